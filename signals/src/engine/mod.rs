@@ -1,0 +1,163 @@
+//! The eviction manager's loop, after `synchronize` in `pkg/kubelet/eviction` of 1.36.
+
+pub mod assessment;
+
+use std::time::Duration;
+
+use crate::policy::Policy;
+use crate::policy::key::Key;
+use crate::sample::{Reading, Sample};
+use crate::signal::{Condition, Layout};
+use crate::threshold::Threshold;
+use assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
+
+/// The kubelet's `evictionMonitoringPeriod`.
+pub const PASS_PERIOD: Duration = Duration::from_secs(10);
+
+/// The state of one kubelet's eviction manager. Make a new one when the kubelet restarts.
+///
+/// Time is a [`Duration`] since any origin that the caller likes. It must not go backwards.
+#[derive(Clone, Debug)]
+pub struct Engine {
+    transition_period: Duration,
+    doubt: Option<String>,
+    thresholds: Vec<Watched>,
+    conditions: Vec<Tracked>,
+    next_pass: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+struct Watched {
+    threshold: Threshold,
+    met_since: Option<Duration>,
+    armed: bool,
+    unreadable: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Tracked {
+    condition: Condition,
+    last_met: Option<Duration>,
+    status: Status,
+    since: Option<Duration>,
+    doubt: Option<String>,
+}
+
+impl Engine {
+    /// A kubelet that has just started. `layout` is `None` while its filesystems are unknown.
+    pub fn new(policy: &Policy, layout: Option<Layout>) -> Self {
+        let watch =
+            |threshold| Watched { threshold, met_since: None, armed: false, unreadable: false };
+        let track = |&condition| Tracked {
+            condition,
+            last_met: None,
+            status: Status::False,
+            since: None,
+            doubt: None,
+        };
+        Self {
+            // A negative period keeps a condition False, exactly as zero does.
+            transition_period: policy.setting(Key::TransitionPeriod).duration().unwrap_or_default(),
+            doubt: policy.doubt().map(|doubt| format!("the thresholds are unknown: {doubt}")),
+            thresholds: policy.thresholds(layout).into_iter().map(watch).collect(),
+            conditions: Condition::ALL.iter().map(track).collect(),
+            next_pass: None,
+        }
+    }
+
+    /// Takes one sample of a series. The first of every ten seconds is a pass.
+    pub fn observe(&mut self, now: Duration, sample: &Sample) -> Assessment {
+        let due = *self.next_pass.get_or_insert(now);
+        let Some(late) = now.checked_sub(due) else { return self.assess(now, sample, false) };
+        let into_period = Duration::from_nanos_u128(late.as_nanos() % PASS_PERIOD.as_nanos());
+        self.next_pass = Some((now - into_period).saturating_add(PASS_PERIOD));
+        self.pass(now, sample)
+    }
+
+    /// Runs a pass now, for a caller that keeps the kubelet's cadence itself.
+    pub fn pass(&mut self, now: Duration, sample: &Sample) -> Assessment {
+        for watched in &mut self.thresholds {
+            watched.advance(now, sample.get(watched.threshold.signal));
+        }
+        for tracked in &mut self.conditions {
+            let condition = tracked.condition;
+            let own =
+                || self.thresholds.iter().filter(|w| w.threshold.signal.condition() == condition);
+            // A soft threshold raises its condition at once. Only eviction waits for the grace.
+            if own().any(|watched| watched.met_since.is_some()) {
+                tracked.last_met = Some(now);
+            }
+            let holds =
+                tracked.last_met.is_some_and(|at| now.saturating_sub(at) < self.transition_period);
+            let unreadable = own().find(|watched| watched.unreadable).map(|watched| {
+                let signal = watched.threshold.signal;
+                format!("{signal} is unknown: {}", sample.get(signal).reason().unwrap_or_default())
+            });
+            tracked.doubt = unreadable.or_else(|| self.doubt.clone()).filter(|_| !holds);
+            let status = match tracked.doubt {
+                Some(_) => Status::Unknown,
+                None if holds => Status::True,
+                None => Status::False,
+            };
+            if status != tracked.status || tracked.since.is_none() {
+                (tracked.status, tracked.since) = (status, Some(now));
+            }
+        }
+        self.assess(now, sample, true)
+    }
+
+    fn assess(&self, now: Duration, sample: &Sample, is_pass: bool) -> Assessment {
+        let conditions = self.conditions.iter().map(|tracked| ConditionState {
+            condition: tracked.condition,
+            status: tracked.status,
+            last_transition: tracked.since.unwrap_or(now),
+            clears_in: (tracked.last_met.filter(|_| tracked.status == Status::True))
+                .map(|at| self.transition_period.saturating_sub(now.saturating_sub(at))),
+            doubt: tracked.doubt.clone(),
+        });
+        Assessment {
+            at: now,
+            is_pass,
+            thresholds: self.thresholds.iter().map(|watched| watched.state(now, sample)).collect(),
+            conditions: conditions.collect(),
+        }
+    }
+}
+
+impl Watched {
+    fn advance(&mut self, now: Duration, reading: &Reading) {
+        // The minimum reclaim extends only a threshold that was already past its grace period.
+        let met = reading.observation().is_some_and(|seen| {
+            let level = if self.armed { Threshold::recovery_level } else { Threshold::level };
+            seen.available < level(&self.threshold, seen.capacity)
+        });
+        self.met_since = met.then(|| self.met_since.unwrap_or(now));
+        self.armed = self.grace_left(now).is_some_and(|left| left.is_zero());
+        self.unreadable = matches!(reading, Reading::Unreadable(_));
+    }
+
+    fn grace_left(&self, now: Duration) -> Option<Duration> {
+        Some(self.threshold.grace_period.saturating_sub(now.saturating_sub(self.met_since?)))
+    }
+
+    fn state(&self, now: Duration, sample: &Sample) -> ThresholdState {
+        let threshold = self.threshold;
+        let seen = sample.get(threshold.signal).observation();
+        let level = match seen {
+            Some(seen) => Some(threshold.level(seen.capacity)),
+            None => threshold.percent().is_none().then(|| threshold.level(0)),
+        };
+        ThresholdState {
+            threshold,
+            level,
+            recovery_level: seen.map(|seen| threshold.recovery_level(seen.capacity)),
+            headroom: seen.zip(level).map(|(seen, level)| seen.available.saturating_sub(level)),
+            phase: match self.grace_left(now) {
+                _ if self.unreadable => Phase::Unknown,
+                _ if self.armed => Phase::Armed,
+                Some(left) => Phase::Grace(left),
+                None => Phase::Clear,
+            },
+        }
+    }
+}

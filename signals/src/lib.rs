@@ -1,0 +1,46 @@
+//! The kubelet's eviction logic, with no I/O and no clock.
+//!
+//! [`Layers`] of settings merge into a [`Policy`]. An [`Engine`] built from it takes a time and a
+//! [`Sample`], and gives an [`Assessment`].
+//!
+//! ```
+//! use std::time::Duration;
+//! use evictcast_signals::*;
+//!
+//! let mut layers = Layers::new(Version::minor(34));
+//! layers.flag(Key::EvictionHard, Some("memory.available<500Mi"), Origin::Flag(None));
+//! let mut engine = Engine::new(&Policy::merge(&layers), Some(Layout::Single));
+//!
+//! let mut sample = Sample::default();
+//! let memory = Observation { available: 400 << 20, capacity: 8 << 30 };
+//! sample.set(Signal::Memory, Reading::Known(memory));
+//!
+//! let assessment = engine.observe(Duration::ZERO, &sample);
+//! assert_eq!(assessment.condition(Condition::MemoryPressure).status, Status::True);
+//! ```
+
+mod engine;
+mod policy;
+mod sample;
+mod signal;
+mod spelling;
+mod threshold;
+mod units;
+mod version;
+
+pub use engine::assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
+pub use engine::{Engine, PASS_PERIOD};
+pub use policy::Policy;
+pub use policy::allocatable::Allocatable;
+pub use policy::key::Key;
+pub use policy::layers::Layers;
+pub use policy::merge::default_hard_thresholds;
+pub use policy::origin::{Ignored, Origin, Place, Refusal};
+pub use policy::setting::{Entry, Setting};
+pub use sample::{Observation, Reading, Sample};
+pub use signal::{Condition, Filesystem, Layout, Resource, Signal};
+pub use threshold::Threshold;
+pub use units::ParseError;
+pub use units::duration::GoDuration;
+pub use units::quantity::Quantity;
+pub use version::{Fact, Version};

@@ -1,0 +1,91 @@
+//! What is left for pods, after `GetNodeAllocatableReservation` and `validateNodeAllocatable`.
+
+use super::Policy;
+use super::key::Key;
+use super::origin::{Origin, Refusal};
+use crate::signal::{Resource, Signal};
+use crate::units::quantity::Quantity;
+
+/// How a node's capacity of one resource is divided.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Allocatable {
+    /// The whole.
+    pub capacity: i64,
+    /// Kept back by `kubeReserved`.
+    pub kube_reserved: i64,
+    /// Kept back by `systemReserved`.
+    pub system_reserved: i64,
+    /// Kept back by the hard threshold on `memory.available` or `nodefs.available`.
+    pub hard_threshold: i64,
+    /// Set aside as huge pages.
+    pub hugepages: i64,
+    /// What remains, and never below zero: the node's `status.allocatable`.
+    pub allocatable: i64,
+    /// Set if more is kept back than there is, which stops the kubelet.
+    pub refusal: Option<Refusal>,
+}
+
+impl Policy {
+    /// The sum of the two reservations of a resource.
+    pub fn reserved(&self, resource: Resource) -> i64 {
+        let [kube, system] = self.reservations(resource);
+        kube.saturating_add(system)
+    }
+
+    fn reservations(&self, resource: Resource) -> [i64; 2] {
+        [Key::KubeReserved, Key::SystemReserved].map(|key| {
+            self.entry(key, reservation_name(resource))
+                .and_then(|entry| entry.text.parse().ok())
+                .map_or(0, |quantity| Quantity::value(quantity).max(0))
+        })
+    }
+
+    /// Divides a capacity of memory or of nodefs. `hugepages` is zero for all but memory.
+    pub fn allocatable(&self, resource: Resource, capacity: i64, hugepages: i64) -> Allocatable {
+        let signal = match resource {
+            _ if self.setting(Key::AllocatableIgnoresEviction).is_on() => None,
+            Resource::Memory => Some(Signal::Memory),
+            Resource::Storage => Some(Signal::NodefsBytes),
+            Resource::Inodes | Resource::Pids => None,
+        };
+        // A soft threshold with no grace evicts like a hard one, but keeps nothing back.
+        let hard = self.written(Key::EvictionHard).find(|(named, _)| Some(*named) == signal);
+        let hard_threshold = hard
+            .and_then(|(signal, _)| self.thresholds.iter().find(|t| t.signal == signal))
+            .map_or(0, |threshold| threshold.level(capacity));
+        let [kube_reserved, system_reserved] = self.reservations(resource);
+        let kept = self.reserved(resource).saturating_add(hard_threshold);
+
+        let name = reservation_name(resource);
+        let parts = [
+            (hard_threshold, Key::EvictionHard, hard.map(|(_, entry)| entry)),
+            (kube_reserved, Key::KubeReserved, self.entry(Key::KubeReserved, name)),
+            (system_reserved, Key::SystemReserved, self.entry(Key::SystemReserved, name)),
+        ];
+        let largest = parts.into_iter().max_by_key(|(amount, ..)| *amount);
+        let refusal = largest.filter(|_| kept > capacity).map(|(_, key, entry)| {
+            let cause = format!(
+                "reservations and the hard threshold keep back {} of {name}, and the node has {}; \
+                 lower them",
+                Quantity::bytes(kept),
+                Quantity::bytes(capacity),
+            );
+            Refusal::new(entry.map_or(&Origin::Default, |entry| &entry.origin), key, cause)
+        });
+        let allocatable = capacity.saturating_sub(kept).saturating_sub(hugepages).max(0);
+        Allocatable {
+            capacity,
+            kube_reserved,
+            system_reserved,
+            hard_threshold,
+            hugepages,
+            allocatable,
+            refusal,
+        }
+    }
+}
+
+fn reservation_name(resource: Resource) -> &'static str {
+    if resource == Resource::Pids { "pid" } else { resource.name() }
+}

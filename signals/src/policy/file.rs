@@ -1,0 +1,120 @@
+//! Reads a `KubeletConfiguration` file or drop-in into assignments.
+
+use std::collections::BTreeMap;
+
+use super::key::{Key, Kind};
+use super::origin::{Ignored, Origin, Place, Refusal};
+use super::setting::{Assignment, Change};
+use super::yaml::{self, Field, Node};
+use crate::spelling::closest;
+use crate::units::quoted;
+use crate::version::Version;
+
+const HEADER: [(&str, &str); 2] =
+    [("apiVersion", "kubelet.config.k8s.io/v1beta1"), ("kind", "KubeletConfiguration")];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Main,
+    /// Drop-ins pass through Go's `encoding/json`, which matches field names in any letter case.
+    DropIn,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ConfigFile {
+    pub assignments: Vec<Assignment>,
+    pub ignored: Vec<Ignored>,
+}
+
+impl ConfigFile {
+    pub fn parse(name: &str, bytes: &[u8], role: Role, version: Version) -> Result<Self, Refusal> {
+        let at = |line| Origin::File(Place { file: name.to_owned(), line });
+        let root = yaml::parse(bytes).map_err(|(line, cause)| {
+            Refusal::new(&at(line), None, format!("not valid YAML or JSON: {cause}"))
+        })?;
+        for (field, wanted) in HEADER {
+            let found = root.field(field);
+            if !matches!(found, Some(Field { value: Node::Text(text), .. }) if text == wanted) {
+                let fault = if found.is_some() { "wrong" } else { "missing" };
+                let cause = format!("{field} is {fault}; write `{field}: {wanted}`");
+                return Err(Refusal::new(&at(found.map(|field| field.line)), None, cause));
+            }
+        }
+
+        let mut file = Self::default();
+        let Node::Map(fields) = &root else { return Ok(file) };
+        let last = last_by_name(fields);
+        for field in fields {
+            let origin = at(Some(field.line));
+            let Some((key, spelling)) = meant_by(&field.name) else { continue };
+            let winner = last[field.name.as_str()];
+            let matches = field.name == spelling
+                || (role == Role::DropIn && field.name.eq_ignore_ascii_case(spelling));
+            let cause = if key.field().is_none() {
+                format!("{} is not a field; only the flag {} sets it", field.name, key.name())
+            } else if !matches {
+                format!("{} is not a field; write {spelling}", quoted(&field.name))
+            } else if !key.is_field_in(version) {
+                format!("kubelet {version} does not know {spelling} yet")
+            } else if !std::ptr::eq(winner, field) {
+                format!("{spelling} is written again on line {}, which replaces it", winner.line)
+            } else {
+                let change = convert(key.kind(), &field.value, &at);
+                file.assignments.push(Assignment { key, origin, change });
+                continue;
+            };
+            file.ignored.push(Ignored { key, origin, cause, replaced_by: None });
+        }
+        Ok(file)
+    }
+}
+
+/// The setting that a field name is, or is a slip for, and that setting's proper name.
+fn meant_by(name: &str) -> Option<(Key, &'static str)> {
+    let spellings = |key: &Key| [key.field(), key.flag()].into_iter().flatten();
+    let near = closest(name, Key::ALL.iter().flat_map(spellings))?;
+    let key = *Key::ALL.iter().find(|key| spellings(key).any(|spelling| spelling == near))?;
+    Some((key, key.field().unwrap_or(near)))
+}
+
+/// Of a name written twice, the kubelet keeps the later.
+fn last_by_name(fields: &[Field]) -> BTreeMap<&str, &Field> {
+    fields.iter().map(|field| (field.name.as_str(), field)).collect()
+}
+
+fn convert(kind: Kind, node: &Node, at: &impl Fn(Option<u64>) -> Origin) -> Change {
+    let wanted = match (kind, node) {
+        (_, Node::Null) => return Change::Null,
+        (Kind::Text, Node::Text(text)) => return Change::Text(text.clone()),
+        (Kind::Duration, Node::Text(text)) => return Change::duration(text),
+        (Kind::Switch, Node::Bool(on)) => return Change::Text(on.to_string()),
+        #[expect(clippy::cast_possible_truncation, reason = "the number is whole")]
+        (Kind::Int32 | Kind::Int64, Node::Number(number)) if number.fract() == 0.0 => {
+            return Change::integer(*number as i128, kind);
+        }
+        (Kind::Map(_) | Kind::Gates, Node::Map(fields)) => {
+            let inner = if kind == Kind::Gates { Kind::Switch } else { Kind::Text };
+            let entries = last_by_name(fields).into_values().map(|field| {
+                (field.name.clone(), at(Some(field.line)), convert(inner, &field.value, at))
+            });
+            return Change::Map(entries.collect());
+        }
+        (Kind::List, Node::List(items)) => {
+            let text = |item: &Node| match item {
+                Node::Text(text) => Some(text.clone()),
+                _ => None,
+            };
+            match items.iter().map(text).collect() {
+                Some(items) => return Change::List(items),
+                None => "a list of strings",
+            }
+        }
+        (Kind::Text, _) => "a string; put the value in quotes",
+        (Kind::Duration, _) => "a duration with a unit, such as 30s or 5m",
+        (Kind::Switch, _) => "true or false, without quotes",
+        (Kind::Int32 | Kind::Int64, _) => "a whole number, without quotes",
+        (Kind::Map(_) | Kind::Gates, _) => "a map, with one indented `name: value` on each line",
+        (Kind::List, _) => "a list, such as [pods]",
+    };
+    Change::Invalid(format!("found {} where the kubelet needs {wanted}", node.describe()))
+}

@@ -1,0 +1,88 @@
+//! The sources of a kubelet's settings, gathered before they are merged.
+
+use super::file::{ConfigFile, Role};
+use super::flag;
+use super::key::Key;
+use super::origin::{Origin, Refusal};
+use super::setting::Assignment;
+use crate::version::Version;
+
+/// Everything that one kubelet is given. With nothing added, that is a kubelet with no arguments.
+#[derive(Clone, Debug)]
+pub struct Layers {
+    pub(crate) version: Version,
+    pub(crate) config: Option<ConfigFile>,
+    pub(crate) drop_ins: Option<Vec<ConfigFile>>,
+    pub(crate) flags: Vec<Assignment>,
+    pub(crate) refusals: Vec<Refusal>,
+    /// Why some file that the kubelet reads is missing from the layers.
+    pub(crate) unread_file: Option<String>,
+    /// Why even the kubelet's flags are missing.
+    pub(crate) unread_flags: Option<String>,
+}
+
+impl Layers {
+    /// No sources yet, for a kubelet of this version.
+    pub fn new(version: Version) -> Self {
+        Self {
+            version,
+            config: None,
+            drop_ins: None,
+            flags: Vec::new(),
+            refusals: Vec::new(),
+            unread_file: None,
+            unread_flags: None,
+        }
+    }
+
+    /// Gives the kubelet a `--config` file that sets nothing, so that the defaults apply.
+    pub fn empty_config_file(&mut self) {
+        self.config = Some(ConfigFile::default());
+    }
+
+    /// Gives the kubelet this `--config` file. `name` is how origins refer to it.
+    pub fn config_file(&mut self, name: &str, bytes: &[u8]) {
+        self.config = Some(self.parse(name, bytes, Role::Main));
+    }
+
+    /// Gives the kubelet a `--config-dir`. Even an empty one changes some settings.
+    pub fn drop_in_directory(&mut self) {
+        self.drop_ins.get_or_insert_default();
+    }
+
+    /// Adds a drop-in, which beats those added before it.
+    pub fn drop_in(&mut self, name: &str, bytes: &[u8]) {
+        let file = self.parse(name, bytes, Role::DropIn);
+        self.drop_ins.get_or_insert_default().push(file);
+    }
+
+    /// Adds one occurrence of a flag. Those from [`Origin::Override`] beat all others.
+    pub fn flag(&mut self, key: Key, value: Option<&str>, origin: Origin) {
+        self.flags.push(flag::assignment(key, value, origin));
+    }
+
+    /// Records a fault that the caller found, such as a file that does not exist.
+    pub fn refuse(&mut self, refusal: Refusal) {
+        if refusal.key.is_none() {
+            self.unread_file(format!("{} is not what a running kubelet loaded", refusal.origin));
+        }
+        self.refusals.push(refusal);
+    }
+
+    /// Records that a file could not be read, which leaves whatever it might set unknown.
+    pub fn unread_file(&mut self, reason: String) {
+        self.unread_file.get_or_insert(reason);
+    }
+
+    /// Records that the kubelet's flags could not be read, which leaves every setting unknown.
+    pub fn unread_flags(&mut self, reason: String) {
+        self.unread_flags.get_or_insert(reason);
+    }
+
+    fn parse(&mut self, name: &str, bytes: &[u8], role: Role) -> ConfigFile {
+        ConfigFile::parse(name, bytes, role, self.version).unwrap_or_else(|refusal| {
+            self.refuse(refusal);
+            ConfigFile::default()
+        })
+    }
+}

@@ -1,0 +1,229 @@
+//! The kubelet's precedence: defaults, then `--config`, then `--config-dir`, then flags.
+//!
+//! After `loadConfigFile`, `mergeKubeletConfigurations` and `kubeletConfigFlagPrecedence` in 1.36.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::file::ConfigFile;
+use super::key::{Key, Kind};
+use super::layers::Layers;
+use super::origin::{Ignored, Origin, Refusal};
+use super::setting::{Assignment, Change, Entry, Setting, Value};
+use crate::signal::Signal;
+use crate::units::quoted;
+use crate::version::{Fact, Version};
+
+/// The hard thresholds that a kubelet of this version applies when its file names none.
+pub fn default_hard_thresholds(version: Version) -> impl Iterator<Item = (Signal, &'static str)> {
+    let inodes = version.has(Fact::DefaultImagefsInodes).then_some((Signal::ImagefsInodes, "5%"));
+    let always = [
+        (Signal::Memory, "100Mi"),
+        (Signal::NodefsBytes, "10%"),
+        (Signal::NodefsInodes, "5%"),
+        (Signal::ImagefsBytes, "15%"),
+    ];
+    always.into_iter().chain(inodes)
+}
+
+/// Type errors by setting and map entry. A later drop-in can still overwrite one.
+type Faults = BTreeMap<(Key, Option<String>), Refusal>;
+
+pub struct Merged {
+    version: Version,
+    /// One for each of `Key::ALL`.
+    pub settings: Vec<Setting>,
+    pub refusals: Vec<Refusal>,
+    pub ignored: Vec<Ignored>,
+}
+
+impl Merged {
+    pub fn of(layers: &Layers) -> Self {
+        let mut merged = Self::defaults(layers.version);
+        match &layers.config {
+            Some(file) => merged.apply_main_file(file),
+            None if layers.version.has(Fact::DefaultsNeedConfigFile) => {}
+            None => merged.add_default_thresholds(),
+        }
+        if let Some(files) = &layers.drop_ins {
+            merged.apply_drop_ins(files);
+        }
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            layers.flags.iter().partition(|flag| flag.origin == Origin::Override);
+        merged.apply_flags(&theirs);
+        merged.apply_flags(&ours);
+        merged.refusals.extend_from_slice(&layers.refusals);
+        merged
+    }
+
+    fn defaults(version: Version) -> Self {
+        let settings = Key::ALL.iter().copied().map(Setting::default_of).collect();
+        Self { version, settings, refusals: Vec::new(), ignored: Vec::new() }
+    }
+
+    fn get(&mut self, key: Key) -> &mut Setting {
+        &mut self.settings[key as usize]
+    }
+
+    fn reset(&mut self, key: Key) {
+        *self.get(key) = Setting::default_of(key);
+    }
+
+    fn add_default_thresholds(&mut self) {
+        let defaults = default_hard_thresholds(self.version);
+        if let Value::Map(entries) = &mut self.get(Key::EvictionHard).value {
+            for (signal, text) in defaults {
+                let entry = Entry { text: text.to_owned(), origin: Origin::Default };
+                entries.entry(signal.name().to_owned()).or_insert(entry);
+            }
+        }
+    }
+
+    fn default_zero_values(&mut self) {
+        for setting in &mut self.settings {
+            if setting.is_zero() && !setting.key.default_text().is_empty() {
+                *setting = Setting::default_of(setting.key);
+            }
+        }
+    }
+
+    fn apply_main_file(&mut self, file: &ConfigFile) {
+        let mut faults = Faults::new();
+        for assignment in &file.assignments {
+            // Go decodes a null into a string as "", which is no valid duration or map value.
+            let mut assignment = assignment.clone();
+            match (assignment.key.kind(), &mut assignment.change) {
+                (_, Change::Map(entries)) => entries
+                    .iter_mut()
+                    .filter(|(_, _, change)| matches!(change, Change::Null))
+                    .for_each(|(_, _, change)| *change = Change::Text(String::new())),
+                (Kind::Duration, change @ Change::Null) => *change = Change::duration(""),
+                (_, Change::Null) => continue,
+                _ => {}
+            }
+            self.patch(&assignment, &mut faults);
+        }
+        self.default_zero_values();
+        if self.get(Key::EvictionHard).origin == Origin::Default
+            || self.get(Key::MergeDefaults).is_on()
+        {
+            self.add_default_thresholds();
+        }
+        self.refusals.extend(faults.into_values());
+        self.ignored.extend_from_slice(&file.ignored);
+    }
+
+    fn apply_drop_ins(&mut self, files: &[ConfigFile]) {
+        // The kubelet writes its settings out as JSON to patch them, and an empty list is left out.
+        let loses_enforcement = self.get(Key::EnforceNodeAllocatable).items().is_empty();
+        if loses_enforcement && self.version.has(Fact::DefaultsAfterDropIns) {
+            self.reset(Key::EnforceNodeAllocatable);
+        }
+        let mut faults = Faults::new();
+        for file in files {
+            if self.version.has(Fact::DropInsAreDefaulted) {
+                self.overlay_defaulted(file);
+                continue;
+            }
+            for mut assignment in file.assignments.iter().cloned() {
+                match &mut assignment.change {
+                    _ if self.version.has(Fact::DropInNullDeletes) => {}
+                    Change::Null => continue,
+                    Change::Map(entries) => entries.retain(|(.., c)| !matches!(c, Change::Null)),
+                    _ => {}
+                }
+                self.patch(&assignment, &mut faults);
+            }
+            self.ignored.extend_from_slice(&file.ignored);
+        }
+        if self.version.has(Fact::DefaultsAfterDropIns) {
+            self.default_zero_values();
+        }
+        self.refusals.extend(faults.into_values());
+    }
+
+    /// Loads a drop-in as if it were the main file, and lays all that is not empty over the rest.
+    fn overlay_defaulted(&mut self, file: &ConfigFile) {
+        let mut whole = Self::defaults(self.version);
+        whole.apply_main_file(file);
+        for (below, above) in self.settings.iter_mut().zip(whole.settings) {
+            let is_empty = matches!(above.to_string().as_str(), "" | "0" | "0s");
+            match (&mut below.value, above.value) {
+                _ if is_empty => continue,
+                (Value::Map(below), Value::Map(above)) => below.extend(above),
+                (below, above) => *below = above,
+            }
+            below.origin = above.origin;
+        }
+        self.refusals.extend(whole.refusals);
+        self.ignored.extend(whole.ignored);
+    }
+
+    /// A flag's first occurrence replaces a whole map or list, and its later ones add to it.
+    fn apply_flags(&mut self, flags: &[&Assignment]) {
+        let before = self.settings.clone();
+        let mut seen = BTreeSet::new();
+        for &flag in flags {
+            let (first, mut flag) = (seen.insert(flag.key), flag.clone());
+            match (flag.key.kind(), &mut flag.change) {
+                (Kind::Map(_), _) if first => self.reset(flag.key),
+                (_, Change::List(items)) if !first => {
+                    items.splice(0..0, self.get(flag.key).items().iter().cloned());
+                }
+                _ => {}
+            }
+            let mut faults = Faults::new();
+            self.patch(&flag, &mut faults);
+            self.refusals.extend(faults.into_values());
+        }
+        for (old, new) in before.iter().zip(&self.settings) {
+            let lost = match new.entries() {
+                Some(kept) => old.pairs().any(|(name, entry)| {
+                    entry.origin != Origin::Default
+                        && kept.get(name).is_none_or(|kept| kept.text != entry.text)
+                }),
+                None => old.value != new.value,
+            };
+            if lost && matches!(old.origin, Origin::File(_)) {
+                self.ignored.push(Ignored {
+                    key: old.key,
+                    origin: old.origin.clone(),
+                    cause: format!("the flag replaces {old} with {new}"),
+                    replaced_by: Some(new.origin.clone()),
+                });
+            }
+        }
+    }
+
+    /// A JSON merge patch: maps merge by name, a null deletes, and all else replaces.
+    fn patch(&mut self, Assignment { key, origin, change }: &Assignment, faults: &mut Faults) {
+        faults.remove(&(*key, None));
+        let setting = self.get(*key);
+        match (change, &mut setting.value) {
+            (Change::Invalid(cause), _) => {
+                faults.insert((*key, None), Refusal::new(origin, *key, cause));
+            }
+            (Change::Null, _) => {
+                faults.retain(|(faulty, _), _| faulty != key);
+                *setting = Setting::default_of(*key);
+            }
+            (Change::Text(text), value) => *value = Value::Text(text.clone()),
+            (Change::List(items), value) => *value = Value::List(items.clone()),
+            (Change::Map(changes), Value::Map(entries)) => {
+                for (name, origin, change) in changes {
+                    let slot = (*key, Some(name.clone()));
+                    faults.remove(&slot);
+                    entries.remove(name);
+                    if let Change::Text(text) = change {
+                        let entry = Entry { text: text.clone(), origin: origin.clone() };
+                        entries.insert(name.clone(), entry);
+                    } else if let Change::Invalid(cause) = change {
+                        let cause = format!("{}: {cause}", quoted(name));
+                        faults.insert(slot, Refusal::new(origin, *key, cause));
+                    }
+                }
+            }
+            (Change::Map(_), _) => {}
+        }
+        setting.origin = origin.clone();
+    }
+}

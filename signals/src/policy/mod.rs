@@ -1,0 +1,149 @@
+//! A kubelet's effective settings, each with its origin.
+
+pub mod allocatable;
+mod file;
+mod flag;
+pub mod key;
+pub mod layers;
+pub mod merge;
+pub mod origin;
+pub mod setting;
+mod thresholds;
+mod validate;
+mod yaml;
+
+use crate::signal::{Layout, Signal};
+use crate::threshold::Threshold;
+use crate::version::{Fact, Version};
+use key::Key;
+use layers::Layers;
+use merge::Merged;
+use origin::{Ignored, Origin, Refusal};
+use setting::{Entry, Setting, Value};
+
+const THRESHOLD_KEYS: [Key; 4] = [
+    Key::EvictionHard,
+    Key::EvictionSoft,
+    Key::EvictionSoftGracePeriod,
+    Key::EvictionMinimumReclaim,
+];
+
+/// The settings that a kubelet ends up with.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    version: Version,
+    settings: Vec<Setting>,
+    thresholds: Vec<Threshold>,
+    refusals: Vec<Refusal>,
+    ignored: Vec<Ignored>,
+    doubt: Option<String>,
+}
+
+impl Policy {
+    /// Merges the layers as the kubelet does.
+    ///
+    /// It always gives a policy, so that a node with one bad setting can still be watched.
+    /// Check [`Policy::refusals`] to learn whether the kubelet would start.
+    pub fn merge(layers: &Layers) -> Self {
+        let Merged { settings, refusals, ignored, .. } = Merged::of(layers);
+        let version = layers.version;
+        let mut policy =
+            Self { version, settings, thresholds: Vec::new(), refusals, ignored, doubt: None };
+        policy.forget_unread(layers);
+
+        let (thresholds, refusals) = thresholds::parse(&policy);
+        policy.thresholds = thresholds;
+        policy.refusals.extend(refusals);
+        policy.refusals.extend(validate::check(&policy));
+        policy.doubt = policy.find_doubt(layers);
+        policy
+    }
+
+    /// A default is no answer where a source that we could not read may have replaced it.
+    fn forget_unread(&mut self, layers: &Layers) {
+        for setting in &mut self.settings {
+            let unread = layers.unread_flags.is_some()
+                || (layers.unread_file.is_some() && setting.key.field().is_some());
+            if unread && setting.origin == Origin::Default {
+                setting.origin = Origin::Unknown;
+                if let Value::Map(entries) = &mut setting.value {
+                    entries.clear();
+                }
+            }
+        }
+    }
+
+    fn find_doubt(&self, layers: &Layers) -> Option<String> {
+        let [hard, soft] = [Key::EvictionHard, Key::EvictionSoft].map(|k| self.setting(k).origin());
+        // Hard thresholds on our own command line are the operator's word on what is in force.
+        let settled = *hard == Origin::Override || (hard.is_flag() && soft.is_flag());
+        let unread = layers.unread_flags.as_ref().or(layers.unread_file.as_ref());
+        let is_on_thresholds = |r: &&Refusal| r.key.is_some_and(|k| THRESHOLD_KEYS.contains(&k));
+        unread.filter(|_| !settled).cloned().or_else(|| {
+            let refusal = self.refusals.iter().find(is_on_thresholds)?;
+            Some(format!("the kubelet would refuse these thresholds ({})", refusal.origin))
+        })
+    }
+
+    /// The kubelet version that the settings were read for.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// One setting's value and origin.
+    pub fn setting(&self, key: Key) -> &Setting {
+        &self.settings[key as usize]
+    }
+
+    /// One entry of a setting that is a map.
+    pub fn entry(&self, key: Key, name: &str) -> Option<&Entry> {
+        self.setting(key).entries()?.get(name)
+    }
+
+    /// The hard or soft thresholds as written, less those turned off and those that the kubelet
+    /// overwrites.
+    pub fn written(&self, key: Key) -> impl Iterator<Item = (Signal, &Entry)> {
+        let in_force = thresholds::in_force(self, None);
+        Signal::ALL.iter().filter_map(move |&signal| {
+            let entry = self.entry(key, signal.name())?;
+            let is_used = in_force.iter().any(|t| t.signal == signal && t.copied_from.is_none());
+            (is_used && !thresholds::is_turned_off(&entry.text)).then_some((signal, entry))
+        })
+    }
+
+    /// Every threshold in force, with the copies that the kubelet makes. The containerfs copies
+    /// depend on the layout, and are left out while it is unknown.
+    pub fn thresholds(&self, layout: Option<Layout>) -> Vec<Threshold> {
+        thresholds::in_force(self, layout)
+    }
+
+    /// Why the kubelet would not start, leaving out what depends on the node's capacity.
+    pub fn refusals(&self) -> &[Refusal] {
+        &self.refusals
+    }
+
+    /// Settings that are written in a file and have no effect.
+    pub fn ignored(&self) -> &[Ignored] {
+        &self.ignored
+    }
+
+    /// Why the kubelet may have thresholds that this policy lacks, if it may.
+    pub fn doubt(&self) -> Option<&str> {
+        self.doubt.as_deref()
+    }
+
+    /// Whether the kubelet drives Docker itself instead of calling a runtime's socket.
+    pub fn uses_dockershim(&self) -> bool {
+        self.version.has(Fact::Dockershim) && self.setting(Key::ContainerRuntime).text() != "remote"
+    }
+
+    /// Whether the kubelet takes huge pages off `memory.available`.
+    pub fn subtracts_hugepages(&self) -> bool {
+        let gate = self.entry(Key::FeatureGates, "HugepageAwareEviction");
+        self.version.has(Fact::HugepagesAreUnavailable) && gate.is_none_or(|on| on.text == "true")
+    }
+
+    pub(crate) fn enforces_pods(&self) -> bool {
+        self.setting(Key::EnforceNodeAllocatable).items().iter().any(|item| item == "pods")
+    }
+}

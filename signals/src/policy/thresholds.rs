@@ -1,0 +1,161 @@
+//! Turns the four eviction maps into thresholds, after `ParseThresholdConfig` in 1.36.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Policy;
+use super::key::Key;
+use super::origin::Refusal;
+use crate::signal::{Filesystem, Layout, Signal};
+use crate::spelling::closest;
+use crate::threshold::Threshold;
+use crate::units::amount::Amount;
+use crate::units::duration::GoDuration;
+use crate::units::quoted;
+use crate::version::{Fact, Version};
+
+/// The thresholds as they are set, before the kubelet copies any, and what it would refuse.
+pub fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
+    let mut maps = Maps { policy, refusals: Vec::new() };
+    let hard = maps.read(Key::EvictionHard, |text| level(text, policy.version));
+    let soft = maps.read(Key::EvictionSoft, |text| level(text, policy.version));
+    let graces = maps.read(Key::EvictionSoftGracePeriod, grace_period);
+    let reclaims = maps.read(Key::EvictionMinimumReclaim, minimum_reclaim);
+
+    let threshold = |signal, amount, grace_period| {
+        let minimum_reclaim = reclaims.get(&signal).copied();
+        Threshold { signal, amount, grace_period, minimum_reclaim, copied_from: None }
+    };
+    let mut thresholds: Vec<_> = hard
+        .into_iter()
+        .filter_map(|(signal, amount)| Some(threshold(signal, amount?, Duration::ZERO)))
+        .collect();
+    for (signal, amount) in soft {
+        let Some(amount) = amount else { continue };
+        if let Some(&grace) = graces.get(&signal) {
+            thresholds.push(threshold(signal, amount, grace));
+        } else if policy.entry(Key::EvictionSoftGracePeriod, signal.name()).is_none()
+            && let Some(entry) = policy.entry(Key::EvictionSoft, signal.name())
+        {
+            let fix = if entry.origin.is_flag() {
+                format!("--eviction-soft-grace-period={signal}=1m30s")
+            } else {
+                format!("`{signal}: 1m30s` under evictionSoftGracePeriod")
+            };
+            let cause = format!("{signal} has no grace period; add one, such as {fix}");
+            maps.refusals.push(Refusal::new(&entry.origin, Key::EvictionSoft, cause));
+        }
+    }
+    (thresholds, maps.refusals)
+}
+
+/// What the eviction manager runs with, once it has made its copies, in our tie-break order.
+pub fn in_force(policy: &Policy, layout: Option<Layout>) -> Vec<Threshold> {
+    let inert = policy.version.has(Fact::HandSetAllocatableIsInert);
+    let mut all: Vec<Threshold> = policy.thresholds.clone();
+    all.retain(|t| t.signal.filesystem() != Some(Filesystem::Containerfs));
+    all.retain(|t| !(inert && t.signal == Signal::AllocatableMemory));
+
+    let mut copies = Vec::new();
+    if policy.enforces_pods() && !policy.setting(Key::AllocatableIgnoresEviction).is_on() {
+        let hard_memory = all.iter().filter(|t| t.signal == Signal::Memory && t.is_hard());
+        copies.extend(hard_memory.map(|t| t.copy_to(Signal::AllocatableMemory)));
+    }
+    // After `UpdateContainerFsThresholds`, which overwrites any that were set by hand.
+    if let Some(layout) = layout.filter(|_| policy.version.has(Fact::ContainerfsSignals)) {
+        let from =
+            if layout == Layout::Dedicated { Filesystem::Imagefs } else { Filesystem::Nodefs };
+        let pairs =
+            [(from.bytes(), Signal::ContainerfsBytes), (from.inodes(), Signal::ContainerfsInodes)];
+        for (from, to) in pairs {
+            let last = |hard| all.iter().rfind(|t| t.signal == from && t.is_hard() == hard);
+            copies.extend([true, false].into_iter().filter_map(last).map(|t| t.copy_to(to)));
+        }
+    }
+    all.extend(copies);
+    all.sort_by_key(|t| (t.signal, t.grace_period));
+    all
+}
+
+/// Whether a threshold is written in one of the two spellings that turn it off.
+pub fn is_turned_off(text: &str) -> bool {
+    text == "0%" || text == "100%"
+}
+
+struct Maps<'a> {
+    policy: &'a Policy,
+    refusals: Vec<Refusal>,
+}
+
+impl Maps<'_> {
+    fn read<T>(
+        &mut self,
+        key: Key,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> BTreeMap<Signal, T> {
+        let mut values = BTreeMap::new();
+        for (name, entry) in self.policy.setting(key).pairs() {
+            let value = signal(name, self.policy.version).and_then(|signal| {
+                let value = parse(&entry.text).map_err(|cause| format!("{signal}: {cause}"))?;
+                Ok((signal, value))
+            });
+            match value {
+                Ok(value) => values.extend([value]),
+                Err(cause) => self.refusals.push(Refusal::new(&entry.origin, key, cause)),
+            }
+        }
+        values
+    }
+}
+
+fn signal(name: &str, version: Version) -> Result<Signal, String> {
+    let names = || Signal::ALL.iter().map(|signal| signal.name());
+    match Signal::named(name) {
+        Some(signal) if version.observes(signal) => Ok(signal),
+        Some(signal) => Err(format!("kubelet {version} has no signal {signal}; remove it")),
+        None if name.starts_with(['"', '\'']) => Err(format!(
+            "{} is not a signal; the kubelet keeps the quotes around a value, so remove them",
+            quoted(name)
+        )),
+        None => Err(match closest(name, names()) {
+            Some(meant) => format!("{} is not a signal; write {meant}", quoted(name)),
+            None => {
+                let known = names().collect::<Vec<_>>().join(", ");
+                format!("{} is not a signal; use one of {known}", quoted(name))
+            }
+        }),
+    }
+}
+
+fn level(text: &str, version: Version) -> Result<Option<Amount>, String> {
+    if is_turned_off(text) {
+        return Ok(None);
+    }
+    let most = if version.has(Fact::PercentagesEndAt100) { 1.0 } else { 100.0 };
+    match text.parse::<Amount>().map_err(|error| error.to_string())? {
+        Amount::Share(share) if share < 0.0 || share > most => {
+            Err(format!("{} is out of range; write a percentage from 0% to 100%", quoted(text)))
+        }
+        Amount::Quantity(quantity) if quantity.signum() <= 0 => {
+            Err(format!("{} is not above zero; write 0% to turn a threshold off", quoted(text)))
+        }
+        amount => Ok(Some(amount)),
+    }
+}
+
+fn grace_period(text: &str) -> Result<Duration, String> {
+    let period = text.parse::<GoDuration>().map_err(|error| error.to_string())?;
+    period.to_std().ok_or_else(|| format!("{period} is negative; write a period such as 1m30s"))
+}
+
+fn minimum_reclaim(text: &str) -> Result<Amount, String> {
+    match text.parse::<Amount>().map_err(|error| error.to_string())? {
+        Amount::Share(share) if share <= 0.0 => {
+            Err(format!("{} is not above zero; for no minimum reclaim write 0", quoted(text)))
+        }
+        Amount::Quantity(quantity) if quantity.signum() < 0 => {
+            Err(format!("{} is negative; write 0 or more", quoted(text)))
+        }
+        amount => Ok(amount),
+    }
+}
