@@ -119,6 +119,8 @@ facts! {
     DropInsAreDefaulted: from 28 to 28,
     /// A `null` in a drop-in deletes the value. Kubelet 1.29.4 keeps it.
     DropInNullDeletes: from 32,
+    /// k3s and RKE2 configure the kubelet by flags, not by a drop-in directory.
+    K3sPassesFlags: from 0 to 31,
     /// The defaults are applied again after the drop-ins.
     DefaultsAfterDropIns: from 32,
 }

@@ -63,6 +63,15 @@ pub enum Phase {
 }
 
 impl Phase {
+    /// While the threshold is met, the time until the kubelet acts on it.
+    pub fn grace_left(self) -> Option<Duration> {
+        match self {
+            Self::Unknown | Self::Clear => None,
+            Self::Grace(left) => Some(left),
+            Self::Armed => Some(Duration::ZERO),
+        }
+    }
+
     /// Whether the threshold is met, if that is known.
     pub fn is_met(self) -> Option<bool> {
         match self {

@@ -1,0 +1,90 @@
+//! Follows the kubelet's settings. A kubelet reads them once, so ours change when it restarts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::discover::kubelet::Presence;
+use crate::discover::settings::Overrides;
+use crate::discover::{self, Node};
+use crate::host::Host;
+use crate::host::processes::Processes;
+
+/// How often to check that the kubelet is the same one.
+pub const POLL_PERIOD: Duration = Duration::from_secs(2);
+/// While it is, its files are read again on one poll in this many.
+const POLLS_PER_REREAD: u32 = 5;
+
+pub struct Update {
+    pub node: Arc<Node>,
+    /// Whether grace and transition timers start again.
+    pub resets: bool,
+}
+
+pub struct Follower {
+    host: Host,
+    overrides: Overrides,
+    processes: Processes,
+    current: Option<Arc<Node>>,
+    polls: u32,
+}
+
+impl Follower {
+    pub fn new(host: Host, overrides: Overrides) -> Self {
+        Self { host, overrides, processes: Processes::default(), current: None, polls: 0 }
+    }
+
+    /// Looks at the host, and gives the node if anything about it has changed.
+    pub fn poll(&mut self) -> Option<Update> {
+        self.polls = (self.polls + 1) % POLLS_PER_REREAD;
+        let is_settled = self
+            .current
+            .as_deref()
+            .is_some_and(|node| node.kubelet.presence.process().is_some() && gaps(node) == 0);
+        // A scan of the whole process table is the costly part, and is needed only after an exit.
+        if !(is_settled
+            && self.processes.found.iter().all(|process| process.is_running(&self.host)))
+        {
+            self.processes = discover::scan(&self.host);
+        } else if self.polls != 0 {
+            return None;
+        }
+        let fresh = Node::discover(&self.host, &self.processes, &self.overrides);
+        let (node, resets) = match self.current.as_deref() {
+            Some(current) => merge(current, fresh),
+            None => (fresh, true),
+        };
+        if !resets && self.current.as_deref() == Some(&node) {
+            return None;
+        }
+        Some(Update { node: Arc::clone(self.current.insert(Arc::new(node))), resets })
+    }
+}
+
+/// How much of the node could not be read.
+fn gaps(node: &Node) -> usize {
+    let disks = node.plan.disks.iter().filter(|disk| disk.is_err()).count();
+    disks + 4 * usize::from(node.policy().doubt().is_some())
+}
+
+/// The node to report, and whether its timers start again.
+fn merge(current: &Node, fresh: Node) -> (Node, bool) {
+    let is_other = current.policy() != fresh.policy() || current.layout() != fresh.layout();
+    let mut kept = current.clone();
+    match (&current.kubelet.presence, &fresh.kubelet.presence) {
+        (Presence::Running(old), Presence::Running(new)) if old == new => {
+            if gaps(&fresh) < gaps(current) {
+                return (fresh, is_other);
+            }
+        }
+        (_, Presence::Running(_)) => return (fresh, true),
+        // Failing to look says nothing about the kubelet that we know.
+        (Presence::Running(_), Presence::Hidden(_)) => return (kept, false),
+        (Presence::Running(_) | Presence::Exited, _) => kept.kubelet.presence = Presence::Exited,
+        _ => return (fresh, is_other),
+    }
+    // The settings in force stay, but what is on disk decides whether the next start will work.
+    if fresh.kubelet.launch.as_ref().is_ok_and(Option::is_some) {
+        kept.refusals = fresh.refusals;
+    }
+    (kept, false)
+}

@@ -1,0 +1,60 @@
+//! What the sampling thread last published, which is all that a request ever reads.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::host::READ_TIMEOUT;
+use crate::report::metrics::Scrape;
+use crate::report::snapshot::Snapshot;
+
+pub struct Published {
+    pub snapshot: Snapshot,
+    pub at: Instant,
+    pub interval: Duration,
+    pub samples: u64,
+    pub failures: BTreeMap<&'static str, u64>,
+    /// Whether the sample was taken after the first search for the kubelet.
+    pub has_settings: bool,
+}
+
+impl Published {
+    fn lifetime(&self) -> Duration {
+        self.interval * 3 + READ_TIMEOUT
+    }
+
+    pub fn is_stale(&self, now: Instant) -> bool {
+        now.saturating_duration_since(self.at) > self.lifetime()
+    }
+
+    /// The snapshot, with every signal unknown if sampling has stopped.
+    pub fn current(&self, now: Instant) -> Cow<'_, Snapshot> {
+        if !self.is_stale(now) {
+            return Cow::Borrowed(&self.snapshot);
+        }
+        let (node, since) = (self.snapshot.node.clone(), self.snapshot.taken + self.lifetime());
+        Cow::Owned(Snapshot::unknown(node, "the last sample is stale", since))
+    }
+
+    pub fn scrape(&self, now: Instant, dropped_lines: u64) -> Scrape {
+        let mut scrape = Scrape::of(&self.current(now));
+        let age = (self.samples > 0).then(|| now.saturating_duration_since(self.at).as_secs_f64());
+        scrape.add("sample_age_seconds", "Time since the last sample.", &[], age);
+        scrape.add("samples_total", "Samples taken.", &[], self.samples as f64);
+        scrape.add(
+            "log_lines_dropped_total",
+            "Log lines that could not be written.",
+            &[],
+            dropped_lines as f64,
+        );
+        for (reader, count) in &self.failures {
+            scrape.add(
+                "reader_failures_total",
+                "Attempts of the reader that failed.",
+                &[("reader", reader)],
+                *count as f64,
+            );
+        }
+        scrape
+    }
+}

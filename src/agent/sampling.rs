@@ -1,0 +1,55 @@
+//! The sampling loop. It has a thread to itself, and waits for nothing but its next tick.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
+
+use tokio::sync::watch;
+
+use super::follow::Update;
+use super::monitor::Monitor;
+use super::published::Published;
+use crate::host::Host;
+
+/// The first sample is due this long after the start, or as soon as the settings are known.
+const FIRST_TICK: Duration = Duration::from_secs(1);
+
+/// Returns when the agent stops.
+pub fn run(
+    host: &Host,
+    mut monitor: Monitor,
+    updates: &Receiver<Update>,
+    latest: &watch::Sender<Arc<Published>>,
+) {
+    let (origin, interval) = (Instant::now(), latest.borrow().interval);
+    let (mut tick, mut has_settings) = (FIRST_TICK, false);
+    for samples in 1.. {
+        loop {
+            match updates.recv_timeout(tick.saturating_sub(origin.elapsed())) {
+                Ok(update) => {
+                    if update.resets {
+                        tick = origin.elapsed();
+                    }
+                    monitor.adopt(update);
+                    has_settings = true;
+                }
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+        // Missed ticks are skipped. The engine gets the tick's own time, so that a late wake-up
+        // cannot leave a 30 s period a millisecond short at the third pass.
+        let late = origin.elapsed().saturating_sub(tick).as_nanos();
+        tick += Duration::from_nanos_u128(late - late % interval.as_nanos());
+
+        let read = host.sample(&monitor.node.plan);
+        let snapshot = monitor.observe(tick, SystemTime::now(), read);
+        let failures = monitor.failures.clone();
+        let published =
+            Published { snapshot, at: Instant::now(), interval, samples, failures, has_settings };
+        if latest.send(Arc::new(published)).is_err() {
+            return;
+        }
+        tick += interval;
+    }
+}

@@ -1,0 +1,184 @@
+//! The agent's parts together, with time passed in and faults that a file tree cannot give.
+
+use std::io::{BufRead, BufReader, pipe};
+use std::sync::RwLock;
+
+use evictcast_signals::{Condition, Key, Reading, Signal, Status};
+use hyper::StatusCode;
+
+use super::*;
+use crate::testing::{Tree, half_full, node_of};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn silent() -> Log {
+    Log::start(io::sink()).unwrap()
+}
+
+fn hard(node: &Node) -> String {
+    node.policy().setting(Key::EvictionHard).to_string()
+}
+
+/// Polls until the files have been read again.
+fn next_update(follower: &mut Follower) -> Option<Update> {
+    (0..5).find_map(|_| follower.poll())
+}
+
+#[test]
+fn a_hung_mount_costs_only_its_own_signals() {
+    let tree = Tree::with_kubelet("").disk(1, "/var/lib/containerd", "nfs4");
+    let gate = Arc::new(RwLock::new(()));
+    let passage = Arc::clone(&gate);
+    let host = tree.host_with(move |point| {
+        let _open = point.ends_with("containerd").then(|| passage.read());
+        half_full(100)
+    });
+    let node = Arc::new(node_of(&host));
+
+    let hang = gate.write().unwrap();
+    for _ in 0..20 {
+        let snapshot =
+            Snapshot::first(Arc::clone(&node), host.sample(&node.plan), SystemTime::now());
+        let reason = snapshot.sample.get(Signal::ImagefsBytes).reason().unwrap();
+        assert!(reason.starts_with("/var/lib/containerd: does not answer"), "{reason}");
+        assert!(matches!(snapshot.sample.get(Signal::NodefsBytes), Reading::Known(_)));
+        let statuses: Vec<_> =
+            snapshot.assessment.conditions.iter().map(|state| state.status).collect();
+        assert_eq!(statuses, [Status::False, Status::Unknown, Status::False]);
+    }
+    drop(hang);
+    let is_back = |_| {
+        thread::sleep(SECOND / 100);
+        host.sample(&node.plan).0.get(Signal::ImagefsBytes).observation().is_some()
+    };
+    assert!((0..6000).any(is_back));
+}
+
+#[test]
+fn sampling_goes_on_while_discovery_never_returns() {
+    let tree = Tree::with_kubelet("");
+    let (_no_updates, latest) =
+        start_sampling(tree.host(), &Overrides::default(), SECOND / 100, silent()).unwrap();
+    let has_samples = |_| {
+        thread::sleep(SECOND / 100);
+        latest.borrow().samples > 3
+    };
+    assert!((0..6000).any(has_samples));
+
+    let latest = Arc::clone(&latest.borrow());
+    assert_eq!(
+        latest.snapshot.sample.get(Signal::Memory).observation().unwrap().available,
+        6 << 30
+    );
+    assert_eq!(
+        latest.snapshot.assessment.condition(Condition::MemoryPressure).status,
+        Status::Unknown
+    );
+    let status =
+        |path| routes::answer(path, &latest, &Machine::default(), &silent(), latest.at).status();
+    assert_eq!(
+        [status("/healthz"), status("/readyz")],
+        [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE]
+    );
+}
+
+#[test]
+fn a_stale_sample_turns_unknown() {
+    let tree = Tree::with_kubelet("");
+    let node = Arc::new(node_of(&tree.host()));
+    let snapshot =
+        Snapshot::first(Arc::clone(&node), tree.host().sample(&node.plan), SystemTime::now());
+    let at = Instant::now();
+    let latest = Published {
+        snapshot,
+        at,
+        interval: SECOND,
+        samples: 1,
+        failures: BTreeMap::new(),
+        has_settings: true,
+    };
+
+    let [fresh, stale] = [5, 6].map(|age| latest.scrape(at + SECOND * age, 0).encode().unwrap());
+    assert!(
+        fresh.contains("evictcast_signal_available_bytes{signal=\"memory.available\"} 6442450944")
+    );
+    assert!(!stale.contains("evictcast_signal_available"));
+    assert!(
+        stale.contains(
+            "evictcast_node_condition{condition=\"MemoryPressure\",status=\"unknown\"} 1"
+        )
+    );
+    let health =
+        routes::answer("/healthz", &latest, &Machine::default(), &silent(), at + SECOND * 6);
+    assert_eq!(health.status(), StatusCode::SERVICE_UNAVAILABLE);
+}
+
+#[test]
+fn settings_change_when_the_kubelet_restarts_and_not_before() {
+    let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
+    let mut follower = Follower::new(tree.host(), Overrides::default());
+    assert_eq!(hard(&follower.poll().unwrap().node), "memory.available<1Gi");
+    assert!(next_update(&mut follower).is_none());
+
+    let tree = tree.config("evictionHard: {memory.available: 2GB}");
+    let edited = next_update(&mut follower).unwrap();
+    assert_eq!((hard(&edited.node), edited.resets), ("memory.available<1Gi".into(), false));
+    assert_eq!(edited.node.refusals.len(), 1);
+
+    let tree = tree.config("evictionHard: {memory.available: 2Gi}").remove("/proc/100");
+    let gone = follower.poll().unwrap();
+    assert_eq!(
+        (hard(&gone.node), gone.node.kubelet.presence.name()),
+        ("memory.available<1Gi".into(), "stopped")
+    );
+
+    let _tree = tree.kubelet(200, "");
+    let restarted = follower.poll().unwrap();
+    assert_eq!((hard(&restarted.node), restarted.resets), ("memory.available<2Gi".into(), true));
+    assert_eq!(restarted.node.refusals, []);
+}
+
+#[test]
+fn each_transition_is_logged_once() {
+    let config = "evictionHard: {}\nevictionSoft: {memory.available: 1Gi}\n\
+                  evictionSoftGracePeriod: {memory.available: 20s}\nevictionPressureTransitionPeriod: 30s";
+    let mut tree = Tree::with_kubelet(config);
+    let (host, (lines, sink)) = (tree.host(), pipe().unwrap());
+    let node = Arc::new(node_of(&host));
+    let mut monitor = Monitor::new(Arc::clone(&node), Log::start(sink).unwrap());
+    for second in 0..100 {
+        tree = tree.memory_available(if (15..55).contains(&second) { 512 << 20 } else { 2 << 30 });
+        monitor.adopt(Update { node: Arc::clone(&node), resets: false });
+        let snapshot = monitor.observe(
+            SECOND * second,
+            SystemTime::UNIX_EPOCH + SECOND * second,
+            host.sample(&node.plan),
+        );
+        if second == 25 {
+            let scrape = crate::report::metrics::Scrape::of(&snapshot).encode().unwrap();
+            assert!(
+                scrape
+                    .contains("grace_left_seconds{kind=\"soft\",signal=\"memory.available\"} 15\n")
+            );
+            assert!(scrape.contains("clears_in_seconds{condition=\"MemoryPressure\"} 25\n"));
+            assert!(
+                scrape.contains("transition_timestamp_seconds{condition=\"MemoryPressure\"} 20\n")
+            );
+        }
+    }
+    drop(monitor);
+
+    let untimed = |line: io::Result<String>| line.unwrap().split_once(' ').unwrap().1.to_owned();
+    assert_eq!(
+        BufReader::new(lines).lines().map(untimed).collect::<Vec<_>>(),
+        [
+            "INFO Kubelet 1.34 is running as pid 100, with containerd.",
+            "INFO Hard thresholds: none. Soft thresholds: memory.available<1Gi.",
+            "WARN soft threshold memory.available<1Gi is met, and its 20s of grace begin: 512Mi available",
+            "WARN MemoryPressure is True: kubelet has insufficient memory available",
+            "WARN soft threshold memory.available<1Gi has outlasted its 20s of grace: 512Mi available",
+            "INFO soft threshold memory.available<1Gi is no longer met: 2Gi available",
+            "INFO MemoryPressure is False: kubelet has sufficient memory available",
+        ]
+    );
+}

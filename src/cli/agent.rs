@@ -1,0 +1,34 @@
+//! `evictcast agent`.
+
+use std::time::Duration;
+
+use evictcast_signals::GoDuration;
+
+use super::Shared;
+use super::node::NodeArgs;
+use crate::agent;
+use crate::failure::Failure;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to serve /metrics. Use :10147 for every interface
+    #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = "127.0.0.1:10147")]
+    address: String,
+    /// Time between samples, from 10ms to 1h
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
+    interval: Duration,
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let interval = text.parse::<GoDuration>().map_err(|error| error.to_string())?.to_std();
+    let allowed = Duration::from_millis(10)..=Duration::from_secs(3600);
+    interval
+        .filter(|interval| allowed.contains(interval))
+        .ok_or("give a time from 10ms to 1h".to_owned())
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    agent::run(shared.host_root.open()?, args.node.into_overrides()?, &args.address, args.interval)
+}

@@ -1,0 +1,55 @@
+//! Arguments, and one thin file for each command.
+
+mod agent;
+mod config;
+mod kubelet_flags;
+mod node;
+mod output;
+mod status;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::Failure;
+use node::HostRoot;
+use output::Output;
+
+/// Tells you before the kubelet evicts pods: its eviction signals, thresholds and conditions
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 done, even with some signals unknown; 2 bad usage or input; 3 could not run.";
+
+#[derive(clap::Args)]
+struct Shared {
+    #[command(flatten)]
+    host_root: HostRoot,
+    /// The form of the result
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// How close is this node to eviction?
+    Status(status::Args),
+    /// Which settings are in force, and where does each come from?
+    Config(config::Args),
+    /// Samples continuously and serves the result to Prometheus
+    Agent(agent::Args),
+}
+
+pub fn run() -> Result<(), Failure> {
+    let Cli { command, shared } = Cli::parse();
+    match command {
+        Command::Status(args) => status::run(args, &shared),
+        Command::Config(args) => config::run(args, &shared),
+        Command::Agent(args) => agent::run(args, &shared),
+    }
+}

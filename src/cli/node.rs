@@ -1,0 +1,46 @@
+//! The options of every command that looks at a node.
+
+use std::path::PathBuf;
+
+use super::kubelet_flags::KubeletArgs;
+use crate::discover::settings::Overrides;
+use crate::discover::{self, Node};
+use crate::failure::Failure;
+use crate::host::Host;
+
+#[derive(clap::Args)]
+pub struct HostRoot {
+    /// The directory that is the host's /, as when it is mounted into a container
+    #[arg(long, global = true, value_name = "DIR", default_value = "/")]
+    host_root: PathBuf,
+}
+
+impl HostRoot {
+    pub fn open(&self) -> Result<Host, Failure> {
+        let directory =
+            self.host_root.canonicalize().and_then(|path| path.read_dir().map(|_| path));
+        directory.map(|path| Host::new(&path)).map_err(|error| {
+            let advice = "name the directory that holds the host's proc and sys";
+            Failure::Input(format!("--host-root {:?}: {error}; {advice}", self.host_root))
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct NodeArgs {
+    /// The runtime's data directory on the host, if it is not found
+    #[arg(long, value_name = "DIR")]
+    runtime_root: Option<PathBuf>,
+    #[command(flatten)]
+    kubelet: KubeletArgs,
+}
+
+impl NodeArgs {
+    pub fn into_overrides(self) -> Result<Overrides, Failure> {
+        Ok(Overrides { runtime_root: self.runtime_root, ..self.kubelet.into_overrides()? })
+    }
+}
+
+pub fn discover(host: &Host, overrides: &Overrides) -> Node {
+    Node::discover(host, &discover::scan(host), overrides)
+}

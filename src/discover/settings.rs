@@ -1,0 +1,149 @@
+//! Reads the files that a kubelet's arguments name, and hands everything over as layers.
+
+use std::path::{Path, PathBuf};
+
+use evictcast_signals::{Fact, Key, Layers, Origin, Place, Policy, Refusal, Version};
+
+use super::kubelet::Launch;
+use crate::failure::Failure;
+use crate::host::Host;
+use crate::host::root::{Cause, ReadError};
+
+/// What our own command line says. It beats whatever is discovered.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub flags: Vec<(Key, String)>,
+    /// The name and content of a file that stands in for the kubelet's `--config`.
+    pub config: Option<(String, Vec<u8>)>,
+    pub version: Option<Version>,
+    pub runtime_root: Option<PathBuf>,
+}
+
+impl Overrides {
+    /// Fails if the kubelet would refuse what the user gave us. The node's own faults are not that.
+    pub fn check(&self, policy: &Policy) -> Result<(), Failure> {
+        let given = self.config.as_ref().map(|(name, _)| name);
+        Failure::if_refused(policy.refusals().iter().filter(
+            |refusal| match refusal.origin.place() {
+                Some(place) => Some(&place.file) == given,
+                None => refusal.origin == Origin::Override,
+            },
+        ))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub policy: Policy,
+    /// The host's files that went into it.
+    pub files: Vec<PathBuf>,
+    /// Files in the drop-in directory that the kubelet passes over.
+    pub skipped: Vec<PathBuf>,
+}
+
+impl Settings {
+    /// `launch` is `Ok(None)` if there is no kubelet, and an error if we could not look.
+    pub fn read(
+        host: &Host,
+        launch: Result<Option<&Launch>, &str>,
+        version: Version,
+        overrides: &Overrides,
+    ) -> Self {
+        let Ok(Some(launch)) = launch else {
+            return Self::without_host(launch.err().map(str::to_owned), version, overrides);
+        };
+        let mut reader =
+            Reader { host, layers: Layers::new(version), files: Vec::new(), skipped: Vec::new() };
+        reader.launch(launch, version, overrides.config.is_none());
+        Self {
+            files: reader.files,
+            skipped: reader.skipped,
+            ..Self::overridden(reader.layers, overrides)
+        }
+    }
+
+    /// A kubelet given an empty file, unless there is a real one that we could not read.
+    pub fn without_host(unread: Option<String>, version: Version, overrides: &Overrides) -> Self {
+        let mut layers = Layers::new(version);
+        match unread {
+            Some(why) if overrides.config.is_none() => layers.unread_flags(why),
+            _ => layers.empty_config_file(),
+        }
+        Self::overridden(layers, overrides)
+    }
+
+    fn overridden(mut layers: Layers, overrides: &Overrides) -> Self {
+        if let Some((name, bytes)) = &overrides.config {
+            layers.config_file(name, bytes);
+        }
+        for (key, value) in &overrides.flags {
+            layers.flag(*key, Some(value), Origin::Override);
+        }
+        Self { policy: Policy::merge(&layers), files: Vec::new(), skipped: Vec::new() }
+    }
+}
+
+/// A path that a kubelet was given, made absolute and rid of trailing and doubled slashes.
+pub fn absolute(launch: Option<&Launch>, path: &str) -> PathBuf {
+    let base = launch.and_then(|launch| launch.directory.as_deref()).unwrap_or(Path::new("/"));
+    base.join(path).components().collect()
+}
+
+struct Reader<'a> {
+    host: &'a Host,
+    layers: Layers,
+    files: Vec<PathBuf>,
+    skipped: Vec<PathBuf>,
+}
+
+impl Reader<'_> {
+    fn launch(&mut self, launch: &Launch, version: Version, with_config: bool) {
+        let path = |flag| launch.args.value(&[flag]).map(|path| absolute(Some(launch), path));
+        if let Some(file) = path("config").filter(|_| with_config) {
+            self.layers.empty_config_file();
+            self.file(file, Layers::config_file);
+        }
+        match path("config-dir") {
+            Some(_) if !version.has(Fact::DropIns) => {
+                let cause = format!("kubelet {version} has no --config-dir; remove it");
+                self.layers.refuse(Refusal::new(&Origin::Flag(None), None, cause));
+            }
+            Some(directory) => self.drop_ins(&directory),
+            None => {}
+        }
+        launch.args.add_to(&mut self.layers);
+    }
+
+    fn drop_ins(&mut self, directory: &Path) {
+        self.layers.drop_in_directory();
+        let files = self.host.walk(directory).unwrap_or_else(|error| {
+            self.failed(error);
+            Vec::new()
+        });
+        for file in files {
+            if file.as_os_str().as_encoded_bytes().ends_with(b".conf") {
+                self.file(file, Layers::drop_in);
+            } else {
+                self.skipped.push(file);
+            }
+        }
+    }
+
+    fn file(&mut self, path: PathBuf, add: fn(&mut Layers, &str, &[u8])) {
+        match self.host.read(&path) {
+            Ok(bytes) => add(&mut self.layers, &path.display().to_string(), &bytes),
+            Err(error) => self.failed(error),
+        }
+        self.files.push(path);
+    }
+
+    /// A file that is not there stops the kubelet too. One that only we cannot read does not.
+    fn failed(&mut self, error: ReadError) {
+        if !matches!(error.cause, Cause::Missing | Cause::Unfit(_)) {
+            return self.layers.unread_file(error.to_string());
+        }
+        let place = Place { file: error.path.display().to_string(), line: None };
+        let cause = format!("{}; check the kubelet's --config and --config-dir", error.cause);
+        self.layers.refuse(Refusal::new(&Origin::File(place), None, cause));
+    }
+}

@@ -1,0 +1,139 @@
+//! Learns the kubelet's version without running anything on the host.
+
+use std::path::Path;
+
+use evictcast_signals::{Fact, Version};
+
+use super::kubelet::{Distribution, Launch, Presence, microk8s};
+use crate::host::Host;
+use crate::host::root::{LARGE_FILE, text_of};
+
+/// Flags that went away with dockershim.
+const DOCKERSHIM_FLAGS: [&str; 5] = [
+    "network-plugin",
+    "cni-bin-dir",
+    "cni-conf-dir",
+    "docker-endpoint",
+    "image-pull-progress-deadline",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Release {
+    pub version: Version,
+    pub is_assumed: bool,
+    /// Where the version was learned, or why it was assumed.
+    pub basis: String,
+}
+
+impl Release {
+    pub fn known(version: Version, source: impl Into<String>) -> Self {
+        Self { version, is_assumed: false, basis: source.into() }
+    }
+
+    pub fn assumed(version: Version, why: impl Into<String>) -> Self {
+        Self { version, is_assumed: true, basis: why.into() }
+    }
+
+    pub fn newest() -> Self {
+        Self::assumed(Version::NEWEST, "the newest that evictcast knows")
+    }
+
+    pub fn learn(host: &Host, presence: &Presence, launch: &Launch) -> Self {
+        let executable = match presence {
+            Presence::Running(process) => host.link_target(process.file("exe")),
+            _ => host.resolve(&launch.binary).ok(),
+        };
+        let paths = [executable.as_ref(), Some(&launch.binary)];
+        if let Some(version) = paths.into_iter().flatten().find_map(|path| in_path(path)) {
+            return Self::known(version, "the binary's path");
+        }
+        match recorded(host, launch) {
+            // The kernel adds this to the name of a binary that an upgrade has replaced.
+            Some((version, file))
+                if executable
+                    .is_some_and(|path| path.to_string_lossy().ends_with(" (deleted)")) =>
+            {
+                Self::assumed(version, format!("that in {file}, which is newer than the process"))
+            }
+            Some((version, file)) => Self::known(version, file),
+            None => bounded(launch),
+        }
+    }
+}
+
+/// A directory or file named like `v1.30.4` or `kubelet-1.30.4`.
+fn in_path(path: &Path) -> Option<Version> {
+    let parts = path.iter().rev().filter_map(|part| part.to_str());
+    parts.filter(|part| part.matches('.').count() >= 2).find_map(|part| {
+        part.trim_start_matches(|c: char| c.is_ascii_alphabetic() || "-_".contains(c)).parse().ok()
+    })
+}
+
+fn recorded(host: &Host, launch: &Launch) -> Option<(Version, String)> {
+    let from = |file: &str, extract: fn(&str) -> Option<&str>| {
+        let text = text_of(&host.guard(file, |root, path| root.read(path, LARGE_FILE)).ok()?);
+        Some((extract(&text)?.trim().trim_matches(['"', '\'']).parse().ok()?, file.to_owned()))
+    };
+    if launch.distribution == Some(Distribution::MicroK8s) {
+        return from(&format!("{}/meta/snap.yaml", microk8s::SNAP), |text| field(text, "version:"));
+    }
+    // A package says nothing of a kubelet that was installed beside it.
+    let is_packaged =
+        ["/usr/bin/kubelet", "/bin/kubelet", "kubelet"].map(Path::new).contains(&&*launch.binary);
+    let packaged = || from("/var/lib/dpkg/status", installed_kubelet);
+    from("/kind/version", |text| Some(text)).or_else(|| is_packaged.then(packaged)?)
+}
+
+fn installed_kubelet(status: &str) -> Option<&str> {
+    let mut lines =
+        status.lines().map(str::trim_end).skip_while(|line| *line != "Package: kubelet");
+    let stanza: Vec<&str> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
+    let field = |name| stanza.iter().find_map(|line| line.strip_prefix(name));
+    field("Version:")
+        .filter(|_| field("Status:").is_none_or(|status| status.ends_with(" installed")))
+}
+
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name))
+}
+
+/// The newest version that accepts the kubelet's flags.
+fn bounded(launch: &Launch) -> Release {
+    let having = |fact: Fact, flag: &str| {
+        Release::assumed(fact.newest(), format!("the last that has --{flag}"))
+    };
+    if let Some(flag) = launch.args.all(&DOCKERSHIM_FLAGS).next() {
+        return having(Fact::Dockershim, &flag.name);
+    }
+    match (launch.args.value(&["container-runtime"]), launch.at_most) {
+        (Some("docker"), _) => having(Fact::Dockershim, "container-runtime=docker"),
+        (Some(_), _) => having(Fact::ContainerRuntimeFlag, "container-runtime"),
+        (None, Some(version)) => Release::assumed(version, "the last without kubelet.conf.d"),
+        (None, None) => Release::newest(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_read_from_the_paths_that_distributions_use() {
+        for path in [
+            "/var/lib/minikube/binaries/v1.30.4/kubelet",
+            "/var/lib/rancher/rke2/data/v1.30.4-rke2r1-0a1b/bin/kubelet",
+            "/usr/local/bin/kubelet-1.30.4",
+        ] {
+            assert_eq!(in_path(Path::new(path)), Some(Version::minor(30)), "{path}");
+        }
+        assert_eq!(in_path(Path::new("/snap/microk8s/7964/kubelite")), None);
+    }
+
+    #[test]
+    fn a_removed_package_gives_no_version() {
+        let status =
+            |state| format!("Package: kubelet\nStatus: {state}\nVersion: 1.2\n\nPackage: z\n");
+        assert_eq!(installed_kubelet(&status("hold ok installed")), Some(" 1.2"));
+        assert_eq!(installed_kubelet(&status("deinstall ok config-files")), None);
+    }
+}

@@ -1,0 +1,38 @@
+//! Why a command did not succeed, and the exit code that says so.
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// Bad usage or input.
+    Input(String),
+    /// The command could not run.
+    Environment(String),
+}
+
+impl Failure {
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Input(_) => 2,
+            Self::Environment(_) => 3,
+        }
+    }
+
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Input(message) | Self::Environment(message) => message,
+        }
+    }
+
+    /// Fails if there are any refusals, and lists them.
+    pub fn if_refused<'a>(
+        refusals: impl IntoIterator<Item = &'a evictcast_signals::Refusal>,
+    ) -> Result<(), Self> {
+        let lines: String = refusals
+            .into_iter()
+            .map(|refusal| format!("\n  {}", crate::text::clean(refusal)))
+            .collect();
+        if lines.is_empty() {
+            return Ok(());
+        }
+        Err(Self::Input(format!("the kubelet would refuse these settings:{lines}")))
+    }
+}

@@ -1,0 +1,138 @@
+//! The memory cgroup hierarchy, v1 or v2, read as cAdvisor's `setMemoryStats` reads it.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::numbers::{Table, read_limit, read_number};
+use super::root::{Cause, ReadError, Root, optional};
+
+const MOUNT: &str = "/sys/fs/cgroup";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hierarchy {
+    V1,
+    V2,
+}
+
+impl Hierarchy {
+    pub fn detect(root: &Root) -> Result<Self, ReadError> {
+        for hierarchy in [Self::V2, Self::V1] {
+            if root.exists(hierarchy.top().join("memory.stat"))? {
+                return Ok(hierarchy);
+            }
+        }
+        if root.exists(Self::V1.top())? {
+            return Err(ReadError::new(Self::V1.top().join("memory.stat"), Cause::Missing));
+        }
+        let why = "has no memory.stat: the memory cgroup is not mounted there, or is turned off";
+        Err(ReadError::unfit(MOUNT, why))
+    }
+
+    /// The directory of the topmost cgroup that can be seen.
+    pub fn top(self) -> PathBuf {
+        match self {
+            Self::V1 => Path::new(MOUNT).join("memory"),
+            Self::V2 => MOUNT.into(),
+        }
+    }
+
+    /// Whether the top is the machine's root cgroup, and not that of some container.
+    pub fn top_is_machine(self, root: &Root) -> Result<bool, ReadError> {
+        let has = |name| root.exists(self.top().join(name));
+        Ok(match self {
+            Self::V2 => !has("memory.current")?,
+            // Every v1 cgroup has `notify_on_release`. Only the root has `release_agent`, and
+            // only the root can take no limit.
+            Self::V1 => {
+                (has("release_agent")? || !has("notify_on_release")?)
+                    && optional(self.limit(root, &self.top()))?.flatten().is_none()
+            }
+        })
+    }
+
+    /// Whether the process with this `/proc/PID/cgroup` is in the visible part of the hierarchy.
+    pub fn holds(self, root: &Root, membership: &str) -> Result<bool, ReadError> {
+        let controller = if self == Self::V1 { "memory" } else { "" };
+        let path = membership.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            controllers.split(',').any(|name| name == controller).then_some(path)
+        });
+        match path.map(|path| Path::new(path.trim_start_matches('/'))) {
+            Some(path) if !path.components().any(|part| part == Component::ParentDir) => {
+                root.exists(self.top().join(path))
+            }
+            _ => Ok(false),
+        }
+    }
+
+    pub fn limit(self, root: &Root, cgroup: &Path) -> Result<Option<i64>, ReadError> {
+        let name = if self == Self::V1 { "memory.limit_in_bytes" } else { "memory.max" };
+        read_limit(root, cgroup.join(name))
+    }
+
+    /// Usage less inactive file pages. The v2 root has no usage file, so this cannot read it.
+    pub fn working_set(self, root: &Root, cgroup: &Path) -> Result<i64, ReadError> {
+        let (usage, inactive) = match self {
+            Self::V1 => ("memory.usage_in_bytes", "total_inactive_file"),
+            Self::V2 => ("memory.current", "inactive_file"),
+        };
+        let inactive = Table::read(root, cgroup.join("memory.stat"))?.get(inactive)?;
+        Ok((read_number(root, cgroup.join(usage))? - inactive).max(0))
+    }
+}
+
+/// Where the pods cgroup may be, relative to the top, with the configured driver's path first.
+///
+/// Both are tried, because from 1.31 the runtime's driver overrides the kubelet's.
+pub fn pods_cgroups(cgroup_root: &str, driver: &str) -> [PathBuf; 2] {
+    let names = cgroup_root.split('/').filter(|name| !name.is_empty()).chain(["kubepods"]);
+    let (mut cgroupfs, mut systemd, mut unit) = (PathBuf::new(), PathBuf::new(), String::new());
+    for name in names {
+        cgroupfs.push(name);
+        // After `ToSystemd`: a slice's name spells out its ancestors, joined by dashes.
+        unit = format!("{unit}-{}", name.replace('-', "_"));
+        systemd.push(format!("{}.slice", &unit[1..]));
+    }
+    if driver == "systemd" { [systemd, cgroupfs] } else { [cgroupfs, systemd] }
+}
+
+#[cfg(test)]
+mod tests {
+    use cgroups_rs::fs::memory::MemController;
+
+    use super::*;
+    use crate::testing::recordings;
+
+    #[test]
+    fn the_pods_cgroup_follows_the_cgroup_root_and_driver() {
+        assert_eq!(pods_cgroups("", "cgroupfs"), ["kubepods", "kubepods.slice"].map(Path::new));
+        let nested = ["a_b.slice/a_b-c.slice/a_b-c-kubepods.slice", "a-b/c/kubepods"];
+        assert_eq!(pods_cgroups("/a-b/c", "systemd"), nested.map(Path::new));
+    }
+
+    #[test]
+    fn cgroups_rs_reads_the_same_figures_below_the_root() {
+        for recording in recordings() {
+            let root = Root::new(&recording.join("snapshot/root"));
+            let hierarchy = Hierarchy::detect(&root).unwrap();
+            let paths = pods_cgroups("", "").map(|path| hierarchy.top().join(path));
+            let pods = paths.iter().find(|path| root.exists(path).unwrap()).unwrap();
+
+            let is_v2 = hierarchy == Hierarchy::V2;
+            let theirs = MemController::new(root.join(pods), root.join(&hierarchy.top()), is_v2)
+                .memory_stat();
+            let inactive =
+                if is_v2 { theirs.stat.inactive_file } else { theirs.stat.total_inactive_file };
+            let working_set = (theirs.usage_in_bytes - inactive).cast_signed();
+            assert_eq!(hierarchy.working_set(&root, pods), Ok(working_set));
+            assert_eq!(hierarchy.limit(&root, pods), Ok(Some(theirs.limit_in_bytes)));
+        }
+    }
+
+    /// This is why cgroups-rs does not read the signal: a full node would look empty.
+    #[test]
+    fn cgroups_rs_takes_the_v2_root_to_use_nothing() {
+        let recording = recordings().into_iter().find(|path| path.ends_with("pids")).unwrap();
+        let top = recording.join("snapshot/root/sys/fs/cgroup");
+        assert_eq!(MemController::new(top.clone(), top, true).memory_stat().usage_in_bytes, 0);
+    }
+}

@@ -1,0 +1,72 @@
+//! A filesystem's bytes and inodes, after cAdvisor's `GetVfsStats`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use evictcast_signals::{Observation, Reading};
+
+use super::mounts::Mount;
+use super::root::{ReadError, Root};
+
+pub type Statvfs = dyn Fn(&Path) -> io::Result<Usage> + Send + Sync;
+
+/// What `statvfs` says, in bytes and inodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage {
+    pub size: u64,
+    /// Free bytes, those that only root may use included.
+    pub free: u64,
+    pub available: u64,
+    pub inodes: u64,
+    pub inodes_free: u64,
+}
+
+pub fn statvfs(path: &Path) -> io::Result<Usage> {
+    let stats = nix::sys::statvfs::statvfs(path)?;
+    let bytes = |blocks: u64| blocks.saturating_mul(stats.fragment_size());
+    Ok(Usage {
+        size: bytes(stats.blocks()),
+        free: bytes(stats.blocks_free()),
+        available: bytes(stats.blocks_available()),
+        inodes: stats.files(),
+        inodes_free: stats.files_free(),
+    })
+}
+
+/// A directory and the filesystem that it is on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// The directory as it is configured.
+    pub directory: PathBuf,
+    pub mount: Mount,
+    /// The root in which the mount point is named.
+    pub root: Root,
+    /// Whether the kubelet asks ZFS itself about it.
+    pub asks_zfs: bool,
+}
+
+impl Location {
+    /// Its bytes and its inodes. Like the kubelet, this measures the mount point.
+    pub fn measure(&self, statvfs: &Statvfs) -> Result<(Observation, Reading), ReadError> {
+        let point = &self.mount.point;
+        let usage = statvfs(&self.root.reach(point)?).map_err(|e| ReadError::io(point, &e))?;
+        if usage.size == 0 {
+            return Err(ReadError::unfit(point, "reports no size"));
+        }
+        let known = |available: u64, capacity: u64| {
+            let signed = |amount| i64::try_from(amount).unwrap_or(i64::MAX);
+            Observation { available: signed(available), capacity: signed(capacity) }
+        };
+        if self.asks_zfs {
+            // `GetZfsStats` adds `used`, `avail` and `usedbydataset`. The first and the last are
+            // both what statvfs calls used, unless the dataset has snapshots or children.
+            let capacity = usage.size.saturating_add(usage.size.saturating_sub(usage.free));
+            let inodes = Reading::Absent("the kubelet reads no inodes on ZFS".into());
+            return Ok((known(usage.available, capacity), inodes));
+        }
+        Ok((
+            known(usage.available, usage.size),
+            Reading::Known(known(usage.inodes_free, usage.inodes)),
+        ))
+    }
+}

@@ -1,0 +1,145 @@
+//! The mount table, and which filesystem holds a path.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use procfs::process::MountInfo;
+
+use super::root::{LARGE_FILE, ReadError, Root, text_of};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    id: i32,
+    parent: i32,
+    /// The device number, as `major:minor`.
+    pub number: String,
+    pub point: PathBuf,
+    pub fstype: String,
+    /// What is mounted, such as `/dev/sda1` or a ZFS dataset.
+    pub source: String,
+}
+
+impl Mount {
+    /// Bind mounts share a device number. btrfs subvolumes may share only their source.
+    pub fn is_same_filesystem(&self, other: &Self) -> bool {
+        self.number == other.number
+            || (self.source.starts_with("/dev/") && self.source == other.source)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MountTable(Vec<Mount>);
+
+impl MountTable {
+    pub fn read(root: &Root, path: &Path) -> Result<Self, ReadError> {
+        Self::parse(&text_of(&root.read(path, LARGE_FILE)?))
+            .map_err(|line| ReadError::unfit(path, format!("is garbled on line {line}")))
+    }
+
+    fn parse(text: &str) -> Result<Self, usize> {
+        let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+        let mounts = lines.map(|(index, line)| {
+            let info = MountInfo::from_line(line).map_err(|_| index + 1)?;
+            let source = unescape(info.mount_source.as_deref().unwrap_or("none").as_bytes());
+            Ok(Mount {
+                id: info.mnt_id,
+                parent: info.pid,
+                number: info.majmin,
+                point: unescape(info.mount_point.as_os_str().as_encoded_bytes()).into(),
+                fstype: info.fs_type,
+                source: source.to_string_lossy().into_owned(),
+            })
+        });
+        mounts.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Mount> {
+        self.0.iter()
+    }
+
+    /// The mount that holds a path without symlinks: the deepest that nothing is mounted over.
+    pub fn holding(&self, path: &Path) -> Option<&Mount> {
+        let mut visible: Vec<&Mount> = Vec::new();
+        for mount in self.0.iter().filter(|mount| path.starts_with(&mount.point)) {
+            // A later mount hides the earlier ones beneath its point, unless they sit on it: the
+            // table does not always list a parent before its children.
+            let mut own = vec![mount.id];
+            visible.retain(|earlier| {
+                let sits_on_it = own.contains(&earlier.parent);
+                own.extend(sits_on_it.then_some(earlier.id));
+                let is_beneath = earlier.point.starts_with(&mount.point);
+                sits_on_it || !is_beneath || mount.point == Path::new("/")
+            });
+            visible.push(mount);
+        }
+        visible.into_iter().max_by_key(|mount| mount.point.components().count())
+    }
+}
+
+/// Decodes the kernel's octal escapes, such as `\040` for a space, which procfs leaves in.
+fn unescape(mut text: &[u8]) -> OsString {
+    let mut bytes = Vec::with_capacity(text.len());
+    loop {
+        text = match text {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+                bytes.push((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'));
+                rest
+            }
+            [byte, rest @ ..] => {
+                bytes.push(*byte);
+                rest
+            }
+            [] => return OsString::from_vec(bytes),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn source_of(path: &str, mounts: &[(i32, i32, &str)]) -> String {
+        let line = |(id, parent, point): &(i32, i32, &str)| {
+            format!("{id} {parent} 8:{id} / {point} rw - ext4 disk{id} rw\n")
+        };
+        let table = MountTable::parse(&mounts.iter().map(line).collect::<String>()).unwrap();
+        table.holding(Path::new(path)).unwrap().source.clone()
+    }
+
+    #[test]
+    fn the_deepest_mount_wins_by_whole_components() {
+        let mounts = [(1, 0, "/"), (2, 1, "/var"), (3, 2, "/var/lib/container")];
+        assert_eq!(source_of("/var/lib/containerd", &mounts), "disk2");
+        assert_eq!(source_of("/var/lib/container/x", &mounts), "disk3");
+    }
+
+    #[test]
+    fn a_mount_that_was_mounted_over_is_passed_by() {
+        assert_eq!(source_of("/a/x", &[(1, 0, "/"), (2, 1, "/a"), (3, 2, "/a")]), "disk3");
+        assert_eq!(source_of("/a/b/x", &[(1, 0, "/"), (2, 1, "/a/b"), (3, 1, "/a")]), "disk3");
+        assert_eq!(source_of("/a/b/x", &[(2, 3, "/a/b"), (3, 1, "/a"), (1, 0, "/")]), "disk2");
+    }
+
+    #[test]
+    fn a_garbled_line_is_named() {
+        assert_eq!(MountTable::parse("1 0 8:1 / / rw - ext4 a rw\n2 1 8:2 /\n"), Err(2));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_mount_point_survives_the_kernels_escaping(name in r"[a-z0-7 \t\n\\é]{1,12}") {
+            let escape = |c: char| match c {
+                ' ' | '\t' | '\n' | '\\' => format!("\\{:03o}", u32::from(c)),
+                _ => c.to_string(),
+            };
+            let point = format!("/{}", name.chars().map(escape).collect::<String>());
+            let mounts = [(1, 0, "/"), (2, 1, point.as_str())];
+            prop_assert_eq!(source_of(&format!("/{name}/x"), &mounts), "disk2");
+        }
+    }
+}

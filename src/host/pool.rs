@@ -1,0 +1,113 @@
+//! Runs reads that may never return on threads of their own.
+//!
+//! Nothing can cancel a system call that is stuck on a dead mount. So each job has a key, and
+//! while one is stuck no second job with its key starts: a hung mount costs one thread. Threads
+//! are kept, so that reading goes on when the node has no process ids left for new ones.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Instant;
+
+const MAX_THREADS: usize = 64;
+
+/// A job gives back the delivery of its result, which must wait until its key is free again.
+type Job = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
+
+#[derive(Clone, Default)]
+pub struct Pool(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    work: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<(String, Job)>,
+    /// The keys of the jobs that are queued or running.
+    busy: BTreeSet<String>,
+    threads: usize,
+}
+
+/// A result that is on its way.
+pub struct Pending<T>(Receiver<T>);
+
+impl<T> Pending<T> {
+    /// The result, or `None` if this job or an earlier one with its key has not finished in time.
+    pub fn wait(self, deadline: Instant) -> Option<T> {
+        self.0.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+    }
+}
+
+impl Pool {
+    pub fn start<T: Send + 'static>(
+        &self,
+        key: String,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Pending<T> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let mut state = self.0.lock();
+        if !state.busy.insert(key.clone()) {
+            return Pending(receiver);
+        }
+        let job: Job = Box::new(move || {
+            let result = job();
+            Box::new(move || drop(sender.send(result)))
+        });
+        state.queue.push_back((key, job));
+        if state.threads < state.busy.len().min(MAX_THREADS) {
+            let shared = Arc::clone(&self.0);
+            // If no thread can be had, the job waits its turn on those that exist.
+            let spawned =
+                thread::Builder::new().name("reader".into()).spawn(move || shared.serve());
+            state.threads += usize::from(spawned.is_ok());
+        }
+        self.0.work.notify_one();
+        Pending(receiver)
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn serve(&self) {
+        loop {
+            let waited = self.work.wait_while(self.lock(), |state| state.queue.is_empty());
+            let next = waited.unwrap_or_else(PoisonError::into_inner).queue.pop_front();
+            if let Some((key, job)) = next {
+                let deliver = job();
+                self.lock().busy.remove(&key);
+                deliver();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_stuck_job_costs_one_thread_and_holds_up_only_its_own_key() {
+        let pool = Pool::default();
+        let far = Instant::now() + Duration::from_secs(600);
+        let (release, gate) = mpsc::channel::<()>();
+        let stuck = pool.start("mount".into(), move || gate.recv().is_ok());
+        for round in 0..100 {
+            assert_eq!(pool.start("mount".into(), || true).wait(far), None);
+            assert_eq!(pool.start("memory".into(), move || round).wait(far), Some(round));
+        }
+        assert_eq!(pool.0.lock().threads, 2);
+
+        release.send(()).unwrap();
+        assert_eq!(stuck.wait(far), Some(true));
+        assert_eq!(pool.start("mount".into(), || true).wait(far), Some(true));
+    }
+}

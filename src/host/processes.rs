@@ -1,0 +1,150 @@
+//! The host's process table.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use procfs::FromRead;
+use procfs::process::Stat;
+
+use super::Host;
+use super::numbers::Table;
+use super::root::{Cause, ReadError, Root, optional};
+
+/// The link that the kernel gives the machine's own PID namespace, `PROC_PID_INIT_INO`.
+const INITIAL_PID_NAMESPACE: &str = "pid:[4026531836]";
+
+/// One run of a program. A restart gives another value even if the pid is used again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    /// Its `comm`.
+    pub name: String,
+    /// Its command line. This can hold secrets, and must never be shown whole.
+    pub words: Vec<String>,
+    start_ticks: Option<u64>,
+}
+
+/// The host's own processes with the names that were asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Processes {
+    /// Oldest first.
+    pub found: Vec<Process>,
+    /// By name, why a process could not be read.
+    pub unread: BTreeMap<String, String>,
+    /// Why there may be processes that we cannot see.
+    pub hidden: Option<String>,
+}
+
+impl Processes {
+    pub fn scan(host: &Host, names: &'static [&str]) -> Self {
+        let (candidates, hidden) = host
+            .guard("/proc", move |root, _| list(root, names))
+            .unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
+        let mut processes = Self { hidden, ..Self::default() };
+        for (pid, name) in candidates {
+            match Process::read(host, pid, &name) {
+                Ok(process) => processes.found.extend(process),
+                Err(error) => drop(processes.unread.insert(name, error.to_string())),
+            }
+        }
+        processes.found.sort_by_key(|process| (process.start_ticks, process.pid));
+        processes
+    }
+
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &Process> {
+        self.found.iter().filter(move |process| process.name == name)
+    }
+}
+
+impl Process {
+    /// `None` if the process has exited.
+    fn read(host: &Host, pid: u32, name: &str) -> Result<Option<Self>, ReadError> {
+        // Unlike `comm`, `cmdline` takes the process's memory lock, and so can hang.
+        let text = optional(host.read_text(file(pid, "cmdline")))?.unwrap_or_default();
+        let text = text.trim_end_matches(['\0', ' ', '\n']);
+        // A program that has rewritten its title leaves one string with spaces in it.
+        let separator = if text.contains('\0') { '\0' } else { ' ' };
+        let stat = optional(host.read(file(pid, "stat")))?;
+        let stat = stat.and_then(|bytes| Stat::from_read(bytes.as_slice()).ok());
+        Ok((!text.is_empty()).then(|| Self {
+            pid,
+            name: name.to_owned(),
+            words: text.split(separator).map(str::to_owned).collect(),
+            start_ticks: stat.map(|stat| stat.starttime),
+        }))
+    }
+
+    /// Whether this very run is still going. A process that does not answer has not exited.
+    pub fn is_running(&self, host: &Host) -> bool {
+        Self::read(host, self.pid, &self.name).map_or(true, |now| now.as_ref() == Some(self))
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        file(self.pid, name)
+    }
+
+    pub fn started(&self, host: &Host) -> Option<SystemTime> {
+        let boot = host.guard("/proc/stat", |root, path| Table::read(root, path)?.get("btime"));
+        let since_boot = self.start_ticks?.checked_mul(1000)? / procfs::ticks_per_second();
+        SystemTime::UNIX_EPOCH
+            .checked_add(Duration::from_secs(boot.ok()?.cast_unsigned()))?
+            .checked_add(Duration::from_millis(since_boot))
+    }
+}
+
+fn file(pid: u32, name: &str) -> PathBuf {
+    format!("/proc/{pid}/{name}").into()
+}
+
+type Listing = (Vec<(u32, String)>, Option<String>);
+
+fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {
+    let entries = root.list("/proc")?;
+    let pids: Vec<u32> =
+        entries.iter().filter_map(|(name, _)| name.to_str()?.parse().ok()).collect();
+    let mut hidden = hidden(root, &pids);
+    let mut found = Vec::new();
+    for &pid in &pids {
+        match root.read_text(file(pid, "comm")) {
+            Ok(name) if names.contains(&name.trim_end()) && !is_guest(root, pid) => {
+                found.push((pid, name.trim_end().to_owned()));
+            }
+            Ok(_) | Err(ReadError { cause: Cause::Missing, .. }) => {}
+            Err(error) => drop(hidden.get_or_insert(error.to_string())),
+        }
+    }
+    Ok((found, hidden))
+}
+
+fn hidden(root: &Root, pids: &[u32]) -> Option<String> {
+    if !pids.contains(&1) {
+        let advice = "run as root, or check that /proc is mounted, and without hidepid";
+        return Some(format!("the process table is hidden: /proc has no process 1; {advice}"));
+    }
+    let namespace = root.link_target("/proc/self/ns/pid");
+    let is_confined = namespace.is_some_and(|link| link != Path::new(INITIAL_PID_NAMESPACE));
+    // A confined reader can still be given the machine's /proc. Only that has kernel threads.
+    let sees_kernel = || root.read_text(file(2, "comm")).is_ok_and(|name| name == "kthreadd\n");
+    (is_confined && !sees_kernel()).then(|| {
+        let advice = "mount the host's / and name it with --host-root";
+        format!("the host's process table is hidden: /proc is a container's own; {advice}")
+    })
+}
+
+/// Whether a process belongs to a container or a user, whatever it calls itself.
+///
+/// A machine that runs kind has other nodes' kubelets among its processes, and anyone can name
+/// a program `kubelet`.
+fn is_guest(root: &Root, pid: u32) -> bool {
+    let status = |pid, name: &str| {
+        let text = root.read_text(file(pid, "status")).ok()?;
+        let values = text.lines().find_map(|line| line.strip_prefix(name))?;
+        Some(values.split_whitespace().map(str::to_owned).collect::<Vec<_>>())
+    };
+    let user = |pid| status(pid, "Uid:")?.into_iter().next();
+    let in_pod = |pid| root.read_text(file(pid, "cgroup")).is_ok_and(|t| t.contains("kubepods"));
+    status(pid, "NSpid:").is_some_and(|namespaces| namespaces.len() > 1)
+        || user(pid).is_some_and(|own| own != "0" && Some(own) != user(1))
+        || (in_pod(pid) && !in_pod(1))
+}

@@ -1,0 +1,260 @@
+//! Files under a host root. Every path, symlink targets included, resolves inside it.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::fs::{self, Metadata, OpenOptions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use nix::fcntl::OFlag;
+use nix::sys::statfs::{PROC_SUPER_MAGIC, statfs};
+
+/// The most that is read of a configuration file or a small kernel file.
+pub const SMALL_FILE: u64 = 1 << 20;
+/// The most that is read of a mount table or the package database.
+pub const LARGE_FILE: u64 = 64 << 20;
+/// The kernel's own limit on symlinks in one path.
+const MAX_LINKS: u32 = 40;
+const MAX_ENTRIES: usize = 1 << 22;
+
+/// Why something on the host could not be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReadError {
+    pub path: PathBuf,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Missing,
+    Denied,
+    /// The read has not returned.
+    Hung,
+    /// What is there can never be read as the file that we need.
+    Unfit(String),
+    Other(String),
+}
+
+impl ReadError {
+    pub fn new(path: impl AsRef<Path>, cause: Cause) -> Self {
+        Self { path: path.as_ref().to_owned(), cause }
+    }
+
+    pub fn unfit(path: impl AsRef<Path>, why: impl Into<String>) -> Self {
+        Self::new(path, Cause::Unfit(why.into()))
+    }
+
+    pub fn io(path: impl AsRef<Path>, error: &io::Error) -> Self {
+        let cause = match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Cause::Missing,
+            // A file in /proc gives this once its process has exited.
+            _ if error.raw_os_error() == Some(nix::libc::ESRCH) => Cause::Missing,
+            ErrorKind::PermissionDenied => Cause::Denied,
+            _ => Cause::Other(error.to_string()),
+        };
+        Self::new(path, cause)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Missing => "does not exist",
+            Self::Denied => "permission denied; run as root",
+            Self::Hung => "does not answer; its filesystem or process may be hung",
+            Self::Unfit(why) | Self::Other(why) => why,
+        })
+    }
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path.display(), self.cause)
+    }
+}
+
+impl From<ReadError> for String {
+    fn from(error: ReadError) -> Self {
+        error.to_string()
+    }
+}
+
+/// Turns "does not exist" into `None`, and leaves every other failure an error.
+pub fn optional<T>(result: Result<T, ReadError>) -> Result<Option<T>, ReadError> {
+    match result {
+        Err(ReadError { cause: Cause::Missing, .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Text as an editor saved it, less any byte order mark.
+pub fn text_of(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned()
+}
+
+/// A directory that stands for a machine's `/`. Its methods can block on a hung mount.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Root(Arc<Path>);
+
+impl Root {
+    pub fn new(directory: &Path) -> Self {
+        Self(directory.into())
+    }
+
+    /// Whether this is our own root, and so the machine that we run on.
+    pub fn is_own(&self) -> bool {
+        *self.0 == *Path::new("/")
+    }
+
+    /// Where a host path that holds no symlinks is for us.
+    pub fn join(&self, resolved: &Path) -> PathBuf {
+        self.0.join(resolved.strip_prefix("/").unwrap_or(resolved))
+    }
+
+    /// The host's name for a path, with every symlink followed. A missing part is kept as written.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf, ReadError> {
+        let path = path.as_ref();
+        let mut resolved = PathBuf::from("/");
+        let mut ahead = parts_reversed(path);
+        let mut links = 0;
+        while let Some(part) = ahead.pop() {
+            if part == ".." {
+                resolved.pop();
+                continue;
+            }
+            resolved.push(part);
+            match fs::read_link(self.join(&resolved)) {
+                Ok(_) if links == MAX_LINKS => {
+                    return Err(ReadError::unfit(path, "its symbolic links form a loop"));
+                }
+                Ok(target) => {
+                    links += 1;
+                    resolved.pop();
+                    if target.is_absolute() {
+                        resolved = PathBuf::from("/");
+                    }
+                    ahead.extend(parts_reversed(&target));
+                }
+                // This is how the kernel says that it is not a link.
+                Err(error) if error.kind() == ErrorKind::InvalidInput => {}
+                Err(error) => drop(optional::<()>(Err(ReadError::io(path, &error)))?),
+            }
+        }
+        Ok(resolved)
+    }
+
+    /// Where any host path is for us.
+    pub fn reach(&self, path: &Path) -> Result<PathBuf, ReadError> {
+        if self.is_own() { Ok(self.0.join(path)) } else { Ok(self.join(&self.resolve(path)?)) }
+    }
+
+    pub fn metadata(&self, path: impl AsRef<Path>) -> Result<Metadata, ReadError> {
+        fs::metadata(self.reach(path.as_ref())?).map_err(|error| ReadError::io(path, &error))
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> Result<bool, ReadError> {
+        Ok(optional(self.metadata(path))?.is_some())
+    }
+
+    /// The target of a symlink as it is written, or `None` if the path is no link.
+    pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        let path = path.as_ref();
+        fs::read_link(self.reach(path.parent()?).ok()?.join(path.file_name()?)).ok()
+    }
+
+    /// A regular file of at most `limit` bytes. A FIFO or a device is refused without a wait.
+    pub fn read(&self, path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>, ReadError> {
+        let path = path.as_ref();
+        let failed = |error| ReadError::io(path, &error);
+        let real = self.reach(path)?;
+        if !fs::metadata(&real).map_err(failed)?.is_file() {
+            return Err(ReadError::unfit(path, "is not a regular file"));
+        }
+        let mut bytes = Vec::with_capacity(4096);
+        let open = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(real);
+        open.and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).map_err(failed)?;
+        if bytes.len() as u64 > limit {
+            return Err(ReadError::unfit(
+                path,
+                format!("is over the limit of {} MiB", limit >> 20),
+            ));
+        }
+        Ok(bytes)
+    }
+
+    pub fn read_text(&self, path: impl AsRef<Path>) -> Result<String, ReadError> {
+        self.read(path, SMALL_FILE).map(|bytes| text_of(&bytes))
+    }
+
+    /// A directory's entries in byte order, each with whether it is itself a directory.
+    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<(OsString, bool)>, ReadError> {
+        let path = path.as_ref();
+        let describe = |entry: io::Result<fs::DirEntry>| {
+            entry.map(|entry| (entry.file_name(), entry.file_type().is_ok_and(|t| t.is_dir())))
+        };
+        let mut entries: Vec<_> = fs::read_dir(self.reach(path)?)
+            .and_then(|entries| entries.take(MAX_ENTRIES).map(describe).collect())
+            .map_err(|error| ReadError::io(path, &error))?;
+        entries.sort();
+        Ok(entries)
+    }
+
+    /// Whether `/proc` is a running kernel's, and not a saved copy of some files.
+    pub fn is_live(&self) -> bool {
+        let kind = self.reach(Path::new("/proc")).ok().and_then(|proc| statfs(&proc).ok());
+        kind.is_some_and(|kind| kind.filesystem_type() == PROC_SUPER_MAGIC)
+    }
+
+    /// The root that a process sees, if we may enter it.
+    ///
+    /// This is the one step outside the host root: a kubelet in a container has its files there.
+    pub fn of_process(&self, pid: u32) -> Option<Self> {
+        let link = PathBuf::from(format!("/proc/{pid}/root"));
+        let directory = if self.is_live() {
+            self.reach(link.parent()?).ok()?.join("root")
+        } else {
+            self.reach(&link).ok()?
+        };
+        directory.is_dir().then(|| Self::new(&directory))
+    }
+}
+
+fn parts_reversed(path: &Path) -> Vec<OsString> {
+    let is_step = |part: &Component| matches!(part, Component::Normal(_) | Component::ParentDir);
+    path.components().filter(is_step).rev().map(|part| part.as_os_str().to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Tree;
+
+    #[test]
+    fn no_symlink_leads_out_of_the_root() {
+        let tree = Tree::new().file("/etc/passwd", "inside");
+        let tree = tree.link("/absolute", "/etc").link("/a/relative", "../../../../../../../etc");
+        for path in ["/absolute/passwd", "/a/relative/passwd", "/../../../etc/passwd"] {
+            assert_eq!(Root::new(tree.path()).read_text(path).unwrap(), "inside", "{path}");
+        }
+    }
+
+    #[test]
+    fn dot_dot_after_a_symlink_goes_up_from_its_target() {
+        let tree = Tree::new().file("/data/a/x", "").link("/var/link", "/data/a");
+        let resolved = Root::new(tree.path()).resolve("/var/link/../new/dir");
+        assert_eq!(resolved.unwrap(), Path::new("/data/new/dir"));
+    }
+
+    #[test]
+    fn a_loop_a_fifo_and_a_huge_file_are_refused() {
+        let tree = Tree::new().link("/loop", "/loop").file("/huge", "");
+        nix::unistd::mkfifo(&tree.path().join("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        fs::File::create(tree.path().join("huge")).unwrap().set_len(1 << 36).unwrap();
+        let error = |path| Root::new(tree.path()).read_text(path).unwrap_err().to_string();
+        assert_eq!(error("/loop"), "/loop: its symbolic links form a loop");
+        assert_eq!(error("/fifo"), "/fifo: is not a regular file");
+        assert_eq!(error("/huge"), "/huge: is over the limit of 1 MiB");
+    }
+}

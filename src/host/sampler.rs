@@ -1,0 +1,119 @@
+//! Takes one sample: every reader runs at once, and one that fails or hangs costs only its signals.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use evictcast_signals::{Filesystem, Reading, Sample, Signal, Version};
+
+use super::filesystem::Location;
+use super::memory::MemoryRules;
+use super::root::{Cause, ReadError, Root};
+use super::{Host, READ_TIMEOUT, pids};
+
+/// What to measure, and how: all that sampling needs to know of the kubelet's settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub version: Version,
+    pub memory: MemoryRules,
+    /// For each of `Filesystem::ALL`, where it is or why that is unknown.
+    pub disks: [Result<Location, String>; 3],
+}
+
+/// How one reader fared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Health {
+    pub reader: &'static str,
+    pub is_up: bool,
+    /// `None` if it did not run, or has not returned.
+    pub took: Option<Duration>,
+}
+
+type Outcome = (Result<Vec<Reading>, String>, Option<Duration>);
+type Waiter = Box<dyn FnOnce(Instant) -> Outcome>;
+
+impl Host {
+    pub fn sample(&self, plan: &Arc<Plan>) -> (Sample, Vec<Health>) {
+        let deadline = Instant::now() + READ_TIMEOUT;
+        let cgroups = Path::new("/sys/fs/cgroup");
+        let single = |name, signal, path, read: fn(&Plan, &Root) -> Result<Reading, ReadError>| {
+            let plan = Arc::clone(plan);
+            (name, vec![signal], self.start(name, path, move |root| Ok(vec![read(&plan, root)?])))
+        };
+        let mut readers = vec![
+            single("memory", Signal::Memory, cgroups, |plan, root| plan.memory.node(root)),
+            single("pods_cgroup", Signal::AllocatableMemory, cgroups, |plan, root| {
+                plan.memory.allocatable(root)
+            }),
+            single("pids", Signal::Pids, Path::new("/proc"), |plan, root| {
+                pids::read(root, plan.version)
+            }),
+        ];
+
+        // Roles that share a filesystem share one reading of it, so their figures are equal.
+        let mut shared = Vec::new();
+        for (role, disk) in Filesystem::ALL.into_iter().zip(&plan.disks) {
+            let is_twin = |other: &Filesystem| match (disk, &plan.disks[*other as usize]) {
+                (Ok(a), Ok(b)) => *other < role && a.mount.is_same_filesystem(&b.mount),
+                _ => false,
+            };
+            match Filesystem::ALL.into_iter().find(is_twin) {
+                Some(twin) => shared.push((role, twin)),
+                None => {
+                    let signals = vec![role.bytes(), role.inodes()];
+                    readers.push((role.name(), signals, self.start_disk(role, disk)));
+                }
+            }
+        }
+
+        let (mut sample, mut health) = (Sample::default(), Vec::new());
+        for (reader, signals, wait) in readers {
+            let (result, took) = wait(deadline);
+            health.push(Health { reader, is_up: result.is_ok(), took });
+            let readings =
+                result.unwrap_or_else(|why| vec![Reading::Unreadable(why.into()); signals.len()]);
+            signals.into_iter().zip(readings).for_each(|(signal, read)| sample.set(signal, read));
+        }
+        for (role, twin) in shared {
+            sample.set(role.bytes(), sample.get(twin.bytes()).clone());
+            sample.set(role.inodes(), sample.get(twin.inodes()).clone());
+            let fared = health.iter().find(|health| health.reader == twin.name()).cloned();
+            health.extend(fared.map(|fared| Health { reader: role.name(), ..fared }));
+        }
+        for &signal in Signal::ALL.iter().filter(|&&signal| !plan.version.observes(signal)) {
+            let reason = format!("kubelet {} has no such signal", plan.version);
+            sample.set(signal, Reading::Absent(reason.into()));
+        }
+        (sample, health)
+    }
+
+    fn start_disk(&self, role: Filesystem, disk: &Result<Location, String>) -> Waiter {
+        match disk.clone() {
+            Err(why) => Box::new(|_| (Err(why), None)),
+            Ok(location) => {
+                let (statvfs, point) = (Arc::clone(&self.statvfs), location.mount.point.clone());
+                self.start(role.name(), &point, move |_| {
+                    let (bytes, inodes) = location.measure(&*statvfs)?;
+                    Ok(vec![Reading::Known(bytes), inodes])
+                })
+            }
+        }
+    }
+
+    fn start(
+        &self,
+        reader: &str,
+        path: &Path,
+        read: impl FnOnce(&Root) -> Result<Vec<Reading>, ReadError> + Send + 'static,
+    ) -> Waiter {
+        let (root, path): (_, PathBuf) = (self.root.clone(), path.into());
+        let pending = self.pool.start(format!("{reader} {}", path.display()), move || {
+            let began = Instant::now();
+            (read(&root).map_err(String::from), Some(began.elapsed()))
+        });
+        Box::new(move |deadline| {
+            let hung = || (Err(ReadError::new(path, Cause::Hung).into()), None);
+            pending.wait(deadline).unwrap_or_else(hung)
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! Prometheus metrics. They are built afresh for each scrape, and what is unknown has no series.
+
+pub mod node;
+pub mod signals;
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use prometheus::TextEncoder;
+use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
+
+use super::snapshot::Snapshot;
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub type Labels<'a> = &'a [(&'a str, &'a str)];
+
+#[derive(Default)]
+pub struct Scrape {
+    families: BTreeMap<String, MetricFamily>,
+}
+
+impl Scrape {
+    /// Every metric that describes the node.
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let mut scrape = Self::default();
+        signals::add(&mut scrape, &snapshot.sample, &snapshot.assessment, &snapshot.lowest);
+        signals::add_transitions(&mut scrape, &snapshot.assessment, &snapshot.transitions);
+        node::add(&mut scrape, snapshot);
+        scrape
+    }
+
+    /// Adds a series, unless its value is unknown. A name that ends in `_total` is a counter.
+    pub fn add(&mut self, name: &str, help: &str, labels: Labels, value: impl Into<Option<f64>>) {
+        let Some(value) = value.into() else { return };
+        let is_counter = name.ends_with("_total");
+        let family = self.families.entry(name.to_owned()).or_insert_with(|| {
+            let mut family = MetricFamily::default();
+            family.set_name(format!("evictcast_{name}"));
+            family.set_help(help.to_owned());
+            family.set_field_type(if is_counter { MetricType::COUNTER } else { MetricType::GAUGE });
+            family
+        });
+        let pair = |(name, value): &(&str, &str)| {
+            let mut pair = LabelPair::default();
+            pair.set_name((*name).to_owned());
+            pair.set_value((*value).to_owned());
+            pair
+        };
+        let mut metric = Metric::from_label(labels.iter().map(pair).collect());
+        if is_counter {
+            let mut counter = Counter::default();
+            counter.set_value(value);
+            metric.set_counter(counter);
+        } else {
+            let mut gauge = Gauge::default();
+            gauge.set_value(value);
+            metric.set_gauge(gauge);
+        }
+        family.mut_metric().push(metric);
+    }
+
+    pub fn encode(self) -> Result<String, prometheus::Error> {
+        TextEncoder::new().encode_to_string(&self.families.into_values().collect::<Vec<_>>())
+    }
+}
+
+pub fn unix_seconds(time: SystemTime) -> Option<f64> {
+    time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_secs() as f64)
+}

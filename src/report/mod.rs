@@ -1,0 +1,13 @@
+//! Metrics, tables and JSON. Outputs only format: nothing here reads the host or decides anything.
+
+pub mod config_json;
+pub mod config_text;
+pub mod metrics;
+mod node;
+pub mod snapshot;
+pub mod status_json;
+pub mod status_text;
+mod table;
+pub mod timeline;
+
+pub use node::{describe_kubelet, notes};

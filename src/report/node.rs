@@ -1,0 +1,115 @@
+//! What was found of the kubelet, in the words that every output shares.
+
+use evictcast_signals::{Filesystem, Refusal};
+use serde_json::{Map, Value, json};
+
+use crate::discover::Node;
+use crate::discover::kubelet::Presence;
+
+/// One sentence on whose settings these are.
+pub fn describe_kubelet(node: &Node) -> String {
+    let version =
+        if node.release.is_assumed { String::new() } else { format!(" {}", node.release.version) };
+    let runtime =
+        node.runtime.kind.map(|kind| format!(", with {}", kind.name())).unwrap_or_default();
+    match (&node.kubelet.presence, &node.kubelet.launch) {
+        (Presence::Running(process), _) if process.name == "kubelet" => {
+            format!("Kubelet{version} is running as pid {}{runtime}.", process.pid)
+        }
+        (Presence::Running(process), _) => {
+            format!(
+                "Kubelet{version} is running inside {}, pid {}{runtime}.",
+                process.name, process.pid
+            )
+        }
+        (Presence::Stopped(file), _) => {
+            format!(
+                "Kubelet{version} is stopped. These are the settings that {} would give it.",
+                file.display()
+            )
+        }
+        (Presence::Exited, _) => {
+            "The kubelet has exited. Its settings are kept until one starts.".to_owned()
+        }
+        (Presence::Absent, _) => {
+            "No kubelet was found on this host, so the kubelet's defaults are used.".to_owned()
+        }
+        (Presence::Hidden(why), Ok(Some(launch))) if !launch.source.as_os_str().is_empty() => {
+            format!(
+                "Could not look for a running kubelet ({why}), so {} was read.",
+                launch.source.display()
+            )
+        }
+        (Presence::Hidden(why), _) => format!("Could not look for the kubelet: {why}."),
+    }
+}
+
+/// What limits the trust that the figures deserve.
+pub fn notes(node: &Node) -> Vec<String> {
+    let mut notes = Vec::new();
+    let doubt = node.policy().doubt().filter(|_| node.refusals.is_empty());
+    let advice = "To supply them, pass --kubelet-config or --eviction-hard.";
+    match (&node.kubelet.presence, doubt) {
+        (Presence::Hidden(_), Some(_)) if node.kubelet.launch.is_err() => {
+            notes.push(format!(
+                "The thresholds are unknown, and the directories are assumed. {advice}"
+            ));
+        }
+        (_, Some(why)) => notes.push(format!("The thresholds are unknown: {why}. {advice}")),
+        (_, None) => {}
+    }
+    if node.release.is_assumed && node.kubelet.presence != Presence::Absent {
+        let (version, basis) = (node.release.version, &node.release.basis);
+        notes.push(format!("The kubelet's version is assumed to be {version}, {basis}. Set it with --kubelet-version."));
+    }
+    for file in &node.unverified {
+        notes.push(format!(
+            "{} is unverified: it changed after the kubelet started.",
+            file.display()
+        ));
+    }
+    if Filesystem::ALL.into_iter().any(|role| node.disk(role).is_ok_and(|disk| disk.asks_zfs)) {
+        notes.push(
+            "A ZFS capacity is too low by what the dataset's snapshots and children use."
+                .to_owned(),
+        );
+    }
+    notes
+}
+
+pub fn kubelet_json(node: &Node) -> Value {
+    json!({
+        "state": node.kubelet.presence.name(),
+        "description": describe_kubelet(node),
+        "pid": node.kubelet.presence.process().map(|process| process.pid),
+        "version": node.release.version.to_string(),
+        "version_assumed": node.release.is_assumed,
+        "version_basis": node.release.basis,
+    })
+}
+
+pub fn filesystems_json(node: &Node) -> Value {
+    let describe = |role: Filesystem| {
+        let disk = node.disk(role).ok();
+        let entry = json!({
+            "directory": disk.map(|disk| disk.directory.to_string_lossy()),
+            "mount_point": disk.map(|disk| disk.mount.point.to_string_lossy()),
+            "device": disk.map(|disk| &disk.mount.source),
+            "type": disk.map(|disk| &disk.mount.fstype),
+            "reason": node.disk(role).err(),
+        });
+        (role.name().to_owned(), entry)
+    };
+    Filesystem::ALL.into_iter().map(describe).collect::<Map<_, _>>().into()
+}
+
+pub fn refusals_json(refusals: &[Refusal]) -> Value {
+    let describe = |refusal: &Refusal| {
+        json!({
+            "setting": refusal.key.map(|key| key.name()),
+            "origin": refusal.origin.to_string(),
+            "cause": refusal.cause,
+        })
+    };
+    refusals.iter().map(describe).collect()
+}

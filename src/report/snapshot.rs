@@ -1,0 +1,75 @@
+//! Everything that is reported about a node at one instant.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use evictcast_signals::{Assessment, Engine, Reading, Sample, Signal};
+
+use crate::discover::Node;
+use crate::findings::{self, Finding};
+use crate::host::sampler::Health;
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub node: Arc<Node>,
+    pub findings: Arc<[Finding]>,
+    pub sample: Sample,
+    pub health: Vec<Health>,
+    pub assessment: Assessment,
+    pub taken: SystemTime,
+    /// When each of the assessment's conditions took its status.
+    pub transitions: Vec<SystemTime>,
+    /// The least that each signal had available in the last minute. One sample has no such past.
+    pub lowest: BTreeMap<Signal, i64>,
+}
+
+impl Snapshot {
+    /// What a kubelet that had just started would make of one sample.
+    pub fn first(
+        node: Arc<Node>,
+        (sample, health): (Sample, Vec<Health>),
+        taken: SystemTime,
+    ) -> Self {
+        let assessment = Engine::new(node.policy(), node.layout()).pass(Duration::ZERO, &sample);
+        Self {
+            findings: findings::check(&node).into(),
+            transitions: vec![taken; assessment.conditions.len()],
+            lowest: BTreeMap::new(),
+            node,
+            sample,
+            health,
+            assessment,
+            taken,
+        }
+    }
+
+    /// The node with every signal unknown, and so every condition that has a threshold.
+    pub fn unknown(node: Arc<Node>, reason: &'static str, since: SystemTime) -> Self {
+        let mut sample = Sample::default();
+        for &signal in Signal::ALL {
+            sample.set(signal, Reading::Unreadable(reason.into()));
+        }
+        Self::first(node, (sample, Vec::new()), since)
+    }
+}
+
+/// The word for a reading's kind in JSON and metrics.
+pub fn reading_state(reading: &Reading) -> &'static str {
+    match reading {
+        Reading::Known(_) => "known",
+        Reading::Absent(_) => "absent",
+        Reading::Unreadable(_) => "unknown",
+    }
+}
+
+pub fn threshold_kind(threshold: &evictcast_signals::Threshold) -> &'static str {
+    if threshold.is_hard() { "hard" } else { "soft" }
+}
+
+pub fn unit(signal: Signal) -> &'static str {
+    match signal.resource().name() {
+        counted @ ("inodes" | "pids") => counted,
+        _ => "bytes",
+    }
+}

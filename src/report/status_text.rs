@@ -1,0 +1,180 @@
+//! `status` for a terminal: the verdict, a row for each threshold, conditions and warnings.
+
+use anstyle::Style;
+use evictcast_signals::{
+    ConditionState, Filesystem, Layout, Observation, Phase, Reading, Signal, Status, ThresholdState,
+};
+
+use super::snapshot::{Snapshot, threshold_kind};
+use super::table::{BAD, BOLD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, cell, paint};
+use super::{describe_kubelet, notes};
+use crate::findings::Finding;
+use crate::host::machine::Machine;
+use crate::text::{amount, clean, clean_lines, span};
+
+const BAR_WIDTH: u8 = 10;
+/// The share of the usable range below which headroom is shown as low.
+const LOW: f64 = 0.1;
+
+pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
+    let name = machine.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    let mut sections = vec![
+        format!("{}\n{}\n", verdict(snapshot), clean(name + &describe_kubelet(&snapshot.node))),
+        signals(snapshot),
+        conditions(snapshot),
+    ];
+    sections.extend(snapshot.findings.iter().map(finding));
+    let refusal =
+        |refusal| format!("{} {}\n", paint(BAD, "The kubelet would refuse"), clean(refusal));
+    sections.push(snapshot.node.refusals.iter().map(refusal).collect());
+    sections.push(notes(&snapshot.node).iter().map(|note| paint(DIM, note) + "\n").collect());
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n")
+}
+
+/// How much of the range between a threshold and the capacity is left.
+fn share_left(snapshot: &Snapshot, state: &ThresholdState) -> Option<f64> {
+    let seen =
+        snapshot.sample.get(state.threshold.signal()).observation().filter(|s| s.capacity > 0)?;
+    Some(state.headroom? as f64 / seen.capacity.saturating_sub(state.level?).max(1) as f64)
+}
+
+fn verdict(snapshot: &Snapshot) -> String {
+    let states = snapshot.assessment.thresholds.iter();
+    let closest = states.filter_map(|state| Some((state, share_left(snapshot, state)?))).min_by(
+        |(a, a_left), (b, b_left)| {
+            let is_armed = |state: &ThresholdState| state.phase == Phase::Armed;
+            is_armed(b).cmp(&is_armed(a)).then(a_left.total_cmp(b_left))
+        },
+    );
+    let is_unknown = |state: &ConditionState| state.status == Status::Unknown;
+    let has_unknown = snapshot.assessment.conditions.iter().any(is_unknown);
+    let Some((state, left)) = closest else {
+        return match has_unknown {
+            true => paint(CAUTION, "UNKNOWN: no threshold could be checked."),
+            false => paint(CAUTION, "UNGUARDED: no threshold applies, so nothing is ever evicted."),
+        };
+    };
+    let signal = state.threshold.signal();
+    let gap = amount(signal.resource(), state.headroom.unwrap_or_default().saturating_abs());
+    let place = |side| {
+        format!("{signal} is {gap} {side} its {} threshold", threshold_kind(&state.threshold))
+    };
+    match state.phase {
+        Phase::Armed if snapshot.node.kubelet.presence.process().is_some() => {
+            paint(BAD, format!("EVICTING: {}.", place("below")))
+        }
+        Phase::Armed | Phase::Grace(_) => paint(BAD, format!("PRESSURE: {}.", place("below"))),
+        _ if has_unknown => paint(CAUTION, "UNKNOWN: some thresholds could not be checked."),
+        _ if left < LOW => paint(CAUTION, format!("CLOSE: {}.", place("above"))),
+        _ if !snapshot.findings.is_empty() || !snapshot.node.refusals.is_empty() => {
+            paint(CAUTION, "WARNING: no threshold is met, but see below.")
+        }
+        _ => paint(GOOD, format!("OK: no threshold is met. At the closest, {}.", place("above"))),
+    }
+}
+
+fn signals(snapshot: &Snapshot) -> String {
+    let headings = ["SIGNAL", ">AVAILABLE", ">CAPACITY", "THRESHOLD", ">HEADROOM", "", ""];
+    let mut table = Table::new(&headings);
+    for &signal in Signal::ALL {
+        // Unless the layout is split, containerfs repeats other rows.
+        if signal.filesystem() == Some(Filesystem::Containerfs)
+            && snapshot.node.layout() != Some(Layout::Split)
+        {
+            continue;
+        }
+        match snapshot.sample.get(signal) {
+            Reading::Known(seen) => known_rows(&mut table, snapshot, signal, *seen),
+            Reading::Absent(why) => {
+                table.row([cell(DIM, signal), cell(DIM, format!("not observed: {why}"))])
+            }
+            Reading::Unreadable(why) => {
+                table.row([cell(PLAIN, signal), cell(CAUTION, format!("unknown: {why}"))])
+            }
+        }
+    }
+    table.render()
+}
+
+fn known_rows(table: &mut Table, snapshot: &Snapshot, signal: Signal, seen: Observation) {
+    let show = |value| amount(signal.resource(), value);
+    let disk = signal.filesystem().and_then(|role| snapshot.node.disk(role).ok());
+    let on = disk.map(|disk| format!("on {}", disk.mount.point.display())).unwrap_or_default();
+    let mut lead = [signal.to_string(), show(seen.available), show(seen.capacity)];
+    let mut row = |rest: [Cell; 4]| {
+        let lead = std::mem::take(&mut lead).map(|text| cell(PLAIN, text));
+        table.row(lead.into_iter().chain(rest).collect::<Vec<_>>());
+    };
+
+    let mut states = snapshot.assessment.thresholds_on(signal).peekable();
+    if states.peek().is_none() {
+        let none = if snapshot.node.policy().doubt().is_some() { "unknown" } else { "none" };
+        let is_unwatched = signal == Signal::ImagefsBytes
+            && snapshot.findings.iter().any(|f| f.id == "imagefs-unwatched");
+        let remark =
+            if is_unwatched { cell(BAD, format!("UNWATCHED {on}")) } else { cell(DIM, &on) };
+        let left = (seen.capacity > 0).then(|| seen.available as f64 / seen.capacity as f64);
+        row([cell(DIM, none), cell(DIM, "-"), bar(DIM, left), remark]);
+    }
+    for state in states {
+        let (threshold, left) = (&state.threshold, share_left(snapshot, state));
+        let level = state.level.filter(|_| threshold.percent().is_some());
+        let level = level.map(|level| format!(" ({})", show(level))).unwrap_or_default();
+        let (style, remark) = match state.phase {
+            Phase::Armed => (BAD, cell(BAD, format!("MET {on}").trim_end())),
+            Phase::Grace(left) => {
+                (BAD, cell(BAD, format!("MET, evicts within {} {on}", span(left)).trim_end()))
+            }
+            _ if left.is_some_and(|left| left < LOW) => (CAUTION, cell(DIM, &on)),
+            _ => (GOOD, cell(DIM, &on)),
+        };
+        row([
+            cell(PLAIN, format!("{} {threshold}{level}", threshold_kind(threshold))),
+            cell(style, state.headroom.map(show).unwrap_or_default()),
+            bar(style, left),
+            remark,
+        ]);
+    }
+}
+
+/// Any headroom at all shows as one block, so an empty bar means that none is left.
+fn bar(style: Style, left: Option<f64>) -> Cell {
+    let Some(left) = left else { return cell(style, "") };
+    let is_full = |block: u8| {
+        left * f64::from(BAR_WIDTH) > (f64::from(block) + 0.5) * f64::from(block.min(1))
+    };
+    cell(
+        style,
+        (0..BAR_WIDTH).map(|block| if is_full(block) { '█' } else { '░' }).collect::<String>(),
+    )
+}
+
+fn conditions(snapshot: &Snapshot) -> String {
+    let mut table = Table::new(&["CONDITION", "STATUS", ""]);
+    for state in &snapshot.assessment.conditions {
+        let (style, remark) = match (state.status, state.clears_in) {
+            (Status::True, Some(left)) => {
+                (BAD, format!("{}; clears {} after recovery", state.message(), span(left)))
+            }
+            (Status::Unknown, _) if snapshot.node.policy().doubt().is_some() => {
+                (CAUTION, "the thresholds are unknown".to_owned())
+            }
+            (Status::Unknown, _) => (CAUTION, state.message().to_owned()),
+            _ => (GOOD, state.message().to_owned()),
+        };
+        table.row([cell(PLAIN, state.condition), cell(style, state.status), cell(DIM, remark)]);
+    }
+    table.render()
+}
+
+fn finding(finding: &Finding) -> String {
+    format!(
+        "{} {}\n  {}\n  {}\n  {}\n",
+        paint(BAD, finding.severity.name()),
+        paint(BOLD, finding.id),
+        clean(&finding.message),
+        clean(&finding.consequence),
+        clean_lines(&finding.fix, "  "),
+    )
+}

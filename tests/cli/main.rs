@@ -1,0 +1,16 @@
+//! The real binary against host trees, servers and recordings.
+
+#![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
+
+mod agent;
+mod config;
+mod discovery;
+mod faults;
+mod prometheus;
+mod recorded_configs;
+mod recorded_loop;
+#[path = "../support/run.rs"]
+mod run;
+mod status;
+#[path = "../support/tree.rs"]
+mod tree;

@@ -1,0 +1,84 @@
+//! The agent against a real Prometheus.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::run::{Outcome, Served, eventually, program};
+use crate::tree::Tree;
+
+#[test]
+fn prometheus_scrapes_this_host_and_a_query_returns_the_condition() {
+    let Some(binary) = program("prometheus") else { return };
+    // Any task at all meets this threshold, in a container as well as on a host.
+    let agent = Served::agent(&["--eviction-hard=pid.available<100.0%"]);
+    let config = format!(
+        "scrape_configs: [{{job_name: evictcast, scrape_interval: 1s, static_configs: [{{targets: ['{}']}}]}}]",
+        agent.address
+    );
+    let home = Tree::new().file("/prometheus.yml", config);
+    let prometheus = Served::start(
+        Command::new(binary).current_dir(home.path()).arg("--config.file=prometheus.yml"),
+        "Listening on",
+    );
+
+    let series = eventually("the condition in Prometheus", || {
+        let (_, body) = prometheus.get("/api/v1/query?query=evictcast_node_condition%3D%3D1");
+        let answer: Value = serde_json::from_str(&body).ok()?;
+        answer["data"]["result"].as_array().filter(|series| !series.is_empty()).cloned()
+    });
+    let labels = |series: &Value| {
+        ["condition", "status"].map(|label| series["metric"][label].as_str().unwrap()).join("=")
+    };
+    let found: BTreeSet<String> = series.iter().map(labels).collect();
+    assert_eq!(
+        found,
+        ["DiskPressure=false", "MemoryPressure=false", "PIDPressure=true"].map(String::from).into()
+    );
+}
+
+/// A scrape with every family in it, and with label values that need escaping.
+fn full_scrape() -> String {
+    let config = "evictionHard: {memory.available: 1Gi, nodefs.inodesFree: 1%, pid.available: 1%}\n\
+                  evictionSoft: {memory.available: 7Gi, pid.available: 2%}\n\
+                  evictionSoftGracePeriod: {memory.available: 1m, pid.available: 0s}";
+    let tree = Tree::with_kubelet(config).disk(1, "/var/lib/containerd", "xfs");
+    tree.agent(&["--root-dir=/a\"b\\c\nd"]).get("/metrics").1
+}
+
+#[test]
+fn promtool_finds_nothing_to_complain_of() {
+    let Some(promtool) = program("promtool") else { return };
+    let scrape = full_scrape();
+    let series: Vec<_> = scrape
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(|line| line.rsplit_once(' ').unwrap().0)
+        .collect();
+    assert_eq!(series.len(), series.iter().collect::<BTreeSet<_>>().len(), "a series is repeated");
+
+    let home = Tree::new().file("/scrape", &scrape);
+    let input = File::open(home.at("/scrape")).unwrap();
+    let outcome = Outcome::of(Command::new(promtool).args(["check", "metrics"]).stdin(input));
+    assert_eq!((outcome.code, outcome.stderr.as_str()), (0, ""));
+}
+
+#[test]
+fn the_manual_lists_exactly_the_metrics_that_exist() {
+    let scrape = full_scrape();
+    let families =
+        scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
+    let generic = |name: &str| match name.rsplit_once('_') {
+        Some((stem, "bytes" | "inodes" | "pids")) => format!("{stem}_UNIT"),
+        _ => name.to_owned(),
+    };
+    let rows = include_str!("../../docs/metrics.md")
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `evictcast_")?.split('`').next());
+    assert_eq!(
+        families.map(generic).collect::<BTreeSet<_>>(),
+        rows.map(|name| format!("evictcast_{name}")).collect()
+    );
+}

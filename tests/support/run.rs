@@ -1,0 +1,161 @@
+//! Runs the real binary, and talks to the servers that a test starts on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, ChildStderr, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use crate::tree::Tree;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_evictcast");
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.env_remove("CLICOLOR_FORCE").output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code().unwrap(), stdout, stderr }
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+}
+
+pub fn evictcast(args: &[&str]) -> Outcome {
+    Outcome::of(Command::new(BINARY).args(args))
+}
+
+impl Tree {
+    pub fn run(&self, args: &[&str]) -> Outcome {
+        Outcome::of(Command::new(BINARY).args(args).arg("--host-root").arg(self.path()))
+    }
+
+    /// The JSON of a command that must succeed.
+    pub fn json(&self, args: &[&str]) -> Value {
+        let outcome = self.run(&[args, &["--output", "json"]].concat());
+        assert_eq!(outcome.code, 0, "{outcome:?}");
+        outcome.json()
+    }
+
+    pub fn agent(&self, args: &[&str]) -> Served {
+        Served::agent(&[args, &["--host-root", self.path().to_str().unwrap()]].concat())
+    }
+}
+
+/// Waits for something that is bound to happen. The deadline only keeps a failure from hanging.
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+/// A program from `PATH`. Without it the test is skipped, except in CI, where it fails.
+pub fn program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path)
+        .map(|directory| directory.join(name))
+        .find(|path| path.is_file());
+    if found.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "{name} is not on PATH, and CI skips nothing");
+        // A direct write is not captured, so the notice shows although the test passes.
+        let notice = format!("SKIPPED a test that needs {name} on PATH\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    }
+    found
+}
+
+/// A server process, which is killed when dropped.
+pub struct Served {
+    child: Child,
+    log: BufReader<ChildStderr>,
+    pub address: String,
+}
+
+impl Served {
+    /// Starts a server on a free port, and reads its log up to the line that names the port.
+    pub fn start(command: &mut Command, announcement: &str) -> Self {
+        command
+            .arg("--web.listen-address=127.0.0.1:0")
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let log = BufReader::new(child.stderr.take().unwrap());
+        let mut served = Self { child, log, address: String::new() };
+        let line = served
+            .log
+            .by_ref()
+            .lines()
+            .map(Result::unwrap)
+            .find(|line| line.contains(announcement));
+        let port = line
+            .unwrap()
+            .split("127.0.0.1:")
+            .nth(1)
+            .unwrap()
+            .chars()
+            .take_while(char::is_ascii_digit)
+            .collect::<String>();
+        served.address = format!("127.0.0.1:{port}");
+        served
+    }
+
+    pub fn agent(args: &[&str]) -> Self {
+        let agent = Self::start(
+            Command::new(BINARY).args(["agent", "--interval=50ms"]).args(args),
+            "listening on",
+        );
+        eventually("the agent to be ready", || (agent.get("/readyz").0 == 200).then_some(()));
+        agent
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> (u16, String) {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.write_all(format!("{method} {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
+    }
+
+    pub fn get(&self, path: &str) -> (u16, String) {
+        self.request("GET", path)
+    }
+
+    /// Waits for a scrape that has this line, less its `evictcast_`, and gives that scrape.
+    pub fn wait_for(&self, line: &str) -> String {
+        let line = format!("\nevictcast_{line}\n");
+        eventually(&line, || Some(self.get("/metrics").1).filter(|scrape| scrape.contains(&line)))
+    }
+
+    /// Sends SIGTERM, and gives the exit code and the rest of the log.
+    pub fn stop(mut self) -> (Option<i32>, String) {
+        kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM).unwrap();
+        let mut log = String::new();
+        self.log.read_to_string(&mut log).unwrap();
+        (self.child.wait().unwrap().code(), log)
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
