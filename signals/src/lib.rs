@@ -20,6 +20,8 @@
 //! ```
 
 mod engine;
+mod garbage;
+mod pod;
 mod policy;
 mod sample;
 mod signal;
@@ -27,9 +29,13 @@ mod spelling;
 mod threshold;
 mod units;
 mod version;
+mod victims;
 
+pub use engine::action::Action;
 pub use engine::assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
 pub use engine::{Engine, PASS_PERIOD};
+pub use garbage::{Collector, DeadContainer, UnusedImage};
+pub use pod::{Container, ContainerUsage, DiskUsage, Pod, PodUsage, Qos, Resources, Role, Volume};
 pub use policy::Policy;
 pub use policy::allocatable::Allocatable;
 pub use policy::key::Key;
@@ -39,8 +45,13 @@ pub use policy::origin::{Ignored, Origin, Place, Refusal};
 pub use policy::setting::{Entry, Setting};
 pub use sample::{Observation, Reading, Sample};
 pub use signal::{Condition, Filesystem, Layout, Resource, Signal};
+pub use spelling::closest;
 pub use threshold::Threshold;
 pub use units::ParseError;
 pub use units::duration::GoDuration;
 pub use units::quantity::Quantity;
 pub use version::{Fact, Version};
+pub use victims::PodRules;
+pub use victims::limits::Breach;
+pub use victims::rank::Ranked;
+pub use victims::stop::{StopCause, StopPlan};

@@ -123,6 +123,52 @@ facts! {
     K3sPassesFlags: from 0 to 31,
     /// The defaults are applied again after the drop-ins.
     DefaultsAfterDropIns: from 32,
+    /// One threshold is chosen, not one resource. Before, a hard threshold always beat a soft one.
+    ChoosesOneThreshold: from 11,
+    /// The check after node-level reclaim includes the minimum reclaim.
+    ReclaimCheckHeedsMinimum: from 22,
+    /// A containerfs threshold reclaims before it evicts.
+    ContainerfsReclaims: from 32,
+    /// Priority takes part in ranking.
+    RanksByPriority: from 11,
+    /// Memory ranking uses the pod's working set, not the sum of its containers'.
+    RanksByPodWorkingSet: from 14,
+    /// PID ranking uses the count of processes, after priority.
+    RanksByProcesses: from 19,
+    /// A pod that is both static and critical is never evicted.
+    CriticalStaticPodsAreExempt: from 12,
+    /// No static or critical pod is ever evicted.
+    CriticalPodsAreExempt: from 17,
+    /// A pod's overhead counts toward its request.
+    OverheadCounts: from 18,
+    /// Sidecars' and pod-level requests count.
+    SidecarAndPodRequestsCount: from 34,
+    /// A pod's storage limit counts writable layers on a dedicated imagefs too.
+    PodLimitCountsDedicatedLayers: from 21,
+    /// Sidecars are held to their own storage limits.
+    SidecarStorageLimits: from 37,
+    /// MemoryPressure no longer lets a pod in when another condition is True as well.
+    AnyOtherPressureRejects: from 17,
+    /// A victim gets at least one second.
+    GraceIsAtLeastOneSecond: from 22,
+    /// A grace period of zero reads as unset, so a hard eviction waits out the pod's own.
+    ZeroGraceMeansPodsOwn: from 22 to 30,
+    /// The preStop hook is bounded by the eviction's grace period, not the pod's.
+    EvictionGraceBoundsPreStop: from 28,
+    /// A hard eviction asks for one second.
+    HardEvictionsAskOneSecond: from 31,
+    /// A soft eviction never gives more than the pod's own grace period.
+    SoftGraceCappedByPod: from 32,
+    /// An eviction's message names the resource as pods do, and the containers over their request.
+    MessagesNameContainers: from 11,
+    /// It also gives the threshold and what was available.
+    MessagesGiveThreshold: from 26,
+    /// Images found at the start count as new.
+    RestartRenewsImages: from 29,
+    /// A pod stays Terminating until its dead containers are gone.
+    DeadContainersBlockDeletion: from 0 to 21,
+    /// A Guaranteed pod's OOM score adjustment is -997, not -998.
+    GuaranteedOomScoreIs997: from 20,
 }
 
 impl Fact {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::action::Action;
 use crate::signal::{Condition, Signal};
 use crate::threshold::Threshold;
 
@@ -18,6 +19,8 @@ pub struct Assessment {
     pub thresholds: Vec<ThresholdState>,
     /// Each of [`Condition::ALL`].
     pub conditions: Vec<ConditionState>,
+    /// What the kubelet does about the thresholds that were armed at the last pass.
+    pub action: Option<Action>,
 }
 
 impl Assessment {

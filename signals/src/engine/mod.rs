@@ -1,5 +1,6 @@
 //! The eviction manager's loop, after `synchronize` in `pkg/kubelet/eviction` of 1.36.
 
+pub mod action;
 pub mod assessment;
 
 use std::time::Duration;
@@ -9,6 +10,8 @@ use crate::policy::key::Key;
 use crate::sample::{Reading, Sample};
 use crate::signal::{Condition, Layout};
 use crate::threshold::Threshold;
+use crate::version::{Fact, Version};
+use action::Action;
 use assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
 
 /// The kubelet's `evictionMonitoringPeriod`.
@@ -19,6 +22,8 @@ pub const PASS_PERIOD: Duration = Duration::from_secs(10);
 /// Time is a [`Duration`] since any origin that the caller likes. It must not go backwards.
 #[derive(Clone, Debug)]
 pub struct Engine {
+    version: Version,
+    layout: Option<Layout>,
     transition_period: Duration,
     doubt: Option<String>,
     thresholds: Vec<Watched>,
@@ -62,13 +67,15 @@ impl Engine {
             thresholds: policy.thresholds(layout).into_iter().map(watch).collect(),
             conditions: Condition::ALL.iter().map(track).collect(),
             next_pass: None,
+            version: policy.version(),
+            layout,
         }
     }
 
     /// Takes one sample of a series. The first of every ten seconds is a pass.
     pub fn observe(&mut self, now: Duration, sample: &Sample) -> Assessment {
         let due = *self.next_pass.get_or_insert(now);
-        let Some(late) = now.checked_sub(due) else { return self.assess(now, sample, false) };
+        let Some(late) = now.checked_sub(due) else { return self.between_passes(now, sample) };
         let into_period = Duration::from_nanos_u128(late.as_nanos() % PASS_PERIOD.as_nanos());
         self.next_pass = Some((now - into_period).saturating_add(PASS_PERIOD));
         self.pass(now, sample)
@@ -106,6 +113,23 @@ impl Engine {
         self.assess(now, sample, true)
     }
 
+    /// Assesses a sample that is no pass, and so changes nothing.
+    pub fn between_passes(&self, now: Duration, sample: &Sample) -> Assessment {
+        self.assess(now, sample, false)
+    }
+
+    /// Whether a pod must still go, given a sample taken after node-level reclaim.
+    ///
+    /// Any threshold on any signal counts, grace period or not. This changes no state.
+    pub fn is_met_after_reclaim(&self, sample: &Sample) -> bool {
+        let heeds_minimum = self.version.has(Fact::ReclaimCheckHeedsMinimum);
+        let level = if heeds_minimum { Threshold::recovery_level } else { Threshold::level };
+        self.thresholds.iter().any(|Watched { threshold, .. }| {
+            let seen = sample.get(threshold.signal).observation();
+            seen.is_some_and(|seen| seen.available < level(threshold, seen.capacity))
+        })
+    }
+
     fn assess(&self, now: Duration, sample: &Sample, is_pass: bool) -> Assessment {
         let conditions = self.conditions.iter().map(|tracked| ConditionState {
             condition: tracked.condition,
@@ -115,8 +139,11 @@ impl Engine {
                 .map(|at| self.transition_period.saturating_sub(now.saturating_sub(at))),
             doubt: tracked.doubt.clone(),
         });
+        let armed =
+            self.thresholds.iter().filter(|watched| watched.armed).map(|watched| watched.threshold);
         Assessment {
             at: now,
+            action: Action::choose(armed, self.layout.unwrap_or(Layout::Single), self.version),
             is_pass,
             thresholds: self.thresholds.iter().map(|watched| watched.state(now, sample)).collect(),
             conditions: conditions.collect(),

@@ -27,13 +27,28 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
-    pub fn parse(name: &str, bytes: &[u8], role: Role, version: Version) -> Result<Self, Refusal> {
+    /// `path` leads to a configuration that is part of a larger document, and needs no header.
+    pub fn parse(
+        name: &str,
+        bytes: &[u8],
+        path: &[&str],
+        role: Role,
+        version: Version,
+    ) -> Result<Self, Refusal> {
         let at = |line| Origin::File(Place { file: name.to_owned(), line });
         let root = yaml::parse(bytes).map_err(|(line, cause)| {
             Refusal::new(&at(line), None, format!("not valid YAML or JSON: {cause}"))
         })?;
+        let root =
+            path.iter().try_fold(&root, |node, key| node.field(key).map(|field| &field.value));
+        let Some(root) = root else {
+            return Err(Refusal::new(&at(None), None, format!("{} is missing", path.join("."))));
+        };
         for (field, wanted) in HEADER {
             let found = root.field(field);
+            if found.is_none() && !path.is_empty() {
+                continue;
+            }
             if !matches!(found, Some(Field { value: Node::Text(text), .. }) if text == wanted) {
                 let fault = if found.is_some() { "wrong" } else { "missing" };
                 let cause = format!("{field} is {fault}; write `{field}: {wanted}`");
@@ -42,7 +57,7 @@ impl ConfigFile {
         }
 
         let mut file = Self::default();
-        let Node::Map(fields) = &root else { return Ok(file) };
+        let Node::Map(fields) = root else { return Ok(file) };
         let last = last_by_name(fields);
         for field in fields {
             let origin = at(Some(field.line));

@@ -42,7 +42,12 @@ impl Layers {
 
     /// Gives the kubelet this `--config` file. `name` is how origins refer to it.
     pub fn config_file(&mut self, name: &str, bytes: &[u8]) {
-        self.config = Some(self.parse(name, bytes, Role::Main));
+        self.config = Some(self.parse(name, bytes, &[], Role::Main));
+    }
+
+    /// Gives the kubelet, as its `--config` file, the part of a document under these keys.
+    pub fn config_within(&mut self, name: &str, bytes: &[u8], keys: &[&str]) {
+        self.config = Some(self.parse(name, bytes, keys, Role::Main));
     }
 
     /// Gives the kubelet a `--config-dir`. Even an empty one changes some settings.
@@ -52,7 +57,7 @@ impl Layers {
 
     /// Adds a drop-in, which beats those added before it.
     pub fn drop_in(&mut self, name: &str, bytes: &[u8]) {
-        let file = self.parse(name, bytes, Role::DropIn);
+        let file = self.parse(name, bytes, &[], Role::DropIn);
         self.drop_ins.get_or_insert_default().push(file);
     }
 
@@ -79,8 +84,8 @@ impl Layers {
         self.unread_flags.get_or_insert(reason);
     }
 
-    fn parse(&mut self, name: &str, bytes: &[u8], role: Role) -> ConfigFile {
-        ConfigFile::parse(name, bytes, role, self.version).unwrap_or_else(|refusal| {
+    fn parse(&mut self, name: &str, bytes: &[u8], path: &[&str], role: Role) -> ConfigFile {
+        ConfigFile::parse(name, bytes, path, role, self.version).unwrap_or_else(|refusal| {
             self.refuse(refusal);
             ConfigFile::default()
         })

@@ -143,7 +143,8 @@ impl Policy {
         self.version.has(Fact::HugepagesAreUnavailable) && gate.is_none_or(|on| on.text == "true")
     }
 
-    pub(crate) fn enforces_pods(&self) -> bool {
+    /// Whether the pods cgroup is limited to what the reservations leave.
+    pub fn enforces_pods(&self) -> bool {
         self.setting(Key::EnforceNodeAllocatable).items().iter().any(|item| item == "pods")
     }
 }

@@ -1,0 +1,60 @@
+//! What the kubelet does about its armed thresholds, after the second half of `synchronize`.
+
+use crate::signal::{Filesystem, Layout, Resource};
+use crate::threshold::Threshold;
+use crate::version::{Fact, Version};
+
+/// The threshold that the kubelet acts on. It reclaims first, and evicts one pod if that is not enough.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Action {
+    /// The chosen threshold.
+    pub threshold: Threshold,
+    /// Whether dead containers are removed first.
+    pub reclaims_containers: bool,
+    /// Whether unused images are removed first.
+    pub reclaims_images: bool,
+    /// Another armed threshold that the kubelet could as well choose, with another outcome.
+    pub tied_with: Option<Threshold>,
+}
+
+impl Action {
+    /// Memory goes first, as in the kubelet. Its order is otherwise arbitrary: ours is hard
+    /// before soft, and then the order of the signals.
+    pub(super) fn choose(
+        armed: impl Iterator<Item = Threshold> + Clone,
+        layout: Layout,
+        version: Version,
+    ) -> Option<Self> {
+        let is_late = |threshold: &Threshold| threshold.signal.resource() != Resource::Memory;
+        let threshold = armed.clone().min_by_key(|t| (is_late(t), !t.is_hard(), t.signal))?;
+        let outcome =
+            |t: &Threshold| (t.signal.resource(), t.is_hard(), reclaim(t, layout, version));
+        let is_rival = |other: &Threshold| {
+            is_late(other) == is_late(&threshold)
+                && outcome(other) != outcome(&threshold)
+                && (other.is_hard()
+                    || !threshold.is_hard()
+                    || version.has(Fact::ChoosesOneThreshold))
+        };
+        let (reclaims_containers, reclaims_images) = reclaim(&threshold, layout, version);
+        Some(Self {
+            threshold,
+            reclaims_containers,
+            reclaims_images,
+            tied_with: armed.into_iter().find(is_rival),
+        })
+    }
+}
+
+/// Whether containers and whether images are removed, after `buildSignalToNodeReclaimFuncs`.
+fn reclaim(threshold: &Threshold, layout: Layout, version: Version) -> (bool, bool) {
+    match (threshold.signal.filesystem(), layout) {
+        (None, _) | (Some(Filesystem::Nodefs), Layout::Dedicated) => (false, false),
+        (Some(Filesystem::Containerfs), _) if !version.has(Fact::ContainerfsReclaims) => {
+            (false, false)
+        }
+        (Some(role), Layout::Split) => (role != Filesystem::Imagefs, role == Filesystem::Imagefs),
+        _ => (true, true),
+    }
+}
