@@ -2,6 +2,8 @@
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
+    /// The check that was asked for failed, and the output says how.
+    Check,
     /// Bad usage or input.
     Input(String),
     /// The command could not run.
@@ -11,14 +13,16 @@ pub enum Failure {
 impl Failure {
     pub fn exit_code(&self) -> u8 {
         match self {
+            Self::Check => 1,
             Self::Input(_) => 2,
             Self::Environment(_) => 3,
         }
     }
 
-    pub fn message(&self) -> &str {
+    pub fn message(&self) -> Option<&str> {
         match self {
-            Self::Input(message) | Self::Environment(message) => message,
+            Self::Check => None,
+            Self::Input(message) | Self::Environment(message) => Some(message),
         }
     }
 

@@ -7,12 +7,16 @@ mod failure;
 mod findings;
 mod host;
 mod http;
+mod input;
+mod manifest;
 #[cfg(test)]
 mod recorded;
 mod report;
+mod sim;
 #[cfg(test)]
 mod testing;
 mod text;
+mod yaml;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -20,6 +24,8 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let Err(failure) = cli::run() else { return ExitCode::SUCCESS };
     // If stderr is closed too, the exit code is all that can be said.
-    let _ = writeln!(std::io::stderr(), "evictcast: {}", text::clean_lines(failure.message(), ""));
+    if let Some(message) = failure.message() {
+        let _ = writeln!(std::io::stderr(), "evictcast: {}", text::clean_lines(message, ""));
+    }
     ExitCode::from(failure.exit_code())
 }

@@ -58,6 +58,27 @@ pub fn span(duration: Duration) -> String {
     if text.is_empty() { "0s".to_owned() } else { text }
 }
 
+pub fn span_of(seconds: i64) -> String {
+    span(Duration::from_secs(seconds.unsigned_abs()))
+}
+
+/// A time since the start of a run, such as `4:10` or `1:04:10`.
+pub fn clock(seconds: i64) -> String {
+    match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+        (0, minutes, seconds) => format!("{minutes}:{seconds:02}"),
+        (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
+    }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Text for HTML or XML, in an element or in a quoted attribute.
+pub fn markup(text: impl Display) -> String {
+    html_escape::encode_quoted_attribute(&clean(text)).into_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -161,7 +161,7 @@ facts! {
     SoftGraceCappedByPod: from 32,
     /// An eviction's message names the resource as pods do, and the containers over their request.
     MessagesNameContainers: from 11,
-    /// It also gives the threshold and what was available.
+    /// It also gives the threshold and what was available. 1.25.3 does not; 1.26 is unconfirmed.
     MessagesGiveThreshold: from 26,
     /// Images found at the start count as new.
     RestartRenewsImages: from 29,

@@ -2,7 +2,6 @@
 
 mod follow;
 mod log;
-mod minima;
 mod monitor;
 mod published;
 mod routes;

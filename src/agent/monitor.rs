@@ -8,11 +8,11 @@ use evictcast_signals::{Engine, Key, Sample};
 
 use super::follow::Update;
 use super::log::Log;
-use super::minima::Minima;
 use crate::discover::Node;
 use crate::discover::kubelet::Presence;
 use crate::findings::{self, Finding};
 use crate::host::sampler::Health;
+use crate::report::minima::Minima;
 use crate::report::snapshot::Snapshot;
 use crate::report::timeline::{Timeline, Transition};
 use crate::report::{describe_kubelet, notes};

@@ -9,10 +9,12 @@ use super::node::NodeArgs;
 use crate::agent;
 use crate::failure::Failure;
 
+pub const ADDRESS: &str = "127.0.0.1:10147";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to serve /metrics. Use :10147 for every interface
-    #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = "127.0.0.1:10147")]
+    #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = ADDRESS)]
     address: String,
     /// Time between samples, from 10ms to 1h
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = interval)]

@@ -1,15 +1,13 @@
 //! The kubelet's own flags on our command line, spelled as the kubelet spells them.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use evictcast_signals::{Key, Version};
 
 use crate::discover::settings::Overrides;
 use crate::failure::Failure;
-use crate::host::root::SMALL_FILE;
+use crate::input;
 
 const HEADING: &str = "Kubelet settings, which override those found";
 /// The flags that `-h` lists. `--help` lists them all.
@@ -22,7 +20,7 @@ const COMMON: [Key; 6] = [
     Key::RootDir,
 ];
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = HEADING)]
 pub struct KubeletArgs {
     /// A KubeletConfiguration to use in place of the kubelet's --config file
@@ -37,8 +35,9 @@ pub struct KubeletArgs {
 
 impl KubeletArgs {
     pub fn into_overrides(self) -> Result<Overrides, Failure> {
-        let config =
-            self.kubelet_config.map(|path| Ok((path.display().to_string(), read_input(&path)?)));
+        let config = self.kubelet_config.map(|path| {
+            Ok((path.display().to_string(), input::read(&path).map_err(Failure::Input)?))
+        });
         Ok(Overrides {
             flags: self.flags.0,
             config: config.transpose()?,
@@ -48,19 +47,7 @@ impl KubeletArgs {
     }
 }
 
-/// A file that the user named. It may be a pipe.
-pub fn read_input(path: &Path) -> Result<Vec<u8>, Failure> {
-    let failed = |why: String| {
-        Failure::Input(crate::text::clean(format!("cannot read {}: {why}", path.display())))
-    };
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(SMALL_FILE + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| failed(error.to_string()))? as u64 {
-        0..=SMALL_FILE => Ok(bytes),
-        _ => Err(failed(format!("it is over the limit of {} MiB", SMALL_FILE >> 20))),
-    }
-}
-
+#[derive(Clone)]
 struct Flags(Vec<(Key, String)>);
 
 fn flags() -> impl Iterator<Item = (Key, &'static str)> {

@@ -5,6 +5,7 @@ mod config;
 mod kubelet_flags;
 mod node;
 mod output;
+mod simulate;
 mod status;
 
 use clap::{Parser, Subcommand};
@@ -23,8 +24,8 @@ struct Cli {
     shared: Shared,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 done, even with some signals unknown; 2 bad usage or input; 3 could not run.";
+const EXIT_CODES: &str = "Exit codes: 0 done, even with some signals unknown; 1 a check failed; \
+                          2 bad usage or input; 3 could not run.";
 
 #[derive(clap::Args)]
 struct Shared {
@@ -43,6 +44,8 @@ enum Command {
     Config(config::Args),
     /// Samples continuously and serves the result to Prometheus
     Agent(agent::Args),
+    /// What would a node do under this load, with these settings?
+    Simulate(simulate::Args),
 }
 
 pub fn run() -> Result<(), Failure> {
@@ -50,6 +53,7 @@ pub fn run() -> Result<(), Failure> {
     match command {
         Command::Status(args) => status::run(args, &shared),
         Command::Config(args) => config::run(args, &shared),
+        Command::Simulate(args) => simulate::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),
     }
 }

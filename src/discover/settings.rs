@@ -20,6 +20,10 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    pub fn is_empty(&self) -> bool {
+        self.flags.is_empty() && self.config.is_none() && self.version.is_none()
+    }
+
     /// Fails if the kubelet would refuse what the user gave us. The node's own faults are not that.
     pub fn check(&self, policy: &Policy) -> Result<(), Failure> {
         let given = self.config.as_ref().map(|(name, _)| name);
@@ -72,7 +76,7 @@ impl Settings {
         Self::overridden(layers, overrides)
     }
 
-    fn overridden(mut layers: Layers, overrides: &Overrides) -> Self {
+    pub fn overridden(mut layers: Layers, overrides: &Overrides) -> Self {
         if let Some((name, bytes)) = &overrides.config {
             layers.config_file(name, bytes);
         }

@@ -3,7 +3,9 @@
 pub mod config_json;
 pub mod config_text;
 pub mod metrics;
+pub mod minima;
 mod node;
+pub mod run;
 pub mod snapshot;
 pub mod status_json;
 pub mod status_text;

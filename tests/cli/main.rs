@@ -9,8 +9,13 @@ mod faults;
 mod prometheus;
 mod recorded_configs;
 mod recorded_loop;
+mod restated;
 #[path = "../support/run.rs"]
 mod run;
+mod simulate;
+mod simulate_input;
+mod simulate_model;
+mod simulate_output;
 mod status;
 #[path = "../support/tree.rs"]
 mod tree;

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -124,6 +124,12 @@ impl Served {
         );
         eventually("the agent to be ready", || (agent.get("/readyz").0 == 200).then_some(()));
         agent
+    }
+
+    /// A Prometheus with its `prometheus.yml` and its `data` in this folder.
+    pub fn prometheus(binary: &Path, home: &Tree) -> Self {
+        let flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"];
+        Self::start(Command::new(binary).current_dir(home.path()).args(flags), "Listening on")
     }
 
     pub fn request(&self, method: &str, path: &str) -> (u16, String) {

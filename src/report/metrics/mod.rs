@@ -15,7 +15,7 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub type Labels<'a> = &'a [(&'a str, &'a str)];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scrape {
     families: BTreeMap<String, MetricFamily>,
 }
@@ -61,7 +61,11 @@ impl Scrape {
     }
 
     pub fn encode(self) -> Result<String, prometheus::Error> {
-        TextEncoder::new().encode_to_string(&self.families.into_values().collect::<Vec<_>>())
+        TextEncoder::new().encode_to_string(&self.into_families())
+    }
+
+    pub fn into_families(self) -> Vec<MetricFamily> {
+        self.families.into_values().collect()
     }
 }
 

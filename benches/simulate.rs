@@ -1,0 +1,78 @@
+//! How fast `simulate` plays a busy node, against real time and against itself.
+//!
+//! It exits with 1 if a target is missed.
+
+#![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
+
+use std::process::{Command, ExitCode};
+use std::time::Instant;
+
+use nix::sys::resource::{UsageWho, getrusage};
+
+const ROUNDS: usize = 7;
+
+/// `scale` × 110 pods, all with noisy memory and rotating logs. One leaks, and is evicted and
+/// replaced several times a day.
+fn scenario(scale: usize, days: usize) -> String {
+    let pod = |n: usize| {
+        format!(
+            "  - name: web{n}\n    requests: {{memory: 256Mi}}\n    use:\n      memory: {{0s: 200Mi, noise: 20Mi}}\n      \
+             logs: {{sawtooth: {{by: 50Mi, every: {}s}}}}\n      writable-layer: 30Mi\n      pids: 12\n",
+            600 + n % 110 * 7
+        )
+    };
+    format!(
+        "duration: {days}d\nnode:\n  memory: {}Gi\n  system: {{memory: 2Gi}}\n  disks: [{{mount: /, size: {}Gi}}]\n\
+         kubelet: {{version: '1.34', flags: ['--eviction-hard=memory.available<{scale}Gi,nodefs.available<10%']}}\n\
+         pods:\n  - {{name: leak, controller: deployment, use: {{memory: {{grows: {{by: {}Gi, every: 1h}}}}}}}}\n{}",
+        32 * scale,
+        100 * scale,
+        2 * scale,
+        (1..110 * scale).map(pod).collect::<String>()
+    )
+}
+
+fn main() -> ExitCode {
+    let home = tempfile::tempdir().unwrap();
+    let cases =
+        [("110 pods, 1 day", 1, 1), ("110 pods, 10 days", 1, 10), ("1100 pods, 1 day", 10, 1)];
+    let (mut times, mut peaks) = ([const { Vec::new() }; 3], Vec::new());
+    for round in 0..ROUNDS {
+        for ((_, scale, days), times) in cases.into_iter().zip(&mut times) {
+            let file = home.path().join("bench.yaml");
+            std::fs::write(&file, scenario(scale, days)).unwrap();
+            let began = Instant::now();
+            let output = Command::new(env!("CARGO_BIN_EXE_evictcast"))
+                .arg("simulate")
+                .arg(&file)
+                .output()
+                .unwrap();
+            times.push(began.elapsed().as_secs_f64());
+            assert!(String::from_utf8_lossy(&output.stdout).contains("pods evicted"), "{output:?}");
+            // This is the largest of all children so far, so only the first round tells.
+            peaks.extend(
+                (round == 0)
+                    .then(|| getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64),
+            );
+        }
+    }
+    let [day, longer, wider] = times.map(|mut times| {
+        times.sort_by(f64::total_cmp);
+        times[ROUNDS / 2]
+    });
+    for (((name, ..), time), peak) in cases.into_iter().zip([day, longer, wider]).zip(&peaks) {
+        println!("{name:18} {:7.1} ms {:5.1} MiB", time * 1000.0, peak / 1024.0);
+    }
+
+    let mut code = ExitCode::SUCCESS;
+    for (name, ratio, target) in [
+        ("times real time", 86_400.0 / day, 500_000.0..=f64::INFINITY),
+        ("times the time for ten times the duration", longer / day, 0.0..=12.0),
+        ("times the time for ten times the pods", wider / day, 0.0..=12.0),
+        ("times the memory for ten times the duration", peaks[1] / peaks[0], 0.0..=1.1),
+    ] {
+        println!("{ratio:12.2} {name}: {}", if target.contains(&ratio) { "met" } else { "MISSED" });
+        code = if target.contains(&ratio) { code } else { ExitCode::FAILURE };
+    }
+    code
+}

@@ -1,0 +1,187 @@
+//! `evictcast simulate`.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde_json::json;
+
+use super::Shared;
+use super::kubelet_flags::KubeletArgs;
+use super::output::write;
+use crate::discover::settings::Overrides;
+use crate::failure::Failure;
+use crate::report::run::chart::Traces;
+use crate::report::run::openmetrics::Backfill;
+use crate::report::run::{Run, compare, html, junit, text};
+use crate::sim::scenario::{self, Scenario};
+use crate::sim::{self, library};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("mode").conflicts_with_all(["report", "openmetrics"]))]
+pub struct Args {
+    /// Scenario files, or the names of built-in scenarios
+    #[arg(value_name = "SCENARIO", required_unless_present_any = ["list", "print", "schema"])]
+    scenarios: Vec<PathBuf>,
+    /// List the built-in scenarios
+    #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit"])]
+    list: bool,
+    /// Print a built-in scenario, as a starting point
+    #[arg(long, value_name = "NAME", group = "mode", conflicts_with_all = ["scenarios", "junit"])]
+    print: Option<String>,
+    /// Print the JSON Schema of scenario files
+    #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit"])]
+    schema: bool,
+    /// Show side by side a scenario without and with the kubelet flags given here, or two scenarios
+    #[arg(long, group = "mode")]
+    compare: bool,
+    /// Serve the run as the agent's metrics while it plays
+    #[arg(long, group = "mode", conflicts_with = "junit")]
+    serve: bool,
+    /// With --serve: simulated seconds for each real one
+    #[arg(long, default_value = "1", value_parser = speed, requires = "serve")]
+    speed: f64,
+    /// With --serve: where to listen
+    #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = super::agent::ADDRESS, requires = "serve")]
+    address: String,
+    /// Write a page with charts
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Write the expectations as JUnit XML
+    #[arg(long, value_name = "FILE.xml")]
+    junit: Option<PathBuf>,
+    /// Write the run for Prometheus backfill
+    #[arg(long, value_name = "FILE")]
+    openmetrics: Option<PathBuf>,
+    /// With --openmetrics: when the run starts, as 2026-01-31T12:00:00Z. By default it ends now
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak, requires = "openmetrics")]
+    start_time: Option<SystemTime>,
+    #[command(flatten)]
+    kubelet: KubeletArgs,
+}
+
+fn speed(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|speed| (0.01..=1e6).contains(speed))
+        .ok_or("give a number from 0.01 to 1000000")
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    if args.list {
+        let all = library::stories()?;
+        let line = |(name, story): &(&str, String)| format!("{name}\n    {story}\n");
+        let json =
+            || all.iter().map(|(name, story)| json!({"name": name, "story": story})).collect();
+        return shared.output.print(|| all.iter().map(line).collect(), json);
+    } else if let Some(name) = &args.print {
+        return write(io::stdout(), library::text_of(name).map_err(Failure::Input)?);
+    } else if args.schema {
+        return write(io::stdout(), &format!("{:#}\n", scenario::schema()));
+    }
+
+    let overrides = args.kubelet.clone().into_overrides()?;
+    let mut scenarios = load(&args.scenarios, &overrides)?;
+    if scenarios.len() > 1 && (args.serve || args.report.is_some() || args.openmetrics.is_some()) {
+        return Err(Failure::Input(
+            "--report, --openmetrics and --serve take one scenario".to_owned(),
+        ));
+    }
+    let runs = if args.serve {
+        return sim::serve::run(scenarios.remove(0), &args.address, args.speed);
+    } else if args.compare {
+        vec![compare(&args, &overrides, &scenarios, shared)?]
+    } else if let [scenario] = scenarios.as_slice() {
+        let run = play_and_write(&args, scenario)?;
+        shared.output.print(|| text::render(&run), || json!(run))?;
+        vec![run]
+    } else {
+        let runs: Vec<Run> = scenarios.iter().map(|scenario| sim::play(scenario, |_| {})).collect();
+        shared.output.print(|| text::render_many(&runs), || json!({"scenarios": runs}))?;
+        runs
+    };
+    save(args.junit.as_deref(), |out| out.write_all(junit::render(&runs).as_bytes()))?;
+    if runs.iter().any(|run| run.failures().count() > 0) { Err(Failure::Check) } else { Ok(()) }
+}
+
+/// Reports the faults of every file, and not only of the first.
+fn load(paths: &[PathBuf], overrides: &Overrides) -> Result<Vec<Scenario>, Failure> {
+    let loaded: Vec<_> =
+        paths.iter().map(|path| Scenario::load(&library::open(path)?, overrides)).collect();
+    let mut faults: Vec<&str> =
+        loaded.iter().filter_map(|result| result.as_ref().err()?.message()).collect();
+    faults.dedup();
+    if faults.is_empty() {
+        loaded.into_iter().collect()
+    } else {
+        Err(Failure::Input(faults.join("\n")))
+    }
+}
+
+fn play_and_write(args: &Args, scenario: &Scenario) -> Result<Run, Failure> {
+    let (mut traces, mut backfill) = (Traces::new(scenario.duration), Backfill::default());
+    let run = sim::play(scenario, |step| {
+        if args.report.is_some() {
+            traces.observe(step.at, step.sample, step.assessment);
+        }
+        if args.openmetrics.is_some() {
+            backfill.observe(step.at, step.sample, step.assessment);
+        }
+    });
+    save(args.report.as_deref(), |out| out.write_all(html::render(&run, &traces).as_bytes()))?;
+    let unix = |time: SystemTime| {
+        time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed()
+    };
+    let start = args.start_time.map_or_else(|| unix(SystemTime::now()) - run.duration, unix);
+    save(args.openmetrics.as_deref(), |out| backfill.write(out, &run.name, start))?;
+    Ok(run)
+}
+
+/// Gives the second run, whose expectations decide the exit code.
+fn compare(
+    args: &Args,
+    overrides: &Overrides,
+    scenarios: &[Scenario],
+    shared: &Shared,
+) -> Result<Run, Failure> {
+    let play = |scenario| sim::play(scenario, |_| {});
+    let (before, after, headings) = match scenarios {
+        [first, second] => (play(first), play(second), [first.name.as_str(), &second.name]),
+        [only] if !overrides.is_empty() => {
+            let written = load(&args.scenarios, &Overrides::default())?;
+            (sim::play(&written[0], |_| {}), play(only), ["AS WRITTEN", "PROPOSED"])
+        }
+        _ => {
+            let advice =
+                "--compare needs two scenarios, or one and a kubelet flag such as --eviction-hard";
+            return Err(Failure::Input(advice.to_owned()));
+        }
+    };
+    let text = || {
+        format!(
+            "{}\n{}",
+            compare::render([&before, &after], headings),
+            text::expectations(&after, true)
+        )
+    };
+    let json = || {
+        let mut json = json!(after);
+        json["baseline"] = json!(before);
+        json
+    };
+    shared.output.print(text, json)?;
+    Ok(after)
+}
+
+fn save(
+    path: Option<&Path>,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Failure> {
+    let Some(path) = path else { return Ok(()) };
+    let written = File::create(path)
+        .map(BufWriter::new)
+        .and_then(|mut out| content(&mut out).and_then(|()| out.flush()));
+    written
+        .map_err(|error| Failure::Environment(format!("cannot write {}: {error}", path.display())))
+}

@@ -1,0 +1,262 @@
+//! The parts of Kubernetes objects that bear on eviction. All other fields are passed over.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use evictcast_signals::{self as signals, Condition, Pod, Quantity, Role};
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+
+use crate::yaml::At;
+
+/// To Kubernetes a null is an unset field, and templates leave many of them.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// An object of any kind. Which of the fields mean something depends on it.
+#[derive(Debug, Deserialize)]
+pub struct Object {
+    pub kind: At<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub metadata: Metadata,
+    #[serde(default, deserialize_with = "or_default")]
+    pub spec: Spec,
+    /// A `PriorityClass`'s priority.
+    pub value: Option<i32>,
+    /// The objects of a `List`.
+    #[serde(default, deserialize_with = "or_default")]
+    pub items: Vec<Object>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    #[serde(deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Template {
+    #[serde(deserialize_with = "or_default")]
+    pub metadata: Metadata,
+    #[serde(deserialize_with = "or_default")]
+    pub spec: Spec,
+}
+
+/// The fields of a pod's, a workload's and a disruption budget's `spec` together.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    #[serde(deserialize_with = "or_default")]
+    pub containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    init_containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    resources: Requirements,
+    #[serde(deserialize_with = "or_default")]
+    overhead: Resources,
+    #[serde(deserialize_with = "or_default")]
+    volumes: Vec<Volume>,
+    #[serde(deserialize_with = "or_default")]
+    tolerations: Vec<Toleration>,
+    termination_grace_period_seconds: Option<u32>,
+    pub priority: Option<i32>,
+    pub priority_class_name: Option<At<String>>,
+    pub restart_policy: Option<String>,
+    pub node_name: Option<String>,
+
+    pub template: Option<Box<Template>>,
+    pub replicas: Option<u32>,
+    pub parallelism: Option<u32>,
+    pub backoff_limit: Option<u32>,
+    pub ttl_seconds_after_finished: Option<u32>,
+
+    #[serde(deserialize_with = "or_default")]
+    pub selector: Selector,
+    pub min_available: Option<At<String>>,
+    pub max_unavailable: Option<At<String>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selector {
+    #[serde(deserialize_with = "or_default")]
+    pub match_labels: BTreeMap<String, String>,
+    pub match_expressions: Option<At<IgnoredAny>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    #[serde(deserialize_with = "or_default")]
+    pub name: String,
+    pub image: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    resources: Requirements,
+    restart_policy: Option<String>,
+    pub liveness_probe: Option<Probe>,
+    #[serde(deserialize_with = "or_default")]
+    pub lifecycle: Lifecycle,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    pub period_seconds: Option<u32>,
+    pub failure_threshold: Option<u32>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lifecycle {
+    #[serde(deserialize_with = "or_default")]
+    pub pre_stop: Hook,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Hook {
+    #[serde(deserialize_with = "or_default")]
+    pub sleep: Sleep,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Sleep {
+    pub seconds: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    #[serde(deserialize_with = "or_default")]
+    requests: Resources,
+    #[serde(deserialize_with = "or_default")]
+    limits: Resources,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Resources {
+    cpu: Option<Amount>,
+    memory: Option<Amount>,
+    ephemeral_storage: Option<Amount>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Amount(pub Quantity);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(D::Error::custom)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    #[serde(deserialize_with = "or_default")]
+    name: String,
+    empty_dir: Option<EmptyDir>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EmptyDir {
+    #[serde(deserialize_with = "or_default")]
+    medium: String,
+    size_limit: Option<Amount>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Toleration {
+    #[serde(deserialize_with = "or_default")]
+    key: String,
+    #[serde(deserialize_with = "or_default")]
+    operator: String,
+    #[serde(deserialize_with = "or_default")]
+    effect: String,
+}
+
+/// The `NoSchedule` taint that the node controller adds under a condition.
+pub fn taint(condition: Condition) -> String {
+    format!(
+        "node.kubernetes.io/{}-pressure",
+        condition.name().trim_end_matches("Pressure").to_lowercase()
+    )
+}
+
+/// The priority of a class that every cluster has.
+pub fn system_priority(class: &str) -> Option<i32> {
+    match class {
+        "system-node-critical" => Some(2_000_001_000),
+        "system-cluster-critical" => Some(2_000_000_000),
+        _ => None,
+    }
+}
+
+/// The API server gives a resource that has only a limit a request of the same size.
+pub fn default_requests(requests: &mut signals::Resources, limits: &signals::Resources) {
+    requests.cpu = requests.cpu.or(limits.cpu);
+    requests.memory = requests.memory.or(limits.memory);
+    requests.storage = requests.storage.or(limits.storage);
+}
+
+impl From<Resources> for signals::Resources {
+    fn from(own: Resources) -> Self {
+        let mut resources = Self::default();
+        [resources.cpu, resources.memory, resources.storage] =
+            [own.cpu, own.memory, own.ephemeral_storage].map(|amount| Some(amount?.0));
+        resources
+    }
+}
+
+impl Spec {
+    pub fn tolerates(&self, condition: Condition) -> bool {
+        self.tolerations.iter().any(|Toleration { key, operator, effect }| {
+            let covers_key = *key == taint(condition) || (key.is_empty() && operator == "Exists");
+            covers_key && (effect.is_empty() || effect == "NoSchedule")
+        })
+    }
+
+    /// A pod's spec as the engine needs it.
+    pub fn to_pod(&self) -> Pod {
+        let convert = |own: &Container, role| {
+            let mut container = signals::Container::default();
+            (container.name, container.role) = (own.name.clone(), role);
+            (container.requests, container.limits) =
+                (own.resources.requests.into(), own.resources.limits.into());
+            default_requests(&mut container.requests, &container.limits);
+            container
+        };
+        let init_role = |own: &Container| {
+            if own.restart_policy.as_deref() == Some("Always") { Role::Sidecar } else { Role::Init }
+        };
+        let empty_dir = |own: &Volume| {
+            let (mut volume, empty_dir) = (signals::Volume::default(), own.empty_dir.as_ref()?);
+            (volume.name, volume.in_memory) = (own.name.clone(), empty_dir.medium == "Memory");
+            volume.size_limit = empty_dir.size_limit.map(|limit| limit.0);
+            Some(volume)
+        };
+
+        let mut pod = Pod::default();
+        pod.containers.extend(self.init_containers.iter().map(|own| convert(own, init_role(own))));
+        pod.containers.extend(self.containers.iter().map(|own| convert(own, Role::Regular)));
+        pod.volumes.extend(self.volumes.iter().filter_map(empty_dir));
+        (pod.requests, pod.limits) = (self.resources.requests.into(), self.resources.limits.into());
+        default_requests(&mut pod.requests, &pod.limits);
+        pod.overhead = self.overhead.into();
+        pod.priority = self.priority.unwrap_or_default();
+        pod.grace_period =
+            Duration::from_secs(self.termination_grace_period_seconds.unwrap_or(30).into());
+        pod.tolerates_memory_pressure = self.tolerates(Condition::MemoryPressure);
+        pod
+    }
+}

@@ -1,0 +1,182 @@
+//! A chart of one signal as inline SVG, with its thresholds, its condition and the evictions.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::{Assessment, Sample, Signal};
+
+use super::Run;
+use super::event::{Event, Kind};
+use crate::report::snapshot::threshold_kind;
+use crate::text::{amount, clock, markup, span_of};
+
+pub const WIDTH: f64 = 960.0;
+pub const LEFT: f64 = 150.0;
+const RIGHT: f64 = 835.0;
+const TOP: f64 = 24.0;
+const BOTTOM: f64 = 174.0;
+/// A signal keeps its lowest and highest value for each of this many slices of time.
+const SLICES: i64 = 700;
+const MAX_MARKS: usize = 300;
+
+/// Every signal over a run, in memory that does not grow with its length.
+pub struct Traces {
+    duration: i64,
+    pub signals: BTreeMap<Signal, Trace>,
+}
+
+#[derive(Default, PartialEq)]
+pub struct Trace {
+    capacity: i64,
+    /// Each threshold's kind, setting and level.
+    thresholds: Vec<(&'static str, String, i64)>,
+    /// By slice, the value and time of its lowest and of its highest point.
+    slices: BTreeMap<i64, [(i64, i64); 2]>,
+}
+
+impl Traces {
+    pub fn new(duration: i64) -> Self {
+        Self { duration, signals: BTreeMap::new() }
+    }
+
+    pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
+        for (signal, seen) in Signal::ALL
+            .iter()
+            .filter_map(|&signal| Some((signal, sample.get(signal).observation()?)))
+        {
+            let trace = self.signals.entry(signal).or_insert_with(|| {
+                let thresholds = assessment.thresholds_on(signal);
+                let thresholds = thresholds.filter_map(|state| {
+                    Some((
+                        threshold_kind(&state.threshold),
+                        state.threshold.to_string(),
+                        state.level?,
+                    ))
+                });
+                Trace {
+                    capacity: seen.capacity,
+                    thresholds: thresholds.collect(),
+                    slices: BTreeMap::new(),
+                }
+            });
+            let point = (seen.available, at);
+            let [low, high] = trace.slices.entry(at * SLICES / self.duration).or_insert([point; 2]);
+            (*low, *high) = (point.min(*low), point.max(*high));
+        }
+    }
+}
+
+impl Trace {
+    pub fn is_level(&self) -> bool {
+        let mut values = self.slices.values().flatten().map(|(value, _)| value);
+        values.next().is_none_or(|first| values.all(|value| value == first))
+    }
+
+    pub fn has_same_values(&self, other: &Self) -> bool {
+        self.slices == other.slices
+    }
+}
+
+pub fn x_of(at: i64, duration: i64) -> f64 {
+    LEFT + (RIGHT - LEFT) * at as f64 / duration as f64
+}
+
+/// Grid lines from `top` to `bottom`, with times under them.
+pub fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
+    let steps = [
+        1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400, 172_800,
+        604_800,
+    ];
+    let step = steps.into_iter().find(|step| duration / step <= 8).unwrap_or(864_000);
+    let tick = |n| {
+        let (x, y, label) = (x_of(n * step, duration), bottom + 16.0, span_of(n * step));
+        format!(
+            r#"<path class="grid" d="M{x:.1} {top}V{bottom}"/><text x="{x:.1}" y="{y}" text-anchor="middle">{label}</text>"#
+        )
+    };
+    (0..=duration / step).map(tick).collect()
+}
+
+pub fn tooltip(event: &Event) -> String {
+    format!("<title>{} {} {}</title>", clock(event.at), event.kind, markup(event.headline()))
+}
+
+pub fn render(run: &Run, signal: Signal, trace: &Trace) -> String {
+    let x = |at| x_of(at, run.duration);
+    let y = |value: i64| {
+        BOTTOM - (BOTTOM - TOP) * (value as f64 / trace.capacity.max(1) as f64).clamp(0.0, 1.0)
+    };
+    let mut svg = format!(
+        r#"<svg class="chart" viewBox="0 0 {WIDTH} 198" role="img" aria-label="{signal} over time">"#
+    );
+
+    let condition = signal.condition().name();
+    let changes: Vec<_> = run
+        .events
+        .iter()
+        .filter(|event| event.kind == Kind::Condition && event.condition == Some(condition))
+        .collect();
+    for episode in changes.chunks(2) {
+        let (from, to) = (x(episode[0].at), x(episode.get(1).map_or(run.duration, |end| end.at)));
+        let (width, height) = ((to - from).max(1.0), BOTTOM - TOP);
+        svg += &format!(
+            r#"<rect class="band" x="{from:.1}" y="{TOP}" width="{width:.1}" height="{height}">{}</rect>"#,
+            tooltip(episode[0])
+        );
+    }
+    svg += &time_axis(run.duration, TOP, BOTTOM);
+    for value in [0, trace.capacity / 2, trace.capacity] {
+        let (y, label, x) = (y(value), amount(signal.resource(), value), LEFT - 8.0);
+        svg += &format!(
+            r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/><text x="{x}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#
+        );
+    }
+
+    // Labels go from the lowest up, each pushed clear of the one below.
+    let (mut thresholds, mut label_y) = (trace.thresholds.clone(), f64::MAX);
+    thresholds.sort_by_key(|(.., level)| *level);
+    for (kind, setting, level) in thresholds {
+        let (y, x) = (y(level), RIGHT + 8.0);
+        label_y = y.min(label_y - 14.0);
+        svg += &format!(
+            r#"<path class="{kind}" d="M{LEFT} {y:.1}H{RIGHT}"/><text class="{kind}" x="{x}" y="{label_y:.1}" dy="4">{kind} {setting}</text>"#
+        );
+    }
+    if trace.thresholds.is_empty() {
+        svg += &format!(r#"<text x="{}" y="{BOTTOM}" dy="4">no threshold</text>"#, RIGHT + 8.0);
+    }
+
+    let in_order =
+        |&[low, high]: &[(i64, i64); 2]| if low.1 <= high.1 { [low, high] } else { [high, low] };
+    let mut points: Vec<String> = trace
+        .slices
+        .values()
+        .flat_map(in_order)
+        .map(|(value, at)| format!("{:.1},{:.1}", x(at), y(value)))
+        .collect();
+    points.dedup();
+    svg += &format!(r#"<polyline class="signal" points="{}"/>"#, points.join(" "));
+
+    let is_own = |event: &&Event| match event.kind {
+        Kind::Evicted => event.signal == Some(signal.name()),
+        kind => kind == Kind::OomKilled && signal == Signal::Memory,
+    };
+    let mut clear_from = 0.0;
+    for event in run.events.iter().filter(is_own).take(MAX_MARKS) {
+        let (x, name) = (x(event.at), event.pod.as_deref().unwrap_or_default());
+        svg += &format!(
+            r#"<path class="mark {}" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{}</path>"#,
+            event.kind,
+            tooltip(event)
+        );
+        let half = name.chars().count() as f64 * 3.6;
+        if x - half > clear_from && x + half < WIDTH {
+            svg += &format!(
+                r#"<text class="{}" x="{x:.1}" y="12" text-anchor="middle">{}</text>"#,
+                event.kind,
+                markup(name)
+            );
+            clear_from = x + half + 6.0;
+        }
+    }
+    svg + "</svg>"
+}

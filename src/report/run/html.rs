@@ -1,0 +1,110 @@
+//! A run as one self-contained page, with no script and nothing to fetch.
+
+use evictcast_signals::{Filesystem, Signal};
+
+use super::chart::{self, Traces};
+use super::{Run, lanes};
+use crate::text::{clock, markup, span_of};
+
+const STYLE: &str = include_str!("page.css");
+const CHART_KEY: &str = r#"<p class="key dim"><span class="running">━ available</span><span class="hard">╍ hard threshold</span><span class="soft">╍ soft threshold</span><span class="soft">▒ condition True</span><span class="evicted">▼ evicted</span><span class="oom-killed">▼ OOM kill</span></p>"#;
+const LANE_KEY: &str = r#"<p class="key dim"><span class="running">■ running</span><span class="waiting">■ waiting</span><span class="terminating">■ terminating</span><span class="evicted">● evicted</span><span class="oom-killed">● OOM kill</span><span class="rejected">● rejected</span></p>"#;
+
+pub fn render(run: &Run, traces: &Traces) -> String {
+    let (name, story, outcome) =
+        (markup(&run.name), markup(&run.story), markup(run.outcome().join("; ")));
+    let (duration, charts, lanes) =
+        (span_of(run.duration), charts(run, traces), lanes::render(run));
+    let (timeline, expectations) = (timeline(run), expectations(run));
+    let setting = |(name, value): &(String, String)| {
+        format!("<tr><th class=\"tight\">{}<td>{}\n", markup(name), markup(value))
+    };
+    let setup: String = run.setup.iter().map(setting).collect();
+    let notes: String =
+        run.notes.iter().map(|note| format!("<p class=\"dim\">{}</p>\n", markup(note))).collect();
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{name} · evictcast</title>
+<style>
+{STYLE}</style>
+<h1>{name}</h1>
+<p class="dim">{story}</p>
+<p><strong>In {duration}: {outcome}.</strong></p>
+{CHART_KEY}
+{charts}
+<h2>Pods</h2>
+{LANE_KEY}
+{lanes}
+<h2>Timeline</h2>
+{timeline}
+{expectations}
+<h2>Settings</h2>
+<table>
+{setup}</table>
+{notes}</html>
+"#
+    )
+}
+
+/// Signals with events come first. Those that never move, or repeat another, are folded away.
+fn charts(run: &Run, traces: &Traces) -> String {
+    let (mut eventful, mut moving, mut folded) = (String::new(), String::new(), String::new());
+    for (&signal, trace) in &traces.signals {
+        let repeats =
+            traces.signals.range(..signal).any(|(_, earlier)| earlier.has_same_values(trace));
+        let is_echo = repeats && signal.filesystem() == Some(Filesystem::Containerfs);
+        let is_named =
+            run.events.iter().any(|event| event.signal.and_then(Signal::named) == Some(signal));
+        let group = match is_named {
+            true if !is_echo => &mut eventful,
+            _ if repeats || trace.is_level() => &mut folded,
+            _ => &mut moving,
+        };
+        *group += &format!("<h3>{signal}</h3>\n{}\n", chart::render(run, signal, trace));
+    }
+    format!(
+        "{eventful}{moving}<details><summary>Signals that stay level or repeat another</summary>\n{folded}</details>"
+    )
+}
+
+fn timeline(run: &Run) -> String {
+    let mut rows = String::new();
+    for (event, more) in run.highlights() {
+        let more = (more > 0).then(|| format!("and {more} more like it later"));
+        let reasons = event.why.iter().chain(&more).flat_map(|why| why.lines());
+        let reasons: String =
+            reasons.map(|why| format!("<small>{}</small>", markup(why))).collect();
+        let (at, kind, class) =
+            (clock(event.at), event.kind, if event.kind.is_harm() { "bad" } else { "dim" });
+        rows += &format!(
+            "<tr><td class=\"tight\">{at}<td class=\"tight {class}\">{kind}<td>{}{reasons}\n",
+            markup(event.headline())
+        );
+    }
+    if rows.is_empty() {
+        "<p>Nothing happened.</p>".to_owned()
+    } else {
+        format!("<table>\n{rows}</table>")
+    }
+}
+
+fn expectations(run: &Run) -> String {
+    let row = |verdict: &super::Verdict| {
+        let (class, word) = if verdict.passed { ("good", "holds") } else { ("bad", "failed") };
+        format!(
+            "<tr><td class=\"tight {class}\">{word}<td>{}<td>{}\n",
+            markup(&verdict.expected),
+            markup(&verdict.actual)
+        )
+    };
+    let rows: String = run.expectations.iter().map(row).collect();
+    if rows.is_empty() {
+        rows
+    } else {
+        format!("<h2>Expectations</h2>\n<table>\n<tr><th><th>Expected<th>Actual\n{rows}</table>")
+    }
+}

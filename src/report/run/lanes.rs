@@ -1,0 +1,99 @@
+//! A lane for each pod, as inline SVG.
+
+use std::collections::BTreeMap;
+
+use super::Run;
+use super::chart::{LEFT, WIDTH, time_axis, tooltip, x_of};
+use super::event::{Event, Kind};
+use crate::text::{count, markup};
+
+const MAX_LANES: usize = 250;
+const MAX_EVENTS_IN_LANE: usize = 400;
+/// A storm's rejected pods would leave no lanes for the rest.
+const MAX_REJECTED: usize = 10;
+const LANE_HEIGHT: f64 = 18.0;
+const LONGEST_LABEL: usize = 20;
+
+pub fn render(run: &Run) -> String {
+    let (mut lanes, mut numbers): (Vec<(&str, Vec<&Event>)>, _) = (Vec::new(), BTreeMap::new());
+    for (event, pod) in run.events.iter().filter_map(|event| Some((event, event.pod.as_deref()?))) {
+        let number = *numbers.entry(pod).or_insert(lanes.len());
+        lanes.extend((number == lanes.len()).then(|| (pod, Vec::new())));
+        lanes[number].1.push(event);
+    }
+    let mut rejected = 0..MAX_REJECTED;
+    lanes.retain(|(_, events)| {
+        events.iter().any(|event| event.kind != Kind::Rejected) || rejected.next().is_some()
+    });
+    if lanes.len() > MAX_LANES {
+        lanes.sort_by_key(|(_, events)| !events.iter().any(|event| event.kind.is_harm()));
+        lanes.truncate(MAX_LANES);
+    }
+
+    let bottom = LANE_HEIGHT * lanes.len() as f64 + 4.0;
+    let mut svg = format!(
+        r#"<svg class="lanes" viewBox="0 0 {WIDTH} {}" role="img" aria-label="Pods over time">"#,
+        bottom + 24.0
+    );
+    svg += &time_axis(run.duration, 0.0, bottom);
+    for (number, (pod, events)) in lanes.iter().enumerate() {
+        svg += &format!(
+            r#"<g class="lane" transform="translate(0 {})">{}</g>"#,
+            LANE_HEIGHT * number as f64 + 4.0,
+            lane(run, pod, events)
+        );
+    }
+    let hidden = numbers.len() - lanes.len();
+    svg + "</svg>"
+        + &if hidden > 0 {
+            format!("<p class=\"dim\">{} not drawn.</p>", count(hidden, "more pod"))
+        } else {
+            String::new()
+        }
+}
+
+fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
+    let x = |at| x_of(at, run.duration);
+    let label = match pod.char_indices().rev().nth(LONGEST_LABEL) {
+        Some(_) => format!(
+            "…{}",
+            &pod[pod.char_indices().rev().nth(LONGEST_LABEL - 2).map_or(0, |(at, _)| at)..]
+        ),
+        None => pod.to_owned(),
+    };
+    let mut svg = format!(
+        r#"<text x="{}" y="11" text-anchor="end"><title>{}</title>{}</text>"#,
+        LEFT - 8.0,
+        markup(pod),
+        markup(label)
+    );
+    let (mut state, mut marks) = (None, String::new());
+    for (index, event) in events.iter().enumerate().take(MAX_EVENTS_IN_LANE) {
+        state = match event.kind {
+            Kind::Started | Kind::Restarted => Some("running"),
+            Kind::Pending | Kind::BackOff | Kind::OomKilled => Some("waiting"),
+            Kind::Evicted | Kind::Deleted | Kind::Unhealthy | Kind::Stuck => Some("terminating"),
+            Kind::Stopped | Kind::Completed | Kind::Failed | Kind::Released | Kind::Rejected => {
+                None
+            }
+            _ => state,
+        };
+        let (from, to) =
+            (x(event.at), x(events.get(index + 1).map_or(run.duration, |next| next.at)));
+        if let Some(state) = state {
+            svg += &format!(
+                r#"<rect class="{state}" x="{from:.1}" y="2" width="{:.1}" height="10">{}</rect>"#,
+                to - from,
+                tooltip(event)
+            );
+        }
+        if matches!(event.kind, Kind::Evicted | Kind::OomKilled | Kind::Rejected) {
+            marks += &format!(
+                r#"<circle class="{}" cx="{from:.1}" cy="7" r="5">{}</circle>"#,
+                event.kind,
+                tooltip(event)
+            );
+        }
+    }
+    svg + &marks
+}

@@ -1,0 +1,167 @@
+//! The record of a run over time, and its outputs.
+
+pub mod chart;
+pub mod compare;
+pub mod event;
+pub mod html;
+pub mod junit;
+mod lanes;
+pub mod openmetrics;
+pub mod text;
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::{Assessment, Sample, Signal, Status};
+use serde::Serialize;
+
+use crate::text::{clock, count, span_of};
+use event::{Event, Kind};
+
+/// Later events are counted and judged, but not kept, so a long run takes no more memory.
+const MAX_EVENTS: usize = 20_000;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Run {
+    pub name: String,
+    pub story: String,
+    pub duration: i64,
+    /// The eviction passes.
+    pub samples: u64,
+    pub events: Vec<Event>,
+    pub events_omitted: u64,
+    pub summary: Summary,
+    pub expectations: Vec<Verdict>,
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub setup: Vec<(String, String)>,
+    /// The time of the last step, and the conditions that were True at it.
+    #[serde(skip)]
+    last: (i64, Vec<&'static str>),
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Summary {
+    /// How many events there were of each kind.
+    pub counts: BTreeMap<Kind, usize>,
+    pub first_eviction: Option<i64>,
+    pub pressure: BTreeMap<&'static str, Pressure>,
+    pub lowest: BTreeMap<&'static str, i64>,
+    pub allocatable_memory: i64,
+    pub failed_pods: i64,
+    pub terminating_pods: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Pressure {
+    pub episodes: usize,
+    pub seconds: i64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Verdict {
+    pub line: u64,
+    pub expected: String,
+    pub actual: String,
+    pub passed: bool,
+}
+
+impl Run {
+    pub fn new(name: &str, story: &str, duration: i64) -> Self {
+        Self { name: name.to_owned(), story: story.to_owned(), duration, ..Self::default() }
+    }
+
+    pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
+        self.samples += u64::from(assessment.is_pass);
+        for (signal, seen) in Signal::ALL
+            .iter()
+            .filter_map(|&signal| Some((signal, sample.get(signal).observation()?)))
+        {
+            let lowest = self.summary.lowest.entry(signal.name()).or_insert(seen.available);
+            *lowest = seen.available.min(*lowest);
+        }
+        let held = assessment.conditions.iter().filter(|state| state.status == Status::True);
+        let (before, were_held) = std::mem::replace(
+            &mut self.last,
+            (at, held.map(|state| state.condition.name()).collect()),
+        );
+        for name in assessment.conditions.iter().map(|state| state.condition.name()) {
+            let pressure = self.summary.pressure.entry(name).or_default();
+            match were_held.contains(&name) {
+                true => pressure.seconds += at - before,
+                false => pressure.episodes += usize::from(self.last.1.contains(&name)),
+            }
+        }
+    }
+
+    pub fn record(&mut self, event: Event) {
+        *self.summary.counts.entry(event.kind).or_default() += 1;
+        if event.kind == Kind::Evicted {
+            self.summary.first_eviction.get_or_insert(event.at);
+        }
+        // A storm of rejections must not crowd out the evictions that follow it.
+        let room = if event.kind == Kind::Evicted { 2 * MAX_EVENTS } else { MAX_EVENTS };
+        if self.events.len() < room { self.events.push(event) } else { self.events_omitted += 1 }
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        self.summary.counts.get(&kind).copied().unwrap_or_default()
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &Verdict> {
+        self.expectations.iter().filter(|verdict| !verdict.passed)
+    }
+
+    /// The outcome in a few phrases.
+    pub fn outcome(&self) -> Vec<String> {
+        let summary = &self.summary;
+        let mut phrases = vec![match summary.first_eviction {
+            Some(at) => format!(
+                "{} evicted, the first at {}",
+                count(self.count(Kind::Evicted), "pod"),
+                clock(at)
+            ),
+            None => "No pod evicted".to_owned(),
+        }];
+        for (name, pressure) in
+            summary.pressure.iter().filter(|(_, pressure)| pressure.episodes > 0)
+        {
+            phrases.push(format!(
+                "{name} for {} in {}",
+                span_of(pressure.seconds),
+                count(pressure.episodes, "episode")
+            ));
+        }
+        for (number, noun, rest) in [
+            (self.count(Kind::DiskFull), "time", " a disk was full"),
+            (self.count(Kind::Rejected), "pod", " rejected"),
+            (self.count(Kind::OomKilled), "OOM kill", ""),
+            (self.count(Kind::Restarted), "restart", ""),
+            (self.count(Kind::BudgetBroken), "eviction", " broke a budget"),
+            (summary.terminating_pods, "pod", " still Terminating"),
+            (summary.failed_pods.try_into().unwrap_or_default(), "Failed pod object", " left"),
+        ] {
+            phrases.extend((number > 0).then(|| count(number, noun) + rest));
+        }
+        phrases
+    }
+
+    /// The events worth a line, and for each that is the last shown of its kind, how many follow.
+    pub fn highlights(&self) -> Vec<(&Event, usize)> {
+        let mut shown: Vec<(&Event, usize)> = Vec::new();
+        let mut seen = BTreeMap::new();
+        for event in self.events.iter().filter(|event| event.kind != Kind::Started || event.at > 0)
+        {
+            let (times, last) = seen
+                .entry((event.kind, &event.workload, event.signal, event.condition))
+                .or_insert((0, 0));
+            *times += 1;
+            if *times > if event.pod.is_none() || event.kind == Kind::Evicted { 12 } else { 3 } {
+                shown[*last].1 += 1;
+            } else {
+                *last = shown.len();
+                shown.push((event, 0));
+            }
+        }
+        shown
+    }
+}

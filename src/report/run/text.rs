@@ -1,0 +1,80 @@
+//! A run for a terminal: a timeline that says why each thing happened.
+
+use super::Run;
+use super::event::Kind;
+use crate::report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, paint};
+use crate::text::{clean, clock, span_of};
+
+pub fn render(run: &Run) -> String {
+    let mut lines = vec![format!("{}, for {}", paint(BOLD, &run.name), span_of(run.duration))];
+    lines.extend((!run.story.is_empty()).then(|| clean(&run.story)));
+    lines.extend(run.setup.iter().map(|(name, value)| paint(DIM, format!("{name}: {value}"))));
+    lines.extend(run.notes.iter().map(|note| paint(CAUTION, note)));
+    lines.push(String::new());
+
+    let highlights = run.highlights();
+    let width = clock(run.duration).len();
+    let kind_width =
+        highlights.iter().map(|(event, _)| event.kind.to_string().len()).max().unwrap_or(0);
+    for (event, more) in &highlights {
+        let style = match event.kind {
+            kind if kind.is_harm() => BAD,
+            Kind::Condition if event.status == Some("True") => CAUTION,
+            _ => PLAIN,
+        };
+        let kind = paint(style, format!("{:kind_width$}", event.kind.to_string()));
+        lines.push(format!("{:>width$}  {kind}  {}", clock(event.at), clean(event.headline())));
+        let more = (*more > 0).then(|| format!("and {more} more like it later"));
+        let reasons = event.why.iter().chain(&more).flat_map(|why| why.lines());
+        lines.extend(reasons.map(|why| " ".repeat(width + kind_width + 6) + &paint(DIM, why)));
+    }
+    lines.extend(highlights.is_empty().then(|| "Nothing happened.".to_owned()));
+    lines.extend(
+        (run.events_omitted > 0)
+            .then(|| format!("{} later events are counted but not listed.", run.events_omitted)),
+    );
+
+    lines.extend([String::new(), paint(BOLD, run.outcome().join("; ") + ".")]);
+    lines.join("\n") + "\n" + &expectations(run, true)
+}
+
+/// A line for each run, with its failed expectations.
+pub fn render_many(runs: &[Run]) -> String {
+    let width = runs.iter().map(|run| clean(&run.name).chars().count()).max().unwrap_or(0);
+    let line = |run: &Run| {
+        let verdict = match (run.expectations.len(), run.failures().count()) {
+            (0, _) => paint(DIM, "ran   "),
+            (_, 0) => paint(GOOD, "ok    "),
+            _ => paint(BAD, "FAILED"),
+        };
+        format!(
+            "{verdict}  {:width$}  {}\n{}",
+            clean(&run.name),
+            run.outcome()[0],
+            expectations(run, false)
+        )
+    };
+    let failed = runs.iter().filter(|run| run.failures().count() > 0).count();
+    runs.iter().map(line).collect::<String>()
+        + &format!("\n{} scenarios, {failed} failed\n", runs.len())
+}
+
+pub fn expectations(run: &Run, with_total: bool) -> String {
+    let mut out = String::new();
+    for verdict in run.failures() {
+        out += &format!("{} line {}\n", paint(BAD, "Expectation failed:"), verdict.line);
+        out += &format!(
+            "  expected  {}\n  actual    {}\n",
+            clean(&verdict.expected),
+            clean(&verdict.actual)
+        );
+    }
+    let (all, failed) = (run.expectations.len(), run.failures().count());
+    if with_total && all > 0 {
+        out += &(paint(
+            if failed == 0 { GOOD } else { BAD },
+            format!("{} of {all} expectations hold.", all - failed),
+        ) + "\n");
+    }
+    out
+}

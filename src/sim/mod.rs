@@ -1,0 +1,82 @@
+//! The simulator: plays a scenario on a model node, through the same engine as the agent.
+
+mod expect;
+pub mod library;
+mod model;
+pub mod scenario;
+pub mod serve;
+
+use evictcast_signals::{Key, Resource};
+
+use crate::report::run::Run;
+use crate::text::{bytes, count};
+use model::Model;
+pub use model::Step;
+use scenario::Scenario;
+
+/// Plays a scenario to its end. `watch` sees every step.
+pub fn play(scenario: &Scenario, mut watch: impl FnMut(&Step)) -> Run {
+    let mut run = Run::new(&scenario.name, &scenario.story, scenario.duration);
+    run.notes.clone_from(&scenario.notes);
+    run.setup = setup(scenario);
+    run.summary.allocatable_memory = scenario.allocatable(Resource::Memory).allocatable;
+    let (mut model, mut expectations) = (Model::new(scenario), scenario.expectations.clone());
+    while let Some(step) = model.step() {
+        watch(&step);
+        run.observe(step.at, step.sample, step.assessment);
+        for event in step.events {
+            expectations.iter_mut().for_each(|expectation| expectation.observe(&event));
+            run.record(event);
+        }
+    }
+    let (failed, terminating) = model.leftovers();
+    (run.summary.failed_pods, run.summary.terminating_pods) =
+        (failed.try_into().unwrap_or(i64::MAX), terminating);
+    run.expectations = expectations.iter().map(|expectation| expectation.verdict(&run)).collect();
+    run
+}
+
+/// The node and the settings, as named facts for a report's heading.
+fn setup(scenario: &Scenario) -> Vec<(String, String)> {
+    let (node, policy) = (&scenario.node, &scenario.policy);
+    let pods = scenario.workloads.iter().map(|workload| workload.replicas as usize).sum();
+    let disk = |(index, disk): (usize, &scenario::node::Disk)| {
+        let places = [
+            ("root-dir", node.places.root_dir),
+            ("images", node.places.images),
+            ("layers", node.places.layers),
+            ("logs", node.places.logs),
+        ];
+        let held: Vec<_> =
+            places.iter().filter(|(_, place)| *place == index).map(|(name, _)| *name).collect();
+        let held = if held.is_empty() { "unused".to_owned() } else { held.join(", ") };
+        format!("{} {} ({held})", disk.mount.display(), bytes(disk.size))
+    };
+    let mut setup = vec![
+        (
+            "node".to_owned(),
+            format!(
+                "kubelet {}, {} of memory, {}",
+                policy.version(),
+                bytes(node.memory),
+                count(pods, "pod")
+            ),
+        ),
+        (
+            "disks".to_owned(),
+            node.disks.iter().enumerate().map(disk).collect::<Vec<_>>().join("; "),
+        ),
+    ];
+    for &key in Key::ALL {
+        let setting = policy.setting(key);
+        if key == Key::EvictionHard || *setting.origin() != evictcast_signals::Origin::Default {
+            setup.push((
+                key.name(),
+                Some(setting.to_string())
+                    .filter(|value| !value.is_empty())
+                    .unwrap_or("none".to_owned()),
+            ));
+        }
+    }
+    setup
+}

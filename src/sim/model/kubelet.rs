@@ -1,0 +1,132 @@
+//! The model kubelet's eviction pass. It carries out what the engine decides.
+
+use evictcast_signals::{Action, PASS_PERIOD, StopCause};
+
+use super::{Model, explain, seconds};
+use crate::report::run::event::{Event, Kind};
+
+/// How long a pass waits for its victims to be cleaned up, after `waitForPodsCleanup`.
+const CLEANUP_TIMEOUT: i64 = 30;
+
+impl Model<'_> {
+    pub(super) fn pass(&mut self) {
+        self.assessment = self.engine.pass(super::duration(self.now), &self.sample);
+        for transition in self.timeline.observe(&self.sample, &self.assessment) {
+            self.events.push(explain::transition(self, &transition));
+        }
+        let action = self.assessment.action;
+        self.is_helpless &= action.is_some();
+        let busy_until = self.enforce_limits().or_else(|| self.relieve(&action?));
+        self.next_pass = busy_until.unwrap_or(self.now + seconds(PASS_PERIOD));
+    }
+
+    /// Every pod over a storage limit of its own goes in one pass.
+    fn enforce_limits(&mut self) -> Option<i64> {
+        let mut busy_until = None;
+        for index in 0..self.pods.len() {
+            let pod = &self.pods[index];
+            if let Some(breach) = pod
+                .stats
+                .as_ref()
+                .filter(|_| pod.workload.has_storage_limit)
+                .and_then(|stats| self.rules.breach(&pod.workload.pod, stats))
+            {
+                let why = explain::breach(pod, &breach, self.now);
+                let event = Event {
+                    signal: Some(breach.label),
+                    ..pod.event(self.now, Kind::Evicted, breach.message).because(why)
+                };
+                busy_until =
+                    busy_until.max(Some(self.evict(index, StopCause::HardEviction, event)));
+            }
+        }
+        busy_until
+    }
+
+    /// Reclaims, and if that is not enough, evicts one pod.
+    fn relieve(&mut self, action: &Action) -> Option<i64> {
+        let (threshold, now) = (&action.threshold, self.now);
+        let signal = threshold.signal();
+        let about_signal = |event| Event { signal: Some(signal.name()), ..event };
+        if action.reclaims_containers || action.reclaims_images {
+            let removed = self.reclaim(action);
+            let is_enough = !self.engine.is_met_after_reclaim(&self.take_sample());
+            let why = if is_enough {
+                "that is enough, so no pod is evicted"
+            } else {
+                "a threshold is still met, so a pod must go"
+            };
+            self.events.extend(
+                removed.map(|removed| {
+                    about_signal(Event::new(now, Kind::Reclaim, removed).because(why))
+                }),
+            );
+            if is_enough {
+                return None;
+            }
+        }
+
+        let order = self
+            .rules
+            .rank(signal, self.pods.iter().map(|pod| (&pod.workload.pod, pod.stats.as_ref())));
+        let Some(victim) = order.iter().find(|ranked| !ranked.is_exempt) else {
+            if !std::mem::replace(&mut self.is_helpless, true) {
+                let why = if order.is_empty() {
+                    "no pod is left"
+                } else {
+                    "every pod that is left is critical"
+                };
+                self.events.push(about_signal(
+                    Event::new(now, Kind::NoVictim, format!("{signal} stays low")).because(why),
+                ));
+            }
+            return None;
+        };
+        let pod = &self.pods[victim.index];
+        let message = self.rules.message(
+            threshold,
+            self.sample.get(signal).observation()?,
+            &pod.workload.pod,
+            pod.stats.as_ref(),
+        );
+        let event = pod
+            .event(now, Kind::Evicted, message)
+            .because(explain::victim(self, action, &order, victim));
+        let event =
+            about_signal(Event { tie: victim.is_tied || action.tied_with.is_some(), ..event });
+        let cause =
+            if threshold.is_hard() { StopCause::HardEviction } else { StopCause::SoftEviction };
+        Some(self.evict(victim.index, cause, event))
+    }
+
+    /// Gives the time of the next pass, which starts as soon as the victim is cleaned up.
+    fn evict(&mut self, index: usize, cause: StopCause, mut event: Event) -> i64 {
+        let (now, was_available) = (self.now, self.pods[index].is_available());
+        let (plan, ends) = self.stop_pod(index, cause);
+        // A victim that outlasts the wait is still a candidate, and may be chosen again.
+        if !std::mem::replace(&mut self.pods[index].is_evicted, true) {
+            let grace = format!("\nit has {} to stop", crate::text::span(plan.sigkill));
+            event.why.get_or_insert_default().push_str(&grace);
+            self.events.push(event);
+        }
+        let pod = &self.pods[index];
+        if let Some(budget) = pod.workload.budget.filter(|_| was_available) {
+            let available = self
+                .pods
+                .iter()
+                .filter(|other| other.owner.0 == pod.owner.0 && other.is_available())
+                .count();
+            let wanted = budget.wanted(pod.workload.replicas) as usize;
+            if available < wanted {
+                let message = format!(
+                    "leaves {available} available, and the budget of {} wants {wanted}",
+                    pod.workload.name
+                );
+                let why = "the kubelet never looks at a PodDisruptionBudget";
+                self.events.push(pod.event(now, Kind::BudgetBroken, message).because(why));
+            }
+        }
+        let unblocked = ends.min(now.saturating_add(seconds(plan.patience)));
+        ends.clamp(unblocked + 1, unblocked + CLEANUP_TIMEOUT)
+    }
+}

@@ -1,0 +1,146 @@
+//! The model node's memory, and the kernel's OOM killer.
+
+use evictcast_signals::{Fact, Observation, Qos, Resource};
+
+use super::lifecycle::Exit;
+use super::pod::{Pod, State};
+use super::{Model, SYSTEM_STREAM};
+use crate::manifest::system_priority;
+use crate::report::run::event::Kind;
+use crate::text::bytes;
+
+/// How the node's memory is divided. Cache gives way to whatever the kernel cannot reclaim.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Memory {
+    pub unreclaimable: i64,
+    pub active_cache: i64,
+    pub cache: i64,
+    /// The working set of the pods' cgroup.
+    pub pods: i64,
+}
+
+impl Model<'_> {
+    fn system_memory(&self) -> i64 {
+        super::whole_pages(
+            self.scenario.node.system.memory.at(self.now, self.scenario.seed ^ SYSTEM_STREAM),
+        )
+    }
+
+    /// Adds up what is wanted, and says whether that is more than some limit allows.
+    pub(super) fn count_memory(&mut self) -> bool {
+        let (mut own, mut active, mut cache, mut is_over) = (0, 0, 0, false);
+        for pod in &self.pods {
+            own += pod.held.unreclaimable();
+            active += pod.held.active_cache;
+            cache += pod.held.cache;
+            is_over |= pod.held.unreclaimable() > pod.workload.memory_limit;
+        }
+        let (node, stream) = (&self.scenario.node, self.scenario.seed ^ SYSTEM_STREAM);
+        let wanted = own + self.system_memory();
+        let unreclaimable = wanted.min(node.memory);
+        let room = node.memory - unreclaimable;
+        let pods_active = active.min(self.pods_limit - own).min(room).max(0);
+        let active_cache = (pods_active + node.system.active_cache.at(self.now, !stream)).min(room);
+        let cache = (cache + node.system.cache.at(self.now, stream.wrapping_add(1)))
+            .min(room - active_cache);
+        self.memory = Memory {
+            unreclaimable,
+            active_cache,
+            cache,
+            pods: (own + pods_active).min(self.pods_limit),
+        };
+        is_over || own > self.pods_limit || wanted > node.memory
+    }
+
+    /// `memory.available` and `allocatableMemory.available`.
+    pub(super) fn observe_memory(&self) -> [Observation; 2] {
+        let (memory, total) = (self.memory, self.scenario.node.memory);
+        [(total, memory.unreclaimable + memory.active_cache), (self.pods_limit, memory.pods)]
+            .map(|(capacity, used)| Observation { available: capacity - used, capacity })
+    }
+
+    /// Whether memory could run out anywhere before this time.
+    pub(super) fn may_run_out(&self, until: i64) -> bool {
+        let node = &self.scenario.node;
+        let system = node.system.memory.peak(self.now, until);
+        let passes_limit = |peak: &dyn Fn(&Pod) -> i64| {
+            let mut sum = 0;
+            self.pods.iter().any(|pod| {
+                let peak = peak(pod);
+                sum += peak;
+                peak > pod.workload.memory_limit
+            }) || sum > self.pods_limit.min(node.memory - system)
+        };
+        // The most that each pod ever uses is known beforehand, and usually settles it.
+        passes_limit(&|pod| pod.workload.memory_peak)
+            && passes_limit(&|pod| pod.peak(self.now, until))
+    }
+
+    /// Kills containers until what is left fits.
+    pub(super) fn kill_for_memory(&mut self) {
+        let mut survivors: Vec<u64> = self
+            .pods
+            .iter()
+            .filter(|pod| matches!(pod.state, State::Running { .. }))
+            .map(|pod| pod.id)
+            .collect();
+        while let Some((index, message, why)) = self.oom_victim(&survivors) {
+            survivors.retain(|&id| id != self.pods[index].id);
+            self.events
+                .push(self.pods[index].event(self.now, Kind::OomKilled, message).because(why));
+            self.container_exited(index, Exit::Failure);
+        }
+        self.count_memory();
+    }
+
+    fn oom_victim(&self, survivors: &[u64]) -> Option<(usize, String, String)> {
+        let candidates = || {
+            self.pods.iter().enumerate().filter(|(_, pod)| survivors.binary_search(&pod.id).is_ok())
+        };
+        if let Some((index, pod)) =
+            candidates().find(|(_, pod)| pod.held.unreclaimable() > pod.workload.memory_limit)
+        {
+            let message =
+                format!("reached its memory limit of {}", bytes(pod.workload.memory_limit));
+            return Some((
+                index,
+                message,
+                "the kernel enforces a limit, with no eviction and no grace".to_owned(),
+            ));
+        }
+        let (own, total): (i64, _) =
+            (self.pods.iter().map(|pod| pod.held.unreclaimable()).sum(), self.scenario.node.memory);
+        let (scope, size) = match own {
+            _ if own + self.system_memory() > total => ("the node", total),
+            _ if own > self.pods_limit => ("the pods' cgroup", self.pods_limit),
+            _ => return None,
+        };
+        // After the kernel's `oom_badness`: the adjustment is in thousandths of the whole.
+        let score = |pod: &Pod| pod.held.anonymous + self.score_adjustment(pod) * (size / 1000);
+        let (index, pod) = candidates().rev().max_by_key(|(_, pod)| score(pod))?;
+        let (using, adjustment) = (bytes(pod.held.anonymous), self.score_adjustment(pod));
+        let why = format!(
+            "it had the highest OOM score: {using} in use, {:?}, adjustment {adjustment}",
+            pod.workload.pod.qos()
+        );
+        Some((index, format!("{scope} ran out of memory before the kubelet could free any"), why))
+    }
+
+    /// After `GetContainerOOMScoreAdjust`.
+    fn score_adjustment(&self, pod: &Pod) -> i64 {
+        let (spec, version) = (&pod.workload.pod, self.scenario.policy.version());
+        let guaranteed = if version.has(Fact::GuaranteedOomScoreIs997) { -997 } else { -998 };
+        match spec.qos() {
+            _ if Some(spec.priority) == system_priority("system-node-critical") => guaranteed,
+            Qos::Guaranteed => guaranteed,
+            Qos::BestEffort => 1000,
+            Qos::Burstable => {
+                let own = spec.containers[pod.workload.main].requests.memory;
+                let request =
+                    own.map_or_else(|| spec.request(Resource::Memory, version), |own| own.value());
+                (1000 - request.saturating_mul(1000) / self.scenario.node.memory)
+                    .clamp(1000 + guaranteed, 999)
+            }
+        }
+    }
+}

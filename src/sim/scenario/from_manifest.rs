@@ -1,0 +1,132 @@
+//! A workload from a real manifest, with the PriorityClass and the budget beside it in its file.
+
+use std::path::Path;
+
+use evictcast_signals::Condition;
+
+use super::file::{self, Controller, Image, RestartPolicy};
+use super::workload::{Budget, Workload};
+use super::{Source, one_of};
+use crate::input;
+use crate::manifest::{Object, system_priority};
+use crate::yaml::{self, At, Fault};
+
+pub fn load(
+    source: &Source,
+    written: &At<String>,
+    own: &file::Pod,
+    images: &[Image],
+) -> Result<Workload, Fault> {
+    let path = source.beside(Path::new(&written.value));
+    let within = |fault: Fault| written.fault(fault.in_file(path.display()));
+    let bytes = input::read(&path).map_err(|why| written.fault(why))?;
+    let mut objects: Vec<Object> = yaml::documents(&bytes).map_err(within)?;
+    let listed: Vec<Object> =
+        objects.iter_mut().flat_map(|object| std::mem::take(&mut object.items)).collect();
+    objects.extend(listed);
+
+    let workloads: Vec<_> =
+        objects.iter().filter_map(|object| Some((object, controller(&object.kind)?))).collect();
+    let is_named = |(object, _): &&(&Object, _)| own.name.as_ref() == Some(&object.metadata.name);
+    let &(object, controller) = match (workloads.iter().find(is_named), workloads.as_slice()) {
+        (Some(chosen), _) | (None, [chosen]) => chosen,
+        (None, []) => {
+            return Err(written.fault(
+                "the file has no Pod, Deployment, ReplicaSet, StatefulSet, DaemonSet or Job",
+            ));
+        }
+        (None, several) => {
+            let names: Vec<_> =
+                several.iter().map(|(object, _)| object.metadata.name.as_str()).collect();
+            return Err(written.fault(format!(
+                "the file has several workloads; set name to one of {}",
+                names.join(", ")
+            )));
+        }
+    };
+    let (metadata, spec) = object
+        .spec
+        .template
+        .as_ref()
+        .map_or((&object.metadata, &object.spec), |own| (&own.metadata, &own.spec));
+    let container = match (&own.container, spec.containers.first()) {
+        (_, None) => {
+            return Err(within(
+                object.kind.fault("this workload has no containers; check its indentation"),
+            ));
+        }
+        (Some(name), _) => one_of(name, &spec.containers, |container| &container.name)?,
+        (None, Some(first)) => first,
+    };
+
+    let mut workload = Workload::of(object.metadata.name.clone(), spec.to_pod());
+    workload.main = workload
+        .pod
+        .containers
+        .iter()
+        .rposition(|own| own.name == container.name)
+        .unwrap_or_default();
+    workload.controller = controller;
+    workload.replicas = object.spec.replicas.or(object.spec.parallelism).unwrap_or(1);
+    workload.backoff_limit = object.spec.backoff_limit.unwrap_or(workload.backoff_limit);
+    workload.ttl = object.spec.ttl_seconds_after_finished.map(i64::from);
+    workload.is_pinned = spec.node_name.is_some();
+    workload.tolerates =
+        Condition::ALL.iter().copied().filter(|&condition| spec.tolerates(condition)).collect();
+    workload.image = images.iter().position(|image| Some(&image.name) == container.image.as_ref());
+    workload.pre_stop = container.lifecycle.pre_stop.sleep.seconds.into();
+    workload.restart_policy = match spec.restart_policy.as_deref() {
+        Some("Never") => RestartPolicy::Never,
+        Some("OnFailure") => RestartPolicy::OnFailure,
+        _ => RestartPolicy::Always,
+    };
+    if let Some(probe) = &container.liveness_probe {
+        let (period, failures) = workload.probe;
+        workload.probe = (
+            probe.period_seconds.map_or(period, i64::from),
+            probe.failure_threshold.unwrap_or(failures),
+        );
+    }
+
+    let of_kind = |kind: &'static str| objects.iter().filter(move |object| *object.kind == kind);
+    if let Some(class) = spec
+        .priority_class_name
+        .as_ref()
+        .filter(|_| spec.priority.is_none() && own.priority.is_none())
+    {
+        let defined = of_kind("PriorityClass").find(|object| object.metadata.name == class.value);
+        let advice = "this class's value is unknown; add the PriorityClass to the file, or set priority in the scenario";
+        let priority = system_priority(class).or(defined.and_then(|object| object.value));
+        workload.pod.priority = priority.ok_or_else(|| within(class.fault(advice)))?;
+    }
+    for budget in
+        of_kind("PodDisruptionBudget").map(|object| &object.spec).filter(|_| own.budget.is_none())
+    {
+        if let Some(expressions) = &budget.selector.match_expressions {
+            return Err(within(
+                expressions.fault("matchExpressions is not read; set budget in the scenario"),
+            ));
+        } else if budget
+            .selector
+            .match_labels
+            .iter()
+            .all(|(key, value)| metadata.labels.get(key) == Some(value))
+        {
+            workload.budget =
+                Budget::parse(budget.min_available.as_ref(), budget.max_unavailable.as_ref())
+                    .map_err(within)?;
+        }
+    }
+    Ok(workload)
+}
+
+fn controller(kind: &str) -> Option<Controller> {
+    match kind {
+        "Pod" => Some(Controller::None),
+        "Deployment" | "ReplicaSet" => Some(Controller::Deployment),
+        "StatefulSet" => Some(Controller::Statefulset),
+        "DaemonSet" => Some(Controller::Daemonset),
+        "Job" => Some(Controller::Job),
+        _ => None,
+    }
+}

@@ -1,0 +1,87 @@
+//! A scenario's kubelet settings, as layers.
+
+use std::path::Path;
+
+use evictcast_signals::{Key, Layers, Place, Policy, Version, closest};
+use serde_json::Value;
+
+use super::Source;
+use super::file::Kubelet;
+use crate::discover::args::{Args, Word};
+use crate::discover::settings::{Overrides, Settings};
+use crate::input;
+use crate::yaml::{At, Fault};
+
+/// The settings, and a note for each thing in them that has no effect.
+pub fn policy(
+    source: &Source,
+    kubelet: &Kubelet,
+    overrides: &Overrides,
+) -> Result<(Policy, Vec<String>), Fault> {
+    let written = kubelet
+        .version
+        .as_ref()
+        .map(|text| text.parse::<Version>().map_err(|error| text.fault(error.to_string())));
+    let version = overrides.version.or(written.transpose()?);
+    let mut notes = Vec::new();
+    if version.is_none() {
+        notes.push(format!("No kubelet version is given, so {} is assumed.", Version::NEWEST));
+    }
+
+    let mut layers = Layers::new(version.unwrap_or(Version::NEWEST));
+    match kubelet
+        .config
+        .as_ref()
+        .filter(|_| overrides.config.is_none())
+        .map(|config| (config, &config.value))
+    {
+        None => layers.empty_config_file(),
+        Some((config, Value::String(path))) => {
+            let path = source.beside(Path::new(path));
+            layers.config_file(
+                &path.display().to_string(),
+                &input::read(&path).map_err(|why| config.fault(why))?,
+            );
+        }
+        Some((_, Value::Object(_))) => {
+            layers.config_within(&source.label, &source.bytes, &["kubelet", "config"])
+        }
+        Some((config, _)) => {
+            return Err(config.fault("write a KubeletConfiguration's fields here, or its path"));
+        }
+    }
+
+    let flags = kubelet.flags.as_deref().unwrap_or_default();
+    for flag in flags {
+        notes.extend(check_flag(flag)?);
+    }
+    let word = |flag: &At<String>| {
+        Word::new(&flag.value, Some(&Place { file: source.label.clone(), line: Some(flag.line()) }))
+    };
+    Args::parse(flags.iter().map(word)).add_to(&mut layers);
+
+    let policy = Settings::overridden(layers, overrides).policy;
+    let ignored = policy.ignored().iter().filter(|ignored| ignored.replaced_by.is_none());
+    notes.extend(
+        ignored.map(|ignored| format!("No effect: {}: {}.", ignored.origin, ignored.cause)),
+    );
+    Ok((policy, notes))
+}
+
+/// A misspelt flag is an error, as it is to the kubelet. Any other that we do not read gets a note.
+fn check_flag(flag: &At<String>) -> Result<Option<String>, Fault> {
+    let Some(name) = flag.strip_prefix("--").and_then(|rest| rest.split('=').next()) else {
+        return Ok(None);
+    };
+    match closest(name, Key::ALL.iter().filter_map(|key| key.flag())) {
+        Some(known) if known == name.replace('_', "-") => Ok(None),
+        Some(meant) => {
+            Err(flag.fault(format!("the kubelet has no flag --{name}; did you mean --{meant}?")))
+        }
+        None if name.contains(' ') => Err(flag.fault("write one flag to an item, as --name=value")),
+        None if name == "config" || name == "config-dir" => {
+            Err(flag.fault("give the configuration as kubelet.config instead"))
+        }
+        None => Ok(Some(format!("The flag --{name} is not modelled."))),
+    }
+}

@@ -1,0 +1,196 @@
+//! Scenario files: reading one, and checking that it describes a possible node.
+
+pub mod curve;
+pub mod file;
+mod from_manifest;
+mod kubelet;
+pub mod node;
+pub mod value;
+pub mod workload;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use evictcast_signals::{Policy, Resource, closest};
+
+use super::expect::Expectation;
+use crate::discover::settings::Overrides;
+use crate::failure::Failure;
+use crate::yaml::{self, At, Fault};
+use file::{Cluster, File};
+use node::Node;
+use workload::Workload;
+
+const FORMAT_VERSION: u32 = 1;
+const MAX_PODS: u64 = 5000;
+const MAX_EXPECTATIONS: usize = 1000;
+
+/// A scenario's text, and where it came from.
+pub struct Source {
+    /// The path or the built-in's name, for messages.
+    pub label: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Source {
+    /// A path in a scenario is relative to the scenario.
+    fn beside(&self, path: &Path) -> PathBuf {
+        Path::new(&self.label).with_file_name("").join(path)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub name: String,
+    pub story: String,
+    pub duration: i64,
+    pub seed: u64,
+    pub node: Node,
+    pub policy: Policy,
+    pub cluster: Cluster,
+    pub workloads: Vec<Workload>,
+    pub expectations: Vec<Expectation>,
+    pub notes: Vec<String>,
+}
+
+impl Scenario {
+    pub fn load(source: &Source, overrides: &Overrides) -> Result<Self, Failure> {
+        let bad = |fault: Fault| Failure::Input(crate::text::clean(fault.in_file(&source.label)));
+        let file = parse(&source.bytes).map_err(bad)?;
+        let (policy, notes) =
+            kubelet::policy(source, &file.kubelet.clone().unwrap_or_default(), overrides)
+                .map_err(bad)?;
+        Failure::if_refused(policy.refusals())?;
+        let scenario = Self::resolve(source, &file, policy, notes).map_err(bad)?;
+        let refusals = [Resource::Memory, Resource::Storage]
+            .map(|resource| scenario.allocatable(resource).refusal);
+        Failure::if_refused(refusals.iter().flatten())?;
+        Ok(scenario)
+    }
+
+    fn resolve(
+        source: &Source,
+        file: &File,
+        policy: Policy,
+        notes: Vec<String>,
+    ) -> Result<Self, Fault> {
+        let cluster = file.cluster.clone().unwrap_or_default();
+        if file.duration.0 == 0 {
+            return Err(file.duration.fault("the duration is zero; write one such as 30m"));
+        } else if let Some(cleanup) =
+            cluster.cleanup.as_ref().filter(|cleanup| cleanup.every.0 == 0)
+        {
+            return Err(cleanup.fault("`every` is zero; write a period such as 10m"));
+        }
+        let mut node = Node::resolve(&file.node, &policy, file.duration.0)?;
+        let (mut workloads, mut names, mut pods) = (Vec::new(), BTreeSet::new(), 0);
+        for own in file.pods.iter().flatten() {
+            let workload = Workload::resolve(source, own, &mut node.images, file.duration.0)?;
+            pods += u64::from(workload.replicas.max(1));
+            if pods > MAX_PODS {
+                return Err(own.fault(format!("the pods are past the limit of {MAX_PODS}")));
+            } else if workload.name.is_empty() || workload.name.len() > 253 {
+                return Err(own.fault("a pod needs a name of 1 to 253 characters"));
+            } else if !names.insert(workload.name.clone()) {
+                return Err(own.fault(format!(
+                    "two pods are named {}; rename one, or use replicas",
+                    workload.name
+                )));
+            }
+            workloads.push(workload);
+        }
+        let expect = file.expect.as_deref().unwrap_or_default();
+        if let Some(extra) = expect.get(MAX_EXPECTATIONS) {
+            return Err(
+                extra.fault(format!("the expectations are past the limit of {MAX_EXPECTATIONS}"))
+            );
+        }
+        Ok(Self {
+            name: Path::new(&source.label)
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+            story: file
+                .story
+                .as_deref()
+                .unwrap_or_default()
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" "),
+            duration: file.duration.0,
+            seed: file.seed.unwrap_or_default(),
+            expectations: expect
+                .iter()
+                .map(|own| Expectation::resolve(own, &workloads))
+                .collect::<Result<_, _>>()?,
+            node,
+            policy,
+            cluster,
+            workloads,
+            notes,
+        })
+    }
+
+    pub fn allocatable(&self, resource: Resource) -> evictcast_signals::Allocatable {
+        let node = &self.node;
+        let capacity = if resource == Resource::Memory {
+            node.memory
+        } else {
+            node.disks[node.places.root_dir].size
+        };
+        self.policy.allocatable(resource, capacity, 0)
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<File, Fault> {
+    /// Read on its own, since a later format has keys that this one would call unknown.
+    #[derive(serde::Deserialize)]
+    struct Header {
+        version: Option<At<u32>>,
+    }
+    let unsupported = |version: &At<u32>| {
+        let advice = format!(
+            "this evictcast reads version {FORMAT_VERSION}; the kubelet's version goes under kubelet"
+        );
+        (version.value != FORMAT_VERSION).then(|| {
+            version.fault(format!("format version {} is unknown: {advice}", version.value))
+        })
+    };
+    let mut files = yaml::documents::<At<File>>(bytes).map_err(|fault| {
+        let headers = yaml::documents::<Header>(bytes).unwrap_or_default();
+        headers.iter().find_map(|header| unsupported(header.version.as_ref()?)).unwrap_or(fault)
+    })?;
+    if let Some(second) = files.get(1) {
+        return Err(second.fault("a second scenario starts here; give it a file of its own"));
+    }
+    let empty = || Fault {
+        at: None,
+        message: "the file is empty; see `evictcast simulate --print memory-leak`".to_owned(),
+    };
+    let file = files.pop().ok_or_else(empty)?.value;
+    file.version.as_ref().and_then(unsupported).map_or(Ok(file), Err)
+}
+
+/// The candidate with this name, or an error with the one that was meant.
+pub fn one_of<'a, T>(
+    name: &At<String>,
+    candidates: &'a [T],
+    name_of: impl Fn(&T) -> &str,
+) -> Result<&'a T, Fault> {
+    candidates.iter().find(|candidate| name_of(candidate) == name.value).ok_or_else(|| {
+        let names = candidates.iter().map(&name_of);
+        name.fault(match closest(name, names.clone()) {
+            Some(meant) => format!("{:?} is unknown; did you mean {meant}?", name.value),
+            None => format!(
+                "{:?} is unknown; use one of {}",
+                name.value,
+                names.take(20).collect::<Vec<_>>().join(", ")
+            ),
+        })
+    })
+}
+
+pub fn schema() -> serde_json::Value {
+    schemars::schema_for!(File).to_value()
+}

@@ -1,0 +1,196 @@
+//! A scenario's node, checked, with each of the kubelet's directories put on its disk.
+
+use std::path::{Path, PathBuf};
+
+use evictcast_signals::{Key, Layout, Policy};
+
+use super::curve::Curve;
+use super::file::{self, Image, RuntimeName, System};
+use crate::text::bytes;
+use crate::yaml::{At, Fault};
+
+const MAX_DISKS: usize = 64;
+const LEAST_SIZE: i64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub memory: i64,
+    pub pids: i64,
+    pub system: System,
+    pub disks: Vec<Disk>,
+    pub places: Places,
+    pub layout: Layout,
+    pub frees_after: i64,
+    /// Those that are there at the start come first, and then those that pods pull.
+    pub images: Vec<Image>,
+    pub preloaded: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Disk {
+    pub mount: PathBuf,
+    pub size: i64,
+    pub inodes: i64,
+    pub used: Curve,
+    pub inodes_used: Curve,
+}
+
+/// Indexes into the disks.
+#[derive(Clone, Copy, Debug)]
+pub struct Places {
+    pub root_dir: usize,
+    pub logs: usize,
+    pub images: usize,
+    pub layers: usize,
+}
+
+impl Node {
+    pub fn resolve(node: &file::Node, policy: &Policy, duration: i64) -> Result<Self, Fault> {
+        let memory = plausible(&node.memory)?;
+        let pids = node.pids.as_ref().map_or(4_194_304, |pids| pids.0);
+        if let Some(system) = &node.system {
+            if system.memory.peak(0, duration) > memory {
+                return Err(system.fault(format!(
+                    "the system uses more than the node's {} of memory; lower it",
+                    bytes(memory)
+                )));
+            } else if system.pids.at(0, 0) > pids {
+                return Err(system.fault(format!(
+                    "the system uses more than the node's {pids} PIDs; raise node.pids"
+                )));
+            }
+        }
+        if let Some(zero) = node.pids.as_ref().filter(|pids| pids.0 == 0) {
+            return Err(zero.fault("a node needs PIDs; write a limit such as 32768"));
+        }
+
+        let disks = disks(node.disks.as_ref())?;
+        let runtime = node.runtime.clone().unwrap_or_default();
+        let places = places(node, &runtime, &disks, policy)?;
+        let images = node.images.as_deref().unwrap_or_default();
+        let (disk, mut names) = (&disks[places.images], std::collections::BTreeSet::new());
+        let mut room = disk.size - disk.used.at(0, 0);
+        for image in images {
+            room -= image.size.0;
+            if room < 0 {
+                return Err(image.fault(format!(
+                    "the images do not fit on {}; make it larger",
+                    disk.mount.display()
+                )));
+            } else if !names.insert(&image.name) {
+                return Err(image.fault("this image is listed twice; remove one"));
+            }
+        }
+        Ok(Self {
+            memory,
+            pids,
+            system: node.system.as_deref().cloned().unwrap_or_default(),
+            layout: Layout::of(&places.root_dir, &places.images, &places.layers),
+            frees_after: runtime.frees_after.unwrap_or_default().0,
+            images: images.iter().map(|image| image.value.clone()).collect(),
+            preloaded: images.len(),
+            disks,
+            places,
+        })
+    }
+}
+
+/// A size that small is a number whose unit was forgotten.
+fn plausible(size: &At<super::value::Size>) -> Result<i64, Fault> {
+    match size.0 {
+        LEAST_SIZE.. => Ok(size.0),
+        small => Err(size
+            .fault(format!("{small} bytes is too small; give a unit, as in {}Gi", small.max(1)))),
+    }
+}
+
+fn absolute(path: &At<String>) -> Result<PathBuf, Fault> {
+    match path.starts_with('/') {
+        true => Ok(Path::new(&path.value).components().collect()),
+        false => Err(path.fault(format!("the path is not absolute; write /{}", path.value))),
+    }
+}
+
+fn disks(written: Option<&At<Vec<At<file::Disk>>>>) -> Result<Vec<Disk>, Fault> {
+    let empty = |mount, size| Disk {
+        mount,
+        size,
+        inodes: size / 16_384,
+        used: Curve::default(),
+        inodes_used: Curve::default(),
+    };
+    let Some(written) = written else { return Ok(vec![empty("/".into(), 100 << 30)]) };
+    if written.len() > MAX_DISKS {
+        return Err(written.fault(format!("the disks are past the limit of {MAX_DISKS}")));
+    }
+    let mut disks: Vec<Disk> = Vec::new();
+    for own in written.iter() {
+        let mut disk = empty(absolute(&own.mount)?, plausible(&own.size)?);
+        disk.inodes = own.inodes.map_or(disk.inodes, |inodes| inodes.0);
+        disk.used = own.used.clone().unwrap_or_default();
+        disk.inodes_used = own.inodes_used.clone().unwrap_or_default();
+        if disks.iter().any(|other| other.mount == disk.mount) {
+            return Err(own.mount.fault("two disks have this mount; give each its own"));
+        } else if disk.used.at(0, 0) > disk.size {
+            return Err(own.fault(format!(
+                "used is more than the disk's size of {}; lower it",
+                bytes(disk.size)
+            )));
+        } else if disk.inodes_used.at(0, 0) > disk.inodes {
+            return Err(own.fault(format!(
+                "inodes-used is more than the disk's {} inodes; set inodes",
+                disk.inodes
+            )));
+        }
+        disks.push(disk);
+    }
+    Ok(disks)
+}
+
+fn places(
+    node: &file::Node,
+    runtime: &file::Runtime,
+    disks: &[Disk],
+    policy: &Policy,
+) -> Result<Places, Fault> {
+    let holding = |path: &Path| {
+        let candidates = disks
+            .iter()
+            .enumerate()
+            .filter(|(_, disk)| Path::new("/").join(path).starts_with(&disk.mount));
+        candidates
+            .max_by_key(|(_, disk)| disk.mount.as_os_str().len())
+            .map(|(index, _)| index)
+            .ok_or_else(|| {
+                let message = format!("no disk holds {}; add one with `mount: /`", path.display());
+                node.disks
+                    .as_ref()
+                    .map_or_else(|| node.memory.fault(&message), |disks| disks.fault(&message))
+            })
+    };
+    let name = runtime.name.unwrap_or(RuntimeName::Containerd);
+    let (default, inner) = match name {
+        RuntimeName::Docker => ("/var/lib/docker", "overlay2"),
+        RuntimeName::Containerd => {
+            ("/var/lib/containerd", "io.containerd.snapshotter.v1.overlayfs")
+        }
+        RuntimeName::CriO => ("/var/lib/containers/storage", "overlay"),
+    };
+    let root = runtime.root.as_ref().map_or(Ok(default.into()), absolute)?;
+    let layers = holding(&root.join(inner))?;
+    let images = match &runtime.image_store {
+        Some(store) if name == RuntimeName::CriO => holding(&absolute(store)?)?,
+        Some(store) => {
+            return Err(store.fault("only CRI-O keeps images apart; write `name: cri-o`"));
+        }
+        None => layers,
+    };
+    let setting = |key| Path::new(policy.setting(key).text());
+    // Under Docker the pod log directory holds only links.
+    let logs = if name == RuntimeName::Docker {
+        &root.join("containers")
+    } else {
+        setting(Key::PodLogsDir)
+    };
+    Ok(Places { root_dir: holding(setting(Key::RootDir))?, logs: holding(logs)?, images, layers })
+}

@@ -1,0 +1,266 @@
+//! One entry under `pods`: a template, and how its copies come and go.
+
+use std::time::Duration;
+
+use evictcast_signals::{Condition, Container, Pod, Quantity, Resources, Role, Volume};
+
+use super::file::{self, Controller, Image, RestartPolicy, Use};
+use super::value::Seconds;
+use super::{Source, from_manifest, one_of};
+use crate::manifest::{default_requests, system_priority};
+use crate::yaml::{At, Fault};
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub name: String,
+    pub pod: Pod,
+    /// The container that the use belongs to.
+    pub main: usize,
+    pub replicas: u32,
+    pub controller: Controller,
+    pub start: i64,
+    pub delete_at: Option<i64>,
+    pub is_pinned: bool,
+    pub tolerates: Vec<Condition>,
+    /// An index into the node's images.
+    pub image: Option<usize>,
+    pub load: Use,
+    pub restart_policy: RestartPolicy,
+    pub runs_for: Option<i64>,
+    /// The liveness probe's period, and its failure threshold.
+    pub probe: (i64, u32),
+    /// The time from a container's start to the failure that has it killed.
+    pub unhealthy_after: Option<i64>,
+    pub pre_stop: i64,
+    /// `None` if it ignores SIGTERM.
+    pub exits_after: Option<i64>,
+    pub backoff_limit: u32,
+    pub ttl: Option<i64>,
+    pub budget: Option<Budget>,
+
+    /// The rest follows from the above, and is worked out once because every step needs it.
+    pub memory_limit: i64,
+    /// The most unreclaimable memory that one of its pods ever has.
+    pub memory_peak: i64,
+    /// The size of its emptyDir, if that is in memory.
+    pub tmpfs_size: Option<i64>,
+    pub has_storage_limit: bool,
+}
+
+/// A disruption budget: how many replicas must be available, or how many may not be.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    is_minimum: bool,
+    number: u32,
+    is_percent: bool,
+}
+
+impl Budget {
+    pub fn parse(
+        minimum: Option<&At<String>>,
+        maximum: Option<&At<String>>,
+    ) -> Result<Option<Self>, Fault> {
+        if let (Some(_), Some(second)) = (minimum, maximum) {
+            return Err(second.fault("a budget has a minimum or a maximum; remove one"));
+        }
+        let Some(text) = minimum.or(maximum) else { return Ok(None) };
+        let number = text
+            .trim_end_matches('%')
+            .parse()
+            .map_err(|_| text.fault("write a count, or a percentage such as 50%"))?;
+        Ok(Some(Self { is_minimum: minimum.is_some(), number, is_percent: text.ends_with('%') }))
+    }
+
+    /// The replicas that must be available. Kubernetes rounds a percentage up.
+    pub fn wanted(self, replicas: u32) -> u32 {
+        let count = if self.is_percent {
+            self.number.saturating_mul(replicas).div_ceil(100)
+        } else {
+            self.number
+        };
+        if self.is_minimum { count } else { replicas.saturating_sub(count) }
+    }
+}
+
+impl Workload {
+    pub fn of(name: String, pod: Pod) -> Self {
+        Self {
+            name,
+            main: pod
+                .containers
+                .iter()
+                .position(|container| container.role == Role::Regular)
+                .unwrap_or_default(),
+            pod,
+            replicas: 1,
+            controller: Controller::None,
+            start: 0,
+            delete_at: None,
+            is_pinned: false,
+            tolerates: Vec::new(),
+            image: None,
+            load: Use::default(),
+            restart_policy: RestartPolicy::Always,
+            runs_for: None,
+            probe: (10, 3),
+            unhealthy_after: None,
+            pre_stop: 0,
+            exits_after: Some(0),
+            backoff_limit: 6,
+            ttl: None,
+            budget: None,
+            memory_limit: i64::MAX,
+            memory_peak: 0,
+            tmpfs_size: None,
+            has_storage_limit: false,
+        }
+    }
+
+    /// `images` gains the pod's image if it is new.
+    pub fn resolve(
+        source: &Source,
+        own: &At<file::Pod>,
+        images: &mut Vec<Image>,
+        duration: i64,
+    ) -> Result<Self, Fault> {
+        let mut workload = match (&own.manifest, &own.name) {
+            (Some(path), _) => from_manifest::load(source, path, own, images)?,
+            (None, Some(name)) => {
+                let (mut pod, mut container) = (Pod::default(), Container::default());
+                container.name = own.container.as_deref().unwrap_or(name).clone();
+                (pod.containers, pod.grace_period) = (vec![container], Duration::from_secs(30));
+                Self::of(name.clone(), pod)
+            }
+            (None, None) => return Err(own.fault("a pod needs a name or a manifest")),
+        };
+        workload.apply_spec(own)?;
+        workload.apply_life(own)?;
+        workload.derive(duration);
+        if let Some(image) = &own.image {
+            workload.image =
+                images.iter().position(|known| known.name == image.name).or(Some(images.len()));
+            images.extend((workload.image == Some(images.len())).then(|| image.clone()));
+        }
+        Ok(workload)
+    }
+
+    fn derive(&mut self, duration: i64) {
+        let (pod, value) = (&self.pod, |limit: Option<Quantity>| {
+            limit.map(Quantity::value).filter(|limit| *limit > 0).unwrap_or(i64::MAX)
+        });
+        self.memory_limit =
+            value(pod.containers[self.main].limits.memory).min(value(pod.limits.memory));
+        self.tmpfs_size = pod
+            .volumes
+            .first()
+            .filter(|volume| volume.in_memory)
+            .map(|volume| value(volume.size_limit));
+        let shared = self.load.empty_dir.peak(0, duration).min(self.tmpfs_size.unwrap_or(0));
+        self.memory_peak = self.load.memory.peak(0, duration) + shared;
+        self.has_storage_limit = pod.volumes.iter().any(|volume| volume.size_limit.is_some())
+            || pod.containers.iter().any(|container| container.limits.storage.is_some());
+    }
+
+    fn apply_spec(&mut self, own: &At<file::Pod>) -> Result<(), Fault> {
+        let pod = &mut self.pod;
+        if let Some(text) = &own.priority {
+            let priority = text.parse().ok().or(system_priority(text));
+            pod.priority = priority.ok_or_else(|| {
+                text.fault("write a whole number, system-node-critical or system-cluster-critical")
+            })?;
+        }
+        pod.is_static = own.r#static.unwrap_or_default();
+
+        let container = &mut pod.containers[self.main];
+        overlay(&mut container.requests, own.requests);
+        overlay(&mut container.limits, own.limits);
+        default_requests(&mut container.requests, &container.limits);
+        let (requests, limits) = (container.requests, container.limits);
+        for (request, limit) in
+            [(requests.memory, limits.memory), (requests.storage, limits.storage)]
+        {
+            if let Some((request, limit)) =
+                request.zip(limit).filter(|(request, limit)| request.value() > limit.value())
+            {
+                return Err(own.fault(format!(
+                    "the request of {request} is above its limit of {limit}; lower it"
+                )));
+            }
+        }
+
+        // The use goes to the first emptyDir.
+        self.load = own.r#use.clone().unwrap_or_default();
+        let uses_volume = !self.load.empty_dir.is_unset() || !self.load.empty_dir_inodes.is_unset();
+        if pod.volumes.is_empty() && (uses_volume || own.empty_dir.is_some()) {
+            pod.volumes.push(Volume::default());
+            pod.volumes[0].name = "scratch".to_owned();
+        }
+        if let (Some(written), Some(volume)) = (own.empty_dir, pod.volumes.first_mut()) {
+            volume.size_limit =
+                written.size_limit.map(|limit| Quantity::bytes(limit.0)).or(volume.size_limit);
+            volume.in_memory = written.in_memory.unwrap_or(volume.in_memory);
+        }
+        Ok(())
+    }
+
+    fn apply_life(&mut self, own: &At<file::Pod>) -> Result<(), Fault> {
+        let seconds = |time: Option<Seconds>| time.map(|time| time.0);
+        self.name = own.name.clone().unwrap_or(self.name.clone());
+        self.replicas = own.replicas.unwrap_or(self.replicas);
+        self.controller = own.controller.unwrap_or(self.controller);
+        (self.start, self.delete_at) = (own.start.unwrap_or_default().0, seconds(own.delete_at));
+        self.is_pinned = own.pinned.unwrap_or(self.is_pinned) || self.pod.is_static;
+        self.runs_for = seconds(own.runs_for).map(|time| time.max(1));
+        self.ttl = seconds(own.ttl).or(self.ttl);
+        let is_job = self.controller == Controller::Job;
+        self.restart_policy = match own.restart_policy.unwrap_or(self.restart_policy) {
+            RestartPolicy::Always if is_job => RestartPolicy::Never,
+            policy => policy,
+        };
+        if self.ttl.is_some() && !is_job {
+            return Err(
+                own.fault("only a Job has a ttl; write `controller: job`, or use cluster.cleanup")
+            );
+        } else if self.delete_at.is_some_and(|at| at <= self.start) {
+            return Err(own
+                .fault("delete-at is not after start; both count from the start of the scenario"));
+        }
+
+        for name in own.tolerates.iter().flatten() {
+            self.tolerates.push(*one_of(name, Condition::ALL, |condition| condition.name())?);
+        }
+        if self.controller == Controller::Daemonset {
+            self.tolerates.extend(Condition::ALL);
+        }
+        self.pod.tolerates_memory_pressure = self.tolerates.contains(&Condition::MemoryPressure);
+
+        if let Some(liveness) = own.liveness {
+            let period = seconds(liveness.period).unwrap_or(self.probe.0).max(1);
+            let failures = i64::from(liveness.failure_threshold.unwrap_or(self.probe.1).max(1));
+            let first_failure = (liveness.fails_after.0 + period - 1) / period;
+            self.unhealthy_after =
+                Some((first_failure + failures - 1).saturating_mul(period).clamp(1, 1 << 40));
+        }
+        let termination = own.termination.unwrap_or_default();
+        if let Some(grace) = termination.grace {
+            self.pod.grace_period = Duration::from_secs(grace.0.cast_unsigned());
+        }
+        self.pre_stop = seconds(termination.pre_stop).unwrap_or(self.pre_stop);
+        self.exits_after = termination.exits_after.map_or(self.exits_after, |delay| delay.0);
+        if let Some(budget) = &own.budget {
+            let parsed =
+                Budget::parse(budget.min_available.as_ref(), budget.max_unavailable.as_ref())?;
+            self.budget =
+                Some(parsed.ok_or_else(|| budget.fault("write min-available or max-unavailable"))?);
+        }
+        Ok(())
+    }
+}
+
+fn overlay(resources: &mut Resources, written: Option<file::Resources>) {
+    let written = written.unwrap_or_default();
+    resources.cpu = written.cpu.map(|cpu| cpu.0).or(resources.cpu);
+    resources.memory = written.memory.map(|size| Quantity::bytes(size.0)).or(resources.memory);
+    resources.storage =
+        written.ephemeral_storage.map(|size| Quantity::bytes(size.0)).or(resources.storage);
+}
