@@ -32,9 +32,9 @@ impl<'a> Disks<'a> {
         if *held == wanted {
             return;
         }
-        let ([bytes, inodes], used) = (self.observe(disk), &mut self.used[disk]);
-        let more_bytes = (wanted.bytes - held.bytes).min(bytes.available);
-        let more_inodes = (wanted.inodes - held.inodes).min(inodes.available);
+        let (own, used) = (&self.node.disks[disk], &mut self.used[disk]);
+        let more_bytes = (wanted.bytes - held.bytes).min(own.size - used.bytes);
+        let more_inodes = (wanted.inodes - held.inodes).min(own.inodes - used.inodes);
         for amount in [held, used] {
             amount.bytes += more_bytes;
             amount.inodes += more_inodes;

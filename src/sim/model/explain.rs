@@ -84,14 +84,8 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
         );
     }
     if signal.resource() == Resource::Storage {
-        let unseen = |pod: &Pod| {
-            pod.held.volume.bytes
-                - pod
-                    .stats
-                    .as_ref()
-                    .and_then(|stats| stats.volumes.first())
-                    .map_or(0, |seen| seen.bytes)
-        };
+        let unseen =
+            |pod: &Pod| pod.held.volume.bytes - pod.seen.map_or(0, |seen| seen.volume.bytes);
         let stale =
             model.pods.iter().filter(|other| other.id != pod.id).max_by_key(|other| unseen(other));
         if let Some(stale) = stale.filter(|stale| unseen(stale) > victim.usage.unwrap_or_default())
@@ -132,7 +126,8 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
 
 pub fn breach(pod: &Pod, breach: &Breach, now: i64) -> String {
     let age = pod
-        .measured
+        .seen
+        .map(|seen| seen.volume_at)
         .filter(|at| *at < now)
         .map(|at| format!(", with its volumes as of {} ago", span(duration(now - at))));
     format!(

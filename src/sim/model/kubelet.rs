@@ -2,6 +2,7 @@
 
 use evictcast_signals::{Action, PASS_PERIOD, StopCause};
 
+use super::pod::Pod;
 use super::{Model, explain, seconds};
 use crate::report::run::event::{Event, Kind};
 
@@ -26,10 +27,10 @@ impl Model<'_> {
         for index in 0..self.pods.len() {
             let pod = &self.pods[index];
             if let Some(breach) = pod
-                .stats
-                .as_ref()
-                .filter(|_| pod.workload.has_storage_limit)
-                .and_then(|stats| self.rules.breach(&pod.workload.pod, stats))
+                .load
+                .has_storage_limit
+                .then(|| self.rules.breach(&pod.workload.pod, &pod.stats()?))
+                .flatten()
             {
                 let why = explain::breach(pod, &breach, self.now);
                 let event = Event {
@@ -66,9 +67,11 @@ impl Model<'_> {
             }
         }
 
-        let order = self
-            .rules
-            .rank(signal, self.pods.iter().map(|pod| (&pod.workload.pod, pod.stats.as_ref())));
+        let stats: Vec<_> = self.pods.iter().map(Pod::stats).collect();
+        let order = self.rules.rank(
+            signal,
+            self.pods.iter().zip(&stats).map(|(pod, stats)| (&pod.workload.pod, stats.as_ref())),
+        );
         let Some(victim) = order.iter().find(|ranked| !ranked.is_exempt) else {
             if !std::mem::replace(&mut self.is_helpless, true) {
                 let why = if order.is_empty() {
@@ -87,7 +90,7 @@ impl Model<'_> {
             threshold,
             self.sample.get(signal).observation()?,
             &pod.workload.pod,
-            pod.stats.as_ref(),
+            stats[victim.index].as_ref(),
         );
         let event = pod
             .event(now, Kind::Evicted, message)

@@ -51,7 +51,7 @@ impl Model<'_> {
                 }
                 self.container_exited(index, Exit::Failure);
             }
-            (None, State::Running { since })
+            (None, State::Running { since, .. })
                 if pod.workload.runs_for.is_some_and(|time| since + time <= now) =>
             {
                 self.container_exited(index, Exit::Success);
@@ -93,7 +93,9 @@ impl Model<'_> {
             }
             return;
         }
-        pod.state = State::Running { since: now };
+        let lasts =
+            [pod.workload.runs_for, pod.workload.unhealthy_after].into_iter().flatten().min();
+        pod.state = State::Running { since: now, until: lasts.map(|lasts| now + lasts) };
         self.events.push(match was {
             State::Pending => pod.event(now, Kind::Started, "is running"),
             _ => pod.event(now, Kind::Restarted, "is running again"),
@@ -107,7 +109,11 @@ impl Model<'_> {
         let exit =
             pod.workload.exits_after.map_or(Duration::MAX, |after| plan.sigterm + duration(after));
         let is_running = matches!(pod.state, State::Running { .. });
-        let takes = if is_running { seconds(exit.min(plan.sigkill)) } else { 0 };
+        let takes = if is_running {
+            seconds(exit.min(plan.sigkill)) + self.scenario.node.stops_after
+        } else {
+            0
+        };
         let stop = Stop {
             began: now,
             ends: now + takes.max(1),
@@ -136,7 +142,7 @@ impl Model<'_> {
         let (held, stop, was) = (pod.held, pod.stop.take(), pod.state);
         pod.held = Held { shared: held.shared, volume: held.volume, ..Held::default() };
         self.free_tasks += held.processes + held.threads;
-        if let State::Running { since } = was {
+        if let State::Running { since, .. } = was {
             self.bury(index, since, &held);
             let pod = &mut self.pods[index];
             pod.backoff = if now - since > BACKOFF_RESET { 0 } else { pod.backoff };

@@ -33,7 +33,7 @@ impl Model<'_> {
             own += pod.held.unreclaimable();
             active += pod.held.active_cache;
             cache += pod.held.cache;
-            is_over |= pod.held.unreclaimable() > pod.workload.memory_limit;
+            is_over |= pod.held.unreclaimable() > pod.load.memory_limit;
         }
         let (node, stream) = (&self.scenario.node, self.scenario.seed ^ SYSTEM_STREAM);
         let wanted = own + self.system_memory();
@@ -63,17 +63,11 @@ impl Model<'_> {
     pub(super) fn may_run_out(&self, until: i64) -> bool {
         let node = &self.scenario.node;
         let system = node.system.memory.peak(self.now, until);
-        let passes_limit = |peak: &dyn Fn(&Pod) -> i64| {
-            let mut sum = 0;
-            self.pods.iter().any(|pod| {
-                let peak = peak(pod);
-                sum += peak;
-                peak > pod.workload.memory_limit
-            }) || sum > self.pods_limit.min(node.memory - system)
-        };
-        // The most that each pod ever uses is known beforehand, and usually settles it.
-        passes_limit(&|pod| pod.workload.memory_peak)
-            && passes_limit(&|pod| pod.peak(self.now, until))
+        let (sum, passes_limit) = self.pods.iter().fold((0, false), |(sum, passes), pod| {
+            let peak = pod.peak(self.now, until);
+            (sum + peak, passes || peak > pod.load.memory_limit)
+        });
+        passes_limit || sum > self.pods_limit.min(node.memory - system)
     }
 
     /// Kills containers until what is left fits.
@@ -98,10 +92,9 @@ impl Model<'_> {
             self.pods.iter().enumerate().filter(|(_, pod)| survivors.binary_search(&pod.id).is_ok())
         };
         if let Some((index, pod)) =
-            candidates().find(|(_, pod)| pod.held.unreclaimable() > pod.workload.memory_limit)
+            candidates().find(|(_, pod)| pod.held.unreclaimable() > pod.load.memory_limit)
         {
-            let message =
-                format!("reached its memory limit of {}", bytes(pod.workload.memory_limit));
+            let message = format!("reached its memory limit of {}", bytes(pod.load.memory_limit));
             return Some((
                 index,
                 message,

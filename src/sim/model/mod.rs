@@ -8,6 +8,7 @@ mod disks;
 mod explain;
 mod kubelet;
 mod lifecycle;
+mod load;
 mod memory;
 mod pod;
 mod runtime;
@@ -167,7 +168,7 @@ impl<'a> Model<'a> {
 
         let is_due = |period: i64| now % period == 0;
         let keeps_house = is_due(self.periods.housekeeping);
-        for pod in self.pods.iter_mut().filter(|pod| keeps_house || pod.stats.is_none()) {
+        for pod in self.pods.iter_mut().filter(|pod| keeps_house || pod.seen.is_none()) {
             pod.refresh_stats(now, self.periods.volumes);
         }
         self.report_full_disks();

@@ -3,7 +3,7 @@
 use evictcast_signals::{ContainerUsage, DiskUsage, PodUsage};
 
 use super::disks::{Disks, bytes};
-use super::whole_pages;
+use super::load::{Load, Part};
 use crate::report::run::event::{Event, Kind};
 use crate::sim::scenario::curve::mix;
 use crate::sim::scenario::node::Places;
@@ -25,18 +25,29 @@ pub struct Pod<'a> {
     /// How long its next restart is held back.
     pub backoff: i64,
     pub held: Held,
-    pub stats: Option<PodUsage>,
-    /// When its volumes were last measured.
-    pub measured: Option<i64>,
-    stream: u64,
+    pub load: Load,
+    pub seen: Option<Seen>,
+}
+
+/// What the kubelet last read.
+#[derive(Clone, Copy, Debug)]
+pub struct Seen {
+    memory: i64,
+    processes: i64,
+    layer: DiskUsage,
+    logs: DiskUsage,
+    pub volume: DiskUsage,
+    pub volume_at: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     /// Admitted, but it has never had a container.
     Pending,
+    /// It exits, or fails its probe, at `until`.
     Running {
         since: i64,
+        until: Option<i64>,
     },
     BackOff {
         until: i64,
@@ -81,7 +92,10 @@ impl<'a> Pod<'a> {
     ) -> Self {
         Self {
             // Noise follows the name, so that adding another pod does not change it.
-            stream: name.bytes().fold(seed, |stream, byte| mix(stream, byte.into())),
+            load: Load::new(
+                workload,
+                name.bytes().fold(seed, |stream, byte| mix(stream, byte.into())),
+            ),
             id,
             name,
             workload,
@@ -94,8 +108,7 @@ impl<'a> Pod<'a> {
             has_waited: false,
             backoff: 0,
             held: Held::default(),
-            stats: None,
-            measured: None,
+            seen: None,
         }
     }
 
@@ -117,17 +130,12 @@ impl<'a> Pod<'a> {
             (Some(stop), _) => Some(stop.ends),
             (None, State::Pending) => None,
             (None, State::BackOff { until }) => Some(until),
-            (None, State::Running { since }) => {
-                [self.workload.runs_for, self.workload.unhealthy_after]
-                    .into_iter()
-                    .flatten()
-                    .min()
-                    .map(|after| since + after)
-            }
+            (None, State::Running { until, .. }) => until,
         }
     }
 
     /// Takes what its load wants at this time. `tasks` is how many PIDs the node has left.
+    #[inline]
     pub fn grow(
         &mut self,
         now: i64,
@@ -136,70 +144,80 @@ impl<'a> Pod<'a> {
         tasks: &mut i64,
         pid_limit: i64,
     ) {
-        let State::Running { since } = self.state else { return };
-        let (workload, held) = (self.workload, &mut self.held);
-        let (load, age, stream) = (&workload.load, now - since, |n| self.stream.wrapping_add(n));
+        let State::Running { since, .. } = self.state else { return };
+        self.load.advance(now - self.admitted, now - since);
+        let (load, held) = (&self.load, &mut self.held);
 
-        let pod_age = now - self.admitted;
-        let volume = DiskUsage {
-            bytes: whole_pages(load.empty_dir.at(pod_age, stream(0))),
-            inodes: load.empty_dir_inodes.at(pod_age, stream(1)),
-        };
-        match workload.tmpfs_size {
+        let volume =
+            DiskUsage { bytes: load.bytes(Part::Volume), inodes: load.count(Part::VolumeInodes) };
+        match load.tmpfs_size {
             Some(size) => held.shared = volume.bytes.min(size),
             None => disks.resize(places.root_dir, &mut held.volume, volume),
         }
-        let layer = DiskUsage {
-            bytes: whole_pages(load.writable_layer.at(age, stream(2))),
-            inodes: load.inodes.at(age, stream(3)),
-        };
+        let layer =
+            DiskUsage { bytes: load.bytes(Part::Layer), inodes: load.count(Part::LayerInodes) };
         disks.resize(places.layers, &mut held.layer, layer);
-        disks.resize(places.logs, &mut held.logs, bytes(whole_pages(load.logs.at(age, stream(4)))));
+        disks.resize(places.logs, &mut held.logs, bytes(load.bytes(Part::Logs)));
 
-        held.anonymous = whole_pages(load.memory.at(age, stream(5)));
-        let room = (workload.memory_limit - held.unreclaimable()).max(0);
-        held.active_cache = whole_pages(load.active_cache.at(age, stream(6))).min(room);
-        held.cache = load.cache.at(age, stream(7)).min(room - held.active_cache);
+        held.anonymous = load.bytes(Part::Memory);
+        let room = (load.memory_limit - held.unreclaimable()).max(0);
+        held.active_cache = load.bytes(Part::ActiveCache).min(room);
+        held.cache = load.bytes(Part::Cache).min(room - held.active_cache);
 
         // A fork that would pass the pod's limit or the node's fails.
-        *tasks += held.processes + held.threads;
-        let most = pid_limit.min(*tasks);
-        held.processes = load.pids.at(age, stream(8)).min(most);
-        held.threads = load.threads.at(age, stream(9)).min(most - held.processes);
-        *tasks -= held.processes + held.threads;
+        if (held.processes, held.threads)
+            != (load.count(Part::Processes), load.count(Part::Threads))
+        {
+            *tasks += held.processes + held.threads;
+            let most = pid_limit.min(*tasks);
+            held.processes = load.count(Part::Processes).min(most);
+            held.threads = load.count(Part::Threads).min(most - held.processes);
+            *tasks -= held.processes + held.threads;
+        }
     }
 
     /// Unreclaimable memory that it does not exceed between two times.
+    #[inline]
     pub fn peak(&self, from: i64, to: i64) -> i64 {
-        let State::Running { since } = self.state else { return self.held.shared };
-        let load = &self.workload.load;
-        let shared =
-            |size: i64| load.empty_dir.peak(from - self.admitted, to - self.admitted).min(size);
-        load.memory.peak(from - since, to - since) + self.workload.tmpfs_size.map_or(0, shared)
+        let State::Running { since, .. } = self.state else { return self.held.shared };
+        self.load.steady_peak.unwrap_or_else(|| {
+            let own = &self.workload.load;
+            let shared =
+                |size: i64| own.empty_dir.peak(from - self.admitted, to - self.admitted).min(size);
+            own.memory.peak(from - since, to - since) + self.load.tmpfs_size.map_or(0, shared)
+        })
     }
 
     /// cAdvisor's housekeeping. Volumes are measured far less often than the rest.
+    #[inline]
     pub fn refresh_stats(&mut self, now: i64, volume_period: i64) {
         if self.state == State::Pending {
             return;
         }
-        let pod = &self.workload.pod;
-        let stats = self.stats.get_or_insert_with(|| {
-            let mut stats = PodUsage::default();
-            stats.containers = vec![ContainerUsage::default(); pod.containers.len()];
-            stats.volumes = vec![DiskUsage::default(); pod.volumes.len()];
-            stats
-        });
         let held = &self.held;
-        (stats.memory, stats.processes) =
-            (held.unreclaimable() + held.active_cache, held.processes);
+        let recent = self.seen.filter(|seen| now - seen.volume_at < volume_period);
+        let fresh = DiskUsage { bytes: held.volume.bytes + held.shared, ..held.volume };
+        let (volume, volume_at) = recent.map_or((fresh, now), |seen| (seen.volume, seen.volume_at));
+        let memory = held.unreclaimable() + held.active_cache;
+        self.seen = Some(Seen {
+            memory,
+            processes: held.processes,
+            layer: held.layer,
+            logs: held.logs,
+            volume,
+            volume_at,
+        });
+    }
+
+    /// The kubelet's figures, as the engine takes them.
+    pub fn stats(&self) -> Option<PodUsage> {
+        let (seen, pod, mut stats) = (self.seen?, &self.workload.pod, PodUsage::default());
+        (stats.memory, stats.processes) = (seen.memory, seen.processes);
+        stats.containers = vec![ContainerUsage::default(); pod.containers.len()];
         let own = &mut stats.containers[self.workload.main];
-        (own.memory, own.layer, own.logs) = (stats.memory, held.layer, held.logs);
-        if let Some(volume) = stats.volumes.first_mut()
-            && self.measured.is_none_or(|at| now - at >= volume_period)
-        {
-            *volume = DiskUsage { bytes: held.volume.bytes + held.shared, ..held.volume };
-            self.measured = Some(now);
-        }
+        (own.memory, own.layer, own.logs) = (seen.memory, seen.layer, seen.logs);
+        stats.volumes.push(seen.volume);
+        stats.volumes.resize(pod.volumes.len(), DiskUsage::default());
+        Some(stats)
     }
 }

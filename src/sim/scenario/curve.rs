@@ -20,8 +20,8 @@ pub struct Curve {
     grows: Option<Growth>,
     sawtooth: Option<Growth>,
     noise: i64,
-    /// Its value, if that never changes. Most curves are like that, and this keeps them cheap.
-    constant: Option<i64>,
+    /// The first point's amount. Most curves have no other, and this keeps them cheap.
+    level: i64,
 }
 
 /// A rise by so much in so long.
@@ -42,19 +42,6 @@ impl Curve {
     /// The amount at `t` seconds. `stream` picks the noise.
     #[inline]
     pub fn at(&self, t: i64, stream: u64) -> i64 {
-        match self.constant {
-            Some(value) => value,
-            None if self.is_unset() => 0,
-            None => self.varying(t, stream),
-        }
-    }
-
-    /// Whether the scenario does not give this curve.
-    pub fn is_unset(&self) -> bool {
-        self.points.is_empty()
-    }
-
-    fn varying(&self, t: i64, stream: u64) -> i64 {
         let tooth = self.sawtooth.map_or(0, |saw| scale(saw.by.0, t % saw.every.0, saw.every.0));
         let noise = match self.noise {
             0 => 0,
@@ -69,11 +56,22 @@ impl Curve {
         (self.line(t) + self.grown(t) + tooth + noise).clamp(0, MAX_AMOUNT)
     }
 
+    pub fn is_constant(&self) -> bool {
+        !self.has_trend() && self.sawtooth.is_none() && self.noise == 0
+    }
+
+    /// Whether its peak depends on when one looks.
+    pub fn has_trend(&self) -> bool {
+        self.points.len() > 1 || self.grows.is_some()
+    }
+
+    /// Whether the scenario does not give this curve.
+    pub fn is_unset(&self) -> bool {
+        self.points.is_empty()
+    }
+
     /// An amount that the curve does not exceed from `from` to `to`.
     pub fn peak(&self, from: i64, to: i64) -> i64 {
-        if self.constant.is_some() || self.is_unset() {
-            return self.at(to, 0);
-        }
         let within = self.points[self.points.partition_point(|(t, _)| *t <= from)..]
             .iter()
             .take_while(|(t, _)| *t < to);
@@ -84,7 +82,11 @@ impl Curve {
     }
 
     /// Before the first point and after the last, the line is level.
+    #[inline]
     fn line(&self, t: i64) -> i64 {
+        if self.points.len() < 2 {
+            return self.level;
+        }
         let next = self.points.partition_point(|(at, _)| *at <= t);
         match (self.points[next.saturating_sub(1)], self.points.get(next)) {
             ((t0, v0), Some(&(t1, v1))) if t0 < t1 => v0 + scale(v1 - v0, t - t0, t1 - t0),
@@ -110,11 +112,7 @@ impl Curve {
         if self.points.is_empty() {
             self.points.push((0, 0));
         }
-        let is_level = self.points.len() == 1
-            && self.grows.is_none()
-            && self.sawtooth.is_none()
-            && self.noise == 0;
-        self.constant = is_level.then_some(self.points[0].1);
+        self.level = self.points[0].1;
         Ok(self)
     }
 }

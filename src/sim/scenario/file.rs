@@ -78,6 +78,8 @@ sections! {
         pub root: Option<At<String>>,
         /// Where CRI-O keeps images apart from writable layers.
         pub image_store: Option<At<String>>,
+        /// How long it takes to tear down a container that was told to stop and has exited.
+        pub stops_after: Option<Seconds>,
         /// How long a removed container's space takes to come back.
         pub frees_after: Option<Seconds>,
     }

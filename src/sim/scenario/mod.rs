@@ -85,7 +85,7 @@ impl Scenario {
         let mut node = Node::resolve(&file.node, &policy, file.duration.0)?;
         let (mut workloads, mut names, mut pods) = (Vec::new(), BTreeSet::new(), 0);
         for own in file.pods.iter().flatten() {
-            let workload = Workload::resolve(source, own, &mut node.images, file.duration.0)?;
+            let workload = Workload::resolve(source, own, &mut node.images)?;
             pods += u64::from(workload.replicas.max(1));
             if pods > MAX_PODS {
                 return Err(own.fault(format!("the pods are past the limit of {MAX_PODS}")));

@@ -20,6 +20,7 @@ pub struct Node {
     pub disks: Vec<Disk>,
     pub places: Places,
     pub layout: Layout,
+    pub stops_after: i64,
     pub frees_after: i64,
     /// Those that are there at the start come first, and then those that pods pull.
     pub images: Vec<Image>,
@@ -86,6 +87,7 @@ impl Node {
             pids,
             system: node.system.as_deref().cloned().unwrap_or_default(),
             layout: Layout::of(&places.root_dir, &places.images, &places.layers),
+            stops_after: runtime.stops_after.unwrap_or_default().0,
             frees_after: runtime.frees_after.unwrap_or_default().0,
             images: images.iter().map(|image| image.value.clone()).collect(),
             preloaded: images.len(),

@@ -37,14 +37,6 @@ pub struct Workload {
     pub backoff_limit: u32,
     pub ttl: Option<i64>,
     pub budget: Option<Budget>,
-
-    /// The rest follows from the above, and is worked out once because every step needs it.
-    pub memory_limit: i64,
-    /// The most unreclaimable memory that one of its pods ever has.
-    pub memory_peak: i64,
-    /// The size of its emptyDir, if that is in memory.
-    pub tmpfs_size: Option<i64>,
-    pub has_storage_limit: bool,
 }
 
 /// A disruption budget: how many replicas must be available, or how many may not be.
@@ -109,10 +101,6 @@ impl Workload {
             backoff_limit: 6,
             ttl: None,
             budget: None,
-            memory_limit: i64::MAX,
-            memory_peak: 0,
-            tmpfs_size: None,
-            has_storage_limit: false,
         }
     }
 
@@ -121,7 +109,6 @@ impl Workload {
         source: &Source,
         own: &At<file::Pod>,
         images: &mut Vec<Image>,
-        duration: i64,
     ) -> Result<Self, Fault> {
         let mut workload = match (&own.manifest, &own.name) {
             (Some(path), _) => from_manifest::load(source, path, own, images)?,
@@ -135,30 +122,13 @@ impl Workload {
         };
         workload.apply_spec(own)?;
         workload.apply_life(own)?;
-        workload.derive(duration);
+
         if let Some(image) = &own.image {
             workload.image =
                 images.iter().position(|known| known.name == image.name).or(Some(images.len()));
             images.extend((workload.image == Some(images.len())).then(|| image.clone()));
         }
         Ok(workload)
-    }
-
-    fn derive(&mut self, duration: i64) {
-        let (pod, value) = (&self.pod, |limit: Option<Quantity>| {
-            limit.map(Quantity::value).filter(|limit| *limit > 0).unwrap_or(i64::MAX)
-        });
-        self.memory_limit =
-            value(pod.containers[self.main].limits.memory).min(value(pod.limits.memory));
-        self.tmpfs_size = pod
-            .volumes
-            .first()
-            .filter(|volume| volume.in_memory)
-            .map(|volume| value(volume.size_limit));
-        let shared = self.load.empty_dir.peak(0, duration).min(self.tmpfs_size.unwrap_or(0));
-        self.memory_peak = self.load.memory.peak(0, duration) + shared;
-        self.has_storage_limit = pod.volumes.iter().any(|volume| volume.size_limit.is_some())
-            || pod.containers.iter().any(|container| container.limits.storage.is_some());
     }
 
     fn apply_spec(&mut self, own: &At<file::Pod>) -> Result<(), Fault> {

@@ -1,0 +1,100 @@
+//! What one pod wants at a given time, and the limits that it is held to.
+//!
+//! Every step goes through every pod's load. So each is compact, and only its curves that vary
+//! are evaluated again.
+
+use evictcast_signals::Quantity;
+
+use super::whole_pages;
+use crate::sim::scenario::curve::Curve;
+use crate::sim::scenario::workload::Workload;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Memory,
+    ActiveCache,
+    Cache,
+    Layer,
+    Logs,
+    Volume,
+    VolumeInodes,
+    LayerInodes,
+    Processes,
+    Threads,
+}
+
+pub struct Load {
+    wanted: [i64; 10],
+    varying: Vec<(Part, Curve)>,
+    stream: u64,
+    pub memory_limit: i64,
+    /// The size of the emptyDir, if that is in memory.
+    pub tmpfs_size: Option<i64>,
+    /// The most unreclaimable memory that it ever wants, unless that depends on when one looks.
+    pub steady_peak: Option<i64>,
+    pub has_storage_limit: bool,
+}
+
+impl Load {
+    /// `stream` picks the noise.
+    pub fn new(workload: &Workload, stream: u64) -> Self {
+        let (pod, own) = (&workload.pod, &workload.load);
+        let curves = [
+            (Part::Memory, &own.memory),
+            (Part::ActiveCache, &own.active_cache),
+            (Part::Cache, &own.cache),
+            (Part::Layer, &own.writable_layer),
+            (Part::Logs, &own.logs),
+            (Part::Volume, &own.empty_dir),
+            (Part::VolumeInodes, &own.empty_dir_inodes),
+            (Part::LayerInodes, &own.inodes),
+            (Part::Processes, &own.pids),
+            (Part::Threads, &own.threads),
+        ];
+        let limit = |limit: Option<Quantity>| {
+            limit.map(Quantity::value).filter(|limit| *limit > 0).unwrap_or(i64::MAX)
+        };
+        let tmpfs_size = pod
+            .volumes
+            .first()
+            .filter(|volume| volume.in_memory)
+            .map(|volume| limit(volume.size_limit));
+        Self {
+            wanted: curves.map(|(_, curve)| curve.at(0, 0)),
+            varying: curves
+                .into_iter()
+                .filter(|(_, curve)| !curve.is_constant())
+                .map(|(part, curve)| (part, curve.clone()))
+                .collect(),
+            stream,
+            memory_limit: limit(pod.containers[workload.main].limits.memory)
+                .min(limit(pod.limits.memory)),
+            tmpfs_size,
+            steady_peak: (!own.memory.has_trend() && tmpfs_size.is_none())
+                .then(|| own.memory.peak(0, 0)),
+            has_storage_limit: pod.volumes.iter().any(|volume| volume.size_limit.is_some())
+                || pod.containers.iter().any(|container| container.limits.storage.is_some()),
+        }
+    }
+
+    /// The emptyDir goes by the pod's age, and all else by the container's.
+    #[inline]
+    pub fn advance(&mut self, pod_age: i64, container_age: i64) {
+        for &(part, ref curve) in &self.varying {
+            let age = if matches!(part, Part::Volume | Part::VolumeInodes) {
+                pod_age
+            } else {
+                container_age
+            };
+            self.wanted[part as usize] = curve.at(age, self.stream.wrapping_add(part as u64));
+        }
+    }
+
+    pub fn count(&self, part: Part) -> i64 {
+        self.wanted[part as usize]
+    }
+
+    pub fn bytes(&self, part: Part) -> i64 {
+        whole_pages(self.count(part))
+    }
+}
