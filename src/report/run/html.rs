@@ -31,9 +31,9 @@ pub fn render(run: &Run, traces: &Traces) -> String {
 <title>{name} · evictcast</title>
 <style>
 {STYLE}</style>
-<h1>{name}</h1>
+<h1>{name}, for {duration}</h1>
 <p class="dim">{story}</p>
-<p><strong>In {duration}: {outcome}.</strong></p>
+<p><strong>{outcome}.</strong></p>
 {CHART_KEY}
 {charts}
 <h2>Pods</h2>

@@ -132,7 +132,7 @@ impl Run {
             ));
         }
         for (number, noun, rest) in [
-            (self.count(Kind::DiskFull), "time", " a disk was full"),
+            (self.count(Kind::DiskFull), "disk", " filled up"),
             (self.count(Kind::Rejected), "pod", " rejected"),
             (self.count(Kind::OomKilled), "OOM kill", ""),
             (self.count(Kind::Restarted), "restart", ""),

@@ -9,6 +9,7 @@ use super::lifecycle::Exit;
 use super::pod::Pod;
 use crate::manifest::taint;
 use crate::report::run::event::{Event, Kind};
+use crate::sim::scenario::curve::mix;
 use crate::sim::scenario::file::Controller;
 use crate::text::{bytes, count};
 
@@ -114,13 +115,9 @@ impl<'a> Model<'a> {
             _ if workload.replicas == 1 && owner.created == 1 => workload.name.clone(),
             _ => format!("{}-{}", workload.name, owner.created),
         };
-        self.cluster.unscheduled.push(Pod::new(
-            0,
-            name,
-            workload,
-            (index, replica),
-            self.scenario.seed,
-        ));
+        // Each pod has noise of its own, which the pods listed after it do not change.
+        let stream = mix(mix(self.scenario.seed, index as u64), owner.created.into());
+        self.cluster.unscheduled.push(Pod::new(name, workload, (index, replica), stream));
         self.cluster.created += 1;
     }
 

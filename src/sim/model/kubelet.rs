@@ -18,7 +18,13 @@ impl Model<'_> {
         let action = self.assessment.action;
         self.is_helpless &= action.is_some();
         let busy_until = self.enforce_limits().or_else(|| self.relieve(&action?));
-        self.next_pass = busy_until.unwrap_or(self.now + seconds(PASS_PERIOD));
+        let period = seconds(PASS_PERIOD);
+        self.next_pass = busy_until.unwrap_or(self.now + period);
+        // cAdvisor's housekeeping has no fixed phase. Keeping it in step with the passes saves the
+        // model a second visit to every pod in each period.
+        if busy_until.is_some() && self.periods.housekeeping % period == 0 {
+            self.next_housekeeping += (self.next_pass - self.next_housekeeping).rem_euclid(period);
+        }
     }
 
     /// Every pod over a storage limit of its own goes in one pass.

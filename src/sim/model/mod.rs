@@ -76,6 +76,7 @@ pub struct Model<'a> {
     collector: Collector,
     periods: Periods,
     next_pass: i64,
+    next_housekeeping: i64,
     sample: Sample,
     assessment: Assessment,
     timeline: Timeline,
@@ -121,6 +122,7 @@ impl<'a> Model<'a> {
                 status: period(Key::StatusUpdateFrequency),
             },
             next_pass: 0,
+            next_housekeeping: 0,
             sample: Sample::default(),
             timeline: Timeline::default(),
             is_helpless: false,
@@ -167,7 +169,10 @@ impl<'a> Model<'a> {
         }
 
         let is_due = |period: i64| now % period == 0;
-        let keeps_house = is_due(self.periods.housekeeping);
+        let keeps_house = now >= self.next_housekeeping;
+        if keeps_house {
+            self.next_housekeeping = now + self.periods.housekeeping;
+        }
         for pod in self.pods.iter_mut().filter(|pod| keeps_house || pod.seen.is_none()) {
             pod.refresh_stats(now, self.periods.volumes);
         }
@@ -259,14 +264,14 @@ impl<'a> Model<'a> {
 
     fn next_time(&self) -> i64 {
         let status = self.stale_taints().next().map(|_| self.periods.status);
-        let periods = [self.periods.housekeeping, seconds(Collector::CONTAINER_PERIOD)]
-            .into_iter()
-            .chain(status);
+        let containers = (!self.dead.is_empty()).then_some(Collector::CONTAINER_PERIOD);
+        let periods =
+            containers.into_iter().chain([Collector::IMAGE_PERIOD]).map(seconds).chain(status);
         let timers = periods
             .map(|period| self.next_multiple(period))
             .chain(self.pods.iter().filter_map(Pod::next_timer));
         let next = timers
-            .chain([self.next_pass, self.next_cluster_timer()])
+            .chain([self.next_pass, self.next_housekeeping, self.next_cluster_timer()])
             .fold(self.scenario.duration, i64::min);
         if next <= self.now + 1 || self.may_run_out(next) { self.now + 1 } else { next }
     }

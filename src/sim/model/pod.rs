@@ -5,7 +5,6 @@ use evictcast_signals::{ContainerUsage, DiskUsage, PodUsage};
 use super::disks::{Disks, bytes};
 use super::load::{Load, Part};
 use crate::report::run::event::{Event, Kind};
-use crate::sim::scenario::curve::mix;
 use crate::sim::scenario::node::Places;
 use crate::sim::scenario::workload::Workload;
 
@@ -83,20 +82,10 @@ impl Held {
 }
 
 impl<'a> Pod<'a> {
-    pub fn new(
-        id: u64,
-        name: String,
-        workload: &'a Workload,
-        owner: (usize, u32),
-        seed: u64,
-    ) -> Self {
+    pub fn new(name: String, workload: &'a Workload, owner: (usize, u32), stream: u64) -> Self {
         Self {
-            // Noise follows the name, so that adding another pod does not change it.
-            load: Load::new(
-                workload,
-                name.bytes().fold(seed, |stream, byte| mix(stream, byte.into())),
-            ),
-            id,
+            load: Load::new(workload, stream),
+            id: 0,
             name,
             workload,
             owner,

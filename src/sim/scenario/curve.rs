@@ -46,11 +46,9 @@ impl Curve {
         let noise = match self.noise {
             0 => 0,
             most => {
-                scale(
-                    2 * most,
-                    (mix(stream, (t / NOISE_PERIOD).cast_unsigned()) >> 40).cast_signed(),
-                    1 << 24,
-                ) - most
+                ((mix(stream, (t / NOISE_PERIOD).cast_unsigned()) >> 50).cast_signed() * most
+                    / (1 << 13))
+                    - most
             }
         };
         (self.line(t) + self.grown(t) + tooth + noise).clamp(0, MAX_AMOUNT)
