@@ -2,6 +2,7 @@
 
 mod agent;
 mod cli;
+mod clients;
 mod discover;
 mod failure;
 mod findings;
@@ -16,6 +17,7 @@ mod sim;
 #[cfg(test)]
 mod testing;
 mod text;
+mod usage;
 mod yaml;
 
 use std::io::Write;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use crate::yaml::At;
 
 /// To Kubernetes a null is an unset field, and templates leave many of them.
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)

@@ -38,7 +38,7 @@ fn snapshot_of(recording: &Path) -> Snapshot {
     let (sample, mut health) = host.sample(&node.plan);
     health.iter_mut().for_each(|reader| reader.took = None);
     let taken = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
-    Snapshot::first(node.into(), (sample, health), taken)
+    Snapshot::first(node.into(), (sample, health), taken, &[])
 }
 
 /// Each signal's available amount and capacity, as `makeSignalObservations` takes them.

@@ -24,7 +24,7 @@ pub fn half_full(gib: u64) -> Usage {
 }
 
 pub fn node_of(host: &Host) -> Node {
-    Node::discover(host, &discover::scan(host), &Overrides::default())
+    Node::discover(host, &discover::scan(host), &Overrides::default(), None)
 }
 
 impl Tree {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::clients::kubelet::{Answers, Client};
 use crate::discover::kubelet::Presence;
-use crate::discover::settings::Overrides;
+use crate::discover::source::Source;
 use crate::discover::{self, Node};
 use crate::host::Host;
 use crate::host::processes::Processes;
@@ -13,6 +14,8 @@ use crate::host::processes::Processes;
 pub const POLL_PERIOD: Duration = Duration::from_secs(2);
 /// While it is, its files are read again on one poll in this many.
 const POLLS_PER_REREAD: u32 = 5;
+/// Its API is asked on one poll in this many, or sooner after a failure or a restart.
+const POLLS_PER_QUESTION: u32 = 30;
 
 pub struct Update {
     pub node: Arc<Node>,
@@ -22,20 +25,29 @@ pub struct Update {
 
 pub struct Follower {
     host: Host,
-    overrides: Overrides,
+    source: Source,
     processes: Processes,
     current: Option<Arc<Node>>,
     polls: u32,
+    /// What the kubelet last said, and the poll at which to ask it again.
+    answers: (Option<Answers>, u32),
 }
 
 impl Follower {
-    pub fn new(host: Host, overrides: Overrides) -> Self {
-        Self { host, overrides, processes: Processes::default(), current: None, polls: 0 }
+    pub fn new(host: Host, source: Source) -> Self {
+        Self {
+            host,
+            source,
+            processes: Processes::default(),
+            current: None,
+            polls: 0,
+            answers: (None, 0),
+        }
     }
 
     /// Looks at the host, and gives the node if anything about it has changed.
     pub fn poll(&mut self) -> Option<Update> {
-        self.polls = (self.polls + 1) % POLLS_PER_REREAD;
+        self.polls += 1;
         let is_settled = self
             .current
             .as_deref()
@@ -44,11 +56,29 @@ impl Follower {
         if !(is_settled
             && self.processes.found.iter().all(|process| process.is_running(&self.host)))
         {
-            self.processes = discover::scan(&self.host);
-        } else if self.polls != 0 {
+            let before = std::mem::replace(&mut self.processes, discover::scan(&self.host));
+            self.answers.1 = if before.found == self.processes.found { self.answers.1 } else { 0 };
+        } else if !self.polls.is_multiple_of(POLLS_PER_REREAD) {
             return None;
         }
-        let fresh = Node::discover(&self.host, &self.processes, &self.overrides);
+        if self.polls >= self.answers.1 {
+            let answers = self.source.client.as_ref().map(Client::ask);
+            self.answers = (
+                answers.clone(),
+                self.polls
+                    + if answers.as_ref().is_some_and(|answers| answers.configz.is_ok()) {
+                        POLLS_PER_QUESTION
+                    } else {
+                        POLLS_PER_REREAD
+                    },
+            );
+        }
+        let fresh = Node::discover(
+            &self.host,
+            &self.processes,
+            &self.source.overrides,
+            self.answers.0.clone(),
+        );
         let (node, resets) = match self.current.as_deref() {
             Some(current) => merge(current, fresh),
             None => (fresh, true),
@@ -72,7 +102,11 @@ fn merge(current: &Node, fresh: Node) -> (Node, bool) {
     let mut kept = current.clone();
     match (&current.kubelet.presence, &fresh.kubelet.presence) {
         (Presence::Running(old), Presence::Running(new)) if old == new => {
-            if gaps(&fresh) < gaps(current) {
+            // The kubelet's own word may come late, since its API is not up when it starts.
+            let is_told_more = fresh.settings.is_confirmed
+                && (!current.settings.is_confirmed
+                    || (current.release.is_assumed && !fresh.release.is_assumed));
+            if gaps(&fresh) < gaps(current) || (is_told_more && gaps(&fresh) == gaps(current)) {
                 return (fresh, is_other);
             }
         }
@@ -83,8 +117,9 @@ fn merge(current: &Node, fresh: Node) -> (Node, bool) {
         _ => return (fresh, is_other),
     }
     // The settings in force stay, but what is on disk decides whether the next start will work.
-    if fresh.kubelet.launch.as_ref().is_ok_and(Option::is_some) {
-        kept.refusals = fresh.refusals;
+    if fresh.launch().is_some() {
+        (kept.refusals, kept.strays) = (fresh.refusals, fresh.strays);
     }
+    (kept.next_start, kept.ground, kept.answers) = (fresh.next_start, fresh.ground, fresh.answers);
     (kept, false)
 }

@@ -18,6 +18,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::discover::Node;
 use crate::discover::settings::Overrides;
+use crate::discover::source::Source;
 use crate::failure::Failure;
 use crate::host::Host;
 use crate::host::machine::Machine;
@@ -30,7 +31,8 @@ use published::Published;
 
 pub fn run(
     host: Host,
-    overrides: Overrides,
+    source: Source,
+    silence: Vec<String>,
     address: &str,
     interval: Duration,
 ) -> Result<(), Failure> {
@@ -45,8 +47,9 @@ pub fn run(
 
     let machine = Machine::read(host.root());
     let (updates, latest) =
-        start_sampling(host.clone(), &overrides, interval, log.clone()).map_err(no_thread)?;
-    let refused = start_following(host, overrides, updates).map_err(no_thread)?;
+        start_sampling(host.clone(), &source.overrides, silence, interval, log.clone())
+            .map_err(no_thread)?;
+    let refused = start_following(host, source, updates).map_err(no_thread)?;
     let routes_log = log.clone();
     let route = move |path: &str| {
         let latest = Arc::clone(&latest.borrow());
@@ -61,12 +64,18 @@ pub fn run(
 fn start_sampling(
     host: Host,
     overrides: &Overrides,
+    silence: Vec<String>,
     interval: Duration,
     log: Log,
 ) -> io::Result<(mpsc::Sender<Update>, watch::Receiver<Arc<Published>>)> {
-    let node = Arc::new(Node::undiscovered(overrides));
+    let node = Arc::new(Node::unread(overrides, "the search for the kubelet has not finished"));
     let (publisher, latest) = watch::channel(Arc::new(Published {
-        snapshot: Snapshot::unknown(Arc::clone(&node), "there is no sample yet", SystemTime::now()),
+        snapshot: Snapshot::unknown(
+            Arc::clone(&node),
+            Arc::default(),
+            "there is no sample yet",
+            SystemTime::now(),
+        ),
         at: Instant::now(),
         interval,
         samples: 0,
@@ -74,7 +83,8 @@ fn start_sampling(
         has_settings: false,
     }));
     let (sender, updates) = mpsc::channel();
-    let sample = move || sampling::run(&host, Monitor::new(node, log), &updates, &publisher);
+    let sample =
+        move || sampling::run(&host, Monitor::new(node, silence, log), &updates, &publisher);
     thread::Builder::new().name("sampling".into()).spawn(sample)?;
     Ok((sender, latest))
 }
@@ -82,17 +92,17 @@ fn start_sampling(
 /// The receiver gets a failure if the first search shows our own command line to be at fault.
 fn start_following(
     host: Host,
-    overrides: Overrides,
+    source: Source,
     updates: mpsc::Sender<Update>,
 ) -> io::Result<oneshot::Receiver<Failure>> {
     let (refuse, refused) = oneshot::channel();
     let mut refuse = Some(refuse);
-    let mut follower = Follower::new(host, overrides.clone());
+    let mut follower = Follower::new(host, source.clone());
     thread::Builder::new().name("discovery".into()).spawn(move || {
         loop {
             if let Some(update) = follower.poll() {
                 if let Some(refuse) = refuse.take()
-                    && let Err(failure) = overrides.check(update.node.policy())
+                    && let Err(failure) = source.overrides.check(update.node.policy())
                 {
                     return drop(refuse.send(failure));
                 }

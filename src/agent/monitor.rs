@@ -10,7 +10,8 @@ use super::follow::Update;
 use super::log::Log;
 use crate::discover::Node;
 use crate::discover::kubelet::Presence;
-use crate::findings::{self, Finding};
+use crate::findings::history::History;
+use crate::findings::{self, Checked, Finding, Severity};
 use crate::host::sampler::Health;
 use crate::report::minima::Minima;
 use crate::report::snapshot::Snapshot;
@@ -25,20 +26,27 @@ pub struct Monitor {
     engine: Engine,
     timeline: Timeline,
     minima: Minima,
-    findings: Arc<[Finding]>,
+    checked: Arc<Checked>,
+    history: History,
+    silence: Vec<String>,
+    /// Whether the node has changed since the rules last ran.
+    is_unchecked: bool,
     transitions: Vec<SystemTime>,
     /// What has been logged about the node and still holds.
     said: BTreeSet<String>,
 }
 
 impl Monitor {
-    pub fn new(node: Arc<Node>, log: Log) -> Self {
+    pub fn new(node: Arc<Node>, silence: Vec<String>, log: Log) -> Self {
         Self {
             engine: Engine::new(node.policy(), node.layout()),
             failures: BTreeMap::new(),
             timeline: Timeline::default(),
             minima: Minima::default(),
-            findings: Arc::default(),
+            checked: Arc::default(),
+            history: History::default(),
+            silence,
+            is_unchecked: false,
             transitions: Vec::new(),
             said: BTreeSet::new(),
             node,
@@ -69,27 +77,27 @@ impl Monitor {
             if *is_warning { self.log.warn(line) } else { self.log.info(line) }
         }
         self.said = lines.into_iter().map(|(_, line)| line).collect();
-        self.update_findings(findings::check(&node));
+        self.is_unchecked = true;
         self.node = node;
     }
 
-    fn update_findings(&mut self, findings: Vec<Finding>) {
-        let lacks =
-            |list: &[Finding], finding: &Finding| list.iter().all(|other| other.id != finding.id);
-        for new in findings.iter().filter(|finding| lacks(&self.findings, finding)) {
-            let fix = new.fix.split_whitespace().collect::<Vec<_>>().join(" ");
-            self.log.warn(format!(
-                "{} {}: {} {} {fix}",
-                new.severity.name(),
-                new.id,
-                new.message,
-                new.consequence
-            ));
+    fn check(&mut self, sample: &Sample) {
+        let checked = findings::check(&self.node, sample, Some(&self.history), &self.silence);
+        let (old, new) = (&self.checked.findings, &checked.findings);
+        let is_same = |a: &Finding, b: &Finding| (a.id, a.severity) == (b.id, b.severity);
+        for finding in new.iter().filter(|finding| !old.iter().any(|other| is_same(finding, other)))
+        {
+            let line = format!("{} {}: {}", finding.severity.name(), finding.id, finding.message);
+            let fix = finding.fix.split_whitespace().collect::<Vec<_>>().join(" ");
+            match finding.severity {
+                Severity::Info => self.log.info(line),
+                _ => self.log.warn(format!("{line} {} {fix}", finding.consequence)),
+            }
         }
-        for old in self.findings.iter().filter(|finding| lacks(&findings, finding)) {
-            self.log.info(format!("{} no longer applies", old.id));
+        for finding in old.iter().filter(|finding| new.iter().all(|other| other.id != finding.id)) {
+            self.log.info(format!("{} is no longer found", finding.id));
         }
-        self.findings = findings.into();
+        self.checked = checked.into();
     }
 
     /// `at` is the engine's time, which no change of the wall clock moves.
@@ -111,12 +119,18 @@ impl Monitor {
                 self.transitions[state.condition as usize] = taken;
             }
         }
+        if assessment.is_pass {
+            self.history.observe(&assessment);
+        }
+        if std::mem::take(&mut self.is_unchecked) || assessment.is_pass {
+            self.check(&sample);
+        }
         for health in &health {
             *self.failures.entry(health.reader).or_default() += u64::from(!health.is_up);
         }
         Snapshot {
             node: Arc::clone(&self.node),
-            findings: Arc::clone(&self.findings),
+            checked: Arc::clone(&self.checked),
             transitions: self.transitions.clone(),
             lowest: self.minima.observe(at, &sample),
             sample,

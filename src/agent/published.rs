@@ -33,7 +33,12 @@ impl Published {
             return Cow::Borrowed(&self.snapshot);
         }
         let (node, since) = (self.snapshot.node.clone(), self.snapshot.taken + self.lifetime());
-        Cow::Owned(Snapshot::unknown(node, "the last sample is stale", since))
+        Cow::Owned(Snapshot::unknown(
+            node,
+            self.snapshot.checked.clone(),
+            "the last sample is stale",
+            since,
+        ))
     }
 
     pub fn scrape(&self, now: Instant, dropped_lines: u64) -> Scrape {

@@ -38,7 +38,7 @@ fn a_hung_mount_costs_only_its_own_signals() {
     let hang = gate.write().unwrap();
     for _ in 0..20 {
         let snapshot =
-            Snapshot::first(Arc::clone(&node), host.sample(&node.plan), SystemTime::now());
+            Snapshot::first(Arc::clone(&node), host.sample(&node.plan), SystemTime::now(), &[]);
         let reason = snapshot.sample.get(Signal::ImagefsBytes).reason().unwrap();
         assert!(reason.starts_with("/var/lib/containerd: does not answer"), "{reason}");
         assert!(matches!(snapshot.sample.get(Signal::NodefsBytes), Reading::Known(_)));
@@ -58,7 +58,8 @@ fn a_hung_mount_costs_only_its_own_signals() {
 fn sampling_goes_on_while_discovery_never_returns() {
     let tree = Tree::with_kubelet("");
     let (_no_updates, latest) =
-        start_sampling(tree.host(), &Overrides::default(), SECOND / 100, silent()).unwrap();
+        start_sampling(tree.host(), &Overrides::default(), Vec::new(), SECOND / 100, silent())
+            .unwrap();
     let has_samples = |_| {
         thread::sleep(SECOND / 100);
         latest.borrow().samples > 3
@@ -87,7 +88,7 @@ fn a_stale_sample_turns_unknown() {
     let tree = Tree::with_kubelet("");
     let node = Arc::new(node_of(&tree.host()));
     let snapshot =
-        Snapshot::first(Arc::clone(&node), tree.host().sample(&node.plan), SystemTime::now());
+        Snapshot::first(Arc::clone(&node), tree.host().sample(&node.plan), SystemTime::now(), &[]);
     let at = Instant::now();
     let latest = Published {
         snapshot,
@@ -116,7 +117,7 @@ fn a_stale_sample_turns_unknown() {
 #[test]
 fn settings_change_when_the_kubelet_restarts_and_not_before() {
     let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
-    let mut follower = Follower::new(tree.host(), Overrides::default());
+    let mut follower = Follower::new(tree.host(), Source::default());
     assert_eq!(hard(&follower.poll().unwrap().node), "memory.available<1Gi");
     assert!(next_update(&mut follower).is_none());
 
@@ -145,7 +146,11 @@ fn each_transition_is_logged_once() {
     let mut tree = Tree::with_kubelet(config);
     let (host, (lines, sink)) = (tree.host(), pipe().unwrap());
     let node = Arc::new(node_of(&host));
-    let mut monitor = Monitor::new(Arc::clone(&node), Log::start(sink).unwrap());
+    let mut monitor = Monitor::new(
+        Arc::clone(&node),
+        crate::findings::ids().map(str::to_owned).collect(),
+        Log::start(sink).unwrap(),
+    );
     for second in 0..100 {
         tree = tree.memory_available(if (15..55).contains(&second) { 512 << 20 } else { 2 << 30 });
         monitor.adopt(Update { node: Arc::clone(&node), resets: false });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use evictcast_signals::GoDuration;
 
 use super::Shared;
-use super::node::NodeArgs;
+use super::node::{NodeArgs, SilenceArgs};
 use crate::agent;
 use crate::failure::Failure;
 
@@ -20,6 +20,8 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
     interval: Duration,
     #[command(flatten)]
+    silence: SilenceArgs,
+    #[command(flatten)]
     node: NodeArgs,
 }
 
@@ -32,5 +34,11 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    agent::run(shared.host_root.open()?, args.node.into_overrides()?, &args.address, args.interval)
+    agent::run(
+        shared.host_root.open()?,
+        args.node.into_source()?,
+        args.silence.silence,
+        &args.address,
+        args.interval,
+    )
 }

@@ -1,7 +1,7 @@
 //! `evictcast config`.
 
 use super::Shared;
-use super::node::{NodeArgs, discover};
+use super::node::NodeArgs;
 use crate::failure::Failure;
 use crate::report::{config_json, config_text};
 
@@ -12,7 +12,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let node = discover(&shared.host_root.open()?, &args.node.into_overrides()?);
+    let node = args.node.into_source()?.discover(&shared.host_root.open()?);
     shared.output.print(|| config_text::render(&node), || config_json::render(&node))?;
     Failure::if_refused(&node.refusals)
 }

@@ -2,6 +2,8 @@
 
 mod agent;
 mod config;
+mod doctor;
+mod kubelet_client;
 mod kubelet_flags;
 mod node;
 mod output;
@@ -42,6 +44,8 @@ enum Command {
     Status(status::Args),
     /// Which settings are in force, and where does each come from?
     Config(config::Args),
+    /// What is set up wrongly here, and how do I fix it?
+    Doctor(doctor::Args),
     /// Samples continuously and serves the result to Prometheus
     Agent(agent::Args),
     /// What would a node do under this load, with these settings?
@@ -54,6 +58,7 @@ pub fn run() -> Result<(), Failure> {
         Command::Status(args) => status::run(args, &shared),
         Command::Config(args) => config::run(args, &shared),
         Command::Simulate(args) => simulate::run(args, &shared),
+        Command::Doctor(args) => doctor::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),
     }
 }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::kubelet_client::ClientArgs;
 use super::kubelet_flags::KubeletArgs;
 use crate::discover::settings::Overrides;
-use crate::discover::{self, Node};
+use crate::discover::source::Source;
 use crate::failure::Failure;
+use crate::findings;
 use crate::host::Host;
 
 #[derive(clap::Args)]
@@ -32,15 +34,22 @@ pub struct NodeArgs {
     #[arg(long, value_name = "DIR")]
     runtime_root: Option<PathBuf>,
     #[command(flatten)]
+    client: ClientArgs,
+    #[command(flatten)]
     kubelet: KubeletArgs,
 }
 
 impl NodeArgs {
-    pub fn into_overrides(self) -> Result<Overrides, Failure> {
-        Ok(Overrides { runtime_root: self.runtime_root, ..self.kubelet.into_overrides()? })
+    pub fn into_source(self) -> Result<Source, Failure> {
+        let overrides =
+            Overrides { runtime_root: self.runtime_root, ..self.kubelet.into_overrides()? };
+        Ok(Source { overrides, client: self.client.into_client()? })
     }
 }
 
-pub fn discover(host: &Host, overrides: &Overrides) -> Node {
-    Node::discover(host, &discover::scan(host), overrides)
+#[derive(clap::Args)]
+pub struct SilenceArgs {
+    /// Findings to leave out, by id
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', hide_possible_values = true, value_parser = clap::builder::PossibleValuesParser::new(findings::ids()))]
+    pub silence: Vec<String>,
 }

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::Shared;
-use super::node::{NodeArgs, discover};
+use super::node::{NodeArgs, SilenceArgs};
 use crate::failure::Failure;
 use crate::host::machine::Machine;
 use crate::report::snapshot::Snapshot;
@@ -12,15 +12,17 @@ use crate::report::{status_json, status_text};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
+    silence: SilenceArgs,
+    #[command(flatten)]
     node: NodeArgs,
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let (host, overrides) = (shared.host_root.open()?, args.node.into_overrides()?);
-    let node = discover(&host, &overrides);
-    overrides.check(node.policy())?;
+    let (host, source) = (shared.host_root.open()?, args.node.into_source()?);
+    let node = source.discover(&host);
+    source.overrides.check(node.policy())?;
     let read = host.sample(&node.plan);
-    let snapshot = Snapshot::first(node.into(), read, SystemTime::now());
+    let snapshot = Snapshot::first(node.into(), read, SystemTime::now(), &args.silence.silence);
     let machine = Machine::read(host.root());
     shared.output.print(
         || status_text::render(&snapshot, &machine),

@@ -36,8 +36,12 @@ impl Mounts {
         (view.root() != host.root()).then(|| Self { host: view.clone(), table: Ok(table) })
     }
 
+    pub fn table(&self) -> Result<&MountTable, String> {
+        self.table.as_ref().map_err(ToString::to_string)
+    }
+
     pub fn locate(&self, directory: &Path) -> Result<Location, String> {
-        let table = self.table.as_ref().map_err(ToString::to_string)?;
+        let table = self.table()?;
         let mount = table.holding(&self.host.resolve(directory)?).cloned();
         let mount =
             mount.ok_or_else(|| format!("no mount in the table holds {}", directory.display()))?;

@@ -1,12 +1,13 @@
-//! The facts about the machine on which a kubelet's start depends.
+//! The facts about the machine on which a kubelet's start, and the sense of its settings, depend.
 
-use evictcast_signals::{Allocatable, Fact, Key, Origin, Policy, Refusal, Resource};
+use evictcast_signals::{Allocatable, Key, Origin, Policy, Refusal, Resource};
 
 use super::version::Release;
 use crate::host::Host;
 use crate::host::cgroup::Hierarchy;
 use crate::host::filesystem::Location;
 use crate::host::memory::Installed;
+use crate::host::numbers::read_number;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ground {
@@ -14,6 +15,10 @@ pub struct Ground {
     pub nodefs_size: Result<i64, String>,
     /// The swap devices in use.
     pub swaps: Result<Vec<String>, String>,
+    /// What `vm.min_free_kbytes` keeps back, in bytes.
+    pub min_free: Result<i64, String>,
+    /// The root cgroup's active page cache.
+    pub active_file: Result<i64, String>,
     hierarchy: Option<Hierarchy>,
 }
 
@@ -29,13 +34,28 @@ impl Ground {
                 .map_err(String::from),
             nodefs_size: nodefs.clone().and_then(|nodefs| Ok(host.size_of(nodefs)?)),
             swaps: swaps.map_err(String::from),
+            min_free: host
+                .guard("/proc/sys/vm/min_free_kbytes", |root, path| {
+                    Ok(read_number(root, path)?.saturating_mul(1024))
+                })
+                .map_err(String::from),
+            active_file: host
+                .guard("/sys/fs/cgroup", |root, _| Hierarchy::detect(root)?.active_file(root))
+                .map_err(String::from),
             hierarchy: host.guard("/sys/fs/cgroup", |root, _| Hierarchy::detect(root)).ok(),
         }
     }
 
     pub fn unread(why: &str) -> Self {
         let why = || why.to_owned();
-        Self { memory: Err(why()), nodefs_size: Err(why()), swaps: Err(why()), hierarchy: None }
+        Self {
+            memory: Err(why()),
+            nodefs_size: Err(why()),
+            swaps: Err(why()),
+            min_free: Err(why()),
+            active_file: Err(why()),
+            hierarchy: None,
+        }
     }
 
     /// The node's allocatable memory and ephemeral storage under these settings.
@@ -73,7 +93,8 @@ impl Ground {
         };
         let has_swap = self.swaps.as_ref().is_ok_and(|swaps| !swaps.is_empty());
         refuse_if(has_swap, Key::FailSwapOn, "swap is on; turn it off, or set this to false");
-        let refuses_v1 = !release.is_assumed && release.version.has(Fact::RefusesCgroupV1);
+        let refuses_v1 =
+            !release.is_assumed || *policy.setting(Key::FailCgroupV1).origin() != Origin::Default;
         let cause = "the node has cgroup v1; boot with cgroup v2, or set this to false";
         refuse_if(refuses_v1 && self.hierarchy == Some(Hierarchy::V1), Key::FailCgroupV1, cause);
         refusals

@@ -1,11 +1,14 @@
 //! Finding the kubelet's and the runtime's effective settings.
 
 pub mod args;
-mod disks;
+pub mod disks;
 pub mod ground;
 pub mod kubelet;
 pub mod runtime;
 pub mod settings;
+pub mod source;
+pub mod strays;
+pub mod surroundings;
 mod systemd;
 pub mod version;
 
@@ -14,6 +17,7 @@ use std::sync::Arc;
 
 use evictcast_signals::{Fact, Filesystem, Key, Layout, Origin, Policy, Refusal};
 
+use crate::clients::kubelet::Answers;
 use crate::host::Host;
 use crate::host::filesystem::Location;
 use crate::host::memory::MemoryRules;
@@ -24,6 +28,8 @@ use ground::Ground;
 use kubelet::{Kubelet, Launch, Presence};
 use runtime::{Daemons, Runtime};
 use settings::{Overrides, Settings, absolute};
+use strays::Stray;
+use surroundings::Surroundings;
 use version::Release;
 
 const PROCESS_NAMES: &[&str] = &[
@@ -43,15 +49,30 @@ const PROCESS_NAMES: &[&str] = &[
 pub struct Node {
     pub kubelet: Kubelet,
     pub release: Release,
+    /// Those in force.
     pub settings: Settings,
     pub root_dir: PathBuf,
     pub runtime: Runtime,
     pub ground: Ground,
+    pub surroundings: Surroundings,
     pub plan: Arc<Plan>,
     /// Why the kubelet would not start with its arguments and its files as they now are.
     pub refusals: Vec<Refusal>,
     /// Files that were changed after the running kubelet read them.
     pub unverified: Vec<PathBuf>,
+    /// Set if a kubelet is running.
+    pub next_start: Option<NextStart>,
+    pub strays: Vec<Stray>,
+    /// Set if the kubelet was asked.
+    pub answers: Option<Answers>,
+}
+
+/// What a restart would give.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NextStart {
+    pub policy: Policy,
+    pub refusals: Vec<Refusal>,
+    pub runtime_root: Option<PathBuf>,
 }
 
 pub fn scan(host: &Host) -> Processes {
@@ -59,8 +80,21 @@ pub fn scan(host: &Host) -> Processes {
 }
 
 impl Node {
-    pub fn discover(host: &Host, processes: &Processes, overrides: &Overrides) -> Self {
-        let kubelet = Kubelet::find(host, processes);
+    pub fn discover(
+        host: &Host,
+        processes: &Processes,
+        overrides: &Overrides,
+        answers: Option<Answers>,
+    ) -> Self {
+        // A file of the user's asks what would happen, so the kubelet's word on today does not count.
+        let configz = answers
+            .as_ref()
+            .and_then(|answers| answers.configz.as_deref().ok())
+            .filter(|_| overrides.config.is_none());
+        let mut kubelet = Kubelet::find(host, processes);
+        if configz.is_some() && kubelet.presence == Presence::Absent {
+            kubelet = Kubelet::hidden("its API answers, but it has no process on this host");
+        }
         let process = kubelet.presence.process();
         let launch = kubelet.launch.as_ref().map(Option::as_ref).map_err(String::as_str);
         let found = launch.ok().flatten();
@@ -72,20 +106,26 @@ impl Node {
         let view = own_root.map_or_else(|| host.clone(), |root| host.at(root));
 
         let daemons = Daemons { host, processes };
-        let mut release = match (overrides.version, found) {
-            (Some(version), _) => Release::known(version, "--kubelet-version"),
-            (None, Some(launch)) => Release::learn(host, &kubelet.presence, launch),
-            (None, None) => Release::newest(),
+        let told = answers.as_ref().and_then(|answers| answers.version.as_ref().ok());
+        let mut release = match (overrides.version, told, found) {
+            (Some(version), ..) => Release::known(version, "--kubelet-version"),
+            (None, Some(version), _) => Release::known(*version, "the kubelet's /metrics"),
+            (None, None, Some(launch)) => Release::learn(host, &kubelet.presence, launch),
+            (None, None, None) => Release::newest(),
         };
-        let mut settings = Settings::read(&view, launch, release.version, overrides);
+        let read =
+            |launch, version, configz| Settings::read(&view, launch, version, configz, overrides);
+        let mut written = read(launch, release.version, None);
         if release == Release::newest()
-            && found.is_some_and(|l| may_use_dockershim(l, &settings.policy))
+            && found.is_some_and(|launch| may_use_dockershim(launch, &written.policy))
             && daemons.only_docker()
         {
             release =
                 Release::assumed(Fact::Dockershim.newest(), "the last that drives Docker itself");
-            settings = Settings::read(&view, launch, release.version, overrides);
+            written = read(launch, release.version, None);
         }
+        let settings =
+            configz.map_or_else(|| written.clone(), |_| read(launch, release.version, configz));
         let policy = &settings.policy;
 
         let root_dir = absolute(found, policy.setting(Key::RootDir).text());
@@ -102,12 +142,24 @@ impl Node {
             disks: [nodefs, imagefs, containerfs],
         };
 
-        let started = process.and_then(|process| process.started(host));
+        let next = kubelet.next.as_ref().ok().and_then(Option::as_ref);
+        let next_start = process.map(|_| {
+            let policy = next.map_or_else(
+                || written.policy.clone(),
+                |next| read(Ok(Some(next)), release.version, None).policy,
+            );
+            let runtime_root = runtime.storage.as_ref().ok().map(|storage| storage.root.clone());
+            NextStart { refusals: ground.refusals(&policy, Some(&release)), policy, runtime_root }
+        });
+        let started =
+            process.and_then(|process| process.started(host)).filter(|_| configz.is_none());
         let is_newer =
             |file: &&PathBuf| started.is_some_and(|started| view.changed_after(file, started));
         Self {
             unverified: settings.files.iter().filter(is_newer).cloned().collect(),
-            refusals: ground.refusals(policy, found.map(|_| &release)),
+            refusals: ground.refusals(&written.policy, found.map(|_| &release)),
+            surroundings: Surroundings::read(&daemons, &mounts, found, policy, &root_dir, &runtime),
+            strays: strays::find(&view, next.or(found), &settings),
             plan: Arc::new(plan),
             kubelet,
             release,
@@ -115,39 +167,46 @@ impl Node {
             root_dir,
             runtime,
             ground,
+            next_start,
+            answers,
         }
     }
 
-    /// A node of which nothing has been read, for the agent to sample until discovery returns.
-    pub fn undiscovered(overrides: &Overrides) -> Self {
-        let why = || "the search for the kubelet has not finished".to_owned();
-        let release = Release::newest();
-        let settings = Settings::without_host(
-            Some(why()),
-            overrides.version.unwrap_or(release.version),
+    /// A node of which nothing has been read, for this reason. Only the overrides are known.
+    pub fn unread(overrides: &Overrides, why: &str) -> Self {
+        let release = overrides
+            .version
+            .map_or_else(Release::newest, |version| Release::known(version, "--kubelet-version"));
+        let settings = Settings::overridden(
+            Settings::without_launch(Some(why), release.version, overrides),
             overrides,
         );
         let policy = &settings.policy;
         let plan = Plan {
-            version: policy.version(),
+            version: release.version,
             memory: MemoryRules::new(policy, None),
-            disks: [Err(why()), Err(why()), Err(why())],
+            disks: [(); 3].map(|()| Err(why.to_owned())),
         };
         Self {
-            kubelet: Kubelet {
-                presence: Presence::Hidden(why()),
-                launch: Err(why()),
-                next: Ok(None),
-            },
+            kubelet: Kubelet::hidden(why),
             root_dir: absolute(None, policy.setting(Key::RootDir).text()),
-            runtime: Runtime { kind: None, storage: Err(why()) },
-            ground: Ground::unread(&why()),
+            runtime: Runtime { kind: None, storage: Err(why.to_owned()) },
+            ground: Ground::unread(why),
+            surroundings: Surroundings::unread(why),
             plan: Arc::new(plan),
-            refusals: Vec::new(),
+            refusals: policy.refusals().to_vec(),
             unverified: Vec::new(),
+            next_start: None,
+            strays: Vec::new(),
+            answers: None,
             release,
             settings,
         }
+    }
+
+    /// The launch of the kubelet, if one was found.
+    pub fn launch(&self) -> Option<&Launch> {
+        self.kubelet.launch.as_ref().ok()?.as_ref()
     }
 
     pub fn policy(&self) -> &Policy {

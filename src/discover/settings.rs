@@ -24,6 +24,13 @@ impl Overrides {
         self.flags.is_empty() && self.config.is_none() && self.version.is_none()
     }
 
+    /// Fails if the kubelet would refuse one of our flags.
+    pub fn check_flags(policy: &Policy) -> Result<(), Failure> {
+        Failure::if_refused(
+            policy.refusals().iter().filter(|refusal| refusal.origin == Origin::Override),
+        )
+    }
+
     /// Fails if the kubelet would refuse what the user gave us. The node's own faults are not that.
     pub fn check(&self, policy: &Policy) -> Result<(), Failure> {
         let given = self.config.as_ref().map(|(name, _)| name);
@@ -43,6 +50,10 @@ pub struct Settings {
     pub files: Vec<PathBuf>,
     /// Files in the drop-in directory that the kubelet passes over.
     pub skipped: Vec<PathBuf>,
+    /// The name of the file that the user gave in place of the kubelet's.
+    pub given_file: Option<String>,
+    /// Whether the kubelet's `/configz` went into it.
+    pub is_confirmed: bool,
 }
 
 impl Settings {
@@ -51,15 +62,20 @@ impl Settings {
         host: &Host,
         launch: Result<Option<&Launch>, &str>,
         version: Version,
+        configz: Option<&[u8]>,
         overrides: &Overrides,
     ) -> Self {
-        let Ok(Some(launch)) = launch else {
-            return Self::without_host(launch.err().map(str::to_owned), version, overrides);
-        };
         let mut reader =
             Reader { host, layers: Layers::new(version), files: Vec::new(), skipped: Vec::new() };
-        reader.launch(launch, version, overrides.config.is_none());
+        match launch {
+            Ok(Some(launch)) => reader.launch(launch, version, overrides.config.is_none()),
+            _ => reader.layers = Self::without_launch(launch.err(), version, overrides),
+        }
+        if let Some(Err(refusal)) = configz.map(|answer| reader.layers.configz(answer)) {
+            reader.layers.unread_file(refusal.to_string());
+        }
         Self {
+            is_confirmed: configz.is_some(),
             files: reader.files,
             skipped: reader.skipped,
             ..Self::overridden(reader.layers, overrides)
@@ -67,13 +83,13 @@ impl Settings {
     }
 
     /// A kubelet given an empty file, unless there is a real one that we could not read.
-    pub fn without_host(unread: Option<String>, version: Version, overrides: &Overrides) -> Self {
+    pub fn without_launch(unread: Option<&str>, version: Version, overrides: &Overrides) -> Layers {
         let mut layers = Layers::new(version);
         match unread {
-            Some(why) if overrides.config.is_none() => layers.unread_flags(why),
+            Some(why) if overrides.config.is_none() => layers.unread_flags(why.to_owned()),
             _ => layers.empty_config_file(),
         }
-        Self::overridden(layers, overrides)
+        layers
     }
 
     pub fn overridden(mut layers: Layers, overrides: &Overrides) -> Self {
@@ -83,7 +99,13 @@ impl Settings {
         for (key, value) in &overrides.flags {
             layers.flag(*key, Some(value), Origin::Override);
         }
-        Self { policy: Policy::merge(&layers), files: Vec::new(), skipped: Vec::new() }
+        Self {
+            is_confirmed: false,
+            given_file: overrides.config.as_ref().map(|(name, _)| name.clone()),
+            policy: Policy::merge(&layers),
+            files: Vec::new(),
+            skipped: Vec::new(),
+        }
     }
 }
 

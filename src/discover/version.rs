@@ -8,6 +8,7 @@ use super::kubelet::{Distribution, Launch, Presence, microk8s};
 use crate::host::Host;
 use crate::host::root::{LARGE_FILE, text_of};
 
+const DPKG_STATUS: &str = "/var/lib/dpkg/status";
 /// Flags that went away with dockershim.
 const DOCKERSHIM_FLAGS: [&str; 5] = [
     "network-plugin",
@@ -70,31 +71,38 @@ fn in_path(path: &Path) -> Option<Version> {
 }
 
 fn recorded(host: &Host, launch: &Launch) -> Option<(Version, String)> {
-    let from = |file: &str, extract: fn(&str) -> Option<&str>| {
-        let text = text_of(&host.guard(file, |root, path| root.read(path, LARGE_FILE)).ok()?);
-        Some((extract(&text)?.trim().trim_matches(['"', '\'']).parse().ok()?, file.to_owned()))
+    let parse = |text: &str, file: &str| {
+        Some((text.trim().trim_matches(['"', '\'']).parse().ok()?, file.to_owned()))
     };
     if launch.distribution == Some(Distribution::MicroK8s) {
-        return from(&format!("{}/meta/snap.yaml", microk8s::SNAP), |text| field(text, "version:"));
+        let file = format!("{}/meta/snap.yaml", microk8s::SNAP);
+        return parse(
+            host.read_text(&file).ok()?.lines().find_map(|line| line.strip_prefix("version:"))?,
+            &file,
+        );
     }
     // A package says nothing of a kubelet that was installed beside it.
     let is_packaged =
         ["/usr/bin/kubelet", "/bin/kubelet", "kubelet"].map(Path::new).contains(&&*launch.binary);
-    let packaged = || from("/var/lib/dpkg/status", installed_kubelet);
-    from("/kind/version", |text| Some(text)).or_else(|| is_packaged.then(packaged)?)
+    let kind = host.read_text("/kind/version").ok().and_then(|text| parse(&text, "/kind/version"));
+    kind.or_else(|| parse(&is_packaged.then(|| packaged(host, &["kubelet"]))??, DPKG_STATUS))
 }
 
-fn installed_kubelet(status: &str) -> Option<&str> {
-    let mut lines =
-        status.lines().map(str::trim_end).skip_while(|line| *line != "Package: kubelet");
-    let stanza: Vec<&str> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
+/// The version of whichever of these packages is installed.
+pub fn packaged(host: &Host, names: &[&str]) -> Option<String> {
+    let status = text_of(&host.guard(DPKG_STATUS, |root, path| root.read(path, LARGE_FILE)).ok()?);
+    names.iter().find_map(|name| installed(&status, name)).map(|version| version.trim().to_owned())
+}
+
+fn installed<'a>(status: &'a str, package: &str) -> Option<&'a str> {
+    let lines = status
+        .lines()
+        .map(str::trim_end)
+        .skip_while(|line| line.strip_prefix("Package: ") != Some(package));
+    let stanza: Vec<&str> = lines.take_while(|line| !line.is_empty()).collect();
     let field = |name| stanza.iter().find_map(|line| line.strip_prefix(name));
     field("Version:")
         .filter(|_| field("Status:").is_none_or(|status| status.ends_with(" installed")))
-}
-
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| line.strip_prefix(name))
 }
 
 /// The newest version that accepts the kubelet's flags.
@@ -133,7 +141,7 @@ mod tests {
     fn a_removed_package_gives_no_version() {
         let status =
             |state| format!("Package: kubelet\nStatus: {state}\nVersion: 1.2\n\nPackage: z\n");
-        assert_eq!(installed_kubelet(&status("hold ok installed")), Some(" 1.2"));
-        assert_eq!(installed_kubelet(&status("deinstall ok config-files")), None);
+        assert_eq!(installed(&status("hold ok installed"), "kubelet"), Some(" 1.2"));
+        assert_eq!(installed(&status("deinstall ok config-files"), "kubelet"), None);
     }
 }

@@ -69,6 +69,11 @@ impl Hierarchy {
         read_limit(root, cgroup.join(name))
     }
 
+    pub fn active_file(self, root: &Root) -> Result<i64, ReadError> {
+        let name = if self == Self::V1 { "total_active_file" } else { "active_file" };
+        Table::read(root, self.top().join("memory.stat"))?.get(name)
+    }
+
     /// Usage less inactive file pages. The v2 root has no usage file, so this cannot read it.
     pub fn working_set(self, root: &Root, cgroup: &Path) -> Result<i64, ReadError> {
         let (usage, inactive) = match self {

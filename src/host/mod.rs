@@ -5,7 +5,7 @@ pub mod filesystem;
 pub mod machine;
 pub mod memory;
 pub mod mounts;
-mod numbers;
+pub mod numbers;
 mod pids;
 mod pool;
 pub mod processes;
@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use filesystem::{Location, Statvfs};
+use filesystem::{Location, Statvfs, Usage};
 use pool::Pool;
 use root::{Cause, ReadError, Root, SMALL_FILE};
 
@@ -96,6 +96,13 @@ impl Host {
     pub fn changed_after(&self, path: &Path, started: SystemTime) -> bool {
         let modified = self.guard(path, |root, path| Ok(root.metadata(path)?.modified().ok()));
         modified.is_ok_and(|at| at > started.checked_add(Duration::from_secs(2)))
+    }
+
+    pub fn usage_of(&self, location: &Location) -> Result<Usage, ReadError> {
+        let (statvfs, root) = (Arc::clone(&self.statvfs), location.root.clone());
+        self.guard(&location.mount.point, move |_, point| {
+            statvfs(&root.reach(point)?).map_err(|error| ReadError::io(point, &error))
+        })
     }
 
     /// A filesystem's capacity in bytes.

@@ -10,11 +10,13 @@ use super::root::{LARGE_FILE, ReadError, Root, text_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
-    id: i32,
+    pub id: i32,
     parent: i32,
     /// The device number, as `major:minor`.
     pub number: String,
     pub point: PathBuf,
+    /// The directory of the filesystem that shows at the point. A bind mount has one below `/`.
+    pub root: PathBuf,
     pub fstype: String,
     /// What is mounted, such as `/dev/sda1` or a ZFS dataset.
     pub source: String,
@@ -47,6 +49,7 @@ impl MountTable {
                 parent: info.pid,
                 number: info.majmin,
                 point: unescape(info.mount_point.as_os_str().as_encoded_bytes()).into(),
+                root: unescape(info.root.as_bytes()).into(),
                 fstype: info.fs_type,
                 source: source.to_string_lossy().into_owned(),
             })

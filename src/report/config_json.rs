@@ -73,6 +73,7 @@ fn sourced(value: Option<&str>, origin: &Origin) -> Value {
         Origin::Default => "default",
         Origin::File(_) => "file",
         Origin::Flag(_) => "flag",
+        Origin::Configz => "configz",
         Origin::Override => "override",
         _ => "unknown",
     };

@@ -2,6 +2,8 @@
 
 pub mod config_json;
 pub mod config_text;
+pub mod disk_map;
+pub mod doctor;
 pub mod metrics;
 pub mod minima;
 mod node;
@@ -11,5 +13,6 @@ pub mod status_json;
 pub mod status_text;
 mod table;
 pub mod timeline;
+pub mod usage;
 
 pub use node::{describe_kubelet, notes};

@@ -62,6 +62,15 @@ pub fn notes(node: &Node) -> Vec<String> {
         let (version, basis) = (node.release.version, &node.release.basis);
         notes.push(format!("The kubelet's version is assumed to be {version}, {basis}. Set it with --kubelet-version."));
     }
+    match node.answers.as_ref().and_then(|answers| answers.configz.as_ref().err()) {
+        _ if node.settings.is_confirmed => {
+            notes.push("The settings in force are those of the kubelet's /configz.".to_owned())
+        }
+        Some(why) => {
+            notes.push(format!("The kubelet's API gave no settings, so its files are used: {why}."))
+        }
+        None => {}
+    }
     for file in &node.unverified {
         notes.push(format!(
             "{} is unverified: it changed after the kubelet started.",

@@ -7,13 +7,13 @@ use std::time::{Duration, SystemTime};
 use evictcast_signals::{Assessment, Engine, Reading, Sample, Signal};
 
 use crate::discover::Node;
-use crate::findings::{self, Finding};
+use crate::findings::{self, Checked};
 use crate::host::sampler::Health;
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub node: Arc<Node>,
-    pub findings: Arc<[Finding]>,
+    pub checked: Arc<Checked>,
     pub sample: Sample,
     pub health: Vec<Health>,
     pub assessment: Assessment,
@@ -30,10 +30,11 @@ impl Snapshot {
         node: Arc<Node>,
         (sample, health): (Sample, Vec<Health>),
         taken: SystemTime,
+        silence: &[String],
     ) -> Self {
         let assessment = Engine::new(node.policy(), node.layout()).pass(Duration::ZERO, &sample);
         Self {
-            findings: findings::check(&node).into(),
+            checked: findings::check(&node, &sample, None, silence).into(),
             transitions: vec![taken; assessment.conditions.len()],
             lowest: BTreeMap::new(),
             node,
@@ -45,13 +46,21 @@ impl Snapshot {
     }
 
     /// The node with every signal unknown, and so every condition that has a threshold.
-    pub fn unknown(node: Arc<Node>, reason: &'static str, since: SystemTime) -> Self {
-        let mut sample = Sample::default();
-        for &signal in Signal::ALL {
-            sample.set(signal, Reading::Unreadable(reason.into()));
-        }
-        Self::first(node, (sample, Vec::new()), since)
+    pub fn unknown(
+        node: Arc<Node>,
+        checked: Arc<Checked>,
+        reason: &'static str,
+        since: SystemTime,
+    ) -> Self {
+        Self { checked, ..Self::first(node, (unreadable(reason), Vec::new()), since, &[]) }
     }
+}
+
+/// A sample of which nothing could be read.
+pub fn unreadable(reason: &'static str) -> Sample {
+    let mut sample = Sample::default();
+    Signal::ALL.iter().for_each(|&signal| sample.set(signal, Reading::Unreadable(reason.into())));
+    sample
 }
 
 /// The word for a reading's kind in JSON and metrics.

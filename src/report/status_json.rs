@@ -22,7 +22,7 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
         "signals": signals.collect::<Map<_, _>>(),
         "conditions": conditions.collect::<Map<_, _>>(),
         "filesystems": filesystems_json(&snapshot.node),
-        "findings": *snapshot.findings,
+        "findings": snapshot.checked.findings,
         "refusals": refusals_json(&snapshot.node.refusals),
         "notes": notes(&snapshot.node),
     })

@@ -6,11 +6,11 @@ use evictcast_signals::{
 };
 
 use super::snapshot::{Snapshot, threshold_kind};
-use super::table::{BAD, BOLD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, cell, paint};
-use super::{describe_kubelet, notes};
-use crate::findings::Finding;
+use super::table::{BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, cell, paint};
+use super::{describe_kubelet, doctor, notes};
+use crate::findings::Severity;
 use crate::host::machine::Machine;
-use crate::text::{amount, clean, clean_lines, span};
+use crate::text::{amount, clean, count, span};
 
 const BAR_WIDTH: u8 = 10;
 /// The share of the usable range below which headroom is shown as low.
@@ -23,10 +23,23 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
         signals(snapshot),
         conditions(snapshot),
     ];
-    sections.extend(snapshot.findings.iter().map(finding));
-    let refusal =
-        |refusal| format!("{} {}\n", paint(BAD, "The kubelet would refuse"), clean(refusal));
-    sections.push(snapshot.node.refusals.iter().map(refusal).collect());
+    // Only what is critical is worth its whole text here. The doctor has the rest.
+    let (critical, lesser): (Vec<_>, Vec<_>) = snapshot
+        .checked
+        .findings
+        .iter()
+        .partition(|finding| finding.severity == Severity::Critical);
+    sections.extend(critical.into_iter().map(doctor::finding));
+    let warnings: String = lesser
+        .iter()
+        .filter(|own| own.severity == Severity::Warning)
+        .map(|own| doctor::headline(own))
+        .collect();
+    let more = (!lesser.is_empty()).then(|| {
+        paint(DIM, format!("`evictcast doctor` explains {}.", count(lesser.len(), "more finding")))
+            + "\n"
+    });
+    sections.push(warnings + &more.unwrap_or_default());
     sections.push(notes(&snapshot.node).iter().map(|note| paint(DIM, note) + "\n").collect());
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
@@ -67,7 +80,7 @@ fn verdict(snapshot: &Snapshot) -> String {
         Phase::Armed | Phase::Grace(_) => paint(BAD, format!("PRESSURE: {}.", place("below"))),
         _ if has_unknown => paint(CAUTION, "UNKNOWN: some thresholds could not be checked."),
         _ if left < LOW => paint(CAUTION, format!("CLOSE: {}.", place("above"))),
-        _ if !snapshot.findings.is_empty() || !snapshot.node.refusals.is_empty() => {
+        _ if snapshot.checked.has_warning() => {
             paint(CAUTION, "WARNING: no threshold is met, but see below.")
         }
         _ => paint(GOOD, format!("OK: no threshold is met. At the closest, {}.", place("above"))),
@@ -111,7 +124,7 @@ fn known_rows(table: &mut Table, snapshot: &Snapshot, signal: Signal, seen: Obse
     if states.peek().is_none() {
         let none = if snapshot.node.policy().doubt().is_some() { "unknown" } else { "none" };
         let is_unwatched = signal == Signal::ImagefsBytes
-            && snapshot.findings.iter().any(|f| f.id == "imagefs-unwatched");
+            && snapshot.checked.findings.iter().any(|f| f.id == "imagefs-unwatched");
         let remark =
             if is_unwatched { cell(BAD, format!("UNWATCHED {on}")) } else { cell(DIM, &on) };
         let left = (seen.capacity > 0).then(|| seen.available as f64 / seen.capacity as f64);
@@ -166,15 +179,4 @@ fn conditions(snapshot: &Snapshot) -> String {
         table.row([cell(PLAIN, state.condition), cell(style, state.status), cell(DIM, remark)]);
     }
     table.render()
-}
-
-fn finding(finding: &Finding) -> String {
-    format!(
-        "{} {}\n  {}\n  {}\n  {}\n",
-        paint(BAD, finding.severity.name()),
-        paint(BOLD, finding.id),
-        clean(&finding.message),
-        clean(&finding.consequence),
-        clean_lines(&finding.fix, "  "),
-    )
 }

@@ -5,7 +5,9 @@
 mod agent;
 mod config;
 mod discovery;
+mod doctor;
 mod faults;
+mod kubelet_api;
 mod prometheus;
 mod recorded_configs;
 mod recorded_loop;
@@ -19,3 +21,4 @@ mod simulate_output;
 mod status;
 #[path = "../support/tree.rs"]
 mod tree;
+mod usage;

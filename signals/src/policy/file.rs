@@ -39,8 +39,9 @@ impl ConfigFile {
         let root = yaml::parse(bytes).map_err(|(line, cause)| {
             Refusal::new(&at(line), None, format!("not valid YAML or JSON: {cause}"))
         })?;
-        let root =
-            path.iter().try_fold(&root, |node, key| node.field(key).map(|field| &field.value));
+        let root = path.iter().try_fold(&root, |node, key| {
+            node.field(key).map(|field| &field.value).filter(|node| matches!(node, Node::Map(_)))
+        });
         let Some(root) = root else {
             return Err(Refusal::new(&at(None), None, format!("{} is missing", path.join("."))));
         };
@@ -100,7 +101,7 @@ fn last_by_name(fields: &[Field]) -> BTreeMap<&str, &Field> {
 fn convert(kind: Kind, node: &Node, at: &impl Fn(Option<u64>) -> Origin) -> Change {
     let wanted = match (kind, node) {
         (_, Node::Null) => return Change::Null,
-        (Kind::Text, Node::Text(text)) => return Change::Text(text.clone()),
+        (Kind::Text, Node::Text(text)) => return Change::text(text),
         (Kind::Duration, Node::Text(text)) => return Change::duration(text),
         (Kind::Switch, Node::Bool(on)) => return Change::Text(on.to_string()),
         #[expect(clippy::cast_possible_truncation, reason = "the number is whole")]

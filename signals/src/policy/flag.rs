@@ -18,7 +18,7 @@ pub fn assignment(key: Key, value: Option<&str>, origin: Origin) -> Assignment {
         }
         (Kind::Duration, Some(text)) => Change::duration(text),
         (kind @ (Kind::Int32 | Kind::Int64), Some(text)) => integer(text, kind),
-        (Kind::Text, Some(text)) => Change::Text(text.to_owned()),
+        (Kind::Text, Some(text)) => Change::text(text),
     };
     Assignment { key, origin, change }
 }

@@ -118,8 +118,8 @@ keys! {
     StatusUpdateFrequency: "nodeStatusUpdateFrequency", "node-status-update-frequency", Duration,
         "10s", "How often conditions reach the API server";
     FailSwapOn: "failSwapOn", "fail-swap-on", Switch, "true", "Whether swap stops the kubelet";
-    FailCgroupV1: "failCgroupV1", "fail-cgroupv1", Switch, "true",
-        "Whether cgroup v1 stops the kubelet, from 1.35";
+    FailCgroupV1: "failCgroupV1", "fail-cgroupv1", Switch, "",
+        "Whether cgroup v1 stops the kubelet, as it does by default from 1.35";
     FeatureGates: "featureGates", "feature-gates", Gates, "",
         "Feature gates, such as `HugepageAwareEviction=false`";
 }

@@ -14,6 +14,7 @@ pub struct Layers {
     pub(crate) config: Option<ConfigFile>,
     pub(crate) drop_ins: Option<Vec<ConfigFile>>,
     pub(crate) flags: Vec<Assignment>,
+    pub(crate) configz: Option<ConfigFile>,
     pub(crate) refusals: Vec<Refusal>,
     /// Why some file that the kubelet reads is missing from the layers.
     pub(crate) unread_file: Option<String>,
@@ -29,6 +30,7 @@ impl Layers {
             config: None,
             drop_ins: None,
             flags: Vec::new(),
+            configz: None,
             refusals: Vec::new(),
             unread_file: None,
             unread_flags: None,
@@ -64,6 +66,20 @@ impl Layers {
     /// Adds one occurrence of a flag. Those from [`Origin::Override`] beat all others.
     pub fn flag(&mut self, key: Key, value: Option<&str>, origin: Origin) {
         self.flags.push(flag::assignment(key, value, origin));
+    }
+
+    /// Adds a running kubelet's answer to `/configz`, which beats its files and its flags.
+    ///
+    /// An answer that is no configuration is an error, and changes nothing.
+    pub fn configz(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        self.configz = Some(ConfigFile::parse(
+            "/configz",
+            bytes,
+            &["kubeletconfig"],
+            Role::Main,
+            Version::NEWEST,
+        )?);
+        Ok(())
     }
 
     /// Records a fault that the caller found, such as a file that does not exist.

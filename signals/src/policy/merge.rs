@@ -8,7 +8,7 @@ use super::file::ConfigFile;
 use super::key::{Key, Kind};
 use super::layers::Layers;
 use super::origin::{Ignored, Origin, Refusal};
-use super::setting::{Assignment, Change, Entry, Setting, Value};
+use super::setting::{Assignment, Change, Entry, Setting, Value, is_same};
 use crate::signal::Signal;
 use crate::units::quoted;
 use crate::version::{Fact, Version};
@@ -50,13 +50,16 @@ impl Merged {
         let (ours, theirs): (Vec<_>, Vec<_>) =
             layers.flags.iter().partition(|flag| flag.origin == Origin::Override);
         merged.apply_flags(&theirs);
-        merged.apply_flags(&ours);
         merged.refusals.extend_from_slice(&layers.refusals);
+        if let Some(answer) = &layers.configz {
+            merged.apply_configz(answer);
+        }
+        merged.apply_flags(&ours);
         merged
     }
 
     fn defaults(version: Version) -> Self {
-        let settings = Key::ALL.iter().copied().map(Setting::default_of).collect();
+        let settings = Key::ALL.iter().map(|&key| Setting::default_of(key, version)).collect();
         Self { version, settings, refusals: Vec::new(), ignored: Vec::new() }
     }
 
@@ -65,7 +68,7 @@ impl Merged {
     }
 
     fn reset(&mut self, key: Key) {
-        *self.get(key) = Setting::default_of(key);
+        *self.get(key) = Setting::default_of(key, self.version);
     }
 
     fn add_default_thresholds(&mut self) {
@@ -81,7 +84,7 @@ impl Merged {
     fn default_zero_values(&mut self) {
         for setting in &mut self.settings {
             if setting.is_zero() && !setting.key.default_text().is_empty() {
-                *setting = Setting::default_of(setting.key);
+                *setting = Setting::default_of(setting.key, self.version);
             }
         }
     }
@@ -158,6 +161,30 @@ impl Merged {
         self.ignored.extend(whole.ignored);
     }
 
+    /// A value that the files and flags agree with keeps its origin, since that is where to edit it.
+    fn apply_configz(&mut self, answer: &ConfigFile) {
+        let mut told = Self::defaults(self.version);
+        // The answer leaves out what is empty, and holds no defaults to fill in.
+        told.get(Key::EnforceNodeAllocatable).value = Value::List(Vec::new());
+        for assignment in &answer.assignments {
+            told.patch(assignment, &mut Faults::new());
+        }
+        for (own, mut told) in self.settings.iter_mut().zip(told.settings) {
+            let is_reported = told.origin != Origin::Default || told.key.is_field_in(self.version);
+            // An old kubelet has its endpoint only as a flag, whatever version we assumed for it.
+            let is_flag_only = told.origin == Origin::Default && told.key == Key::RuntimeEndpoint;
+            if is_reported && !is_flag_only && own.to_string() != told.to_string() {
+                told.origin = Origin::Configz;
+                if let Value::Map(entries) = &mut told.value {
+                    entries.values_mut().for_each(|entry| entry.origin = Origin::Configz);
+                }
+                *own = told;
+            }
+        }
+        // The kubelet is running, so what it holds is nothing that it refused.
+        self.refusals.clear();
+    }
+
     /// A flag's first occurrence replaces a whole map or list, and its later ones add to it.
     fn apply_flags(&mut self, flags: &[&Assignment]) {
         let before = self.settings.clone();
@@ -179,7 +206,7 @@ impl Merged {
             let lost = match new.entries() {
                 Some(kept) => old.pairs().any(|(name, entry)| {
                     entry.origin != Origin::Default
-                        && kept.get(name).is_none_or(|kept| kept.text != entry.text)
+                        && kept.get(name).is_none_or(|kept| !is_same(&kept.text, &entry.text))
                 }),
                 None => old.value != new.value,
             };
@@ -197,14 +224,14 @@ impl Merged {
     /// A JSON merge patch: maps merge by name, a null deletes, and all else replaces.
     fn patch(&mut self, Assignment { key, origin, change }: &Assignment, faults: &mut Faults) {
         faults.remove(&(*key, None));
-        let setting = self.get(*key);
+        let (version, setting) = (self.version, self.get(*key));
         match (change, &mut setting.value) {
             (Change::Invalid(cause), _) => {
                 faults.insert((*key, None), Refusal::new(origin, *key, cause));
             }
             (Change::Null, _) => {
                 faults.retain(|(faulty, _), _| faulty != key);
-                *setting = Setting::default_of(*key);
+                *setting = Setting::default_of(*key, version);
             }
             (Change::Text(text), value) => *value = Value::Text(text.clone()),
             (Change::List(items), value) => *value = Value::List(items.clone()),

@@ -62,8 +62,13 @@ impl Policy {
     /// A default is no answer where a source that we could not read may have replaced it.
     fn forget_unread(&mut self, layers: &Layers) {
         for setting in &mut self.settings {
-            let unread = layers.unread_flags.is_some()
-                || (layers.unread_file.is_some() && setting.key.field().is_some());
+            let unread = match setting.key.field() {
+                Some(_) => {
+                    layers.configz.is_none()
+                        && layers.unread_flags.as_ref().or(layers.unread_file.as_ref()).is_some()
+                }
+                None => layers.unread_flags.is_some(),
+            };
             if unread && setting.origin == Origin::Default {
                 setting.origin = Origin::Unknown;
                 if let Value::Map(entries) = &mut setting.value {
@@ -76,7 +81,9 @@ impl Policy {
     fn find_doubt(&self, layers: &Layers) -> Option<String> {
         let [hard, soft] = [Key::EvictionHard, Key::EvictionSoft].map(|k| self.setting(k).origin());
         // Hard thresholds on our own command line are the operator's word on what is in force.
-        let settled = *hard == Origin::Override || (hard.is_flag() && soft.is_flag());
+        let settled = layers.configz.is_some()
+            || *hard == Origin::Override
+            || (hard.is_flag() && soft.is_flag());
         let unread = layers.unread_flags.as_ref().or(layers.unread_file.as_ref());
         let is_on_thresholds = |r: &&Refusal| r.key.is_some_and(|k| THRESHOLD_KEYS.contains(&k));
         unread.filter(|_| !settled).cloned().or_else(|| {
@@ -130,6 +137,11 @@ impl Policy {
     /// Why the kubelet may have thresholds that this policy lacks, if it may.
     pub fn doubt(&self) -> Option<&str> {
         self.doubt.as_deref()
+    }
+
+    /// Whether a setting means the same here as in another policy, however it is spelled.
+    pub fn agrees_on(&self, other: &Self, key: Key) -> bool {
+        self.setting(key).agrees_with(other.setting(key))
     }
 
     /// Whether the kubelet drives Docker itself instead of calling a runtime's socket.

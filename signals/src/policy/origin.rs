@@ -30,6 +30,8 @@ pub enum Origin {
     File(Place),
     /// A flag of the kubelet: on its command line, or in the file that supplies its flags.
     Flag(Option<Place>),
+    /// The running kubelet's `/configz`, which its files and flags do not account for.
+    Configz,
     /// A flag given to evictcast, which beats everything else.
     Override,
     /// A source that might set it could not be read. The value shown is only the default.
@@ -57,6 +59,7 @@ impl fmt::Display for Origin {
             Self::File(place) => place.fmt(f),
             Self::Flag(None) => f.write_str("kubelet flag"),
             Self::Flag(Some(place)) => write!(f, "kubelet flag in {place}"),
+            Self::Configz => f.write_str("/configz"),
             Self::Override => f.write_str("evictcast flag"),
             Self::Unknown => f.write_str("unknown"),
         }

@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use super::key::{Key, Kind};
 use super::origin::Origin;
+use super::thresholds::is_turned_off;
+use crate::units::amount::Amount;
 use crate::units::duration::GoDuration;
+use crate::version::{Fact, Version};
 
 /// One value of a map, such as the `100Mi` of `memory.available`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,8 +38,11 @@ pub(crate) enum Value {
 }
 
 impl Setting {
-    pub(crate) fn default_of(key: Key) -> Self {
+    pub(crate) fn default_of(key: Key, version: Version) -> Self {
         let value = match key.kind() {
+            _ if key == Key::FailCgroupV1 => {
+                Value::Text(version.has(Fact::RefusesCgroupV1).to_string())
+            }
             Kind::Map(_) | Kind::Gates => Value::Map(BTreeMap::new()),
             Kind::List => Value::List(vec![key.default_text().to_owned()]),
             _ => Value::Text(key.default_text().to_owned()),
@@ -91,6 +97,23 @@ impl Setting {
         }
     }
 
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        let is_threshold = matches!(self.key, Key::EvictionHard | Key::EvictionSoft);
+        let [own, theirs] = [self, other].map(|setting| {
+            setting
+                .pairs()
+                .filter(|(_, entry)| !(is_threshold && is_turned_off(&entry.text)))
+                .collect::<Vec<_>>()
+        });
+        is_same(self.text(), other.text())
+            && self.items() == other.items()
+            && own.len() == theirs.len()
+            && own
+                .iter()
+                .zip(theirs)
+                .all(|((a, own), (b, theirs))| *a == b && is_same(&own.text, &theirs.text))
+    }
+
     /// Whether this is Go's zero value, which the kubelet cannot tell from an unset field.
     pub(crate) fn is_zero(&self) -> bool {
         match self.key.kind() {
@@ -99,6 +122,13 @@ impl Setting {
             _ => false,
         }
     }
+}
+
+/// Whether two spellings are of one path, amount or duration.
+pub(crate) fn is_same(a: &str, b: &str) -> bool {
+    a.trim_end_matches('/') == b.trim_end_matches('/')
+        || a.parse::<Amount>().is_ok_and(|a| b.parse() == Ok(a))
+        || a.parse::<GoDuration>().is_ok_and(|a| b.parse() == Ok(a))
 }
 
 impl fmt::Display for Setting {
@@ -133,6 +163,16 @@ pub(crate) enum Change {
 }
 
 impl Change {
+    /// A URL's login is masked here, so that no output can show it.
+    pub fn text(text: &str) -> Self {
+        let login = text.split_once("://").and_then(|(scheme, rest)| {
+            Some((scheme, rest.split('/').next()?.rfind('@').map(|at| &rest[at..])?))
+        });
+        Self::Text(
+            login.map_or_else(|| text.to_owned(), |(scheme, host)| format!("{scheme}://***{host}")),
+        )
+    }
+
     pub fn duration(text: &str) -> Self {
         match text.parse::<GoDuration>() {
             Ok(duration) => Self::Text(duration.to_string()),

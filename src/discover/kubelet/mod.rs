@@ -84,6 +84,14 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
+    pub fn hidden(why: &str) -> Self {
+        Self {
+            presence: Presence::Hidden(why.to_owned()),
+            launch: Err(why.to_owned()),
+            next: Ok(None),
+        }
+    }
+
     pub fn find(host: &Host, processes: &Processes) -> Self {
         let mut stopped = stopped(host).map_err(String::from);
         let running = NAMES.iter().flat_map(|name| processes.named(name));

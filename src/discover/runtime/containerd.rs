@@ -60,6 +60,11 @@ pub fn storage(
     }
 }
 
+pub fn is_present(daemons: &Daemons) -> bool {
+    daemons.host.exists(CONFIG) != Ok(false)
+        || daemons.processes.named("containerd").next().is_some()
+}
+
 /// Whether the system has a containerd with its CRI plugin on. Docker's packages turn it off.
 pub fn serves_cri(daemons: &Daemons) -> bool {
     let Ok(args) = daemons.args("containerd", "containerd") else { return true };
@@ -67,9 +72,7 @@ pub fn serves_cri(daemons: &Daemons) -> bool {
         let lists = daemon.files.values(&["disabled_plugins"]);
         let is_off =
             lists.flat_map(|(list, _)| strings(Some(list))).any(|name| name.ends_with("cri"));
-        let is_here = daemon.files.has(Path::new(CONFIG))
-            || daemons.processes.named("containerd").next().is_some();
-        is_here && !is_off
+        is_present(daemons) && !is_off
     })
 }
 

@@ -32,5 +32,6 @@ pub fn storage(daemons: &Daemons) -> Result<Storage, String> {
         setting(&["imagestore"], "imagestore", "imagestore").map(|(path, _)| Path::new(path));
     storage.images = vec![store.unwrap_or(&storage.root).join(format!("{driver}-images"))];
     storage.containers = store.map(|_| storage.root.join(format!("{driver}-containers")));
+    storage.store = store.map(Path::to_owned);
     Ok(storage)
 }

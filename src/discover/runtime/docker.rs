@@ -1,9 +1,12 @@
-//! Docker's data-root.
+//! Docker's data-root, its log settings and its image store.
 
 use serde_json::Value;
 
-use super::{Daemons, Storage};
+use std::path::PathBuf;
+
+use super::{Daemons, Storage, containerd, socket_path};
 use crate::discover::args::Args;
+use crate::discover::version::packaged;
 use crate::host::root::{ReadError, optional};
 
 pub const CONFIG: &str = "/etc/docker/daemon.json";
@@ -17,6 +20,66 @@ pub fn storage(daemons: &Daemons, uses_dockershim: bool) -> Result<Storage, Stri
         storage.images.extend(DRIVER_DIRECTORIES.map(|name| storage.root.join(name)));
     }
     Ok(storage)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Docker {
+    /// Its `daemon.json`.
+    pub file: String,
+    pub log_driver: String,
+    pub has_log_limit: bool,
+    /// Whether containerd keeps its layers, or why that cannot be told.
+    pub uses_containerd_store: Result<bool, String>,
+    /// Where containerd would keep them.
+    pub snapshots: Result<PathBuf, String>,
+}
+
+pub fn settings(daemons: &Daemons) -> Result<Docker, String> {
+    let daemon = Daemon::load(daemons)?;
+    let (args, config, root) = (&daemon.args, &daemon.config, daemon.storage().root);
+    let values = |name| args.all(name).filter_map(|flag| flag.value.as_deref());
+    let feature = values(&["feature"])
+        .find_map(|value| value.strip_prefix("containerd-snapshotter"))
+        .map(|rest| rest != "=false");
+    let has_classic_driver = args.has(&["storage-driver", "s"])
+        || config["storage-driver"].as_str().is_some_and(|name| name != "overlayfs");
+    let uses_containerd_store = match feature
+        .or(config["features"]["containerd-snapshotter"].as_bool())
+    {
+        Some(is_on) => Ok(is_on),
+        None if has_classic_driver || daemons.host.exists(root.join("overlay2")) == Ok(true) => {
+            Ok(false)
+        }
+        None => major_version(daemons)
+            .map(|major| major >= 29)
+            .ok_or("Docker's version is unknown".to_owned()),
+    };
+    // With no containerd on the system, Docker runs its own inside the data-root.
+    let socket = args.value(&["containerd"]).or(config["containerd"].as_str()).map(socket_path);
+    let snapshots = match socket.is_some() || containerd::is_present(daemons) {
+        true => containerd::storage(daemons, socket.as_deref(), None).and_then(|storage| {
+            Ok(storage.ok_or("its containerd was not found")?.images.remove(0))
+        }),
+        false => Ok(root),
+    };
+    Ok(Docker {
+        log_driver: args
+            .value(&["log-driver"])
+            .or(config["log-driver"].as_str())
+            .unwrap_or("json-file")
+            .to_owned(),
+        has_log_limit: values(&["log-opt"]).any(|option| option.starts_with("max-size="))
+            || !config["log-opts"]["max-size"].is_null(),
+        file: daemon.file.clone(),
+        uses_containerd_store,
+        snapshots,
+    })
+}
+
+fn major_version(daemons: &Daemons) -> Option<u32> {
+    let version = packaged(daemons.host, &["docker-ce", "docker.io", "moby-engine"])?;
+    // A package's version may start with an epoch, as in 5:29.1.2.
+    version.rsplit(':').next()?.split('.').next()?.parse().ok()
 }
 
 struct Daemon {

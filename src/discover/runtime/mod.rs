@@ -14,6 +14,7 @@ use super::kubelet::Launch;
 use super::systemd::Service;
 use crate::host::Host;
 use crate::host::processes::Processes;
+pub use docker::Docker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -49,12 +50,20 @@ pub struct Storage {
     pub images: Vec<PathBuf>,
     /// Where writable layers are, if not with the images.
     pub containers: Option<PathBuf>,
+    /// CRI-O's image store.
+    pub store: Option<PathBuf>,
 }
 
 impl Storage {
     fn at(root: &str, origin: impl Into<String>) -> Self {
         let root: PathBuf = Path::new("/").join(root).components().collect();
-        Self { images: vec![root.clone()], root, origin: origin.into(), containers: None }
+        Self {
+            images: vec![root.clone()],
+            root,
+            origin: origin.into(),
+            containers: None,
+            store: None,
+        }
     }
 }
 
@@ -105,6 +114,10 @@ impl Daemons<'_> {
                 None => found.and_then(|storage| storage.ok_or_else(stranger)),
             },
         }
+    }
+
+    pub fn docker(&self) -> Result<Docker, String> {
+        docker::settings(self)
     }
 
     /// Whether Docker is here and no containerd could serve a kubelet, which means dockershim.

@@ -24,10 +24,6 @@ impl TomlFiles {
         Ok(self.0.last().map(|(_, table)| table))
     }
 
-    pub fn has(&self, path: &Path) -> bool {
-        self.0.iter().any(|(added, _)| added == path)
-    }
-
     /// Each file's value under these keys, strongest first, with the file's name.
     pub fn values(&self, keys: &[&str]) -> impl Iterator<Item = (&Value, &Path)> {
         self.0.iter().rev().filter_map(|(file, table)| {

@@ -42,7 +42,7 @@ pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
         ];
         scrape.add("filesystem_info", "Where each of the kubelet's filesystems is.", &labels, 1.0);
     }
-    for finding in snapshot.findings.iter() {
+    for finding in &snapshot.checked.findings {
         let labels = [("id", finding.id), ("severity", finding.severity.name())];
         scrape.add("finding", "A fault in how the node is set up.", &labels, 1.0);
     }
@@ -50,7 +50,8 @@ pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
     let is_hidden = matches!(node.kubelet.presence, Presence::Hidden(_));
     let settings = ("settings", node.policy().doubt().is_none() && !is_hidden, None);
     let readers = snapshot.health.iter().map(|health| (health.reader, health.is_up, health.took));
-    for (reader, is_up, took) in readers.chain([settings]) {
+    let api = node.answers.as_ref().map(|answers| ("configz", answers.configz.is_ok(), None));
+    for (reader, is_up, took) in readers.chain([settings]).chain(api) {
         let labels = [("reader", reader)];
         scrape.add(
             "reader_up",

@@ -1,0 +1,115 @@
+//! `evictcast doctor`.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::Shared;
+use super::node::{NodeArgs, SilenceArgs};
+use crate::clients::cri::Inventory;
+use crate::discover::Node;
+use crate::discover::settings::Overrides;
+use crate::failure::Failure;
+use crate::findings;
+use crate::host::Host;
+use crate::report::doctor::Diagnosis;
+use crate::report::snapshot::unreadable;
+use crate::report::usage::Breakdown;
+use crate::usage::{self, Pace};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Judge the settings given with --kubelet-config alone, and look at no host
+    #[arg(long, requires = "kubelet_config", conflicts_with_all = ["usage", "kubelet_url", "runtime_root"])]
+    no_host: bool,
+    /// Also walk each filesystem, and say what fills it
+    #[arg(long)]
+    usage: bool,
+    /// With --usage: the runtime's socket on the host, as unix:///run/containerd/containerd.sock
+    #[arg(long, value_name = "SOCKET", requires = "usage")]
+    runtime_endpoint: Option<String>,
+    /// With --usage: the most files to look at in a second
+    #[arg(long, value_name = "COUNT", default_value_t = 20_000, requires = "usage", value_parser = clap::value_parser!(u32).range(100..))]
+    usage_rate: u32,
+    #[command(flatten)]
+    silence: SilenceArgs,
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    const NO_HOST: &str = "it needs the node, and --no-host was given";
+    let source = args.node.into_source()?;
+    let host = (!args.no_host).then(|| shared.host_root.open()).transpose()?;
+    let node = host
+        .as_ref()
+        .map_or_else(|| Node::unread(&source.overrides, NO_HOST), |host| source.discover(host));
+    // A file that the kubelet would refuse is a finding, since judging it is what was asked.
+    Overrides::check_flags(node.policy())?;
+    let sample =
+        host.as_ref().map_or_else(|| unreadable(NO_HOST), |host| host.sample(&node.plan).0);
+    let checked = findings::check(&node, &sample, None, &args.silence.silence);
+    let usage = host
+        .as_ref()
+        .filter(|_| args.usage)
+        .map(|host| measure(host, &node, args.runtime_endpoint.as_deref(), args.usage_rate));
+    let usage = usage.transpose()?;
+
+    let diagnosis = Diagnosis {
+        node: &node,
+        sample: host.is_some().then_some(&sample),
+        checked: &checked,
+        usage: usage.as_deref(),
+    };
+    shared.output.print(|| diagnosis.text(), || diagnosis.json())?;
+    if usage.iter().flatten().any(|breakdown| breakdown.is_partial) {
+        return Err(Failure::Environment(
+            "the walk was interrupted, so the usage is partial".to_owned(),
+        ));
+    }
+    if checked.has_warning() { Err(Failure::Check) } else { Ok(()) }
+}
+
+fn measure(
+    host: &Host,
+    node: &Node,
+    endpoint: Option<&str>,
+    entries_per_second: u32,
+) -> Result<Vec<Breakdown>, Failure> {
+    let inventory = endpoint.ok_or("it needs --runtime-endpoint".to_owned()).and_then(|endpoint| {
+        let socket = host.root().reach(endpoint.trim_start_matches("unix://").as_ref())?;
+        Inventory::read(&socket).map_err(|why| format!("{endpoint}: {why}"))
+    });
+
+    // The first signal ends the walk and prints what it has. A second ends the process.
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, Arc::clone(&interrupted))
+            .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&interrupted)))
+            .map_err(|error| Failure::Environment(format!("cannot catch signals: {error}")))?;
+    }
+    let (mut stderr, mut shown) = (std::io::stderr(), Instant::now());
+    let (period, ending) = if stderr.is_terminal() {
+        (Duration::from_millis(200), "\r")
+    } else {
+        (Duration::from_secs(2), "\n")
+    };
+    let mut progress = |entries| {
+        if shown.elapsed() >= period {
+            shown = Instant::now();
+            let _ = write!(
+                stderr,
+                "Looked at {entries} files. Ctrl-C shows what is known so far.{ending}"
+            );
+        }
+    };
+    let mut pace = Pace { entries_per_second, interrupted: &interrupted, progress: &mut progress };
+    let usage = usage::measure(host, node, inventory.as_ref().map_err(String::as_str), &mut pace);
+    if ending == "\r" {
+        let _ = write!(stderr, "\x1b[2K");
+    }
+    Ok(usage)
+}

@@ -1,0 +1,72 @@
+//! The options for asking the kubelet's API.
+
+use std::path::{Path, PathBuf};
+
+use crate::clients::kubelet::{Client, Tls, Url};
+use crate::failure::Failure;
+use crate::input;
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The kubelet's API")]
+pub struct ClientArgs {
+    /// Ask the kubelet for its settings and version, as at https://127.0.0.1:10250
+    #[arg(long, value_name = "URL")]
+    kubelet_url: Option<String>,
+    /// A bearer token, read anew for each request. In a pod, the service account's by default
+    #[arg(long, value_name = "FILE", requires = "kubelet_url", hide_short_help = true)]
+    kubelet_token_file: Option<PathBuf>,
+    /// A client certificate in PEM form
+    #[arg(long, value_name = "FILE", requires = "kubelet_url", hide_short_help = true)]
+    kubelet_client_cert: Option<PathBuf>,
+    /// Its key, if that is not in the same file
+    #[arg(long, value_name = "FILE", requires = "kubelet_client_cert", hide_short_help = true)]
+    kubelet_client_key: Option<PathBuf>,
+    /// What signed the kubelet's certificate. In a pod, the cluster's CA by default
+    #[arg(long, value_name = "FILE", requires = "kubelet_url", hide_short_help = true)]
+    kubelet_ca_file: Option<PathBuf>,
+    /// The name in the kubelet's certificate, if it is not the URL's
+    #[arg(long, value_name = "NAME", requires = "kubelet_url", hide_short_help = true)]
+    kubelet_server_name: Option<String>,
+    /// Accept any certificate, and so hand the token to whoever answers
+    #[arg(
+        long,
+        requires = "kubelet_url",
+        conflicts_with = "kubelet_ca_file",
+        hide_short_help = true
+    )]
+    kubelet_insecure_tls: bool,
+}
+
+impl ClientArgs {
+    pub fn into_client(self) -> Result<Option<Client>, Failure> {
+        let Some(url) = self.kubelet_url else { return Ok(None) };
+        let url: Url =
+            url.parse().map_err(|advice| Failure::Input(format!("--kubelet-url: {advice}")))?;
+        if self.kubelet_token_file.is_some() && !url.is_https && !url.is_loopback() {
+            return Err(Failure::Input(
+                "a token is not sent across a network in the clear; use https".to_owned(),
+            ));
+        }
+        let in_pod = |name| {
+            Some(Path::new(SERVICE_ACCOUNT).join(name)).filter(|path| url.is_https && path.exists())
+        };
+        let identity = self
+            .kubelet_client_cert
+            .map(|cert| (cert.clone(), self.kubelet_client_key.unwrap_or(cert)));
+        let token_file = self.kubelet_token_file.or(in_pod("token").filter(|_| identity.is_none()));
+        let ca_file = self.kubelet_ca_file.or(in_pod("ca.crt"));
+        let tls = Tls {
+            ca_file,
+            server_name: self.kubelet_server_name,
+            is_insecure: self.kubelet_insecure_tls,
+            identity,
+        };
+        // A file that is wrong now is bad usage. One that goes wrong later costs only the API.
+        tls.config()
+            .and(token_file.as_deref().map(input::read).transpose())
+            .map_err(Failure::Input)?;
+        Ok(Some(Client { url, tls, token_file }))
+    }
+}

@@ -1,0 +1,213 @@
+//! The kubelet's HTTP API.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use evictcast_signals::{Layers, Version};
+use http_body_util::Empty;
+use hyper::body::Bytes;
+use hyper::header::{AUTHORIZATION, HOST, HeaderValue};
+use hyper::{Request, StatusCode, Uri};
+use hyper_util::rt::TokioIo;
+use serde::Deserialize;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+
+pub use super::tls::Tls;
+use super::{collect, describe, within};
+use crate::host::root::text_of;
+use crate::input;
+
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+
+/// A path, the RBAC resource that guards it, and the most that is read of its answer.
+struct Endpoint(&'static str, &'static str, u32);
+
+const CONFIGZ: Endpoint = Endpoint("/configz", "nodes/configz (before 1.33, nodes/proxy)", 1 << 20);
+const METRICS: Endpoint = Endpoint("/metrics", "nodes/metrics", 16 << 20);
+const PODS: Endpoint = Endpoint("/pods", "nodes/pods (before 1.33, nodes/proxy)", 64 << 20);
+
+#[derive(Clone, Debug)]
+pub struct Url {
+    pub is_https: bool,
+    host: String,
+    port: u16,
+    authority: String,
+}
+
+impl FromStr for Url {
+    type Err = &'static str;
+
+    /// The error does not repeat the text, which could hold a password.
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        const ADVICE: &str = "write it like https://127.0.0.1:10250, with no login and no path";
+        let uri: Uri = text.parse().map_err(|_| ADVICE)?;
+        let (Some(scheme @ ("http" | "https")), Some(authority), "/", None) =
+            (uri.scheme_str(), uri.authority(), uri.path(), uri.query())
+        else {
+            return Err(ADVICE);
+        };
+        let is_https = scheme == "https";
+        let port = match authority.as_str().strip_prefix(authority.host()) {
+            Some("") => {
+                if is_https {
+                    10250
+                } else {
+                    10255
+                }
+            }
+            rest => rest.and_then(|rest| rest.strip_prefix(':')?.parse().ok()).ok_or(ADVICE)?,
+        };
+        Ok(Self {
+            is_https,
+            host: authority.host().trim_matches(['[', ']']).to_owned(),
+            port,
+            authority: authority.to_string(),
+        })
+    }
+}
+
+impl Url {
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost"
+            || self.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub url: Url,
+    pub tls: Tls,
+    /// Read for each request, because a projected token rotates.
+    pub token_file: Option<PathBuf>,
+}
+
+/// What the kubelet said of itself, or for each question, why it said nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Answers {
+    pub configz: Result<Bytes, String>,
+    pub version: Result<Version, String>,
+    /// How many of the node's pods are Failed with reason Evicted, by owner.
+    pub evicted: Result<BTreeMap<String, usize>, String>,
+}
+
+impl Client {
+    pub fn ask(&self) -> Answers {
+        // A kubelet that cannot be reached is waited for once, and not for each question.
+        let mut unreachable = None;
+        let mut get = |Endpoint(path, resource, limit): Endpoint| {
+            let reply =
+                unreachable.clone().map_or_else(|| within(TIME_LIMIT, self.get(path, limit)), Err);
+            let (status, body) = reply.inspect_err(|why| unreachable = Some(why.clone()))?;
+            match status {
+                StatusCode::OK => body.map_err(|why| format!("{path}: {why}")),
+                StatusCode::UNAUTHORIZED => Err(format!(
+                    "{path} gave 401: the kubelet accepted no credential; pass --kubelet-token-file or \
+                     --kubelet-client-cert for a user who may get {resource}"
+                )),
+                StatusCode::FORBIDDEN => {
+                    Err(format!("{path} gave 403: the permission to get {resource} is missing"))
+                }
+                StatusCode::NOT_FOUND if path == CONFIGZ.0 => Err(format!(
+                    "{path} gave 404: it needs enableDebuggingHandlers, and is not on the read-only port"
+                )),
+                _ => Err(format!("{path} gave {}", status.as_u16())),
+            }
+        };
+        let is_configuration = |body: Bytes| {
+            Layers::new(Version::NEWEST)
+                .configz(&body)
+                .map(|()| body)
+                .map_err(|refusal| refusal.to_string())
+        };
+        Answers {
+            configz: get(CONFIGZ).and_then(is_configuration),
+            version: get(METRICS).and_then(|body| {
+                version(&text_of(&body)).ok_or("/metrics has no kubernetes_build_info".to_owned())
+            }),
+            evicted: get(PODS).and_then(|body| evicted(&body)),
+        }
+    }
+
+    async fn get(
+        &self,
+        path: &str,
+        limit: u32,
+    ) -> Result<(StatusCode, Result<Bytes, String>), String> {
+        let Url { is_https, host, port, authority } = &self.url;
+        let mut request = Request::get(path).header(HOST, authority);
+        if let Some(file) = &self.token_file {
+            let header =
+                HeaderValue::from_str(&format!("Bearer {}", text_of(&input::read(file)?).trim()));
+            request = request.header(
+                AUTHORIZATION,
+                header.map_err(|_| format!("{} holds more than one token", file.display()))?,
+            );
+        }
+        let request = request.body(Empty::new()).map_err(describe)?;
+        let stream = TcpStream::connect((host.as_str(), *port))
+            .await
+            .map_err(|error| format!("cannot connect to {authority}: {error}"))?;
+        match is_https {
+            true => exchange(self.tls.connect(host, stream).await?, request, limit).await,
+            false => exchange(stream, request, limit).await,
+        }
+    }
+}
+
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    request: Request<Empty<Bytes>>,
+    limit: u32,
+) -> Result<(StatusCode, Result<Bytes, String>), String> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(describe)?;
+    tokio::spawn(connection);
+    let response = sender.send_request(request).await.map_err(describe)?;
+    Ok((response.status(), collect(response.into_body(), limit).await.map(|body| body.to_bytes())))
+}
+
+fn version(metrics: &str) -> Option<Version> {
+    let line = metrics.lines().find(|line| line.starts_with("kubernetes_build_info{"))?;
+    let (_, rest) = line.split_once("git_version=\"").or(line.split_once("gitVersion=\""))?;
+    rest.split('"').next()?.parse().ok()
+}
+
+fn evicted(body: &[u8]) -> Result<BTreeMap<String, usize>, String> {
+    #[derive(Deserialize)]
+    struct List {
+        #[serde(deserialize_with = "crate::manifest::or_default")]
+        items: Vec<Item>,
+    }
+    /// A pod, its metadata, its status or one of its owners.
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Item {
+        metadata: Option<Box<Item>>,
+        status: Option<Box<Item>>,
+        owner_references: Vec<Item>,
+        namespace: String,
+        kind: String,
+        name: String,
+        phase: String,
+        reason: String,
+    }
+    // The parser's own message could quote a value from a pod.
+    let list: List = serde_json::from_slice(body)
+        .map_err(|error| format!("/pods is not a list of pods, at column {}", error.column()))?;
+    let mut counts = BTreeMap::new();
+    for (metadata, status) in list.items.into_iter().filter_map(|pod| pod.metadata.zip(pod.status))
+    {
+        if status.phase == "Failed" && status.reason == "Evicted" {
+            let owner = metadata
+                .owner_references
+                .first()
+                .map(|owner| format!("{} {}/{}", owner.kind, metadata.namespace, owner.name));
+            *counts.entry(owner.unwrap_or("no owner".to_owned())).or_default() += 1;
+        }
+    }
+    Ok(counts)
+}

@@ -1,0 +1,41 @@
+//! Clients of the kubelet and the container runtime. Each only reads, within limits of time and size.
+
+pub mod cri;
+pub mod kubelet;
+mod tls;
+
+use std::error::Error;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Collected, LengthLimitError, Limited};
+use hyper::body::{Bytes, Incoming};
+
+use crate::text::{bytes, span};
+
+/// Runs one exchange to its end, or to the time limit.
+fn within<T>(
+    limit: Duration,
+    exchange: impl Future<Output = Result<T, String>>,
+) -> Result<T, String> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(describe)?;
+    let outcome = runtime.block_on(async { tokio::time::timeout(limit, exchange).await });
+    // A name lookup that hangs must not be waited for.
+    runtime.shutdown_background();
+    outcome.unwrap_or_else(|_| Err(format!("no whole answer within {}", span(limit))))
+}
+
+async fn collect(body: Incoming, limit: u32) -> Result<Collected<Bytes>, String> {
+    Limited::new(body, limit as usize).collect().await.map_err(|error| {
+        match error.is::<LengthLimitError>() {
+            true => format!("the answer is over the limit of {}B", bytes(limit.into())),
+            false => describe(&*error),
+        }
+    })
+}
+
+/// An error with its causes.
+fn describe(error: impl Error) -> String {
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
+}

@@ -1,0 +1,148 @@
+//! TLS to the kubelet. Its files are read for each connection, so that they can rotate.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls::client::danger::{
+    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
+};
+use tokio_rustls::rustls::crypto::{
+    WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
+};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
+
+use super::describe;
+use crate::input;
+
+#[derive(Clone, Debug, Default)]
+pub struct Tls {
+    pub ca_file: Option<PathBuf>,
+    pub server_name: Option<String>,
+    pub is_insecure: bool,
+    /// The client's certificate and its key, which may be one file.
+    pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+impl Tls {
+    pub fn config(&self) -> Result<ClientConfig, String> {
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but is small and links statically"
+        )]
+        let provider = Arc::new(ring::default_provider());
+        let algorithms = provider.signature_verification_algorithms;
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .map_err(describe)?;
+        let builder = if self.is_insecure {
+            builder
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+        } else {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(
+                self.ca_file.as_deref().map(certificates).transpose()?.unwrap_or_default(),
+            );
+            builder.with_root_certificates(roots)
+        };
+        let Some((chain, key_file)) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
+        // The parser's own error could quote a line of the key.
+        let key = PrivateKeyDer::from_pem_slice(
+            crate::host::root::text_of(&input::read(key_file)?).as_bytes(),
+        );
+        let key = key.map_err(|_| {
+            format!(
+                "{} holds no private key in PEM form; name one with --kubelet-client-key",
+                key_file.display()
+            )
+        })?;
+        builder
+            .with_client_auth_cert(certificates(chain)?, key)
+            .map_err(|error| format!("{}: {error}", chain.display()))
+    }
+
+    pub async fn connect(
+        &self,
+        host: &str,
+        stream: TcpStream,
+    ) -> Result<TlsStream<TcpStream>, String> {
+        let name = ServerName::try_from(self.server_name.as_deref().unwrap_or(host).to_owned())
+            .map_err(describe)?;
+        TlsConnector::from(Arc::new(self.config()?)).connect(name, stream).await.map_err(explain)
+    }
+}
+
+fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let text = crate::host::root::text_of(&input::read(file)?);
+    let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
+    found
+        .ok()
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| format!("{} holds no certificate in PEM form", file.display()))
+}
+
+fn explain(error: io::Error) -> String {
+    match error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        Some(Error::InvalidCertificate(
+            fault @ (CertificateError::NotValidForName
+            | CertificateError::NotValidForNameContext { .. }),
+        )) => {
+            format!("{fault}; give the name that it is for as --kubelet-server-name")
+        }
+        Some(Error::InvalidCertificate(fault)) => format!(
+            "its certificate is not trusted ({fault}). Under kubeadm it is self-signed by default: pass \
+             --kubelet-ca-file /var/lib/kubelet/pki/kubelet.crt with the node's name as --kubelet-server-name, \
+             or set serverTLSBootstrap: true and approve the request, or pass --kubelet-insecure-tls"
+        ),
+        _ => format!("TLS failed: {error}"),
+    }
+}
+
+/// Accepts whatever certificate the server has the key of.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, cert, signed, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, cert, signed, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

@@ -1,0 +1,134 @@
+//! What the rules look at. Whatever is unknown is an error, which makes the rule that needs it skip.
+
+use evictcast_signals::{
+    Fact, Filesystem, Key, Observation, Origin, Policy, Sample, Setting, Signal, Threshold,
+};
+
+use super::history::History;
+use crate::discover::Node;
+use crate::host::filesystem::Location;
+use crate::text::clean;
+
+pub struct Facts<'a> {
+    pub node: &'a Node,
+    pub policy: &'a Policy,
+    pub history: Option<&'a History>,
+    sample: &'a Sample,
+    thresholds: Vec<Threshold>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(node: &'a Node, sample: &'a Sample, history: Option<&'a History>) -> Self {
+        let mut thresholds = node.policy().thresholds(node.layout());
+        // The kubelet keeps a threshold of 0.0%, but it is never met.
+        thresholds.retain(|threshold| threshold.percent() != Some(0.0));
+        Self { node, policy: node.policy(), history, sample, thresholds }
+    }
+
+    /// The thresholds that are active.
+    pub fn thresholds(&self) -> Result<&[Threshold], String> {
+        if let Some(doubt) = self.policy.doubt() {
+            return Err(format!("the thresholds are unknown: {doubt}"));
+        }
+        let has_defaults = self
+            .policy
+            .setting(Key::EvictionHard)
+            .entries()
+            .is_some_and(|entries| !entries.is_empty());
+        let may_have_defaults =
+            self.node.release.is_assumed && !self.is_known_to(Fact::DefaultsNeedConfigFile, true);
+        if !has_defaults
+            && *self.policy.setting(Key::EvictionHard).origin() == Origin::Default
+            && may_have_defaults
+        {
+            return Err(
+                "with no --config the thresholds depend on the version; pass --kubelet-version"
+                    .to_owned(),
+            );
+        }
+        Ok(&self.thresholds)
+    }
+
+    /// Whether eviction is off altogether, which one finding says in place of many.
+    pub fn is_disabled(&self) -> Result<bool, String> {
+        Ok(self.thresholds()?.is_empty())
+    }
+
+    pub fn on(&self, signal: Signal) -> Result<impl Iterator<Item = &Threshold>, String> {
+        Ok(self.thresholds()?.iter().filter(move |threshold| threshold.signal() == signal))
+    }
+
+    pub fn is_active(&self, signal: Signal) -> Result<bool, String> {
+        Ok(self.on(signal)?.next().is_some())
+    }
+
+    pub fn observed(&self, signal: Signal) -> Result<Observation, String> {
+        let reading = self.sample.get(signal);
+        reading.observation().ok_or_else(|| reading.reason().unwrap_or_default().to_owned())
+    }
+
+    /// A threshold in base units. Only a percentage needs the capacity.
+    pub fn level(&self, threshold: &Threshold) -> Result<i64, String> {
+        let capacity = if threshold.percent().is_some() {
+            self.observed(threshold.signal())?.capacity
+        } else {
+            0
+        };
+        Ok(threshold.level(capacity))
+    }
+
+    pub fn setting(&self, key: Key) -> Result<&Setting, String> {
+        let setting = self.policy.setting(key);
+        let is_refused = self.policy.refusals().iter().any(|refusal| refusal.key == Some(key));
+        match *setting.origin() == Origin::Unknown || is_refused {
+            true => Err(format!("{} is unknown", key.name())),
+            false => Ok(setting),
+        }
+    }
+
+    pub fn disk(&self, role: Filesystem) -> Result<&Location, String> {
+        Ok(self.node.disk(role)?)
+    }
+
+    pub fn is_dedicated(&self) -> Result<bool, String> {
+        Ok(!self
+            .disk(Filesystem::Imagefs)?
+            .mount
+            .is_same_filesystem(&self.disk(Filesystem::Nodefs)?.mount))
+    }
+
+    /// Whether the kubelet surely does, or surely does not, behave as a fact from before 1.28 says.
+    /// An assumed version proves nothing, but `--config-dir` does.
+    pub fn is_known_to(&self, fact: Fact, holds: bool) -> bool {
+        let is_recent = self.node.launch().is_some_and(|launch| launch.args.has(&["config-dir"]));
+        self.node.release.version.has(fact) == holds && (is_recent || !self.node.release.is_assumed)
+    }
+
+    /// A setting with its value and its origin, as evidence.
+    pub fn cite(&self, key: Key) -> String {
+        cite(self.policy, key)
+    }
+}
+
+pub fn cite(policy: &Policy, key: Key) -> String {
+    let setting = policy.setting(key);
+    let value = Some(setting.to_string()).filter(|value| !value.is_empty());
+    format!("{} is {} ({})", key.name(), value.as_deref().unwrap_or("empty"), setting.origin())
+}
+
+/// A directory with its filesystem, as evidence.
+pub fn place(location: &Location) -> String {
+    let mount = &location.mount;
+    format!(
+        "{} is on {} ({}, {})",
+        location.directory.display(),
+        mount.point.display(),
+        mount.source,
+        mount.fstype
+    )
+}
+
+/// A mount point, for a sentence.
+pub fn point(location: &Location) -> String {
+    clean(location.mount.point.display())
+}

@@ -1,0 +1,160 @@
+//! Rules about what is written on disk, against what is in force.
+
+use evictcast_signals::{Key, Origin, Refusal};
+
+use super::Outcome;
+use super::Severity::{Critical, Info, Warning};
+use super::facts::{Facts, cite};
+use crate::text::clean;
+
+/// The settings of eviction, reservations, image GC and directories.
+const WATCHED: [Key; 15] = [
+    Key::EvictionHard,
+    Key::EvictionSoft,
+    Key::EvictionSoftGracePeriod,
+    Key::EvictionMinimumReclaim,
+    Key::TransitionPeriod,
+    Key::MaxPodGracePeriod,
+    Key::MergeDefaults,
+    Key::KubeReserved,
+    Key::SystemReserved,
+    Key::ImageGcHigh,
+    Key::ImageGcLow,
+    Key::ImageMinimumAge,
+    Key::ImageMaximumAge,
+    Key::RootDir,
+    Key::PodLogsDir,
+];
+
+pub fn setting_ignored(facts: &Facts) -> Outcome {
+    // Each has whether it is worse than a flag over a file, its evidence and its remedy.
+    let mut found: Vec<(bool, String, String)> = Vec::new();
+    for ignored in facts.policy.ignored().iter().filter(|ignored| WATCHED.contains(&ignored.key)) {
+        let (name, at) = (ignored.key.name(), &ignored.origin);
+        let evidence = format!("{name} at {at}: {}", ignored.cause);
+        let flag = facts
+            .node
+            .next_start
+            .as_ref()
+            .and_then(|next| next.policy.setting(ignored.key).origin().place());
+        match &ignored.replaced_by {
+            Some(Origin::Override) => {}
+            Some(winner) => {
+                let flag =
+                    flag.or(winner.place()).map(|place| format!(" at {place}")).unwrap_or_default();
+                found.push((false, evidence, format!("Set {name} in one place: remove the kubelet's flag{flag}, or the lines at {at}.")));
+            }
+            None => found.push((true, evidence, format!("At {at}: {}.", ignored.cause))),
+        }
+    }
+    for stray in &facts.node.strays {
+        let settings: Vec<_> =
+            stray.settings.iter().filter(|(key, _)| WATCHED.contains(key)).collect();
+        for (key, value) in &settings {
+            let evidence =
+                format!("{value} at {}: {}, so {}", stray.place, stray.cause, facts.cite(*key));
+            found.push((true, evidence, format!("{}: {}.", stray.remedy, stray.place)));
+        }
+    }
+    for key in [Key::EvictionHard, Key::EvictionSoft] {
+        for (name, entry) in facts
+            .policy
+            .setting(key)
+            .entries()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| name.starts_with("containerfs."))
+        {
+            let evidence =
+                format!("{name} at {}: the kubelet overwrites it with a copy", entry.origin);
+            found.push((
+                true,
+                evidence,
+                format!("Remove {name}, and set the nodefs or imagefs threshold instead."),
+            ));
+        }
+    }
+    if found.is_empty() {
+        return facts.setting(Key::EvictionHard).map(|_| None);
+    }
+    let mut remedies: Vec<String> = found.iter().map(|(.., remedy)| clean(remedy)).collect();
+    remedies.dedup();
+    (if found.iter().any(|(is_worse, ..)| *is_worse) { Warning } else { Info })
+        .finding("A setting is written where it has no effect.")
+        .evidence(found.iter().map(|(_, evidence, _)| evidence))
+        .consequence("The node does not behave as that text suggests.")
+        .fix(remedies.join("\n"))
+}
+
+pub fn config_invalid(facts: &Facts) -> Outcome {
+    let next = facts.node.next_start.as_ref();
+    let refusals: &[Refusal] = next.map_or(&facts.node.refusals, |next| &next.refusals);
+    if refusals.is_empty() {
+        return next
+            .map_or(facts.policy, |next| &next.policy)
+            .doubt()
+            .map_or(Ok(None), |doubt| Err(format!("the settings are unknown: {doubt}")));
+    }
+    Critical
+        .finding("The kubelet would refuse the settings on disk.")
+        .evidence(refusals)
+        .consequence(if next.is_some() {
+            "It runs now, but its next start will fail, and the node will go NotReady."
+        } else {
+            "It cannot start."
+        })
+        .fix(
+            refusals
+                .iter()
+                .map(|refusal| clean(format!("At {}: {}.", refusal.origin, refusal.cause)))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
+}
+
+pub fn restart_pending(facts: &Facts) -> Outcome {
+    let node = facts.node;
+    let Some(next) = &node.next_start else { return Ok(None) };
+    let is_known = |key: &Key| {
+        [facts.policy, &next.policy]
+            .iter()
+            .all(|policy| *policy.setting(*key).origin() != Origin::Unknown)
+    };
+    let changed = WATCHED
+        .into_iter()
+        .filter(is_known)
+        .filter(|&key| !facts.policy.agrees_on(&next.policy, key));
+    let mut evidence: Vec<String> = changed
+        .flat_map(|key| {
+            [
+                format!("now {}", facts.cite(key)),
+                format!("after a restart {}", cite(&next.policy, key)),
+            ]
+        })
+        .collect();
+
+    let measured = node.runtime.storage.as_ref().ok().map(|storage| &storage.root);
+    if let Some((old, new)) = node
+        .surroundings
+        .old_docker_root
+        .as_ref()
+        .or(measured)
+        .zip(next.runtime_root.as_ref())
+        .filter(|(old, new)| old != new)
+    {
+        evidence.push(format!(
+            "the runtime's root is now set to {}, and the kubelet still measures {}",
+            new.display(),
+            old.display()
+        ));
+    }
+    if evidence.is_empty() {
+        node.kubelet.next.as_ref()?;
+        return facts.setting(Key::EvictionHard).map(|_| None);
+    }
+    Warning
+        .finding("The files would give other settings than the running kubelet has.")
+        .evidence(evidence)
+        .consequence("The change takes effect unannounced at the next restart or reboot, and can evict pods at once.")
+        .fix("Undo the edit, or restart the kubelet at a time of your choosing.")
+}

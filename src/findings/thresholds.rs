@@ -1,0 +1,238 @@
+//! Rules about the thresholds themselves.
+
+use evictcast_signals::{
+    Fact, Filesystem, Key, Origin, Resource, Signal, Threshold, Version, default_hard_thresholds,
+};
+
+use super::Outcome;
+use super::Severity::{Critical, Info, Warning};
+use super::facts::Facts;
+use super::fix::{Change, set};
+use crate::discover::kubelet::Distribution;
+use crate::text::bytes;
+
+const OVERSIZED: i64 = 100 << 30;
+
+pub fn defaults_dropped(facts: &Facts) -> Outcome {
+    let is_lost =
+        |(signal, _): &(Signal, _)| facts.policy.entry(Key::EvictionHard, signal.name()).is_none();
+    let signals: Vec<Signal> = default_hard_thresholds(Version::minor(29))
+        .filter(is_lost)
+        .map(|(signal, _)| signal)
+        .collect();
+    // EKS, AKS and TKE leave imagefs out, and on one disk the nodefs threshold covers it.
+    if facts.is_disabled()?
+        || signals.is_empty()
+        || (signals == [Signal::ImagefsBytes] && !facts.is_dedicated()?)
+    {
+        return Ok(None);
+    }
+    let is_shipped = facts
+        .node
+        .launch()
+        .and_then(|launch| launch.distribution)
+        .is_some_and(|own| own != Distribution::K0s);
+    let names: Vec<_> = signals.iter().map(|signal| signal.name()).collect();
+    (if signals.contains(&Signal::Memory) || signals.contains(&Signal::NodefsBytes) {
+        Critical
+    } else {
+        Warning
+    })
+    .finding(format!(
+        "Setting some hard thresholds has dropped the defaults for {}.",
+        names.join(", ")
+    ))
+    .evidence([facts.cite(Key::EvictionHard)])
+    .evidence(is_shipped.then_some("k3s, RKE2 and MicroK8s ship like this"))
+    .consequence("No hard threshold stops the node from running out of these.")
+    .fix(set(
+        facts,
+        &[Change::hard(facts, default_hard_thresholds(facts.policy.version()).filter(is_lost))],
+    ))
+}
+
+pub fn eviction_disabled(facts: &Facts) -> Outcome {
+    if !facts.is_disabled()? {
+        return Ok(None);
+    }
+    let hard = facts.policy.setting(Key::EvictionHard);
+    let cause = match hard.entries().is_some_and(|entries| !entries.is_empty()) {
+        true => "each one that is listed is turned off",
+        false if *hard.origin() == Origin::Default => {
+            "from 1.26 a kubelet with no --config gets no defaults"
+        }
+        false => "the map of hard thresholds is empty",
+    };
+    let is_sandbox = facts.node.surroundings.is_sandbox;
+    (if is_sandbox { Info } else { Critical })
+        .finding(format!("No threshold is active: {cause}."))
+        .evidence([facts.cite(Key::EvictionHard)])
+        .evidence(is_sandbox.then_some("kind and minikube ship like this"))
+        .consequence("Nothing is ever evicted for the node's sake. The OOM killer and full disks come instead.")
+        .fix(set(facts, &[Change::hard(facts, default_hard_thresholds(facts.policy.version()))]))
+}
+
+pub fn pids_unprotected(facts: &Facts) -> Outcome {
+    let has_limit = facts.setting(Key::PodPidsLimit)?.integer() > Some(0);
+    if facts.is_disabled()?
+        || facts.is_active(Signal::Pids)?
+        || has_limit
+        || facts.policy.reserved(Resource::Pids) > 0
+    {
+        return Ok(None);
+    }
+    let seen = facts.observed(Signal::Pids).ok();
+    let mut changes = vec![Change::value(Key::PodPidsLimit, 4096)];
+    changes.extend(
+        facts
+            .policy
+            .version()
+            .observes(Signal::Pids)
+            .then(|| Change::hard(facts, [(Signal::Pids, "10%")])),
+    );
+    (if seen.is_some_and(|seen| seen.available <= seen.capacity / 2) { Warning } else { Info })
+        .finding("Nothing limits the PIDs that pods may use.")
+        .evidence([
+            facts.cite(Key::PodPidsLimit),
+            "pid.available has no threshold, and no PIDs are reserved".to_owned(),
+        ])
+        .evidence(seen.map(|seen| {
+            format!("{} of {} PIDs are in use", seen.capacity - seen.available, seen.capacity)
+        }))
+        .consequence(
+            "One pod that leaks processes or threads can stop everything on the node from forking.",
+        )
+        .fix(set(facts, &changes))
+}
+
+/// The percentage of a disk that a threshold keeps free.
+fn percent_of(facts: &Facts, threshold: &Threshold) -> Result<f64, String> {
+    threshold.percent().map_or_else(
+        || {
+            Ok(facts.level(threshold)? as f64 * 100.0
+                / facts.observed(threshold.signal())?.capacity as f64)
+        },
+        Ok,
+    )
+}
+
+/// Image GC's high and low thresholds that keep clear of this line.
+#[expect(clippy::cast_possible_truncation, reason = "a percentage fits")]
+fn gc_below(line: f64) -> [Change; 2] {
+    let high = ((90.0 - line).floor() as i64).max(2);
+    [Change::value(Key::ImageGcHigh, high), Change::value(Key::ImageGcLow, (high - 10).max(1))]
+}
+
+pub fn image_gc_after_eviction(facts: &Facts) -> Outcome {
+    let shares_nodefs = facts.is_dedicated() == Ok(false);
+    let guards = facts
+        .on(Signal::ImagefsBytes)?
+        .chain(facts.on(Signal::NodefsBytes)?.filter(|_| shares_nodefs));
+    let lines =
+        guards.map(|own| Ok((percent_of(facts, own)?, own))).collect::<Result<Vec<_>, String>>()?;
+    let high = facts.setting(Key::ImageGcHigh)?.integer().unwrap_or_default() as f64;
+    let highest = lines.into_iter().max_by(|a, b| a.0.total_cmp(&b.0));
+    let Some((line, threshold)) = highest.filter(|(line, _)| high >= 100.0 - line - 1e-6) else {
+        return Ok(None);
+    };
+    (if high > 100.0 - line + 1e-6 { Warning } else { Info })
+        .finding(format!("Image GC starts at {high}% full, and DiskPressure at {:.0}%.", 100.0 - line))
+        .evidence([facts.cite(Key::ImageGcHigh), format!("the line is {}<{threshold}", threshold.signal())])
+        .consequence("GC looks every 5 minutes and eviction every 10 seconds, so the node is tainted before old images go.")
+        .fix(set(facts, &gc_below(line)))
+}
+
+pub fn oversized(facts: &Facts) -> Outcome {
+    let mut found = Vec::new();
+    for role in [Filesystem::Nodefs, Filesystem::Imagefs] {
+        for threshold in facts.on(role.bytes())?.filter(|threshold| threshold.percent().is_some()) {
+            found.extend(
+                Some(facts.level(threshold)?)
+                    .filter(|level| *level > OVERSIZED)
+                    .map(|level| (threshold, level)),
+            );
+        }
+    }
+    let Some(most) = found.iter().map(|(_, level)| *level).max() else { return Ok(None) };
+    let change = |key, is_hard, text| {
+        let own: Vec<_> = found
+            .iter()
+            .filter(|(own, _)| own.is_hard() == is_hard)
+            .map(|(own, _)| (own.signal().name(), text))
+            .collect();
+        (!own.is_empty()).then(|| Change::entries(facts, key, own))
+    };
+    let changes: Vec<_> =
+        [change(Key::EvictionHard, true, "50Gi"), change(Key::EvictionSoft, false, "100Gi")]
+            .into_iter()
+            .flatten()
+            .collect();
+    Info.finding(format!("A percentage threshold holds back {}.", bytes(most)))
+        .evidence(
+            found.iter().map(|(own, level)| format!("{}<{own} is {}", own.signal(), bytes(*level))),
+        )
+        .consequence("Pods are evicted with all that space still free.")
+        .fix(set(facts, &changes) + " Image GC can then start later too.")
+}
+
+pub fn soft_eviction_ineffective(facts: &Facts) -> Outcome {
+    let soft: Vec<_> = facts
+        .thresholds()?
+        .iter()
+        .filter(|own| !own.is_hard() && own.copied_from().is_none())
+        .collect();
+    if soft.is_empty() {
+        return Ok(None);
+    }
+    let cap = facts.setting(Key::MaxPodGracePeriod)?.integer().unwrap_or_default();
+    let gives_no_time =
+        cap < 0 || (cap == 0 && !facts.policy.version().has(Fact::ZeroGraceMeansPodsOwn));
+    let (mut buried, mut unknown) = (Vec::new(), None);
+    for soft in soft {
+        for hard in facts.on(soft.signal())?.filter(|own| own.is_hard()) {
+            let levels = || Ok::<_, String>(facts.level(soft)? <= facts.level(hard)?);
+            match soft
+                .percent()
+                .zip(hard.percent())
+                .map_or_else(levels, |(soft, hard)| Ok(soft <= hard))
+            {
+                Ok(is_buried) => buried.extend(is_buried.then_some((soft, hard))),
+                Err(why) => unknown = Some(why),
+            }
+        }
+    }
+    if !gives_no_time && buried.is_empty() {
+        return unknown.map_or(Ok(None), Err);
+    }
+
+    let half_more = |hard: &Threshold| match hard.percent() {
+        Some(percent) => format!("{}%", (percent * 1.5).min(99.0)),
+        None => evictcast_signals::Quantity::bytes(hard.level(0).saturating_mul(3) / 2).to_string(),
+    };
+    let raised: Vec<_> =
+        buried.iter().map(|(soft, hard)| (soft.signal().name(), half_more(hard))).collect();
+    let mut changes =
+        Vec::from_iter(gives_no_time.then(|| Change::value(Key::MaxPodGracePeriod, 60)));
+    changes.extend((!raised.is_empty()).then(|| {
+        Change::entries(
+            facts,
+            Key::EvictionSoft,
+            raised.iter().map(|(name, text)| (*name, text.as_str())),
+        )
+    }));
+    Warning
+        .finding(if gives_no_time {
+            "The victims of soft thresholds get no time to stop."
+        } else {
+            "A soft threshold is not above its hard one."
+        })
+        .evidence(gives_no_time.then(|| facts.cite(Key::MaxPodGracePeriod)))
+        .evidence(
+            buried.iter().map(|(soft, hard)| {
+                format!("{}: soft {soft} is not above hard {hard}", soft.signal())
+            }),
+        )
+        .evidence([facts.cite(Key::EvictionSoft)])
+        .consequence("Pods are killed as abruptly as if there were no soft threshold.")
+        .fix(set(facts, &changes))
+}

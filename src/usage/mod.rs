@@ -1,0 +1,196 @@
+//! What fills each of the kubelet's filesystems, in parts that add up to `df`.
+
+mod classify;
+mod deleted;
+mod parts;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use std::path::{Path, PathBuf};
+
+use evictcast_signals::{DiskUsage, Filesystem, Key};
+
+use crate::clients::cri::Inventory;
+use crate::discover::Node;
+use crate::discover::disks::Mounts;
+use crate::host::Host;
+use crate::host::filesystem::Location;
+use crate::host::mounts::{Mount, MountTable};
+use crate::report::disk_map::{self, Disk};
+use crate::report::usage::{Breakdown, Part};
+use crate::text::count;
+use classify::{Class, Tally};
+use parts::{Namer, Roles};
+pub use walk::Pace;
+use walk::{Start, Walk};
+
+/// Only these are walked. A list of network types could never be complete.
+const LOCAL_TYPES: [&str; 11] =
+    ["ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "jfs", "tmpfs", "overlay"];
+
+pub fn measure(
+    host: &Host,
+    node: &Node,
+    inventory: Result<&Inventory, &str>,
+    pace: &mut Pace,
+) -> Vec<Breakdown> {
+    let mounts = Mounts::of_host(host);
+    let names = host.list(node.policy().setting(Key::PodLogsDir).text()).unwrap_or_default();
+    let namer = Namer::new(
+        inventory.ok(),
+        names.iter().map(|(name, _)| name.to_string_lossy().into_owned()),
+    );
+    let measure = |disk: &Disk| {
+        let mut breakdown =
+            Breakdown { mount_point: disk.location.mount.point.clone(), ..Breakdown::default() };
+        let survey = mounts.table().map(|table| Survey {
+            host,
+            node,
+            table,
+            disk,
+            inventory,
+            namer: &namer,
+        });
+        breakdown.reason = survey.and_then(|survey| survey.run(pace, &mut breakdown)).err();
+        breakdown
+    };
+    disk_map::disks(node).iter().map(measure).collect()
+}
+
+struct Survey<'a> {
+    host: &'a Host,
+    node: &'a Node,
+    table: &'a MountTable,
+    disk: &'a Disk<'a>,
+    inventory: Result<&'a Inventory, &'a str>,
+    namer: &'a Namer<'a>,
+}
+
+impl Survey<'_> {
+    fn run(&self, pace: &mut Pace, breakdown: &mut Breakdown) -> Result<(), String> {
+        let Location { mount, .. } = self.disk.location;
+        if !LOCAL_TYPES.contains(&mount.fstype.as_str()) {
+            return Err(format!(
+                "{} is not known to be a local filesystem, so it is not touched",
+                mount.fstype
+            ));
+        }
+        // A disk that does not answer this would hang the walk.
+        self.host.usage_of(self.disk.location)?;
+        let (mut tally, mut walk) = (self.tally(), Walk::new(pace));
+        let starts = self.starts();
+        for start in &starts {
+            let below =
+                self.table.iter().filter_map(|other| other.point.strip_prefix(&start.point).ok());
+            let fences = below.map(|rest| start.root.join(rest)).collect();
+            let start = Start {
+                real: self.host.root().reach(&start.point)?,
+                inner: &start.root,
+                fences,
+                crosses_devices: mount.fstype == "btrfs",
+            };
+            walk.run(&start, &mut |path, usage| tally.count(path, usage));
+        }
+
+        let has = |role| self.disk.roles.contains(&role);
+        let freed_by =
+            if self.disk.is_guarded(self.node) { "evicting the pod" } else { "deleting the pod" };
+        let roles =
+            Roles { images: has(Filesystem::Imagefs), layers: has(Filesystem::Containerfs) };
+        let mut parts = parts::of_runtime(&tally, self.inventory, roles, freed_by);
+        parts.extend(parts::of_pods(&tally, self.namer, freed_by));
+        parts.push(match deleted::find(self.host.root(), mount) {
+            Ok((files, denied)) => {
+                breakdown.notes.extend((denied > 0).then(|| {
+                    format!("The open files of {denied} of the processes could not be read.")
+                }));
+                Part::of("deleted-but-open", "restarting the process", files)
+            }
+            Err(why) => Part::unknown("deleted-but-open", &why),
+        });
+        let shown = |inner: &Path| {
+            starts
+                .iter()
+                .find_map(|start| Some(start.point.join(inner.strip_prefix(&start.root).ok()?)))
+        };
+        let others = tally.owners.remove(&Class::Other).into_iter().flatten();
+        parts.push(Part::of(
+            "other",
+            "you",
+            others.map(|(inner, usage)| {
+                (shown(&inner).unwrap_or(inner).display().to_string(), usage)
+            }),
+        ));
+
+        breakdown.notes.extend((walk.unreadable > 0).then(|| {
+            format!(
+                "{} could not be read; run as root.",
+                count(walk.unreadable.try_into().unwrap_or(usize::MAX), "path")
+            )
+        }));
+        breakdown.is_partial = walk.is_interrupted();
+        let df = self.host.usage_of(self.disk.location)?;
+        let signed = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX);
+        let used = DiskUsage {
+            bytes: signed(df.size.saturating_sub(df.free)),
+            inodes: signed(df.inodes.saturating_sub(df.inodes_free)),
+        };
+        breakdown.settle(parts, used, [df.size, df.available].map(signed));
+        breakdown.line = self.disk.line(self.node, signed(df.size)).map(|(level, _)| level);
+        Ok(())
+    }
+
+    /// The mounts that between them show all that can be seen of the filesystem, each part once.
+    fn starts(&self) -> Vec<&Mount> {
+        let mut own: Vec<&Mount> = self
+            .table
+            .iter()
+            .filter(|mount| mount.is_same_filesystem(&self.disk.location.mount))
+            .collect();
+        own.sort_by_key(|mount| mount.root.components().count());
+        let mut starts: Vec<&Mount> = Vec::new();
+        for mount in own {
+            if !starts.iter().any(|start| mount.root.starts_with(&start.root))
+                && self.table.holding(&mount.point) == Some(mount)
+            {
+                starts.push(mount);
+            }
+        }
+        starts
+    }
+
+    fn tally(&self) -> Tally {
+        let node = self.node;
+        let logs = node.surroundings.logs.iter().map(|logs| (Class::Logs, logs.directory.clone()));
+        let runtime = node.runtime.storage.iter().flat_map(|storage| {
+            [&storage.root].into_iter().chain(&storage.images).chain(&storage.store)
+        });
+        let snapshots = node
+            .surroundings
+            .docker_snapshots
+            .iter()
+            .flatten()
+            .filter(|_| disk_map::uses_containerd_store(node));
+        let runtime = runtime
+            .chain(snapshots.map(|snapshots| &snapshots.directory))
+            .map(|directory| (Class::Runtime, directory.clone()));
+        let all = logs.chain([(Class::EmptyDirs, node.root_dir.join("pods"))]).chain(runtime);
+        Tally {
+            directories: all
+                .filter_map(|(class, directory)| Some((class, self.inner_path(&directory)?)))
+                .collect(),
+            ..Tally::default()
+        }
+    }
+
+    /// Where a directory is within this filesystem, if it is on it.
+    fn inner_path(&self, directory: &Path) -> Option<PathBuf> {
+        let resolved = self.host.resolve(directory).ok()?;
+        let mount = self
+            .table
+            .holding(&resolved)
+            .filter(|mount| mount.is_same_filesystem(&self.disk.location.mount))?;
+        Some(mount.root.join(resolved.strip_prefix(&mount.point).ok()?))
+    }
+}

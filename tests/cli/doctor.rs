@@ -1,0 +1,195 @@
+//! `doctor` on whole nodes.
+
+use serde_json::{Value, json};
+
+use crate::run::{Outcome, evictcast};
+use crate::tree::{HEADER, Tree, fixture, folders, read_json};
+
+pub fn ids(report: &Value) -> Vec<&str> {
+    report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["id"].as_str().unwrap())
+        .collect()
+}
+
+fn doctor(case: &str, flags: &[&str]) -> Outcome {
+    Tree::of_node(&fixture("nodes").join(case)).run(&[&["doctor"], flags].concat())
+}
+
+#[test]
+fn every_miniature_node_gives_its_expected_findings() {
+    for case in folders("nodes") {
+        let (outcome, expected) = (
+            Tree::of_node(&case).run(&["doctor", "--output=json"]),
+            read_json(case.join("expected.json")),
+        );
+        let report = outcome.json();
+        for (key, is_wanted) in [("findings", true), ("absent", false)] {
+            for id in expected[key].as_array().unwrap() {
+                assert_eq!(
+                    ids(&report).contains(&id.as_str().unwrap()),
+                    is_wanted,
+                    "{}: {id}",
+                    case.display()
+                );
+            }
+        }
+        let has_warning = report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|finding| finding["severity"] != "info");
+        assert_eq!(outcome.code, i32::from(has_warning));
+    }
+}
+
+#[test]
+fn a_stock_node_earns_no_warning() {
+    for case in ["kubeadm-defaults", "kind-node", "openshift-crio"] {
+        let outcome = doctor(case, &[]);
+        assert_eq!(outcome.code, 0, "{}", outcome.stdout);
+    }
+    assert_eq!(Tree::bare().run(&["doctor"]).code, 0);
+}
+
+#[test]
+fn a_fix_is_in_the_form_that_the_node_uses() {
+    for (case, said) in [
+        (
+            "tke-docker-data-disk",
+            "flags at /etc/kubernetes/kubelet:2, set:\n    --eviction-hard=imagefs.available<15%,",
+        ),
+        (
+            "legacy-docker-container-ttl",
+            "daemon-reload:\n    --eviction-hard=imagefs.available<20%%,",
+        ),
+        (
+            "kubeadm-crlf-one-threshold",
+            "In /var/lib/kubelet/config.yaml, set:\n    evictionHard:\n      imagefs.available: \"15%\"",
+        ),
+        ("k3s-drop-ins", "under kubelet-arg, set:\n    - \"eviction-hard=imagefs.available<5%,"),
+        ("microk8s-snap", "args/kubelet, set:\n    --eviction-hard=\"imagefs.available<1Gi,"),
+    ] {
+        let text = doctor(case, &[]).stdout;
+        assert!(text.contains(said), "{text}");
+    }
+}
+
+#[test]
+fn the_disk_map_shows_what_each_filesystem_holds_and_what_guards_it() {
+    let disks = doctor("tke-docker-data-disk", &["--output=json"]).json()["disks"].clone();
+    assert_eq!(
+        json!([
+            disks[0]["mount_point"],
+            disks[0]["directories"],
+            disks[0]["thresholds"][0]["setting"]
+        ]),
+        json!(["/", ["/var/lib/kubelet"], "10%"])
+    );
+    assert_eq!(
+        json!([disks[1]["mount_point"], disks[1]["directories"], disks[1]["thresholds"]]),
+        json!(["/data", ["/data/docker", "/data/docker/containers"], []])
+    );
+    let text = doctor("tke-docker-data-disk", &[]).stdout;
+    assert!(
+        text.lines().any(|line| line.starts_with("/data") && line.contains("NEVER EVICTS"))
+            && text.contains("evicts at 90% full"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_finding_is_silenced_by_its_id_in_the_doctor_and_the_agent() {
+    let silence = "--silence=imagefs-unwatched,defaults-dropped";
+    let outcome = doctor("tke-docker-data-disk", &[silence, "--output=json"]);
+    assert_eq!(
+        (outcome.code, &outcome.json()["silenced"]),
+        (0, &json!(["imagefs-unwatched", "defaults-dropped"]))
+    );
+    assert!(
+        doctor("tke-docker-data-disk", &["--silence=imagefs-unwached"])
+            .stderr
+            .contains("imagefs-unwatched")
+    );
+
+    let tree = Tree::of_node(&fixture("nodes/tke-docker-data-disk"));
+    let scrape = tree
+        .agent(&["--silence=imagefs-unwatched"])
+        .wait_for(r#"finding{id="defaults-dropped",severity="warning"} 1"#);
+    assert!(!scrape.contains("imagefs-unwatched"));
+}
+
+#[test]
+fn a_configuration_is_judged_alone() {
+    let judge = |body: &str| {
+        let home = Tree::new().file("/new.yaml", format!("{HEADER}{body}"));
+        let outcome = evictcast(&[
+            "doctor",
+            "--no-host",
+            "--output=json",
+            "--kubelet-config",
+            home.at("/new.yaml").to_str().unwrap(),
+        ]);
+        (outcome.code, ids(&outcome.json()).join(" "))
+    };
+    assert_eq!(
+        judge(""),
+        (0, "memory-unreserved pids-unprotected image-gc-after-eviction".to_owned())
+    );
+    assert_eq!(
+        judge("evictionHard: {memory.available: 1Gi}"),
+        (1, "defaults-dropped inodes-unwatched pids-unprotected".to_owned())
+    );
+    assert_eq!(judge("evictionHard: {}"), (1, "eviction-disabled".to_owned()));
+    assert_eq!(judge("evictionHard: {memory.available: 1GB}"), (1, "config-invalid".to_owned()));
+}
+
+#[test]
+fn secrets_on_command_lines_and_in_files_reach_no_output() {
+    let unit = "[Service]\nEnvironment=KEY=hunter2\nEnvironmentFile=/e\nExecStart=/bin/kubelet --config=/etc/kubelet.yaml --token hunter2 hunter2";
+    let tree = Tree::with_kubelet(
+        "staticPodURLHeader: {Authorization: [hunter2]}\nevictonHard: hunter2",
+    )
+    .kubelet(
+        100,
+        "--manifest-url-header=a:hunter2 --container-runtime-endpoint=tcp://me:hunter2@host:1",
+    )
+    .file("/etc/systemd/system/kubelet.service", unit)
+    .file("/e", "export A='--token=hunter2 --root-dir=/k'\nhunter2 = x\n")
+    .file("/etc/docker/daemon.json", "{\"proxy\": hunter2}");
+    let agent = tree.agent(&[]);
+    let mut outputs = vec![agent.get("/metrics").1, agent.get("/api/v1/status").1, agent.stop().1];
+    for (command, output) in ["status", "config", "doctor"]
+        .into_iter()
+        .flat_map(|command| [(command, "text"), (command, "json")])
+    {
+        let outcome = tree.run(&[command, "--output", output]);
+        outputs.push(outcome.stdout + &outcome.stderr);
+    }
+    assert!(outputs.concat().contains("--root-dir is"));
+    outputs.iter().for_each(|output| assert!(!output.contains("hunter2"), "{output}"));
+}
+
+#[test]
+fn a_stopped_k0s_or_rke2_is_read_from_its_unit() {
+    let k0s = Tree::bare()
+        .file("/etc/systemd/system/k0sworker.service", "[Service]\nExecStart=/bin/k0s worker --data-dir=/d --kubelet-extra-args=--eviction-hard=pid.available<9\\x20--v=2")
+        .file("/run/k0s/kubelet/config.yaml", HEADER)
+        .json(&["config"]);
+    assert_eq!(
+        json!([k0s["root_dir"], k0s["runtime_root"], k0s["hard"]]),
+        json!(["/d/kubelet", "/d/containerd", {"pid.available": "9"}])
+    );
+    let rke2 = Tree::bare()
+        .file(
+            "/usr/lib/systemd/system/rke2-agent.service",
+            "[Service]\nExecStart=/usr/bin/rke2 agent",
+        )
+        .json(&["config"]);
+    assert_eq!(
+        json!([rke2["kubelet"]["state"], rke2["runtime_root"]]),
+        json!(["stopped", "/var/lib/rancher/rke2/agent/containerd"])
+    );
+}

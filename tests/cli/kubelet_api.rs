@@ -1,0 +1,231 @@
+//! The kubelet client against a scripted kubelet on loopback.
+
+#![allow(deprecated, reason = "ring is the provider that the binary uses too")]
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use rcgen::CertifiedKey;
+use serde_json::{Value, json};
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
+
+use crate::doctor::ids;
+use crate::tree::{Tree, fixture, read_json, recordings};
+
+const CONFIGZ: &str = r#"{"kubeletconfig": {"evictionHard": {"memory.available": "750Mi"}}}"#;
+
+/// Serves until the tests end. The script gets the request's head, and gives a status and a body.
+fn kubelet(
+    tls: Option<ServerConfig>,
+    script: impl Fn(&str) -> (u16, String) + Send + 'static,
+) -> String {
+    fn answer(
+        mut stream: impl Read + Write,
+        script: &impl Fn(&str) -> (u16, String),
+    ) -> std::io::Result<()> {
+        let head: Vec<String> = BufReader::new(&mut stream)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let (status, body) = script(&head.join("\n"));
+        write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
+        stream.flush()
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!(
+        "--kubelet-url={}://{}",
+        if tls.is_some() { "https" } else { "http" },
+        listener.local_addr().unwrap()
+    );
+    let tls = tls.map(Arc::new);
+    std::thread::spawn(move || {
+        for stream in listener.incoming().map_while(Result::ok) {
+            let _ = match &tls {
+                Some(tls) => answer(
+                    StreamOwned::new(ServerConnection::new(Arc::clone(tls)).unwrap(), stream),
+                    &script,
+                ),
+                None => answer(stream, &script),
+            };
+        }
+    });
+    url
+}
+
+fn only_configz(answer: String) -> impl Fn(&str) -> (u16, String) {
+    move |head| {
+        if head.starts_with("GET /configz ") { (200, answer.clone()) } else { (404, String::new()) }
+    }
+}
+
+fn notes(config: &Value) -> String {
+    config["notes"].to_string()
+}
+
+#[test]
+fn configz_is_the_authority_and_files_that_differ_are_a_finding() {
+    let (tree, url) = (
+        Tree::with_kubelet("evictionHard: {memory.available: 1Gi}"),
+        kubelet(None, only_configz(CONFIGZ.to_owned())),
+    );
+    let config = tree.json(&["config", &url]);
+    assert_eq!(
+        json!([config["hard"], config["settings"]["evictionHard"]["origin"]]),
+        json!([{"memory.available": "750Mi"}, "configz"])
+    );
+    assert!(ids(&tree.run(&["doctor", "--output=json", &url]).json()).contains(&"restart-pending"));
+    assert_eq!(tree.json(&["config", &url, "--eviction-hard="])["hard"], json!({}));
+
+    let none = kubelet(None, only_configz(r#"{"kubeletconfig": {}}"#.to_owned()));
+    assert_eq!(Tree::bare().remove("/proc/1").json(&["config", &none])["hard"], json!({}));
+}
+
+#[test]
+fn every_recorded_configz_agrees_with_what_we_make_of_the_files() {
+    for recording in recordings() {
+        let url =
+            kubelet(None, only_configz(read_json(recording.join("configz.json")).to_string()));
+        let config = Tree::new()
+            .copy(&recording.join("snapshot/root"), "/".as_ref())
+            .json(&["config", &url]);
+        let differing: Vec<_> = config["settings"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(_, own)| own["origin"] == "configz")
+            .collect();
+        assert!(
+            differing.is_empty() && notes(&config).contains("/configz"),
+            "{}: {differing:?}",
+            recording.display()
+        );
+    }
+}
+
+#[test]
+fn the_version_and_the_evicted_pods_come_from_the_api() {
+    let pod = |reason| json!({"metadata": {"namespace": "a", "ownerReferences": [{"kind": "Job", "name": "b"}]}, "status": {"phase": "Failed", "reason": reason}});
+    let pods =
+        json!({"items": ([vec![pod("Evicted"); 50], vec![pod("Error"); 9]].concat())}).to_string();
+    let url = kubelet(None, move |head| match head.split(' ').nth(1) {
+        Some("/metrics") => {
+            (200, "kubernetes_build_info{git_version=\"v1.31.2-eks-1\",major=\"1\"} 1\n".to_owned())
+        }
+        _ => (200, pods.clone()),
+    });
+    let report = Tree::of_node(&fixture("nodes/eks-al2023-containerd-volume"))
+        .run(&["doctor", "--output=json", &url])
+        .json();
+    assert_eq!(
+        json!([report["kubelet"]["version"], report["kubelet"]["version_assumed"]]),
+        json!(["1.31", false])
+    );
+    assert!(report["findings"].to_string().contains("50 of them belong to Job a/b"));
+}
+
+#[test]
+fn a_bad_answer_costs_only_the_api_and_says_why() {
+    let tree = Tree::with_kubelet("");
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    for (url, said) in [
+        (
+            kubelet(None, |_| (401, String::new())),
+            "accepted no credential; pass --kubelet-token-file",
+        ),
+        (kubelet(None, |_| (403, String::new())), "the permission to get nodes/configz"),
+        (kubelet(None, |_| (200, String::new())), "kubeletconfig is missing"),
+        (kubelet(None, |_| (200, "{\"kubeletconfig\": [".to_owned())), "not valid YAML or JSON"),
+        (
+            kubelet(None, only_configz("{\"kubeletconfig\": 1}".to_owned())),
+            "kubeletconfig is missing",
+        ),
+        (kubelet(None, only_configz(" ".repeat(2 << 20))), "over the limit of 1MiB"),
+        (
+            format!("--kubelet-url=http://{}", silent.local_addr().unwrap()),
+            "no whole answer within 5s",
+        ),
+    ] {
+        let config = tree.json(&["config", &url]);
+        assert!(notes(&config).contains(said), "{}", notes(&config));
+        assert_eq!(config["hard"]["memory.available"], "100Mi");
+    }
+}
+
+/// A self-signed certificate for `node-1`, as kubeadm's kubelet makes, saved as `NAME.pem`.
+fn identity(tree: Tree, name: &str) -> (Tree, CertifiedKey<rcgen::KeyPair>) {
+    let own = rcgen::generate_simple_self_signed(["node-1".to_owned()]).unwrap();
+    (tree.file(format!("/{name}.pem"), own.cert.pem() + &own.signing_key.serialize_pem()), own)
+}
+
+fn tls(
+    server: &CertifiedKey<rcgen::KeyPair>,
+    client: Option<&CertifiedKey<rcgen::KeyPair>>,
+) -> Option<ServerConfig> {
+    let verifier = client.map_or(WebPkiClientVerifier::no_client_auth(), |client| {
+        let mut roots = RootCertStore::empty();
+        roots.add(client.cert.der().clone()).unwrap();
+        WebPkiClientVerifier::builder(roots.into()).build().unwrap()
+    });
+    let key = PrivateKeyDer::try_from(server.signing_key.serialize_der()).unwrap();
+    ServerConfig::builder()
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(vec![server.cert.der().clone()], key)
+        .ok()
+}
+
+#[test]
+fn the_server_is_verified_unless_told_otherwise() {
+    let (tree, server) = identity(Tree::with_kubelet(""), "server");
+    let url = kubelet(tls(&server, None), only_configz(CONFIGZ.to_owned()));
+    let ca = format!("--kubelet-ca-file={}", tree.at("/server.pem").display());
+    let said = |flags: &[&str]| notes(&tree.json(&[&["config", &url], flags].concat()));
+    assert!(said(&[]).contains("Under kubeadm it is self-signed"));
+    assert!(said(&[&ca]).contains("give the name that it is for as --kubelet-server-name"));
+    for flags in [&[&ca, "--kubelet-server-name=node-1"][..], &["--kubelet-insecure-tls"]] {
+        assert!(said(flags).contains("those of the kubelet's /configz"));
+    }
+}
+
+#[test]
+fn a_client_certificate_logs_in() {
+    let (tree, server) = identity(Tree::with_kubelet(""), "server");
+    let (tree, client) = identity(tree, "client");
+    let url = kubelet(tls(&server, Some(&client)), only_configz(CONFIGZ.to_owned()));
+    let memory = |flags: &[&str]| {
+        tree.json(&[&["config", &url, "--kubelet-insecure-tls"], flags].concat())["hard"]["memory.available"].clone()
+    };
+    assert_eq!(
+        [memory(&[]), memory(&["--kubelet-client-cert", tree.at("/client.pem").to_str().unwrap()])],
+        ["100Mi", "750Mi"]
+    );
+}
+
+#[test]
+fn the_agent_works_without_the_api_and_picks_up_a_rotated_token() {
+    let (tree, server) = identity(Tree::with_kubelet("").file("/token", "old\n"), "server");
+    let url = kubelet(tls(&server, None), |head| {
+        (if head.contains("authorization: Bearer new") { 200 } else { 401 }, CONFIGZ.to_owned())
+    });
+    let agent = tree.agent(&[
+        &url,
+        "--kubelet-insecure-tls",
+        "--kubelet-token-file",
+        tree.at("/token").to_str().unwrap(),
+    ]);
+    let scrape = agent.wait_for(r#"reader_up{reader="configz"} 0"#);
+    assert!(
+        scrape.contains("threshold_bytes{kind=\"hard\",signal=\"memory.available\"} 104857600")
+    );
+    let _tree = tree.file("/token", "\u{feff}new\r\n");
+    agent.wait_for(r#"threshold_bytes{kind="hard",signal="memory.available"} 786432000"#);
+}
+
+#[test]
+fn a_login_in_the_url_is_refused_and_not_repeated() {
+    let outcome = Tree::bare().run(&["config", "--kubelet-url=https://me:hunter2@127.0.0.1:1"]);
+    assert!(outcome.code == 2 && !outcome.stderr.contains("hunter2"), "{outcome:?}");
+}
