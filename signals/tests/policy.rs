@@ -123,3 +123,17 @@ fn settings_without_effect_are_listed() {
     let expected = [(Key::EvictionSoft, 3), (Key::RootDir, 4), (Key::ImageGcHigh, 5)];
     assert_eq!(ignored, expected.map(|(key, line)| (key, format!("config.yaml:{line}"))));
 }
+
+#[test]
+fn a_header_that_is_lost_to_something_invisible_names_it() {
+    let json = r#"{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}"#;
+    for (text, said) in [
+        (String::new(), "empty"),
+        (HEADER.replacen(':', "\u{a0}:", 1), "no-break space"),
+        (format!("// note\n{json}"), "// starts no comment"),
+    ] {
+        let mut layers = Layers::new(Version::NEWEST);
+        layers.config_file("config.yaml", text.as_bytes());
+        assert!(Policy::merge(&layers).refusals()[0].cause.contains(said), "{said}");
+    }
+}

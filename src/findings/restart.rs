@@ -106,7 +106,16 @@ pub fn config_invalid(facts: &Facts) -> Outcome {
         .fix(
             refusals
                 .iter()
-                .map(|refusal| clean(format!("At {}: {}.", refusal.origin, refusal.cause)))
+                .map(|refusal| {
+                    clean(format!(
+                        "Edit {}: {}.",
+                        refusal
+                            .origin
+                            .place()
+                            .map_or("the settings".to_owned(), ToString::to_string),
+                        refusal.cause
+                    ))
+                })
                 .collect::<Vec<_>>()
                 .join("\n"),
         )

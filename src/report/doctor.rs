@@ -34,6 +34,13 @@ impl Diagnosis<'_> {
         };
         sections.extend(self.usage.into_iter().flatten().map(Breakdown::text));
         sections.extend(checked.findings.iter().map(finding));
+        let sets_hard = |finding: &&Finding| {
+            finding.fix.contains("evictionHard:") || finding.fix.contains("eviction-hard=")
+        };
+        if checked.findings.iter().filter(sets_hard).count() > 1 {
+            let advice = "Several fixes rewrite the hard thresholds, and one would undo another: apply one, and run doctor again.";
+            sections.push(paint(CAUTION, advice) + "\n");
+        }
 
         let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         checked

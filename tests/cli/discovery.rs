@@ -173,3 +173,14 @@ fn a_file_changed_since_the_kubelet_started_is_marked_unverified() {
     );
     assert_eq!(notes(99_000_000_000), json!([]));
 }
+
+#[test]
+fn a_kubelet_is_found_behind_an_interpreter_or_hyperkube() {
+    for (name, command) in
+        [("kubelet", "/bin/sh /usr/bin/kubelet"), ("hyperkube", "/hyperkube kubelet")]
+    {
+        let tree =
+            Tree::bare().process(9, &format!("{command} --root-dir /k")).file("/proc/9/comm", name);
+        assert_eq!(tree.json(&["config"])["root_dir"], "/k");
+    }
+}

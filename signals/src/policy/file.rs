@@ -52,7 +52,10 @@ impl ConfigFile {
             }
             if !matches!(found, Some(Field { value: Node::Text(text), .. }) if text == wanted) {
                 let fault = if found.is_some() { "wrong" } else { "missing" };
-                let cause = format!("{field} is {fault}; write `{field}: {wanted}`");
+                let cause = format!(
+                    "{field} is {fault}{}; write `{field}: {wanted}`",
+                    hidden_cause(root, bytes)
+                );
                 return Err(Refusal::new(&at(found.map(|field| field.line)), None, cause));
             }
         }
@@ -82,6 +85,19 @@ impl ConfigFile {
             file.ignored.push(Ignored { key, origin, cause, replaced_by: None });
         }
         Ok(file)
+    }
+}
+
+/// Why a header that looks right may not have been read as one.
+fn hidden_cause(root: &Node, bytes: &[u8]) -> &'static str {
+    let text = String::from_utf8_lossy(bytes);
+    match root {
+        Node::Null => ", as the file is empty",
+        _ if text.contains('\u{a0}') => ", perhaps because the file has a no-break space",
+        _ if text.lines().any(|line| line.trim_start().starts_with("//")) => {
+            ", perhaps because // starts no comment"
+        }
+        _ => "",
     }
 }
 

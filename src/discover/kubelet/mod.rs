@@ -4,7 +4,7 @@ mod k0s;
 mod k3s;
 pub mod microk8s;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evictcast_signals::Version;
 
@@ -127,7 +127,10 @@ impl Kubelet {
 
 /// `None` if the process turns out not to run a kubelet.
 fn of_process(host: &Host, process: &Process) -> Result<Option<Launch>, ReadError> {
-    let mut args = Args::of(&process.words[1..]);
+    // A script has its own name, but its command line starts with its interpreter.
+    let is_program = |word: &String| Path::new(word).ends_with(&process.name);
+    let program = process.words.iter().take(2).position(is_program).unwrap_or(0);
+    let mut args = Args::of(&process.words[program + 1..]);
     let subcommand = args.positionals.first().map(|word| word.text.clone());
     let launch = match (process.name.as_str(), subcommand.as_deref()) {
         _ if args.has(&["version", "help", "h"]) => None,
@@ -142,7 +145,7 @@ fn of_process(host: &Host, process: &Process) -> Result<Option<Launch>, ReadErro
         _ => None,
     };
     Ok(launch.map(|launch| Launch {
-        binary: PathBuf::from(&process.words[0]),
+        binary: PathBuf::from(&process.words[program]),
         directory: host.link_target(process.file("cwd")),
         ..launch
     }))

@@ -162,7 +162,10 @@ fn service_section(text: &str) -> Vec<(u64, String, String)> {
     let (mut settings, mut in_service) = (Vec::new(), false);
     // A comment may stand in the middle of a continued line.
     let is_comment = |line: &str| line.trim_start().starts_with(['#', ';']);
-    let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !is_comment(line));
+    // systemd also ends a line at a lone carriage return.
+    let mut lines = (1..)
+        .zip(text.lines().flat_map(|line| line.split('\r')))
+        .filter(|(_, line)| !is_comment(line));
     while let Some((number, mut part)) = lines.next() {
         let mut line = String::new();
         while let Some(start) = part.trim_end().strip_suffix('\\') {
@@ -218,7 +221,7 @@ mod tests {
             .file("/lib/systemd/system/kubelet.service.d/20.conf", "[Service]\nExecStart=\n")
             .file(
                 "/run/systemd/system/kubelet.service.d/20.conf",
-                "[Service]\nEnvironment=A=-a=1 B=-b=1",
+                "[Service]\rEnvironment=A=-a=1 B=-b=1",
             )
             .file("/etc/kubelet.env", "B=-b=2\n");
         let expected = [
