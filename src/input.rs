@@ -1,19 +1,55 @@
 //! Files that the user names, as opposed to those found on the host.
 
-use std::fs::File;
-use std::io::Read;
+use std::fs::OpenOptions;
+use std::io::{self, Read};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use crate::host::root::SMALL_FILE;
 use crate::text::clean;
 
 /// A whole file, which may be a pipe. The error names it.
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let failed = |why: String| clean(format!("cannot read {}: {why}", path.display()));
+    read_whole(path).map_err(|why| clean(format!("cannot read {}: {why}", path.display())))
+}
+
+fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    // A plain open of a named pipe waits for a writer, which may never come.
+    let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
+    fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(SMALL_FILE + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| failed(error.to_string()))? as u64 {
+    match (&file).take(SMALL_FILE + 1).read_to_end(&mut bytes)? as u64 {
+        0 if file.metadata()?.file_type().is_fifo() => {
+            Err(io::Error::other("it is a pipe that nothing writes to; start its writer first"))
+        }
         0..=SMALL_FILE => Ok(bytes),
-        _ => Err(failed(format!("it is over the limit of {} MiB", SMALL_FILE >> 20))),
+        _ => Err(io::Error::other(format!("it is over the limit of {} MiB", SMALL_FILE >> 20))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn a_pipe_is_read_to_its_end_and_one_without_a_writer_is_refused() {
+        let (reader, mut writer) = io::pipe().unwrap();
+        let sent = vec![b'x'; 1 << 18];
+        std::thread::scope(|scope| {
+            let sent = &sent;
+            scope.spawn(move || writer.write_all(sent).unwrap());
+            let path = format!("/proc/self/fd/{}", reader.as_raw_fd());
+            assert_eq!(read(path.as_ref()).as_ref(), Ok(sent));
+        });
+
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("pipe");
+        nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        assert!(read(&path).unwrap_err().contains("nothing writes to"));
     }
 }
