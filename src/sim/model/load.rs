@@ -71,7 +71,7 @@ impl Load {
                 .min(limit(pod.limits.memory)),
             tmpfs_size,
             steady_peak: (!own.memory.has_trend() && tmpfs_size.is_none())
-                .then(|| own.memory.peak(0, 0)),
+                .then(|| own.memory.peak(0, 0, None)),
             has_storage_limit: pod.volumes.iter().any(|volume| volume.size_limit.is_some())
                 || pod.containers.iter().any(|container| container.limits.storage.is_some()),
         }
@@ -86,8 +86,12 @@ impl Load {
             } else {
                 container_age
             };
-            self.wanted[part as usize] = curve.at(age, self.stream.wrapping_add(part as u64));
+            self.wanted[part as usize] = curve.at(age, self.stream(part));
         }
+    }
+
+    pub fn stream(&self, part: Part) -> u64 {
+        self.stream.wrapping_add(part as u64)
     }
 
     pub fn count(&self, part: Part) -> i64 {

@@ -62,12 +62,20 @@ impl Model<'_> {
     /// Whether memory could run out anywhere before this time.
     pub(super) fn may_run_out(&self, until: i64) -> bool {
         let node = &self.scenario.node;
-        let system = node.system.memory.peak(self.now, until);
+        let system = node.system.memory.peak(self.now, until, None);
+        let room = self.pods_limit.min(node.memory - system);
+        let own = |pod: &Pod| pod.peak(self.now, until);
+        // The first bound is cheap. It has every pod's noise at its worst, so it is loose too.
+        self.overflows(room, |pod| pod.load.steady_peak.unwrap_or_else(|| own(pod)))
+            && self.overflows(room, own)
+    }
+
+    fn overflows(&self, room: i64, peak: impl Fn(&Pod) -> i64) -> bool {
         let (sum, passes_limit) = self.pods.iter().fold((0, false), |(sum, passes), pod| {
-            let peak = pod.peak(self.now, until);
+            let peak = peak(pod);
             (sum + peak, passes || peak > pod.load.memory_limit)
         });
-        passes_limit || sum > self.pods_limit.min(node.memory - system)
+        passes_limit || sum > room
     }
 
     /// Kills containers until what is left fits.

@@ -29,7 +29,7 @@ pub struct Pod<'a> {
 }
 
 /// What the kubelet last read.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Seen {
     memory: i64,
     processes: i64,
@@ -166,15 +166,15 @@ impl<'a> Pod<'a> {
     }
 
     /// Unreclaimable memory that it does not exceed between two times.
-    #[inline]
     pub fn peak(&self, from: i64, to: i64) -> i64 {
         let State::Running { since, .. } = self.state else { return self.held.shared };
-        self.load.steady_peak.unwrap_or_else(|| {
-            let own = &self.workload.load;
-            let shared =
-                |size: i64| own.empty_dir.peak(from - self.admitted, to - self.admitted).min(size);
-            own.memory.peak(from - since, to - since) + self.load.tmpfs_size.map_or(0, shared)
-        })
+        let (own, stream) = (&self.workload.load, |part| Some(self.load.stream(part)));
+        let shared = |size: i64| {
+            let (from, to) = (from - self.admitted, to - self.admitted);
+            own.empty_dir.peak(from, to, stream(Part::Volume)).min(size)
+        };
+        own.memory.peak(from - since, to - since, stream(Part::Memory))
+            + self.load.tmpfs_size.map_or(0, shared)
     }
 
     /// cAdvisor's housekeeping. Volumes are measured far less often than the rest.
@@ -184,18 +184,14 @@ impl<'a> Pod<'a> {
             return;
         }
         let held = &self.held;
-        let recent = self.seen.filter(|seen| now - seen.volume_at < volume_period);
-        let fresh = DiskUsage { bytes: held.volume.bytes + held.shared, ..held.volume };
-        let (volume, volume_at) = recent.map_or((fresh, now), |seen| (seen.volume, seen.volume_at));
-        let memory = held.unreclaimable() + held.active_cache;
-        self.seen = Some(Seen {
-            memory,
-            processes: held.processes,
-            layer: held.layer,
-            logs: held.logs,
-            volume,
-            volume_at,
-        });
+        let is_first = self.seen.is_none();
+        let seen = self.seen.get_or_insert_default();
+        seen.memory = held.unreclaimable() + held.active_cache;
+        (seen.processes, seen.layer, seen.logs) = (held.processes, held.layer, held.logs);
+        if is_first || now - seen.volume_at >= volume_period {
+            seen.volume = DiskUsage { bytes: held.volume.bytes + held.shared, ..held.volume };
+            seen.volume_at = now;
+        }
     }
 
     /// The kubelet's figures, as the engine takes them.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use super::value::{MAX_AMOUNT, Seconds, Size, TIME_PATTERN};
 
 /// Noise takes a new value this often, in seconds.
-const NOISE_PERIOD: i64 = 10;
+const NOISE_PERIOD: u64 = 10;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Curve {
@@ -42,16 +42,25 @@ impl Curve {
     /// The amount at `t` seconds. `stream` picks the noise.
     #[inline]
     pub fn at(&self, t: i64, stream: u64) -> i64 {
-        let tooth = self.sawtooth.map_or(0, |saw| scale(saw.by.0, t % saw.every.0, saw.every.0));
-        let noise = match self.noise {
-            0 => 0,
-            most => {
-                ((mix(stream, (t / NOISE_PERIOD).cast_unsigned()) >> 50).cast_signed() * most
-                    / (1 << 13))
-                    - most
-            }
-        };
-        (self.line(t) + self.grown(t) + tooth + noise).clamp(0, MAX_AMOUNT)
+        let mut amount = if self.has_trend() { self.trend(t) } else { self.level };
+        if let Some(Growth { by, every }) = self.sawtooth {
+            let phase = t.cast_unsigned() % every.0.cast_unsigned();
+            amount += scale(by.0, phase.cast_signed(), every.0);
+        }
+        if self.noise != 0 {
+            amount += self.noise_in(t.cast_unsigned() / NOISE_PERIOD, stream);
+        }
+        amount.clamp(0, MAX_AMOUNT)
+    }
+
+    fn noise_in(&self, period: u64, stream: u64) -> i64 {
+        (((mix(stream, period) >> 50).cast_signed() * self.noise) >> 13) - self.noise
+    }
+
+    /// Out of line, so that what is left of `at` is small enough to go into the loop over pods.
+    #[inline(never)]
+    fn trend(&self, t: i64) -> i64 {
+        self.line(t) + self.grown(t)
     }
 
     pub fn is_constant(&self) -> bool {
@@ -68,19 +77,20 @@ impl Curve {
         self.points.is_empty()
     }
 
-    /// An amount that the curve does not exceed from `from` to `to`.
-    pub fn peak(&self, from: i64, to: i64) -> i64 {
+    /// An amount that the curve does not exceed from `from` to `to`, in one stream or in any.
+    pub fn peak(&self, from: i64, to: i64, stream: Option<u64>) -> i64 {
+        let periods = from.cast_unsigned() / NOISE_PERIOD..=to.cast_unsigned() / NOISE_PERIOD;
+        let noise = stream.and_then(|stream| periods.map(|n| self.noise_in(n, stream)).max());
         let within = self.points[self.points.partition_point(|(t, _)| *t <= from)..]
             .iter()
             .take_while(|(t, _)| *t < to);
         let line =
             within.fold(self.line(from).max(self.line(to)), |most, (_, value)| most.max(*value));
-        (line + self.grown(to) + self.sawtooth.map_or(0, |saw| saw.by.0) + self.noise)
-            .min(MAX_AMOUNT)
+        let tooth = self.sawtooth.map_or(0, |saw| saw.by.0);
+        (line + self.grown(to) + tooth + noise.unwrap_or(self.noise)).clamp(0, MAX_AMOUNT)
     }
 
     /// Before the first point and after the last, the line is level.
-    #[inline]
     fn line(&self, t: i64) -> i64 {
         if self.points.len() < 2 {
             return self.level;
@@ -240,7 +250,8 @@ mod tests {
             let [a, b, c, saw, noise] = amounts;
             let curve = curve(&format!("{{5s: {a}, 12s: {b}, 40s: {c}, sawtooth: {{by: {saw}, every: 7s}}, noise: {noise}}}"));
             let most = (from..=from + span).map(|t| curve.at(t, stream)).max();
-            prop_assert!(most <= Some(curve.peak(from, from + span)));
+            let [own, any] = [Some(stream), None].map(|stream| curve.peak(from, from + span, stream));
+            prop_assert!(most <= Some(own) && own <= any);
         }
     }
 }

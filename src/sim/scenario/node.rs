@@ -50,7 +50,7 @@ impl Node {
         let memory = plausible(&node.memory)?;
         let pids = node.pids.as_ref().map_or(4_194_304, |pids| pids.0);
         if let Some(system) = &node.system {
-            if system.memory.peak(0, duration) > memory {
+            if system.memory.peak(0, duration, None) > memory {
                 return Err(system.fault(format!(
                     "the system uses more than the node's {} of memory; lower it",
                     bytes(memory)
