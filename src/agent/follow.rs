@@ -63,15 +63,9 @@ impl Follower {
         }
         if self.polls >= self.answers.1 {
             let answers = self.source.client.as_ref().map(Client::ask);
-            self.answers = (
-                answers.clone(),
-                self.polls
-                    + if answers.as_ref().is_some_and(|answers| answers.configz.is_ok()) {
-                        POLLS_PER_QUESTION
-                    } else {
-                        POLLS_PER_REREAD
-                    },
-            );
+            let is_answered = answers.as_ref().is_some_and(|answers| answers.configz.is_ok());
+            let wait = if is_answered { POLLS_PER_QUESTION } else { POLLS_PER_REREAD };
+            self.answers = (answers, self.polls + wait);
         }
         let fresh = Node::discover(
             &self.host,

@@ -28,6 +28,7 @@ impl Ground {
             let devices = text.lines().skip(1).filter_map(|line| line.split_whitespace().next());
             devices.map(str::to_owned).collect()
         });
+        let hierarchy = host.guard("/sys/fs/cgroup", |root, _| Hierarchy::detect(root));
         Self {
             memory: host
                 .guard("/proc/meminfo", |root, _| Installed::read(root))
@@ -39,10 +40,13 @@ impl Ground {
                     Ok(read_number(root, path)?.saturating_mul(1024))
                 })
                 .map_err(String::from),
-            active_file: host
-                .guard("/sys/fs/cgroup", |root, _| Hierarchy::detect(root)?.active_file(root))
+            active_file: hierarchy
+                .clone()
+                .and_then(|found| {
+                    host.guard("/sys/fs/cgroup", move |root, _| found.active_file(root))
+                })
                 .map_err(String::from),
-            hierarchy: host.guard("/sys/fs/cgroup", |root, _| Hierarchy::detect(root)).ok(),
+            hierarchy: hierarchy.ok(),
         }
     }
 

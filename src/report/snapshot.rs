@@ -32,9 +32,19 @@ impl Snapshot {
         taken: SystemTime,
         silence: &[String],
     ) -> Self {
+        let checked = findings::check(&node, &sample, None, silence).into();
+        Self::assessed(node, checked, (sample, health), taken)
+    }
+
+    fn assessed(
+        node: Arc<Node>,
+        checked: Arc<Checked>,
+        (sample, health): (Sample, Vec<Health>),
+        taken: SystemTime,
+    ) -> Self {
         let assessment = Engine::new(node.policy(), node.layout()).pass(Duration::ZERO, &sample);
         Self {
-            checked: findings::check(&node, &sample, None, silence).into(),
+            checked,
             transitions: vec![taken; assessment.conditions.len()],
             lowest: BTreeMap::new(),
             node,
@@ -52,7 +62,7 @@ impl Snapshot {
         reason: &'static str,
         since: SystemTime,
     ) -> Self {
-        Self { checked, ..Self::first(node, (unreadable(reason), Vec::new()), since, &[]) }
+        Self::assessed(node, checked, (unreadable(reason), Vec::new()), since)
     }
 }
 
