@@ -32,17 +32,7 @@ use strays::Stray;
 use surroundings::Surroundings;
 use version::Release;
 
-const PROCESS_NAMES: &[&str] = &[
-    "kubelet",
-    "hyperkube",
-    "kubelite",
-    "k3s-server",
-    "k3s-agent",
-    "k3s",
-    "containerd",
-    "dockerd",
-    "crio",
-];
+const RUNTIME_NAMES: [&str; 3] = ["containerd", "dockerd", "crio"];
 
 /// All that is known of a node, but for its load.
 #[derive(Clone, Debug, PartialEq)]
@@ -76,7 +66,7 @@ pub struct NextStart {
 }
 
 pub fn scan(host: &Host) -> Processes {
-    Processes::scan(host, PROCESS_NAMES)
+    Processes::scan(host, [kubelet::NAMES.as_slice(), &RUNTIME_NAMES].concat())
 }
 
 impl Node {

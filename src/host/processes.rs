@@ -37,9 +37,9 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn scan(host: &Host, names: &'static [&str]) -> Self {
+    pub fn scan(host: &Host, names: Vec<&'static str>) -> Self {
         let (candidates, hidden) = host
-            .guard("/proc", move |root, _| list(root, names))
+            .guard("/proc", move |root, _| list(root, &names))
             .unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
         let mut processes = Self { hidden, ..Self::default() };
         for (pid, name) in candidates {

@@ -38,11 +38,15 @@ pub struct Part {
     pub owners: Vec<(String, DiskUsage)>,
 }
 
-fn sum(amounts: impl IntoIterator<Item = DiskUsage>) -> DiskUsage {
-    amounts.into_iter().fold(DiskUsage::default(), |sum, more| DiskUsage {
-        bytes: sum.bytes + more.bytes,
-        inodes: sum.inodes + more.inodes,
-    })
+pub fn add(total: &mut DiskUsage, more: DiskUsage) {
+    total.bytes += more.bytes;
+    total.inodes += more.inodes;
+}
+
+pub fn sum(amounts: impl IntoIterator<Item = DiskUsage>) -> DiskUsage {
+    let mut total = DiskUsage::default();
+    amounts.into_iter().for_each(|more| add(&mut total, more));
+    total
 }
 
 impl Part {
@@ -54,10 +58,7 @@ impl Part {
     ) -> Self {
         let mut by_owner: BTreeMap<String, DiskUsage> = BTreeMap::new();
         for (owner, usage) in amounts {
-            by_owner
-                .entry(owner)
-                .and_modify(|total| *total = sum([*total, usage]))
-                .or_insert(usage);
+            add(by_owner.entry(owner).or_default(), usage);
         }
         let usage = Ok(sum(by_owner.values().copied()));
         let mut owners: Vec<_> =

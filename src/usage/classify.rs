@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use evictcast_signals::DiskUsage;
 
+use crate::report::usage::add;
+
 /// Owners past this many in one class are counted together, so that memory stays bounded.
 const MAX_OWNERS: usize = 10_000;
 
@@ -22,11 +24,6 @@ pub struct Tally {
     pub directories: Vec<(Class, PathBuf)>,
     /// By class, then by a log directory's name, a pod's uid, or a path within the filesystem.
     pub owners: BTreeMap<Class, BTreeMap<PathBuf, DiskUsage>>,
-}
-
-pub fn add(total: &mut DiskUsage, more: DiskUsage) {
-    total.bytes += more.bytes;
-    total.inodes += more.inodes;
 }
 
 impl Tally {

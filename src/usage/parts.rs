@@ -5,9 +5,9 @@ use std::path::Path;
 
 use evictcast_signals::DiskUsage;
 
-use super::classify::{Class, Tally, add};
+use super::classify::{Class, Tally};
 use crate::clients::cri::{Container, Inventory};
-use crate::report::usage::Part;
+use crate::report::usage::{Part, add, sum};
 
 /// What the runtime keeps on this filesystem.
 #[derive(Clone, Copy)]
@@ -77,13 +77,8 @@ pub fn of_runtime(
     roles: Roles,
     freed_by: &'static str,
 ) -> Vec<Part> {
-    let mut left = DiskUsage::default();
-    tally
-        .owners
-        .get(&Class::Runtime)
-        .into_iter()
-        .flatten()
-        .for_each(|(_, usage)| add(&mut left, *usage));
+    let mut left =
+        sum(tally.owners.get(&Class::Runtime).into_iter().flatten().map(|(_, usage)| *usage));
     let rest = |left| {
         Part::of(
             "runtime-data",

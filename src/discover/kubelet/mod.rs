@@ -15,7 +15,7 @@ use crate::host::processes::{Process, Processes};
 use crate::host::root::ReadError;
 
 /// The names of the processes that are a kubelet or have one inside.
-const NAMES: [&str; 6] = ["kubelet", "hyperkube", "kubelite", "k3s-server", "k3s-agent", "k3s"];
+pub const NAMES: [&str; 6] = ["kubelet", "hyperkube", "kubelite", "k3s-server", "k3s-agent", "k3s"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Presence {

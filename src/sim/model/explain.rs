@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use evictcast_signals::{
-    Action, Breach, DiskUsage, Filesystem, Key, Phase, Policy, Ranked, Resource, Signal, Status,
+    Action, Breach, DiskUsage, Key, Phase, Policy, Ranked, Resource, Signal, Status,
 };
 
 use super::lifecycle::total;
 use super::pod::Pod;
-use super::{Model, duration, seconds};
+use super::{Model, seconds};
 use crate::report::run::event::{Event, Kind};
 use crate::report::snapshot::threshold_kind;
 use crate::report::timeline::Transition;
-use crate::text::{amount, bytes, clock, span};
+use crate::text::{amount, bytes, clock, span, span_of};
 
 pub fn transition(model: &Model, transition: &Transition) -> Event {
     let event = Event::of(model.now, transition);
@@ -129,7 +129,7 @@ pub fn breach(pod: &Pod, breach: &Breach, now: i64) -> String {
         .seen
         .map(|seen| seen.volume_at)
         .filter(|at| *at < now)
-        .map(|at| format!(", with its volumes as of {} ago", span(duration(now - at))));
+        .map(|at| format!(", with its volumes as of {} ago", span_of(now - at)));
     format!(
         "its own limit, which needs no node pressure: {} in use{}",
         bytes(breach.usage),
@@ -163,8 +163,7 @@ pub fn stuck(policy: &Policy, created: Duration) -> String {
 
 pub fn disk_full(model: &Model, disk: usize, what: &str) -> Event {
     let node = &model.scenario.node;
-    let places = [node.places.root_dir, node.places.images, node.places.layers];
-    let roles = Filesystem::ALL.into_iter().zip(places).filter(|(_, place)| *place == disk);
+    let roles = node.places.roles().filter(|(_, place)| *place == disk);
     let signals: Vec<Signal> = roles
         .map(|(role, _)| if what == "inodes" { role.inodes() } else { role.bytes() })
         .collect();

@@ -8,7 +8,7 @@ use super::pod::{Held, State, Stop};
 use super::{Model, duration, seconds};
 use crate::report::run::event::Kind;
 use crate::sim::scenario::file::RestartPolicy;
-use crate::text::span;
+use crate::text::span_of;
 
 /// After `newCrashLoopBackOff`, in seconds.
 const FIRST_BACKOFF: i64 = 10;
@@ -39,7 +39,7 @@ impl Model<'_> {
         let (pod, now) = (&self.pods[index], self.now);
         match (pod.stop, pod.state) {
             (Some(stop), _) => {
-                let took = span(duration(now - stop.began));
+                let took = span_of(now - stop.began);
                 if stop.needs_sigkill {
                     let event = pod.event(
                         now,
@@ -158,14 +158,14 @@ impl Model<'_> {
             let wait = pod.backoff;
             pod.backoff = (wait * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
             pod.state = State::BackOff { until: now + wait.max(1) };
-            let message = format!("waits {} before its next restart", span(duration(wait)));
+            let message = format!("waits {} before its next restart", span_of(wait));
             self.events.extend((wait > 0).then(|| pod.event(now, Kind::BackOff, message)));
             return;
         }
 
         let pod = self.pods.remove(index);
         self.disks.release(self.scenario.node.places.root_dir, pod.held.volume);
-        let took = span(duration(stop.map_or(0, |stop| now - stop.began)));
+        let took = span_of(stop.map_or(0, |stop| now - stop.began));
         let freed =
             super::explain::holdings(held.unreclaimable(), &[held.layer, held.logs, held.volume]);
         self.events.push(match exit {

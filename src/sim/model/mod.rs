@@ -19,8 +19,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evictcast_signals::{
-    Assessment, Collector, Engine, Filesystem, Key, Observation, PodRules, Reading, Resource,
-    Sample, Signal,
+    Assessment, Collector, Engine, Key, Observation, PodRules, Reading, Resource, Sample, Signal,
 };
 
 use super::scenario::Scenario;
@@ -159,13 +158,13 @@ impl<'a> Model<'a> {
         self.run_cluster();
         self.run_pod_timers();
         let is_out_of_memory = self.grow();
-        if !is_out_of_memory {
-            self.sample = self.take_sample();
-        } else {
-            // The kill comes before any pass could see the shortage, but a chart should show it.
-            let short = self.take_sample();
+        self.sample = self.take_sample();
+        if is_out_of_memory {
             self.kill_for_memory();
-            self.sample = if now == self.next_pass { self.take_sample() } else { short };
+            // The kill comes before any pass could see the shortage, but a chart should show it.
+            if now == self.next_pass {
+                self.sample = self.take_sample();
+            }
         }
 
         let is_due = |period: i64| now % period == 0;
@@ -233,11 +232,7 @@ impl<'a> Model<'a> {
         if policy.setting(Key::CgroupsPerQos).is_on() {
             set(Signal::AllocatableMemory, allocatable);
         }
-        for (role, disk) in Filesystem::ALL.into_iter().zip([
-            node.places.root_dir,
-            node.places.images,
-            node.places.layers,
-        ]) {
+        for (role, disk) in node.places.roles() {
             let [bytes, inodes] = self.disks.observe(disk);
             set(role.bytes(), bytes);
             set(role.inodes(), inodes);

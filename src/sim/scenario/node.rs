@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use evictcast_signals::{Key, Layout, Policy};
+use evictcast_signals::{Filesystem, Key, Layout, Policy};
 
 use super::curve::Curve;
 use super::file::{self, Image, RuntimeName, System};
@@ -43,6 +43,13 @@ pub struct Places {
     pub logs: usize,
     pub images: usize,
     pub layers: usize,
+}
+
+impl Places {
+    /// Each of the kubelet's filesystems, with its disk.
+    pub fn roles(self) -> impl Iterator<Item = (Filesystem, usize)> {
+        Filesystem::ALL.into_iter().zip([self.root_dir, self.images, self.layers])
+    }
 }
 
 impl Node {
