@@ -10,6 +10,7 @@ mod host;
 mod http;
 mod input;
 mod manifest;
+mod pods;
 #[cfg(test)]
 mod recorded;
 mod report;

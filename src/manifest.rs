@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evictcast_signals::{self as signals, Condition, Pod, Quantity, Role};
-use serde::de::{Error, IgnoredAny};
+use serde::de::{Error, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::yaml::At;
@@ -65,7 +65,7 @@ pub struct Spec {
     volumes: Vec<Volume>,
     #[serde(deserialize_with = "or_default")]
     tolerations: Vec<Toleration>,
-    termination_grace_period_seconds: Option<u32>,
+    termination_grace_period_seconds: Option<i64>,
     pub priority: Option<i32>,
     pub priority_class_name: Option<At<String>>,
     pub restart_policy: Option<String>,
@@ -143,7 +143,7 @@ struct Requirements {
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-struct Resources {
+pub struct Resources {
     cpu: Option<Amount>,
     memory: Option<Amount>,
     ephemeral_storage: Option<Amount>,
@@ -154,7 +154,20 @@ pub struct Amount(pub Quantity);
 
 impl<'de> Deserialize<'de> for Amount {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map(Self).map_err(D::Error::custom)
+        /// An error that comes from a visitor bears the value's own position.
+        struct Text;
+        impl Visitor<'_> for Text {
+            type Value = Amount;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a quantity in quotes, such as \"100Mi\"")
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<Amount, E> {
+                text.parse().map(Amount).map_err(E::custom)
+            }
+        }
+        deserializer.deserialize_string(Text)
     }
 }
 
@@ -164,6 +177,9 @@ struct Volume {
     #[serde(deserialize_with = "or_default")]
     name: String,
     empty_dir: Option<EmptyDir>,
+    config_map: Option<IgnoredAny>,
+    git_repo: Option<IgnoredAny>,
+    host_path: Option<IgnoredAny>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -226,6 +242,17 @@ impl Spec {
         })
     }
 
+    /// The volumes besides `emptyDir` whose use is charged to the pod, after `localVolumeNames`.
+    pub fn other_local_volumes(&self) -> impl Iterator<Item = &str> {
+        let is_local = |own: &&Volume| own.config_map.or(own.git_repo).or(own.host_path).is_some();
+        self.volumes.iter().filter(is_local).map(|own| own.name.as_str())
+    }
+
+    /// How many containers and volumes it has.
+    pub fn parts(&self) -> usize {
+        self.containers.len() + self.init_containers.len() + self.volumes.len()
+    }
+
     /// A pod's spec as the engine needs it.
     pub fn to_pod(&self) -> Pod {
         let convert = |own: &Container, role| {
@@ -241,7 +268,7 @@ impl Spec {
         };
         let empty_dir = |own: &Volume| {
             let (mut volume, empty_dir) = (signals::Volume::default(), own.empty_dir.as_ref()?);
-            (volume.name, volume.in_memory) = (own.name.clone(), empty_dir.medium == "Memory");
+            (volume.name, volume.in_memory) = (own.name.clone(), !empty_dir.medium.is_empty());
             volume.size_limit = empty_dir.size_limit.map(|limit| limit.0);
             Some(volume)
         };
@@ -254,8 +281,9 @@ impl Spec {
         default_requests(&mut pod.requests, &pod.limits);
         pod.overhead = self.overhead.into();
         pod.priority = self.priority.unwrap_or_default();
-        pod.grace_period =
-            Duration::from_secs(self.termination_grace_period_seconds.unwrap_or(30).into());
+        // The kubelet takes a negative period for one second.
+        let grace = self.termination_grace_period_seconds.unwrap_or(30).min(u32::MAX.into());
+        pod.grace_period = Duration::from_secs(grace.try_into().unwrap_or(1));
         pod.tolerates_memory_pressure = self.tolerates(Condition::MemoryPressure);
         pod
     }

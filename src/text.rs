@@ -74,6 +74,17 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+pub fn ordinal(number: usize) -> String {
+    let ending = match (number % 10, number % 100) {
+        (_, 11..=13) => "th",
+        (1, _) => "st",
+        (2, _) => "nd",
+        (3, _) => "rd",
+        _ => "th",
+    };
+    format!("{number}{ending}")
+}
+
 /// Text for HTML or XML, in an element or in a quoted attribute.
 pub fn markup(text: impl Display) -> String {
     html_escape::encode_quoted_attribute(&clean(text)).into_owned()

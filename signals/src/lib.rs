@@ -52,6 +52,6 @@ pub use units::duration::GoDuration;
 pub use units::quantity::Quantity;
 pub use version::{Fact, Version};
 pub use victims::PodRules;
-pub use victims::limits::Breach;
+pub use victims::limits::{Breach, StorageLimit};
 pub use victims::rank::Ranked;
 pub use victims::stop::{StopCause, StopPlan};

@@ -107,6 +107,8 @@ pub struct PodUsage {
     pub containers: Vec<ContainerUsage>,
     /// One for each of the pod's volumes.
     pub volumes: Vec<DiskUsage>,
+    /// The kubelet's own total of its bytes on disk, which takes in its hosts file and old logs too.
+    pub ephemeral_storage: Option<i64>,
 }
 
 /// The kubelet's latest figures for a container.

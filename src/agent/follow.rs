@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::clients::kubelet::{Answers, Client};
+use super::pod_watch::Reports;
+use crate::clients::kubelet::Answers;
 use crate::discover::kubelet::Presence;
 use crate::discover::source::Source;
 use crate::discover::{self, Node};
@@ -31,12 +32,14 @@ pub struct Follower {
     polls: u32,
     /// What the kubelet last said, and the poll at which to ask it again.
     answers: (Option<Answers>, u32),
+    pods: Reports,
 }
 
 impl Follower {
-    pub fn new(host: Host, source: Source) -> Self {
+    pub fn new(host: Host, source: Source, pods: Reports) -> Self {
         Self {
             host,
+            pods,
             source,
             processes: Processes::default(),
             current: None,
@@ -62,10 +65,13 @@ impl Follower {
             return None;
         }
         if self.polls >= self.answers.1 {
-            let answers = self.source.client.as_ref().map(Client::ask);
+            let answers = self.source.client.as_ref().map(|client| client.interview().settings());
             let is_answered = answers.as_ref().is_some_and(|answers| answers.configz.is_ok());
             let wait = if is_answered { POLLS_PER_QUESTION } else { POLLS_PER_REREAD };
             self.answers = (answers, self.polls + wait);
+        }
+        if let (Some(answers), Some(report)) = (&mut self.answers.0, &*self.pods.borrow()) {
+            answers.evicted.clone_from(&report.evicted);
         }
         let fresh = Node::discover(
             &self.host,

@@ -1,9 +1,12 @@
-//! The agent: one thread each for sampling, discovery, the log and HTTP, so none holds up another.
+//! The agent: one thread each for sampling, discovery, pods, the log and HTTP, so none holds up another.
 
 mod follow;
 mod log;
 mod monitor;
+mod pod_watch;
 mod published;
+mod ration;
+mod recent;
 mod routes;
 mod sampling;
 #[cfg(test)]
@@ -27,7 +30,9 @@ use crate::report::snapshot::Snapshot;
 use follow::{Follower, POLL_PERIOD, Update};
 use log::Log;
 use monitor::Monitor;
+use pod_watch::PodWatch;
 use published::Published;
+use recent::Recent;
 
 pub fn run(
     host: Host,
@@ -46,14 +51,30 @@ pub fn run(
     ));
 
     let machine = Machine::read(host.root());
-    let (updates, latest) =
-        start_sampling(host.clone(), &source.overrides, silence, interval, log.clone())
-            .map_err(no_thread)?;
-    let refused = start_following(host, source, updates).map_err(no_thread)?;
+    let recent = Recent::default();
+    let (updates, latest) = start_sampling(
+        host.clone(),
+        &source.overrides,
+        silence,
+        interval,
+        recent.clone(),
+        log.clone(),
+    )
+    .map_err(no_thread)?;
+    let (reports, pods) = watch::channel(None);
+    if let Some(client) = source.client.clone() {
+        let (host, latest, watch) =
+            (host.clone(), latest.clone(), PodWatch::new(recent, log.clone()));
+        let ask = move || watch.run(&host, &client, &latest, &reports);
+        thread::Builder::new().name("pods".into()).spawn(ask).map_err(no_thread)?;
+    }
+    let follower = Follower::new(host, source.clone(), pods.clone());
+    let refused = start_following(follower, source.overrides, updates).map_err(no_thread)?;
     let routes_log = log.clone();
     let route = move |path: &str| {
         let latest = Arc::clone(&latest.borrow());
-        routes::answer(path, &latest, &machine, &routes_log, Instant::now())
+        let pods = pods.borrow().clone();
+        routes::answer(path, &latest, pods.as_deref(), &machine, &routes_log, Instant::now())
     };
     let outcome = server.run(route, async { refused.await.ok() });
     log.info("stopped");
@@ -66,6 +87,7 @@ fn start_sampling(
     overrides: &Overrides,
     silence: Vec<String>,
     interval: Duration,
+    recent: Recent,
     log: Log,
 ) -> io::Result<(mpsc::Sender<Update>, watch::Receiver<Arc<Published>>)> {
     let node = Arc::new(Node::unread(overrides, "the search for the kubelet has not finished"));
@@ -83,26 +105,26 @@ fn start_sampling(
         has_settings: false,
     }));
     let (sender, updates) = mpsc::channel();
-    let sample =
-        move || sampling::run(&host, Monitor::new(node, silence, log), &updates, &publisher);
+    let sample = move || {
+        sampling::run(&host, Monitor::new(node, silence, log), &updates, &recent, &publisher)
+    };
     thread::Builder::new().name("sampling".into()).spawn(sample)?;
     Ok((sender, latest))
 }
 
 /// The receiver gets a failure if the first search shows our own command line to be at fault.
 fn start_following(
-    host: Host,
-    source: Source,
+    mut follower: Follower,
+    overrides: Overrides,
     updates: mpsc::Sender<Update>,
 ) -> io::Result<oneshot::Receiver<Failure>> {
     let (refuse, refused) = oneshot::channel();
     let mut refuse = Some(refuse);
-    let mut follower = Follower::new(host, source.clone());
     thread::Builder::new().name("discovery".into()).spawn(move || {
         loop {
             if let Some(update) = follower.poll() {
                 if let Some(refuse) = refuse.take()
-                    && let Err(failure) = source.overrides.check(update.node.policy())
+                    && let Err(failure) = overrides.check(update.node.policy())
                 {
                     return drop(refuse.send(failure));
                 }

@@ -53,12 +53,7 @@ impl Published {
             dropped_lines as f64,
         );
         for (reader, count) in &self.failures {
-            scrape.add(
-                "reader_failures_total",
-                "Attempts of the reader that failed.",
-                &[("reader", reader)],
-                *count as f64,
-            );
+            scrape.add_reader_failures(reader, *count);
         }
         scrape
     }

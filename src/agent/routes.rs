@@ -5,6 +5,7 @@ use std::time::Instant;
 use hyper::StatusCode;
 
 use super::log::Log;
+use super::pod_watch::PodReport;
 use super::published::Published;
 use crate::host::machine::Machine;
 use crate::http::{self, Response, text};
@@ -15,13 +16,18 @@ const INDEX: &str = "evictcast serves /metrics, /healthz, /readyz and /api/v1/st
 pub fn answer(
     path: &str,
     latest: &Published,
+    pods: Option<&PodReport>,
     machine: &Machine,
     log: &Log,
     now: Instant,
 ) -> Response {
     let unavailable = |why| text(StatusCode::SERVICE_UNAVAILABLE, why);
     match path {
-        "/metrics" => http::metrics(latest.scrape(now, log.dropped())),
+        "/metrics" => {
+            let mut scrape = latest.scrape(now, log.dropped());
+            pods.inspect(|pods| pods.add_to(&mut scrape, jiff::Timestamp::now()));
+            http::metrics(scrape)
+        }
         "/api/v1/status" => {
             let status = status_json::render(&latest.current(now), machine);
             http::respond(StatusCode::OK, "application/json", format!("{status:#}\n"))

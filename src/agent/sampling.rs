@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::follow::Update;
 use super::monitor::Monitor;
 use super::published::Published;
+use super::recent::Recent;
 use crate::host::Host;
 
 /// The first sample is due this long after the start, or as soon as the settings are known.
@@ -19,6 +20,7 @@ pub fn run(
     host: &Host,
     mut monitor: Monitor,
     updates: &Receiver<Update>,
+    recent: &Recent,
     latest: &watch::Sender<Arc<Published>>,
 ) {
     let (origin, interval) = (Instant::now(), latest.borrow().interval);
@@ -44,6 +46,9 @@ pub fn run(
 
         let read = host.sample(&monitor.node.plan);
         let snapshot = monitor.observe(tick, SystemTime::now(), read);
+        if let Ok(taken) = snapshot.taken.try_into() {
+            recent.push(taken, &snapshot.sample);
+        }
         let failures = monitor.failures.clone();
         let published =
             Published { snapshot, at: Instant::now(), interval, samples, failures, has_settings };

@@ -57,9 +57,15 @@ fn a_hung_mount_costs_only_its_own_signals() {
 #[test]
 fn sampling_goes_on_while_discovery_never_returns() {
     let tree = Tree::with_kubelet("");
-    let (_no_updates, latest) =
-        start_sampling(tree.host(), &Overrides::default(), Vec::new(), SECOND / 100, silent())
-            .unwrap();
+    let (_no_updates, latest) = start_sampling(
+        tree.host(),
+        &Overrides::default(),
+        Vec::new(),
+        SECOND / 100,
+        Recent::default(),
+        silent(),
+    )
+    .unwrap();
     let has_samples = |_| {
         thread::sleep(SECOND / 100);
         latest.borrow().samples > 3
@@ -75,8 +81,9 @@ fn sampling_goes_on_while_discovery_never_returns() {
         latest.snapshot.assessment.condition(Condition::MemoryPressure).status,
         Status::Unknown
     );
-    let status =
-        |path| routes::answer(path, &latest, &Machine::default(), &silent(), latest.at).status();
+    let status = |path| {
+        routes::answer(path, &latest, None, &Machine::default(), &silent(), latest.at).status()
+    };
     assert_eq!(
         [status("/healthz"), status("/readyz")],
         [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE]
@@ -110,14 +117,14 @@ fn a_stale_sample_turns_unknown() {
         )
     );
     let health =
-        routes::answer("/healthz", &latest, &Machine::default(), &silent(), at + SECOND * 6);
+        routes::answer("/healthz", &latest, None, &Machine::default(), &silent(), at + SECOND * 6);
     assert_eq!(health.status(), StatusCode::SERVICE_UNAVAILABLE);
 }
 
 #[test]
 fn settings_change_when_the_kubelet_restarts_and_not_before() {
     let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
-    let mut follower = Follower::new(tree.host(), Source::default());
+    let mut follower = Follower::new(tree.host(), Source::default(), watch::channel(None).1);
     assert_eq!(hard(&follower.poll().unwrap().node), "memory.available<1Gi");
     assert!(next_update(&mut follower).is_none());
 

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use evictcast_signals::GoDuration;
-
 use super::Shared;
 use super::node::{NodeArgs, SilenceArgs};
 use crate::agent;
@@ -26,11 +24,7 @@ pub struct Args {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    let interval = text.parse::<GoDuration>().map_err(|error| error.to_string())?.to_std();
-    let allowed = Duration::from_millis(10)..=Duration::from_secs(3600);
-    interval
-        .filter(|interval| allowed.contains(interval))
-        .ok_or("give a time from 10ms to 1h".to_owned())
+    super::duration_within(text, Duration::from_millis(10)..=Duration::from_secs(3600))
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {

@@ -7,12 +7,19 @@ mod kubelet_client;
 mod kubelet_flags;
 mod node;
 mod output;
+mod pod_sources;
+mod pods;
 mod simulate;
 mod status;
 
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 use clap::{Parser, Subcommand};
+use evictcast_signals::GoDuration;
 
 use crate::failure::Failure;
+use crate::text::span;
 use node::HostRoot;
 use output::Output;
 
@@ -46,6 +53,8 @@ enum Command {
     Config(config::Args),
     /// What is set up wrongly here, and how do I fix it?
     Doctor(doctor::Args),
+    /// Who is evicted first, and why? Who is stuck terminating?
+    Pods(pods::Args),
     /// Samples continuously and serves the result to Prometheus
     Agent(agent::Args),
     /// What would a node do under this load, with these settings?
@@ -57,8 +66,18 @@ pub fn run() -> Result<(), Failure> {
     match command {
         Command::Status(args) => status::run(args, &shared),
         Command::Config(args) => config::run(args, &shared),
+        Command::Pods(args) => pods::run(args, &shared),
         Command::Simulate(args) => simulate::run(args, &shared),
         Command::Doctor(args) => doctor::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),
     }
+}
+
+/// A flag's duration, written as the kubelet's are.
+fn duration_within(text: &str, allowed: RangeInclusive<Duration>) -> Result<Duration, String> {
+    let duration = text.parse::<GoDuration>().map_err(|error| error.to_string())?.to_std();
+    let least = humantime::format_duration(*allowed.start());
+    duration
+        .filter(|duration| allowed.contains(duration))
+        .ok_or(format!("give a time from {least} to {}", span(*allowed.end())))
 }

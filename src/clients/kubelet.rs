@@ -12,7 +12,6 @@ use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, HOST, HeaderValue};
 use hyper::{Request, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
-use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
@@ -20,15 +19,22 @@ pub use super::tls::Tls;
 use super::{collect, describe, within};
 use crate::host::root::text_of;
 use crate::input;
+use crate::pods::SIZE_LIMIT;
+use crate::pods::list::{self, Listed};
+use crate::pods::summary::Summary;
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
+/// To make a summary, the kubelet asks the runtime about every container.
+const SUMMARY_TIME_LIMIT: Duration = Duration::from_secs(10);
+const NOT_ASKED: &str = "the kubelet has not been asked yet";
 
 /// A path, the RBAC resource that guards it, and the most that is read of its answer.
 struct Endpoint(&'static str, &'static str, u32);
 
 const CONFIGZ: Endpoint = Endpoint("/configz", "nodes/configz (before 1.33, nodes/proxy)", 1 << 20);
 const METRICS: Endpoint = Endpoint("/metrics", "nodes/metrics", 16 << 20);
-const PODS: Endpoint = Endpoint("/pods", "nodes/pods (before 1.33, nodes/proxy)", 64 << 20);
+const PODS: Endpoint = Endpoint("/pods", "nodes/pods (before 1.33, nodes/proxy)", SIZE_LIMIT);
+const SUMMARY: Endpoint = Endpoint("/stats/summary", "nodes/stats", SIZE_LIMIT);
 
 #[derive(Clone, Debug)]
 pub struct Url {
@@ -94,29 +100,26 @@ pub struct Answers {
     pub evicted: Result<BTreeMap<String, usize>, String>,
 }
 
-impl Client {
-    pub fn ask(&self) -> Answers {
-        // A kubelet that cannot be reached is waited for once, and not for each question.
-        let mut unreachable = None;
-        let mut get = |Endpoint(path, resource, limit): Endpoint| {
-            let reply =
-                unreachable.clone().map_or_else(|| within(TIME_LIMIT, self.get(path, limit)), Err);
-            let (status, body) = reply.inspect_err(|why| unreachable = Some(why.clone()))?;
-            match status {
-                StatusCode::OK => body.map_err(|why| format!("{path}: {why}")),
-                StatusCode::UNAUTHORIZED => Err(format!(
-                    "{path} gave 401: the kubelet accepted no credential; pass --kubelet-token-file or \
-                     --kubelet-client-cert for a user who may get {resource}"
-                )),
-                StatusCode::FORBIDDEN => {
-                    Err(format!("{path} gave 403: the permission to get {resource} is missing"))
-                }
-                StatusCode::NOT_FOUND if path == CONFIGZ.0 => Err(format!(
-                    "{path} gave 404: it needs enableDebuggingHandlers, and is not on the read-only port"
-                )),
-                _ => Err(format!("{path} gave {}", status.as_u16())),
-            }
-        };
+impl Answers {
+    /// A saved `/configz`, and no more.
+    pub fn of_configz(configz: Bytes) -> Self {
+        Self {
+            configz: Ok(configz),
+            version: Err(NOT_ASKED.to_owned()),
+            evicted: Err(NOT_ASKED.to_owned()),
+        }
+    }
+}
+
+/// Questions in a row. A kubelet that cannot be reached is waited for once, and not for each.
+pub struct Interview<'a> {
+    client: &'a Client,
+    unreachable: Option<String>,
+}
+
+impl Interview<'_> {
+    /// The kubelet's settings and version. Its pods are not asked for.
+    pub fn settings(&mut self) -> Answers {
         let is_configuration = |body: Bytes| {
             Layers::new(Version::NEWEST)
                 .configz(&body)
@@ -124,12 +127,58 @@ impl Client {
                 .map_err(|refusal| refusal.to_string())
         };
         Answers {
-            configz: get(CONFIGZ).and_then(is_configuration),
-            version: get(METRICS).and_then(|body| {
+            configz: self.get(CONFIGZ).and_then(is_configuration),
+            version: self.get(METRICS).and_then(|body| {
                 version(&text_of(&body)).ok_or("/metrics has no kubernetes_build_info".to_owned())
             }),
-            evicted: get(PODS).and_then(|body| evicted(&body)),
+            evicted: Err(NOT_ASKED.to_owned()),
         }
+    }
+
+    pub fn pods(&mut self) -> Result<Vec<Listed>, String> {
+        list::parse(&String::from_utf8_lossy(&self.get(PODS)?))
+            .map_err(|why| format!("{}: {why}", PODS.0))
+    }
+
+    pub fn summary(&mut self) -> Result<Summary, String> {
+        Summary::parse(&String::from_utf8_lossy(&self.get(SUMMARY)?))
+            .map_err(|why| format!("{}: {why}", SUMMARY.0))
+    }
+
+    fn get(&mut self, Endpoint(path, resource, limit): Endpoint) -> Result<Bytes, String> {
+        let time_limit = if path == SUMMARY.0 { SUMMARY_TIME_LIMIT } else { TIME_LIMIT };
+        let reply = self
+            .unreachable
+            .clone()
+            .map_or_else(|| within(time_limit, self.client.get(path, limit)), Err);
+        let (status, body) = reply.inspect_err(|why| self.unreachable = Some(why.clone()))?;
+        match status {
+            StatusCode::OK => body.map_err(|why| format!("{path}: {why}")),
+            StatusCode::UNAUTHORIZED => Err(format!(
+                "{path} gave 401: the kubelet accepted no credential; pass --kubelet-token-file or \
+                 --kubelet-client-cert for a user who may get {resource}"
+            )),
+            StatusCode::FORBIDDEN => {
+                Err(format!("{path} gave 403: the permission to get {resource} is missing"))
+            }
+            StatusCode::NOT_FOUND if path == CONFIGZ.0 => Err(format!(
+                "{path} gave 404: it needs enableDebuggingHandlers, and is not on the read-only port"
+            )),
+            _ => Err(format!("{path} gave {}", status.as_u16())),
+        }
+    }
+}
+
+impl Client {
+    pub fn interview(&self) -> Interview<'_> {
+        Interview { client: self, unreachable: None }
+    }
+
+    /// All that the doctor's rules need.
+    pub fn ask(&self) -> Answers {
+        let mut interview = self.interview();
+        let settings = interview.settings();
+        Answers { evicted: interview.pods().map(|pods| list::evicted_by_owner(&pods)), ..settings }
     }
 
     async fn get(
@@ -174,40 +223,4 @@ fn version(metrics: &str) -> Option<Version> {
     let line = metrics.lines().find(|line| line.starts_with("kubernetes_build_info{"))?;
     let (_, rest) = line.split_once("git_version=\"").or(line.split_once("gitVersion=\""))?;
     rest.split('"').next()?.parse().ok()
-}
-
-fn evicted(body: &[u8]) -> Result<BTreeMap<String, usize>, String> {
-    #[derive(Deserialize)]
-    struct List {
-        #[serde(deserialize_with = "crate::manifest::or_default")]
-        items: Vec<Item>,
-    }
-    /// A pod, its metadata, its status or one of its owners.
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Item {
-        metadata: Option<Box<Item>>,
-        status: Option<Box<Item>>,
-        owner_references: Vec<Item>,
-        namespace: String,
-        kind: String,
-        name: String,
-        phase: String,
-        reason: String,
-    }
-    // The parser's own message could quote a value from a pod.
-    let list: List = serde_json::from_slice(body)
-        .map_err(|error| format!("/pods is not a list of pods, at column {}", error.column()))?;
-    let mut counts = BTreeMap::new();
-    for (metadata, status) in list.items.into_iter().filter_map(|pod| pod.metadata.zip(pod.status))
-    {
-        if status.phase == "Failed" && status.reason == "Evicted" {
-            let owner = metadata
-                .owner_references
-                .first()
-                .map(|owner| format!("{} {}/{}", owner.kind, metadata.namespace, owner.name));
-            *counts.entry(owner.unwrap_or("no owner".to_owned())).or_default() += 1;
-        }
-    }
-    Ok(counts)
 }

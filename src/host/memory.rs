@@ -100,7 +100,11 @@ impl MemoryRules {
     }
 
     /// A change of driver can leave an old cgroup behind, so one with a limit is preferred.
-    fn find_pods(&self, root: &Root, hierarchy: Hierarchy) -> Result<Option<PathBuf>, ReadError> {
+    pub fn find_pods(
+        &self,
+        root: &Root,
+        hierarchy: Hierarchy,
+    ) -> Result<Option<PathBuf>, ReadError> {
         let mut found = Vec::new();
         for path in self.pods_cgroups.iter().map(|path| hierarchy.top().join(path)) {
             if root.exists(&path)? {

@@ -117,16 +117,20 @@ fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {
     Ok((found, hidden))
 }
 
+/// Whether we run in a PID namespace of our own.
+pub fn is_confined(root: &Root) -> bool {
+    root.link_target("/proc/self/ns/pid")
+        .is_some_and(|link| link != Path::new(INITIAL_PID_NAMESPACE))
+}
+
 fn hidden(root: &Root, pids: &[u32]) -> Option<String> {
     if !pids.contains(&1) {
         let advice = "run as root, or check that /proc is mounted, and without hidepid";
         return Some(format!("the process table is hidden: /proc has no process 1; {advice}"));
     }
-    let namespace = root.link_target("/proc/self/ns/pid");
-    let is_confined = namespace.is_some_and(|link| link != Path::new(INITIAL_PID_NAMESPACE));
     // A confined reader can still be given the machine's /proc. Only that has kernel threads.
     let sees_kernel = || root.read_text(file(2, "comm")).is_ok_and(|name| name == "kthreadd\n");
-    (is_confined && !sees_kernel()).then(|| {
+    (is_confined(root) && !sees_kernel()).then(|| {
         let advice = "mount the host's / and name it with --host-root";
         format!("the host's process table is hidden: /proc is a container's own; {advice}")
     })

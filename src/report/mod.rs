@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod metrics;
 pub mod minima;
 mod node;
+pub mod pods;
 pub mod run;
 pub mod snapshot;
 pub mod status_json;

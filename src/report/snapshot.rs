@@ -92,3 +92,9 @@ pub fn unit(signal: Signal) -> &'static str {
         _ => "bytes",
     }
 }
+
+/// How much of the range between a threshold and the capacity is left.
+pub fn share_left(sample: &Sample, state: &evictcast_signals::ThresholdState) -> Option<f64> {
+    let seen = sample.get(state.threshold.signal()).observation().filter(|s| s.capacity > 0)?;
+    Some(state.headroom? as f64 / seen.capacity.saturating_sub(state.level?).max(1) as f64)
+}

@@ -2,59 +2,19 @@
 
 #![allow(deprecated, reason = "ring is the provider that the binary uses too")]
 
-use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::sync::Arc;
 
 use rcgen::CertifiedKey;
 use serde_json::{Value, json};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
+use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
 use crate::doctor::ids;
+use crate::kubelet::kubelet;
 use crate::tree::{Tree, fixture, read_json, recordings};
 
 const CONFIGZ: &str = r#"{"kubeletconfig": {"evictionHard": {"memory.available": "750Mi"}}}"#;
-
-/// Serves until the tests end. The script gets the request's head, and gives a status and a body.
-fn kubelet(
-    tls: Option<ServerConfig>,
-    script: impl Fn(&str) -> (u16, String) + Send + 'static,
-) -> String {
-    fn answer(
-        mut stream: impl Read + Write,
-        script: &impl Fn(&str) -> (u16, String),
-    ) -> std::io::Result<()> {
-        let head: Vec<String> = BufReader::new(&mut stream)
-            .lines()
-            .map_while(Result::ok)
-            .take_while(|line| !line.is_empty())
-            .collect();
-        let (status, body) = script(&head.join("\n"));
-        write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
-        stream.flush()
-    }
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!(
-        "--kubelet-url={}://{}",
-        if tls.is_some() { "https" } else { "http" },
-        listener.local_addr().unwrap()
-    );
-    let tls = tls.map(Arc::new);
-    std::thread::spawn(move || {
-        for stream in listener.incoming().map_while(Result::ok) {
-            let _ = match &tls {
-                Some(tls) => answer(
-                    StreamOwned::new(ServerConnection::new(Arc::clone(tls)).unwrap(), stream),
-                    &script,
-                ),
-                None => answer(stream, &script),
-            };
-        }
-    });
-    url
-}
 
 fn only_configz(answer: String) -> impl Fn(&str) -> (u16, String) {
     move |head| {

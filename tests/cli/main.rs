@@ -7,10 +7,16 @@ mod config;
 mod discovery;
 mod doctor;
 mod faults;
+#[path = "../support/kubelet.rs"]
+mod kubelet;
 mod kubelet_api;
+mod pods;
+mod pods_agent;
+mod pods_stuck;
 mod prometheus;
 mod recorded_configs;
 mod recorded_loop;
+mod recorded_victims;
 mod restated;
 #[path = "../support/run.rs"]
 mod run;

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::process::Command;
+use std::sync::LazyLock;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::kubelet::{MI, kubelet_with, list, pod, stats, summary};
 use crate::run::{Outcome, Served, eventually, program};
 use crate::tree::Tree;
 
@@ -37,18 +39,37 @@ fn prometheus_scrapes_this_host_and_a_query_returns_the_condition() {
 }
 
 /// A scrape with every family in it, and with label values that need escaping.
+static FULL_SCRAPE: LazyLock<String> = LazyLock::new(full_scrape);
+
 fn full_scrape() -> String {
     let config = "evictionHard: {memory.available: 1Gi, nodefs.inodesFree: 1%, pid.available: 1%}\n\
                   evictionSoft: {memory.available: 7Gi, pid.available: 2%}\n\
                   evictionSoftGracePeriod: {memory.available: 1m, pid.available: 0s}";
     let tree = Tree::with_kubelet(config).disk(1, "/var/lib/containerd", "xfs");
-    tree.agent(&["--root-dir=/a\"b\\c\nd"]).get("/metrics").1
+    let name = "a\"b\\c\nd";
+    let stuck = json!({"metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}});
+    let pods = list([pod(name, json!({"limits": {"ephemeral-storage": "1Mi"}}), stuck)]);
+    let growing = std::sync::atomic::AtomicI64::new(1);
+    let url = kubelet_with(pods, move || {
+        let size = growing.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        summary(
+            jiff::Timestamp::now(),
+            6144,
+            [stats(name, size, json!({"ephemeral-storage": {"usedBytes": MI}}))],
+        )
+    });
+    let tree = tree.file(format!("/{name}/pods/uid-{name}/etc-hosts"), "");
+    let agent = tree.agent(&[&format!("--root-dir=/{name}"), &url]);
+    // Growth takes two rounds.
+    eventually("a rate", || {
+        Some(agent.get("/metrics").1).filter(|scrape| scrape.contains("pod_growth"))
+    })
 }
 
 #[test]
 fn promtool_finds_nothing_to_complain_of() {
     let Some(promtool) = program("promtool") else { return };
-    let scrape = full_scrape();
+    let scrape = &*FULL_SCRAPE;
     let series: Vec<_> = scrape
         .lines()
         .filter(|line| !line.starts_with('#'))
@@ -56,7 +77,7 @@ fn promtool_finds_nothing_to_complain_of() {
         .collect();
     assert_eq!(series.len(), series.iter().collect::<BTreeSet<_>>().len(), "a series is repeated");
 
-    let home = Tree::new().file("/scrape", &scrape);
+    let home = Tree::new().file("/scrape", scrape);
     let input = File::open(home.at("/scrape")).unwrap();
     let outcome = Outcome::of(Command::new(promtool).args(["check", "metrics"]).stdin(input));
     assert_eq!((outcome.code, outcome.stderr.as_str()), (0, ""));
@@ -64,11 +85,16 @@ fn promtool_finds_nothing_to_complain_of() {
 
 #[test]
 fn the_manual_lists_exactly_the_metrics_that_exist() {
-    let scrape = full_scrape();
+    let scrape = &*FULL_SCRAPE;
     let families =
         scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let generic = |name: &str| match name.rsplit_once('_') {
-        Some((stem, "bytes" | "inodes" | "pids")) => format!("{stem}_UNIT"),
+        _ if name.starts_with("evictcast_pod_growth_") => {
+            "evictcast_pod_growth_UNIT_per_second".to_owned()
+        }
+        Some((stem, "bytes" | "inodes" | "pids")) if stem != "evictcast_pod_request" => {
+            format!("{stem}_UNIT")
+        }
         _ => name.to_owned(),
     };
     let rows = include_str!("../../docs/metrics.md")

@@ -1,7 +1,6 @@
 //! The observations that real kubelets logged, fed to the engine, against their conditions.
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -19,15 +18,21 @@ struct Pass {
     armed: Vec<Signal>,
 }
 
+pub fn unzipped(path: &Path) -> String {
+    std::io::read_to_string(GzDecoder::new(File::open(path).unwrap())).unwrap()
+}
+
+/// The time of a line of the kubelet's log, which leaves the year out.
+pub fn logged_at(line: &str, year: &str) -> Duration {
+    time_of(&format!("{year}-{}-{} {}", &line[1..3], &line[3..5], &line[6..21]))
+}
+
 fn time_of(text: &str) -> Duration {
     humantime::parse_rfc3339_weak(text).unwrap().duration_since(UNIX_EPOCH).unwrap()
 }
 
 fn passes(recording: &Path, year: &str) -> Vec<Pass> {
-    let mut log = String::new();
-    GzDecoder::new(File::open(recording.join("eviction.log.gz")).unwrap())
-        .read_to_string(&mut log)
-        .unwrap();
+    let log = unzipped(&recording.join("eviction.log.gz"));
     let read_pass = |text: &str| {
         let mut pass = Pass::default();
         for line in text.lines() {
@@ -44,12 +49,7 @@ fn passes(recording: &Path, year: &str) -> Vec<Pass> {
                         capacity: amount(" capacity=").unwrap(),
                     }),
                 );
-                pass.at = Some(time_of(&format!(
-                    "{year}-{}-{} {}",
-                    &line[1..3],
-                    &line[3..5],
-                    &line[6..21]
-                )));
+                pass.at = Some(logged_at(line, year));
             } else if line.contains("thresholds - grace periods satisfied") {
                 pass.armed.push(signal);
             }

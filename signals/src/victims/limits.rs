@@ -7,6 +7,24 @@ use crate::signal::Layout;
 use crate::units::quantity::Quantity;
 use crate::version::Fact;
 
+const EMPTY_DIR: &str = "emptydirfs.limit";
+const POD: &str = "ephemeralpodfs.limit";
+const CONTAINER: &str = "ephemeralcontainerfs.limit";
+
+/// A storage limit that the kubelet holds a pod to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StorageLimit<'a> {
+    /// The `eviction_signal` label of `kubelet_evictions`, such as `emptydirfs.limit`.
+    pub label: &'static str,
+    /// The volume or the container. It is empty for the limit of the whole pod.
+    pub name: &'a str,
+    /// The bytes in use.
+    pub usage: i64,
+    /// The most that may be.
+    pub limit: Quantity,
+}
+
 /// A storage limit that a pod has passed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -20,61 +38,63 @@ pub struct Breach {
 }
 
 impl PodRules {
-    /// The first limit, in the kubelet's order, for which it would evict the pod.
-    pub fn breach(&self, pod: &Pod, usage: &PodUsage) -> Option<Breach> {
+    /// The limits that the pod would be evicted for passing, in the kubelet's order.
+    pub fn storage_limits<'a>(&self, pod: &'a Pod, usage: &PodUsage) -> Vec<StorageLimit<'a>> {
+        let mut limits = Vec::new();
         if !self.isolates_storage || pod.is_exempt(self.version) {
-            return None;
+            return limits;
         }
-        let passed = |limit: Option<Quantity>, used: i64| {
-            limit.filter(|l| l.signum() > 0 && used > l.value())
-        };
-        let breach = |label, usage, message| Some(Breach { label, usage, message });
+        let positive = |limit: Option<Quantity>| limit.filter(|limit| limit.signum() > 0);
+        limits.extend(pod.volumes.iter().zip(&usage.volumes).filter_map(|(volume, used)| {
+            let limit = positive(volume.size_limit)?;
+            Some(StorageLimit { label: EMPTY_DIR, name: &volume.name, usage: used.bytes, limit })
+        }));
 
-        for (volume, used) in pod.volumes.iter().zip(&usage.volumes) {
-            if let Some(limit) = passed(volume.size_limit, used.bytes) {
-                let message = format!(
-                    "Usage of EmptyDir volume {:?} exceeds the limit \"{limit}\". ",
-                    volume.name
-                );
-                return breach("emptydirfs.limit", used.bytes, message);
-            }
-        }
-
-        let limits = |init| {
-            pod.containers
-                .iter()
-                .filter(move |c| (c.role == Role::Init) == init)
-                .filter_map(|c| c.limits.storage)
-        };
-        let running = limits(false).reduce(Quantity::plus);
-        let limit = limits(true).chain(running).max_by_key(|limit| limit.value())?;
+        let Some(limit) = total_limit(pod) else { return limits };
         let is_single = self.layout == Layout::Single;
-        let layers = is_single || self.version.has(Fact::PodLimitCountsDedicatedLayers);
-        let used =
-            disk_use(pod, usage, layers, true).map(|disk| disk.bytes).fold(0, i64::saturating_add);
-        if used > limit.value() {
-            let message = format!(
-                "Pod ephemeral local storage usage exceeds the total limit of containers {limit}. "
-            );
-            return breach("ephemeralpodfs.limit", used, message);
-        }
+        let has_total = self.version.has(Fact::PodLimitCountsDedicatedLayers);
+        let total = usage.ephemeral_storage.filter(|_| has_total).unwrap_or_else(|| {
+            let parts = disk_use(pod, usage, is_single || has_total, true);
+            parts.map(|disk| disk.bytes).fold(0, i64::saturating_add)
+        });
+        limits.push(StorageLimit { label: POD, name: "", usage: total, limit });
 
         let is_held = |role| {
             role == Role::Regular
                 || (role == Role::Sidecar && self.version.has(Fact::SidecarStorageLimits))
         };
-        pod.containers
-            .iter()
-            .zip(&usage.containers)
-            .filter(|(container, _)| is_held(container.role))
-            .find_map(|(container, own)| {
-                let used =
-                    own.logs.bytes.saturating_add(if is_single { own.layer.bytes } else { 0 });
-                let (name, limit) = (&container.name, passed(container.limits.storage, used)?);
-                let message = format!(
-                    "Container {name} exceeded its local ephemeral storage limit \"{limit}\". "
-                );
-                breach("ephemeralcontainerfs.limit", used, message)
-            })
+        limits.extend(pod.containers.iter().zip(&usage.containers).filter_map(|(spec, own)| {
+            let limit = positive(spec.limits.storage).filter(|_| is_held(spec.role))?;
+            let usage = own.logs.bytes.saturating_add(if is_single { own.layer.bytes } else { 0 });
+            Some(StorageLimit { label: CONTAINER, name: &spec.name, usage, limit })
+        }));
+        limits
     }
+
+    /// The first limit, in the kubelet's order, for which it would evict the pod.
+    pub fn breach(&self, pod: &Pod, usage: &PodUsage) -> Option<Breach> {
+        let mut limits = self.storage_limits(pod, usage).into_iter();
+        let StorageLimit { label, name, usage, limit } =
+            limits.find(|own| own.usage > own.limit.value())?;
+        let message = match label {
+            EMPTY_DIR => {
+                format!("Usage of EmptyDir volume {name:?} exceeds the limit \"{limit}\". ")
+            }
+            POD => format!(
+                "Pod ephemeral local storage usage exceeds the total limit of containers {limit}. "
+            ),
+            _ => {
+                format!("Container {name} exceeded its local ephemeral storage limit \"{limit}\". ")
+            }
+        };
+        Some(Breach { label, usage, message })
+    }
+}
+
+fn total_limit(pod: &Pod) -> Option<Quantity> {
+    let limits = |is_init| {
+        let containers = pod.containers.iter().filter(move |c| (c.role == Role::Init) == is_init);
+        containers.filter_map(|container| container.limits.storage)
+    };
+    limits(true).chain(limits(false).reduce(Quantity::plus)).max_by_key(|limit| limit.value())
 }

@@ -1,6 +1,7 @@
 //! Prometheus metrics. They are built afresh for each scrape, and what is unknown has no series.
 
 pub mod node;
+pub mod pods;
 pub mod signals;
 
 use std::collections::BTreeMap;
@@ -58,6 +59,25 @@ impl Scrape {
             metric.set_gauge(gauge);
         }
         family.mut_metric().push(metric);
+    }
+
+    pub fn add_reader(&mut self, reader: &str, is_up: bool) {
+        let help = "Whether the reader's last attempt succeeded.";
+        self.add("reader_up", help, &[("reader", reader)], f64::from(is_up));
+    }
+
+    pub fn add_reader_failures(&mut self, reader: &str, count: u64) {
+        let help = "Attempts of the reader that failed.";
+        self.add("reader_failures_total", help, &[("reader", reader)], count as f64);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (name, mut family) in other.families {
+            match self.families.get_mut(&name) {
+                Some(own) => own.mut_metric().append(family.mut_metric()),
+                None => drop(self.families.insert(name, family)),
+            }
+        }
     }
 
     pub fn encode(self) -> Result<String, prometheus::Error> {

@@ -53,12 +53,7 @@ pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
     let api = node.answers.as_ref().map(|answers| ("configz", answers.configz.is_ok(), None));
     for (reader, is_up, took) in readers.chain([settings]).chain(api) {
         let labels = [("reader", reader)];
-        scrape.add(
-            "reader_up",
-            "Whether the reader's last attempt succeeded.",
-            &labels,
-            f64::from(is_up),
-        );
+        scrape.add_reader(reader, is_up);
         let took = took.map(|took| took.as_secs_f64());
         scrape.add(
             "reader_duration_seconds",

@@ -1,0 +1,45 @@
+//! Our last samples, so that each of the kubelet's figures is compared with ours of the same moment.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use evictcast_signals::{Sample, Signal};
+use jiff::Timestamp;
+
+/// The kubelet's node figures are up to about 30 s old.
+const KEPT: usize = 120;
+const SPACING: Duration = Duration::from_millis(500);
+/// Beyond this, a difference would measure the load's change and not our error.
+const FARTHEST: Duration = Duration::from_millis(1500);
+
+type Entry = (Timestamp, Vec<Option<i64>>);
+
+#[derive(Clone, Default)]
+pub struct Recent(Arc<Mutex<VecDeque<Entry>>>);
+
+fn distance(a: Timestamp, b: Timestamp) -> Duration {
+    a.duration_since(b).unsigned_abs()
+}
+
+impl Recent {
+    pub fn push(&self, taken: Timestamp, sample: &Sample) {
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if entries.back().is_some_and(|(last, _)| distance(*last, taken) < SPACING) {
+            return;
+        }
+        if entries.len() == KEPT {
+            entries.pop_front();
+        }
+        let available = |&signal| Some(sample.get(signal).observation()?.available);
+        entries.push_back((taken, Signal::ALL.iter().map(available).collect()));
+    }
+
+    /// What we had available during the second that starts at this time.
+    pub fn available(&self, signal: Signal, second: Timestamp) -> Option<i64> {
+        let middle = second.checked_add(Duration::from_millis(500)).ok()?;
+        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (taken, values) = entries.iter().min_by_key(|(taken, _)| distance(*taken, middle))?;
+        values[signal as usize].filter(|_| distance(*taken, middle) <= FARTHEST)
+    }
+}

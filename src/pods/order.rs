@@ -1,0 +1,80 @@
+//! The order of eviction for one signal, and how far down it the kubelet must go.
+
+use evictcast_signals::{Assessment, Pod, PodRules, Ranked, Sample, Signal, ThresholdState};
+
+use super::Active;
+
+/// What evictions must free before the kubelet stops.
+#[derive(Clone, Copy, Debug)]
+pub struct Shortfall {
+    pub state: ThresholdState,
+    /// If this is false, the amount is for the moment at which the threshold is crossed.
+    pub is_crossed: bool,
+    pub amount: i64,
+}
+
+impl Shortfall {
+    /// For the crossed threshold that is hardest to clear, or else for the nearest.
+    pub fn of(signal: Signal, sample: &Sample, assessment: &Assessment) -> Option<Self> {
+        let available = sample.get(signal).observation()?.available;
+        let shortfalls = assessment.thresholds_on(signal).filter_map(|&state| {
+            let (level, recovery) = (state.level?, state.recovery_level?);
+            let amount = recovery.saturating_sub(available.min(level.saturating_sub(1)));
+            Some(Self { state, is_crossed: available < level, amount })
+        });
+        shortfalls.max_by_key(|own| {
+            (own.is_crossed, if own.is_crossed { Some(own.amount) } else { own.state.level })
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    pub ranked: Ranked,
+    /// Its turn, from 1. An exempt pod has none.
+    pub place: Option<usize>,
+    /// What the pods ahead of it are charged with, together.
+    pub ahead: i64,
+    /// Whether the shortfall is still not made good when its turn comes.
+    pub is_taken: bool,
+}
+
+/// One signal's ranking, under one kubelet's rules.
+#[derive(Clone, Copy, Debug)]
+pub struct Order {
+    pub rules: PodRules,
+    pub signal: Signal,
+    pub shortfall: Option<Shortfall>,
+}
+
+impl Order {
+    /// The first victim comes first, and the exempt pods last.
+    pub fn rows(&self, pods: &[Active]) -> Vec<Row> {
+        self.rows_if(pods, None)
+    }
+
+    /// The same, were the pod at this index specified otherwise.
+    pub fn rows_if(&self, pods: &[Active], changed: Option<(usize, &Pod)>) -> Vec<Row> {
+        let specs = pods.iter().enumerate().map(|(index, active)| {
+            let changed = changed.filter(|(at, _)| *at == index);
+            (changed.map_or(&active.listed.pod, |(_, pod)| pod), active.usage.as_ref())
+        });
+        let mut ranking = self.rules.rank(self.signal, specs);
+        ranking.sort_by_key(|ranked| ranked.is_exempt);
+        let mut ahead = 0_i64;
+        let row = |(index, ranked): (usize, Ranked)| {
+            let place = (!ranked.is_exempt).then_some(index + 1);
+            let is_short = self.shortfall.is_some_and(|shortfall| ahead < shortfall.amount);
+            let row = Row { ranked, place, ahead, is_taken: place.is_some() && is_short };
+            ahead = ahead.saturating_add(place.and(ranked.usage).unwrap_or_default());
+            row
+        };
+        ranking.into_iter().enumerate().map(row).collect()
+    }
+}
+
+/// What the pods that are taken are charged with, together.
+pub fn freed(rows: &[Row]) -> i64 {
+    let taken = rows.iter().filter(|row| row.is_taken);
+    taken.filter_map(|row| row.ranked.usage).fold(0, i64::saturating_add)
+}

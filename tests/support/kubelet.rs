@@ -1,0 +1,114 @@
+//! A scripted kubelet on loopback, and the pods and summaries for it to serve.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+pub const MI: i64 = 1 << 20;
+
+/// Serves until the tests end. The script gets the request's head, and gives a status and a body.
+pub fn kubelet(
+    tls: Option<ServerConfig>,
+    script: impl Fn(&str) -> (u16, String) + Send + 'static,
+) -> String {
+    fn answer(
+        mut stream: impl Read + Write,
+        script: &impl Fn(&str) -> (u16, String),
+    ) -> std::io::Result<()> {
+        let head: Vec<String> = BufReader::new(&mut stream)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let (status, body) = script(&head.join("\n"));
+        write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
+        stream.flush()
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!(
+        "--kubelet-url={}://{}",
+        if tls.is_some() { "https" } else { "http" },
+        listener.local_addr().unwrap()
+    );
+    let tls = tls.map(Arc::new);
+    std::thread::spawn(move || {
+        for stream in listener.incoming().map_while(Result::ok) {
+            let _ = match &tls {
+                Some(tls) => answer(
+                    StreamOwned::new(ServerConnection::new(Arc::clone(tls)).unwrap(), stream),
+                    &script,
+                ),
+                None => answer(stream, &script),
+            };
+        }
+    });
+    url
+}
+
+/// A kubelet that has these pods, and a summary made anew for each request.
+pub fn kubelet_with(pods: Value, summary: impl Fn() -> Value + Send + 'static) -> String {
+    kubelet(None, move |head| match head.split(' ').nth(1) {
+        Some("/pods") => (200, pods.to_string()),
+        Some("/stats/summary") => (200, summary().to_string()),
+        _ => (404, String::new()),
+    })
+}
+
+/// Sets the keys of `patch` in `value`, at any depth.
+pub fn patched(mut value: Value, patch: Value) -> Value {
+    match patch {
+        Value::Object(keys) if value.is_object() => {
+            for (key, inner) in keys {
+                value[&key] = patched(value[&key].take(), inner);
+            }
+            value
+        }
+        other => other,
+    }
+}
+
+/// A running pod in the namespace `shop`, whose uid is `uid-NAME`.
+pub fn pod(name: &str, resources: Value, patch: Value) -> Value {
+    let plain = json!({
+        "metadata": {"namespace": "shop", "name": name, "uid": format!("uid-{name}")},
+        "spec": {"nodeName": "node-1", "containers": [{"name": "app", "resources": resources}]},
+        "status": {"phase": "Running"},
+    });
+    patched(plain, patch)
+}
+
+pub fn list(pods: impl IntoIterator<Item = Value>) -> Value {
+    json!({"kind": "PodList", "items": pods.into_iter().collect::<Value>()})
+}
+
+pub fn stats(name: &str, mebibytes: i64, patch: Value) -> Value {
+    let plain = json!({
+        "podRef": {"uid": format!("uid-{name}")},
+        "memory": {"workingSetBytes": mebibytes * MI},
+        "process_stats": {"process_count": 1},
+    });
+    patched(plain, patch)
+}
+
+/// A node with 8Gi of memory, of which this many MiB are available, and one half-full disk.
+pub fn summary(at: Timestamp, available: i64, pods: impl IntoIterator<Item = Value>) -> Value {
+    let at = format!("{at:.0}");
+    let disk = json!({
+        "time": at, "availableBytes": 50_i64 << 30, "capacityBytes": 100_i64 << 30,
+        "inodesFree": 500_000, "inodes": 1_000_000,
+    });
+    json!({
+        "node": {
+            "nodeName": "node-1",
+            "memory": {"time": at, "availableBytes": available * MI, "workingSetBytes": (8192 - available) * MI},
+            "fs": disk,
+            "runtime": {"imageFs": disk},
+            "rlimit": {"time": at, "maxpid": 32768, "curproc": 300},
+        },
+        "pods": pods.into_iter().collect::<Value>(),
+    })
+}
