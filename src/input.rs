@@ -12,20 +12,29 @@ use crate::text::clean;
 
 /// A whole file, which may be a pipe. The error names it.
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {
-    read_whole(path).map_err(|why| clean(format!("cannot read {}: {why}", path.display())))
+    read_up_to(path, SMALL_FILE)
 }
 
-fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+/// The same, for a file of at most `limit` bytes.
+pub fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
+    read_whole(path, limit).map_err(|why| clean(format!("cannot read {}: {why}", path.display())))
+}
+
+fn read_whole(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     // A plain open of a named pipe waits for a writer, which may never come.
     let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
     fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
+    let too_long = || Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
+    if file.metadata()?.len() > limit {
+        return too_long();
+    }
     let mut bytes = Vec::new();
-    match (&file).take(SMALL_FILE + 1).read_to_end(&mut bytes)? as u64 {
+    match (&file).take(limit + 1).read_to_end(&mut bytes)? as u64 {
         0 if file.metadata()?.file_type().is_fifo() => {
             Err(io::Error::other("it is a pipe that nothing writes to; start its writer first"))
         }
-        0..=SMALL_FILE => Ok(bytes),
-        _ => Err(io::Error::other(format!("it is over the limit of {} MiB", SMALL_FILE >> 20))),
+        length if length <= limit => Ok(bytes),
+        _ => too_long(),
     }
 }
 

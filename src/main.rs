@@ -6,12 +6,14 @@ mod clients;
 mod discover;
 mod failure;
 mod findings;
+mod history;
 mod host;
 mod http;
 mod input;
 mod manifest;
 #[cfg(test)]
 mod recorded;
+mod replay;
 mod report;
 mod sim;
 #[cfg(test)]

@@ -20,6 +20,7 @@
 //! ```
 
 mod engine;
+mod forecast;
 mod garbage;
 mod pod;
 mod policy;
@@ -34,6 +35,7 @@ mod victims;
 pub use engine::action::Action;
 pub use engine::assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
 pub use engine::{Engine, PASS_PERIOD};
+pub use forecast::{Forecast, Outcome, Outlook};
 pub use garbage::{Collector, DeadContainer, UnusedImage};
 pub use pod::{Container, ContainerUsage, DiskUsage, Pod, PodUsage, Qos, Resources, Role, Volume};
 pub use policy::Policy;

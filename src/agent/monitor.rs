@@ -56,7 +56,7 @@ impl Monitor {
 
     pub fn adopt(&mut self, Update { node, resets }: Update) {
         if resets {
-            self.engine = Engine::new(node.policy(), node.layout());
+            self.engine.restart(node.policy(), node.layout());
         }
         let is_expected = matches!(node.kubelet.presence, Presence::Running(_) | Presence::Absent);
         let mut lines = vec![(!is_expected, describe_kubelet(&node))];

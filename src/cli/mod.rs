@@ -7,6 +7,8 @@ mod kubelet_client;
 mod kubelet_flags;
 mod node;
 mod output;
+mod replay;
+mod run_files;
 mod simulate;
 mod status;
 
@@ -50,6 +52,8 @@ enum Command {
     Agent(agent::Args),
     /// What would a node do under this load, with these settings?
     Simulate(simulate::Args),
+    /// What happened, and what would other settings have done?
+    Replay(replay::Args),
 }
 
 pub fn run() -> Result<(), Failure> {
@@ -58,6 +62,7 @@ pub fn run() -> Result<(), Failure> {
         Command::Status(args) => status::run(args, &shared),
         Command::Config(args) => config::run(args, &shared),
         Command::Simulate(args) => simulate::run(args, &shared),
+        Command::Replay(args) => replay::run(args, &shared),
         Command::Doctor(args) => doctor::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),
     }

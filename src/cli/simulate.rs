@@ -1,20 +1,17 @@
 //! `evictcast simulate`.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::io;
+use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::Shared;
 use super::kubelet_flags::KubeletArgs;
 use super::output::write;
+use super::run_files::{FileArgs, save};
 use crate::discover::settings::Overrides;
 use crate::failure::Failure;
-use crate::report::run::chart::Traces;
-use crate::report::run::openmetrics::Backfill;
-use crate::report::run::{Run, compare, html, junit, text};
+use crate::report::run::{Run, compare, junit, text};
 use crate::sim::scenario::{self, Scenario};
 use crate::sim::{self, library};
 
@@ -45,18 +42,11 @@ pub struct Args {
     /// With --serve: where to listen
     #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = super::agent::ADDRESS, requires = "serve")]
     address: String,
-    /// Write a page with charts
-    #[arg(long, value_name = "FILE.html")]
-    report: Option<PathBuf>,
     /// Write the expectations as JUnit XML
     #[arg(long, value_name = "FILE.xml")]
     junit: Option<PathBuf>,
-    /// Write the run for Prometheus backfill
-    #[arg(long, value_name = "FILE")]
-    openmetrics: Option<PathBuf>,
-    /// With --openmetrics: when the run starts, as 2026-01-31T12:00:00Z. By default it ends now
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak, requires = "openmetrics")]
-    start_time: Option<SystemTime>,
+    #[command(flatten)]
+    files: FileArgs,
     #[command(flatten)]
     kubelet: KubeletArgs,
 }
@@ -83,7 +73,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
     let overrides = args.kubelet.clone().into_overrides()?;
     let mut scenarios = load(&args.scenarios, &overrides)?;
-    if scenarios.len() > 1 && (args.serve || args.report.is_some() || args.openmetrics.is_some()) {
+    if scenarios.len() > 1 && (args.serve || args.files.is_any()) {
         return Err(Failure::Input(
             "--report, --openmetrics and --serve take one scenario".to_owned(),
         ));
@@ -93,7 +83,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     } else if args.compare {
         vec![compare(&args, &overrides, &scenarios, shared)?]
     } else if let [scenario] = scenarios.as_slice() {
-        let run = play_and_write(&args, scenario)?;
+        let mut files = args.files.open();
+        let run = sim::play(scenario, |step| files.observe(step.at, step.sample, step.assessment));
+        files.write(&run)?;
         shared.output.print(|| text::render(&run), || json!(run))?;
         vec![run]
     } else {
@@ -117,25 +109,6 @@ fn load(paths: &[PathBuf], overrides: &Overrides) -> Result<Vec<Scenario>, Failu
     } else {
         Err(Failure::Input(faults.join("\n")))
     }
-}
-
-fn play_and_write(args: &Args, scenario: &Scenario) -> Result<Run, Failure> {
-    let (mut traces, mut backfill) = (Traces::new(scenario.duration), Backfill::default());
-    let run = sim::play(scenario, |step| {
-        if args.report.is_some() {
-            traces.observe(step.at, step.sample, step.assessment);
-        }
-        if args.openmetrics.is_some() {
-            backfill.observe(step.at, step.sample, step.assessment);
-        }
-    });
-    save(args.report.as_deref(), |out| out.write_all(html::render(&run, &traces).as_bytes()))?;
-    let unix = |time: SystemTime| {
-        time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed()
-    };
-    let start = args.start_time.map_or_else(|| unix(SystemTime::now()) - run.duration, unix);
-    save(args.openmetrics.as_deref(), |out| backfill.write(out, &run.name, start))?;
-    Ok(run)
 }
 
 /// Gives the second run, whose expectations decide the exit code.
@@ -172,16 +145,4 @@ fn compare(
     };
     shared.output.print(text, json)?;
     Ok(after)
-}
-
-fn save(
-    path: Option<&Path>,
-    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<(), Failure> {
-    let Some(path) = path else { return Ok(()) };
-    let written = File::create(path)
-        .map(BufWriter::new)
-        .and_then(|mut out| content(&mut out).and_then(|()| out.flush()));
-    written
-        .map_err(|error| Failure::Environment(format!("cannot write {}: {error}", path.display())))
 }

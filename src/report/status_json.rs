@@ -6,8 +6,8 @@ use evictcast_signals::{ConditionState, Phase, Signal, ThresholdState};
 use serde_json::{Map, Value, json};
 
 use super::node::{filesystems_json, kubelet_json, refusals_json};
-use super::notes;
 use super::snapshot::{Snapshot, reading_state, threshold_kind, unit};
+use super::{forecast, notes};
 use crate::host::machine::Machine;
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
@@ -30,6 +30,7 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
 
 fn signal(snapshot: &Snapshot, signal: Signal) -> Value {
     let reading = snapshot.sample.get(signal);
+    let outlook = snapshot.assessment.outlook(signal);
     json!({
         "state": reading_state(reading),
         "reason": reading.reason(),
@@ -38,6 +39,9 @@ fn signal(snapshot: &Snapshot, signal: Signal) -> Value {
         "capacity": reading.observation().map(|seen| seen.capacity),
         "lowest_1m": snapshot.lowest.get(&signal),
         "thresholds": snapshot.assessment.thresholds_on(signal).map(threshold).collect::<Value>(),
+        "outcome": outlook.map(|outlook| forecast::outcome_name(outlook.outcome)),
+        "forecast": outlook.and_then(|outlook| outlook.forecast).map(forecast::json),
+        "imminent": outlook.and_then(|outlook| outlook.is_imminent),
     })
 }
 
@@ -53,6 +57,7 @@ fn threshold(state: &ThresholdState) -> Value {
         "armed": state.phase.is_met().map(|_| state.phase == Phase::Armed),
         "grace_period_seconds": state.threshold.grace_period().as_secs_f64(),
         "grace_left_seconds": state.phase.grace_left().map(|left| left.as_secs_f64()),
+        "crossing": state.crossing.map(forecast::json),
     })
 }
 

@@ -2,12 +2,13 @@
 
 use anstyle::Style;
 use evictcast_signals::{
-    ConditionState, Filesystem, Layout, Observation, Phase, Reading, Signal, Status, ThresholdState,
+    ConditionState, Filesystem, Forecast, Layout, Observation, Outcome, Phase, Reading, Signal,
+    Status, ThresholdState,
 };
 
 use super::snapshot::{Snapshot, threshold_kind};
 use super::table::{BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, cell, paint};
-use super::{describe_kubelet, doctor, notes};
+use super::{describe_kubelet, doctor, forecast, notes};
 use crate::findings::Severity;
 use crate::host::machine::Machine;
 use crate::text::{amount, clean, count, span};
@@ -62,11 +63,16 @@ fn verdict(snapshot: &Snapshot) -> String {
     );
     let is_unknown = |state: &ConditionState| state.status == Status::Unknown;
     let has_unknown = snapshot.assessment.conditions.iter().any(is_unknown);
+    let imminent = (snapshot.assessment.outlooks.iter())
+        .filter(|outlook| outlook.is_imminent == Some(true))
+        .filter_map(|outlook| Some((outlook.forecast?.expected, outlook)))
+        .min_by_key(|(left, _)| *left)
+        .map(|(_, outlook)| paint(BAD, format!("IMMINENT: {}.", forecast::sentence(outlook))));
     let Some((state, left)) = closest else {
-        return match has_unknown {
+        return imminent.unwrap_or_else(|| match has_unknown {
             true => paint(CAUTION, "UNKNOWN: no threshold could be checked."),
             false => paint(CAUTION, "UNGUARDED: no threshold applies, so nothing is ever evicted."),
-        };
+        });
     };
     let signal = state.threshold.signal();
     let gap = amount(signal.resource(), state.headroom.unwrap_or_default().saturating_abs());
@@ -78,6 +84,7 @@ fn verdict(snapshot: &Snapshot) -> String {
             paint(BAD, format!("EVICTING: {}.", place("below")))
         }
         Phase::Armed | Phase::Grace(_) => paint(BAD, format!("PRESSURE: {}.", place("below"))),
+        _ if let Some(imminent) = imminent => imminent,
         _ if has_unknown => paint(CAUTION, "UNKNOWN: some thresholds could not be checked."),
         _ if left < LOW => paint(CAUTION, format!("CLOSE: {}.", place("above"))),
         _ if snapshot.checked.has_warning() => {
@@ -88,7 +95,12 @@ fn verdict(snapshot: &Snapshot) -> String {
 }
 
 fn signals(snapshot: &Snapshot) -> String {
-    let headings = ["SIGNAL", ">AVAILABLE", ">CAPACITY", "THRESHOLD", ">HEADROOM", "", ""];
+    // One sample shows no trend, and a column of dashes would read as an all-clear.
+    let crossings = snapshot.assessment.thresholds.iter().filter_map(|state| state.crossing);
+    let fills = Signal::ALL.iter().filter_map(|&signal| until_full(snapshot, signal));
+    let has_forecast = crossings.chain(fills).any(|forecast| !forecast.expected.is_zero());
+    let mut headings = vec!["SIGNAL", ">AVAILABLE", ">CAPACITY", "THRESHOLD", ">HEADROOM", ""];
+    headings.extend(has_forecast.then_some("CROSSES IN").into_iter().chain([""]));
     let mut table = Table::new(&headings);
     for &signal in Signal::ALL {
         // Unless the layout is split, containerfs repeats other rows.
@@ -98,7 +110,7 @@ fn signals(snapshot: &Snapshot) -> String {
             continue;
         }
         match snapshot.sample.get(signal) {
-            Reading::Known(seen) => known_rows(&mut table, snapshot, signal, *seen),
+            Reading::Known(seen) => known_rows(&mut table, snapshot, signal, *seen, has_forecast),
             Reading::Absent(why) => {
                 table.row([cell(DIM, signal), cell(DIM, format!("not observed: {why}"))])
             }
@@ -110,14 +122,31 @@ fn signals(snapshot: &Snapshot) -> String {
     table.render()
 }
 
-fn known_rows(table: &mut Table, snapshot: &Snapshot, signal: Signal, seen: Observation) {
+fn until_full(snapshot: &Snapshot, signal: Signal) -> Option<Forecast> {
+    snapshot.assessment.outlook(signal).filter(|outlook| outlook.outcome == Outcome::Full)?.forecast
+}
+
+fn known_rows(
+    table: &mut Table,
+    snapshot: &Snapshot,
+    signal: Signal,
+    seen: Observation,
+    has_forecast: bool,
+) {
     let show = |value| amount(signal.resource(), value);
     let disk = signal.filesystem().and_then(|role| snapshot.node.disk(role).ok());
     let on = disk.map(|disk| format!("on {}", disk.mount.point.display())).unwrap_or_default();
     let mut lead = [signal.to_string(), show(seen.available), show(seen.capacity)];
-    let mut row = |rest: [Cell; 4]| {
+    let is_imminent = snapshot.assessment.outlook(signal).and_then(|outlook| outlook.is_imminent);
+    let mut row = |figures: [Cell; 3], crossing: Option<String>, remark: Cell| {
+        let crossing = has_forecast.then(|| match crossing {
+            Some(text) => cell(if is_imminent == Some(true) { BAD } else { CAUTION }, text),
+            None => cell(DIM, "-"),
+        });
         let lead = std::mem::take(&mut lead).map(|text| cell(PLAIN, text));
-        table.row(lead.into_iter().chain(rest).collect::<Vec<_>>());
+        table.row(
+            lead.into_iter().chain(figures).chain(crossing).chain([remark]).collect::<Vec<_>>(),
+        );
     };
 
     let mut states = snapshot.assessment.thresholds_on(signal).peekable();
@@ -128,7 +157,9 @@ fn known_rows(table: &mut Table, snapshot: &Snapshot, signal: Signal, seen: Obse
         let remark =
             if is_unwatched { cell(BAD, format!("UNWATCHED {on}")) } else { cell(DIM, &on) };
         let left = (seen.capacity > 0).then(|| seen.available as f64 / seen.capacity as f64);
-        row([cell(DIM, none), cell(DIM, "-"), bar(DIM, left), remark]);
+        let full =
+            until_full(snapshot, signal).map(|left| format!("full: {}", forecast::brief(left)));
+        row([cell(DIM, none), cell(DIM, "-"), bar(DIM, left)], full, remark);
     }
     for state in states {
         let (threshold, left) = (&state.threshold, share_left(snapshot, state));
@@ -142,12 +173,12 @@ fn known_rows(table: &mut Table, snapshot: &Snapshot, signal: Signal, seen: Obse
             _ if left.is_some_and(|left| left < LOW) => (CAUTION, cell(DIM, &on)),
             _ => (GOOD, cell(DIM, &on)),
         };
-        row([
+        let figures = [
             cell(PLAIN, format!("{} {threshold}{level}", threshold_kind(threshold))),
             cell(style, state.headroom.map(show).unwrap_or_default()),
             bar(style, left),
-            remark,
-        ]);
+        ];
+        row(figures, state.crossing.map(forecast::brief), remark);
     }
 }
 

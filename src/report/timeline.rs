@@ -5,9 +5,10 @@ use std::fmt;
 use std::mem::discriminant;
 
 use evictcast_signals::{
-    Assessment, ConditionState, Phase, Reading, Sample, Signal, Status, ThresholdState,
+    Assessment, ConditionState, Outlook, Phase, Reading, Sample, Signal, Status, ThresholdState,
 };
 
+use super::forecast;
 use super::snapshot::threshold_kind;
 use crate::text::{amount, span};
 
@@ -15,6 +16,10 @@ use crate::text::{amount, span};
 pub enum Transition {
     /// A signal became unreadable for this reason, or with none, readable again.
     Signal(Signal, Option<String>),
+    /// The page for a signal went up.
+    Warning(Outlook),
+    /// It came down.
+    AllClear(Signal),
     Threshold(ThresholdState),
     Condition(ConditionState),
 }
@@ -23,6 +28,7 @@ pub enum Transition {
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
     unreadable: BTreeSet<Signal>,
+    warned: BTreeSet<Signal>,
     met: Vec<ThresholdState>,
     statuses: Vec<Status>,
 }
@@ -41,6 +47,16 @@ impl Timeline {
                 ),
             }
         }
+
+        let pages = || assessment.outlooks.iter().filter(|own| own.is_imminent == Some(true));
+        // A page whose signal has stayed unreadable lapses too, but that is no all-clear.
+        let over = self.warned.extract_if(.., |signal| pages().all(|own| own.signal != *signal));
+        transitions.extend(
+            over.filter(|signal| !self.unreadable.contains(signal)).map(Transition::AllClear),
+        );
+        transitions.extend(
+            pages().filter(|own| self.warned.insert(own.signal)).copied().map(Transition::Warning),
+        );
 
         // The containerfs copies move with their originals, and would say everything twice.
         let is_echo = |state: &&ThresholdState| {
@@ -76,6 +92,8 @@ impl Transition {
     pub fn is_recovery(&self) -> bool {
         match self {
             Self::Signal(_, reason) => reason.is_none(),
+            Self::Warning(_) => false,
+            Self::AllClear(_) => true,
             Self::Threshold(state) => state.phase == Phase::Clear,
             Self::Condition(state) => state.status == Status::False,
         }
@@ -87,6 +105,8 @@ impl fmt::Display for Transition {
         let state = match self {
             Self::Signal(signal, Some(why)) => return write!(f, "{signal} is unknown: {why}"),
             Self::Signal(signal, None) => return write!(f, "{signal} can be read again"),
+            Self::Warning(outlook) => return f.write_str(&forecast::sentence(outlook)),
+            Self::AllClear(signal) => return write!(f, "the warning for {signal} is over"),
             Self::Condition(state) => {
                 return write!(f, "{} is {}: {}", state.condition, state.status, state.message());
             }

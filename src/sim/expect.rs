@@ -8,7 +8,7 @@ use super::scenario::workload::Workload;
 use super::scenario::{file, one_of};
 use crate::report::run::event::{Event, Kind};
 use crate::report::run::{Run, Verdict};
-use crate::text::{amount, clock};
+use crate::text::{amount, clock, span_of};
 use crate::yaml::{At, Fault};
 
 const LIMIT_LABELS: [&str; 3] =
@@ -38,6 +38,12 @@ enum Check {
     },
     Lowest(Signal, RangeInclusive<i64>),
     FailedPods(i64),
+    /// The warnings that are up, by when each went up. They stand still at the first harm.
+    Lead {
+        wanted: i64,
+        warnings: Vec<(Signal, i64)>,
+        harm: Option<(Kind, Signal, i64)>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +82,12 @@ impl Expectation {
         };
         let check = match (own.event, own.never, &own.victims, &own.lowest, own.failed_pods, bounds)
         {
+            (None, None, None, None, None, None) if !is_filtered && let Some(lead) = own.lead => {
+                Check::Lead { wanted: lead.0, warnings: Vec::new(), harm: None }
+            }
+            _ if own.lead.is_some() => {
+                return Err(own.fault("lead takes no other key; write it as {lead: 5m}"));
+            }
             (Some(kind), None, None, None, None, bounds) => {
                 events(kind, bounds.unwrap_or(1..=i64::MAX))?
             }
@@ -94,7 +106,7 @@ impl Expectation {
             _ => {
                 return Err(own.fault(
                     "write one of: event, with any filters and counts; never, with any filters; victims; \
-                     lowest, with at-least or at-most; failed-pods",
+                     lowest, with at-least or at-most; lead; failed-pods",
                 ));
             }
         };
@@ -113,6 +125,15 @@ impl Expectation {
                 if event.kind == Kind::Evicted && seen.len() < wanted.len() + SHOWN =>
             {
                 seen.extend(event.pod.clone().zip(event.workload.clone()));
+            }
+            Check::Lead { warnings, harm: harm @ None, .. } => {
+                let Some(signal) = event.signal.and_then(Signal::named) else { return };
+                match event.kind {
+                    Kind::Warning => warnings.push((signal, event.at)),
+                    Kind::AllClear => warnings.retain(|(own, _)| *own != signal),
+                    Kind::Evicted | Kind::DiskFull => *harm = Some((event.kind, signal, event.at)),
+                    _ => {}
+                }
             }
             _ => {}
         }
@@ -159,6 +180,23 @@ impl Expectation {
             Check::FailedPods(wanted) => {
                 let left = run.summary.failed_pods;
                 (format!("{wanted} Failed pods at the end"), left.to_string(), left == *wanted)
+            }
+            Check::Lead { wanted, warnings, harm } => {
+                let (actual, lead) = match *harm {
+                    None => ("no eviction and no full disk".to_owned(), None),
+                    Some((kind, signal, at)) => {
+                        let own =
+                            warnings.iter().find(|(own, _)| own.resource() == signal.resource());
+                        let lead = own.map(|(_, since)| at - since);
+                        let notice = lead.map_or("no warning".to_owned(), span_of);
+                        (format!("{notice} before {kind} at {}", clock(at)), lead)
+                    }
+                };
+                (
+                    format!("a warning at least {} ahead", span_of(*wanted)),
+                    actual,
+                    lead >= Some(*wanted),
+                )
             }
         };
         Verdict { line: self.line, expected, actual, passed }

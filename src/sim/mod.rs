@@ -6,9 +6,9 @@ mod model;
 pub mod scenario;
 pub mod serve;
 
-use evictcast_signals::{Key, Resource};
+use evictcast_signals::Resource;
 
-use crate::report::run::Run;
+use crate::report::run::{Run, settings};
 use crate::text::{bytes, count};
 use model::Model;
 pub use model::Step;
@@ -17,6 +17,7 @@ use scenario::Scenario;
 /// Plays a scenario to its end. `watch` sees every step.
 pub fn play(scenario: &Scenario, mut watch: impl FnMut(&Step)) -> Run {
     let mut run = Run::new(&scenario.name, &scenario.story, scenario.duration);
+    run.has_pods = true;
     run.notes.clone_from(&scenario.notes);
     run.setup = setup(scenario);
     run.summary.allocatable_memory = scenario.allocatable(Resource::Memory).allocatable;
@@ -67,16 +68,6 @@ fn setup(scenario: &Scenario) -> Vec<(String, String)> {
             node.disks.iter().enumerate().map(disk).collect::<Vec<_>>().join("; "),
         ),
     ];
-    for &key in Key::ALL {
-        let setting = policy.setting(key);
-        if key == Key::EvictionHard || *setting.origin() != evictcast_signals::Origin::Default {
-            setup.push((
-                key.name(),
-                Some(setting.to_string())
-                    .filter(|value| !value.is_empty())
-                    .unwrap_or("none".to_owned()),
-            ));
-        }
-    }
+    setup.extend(settings(policy));
     setup
 }

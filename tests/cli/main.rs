@@ -11,6 +11,8 @@ mod kubelet_api;
 mod prometheus;
 mod recorded_configs;
 mod recorded_loop;
+mod replay;
+mod replay_input;
 mod restated;
 #[path = "../support/run.rs"]
 mod run;

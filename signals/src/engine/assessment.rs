@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::action::Action;
+use crate::forecast::{Forecast, Outlook};
 use crate::signal::{Condition, Signal};
 use crate::threshold::Threshold;
 
@@ -21,12 +22,19 @@ pub struct Assessment {
     pub conditions: Vec<ConditionState>,
     /// What the kubelet does about the thresholds that were armed at the last pass.
     pub action: Option<Action>,
+    /// Each observed signal that has a threshold, and each disk that has none, in the signals' order.
+    pub outlooks: Vec<Outlook>,
 }
 
 impl Assessment {
     /// The thresholds on one signal.
     pub fn thresholds_on(&self, signal: Signal) -> impl Iterator<Item = &ThresholdState> {
         self.thresholds.iter().filter(move |state| state.threshold.signal() == signal)
+    }
+
+    /// Where one signal is heading, if there is anything to forecast for it.
+    pub fn outlook(&self, signal: Signal) -> Option<&Outlook> {
+        self.outlooks.iter().find(|outlook| outlook.signal == signal)
     }
 
     /// The state of one condition.
@@ -49,6 +57,8 @@ pub struct ThresholdState {
     pub headroom: Option<i64>,
     /// What the last pass made of it.
     pub phase: Phase,
+    /// The time until it is met. There is none without a credible fall, or without a reading.
+    pub crossing: Option<Forecast>,
 }
 
 /// What the eviction manager thinks of a threshold.

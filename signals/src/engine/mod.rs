@@ -5,6 +5,7 @@ pub mod assessment;
 
 use std::time::Duration;
 
+use crate::forecast::forecaster::{Forecaster, Situation};
 use crate::policy::Policy;
 use crate::policy::key::Key;
 use crate::sample::{Reading, Sample};
@@ -17,7 +18,7 @@ use assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
 /// The kubelet's `evictionMonitoringPeriod`.
 pub const PASS_PERIOD: Duration = Duration::from_secs(10);
 
-/// The state of one kubelet's eviction manager. Make a new one when the kubelet restarts.
+/// The state of one kubelet's eviction manager. [Restart](Self::restart) it with the kubelet.
 ///
 /// Time is a [`Duration`] since any origin that the caller likes. It must not go backwards.
 #[derive(Clone, Debug)]
@@ -29,6 +30,7 @@ pub struct Engine {
     thresholds: Vec<Watched>,
     conditions: Vec<Tracked>,
     next_pass: Option<Duration>,
+    forecaster: Forecaster,
 }
 
 #[derive(Clone, Debug)]
@@ -67,9 +69,16 @@ impl Engine {
             thresholds: policy.thresholds(layout).into_iter().map(watch).collect(),
             conditions: Condition::ALL.iter().map(track).collect(),
             next_pass: None,
+            forecaster: Forecaster::default(),
             version: policy.version(),
             layout,
         }
+    }
+
+    /// The kubelet has restarted, so its timers begin again. The forecast keeps what it has seen.
+    pub fn restart(&mut self, policy: &Policy, layout: Option<Layout>) {
+        let forecaster = std::mem::take(&mut self.forecaster);
+        *self = Self { forecaster, ..Self::new(policy, layout) };
     }
 
     /// Takes one sample of a series. The first of every ten seconds is a pass.
@@ -110,12 +119,18 @@ impl Engine {
                 (tracked.status, tracked.since) = (status, Some(now));
             }
         }
-        self.assess(now, sample, true)
+        let mut assessment = self.assess(now, sample, true);
+        let situation = self.situation(sample, &mut assessment);
+        assessment.outlooks = self.forecaster.pass(situation);
+        assessment
     }
 
     /// Assesses a sample that is no pass, and so changes nothing.
     pub fn between_passes(&self, now: Duration, sample: &Sample) -> Assessment {
-        self.assess(now, sample, false)
+        let mut assessment = self.assess(now, sample, false);
+        let situation = self.situation(sample, &mut assessment);
+        assessment.outlooks = self.forecaster.between_passes(situation);
+        assessment
     }
 
     /// Whether a pod must still go, given a sample taken after node-level reclaim.
@@ -128,6 +143,16 @@ impl Engine {
             let seen = sample.get(threshold.signal).observation();
             seen.is_some_and(|seen| seen.available < level(threshold, seen.capacity))
         })
+    }
+
+    fn situation<'a>(&self, sample: &'a Sample, assessment: &'a mut Assessment) -> Situation<'a> {
+        Situation {
+            now: assessment.at,
+            sample,
+            thresholds: &mut assessment.thresholds,
+            layout: self.layout,
+            is_in_doubt: self.doubt.is_some(),
+        }
     }
 
     fn assess(&self, now: Duration, sample: &Sample, is_pass: bool) -> Assessment {
@@ -147,6 +172,7 @@ impl Engine {
             is_pass,
             thresholds: self.thresholds.iter().map(|watched| watched.state(now, sample)).collect(),
             conditions: conditions.collect(),
+            outlooks: Vec::new(),
         }
     }
 }
@@ -185,6 +211,7 @@ impl Watched {
                 Some(left) => Phase::Grace(left),
                 None => Phase::Clear,
             },
+            crossing: None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Prometheus metrics. They are built afresh for each scrape, and what is unknown has no series.
 
+mod forecast;
 pub mod node;
 pub mod signals;
 

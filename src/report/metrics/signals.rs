@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use evictcast_signals::{Assessment, Phase, Sample, Signal, Status, ThresholdState};
 
-use super::{Scrape, unix_seconds};
+use super::{Scrape, forecast, unix_seconds};
 use crate::report::snapshot::{reading_state, threshold_kind, unit};
 
 pub fn add(
@@ -62,6 +62,8 @@ pub fn add(
         }
     }
 
+    assessment.outlooks.iter().for_each(|outlook| forecast::add_outlook(scrape, outlook));
+
     for state in &assessment.conditions {
         let label = ("condition", state.condition.name());
         for (word, status) in
@@ -100,6 +102,7 @@ fn add_threshold(scrape: &mut Scrape, state: &ThresholdState) {
             value.map(|value| value as f64),
         );
     }
+    forecast::add_crossing(scrape, &labels, state.crossing);
     let met = state.phase.is_met();
     for (name, help, value) in [
         ("threshold_met", "Whether the threshold was met at the last pass.", met.map(f64::from)),

@@ -1,4 +1,4 @@
-//! A chart of one signal as inline SVG, with its thresholds, its condition and the evictions.
+//! A chart of one signal as inline SVG, with its thresholds, its condition, warnings and evictions.
 
 use std::collections::BTreeMap;
 
@@ -14,13 +14,15 @@ pub const LEFT: f64 = 150.0;
 const RIGHT: f64 = 835.0;
 const TOP: f64 = 24.0;
 const BOTTOM: f64 = 174.0;
-/// A signal keeps its lowest and highest value for each of this many slices of time.
-const SLICES: i64 = 700;
+/// A signal keeps its lowest and highest value for each of at most this many slices of time.
+const SLICES: i64 = 1400;
 const MAX_MARKS: usize = 300;
 
 /// Every signal over a run, in memory that does not grow with its length.
+#[derive(Default)]
 pub struct Traces {
-    duration: i64,
+    /// A slice lasts two to the power of this, in seconds. It goes up as the run goes on.
+    scale: u32,
     pub signals: BTreeMap<Signal, Trace>,
 }
 
@@ -34,11 +36,14 @@ pub struct Trace {
 }
 
 impl Traces {
-    pub fn new(duration: i64) -> Self {
-        Self { duration, signals: BTreeMap::new() }
-    }
-
     pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
+        while at >> self.scale >= SLICES {
+            self.scale += 1;
+            for trace in self.signals.values_mut() {
+                let points = std::mem::take(&mut trace.slices).into_values().flatten();
+                points.for_each(|point| trace.add(point, self.scale));
+            }
+        }
         for (signal, seen) in Signal::ALL
             .iter()
             .filter_map(|&signal| Some((signal, sample.get(signal).observation()?)))
@@ -58,14 +63,18 @@ impl Traces {
                     slices: BTreeMap::new(),
                 }
             });
-            let point = (seen.available, at);
-            let [low, high] = trace.slices.entry(at * SLICES / self.duration).or_insert([point; 2]);
-            (*low, *high) = (point.min(*low), point.max(*high));
+            trace.capacity = trace.capacity.max(seen.capacity);
+            trace.add((seen.available, at), self.scale);
         }
     }
 }
 
 impl Trace {
+    fn add(&mut self, point: (i64, i64), scale: u32) {
+        let [low, high] = self.slices.entry(point.1 >> scale).or_insert([point; 2]);
+        (*low, *high) = (point.min(*low), point.max(*high));
+    }
+
     pub fn is_level(&self) -> bool {
         let mut values = self.slices.values().flatten().map(|(value, _)| value);
         values.next().is_none_or(|first| values.all(|value| value == first))
@@ -77,7 +86,7 @@ impl Trace {
 }
 
 pub fn x_of(at: i64, duration: i64) -> f64 {
-    LEFT + (RIGHT - LEFT) * at as f64 / duration as f64
+    LEFT + (RIGHT - LEFT) * at as f64 / duration.max(1) as f64
 }
 
 /// Grid lines from `top` to `bottom`, with times under them.
@@ -86,7 +95,10 @@ pub fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
         1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400, 172_800,
         604_800,
     ];
-    let step = steps.into_iter().find(|step| duration / step <= 8).unwrap_or(864_000);
+    let step = steps
+        .into_iter()
+        .find(|step| duration / step <= 8)
+        .unwrap_or((duration / 6_912_000 + 1) * 864_000);
     let tick = |n| {
         let (x, y, label) = (x_of(n * step, duration), bottom + 16.0, span_of(n * step));
         format!(
@@ -115,12 +127,13 @@ pub fn render(run: &Run, signal: Signal, trace: &Trace) -> String {
         .iter()
         .filter(|event| event.kind == Kind::Condition && event.condition == Some(condition))
         .collect();
-    for episode in changes.chunks(2) {
-        let (from, to) = (x(episode[0].at), x(episode.get(1).map_or(run.duration, |end| end.at)));
+    for (index, start) in changes.iter().enumerate().filter(|(_, own)| own.status == Some("True")) {
+        let (from, to) =
+            (x(start.at), x(changes.get(index + 1).map_or(run.duration, |end| end.at)));
         let (width, height) = ((to - from).max(1.0), BOTTOM - TOP);
         svg += &format!(
             r#"<rect class="band" x="{from:.1}" y="{TOP}" width="{width:.1}" height="{height}">{}</rect>"#,
-            tooltip(episode[0])
+            tooltip(start)
         );
     }
     svg += &time_axis(run.duration, TOP, BOTTOM);
@@ -155,6 +168,15 @@ pub fn render(run: &Run, signal: Signal, trace: &Trace) -> String {
         .collect();
     points.dedup();
     svg += &format!(r#"<polyline class="signal" points="{}"/>"#, points.join(" "));
+
+    let is_warning =
+        |event: &&Event| event.kind == Kind::Warning && event.signal == Some(signal.name());
+    for event in run.events.iter().filter(is_warning).take(MAX_MARKS) {
+        let (x, tooltip) = (x(event.at), tooltip(event));
+        svg += &format!(
+            r#"<path class="warning" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{tooltip}</path>"#
+        );
+    }
 
     let is_own = |event: &&Event| match event.kind {
         Kind::Evicted => event.signal == Some(signal.name()),

@@ -43,6 +43,9 @@ pub fn render(runs: [&Run; 2], headings: [&str; 2]) -> String {
         });
     }
     row("allocatable memory", false, &|run| bytes(run.summary.allocatable_memory));
+    row("first warning", runs[0].count(Kind::Warning) > 0, &|run| {
+        run.summary.first_warning.map_or("none".to_owned(), |at| run.time(at))
+    });
     row("pods evicted", true, &|run| run.count(Kind::Evicted).to_string());
     row("first eviction", true, &|run| run.summary.first_eviction.map_or("none".to_owned(), clock));
     row("first victims", true, &|run| {

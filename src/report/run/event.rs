@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use evictcast_signals::{Phase, Status};
+use evictcast_signals::{Phase, Signal, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,8 @@ use crate::report::timeline::Transition;
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
+    Warning,
+    AllClear,
     Threshold,
     Condition,
     Taint,
@@ -47,7 +49,9 @@ impl Kind {
             Self::Threshold => (false, true, &["met", "armed", "cleared"]),
             Self::Condition => (false, false, &["True", "False"]),
             Self::Taint => (false, false, &["added", "removed"]),
-            Self::DiskFull | Self::Reclaim | Self::NoVictim => (false, true, &[]),
+            Self::Warning | Self::AllClear | Self::DiskFull | Self::Reclaim | Self::NoVictim => {
+                (false, true, &[])
+            }
             Self::ImageGc | Self::ContainerGc | Self::Cleanup => (false, false, &[]),
             _ => (true, self == Self::Evicted, &[]),
         }
@@ -84,6 +88,9 @@ pub struct Event {
     pub condition: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<&'static str>,
+    /// For a warning, the time that is expected to be left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds_left: Option<u64>,
     pub message: String,
     /// The reasons, one on each line.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -104,6 +111,7 @@ impl Event {
             signal: None,
             condition: None,
             status: None,
+            seconds_left: None,
             message,
             why: None,
             tie: false,
@@ -115,7 +123,16 @@ impl Event {
     }
 
     pub fn of(at: i64, transition: &Transition) -> Self {
+        let about = |kind, signal: Signal| Self {
+            signal: Some(signal.name()),
+            ..Self::new(at, kind, transition.to_string())
+        };
         let (kind, signal, condition, status) = match transition {
+            Transition::Warning(outlook) => {
+                let seconds_left = outlook.forecast.map(|forecast| forecast.expected.as_secs());
+                return Self { seconds_left, ..about(Kind::Warning, outlook.signal) };
+            }
+            Transition::AllClear(signal) => return about(Kind::AllClear, *signal),
             Transition::Signal(signal, _) => (Kind::Threshold, Some(*signal), None, "unknown"),
             Transition::Threshold(state) => {
                 let status = match state.phase {

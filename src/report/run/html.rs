@@ -4,17 +4,22 @@ use evictcast_signals::{Filesystem, Signal};
 
 use super::chart::{self, Traces};
 use super::{Run, lanes};
-use crate::text::{clock, markup, span_of};
+use crate::text::{markup, span_of};
 
 const STYLE: &str = include_str!("page.css");
-const CHART_KEY: &str = r#"<p class="key dim"><span class="running">━ available</span><span class="hard">╍ hard threshold</span><span class="soft">╍ soft threshold</span><span class="soft">▒ condition True</span><span class="evicted">▼ evicted</span><span class="oom-killed">▼ OOM kill</span></p>"#;
+const CHART_KEY: &str = r#"<p class="key dim"><span class="running">━ available</span><span class="hard">╍ hard threshold</span><span class="soft">╍ soft threshold</span><span class="soft">▒ condition True</span><span class="warning">▼ warning</span>"#;
+const POD_MARKS: &str =
+    r#"<span class="evicted">▼ evicted</span><span class="oom-killed">▼ OOM kill</span>"#;
 const LANE_KEY: &str = r#"<p class="key dim"><span class="running">■ running</span><span class="waiting">■ waiting</span><span class="terminating">■ terminating</span><span class="evicted">● evicted</span><span class="oom-killed">● OOM kill</span><span class="rejected">● rejected</span></p>"#;
 
 pub fn render(run: &Run, traces: &Traces) -> String {
     let (name, story, outcome) =
         (markup(&run.name), markup(&run.story), markup(run.outcome().join("; ")));
-    let (duration, charts, lanes) =
-        (span_of(run.duration), charts(run, traces), lanes::render(run));
+    let (duration, charts) = (span_of(run.duration), charts(run, traces));
+    let (marks, lanes) = match run.has_pods {
+        true => (POD_MARKS, format!("<h2>Pods</h2>\n{LANE_KEY}\n{}", lanes::render(run))),
+        false => ("", String::new()),
+    };
     let (timeline, expectations) = (timeline(run), expectations(run));
     let setting = |(name, value): &(String, String)| {
         format!("<tr><th class=\"tight\">{}<td>{}\n", markup(name), markup(value))
@@ -34,10 +39,8 @@ pub fn render(run: &Run, traces: &Traces) -> String {
 <h1>{name}, for {duration}</h1>
 <p class="dim">{story}</p>
 <p><strong>{outcome}.</strong></p>
-{CHART_KEY}
+{CHART_KEY}{marks}</p>
 {charts}
-<h2>Pods</h2>
-{LANE_KEY}
 {lanes}
 <h2>Timeline</h2>
 {timeline}
@@ -66,6 +69,9 @@ fn charts(run: &Run, traces: &Traces) -> String {
         };
         *group += &format!("<h3>{signal}</h3>\n{}\n", chart::render(run, signal, trace));
     }
+    if folded.is_empty() || (eventful.is_empty() && moving.is_empty()) {
+        return eventful + &moving + &folded;
+    }
     format!(
         "{eventful}{moving}<details><summary>Signals that stay level or repeat another</summary>\n{folded}</details>"
     )
@@ -79,7 +85,7 @@ fn timeline(run: &Run) -> String {
         let reasons: String =
             reasons.map(|why| format!("<small>{}</small>", markup(why))).collect();
         let (at, kind, class) =
-            (clock(event.at), event.kind, if event.kind.is_harm() { "bad" } else { "dim" });
+            (run.time(event.at), event.kind, if event.kind.is_harm() { "bad" } else { "dim" });
         rows += &format!(
             "<tr><td class=\"tight\">{at}<td class=\"tight {class}\">{kind}<td>{}{reasons}\n",
             markup(event.headline())

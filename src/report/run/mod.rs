@@ -11,7 +11,8 @@ pub mod text;
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::{Assessment, Sample, Signal, Status};
+use evictcast_signals::{Assessment, Key, Origin, Policy, Sample, Signal, Status};
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::text::{clock, count, span_of};
@@ -24,8 +25,11 @@ const MAX_EVENTS: usize = 20_000;
 pub struct Run {
     pub name: String,
     pub story: String,
+    /// When a replayed run began, if its samples say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<Timestamp>,
     pub duration: i64,
-    /// The eviction passes.
+    /// A simulation's eviction passes, or all of a replay's samples.
     pub samples: u64,
     pub events: Vec<Event>,
     pub events_omitted: u64,
@@ -34,6 +38,9 @@ pub struct Run {
     pub notes: Vec<String>,
     #[serde(skip)]
     pub setup: Vec<(String, String)>,
+    /// Whether it knows of pods. A series of signals cannot say that none was evicted.
+    #[serde(skip)]
+    pub has_pods: bool,
     /// The time of the last step, and the conditions that were True at it.
     #[serde(skip)]
     last: (i64, Vec<&'static str>),
@@ -43,6 +50,7 @@ pub struct Run {
 pub struct Summary {
     /// How many events there were of each kind.
     pub counts: BTreeMap<Kind, usize>,
+    pub first_warning: Option<i64>,
     pub first_eviction: Option<i64>,
     pub pressure: BTreeMap<&'static str, Pressure>,
     pub lowest: BTreeMap<&'static str, i64>,
@@ -63,6 +71,23 @@ pub struct Verdict {
     pub expected: String,
     pub actual: String,
     pub passed: bool,
+}
+
+/// The hard thresholds and each setting that is not at its default, for a report's heading.
+pub fn settings(policy: &Policy) -> impl Iterator<Item = (String, String)> {
+    let is_notable = |key: &&Key| {
+        **key == Key::EvictionHard || *policy.setting(**key).origin() != Origin::Default
+    };
+    Key::ALL.iter().filter(is_notable).map(|&key| {
+        let value = policy.setting(key).to_string();
+        (key.name(), if value.is_empty() { "none".to_owned() } else { value })
+    })
+}
+
+/// A note for each setting that is written down and has no effect.
+pub fn ignored_settings(policy: &Policy) -> impl Iterator<Item = String> {
+    let ignored = policy.ignored().iter().filter(|ignored| ignored.replaced_by.is_none());
+    ignored.map(|ignored| format!("No effect: {}: {}.", ignored.origin, ignored.cause))
 }
 
 impl Run {
@@ -97,6 +122,8 @@ impl Run {
         *self.summary.counts.entry(event.kind).or_default() += 1;
         if event.kind == Kind::Evicted {
             self.summary.first_eviction.get_or_insert(event.at);
+        } else if event.kind == Kind::Warning {
+            self.summary.first_warning.get_or_insert(event.at);
         }
         // A storm of rejections must not crowd out the evictions that follow it.
         let room = if event.kind == Kind::Evicted { 2 * MAX_EVENTS } else { MAX_EVENTS };
@@ -107,6 +134,14 @@ impl Run {
         self.summary.counts.get(&kind).copied().unwrap_or_default()
     }
 
+    /// A time in the run: the date and time in UTC if they are known, or else the time since its start.
+    pub fn time(&self, at: i64) -> String {
+        match self.start.and_then(|start| start.checked_add(SignedDuration::from_secs(at)).ok()) {
+            Some(time) => time.strftime("%F %T").to_string(),
+            None => clock(at),
+        }
+    }
+
     pub fn failures(&self) -> impl Iterator<Item = &Verdict> {
         self.expectations.iter().filter(|verdict| !verdict.passed)
     }
@@ -114,14 +149,23 @@ impl Run {
     /// The outcome in a few phrases.
     pub fn outcome(&self) -> Vec<String> {
         let summary = &self.summary;
-        let mut phrases = vec![match summary.first_eviction {
+        let mut phrases = Vec::new();
+        phrases.extend(self.has_pods.then(|| match summary.first_eviction {
             Some(at) => format!(
                 "{} evicted, the first at {}",
                 count(self.count(Kind::Evicted), "pod"),
-                clock(at)
+                self.time(at)
             ),
             None => "No pod evicted".to_owned(),
-        }];
+        }));
+        phrases.extend(match summary.first_warning {
+            Some(at) => Some(format!(
+                "{}, the first at {}",
+                count(self.count(Kind::Warning), "warning"),
+                self.time(at)
+            )),
+            None => (!self.has_pods).then(|| "No warning".to_owned()),
+        });
         for (name, pressure) in
             summary.pressure.iter().filter(|(_, pressure)| pressure.episodes > 0)
         {

@@ -11,6 +11,8 @@ use crate::report::minima::Minima;
 /// The format wants each series whole, so all are held until the end, as their changes only.
 #[derive(Default)]
 pub struct Backfill {
+    /// The seconds between points, or with none, there is a point at each pass.
+    interval: Option<i64>,
     times: Vec<i64>,
     minima: Minima,
     families: BTreeMap<String, Family>,
@@ -29,10 +31,15 @@ struct Stretch {
 }
 
 impl Backfill {
-    /// Takes a point at each pass.
+    pub fn new(interval: Option<i64>) -> Self {
+        Self { interval, ..Self::default() }
+    }
+
     pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
         let lowest = self.minima.observe(assessment.at, sample);
-        if !assessment.is_pass {
+        let is_early =
+            self.interval.zip(self.times.last()).is_some_and(|(n, last)| at / n == last / n);
+        if !assessment.is_pass || is_early {
             return;
         }
         let (mut scrape, index) = (Scrape::default(), self.times.len());

@@ -3,7 +3,7 @@
 use super::Run;
 use super::event::Kind;
 use crate::report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, paint};
-use crate::text::{clean, clock, span_of};
+use crate::text::{clean, span_of};
 
 pub fn render(run: &Run) -> String {
     let mut lines = vec![format!("{}, for {}", paint(BOLD, &run.name), span_of(run.duration))];
@@ -13,17 +13,18 @@ pub fn render(run: &Run) -> String {
     lines.push(String::new());
 
     let highlights = run.highlights();
-    let width = clock(run.duration).len();
+    let width = run.time(run.duration).len();
     let kind_width =
         highlights.iter().map(|(event, _)| event.kind.to_string().len()).max().unwrap_or(0);
     for (event, more) in &highlights {
         let style = match event.kind {
             kind if kind.is_harm() => BAD,
+            Kind::Warning => CAUTION,
             Kind::Condition if event.status == Some("True") => CAUTION,
             _ => PLAIN,
         };
         let kind = paint(style, format!("{:kind_width$}", event.kind.to_string()));
-        lines.push(format!("{:>width$}  {kind}  {}", clock(event.at), clean(event.headline())));
+        lines.push(format!("{:>width$}  {kind}  {}", run.time(event.at), clean(event.headline())));
         let more = (*more > 0).then(|| format!("and {more} more like it later"));
         let reasons = event.why.iter().chain(&more).flat_map(|why| why.lines());
         lines.extend(reasons.map(|why| " ".repeat(width + kind_width + 6) + &paint(DIM, why)));

@@ -251,7 +251,7 @@ sections! {
         pub max_unavailable: Option<At<String>>,
     }
 
-    /// One of event, never, victims, lowest and failed-pods, with what narrows it.
+    /// One of event, never, victims, lowest, lead and failed-pods, with what narrows it.
     pub struct Expectation {
         /// Such an event must happen.
         pub event: Option<Kind>,
@@ -261,6 +261,8 @@ sections! {
         pub victims: Option<Vec<At<String>>>,
         /// The signal whose lowest value must be within at-least and at-most.
         pub lowest: Option<At<String>>,
+        /// A warning must be up for this long before the first eviction by a threshold, or full disk.
+        pub lead: Option<Seconds>,
         /// How many Failed pod objects are left at the end.
         pub failed_pods: Option<Size>,
         /// A pod's name, or that of its entry under pods.

@@ -10,6 +10,7 @@ use super::file::Kubelet;
 use crate::discover::args::{Args, Word};
 use crate::discover::settings::{Overrides, Settings};
 use crate::input;
+use crate::report::run::ignored_settings;
 use crate::yaml::{At, Fault};
 
 /// The settings, and a note for each thing in them that has no effect.
@@ -61,10 +62,7 @@ pub fn policy(
     Args::parse(flags.iter().map(word)).add_to(&mut layers);
 
     let policy = Settings::overridden(layers, overrides).policy;
-    let ignored = policy.ignored().iter().filter(|ignored| ignored.replaced_by.is_none());
-    notes.extend(
-        ignored.map(|ignored| format!("No effect: {}: {}.", ignored.origin, ignored.cause)),
-    );
+    notes.extend(ignored_settings(&policy));
     Ok((policy, notes))
 }
 

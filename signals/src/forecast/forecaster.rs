@@ -1,0 +1,212 @@
+//! Aims each signal's falls at its thresholds, and decides when to page.
+
+use std::time::Duration;
+
+use super::fit::Point;
+use super::trend::{Approach, Trend};
+use super::{Forecast, Outcome, Outlook};
+use crate::engine::assessment::{Phase, ThresholdState};
+use crate::sample::{Observation, Reading, Sample};
+use crate::signal::{Filesystem, Layout, Resource, SIGNAL_COUNT, Signal};
+
+/// Nothing further off than this is imminent, in seconds.
+const HORIZON: f64 = 3600.0;
+/// A page stays for this long after its cause has gone, so that it does not flap.
+const HOLD: Duration = Duration::from_secs(300);
+
+/// Every signal's past, and the pages that are up. It knows no settings, so it outlasts them.
+#[derive(Clone, Debug, Default)]
+pub struct Forecaster {
+    /// The time of the first pass, from which the trends count.
+    origin: Option<Duration>,
+    trends: [Trend; SIGNAL_COUNT],
+    /// For each signal that pages, when it last had cause to.
+    pages: [Option<Duration>; SIGNAL_COUNT],
+}
+
+/// One sample, and what the kubelet's thresholds make of it.
+pub struct Situation<'a> {
+    pub now: Duration,
+    pub sample: &'a Sample,
+    pub thresholds: &'a mut [ThresholdState],
+    pub layout: Option<Layout>,
+    /// Whether the kubelet may have other thresholds than these.
+    pub is_in_doubt: bool,
+}
+
+/// What one signal's falls mean for one level.
+#[derive(Default)]
+struct Prospect {
+    crossing: Option<Forecast>,
+    outcome: Option<Forecast>,
+    is_due: bool,
+}
+
+impl Forecaster {
+    /// Learns from a pass, and raises or drops pages.
+    pub fn pass(&mut self, mut situation: Situation) -> Vec<Outlook> {
+        let now = situation.now;
+        self.origin.get_or_insert(now);
+        for &signal in Signal::ALL {
+            if let Some(seen) = situation.sample.get(signal).observation() {
+                let headroom = situation.on(signal).filter_map(|state| state.headroom).min();
+                let point = self.point(now, seen);
+                self.trends[signal as usize]
+                    .observe(point, headroom.unwrap_or(seen.available) as f64);
+            }
+        }
+
+        let (mut outlooks, due) = self.survey(&mut situation);
+        for (page, is_due) in self.pages.iter_mut().zip(due) {
+            *page = page
+                .map(|last| if is_due { now } else { last })
+                .filter(|last| now.saturating_sub(*last) < HOLD);
+        }
+        while let Some(first) = outlooks
+            .iter()
+            .filter(|outlook| due[outlook.signal as usize])
+            .filter(|own| situation.kin(own.signal).all(|kin| self.pages[kin as usize].is_none()))
+            .min_by_key(|outlook| outlook.forecast.map(|forecast| forecast.expected))
+        {
+            self.pages[first.signal as usize] = Some(now);
+        }
+        self.mark_pages(&mut outlooks);
+        outlooks
+    }
+
+    /// Forecasts from a sample that is no pass, and so changes nothing.
+    pub fn between_passes(&self, mut situation: Situation) -> Vec<Outlook> {
+        let (mut outlooks, _) = self.survey(&mut situation);
+        self.mark_pages(&mut outlooks);
+        outlooks
+    }
+
+    fn mark_pages(&self, outlooks: &mut [Outlook]) {
+        for outlook in outlooks.iter_mut().filter(|own| self.pages[own.signal as usize].is_some()) {
+            outlook.is_imminent = Some(true);
+        }
+    }
+
+    fn point(&self, now: Duration, seen: Observation) -> Point {
+        let at = now.saturating_sub(self.origin.unwrap_or(now)).as_secs_f64();
+        Point { at, value: seen.available as f64 }
+    }
+
+    /// Fills in each threshold's crossing. Gives the outlooks, and which signals have cause to page.
+    fn survey(&self, situation: &mut Situation) -> (Vec<Outlook>, [bool; SIGNAL_COUNT]) {
+        let (mut outlooks, mut due) = (Vec::with_capacity(SIGNAL_COUNT), [false; SIGNAL_COUNT]);
+        for &signal in Signal::ALL {
+            let Some(outcome) = situation.outcome(signal) else { continue };
+            let (seen, now) = (situation.sample.get(signal).observation(), situation.now);
+            let is_imminent = seen.map(|_| false);
+            let mut outlook = Outlook { signal, outcome, forecast: None, is_imminent };
+            let mut add = |prospect: Prospect| {
+                outlook.forecast = sooner(outlook.forecast, prospect.outcome);
+                due[signal as usize] |= prospect.is_due;
+                prospect.crossing
+            };
+            match (seen, outcome) {
+                (None, _) => {}
+                // A filesystem with no inodes at all, such as btrfs, cannot run out of them.
+                (Some(seen), Outcome::Full) if seen.capacity <= 0 => {}
+                (Some(seen), Outcome::Full) => {
+                    let phase = if seen.available > 0 { Phase::Clear } else { Phase::Armed };
+                    add(self.aim(signal, now, seen, 0, Duration::ZERO, phase));
+                }
+                (Some(seen), Outcome::Eviction) => {
+                    let own = |state: &&mut ThresholdState| state.threshold.signal == signal;
+                    for state in situation.thresholds.iter_mut().filter(own) {
+                        let (level, grace) =
+                            (state.level.unwrap_or(0), state.threshold.grace_period);
+                        state.crossing =
+                            add(self.aim(signal, now, seen, level, grace, state.phase));
+                    }
+                }
+            }
+            outlooks.push(outlook);
+        }
+        (outlooks, due)
+    }
+
+    fn aim(
+        &self,
+        signal: Signal,
+        now: Duration,
+        seen: Observation,
+        level: i64,
+        grace: Duration,
+        phase: Phase,
+    ) -> Prospect {
+        if let Some(left) = phase.grace_left().or((seen.available < level).then_some(grace)) {
+            return Prospect {
+                crossing: Some(Forecast::exactly(Duration::ZERO)),
+                outcome: Some(Forecast::exactly(left)),
+                is_due: left.as_secs_f64() <= HORIZON,
+            };
+        }
+        let (point, level) = (self.point(now, seen), level as f64);
+        let share = (point.value - level) / seen.capacity.max(1) as f64;
+        let mut prospect = Prospect::default();
+        for approach in self.trends[signal as usize].approaches(point, level) {
+            let Approach { fit, dips, middle } = approach;
+            let time = |distance: f64, wait| {
+                let [expected, earliest, latest] = [fit.rate, fit.fastest, fit.slowest]
+                    .map(|rate| whole_seconds(distance / rate).saturating_add(wait));
+                Forecast::new(expected, earliest, latest)
+            };
+            let outcome = time(if grace.is_zero() { dips } else { middle }, grace);
+            let left = outcome.expected.as_secs_f64();
+            prospect.crossing = sooner(prospect.crossing, Some(time(dips, Duration::ZERO)));
+            prospect.outcome = sooner(prospect.outcome, Some(outcome));
+            prospect.is_due |= left <= HORIZON
+                && dips / fit.rate <= 1.5 * fit.span
+                && (share <= 0.15 || (left <= 600.0 && fit.span >= 200.0));
+        }
+        prospect
+    }
+}
+
+fn whole_seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds.ceil()).unwrap_or(Duration::MAX)
+}
+
+fn sooner(a: Option<Forecast>, b: Option<Forecast>) -> Option<Forecast> {
+    a.into_iter().chain(b).min_by_key(|forecast| forecast.expected)
+}
+
+impl Situation<'_> {
+    fn on(&self, signal: Signal) -> impl Iterator<Item = &ThresholdState> {
+        self.thresholds.iter().filter(move |state| state.threshold.signal == signal)
+    }
+
+    /// What there is to forecast for a signal, if anything.
+    fn outcome(&self, signal: Signal) -> Option<Outcome> {
+        let is_observed = |signal| !matches!(self.sample.get(signal), Reading::Absent(_));
+        let is_guarded = |signal| self.on(signal).next().is_some();
+        if !is_observed(signal) {
+            return None;
+        } else if is_guarded(signal) {
+            return Some(Outcome::Eviction);
+        }
+        // One signal speaks for each unwatched disk.
+        let is_spoken_for = |kin| is_observed(kin) && (kin < signal || is_guarded(kin));
+        let is_disk = matches!(signal.resource(), Resource::Storage | Resource::Inodes);
+        (is_disk && !self.is_in_doubt && !self.kin(signal).any(is_spoken_for))
+            .then_some(Outcome::Full)
+    }
+
+    /// The signals that measure the same thing as this one, itself among them.
+    fn kin(&self, signal: Signal) -> impl Iterator<Item = Signal> {
+        let disk = move |signal: Signal| match (signal.filesystem()?, self.layout) {
+            (_, Some(Layout::Single)) | (Filesystem::Containerfs, Some(Layout::Split)) => {
+                Some(Filesystem::Nodefs)
+            }
+            (Filesystem::Containerfs, _) => Some(Filesystem::Imagefs),
+            (role, _) => Some(role),
+        };
+        let is_kin = move |other: &Signal| {
+            other.resource() == signal.resource() && disk(*other) == disk(signal)
+        };
+        Signal::ALL.iter().copied().filter(is_kin)
+    }
+}

@@ -1,0 +1,86 @@
+//! The files that `simulate` and `replay` write beside their result.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use evictcast_signals::{Assessment, Sample};
+use jiff::Timestamp;
+
+use crate::failure::Failure;
+use crate::report::run::chart::Traces;
+use crate::report::run::openmetrics::Backfill;
+use crate::report::run::{Run, html};
+
+#[derive(clap::Args)]
+pub struct FileArgs {
+    /// Write a page with charts
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Write the run for Prometheus backfill
+    #[arg(long, value_name = "FILE")]
+    openmetrics: Option<PathBuf>,
+    /// With --openmetrics: when the run starts, as 2026-01-31T12:00:00Z. By default a run without
+    /// dates ends now
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak, requires = "openmetrics")]
+    start_time: Option<SystemTime>,
+    /// With --openmetrics: the time between points, such as 1m. By default each pass is one
+    #[arg(long, value_name = "DURATION", value_parser = whole_seconds, requires = "openmetrics")]
+    scrape_interval: Option<i64>,
+}
+
+fn whole_seconds(text: &str) -> Result<i64, &'static str> {
+    let interval = humantime::parse_duration(text).ok().filter(|own| own.subsec_nanos() == 0);
+    let seconds = interval.and_then(|interval| interval.as_secs().try_into().ok());
+    seconds.filter(|seconds| *seconds > 0).ok_or("give whole seconds, such as 30s or 1m")
+}
+
+/// Gathers what the files need while a run plays.
+pub struct Files<'a> {
+    args: &'a FileArgs,
+    traces: Traces,
+    backfill: Backfill,
+}
+
+impl FileArgs {
+    pub fn is_any(&self) -> bool {
+        self.report.is_some() || self.openmetrics.is_some()
+    }
+
+    pub fn open(&self) -> Files<'_> {
+        let backfill = Backfill::new(self.scrape_interval);
+        Files { args: self, traces: Traces::default(), backfill }
+    }
+}
+
+impl Files<'_> {
+    pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
+        if self.args.report.is_some() {
+            self.traces.observe(at, sample, assessment);
+        }
+        if self.args.openmetrics.is_some() {
+            self.backfill.observe(at, sample, assessment);
+        }
+    }
+
+    pub fn write(&self, run: &Run) -> Result<(), Failure> {
+        let Self { args, traces, backfill } = self;
+        save(args.report.as_deref(), |out| out.write_all(html::render(run, traces).as_bytes()))?;
+        let start = args.start_time.and_then(|time| time.try_into().ok()).or(run.start);
+        let start = start.map_or(Timestamp::now().as_second() - run.duration, |at| at.as_second());
+        save(args.openmetrics.as_deref(), |out| backfill.write(out, &run.name, start))
+    }
+}
+
+pub fn save(
+    path: Option<&Path>,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Failure> {
+    let Some(path) = path else { return Ok(()) };
+    let written = File::create(path)
+        .map(BufWriter::new)
+        .and_then(|mut out| content(&mut out).and_then(|()| out.flush()));
+    written
+        .map_err(|error| Failure::Environment(format!("cannot write {}: {error}", path.display())))
+}

@@ -1,0 +1,3 @@
+//! Samples at rest.
+
+pub mod series;

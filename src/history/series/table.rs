@@ -1,0 +1,156 @@
+//! Finds the table in a file: its header, its separator and the rows that hold data.
+
+use std::cell::OnceCell;
+
+use csv::{Reader, ReaderBuilder, StringRecord};
+
+use super::header::Header;
+use super::{Fault, number, quoted};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How many lines of titles and the like may stand above the header, comments aside.
+const MAX_PREAMBLE: usize = 100;
+const EXAMPLE: &str = "time,memory.available,memory.available.capacity";
+
+pub struct Table {
+    pub header: Header,
+    text: String,
+    /// Where the rows begin in the text.
+    body: usize,
+    separator: u8,
+    titles: StringRecord,
+    decimal_mark: OnceCell<Option<char>>,
+}
+
+pub struct Row<'a> {
+    table: &'a Table,
+    cells: StringRecord,
+}
+
+fn reader(text: &str, separator: u8, comment: Option<u8>) -> Reader<&[u8]> {
+    let mut builder = ReaderBuilder::new();
+    builder.has_headers(false).flexible(true).delimiter(separator).comment(comment);
+    builder.from_reader(text.as_bytes())
+}
+
+/// A cell without the spaces and quotes around it, or a comment after it.
+fn bare(cell: &str) -> &str {
+    let cell = cell.split_once(" #").map_or(cell, |(value, _)| value);
+    cell.trim_matches(|c: char| c.is_whitespace() || "\"'“”‘’\u{feff}\u{200b}\u{1a}".contains(c))
+}
+
+fn is_comment(line: &str) -> bool {
+    ["#", "//"].iter().any(|mark| line.trim_start().starts_with(mark))
+}
+
+impl Table {
+    /// The header is the first line that names a time and a signal, under any separator.
+    pub fn find(bytes: &[u8]) -> Result<Self, Fault> {
+        if bytes.starts_with(b"PK\x03\x04") {
+            let message = "this is a workbook or an archive; save the sheet as CSV".to_owned();
+            return Err(Fault { line: None, message });
+        }
+        let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        let (mut body, mut nearest) = (0, None);
+        let lines = (1..).zip(text.split_inclusive('\n')).filter_map(|(number, line)| {
+            body += line.len();
+            (!line.trim().is_empty() && !is_comment(line)).then_some((number, line, body))
+        });
+        for (number, line, body) in lines.take(MAX_PREAMBLE) {
+            for separator in SEPARATORS {
+                let Some(Ok(titles)) = reader(line, separator, None).records().next() else {
+                    continue;
+                };
+                match Header::of(titles.iter().map(bare)) {
+                    Ok(header) => {
+                        let decimal_mark = OnceCell::new();
+                        return Ok(Self { header, text, body, separator, titles, decimal_mark });
+                    }
+                    Err((likeness, message)) => {
+                        if likeness > nearest.as_ref().map_or(0, |(best, _)| *best) {
+                            nearest = Some((likeness, Fault { line: Some(number), message }));
+                        }
+                    }
+                }
+            }
+        }
+        let cause =
+            if text.trim().is_empty() { "the file is empty" } else { "no header was found" };
+        let message = format!("{cause}; begin it with a line such as {EXAMPLE}");
+        Err(nearest.map_or(Fault { line: None, message }, |(_, fault)| fault))
+    }
+
+    /// The rows of data, without comments, empty rows and repeats of the header.
+    pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, Fault>> {
+        let records = reader(&self.text[self.body..], self.separator, Some(b'#')).into_records();
+        let is_data = |cells: &StringRecord| {
+            let own = || cells.iter().map(bare);
+            own().any(|cell| !cell.is_empty())
+                && !is_comment(&cells[0])
+                && !own().eq(self.titles.iter().map(bare))
+        };
+        records.filter(move |cells| cells.as_ref().map_or(true, is_data)).map(|cells| {
+            let cells = cells.map_err(|error| Fault { line: None, message: error.to_string() })?;
+            let row = Row { table: self, cells };
+            let (found, titled) = (row.cells.len(), self.titles.len());
+            let is_extra = |index| !row.cell(index).is_empty() && !is_comment(row.cell(index));
+            let advice = if (titled..found).any(is_extra) {
+                "put quotes around a value that holds the separator"
+            } else if self.header.indexes().any(|index| index >= found) {
+                "write a value or an empty cell for each column, or start a comment with #"
+            } else {
+                return Ok(row);
+            };
+            Err(row
+                .fault_of(format!("the header has {titled} cells, and this row {found}; {advice}")))
+        })
+    }
+
+    pub fn fault_in_row(&self, number: usize, message: &str) -> Fault {
+        let line = self.rows().nth(number).and_then(Result::ok).map(|row| row.line());
+        Fault { line, message: message.to_owned() }
+    }
+
+    /// The file's decimal mark, if its numbers agree on one. Failing that, a file that commas
+    /// separate has a point.
+    pub fn decimal_mark(&self) -> Option<char> {
+        *self.decimal_mark.get_or_init(|| {
+            let mut found = None;
+            for row in self.rows().map_while(Result::ok) {
+                for mark in
+                    self.header.indexes().filter_map(|index| number::mark_in(row.cell(index)))
+                {
+                    if *found.get_or_insert(mark) != mark {
+                        return None;
+                    }
+                }
+            }
+            found.or((self.separator == b',').then_some('.'))
+        })
+    }
+}
+
+impl Row<'_> {
+    pub fn cell(&self, index: usize) -> &str {
+        bare(self.cells.get(index).unwrap_or_default())
+    }
+
+    /// A fault in one value. `why` carries on from it: "is not a number".
+    pub fn fault(&self, column: &str, text: &str, why: &str) -> Fault {
+        self.fault_of(format!("{column}: {} {why}", quoted(text)))
+    }
+
+    fn fault_of(&self, message: String) -> Fault {
+        Fault { line: Some(self.line()), message }
+    }
+
+    /// A record's position is before the blank lines and comments that lead up to it.
+    fn line(&self) -> usize {
+        let offset = self.cells.position().and_then(|at| usize::try_from(at.byte()).ok());
+        let text = &self.table.text;
+        let (before, after) =
+            text.split_at_checked(self.table.body + offset.unwrap_or(0)).unwrap_or((text, ""));
+        let skipped = after.lines().take_while(|line| line.is_empty() || line.starts_with('#'));
+        before.matches('\n').count() + skipped.count() + 1
+    }
+}
