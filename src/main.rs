@@ -6,6 +6,7 @@ mod clients;
 mod discover;
 mod failure;
 mod findings;
+mod history;
 mod host;
 mod http;
 mod input;
@@ -13,6 +14,7 @@ mod manifest;
 mod pods;
 #[cfg(test)]
 mod recorded;
+mod replay;
 mod report;
 mod sim;
 #[cfg(test)]

@@ -9,6 +9,8 @@ mod node;
 mod output;
 mod pod_sources;
 mod pods;
+mod replay;
+mod run_files;
 mod simulate;
 mod status;
 
@@ -59,6 +61,8 @@ enum Command {
     Agent(agent::Args),
     /// What would a node do under this load, with these settings?
     Simulate(simulate::Args),
+    /// What happened, and what would other settings have done?
+    Replay(replay::Args),
 }
 
 pub fn run() -> Result<(), Failure> {
@@ -68,6 +72,7 @@ pub fn run() -> Result<(), Failure> {
         Command::Config(args) => config::run(args, &shared),
         Command::Pods(args) => pods::run(args, &shared),
         Command::Simulate(args) => simulate::run(args, &shared),
+        Command::Replay(args) => replay::run(args, &shared),
         Command::Doctor(args) => doctor::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),
     }

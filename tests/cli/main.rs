@@ -17,6 +17,8 @@ mod prometheus;
 mod recorded_configs;
 mod recorded_loop;
 mod recorded_victims;
+mod replay;
+mod replay_input;
 mod restated;
 #[path = "../support/run.rs"]
 mod run;
