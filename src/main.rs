@@ -1,6 +1,7 @@
 //! evictcast computes a Kubernetes node's eviction signals as its kubelet does.
 
 mod agent;
+mod cleanup;
 mod cli;
 mod clients;
 mod discover;

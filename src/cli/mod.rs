@@ -1,6 +1,7 @@
 //! Arguments, and one thin file for each command.
 
 mod agent;
+mod cleanup;
 mod config;
 mod doctor;
 mod kubelet_client;
@@ -48,6 +49,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Samples continuously and serves the result to Prometheus
     Agent(agent::Args),
+    /// Reports failed and evicted pod objects, and removes them safely
+    Cleanup(cleanup::Args),
     /// What would a node do under this load, with these settings?
     Simulate(simulate::Args),
 }
@@ -60,5 +63,6 @@ pub fn run() -> Result<(), Failure> {
         Command::Simulate(args) => simulate::run(args, &shared),
         Command::Doctor(args) => doctor::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),
+        Command::Cleanup(args) => cleanup::run(args, &shared),
     }
 }

@@ -1,0 +1,197 @@
+//! One request to the API server: paced, limited in time and size, and tried again if that may help.
+
+use std::cell::Cell;
+use std::time::{Duration, SystemTime};
+
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Bytes;
+use hyper::header::{ACCEPT, CONNECTION, CONTENT_TYPE, DATE, HeaderName, RETRY_AFTER};
+use hyper::{Method, Request, StatusCode};
+use serde_json::Value;
+
+use super::login::{explain, root_cause};
+use super::pace::Pace;
+use super::progress::Progress;
+use crate::failure::Failure;
+use crate::text::span;
+
+pub const LARGEST_ANSWER: u32 = 32 << 20;
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const TRIES_WHEN_BUSY: u32 = 10;
+const TRIES_WHEN_BROKEN: u32 = 4;
+
+/// A delete answers with the pod. Asking for less of it saves the server most of the encoding.
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+pub struct Api {
+    client: kube::Client,
+    timeout: Duration,
+    has_answered: Cell<bool>,
+    pub server: String,
+    pub pace: Pace,
+    pub progress: Progress,
+}
+
+pub struct Answer {
+    pub code: StatusCode,
+    /// `None` if it is over [`LARGEST_ANSWER`].
+    pub body: Option<Bytes>,
+    /// The server's clock, so that a wrong clock here cannot make pods look old.
+    pub date: SystemTime,
+    retry_after: Option<Duration>,
+}
+
+impl Answer {
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(self.body.as_deref().unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// The status line, with the server's own words if it gave any.
+    pub fn complaint(&self) -> String {
+        match self.json()["message"].as_str() {
+            Some(message) => format!("{}: {:.500}", self.code, message.replace('\n', " ")),
+            None => self.code.to_string(),
+        }
+    }
+
+    /// A plain 500 is not passing: it is also how a broken admission webhook refuses one pod.
+    fn is_passing_fault(&self) -> bool {
+        matches!(self.code.as_u16(), 429 | 502..=504)
+            || (self.code.is_server_error() && self.retry_after.is_some())
+    }
+}
+
+impl Api {
+    pub fn new(
+        client: kube::Client,
+        server: String,
+        pace: Pace,
+        timeout: Duration,
+        progress: Progress,
+    ) -> Self {
+        Self { client, timeout, has_answered: Cell::new(false), server, pace, progress }
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Answer, Failure> {
+        self.read(path, &[]).await
+    }
+
+    /// A connection keeps the buffer of its largest answer. If lists shared the pool, memory would
+    /// grow by the page until every connection had carried one.
+    pub async fn list(&self, path: &str) -> Result<Answer, Failure> {
+        self.read(path, &[(CONNECTION, "close")]).await
+    }
+
+    /// A read changes nothing, so a halt does not wait for it.
+    async fn read(&self, path: &str, headers: &[(HeaderName, &str)]) -> Result<Answer, Failure> {
+        tokio::select! {
+            answer = self.request(Method::GET, path, headers, Bytes::new()) => answer,
+            why = self.pace.halted() => Err(why),
+        }
+    }
+
+    /// The options must hold preconditions, which are what makes it safe to try again.
+    pub async fn delete(&self, path: &str, options: &Value) -> Result<Answer, Failure> {
+        let headers = [(ACCEPT, METADATA), (CONTENT_TYPE, "application/json")];
+        self.request(Method::DELETE, path, &headers, options.to_string().into()).await
+    }
+
+    pub fn failure(&self, what: impl std::fmt::Display) -> Failure {
+        Failure::Environment(format!("{} {what}", self.server))
+    }
+
+    async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(HeaderName, &str)],
+        body: Bytes,
+    ) -> Result<Answer, Failure> {
+        let mut tries = 0;
+        loop {
+            self.pace.turn().await?;
+            tries += 1;
+            let exchange = self.exchange(&method, path, headers, body.clone());
+            let outcome = tokio::time::timeout(self.timeout, exchange).await.unwrap_or_else(|_| {
+                Err(format!("--request-timeout of {} passed", span(self.timeout)))
+            });
+            let (fault, asked, allowed) = match outcome {
+                Ok(answer) if answer.code == StatusCode::UNAUTHORIZED => {
+                    let advice = "log in again, or choose another --context";
+                    return Err(self.failure(format!("refused the credentials (401); {advice}")));
+                }
+                Ok(answer) if !answer.is_passing_fault() => return Ok(answer),
+                Ok(answer) => {
+                    let is_busy = answer.code == StatusCode::TOO_MANY_REQUESTS;
+                    let allowed = if is_busy { TRIES_WHEN_BUSY } else { TRIES_WHEN_BROKEN };
+                    (format!("answered {}", answer.complaint()), answer.retry_after, allowed)
+                }
+                // A server that has never answered is more likely the wrong one than a busy one.
+                Err(why) if !self.has_answered.get() => {
+                    let advice = "check the context, and that the server is up";
+                    return Err(self.failure(format!("did not answer: {why}; {advice}")));
+                }
+                Err(why) => (format!("did not answer: {why}"), None, TRIES_WHEN_BROKEN),
+            };
+            let pause = asked.unwrap_or(Duration::from_secs(1 << (tries - 1).min(5)));
+            if pause > LONGEST_PAUSE {
+                let pause = span(pause);
+                return Err(self.failure(format!("{fault}; it asks for {pause}, so try then")));
+            }
+            if tries >= allowed {
+                return Err(self.failure(format!("{fault}; gave up after {tries} tries")));
+            }
+            if self.pace.pause(pause) {
+                self.progress.notice(format_args!("Waiting {}: the server {fault}", span(pause)));
+            }
+        }
+    }
+
+    async fn exchange(
+        &self,
+        method: &Method,
+        path: &str,
+        headers: &[(HeaderName, &str)],
+        body: Bytes,
+    ) -> Result<Answer, String> {
+        let request = Request::builder().method(method).uri(path);
+        let request = headers.iter().fold(request, |it, (name, value)| it.header(name, *value));
+        let request = request.body(body.into());
+        let response = self.client.send(request.map_err(|error| error.to_string())?).await;
+        let (head, body) = response.map_err(|error| explain(&error))?.into_parts();
+        self.has_answered.set(true);
+        let body = match Limited::new(body, LARGEST_ANSWER as usize).collect().await {
+            Ok(body) => Some(body.to_bytes()),
+            Err(error) if error.is::<LengthLimitError>() => None,
+            Err(error) => return Err(root_cause(&*error)),
+        };
+
+        let header = |name| head.headers.get(name)?.to_str().ok();
+        let date = header(DATE).and_then(|date| httpdate::parse_http_date(date).ok());
+        let date = date.unwrap_or_else(SystemTime::now);
+        let retry_after = header(RETRY_AFTER).and_then(|text| pause_until(text, date));
+        Ok(Answer { code: head.status, body, date, retry_after })
+    }
+}
+
+/// `Retry-After` is either seconds or a date.
+fn pause_until(text: &str, now: SystemTime) -> Option<Duration> {
+    match text.parse::<u32>() {
+        Ok(seconds) => Some(Duration::from_secs(seconds.into())),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = humantime::parse_rfc3339("2026-03-01T10:00:00Z").unwrap();
+        let pauses = ["7", "Sun, 01 Mar 2026 10:01:30 GMT", "Sun, 01 Mar 2026 09:00:00 GMT", "-1"]
+            .map(|text| pause_until(text, now).map(|pause| pause.as_secs()));
+        assert_eq!(pauses, [Some(7), Some(90), None, None]);
+    }
+}

@@ -1,0 +1,135 @@
+//! `cleanup`: counts the Failed pod objects of a cluster, and then deletes those that it selected.
+//!
+//! It lists twice and holds one page at a time, so its memory does not grow with the pods. The
+//! first list is the survey, which is reported. The second is the sweep.
+
+mod api;
+mod archive;
+mod cause;
+mod census;
+mod jobs;
+mod json;
+mod login;
+mod pace;
+mod pages;
+mod pod;
+mod progress;
+mod selection;
+mod survey;
+mod sweep;
+#[allow(dead_code, clippy::duplicate_mod, reason = "`report` keeps this module private")]
+#[path = "../report/table.rs"]
+mod table;
+mod text;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::failure::Failure;
+use api::Api;
+use archive::Archive;
+pub use login::Login;
+use pace::Pace;
+pub use pages::Scope;
+pub use pod::is_name;
+use progress::Progress;
+pub use selection::Rules;
+use survey::Survey;
+use sweep::Tally;
+
+/// How long the deletes that are under way get to finish after a signal.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub login: Login,
+    pub scope: Scope,
+    pub rules: Rules,
+    pub delete: bool,
+    pub archive: Option<PathBuf>,
+    /// Requests a second, or 0 for no limit.
+    pub rate: u32,
+    pub request_timeout: Duration,
+}
+
+pub struct Report<'a> {
+    options: &'a Options,
+    server: &'a str,
+    survey: &'a Survey<'a>,
+    /// `None` until there has been a sweep.
+    tally: Option<&'a Tally>,
+}
+
+/// When a report is handed over. Without `--delete` the two come together.
+#[derive(Clone, Copy)]
+pub enum Moment {
+    /// The pods are counted, and none has been deleted.
+    Surveyed,
+    Ended,
+}
+
+pub fn run(
+    options: &Options,
+    show: impl Fn(Moment, &Report) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|error| Failure::Environment(format!("cannot start: {error}")))?;
+    let outcome = runtime.block_on(async {
+        let (client, server) = options.login.connect().await?;
+        let progress = Progress::new();
+        let archive = options.archive.as_deref().map(|path| Archive::open(path, &progress));
+        let (pace, timeout) = (Pace::new(options.rate), options.request_timeout);
+        let api = Api::new(client, server, pace, timeout, progress);
+        clean(&api, options, archive.transpose()?, show).await
+    });
+    // A name lookup that hangs must not be waited for.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn clean(
+    api: &Api,
+    options: &Options,
+    archive: Option<Archive>,
+    show: impl Fn(Moment, &Report) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let catch = |kind| {
+        signal(kind).map_err(|error| Failure::Environment(format!("cannot catch signals: {error}")))
+    };
+    let (mut interrupt, mut terminate) =
+        (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
+    let mut signalled = async || {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    };
+    let interrupted = |rest| Failure::Environment(format!("interrupted; {rest}"));
+
+    let survey = tokio::select! {
+        survey = api.progress.during(Survey::take(api, &options.scope, &options.rules)) => survey?,
+        () = signalled() => return Err(interrupted("nothing was deleted")),
+    };
+    let report = Report { options, server: &api.server, survey: &survey, tally: None };
+    show(Moment::Surveyed, &report)?;
+    if !options.delete {
+        return show(Moment::Ended, &report);
+    }
+
+    let tally = Tally::default();
+    let sweep = sweep::run(api, &options.scope, &survey, archive, &tally);
+    let give_up = async {
+        signalled().await;
+        let failure = interrupted("run the same command again to finish");
+        api.pace.halt(failure.clone());
+        let _ = tokio::time::timeout(GRACE, signalled()).await;
+        failure
+    };
+    let swept = tokio::select! {
+        swept = api.progress.during(sweep) => swept,
+        failure = give_up => Err(failure),
+    };
+    show(Moment::Ended, &Report { tally: Some(&tally), ..report })?;
+    swept?;
+    if tally.counts().refused > 0 { Err(Failure::Check) } else { Ok(()) }
+}

@@ -1,0 +1,95 @@
+//! Which Failed pods may be deleted, and why the others are left.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::cause::Cause;
+use super::jobs::JobState;
+use super::pod::{Owner, Pod};
+
+/// The filters that the server cannot apply.
+pub struct Rules {
+    /// Empty for any reason.
+    pub reasons: Vec<String>,
+    pub older_than: Duration,
+    pub keep: usize,
+    pub include_unfinished_jobs: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Left {
+    /// It has been deleted already, and a finalizer holds it.
+    Terminating,
+    JobUnfinished,
+    JobUnknown,
+    TooRecent,
+    Newest,
+}
+
+impl Rules {
+    pub fn covers(&self, cause: &Cause) -> bool {
+        self.reasons.is_empty()
+            || self.reasons.iter().any(|reason| reason.eq_ignore_ascii_case(&cause.reason))
+    }
+
+    /// Why this pod must stay, whatever other pods its owner has.
+    pub fn objection(&self, pod: &Pod, job: Option<JobState>, now: SystemTime) -> Option<Left> {
+        let age = pod.ended().and_then(|ended| now.duration_since(ended).ok());
+        // A delete that was cut off can leave a pod Terminating with no finalizer. Another ends it.
+        if pod.metadata.deletion_timestamp.is_some() && !pod.metadata.finalizers.is_empty() {
+            return Some(Left::Terminating);
+        }
+        match job.filter(|_| !self.include_unfinished_jobs) {
+            Some(JobState::Unfinished) => Some(Left::JobUnfinished),
+            Some(JobState::Unknown) => Some(Left::JobUnknown),
+            _ => (age.unwrap_or_default() < self.older_than).then_some(Left::TooRecent),
+        }
+    }
+}
+
+/// Times are whole seconds, so in a storm the order of the last writes breaks many ties.
+type Recency = (Option<SystemTime>, u64, String);
+
+fn recency(pod: &Pod) -> Recency {
+    (pod.ended(), pod.metadata.resource_version, pod.metadata.uid.clone())
+}
+
+/// A pod, with any other reason that it has to stay. The oldest is on top of a heap of these.
+type Candidate = Reverse<(Recency, Option<Left>)>;
+
+/// The newest pods of each owner so far.
+#[derive(Default)]
+pub struct Newest(BTreeMap<Owner, BinaryHeap<Candidate>>);
+
+impl Newest {
+    /// Takes in a pod. If that makes one too many, gives the oldest one's objection.
+    pub fn offer(
+        &mut self,
+        pod: &Pod,
+        objection: Option<Left>,
+        keep: usize,
+    ) -> Option<Option<Left>> {
+        // A pod on its way out must not take the place of one that will last.
+        if keep == 0 || pod.metadata.deletion_timestamp.is_some() {
+            return Some(objection);
+        }
+        let kept = self.0.entry(pod.owner()).or_default();
+        kept.push(Reverse((recency(pod), objection)));
+        if kept.len() > keep { kept.pop().map(|Reverse((_, objection))| objection) } else { None }
+    }
+
+    /// Why each pod that was never pushed out stays.
+    pub fn reasons(&self) -> impl Iterator<Item = Left> {
+        self.0.values().flatten().map(|Reverse((_, objection))| objection.unwrap_or(Left::Newest))
+    }
+
+    pub fn holds(&self, pod: &Pod) -> bool {
+        let oldest_kept = self.0.get(&pod.owner()).and_then(BinaryHeap::peek);
+        pod.metadata.deletion_timestamp.is_none()
+            && oldest_kept.is_some_and(|Reverse((oldest, _))| recency(pod) >= *oldest)
+    }
+}

@@ -1,0 +1,111 @@
+//! The first list: counts every dead pod, and settles which are to be deleted.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use super::api::Api;
+use super::cause::Cause;
+use super::census::{Census, RECENT};
+use super::jobs::{JobState, Jobs};
+use super::pages::{Pages, Scope};
+use super::pod::Pod;
+use super::selection::{Left, Newest, Rules};
+use crate::failure::Failure;
+use crate::text::count;
+
+/// Field selectors have no "or", and this way one list gives both Failed and Succeeded.
+const ENDED: &str = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
+
+pub struct Survey<'a> {
+    rules: &'a Rules,
+    /// The server's version and time when the survey began.
+    version: u64,
+    pub now: SystemTime,
+    newest: Newest,
+    pub jobs: Jobs,
+    pub failed: Census,
+    /// The pods that were disrupted but exited with 0. They are never deleted.
+    pub succeeded: Census,
+    /// The Failed pods that `--reason` leaves out, by their reason.
+    pub other_reasons: BTreeMap<String, usize>,
+    pub left: BTreeMap<Left, usize>,
+    pub selected: usize,
+}
+
+impl<'a> Survey<'a> {
+    pub async fn take(api: &Api, scope: &Scope, rules: &'a Rules) -> Result<Self, Failure> {
+        api.progress.set("Waiting for the API server.".to_owned());
+        let mut pages = Pages::new(api, scope, ENDED);
+        let mut page = pages.next().await?;
+        let (version, now) =
+            page.as_ref().map_or((0, SystemTime::now()), |first| (first.version, first.date));
+        let mut survey = Self {
+            rules,
+            version,
+            now,
+            newest: Newest::default(),
+            jobs: Jobs::default(),
+            failed: Census::default(),
+            succeeded: Census::default(),
+            other_reasons: BTreeMap::new(),
+            left: BTreeMap::new(),
+            selected: 0,
+        };
+        while let Some(pods) = page.map(|page| page.pods) {
+            for (pod, _) in pods {
+                survey.count(api, &pod).await?;
+                api.progress
+                    .set(format!("Counted {}.", count(survey.failed.all.pods, "Failed pod")));
+            }
+            page = pages.next().await?;
+        }
+        for reason in survey.newest.reasons() {
+            *survey.left.entry(reason).or_default() += 1;
+        }
+        Ok(survey)
+    }
+
+    async fn count(&mut self, api: &Api, pod: &Pod) -> Result<(), Failure> {
+        let cause = Cause::of(pod);
+        let is_covered = self.rules.covers(&cause);
+        if !pod.is_failed() {
+            let was_disrupted = pod.disruption().is_some() || cause.reason == "Evicted";
+            if pod.status.phase == "Succeeded" && was_disrupted && is_covered {
+                self.succeeded.add(pod, &cause, self.is_recent(pod));
+            }
+        } else if is_covered {
+            if !self.rules.include_unfinished_jobs {
+                self.jobs.learn(api, pod).await?;
+            }
+            self.failed.add(pod, &cause, self.is_recent(pod));
+            match self.newest.offer(pod, self.objection(pod), self.rules.keep) {
+                Some(Some(reason)) => *self.left.entry(reason).or_default() += 1,
+                Some(None) => self.selected += 1,
+                None => {}
+            }
+        } else {
+            *self.other_reasons.entry(cause.reason).or_default() += 1;
+        }
+        Ok(())
+    }
+
+    fn is_recent(&self, pod: &Pod) -> bool {
+        !pod.metadata.owner_references.is_empty()
+            && self.jobs.state(pod) != Some(JobState::Finished)
+            && pod.created().is_some_and(|created| created + RECENT > self.now)
+    }
+
+    fn objection(&self, pod: &Pod) -> Option<Left> {
+        self.rules.objection(pod, self.jobs.state(pod), self.now)
+    }
+
+    /// Whether this pod, just as it is now, was counted for deletion. One that has been written to
+    /// since is not in the report, so it waits for the next run. That also lets a run end in a storm.
+    pub fn selects(&self, pod: &Pod) -> bool {
+        pod.is_failed()
+            && pod.metadata.resource_version <= self.version
+            && self.rules.covers(&Cause::of(pod))
+            && self.objection(pod).is_none()
+            && !self.newest.holds(pod)
+    }
+}

@@ -1,0 +1,131 @@
+//! The second list: archives each page's selected pods, and then deletes them.
+
+use std::cell::{Ref, RefCell};
+use std::collections::{BTreeSet, HashSet};
+
+use futures_util::{StreamExt, stream};
+use hyper::StatusCode;
+use serde_json::json;
+
+use super::api::Api;
+use super::archive::Archive;
+use super::pages::{Pages, Scope};
+use super::pod::{Metadata, Pod};
+use super::survey::Survey;
+use crate::failure::Failure;
+
+const EXAMPLES: usize = 5;
+
+/// What became of the selected pods. It outlives a sweep that is cut short.
+#[derive(Default)]
+pub struct Tally(RefCell<Counts>);
+
+#[derive(Default)]
+pub struct Counts {
+    pub archived: usize,
+    pub deleted: usize,
+    /// Deleted, but still there until these finalizers let go.
+    pub held: usize,
+    pub finalizers: BTreeSet<String>,
+    /// Written to, replaced or removed by someone else since the survey.
+    pub changed: usize,
+    pub refused: usize,
+    /// The first few pods that were refused, with the server's words.
+    pub refusals: Vec<(String, String)>,
+    /// The namespaces in which no pod may be deleted, which are not tried again.
+    forbidden: HashSet<String>,
+}
+
+impl Tally {
+    pub fn counts(&self) -> Ref<'_, Counts> {
+        self.0.borrow()
+    }
+
+    /// Counts the pod as refused if its namespace is known to refuse.
+    fn is_hopeless(&self, pod: &Pod) -> bool {
+        let mut counts = self.0.borrow_mut();
+        let is_hopeless = counts.forbidden.contains(&pod.metadata.namespace);
+        counts.refused += usize::from(is_hopeless);
+        is_hopeless
+    }
+}
+
+impl Counts {
+    /// How many of the selected pods have no outcome yet.
+    pub fn remaining(&self, survey: &Survey) -> usize {
+        survey.selected.saturating_sub(self.deleted + self.held + self.changed + self.refused)
+    }
+}
+
+pub async fn run(
+    api: &Api,
+    scope: &Scope,
+    survey: &Survey<'_>,
+    mut archive: Option<Archive>,
+    tally: &Tally,
+) -> Result<(), Failure> {
+    let show = || {
+        let done = survey.selected - tally.counts().remaining(survey);
+        api.progress.set(format!("Deleting: {done} of {} done. Ctrl-C is safe.", survey.selected));
+    };
+    show();
+    let mut pages = Pages::new(api, scope, "status.phase=Failed");
+    while tally.counts().remaining(survey) > 0
+        && let Some(mut page) = pages.next().await?
+    {
+        page.pods.retain(|(pod, _)| survey.selects(pod) && !tally.is_hopeless(pod));
+        if let Some(archive) = &mut archive {
+            archive.save(page.pods.iter().map(|(_, raw)| raw.as_ref()))?;
+            tally.0.borrow_mut().archived += page.pods.len();
+        }
+        let deletes = stream::iter(&page.pods);
+        let deletes = deletes.for_each_concurrent(api.pace.in_flight, async |(pod, _)| {
+            // Halting instead of returning lets the deletes that are under way be counted.
+            delete(api, pod, tally).await.unwrap_or_else(|why| api.pace.halt(why));
+            show();
+        });
+        deletes.await;
+        api.pace.check()?;
+    }
+    // The pods that the second list did not offer again have changed or gone.
+    let mut counts = tally.0.borrow_mut();
+    counts.changed += counts.remaining(survey);
+    Ok(())
+}
+
+async fn delete(api: &Api, pod: &Pod, tally: &Tally) -> Result<(), Failure> {
+    if tally.is_hopeless(pod) {
+        return Ok(());
+    }
+    let Metadata { namespace, name, uid, resource_version, finalizers, .. } = &pod.metadata;
+    // The UID protects a new pod of the same name. The version proves that this one is still
+    // Failed, still matches, and is just what the archive holds.
+    let preconditions = json!({"uid": uid, "resourceVersion": resource_version.to_string()});
+    let options =
+        json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
+    let answer =
+        api.delete(&format!("/api/v1/namespaces/{namespace}/pods/{name}"), &options).await?;
+
+    let mut counts = tally.0.borrow_mut();
+    match answer.code {
+        code if code.is_success() && finalizers.is_empty() => counts.deleted += 1,
+        code if code.is_success() => {
+            counts.held += 1;
+            let room = EXAMPLES.saturating_sub(counts.finalizers.len());
+            counts.finalizers.extend(finalizers.iter().take(room).cloned());
+        }
+        StatusCode::NOT_FOUND | StatusCode::CONFLICT => counts.changed += 1,
+        code => {
+            let complaint = answer.complaint();
+            // These are the authorizer's words. Admission refuses pods one by one, in its own.
+            if code == StatusCode::FORBIDDEN && complaint.contains("cannot delete resource") {
+                counts.forbidden.insert(namespace.clone());
+            }
+            counts.refused += 1;
+            if counts.refusals.len() < EXAMPLES {
+                counts.refusals.push((pod.key(), complaint));
+            }
+        }
+    }
+    Ok(())
+}

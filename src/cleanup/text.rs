@@ -1,0 +1,206 @@
+//! The report for a terminal.
+
+use std::collections::BTreeMap;
+
+use super::cause::{Action, Cause};
+use super::census::{Census, Group, RECENT, largest_first};
+use super::selection::Left;
+use super::sweep::Counts;
+use super::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, paint};
+use super::{Moment, Report};
+use crate::text::{count, span};
+
+const ROWS: usize = 10;
+
+impl Report<'_> {
+    /// The part of the report that is new at this moment.
+    pub fn text(&self, moment: Moment) -> String {
+        match (moment, self.tally) {
+            (Moment::Surveyed, _) => self.survey_text(),
+            (Moment::Ended, _) if self.survey.selected == 0 => "Nothing to delete.\n".to_owned(),
+            (Moment::Ended, Some(tally)) => self.sweep_text(&tally.counts()),
+            (Moment::Ended, None) => format!(
+                "Nothing was deleted. Add --delete to remove {}, and --archive FILE to keep a copy.\n",
+                count(self.survey.selected, "pod")
+            ),
+        }
+    }
+
+    fn survey_text(&self) -> String {
+        let (survey, scope) = (self.survey, &self.options.scope);
+        let (failed, succeeded) = (&survey.failed, &survey.succeeded);
+        let labels = scope.selector.iter().map(|selector| format!(" matching {selector}"));
+        let heading = format!(
+            "{}{} in {} of {}",
+            count(failed.all.pods, "Failed pod"),
+            labels.collect::<String>(),
+            scope
+                .namespace
+                .as_ref()
+                .map_or("all namespaces".into(), |it| format!("namespace {it}")),
+            self.server
+        );
+        let mut sections = vec![paint(BOLD, heading) + "\n"];
+        if !survey.other_reasons.is_empty() {
+            let others = largest_first(&survey.other_reasons, |pods| *pods).into_iter();
+            let others: Vec<_> = others.map(|(reason, pods)| format!("{pods} {reason}")).collect();
+            sections[0] +=
+                &(paint(DIM, format!("--reason leaves out {}.", others.join(", "))) + "\n");
+        }
+        if failed.all.pods > 0 {
+            let node = |node: &Option<String>| node.clone().unwrap_or("none".to_owned());
+            sections.extend([
+                causes(&failed.all),
+                self.groups("NODE", &failed.nodes, node),
+                self.groups("NAMESPACE", &failed.namespaces, String::clone),
+                self.groups("OWNER", &failed.owners, ToString::to_string),
+                growing(failed),
+            ]);
+        }
+        if succeeded.all.pods > 0 {
+            let pods = count(succeeded.all.pods, "disrupted pod");
+            let heading =
+                format!("{pods} exited with 0 and ended as Succeeded, which is never deleted");
+            sections.extend([
+                paint(BOLD, heading) + "\n",
+                self.groups("OWNER", &succeeded.owners, ToString::to_string),
+                growing(succeeded),
+            ]);
+        }
+        let left = survey.left.iter();
+        let left =
+            left.map(|(why, pods)| format!("Leaving {}: {}", count(*pods, "pod"), self.why(*why)));
+        sections.push(left.map(|line| paint(PLAIN, line) + "\n").collect());
+        sections.into_iter().filter(|section| !section.is_empty()).map(|it| it + "\n").collect()
+    }
+
+    pub(super) fn why(&self, left: Left) -> String {
+        let rules = &self.options.rules;
+        match left {
+            Left::Terminating => "already deleted, and held by a finalizer.".to_owned(),
+            Left::JobUnfinished => {
+                "the Job has not finished. --include-unfinished-jobs overrides this.".to_owned()
+            }
+            Left::JobUnknown => format!(
+                "cannot tell whether the Job has finished ({}). Allow get on jobs, or give --include-unfinished-jobs.",
+                self.survey.jobs.obstacle.as_deref().unwrap_or_default()
+            ),
+            Left::TooRecent => format!("ended less than {} ago.", span(rules.older_than)),
+            Left::Newest => format!("the newest {} of each owner.", rules.keep),
+        }
+    }
+
+    fn groups<K>(
+        &self,
+        heading: &str,
+        groups: &BTreeMap<K, Group>,
+        name: impl Fn(&K) -> String,
+    ) -> String {
+        let mut table = Table::new(&[">PODS", heading, "LATEST", "COMMONEST REASON"]);
+        let rows = largest_first(groups, |group| group.pods);
+        for (key, group) in rows.iter().take(ROWS) {
+            let age =
+                group.last_ended.map(|at| self.survey.now.duration_since(at).unwrap_or_default());
+            let commonest = group.causes().first().map(|(cause, pods)| {
+                let words = [Some(cause.reason.clone()), action(cause)].into_iter().flatten();
+                let share = if **pods < group.pods { format!(" ({pods})") } else { String::new() };
+                words.collect::<Vec<_>>().join(", ") + &share
+            });
+            table.row([
+                cell(PLAIN, group.pods),
+                cell(PLAIN, name(key)),
+                cell(PLAIN, age.map_or("unknown".to_owned(), |age| span(age) + " ago")),
+                cell(PLAIN, commonest.unwrap_or_default()),
+            ]);
+        }
+        with_rest(table, rows.iter().map(|(_, group)| group.pods))
+    }
+
+    fn sweep_text(&self, counts: &Counts) -> String {
+        let remaining = counts.remaining(self.survey);
+        let pods = |number| count(number, "pod");
+        let style = if remaining + counts.refused == 0 { GOOD } else { CAUTION };
+        let mut lines = vec![paint(style, format!("Deleted {}.", pods(counts.deleted)))];
+        let mut add = |number, style, line| lines.extend((number > 0).then(|| paint(style, line)));
+        if let Some(path) = &self.options.archive {
+            let line = format!("Archived {} in {}.", pods(counts.archived), path.display());
+            add(counts.archived, PLAIN, line);
+        }
+        let finalizers = counts.finalizers.iter().cloned().collect::<Vec<_>>().join(", ");
+        let held =
+            format!("{} will stay Terminating until released by {finalizers}.", pods(counts.held));
+        add(counts.held, CAUTION, held);
+        let changed =
+            format!("Skipped {} that changed or went away meanwhile.", pods(counts.changed));
+        add(counts.changed, PLAIN, changed);
+        add(remaining, CAUTION, format!("Stopped with {} to go.", pods(remaining)));
+        let such_as = if counts.refused > counts.refusals.len() { ", such as" } else { "" };
+        add(
+            counts.refused,
+            BAD,
+            format!("The server refused to delete {}{such_as}:", pods(counts.refused)),
+        );
+        lines.extend(
+            counts.refusals.iter().map(|(pod, why)| paint(PLAIN, format!("  {pod}: {why}"))),
+        );
+        lines.join("\n") + "\n"
+    }
+}
+
+fn action(cause: &Cause) -> Option<String> {
+    Some(match cause.action.as_ref()? {
+        (Action::NodePressure, Some(resource)) => format!("node low on {resource}"),
+        (Action::StorageLimit, Some(resource)) => format!("over its {resource} limit"),
+        (Action::Rejected, Some(resource)) => format!("rejected for {resource}"),
+        (_, None) => "rejected".to_owned(),
+    })
+}
+
+fn causes(group: &Group) -> String {
+    let (mut table, rows) = (Table::new(&[">PODS", "REASON", "CAUSE"]), group.causes());
+    for (cause, pods) in rows.iter().take(ROWS) {
+        let action = action(cause).unwrap_or_default();
+        table.row([cell(PLAIN, pods), cell(PLAIN, &cause.reason), cell(PLAIN, action)]);
+    }
+    with_rest(table, rows.iter().map(|(_, pods)| **pods))
+}
+
+/// Renders the table, with one last row for all those that had no room.
+fn with_rest(mut table: Table, sizes: impl Iterator<Item = usize>) -> String {
+    let rest: Vec<usize> = sizes.skip(ROWS).collect();
+    if !rest.is_empty() {
+        let more = format!("in {} more, which --output json lists", rest.len());
+        table.row([cell(DIM, rest.iter().sum::<usize>()), cell(DIM, more)]);
+    }
+    table.render()
+}
+
+fn growing(census: &Census) -> String {
+    let mut owners = largest_first(&census.owners, |group| group.recent);
+    owners.retain(|(_, group)| group.is_growing());
+    let line = |(owner, group): &(_, &Group)| {
+        let place = group.recent_node.iter().map(|node| format!(", all on {node}"));
+        let (recent, within, place) = (group.recent, span(RECENT), place.collect::<String>());
+        let text = format!(
+            "{owner} is still producing them: {recent} created in the last {within}{place}."
+        );
+        paint(BAD, text) + "\n"
+    };
+    let mut text: String = owners.iter().take(ROWS).map(line).collect();
+    if owners.len() > ROWS {
+        text += &format!("The same goes for {}.\n", count(owners.len() - ROWS, "other owner"));
+    }
+    if !owners.is_empty() {
+        text += "Deleting them cures nothing.";
+        let is_pinned = |group: &Group| {
+            let was_rejected = |cause: &Cause| matches!(cause.action, Some((Action::Rejected, _)));
+            group.recent_node.is_some()
+                && group.causes().iter().any(|(cause, _)| was_rejected(cause))
+        };
+        if owners.iter().any(|(_, group)| is_pinned(group)) {
+            text += " Look for a nodeName or a toleration that sends them back to that node.";
+        }
+        text += "\n";
+    }
+    text
+}

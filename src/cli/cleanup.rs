@@ -1,0 +1,99 @@
+//! `evictcast cleanup`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use evictcast_signals::GoDuration;
+
+use super::Shared;
+use super::output::Output;
+use crate::cleanup::{self, Login, Moment, Options, Rules, Scope, is_name};
+use crate::failure::Failure;
+
+const WHICH: &str = "Which pods";
+const CONNECTION: &str = "Connection";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Delete the pods. Without this, only report
+    #[arg(long)]
+    delete: bool,
+    /// With --delete: first append each pod to this file, which only you can read
+    #[arg(long, value_name = "FILE", requires = "delete")]
+    archive: Option<PathBuf>,
+
+    /// Only this namespace [default: all of them, whatever the context says]
+    #[arg(short, long, value_name = "NAME", value_parser = namespace, help_heading = WHICH)]
+    namespace: Option<String>,
+    /// Only pods with these labels, as in app=web,tier!=db
+    #[arg(short = 'l', long, value_name = "LABELS", value_parser = selector, help_heading = WHICH)]
+    selector: Option<String>,
+    /// Only these reasons, as the report gives them: Evicted, Error, OOMKilled and so on
+    #[arg(long, value_name = "REASON,...", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new(), help_heading = WHICH)]
+    reason: Vec<String>,
+    /// Leave the pods that ended more recently than this, as in 30m or 72h
+    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = WHICH)]
+    older_than: Option<Duration>,
+    /// Leave this many of each owner's newest pods
+    #[arg(long, value_name = "COUNT", default_value_t = 0, help_heading = WHICH)]
+    keep: usize,
+    /// Also take the pods of Jobs that have not finished, or that cannot be read
+    #[arg(long, help_heading = WHICH)]
+    include_unfinished_jobs: bool,
+
+    /// [default: $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount]
+    #[arg(long, value_name = "FILE", help_heading = CONNECTION)]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new(), help_heading = CONNECTION)]
+    context: Option<String>,
+    /// The most requests in a second. 0 lifts the limit
+    #[arg(long, value_name = "COUNT", default_value_t = 20, help_heading = CONNECTION)]
+    rate: u32,
+    /// How long to wait for each answer
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = timeout, help_heading = CONNECTION)]
+    request_timeout: Duration,
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let advice =
+        "a namespace has lower-case letters, digits and dashes; leave the flag out for all";
+    is_name(text).then(|| text.to_owned()).ok_or(advice)
+}
+
+/// The server takes a blank selector for every pod, and an unset shell variable makes one.
+fn selector(text: &str) -> Result<String, &'static str> {
+    (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("leave the flag out for all pods")
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration = text.parse::<GoDuration>().map_err(|error| error.to_string())?;
+    duration.to_std().ok_or("it cannot be negative".to_owned())
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|it| !it.is_zero()).ok_or("give a time above 0".to_owned())
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    let options = Options {
+        login: Login { kubeconfig: args.kubeconfig, context: args.context },
+        scope: Scope { namespace: args.namespace, selector: args.selector },
+        rules: Rules {
+            reasons: args.reason,
+            older_than: args.older_than.unwrap_or_default(),
+            keep: args.keep,
+            include_unfinished_jobs: args.include_unfinished_jobs,
+        },
+        delete: args.delete,
+        archive: args.archive,
+        rate: args.rate,
+        request_timeout: args.request_timeout,
+    };
+    cleanup::run(&options, |moment, report| match (moment, shared.output) {
+        // Text shows the counts before the pods go. JSON is one document, at the end.
+        (Moment::Surveyed, Output::Json) => Ok(()),
+        _ => shared.output.print(|| report.text(moment), || report.json()),
+    })
+}
