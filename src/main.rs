@@ -13,6 +13,7 @@ mod http;
 mod input;
 mod manifest;
 mod pods;
+mod progress;
 #[cfg(test)]
 mod recorded;
 mod replay;

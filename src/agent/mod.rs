@@ -1,4 +1,4 @@
-//! The agent: one thread each for sampling, discovery, pods, the log and HTTP, so none holds up another.
+//! The agent: a thread for each job that can block, so that none holds up another.
 
 mod follow;
 mod log;
@@ -7,8 +7,13 @@ mod pod_watch;
 mod published;
 mod ration;
 mod recent;
+mod recorder;
+#[cfg(test)]
+mod recording_tests;
+mod room;
 mod routes;
 mod sampling;
+mod tape;
 #[cfg(test)]
 mod tests;
 
@@ -33,50 +38,53 @@ use monitor::Monitor;
 use pod_watch::PodWatch;
 use published::Published;
 use recent::Recent;
+pub use recorder::Options as RecordOptions;
+use recorder::Recorder;
+use routes::Pages;
+use sampling::Keepers;
 
-pub fn run(
-    host: Host,
-    source: Source,
-    silence: Vec<String>,
-    address: &str,
-    interval: Duration,
-) -> Result<(), Failure> {
+pub struct Options {
+    pub address: String,
+    pub interval: Duration,
+    pub silence: Vec<String>,
+    pub record: Option<RecordOptions>,
+}
+
+pub fn run(host: Host, source: Source, options: Options) -> Result<(), Failure> {
     let no_thread = |error| Failure::Environment(format!("cannot start a thread: {error}"));
-    let server = Server::bind(address)?;
+    let server = Server::bind(&options.address)?;
     let log = Log::start(io::stderr()).map_err(no_thread)?;
+    let machine = Machine::read(host.root());
+    let node = Node::unread(&source.overrides, "the search for the kubelet has not finished");
+    let name = machine.name.clone().unwrap_or_default();
+    let recorder = options
+        .record
+        .map(|options| Recorder::start(options, name, &node, log.clone()))
+        .transpose()?;
     log.info(format!(
         "evictcast {} is listening on http://{}/metrics",
         env!("CARGO_PKG_VERSION"),
         server.address
     ));
 
-    let machine = Machine::read(host.root());
-    let recent = Recent::default();
-    let (updates, latest) = start_sampling(
-        host.clone(),
-        &source.overrides,
-        silence,
-        interval,
-        recent.clone(),
-        log.clone(),
-    )
-    .map_err(no_thread)?;
+    let keepers = Keepers { recent: Recent::default(), recorder: recorder.clone() };
+    let monitor = Monitor::new(node.into(), options.silence, log.clone());
+    let (updates, latest) =
+        start_sampling(host.clone(), monitor, options.interval, keepers.clone())
+            .map_err(no_thread)?;
     let (reports, pods) = watch::channel(None);
     if let Some(client) = source.client.clone() {
         let (host, latest, watch) =
-            (host.clone(), latest.clone(), PodWatch::new(recent, log.clone()));
+            (host.clone(), latest.clone(), PodWatch::new(keepers, log.clone()));
         let ask = move || watch.run(&host, &client, &latest, &reports);
         thread::Builder::new().name("pods".into()).spawn(ask).map_err(no_thread)?;
     }
     let follower = Follower::new(host, source.clone(), pods.clone());
     let refused = start_following(follower, source.overrides, updates).map_err(no_thread)?;
-    let routes_log = log.clone();
-    let route = move |path: &str| {
-        let latest = Arc::clone(&latest.borrow());
-        let pods = pods.borrow().clone();
-        routes::answer(path, &latest, pods.as_deref(), &machine, &routes_log, Instant::now())
-    };
-    let outcome = server.run(route, async { refused.await.ok() });
+    let pages = Pages { latest, pods, recorder: recorder.clone(), machine, log: log.clone() };
+    let outcome = server
+        .run(move |path: &str| pages.answer(path, Instant::now()), async { refused.await.ok() });
+    recorder.inspect(Recorder::flush);
     log.info("stopped");
     log.flush();
     outcome
@@ -84,16 +92,13 @@ pub fn run(
 
 fn start_sampling(
     host: Host,
-    overrides: &Overrides,
-    silence: Vec<String>,
+    monitor: Monitor,
     interval: Duration,
-    recent: Recent,
-    log: Log,
+    keepers: Keepers,
 ) -> io::Result<(mpsc::Sender<Update>, watch::Receiver<Arc<Published>>)> {
-    let node = Arc::new(Node::unread(overrides, "the search for the kubelet has not finished"));
     let (publisher, latest) = watch::channel(Arc::new(Published {
         snapshot: Snapshot::unknown(
-            Arc::clone(&node),
+            Arc::clone(&monitor.node),
             Arc::default(),
             "there is no sample yet",
             SystemTime::now(),
@@ -105,9 +110,7 @@ fn start_sampling(
         has_settings: false,
     }));
     let (sender, updates) = mpsc::channel();
-    let sample = move || {
-        sampling::run(&host, Monitor::new(node, silence, log), &updates, &recent, &publisher)
-    };
+    let sample = move || sampling::run(&host, monitor, &updates, keepers, &publisher);
     thread::Builder::new().name("sampling".into()).spawn(sample)?;
     Ok((sender, latest))
 }

@@ -12,17 +12,18 @@ use tokio::sync::watch;
 use super::log::Log;
 use super::published::Published;
 use super::ration::Ration;
-use super::recent::Recent;
+use super::sampling::Keepers;
 use crate::clients::kubelet::Client;
 use crate::discover::Node;
 use crate::host::Host;
+use crate::pods;
 use crate::pods::growth::{self, Fastest};
+use crate::pods::leaders::{Fates, Leaders};
 use crate::pods::list::{self, Listed};
 use crate::pods::order::Order;
 use crate::pods::stuck::Terminating;
 use crate::pods::summary::Summary;
 use crate::pods::traces::Traces;
-use crate::pods::{self};
 use crate::report::metrics::{Scrape, pods as metrics};
 
 /// The wait between rounds. The kubelet refreshes its figures every 10 to 15 s at best.
@@ -64,7 +65,10 @@ impl PodReport {
 }
 
 pub struct PodWatch {
-    recent: Recent,
+    keepers: Keepers,
+    fates: Fates,
+    /// Those of the last round that had any.
+    leaders: Leaders,
     log: Log,
     ration: Ration,
     /// Two earlier summaries, the older first, each with its time.
@@ -74,9 +78,9 @@ pub struct PodWatch {
 }
 
 impl PodWatch {
-    pub fn new(recent: Recent, log: Log) -> Self {
-        let (ration, baselines, orphans, failures) = Default::default();
-        Self { recent, log, ration, baselines, orphans, failures }
+    pub fn new(keepers: Keepers, log: Log) -> Self {
+        let (fates, leaders, ration, baselines, orphans, failures) = Default::default();
+        Self { keepers, fates, leaders, log, ration, baselines, orphans, failures }
     }
 
     /// Every step of a round has a time limit, so a report is always replaced within a minute or so.
@@ -125,15 +129,16 @@ impl PodWatch {
             }
             metrics::add_terminating(&mut scrape, &found);
         }
+        let mut leaders = Leaders::default();
         if let Ok(summary) = &summary {
             for (&signal, &measured) in &summary.measured {
-                let ours = self.recent.available(signal, measured);
+                let ours = self.keepers.recent.available(signal, measured);
                 let both = ours.zip(summary.sample.get(signal).observation());
                 let difference = both.map(|(ours, theirs)| ours.saturating_sub(theirs.available));
                 metrics::add_difference(&mut scrape, signal, difference);
             }
             if let Ok(pods) = &pods {
-                self.add_leaders(&mut scrape, at, node, pods, summary);
+                leaders = self.add_leaders(&mut scrape, at, node, pods, summary);
             }
             if self.baselines[1]
                 .as_ref()
@@ -141,6 +146,11 @@ impl PodWatch {
             {
                 self.baselines = [self.baselines[1].take(), Some((at, Arc::clone(summary)))];
             }
+        }
+        if let (Some(recorder), Ok(pods)) = (&self.keepers.recorder, &pods) {
+            let fates = self.fates.since_last(pods, &self.leaders);
+            recorder.pods(Leaders { fates, ..leaders.clone() });
+            self.leaders = leaders;
         }
         PodReport {
             scrape,
@@ -156,7 +166,7 @@ impl PodWatch {
         node: &Node,
         pods: &[Listed],
         summary: &Summary,
-    ) {
+    ) -> Leaders {
         let layout = node.layout().or(summary.layout);
         let rules = PodRules::new(node.policy(), layout.unwrap_or(Layout::Single));
         let pods = pods::active(pods, summary);
@@ -166,13 +176,21 @@ impl PodWatch {
             near.iter().take(metrics::LIMITS).map(metrics::near_limit).collect();
         let guarded: BTreeSet<Signal> =
             node.policy().thresholds(layout).iter().map(|own| own.signal()).collect();
-        for signal in guarded {
+        let mut leaders = Leaders::default();
+        // A recording ranks for every signal, since a replay may give any of them a threshold.
+        for &signal in Signal::ALL
+            .iter()
+            .filter(|signal| self.keepers.recorder.is_some() || guarded.contains(signal))
+        {
             let fastest = match growth::fastest(&rules, signal, &pods, summary, earlier) {
                 Fastest::Recent(growth) => growth,
                 Fastest::SinceStart(_) | Fastest::Unknown => None,
             };
             let rows = Order { rules, signal, shortfall: None }.rows(&pods);
-            series.extend(metrics::victims(signal, &pods, &rows, fastest));
+            leaders.add(signal, &pods, &rows, fastest);
+            if guarded.contains(&signal) {
+                series.extend(metrics::victims(signal, &pods, &rows, fastest));
+            }
         }
         let withheld = self.ration.apply(at, &mut series);
         series.iter().for_each(|series| series.add_to(scrape));
@@ -184,6 +202,7 @@ impl PodWatch {
             &[],
             near.len() as f64,
         );
+        leaders
     }
 
     /// Counts a reader's failure, and logs when it starts or stops failing.

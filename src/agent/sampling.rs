@@ -10,17 +10,25 @@ use super::follow::Update;
 use super::monitor::Monitor;
 use super::published::Published;
 use super::recent::Recent;
+use super::recorder::Recorder;
 use crate::host::Host;
 
 /// The first sample is due this long after the start, or as soon as the settings are known.
 const FIRST_TICK: Duration = Duration::from_secs(1);
+
+/// Those who keep samples for longer than the next tick.
+#[derive(Clone, Default)]
+pub struct Keepers {
+    pub recent: Recent,
+    pub recorder: Option<Recorder>,
+}
 
 /// Returns when the agent stops.
 pub fn run(
     host: &Host,
     mut monitor: Monitor,
     updates: &Receiver<Update>,
-    recent: &Recent,
+    mut keepers: Keepers,
     latest: &watch::Sender<Arc<Published>>,
 ) {
     let (origin, interval) = (Instant::now(), latest.borrow().interval);
@@ -31,6 +39,10 @@ pub fn run(
                 Ok(update) => {
                     if update.resets {
                         tick = origin.elapsed();
+                        keepers
+                            .recorder
+                            .iter_mut()
+                            .for_each(|recorder| recorder.restart(&update.node));
                     }
                     monitor.adopt(update);
                     has_settings = true;
@@ -47,8 +59,9 @@ pub fn run(
         let read = host.sample(&monitor.node.plan);
         let snapshot = monitor.observe(tick, SystemTime::now(), read);
         if let Ok(taken) = snapshot.taken.try_into() {
-            recent.push(taken, &snapshot.sample);
+            keepers.recent.push(taken, &snapshot.sample);
         }
+        keepers.recorder.iter().for_each(|recorder| recorder.sample(&snapshot));
         let failures = monitor.failures.clone();
         let published =
             Published { snapshot, at: Instant::now(), interval, samples, failures, has_settings };

@@ -15,6 +15,11 @@ fn silent() -> Log {
     Log::start(io::sink()).unwrap()
 }
 
+fn pages(latest: Arc<Published>) -> Pages {
+    let (latest, pods) = (watch::channel(latest).1, watch::channel(None).1);
+    Pages { latest, pods, recorder: None, machine: Machine::default(), log: silent() }
+}
+
 fn hard(node: &Node) -> String {
     node.policy().setting(Key::EvictionHard).to_string()
 }
@@ -59,11 +64,9 @@ fn sampling_goes_on_while_discovery_never_returns() {
     let tree = Tree::with_kubelet("");
     let (_no_updates, latest) = start_sampling(
         tree.host(),
-        &Overrides::default(),
-        Vec::new(),
+        Monitor::new(Node::unread(&Overrides::default(), "not yet").into(), Vec::new(), silent()),
         SECOND / 100,
-        Recent::default(),
-        silent(),
+        Keepers::default(),
     )
     .unwrap();
     let has_samples = |_| {
@@ -81,9 +84,7 @@ fn sampling_goes_on_while_discovery_never_returns() {
         latest.snapshot.assessment.condition(Condition::MemoryPressure).status,
         Status::Unknown
     );
-    let status = |path| {
-        routes::answer(path, &latest, None, &Machine::default(), &silent(), latest.at).status()
-    };
+    let status = |path| pages(Arc::clone(&latest)).answer(path, latest.at).status();
     assert_eq!(
         [status("/healthz"), status("/readyz")],
         [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE]
@@ -116,8 +117,7 @@ fn a_stale_sample_turns_unknown() {
             "evictcast_node_condition{condition=\"MemoryPressure\",status=\"unknown\"} 1"
         )
     );
-    let health =
-        routes::answer("/healthz", &latest, None, &Machine::default(), &silent(), at + SECOND * 6);
+    let health = pages(latest.into()).answer("/healthz", at + SECOND * 6);
     assert_eq!(health.status(), StatusCode::SERVICE_UNAVAILABLE);
 }
 

@@ -1,9 +1,7 @@
 //! `evictcast doctor`.
 
-use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -15,6 +13,7 @@ use crate::discover::settings::Overrides;
 use crate::failure::Failure;
 use crate::findings;
 use crate::host::Host;
+use crate::progress::Progress;
 use crate::report::doctor::Diagnosis;
 use crate::report::snapshot::unreadable;
 use crate::report::usage::Breakdown;
@@ -91,25 +90,10 @@ fn measure(
             .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&interrupted)))
             .map_err(|error| Failure::Environment(format!("cannot catch signals: {error}")))?;
     }
-    let (mut stderr, mut shown) = (std::io::stderr(), Instant::now());
-    let (period, ending) = if stderr.is_terminal() {
-        (Duration::from_millis(200), "\r")
-    } else {
-        (Duration::from_secs(2), "\n")
-    };
+    let shown = Progress::new();
     let mut progress = |entries| {
-        if shown.elapsed() >= period {
-            shown = Instant::now();
-            let _ = write!(
-                stderr,
-                "Looked at {entries} files. Ctrl-C shows what is known so far.{ending}"
-            );
-        }
+        shown.show(format_args!("Looked at {entries} files. Ctrl-C shows what is known so far."))
     };
     let mut pace = Pace { entries_per_second, interrupted: &interrupted, progress: &mut progress };
-    let usage = usage::measure(host, node, inventory.as_ref().map_err(String::as_str), &mut pace);
-    if ending == "\r" {
-        let _ = write!(stderr, "\x1b[2K");
-    }
-    Ok(usage)
+    Ok(usage::measure(host, node, inventory.as_ref().map_err(String::as_str), &mut pace))
 }

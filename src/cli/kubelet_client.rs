@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::clients::kubelet::{Client, Tls, Url};
+use crate::clients::kubelet::{self, Client};
+use crate::clients::tls::Tls;
 use crate::failure::Failure;
 use crate::input;
 
@@ -42,8 +43,8 @@ pub struct ClientArgs {
 impl ClientArgs {
     pub fn into_client(self) -> Result<Option<Client>, Failure> {
         let Some(url) = self.kubelet_url else { return Ok(None) };
-        let url: Url =
-            url.parse().map_err(|advice| Failure::Input(format!("--kubelet-url: {advice}")))?;
+        let url = kubelet::url(&url)
+            .map_err(|advice| Failure::Input(format!("--kubelet-url: {advice}")))?;
         if self.kubelet_token_file.is_some() && !url.is_https && !url.is_loopback() {
             return Err(Failure::Input(
                 "a token is not sent across a network in the clear; use https".to_owned(),
@@ -59,6 +60,7 @@ impl ClientArgs {
         let ca_file = self.kubelet_ca_file.or(in_pod("ca.crt"));
         let tls = Tls {
             ca_file,
+            trusts_system: false,
             server_name: self.kubelet_server_name,
             is_insecure: self.kubelet_insecure_tls,
             identity,

@@ -11,6 +11,7 @@ mod output;
 mod pod_sources;
 mod pods;
 mod replay;
+mod replay_fleet;
 mod run_files;
 mod simulate;
 mod status;

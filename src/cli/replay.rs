@@ -1,46 +1,128 @@
 //! `evictcast replay`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::Version;
+use evictcast_signals::{Policy, Version};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::Shared;
 use super::kubelet_flags::KubeletArgs;
-use super::run_files::FileArgs;
-use crate::discover::settings::Settings;
+use super::replay_fleet::{self, FleetArgs};
+use super::run_files::{FileArgs, Files};
+use crate::discover::settings::{Overrides, Settings};
 use crate::failure::Failure;
+use crate::history::recording::read::Recording;
 use crate::history::series::Series;
-use crate::replay::Replay;
-use crate::report::run::text;
+use crate::replay;
+use crate::replay::retell::Retelling;
+use crate::replay::window::{When, Window};
+use crate::report::run::{Run, text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A series with the columns time, memory.available and memory.available.capacity, or those of
-    /// other signals
-    #[arg(value_name = "FILE.csv")]
-    source: PathBuf,
+    /// The directory of `agent --record`, or a CSV file with the columns time, memory.available and
+    /// memory.available.capacity, or those of other signals
+    #[arg(
+        value_name = "DIR|FILE.csv",
+        required_unless_present = "prometheus",
+        conflicts_with = "prometheus"
+    )]
+    source: Option<PathBuf>,
+    /// Start at this time: 02:00 or "2026-01-31 02:00" in UTC, or 6h for that long ago
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    since: Option<When>,
+    /// End at this time
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    until: Option<When>,
     #[command(flatten)]
     files: FileArgs,
+    #[command(flatten)]
+    fleet: FleetArgs,
     #[command(flatten)]
     kubelet: KubeletArgs,
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let overrides = args.kubelet.into_overrides()?;
+/// The policy of a kubelet that has nothing but these settings.
+pub fn policy_of(overrides: &Overrides) -> Policy {
     let version = overrides.version.unwrap_or(Version::NEWEST);
-    let layers = Settings::without_launch(None, version, &overrides);
-    let policy = Settings::overridden(layers, &overrides).policy;
-    Failure::if_refused(policy.refusals())?;
-    let series = Series::read(&args.source).map_err(Failure::Input)?;
+    Settings::overridden(Settings::without_launch(None, version, overrides), overrides).policy
+}
 
-    let name = args.source.file_stem().unwrap_or_default().to_string_lossy();
-    let (mut replay, mut files) =
-        (Replay::new(&name, &policy, Some(series.layout())), args.files.open());
-    replay.play(series.samples(), |at, sample, assessment| files.observe(at, sample, assessment));
-    let mut run = replay.finish();
-    run.start = series.start;
-    run.notes.extend(series.notes);
+pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    let changes = args.kubelet.into_overrides()?;
+    let window = |end: Option<Timestamp>| {
+        let now = Timestamp::now();
+        Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::Input)
+    };
+    let mut files = args.files.open();
+    let run = match &args.source {
+        Some(directory) if directory.is_dir() => {
+            recording(directory, window, &changes, &mut files)?
+        }
+        Some(file) => {
+            series(file, args.since.or(args.until).map(|_| window), &changes, &mut files)?
+        }
+        None if args.fleet.node.is_some() => {
+            replay_fleet::one_node(args.fleet, window(None)?, changes, &mut files)?
+        }
+        None if args.files.is_any() => {
+            return Err(Failure::Input(
+                "a report or a backfill is of one node; name it with --node".to_owned(),
+            ));
+        }
+        None => return replay_fleet::all_nodes(args.fleet, window(None)?, changes, shared),
+    };
     files.write(&run)?;
     shared.output.print(|| text::render(&run), || json!(run))
+}
+
+fn recording(
+    directory: &Path,
+    window: impl Fn(Option<Timestamp>) -> Result<Window, Failure>,
+    changes: &Overrides,
+    files: &mut Files,
+) -> Result<Run, Failure> {
+    let recording = Recording::open(directory).map_err(Failure::Input)?;
+    let (name, mut damage) = (directory.display().to_string(), Vec::new());
+    let mut retelling = Retelling::new(&name, window(recording.end())?, changes);
+    recording.steps(&mut damage).for_each(|step| {
+        retelling.take(step, &mut |at, sample, assessment| files.observe(at, sample, assessment))
+    });
+    let mut run = retelling.finish()?;
+    run.notes.append(&mut damage);
+    Ok(run)
+}
+
+fn series(
+    path: &Path,
+    window: Option<impl Fn(Option<Timestamp>) -> Result<Window, Failure>>,
+    overrides: &Overrides,
+    files: &mut Files,
+) -> Result<Run, Failure> {
+    let policy = policy_of(overrides);
+    Failure::if_refused(policy.refusals())?;
+    let series = Series::read(path).map_err(Failure::Input)?;
+    let time = |offset| series.start?.checked_add::<std::time::Duration>(offset).ok();
+    let window = window
+        .map(|window| window(series.samples().last().and_then(|(offset, _)| time(offset))))
+        .transpose()?;
+    let is_wanted =
+        |offset| window.is_none_or(|window| time(offset).is_some_and(|time| window.holds(time)));
+    let mut samples = series.samples().filter(|(offset, _)| is_wanted(*offset)).peekable();
+    let Some(&(first, _)) = samples.peek() else {
+        let why = if series.start.is_some() {
+            "has no row in that time"
+        } else {
+            "has no dates for --since or --until"
+        };
+        return Err(Failure::Input(format!("{} {why}", path.display())));
+    };
+
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    let watch = |at, sample: &_, assessment: &_| files.observe(at, sample, assessment);
+    let mut run = replay::series(&name, &policy, Some(series.layout()), samples, watch);
+    run.start = time(first);
+    run.notes.extend(series.notes.iter().cloned());
+    Ok(run)
 }

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use super::Shared;
 use super::node::{NodeArgs, SilenceArgs};
+use crate::clients::agent;
 use crate::failure::Failure;
 use crate::host::machine::Machine;
 use crate::report::snapshot::Snapshot;
@@ -11,6 +12,9 @@ use crate::report::{status_json, status_text};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Ask the node's running agent for its forecast, which one sample cannot give
+    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = format!("http://{}", super::agent::ADDRESS))]
+    agent_url: Option<String>,
     #[command(flatten)]
     silence: SilenceArgs,
     #[command(flatten)]
@@ -19,10 +23,23 @@ pub struct Args {
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let (host, source) = (shared.host_root.open()?, args.node.into_source()?);
+    let agent = args
+        .agent_url
+        .as_deref()
+        .map(agent::url)
+        .transpose()
+        .map_err(|advice| Failure::Input(format!("--agent-url: {advice}")))?;
     let node = source.discover(&host);
     source.overrides.check(node.policy())?;
     let read = host.sample(&node.plan);
-    let snapshot = Snapshot::first(node.into(), read, SystemTime::now(), &args.silence.silence);
+    let mut snapshot = Snapshot::first(node.into(), read, SystemTime::now(), &args.silence.silence);
+    if let Some(url) = agent {
+        agent::add_forecasts(&url, &mut snapshot.assessment).map_err(|why| {
+            Failure::Environment(format!(
+                "the agent gave no forecast: {why}; leave out --agent-url for the rest"
+            ))
+        })?;
+    }
     let machine = Machine::read(host.root());
     shared.output.print(
         || status_text::render(&snapshot, &machine),

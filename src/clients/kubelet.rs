@@ -1,24 +1,18 @@
 //! The kubelet's HTTP API.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
 use evictcast_signals::{Layers, Version};
-use http_body_util::Empty;
 use hyper::body::Bytes;
-use hyper::header::{AUTHORIZATION, HOST, HeaderValue};
-use hyper::{Request, StatusCode, Uri};
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use hyper::{Method, StatusCode};
+use tokio_rustls::rustls::CertificateError;
 
-pub use super::tls::Tls;
-use super::{collect, describe, within};
+use super::http::{Reply, Url};
+use super::tls::Tls;
+use super::within;
 use crate::host::root::text_of;
-use crate::input;
 use crate::pods::SIZE_LIMIT;
 use crate::pods::list::{self, Listed};
 use crate::pods::summary::Summary;
@@ -36,51 +30,10 @@ const METRICS: Endpoint = Endpoint("/metrics", "nodes/metrics", 16 << 20);
 const PODS: Endpoint = Endpoint("/pods", "nodes/pods (before 1.33, nodes/proxy)", SIZE_LIMIT);
 const SUMMARY: Endpoint = Endpoint("/stats/summary", "nodes/stats", SIZE_LIMIT);
 
-#[derive(Clone, Debug)]
-pub struct Url {
-    pub is_https: bool,
-    host: String,
-    port: u16,
-    authority: String,
-}
-
-impl FromStr for Url {
-    type Err = &'static str;
-
-    /// The error does not repeat the text, which could hold a password.
-    fn from_str(text: &str) -> Result<Self, &'static str> {
-        const ADVICE: &str = "write it like https://127.0.0.1:10250, with no login and no path";
-        let uri: Uri = text.parse().map_err(|_| ADVICE)?;
-        let (Some(scheme @ ("http" | "https")), Some(authority), "/", None) =
-            (uri.scheme_str(), uri.authority(), uri.path(), uri.query())
-        else {
-            return Err(ADVICE);
-        };
-        let is_https = scheme == "https";
-        let port = match authority.as_str().strip_prefix(authority.host()) {
-            Some("") => {
-                if is_https {
-                    10250
-                } else {
-                    10255
-                }
-            }
-            rest => rest.and_then(|rest| rest.strip_prefix(':')?.parse().ok()).ok_or(ADVICE)?,
-        };
-        Ok(Self {
-            is_https,
-            host: authority.host().trim_matches(['[', ']']).to_owned(),
-            port,
-            authority: authority.to_string(),
-        })
-    }
-}
-
-impl Url {
-    pub fn is_loopback(&self) -> bool {
-        self.host == "localhost"
-            || self.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-    }
+/// The error does not repeat the text, which could hold a password.
+pub fn url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text, [10255, 10250]).filter(|url| url.prefix.is_empty());
+    url.ok_or("write it like https://127.0.0.1:10250, with no login and no path")
 }
 
 #[derive(Clone, Debug)]
@@ -151,7 +104,8 @@ impl Interview<'_> {
             .unreachable
             .clone()
             .map_or_else(|| within(time_limit, self.client.get(path, limit)), Err);
-        let (status, body) = reply.inspect_err(|why| self.unreachable = Some(why.clone()))?;
+        let Reply { status, body, .. } =
+            reply.inspect_err(|why| self.unreachable = Some(why.clone()))?;
         match status {
             StatusCode::OK => body.map_err(|why| format!("{path}: {why}")),
             StatusCode::UNAUTHORIZED => Err(format!(
@@ -181,46 +135,28 @@ impl Client {
         Answers { evicted: interview.pods().map(|pods| list::evicted_by_owner(&pods)), ..settings }
     }
 
-    async fn get(
-        &self,
-        path: &str,
-        limit: u32,
-    ) -> Result<(StatusCode, Result<Bytes, String>), String> {
-        let Url { is_https, host, port, authority } = &self.url;
-        let mut request = Request::get(path).header(HOST, authority);
-        if let Some(file) = &self.token_file {
-            let header =
-                HeaderValue::from_str(&format!("Bearer {}", text_of(&input::read(file)?).trim()));
-            request = request.header(
-                AUTHORIZATION,
-                header.map_err(|_| format!("{} holds more than one token", file.display()))?,
-            );
-        }
-        let request = request.body(Empty::new()).map_err(describe)?;
-        let stream = TcpStream::connect((host.as_str(), *port))
-            .await
-            .map_err(|error| format!("cannot connect to {authority}: {error}"))?;
-        match is_https {
-            true => exchange(self.tls.connect(host, stream).await?, request, limit).await,
-            false => exchange(stream, request, limit).await,
-        }
+    async fn get(&self, path: &str, limit: u32) -> Result<Reply, String> {
+        let request = self.url.request(Method::GET, path, self.token_file.as_deref())?;
+        let tls = self.url.is_https.then(|| self.tls.connector(explain)).transpose()?;
+        self.url.send(tls.as_ref(), request, Bytes::new(), limit).await
     }
-}
-
-async fn exchange(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    request: Request<Empty<Bytes>>,
-    limit: u32,
-) -> Result<(StatusCode, Result<Bytes, String>), String> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(describe)?;
-    tokio::spawn(connection);
-    let response = sender.send_request(request).await.map_err(describe)?;
-    Ok((response.status(), collect(response.into_body(), limit).await.map(|body| body.to_bytes())))
 }
 
 fn version(metrics: &str) -> Option<Version> {
     let line = metrics.lines().find(|line| line.starts_with("kubernetes_build_info{"))?;
     let (_, rest) = line.split_once("git_version=\"").or(line.split_once("gitVersion=\""))?;
     rest.split('"').next()?.parse().ok()
+}
+
+fn explain(fault: &CertificateError) -> String {
+    match fault {
+        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+            format!("{fault}; give the name that it is for as --kubelet-server-name")
+        }
+        _ => format!(
+            "its certificate is not trusted ({fault}). Under kubeadm it is self-signed by default: pass \
+             --kubelet-ca-file /var/lib/kubelet/pki/kubelet.crt with the node's name as --kubelet-server-name, \
+             or set serverTLSBootstrap: true and approve the request, or pass --kubelet-insecure-tls"
+        ),
+    }
 }

@@ -1,8 +1,11 @@
-//! Clients of the kubelet and the container runtime. Each only reads, within limits of time and size.
+//! Clients of other servers. Each only reads, within limits of time and size.
 
+pub mod agent;
 pub mod cri;
+pub mod http;
 pub mod kubelet;
-mod tls;
+pub mod prometheus;
+pub mod tls;
 
 use std::error::Error;
 use std::time::Duration;

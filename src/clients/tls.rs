@@ -1,6 +1,5 @@
-//! TLS to the kubelet. Its files are read for each connection, so that they can rotate.
+//! TLS to a server. Each connector reads its files anew, so that they can rotate.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -25,6 +24,8 @@ use crate::input;
 #[derive(Clone, Debug, Default)]
 pub struct Tls {
     pub ca_file: Option<PathBuf>,
+    /// Whether to trust this machine's certificate authorities too.
+    pub trusts_system: bool,
     pub server_name: Option<String>,
     pub is_insecure: bool,
     /// The client's certificate and its key, which may be one file.
@@ -51,6 +52,9 @@ impl Tls {
             roots.add_parsable_certificates(
                 self.ca_file.as_deref().map(certificates).transpose()?.unwrap_or_default(),
             );
+            if self.trusts_system {
+                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            }
             builder.with_root_certificates(roots)
         };
         let Some((chain, key_file)) = &self.identity else {
@@ -71,6 +75,23 @@ impl Tls {
             .map_err(|error| format!("{}: {error}", chain.display()))
     }
 
+    /// `explain` says what to do about a certificate that is refused.
+    pub fn connector(&self, explain: fn(&CertificateError) -> String) -> Result<Connector, String> {
+        Ok(Connector {
+            config: Arc::new(self.config()?),
+            server_name: self.server_name.clone(),
+            explain,
+        })
+    }
+}
+
+pub struct Connector {
+    config: Arc<ClientConfig>,
+    server_name: Option<String>,
+    explain: fn(&CertificateError) -> String,
+}
+
+impl Connector {
     pub async fn connect(
         &self,
         host: &str,
@@ -78,7 +99,11 @@ impl Tls {
     ) -> Result<TlsStream<TcpStream>, String> {
         let name = ServerName::try_from(self.server_name.as_deref().unwrap_or(host).to_owned())
             .map_err(describe)?;
-        TlsConnector::from(Arc::new(self.config()?)).connect(name, stream).await.map_err(explain)
+        let connected = TlsConnector::from(Arc::clone(&self.config)).connect(name, stream).await;
+        connected.map_err(|error| match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(Error::InvalidCertificate(fault)) => (self.explain)(fault),
+            _ => format!("TLS failed: {error}"),
+        })
     }
 }
 
@@ -89,23 +114,6 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
         .ok()
         .filter(|found| !found.is_empty())
         .ok_or_else(|| format!("{} holds no certificate in PEM form", file.display()))
-}
-
-fn explain(error: io::Error) -> String {
-    match error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
-        Some(Error::InvalidCertificate(
-            fault @ (CertificateError::NotValidForName
-            | CertificateError::NotValidForNameContext { .. }),
-        )) => {
-            format!("{fault}; give the name that it is for as --kubelet-server-name")
-        }
-        Some(Error::InvalidCertificate(fault)) => format!(
-            "its certificate is not trusted ({fault}). Under kubeadm it is self-signed by default: pass \
-             --kubelet-ca-file /var/lib/kubelet/pki/kubelet.crt with the node's name as --kubelet-server-name, \
-             or set serverTLSBootstrap: true and approve the request, or pass --kubelet-insecure-tls"
-        ),
-        _ => format!("TLS failed: {error}"),
-    }
 }
 
 /// Accepts whatever certificate the server has the key of.

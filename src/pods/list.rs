@@ -21,6 +21,8 @@ pub struct Listed {
     pub pod: Pod,
     pub phase: String,
     pub is_evicted: bool,
+    /// Why it was stopped or turned away, if something other than a plain deletion did that.
+    pub disruption: Option<String>,
     /// Its first owner's kind and name.
     pub owner: Option<(String, String)>,
     /// Set once it is being deleted: the time at which its grace period ends.
@@ -33,6 +35,8 @@ pub struct Listed {
 pub struct ContainerStatus {
     pub name: String,
     pub is_running: bool,
+    /// When the instance started that the OOM killer last ended.
+    pub oom_killed: Option<Timestamp>,
     /// The runtime's ids of its instances that have exited, each with its start.
     pub dead: Vec<(String, Option<Timestamp>)>,
 }
@@ -145,6 +149,10 @@ struct Status {
     #[serde(deserialize_with = "or_default")]
     reason: String,
     #[serde(deserialize_with = "or_default")]
+    message: String,
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<Condition>,
+    #[serde(deserialize_with = "or_default")]
     init_container_statuses: Vec<Reported>,
     #[serde(deserialize_with = "or_default")]
     container_statuses: Vec<Reported>,
@@ -163,6 +171,15 @@ struct Reported {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    #[serde(deserialize_with = "or_default")]
+    message: String,
+}
+
+#[derive(Default, Deserialize)]
 struct State {
     running: Option<Instance>,
     terminated: Option<Instance>,
@@ -174,6 +191,7 @@ struct Instance {
     id: Option<String>,
     #[serde(rename = "startedAt")]
     started: Option<Timestamp>,
+    reason: Option<String>,
 }
 
 impl Object {
@@ -201,7 +219,15 @@ impl Object {
             let granted = granted.map(evictcast_signals::Resources::from).unwrap_or_default();
             container.requests.memory = granted.memory.or(container.requests.memory);
         }
+        // An evicted pod that exits with 0 ends as Succeeded, with only this condition to tell.
+        let is_disruption =
+            |own: &&Condition| own.r#type == "DisruptionTarget" && own.status == "True";
+        let disruption = match status.conditions.iter().find(is_disruption) {
+            _ if status.phase == "Failed" && !status.reason.is_empty() => Some(&status.message),
+            condition => condition.map(|own| &own.message),
+        };
         Listed {
+            disruption: disruption.map(|message| format!("{message:.500}")),
             namespace: metadata.namespace,
             name: metadata.name,
             uid: mirror.filter(|uid| !uid.is_empty()).unwrap_or(metadata.uid),
@@ -219,8 +245,13 @@ impl Object {
 
 impl Reported {
     fn into_status(self) -> ContainerStatus {
-        let exited = [self.state.terminated, self.last_state.terminated].into_iter().flatten();
-        let dead = exited.filter_map(|Instance { id, started }| {
+        let exited = [self.state.terminated, self.last_state.terminated];
+        let oom_killed = exited
+            .iter()
+            .flatten()
+            .find(|own| own.reason.as_deref() == Some("OOMKilled"))
+            .and_then(|own| own.started);
+        let dead = exited.into_iter().flatten().filter_map(|Instance { id, started, .. }| {
             // The id becomes part of a path.
             let id = id?.split_once("://")?.1.to_owned();
             (!id.is_empty() && id.bytes().all(|c| c.is_ascii_alphanumeric()))
@@ -229,6 +260,7 @@ impl Reported {
         ContainerStatus {
             name: self.name,
             is_running: self.state.running.is_some(),
+            oom_killed,
             dead: dead.collect(),
         }
     }

@@ -3,7 +3,9 @@
 pub mod advice;
 pub mod growth;
 mod json;
+pub mod leaders;
 pub mod list;
+pub mod message;
 pub mod order;
 pub mod stuck;
 pub mod summary;

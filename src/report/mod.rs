@@ -4,6 +4,7 @@ pub mod config_json;
 pub mod config_text;
 pub mod disk_map;
 pub mod doctor;
+pub mod fleet;
 pub mod forecast;
 pub mod metrics;
 pub mod minima;
@@ -14,6 +15,7 @@ pub mod snapshot;
 pub mod status_json;
 pub mod status_text;
 mod table;
+pub mod tally;
 pub mod timeline;
 pub mod usage;
 

@@ -17,8 +17,11 @@ mod prometheus;
 mod recorded_configs;
 mod recorded_loop;
 mod recorded_victims;
+mod recorder;
 mod replay;
+mod replay_fleet;
 mod replay_input;
+mod replay_recording;
 mod restated;
 #[path = "../support/run.rs"]
 mod run;
@@ -27,6 +30,7 @@ mod simulate_input;
 mod simulate_model;
 mod simulate_output;
 mod status;
+mod status_agent;
 #[path = "../support/tree.rs"]
 mod tree;
 mod usage;

@@ -59,7 +59,8 @@ fn full_scrape() -> String {
         )
     });
     let tree = tree.file(format!("/{name}/pods/uid-{name}/etc-hosts"), "");
-    let agent = tree.agent(&[&format!("--root-dir=/{name}"), &url]);
+    let record = format!("--record={}", tree.at("/recording").display());
+    let agent = tree.agent(&[&format!("--root-dir=/{name}"), &url, &record]);
     // Growth takes two rounds.
     eventually("a rate", || {
         Some(agent.get("/metrics").1).filter(|scrape| scrape.contains("pod_growth"))
@@ -92,7 +93,9 @@ fn the_manual_lists_exactly_the_metrics_that_exist() {
         _ if name.starts_with("evictcast_pod_growth_") => {
             "evictcast_pod_growth_UNIT_per_second".to_owned()
         }
-        Some((stem, "bytes" | "inodes" | "pids")) if stem != "evictcast_pod_request" => {
+        Some((stem, "bytes" | "inodes" | "pids"))
+            if !["evictcast_pod_request", "evictcast_recording_size"].contains(&stem) =>
+        {
             format!("{stem}_UNIT")
         }
         _ => name.to_owned(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use evictcast_signals::*;
-use flate2::read::GzDecoder;
+use flate2::read::MultiGzDecoder;
 
 use crate::tree::{read_json, read_json_lines, recordings};
 
@@ -19,7 +19,7 @@ struct Pass {
 }
 
 pub fn unzipped(path: &Path) -> String {
-    std::io::read_to_string(GzDecoder::new(File::open(path).unwrap())).unwrap()
+    std::io::read_to_string(MultiGzDecoder::new(File::open(path).unwrap())).unwrap()
 }
 
 /// The time of a line of the kubelet's log, which leaves the year out.

@@ -10,7 +10,7 @@ use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 pub const MI: i64 = 1 << 20;
 
-/// Serves until the tests end. The script gets the request's head, and gives a status and a body.
+/// Serves until the tests end. The script gets the request's lines, and gives a status and a body.
 pub fn kubelet(
     tls: Option<ServerConfig>,
     script: impl Fn(&str) -> (u16, String) + Send + 'static,
@@ -19,11 +19,12 @@ pub fn kubelet(
         mut stream: impl Read + Write,
         script: &impl Fn(&str) -> (u16, String),
     ) -> std::io::Result<()> {
-        let head: Vec<String> = BufReader::new(&mut stream)
-            .lines()
-            .map_while(Result::ok)
-            .take_while(|line| !line.is_empty())
-            .collect();
+        let mut reader = BufReader::new(&mut stream);
+        let lines = reader.by_ref().lines().map_while(Result::ok);
+        let mut head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+        let length =
+            head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        head.push(std::io::read_to_string(reader.take(length.unwrap_or(0)))?);
         let (status, body) = script(&head.join("\n"));
         write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
         stream.flush()

@@ -165,3 +165,9 @@ impl Drop for Served {
         let _ = self.child.wait();
     }
 }
+
+/// A figure of a process's `status`, such as `VmRSS`.
+pub fn status_kib(pid: u32, name: &str) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse().ok())
+}

@@ -16,31 +16,14 @@ pub fn render(runs: [&Run; 2], headings: [&str; 2]) -> String {
     let mut row = |name: &str, always: bool, value: &dyn Fn(&Run) -> String| {
         let [left, right] = runs.map(value);
         if always || left != right {
-            let style = if left == right { DIM } else { BOLD };
-            // A list, such as of thresholds, gets a line for each item.
-            let (mut name, mut items) =
-                (name, [&left, &right].map(|list| list.split(',').map(str::trim)));
-            while let [left, right] = items.each_mut().map(Iterator::next)
-                && left.or(right).is_some()
-            {
-                table.row([
-                    cell(PLAIN, std::mem::take(&mut name)),
-                    cell(PLAIN, left.unwrap_or("")),
-                    cell(style, right.unwrap_or("")),
-                ]);
-            }
+            add_row(&mut table, [name, &left, &right]);
         }
     };
 
     let names: BTreeSet<&String> =
         runs.iter().flat_map(|run| &run.setup).map(|(name, _)| name).collect();
     for name in names {
-        row(name, false, &|run| {
-            run.setup
-                .iter()
-                .find(|(own, _)| own == name)
-                .map_or("default".to_owned(), |(_, value)| value.clone())
-        });
+        row(name, false, &|run| run.setting(name).to_owned());
     }
     row("allocatable memory", false, &|run| bytes(run.summary.allocatable_memory));
     row("first warning", runs[0].count(Kind::Warning) > 0, &|run| {
@@ -86,4 +69,19 @@ pub fn render(runs: [&Run; 2], headings: [&str; 2]) -> String {
         row(&format!("lowest {signal}"), false, &show);
     }
     table.render()
+}
+
+/// A list, such as of thresholds, gets a line for each item.
+pub fn add_row(table: &mut Table, [mut name, left, right]: [&str; 3]) {
+    let style = if left == right { DIM } else { BOLD };
+    let mut items = [left, right].map(|list| list.split(',').map(str::trim));
+    while let [left, right] = items.each_mut().map(Iterator::next)
+        && left.or(right).is_some()
+    {
+        table.row([
+            cell(PLAIN, std::mem::take(&mut name)),
+            cell(PLAIN, left.unwrap_or("")),
+            cell(style, right.unwrap_or("")),
+        ]);
+    }
 }

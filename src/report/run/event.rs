@@ -40,6 +40,13 @@ pub enum Kind {
     Failed,
     Stuck,
     Released,
+    // Only a replay has these, so no scenario can expect them.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Settings,
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Gap,
 }
 
 impl Kind {

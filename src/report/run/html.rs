@@ -16,11 +16,11 @@ pub fn render(run: &Run, traces: &Traces) -> String {
     let (name, story, outcome) =
         (markup(&run.name), markup(&run.story), markup(run.outcome().join("; ")));
     let (duration, charts) = (span_of(run.duration), charts(run, traces));
-    let (marks, lanes) = match run.has_pods {
+    let (marks, lanes) = match run.events.iter().any(|event| event.pod.is_some()) {
         true => (POD_MARKS, format!("<h2>Pods</h2>\n{LANE_KEY}\n{}", lanes::render(run))),
         false => ("", String::new()),
     };
-    let (timeline, expectations) = (timeline(run), expectations(run));
+    let (timeline, expectations, what_if) = (timeline(run), expectations(run), what_if(run));
     let setting = |(name, value): &(String, String)| {
         format!("<tr><th class=\"tight\">{}<td>{}\n", markup(name), markup(value))
     };
@@ -39,7 +39,7 @@ pub fn render(run: &Run, traces: &Traces) -> String {
 <h1>{name}, for {duration}</h1>
 <p class="dim">{story}</p>
 <p><strong>{outcome}.</strong></p>
-{CHART_KEY}{marks}</p>
+{what_if}{CHART_KEY}{marks}</p>
 {charts}
 {lanes}
 <h2>Timeline</h2>
@@ -113,4 +113,16 @@ fn expectations(run: &Run) -> String {
     } else {
         format!("<h2>Expectations</h2>\n<table>\n<tr><th><th>Expected<th>Actual\n{rows}</table>")
     }
+}
+
+fn what_if(run: &Run) -> String {
+    let Some(what_if) = &run.what_if else { return String::new() };
+    let row = |row: &[String; 3]| {
+        let [name, recorded, proposed] = row.each_ref().map(|text| markup(text.replace(',', ", ")));
+        format!("<tr><th class=\"tight\">{name}<td>{recorded}<td>{proposed}\n")
+    };
+    let rows: String = what_if.rows(run).iter().map(row).collect();
+    let remarks: String =
+        what_if.remarks().iter().map(|own| format!("<p>{}</p>\n", markup(own))).collect();
+    format!("<table>\n<tr><th><th>Recorded<th>Proposed\n{rows}</table>\n{remarks}")
 }

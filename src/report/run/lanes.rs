@@ -71,6 +71,8 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
     for (index, event) in events.iter().enumerate().take(MAX_EVENTS_IN_LANE) {
         state = match event.kind {
             Kind::Started | Kind::Restarted => Some("running"),
+            // A recording knows when a pod was stopped, and nothing else of its life.
+            _ if run.start.is_some() => None,
             Kind::Pending | Kind::BackOff | Kind::OomKilled => Some("waiting"),
             Kind::Evicted | Kind::Deleted | Kind::Unhealthy | Kind::Stuck => Some("terminating"),
             Kind::Stopped | Kind::Completed | Kind::Failed | Kind::Released | Kind::Rejected => {

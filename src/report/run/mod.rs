@@ -8,6 +8,7 @@ pub mod junit;
 mod lanes;
 pub mod openmetrics;
 pub mod text;
+pub mod what_if;
 
 use std::collections::BTreeMap;
 
@@ -36,6 +37,9 @@ pub struct Run {
     pub summary: Summary,
     pub expectations: Vec<Verdict>,
     pub notes: Vec<String>,
+    /// For a replay under other settings, how it compares with what happened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub what_if: Option<Box<what_if::WhatIf>>,
     #[serde(skip)]
     pub setup: Vec<(String, String)>,
     /// Whether it knows of pods. A series of signals cannot say that none was evicted.
@@ -97,13 +101,7 @@ impl Run {
 
     pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
         self.samples += u64::from(assessment.is_pass);
-        for (signal, seen) in Signal::ALL
-            .iter()
-            .filter_map(|&signal| Some((signal, sample.get(signal).observation()?)))
-        {
-            let lowest = self.summary.lowest.entry(signal.name()).or_insert(seen.available);
-            *lowest = seen.available.min(*lowest);
-        }
+        self.note_lowest(sample);
         let held = assessment.conditions.iter().filter(|state| state.status == Status::True);
         let (before, were_held) = std::mem::replace(
             &mut self.last,
@@ -116,6 +114,26 @@ impl Run {
                 false => pressure.episodes += usize::from(self.last.1.contains(&name)),
             }
         }
+    }
+
+    pub fn note_lowest(&mut self, sample: &Sample) {
+        for (signal, seen) in Signal::ALL
+            .iter()
+            .filter_map(|&signal| Some((signal, sample.get(signal).observation()?)))
+        {
+            let lowest = self.summary.lowest.entry(signal.name()).or_insert(seen.available);
+            *lowest = seen.available.min(*lowest);
+        }
+    }
+
+    /// Nothing is known of the time from the last step until `at`, so it does not count.
+    pub fn interrupt(&mut self, at: i64) {
+        self.last.0 = at;
+    }
+
+    /// A setting's value, as the heading has it.
+    pub fn setting(&self, name: &str) -> &str {
+        self.setup.iter().find(|(own, _)| own == name).map_or("default", |(_, value)| value)
     }
 
     pub fn record(&mut self, event: Event) {

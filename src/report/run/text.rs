@@ -1,8 +1,8 @@
 //! A run for a terminal: a timeline that says why each thing happened.
 
-use super::Run;
 use super::event::Kind;
-use crate::report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, paint};
+use super::{Run, compare, what_if};
+use crate::report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, paint};
 use crate::text::{clean, span_of};
 
 pub fn render(run: &Run) -> String {
@@ -36,6 +36,15 @@ pub fn render(run: &Run) -> String {
     );
 
     lines.extend([String::new(), paint(BOLD, run.outcome().join("; ") + ".")]);
+    if let Some(what_if) = &run.what_if {
+        let mut table = Table::new(&what_if::HEADINGS);
+        what_if
+            .rows(run)
+            .iter()
+            .for_each(|row| compare::add_row(&mut table, row.each_ref().map(String::as_str)));
+        lines.extend([String::new(), table.render()]);
+        lines.extend(what_if.remarks().iter().map(|remark| paint(CAUTION, remark)));
+    }
     lines.join("\n") + "\n" + &expectations(run, true)
 }
 

@@ -1,0 +1,202 @@
+//! `replay --prometheus` on 500 nodes for a week, against fetching the same queries and no more.
+//!
+//! It needs `prometheus` and `promtool`, and exits with 1 if a target is missed.
+
+#![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
+
+#[path = "../tests/support/run.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod run;
+#[path = "../tests/support/tree.rs"]
+mod tree;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use run::{BINARY, Outcome, Served, eventually, program};
+use tree::Tree;
+
+const NODES: i64 = 500;
+/// The start of one of Prometheus's largest blocks, so that the backfill is read only once.
+const START: i64 = 1_767_225_600 / BLOCK * BLOCK;
+const BLOCK: i64 = 486 * 3600;
+const WEEK: i64 = 7 * 86_400;
+/// Samples are stored this far apart, and queried each minute. Denser data would slow only the server.
+const STORED: usize = 240;
+const CONCURRENCY: usize = 4;
+const ROUNDS: usize = 2;
+const PROPOSAL: &str =
+    "--eviction-hard=memory.available<2Gi,nodefs.available<15%,imagefs.available<15%";
+
+/// Seven signals of each node. One node in ten runs short of memory each day.
+fn backfill(out: &mut impl Write) -> io::Result<()> {
+    let signals: [(_, _, i64); 7] = [
+        ("memory.available", "bytes", 64 << 30),
+        ("allocatableMemory.available", "bytes", 62 << 30),
+        ("nodefs.available", "bytes", 100 << 30),
+        ("nodefs.inodesFree", "inodes", 6_553_600),
+        ("imagefs.available", "bytes", 500 << 30),
+        ("imagefs.inodesFree", "inodes", 32_768_000),
+        ("pid.available", "pids", 4_194_304),
+    ];
+    for (node, (signal, unit, capacity)) in
+        (0..NODES).flat_map(|node| signals.map(|own| (node, own)))
+    {
+        let labels = format!("node=\"node-{node:03}\",signal=\"{signal}\"");
+        for second in (0..=WEEK).step_by(STORED) {
+            let noise = (second + node).wrapping_mul(2_654_435_761) % (capacity / 100);
+            let share = if node % 10 == 0 && signal == "memory.available" {
+                (second + node * 977) % 86_400
+            } else {
+                43_200
+            };
+            let (available, time) = (capacity / 86_400 * (86_400 - share) + noise, START + second);
+            writeln!(out, "evictcast_signal_available_{unit}{{{labels}}} {available} {time}")?;
+            writeln!(out, "evictcast_signal_capacity_{unit}{{{labels}}} {capacity} {time}")?;
+        }
+        writeln!(
+            out,
+            "evictcast_threshold_{unit}{{{labels},kind=\"hard\"}} {} {}",
+            capacity / 100,
+            START + WEEK
+        )?;
+    }
+    writeln!(out, "# EOF")
+}
+
+/// Sends a request as it is, and copies the answer without looking at it.
+fn fetch(server: &str, request: &[u8], to: &mut impl Write) -> u64 {
+    let mut stream = TcpStream::connect(server).unwrap();
+    stream.write_all(request).unwrap();
+    io::copy(&mut stream, to).unwrap()
+}
+
+/// A relay that keeps each request, made to close its connection.
+fn tap(server: String) -> (String, Arc<Mutex<Vec<Vec<u8>>>>) {
+    let (listener, requests) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default());
+    let (address, kept) = (listener.local_addr().unwrap().to_string(), Arc::clone(&requests));
+    let relay = move |mut stream: TcpStream| {
+        let mut reader = BufReader::new(&stream);
+        let head: Vec<_> = reader
+            .by_ref()
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let length =
+            head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let mut request =
+            format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).into_bytes();
+        reader.take(length.unwrap()).read_to_end(&mut request).unwrap();
+        fetch(&server, &request, &mut stream);
+        kept.lock().unwrap().push(request);
+    };
+    std::thread::spawn(move || {
+        std::thread::scope(|scope| {
+            listener.incoming().for_each(|stream| drop(scope.spawn(|| relay(stream.unwrap()))))
+        });
+    });
+    (address, requests)
+}
+
+/// The seconds that it took, and its peak memory in KiB.
+fn replay(server: &str, nodes: &str, home: &Tree) -> (f64, u64) {
+    let began = Instant::now();
+    let mut child = Command::new(BINARY)
+        .args([
+            "replay",
+            PROPOSAL,
+            "--output=json",
+            &format!("--prometheus=http://{server}"),
+            &format!("--match=node=~'{nodes}'"),
+        ])
+        .args([
+            format!("--since={START}"),
+            format!("--until={}", START + WEEK),
+            format!("--concurrency={CONCURRENCY}"),
+        ])
+        .stdout(File::create(home.at("/report")).unwrap())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut peak = 0;
+    while child.try_wait().unwrap().is_none() {
+        peak = peak.max(run::status_kib(child.id(), "VmHWM").unwrap_or_default());
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let seconds = began.elapsed().as_secs_f64();
+    let report = tree::read_json(home.at("/report"));
+    let nodes = report["nodes"].as_array().unwrap();
+    assert!(nodes.iter().all(|node| node["gaps"] == 0 && node["settings_assumed"] == false));
+    assert_eq!(
+        nodes.iter().filter(|node| node["proposed"]["episodes"] != 0).count() * 10,
+        nodes.len()
+    );
+    (seconds, peak)
+}
+
+fn main() -> ExitCode {
+    let (Some(binary), Some(promtool)) = (program("prometheus"), program("promtool")) else {
+        return ExitCode::FAILURE;
+    };
+    let home = Tree::new().file("/prometheus.yml", "");
+    backfill(&mut BufWriter::new(File::create(home.at("/backfill")).unwrap())).unwrap();
+    let arguments = [
+        "tsdb",
+        "create-blocks-from",
+        "openmetrics",
+        "--max-block-duration=486h",
+        "backfill",
+        "data",
+    ];
+    assert_eq!(
+        Outcome::of(Command::new(promtool).current_dir(home.path()).args(arguments)).code,
+        0
+    );
+    let home = home.remove("/backfill");
+    let prometheus = Served::prometheus(&binary, &home);
+    eventually("Prometheus to be ready", || (prometheus.get("/-/ready").0 == 200).then_some(()));
+    let server = prometheus.address.as_str();
+
+    let (relay, requests) = tap(server.to_owned());
+    replay(&relay, ".*", &home);
+    let requests = requests.lock().unwrap().clone();
+    let (mut alone, mut whole, mut peak) = (0.0, 0.0, 0);
+    for round in 1..=ROUNDS {
+        let (began, queue) = (Instant::now(), Mutex::new(requests.iter()));
+        let next = || queue.lock().unwrap().next();
+        let work = || {
+            std::iter::from_fn(next)
+                .map(|request| fetch(server, request, &mut io::sink()))
+                .sum::<u64>()
+        };
+        let bytes: u64 = std::thread::scope(|scope| {
+            [(); CONCURRENCY]
+                .map(|()| scope.spawn(work))
+                .map(|own| own.join().unwrap())
+                .iter()
+                .sum()
+        });
+        let fetching = began.elapsed().as_secs_f64();
+        let (seconds, memory) = replay(server, ".*", &home);
+        println!(
+            "round {round}: {} requests and {} MiB alone {fetching:.1} s, replay {seconds:.1} s",
+            requests.len(),
+            bytes >> 20
+        );
+        (alone, whole, peak) = (alone + fetching, whole + seconds, peak.max(memory));
+    }
+    let (_, tenth) = replay(server, "node-0[0-4].", &home);
+    let (time, memory) = (whole / alone, peak as f64 / tenth as f64);
+    println!("replay takes {time:.2} times as long as its queries alone (target: at most 1.5)");
+    println!(
+        "{NODES} nodes peak at {} MiB, {memory:.2} times a tenth of them (target: at most 1.5)",
+        peak >> 10
+    );
+    if time <= 1.5 && memory <= 1.5 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

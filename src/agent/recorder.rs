@@ -1,0 +1,248 @@
+//! The flight recorder's thread. Whatever its disk does, sampling never waits for it.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+
+use evictcast_signals::Assessment;
+use jiff::Timestamp;
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
+use tokio::sync::watch;
+
+use super::log::Log;
+use super::room::{Disk, Room};
+use super::tape::Tape;
+use crate::discover::Node;
+use crate::failure::Failure;
+use crate::history::player::{Moment, Start};
+use crate::history::recording::store::Store;
+use crate::history::settings::InForce;
+use crate::host::READ_TIMEOUT;
+use crate::host::filesystem::statvfs;
+use crate::pods::leaders::Leaders;
+use crate::report::metrics::Scrape;
+use crate::report::snapshot::Snapshot;
+
+const FLUSH_PERIOD: Duration = Duration::from_secs(5);
+/// Messages that may wait for a slow disk: ten minutes of them.
+const QUEUE: usize = 640;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub directory: PathBuf,
+    pub cap: u64,
+}
+
+enum Message {
+    Sample(Box<(Arc<Start>, Moment, Assessment)>),
+    Pods(Leaders),
+    /// Dropped, and so acknowledged, once all before it is written.
+    Flush(#[expect(dead_code, reason = "only its drop matters")] SyncSender<()>),
+}
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    /// When a flush last succeeded, unless a later one has failed.
+    flushed: Option<Instant>,
+    failures: u64,
+    lost: u64,
+    bytes: Option<u64>,
+    is_near: bool,
+}
+
+#[derive(Clone)]
+pub struct Recorder {
+    queue: SyncSender<Message>,
+    dropped: Arc<AtomicU64>,
+    state: watch::Receiver<State>,
+    start: Arc<Start>,
+}
+
+impl Recorder {
+    /// Fails only if the directory is another agent's or can never do. A full disk may clear.
+    pub fn start(
+        options: Options,
+        node_name: String,
+        node: &Node,
+        log: Log,
+    ) -> Result<Self, Failure> {
+        // Uncaught, this is how a limit on the size of files would end the agent.
+        let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
+        let (queue, messages) = mpsc::sync_channel(QUEUE);
+        let (opened, verdict) = mpsc::sync_channel(1);
+        let (publisher, state) = watch::channel(State::default());
+        let place = options.directory.display().to_string();
+        let record = move || {
+            let store = Store::open(&options.directory);
+            let is_passing = |error: &&io::Error| {
+                matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+            };
+            let _ = opened.send(
+                store.as_ref().err().filter(|error| !is_passing(error)).map(ToString::to_string),
+            );
+            let room = Room::new(options.cap);
+            Writer {
+                directory: options.directory,
+                store: store.ok(),
+                room,
+                tape: Tape::default(),
+                log,
+                publisher,
+            }
+            .run(&messages);
+        };
+        let thread = std::thread::Builder::new().name("recorder".into()).spawn(record);
+        if let Some(why) = thread
+            .err()
+            .map(|error| error.to_string())
+            .or_else(|| verdict.recv_timeout(READ_TIMEOUT).ok()?)
+        {
+            return Err(Failure::Environment(format!(
+                "cannot record in {place}: {why}; give --record another directory"
+            )));
+        }
+        let settings = Arc::new(InForce::of(node.policy(), node.layout()));
+        let start =
+            Start { agent: Timestamp::now().as_millisecond(), epoch: 0, node: node_name, settings };
+        Ok(Self { queue, dropped: Arc::default(), state, start: start.into() })
+    }
+
+    /// The kubelet's timers start again, under this node's settings.
+    pub fn restart(&mut self, node: &Node) {
+        let start = Arc::make_mut(&mut self.start);
+        (start.epoch, start.settings) =
+            (start.epoch + 1, InForce::of(node.policy(), node.layout()).into());
+    }
+
+    pub fn sample(&self, Snapshot { sample, assessment, taken, .. }: &Snapshot) {
+        let time = Timestamp::try_from(*taken).unwrap_or_default();
+        let moment = Moment {
+            time,
+            at: assessment.at,
+            is_pass: assessment.is_pass,
+            sample: sample.clone(),
+            dip: None,
+        };
+        self.send(Message::Sample(Box::new((Arc::clone(&self.start), moment, assessment.clone()))));
+    }
+
+    pub fn pods(&self, leaders: Leaders) {
+        self.send(Message::Pods(leaders));
+    }
+
+    fn send(&self, message: Message) {
+        if self.queue.try_send(message).is_err() {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Gives what is pending a moment to reach the disk.
+    pub fn flush(&self) {
+        let (sender, done) = mpsc::sync_channel(0);
+        self.send(Message::Flush(sender));
+        let _ = done.recv_timeout(READ_TIMEOUT);
+    }
+
+    pub fn add_to(&self, scrape: &mut Scrape) {
+        let state = *self.state.borrow();
+        // A write that hangs never fails.
+        scrape.add_reader(
+            "recorder",
+            state.flushed.is_some_and(|at| at.elapsed() < FLUSH_PERIOD * 6),
+        );
+        scrape.add_reader_failures("recorder", state.failures);
+        let dropped = state.lost + self.dropped.load(Ordering::Relaxed);
+        scrape.add(
+            "recording_dropped_total",
+            "Samples and flushes that the recorder had no room for.",
+            &[],
+            dropped as f64,
+        );
+        scrape.add(
+            "recording_size_bytes",
+            "What the recording takes of its disk.",
+            &[],
+            state.bytes.map(|bytes| bytes as f64),
+        );
+        let help =
+            "Whether the recording has stopped growing, because its disk is near a threshold.";
+        scrape.add("recording_held", help, &[], f64::from(state.is_near));
+    }
+}
+
+struct Writer {
+    directory: PathBuf,
+    store: Option<Store>,
+    room: Room,
+    tape: Tape,
+    log: Log,
+    publisher: watch::Sender<State>,
+}
+
+fn disk_of(directory: &Path) -> io::Result<Disk> {
+    Ok(Disk {
+        usage: statvfs(directory)?,
+        is_memory: statfs(directory)?.filesystem_type() == TMPFS_MAGIC,
+    })
+}
+
+impl Writer {
+    fn run(mut self, messages: &Receiver<Message>) {
+        self.publisher.send_modify(|state| state.flushed = Some(Instant::now()));
+        let mut due = Instant::now() + FLUSH_PERIOD;
+        loop {
+            let message = messages.recv_timeout(due.saturating_duration_since(Instant::now()));
+            match message {
+                Ok(Message::Sample(taken)) => self.tape.sample(&taken.0, taken.1, taken.2),
+                Ok(Message::Pods(leaders)) => self.tape.pods(leaders),
+                Ok(Message::Flush(_done)) => self.flush(),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if Instant::now() >= due {
+                self.flush();
+                due = Instant::now() + FLUSH_PERIOD;
+            }
+        }
+    }
+
+    fn flush(&mut self) {
+        self.tape.cut();
+        let (outcome, before) = (self.write(), *self.publisher.borrow());
+        let place = self.directory.display();
+        match (&outcome, before.flushed) {
+            (Err(error), Some(_)) => self
+                .log
+                .warn(format!("Cannot record in {place}: {error}. What is new waits in memory.")),
+            (Ok(()), None) => self.log.info(format!("Recording in {place} again")),
+            _ => {}
+        }
+        if self.room.is_near() && !before.is_near {
+            self.log.warn(format!("The disk of {place} is near a threshold, so the recording recycles instead of growing"));
+        }
+        // The directory or its files were removed, so it must be made and locked anew.
+        self.store
+            .take_if(|_| outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound));
+        self.publisher.send_replace(State {
+            flushed: outcome.is_ok().then(Instant::now),
+            failures: before.failures + u64::from(outcome.is_err()),
+            lost: self.tape.lost,
+            bytes: self.store.as_ref().map(|store| store.taken().bytes),
+            is_near: self.room.is_near(),
+        });
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        let Some((last, assessment)) = &self.tape.last else { return Ok(()) };
+        let store = match &mut self.store {
+            Some(store) => store,
+            none => none.insert(Store::open(&self.directory)?),
+        };
+        let allowance =
+            self.room.allowance(store.taken(), disk_of(&self.directory)?, &last.sample, assessment);
+        self.tape.write(store, allowance)
+    }
+}

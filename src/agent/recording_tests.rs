@@ -1,0 +1,398 @@
+//! The recorder's parts together, with time passed in.
+
+use std::fs;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime};
+
+use evictcast_signals::{Assessment, Engine, Observation, Reading, Sample, Signal};
+use jiff::Timestamp;
+use proptest::prelude::*;
+
+use super::follow::Update;
+use super::log::Log;
+use super::monitor::Monitor;
+use super::room::{Disk, Room};
+use super::tape::Tape;
+use crate::discover::Node;
+use crate::discover::settings::Overrides;
+use crate::history::player::{Moment, Player, Start, Step};
+use crate::history::recording::read::Recording;
+use crate::history::recording::store::{Allowance, Store};
+use crate::history::settings::InForce;
+use crate::host::filesystem::Usage;
+use crate::pods::leaders::{Grower, Leader, Leaders, Ranking};
+use crate::testing::{Tree, node_of, seeded};
+
+const GI: i64 = 1 << 30;
+const SECOND: Duration = Duration::from_secs(1);
+const AMPLE: Allowance = Allowance { bytes: 64 << 20, files: usize::MAX };
+
+static NODES: LazyLock<Vec<Arc<Node>>> = LazyLock::new(|| {
+    let soft = "evictionSoft: {memory.available: 2Gi, imagefs.available: 30%}\n\
+                evictionSoftGracePeriod: {memory.available: 25s, imagefs.available: 1m}\n\
+                evictionMinimumReclaim: {memory.available: 5%}\nevictionPressureTransitionPeriod: 40s";
+    let trees = [
+        Tree::with_kubelet(""),
+        Tree::with_kubelet(soft).disk(1, "/var/lib/containerd", "xfs"),
+        Tree::with_kubelet("evictionHard: {}\nenforceNodeAllocatable: []"),
+        Tree::with_kubelet("evictionHard: {memory.available: 1Gi}\nenforceNodeAllocatable: []"),
+        Tree::bare().config(soft).kubelet(
+            100,
+            "--eviction-hard=pid.available<10% --eviction-pressure-transition-period=0s",
+        ),
+    ];
+    let unread = Node::unread(&Overrides::default(), "the process table is hidden");
+    trees.iter().map(|tree| node_of(&tree.host())).chain([unread]).map(Arc::new).collect()
+});
+
+/// The agent's sampling loop, less its clock.
+struct Live {
+    monitor: Monitor,
+    start: Start,
+    tape: Tape,
+    store: Store,
+    at: Duration,
+}
+
+impl Live {
+    fn new(directory: &Path, agent: i64) -> Self {
+        let node = &NODES[0];
+        let silence = crate::findings::ids().map(str::to_owned).collect();
+        let settings = InForce::of(node.policy(), node.layout()).into();
+        Self {
+            monitor: Monitor::new(Arc::clone(node), silence, Log::start(std::io::sink()).unwrap()),
+            start: Start { agent, epoch: 0, node: "node-1".to_owned(), settings },
+            tape: Tape::default(),
+            store: Store::open(directory).unwrap(),
+            at: Duration::ZERO,
+        }
+    }
+
+    fn restart(&mut self, node: &Arc<Node>) {
+        self.monitor.adopt(Update { node: Arc::clone(node), resets: true });
+        self.start.epoch += 1;
+        self.start.settings = InForce::of(node.policy(), node.layout()).into();
+    }
+
+    fn sample(&mut self, after: Duration, sample: Sample) -> Assessment {
+        self.at += after;
+        let assessment = self
+            .monitor
+            .observe(self.at, SystemTime::UNIX_EPOCH, (sample.clone(), Vec::new()))
+            .assessment;
+        let time = Timestamp::from_second(1_800_000_000).unwrap()
+            + self.at
+            + Duration::from_millis(self.at.as_secs() % 7);
+        let moment = Moment { time, at: self.at, is_pass: assessment.is_pass, sample, dip: None };
+        self.tape.sample(&self.start, moment, assessment.clone());
+        assessment
+    }
+
+    fn flush(&mut self, allowance: Allowance) {
+        self.tape.cut();
+        self.tape.write(&mut self.store, allowance).unwrap();
+    }
+
+    /// A busy node: every figure moves with each sample, and each round has other pods in front.
+    fn run(&mut self, seconds: u32, allowance: Allowance) {
+        let mut state = 0x9e37_79b9_7f4a_7c15_u64 ^ self.at.as_secs();
+        let mut random = move |below: i64| {
+            state = state
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1_442_695_040_888_963_407);
+            (state >> 24).cast_signed() % below
+        };
+        for second in 1..=seconds {
+            let mut sample = Sample::default();
+            for (&signal, (capacity, noise, grain)) in Signal::ALL.iter().zip([
+                (67_108_339_712, 1 << 16, 4096),
+                (62_813_372_416, 1 << 16, 4096),
+                (107_361_579_008, 1 << 12, 4096),
+                (6_553_600, 99, 1),
+                (536_608_768_000, 1 << 14, 4096),
+                (32_768_000, 999, 1),
+                (0, 1, 1),
+                (0, 1, 1),
+                (4_194_304, 99, 1),
+            ]) {
+                let own = Reading::Known(Observation {
+                    available: capacity / 2 + random(noise) * grain,
+                    capacity,
+                });
+                sample.set(
+                    signal,
+                    if capacity == 0 {
+                        sample.get(Signal::ALL[signal as usize - 2]).clone()
+                    } else {
+                        own
+                    },
+                );
+            }
+            self.sample(SECOND, sample);
+            if second % 15 == 0 {
+                let mut name = || {
+                    let n = random(110);
+                    format!(
+                        "team-{}-production/service-{n}-backend-{:010x}-{:05x}",
+                        n % 9,
+                        n * 7_777_777_777 % (1 << 40),
+                        n * 99_991 % (1 << 20)
+                    )
+                };
+                let names: Vec<[String; 4]> = (0..6).map(|_| [(); 4].map(|()| name())).collect();
+                let rankings =
+                    names.into_iter().zip(Signal::ALL).map(|([grower, first @ ..], signal)| {
+                        Ranking {
+                            signals: vec![signal.to_string()],
+                            first: first
+                                .map(|pod| Leader {
+                                    pod,
+                                    usage: Some(random(1 << 20) * 4096),
+                                    request: random(8) << 28,
+                                    priority: 0,
+                                })
+                                .into(),
+                            growing: Some(Grower {
+                                pod: grower,
+                                amount: random(1 << 16) * 4096,
+                                seconds: 150.0 + random(150) as f64,
+                            }),
+                        }
+                    });
+                self.tape.pods(Leaders {
+                    candidates: 110,
+                    rankings: rankings.collect(),
+                    fates: Vec::new(),
+                });
+            }
+            if second % 5 == 0 {
+                self.flush(allowance);
+            }
+        }
+    }
+}
+
+fn read(directory: &Path) -> (Vec<Step>, Vec<String>) {
+    let mut damage = Vec::new();
+    let steps = Recording::open(directory).unwrap().steps(&mut damage).collect();
+    (steps, damage)
+}
+
+fn moments(steps: Vec<Step>) -> Vec<Moment> {
+    steps
+        .into_iter()
+        .filter_map(|step| if let Step::Sample(moment) = step { Some(*moment) } else { None })
+        .collect()
+}
+
+fn size(directory: &Path, kind: &str) -> u64 {
+    let files = fs::read_dir(directory).unwrap().map(Result::unwrap);
+    files
+        .filter(|file| file.file_name().to_string_lossy().contains(kind))
+        .map(|file| file.metadata().unwrap().len())
+        .sum()
+}
+
+#[derive(Clone, Debug)]
+enum Act {
+    /// So many samples this many milliseconds apart, each with this many MiB less.
+    Fall(u32, u64, i64),
+    Unreadable,
+    KubeletRestart(usize),
+    AgentRestart,
+    Flush,
+}
+
+fn act() -> impl Strategy<Value = Act> {
+    prop_oneof![
+        6 => (1..60_u32, prop_oneof![Just(1000), Just(3333), 10..20_000_u64], -60..90_i64).prop_map(|(n, gap, fall)| Act::Fall(n, gap, fall)),
+        1 => Just(Act::Unreadable),
+        2 => (0..6_usize).prop_map(Act::KubeletRestart),
+        1 => Just(Act::AgentRestart),
+        2 => Just(Act::Flush),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, ..seeded() })]
+
+    #[test]
+    fn live_and_replayed_assessments_are_identical(acts in prop::collection::vec(act(), 1..25)) {
+        let tree = Tree::new();
+        let (mut live, mut assessments, mut free) = (Live::new(tree.path(), 0), Vec::new(), 3 * GI);
+        for (act, index) in acts.into_iter().chain([Act::Unreadable, Act::Flush]).zip(1..) {
+            match act {
+                Act::Fall(samples, gap, fall) => for _ in 0..samples {
+                    free = (free - (fall << 20)).clamp(-GI, 8 * GI);
+                    let mut sample = Sample::default();
+                    for (&signal, shift) in Signal::ALL.iter().zip(0..) {
+                        sample.set(signal, Reading::Known(Observation { available: free + (shift << 26), capacity: 8 * GI }));
+                    }
+                    assessments.push(live.sample(Duration::from_micros(gap * 1001), sample));
+                },
+                Act::Unreadable => assessments.push(live.sample(SECOND, crate::report::snapshot::unreadable("it \"hung\"\n"))),
+                Act::KubeletRestart(node) => live.restart(&NODES[node]),
+                // Segments are short under this allowance, and none is recycled.
+                Act::Flush => live.flush(Allowance { bytes: (1 << 17) + live.store.taken().bytes, ..AMPLE }),
+                Act::AgentRestart => {
+                    live.flush(AMPLE);
+                    drop(live);
+                    live = Live::new(tree.path(), index);
+                }
+            }
+        }
+        let ((steps, damage), mut player) = (read(tree.path()), Player::new(Overrides::default()));
+        let replayed = steps.into_iter().filter_map(|step| match step {
+            Step::Settings(start) => (player.adopt(&start), None).1,
+            Step::Sample(moment) => Some(player.assess(moment.at, moment.is_pass, &moment.sample)),
+            Step::Pods(..) => None,
+        });
+        prop_assert_eq!((replayed.collect::<Vec<_>>(), damage), (assessments, Vec::new()));
+    }
+}
+
+#[test]
+fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
+    let tree = Tree::new();
+    let (mut live, path) = (Live::new(tree.path(), 0), tree.at("/00000001.passes.v1.jsonl.gz"));
+    let ends: Vec<usize> =
+        (0..4).map(|_| (live.run(10, AMPLE), fs::read(&path).unwrap().len()).1).collect();
+    let (whole, all) = (fs::read(&path).unwrap(), moments(read(tree.path()).0));
+    let passes = |moments: &[Moment]| moments.iter().filter(|moment| moment.is_pass).count();
+    assert_eq!((all.len(), passes(&all)), (40, 4));
+
+    for position in (1..whole.len()).step_by(7).chain(ends[..3].iter().copied()) {
+        let before = ends.iter().filter(|end| **end <= position).count();
+        fs::write(&path, &whole[..position]).unwrap();
+        let (steps, damage) = read(tree.path());
+        let kept = moments(steps);
+        assert!(
+            passes(&kept) >= before && kept.iter().all(|moment| all.contains(moment)),
+            "cut at {position}"
+        );
+        // A cut between two frames leaves a sound file.
+        assert_eq!(
+            damage.is_empty(),
+            whole[position..].starts_with(&[0x1f, 0x8b, 8, 0]),
+            "cut at {position}"
+        );
+
+        let mut changed = whole.clone();
+        changed[position] ^= 0x55;
+        fs::write(&path, changed).unwrap();
+        let (steps, damage) = read(tree.path());
+        let kept = moments(steps);
+        assert!(
+            kept.len() >= 39 && kept.iter().all(|moment| all.contains(moment)),
+            "change at {position}"
+        );
+        assert!(kept.len() == 40 || damage.len() == 1, "change at {position}");
+    }
+}
+
+#[test]
+fn the_default_size_holds_a_day_of_samples_and_a_week_of_passes() {
+    let tree = Tree::new();
+    Live::new(tree.path(), 0).run(1800, AMPLE);
+    let (day, week) = (size(tree.path(), "samples") * 48, size(tree.path(), "passes") * 48 * 7);
+    println!("a day of samples takes {day} bytes, and a week of passes {week}");
+    // Samples are sure of a quarter, and a segment at each end may be partly gone or partly written.
+    assert!(
+        day + (2 << 20) < AMPLE.bytes / 4 && week + (2 << 20) < AMPLE.bytes / 4 * 3,
+        "{day} {week}"
+    );
+}
+
+#[test]
+fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
+    let (tree, small) =
+        (Tree::new().file("/notes.txt", "mine"), Allowance { bytes: 128 << 10, ..AMPLE });
+    let mut live = Live::new(tree.path(), 0);
+    for _ in 0..30 {
+        live.run(60, small);
+        assert!(size(tree.path(), "jsonl") <= small.bytes);
+    }
+    let (steps, damage) = read(tree.path());
+    let all = moments(steps);
+    let first = |is_pass| all.iter().find(|moment| moment.is_pass == is_pass).unwrap();
+    assert!(
+        damage.is_empty()
+            && first(true).at > 60 * SECOND
+            && first(false).at > first(true).at + 120 * SECOND
+    );
+    assert_eq!(
+        (all.last().unwrap().at, fs::read_to_string(tree.at("/notes.txt")).unwrap()),
+        (1800 * SECOND, "mine".into())
+    );
+
+    let whole = Tree::new();
+    let mut live = Live::new(whole.path(), 0);
+    (0..30).for_each(|_| live.run(60, AMPLE));
+    let (whole, pass) = (moments(read(whole.path()).0), first(true));
+    let memory = |sample: &Sample| sample.get(Signal::Memory).observation().unwrap().available;
+    let since_last =
+        whole.iter().filter(|moment| moment.at <= pass.at && moment.at + 10 * SECOND > pass.at);
+    assert_eq!(
+        pass.dip.as_ref().map(memory),
+        since_last.map(|moment| memory(&moment.sample)).min()
+    );
+}
+
+#[test]
+fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
+    let allowance = |room: &mut Room, taken, own_free: i64, nodefs: Observation| {
+        let mut sample = Sample::default();
+        [Signal::NodefsBytes, Signal::ImagefsBytes]
+            .into_iter()
+            .for_each(|signal| sample.set(signal, Reading::Known(nodefs)));
+        let assessment =
+            Engine::new(NODES[0].policy(), NODES[0].layout()).pass(Duration::ZERO, &sample);
+        let free = own_free.cast_unsigned();
+        let usage =
+            Usage { size: 100 << 30, free, available: free, inodes: 1 << 20, inodes_free: 1 << 19 };
+        room.allowance(taken, Disk { usage, is_memory: false }, &sample, &assessment)
+    };
+    let bytes = |taken: u64, free: i64| {
+        allowance(
+            &mut Room::new(AMPLE.bytes),
+            Allowance { bytes: taken, files: 2 },
+            free,
+            Observation { available: free, capacity: 100 * GI },
+        )
+        .bytes
+    };
+    let line = 16_106_128_000;
+    assert_eq!(
+        [16 * GI, line + (200 << 20), 14 * GI, 0].map(|free| bytes(5 << 20, free)),
+        [64 << 20, 5 << 20, 5 << 20, 5 << 20]
+    );
+    // A new recording gets a little, unless that little could cross the line.
+    assert_eq!([14 * GI, line + (1 << 19)].map(|free| bytes(0, free)), [256 << 10, 0]);
+
+    let (tree, mut room) = (Tree::new(), Room::new(AMPLE.bytes));
+    let mut live = Live::new(tree.path(), 0);
+    let another_disk = Observation { available: 400 * GI, capacity: 500 * GI };
+    assert_eq!(allowance(&mut room, live.store.taken(), 14 * GI, another_disk), AMPLE);
+    live.run(1800, AMPLE);
+    let (before, own_disk) =
+        (live.store.taken(), Observation { available: 14 * GI, capacity: 100 * GI });
+    for _ in 0..30 {
+        live.run(60, allowance(&mut room, live.store.taken(), 14 * GI, own_disk));
+        assert!(live.store.taken().bytes <= before.bytes.max(256 << 10));
+    }
+    assert_eq!(moments(read(tree.path()).0).last().unwrap().at, 3600 * SECOND);
+}
+
+#[test]
+fn what_a_disk_refuses_waits_and_is_written_later() {
+    let tree = Tree::new();
+    let mut live = Live::new(tree.path(), 0);
+    for _ in 0..30 {
+        live.sample(SECOND, Sample::default());
+        live.tape.cut();
+        assert!(live.tape.write(&mut live.store, Allowance { bytes: 0, files: 0 }).is_err());
+    }
+    live.flush(AMPLE);
+    assert_eq!((moments(read(tree.path()).0).len(), live.tape.lost), (30, 0));
+}

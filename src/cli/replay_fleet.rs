@@ -1,0 +1,238 @@
+//! `evictcast replay --prometheus`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use evictcast_signals::{Key, Layout, closest};
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::Shared;
+use super::replay::policy_of;
+use super::run_files::Files;
+use crate::clients::http::Url;
+use crate::clients::prometheus::{Grid, Server};
+use crate::clients::tls::Tls;
+use crate::discover::settings::Overrides;
+use crate::failure::Failure;
+use crate::history::settings::InForce;
+use crate::input;
+use crate::progress::Progress;
+use crate::replay::fleet::{Directories, Fleet, Target};
+use crate::replay::retell::Retelling;
+use crate::replay::window::Window;
+use crate::report::fleet::FleetReport;
+use crate::report::run::Run;
+use crate::report::run::what_if::date;
+use crate::text::count;
+
+const WEEK: i64 = 7 * 86_400;
+const MAX_STEPS: i64 = 1_000_000;
+const RUNTIME_ROOTS: [&str; 3] =
+    ["/var/lib/containerd", "/var/lib/docker", "/var/lib/containers/storage"];
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The fleet, from Prometheus")]
+#[group(requires = "prometheus")]
+pub struct FleetArgs {
+    /// Replay every node that this Prometheus, Thanos or Mimir knows. By default for the last week
+    #[arg(long, value_name = "URL")]
+    prometheus: Option<String>,
+    /// Give this node's timeline, even if it has gone
+    #[arg(long, value_name = "NAME")]
+    pub node: Option<String>,
+    /// Only series with these labels, as 'cluster="prod",node=~"web-.*"'
+    #[arg(long = "match", value_name = "MATCHERS")]
+    matchers: Option<String>,
+    /// The KubeletConfiguration that nodes with no agent have now. By default, the kubelet's defaults
+    #[arg(long, value_name = "FILE")]
+    current_config: Option<PathBuf>,
+    /// The runtime's data directory on nodes with no agent, if it is not the usual one
+    #[arg(long, value_name = "DIR")]
+    runtime_root: Option<PathBuf>,
+    /// The time between samples, from 10s to 1h
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = step)]
+    step: Duration,
+    /// How many queries may run at once
+    #[arg(long, value_name = "COUNT", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=64))]
+    concurrency: u8,
+    /// A file with a bearer token
+    #[arg(long, value_name = "FILE")]
+    bearer_token_file: Option<PathBuf>,
+    /// A header for each request, as 'X-Scope-OrgID: team-a'
+    #[arg(long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// What signed the server's certificate, if this machine does not trust it
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+fn step(text: &str) -> Result<Duration, String> {
+    super::duration_within(text, Duration::from_secs(10)..=Duration::from_secs(3600))
+}
+
+impl FleetArgs {
+    fn server(&self) -> Result<Server, String> {
+        // No error repeats the URL or a header, since either could hold a password.
+        let url = Url::parse(self.prometheus.as_deref().unwrap_or_default(), [80, 443]);
+        let url = url.ok_or(
+            "--prometheus: write it like http://prometheus:9090, and pass a login with --header",
+        )?;
+        let header = |text: &String| {
+            let (name, value) = text.split_once(':')?;
+            Some((
+                HeaderName::try_from(name.trim()).ok()?,
+                HeaderValue::try_from(value.trim()).ok()?,
+            ))
+        };
+        let headers: Option<HeaderMap> = self.header.iter().map(header).collect();
+        let headers =
+            headers.ok_or("--header: write it like 'X-Scope-OrgID: team-a', on one line")?;
+        self.bearer_token_file.as_deref().map(input::read).transpose()?;
+        let tls = Tls { ca_file: self.ca_file.clone(), trusts_system: true, ..Tls::default() };
+        let explain = |fault: &_| {
+            format!("its certificate is not trusted ({fault}); name its signer with --ca-file")
+        };
+        let tls = url.is_https.then(|| tls.connector(explain)).transpose()?;
+        Ok(Server { url, tls, token_file: self.bearer_token_file.clone(), headers })
+    }
+
+    fn fleet(&self, window: Window, changes: Overrides) -> Result<Fleet, Failure> {
+        let step = self.step.as_secs().cast_signed();
+        let until = window.until.min(Timestamp::now()).as_second();
+        let since = if window.since == Timestamp::MIN {
+            until - WEEK
+        } else {
+            window.since.as_second().max(0)
+        };
+        // Whole multiples of the step are what a query frontend caches.
+        let (start, end) = (since - since.rem_euclid(step), until - until.rem_euclid(step));
+        let points = usize::try_from((end - start) / step + 1)
+            .ok()
+            .filter(|_| (0..MAX_STEPS * step).contains(&(end - start)));
+        let points = points
+            .ok_or(format!(
+                "give a time in the past of at most {MAX_STEPS} steps, or a longer --step"
+            ))
+            .map_err(Failure::Input)?;
+
+        let config = self
+            .current_config
+            .as_ref()
+            .map(|path| Ok((path.display().to_string(), input::read(path)?)));
+        let current = Overrides {
+            config: config.transpose().map_err(Failure::Input)?,
+            version: changes.version,
+            ..Overrides::default()
+        };
+        let (current, proposed) = (policy_of(&current), policy_of(&changes));
+        Failure::if_refused(current.refusals())?;
+        let assumed = InForce::of(&current, Some(Layout::Single));
+        // Flags may lean on a node's own settings, but a file replaces those, and so must be sound.
+        Failure::if_refused(proposed.refusals().iter().filter(|_| changes.config.is_some()))?;
+        let runtime = self
+            .runtime_root
+            .clone()
+            .map_or_else(|| RUNTIME_ROOTS.map(PathBuf::from).into(), |root| vec![root]);
+        Ok(Fleet {
+            server: self.server().map_err(Failure::Input)?,
+            grid: Grid { start, step, points },
+            directories: Directories {
+                kubelet: proposed.setting(Key::RootDir).text().into(),
+                runtime,
+            },
+            assumed,
+            changes,
+        })
+    }
+}
+
+fn span_of(fleet: &Fleet) -> [Timestamp; 2] {
+    [fleet.grid.start, fleet.grid.end()]
+        .map(|second| Timestamp::from_second(second).unwrap_or_default())
+}
+
+fn no_data(fleet: &Fleet) -> Failure {
+    let [since, until] = span_of(fleet).map(date);
+    Failure::Environment(format!(
+        "the server has no series of evictcast, node_exporter or cAdvisor from {since} to {until} UTC; \
+         check --since, --match and any tenant header"
+    ))
+}
+
+pub fn all_nodes(
+    args: FleetArgs,
+    window: Window,
+    changes: Overrides,
+    shared: &Shared,
+) -> Result<(), Failure> {
+    let fleet = args.fleet(window, changes)?;
+    let (targets, warnings) =
+        fleet.nodes(args.matchers.as_deref()).map_err(Failure::Environment)?;
+    let progress = Progress::new();
+    progress.notice(format_args!("Replaying {}.", count(targets.len(), "node")));
+    let show = |done| progress.show(format_args!("Replayed {done} of {} nodes.", targets.len()));
+    let nodes = fleet.judge(&targets, args.concurrency.into(), show);
+    drop(progress);
+    Failure::if_refused(nodes.iter().find_map(|node| node.refusal.as_ref()))?;
+
+    let report = FleetReport::new(
+        span_of(&fleet),
+        fleet.grid.step,
+        nodes,
+        warnings,
+        !fleet.changes.is_empty(),
+    );
+    if !report.has_data() && report.failures() == 0 {
+        return Err(no_data(&fleet));
+    }
+    shared.output.print(|| report.text(), || json!(report))?;
+    match report.failures() {
+        _ if !report.evict_on_restart.is_empty() => Err(Failure::Check),
+        0 => Ok(()),
+        failures => {
+            Err(Failure::Environment(format!("{} could not be checked", count(failures, "node"))))
+        }
+    }
+}
+
+pub fn one_node(
+    args: FleetArgs,
+    window: Window,
+    changes: Overrides,
+    files: &mut Files,
+) -> Result<Run, Failure> {
+    let (fleet, name) = (args.fleet(window, changes)?, args.node.as_deref().unwrap_or_default());
+    let (targets, _) = fleet.nodes(args.matchers.as_deref()).map_err(Failure::Environment)?;
+    let is_it = |target: &&Target| {
+        target.name == name || target.name.split_once('/').is_some_and(|(_, node)| node == name)
+    };
+    let target = match targets.iter().filter(is_it).collect::<Vec<_>>()[..] {
+        [only] => only,
+        [] if targets.is_empty() => return Err(no_data(&fleet)),
+        [] => {
+            let example = closest(name, targets.iter().map(|own| own.name.as_str()))
+                .unwrap_or(&targets[0].name);
+            return Err(Failure::Input(format!(
+                "the server has no node {name:?} in that time; it has {example:?}, for one"
+            )));
+        }
+        [first, ..] => {
+            return Err(Failure::Input(format!(
+                "several clusters have a node {name:?}; name one, such as {:?}",
+                first.name
+            )));
+        }
+    };
+    let everything = Window { since: Timestamp::MIN, until: Timestamp::MAX };
+    let mut retelling = Retelling::new(&target.name, everything, &fleet.changes);
+    let notes = fleet.tell(target, |step| {
+        retelling.take(step, &mut |at, sample, assessment| files.observe(at, sample, assessment))
+    });
+    let notes = notes.map_err(Failure::Environment)?;
+    let mut run = retelling.finish()?;
+    run.notes.extend(notes);
+    Ok(run)
+}

@@ -1,0 +1,111 @@
+//! One HTTP request on a connection of its own. No redirect is followed, so a token goes nowhere else.
+
+use std::net::IpAddr;
+use std::path::Path;
+
+use http_body_util::Full;
+use hyper::body::Bytes;
+use hyper::header::{AUTHORIZATION, HOST, HeaderValue};
+use hyper::http::request::Builder;
+use hyper::{HeaderMap, Method, Request, StatusCode, Uri};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+
+use super::tls::Connector;
+use super::{collect, describe};
+use crate::host::root::text_of;
+use crate::input;
+
+#[derive(Clone, Debug)]
+pub struct Url {
+    pub is_https: bool,
+    host: String,
+    port: u16,
+    authority: String,
+    /// The path that comes before every request's own.
+    pub prefix: String,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Result<Bytes, String>,
+}
+
+impl Url {
+    /// A URL with no login and no query. `ports` are the defaults for http and for https.
+    pub fn parse(text: &str, ports: [u16; 2]) -> Option<Self> {
+        let uri: Uri = text.parse().ok()?;
+        let (Some(scheme @ ("http" | "https")), Some(authority), None) =
+            (uri.scheme_str(), uri.authority(), uri.query())
+        else {
+            return None;
+        };
+        let is_https = scheme == "https";
+        let port = match authority.as_str().strip_prefix(authority.host())? {
+            "" => ports[usize::from(is_https)],
+            rest => rest.strip_prefix(':')?.parse().ok()?,
+        };
+        Some(Self {
+            is_https,
+            host: authority.host().trim_matches(['[', ']']).to_owned(),
+            port,
+            authority: authority.to_string(),
+            prefix: uri.path().trim_end_matches('/').to_owned(),
+        })
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost"
+            || self.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    }
+
+    /// The token is read for each request, because a projected one rotates.
+    pub fn request(
+        &self,
+        method: Method,
+        path: &str,
+        token_file: Option<&Path>,
+    ) -> Result<Builder, String> {
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.prefix));
+        let request = request.header(HOST, &self.authority);
+        let Some(file) = token_file else { return Ok(request) };
+        let header =
+            HeaderValue::from_str(&format!("Bearer {}", text_of(&input::read(file)?).trim()));
+        Ok(request.header(
+            AUTHORIZATION,
+            header.map_err(|_| format!("{} holds more than one token", file.display()))?,
+        ))
+    }
+
+    pub async fn send(
+        &self,
+        tls: Option<&Connector>,
+        request: Builder,
+        body: Bytes,
+        limit: u32,
+    ) -> Result<Reply, String> {
+        let request = request.body(Full::new(body)).map_err(describe)?;
+        let stream = TcpStream::connect((self.host.as_str(), self.port))
+            .await
+            .map_err(|error| format!("cannot connect to {}: {error}", self.authority))?;
+        match tls {
+            Some(tls) => exchange(tls.connect(&self.host, stream).await?, request, limit).await,
+            None => exchange(stream, request, limit).await,
+        }
+    }
+}
+
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    request: Request<Full<Bytes>>,
+    limit: u32,
+) -> Result<Reply, String> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(describe)?;
+    tokio::spawn(connection);
+    let (head, body) = sender.send_request(request).await.map_err(describe)?.into_parts();
+    let body = collect(body, limit).await.map(|body| body.to_bytes());
+    Ok(Reply { status: head.status, headers: head.headers, body })
+}

@@ -1,0 +1,268 @@
+//! The query API of Prometheus, which Thanos and Mimir serve too.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use flate2::bufread::GzDecoder;
+use hyper::body::Bytes;
+use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use hyper::{HeaderMap, Method};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+
+use super::http::{Reply, Url};
+use super::tls::Connector;
+use super::within;
+
+/// Prometheus gives a query two minutes.
+const TIME_LIMIT: Duration = Duration::from_secs(130);
+const SIZE_LIMIT: u32 = 128 << 20;
+const ATTEMPTS: u32 = 4;
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// Prometheus, Thanos and Mimir all refuse over 11,000 points for a series.
+pub const MAX_POINTS: usize = 10_800;
+/// A range that is refused as too large is halved, down to this.
+const MIN_POINTS: usize = 16;
+const MAX_WARNINGS: usize = 5;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// Evenly spaced times, in Unix seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub start: i64,
+    pub step: i64,
+    pub points: usize,
+}
+
+impl Grid {
+    pub fn time(&self, index: usize) -> i64 {
+        self.start + self.step * i64::try_from(index).unwrap_or_default()
+    }
+
+    pub fn end(&self) -> i64 {
+        self.time(self.points.saturating_sub(1))
+    }
+
+    pub fn parts(self, points: usize) -> impl Iterator<Item = Self> {
+        let part = move |first| Self {
+            start: self.time(first),
+            points: points.min(self.points - first),
+            ..self
+        };
+        (0..self.points).step_by(points).map(part)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Series {
+    #[serde(rename = "metric")]
+    pub labels: Labels,
+    #[serde(default)]
+    pub values: Vec<Point>,
+    /// What an instant query gives.
+    pub value: Option<Point>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Point(pub f64, #[serde(deserialize_with = "number")] pub f64);
+
+fn number<'de, D: Deserializer<'de>>(value: D) -> Result<f64, D::Error> {
+    <&str>::deserialize(value)?.parse().map_err(D::Error::custom)
+}
+
+impl Series {
+    pub fn label(&self, name: &str) -> &str {
+        self.labels.get(name).map_or("", String::as_str)
+    }
+}
+
+#[derive(Deserialize)]
+struct Envelope<T> {
+    data: Option<T>,
+    error: Option<String>,
+    #[serde(default)]
+    warnings: Vec<String>,
+    /// VictoriaMetrics says so in place of a warning.
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    result: Vec<Series>,
+}
+
+enum Fault {
+    /// It may work after this long, or after a wait of our choosing.
+    Passing(String, Option<Duration>),
+    TooLarge(String),
+    Final(String),
+}
+
+impl From<Fault> for String {
+    fn from(fault: Fault) -> Self {
+        let (Fault::Passing(why, _) | Fault::TooLarge(why) | Fault::Final(why)) = fault;
+        why
+    }
+}
+
+pub struct Server {
+    pub url: Url,
+    pub tls: Option<Connector>,
+    pub token_file: Option<PathBuf>,
+    pub headers: HeaderMap,
+}
+
+/// Queries about one subject, and what the server said was missing from its answers.
+pub struct Inquiry<'a> {
+    server: &'a Server,
+    warnings: Mutex<BTreeSet<String>>,
+}
+
+impl Server {
+    pub fn inquiry(&self) -> Inquiry<'_> {
+        Inquiry { server: self, warnings: Mutex::default() }
+    }
+}
+
+impl Inquiry<'_> {
+    pub fn into_warnings(self) -> BTreeSet<String> {
+        self.warnings.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The label sets of the series that have had samples about then.
+    pub fn series(&self, selector: &str, grid: Grid) -> Result<Vec<Labels>, String> {
+        let [start, end] = [grid.start, grid.end()].map(|time| time.to_string());
+        Ok(self.ask("series", &[("match[]", selector), ("start", &start), ("end", &end)])?)
+    }
+
+    pub fn instant(&self, query: &str, time: i64) -> Result<Vec<Series>, String> {
+        Ok(self.ask::<Answer>("query", &[("query", query), ("time", &time.to_string())])?.result)
+    }
+
+    /// A series may come in several pieces, if the server would not give the range at once.
+    pub fn range(&self, query: &str, grid: Grid) -> Result<Vec<Series>, String> {
+        let [start, end, step] = [grid.start, grid.end(), grid.step].map(|time| time.to_string());
+        match self.ask::<Answer>(
+            "query_range",
+            &[("query", query), ("start", &start), ("end", &end), ("step", &step)],
+        ) {
+            Err(Fault::TooLarge(_)) if grid.points > MIN_POINTS => {
+                let halves =
+                    grid.parts(grid.points.div_ceil(2)).map(|half| self.range(query, half));
+                Ok(halves.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+            }
+            other => Ok(other?.result),
+        }
+    }
+
+    fn ask<T: DeserializeOwned>(
+        &self,
+        endpoint: &str,
+        fields: &[(&str, &str)],
+    ) -> Result<T, Fault> {
+        let form = Bytes::from(
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish(),
+        );
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            match self.ask_once(endpoint, form.clone()) {
+                Err(Fault::Passing(_, wait)) if attempt < ATTEMPTS => {
+                    std::thread::sleep(
+                        wait.unwrap_or(FIRST_WAIT * (1 << (attempt - 1))).min(LONGEST_WAIT),
+                    );
+                }
+                other => return other,
+            }
+        }
+    }
+
+    fn ask_once<T: DeserializeOwned>(&self, endpoint: &str, form: Bytes) -> Result<T, Fault> {
+        let Server { url, tls, token_file, headers } = self.server;
+        let path = format!("/api/v1/{endpoint}");
+        let mut request =
+            url.request(Method::POST, &path, token_file.as_deref()).map_err(Fault::Final)?;
+        request = request
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
+            .header(ACCEPT_ENCODING, "gzip");
+        request.headers_mut().into_iter().for_each(|own| own.extend(headers.clone()));
+        let Reply { status, headers, body } =
+            within(TIME_LIMIT, url.send(tls.as_ref(), request, form, SIZE_LIMIT))
+                .map_err(|why| Fault::Passing(why, None))?;
+        let mut body = body.map_err(|why| Fault::Passing(why, None))?;
+        if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+            let mut plain = Vec::new();
+            let read =
+                GzDecoder::new(&body[..]).take(u64::from(SIZE_LIMIT) + 1).read_to_end(&mut plain);
+            if read.map_err(|error| Fault::Passing(error.to_string(), None))? > SIZE_LIMIT as usize
+            {
+                return Err(Fault::TooLarge("the answer is over the limit of 128 MiB".to_owned()));
+            }
+            body = plain.into();
+        }
+
+        let text = std::str::from_utf8(&body).unwrap_or_default();
+        let said = match serde_json::from_str(text) {
+            Ok(Envelope { data: Some(data), mut warnings, is_partial, .. })
+                if status.is_success() =>
+            {
+                warnings.extend(is_partial.then(|| "a partial answer".to_owned()));
+                let mut own = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+                let room = MAX_WARNINGS.saturating_sub(own.len());
+                own.extend(warnings.iter().take(room).map(|warning| format!("{warning:.200}")));
+                return Ok(data);
+            }
+            Ok(Envelope { error: Some(error), .. }) => error,
+            _ => text.trim().to_owned(),
+        };
+        let why = format!("{}{path} gave {}", url.prefix, status.as_u16());
+        let told = format!("{why}: {said:.200}");
+        let is_too_large =
+            ["too many samples", "maximum resolution", "exceeds the limit", "exceeded"];
+        Err(match status.as_u16() {
+            400 | 413 | 422 if is_too_large.iter().any(|words| said.contains(words)) => {
+                Fault::TooLarge(told)
+            }
+            401 | 403 => {
+                Fault::Final(format!("{told}; pass --bearer-token-file, or a tenant with --header"))
+            }
+            408 | 429 | 500.. => {
+                let wait =
+                    headers.get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+                Fault::Passing(told, wait.map(Duration::from_secs))
+            }
+            400 | 422 => Fault::Final(told),
+            _ => Fault::Final(format!(
+                "{why}, which is no answer of Prometheus; give the URL up to /api/v1, as in https://mimir/prometheus"
+            )),
+        })
+    }
+}
+
+/// Text as a PromQL string.
+pub fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// A matcher for a label that has one of these values.
+pub fn any_of<'a>(label: &str, values: impl IntoIterator<Item = &'a str>) -> String {
+    let values: Vec<&str> = values.into_iter().collect();
+    let escape = |value: &&str| -> String {
+        value
+            .chars()
+            .flat_map(|c| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]))
+            .collect()
+    };
+    match values[..] {
+        [only] => format!("{label}={}", quoted(only)),
+        _ => {
+            format!("{label}=~{}", quoted(&values.iter().map(escape).collect::<Vec<_>>().join("|")))
+        }
+    }
+}

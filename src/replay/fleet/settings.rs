@@ -1,0 +1,156 @@
+//! A node's present settings, worked out from what its agent last exported.
+
+use std::collections::BTreeSet;
+
+use evictcast_signals::{Key, Layers, Origin, Policy, Quantity, Resource, Signal, Version};
+
+use super::figures::whole;
+use super::nodes::{Exporter, Target};
+use crate::clients::prometheus::{Grid, Inquiry, Series};
+use crate::history::settings::{Disks, InForce};
+
+const METRICS: &str = r#"__name__=~"evictcast_(threshold_(recovery_)?(bytes|inodes|pids)|threshold_grace_period_seconds|signal_capacity_.*|pressure_transition_period_seconds|kubelet_info|filesystem_info)""#;
+
+/// `None` if the node has no agent, or none that knew its thresholds.
+pub fn fetch(inquiry: &Inquiry, target: &Target, grid: Grid) -> Result<Option<InForce>, String> {
+    let matchers = target.matchers.get(&Exporter::Evictcast).map_or(&[][..], Vec::as_slice);
+    for matchers in matchers {
+        if let Some(settings) =
+            Exported(inquiry.instant(&format!("{{{METRICS},{matchers}}}"), grid.end())?).settings()
+        {
+            return Ok(Some(settings));
+        }
+    }
+    // The node or its agent has gone, so it is asked about the moment of its last sample.
+    for matchers in matchers {
+        let (range, step) = (grid.end() - grid.start + grid.step, grid.step);
+        let last = format!(
+            "max(max_over_time(timestamp(max(evictcast_signal_available_bytes{{{matchers}}}))[{range}s:{step}s]))"
+        );
+        let Some(last) = inquiry.instant(&last, grid.end())?.first().and_then(|own| own.value)
+        else {
+            continue;
+        };
+        if let Some(settings) =
+            Exported(inquiry.instant(&format!("{{{METRICS},{matchers}}}"), whole(last.1))?)
+                .settings()
+        {
+            return Ok(Some(settings));
+        }
+    }
+    Ok(None)
+}
+
+struct Exported(Vec<Series>);
+
+impl Exported {
+    fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Series> {
+        self.0
+            .iter()
+            .filter(move |own| own.label("__name__").strip_prefix("evictcast_") == Some(name))
+    }
+
+    fn value(&self, name: &str, signal: &str, kind: &str) -> Option<i64> {
+        let series =
+            self.named(name).find(|own| own.label("signal") == signal && own.label("kind") == kind);
+        Some(whole(series?.value?.1))
+    }
+
+    fn amount(&self, stem: &str, signal: Signal, kind: &str) -> Option<i64> {
+        let unit = crate::report::snapshot::unit(signal);
+        self.value(&format!("{stem}_{unit}"), signal.name(), kind)
+    }
+
+    fn settings(&self) -> Option<InForce> {
+        let period = self.value("pressure_transition_period_seconds", "", "");
+        let mut maps: [Vec<String>; 4] = Default::default();
+        let [hard, soft, grace, reclaim] = &mut maps;
+        // The kubelet makes the other signals' thresholds itself.
+        let is_written = |signal: &&Signal| {
+            **signal != Signal::AllocatableMemory && !signal.name().starts_with("containerfs")
+        };
+        for &signal in Signal::ALL.iter().filter(is_written) {
+            let mut minimum = 0;
+            for (kind, map) in [("hard", &mut *hard), ("soft", &mut *soft)] {
+                let Some(level) = self.amount("threshold", signal, kind).filter(|level| *level > 0)
+                else {
+                    continue;
+                };
+                map.push(format!(
+                    "{signal}<{}",
+                    spell(signal, level, self.amount("signal_capacity", signal, ""))
+                ));
+                minimum = self
+                    .amount("threshold_recovery", signal, kind)
+                    .map_or(minimum, |recovery| recovery.saturating_sub(level));
+            }
+            let seconds = self.value("threshold_grace_period_seconds", signal.name(), "soft");
+            grace.extend(seconds.map(|seconds| format!("{signal}={seconds}s")));
+            reclaim.extend(
+                (minimum > 0).then(|| format!("{signal}={}", spell(signal, minimum, None))),
+            );
+        }
+        if period.is_none() && hard.is_empty() && soft.is_empty() {
+            return None;
+        }
+
+        let has_copy = self.amount("threshold", Signal::AllocatableMemory, "hard").is_some();
+        let capacities = [Signal::Memory, Signal::AllocatableMemory]
+            .map(|signal| self.amount("signal_capacity", signal, ""));
+        let reserved =
+            capacities[0].zip(capacities[1]).map(|(node, pods)| node.saturating_sub(pods));
+        let is_unenforced = !has_copy
+            && capacities[1].is_some()
+            && self.amount("threshold", Signal::Memory, "hard").is_some();
+        let keys = [
+            Key::EvictionHard,
+            Key::EvictionSoft,
+            Key::EvictionSoftGracePeriod,
+            Key::EvictionMinimumReclaim,
+        ];
+        let maps = keys
+            .into_iter()
+            .zip(maps)
+            .filter(|(key, map)| *key == Key::EvictionHard || !map.is_empty());
+        let settings = maps
+            .map(|(key, map)| (key, map.join(",")))
+            .chain(period.map(|seconds| (Key::TransitionPeriod, format!("{seconds}s"))))
+            .chain(
+                reserved
+                    .filter(|bytes| *bytes > 0)
+                    .map(|bytes| (Key::KubeReserved, format!("memory={}", Quantity::bytes(bytes)))),
+            )
+            .chain(is_unenforced.then(|| (Key::EnforceNodeAllocatable, "none".to_owned())));
+        let devices: BTreeSet<_> =
+            self.named("filesystem_info").map(|own| own.label("device")).collect();
+        Some(InForce {
+            kubelet: self
+                .named("kubelet_info")
+                .next()
+                .map_or(Version::NEWEST.to_string(), |own| own.label("version").to_owned()),
+            layout: (!devices.is_empty()).then_some(if devices.len() == 1 {
+                Disks::Single
+            } else {
+                Disks::Dedicated
+            }),
+            config: settings
+                .filter_map(|(key, value)| Some((key.flag()?.to_owned(), value)))
+                .collect(),
+            ..InForce::default()
+        })
+    }
+}
+
+/// A level as it was most likely written: as a round percentage, if one gives exactly that level.
+fn spell(signal: Signal, level: i64, capacity: Option<i64>) -> String {
+    let as_percent = capacity.filter(|capacity| *capacity > 0).and_then(|capacity| {
+        let text = format!("{}%", (level as f64 * 1000.0 / capacity as f64).round() / 10.0);
+        let mut layers = Layers::new(Version::NEWEST);
+        layers.flag(Key::EvictionHard, Some(&format!("{signal}<{text}")), Origin::Override);
+        (Policy::merge(&layers).thresholds(None).first()?.level(capacity) == level).then_some(text)
+    });
+    let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
+    as_percent.unwrap_or_else(|| {
+        if is_bytes { Quantity::bytes(level).to_string() } else { level.to_string() }
+    })
+}

@@ -1,0 +1,240 @@
+//! `replay --prometheus`, against a real Prometheus with backfilled data and against a scripted one.
+
+use std::fmt::Write;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::kubelet::{MI, kubelet};
+use crate::run::{Outcome, Served, eventually, evictcast, program};
+use crate::tree::Tree;
+
+/// 2026-01-01T00:00:00Z, and ten hours of minutes after it.
+const START: i64 = 1_767_225_600;
+const MINUTES: i64 = 600;
+const WINDOW: [&str; 2] = ["--since=2026-01-01 00:00", "--until=2026-01-01 10:00"];
+const HOSTILE: &str = r#"we\"ird\\.*|"#;
+
+/// MiB of memory available on each node that has our agent, minute by minute.
+fn memory(node: &str, minute: i64) -> Option<i64> {
+    match (node, minute) {
+        ("dips", 100..110 | 120..130) | ("gone", 200..=300) => Some(400),
+        ("dips" | "strict", 400..402) => Some(50),
+        ("gone", 301..) | ("gappy", 300..360) => None,
+        ("tight", _) => Some(450),
+        ("strict", _) => Some(900),
+        _ => Some(4000),
+    }
+}
+
+fn backfill() -> String {
+    let mut out = String::new();
+    let mut series = |name: &str, labels: &str, value: &dyn Fn(i64) -> Option<i64>| {
+        for (minute, value) in (0..=MINUTES).filter_map(|minute| Some((minute, value(minute)?))) {
+            writeln!(out, "{name}{{{labels}}} {value} {}", START + minute * 60).unwrap();
+        }
+    };
+    for node in ["dips", "tight", "gone", "gappy", "strict", HOSTILE] {
+        let (own, hard) = (format!("node=\"{node}\""), if node == "strict" { 1024 } else { 100 });
+        let (signal, constant) = (format!("{own},signal=\"memory.available\""), |value| {
+            move |minute| memory(node, minute).map(|_| value)
+        });
+        series("evictcast_signal_available_bytes", &signal, &|minute| {
+            Some(memory(node, minute)? * MI)
+        });
+        series("evictcast_signal_capacity_bytes", &signal, &constant(8192 * MI));
+        series(
+            "evictcast_threshold_bytes",
+            &format!("{signal},kind=\"hard\""),
+            &constant(hard * MI),
+        );
+        series("evictcast_pressure_transition_period_seconds", &own, &constant(300));
+    }
+    // A node with no agent. Only its name for itself and its address tie the two exporters together.
+    let (exporter, cadvisor) =
+        ("instance=\"10.0.0.7:9100\"", "instance=\"10.0.0.7:10250\",node=\"bare\"");
+    series("node_memory_MemTotal_bytes", exporter, &|_| Some(8192 * MI));
+    series("node_memory_MemAvailable_bytes", exporter, &|_| Some(7000 * MI));
+    series("machine_memory_bytes", cadvisor, &|_| Some(8192 * MI));
+    series("container_memory_working_set_bytes", &format!("{cadvisor},id=\"/\""), &|_| {
+        Some(2192 * MI)
+    });
+    for (point, free) in [("/", 50), ("/var/lib/containerd", 18), ("/boot", 1)] {
+        let labels = format!("{exporter},mountpoint=\"{point}\"");
+        series("node_filesystem_size_bytes", &labels, &|_| Some(100 << 30));
+        series("node_filesystem_avail_bytes", &labels, &|_| Some(free << 30));
+    }
+    out + "# EOF\n"
+}
+
+fn replay(url: &str, args: &[&str]) -> Outcome {
+    evictcast(&[&["replay", "--prometheus", url], args].concat())
+}
+
+#[test]
+fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
+    let (Some(binary), Some(promtool)) = (program("prometheus"), program("promtool")) else {
+        return;
+    };
+    let home = Tree::new().file("/prometheus.yml", "").file("/backfill", backfill());
+    let arguments = [
+        "tsdb",
+        "create-blocks-from",
+        "openmetrics",
+        "--max-block-duration=24h",
+        "backfill",
+        "data",
+    ];
+    assert_eq!(
+        Outcome::of(Command::new(promtool).current_dir(home.path()).args(arguments)).code,
+        0
+    );
+    let prometheus = Served::prometheus(&binary, &home);
+    eventually("Prometheus to be ready", || (prometheus.get("/-/ready").0 == 200).then_some(()));
+    let url = format!("http://{}/", prometheus.address);
+    let run = |args: &[&str]| replay(&url, &[&WINDOW, args].concat());
+
+    let proposal = "--eviction-hard=memory.available<500Mi,imagefs.available<20%";
+    let outcome = run(&[proposal, "--output=json"]);
+    let report = outcome.json();
+    let nodes = report["nodes"].as_array().unwrap();
+    let of = |name: &str| nodes.iter().find(|node| node["node"] == name).unwrap();
+    assert_eq!((outcome.code, &report["evict_on_restart"]), (1, &json!(["bare", "tight"])));
+    let order: Vec<_> = nodes.iter().map(|node| node["node"].as_str().unwrap()).collect();
+    assert_eq!(order, ["bare", "tight", "gone", "dips", "gappy", r#"we"ird\.*|"#, "strict"]);
+    let brief = |own: &Value| {
+        json!([own["episodes"], own["pressure_seconds"], own["flaps"], own["first_eviction"]])
+    };
+    assert_eq!(brief(&of("dips")["now"]), json!([1, 360, 0, "2026-01-01T06:40:00Z"]));
+    assert_eq!(
+        brief(&of("dips")["proposed"]),
+        json!([3, 840 + 840 + 360, 1, "2026-01-01T01:40:00Z"])
+    );
+    assert_eq!(of("dips")["certain_until"], "2026-01-01T01:40:00Z");
+    assert_eq!(
+        json!([of("gappy")["gaps"], of("dips")["gaps"], of("dips")["approximate"]]),
+        json!([1, 0, {}])
+    );
+    assert_eq!(
+        json!([of("bare")["settings_assumed"], of("bare")["over_at_end"]["available"]]),
+        json!([true, 18_i64 << 30])
+    );
+    assert!(of("bare")["approximate"]["memory.available"].as_str().unwrap().contains("cAdvisor"));
+    insta::assert_snapshot!(run(&[proposal]).stdout);
+
+    let fine = run(&[proposal, "--output=json", "--step=10s", "--match=node='dips'"]);
+    assert_eq!((fine.code, fine.json()["nodes"][0]["proposed"]["episodes"].clone()), (0, json!(3)));
+    // That is over 38,000 points, and the server gives 11,000 at once.
+    let long = replay(
+        &url,
+        &[
+            WINDOW[1],
+            "--since=2025-12-28",
+            "--step=10s",
+            "--match=node='dips'",
+            proposal,
+            "--output=json",
+        ],
+    );
+    assert_eq!(long.json()["nodes"], fine.json()["nodes"]);
+
+    // The timeline runs every pass, and must agree with the fleet's count, which skips the calm ones.
+    for node in ["dips", "gone", "strict"] {
+        let what_if = &run(&[proposal, "--output=json", "--node", node]).json()["what_if"];
+        assert_eq!(
+            [&what_if["recorded"], &what_if["proposed"]],
+            [&of(node)["now"], &of(node)["proposed"]],
+            "{node}"
+        );
+    }
+    let gone = run(&["--node=gone", proposal]).stdout;
+    assert!(gone.contains("2026-01-01 03:20:00  condition  MemoryPressure is True"), "{gone}");
+
+    assert!(run(&["--node=gonne"]).stderr.contains("it has \"gone\""));
+    assert_eq!(
+        [run(&["--eviction-hard=memory.available<1GB"]).code, replay(&url, &[]).code],
+        [2, 3]
+    );
+}
+
+#[test]
+fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
+    let requests = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&requests);
+    let url = kubelet(None, move |request| {
+        let mut seen = seen.lock().unwrap();
+        seen.push(request.to_owned());
+        let form: std::collections::BTreeMap<_, _> =
+            form_urlencoded::parse(request.lines().last().unwrap().as_bytes()).collect();
+        let number = |name: &str| form[name].parse::<i64>().unwrap();
+        let success = |data: Value| {
+            (
+                200,
+                json!({"status": "success", "data": data, "warnings": ["store 2 is down"]})
+                    .to_string(),
+            )
+        };
+        match request.split(' ').nth(1).unwrap() {
+            _ if seen.len() == 1 => (503, String::new()),
+            _ if !request.contains("authorization: Bearer sesame")
+                || !request.contains("x-scope-orgid: team-a") =>
+            {
+                (401, "no org id".to_owned())
+            }
+            "/prom/api/v1/series" if form["match[]"].contains("evictcast") => {
+                success(json!([{"node": "good"}, {"node": "bad"}]))
+            }
+            "/prom/api/v1/series" => success(json!([])),
+            "/prom/api/v1/query" => success(json!({"result": []})),
+            _ if form["query"].contains("bad") => (200, "<html>".to_owned()),
+            _ if number("end") - number("start") > 200 * 60 => {
+                (422, json!({"error": "query processing would load too many samples"}).to_string())
+            }
+            _ => {
+                let series = |name, value: i64| {
+                    let values: Vec<_> = (number("start")..=number("end"))
+                        .step_by(60)
+                        .map(|time| json!([time, value.to_string()]))
+                        .collect();
+                    json!({"metric": {"__name__": name, "signal": "memory.available"}, "values": values})
+                };
+                success(
+                    json!({"result": [series("evictcast_signal_available_bytes", 4000 * MI), series("evictcast_signal_capacity_bytes", 8192 * MI)]}),
+                )
+            }
+        }
+    });
+    let (url, tree) =
+        (url.replace("--kubelet-url=", "") + "/prom", Tree::new().file("/token", "sesame\r\n"));
+    let token = format!("--bearer-token-file={}", tree.at("/token").display());
+    let outcome = replay(
+        &url,
+        &[WINDOW[0], WINDOW[1], &token, "--header", "X-Scope-OrgID: team-a", "--output=json"],
+    );
+    let report = outcome.json();
+    assert_eq!(
+        (outcome.code, outcome.stderr.contains("1 node could not be checked")),
+        (3, true),
+        "{outcome:?}"
+    );
+    let [good, bad] = [0, 1].map(|index| &report["nodes"][index]);
+    assert_eq!(
+        json!([good["gaps"], good["last_sample"], good["warnings"]]),
+        json!([0, "2026-01-01T10:00:00Z", ["store 2 is down"]])
+    );
+    assert!(
+        bad["error"].as_str().unwrap().contains("no answer of Prometheus")
+            && bad["proposed"].is_null()
+    );
+
+    let refused = replay(&url, &[]);
+    assert!(
+        refused.code == 3 && refused.stderr.contains("401: no org id; pass --bearer-token-file"),
+        "{refused:?}"
+    );
+    for args in [&["http://me:hunter2@127.0.0.1:1"][..], &[&url, "--header=A: hunter2\r\nB: c"]] {
+        let outcome = replay(args[0], &args[1..]);
+        assert!(outcome.code == 2 && !outcome.stderr.contains("hunter2"), "{outcome:?}");
+    }
+}

@@ -1,0 +1,208 @@
+//! `replay DIR` on a version 1 recording, and a version 1 scenario. Every release must open both.
+
+use std::fs;
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+
+use crate::recorded_loop::unzipped;
+use crate::run::{Outcome, evictcast};
+use crate::tree::{Tree, fixture};
+
+const PASSES: &str = "/00000001.passes.v1.jsonl.gz";
+
+fn copy() -> Tree {
+    Tree::new().copy(&fixture("v1/recording"), "/".as_ref())
+}
+
+fn replay(tree: &Tree, args: &[&str]) -> Outcome {
+    evictcast(&[&["replay", tree.path().to_str().unwrap()], args].concat())
+}
+
+fn json_of(tree: &Tree, args: &[&str]) -> Value {
+    let outcome = replay(tree, &[args, &["--output=json"]].concat());
+    assert_eq!(outcome.code, 0, "{outcome:?}");
+    outcome.json()
+}
+
+/// Each event of these kinds, as its kind and what it is about.
+fn events(run: &Value, kinds: &[&str]) -> Vec<String> {
+    let events = run["events"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|event| kinds.iter().any(|kind| event["kind"] == *kind));
+    let words = |event: &Value| {
+        ["kind", "pod", "condition", "status"]
+            .iter()
+            .filter_map(|key| event[key].as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    events.map(words).collect()
+}
+
+fn time(run: &Value, seconds: i64) -> String {
+    let start: jiff::Timestamp = run["start"].as_str().unwrap().parse().unwrap();
+    (start + jiff::SignedDuration::from_secs(seconds)).to_string()
+}
+
+#[test]
+fn a_version_1_recording_opens_whole_and_explains_its_eviction() {
+    let tree = copy();
+    let run = json_of(&tree, &[]);
+    let lines: String =
+        [PASSES, "/00000001.samples.v1.jsonl.gz"].map(|name| unzipped(&tree.at(name))).concat();
+    assert_eq!(
+        run["samples"],
+        lines.matches("\"pass\":").count() + lines.matches("\"sample\":").count()
+    );
+    assert_eq!(
+        events(&run, &["oom-killed", "condition", "evicted", "settings", "deleted"]),
+        [
+            "oom-killed shop/db",
+            "condition MemoryPressure True",
+            "evicted shop/cart",
+            "condition MemoryPressure False",
+            "settings",
+            "deleted shop/web"
+        ]
+    );
+    let evicted =
+        run["events"].as_array().unwrap().iter().find(|event| event["kind"] == "evicted").unwrap();
+    for said in [
+        "it ranked 1st of 4: using 900Mi on a request of 100Mi",
+        "growing fastest: batch/etl",
+        "the warning came",
+    ] {
+        assert!(evicted["why"].as_str().unwrap().contains(said), "{evicted}");
+    }
+    // The kubelet that was recorded served a password in each pod's environment.
+    assert!(!lines.contains("hunter2") && !lines.contains("PASSWORD"));
+
+    let page = tree.at("/report.html");
+    assert_eq!(replay(&tree, &["--report", page.to_str().unwrap()]).code, 0);
+    assert!(fs::read_to_string(page).unwrap().contains("growing fastest: batch/etl"));
+}
+
+#[test]
+fn a_version_1_scenario_still_meets_its_expectations() {
+    let run =
+        evictcast(&["simulate", fixture("v1/scenario.yaml").to_str().unwrap(), "--output=json"]);
+    assert_eq!(run.code, 0, "{run:?}");
+    assert!(run.json()["expectations"].as_array().unwrap().len() > 2);
+}
+
+#[test]
+fn a_window_shows_only_its_time_but_the_timers_run_from_before_it() {
+    let tree = copy();
+    let whole = json_of(&tree, &[]);
+    // By now the threshold is clear, and only the transition period holds the condition.
+    let (since, until) = (time(&whole, 172), time(&whole, 176));
+    let part = json_of(&tree, &["--since", &since[11..19], "--until", &until]);
+    assert_eq!(
+        (events(&part, &["condition", "evicted", "oom-killed"]), &part["samples"]),
+        (vec!["condition MemoryPressure True".to_owned()], &json!(4))
+    );
+    let outside = replay(&tree, &["--until=2001-01-01"]);
+    assert!(outside.code == 2 && outside.stderr.contains("it runs from 2026-"), "{outside:?}");
+}
+
+#[test]
+fn other_settings_are_shown_beside_the_recorded_ones_with_where_certainty_ends() {
+    let tree = copy();
+    let stricter = json_of(&tree, &["--eviction-hard=memory.available<1500Mi"]);
+    let what_if = &stricter["what_if"];
+    assert_eq!(what_if["certain_until"], what_if["proposed"]["first_eviction"]);
+    assert!(
+        what_if["proposed"]["first_eviction"].as_str()
+            < what_if["recorded"]["first_eviction"].as_str()
+    );
+    assert!(
+        what_if["proposed"]["pressure_seconds"].as_i64()
+            > what_if["recorded"]["pressure_seconds"].as_i64()
+    );
+    assert_eq!(
+        json!([what_if["no_longer_guarded"], what_if["recorded_run"]["events"]]),
+        json!([["nodefs.inodesFree"], json_of(&tree, &[])["events"]])
+    );
+
+    let config = tree.file(
+        "/new.yaml",
+        format!(
+            "{}evictionHard: {{memory.available: 100Mi}}\nevictionMaxPodGracePeriod: 5",
+            crate::tree::HEADER
+        ),
+    );
+    let file = format!("--kubelet-config={}", config.at("/new.yaml").display());
+    let laxer = json_of(&config, &[&file]);
+    assert_eq!(
+        (events(&laxer, &["condition"]).len(), &laxer["what_if"]["proposed"]["first_eviction"]),
+        (0, &Value::Null)
+    );
+    let text = replay(&config, &[&file]).stdout;
+    for said in [
+        "RECORDED",
+        "episodes of pressure",
+        "flaps",
+        "This is certain up to 2026-",
+        "the flag replaces 5 with 30",
+    ] {
+        assert!(text.contains(said), "{said}: {text}");
+    }
+    assert_eq!(
+        json_of(&config, &["--eviction-pressure-transition-period=1h"])["what_if"]["certain_until"],
+        Value::Null
+    );
+    assert_eq!(replay(&config, &["--eviction-soft=memory.available<1Gi"]).code, 2);
+}
+
+#[test]
+fn damage_is_reported_with_exit_0_and_a_newer_format_is_refused() {
+    let (tree, whole) = (copy(), fs::read(fixture(&format!("v1/recording{PASSES}"))).unwrap());
+    let all = json_of(&tree, &[]);
+    let tree = tree
+        .file(PASSES, &whole[..whole.len() - 9])
+        .file("/00000002.passes.v1.jsonl.gz", [0; 5000]);
+    let torn = json_of(&tree, &[]);
+    assert_eq!(events(&torn, &["condition", "evicted"]), events(&all, &["condition", "evicted"]));
+    assert_eq!(torn["notes"].to_string().matches("is cut short or damaged").count(), 2);
+
+    // Either file is enough for the conditions.
+    for name in [PASSES, "/00000001.samples.v1.jsonl.gz"] {
+        assert_eq!(
+            events(&json_of(&copy().remove(name), &[]), &["condition"]),
+            events(&all, &["condition"]),
+            "{name}"
+        );
+    }
+    let newer = replay(&tree.file("/00000003.passes.v2.jsonl.gz", ""), &[]);
+    assert!(newer.code == 2 && newer.stderr.contains("is in format 2"), "{newer:?}");
+    assert!(replay(&Tree::new(), &[]).stderr.contains("holds no recording"));
+}
+
+#[test]
+fn a_suspend_and_a_clock_that_is_set_back_move_no_timer() {
+    let settings = json!({
+        "agent": 1, "epoch": 1, "node": "<n>", "kubelet": "1.34", "layout": "single", "flags": {}, "doubt": null, "later": 1,
+        "config": {"eviction-hard": "", "eviction-soft": "memory.available<1Gi", "eviction-soft-grace-period": "memory.available=1m"},
+    });
+    let mut file = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    writeln!(file, "{}", json!({"t": 0, "at": 0, "settings": settings})).unwrap();
+    for (pass, wall) in (0_i64..).zip([0, 10, 20, 7230, 7240, 3650, 3660, 3670]) {
+        let signals = json!({"signals": [[1, 8_i64 << 30]], "dips": []});
+        writeln!(file, "{}", json!({"t": (1_800_000_000_i64 + wall) * 1000, "at": pass * 10_000_000_000, "pass": signals})).unwrap();
+    }
+    let run = json_of(&Tree::new().file(PASSES, file.finish().unwrap()), &[]);
+    let all = run["events"].as_array().unwrap();
+    let armed = all.iter().find(|event| event["status"] == "armed").unwrap();
+    assert_eq!(
+        json!([armed["at"], run["summary"]["pressure"]["MemoryPressure"]["seconds"]]),
+        json!([7260, 60])
+    );
+    assert!(
+        all.is_sorted_by_key(|event| event["at"].as_i64()) && events(&run, &["gap"]).len() == 2,
+        "{run}"
+    );
+}
