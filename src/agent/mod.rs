@@ -13,11 +13,14 @@ mod recording_tests;
 mod room;
 mod routes;
 mod sampling;
+#[cfg(test)]
+mod soak;
 mod tape;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
@@ -30,7 +33,7 @@ use crate::discover::source::Source;
 use crate::failure::Failure;
 use crate::host::Host;
 use crate::host::machine::Machine;
-use crate::http::Server;
+use crate::http::{Gate, Server};
 use crate::report::snapshot::Snapshot;
 use follow::{Follower, POLL_PERIOD, Update};
 use log::Log;
@@ -45,6 +48,7 @@ use sampling::Keepers;
 
 pub struct Options {
     pub address: String,
+    pub web_config: Option<PathBuf>,
     pub interval: Duration,
     pub silence: Vec<String>,
     pub record: Option<RecordOptions>,
@@ -52,8 +56,14 @@ pub struct Options {
 
 pub fn run(host: Host, source: Source, options: Options) -> Result<(), Failure> {
     let no_thread = |error| Failure::Environment(format!("cannot start a thread: {error}"));
-    let server = Server::bind(&options.address)?;
+    let mut server = Server::bind(&options.address)?;
     let log = Log::start(io::stderr()).map_err(no_thread)?;
+    if let Some(file) = options.web_config {
+        let log = log.clone();
+        server.gate = Gate::of_file(file, move |news| {
+            news.map_or_else(|fault| log.warn(fault), |news| log.info(news))
+        })?;
+    }
     let machine = Machine::read(host.root());
     let node = Node::unread(&source.overrides, "the search for the kubelet has not finished");
     let name = machine.name.clone().unwrap_or_default();
@@ -62,8 +72,9 @@ pub fn run(host: Host, source: Source, options: Options) -> Result<(), Failure> 
         .map(|options| Recorder::start(options, name, &node, log.clone()))
         .transpose()?;
     log.info(format!(
-        "evictcast {} is listening on http://{}/metrics",
+        "evictcast {} is listening on {}://{}/metrics",
         env!("CARGO_PKG_VERSION"),
+        if server.gate.tls().is_some() { "https" } else { "http" },
         server.address
     ));
 

@@ -17,6 +17,9 @@ pub struct Args {
     /// Where to serve /metrics. Use :10147 for every interface
     #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = ADDRESS)]
     address: String,
+    /// TLS, client certificates and passwords, in the format of the Prometheus exporter toolkit
+    #[arg(long = "web.config.file", value_name = "FILE")]
+    web_config: Option<PathBuf>,
     /// Time between samples, from 10ms to 1h
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
     interval: Duration,
@@ -42,8 +45,8 @@ fn size(text: &str) -> Result<u64, String> {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let Args { address, interval, record, record_size: cap, silence, node } = args;
+    let Args { address, web_config, interval, record, record_size: cap, silence, node } = args;
     let record = record.map(|directory| RecordOptions { directory, cap });
-    let options = Options { address, interval, silence: silence.silence, record };
+    let options = Options { address, web_config, interval, silence: silence.silence, record };
     agent::run(shared.host_root.open()?, node.into_source()?, options)
 }

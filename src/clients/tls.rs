@@ -10,7 +10,7 @@ use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
 };
 use tokio_rustls::rustls::crypto::{
-    WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
+    CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
 };
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
@@ -19,6 +19,7 @@ use tokio_rustls::rustls::{
 };
 
 use super::describe;
+use crate::host::root::text_of;
 use crate::input;
 
 #[derive(Clone, Debug, Default)]
@@ -34,11 +35,7 @@ pub struct Tls {
 
 impl Tls {
     pub fn config(&self) -> Result<ClientConfig, String> {
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but is small and links statically"
-        )]
-        let provider = Arc::new(ring::default_provider());
+        let provider = provider();
         let algorithms = provider.signature_verification_algorithms;
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
@@ -60,11 +57,7 @@ impl Tls {
         let Some((chain, key_file)) = &self.identity else {
             return Ok(builder.with_no_client_auth());
         };
-        // The parser's own error could quote a line of the key.
-        let key = PrivateKeyDer::from_pem_slice(
-            crate::host::root::text_of(&input::read(key_file)?).as_bytes(),
-        );
-        let key = key.map_err(|_| {
+        let key = key_in(&text_of(&input::read(key_file)?)).ok_or_else(|| {
             format!(
                 "{} holds no private key in PEM form; name one with --kubelet-client-key",
                 key_file.display()
@@ -107,13 +100,27 @@ impl Connector {
     }
 }
 
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is small and links statically"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let text = crate::host::root::text_of(&input::read(file)?);
-    let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
-    found
-        .ok()
-        .filter(|found| !found.is_empty())
+    certificates_in(&text_of(&input::read(file)?))
         .ok_or_else(|| format!("{} holds no certificate in PEM form", file.display()))
+}
+
+pub fn certificates_in(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
+    let found = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    found.ok().filter(|found| !found.is_empty())
+}
+
+/// The parser's own error is dropped, since it could quote a line of the key.
+pub fn key_in(pem: &str) -> Option<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()
 }
 
 /// Accepts whatever certificate the server has the key of.

@@ -34,3 +34,4 @@ mod status_agent;
 #[path = "../support/tree.rs"]
 mod tree;
 mod usage;
+mod web;

@@ -150,6 +150,19 @@ impl Served {
         eventually(&line, || Some(self.get("/metrics").1).filter(|scrape| scrape.contains(&line)))
     }
 
+    #[allow(dead_code, reason = "only a benchmark needs it")]
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Reads the log up to a line with this text.
+    pub fn wait_for_log(&mut self, text: &str) {
+        assert!(
+            self.log.by_ref().lines().any(|line| line.unwrap().contains(text)),
+            "the log has no {text:?}"
+        );
+    }
+
     /// Sends SIGTERM, and gives the exit code and the rest of the log.
     pub fn stop(mut self) -> (Option<i32>, String) {
         kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM).unwrap();
@@ -167,6 +180,7 @@ impl Drop for Served {
 }
 
 /// A figure of a process's `status`, such as `VmRSS`.
+#[allow(dead_code, reason = "only the benchmarks need it")]
 pub fn status_kib(pid: u32, name: &str) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse().ok())

@@ -1,29 +1,23 @@
 //! A small HTTP server for read-only pages.
 
-use std::collections::VecDeque;
-use std::convert::Infallible;
+mod config;
+mod connections;
+mod gate;
+
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
-use std::time::Duration;
 
 use http_body_util::Full;
+use hyper::StatusCode;
 use hyper::body::Bytes;
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Method, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::header::{CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::JoinHandle;
 
 use crate::failure::Failure;
 use crate::report::metrics::{self, Scrape};
-
-/// A connection past this closes the oldest, so idle clients cannot lock out a scrape.
-const MAX_CONNECTIONS: usize = 128;
-const MAX_HEADER_BYTES: usize = 16 << 10;
-const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+use connections::{Site, accept};
+pub use gate::Gate;
 
 pub type Response = hyper::Response<Full<Bytes>>;
 
@@ -54,6 +48,7 @@ pub struct Server {
     listener: TcpListener,
     stops: [tokio::signal::unix::Signal; 2],
     pub address: SocketAddr,
+    pub gate: Gate,
 }
 
 impl Server {
@@ -74,7 +69,13 @@ impl Server {
                 let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
                 std::io::Result::Ok((TcpListener::bind(candidates.as_slice()).await?, stops))
             })?;
-            Ok(Self { address: listener.local_addr()?, runtime, listener, stops })
+            Ok(Self {
+                address: listener.local_addr()?,
+                gate: Gate::open(),
+                runtime,
+                listener,
+                stops,
+            })
         };
         start().map_err(|error: std::io::Error| {
             Failure::Environment(format!(
@@ -89,52 +90,14 @@ impl Server {
         route: impl Fn(&str) -> Response + Send + Sync + 'static,
         failure: impl Future<Output = Option<Failure>>,
     ) -> Result<(), Failure> {
-        let Self { runtime, listener, stops: [mut terminate, mut interrupt], .. } = self;
+        let Self { runtime, listener, stops: [mut terminate, mut interrupt], gate, .. } = self;
         runtime.block_on(async {
             tokio::select! {
-                never = accept(listener, Arc::new(route)) => match never {},
+                never = accept(listener, Arc::new(Site { route: Box::new(route), gate })) => match never {},
                 Some(failure) = failure => Err(failure),
                 _ = terminate.recv() => Ok(()),
                 _ = interrupt.recv() => Ok(()),
             }
         })
-    }
-}
-
-async fn accept(
-    listener: TcpListener,
-    route: Arc<dyn Fn(&str) -> Response + Send + Sync>,
-) -> Infallible {
-    let mut open: VecDeque<JoinHandle<_>> = VecDeque::new();
-    loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely. Trying again at once would spin.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        open.retain(|connection| !connection.is_finished());
-        if open.len() >= MAX_CONNECTIONS {
-            open.pop_front().inspect(JoinHandle::abort);
-        }
-        let route = Arc::clone(&route);
-        let service = service_fn(move |request| {
-            let response = match *request.method() {
-                Method::GET | Method::HEAD => route(request.uri().path()),
-                _ => {
-                    let mut response = text(StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n");
-                    response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
-                    response
-                }
-            };
-            std::future::ready(Ok::<_, Infallible>(response))
-        });
-        let mut server = http1::Builder::new();
-        server
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEADER_TIMEOUT)
-            .max_buf_size(MAX_HEADER_BYTES);
-        server.half_close(true);
-        open.push_back(tokio::spawn(server.serve_connection(TokioIo::new(stream), service)));
-        tokio::task::yield_now().await;
     }
 }

@@ -1,0 +1,134 @@
+//! Accepts connections and answers on them, within limits that no client can hold others up with.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::header::{
+    ACCEPT_ENCODING, ALLOW, AUTHORIZATION, CONTENT_ENCODING, HeaderValue, VARY, WWW_AUTHENTICATE,
+};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+use tokio_rustls::TlsAcceptor;
+
+use super::{Gate, Response, text};
+
+/// A connection past this closes the oldest, so idle clients cannot lock out a scrape.
+const MAX_CONNECTIONS: usize = 128;
+const MAX_HEADER_BYTES: usize = 16 << 10;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// They tell nothing of the node, and a kubelet's probe has no password.
+const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+
+pub struct Site {
+    pub route: Box<dyn Fn(&str) -> Response + Send + Sync>,
+    pub gate: Gate,
+}
+
+pub async fn accept(listener: TcpListener, site: Arc<Site>) -> Infallible {
+    let mut open: VecDeque<JoinHandle<_>> = VecDeque::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of file descriptors, most likely. Trying again at once would spin.
+            open.pop_front().inspect(JoinHandle::abort);
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        open.retain(|connection| !connection.is_finished());
+        if open.len() >= MAX_CONNECTIONS {
+            open.pop_front().inspect(JoinHandle::abort);
+        }
+        open.push_back(tokio::spawn(greet(stream, Arc::clone(&site))));
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn greet(stream: TcpStream, site: Arc<Site>) {
+    let _ = stream.set_nodelay(true);
+    let Some(tls) = site.gate.tls() else { return serve(stream, &site).await };
+    // Boxed, so that a connection in the clear does not carry the room for a handshake.
+    Box::pin(async {
+        if let Ok(Ok(stream)) =
+            tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await
+        {
+            serve(stream, &site).await;
+        }
+    })
+    .await;
+}
+
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, site: &Arc<Site>) {
+    let service = service_fn(|request| {
+        let site = Arc::clone(site);
+        async move { Ok::<_, Infallible>(site.answer(request).await) }
+    });
+    let mut server = http1::Builder::new();
+    server
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .max_buf_size(MAX_HEADER_BYTES)
+        .half_close(true);
+    let _ = server.serve_connection(TokioIo::new(stream), service).await;
+}
+
+impl Site {
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        let refusal = |status, said, name, value| {
+            let mut response = text(status, said);
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+            response
+        };
+        let (head, _) = request.into_parts();
+        let path = head.uri.path();
+        if !matches!(head.method, Method::GET | Method::HEAD) {
+            return refusal(StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n", ALLOW, "GET, HEAD");
+        }
+        if !PROBES.contains(&path)
+            && let Err(status) = self.gate.admit(head.headers.get(AUTHORIZATION)).await
+        {
+            return refusal(status, "Log in.\n", WWW_AUTHENTICATE, "Basic realm=\"evictcast\"");
+        }
+        let mut response = (self.route)(path);
+        response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
+        let mut offers = head
+            .headers
+            .get_all(ACCEPT_ENCODING)
+            .iter()
+            .filter_map(|offers| offers.to_str().ok())
+            .flat_map(|offers| offers.split(','));
+        if offers.any(offers_gzip) && !PROBES.contains(&path) {
+            gzipped(response).await
+        } else {
+            response
+        }
+    }
+}
+
+fn offers_gzip(offer: &str) -> bool {
+    let (coding, weight) = offer.split_once(';').unwrap_or((offer, ""));
+    coding.trim().eq_ignore_ascii_case("gzip")
+        && weight.trim().strip_prefix("q=").and_then(|q| q.parse().ok()) != Some(0.0)
+}
+
+async fn gzipped(response: Response) -> Response {
+    let (mut head, body) = response.into_parts();
+    let Ok(body) = body.collect().await.map(|body| body.to_bytes());
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let Ok(packed) = encoder.write_all(&body).and_then(|()| encoder.finish()) else {
+        return Response::from_parts(head, Full::new(body));
+    };
+    head.headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    Response::from_parts(head, Full::new(packed.into()))
+}
