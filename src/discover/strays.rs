@@ -69,7 +69,7 @@ fn changes(layers: &Layers, in_force: &Policy) -> Vec<(Key, String)> {
     let differs = |&key: &Key| match stray.setting(key).entries() {
         Some(entries) => entries.iter().any(|(name, entry)| {
             entry.origin != Origin::Default
-                && in_force.entry(key, name).is_none_or(|own| own.text != entry.text)
+                && in_force.entry(key, name).is_none_or(|own| !own.agrees_with(entry))
         }),
         None => !stray.agrees_on(in_force, key),
     };

@@ -193,6 +193,7 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         ),
         ("setting-ignored", None, drop_in("a.conf.bak", "evictionHard: {memory.available: 1Gi}")),
         ("setting-ignored", None, drop_in("a.yaml", "maxPods: 5")),
+        ("setting-ignored", None, drop_in("a.yaml", "evictionHard: {memory.available: 102400Ki}")),
         ("page-cache-pressure", Some(Warning), nearly_full(3 << 30)),
         ("page-cache-pressure", None, nearly_full(1 << 30)),
         ("threshold-oversized", Some(Info), big_runtime()),

@@ -31,11 +31,30 @@ pub struct Breakdown {
 #[derive(Clone, Debug)]
 pub struct Part {
     pub name: &'static str,
-    pub freed_by: &'static str,
+    pub freed_by: FreedBy,
     pub usage: Result<DiskUsage, String>,
     pub is_estimate: bool,
     /// The largest first.
     pub owners: Vec<(String, DiskUsage)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FreedBy {
+    /// One of the kubelet's garbage collectors.
+    Collector(&'static str),
+    Eviction,
+    Other(&'static str),
+    Unknown,
+}
+
+impl FreedBy {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Collector(words) | Self::Other(words) => words,
+            Self::Eviction => "evicting the pod",
+            Self::Unknown => "unknown",
+        }
+    }
 }
 
 pub fn add(total: &mut DiskUsage, more: DiskUsage) {
@@ -53,7 +72,7 @@ impl Part {
     /// An owner with no name counts, but is not listed.
     pub fn of(
         name: &'static str,
-        freed_by: &'static str,
+        freed_by: FreedBy,
         amounts: impl IntoIterator<Item = (String, DiskUsage)>,
     ) -> Self {
         let mut by_owner: BTreeMap<String, DiskUsage> = BTreeMap::new();
@@ -74,7 +93,7 @@ impl Part {
     pub fn unknown(name: &'static str, why: &str) -> Self {
         Self {
             name,
-            freed_by: "",
+            freed_by: FreedBy::Other(""),
             usage: Err(why.to_owned()),
             is_estimate: false,
             owners: Vec::new(),
@@ -89,23 +108,32 @@ impl Breakdown {
         let rest =
             DiskUsage { bytes: used.bytes - found.bytes, inodes: used.inodes - found.inodes };
         (self.parts, self.used, self.size, self.available) = (parts, used, size, available);
-        self.parts.push(Part::of("unaccounted", "nothing", [(String::new(), rest)]));
+        self.parts.push(Part::of(
+            "unaccounted",
+            FreedBy::Other("nothing"),
+            [(String::new(), rest)],
+        ));
     }
 
     /// The bytes that garbage collection frees, and those that evictions do, if both are known.
     fn reclaimable(&self) -> Option<[i64; 2]> {
-        let freed_by = |ending: &str| {
+        let freed_by = |fits: fn(FreedBy) -> bool| {
             sum(self
                 .parts
                 .iter()
-                .filter(|part| part.freed_by.ends_with(ending))
+                .filter(|part| fits(part.freed_by))
                 .filter_map(|part| part.usage.clone().ok()))
             .bytes
         };
         let is_known = self.reason.is_none()
             && !self.is_partial
-            && self.parts.iter().all(|part| part.freed_by != "unknown");
-        is_known.then(|| ["GC", "evicting the pod"].map(freed_by))
+            && self.parts.iter().all(|part| part.freed_by != FreedBy::Unknown);
+        is_known.then(|| {
+            [
+                freed_by(|own| matches!(own, FreedBy::Collector(_))),
+                freed_by(|own| own == FreedBy::Eviction),
+            ]
+        })
     }
 
     pub fn text(&self) -> String {
@@ -147,7 +175,7 @@ impl Breakdown {
                 cell(PLAIN, part.name),
                 cell(PLAIN, format!("{about}{}", bytes(usage.bytes))),
                 cell(PLAIN, format!("{about}{}", amount(Resource::Inodes, usage.inodes))),
-                cell(PLAIN, part.freed_by),
+                cell(PLAIN, part.freed_by.words()),
                 cell(DIM, owners.join(", ")),
             ]);
         }
@@ -186,7 +214,7 @@ impl Breakdown {
                 "inodes": part.usage.as_ref().ok().map(|usage| usage.inodes),
                 "reason": part.usage.as_ref().err(),
                 "estimate": part.is_estimate,
-                "freed_by": part.usage.is_ok().then_some(part.freed_by),
+                "freed_by": part.usage.is_ok().then_some(part.freed_by.words()),
                 "largest": part.owners.iter().map(owner).collect::<Value>(),
             })
         };

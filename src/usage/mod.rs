@@ -18,7 +18,7 @@ use crate::host::Host;
 use crate::host::filesystem::Location;
 use crate::host::mounts::{Mount, MountTable};
 use crate::report::disk_map::{self, Disk};
-use crate::report::usage::{Breakdown, Part};
+use crate::report::usage::{Breakdown, FreedBy, Part};
 use crate::text::count;
 use classify::{Class, Tally};
 use parts::{Namer, Roles};
@@ -94,8 +94,11 @@ impl Survey<'_> {
         }
 
         let has = |role| self.disk.roles.contains(&role);
-        let freed_by =
-            if self.disk.is_guarded(self.node) { "evicting the pod" } else { "deleting the pod" };
+        let freed_by = if self.disk.is_guarded(self.node) {
+            FreedBy::Eviction
+        } else {
+            FreedBy::Other("deleting the pod")
+        };
         let roles =
             Roles { images: has(Filesystem::Imagefs), layers: has(Filesystem::Containerfs) };
         let mut parts = parts::of_runtime(&tally, self.inventory, roles, freed_by);
@@ -105,7 +108,7 @@ impl Survey<'_> {
                 breakdown.notes.extend((denied > 0).then(|| {
                     format!("The open files of {denied} of the processes could not be read.")
                 }));
-                Part::of("deleted-but-open", "restarting the process", files)
+                Part::of("deleted-but-open", FreedBy::Other("restarting the process"), files)
             }
             Err(why) => Part::unknown("deleted-but-open", &why),
         });
@@ -117,7 +120,7 @@ impl Survey<'_> {
         let others = tally.owners.remove(&Class::Other).into_iter().flatten();
         parts.push(Part::of(
             "other",
-            "you",
+            FreedBy::Other("you"),
             others.map(|(inner, usage)| {
                 (shown(&inner).unwrap_or(inner).display().to_string(), usage)
             }),

@@ -7,7 +7,7 @@ use evictcast_signals::DiskUsage;
 
 use super::classify::{Class, Tally};
 use crate::clients::cri::{Container, Inventory};
-use crate::report::usage::{Part, add, sum};
+use crate::report::usage::{FreedBy, Part, add, sum};
 
 /// What the runtime keeps on this filesystem.
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ fn split_log_name(name: &str) -> Option<(String, String)> {
     Some((uid.to_owned(), format!("{namespace}/{pod}")))
 }
 
-pub fn of_pods(tally: &Tally, namer: &Namer, freed_by: &'static str) -> [Part; 2] {
+pub fn of_pods(tally: &Tally, namer: &Namer, freed_by: FreedBy) -> [Part; 2] {
     [("logs", Class::Logs), ("empty-dirs", Class::EmptyDirs)].map(|(name, class)| {
         let owners = tally.owners.get(&class).into_iter().flatten();
         Part::of(name, freed_by, owners.map(|(owner, usage)| (namer.name(owner), *usage)))
@@ -75,14 +75,14 @@ pub fn of_runtime(
     tally: &Tally,
     inventory: Result<&Inventory, &str>,
     roles: Roles,
-    freed_by: &'static str,
+    freed_by: FreedBy,
 ) -> Vec<Part> {
     let mut left =
         sum(tally.owners.get(&Class::Runtime).into_iter().flatten().map(|(_, usage)| *usage));
     let rest = |left| {
         Part::of(
             "runtime-data",
-            if inventory.is_ok() { "nothing" } else { "unknown" },
+            if inventory.is_ok() { FreedBy::Other("nothing") } else { FreedBy::Unknown },
             [(String::new(), left)],
         )
     };
@@ -110,10 +110,12 @@ pub fn of_runtime(
         taken
     };
     let mut parts = Vec::new();
-    for (name, freed_by, is_dead) in
-        [("writable-layers", freed_by, false), ("dead-containers", "container GC", true)]
-            .into_iter()
-            .filter(|_| roles.layers)
+    for (name, freed_by, is_dead) in [
+        ("writable-layers", freed_by, false),
+        ("dead-containers", FreedBy::Collector("container GC"), true),
+    ]
+    .into_iter()
+    .filter(|_| roles.layers)
     {
         let layers =
             inventory.containers.iter().filter(|own| own.is_dead() == is_dead).filter_map(|own| {
@@ -133,8 +135,8 @@ pub fn of_runtime(
     let (whole, reported) =
         (left, inventory.images.iter().map(|image| i128::from(image.size)).sum::<i128>());
     for (name, freed_by, in_use) in [
-        ("images-unused", "image GC", false),
-        ("images-in-use", "nothing while they are in use", true),
+        ("images-unused", FreedBy::Collector("image GC"), false),
+        ("images-in-use", FreedBy::Other("nothing while they are in use"), true),
     ]
     .into_iter()
     .filter(|_| roles.images)

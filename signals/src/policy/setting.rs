@@ -21,6 +21,13 @@ pub struct Entry {
     pub origin: Origin,
 }
 
+impl Entry {
+    /// Whether the other means the same, however it is spelled.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        is_same(&self.text, &other.text)
+    }
+}
+
 /// A setting's effective value. It prints in the syntax of its flag.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setting {
