@@ -13,10 +13,14 @@ use crate::host::processes::Processes;
 
 /// How often to check that the kubelet is the same one.
 pub const POLL_PERIOD: Duration = Duration::from_secs(2);
-/// While it is, its files are read again on one poll in this many.
-const POLLS_PER_REREAD: u32 = 5;
+/// Its files are read again on one poll in this many, or sooner when something else has changed.
+pub const POLLS_PER_REREAD: u32 = 15;
 /// Its API is asked on one poll in this many, or sooner after a failure or a restart.
 const POLLS_PER_QUESTION: u32 = 30;
+/// A failed question, and a search that has long found no kubelet, are repeated on one in this many.
+const POLLS_PER_RETRY: u32 = 5;
+/// After a change, a node that is not settled is looked at whole on each of this many polls.
+const EAGER_POLLS: u32 = 15;
 
 pub struct Update {
     pub node: Arc<Node>,
@@ -30,6 +34,8 @@ pub struct Follower {
     processes: Processes,
     current: Option<Arc<Node>>,
     polls: u32,
+    /// The poll at which the processes last changed.
+    changed: u32,
     /// What the kubelet last said, and the poll at which to ask it again.
     answers: (Option<Answers>, u32),
     pods: Reports,
@@ -44,6 +50,7 @@ impl Follower {
             processes: Processes::default(),
             current: None,
             polls: 0,
+            changed: 0,
             answers: (None, 0),
         }
     }
@@ -55,20 +62,27 @@ impl Follower {
             .current
             .as_deref()
             .is_some_and(|node| node.kubelet.presence.process().is_some() && gaps(node) == 0);
+        let is_eager = !is_settled && self.polls < self.changed + EAGER_POLLS;
+        let mut is_due = is_eager || self.polls.is_multiple_of(POLLS_PER_REREAD);
         // A scan of the whole process table is the costly part, and is needed only after an exit.
-        if !(is_settled
-            && self.processes.found.iter().all(|process| process.is_running(&self.host)))
+        if is_eager
+            || (!is_settled && self.polls.is_multiple_of(POLLS_PER_RETRY))
+            || !self.processes.found.iter().all(|process| process.is_running(&self.host))
         {
             let before = std::mem::replace(&mut self.processes, discover::scan(&self.host));
-            self.answers.1 = if before.found == self.processes.found { self.answers.1 } else { 0 };
-        } else if !self.polls.is_multiple_of(POLLS_PER_REREAD) {
-            return None;
+            if before != self.processes {
+                (self.changed, self.answers.1, is_due) = (self.polls, 0, true);
+            }
         }
-        if self.polls >= self.answers.1 {
-            let answers = self.source.client.as_ref().map(|client| client.interview().settings());
-            let is_answered = answers.as_ref().is_some_and(|answers| answers.configz.is_ok());
-            let wait = if is_answered { POLLS_PER_QUESTION } else { POLLS_PER_REREAD };
-            self.answers = (answers, self.polls + wait);
+        if let Some(client) = self.source.client.as_ref().filter(|_| self.polls >= self.answers.1) {
+            let answers = client.interview().settings();
+            let wait = if answers.configz.is_ok() { POLLS_PER_QUESTION } else { POLLS_PER_RETRY };
+            let before = self.answers.0.as_ref().map(|before| (&before.configz, &before.version));
+            is_due |= before != Some((&answers.configz, &answers.version));
+            self.answers = (Some(answers), self.polls + wait);
+        }
+        if !is_due {
+            return None;
         }
         if let (Some(answers), Some(report)) = (&mut self.answers.0, &*self.pods.borrow()) {
             answers.evicted.clone_from(&report.evicted);

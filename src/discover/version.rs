@@ -90,8 +90,14 @@ fn recorded(host: &Host, launch: &Launch) -> Option<(Version, String)> {
 
 /// The version of whichever of these packages is installed.
 pub fn packaged(host: &Host, names: &[&str]) -> Option<String> {
-    let status = text_of(&host.guard(DPKG_STATUS, |root, path| root.read(path, LARGE_FILE)).ok()?);
-    names.iter().find_map(|name| installed(&status, name)).map(|version| version.trim().to_owned())
+    host.remembered(DPKG_STATUS, names[0], || {
+        let status = text_of(&host.guard(DPKG_STATUS, |root, path| root.read(path, LARGE_FILE))?);
+        Ok(names
+            .iter()
+            .find_map(|name| installed(&status, name))
+            .map(|version| version.trim().to_owned()))
+    })
+    .ok()?
 }
 
 fn installed<'a>(status: &'a str, package: &str) -> Option<&'a str> {

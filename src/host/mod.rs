@@ -12,9 +12,11 @@ pub mod processes;
 pub mod root;
 pub mod sampler;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use filesystem::{Location, Statvfs, Usage};
@@ -31,12 +33,16 @@ pub struct Host {
     root: Root,
     pool: Pool,
     statvfs: Arc<Statvfs>,
+    memory: Arc<Mutex<BTreeMap<String, Remembered>>>,
 }
+
+/// A file's inode, length and time of change, and the answer that was worked out from it.
+type Remembered = ((u64, u64, Option<SystemTime>), Option<String>);
 
 impl Host {
     pub fn new(directory: &Path) -> Self {
         let statvfs = Arc::new(filesystem::statvfs);
-        Self { root: Root::new(directory), pool: Pool::default(), statvfs }
+        Self { root: Root::new(directory), pool: Pool::default(), statvfs, memory: Arc::default() }
     }
 
     /// Replaces the system call, since a saved host tree has no disks of its own.
@@ -90,6 +96,25 @@ impl Host {
 
     pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<(OsString, bool)>, ReadError> {
         self.guard(path, |root, path| root.list(path))
+    }
+
+    /// The answer to a question about a long file, which is worked out again only when that changes.
+    pub fn remembered(
+        &self,
+        path: &str,
+        question: &str,
+        work_out: impl FnOnce() -> Result<Option<String>, ReadError>,
+    ) -> Result<Option<String>, ReadError> {
+        let file = self.guard(path, |root, path| root.metadata(path))?;
+        let (key, stamp) =
+            (format!("{path} {question}"), (file.ino(), file.len(), file.modified().ok()));
+        let memory = || self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, answer)) = memory().get(&key).filter(|(then, _)| *then == stamp) {
+            return Ok(answer.clone());
+        }
+        let answer = work_out()?;
+        memory().insert(key, (stamp, answer.clone()));
+        Ok(answer)
     }
 
     /// Whether a file was written after a process started. Start times are good to a second.

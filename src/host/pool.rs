@@ -3,14 +3,18 @@
 //! Nothing can cancel a system call that is stuck on a dead mount. So each job has a key, and
 //! while one is stuck no second job with its key starts: a hung mount costs one thread. Threads
 //! are kept, so that reading goes on when the node has no process ids left for new ones.
+//!
+//! To wake a thread costs more than most reads. So none is woken until a result is waited for, and
+//! then one works through the queue. The others join in only if it is slow.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const MAX_THREADS: usize = 64;
+const PATIENCE: Duration = Duration::from_millis(20);
 
 /// A job gives back the delivery of its result, which must wait until its key is free again.
 type Job = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
@@ -33,12 +37,20 @@ struct State {
 }
 
 /// A result that is on its way.
-pub struct Pending<T>(Receiver<T>);
+pub struct Pending<T>(Receiver<T>, Pool);
 
 impl<T> Pending<T> {
     /// The result, or `None` if this job or an earlier one with its key has not finished in time.
     pub fn wait(self, deadline: Instant) -> Option<T> {
-        self.0.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+        let (Self(result, Pool(shared)), left) =
+            (self, || deadline.saturating_duration_since(Instant::now()));
+        let wait = |wake: fn(&Condvar), limit| {
+            wake(&shared.work);
+            result.recv_timeout(limit).ok()
+        };
+        (result.try_recv().ok())
+            .or_else(|| wait(Condvar::notify_one, left().min(PATIENCE)))
+            .or_else(|| wait(Condvar::notify_all, left()))
     }
 }
 
@@ -51,7 +63,7 @@ impl Pool {
         let (sender, receiver) = mpsc::sync_channel(1);
         let mut state = self.0.lock();
         if !state.busy.insert(key.clone()) {
-            return Pending(receiver);
+            return Pending(receiver, self.clone());
         }
         let job: Job = Box::new(move || {
             let result = job();
@@ -65,8 +77,7 @@ impl Pool {
                 thread::Builder::new().name("reader".into()).spawn(move || shared.serve());
             state.threads += usize::from(spawned.is_ok());
         }
-        self.0.work.notify_one();
-        Pending(receiver)
+        Pending(receiver, self.clone())
     }
 }
 
@@ -90,8 +101,6 @@ impl Shared {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

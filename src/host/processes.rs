@@ -65,8 +65,7 @@ impl Process {
         let text = text.trim_end_matches(['\0', ' ', '\n']);
         // A program that has rewritten its title leaves one string with spaces in it.
         let separator = if text.contains('\0') { '\0' } else { ' ' };
-        let stat = optional(host.read(file(pid, "stat")))?;
-        let stat = stat.and_then(|bytes| Stat::from_read(bytes.as_slice()).ok());
+        let stat = optional(stat(host, pid))?.flatten();
         Ok((!text.is_empty()).then(|| Self {
             pid,
             name: name.to_owned(),
@@ -77,7 +76,15 @@ impl Process {
 
     /// Whether this very run is still going. A process that does not answer has not exited.
     pub fn is_running(&self, host: &Host) -> bool {
-        Self::read(host, self.pid, &self.name).map_or(true, |now| now.as_ref() == Some(self))
+        let Some(ticks) = self.start_ticks else {
+            return Self::read(host, self.pid, &self.name)
+                .map_or(true, |now| now.as_ref() == Some(self));
+        };
+        optional(stat(host, self.pid)).map_or(true, |now| {
+            now.flatten().is_some_and(|now| {
+                (now.starttime, &now.comm) == (ticks, &self.name) && now.state != 'Z'
+            })
+        })
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -91,6 +98,10 @@ impl Process {
             .checked_add(Duration::from_secs(boot.ok()?.cast_unsigned()))?
             .checked_add(Duration::from_millis(since_boot))
     }
+}
+
+fn stat(host: &Host, pid: u32) -> Result<Option<Stat>, ReadError> {
+    Ok(Stat::from_read(host.read(file(pid, "stat"))?.as_slice()).ok())
 }
 
 fn file(pid: u32, name: &str) -> PathBuf {

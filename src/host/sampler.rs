@@ -67,8 +67,13 @@ impl Host {
         }
 
         let (mut sample, mut health) = (Sample::default(), Vec::new());
-        for (reader, signals, wait) in readers {
-            let (result, took) = wait(deadline);
+        // The last is waited for first, so that we are woken once and not for each.
+        let outcomes: Vec<_> = readers
+            .into_iter()
+            .rev()
+            .map(|(reader, signals, wait)| (reader, signals, wait(deadline)))
+            .collect();
+        for (reader, signals, (result, took)) in outcomes.into_iter().rev() {
             health.push(Health { reader, is_up: result.is_ok(), took });
             let readings =
                 result.unwrap_or_else(|why| vec![Reading::Unreadable(why.into()); signals.len()]);
