@@ -7,6 +7,8 @@ mod clients;
 mod discover;
 mod failure;
 mod findings;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod host;
 mod http;

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, pipe};
 use std::sync::RwLock;
 
-use evictcast_signals::{Condition, Key, Reading, Signal, Status};
+use evictcast_signals::{Condition, Filesystem, Key, Reading, Signal, Status};
 use hyper::StatusCode;
 
 use super::*;
@@ -26,7 +26,7 @@ fn hard(node: &Node) -> String {
 
 /// Polls until the files have been read again.
 fn next_update(follower: &mut Follower) -> Option<Update> {
-    (0..5).find_map(|_| follower.poll())
+    (0..follow::POLLS_PER_REREAD).find_map(|_| follower.poll())
 }
 
 #[test]
@@ -194,4 +194,57 @@ fn each_transition_is_logged_once() {
             "INFO MemoryPressure is False: kubelet has sufficient memory available",
         ]
     );
+}
+
+#[test]
+fn a_mount_that_comes_or_goes_counts_once_the_kubelet_has_restarted() {
+    let imagefs =
+        |update: Update| update.node.disk(Filesystem::Imagefs).unwrap().mount.source.clone();
+    let tree = Tree::with_kubelet("");
+    let one_disk = std::fs::read(tree.at("/proc/1/mountinfo")).unwrap();
+    let mut follower = Follower::new(tree.host(), Source::default(), watch::channel(None).1);
+    assert_eq!(imagefs(follower.poll().unwrap()), "/dev/sda1");
+
+    let tree = tree.disk(1, "/var/lib/containerd", "xfs");
+    assert!(next_update(&mut follower).is_none_or(|update| imagefs(update) == "/dev/sda1"));
+    let tree = tree.remove("/proc/100").kubelet(200, "");
+    assert_eq!(imagefs(follower.poll().unwrap()), "/dev/sdb1");
+
+    let tree = tree.file("/proc/1/mountinfo", one_disk);
+    assert!(next_update(&mut follower).is_none_or(|update| imagefs(update) == "/dev/sdb1"));
+    let _tree = tree.remove("/proc/200").kubelet(300, "");
+    assert_eq!(imagefs(follower.poll().unwrap()), "/dev/sda1");
+}
+
+#[test]
+fn a_kubelet_that_starts_after_a_long_absence_is_found_within_five_polls() {
+    let tree = Tree::bare().config("evictionHard: {memory.available: 1Gi}");
+    let mut follower = Follower::new(tree.host(), Source::default(), watch::channel(None).1);
+    assert_eq!((0..101).filter_map(|_| follower.poll()).count(), 1);
+    let _tree = tree.kubelet(100, "");
+    assert_eq!(hard(&(0..5).find_map(|_| follower.poll()).unwrap().node), "memory.available<1Gi");
+}
+
+#[test]
+fn a_step_of_the_clock_or_a_suspend_moves_no_timer() {
+    let config =
+        "evictionSoft: {memory.available: 7Gi}\nevictionSoftGracePeriod: {memory.available: 1m}";
+    let tree = Tree::with_kubelet(config);
+    let (host, node) = (tree.host(), Arc::new(node_of(&tree.host())));
+    let play = |wall: fn(u32) -> u32| {
+        let mut monitor = Monitor::new(Arc::clone(&node), Vec::new(), silent());
+        let observe = |second| {
+            monitor
+                .observe(
+                    SECOND * second,
+                    SystemTime::UNIX_EPOCH + SECOND * wall(second),
+                    host.sample(&node.plan),
+                )
+                .assessment
+        };
+        (0..70).map(observe).collect::<Vec<_>>()
+    };
+    let stepped = play(|second| [1_800_000_000, 1_800_086_400, 0][second as usize / 25] + second);
+    assert_eq!(stepped, play(|second| second));
+    assert_eq!(stepped.iter().position(|assessment| assessment.action.is_some()), Some(60));
 }

@@ -1,9 +1,12 @@
 //! `agent` as a process.
 
 use std::net::TcpStream;
+use std::process::Command;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::Value;
 
+use crate::run::{BINARY, Served, eventually};
 use crate::tree::Tree;
 
 #[test]
@@ -77,8 +80,32 @@ fn it_follows_a_restart_into_refused_settings_and_out_again() {
 fn idle_connections_do_not_lock_out_a_scrape() {
     let tree = Tree::bare();
     let agent = tree.agent(&[]);
-    let _idle: Vec<_> = (0..300).map(|_| TcpStream::connect(&agent.address).unwrap()).collect();
-    assert_eq!(agent.get("/metrics").0, 200);
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+    let _idle: Vec<_> = (0..1000).map(|_| TcpStream::connect(&agent.address).unwrap()).collect();
+    assert_eq!(["/metrics", "/healthz"].map(|path| agent.get(path).0), [200, 200]);
+}
+
+#[test]
+fn closed_stdout_and_stderr_cost_only_the_log() {
+    let tree = Tree::with_kubelet("");
+    let mut command = Command::new("bash");
+    // The log's first line, which has the port, gets out before its reader goes.
+    command.args([
+        "-c",
+        r#"exec "$0" "$@" >&- 2> >(head -n 1 >&2)"#,
+        BINARY,
+        "agent",
+        "--interval=50ms",
+        "--host-root",
+    ]);
+    let agent = Served::start(command.arg(tree.path()), "listening on");
+    let _tree = tree.memory_available(1);
+    agent.wait_for(r#"node_condition{condition="MemoryPressure",status="true"} 1"#);
+    eventually("a lost line", || {
+        (!agent.get("/metrics").1.contains("dropped_total 0\n")).then_some(())
+    });
+    assert_eq!(agent.stop().0, Some(0));
 }
 
 #[test]

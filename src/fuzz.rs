@@ -1,0 +1,186 @@
+//! Sound inputs, mangled at random and fed to our parsers and to all that uses their results.
+//!
+//! Any answer will do, but for a panic or an overflow. `PROPTEST_CASES` makes a run longer.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use evictcast_signals::{Engine, Layers, Layout, PodRules, Policy, Signal, Version};
+use jiff::Timestamp;
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use crate::discover::settings::Overrides;
+use crate::history::recording::{frame, read::Recording};
+use crate::history::series::Series;
+use crate::host::machine::Machine;
+use crate::pods::order::{Order, Shortfall};
+use crate::pods::{self, advice, growth, list, summary::Summary};
+use crate::replay::retell::Retelling;
+use crate::replay::window::{When, Window};
+use crate::report::metrics::Scrape;
+use crate::report::run::{chart::Traces, html, text};
+use crate::report::snapshot::Snapshot;
+use crate::report::{status_json, status_text};
+use crate::testing::{Tree, fixture, folders, node_of, seeded};
+
+const WORDS: [&str; 30] = [
+    "",
+    "0",
+    "-1",
+    "1e999",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "18446744073709551615",
+    "253402207200000",
+    "0.000000000001",
+    "8Ei",
+    "100%",
+    "NaN",
+    "null",
+    "\"",
+    "'",
+    "\\",
+    "\n",
+    "\r",
+    "\0",
+    "é",
+    "\u{feff}",
+    "${",
+    "%",
+    "[",
+    "{",
+    "=",
+    ",",
+    ":",
+    "..",
+    "9999999h",
+];
+
+/// A place, a word, and a way to spoil the text there.
+type Edit = (Index, Index, u8);
+
+fn edits() -> impl Strategy<Value = Vec<Edit>> {
+    prop::collection::vec((any::<Index>(), any::<Index>(), 0..8_u8), 1..5)
+}
+
+fn mangle(text: &[u8], edits: &[Edit]) -> Vec<u8> {
+    let mut text = text.to_vec();
+    for (place, word, how) in edits {
+        let (start, word) = (place.index(text.len() + 1), word.get(&WORDS).as_bytes());
+        let run = |from: usize, fits: fn(&u8) -> bool| {
+            from + text[from..].iter().take_while(|byte| fits(byte)).count()
+        };
+        // Most edits replace a whole number, so that the text still parses and the value gets far.
+        let digit = run(start, |byte| !byte.is_ascii_digit());
+        let number = digit
+            - text[..digit].iter().rev().take_while(|byte| byte.is_ascii_digit()).count()
+            ..run(digit, u8::is_ascii_digit);
+        let (range, with) = match how {
+            0 => (start..start, word.to_vec()),
+            1 => (start..run(start, |byte| *byte != b'\n'), Vec::new()),
+            2 => (start..start, text[start..run(start, |byte| *byte != b'\n')].to_vec()),
+            _ => (number, word.to_vec()),
+        };
+        text.splice(range, with);
+    }
+    text
+}
+
+fn files(directory: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| !path.is_symlink());
+    let mut all: Vec<_> =
+        entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect();
+    all.sort();
+    all
+}
+
+fn config() -> ProptestConfig {
+    ProptestConfig {
+        cases: std::env::var("PROPTEST_CASES").map_or(64, |cases| cases.parse().unwrap()),
+        ..seeded()
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn a_hosts_files(case: Index, spoilt in prop::collection::vec((any::<Index>(), edits()), 1..4)) {
+        let tree = Tree::of_node(case.get::<PathBuf>(&folders("nodes")));
+        for (file, edits) in spoilt {
+            let file = file.get(&files(tree.path())).clone();
+            fs::write(&file, mangle(&fs::read(&file).unwrap(), &edits)).unwrap();
+        }
+        static POOL: std::sync::LazyLock<crate::host::Host> = std::sync::LazyLock::new(|| crate::host::Host::new("/".as_ref()));
+        let host = POOL.at(crate::host::root::Root::new(tree.path()));
+        let node = node_of(&host);
+        let read = host.sample(&node.plan);
+        let snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
+        prop_assert!(status_json::render(&snapshot, &Machine::default())["signals"].is_object());
+        prop_assert!(!status_text::render(&snapshot, &Machine::default()).contains('\0') && Scrape::of(&snapshot).encode().is_ok());
+    }
+
+    #[test]
+    fn pods_and_their_summary(edits in edits(), is_of_pods: bool, signal: Index) {
+        let mut texts = ["pods.jsonl", "snapshot/summary.json"].map(|name| fs::read(fixture("recordings/single-disk").join(name)).unwrap());
+        texts[usize::from(!is_of_pods)] = mangle(&texts[usize::from(!is_of_pods)], &edits);
+        let [pods, summary] = texts.each_ref().map(|text| String::from_utf8_lossy(text));
+        let (Ok(pods), Ok(summary)) = (list::parse(&pods), Summary::parse(&summary)) else { return Ok(()) };
+
+        let mut layers = Layers::new(Version::NEWEST);
+        layers.empty_config_file();
+        let (policy, signal, active) = (Policy::merge(&layers), *signal.get(Signal::ALL), pods::active(&pods, &summary));
+        let (rules, assessment) = (PodRules::new(&policy, Layout::Single), Engine::new(&policy, summary.layout).pass(Duration::ZERO, &summary.sample));
+        let order = Order { rules, signal, shortfall: Shortfall::of(signal, &summary.sample, &assessment) };
+        let capacity = summary.sample.get(signal).observation().map_or(0, |seen| seen.capacity);
+        let lineup = crate::report::pods::Lineup {
+            rows: order.rows(&active),
+            fastest: growth::fastest(&rules, signal, &active, &summary, None),
+            near_limits: pods::near_limits(&rules, &active),
+            advice: active.first().and_then(|_| advice::advise(&order, &active, 0, capacity)),
+            summary: &summary, layout: Layout::Single, order, pods: &active, notes: Vec::new(),
+        };
+        prop_assert_eq!(lineup.json()["pods"].as_array().map(Vec::len), Some(active.len()));
+        prop_assert!(!lineup.text().contains('\0'));
+    }
+
+    #[test]
+    fn a_recording_whose_checksums_are_sound(edits in edits()) {
+        let (name, mut lines) = ("/00000001.passes.v1.jsonl.gz", Vec::new());
+        frame::decode(&fs::read(fixture(&format!("v1/recording{name}"))).unwrap(), |frame| (lines.extend(frame), true).1);
+        let tree = Tree::new().file(name, frame::encode(&mangle(&lines, &edits)).unwrap());
+        let changes = Overrides { version: Some(Version::minor(30)), ..Overrides::default() };
+        let mut retelling = Retelling::new("", Window { since: Timestamp::MIN, until: Timestamp::MAX }, &changes);
+        let mut traces = Traces::default();
+        for step in Recording::open(tree.path()).unwrap().steps(&mut Vec::new()) {
+            retelling.take(step, &mut |at, sample, assessment| traces.observe(at, sample, assessment));
+        }
+        let Ok(run) = retelling.finish() else { return Ok(()) };
+        prop_assert!(run.events.is_sorted_by_key(|event| event.at));
+        prop_assert!(!(text::render(&run) + &html::render(&run, &traces)).contains('\0'));
+    }
+
+    #[test]
+    fn a_series(edits in edits(), is_dated: bool) {
+        let time = |row: i64| if is_dated { format!("2026-01-31 12:{row:02}:00") } else { (row * 60).to_string() };
+        let rows: String = (0..20).map(|row| format!("{},{},8Gi\n", time(row), (20 - row) << 25)).collect();
+        let tree = Tree::new().file("/a.csv", mangle(format!("time,memory.available,memory.available.capacity\n{rows}").as_bytes(), &edits));
+        let Ok(series) = Series::read(&tree.at("/a.csv")) else { return Ok(()) };
+        let mut layers = Layers::new(Version::NEWEST);
+        layers.empty_config_file();
+        let run = crate::replay::series("", &Policy::merge(&layers), None, series.samples(), |_, _, _| ());
+        prop_assert!(run.events.is_sorted_by_key(|event| event.at) && !text::render(&run).contains('\0'));
+    }
+
+    #[test]
+    fn a_time_on_the_command_line(edits in edits(), text in prop::sample::select(&["02:00", "2026-01-31T02:00+01:00", "now-7d", "1772600000"][..])) {
+        let Ok(when) = String::from_utf8_lossy(&mangle(text.as_bytes(), &edits)).parse::<When>() else { return Ok(()) };
+        let window = Window::new(Some(when), Some(when), Timestamp::UNIX_EPOCH, Timestamp::MAX);
+        prop_assert!(window.is_err() || matches!(when, When::Clock(_) | When::Ago(_)));
+    }
+}
