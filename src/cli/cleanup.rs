@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long, help_heading = WHICH)]
     include_unfinished_jobs: bool,
 
-    /// [default: $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount]
+    /// How to log in [default: $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount]
     #[arg(long, value_name = "FILE", help_heading = CONNECTION)]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: its current one]
