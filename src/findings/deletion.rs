@@ -46,8 +46,10 @@ pub fn evicted_pods_piling(facts: &Facts) -> Outcome {
         .evidence([format!("{most} of them belong to {owner}")])
         .consequence("They are collected only beyond 12,500 in the cluster, never by age, and they load the API server.")
         .fix(format!(
-            "Lower the controller manager's --terminated-pod-gc-threshold. This deletes a node's Failed pods, evicted or not:\n  \
-             kubectl delete pods -A --wait=false --field-selector=status.phase=Failed,spec.nodeName=NODE{hint}"
+            "With a kubeconfig, see what evicted them across the cluster, and then save and delete them:\n  \
+             evictcast cleanup --reason Evicted\n  \
+             evictcast cleanup --reason Evicted --delete --archive evicted.jsonl\n\
+             To keep them from piling up, run it as a CronJob, or lower the controller manager's --terminated-pod-gc-threshold.{hint}"
         ))
 }
 
