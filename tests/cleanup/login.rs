@@ -1,0 +1,70 @@
+//! Finding the cluster and the credentials.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::api_server::kubeconfig;
+use crate::run::Outcome;
+use crate::scripted::{Server, assert_fails, many};
+
+#[test]
+fn the_flag_beats_the_variable_and_a_context_chooses_among_merged_files() {
+    let [current, other] = [1, 2].map(|count| Server::with(many(count)));
+    let text = fs::read_to_string(other.home.at("/kubeconfig")).unwrap();
+    fs::write(current.home.at("/other"), text.replace("\"test\"", "\"other\"")).unwrap();
+    assert_eq!(current.json(&["--kubeconfig=other"])["server"], other.url);
+
+    let run =
+        |args| Outcome::of(current.command(args).env("KUBECONFIG", "missing:kubeconfig:other"));
+    assert_eq!(run(&["-ojson"]).json()["server"], current.url);
+    assert_eq!(run(&["-ojson", "--context=other"]).json()["selected"], 2);
+    assert_fails(
+        &run(&["--context=prod"]),
+        2,
+        "no context \"prod\"; give --context one of test, other",
+    );
+}
+
+#[test]
+fn with_no_variable_the_home_directory_is_tried_and_then_it_says_what_to_do() {
+    let server = Server::with(many(1));
+    let run = |variable| Outcome::of(server.command(&[]).env("KUBECONFIG", variable));
+    assert_fails(&run(""), 3, "found no kubeconfig");
+    fs::create_dir(server.home.at("/.kube")).unwrap();
+    fs::copy(server.home.at("/kubeconfig"), server.home.at("/.kube/config")).unwrap();
+    assert_eq!(run("").code, 0);
+    assert_fails(&run("mistyped"), 2, "cannot read the kubeconfig \"mistyped\"");
+    assert_eq!(server.state().requests.len(), 1);
+}
+
+#[test]
+fn a_broken_kubeconfig_is_placed_but_not_quoted() {
+    let server = Server::with([]);
+    let text = "users:\n- name: a\n  user:\n    token: hunter2\n   oops: [\n";
+    fs::write(server.home.at("/kubeconfig"), text).unwrap();
+    let outcome = server.run(&[]);
+    assert_fails(&outcome, 2, "line 5 is not valid");
+    assert!(!outcome.stderr.contains("hunter2"), "{outcome:?}");
+}
+
+#[test]
+fn a_credential_plugin_logs_in_and_its_output_is_never_shown() {
+    let server = Server::with([]);
+    let version = "client.authentication.k8s.io/v1";
+    let run = |credential: Value, code| {
+        let script = format!("echo '{credential}'; exit {code}");
+        let exec = json!({"apiVersion": version, "command": "/bin/sh", "args": ["-c", script]});
+        let config = kubeconfig(json!({"server": server.url}), json!({"exec": exec}));
+        fs::write(server.home.at("/kubeconfig"), config).unwrap();
+        let outcome = server.run(&[]);
+        assert!(!format!("{outcome:?}").contains("hunter3"), "{outcome:?}");
+        outcome
+    };
+    let good =
+        json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "hunter3"}});
+    assert_eq!(run(good.clone(), 0).code, 0);
+    assert_eq!(server.state().requests[0].headers["authorization"], "Bearer hunter3");
+    assert_fails(&run(good, 1), 3, "the credential plugin /bin/sh failed");
+    assert_fails(&run(json!({"status": "hunter3"}), 0), 3, "did not print an ExecCredential");
+}

@@ -1,0 +1,252 @@
+//! A loopback API server that lists and deletes pods, and misbehaves as a test's script says.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::ops::Bound;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant, SystemTime};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use crate::api_server::{Process, cleanup, kubeconfig, with};
+use crate::run::Outcome;
+use crate::tree::Tree;
+
+/// The server's clock stands still, far from the real one.
+fn now() -> SystemTime {
+    humantime::parse_rfc3339("2021-06-01T12:00:00Z").unwrap()
+}
+
+pub fn minutes_ago(minutes: u64) -> String {
+    humantime::format_rfc3339(now() - Duration::from_secs(minutes * 60)).to_string()
+}
+
+/// The pod, created and ended this many minutes ago.
+pub fn aged(pod: Value, minutes: u64) -> Value {
+    with(pod, "metadata.creationTimestamp", minutes_ago(minutes))
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub is_delete: bool,
+    pub path: String,
+    pub query: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, String>,
+    pub body: Value,
+    pub at: Instant,
+}
+
+impl Request {
+    pub fn is_second_list(&self) -> bool {
+        self.query.get("fieldSelector").is_some_and(|fields| fields == "status.phase=Failed")
+    }
+}
+
+pub enum Reply {
+    Send { code: u16, headers: String, body: String },
+    HangUp,
+    Stall,
+}
+
+pub fn reply(code: u16, body: impl ToString) -> Reply {
+    Reply::Send { code, headers: String::new(), body: body.to_string() }
+}
+
+pub fn refusal(code: u16, message: &str) -> Reply {
+    reply(code, json!({"kind": "Status", "code": code, "message": message}))
+}
+
+pub fn retry_after(code: u16, seconds: u32) -> Reply {
+    Reply::Send { code, headers: format!("Retry-After: {seconds}\r\n"), body: "busy".to_owned() }
+}
+
+#[derive(Default)]
+pub struct State {
+    pub pods: BTreeMap<String, Value>,
+    /// Every request so far, with the one that a script is looking at.
+    pub requests: Vec<Request>,
+    version: u64,
+}
+
+impl State {
+    pub fn put(&mut self, mut pod: Value) {
+        self.version += 1;
+        let metadata = pod["metadata"].as_object_mut().unwrap();
+        metadata.insert("resourceVersion".into(), self.version.to_string().into());
+        metadata.entry("uid").or_insert(format!("uid-{}", self.version).into());
+        metadata.entry("creationTimestamp").or_insert(minutes_ago(60).into());
+        let key = ["namespace", "name"].map(|key| metadata[key].as_str().unwrap()).join("/");
+        self.pods.insert(key, pod);
+    }
+
+    pub fn deletes(&self) -> Vec<Request> {
+        self.requests.iter().filter(|request| request.is_delete).cloned().collect()
+    }
+
+    /// A list ignores its selectors, so that only the client keeps other pods safe.
+    pub fn serve(&mut self, request: &Request) -> Reply {
+        let parts: Vec<&str> = request.path.split('/').collect();
+        match parts[1..] {
+            ["api", "v1", "namespaces", namespace, "pods", name] if request.is_delete => {
+                let key = format!("{namespace}/{name}");
+                let Some(pod) = self.pods.get(&key) else { return refusal(404, "not found") };
+                let mut preconditions =
+                    request.body["preconditions"].as_object().into_iter().flatten();
+                if preconditions.any(|(field, value)| pod["metadata"][field] != *value) {
+                    return refusal(409, "a precondition failed");
+                }
+                reply(200, self.pods.remove(&key).unwrap()["metadata"].take())
+            }
+            ["api", "v1", .., "pods"] if !request.is_delete => {
+                let after = request.query.get("continue").cloned().unwrap_or_default();
+                let mut rest = self.pods.range((Bound::Excluded(after), Bound::Unbounded));
+                let page: Vec<_> =
+                    rest.by_ref().take(request.query["limit"].parse().unwrap()).collect();
+                let token = rest.next().map_or("", |_| page.last().unwrap().0);
+                let metadata =
+                    json!({"resourceVersion": self.version.to_string(), "continue": token});
+                let items: Vec<_> = page.iter().map(|(_, pod)| pod).collect();
+                reply(200, format!(r#"{{"metadata":{metadata},"items":{:#}}}"#, json!(items)))
+            }
+            _ => refusal(403, "not allowed"),
+        }
+    }
+}
+
+type Script = Box<dyn FnMut(&Request, &mut State) -> Option<Reply> + Send>;
+
+pub struct Server {
+    shared: Arc<(Mutex<State>, Mutex<Script>)>,
+    pub url: String,
+    pub home: Tree,
+}
+
+impl Server {
+    pub fn with(pods: impl IntoIterator<Item = Value>) -> Self {
+        let mut state = State::default();
+        pods.into_iter().for_each(|pod| state.put(pod));
+        let shared =
+            Arc::new((Mutex::new(state), Mutex::new(Box::new(|_: &_, _: &mut _| None) as Script)));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let served = Arc::clone(&shared);
+        std::thread::spawn(move || {
+            for stream in listener.incoming() {
+                let served = Arc::clone(&served);
+                std::thread::spawn(move || converse(&stream.unwrap(), &served.0, &served.1));
+            }
+        });
+        let config = kubeconfig(json!({"server": url}), json!({"token": "hunter2"}));
+        Self { shared, url, home: Tree::new().file("/kubeconfig", config) }
+    }
+
+    /// The script sees each request first. Where it gives `None`, the server answers as usual.
+    pub fn script(
+        &self,
+        script: impl FnMut(&Request, &mut State) -> Option<Reply> + Send + 'static,
+    ) {
+        *self.shared.1.lock().unwrap() = Box::new(script);
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.shared.0.lock().unwrap()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        names(self.state().pods.values())
+    }
+
+    /// There is no rate limit unless the arguments set one.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = cleanup(&self.home.at("/kubeconfig"), args);
+        command.args((!args.iter().any(|arg| arg.starts_with("--rate"))).then_some("--rate=0"));
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Outcome {
+        Outcome::of(&mut self.command(args))
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        Process(self.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    /// The JSON of a run that must succeed.
+    pub fn json(&self, args: &[&str]) -> Value {
+        let outcome = self.run(&[args, &["--output=json"]].concat());
+        assert_eq!(outcome.code, 0, "{outcome:?}");
+        outcome.json()
+    }
+}
+
+fn converse(mut stream: &TcpStream, state: &Mutex<State>, script: &Mutex<Script>) -> Option<()> {
+    let mut reader = BufReader::new(stream);
+    loop {
+        let lines = reader.by_ref().lines().map_while(Result::ok);
+        let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+        let mut words = head.first()?.split(' ');
+        let (is_delete, target) = (words.next()? == "DELETE", words.next()?);
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let headers = head.iter().filter_map(|line| line.split_once(": "));
+        let headers: BTreeMap<_, _> =
+            headers.map(|(k, v)| (k.to_lowercase(), v.to_owned())).collect();
+        let mut body = vec![0; headers.get("content-length").map_or(0, |it| it.parse().unwrap())];
+        reader.read_exact(&mut body).ok()?;
+        let request = Request {
+            is_delete,
+            path: path.to_owned(),
+            query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+            headers,
+            body: serde_json::from_slice(&body).unwrap_or_default(),
+            at: Instant::now(),
+        };
+
+        let mut state = state.lock().unwrap();
+        state.requests.push(request.clone());
+        let scripted = script.lock().unwrap()(&request, &mut state);
+        let reply = scripted.unwrap_or_else(|| state.serve(&request));
+        drop(state);
+        match reply {
+            Reply::Send { code, headers, body } => {
+                let (date, length) = (httpdate::fmt_http_date(now()), body.len());
+                let head = format!("HTTP/1.1 {code} -\r\nDate: {date}\r\nContent-Length: {length}");
+                stream.write_all(format!("{head}\r\n{headers}\r\n{body}").as_bytes()).ok()?;
+            }
+            Reply::HangUp => return None,
+            Reply::Stall => return reader.read_to_end(&mut Vec::new()).ok().map(drop),
+        }
+    }
+}
+
+pub fn names<'a>(pods: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+    pods.into_iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+}
+
+/// How many pods a report leaves, by the reason.
+pub fn left(report: &Value) -> Value {
+    let entries = report["left"].as_array().unwrap().iter();
+    entries.map(|entry| (entry["why"].as_str().unwrap(), entry["pods"].clone())).collect()
+}
+
+pub fn signal(process: &Process, signal: Signal) {
+    kill(Pid::from_raw(process.0.id().cast_signed()), signal).unwrap();
+}
+
+pub fn finish(mut process: Process) -> Outcome {
+    let stdout = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
+    let stderr = std::io::read_to_string(process.0.stderr.take().unwrap()).unwrap();
+    Outcome { code: process.0.wait().unwrap().code().unwrap(), stdout, stderr }
+}
+
+pub fn many(count: usize) -> impl Iterator<Item = Value> {
+    (0..count).map(|n| crate::api_server::evicted("shop", &format!("web-{n:05}")))
+}
+
+#[track_caller]
+pub fn assert_fails(outcome: &Outcome, code: i32, words: &str) {
+    assert!(outcome.code == code && outcome.stderr.contains(words), "{outcome:?}");
+}
