@@ -3,6 +3,7 @@
 mod agent;
 mod cleanup;
 mod config;
+mod demo;
 mod doctor;
 mod kubelet_client;
 mod kubelet_flags;
@@ -64,6 +65,8 @@ enum Command {
     Cleanup(cleanup::Args),
     /// What would a node do under this load, with these settings?
     Simulate(simulate::Args),
+    /// Serves a small simulated fleet, to try the alerts and dashboards without a cluster
+    Demo(demo::Args),
     /// What happened, and what would other settings have done?
     Replay(replay::Args),
 }
@@ -76,6 +79,7 @@ pub fn run() -> Result<(), Failure> {
         Command::Pods(args) => pods::run(args, &shared),
         Command::Simulate(args) => simulate::run(args, &shared),
         Command::Replay(args) => replay::run(args, &shared),
+        Command::Demo(args) => demo::run(args),
         Command::Doctor(args) => doctor::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),
         Command::Cleanup(args) => cleanup::run(args, &shared),

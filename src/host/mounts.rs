@@ -11,7 +11,7 @@ use super::root::{LARGE_FILE, ReadError, Root, text_of};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
     pub id: i32,
-    parent: i32,
+    pub parent: i32,
     /// The device number, as `major:minor`.
     pub number: String,
     pub point: PathBuf,

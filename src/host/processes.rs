@@ -22,7 +22,7 @@ pub struct Process {
     pub name: String,
     /// Its command line. This can hold secrets, and must never be shown whole.
     pub words: Vec<String>,
-    start_ticks: Option<u64>,
+    pub start_ticks: Option<u64>,
 }
 
 /// The host's own processes with the names that were asked for.

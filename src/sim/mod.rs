@@ -1,6 +1,9 @@
 //! The simulator: plays a scenario on a model node, through the same engine as the agent.
 
+mod discovered;
 mod expect;
+mod export;
+pub mod fleet;
 pub mod library;
 mod model;
 pub mod scenario;

@@ -1,59 +1,37 @@
-//! Serves a run under the agent's metric names while it plays.
+//! Serves runs under the agent's metric names while they play.
 
 use std::io::Write;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use hyper::StatusCode;
 use tokio::sync::watch;
 
+use super::export::Exporter;
 use super::scenario::Scenario;
 use crate::failure::Failure;
 use crate::http::{self, Server};
-use crate::report::metrics::{Scrape, signals};
-use crate::report::minima::Minima;
+use crate::report::metrics::Scrape;
+use crate::report::run::event::Event;
 use crate::text::{clean, clock};
+
+/// A run that is behind its clock publishes this often, and not at each of its steps.
+const PUBLISH_PERIOD: Duration = Duration::from_millis(100);
+
+pub(super) fn say(line: String) {
+    let _ = writeln!(std::io::stderr(), "{}", clean(line));
+}
 
 /// `speed` is simulated seconds for each real one. The last state is served until a signal comes.
 pub fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), Failure> {
     let server = Server::bind(address)?;
-    let say = |line: String| drop(writeln!(std::io::stderr(), "{}", clean(line)));
     say(format!(
         "{} at {speed} times real speed is listening on http://{}/metrics",
         scenario.name, server.address
     ));
-
-    let (publisher, latest) = watch::channel(None);
-    let play = move || {
-        let (started, mut minima) = (Instant::now(), Minima::default());
-        super::play(&scenario, |step| {
-            thread::sleep(
-                Duration::from_secs_f64(step.at as f64 / speed).saturating_sub(started.elapsed()),
-            );
-            let mut scrape = Scrape::default();
-            signals::add(
-                &mut scrape,
-                step.sample,
-                step.assessment,
-                &minima.observe(step.assessment.at, step.sample),
-            );
-            scrape.add(
-                "simulated_seconds",
-                "How far the scenario has played.",
-                &[],
-                step.at as f64,
-            );
-            publisher.send_replace(Some(scrape));
-            step.events.iter().for_each(|event| {
-                say(format!("{} {} {}", clock(event.at), event.kind, event.headline()))
-            });
-        });
-        say("The scenario has ended, and its last state is still served.".to_owned());
-    };
-    thread::Builder::new()
-        .spawn(play)
-        .map_err(|error| Failure::Environment(format!("cannot start a thread: {error}")))?;
-
+    let latest = spawn(scenario, 0, speed, |event| {
+        say(format!("{} {} {}", clock(event.at), event.kind, event.headline()))
+    })?;
     let route = move |path: &str| match (path, latest.borrow().clone()) {
         (_, None) => http::text(StatusCode::SERVICE_UNAVAILABLE, "the scenario has not started\n"),
         ("/metrics", Some(scrape)) => http::metrics(scrape),
@@ -64,4 +42,39 @@ pub fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), Failure>
         ),
     };
     server.run(route, std::future::pending())
+}
+
+/// Plays on a thread of its own. The first `skip` seconds pass at once, and unreported.
+pub(super) fn spawn(
+    scenario: Scenario,
+    skip: i64,
+    speed: f64,
+    report: impl Fn(&Event) + Send + 'static,
+) -> Result<watch::Receiver<Option<Scrape>>, Failure> {
+    let (publisher, latest) = watch::channel(None);
+    let play = move || {
+        let mut exporter = Exporter::new(&scenario);
+        while exporter.next_step().is_some_and(|at| at <= skip) {
+            exporter.step().iter().filter(|event| event.at == skip).for_each(&report);
+        }
+        let real = |seconds: f64| Duration::from_secs_f64(seconds / speed);
+        let (started, origin) = (Instant::now(), SystemTime::now() - real(skip as f64));
+        let due = |at: i64| started + real((at - skip) as f64);
+        loop {
+            publisher.send_replace(Some(exporter.scrape(|at| origin + real(at.as_secs_f64()))));
+            let Some(next) = exporter.next_step() else { break };
+            thread::sleep(due(next).saturating_duration_since(Instant::now()));
+            let woken = Instant::now();
+            while exporter.next_step().is_some_and(|at| due(at) <= Instant::now())
+                && woken.elapsed() < PUBLISH_PERIOD
+            {
+                exporter.step().iter().for_each(&report);
+            }
+        }
+        say("The scenario has ended, and its last state is still served.".to_owned());
+    };
+    thread::Builder::new()
+        .spawn(play)
+        .map_err(|error| Failure::Environment(format!("cannot start a thread: {error}")))?;
+    Ok(latest)
 }

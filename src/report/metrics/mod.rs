@@ -1,6 +1,7 @@
 //! Prometheus metrics. They are built afresh for each scrape, and what is unknown has no series.
 
 mod forecast;
+pub mod leaders;
 pub mod node;
 pub mod pods;
 pub mod signals;

@@ -3,6 +3,7 @@
 //! Time is in whole seconds. It jumps from one timer to the next, and goes a second at a time only
 //! where memory might run out in between.
 
+mod api;
 mod cluster;
 mod disks;
 mod explain;

@@ -20,6 +20,7 @@ pub struct Node {
     pub disks: Vec<Disk>,
     pub places: Places,
     pub layout: Layout,
+    pub runtime: file::Runtime,
     pub stops_after: i64,
     pub frees_after: i64,
     /// Those that are there at the start come first, and then those that pods pull.
@@ -100,6 +101,7 @@ impl Node {
             preloaded: images.len(),
             disks,
             places,
+            runtime,
         })
     }
 }
@@ -156,6 +158,17 @@ fn disks(written: Option<&At<Vec<At<file::Disk>>>>) -> Result<Vec<Disk>, Fault> 
     Ok(disks)
 }
 
+/// A runtime's default root, and where in it the layers are.
+pub fn runtime_directories(name: RuntimeName) -> (&'static str, &'static str) {
+    match name {
+        RuntimeName::Docker => ("/var/lib/docker", "overlay2"),
+        RuntimeName::Containerd => {
+            ("/var/lib/containerd", "io.containerd.snapshotter.v1.overlayfs")
+        }
+        RuntimeName::CriO => ("/var/lib/containers/storage", "overlay"),
+    }
+}
+
 fn places(
     node: &file::Node,
     runtime: &file::Runtime,
@@ -178,13 +191,7 @@ fn places(
             })
     };
     let name = runtime.name.unwrap_or(RuntimeName::Containerd);
-    let (default, inner) = match name {
-        RuntimeName::Docker => ("/var/lib/docker", "overlay2"),
-        RuntimeName::Containerd => {
-            ("/var/lib/containerd", "io.containerd.snapshotter.v1.overlayfs")
-        }
-        RuntimeName::CriO => ("/var/lib/containers/storage", "overlay"),
-    };
+    let (default, inner) = runtime_directories(name);
     let root = runtime.root.as_ref().map_or(Ok(default.into()), absolute)?;
     let layers = holding(&root.join(inner))?;
     let images = match &runtime.image_store {

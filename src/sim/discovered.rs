@@ -1,0 +1,68 @@
+//! A scenario's node as discovery would describe it, for the doctor's rules and the disk map.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use evictcast_signals::Key;
+
+use super::scenario::Scenario;
+use super::scenario::file::RuntimeName;
+use super::scenario::node::runtime_directories;
+use crate::discover::Node;
+use crate::discover::kubelet::Presence;
+use crate::discover::runtime::Kind;
+use crate::discover::settings::Overrides;
+use crate::discover::version::Release;
+use crate::host::filesystem::Location;
+use crate::host::mounts::Mount;
+use crate::host::processes::Process;
+use crate::host::root::Root;
+
+pub const UNKNOWN: &str = "a scenario does not say";
+
+/// What a scenario leaves out, such as swap, stays unknown, so the rules that need it are skipped.
+pub fn node(scenario: &Scenario) -> Node {
+    let (own, policy) = (&scenario.node, &scenario.policy);
+    let mut node = Node::unread(&Overrides::default(), UNKNOWN);
+    let process = Process { pid: 0, name: "kubelet".into(), words: Vec::new(), start_ticks: None };
+    (node.kubelet.presence, node.kubelet.launch) = (Presence::Running(process), Ok(None));
+    node.release = Release::known(policy.version(), "the scenario");
+    node.settings.policy = policy.clone();
+    node.root_dir = policy.setting(Key::RootDir).text().into();
+
+    let name = own.runtime.name.unwrap_or(RuntimeName::Containerd);
+    node.runtime.kind = Some(match name {
+        RuntimeName::Docker => Kind::Docker,
+        RuntimeName::Containerd => Kind::Containerd,
+        RuntimeName::CriO => Kind::Crio,
+    });
+    let root = own.runtime.root.as_ref().map_or(runtime_directories(name).0, |root| &root.value);
+    let images = own.runtime.image_store.as_ref().map_or(root, |store| &store.value);
+    let logs = match name {
+        RuntimeName::Docker => root,
+        _ => policy.setting(Key::PodLogsDir).text(),
+    };
+    let place =
+        |directory: &Path, disk: usize| Ok(location(directory, disk, &own.disks[disk].mount));
+    node.surroundings.logs = place(logs.as_ref(), own.places.logs);
+    Arc::make_mut(&mut node.plan).disks = [
+        place(&node.root_dir, own.places.root_dir),
+        place(images.as_ref(), own.places.images),
+        place(root.as_ref(), own.places.layers),
+    ];
+    node
+}
+
+fn location(directory: &Path, disk: usize, point: &Path) -> Location {
+    let mount = Mount {
+        id: 0,
+        parent: 0,
+        number: format!("0:{disk}"),
+        point: point.to_owned(),
+        root: PathBuf::from("/"),
+        fstype: "simulated".to_owned(),
+        source: format!("disk{}", disk + 1),
+    };
+    let root = Root::new(Path::new("/"));
+    Location { directory: directory.to_owned(), mount, root, asks_zfs: false }
+}
