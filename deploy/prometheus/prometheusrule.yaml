@@ -1,0 +1,301 @@
+# Made from evictcast.rules.yaml by `INSTA_UPDATE=always cargo test --test monitoring prometheusrule`.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: evictcast
+  labels:
+    app.kubernetes.io/name: evictcast
+spec:
+  groups:
+    - name: evictcast-pages
+      interval: 15s
+      rules:
+        - record: cluster:evictcast_agents:count
+          expr: count by (cluster, job) (up{job="evictcast"})
+
+        - record: cluster_condition:evictcast_nodes_imminent:count
+          expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal=~".*[mM]emory.*"}))
+          labels:
+            condition: MemoryPressure
+        - record: cluster_condition:evictcast_nodes_imminent:count
+          expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal=~".*fs[.].*"}))
+          labels:
+            condition: DiskPressure
+        - record: cluster_condition:evictcast_nodes_imminent:count
+          expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal="pid.available"}))
+          labels:
+            condition: PIDPressure
+
+        # The order matters: Alertmanager must have the wave before the pages that it holds back.
+        # It is critical so that a setup with our inhibition and routes of its own is still paged.
+        - alert: EvictionWave
+          expr: |
+            max_over_time(cluster_condition:evictcast_nodes_imminent:count[15m])
+              >= ignoring (condition) group_left clamp_min(cluster:evictcast_agents:count / 100, 3)
+          labels:
+            severity: critical
+          annotations:
+            summary: Many nodes are about to evict pods, so they probably share a cause.
+            description: >-
+              {{ $value }} nodes at once were at or near {{ $labels.condition }} in the last 15 minutes.
+            runbook_url: docs/runbooks.md#evictionwave
+
+        # Alertmanager notifies again whenever a group gains an alert. This one keeps its labels
+        # however many nodes come and go, so it holds the page open while a wave inhibits the rest.
+        - alert: EvictionIncident
+          expr: cluster_condition:evictcast_nodes_imminent:count > 0
+          labels:
+            severity: info
+          annotations:
+            summary: Nodes are about to evict pods.
+            description: >-
+              Nodes at or near {{ $labels.condition }}: {{ $value }}.
+              {{- $kin := $labels.condition | reReplaceAll "Pressure" "" | reReplaceAll "Disk" "fs" | printf "(?i).*%s.*" }}
+              {{- range printf "bottomk(1, evictcast_forecast_seconds{estimate='expected',cluster=%q,signal=~%q} and on (node, signal) evictcast_eviction_imminent{cluster=%[1]q} == 1)" $labels.cluster $kin | query }}
+              The soonest is {{ .Labels.signal }} on {{ .Labels.node }}. Time left: {{ .Value | humanizeDuration }}.
+              {{- range printf "evictcast_pod_eviction_rank{cluster=%q,node=%q,signal=%q} == 1" $labels.cluster .Labels.node .Labels.signal | query }}
+              Evicted first: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}{{ end }}
+            runbook_url: docs/runbooks.md#evictionincident
+
+        # The engine has already weighed the evidence, and keeps the gauge from flapping. A `for`
+        # would only spend the notice, and make Prometheus disagree with `simulate` and `replay`.
+        - alert: EvictionImminent
+          expr: evictcast_eviction_imminent == 1
+          labels:
+            severity: critical
+            condition: &condition >-
+              {{ if match "[mM]emory" $labels.signal }}Memory{{ else if match "^pid" $labels.signal }}PID{{ else }}Disk{{ end }}Pressure
+          annotations:
+            summary: A node is about to evict pods, or to fill a disk that no threshold guards.
+            description: >-
+              {{ $labels.signal }} on {{ $labels.node }}
+              {{ if eq $labels.outcome "full" }}is about to run out, and no threshold guards it.
+              {{- else }}is about to cause an eviction.{{ end }}
+              {{- $own := printf "cluster=%q,node=%q,signal=%q" $labels.cluster $labels.node $labels.signal }}
+              {{- range printf "evictcast_forecast_seconds{estimate='expected',%s}" $own | query }}
+              Time left: {{ .Value | humanizeDuration }}.
+              {{- else }} The fall has stopped for now.{{ end }}
+              {{- range printf "evictcast_pod_eviction_rank{%s} == 1" $own | query }}
+              Evicted first: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
+              {{- range printf "evictcast_pod_growth_bytes_per_second{%s} or evictcast_pod_growth_inodes_per_second{%[1]s} or evictcast_pod_growth_pids_per_second{%[1]s}" $own | query }}
+              Growing fastest: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
+            runbook_url: docs/runbooks.md#evictionimminent
+
+    - name: evictcast-tickets
+      interval: 30s
+      rules:
+        # What is left above the nearest threshold as a share of capacity, or of an unwatched disk.
+        - record: node_signal:evictcast_headroom:ratio
+          expr: |
+            min by (cluster, job, node, signal) (
+              evictcast_threshold_headroom_bytes{signal!~"containerfs.*"}
+              or evictcast_threshold_headroom_inodes{signal!~"containerfs.*"}
+              or evictcast_threshold_headroom_pids
+            ) / max by (cluster, job, node, signal) (
+              evictcast_signal_capacity_bytes{signal!~"containerfs.*"} > 0
+              or evictcast_signal_capacity_inodes{signal!~"containerfs.*"} > 0
+              or evictcast_signal_capacity_pids > 0
+            )
+          labels:
+            outcome: eviction
+        - record: node_signal:evictcast_headroom:ratio
+          expr: |
+            min by (cluster, job, node, signal) (
+              (
+                evictcast_signal_available_bytes{signal=~".*fs[.].*"} / (evictcast_signal_capacity_bytes{signal=~".*fs[.].*"} > 0)
+                or evictcast_signal_available_inodes / (evictcast_signal_capacity_inodes > 0)
+              )
+              and on (cluster, job, node, signal) evictcast_eviction_imminent{outcome="full"}
+            )
+          labels:
+            outcome: full
+
+        - record: node_signal:evictcast_kubelet_difference:ratio
+          expr: |
+            max by (cluster, job, node, signal) (
+              evictcast_kubelet_difference_bytes{signal!~"containerfs.*"} / (evictcast_signal_capacity_bytes{signal!~"containerfs.*"} > 0)
+              or evictcast_kubelet_difference_inodes{signal!~"containerfs.*"} / (evictcast_signal_capacity_inodes{signal!~"containerfs.*"} > 0)
+              or evictcast_kubelet_difference_pids / (evictcast_signal_capacity_pids > 0)
+            )
+
+        # The ten minutes bridge a moment without a forecast, which would restart the `for`.
+        - alert: EvictionForecast
+          expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[10m]) < 36 * 3600
+          for: 3h
+          labels:
+            severity: warning
+            condition: *condition
+          annotations:
+            summary: A slow fall leads to an eviction or a full disk within a day and a half.
+            description: >-
+              {{ $labels.signal }} on {{ $labels.node }} has been falling for hours, and
+              {{ if eq $labels.outcome "full" }}runs out{{ else }}causes an eviction{{ end }}
+              in about {{ $value | humanizeDuration }}.
+            runbook_url: docs/runbooks.md#evictionforecast
+
+        - alert: EvictionHeadroomLow
+          expr: node_signal:evictcast_headroom:ratio{outcome="eviction"} < 0.02
+          for: 15m
+          labels:
+            severity: warning
+            condition: *condition
+          annotations:
+            summary: A node stays so near a threshold that one burst would cause an eviction.
+            description: >-
+              {{ $labels.signal }} on {{ $labels.node }} has {{ $value | humanizePercentage }} of its
+              capacity left above its threshold.
+              {{- range printf "evictcast_forecast_seconds{estimate='expected',cluster=%q,node=%q,signal=%q}" $labels.cluster $labels.node $labels.signal | query }}
+              Time left: {{ .Value | humanizeDuration }}.{{ end }}
+            runbook_url: docs/runbooks.md#evictionheadroomlow
+
+        # By default the kubelet would have begun to evict at 15%.
+        - alert: UnwatchedDiskFilling
+          expr: node_signal:evictcast_headroom:ratio{outcome="full"} < 0.15
+          for: 5m
+          labels:
+            severity: warning
+            condition: DiskPressure
+          annotations:
+            summary: A disk that no threshold guards is nearly full.
+            description: >-
+              {{ $labels.signal }} on {{ $labels.node }} is down to {{ $value | humanizePercentage }},
+              and the kubelet will not evict to save it.
+              {{- range printf "evictcast_filesystem_info{cluster=%q,node=%q,filesystem=%q}" $labels.cluster $labels.node (reReplaceAll "[.].*" "" $labels.signal) | query }}
+              It is mounted at {{ .Labels.mountpoint }}.{{ end }}
+              {{- range printf "evictcast_forecast_seconds{estimate='expected',cluster=%q,node=%q,signal=%q}" $labels.cluster $labels.node $labels.signal | query }}
+              Time left: {{ .Value | humanizeDuration }}.{{ end }}
+            runbook_url: docs/runbooks.md#unwatcheddiskfilling
+
+        - alert: EvictionGracePeriodRunning
+          expr: min by (cluster, job, node, signal) (evictcast_threshold_grace_left_seconds{signal!~"containerfs.*"}) > 0
+          labels:
+            severity: warning
+            condition: *condition
+          annotations:
+            summary: A soft threshold is met, and the kubelet evicts when its grace period ends.
+            description: >-
+              {{ $labels.signal }} on {{ $labels.node }} is below its soft threshold.
+              Time left: {{ $value | humanizeDuration }}.
+              {{- range printf "evictcast_pod_eviction_rank{cluster=%q,node=%q,signal=%q} == 1" $labels.cluster $labels.node $labels.signal | query }}
+              Evicted first: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
+            runbook_url: docs/runbooks.md#evictiongraceperiodrunning
+
+        - alert: EvictionPressure
+          expr: max by (cluster, job, node, condition) (evictcast_node_condition{status="true"}) == 1
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: A node is under pressure, and turns new pods away.
+            description: >-
+              {{ $labels.node }} has {{ $labels.condition }}.
+              {{- $kin := $labels.condition | reReplaceAll "Pressure" "" | reReplaceAll "Disk" "fs" | printf "(?i).*%s.*" }}
+              {{- range printf "evictcast_threshold_met{cluster=%q,node=%q,signal=~%q,signal!~'containerfs.*'} == 1" $labels.cluster $labels.node $kin | query | sortByLabel "signal" }}
+              {{ .Labels.signal }} is below its {{ .Labels.kind }} threshold.{{ end }}
+              {{- range printf "evictcast_node_condition_clears_in_seconds{cluster=%q,node=%q,condition=%q}" $labels.cluster $labels.node $labels.condition | query }}
+              It can clear in {{ .Value | humanizeDuration }} at the soonest.{{ end }}
+            runbook_url: docs/runbooks.md#evictionpressure
+
+        - alert: PodsStuckTerminating
+          expr: max by (cluster, job, node) (evictcast_pods_stuck_longest_seconds) > 600
+          labels:
+            severity: warning
+          annotations:
+            summary: Deleted pods will not go away.
+            description: >-
+              A pod on {{ $labels.node }} is {{ $value | humanizeDuration }} past its deletion deadline.
+              {{- range printf "evictcast_pods_blocked{state='found',cluster=%q,node=%q} > 0" $labels.cluster $labels.node | query | sortByLabel "blocker" }}
+              Blocked by {{ .Labels.blocker }}: {{ .Value }}.{{ end }}
+            runbook_url: docs/runbooks.md#podsstuckterminating
+
+        - alert: EvictionFinding
+          expr: max by (cluster, job, node, id, severity) (evictcast_finding{severity=~"critical|warning"})
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: A node's eviction is set up wrongly.
+            description: >-
+              {{ $labels.node }} has the {{ $labels.severity }} finding {{ $labels.id }}.
+              See docs/findings.md#{{ $labels.id }}
+            runbook_url: docs/runbooks.md#evictionfinding
+
+        - alert: EvictionSignalUnknown
+          expr: max by (cluster, job, node, signal) (evictcast_signal_state{state="unknown"}) == 1
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: A signal cannot be read, so its evictions come with no warning.
+            description: The agent on {{ $labels.node }} cannot read {{ $labels.signal }}.
+            runbook_url: docs/runbooks.md#evictionsignalunknown
+
+        - alert: EvictcastCannotReadKubelet
+          expr: min by (cluster, job, node, reader) (evictcast_reader_up{reader=~"settings|configz|pods|summary"}) == 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: An agent lacks the kubelet's settings or its pods.
+            description: The reader {{ $labels.reader }} fails on {{ $labels.node }}.
+            runbook_url: docs/runbooks.md#evictcastcannotreadkubelet
+
+        # Load moves between the two readings, so single figures differ either way. An error does not
+        # average out, and the `for` outlasts the mark that one outlier leaves on the average.
+        - alert: EvictcastDisagreesWithKubelet
+          expr: abs(avg_over_time(node_signal:evictcast_kubelet_difference:ratio[10m])) > 0.005
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: An agent measures something else than its kubelet does.
+            description: >-
+              {{ $labels.signal }} on {{ $labels.node }} differs from the kubelet's figure by
+              {{ $value | humanizePercentage }} of its capacity.
+            runbook_url: docs/runbooks.md#evictcastdisagreeswithkubelet
+
+        - alert: EvictcastAgentDown
+          expr: max by (cluster, job, node) (up{job="evictcast"}) == 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: An agent does not answer, so its node's evictions come with no warning.
+            description: Prometheus cannot scrape the agent on {{ $labels.node }}.
+            runbook_url: docs/runbooks.md#evictcastagentdown
+
+        - alert: EvictcastAbsent
+          expr: absent(up{job="evictcast"})
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: Prometheus knows of no agent.
+            description: No target has job="evictcast", so no node is watched.
+            runbook_url: docs/runbooks.md#evictcastabsent
+
+    # This reads an hour of every node's conditions, so it runs less often.
+    - name: evictcast-flapping
+      interval: 2m
+      rules:
+        - alert: EvictionPressureFlapping
+          expr: sum by (cluster, job, node, condition) (changes(evictcast_node_condition{status="true"}[1h])) >= 5
+          labels:
+            severity: warning
+          annotations:
+            summary: A node's pressure comes and goes.
+            description: >-
+              {{ $labels.condition }} on {{ $labels.node }} changed {{ $value }} times in the last hour.
+              {{- $kin := $labels.condition | reReplaceAll "Pressure" "" | reReplaceAll "Disk" "fs" | printf "(?i).*%s.*" }}
+              {{- range printf "max by (signal) (max_over_time(evictcast_threshold_met{cluster=%q,node=%q,signal=~%q,signal!~'containerfs.*'}[1h])) == 1" $labels.cluster $labels.node $kin | query | sortByLabel "signal" }}
+              {{ .Labels.signal }} crossed a threshold.{{ end }}
+            runbook_url: docs/runbooks.md#evictionpressureflapping
+
+    # The fleet dashboard's graphs read only these, so they cost the same for any number of nodes.
+    - name: evictcast-dashboards
+      interval: 30s
+      rules:
+        - record: cluster_condition:evictcast_node_condition:sum
+          expr: sum by (cluster, job, condition, status) (evictcast_node_condition{status=~"true|unknown"})
+        - record: cluster_signal:evictcast_headroom:min_ratio
+          expr: min by (cluster, job, signal) (node_signal:evictcast_headroom:ratio)

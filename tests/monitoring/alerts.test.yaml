@@ -1,0 +1,354 @@
+# promtool test rules tests/monitoring/alerts.test.yaml
+#
+# An alert must fire exactly as listed, so the other nodes of each case must stay quiet.
+rule_files: [../../deploy/prometheus/evictcast.rules.yaml]
+evaluation_interval: 1m
+group_eval_order: [evictcast-pages, evictcast-tickets, evictcast-flapping, evictcast-dashboards]
+tests:
+  - name: the page names node, signal, time left, victim and cause, from its own cluster only
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_eviction_imminent{cluster="eu",node="a",signal="memory.available",outcome="eviction"}', values: 0 1 1 0}
+      - {series: 'evictcast_forecast_seconds{cluster="eu",node="a",signal="memory.available",outcome="eviction",estimate="expected"}', values: 9000 840 stale}
+      - {series: 'evictcast_forecast_seconds{cluster="eu",node="a",signal="memory.available",outcome="eviction",estimate="earliest"}', values: 8000 540 stale}
+      - {series: 'evictcast_pod_eviction_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="cart"}', values: 1 1 stale}
+      - {series: 'evictcast_pod_eviction_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="web"}', values: 2x3}
+      - {series: 'evictcast_pod_growth_bytes_per_second{cluster="eu",node="a",signal="memory.available",namespace="batch",pod="etl"}', values: 9 9 stale}
+      - {series: 'evictcast_eviction_imminent{cluster="us",node="a",signal="memory.available",outcome="eviction"}', values: 0x3}
+      - {series: 'evictcast_forecast_seconds{cluster="us",node="a",signal="memory.available",outcome="eviction",estimate="expected"}', values: 5x3}
+      - {series: 'evictcast_pod_eviction_rank{cluster="us",node="a",signal="memory.available",namespace="other",pod="other"}', values: 1x3}
+    alert_rule_test:
+      - {alertname: EvictionImminent, eval_time: 0m}
+      - {alertname: EvictionIncident, eval_time: 0m}
+      - alertname: EvictionImminent
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: &page {severity: critical, cluster: eu, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
+            exp_annotations:
+              summary: &imminent A node is about to evict pods, or to fill a disk that no threshold guards.
+              description: "memory.available on a is about to cause an eviction. Time left: 14m 0s. Evicted first: shop/cart. Growing fastest: batch/etl."
+              runbook_url: docs/runbooks.md#evictionimminent
+      - alertname: EvictionIncident
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: eu, condition: MemoryPressure}
+            exp_annotations:
+              summary: Nodes are about to evict pods.
+              description: "Nodes at or near MemoryPressure: 1. The soonest is memory.available on a. Time left: 14m 0s. Evicted first: shop/cart."
+              runbook_url: docs/runbooks.md#evictionincident
+      - alertname: EvictionImminent
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: *page
+            exp_annotations:
+              summary: *imminent
+              description: memory.available on a is about to cause an eviction. The fall has stopped for now.
+              runbook_url: docs/runbooks.md#evictionimminent
+      - {alertname: EvictionImminent, eval_time: 3m}
+      - {alertname: EvictionIncident, eval_time: 3m}
+
+  - name: each signal pages under its own condition, and odd names stay text
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_eviction_imminent{node="a",signal="allocatableMemory.available",outcome="eviction"}', values: "1"}
+      - {series: 'evictcast_eviction_imminent{node="a",signal="containerfs.inodesFree",outcome="eviction"}', values: "1"}
+      - {series: 'evictcast_eviction_imminent{node="b\"}%s\\",signal="pid.available",outcome="eviction"}', values: "1"}
+      - {series: 'evictcast_forecast_seconds{node="b\"}%s\\",signal="pid.available",outcome="eviction",estimate="expected"}', values: "0"}
+      - {series: 'evictcast_pod_growth_pids_per_second{node="b\"}%s\\",signal="pid.available",namespace="ci",pod="{{ fork }}"}', values: "3"}
+    promql_expr_test:
+      - expr: count by (condition) (ALERTS{alertname=~"EvictionImminent|EvictionIncident"})
+        exp_samples:
+          - {labels: '{condition="MemoryPressure"}', value: 2}
+          - {labels: '{condition="DiskPressure"}', value: 2}
+          - {labels: '{condition="PIDPressure"}', value: 2}
+    alert_rule_test:
+      - alertname: EvictionImminent
+        exp_alerts:
+          - exp_labels: {severity: critical, node: a, signal: allocatableMemory.available, outcome: eviction, condition: MemoryPressure}
+            exp_annotations:
+              summary: *imminent
+              description: allocatableMemory.available on a is about to cause an eviction. The fall has stopped for now.
+              runbook_url: docs/runbooks.md#evictionimminent
+          - exp_labels: {severity: critical, node: a, signal: containerfs.inodesFree, outcome: eviction, condition: DiskPressure}
+            exp_annotations:
+              summary: *imminent
+              description: containerfs.inodesFree on a is about to cause an eviction. The fall has stopped for now.
+              runbook_url: docs/runbooks.md#evictionimminent
+          - exp_labels: {severity: critical, node: 'b"}%s\', signal: pid.available, outcome: eviction, condition: PIDPressure}
+            exp_annotations:
+              summary: *imminent
+              description: 'pid.available on b"}%s\ is about to cause an eviction. Time left: 0s. Growing fastest: ci/{{ fork }}.'
+              runbook_url: docs/runbooks.md#evictionimminent
+
+  - name: a wave takes three nodes with one condition, and holds for 15 minutes
+    interval: 1m
+    input_series:
+      - {series: 'up{job="evictcast",node="a"}', values: 1x30}
+      - {series: 'evictcast_eviction_imminent{job="evictcast",node="a",signal="memory.available"}', values: 1x5 0x24}
+      - {series: 'evictcast_eviction_imminent{job="evictcast",node="a",signal="allocatableMemory.available"}', values: 1x5 0x24}
+      - {series: 'evictcast_eviction_imminent{job="evictcast",node="b",signal="memory.available"}', values: 1x5 0x24}
+      - {series: 'evictcast_eviction_imminent{job="evictcast",node="c",signal="nodefs.available"}', values: 1x5 0x24}
+      - {series: 'evictcast_eviction_imminent{job="evictcast",node="d",signal="allocatableMemory.available"}', values: 0x2 1x2 0x24}
+    alert_rule_test:
+      - {alertname: EvictionWave, eval_time: 2m}
+      - alertname: EvictionWave
+        eval_time: 3m
+        exp_alerts: &wave
+          - exp_labels: {severity: critical, job: evictcast, condition: MemoryPressure}
+            exp_annotations:
+              summary: Many nodes are about to evict pods, so they probably share a cause.
+              description: 3 nodes at once were at or near MemoryPressure in the last 15 minutes.
+              runbook_url: docs/runbooks.md#evictionwave
+      - {alertname: EvictionWave, eval_time: 19m, exp_alerts: *wave}
+      - {alertname: EvictionWave, eval_time: 21m}
+
+  - name: in a large cluster a wave takes one node in a hundred
+    interval: 1m
+    input_series:
+      - {series: 'cluster:evictcast_agents:count{job="evictcast"}', values: 5000x1}
+      - {series: 'cluster_condition:evictcast_nodes_imminent:count{job="evictcast",condition="DiskPressure"}', values: 49 50}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="EvictionWave"})', eval_time: 0m}
+      - {expr: 'count(ALERTS{alertname="EvictionWave"})', eval_time: 1m, exp_samples: [{value: 1}]}
+
+  - name: a fall that lasts for hours is a ticket, and a far or a brief one is not
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_forecast_seconds{node="slow",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 36000x400}
+      - {series: 'evictcast_forecast_seconds{node="far",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 900000x400}
+      - {series: 'evictcast_forecast_seconds{node="far",signal="nodefs.available",outcome="eviction",estimate="earliest"}', values: 36000x400}
+      - {series: 'evictcast_forecast_seconds{node="brief",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 36000x20 stale}
+    alert_rule_test:
+      - {alertname: EvictionForecast, eval_time: 20m}
+      - alertname: EvictionForecast
+        eval_time: 400m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: slow, signal: nodefs.available, outcome: eviction, estimate: expected, condition: DiskPressure}
+            exp_annotations:
+              summary: A slow fall leads to an eviction or a full disk within a day and a half.
+              description: nodefs.available on slow has been falling for hours, and causes an eviction in about 10h 0m 0s.
+              runbook_url: docs/runbooks.md#evictionforecast
+
+  - name: steady low headroom is a ticket, by the nearest threshold, and a dip or a disk with no inodes is not
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_threshold_headroom_bytes{node="near",signal="memory.available",kind="soft"}', values: 10x20}
+      - {series: 'evictcast_threshold_headroom_bytes{node="near",signal="memory.available",kind="hard"}', values: 200x20}
+      - {series: 'evictcast_signal_capacity_bytes{node="near",signal="memory.available"}', values: 1000x20}
+      - {series: 'evictcast_threshold_headroom_pids{node="near",signal="pid.available",kind="hard"}', values: 15x20}
+      - {series: 'evictcast_signal_capacity_pids{node="near",signal="pid.available"}', values: 1000x20}
+      - {series: 'evictcast_forecast_seconds{node="near",signal="pid.available",estimate="expected"}', values: 7200x20}
+      - {series: 'evictcast_threshold_headroom_bytes{node="dip",signal="memory.available",kind="hard"}', values: 500x9 10x10}
+      - {series: 'evictcast_signal_capacity_bytes{node="dip",signal="memory.available"}', values: 1000x20}
+      - {series: 'evictcast_threshold_headroom_bytes{node="clear",signal="nodefs.available",kind="hard"}', values: 21x20}
+      - {series: 'evictcast_signal_capacity_bytes{node="clear",signal="nodefs.available"}', values: 1000x20}
+      - {series: 'evictcast_threshold_headroom_inodes{node="btrfs",signal="nodefs.inodesFree",kind="hard"}', values: -1x20}
+      - {series: 'evictcast_signal_capacity_inodes{node="btrfs",signal="nodefs.inodesFree"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: EvictionHeadroomLow, eval_time: 14m}
+      - alertname: EvictionHeadroomLow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: near, signal: memory.available, outcome: eviction, condition: MemoryPressure}
+            exp_annotations:
+              summary: &low A node stays so near a threshold that one burst would cause an eviction.
+              description: memory.available on near has 1% of its capacity left above its threshold.
+              runbook_url: docs/runbooks.md#evictionheadroomlow
+          - exp_labels: {severity: warning, node: near, signal: pid.available, outcome: eviction, condition: PIDPressure}
+            exp_annotations:
+              summary: *low
+              description: "pid.available on near has 1.5% of its capacity left above its threshold. Time left: 2h 0m 0s."
+              runbook_url: docs/runbooks.md#evictionheadroomlow
+
+  - name: an unwatched disk is a finding, then a ticket, and a page only once it is about to be full
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_finding{node="a",id="imagefs-unwatched",severity="critical"}', values: 1x40}
+      - {series: 'evictcast_finding{node="a",id="pids-unprotected",severity="info"}', values: 1x40}
+      - {series: 'evictcast_finding{node="passing",id="restart-pending",severity="warning"}', values: _x9 1x10 stale}
+      - {series: 'evictcast_signal_available_bytes{node="a",signal="imagefs.available"}', values: 500x20 100x19}
+      - {series: 'evictcast_signal_capacity_bytes{node="a",signal="imagefs.available"}', values: 1000x40}
+      - {series: 'evictcast_eviction_imminent{node="a",signal="imagefs.available",outcome="full"}', values: 0x30 1x9}
+      - {series: 'evictcast_forecast_seconds{node="a",signal="imagefs.available",outcome="full",estimate="expected"}', values: _x21 7200x9 1800x9}
+      - {series: 'evictcast_filesystem_info{node="a",filesystem="imagefs",mountpoint="/data"}', values: 1x40}
+      - {series: 'evictcast_filesystem_info{node="a",filesystem="nodefs",mountpoint="/"}', values: 1x40}
+      - {series: 'evictcast_signal_available_bytes{node="guarded",signal="imagefs.available"}', values: 100x40}
+      - {series: 'evictcast_signal_capacity_bytes{node="guarded",signal="imagefs.available"}', values: 1000x40}
+      - {series: 'evictcast_eviction_imminent{node="guarded",signal="imagefs.available",outcome="eviction"}', values: 0x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{severity="critical"}', eval_time: 30m}
+    alert_rule_test:
+      - {alertname: EvictionFinding, eval_time: 14m}
+      - alertname: EvictionFinding
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, id: imagefs-unwatched}
+            exp_annotations:
+              summary: A node's eviction is set up wrongly.
+              description: a has the critical finding imagefs-unwatched. See docs/findings.md#imagefs-unwatched
+              runbook_url: docs/runbooks.md#evictionfinding
+      - {alertname: UnwatchedDiskFilling, eval_time: 20m}
+      - alertname: UnwatchedDiskFilling
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, signal: imagefs.available, outcome: full, condition: DiskPressure}
+            exp_annotations:
+              summary: A disk that no threshold guards is nearly full.
+              description: "imagefs.available on a is down to 10%, and the kubelet will not evict to save it. It is mounted at /data. Time left: 2h 0m 0s."
+              runbook_url: docs/runbooks.md#unwatcheddiskfilling
+      - alertname: EvictionImminent
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: critical, node: a, signal: imagefs.available, outcome: full, condition: DiskPressure}
+            exp_annotations:
+              summary: *imminent
+              description: "imagefs.available on a is about to run out, and no threshold guards it. Time left: 30m 0s."
+              runbook_url: docs/runbooks.md#evictionimminent
+
+  - name: a grace period runs until it is over, and pressure names what holds it
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_threshold_grace_left_seconds{node="a",signal="nodefs.available",kind="soft"}', values: _ 120 60 0 0}
+      - {series: 'evictcast_threshold_grace_left_seconds{node="a",signal="containerfs.available",kind="soft"}', values: _ 120 60 0 0}
+      - {series: 'evictcast_pod_eviction_rank{node="a",signal="nodefs.available",namespace="shop",pod="cart"}', values: 1x4}
+      - {series: 'evictcast_node_condition{node="a",condition="DiskPressure",status="true"}', values: 0 1x3}
+      - {series: 'evictcast_node_condition{node="a",condition="PIDPressure",status="false"}', values: 1x4}
+      - {series: 'evictcast_node_condition{node="a",condition="MemoryPressure",status="true"}', values: 0 0 0 1 1}
+      - {series: 'evictcast_node_condition_clears_in_seconds{node="a",condition="DiskPressure"}', values: _ 300x3}
+      - {series: 'evictcast_threshold_met{node="a",signal="nodefs.available",kind="soft"}', values: 0 1x3}
+      - {series: 'evictcast_threshold_met{node="a",signal="nodefs.available",kind="hard"}', values: 0x4}
+      - {series: 'evictcast_threshold_met{node="a",signal="memory.available",kind="hard"}', values: 0 0 0 1 1}
+    alert_rule_test:
+      - {alertname: EvictionGracePeriodRunning, eval_time: 0m}
+      - alertname: EvictionGracePeriodRunning
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, signal: nodefs.available, condition: DiskPressure}
+            exp_annotations:
+              summary: A soft threshold is met, and the kubelet evicts when its grace period ends.
+              description: "nodefs.available on a is below its soft threshold. Time left: 2m 0s. Evicted first: shop/cart."
+              runbook_url: docs/runbooks.md#evictiongraceperiodrunning
+      - {alertname: EvictionGracePeriodRunning, eval_time: 3m}
+      - {alertname: EvictionPressure, eval_time: 2m}
+      - alertname: EvictionPressure
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, condition: DiskPressure}
+            exp_annotations:
+              summary: A node is under pressure, and turns new pods away.
+              description: a has DiskPressure. nodefs.available is below its soft threshold. It can clear in 5m 0s at the soonest.
+              runbook_url: docs/runbooks.md#evictionpressure
+
+  - name: three episodes in an hour are flapping, and two are not
+    interval: 5m
+    input_series:
+      - {series: 'evictcast_node_condition{node="thrice",condition="MemoryPressure",status="true"}', values: 0 1 0 1 0 1 0x20}
+      - {series: 'evictcast_threshold_met{node="thrice",signal="memory.available",kind="soft"}', values: 0 1 0 1 0 1 0x20}
+      - {series: 'evictcast_threshold_met{node="thrice",signal="allocatableMemory.available",kind="hard"}', values: 0x26}
+      - {series: 'evictcast_node_condition{node="twice",condition="MemoryPressure",status="true"}', values: 0 1 0 1 0x22}
+    alert_rule_test:
+      - {alertname: EvictionPressureFlapping, eval_time: 22m}
+      - alertname: EvictionPressureFlapping
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: thrice, condition: MemoryPressure}
+            exp_annotations:
+              summary: A node's pressure comes and goes.
+              description: MemoryPressure on thrice changed 6 times in the last hour. memory.available crossed a threshold.
+              runbook_url: docs/runbooks.md#evictionpressureflapping
+      - {alertname: EvictionPressureFlapping, eval_time: 82m}
+
+  - name: a pod is stuck after ten minutes, however many slow ones come and go
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_pods_stuck_longest_seconds{node="a"}', values: 0+60x12}
+      - {series: 'evictcast_pods_blocked{node="a",blocker="volume-mounted",state="found"}', values: 2x12}
+      - {series: 'evictcast_pods_blocked{node="a",blocker="finalizer",state="found"}', values: 0x12}
+      - {series: 'evictcast_pods_blocked{node="a",blocker="cgroup-present",state="unchecked"}', values: 2x12}
+      - {series: 'evictcast_pods_stuck_longest_seconds{node="churn"}', values: 20x12}
+    alert_rule_test:
+      - {alertname: PodsStuckTerminating, eval_time: 10m}
+      - alertname: PodsStuckTerminating
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a}
+            exp_annotations:
+              summary: Deleted pods will not go away.
+              description: "A pod on a is 12m 0s past its deletion deadline. Blocked by volume-mounted: 2."
+              runbook_url: docs/runbooks.md#podsstuckterminating
+
+  - name: an agent that stays blind or down is a ticket, and a restart or an absent signal is not
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_signal_state{node="blind",signal="imagefs.available",state="unknown"}', values: 1x20}
+      - {series: 'evictcast_signal_state{node="zfs",signal="nodefs.inodesFree",state="absent"}', values: 1x20}
+      - {series: 'evictcast_signal_state{node="zfs",signal="nodefs.inodesFree",state="unknown"}', values: 0x20}
+      - {series: 'evictcast_reader_up{node="blind",reader="summary"}', values: 0x20}
+      - {series: 'evictcast_reader_up{node="blind",reader="imagefs"}', values: 0x20}
+      - {series: 'evictcast_reader_up{node="zfs",reader="summary"}', values: 1x20}
+      - {series: 'up{job="evictcast",node="down"}', values: 0x20}
+      - {series: 'up{job="evictcast",node="restarted"}', values: 1x15 0x4}
+      - {series: 'up{job="other",node="other"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: EvictionSignalUnknown, eval_time: 9m}
+      - {alertname: EvictcastCannotReadKubelet, eval_time: 14m}
+      - {alertname: EvictcastAgentDown, eval_time: 9m}
+      - {alertname: EvictcastAbsent, eval_time: 20m}
+      - alertname: EvictionSignalUnknown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: blind, signal: imagefs.available}
+            exp_annotations:
+              summary: A signal cannot be read, so its evictions come with no warning.
+              description: The agent on blind cannot read imagefs.available.
+              runbook_url: docs/runbooks.md#evictionsignalunknown
+      - alertname: EvictcastCannotReadKubelet
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: blind, reader: summary}
+            exp_annotations:
+              summary: An agent lacks the kubelet's settings or its pods.
+              description: The reader summary fails on blind.
+              runbook_url: docs/runbooks.md#evictcastcannotreadkubelet
+      - alertname: EvictcastAgentDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: evictcast, node: down}
+            exp_annotations:
+              summary: An agent does not answer, so its node's evictions come with no warning.
+              description: Prometheus cannot scrape the agent on down.
+              runbook_url: docs/runbooks.md#evictcastagentdown
+
+  - name: no agent at all is a ticket
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other"}', values: 1x12}
+    alert_rule_test:
+      - alertname: EvictcastAbsent
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: evictcast}
+            exp_annotations:
+              summary: Prometheus knows of no agent.
+              description: No target has job="evictcast", so no node is watched.
+              runbook_url: docs/runbooks.md#evictcastabsent
+
+  - name: a lasting difference from the kubelet is a ticket, and noise or one outlier is not
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_kubelet_difference_bytes{node="off",signal="memory.available"}', values: -20x7 stale -20x11}
+      - {series: 'evictcast_signal_capacity_bytes{node="off",signal="memory.available"}', values: 1000x20}
+      - {series: 'evictcast_kubelet_difference_bytes{node="noisy",signal="memory.available"}', values: 20 -20 20 -20 20 -20 20 -20 20 -20 20 -20 20 -20 20 -20 20 -20 20 -20 20}
+      - {series: 'evictcast_signal_capacity_bytes{node="noisy",signal="memory.available"}', values: 1000x20}
+      - {series: 'evictcast_kubelet_difference_pids{node="outlier",signal="pid.available"}', values: 0x3 900 0x15}
+      - {series: 'evictcast_signal_capacity_pids{node="outlier",signal="pid.available"}', values: 1000x20}
+    alert_rule_test:
+      - {alertname: EvictcastDisagreesWithKubelet, eval_time: 14m}
+      - alertname: EvictcastDisagreesWithKubelet
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: "off", signal: memory.available}
+            exp_annotations:
+              summary: An agent measures something else than its kubelet does.
+              description: memory.available on off differs from the kubelet's figure by 2% of its capacity.
+              runbook_url: docs/runbooks.md#evictcastdisagreeswithkubelet

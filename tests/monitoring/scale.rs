@@ -1,0 +1,122 @@
+//! Measures the rules and the fleet view at 5,000 nodes. docs/dashboards.md has the figures.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::run::{Outcome, Served, program};
+use crate::shipped::{DASHBOARDS, RULES, items, parsed, path, queries, word};
+use crate::tree::Tree;
+
+const NODES: usize = 5000;
+const DAY: i64 = 86_400;
+/// The most rows or lines of one query: five nodes for each of 25 findings.
+const MOST_SERIES: usize = 125;
+
+fn backfill(promtool: &Path, home: &Tree, lines: impl Iterator<Item = String>) {
+    let mut out = BufWriter::new(File::create(home.at("/samples")).unwrap());
+    lines.chain(["# EOF".to_owned()]).for_each(|line| writeln!(out, "{line}").unwrap());
+    out.flush().unwrap();
+    let args = [
+        "tsdb",
+        "create-blocks-from",
+        "--max-block-duration=54h",
+        "openmetrics",
+        "samples",
+        "data",
+    ];
+    let outcome = Outcome::of(Command::new(promtool).current_dir(home.path()).args(args));
+    assert_eq!(outcome.code, 0, "{outcome:?}");
+}
+
+/// The backfilled samples grow old while this runs, so they are looked for further back.
+fn prometheus(binary: &Path, home: &Tree) -> Served {
+    let flags =
+        ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--query.lookback-delta=30m"];
+    Served::start(Command::new(binary).current_dir(home.path()).args(flags), "Listening on")
+        .ready("/-/ready")
+}
+
+/// One series of a scrape, on another node.
+fn moved(line: &str, node: usize) -> String {
+    let (series, value) = line.rsplit_once(' ').unwrap();
+    let (name, labels) =
+        series.split_once('{').map_or((series, String::new()), |(name, labels)| {
+            (name, format!(",{}", labels.trim_end_matches('}')))
+        });
+    format!("{name}{{job=\"evictcast\",instance=\"n{node}\",node=\"n{node}\"{labels}}} {value}")
+}
+
+#[test]
+#[ignore = "a measurement, which takes minutes and 3 GB of memory"]
+fn the_fleet_view_stays_bounded_at_5000_nodes() {
+    let (Some(binary), Some(promtool)) = (program("prometheus"), program("promtool")) else {
+        return;
+    };
+    let demo = Served::demo();
+    let targets: Value = serde_json::from_str(&demo.get("/targets").1).unwrap();
+    let scrape =
+        |target: &Value| demo.get(word(&target["labels"]["__metrics_path__"])).1 + "up 1\n";
+    let scrapes: Vec<_> = items(&targets).iter().map(scrape).collect();
+    let healthy = scrapes.last().unwrap();
+
+    // One node in ten is any of the demo's, and the others are its healthy one.
+    let now = jiff::Timestamp::now().as_second();
+    let lines = (0..NODES).flat_map(|node| {
+        let scrape = if node % 10 == 0 { &scrapes[node / 10 % scrapes.len()] } else { healthy };
+        let samples = scrape.lines().filter(|line| !line.starts_with('#'));
+        samples.map(move |line| format!("{} {}", moved(line, node), now - 1))
+    });
+    let home =
+        Tree::new().file("/prometheus.yml", json!({"rule_files": [path(RULES)]}).to_string());
+    backfill(&promtool, &home, lines);
+
+    let server = prometheus(&binary, &home);
+    println!(
+        "{} series",
+        server.query("sum(count by (__name__) ({node='n1'})) * 5000")[0]["value"][1]
+    );
+    std::thread::sleep(Duration::from_secs(125));
+    for group in items(&server.api("rules", &[])["groups"]) {
+        assert!(
+            items(&group["rules"]).iter().all(|rule| rule["health"] == "ok"),
+            "{}",
+            group["name"]
+        );
+        println!("{}: {} s of each {}", group["name"], group["evaluationTime"], group["interval"]);
+    }
+
+    // The graphs read only the cluster's recorded series, which are given a day of history.
+    let recorded = server.query("{__name__=~'cluster.*:.*'}");
+    assert_eq!(server.stop().0, Some(0));
+    let history = recorded.iter().flat_map(|series| {
+        let labels =
+            series["metric"].as_object().unwrap().iter().filter(|(name, _)| *name != "__name__");
+        let labels: Vec<_> = labels.map(|(name, value)| format!("{name}={value}")).collect();
+        let (name, value) = (word(&series["metric"]["__name__"]), word(&series["value"][1]));
+        (now - DAY..now)
+            .step_by(15)
+            .map(move |at| format!("{name}{{{}}} {value} {at}", labels.join(",")))
+    });
+    backfill(&promtool, &home, history);
+
+    let home = home.file("/prometheus.yml", "{}");
+    let (server, mut total) = (prometheus(&binary, &home), Duration::ZERO);
+    for (panel, target) in queries(&parsed(DASHBOARDS[0])) {
+        let mut runs = [(); 5].map(|()| {
+            let started = Instant::now();
+            let series = server.panel_query(target, ["", ""], DAY).len();
+            (started.elapsed(), series)
+        });
+        runs.sort();
+        let (took, series) = runs[2];
+        println!("{} {}: {series} series in {took:.0?}", panel["title"], word(&target["refId"]));
+        assert!(series <= MOST_SERIES);
+        total += took;
+    }
+    println!("all queries, one after another: {total:.1?}");
+}

@@ -1,0 +1,110 @@
+//! The files that we ship, and the servers that run them.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::run::{BINARY, Served, eventually};
+use crate::tree::Tree;
+
+pub const RULES: &str = "deploy/prometheus/evictcast.rules.yaml";
+pub const DASHBOARDS: [&str; 2] = ["grafana/dashboards/fleet.json", "grafana/dashboards/node.json"];
+
+pub fn path(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(file)
+}
+
+pub fn text(file: &str) -> String {
+    std::fs::read_to_string(path(file)).unwrap()
+}
+
+/// A YAML or JSON file.
+pub fn parsed(file: &str) -> Value {
+    match file.ends_with(".json") {
+        true => serde_json::from_str(&text(file)).unwrap(),
+        false => serde_saphyr::from_str(&text(file)).unwrap(),
+    }
+}
+
+/// The items of a list that may be missing.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn word(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Every rule, in the order of the file.
+pub fn rules() -> Vec<Value> {
+    items(&parsed(RULES)["groups"])
+        .iter()
+        .flat_map(|group| items(&group["rules"]))
+        .cloned()
+        .collect()
+}
+
+/// The rules as one group that runs every second, with no `for`, so that a test need not wait.
+pub fn hurried_rules() -> String {
+    let mut rules = rules();
+    rules.iter_mut().for_each(|rule| drop(rule.as_object_mut().unwrap().remove("for")));
+    json!({"groups": [{"name": "all", "interval": "1s", "rules": rules}]}).to_string()
+}
+
+/// Each query of a dashboard, with its panel.
+pub fn queries(dashboard: &Value) -> impl Iterator<Item = (&Value, &Value)> {
+    let panels = items(&dashboard["panels"]).iter();
+    panels.flat_map(|panel| items(&panel["targets"]).iter().map(move |target| (panel, target)))
+}
+
+/// Fills the variables in, quoted as Grafana's Prometheus data source does.
+pub fn filled(query: &str, cluster: &str, node: &str) -> String {
+    query
+        .replace("\"$cluster\"", &json!(cluster).to_string())
+        .replace("\"$node\"", &json!(node).to_string())
+}
+
+impl Served {
+    pub fn demo() -> Self {
+        Self::start(Command::new(BINARY).arg("demo"), "listening on").ready("/readyz")
+    }
+
+    pub fn ready(self, path: &str) -> Self {
+        eventually(path, || (self.get(path).0 == 200).then_some(()));
+        self
+    }
+
+    /// A Prometheus with this configuration and the hurried rules.
+    pub fn hurried_prometheus(binary: &Path, home: Tree, mut config: Value) -> (Self, Tree) {
+        config["rule_files"] = json!(["rules.json"]);
+        let home =
+            home.file("/prometheus.yml", config.to_string()).file("/rules.json", hurried_rules());
+        (Self::prometheus(binary, &home).ready("/-/ready"), home)
+    }
+
+    /// The data of an answer from Prometheus, which must be a success.
+    pub fn api(&self, path: &str, parameters: &[(&str, &str)]) -> Value {
+        let query =
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
+        let (status, body) = self.get(&format!("/api/v1/{path}?{query}"));
+        assert_eq!(status, 200, "{parameters:?}: {body}");
+        serde_json::from_str::<Value>(&body).unwrap()["data"].take()
+    }
+
+    pub fn query(&self, query: &str) -> Vec<Value> {
+        items(&self.api("query", &[("query", query)])["result"]).to_vec()
+    }
+
+    /// Runs a panel's query as Grafana would: at one instant, or at 720 over this many seconds.
+    pub fn panel_query(&self, target: &Value, [cluster, node]: [&str; 2], span: i64) -> Vec<Value> {
+        let query = filled(word(&target["expr"]), cluster, node);
+        if target["instant"] == true {
+            return self.query(&query);
+        }
+        let end = jiff::Timestamp::now().as_second();
+        let [start, end, step] = [end - span, end, (span / 720).max(1)].map(|own| own.to_string());
+        let parameters = [("query", &*query), ("start", &start), ("end", &end), ("step", &step)];
+        items(&self.api("query_range", &parameters)["result"]).to_vec()
+    }
+}
