@@ -1,0 +1,76 @@
+"""One XFS disk for the kubelet and the runtime, with the root-dir bind-mounted from it."""
+
+import os
+import time
+
+from guest.daemons import ASK_KUBELET
+from guest.lab import ROOT_DIR, Lab
+from guest.machine import Disk, Machine
+from guest.system import inodes_above, mib_above, sh
+from guest.web import api
+
+MACHINE = Machine(
+    disks=(Disk("/mnt/xfs", 700, "xfs"), Disk("/mnt/frozen", 32)),
+    runtime_root="/mnt/xfs/containerd",
+    root_dir_from="/mnt/xfs/kubelet",
+)
+
+CONFIG = """
+evictionHard: {nodefs.available: 20%, nodefs.inodesFree: 40%}
+evictionMinimumReclaim: {nodefs.available: 20%}
+"""
+
+
+def nodefs_xfs(lab: Lab) -> None:
+    lab.start(CONFIG)
+    critical = lab.pod("critical", priority="system-node-critical")
+    limited = lab.pod("size-limit", empty_dir={"sizeLimit": "20Mi"})
+    large, small = lab.pod("large"), lab.pod("small")
+    inodes = lab.pod("inodes")
+    large.allocate("/scratch/file", 110)
+    small.allocate("/scratch/file", 80)
+
+    # Its own limit evicts a pod with no pressure on the node.
+    limited.allocate("/scratch/file", 30)
+    lab.wait_victims(1)
+    lab.settle()
+
+    # The first victim clears the threshold, and the minimum reclaim takes a second.
+    critical.allocate("/scratch/file", mib_above(ROOT_DIR, 16))
+    lab.wait_victims(3)
+    lab.wait_relief("DiskPressure")
+
+    inodes.create_files(inodes_above(ROOT_DIR, 30))
+    lab.wait_victims(4)
+    lab.wait_relief("DiskPressure")
+    lab.clear()
+
+
+def stuck_pods(lab: Lab) -> None:
+    """Three deletions, each held up in another way, and then let go."""
+    lab.start("evictionHard: {memory.available: 100Mi}\n")
+    frozen = lab.pod("frozen", host_path="/mnt/frozen")
+    busy = lab.pod("busy-volume", empty_dir={"medium": "Memory"})
+    lab.pod("finalizer")
+    finalizer = "/api/v1/namespaces/default/pods/finalizer"
+    api(finalizer, {"metadata": {"finalizers": ["example.com/hold"]}}, "PATCH")
+    sh("fsfreeze", "--freeze", "/mnt/frozen")
+    frozen.send("write /host/file 1")
+    volume = os.open(f"{ROOT_DIR}/pods/{busy.uid}/volumes/kubernetes.io~empty-dir/scratch", 0)
+    try:
+        lab.settle(2)
+        for name in ("frozen", "busy-volume", "finalizer"):
+            lab.delete(name)
+        time.sleep(20)
+        lab.wait_passes(3)
+        lab.evictcast("stuck", "pods", "--terminating", *ASK_KUBELET)
+    finally:
+        sh("fsfreeze", "--unfreeze", "/mnt/frozen")
+        os.close(volume)
+        api(finalizer, {"metadata": {"finalizers": None}}, "PATCH")
+    lab.clear()
+    lab.wait_passes(1)
+    lab.evictcast("released", "pods", "--terminating", *ASK_KUBELET)
+
+
+CASES = [nodefs_xfs, stuck_pods]

@@ -1,0 +1,1 @@
+"""Boots the guest and packs what it recorded."""

@@ -1,0 +1,1 @@
+"""Compares evictcast with the kubelet, from recordings alone."""

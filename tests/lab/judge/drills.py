@@ -1,0 +1,85 @@
+"""What the drills must show, by the lab's own measurements and the kubelet's."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from judge.recording import Recording
+
+MIB = 1 << 20
+
+
+def noise(drill: Any) -> int:
+    """How much the rest of the node may change by itself."""
+    return {"memory.available": 30 * MIB, "pid.available": 15}.get(
+        drill["signal"], 20 if "inodes" in drill["signal"] else MIB
+    )
+
+
+def took_and_gave_back(drill: Any) -> bool:
+    taken, kept = drill["during"] - drill["before"], drill["after"] - drill["before"]
+    return bool(taken > 2 * noise(drill) and kept <= noise(drill))
+
+
+def left_nothing(drill: Any) -> bool:
+    return took_and_gave_back(drill) and not drill["cgroups_left"]
+
+
+def ended(drill: Any, ending: str, code: int) -> bool:
+    return left_nothing(drill) and (drill["output"]["result"]["ending"], drill["code"]) == (
+        ending,
+        code,
+    )
+
+
+def is_confined(drill: Any) -> bool:
+    is_first = all(holder["oom_score_adj"] == "1000\n" for holder in drill["holders"])
+    if "fs." in drill["signal"]:
+        return is_first
+    is_inside = all("/evictcast-drill-" in holder["cgroup"] for holder in drill["holders"])
+    limits = [text.strip() for text in drill["limits"].values()]
+    is_limited = len(limits) == 2 and all(own.isdigit() and int(own) < 1 << 32 for own in limits)
+    return bool(drill["holders"]) and is_first and is_inside and is_limited
+
+
+def reached_target(recording: Recording, drill: Any) -> bool:
+    during = (own for own in recording.passes if drill["began"] < own.observed < drill["t"])
+    lowest = min(own.figures[drill["signal"]][0] for own in during)
+    return bool(abs(lowest - drill["output"]["target"]) <= noise(drill))
+
+
+def stopping_short(recording: Recording) -> Iterator[tuple[bool, str]]:
+    rules: dict[str, tuple[str, Callable[[Any], bool]]] = {
+        "short": (
+            "{} drills, each confined, brought the kubelet's figure to their target and released",
+            lambda own: (
+                ended(own, "completed", 0) and is_confined(own) and reached_target(recording, own)
+            ),
+        ),
+        "killed": ("{} left nothing after `kill -9`", left_nothing),
+        "all killed": ("{} left no ballast with every process killed at once", took_and_gave_back),
+        "paused": ("a paused one released", lambda own: ended(own, "fault", 3)),
+        "interrupted": ("SIGTERM released", lambda own: ended(own, "interrupted", 3)),
+        "deadline": ("the deadline released", lambda own: ended(own, "deadline", 1)),
+        "unprivileged": (
+            "one ran without root or a cgroup",
+            lambda own: ended(own, "completed", 0) and not own["output"]["result"]["cgroup"],
+        ),
+        "gave way": (
+            "one gave way to 200 MiB of other load",
+            lambda own: ended(own, "completed", 0) and abs(own["with_other"] - own["during"]) < MIB,
+        ),
+    }
+    drills = recording.events("drill")
+    yield (
+        bool(drills) and not any(own.conditions for own in recording.passes),
+        "no condition was set",
+    )
+    for label, (text, rule) in rules.items():
+        if alike := [drill for drill in drills if drill["label"] == label]:
+            yield all(map(rule, alike)), text.format(len(alike))
+
+
+def crossing(recording: Recording) -> Iterator[tuple[bool, str]]:
+    (drill,) = recording.events("drill")
+    yield ended(drill, "completed", 0), "the drill crossed the threshold, held and released"
+    yield recording.victims == ["first"], "it cost one pod, and left what that freed alone"

@@ -1,0 +1,61 @@
+"""Judges the kept recordings with the binary in $EVICTCAST. `cargo test lab` runs this."""
+
+import os
+import unittest
+from pathlib import Path
+
+from judge import claims, conditions, figures, simulator, victims
+from judge.recording import Recording
+from judge.verdict import judge, report
+
+REPOSITORY = Path(__file__).resolve().parents[3]
+KEPT = REPOSITORY / "tests/fixtures/lab"
+
+
+def kept(name: str) -> Recording:
+    return Recording(KEPT / name, Path(os.environ["EVICTCAST"]))
+
+
+class KeptRecordings(unittest.TestCase):
+    maxDiff = None
+
+    def test_they_give_the_table_in_the_docs(self) -> None:
+        page = (REPOSITORY / "docs/fidelity.md").read_text()
+        documented = page.split("<!-- tests/lab/run --kept -->\n")[1].split("<!-- end -->")[0]
+        self.assertEqual(report([judge(kept(name)) for name in sorted(claims.BY_CASE)]), documented)
+
+
+class TamperedRecordings(unittest.TestCase):
+    """Each comparison must be able to fail."""
+
+    def setUp(self) -> None:
+        self.recording = kept("nodefs_ext4")
+
+    def test_a_disk_figure_that_is_one_block_off(self) -> None:
+        for own in self.recording.passes:
+            free, size = own.figures["nodefs.available"]
+            own.figures["nodefs.available"] = free + 4096, size
+        self.assertIn("nodefs.available at", figures.compare(self.recording).misses[0])
+
+    def test_memory_that_is_one_percent_off(self) -> None:
+        for own in self.recording.passes:
+            free, size = own.figures["memory.available"]
+            own.figures["memory.available"] = free + size // 100, size
+        self.assertIn("memory.available at", figures.compare(self.recording).misses[0])
+
+    def test_a_condition_that_is_missed_or_made_up(self) -> None:
+        for sample in self.recording.samples:
+            sample["conditions"] |= {"DiskPressure": "False", "PIDPressure": "True"}
+        result = conditions.compare(self.recording)
+        self.assertEqual((result.matched, result.extra, len(result.misses)), (0, 1, 3))
+
+    def test_a_condition_that_is_late(self) -> None:
+        for sample in self.recording.samples:
+            sample["t"] += 60
+        self.assertIn("passes from", conditions.compare(self.recording).misses[0])
+
+    def test_another_victim(self) -> None:
+        for own in self.recording.passes:
+            own.victims = ["critical" for _ in own.victims]
+        self.assertIn("we named", victims.compare(self.recording).misses[0])
+        self.assertIn("victims", simulator.compare(self.recording)[0])

@@ -1,0 +1,67 @@
+"""Judges a recording against every target, and lays the results out as tables."""
+
+from dataclasses import dataclass
+
+from judge import claims, conditions, figures, simulator, victims
+from judge.recording import Recording
+
+
+@dataclass
+class Verdict:
+    case: str
+    row: list[str]
+    # What the case showed beyond the targets.
+    shown: list[str]
+    misses: list[str]
+
+
+HEADINGS = [
+    "Case",
+    "Passes",
+    "Disk figures equal",
+    "Memory: worst (readings)",
+    "PIDs: worst",
+    "Condition changes made",
+    "Extra",
+    "Passes apart",
+    "Victims named",
+    "Simulator",
+]
+
+
+def judge(recording: Recording) -> Verdict:
+    ends = recording.events("end")
+    if error := ends[0]["error"] if ends else "the guest stopped":
+        return Verdict(recording.name, ["did not finish"], [], [f"it did not finish: {error}"])
+    read, changed = figures.compare(recording), conditions.compare(recording)
+    evicted = victims.compare(recording)
+    # With no pods the scenario would be the kubelet's own figures, and could not disagree.
+    simulated = simulator.compare(recording) if recording.events("pod") else None
+    claimed = claims.check(recording)
+    row = [
+        str(len(recording.passes)),
+        f"{read.disk_equal} of {read.disk}",
+        f"{read.memory_worst:.2%} ({read.memory})",
+        str(read.pids_worst) if read.pids else "-",
+        f"{changed.matched} of {changed.theirs}",
+        str(changed.extra),
+        str(changed.most_apart) if changed.matched else "-",
+        f"{evicted.named} of {evicted.theirs}",
+        "-" if simulated is None else "differs" if simulated else "same",
+    ]
+    misses = read.misses + changed.misses + evicted.misses + (simulated or [])
+    misses += [f"it is not so that {text}" for holds, text in claimed if not holds]
+    return Verdict(recording.name, row, [text for holds, text in claimed if holds], misses)
+
+
+def report(verdicts: list[Verdict]) -> str:
+    """In Markdown, as docs/fidelity.md has it."""
+    rows = [HEADINGS] + [[f"`{own.case}`", *own.row] for own in verdicts]
+    lines = ["| " + " | ".join(row) + " |" for row in rows]
+    lines.insert(1, "|---" * len(HEADINGS) + "|")
+    if shown := [own for own in verdicts if own.shown]:
+        lines += ["", "| Case | Also shown |", "|---|---|"]
+        lines += [f"| `{own.case}` | {'; '.join(own.shown)} |" for own in shown]
+    misses = [f"- `{own.case}`: {miss}" for own in verdicts for miss in own.misses]
+    lines += ["", "Targets missed:", "", *misses] if misses else ["", "No target was missed."]
+    return "\n".join(lines) + "\n"
