@@ -5,6 +5,8 @@ mod cleanup;
 mod cli;
 mod clients;
 mod discover;
+#[cfg(feature = "drill")]
+mod drill;
 mod failure;
 mod findings;
 mod history;

@@ -4,6 +4,8 @@ mod agent;
 mod cleanup;
 mod config;
 mod doctor;
+#[cfg(feature = "drill")]
+mod drill;
 mod kubelet_client;
 mod kubelet_flags;
 mod node;
@@ -66,6 +68,12 @@ enum Command {
     Simulate(simulate::Args),
     /// What happened, and what would other settings have done?
     Replay(replay::Args),
+    /// Do my alerts really fire? Applies real, bounded pressure to this node
+    #[cfg(feature = "drill")]
+    Drill(drill::Args),
+    #[cfg(feature = "drill")]
+    #[command(name = crate::drill::HOLDER_COMMAND, hide = true)]
+    DrillHolder,
 }
 
 pub fn run() -> Result<(), Failure> {
@@ -79,6 +87,10 @@ pub fn run() -> Result<(), Failure> {
         Command::Doctor(args) => doctor::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),
         Command::Cleanup(args) => cleanup::run(args, &shared),
+        #[cfg(feature = "drill")]
+        Command::Drill(args) => drill::run(args, &shared),
+        #[cfg(feature = "drill")]
+        Command::DrillHolder => crate::drill::serve_as_holder(),
     }
 }
 

@@ -6,6 +6,8 @@ mod agent;
 mod config;
 mod discovery;
 mod doctor;
+#[cfg(feature = "drill")]
+mod drill;
 mod faults;
 #[path = "../support/kubelet.rs"]
 mod kubelet;

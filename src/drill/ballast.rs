@@ -1,0 +1,108 @@
+//! The drill's side of its holders: starts them, gives each its share, and ends them.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use super::HOLDER_COMMAND;
+use super::cgroup::Cage;
+use super::holder::{Brief, Kind, LEASE};
+use super::plan::Plan;
+
+/// What a holder needs before it holds anything, with much to spare.
+const MEMORY_PER_HOLDER: i64 = 32 << 20;
+
+/// Everything is released when this is dropped.
+pub struct Ballast {
+    kind: Kind,
+    /// Declared first, since a cgroup must be empty before it can go.
+    holders: Vec<Holder>,
+    /// `None` for files, which no cgroup limits. An error says why one could not be had.
+    cage: Option<Result<Cage, String>>,
+}
+
+impl Ballast {
+    pub fn new(kind: Kind, plan: &Plan) -> Self {
+        let holders = plan.ballast / kind.share() + 1;
+        // Page tables are charged too.
+        let memory = plan.memory + plan.memory / 64 + holders * MEMORY_PER_HOLDER;
+        let cage = match kind {
+            Kind::Memory => Some(Cage::new(memory, holders)),
+            Kind::Tasks => Some(Cage::new(memory, plan.ballast + holders)),
+            Kind::Bytes(_) | Kind::Inodes(_) => None,
+        };
+        Self { kind, holders: Vec::new(), cage }
+    }
+
+    /// The cgroup's name, or why there is none.
+    pub fn cgroup(&self) -> Option<Result<String, String>> {
+        let cage = self.cage.as_ref()?;
+        Some(cage.as_ref().map(|cage| cage.name().to_owned()).map_err(String::clone))
+    }
+
+    /// Returns once this much is held. It also renews every holder's lease.
+    pub fn resize(&mut self, total: i64) -> Result<(), String> {
+        let (mut left, share, mut next) = (total, self.kind.share(), 0);
+        while left > 0 || next < self.holders.len() {
+            if next == self.holders.len() {
+                let cage = self.cage.as_ref().and_then(|cage| cage.as_ref().ok());
+                let holder = Holder::start(&self.kind, cage);
+                self.holders.push(holder.map_err(|why| format!("cannot start a holder: {why}"))?);
+            }
+            self.holders[next].order(left.min(share))?;
+            (left, next) = (left - left.min(share), next + 1);
+        }
+        Ok(())
+    }
+}
+
+struct Holder {
+    child: Child,
+    socket: BufReader<UnixStream>,
+}
+
+impl Holder {
+    fn start(kind: &Kind, cage: Option<&Cage>) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(LEASE))?;
+        // In a group of its own, Ctrl-Z does not stop it along with the drill, so its lease runs out.
+        let child = Command::new("/proc/self/exe")
+            .arg0("evictcast")
+            .arg(HOLDER_COMMAND)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        let holder = Self { child, socket: BufReader::new(ours) };
+        let brief = Brief { kind: kind.clone(), cgroup: cage.map(|cage| cage.name().to_owned()) };
+        writeln!(holder.socket.get_ref(), "{}", serde_json::to_string(&brief)?)?;
+        cage.map(|cage| cage.admit(holder.child.id())).transpose().map_err(io::Error::other)?;
+        Ok(holder)
+    }
+
+    fn order(&mut self, amount: i64) -> Result<(), String> {
+        let mut answer = String::new();
+        let sent = self.socket.get_ref().write_all(format!("{amount}\n").as_bytes());
+        match sent.and_then(|()| self.socket.read_line(&mut answer)) {
+            Ok(1) => Ok(()),
+            Ok(2..) => Err(format!("cannot take more: {}", answer.trim_end())),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err("the ballast's holder stopped answering".to_owned())
+            }
+            _ => {
+                Err("the ballast's holder is gone: it was killed, or the drill was paused"
+                    .to_owned())
+            }
+        }
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

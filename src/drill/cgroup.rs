@@ -1,0 +1,84 @@
+//! A cgroup of the ballast's own, whose limits hold even if the drill's own count is wrong.
+
+use std::path::Path;
+use std::{fs, process};
+
+use cgroups_rs::CgroupPid;
+use cgroups_rs::fs::error::Result;
+use cgroups_rs::fs::memory::MemController;
+use cgroups_rs::fs::pid::PidController;
+use cgroups_rs::fs::{Cgroup, Controller, MaxValue, hierarchies};
+
+const PREFIX: &str = "evictcast-drill-";
+
+/// It is removed when dropped.
+pub struct Cage(Cgroup);
+
+impl Cage {
+    /// It sits at the top of the hierarchy, so its use is charged to no pod and no service.
+    pub fn new(memory: i64, tasks: i64) -> std::result::Result<Self, String> {
+        sweep();
+        let cage = Self(load(&format!("{PREFIX}{}", process::id())));
+        let controllers = cage.0.controller_of::<MemController>().zip(cage.0.controller_of());
+        let (of_memory, of_pids): (_, &PidController) =
+            controllers.ok_or("the memory or the pids controller is missing")?;
+        let confine = || -> Result<()> {
+            cage.0.create()?;
+            of_memory.set_limit(memory)?;
+            of_pids.set_pid_max(MaxValue::Value(tasks))
+        };
+        confine().map_err(|error| error.to_string())?;
+        // Ballast that is swapped out presses on nothing. A kernel without swap has no such file.
+        let setting = if cage.0.v2() { "memory.swap.max" } else { "memory.swappiness" };
+        let _ = fs::write(of_memory.path().join(setting), "0");
+        Ok(cage)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.path()
+    }
+
+    pub fn admit(&self, pid: u32) -> Result<()> {
+        self.0.add_task_by_tgid(CgroupPid::from(u64::from(pid)))
+    }
+
+    /// Moves this process out, and removes the cgroup if that has emptied it.
+    pub fn leave(name: &str) {
+        let cgroup = load(name);
+        let own = CgroupPid::from(u64::from(process::id()));
+        for subsystem in load("").subsystems() {
+            let _ = subsystem.to_controller().add_task_by_tgid(&own);
+        }
+        remove(&cgroup);
+    }
+}
+
+impl Drop for Cage {
+    fn drop(&mut self) {
+        remove(&self.0);
+    }
+}
+
+fn load(name: &str) -> Cgroup {
+    let controllers = ["memory", "pids"].map(String::from).into();
+    Cgroup::load_with_specified_controllers(hierarchies::auto(), name, controllers)
+}
+
+/// The kernel refuses while a process is inside.
+fn remove(cgroup: &Cgroup) {
+    for subsystem in cgroup.subsystems() {
+        let _ = fs::remove_dir(subsystem.to_controller().path());
+    }
+}
+
+/// Removes the empty cgroups of drills whose processes were all killed at once.
+fn sweep() {
+    let top = load("");
+    let Some(memory) = top.controller_of::<MemController>() else { return };
+    for entry in fs::read_dir(memory.path()).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.strip_prefix(PREFIX).is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
+            remove(&load(&name));
+        }
+    }
+}

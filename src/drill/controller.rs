@@ -1,0 +1,128 @@
+//! Decides how much ballast to hold, from the time and the readings alone.
+
+use std::time::Duration;
+
+use evictcast_signals::Resource;
+
+use super::gauge::{Gauge, Readings};
+use super::plan::{Plan, granule};
+use crate::failure::Failure;
+
+/// Why the ballast was released.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Completed,
+    Deadline,
+    /// This gauge fell to this figure, which is below its limit.
+    Low(Gauge, i64),
+    Interrupted,
+    /// The drill could no longer see or steer.
+    Fault(String),
+}
+
+impl Ending {
+    pub fn verdict(&self) -> Result<(), Failure> {
+        match self {
+            Self::Completed => Ok(()),
+            Self::Deadline | Self::Low(..) => Err(Failure::Check),
+            Self::Interrupted => Err(Failure::Environment("interrupted".to_owned())),
+            Self::Fault(why) => Err(Failure::Environment(why.clone())),
+        }
+    }
+}
+
+/// What has happened so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub held: i64,
+    pub most_held: i64,
+    /// The signal's last and least readings.
+    pub available: i64,
+    pub lowest: i64,
+    /// When the ramp ended.
+    pub arrived: Option<Duration>,
+}
+
+pub struct Controller<'a> {
+    plan: &'a Plan,
+    pub progress: Progress,
+    last: Duration,
+    /// What the rate has allowed, and has not been taken.
+    credit: f64,
+}
+
+impl<'a> Controller<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let available = plan.start.available;
+        let progress = Progress { available, lowest: available, ..Progress::default() };
+        Self { plan, progress, last: Duration::ZERO, credit: 0.0 }
+    }
+
+    /// The ballast to hold from now on. The readings must show the last answer carried out.
+    pub fn step(&mut self, now: Duration, readings: &Readings) -> Result<i64, Ending> {
+        let (plan, resource) = (self.plan, self.plan.signal.resource());
+        let room = self.room(readings)?;
+        let progress = &mut self.progress;
+        if progress.arrived.is_some_and(|arrived| now >= arrived + plan.hold) {
+            return Err(Ending::Completed);
+        }
+        if now >= plan.deadline {
+            return Err(Ending::Deadline);
+        }
+
+        // Credit does not pile up, so a pause is never followed by a burst.
+        let granule = granule(resource);
+        let earned = plan.rate as f64 * now.saturating_sub(self.last).as_secs_f64();
+        self.credit = (self.credit + earned).min(plan.rate as f64 + granule as f64);
+        self.last = now;
+
+        let wanted = room.min(plan.ballast - progress.held);
+        if wanted < granule {
+            progress.arrived.get_or_insert(now);
+            // Rounding down makes it shed at least what is missing, and at once.
+            progress.held = (progress.held + wanted.div_euclid(granule) * granule).max(0);
+        } else {
+            // A signal can fall by more than was taken, as when reclaim turns page cache active.
+            // Half of the room at a time leaves space for that.
+            #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
+            let allowed = (self.credit as i64).min(largest_step(resource));
+            let step = wanted.min((room / 2).max(granule)).min(allowed) / granule * granule;
+            self.credit -= step as f64;
+            progress.held += step;
+        }
+        progress.most_held = progress.most_held.max(progress.held);
+        Ok(progress.held)
+    }
+
+    /// How much more the tightest gauge can give. Below zero, that much must be given back.
+    fn room(&mut self, readings: &Readings) -> Result<i64, Ending> {
+        let mut room = i64::MAX;
+        for limit in &self.plan.limits {
+            let gauge = limit.gauge;
+            let available = match readings.get(&gauge) {
+                Some(Ok(seen)) => seen.available,
+                Some(Err(why)) => return Err(Ending::Fault(format!("{gauge} is unknown: {why}"))),
+                None => return Err(Ending::Fault(format!("{gauge} is no longer there"))),
+            };
+            if gauge == Gauge::Signal(self.plan.signal) {
+                self.progress.available = available;
+                self.progress.lowest = self.progress.lowest.min(available);
+            }
+            if available < limit.stop {
+                return Err(Ending::Low(gauge, available));
+            }
+            room = limit.keep.map_or(room, |keep| room.min(available - keep));
+        }
+        Ok(room)
+    }
+}
+
+/// The most that is taken between two looks at the node, whatever the rate.
+fn largest_step(resource: Resource) -> i64 {
+    match resource {
+        Resource::Memory => 128 << 20,
+        Resource::Storage => 1 << 30,
+        Resource::Inodes => 2000,
+        _ => 200,
+    }
+}

@@ -1,0 +1,72 @@
+//! The figures that a drill watches.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use evictcast_signals::{Observation, Reading, Resource, Signal};
+
+use crate::discover::Node;
+use crate::host::Host;
+use crate::host::numbers::Table;
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gauge {
+    Signal(Signal),
+    /// The kernel's own estimate. `memory.available` leaves out kernel memory, so the OOM killer
+    /// can come while that signal still shows room.
+    MemAvailable,
+}
+
+/// A gauge that the node lacks has no entry. One that could not be read has the reason.
+pub type Readings = BTreeMap<Gauge, Result<Observation, String>>;
+
+impl Gauge {
+    pub fn resource(self) -> Resource {
+        match self {
+            Self::Signal(signal) => signal.resource(),
+            Self::MemAvailable => Resource::Memory,
+        }
+    }
+
+    pub fn amount(self, value: i64) -> String {
+        text::amount(self.resource(), value)
+    }
+
+    /// What a node needs to go on working, whatever its thresholds are.
+    pub fn floor(self, capacity: i64) -> i64 {
+        let least = match self.resource() {
+            Resource::Memory | Resource::Storage => 64 << 20,
+            // The kernel never reuses the first 300 PIDs, though they count as available.
+            _ => 500,
+        };
+        (capacity / 100).max(least)
+    }
+}
+
+impl fmt::Display for Gauge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Signal(signal) => signal.fmt(f),
+            Self::MemAvailable => f.write_str("the kernel's MemAvailable"),
+        }
+    }
+}
+
+pub fn read(host: &Host, node: &Node) -> Readings {
+    let (sample, _) = host.sample(&node.plan);
+    let signals = Signal::ALL.iter().filter_map(|&signal| {
+        let reading = match sample.get(signal) {
+            // btrfs has no inodes to count.
+            Reading::Known(seen) if seen.capacity > 0 => Ok(*seen),
+            Reading::Unreadable(why) => Err(why.to_string()),
+            _ => return None,
+        };
+        Some((Gauge::Signal(signal), reading))
+    });
+    let kernel = host.guard("/proc/meminfo", |root, path| {
+        let table = Table::read(root, path)?;
+        Ok(Observation { available: table.get("MemAvailable")?, capacity: table.get("MemTotal")? })
+    });
+    signals.chain([(Gauge::MemAvailable, kernel.map_err(String::from))]).collect()
+}

@@ -1,0 +1,93 @@
+//! `drill`: real, bounded pressure on one signal.
+//!
+//! The plan and the controller are pure, and make every decision. The rest reads the node and
+//! carries the decisions out.
+
+mod ballast;
+mod cgroup;
+mod controller;
+mod gauge;
+mod holder;
+mod plan;
+pub mod report;
+mod request;
+mod site;
+#[cfg(test)]
+mod tests;
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::discover::Node;
+use crate::failure::Failure;
+use crate::host::Host;
+use crate::text::clean;
+use ballast::Ballast;
+use controller::{Controller, Ending, Progress};
+pub use holder::serve as serve_as_holder;
+use plan::Plan;
+pub use request::{Aim, LONGEST, Request, SIGNALS, Size};
+
+/// The hidden command by which the binary starts itself to hold ballast.
+pub const HOLDER_COMMAND: &str = "drill-holder";
+
+const TICK: Duration = Duration::from_millis(200);
+const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
+
+pub struct Outcome {
+    pub ending: Ending,
+    took: Duration,
+    progress: Progress,
+    /// For memory and PIDs: the cgroup's name, or why there was none.
+    cgroup: Option<Result<String, String>>,
+}
+
+pub fn plan(host: &Host, node: &Node, request: &Request) -> Result<Plan, Failure> {
+    Plan::new(request, &site::survey(host, node, request.signal)?)
+}
+
+/// Applies the pressure. It has been released by the time this returns.
+pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<Outcome, Failure> {
+    let kind = site::ballast_kind(host, node, plan).map_err(Failure::Environment)?;
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::clone(&interrupted))
+            .map_err(|error| Failure::Environment(format!("cannot catch signals: {error}")))?;
+    }
+    // If stderr blocks, so does the drill, and the holders' leases run out.
+    let say = |line: String| drop(writeln!(std::io::stderr(), "{}", clean(line)));
+    let mut ballast = Ballast::new(kind, plan);
+    let cgroup = ballast.cgroup();
+    if let Some(Err(why)) = &cgroup {
+        say(format!("The ballast has no cgroup of its own: {why}"));
+    }
+
+    let (began, mut controller) = (Instant::now(), Controller::new(plan));
+    let mut next_line = Duration::ZERO;
+    let ending = loop {
+        if interrupted.load(Ordering::Relaxed) {
+            break Ending::Interrupted;
+        }
+        if node.kubelet.presence.process().is_some_and(|kubelet| !kubelet.is_running(host)) {
+            break Ending::Fault(
+                "the kubelet has stopped, so its thresholds may change".to_owned(),
+            );
+        }
+        let (readings, now) = (gauge::read(host, node), began.elapsed());
+        let step = controller.step(now, &readings);
+        if let Err(ending) = step.and_then(|held| ballast.resize(held).map_err(Ending::Fault)) {
+            break ending;
+        }
+        if now >= next_line || controller.progress.arrived == Some(now) {
+            say(report::progress_line(plan, now, &controller.progress));
+            next_line = now + PROGRESS_PERIOD;
+        }
+        std::thread::sleep(TICK);
+    };
+    drop(ballast);
+    Ok(Outcome { ending, took: began.elapsed(), progress: controller.progress, cgroup })
+}

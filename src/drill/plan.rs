@@ -1,0 +1,219 @@
+//! Works out how far a drill may go, or why it must not start. It reads nothing.
+
+use std::time::Duration;
+
+use evictcast_signals::{Observation, Resource, Signal, Threshold};
+
+use super::gauge::{Gauge, Readings};
+use super::request::{Aim, LONGEST, Request};
+use crate::failure::Failure;
+use crate::text::{bytes, span};
+
+/// Long enough for a forecast, and for an alert's `for`.
+const DEFAULT_RAMP_SECONDS: i64 = 600;
+
+/// What is known of the node before the drill.
+#[derive(Clone, Debug)]
+pub struct Situation {
+    pub readings: Readings,
+    pub thresholds: Vec<Threshold>,
+    /// The drilled signal, and those that measure the same thing on the same filesystem.
+    pub twins: Vec<Signal>,
+    /// Whether the drilled filesystem lives in memory.
+    pub is_tmpfs: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub signal: Signal,
+    pub start: Observation,
+    /// Those on the signal and its twins, with their levels, in the order in which they are met.
+    pub thresholds: Vec<(Threshold, i64)>,
+    pub floor: i64,
+    /// What is to be left available.
+    pub target: i64,
+    /// The gauge whose floor keeps the target above what was asked for.
+    pub limited_by: Option<Gauge>,
+    /// The most that is ever held. What an eviction frees is therefore never taken up again.
+    pub ballast: i64,
+    /// An estimate of the memory that so much ballast takes.
+    pub memory: i64,
+    pub rate: i64,
+    pub hold: Duration,
+    pub deadline: Duration,
+    pub limits: Vec<Limit>,
+}
+
+/// How low one gauge may go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub gauge: Gauge,
+    /// Ballast is shed to keep this much available. Only a gauge in the ballast's unit has one.
+    pub keep: Option<i64>,
+    /// Below this the drill ends.
+    pub stop: i64,
+}
+
+impl Plan {
+    pub fn new(request: &Request, situation: &Situation) -> Result<Self, Failure> {
+        let (signal, own) = (request.signal, Gauge::Signal(request.signal));
+        let mut known = Vec::new();
+        for (gauge, reading) in &situation.readings {
+            let unknown = |why| format!("a drill watches {gauge}, which is unknown: {why}");
+            known.push((*gauge, reading.clone().map_err(unknown).map_err(Failure::Environment)?));
+        }
+        let seen = |wanted| known.iter().find(|(gauge, _)| *gauge == wanted).map(|found| found.1);
+        let start = seen(own)
+            .ok_or_else(|| Failure::Input(format!("this node has no {signal}; try another")))?;
+
+        let on_twins =
+            situation.thresholds.iter().filter(|t| situation.twins.contains(&t.signal()));
+        let mut thresholds: Vec<_> = on_twins.map(|t| (*t, t.level(start.capacity))).collect();
+        thresholds.sort_by_key(|(_, level)| std::cmp::Reverse(*level));
+        let first = thresholds.first().map(|(_, level)| *level);
+        let floor = own.floor(start.capacity);
+        let (asked, stop) = match (request.aim, first) {
+            (Aim::Above(size), _) => {
+                let first = first.unwrap_or(0);
+                // Any nearer, and the holder's own needs could cross the threshold.
+                let headroom = size.of(start.capacity).max(floor / 8);
+                (first.saturating_add(headroom), first.max(floor))
+            }
+            (Aim::Below(size), Some(first)) => (first - size.of(start.capacity), floor),
+            (Aim::Below(_), None) => {
+                let why = format!("no threshold guards {signal}, so there is none to cross");
+                return Err(Failure::Input(format!("{why}; use --headroom")));
+            }
+        };
+
+        let mut limits = Vec::new();
+        let mut least = vec![(asked, None), (clear_of(floor), Some(own))];
+        for &(gauge, seen) in &known {
+            if matches!(gauge, Gauge::Signal(other) if situation.twins.contains(&other)) {
+                continue;
+            }
+            let limit = Limit::beside(signal, gauge, seen, &situation.thresholds);
+            if seen.available < limit.keep.unwrap_or(limit.stop) {
+                let left = gauge.amount(seen.available);
+                return Err(Failure::Environment(format!(
+                    "{gauge} is down to {left} already; drill a node that has room"
+                )));
+            }
+            if let (Gauge::MemAvailable, Some(keep)) = (gauge, limit.keep) {
+                least.push((start.available - (seen.available - keep), Some(gauge)));
+            }
+            limits.push(limit);
+        }
+        let (target, limited_by) =
+            least.into_iter().rev().max_by_key(|(level, _)| *level).unwrap_or((asked, None));
+        if let (Aim::Below(_), Some(first)) = (request.aim, first.filter(|first| target >= *first))
+        {
+            return Err(Failure::Input(format!(
+                "the safety floor keeps {} of {signal}, so the threshold of {} cannot be crossed; \
+                 raise the threshold on the node that you test",
+                own.amount(target),
+                own.amount(first)
+            )));
+        }
+        limits.insert(0, Limit { gauge: own, keep: Some(target), stop });
+
+        let ballast = start.available.saturating_sub(target);
+        if ballast < granule(signal.resource()) {
+            return Err(Failure::Input(format!(
+                "{signal} is at {}, and the drill would stop at {}; there is nothing to take",
+                own.amount(start.available),
+                own.amount(target)
+            )));
+        }
+        let memory = ballast.saturating_mul(memory_per_unit(signal.resource(), situation.is_tmpfs));
+        let of_node = [Gauge::Signal(Signal::Memory), Gauge::MemAvailable];
+        for limit in limits.iter().filter(|own| own.keep.is_none() && of_node.contains(&own.gauge))
+        {
+            let spare = seen(limit.gauge).map_or(0, |seen| seen.available - limit.stop);
+            if memory > spare {
+                return Err(Failure::Input(format!(
+                    "taking {} of {signal} needs about {} of memory, and {} can be spared; \
+                     give more --headroom, or raise the threshold on the node that you test",
+                    own.amount(ballast),
+                    bytes(memory),
+                    bytes(spare)
+                )));
+            }
+        }
+
+        let by_default = (ballast - 1) / DEFAULT_RAMP_SECONDS + 1;
+        let rate = request.rate.map_or(by_default, |size| size.of(start.capacity));
+        let length = ramp(ballast, rate).saturating_add(request.hold);
+        if request.deadline.is_none() && length > LONGEST {
+            return Err(Failure::Input(format!(
+                "this drill would last {}, and none may pass {}; raise --rate or shorten --hold",
+                span(length),
+                span(LONGEST)
+            )));
+        }
+        let with_slack = || (length + length / 4 + Duration::from_secs(60)).min(LONGEST);
+        Ok(Self {
+            signal,
+            start,
+            thresholds,
+            floor,
+            target,
+            limited_by,
+            ballast,
+            memory,
+            rate,
+            hold: request.hold,
+            deadline: request.deadline.unwrap_or_else(with_slack),
+            limits,
+        })
+    }
+
+    pub fn ramp(&self) -> Duration {
+        ramp(self.ballast, self.rate)
+    }
+
+    pub fn amount(&self, value: i64) -> String {
+        Gauge::Signal(self.signal).amount(value)
+    }
+}
+
+impl Limit {
+    /// The limit of a gauge other than the drilled one. Its thresholds are never crossed.
+    fn beside(drilled: Signal, gauge: Gauge, seen: Observation, thresholds: &[Threshold]) -> Self {
+        let levels = thresholds.iter().filter(|own| Gauge::Signal(own.signal()) == gauge);
+        let level = levels.map(|own| own.level(seen.capacity)).max();
+        let floor = gauge.floor(seen.capacity);
+        let stop = level.map_or(floor, |level| level.saturating_add(floor / 4).max(floor));
+        // Memory ballast can count against every memory gauge, byte for byte.
+        let follows = drilled == Signal::Memory && gauge.resource() == Resource::Memory;
+        Self { gauge, keep: follows.then(|| stop.saturating_add(floor / 2)), stop }
+    }
+}
+
+/// The lowest target from which the node's own noise does not reach the floor.
+fn clear_of(floor: i64) -> i64 {
+    floor + floor / 2
+}
+
+fn ramp(ballast: i64, rate: i64) -> Duration {
+    Duration::from_secs(ballast.unsigned_abs().div_ceil(rate.unsigned_abs()))
+}
+
+/// Ballast comes in multiples of this.
+pub fn granule(resource: Resource) -> i64 {
+    match resource {
+        Resource::Memory => 1 << 20,
+        Resource::Storage => 64 << 10,
+        _ => 1,
+    }
+}
+
+/// An open file pins its inode and its dentry, and a thread has two stacks.
+fn memory_per_unit(resource: Resource, is_tmpfs: bool) -> i64 {
+    match resource {
+        Resource::Memory => 1,
+        Resource::Storage => is_tmpfs.into(),
+        Resource::Inodes => 2 << 10,
+        _ => 48 << 10,
+    }
+}

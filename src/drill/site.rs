@@ -1,0 +1,108 @@
+//! What a drill needs to know of the node, and the nodes on which it does not run.
+
+use evictcast_signals::{Filesystem, Resource, Signal};
+
+use super::gauge;
+use super::holder::Kind;
+use super::plan::{Plan, Situation};
+use crate::discover::Node;
+use crate::failure::Failure;
+use crate::host::Host;
+use crate::host::filesystem::Location;
+
+const MOST_HOLDERS: i64 = 200;
+
+pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<Situation, Failure> {
+    let edited = node
+        .unverified
+        .first()
+        .map(|file| format!("{} changed after the kubelet read it", file.display()));
+    let refused =
+        node.policy().refusals().first().map(|own| format!("the kubelet would refuse {own}"));
+    if let Some(why) = node.policy().doubt().map(String::from).or(edited).or(refused) {
+        return Err(Failure::Environment(format!(
+            "a drill must know the thresholds, and {why}; run it as root on the node, \
+             or pass --kubelet-url"
+        )));
+    }
+
+    let disk = disk_of(node, signal);
+    let shares_disk = |role: &Filesystem| {
+        disk.zip(node.disk(*role).ok()).is_some_and(|(a, b)| a.mount.is_same_filesystem(&b.mount))
+    };
+    let on_disk = Filesystem::ALL.into_iter().filter(shares_disk);
+    let twins = on_disk.flat_map(|role| [role.bytes(), role.inodes()]).chain([signal]);
+    Ok(Situation {
+        readings: gauge::read(host, node),
+        thresholds: node.policy().thresholds(node.layout()),
+        twins: twins.filter(|twin| twin.resource() == signal.resource()).collect(),
+        is_tmpfs: disk.is_some_and(|disk| disk.mount.fstype == "tmpfs"),
+    })
+}
+
+pub fn disk_of(node: &Node, signal: Signal) -> Option<&Location> {
+    node.disk(signal.filesystem()?).ok()
+}
+
+/// What to hold and where, if this machine can take it.
+pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<Kind, String> {
+    // Its figures would stand still while this machine ran out.
+    if !host.root().is_live() {
+        return Err("--host-root is a saved copy, and a drill needs the live host".to_owned());
+    }
+    // Files go on the mount point, since that is what the kubelet measures.
+    let directory = || {
+        let disk = disk_of(node, plan.signal).ok_or("the filesystem is unknown")?;
+        disk.root.reach(&disk.mount.point).map_err(String::from)
+    };
+    Ok(match plan.signal.resource() {
+        Resource::Memory => Kind::Memory,
+        Resource::Storage => Kind::Bytes(directory()?),
+        Resource::Inodes => {
+            let kind = Kind::Inodes(directory()?);
+            check_open_files(plan.ballast, kind.share(), &host.read_text("/proc/sys/fs/file-nr")?)?;
+            kind
+        }
+        _ => Kind::Tasks,
+    })
+}
+
+/// Each inode is held by an open file, and the rest of the node must still be able to open its own.
+fn check_open_files(wanted: i64, share: i64, file_nr: &str) -> Result<(), String> {
+    let numbers: Vec<u64> = file_nr.split_whitespace().flat_map(str::parse).collect();
+    let [open, _, most] = numbers[..] else {
+        return Err("/proc/sys/fs/file-nr is garbled".to_owned());
+    };
+    if wanted.unsigned_abs() > most.saturating_sub(open) / 2 {
+        return Err(format!(
+            "{wanted} open files are over half of what fs.file-max leaves; give more --headroom"
+        ));
+    }
+    if wanted / share >= MOST_HOLDERS {
+        return Err(format!("{wanted} open files need too many processes; raise `ulimit -Hn`"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::drill::tests::plan_of;
+    use crate::testing::{Tree, node_of};
+
+    #[test]
+    fn open_files_are_left_for_the_rest_of_the_node() {
+        assert_eq!(check_open_files(4000, 1000, "2000\t0\t10000\n"), Ok(()));
+        assert!(check_open_files(4001, 1000, "2000 0 10000").unwrap_err().contains("file-max"));
+        assert!(check_open_files(4000, 20, "0 0 10000").unwrap_err().contains("ulimit"));
+        assert!(check_open_files(1, 1000, "").unwrap_err().contains("garbled"));
+    }
+
+    #[test]
+    fn a_saved_tree_is_never_drilled() {
+        let tree = Tree::with_kubelet("");
+        let host = Host::new(tree.path());
+        let why = ballast_kind(&host, &node_of(&host), &plan_of(Signal::Memory)).unwrap_err();
+        assert!(why.contains("saved copy"), "{why}");
+    }
+}

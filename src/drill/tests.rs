@@ -1,0 +1,251 @@
+//! The plan and the controller against a model node. Nothing here applies pressure.
+
+use std::time::Duration;
+
+use evictcast_signals::{Key, Layers, Layout, Observation, Origin, Policy, Signal, Version};
+use proptest::prelude::*;
+
+use super::TICK;
+use super::controller::{Controller, Ending, Progress};
+use super::gauge::Gauge;
+use super::plan::{Plan, Situation, granule};
+use super::request::{Aim, LONGEST, Request, SIGNALS, Size};
+
+const MI: i64 = 1 << 20;
+const GI: i64 = 1 << 30;
+const MEMORY: Gauge = Gauge::Signal(Signal::Memory);
+const HARD: &str = "memory.available<500Mi,nodefs.available<10%,imagefs.available<15%,\
+                    nodefs.inodesFree<5%,pid.available<10%";
+
+/// A half-empty node with one disk.
+fn situation(signal: Signal, hard: &str) -> Situation {
+    let mut layers = Layers::new(Version::minor(34));
+    layers.flag(Key::EvictionHard, Some(hard), Origin::Flag(None));
+    let gauges = Signal::ALL.iter().map(|own| Gauge::Signal(*own)).chain([Gauge::MemAvailable]);
+    let half_empty = |gauge: Gauge| {
+        let capacity = match gauge.resource().name() {
+            "memory" => 8 * GI,
+            "ephemeral-storage" => 100 * GI,
+            _ => 40_000,
+        };
+        (gauge, Ok(Observation { available: capacity / 2, capacity }))
+    };
+    let is_twin = |other: &&Signal| {
+        **other == signal || (other.filesystem().is_some() && other.resource() == signal.resource())
+    };
+    Situation {
+        readings: gauges.map(half_empty).collect(),
+        thresholds: Policy::merge(&layers).thresholds(Some(Layout::Single)),
+        twins: Signal::ALL.iter().filter(is_twin).copied().collect(),
+        is_tmpfs: false,
+    }
+}
+
+fn with(mut situation: Situation, gauge: Gauge, available: i64) -> Situation {
+    situation.readings.get_mut(&gauge).unwrap().as_mut().unwrap().available = available;
+    situation
+}
+
+fn request(signal: Signal, aim: Aim) -> Request {
+    let rate = Some(Size::Percent(2.0));
+    Request { signal, aim, rate, hold: Duration::from_secs(30), deadline: None }
+}
+
+fn above(amount: i64) -> Aim {
+    Aim::Above(Size::Units(amount))
+}
+
+fn below(amount: i64) -> Aim {
+    Aim::Below(Size::Units(amount))
+}
+
+pub fn plan_of(signal: Signal) -> Plan {
+    Plan::new(&request(signal, Aim::Above(Size::Percent(2.0))), &situation(signal, HARD)).unwrap()
+}
+
+fn refusal(request: Request, situation: &Situation) -> String {
+    Plan::new(&request, situation).unwrap_err().message().unwrap().to_owned()
+}
+
+/// One tick: its time, what was available, and what was held before and after.
+type Tick = (Duration, i64, i64, i64);
+
+/// Runs a drill to its end. `available` gives the signal from the tick's number and the ballast.
+fn play(plan: &Plan, available: impl Fn(u32, i64) -> i64) -> (Ending, Progress, Vec<Tick>) {
+    let (mut controller, mut ticks) = (Controller::new(plan), Vec::new());
+    let mut node = situation(plan.signal, HARD);
+    for n in 0.. {
+        let (now, held) = (TICK * n, controller.progress.held);
+        node = with(node, Gauge::Signal(plan.signal), available(n, held));
+        match controller.step(now, &node.readings) {
+            Ok(next) => ticks.push((now, available(n, held), held, next)),
+            Err(ending) => return (ending, controller.progress, ticks),
+        }
+        assert!(now < plan.deadline, "it outlasted its deadline");
+    }
+    unreachable!()
+}
+
+#[test]
+fn on_one_disk_the_imagefs_threshold_is_the_first_that_nodefs_meets() {
+    let plan = plan_of(Signal::NodefsBytes);
+    assert_eq!(plan.target, 16_106_128_000 + 2 * GI);
+    assert_eq!(plan.limits[0].stop, 16_106_128_000);
+}
+
+#[test]
+fn a_headroom_too_small_to_steer_by_is_widened() {
+    let plan = Plan::new(&request(Signal::Memory, above(1)), &situation(Signal::Memory, HARD));
+    assert_eq!(plan.unwrap().target, 500 * MI + 8 * GI / 800);
+}
+
+#[test]
+fn it_ramps_at_its_rate_holds_and_completes() {
+    let plan = plan_of(Signal::Memory);
+    let (ending, progress, ticks) = play(&plan, |_, held| 4 * GI - held);
+    assert_eq!(ending, Ending::Completed);
+    assert!((0..MI).contains(&(progress.lowest - plan.target)), "{progress:?}");
+    let arrived = progress.arrived.unwrap();
+    assert!(arrived.abs_diff(plan.ramp()) < Duration::from_secs(2), "{arrived:?}");
+    assert_eq!(ticks.last().unwrap().0 + TICK, arrived + plan.hold);
+}
+
+#[test]
+fn a_rate_of_less_than_a_granule_a_tick_still_adds_up() {
+    let slow = Request { rate: Some(Size::Units(1)), ..request(Signal::Pids, above(15_990)) };
+    let plan = Plan::new(&slow, &situation(Signal::Pids, HARD)).unwrap();
+    let (_, progress, _) = play(&plan, |_, held| 20_000 - held);
+    assert_eq!((progress.most_held, progress.arrived.unwrap().as_secs()), (10, 10));
+}
+
+#[test]
+fn it_gives_way_to_other_load_and_comes_back() {
+    let plan = plan_of(Signal::Memory);
+    let other = |n| if (150..200).contains(&n) { 100 * MI } else { 0 };
+    let (ending, progress, ticks) = play(&plan, |n, held| 4 * GI - held - other(n));
+    assert_eq!(ending, Ending::Completed);
+    assert_eq!(ticks[150].3, progress.most_held - 100 * MI);
+    assert_eq!(progress.held, progress.most_held);
+}
+
+#[test]
+fn load_that_reaches_a_threshold_ends_it_since_minimum_reclaim_may_now_apply() {
+    let other = |n| if n < 150 { 0 } else { 200 * MI };
+    let (ending, ..) = play(&plan_of(Signal::Memory), |n, held| 4 * GI - held - other(n));
+    assert!(matches!(ending, Ending::Low(MEMORY, left) if left < 500 * MI), "{ending:?}");
+}
+
+#[test]
+fn what_an_eviction_frees_is_not_taken_up() {
+    let crossing = request(Signal::Memory, below(50 * MI));
+    let plan = Plan::new(&crossing, &situation(Signal::Memory, HARD)).unwrap();
+    let freed = |n| if n < 150 { 0 } else { GI };
+    let (_, progress, _) = play(&plan, |n, held| 4 * GI - held + freed(n));
+    assert_eq!((progress.lowest, progress.available), (450 * MI, 450 * MI + GI));
+}
+
+#[test]
+fn any_gauge_that_is_lost_or_low_ends_it() {
+    let (plan, node) = (plan_of(Signal::Pids), situation(Signal::Pids, HARD));
+    let step = |node: &Situation| Controller::new(&plan).step(TICK, &node.readings);
+    assert!(step(&node).unwrap() > 0);
+    assert_eq!(step(&with(node.clone(), MEMORY, 510 * MI)), Err(Ending::Low(MEMORY, 510 * MI)));
+    for limit in &plan.limits {
+        let mut node = node.clone();
+        node.readings.insert(limit.gauge, Err("hung".to_owned()));
+        assert_eq!(step(&node), Err(Ending::Fault(format!("{} is unknown: hung", limit.gauge))));
+        node.readings.remove(&limit.gauge);
+        assert!(matches!(step(&node), Err(Ending::Fault(_))));
+    }
+}
+
+#[test]
+fn ballast_that_counts_against_the_pods_cgroup_stops_short_of_its_threshold() {
+    let (plan, pods) = (plan_of(Signal::Memory), Gauge::Signal(Signal::AllocatableMemory));
+    let (mut controller, mut held) = (Controller::new(&plan), 0);
+    for n in 0..100 {
+        let node = with(situation(Signal::Memory, HARD), MEMORY, 4 * GI - held);
+        held = controller.step(TICK * n, &with(node, pods, GI - held).readings).unwrap();
+    }
+    assert!((550 * MI..570 * MI).contains(&(GI - held)), "{held}");
+}
+
+#[test]
+fn kernel_memory_raises_the_target() {
+    let node = with(situation(Signal::Memory, HARD), Gauge::MemAvailable, 3 * GI);
+    let plan = Plan::new(&request(Signal::Memory, above(MI)), &node).unwrap();
+    assert_eq!(plan.limited_by, Some(Gauge::MemAvailable));
+    assert!(plan.ballast < 3 * GI - plan.floor);
+    assert!(refusal(request(Signal::Memory, below(MI)), &node).contains("cannot be crossed"));
+}
+
+#[test]
+fn a_drill_that_is_blind_pointless_or_too_costly_is_refused() {
+    let (memory, pids, disk) = (Signal::Memory, Signal::Pids, Signal::NodefsBytes);
+    let mut blind = situation(pids, HARD);
+    blind.readings.insert(MEMORY, Err("hung".to_owned()));
+    let mut lacking = situation(pids, HARD);
+    lacking.readings.remove(&Gauge::Signal(pids));
+    let slow = Request { rate: Some(Size::Units(1)), ..request(memory, above(MI)) };
+    for (request, node, words) in [
+        (request(pids, above(1)), blind, "unknown: hung"),
+        (request(pids, above(1)), lacking, "has no pid.available"),
+        (request(pids, below(1)), situation(pids, ""), "none to cross"),
+        (request(memory, below(1)), situation(memory, "memory.available<100Mi"), "safety floor"),
+        (request(memory, above(i64::MAX)), situation(memory, HARD), "nothing to take"),
+        (request(pids, above(1)), with(situation(pids, HARD), MEMORY, 400 * MI), "already"),
+        (request(pids, above(1)), with(situation(pids, HARD), MEMORY, GI), "can be spared"),
+        (request(disk, above(1)), Situation { is_tmpfs: true, ..situation(disk, HARD) }, "spared"),
+        (slow, situation(memory, HARD), "raise --rate"),
+    ] {
+        let why = refusal(request, &node);
+        assert!(why.contains(words), "{why}");
+    }
+}
+
+fn any_plan() -> impl Strategy<Value = (Plan, bool)> {
+    let share = |range: std::ops::Range<f64>| range.prop_map(Size::Percent);
+    let parts = (0..SIGNALS.len(), any::<bool>(), share(0.001..30.0), share(0.5..99.0), 1..60_u64);
+    parts.prop_filter_map("refused", |(signal, crosses, size, rate, deadline)| {
+        let (signal, aim) = (SIGNALS[signal], if crosses { Aim::Below } else { Aim::Above }(size));
+        let deadline = Some(Duration::from_secs(deadline));
+        let request = Request { rate: Some(rate), deadline, ..request(signal, aim) };
+        Some((Plan::new(&request, &situation(signal, HARD)).ok()?, crosses))
+    })
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn by_itself_it_passes_no_floor_and_unbidden_no_threshold((plan, crosses) in any_plan()) {
+        let (ending, progress, _) = play(&plan, |_, held| plan.start.available - held);
+        prop_assert!(matches!(ending, Ending::Completed | Ending::Deadline));
+        prop_assert!(progress.lowest >= plan.target && plan.target > plan.floor);
+        let is_short = plan.thresholds.iter().all(|(_, level)| plan.target >= *level);
+        prop_assert_eq!(is_short, !crosses);
+        prop_assert!(plan.deadline <= LONGEST);
+    }
+
+    #[test]
+    fn a_signal_that_falls_twice_as_fast_is_not_overshot((plan, _) in any_plan()) {
+        let (_, progress, _) = play(&plan, |_, held| plan.start.available - 2 * held);
+        prop_assert!(progress.lowest >= plan.target - granule(plan.signal.resource()));
+    }
+
+    #[test]
+    fn under_any_other_load_it_keeps_its_bounds(
+        (plan, _) in any_plan(),
+        load in prop::collection::vec(-20..30_i64, 1..40),
+    ) {
+        let other = |n: u32| plan.start.capacity / 1000 * load[n as usize / 5 % load.len()];
+        let (_, _, ticks) = play(&plan, |n, held| plan.start.available - held - other(n));
+        for (now, available, before, after) in ticks {
+            prop_assert!((0..=plan.ballast).contains(&after));
+            prop_assert!(after as f64 <= plan.rate as f64 * now.as_secs_f64() + 1.0);
+            prop_assert!(available >= plan.limits[0].stop);
+            // Whatever it goes on holding leaves the target available.
+            prop_assert!(after == 0 || available - (after - before) >= plan.target);
+        }
+    }
+}
