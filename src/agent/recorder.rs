@@ -40,7 +40,7 @@ enum Message {
     Sample(Box<(Arc<Start>, Moment, Assessment)>),
     Pods(Leaders),
     /// Dropped, and so acknowledged, once all before it is written.
-    Flush(#[expect(dead_code, reason = "only its drop matters")] SyncSender<()>),
+    Flush(SyncSender<()>),
 }
 
 #[derive(Clone, Copy, Default)]

@@ -56,7 +56,6 @@ struct HttpKeys {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[expect(clippy::enum_variant_names, reason = "they are Go's names")]
 enum ClientAuth {
     NoClientCert,
     VerifyClientCertIfGiven,

@@ -230,7 +230,9 @@ impl Retelling {
             recorded,
             recorded_run,
         };
-        Ok(Run { what_if: Some(Box::new(what_if)), ..proposed.chronicle.finish() })
+        let mut run = proposed.chronicle.finish();
+run.what_if = Some(Box::new(what_if));
+Ok(run)
     }
 }
 

@@ -14,7 +14,7 @@ pub mod run;
 pub mod snapshot;
 pub mod status_json;
 pub mod status_text;
-mod table;
+pub mod table;
 pub mod tally;
 pub mod timeline;
 pub mod usage;

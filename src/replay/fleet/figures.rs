@@ -76,7 +76,7 @@ impl Figures {
             let points: BTreeSet<&str> = ancestors.filter_map(Path::to_str).chain([""]).collect();
             let selector = format!("{NODE_EXPORTER},{}", any_of("mountpoint", points));
             figures.add_node_exporter(
-                &fetch(Exporter::NodeExporter, &selector)?.without(&taken),
+                &fetch(Exporter::Node, &selector)?.without(&taken),
                 directories,
             );
         }

@@ -12,7 +12,7 @@ const NODE_LABELS: [&str; 5] =
 pub enum Exporter {
     Evictcast,
     Cadvisor,
-    NodeExporter,
+    Node,
 }
 
 impl Exporter {
@@ -21,7 +21,7 @@ impl Exporter {
         match self {
             Self::Evictcast => r#"__name__="evictcast_signal_available_bytes""#,
             Self::Cadvisor => r#"__name__="container_memory_working_set_bytes",id="/""#,
-            Self::NodeExporter => {
+            Self::Node => {
                 r#"__name__=~"node_memory_MemTotal_bytes|node_uname_info|node_filesystem_size_bytes",mountpoint=~"|/""#
             }
         }
@@ -55,7 +55,7 @@ impl Scraped {
 /// `narrowing` is the user's own matchers, each with a comma in front.
 pub fn find(inquiry: &Inquiry, narrowing: &str, grid: Grid) -> Result<Vec<Target>, String> {
     let (mut scraped, mut unames) = (BTreeSet::new(), BTreeMap::new());
-    for exporter in [Exporter::Evictcast, Exporter::Cadvisor, Exporter::NodeExporter] {
+    for exporter in [Exporter::Evictcast, Exporter::Cadvisor, Exporter::Node] {
         for mut labels in inquiry.series(&format!("{{{}{narrowing}}}", exporter.markers()), grid)? {
             let mut take = |name| Labels::remove(&mut labels, name).unwrap_or_default();
             let (cluster, instance) = (take("cluster"), take("instance"));
