@@ -37,10 +37,6 @@ impl Progress {
         self.write(&format!("{}\n", clean(text)));
     }
 
-    pub fn erase(&self) {
-        self.write("");
-    }
-
     fn write(&self, text: &str) {
         let erase = if self.is_terminal { ERASE_LINE } else { "" };
         let _ = stderr().write_all(format!("{erase}{text}").as_bytes());
@@ -49,6 +45,6 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.erase();
+        self.write("");
     }
 }

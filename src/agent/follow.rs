@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use evictcast_signals::Key;
+
 use super::pod_watch::Reports;
 use crate::clients::kubelet::Answers;
 use crate::discover::kubelet::Presence;
@@ -112,7 +114,17 @@ fn gaps(node: &Node) -> usize {
 
 /// The node to report, and whether its timers start again.
 fn merge(current: &Node, fresh: Node) -> (Node, bool) {
-    let is_other = current.policy() != fresh.policy() || current.layout() != fresh.layout();
+    // To learn where a setting came from, or the kubelet's version, is no reason to forget a timer.
+    let timed = |node: &Node| {
+        let policy = node.policy();
+        (
+            policy.thresholds(node.layout()),
+            policy.setting(Key::TransitionPeriod).duration(),
+            policy.doubt().map(str::to_owned),
+            node.layout(),
+        )
+    };
+    let is_other = timed(current) != timed(&fresh);
     let mut kept = current.clone();
     match (&current.kubelet.presence, &fresh.kubelet.presence) {
         (Presence::Running(old), Presence::Running(new)) if old == new => {
@@ -136,4 +148,37 @@ fn merge(current: &Node, fresh: Node) -> (Node, bool) {
     }
     (kept.next_start, kept.ground, kept.answers) = (fresh.next_start, fresh.ground, fresh.answers);
     (kept, false)
+}
+
+#[cfg(test)]
+mod tests {
+    use evictcast_signals::Version;
+
+    use super::*;
+    use crate::discover::settings::Overrides;
+    use crate::testing::{Tree, node_of};
+
+    #[test]
+    fn the_kubelets_late_word_restarts_the_timers_only_if_it_changes_them() {
+        let tree = Tree::bare()
+            .config("evictionHard: {memory.available: 1Gi}")
+            .process(100, "/opt/kubelet --config=/etc/kubelet.yaml");
+        let (host, before) = (tree.host(), node_of(&tree.host()));
+        let told = |memory: &str| {
+            let configz = format!(
+                r#"{{"kubeletconfig": {{"evictionHard": {{"memory.available": "{memory}"}}, "enforceNodeAllocatable": ["pods"]}}}}"#
+            );
+            let answers =
+                Answers { version: Ok(Version::minor(34)), ..Answers::of_configz(configz.into()) };
+            let (node, resets) = merge(
+                &before,
+                Node::discover(&host, &discover::scan(&host), &Overrides::default(), Some(answers)),
+            );
+            (node.release.version, resets)
+        };
+        assert_eq!(
+            ["1Gi", "2Gi"].map(told),
+            [(Version::minor(34), false), (Version::minor(34), true)]
+        );
+    }
 }

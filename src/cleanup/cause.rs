@@ -1,25 +1,13 @@
 //! Why a pod ended, read from its reason and from the kubelet's message.
 
-use serde::Serialize;
-
 use super::pod::Pod;
+use crate::pods::message::{Action, action};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cause {
     pub reason: String,
     /// What the kubelet did, and the resource or the condition that its message names.
     pub action: Option<(Action, Option<String>)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Action {
-    /// Evicted for a threshold of the node.
-    NodePressure,
-    /// Evicted for a limit of its own.
-    StorageLimit,
-    /// Turned away at admission, before it ran.
-    Rejected,
 }
 
 impl Cause {
@@ -39,86 +27,12 @@ impl Cause {
     }
 }
 
-fn action(message: &str) -> Option<(Action, Option<String>)> {
-    let between = |start: &str, end: &str| {
-        let rest = message.split_once(start)?.1;
-        let named = rest.split_once(end).map_or(rest, |(named, _)| named);
-        Some(format!("{:.64}", named.trim_end_matches('.')))
-    };
-    let storage = |name: &str| Some((Action::StorageLimit, Some(name.to_owned())));
-    // Up to 1.10 a rejection read like an eviction, but for the brackets.
-    let turned_away_for = between("The node had condition: [", "]")
-        .or_else(|| between("The node was low on resource: [", "]"))
-        .or_else(|| between("Node didn't have enough resource: ", ","));
-    if turned_away_for.is_some() || message.starts_with("Pod was rejected") {
-        Some((Action::Rejected, turned_away_for))
-    } else if let Some(resource) = between("The node was low on resource: ", ". ") {
-        Some((Action::NodePressure, Some(resource)))
-    } else if message.starts_with("Usage of EmptyDir volume") {
-        storage("emptyDir")
-    } else if message.starts_with("Pod ephemeral local storage usage exceeds")
-        || message.contains("exceeded its local ephemeral storage limit")
-    {
-        storage("ephemeral-storage")
-    } else {
-        None
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
+    use serde_json::json;
 
-    use serde_json::{Value, json};
-
-    use super::Action::{NodePressure, Rejected, StorageLimit};
     use super::*;
     use crate::cleanup::pod::tests::pod;
-
-    #[test]
-    fn every_recorded_eviction_names_its_resource() {
-        let mut seen = BTreeSet::new();
-        let recordings = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/recordings");
-        for file in glob::glob(&format!("{recordings}/*/timeline.jsonl")).unwrap() {
-            for line in std::fs::read_to_string(file.unwrap()).unwrap().lines() {
-                let entry: Value = serde_json::from_str(line).unwrap();
-                if entry["kind"] == "pod" && entry["reason"] == "Evicted" {
-                    let (action, resource) = action(entry["message"].as_str().unwrap()).unwrap();
-                    seen.insert((action, resource.unwrap()));
-                }
-            }
-        }
-        let expected = [
-            (NodePressure, "ephemeral-storage"),
-            (NodePressure, "inodes"),
-            (NodePressure, "memory"),
-            (NodePressure, "pids"),
-            (StorageLimit, "emptyDir"),
-            (StorageLimit, "ephemeral-storage"),
-            (Rejected, "DiskPressure"),
-            (Rejected, "MemoryPressure"),
-        ];
-        assert_eq!(seen, expected.map(|(action, name)| (action, name.to_owned())).into());
-    }
-
-    #[test]
-    fn other_wordings_are_read_too() {
-        for (message, expected, resource) in [
-            ("The node was low on resource: nodefsInodes.", NodePressure, Some("nodefsInodes")),
-            ("Pod The node was low on resource: [DiskPressure].", Rejected, Some("DiskPressure")),
-            ("Pod The node had condition: [A B]. ", Rejected, Some("A B")),
-            ("Pod Node didn't have enough resource: cpu, requested: 1", Rejected, Some("cpu")),
-            ("Pod was rejected: Predicate NodeAffinity failed", Rejected, None),
-            (
-                "Container a exceeded its local ephemeral storage limit \"1Mi\". ",
-                StorageLimit,
-                Some("ephemeral-storage"),
-            ),
-        ] {
-            assert_eq!(action(message), Some((expected, resource.map(String::from))), "{message}");
-        }
-        assert_eq!(action("Pod was terminated in response to imminent node shutdown."), None);
-    }
 
     #[test]
     fn the_pods_own_reason_comes_before_a_containers() {

@@ -17,9 +17,6 @@ mod progress;
 mod selection;
 mod survey;
 mod sweep;
-#[allow(dead_code, clippy::duplicate_mod, reason = "`report` keeps this module private")]
-#[path = "../report/table.rs"]
-mod table;
 mod text;
 
 use std::path::PathBuf;

@@ -1,22 +1,16 @@
-//! Progress and notices, on stderr.
+//! Progress that is shown on a timer, so that a server that is slow to answer does not silence it.
 
 use std::cell::RefCell;
 use std::fmt::Display;
-use std::io::{IsTerminal, Write, stderr};
-use std::time::Duration;
-
-use crate::text::clean;
-
-const ERASE_LINE: &str = "\r\x1b[2K";
 
 pub struct Progress {
-    is_terminal: bool,
+    line: crate::progress::Progress,
     state: RefCell<String>,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self { is_terminal: stderr().is_terminal(), state: RefCell::default() }
+        Self { line: crate::progress::Progress::new(), state: RefCell::default() }
     }
 
     pub fn set(&self, state: String) {
@@ -24,33 +18,19 @@ impl Progress {
     }
 
     pub fn notice(&self, text: impl Display) {
-        self.write(&format!("{}\n", clean(text)));
+        self.line.notice(text);
     }
 
-    /// Shows the state while the work runs: in place on a terminal, and otherwise a line at a time.
+    /// Shows the state while the work runs.
     pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
-        let (period, ending) = if self.is_terminal { (200, "") } else { (2000, "\n") };
+        // Its own line, which leaves the terminal when the work ends or is abandoned.
+        let line = crate::progress::Progress::new();
         let show = async {
             loop {
-                tokio::time::sleep(Duration::from_millis(period)).await;
-                self.write(&format!("{}{ending}", self.state.borrow()));
+                tokio::time::sleep(line.period()).await;
+                line.show(self.state.borrow());
             }
         };
-        let _erase = Erase(self);
         tokio::select! { done = work => done, never = show => never }
-    }
-
-    fn write(&self, text: &str) {
-        let erase = if self.is_terminal { ERASE_LINE } else { "" };
-        let _ = stderr().write_all(format!("{erase}{text}").as_bytes());
-    }
-}
-
-/// Clears the terminal's line when the work ends, or is abandoned.
-struct Erase<'a>(&'a Progress);
-
-impl Drop for Erase<'_> {
-    fn drop(&mut self) {
-        self.0.write("");
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::cause::{Action, Cause};
+use super::cause::Cause;
 use super::census::{Census, Group, RECENT, largest_first};
 use super::selection::Left;
 use super::sweep::Counts;
-use super::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, paint};
 use super::{Moment, Report};
+use crate::pods::message::Action;
+use crate::report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, paint};
 use crate::text::{count, span};
 
 const ROWS: usize = 10;

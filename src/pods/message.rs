@@ -39,3 +39,57 @@ pub fn action(message: &str) -> Option<(Action, Option<String>)> {
         None
     }
 }
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::Value;
+
+    use super::Action::{NodePressure, Rejected, StorageLimit};
+    use super::*;
+
+    #[test]
+    fn every_recorded_eviction_names_its_resource() {
+        let mut seen = BTreeSet::new();
+        let recordings = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/recordings");
+        for file in glob::glob(&format!("{recordings}/*/timeline.jsonl")).unwrap() {
+            for line in std::fs::read_to_string(file.unwrap()).unwrap().lines() {
+                let entry: Value = serde_json::from_str(line).unwrap();
+                if entry["kind"] == "pod" && entry["reason"] == "Evicted" {
+                    let (action, resource) = action(entry["message"].as_str().unwrap()).unwrap();
+                    seen.insert((action, resource.unwrap()));
+                }
+            }
+        }
+        let expected = [
+            (NodePressure, "ephemeral-storage"),
+            (NodePressure, "inodes"),
+            (NodePressure, "memory"),
+            (NodePressure, "pids"),
+            (StorageLimit, "emptyDir"),
+            (StorageLimit, "ephemeral-storage"),
+            (Rejected, "DiskPressure"),
+            (Rejected, "MemoryPressure"),
+        ];
+        assert_eq!(seen, expected.map(|(action, name)| (action, name.to_owned())).into());
+    }
+
+    #[test]
+    fn other_wordings_are_read_too() {
+        for (message, expected, resource) in [
+            ("The node was low on resource: nodefsInodes.", NodePressure, Some("nodefsInodes")),
+            ("Pod The node was low on resource: [DiskPressure].", Rejected, Some("DiskPressure")),
+            ("Pod The node had condition: [A B]. ", Rejected, Some("A B")),
+            ("Pod Node didn't have enough resource: cpu, requested: 1", Rejected, Some("cpu")),
+            ("Pod was rejected: Predicate NodeAffinity failed", Rejected, None),
+            (
+                "Container a exceeded its local ephemeral storage limit \"1Mi\". ",
+                StorageLimit,
+                Some("ephemeral-storage"),
+            ),
+        ] {
+            assert_eq!(action(message), Some((expected, resource.map(String::from))), "{message}");
+        }
+        assert_eq!(action("Pod was terminated in response to imminent node shutdown."), None);
+    }
+}

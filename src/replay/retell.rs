@@ -231,8 +231,8 @@ impl Retelling {
             recorded_run,
         };
         let mut run = proposed.chronicle.finish();
-run.what_if = Some(Box::new(what_if));
-Ok(run)
+        run.what_if = Some(Box::new(what_if));
+        Ok(run)
     }
 }
 

@@ -6,7 +6,7 @@ use evictcast_signals::{
     Status, ThresholdState,
 };
 
-use super::snapshot::{Snapshot, threshold_kind};
+use super::snapshot::{Snapshot, share_left, threshold_kind};
 use super::table::{BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, cell, paint};
 use super::{describe_kubelet, doctor, forecast, notes};
 use crate::findings::Severity;
@@ -46,21 +46,14 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     sections.join("\n")
 }
 
-/// How much of the range between a threshold and the capacity is left.
-fn share_left(snapshot: &Snapshot, state: &ThresholdState) -> Option<f64> {
-    let seen =
-        snapshot.sample.get(state.threshold.signal()).observation().filter(|s| s.capacity > 0)?;
-    Some(state.headroom? as f64 / seen.capacity.saturating_sub(state.level?).max(1) as f64)
-}
-
 fn verdict(snapshot: &Snapshot) -> String {
     let states = snapshot.assessment.thresholds.iter();
-    let closest = states.filter_map(|state| Some((state, share_left(snapshot, state)?))).min_by(
-        |(a, a_left), (b, b_left)| {
+    let closest = states
+        .filter_map(|state| Some((state, share_left(&snapshot.sample, state)?)))
+        .min_by(|(a, a_left), (b, b_left)| {
             let is_armed = |state: &ThresholdState| state.phase == Phase::Armed;
             is_armed(b).cmp(&is_armed(a)).then(a_left.total_cmp(b_left))
-        },
-    );
+        });
     let is_unknown = |state: &ConditionState| state.status == Status::Unknown;
     let has_unknown = snapshot.assessment.conditions.iter().any(is_unknown);
     let imminent = (snapshot.assessment.outlooks.iter())
@@ -162,7 +155,7 @@ fn known_rows(
         row([cell(DIM, none), cell(DIM, "-"), bar(DIM, left)], full, remark);
     }
     for state in states {
-        let (threshold, left) = (&state.threshold, share_left(snapshot, state));
+        let (threshold, left) = (&state.threshold, share_left(&snapshot.sample, state));
         let level = state.level.filter(|_| threshold.percent().is_some());
         let level = level.map(|level| format!(" ({})", show(level))).unwrap_or_default();
         let (style, remark) = match state.phase {

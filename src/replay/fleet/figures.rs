@@ -75,10 +75,8 @@ impl Figures {
                 .flat_map(|own| own.ancestors());
             let points: BTreeSet<&str> = ancestors.filter_map(Path::to_str).chain([""]).collect();
             let selector = format!("{NODE_EXPORTER},{}", any_of("mountpoint", points));
-            figures.add_node_exporter(
-                &fetch(Exporter::Node, &selector)?.without(&taken),
-                directories,
-            );
+            figures
+                .add_node_exporter(&fetch(Exporter::Node, &selector)?.without(&taken), directories);
         }
         Ok(figures)
     }
