@@ -102,8 +102,8 @@ spec:
           expr: |
             min by (cluster, job, node, signal) (
               (
-                evictcast_signal_available_bytes{signal=~".*fs[.].*"} / (evictcast_signal_capacity_bytes{signal=~".*fs[.].*"} > 0)
-                or evictcast_signal_available_inodes / (evictcast_signal_capacity_inodes > 0)
+                evictcast_signal_available_bytes{signal=~"(node|image)fs.*"} / (evictcast_signal_capacity_bytes{signal=~"(node|image)fs.*"} > 0)
+                or evictcast_signal_available_inodes{signal=~"(node|image)fs.*"} / (evictcast_signal_capacity_inodes{signal=~"(node|image)fs.*"} > 0)
               )
               and on (cluster, job, node, signal) evictcast_eviction_imminent{outcome="full"}
             )
@@ -118,10 +118,10 @@ spec:
               or evictcast_kubelet_difference_pids / (evictcast_signal_capacity_pids > 0)
             )
 
-        # The ten minutes bridge a moment without a forecast, which would restart the `for`.
+        # The hour bridges a burst or a clean-up that hides the fall, which would restart the `for`.
         - alert: EvictionForecast
-          expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[10m]) < 36 * 3600
-          for: 3h
+          expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[1h]) < 36 * 3600
+          for: 2h
           labels:
             severity: warning
             condition: *condition

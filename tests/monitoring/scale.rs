@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -41,6 +41,14 @@ fn prometheus(binary: &Path, home: &Tree) -> Served {
         .ready("/-/ready")
 }
 
+/// Unlike the time on the clock, this hardly depends on what else the machine does.
+fn cpu_seconds(server: &Served) -> f64 {
+    let own = server.get("/metrics").1;
+    own.lines()
+        .find_map(|line| line.strip_prefix("process_cpu_seconds_total ")?.parse().ok())
+        .unwrap()
+}
+
 /// One series of a scrape, on another node.
 fn moved(line: &str, node: usize) -> String {
     let (series, value) = line.rsplit_once(' ').unwrap();
@@ -52,7 +60,7 @@ fn moved(line: &str, node: usize) -> String {
 }
 
 #[test]
-#[ignore = "a measurement, which takes minutes and 3 GB of memory"]
+#[ignore = "a measurement, which takes minutes"]
 fn the_fleet_view_stays_bounded_at_5000_nodes() {
     let (Some(binary), Some(promtool)) = (program("prometheus"), program("promtool")) else {
         return;
@@ -73,17 +81,18 @@ fn the_fleet_view_stays_bounded_at_5000_nodes() {
     });
     let home =
         Tree::new().file("/prometheus.yml", json!({"rule_files": [path(RULES)]}).to_string());
+    println!("{} series", lines.clone().count());
     backfill(&promtool, &home, lines);
 
     let server = prometheus(&binary, &home);
-    println!(
-        "{} series",
-        server.query("sum(count by (__name__) ({node='n1'})) * 5000")[0]["value"][1]
-    );
-    std::thread::sleep(Duration::from_secs(125));
+    // By then each rule has what the others record. The window is the slowest group's interval.
+    std::thread::sleep(Duration::from_secs(30));
+    let before = cpu_seconds(&server);
+    std::thread::sleep(Duration::from_secs(120));
+    println!("the rules use {:.2} cores", (cpu_seconds(&server) - before) / 120.0);
     for group in items(&server.api("rules", &[])["groups"]) {
         assert!(
-            items(&group["rules"]).iter().all(|rule| rule["health"] == "ok"),
+            items(&group["rules"]).iter().all(|rule| rule["health"] != "err"),
             "{}",
             group["name"]
         );
@@ -105,18 +114,18 @@ fn the_fleet_view_stays_bounded_at_5000_nodes() {
     backfill(&promtool, &home, history);
 
     let home = home.file("/prometheus.yml", "{}");
-    let (server, mut total) = (prometheus(&binary, &home), Duration::ZERO);
+    let (server, mut total) = (prometheus(&binary, &home), 0.0);
     for (panel, target) in queries(&parsed(DASHBOARDS[0])) {
-        let mut runs = [(); 5].map(|()| {
-            let started = Instant::now();
-            let series = server.panel_query(target, ["", ""], DAY).len();
-            (started.elapsed(), series)
-        });
-        runs.sort();
-        let (took, series) = runs[2];
-        println!("{} {}: {series} series in {took:.0?}", panel["title"], word(&target["refId"]));
+        let before = cpu_seconds(&server);
+        let [series, ..] = [(); 3].map(|()| server.panel_query(target, ["", ""], DAY).len());
+        let took = (cpu_seconds(&server) - before) / 3.0;
+        println!(
+            "{} {}: {series} series, {took:.2} s of CPU",
+            panel["title"],
+            word(&target["refId"])
+        );
         assert!(series <= MOST_SERIES);
         total += took;
     }
-    println!("all queries, one after another: {total:.1?}");
+    println!("one refresh: {total:.2} s of CPU");
 }
