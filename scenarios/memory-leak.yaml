@@ -40,3 +40,4 @@ expect:
   - {event: evicted, pod: slow-leak, after: 22m, before: 24m}
   - {victims: [slow-leak, fast-leak]}
   - {never: oom-killed}
+  - {lead: 5m}

@@ -17,10 +17,10 @@ groups:
             {{- range printf "evictcast_forecast_seconds{estimate='expected',instance=%q,signal=%q}" $labels.instance $labels.signal | query }}
             Time left: {{ .Value | humanizeDuration }}.{{ end }}
 
-      # The ten minutes bridge a moment without a forecast, which would restart the `for`.
+      # The hour bridges a burst or a clean-up that hides the fall, which would restart the `for`.
       - alert: EvictionForecast
-        expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[10m]) < 36 * 3600
-        for: 3h
+        expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[1h]) < 36 * 3600
+        for: 2h
         labels:
           severity: warning
         annotations:

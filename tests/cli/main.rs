@@ -7,6 +7,7 @@ mod config;
 mod discovery;
 mod doctor;
 mod faults;
+mod forecast;
 mod kubelet_api;
 mod prometheus;
 mod recorded_configs;

@@ -46,7 +46,7 @@ fn a_leak_is_warned_of_and_then_raises_its_condition() {
     // The line passes the default threshold of 100Mi at 1393.1 s.
     let warnings = events(&run, "warning", ["at", "seconds_left"]);
     let [[at, left]]: [[i64; 2]; 1] = serde_json::from_value(warnings).unwrap();
-    assert!(at + left == 1394 && left >= 300, "{at} {left}");
+    assert!(at + left == 1393 && left >= 300, "{at} {left}");
 }
 
 #[test]

@@ -44,6 +44,7 @@ fn the_layout_of_a_file_makes_no_difference() {
         clean.replace("\n600,", &format!("\n{HEADER}\n600,")),
         clean.replace(HEADER, "Time (s),Memory Available [bytes],MEMORY_AVAILABLE_CAPACITY"),
         clean.replace(HEADER, grafana),
+        format!("```csv\n{clean}```\n"),
         reversed.join("\n"),
         table(HEADER, |at, free| format!("\"{at}\",'{free}Mi', \"8Gi\"\n{at},{free}Mi,8Gi")),
         table("memory.available.capacity,note,memory.available,time", |at, free| {
@@ -140,6 +141,8 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_line_and_cause() {
         ("0,1,024,8Gi", ":2: the header has 3 cells, and this row 4"),
         ("0,1Gi", "and this row 2"),
         ("noon,1Gi,8Gi", ":2: time: \"noon\" is not a time"),
+        ("0,1Gi,8Gi\n#REF!,1Gi,8Gi", ":3: time: \"#REF!\" is not a time"),
+        ("0,1Gi,\"8Gi\n10,1Gi,8Gi", ":2: a quote opens here"),
         ("1e300,1Gi,8Gi", "is not a time"),
         ("10:30,1Gi,8Gi", "hours and minutes, or minutes and seconds"),
         ("0,1Gi,8Gi\n20,1Gi,8Gi\n10,1Gi,8Gi", ":4: time: \"10\" is out of order"),

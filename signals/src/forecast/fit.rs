@@ -2,8 +2,15 @@
 
 /// The most buckets that one fit takes.
 pub const LONGEST: usize = 16;
-/// A fall is steady if its slow stretches keep up this share of its usual rate.
-const STEADINESS: f64 = 0.35;
+/// A fall is steady if its slow stretches keep up this share of its usual rate. A step on a slight
+/// drift fails this, although every slope across it points down.
+const STEADINESS: f64 = 0.25;
+/// One rate in this many, at each end, is set aside as an outlier.
+const OUTLIERS: usize = 8;
+/// How many buckets' worth of fall a signal may lag behind before the fall counts as over.
+const SLACK: f64 = 2.0;
+/// Dips that should already have reached the level, and have not, leave this share of the headroom.
+const LEAST_LEFT: f64 = 0.1;
 
 /// One reading.
 #[derive(Clone, Copy, Debug)]
@@ -35,22 +42,33 @@ pub struct Fit {
 }
 
 impl Fit {
+    /// The median slope between buckets, as Theil and Sen take it, if the slopes agree.
+    ///
+    /// Only pairs from a quarter to three fifths of the run apart count. Closer ones are mostly
+    /// noise, and wider ones nearly all straddle any step.
     pub fn of(buckets: &[Bucket]) -> Option<Self> {
-        let lag = (buckets.len() / 4).max(1);
-        let mut rates = [0.0; LONGEST];
-        let rates = &mut rates[..buckets.len() - lag];
-        for (rate, (a, b)) in rates.iter_mut().zip(buckets.iter().zip(&buckets[lag..])) {
-            *rate = (a.mean.value - b.mean.value) / (b.mean.at - a.mean.at);
+        let quarter = buckets.len() / 4;
+        let (mut rates, mut count) = ([0.0; LONGEST * LONGEST / 4], 0);
+        for lag in quarter..=buckets.len() * 3 / 5 {
+            for (a, b) in buckets.iter().zip(&buckets[lag..]) {
+                rates[count] = (a.mean.value - b.mean.value) / (b.mean.at - a.mean.at);
+                count += 1;
+            }
+        }
+        let (rates, outliers) = (&mut rates[..count], count / OUTLIERS);
+        // Most runs fail here, which saves the sort.
+        if rates.iter().filter(|rate| **rate > 0.0).count() < count - outliers {
+            return None;
         }
         rates.sort_unstable_by(f64::total_cmp);
-        let (last, spared) = (rates.len() - 1, rates.len() / 8);
-        let (slowest, rate, fastest) = (rates[spared], rates[last / 2], rates[last - spared]);
+        let [slowest, rate, fastest] =
+            [outliers, (count - 1) / 2, count - 1 - outliers].map(|n| rates[n]);
         if !(rate > 0.0 && fastest.is_finite() && slowest >= STEADINESS * rate) {
             return None;
         }
 
         let intercept = |point: Point| point.value + rate * point.at;
-        let recent = || buckets.rchunks(lag).take(2);
+        let recent = || buckets.rchunks(quarter).take(2);
         let dip = |part: &[Bucket]| part.iter().map(|b| intercept(b.low)).fold(f64::MAX, f64::min);
         let (start, end) = (buckets[0].mean, buckets[buckets.len() - 1].mean);
         let span = end.at - start.at;
@@ -60,9 +78,10 @@ impl Fit {
             fastest,
             start,
             span,
+            // A dip counts only if both of the last quarters had one.
             floor: recent().map(dip).fold(f64::MIN, f64::max),
             ceiling: recent().flatten().map(|b| intercept(b.high)).fold(f64::MIN, f64::max),
-            slack: rate * span / buckets.len() as f64,
+            slack: SLACK * rate * span / buckets.len() as f64,
         })
     }
 
@@ -70,8 +89,7 @@ impl Fit {
     /// once the signal has left the fall behind.
     pub fn distances(&self, now: Point, level: f64) -> Option<(f64, f64)> {
         let [floor, ceiling] = [self.floor, self.ceiling].map(|line| line - self.rate * now.at);
-        let least = 0.1 * (now.value - level).max(0.0);
-        let dips = (floor.min(now.value) - level).max(least);
+        let dips = (floor.min(now.value) - level).max(LEAST_LEFT * (now.value - level));
         (now.value <= ceiling + self.slack).then(|| (dips, dips + (ceiling - floor) / 2.0))
     }
 }

@@ -1,18 +1,14 @@
-//! Aims each signal's falls at its thresholds, and decides when to page.
+//! Aims each signal's falls at its thresholds, and keeps the pages.
 
 use std::time::Duration;
 
 use super::fit::Point;
+use super::page::{self, Page};
 use super::trend::{Approach, Trend};
 use super::{Forecast, Outcome, Outlook};
 use crate::engine::assessment::{Phase, ThresholdState};
 use crate::sample::{Observation, Reading, Sample};
 use crate::signal::{Filesystem, Layout, Resource, SIGNAL_COUNT, Signal};
-
-/// Nothing further off than this is imminent, in seconds.
-const HORIZON: f64 = 3600.0;
-/// A page stays for this long after its cause has gone, so that it does not flap.
-const HOLD: Duration = Duration::from_secs(300);
 
 /// Every signal's past, and the pages that are up. It knows no settings, so it outlasts them.
 #[derive(Clone, Debug, Default)]
@@ -20,8 +16,7 @@ pub struct Forecaster {
     /// The time of the first pass, from which the trends count.
     origin: Option<Duration>,
     trends: [Trend; SIGNAL_COUNT],
-    /// For each signal that pages, when it last had cause to.
-    pages: [Option<Duration>; SIGNAL_COUNT],
+    pages: [Option<Page>; SIGNAL_COUNT],
 }
 
 /// One sample, and what the kubelet's thresholds make of it.
@@ -48,19 +43,19 @@ impl Forecaster {
         let now = situation.now;
         self.origin.get_or_insert(now);
         for &signal in Signal::ALL {
-            if let Some(seen) = situation.sample.get(signal).observation() {
-                let headroom = situation.on(signal).filter_map(|state| state.headroom).min();
+            if let Some((seen, headroom)) = situation.headroom(signal) {
                 let point = self.point(now, seen);
-                self.trends[signal as usize]
-                    .observe(point, headroom.unwrap_or(seen.available) as f64);
+                self.trends[signal as usize].observe(point, headroom);
             }
         }
 
         let (mut outlooks, due) = self.survey(&mut situation);
-        for (page, is_due) in self.pages.iter_mut().zip(due) {
-            *page = page
-                .map(|last| if is_due { now } else { last })
-                .filter(|last| now.saturating_sub(*last) < HOLD);
+        for ((page, is_due), &signal) in self.pages.iter_mut().zip(due).zip(Signal::ALL) {
+            *page = page.and_then(|page| {
+                let share =
+                    situation.headroom(signal).map(|(seen, left)| left / seen.capacity as f64);
+                if is_due { Some(Page::new(now)) } else { page.linger(now, share) }
+            });
         }
         while let Some(first) = outlooks
             .iter()
@@ -68,7 +63,7 @@ impl Forecaster {
             .filter(|own| situation.kin(own.signal).all(|kin| self.pages[kin as usize].is_none()))
             .min_by_key(|outlook| outlook.forecast.map(|forecast| forecast.expected))
         {
-            self.pages[first.signal as usize] = Some(now);
+            self.pages[first.signal as usize] = Some(Page::new(now));
         }
         self.mark_pages(&mut outlooks);
         outlooks
@@ -101,7 +96,8 @@ impl Forecaster {
             let is_imminent = seen.map(|_| false);
             let mut outlook = Outlook { signal, outcome, forecast: None, is_imminent };
             let mut add = |prospect: Prospect| {
-                outlook.forecast = sooner(outlook.forecast, prospect.outcome);
+                let both = outlook.forecast.into_iter().chain(prospect.outcome);
+                outlook.forecast = both.min_by_key(|forecast| forecast.expected);
                 due[signal as usize] |= prospect.is_due;
                 prospect.crossing
             };
@@ -141,42 +137,60 @@ impl Forecaster {
             return Prospect {
                 crossing: Some(Forecast::exactly(Duration::ZERO)),
                 outcome: Some(Forecast::exactly(left)),
-                is_due: left.as_secs_f64() <= HORIZON,
+                is_due: left.as_secs_f64() <= page::MOST_NOTICE,
             };
         }
         let (point, level) = (self.point(now, seen), level as f64);
-        let share = (point.value - level) / seen.capacity.max(1) as f64;
-        let mut prospect = Prospect::default();
+        let (mut crossings, mut outcomes, mut votes) = (Vec::new(), Vec::new(), 0);
         for approach in self.trends[signal as usize].approaches(point, level) {
-            let Approach { fit, dips, middle } = approach;
+            let Approach { fit, dips, middle, .. } = approach;
             let time = |distance: f64, wait| {
                 let [expected, earliest, latest] = [fit.rate, fit.fastest, fit.slowest]
                     .map(|rate| whole_seconds(distance / rate).saturating_add(wait));
                 Forecast::new(expected, earliest, latest)
             };
             let outcome = time(if grace.is_zero() { dips } else { middle }, grace);
-            let left = outcome.expected.as_secs_f64();
-            prospect.crossing = sooner(prospect.crossing, Some(time(dips, Duration::ZERO)));
-            prospect.outcome = sooner(prospect.outcome, Some(outcome));
-            prospect.is_due |= left <= HORIZON
-                && dips / fit.rate <= 1.5 * fit.span
-                && (share <= 0.15 || (left <= 600.0 && fit.span >= 200.0));
+            let (left, capacity) = (outcome.expected.as_secs_f64(), seen.capacity as f64);
+            votes += usize::from(page::is_due(&approach, left, point.value - level, capacity));
+            crossings.push(time(dips, Duration::ZERO));
+            outcomes.push(outcome);
         }
-        prospect
+        let quorum = if self.pages[signal as usize].is_some() { 1 } else { page::QUORUM };
+        Prospect {
+            crossing: consensus(crossings),
+            outcome: consensus(outcomes),
+            is_due: votes >= quorum,
+        }
     }
 }
 
-fn whole_seconds(seconds: f64) -> Duration {
-    Duration::try_from_secs_f64(seconds.ceil()).unwrap_or(Duration::MAX)
+/// The median of the fits' times. Its range also takes in the middle half of the others.
+fn consensus(mut all: Vec<Forecast>) -> Option<Forecast> {
+    all.sort_by_key(|forecast| forecast.expected);
+    let last = all.len().checked_sub(1)?;
+    let [early, own, late] = [last / 4, last / 2, last - last / 4].map(|n| all[n]);
+    Some(Forecast::new(
+        own.expected,
+        own.earliest.min(early.expected),
+        own.latest.max(late.expected),
+    ))
 }
 
-fn sooner(a: Option<Forecast>, b: Option<Forecast>) -> Option<Forecast> {
-    a.into_iter().chain(b).min_by_key(|forecast| forecast.expected)
+/// Zero is kept for what has happened.
+fn whole_seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds.round().max(1.0)).unwrap_or(Duration::MAX)
 }
 
 impl Situation<'_> {
     fn on(&self, signal: Signal) -> impl Iterator<Item = &ThresholdState> {
         self.thresholds.iter().filter(move |state| state.threshold.signal == signal)
+    }
+
+    /// A signal's reading, and what it has left above its nearest threshold, or else above zero.
+    fn headroom(&self, signal: Signal) -> Option<(Observation, f64)> {
+        let seen = self.sample.get(signal).observation()?;
+        let nearest = self.on(signal).filter_map(|state| state.headroom).min();
+        Some((seen, nearest.unwrap_or(seen.available) as f64))
     }
 
     /// What there is to forecast for a signal, if anything.

@@ -1,9 +1,16 @@
-//! The falls that a signal has come back from.
+//! The falls that a signal has come back from: log rotation, garbage collection, a nightly job.
 
-use super::fit::{Fit, Point};
+use super::fit::Point;
 
 const KEPT: usize = 16;
+/// Long enough to know a weekly job again, in seconds.
 const MEMORY: f64 = 8.0 * 86_400.0;
+/// A fall is like an earlier one if their rates are within this factor.
+const LIKE: f64 = 3.0;
+/// It stays so until it has gone this many times as deep.
+const LEEWAY: f64 = 1.25;
+/// A fall that took less than this is a burst, in seconds.
+pub const BURST: f64 = 1800.0;
 
 /// A fall from its start to the lowest reading since.
 #[derive(Clone, Copy, Debug)]
@@ -24,25 +31,42 @@ impl Fall {
     fn is_as_fast_as(&self, rate: f64, factor: f64) -> bool {
         self.rate <= rate * factor && rate <= self.rate * factor
     }
+
+    fn is_remembered(&self, at: f64) -> bool {
+        at - self.start.at < MEMORY
+    }
 }
 
 impl Habits {
+    /// A fall replaces shallower ones of about its rate, or else the shallowest of all.
     pub fn learn(&mut self, fall: Fall) {
-        self.0.retain(|old| !(old.is_as_fast_as(fall.rate, 1.2) && old.depth() <= fall.depth()));
-        if self.0.len() == KEPT {
-            self.0.remove(0);
-        }
+        let is_replaced =
+            |old: &Fall| old.is_as_fast_as(fall.rate, 1.2) && old.depth() <= fall.depth();
+        self.0.retain(|old| old.is_remembered(fall.start.at) && !is_replaced(old));
+        self.0.sort_by(|a, b| b.depth().total_cmp(&a.depth()));
+        self.0.truncate(KEPT - 1);
         self.0.push(fall);
     }
 
-    /// Whether such a fall has ended before, at a depth that this one has not passed and that
-    /// would leave it above the level.
-    pub fn explain(&self, fit: &Fit, top: f64, now: Point, level: f64) -> bool {
-        self.0.iter().any(|old| {
-            now.at - old.start.at < MEMORY
-                && old.is_as_fast_as(fit.rate, 2.0)
-                && top - now.value <= 1.1 * old.depth()
+    pub fn forget(&mut self) {
+        self.0.clear();
+    }
+
+    /// Whether a like fall has ended before, at a depth that would leave this one above the level.
+    pub fn explain(&self, rate: f64, top: f64, now: Point, level: f64) -> bool {
+        self.at(now).any(|old| {
+            old.is_as_fast_as(rate, LIKE)
+                && top - now.value <= LEEWAY * old.depth()
                 && top - old.depth() > level
         })
+    }
+
+    pub fn deepest_burst(&self, now: Point) -> f64 {
+        let bursts = self.at(now).filter(|old| old.depth() / old.rate < BURST);
+        bursts.map(Fall::depth).fold(0.0, f64::max)
+    }
+
+    fn at(&self, now: Point) -> impl Iterator<Item = &Fall> {
+        self.0.iter().filter(move |old| old.is_remembered(now.at))
     }
 }

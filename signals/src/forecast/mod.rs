@@ -1,11 +1,12 @@
 //! How long until a threshold is crossed, and whether that is worth a page.
 //!
-//! A [`trend`] keeps one signal's past and looks for a steady fall in it. The [`Forecaster`] aims
-//! those falls at the thresholds, and decides when eviction is imminent.
+//! A [`trend`] keeps one signal's past and looks for a steady fall in it. The [`forecaster`] aims
+//! those falls at the thresholds, and [`page`] decides when eviction is imminent.
 
 mod fit;
 pub mod forecaster;
 mod habits;
+mod page;
 mod trend;
 
 use std::time::Duration;

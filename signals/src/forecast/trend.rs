@@ -1,10 +1,14 @@
 //! One signal's past at eight scales of time, in constant memory.
 
 use super::fit::{Bucket, Fit, LONGEST, Point};
-use super::habits::{Fall, Habits};
+use super::habits::{BURST, Fall, Habits};
 
+/// The width of a bucket at each scale, in seconds. Sixteen of the last make four days.
 const WIDTHS: [f64; 8] = [10.0, 30.0, 90.0, 300.0, 900.0, 2400.0, 7200.0, 21_600.0];
+/// How many of the latest buckets each fit takes. Only the finest scale uses the first, as at any
+/// other a finer one covers that time with more buckets.
 const WINDOWS: [usize; 4] = [5, 8, 12, LONGEST];
+/// A fit looks no further ahead than this many times its own length.
 const REACH: f64 = 5.0;
 
 #[derive(Clone, Debug)]
@@ -13,75 +17,86 @@ pub struct Trend {
     habits: Habits,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct Scale {
     width: f64,
+    /// The first reading at or after this time closes the open bucket.
     ends: f64,
+    /// The bucket that is filling, and how many readings it has.
     open: Option<(Bucket, f64)>,
     closed: Vec<Bucket>,
     fits: Vec<Fit>,
+    /// The fall that has had a fit at every refit since it began, and whether it has crossed.
     fall: Option<(Fall, bool)>,
 }
 
-/// One fall, aimed at one level.
+/// One fit, aimed at one level.
 pub struct Approach<'a> {
     pub fit: &'a Fit,
+    /// How far its dips have yet to fall, which is when a threshold is first met.
     pub dips: f64,
+    /// The same for its middle, which is about when a threshold stays met.
     pub middle: f64,
+    /// How long and how far the fall has gone, which can be more than the fit covers.
+    pub lasted: f64,
+    pub fallen: f64,
+    /// For a fall that is itself no burst, the depth of the bursts that may come on top of it.
+    pub burst: f64,
 }
 
 impl Default for Trend {
     fn default() -> Self {
-        let scale = |width| Scale {
-            width,
-            ends: 0.0,
-            open: None,
-            closed: Vec::new(),
-            fits: Vec::new(),
-            fall: None,
-        };
-        Self { scales: WIDTHS.map(scale), habits: Habits::default() }
+        let scales = WIDTHS.map(|width| Scale { width, ..Scale::default() });
+        Self { scales, habits: Habits::default() }
     }
 }
 
 impl Trend {
+    /// `headroom` is what is left above the nearest level that matters.
     pub fn observe(&mut self, now: Point, headroom: f64) {
+        if headroom < 0.0 {
+            self.habits.forget();
+        }
         for scale in &mut self.scales {
+            if scale.add(now) {
+                scale.refit(headroom);
+            }
+            if let Some(fit) = scale.fits.last() {
+                let fall = Fall { start: fit.start, lowest: now.value, rate: fit.rate };
+                scale.fall.get_or_insert((fall, false)).0.rate = fit.rate;
+            }
             if let Some((fall, has_crossed)) = &mut scale.fall {
                 fall.lowest = fall.lowest.min(now.value);
                 *has_crossed |= headroom <= 0.0;
             }
-            if scale.add(now) {
-                scale.refit(headroom);
-                match scale.fits.last() {
-                    Some(fit) => {
-                        let fall = Fall { start: fit.start, lowest: now.value, rate: fit.rate };
-                        scale.fall.get_or_insert((fall, headroom <= 0.0)).0.rate = fit.rate;
-                    }
-                    None => {
-                        if let Some((fall, false)) = scale.fall.take() {
-                            self.habits.learn(fall);
-                        }
-                    }
-                }
+            if let Some((fall, false)) = scale.fall.take_if(|_| scale.fits.is_empty()) {
+                self.habits.learn(fall);
             }
         }
     }
 
+    /// The fits that are still followed, that reach the level, and that no habit explains.
     pub fn approaches(&self, now: Point, level: f64) -> impl Iterator<Item = Approach<'_>> {
-        self.scales.iter().flat_map(move |scale| {
-            scale.fits.iter().filter_map(move |fit| {
-                let (dips, middle) = fit.distances(now, level)?;
-                let top = scale.fall?.0.start.value;
-                (dips <= REACH * fit.rate * fit.span && !self.habits.explain(fit, top, now, level))
-                    .then_some(Approach { fit, dips, middle })
-            })
+        let falls = self.scales.iter().filter_map(|scale| Some((scale.fall?.0.start, &scale.fits)));
+        let fits = falls.flat_map(|(top, fits)| fits.iter().map(move |fit| (top, fit)));
+        fits.filter_map(move |(top, fit)| {
+            let (dips, middle) = fit.distances(now, level)?;
+            if dips > REACH * fit.rate * fit.span
+                || self.habits.explain(fit.rate, top.value, now, level)
+            {
+                return None;
+            }
+            let lasted = now.at - top.at;
+            let burst = if lasted > BURST { self.habits.deepest_burst(now) } else { 0.0 };
+            Some(Approach { fit, dips, middle, lasted, fallen: top.value - now.value, burst })
         })
     }
 }
 
 impl Scale {
+    /// Whether the reading closed a bucket.
     fn add(&mut self, now: Point) -> bool {
+        // No bucket spans a gap.
         if now.at >= self.ends + self.width {
             self.close();
         }
@@ -115,8 +130,10 @@ impl Scale {
         }
     }
 
+    /// A window that has fallen far too little to reach the level is not worth a fit.
     fn refit(&mut self, headroom: f64) {
-        let windows = WINDOWS.iter().filter_map(|length| {
+        let lengths = &WINDOWS[usize::from(self.width > WIDTHS[0])..];
+        let windows = lengths.iter().filter_map(|length| {
             let window = &self.closed[self.closed.len().checked_sub(*length)?..];
             let fallen = window[0].high.value - window[length - 1].low.value;
             (fallen > 0.0 && 2.0 * REACH * fallen >= headroom).then_some(window)

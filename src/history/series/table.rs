@@ -10,6 +10,7 @@ use super::{Fault, number, quoted};
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines of titles and the like may stand above the header, comments aside.
 const MAX_PREAMBLE: usize = 100;
+const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"];
 const EXAMPLE: &str = "time,memory.available,memory.available.capacity";
 
 pub struct Table {
@@ -27,9 +28,9 @@ pub struct Row<'a> {
     cells: StringRecord,
 }
 
-fn reader(text: &str, separator: u8, comment: Option<u8>) -> Reader<&[u8]> {
+fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
     let mut builder = ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).delimiter(separator).comment(comment);
+    builder.has_headers(false).flexible(true).delimiter(separator);
     builder.from_reader(text.as_bytes())
 }
 
@@ -39,8 +40,11 @@ fn bare(cell: &str) -> &str {
     cell.trim_matches(|c: char| c.is_whitespace() || "\"'“”‘’\u{feff}\u{200b}\u{1a}".contains(c))
 }
 
+/// A spreadsheet's errors, such as `#REF!`, begin like a comment, but their row must not vanish.
 fn is_comment(line: &str) -> bool {
-    ["#", "//"].iter().any(|mark| line.trim_start().starts_with(mark))
+    let line = line.trim_start();
+    ["#", "//", "```"].iter().any(|mark| line.starts_with(mark))
+        && !ERRORS.iter().any(|error| line.starts_with(error))
 }
 
 impl Table {
@@ -51,14 +55,17 @@ impl Table {
             return Err(Fault { line: None, message });
         }
         let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        // A comment leaves an empty line, so that the lines keep their numbers.
+        let kept = |line| if is_comment(line) { "\n" } else { line };
+        let text: String = text.split_inclusive('\n').map(kept).collect();
         let (mut body, mut nearest) = (0, None);
         let lines = (1..).zip(text.split_inclusive('\n')).filter_map(|(number, line)| {
             body += line.len();
-            (!line.trim().is_empty() && !is_comment(line)).then_some((number, line, body))
+            (!line.trim().is_empty()).then_some((number, line, body))
         });
         for (number, line, body) in lines.take(MAX_PREAMBLE) {
             for separator in SEPARATORS {
-                let Some(Ok(titles)) = reader(line, separator, None).records().next() else {
+                let Some(Ok(titles)) = reader(line, separator).records().next() else {
                     continue;
                 };
                 match Header::of(titles.iter().map(bare)) {
@@ -82,7 +89,7 @@ impl Table {
 
     /// The rows of data, without comments, empty rows and repeats of the header.
     pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, Fault>> {
-        let records = reader(&self.text[self.body..], self.separator, Some(b'#')).into_records();
+        let records = reader(&self.text[self.body..], self.separator).into_records();
         let is_data = |cells: &StringRecord| {
             let own = || cells.iter().map(bare);
             own().any(|cell| !cell.is_empty())
@@ -94,6 +101,11 @@ impl Table {
             let row = Row { table: self, cells };
             let (found, titled) = (row.cells.len(), self.titles.len());
             let is_extra = |index| !row.cell(index).is_empty() && !is_comment(row.cell(index));
+            // A quote that is left open takes the rows below it into its cell.
+            let is_row = |line: &str| line.split(char::from(self.separator)).count() >= titled;
+            if row.cells.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
+                return Err(row.fault_of("a quote opens here and is not closed".to_owned()));
+            }
             let advice = if (titled..found).any(is_extra) {
                 "put quotes around a value that holds the separator"
             } else if self.header.indexes().any(|index| index >= found) {
@@ -144,13 +156,13 @@ impl Row<'_> {
         Fault { line: Some(self.line()), message }
     }
 
-    /// A record's position is before the blank lines and comments that lead up to it.
+    /// A record's position is before the empty lines that lead up to it.
     fn line(&self) -> usize {
         let offset = self.cells.position().and_then(|at| usize::try_from(at.byte()).ok());
         let text = &self.table.text;
         let (before, after) =
             text.split_at_checked(self.table.body + offset.unwrap_or(0)).unwrap_or((text, ""));
-        let skipped = after.lines().take_while(|line| line.is_empty() || line.starts_with('#'));
+        let skipped = after.lines().take_while(|line| line.is_empty());
         before.matches('\n').count() + skipped.count() + 1
     }
 }

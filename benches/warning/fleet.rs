@@ -1,0 +1,200 @@
+//! Scores every rule on the simulated incidents and on the healthy nodes.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::RangeBounds;
+
+use crate::corpus::{CALM, Case, DAY, HOUR, MINUTE};
+use crate::play::{self, Played};
+use crate::prometheus::{Alarms, Job, Prometheus};
+use crate::real::Trace;
+use crate::rules::{self, PAGE, Rule, TICKET};
+use crate::score::{self, Episode};
+use crate::{Verdict, heading, median_lead};
+
+const IN_TIME: i64 = 5 * MINUTE;
+const FAST: std::ops::RangeInclusive<i64> = 15 * MINUTE..=6 * HOUR;
+const SLOW: std::ops::RangeFrom<i64> = 6 * HOUR + 1..;
+/// A day's notice leaves half a day in which to see such a fall.
+const VISIBLE_A_DAY_AHEAD: std::ops::RangeFrom<i64> = 36 * HOUR..;
+
+/// So many out of so many.
+struct Share(usize, usize);
+
+impl FromIterator<bool> for Share {
+    fn from_iter<I: IntoIterator<Item = bool>>(all: I) -> Self {
+        all.into_iter()
+            .fold(Self(0, 0), |Self(some, all), is| Self(some + usize::from(is), all + 1))
+    }
+}
+
+impl Share {
+    fn verdict(&self, target: &'static str, percent: usize) -> Verdict {
+        (target, self.to_string(), self.1 > 0 && self.0 * 100 >= self.1 * percent)
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.1}% ({}/{})", 100.0 * self.0 as f64 / self.1 as f64, self.0, self.1)
+    }
+}
+
+fn of<'a>(alarms: &'a Alarms, node: &Played) -> &'a [Episode] {
+    alarms.get(&node.name).map_or(&[], Vec::as_slice)
+}
+
+/// The nodes whose incident took so long to build up, each with its onset and its harm.
+fn incidents(
+    all: &[Played],
+    build_up: impl RangeBounds<i64>,
+) -> impl Iterator<Item = (&Played, i64, i64)> {
+    let all = all.iter().filter_map(|node| node.incident.map(|(onset, harm)| (node, onset, harm)));
+    all.filter(move |(_, onset, harm)| build_up.contains(&(harm - onset)))
+}
+
+fn in_time(all: &[Played], alarms: &Alarms, build_up: impl RangeBounds<i64>) -> Share {
+    let is_warned = |(node, _, harm)| score::lead(of(alarms, node), harm) >= Some(IN_TIME);
+    incidents(all, build_up).map(is_warned).collect()
+}
+
+fn ticketed(all: &[Played], alarms: &Alarms, build_up: impl RangeBounds<i64>, lead: i64) -> Share {
+    let is_warned =
+        |(node, onset, harm)| score::ticket_lead(of(alarms, node), onset, harm) >= Some(lead);
+    incidents(all, build_up).map(is_warned).collect()
+}
+
+fn weeks(nodes: &[&Played]) -> f64 {
+    nodes.iter().map(|node| node.duration).sum::<i64>() as f64 / (7 * DAY) as f64
+}
+
+fn count(nodes: &[&Played], alarms: &Alarms) -> usize {
+    nodes.iter().map(|node| of(alarms, node).len()).sum()
+}
+
+/// False alarms for each node-week, and the share of the time that one was up.
+fn noise(nodes: &[&Played], alarms: &Alarms) -> String {
+    if nodes.is_empty() {
+        return "-".to_owned();
+    }
+    let spans = nodes.iter().flat_map(|node| of(alarms, node)).map(|own| own.end() - own.start());
+    let up = spans.fold(0.0, |sum, span| sum + span as f64) / (7 * DAY) as f64 / weeks(nodes);
+    format!("{:.2} ({:.1}%)", count(nodes, alarms) as f64 / weeks(nodes), up * 100.0)
+}
+
+pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> {
+    eprintln!("Playing {} scenarios and {} healthy traces.", cases.len(), traces.len());
+    let simulated = cases.iter().map(|case| Box::new(|| play::simulate(case)) as Job);
+    let replayed = traces.iter().map(|trace| Box::new(|| Some(play::replay(trace))) as Job);
+    let (mut prometheus, all) = Prometheus::load(simulated.chain(replayed).collect());
+    let left_out = cases.len() + traces.len() - all.len();
+    let (calm, all): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|node| node.name.starts_with(CALM));
+    let is_real = |node: &&Played| traces.iter().any(|trace| trace.name == node.name);
+    let (real, healthy): (Vec<_>, Vec<_>) =
+        all.iter().filter(|node| node.incident.is_none()).partition(is_real);
+    let within = |share| healthy.iter().filter(|node| node.closest < share).count();
+    println!(
+        "{} incidents on busy nodes and {} on calm ones; {} scenarios left out, as they did not go to plan. {:.0} healthy node-weeks \
+         simulated, and {:.0} real. Of the {} simulated nodes, {} came within 20% of capacity of a \
+         memory threshold, and {} within 5%.",
+        incidents(&all, ..).count(),
+        calm.len(),
+        left_out,
+        weeks(&healthy),
+        weeks(&real),
+        healthy.len(),
+        within(0.2),
+        within(0.05),
+    );
+
+    let standard = rules::read("benches/warning/standard.rules.yaml");
+    let baselines = [
+        Rule::linear("15m", "15m", "2m"),
+        Rule::linear("1h", "1h", "5m"),
+        Rule::linear("6h", "24h", "1h"),
+        Rule::margin(5.0, "0m"),
+        Rule::margin(15.0, "0m"),
+    ];
+    let (mut rows, mut named) = (Vec::new(), BTreeSet::new());
+    let rules = || ours.iter().chain(&standard).chain(&baselines);
+    rules().for_each(|rule| prometheus.check_metrics(rule));
+    for name in rules().map(|rule| rule.alert.as_str()).filter(|name| named.insert(*name)) {
+        rows.push((name, prometheus.alarms(rules().filter(|rule| rule.alert == name))));
+    }
+    rows.insert(
+        rows.len() - baselines.len(),
+        ("All the standard rules", prometheus.alarms(&standard)),
+    );
+
+    heading(&[
+        "Rule",
+        "Warned 5m ahead",
+        "Median lead",
+        "Slow: a day ahead",
+        "False, simulated",
+        "False, real",
+    ]);
+    for (name, alarms) in &rows {
+        let leads =
+            incidents(&all, FAST).filter_map(|(node, _, harm)| score::lead(of(alarms, node), harm));
+        println!(
+            "| {name} | {} | {} | {} | {} | {} |",
+            in_time(&all, alarms, FAST),
+            median_lead(leads.collect()),
+            ticketed(&all, alarms, VISIBLE_A_DAY_AHEAD, DAY),
+            noise(&healthy, alarms),
+            noise(&real, alarms),
+        );
+    }
+
+    let [pages, tickets] =
+        [PAGE, TICKET].map(|own| &rows.iter().find(|(name, _)| *name == own).unwrap().1);
+    heading(&["Build-up", "Paged 5m ahead", "Time within a factor of two"]);
+    for (name, build_up) in [
+        ("Under 15m", 0..=15 * MINUTE - 1),
+        ("15m to 1h", 15 * MINUTE..=HOUR),
+        ("1h to 6h", HOUR + 1..=6 * HOUR),
+        ("Over 6h", SLOW.start..=i64::MAX),
+    ] {
+        println!(
+            "| {name} | {} | {} |",
+            in_time(&all, pages, build_up.clone()),
+            accurate(&all, build_up)
+        );
+    }
+
+    let gradual = *FAST.start()..;
+    let (paged, timed) = (in_time(&calm, pages, gradual.clone()), accurate(&calm, gradual.clone()));
+    println!("| 15m or more, on a calm node | {paged} | {timed} |");
+
+    let per_month = |target, nodes: &[&Played]| {
+        let (count, months) = (count(nodes, pages), weeks(nodes) * 7.0 / 30.0);
+        (
+            target,
+            format!("{:.2} ({count} in {months:.1})", count as f64 / months),
+            count as f64 <= months,
+        )
+    };
+    let mut verdicts = vec![
+        in_time(&all, pages, FAST).verdict("95% with 15m to 6h of build-up are paged 5m ahead", 95),
+        ticketed(&all, tickets, SLOW, HOUR)
+            .verdict("95% of slower ones get a ticket an hour ahead", 95),
+        ticketed(&all, tickets, VISIBLE_A_DAY_AHEAD, DAY)
+            .verdict("95% with 36h or more get it a day ahead", 95),
+        timed.verdict("90% of warnings on a calm node are within a factor of two", 90),
+        accurate(&all, gradual).verdict("The same on a busy node", 90),
+        per_month("At most one false page a node-month, simulated", &healthy),
+    ];
+    verdicts.extend((!real.is_empty()).then(|| per_month("The same on real traces", &real)));
+    verdicts
+}
+
+/// Of all the warnings during these incidents, those that gave the time within a factor of two.
+fn accurate(all: &[Played], build_up: impl RangeBounds<i64>) -> Share {
+    let own = incidents(all, build_up).flat_map(|(node, onset, harm)| {
+        let during = node.warnings.iter().filter(move |(at, _)| (onset..=harm).contains(at));
+        during.map(move |&(at, said)| said <= 2 * (harm - at) && harm - at <= 2 * said)
+    });
+    own.collect()
+}

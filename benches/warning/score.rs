@@ -1,0 +1,71 @@
+//! Scores alarms against what happened. It counts episodes, not samples.
+
+use std::ops::RangeInclusive;
+
+use crate::corpus::{HOUR, MINUTE};
+
+/// The time between scrapes, and between evaluations of a rule.
+pub const STEP: i64 = MINUTE;
+/// An alarm that comes back within this is the same alarm.
+const GAP: i64 = 10 * MINUTE;
+/// On a real trace, an alarm says nothing of a crossing that is further off than this.
+const REACH: i64 = 4 * HOUR;
+/// On a real trace, a crossing is caught with this much notice.
+const NOTICE: i64 = 10 * MINUTE;
+
+pub type Episode = RangeInclusive<i64>;
+
+/// Joins times or episodes that are at most `gap` apart.
+fn join(mut parts: Vec<Episode>, gap: i64) -> Vec<Episode> {
+    parts.sort_by_key(|part| *part.start());
+    parts.dedup_by(|next, last| {
+        let is_joined = next.start() - last.end() <= gap;
+        if is_joined {
+            *last = *last.start()..=*last.end().max(next.end());
+        }
+        is_joined
+    });
+    parts
+}
+
+/// When an alert fires, given the times at which its expression held and its `for`.
+pub fn firing(times: &[i64], wait: i64) -> impl Iterator<Item = Episode> {
+    let runs = join(times.iter().map(|&at| at..=at).collect(), STEP);
+    runs.into_iter().map(move |run| run.start() + wait..=*run.end()).filter(|run| !run.is_empty())
+}
+
+/// One node's alarms, from all its alerts that fired.
+pub fn alarms(firing: Vec<Episode>) -> Vec<Episode> {
+    join(firing, GAP)
+}
+
+/// How long an alarm had been up at this time, if one was.
+pub fn lead(alarms: &[Episode], at: i64) -> Option<i64> {
+    let own = alarms.iter().find(|alarm| *alarm.start() <= at && at <= alarm.end() + GAP)?;
+    Some(at - own.start())
+}
+
+/// The same for a ticket, which stays open once raised: the first since the incident began counts.
+pub fn ticket_lead(alarms: &[Episode], onset: i64, at: i64) -> Option<i64> {
+    alarms.iter().find(|alarm| (onset..=at).contains(alarm.start())).map(|alarm| at - alarm.start())
+}
+
+/// The lead of each crossing that was caught.
+pub fn caught(alarms: &[Episode], crossings: &[i64]) -> Vec<i64> {
+    let leads = crossings.iter().filter_map(|&at| lead(alarms, at));
+    leads.filter(|lead| (NOTICE..=REACH).contains(lead)).collect()
+}
+
+/// The alarms during which, or within reach of whose start, the signal never went below.
+pub fn false_alarms(alarms: &[Episode], below: &[i64]) -> usize {
+    let is_true = |alarm: &&Episode| {
+        let next = below.get(below.partition_point(|at| *at < alarm.start() - GAP));
+        next.is_some_and(|at| *at <= (alarm.end() + GAP).min(alarm.start() + REACH))
+    };
+    alarms.iter().filter(|alarm| !is_true(alarm)).count()
+}
+
+pub fn median(mut values: Vec<i64>) -> Option<i64> {
+    values.sort_unstable();
+    values.get(values.len() / 2).copied()
+}

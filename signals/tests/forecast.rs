@@ -1,0 +1,243 @@
+//! The forecast and the page, on shapes whose outcome is known. Amounts are percentages of a disk.
+
+#![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
+
+use std::time::Duration;
+
+use evictcast_signals::*;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+const MINUTE: u32 = 60;
+const HOUR: u32 = 3600;
+const DISK: Signal = Signal::NodefsBytes;
+const HARD: (Key, &str) = (Key::EvictionHard, "nodefs.available<10%");
+
+fn policy(flags: &[(Key, &str)]) -> Policy {
+    let mut layers = Layers::new(Version::minor(34));
+    flags.iter().for_each(|(key, value)| layers.flag(*key, Some(value), Origin::Override));
+    Policy::merge(&layers)
+}
+
+fn engine(flags: &[(Key, &str)]) -> Engine {
+    Engine::new(&policy(flags), Some(Layout::Single))
+}
+
+/// A percentage that is not a number could not be read.
+#[expect(clippy::cast_possible_truncation, reason = "the amounts are small")]
+fn sample(signals: &[Signal], percent: f64) -> Sample {
+    let seen = Observation { available: (percent * 1e9) as i64, capacity: 100_000_000_000 };
+    let reading =
+        if percent.is_nan() { Reading::Unreadable("hung".into()) } else { Reading::Known(seen) };
+    let mut sample = Sample::default();
+    signals.iter().for_each(|&signal| sample.set(signal, reading.clone()));
+    sample
+}
+
+fn secs(seconds: u32) -> Duration {
+    Duration::from_secs(seconds.into())
+}
+
+/// Plays a pass every ten seconds. The shape takes minutes.
+fn play(engine: &mut Engine, end: u32, shape: impl Fn(f64) -> f64) -> Vec<Assessment> {
+    let pass = |at| engine.observe(secs(at), &sample(&[DISK], shape(f64::from(at) / 60.0)));
+    (0..=end).step_by(10).map(pass).collect()
+}
+
+fn outlook(assessment: &Assessment) -> Outlook {
+    *assessment.outlook(DISK).unwrap()
+}
+
+/// When each page went up, and the time that it gave, in minutes.
+fn pages(run: &[Assessment]) -> Vec<(f64, f64)> {
+    let is_up = |assessment| outlook(assessment).is_imminent == Some(true);
+    let raised = run.array_windows().filter(|[before, now]| !is_up(before) && is_up(now));
+    let minutes = |time: Duration| time.as_secs_f64() / 60.0;
+    raised
+        .map(|[_, now]| (minutes(now.at), minutes(outlook(now).forecast.unwrap().expected)))
+        .collect()
+}
+
+/// Asserts one page, five minutes or more before the crossing and right within a factor of two.
+#[track_caller]
+fn assert_warned(shape: impl Fn(f64) -> f64) {
+    let crossing = (0..).step_by(10).find(|at| shape(f64::from(*at) / 60.0) < 10.0).unwrap();
+    let pages = pages(&play(&mut engine(&[HARD]), crossing, shape));
+    let &[(at, said)] = pages.as_slice() else { panic!("{pages:?} for a crossing at {crossing}s") };
+    let left = f64::from(crossing) / 60.0 - at;
+    assert!(left >= 5.0 && (0.5..=2.0).contains(&(said / left)), "said {said} of {left} at {at}");
+}
+
+#[track_caller]
+fn assert_quiet(end: u32, shape: impl Fn(f64) -> f64) {
+    assert_eq!(pages(&play(&mut engine(&[HARD]), end, shape)), []);
+}
+
+/// From -1 to 1, and new at each pass.
+fn noise(minutes: f64) -> f64 {
+    (minutes * minutes * 7919.0 + minutes * 104_729.0).sin()
+}
+
+fn after(minutes: f64, start: f64) -> f64 {
+    (minutes - start).max(0.0)
+}
+
+#[test]
+fn a_straight_fall_is_timed_to_the_second_and_grace_is_added() {
+    let soft = [
+        HARD,
+        (Key::EvictionSoft, "nodefs.available<20%"),
+        (Key::EvictionSoftGracePeriod, "nodefs.available=2m"),
+    ];
+    let run = play(&mut engine(&soft), 45 * MINUTE, |t| 60.0 - t);
+    let seconds = |forecast: Option<Forecast>| forecast.unwrap().expected.as_secs();
+    let at = |minute: usize| {
+        let now = &run[minute * 6];
+        let mut states = now.thresholds_on(DISK).map(|state| seconds(state.crossing));
+        [states.next().unwrap(), states.next().unwrap(), seconds(outlook(now).forecast)]
+    };
+    // The hard crossing, the soft one, and the eviction. The soft threshold is met from minute 40.
+    assert_eq!([at(30), at(41), at(45)], [[1200, 600, 720], [540, 0, 60], [300, 0, 0]]);
+}
+
+#[test]
+fn leaks_of_any_speed_are_warned_of_through_noise() {
+    for build_up in [15.0, 60.0, 360.0, 1440.0] {
+        assert_warned(|t| 70.0 - 60.0 * after(t, 30.0) / build_up + 0.5 * noise(t));
+    }
+}
+
+#[test]
+fn a_fast_leak_is_seen_on_top_of_a_slow_one() {
+    let shape = |t| 80.0 - t / 30.0 - 2.5 * after(t, 600.0);
+    assert_warned(shape);
+    let slow = outlook(play(&mut engine(&[HARD]), 10 * HOUR, shape).last().unwrap());
+    assert!(slow.forecast.unwrap().expected.abs_diff(secs(25 * HOUR)) < secs(MINUTE));
+}
+
+#[test]
+fn a_leak_is_seen_under_a_saw_tooth_and_through_a_step_or_a_gap() {
+    assert_warned(|t| 60.0 - t / 5.0 - t % 7.0);
+    assert_warned(|t| 70.0 - t / 2.0 - if t > 60.0 { 10.0 } else { 0.0 });
+    assert_warned(|t| if (40.0..70.0).contains(&t) { f64::NAN } else { 70.0 - t / 2.0 });
+}
+
+#[test]
+fn a_step_or_a_start_up_or_a_shift_during_a_gap_is_no_trend() {
+    assert_quiet(6 * HOUR, |t| if t < 60.0 { 60.0 } else { 13.0 } - t / 1e4);
+    assert_quiet(HOUR, |t| 90.0 - 40.0 * after(t, 10.0).min(1.4));
+    assert_quiet(3 * HOUR, |t| {
+        if t < 60.0 {
+            60.0
+        } else if t < 80.0 {
+            f64::NAN
+        } else {
+            13.0
+        }
+    });
+}
+
+#[test]
+fn a_node_that_sits_near_its_threshold_does_not_page() {
+    assert_quiet(24 * HOUR, |t| 11.5 + noise(t));
+    assert_quiet(HOUR, |_| 10.01);
+}
+
+#[test]
+fn a_saw_tooth_pages_at_most_once_until_a_tooth_goes_deeper() {
+    let teeth = |t: f64| 44.0 - (t % 60.0) / 2.0;
+    let shape = |t| if t < 600.0 { teeth(t) } else { 44.0 - after(t, 600.0) / 2.0 };
+    let pages = pages(&play(&mut engine(&[HARD]), 668 * MINUTE, shape));
+    let later: Vec<_> = pages.iter().map(|(at, _)| *at).filter(|at| *at > 60.0).collect();
+    assert!(matches!(later[..], [660.0..668.0]), "{pages:?}");
+}
+
+#[test]
+fn a_fall_that_crossed_is_never_taken_for_a_habit() {
+    let run = play(&mut engine(&[HARD]), 4 * HOUR, |t| 60.0 - (t % 60.0) * 0.85);
+    let notice: Vec<_> = pages(&run).iter().map(|(at, _)| 50.0 / 0.85 - at % 60.0 > 5.0).collect();
+    assert_eq!(notice, [true; 4]);
+}
+
+#[test]
+fn a_fall_that_stops_loses_its_forecast_and_its_page() {
+    let run = play(&mut engine(&[HARD]), 150 * MINUTE, |t| (60.0 - t).max(12.0));
+    assert_eq!(outlook(&run[47 * 6]).is_imminent, Some(true));
+    assert!(run[80 * 6..].iter().all(|own| outlook(own).forecast.is_none()));
+    assert!(
+        run[140 * 6..]
+            .iter()
+            .map(outlook)
+            .all(|own| own.forecast.is_none() && own.is_imminent == Some(false))
+    );
+}
+
+#[test]
+fn what_is_crossed_is_zero_and_what_is_unread_is_unknown() {
+    let run = play(&mut engine(&[HARD]), 30 * MINUTE, |t| if t < 1.0 { 5.0 } else { f64::NAN });
+    let [crossed, lost, long_lost] = [0, 6, 180].map(|pass| outlook(&run[pass]));
+    let zero = Forecast::new(Duration::ZERO, Duration::ZERO, Duration::ZERO);
+    assert_eq!((crossed.forecast, crossed.is_imminent), (Some(zero), Some(true)));
+    assert_eq!((lost.forecast, lost.is_imminent), (None, Some(true)));
+    assert_eq!((long_lost.forecast, long_lost.is_imminent), (None, None));
+}
+
+#[test]
+fn a_sample_between_passes_moves_the_countdown_and_a_restart_keeps_the_trend() {
+    let mut engine = engine(&[HARD]);
+    play(&mut engine, 30 * MINUTE, |t| 60.0 - t);
+    let left = |seen: Assessment| outlook(&seen).forecast.unwrap().expected.as_secs();
+    assert_eq!(left(engine.observe(secs(1806), &sample(&[DISK], 29.9))), 1194);
+    engine.restart(&policy(&[(Key::EvictionHard, "nodefs.available<20%")]), Some(Layout::Single));
+    assert_eq!(left(engine.observe(secs(1812), &sample(&[DISK], 29.8))), 588);
+}
+
+#[test]
+fn each_disk_pages_once_and_an_unwatched_one_is_forecast_to_fill() {
+    let signals = [DISK, Signal::ImagefsBytes, Signal::ContainerfsBytes, Signal::NodefsInodes];
+    let paging = |layout| {
+        let mut engine = Engine::new(&policy(&[HARD]), Some(layout));
+        let pass = |at| engine.observe(secs(at), &sample(&signals, 60.0 - f64::from(at) / 60.0));
+        let last = (0..=55 * MINUTE).step_by(10).map(pass).last().unwrap();
+        let pages = last.outlooks.into_iter().filter(|own| own.is_imminent == Some(true));
+        pages
+            .map(|own| (own.signal, own.outcome, own.forecast.unwrap().expected.as_secs()))
+            .collect::<Vec<_>>()
+    };
+    let [nodefs, inodes] =
+        [(DISK, Outcome::Eviction, 0), (Signal::NodefsInodes, Outcome::Full, 300)];
+    assert_eq!(paging(Layout::Single), [nodefs, inodes]);
+    assert_eq!(
+        paging(Layout::Dedicated),
+        [nodefs, inodes, (Signal::ImagefsBytes, Outcome::Full, 300)]
+    );
+}
+
+#[test]
+fn a_disk_is_not_called_unwatched_while_the_thresholds_are_unknown() {
+    let mut layers = Layers::new(Version::minor(34));
+    layers.unread_file("permission denied".to_owned());
+    let seen = Engine::new(&Policy::merge(&layers), None).observe(secs(0), &sample(&[DISK], 0.0));
+    assert_eq!(seen.outlooks, []);
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(10147), failure_persistence: None, cases: 64, ..Config::default() })]
+
+    #[test]
+    fn any_series_gives_ordered_ranges_whatever_its_origin(
+        steps in prop::collection::vec((prop::sample::select(&[0, 1, 10, 10, 10, 60, 900, 900_000][..]), -4.0..1.0), 1..200),
+        scale in prop::sample::select(&[0.1, 1.0, 1e9][..]),
+        origin: u32,
+    ) {
+        let (mut a, mut b, mut at, mut percent) = (engine(&[HARD]), engine(&[HARD]), 0, 90.0);
+        for (gap, change) in steps {
+            (at, percent) = (at + gap, percent + change * scale);
+            let seen = sample(&[DISK], percent);
+            let own = outlook(&a.observe(secs(at), &seen));
+            prop_assert_eq!(own, outlook(&b.observe(secs(at) + secs(origin), &seen)));
+            prop_assert!(own.forecast.is_none_or(|own| own.earliest <= own.expected && own.expected <= own.latest));
+            prop_assert!(percent >= 10.0 || own.forecast.unwrap().latest.is_zero());
+        }
+    }
+}
