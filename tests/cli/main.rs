@@ -7,6 +7,7 @@ mod config;
 mod discovery;
 mod doctor;
 mod faults;
+mod forecast;
 #[path = "../support/kubelet.rs"]
 mod kubelet;
 mod kubelet_api;
