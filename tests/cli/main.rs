@@ -9,6 +9,7 @@ mod doctor;
 #[cfg(feature = "drill")]
 mod drill;
 mod faults;
+mod forecast;
 #[path = "../support/kubelet.rs"]
 mod kubelet;
 mod kubelet_api;
