@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeBounds;
 
-use crate::corpus::{CALM, Case, DAY, HOUR, MINUTE};
+use crate::corpus::{CALM, Case, DAY, HOUR, MINUTE, SPEEDING_UP};
 use crate::play::{self, Played};
 use crate::prometheus::{Alarms, Job, Prometheus};
 use crate::real::Trace;
@@ -187,6 +187,11 @@ pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> 
         per_month("At most one false page a node-month, simulated", &healthy),
     ];
     verdicts.extend((!real.is_empty()).then(|| per_month("The same on real traces", &real)));
+
+    let is_even = |node: &Played| !SPEEDING_UP.iter().any(|shape| node.name.ends_with(shape));
+    let even: Vec<_> = all.into_iter().filter(is_even).collect();
+    let early = ticketed(&even, tickets, VISIBLE_A_DAY_AHEAD, DAY);
+    verdicts.insert(3, early.verdict("The same, of those that do not speed up", 95));
     verdicts
 }
 

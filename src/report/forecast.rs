@@ -55,3 +55,46 @@ fn roughly(left: Duration) -> String {
     };
     span(Duration::from_secs(left.as_secs().saturating_add(step / 2) / step * step))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use evictcast_signals::{Engine, Observation, Reading, Signal};
+
+    use super::*;
+    use crate::report::snapshot::Snapshot;
+    use crate::report::{status_json, status_text};
+    use crate::testing::{Tree, node_of};
+
+    #[test]
+    fn status_shows_a_forecast_once_there_is_one() {
+        let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
+        let host = tree.host();
+        let node = node_of(&host);
+        let (mut engine, read) =
+            (Engine::new(node.policy(), node.layout()), host.sample(&node.plan));
+        let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
+        assert!(!status_text::render(&snapshot, &Default::default()).contains("CROSSES IN"));
+
+        // At 4Mi a second, 1200Mi are left above the threshold at the end.
+        for at in (0..=900_i64).step_by(10) {
+            let seen = Observation { available: (5824 - 4 * at) << 20, capacity: 8 << 30 };
+            snapshot.sample.set(Signal::Memory, Reading::Known(seen));
+            snapshot.assessment =
+                engine.observe(Duration::from_secs(at.unsigned_abs()), &snapshot.sample);
+        }
+        let text = status_text::render(&snapshot, &Default::default());
+        let text = anstream::adapter::strip_str(&text).to_string();
+        assert!(
+            text.starts_with("IMMINENT: memory.available leads to eviction in 5m.\n"),
+            "{text}"
+        );
+        assert!(text.contains("CROSSES IN") && text.contains("░  5m\n"), "{text}");
+        let status = status_json::render(&snapshot, &Default::default());
+        let memory = &status["signals"]["memory.available"];
+        assert_eq!(memory["imminent"], true);
+        assert_eq!(memory["forecast"]["expected_seconds"], 300.0);
+        assert_eq!(memory["thresholds"][0]["crossing"], memory["forecast"]);
+    }
+}

@@ -2,9 +2,11 @@
 
 /// The most buckets that one fit takes.
 pub const LONGEST: usize = 16;
-/// A fall is steady if its slow stretches keep up this share of its usual rate. A step on a slight
-/// drift fails this, although every slope across it points down.
+/// A fall is steady if its slow stretches, and its newest, keep up this share of its usual rate.
+/// A step on a slight drift fails this, although every slope across it points down.
 const STEADINESS: f64 = 0.25;
+/// Most of the closest pairs miss any one step, so their median must keep up this share too.
+const STEPLESS: f64 = 0.6;
 /// One rate in this many, at each end, is set aside as an outlier.
 const OUTLIERS: usize = 8;
 /// How many buckets' worth of fall a signal may lag behind before the fall counts as over.
@@ -60,10 +62,15 @@ impl Fit {
         if rates.iter().filter(|rate| **rate > 0.0).count() < count - outliers {
             return None;
         }
+        let closest = &mut rates[..buckets.len() - quarter];
+        let newest = closest[closest.len() - 1];
+        let stepless = *closest.select_nth_unstable_by((closest.len() - 1) / 2, f64::total_cmp).1;
         rates.sort_unstable_by(f64::total_cmp);
         let [slowest, rate, fastest] =
             [outliers, (count - 1) / 2, count - 1 - outliers].map(|n| rates[n]);
-        if !(rate > 0.0 && fastest.is_finite() && slowest >= STEADINESS * rate) {
+        if !(rate > 0.0 && fastest.is_finite() && slowest.min(newest) >= STEADINESS * rate)
+            || stepless < STEPLESS * rate
+        {
             return None;
         }
 

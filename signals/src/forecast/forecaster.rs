@@ -30,7 +30,6 @@ pub struct Situation<'a> {
 }
 
 /// What one signal's falls mean for one level.
-#[derive(Default)]
 struct Prospect {
     crossing: Option<Forecast>,
     outcome: Option<Forecast>,
@@ -164,10 +163,13 @@ impl Forecaster {
     }
 }
 
-/// The median of the fits' times. Its range also takes in the middle half of the others.
+/// The median of the sooner fits' times. Its range also takes in the middle half of the others.
 fn consensus(mut all: Vec<Forecast>) -> Option<Forecast> {
     all.sort_by_key(|forecast| forecast.expected);
-    let last = all.len().checked_sub(1)?;
+    // The fits of a slow leak must not outvote those of a fast one on top of it.
+    let soon = all.get(page::QUORUM - 1).or(all.last())?.expected;
+    all.retain(|forecast| forecast.expected <= soon.saturating_mul(4));
+    let last = all.len() - 1;
     let [early, own, late] = [last / 4, last / 2, last - last / 4].map(|n| all[n]);
     Some(Forecast::new(
         own.expected,

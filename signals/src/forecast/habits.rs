@@ -21,14 +21,18 @@ pub struct Fall {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Habits(Vec<Fall>);
+pub struct Habits {
+    known: Vec<Fall>,
+    /// Falls whose fits have ended, which a step or a pause in a leak also brings about.
+    ended: Vec<Fall>,
+}
 
 impl Fall {
     fn depth(&self) -> f64 {
         self.start.value - self.lowest
     }
 
-    fn is_as_fast_as(&self, rate: f64, factor: f64) -> bool {
+    pub fn is_as_fast_as(&self, rate: f64, factor: f64) -> bool {
         self.rate <= rate * factor && rate <= self.rate * factor
     }
 
@@ -38,26 +42,45 @@ impl Fall {
 }
 
 impl Habits {
+    pub fn note(&mut self, fall: Fall) {
+        if self.ended.len() == KEPT {
+            self.ended.remove(0);
+        }
+        self.ended.push(fall);
+    }
+
+    /// Learns each ended fall of which the signal has won back a third.
+    pub fn observe(&mut self, value: f64) {
+        let is_undone = |fall: &Fall| value > fall.lowest + fall.depth() / 3.0;
+        while let Some(index) = self.ended.iter().position(is_undone) {
+            let fall = self.ended.remove(index);
+            self.learn(fall);
+        }
+    }
+
     /// A fall replaces shallower ones of about its rate, or else the shallowest of all.
-    pub fn learn(&mut self, fall: Fall) {
+    fn learn(&mut self, fall: Fall) {
         let is_replaced =
             |old: &Fall| old.is_as_fast_as(fall.rate, 1.2) && old.depth() <= fall.depth();
-        self.0.retain(|old| old.is_remembered(fall.start.at) && !is_replaced(old));
-        self.0.sort_by(|a, b| b.depth().total_cmp(&a.depth()));
-        self.0.truncate(KEPT - 1);
-        self.0.push(fall);
+        self.known.retain(|old| old.is_remembered(fall.start.at) && !is_replaced(old));
+        self.known.sort_by(|a, b| b.depth().total_cmp(&a.depth()));
+        self.known.truncate(KEPT - 1);
+        self.known.push(fall);
     }
 
     pub fn forget(&mut self) {
-        self.0.clear();
+        self.known.clear();
+        self.ended.clear();
     }
 
     /// Whether a like fall has ended before, at a depth that would leave this one above the level.
+    /// That is no comfort once this one is two thirds of the way from where that ended to the level.
     pub fn explain(&self, rate: f64, top: f64, now: Point, level: f64) -> bool {
         self.at(now).any(|old| {
             old.is_as_fast_as(rate, LIKE)
                 && top - now.value <= LEEWAY * old.depth()
                 && top - old.depth() > level
+                && now.value - level > (old.lowest - level) / 3.0
         })
     }
 
@@ -67,6 +90,6 @@ impl Habits {
     }
 
     fn at(&self, now: Point) -> impl Iterator<Item = &Fall> {
-        self.0.iter().filter(move |old| old.is_remembered(now.at))
+        self.known.iter().filter(move |old| old.is_remembered(now.at))
     }
 }

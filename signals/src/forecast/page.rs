@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::trend::Approach;
 
 /// The notice that any fall gets. Most falls stop by themselves, so waiting is the best filter.
-const NOTICE: f64 = 660.0;
+const NOTICE: f64 = 600.0;
 /// Within this share of the level, a fall gets more notice the longer it has lasted.
 const NEAR: f64 = 0.1;
 const NOTICE_PER_SECOND: f64 = 0.1;

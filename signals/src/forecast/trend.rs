@@ -9,7 +9,7 @@ const WIDTHS: [f64; 8] = [10.0, 30.0, 90.0, 300.0, 900.0, 2400.0, 7200.0, 21_600
 /// other a finer one covers that time with more buckets.
 const WINDOWS: [usize; 4] = [5, 8, 12, LONGEST];
 /// A fit looks no further ahead than this many times its own length.
-const REACH: f64 = 5.0;
+const REACH: f64 = 6.0;
 
 #[derive(Clone, Debug)]
 pub struct Trend {
@@ -70,9 +70,10 @@ impl Trend {
                 *has_crossed |= headroom <= 0.0;
             }
             if let Some((fall, false)) = scale.fall.take_if(|_| scale.fits.is_empty()) {
-                self.habits.learn(fall);
+                self.habits.note(fall);
             }
         }
+        self.habits.observe(now.value);
     }
 
     /// The fits that are still followed, that reach the level, and that no habit explains.
@@ -82,7 +83,7 @@ impl Trend {
         fits.filter_map(move |(top, fit)| {
             let (dips, middle) = fit.distances(now, level)?;
             if dips > REACH * fit.rate * fit.span
-                || self.habits.explain(fit.rate, top.value, now, level)
+                || self.habits.explain(fit.rate, self.top(fit.rate, top), now, level)
             {
                 return None;
             }
@@ -90,6 +91,13 @@ impl Trend {
             let burst = if lasted > BURST { self.habits.deepest_burst(now) } else { 0.0 };
             Some(Approach { fit, dips, middle, lasted, fallen: top.value - now.value, burst })
         })
+    }
+
+    /// Where a fall began. A fine scale takes it up late, so a coarser one may know better.
+    fn top(&self, rate: f64, own: Point) -> f64 {
+        let falls = self.scales.iter().filter_map(|scale| Some(scale.fall?.0));
+        let same = falls.filter(|fall| fall.is_as_fast_as(rate, 1.5));
+        same.fold(own.value, |top, fall| top.max(fall.start.value))
     }
 }
 
