@@ -46,7 +46,8 @@ type Verdict = (&'static str, String, bool);
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let ours = rules::read("deploy/prometheus/forecast.rules.yaml");
+    let mut ours = rules::read("deploy/prometheus/evictcast.rules.yaml");
+    ours.retain(|rule| [rules::PAGE, rules::TICKET].contains(&rule.alert.as_str()));
     let traces = args.series.map(|folder| real::traces(&folder, args.tune.is_none().into()));
     let (healthy, inside): (Vec<_>, Vec<_>) =
         traces.into_iter().flatten().partition(|trace| trace.is_healthy);

@@ -9,6 +9,8 @@ pub const TICKET: &str = "EvictionForecast";
 
 #[derive(Clone, Deserialize)]
 pub struct Rule {
+    /// A recording rule has none.
+    #[serde(default)]
     pub alert: String,
     pub expr: String,
     #[serde(rename = "for")]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use evictcast_signals::{Layout, PodRules, Signal};
+use evictcast_signals::Signal;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
@@ -16,20 +16,16 @@ use super::sampling::Keepers;
 use crate::clients::kubelet::Client;
 use crate::discover::Node;
 use crate::host::Host;
-use crate::pods;
-use crate::pods::growth::{self, Fastest};
 use crate::pods::leaders::{Fates, Leaders};
 use crate::pods::list::{self, Listed};
-use crate::pods::order::Order;
 use crate::pods::stuck::Terminating;
 use crate::pods::summary::Summary;
 use crate::pods::traces::Traces;
+use crate::report::metrics::leaders::{GROWTH_STEP, Spotlight};
 use crate::report::metrics::{Scrape, pods as metrics};
 
 /// The wait between rounds. The kubelet refreshes its figures every 10 to 15 s at best.
 const PERIOD: Duration = Duration::from_secs(15);
-/// Growth is measured over one to two of these. Volumes are measured every minute or two.
-const GROWTH_STEP: Duration = Duration::from_secs(150);
 
 pub type Reports = watch::Receiver<Option<Arc<PodReport>>>;
 
@@ -167,42 +163,13 @@ impl PodWatch {
         pods: &[Listed],
         summary: &Summary,
     ) -> Leaders {
-        let layout = node.layout().or(summary.layout);
-        let rules = PodRules::new(node.policy(), layout.unwrap_or(Layout::Single));
-        let pods = pods::active(pods, summary);
         let earlier = self.baselines.iter().flatten().next().map(|(_, summary)| &**summary);
-        let near = pods::near_limits(&rules, &pods);
-        let mut series: Vec<_> =
-            near.iter().take(metrics::LIMITS).map(metrics::near_limit).collect();
-        let guarded: BTreeSet<Signal> =
-            node.policy().thresholds(layout).iter().map(|own| own.signal()).collect();
-        let mut leaders = Leaders::default();
-        // A recording ranks for every signal, since a replay may give any of them a threshold.
-        for &signal in Signal::ALL
-            .iter()
-            .filter(|signal| self.keepers.recorder.is_some() || guarded.contains(signal))
-        {
-            let fastest = match growth::fastest(&rules, signal, &pods, summary, earlier) {
-                Fastest::Recent(growth) => growth,
-                Fastest::SinceStart(_) | Fastest::Unknown => None,
-            };
-            let rows = Order { rules, signal, shortfall: None }.rows(&pods);
-            leaders.add(signal, &pods, &rows, fastest);
-            if guarded.contains(&signal) {
-                series.extend(metrics::victims(signal, &pods, &rows, fastest));
-            }
-        }
-        let withheld = self.ration.apply(at, &mut series);
-        series.iter().for_each(|series| series.add_to(scrape));
+        let mut found = Spotlight::find(node, pods, summary, earlier);
+        let withheld = self.ration.apply(at, &mut found.series);
+        found.add_to(scrape);
         let help = "Series of pods that are left out, because too many were new in the last hour.";
         scrape.add("pod_series_withheld", help, &[], withheld as f64);
-        scrape.add(
-            "pods_near_storage_limit",
-            "Storage limits of pods that are 80% used or more.",
-            &[],
-            near.len() as f64,
-        );
-        leaders
+        found.leaders
     }
 
     /// Counts a reader's failure, and logs when it starts or stops failing.

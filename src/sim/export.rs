@@ -15,7 +15,7 @@ use crate::discover::Node;
 use crate::findings::{self, history::History};
 use crate::pods::stuck::{Blocker, Stuck, Terminating};
 use crate::pods::summary::Summary;
-use crate::report::metrics::leaders::{GROWTH_STEP, Leaders};
+use crate::report::metrics::leaders::{GROWTH_STEP, Spotlight};
 use crate::report::metrics::{Scrape, pods};
 use crate::report::minima::Minima;
 use crate::report::run::event::Event;
@@ -98,7 +98,8 @@ impl<'a> Exporter<'a> {
         });
         if let Ok(summary) = self.model.summary() {
             let earlier = self.baselines.iter().flatten().next().map(|(_, summary)| summary);
-            Leaders::find(&self.node, &self.model.listed(), &summary, earlier).add_to(&mut scrape);
+            Spotlight::find(&self.node, &self.model.listed(), &summary, earlier)
+                .add_to(&mut scrape);
         }
         self.add_stuck(&mut scrape, assessment.at);
         let help = "How far the scenario has played.";

@@ -53,7 +53,7 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
     }
     let input = series
         .iter()
-        .map(|(name, values)| json!({"series": format!("{name}}}"), "values": values.join(" ")}));
+        .map(|(name, values)| json!({"series": format!("{name},node=\"case\"}}"), "values": values.join(" ")}));
     let firing = |alert: &str, at: u64, count: u8| {
         let expr = format!("count(ALERTS{{alertname='{alert}',alertstate='firing'}}) or vector(0)");
         json!({"expr": expr, "eval_time": format!("{at}s"), "exp_samples": [{"labels": "{}", "value": count}]})
@@ -63,10 +63,10 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
         "memory.available on case is about to cause an eviction. Time left: {}m 0s.",
         (48 * 3600 - scraped) / 60
     );
-    let labels = json!({"instance": "case", "job": "evictcast", "outcome": "eviction", "severity": "critical", "signal": "memory.available"});
+    let labels = json!({"condition": "MemoryPressure", "node": "case", "instance": "case", "job": "evictcast", "outcome": "eviction", "severity": "critical", "signal": "memory.available"});
     let summary = "A node is about to evict pods, or to fill a disk that no threshold guards.";
     let test = json!({
-        "rule_files": [concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus/forecast.rules.yaml")],
+        "rule_files": [concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus/evictcast.rules.yaml")],
         "evaluation_interval": "5m",
         "tests": [{
             "interval": "5m",
@@ -79,7 +79,7 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
             "alert_rule_test": [{
                 "alertname": "EvictionImminent",
                 "eval_time": format!("{scraped}s"),
-                "exp_alerts": [{"exp_labels": labels, "exp_annotations": {"summary": summary, "description": description}}],
+                "exp_alerts": [{"exp_labels": labels, "exp_annotations": {"summary": summary, "description": description, "runbook_url": "docs/runbooks.md#evictionimminent"}}],
             }],
         }],
     });

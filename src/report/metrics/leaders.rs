@@ -9,6 +9,7 @@ use super::Scrape;
 use super::pods::{LIMITS, PodSeries, near_limit, victims};
 use crate::discover::Node;
 use crate::pods::growth::{self, Fastest};
+use crate::pods::leaders::Leaders;
 use crate::pods::list::Listed;
 use crate::pods::order::Order;
 use crate::pods::summary::Summary;
@@ -17,12 +18,14 @@ use crate::pods::{active, near_limits};
 /// Growth is measured over one to two of these. Volumes are measured every minute or two.
 pub const GROWTH_STEP: Duration = Duration::from_secs(150);
 
-pub struct Leaders {
+pub struct Spotlight {
+    /// What a recording keeps. It ranks for every signal, since a replay may give any a threshold.
+    pub leaders: Leaders,
     pub series: Vec<PodSeries>,
     near_limits: usize,
 }
 
-impl Leaders {
+impl Spotlight {
     pub fn find(
         node: &Node,
         pods: &[Listed],
@@ -36,15 +39,19 @@ impl Leaders {
         let mut series: Vec<_> = near.iter().take(LIMITS).map(near_limit).collect();
         let guarded: BTreeSet<Signal> =
             node.policy().thresholds(layout).iter().map(|own| own.signal()).collect();
-        for signal in guarded {
+        let mut leaders = Leaders::default();
+        for &signal in Signal::ALL {
             let fastest = match growth::fastest(&rules, signal, &pods, summary, earlier) {
                 Fastest::Recent(growth) => growth,
                 Fastest::SinceStart(_) | Fastest::Unknown => None,
             };
             let rows = Order { rules, signal, shortfall: None }.rows(&pods);
-            series.extend(victims(signal, &pods, &rows, fastest));
+            leaders.add(signal, &pods, &rows, fastest);
+            if guarded.contains(&signal) {
+                series.extend(victims(signal, &pods, &rows, fastest));
+            }
         }
-        Self { series, near_limits: near.len() }
+        Self { leaders, series, near_limits: near.len() }
     }
 
     pub fn add_to(&self, scrape: &mut Scrape) {
