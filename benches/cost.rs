@@ -20,7 +20,7 @@ use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use kubelet::{list, pod, stats, summary};
-use run::{BINARY, Served, program, status_kib};
+use run::{Served, program, status_kib};
 use serde_json::json;
 use tree::Tree;
 
@@ -128,10 +128,8 @@ fn main() -> ExitCode {
     else {
         return ExitCode::FAILURE;
     };
-    let binary = std::env::var("EVICTCAST").unwrap_or(BINARY.to_owned());
-    let agent = |args: &[&str]| {
-        Served::start(Command::new(&binary).arg("agent").args(args), "listening on")
-    };
+    let agent =
+        |args: &[&str]| Served::start(run::measured().arg("agent").args(args), "listening on");
     let crowds = [250, 2500].map(crowded);
     let crowd =
         |(tree, url): &(Tree, String)| agent(&["--host-root", tree.path().to_str().unwrap(), url]);

@@ -17,7 +17,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use run::{BINARY, Outcome, Served, eventually, program};
+use run::{Outcome, Served, eventually, program};
 use tree::Tree;
 
 const NODES: i64 = 500;
@@ -107,7 +107,7 @@ fn tap(server: String) -> (String, Arc<Mutex<Vec<Vec<u8>>>>) {
 /// The seconds that it took, and its peak memory in KiB.
 fn replay(server: &str, nodes: &str, home: &Tree) -> (f64, u64) {
     let began = Instant::now();
-    let mut child = Command::new(BINARY)
+    let mut child = run::measured()
         .args([
             "replay",
             PROPOSAL,

@@ -7,7 +7,7 @@ use crate::tree::Tree;
 
 #[test]
 fn the_forecast_comes_from_an_agent_with_the_same_thresholds() {
-    let tree = Tree::with_kubelet("");
+    let tree = Tree::with_kubelet("evictionHard: {memory.available: 100Mi}");
     let agent = tree.agent(&[]);
     let real = format!("--agent-url=http://{}", agent.address);
     let mut status = tree.json(&["status", &real]);

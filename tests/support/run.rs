@@ -185,3 +185,9 @@ pub fn status_kib(pid: u32, name: &str) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse().ok())
 }
+
+/// The build that a benchmark measures: its own, or the one that `EVICTCAST` names.
+#[allow(dead_code, reason = "only the benchmarks need it")]
+pub fn measured() -> Command {
+    Command::new(std::env::var_os("EVICTCAST").unwrap_or(BINARY.into()))
+}
