@@ -9,7 +9,8 @@ use crate::tree::Tree;
 
 #[test]
 fn json_has_signals_thresholds_and_conditions() {
-    let tree = Tree::with_kubelet("").memory_available(300 << 20);
+    let tree =
+        Tree::with_kubelet("evictionHard: {memory.available: 100Mi}").memory_available(300 << 20);
     let soft = [
         "status",
         "--eviction-soft=memory.available<1Gi",
