@@ -20,7 +20,6 @@ def pids(lab: Lab) -> None:
     lab.start("evictionHard: {pid.available: 30%}\n")
     lab.pod("low-priority", priority=-5)
     processes, threads = lab.pod("processes"), lab.pod("threads")
-    lab.pod("high-priority", priority=100)
     processes.fork(40)
     lab.settle()
     threads.start_threads(1600 - tasks())

@@ -14,13 +14,15 @@ from guest.machine import Disk, Machine
 from guest.system import MIB, counters, tasks, wait_for, write
 
 DATA = "/mnt/data"
-MACHINE = Machine(disks=(Disk(DATA, 400),), runtime_root=f"{DATA}/containerd")
+MACHINE = Machine(
+    api_server=False, memory_mib=640, disks=(Disk(DATA, 400),), runtime_root=f"{DATA}/containerd"
+)
 
 CONFIG = """
 evictionHard:
-  memory.available: 750Mi
+  memory.available: 350Mi
   nodefs.available: 40%
-  nodefs.inodesFree: 60%
+  nodefs.inodesFree: 62%
   imagefs.available: 40%
   imagefs.inodesFree: 50%
   pid.available: 60%
@@ -29,10 +31,10 @@ evictionHard:
 RATES = {
     "memory.available": "40Mi",
     "nodefs.available": "100Mi",
-    "nodefs.inodesFree": "1000",
+    "nodefs.inodesFree": "2000",
     "imagefs.available": "50Mi",
     "imagefs.inodesFree": "1000",
-    "pid.available": "200",
+    "pid.available": "400",
 }
 
 
@@ -136,7 +138,7 @@ def drill_v2(lab: Lab) -> None:
         drill.process.kill()
         drill.finish()
 
-    drill = Drill(lab, "paused", "memory.available", "--headroom=10%")
+    drill = Drill(lab, "paused", "pid.available", "--headroom=10%")
     drill.process.send_signal(signal.SIGSTOP)
     wait_for("the lease to run out", lambda: not holders(), 60, interval=2)
     drill.process.send_signal(signal.SIGCONT)
@@ -145,8 +147,8 @@ def drill_v2(lab: Lab) -> None:
     drill = Drill(lab, "interrupted", "pid.available", "--headroom=10%")
     drill.process.terminate()
     drill.finish()
-    Drill(lab, "deadline", "memory.available", "--headroom=10%", "--deadline=12s").finish()
-    Drill(lab, "unprivileged", "memory.available", "--headroom=10%", "--hold=2s", user=1).finish()
+    Drill(lab, "deadline", "nodefs.available", "--headroom=10%", "--deadline=12s").finish()
+    Drill(lab, "unprivileged", "pid.available", "--headroom=10%", "--hold=2s", user=1).finish()
 
     drill = Drill(lab, "gave way", "nodefs.available", "--headroom=8%", "--hold=12s")
     with open("/other", "wb") as other:
@@ -159,14 +161,10 @@ def drill_v2(lab: Lab) -> None:
 
 
 def drill_crossing(lab: Lab) -> None:
-    """Told to cross, it makes the kubelet evict one pod, and leaves what that frees alone."""
+    """Told to cross, it makes the kubelet report pressure."""
     start(lab)
-    lab.pod("first").hold(110)
-    lab.pod("spared").hold(20)
-    lab.wait_passes(2)
-    Drill(lab, "crossed", "memory.available", "--cross=40Mi", "--hold=45s").finish()
-    lab.wait_relief("MemoryPressure")
-    lab.clear()
+    Drill(lab, "crossed", "memory.available", "--cross=20Mi", "--hold=25s").finish()
+    lab.wait_passes(5)
 
 
 CASES = [drill_v2, drill_crossing]

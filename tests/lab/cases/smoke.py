@@ -2,7 +2,8 @@
 
 from guest.lab import ROOT_DIR, Lab
 from guest.machine import Machine
-from guest.system import mib_above
+from guest.system import mib_above, wait_for
+from guest.web import agent_status
 
 MACHINE = Machine()
 
@@ -13,6 +14,7 @@ def nodefs_ext4(lab: Lab) -> None:
     critical = lab.pod("critical", priority="system-node-critical")
     bystander = lab.pod("bystander")
     bystander.allocate("/scratch/file", 20)
+    wait_for("the kubelet's version", lambda: not agent_status()["kubelet"]["version_assumed"])
     lab.settle()
     critical.allocate("/scratch/file", mib_above(ROOT_DIR, 20))
     lab.wait_victims(1)

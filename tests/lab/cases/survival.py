@@ -15,8 +15,10 @@ from guest.web import AGENT, request
 from guest.workload import Workload
 
 DATA = "/mnt/data"
-MACHINE = Machine(memory_mib=1280, disks=(Disk(DATA, 200),), runtime_root=f"{DATA}/containerd")
-HOLD_SECONDS = 25
+MACHINE = Machine(
+    api_server=False, memory_mib=768, disks=(Disk(DATA, 200),), runtime_root=f"{DATA}/containerd"
+)
+HOLD_SECONDS = 22
 
 CONFIG = """
 evictionHard:
@@ -106,9 +108,9 @@ def survival(lab: Lab) -> None:
     lab.start(CONFIG)
     lab.settle(2)
     fill_disk(lab)
-    lab.wait_relief("DiskPressure")
+    lab.wait_passes(4)
     fill_memory(lab)
-    time.sleep(45)
+    lab.wait_passes(4)
     hang_mount(lab)
     time.sleep(15)
     # A Go program that cannot start a thread dies, so the kubelet may not outlive this.

@@ -23,10 +23,9 @@ evictionMinimumReclaim: {nodefs.available: 20%}
 
 def nodefs_xfs(lab: Lab) -> None:
     lab.start(CONFIG)
-    critical = lab.pod("critical", priority="system-node-critical")
     limited = lab.pod("size-limit", empty_dir={"sizeLimit": "20Mi"})
     large, small = lab.pod("large"), lab.pod("small")
-    inodes = lab.pod("inodes")
+    last = lab.pod("last", priority=1000)
     large.allocate("/scratch/file", 110)
     small.allocate("/scratch/file", 80)
 
@@ -36,11 +35,11 @@ def nodefs_xfs(lab: Lab) -> None:
     lab.settle()
 
     # The first victim clears the threshold, and the minimum reclaim takes a second.
-    critical.allocate("/scratch/file", mib_above(ROOT_DIR, 16))
+    last.allocate("/scratch/file", mib_above(ROOT_DIR, 16))
     lab.wait_victims(3)
     lab.wait_relief("DiskPressure")
 
-    inodes.create_files(inodes_above(ROOT_DIR, 30))
+    last.create_files(inodes_above(ROOT_DIR, 30))
     lab.wait_victims(4)
     lab.wait_relief("DiskPressure")
     lab.clear()

@@ -16,6 +16,8 @@ class Cluster:
         self.conditions: dict[str, str] = {}
         # By namespace and name. A pod that has been deleted has no entry.
         self.phases: dict[tuple[str, str], str] = {}
+
+    def follow(self) -> None:
         for resource, handle in (("nodes", self.on_node), ("pods", self.on_pod)):
             threading.Thread(target=self.watch, args=(resource, handle), daemon=True).start()
 

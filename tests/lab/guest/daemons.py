@@ -125,7 +125,8 @@ def start_control_plane() -> None:
 
 def kubelet_command(machine: Machine) -> list[str]:
     command = ["/opt/k8s/kubelet", f"--node-ip={NODE_IP}", "-v=3", f"--config={CONFIG_PATH}"]
-    command.append("--kubeconfig=/etc/kubernetes/kubelet.conf")
+    if machine.api_server:
+        command.append("--kubeconfig=/etc/kubernetes/kubelet.conf")
     if machine.runtime == "docker":
         return [*command, f"--pod-infra-container-image={IMAGE}"]
     return [*command, f"--container-runtime-endpoint={runtime_endpoint(machine)}"]

@@ -48,12 +48,15 @@ class Lab:
         sh("ip", "link", "set", "lo", "up")
         sh("ip", "address", "add", f"{daemons.NODE_IP}/32", "dev", "lo")
         self.mount_disks()
-        daemons.start_control_plane()
+        if machine.api_server:
+            daemons.start_control_plane()
         shutil.copy("/lab/in/evictcast", "/usr/bin/")
         self.runtime = daemons.start_runtime(machine)
         self.import_image("/opt/images/load.tar")
-        wait_for("the API server", lambda: request(API_SERVER, "/readyz"), 900, interval=2)
         self.cluster = Cluster(self.record)
+        if machine.api_server:
+            wait_for("the API server", lambda: request(API_SERVER, "/readyz"), 900, interval=2)
+            self.cluster.follow()
         self.versions = {
             "kernel": os.uname().release,
             "runtime": sh(machine.runtime, "--version").strip(),
@@ -130,7 +133,8 @@ class Lab:
         self.case.poll_agent()
         wait_for("the first pass", lambda: self.case.passes, 600)
         write(self.case.folder / "configz.json", request(KUBELET, "/configz").read().decode())
-        wait_for("a Ready node", lambda: self.cluster.conditions.get("Ready") == "True")
+        if self.machine.api_server:
+            wait_for("a Ready node", lambda: self.cluster.conditions.get("Ready") == "True")
 
     def create(self, pod: Any) -> Any:
         """Creates any pod on this node, and returns it as the API server stored it.

@@ -23,6 +23,8 @@ class Machine:
     runtime_root: str = "/var/lib/containerd"
     cgroup: Literal[1, 2] = 2
     driver: Literal["systemd", "cgroupfs"] = "systemd"
+    # Without one the kubelet runs alone, and there are no pods.
+    api_server: bool = True
     memory_mib: int = 1664
     disks: tuple[Disk, ...] = ()
     # A directory to bind-mount on the kubelet's root-dir.

@@ -68,7 +68,7 @@ def nodefs_xfs(recording: Recording) -> Claims:
     limit, reclaimed = evicting(recording, "size-limit"), evicting(recording, "small")
     yield bool(limit.victims) and not limit.conditions, "a sizeLimit evicted with no pressure"
     yield share(reclaimed, "nodefs.available") > 0.2, "minimum reclaim took a victim"
-    yield evicting(recording, "inodes").starved == ["nodefs.inodesFree"], "inodes took another"
+    yield evicting(recording, "last").starved == ["nodefs.inodesFree"], "inodes took another"
 
 
 def stuck_pods(recording: Recording) -> Claims:

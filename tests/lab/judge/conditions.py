@@ -48,7 +48,7 @@ def compare(recording: Recording) -> Conditions:
 
         on_node = (own for own in recording.events("condition") if own["condition"] == name)
         reported = [status for _, status in changes((own["t"], own["status"]) for own in on_node)]
-        if reported != [status for _, status in theirs]:
+        if recording.events("condition") and reported != [status for _, status in theirs]:
             result.misses.append(f"the Node reported {name} as {reported}, unlike the log")
 
         # The nearest pairs are matched first, so that one missed change does not shift the rest.

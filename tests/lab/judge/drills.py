@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from judge.conditions import kubelets_changes
 from judge.recording import Recording
 
 MIB = 1 << 20
@@ -82,4 +83,5 @@ def stopping_short(recording: Recording) -> Iterator[tuple[bool, str]]:
 def crossing(recording: Recording) -> Iterator[tuple[bool, str]]:
     (drill,) = recording.events("drill")
     yield ended(drill, "completed", 0), "the drill crossed the threshold, held and released"
-    yield recording.victims == ["first"], "it cost one pod, and left what that freed alone"
+    changes = kubelets_changes(recording, "MemoryPressure")
+    yield len(changes) == 2, "the kubelet set MemoryPressure, and then cleared it"

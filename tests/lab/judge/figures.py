@@ -9,6 +9,8 @@ from pathlib import Path
 from judge.recording import Recording
 
 MEMORY_TARGET = 0.005
+# Memory never stands quite still.
+MEMORY_QUIET = 0.002
 # The agent's answer can be a sample old, and it is asked once a second.
 MARGIN_SECONDS = 2.5
 
@@ -35,7 +37,7 @@ def quiet_pairs(recording: Recording) -> Iterator[tuple[str, float, list[int], t
     """Yields the signal, the time, our figures and the kubelet's.
 
     The two never read at the same instant. So a signal counts only while our own samples, from
-    before the kubelet's reading until after it, stand still: for memory, within 0.5% of capacity.
+    before the kubelet's reading until after it, stand still: for memory, within 0.2% of capacity.
     """
     for own in recording.passes:
         first, last = own.began - MARGIN_SECONDS, own.observed + MARGIN_SECONDS
@@ -47,7 +49,7 @@ def quiet_pairs(recording: Recording) -> Iterator[tuple[str, float, list[int], t
             ours = [sample["signals"][signal] for sample in around]
             if all(isinstance(pair, list) for pair in ours):
                 spread = max(pair[0] for pair in ours) - min(pair[0] for pair in ours)
-                if spread <= (theirs[1] * MEMORY_TARGET if is_memory(signal) else 0):
+                if spread <= (theirs[1] * MEMORY_QUIET if is_memory(signal) else 0):
                     yield signal, own.observed, nearest["signals"][signal], theirs
 
 

@@ -18,6 +18,8 @@ class Pass:
     # When it had gathered its figures, and when it last said anything.
     observed: float = 0.0
     ended: float = 0.0
+    # When it measured again after reclaiming, if it did.
+    rechecked: float = 0.0
     # By signal: available and capacity.
     figures: dict[str, tuple[int, int]] = field(default_factory=dict)
     conditions: set[str] = field(default_factory=set)
@@ -56,6 +58,8 @@ def passes(log: str, started: float) -> list[Pass]:
                 now.conditions = set(re.findall(r"\w+Pressure", line))
             elif "thresholds - updated stats" in line:
                 now.starved += re.findall(r'signal="?([\w.]+)', line)
+            elif "must evict pod" in line or "able to reduce" in line:
+                now.rechecked = now.ended
             elif "pods ranked for eviction" in line:
                 now.ranking = POD.findall(line)
             elif '"Evicting pod"' in line:

@@ -106,7 +106,9 @@ class Restatement:
                 after = passes[index + 1]
                 stops.append(after.began - own.observed - 1)
                 for signal in (signal for signal in own.starved[:1] if "fs." in signal):
-                    frees.append(self.came_back(signal, own, after) - after.began)
+                    # The model reclaims in no time, so it is the pass's last reading that counts.
+                    last_reading = max(after.began, after.rechecked)
+                    frees.append(self.came_back(signal, own, after) - last_reading)
         stop = max(0, round(statistics.median(stops))) if stops else 0
         return {"stops-after": f"{stop}s", "frees-after": f"{math.ceil(max(frees))}s"}
 
