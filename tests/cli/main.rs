@@ -12,6 +12,7 @@ mod faults;
 #[path = "../support/kubelet.rs"]
 mod kubelet;
 mod kubelet_api;
+mod lab;
 mod pods;
 mod pods_agent;
 mod pods_stuck;

@@ -1,1 +1,1 @@
-"""One module for each boot of the guest: its `MACHINE`, and the `CASES` to run on it."""
+"""The cases. A module with a `MACHINE` and `CASES` to run on it is one boot of the guest."""

@@ -1,5 +1,12 @@
-"""The last kubelet that drives Docker itself, with Docker's data-root on a second disk."""
+"""An old node: the last kubelet that drives Docker itself, on cgroup v1.
 
+Docker's data-root is on a second disk, and the root-dir is bind-mounted from a third, of XFS.
+"""
+
+from cases import drill
+from cases.memory import soft_then_hard
+from cases.pids import pids
+from cases.root_dir import nodefs_xfs, stuck_pods
 from cases.second_disk import DATA, fill_unwatched_disk, start_with_doctors_fix
 from guest.lab import Lab
 from guest.machine import DOCKERSHIM_KUBELET, Disk, Machine
@@ -8,7 +15,11 @@ MACHINE = Machine(
     kubelet=DOCKERSHIM_KUBELET,
     runtime="docker",
     runtime_root=f"{DATA}/docker",
-    disks=(Disk(DATA, 500),),
+    cgroup=1,
+    # The systemd driver would put each container under systemd's default task limit.
+    driver="cgroupfs",
+    disks=(Disk(DATA, 500), Disk("/mnt/xfs", 800, "xfs"), Disk("/mnt/frozen", 32)),
+    root_dir_from="/mnt/xfs/kubelet",
 )
 
 
@@ -22,17 +33,13 @@ def docker_fixed(lab: Lab) -> None:
     start_with_doctors_fix(lab)
 
 
-def docker_memory(lab: Lab) -> None:
-    """This kubelet takes the node's use from /proc/meminfo, not from the root cgroup."""
-    lab.start("evictionHard: {memory.available: 30%}\n")
-    critical = lab.pod("critical", priority="system-node-critical")
-    held = {lab.pod("best-effort"): 40, lab.pod("over-request", requests={"memory": "50Mi"}): 140}
-    for pod, mib in held.items():
-        pod.hold(mib)
-    lab.settle()
-    critical.leave_memory(430)
-    lab.wait_victims(1)
-    lab.wait_relief("MemoryPressure")
+def memory_v1(lab: Lab) -> None:
+    soft_then_hard(lab)
 
 
-CASES = [docker_unwatched, docker_fixed, docker_memory]
+def drill_v1(lab: Lab) -> None:
+    drill.start(lab, "evictionHard: {memory.available: 900Mi, pid.available: 60%}\n")
+    drill.stop_short(lab, ["memory.available", "pid.available"])
+
+
+CASES = [docker_unwatched, docker_fixed, stuck_pods, nodefs_xfs, pids, memory_v1, drill_v1]

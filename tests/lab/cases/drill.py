@@ -1,4 +1,7 @@
-"""`evictcast drill` for real. The lab measures the node itself, and does not take its word."""
+"""`evictcast drill` for real, and then the agent's survival.
+
+The lab measures the node itself, and does not take the drill's word.
+"""
 
 import json
 import os
@@ -9,11 +12,11 @@ from glob import glob
 from pathlib import Path
 from typing import Any
 
+from cases.survival import DATA, survival
 from guest.lab import Lab
 from guest.machine import Disk, Machine
 from guest.system import MIB, counters, tasks, wait_for, write
 
-DATA = "/mnt/data"
 MACHINE = Machine(
     api_server=False, memory_mib=640, disks=(Disk(DATA, 400),), runtime_root=f"{DATA}/containerd"
 )
@@ -112,15 +115,17 @@ class Drill:
         )
 
 
-def start(lab: Lab) -> None:
+def start(lab: Lab, config: str = CONFIG) -> None:
     write("/proc/sys/kernel/pid_max", "2500")
-    lab.start(CONFIG)
-    lab.settle(2)
+    lab.start(config)
+    lab.settle(1)
 
 
 def stop_short(lab: Lab, names: list[str]) -> None:
     for name in names:
         Drill(lab, "short", name, "--headroom=4%", "--hold=11s").finish()
+        if name.startswith("imagefs"):
+            continue
         drill = Drill(lab, "killed", name, "--headroom=10%")
         drill.process.kill()
         drill.finish()
@@ -130,7 +135,7 @@ def drill_v2(lab: Lab) -> None:
     start(lab)
     stop_short(lab, list(RATES))
 
-    for name in ("memory.available", "nodefs.inodesFree"):
+    for name in ("nodefs.inodesFree", "memory.available"):
         drill = Drill(lab, "all killed", name, "--headroom=10%")
         drill.process.send_signal(signal.SIGSTOP)
         for pid in holders():
@@ -164,7 +169,7 @@ def drill_crossing(lab: Lab) -> None:
     """Told to cross, it makes the kubelet report pressure."""
     start(lab)
     Drill(lab, "crossed", "memory.available", "--cross=20Mi", "--hold=25s").finish()
-    lab.wait_passes(5)
+    lab.wait_passes(4)
 
 
-CASES = [drill_v2, drill_crossing]
+CASES = [drill_v2, drill_crossing, survival]

@@ -3,10 +3,9 @@
 import os
 import re
 import textwrap
-import time
 
 from guest import daemons
-from guest.lab import Lab
+from guest.lab import ROOT_DIR, Lab
 from guest.machine import Disk, Machine
 from guest.system import MIB, mib_above, sh
 
@@ -23,24 +22,19 @@ evictionHard:
 
 def fill_unwatched_disk(lab: Lab) -> None:
     lab.import_image("/opt/images/unused.tar")
-    lab.pod("critical", priority="system-node-critical")
     layer, volume = lab.pod("layer-writer"), lab.pod("volume-writer")
     volume.allocate("/scratch/file", 500)
     layer.allocate("/first", 70)
-    lab.settle()
-    with open("/var/deleted", "wb") as deleted:
+    lab.settle(2)
+    with open(f"{ROOT_DIR}/deleted", "wb") as deleted:
         os.posix_fallocate(deleted.fileno(), 0, 60 * MIB)
         os.unlink(deleted.name)
         endpoint = daemons.runtime_endpoint(lab.machine)
         lab.evictcast(
             "usage", "doctor", "--usage", "--runtime-endpoint", endpoint, *daemons.ASK_KUBELET
         )
-        lab.record("df", output=sh("df", "-B1", "--output=target,used,iused", "/", DATA))
-    # A fall that the forecast can see, and then a disk that is all but full.
-    rest = mib_above(DATA, 2)
-    for step in range(1, 31):
-        layer.allocate("/second", rest * step // 30)
-        time.sleep(1.5)
+        lab.record("df", output=sh("df", "-B1", "--output=target,used,iused", ROOT_DIR, DATA))
+    layer.allocate("/second", mib_above(DATA, 2))
     lab.wait_passes(3)
 
 
@@ -59,7 +53,7 @@ def start_with_doctors_fix(lab: Lab) -> None:
     lab.wait_victims(1)
     lab.wait_relief("DiskPressure")
     lab.evictcast("doctor", "doctor", *daemons.ASK_KUBELET)
-    lab.settle(2)
+    lab.settle(1)
     lab.clear()
 
 

@@ -9,15 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from guest.lab import Lab
-from guest.machine import Disk, Machine
 from guest.system import MIB, counters, sh, wait_for, write
 from guest.web import AGENT, request
 from guest.workload import Workload
 
 DATA = "/mnt/data"
-MACHINE = Machine(
-    api_server=False, memory_mib=768, disks=(Disk(DATA, 200),), runtime_root=f"{DATA}/containerd"
-)
 HOLD_SECONDS = 22
 
 CONFIG = """
@@ -106,7 +102,7 @@ def fill_memory(lab: Lab) -> None:
 
 def survival(lab: Lab) -> None:
     lab.start(CONFIG)
-    lab.settle(2)
+    lab.settle(1)
     fill_disk(lab)
     lab.wait_passes(4)
     fill_memory(lab)
@@ -118,6 +114,3 @@ def survival(lab: Lab) -> None:
     time.sleep(10)
     assert lab.agent
     lab.record("agent", is_running=lab.agent.poll() is None)
-
-
-CASES = [survival]

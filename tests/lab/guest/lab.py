@@ -48,13 +48,13 @@ class Lab:
         sh("ip", "link", "set", "lo", "up")
         sh("ip", "address", "add", f"{daemons.NODE_IP}/32", "dev", "lo")
         self.mount_disks()
-        if machine.api_server:
-            daemons.start_control_plane()
         shutil.copy("/lab/in/evictcast", "/usr/bin/")
         self.runtime = daemons.start_runtime(machine)
         self.import_image("/opt/images/load.tar")
         self.cluster = Cluster(self.record)
         if machine.api_server:
+            # It goes last and alone, since it gives up if its start takes too long.
+            daemons.start_control_plane()
             wait_for("the API server", lambda: request(API_SERVER, "/readyz"), 900, interval=2)
             self.cluster.follow()
         self.versions = {

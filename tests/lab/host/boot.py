@@ -32,9 +32,6 @@ def qemu_command(work: Path, run: Path, machine: Machine) -> list[str]:
     drives = [f"{work}/root.img,snapshot=on", f"{work}/k8s-{machine.kubelet}.img,readonly=on"]
     drives += [f"{run}/disk{n}.img,cache=unsafe" for n in range(len(machine.disks))]
     command = "qemu-system-x86_64 -accel tcg,tb-size=512 -cpu qemu64 -smp 1 -nic none".split()
-    # The guest's clock counts instructions and skips idle time. So a busy host makes a run longer,
-    # but causes no timeout inside it.
-    command += ["-icount", "shift=0,sleep=off"]
     command += "-nodefaults -display none -no-reboot -device virtio-rng-pci".split()
     command += ["-m", str(machine.memory_mib), "-append", kernel]
     command += ["-kernel", f"{work}/vmlinuz", "-initrd", f"{work}/initramfs.cpio"]

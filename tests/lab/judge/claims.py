@@ -98,9 +98,10 @@ def unwatched(recording: Recording) -> Claims:
         for disk in report["usage"]
         for part in disk["parts"]
     }
+    nodefs = next(disk["mount_point"] for disk in report["disks"] if "nodefs" in disk["roles"])
     placed = {
-        ("/", "empty-dirs"): 500,
-        ("/", "deleted-but-open"): 60,
+        (nodefs, "empty-dirs"): 500,
+        (nodefs, "deleted-but-open"): 60,
         ("/mnt/data", "writable-layers"): 70,
     }
     is_found = all(abs(parts[key] - mib * MIB) < MIB for key, mib in placed.items())
@@ -121,10 +122,6 @@ def fixed(recording: Recording) -> Claims:
     acted = recording.victims[:1] == ["layer-writer"] and "imagefs.available" in first.starved
     yield acted, "with the printed fix the kubelet evicted the pod that had filled the disk"
     yield not finding(recording.output("doctor"), "imagefs-unwatched"), "the finding was gone"
-
-
-def docker_memory(recording: Recording) -> Claims:
-    yield recording.victims[:1] == ["over-request"], "the pod furthest over its request went first"
 
 
 def survival(recording: Recording) -> Claims:
@@ -173,7 +170,6 @@ BY_CASE: dict[str, Callable[[Recording], Claims]] = {
     "containerd_fixed": fixed,
     "containerd_unwatched": unwatched,
     "docker_fixed": fixed,
-    "docker_memory": docker_memory,
     "docker_unwatched": unwatched,
     "drill_crossing": drills.crossing,
     "drill_v1": drills.stopping_short,

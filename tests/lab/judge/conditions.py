@@ -64,6 +64,10 @@ def compare(recording: Recording) -> Conditions:
                     when = f"{apart} passes from the kubelet's, {own[0] - real[0]:+.0f} s"
                     result.misses.append(f"{name}={real[1]} was {when}")
         result.extra += len(ours)
-        result.misses += [f"we missed {name}={status} at {time:.0f}" for time, status in theirs]
-        result.misses += [f"only we made {name}={status} at {time:.0f}" for time, status in ours]
+        result.misses += [
+            f"we missed {name}={status} {recording.when(time)}" for time, status in theirs
+        ]
+        result.misses += [
+            f"only we made {name}={status} {recording.when(time)}" for time, status in ours
+        ]
     return result

@@ -62,8 +62,8 @@ def stopping_short(recording: Recording) -> Iterator[tuple[bool, str]]:
         "interrupted": ("SIGTERM released", lambda own: ended(own, "interrupted", 3)),
         "deadline": ("the deadline released", lambda own: ended(own, "deadline", 1)),
         "unprivileged": (
-            "one ran without root or a cgroup",
-            lambda own: ended(own, "completed", 0) and not own["output"]["result"]["cgroup"],
+            "one that could not read a signal refused to start",
+            lambda own: own["code"] == 3 and "is unknown" in own["log"] and not own["holders"],
         ),
         "gave way": (
             "one gave way to 200 MiB of other load",
@@ -76,8 +76,12 @@ def stopping_short(recording: Recording) -> Iterator[tuple[bool, str]]:
         "no condition was set",
     )
     for label, (text, rule) in rules.items():
-        if alike := [drill for drill in drills if drill["label"] == label]:
-            yield all(map(rule, alike)), text.format(len(alike))
+        alike = [drill for drill in drills if drill["label"] == label]
+        if good := [drill for drill in alike if rule(drill)]:
+            yield True, text.format(len(good))
+        for drill in (drill for drill in alike if drill not in good):
+            reason = drill["output"]["result"]["reason"] if drill["output"] else drill["log"][-200:]
+            yield False, f"the `{label}` drill of {drill['signal']} went as planned ({reason})"
 
 
 def crossing(recording: Recording) -> Iterator[tuple[bool, str]]:

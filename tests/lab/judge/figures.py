@@ -70,7 +70,9 @@ def compare(recording: Recording) -> Figures:
             result.disk += 1
             result.disk_equal += is_met
         if not is_met:
-            result.misses.append(f"{signal} at {time:.0f} is {ours}, and the kubelet's {theirs}")
+            result.misses.append(
+                f"{signal} {recording.when(time)} is {ours}, and the kubelet's {theirs}"
+            )
     if not (result.disk and result.memory):
         result.misses.append("no reading was quiet, so no figure was compared")
     result.misses += check_snapshot(recording)

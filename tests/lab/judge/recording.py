@@ -55,6 +55,9 @@ class Recording:
     def victims(self) -> list[str]:
         return [victim for own in self.passes for victim in own.victims]
 
+    def when(self, time: float) -> str:
+        return f"at {time - self.timeline[0]['t']:.0f} s"
+
     def events(self, kind: str) -> list[Any]:
         return [event for event in self.timeline if event["kind"] == kind]
 

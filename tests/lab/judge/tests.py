@@ -29,7 +29,7 @@ class TamperedRecordings(unittest.TestCase):
     """Each comparison must be able to fail."""
 
     def setUp(self) -> None:
-        self.recording = kept("nodefs_ext4")
+        self.recording = kept("allocatable")
 
     def test_a_disk_figure_that_is_one_block_off(self) -> None:
         for own in self.recording.passes:
@@ -45,17 +45,17 @@ class TamperedRecordings(unittest.TestCase):
 
     def test_a_condition_that_is_missed_or_made_up(self) -> None:
         for sample in self.recording.samples:
-            sample["conditions"] |= {"DiskPressure": "False", "PIDPressure": "True"}
+            sample["conditions"] |= {"MemoryPressure": "False", "PIDPressure": "True"}
         result = conditions.compare(self.recording)
         self.assertEqual((result.matched, result.extra, len(result.misses)), (0, 1, 3))
 
-    def test_a_condition_that_is_late(self) -> None:
+    def test_a_condition_that_is_early(self) -> None:
         for sample in self.recording.samples:
-            sample["t"] += 60
+            sample["t"] -= 40
         self.assertIn("passes from", conditions.compare(self.recording).misses[0])
 
     def test_another_victim(self) -> None:
         for own in self.recording.passes:
-            own.victims = ["critical" for _ in own.victims]
+            own.victims = ["anon" for _ in own.victims]
         self.assertIn("we named", victims.compare(self.recording).misses[0])
         self.assertIn("victims", simulator.compare(self.recording)[0])

@@ -30,6 +30,8 @@ HEADINGS = [
 
 
 def judge(recording: Recording) -> Verdict:
+    if not recording.folder.exists():
+        return Verdict(recording.name, ["not run"], [], ["it has not been run"])
     ends = recording.events("end")
     if error := ends[0]["error"] if ends else "the guest stopped":
         return Verdict(recording.name, ["did not finish"], [], [f"it did not finish: {error}"])
@@ -57,7 +59,7 @@ def judge(recording: Recording) -> Verdict:
 def report(verdicts: list[Verdict]) -> str:
     """In Markdown, as docs/fidelity.md has it."""
     rows = [HEADINGS] + [[f"`{own.case}`", *own.row] for own in verdicts]
-    lines = ["| " + " | ".join(row) + " |" for row in rows]
+    lines = ["| " + " | ".join(row) + " |" * (1 + len(HEADINGS) - len(row)) for row in rows]
     lines.insert(1, "|---" * len(HEADINGS) + "|")
     if shown := [own for own in verdicts if own.shown]:
         lines += ["", "| Case | Also shown |", "|---|---|"]

@@ -1,19 +1,12 @@
-"""One XFS disk for the kubelet and the runtime, with the root-dir bind-mounted from it."""
+"""What fills the kubelet's root-dir, and what keeps a pod from leaving it."""
 
 import os
 import time
 
 from guest.daemons import ASK_KUBELET
 from guest.lab import ROOT_DIR, Lab
-from guest.machine import Disk, Machine
 from guest.system import inodes_above, mib_above, sh
 from guest.web import api
-
-MACHINE = Machine(
-    disks=(Disk("/mnt/xfs", 700, "xfs"), Disk("/mnt/frozen", 32)),
-    runtime_root="/mnt/xfs/containerd",
-    root_dir_from="/mnt/xfs/kubelet",
-)
 
 CONFIG = """
 evictionHard: {nodefs.available: 20%, nodefs.inodesFree: 40%}
@@ -26,8 +19,8 @@ def nodefs_xfs(lab: Lab) -> None:
     limited = lab.pod("size-limit", empty_dir={"sizeLimit": "20Mi"})
     large, small = lab.pod("large"), lab.pod("small")
     last = lab.pod("last", priority=1000)
-    large.allocate("/scratch/file", 110)
-    small.allocate("/scratch/file", 80)
+    large.allocate("/scratch/file", 125)
+    small.allocate("/scratch/file", 95)
 
     # Its own limit evicts a pod with no pressure on the node.
     limited.allocate("/scratch/file", 30)
@@ -57,19 +50,14 @@ def stuck_pods(lab: Lab) -> None:
     frozen.send("write /host/file 1")
     volume = os.open(f"{ROOT_DIR}/pods/{busy.uid}/volumes/kubernetes.io~empty-dir/scratch", 0)
     try:
-        lab.settle(2)
+        lab.settle(1)
         for name in ("frozen", "busy-volume", "finalizer"):
             lab.delete(name)
-        time.sleep(20)
-        lab.wait_passes(3)
+        time.sleep(40)
         lab.evictcast("stuck", "pods", "--terminating", *ASK_KUBELET)
     finally:
         sh("fsfreeze", "--unfreeze", "/mnt/frozen")
         os.close(volume)
         api(finalizer, {"metadata": {"finalizers": None}}, "PATCH")
     lab.clear()
-    lab.wait_passes(1)
     lab.evictcast("released", "pods", "--terminating", *ASK_KUBELET)
-
-
-CASES = [nodefs_xfs, stuck_pods]

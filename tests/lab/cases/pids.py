@@ -1,17 +1,7 @@
-"""cgroup v1 with the cgroupfs driver: memory, PIDs, and a drill of each."""
+"""PID pressure."""
 
-from cases import drill
-from cases.memory import soft_then_hard
 from guest.lab import Lab
-from guest.machine import Machine
 from guest.system import tasks, write
-
-# The systemd driver would put each container under systemd's default task limit.
-MACHINE = Machine(cgroup=1, driver="cgroupfs")
-
-
-def memory_v1(lab: Lab) -> None:
-    soft_then_hard(lab)
 
 
 def pids(lab: Lab) -> None:
@@ -26,11 +16,3 @@ def pids(lab: Lab) -> None:
     lab.wait_victims(3)
     lab.wait_relief("PIDPressure")
     lab.clear()
-
-
-def drill_v1(lab: Lab) -> None:
-    drill.start(lab)
-    drill.stop_short(lab, ["memory.available", "pid.available"])
-
-
-CASES = [memory_v1, pids, drill_v1]
