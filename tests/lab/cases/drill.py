@@ -12,7 +12,7 @@ from glob import glob
 from pathlib import Path
 from typing import Any
 
-from cases.survival import DATA, survival
+from cases.survival import DATA, survival, survival_memory
 from guest.lab import Lab
 from guest.machine import Disk, Machine
 from guest.system import MIB, counters, tasks, wait_for, write
@@ -172,4 +172,4 @@ def drill_crossing(lab: Lab) -> None:
     lab.wait_passes(4)
 
 
-CASES = [drill_v2, drill_crossing, survival]
+CASES = [drill_v2, drill_crossing, survival, survival_memory]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from guest.daemons import Process, log_of, spawn
 from guest.lab import Lab
 from guest.system import MIB, counters, sh, wait_for, write
 from guest.web import AGENT, request
@@ -34,10 +35,13 @@ def endure(lab: Lab, ordeal: str, **proof: object) -> None:
 
 
 @contextmanager
-def hog() -> Iterator[tuple[Workload, subprocess.Popen[bytes]]]:
+def hog() -> Iterator[tuple[Workload, Process]]:
     """A process outside any pod, which the kubelet cannot evict."""
     orders = Workload("hog", lambda *_, **__: None)
-    process = subprocess.Popen(["choom", "-n", "1000", "--", "load", orders.commands])
+    # In a unit of its own, since systemd stops a unit in which the OOM killer has struck.
+    command = ["choom", "-n", "1000", "--", "load", str(orders.commands)]
+    process = spawn(f"hog-{time.time_ns()}", command, log_of("hog"))
+    orders.tell("anon 0")
     try:
         yield orders, process
     finally:
@@ -105,12 +109,21 @@ def survival(lab: Lab) -> None:
     lab.settle(1)
     fill_disk(lab)
     lab.wait_passes(4)
-    fill_memory(lab)
-    lab.wait_passes(4)
     hang_mount(lab)
-    time.sleep(15)
-    # A Go program that cannot start a thread dies, so the kubelet may not outlive this.
+    lab.wait_passes(1)
     fill_pid_table(lab)
-    time.sleep(10)
+    recover(lab)
+
+
+def survival_memory(lab: Lab) -> None:
+    lab.start(CONFIG)
+    lab.settle(1)
+    fill_memory(lab)
+    recover(lab)
+
+
+def recover(lab: Lab) -> None:
+    # This counts no passes, since the kubelet may not have lived through it.
+    time.sleep(42)
     assert lab.agent
     lab.record("agent", is_running=lab.agent.poll() is None)

@@ -126,41 +126,44 @@ def fixed(recording: Recording) -> Claims:
 
 def survival(recording: Recording) -> Claims:
     ordeals = {own["name"]: own for own in recording.events("ordeal")}
-    oom = recording.events("oom")[0]
-    ordeals["memory"]["t"] = oom["t"]
-    trials: dict[str, tuple[str, bool, Callable[[Any], bool]]] = {
+    kills = recording.events("oom")
+    for kill in kills:
+        ordeals["memory"]["t"] = kill["t"]
+    # Each with its words, whether it really came about, and what the agent must have said.
+    trials: dict[str, tuple[str, Callable[[Any], bool], Callable[[Any], bool]]] = {
         "disk": (
             "the disk full",
-            ordeals["disk"]["available"] == 0,
+            lambda ordeal: ordeal["available"] == 0,
             lambda seen: seen["signals"]["nodefs.available"][0] == 0,
         ),
         "memory": (
             "memory used up to an OOM kill",
-            oom["kills"] > 0,
+            lambda _: kills[0]["kills"] > 0,
             lambda seen: seen["conditions"]["MemoryPressure"] == "True",
         ),
         "pids": (
             "no fork possible",
-            ordeals["pids"]["fork"] == "failed",
+            lambda ordeal: ordeal["fork"] == "failed",
             lambda seen: seen["conditions"]["PIDPressure"] == "True",
         ),
         "mount": (
             "imagefs hung",
-            True,
+            lambda _: True,
             lambda seen: (
                 seen["signals"]["imagefs.available"] == "unknown"
                 and isinstance(seen["signals"]["nodefs.available"], list)
             ),
         ),
     }
-    for name, (text, was_real, is_reported) in trials.items():
-        began, ended = ordeals[name]["began"], ordeals[name]["t"]
+    for name, ordeal in ordeals.items():
+        text, was_real, is_reported = trials[name]
+        began, ended = ordeal["began"], ordeal["t"]
         asked = [own for own in recording.answers if began <= own["t"] <= ended]
         answered = [own for own in asked if "signals" in own]
         slowest = max(own["took"] for own in asked)
-        holds = was_real and asked == answered and any(map(is_reported, answered))
+        holds = was_real(ordeal) and asked == answered and any(map(is_reported, answered))
         counts = f"{len(answered)} of {len(asked)} requests, the slowest in {slowest:.1f} s"
-        yield holds and ordeals[name]["series"] > 0, f"with {text} it said so and answered {counts}"
+        yield holds and ordeal["series"] > 0, f"with {text} it said so and answered {counts}"
     is_whole = all(isinstance(own, list) for own in recording.samples[-1]["signals"].values())
     yield recording.events("agent")[0]["is_running"] and is_whole, "every signal was known again"
 
@@ -181,6 +184,7 @@ BY_CASE: dict[str, Callable[[Recording], Claims]] = {
     "pids": pids,
     "stuck_pods": stuck_pods,
     "survival": survival,
+    "survival_memory": survival,
     "swap": swap,
 }
 
