@@ -2,19 +2,20 @@
 
 from guest.lab import ROOT_DIR, Lab
 from guest.machine import Machine
-from guest.system import mib_above, wait_for
-from guest.web import agent_status
+from guest.system import mib_above
 
 MACHINE = Machine()
 
 
 def nodefs_ext4(lab: Lab) -> None:
     """A critical pod holds the pressure, so that it outlasts the victim and a pass of ours."""
-    lab.start("evictionHard: {nodefs.available: 30%}\n")
+    # On a busy host the kubelet's API can answer the agent minutes late, which restarts its timers.
+    lab.start(
+        "evictionHard: {nodefs.available: 30%}\n", agent=[f"--kubelet-version={MACHINE.kubelet}"]
+    )
     critical = lab.pod("critical", priority="system-node-critical")
     bystander = lab.pod("bystander")
     bystander.allocate("/scratch/file", 20)
-    wait_for("the kubelet's version", lambda: not agent_status()["kubelet"]["version_assumed"])
     lab.settle()
     critical.allocate("/scratch/file", mib_above(ROOT_DIR, 20))
     lab.wait_victims(1)

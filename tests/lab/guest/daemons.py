@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from guest.machine import Machine
@@ -132,6 +133,6 @@ def kubelet_command(machine: Machine) -> list[str]:
     return [*command, f"--container-runtime-endpoint={runtime_endpoint(machine)}"]
 
 
-def start_agent(unit: str, log: Path) -> Process:
+def start_agent(unit: str, flags: Sequence[str], log: Path) -> Process:
     # The lab itself is out of the OOM killer's reach, and the agent must not inherit that.
-    return spawn(unit, ["choom", "-n", "0", "--", "evictcast", "agent", *ASK_KUBELET], log)
+    return spawn(unit, ["choom", "-n", "0", "--", "evictcast", "agent", *flags], log)

@@ -105,7 +105,12 @@ class Lab:
                 process.kill()
                 process.wait()
 
-    def start(self, config: str = "", flags: Sequence[str] = ()) -> None:
+    def start(
+        self,
+        config: str = "",
+        flags: Sequence[str] = (),
+        agent: Sequence[str] = daemons.ASK_KUBELET,
+    ) -> None:
         """Starts a kubelet, with this YAML added to its configuration, and the agent beside it.
 
         Pods that the last case left are still there.
@@ -128,7 +133,9 @@ class Lab:
         self.case.follow_kubelet(self.kubelet)
         name = Path(f"/proc/{self.kubelet.pid}/comm")
         wait_for("the kubelet", lambda: name.read_text() == "kubelet\n")
-        self.agent = daemons.start_agent(f"agent-{self.starts}", self.case.folder / "agent.log")
+        self.agent = daemons.start_agent(
+            f"agent-{self.starts}", agent, self.case.folder / "agent.log"
+        )
         wait_for("the agent", agent_status)
         self.case.poll_agent()
         wait_for("the first pass", lambda: self.case.passes, 600)
