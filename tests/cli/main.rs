@@ -13,6 +13,7 @@ mod forecast;
 #[path = "../support/kubelet.rs"]
 mod kubelet;
 mod kubelet_api;
+mod lab;
 mod pods;
 mod pods_agent;
 mod pods_stuck;

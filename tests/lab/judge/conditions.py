@@ -48,7 +48,7 @@ def compare(recording: Recording) -> Conditions:
 
         on_node = (own for own in recording.events("condition") if own["condition"] == name)
         reported = [status for _, status in changes((own["t"], own["status"]) for own in on_node)]
-        if reported != [status for _, status in theirs]:
+        if recording.events("condition") and reported != [status for _, status in theirs]:
             result.misses.append(f"the Node reported {name} as {reported}, unlike the log")
 
         # The nearest pairs are matched first, so that one missed change does not shift the rest.
@@ -64,6 +64,10 @@ def compare(recording: Recording) -> Conditions:
                     when = f"{apart} passes from the kubelet's, {own[0] - real[0]:+.0f} s"
                     result.misses.append(f"{name}={real[1]} was {when}")
         result.extra += len(ours)
-        result.misses += [f"we missed {name}={status} at {time:.0f}" for time, status in theirs]
-        result.misses += [f"only we made {name}={status} at {time:.0f}" for time, status in ours]
+        result.misses += [
+            f"we missed {name}={status} {recording.when(time)}" for time, status in theirs
+        ]
+        result.misses += [
+            f"only we made {name}={status} {recording.when(time)}" for time, status in ours
+        ]
     return result
