@@ -1,5 +1,6 @@
 # Every hour, deletes the Failed pods that ended over a day ago, except the newest of each owner.
 # docs/cleanup.md says how to add an archive, and how to let it clean up after Jobs.
+# deploy/render writes this from the chart. No image is published, so name your own.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -11,13 +12,21 @@ metadata:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: evictcast-cleanup
-  namespace: evictcast-cleanup
+  name: "evictcast-cleanup"
+  namespace: "evictcast-cleanup"
+  labels:
+    app.kubernetes.io/component: cleanup
+    app.kubernetes.io/instance: evictcast
+    app.kubernetes.io/name: evictcast
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: evictcast-cleanup
+  name: "evictcast-cleanup"
+  labels:
+    app.kubernetes.io/component: cleanup
+    app.kubernetes.io/instance: evictcast
+    app.kubernetes.io/name: evictcast
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -26,21 +35,29 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: evictcast-cleanup
+  name: "evictcast-cleanup"
+  labels:
+    app.kubernetes.io/component: cleanup
+    app.kubernetes.io/instance: evictcast
+    app.kubernetes.io/name: evictcast
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: evictcast-cleanup
+  name: "evictcast-cleanup"
 subjects:
   - kind: ServiceAccount
-    name: evictcast-cleanup
-    namespace: evictcast-cleanup
+    name: "evictcast-cleanup"
+    namespace: "evictcast-cleanup"
 ---
 apiVersion: batch/v1
 kind: CronJob
 metadata:
-  name: evictcast-cleanup
-  namespace: evictcast-cleanup
+  name: "evictcast-cleanup"
+  namespace: "evictcast-cleanup"
+  labels:
+    app.kubernetes.io/component: cleanup
+    app.kubernetes.io/instance: evictcast
+    app.kubernetes.io/name: evictcast
 spec:
   schedule: "17 * * * *"
   concurrencyPolicy: Forbid
@@ -57,9 +74,10 @@ spec:
         metadata:
           labels:
             app.kubernetes.io/name: evictcast
+            app.kubernetes.io/instance: "evictcast"
             app.kubernetes.io/component: cleanup
         spec:
-          serviceAccountName: evictcast-cleanup
+          serviceAccountName: "evictcast-cleanup"
           restartPolicy: Never
           nodeSelector:
             kubernetes.io/os: linux
@@ -71,8 +89,8 @@ spec:
               type: RuntimeDefault
           containers:
             - name: cleanup
-              # A placeholder: no image is published. Name one whose entrypoint is evictcast.
-              image: evictcast:0.1.0
+              image: "evictcast:0.1.0"
+              imagePullPolicy: IfNotPresent
               args: [cleanup, --delete, --older-than=24h, --keep=1]
               resources:
                 requests:

@@ -1,0 +1,1 @@
+../../prometheus/evictcast.rules.yaml

@@ -1,0 +1,73 @@
+{{- if .Values.cleanup.enabled -}}
+{{- $name := printf "%s-cleanup" (include "evictcast.name" .) -}}
+{{- $own := dict "root" . "component" "cleanup" "suffix" "-cleanup" -}}
+{{- $clusterWide := dict "root" . "component" "cleanup" "suffix" "-cleanup" "isClusterWide" true -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "evictcast.metadata" $own }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "evictcast.metadata" $clusterWide }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "evictcast.metadata" $clusterWide }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ quote $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ quote $name }}
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: batch/v1
+kind: CronJob
+{{ include "evictcast.metadata" $own }}
+spec:
+  schedule: {{ quote .Values.cleanup.schedule }}
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 600
+  successfulJobsHistoryLimit: 3
+  failedJobsHistoryLimit: 3
+  jobTemplate:
+    spec:
+      ttlSecondsAfterFinished: 86400
+      # The next run carries on from wherever this one fails or is stopped.
+      activeDeadlineSeconds: 3000
+      backoffLimit: 0
+      template:
+        metadata:
+          labels:
+            {{- include "evictcast.labels" (list . "cleanup") | nindent 12 }}
+        spec:
+          serviceAccountName: {{ quote $name }}
+          restartPolicy: Never
+          {{- with .Values.image.pullSecrets }}
+          {{- include "evictcast.pullSecrets" . | nindent 10 }}
+          {{- end }}
+          nodeSelector:
+            kubernetes.io/os: linux
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65534
+            runAsGroup: 65534
+            seccompProfile:
+              type: RuntimeDefault
+          containers:
+            - name: cleanup
+              {{- include "evictcast.image" . | nindent 14 }}
+              args: [cleanup, --delete, --older-than={{ .Values.cleanup.olderThan }}, --keep={{ int .Values.cleanup.keep }}]
+              resources:
+                requests:
+                  cpu: 10m
+                  memory: 32Mi
+                limits:
+                  memory: 192Mi
+              {{- include "evictcast.confined" list | nindent 14 }}
+{{- end }}

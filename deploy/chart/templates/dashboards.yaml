@@ -1,0 +1,11 @@
+{{- if .Values.dashboards.enabled }}
+{{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
+{{- $suffix := printf "-dashboard-%s" (base $path | trimSuffix ".json") }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "evictcast.metadata" (dict "root" $ "component" "dashboard" "suffix" $suffix "labels" $.Values.dashboards.labels) }}
+data:
+  evictcast-{{ base $path }}: {{ $.Files.Get $path | toJson }}
+{{- end }}
+{{- end }}

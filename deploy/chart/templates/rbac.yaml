@@ -1,0 +1,27 @@
+{{- $own := dict "root" . "component" "agent" -}}
+{{- $clusterWide := dict "root" . "component" "agent" "isClusterWide" true -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "evictcast.metadata" $own }}
+{{- if .Values.kubelet.enabled }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "evictcast.metadata" $clusterWide }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes/configz, nodes/metrics, nodes/pods, nodes/stats{{ if .Values.kubelet.allowProxy }}, nodes/proxy{{ end }}]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "evictcast.metadata" $clusterWide }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "evictcast.name" . | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "evictcast.name" . | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
