@@ -9,6 +9,8 @@ mod doctor;
 mod drill;
 mod kubelet_client;
 mod kubelet_flags;
+#[cfg(test)]
+mod manual;
 mod node;
 mod output;
 mod pod_sources;

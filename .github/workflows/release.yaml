@@ -1,0 +1,74 @@
+# A tag such as v0.1.0 drafts a release. A run by hand builds the same files and publishes nothing.
+name: Release
+on:
+  push:
+    tags: ["v[0-9]*"]
+  workflow_dispatch:
+permissions:
+  contents: read
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  build:
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: ubuntu-24.04}
+          - {arch: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Check that the tag is the crate's version
+        if: github.ref_type == 'tag'
+        run: grep --fixed-strings --line-regexp "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
+      - name: Build with the image's compiler and C library
+        run: |
+          docker run --rm --user "$(id -u):$(id -g)" --volume "$PWD:/source" --workdir /source \
+            rust:1.95-bookworm deploy/package binary manual archive deb rootfs
+      - name: Make the image
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes buildah libcap2-bin
+          sudo deploy/package image
+      - name: Try the binary, the package and the image
+        env:
+          ARCH: ${{ matrix.arch }}
+        run: |
+          tests/chart/smoke "$PWD/target/dist/$ARCH/evictcast"
+          sudo dpkg --install target/dist/*.deb
+          curl --fail --retry 10 --retry-all-errors http://127.0.0.1:10147/readyz
+          image=$(sudo cat target/dist/*-image-*.tar | docker load | sed -n 's/^Loaded image: //p')
+          docker run --rm --cap-drop ALL --cap-add DAC_READ_SEARCH --volume /:/host:ro \
+            --entrypoint /evictcast-pod "$image" read status --host-root /host
+      - name: Package the chart
+        if: matrix.arch == 'amd64'
+        run: deploy/package chart
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.arch }}
+          path: target/dist/evictcast[-_]*
+          if-no-files-found: error
+
+  draft:
+    if: github.event_name == 'push'
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - name: Draft the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          sha256sum evictcast* >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes evictcast* SHA256SUMS

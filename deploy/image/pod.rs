@@ -1,0 +1,61 @@
+//! `evictcast-pod`, which lets the agent's pod do without root.
+//!
+//! Kubernetes gives a user other than root no capability unless the program's file carries it. This
+//! small program's file does, so that evictcast's need not, and stays fit for a pod that has none.
+
+use std::io::{self, Write};
+use std::os::unix::fs::lchown;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use caps::{CapSet, Capability};
+use nix::unistd::{getegid, geteuid};
+
+const EVICTCAST: &str = "/evictcast";
+/// Fixed, since whoever can run this program can take the directory for their own.
+const RECORDING: &str = "/var/lib/evictcast";
+const USAGE: &str = "usage: evictcast-pod read ARGUMENT...   runs evictcast, able to read any file
+       evictcast-pod own                takes /var/lib/evictcast for this user";
+
+fn main() -> ExitCode {
+    let mut words = std::env::args_os().skip(1);
+    let outcome = match words.next() {
+        // Of the sets that this user can fill, only the ambient one outlasts an exec.
+        Some(verb) if verb == "read" => {
+            raise(Capability::CAP_DAC_READ_SEARCH, &[CapSet::Inheritable, CapSet::Ambient])
+                .and_then(|()| {
+                    Err(format!("{EVICTCAST}: {}", Command::new(EVICTCAST).args(words).exec()))
+                })
+        }
+        Some(verb) if verb == "own" && words.len() == 0 => {
+            raise(Capability::CAP_CHOWN, &[CapSet::Effective]).and_then(|()| {
+                own(Path::new(RECORDING)).map_err(|error| format!("{RECORDING}: {error}"))
+            })
+        }
+        _ => return fail(2, USAGE),
+    };
+    outcome.map_or_else(|why| fail(3, &format!("evictcast-pod: {why}")), |()| ExitCode::SUCCESS)
+}
+
+fn fail(code: u8, message: &str) -> ExitCode {
+    let _ = writeln!(io::stderr(), "{message}");
+    ExitCode::from(code)
+}
+
+fn raise(capability: Capability, sets: &[CapSet]) -> Result<(), String> {
+    sets.iter().try_for_each(|&set| caps::raise(None, set, capability)).map_err(|error| {
+        format!(
+            "{capability} is not to be had ({error}). The container must add it, and the image must \
+             have kept this file's capabilities. On a runtime that gives them only to root, such as \
+             Docker 20.10, set the chart's runAsRoot"
+        )
+    })
+}
+
+/// The files are taken too, since the agent may have run as another user before.
+fn own(directory: &Path) -> io::Result<()> {
+    let take = |path: &Path| lchown(path, Some(geteuid().as_raw()), Some(getegid().as_raw()));
+    take(directory)?;
+    directory.read_dir()?.try_for_each(|entry| take(&entry?.path()))
+}

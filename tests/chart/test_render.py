@@ -1,0 +1,158 @@
+"""What the chart renders."""
+
+import json
+import tomllib
+import unittest
+from typing import Any
+
+import yaml
+
+from tools import CHART, EVERYTHING, REPOSITORY, agent_pod, attempt, only, render, run, scratch
+
+
+class Copies(unittest.TestCase):
+    maxDiff = None
+
+    def test_the_plain_manifests_are_what_the_chart_renders(self) -> None:
+        run("helm", "lint", "--strict", CHART)
+        folder = scratch(type(self))
+        run(REPOSITORY / "deploy/render", folder)
+        for name in ("evictcast.yaml", "cleanup.yaml"):
+            kept = (REPOSITORY / "deploy" / name).read_text()
+            self.assertEqual(kept, (folder / name).read_text(), "run deploy/render")
+
+    def test_versions_are_the_crates(self) -> None:
+        crate = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["package"]
+        chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+        self.assertEqual({chart["version"], chart["appVersion"]}, {crate["version"]})
+        for file in ("Dockerfile", ".github/workflows/release.yaml"):
+            self.assertIn(f"rust:{crate['rust-version']}-", (REPOSITORY / file).read_text())
+
+    def test_the_packaged_chart_holds_the_rules_and_the_dashboards(self) -> None:
+        folder = scratch(type(self))
+        run("helm", "package", CHART, "--destination", folder)
+        (package,) = folder.iterdir()
+        text = run("helm", "template", package, "--values=-", input=json.dumps(EVERYTHING))
+        documents = [document for document in yaml.safe_load_all(text) if document]
+        rules = yaml.safe_load((REPOSITORY / "deploy/prometheus/evictcast.rules.yaml").read_text())
+        self.assertEqual(only("PrometheusRule", documents)["spec"], rules)
+        held = [own["data"] for own in documents if own["kind"] == "ConfigMap"]
+        files = sorted((REPOSITORY / "grafana/dashboards").glob("*.json"))
+        self.assertGreater(len(files), 1)
+        self.assertEqual(held, [{f"evictcast-{file.name}": file.read_text()} for file in files])
+
+    def test_the_manual_has_every_value(self) -> None:
+        page = (REPOSITORY / "docs/install.md").read_text()
+        schema = json.loads((CHART / "values.schema.json").read_text())
+        for name in schema["required"]:
+            keys = schema["properties"][name].get("properties")
+            for value in [f"{name}.{key}" for key in keys] if keys else [name]:
+                self.assertTrue(f"`{value}`" in page, value)
+
+
+class Privileges(unittest.TestCase):
+    def test_the_agent_runs_everywhere_and_is_never_evicted(self) -> None:
+        pod = agent_pod({})
+        self.assertEqual(pod["tolerations"], [{"operator": "Exists"}])
+        self.assertEqual(pod["priorityClassName"], "system-node-critical")
+
+    def test_with_every_option_it_has_only_what_the_manual_lists(self) -> None:
+        pod = agent_pod(EVERYTHING | {"web": {"secret": "web"}})
+        self.assertEqual([key for key in pod if key.startswith("host")], ["hostPID"])
+        self.assertTrue(pod["securityContext"]["runAsNonRoot"])
+        self.assertEqual(pod["securityContext"]["seccompProfile"]["type"], "RuntimeDefault")
+        paths = {own["name"]: own["hostPath"]["path"] for own in pod["volumes"] if "hostPath" in own}
+        self.assertEqual(paths, {"host": "/", "recording": "/var/lib/evictcast"})
+
+        (first,), (agent,) = pod["initContainers"], pod["containers"]
+        for container, capability in ((first, "CHOWN"), (agent, "DAC_READ_SEARCH")):
+            confined = {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"], "add": [capability]},
+            }
+            self.assertEqual(container["securityContext"], confined)
+            mounts = container["volumeMounts"]
+            self.assertEqual([own["name"] for own in mounts if "readOnly" not in own], ["recording"])
+        self.assertEqual(len(first["volumeMounts"]), 1)
+        host = agent["volumeMounts"][0]
+        self.assertEqual((host["readOnly"], host["mountPropagation"]), (True, "HostToContainer"))
+
+    def test_without_the_kubelets_api_it_has_no_token_no_role_and_no_way_out(self) -> None:
+        documents = render({"kubelet": {"enabled": False}, "networkPolicy": {"enabled": True}})
+        kinds = {document["kind"] for document in documents}
+        self.assertEqual(kinds, {"DaemonSet", "NetworkPolicy", "ServiceAccount"})
+        pod = only("DaemonSet", documents)["spec"]["template"]["spec"]
+        self.assertIs(pod["automountServiceAccountToken"], False)
+        self.assertNotIn("--kubelet", " ".join(pod["containers"][0]["args"]))
+        policy = only("NetworkPolicy", documents)["spec"]
+        self.assertEqual((policy["policyTypes"], policy.get("egress")), (["Ingress", "Egress"], None))
+
+
+class Values(unittest.TestCase):
+    def test_they_stay_text(self) -> None:
+        text = 'a"\n  hostNetwork: true # {{ fail "run" }} $(NODE_IP)'
+        pod = agent_pod(
+            {
+                "image": {"repository": text, "tag": "1", "pullSecrets": [text]},
+                "kubelet": {"tls": "self", "certificate": f"/{text}"},
+                "extraArgs": [text],
+                "seLinuxType": text,
+                "web": {"secret": text},
+                "recorder": {"enabled": True, "path": f"/{text}/evictcast"},
+            }
+        )
+        (agent,) = pod["containers"]
+        unexpanded = text.replace("$", "$$")
+        self.assertEqual(agent["args"][-1], unexpanded)
+        self.assertIn(f"--kubelet-ca-file=/host/{unexpanded}", agent["args"])
+        self.assertEqual((agent["image"], pod["imagePullSecrets"]), (f"{text}:1", [{"name": text}]))
+        self.assertEqual(pod["securityContext"]["seLinuxOptions"], {"type": text})
+        self.assertEqual(pod["volumes"][1]["secret"]["secretName"], text)
+        self.assertEqual(pod["volumes"][2]["hostPath"]["path"], f"/{text}/evictcast")
+
+    def test_mistakes_are_refused_by_name(self) -> None:
+        mistakes: dict[str, Any] = {
+            "podmonitor": {"podmonitor": {"enabled": True}},
+            "allowProxy": {"kubelet": {"allowProxy": "false"}},
+            "path": {"recorder": {"path": "/var/lib"}},
+            "from": {"networkPolicy": {"from": []}},
+            "olderThan": {"cleanup": {"olderThan": "1h, --keep=0"}},
+            "web.secret": {"web": {"tls": "server"}},
+        }
+        for name, values in mistakes.items():
+            done = attempt("helm", "template", CHART, "--values=-", input=json.dumps(values))
+            self.assertIn(name, done.stderr.partition("Error:")[2])
+
+    def test_probes_and_scrapes_follow_tls(self) -> None:
+        for tls, probe in (("server", "HTTPS"), ("mutual", "tcpSocket")):
+            monitor = {"enabled": True, "endpoint": {"interval": "1m"}}
+            documents = render({"web": {"secret": "web", "tls": tls}, "podMonitor": monitor})
+            (agent,) = only("DaemonSet", documents)["spec"]["template"]["spec"]["containers"]
+            self.assertIn(probe, str(agent["livenessProbe"]))
+            self.assertIn(probe, str(agent["readinessProbe"]))
+            (endpoint,) = only("PodMonitor", documents)["spec"]["podMetricsEndpoints"]
+            self.assertEqual((endpoint["scheme"], endpoint["interval"]), ("https", "1m"))
+
+
+class Scraping(unittest.TestCase):
+    def test_prometheus_gives_a_pod_the_labels_that_the_alerts_need(self) -> None:
+        documents = render(EVERYTHING)
+        monitor, template = only("PodMonitor", documents), only("DaemonSet", documents)["spec"]
+        self.assertEqual(monitor["spec"]["selector"], template["selector"])
+        (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+        self.assertIs(endpoint["honorLabels"], True)
+        (port,) = template["template"]["spec"]["containers"][0]["ports"]
+        self.assertEqual(endpoint["port"], port["name"])
+
+        # The operator sets these, and then applies the PodMonitor's own steps.
+        labels = dict.fromkeys(("job", "namespace", "pod", "container", "endpoint"), "operator")
+        labels["__meta_kubernetes_pod_node_name"] = "node-7"
+        steps = json.dumps(endpoint["relabelings"]).replace("Label", "_label")
+        target = {"targets": ["127.0.0.1:10147"], "labels": labels}
+        job = {"job_name": "own", "static_configs": [target], "relabel_configs": json.loads(steps)}
+        config = scratch(type(self)) / "prometheus.yaml"
+        config.write_text(json.dumps({"scrape_configs": [job]}))
+        found = run("promtool", "check", "service-discovery", "--timeout=3s", config, "own")
+        given = {key: own for key, own in json.loads(found)[0]["labels"].items() if key[0] != "_"}
+        self.assertEqual(given, {"job": "evictcast", "node": "node-7", "instance": "node-7"})
