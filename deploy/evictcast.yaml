@@ -105,9 +105,9 @@ spec:
             - --kubelet-url=https://[$(NODE_IP)]:10250
           env:
             - name: NODE_IP
-              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}
             - name: NODE_NAME
-              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}
           ports:
             - {name: metrics, containerPort: 10147}
           readinessProbe:

@@ -93,7 +93,9 @@ class Cluster(unittest.TestCase):
                 "spec": {"namespace": namespace},
             }
             create = "kubectl create --validate=false -o json -f -"
-            answer = self.must(create, f"--as=system:serviceaccount:{namespace}:{name}", given=review)
+            answer = self.must(
+                create, f"--as=system:serviceaccount:{namespace}:{name}", given=review
+            )
             status = json.loads(answer)["status"]
             return {
                 f"{verb} {what}"
@@ -136,7 +138,9 @@ class Cluster(unittest.TestCase):
         self.assertEqual(self.rights("watch", f"{agent}-cleanup"), CLEANUPS_RIGHTS)
         manifest = self.home / "release.yaml"
         manifest.write_text(self.must(f"helm get manifest -n watch {release}"))
-        strict = "kubectl apply --server-side --dry-run=server --warnings-as-errors --validate=strict"
+        strict = (
+            "kubectl apply --server-side --dry-run=server --warnings-as-errors --validate=strict"
+        )
         self.assertIn("prometheusrule", self.must(strict, "-f", manifest))
 
         self.must(f"helm uninstall -n watch {release}")

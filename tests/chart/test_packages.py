@@ -64,7 +64,9 @@ class Packages(unittest.TestCase):
         self.assertIn("agent", commands)
         for command in commands:
             page = self.root / f"usr/share/man/man1/evictcast-{command}.1.gz"
-            self.assertIn("--output", run("man", "--local-file", page, env=os.environ | {"LC_ALL": "C"}))
+            self.assertIn(
+                "--output", run("man", "--local-file", page, env=os.environ | {"LC_ALL": "C"})
+            )
         complete = """source "$0"; COMP_WORDS=(evictcast agent --record-s) COMP_CWORD=2
             _evictcast evictcast --record-s agent; echo "${COMPREPLY[@]}" """
         script = self.root / "usr/share/bash-completion/completions/evictcast"
@@ -103,7 +105,9 @@ class Image(unittest.TestCase):
     def enter(self, capability: str, words: str) -> subprocess.CompletedProcess[str]:
         # chroot needs the first three, and loses them as it leaves root.
         bound = f"--bounding-set=-all,+sys_chroot,+setuid,+setgid,{capability}"
-        return attempt("setpriv", bound, "chroot", "--userspec=10147:10147", self.root, *words.split())
+        return attempt(
+            "setpriv", bound, "chroot", "--userspec=10147:10147", self.root, *words.split()
+        )
 
     def test_only_through_the_launcher_does_it_read_roots_files(self) -> None:
         expected = json.loads((NODE / "expected.json").read_text())["hard"]

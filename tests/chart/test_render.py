@@ -61,7 +61,9 @@ class Privileges(unittest.TestCase):
         self.assertEqual([key for key in pod if key.startswith("host")], ["hostPID"])
         self.assertTrue(pod["securityContext"]["runAsNonRoot"])
         self.assertEqual(pod["securityContext"]["seccompProfile"]["type"], "RuntimeDefault")
-        paths = {own["name"]: own["hostPath"]["path"] for own in pod["volumes"] if "hostPath" in own}
+        paths = {
+            own["name"]: own["hostPath"]["path"] for own in pod["volumes"] if "hostPath" in own
+        }
         self.assertEqual(paths, {"host": "/", "recording": "/var/lib/evictcast"})
 
         (first,), (agent,) = pod["initContainers"], pod["containers"]
@@ -73,7 +75,9 @@ class Privileges(unittest.TestCase):
             }
             self.assertEqual(container["securityContext"], confined)
             mounts = container["volumeMounts"]
-            self.assertEqual([own["name"] for own in mounts if "readOnly" not in own], ["recording"])
+            self.assertEqual(
+                [own["name"] for own in mounts if "readOnly" not in own], ["recording"]
+            )
         self.assertEqual(len(first["volumeMounts"]), 1)
         host = agent["volumeMounts"][0]
         self.assertEqual((host["readOnly"], host["mountPropagation"]), (True, "HostToContainer"))
@@ -86,7 +90,9 @@ class Privileges(unittest.TestCase):
         self.assertIs(pod["automountServiceAccountToken"], False)
         self.assertNotIn("--kubelet", " ".join(pod["containers"][0]["args"]))
         policy = only("NetworkPolicy", documents)["spec"]
-        self.assertEqual((policy["policyTypes"], policy.get("egress")), (["Ingress", "Egress"], None))
+        self.assertEqual(
+            (policy["policyTypes"], policy.get("egress")), (["Ingress", "Egress"], None)
+        )
 
 
 class Values(unittest.TestCase):

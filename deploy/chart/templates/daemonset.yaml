@@ -98,9 +98,9 @@ spec:
             {{- end }}
           env:
             - name: NODE_IP
-              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}
             - name: NODE_NAME
-              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}
           ports:
             - {name: metrics, containerPort: {{ int .Values.web.port }}}
           readinessProbe:
