@@ -9,12 +9,15 @@ mod discover;
 mod drill;
 mod failure;
 mod findings;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod host;
 mod http;
 mod input;
 mod manifest;
 mod pods;
+mod progress;
 #[cfg(test)]
 mod recorded;
 mod replay;

@@ -1,6 +1,5 @@
-//! TLS to the kubelet. Its files are read for each connection, so that they can rotate.
+//! TLS to a server. Each connector reads its files anew, so that they can rotate.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
 };
 use tokio_rustls::rustls::crypto::{
-    WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
+    CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
 };
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
@@ -20,11 +19,14 @@ use tokio_rustls::rustls::{
 };
 
 use super::describe;
+use crate::host::root::text_of;
 use crate::input;
 
 #[derive(Clone, Debug, Default)]
 pub struct Tls {
     pub ca_file: Option<PathBuf>,
+    /// Whether to trust this machine's certificate authorities too.
+    pub trusts_system: bool,
     pub server_name: Option<String>,
     pub is_insecure: bool,
     /// The client's certificate and its key, which may be one file.
@@ -33,11 +35,7 @@ pub struct Tls {
 
 impl Tls {
     pub fn config(&self) -> Result<ClientConfig, String> {
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but is small and links statically"
-        )]
-        let provider = Arc::new(ring::default_provider());
+        let provider = provider();
         let algorithms = provider.signature_verification_algorithms;
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
@@ -51,16 +49,15 @@ impl Tls {
             roots.add_parsable_certificates(
                 self.ca_file.as_deref().map(certificates).transpose()?.unwrap_or_default(),
             );
+            if self.trusts_system {
+                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            }
             builder.with_root_certificates(roots)
         };
         let Some((chain, key_file)) = &self.identity else {
             return Ok(builder.with_no_client_auth());
         };
-        // The parser's own error could quote a line of the key.
-        let key = PrivateKeyDer::from_pem_slice(
-            crate::host::root::text_of(&input::read(key_file)?).as_bytes(),
-        );
-        let key = key.map_err(|_| {
+        let key = key_in(&text_of(&input::read(key_file)?)).ok_or_else(|| {
             format!(
                 "{} holds no private key in PEM form; name one with --kubelet-client-key",
                 key_file.display()
@@ -71,6 +68,23 @@ impl Tls {
             .map_err(|error| format!("{}: {error}", chain.display()))
     }
 
+    /// `explain` says what to do about a certificate that is refused.
+    pub fn connector(&self, explain: fn(&CertificateError) -> String) -> Result<Connector, String> {
+        Ok(Connector {
+            config: Arc::new(self.config()?),
+            server_name: self.server_name.clone(),
+            explain,
+        })
+    }
+}
+
+pub struct Connector {
+    config: Arc<ClientConfig>,
+    server_name: Option<String>,
+    explain: fn(&CertificateError) -> String,
+}
+
+impl Connector {
     pub async fn connect(
         &self,
         host: &str,
@@ -78,34 +92,35 @@ impl Tls {
     ) -> Result<TlsStream<TcpStream>, String> {
         let name = ServerName::try_from(self.server_name.as_deref().unwrap_or(host).to_owned())
             .map_err(describe)?;
-        TlsConnector::from(Arc::new(self.config()?)).connect(name, stream).await.map_err(explain)
+        let connected = TlsConnector::from(Arc::clone(&self.config)).connect(name, stream).await;
+        connected.map_err(|error| match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(Error::InvalidCertificate(fault)) => (self.explain)(fault),
+            _ => format!("TLS failed: {error}"),
+        })
     }
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is small and links statically"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let text = crate::host::root::text_of(&input::read(file)?);
-    let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
-    found
-        .ok()
-        .filter(|found| !found.is_empty())
+    certificates_in(&text_of(&input::read(file)?))
         .ok_or_else(|| format!("{} holds no certificate in PEM form", file.display()))
 }
 
-fn explain(error: io::Error) -> String {
-    match error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
-        Some(Error::InvalidCertificate(
-            fault @ (CertificateError::NotValidForName
-            | CertificateError::NotValidForNameContext { .. }),
-        )) => {
-            format!("{fault}; give the name that it is for as --kubelet-server-name")
-        }
-        Some(Error::InvalidCertificate(fault)) => format!(
-            "its certificate is not trusted ({fault}). Under kubeadm it is self-signed by default: pass \
-             --kubelet-ca-file /var/lib/kubelet/pki/kubelet.crt with the node's name as --kubelet-server-name, \
-             or set serverTLSBootstrap: true and approve the request, or pass --kubelet-insecure-tls"
-        ),
-        _ => format!("TLS failed: {error}"),
-    }
+pub fn certificates_in(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
+    let found = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    found.ok().filter(|found| !found.is_empty())
+}
+
+/// The parser's own error is dropped, since it could quote a line of the key.
+pub fn key_in(pem: &str) -> Option<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()
 }
 
 /// Accepts whatever certificate the server has the key of.
