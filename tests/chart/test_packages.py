@@ -74,7 +74,7 @@ class Packages(unittest.TestCase):
 
 
 class Image(unittest.TestCase):
-    """Its layer is entered with chroot. The lab's case `shipped` gives it to a real runtime."""
+    """Its layer is entered with chroot. tests/lab/run-shipped gives it to a real runtime."""
 
     root: Path
 
