@@ -82,9 +82,7 @@ impl Tape {
 
     /// Packs what has come since the last time.
     pub fn cut(&mut self) {
-        let Some(heading) =
-            std::mem::replace(&mut self.headings[1], None).or(self.headings[0].clone())
-        else {
+        let Some(heading) = self.headings[1].take().or(self.headings[0].clone()) else {
             return;
         };
         let pack = |lines: &mut Vec<u8>| {
