@@ -139,6 +139,7 @@ fn main() -> ExitCode {
         crowd(&crowds[0]),
         crowd(&crowds[1]),
     ];
+    servers.iter().for_each(Served::discard_log);
     let bare = std::thread::Builder::new().name("bare".into());
     bare.spawn(|| {
         loop {

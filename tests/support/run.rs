@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -153,6 +154,13 @@ impl Served {
     #[allow(dead_code, reason = "only a benchmark needs it")]
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// A server that logs on each request would block once its pipe is full.
+    #[allow(dead_code, reason = "only a benchmark needs it")]
+    pub fn discard_log(&self) {
+        let mut log = std::fs::File::from(self.log.get_ref().as_fd().try_clone_to_owned().unwrap());
+        std::thread::spawn(move || std::io::copy(&mut log, &mut std::io::sink()));
     }
 
     /// Reads the log up to a line with this text.
