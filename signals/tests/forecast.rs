@@ -138,6 +138,19 @@ fn a_step_or_a_start_up_or_a_shift_during_a_gap_is_no_trend() {
 }
 
 #[test]
+fn a_job_that_climbs_for_under_four_minutes_and_stays_well_clear_does_not_page() {
+    assert_quiet(HOUR, |t| 80.0 - 12.0 * after(t, 10.0).min(3.4));
+}
+
+#[test]
+fn a_fall_that_is_many_hours_off_does_not_page_for_fear_of_a_burst() {
+    let job = |t: f64| if t < 70.0 { 1.5 * after(t, 50.0).min(15.0) } else { 0.0 };
+    let shape = |t| 70.0 - t / 60.0 - job(t);
+    let pages = pages(&play(&mut engine(&[HARD]), 60 * HOUR, shape));
+    assert!(matches!(pages[..], [(_, 200.0..=240.0)]), "{pages:?}");
+}
+
+#[test]
 fn a_node_that_sits_near_its_threshold_does_not_page() {
     assert_quiet(24 * HOUR, |t| 11.5 + noise(t));
     assert_quiet(HOUR, |_| 10.01);

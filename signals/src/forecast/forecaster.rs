@@ -10,6 +10,10 @@ use crate::engine::assessment::{Phase, ThresholdState};
 use crate::sample::{Observation, Reading, Sample};
 use crate::signal::{Filesystem, Layout, Resource, SIGNAL_COUNT, Signal};
 
+/// The dip that crosses comes some time after the line of the dips has, so the expected time counts
+/// this share of the way from that line to the present reading. The page does not wait for it.
+const SHALLOWER: f64 = 1.0 / 3.0;
+
 /// Every signal's past, and the pages that are up. It knows no settings, so it outlasts them.
 #[derive(Clone, Debug, Default)]
 pub struct Forecaster {
@@ -140,19 +144,22 @@ impl Forecaster {
             };
         }
         let (point, level) = (self.point(now, seen), level as f64);
+        let headroom = point.value - level;
         let (mut crossings, mut outcomes, mut votes) = (Vec::new(), Vec::new(), 0);
         for approach in self.trends[signal as usize].approaches(point, level) {
             let Approach { fit, dips, middle, .. } = approach;
-            let time = |distance: f64, wait| {
-                let [expected, earliest, latest] = [fit.rate, fit.fastest, fit.slowest]
-                    .map(|rate| whole_seconds(distance / rate).saturating_add(wait));
+            let time = |least: f64, wait| {
+                let likely = least + SHALLOWER * (headroom - least).max(0.0);
+                let [expected, earliest, latest] =
+                    [likely / fit.rate, least / fit.fastest, likely / fit.slowest]
+                        .map(|seconds| whole_seconds(seconds).saturating_add(wait));
                 Forecast::new(expected, earliest, latest)
             };
-            let outcome = time(if grace.is_zero() { dips } else { middle }, grace);
-            let (left, capacity) = (outcome.expected.as_secs_f64(), seen.capacity as f64);
-            votes += usize::from(page::is_due(&approach, left, point.value - level, capacity));
+            let distance = if grace.is_zero() { dips } else { middle };
+            let left = distance / fit.rate + grace.as_secs_f64();
+            votes += usize::from(page::is_due(&approach, left, headroom, seen.capacity as f64));
             crossings.push(time(dips, Duration::ZERO));
-            outcomes.push(outcome);
+            outcomes.push(time(distance, grace));
         }
         let quorum = if self.pages[signal as usize].is_some() { 1 } else { page::QUORUM };
         Prospect {

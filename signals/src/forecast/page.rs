@@ -11,14 +11,16 @@ const NOTICE: f64 = 600.0;
 const NEAR: f64 = 0.1;
 const NOTICE_PER_SECOND: f64 = 0.1;
 pub const MOST_NOTICE: f64 = 1800.0;
-/// Further off than that, a fall must outlast an ordinary start-up.
-const START_UP: f64 = 200.0;
+/// Further off than that, a fall must outlast an ordinary start-up, and be half done.
+const START_UP: f64 = 240.0;
 /// A fall must go on for no more than this many times as long as it has so far.
 const TRUST: f64 = 0.8;
 /// A smaller fall is the wandering of a node that sits still.
 const LEAST_FALL: f64 = 0.03;
 /// This much of the node's deepest burst is taken off the headroom, as one may come at any time.
 const BURST_WEIGHT: f64 = 0.5;
+/// A fall that is further off than this without a burst is left to the ticket.
+const FURTHEST: f64 = 14_400.0;
 /// How many fits must agree to raise a page. One keeps it up.
 pub const QUORUM: usize = 2;
 
@@ -31,12 +33,13 @@ const HOLD: Duration = Duration::from_secs(300);
 /// Whether one fit is cause for a page, when it gives this much time.
 pub fn is_due(approach: &Approach, left: f64, headroom: f64, capacity: f64) -> bool {
     let Approach { fit, dips, lasted, fallen, burst, .. } = *approach;
+    let is_in_reach = left <= FURTHEST;
     let left = left - BURST_WEIGHT * burst / fit.rate;
     let is_soon = match headroom - BURST_WEIGHT * burst <= NEAR * capacity {
         true => left <= MOST_NOTICE.min(NOTICE + NOTICE_PER_SECOND * lasted),
-        false => left <= NOTICE && lasted >= START_UP,
+        false => left <= NOTICE && lasted >= START_UP && dips <= fallen,
     };
-    is_soon && fallen >= LEAST_FALL * capacity && dips / fit.rate <= TRUST * lasted
+    is_soon && is_in_reach && fallen >= LEAST_FALL * capacity && dips / fit.rate <= TRUST * lasted
 }
 
 /// A page that is up. A node that hovers by its threshold gets one, and not one for each dip.
