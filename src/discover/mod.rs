@@ -126,9 +126,10 @@ impl Node {
         let [imagefs, containerfs] = mounts.locate_storage(&runtime.storage);
         let ground = Ground::read(host, &nodefs);
         let membership = process.and_then(|process| host.read_text(process.file("cgroup")).ok());
+        let started = process.and_then(|process| process.started(host));
         let plan = Plan {
             version: release.version,
-            memory: MemoryRules::new(policy, membership),
+            memory: MemoryRules::new(policy, membership, started),
             disks: [nodefs, imagefs, containerfs],
         };
 
@@ -141,8 +142,7 @@ impl Node {
             let runtime_root = runtime.storage.as_ref().ok().map(|storage| storage.root.clone());
             NextStart { refusals: ground.refusals(&policy, Some(&release)), policy, runtime_root }
         });
-        let started =
-            process.and_then(|process| process.started(host)).filter(|_| configz.is_none());
+        let started = started.filter(|_| configz.is_none());
         let is_newer =
             |file: &&PathBuf| started.is_some_and(|started| view.changed_after(file, started));
         Self {
@@ -174,7 +174,7 @@ impl Node {
         let policy = &settings.policy;
         let plan = Plan {
             version: release.version,
-            memory: MemoryRules::new(policy, None),
+            memory: MemoryRules::new(policy, None, None),
             disks: [(); 3].map(|()| Err(why.to_owned())),
         };
         Self {

@@ -1,12 +1,18 @@
 //! `memory.available` and `allocatableMemory.available`.
 
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
-use evictcast_signals::{Fact, Key, Observation, Policy, Reading};
+use evictcast_signals::{Fact, Key, Observation, Policy, Reading, Resource};
 
 use super::cgroup::{Hierarchy, pods_cgroups};
 use super::numbers::Table;
 use super::root::{ReadError, Root};
+
+/// Even on a slow node, a kubelet has set up its cgroups this long after it started.
+const START_UP: Duration = Duration::from_secs(120);
+/// The kernel rounds a limit down to whole pages.
+const LARGEST_PAGE: i64 = 64 << 10;
 
 /// How one kubelet measures memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +23,8 @@ pub struct MemoryRules {
     pods_cgroups: Vec<PathBuf>,
     /// The kubelet's `/proc/PID/cgroup`.
     membership: Option<String>,
+    /// When the kubelet started, and what its limit on the pods' cgroup keeps back.
+    start: Option<(SystemTime, i64)>,
 }
 
 /// The figures of `/proc/meminfo` that do not follow the load.
@@ -47,7 +55,7 @@ impl Installed {
 }
 
 impl MemoryRules {
-    pub fn new(policy: &Policy, membership: Option<String>) -> Self {
+    pub fn new(policy: &Policy, membership: Option<String>, started: Option<SystemTime>) -> Self {
         let text = |key| policy.setting(key).text();
         let has_pods_cgroup = policy.setting(Key::CgroupsPerQos).is_on();
         let paths = pods_cgroups(text(Key::CgroupRoot), text(Key::CgroupDriver));
@@ -56,6 +64,7 @@ impl MemoryRules {
             subtracts_hugepages: policy.subtracts_hugepages(),
             pods_cgroups: if has_pods_cgroup { paths.into() } else { Vec::new() },
             membership,
+            start: started.map(|at| (at, policy.reserved(Resource::Memory))),
         }
     }
 
@@ -86,7 +95,7 @@ impl MemoryRules {
         Ok(Reading::Known(Observation { available, capacity: available + working_set }))
     }
 
-    pub fn allocatable(&self, root: &Root) -> Result<Reading, ReadError> {
+    pub fn allocatable(&self, root: &Root, now: SystemTime) -> Result<Reading, ReadError> {
         let hierarchy = Hierarchy::detect(root)?;
         let Some(cgroup) = self.find_pods(root, hierarchy)? else {
             self.check_top(root, hierarchy)?;
@@ -95,6 +104,15 @@ impl MemoryRules {
         let Some(capacity) = hierarchy.limit(root, &cgroup)? else {
             return Ok(Reading::Absent("the kubepods cgroup has no limit".into()));
         };
+        // A new kubelet runs `enforceNodeAllocatableCgroups` before its first pass, so it never sees
+        // a lower limit that the last one left. To set a lower one can fail, but not a higher.
+        if let Some((started, reserved)) = self.start
+            && now.duration_since(started).is_ok_and(|age| age < START_UP)
+            && capacity + LARGEST_PAGE < Installed::read(root)?.total.saturating_sub(reserved)
+        {
+            let why = "the kubelet is starting, and has yet to raise the kubepods cgroup's limit";
+            return Ok(Reading::Unreadable(why.into()));
+        }
         let available = capacity - hierarchy.working_set(root, &cgroup)?;
         Ok(Reading::Known(Observation { available, capacity }))
     }
@@ -137,14 +155,16 @@ impl MemoryRules {
 
 #[cfg(test)]
 mod tests {
-    use evictcast_signals::{Layers, Version};
+    use std::time::UNIX_EPOCH;
+
+    use evictcast_signals::{Layers, Origin, Version};
 
     use super::*;
     use crate::testing::Tree;
 
     fn read(tree: &Tree, minor: u16, membership: &str) -> Result<(i64, i64), String> {
         let policy = Policy::merge(&Layers::new(Version::minor(minor)));
-        let rules = MemoryRules::new(&policy, Some(membership.to_owned()));
+        let rules = MemoryRules::new(&policy, Some(membership.to_owned()), None);
         let seen = rules.node(&Root::new(tree.path()))?.observation().unwrap();
         Ok((seen.available / 1024, seen.capacity / 1024))
     }
@@ -181,6 +201,25 @@ mod tests {
         assert_eq!(read(&with_kubelet, 34, "0::/kubelet.slice\n"), Ok((90, 100)));
         let with_pods = node().file("/sys/fs/cgroup/kubepods.slice/memory.stat", "");
         assert_eq!(read(&with_pods, 34, "0::/../../kubelet.slice\n"), Ok((90, 100)));
+    }
+
+    #[test]
+    fn a_lower_limit_that_the_last_kubelet_left_is_unknown_while_the_new_one_starts() {
+        let capacity = |limit_mib: i64, age| {
+            let tree = v2()
+                .file("/proc/meminfo", "MemTotal: 1048576 kB\n")
+                .file("/sys/fs/cgroup/kubepods/memory.stat", "inactive_file 0\n")
+                .file("/sys/fs/cgroup/kubepods/memory.current", "0")
+                .file("/sys/fs/cgroup/kubepods/memory.max", (limit_mib << 20).to_string());
+            let mut layers = Layers::new(Version::NEWEST);
+            layers.flag(Key::KubeReserved, Some("memory=124Mi"), Origin::Override);
+            let rules = MemoryRules::new(&Policy::merge(&layers), None, Some(UNIX_EPOCH));
+            let now = UNIX_EPOCH + Duration::from_secs(age);
+            let reading = rules.allocatable(&Root::new(tree.path()), now).unwrap();
+            reading.observation().map(|seen| seen.capacity >> 20)
+        };
+        let seen = [capacity(500, 5), capacity(900, 5), capacity(1000, 5), capacity(500, 120)];
+        assert_eq!(seen, [None, Some(900), Some(1000), Some(500)]);
     }
 
     #[test]

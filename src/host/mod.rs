@@ -2,6 +2,7 @@
 
 pub mod cgroup;
 pub mod filesystem;
+mod held;
 pub mod machine;
 pub mod memory;
 pub mod mounts;
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use filesystem::{Location, Statvfs, Usage};
+use held::Held;
 use pool::Pool;
 use root::{Cause, ReadError, Root, SMALL_FILE};
 
@@ -32,6 +34,7 @@ const MAX_WALK: usize = 1000;
 pub struct Host {
     root: Root,
     pool: Pool,
+    held: Arc<Held>,
     statvfs: Arc<Statvfs>,
     memory: Arc<Mutex<BTreeMap<String, Remembered>>>,
 }
@@ -42,7 +45,8 @@ type Remembered = ((u64, u64, Option<SystemTime>), Option<String>);
 impl Host {
     pub fn new(directory: &Path) -> Self {
         let statvfs = Arc::new(filesystem::statvfs);
-        Self { root: Root::new(directory), pool: Pool::default(), statvfs, memory: Arc::default() }
+        let (pool, held, memory) = Default::default();
+        Self { root: Root::new(directory), pool, held, statvfs, memory }
     }
 
     /// Replaces the system call, since a saved host tree has no disks of its own.
@@ -57,7 +61,7 @@ impl Host {
 
     /// The same machine as seen from another root.
     pub fn at(&self, root: Root) -> Self {
-        Self { root, ..self.clone() }
+        Self { root, held: Arc::default(), ..self.clone() }
     }
 
     /// Runs a read that touches `path`, and gives up on it if it hangs.

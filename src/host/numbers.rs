@@ -40,7 +40,8 @@ impl Table {
 
     /// The named figure, in bytes if it is given in `kB`, or `None` if there is no such line.
     pub fn find(&self, name: &str) -> Result<Option<i64>, ReadError> {
-        let mut lines = self.text.lines().map(str::split_ascii_whitespace);
+        let lines = self.text.lines().filter(|line| line.trim_ascii_start().starts_with(name));
+        let mut lines = lines.map(str::split_ascii_whitespace);
         let is_named = |word: &str| word.trim_end_matches(':') == name;
         let Some(mut words) = lines.find_map(|mut w| w.next().is_some_and(is_named).then_some(w))
         else {

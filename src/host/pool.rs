@@ -5,7 +5,8 @@
 //! are kept, so that reading goes on when the node has no process ids left for new ones.
 //!
 //! To wake a thread costs more than most reads. So none is woken until a result is waited for, and
-//! then one works through the queue. The others join in only if it is slow.
+//! then one works through the queue: the same one if it is free, since its memory is warm.
+//! The others join in only if it is slow.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::mpsc::{self, Receiver};
@@ -25,7 +26,9 @@ pub struct Pool(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     state: Mutex<State>,
-    work: Condvar,
+    /// The first thread waits on the one, and all others on the other.
+    first: Condvar,
+    others: Condvar,
 }
 
 #[derive(Default)]
@@ -34,6 +37,7 @@ struct State {
     /// The keys of the jobs that are queued or running.
     busy: BTreeSet<String>,
     threads: usize,
+    is_first_busy: bool,
 }
 
 /// A result that is on its way.
@@ -44,13 +48,13 @@ impl<T> Pending<T> {
     pub fn wait(self, deadline: Instant) -> Option<T> {
         let (Self(result, Pool(shared)), left) =
             (self, || deadline.saturating_duration_since(Instant::now()));
-        let wait = |wake: fn(&Condvar), limit| {
-            wake(&shared.work);
+        let wait = |wake: fn(&Shared), limit| {
+            wake(&shared);
             result.recv_timeout(limit).ok()
         };
         (result.try_recv().ok())
-            .or_else(|| wait(Condvar::notify_one, left().min(PATIENCE)))
-            .or_else(|| wait(Condvar::notify_all, left()))
+            .or_else(|| wait(Shared::wake_one, left().min(PATIENCE)))
+            .or_else(|| wait(Shared::wake_all, left()))
     }
 }
 
@@ -71,10 +75,10 @@ impl Pool {
         });
         state.queue.push_back((key, job));
         if state.threads < state.busy.len().min(MAX_THREADS) {
-            let shared = Arc::clone(&self.0);
+            let (shared, is_first) = (Arc::clone(&self.0), state.threads == 0);
             // If no thread can be had, the job waits its turn on those that exist.
             let spawned =
-                thread::Builder::new().name("reader".into()).spawn(move || shared.serve());
+                thread::Builder::new().name("reader".into()).spawn(move || shared.serve(is_first));
             state.threads += usize::from(spawned.is_ok());
         }
         Pending(receiver, self.clone())
@@ -86,15 +90,31 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn serve(&self) {
+    fn wake_one(&self) {
+        let is_first_busy = self.lock().is_first_busy;
+        if is_first_busy { self.others.notify_one() } else { self.first.notify_one() }
+    }
+
+    fn wake_all(&self) {
+        self.first.notify_one();
+        self.others.notify_all();
+    }
+
+    fn serve(&self, is_first: bool) {
+        let work = if is_first { &self.first } else { &self.others };
         loop {
-            let waited = self.work.wait_while(self.lock(), |state| state.queue.is_empty());
-            let next = waited.unwrap_or_else(PoisonError::into_inner).queue.pop_front();
-            if let Some((key, job)) = next {
-                let deliver = job();
-                self.lock().busy.remove(&key);
-                deliver();
-            }
+            let waited = work.wait_while(self.lock(), |state| state.queue.is_empty());
+            let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+            let Some((key, job)) = state.queue.pop_front() else { continue };
+            state.is_first_busy |= is_first;
+            drop(state);
+
+            let deliver = job();
+            let mut state = self.lock();
+            state.busy.remove(&key);
+            state.is_first_busy &= !is_first;
+            drop(state);
+            deliver();
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The host's process table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -115,8 +115,8 @@ fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {
     let pids: Vec<u32> =
         entries.iter().filter_map(|(name, _)| name.to_str()?.parse().ok()).collect();
     let mut hidden = hidden(root, &pids);
-    let mut found = Vec::new();
-    for &pid in &pids {
+    let (mut found, kernel) = (Vec::new(), kernel_threads(root).unwrap_or_default());
+    for &pid in pids.iter().filter(|pid| !kernel.contains(pid)) {
         match root.read_text(file(pid, "comm")) {
             Ok(name) if names.contains(&name.trim_end()) && !is_guest(root, pid) => {
                 found.push((pid, name.trim_end().to_owned()));
@@ -126,6 +126,17 @@ fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {
         }
     }
     Ok((found, hidden))
+}
+
+/// Only the machine's own `/proc` has these.
+fn has_kernel_threads(root: &Root) -> bool {
+    root.read_text(file(2, "comm")).is_ok_and(|name| name == "kthreadd\n")
+}
+
+/// They are most of a large machine's processes, and one read lists them all.
+fn kernel_threads(root: &Root) -> Option<BTreeSet<u32>> {
+    let children = has_kernel_threads(root).then(|| root.read_text(file(2, "task/2/children")))?;
+    Some(children.ok()?.split_whitespace().filter_map(|pid| pid.parse().ok()).collect())
 }
 
 /// Whether we run in a PID namespace of our own.
@@ -139,9 +150,8 @@ fn hidden(root: &Root, pids: &[u32]) -> Option<String> {
         let advice = "run as root, or check that /proc is mounted, and without hidepid";
         return Some(format!("the process table is hidden: /proc has no process 1; {advice}"));
     }
-    // A confined reader can still be given the machine's /proc. Only that has kernel threads.
-    let sees_kernel = || root.read_text(file(2, "comm")).is_ok_and(|name| name == "kthreadd\n");
-    (is_confined(root) && !sees_kernel()).then(|| {
+    // A confined reader can still be given the machine's /proc.
+    (is_confined(root) && !has_kernel_threads(root)).then(|| {
         let advice = "mount the host's / and name it with --host-root";
         format!("the host's process table is hidden: /proc is a container's own; {advice}")
     })
@@ -162,4 +172,22 @@ fn is_guest(root: &Root, pid: u32) -> bool {
     status(pid, "NSpid:").is_some_and(|namespaces| namespaces.len() > 1)
         || user(pid).is_some_and(|own| own != "0" && Some(own) != user(1))
         || (in_pod(pid) && !in_pod(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Tree;
+
+    #[test]
+    fn the_children_of_process_2_are_passed_over_only_if_it_is_the_kernels() {
+        let found = |second: &str| {
+            let tree = Tree::bare()
+                .process(100, "/opt/kubelet")
+                .file("/proc/2/comm", second)
+                .file("/proc/2/task/2/children", "7 100 ");
+            Processes::scan(&tree.host(), vec!["kubelet"]).found.len()
+        };
+        assert_eq!(["kthreadd\n", "bash\n"].map(found), [0, 1]);
+    }
 }

@@ -11,6 +11,8 @@ use std::sync::Arc;
 use nix::fcntl::OFlag;
 use nix::sys::statfs::{PROC_SUPER_MAGIC, statfs};
 
+use super::held::Held;
+
 /// The most that is read of a configuration file or a small kernel file.
 pub const SMALL_FILE: u64 = 1 << 20;
 /// The most that is read of a mount table or the package database.
@@ -95,22 +97,49 @@ pub fn text_of(bytes: &[u8]) -> String {
 }
 
 /// A directory that stands for a machine's `/`. Its methods can block on a hung mount.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Root(Arc<Path>);
+#[derive(Clone, Debug)]
+pub struct Root {
+    directory: Arc<Path>,
+    held: Option<Arc<Held>>,
+}
+
+impl PartialEq for Root {
+    fn eq(&self, other: &Self) -> bool {
+        self.directory == other.directory
+    }
+}
+
+impl Eq for Root {}
 
 impl Root {
     pub fn new(directory: &Path) -> Self {
-        Self(directory.into())
+        Self { directory: directory.into(), held: None }
+    }
+
+    /// The same root, for reading the same few kernel files again and again.
+    pub fn holding(&self, held: Arc<Held>) -> Self {
+        Self { held: Some(held), ..self.clone() }
+    }
+
+    /// Runs a read, and if that fails on what was held, such as a cgroup that is gone, runs it anew.
+    pub fn afresh_on_failure<T>(
+        &self,
+        read: impl Fn(&Self) -> Result<T, ReadError>,
+    ) -> Result<T, ReadError> {
+        read(self).or_else(|_| {
+            self.held.as_deref().inspect(|held| held.forget());
+            read(self)
+        })
     }
 
     /// Whether this is our own root, and so the machine that we run on.
     pub fn is_own(&self) -> bool {
-        *self.0 == *Path::new("/")
+        *self.directory == *Path::new("/")
     }
 
     /// Where a host path that holds no symlinks is for us.
     pub fn join(&self, resolved: &Path) -> PathBuf {
-        self.0.join(resolved.strip_prefix("/").unwrap_or(resolved))
+        self.directory.join(resolved.strip_prefix("/").unwrap_or(resolved))
     }
 
     /// The host's name for a path, with every symlink followed. A missing part is kept as written.
@@ -147,7 +176,11 @@ impl Root {
 
     /// Where any host path is for us.
     pub fn reach(&self, path: &Path) -> Result<PathBuf, ReadError> {
-        if self.is_own() { Ok(self.0.join(path)) } else { Ok(self.join(&self.resolve(path)?)) }
+        if self.is_own() {
+            Ok(self.directory.join(path))
+        } else {
+            Ok(self.join(&self.resolve(path)?))
+        }
     }
 
     pub fn metadata(&self, path: impl AsRef<Path>) -> Result<Metadata, ReadError> {
@@ -155,7 +188,8 @@ impl Root {
     }
 
     pub fn exists(&self, path: impl AsRef<Path>) -> Result<bool, ReadError> {
-        Ok(optional(self.metadata(path))?.is_some())
+        let look = || Ok(optional(self.metadata(&path))?.is_some());
+        self.held.as_ref().map_or_else(look, |held| held.exists(path.as_ref(), look))
     }
 
     /// The target of a symlink as it is written, or `None` if the path is no link.
@@ -167,6 +201,9 @@ impl Root {
     /// A regular file of at most `limit` bytes. A FIFO or a device is refused without a wait.
     pub fn read(&self, path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>, ReadError> {
         let path = path.as_ref();
+        if let Some(bytes) = self.held.as_ref().and_then(|held| held.read(path)) {
+            return Ok(bytes);
+        }
         let failed = |error| ReadError::io(path, &error);
         let real = self.reach(path)?;
         if !fs::metadata(&real).map_err(failed)?.is_file() {
@@ -174,7 +211,11 @@ impl Root {
         }
         let mut bytes = Vec::with_capacity(4096);
         let open = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(real);
-        open.and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).map_err(failed)?;
+        let file = open.map_err(failed)?;
+        (&file).take(limit + 1).read_to_end(&mut bytes).map_err(failed)?;
+        if let Some(held) = &self.held {
+            held.keep(path, file);
+        }
         if bytes.len() as u64 > limit {
             return Err(ReadError::unfit(
                 path,

@@ -1,8 +1,8 @@
 //! Takes one sample: every reader runs at once, and one that fails or hangs costs only its signals.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use evictcast_signals::{Filesystem, Reading, Sample, Signal, Version};
 
@@ -34,16 +34,19 @@ type Waiter = Box<dyn FnOnce(Instant) -> Outcome>;
 
 impl Host {
     pub fn sample(&self, plan: &Arc<Plan>) -> (Sample, Vec<Health>) {
-        let deadline = Instant::now() + READ_TIMEOUT;
+        let began = Instant::now();
+        let deadline = began + READ_TIMEOUT;
+        self.held.expire(began);
         let cgroups = Path::new("/sys/fs/cgroup");
         let single = |name, signal, path, read: fn(&Plan, &Root) -> Result<Reading, ReadError>| {
-            let plan = Arc::clone(plan);
-            (name, vec![signal], self.start(name, path, move |root| Ok(vec![read(&plan, root)?])))
+            let (plan, root) = (Arc::clone(plan), self.root.holding(Arc::clone(&self.held)));
+            let read = move || Ok(vec![root.afresh_on_failure(|root| read(&plan, root))?]);
+            (name, vec![signal], self.start(name, path, read))
         };
         let mut readers = vec![
             single("memory", Signal::Memory, cgroups, |plan, root| plan.memory.node(root)),
             single("pods_cgroup", Signal::AllocatableMemory, cgroups, |plan, root| {
-                plan.memory.allocatable(root)
+                plan.memory.allocatable(root, SystemTime::now())
             }),
             single("pids", Signal::Pids, Path::new("/proc"), |plan, root| {
                 pids::read(root, plan.version)
@@ -97,7 +100,7 @@ impl Host {
             Err(why) => Box::new(|_| (Err(why), None)),
             Ok(location) => {
                 let (statvfs, point) = (Arc::clone(&self.statvfs), location.mount.point.clone());
-                self.start(role.name(), &point, move |_| {
+                self.start(role.name(), &point, move || {
                     let (bytes, inodes) = location.measure(&*statvfs)?;
                     Ok(vec![Reading::Known(bytes), inodes])
                 })
@@ -109,12 +112,12 @@ impl Host {
         &self,
         reader: &str,
         path: &Path,
-        read: impl FnOnce(&Root) -> Result<Vec<Reading>, ReadError> + Send + 'static,
+        read: impl FnOnce() -> Result<Vec<Reading>, ReadError> + Send + 'static,
     ) -> Waiter {
-        let (root, path): (_, PathBuf) = (self.root.clone(), path.into());
+        let path = path.to_owned();
         let pending = self.pool.start(format!("{reader} {}", path.display()), move || {
             let began = Instant::now();
-            (read(&root).map_err(String::from), Some(began.elapsed()))
+            (read().map_err(String::from), Some(began.elapsed()))
         });
         Box::new(move |deadline| {
             let hung = || (Err(ReadError::new(path, Cause::Hung).into()), None);
