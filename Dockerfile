@@ -5,7 +5,7 @@ WORKDIR /source
 COPY . .
 RUN DIST=/dist deploy/package rootfs \
     && mv /dist/*/rootfs /rootfs \
-    && setcap cap_chown,cap_dac_read_search=p /rootfs/evictcast-pod
+    && setcap cap_chown,cap_dac_read_search,cap_ipc_lock=p /rootfs/evictcast-pod
 
 # `deploy/package image` takes this stage as it stands, with the binaries that it has built.
 FROM scratch

@@ -130,7 +130,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [DAC_READ_SEARCH]
+              add: [DAC_READ_SEARCH, IPC_LOCK]
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             # Without propagation this would hold every volume that was mounted when it started.

@@ -11,6 +11,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn no_thread(error: std::io::Error) -> Self {
+        Self::Environment(format!("cannot start a thread: {error}"))
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Check => 1,

@@ -23,10 +23,12 @@ fn main() -> ExitCode {
     let outcome = match words.next() {
         // Of the sets that this user can fill, only the ambient one outlasts an exec.
         Some(verb) if verb == "read" => {
-            raise(Capability::CAP_DAC_READ_SEARCH, &[CapSet::Inheritable, CapSet::Ambient])
-                .and_then(|()| {
-                    Err(format!("{EVICTCAST}: {}", Command::new(EVICTCAST).args(words).exec()))
-                })
+            let lasting = [CapSet::Inheritable, CapSet::Ambient];
+            // The agent runs without this one, and says what it loses.
+            let _ = raise(Capability::CAP_IPC_LOCK, &lasting);
+            raise(Capability::CAP_DAC_READ_SEARCH, &lasting).and_then(|()| {
+                Err(format!("{EVICTCAST}: {}", Command::new(EVICTCAST).args(words).exec()))
+            })
         }
         Some(verb) if verb == "own" && words.len() == 0 => {
             raise(Capability::CAP_CHOWN, &[CapSet::Effective]).and_then(|()| {

@@ -10,6 +10,7 @@ mod recent;
 mod recorder;
 #[cfg(test)]
 mod recording_tests;
+mod resident;
 mod room;
 mod routes;
 mod sampling;
@@ -55,9 +56,9 @@ pub struct Options {
 }
 
 pub fn run(host: Host, source: Source, options: Options) -> Result<(), Failure> {
-    let no_thread = |error| Failure::Environment(format!("cannot start a thread: {error}"));
+    let locked = resident::lock();
     let mut server = Server::bind(&options.address)?;
-    let log = Log::start(io::stderr()).map_err(no_thread)?;
+    let log = Log::start(io::stderr()).map_err(Failure::no_thread)?;
     if let Some(file) = options.web_config {
         let log = log.clone();
         server.gate = Gate::of_file(file, move |news| {
@@ -78,20 +79,25 @@ pub fn run(host: Host, source: Source, options: Options) -> Result<(), Failure> 
         server.address
     ));
 
+    if let Err(why) = locked {
+        log.info(why);
+    }
+
     let keepers = Keepers { recent: Recent::default(), recorder: recorder.clone() };
     let monitor = Monitor::new(node.into(), options.silence, log.clone());
     let (updates, latest) =
         start_sampling(host.clone(), monitor, options.interval, keepers.clone())
-            .map_err(no_thread)?;
+            .map_err(Failure::no_thread)?;
     let (reports, pods) = watch::channel(None);
     if let Some(client) = source.client.clone() {
         let (host, latest, watch) =
             (host.clone(), latest.clone(), PodWatch::new(keepers, log.clone()));
         let ask = move || watch.run(&host, &client, &latest, &reports);
-        thread::Builder::new().name("pods".into()).spawn(ask).map_err(no_thread)?;
+        thread::Builder::new().name("pods".into()).spawn(ask).map_err(Failure::no_thread)?;
     }
     let follower = Follower::new(host, source.clone(), pods.clone());
-    let refused = start_following(follower, source.overrides, updates).map_err(no_thread)?;
+    let refused =
+        start_following(follower, source.overrides, updates).map_err(Failure::no_thread)?;
     let pages = Pages { latest, pods, recorder: recorder.clone(), machine, log: log.clone() };
     let outcome = server
         .run(move |path: &str| pages.answer(path, Instant::now()), async { refused.await.ok() });

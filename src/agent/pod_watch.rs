@@ -164,7 +164,8 @@ impl PodWatch {
         summary: &Summary,
     ) -> Leaders {
         let earlier = self.baselines.iter().flatten().next().map(|(_, summary)| &**summary);
-        let mut found = Spotlight::find(node, pods, summary, earlier);
+        let mut found =
+            Spotlight::find(node, pods, summary, earlier, self.keepers.recorder.is_some());
         let withheld = self.ration.apply(at, &mut found.series);
         found.add_to(scrape);
         let help = "Series of pods that are left out, because too many were new in the last hour.";

@@ -149,13 +149,13 @@ impl FleetArgs {
     }
 }
 
-fn span_of(fleet: &Fleet) -> [Timestamp; 2] {
+fn bounds(fleet: &Fleet) -> [Timestamp; 2] {
     [fleet.grid.start, fleet.grid.end()]
         .map(|second| Timestamp::from_second(second).unwrap_or_default())
 }
 
 fn no_data(fleet: &Fleet) -> Failure {
-    let [since, until] = span_of(fleet).map(date);
+    let [since, until] = bounds(fleet).map(date);
     Failure::Environment(format!(
         "the server has no series of evictcast, node_exporter or cAdvisor from {since} to {until} UTC; \
          check --since, --match and any tenant header"
@@ -179,7 +179,7 @@ pub fn all_nodes(
     Failure::if_refused(nodes.iter().find_map(|node| node.refusal.as_ref()))?;
 
     let report = FleetReport::new(
-        span_of(&fleet),
+        bounds(&fleet),
         fleet.grid.step,
         nodes,
         warnings,

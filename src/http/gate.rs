@@ -87,7 +87,7 @@ impl Gate {
         let thread = |name: &str| std::thread::Builder::new().name(name.to_owned());
         let started =
             thread("web-config").spawn(reload).and_then(|_| thread("passwords").spawn(check));
-        started.map_err(|error| Failure::Environment(format!("cannot start a thread: {error}")))?;
+        started.map_err(Failure::no_thread)?;
         Ok(Self { rules, checks })
     }
 

@@ -96,5 +96,11 @@ mod tests {
         assert_eq!(memory["imminent"], true);
         assert_eq!(memory["forecast"]["expected_seconds"], 300.0);
         assert_eq!(memory["thresholds"][0]["crossing"], memory["forecast"]);
+
+        for at in (910..=2700).step_by(10) {
+            snapshot.assessment = engine.observe(Duration::from_secs(at), &snapshot.sample);
+        }
+        let text = status_text::render(&snapshot, &Default::default());
+        assert!(text.contains("WARNED: memory.available has stopped falling"), "{text}");
     }
 }

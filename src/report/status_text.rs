@@ -56,11 +56,19 @@ fn verdict(snapshot: &Snapshot) -> String {
         });
     let is_unknown = |state: &ConditionState| state.status == Status::Unknown;
     let has_unknown = snapshot.assessment.conditions.iter().any(is_unknown);
-    let imminent = (snapshot.assessment.outlooks.iter())
-        .filter(|outlook| outlook.is_imminent == Some(true))
+    let pages = || snapshot.assessment.outlooks.iter().filter(|own| own.is_imminent == Some(true));
+    let lingering =
+        pages().find(|own| snapshot.sample.get(own.signal).observation().is_some()).map(|own| {
+            paint(
+                CAUTION,
+                format!("WARNED: {} has stopped falling, and its page is still up.", own.signal),
+            )
+        });
+    let imminent = pages()
         .filter_map(|outlook| Some((outlook.forecast?.expected, outlook)))
         .min_by_key(|(left, _)| *left)
-        .map(|(_, outlook)| paint(BAD, format!("IMMINENT: {}.", forecast::sentence(outlook))));
+        .map(|(_, outlook)| paint(BAD, format!("IMMINENT: {}.", forecast::sentence(outlook))))
+        .or(lingering);
     let Some((state, left)) = closest else {
         return imminent.unwrap_or_else(|| match has_unknown {
             true => paint(CAUTION, "UNKNOWN: no threshold could be checked."),

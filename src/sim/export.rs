@@ -98,7 +98,7 @@ impl<'a> Exporter<'a> {
         });
         if let Ok(summary) = self.model.summary() {
             let earlier = self.baselines.iter().flatten().next().map(|(_, summary)| summary);
-            Spotlight::find(&self.node, &self.model.listed(), &summary, earlier)
+            Spotlight::find(&self.node, &self.model.listed(), &summary, earlier, false)
                 .add_to(&mut scrape);
         }
         self.add_stuck(&mut scrape, assessment.at);

@@ -73,8 +73,6 @@ pub(super) fn spawn(
         }
         say("The scenario has ended, and its last state is still served.".to_owned());
     };
-    thread::Builder::new()
-        .spawn(play)
-        .map_err(|error| Failure::Environment(format!("cannot start a thread: {error}")))?;
+    thread::Builder::new().spawn(play).map_err(Failure::no_thread)?;
     Ok(latest)
 }

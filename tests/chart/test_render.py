@@ -67,11 +67,11 @@ class Privileges(unittest.TestCase):
         self.assertEqual(paths, {"host": "/", "recording": "/var/lib/evictcast"})
 
         (first,), (agent,) = pod["initContainers"], pod["containers"]
-        for container, capability in ((first, "CHOWN"), (agent, "DAC_READ_SEARCH")):
+        for container, added in ((first, ["CHOWN"]), (agent, ["DAC_READ_SEARCH", "IPC_LOCK"])):
             confined = {
                 "allowPrivilegeEscalation": False,
                 "readOnlyRootFilesystem": True,
-                "capabilities": {"drop": ["ALL"], "add": [capability]},
+                "capabilities": {"drop": ["ALL"], "add": added},
             }
             self.assertEqual(container["securityContext"], confined)
             mounts = container["volumeMounts"]

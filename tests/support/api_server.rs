@@ -11,7 +11,7 @@ use hyper::Request;
 use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 
-use crate::run::{BINARY, Outcome, eventually, program};
+use crate::run::{BINARY, Outcome, eventually, program, status_kib};
 use crate::tree::Tree;
 
 /// A command with no environment but this kubeconfig, so that it can reach no other server.
@@ -44,11 +44,9 @@ pub fn kubeconfig(cluster: Value, user: Value) -> String {
 /// Runs a command that must succeed, and gives the most memory that it had, in KiB.
 pub fn peak_memory(command: &mut Command) -> u32 {
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    let (status, mut peak) = (format!("/proc/{}/status", child.id()), None);
+    let mut peak = None;
     while child.try_wait().unwrap().is_none() {
-        let text = fs::read_to_string(&status).unwrap();
-        let line = text.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        peak = line.map(|line| line.trim_end_matches("kB").trim().parse().unwrap()).or(peak);
+        peak = status_kib(child.id(), "VmHWM").or(peak);
         std::thread::sleep(Duration::from_millis(2));
     }
     assert!(child.wait().unwrap().success(), "{command:?}");

@@ -188,7 +188,7 @@ impl Drop for Served {
 }
 
 /// A figure of a process's `status`, such as `VmRSS`.
-#[allow(dead_code, reason = "only the benchmarks need it")]
+#[allow(dead_code, reason = "not every test program needs it")]
 pub fn status_kib(pid: u32, name: &str) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse().ok())

@@ -112,7 +112,7 @@ spec:
             failureThreshold: 10
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          {{- include "evictcast.confined" (list "DAC_READ_SEARCH") | nindent 10 }}
+          {{- include "evictcast.confined" (list "DAC_READ_SEARCH" "IPC_LOCK") | nindent 10 }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             # Without propagation this would hold every volume that was mounted when it started.

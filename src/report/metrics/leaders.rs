@@ -19,18 +19,20 @@ use crate::pods::{active, near_limits};
 pub const GROWTH_STEP: Duration = Duration::from_secs(150);
 
 pub struct Spotlight {
-    /// What a recording keeps. It ranks for every signal, since a replay may give any a threshold.
+    /// What a recording keeps.
     pub leaders: Leaders,
     pub series: Vec<PodSeries>,
     near_limits: usize,
 }
 
 impl Spotlight {
+    /// A recording ranks for every signal, since a replay may give any a threshold.
     pub fn find(
         node: &Node,
         pods: &[Listed],
         summary: &Summary,
         earlier: Option<&Summary>,
+        is_recorded: bool,
     ) -> Self {
         let layout = node.layout().or(summary.layout);
         let rules = PodRules::new(node.policy(), layout.unwrap_or(Layout::Single));
@@ -40,7 +42,7 @@ impl Spotlight {
         let guarded: BTreeSet<Signal> =
             node.policy().thresholds(layout).iter().map(|own| own.signal()).collect();
         let mut leaders = Leaders::default();
-        for &signal in Signal::ALL {
+        for &signal in Signal::ALL.iter().filter(|own| is_recorded || guarded.contains(own)) {
             let fastest = match growth::fastest(&rules, signal, &pods, summary, earlier) {
                 Fastest::Recent(growth) => growth,
                 Fastest::SinceStart(_) | Fastest::Unknown => None,

@@ -1,9 +1,9 @@
 //! `pods --output json`.
 
-use evictcast_signals::Layout;
 use serde_json::{Value, json};
 
 use super::{Lineup, qos_name};
+use crate::history::settings::Disks;
 use crate::pods::advice::Change;
 use crate::pods::growth::Fastest;
 use crate::pods::order::{Row, freed};
@@ -36,11 +36,7 @@ impl Lineup<'_> {
         json!({
             "node": self.summary.node,
             "time": self.summary.at,
-            "layout": match self.layout {
-                Layout::Single => "single",
-                Layout::Dedicated => "dedicated",
-                _ => "split",
-            },
+            "layout": Disks::from(self.layout),
             "signal": signal.name(),
             "unit": unit(signal),
             "available": reading.observation().map(|seen| seen.available),
