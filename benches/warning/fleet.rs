@@ -192,6 +192,9 @@ pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> 
     let even: Vec<_> = all.into_iter().filter(is_even).collect();
     let early = ticketed(&even, tickets, VISIBLE_A_DAY_AHEAD, DAY);
     verdicts.insert(3, early.verdict("The same, of those that do not speed up", 95));
+    let even: Vec<_> = calm.into_iter().filter(is_even).collect();
+    let early = ticketed(&even, tickets, VISIBLE_A_DAY_AHEAD, DAY);
+    verdicts.insert(4, early.verdict("The same again, on a calm node", 95));
     verdicts
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::corpus::{Case, HOUR, MINUTE};
 use crate::prometheus::START;
 use crate::real::Trace;
-use crate::run::evictcast;
+use crate::run::{Outcome, measured};
 use crate::score::STEP;
 use crate::tree::Tree;
 
@@ -32,8 +32,7 @@ fn events<'a>(run: &'a Value, kinds: &'a [&str]) -> impl Iterator<Item = (i64, &
 
 fn run(command: &str, file: &str, content: String, flags: &[&str]) -> Value {
     let home = Tree::new().file(file, content);
-    evictcast(&[&[command, home.at(file).to_str().unwrap(), "--output=json"], flags].concat())
-        .json()
+    Outcome::of(measured().arg(command).arg(home.at(file)).arg("--output=json").args(flags)).json()
 }
 
 /// There is no result if the incident came to nothing, or if other harm came first.
