@@ -31,7 +31,7 @@ fn main() -> ExitCode {
     cluster.add_namespace("shop");
     cluster.add_pods((0..RUNNING).map(|n| running("shop", &format!("web-{}-up", n * 10))));
 
-    let clean = || f64::from(peak_memory(&mut cleanup(&account, OURS))) / 1024.0;
+    let clean = || peak_memory(&mut cleanup(&account, OURS)) as f64 / 1024.0;
     fail(FAILED / 10);
     println!("evictcast, on a tenth of the pods, {:.1} MiB", clean());
 

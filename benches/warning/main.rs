@@ -25,7 +25,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// The forecast was tuned on the seed 1. Never tune on this one.
+/// The forecast was tuned on the seeds 1 and 2. Never tune on this one.
 const HELD_OUT: u64 = 2027;
 
 #[derive(Parser)]

@@ -73,6 +73,8 @@ enum Command {
     /// Serves a small simulated fleet, to try the alerts and dashboards without a cluster
     Demo(demo::Args),
     /// What happened, and what would other settings have done?
+    #[command(override_usage = "evictcast replay [OPTIONS] <DIR|FILE.csv>\n       \
+                                evictcast replay [OPTIONS] --prometheus <URL>")]
     Replay(replay::Args),
     /// Do my alerts really fire? Applies real, bounded pressure to this node
     #[cfg(feature = "drill")]

@@ -33,16 +33,18 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     source.overrides.check(node.policy())?;
     let read = host.sample(&node.plan);
     let mut snapshot = Snapshot::first(node.into(), read, SystemTime::now(), &args.silence.silence);
-    if let Some(url) = agent {
-        agent::add_forecasts(&url, &mut snapshot.assessment).map_err(|why| {
+    if let Some(url) = &agent {
+        agent::add_forecasts(url, &mut snapshot.assessment).map_err(|why| {
             Failure::Environment(format!(
                 "the agent gave no forecast: {why}; leave out --agent-url for the rest"
             ))
         })?;
     }
     let machine = Machine::read(host.root());
+    let is_level = snapshot.assessment.outlooks.iter().all(|own| own.forecast.is_none());
+    let level = if agent.is_some() && is_level { "\nThe agent sees no steady fall.\n" } else { "" };
     shared.output.print(
-        || status_text::render(&snapshot, &machine),
+        || status_text::render(&snapshot, &machine) + level,
         || status_json::render(&snapshot, &machine),
     )
 }

@@ -12,6 +12,7 @@ fn the_forecast_comes_from_an_agent_with_the_same_thresholds() {
     let real = format!("--agent-url=http://{}", agent.address);
     let mut status = tree.json(&["status", &real]);
     assert_eq!(status["signals"]["memory.available"]["imminent"], false);
+    assert!(tree.run(&["status", &real]).stdout.ends_with("The agent sees no steady fall.\n"));
     let other = tree.run(&["status", &real, "--eviction-hard=memory.available<1Gi"]);
     assert!(
         other.code == 3 && other.stderr.contains("thresholds on memory.available are not"),

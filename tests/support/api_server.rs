@@ -42,7 +42,7 @@ pub fn kubeconfig(cluster: Value, user: Value) -> String {
 }
 
 /// Runs a command that must succeed, and gives the most memory that it had, in KiB.
-pub fn peak_memory(command: &mut Command) -> u32 {
+pub fn peak_memory(command: &mut Command) -> u64 {
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let mut peak = None;
     while child.try_wait().unwrap().is_none() {
