@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use evictcast_signals::{Key, Origin, Signal};
+use evictcast_signals::{Key, Layers, Origin, Policy, Signal};
 
 use super::facts::Facts;
 use crate::discover::kubelet::Distribution;
@@ -84,7 +84,26 @@ pub fn set(facts: &Facts, changes: &[Change]) -> String {
         text += &format!("  {line}\n");
         last = heading;
     }
-    text + "Then restart the kubelet."
+    text += "Then restart the kubelet.";
+    // Its first pass can come before it has admitted its own pods again, and it then rejects them.
+    if let Some(signal) = changes.iter().find_map(|change| met_at_once(facts, change)) {
+        text += &format!(
+            " Drain the node first: {signal} is below its threshold already, and a kubelet that \
+             starts under pressure can fail every running pod."
+        );
+    }
+    text
+}
+
+/// A signal that is now below a hard threshold which the change writes.
+fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
+    let flag = (change.key() == Key::EvictionHard).then(|| change.flag())?;
+    let mut layers = Layers::new(facts.policy.version());
+    layers.flag(Key::EvictionHard, Some(flag.split_once('=')?.1), Origin::Override);
+    Policy::merge(&layers).thresholds(None).iter().find_map(|threshold| {
+        let seen = facts.observed(threshold.signal()).ok()?;
+        (seen.available < threshold.level(seen.capacity)).then_some(threshold.signal())
+    })
 }
 
 fn destination(facts: &Facts, change: &Change) -> (String, String) {

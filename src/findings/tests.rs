@@ -351,6 +351,20 @@ fn fifty_evicted_pods_are_a_pile() {
 }
 
 #[test]
+fn a_fix_whose_threshold_is_met_already_says_to_drain_first() {
+    let tree = data_disk(hard(EKS));
+    let host = tree.host();
+    let (node, says_drain) = (node_of(&host), |own: &Finding| own.fix.contains("Drain the node"));
+    let warned = [14, 16].map(|available| {
+        let mut sample = host.sample(&node.plan).0;
+        sample.set(Signal::ImagefsBytes, Reading::Known(Observation { available, capacity: 100 }));
+        let findings = check(&node, &sample, None, &[]).findings;
+        findings.iter().find(|own| own.id == "imagefs-unwatched").map(says_drain)
+    });
+    assert_eq!(warned, [Some(true), Some(false)]);
+}
+
+#[test]
 fn the_manual_has_a_section_for_each_rule() {
     let headings =
         include_str!("../../docs/findings.md").lines().filter_map(|line| line.strip_prefix("### "));

@@ -27,6 +27,8 @@ pub struct Listed {
     pub owner: Option<(String, String)>,
     /// Set once it is being deleted: the time at which its grace period ends.
     pub deadline: Option<Timestamp>,
+    /// Whether that period is zero, as the kubelet makes it once it has finished with the pod.
+    pub has_no_grace: bool,
     pub finalizers: Vec<String>,
     pub containers: Vec<ContainerStatus>,
 }
@@ -122,6 +124,7 @@ struct Metadata {
     #[serde(deserialize_with = "or_default")]
     owner_references: Vec<Owner>,
     deletion_timestamp: Option<Timestamp>,
+    deletion_grace_period_seconds: Option<i64>,
     #[serde(deserialize_with = "or_default")]
     finalizers: Vec<String>,
 }
@@ -237,6 +240,7 @@ impl Object {
             phase: status.phase,
             owner: metadata.owner_references.into_iter().next().map(|own| (own.kind, own.name)),
             deadline: metadata.deletion_timestamp,
+            has_no_grace: metadata.deletion_grace_period_seconds == Some(0),
             finalizers: metadata.finalizers,
             containers: reported.into_values().map(Reported::into_status).collect(),
         }

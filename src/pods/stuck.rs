@@ -132,7 +132,7 @@ impl<'a> Case<'a, '_> {
                 true => cgroup.clone().map(|own| own.map(present).into_iter().collect()),
                 false => Ok(Vec::new()),
             },
-            Ok(pod.finalizers.iter().map(|name| format!("finalizer {name:?} is set")).collect()),
+            Ok(self.finalizers()),
         ];
         let (mut blockers, mut unchecked) = (Vec::new(), Vec::new());
         for (blocker, check) in Blocker::ALL.into_iter().zip(checks) {
@@ -165,6 +165,17 @@ impl<'a> Case<'a, '_> {
             blockers,
             unchecked,
         }
+    }
+
+    /// `checkAndUpdatePod` never copies finalizers, so the kubelet has those that it first saw.
+    fn finalizers(&self) -> Vec<String> {
+        let Listed { finalizers, has_no_grace, .. } = self.pod;
+        if finalizers.is_empty() && *has_no_grace {
+            let why = "it has no grace left, so only a finalizer can keep its object; \
+                       the kubelet's list lacks those that were added later, and kubectl has them";
+            return vec![why.to_owned()];
+        }
+        finalizers.iter().map(|name| format!("finalizer {name:?} is set")).collect()
     }
 
     fn running(&self, tasks: &Result<Tasks, String>) -> Check {

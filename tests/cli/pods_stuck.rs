@@ -94,6 +94,7 @@ fn each_blocker_is_named_with_its_evidence() {
         ("pg", json!({})),
         ("block", json!({})),
         ("held", finalized),
+        ("held-later", json!({"metadata": {"deletionGracePeriodSeconds": 0}})),
         ("clean", json!({})),
         ("timely", timely),
     ];
@@ -111,6 +112,7 @@ fn each_blocker_is_named_with_its_evidence() {
         ("pg", &["volume-mounted", "cgroup-present"], "why the unmount fails"),
         ("block", &["volume-mounted"], "why the unmount fails"),
         ("held", &["finalizer"], "The node is done with it"),
+        ("held-later", &["finalizer"], "The node is done with it"),
         ("clean", &[], "Nothing on the host holds it"),
     ] {
         assert_eq!(
