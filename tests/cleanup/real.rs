@@ -110,10 +110,7 @@ fn the_service_account_deletes_3000_failed_pods_in_flat_memory_and_touches_no_ot
     assert_eq!(cluster.must("create --dry-run=client -o name -f few.jsonl").lines().count(), 300);
     // Holding on to the pods would take at least as much as their archive.
     let archive = cluster.home.at("/many.jsonl").metadata().unwrap().len() / 1024;
-    assert!(
-        u64::from(many) < u64::from(few) + archive / 2,
-        "{few} KiB for 300 pods, and {many} KiB for 3,000"
-    );
+    assert!(many < few + archive / 2, "{few} KiB for 300 pods, and {many} KiB for 3,000");
 }
 
 #[test]
