@@ -140,7 +140,7 @@ def try_in_pod(lab: Lab, container: str) -> None:
 
 
 def describe(lab: Lab, name: str, pid: int) -> None:
-    status = dict(re.findall(r"(\w+):\t(\S+)", Path(f"/proc/{pid}/status").read_text()))
+    status = dict(re.findall(r"(\w+):\t *(\S+)", Path(f"/proc/{pid}/status").read_text()))
     cgroup = Path("/sys/fs/cgroup", Path(f"/proc/{pid}/cgroup").read_text()[4:-1])
 
     def readers() -> dict[str, str]:
@@ -153,7 +153,7 @@ def describe(lab: Lab, name: str, pid: int) -> None:
     lab.record(
         "process",
         name=name,
-        status={key: status[key] for key in ("Uid", "CapEff", "NoNewPrivs", "Seccomp")},
+        status={key: status[key] for key in ("Uid", "CapEff", "NoNewPrivs", "Seccomp", "VmLck")},
         memory={key: int((cgroup / f"memory.{key}").read_text()) for key in ("peak", "max")},
         readers=readers(),
         recorded=sum(file.stat().st_size for file in Path(RECORDINGS[name]).iterdir()),

@@ -46,14 +46,18 @@ def start_with_doctors_fix(lab: Lab) -> None:
     advice = finding["fix"].split("Then restart")[0]
     pasted = textwrap.dedent("".join(re.findall(r"^  .*\n", advice, re.MULTILINE)))
     lab.record("fix", advice=finding["fix"], pasted=pasted)
+    # A kubelet that starts under pressure may reject its own pods before it can evict one.
+    layer = lab.workloads["layer-writer"]
+    layer.allocate("/second", 0)
     if pasted.startswith("--"):
         lab.start("", pasted.split())
     else:
         lab.start(pasted)
+    lab.settle(2)
+    layer.allocate("/second", mib_above(DATA, 2))
     lab.wait_victims(1)
     lab.wait_relief("DiskPressure")
     lab.evictcast("doctor", "doctor", *daemons.ASK_KUBELET)
-    lab.settle(1)
     lab.clear()
 
 

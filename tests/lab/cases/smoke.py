@@ -9,7 +9,6 @@ MACHINE = Machine()
 
 def nodefs_ext4(lab: Lab) -> None:
     """A critical pod holds the pressure, so that it outlasts the victim and a pass of ours."""
-    # On a busy host the kubelet's API can answer the agent minutes late, which restarts its timers.
     lab.start(
         "evictionHard: {nodefs.available: 30%}\n", agent=[f"--kubelet-version={MACHINE.kubelet}"]
     )

@@ -17,12 +17,14 @@ from guest.workload import Workload
 DATA = "/mnt/data"
 HOLD_SECONDS = 22
 
+# Both run out before the signal does. The kernel hands out no PID below 300 a second time, and its
+# own memory, about 100 MiB here, counts as available.
 CONFIG = """
 evictionHard:
-  memory.available: 100Mi
+  memory.available: 150Mi
   nodefs.available: 10%
   imagefs.available: 15%
-  pid.available: 10%
+  pid.available: 20%
 """
 
 

@@ -92,7 +92,8 @@ def start_docker(machine: Machine) -> Process:
     }
     write("/etc/docker/daemon.json", json.dumps(config))
     process = spawn("docker", ["/usr/sbin/dockerd", "--group=root"], log_of("docker"))
-    wait_for("dockerd", Path("/run/docker.sock").exists)
+    # The socket is there a moment before it listens.
+    wait_for("dockerd", lambda: not subprocess.call(["docker", "ps", "--quiet"]), interval=2)
     return process
 
 

@@ -212,7 +212,11 @@ class Lab:
     def evictcast(self, label: str, *arguments: str) -> Any:
         """Runs a command with JSON output, and records the result under a label."""
         command = ["evictcast", *arguments, "--output=json"]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        # An emulated kubelet can take longer over one answer than evictcast waits.
+        for _ in range(4):
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if "no whole answer within" not in done.stderr:
+                break
         output = self.outputs[label] = json.loads(done.stdout) if done.stdout else None
         self.record("command", label=label, code=done.returncode, output=output, log=done.stderr)
         return output

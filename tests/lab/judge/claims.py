@@ -72,7 +72,8 @@ def nodefs_xfs(recording: Recording) -> Claims:
 
 
 def stuck_pods(recording: Recording) -> Claims:
-    first = {pod["name"]: pod["blockers"][:1] for pod in recording.output("stuck")["pods"]}
+    listed = (recording.output("stuck") or {}).get("pods", [])
+    first = {pod["name"]: pod["blockers"][:1] for pod in listed}
     causes = {"frozen": "container-running", "busy-volume": "volume-mounted"}
     for pod, blocker in (causes | {"finalizer": "finalizer"}).items():
         named = [own["blocker"] for own in first.get(pod, [])]

@@ -9,7 +9,7 @@ from judge.figures import MEMORY_TARGET, is_memory
 from judge.recording import Recording
 
 Claims = Iterator[tuple[bool, str]]
-CAPABILITIES = {"pod": 1 << 2, "service": 1 << 2 | 1 << 19}
+CAPABILITIES = {"pod": 1 << 2 | 1 << 14, "service": 1 << 2 | 1 << 19}
 PIDS_TARGET = 10
 KUBELET_READERS = ("configz", "pods", "summary")
 
@@ -44,6 +44,7 @@ def shipped(recording: Recording) -> Claims:
         status, readers = processes[name]["status"], processes[name]["readers"]
         is_confined = status["Uid"] != "0" and int(status["CapEff"], 16) == capabilities
         is_confined &= (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+        is_confined &= int(status["VmLck"]) > 0
         local = {state for reader, state in readers.items() if reader not in KUBELET_READERS}
         is_whole = local == {"1"} and processes[name]["recorded"] > 0
         holds = is_confined and is_whole and agrees(rounds, name)

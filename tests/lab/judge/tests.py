@@ -6,6 +6,7 @@ from pathlib import Path
 
 from judge import claims, conditions, figures, simulator, victims
 from judge.recording import Recording
+from judge.shipped import shipped
 from judge.verdict import judge, report
 
 REPOSITORY = Path(__file__).resolve().parents[3]
@@ -23,6 +24,9 @@ class KeptRecordings(unittest.TestCase):
         page = (REPOSITORY / "docs/fidelity.md").read_text()
         documented = page.split("<!-- tests/lab/run --kept -->\n")[1].split("<!-- end -->")[0]
         self.assertEqual(report([judge(kept(name)) for name in sorted(claims.BY_CASE)]), documented)
+
+    def test_the_chart_and_the_package_did_all_that_they_must(self) -> None:
+        self.assertEqual([text for holds, text in shipped(kept("shipped")) if not holds], [])
 
 
 class TamperedRecordings(unittest.TestCase):
