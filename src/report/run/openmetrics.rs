@@ -70,8 +70,7 @@ impl Backfill {
 
     /// `start` is the Unix time of the run's start. Timestamps are in seconds.
     pub fn write(&self, out: &mut dyn Write, instance: &str, start: i64) -> io::Result<()> {
-        let target = [("instance", instance), ("job", "evictcast"), ("node", instance)];
-        let target = target.map(|(name, value)| label(name, value)).join(",");
+        let target = format!("{},{}", label("instance", instance), label("job", "evictcast"));
         for (name, family) in &self.families {
             writeln!(out, "# HELP {name} {}\n# TYPE {name} gauge", family.help)?;
             for (labels, stretches) in &family.series {
