@@ -138,8 +138,12 @@ fn a_step_or_a_start_up_or_a_shift_during_a_gap_is_no_trend() {
 }
 
 #[test]
-fn a_job_that_climbs_for_under_four_minutes_and_stays_well_clear_does_not_page() {
-    assert_quiet(HOUR, |t| 80.0 - 12.0 * after(t, 10.0).min(3.4));
+fn a_job_that_stops_short_of_half_way_does_not_page() {
+    for start in (0..9).map(|pass| 10.0 + f64::from(pass) / 6.0) {
+        for minutes in [1.0, 2.0, 2.4] {
+            assert_quiet(HOUR / 2, |t| 80.0 - 14.0 * after(t, start).min(minutes));
+        }
+    }
 }
 
 #[test]
