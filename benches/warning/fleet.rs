@@ -189,12 +189,15 @@ pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> 
     verdicts.extend((!real.is_empty()).then(|| per_month("The same on real traces", &real)));
 
     let is_even = |node: &Played| !SPEEDING_UP.iter().any(|shape| node.name.ends_with(shape));
-    let even: Vec<_> = all.into_iter().filter(is_even).collect();
-    let early = ticketed(&even, tickets, VISIBLE_A_DAY_AHEAD, DAY);
-    verdicts.insert(3, early.verdict("The same, of those that do not speed up", 95));
-    let even: Vec<_> = calm.into_iter().filter(is_even).collect();
-    let early = ticketed(&even, tickets, VISIBLE_A_DAY_AHEAD, DAY);
-    verdicts.insert(4, early.verdict("The same again, on a calm node", 95));
+    let steady = [
+        (all, "The same, of those that do not speed up"),
+        (calm, "The same again, on a calm node"),
+    ];
+    let early = steady.map(|(mut nodes, target)| {
+        nodes.retain(is_even);
+        ticketed(&nodes, tickets, VISIBLE_A_DAY_AHEAD, DAY).verdict(target, 95)
+    });
+    verdicts.splice(3..3, early);
     verdicts
 }
 

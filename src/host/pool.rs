@@ -106,13 +106,17 @@ impl Shared {
             let waited = work.wait_while(self.lock(), |state| state.queue.is_empty());
             let mut state = waited.unwrap_or_else(PoisonError::into_inner);
             let Some((key, job)) = state.queue.pop_front() else { continue };
-            state.is_first_busy |= is_first;
+            if is_first {
+                state.is_first_busy = true;
+            }
             drop(state);
 
             let deliver = job();
             let mut state = self.lock();
             state.busy.remove(&key);
-            state.is_first_busy &= !is_first;
+            if is_first {
+                state.is_first_busy = false;
+            }
             drop(state);
             deliver();
         }
