@@ -1,10 +1,14 @@
 //! How fast `simulate` plays a busy node, against real time and against itself.
 //!
-//! It exits with 1 if a target is missed.
+//! It exits with 1 if a target is missed. `EVICTCAST` names another build to measure.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
-use std::process::{Command, ExitCode};
+#[path = "../tests/support/run.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod run;
+
+use std::process::ExitCode;
 use std::time::Instant;
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -42,11 +46,7 @@ fn main() -> ExitCode {
             let file = home.path().join("bench.yaml");
             std::fs::write(&file, scenario(scale, days)).unwrap();
             let began = Instant::now();
-            let output = Command::new(env!("CARGO_BIN_EXE_evictcast"))
-                .arg("simulate")
-                .arg(&file)
-                .output()
-                .unwrap();
+            let output = run::measured().arg("simulate").arg(&file).output().unwrap();
             times.push(began.elapsed().as_secs_f64());
             assert!(String::from_utf8_lossy(&output.stdout).contains("pods evicted"), "{output:?}");
             // This is the largest of all children so far, so only the first round tells.

@@ -66,6 +66,9 @@ pub fn cases(seed: u64) -> Vec<Case> {
     for n in 0..70 {
         cases.push(incident(CALM, n, &mut dice, 15 * MINUTE, 5 * DAY));
     }
+    for case in &mut cases {
+        case.name = case.name.replacen('-', &format!("-{seed}-"), 1);
+    }
     cases
 }
 

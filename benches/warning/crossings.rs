@@ -1,8 +1,10 @@
 //! Scores the page against the baselines on real traces whose thresholds lie inside their range.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use crate::corpus::DAY;
+use crate::fleet::Share;
 use crate::prometheus::{Job, Prometheus};
 use crate::real::Trace;
 use crate::rules::{self, PAGE, Rule};
@@ -37,6 +39,18 @@ pub fn compare(ours: &[Rule], traces: &[Trace]) -> Verdict {
 
     let crossings: usize = truths.iter().map(|(_, crossings, _)| crossings.len()).sum();
     println!("\n{crossings} crossings in {weeks:.0} weeks of real traces.");
+    let below: BTreeMap<_, _> = truths.iter().map(|(name, _, below)| (*name, below)).collect();
+    let timed = played.iter().flat_map(|own| {
+        let (ahead, below) = (own.warnings.iter().filter(|(_, said)| *said > 0), below[&own.name]);
+        ahead.map(move |&(at, said)| {
+            let next = below.get(below.partition_point(|own| *own < at));
+            next.is_some_and(|next| score::is_right(said, next - at))
+        })
+    });
+    println!(
+        "{} of the pages before one, false ones too, gave its time within a factor of two.",
+        timed.collect::<Share>()
+    );
     heading(&["Rule", "Chosen as", "Caught", "Median lead", "False a week"]);
     let row = |own: &Tally, why: &str| {
         let (lead, rate) = (median_lead(own.leads.clone()), own.false_alarms as f64 / weeks);

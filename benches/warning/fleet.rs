@@ -19,7 +19,7 @@ const SLOW: std::ops::RangeFrom<i64> = 6 * HOUR + 1..;
 const VISIBLE_A_DAY_AHEAD: std::ops::RangeFrom<i64> = 36 * HOUR..;
 
 /// So many out of so many.
-struct Share(usize, usize);
+pub struct Share(usize, usize);
 
 impl FromIterator<bool> for Share {
     fn from_iter<I: IntoIterator<Item = bool>>(all: I) -> Self {
@@ -201,11 +201,12 @@ pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> 
     verdicts
 }
 
-/// Of all the warnings during these incidents, those that gave the time within a factor of two.
+/// Of all the warnings during these incidents, those that gave the time within a factor of two. One
+/// that comes only with the eviction is right, and foretold nothing, so it does not count.
 fn accurate(all: &[Played], build_up: impl RangeBounds<i64>) -> Share {
     let own = incidents(all, build_up).flat_map(|(node, onset, harm)| {
-        let during = node.warnings.iter().filter(move |(at, _)| (onset..=harm).contains(at));
-        during.map(move |&(at, said)| said <= 2 * (harm - at) && harm - at <= 2 * said)
+        let during = node.warnings.iter().filter(move |(at, _)| (onset..harm).contains(at));
+        during.map(move |&(at, said)| score::is_right(said, harm - at))
     });
     own.collect()
 }

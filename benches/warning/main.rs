@@ -25,7 +25,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// The forecast was tuned on the seeds 1 and 2. Never tune on this one.
+/// The page was tuned on the seeds 1 to 12. Never tune on this one, or on the next.
 const HELD_OUT: u64 = 2027;
 
 #[derive(Parser)]
@@ -33,7 +33,7 @@ struct Args {
     /// A folder of real traces: CSV files of one column, from 0 to 10000, with a row a minute
     #[arg(long, value_name = "DIR")]
     series: Option<PathBuf>,
-    /// Play a part that is for tuning: this seed, and the first half of each trace
+    /// Play a part that is for tuning: this seed and the next, and the first half of each trace
     #[arg(long, value_name = "SEED")]
     tune: Option<u64>,
     /// Cargo passes this
@@ -52,8 +52,11 @@ fn main() -> ExitCode {
     let (healthy, inside): (Vec<_>, Vec<_>) =
         traces.into_iter().flatten().partition(|trace| trace.is_healthy);
 
-    let mut verdicts =
-        fleet::compare(&ours, &corpus::cases(args.tune.unwrap_or(HELD_OUT)), &healthy);
+    // Slow incidents are few, so a second seed doubles the incidents.
+    let seed = args.tune.unwrap_or(HELD_OUT);
+    let mut cases = corpus::cases(seed);
+    cases.extend(corpus::cases(seed + 1).into_iter().filter(|case| case.onset.is_some()));
+    let mut verdicts = fleet::compare(&ours, &cases, &healthy);
     if inside.is_empty() {
         println!("\nNo real traces were scored. Give them with --series.");
     } else {

@@ -65,6 +65,11 @@ pub fn false_alarms(alarms: &[Episode], below: &[i64]) -> usize {
     alarms.iter().filter(|alarm| !is_true(alarm)).count()
 }
 
+/// Whether a time is within a factor of two of the truth.
+pub fn is_right(said: i64, truth: i64) -> bool {
+    said <= 2 * truth && truth <= 2 * said
+}
+
 pub fn median(mut values: Vec<i64>) -> Option<i64> {
     values.sort_unstable();
     values.get(values.len() / 2).copied()

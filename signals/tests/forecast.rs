@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
+use std::f64::consts::TAU;
 use std::time::Duration;
 
 use evictcast_signals::*;
@@ -12,6 +13,12 @@ const MINUTE: u32 = 60;
 const HOUR: u32 = 3600;
 const DISK: Signal = Signal::NodefsBytes;
 const HARD: (Key, &str) = (Key::EvictionHard, "nodefs.available<10%");
+
+const SOFT: [(Key, &str); 3] = [
+    HARD,
+    (Key::EvictionSoft, "nodefs.available<20%"),
+    (Key::EvictionSoftGracePeriod, "nodefs.available=2m"),
+];
 
 fn policy(flags: &[(Key, &str)]) -> Policy {
     let mut layers = Layers::new(Version::minor(34));
@@ -84,12 +91,7 @@ fn after(minutes: f64, start: f64) -> f64 {
 
 #[test]
 fn a_straight_fall_is_timed_to_the_second_and_grace_is_added() {
-    let soft = [
-        HARD,
-        (Key::EvictionSoft, "nodefs.available<20%"),
-        (Key::EvictionSoftGracePeriod, "nodefs.available=2m"),
-    ];
-    let run = play(&mut engine(&soft), 45 * MINUTE, |t| 60.0 - t);
+    let run = play(&mut engine(&SOFT), 45 * MINUTE, |t| 60.0 - t);
     let seconds = |forecast: Option<Forecast>| forecast.unwrap().expected.as_secs();
     let at = |minute: usize| {
         let now = &run[minute * 6];
@@ -98,6 +100,11 @@ fn a_straight_fall_is_timed_to_the_second_and_grace_is_added() {
     };
     // The hard crossing, the soft one, and the eviction. The soft threshold is met from minute 40.
     assert_eq!([at(30), at(41), at(45)], [[1200, 600, 720], [540, 0, 60], [300, 0, 0]]);
+    let range = outlook(&run[30 * 6]).forecast.unwrap();
+    assert!(
+        range.earliest > secs(360) && range.earliest < range.latest && range.latest < secs(1440),
+        "{range:?}"
+    );
 }
 
 #[test]
@@ -161,6 +168,39 @@ fn a_node_that_sits_near_its_threshold_does_not_page() {
 }
 
 #[test]
+fn a_dip_below_a_soft_threshold_pages_only_if_it_lasts() {
+    let dips = |t: f64| if t % 7.0 > 6.7 { 19.8 } else { 21.0 + 0.5 * noise(t) };
+    let run = play(&mut engine(&SOFT), 6 * HOUR, dips);
+    let graces = run.iter().flat_map(|own| own.thresholds_on(DISK));
+    assert!(graces.filter(|state| state.phase.grace_left().is_some()).count() > 40);
+    assert_eq!(pages(&run[60 * 6..]), []);
+
+    let stays = |t| if t < 360.0 { dips(t) } else { 19.8 };
+    let pages = pages(&play(&mut engine(&SOFT), 365 * MINUTE, stays)[60 * 6..]);
+    assert!(matches!(pages[..], [(360.0..=361.0, 1.0..=2.0)]), "{pages:?}");
+}
+
+#[test]
+fn a_step_well_below_a_soft_threshold_pages_at_once() {
+    for minutes in [0.1, 5.0, 600.0] {
+        let shape = |t| if t < minutes { 60.0 } else { 15.0 };
+        let pages = pages(&play(&mut engine(&SOFT), 11 * HOUR, shape));
+        assert!(matches!(pages[..], [(at, 2.0)] if at - minutes < 0.2), "{pages:?}");
+    }
+}
+
+#[test]
+fn a_fall_of_weeks_has_a_forecast_and_a_daily_cycle_has_none() {
+    let run = play(&mut engine(&[HARD]), 96 * HOUR, |t| 70.0 - 3.0 * t / 1440.0);
+    let left = outlook(run.last().unwrap()).forecast.unwrap().expected;
+    assert!(left.abs_diff(secs(16 * 24 * HOUR)) < secs(MINUTE), "{left:?}");
+
+    let cycle = |t: f64| 50.0 + 8.0 * (TAU * t / 1440.0).sin() + 0.3 * noise(t);
+    let run = play(&mut engine(&[HARD]), 120 * HOUR, cycle);
+    assert!(run[36 * 360..].iter().all(|own| outlook(own).forecast.is_none()));
+}
+
+#[test]
 fn a_saw_tooth_pages_at_most_once_until_a_tooth_goes_deeper() {
     let teeth = |t: f64| 44.0 - (t % 60.0) / 2.0;
     let shape = |t| if t < 600.0 { teeth(t) } else { 44.0 - after(t, 600.0) / 2.0 };
@@ -172,8 +212,9 @@ fn a_saw_tooth_pages_at_most_once_until_a_tooth_goes_deeper() {
 #[test]
 fn a_fall_that_crossed_is_never_taken_for_a_habit() {
     let run = play(&mut engine(&[HARD]), 4 * HOUR, |t| 60.0 - (t % 60.0) * 0.85);
-    let notice: Vec<_> = pages(&run).iter().map(|(at, _)| 50.0 / 0.85 - at % 60.0 > 5.0).collect();
-    assert_eq!(notice, [true; 4]);
+    // Each hour it crosses in minute 58.
+    let notice = [0, 1, 2, 3].map(|hour| outlook(&run[(60 * hour + 53) * 6]).is_imminent);
+    assert_eq!(notice, [Some(true); 4]);
 }
 
 #[test]
@@ -240,6 +281,36 @@ fn a_disk_is_not_called_unwatched_while_the_thresholds_are_unknown() {
 
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(10147), failure_persistence: None, cases: 64, ..Config::default() })]
+
+    #[test]
+    fn any_straight_leak_gets_one_page_that_is_in_time_and_right(
+        (signal, level) in prop::sample::select(&[
+            (Signal::Memory, 1.0),
+            (Signal::Memory, 10.0),
+            (DISK, 10.0),
+            (Signal::ImagefsBytes, 15.0),
+            (Signal::NodefsInodes, 5.0),
+            (Signal::Pids, 10.0),
+        ][..]),
+        room in 15.0..80.0,
+        build_up in (0.0..8.0).prop_map(|doublings: f64| 15.0 * doublings.exp2()),
+        onset in prop::sample::select(&[0.0, 10.0, 100.0, 1000.0][..]),
+        width in prop::sample::select(&[0.0, 0.02, 0.5][..]),
+    ) {
+        let shape = |t| level + room * (1.0 - after(t, onset) / build_up) + width * noise(t);
+        let crossing = (0..).step_by(10).find(|at| shape(f64::from(*at) / 60.0) < level).unwrap();
+        let mut engine = engine(&[(Key::EvictionHard, &format!("{signal}<{level}%"))]);
+        let pass = |at| {
+            let seen = engine.observe(secs(at), &sample(&[signal], shape(f64::from(at) / 60.0)));
+            (secs(crossing - at), *seen.outlook(signal).unwrap())
+        };
+        let mut run = (0..=crossing).step_by(10).map(pass);
+        let (left, page) = run.find(|(_, own)| own.is_imminent == Some(true)).unwrap();
+        let said = page.forecast.unwrap();
+        prop_assert!(left >= secs(5 * MINUTE), "{left:?}");
+        prop_assert!(said.expected <= 2 * left && left <= 2 * said.expected, "{said:?} {left:?}");
+        prop_assert!(run.all(|(_, own)| own.is_imminent == Some(true)));
+    }
 
     #[test]
     fn any_series_gives_ordered_ranges_whatever_its_origin(

@@ -1,5 +1,7 @@
 //! `status` for a terminal: the verdict, a row for each threshold, conditions and warnings.
 
+use std::time::Duration;
+
 use anstyle::Style;
 use evictcast_signals::{
     ConditionState, Filesystem, Forecast, Layout, Observation, Outcome, Phase, Reading, Signal,
@@ -16,6 +18,8 @@ use crate::text::{amount, clean, count, span};
 const BAR_WIDTH: u8 = 10;
 /// The share of the usable range below which headroom is shown as low.
 const LOW: f64 = 0.1;
+/// A page with this long to go has outlasted its cause.
+const IMMINENT: Duration = Duration::from_secs(4 * 3600);
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     let name = machine.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
@@ -59,13 +63,13 @@ fn verdict(snapshot: &Snapshot) -> String {
     let pages = || snapshot.assessment.outlooks.iter().filter(|own| own.is_imminent == Some(true));
     let lingering =
         pages().find(|own| snapshot.sample.get(own.signal).observation().is_some()).map(|own| {
-            paint(
-                CAUTION,
-                format!("WARNED: {} has stopped falling, and its page is still up.", own.signal),
-            )
+            let fall =
+                if own.forecast.is_some() { "falls only slowly" } else { "has stopped falling" };
+            paint(CAUTION, format!("WARNED: {} {fall}, and its page is still up.", own.signal))
         });
     let imminent = pages()
         .filter_map(|outlook| Some((outlook.forecast?.expected, outlook)))
+        .filter(|(left, _)| *left < IMMINENT)
         .min_by_key(|(left, _)| *left)
         .map(|(_, outlook)| paint(BAD, format!("IMMINENT: {}.", forecast::sentence(outlook))))
         .or(lingering);

@@ -114,8 +114,8 @@ tests:
   - name: a fall that lasts for hours is a ticket, and a far or a brief one is not
     interval: 1m
     input_series:
-      - {series: 'evictcast_forecast_seconds{node="slow",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 36000x400}
-      - {series: 'evictcast_forecast_seconds{node="far",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 900000x400}
+      - {series: 'evictcast_forecast_seconds{node="slow",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 169200x400}
+      - {series: 'evictcast_forecast_seconds{node="far",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 176400x400}
       - {series: 'evictcast_forecast_seconds{node="far",signal="nodefs.available",outcome="eviction",estimate="earliest"}', values: 36000x400}
       - {series: 'evictcast_forecast_seconds{node="brief",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 36000x20 stale}
     alert_rule_test:
@@ -125,8 +125,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: slow, signal: nodefs.available, outcome: eviction, estimate: expected, condition: DiskPressure}
             exp_annotations:
-              summary: A slow fall leads to an eviction or a full disk within a day and a half.
-              description: nodefs.available on slow has been falling for hours, and causes an eviction in about 10h 0m 0s.
+              summary: A slow fall leads to an eviction or a full disk within two days.
+              description: nodefs.available on slow has been falling for hours, and causes an eviction in about 1d 23h 0m 0s.
               runbook_url: docs/runbooks.md#evictionforecast
 
   - name: steady low headroom is a ticket, by the nearest threshold, and a dip or a disk with no inodes is not

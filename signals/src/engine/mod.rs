@@ -5,7 +5,9 @@ pub mod assessment;
 
 use std::time::Duration;
 
-use crate::forecast::forecaster::{Forecaster, Situation};
+use crate::forecast::forecaster::Forecaster;
+use crate::forecast::situation::Situation;
+use crate::garbage::Collector;
 use crate::policy::Policy;
 use crate::policy::key::Key;
 use crate::sample::{Reading, Sample};
@@ -30,6 +32,7 @@ pub struct Engine {
     thresholds: Vec<Watched>,
     conditions: Vec<Tracked>,
     next_pass: Option<Duration>,
+    collector: Collector,
     forecaster: Forecaster,
 }
 
@@ -69,6 +72,7 @@ impl Engine {
             thresholds: policy.thresholds(layout).into_iter().map(watch).collect(),
             conditions: Condition::ALL.iter().map(track).collect(),
             next_pass: None,
+            collector: Collector::new(policy),
             forecaster: Forecaster::default(),
             version: policy.version(),
             layout,
@@ -151,6 +155,7 @@ impl Engine {
             sample,
             thresholds: &mut assessment.thresholds,
             layout: self.layout,
+            collection: self.collector.image_level(),
             is_in_doubt: self.doubt.is_some(),
         }
     }

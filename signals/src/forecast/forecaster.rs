@@ -1,63 +1,61 @@
-//! Aims each signal's falls at its thresholds, and keeps the pages.
+//! Keeps each signal's past, an opinion on each of its thresholds, and its page.
 
 use std::time::Duration;
 
-use super::fit::Point;
+use super::history::{History, Point};
+use super::inputs::Question;
+use super::opinion::Opinion;
 use super::page::{self, Page};
-use super::trend::{Approach, Trend};
+use super::situation::Situation;
 use super::{Forecast, Outcome, Outlook};
-use crate::engine::assessment::{Phase, ThresholdState};
-use crate::sample::{Observation, Reading, Sample};
-use crate::signal::{Filesystem, Layout, Resource, SIGNAL_COUNT, Signal};
+use crate::engine::assessment::Phase;
+use crate::signal::{SIGNAL_COUNT, Signal};
 
-/// The dip that crosses comes some time after the line of the dips has, so the expected time counts
-/// this share of the way from that line to the present reading. The page does not wait for it.
-const SHALLOWER: f64 = 1.0 / 3.0;
+/// How many opinions one signal keeps. A hard and a soft threshold need three.
+const OPINIONS: usize = 6;
 
-/// Every signal's past, and the pages that are up. It knows no settings, so it outlasts them.
+/// It knows no settings, so it outlasts them.
 #[derive(Clone, Debug, Default)]
 pub struct Forecaster {
-    /// The time of the first pass, from which the trends count.
+    /// The time of the first pass, from which the histories count.
     origin: Option<Duration>,
-    trends: [Trend; SIGNAL_COUNT],
+    histories: [History; SIGNAL_COUNT],
+    opinions: [Vec<Opinion>; SIGNAL_COUNT],
     pages: [Option<Page>; SIGNAL_COUNT],
 }
 
-/// One sample, and what the kubelet's thresholds make of it.
-pub struct Situation<'a> {
-    pub now: Duration,
-    pub sample: &'a Sample,
-    pub thresholds: &'a mut [ThresholdState],
-    pub layout: Option<Layout>,
-    /// Whether the kubelet may have other thresholds than these.
-    pub is_in_doubt: bool,
-}
-
-/// What one signal's falls mean for one level.
-struct Prospect {
-    crossing: Option<Forecast>,
-    outcome: Option<Forecast>,
-    is_due: bool,
-}
+/// A forecast, if there is one, and whether it is cause for a page.
+type Answer = (Option<Forecast>, bool);
 
 impl Forecaster {
     /// Learns from a pass, and raises or drops pages.
     pub fn pass(&mut self, mut situation: Situation) -> Vec<Outlook> {
         let now = situation.now;
-        self.origin.get_or_insert(now);
+        let at = now.saturating_sub(*self.origin.get_or_insert(now)).as_secs_f64();
         for &signal in Signal::ALL {
-            if let Some((seen, headroom)) = situation.headroom(signal) {
-                let point = self.point(now, seen);
-                self.trends[signal as usize].observe(point, headroom);
+            if let Some(seen) = situation.sample.get(signal).observation() {
+                let point = Point { at, value: seen.available as f64 };
+                self.histories[signal as usize].observe(point);
+                self.opinions[signal as usize].retain(|opinion| opinion.holds(point));
             }
         }
 
-        let (mut outlooks, due) = self.survey(&mut situation);
+        let (mut outlooks, due) = survey(&mut situation, |signal, value, question| {
+            let opinions = &mut self.opinions[signal as usize];
+            let opinion = match opinions.iter().position(|own| own.answers(&question)) {
+                Some(index) => &opinions[index],
+                None => {
+                    opinions.truncate(OPINIONS - 1);
+                    let history = &self.histories[signal as usize];
+                    opinions.insert_mut(0, Opinion::form(history, Point { at, value }, question))
+                }
+            };
+            (opinion.forecast(at), opinion.is_due)
+        });
         for ((page, is_due), &signal) in self.pages.iter_mut().zip(due).zip(Signal::ALL) {
-            *page = page.and_then(|page| {
-                let share =
-                    situation.headroom(signal).map(|(seen, left)| left / seen.capacity as f64);
-                if is_due { Some(Page::new(now)) } else { page.linger(now, share) }
+            *page = page.and_then(|page| match is_due {
+                true => Some(Page::new(now)),
+                false => page.linger(now, situation.headroom(signal)),
             });
         }
         while let Some(first) = outlooks
@@ -72,9 +70,13 @@ impl Forecaster {
         outlooks
     }
 
-    /// Forecasts from a sample that is no pass, and so changes nothing.
+    /// Counts down for a sample that is no pass, and so changes nothing.
     pub fn between_passes(&self, mut situation: Situation) -> Vec<Outlook> {
-        let (mut outlooks, _) = self.survey(&mut situation);
+        let at = situation.now.saturating_sub(self.origin.unwrap_or_default()).as_secs_f64();
+        let (mut outlooks, _) = survey(&mut situation, |signal, _, question| {
+            let opinion = self.opinions[signal as usize].iter().find(|own| own.answers(&question));
+            (opinion.and_then(|own| own.forecast(at)), false)
+        });
         self.mark_pages(&mut outlooks);
         outlooks
     }
@@ -84,152 +86,68 @@ impl Forecaster {
             outlook.is_imminent = Some(true);
         }
     }
+}
 
-    fn point(&self, now: Duration, seen: Observation) -> Point {
-        let at = now.saturating_sub(self.origin.unwrap_or(now)).as_secs_f64();
-        Point { at, value: seen.available as f64 }
-    }
+/// Fills in each threshold's crossing. Gives the outlooks, and which signals have cause to page.
+fn survey(
+    situation: &mut Situation,
+    mut ask: impl FnMut(Signal, f64, Question) -> Answer,
+) -> (Vec<Outlook>, [bool; SIGNAL_COUNT]) {
+    let (mut outlooks, mut due) = (Vec::with_capacity(SIGNAL_COUNT), [false; SIGNAL_COUNT]);
+    for &signal in Signal::ALL {
+        let Some(outcome) = situation.outcome(signal) else { continue };
+        let seen = situation.sample.get(signal).observation();
+        let is_imminent = seen.map(|_| false);
+        let outlook = outlooks.push_mut(Outlook { signal, outcome, forecast: None, is_imminent });
+        let Some(seen) = seen else { continue };
 
-    /// Fills in each threshold's crossing. Gives the outlooks, and which signals have cause to page.
-    fn survey(&self, situation: &mut Situation) -> (Vec<Outlook>, [bool; SIGNAL_COUNT]) {
-        let (mut outlooks, mut due) = (Vec::with_capacity(SIGNAL_COUNT), [false; SIGNAL_COUNT]);
-        for &signal in Signal::ALL {
-            let Some(outcome) = situation.outcome(signal) else { continue };
-            let (seen, now) = (situation.sample.get(signal).observation(), situation.now);
-            let is_imminent = seen.map(|_| false);
-            let mut outlook = Outlook { signal, outcome, forecast: None, is_imminent };
-            let mut add = |prospect: Prospect| {
-                let both = outlook.forecast.into_iter().chain(prospect.outcome);
-                outlook.forecast = both.min_by_key(|forecast| forecast.expected);
-                due[signal as usize] |= prospect.is_due;
-                prospect.crossing
-            };
-            match (seen, outcome) {
-                (None, _) => {}
-                // A filesystem with no inodes at all, such as btrfs, cannot run out of them.
-                (Some(seen), Outcome::Full) if seen.capacity <= 0 => {}
-                (Some(seen), Outcome::Full) => {
-                    let phase = if seen.available > 0 { Phase::Clear } else { Phase::Armed };
-                    add(self.aim(signal, now, seen, 0, Duration::ZERO, phase));
-                }
-                (Some(seen), Outcome::Eviction) => {
-                    let own = |state: &&mut ThresholdState| state.threshold.signal == signal;
-                    for state in situation.thresholds.iter_mut().filter(own) {
-                        let (level, grace) =
-                            (state.level.unwrap_or(0), state.threshold.grace_period);
-                        state.crossing =
-                            add(self.aim(signal, now, seen, level, grace, state.phase));
+        let mut note = |question, grace, phase| {
+            let value = seen.available as f64;
+            let ask = |question| ask(signal, value, question);
+            let (crossing, (forecast, is_due)) = aim(value, question, grace, phase, ask);
+            let both = outlook.forecast.into_iter().chain(forecast);
+            outlook.forecast = both.min_by_key(|forecast| forecast.expected);
+            due[signal as usize] |= is_due;
+            crossing
+        };
+        match outcome {
+            // A filesystem with no inodes at all, such as btrfs, cannot run out of them.
+            Outcome::Full if seen.capacity <= 0 => {}
+            Outcome::Full => {
+                let phase = if seen.available > 0 { Phase::Clear } else { Phase::Armed };
+                note(situation.question(signal, seen, 0), Duration::ZERO, phase);
+            }
+            Outcome::Eviction => {
+                for index in 0..situation.thresholds.len() {
+                    let state = &situation.thresholds[index];
+                    if state.threshold.signal == signal {
+                        let question = situation.question(signal, seen, state.level.unwrap_or(0));
+                        let crossing = note(question, state.threshold.grace_period, state.phase);
+                        situation.thresholds[index].crossing = crossing;
                     }
                 }
             }
-            outlooks.push(outlook);
-        }
-        (outlooks, due)
-    }
-
-    fn aim(
-        &self,
-        signal: Signal,
-        now: Duration,
-        seen: Observation,
-        level: i64,
-        grace: Duration,
-        phase: Phase,
-    ) -> Prospect {
-        if let Some(left) = phase.grace_left().or((seen.available < level).then_some(grace)) {
-            return Prospect {
-                crossing: Some(Forecast::exactly(Duration::ZERO)),
-                outcome: Some(Forecast::exactly(left)),
-                is_due: left.as_secs_f64() <= page::MOST_NOTICE,
-            };
-        }
-        let (point, level) = (self.point(now, seen), level as f64);
-        let headroom = point.value - level;
-        let (mut crossings, mut outcomes, mut votes) = (Vec::new(), Vec::new(), 0);
-        for approach in self.trends[signal as usize].approaches(point, level) {
-            let Approach { fit, dips, middle, .. } = approach;
-            let time = |least: f64, wait| {
-                let likely = least + SHALLOWER * (headroom - least).max(0.0);
-                let [expected, earliest, latest] =
-                    [likely / fit.rate, least / fit.fastest, likely / fit.slowest]
-                        .map(|seconds| whole_seconds(seconds).saturating_add(wait));
-                Forecast::new(expected, earliest, latest)
-            };
-            let distance = if grace.is_zero() { dips } else { middle };
-            let left = distance / fit.rate + grace.as_secs_f64();
-            votes += usize::from(page::is_due(&approach, left, headroom, seen.capacity as f64));
-            crossings.push(time(dips, Duration::ZERO));
-            outcomes.push(time(distance, grace));
-        }
-        let quorum = if self.pages[signal as usize].is_some() { 1 } else { page::QUORUM };
-        Prospect {
-            crossing: consensus(crossings),
-            outcome: consensus(outcomes),
-            is_due: votes >= quorum,
         }
     }
+    (outlooks, due)
 }
 
-/// The median of the sooner fits' times. Its range also takes in the middle half of the others.
-fn consensus(mut all: Vec<Forecast>) -> Option<Forecast> {
-    all.sort_by_key(|forecast| forecast.expected);
-    // The fits of a slow leak must not outvote those of a fast one on top of it.
-    let soon = all.get(page::QUORUM - 1).or(all.last())?.expected;
-    all.retain(|forecast| forecast.expected <= soon.saturating_mul(4));
-    let last = all.len() - 1;
-    let [early, own, late] = [last / 4, last / 2, last - last / 4].map(|n| all[n]);
-    Some(Forecast::new(
-        own.expected,
-        own.earliest.min(early.expected),
-        own.latest.max(late.expected),
-    ))
-}
-
-/// Zero is kept for what has happened.
-fn whole_seconds(seconds: f64) -> Duration {
-    Duration::try_from_secs_f64(seconds.round().max(1.0)).unwrap_or(Duration::MAX)
-}
-
-impl Situation<'_> {
-    fn on(&self, signal: Signal) -> impl Iterator<Item = &ThresholdState> {
-        self.thresholds.iter().filter(move |state| state.threshold.signal == signal)
+/// What one level means for a signal: the crossing, and the eviction.
+fn aim(
+    value: f64,
+    crossing: Question,
+    grace: Duration,
+    phase: Phase,
+    mut ask: impl FnMut(Question) -> Answer,
+) -> (Option<Forecast>, Answer) {
+    let eviction = Question { grace: grace.as_secs_f64(), ..crossing };
+    if let Some(left) = phase.grace_left().or((value < crossing.level).then_some(grace)) {
+        let waited = Some(grace.saturating_sub(left).as_secs_f64());
+        let is_due = page::is_due_in_grace(grace, left, || ask(Question { waited, ..eviction }).1);
+        return (Some(Forecast::exactly(Duration::ZERO)), (Some(Forecast::exactly(left)), is_due));
     }
-
-    /// A signal's reading, and what it has left above its nearest threshold, or else above zero.
-    fn headroom(&self, signal: Signal) -> Option<(Observation, f64)> {
-        let seen = self.sample.get(signal).observation()?;
-        let nearest = self.on(signal).filter_map(|state| state.headroom).min();
-        Some((seen, nearest.unwrap_or(seen.available) as f64))
-    }
-
-    /// What there is to forecast for a signal, if anything.
-    fn outcome(&self, signal: Signal) -> Option<Outcome> {
-        let is_observed = |signal| !matches!(self.sample.get(signal), Reading::Absent(_));
-        let is_guarded = |signal| self.on(signal).next().is_some();
-        if !is_observed(signal) {
-            return None;
-        } else if is_guarded(signal) {
-            return Some(Outcome::Eviction);
-        }
-        // One signal speaks for each unwatched disk.
-        let is_spoken_for = |kin| is_observed(kin) && (kin < signal || is_guarded(kin));
-        let is_disk = matches!(signal.resource(), Resource::Storage | Resource::Inodes);
-        (is_disk && !self.is_in_doubt && !self.kin(signal).any(is_spoken_for))
-            .then_some(Outcome::Full)
-    }
-
-    /// The signals that measure the same thing as this one, itself among them.
-    fn kin(&self, signal: Signal) -> impl Iterator<Item = Signal> {
-        let disk = move |signal: Signal| match (signal.filesystem()?, self.layout) {
-            (_, Some(Layout::Single)) | (Filesystem::Containerfs, Some(Layout::Split)) => {
-                Some(Filesystem::Nodefs)
-            }
-            (Filesystem::Containerfs, _) => Some(Filesystem::Imagefs),
-            (role, _) => Some(role),
-        };
-        let is_kin = move |other: &Signal| {
-            other.resource() == signal.resource() && disk(*other) == disk(signal)
-        };
-        Signal::ALL.iter().copied().filter(is_kin)
+    match ask(crossing) {
+        (Some(forecast), _) if !grace.is_zero() => (Some(forecast), ask(eviction)),
+        answer => (answer.0, answer),
     }
 }

@@ -1,13 +1,19 @@
 //! How long until a threshold is crossed, and whether that is worth a page.
 //!
-//! A [`trend`] keeps one signal's past and looks for a steady fall in it. The [`forecaster`] aims
-//! those falls at the thresholds, and [`page`] decides when eviction is imminent.
+//! A [`history`] keeps one signal's past. From its [`inputs`], a learned [`model`] gives the
+//! [`odds`] of each time. An [`opinion`] sums those up, with a straight [`fit`] for the fine digits,
+//! and [`page`] decides when eviction is imminent. The [`forecaster`] does this for every threshold.
 
+mod bins;
 mod fit;
 pub mod forecaster;
-mod habits;
+mod history;
+mod inputs;
+mod model;
+mod odds;
+mod opinion;
 mod page;
-mod trend;
+pub mod situation;
 
 use std::time::Duration;
 
@@ -17,11 +23,11 @@ use crate::signal::Signal;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Forecast {
-    /// The time at the fall's usual rate.
+    /// The best single guess.
     pub expected: Duration,
-    /// The time at the fastest that it has recently gone.
+    /// The early end of the range, which should hold the truth eight times in ten.
     pub earliest: Duration,
-    /// The time at the slowest.
+    /// The late end.
     pub latest: Duration,
 }
 

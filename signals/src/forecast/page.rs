@@ -3,26 +3,29 @@
 
 use std::time::Duration;
 
-use super::trend::Approach;
+use super::odds::Odds;
 
-/// The notice that any fall gets. Most falls stop by themselves, so waiting is the best filter.
-const NOTICE: f64 = 600.0;
-/// Within this share of the level, a fall gets more notice the longer it has lasted.
-const NEAR: f64 = 0.1;
-const NOTICE_PER_SECOND: f64 = 0.1;
-pub const MOST_NOTICE: f64 = 1800.0;
-/// Further off than that, a fall must outlast an ordinary start-up, and be half done.
-const START_UP: f64 = 240.0;
-/// A fall must go on for no more than this many times as long as it has so far.
-const TRUST: f64 = 0.8;
-/// A smaller fall is the wandering of a node that sits still.
-const LEAST_FALL: f64 = 0.03;
-/// This much of the node's deepest burst is taken off the headroom, as one may come at any time.
-const BURST_WEIGHT: f64 = 0.5;
-/// A fall that is further off than this without a burst is left to the ticket.
+/// A page waits until its time is this likely to be right within a factor of two.
+const SURE: f64 = 0.895;
+/// Waiting has a price if this may be the last chance to give five minutes' notice. The chance of an
+/// eviction between these times counts with this weight, down to this sureness.
+const LAST_CHANCE: [f64; 2] = [330.0, 600.0];
+const URGENCY: f64 = 0.6;
+const LEAST_SURE: f64 = 0.65;
+/// What is further off than this is left to the ticket.
 const FURTHEST: f64 = 14_400.0;
-/// How many fits must agree to raise a page. One keeps it up.
-pub const QUORUM: usize = 2;
+/// What is nearer than this, with more than this to spare, is as likely a start-up or a pull. A page
+/// at the crossing would be no worse.
+const SUDDEN: f64 = 150.0;
+const SPARE: f64 = 0.05;
+/// A signal that has crossed in the last days pages once it is this likely to do so again this soon.
+const LIKELY: f64 = 0.7;
+const AGAIN_WITHIN: f64 = 3600.0;
+
+/// A threshold that is met pages once this much of its grace period is left.
+const MOST_GRACE: Duration = Duration::from_secs(1800);
+/// Until it has been met for this long, it may be a dip that passes.
+const LONGEST_DIP: Duration = Duration::from_secs(300);
 
 /// A page outlasts its cause by this long, if the signal stays within this share of the level.
 const LINGER: Duration = Duration::from_secs(3600);
@@ -30,16 +33,24 @@ const LOW: f64 = 0.3;
 /// It then stays for this long in any case.
 const HOLD: Duration = Duration::from_secs(300);
 
-/// Whether one fit is cause for a page, when it gives this much time.
-pub fn is_due(approach: &Approach, left: f64, headroom: f64, capacity: f64) -> bool {
-    let Approach { fit, dips, lasted, fallen, burst, .. } = *approach;
-    let is_in_reach = left <= FURTHEST;
-    let left = left - BURST_WEIGHT * burst / fit.rate;
-    let is_soon = match headroom - BURST_WEIGHT * burst <= NEAR * capacity {
-        true => left <= MOST_NOTICE.min(NOTICE + NOTICE_PER_SECOND * lasted),
-        false => left <= NOTICE && lasted >= START_UP && dips <= fallen,
-    };
-    is_soon && is_in_reach && fallen >= LEAST_FALL * capacity && dips / fit.rate <= TRUST * lasted
+/// Whether a signal that is above its level is cause for a page that gives this time.
+pub fn is_due(odds: &Odds, expected: f64, headroom: f64, has_crossed: bool) -> bool {
+    let (sureness, [from, to]) = (odds.near(expected), LAST_CHANCE.map(|time| odds.within(time)));
+    let is_timed = sureness > LEAST_SURE && sureness + URGENCY * (to - from) > SURE;
+    let is_again = has_crossed && odds.within(AGAIN_WITHIN) > LIKELY;
+    let is_sudden = expected < SUDDEN && headroom > SPARE;
+    !is_sudden && ((is_timed && expected < FURTHEST) || is_again)
+}
+
+/// The same for a threshold that is met, with so much of its grace period left.
+pub fn is_due_in_grace(grace: Duration, left: Duration, is_lasting: impl FnOnce() -> bool) -> bool {
+    let is_no_dip = left.is_zero() || grace.saturating_sub(left) >= LONGEST_DIP;
+    left <= MOST_GRACE && (is_no_dip || is_lasting())
+}
+
+/// Whether a threshold that is met is likely to outlast what is left of its grace period.
+pub fn is_lasting(odds: &Odds, left: f64) -> bool {
+    odds.within(2.0 * left) > LIKELY
 }
 
 /// A page that is up. A node that hovers by its threshold gets one, and not one for each dip.

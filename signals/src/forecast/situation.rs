@@ -1,0 +1,84 @@
+//! What there is to forecast at one moment: which signals, against which levels.
+
+use std::time::Duration;
+
+use super::Outcome;
+use super::inputs::{Question, Stock};
+use crate::engine::assessment::ThresholdState;
+use crate::sample::{Observation, Reading, Sample};
+use crate::signal::{Filesystem, Layout, Resource, Signal};
+
+/// Image GC can keep a disk off a level only if it starts this share of the capacity above it.
+const COLLECTION_MARGIN: f64 = 0.03;
+
+/// One sample, and what the kubelet's thresholds make of it.
+pub struct Situation<'a> {
+    pub now: Duration,
+    pub sample: &'a Sample,
+    pub thresholds: &'a mut [ThresholdState],
+    pub layout: Option<Layout>,
+    /// The free share of imagefs below which unused images are collected, if they are.
+    pub collection: Option<f64>,
+    /// Whether the kubelet may have other thresholds than these.
+    pub is_in_doubt: bool,
+}
+
+impl Situation<'_> {
+    pub fn on(&self, signal: Signal) -> impl Iterator<Item = &ThresholdState> {
+        self.thresholds.iter().filter(move |state| state.threshold.signal == signal)
+    }
+
+    /// The share of its capacity that a signal has left above its nearest threshold, or else above zero.
+    pub fn headroom(&self, signal: Signal) -> Option<f64> {
+        let seen = self.sample.get(signal).observation()?;
+        let nearest = self.on(signal).filter_map(|state| state.headroom).min();
+        Some(nearest.unwrap_or(seen.available) as f64 / seen.capacity as f64)
+    }
+
+    /// Asks when a signal first goes below a level.
+    pub fn question(&self, signal: Signal, seen: Observation, level: i64) -> Question {
+        let (capacity, level) = (seen.capacity.max(seen.available).max(1) as f64, level as f64);
+        let collection = self.collection.map(|share| share * capacity).filter(|own| {
+            *own >= level + COLLECTION_MARGIN * capacity
+                && self.are_kin(signal, Signal::ImagefsBytes)
+        });
+        let stock = match signal.resource() {
+            Resource::Memory => Stock::Memory,
+            Resource::Storage => Stock::Bytes,
+            Resource::Inodes | Resource::Pids => Stock::Count,
+        };
+        Question { stock, capacity, level, grace: 0.0, waited: None, collection }
+    }
+
+    /// What there is to forecast for a signal, if anything.
+    pub fn outcome(&self, signal: Signal) -> Option<Outcome> {
+        let is_observed = |signal| !matches!(self.sample.get(signal), Reading::Absent(_));
+        let is_guarded = |signal| self.on(signal).next().is_some();
+        if !is_observed(signal) {
+            return None;
+        } else if is_guarded(signal) {
+            return Some(Outcome::Eviction);
+        }
+        // One signal speaks for each unwatched disk.
+        let is_spoken_for = |kin| is_observed(kin) && (kin < signal || is_guarded(kin));
+        let is_disk = matches!(signal.resource(), Resource::Storage | Resource::Inodes);
+        (is_disk && !self.is_in_doubt && !self.kin(signal).any(is_spoken_for))
+            .then_some(Outcome::Full)
+    }
+
+    /// The signals that measure the same thing as this one, itself among them.
+    pub fn kin(&self, signal: Signal) -> impl Iterator<Item = Signal> {
+        Signal::ALL.iter().copied().filter(move |other| self.are_kin(signal, *other))
+    }
+
+    fn are_kin(&self, one: Signal, other: Signal) -> bool {
+        let disk = |signal: Signal| match (signal.filesystem()?, self.layout) {
+            (_, Some(Layout::Single)) | (Filesystem::Containerfs, Some(Layout::Split)) => {
+                Some(Filesystem::Nodefs)
+            }
+            (Filesystem::Containerfs, _) => Some(Filesystem::Imagefs),
+            (role, _) => Some(role),
+        };
+        one.resource() == other.resource() && disk(one) == disk(other)
+    }
+}
