@@ -1,6 +1,6 @@
 """Fits the forecast's model to the rows that main.rs writes, and stores its weights.
 
-Usage: train.py WEIGHTS STEPS PACE ROWS...
+Usage: train.py WEIGHTS STEPS PACE <ROWS
 
 It goes on from WEIGHTS if that file exists. src/forecast/model.rs has the layout of the weights, and the same sizes.
 """
@@ -75,8 +75,8 @@ def unpack(data: bytes) -> Layers:
 
 
 def main() -> None:
-    target, steps, pace, *sources = sys.argv[1:]
-    rows = np.concatenate([np.memmap(source, "<i2", "r") for source in sources])
+    target, steps, pace = sys.argv[1:]
+    rows = np.frombuffer(sys.stdin.buffer.read(), "<i2")
     layers = unpack(Path(target).read_bytes()) if Path(target).exists() else None
     layers = train(layers, rows.reshape(-1, 1 + SIZES[0]), int(steps), float(pace))
     Path(target).write_bytes(pack(layers))
