@@ -55,7 +55,13 @@ impl Forecaster {
         for ((page, is_due), &signal) in self.pages.iter_mut().zip(due).zip(Signal::ALL) {
             *page = page.and_then(|page| match is_due {
                 true => Some(Page::new(now)),
-                false => page.linger(now, situation.headroom(signal)),
+                false => {
+                    let forecast = outlooks
+                        .iter()
+                        .find(|own| own.signal == signal)
+                        .and_then(|own| own.forecast);
+                    page.linger(now, situation.headroom(signal), forecast.map(|own| own.expected))
+                }
             });
         }
         while let Some(first) = outlooks

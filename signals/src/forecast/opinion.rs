@@ -21,6 +21,9 @@ const FIT_SLACK: f64 = 0.05;
 const FEWEST: usize = 5;
 /// The range leaves out this much of the odds at each end.
 const TAIL: f64 = 0.1;
+/// For a straight fall it also leaves out the odds beyond this many times its time, which are those
+/// of the fall being undone.
+const UNBROKEN: f64 = 3.0;
 /// Near the model's horizon and beyond, a fit speaks alone, if it is longer than a daily cycle.
 const DAY: f64 = 86_400.0;
 /// The model is not asked about a signal that has never moved by this share of its headroom.
@@ -58,12 +61,14 @@ impl Opinion {
             times: None,
             is_due: false,
         };
+        let recent = high - low;
         let (low, high) = extremes(now, history.backwards());
+        let headroom = (now.value - question.level) / question.capacity;
         let odds = || Odds::new(&model::scores(&inputs::describe(history, now, &question)));
         if let Some(waited) = question.waited {
             // Only a signal that has been above its level can be in a dip.
-            opinion.is_due =
-                high < question.level || page::is_lasting(&odds(), question.grace - waited);
+            opinion.is_due = high < question.level
+                || page::is_lasting(&odds(), question.grace - waited, headroom);
             opinion.expires = now.at;
         } else if history.backwards().nth(FEWEST - 1).is_none() {
             opinion.expires = now.at;
@@ -75,9 +80,9 @@ impl Opinion {
             }
             let has_crossed = question.grace == 0.0 && low < question.level;
             let likely = likely_times(history, now, &question, &odds);
-            let headroom = (now.value - question.level) / question.capacity;
-            opinion.is_due =
-                likely.is_some_and(|[time, ..]| page::is_due(&odds, time, headroom, has_crossed));
+            opinion.is_due = (has_crossed || page::is_trend(high - low, recent))
+                && likely
+                    .is_some_and(|[time, ..]| page::is_due(&odds, time, headroom, has_crossed));
             opinion.times = likely.or_else(|| distant_times(history, now, &question, &odds));
         }
         opinion
@@ -119,11 +124,14 @@ fn likely_times(
     let [earliest, median, latest] = [TAIL, 0.5, 1.0 - TAIL].map(|share| odds.quantile(share));
     let is_likely =
         |fit: &Fit| fit.spread() < STRAIGHT && (earliest..=latest).contains(&fit.times[0]);
-    let expected = match fit::longest(history, now, question, is_likely) {
-        Some(fit) => odds.hedge(fit.times[0], FIT_SLACK * fit.span / fit.times[0]),
-        None => odds.hedge(median, MEDIAN_SLACK),
+    let Some(Fit { times: [time, ..], span }) = fit::longest(history, now, question, is_likely)
+    else {
+        return Some([odds.hedge(median, MEDIAN_SLACK), earliest, latest]);
     };
-    Some([expected, earliest, latest])
+    let expected =
+        if time < page::FURTHEST { odds.hedge(time, FIT_SLACK * span / time) } else { time };
+    let unbroken = odds.within(UNBROKEN * time) / odds.at_all();
+    Some([expected, earliest, odds.quantile((1.0 - TAIL) * unbroken)])
 }
 
 fn distant_times(

@@ -13,25 +13,35 @@ const LAST_CHANCE: [f64; 2] = [330.0, 600.0];
 const URGENCY: f64 = 0.6;
 const LEAST_SURE: f64 = 0.65;
 /// What is further off than this is left to the ticket.
-const FURTHEST: f64 = 14_400.0;
+pub const FURTHEST: f64 = 14_400.0;
 /// What is nearer than this, with more than this to spare, is as likely a start-up or a pull. A page
 /// at the crossing would be no worse.
 const SUDDEN: f64 = 150.0;
 const SPARE: f64 = 0.05;
+/// A signal whose whole range is under this many times that of its last passes shows noise or a step.
+const TREND: f64 = 1.5;
 /// A signal that has crossed in the last days pages once it is this likely to do so again this soon.
 const LIKELY: f64 = 0.7;
 const AGAIN_WITHIN: f64 = 3600.0;
 
 /// A threshold that is met pages once this much of its grace period is left.
 const MOST_GRACE: Duration = Duration::from_secs(1800);
-/// Until it has been met for this long, it may be a dip that passes.
+/// It may be a dip that passes until it has been met for half its grace period, or for this long, or
+/// by this share.
 const LONGEST_DIP: Duration = Duration::from_secs(300);
+const DEEPEST_DIP: f64 = 0.04;
 
-/// A page outlasts its cause by this long, if the signal stays within this share of the level.
+/// A page stays while the eviction is near. It outlasts its cause by this long too, if the signal
+/// stays within this share of the level.
 const LINGER: Duration = Duration::from_secs(3600);
 const LOW: f64 = 0.3;
 /// It then stays for this long in any case.
 const HOLD: Duration = Duration::from_secs(300);
+
+/// Whether a signal has moved enough for a page, given its whole range and that of its last passes.
+pub fn is_trend(range: f64, recent: f64) -> bool {
+    range > TREND * recent
+}
 
 /// Whether a signal that is above its level is cause for a page that gives this time.
 pub fn is_due(odds: &Odds, expected: f64, headroom: f64, has_crossed: bool) -> bool {
@@ -44,13 +54,13 @@ pub fn is_due(odds: &Odds, expected: f64, headroom: f64, has_crossed: bool) -> b
 
 /// The same for a threshold that is met, with so much of its grace period left.
 pub fn is_due_in_grace(grace: Duration, left: Duration, is_lasting: impl FnOnce() -> bool) -> bool {
-    let is_no_dip = left.is_zero() || grace.saturating_sub(left) >= LONGEST_DIP;
+    let is_no_dip = grace.saturating_sub(left) >= LONGEST_DIP.min(grace / 2);
     left <= MOST_GRACE && (is_no_dip || is_lasting())
 }
 
 /// Whether a threshold that is met is likely to outlast what is left of its grace period.
-pub fn is_lasting(odds: &Odds, left: f64) -> bool {
-    odds.within(2.0 * left) > LIKELY
+pub fn is_lasting(odds: &Odds, left: f64, headroom: f64) -> bool {
+    headroom < -DEEPEST_DIP || odds.within(2.0 * left) > LIKELY
 }
 
 /// A page that is up. A node that hovers by its threshold gets one, and not one for each dip.
@@ -65,9 +75,17 @@ impl Page {
         Self { last_due: now, last_low: now }
     }
 
-    /// The page after a pass at which it had no cause, if it stays. `share` is the headroom.
-    pub fn linger(mut self, now: Duration, share: Option<f64>) -> Option<Self> {
-        if now.saturating_sub(self.last_due) < LINGER && share.is_some_and(|share| share < LOW) {
+    /// The page after a pass at which it would not have been raised, if it stays. `share` is the
+    /// headroom, and `left` the forecast.
+    pub fn linger(
+        mut self,
+        now: Duration,
+        share: Option<f64>,
+        left: Option<Duration>,
+    ) -> Option<Self> {
+        let is_low =
+            now.saturating_sub(self.last_due) < LINGER && share.is_some_and(|share| share < LOW);
+        if is_low || left.is_some_and(|left| left.as_secs_f64() < FURTHEST) {
             self.last_low = now;
         }
         (now.saturating_sub(self.last_low) < HOLD).then_some(self)
