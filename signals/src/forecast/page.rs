@@ -31,8 +31,8 @@ const MOST_GRACE: Duration = Duration::from_secs(1800);
 const LONGEST_DIP: Duration = Duration::from_secs(300);
 const DEEPEST_DIP: f64 = 0.04;
 
-/// A page stays while the eviction is near. It outlasts its cause by this long too, if the signal
-/// stays within this share of the level.
+/// A page outlasts its cause by this long, if the forecast stays near or the signal stays within
+/// this share of the level.
 const LINGER: Duration = Duration::from_secs(3600);
 const LOW: f64 = 0.3;
 /// It then stays for this long in any case.
@@ -83,9 +83,9 @@ impl Page {
         share: Option<f64>,
         left: Option<Duration>,
     ) -> Option<Self> {
-        let is_low =
-            now.saturating_sub(self.last_due) < LINGER && share.is_some_and(|share| share < LOW);
-        if is_low || left.is_some_and(|left| left.as_secs_f64() < FURTHEST) {
+        let is_near = share.is_some_and(|share| share < LOW)
+            || left.is_some_and(|left| left.as_secs_f64() < FURTHEST);
+        if is_near && now.saturating_sub(self.last_due) < LINGER {
             self.last_low = now;
         }
         (now.saturating_sub(self.last_low) < HOLD).then_some(self)
