@@ -138,7 +138,7 @@ fn windows(history: &History, now: Point) -> [Window; WINDOWS] {
 
 /// For each span, how far the signal has risen from a low point at most, and that point's age. What
 /// was given back once, as by a job that ended, may be taken again.
-fn recoveries(history: &History, now: Point) -> [(f64, f64); SPANS.len()] {
+pub fn recoveries(history: &History, now: Point) -> [(f64, f64); SPANS.len()] {
     let (mut largest, mut peak) = ([(0.0, 0.0); SPANS.len()], now.value);
     for Bucket { low, high, .. } in history.backwards() {
         let later = if high.at > low.at { peak.max(high.value) } else { peak };

@@ -12,7 +12,7 @@ use super::{Forecast, model, page};
 /// There is a forecast if the crossing is this likely to come within the model's horizon.
 const CREDIBLE: f64 = 0.7;
 /// A fall is straight if its fastest and its slowest rate are within this factor.
-const STRAIGHT: f64 = 1.1;
+const STRAIGHT: f64 = 1.02;
 /// How much of its chance of being right within a factor of two the expected time may give up, so as
 /// to be the model's median, or that of a straight fall that has lasted as long as it has to go.
 const MEDIAN_SLACK: f64 = 0.002;
@@ -63,12 +63,12 @@ impl Opinion {
         };
         let recent = high - low;
         let (low, high) = extremes(now, history.backwards());
-        let headroom = (now.value - question.level) / question.capacity;
+
         let odds = || Odds::new(&model::scores(&inputs::describe(history, now, &question)));
         if let Some(waited) = question.waited {
-            // Only a signal that has been above its level can be in a dip.
             opinion.is_due = high < question.level
-                || page::is_lasting(&odds(), question.grace - waited, headroom);
+                || !may_recover(history, now, question.level)
+                || page::is_lasting(&odds(), question.grace - waited);
             opinion.expires = now.at;
         } else if history.backwards().nth(FEWEST - 1).is_none() {
             opinion.expires = now.at;
@@ -80,6 +80,8 @@ impl Opinion {
             }
             let has_crossed = question.grace == 0.0 && low < question.level;
             let likely = likely_times(history, now, &question, &odds);
+
+            let headroom = (now.value - question.level) / question.capacity;
             opinion.is_due = (has_crossed || page::is_trend(high - low, recent))
                 && likely
                     .is_some_and(|[time, ..]| page::is_due(&odds, time, headroom, has_crossed));
@@ -109,6 +111,13 @@ impl Opinion {
         });
         Some(Forecast::new(expected, earliest, latest))
     }
+}
+
+/// Only a signal that still moves, and that has once risen as far as it would have to, is in a dip.
+fn may_recover(history: &History, now: Point, level: f64) -> bool {
+    let (low, high) = extremes(now, history.backwards().take(FEWEST));
+    let [.., (rise, _)] = inputs::recoveries(history, now);
+    low < high && now.value + rise >= level
 }
 
 /// A straight fall gives the time if it is among the likely ones, and else the model's median does.

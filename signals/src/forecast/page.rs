@@ -26,10 +26,8 @@ const AGAIN_WITHIN: f64 = 3600.0;
 
 /// A threshold that is met pages once this much of its grace period is left.
 const MOST_GRACE: Duration = Duration::from_secs(1800);
-/// It may be a dip that passes until it has been met for half its grace period, or for this long, or
-/// by this share.
+/// Until it has been met for this long, it may be a dip that passes.
 const LONGEST_DIP: Duration = Duration::from_secs(300);
-const DEEPEST_DIP: f64 = 0.04;
 
 /// A page outlasts its cause by this long, if the forecast stays near or the signal stays within
 /// this share of the level.
@@ -54,13 +52,13 @@ pub fn is_due(odds: &Odds, expected: f64, headroom: f64, has_crossed: bool) -> b
 
 /// The same for a threshold that is met, with so much of its grace period left.
 pub fn is_due_in_grace(grace: Duration, left: Duration, is_lasting: impl FnOnce() -> bool) -> bool {
-    let is_no_dip = grace.saturating_sub(left) >= LONGEST_DIP.min(grace / 2);
+    let is_no_dip = left.is_zero() || grace.saturating_sub(left) >= LONGEST_DIP;
     left <= MOST_GRACE && (is_no_dip || is_lasting())
 }
 
 /// Whether a threshold that is met is likely to outlast what is left of its grace period.
-pub fn is_lasting(odds: &Odds, left: f64, headroom: f64) -> bool {
-    headroom < -DEEPEST_DIP || odds.within(2.0 * left) > LIKELY
+pub fn is_lasting(odds: &Odds, left: f64) -> bool {
+    odds.within(2.0 * left) > LIKELY
 }
 
 /// A page that is up. A node that hovers by its threshold gets one, and not one for each dip.
