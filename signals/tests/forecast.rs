@@ -115,6 +115,16 @@ fn leaks_of_any_speed_are_warned_of_through_noise() {
 }
 
 #[test]
+fn a_leak_that_is_read_once_a_minute_is_warned_of() {
+    let mut engine = engine(&[HARD]);
+    let pass = |minute| {
+        engine.observe(secs(minute * MINUTE), &sample(&[DISK], 70.0 - 3.0 * f64::from(minute)))
+    };
+    let pages = pages(&(0..=20).map(pass).collect::<Vec<_>>());
+    assert!(matches!(pages[..], [(..=15.0, 5.0..)]), "{pages:?}");
+}
+
+#[test]
 fn a_fast_leak_is_seen_on_top_of_a_slow_one() {
     let shape = |t| 80.0 - t / 30.0 - 2.5 * after(t, 600.0);
     assert_warned(shape);
@@ -215,6 +225,14 @@ fn a_fall_that_crossed_is_never_taken_for_a_habit() {
     // Each hour it crosses in minute 58.
     let notice = [0, 1, 2, 3].map(|hour| outlook(&run[(60 * hour + 53) * 6]).is_imminent);
     assert_eq!(notice, [Some(true); 4]);
+}
+
+#[test]
+fn a_signal_that_is_level_after_an_eviction_has_no_forecast_and_no_page() {
+    let shape = |t| if t < 21.0 { 70.0 - 3.0 * t } else { 75.0 } + 0.2 * noise(t);
+    let run = play(&mut engine(&[HARD]), 3 * HOUR, shape);
+    let is_calm = |own: Outlook| own.forecast.is_none() && own.is_imminent == Some(false);
+    assert!(run[30 * 6..].iter().map(outlook).all(is_calm));
 }
 
 #[test]

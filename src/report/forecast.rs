@@ -87,10 +87,10 @@ mod tests {
         let text = status_text::render(&snapshot, &Default::default());
         let text = anstream::adapter::strip_str(&text).to_string();
         assert!(
-            text.starts_with("IMMINENT: memory.available leads to eviction in 5m.\n"),
+            text.starts_with("IMMINENT: memory.available leads to eviction in 5m (4m"),
             "{text}"
         );
-        assert!(text.contains("CROSSES IN") && text.contains("░  5m\n"), "{text}");
+        assert!(text.contains("CROSSES IN") && text.contains("░  5m (4m"), "{text}");
         let status = status_json::render(&snapshot, &Default::default());
         let memory = &status["signals"]["memory.available"];
         assert_eq!(memory["imminent"], true);
@@ -100,7 +100,14 @@ mod tests {
         for at in (910..=2700).step_by(10) {
             snapshot.assessment = engine.observe(Duration::from_secs(at), &snapshot.sample);
         }
-        let text = status_text::render(&snapshot, &Default::default());
-        assert!(text.contains("WARNED: memory.available has stopped falling"), "{text}");
+        let day = Duration::from_secs(86_400);
+        for (forecast, fall) in [
+            (None, "has stopped falling"),
+            (Some(Forecast::new(day, day, day)), "falls only slowly"),
+        ] {
+            snapshot.assessment.outlooks[0].forecast = forecast;
+            let text = status_text::render(&snapshot, &Default::default());
+            assert!(text.contains(&format!("WARNED: memory.available {fall},")), "{text}");
+        }
     }
 }

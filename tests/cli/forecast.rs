@@ -59,9 +59,11 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
         json!({"expr": expr, "eval_time": format!("{at}s"), "exp_samples": [{"labels": "{}", "value": count}]})
     };
     let scraped = warned.next_multiple_of(300);
+    let minutes = (48 * 3600 - scraped) / 60;
     let description = format!(
-        "memory.available on case is about to cause an eviction. Time left: {}m 0s.",
-        (48 * 3600 - scraped) / 60
+        "memory.available on case is about to cause an eviction. Time left: {}h {}m 0s.",
+        minutes / 60,
+        minutes % 60
     );
     let labels = json!({"condition": "MemoryPressure", "node": "case", "instance": "case", "job": "evictcast", "outcome": "eviction", "severity": "critical", "signal": "memory.available"});
     let summary = "A node is about to evict pods, or to fill a disk that no threshold guards.";

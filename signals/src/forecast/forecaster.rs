@@ -54,14 +54,8 @@ impl Forecaster {
         });
         for ((page, is_due), &signal) in self.pages.iter_mut().zip(due).zip(Signal::ALL) {
             *page = page.and_then(|page| match is_due {
-                true => Some(Page::new(now)),
-                false => {
-                    let forecast = outlooks
-                        .iter()
-                        .find(|own| own.signal == signal)
-                        .and_then(|own| own.forecast);
-                    page.linger(now, situation.headroom(signal), forecast.map(|own| own.expected))
-                }
+                true => Some(Page::new(now, situation.headroom(signal))),
+                false => page.linger(now, situation.headroom(signal)),
             });
         }
         while let Some(first) = outlooks
@@ -70,7 +64,8 @@ impl Forecaster {
             .filter(|own| situation.kin(own.signal).all(|kin| self.pages[kin as usize].is_none()))
             .min_by_key(|outlook| outlook.forecast.map(|forecast| forecast.expected))
         {
-            self.pages[first.signal as usize] = Some(Page::new(now));
+            self.pages[first.signal as usize] =
+                Some(Page::new(now, situation.headroom(first.signal)));
         }
         self.mark_pages(&mut outlooks);
         outlooks

@@ -7,7 +7,8 @@ use super::fit::{self, Fit};
 use super::history::{Bucket, History, KEPT, Point};
 use super::inputs::{self, Question};
 use super::odds::Odds;
-use super::{Forecast, model, page};
+use super::page::{self, Course};
+use super::{Forecast, model};
 
 /// There is a forecast if the crossing is this likely to come within the model's horizon.
 const CREDIBLE: f64 = 0.7;
@@ -19,14 +20,16 @@ const MEDIAN_SLACK: f64 = 0.002;
 const FIT_SLACK: f64 = 0.05;
 /// Fewer readings than this show no trend.
 const FEWEST: usize = 5;
+/// What a signal has done within this may be noise, or one step.
+const RECENT: f64 = 160.0;
 /// The range leaves out this much of the odds at each end.
 const TAIL: f64 = 0.1;
-/// For a straight fall it also leaves out the odds beyond this many times its time, which are those
-/// of the fall being undone.
+/// Once the expected time is more likely right than not, it also leaves out the odds beyond this many
+/// times that, which are those of the fall stopping or being undone.
 const UNBROKEN: f64 = 3.0;
 /// Near the model's horizon and beyond, a fit speaks alone, if it is longer than a daily cycle.
 const DAY: f64 = 86_400.0;
-/// The model is not asked about a signal that has never moved by this share of its headroom.
+/// The model is not asked about a signal that has not moved by this share of its headroom.
 const STILL: f64 = 1.0 / 12.0;
 
 /// An opinion holds for this share of the time that is left at least, and for so long at most.
@@ -61,7 +64,7 @@ impl Opinion {
             times: None,
             is_due: false,
         };
-        let recent = high - low;
+
         let (low, high) = extremes(now, history.backwards());
 
         let odds = || Odds::new(&model::scores(&inputs::describe(history, now, &question)));
@@ -72,7 +75,9 @@ impl Opinion {
             opinion.expires = now.at;
         } else if history.backwards().nth(FEWEST - 1).is_none() {
             opinion.expires = now.at;
-        } else if high - low > STILL * (now.value - question.level) {
+        } else if let moved = movement(history, now, question.level)
+            && moved > STILL * (now.value - question.level)
+        {
             let odds = odds();
             if odds.at_all() > TAIL {
                 let soonest = odds.quantile(TAIL / odds.at_all());
@@ -82,9 +87,9 @@ impl Opinion {
             let likely = likely_times(history, now, &question, &odds);
 
             let headroom = (now.value - question.level) / question.capacity;
-            opinion.is_due = (has_crossed || page::is_trend(high - low, recent))
-                && likely
-                    .is_some_and(|[time, ..]| page::is_due(&odds, time, headroom, has_crossed));
+            let course =
+                Course { headroom, has_crossed, moved, recent: recent_range(history, now) };
+            opinion.is_due = likely.is_some_and(|[time, ..]| page::is_due(&odds, time, &course));
             opinion.times = likely.or_else(|| distant_times(history, now, &question, &odds));
         }
         opinion
@@ -133,14 +138,14 @@ fn likely_times(
     let [earliest, median, latest] = [TAIL, 0.5, 1.0 - TAIL].map(|share| odds.quantile(share));
     let is_likely =
         |fit: &Fit| fit.spread() < STRAIGHT && (earliest..=latest).contains(&fit.times[0]);
-    let Some(Fit { times: [time, ..], span }) = fit::longest(history, now, question, is_likely)
-    else {
-        return Some([odds.hedge(median, MEDIAN_SLACK), earliest, latest]);
+    let expected = match fit::longest(history, now, question, is_likely) {
+        Some(Fit { times: [time, ..], .. }) if time >= page::FURTHEST => time,
+        Some(Fit { times: [time, ..], span }) => odds.hedge(time, FIT_SLACK * span / time),
+        None => odds.hedge(median, MEDIAN_SLACK),
     };
-    let expected =
-        if time < page::FURTHEST { odds.hedge(time, FIT_SLACK * span / time) } else { time };
-    let unbroken = odds.within(UNBROKEN * time) / odds.at_all();
-    Some([expected, earliest, odds.quantile((1.0 - TAIL) * unbroken)])
+    let unbroken =
+        if odds.near(expected) > 0.5 { odds.within(UNBROKEN * expected) } else { odds.at_all() };
+    Some([expected, earliest, odds.quantile((1.0 - TAIL) * unbroken / odds.at_all())])
 }
 
 fn distant_times(
@@ -155,6 +160,21 @@ fn distant_times(
         return None;
     }
     Some(fit::longest(history, now, question, is_distant)?.times)
+}
+
+/// A signal's whole range, or if it has crossed, how far it has fallen again since.
+fn movement(history: &History, now: Point, level: f64) -> f64 {
+    let since = history.backwards().take_while(|bucket| bucket.low.value >= level);
+    let (low, high) = extremes(now, since);
+    let has_crossed = history.backwards().any(|bucket| bucket.low.value < level);
+    high - if has_crossed { now.value } else { low }
+}
+
+/// How far the last few minutes' readings lie apart, or the last few readings if they are sparse.
+fn recent_range(history: &History, now: Point) -> f64 {
+    let young = history.backwards().take_while(|bucket| now.at - bucket.mean.at < RECENT).count();
+    let (low, high) = extremes(now, history.backwards().take(young.max(FEWEST)));
+    high - low
 }
 
 fn extremes<'a>(now: Point, buckets: impl Iterator<Item = &'a Bucket>) -> (f64, f64) {

@@ -18,9 +18,10 @@ pub const FURTHEST: f64 = 14_400.0;
 /// at the crossing would be no worse.
 const SUDDEN: f64 = 150.0;
 const SPARE: f64 = 0.05;
-/// A signal whose whole range is under this many times that of its last passes shows noise or a step.
+/// A signal that has moved under this many times as far as in its last passes shows noise or a step.
 const TREND: f64 = 1.5;
-/// A signal that has crossed in the last days pages once it is this likely to do so again this soon.
+/// A [low](LOW) signal that has crossed in the last days pages once it is this likely to do so
+/// again this soon.
 const LIKELY: f64 = 0.7;
 const AGAIN_WITHIN: f64 = 3600.0;
 
@@ -29,25 +30,32 @@ const MOST_GRACE: Duration = Duration::from_secs(1800);
 /// Until it has been met for this long, it may be a dip that passes.
 const LONGEST_DIP: Duration = Duration::from_secs(300);
 
-/// A page outlasts its cause by this long, if the forecast stays near or the signal stays within
-/// this share of the level.
+/// A page outlasts its cause by this long, if the signal falls further or stays within this share of
+/// the level.
 const LINGER: Duration = Duration::from_secs(3600);
 const LOW: f64 = 0.3;
 /// It then stays for this long in any case.
 const HOLD: Duration = Duration::from_secs(300);
 
-/// Whether a signal has moved enough for a page, given its whole range and that of its last passes.
-pub fn is_trend(range: f64, recent: f64) -> bool {
-    range > TREND * recent
+/// What a signal that is above its level has done.
+pub struct Course {
+    /// As a share.
+    pub headroom: f64,
+    pub has_crossed: bool,
+    /// How far it has moved in all, and how far in its last passes.
+    pub moved: f64,
+    pub recent: f64,
 }
 
-/// Whether a signal that is above its level is cause for a page that gives this time.
-pub fn is_due(odds: &Odds, expected: f64, headroom: f64, has_crossed: bool) -> bool {
+/// Whether such a signal is cause for a page that gives this time.
+pub fn is_due(odds: &Odds, expected: f64, course: &Course) -> bool {
     let (sureness, [from, to]) = (odds.near(expected), LAST_CHANCE.map(|time| odds.within(time)));
     let is_timed = sureness > LEAST_SURE && sureness + URGENCY * (to - from) > SURE;
-    let is_again = has_crossed && odds.within(AGAIN_WITHIN) > LIKELY;
-    let is_sudden = expected < SUDDEN && headroom > SPARE;
-    !is_sudden && ((is_timed && expected < FURTHEST) || is_again)
+    let is_trend = course.moved > TREND * course.recent;
+    let is_again =
+        course.has_crossed && course.headroom < LOW && odds.within(AGAIN_WITHIN) > LIKELY;
+    let is_sudden = expected < SUDDEN && course.headroom > SPARE;
+    !is_sudden && ((is_timed && is_trend && expected < FURTHEST) || is_again)
 }
 
 /// The same for a threshold that is met, with so much of its grace period left.
@@ -66,24 +74,20 @@ pub fn is_lasting(odds: &Odds, left: f64) -> bool {
 pub struct Page {
     last_due: Duration,
     last_low: Duration,
+    /// The signal has not recovered while its headroom is under this share.
+    low: f64,
 }
 
 impl Page {
-    pub fn new(now: Duration) -> Self {
-        Self { last_due: now, last_low: now }
+    /// `share` is the headroom.
+    pub fn new(now: Duration, share: Option<f64>) -> Self {
+        Self { last_due: now, last_low: now, low: share.map_or(LOW, |share| share.max(LOW)) }
     }
 
-    /// The page after a pass at which it would not have been raised, if it stays. `share` is the
-    /// headroom, and `left` the forecast.
-    pub fn linger(
-        mut self,
-        now: Duration,
-        share: Option<f64>,
-        left: Option<Duration>,
-    ) -> Option<Self> {
-        let is_near = share.is_some_and(|share| share < LOW)
-            || left.is_some_and(|left| left.as_secs_f64() < FURTHEST);
-        if is_near && now.saturating_sub(self.last_due) < LINGER {
+    /// The page after a pass at which it had no cause, if it stays.
+    pub fn linger(mut self, now: Duration, share: Option<f64>) -> Option<Self> {
+        if now.saturating_sub(self.last_due) < LINGER && share.is_some_and(|share| share < self.low)
+        {
             self.last_low = now;
         }
         (now.saturating_sub(self.last_low) < HOLD).then_some(self)
