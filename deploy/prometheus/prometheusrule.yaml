@@ -120,13 +120,13 @@ spec:
 
         # The hour bridges a burst or a clean-up that hides the fall, which would restart the `for`.
         - alert: EvictionForecast
-          expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[1h]) < 36 * 3600
+          expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[1h]) < 48 * 3600
           for: 2h
           labels:
             severity: warning
             condition: *condition
           annotations:
-            summary: A slow fall leads to an eviction or a full disk within a day and a half.
+            summary: A slow fall leads to an eviction or a full disk within two days.
             description: >-
               {{ $labels.signal }} on {{ $labels.node }} has been falling for hours, and
               {{ if eq $labels.outcome "full" }}runs out{{ else }}causes an eviction{{ end }}

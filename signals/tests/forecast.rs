@@ -115,6 +115,14 @@ fn leaks_of_any_speed_are_warned_of_through_noise() {
 }
 
 #[test]
+fn a_fall_that_is_under_way_when_the_agent_starts_is_warned_of() {
+    for (room, build_up) in [(15.0, 15.0), (15.0, 30.0), (35.0, 20.0), (80.0, 15.0)] {
+        assert_warned(|t| 10.0 + room * (1.0 - t / build_up));
+        assert_warned(|t| 10.0 + room * (1.0 - t / build_up) + 0.3 * noise(t));
+    }
+}
+
+#[test]
 fn a_leak_that_is_read_once_a_minute_is_warned_of() {
     let mut engine = engine(&[HARD]);
     let pass = |minute| {

@@ -115,8 +115,7 @@ fn survey(
             // A filesystem with no inodes at all, such as btrfs, cannot run out of them.
             Outcome::Full if seen.capacity <= 0 => {}
             Outcome::Full => {
-                let phase = if seen.available > 0 { Phase::Clear } else { Phase::Armed };
-                note(situation.question(signal, seen, 0), Duration::ZERO, phase);
+                note(situation.question(signal, seen, 1), Duration::ZERO, Phase::Clear);
             }
             Outcome::Eviction => {
                 for index in 0..situation.thresholds.len() {

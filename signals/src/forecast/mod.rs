@@ -5,6 +5,7 @@
 //! and [`page`] decides when eviction is imminent. The [`forecaster`] does this for every threshold.
 
 mod bins;
+mod course;
 mod fit;
 pub mod forecaster;
 mod history;

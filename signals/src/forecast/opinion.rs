@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::course::{self, Course, FEWEST, extremes};
 use super::fit::{self, Fit};
-use super::history::{Bucket, History, KEPT, Point};
+use super::history::{History, KEPT, Point};
 use super::inputs::{self, Question};
 use super::odds::Odds;
-use super::page::{self, Course};
-use super::{Forecast, model};
+use super::{Forecast, model, page};
 
 /// There is a forecast if the crossing is this likely to come within the model's horizon.
 const CREDIBLE: f64 = 0.7;
@@ -18,10 +18,6 @@ const STRAIGHT: f64 = 1.02;
 /// to be the model's median, or that of a straight fall that has lasted as long as it has to go.
 const MEDIAN_SLACK: f64 = 0.002;
 const FIT_SLACK: f64 = 0.05;
-/// Fewer readings than this show no trend.
-const FEWEST: usize = 5;
-/// What a signal has done within this may be noise, or one step.
-const RECENT: f64 = 160.0;
 /// The range leaves out this much of the odds at each end.
 const TAIL: f64 = 0.1;
 /// Once the expected time is more likely right than not, it also leaves out the odds beyond this many
@@ -64,33 +60,33 @@ impl Opinion {
             times: None,
             is_due: false,
         };
-
-        let (low, high) = extremes(now, history.backwards());
-
-        let odds = || Odds::new(&model::scores(&inputs::describe(history, now, &question)));
         if let Some(waited) = question.waited {
-            opinion.is_due = high < question.level
-                || !may_recover(history, now, question.level)
-                || page::is_lasting(&odds(), question.grace - waited);
+            opinion.is_due = !course::may_recover(history, now, question.level)
+                || page::is_lasting(&odds(history, now, &question), question.grace - waited);
             opinion.expires = now.at;
         } else if history.backwards().nth(FEWEST - 1).is_none() {
             opinion.expires = now.at;
-        } else if let moved = movement(history, now, question.level)
-            && moved > STILL * (now.value - question.level)
+        } else if let course = Course::of(history, now, &question)
+            && course.moved > STILL * course.headroom
         {
-            let odds = odds();
+            let odds = odds(history, now, &question);
             if odds.at_all() > TAIL {
                 let soonest = odds.quantile(TAIL / odds.at_all());
                 opinion.expires = opinion.expires.min(now.at + LIFE * soonest);
             }
-            let has_crossed = question.grace == 0.0 && low < question.level;
             let likely = likely_times(history, now, &question, &odds);
-
-            let headroom = (now.value - question.level) / question.capacity;
-            let course =
-                Course { headroom, has_crossed, moved, recent: recent_range(history, now) };
             opinion.is_due = likely.is_some_and(|[time, ..]| page::is_due(&odds, time, &course));
             opinion.times = likely.or_else(|| distant_times(history, now, &question, &odds));
+            if !opinion.is_due
+                && course.is_one_fall()
+                && let Some(fit) =
+                    fit::longest(history, now, &question, |fit| fit.span >= fit.times[0] / 2.0)
+            {
+                opinion.expires = opinion.expires.min(now.at + LIFE * fit.times[0]);
+                if page::is_due_on_a_line(fit.times[0], &course) {
+                    (opinion.times, opinion.is_due) = (Some(fit.times), true);
+                }
+            }
         }
         opinion
     }
@@ -118,11 +114,8 @@ impl Opinion {
     }
 }
 
-/// Only a signal that still moves, and that has once risen as far as it would have to, is in a dip.
-fn may_recover(history: &History, now: Point, level: f64) -> bool {
-    let (low, high) = extremes(now, history.backwards().take(FEWEST));
-    let [.., (rise, _)] = inputs::recoveries(history, now);
-    low < high && now.value + rise >= level
+fn odds(history: &History, now: Point, question: &Question) -> Odds {
+    Odds::new(&model::scores(&inputs::describe(history, now, question)))
 }
 
 /// A straight fall gives the time if it is among the likely ones, and else the model's median does.
@@ -160,25 +153,4 @@ fn distant_times(
         return None;
     }
     Some(fit::longest(history, now, question, is_distant)?.times)
-}
-
-/// A signal's whole range, or if it has crossed, how far it has fallen again since.
-fn movement(history: &History, now: Point, level: f64) -> f64 {
-    let since = history.backwards().take_while(|bucket| bucket.low.value >= level);
-    let (low, high) = extremes(now, since);
-    let has_crossed = history.backwards().any(|bucket| bucket.low.value < level);
-    high - if has_crossed { now.value } else { low }
-}
-
-/// How far the last few minutes' readings lie apart, or the last few readings if they are sparse.
-fn recent_range(history: &History, now: Point) -> f64 {
-    let young = history.backwards().take_while(|bucket| now.at - bucket.mean.at < RECENT).count();
-    let (low, high) = extremes(now, history.backwards().take(young.max(FEWEST)));
-    high - low
-}
-
-fn extremes<'a>(now: Point, buckets: impl Iterator<Item = &'a Bucket>) -> (f64, f64) {
-    buckets.fold((now.value, now.value), |(low, high), bucket| {
-        (low.min(bucket.low.value), high.max(bucket.high.value))
-    })
 }

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::course::Course;
 use super::odds::Odds;
 
 /// A page waits until its time is this likely to be right within a factor of two.
@@ -18,8 +19,9 @@ pub const FURTHEST: f64 = 14_400.0;
 /// at the crossing would be no worse.
 const SUDDEN: f64 = 150.0;
 const SPARE: f64 = 0.05;
-/// A signal that has moved under this many times as far as in its last passes shows noise or a step.
-const TREND: f64 = 1.5;
+/// A signal's first fall may be its first saw-tooth, which the model would wait out. It pages all the
+/// same once its line is this near the level.
+const LAST_CALL: f64 = 420.0;
 /// A [low](LOW) signal that has crossed in the last days pages once it is this likely to do so
 /// again this soon.
 const LIKELY: f64 = 0.7;
@@ -37,28 +39,26 @@ const LOW: f64 = 0.3;
 /// It then stays for this long in any case.
 const HOLD: Duration = Duration::from_secs(300);
 
-/// What a signal that is above its level has done.
-pub struct Course {
-    /// As a share.
-    pub headroom: f64,
-    pub has_crossed: bool,
-    /// How far it has moved in all, and how far in its last passes.
-    pub moved: f64,
-    pub recent: f64,
-}
-
-/// Whether such a signal is cause for a page that gives this time.
+/// Whether a signal that is above its level is cause for a page that gives this time.
 pub fn is_due(odds: &Odds, expected: f64, course: &Course) -> bool {
     let (sureness, [from, to]) = (odds.near(expected), LAST_CHANCE.map(|time| odds.within(time)));
     let is_timed = sureness > LEAST_SURE && sureness + URGENCY * (to - from) > SURE;
-    let is_trend = course.moved > TREND * course.recent;
     let is_again =
         course.has_crossed && course.headroom < LOW && odds.within(AGAIN_WITHIN) > LIKELY;
-    let is_sudden = expected < SUDDEN && course.headroom > SPARE;
-    !is_sudden && ((is_timed && is_trend && expected < FURTHEST) || is_again)
+    !is_sudden(expected, course)
+        && ((is_timed && course.is_trend() && expected < FURTHEST) || is_again)
 }
 
-/// The same for a threshold that is met, with so much of its grace period left.
+/// The same for [one fall](Course::is_one_fall), with the time that its line gives.
+pub fn is_due_on_a_line(expected: f64, course: &Course) -> bool {
+    !is_sudden(expected, course) && expected <= LAST_CALL
+}
+
+fn is_sudden(expected: f64, course: &Course) -> bool {
+    expected < SUDDEN && course.headroom > SPARE
+}
+
+/// Whether a threshold that is met, with so much of its grace period left, is cause for a page.
 pub fn is_due_in_grace(grace: Duration, left: Duration, is_lasting: impl FnOnce() -> bool) -> bool {
     let is_no_dip = left.is_zero() || grace.saturating_sub(left) >= LONGEST_DIP;
     left <= MOST_GRACE && (is_no_dip || is_lasting())
