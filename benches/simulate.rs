@@ -7,6 +7,8 @@
 #[path = "../tests/support/run.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod run;
+#[path = "../tests/support/tree.rs"]
+mod tree;
 
 use std::process::ExitCode;
 use std::time::Instant;

@@ -87,10 +87,10 @@ mod tests {
         let text = status_text::render(&snapshot, &Default::default());
         let text = anstream::adapter::strip_str(&text).to_string();
         assert!(
-            text.starts_with("IMMINENT: memory.available leads to eviction in 5m (4m"),
+            text.starts_with("IMMINENT: memory.available leads to eviction in 5m.\n"),
             "{text}"
         );
-        assert!(text.contains("CROSSES IN") && text.contains("░  5m (4m"), "{text}");
+        assert!(text.contains("CROSSES IN") && text.contains("░  5m\n"), "{text}");
         let status = status_json::render(&snapshot, &Default::default());
         let memory = &status["signals"]["memory.available"];
         assert_eq!(memory["imminent"], true);
