@@ -2,7 +2,8 @@
 //!
 //! A [`history`] keeps one signal's past. From its [`inputs`], a learned [`model`] gives the
 //! [`odds`] of each time. An [`opinion`] sums those up, with a straight [`fit`] for the fine digits,
-//! and [`page`] decides when eviction is imminent. The [`forecaster`] does this for every threshold.
+//! and [`page`] decides from them and from the signal's [`course`] when eviction is imminent. The
+//! [`forecaster`] does this for every threshold.
 
 mod bins;
 mod course;
@@ -26,7 +27,7 @@ use crate::signal::Signal;
 pub struct Forecast {
     /// The best single guess.
     pub expected: Duration,
-    /// The early end of the range, which should hold the truth eight times in ten.
+    /// The early end of the likely range.
     pub earliest: Duration,
     /// The late end.
     pub latest: Duration,
