@@ -5,7 +5,8 @@ use crate::{DAY, HOUR, MINUTE, PASS, passes};
 
 /// The headroom at each pass.
 pub fn headroom(dice: &mut Dice) -> Vec<f64> {
-    let shapes: [(u32, fn(&mut Dice) -> Vec<f64>); 3] = [(4, steps), (3, fall), (4, teeth)];
+    type Shape = fn(&mut Dice) -> Vec<f64>;
+    let shapes: [(u32, Shape); 3] = [(4, steps), (3, fall), (4, teeth)];
     dice.pick(&shapes)(dice)
 }
 

@@ -2,7 +2,8 @@
 
 Usage: train.py WEIGHTS STEPS PACE <ROWS
 
-It goes on from WEIGHTS if that file exists. src/forecast/model.rs has the layout of the weights, and the same sizes.
+It goes on from WEIGHTS if that file exists. src/forecast/model.rs has the layout of the weights,
+and the same sizes.
 """
 
 import sys
