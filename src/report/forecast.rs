@@ -100,14 +100,12 @@ mod tests {
         for at in (910..=2700).step_by(10) {
             snapshot.assessment = engine.observe(Duration::from_secs(at), &snapshot.sample);
         }
+        let text = status_text::render(&snapshot, &Default::default());
+        assert!(text.contains("WARNED: memory.available has stopped falling"), "{text}");
+
         let day = Duration::from_secs(86_400);
-        for (forecast, fall) in [
-            (None, "has stopped falling"),
-            (Some(Forecast::new(day, day, day)), "falls only slowly"),
-        ] {
-            snapshot.assessment.outlooks[0].forecast = forecast;
-            let text = status_text::render(&snapshot, &Default::default());
-            assert!(text.contains(&format!("WARNED: memory.available {fall},")), "{text}");
-        }
+        snapshot.assessment.outlooks[0].forecast = Some(Forecast::new(day, day, day));
+        let text = status_text::render(&snapshot, &Default::default());
+        assert!(text.contains("WARNED: memory.available falls only slowly,"), "{text}");
     }
 }
