@@ -114,6 +114,7 @@ fn survey(
         match outcome {
             // A filesystem with no inodes at all, such as btrfs, cannot run out of them.
             Outcome::Full if seen.capacity <= 0 => {}
+            // Full is below one byte or inode, so that it counts as a crossing.
             Outcome::Full => {
                 note(situation.question(signal, seen, 1), Duration::ZERO, Phase::Clear);
             }
