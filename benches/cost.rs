@@ -114,7 +114,8 @@ fn crowded(pods: usize) -> (Tree, String) {
         )
     }));
     let used = names.iter().zip(1..).map(|(name, n)| stats(name, n, json!({"cpu": padding(3)})));
-    let answers = [listed, summary(jiff::Timestamp::now(), 6000, used)].map(|own| own.to_string());
+    let answers =
+        [listed, summary(jiff::Timestamp::now(), 6000, used)].map(|body| body.to_string());
     let url = kubelet::kubelet(None, move |head| match head.split(' ').nth(1) {
         Some("/pods") => (200, answers[0].clone()),
         Some("/stats/summary") => (200, answers[1].clone()),

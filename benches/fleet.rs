@@ -44,7 +44,7 @@ fn backfill(out: &mut impl Write) -> io::Result<()> {
         ("pid.available", "pids", 4_194_304),
     ];
     for (node, (signal, unit, capacity)) in
-        (0..NODES).flat_map(|node| signals.map(|own| (node, own)))
+        (0..NODES).flat_map(|node| signals.map(|signal| (node, signal)))
     {
         let labels = format!("node=\"node-{node:03}\",signal=\"{signal}\"");
         for second in (0..=WEEK).step_by(STORED) {
@@ -178,7 +178,7 @@ fn main() -> ExitCode {
         let bytes: u64 = std::thread::scope(|scope| {
             [(); CONCURRENCY]
                 .map(|()| scope.spawn(work))
-                .map(|own| own.join().unwrap())
+                .map(|worker| worker.join().unwrap())
                 .iter()
                 .sum()
         });

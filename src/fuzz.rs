@@ -4,25 +4,30 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use evictcast_signals::{Engine, Layers, Layout, PodRules, Policy, Signal, Version};
+use evictcast_signals::{Signal, Version};
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
 use crate::discover::settings::Overrides;
-use crate::history::recording::{frame, read::Recording};
-use crate::history::series::Series;
 use crate::host::machine::Machine;
-use crate::pods::order::{Order, Shortfall};
-use crate::pods::{self, advice, growth, list, summary::Summary};
-use crate::replay::retell::Retelling;
+use crate::kube::pod_list;
+use crate::kube::summary::Summary;
+use crate::model::ranking::EvictionRanking;
+use crate::model::snapshot::Snapshot;
+use crate::pods;
+use crate::replay::node::NodeReplay;
 use crate::replay::window::{When, Window};
 use crate::report::metrics::Scrape;
-use crate::report::run::{chart::Traces, html, text};
-use crate::report::snapshot::Snapshot;
+use crate::report::pods::{order_json, order_text};
+use crate::report::run::chart::ChartData;
+use crate::report::run::{html, text};
 use crate::report::{status_json, status_text};
+use crate::storage::recording::frame;
+use crate::storage::recording::read::Recording;
+use crate::storage::series::Series;
 use crate::testing::{Tree, fixture, folders, node_of, seeded};
 
 const WORDS: [&str; 30] = [
@@ -130,23 +135,17 @@ proptest! {
         let mut texts = ["pods.jsonl", "snapshot/summary.json"].map(|name| fs::read(fixture("recordings/single-disk").join(name)).unwrap());
         texts[usize::from(!is_of_pods)] = mangle(&texts[usize::from(!is_of_pods)], &edits);
         let [pods, summary] = texts.each_ref().map(|text| String::from_utf8_lossy(text));
-        let (Ok(pods), Ok(summary)) = (list::parse(&pods), Summary::parse(&summary)) else { return Ok(()) };
+        let (Ok(pods), Ok(summary)) = (pod_list::parse(&pods), Summary::parse(&summary)) else { return Ok(()) };
 
-        let mut layers = Layers::new(Version::NEWEST);
-        layers.empty_config_file();
-        let (policy, signal, active) = (Policy::merge(&layers), *signal.get(Signal::ALL), pods::active(&pods, &summary));
-        let (rules, assessment) = (PodRules::new(&policy, Layout::Single), Engine::new(&policy, summary.layout).pass(Duration::ZERO, &summary.sample));
-        let order = Order { rules, signal, shortfall: Shortfall::of(signal, &summary.sample, &assessment) };
-        let capacity = summary.sample.get(signal).observation().map_or(0, |seen| seen.capacity);
-        let lineup = crate::report::pods::Lineup {
-            rows: order.rows(&active),
-            fastest: growth::fastest(&rules, signal, &active, &summary, None),
-            near_limits: pods::near_limits(&rules, &active),
-            advice: active.first().and_then(|_| advice::advise(&order, &active, 0, capacity)),
-            summary: &summary, layout: Layout::Single, order, pods: &active, notes: Vec::new(),
-        };
-        prop_assert_eq!(lineup.json()["pods"].as_array().map(Vec::len), Some(active.len()));
-        prop_assert!(!lineup.text().contains('\0'));
+        let summaries = (None, summary);
+        let active = pods::active(&pods, &summaries.1);
+        let (policy, signal) = (Overrides::default().policy(), *signal.get(Signal::ALL));
+        let mut ranking = EvictionRanking::new(&policy, None, &summaries, &active, Some(signal));
+        if !active.is_empty() {
+            ranking.advise(0);
+        }
+        prop_assert_eq!(order_json::render(&ranking)["pods"].as_array().map(Vec::len), Some(active.len()));
+        prop_assert!(!order_text::render(&ranking).contains('\0'));
     }
 
     #[test]
@@ -155,14 +154,14 @@ proptest! {
         frame::decode(&fs::read(fixture(&format!("v1/recording{name}"))).unwrap(), |frame| (lines.extend(frame), true).1);
         let tree = Tree::new().file(name, frame::encode(&mangle(&lines, &edits)).unwrap());
         let changes = Overrides { version: Some(Version::minor(30)), ..Overrides::default() };
-        let mut retelling = Retelling::new("", Window { since: Timestamp::MIN, until: Timestamp::MAX }, &changes);
-        let mut traces = Traces::default();
+        let mut replay = NodeReplay::new("", Window { since: Timestamp::MIN, until: Timestamp::MAX }, &changes);
+        let mut chart_data = ChartData::default();
         for step in Recording::open(tree.path()).unwrap().steps(&mut Vec::new()) {
-            retelling.take(step, &mut |at, sample, assessment| traces.observe(at, sample, assessment));
+            replay.take(step, &mut |at, sample, assessment| chart_data.observe(at, sample, assessment));
         }
-        let Ok(run) = retelling.finish() else { return Ok(()) };
+        let Ok(run) = replay.finish() else { return Ok(()) };
         prop_assert!(run.events.is_sorted_by_key(|event| event.at));
-        prop_assert!(!(text::render(&run) + &html::render(&run, &traces)).contains('\0'));
+        prop_assert!(!(text::render(&run) + &html::render(&run, &chart_data)).contains('\0'));
     }
 
     #[test]
@@ -171,9 +170,7 @@ proptest! {
         let rows: String = (0..20).map(|row| format!("{},{},8Gi\n", time(row), (20 - row) << 25)).collect();
         let tree = Tree::new().file("/a.csv", mangle(format!("time,memory.available,memory.available.capacity\n{rows}").as_bytes(), &edits));
         let Ok(series) = Series::read(&tree.at("/a.csv")) else { return Ok(()) };
-        let mut layers = Layers::new(Version::NEWEST);
-        layers.empty_config_file();
-        let run = crate::replay::series("", &Policy::merge(&layers), None, series.samples(), |_, _, _| ());
+        let run = crate::replay::series("", &Overrides::default().policy(), None, series.samples(), |_, _, _| ());
         prop_assert!(run.events.is_sorted_by_key(|event| event.at) && !text::render(&run).contains('\0'));
     }
 

@@ -9,8 +9,8 @@ use evictcast_signals::{Filesystem, Quantity, Signal};
 use serde_json::Value;
 
 use crate::host::filesystem::Usage;
+use crate::model::snapshot::Snapshot;
 use crate::report::metrics::Scrape;
-use crate::report::snapshot::Snapshot;
 use crate::report::status_text;
 use crate::testing::{Tree, fixture, node_of, read_json, recordings};
 
@@ -91,7 +91,7 @@ fn every_snapshot_gives_the_nodes_allocatable() {
     let mut compared = 0;
     for recording in recordings() {
         let node = snapshot_of(&recording).node;
-        for (resource, divided) in node.ground.allocatable(node.policy()) {
+        for (resource, divided) in node.host_facts.allocatable(node.policy()) {
             // A kubelet with no API server has no Node to compare with.
             let run = read_json(recording.join("run.json"));
             let Some(theirs) = run["allocatable"][resource.name()].as_str() else { continue };

@@ -21,9 +21,9 @@ pub fn compare(ours: &[Rule], traces: &[Trace]) -> Verdict {
     eprintln!("Playing {} traces with a threshold inside their range.", traces.len());
     let jobs = traces.iter().map(|trace| Box::new(|| Some(play::replay(trace))) as Job);
     let (mut prometheus, played) = Prometheus::load(jobs.collect());
-    let weeks = played.iter().map(|own| own.duration).sum::<i64>() as f64 / (7 * DAY) as f64;
+    let weeks = played.iter().map(|run| run.duration).sum::<i64>() as f64 / (7 * DAY) as f64;
     let truths: Vec<_> =
-        traces.iter().map(|own| (&own.name, own.crossings(), own.times_below())).collect();
+        traces.iter().map(|trace| (&trace.name, trace.crossings(), trace.times_below())).collect();
     let mut tally = |rule: &Rule| {
         let all = prometheus.alarms([rule]);
         let mut tally = Tally { name: rule.alert.clone(), leads: Vec::new(), false_alarms: 0 };
@@ -40,10 +40,10 @@ pub fn compare(ours: &[Rule], traces: &[Trace]) -> Verdict {
     let crossings: usize = truths.iter().map(|(_, crossings, _)| crossings.len()).sum();
     println!("\n{crossings} crossings in {weeks:.0} weeks of real traces.");
     let below: BTreeMap<_, _> = truths.iter().map(|(name, _, below)| (*name, below)).collect();
-    let timed = played.iter().flat_map(|own| {
-        let (ahead, below) = (own.warnings.iter().filter(|(_, said)| *said > 0), below[&own.name]);
+    let timed = played.iter().flat_map(|run| {
+        let (ahead, below) = (run.warnings.iter().filter(|(_, said)| *said > 0), below[&run.name]);
         ahead.map(move |&(at, said)| {
-            let next = below.get(below.partition_point(|own| *own < at));
+            let next = below.get(below.partition_point(|second| *second < at));
             next.is_some_and(|next| score::is_right(said, next - at))
         })
     });
@@ -52,21 +52,21 @@ pub fn compare(ours: &[Rule], traces: &[Trace]) -> Verdict {
         timed.collect::<Share>()
     );
     heading(&["Rule", "Chosen as", "Caught", "Median lead", "False a week"]);
-    let row = |own: &Tally, why: &str| {
-        let (lead, rate) = (median_lead(own.leads.clone()), own.false_alarms as f64 / weeks);
-        println!("| {} | {why} | {} | {lead} | {rate:.2} |", own.name, own.leads.len());
+    let row = |tally: &Tally, why: &str| {
+        let (lead, rate) = (median_lead(tally.leads.clone()), tally.false_alarms as f64 / weeks);
+        println!("| {} | {why} | {} | {lead} | {rate:.2} |", tally.name, tally.leads.len());
     };
     row(&page, "Shipped");
     // The baselines get the setting that suits these very traces best, which the page does not.
     let rivals = sweeps.each_ref().map(|sweep| {
-        let as_quiet = sweep.iter().filter(|own| own.false_alarms <= page.false_alarms);
-        let best = as_quiet.max_by_key(|own| (own.leads.len(), Reverse(own.false_alarms)));
-        let as_good = sweep.iter().filter(|own| own.leads.len() >= page.leads.len());
-        best.inspect(|own| row(own, "Best with no more false alarms"));
+        let as_quiet = sweep.iter().filter(|tally| tally.false_alarms <= page.false_alarms);
+        let best = as_quiet.max_by_key(|tally| (tally.leads.len(), Reverse(tally.false_alarms)));
+        let as_good = sweep.iter().filter(|tally| tally.leads.len() >= page.leads.len());
+        best.inspect(|tally| row(tally, "Best with no more false alarms"));
         as_good
-            .min_by_key(|own| own.false_alarms)
-            .inspect(|own| row(own, "Quietest that catches as many"));
-        best.map_or(0, |own| own.leads.len())
+            .min_by_key(|tally| tally.false_alarms)
+            .inspect(|tally| row(tally, "Quietest that catches as many"));
+        best.map_or(0, |tally| tally.leads.len())
     });
     (
         "More real crossings caught than by predict_linear and by a margin, with no more false alarms",

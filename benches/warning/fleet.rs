@@ -77,7 +77,8 @@ fn noise(nodes: &[&Played], alarms: &Alarms) -> String {
     if nodes.is_empty() {
         return "-".to_owned();
     }
-    let spans = nodes.iter().flat_map(|node| of(alarms, node)).map(|own| own.end() - own.start());
+    let spans =
+        nodes.iter().flat_map(|node| of(alarms, node)).map(|alarm| alarm.end() - alarm.start());
     let up = spans.fold(0.0, |sum, span| sum + span as f64) / (7 * DAY) as f64 / weeks(nodes);
     format!("{:.2} ({:.1}%)", count(nodes, alarms) as f64 / weeks(nodes), up * 100.0)
 }
@@ -149,7 +150,7 @@ pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> 
     }
 
     let [pages, tickets] =
-        [PAGE, TICKET].map(|own| &rows.iter().find(|(name, _)| *name == own).unwrap().1);
+        [PAGE, TICKET].map(|wanted| &rows.iter().find(|(name, _)| *name == wanted).unwrap().1);
     heading(&["Build-up", "Paged 5m ahead", "Time within a factor of two"]);
     for (name, build_up) in [
         ("Under 15m", 0..=15 * MINUTE - 1),
@@ -204,9 +205,9 @@ pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> 
 /// Of all the warnings during these incidents, those that gave the time within a factor of two. One
 /// that comes only with the eviction is right, and foretold nothing, so it does not count.
 fn accurate(all: &[Played], build_up: impl RangeBounds<i64>) -> Share {
-    let own = incidents(all, build_up).flat_map(|(node, onset, harm)| {
+    let scored = incidents(all, build_up).flat_map(|(node, onset, harm)| {
         let during = node.warnings.iter().filter(move |(at, _)| (onset..harm).contains(at));
         during.map(move |&(at, said)| score::is_right(said, harm - at))
     });
-    own.collect()
+    scored.collect()
 }

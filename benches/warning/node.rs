@@ -108,7 +108,7 @@ impl Node {
         node.rooms =
             [node.usable - memory, 0.85 - disk, if is_unwatched { 1.0 } else { 0.85 } - disk];
         let [noise, heap, logs] =
-            [0.002..0.02, 0.0..0.03, 0.001..0.02].map(|own| dice.between(own));
+            [0.002..0.02, 0.0..0.03, 0.001..0.02].map(|range| dice.between(range));
         let mount = |at| json!({"mount": at, "size": whole(node.disk), "used": whole(disk * node.disk), "inodes": whole(INODES), "inodes-used": whole(0.25 * INODES)});
         let mounts = ["/"].into_iter().chain(is_unwatched.then_some("/var/lib/containerd"));
         node.scenario["node"]["disks"] = mounts.map(mount).collect();
@@ -125,7 +125,7 @@ impl Node {
         let mut node = Self::new(dice, duration, false);
         let mut sit = |capacity: f64, limit: f64| {
             let [margin, noise, tooth] =
-                [0.01..0.04, 0.0..0.005, 0.0..0.02].map(|own| dice.between(own));
+                [0.01..0.04, 0.0..0.005, 0.0..0.02].map(|range| dice.between(range));
             let base = limit - margin - noise - tooth;
             let mut curve = wander(dice, duration, margin / 2.0, |_| base, capacity);
             curve["noise"] = whole(noise * capacity).into();
@@ -191,8 +191,8 @@ impl Node {
 
     /// A daily cycle that wanders, noise, a heap that is collected, and batch jobs.
     fn load_memory(&mut self, dice: &mut Dice, margin: f64) {
-        let shares =
-            [0.0..0.2, 0.0..0.08, 0.002..0.02, 0.0..0.08, 0.0..0.25].map(|own| dice.between(own));
+        let shares = [0.0..0.2, 0.0..0.08, 0.002..0.02, 0.0..0.08, 0.0..0.25]
+            .map(|range| dice.between(range));
         let (allowed, wanted) = (self.usable - margin, shares.iter().sum::<f64>());
         let fit = ((allowed - 0.1) / wanted).min(1.0);
         let [cycle, drift, noise, heap, job] = shares.map(|share| share * fit);

@@ -77,27 +77,27 @@ fn scrape(disks: usize, play: impl FnOnce(&[&str]) -> Value) -> (Played, String)
 
     let (mut series, mut last, mut names) = (String::new(), "", Vec::new());
     let (mut headroom, mut capacity) = (f64::MAX, 0.0);
-    for (own, point) in text.lines().filter_map(|line| line.split_once("} ")) {
-        if own != std::mem::replace(&mut last, own) {
-            names = exported_as(own, name, disks);
+    for (metric, point) in text.lines().filter_map(|line| line.split_once("} ")) {
+        if metric != std::mem::replace(&mut last, metric) {
+            names = exported_as(metric, name, disks);
         }
         for name in &names {
             series.extend([name, "} ", point, "\n"]);
         }
-        if !names.is_empty() && own.contains("\"memory.available\"") {
+        if !names.is_empty() && metric.contains("\"memory.available\"") {
             let value: f64 = point.split(' ').next().unwrap().parse().unwrap();
-            match own {
-                _ if own.starts_with("evictcast_threshold_headroom") => {
+            match metric {
+                _ if metric.starts_with("evictcast_threshold_headroom") => {
                     headroom = headroom.min(value)
                 }
-                _ if own.starts_with("evictcast_signal_capacity") => capacity = value,
+                _ if series.starts_with("evictcast_signal_capacity") => capacity = value,
                 _ => {}
             }
         }
     }
     let evictions: Vec<_> = events(&run, &["evicted"]).map(|(at, _)| at).collect();
     for at in (0..=duration / STEP).map(|n| n * STEP).filter(|_| !evictions.is_empty()) {
-        let count = evictions.partition_point(|own| *own <= at);
+        let count = evictions.partition_point(|evicted_at| *evicted_at <= at);
         writeln!(series, "kubelet_evictions{{instance=\"{name}\"}} {count} {}", START + at)
             .unwrap();
     }
@@ -139,7 +139,7 @@ fn exported_as(series: &str, instance: &str, disks: usize) -> Vec<String> {
             !is_repeat
                 && ["threshold_headroom", "signal_capacity"]
                     .iter()
-                    .any(|own| metric.starts_with(own))
+                    .any(|prefix| metric.starts_with(prefix))
         }
     };
     theirs.into_iter().chain(is_kept.then(|| series.to_owned())).collect()

@@ -83,7 +83,7 @@ impl Prometheus {
         assert_eq!(outcome.code, 0, "{outcome:?}");
         let server = Served::prometheus(&prometheus, &home);
         eventually("Prometheus", || (server.get("/-/ready").0 == 200).then_some(()));
-        let end = played.iter().map(|own| own.duration).max().unwrap();
+        let end = played.iter().map(|run| run.duration).max().unwrap();
         (Self { server, _home: home, end, answers: BTreeMap::new() }, played)
     }
 
@@ -99,16 +99,16 @@ impl Prometheus {
                 firing.entry(node.clone()).or_default().extend(score::firing(times, rule.wait()));
             }
         }
-        firing.into_iter().map(|(node, own)| (node, score::alarms(own))).collect()
+        firing.into_iter().map(|(node, seconds)| (node, score::alarms(seconds))).collect()
     }
 
     /// Panics if a rule names a metric that no node has, which would pass for a quiet rule.
     pub fn check_metrics(&self, rule: &Rule) {
         let known = self.server.get("/api/v1/label/__name__/values").1;
         let words = rule.expr.split(|c: char| !c.is_alphanumeric() && c != '_');
-        for name in words
-            .filter(|word| ["evictcast_", "node_", "kube"].iter().any(|own| word.starts_with(own)))
-        {
+        for name in words.filter(|word| {
+            ["evictcast_", "node_", "kube"].iter().any(|prefix| word.starts_with(prefix))
+        }) {
             assert!(known.contains(&format!("\"{name}\"")), "{} needs {name}", rule.alert);
         }
     }

@@ -24,7 +24,7 @@ pub struct Trace {
 pub fn traces(directory: &Path, half: usize) -> Vec<Trace> {
     let mut paths: Vec<_> =
         directory.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|own| own == "csv"));
+    paths.retain(|path| path.extension().is_some_and(|ending| ending == "csv"));
     paths.sort();
     assert!(!paths.is_empty(), "{} has no CSV files", directory.display());
 
@@ -33,7 +33,7 @@ pub fn traces(directory: &Path, half: usize) -> Vec<Trace> {
         let mut file = csv::Reader::from_path(&path).unwrap();
         let used: Vec<i64> = file.deserialize().map(Result::unwrap).collect();
         assert!(
-            used.iter().all(|own| (0..=SCALE).contains(own)),
+            used.iter().all(|share| (0..=SCALE).contains(share)),
             "{} is not within 0 to {SCALE}",
             path.display()
         );

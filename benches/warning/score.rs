@@ -41,8 +41,8 @@ pub fn alarms(firing: Vec<Episode>) -> Vec<Episode> {
 
 /// How long an alarm had been up at this time, if one was.
 pub fn lead(alarms: &[Episode], at: i64) -> Option<i64> {
-    let own = alarms.iter().find(|alarm| *alarm.start() <= at && at <= alarm.end() + GAP)?;
-    Some(at - own.start())
+    let covering = alarms.iter().find(|alarm| *alarm.start() <= at && at <= alarm.end() + GAP)?;
+    Some(at - covering.start())
 }
 
 /// The same for a ticket, which stays open once raised: the first since the incident began counts.

@@ -32,7 +32,8 @@ fn main() -> ExitCode {
         }
         Some(verb) if verb == "own" && words.len() == 0 => {
             raise(Capability::CAP_CHOWN, &[CapSet::Effective]).and_then(|()| {
-                own(Path::new(RECORDING)).map_err(|error| format!("{RECORDING}: {error}"))
+                take_ownership(Path::new(RECORDING))
+                    .map_err(|error| format!("{RECORDING}: {error}"))
             })
         }
         _ => return fail(2, USAGE),
@@ -56,7 +57,7 @@ fn raise(capability: Capability, sets: &[CapSet]) -> Result<(), String> {
 }
 
 /// The files are taken too, since the agent may have run as another user before.
-fn own(directory: &Path) -> io::Result<()> {
+fn take_ownership(directory: &Path) -> io::Result<()> {
     let take = |path: &Path| lchown(path, Some(geteuid().as_raw()), Some(getegid().as_raw()));
     take(directory)?;
     directory.read_dir()?.try_for_each(|entry| take(&entry?.path()))

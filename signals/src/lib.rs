@@ -19,9 +19,12 @@
 //! assert_eq!(assessment.condition(Condition::MemoryPressure).status, Status::True);
 //! ```
 
+mod assessment;
 mod engine;
 mod forecast;
 mod garbage;
+mod manager;
+mod outlook;
 mod pod;
 mod policy;
 mod sample;
@@ -32,11 +35,11 @@ mod units;
 mod version;
 mod victims;
 
-pub use engine::action::Action;
-pub use engine::assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
+pub use assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
 pub use engine::{Engine, PASS_PERIOD};
-pub use forecast::{Forecast, Outcome, Outlook};
 pub use garbage::{Collector, DeadContainer, UnusedImage};
+pub use manager::action::Action;
+pub use outlook::{Forecast, Outcome, Outlook};
 pub use pod::{Container, ContainerUsage, DiskUsage, Pod, PodUsage, Qos, Resources, Role, Volume};
 pub use policy::Policy;
 pub use policy::allocatable::Allocatable;

@@ -187,11 +187,11 @@ impl Pod {
         let counts_sidecars = version.has(Fact::SidecarAndPodRequestsCount);
         let (mut regular, mut sidecars, mut peak) = (0_i64, 0_i64, 0);
         for container in &self.containers {
-            let own = value(&container.requests);
+            let requested = value(&container.requests);
             match container.role {
-                Role::Regular => regular = regular.saturating_add(own),
-                Role::Sidecar if counts_sidecars => sidecars = sidecars.saturating_add(own),
-                Role::Init | Role::Sidecar => peak = peak.max(sidecars.saturating_add(own)),
+                Role::Regular => regular = regular.saturating_add(requested),
+                Role::Sidecar if counts_sidecars => sidecars = sidecars.saturating_add(requested),
+                Role::Init | Role::Sidecar => peak = peak.max(sidecars.saturating_add(requested)),
             }
         }
         let request = if counts_sidecars && self.has_own_resources() {

@@ -189,7 +189,7 @@ fn a_node_that_sits_near_its_threshold_does_not_page() {
 fn a_dip_below_a_soft_threshold_pages_only_if_it_lasts() {
     let dips = |t: f64| if t % 7.0 > 6.7 { 19.8 } else { 21.0 + 0.5 * noise(t) };
     let run = play(&mut engine(&SOFT), 6 * HOUR, dips);
-    let graces = run.iter().flat_map(|own| own.thresholds_on(DISK));
+    let graces = run.iter().flat_map(|assessment| assessment.thresholds_on(DISK));
     assert!(graces.filter(|state| state.phase.grace_left().is_some()).count() > 40);
     assert_eq!(pages(&run[60 * 6..]), []);
 
@@ -215,7 +215,7 @@ fn a_fall_of_weeks_has_a_forecast_and_a_daily_cycle_has_none() {
 
     let cycle = |t: f64| 50.0 + 8.0 * (TAU * t / 1440.0).sin() + 0.3 * noise(t);
     let run = play(&mut engine(&[HARD]), 120 * HOUR, cycle);
-    assert!(run[36 * 360..].iter().all(|own| outlook(own).forecast.is_none()));
+    assert!(run[36 * 360..].iter().all(|assessment| outlook(assessment).forecast.is_none()));
 }
 
 #[test]
@@ -239,7 +239,9 @@ fn a_fall_that_crossed_is_never_taken_for_a_habit() {
 fn a_signal_that_is_level_after_an_eviction_has_no_forecast_and_no_page() {
     let shape = |t| if t < 21.0 { 70.0 - 3.0 * t } else { 75.0 } + 0.2 * noise(t);
     let run = play(&mut engine(&[HARD]), 3 * HOUR, shape);
-    let is_calm = |own: Outlook| own.forecast.is_none() && own.is_imminent == Some(false);
+    let is_calm = |outlook_seen: Outlook| {
+        outlook_seen.forecast.is_none() && outlook_seen.is_imminent == Some(false)
+    };
     assert!(run[30 * 6..].iter().map(outlook).all(is_calm));
 }
 
@@ -247,12 +249,12 @@ fn a_signal_that_is_level_after_an_eviction_has_no_forecast_and_no_page() {
 fn a_fall_that_stops_loses_its_forecast_and_its_page() {
     let run = play(&mut engine(&[HARD]), 150 * MINUTE, |t| (60.0 - t).max(12.0));
     assert_eq!(outlook(&run[47 * 6]).is_imminent, Some(true));
-    assert!(run[80 * 6..].iter().all(|own| outlook(own).forecast.is_none()));
+    assert!(run[80 * 6..].iter().all(|outlook_seen| outlook(outlook_seen).forecast.is_none()));
     assert!(
         run[140 * 6..]
             .iter()
             .map(outlook)
-            .all(|own| own.forecast.is_none() && own.is_imminent == Some(false))
+            .all(|outlook| outlook.forecast.is_none() && outlook.is_imminent == Some(false))
     );
 }
 
@@ -283,9 +285,11 @@ fn each_disk_pages_once_and_an_unwatched_one_is_forecast_to_fill() {
         let mut engine = Engine::new(&policy(&[HARD]), Some(layout));
         let pass = |at| engine.observe(secs(at), &sample(&signals, 60.0 - f64::from(at) / 60.0));
         let last = (0..=55 * MINUTE).step_by(10).map(pass).last().unwrap();
-        let pages = last.outlooks.into_iter().filter(|own| own.is_imminent == Some(true));
+        let pages = last.outlooks.into_iter().filter(|outlook| outlook.is_imminent == Some(true));
         pages
-            .map(|own| (own.signal, own.outcome, own.forecast.unwrap().expected.as_secs()))
+            .map(|outlook| {
+                (outlook.signal, outlook.outcome, outlook.forecast.unwrap().expected.as_secs())
+            })
             .collect::<Vec<_>>()
     };
     let [nodefs, inodes] =
@@ -331,11 +335,11 @@ proptest! {
             (secs(crossing - at), *seen.outlook(signal).unwrap())
         };
         let mut run = (0..=crossing).step_by(10).map(pass);
-        let (left, page) = run.find(|(_, own)| own.is_imminent == Some(true)).unwrap();
+        let (left, page) = run.find(|(_, outlook)| outlook.is_imminent == Some(true)).unwrap();
         let said = page.forecast.unwrap();
         prop_assert!(left >= secs(5 * MINUTE), "{left:?}");
         prop_assert!(said.expected <= 2 * left && left <= 2 * said.expected, "{said:?} {left:?}");
-        prop_assert!(run.all(|(_, own)| own.is_imminent == Some(true)));
+        prop_assert!(run.all(|(_, outlook)| outlook.is_imminent == Some(true)));
     }
 
     #[test]
@@ -348,10 +352,10 @@ proptest! {
         for (gap, change) in steps {
             (at, percent) = (at + gap, percent + change * scale);
             let seen = sample(&[DISK], percent);
-            let own = outlook(&a.observe(secs(at), &seen));
-            prop_assert_eq!(own, outlook(&b.observe(secs(at) + secs(origin), &seen)));
-            prop_assert!(own.forecast.is_none_or(|own| own.earliest <= own.expected && own.expected <= own.latest));
-            prop_assert!(percent >= 10.0 || own.forecast.unwrap().latest.is_zero());
+            let predicted = outlook(&a.observe(secs(at), &seen));
+            prop_assert_eq!(predicted, outlook(&b.observe(secs(at) + secs(origin), &seen)));
+            prop_assert!(predicted.forecast.is_none_or(|predicted| predicted.earliest <= predicted.expected && predicted.expected <= predicted.latest));
+            prop_assert!(percent >= 10.0 || predicted.forecast.unwrap().latest.is_zero());
         }
     }
 }

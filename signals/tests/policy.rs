@@ -36,14 +36,14 @@ fn our_own_flag_replaces_the_kubelets_instead_of_adding_to_it() {
 fn only_hard_memory_thresholds_are_copied_to_the_pods_cgroup() {
     let body = "evictionHard: {memory.available: 5%}\nevictionSoft: {memory.available: 1Gi}\n\
                 evictionSoftGracePeriod: {memory.available: 1m}\n";
-    let own = ["memory.available<5%", "memory.available<1Gi"];
+    let written = ["memory.available<5%", "memory.available<1Gi"];
     let mut layers = with_file(34, body);
     assert_eq!(
         in_force(&layers, Layout::Single),
-        [own[0], own[1], "allocatableMemory.available<5%"]
+        [written[0], written[1], "allocatableMemory.available<5%"]
     );
     layers.flag(Key::EnforceNodeAllocatable, Some("none"), Origin::Flag(None));
-    assert_eq!(in_force(&layers, Layout::Single), own);
+    assert_eq!(in_force(&layers, Layout::Single), written);
 }
 
 #[test]

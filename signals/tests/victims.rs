@@ -38,9 +38,9 @@ fn pod(priority: i32, request: i64) -> Pod {
 
 /// `memory` also stands for the count of processes.
 fn usage(memory: i64, [layer, logs, volume]: [i64; 3]) -> PodUsage {
-    let (mut usage, mut own) = (PodUsage::default(), ContainerUsage::default());
-    (own.memory, own.layer.bytes, own.logs.bytes) = (memory, layer, logs);
-    (usage.memory, usage.processes, usage.containers) = (memory, memory, vec![own]);
+    let (mut usage, mut container) = (PodUsage::default(), ContainerUsage::default());
+    (container.memory, container.layer.bytes, container.logs.bytes) = (memory, layer, logs);
+    (usage.memory, usage.processes, usage.containers) = (memory, memory, vec![container]);
     usage.volumes.push(DiskUsage { bytes: volume, inodes: 0 });
     usage
 }

@@ -2,7 +2,7 @@
 
 use crate::dice::Dice;
 use crate::images::Images;
-use crate::inputs::{Question, Stock};
+use crate::inputs::{Question, ResourceKind};
 use crate::leak::Leak;
 use crate::load::Load;
 use crate::{DAY, HOUR, MINUTE, PASS, passes, shapes};
@@ -45,17 +45,22 @@ struct Node {
 impl Episode {
     /// A bold shape, with little or no noise.
     pub fn shape(dice: &mut Dice) -> Self {
-        let stock = dice.pick(&[(2, Stock::Memory), (2, Stock::Bytes), (1, Stock::Count)]);
+        let resource = dice.pick(&[
+            (2, ResourceKind::Memory),
+            (2, ResourceKind::Bytes),
+            (1, ResourceKind::Count),
+        ]);
         let jitter = if dice.chance(0.5) { dice.wide(1e-4..0.02) } else { 0.0 };
         let mut headroom = shapes::headroom(dice);
-        headroom.iter_mut().for_each(|own| *own -= jitter * dice.even(0.0..1.0));
+        headroom.iter_mut().for_each(|left| *left -= jitter * dice.even(0.0..1.0));
         let question = Question {
-            stock,
+            resource,
             capacity: 1.0,
             level: 0.0,
             grace: dice.pick(&[(3, 0.0), (1, 1.0)]) * dice.wide(30.0..10.0 * MINUTE),
             waited: None,
-            collection: (stock == Stock::Bytes && dice.chance(0.6)).then(|| dice.even(0.04..0.18)),
+            collection: (resource == ResourceKind::Bytes && dice.chance(0.6))
+                .then(|| dice.even(0.04..0.18)),
         };
         let node = Node { headroom, room: 0.0, jitter, collection: None, images: None };
         let mut episode = node.play(dice, question, None);
@@ -65,8 +70,8 @@ impl Episode {
 
     /// Everyday load, and mostly a leak.
     pub fn node(dice: &mut Dice) -> Self {
-        use {Kind::*, Stock::*};
-        let (kind, stock) = dice.pick(&[
+        use {Kind::*, ResourceKind::*};
+        let (kind, resource) = dice.pick(&[
             (30, (Services, Memory)),
             (28, (Disk, Bytes)),
             (8, (Calm, Memory)),
@@ -92,11 +97,11 @@ impl Episode {
         let sequel = if kind == Restless { 2.0 * DAY } else { 0.0 };
         let duration = onset + 2.0 * build_up * lives + 20.0 * MINUTE + sequel;
 
-        let node = Node::new(dice, kind, stock, duration, leaks);
+        let node = Node::new(dice, kind, resource, duration, leaks);
         let graces = [(14, 0.0), (5, dice.even(50.0..130.0)), (1, dice.wide(10.0..HOUR))];
-        let is_soft = stock == Memory || dice.chance(0.2);
+        let is_soft = resource == Memory || dice.chance(0.2);
         let question = Question {
-            stock,
+            resource,
             capacity: 1.0,
             level: 0.0,
             grace: if is_soft { dice.pick(&graces) } else { 0.0 },
@@ -115,11 +120,17 @@ impl Episode {
 }
 
 impl Node {
-    fn new(dice: &mut Dice, kind: Kind, stock: Stock, duration: f64, leaks: bool) -> Self {
+    fn new(
+        dice: &mut Dice,
+        kind: Kind,
+        resource: ResourceKind,
+        duration: f64,
+        leaks: bool,
+    ) -> Self {
         let is_clean = dice.chance(0.2);
         let extras = [0.45, 0.5, 0.5, 0.5, 0.4, 0.3].map(|share| dice.chance(share));
         let mut load = Load::new(dice, duration);
-        match (kind, stock) {
+        match (kind, resource) {
             (Kind::Services, _) => {
                 load.daily(0.0..0.2);
                 load.drift(0.0..0.08, 5.0 * MINUTE..20.0 * MINUTE);
@@ -132,13 +143,13 @@ impl Node {
                 load.jobs(0.0..0.15, 8.0 * MINUTE..100.0 * MINUTE);
             }
             (Kind::Calm, _) if is_clean => {}
-            (Kind::Calm, Stock::Memory) => {
+            (Kind::Calm, ResourceKind::Memory) => {
                 load.noise(0.002..0.04);
                 load.teeth(0.0..0.04, 0.8 * MINUTE..40.0 * MINUTE);
             }
-            (Kind::Calm, Stock::Count) if extras[0] => load.noise(0.0..0.06),
-            (Kind::Calm, Stock::Count) => load.teeth(0.0..0.07, 10.0 * MINUTE..DAY),
-            (Kind::Calm, Stock::Bytes) => {
+            (Kind::Calm, ResourceKind::Count) if extras[0] => load.noise(0.0..0.06),
+            (Kind::Calm, ResourceKind::Count) => load.teeth(0.0..0.07, 10.0 * MINUTE..DAY),
+            (Kind::Calm, ResourceKind::Bytes) => {
                 load.teeth(0.0..0.025, 5.0 * MINUTE..12.0 * HOUR);
                 load.noise(0.0..if extras[5] { 0.03 } else { 0.0 });
             }
@@ -167,7 +178,7 @@ impl Node {
         }
 
         let has_images = kind == Kind::Disk && dice.chance(0.75);
-        let collection = (has_images || stock == Stock::Bytes && dice.chance(0.5))
+        let collection = (has_images || resource == ResourceKind::Bytes && dice.chance(0.5))
             .then(|| (dice.even(0.04..0.18), dice.even(0.03..0.11)))
             .map(|(level, gap)| (level + if dice.chance(0.15) { 0.15 } else { 0.0 }, gap));
         let margin = match (kind, collection) {
@@ -196,7 +207,8 @@ impl Node {
         let (period, phase) = (passes(5.0 * MINUTE), passes(dice.even(0.0..5.0 * MINUTE)));
         for (n, headroom) in self.headroom.iter_mut().enumerate() {
             let at = n as f64 * PASS;
-            *headroom -= leak.as_ref().map_or(0.0, |(own, onset)| self.room * own.used(at - onset));
+            *headroom -=
+                leak.as_ref().map_or(0.0, |(leak, onset)| self.room * leak.used(at - onset));
             let mut reclaimed = 0.0;
             if let Some((images, (level, gap))) = self.images.as_mut().zip(self.collection) {
                 images.roll_out(dice, at);

@@ -19,13 +19,14 @@ impl Images {
     /// The old ones take up to this share of the disk.
     pub fn new(dice: &mut Dice, most: f64) -> Self {
         let size = dice.even(0.004..0.032);
-        let mut own = Self { size, in_use: 0.0, unused: [].into(), total: 0.0, next_rollout: 0.0 };
+        let mut images =
+            Self { size, in_use: 0.0, unused: [].into(), total: 0.0, next_rollout: 0.0 };
         let wanted = dice.even(0.0..most);
-        while own.total + 2.0 * size < wanted {
-            own.unused.push_back(size);
-            own.total += size;
+        while images.total + 2.0 * size < wanted {
+            images.unused.push_back(size);
+            images.total += size;
         }
-        own
+        images
     }
 
     pub fn roll_out(&mut self, dice: &mut Dice, at: f64) {

@@ -131,7 +131,7 @@ impl<'a> Load<'a> {
     /// A cache that fills, is emptied and fills again, at an uneven pace and perhaps up to a cap.
     pub fn refills(&mut self, height: Range<f64>) {
         let (height, period) = (self.dice.wide(height), self.dice.wide(10.0 * MINUTE..2.0 * DAY));
-        let [spread, bend] = [0.02..0.6, 0.5..1.5].map(|own| self.dice.wide(own));
+        let [spread, bend] = [0.02..0.6, 0.5..1.5].map(|range| self.dice.wide(range));
         let cap = self.dice.pick(&[(1, 1.0), (1, 0.7), (1, 0.3)]);
         let (mut start, mut lasts, mut from, mut to) = (0.0, 0.0, 0.0, 0.0);
         self.add(height, |at, dice| {

@@ -75,7 +75,7 @@ fn write_rows(episode: &Episode, dice: &mut Dice, out: &mut impl Write) -> io::R
             let next = episode.evictions.get(episode.evictions.partition_point(|at| *at <= n));
             let bin = bins::position(next.map_or(f64::MAX, |at| (at - n) as f64 * PASS));
             let inputs = inputs::describe(&history, now, &question);
-            let inputs = inputs.map(|own| (own / inputs::LIMIT * f32::from(i16::MAX)).round());
+            let inputs = inputs.map(|input| (input / inputs::LIMIT * f32::from(i16::MAX)).round());
             for number in [bin.floor() as f32].into_iter().chain(inputs) {
                 out.write_all(&(number as i16).to_le_bytes())?;
             }

@@ -8,8 +8,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use crate::report::status_json::timestamp;
-use crate::text::clean;
+use crate::base::text::{clean, rfc3339};
 
 const BACKLOG: usize = 256;
 
@@ -49,7 +48,7 @@ impl Log {
     }
 
     fn write(&self, level: &str, text: impl Display) {
-        let line = format!("{} {level} {}\n", timestamp(SystemTime::now()), clean(text));
+        let line = format!("{} {level} {}\n", rfc3339(SystemTime::now()), clean(text));
         if self.queue.try_send(Message::Line(line)).is_err() {
             self.dropped.fetch_add(1, Ordering::Relaxed);
         }

@@ -11,18 +11,21 @@ use tokio::sync::watch;
 
 use super::log::Log;
 use super::published::Published;
-use super::ration::Ration;
-use super::sampling::Keepers;
+use super::recent::RecentSamples;
+use super::recorder::Recorder;
+use super::series_limiter::SeriesLimiter;
 use crate::clients::kubelet::Client;
 use crate::discover::Node;
+use crate::discover::pod_leftovers::PodLeftovers;
 use crate::host::Host;
-use crate::pods::leaders::{Fates, Leaders};
-use crate::pods::list::{self, Listed};
+use crate::kube::pod_list::{self, ListedPod};
+use crate::kube::summary::Summary;
+use crate::pods::growth::GrowthBaseline;
+use crate::pods::outcomes::PodOutcomes;
 use crate::pods::stuck::Terminating;
-use crate::pods::summary::Summary;
-use crate::pods::traces::Traces;
-use crate::report::metrics::leaders::{GROWTH_STEP, Spotlight};
+use crate::pods::top::TopPods;
 use crate::report::metrics::{Scrape, pods as metrics};
+use crate::storage::pods::RecordedPods;
 
 /// The wait between rounds. The kubelet refreshes its figures every 10 to 15 s at best.
 const PERIOD: Duration = Duration::from_secs(15);
@@ -31,8 +34,8 @@ pub type Reports = watch::Receiver<Option<Arc<PodReport>>>;
 
 /// What the kubelet answered in one round.
 pub struct Round {
-    pub traces: Traces,
-    pub pods: Result<Vec<Listed>, String>,
+    pub leftovers: PodLeftovers,
+    pub pods: Result<Vec<ListedPod>, String>,
     pub summary: Result<Summary, String>,
     pub now: Timestamp,
 }
@@ -61,22 +64,22 @@ impl PodReport {
 }
 
 pub struct PodWatch {
-    keepers: Keepers,
-    fates: Fates,
-    /// Those of the last round that had any.
-    leaders: Leaders,
+    recent: RecentSamples,
+    recorder: Option<Recorder>,
+    outcomes: PodOutcomes,
+    /// What the recorder was given in the last round that listed any pods.
+    recorded: RecordedPods,
     log: Log,
-    ration: Ration,
-    /// Two earlier summaries, the older first, each with its time.
-    baselines: [Option<(Duration, Arc<Summary>)>; 2],
+    limiter: SeriesLimiter,
+    baseline: GrowthBaseline,
     orphans: BTreeSet<PathBuf>,
     failures: BTreeMap<&'static str, (u64, Option<String>)>,
 }
 
 impl PodWatch {
-    pub fn new(keepers: Keepers, log: Log) -> Self {
-        let (fates, leaders, ration, baselines, orphans, failures) = Default::default();
-        Self { keepers, fates, leaders, log, ration, baselines, orphans, failures }
+    pub fn new(recent: RecentSamples, recorder: Option<Recorder>, log: Log) -> Self {
+        let (outcomes, recorded, limiter, baseline, orphans, failures) = Default::default();
+        Self { recent, recorder, outcomes, recorded, log, limiter, baseline, orphans, failures }
     }
 
     /// Every step of a round has a time limit, so a report is always replaced within a minute or so.
@@ -93,9 +96,9 @@ impl PodWatch {
         }
         loop {
             let node = Arc::clone(&latest.borrow().snapshot.node);
-            let (traces, mut kubelet) = (Traces::read(host, &node), client.interview());
+            let (leftovers, mut kubelet) = (PodLeftovers::read(host, &node), client.session());
             let round = Round {
-                traces,
+                leftovers,
                 pods: kubelet.pods(),
                 summary: kubelet.summary(),
                 now: Timestamp::now(),
@@ -108,15 +111,15 @@ impl PodWatch {
     }
 
     pub fn observe(&mut self, at: Duration, node: &Node, round: Round) -> PodReport {
-        let Round { traces, pods, summary, now } = round;
-        let (mut scrape, summary) = (Scrape::default(), summary.map(Arc::new));
-        self.note(&mut scrape, "pods", pods.as_ref().err());
-        self.note(&mut scrape, "summary", summary.as_ref().err());
+        let Round { leftovers, pods, summary, now } = round;
+        let mut scrape = Scrape::default();
+        self.track_reader(&mut scrape, "pods", pods.as_ref().err());
+        self.track_reader(&mut scrape, "summary", summary.as_ref().err());
 
         if let Ok(pods) = &pods {
-            let traces = traces.of_node_with(pods, node);
-            let summary = summary.as_deref().map_err(String::as_str);
-            let mut found = Terminating::find(pods, summary, node, &traces, now);
+            let leftovers = leftovers.of_node_with(pods, node);
+            let summary = summary.as_ref().map_err(String::as_str);
+            let mut found = Terminating::find(pods, summary, node, &leftovers, now);
             // A directory outlives its pod by a few seconds, so it counts from its second round.
             if let Ok(orphans) = &mut found.orphans {
                 let all = orphans.iter().map(|orphan| orphan.directory.clone()).collect();
@@ -125,56 +128,38 @@ impl PodWatch {
             }
             metrics::add_terminating(&mut scrape, &found);
         }
-        let mut leaders = Leaders::default();
+        let mut recorded = RecordedPods::default();
         if let Ok(summary) = &summary {
             for (&signal, &measured) in &summary.measured {
-                let ours = self.keepers.recent.available(signal, measured);
+                let ours = self.recent.available(signal, measured);
                 let both = ours.zip(summary.sample.get(signal).observation());
                 let difference = both.map(|(ours, theirs)| ours.saturating_sub(theirs.available));
                 metrics::add_difference(&mut scrape, signal, difference);
             }
             if let Ok(pods) = &pods {
-                leaders = self.add_leaders(&mut scrape, at, node, pods, summary);
+                let top =
+                    TopPods::find(node, pods, summary, &self.baseline, self.recorder.is_some());
+                let mut series = metrics::pod_series(&top);
+                let withheld = self.limiter.apply(at, &mut series);
+                metrics::add_top_pods(&mut scrape, &top, &series);
+                let help =
+                    "Series of pods that are left out, because too many were new in the last hour.";
+                scrape.add("pod_series_withheld", help, &[], withheld as f64);
+                recorded = top.to_recorded();
             }
-            if self.baselines[1]
-                .as_ref()
-                .is_none_or(|(then, _)| at.saturating_sub(*then) >= GROWTH_STEP)
-            {
-                self.baselines = [self.baselines[1].take(), Some((at, Arc::clone(summary)))];
-            }
         }
-        if let (Some(recorder), Ok(pods)) = (&self.keepers.recorder, &pods) {
-            let fates = self.fates.since_last(pods, &self.leaders);
-            recorder.pods(Leaders { fates, ..leaders.clone() });
-            self.leaders = leaders;
+        if let (Some(recorder), Ok(pods)) = (&self.recorder, &pods) {
+            let outcomes = self.outcomes.since_last(pods, &self.recorded);
+            recorder.pods(RecordedPods { outcomes, ..recorded.clone() });
+            self.recorded = recorded;
         }
-        PodReport {
-            scrape,
-            measured: summary.map(|summary| summary.measured.clone()).unwrap_or_default(),
-            evicted: pods.map(|pods| list::evicted_by_owner(&pods)),
-        }
-    }
-
-    fn add_leaders(
-        &mut self,
-        scrape: &mut Scrape,
-        at: Duration,
-        node: &Node,
-        pods: &[Listed],
-        summary: &Summary,
-    ) -> Leaders {
-        let earlier = self.baselines.iter().flatten().next().map(|(_, summary)| &**summary);
-        let mut found =
-            Spotlight::find(node, pods, summary, earlier, self.keepers.recorder.is_some());
-        let withheld = self.ration.apply(at, &mut found.series);
-        found.add_to(scrape);
-        let help = "Series of pods that are left out, because too many were new in the last hour.";
-        scrape.add("pod_series_withheld", help, &[], withheld as f64);
-        found.leaders
+        let measured = summary.as_ref().map(|summary| summary.measured.clone()).unwrap_or_default();
+        self.baseline.update(at, || summary.ok());
+        PodReport { scrape, measured, evicted: pods.map(|pods| pod_list::evicted_by_owner(&pods)) }
     }
 
     /// Counts a reader's failure, and logs when it starts or stops failing.
-    fn note(&mut self, scrape: &mut Scrape, reader: &'static str, fault: Option<&String>) {
+    fn track_reader(&mut self, scrape: &mut Scrape, reader: &'static str, fault: Option<&String>) {
         let (count, last) = self.failures.entry(reader).or_default();
         match (fault, &*last) {
             (Some(why), None) => self.log.warn(format!("The kubelet gave no {reader}: {why}")),

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::host::READ_TIMEOUT;
+use crate::model::snapshot::Snapshot;
 use crate::report::metrics::Scrape;
-use crate::report::snapshot::Snapshot;
 
 pub struct Published {
     pub snapshot: Snapshot,

@@ -16,13 +16,13 @@ const FARTHEST: Duration = Duration::from_millis(1500);
 type Entry = (Timestamp, Vec<Option<i64>>);
 
 #[derive(Clone, Default)]
-pub struct Recent(Arc<Mutex<VecDeque<Entry>>>);
+pub struct RecentSamples(Arc<Mutex<VecDeque<Entry>>>);
 
 fn distance(a: Timestamp, b: Timestamp) -> Duration {
     a.duration_since(b).unsigned_abs()
 }
 
-impl Recent {
+impl RecentSamples {
     pub fn push(&self, taken: Timestamp, sample: &Sample) {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if entries.back().is_some_and(|(last, _)| distance(*last, taken) < SPACING) {

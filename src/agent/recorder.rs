@@ -12,19 +12,19 @@ use jiff::Timestamp;
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use tokio::sync::watch;
 
+use super::disk_budget::{Disk, DiskBudget};
+use super::frame_buffer::FrameBuffer;
 use super::log::Log;
-use super::room::{Disk, Room};
-use super::tape::Tape;
+use crate::base::failure::Failure;
 use crate::discover::Node;
-use crate::failure::Failure;
-use crate::history::player::{Moment, Start};
-use crate::history::recording::store::Store;
-use crate::history::settings::InForce;
 use crate::host::READ_TIMEOUT;
 use crate::host::filesystem::statvfs;
-use crate::pods::leaders::Leaders;
+use crate::model::snapshot::Snapshot;
 use crate::report::metrics::Scrape;
-use crate::report::snapshot::Snapshot;
+use crate::storage::entry::{SettingsEpoch, TimedSample};
+use crate::storage::pods::RecordedPods;
+use crate::storage::recording::store::Store;
+use crate::storage::settings::RecordedSettings;
 
 const FLUSH_PERIOD: Duration = Duration::from_secs(5);
 /// Messages that may wait for a slow disk: ten minutes of them.
@@ -37,8 +37,8 @@ pub struct Options {
 }
 
 enum Message {
-    Sample(Box<(Arc<Start>, Moment, Assessment)>),
-    Pods(Leaders),
+    Sample(Box<(Arc<SettingsEpoch>, TimedSample, Assessment)>),
+    Pods(RecordedPods),
     /// Dropped, and so acknowledged, once all before it is written.
     Flush(SyncSender<()>),
 }
@@ -58,7 +58,7 @@ pub struct Recorder {
     queue: SyncSender<Message>,
     dropped: Arc<AtomicU64>,
     state: watch::Receiver<State>,
-    start: Arc<Start>,
+    start: Arc<SettingsEpoch>,
 }
 
 impl Recorder {
@@ -83,12 +83,12 @@ impl Recorder {
             let _ = opened.send(
                 store.as_ref().err().filter(|error| !is_passing(error)).map(ToString::to_string),
             );
-            let room = Room::new(options.cap);
+            let budget = DiskBudget::new(options.cap);
             Writer {
                 directory: options.directory,
                 store: store.ok(),
-                room,
-                tape: Tape::default(),
+                budget,
+                frames: FrameBuffer::default(),
                 log,
                 publisher,
             }
@@ -104,9 +104,13 @@ impl Recorder {
                 "cannot record in {place}: {why}; give --record another directory"
             )));
         }
-        let settings = Arc::new(InForce::of(node.policy(), node.layout()));
-        let start =
-            Start { agent: Timestamp::now().as_millisecond(), epoch: 0, node: node_name, settings };
+        let settings = Arc::new(RecordedSettings::of(node.policy(), node.layout()));
+        let start = SettingsEpoch {
+            agent: Timestamp::now().as_millisecond(),
+            epoch: 0,
+            node: node_name,
+            settings,
+        };
         Ok(Self { queue, dropped: Arc::default(), state, start: start.into() })
     }
 
@@ -114,12 +118,12 @@ impl Recorder {
     pub fn restart(&mut self, node: &Node) {
         let start = Arc::make_mut(&mut self.start);
         (start.epoch, start.settings) =
-            (start.epoch + 1, InForce::of(node.policy(), node.layout()).into());
+            (start.epoch + 1, RecordedSettings::of(node.policy(), node.layout()).into());
     }
 
     pub fn sample(&self, Snapshot { sample, assessment, taken, .. }: &Snapshot) {
         let time = Timestamp::try_from(*taken).unwrap_or_default();
-        let moment = Moment {
+        let moment = TimedSample {
             time,
             at: assessment.at,
             is_pass: assessment.is_pass,
@@ -129,8 +133,8 @@ impl Recorder {
         self.send(Message::Sample(Box::new((Arc::clone(&self.start), moment, assessment.clone()))));
     }
 
-    pub fn pods(&self, leaders: Leaders) {
-        self.send(Message::Pods(leaders));
+    pub fn pods(&self, recorded: RecordedPods) {
+        self.send(Message::Pods(recorded));
     }
 
     fn send(&self, message: Message) {
@@ -176,8 +180,8 @@ impl Recorder {
 struct Writer {
     directory: PathBuf,
     store: Option<Store>,
-    room: Room,
-    tape: Tape,
+    budget: DiskBudget,
+    frames: FrameBuffer,
     log: Log,
     publisher: watch::Sender<State>,
 }
@@ -196,8 +200,8 @@ impl Writer {
         loop {
             let message = messages.recv_timeout(due.saturating_duration_since(Instant::now()));
             match message {
-                Ok(Message::Sample(taken)) => self.tape.sample(&taken.0, taken.1, taken.2),
-                Ok(Message::Pods(leaders)) => self.tape.pods(leaders),
+                Ok(Message::Sample(taken)) => self.frames.sample(&taken.0, taken.1, taken.2),
+                Ok(Message::Pods(recorded)) => self.frames.pods(recorded),
                 Ok(Message::Flush(_done)) => self.flush(),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -210,7 +214,7 @@ impl Writer {
     }
 
     fn flush(&mut self) {
-        self.tape.cut();
+        self.frames.cut();
         let (outcome, before) = (self.write(), *self.publisher.borrow());
         let place = self.directory.display();
         match (&outcome, before.flushed) {
@@ -220,7 +224,7 @@ impl Writer {
             (Ok(()), None) => self.log.info(format!("Recording in {place} again")),
             _ => {}
         }
-        if self.room.is_near() && !before.is_near {
+        if self.budget.is_near() && !before.is_near {
             self.log.warn(format!("The disk of {place} is near a threshold, so the recording recycles instead of growing"));
         }
         // The directory or its files were removed, so it must be made and locked anew.
@@ -229,20 +233,24 @@ impl Writer {
         self.publisher.send_replace(State {
             flushed: outcome.is_ok().then(Instant::now),
             failures: before.failures + u64::from(outcome.is_err()),
-            lost: self.tape.lost,
+            lost: self.frames.lost,
             bytes: self.store.as_ref().map(|store| store.taken().bytes),
-            is_near: self.room.is_near(),
+            is_near: self.budget.is_near(),
         });
     }
 
     fn write(&mut self) -> io::Result<()> {
-        let Some((last, assessment)) = &self.tape.last else { return Ok(()) };
+        let Some((last, assessment)) = &self.frames.last else { return Ok(()) };
         let store = match &mut self.store {
             Some(store) => store,
             none => none.insert(Store::open(&self.directory)?),
         };
-        let allowance =
-            self.room.allowance(store.taken(), disk_of(&self.directory)?, &last.sample, assessment);
-        self.tape.write(store, allowance)
+        let allowance = self.budget.allowance(
+            store.taken(),
+            disk_of(&self.directory)?,
+            &last.sample,
+            assessment,
+        );
+        self.frames.write(store, allowance)
     }
 }

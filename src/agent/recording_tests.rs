@@ -9,19 +9,21 @@ use evictcast_signals::{Assessment, Engine, Observation, Reading, Sample, Signal
 use jiff::Timestamp;
 use proptest::prelude::*;
 
-use super::follow::Update;
+use super::disk_budget::{Disk, DiskBudget};
+use super::frame_buffer::FrameBuffer;
 use super::log::Log;
-use super::monitor::Monitor;
-use super::room::{Disk, Room};
-use super::tape::Tape;
+use super::observer::Observer;
+use super::settings_watch::Update;
 use crate::discover::Node;
 use crate::discover::settings::Overrides;
-use crate::history::player::{Moment, Player, Start, Step};
-use crate::history::recording::read::Recording;
-use crate::history::recording::store::{Allowance, Store};
-use crate::history::settings::InForce;
+use crate::findings::FindingId;
 use crate::host::filesystem::Usage;
-use crate::pods::leaders::{Grower, Leader, Leaders, Ranking};
+use crate::model::player::Player;
+use crate::storage::entry::{Entry, SettingsEpoch, TimedSample};
+use crate::storage::pods::{PodGrowth, RankedPod, RecordedPods, RecordedRanking};
+use crate::storage::recording::read::Recording;
+use crate::storage::recording::store::{Allowance, Store};
+use crate::storage::settings::RecordedSettings;
 use crate::testing::{Tree, node_of, seeded};
 
 const GI: i64 = 1 << 30;
@@ -48,9 +50,9 @@ static NODES: LazyLock<Vec<Arc<Node>>> = LazyLock::new(|| {
 
 /// The agent's sampling loop, less its clock.
 struct Live {
-    monitor: Monitor,
-    start: Start,
-    tape: Tape,
+    observer: Observer,
+    start: SettingsEpoch,
+    frames: FrameBuffer,
     store: Store,
     at: Duration,
 }
@@ -58,40 +60,45 @@ struct Live {
 impl Live {
     fn new(directory: &Path, agent: i64) -> Self {
         let node = &NODES[0];
-        let silence = crate::findings::ids().map(str::to_owned).collect();
-        let settings = InForce::of(node.policy(), node.layout()).into();
+        let silence = FindingId::all().collect();
+        let settings = RecordedSettings::of(node.policy(), node.layout()).into();
         Self {
-            monitor: Monitor::new(Arc::clone(node), silence, Log::start(std::io::sink()).unwrap()),
-            start: Start { agent, epoch: 0, node: "node-1".to_owned(), settings },
-            tape: Tape::default(),
+            observer: Observer::new(
+                Arc::clone(node),
+                silence,
+                Log::start(std::io::sink()).unwrap(),
+            ),
+            start: SettingsEpoch { agent, epoch: 0, node: "node-1".to_owned(), settings },
+            frames: FrameBuffer::default(),
             store: Store::open(directory).unwrap(),
             at: Duration::ZERO,
         }
     }
 
     fn restart(&mut self, node: &Arc<Node>) {
-        self.monitor.adopt(Update { node: Arc::clone(node), resets: true });
+        self.observer.adopt(Update { node: Arc::clone(node), resets: true });
         self.start.epoch += 1;
-        self.start.settings = InForce::of(node.policy(), node.layout()).into();
+        self.start.settings = RecordedSettings::of(node.policy(), node.layout()).into();
     }
 
     fn sample(&mut self, after: Duration, sample: Sample) -> Assessment {
         self.at += after;
         let assessment = self
-            .monitor
+            .observer
             .observe(self.at, SystemTime::UNIX_EPOCH, (sample.clone(), Vec::new()))
             .assessment;
         let time = Timestamp::from_second(1_800_000_000).unwrap()
             + self.at
             + Duration::from_millis(self.at.as_secs() % 7);
-        let moment = Moment { time, at: self.at, is_pass: assessment.is_pass, sample, dip: None };
-        self.tape.sample(&self.start, moment, assessment.clone());
+        let moment =
+            TimedSample { time, at: self.at, is_pass: assessment.is_pass, sample, dip: None };
+        self.frames.sample(&self.start, moment, assessment.clone());
         assessment
     }
 
     fn flush(&mut self, allowance: Allowance) {
-        self.tape.cut();
-        self.tape.write(&mut self.store, allowance).unwrap();
+        self.frames.cut();
+        self.frames.write(&mut self.store, allowance).unwrap();
     }
 
     /// A busy node: every figure moves with each sample, and each round has other pods in front.
@@ -116,7 +123,7 @@ impl Live {
                 (0, 1, 1),
                 (4_194_304, 99, 1),
             ]) {
-                let own = Reading::Known(Observation {
+                let reading = Reading::Known(Observation {
                     available: capacity / 2 + random(noise) * grain,
                     capacity,
                 });
@@ -125,7 +132,7 @@ impl Live {
                     if capacity == 0 {
                         sample.get(Signal::ALL[signal as usize - 2]).clone()
                     } else {
-                        own
+                        reading
                     },
                 );
             }
@@ -143,27 +150,27 @@ impl Live {
                 let names: Vec<[String; 4]> = (0..6).map(|_| [(); 4].map(|()| name())).collect();
                 let rankings =
                     names.into_iter().zip(Signal::ALL).map(|([grower, first @ ..], signal)| {
-                        Ranking {
+                        RecordedRanking {
                             signals: vec![signal.to_string()],
                             first: first
-                                .map(|pod| Leader {
+                                .map(|pod| RankedPod {
                                     pod,
                                     usage: Some(random(1 << 20) * 4096),
                                     request: random(8) << 28,
                                     priority: 0,
                                 })
                                 .into(),
-                            growing: Some(Grower {
+                            growing: Some(PodGrowth {
                                 pod: grower,
                                 amount: random(1 << 16) * 4096,
                                 seconds: 150.0 + random(150) as f64,
                             }),
                         }
                     });
-                self.tape.pods(Leaders {
+                self.frames.pods(RecordedPods {
                     candidates: 110,
                     rankings: rankings.collect(),
-                    fates: Vec::new(),
+                    outcomes: Vec::new(),
                 });
             }
             if second % 5 == 0 {
@@ -173,16 +180,16 @@ impl Live {
     }
 }
 
-fn read(directory: &Path) -> (Vec<Step>, Vec<String>) {
+fn read(directory: &Path) -> (Vec<Entry>, Vec<String>) {
     let mut damage = Vec::new();
     let steps = Recording::open(directory).unwrap().steps(&mut damage).collect();
     (steps, damage)
 }
 
-fn moments(steps: Vec<Step>) -> Vec<Moment> {
+fn moments(steps: Vec<Entry>) -> Vec<TimedSample> {
     steps
         .into_iter()
-        .filter_map(|step| if let Step::Sample(moment) = step { Some(*moment) } else { None })
+        .filter_map(|step| if let Entry::Sample(moment) = step { Some(*moment) } else { None })
         .collect()
 }
 
@@ -231,7 +238,7 @@ proptest! {
                     }
                     assessments.push(live.sample(Duration::from_micros(gap * 1001), sample));
                 },
-                Act::Unreadable => assessments.push(live.sample(SECOND, crate::report::snapshot::unreadable("it \"hung\"\n"))),
+                Act::Unreadable => assessments.push(live.sample(SECOND, crate::model::snapshot::unreadable("it \"hung\"\n"))),
                 Act::KubeletRestart(node) => live.restart(&NODES[node]),
                 // Segments are short under this allowance, and none is recycled.
                 Act::Flush => live.flush(Allowance { bytes: (1 << 17) + live.store.taken().bytes, ..AMPLE }),
@@ -244,9 +251,9 @@ proptest! {
         }
         let ((steps, damage), mut player) = (read(tree.path()), Player::new(Overrides::default()));
         let replayed = steps.into_iter().filter_map(|step| match step {
-            Step::Settings(start) => (player.adopt(&start), None).1,
-            Step::Sample(moment) => Some(player.assess(moment.at, moment.is_pass, &moment.sample)),
-            Step::Pods(..) => None,
+            Entry::Settings(start) => (player.adopt(&start), None).1,
+            Entry::Sample(moment) => Some(player.assess(moment.at, moment.is_pass, &moment.sample)),
+            Entry::Pods(..) => None,
         });
         prop_assert_eq!((replayed.collect::<Vec<_>>(), damage), (assessments, Vec::new()));
     }
@@ -259,7 +266,7 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
     let ends: Vec<usize> =
         (0..4).map(|_| (live.run(10, AMPLE), fs::read(&path).unwrap().len()).1).collect();
     let (whole, all) = (fs::read(&path).unwrap(), moments(read(tree.path()).0));
-    let passes = |moments: &[Moment]| moments.iter().filter(|moment| moment.is_pass).count();
+    let passes = |moments: &[TimedSample]| moments.iter().filter(|moment| moment.is_pass).count();
     assert_eq!((all.len(), passes(&all)), (40, 4));
 
     for position in (1..whole.len()).step_by(7).chain(ends[..3].iter().copied()) {
@@ -341,7 +348,7 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
 
 #[test]
 fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
-    let allowance = |room: &mut Room, taken, own_free: i64, nodefs: Observation| {
+    let allowance = |budget: &mut DiskBudget, taken, own_free: i64, nodefs: Observation| {
         let mut sample = Sample::default();
         [Signal::NodefsBytes, Signal::ImagefsBytes]
             .into_iter()
@@ -351,11 +358,11 @@ fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
         let free = own_free.cast_unsigned();
         let usage =
             Usage { size: 100 << 30, free, available: free, inodes: 1 << 20, inodes_free: 1 << 19 };
-        room.allowance(taken, Disk { usage, is_memory: false }, &sample, &assessment)
+        budget.allowance(taken, Disk { usage, is_memory: false }, &sample, &assessment)
     };
     let bytes = |taken: u64, free: i64| {
         allowance(
-            &mut Room::new(AMPLE.bytes),
+            &mut DiskBudget::new(AMPLE.bytes),
             Allowance { bytes: taken, files: 2 },
             free,
             Observation { available: free, capacity: 100 * GI },
@@ -370,15 +377,15 @@ fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
     // A new recording gets a little, unless that little could cross the line.
     assert_eq!([14 * GI, line + (1 << 19)].map(|free| bytes(0, free)), [256 << 10, 0]);
 
-    let (tree, mut room) = (Tree::new(), Room::new(AMPLE.bytes));
+    let (tree, mut budget) = (Tree::new(), DiskBudget::new(AMPLE.bytes));
     let mut live = Live::new(tree.path(), 0);
     let another_disk = Observation { available: 400 * GI, capacity: 500 * GI };
-    assert_eq!(allowance(&mut room, live.store.taken(), 14 * GI, another_disk), AMPLE);
+    assert_eq!(allowance(&mut budget, live.store.taken(), 14 * GI, another_disk), AMPLE);
     live.run(1800, AMPLE);
     let (before, own_disk) =
         (live.store.taken(), Observation { available: 14 * GI, capacity: 100 * GI });
     for _ in 0..30 {
-        live.run(60, allowance(&mut room, live.store.taken(), 14 * GI, own_disk));
+        live.run(60, allowance(&mut budget, live.store.taken(), 14 * GI, own_disk));
         assert!(live.store.taken().bytes <= before.bytes.max(256 << 10));
     }
     assert_eq!(moments(read(tree.path()).0).last().unwrap().at, 3600 * SECOND);
@@ -390,9 +397,9 @@ fn what_a_disk_refuses_waits_and_is_written_later() {
     let mut live = Live::new(tree.path(), 0);
     for _ in 0..30 {
         live.sample(SECOND, Sample::default());
-        live.tape.cut();
-        assert!(live.tape.write(&mut live.store, Allowance { bytes: 0, files: 0 }).is_err());
+        live.frames.cut();
+        assert!(live.frames.write(&mut live.store, Allowance { bytes: 0, files: 0 }).is_err());
     }
     live.flush(AMPLE);
-    assert_eq!((moments(read(tree.path()).0).len(), live.tape.lost), (30, 0));
+    assert_eq!((moments(read(tree.path()).0).len(), live.frames.lost), (30, 0));
 }

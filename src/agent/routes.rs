@@ -16,7 +16,7 @@ use crate::report::status_json;
 
 const INDEX: &str = "evictcast serves /metrics, /healthz, /readyz and /api/v1/status\n";
 
-pub struct Pages {
+pub struct Routes {
     pub latest: watch::Receiver<Arc<Published>>,
     pub pods: Reports,
     pub recorder: Option<Recorder>,
@@ -24,7 +24,7 @@ pub struct Pages {
     pub log: Log,
 }
 
-impl Pages {
+impl Routes {
     pub fn answer(&self, path: &str, now: Instant) -> Response {
         let latest = Arc::clone(&self.latest.borrow());
         let unavailable = |why| text(StatusCode::SERVICE_UNAVAILABLE, why);
@@ -36,7 +36,7 @@ impl Pages {
                     .borrow()
                     .iter()
                     .for_each(|pods| pods.add_to(&mut scrape, jiff::Timestamp::now()));
-                http::metrics(scrape)
+                http::metrics(scrape.encode())
             }
             "/api/v1/status" => {
                 let status = status_json::render(&latest.current(now), &self.machine);

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::watch;
 
-use super::follow::Update;
-use super::monitor::Monitor;
+use super::observer::Observer;
 use super::published::Published;
-use super::recent::Recent;
+use super::recent::RecentSamples;
 use super::recorder::Recorder;
+use super::settings_watch::Update;
 use crate::host::Host;
 
 /// The first sample is due this long after the start, or as soon as the settings are known.
@@ -18,33 +18,32 @@ const FIRST_TICK: Duration = Duration::from_secs(1);
 
 /// Those who keep samples for longer than the next tick.
 #[derive(Clone, Default)]
-pub struct Keepers {
-    pub recent: Recent,
+pub struct SampleSinks {
+    pub recent: RecentSamples,
     pub recorder: Option<Recorder>,
 }
 
 /// Returns when the agent stops.
 pub fn run(
     host: &Host,
-    mut monitor: Monitor,
+    mut observer: Observer,
     updates: &Receiver<Update>,
-    mut keepers: Keepers,
+    mut sinks: SampleSinks,
     latest: &watch::Sender<Arc<Published>>,
 ) {
     let (origin, interval) = (Instant::now(), latest.borrow().interval);
     let (mut tick, mut has_settings) = (FIRST_TICK, false);
-    for samples in 1.. {
+    loop {
         loop {
             match updates.recv_timeout(tick.saturating_sub(origin.elapsed())) {
                 Ok(update) => {
                     if update.resets {
                         tick = origin.elapsed();
-                        keepers
-                            .recorder
-                            .iter_mut()
-                            .for_each(|recorder| recorder.restart(&update.node));
+                        if let Some(recorder) = &mut sinks.recorder {
+                            recorder.restart(&update.node);
+                        }
                     }
-                    monitor.adopt(update);
+                    observer.adopt(update);
                     has_settings = true;
                 }
                 Err(RecvTimeoutError::Timeout) => break,
@@ -56,13 +55,13 @@ pub fn run(
         let late = origin.elapsed().saturating_sub(tick).as_nanos();
         tick += Duration::from_nanos_u128(late - late % interval.as_nanos());
 
-        let read = host.sample(&monitor.node.plan);
-        let snapshot = monitor.observe(tick, SystemTime::now(), read);
+        let read = host.sample(&observer.monitor.node().plan);
+        let snapshot = observer.observe(tick, SystemTime::now(), read);
         if let Ok(taken) = snapshot.taken.try_into() {
-            keepers.recent.push(taken, &snapshot.sample);
+            sinks.recent.push(taken, &snapshot.sample);
         }
-        keepers.recorder.iter().for_each(|recorder| recorder.sample(&snapshot));
-        let failures = monitor.failures.clone();
+        sinks.recorder.iter().for_each(|recorder| recorder.sample(&snapshot));
+        let (samples, failures) = (observer.monitor.samples, observer.failures.clone());
         let published =
             Published { snapshot, at: Instant::now(), interval, samples, failures, has_settings };
         if latest.send(Arc::new(published)).is_err() {

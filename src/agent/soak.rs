@@ -8,10 +8,12 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::log::Log;
-use super::monitor::Monitor;
+use super::observer::Observer;
 use super::pod_watch::{PodWatch, Round};
-use super::sampling::Keepers;
-use crate::pods::{list, summary::Summary, traces::Traces};
+use super::recent::RecentSamples;
+use crate::discover::pod_leftovers::PodLeftovers;
+use crate::kube::pod_list;
+use crate::kube::summary::Summary;
 use crate::report::metrics::Scrape;
 use crate::testing::{Tree, node_of};
 
@@ -30,20 +32,18 @@ fn answers(round: u32) -> [String; 2] {
         json!({"items": pods.collect::<Vec<_>>()}),
         json!({"node": {}, "pods": used.collect::<Vec<_>>()}),
     ]
-    .map(|own| own.to_string())
+    .map(|body| body.to_string())
 }
 
 #[test]
 #[ignore = "it takes minutes, and needs the process to itself"]
 fn memory_stays_flat_over_a_million_samples() {
     let tree = Tree::with_kubelet("");
-    let (host, log, keepers) =
-        (tree.host(), Log::start(std::io::sink()).unwrap(), Keepers::default());
+    let (host, log) = (tree.host(), Log::start(std::io::sink()).unwrap());
+    let recent = RecentSamples::default();
     let node = Arc::new(node_of(&host));
-    let (mut monitor, mut watch) = (
-        Monitor::new(Arc::clone(&node), Vec::new(), log.clone()),
-        PodWatch::new(keepers.clone(), log),
-    );
+    let mut observer = Observer::new(Arc::clone(&node), Vec::new(), log.clone());
+    let mut watch = PodWatch::new(recent.clone(), None, log);
     let ((mut sample, health), mut resident) = (host.sample(&node.plan), Vec::new());
     for second in 1..=1_000_000_u32 {
         // Memory runs out each hour, so that warnings, thresholds and conditions keep moving.
@@ -52,13 +52,13 @@ fn memory_stays_flat_over_a_million_samples() {
         let (at, now) =
             (Duration::from_secs(second.into()), Timestamp::from_second(second.into()).unwrap());
         let snapshot =
-            monitor.observe(at, SystemTime::UNIX_EPOCH + at, (sample.clone(), health.clone()));
-        keepers.recent.push(now, &sample);
+            observer.observe(at, SystemTime::UNIX_EPOCH + at, (sample.clone(), health.clone()));
+        recent.push(now, &sample);
         if second % 15 == 0 {
             let [pods, summary] = answers(second / 15);
             let round = Round {
-                traces: Traces::read(&host, &node),
-                pods: list::parse(&pods),
+                leftovers: PodLeftovers::read(&host, &node),
+                pods: pod_list::parse(&pods),
                 summary: Summary::parse(&summary),
                 now,
             };

@@ -1,12 +1,15 @@
 //! The agent's parts together, with time passed in and faults that a file tree cannot give.
 
+use crate::model::snapshot::Snapshot;
 use std::io::{BufRead, BufReader, pipe};
 use std::sync::RwLock;
+use std::time::SystemTime;
 
 use evictcast_signals::{Condition, Filesystem, Key, Reading, Signal, Status};
 use hyper::StatusCode;
 
 use super::*;
+use crate::findings::FindingId;
 use crate::testing::{Tree, half_full, node_of};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -15,9 +18,9 @@ fn silent() -> Log {
     Log::start(io::sink()).unwrap()
 }
 
-fn pages(latest: Arc<Published>) -> Pages {
+fn routes(latest: Arc<Published>) -> Routes {
     let (latest, pods) = (watch::channel(latest).1, watch::channel(None).1);
-    Pages { latest, pods, recorder: None, machine: Machine::default(), log: silent() }
+    Routes { latest, pods, recorder: None, machine: Machine::default(), log: silent() }
 }
 
 fn hard(node: &Node) -> String {
@@ -25,8 +28,8 @@ fn hard(node: &Node) -> String {
 }
 
 /// Polls until the files have been read again.
-fn next_update(follower: &mut Follower) -> Option<Update> {
-    (0..follow::POLLS_PER_REREAD).find_map(|_| follower.poll())
+fn next_update(settings_watch: &mut SettingsWatch) -> Option<Update> {
+    (0..settings_watch::POLLS_PER_REREAD).find_map(|_| settings_watch.poll())
 }
 
 #[test]
@@ -64,9 +67,9 @@ fn sampling_goes_on_while_discovery_never_returns() {
     let tree = Tree::with_kubelet("");
     let (_no_updates, latest) = start_sampling(
         tree.host(),
-        Monitor::new(Node::unread(&Overrides::default(), "not yet").into(), Vec::new(), silent()),
+        Observer::new(Node::unread(&Overrides::default(), "not yet").into(), Vec::new(), silent()),
         SECOND / 100,
-        Keepers::default(),
+        SampleSinks::default(),
     )
     .unwrap();
     let has_samples = |_| {
@@ -84,7 +87,7 @@ fn sampling_goes_on_while_discovery_never_returns() {
         latest.snapshot.assessment.condition(Condition::MemoryPressure).status,
         Status::Unknown
     );
-    let status = |path| pages(Arc::clone(&latest)).answer(path, latest.at).status();
+    let status = |path| routes(Arc::clone(&latest)).answer(path, latest.at).status();
     assert_eq!(
         [status("/healthz"), status("/readyz")],
         [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE]
@@ -117,31 +120,32 @@ fn a_stale_sample_turns_unknown() {
             "evictcast_node_condition{condition=\"MemoryPressure\",status=\"unknown\"} 1"
         )
     );
-    let health = pages(latest.into()).answer("/healthz", at + SECOND * 6);
+    let health = routes(latest.into()).answer("/healthz", at + SECOND * 6);
     assert_eq!(health.status(), StatusCode::SERVICE_UNAVAILABLE);
 }
 
 #[test]
 fn settings_change_when_the_kubelet_restarts_and_not_before() {
     let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
-    let mut follower = Follower::new(tree.host(), Source::default(), watch::channel(None).1);
-    assert_eq!(hard(&follower.poll().unwrap().node), "memory.available<1Gi");
-    assert!(next_update(&mut follower).is_none());
+    let mut settings_watch =
+        SettingsWatch::new(tree.host(), Source::default(), watch::channel(None).1);
+    assert_eq!(hard(&settings_watch.poll().unwrap().node), "memory.available<1Gi");
+    assert!(next_update(&mut settings_watch).is_none());
 
     let tree = tree.config("evictionHard: {memory.available: 2GB}");
-    let edited = next_update(&mut follower).unwrap();
+    let edited = next_update(&mut settings_watch).unwrap();
     assert_eq!((hard(&edited.node), edited.resets), ("memory.available<1Gi".into(), false));
     assert_eq!(edited.node.refusals.len(), 1);
 
     let tree = tree.config("evictionHard: {memory.available: 2Gi}").remove("/proc/100");
-    let gone = follower.poll().unwrap();
+    let gone = settings_watch.poll().unwrap();
     assert_eq!(
         (hard(&gone.node), gone.node.kubelet.presence.name()),
         ("memory.available<1Gi".into(), "stopped")
     );
 
     let _tree = tree.kubelet(200, "");
-    let restarted = follower.poll().unwrap();
+    let restarted = settings_watch.poll().unwrap();
     assert_eq!((hard(&restarted.node), restarted.resets), ("memory.available<2Gi".into(), true));
     assert_eq!(restarted.node.refusals, []);
 }
@@ -153,15 +157,12 @@ fn each_transition_is_logged_once() {
     let mut tree = Tree::with_kubelet(config);
     let (host, (lines, sink)) = (tree.host(), pipe().unwrap());
     let node = Arc::new(node_of(&host));
-    let mut monitor = Monitor::new(
-        Arc::clone(&node),
-        crate::findings::ids().map(str::to_owned).collect(),
-        Log::start(sink).unwrap(),
-    );
+    let mut observer =
+        Observer::new(Arc::clone(&node), FindingId::all().collect(), Log::start(sink).unwrap());
     for second in 0..100 {
         tree = tree.memory_available(if (15..55).contains(&second) { 512 << 20 } else { 2 << 30 });
-        monitor.adopt(Update { node: Arc::clone(&node), resets: false });
-        let snapshot = monitor.observe(
+        observer.adopt(Update { node: Arc::clone(&node), resets: false });
+        let snapshot = observer.observe(
             SECOND * second,
             SystemTime::UNIX_EPOCH + SECOND * second,
             host.sample(&node.plan),
@@ -178,7 +179,7 @@ fn each_transition_is_logged_once() {
             );
         }
     }
-    drop(monitor);
+    drop(observer);
 
     let untimed = |line: io::Result<String>| line.unwrap().split_once(' ').unwrap().1.to_owned();
     assert_eq!(
@@ -202,27 +203,32 @@ fn a_mount_that_comes_or_goes_counts_once_the_kubelet_has_restarted() {
         |update: Update| update.node.disk(Filesystem::Imagefs).unwrap().mount.source.clone();
     let tree = Tree::with_kubelet("");
     let one_disk = std::fs::read(tree.at("/proc/1/mountinfo")).unwrap();
-    let mut follower = Follower::new(tree.host(), Source::default(), watch::channel(None).1);
-    assert_eq!(imagefs(follower.poll().unwrap()), "/dev/sda1");
+    let mut settings_watch =
+        SettingsWatch::new(tree.host(), Source::default(), watch::channel(None).1);
+    assert_eq!(imagefs(settings_watch.poll().unwrap()), "/dev/sda1");
 
     let tree = tree.disk(1, "/var/lib/containerd", "xfs");
-    assert!(next_update(&mut follower).is_none_or(|update| imagefs(update) == "/dev/sda1"));
+    assert!(next_update(&mut settings_watch).is_none_or(|update| imagefs(update) == "/dev/sda1"));
     let tree = tree.remove("/proc/100").kubelet(200, "");
-    assert_eq!(imagefs(follower.poll().unwrap()), "/dev/sdb1");
+    assert_eq!(imagefs(settings_watch.poll().unwrap()), "/dev/sdb1");
 
     let tree = tree.file("/proc/1/mountinfo", one_disk);
-    assert!(next_update(&mut follower).is_none_or(|update| imagefs(update) == "/dev/sdb1"));
+    assert!(next_update(&mut settings_watch).is_none_or(|update| imagefs(update) == "/dev/sdb1"));
     let _tree = tree.remove("/proc/200").kubelet(300, "");
-    assert_eq!(imagefs(follower.poll().unwrap()), "/dev/sda1");
+    assert_eq!(imagefs(settings_watch.poll().unwrap()), "/dev/sda1");
 }
 
 #[test]
 fn a_kubelet_that_starts_after_a_long_absence_is_found_within_five_polls() {
     let tree = Tree::bare().config("evictionHard: {memory.available: 1Gi}");
-    let mut follower = Follower::new(tree.host(), Source::default(), watch::channel(None).1);
-    assert_eq!((0..101).filter_map(|_| follower.poll()).count(), 1);
+    let mut settings_watch =
+        SettingsWatch::new(tree.host(), Source::default(), watch::channel(None).1);
+    assert_eq!((0..101).filter_map(|_| settings_watch.poll()).count(), 1);
     let _tree = tree.kubelet(100, "");
-    assert_eq!(hard(&(0..5).find_map(|_| follower.poll()).unwrap().node), "memory.available<1Gi");
+    assert_eq!(
+        hard(&(0..5).find_map(|_| settings_watch.poll()).unwrap().node),
+        "memory.available<1Gi"
+    );
 }
 
 #[test]
@@ -232,9 +238,9 @@ fn a_step_of_the_clock_or_a_suspend_moves_no_timer() {
     let tree = Tree::with_kubelet(config);
     let (host, node) = (tree.host(), Arc::new(node_of(&tree.host())));
     let play = |wall: fn(u32) -> u32| {
-        let mut monitor = Monitor::new(Arc::clone(&node), Vec::new(), silent());
+        let mut observer = Observer::new(Arc::clone(&node), Vec::new(), silent());
         let observe = |second| {
-            monitor
+            observer
                 .observe(
                     SECOND * second,
                     SystemTime::UNIX_EPOCH + SECOND * wall(second),

@@ -10,10 +10,10 @@ use hyper::{Method, Request, StatusCode};
 use serde_json::Value;
 
 use super::login::{explain, root_cause};
-use super::pace::Pace;
 use super::progress::Progress;
-use crate::failure::Failure;
-use crate::text::span;
+use super::rate_limit::RateLimiter;
+use crate::base::failure::Failure;
+use crate::base::text::span;
 
 pub const LARGEST_ANSWER: u32 = 32 << 20;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -25,11 +25,11 @@ const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 pub struct Api {
-    client: kube::Client,
+    client: kube_client::Client,
     timeout: Duration,
     has_answered: Cell<bool>,
     pub server: String,
-    pub pace: Pace,
+    pub limiter: RateLimiter,
     pub progress: Progress,
 }
 
@@ -48,7 +48,7 @@ impl Answer {
     }
 
     /// The status line, with the server's own words if it gave any.
-    pub fn complaint(&self) -> String {
+    pub fn description(&self) -> String {
         match self.json()["message"].as_str() {
             Some(message) => format!("{}: {:.500}", self.code, message.replace('\n', " ")),
             None => self.code.to_string(),
@@ -64,13 +64,13 @@ impl Answer {
 
 impl Api {
     pub fn new(
-        client: kube::Client,
+        client: kube_client::Client,
         server: String,
-        pace: Pace,
+        limiter: RateLimiter,
         timeout: Duration,
         progress: Progress,
     ) -> Self {
-        Self { client, timeout, has_answered: Cell::new(false), server, pace, progress }
+        Self { client, timeout, has_answered: Cell::new(false), server, limiter, progress }
     }
 
     pub async fn get(&self, path: &str) -> Result<Answer, Failure> {
@@ -87,7 +87,7 @@ impl Api {
     async fn read(&self, path: &str, headers: &[(HeaderName, &str)]) -> Result<Answer, Failure> {
         tokio::select! {
             answer = self.request(Method::GET, path, headers, Bytes::new()) => answer,
-            why = self.pace.halted() => Err(why),
+            why = self.limiter.halted() => Err(why),
         }
     }
 
@@ -110,7 +110,7 @@ impl Api {
     ) -> Result<Answer, Failure> {
         let mut tries = 0;
         loop {
-            self.pace.turn().await?;
+            self.limiter.turn().await?;
             tries += 1;
             let exchange = self.exchange(&method, path, headers, body.clone());
             let outcome = tokio::time::timeout(self.timeout, exchange).await.unwrap_or_else(|_| {
@@ -125,7 +125,7 @@ impl Api {
                 Ok(answer) => {
                     let is_busy = answer.code == StatusCode::TOO_MANY_REQUESTS;
                     let allowed = if is_busy { TRIES_WHEN_BUSY } else { TRIES_WHEN_BROKEN };
-                    (format!("answered {}", answer.complaint()), answer.retry_after, allowed)
+                    (format!("answered {}", answer.description()), answer.retry_after, allowed)
                 }
                 // A server that has never answered is more likely the wrong one than a busy one.
                 Err(why) if !self.has_answered.get() => {
@@ -142,7 +142,7 @@ impl Api {
             if tries >= allowed {
                 return Err(self.failure(format!("{fault}; gave up after {tries} tries")));
             }
-            if self.pace.pause(pause) {
+            if self.limiter.pause(pause) {
                 self.progress.notice(format_args!("Waiting {}: the server {fault}", span(pause)));
             }
         }
@@ -156,7 +156,8 @@ impl Api {
         body: Bytes,
     ) -> Result<Answer, String> {
         let request = Request::builder().method(method).uri(path);
-        let request = headers.iter().fold(request, |it, (name, value)| it.header(name, *value));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(name, *value));
         let request = request.body(body.into());
         let response = self.client.send(request.map_err(|error| error.to_string())?).await;
         let (head, body) = response.map_err(|error| explain(&error))?.into_parts();

@@ -9,7 +9,7 @@ use nix::fcntl::OFlag;
 use serde_json::value::RawValue;
 
 use super::progress::Progress;
-use crate::failure::Failure;
+use crate::base::failure::Failure;
 
 /// The items of a list lack their type, without which kubectl cannot read them.
 const OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"Pod","#;

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use hyper::StatusCode;
 
 use super::api::{Answer, Api};
-use super::pod::{Pod, Reference, is_name};
-use crate::failure::Failure;
+use crate::base::failure::Failure;
+use crate::kube::pod::{OwnerReference, Pod, is_name};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum JobState {
@@ -25,7 +25,7 @@ pub struct Jobs {
     pub obstacle: Option<String>,
 }
 
-fn job_of(pod: &Pod) -> Option<&Reference> {
+fn job_of(pod: &Pod) -> Option<&OwnerReference> {
     pod.metadata.owner_references.iter().find(|owner| owner.kind == "Job")
 }
 
@@ -61,7 +61,7 @@ impl Jobs {
     }
 }
 
-fn judge(job: &Reference, answer: &Answer) -> Result<JobState, String> {
+fn judge(job: &OwnerReference, answer: &Answer) -> Result<JobState, String> {
     let found = answer.json();
     match (answer.code, found["metadata"]["uid"].as_str()) {
         // A 404 that does not name the Job may be a proxy's, and proves nothing.
@@ -70,11 +70,12 @@ fn judge(job: &Reference, answer: &Answer) -> Result<JobState, String> {
         }
         (StatusCode::OK, Some(uid)) => {
             let mut conditions = found["status"]["conditions"].as_array().into_iter().flatten();
-            let has_ended = conditions.any(|it| {
-                (it["type"] == "Complete" || it["type"] == "Failed") && it["status"] == "True"
+            let has_ended = conditions.any(|condition| {
+                (condition["type"] == "Complete" || condition["type"] == "Failed")
+                    && condition["status"] == "True"
             });
             Ok(if has_ended || uid != job.uid { JobState::Finished } else { JobState::Unfinished })
         }
-        _ => Err(answer.complaint()),
+        _ => Err(answer.description()),
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Report;
-use super::census::{Census, Group, largest_first};
+use super::counts::{Group, PodCounts, largest_first};
+use crate::base::text::rfc3339;
 
 impl Report<'_> {
     pub fn json(&self) -> Value {
@@ -13,8 +14,8 @@ impl Report<'_> {
         let left = survey.left.iter();
         let left =
             left.map(|(why, pods)| json!({"why": why, "pods": pods, "message": self.why(*why)}));
-        let deletion = self.tally.map(|tally| {
-            let counts = tally.counts();
+        let deletion = self.deletions.map(|deletions| {
+            let counts = deletions.counts();
             let refusals = counts.refusals.iter();
             let refusals = refusals.map(|(pod, message)| json!({"pod": pod, "message": message}));
             json!({
@@ -29,8 +30,8 @@ impl Report<'_> {
         });
         json!({
             "server": self.server,
-            "failed": census(&survey.failed),
-            "succeeded": census(&survey.succeeded),
+            "failed": pod_counts(&survey.failed),
+            "succeeded": pod_counts(&survey.succeeded),
             "other_reasons": survey.other_reasons,
             "left": left.collect::<Value>(),
             "selected": survey.selected,
@@ -39,13 +40,13 @@ impl Report<'_> {
     }
 }
 
-fn census(census: &Census) -> Value {
+fn pod_counts(pod_counts: &PodCounts) -> Value {
     json!({
-        "pods": census.all.pods,
-        "reasons": reasons(&census.all),
-        "nodes": groups(&census.nodes, |node, _| json!({"name": node})),
-        "namespaces": groups(&census.namespaces, |namespace, _| json!({"name": namespace})),
-        "owners": groups(&census.owners, |owner, group| {
+        "pods": pod_counts.all.pods,
+        "reasons": reasons(&pod_counts.all),
+        "nodes": groups(&pod_counts.nodes, |node, _| json!({"name": node})),
+        "namespaces": groups(&pod_counts.namespaces, |namespace, _| json!({"name": namespace})),
+        "owners": groups(&pod_counts.owners, |owner, group| {
             let (kind, name) = owner.workload.clone().unzip();
             json!({
                 "namespace": owner.namespace,
@@ -61,8 +62,7 @@ fn groups<K>(groups: &BTreeMap<K, Group>, identify: impl Fn(&K, &Group) -> Value
     let entry = |(key, group): (&K, &Group)| {
         let mut entry = identify(key, group);
         entry["pods"] = group.pods.into();
-        entry["last_ended"] =
-            group.last_ended.map(|at| humantime::format_rfc3339_seconds(at).to_string()).into();
+        entry["last_ended"] = group.last_ended.map(rfc3339).into();
         entry["reasons"] = reasons(group);
         entry
     };
@@ -71,7 +71,8 @@ fn groups<K>(groups: &BTreeMap<K, Group>, identify: impl Fn(&K, &Group) -> Value
 
 fn reasons(group: &Group) -> Value {
     let entries = group.causes().into_iter().map(|(cause, pods)| {
-        let (action, resource) = cause.action.clone().unzip();
+        let (action, resource) =
+            cause.action.clone().map(|action| (action.kind, action.resource)).unzip();
         json!({"reason": cause.reason, "cause": action, "resource": resource, "pods": pods})
     });
     entries.collect()

@@ -5,11 +5,12 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 
 use hyper::header::{HeaderValue, USER_AGENT};
-use kube::client::AuthError;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
+use kube_client::client::AuthError;
+use kube_client::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube_client::{Client, Config};
 
-use crate::failure::Failure;
+use crate::base::failure::Failure;
+use crate::base::input::decode;
 
 pub struct Login {
     pub kubeconfig: Option<PathBuf>,
@@ -110,19 +111,19 @@ fn unreadable(file: &Path, error: &KubeconfigError) -> Failure {
 }
 
 /// The heart of a client's error, without what a credential plugin wrote to stdout.
-pub fn explain(error: &kube::Error) -> String {
+pub fn explain(error: &kube_client::Error) -> String {
     match error {
-        kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
-            let said = String::from_utf8_lossy(&out.stderr);
+        kube_client::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
+            let said = decode(&out.stderr);
             format!("the credential plugin {cmd} failed ({}) {said}", out.status).trim().to_owned()
         }
-        kube::Error::Auth(AuthError::AuthExecParse(_)) => {
+        kube_client::Error::Auth(AuthError::AuthExecParse(_)) => {
             "the credential plugin did not print an ExecCredential".to_owned()
         }
-        kube::Error::Auth(AuthError::AuthExecStart(error)) => {
+        kube_client::Error::Auth(AuthError::AuthExecStart(error)) => {
             format!("cannot run the kubeconfig's credential plugin: {error}")
         }
-        kube::Error::Auth(error) => error.to_string(),
+        kube_client::Error::Auth(error) => error.to_string(),
         _ => root_cause(error),
     }
 }

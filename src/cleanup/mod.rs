@@ -5,15 +5,13 @@
 
 mod api;
 mod archive;
-mod cause;
-mod census;
+mod chunks;
+mod counts;
 mod jobs;
 mod json;
 mod login;
-mod pace;
-mod pages;
-mod pod;
 mod progress;
+mod rate_limit;
 mod selection;
 mod survey;
 mod sweep;
@@ -24,17 +22,18 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::failure::Failure;
+use crate::base::failure::Failure;
+use crate::clients::block_on;
 use api::Api;
 use archive::Archive;
+pub use chunks::Scope;
 pub use login::Login;
-use pace::Pace;
-pub use pages::Scope;
-pub use pod::is_name;
 use progress::Progress;
-pub use selection::Rules;
+use rate_limit::RateLimiter;
 use survey::Survey;
-use sweep::Tally;
+use sweep::Deletions;
+
+pub use selection::Rules;
 
 /// How long the deletes that are under way get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(5);
@@ -55,12 +54,12 @@ pub struct Report<'a> {
     server: &'a str,
     survey: &'a Survey<'a>,
     /// `None` until there has been a sweep.
-    tally: Option<&'a Tally>,
+    deletions: Option<&'a Deletions>,
 }
 
 /// When a report is handed over. Without `--delete` the two come together.
 #[derive(Clone, Copy)]
-pub enum Moment {
+pub enum Stage {
     /// The pods are counted, and none has been deleted.
     Surveyed,
     Ended,
@@ -68,34 +67,26 @@ pub enum Moment {
 
 pub fn run(
     options: &Options,
-    show: impl Fn(Moment, &Report) -> Result<(), Failure>,
+    show: impl Fn(Stage, &Report) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(|error| Failure::Environment(format!("cannot start: {error}")))?;
-    let outcome = runtime.block_on(async {
+    let outcome = block_on(async {
         let (client, server) = options.login.connect().await?;
         let progress = Progress::new();
         let archive = options.archive.as_deref().map(|path| Archive::open(path, &progress));
-        let (pace, timeout) = (Pace::new(options.rate), options.request_timeout);
-        let api = Api::new(client, server, pace, timeout, progress);
+        let (limiter, timeout) = (RateLimiter::new(options.rate), options.request_timeout);
+        let api = Api::new(client, server, limiter, timeout, progress);
         clean(&api, options, archive.transpose()?, show).await
     });
-    // A name lookup that hangs must not be waited for.
-    runtime.shutdown_background();
-    outcome
+    outcome.map_err(|error| Failure::Environment(format!("cannot start: {error}")))?
 }
 
 async fn clean(
     api: &Api,
     options: &Options,
     archive: Option<Archive>,
-    show: impl Fn(Moment, &Report) -> Result<(), Failure>,
+    show: impl Fn(Stage, &Report) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let catch = |kind| {
-        signal(kind).map_err(|error| Failure::Environment(format!("cannot catch signals: {error}")))
-    };
+    let catch = |kind| signal(kind).map_err(Failure::no_signal_handler);
     let (mut interrupt, mut terminate) =
         (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
     let mut signalled = async || {
@@ -107,18 +98,18 @@ async fn clean(
         survey = api.progress.during(Survey::take(api, &options.scope, &options.rules)) => survey?,
         () = signalled() => return Err(interrupted("nothing was deleted")),
     };
-    let report = Report { options, server: &api.server, survey: &survey, tally: None };
-    show(Moment::Surveyed, &report)?;
+    let report = Report { options, server: &api.server, survey: &survey, deletions: None };
+    show(Stage::Surveyed, &report)?;
     if !options.delete {
-        return show(Moment::Ended, &report);
+        return show(Stage::Ended, &report);
     }
 
-    let tally = Tally::default();
-    let sweep = sweep::run(api, &options.scope, &survey, archive, &tally);
+    let deletions = Deletions::default();
+    let sweep = sweep::run(api, &options.scope, &survey, archive, &deletions);
     let give_up = async {
         signalled().await;
         let failure = interrupted("run the same command again to finish");
-        api.pace.halt(failure.clone());
+        api.limiter.halt(failure.clone());
         let _ = tokio::time::timeout(GRACE, signalled()).await;
         failure
     };
@@ -126,7 +117,7 @@ async fn clean(
         swept = api.progress.during(sweep) => swept,
         failure = give_up => Err(failure),
     };
-    show(Moment::Ended, &Report { tally: Some(&tally), ..report })?;
+    show(Stage::Ended, &Report { deletions: Some(&deletions), ..report })?;
     swept?;
-    if tally.counts().refused > 0 { Err(Failure::Check) } else { Ok(()) }
+    if deletions.counts().refused > 0 { Err(Failure::Check) } else { Ok(()) }
 }

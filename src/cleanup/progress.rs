@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 pub struct Progress {
-    line: crate::progress::Progress,
+    line: crate::base::progress::Progress,
     state: RefCell<String>,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self { line: crate::progress::Progress::new(), state: RefCell::default() }
+        Self { line: crate::base::progress::Progress::new(), state: RefCell::default() }
     }
 
     pub fn set(&self, state: String) {
@@ -24,7 +24,7 @@ impl Progress {
     /// Shows the state while the work runs.
     pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
         // Its own line, which leaves the terminal when the work ends or is abandoned.
-        let line = crate::progress::Progress::new();
+        let line = crate::base::progress::Progress::new();
         let show = async {
             loop {
                 tokio::time::sleep(line.period()).await;

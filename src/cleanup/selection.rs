@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::cause::Cause;
 use super::jobs::JobState;
-use super::pod::{Owner, Pod};
+use crate::kube::cause::Cause;
+use crate::kube::pod::{Owner, Pod};
 
 /// The filters that the server cannot apply.
 pub struct Rules {
@@ -21,7 +21,7 @@ pub struct Rules {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Left {
+pub enum KeepReason {
     /// It has been deleted already, and a finalizer holds it.
     Terminating,
     JobUnfinished,
@@ -37,54 +37,66 @@ impl Rules {
     }
 
     /// Why this pod must stay, whatever other pods its owner has.
-    pub fn objection(&self, pod: &Pod, job: Option<JobState>, now: SystemTime) -> Option<Left> {
+    pub fn keep_reason(
+        &self,
+        pod: &Pod,
+        job: Option<JobState>,
+        now: SystemTime,
+    ) -> Option<KeepReason> {
         let age = pod.ended().and_then(|ended| now.duration_since(ended).ok());
         // A delete that was cut off can leave a pod Terminating with no finalizer. Another ends it.
         if pod.metadata.deletion_timestamp.is_some() && !pod.metadata.finalizers.is_empty() {
-            return Some(Left::Terminating);
+            return Some(KeepReason::Terminating);
         }
         match job.filter(|_| !self.include_unfinished_jobs) {
-            Some(JobState::Unfinished) => Some(Left::JobUnfinished),
-            Some(JobState::Unknown) => Some(Left::JobUnknown),
-            _ => (age.unwrap_or_default() < self.older_than).then_some(Left::TooRecent),
+            Some(JobState::Unfinished) => Some(KeepReason::JobUnfinished),
+            Some(JobState::Unknown) => Some(KeepReason::JobUnknown),
+            _ => (age.unwrap_or_default() < self.older_than).then_some(KeepReason::TooRecent),
         }
     }
 }
 
 /// Times are whole seconds, so in a storm the order of the last writes breaks many ties.
-type Recency = (Option<SystemTime>, u64, String);
+type Recency = (Option<SystemTime>, Option<u64>, String);
 
 fn recency(pod: &Pod) -> Recency {
-    (pod.ended(), pod.metadata.resource_version, pod.metadata.uid.clone())
+    (pod.ended(), pod.version(), pod.metadata.uid.clone())
 }
 
 /// A pod, with any other reason that it has to stay. The oldest is on top of a heap of these.
-type Candidate = Reverse<(Recency, Option<Left>)>;
+type Candidate = Reverse<(Recency, Option<KeepReason>)>;
 
 /// The newest pods of each owner so far.
 #[derive(Default)]
-pub struct Newest(BTreeMap<Owner, BinaryHeap<Candidate>>);
+pub struct NewestPods(BTreeMap<Owner, BinaryHeap<Candidate>>);
 
-impl Newest {
+impl NewestPods {
     /// Takes in a pod. If that makes one too many, gives the oldest one's objection.
     pub fn offer(
         &mut self,
         pod: &Pod,
-        objection: Option<Left>,
+        keep_reason: Option<KeepReason>,
         keep: usize,
-    ) -> Option<Option<Left>> {
+    ) -> Option<Option<KeepReason>> {
         // A pod on its way out must not take the place of one that will last.
         if keep == 0 || pod.metadata.deletion_timestamp.is_some() {
-            return Some(objection);
+            return Some(keep_reason);
         }
         let kept = self.0.entry(pod.owner()).or_default();
-        kept.push(Reverse((recency(pod), objection)));
-        if kept.len() > keep { kept.pop().map(|Reverse((_, objection))| objection) } else { None }
+        kept.push(Reverse((recency(pod), keep_reason)));
+        if kept.len() > keep {
+            kept.pop().map(|Reverse((_, keep_reason))| keep_reason)
+        } else {
+            None
+        }
     }
 
     /// Why each pod that was never pushed out stays.
-    pub fn reasons(&self) -> impl Iterator<Item = Left> {
-        self.0.values().flatten().map(|Reverse((_, objection))| objection.unwrap_or(Left::Newest))
+    pub fn reasons(&self) -> impl Iterator<Item = KeepReason> {
+        self.0
+            .values()
+            .flatten()
+            .map(|Reverse((_, keep_reason))| keep_reason.unwrap_or(KeepReason::Newest))
     }
 
     pub fn holds(&self, pod: &Pod) -> bool {

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use super::api::Api;
-use super::cause::Cause;
-use super::census::{Census, RECENT};
+use super::chunks::{PodChunks, Scope};
+use super::counts::{PodCounts, RECENT};
 use super::jobs::{JobState, Jobs};
-use super::pages::{Pages, Scope};
-use super::pod::Pod;
-use super::selection::{Left, Newest, Rules};
-use crate::failure::Failure;
-use crate::text::count;
+use super::selection::{KeepReason, NewestPods, Rules};
+use crate::base::failure::Failure;
+use crate::base::text::count;
+use crate::kube::cause::{Cause, disruption_target};
+use crate::kube::pod::Pod;
 
 /// Field selectors have no "or", and this way one list gives both Failed and Succeeded.
 const ENDED: &str = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
@@ -21,43 +21,43 @@ pub struct Survey<'a> {
     /// The server's version and time when the survey began.
     version: u64,
     pub now: SystemTime,
-    newest: Newest,
+    newest: NewestPods,
     pub jobs: Jobs,
-    pub failed: Census,
+    pub failed: PodCounts,
     /// The pods that were disrupted but exited with 0. They are never deleted.
-    pub succeeded: Census,
+    pub succeeded: PodCounts,
     /// The Failed pods that `--reason` leaves out, by their reason.
     pub other_reasons: BTreeMap<String, usize>,
-    pub left: BTreeMap<Left, usize>,
+    pub left: BTreeMap<KeepReason, usize>,
     pub selected: usize,
 }
 
 impl<'a> Survey<'a> {
     pub async fn take(api: &Api, scope: &Scope, rules: &'a Rules) -> Result<Self, Failure> {
         api.progress.set("Waiting for the API server.".to_owned());
-        let mut pages = Pages::new(api, scope, ENDED);
-        let mut page = pages.next().await?;
+        let mut chunks = PodChunks::new(api, scope, ENDED);
+        let mut chunk = chunks.next().await?;
         let (version, now) =
-            page.as_ref().map_or((0, SystemTime::now()), |first| (first.version, first.date));
+            chunk.as_ref().map_or((0, SystemTime::now()), |first| (first.version, first.date));
         let mut survey = Self {
             rules,
             version,
             now,
-            newest: Newest::default(),
+            newest: NewestPods::default(),
             jobs: Jobs::default(),
-            failed: Census::default(),
-            succeeded: Census::default(),
+            failed: PodCounts::default(),
+            succeeded: PodCounts::default(),
             other_reasons: BTreeMap::new(),
             left: BTreeMap::new(),
             selected: 0,
         };
-        while let Some(pods) = page.map(|page| page.pods) {
+        while let Some(pods) = chunk.map(|chunk| chunk.pods) {
             for (pod, _) in pods {
                 survey.count(api, &pod).await?;
                 api.progress
                     .set(format!("Counted {}.", count(survey.failed.all.pods, "Failed pod")));
             }
-            page = pages.next().await?;
+            chunk = chunks.next().await?;
         }
         for reason in survey.newest.reasons() {
             *survey.left.entry(reason).or_default() += 1;
@@ -69,7 +69,7 @@ impl<'a> Survey<'a> {
         let cause = Cause::of(pod);
         let is_covered = self.rules.covers(&cause);
         if !pod.is_failed() {
-            let was_disrupted = pod.disruption().is_some() || cause.reason == "Evicted";
+            let was_disrupted = disruption_target(pod).is_some() || cause.is_eviction();
             if pod.status.phase == "Succeeded" && was_disrupted && is_covered {
                 self.succeeded.add(pod, &cause, self.is_recent(pod));
             }
@@ -78,7 +78,7 @@ impl<'a> Survey<'a> {
                 self.jobs.learn(api, pod).await?;
             }
             self.failed.add(pod, &cause, self.is_recent(pod));
-            match self.newest.offer(pod, self.objection(pod), self.rules.keep) {
+            match self.newest.offer(pod, self.keep_reason(pod), self.rules.keep) {
                 Some(Some(reason)) => *self.left.entry(reason).or_default() += 1,
                 Some(None) => self.selected += 1,
                 None => {}
@@ -95,17 +95,17 @@ impl<'a> Survey<'a> {
             && pod.created().is_some_and(|created| created + RECENT > self.now)
     }
 
-    fn objection(&self, pod: &Pod) -> Option<Left> {
-        self.rules.objection(pod, self.jobs.state(pod), self.now)
+    fn keep_reason(&self, pod: &Pod) -> Option<KeepReason> {
+        self.rules.keep_reason(pod, self.jobs.state(pod), self.now)
     }
 
     /// Whether this pod, just as it is now, was counted for deletion. One that has been written to
     /// since is not in the report, so it waits for the next run. That also lets a run end in a storm.
     pub fn selects(&self, pod: &Pod) -> bool {
         pod.is_failed()
-            && pod.metadata.resource_version <= self.version
+            && pod.version() <= Some(self.version)
             && self.rules.covers(&Cause::of(pod))
-            && self.objection(pod).is_none()
+            && self.keep_reason(pod).is_none()
             && !self.newest.holds(pod)
     }
 }

@@ -9,19 +9,19 @@ use serde_json::json;
 
 use super::api::Api;
 use super::archive::Archive;
-use super::pages::{Pages, Scope};
-use super::pod::{Metadata, Pod};
+use super::chunks::{PodChunks, Scope};
 use super::survey::Survey;
-use crate::failure::Failure;
+use crate::base::failure::Failure;
+use crate::kube::pod::{Metadata, Pod};
 
 const EXAMPLES: usize = 5;
 
 /// What became of the selected pods. It outlives a sweep that is cut short.
 #[derive(Default)]
-pub struct Tally(RefCell<Counts>);
+pub struct Deletions(RefCell<DeletionCounts>);
 
 #[derive(Default)]
-pub struct Counts {
+pub struct DeletionCounts {
     pub archived: usize,
     pub deleted: usize,
     /// Deleted, but still there until these finalizers let go.
@@ -36,21 +36,21 @@ pub struct Counts {
     forbidden: HashSet<String>,
 }
 
-impl Tally {
-    pub fn counts(&self) -> Ref<'_, Counts> {
+impl Deletions {
+    pub fn counts(&self) -> Ref<'_, DeletionCounts> {
         self.0.borrow()
     }
 
     /// Counts the pod as refused if its namespace is known to refuse.
-    fn is_hopeless(&self, pod: &Pod) -> bool {
+    fn is_forbidden(&self, pod: &Pod) -> bool {
         let mut counts = self.0.borrow_mut();
-        let is_hopeless = counts.forbidden.contains(&pod.metadata.namespace);
-        counts.refused += usize::from(is_hopeless);
-        is_hopeless
+        let is_forbidden = counts.forbidden.contains(&pod.metadata.namespace);
+        counts.refused += usize::from(is_forbidden);
+        is_forbidden
     }
 }
 
-impl Counts {
+impl DeletionCounts {
     /// How many of the selected pods have no outcome yet.
     pub fn remaining(&self, survey: &Survey) -> usize {
         survey.selected.saturating_sub(self.deleted + self.held + self.changed + self.refused)
@@ -62,51 +62,52 @@ pub async fn run(
     scope: &Scope,
     survey: &Survey<'_>,
     mut archive: Option<Archive>,
-    tally: &Tally,
+    deletions: &Deletions,
 ) -> Result<(), Failure> {
     let show = || {
-        let done = survey.selected - tally.counts().remaining(survey);
+        let done = survey.selected - deletions.counts().remaining(survey);
         api.progress.set(format!("Deleting: {done} of {} done. Ctrl-C is safe.", survey.selected));
     };
     show();
-    let mut pages = Pages::new(api, scope, "status.phase=Failed");
-    while tally.counts().remaining(survey) > 0
-        && let Some(mut page) = pages.next().await?
+    let mut chunks = PodChunks::new(api, scope, "status.phase=Failed");
+    while deletions.counts().remaining(survey) > 0
+        && let Some(mut chunk) = chunks.next().await?
     {
-        page.pods.retain(|(pod, _)| survey.selects(pod) && !tally.is_hopeless(pod));
+        chunk.pods.retain(|(pod, _)| survey.selects(pod) && !deletions.is_forbidden(pod));
         if let Some(archive) = &mut archive {
-            archive.save(page.pods.iter().map(|(_, raw)| raw.as_ref()))?;
-            tally.0.borrow_mut().archived += page.pods.len();
+            archive.save(chunk.pods.iter().map(|(_, raw)| raw.as_ref()))?;
+            deletions.0.borrow_mut().archived += chunk.pods.len();
         }
-        let deletes = stream::iter(&page.pods);
-        let deletes = deletes.for_each_concurrent(api.pace.in_flight, async |(pod, _)| {
+        let deletes = stream::iter(&chunk.pods);
+        let deletes = deletes.for_each_concurrent(api.limiter.in_flight, async |(pod, _)| {
             // Halting instead of returning lets the deletes that are under way be counted.
-            delete(api, pod, tally).await.unwrap_or_else(|why| api.pace.halt(why));
+            delete(api, pod, deletions).await.unwrap_or_else(|why| api.limiter.halt(why));
             show();
         });
         deletes.await;
-        api.pace.check()?;
+        api.limiter.check()?;
     }
     // The pods that the second list did not offer again have changed or gone.
-    let mut counts = tally.0.borrow_mut();
+    let mut counts = deletions.0.borrow_mut();
     counts.changed += counts.remaining(survey);
     Ok(())
 }
 
-async fn delete(api: &Api, pod: &Pod, tally: &Tally) -> Result<(), Failure> {
-    if tally.is_hopeless(pod) {
+async fn delete(api: &Api, pod: &Pod, deletions: &Deletions) -> Result<(), Failure> {
+    if deletions.is_forbidden(pod) {
         return Ok(());
     }
-    let Metadata { namespace, name, uid, resource_version, finalizers, .. } = &pod.metadata;
+    let Metadata { namespace, name, uid, finalizers, .. } = &pod.metadata;
     // The UID protects a new pod of the same name. The version proves that this one is still
     // Failed, still matches, and is just what the archive holds.
-    let preconditions = json!({"uid": uid, "resourceVersion": resource_version.to_string()});
+    let version = pod.version().unwrap_or_default().to_string();
+    let preconditions = json!({"uid": uid, "resourceVersion": version});
     let options =
         json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
     let answer =
         api.delete(&format!("/api/v1/namespaces/{namespace}/pods/{name}"), &options).await?;
 
-    let mut counts = tally.0.borrow_mut();
+    let mut counts = deletions.0.borrow_mut();
     match answer.code {
         code if code.is_success() && finalizers.is_empty() => counts.deleted += 1,
         code if code.is_success() => {
@@ -116,14 +117,14 @@ async fn delete(api: &Api, pod: &Pod, tally: &Tally) -> Result<(), Failure> {
         }
         StatusCode::NOT_FOUND | StatusCode::CONFLICT => counts.changed += 1,
         code => {
-            let complaint = answer.complaint();
+            let description = answer.description();
             // These are the authorizer's words. Admission refuses pods one by one, in its own.
-            if code == StatusCode::FORBIDDEN && complaint.contains("cannot delete resource") {
+            if code == StatusCode::FORBIDDEN && description.contains("cannot delete resource") {
                 counts.forbidden.insert(namespace.clone());
             }
             counts.refused += 1;
             if counts.refusals.len() < EXAMPLES {
-                counts.refusals.push((pod.key(), complaint));
+                counts.refusals.push((pod.key(), description));
             }
         }
     }

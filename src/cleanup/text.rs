@@ -2,25 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::cause::Cause;
-use super::census::{Census, Group, RECENT, largest_first};
-use super::selection::Left;
-use super::sweep::Counts;
-use super::{Moment, Report};
-use crate::pods::message::Action;
-use crate::report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, paint};
-use crate::text::{count, span};
+use super::counts::{Group, PodCounts, RECENT, largest_first};
+use super::selection::KeepReason;
+use super::sweep::DeletionCounts;
+use super::{Report, Stage};
+use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, paint};
+use crate::base::text::{count, list, span};
+use crate::kube::cause::Cause;
+use crate::kube::message::{ActionKind, KubeletAction};
 
 const ROWS: usize = 10;
 
 impl Report<'_> {
     /// The part of the report that is new at this moment.
-    pub fn text(&self, moment: Moment) -> String {
-        match (moment, self.tally) {
-            (Moment::Surveyed, _) => self.survey_text(),
-            (Moment::Ended, _) if self.survey.selected == 0 => "Nothing to delete.\n".to_owned(),
-            (Moment::Ended, Some(tally)) => self.sweep_text(&tally.counts()),
-            (Moment::Ended, None) => format!(
+    pub fn text(&self, stage: Stage) -> String {
+        match (stage, self.deletions) {
+            (Stage::Surveyed, _) => self.survey_text(),
+            (Stage::Ended, _) if self.survey.selected == 0 => "Nothing to delete.\n".to_owned(),
+            (Stage::Ended, Some(deletions)) => self.sweep_text(&deletions.counts()),
+            (Stage::Ended, None) => format!(
                 "Nothing was deleted. Add --delete to remove {}, and --archive FILE to keep a copy.\n",
                 count(self.survey.selected, "pod")
             ),
@@ -38,7 +38,7 @@ impl Report<'_> {
             scope
                 .namespace
                 .as_ref()
-                .map_or("all namespaces".into(), |it| format!("namespace {it}")),
+                .map_or("all namespaces".into(), |name| format!("namespace {name}")),
             self.server
         );
         let mut sections = vec![paint(BOLD, heading) + "\n"];
@@ -72,22 +72,26 @@ impl Report<'_> {
         let left =
             left.map(|(why, pods)| format!("Leaving {}: {}", count(*pods, "pod"), self.why(*why)));
         sections.push(left.map(|line| paint(PLAIN, line) + "\n").collect());
-        sections.into_iter().filter(|section| !section.is_empty()).map(|it| it + "\n").collect()
+        sections
+            .into_iter()
+            .filter(|section| !section.is_empty())
+            .map(|section| section + "\n")
+            .collect()
     }
 
-    pub(super) fn why(&self, left: Left) -> String {
+    pub(super) fn why(&self, left: KeepReason) -> String {
         let rules = &self.options.rules;
         match left {
-            Left::Terminating => "already deleted, and held by a finalizer.".to_owned(),
-            Left::JobUnfinished => {
+            KeepReason::Terminating => "already deleted, and held by a finalizer.".to_owned(),
+            KeepReason::JobUnfinished => {
                 "the Job has not finished. --include-unfinished-jobs overrides this.".to_owned()
             }
-            Left::JobUnknown => format!(
+            KeepReason::JobUnknown => format!(
                 "cannot tell whether the Job has finished ({}). Allow get on jobs, or give --include-unfinished-jobs.",
                 self.survey.jobs.obstacle.as_deref().unwrap_or_default()
             ),
-            Left::TooRecent => format!("ended less than {} ago.", span(rules.older_than)),
-            Left::Newest => format!("the newest {} of each owner.", rules.keep),
+            KeepReason::TooRecent => format!("ended less than {} ago.", span(rules.older_than)),
+            KeepReason::Newest => format!("the newest {} of each owner.", rules.keep),
         }
     }
 
@@ -117,7 +121,7 @@ impl Report<'_> {
         with_rest(table, rows.iter().map(|(_, group)| group.pods))
     }
 
-    fn sweep_text(&self, counts: &Counts) -> String {
+    fn sweep_text(&self, counts: &DeletionCounts) -> String {
         let remaining = counts.remaining(self.survey);
         let pods = |number| count(number, "pod");
         let style = if remaining + counts.refused == 0 { GOOD } else { CAUTION };
@@ -127,7 +131,7 @@ impl Report<'_> {
             let line = format!("Archived {} in {}.", pods(counts.archived), path.display());
             add(counts.archived, PLAIN, line);
         }
-        let finalizers = counts.finalizers.iter().cloned().collect::<Vec<_>>().join(", ");
+        let finalizers = list(&counts.finalizers);
         let held =
             format!("{} will stay Terminating until released by {finalizers}.", pods(counts.held));
         add(counts.held, CAUTION, held);
@@ -149,10 +153,11 @@ impl Report<'_> {
 }
 
 fn action(cause: &Cause) -> Option<String> {
-    Some(match cause.action.as_ref()? {
-        (Action::NodePressure, Some(resource)) => format!("node low on {resource}"),
-        (Action::StorageLimit, Some(resource)) => format!("over its {resource} limit"),
-        (Action::Rejected, Some(resource)) => format!("rejected for {resource}"),
+    let KubeletAction { kind, resource } = cause.action.as_ref()?;
+    Some(match (kind, resource) {
+        (ActionKind::NodePressure, Some(resource)) => format!("node low on {resource}"),
+        (ActionKind::StorageLimit, Some(resource)) => format!("over its {resource} limit"),
+        (ActionKind::Rejected, Some(resource)) => format!("rejected for {resource}"),
         (_, None) => "rejected".to_owned(),
     })
 }
@@ -176,8 +181,8 @@ fn with_rest(mut table: Table, sizes: impl Iterator<Item = usize>) -> String {
     table.render()
 }
 
-fn growing(census: &Census) -> String {
-    let mut owners = largest_first(&census.owners, |group| group.recent);
+fn growing(pod_counts: &PodCounts) -> String {
+    let mut owners = largest_first(&pod_counts.owners, |group| group.recent);
     owners.retain(|(_, group)| group.is_growing());
     let line = |(owner, group): &(_, &Group)| {
         let place = group.recent_node.iter().map(|node| format!(", all on {node}"));
@@ -194,7 +199,9 @@ fn growing(census: &Census) -> String {
     if !owners.is_empty() {
         text += "Deleting them cures nothing.";
         let is_pinned = |group: &Group| {
-            let was_rejected = |cause: &Cause| matches!(cause.action, Some((Action::Rejected, _)));
+            let was_rejected = |cause: &Cause| {
+                matches!(cause.action, Some(KubeletAction { kind: ActionKind::Rejected, .. }))
+            };
             group.recent_node.is_some()
                 && group.causes().iter().any(|(cause, _)| was_rejected(cause))
         };

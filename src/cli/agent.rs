@@ -8,7 +8,7 @@ use evictcast_signals::Quantity;
 use super::Shared;
 use super::node::{NodeArgs, SilenceArgs};
 use crate::agent::{self, Options, RecordOptions};
-use crate::failure::Failure;
+use crate::base::failure::Failure;
 
 pub const ADDRESS: &str = "127.0.0.1:10147";
 

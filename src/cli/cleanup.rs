@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use evictcast_signals::GoDuration;
 
 use super::Shared;
 use super::output::Output;
-use crate::cleanup::{self, Login, Moment, Options, Rules, Scope, is_name};
-use crate::failure::Failure;
+use crate::base::failure::Failure;
+use crate::cleanup::{self, Login, Options, Rules, Scope, Stage};
+use crate::kube::pod::is_name;
 
 const WHICH: &str = "Which pods";
 const CONNECTION: &str = "Connection";
@@ -68,12 +68,11 @@ fn selector(text: &str) -> Result<String, &'static str> {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    let duration = text.parse::<GoDuration>().map_err(|error| error.to_string())?;
-    duration.to_std().ok_or("it cannot be negative".to_owned())
+    super::go_duration(text)?.ok_or("it cannot be negative".to_owned())
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|it| !it.is_zero()).ok_or("give a time above 0".to_owned())
+    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("give a time above 0".to_owned())
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
@@ -91,9 +90,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         rate: args.rate,
         request_timeout: args.request_timeout,
     };
-    cleanup::run(&options, |moment, report| match (moment, shared.output) {
+    cleanup::run(&options, |stage, report| match (stage, shared.output) {
         // Text shows the counts before the pods go. JSON is one document, at the end.
-        (Moment::Surveyed, Output::Json) => Ok(()),
-        _ => shared.output.print(|| report.text(moment), || report.json()),
+        (Stage::Surveyed, Output::Json) => Ok(()),
+        _ => shared.output.print(|| report.text(stage), || report.json()),
     })
 }

@@ -2,7 +2,7 @@
 
 use super::Shared;
 use super::node::NodeArgs;
-use crate::failure::Failure;
+use crate::base::failure::Failure;
 use crate::report::{config_json, config_text};
 
 #[derive(clap::Args)]

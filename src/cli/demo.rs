@@ -1,6 +1,6 @@
 //! `evictcast demo`.
 
-use crate::failure::Failure;
+use crate::base::failure::Failure;
 use crate::sim::fleet;
 
 #[derive(clap::Args)]

@@ -7,17 +7,16 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Shared;
 use super::node::{NodeArgs, SilenceArgs};
+use crate::base::failure::Failure;
+use crate::base::progress::Progress;
 use crate::clients::cri::Inventory;
 use crate::discover::Node;
 use crate::discover::settings::Overrides;
-use crate::failure::Failure;
-use crate::findings;
 use crate::host::Host;
-use crate::progress::Progress;
-use crate::report::doctor::Diagnosis;
-use crate::report::snapshot::unreadable;
-use crate::report::usage::Breakdown;
-use crate::usage::{self, Pace};
+use crate::model::diagnosis::{Diagnosis, NO_HOST};
+use crate::report::doctor;
+use crate::usage::breakdown::Breakdown;
+use crate::usage::{self, WalkControl};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +39,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    const NO_HOST: &str = "it needs the node, and --no-host was given";
     let source = args.node.into_source()?;
     let host = (!args.no_host).then(|| shared.host_root.open()).transpose()?;
     let node = host
@@ -48,28 +46,23 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         .map_or_else(|| Node::unread(&source.overrides, NO_HOST), |host| source.discover(host));
     // A file that the kubelet would refuse is a finding, since judging it is what was asked.
     Overrides::check_flags(node.policy())?;
-    let sample =
-        host.as_ref().map_or_else(|| unreadable(NO_HOST), |host| host.sample(&node.plan).0);
-    let checked = findings::check(&node, &sample, None, &args.silence.silence);
+    let sample = host.as_ref().map(|host| host.sample(&node.plan).0);
+    let diagnosis = Diagnosis::new(&node, sample, &args.silence.silence);
     let usage = host
         .as_ref()
         .filter(|_| args.usage)
         .map(|host| measure(host, &node, args.runtime_endpoint.as_deref(), args.usage_rate));
     let usage = usage.transpose()?;
 
-    let diagnosis = Diagnosis {
-        node: &node,
-        sample: host.is_some().then_some(&sample),
-        checked: &checked,
-        usage: usage.as_deref(),
-    };
-    shared.output.print(|| diagnosis.text(), || diagnosis.json())?;
+    let text = || doctor::text(&diagnosis, usage.iter().flatten().map(Breakdown::text).collect());
+    let usage_json = || usage.as_ref().map(|usage| usage.iter().map(Breakdown::json).collect());
+    shared.output.print(text, || doctor::json(&diagnosis, usage_json()))?;
     if usage.iter().flatten().any(|breakdown| breakdown.is_partial) {
         return Err(Failure::Environment(
             "the walk was interrupted, so the usage is partial".to_owned(),
         ));
     }
-    if checked.has_warning() { Err(Failure::Check) } else { Ok(()) }
+    diagnosis.verdict().gate()
 }
 
 fn measure(
@@ -88,12 +81,13 @@ fn measure(
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_default(signal, Arc::clone(&interrupted))
             .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&interrupted)))
-            .map_err(|error| Failure::Environment(format!("cannot catch signals: {error}")))?;
+            .map_err(Failure::no_signal_handler)?;
     }
     let shown = Progress::new();
     let mut progress = |entries| {
         shown.show(format_args!("Looked at {entries} files. Ctrl-C shows what is known so far."))
     };
-    let mut pace = Pace { entries_per_second, interrupted: &interrupted, progress: &mut progress };
-    Ok(usage::measure(host, node, inventory.as_ref().map_err(String::as_str), &mut pace))
+    let mut control =
+        WalkControl { entries_per_second, interrupted: &interrupted, progress: &mut progress };
+    Ok(usage::measure(host, node, inventory.as_ref().map_err(String::as_str), &mut control))
 }

@@ -8,8 +8,8 @@ use evictcast_signals::Signal;
 use super::Shared;
 use super::node::NodeArgs;
 use super::output::Output;
+use crate::base::failure::Failure;
 use crate::drill::{self, Aim, LONGEST, Request, SIGNALS, Size, report};
-use crate::failure::Failure;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::base::failure::Failure;
+use crate::base::input;
 use crate::clients::kubelet::{self, Client};
 use crate::clients::tls::Tls;
-use crate::failure::Failure;
-use crate::input;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use evictcast_signals::{Key, Version};
 
+use crate::base::failure::Failure;
+use crate::base::input;
 use crate::discover::settings::Overrides;
-use crate::failure::Failure;
-use crate::input;
 
 const HEADING: &str = "Kubelet settings, which override those found";
 /// The flags that `-h` lists. `--help` lists them all.
@@ -35,12 +35,10 @@ pub struct KubeletArgs {
 
 impl KubeletArgs {
     pub fn into_overrides(self) -> Result<Overrides, Failure> {
-        let config = self.kubelet_config.map(|path| {
-            Ok((path.display().to_string(), input::read(&path).map_err(Failure::Input)?))
-        });
+        let config = self.kubelet_config.as_deref().map(input::read_named).transpose()?;
         Ok(Overrides {
             flags: self.flags.0,
-            config: config.transpose()?,
+            config,
             version: self.kubelet_version,
             runtime_root: None,
         })
@@ -78,11 +76,8 @@ impl clap::Args for Flags {
 impl FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |(key, flag)| {
-            matches
-                .get_many::<String>(flag)
-                .into_iter()
-                .flatten()
-                .map(move |value| (key, value.clone()))
+            let values = matches.get_many::<String>(flag).into_iter().flatten();
+            values.map(move |value| (key, value.clone()))
         };
         Ok(Self(flags().flat_map(given).collect()))
     }

@@ -27,8 +27,8 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 use evictcast_signals::GoDuration;
 
-use crate::failure::Failure;
-use crate::text::span;
+use crate::base::failure::Failure;
+use crate::base::text::span;
 use node::HostRoot;
 use output::Output;
 
@@ -103,11 +103,14 @@ pub fn run() -> Result<(), Failure> {
     }
 }
 
-/// A flag's duration, written as the kubelet's are.
+/// A flag's duration, written as the kubelet's are. It is `None` if it is negative.
+fn go_duration(text: &str) -> Result<Option<Duration>, String> {
+    text.parse().map(GoDuration::to_std).map_err(|error| error.to_string())
+}
+
 fn duration_within(text: &str, allowed: RangeInclusive<Duration>) -> Result<Duration, String> {
-    let duration = text.parse::<GoDuration>().map_err(|error| error.to_string())?.to_std();
     let least = humantime::format_duration(*allowed.start());
-    duration
+    go_duration(text)?
         .filter(|duration| allowed.contains(duration))
         .ok_or(format!("give a time from {least} to {}", span(*allowed.end())))
 }

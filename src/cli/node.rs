@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 use super::kubelet_client::ClientArgs;
 use super::kubelet_flags::KubeletArgs;
+use crate::base::failure::Failure;
 use crate::discover::settings::Overrides;
 use crate::discover::source::Source;
-use crate::failure::Failure;
-use crate::findings;
+use crate::findings::FindingId;
 use crate::host::Host;
 
 #[derive(clap::Args)]
@@ -50,6 +52,11 @@ impl NodeArgs {
 #[derive(clap::Args)]
 pub struct SilenceArgs {
     /// Findings to leave out, by id
-    #[arg(long, value_name = "ID,...", value_delimiter = ',', hide_possible_values = true, value_parser = clap::builder::PossibleValuesParser::new(findings::ids()))]
-    pub silence: Vec<String>,
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', hide_possible_values = true, value_parser = finding_id())]
+    pub silence: Vec<FindingId>,
+}
+
+fn finding_id() -> impl TypedValueParser<Value = FindingId> {
+    PossibleValuesParser::new(FindingId::all().map(FindingId::name))
+        .try_map(|name| FindingId::named(&name).ok_or("there is no such finding"))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
-use crate::failure::Failure;
+use crate::base::failure::Failure;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Output {

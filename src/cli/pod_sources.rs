@@ -1,22 +1,23 @@
 //! Where `evictcast pods` gets its data: the kubelet, or saved copies of its answers.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use evictcast_signals::{Layers, Version};
 use jiff::Timestamp;
 
-use crate::clients::kubelet::{Answers, Interview};
-use crate::discover::kubelet::Presence;
+use crate::base::failure::Failure;
+use crate::base::input::{self, decode};
+use crate::base::progress::say;
+use crate::base::text::span;
+use crate::clients::kubelet::{KubeletAnswers, KubeletSession};
+use crate::discover::kubelet::KubeletState;
 use crate::discover::source::Source;
 use crate::discover::{self, Node};
-use crate::failure::Failure;
 use crate::host::Host;
-use crate::input;
-use crate::pods::list::{self, Listed};
-use crate::pods::{SIZE_LIMIT, summary::Summary};
-use crate::text::span;
+use crate::kube::SIZE_LIMIT;
+use crate::kube::pod_list::{self, ListedPod};
+use crate::kube::summary::Summary;
 
 const PROXY: &str = "kubectl get --raw /api/v1/nodes/NODE/proxy";
 
@@ -57,15 +58,14 @@ impl PodSources {
     pub fn discover(&self, host: &Host) -> Result<Node, Failure> {
         let saved = self.files.configz_file.as_deref().map(|path| {
             read_saved(path, "configz", |text| {
-                Layers::new(Version::NEWEST)
-                    .configz(text.as_bytes())
-                    .map_err(|refusal| refusal.cause)?;
-                Ok(Answers::of_configz(text.to_owned().into()))
+                let mut layers = Layers::new(Version::NEWEST);
+                layers.configz(text.as_bytes()).map_err(|refusal| refusal.cause)?;
+                Ok(KubeletAnswers::of_configz(text.to_owned().into()))
             })
         });
         let answers = saved
             .transpose()?
-            .or_else(|| self.source.client.as_ref().map(|client| client.interview().settings()));
+            .or_else(|| self.source.client.as_ref().map(|client| client.session().settings()));
         let node = Node::discover(host, &discover::scan(host), &self.source.overrides, answers);
         self.source.overrides.check(node.policy())?;
         Ok(node)
@@ -96,10 +96,7 @@ impl PodSources {
             return Ok((None, first));
         }
         let wait = span(window);
-        let _ = writeln!(
-            std::io::stderr(),
-            "Watching for {wait} to see which pod grows. --growth-window 0 skips this."
-        );
+        say(format!("Watching for {wait} to see which pod grows. --growth-window 0 skips this."));
         std::thread::sleep(window);
         Ok(match self.ask(|kubelet| kubelet.summary()) {
             Ok(second) => (Some(first), second),
@@ -111,27 +108,27 @@ impl PodSources {
     pub fn optional_summary(&self) -> Result<Result<Summary, String>, Failure> {
         Ok(match &self.source.client {
             _ if !self.files.summary_file.is_empty() => Ok(self.summaries(Duration::ZERO)?.1),
-            Some(client) => client.interview().summary(),
+            Some(client) => client.session().summary(),
             None => Err("it needs --summary-file".to_owned()),
         })
     }
 
     /// The node's pods, and the time at which they were listed.
-    pub fn pods(&self, summary: Option<&Summary>) -> Result<(Vec<Listed>, Timestamp), Failure> {
+    pub fn pods(&self, summary: Option<&Summary>) -> Result<(Vec<ListedPod>, Timestamp), Failure> {
         let Some(path) = &self.files.pods_file else {
             return Ok((self.ask(|kubelet| kubelet.pods())?, Timestamp::now()));
         };
-        let pods = of_one_node(read_saved(path, "pods", list::parse)?, summary)
+        let pods = of_one_node(read_saved(path, "pods", pod_list::parse)?, summary)
             .map_err(|why| Failure::Input(format!("{}: {why}", path.display())))?;
         let saved = path.metadata().ok().filter(|file| file.is_file());
         let saved = saved.and_then(|file| file.modified().ok()?.try_into().ok());
         Ok((pods, saved.unwrap_or_else(Timestamp::now)))
     }
 
-    fn ask<T>(&self, question: fn(&mut Interview) -> Result<T, String>) -> Result<T, Failure> {
+    fn ask<T>(&self, question: fn(&mut KubeletSession) -> Result<T, String>) -> Result<T, Failure> {
         let client = self.source.client.as_ref().ok_or("it needs --kubelet-url".to_owned());
         client
-            .and_then(|client| question(&mut client.interview()))
+            .and_then(|client| question(&mut client.session()))
             .map_err(|why| Failure::Environment(format!("the kubelet gave no pod data: {why}")))
     }
 
@@ -145,7 +142,7 @@ impl PodSources {
         match (&node.kubelet.presence, node.policy().doubt()) {
             (_, Some(why)) => notes.push(format!("The thresholds are unknown: {why}. {advice}")),
             _ if is_given || node.settings.is_confirmed || self.is_of_this_host(node) => {}
-            (Presence::Absent, _) => {
+            (KubeletState::Absent, _) => {
                 notes.push(format!("The thresholds are the kubelet's defaults. {advice}"))
             }
             _ => notes.push("The thresholds are those of this host's kubelet.".to_owned()),
@@ -173,14 +170,17 @@ fn read_saved<T>(
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<T, Failure> {
     let bytes = input::read_up_to(path, SIZE_LIMIT.into()).map_err(Failure::Input)?;
-    // This heeds a byte order mark, such as that of the UTF-16 which PowerShell's `>` writes.
-    parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|why| {
+
+    parse(&decode(&bytes)).map_err(|why| {
         Failure::Input(format!("{}: {why}; save it with `{PROXY}/{endpoint}`", path.display()))
     })
 }
 
 /// A list from the API server can hold every node's pods.
-fn of_one_node(mut pods: Vec<Listed>, summary: Option<&Summary>) -> Result<Vec<Listed>, String> {
+fn of_one_node(
+    mut pods: Vec<ListedPod>,
+    summary: Option<&Summary>,
+) -> Result<Vec<ListedPod>, String> {
     let nodes: std::collections::BTreeSet<_> =
         pods.iter().filter_map(|pod| pod.node.clone()).collect();
     match summary.map(|summary| &summary.node).filter(|node| !node.is_empty()) {

@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{Assessment, Engine, Layout, PodRules, Sample, Signal, closest};
+use evictcast_signals::Signal;
 
 use super::Shared;
 use super::node::NodeArgs;
 use super::pod_sources::{PodSources, SourceArgs};
+use crate::base::failure::Failure;
+use crate::base::text::suggestion;
 use crate::discover::Node;
-use crate::failure::Failure;
+use crate::discover::pod_leftovers::PodLeftovers;
 use crate::host::Host;
-use crate::pods::list::Listed;
-use crate::pods::order::{Order, Shortfall};
+use crate::kube::pod_list::ListedPod;
+use crate::model::ranking::EvictionRanking;
 use crate::pods::stuck::Terminating;
-use crate::pods::traces::Traces;
-use crate::pods::{self, Active, advice, growth};
-use crate::report::pods::{Lineup, terminating};
+use crate::pods::{self, ActivePod};
+use crate::report::pods::{order_json, order_text, terminating};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,11 +38,8 @@ pub struct Args {
 }
 
 fn signal(name: &str) -> Result<Signal, String> {
-    let names = || Signal::ALL.iter().map(|signal| signal.name());
-    Signal::named(name).ok_or_else(|| match closest(name, names()) {
-        Some(meant) => format!("did you mean {meant}?"),
-        None => format!("use one of {}", names().collect::<Vec<_>>().join(", ")),
-    })
+    let names = Signal::ALL.iter().map(|signal| signal.name());
+    Signal::named(name).ok_or_else(|| suggestion(name, names, Signal::ALL.len()))
 }
 
 fn window(text: &str) -> Result<Duration, String> {
@@ -55,55 +53,20 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     if args.terminating {
         return list_stuck(&host, &node, &sources, shared);
     }
-    let (earlier, summary) = sources.summaries(args.growth_window)?;
-    let (listed, _) = sources.pods(Some(&summary))?;
-    let pods = pods::active(&listed, &summary);
-
-    let mut notes = sources.notes(&node);
-    let on_node = node.layout().filter(|_| sources.is_of_this_host(&node));
-    let layout = on_node.or(summary.layout).unwrap_or_else(|| {
-        notes.push("The summary does not say where images are, so one disk is assumed.".to_owned());
-        Layout::Single
-    });
-    let assessment = Engine::new(node.policy(), Some(layout)).pass(Duration::ZERO, &summary.sample);
-    let signal = args.signal.unwrap_or_else(|| tightest(&summary.sample, &assessment));
-    let rules = PodRules::new(node.policy(), layout);
-    let order =
-        Order { rules, signal, shortfall: Shortfall::of(signal, &summary.sample, &assessment) };
-    if signal.filesystem().is_some() && order.shortfall.is_some_and(|own| own.is_crossed) {
-        notes.push(
-            "Removing unused images and dead containers may free some first, which is not counted."
-                .to_owned(),
-        );
+    let summaries = sources.summaries(args.growth_window)?;
+    let (listed, _) = sources.pods(Some(&summaries.1))?;
+    let pods = pods::active(&listed, &summaries.1);
+    let layout = node.layout().filter(|_| sources.is_of_this_host(&node));
+    let mut ranking = EvictionRanking::new(node.policy(), layout, &summaries, &pods, args.signal);
+    ranking.notes.splice(..0, sources.notes(&node));
+    if let Some(name) = &args.pod {
+        ranking.advise(find(name, &pods, &listed)?);
     }
-
-    let capacity = summary.sample.get(signal).observation().map_or(0, |seen| seen.capacity);
-    let named = args.pod.map(|name| find(&name, &pods, &listed)).transpose()?;
-    let lineup = Lineup {
-        rows: order.rows(&pods),
-        fastest: growth::fastest(&rules, signal, &pods, &summary, earlier.as_ref()),
-        near_limits: pods::near_limits(&rules, &pods),
-        advice: named.and_then(|index| advice::advise(&order, &pods, index, capacity)),
-        summary: &summary,
-        pods: &pods,
-        layout,
-        order,
-        notes,
-    };
-    shared.output.print(|| lineup.text(), || lineup.json())
+    shared.output.print(|| order_text::render(&ranking), || order_json::render(&ranking))
 }
 
-/// The signal that the kubelet acts on, or else the one with the least of its range left.
-fn tightest(sample: &Sample, assessment: &Assessment) -> Signal {
-    let shares = assessment.thresholds.iter().filter_map(|state| {
-        Some((state.threshold.signal(), crate::report::snapshot::share_left(sample, state)?))
-    });
-    let nearest = shares.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(signal, _)| signal);
-    assessment.action.map(|action| action.threshold.signal()).or(nearest).unwrap_or(Signal::Memory)
-}
-
-fn find(name: &str, pods: &[Active], listed: &[Listed]) -> Result<usize, Failure> {
-    let is_it = |pod: &Listed| pod.name == name || pod.to_string() == name;
+fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, Failure> {
+    let is_it = |pod: &ListedPod| pod.name == name || pod.to_string() == name;
     let hits: Vec<usize> = (0..pods.len()).filter(|&index| is_it(pods[index].listed)).collect();
     let names: Vec<String> = pods.iter().map(|active| active.listed.to_string()).collect();
     Err(Failure::Input(match (&hits[..], listed.iter().find(|pod| is_it(pod))) {
@@ -123,12 +86,12 @@ fn list_stuck(
     sources: &PodSources,
     shared: &Shared,
 ) -> Result<(), Failure> {
-    let traces = Traces::read(host, node);
+    let leftovers = PodLeftovers::read(host, node);
     let summary = sources.optional_summary()?;
     let (listed, at) = sources.pods(summary.as_ref().ok())?;
-    let traces = traces.of_node_with(&listed, node);
+    let leftovers = leftovers.of_node_with(&listed, node);
     let found =
-        Terminating::find(&listed, summary.as_ref().map_err(String::as_str), node, &traces, at);
+        Terminating::find(&listed, summary.as_ref().map_err(String::as_str), node, &leftovers, at);
     let notes = Vec::from_iter(sources.saved_note(at));
     shared.output.print(|| terminating::text(&found, &notes), || terminating::json(&found, &notes))
 }

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use evictcast_signals::{Policy, Version};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -10,14 +9,15 @@ use super::Shared;
 use super::kubelet_flags::KubeletArgs;
 use super::replay_fleet::{self, FleetArgs};
 use super::run_files::{FileArgs, Files};
-use crate::discover::settings::{Overrides, Settings};
-use crate::failure::Failure;
-use crate::history::recording::read::Recording;
-use crate::history::series::Series;
+use crate::base::failure::Failure;
+use crate::discover::settings::Overrides;
+use crate::model::run::Run;
 use crate::replay;
-use crate::replay::retell::Retelling;
+use crate::replay::node::NodeReplay;
 use crate::replay::window::{When, Window};
-use crate::report::run::{Run, text};
+use crate::report::run::text;
+use crate::storage::recording::read::Recording;
+use crate::storage::series::Series;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,12 +41,6 @@ pub struct Args {
     fleet: FleetArgs,
     #[command(flatten)]
     kubelet: KubeletArgs,
-}
-
-/// The policy of a kubelet that has nothing but these settings.
-pub fn policy_of(overrides: &Overrides) -> Policy {
-    let version = overrides.version.unwrap_or(Version::NEWEST);
-    Settings::overridden(Settings::without_launch(None, version, overrides), overrides).policy
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
@@ -85,11 +79,11 @@ fn recording(
 ) -> Result<Run, Failure> {
     let recording = Recording::open(directory).map_err(Failure::Input)?;
     let (name, mut damage) = (directory.display().to_string(), Vec::new());
-    let mut retelling = Retelling::new(&name, window(recording.end())?, changes);
+    let mut replay = NodeReplay::new(&name, window(recording.end())?, changes);
     recording.steps(&mut damage).for_each(|step| {
-        retelling.take(step, &mut |at, sample, assessment| files.observe(at, sample, assessment))
+        replay.take(step, &mut |at, sample, assessment| files.observe(at, sample, assessment))
     });
-    let mut run = retelling.finish()?;
+    let mut run = replay.finish()?;
     run.notes.append(&mut damage);
     Ok(run)
 }
@@ -100,7 +94,7 @@ fn series(
     overrides: &Overrides,
     files: &mut Files,
 ) -> Result<Run, Failure> {
-    let policy = policy_of(overrides);
+    let policy = overrides.policy();
     Failure::if_refused(policy.refusals())?;
     let series = Series::read(path).map_err(Failure::Input)?;
     let time = |offset| series.start?.checked_add::<std::time::Duration>(offset).ok();

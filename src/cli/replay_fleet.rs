@@ -10,23 +10,21 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::Shared;
-use super::replay::policy_of;
 use super::run_files::Files;
+use crate::base::failure::Failure;
+use crate::base::input;
+use crate::base::progress::Progress;
+use crate::base::text::{count, date};
 use crate::clients::http::Url;
 use crate::clients::prometheus::{Grid, Server};
 use crate::clients::tls::Tls;
 use crate::discover::settings::Overrides;
-use crate::failure::Failure;
-use crate::history::settings::InForce;
-use crate::input;
-use crate::progress::Progress;
+use crate::model::run::Run;
+use crate::replay::fleet::result::{FleetResult, NodeError};
 use crate::replay::fleet::{Directories, Fleet, Target};
-use crate::replay::retell::Retelling;
+use crate::replay::node::NodeReplay;
 use crate::replay::window::Window;
-use crate::report::fleet::FleetReport;
-use crate::report::run::Run;
-use crate::report::run::what_if::date;
-use crate::text::count;
+use crate::storage::settings::RecordedSettings;
 
 const WEEK: i64 = 7 * 86_400;
 const MAX_STEPS: i64 = 1_000_000;
@@ -82,10 +80,7 @@ impl FleetArgs {
         )?;
         let header = |text: &String| {
             let (name, value) = text.split_once(':')?;
-            Some((
-                HeaderName::try_from(name.trim()).ok()?,
-                HeaderValue::try_from(value.trim()).ok()?,
-            ))
+            HeaderName::try_from(name.trim()).ok().zip(HeaderValue::try_from(value.trim()).ok())
         };
         let headers: Option<HeaderMap> = self.header.iter().map(header).collect();
         let headers =
@@ -102,34 +97,22 @@ impl FleetArgs {
     fn fleet(&self, window: Window, changes: Overrides) -> Result<Fleet, Failure> {
         let step = self.step.as_secs().cast_signed();
         let until = window.until.min(Timestamp::now()).as_second();
-        let since = if window.since == Timestamp::MIN {
-            until - WEEK
-        } else {
-            window.since.as_second().max(0)
-        };
+        let is_open = window.since == Timestamp::MIN;
+        let since = if is_open { until - WEEK } else { window.since.as_second().max(0) };
         // Whole multiples of the step are what a query frontend caches.
         let (start, end) = (since - since.rem_euclid(step), until - until.rem_euclid(step));
-        let points = usize::try_from((end - start) / step + 1)
-            .ok()
-            .filter(|_| (0..MAX_STEPS * step).contains(&(end - start)));
-        let points = points
-            .ok_or(format!(
-                "give a time in the past of at most {MAX_STEPS} steps, or a longer --step"
-            ))
-            .map_err(Failure::Input)?;
-
-        let config = self
-            .current_config
-            .as_ref()
-            .map(|path| Ok((path.display().to_string(), input::read(path)?)));
-        let current = Overrides {
-            config: config.transpose().map_err(Failure::Input)?,
-            version: changes.version,
-            ..Overrides::default()
+        let is_allowed = (0..MAX_STEPS * step).contains(&(end - start));
+        let Some(points) = usize::try_from((end - start) / step + 1).ok().filter(|_| is_allowed)
+        else {
+            let advice =
+                format!("give a time in the past of at most {MAX_STEPS} steps, or a longer --step");
+            return Err(Failure::Input(advice));
         };
-        let (current, proposed) = (policy_of(&current), policy_of(&changes));
+        let config = self.current_config.as_deref().map(input::read_named).transpose()?;
+        let current = Overrides { config, version: changes.version, ..Overrides::default() };
+        let (current, proposed) = (current.policy(), changes.policy());
         Failure::if_refused(current.refusals())?;
-        let assumed = InForce::of(&current, Some(Layout::Single));
+        let assumed = RecordedSettings::of(&current, Some(Layout::Single));
         // Flags may lean on a node's own settings, but a file replaces those, and so must be sound.
         Failure::if_refused(proposed.refusals().iter().filter(|_| changes.config.is_some()))?;
         let runtime = self
@@ -149,13 +132,8 @@ impl FleetArgs {
     }
 }
 
-fn bounds(fleet: &Fleet) -> [Timestamp; 2] {
-    [fleet.grid.start, fleet.grid.end()]
-        .map(|second| Timestamp::from_second(second).unwrap_or_default())
-}
-
 fn no_data(fleet: &Fleet) -> Failure {
-    let [since, until] = bounds(fleet).map(date);
+    let [since, until] = fleet.grid.bounds().map(date);
     Failure::Environment(format!(
         "the server has no series of evictcast, node_exporter or cAdvisor from {since} to {until} UTC; \
          check --since, --match and any tenant header"
@@ -176,26 +154,17 @@ pub fn all_nodes(
     let show = |done| progress.show(format_args!("Replayed {done} of {} nodes.", targets.len()));
     let nodes = fleet.judge(&targets, args.concurrency.into(), show);
     drop(progress);
-    Failure::if_refused(nodes.iter().find_map(|node| node.refusal.as_ref()))?;
-
-    let report = FleetReport::new(
-        bounds(&fleet),
-        fleet.grid.step,
-        nodes,
-        warnings,
-        !fleet.changes.is_empty(),
-    );
-    if !report.has_data() && report.failures() == 0 {
-        return Err(no_data(&fleet));
-    }
-    shared.output.print(|| report.text(), || json!(report))?;
-    match report.failures() {
-        _ if !report.evict_on_restart.is_empty() => Err(Failure::Check),
-        0 => Ok(()),
-        failures => {
-            Err(Failure::Environment(format!("{} could not be checked", count(failures, "node"))))
+    for node in &nodes {
+        if let Some(NodeError::Refused(refusal)) = &node.error {
+            return Failure::if_refused([refusal]);
         }
     }
+    let result = FleetResult::new(fleet.grid, nodes, warnings, !fleet.changes.is_empty());
+    if result.nodes.iter().all(|node| node.impact.is_none() && node.error.is_none()) {
+        return Err(no_data(&fleet));
+    }
+    shared.output.print(|| result.text(), || json!(result))?;
+    result.verdict().gate()
 }
 
 pub fn one_node(
@@ -213,7 +182,7 @@ pub fn one_node(
         [only] => only,
         [] if targets.is_empty() => return Err(no_data(&fleet)),
         [] => {
-            let example = closest(name, targets.iter().map(|own| own.name.as_str()))
+            let example = closest(name, targets.iter().map(|target| target.name.as_str()))
                 .unwrap_or(&targets[0].name);
             return Err(Failure::Input(format!(
                 "the server has no node {name:?} in that time; it has {example:?}, for one"
@@ -227,12 +196,12 @@ pub fn one_node(
         }
     };
     let everything = Window { since: Timestamp::MIN, until: Timestamp::MAX };
-    let mut retelling = Retelling::new(&target.name, everything, &fleet.changes);
-    let notes = fleet.tell(target, |step| {
-        retelling.take(step, &mut |at, sample, assessment| files.observe(at, sample, assessment))
+    let mut replay = NodeReplay::new(&target.name, everything, &fleet.changes);
+    let notes = fleet.replay_node(target, |step| {
+        replay.take(step, &mut |at, sample, assessment| files.observe(at, sample, assessment))
     });
     let notes = notes.map_err(Failure::Environment)?;
-    let mut run = retelling.finish()?;
+    let mut run = replay.finish()?;
     run.notes.extend(notes);
     Ok(run)
 }

@@ -8,10 +8,11 @@ use std::time::SystemTime;
 use evictcast_signals::{Assessment, Sample};
 use jiff::Timestamp;
 
-use crate::failure::Failure;
-use crate::report::run::chart::Traces;
+use crate::base::failure::Failure;
+use crate::model::run::Run;
+use crate::report::run::chart::ChartData;
+use crate::report::run::html;
 use crate::report::run::openmetrics::Backfill;
-use crate::report::run::{Run, html};
 
 #[derive(clap::Args)]
 pub struct FileArgs {
@@ -31,7 +32,7 @@ pub struct FileArgs {
 }
 
 fn whole_seconds(text: &str) -> Result<i64, &'static str> {
-    let interval = humantime::parse_duration(text).ok().filter(|own| own.subsec_nanos() == 0);
+    let interval = humantime::parse_duration(text).ok().filter(|time| time.subsec_nanos() == 0);
     let seconds = interval.and_then(|interval| interval.as_secs().try_into().ok());
     seconds.filter(|seconds| *seconds > 0).ok_or("give whole seconds, such as 30s or 1m")
 }
@@ -39,7 +40,7 @@ fn whole_seconds(text: &str) -> Result<i64, &'static str> {
 /// Gathers what the files need while a run plays.
 pub struct Files<'a> {
     args: &'a FileArgs,
-    traces: Traces,
+    chart_data: ChartData,
     backfill: Backfill,
 }
 
@@ -50,14 +51,14 @@ impl FileArgs {
 
     pub fn open(&self) -> Files<'_> {
         let backfill = Backfill::new(self.scrape_interval);
-        Files { args: self, traces: Traces::default(), backfill }
+        Files { args: self, chart_data: ChartData::default(), backfill }
     }
 }
 
 impl Files<'_> {
     pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
         if self.args.report.is_some() {
-            self.traces.observe(at, sample, assessment);
+            self.chart_data.observe(at, sample, assessment);
         }
         if self.args.openmetrics.is_some() {
             self.backfill.observe(at, sample, assessment);
@@ -65,8 +66,10 @@ impl Files<'_> {
     }
 
     pub fn write(&self, run: &Run) -> Result<(), Failure> {
-        let Self { args, traces, backfill } = self;
-        save(args.report.as_deref(), |out| out.write_all(html::render(run, traces).as_bytes()))?;
+        let Self { args, chart_data, backfill } = self;
+        save(args.report.as_deref(), |out| {
+            out.write_all(html::render(run, chart_data).as_bytes())
+        })?;
         let start = args.start_time.and_then(|time| time.try_into().ok()).or(run.start);
         let start = start.map_or(Timestamp::now().as_second() - run.duration, |at| at.as_second());
         save(args.openmetrics.as_deref(), |out| backfill.write(out, &run.name, start))

@@ -9,9 +9,10 @@ use super::Shared;
 use super::kubelet_flags::KubeletArgs;
 use super::output::write;
 use super::run_files::{FileArgs, save};
+use crate::base::failure::Failure;
 use crate::discover::settings::Overrides;
-use crate::failure::Failure;
-use crate::report::run::{Run, compare, junit, text};
+use crate::model::run::Run;
+use crate::report::run::{compare, junit, text};
 use crate::sim::scenario::{self, Scenario};
 use crate::sim::{self, library};
 
@@ -81,7 +82,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let runs = if args.serve {
         return sim::serve::run(scenarios.remove(0), &args.address, args.speed);
     } else if args.compare {
-        vec![compare(&args, &overrides, &scenarios, shared)?]
+        vec![play_both(&args, &overrides, &scenarios, shared)?]
     } else if let [scenario] = scenarios.as_slice() {
         let mut files = args.files.open();
         let run = sim::play(scenario, |step| files.observe(step.at, step.sample, step.assessment));
@@ -112,7 +113,7 @@ fn load(paths: &[PathBuf], overrides: &Overrides) -> Result<Vec<Scenario>, Failu
 }
 
 /// Gives the second run, whose expectations decide the exit code.
-fn compare(
+fn play_both(
     args: &Args,
     overrides: &Overrides,
     scenarios: &[Scenario],
@@ -131,13 +132,8 @@ fn compare(
             return Err(Failure::Input(advice.to_owned()));
         }
     };
-    let text = || {
-        format!(
-            "{}\n{}",
-            compare::render([&before, &after], headings),
-            text::expectations(&after, true)
-        )
-    };
+    let table = || compare::table(&compare::simulation_rows([&before, &after]), headings);
+    let text = || format!("{}\n{}", table(), text::expectations(&after, true));
     let json = || {
         let mut json = json!(after);
         json["baseline"] = json!(before);

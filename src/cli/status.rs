@@ -4,10 +4,10 @@ use std::time::SystemTime;
 
 use super::Shared;
 use super::node::{NodeArgs, SilenceArgs};
+use crate::base::failure::Failure;
 use crate::clients::agent;
-use crate::failure::Failure;
 use crate::host::machine::Machine;
-use crate::report::snapshot::Snapshot;
+use crate::model::snapshot::Snapshot;
 use crate::report::{status_json, status_text};
 
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         })?;
     }
     let machine = Machine::read(host.root());
-    let is_level = snapshot.assessment.outlooks.iter().all(|own| own.forecast.is_none());
+    let is_level = snapshot.assessment.outlooks.iter().all(|outlook| outlook.forecast.is_none());
     let level = if agent.is_some() && is_level { "\nThe agent sees no steady fall.\n" } else { "" };
     shared.output.print(
         || status_text::render(&snapshot, &machine) + level,

@@ -1,11 +1,12 @@
 //! A running agent's `/api/v1/status`, for the forecasts that only its history can give.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evictcast_signals::{Assessment, Forecast};
 use hyper::body::Bytes;
 use hyper::{Method, StatusCode};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::http::Url;
 use super::within;
@@ -15,45 +16,94 @@ pub fn url(text: &str) -> Result<Url, &'static str> {
     url.ok_or("write it like http://127.0.0.1:10147")
 }
 
-/// Fills in the forecasts for the signals whose thresholds the agent has too.
+/// The part of the status that is read back. `report::status_json` writes the same types.
+#[derive(Deserialize)]
+struct AgentStatus {
+    signals: BTreeMap<String, SignalStatus>,
+}
+
+/// Missing keys are allowed, since the agent may be of another release.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SignalStatus {
+    pub state: String,
+    pub reason: Option<String>,
+    pub unit: String,
+    pub available: Option<i64>,
+    pub capacity: Option<i64>,
+    pub lowest_1m: Option<i64>,
+    pub thresholds: Vec<ThresholdStatus>,
+    pub outcome: Option<String>,
+    pub forecast: Option<ForecastSeconds>,
+    pub imminent: Option<bool>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThresholdStatus {
+    pub kind: String,
+    pub setting: String,
+    pub copied_from: Option<String>,
+    pub value: Option<i64>,
+    pub recovery_value: Option<i64>,
+    pub headroom: Option<i64>,
+    pub met: Option<bool>,
+    pub armed: Option<bool>,
+    pub grace_period_seconds: f64,
+    pub grace_left_seconds: Option<f64>,
+    pub crossing: Option<ForecastSeconds>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct ForecastSeconds {
+    expected_seconds: f64,
+    earliest_seconds: f64,
+    latest_seconds: f64,
+}
+
+impl ForecastSeconds {
+    pub fn new(forecast: Forecast) -> Self {
+        Self {
+            expected_seconds: forecast.expected.as_secs_f64(),
+            earliest_seconds: forecast.earliest.as_secs_f64(),
+            latest_seconds: forecast.latest.as_secs_f64(),
+        }
+    }
+
+    fn to_forecast(self) -> Option<Forecast> {
+        let seconds = [self.expected_seconds, self.earliest_seconds, self.latest_seconds];
+        let [expected, earliest, latest] =
+            seconds.map(|time| Duration::try_from_secs_f64(time).ok());
+        Some(Forecast::new(expected?, earliest?, latest?))
+    }
+}
+
+/// Copies the agent's forecasts into our own assessment. The thresholds must be the same.
 pub fn add_forecasts(url: &Url, assessment: &mut Assessment) -> Result<(), String> {
     let request = url.request(Method::GET, "/api/v1/status", None)?;
     let reply = within(Duration::from_secs(5), url.send(None, request, Bytes::new(), 1 << 20))?;
     if reply.status != StatusCode::OK {
         return Err(format!("/api/v1/status gave {}", reply.status.as_u16()));
     }
-    let status: Value = serde_json::from_slice(&reply.body?).unwrap_or_default();
-    let signals = status["signals"].as_object().ok_or("its answer is no status")?;
-
+    let status: AgentStatus =
+        serde_json::from_slice(&reply.body?).map_err(|_| "its answer is no status")?;
     for outlook in &mut assessment.outlooks {
-        let Some(told) = signals.get(outlook.signal.name()) else { continue };
-        let theirs = told["thresholds"].as_array().map_or(&[][..], Vec::as_slice);
+        let signal = outlook.signal;
+        let Some(theirs) = status.signals.get(signal.name()) else { continue };
         let ours =
-            assessment.thresholds.iter_mut().filter(|own| own.threshold.signal() == outlook.signal);
+            assessment.thresholds.iter_mut().filter(|state| state.threshold.signal() == signal);
         let ours: Vec<_> = ours.collect();
-        let is_same = ours.len() == theirs.len()
-            && ours.iter().zip(theirs).all(|(own, told)| own.level == told["value"].as_i64());
-        if !is_same {
-            return Err(format!(
-                "its thresholds on {} are not the ones found here",
-                outlook.signal
-            ));
+        if !ours.iter().map(|state| state.level).eq(theirs.thresholds.iter().map(|told| told.value))
+        {
+            return Err(format!("its thresholds on {signal} are not the ones found here"));
         }
-        // A line that our own sample has crossed needs no forecast.
-        for (own, told) in ours.into_iter().zip(theirs) {
-            own.crossing = own.crossing.or(forecast(&told["crossing"]));
+        // If our own sample has crossed a threshold, its crossing is already zero and stays so.
+        for (ours, theirs) in ours.into_iter().zip(&theirs.thresholds) {
+            ours.crossing = ours.crossing.or_else(|| theirs.crossing?.to_forecast());
         }
-        outlook.forecast = forecast(&told["forecast"]).or(outlook.forecast);
-        outlook.is_imminent = outlook.is_imminent.max(told["imminent"].as_bool());
+        outlook.forecast =
+            theirs.forecast.and_then(ForecastSeconds::to_forecast).or(outlook.forecast);
+        outlook.is_imminent = outlook.is_imminent.max(theirs.imminent);
     }
     Ok(())
-}
-
-fn forecast(told: &Value) -> Option<Forecast> {
-    let seconds = |key: &str| Duration::try_from_secs_f64(told[key].as_f64()?).ok();
-    Some(Forecast::new(
-        seconds("expected_seconds")?,
-        seconds("earliest_seconds")?,
-        seconds("latest_seconds")?,
-    ))
 }

@@ -127,12 +127,16 @@ impl Inventory {
         let is_it = |name: &String| {
             let name =
                 name.trim_start_matches("docker-pullable://").trim_start_matches("docker://");
-            [&image.id].into_iter().chain(&image.tags).chain(&image.digests).any(|own| own == name)
-        };
-        let uses = |own: &Container| {
-            [&own.image_ref, &own.image_id]
+            [&image.id]
                 .into_iter()
-                .chain(own.image.as_ref().map(|image| &image.name))
+                .chain(&image.tags)
+                .chain(&image.digests)
+                .any(|known| known == name)
+        };
+        let uses = |container: &Container| {
+            [&container.image_ref, &container.image_id]
+                .into_iter()
+                .chain(container.image.as_ref().map(|image| &image.name))
                 .any(is_it)
         };
         image.pinned || self.containers.iter().any(uses)

@@ -14,8 +14,7 @@ use tokio::net::TcpStream;
 
 use super::tls::Connector;
 use super::{collect, describe};
-use crate::host::root::text_of;
-use crate::input;
+use crate::base::input;
 
 #[derive(Clone, Debug)]
 pub struct Url {
@@ -71,8 +70,7 @@ impl Url {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.prefix));
         let request = request.header(HOST, &self.authority);
         let Some(file) = token_file else { return Ok(request) };
-        let header =
-            HeaderValue::from_str(&format!("Bearer {}", text_of(&input::read(file)?).trim()));
+        let header = HeaderValue::from_str(&format!("Bearer {}", input::read_text(file)?.trim()));
         Ok(request.header(
             AUTHORIZATION,
             header.map_err(|_| format!("{} holds more than one token", file.display()))?,

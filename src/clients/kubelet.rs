@@ -12,10 +12,10 @@ use tokio_rustls::rustls::CertificateError;
 use super::http::{Reply, Url};
 use super::tls::Tls;
 use super::within;
-use crate::host::root::text_of;
-use crate::pods::SIZE_LIMIT;
-use crate::pods::list::{self, Listed};
-use crate::pods::summary::Summary;
+use crate::base::input::decode;
+use crate::kube::SIZE_LIMIT;
+use crate::kube::pod_list::{self, ListedPod};
+use crate::kube::summary::Summary;
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// To make a summary, the kubelet asks the runtime about every container.
@@ -46,14 +46,14 @@ pub struct Client {
 
 /// What the kubelet said of itself, or for each question, why it said nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Answers {
+pub struct KubeletAnswers {
     pub configz: Result<Bytes, String>,
     pub version: Result<Version, String>,
     /// How many of the node's pods are Failed with reason Evicted, by owner.
     pub evicted: Result<BTreeMap<String, usize>, String>,
 }
 
-impl Answers {
+impl KubeletAnswers {
     /// A saved `/configz`, and no more.
     pub fn of_configz(configz: Bytes) -> Self {
         Self {
@@ -65,37 +65,35 @@ impl Answers {
 }
 
 /// Questions in a row. A kubelet that cannot be reached is waited for once, and not for each.
-pub struct Interview<'a> {
+pub struct KubeletSession<'a> {
     client: &'a Client,
     unreachable: Option<String>,
 }
 
-impl Interview<'_> {
+impl KubeletSession<'_> {
     /// The kubelet's settings and version. Its pods are not asked for.
-    pub fn settings(&mut self) -> Answers {
+    pub fn settings(&mut self) -> KubeletAnswers {
         let is_configuration = |body: Bytes| {
             Layers::new(Version::NEWEST)
                 .configz(&body)
                 .map(|()| body)
                 .map_err(|refusal| refusal.to_string())
         };
-        Answers {
+        KubeletAnswers {
             configz: self.get(CONFIGZ).and_then(is_configuration),
             version: self.get(METRICS).and_then(|body| {
-                version(&text_of(&body)).ok_or("/metrics has no kubernetes_build_info".to_owned())
+                version(&decode(&body)).ok_or("/metrics has no kubernetes_build_info".to_owned())
             }),
             evicted: Err(NOT_ASKED.to_owned()),
         }
     }
 
-    pub fn pods(&mut self) -> Result<Vec<Listed>, String> {
-        list::parse(&String::from_utf8_lossy(&self.get(PODS)?))
-            .map_err(|why| format!("{}: {why}", PODS.0))
+    pub fn pods(&mut self) -> Result<Vec<ListedPod>, String> {
+        pod_list::parse(&decode(&self.get(PODS)?)).map_err(|why| format!("{}: {why}", PODS.0))
     }
 
     pub fn summary(&mut self) -> Result<Summary, String> {
-        Summary::parse(&String::from_utf8_lossy(&self.get(SUMMARY)?))
-            .map_err(|why| format!("{}: {why}", SUMMARY.0))
+        Summary::parse(&decode(&self.get(SUMMARY)?)).map_err(|why| format!("{}: {why}", SUMMARY.0))
     }
 
     fn get(&mut self, Endpoint(path, resource, limit): Endpoint) -> Result<Bytes, String> {
@@ -124,15 +122,18 @@ impl Interview<'_> {
 }
 
 impl Client {
-    pub fn interview(&self) -> Interview<'_> {
-        Interview { client: self, unreachable: None }
+    pub fn session(&self) -> KubeletSession<'_> {
+        KubeletSession { client: self, unreachable: None }
     }
 
     /// All that the doctor's rules need.
-    pub fn ask(&self) -> Answers {
-        let mut interview = self.interview();
-        let settings = interview.settings();
-        Answers { evicted: interview.pods().map(|pods| list::evicted_by_owner(&pods)), ..settings }
+    pub fn ask(&self) -> KubeletAnswers {
+        let mut session = self.session();
+        let settings = session.settings();
+        KubeletAnswers {
+            evicted: session.pods().map(|pods| pod_list::evicted_by_owner(&pods)),
+            ..settings
+        }
     }
 
     async fn get(&self, path: &str, limit: u32) -> Result<Reply, String> {

@@ -13,18 +13,24 @@ use std::time::Duration;
 use http_body_util::{BodyExt, Collected, LengthLimitError, Limited};
 use hyper::body::{Bytes, Incoming};
 
-use crate::text::{bytes, span};
+use crate::base::text::{bytes, span};
+
+/// Runs asynchronous work on this thread.
+pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // Dropping the runtime would wait for a name lookup that hangs.
+    runtime.shutdown_background();
+    Ok(outcome)
+}
 
 /// Runs one exchange to its end, or to the time limit.
 fn within<T>(
     limit: Duration,
     exchange: impl Future<Output = Result<T, String>>,
 ) -> Result<T, String> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(describe)?;
-    let outcome = runtime.block_on(async { tokio::time::timeout(limit, exchange).await });
-    // A name lookup that hangs must not be waited for.
-    runtime.shutdown_background();
+    let outcome =
+        block_on(async { tokio::time::timeout(limit, exchange).await }).map_err(describe)?;
     outcome.unwrap_or_else(|_| Err(format!("no whole answer within {}", span(limit))))
 }
 

@@ -10,6 +10,7 @@ use flate2::bufread::GzDecoder;
 use hyper::body::Bytes;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use hyper::{HeaderMap, Method};
+use jiff::Timestamp;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 
@@ -42,6 +43,14 @@ pub struct Grid {
 impl Grid {
     pub fn time(&self, index: usize) -> i64 {
         self.start + self.step * i64::try_from(index).unwrap_or_default()
+    }
+
+    pub fn timestamp(&self, index: usize) -> Timestamp {
+        Timestamp::from_second(self.time(index)).unwrap_or_default()
+    }
+
+    pub fn bounds(&self) -> [Timestamp; 2] {
+        [0, self.points.saturating_sub(1)].map(|index| self.timestamp(index))
     }
 
     pub fn end(&self) -> i64 {
@@ -97,16 +106,17 @@ struct Answer {
     result: Vec<Series>,
 }
 
-enum Fault {
+enum QueryError {
     /// It may work after this long, or after a wait of our choosing.
-    Passing(String, Option<Duration>),
+    Transient(String, Option<Duration>),
     TooLarge(String),
     Final(String),
 }
 
-impl From<Fault> for String {
-    fn from(fault: Fault) -> Self {
-        let (Fault::Passing(why, _) | Fault::TooLarge(why) | Fault::Final(why)) = fault;
+impl From<QueryError> for String {
+    fn from(fault: QueryError) -> Self {
+        let (QueryError::Transient(why, _) | QueryError::TooLarge(why) | QueryError::Final(why)) =
+            fault;
         why
     }
 }
@@ -119,18 +129,18 @@ pub struct Server {
 }
 
 /// Queries about one subject, and what the server said was missing from its answers.
-pub struct Inquiry<'a> {
+pub struct QuerySession<'a> {
     server: &'a Server,
     warnings: Mutex<BTreeSet<String>>,
 }
 
 impl Server {
-    pub fn inquiry(&self) -> Inquiry<'_> {
-        Inquiry { server: self, warnings: Mutex::default() }
+    pub fn session(&self) -> QuerySession<'_> {
+        QuerySession { server: self, warnings: Mutex::default() }
     }
 }
 
-impl Inquiry<'_> {
+impl QuerySession<'_> {
     pub fn into_warnings(self) -> BTreeSet<String> {
         self.warnings.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
@@ -152,7 +162,7 @@ impl Inquiry<'_> {
             "query_range",
             &[("query", query), ("start", &start), ("end", &end), ("step", &step)],
         ) {
-            Err(Fault::TooLarge(_)) if grid.points > MIN_POINTS => {
+            Err(QueryError::TooLarge(_)) if grid.points > MIN_POINTS => {
                 let halves =
                     grid.parts(grid.points.div_ceil(2)).map(|half| self.range(query, half));
                 Ok(halves.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
@@ -165,7 +175,7 @@ impl Inquiry<'_> {
         &self,
         endpoint: &str,
         fields: &[(&str, &str)],
-    ) -> Result<T, Fault> {
+    ) -> Result<T, QueryError> {
         let form = Bytes::from(
             form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish(),
         );
@@ -173,7 +183,7 @@ impl Inquiry<'_> {
         loop {
             attempt += 1;
             match self.ask_once(endpoint, form.clone()) {
-                Err(Fault::Passing(_, wait)) if attempt < ATTEMPTS => {
+                Err(QueryError::Transient(_, wait)) if attempt < ATTEMPTS => {
                     std::thread::sleep(
                         wait.unwrap_or(FIRST_WAIT * (1 << (attempt - 1))).min(LONGEST_WAIT),
                     );
@@ -183,26 +193,29 @@ impl Inquiry<'_> {
         }
     }
 
-    fn ask_once<T: DeserializeOwned>(&self, endpoint: &str, form: Bytes) -> Result<T, Fault> {
+    fn ask_once<T: DeserializeOwned>(&self, endpoint: &str, form: Bytes) -> Result<T, QueryError> {
         let Server { url, tls, token_file, headers } = self.server;
         let path = format!("/api/v1/{endpoint}");
         let mut request =
-            url.request(Method::POST, &path, token_file.as_deref()).map_err(Fault::Final)?;
+            url.request(Method::POST, &path, token_file.as_deref()).map_err(QueryError::Final)?;
         request = request
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
             .header(ACCEPT_ENCODING, "gzip");
-        request.headers_mut().into_iter().for_each(|own| own.extend(headers.clone()));
+        request.headers_mut().into_iter().for_each(|sent| sent.extend(headers.clone()));
         let Reply { status, headers, body } =
             within(TIME_LIMIT, url.send(tls.as_ref(), request, form, SIZE_LIMIT))
-                .map_err(|why| Fault::Passing(why, None))?;
-        let mut body = body.map_err(|why| Fault::Passing(why, None))?;
+                .map_err(|why| QueryError::Transient(why, None))?;
+        let mut body = body.map_err(|why| QueryError::Transient(why, None))?;
         if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
             let mut plain = Vec::new();
             let read =
                 GzDecoder::new(&body[..]).take(u64::from(SIZE_LIMIT) + 1).read_to_end(&mut plain);
-            if read.map_err(|error| Fault::Passing(error.to_string(), None))? > SIZE_LIMIT as usize
+            if read.map_err(|error| QueryError::Transient(error.to_string(), None))?
+                > SIZE_LIMIT as usize
             {
-                return Err(Fault::TooLarge("the answer is over the limit of 128 MiB".to_owned()));
+                return Err(QueryError::TooLarge(
+                    "the answer is over the limit of 128 MiB".to_owned(),
+                ));
             }
             body = plain.into();
         }
@@ -213,9 +226,9 @@ impl Inquiry<'_> {
                 if status.is_success() =>
             {
                 warnings.extend(is_partial.then(|| "a partial answer".to_owned()));
-                let mut own = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
-                let room = MAX_WARNINGS.saturating_sub(own.len());
-                own.extend(warnings.iter().take(room).map(|warning| format!("{warning:.200}")));
+                let mut kept = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+                let room = MAX_WARNINGS.saturating_sub(kept.len());
+                kept.extend(warnings.iter().take(room).map(|warning| format!("{warning:.200}")));
                 return Ok(data);
             }
             Ok(Envelope { error: Some(error), .. }) => error,
@@ -227,18 +240,18 @@ impl Inquiry<'_> {
             ["too many samples", "maximum resolution", "exceeds the limit", "exceeded"];
         Err(match status.as_u16() {
             400 | 413 | 422 if is_too_large.iter().any(|words| said.contains(words)) => {
-                Fault::TooLarge(told)
+                QueryError::TooLarge(told)
             }
-            401 | 403 => {
-                Fault::Final(format!("{told}; pass --bearer-token-file, or a tenant with --header"))
-            }
+            401 | 403 => QueryError::Final(format!(
+                "{told}; pass --bearer-token-file, or a tenant with --header"
+            )),
             408 | 429 | 500.. => {
                 let wait =
                     headers.get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
-                Fault::Passing(told, wait.map(Duration::from_secs))
+                QueryError::Transient(told, wait.map(Duration::from_secs))
             }
-            400 | 422 => Fault::Final(told),
-            _ => Fault::Final(format!(
+            400 | 422 => QueryError::Final(told),
+            _ => QueryError::Final(format!(
                 "{why}, which is no answer of Prometheus; give the URL up to /api/v1, as in https://mimir/prometheus"
             )),
         })

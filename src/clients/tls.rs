@@ -19,8 +19,7 @@ use tokio_rustls::rustls::{
 };
 
 use super::describe;
-use crate::host::root::text_of;
-use crate::input;
+use crate::base::input;
 
 #[derive(Clone, Debug, Default)]
 pub struct Tls {
@@ -57,7 +56,7 @@ impl Tls {
         let Some((chain, key_file)) = &self.identity else {
             return Ok(builder.with_no_client_auth());
         };
-        let key = key_in(&text_of(&input::read(key_file)?)).ok_or_else(|| {
+        let key = key_in(&input::read_text(key_file)?).ok_or_else(|| {
             format!(
                 "{} holds no private key in PEM form; name one with --kubelet-client-key",
                 key_file.display()
@@ -109,7 +108,7 @@ pub fn provider() -> Arc<CryptoProvider> {
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    certificates_in(&text_of(&input::read(file)?))
+    certificates_in(&input::read_text(file)?)
         .ok_or_else(|| format!("{} holds no certificate in PEM form", file.display()))
 }
 

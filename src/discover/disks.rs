@@ -72,9 +72,13 @@ impl Mounts {
     }
 
     /// Locates a directory as a kubelet with `own` mounts sees it, and names it as the host does.
-    pub fn locate_within(&self, own: Option<&Self>, directory: &Path) -> Result<Location, String> {
-        let Some(own) = own else { return self.locate(directory) };
-        let inside = own.locate(directory)?;
+    pub fn locate_within(
+        &self,
+        kubelets: Option<&Self>,
+        directory: &Path,
+    ) -> Result<Location, String> {
+        let Some(kubelets) = kubelets else { return self.locate(directory) };
+        let inside = kubelets.locate(directory)?;
         let is_same = |mount: &_| inside.mount.is_same_filesystem(mount);
         let outside =
             self.locate(directory).ok().filter(|location| is_same(&location.mount)).or_else(|| {

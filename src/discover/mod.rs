@@ -2,35 +2,36 @@
 
 pub mod args;
 pub mod disks;
-pub mod ground;
+pub mod host_facts;
 pub mod kubelet;
+pub mod log_and_docker_facts;
+pub mod misplaced;
+pub mod pod_leftovers;
 pub mod runtime;
 pub mod settings;
 pub mod source;
-pub mod strays;
-pub mod surroundings;
 mod systemd;
 pub mod version;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use evictcast_signals::{Fact, Filesystem, Key, Layout, Origin, Policy, Refusal};
+use evictcast_signals::{Fact, Filesystem, Key, Layout, Origin, Policy, Refusal, Version};
 
-use crate::clients::kubelet::Answers;
+use crate::clients::kubelet::KubeletAnswers;
 use crate::host::Host;
 use crate::host::filesystem::Location;
 use crate::host::memory::MemoryRules;
 use crate::host::processes::Processes;
-use crate::host::sampler::Plan;
+use crate::host::sampler::SamplingPlan;
 use disks::Mounts;
-use ground::Ground;
-use kubelet::{Kubelet, Launch, Presence};
+use host_facts::HostFacts;
+use kubelet::{Kubelet, KubeletState, Launch};
+use log_and_docker_facts::LogAndDockerFacts;
+use misplaced::MisplacedSettings;
 use runtime::{Daemons, Runtime};
 use settings::{Overrides, Settings, absolute};
-use strays::Stray;
-use surroundings::Surroundings;
-use version::Release;
+use version::KubeletRelease;
 
 const RUNTIME_NAMES: [&str; 3] = ["containerd", "dockerd", "crio"];
 
@@ -38,23 +39,23 @@ const RUNTIME_NAMES: [&str; 3] = ["containerd", "dockerd", "crio"];
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub kubelet: Kubelet,
-    pub release: Release,
+    pub release: KubeletRelease,
     /// Those in force.
     pub settings: Settings,
     pub root_dir: PathBuf,
     pub runtime: Runtime,
-    pub ground: Ground,
-    pub surroundings: Surroundings,
-    pub plan: Arc<Plan>,
+    pub host_facts: HostFacts,
+    pub log_and_docker: LogAndDockerFacts,
+    pub plan: Arc<SamplingPlan>,
     /// Why the kubelet would not start with its arguments and its files as they now are.
     pub refusals: Vec<Refusal>,
     /// Files that were changed after the running kubelet read them.
     pub unverified: Vec<PathBuf>,
     /// Set if a kubelet is running.
     pub next_start: Option<NextStart>,
-    pub strays: Vec<Stray>,
+    pub misplaced: Vec<MisplacedSettings>,
     /// Set if the kubelet was asked.
-    pub answers: Option<Answers>,
+    pub answers: Option<KubeletAnswers>,
 }
 
 /// What a restart would give.
@@ -74,7 +75,7 @@ impl Node {
         host: &Host,
         processes: &Processes,
         overrides: &Overrides,
-        answers: Option<Answers>,
+        answers: Option<KubeletAnswers>,
     ) -> Self {
         // A file of the user's asks what would happen, so the kubelet's word on today does not count.
         let configz = answers
@@ -82,7 +83,7 @@ impl Node {
             .and_then(|answers| answers.configz.as_deref().ok())
             .filter(|_| overrides.config.is_none());
         let mut kubelet = Kubelet::find(host, processes);
-        if configz.is_some() && kubelet.presence == Presence::Absent {
+        if configz.is_some() && kubelet.presence == KubeletState::Absent {
             kubelet = Kubelet::hidden("its API answers, but it has no process on this host");
         }
         let process = kubelet.presence.process();
@@ -98,20 +99,23 @@ impl Node {
         let daemons = Daemons { host, processes };
         let told = answers.as_ref().and_then(|answers| answers.version.as_ref().ok());
         let mut release = match (overrides.version, told, found) {
-            (Some(version), ..) => Release::known(version, "--kubelet-version"),
-            (None, Some(version), _) => Release::known(*version, "the kubelet's /metrics"),
-            (None, None, Some(launch)) => Release::learn(host, &kubelet.presence, launch),
-            (None, None, None) => Release::newest(),
+            (Some(version), ..) => KubeletRelease::known(version, "--kubelet-version"),
+            (None, Some(version), _) => KubeletRelease::known(*version, "the kubelet's /metrics"),
+            (None, None, Some(launch)) => KubeletRelease::learn(host, &kubelet.presence, launch),
+            (None, None, None) => KubeletRelease::newest(),
         };
         let read =
             |launch, version, configz| Settings::read(&view, launch, version, configz, overrides);
         let mut written = read(launch, release.version, None);
-        if release == Release::newest()
+        if release.is_assumed
+            && release.version == Version::NEWEST
             && found.is_some_and(|launch| may_use_dockershim(launch, &written.policy))
             && daemons.only_docker()
         {
-            release =
-                Release::assumed(Fact::Dockershim.newest(), "the last that drives Docker itself");
+            release = KubeletRelease::assumed(
+                Fact::Dockershim.newest(),
+                "the last that drives Docker itself",
+            );
             written = read(launch, release.version, None);
         }
         let settings =
@@ -124,10 +128,10 @@ impl Node {
         let own_mounts = process.and_then(|process| Mounts::of_process(host, &view, process));
         let nodefs = mounts.locate_within(own_mounts.as_ref(), &root_dir);
         let [imagefs, containerfs] = mounts.locate_storage(&runtime.storage);
-        let ground = Ground::read(host, &nodefs);
+        let host_facts = HostFacts::read(host, &nodefs);
         let membership = process.and_then(|process| host.read_text(process.file("cgroup")).ok());
         let started = process.and_then(|process| process.started(host));
-        let plan = Plan {
+        let plan = SamplingPlan {
             version: release.version,
             memory: MemoryRules::new(policy, membership, started),
             disks: [nodefs, imagefs, containerfs],
@@ -140,23 +144,29 @@ impl Node {
                 |next| read(Ok(Some(next)), release.version, None).policy,
             );
             let runtime_root = runtime.storage.as_ref().ok().map(|storage| storage.root.clone());
-            NextStart { refusals: ground.refusals(&policy, Some(&release)), policy, runtime_root }
+            NextStart {
+                refusals: host_facts.refusals(&policy, Some(&release)),
+                policy,
+                runtime_root,
+            }
         });
         let started = started.filter(|_| configz.is_none());
         let is_newer =
             |file: &&PathBuf| started.is_some_and(|started| view.changed_after(file, started));
         Self {
             unverified: settings.files.iter().filter(is_newer).cloned().collect(),
-            refusals: ground.refusals(&written.policy, found.map(|_| &release)),
-            surroundings: Surroundings::read(&daemons, &mounts, found, policy, &root_dir, &runtime),
-            strays: strays::find(&view, next.or(found), &settings),
+            refusals: host_facts.refusals(&written.policy, found.map(|_| &release)),
+            log_and_docker: LogAndDockerFacts::read(
+                &daemons, &mounts, found, policy, &root_dir, &runtime,
+            ),
+            misplaced: misplaced::find(&view, next.or(found), &settings),
             plan: Arc::new(plan),
             kubelet,
             release,
             settings,
             root_dir,
             runtime,
-            ground,
+            host_facts,
             next_start,
             answers,
         }
@@ -164,15 +174,15 @@ impl Node {
 
     /// A node of which nothing has been read, for this reason. Only the overrides are known.
     pub fn unread(overrides: &Overrides, why: &str) -> Self {
-        let release = overrides
-            .version
-            .map_or_else(Release::newest, |version| Release::known(version, "--kubelet-version"));
+        let release = overrides.version.map_or_else(KubeletRelease::newest, |version| {
+            KubeletRelease::known(version, "--kubelet-version")
+        });
         let settings = Settings::overridden(
             Settings::without_launch(Some(why), release.version, overrides),
             overrides,
         );
         let policy = &settings.policy;
-        let plan = Plan {
+        let plan = SamplingPlan {
             version: release.version,
             memory: MemoryRules::new(policy, None, None),
             disks: [(); 3].map(|()| Err(why.to_owned())),
@@ -181,13 +191,13 @@ impl Node {
             kubelet: Kubelet::hidden(why),
             root_dir: absolute(None, policy.setting(Key::RootDir).text()),
             runtime: Runtime { kind: None, storage: Err(why.to_owned()) },
-            ground: Ground::unread(why),
-            surroundings: Surroundings::unread(why),
+            host_facts: HostFacts::unread(why),
+            log_and_docker: LogAndDockerFacts::unread(why),
             plan: Arc::new(plan),
             refusals: policy.refusals().to_vec(),
             unverified: Vec::new(),
             next_start: None,
-            strays: Vec::new(),
+            misplaced: Vec::new(),
             answers: None,
             release,
             settings,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use evictcast_signals::{Fact, Key, Layers, Origin, Place, Policy, Refusal, Version};
 
 use super::kubelet::Launch;
-use crate::failure::Failure;
+use crate::base::failure::Failure;
 use crate::host::Host;
 use crate::host::root::{Cause, ReadError};
 
@@ -22,6 +22,12 @@ pub struct Overrides {
 impl Overrides {
     pub fn is_empty(&self) -> bool {
         self.flags.is_empty() && self.config.is_none() && self.version.is_none()
+    }
+
+    /// The policy of a kubelet that has no other settings than these.
+    pub fn policy(&self) -> Policy {
+        let version = self.version.unwrap_or(Version::NEWEST);
+        Settings::overridden(Settings::without_launch(None, version, self), self).policy
     }
 
     /// Fails if the kubelet would refuse one of our flags.

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use evictcast_signals::{Fact, Version};
 
-use super::kubelet::{Distribution, Launch, Presence, microk8s};
+use super::kubelet::{Distribution, KubeletState, Launch, microk8s};
+use crate::base::input::decode;
 use crate::host::Host;
-use crate::host::root::{LARGE_FILE, text_of};
+use crate::host::root::LARGE_FILE;
 
 const DPKG_STATUS: &str = "/var/lib/dpkg/status";
 /// Flags that went away with dockershim.
@@ -19,14 +20,14 @@ const DOCKERSHIM_FLAGS: [&str; 5] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Release {
+pub struct KubeletRelease {
     pub version: Version,
     pub is_assumed: bool,
     /// Where the version was learned, or why it was assumed.
     pub basis: String,
 }
 
-impl Release {
+impl KubeletRelease {
     pub fn known(version: Version, source: impl Into<String>) -> Self {
         Self { version, is_assumed: false, basis: source.into() }
     }
@@ -39,9 +40,9 @@ impl Release {
         Self::assumed(Version::NEWEST, "the newest that evictcast knows")
     }
 
-    pub fn learn(host: &Host, presence: &Presence, launch: &Launch) -> Self {
+    pub fn learn(host: &Host, presence: &KubeletState, launch: &Launch) -> Self {
         let executable = match presence {
-            Presence::Running(process) => host.link_target(process.file("exe")),
+            KubeletState::Running(process) => host.link_target(process.file("exe")),
             _ => host.resolve(&launch.binary).ok(),
         };
         let paths = [executable.as_ref(), Some(&launch.binary)];
@@ -91,11 +92,10 @@ fn recorded(host: &Host, launch: &Launch) -> Option<(Version, String)> {
 /// The version of whichever of these packages is installed.
 pub fn packaged(host: &Host, names: &[&str]) -> Option<String> {
     host.remembered(DPKG_STATUS, names[0], || {
-        let status = text_of(&host.guard(DPKG_STATUS, |root, path| root.read(path, LARGE_FILE))?);
-        Ok(names
-            .iter()
-            .find_map(|name| installed(&status, name))
-            .map(|version| version.trim().to_owned()))
+        let bytes = host.guard(DPKG_STATUS, |root, path| root.read(path, LARGE_FILE))?;
+        let status = decode(&bytes);
+        let version = names.iter().find_map(|name| installed(&status, name));
+        Ok(version.map(|version| version.trim().to_owned()))
     })
     .ok()?
 }
@@ -112,9 +112,9 @@ fn installed<'a>(status: &'a str, package: &str) -> Option<&'a str> {
 }
 
 /// The newest version that accepts the kubelet's flags.
-fn bounded(launch: &Launch) -> Release {
+fn bounded(launch: &Launch) -> KubeletRelease {
     let having = |fact: Fact, flag: &str| {
-        Release::assumed(fact.newest(), format!("the last that has --{flag}"))
+        KubeletRelease::assumed(fact.newest(), format!("the last that has --{flag}"))
     };
     if let Some(flag) = launch.args.all(&DOCKERSHIM_FLAGS).next() {
         return having(Fact::Dockershim, &flag.name);
@@ -122,8 +122,10 @@ fn bounded(launch: &Launch) -> Release {
     match (launch.args.value(&["container-runtime"]), launch.at_most) {
         (Some("docker"), _) => having(Fact::Dockershim, "container-runtime=docker"),
         (Some(_), _) => having(Fact::ContainerRuntimeFlag, "container-runtime"),
-        (None, Some(version)) => Release::assumed(version, "the last without kubelet.conf.d"),
-        (None, None) => Release::newest(),
+        (None, Some(version)) => {
+            KubeletRelease::assumed(version, "the last without kubelet.conf.d")
+        }
+        (None, None) => KubeletRelease::newest(),
     }
 }
 

@@ -7,8 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use super::HOLDER_COMMAND;
-use super::cgroup::Cage;
-use super::holder::{Brief, Kind, LEASE};
+use super::cgroup::DrillCgroup;
+use super::holder::{BallastKind, HolderSpec, LEASE};
 use super::plan::Plan;
 
 /// What a holder needs before it holds anything, with much to spare.
@@ -16,30 +16,30 @@ const MEMORY_PER_HOLDER: i64 = 32 << 20;
 
 /// Everything is released when this is dropped.
 pub struct Ballast {
-    kind: Kind,
+    kind: BallastKind,
     /// Declared first, since a cgroup must be empty before it can go.
     holders: Vec<Holder>,
     /// `None` for files, which no cgroup limits. An error says why one could not be had.
-    cage: Option<Result<Cage, String>>,
+    cgroup: Option<Result<DrillCgroup, String>>,
 }
 
 impl Ballast {
-    pub fn new(kind: Kind, plan: &Plan) -> Self {
+    pub fn new(kind: BallastKind, plan: &Plan) -> Self {
         let holders = plan.ballast / kind.share() + 1;
         // Page tables are charged too.
         let memory = plan.memory + plan.memory / 64 + holders * MEMORY_PER_HOLDER;
-        let cage = match kind {
-            Kind::Memory => Some(Cage::new(memory, holders)),
-            Kind::Tasks => Some(Cage::new(memory, plan.ballast + holders)),
-            Kind::Bytes(_) | Kind::Inodes(_) => None,
+        let cgroup = match kind {
+            BallastKind::Memory => Some(DrillCgroup::new(memory, holders)),
+            BallastKind::Tasks => Some(DrillCgroup::new(memory, plan.ballast + holders)),
+            BallastKind::Bytes(_) | BallastKind::Inodes(_) => None,
         };
-        Self { kind, holders: Vec::new(), cage }
+        Self { kind, holders: Vec::new(), cgroup }
     }
 
     /// The cgroup's name, or why there is none.
     pub fn cgroup(&self) -> Option<Result<String, String>> {
-        let cage = self.cage.as_ref()?;
-        Some(cage.as_ref().map(|cage| cage.name().to_owned()).map_err(String::clone))
+        let cgroup = self.cgroup.as_ref()?;
+        Some(cgroup.as_ref().map(|cgroup| cgroup.name().to_owned()).map_err(String::clone))
     }
 
     /// Returns once this much is held. It also renews every holder's lease.
@@ -47,8 +47,8 @@ impl Ballast {
         let (mut left, share, mut next) = (total, self.kind.share(), 0);
         while left > 0 || next < self.holders.len() {
             if next == self.holders.len() {
-                let cage = self.cage.as_ref().and_then(|cage| cage.as_ref().ok());
-                let holder = Holder::start(&self.kind, cage);
+                let cgroup = self.cgroup.as_ref().and_then(|cgroup| cgroup.as_ref().ok());
+                let holder = Holder::start(&self.kind, cgroup);
                 self.holders.push(holder.map_err(|why| format!("cannot start a holder: {why}"))?);
             }
             self.holders[next].order(left.min(share))?;
@@ -64,7 +64,7 @@ struct Holder {
 }
 
 impl Holder {
-    fn start(kind: &Kind, cage: Option<&Cage>) -> io::Result<Self> {
+    fn start(kind: &BallastKind, cgroup: Option<&DrillCgroup>) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(LEASE))?;
         // In a group of its own, Ctrl-Z does not stop it along with the drill, so its lease runs out.
@@ -77,9 +77,15 @@ impl Holder {
             .process_group(0)
             .spawn()?;
         let holder = Self { child, socket: BufReader::new(ours) };
-        let brief = Brief { kind: kind.clone(), cgroup: cage.map(|cage| cage.name().to_owned()) };
-        writeln!(holder.socket.get_ref(), "{}", serde_json::to_string(&brief)?)?;
-        cage.map(|cage| cage.admit(holder.child.id())).transpose().map_err(io::Error::other)?;
+        let spec = HolderSpec {
+            kind: kind.clone(),
+            cgroup: cgroup.map(|cgroup| cgroup.name().to_owned()),
+        };
+        writeln!(holder.socket.get_ref(), "{}", serde_json::to_string(&spec)?)?;
+        cgroup
+            .map(|cgroup| cgroup.admit(holder.child.id()))
+            .transpose()
+            .map_err(io::Error::other)?;
         Ok(holder)
     }
 

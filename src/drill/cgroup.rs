@@ -4,34 +4,34 @@ use std::path::Path;
 use std::{fs, process};
 
 use cgroups_rs::CgroupPid;
-use cgroups_rs::fs::error::Result;
-use cgroups_rs::fs::memory::MemController;
-use cgroups_rs::fs::pid::PidController;
-use cgroups_rs::fs::{Cgroup, Controller, MaxValue, hierarchies};
+use cgroups_rs::error::Result;
+use cgroups_rs::memory::MemController;
+use cgroups_rs::pid::PidController;
+use cgroups_rs::{Cgroup, Controller, MaxValue, hierarchies};
 
 const PREFIX: &str = "evictcast-drill-";
 
 /// It is removed when dropped.
-pub struct Cage(Cgroup);
+pub struct DrillCgroup(Cgroup);
 
-impl Cage {
+impl DrillCgroup {
     /// It sits at the top of the hierarchy, so its use is charged to no pod and no service.
     pub fn new(memory: i64, tasks: i64) -> std::result::Result<Self, String> {
         sweep();
-        let cage = Self(load(&format!("{PREFIX}{}", process::id())));
-        let controllers = cage.0.controller_of::<MemController>().zip(cage.0.controller_of());
+        let cgroup = Self(load(&format!("{PREFIX}{}", process::id())));
+        let controllers = cgroup.0.controller_of::<MemController>().zip(cgroup.0.controller_of());
         let (of_memory, of_pids): (_, &PidController) =
             controllers.ok_or("the memory or the pids controller is missing")?;
         let confine = || -> Result<()> {
-            cage.0.create()?;
+            cgroup.0.create()?;
             of_memory.set_limit(memory)?;
             of_pids.set_pid_max(MaxValue::Value(tasks))
         };
         confine().map_err(|error| error.to_string())?;
         // Ballast that is swapped out presses on nothing. A kernel without swap has no such file.
-        let setting = if cage.0.v2() { "memory.swap.max" } else { "memory.swappiness" };
+        let setting = if cgroup.0.v2() { "memory.swap.max" } else { "memory.swappiness" };
         let _ = fs::write(of_memory.path().join(setting), "0");
-        Ok(cage)
+        Ok(cgroup)
     }
 
     pub fn name(&self) -> &str {
@@ -45,15 +45,15 @@ impl Cage {
     /// Moves this process out, and removes the cgroup if that has emptied it.
     pub fn leave(name: &str) {
         let cgroup = load(name);
-        let own = CgroupPid::from(u64::from(process::id()));
+        let our_pid = CgroupPid::from(u64::from(process::id()));
         for subsystem in load("").subsystems() {
-            let _ = subsystem.to_controller().add_task_by_tgid(&own);
+            let _ = subsystem.to_controller().add_task_by_tgid(&our_pid);
         }
         remove(&cgroup);
     }
 }
 
-impl Drop for Cage {
+impl Drop for DrillCgroup {
     fn drop(&mut self) {
         remove(&self.0);
     }

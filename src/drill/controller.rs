@@ -6,7 +6,7 @@ use evictcast_signals::Resource;
 
 use super::gauge::{Gauge, Readings};
 use super::plan::{Plan, granule};
-use crate::failure::Failure;
+use crate::base::failure::Failure;
 
 /// Why the ballast was released.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,10 +5,10 @@ use std::fmt;
 
 use evictcast_signals::{Observation, Reading, Resource, Signal};
 
+use crate::base::text;
 use crate::discover::Node;
 use crate::host::Host;
 use crate::host::numbers::Table;
-use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gauge {

@@ -19,9 +19,9 @@ use nix::fcntl::{FallocateFlags, OFlag, fallocate};
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::cgroup::Cage;
+use super::cgroup::DrillCgroup;
 use super::plan::granule;
-use crate::failure::Failure;
+use crate::base::failure::Failure;
 
 /// How long a holder goes on with no word from the drill, and how long the drill waits for it.
 pub const LEASE: Duration = Duration::from_secs(15);
@@ -29,13 +29,13 @@ pub const LEASE: Duration = Duration::from_secs(15);
 /// The first line that a holder is sent. Each later one is an amount to hold, which it answers with
 /// an empty line or with what went wrong.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Brief {
-    pub kind: Kind,
+pub struct HolderSpec {
+    pub kind: BallastKind,
     pub cgroup: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Kind {
+pub enum BallastKind {
     Memory,
     /// On the filesystem of this directory.
     Bytes(PathBuf),
@@ -43,7 +43,7 @@ pub enum Kind {
     Tasks,
 }
 
-impl Kind {
+impl BallastKind {
     /// The most that one process can hold.
     pub fn share(&self) -> i64 {
         match self {
@@ -66,7 +66,7 @@ pub fn serve() -> Result<(), Failure> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().map_err(not_ours)?);
     socket.set_read_timeout(Some(LEASE)).map_err(not_ours)?;
     let mut lines = BufReader::new(&socket).lines().map_while(Result::ok);
-    let brief: Brief = serde_json::from_str(&lines.next().unwrap_or_default())
+    let spec: HolderSpec = serde_json::from_str(&lines.next().unwrap_or_default())
         .map_err(|error| not_ours(error.into()))?;
 
     let mut store = Store::default();
@@ -74,7 +74,7 @@ pub fn serve() -> Result<(), Failure> {
     for line in lines {
         let result = is_ready.clone().and_then(|()| {
             let amount = line.parse().map_err(|_| format!("{line:?} is no amount"))?;
-            store.resize(&brief.kind, amount).map_err(|error| error.to_string())
+            store.resize(&spec.kind, amount).map_err(|error| error.to_string())
         });
         if writeln!(&socket, "{}", result.err().unwrap_or_default()).is_err() {
             break;
@@ -82,8 +82,8 @@ pub fn serve() -> Result<(), Failure> {
     }
     drop(store);
     // The drill may have been killed, so the last holder out removes the cgroup.
-    if let Some(name) = brief.cgroup {
-        Cage::leave(&name);
+    if let Some(name) = spec.cgroup {
+        DrillCgroup::leave(&name);
     }
     Ok(())
 }
@@ -104,13 +104,13 @@ struct Store {
 }
 
 impl Store {
-    fn resize(&mut self, kind: &Kind, amount: usize) -> io::Result<()> {
+    fn resize(&mut self, kind: &BallastKind, amount: usize) -> io::Result<()> {
         let unnamed = |directory: &PathBuf| {
             let mut options = OpenOptions::new();
             options.write(true).mode(0o600).custom_flags(OFlag::O_TMPFILE.bits()).open(directory)
         };
         match kind {
-            Kind::Memory => {
+            BallastKind::Memory => {
                 let size = usize::try_from(granule(Resource::Memory)).map_err(io::Error::other)?;
                 fill(&mut self.chunks, amount / size, || {
                     let mut chunk = Vec::new();
@@ -120,7 +120,7 @@ impl Store {
                     Ok(black_box(chunk))
                 })
             }
-            Kind::Bytes(directory) => {
+            BallastKind::Bytes(directory) => {
                 fill(&mut self.files, 1, || unnamed(directory))?;
                 let file = &self.files[0];
                 let length = i64::try_from(amount).map_err(io::Error::other)?;
@@ -132,9 +132,9 @@ impl Store {
                 }
                 Ok(())
             }
-            Kind::Inodes(directory) => fill(&mut self.files, amount, || unnamed(directory)),
+            BallastKind::Inodes(directory) => fill(&mut self.files, amount, || unnamed(directory)),
             // The process is a task itself.
-            Kind::Tasks => fill(&mut self.threads, amount.saturating_sub(1), Sleeper::start),
+            BallastKind::Tasks => fill(&mut self.threads, amount.saturating_sub(1), Sleeper::start),
         }
     }
 }

@@ -15,17 +15,16 @@ mod site;
 #[cfg(test)]
 mod tests;
 
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use crate::base::failure::Failure;
+use crate::base::progress::say;
 use crate::discover::Node;
-use crate::failure::Failure;
 use crate::host::Host;
-use crate::text::clean;
 use ballast::Ballast;
 use controller::{Controller, Ending, Progress};
 pub use holder::serve as serve_as_holder;
@@ -38,7 +37,7 @@ pub const HOLDER_COMMAND: &str = "drill-holder";
 const TICK: Duration = Duration::from_millis(200);
 const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
 
-pub struct Outcome {
+pub struct DrillResult {
     pub ending: Ending,
     took: Duration,
     progress: Progress,
@@ -51,15 +50,14 @@ pub fn plan(host: &Host, node: &Node, request: &Request) -> Result<Plan, Failure
 }
 
 /// Applies the pressure. It has been released by the time this returns.
-pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<Outcome, Failure> {
+pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure> {
     let kind = site::ballast_kind(host, node, plan).map_err(Failure::Environment)?;
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&interrupted))
-            .map_err(|error| Failure::Environment(format!("cannot catch signals: {error}")))?;
+            .map_err(Failure::no_signal_handler)?;
     }
-    // If stderr blocks, so does the drill, and the holders' leases run out.
-    let say = |line: String| drop(writeln!(std::io::stderr(), "{}", clean(line)));
+
     let mut ballast = Ballast::new(kind, plan);
     let cgroup = ballast.cgroup();
     if let Some(Err(why)) = &cgroup {
@@ -83,11 +81,12 @@ pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<Outcome, Failure> {
             break ending;
         }
         if now >= next_line || controller.progress.arrived == Some(now) {
+            // If stderr blocks, so does the drill. The holders' leases then run out, which is safe.
             say(report::progress_line(plan, now, &controller.progress));
             next_line = now + PROGRESS_PERIOD;
         }
         std::thread::sleep(TICK);
     };
     drop(ballast);
-    Ok(Outcome { ending, took: began.elapsed(), progress: controller.progress, cgroup })
+    Ok(DrillResult { ending, took: began.elapsed(), progress: controller.progress, cgroup })
 }

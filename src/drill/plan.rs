@@ -6,15 +6,15 @@ use evictcast_signals::{Observation, Resource, Signal, Threshold};
 
 use super::gauge::{Gauge, Readings};
 use super::request::{Aim, LONGEST, Request};
-use crate::failure::Failure;
-use crate::text::{bytes, span};
+use crate::base::failure::Failure;
+use crate::base::text::{bytes, span};
 
 /// Long enough for a forecast, and for an alert's `for`.
 const DEFAULT_RAMP_SECONDS: i64 = 600;
 
 /// What is known of the node before the drill.
 #[derive(Clone, Debug)]
-pub struct Situation {
+pub struct NodeFacts {
     pub readings: Readings,
     pub thresholds: Vec<Threshold>,
     /// The drilled signal, and those that measure the same thing on the same filesystem.
@@ -55,23 +55,22 @@ pub struct Limit {
 }
 
 impl Plan {
-    pub fn new(request: &Request, situation: &Situation) -> Result<Self, Failure> {
-        let (signal, own) = (request.signal, Gauge::Signal(request.signal));
+    pub fn new(request: &Request, facts: &NodeFacts) -> Result<Self, Failure> {
+        let (signal, drilled) = (request.signal, Gauge::Signal(request.signal));
         let mut known = Vec::new();
-        for (gauge, reading) in &situation.readings {
+        for (gauge, reading) in &facts.readings {
             let unknown = |why| format!("a drill watches {gauge}, which is unknown: {why}");
             known.push((*gauge, reading.clone().map_err(unknown).map_err(Failure::Environment)?));
         }
         let seen = |wanted| known.iter().find(|(gauge, _)| *gauge == wanted).map(|found| found.1);
-        let start = seen(own)
+        let start = seen(drilled)
             .ok_or_else(|| Failure::Input(format!("this node has no {signal}; try another")))?;
 
-        let on_twins =
-            situation.thresholds.iter().filter(|t| situation.twins.contains(&t.signal()));
+        let on_twins = facts.thresholds.iter().filter(|t| facts.twins.contains(&t.signal()));
         let mut thresholds: Vec<_> = on_twins.map(|t| (*t, t.level(start.capacity))).collect();
         thresholds.sort_by_key(|(_, level)| std::cmp::Reverse(*level));
         let first = thresholds.first().map(|(_, level)| *level);
-        let floor = own.floor(start.capacity);
+        let floor = drilled.floor(start.capacity);
         let (asked, stop) = match (request.aim, first) {
             (Aim::Above(size), _) => {
                 let first = first.unwrap_or(0);
@@ -87,12 +86,12 @@ impl Plan {
         };
 
         let mut limits = Vec::new();
-        let mut least = vec![(asked, None), (clear_of(floor), Some(own))];
+        let mut least = vec![(asked, None), (clear_of(floor), Some(drilled))];
         for &(gauge, seen) in &known {
-            if matches!(gauge, Gauge::Signal(other) if situation.twins.contains(&other)) {
+            if matches!(gauge, Gauge::Signal(other) if facts.twins.contains(&other)) {
                 continue;
             }
-            let limit = Limit::beside(signal, gauge, seen, &situation.thresholds);
+            let limit = Limit::beside(signal, gauge, seen, &facts.thresholds);
             if seen.available < limit.keep.unwrap_or(limit.stop) {
                 let left = gauge.amount(seen.available);
                 return Err(Failure::Environment(format!(
@@ -111,30 +110,31 @@ impl Plan {
             return Err(Failure::Input(format!(
                 "the safety floor keeps {} of {signal}, so the threshold of {} cannot be crossed; \
                  raise the threshold on the node that you test",
-                own.amount(target),
-                own.amount(first)
+                drilled.amount(target),
+                drilled.amount(first)
             )));
         }
-        limits.insert(0, Limit { gauge: own, keep: Some(target), stop });
+        limits.insert(0, Limit { gauge: drilled, keep: Some(target), stop });
 
         let ballast = start.available.saturating_sub(target);
         if ballast < granule(signal.resource()) {
             return Err(Failure::Input(format!(
                 "{signal} is at {}, and the drill would stop at {}; there is nothing to take",
-                own.amount(start.available),
-                own.amount(target)
+                drilled.amount(start.available),
+                drilled.amount(target)
             )));
         }
-        let memory = ballast.saturating_mul(memory_per_unit(signal.resource(), situation.is_tmpfs));
+        let memory = ballast.saturating_mul(memory_per_unit(signal.resource(), facts.is_tmpfs));
         let of_node = [Gauge::Signal(Signal::Memory), Gauge::MemAvailable];
-        for limit in limits.iter().filter(|own| own.keep.is_none() && of_node.contains(&own.gauge))
+        for limit in
+            limits.iter().filter(|limit| limit.keep.is_none() && of_node.contains(&limit.gauge))
         {
             let spare = seen(limit.gauge).map_or(0, |seen| seen.available - limit.stop);
             if memory > spare {
                 return Err(Failure::Input(format!(
                     "taking {} of {signal} needs about {} of memory, and {} can be spared; \
                      give more --headroom, or raise the threshold on the node that you test",
-                    own.amount(ballast),
+                    drilled.amount(ballast),
                     bytes(memory),
                     bytes(spare)
                 )));
@@ -180,8 +180,9 @@ impl Plan {
 impl Limit {
     /// The limit of a gauge other than the drilled one. Its thresholds are never crossed.
     fn beside(drilled: Signal, gauge: Gauge, seen: Observation, thresholds: &[Threshold]) -> Self {
-        let levels = thresholds.iter().filter(|own| Gauge::Signal(own.signal()) == gauge);
-        let level = levels.map(|own| own.level(seen.capacity)).max();
+        let levels =
+            thresholds.iter().filter(|threshold| Gauge::Signal(threshold.signal()) == gauge);
+        let level = levels.map(|threshold| threshold.level(seen.capacity)).max();
         let floor = gauge.floor(seen.capacity);
         let stop = level.map_or(floor, |level| level.saturating_add(floor / 4).max(floor));
         // Memory ballast can count against every memory gauge, byte for byte.

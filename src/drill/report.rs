@@ -7,16 +7,16 @@ use serde_json::{Value, json};
 
 use super::controller::{Ending, Progress};
 use super::plan::Plan;
-use super::{Outcome, site};
+use super::{DrillResult, site};
+use crate::base::terms::{threshold_kind, unit};
+use crate::base::text::{bytes, clean, clock, span};
 use crate::discover::Node;
-use crate::report::snapshot::{threshold_kind, unit};
 use crate::report::{describe_kubelet, notes};
-use crate::text::{bytes, clean, clock, span};
 
 /// The kubelet's containerfs thresholds only repeat others on the same filesystem.
 fn written(plan: &Plan) -> impl Iterator<Item = &(Threshold, i64)> {
-    let has = |signal| plan.thresholds.iter().any(|(own, _)| own.signal() == signal);
-    plan.thresholds.iter().filter(move |(own, _)| !own.copied_from().is_some_and(has))
+    let has = |signal| plan.thresholds.iter().any(|(threshold, _)| threshold.signal() == signal);
+    plan.thresholds.iter().filter(move |(threshold, _)| !threshold.copied_from().is_some_and(has))
 }
 
 pub fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
@@ -90,7 +90,7 @@ fn describe(ending: &Ending) -> (&'static str, String) {
     }
 }
 
-pub fn outcome_text(plan: &Plan, outcome: &Outcome) -> String {
+pub fn outcome_text(plan: &Plan, outcome: &DrillResult) -> String {
     format!(
         "Released after {}: {}.\nThe drill took at most {}, and the least available was {}.\n",
         span(outcome.took),
@@ -100,7 +100,7 @@ pub fn outcome_text(plan: &Plan, outcome: &Outcome) -> String {
     )
 }
 
-pub fn json(plan: &Plan, node: &Node, outcome: Option<&Outcome>) -> Value {
+pub fn json(plan: &Plan, node: &Node, outcome: Option<&DrillResult>) -> Value {
     let thresholds = written(plan).map(|(threshold, level)| {
         json!({
             "signal": threshold.signal().name(),

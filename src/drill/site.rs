@@ -3,22 +3,25 @@
 use evictcast_signals::{Filesystem, Resource, Signal};
 
 use super::gauge;
-use super::holder::Kind;
-use super::plan::{Plan, Situation};
+use super::holder::BallastKind;
+use super::plan::{NodeFacts, Plan};
+use crate::base::failure::Failure;
 use crate::discover::Node;
-use crate::failure::Failure;
 use crate::host::Host;
 use crate::host::filesystem::Location;
 
 const MOST_HOLDERS: i64 = 200;
 
-pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<Situation, Failure> {
+pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<NodeFacts, Failure> {
     let edited = node
         .unverified
         .first()
         .map(|file| format!("{} changed after the kubelet read it", file.display()));
-    let refused =
-        node.policy().refusals().first().map(|own| format!("the kubelet would refuse {own}"));
+    let refused = node
+        .policy()
+        .refusals()
+        .first()
+        .map(|refusal| format!("the kubelet would refuse {refusal}"));
     if let Some(why) = node.policy().doubt().map(String::from).or(edited).or(refused) {
         return Err(Failure::Environment(format!(
             "a drill must know the thresholds, and {why}; run it as root on the node, \
@@ -32,7 +35,7 @@ pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<Situation, Fai
     };
     let on_disk = Filesystem::ALL.into_iter().filter(shares_disk);
     let twins = on_disk.flat_map(|role| [role.bytes(), role.inodes()]).chain([signal]);
-    Ok(Situation {
+    Ok(NodeFacts {
         readings: gauge::read(host, node),
         thresholds: node.policy().thresholds(node.layout()),
         twins: twins.filter(|twin| twin.resource() == signal.resource()).collect(),
@@ -45,7 +48,7 @@ pub fn disk_of(node: &Node, signal: Signal) -> Option<&Location> {
 }
 
 /// What to hold and where, if this machine can take it.
-pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<Kind, String> {
+pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<BallastKind, String> {
     // Its figures would stand still while this machine ran out.
     if !host.root().is_live() {
         return Err("--host-root is a saved copy, and a drill needs the live host".to_owned());
@@ -56,14 +59,14 @@ pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<Kind, Strin
         disk.root.reach(&disk.mount.point).map_err(String::from)
     };
     Ok(match plan.signal.resource() {
-        Resource::Memory => Kind::Memory,
-        Resource::Storage => Kind::Bytes(directory()?),
+        Resource::Memory => BallastKind::Memory,
+        Resource::Storage => BallastKind::Bytes(directory()?),
         Resource::Inodes => {
-            let kind = Kind::Inodes(directory()?);
+            let kind = BallastKind::Inodes(directory()?);
             check_open_files(plan.ballast, kind.share(), &host.read_text("/proc/sys/fs/file-nr")?)?;
             kind
         }
-        _ => Kind::Tasks,
+        _ => BallastKind::Tasks,
     })
 }
 

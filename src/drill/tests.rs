@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use super::TICK;
 use super::controller::{Controller, Ending, Progress};
 use super::gauge::Gauge;
-use super::plan::{Plan, Situation, granule};
+use super::plan::{NodeFacts, Plan, granule};
 use super::request::{Aim, LONGEST, Request, SIGNALS, Size};
 
 const MI: i64 = 1 << 20;
@@ -18,10 +18,11 @@ const HARD: &str = "memory.available<500Mi,nodefs.available<10%,imagefs.availabl
                     nodefs.inodesFree<5%,pid.available<10%";
 
 /// A half-empty node with one disk.
-fn situation(signal: Signal, hard: &str) -> Situation {
+fn facts(signal: Signal, hard: &str) -> NodeFacts {
     let mut layers = Layers::new(Version::minor(34));
     layers.flag(Key::EvictionHard, Some(hard), Origin::Flag(None));
-    let gauges = Signal::ALL.iter().map(|own| Gauge::Signal(*own)).chain([Gauge::MemAvailable]);
+    let gauges =
+        Signal::ALL.iter().map(|signal| Gauge::Signal(*signal)).chain([Gauge::MemAvailable]);
     let half_empty = |gauge: Gauge| {
         let capacity = match gauge.resource().name() {
             "memory" => 8 * GI,
@@ -33,7 +34,7 @@ fn situation(signal: Signal, hard: &str) -> Situation {
     let is_twin = |other: &&Signal| {
         **other == signal || (other.filesystem().is_some() && other.resource() == signal.resource())
     };
-    Situation {
+    NodeFacts {
         readings: gauges.map(half_empty).collect(),
         thresholds: Policy::merge(&layers).thresholds(Some(Layout::Single)),
         twins: Signal::ALL.iter().filter(is_twin).copied().collect(),
@@ -41,9 +42,9 @@ fn situation(signal: Signal, hard: &str) -> Situation {
     }
 }
 
-fn with(mut situation: Situation, gauge: Gauge, available: i64) -> Situation {
-    situation.readings.get_mut(&gauge).unwrap().as_mut().unwrap().available = available;
-    situation
+fn with(mut facts: NodeFacts, gauge: Gauge, available: i64) -> NodeFacts {
+    facts.readings.get_mut(&gauge).unwrap().as_mut().unwrap().available = available;
+    facts
 }
 
 fn request(signal: Signal, aim: Aim) -> Request {
@@ -60,11 +61,11 @@ fn below(amount: i64) -> Aim {
 }
 
 pub fn plan_of(signal: Signal) -> Plan {
-    Plan::new(&request(signal, Aim::Above(Size::Percent(2.0))), &situation(signal, HARD)).unwrap()
+    Plan::new(&request(signal, Aim::Above(Size::Percent(2.0))), &facts(signal, HARD)).unwrap()
 }
 
-fn refusal(request: Request, situation: &Situation) -> String {
-    Plan::new(&request, situation).unwrap_err().message().unwrap().to_owned()
+fn refusal(request: Request, facts: &NodeFacts) -> String {
+    Plan::new(&request, facts).unwrap_err().message().unwrap().to_owned()
 }
 
 /// One tick: its time, what was available, and what was held before and after.
@@ -73,7 +74,7 @@ type Tick = (Duration, i64, i64, i64);
 /// Runs a drill to its end. `available` gives the signal from the tick's number and the ballast.
 fn play(plan: &Plan, available: impl Fn(u32, i64) -> i64) -> (Ending, Progress, Vec<Tick>) {
     let (mut controller, mut ticks) = (Controller::new(plan), Vec::new());
-    let mut node = situation(plan.signal, HARD);
+    let mut node = facts(plan.signal, HARD);
     for n in 0.. {
         let (now, held) = (TICK * n, controller.progress.held);
         node = with(node, Gauge::Signal(plan.signal), available(n, held));
@@ -95,7 +96,7 @@ fn on_one_disk_the_imagefs_threshold_is_the_first_that_nodefs_meets() {
 
 #[test]
 fn a_headroom_too_small_to_steer_by_is_widened() {
-    let plan = Plan::new(&request(Signal::Memory, above(1)), &situation(Signal::Memory, HARD));
+    let plan = Plan::new(&request(Signal::Memory, above(1)), &facts(Signal::Memory, HARD));
     assert_eq!(plan.unwrap().target, 500 * MI + 8 * GI / 800);
 }
 
@@ -113,7 +114,7 @@ fn it_ramps_at_its_rate_holds_and_completes() {
 #[test]
 fn a_rate_of_less_than_a_granule_a_tick_still_adds_up() {
     let slow = Request { rate: Some(Size::Units(1)), ..request(Signal::Pids, above(15_990)) };
-    let plan = Plan::new(&slow, &situation(Signal::Pids, HARD)).unwrap();
+    let plan = Plan::new(&slow, &facts(Signal::Pids, HARD)).unwrap();
     let (_, progress, _) = play(&plan, |_, held| 20_000 - held);
     assert_eq!((progress.most_held, progress.arrived.unwrap().as_secs()), (10, 10));
 }
@@ -138,7 +139,7 @@ fn load_that_reaches_a_threshold_ends_it_since_minimum_reclaim_may_now_apply() {
 #[test]
 fn what_an_eviction_frees_is_not_taken_up() {
     let crossing = request(Signal::Memory, below(50 * MI));
-    let plan = Plan::new(&crossing, &situation(Signal::Memory, HARD)).unwrap();
+    let plan = Plan::new(&crossing, &facts(Signal::Memory, HARD)).unwrap();
     let freed = |n| if n < 150 { 0 } else { GI };
     let (_, progress, _) = play(&plan, |n, held| 4 * GI - held + freed(n));
     assert_eq!((progress.lowest, progress.available), (450 * MI, 450 * MI + GI));
@@ -146,8 +147,8 @@ fn what_an_eviction_frees_is_not_taken_up() {
 
 #[test]
 fn any_gauge_that_is_lost_or_low_ends_it() {
-    let (plan, node) = (plan_of(Signal::Pids), situation(Signal::Pids, HARD));
-    let step = |node: &Situation| Controller::new(&plan).step(TICK, &node.readings);
+    let (plan, node) = (plan_of(Signal::Pids), facts(Signal::Pids, HARD));
+    let step = |node: &NodeFacts| Controller::new(&plan).step(TICK, &node.readings);
     assert!(step(&node).unwrap() > 0);
     assert_eq!(step(&with(node.clone(), MEMORY, 510 * MI)), Err(Ending::Low(MEMORY, 510 * MI)));
     for limit in &plan.limits {
@@ -164,7 +165,7 @@ fn ballast_that_counts_against_the_pods_cgroup_stops_short_of_its_threshold() {
     let (plan, pods) = (plan_of(Signal::Memory), Gauge::Signal(Signal::AllocatableMemory));
     let (mut controller, mut held) = (Controller::new(&plan), 0);
     for n in 0..100 {
-        let node = with(situation(Signal::Memory, HARD), MEMORY, 4 * GI - held);
+        let node = with(facts(Signal::Memory, HARD), MEMORY, 4 * GI - held);
         held = controller.step(TICK * n, &with(node, pods, GI - held).readings).unwrap();
     }
     assert!((550 * MI..570 * MI).contains(&(GI - held)), "{held}");
@@ -172,7 +173,7 @@ fn ballast_that_counts_against_the_pods_cgroup_stops_short_of_its_threshold() {
 
 #[test]
 fn kernel_memory_raises_the_target() {
-    let node = with(situation(Signal::Memory, HARD), Gauge::MemAvailable, 3 * GI);
+    let node = with(facts(Signal::Memory, HARD), Gauge::MemAvailable, 3 * GI);
     let plan = Plan::new(&request(Signal::Memory, above(MI)), &node).unwrap();
     assert_eq!(plan.limited_by, Some(Gauge::MemAvailable));
     assert!(plan.ballast < 3 * GI - plan.floor);
@@ -182,21 +183,21 @@ fn kernel_memory_raises_the_target() {
 #[test]
 fn a_drill_that_is_blind_pointless_or_too_costly_is_refused() {
     let (memory, pids, disk) = (Signal::Memory, Signal::Pids, Signal::NodefsBytes);
-    let mut blind = situation(pids, HARD);
+    let mut blind = facts(pids, HARD);
     blind.readings.insert(MEMORY, Err("hung".to_owned()));
-    let mut lacking = situation(pids, HARD);
+    let mut lacking = facts(pids, HARD);
     lacking.readings.remove(&Gauge::Signal(pids));
     let slow = Request { rate: Some(Size::Units(1)), ..request(memory, above(MI)) };
     for (request, node, words) in [
         (request(pids, above(1)), blind, "unknown: hung"),
         (request(pids, above(1)), lacking, "has no pid.available"),
-        (request(pids, below(1)), situation(pids, ""), "none to cross"),
-        (request(memory, below(1)), situation(memory, "memory.available<100Mi"), "safety floor"),
-        (request(memory, above(i64::MAX)), situation(memory, HARD), "nothing to take"),
-        (request(pids, above(1)), with(situation(pids, HARD), MEMORY, 400 * MI), "already"),
-        (request(pids, above(1)), with(situation(pids, HARD), MEMORY, GI), "can be spared"),
-        (request(disk, above(1)), Situation { is_tmpfs: true, ..situation(disk, HARD) }, "spared"),
-        (slow, situation(memory, HARD), "raise --rate"),
+        (request(pids, below(1)), facts(pids, ""), "none to cross"),
+        (request(memory, below(1)), facts(memory, "memory.available<100Mi"), "safety floor"),
+        (request(memory, above(i64::MAX)), facts(memory, HARD), "nothing to take"),
+        (request(pids, above(1)), with(facts(pids, HARD), MEMORY, 400 * MI), "already"),
+        (request(pids, above(1)), with(facts(pids, HARD), MEMORY, GI), "can be spared"),
+        (request(disk, above(1)), NodeFacts { is_tmpfs: true, ..facts(disk, HARD) }, "spared"),
+        (slow, facts(memory, HARD), "raise --rate"),
     ] {
         let why = refusal(request, &node);
         assert!(why.contains(words), "{why}");
@@ -210,7 +211,7 @@ fn any_plan() -> impl Strategy<Value = (Plan, bool)> {
         let (signal, aim) = (SIGNALS[signal], if crosses { Aim::Below } else { Aim::Above }(size));
         let deadline = Some(Duration::from_secs(deadline));
         let request = Request { rate: Some(rate), deadline, ..request(signal, aim) };
-        Some((Plan::new(&request, &situation(signal, HARD)).ok()?, crosses))
+        Some((Plan::new(&request, &facts(signal, HARD)).ok()?, crosses))
     })
 }
 

@@ -2,14 +2,14 @@
 
 use evictcast_signals::{Fact, Key};
 
-use super::Outcome;
+use super::RuleResult;
 use super::Severity::Warning;
 use super::facts::Facts;
-use super::fix::{Change, bind_mount, set};
+use super::fix::{Change, Fix, bind_mount};
 
 const PILE: usize = 50;
 
-pub fn container_ttl_blocks_deletion(facts: &Facts) -> Outcome {
+pub fn container_ttl_blocks_deletion(facts: &Facts) -> RuleResult {
     let ttl = facts.setting(Key::ContainerMinimumAge)?;
     if ttl.duration().unwrap_or_default().is_zero()
         || facts.is_known_to(Fact::DeadContainersBlockDeletion, false)
@@ -25,10 +25,10 @@ pub fn container_ttl_blocks_deletion(facts: &Facts) -> Outcome {
         .finding(format!("Dead containers are kept for {ttl}, and up to 1.21 a pod's deletion waits for them."))
         .evidence([facts.cite(Key::ContainerMinimumAge), version])
         .consequence("A finished pod that is deleted stays Terminating, and keeps its disk, until its containers are that old.")
-        .fix(set(facts, &[Change::value(Key::ContainerMinimumAge, "0s")]))
+        .fix(Fix::set(facts, [Change::value(Key::ContainerMinimumAge, "0s")]))
 }
 
-pub fn evicted_pods_piling(facts: &Facts) -> Outcome {
+pub fn evicted_pods_piling(facts: &Facts) -> RuleResult {
     let owners = facts.node.answers.as_ref().ok_or("it needs --kubelet-url")?.evicted.as_ref()?;
     let total: usize = owners.values().sum();
     let Some((owner, most)) =
@@ -53,9 +53,9 @@ pub fn evicted_pods_piling(facts: &Facts) -> Outcome {
         ))
 }
 
-pub fn root_dir_symlink(facts: &Facts) -> Outcome {
+pub fn root_dir_symlink(facts: &Facts) -> RuleResult {
     facts.disk(evictcast_signals::Filesystem::Nodefs)?;
-    let Some((link, target)) = &facts.node.surroundings.root_link else { return Ok(None) };
+    let Some((link, target)) = &facts.node.log_and_docker.root_link else { return Ok(None) };
     let mount = bind_mount(&link.with_file_name("").join(target), link);
     Warning
         .finding(format!("{} is a symbolic link.", link.display()))

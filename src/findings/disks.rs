@@ -3,17 +3,17 @@
 use evictcast_signals::Filesystem::{Containerfs, Imagefs, Nodefs};
 use evictcast_signals::{Key, Signal, Version, default_hard_thresholds};
 
-use super::Outcome;
+use super::RuleResult;
 use super::Severity::{Critical, Info, Warning};
 use super::facts::{Facts, place, point};
-use super::fix::{Change, bind_mount, set};
+use super::fix::{Change, Fix, bind_mount};
+use crate::base::text::{bytes, clean};
 use crate::discover::runtime::Docker;
 use crate::host::filesystem::Location;
-use crate::text::{bytes, clean};
 
 const SMALL_DISK: i64 = 50 << 30;
 
-pub fn imagefs_unwatched(facts: &Facts) -> Outcome {
+pub fn imagefs_unwatched(facts: &Facts) -> RuleResult {
     if facts.is_disabled()? || facts.is_active(Signal::ImagefsBytes)? || !facts.is_dedicated()? {
         return Ok(None);
     }
@@ -22,11 +22,11 @@ pub fn imagefs_unwatched(facts: &Facts) -> Outcome {
     let inodes =
         (!facts.is_active(Signal::ImagefsInodes)?).then_some((Signal::ImagefsInodes, "5%"));
     let change = Change::hard(facts, [(Signal::ImagefsBytes, "15%")].into_iter().chain(inodes));
-    let (flag, mut fix) = (change.flag(), set(facts, &[change]));
-    if !fix.contains(&format!("--{flag}")) {
-        fix += &format!("\nAs a flag, that is:\n  --{flag}");
-    }
+
     let root_dir = clean(imagefs.mount.point.join("kubelet").display());
+    let alternative = format!(
+        "Or drain the node and move the root-dir to the runtime's disk:\n  --root-dir={root_dir}"
+    );
     Critical
         .finding(format!(
             "The runtime's data is on {data} ({}) and the kubelet's root-dir is on {system} ({}), and no imagefs threshold guards {data}.",
@@ -34,11 +34,11 @@ pub fn imagefs_unwatched(facts: &Facts) -> Outcome {
         ))
         .evidence([place(imagefs), place(nodefs), facts.cite(Key::EvictionHard)])
         .consequence(format!("{data} can fill with no eviction, while {system} evicts pods however empty {data} is."))
-        .fix(format!("{fix}\nOr drain the node and move the root-dir to the runtime's disk:\n  --root-dir={root_dir}"))
+        .fix(Fix { shows_flags: true, alternative: Some(alternative), ..Fix::set(facts, [change]) })
 }
 
-pub fn logs_unwatched(facts: &Facts) -> Outcome {
-    let logs = facts.node.surroundings.logs.as_ref()?;
+pub fn logs_unwatched(facts: &Facts) -> RuleResult {
+    let logs = facts.node.log_and_docker.logs.as_ref()?;
     let watched = [facts.disk(Nodefs)?, facts.disk(Imagefs)?, facts.disk(Containerfs)?];
     let pool = |disk: &Location| {
         disk.mount
@@ -64,7 +64,7 @@ pub fn logs_unwatched(facts: &Facts) -> Outcome {
         .fix(format!("Drain the node, move the logs to nodefs, and add to /etc/fstab:\n{mount}\nOr, from 1.30, set podLogsDir and tell the log shipper."))
 }
 
-pub fn inodes_unwatched(facts: &Facts) -> Outcome {
+pub fn inodes_unwatched(facts: &Facts) -> RuleResult {
     let [on_nodefs, on_imagefs] =
         [facts.is_active(Signal::NodefsInodes)?, facts.is_active(Signal::ImagefsInodes)?];
     if facts.is_disabled()? || (on_nodefs && on_imagefs) {
@@ -101,17 +101,17 @@ pub fn inodes_unwatched(facts: &Facts) -> Outcome {
         .evidence(roles.iter().filter_map(|&role| facts.disk(role).ok()).map(place))
         .evidence([facts.cite(Key::EvictionHard)])
         .consequence("Writes fail with \"no space left\" while df shows room, and image GC never looks at inodes.")
-        .fix(set(facts, &[Change::hard(facts, roles.iter().map(|role| (role.inodes(), "5%")))]))
+        .fix(Fix::set(facts, [Change::hard(facts, roles.iter().map(|role| (role.inodes(), "5%")))]))
 }
 
 fn docker<'a>(facts: &Facts<'a>) -> Result<Option<&'a Docker>, String> {
     if facts.node.runtime.kind.is_none() {
         facts.node.runtime.storage.as_ref()?;
     }
-    Ok(facts.node.surroundings.docker.as_ref().map(Result::as_ref).transpose()?)
+    Ok(facts.node.log_and_docker.docker.as_ref().map(Result::as_ref).transpose()?)
 }
 
-pub fn docker_logs_unrotated(facts: &Facts) -> Outcome {
+pub fn docker_logs_unrotated(facts: &Facts) -> RuleResult {
     let Some(docker) =
         docker(facts)?.filter(|docker| docker.log_driver == "json-file" && !docker.has_log_limit)
     else {
@@ -127,9 +127,9 @@ pub fn docker_logs_unrotated(facts: &Facts) -> Outcome {
         ))
 }
 
-pub fn image_store_elsewhere(facts: &Facts) -> Outcome {
+pub fn image_store_elsewhere(facts: &Facts) -> RuleResult {
     let Some((docker, snapshots)) =
-        docker(facts)?.zip(facts.node.surroundings.docker_snapshots.as_ref())
+        docker(facts)?.zip(facts.node.log_and_docker.docker_snapshots.as_ref())
     else {
         return Ok(None);
     };
@@ -152,7 +152,7 @@ pub fn image_store_elsewhere(facts: &Facts) -> Outcome {
         ))
 }
 
-pub fn nodefs_on_small_disk(facts: &Facts) -> Outcome {
+pub fn nodefs_on_small_disk(facts: &Facts) -> RuleResult {
     if !facts.is_dedicated()? {
         return Ok(None);
     }
@@ -183,7 +183,7 @@ fn is_pooled(disk: &Location) -> bool {
     matches!(disk.mount.fstype.as_str(), "btrfs" | "zfs")
 }
 
-pub fn pooled_filesystem(facts: &Facts) -> Outcome {
+pub fn pooled_filesystem(facts: &Facts) -> RuleResult {
     let pooled: Vec<_> = [facts.disk(Nodefs)?, facts.disk(Imagefs)?]
         .into_iter()
         .filter(|disk| is_pooled(disk))

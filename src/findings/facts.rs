@@ -5,9 +5,9 @@ use evictcast_signals::{
 };
 
 use super::history::History;
+use crate::base::text::clean;
 use crate::discover::Node;
 use crate::host::filesystem::Location;
-use crate::text::clean;
 
 pub struct Facts<'a> {
     pub node: &'a Node,

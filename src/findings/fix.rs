@@ -1,157 +1,161 @@
-//! Writes a change of settings so that it can be pasted, in the form that this node uses.
+//! A finding's fix as data: which settings change, to what, and where on this node.
+//!
+//! `report::fix` puts it into words.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use evictcast_signals::{Key, Layers, Origin, Policy, Signal};
+use evictcast_signals::{Key, Layers, Origin, Place, Policy, Signal};
 
 use super::facts::Facts;
+use crate::base::figures::Margin;
+use crate::base::text::clean;
 use crate::discover::kubelet::Distribution;
 use crate::discover::settings::absolute;
-use crate::text::clean;
 
-pub enum Change {
-    Value(Key, String),
-    /// The whole map. A partial one would drop the entries that it leaves out.
-    Map(Key, BTreeMap<String, String>),
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fix {
+    /// What to do besides changing the kubelet's settings. Indented lines are to be pasted.
+    pub manual_steps: Option<String>,
+    pub changes: Vec<(Destination, Change)>,
+    /// A signal that is already below a hard threshold which the changes set. A restarted kubelet
+    /// can run its first pass before it has admitted its own pods again, and it then rejects them.
+    pub drain_for: Option<Signal>,
+    /// A sentence of advice on the changes.
+    pub note: Option<&'static str>,
+    /// Whether to show the changes as plain flags too, wherever they go.
+    pub shows_flags: bool,
+    /// Another way to end the finding.
+    pub alternative: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub key: Key,
+    pub value: NewValue,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NewValue {
+    Scalar(String),
+    /// The whole map, because the kubelet would drop the entries that a partial one leaves out.
+    Map(BTreeMap<String, String>),
+}
+
+/// Where a setting must be written to take effect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Destination {
+    ConfigFile(String),
+    /// The kubelet's flags, with the line that has the present value if that is known.
+    Flags(Option<Place>),
+    SystemdUnit(Place),
+    /// The distribution's own settings, since it rewrites the kubelet's files at each start.
+    Distribution(Distribution),
+}
+
+impl From<String> for Fix {
+    fn from(steps: String) -> Self {
+        Self { manual_steps: Some(steps), ..Self::default() }
+    }
+}
+
+impl From<&str> for Fix {
+    fn from(steps: &str) -> Self {
+        steps.to_owned().into()
+    }
+}
+
+impl Fix {
+    pub(super) fn set(facts: &Facts, changes: impl IntoIterator<Item = Change>) -> Self {
+        let changes = Vec::from_iter(
+            changes.into_iter().map(|change| (destination(facts, change.key), change)),
+        );
+        let drain_for = changes.iter().find_map(|(_, change)| met_at_once(facts, change));
+        Self { changes, drain_for, ..Self::default() }
+    }
+
+    pub(super) fn with_note(self, note: &'static str) -> Self {
+        Self { note: Some(note), ..self }
+    }
+
+    pub fn sets(&self, key: Key) -> bool {
+        self.changes.iter().any(|(_, change)| change.key == key)
+    }
 }
 
 impl Change {
-    pub fn value(key: Key, value: impl ToString) -> Self {
-        Self::Value(key, value.to_string())
+    pub(super) fn value(key: Key, value: impl ToString) -> Self {
+        Self { key, value: NewValue::Scalar(value.to_string()) }
     }
 
     /// The map in force, with these entries set.
-    pub fn entries<'a>(
+    pub(super) fn entries<'a>(
         facts: &Facts,
         key: Key,
         added: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Self {
         let existing = facts.policy.setting(key).entries().into_iter().flatten();
         let mut map: BTreeMap<_, _> =
-            existing.map(|(name, entry)| (clean(name), clean(&entry.text))).collect();
+            existing.map(|(name, entry)| (name.clone(), entry.text.clone())).collect();
         map.extend(added.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())));
-        Self::Map(key, map)
+        Self { key, value: NewValue::Map(map) }
     }
 
-    pub fn hard<'a>(facts: &Facts, added: impl IntoIterator<Item = (Signal, &'a str)>) -> Self {
-        Self::entries(
-            facts,
-            Key::EvictionHard,
-            added.into_iter().map(|(signal, text)| (signal.name(), text)),
-        )
+    pub(super) fn hard<'a>(
+        facts: &Facts,
+        added: impl IntoIterator<Item = (Signal, &'a str)>,
+    ) -> Self {
+        let added = added.into_iter().map(|(signal, text)| (signal.name(), text));
+        Self::entries(facts, Key::EvictionHard, added)
     }
 
-    fn key(&self) -> Key {
-        let (Self::Value(key, _) | Self::Map(key, _)) = self;
-        *key
-    }
-
-    /// The flag without its dashes.
-    pub fn flag(&self) -> String {
-        let joint =
-            if matches!(self.key(), Key::EvictionHard | Key::EvictionSoft) { '<' } else { '=' };
-        let value = match self {
-            Self::Value(_, value) => value.clone(),
-            Self::Map(_, map) => map
-                .iter()
-                .map(|(name, text)| format!("{name}{joint}{text}"))
-                .collect::<Vec<_>>()
-                .join(","),
-        };
-        format!("{}={value}", self.key().flag().unwrap_or_default())
-    }
-
-    fn yaml(&self) -> String {
-        let field = self.key().name();
-        match self {
-            Self::Value(_, value) => format!("{field}: {value}"),
-            Self::Map(_, map) => map.iter().fold(format!("{field}:"), |text, (name, value)| {
-                format!("{text}\n    {name}: {value:?}")
-            }),
+    /// The value in the syntax of the kubelet's flag.
+    pub fn flag_value(&self) -> String {
+        let sign =
+            if matches!(self.key, Key::EvictionHard | Key::EvictionSoft) { '<' } else { '=' };
+        match &self.value {
+            NewValue::Scalar(value) => value.clone(),
+            NewValue::Map(map) => {
+                Vec::from_iter(map.iter().map(|(name, text)| format!("{name}{sign}{text}")))
+                    .join(",")
+            }
         }
     }
 }
 
-/// Where each change goes and what to write there.
-pub fn set(facts: &Facts, changes: &[Change]) -> String {
-    let (mut text, mut last) = (String::new(), String::new());
-    for change in changes {
-        let (heading, line) = destination(facts, change);
-        if heading != last {
-            text += &format!("{}\n", clean(&heading));
-        }
-        text += &format!("  {line}\n");
-        last = heading;
-    }
-    text += "Then restart the kubelet.";
-    // Its first pass can come before it has admitted its own pods again, and it then rejects them.
-    if let Some(signal) = changes.iter().find_map(|change| met_at_once(facts, change)) {
-        text += &format!(
-            " Drain the node first: {signal} is below its threshold already, and a kubelet that \
-             starts under pressure can fail every running pod."
-        );
-    }
-    text
-}
-
-/// A signal that is now below a hard threshold which the change writes.
 fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
-    let flag = (change.key() == Key::EvictionHard).then(|| change.flag())?;
+    let value = (change.key == Key::EvictionHard).then(|| change.flag_value())?;
     let mut layers = Layers::new(facts.policy.version());
-    layers.flag(Key::EvictionHard, Some(flag.split_once('=')?.1), Origin::Override);
-    Policy::merge(&layers).thresholds(None).iter().find_map(|threshold| {
+    layers.flag(Key::EvictionHard, Some(&value), Origin::Override);
+    Policy::merge(&layers).thresholds(None).into_iter().find_map(|threshold| {
         let seen = facts.observed(threshold.signal()).ok()?;
-        (seen.available < threshold.level(seen.capacity)).then_some(threshold.signal())
+        Margin::new(threshold, seen).is_crossed().then_some(threshold.signal())
     })
 }
 
-fn destination(facts: &Facts, change: &Change) -> (String, String) {
-    let (node, key, flag) = (facts.node, change.key(), change.flag());
-    let launch = node.launch();
-    // The next start's origin is the better guide, since it knows which file a flag comes from.
+fn destination(facts: &Facts, key: Key) -> Destination {
+    let (node, launch) = (facts.node, facts.node.launch());
+    if let Some(distribution) = launch.and_then(|launch| launch.distribution) {
+        return Destination::Distribution(distribution);
+    }
+    // A running process does not say which file a flag came from, but the next start does.
     let policy = node.next_start.as_ref().map_or(facts.policy, |next| &next.policy);
     let config = node.settings.given_file.clone().or_else(|| {
         launch?.args.value(&["config"]).map(|path| absolute(launch, path).display().to_string())
     });
-    let in_file = |file: &str| (format!("In {file}, set:"), change.yaml());
-    let as_flag = |heading: String| (heading, format!("--{flag}"));
-    match (launch.and_then(|launch| launch.distribution), policy.setting(key).origin()) {
-        // These write the kubelet's files anew at each start.
-        (Some(own @ (Distribution::K3s | Distribution::Rke2)), _) => {
-            let name = if own == Distribution::K3s { "k3s" } else { "rke2" };
-            (
-                format!("In /etc/rancher/{name}/config.yaml, under kubelet-arg, set:"),
-                format!("- {flag:?}"),
-            )
+    match (policy.setting(key).origin(), config.filter(|_| key.field().is_some())) {
+        (Origin::File(place), _) => Destination::ConfigFile(place.file.clone()),
+        (Origin::Flag(Some(place)), _) if place.file.contains("/systemd/") => {
+            Destination::SystemdUnit(place.clone())
         }
-        (Some(Distribution::K0s), _) => as_flag("In k0s's --kubelet-extra-args, set:".to_owned()),
-        (Some(Distribution::MicroK8s), _) => (
-            "In /var/snap/microk8s/current/args/kubelet, set:".to_owned(),
-            format!("--{}\"", flag.replacen('=', "=\"", 1)),
-        ),
-        (None, Origin::File(place)) => in_file(&place.file),
-        // In a unit, unlike an environment file, a percent sign must be doubled.
-        (None, Origin::Flag(Some(place))) if place.file.contains("/systemd/") => (
-            format!(
-                "In the kubelet's flags at {place}, set, and then run systemctl daemon-reload:"
-            ),
-            format!("--{}", flag.replace('%', "%%")),
-        ),
-        (None, Origin::Flag(Some(place))) => {
-            as_flag(format!("In the kubelet's flags at {place}, set:"))
-        }
-        (None, origin) => match config.filter(|_| {
-            key.field().is_some() && !matches!(origin, Origin::Flag(_) | Origin::Override)
-        }) {
-            Some(file) => in_file(&file),
-            None => as_flag("In the kubelet's flags, set:".to_owned()),
-        },
+        (Origin::Flag(place), _) => Destination::Flags(place.clone()),
+        (Origin::Override, _) | (_, None) => Destination::Flags(None),
+        (_, Some(file)) => Destination::ConfigFile(file),
     }
 }
 
 /// An `/etc/fstab` line that puts `directory` on the disk that holds `source`.
-pub fn bind_mount(source: &Path, directory: &Path) -> String {
+pub(super) fn bind_mount(source: &Path, directory: &Path) -> String {
     let field = |path: &Path| clean(path.display()).replace(' ', r"\040");
     format!("  {} {} none bind 0 0", field(source), field(directory))
 }

@@ -1,29 +1,21 @@
-//! Rules about a node's recent past, which only a running agent has.
+//! The last hour of a node's conditions and thresholds, for the rules that need a past.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use evictcast_signals::{Assessment, Condition, Key, Phase, Signal, Status, ThresholdState};
-
-use super::Outcome;
-use super::Severity::Warning;
-use super::facts::Facts;
-use super::fix::{Change, set};
-use crate::text::{amount, span};
+use evictcast_signals::{Assessment, Condition, Phase, Signal, Status, ThresholdState};
 
 const HOUR: Duration = Duration::from_secs(3600);
-const FLAPS: usize = 3;
-const NEEDS_AGENT: &str = "it needs the history that a running agent keeps";
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    now: Duration,
+    pub(super) now: Duration,
     /// Each condition's status, and when in the last hour it went from False to True.
-    rises: BTreeMap<Condition, (Status, VecDeque<Duration>)>,
+    pub(super) rises: BTreeMap<Condition, (Status, VecDeque<Duration>)>,
     /// The thresholds that only their minimum reclaim keeps met, and since when.
-    held: Vec<(ThresholdState, Duration)>,
+    pub(super) held: Vec<(ThresholdState, Duration)>,
     /// For each condition, the signal that last raised it.
-    causes: BTreeMap<Condition, Signal>,
+    pub(super) causes: BTreeMap<Condition, Signal>,
 }
 
 impl History {
@@ -39,9 +31,9 @@ impl History {
             }
             rises.retain(|at| now.saturating_sub(*at) < HOUR);
         }
-        let own =
+        let written =
             || assessment.thresholds.iter().filter(|state| state.threshold.copied_from().is_none());
-        let met = own()
+        let met = written()
             .filter(|state| state.phase.is_met() == Some(true))
             .map(|state| state.threshold.signal());
         self.causes.extend(met.map(|signal| (signal.condition(), signal)));
@@ -56,59 +48,6 @@ impl History {
                 && state.headroom >= Some(0)
                 && state.recovery_level > state.level
         };
-        self.held = own().filter(is_held).map(|state| (*state, since(state))).collect();
+        self.held = written().filter(is_held).map(|state| (*state, since(state))).collect();
     }
-}
-
-pub fn pressure_flapping(facts: &Facts) -> Outcome {
-    let history = facts.history.ok_or(NEEDS_AGENT)?;
-    let flapping: Vec<_> =
-        history.rises.iter().filter(|(_, (_, rises))| rises.len() >= FLAPS).collect();
-    let Some((first, _)) = flapping.first() else { return Ok(None) };
-    let causes = flapping
-        .iter()
-        .filter_map(|(condition, _)| Some((history.causes.get(condition)?.name(), "5%")));
-    Warning
-        .finding(format!("{first} comes and goes."))
-        .evidence(flapping.iter().map(|(condition, (_, rises))| format!("{condition} became True {} times in the last hour", rises.len())))
-        .evidence([facts.cite(Key::EvictionMinimumReclaim)])
-        .consequence("Each time pods are evicted or turned away. A longer transition period only hides it.")
-        .fix(set(facts, &[Change::entries(facts, Key::EvictionMinimumReclaim, causes)]) + " For a disk, reclaim more than the largest image, start image GC earlier, or grow it.")
-}
-
-pub fn reclaim_holds_pressure(facts: &Facts) -> Outcome {
-    let history = facts.history.ok_or(NEEDS_AGENT)?;
-    let period = facts.setting(Key::TransitionPeriod)?.duration().unwrap_or_default();
-    let Some((state, since)) =
-        history.held.iter().find(|(_, since)| history.now.saturating_sub(*since) > period)
-    else {
-        return Ok(None);
-    };
-    let signal = state.threshold.signal();
-    let (show, available) =
-        (|value| amount(signal.resource(), value), facts.observed(signal)?.available);
-    let recovery = state.recovery_level.unwrap_or_default();
-    let lower =
-        set(facts, &[Change::entries(facts, Key::EvictionMinimumReclaim, [(signal.name(), "0")])]);
-    Warning
-        .finding(format!(
-            "{signal} is above its threshold, but the minimum reclaim keeps {}.",
-            signal.condition()
-        ))
-        .evidence([
-            format!(
-                "{} is available, and it has been above the threshold for {}",
-                show(available),
-                span(history.now - *since)
-            ),
-            facts.cite(Key::EvictionMinimumReclaim),
-        ])
-        .consequence(format!(
-            "The kubelet goes on evicting and turning pods away until {} is available.",
-            show(recovery)
-        ))
-        .fix(format!(
-            "Free {} more, or lower the minimum reclaim.\n{lower}",
-            show(recovery.saturating_sub(available))
-        ))
 }

@@ -2,11 +2,11 @@
 
 use evictcast_signals::{Key, Resource, Signal};
 
-use super::Outcome;
+use super::RuleResult;
 use super::Severity::{Info, Warning};
 use super::facts::Facts;
-use super::fix::{Change, set};
-use crate::text::bytes;
+use super::fix::{Change, Fix};
+use crate::base::text::bytes;
 
 const MIB: i64 = 1 << 20;
 
@@ -20,7 +20,7 @@ fn largest_threshold(facts: &Facts, only_hard: bool) -> Result<Option<i64>, Stri
         .max())
 }
 
-pub fn unreserved(facts: &Facts) -> Outcome {
+pub fn unreserved(facts: &Facts) -> RuleResult {
     facts.setting(Key::KubeReserved).and(facts.setting(Key::SystemReserved))?;
     if facts.is_disabled()?
         || facts.policy.reserved(Resource::Memory) > 0
@@ -35,17 +35,17 @@ pub fn unreserved(facts: &Facts) -> Outcome {
     Info.finding("No memory is reserved for the system, and the memory threshold is small.")
         .evidence([Key::KubeReserved, Key::SystemReserved, Key::EvictionHard].map(|key| facts.cite(key)))
         .consequence("Pods may take nearly all memory, so the node thrashes or a daemon is killed before the kubelet's next pass.")
-        .fix(set(facts, &changes) + " Reserve more if the daemons use more.")
+        .fix(Fix::set(facts, changes).with_note("Reserve more if the daemons use more."))
 }
 
-pub fn overstated(facts: &Facts) -> Outcome {
+pub fn overstated(facts: &Facts) -> RuleResult {
     let Some(threshold) = largest_threshold(facts, true)? else { return Ok(None) };
-    let (ground, reserved) = (&facts.node.ground, facts.policy.reserved(Resource::Memory));
+    let (host_facts, reserved) = (&facts.node.host_facts, facts.policy.reserved(Resource::Memory));
     let is_subtracted = !facts.node.release.is_assumed && facts.policy.subtracts_hugepages();
-    let hugepages = if is_subtracted { 0 } else { ground.memory.as_ref()?.hugepages };
+    let hugepages = if is_subtracted { 0 } else { host_facts.memory.as_ref()?.hugepages };
     let margin = threshold.saturating_add(reserved);
     // Huge pages that are too much by themselves need no second figure.
-    let min_free = ground
+    let min_free = host_facts
         .min_free
         .clone()
         .or_else(|why| if hugepages >= margin { Ok(0) } else { Err(why) })?;
@@ -77,17 +77,17 @@ pub fn overstated(facts: &Facts) -> Outcome {
             ),
         )
         .consequence("The OOM killer comes before the kubelet evicts anything.")
-        .fix(set(facts, &[Change::hard(facts, [(Signal::Memory, raised.as_str())])]))
+        .fix(Fix::set(facts, [Change::hard(facts, [(Signal::Memory, raised.as_str())])]))
 }
 
-pub fn page_cache_pressure(facts: &Facts) -> Outcome {
+pub fn page_cache_pressure(facts: &Facts) -> RuleResult {
     let Some(threshold) = largest_threshold(facts, false)? else { return Ok(None) };
     let seen = facts.observed(Signal::Memory)?;
     if seen.available >= threshold.saturating_mul(2) {
         return Ok(None);
     }
-    let Some(active) =
-        Some(facts.node.ground.active_file.clone()?).filter(|active| *active > seen.capacity / 4)
+    let Some(active) = Some(facts.node.host_facts.active_file.clone()?)
+        .filter(|active| *active > seen.capacity / 4)
     else {
         return Ok(None);
     };
@@ -101,12 +101,12 @@ pub fn page_cache_pressure(facts: &Facts) -> Outcome {
         .fix("Give the pods that read most a memory limit equal to their request, which bounds their cache:\n  resources: {requests: {memory: 2Gi}, limits: {memory: 2Gi}}")
 }
 
-pub fn swap_enabled(facts: &Facts) -> Outcome {
-    if facts.setting(Key::FailSwapOn)?.is_on() || facts.node.ground.swaps.as_ref()?.is_empty() {
+pub fn swap_enabled(facts: &Facts) -> RuleResult {
+    if facts.setting(Key::FailSwapOn)?.is_on() || facts.node.host_facts.swaps.as_ref()?.is_empty() {
         return Ok(None);
     }
     Info.finding("The node has swap, which memory.available ignores.")
-        .evidence(facts.node.ground.swaps.iter().flatten().map(|device| format!("{device} is in use as swap")))
+        .evidence(facts.node.host_facts.swaps.iter().flatten().map(|device| format!("{device} is in use as swap")))
         .evidence([facts.cite(Key::FailSwapOn)])
         .consequence("Pods are evicted with swap unused, or the node pages heavily without crossing a threshold.")
         .fix("Set the memory threshold with the kernel's watermarks in mind, or remove swap from /etc/fstab and run:\n  swapoff -a")

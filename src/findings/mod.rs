@@ -3,9 +3,10 @@
 mod deletion;
 mod disks;
 mod facts;
-mod fix;
+pub mod fix;
 pub mod history;
 mod memory;
+mod pressure;
 mod restart;
 #[cfg(test)]
 mod tests;
@@ -14,53 +15,72 @@ mod thresholds;
 use std::cmp::Reverse;
 use std::fmt::Display;
 
-use evictcast_signals::Sample;
-use serde::Serialize;
+use evictcast_signals::{Key, Sample};
 
+use crate::base::text::clean;
 use crate::discover::Node;
-use crate::text::clean;
 use facts::Facts;
+use fix::Fix;
 use history::History;
 
 /// A finding, none, or why the rule could not be checked.
-type Outcome = Result<Option<Finding>, String>;
-type Rule = fn(&Facts) -> Outcome;
+type RuleResult = Result<Option<Finding<()>>, String>;
 
-/// Every rule under its stable id, most costly first.
-const RULES: [(&str, Rule); 25] = [
-    ("imagefs-unwatched", disks::imagefs_unwatched),
-    ("defaults-dropped", thresholds::defaults_dropped),
-    ("logs-unwatched", disks::logs_unwatched),
-    ("memory-unreserved", memory::unreserved),
-    ("eviction-disabled", thresholds::eviction_disabled),
-    ("inodes-unwatched", disks::inodes_unwatched),
-    ("docker-logs-unrotated", disks::docker_logs_unrotated),
-    ("image-store-elsewhere", disks::image_store_elsewhere),
-    ("memory-overstated", memory::overstated),
-    ("pids-unprotected", thresholds::pids_unprotected),
-    ("image-gc-after-eviction", thresholds::image_gc_after_eviction),
-    ("nodefs-on-small-disk", disks::nodefs_on_small_disk),
-    ("setting-ignored", restart::setting_ignored),
-    ("page-cache-pressure", memory::page_cache_pressure),
-    ("threshold-oversized", thresholds::oversized),
-    ("pressure-flapping", history::pressure_flapping),
-    ("reclaim-holds-pressure", history::reclaim_holds_pressure),
-    ("soft-eviction-ineffective", thresholds::soft_eviction_ineffective),
-    ("container-ttl-blocks-deletion", deletion::container_ttl_blocks_deletion),
-    ("evicted-pods-piling", deletion::evicted_pods_piling),
-    ("root-dir-symlink", deletion::root_dir_symlink),
-    ("config-invalid", restart::config_invalid),
-    ("restart-pending", restart::restart_pending),
-    ("pooled-filesystem", disks::pooled_filesystem),
-    ("swap-enabled", memory::swap_enabled),
-];
+macro_rules! rules {
+    ($($id:ident $name:literal $rule:path,)+) => {
+        /// Names a rule. Users silence and alert on its text form, so that never changes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum FindingId { $($id,)+ }
 
-pub fn ids() -> impl Iterator<Item = &'static str> {
-    RULES.iter().map(|(id, _)| *id)
+        const RULES: &[(FindingId, &str, fn(&Facts) -> RuleResult)] =
+            &[$((FindingId::$id, $name, $rule),)+];
+    };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
+// Those whose faults cost the most come first.
+rules! {
+    ImagefsUnwatched "imagefs-unwatched" disks::imagefs_unwatched,
+    DefaultsDropped "defaults-dropped" thresholds::defaults_dropped,
+    LogsUnwatched "logs-unwatched" disks::logs_unwatched,
+    MemoryUnreserved "memory-unreserved" memory::unreserved,
+    EvictionDisabled "eviction-disabled" thresholds::eviction_disabled,
+    InodesUnwatched "inodes-unwatched" disks::inodes_unwatched,
+    DockerLogsUnrotated "docker-logs-unrotated" disks::docker_logs_unrotated,
+    ImageStoreElsewhere "image-store-elsewhere" disks::image_store_elsewhere,
+    MemoryOverstated "memory-overstated" memory::overstated,
+    PidsUnprotected "pids-unprotected" thresholds::pids_unprotected,
+    ImageGcAfterEviction "image-gc-after-eviction" thresholds::image_gc_after_eviction,
+    NodefsOnSmallDisk "nodefs-on-small-disk" disks::nodefs_on_small_disk,
+    SettingIgnored "setting-ignored" restart::setting_ignored,
+    PageCachePressure "page-cache-pressure" memory::page_cache_pressure,
+    ThresholdOversized "threshold-oversized" thresholds::oversized,
+    PressureFlapping "pressure-flapping" pressure::pressure_flapping,
+    ReclaimHoldsPressure "reclaim-holds-pressure" pressure::reclaim_holds_pressure,
+    SoftEvictionIneffective "soft-eviction-ineffective" thresholds::soft_eviction_ineffective,
+    ContainerTtlBlocksDeletion "container-ttl-blocks-deletion" deletion::container_ttl_blocks_deletion,
+    EvictedPodsPiling "evicted-pods-piling" deletion::evicted_pods_piling,
+    RootDirSymlink "root-dir-symlink" deletion::root_dir_symlink,
+    ConfigInvalid "config-invalid" restart::config_invalid,
+    RestartPending "restart-pending" restart::restart_pending,
+    PooledFilesystem "pooled-filesystem" disks::pooled_filesystem,
+    SwapEnabled "swap-enabled" memory::swap_enabled,
+}
+
+impl FindingId {
+    pub fn all() -> impl Iterator<Item = Self> {
+        RULES.iter().map(|(id, ..)| *id)
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|id| id.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        RULES[self as usize].1
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Info,
     Warning,
@@ -76,30 +96,24 @@ impl Severity {
         }
     }
 
-    fn finding(self, message: impl Into<String>) -> Finding {
-        Finding {
-            id: "",
-            severity: self,
-            message: message.into(),
-            evidence: Vec::new(),
-            consequence: String::new(),
-            fix: String::new(),
-        }
+    fn finding(self, message: impl Into<String>) -> Finding<()> {
+        let (evidence, consequence, fix) = Default::default();
+        Finding { id: (), severity: self, message: message.into(), evidence, consequence, fix }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Finding {
-    pub id: &'static str,
+/// A rule gives one with no id, and [`check`] adds the rule's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding<Id = FindingId> {
+    pub id: Id,
     pub severity: Severity,
     pub message: String,
     pub evidence: Vec<String>,
     pub consequence: String,
-    /// Lines that are indented are to be pasted.
-    pub fix: String,
+    pub fix: Fix,
 }
 
-impl Finding {
+impl Finding<()> {
     fn evidence(mut self, facts: impl IntoIterator<Item = impl Display>) -> Self {
         self.evidence.extend(facts.into_iter().map(clean));
         self
@@ -109,27 +123,36 @@ impl Finding {
         Self { consequence: consequence.into(), ..self }
     }
 
-    fn fix(self, fix: impl Into<String>) -> Outcome {
+    fn fix(self, fix: impl Into<Fix>) -> RuleResult {
         Ok(Some(Self { fix: fix.into(), ..self }))
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skipped {
-    pub id: &'static str,
+    pub id: FindingId,
     pub reason: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Checked {
+pub struct CheckResults {
     /// The most severe first.
     pub findings: Vec<Finding>,
     pub skipped: Vec<Skipped>,
     /// The rules that fired and were silenced.
-    pub silenced: Vec<&'static str>,
+    pub silenced: Vec<FindingId>,
 }
 
-impl Checked {
+impl CheckResults {
+    /// Each fix writes the whole map of hard thresholds, so a second would undo the first.
+    pub fn has_conflicting_fixes(&self) -> bool {
+        self.findings.iter().filter(|finding| finding.fix.sets(Key::EvictionHard)).count() > 1
+    }
+
+    pub fn has(&self, id: FindingId) -> bool {
+        self.findings.iter().any(|finding| finding.id == id)
+    }
+
     pub fn has_warning(&self) -> bool {
         self.findings.iter().any(|finding| finding.severity >= Severity::Warning)
     }
@@ -140,14 +163,16 @@ pub fn check(
     node: &Node,
     sample: &Sample,
     history: Option<&History>,
-    silence: &[String],
-) -> Checked {
-    let (facts, mut checked) = (Facts::new(node, sample, history), Checked::default());
-    for (id, rule) in RULES {
-        let is_silenced = silence.iter().any(|own| own == id);
+    silence: &[FindingId],
+) -> CheckResults {
+    let (facts, mut checked) = (Facts::new(node, sample, history), CheckResults::default());
+    for &(id, _, rule) in RULES {
+        let is_silenced = silence.contains(&id);
         match rule(&facts) {
             Ok(Some(_)) if is_silenced => checked.silenced.push(id),
-            Ok(Some(finding)) => checked.findings.push(Finding { id, ..finding }),
+            Ok(Some(Finding { severity, message, evidence, consequence, fix, .. })) => {
+                checked.findings.push(Finding { id, severity, message, evidence, consequence, fix })
+            }
             Err(reason) if !is_silenced => checked.skipped.push(Skipped { id, reason }),
             _ => {}
         }

@@ -2,10 +2,10 @@
 
 use evictcast_signals::{Key, Origin, Refusal};
 
-use super::Outcome;
+use super::RuleResult;
 use super::Severity::{Critical, Info, Warning};
 use super::facts::{Facts, cite};
-use crate::text::clean;
+use crate::base::text::clean;
 
 /// The settings of eviction, reservations, image GC and directories.
 const WATCHED: [Key; 15] = [
@@ -26,7 +26,7 @@ const WATCHED: [Key; 15] = [
     Key::PodLogsDir,
 ];
 
-pub fn setting_ignored(facts: &Facts) -> Outcome {
+pub fn setting_ignored(facts: &Facts) -> RuleResult {
     // Each has whether it is worse than a flag over a file, its evidence and its remedy.
     let mut found: Vec<(bool, String, String)> = Vec::new();
     for ignored in facts.policy.ignored().iter().filter(|ignored| WATCHED.contains(&ignored.key)) {
@@ -47,13 +47,17 @@ pub fn setting_ignored(facts: &Facts) -> Outcome {
             None => found.push((true, evidence, format!("At {at}: {}.", ignored.cause))),
         }
     }
-    for stray in &facts.node.strays {
+    for misplaced in &facts.node.misplaced {
         let settings: Vec<_> =
-            stray.settings.iter().filter(|(key, _)| WATCHED.contains(key)).collect();
+            misplaced.settings.iter().filter(|(key, _)| WATCHED.contains(key)).collect();
         for (key, value) in &settings {
-            let evidence =
-                format!("{value} at {}: {}, so {}", stray.place, stray.cause, facts.cite(*key));
-            found.push((true, evidence, format!("{}: {}.", stray.remedy, stray.place)));
+            let evidence = format!(
+                "{value} at {}: {}, so {}",
+                misplaced.place,
+                misplaced.cause,
+                facts.cite(*key)
+            );
+            found.push((true, evidence, format!("{}: {}.", misplaced.remedy, misplaced.place)));
         }
     }
     for key in [Key::EvictionHard, Key::EvictionSoft] {
@@ -86,7 +90,7 @@ pub fn setting_ignored(facts: &Facts) -> Outcome {
         .fix(remedies.join("\n"))
 }
 
-pub fn config_invalid(facts: &Facts) -> Outcome {
+pub fn config_invalid(facts: &Facts) -> RuleResult {
     let next = facts.node.next_start.as_ref();
     let refusals: &[Refusal] = next.map_or(&facts.node.refusals, |next| &next.refusals);
     if refusals.is_empty() {
@@ -121,7 +125,7 @@ pub fn config_invalid(facts: &Facts) -> Outcome {
         )
 }
 
-pub fn restart_pending(facts: &Facts) -> Outcome {
+pub fn restart_pending(facts: &Facts) -> RuleResult {
     let node = facts.node;
     let Some(next) = &node.next_start else { return Ok(None) };
     let is_known = |key: &Key| {
@@ -144,7 +148,7 @@ pub fn restart_pending(facts: &Facts) -> Outcome {
 
     let measured = node.runtime.storage.as_ref().ok().map(|storage| &storage.root);
     if let Some((old, new)) = node
-        .surroundings
+        .log_and_docker
         .old_docker_root
         .as_ref()
         .or(measured)

@@ -6,12 +6,14 @@ use std::time::Duration;
 use evictcast_signals::{Engine, Observation, Reading, Signal};
 
 use super::Severity::{Critical, Info, Warning};
+use super::fix::Fix;
 use super::*;
-use crate::clients::kubelet::Answers;
+use crate::clients::kubelet::KubeletAnswers;
+use crate::report::fix::fix_text;
 use crate::testing::{HEADER, Tree, half_full, node_of};
 
 /// A mount point's last name gives its size: `/big` is 4000Gi, and under `/small` the root is 20Gi.
-fn run(tree: &Tree, adjust: impl FnOnce(&mut Node), history: Option<&History>) -> Checked {
+fn run(tree: &Tree, adjust: impl FnOnce(&mut Node), history: Option<&History>) -> CheckResults {
     let is_small = tree.path().join("small").exists();
     let host = tree.host_with(move |point| {
         half_full(if point.ends_with("big") {
@@ -28,12 +30,11 @@ fn run(tree: &Tree, adjust: impl FnOnce(&mut Node), history: Option<&History>) -
 }
 
 /// The rule's severity, or `None` if it ran and stayed quiet.
-fn severity(id: &str, checked: &Checked) -> Option<Severity> {
-    assert!(checked.skipped.iter().all(|skipped| skipped.id != id), "{:?}", checked.skipped);
-    let finding = checked.findings.iter().find(|finding| finding.id == id)?;
-    assert!(
-        !finding.evidence.is_empty() && !finding.consequence.is_empty() && !finding.fix.is_empty()
-    );
+fn severity(id: &str, checked: &CheckResults) -> Option<Severity> {
+    assert!(checked.skipped.iter().all(|skipped| skipped.id.name() != id), "{:?}", checked.skipped);
+    let finding = checked.findings.iter().find(|finding| finding.id.name() == id)?;
+    assert!(!finding.evidence.is_empty() && !finding.consequence.is_empty());
+    assert_ne!(finding.fix, Fix::default());
     Some(finding.severity)
 }
 
@@ -259,7 +260,7 @@ fn each_rule_fires_where_it_should_and_nowhere_else() {
     }
     // These need more than a host tree, and have the tests below.
     let live = ["pressure-flapping", "reclaim-holds-pressure", "evicted-pods-piling"];
-    assert!(ids().all(|id| live.contains(&id)
+    assert!(FindingId::all().map(FindingId::name).all(|id| live.contains(&id)
         || (covered.contains(&(id, true)) && covered.contains(&(id, false)))));
 }
 
@@ -268,7 +269,8 @@ fn a_pasted_fix_ends_its_finding_and_is_accepted() {
     let mut pasted = BTreeSet::new();
     for (id, _, tree) in cases().into_iter().filter(|(_, expected, _)| expected.is_some()) {
         let checked = run(&tree, |_| {}, None);
-        let fix = &checked.findings.iter().find(|finding| finding.id == id).unwrap().fix;
+        let finding = checked.findings.iter().find(|finding| finding.id.name() == id).unwrap();
+        let fix = fix_text(&finding.fix);
         let Some(rest) = fix.strip_prefix("In /etc/kubelet.yaml, set:\n") else { continue };
         let lines: String = rest
             .lines()
@@ -298,12 +300,12 @@ fn a_rule_whose_input_is_unknown_is_skipped() {
         "pressure-flapping",
         "evicted-pods-piling",
     ] {
-        assert!(checked.skipped.iter().any(|skipped| skipped.id == id), "{id}");
+        assert!(checked.skipped.iter().any(|skipped| skipped.id.name() == id), "{id}");
     }
 }
 
 /// Plays `memory.available`, in MiB, at one value a minute. `None` is a failed reading.
-fn after(config: &str, values: &[Option<i64>]) -> Checked {
+fn after(config: &str, values: &[Option<i64>]) -> CheckResults {
     let tree = node(&format!("evictionPressureTransitionPeriod: 90s\n{config}"));
     let (mut engine, mut history) =
         (Engine::new(node_of(&tree.host()).policy(), None), History::default());
@@ -344,7 +346,8 @@ fn pressure_that_only_the_minimum_reclaim_holds_is_found() {
 fn fifty_evicted_pods_are_a_pile() {
     let piling = |count| {
         let evicted = Ok([("ReplicaSet shop/web".to_owned(), count)].into());
-        let answers = Answers { configz: Err(String::new()), version: Err(String::new()), evicted };
+        let answers =
+            KubeletAnswers { configz: Err(String::new()), version: Err(String::new()), evicted };
         severity("evicted-pods-piling", &run(&node(""), |node| node.answers = Some(answers), None))
     };
     assert_eq!([piling(49), piling(50)], [None, Some(Warning)]);
@@ -354,12 +357,13 @@ fn fifty_evicted_pods_are_a_pile() {
 fn a_fix_whose_threshold_is_met_already_says_to_drain_first() {
     let tree = data_disk(hard(EKS));
     let host = tree.host();
-    let (node, says_drain) = (node_of(&host), |own: &Finding| own.fix.contains("Drain the node"));
+    let node = node_of(&host);
+    let says_drain = |finding: &Finding| fix_text(&finding.fix).contains("Drain the node");
     let warned = [14, 16].map(|available| {
         let mut sample = host.sample(&node.plan).0;
         sample.set(Signal::ImagefsBytes, Reading::Known(Observation { available, capacity: 100 }));
         let findings = check(&node, &sample, None, &[]).findings;
-        findings.iter().find(|own| own.id == "imagefs-unwatched").map(says_drain)
+        findings.iter().find(|finding| finding.id == FindingId::ImagefsUnwatched).map(says_drain)
     });
     assert_eq!(warned, [Some(true), Some(false)]);
 }
@@ -368,5 +372,8 @@ fn a_fix_whose_threshold_is_met_already_says_to_drain_first() {
 fn the_manual_has_a_section_for_each_rule() {
     let headings =
         include_str!("../../docs/findings.md").lines().filter_map(|line| line.strip_prefix("### "));
-    assert_eq!(headings.collect::<Vec<_>>(), ids().collect::<Vec<_>>());
+    assert_eq!(
+        headings.collect::<Vec<_>>(),
+        FindingId::all().map(FindingId::name).collect::<Vec<_>>()
+    );
 }

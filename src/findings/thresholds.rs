@@ -4,16 +4,16 @@ use evictcast_signals::{
     Fact, Filesystem, Key, Origin, Resource, Signal, Threshold, Version, default_hard_thresholds,
 };
 
-use super::Outcome;
+use super::RuleResult;
 use super::Severity::{Critical, Info, Warning};
 use super::facts::Facts;
-use super::fix::{Change, set};
+use super::fix::{Change, Fix};
+use crate::base::text::bytes;
 use crate::discover::kubelet::Distribution;
-use crate::text::bytes;
 
 const OVERSIZED: i64 = 100 << 30;
 
-pub fn defaults_dropped(facts: &Facts) -> Outcome {
+pub fn defaults_dropped(facts: &Facts) -> RuleResult {
     let is_lost =
         |(signal, _): &(Signal, _)| facts.policy.entry(Key::EvictionHard, signal.name()).is_none();
     let signals: Vec<Signal> = default_hard_thresholds(Version::minor(29))
@@ -31,7 +31,7 @@ pub fn defaults_dropped(facts: &Facts) -> Outcome {
         .node
         .launch()
         .and_then(|launch| launch.distribution)
-        .is_some_and(|own| own != Distribution::K0s);
+        .is_some_and(|distribution| distribution != Distribution::K0s);
     let names: Vec<_> = signals.iter().map(|signal| signal.name()).collect();
     (if signals.contains(&Signal::Memory) || signals.contains(&Signal::NodefsBytes) {
         Critical
@@ -45,13 +45,13 @@ pub fn defaults_dropped(facts: &Facts) -> Outcome {
     .evidence([facts.cite(Key::EvictionHard)])
     .evidence(is_shipped.then_some("k3s, RKE2 and MicroK8s ship like this"))
     .consequence("No hard threshold stops the node from running out of these.")
-    .fix(set(
+    .fix(Fix::set(
         facts,
-        &[Change::hard(facts, default_hard_thresholds(facts.policy.version()).filter(is_lost))],
+        [Change::hard(facts, default_hard_thresholds(facts.policy.version()).filter(is_lost))],
     ))
 }
 
-pub fn eviction_disabled(facts: &Facts) -> Outcome {
+pub fn eviction_disabled(facts: &Facts) -> RuleResult {
     if !facts.is_disabled()? {
         return Ok(None);
     }
@@ -63,16 +63,16 @@ pub fn eviction_disabled(facts: &Facts) -> Outcome {
         }
         false => "the map of hard thresholds is empty",
     };
-    let is_sandbox = facts.node.surroundings.is_sandbox;
+    let is_sandbox = facts.node.log_and_docker.is_sandbox;
     (if is_sandbox { Info } else { Critical })
         .finding(format!("No threshold is active: {cause}."))
         .evidence([facts.cite(Key::EvictionHard)])
         .evidence(is_sandbox.then_some("kind and minikube ship like this"))
         .consequence("Nothing is ever evicted for the node's sake. The OOM killer and full disks come instead.")
-        .fix(set(facts, &[Change::hard(facts, default_hard_thresholds(facts.policy.version()))]))
+        .fix(Fix::set(facts, [Change::hard(facts, default_hard_thresholds(facts.policy.version()))]))
 }
 
-pub fn pids_unprotected(facts: &Facts) -> Outcome {
+pub fn pids_unprotected(facts: &Facts) -> RuleResult {
     let has_limit = facts.setting(Key::PodPidsLimit)?.integer() > Some(0);
     if facts.is_disabled()?
         || facts.is_active(Signal::Pids)?
@@ -102,7 +102,7 @@ pub fn pids_unprotected(facts: &Facts) -> Outcome {
         .consequence(
             "One pod that leaks processes or threads can stop everything on the node from forking.",
         )
-        .fix(set(facts, &changes))
+        .fix(Fix::set(facts, changes))
 }
 
 /// The percentage of a disk that a threshold keeps free.
@@ -123,13 +123,14 @@ fn gc_below(line: f64) -> [Change; 2] {
     [Change::value(Key::ImageGcHigh, high), Change::value(Key::ImageGcLow, (high - 10).max(1))]
 }
 
-pub fn image_gc_after_eviction(facts: &Facts) -> Outcome {
+pub fn image_gc_after_eviction(facts: &Facts) -> RuleResult {
     let shares_nodefs = facts.is_dedicated() == Ok(false);
     let guards = facts
         .on(Signal::ImagefsBytes)?
         .chain(facts.on(Signal::NodefsBytes)?.filter(|_| shares_nodefs));
-    let lines =
-        guards.map(|own| Ok((percent_of(facts, own)?, own))).collect::<Result<Vec<_>, String>>()?;
+    let lines = guards
+        .map(|threshold| Ok((percent_of(facts, threshold)?, threshold)))
+        .collect::<Result<Vec<_>, String>>()?;
     let high = facts.setting(Key::ImageGcHigh)?.integer().unwrap_or_default() as f64;
     let highest = lines.into_iter().max_by(|a, b| a.0.total_cmp(&b.0));
     let Some((line, threshold)) = highest.filter(|(line, _)| high >= 100.0 - line - 1e-6) else {
@@ -139,10 +140,10 @@ pub fn image_gc_after_eviction(facts: &Facts) -> Outcome {
         .finding(format!("Image GC starts at {high}% full, and DiskPressure at {:.0}%.", 100.0 - line))
         .evidence([facts.cite(Key::ImageGcHigh), format!("the line is {}<{threshold}", threshold.signal())])
         .consequence("GC looks every 5 minutes and eviction every 10 seconds, so the node is tainted before old images go.")
-        .fix(set(facts, &gc_below(line)))
+        .fix(Fix::set(facts, gc_below(line)))
 }
 
-pub fn oversized(facts: &Facts) -> Outcome {
+pub fn oversized(facts: &Facts) -> RuleResult {
     let mut found = Vec::new();
     for role in [Filesystem::Nodefs, Filesystem::Imagefs] {
         for threshold in facts.on(role.bytes())?.filter(|threshold| threshold.percent().is_some()) {
@@ -155,12 +156,12 @@ pub fn oversized(facts: &Facts) -> Outcome {
     }
     let Some(most) = found.iter().map(|(_, level)| *level).max() else { return Ok(None) };
     let change = |key, is_hard, text| {
-        let own: Vec<_> = found
+        let entries: Vec<_> = found
             .iter()
-            .filter(|(own, _)| own.is_hard() == is_hard)
-            .map(|(own, _)| (own.signal().name(), text))
+            .filter(|(threshold, _)| threshold.is_hard() == is_hard)
+            .map(|(threshold, _)| (threshold.signal().name(), text))
             .collect();
-        (!own.is_empty()).then(|| Change::entries(facts, key, own))
+        (!entries.is_empty()).then(|| Change::entries(facts, key, entries))
     };
     let changes: Vec<_> =
         [change(Key::EvictionHard, true, "50Gi"), change(Key::EvictionSoft, false, "100Gi")]
@@ -168,18 +169,18 @@ pub fn oversized(facts: &Facts) -> Outcome {
             .flatten()
             .collect();
     Info.finding(format!("A percentage threshold holds back {}.", bytes(most)))
-        .evidence(
-            found.iter().map(|(own, level)| format!("{}<{own} is {}", own.signal(), bytes(*level))),
-        )
+        .evidence(found.iter().map(|(threshold, level)| {
+            format!("{}<{threshold} is {}", threshold.signal(), bytes(*level))
+        }))
         .consequence("Pods are evicted with all that space still free.")
-        .fix(set(facts, &changes) + " Image GC can then start later too.")
+        .fix(Fix::set(facts, changes).with_note("Image GC can then start later too."))
 }
 
-pub fn soft_eviction_ineffective(facts: &Facts) -> Outcome {
+pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
     let soft: Vec<_> = facts
         .thresholds()?
         .iter()
-        .filter(|own| !own.is_hard() && own.copied_from().is_none())
+        .filter(|threshold| !threshold.is_hard() && threshold.copied_from().is_none())
         .collect();
     if soft.is_empty() {
         return Ok(None);
@@ -189,7 +190,7 @@ pub fn soft_eviction_ineffective(facts: &Facts) -> Outcome {
         cap < 0 || (cap == 0 && !facts.policy.version().has(Fact::ZeroGraceMeansPodsOwn));
     let (mut buried, mut unknown) = (Vec::new(), None);
     for soft in soft {
-        for hard in facts.on(soft.signal())?.filter(|own| own.is_hard()) {
+        for hard in facts.on(soft.signal())?.filter(|threshold| threshold.is_hard()) {
             let levels = || Ok::<_, String>(facts.level(soft)? <= facts.level(hard)?);
             match soft
                 .percent()
@@ -234,5 +235,5 @@ pub fn soft_eviction_ineffective(facts: &Facts) -> Outcome {
         )
         .evidence([facts.cite(Key::EvictionSoft)])
         .consequence("Pods are killed as abruptly as if there were no soft threshold.")
-        .fix(set(facts, &changes))
+        .fix(Fix::set(facts, changes))
 }

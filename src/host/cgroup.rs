@@ -1,4 +1,7 @@
 //! The memory cgroup hierarchy, v1 or v2, read as cAdvisor's `setMemoryStats` reads it.
+//!
+//! cgroups-rs cannot do this job. It wants files that the root cgroup of v2 lacks, and it reports a
+//! failed read as zero, so a full node would look empty.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -102,10 +105,10 @@ pub fn pods_cgroups(cgroup_root: &str, driver: &str) -> [PathBuf; 2] {
 
 #[cfg(test)]
 mod tests {
-    use cgroups_rs::fs::memory::MemController;
+    use cgroups_rs::memory::MemController;
 
     use super::*;
-    use crate::testing::recordings;
+    use crate::testing::{Tree, recordings};
 
     #[test]
     fn the_pods_cgroup_follows_the_cgroup_root_and_driver() {
@@ -123,21 +126,17 @@ mod tests {
             let pods = paths.iter().find(|path| root.exists(path).unwrap()).unwrap();
 
             let is_v2 = hierarchy == Hierarchy::V2;
-            let theirs = MemController::new(root.join(pods), root.join(&hierarchy.top()), is_v2)
-                .memory_stat();
+            // The snapshots lack three files that cgroups-rs insists on.
+            let copy = Tree::new().copy(&root.join(pods), "/".as_ref());
+            let copy = ["/memory.high", "/memory.low", "/memory.min"]
+                .iter()
+                .fold(copy, |copy, name| copy.file(name, "0"));
+            let theirs = MemController::new(copy.path().into(), is_v2).memory_stat();
             let inactive =
                 if is_v2 { theirs.stat.inactive_file } else { theirs.stat.total_inactive_file };
             let working_set = (theirs.usage_in_bytes - inactive).cast_signed();
             assert_eq!(hierarchy.working_set(&root, pods), Ok(working_set));
             assert_eq!(hierarchy.limit(&root, pods), Ok(Some(theirs.limit_in_bytes)));
         }
-    }
-
-    /// This is why cgroups-rs does not read the signal: a full node would look empty.
-    #[test]
-    fn cgroups_rs_takes_the_v2_root_to_use_nothing() {
-        let recording = recordings().into_iter().find(|path| path.ends_with("pids")).unwrap();
-        let top = recording.join("snapshot/root/sys/fs/cgroup");
-        assert_eq!(MemController::new(top.clone(), top, true).memory_stat().usage_in_bytes, 0);
     }
 }

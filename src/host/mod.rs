@@ -2,11 +2,11 @@
 
 pub mod cgroup;
 pub mod filesystem;
-mod held;
 pub mod machine;
 pub mod memory;
 pub mod mounts;
 pub mod numbers;
+mod open_files;
 mod pids;
 mod pool;
 pub mod processes;
@@ -20,10 +20,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::base::input::SMALL_FILE;
 use filesystem::{Location, Statvfs, Usage};
-use held::Held;
+use open_files::OpenFiles;
 use pool::Pool;
-use root::{Cause, ReadError, Root, SMALL_FILE};
+use root::{Cause, ReadError, Root};
 
 /// How long a read may take before it counts as hung. cAdvisor gives `statfs` as long.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(2);
@@ -34,7 +35,7 @@ const MAX_WALK: usize = 1000;
 pub struct Host {
     root: Root,
     pool: Pool,
-    held: Arc<Held>,
+    held: Arc<OpenFiles>,
     statvfs: Arc<Statvfs>,
     memory: Arc<Mutex<BTreeMap<String, Remembered>>>,
 }

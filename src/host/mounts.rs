@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use procfs::process::MountInfo;
 
-use super::root::{LARGE_FILE, ReadError, Root, text_of};
+use super::root::{LARGE_FILE, ReadError, Root};
+use crate::base::input::decode;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
@@ -35,7 +36,7 @@ pub struct MountTable(Vec<Mount>);
 
 impl MountTable {
     pub fn read(root: &Root, path: &Path) -> Result<Self, ReadError> {
-        Self::parse(&text_of(&root.read(path, LARGE_FILE)?))
+        Self::parse(&decode(&root.read(path, LARGE_FILE)?))
             .map_err(|line| ReadError::unfit(path, format!("is garbled on line {line}")))
     }
 
@@ -67,10 +68,10 @@ impl MountTable {
         for mount in self.0.iter().filter(|mount| path.starts_with(&mount.point)) {
             // A later mount hides the earlier ones beneath its point, unless they sit on it: the
             // table does not always list a parent before its children.
-            let mut own = vec![mount.id];
+            let mut stack = vec![mount.id];
             visible.retain(|earlier| {
-                let sits_on_it = own.contains(&earlier.parent);
-                own.extend(sits_on_it.then_some(earlier.id));
+                let sits_on_it = stack.contains(&earlier.parent);
+                stack.extend(sits_on_it.then_some(earlier.id));
                 let is_beneath = earlier.point.starts_with(&mount.point);
                 sits_on_it || !is_beneath || mount.point == Path::new("/")
             });

@@ -170,7 +170,7 @@ fn is_guest(root: &Root, pid: u32) -> bool {
     let user = |pid| status(pid, "Uid:")?.into_iter().next();
     let in_pod = |pid| root.read_text(file(pid, "cgroup")).is_ok_and(|t| t.contains("kubepods"));
     status(pid, "NSpid:").is_some_and(|namespaces| namespaces.len() > 1)
-        || user(pid).is_some_and(|own| own != "0" && Some(own) != user(1))
+        || user(pid).is_some_and(|uid| uid != "0" && Some(uid) != user(1))
         || (in_pod(pid) && !in_pod(1))
 }
 

@@ -11,10 +11,10 @@ use std::sync::Arc;
 use nix::fcntl::OFlag;
 use nix::sys::statfs::{PROC_SUPER_MAGIC, statfs};
 
-use super::held::Held;
+use super::open_files::OpenFiles;
+use crate::base::input::SMALL_FILE;
+use crate::base::input::decode;
 
-/// The most that is read of a configuration file or a small kernel file.
-pub const SMALL_FILE: u64 = 1 << 20;
 /// The most that is read of a mount table or the package database.
 pub const LARGE_FILE: u64 = 64 << 20;
 /// The kernel's own limit on symlinks in one path.
@@ -91,16 +91,11 @@ pub fn optional<T>(result: Result<T, ReadError>) -> Result<Option<T>, ReadError>
     }
 }
 
-/// Text as an editor saved it, less any byte order mark.
-pub fn text_of(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned()
-}
-
 /// A directory that stands for a machine's `/`. Its methods can block on a hung mount.
 #[derive(Clone, Debug)]
 pub struct Root {
     directory: Arc<Path>,
-    held: Option<Arc<Held>>,
+    held: Option<Arc<OpenFiles>>,
 }
 
 impl PartialEq for Root {
@@ -117,7 +112,7 @@ impl Root {
     }
 
     /// The same root, for reading the same few kernel files again and again.
-    pub fn holding(&self, held: Arc<Held>) -> Self {
+    pub fn holding(&self, held: Arc<OpenFiles>) -> Self {
         Self { held: Some(held), ..self.clone() }
     }
 
@@ -226,7 +221,7 @@ impl Root {
     }
 
     pub fn read_text(&self, path: impl AsRef<Path>) -> Result<String, ReadError> {
-        self.read(path, SMALL_FILE).map(|bytes| text_of(&bytes))
+        self.read(path, SMALL_FILE).map(|bytes| decode(&bytes).into_owned())
     }
 
     /// A directory's entries in byte order, each with whether it is itself a directory.

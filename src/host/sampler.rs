@@ -13,7 +13,7 @@ use super::{Host, READ_TIMEOUT, pids};
 
 /// What to measure, and how: all that sampling needs to know of the kubelet's settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
+pub struct SamplingPlan {
     pub version: Version,
     pub memory: MemoryRules,
     /// For each of `Filesystem::ALL`, where it is or why that is unknown.
@@ -22,27 +22,28 @@ pub struct Plan {
 
 /// How one reader fared.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Health {
+pub struct ReaderHealth {
     pub reader: &'static str,
     pub is_up: bool,
     /// `None` if it did not run, or has not returned.
     pub took: Option<Duration>,
 }
 
-type Outcome = (Result<Vec<Reading>, String>, Option<Duration>);
-type Waiter = Box<dyn FnOnce(Instant) -> Outcome>;
+type ReadResult = (Result<Vec<Reading>, String>, Option<Duration>);
+type Waiter = Box<dyn FnOnce(Instant) -> ReadResult>;
 
 impl Host {
-    pub fn sample(&self, plan: &Arc<Plan>) -> (Sample, Vec<Health>) {
+    pub fn sample(&self, plan: &Arc<SamplingPlan>) -> (Sample, Vec<ReaderHealth>) {
         let began = Instant::now();
         let deadline = began + READ_TIMEOUT;
         self.held.expire(began);
         let cgroups = Path::new("/sys/fs/cgroup");
-        let single = |name, signal, path, read: fn(&Plan, &Root) -> Result<Reading, ReadError>| {
-            let (plan, root) = (Arc::clone(plan), self.root.holding(Arc::clone(&self.held)));
-            let read = move || Ok(vec![root.afresh_on_failure(|root| read(&plan, root))?]);
-            (name, vec![signal], self.start(name, path, read))
-        };
+        let single =
+            |name, signal, path, read: fn(&SamplingPlan, &Root) -> Result<Reading, ReadError>| {
+                let (plan, root) = (Arc::clone(plan), self.root.holding(Arc::clone(&self.held)));
+                let read = move || Ok(vec![root.afresh_on_failure(|root| read(&plan, root))?]);
+                (name, vec![signal], self.start(name, path, read))
+            };
         let mut readers = vec![
             single("memory", Signal::Memory, cgroups, |plan, root| plan.memory.node(root)),
             single("pods_cgroup", Signal::AllocatableMemory, cgroups, |plan, root| {
@@ -77,7 +78,7 @@ impl Host {
             .map(|(reader, signals, wait)| (reader, signals, wait(deadline)))
             .collect();
         for (reader, signals, (result, took)) in outcomes.into_iter().rev() {
-            health.push(Health { reader, is_up: result.is_ok(), took });
+            health.push(ReaderHealth { reader, is_up: result.is_ok(), took });
             let readings =
                 result.unwrap_or_else(|why| vec![Reading::Unreadable(why.into()); signals.len()]);
             signals.into_iter().zip(readings).for_each(|(signal, read)| sample.set(signal, read));
@@ -86,7 +87,7 @@ impl Host {
             sample.set(role.bytes(), sample.get(twin.bytes()).clone());
             sample.set(role.inodes(), sample.get(twin.inodes()).clone());
             let fared = health.iter().find(|health| health.reader == twin.name()).cloned();
-            health.extend(fared.map(|fared| Health { reader: role.name(), ..fared }));
+            health.extend(fared.map(|fared| ReaderHealth { reader: role.name(), ..fared }));
         }
         for &signal in Signal::ALL.iter().filter(|&&signal| !plan.version.observes(signal)) {
             let reason = format!("kubelet {} has no such signal", plan.version);

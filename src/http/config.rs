@@ -8,11 +8,9 @@ use serde::Deserialize;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig, version};
 
+use crate::base::input;
+use crate::base::yaml::{self, At, or_default};
 use crate::clients::tls::{certificates_in, key_in, provider};
-use crate::host::root::text_of;
-use crate::input;
-use crate::manifest::or_default;
-use crate::yaml::{self, At};
 
 /// The toolkit's keys that we lack. Passing over one could leave a port less guarded than was meant.
 const UNSUPPORTED: [&str; 6] = [
@@ -167,8 +165,8 @@ impl Settings {
         let versions = [(TlsVersion::Tls12, &version::TLS12), (TlsVersion::Tls13, &version::TLS13)];
         let versions: Vec<_> = versions
             .into_iter()
-            .filter(|(own, _)| (least..=most).contains(&own))
-            .map(|(_, own)| own)
+            .filter(|(version, _)| (least..=most).contains(&version))
+            .map(|(_, protocol)| protocol)
             .collect();
         let config = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&versions)
@@ -194,7 +192,7 @@ impl TlsKeys {
         let text = |file: Option<PathBuf>, text: Option<String>| match file
             .filter(|file| !file.as_os_str().is_empty())
         {
-            Some(file) => input::read(&directory.join(file)).map(|bytes| Some(text_of(&bytes))),
+            Some(file) => input::read_text(&directory.join(file)).map(Some),
             None => Ok(text.filter(|text| !text.is_empty())),
         };
         let (chain, key) = (text(self.cert_file, self.cert)?, text(self.key_file, self.key)?);

@@ -22,7 +22,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 
-use super::{Gate, Response, text};
+use super::{Auth, Response, text};
 
 /// A connection past this closes the oldest, so idle clients cannot lock out a scrape.
 const MAX_CONNECTIONS: usize = 128;
@@ -34,7 +34,7 @@ const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 
 pub struct Site {
     pub route: Box<dyn Fn(&str) -> Response + Send + Sync>,
-    pub gate: Gate,
+    pub auth: Auth,
 }
 
 pub async fn accept(listener: TcpListener, site: Arc<Site>) -> Infallible {
@@ -57,7 +57,7 @@ pub async fn accept(listener: TcpListener, site: Arc<Site>) -> Infallible {
 
 async fn greet(stream: TcpStream, site: Arc<Site>) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = site.gate.tls() else { return serve(stream, &site).await };
+    let Some(tls) = site.auth.tls() else { return serve(stream, &site).await };
     // Boxed, so that a connection in the clear does not carry the room for a handshake.
     Box::pin(async {
         if let Ok(Ok(stream)) =
@@ -96,7 +96,7 @@ impl Site {
             return refusal(StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n", ALLOW, "GET, HEAD");
         }
         if !PROBES.contains(&path)
-            && let Err(status) = self.gate.admit(head.headers.get(AUTHORIZATION)).await
+            && let Err(status) = self.auth.admit(head.headers.get(AUTHORIZATION)).await
         {
             return refusal(status, "Log in.\n", WWW_AUTHENTICATE, "Basic realm=\"evictcast\"");
         }

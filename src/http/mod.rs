@@ -1,8 +1,8 @@
 //! A small HTTP server for read-only pages.
 
+mod auth;
 mod config;
 mod connections;
-mod gate;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
@@ -14,10 +14,10 @@ use hyper::header::{CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::failure::Failure;
-use crate::report::metrics::{self, Scrape};
+use crate::base::failure::Failure;
+
+pub use auth::Auth;
 use connections::{Site, accept};
-pub use gate::Gate;
 
 pub type Response = hyper::Response<Full<Bytes>>;
 
@@ -35,9 +35,10 @@ pub fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
     respond(status, "text/plain; charset=utf-8", body)
 }
 
-pub fn metrics(scrape: Scrape) -> Response {
-    match scrape.encode() {
-        Ok(body) => respond(StatusCode::OK, metrics::CONTENT_TYPE, body),
+/// A scrape in Prometheus's text format.
+pub fn metrics(encoded: prometheus::Result<String>) -> Response {
+    match encoded {
+        Ok(body) => respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", body),
         Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
     }
 }
@@ -48,7 +49,7 @@ pub struct Server {
     listener: TcpListener,
     stops: [tokio::signal::unix::Signal; 2],
     pub address: SocketAddr,
-    pub gate: Gate,
+    pub auth: Auth,
 }
 
 impl Server {
@@ -71,7 +72,7 @@ impl Server {
             })?;
             Ok(Self {
                 address: listener.local_addr()?,
-                gate: Gate::open(),
+                auth: Auth::open(),
                 runtime,
                 listener,
                 stops,
@@ -90,10 +91,10 @@ impl Server {
         route: impl Fn(&str) -> Response + Send + Sync + 'static,
         failure: impl Future<Output = Option<Failure>>,
     ) -> Result<(), Failure> {
-        let Self { runtime, listener, stops: [mut terminate, mut interrupt], gate, .. } = self;
+        let Self { runtime, listener, stops: [mut terminate, mut interrupt], auth, .. } = self;
         runtime.block_on(async {
             tokio::select! {
-                never = accept(listener, Arc::new(Site { route: Box::new(route), gate })) => match never {},
+                never = accept(listener, Arc::new(Site { route: Box::new(route), auth })) => match never {},
                 Some(failure) = failure => Err(failure),
                 _ = terminate.recv() => Ok(()),
                 _ = interrupt.recv() => Ok(()),

@@ -2,7 +2,7 @@
 
 use evictcast_signals::{Pod, Quantity, Resource, Resources, Role};
 
-use super::Active;
+use super::ActivePod;
 use super::order::{Order, Row};
 
 const MEBIBYTE: i64 = 1 << 20;
@@ -28,7 +28,7 @@ pub struct Advice {
 
 /// For a pod that would be taken, the least values that spare it. For any other, or if none does,
 /// the least that put it as far back as it can get. A request also covers the pod's use.
-pub fn advise(order: &Order, pods: &[Active], index: usize, capacity: i64) -> Option<Advice> {
+pub fn advise(order: &Order, pods: &[ActivePod], index: usize, capacity: i64) -> Option<Advice> {
     let row_if = |pod: &Pod| {
         order.rows_if(pods, Some((index, pod))).into_iter().find(|row| row.ranked.index == index)
     };

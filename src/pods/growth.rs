@@ -1,10 +1,15 @@
 //! Which pod is growing fastest. It is often not the one that is evicted.
 
+use std::time::Duration;
+
 use evictcast_signals::{PodRules, Resource, Signal};
 use jiff::Timestamp;
 
-use super::Active;
-use super::summary::{PodStats, Summary};
+use super::ActivePod;
+use crate::kube::summary::{PodStats, Summary};
+
+/// The kubelet measures volumes only every minute or two, so a shorter step would miss their growth.
+const BASELINE_STEP: Duration = Duration::from_secs(150);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Growth {
@@ -30,11 +35,33 @@ pub enum Fastest {
     Unknown,
 }
 
-/// `earlier` is a summary from before the one that gave `pods` their figures, `now`.
+/// Keeps an earlier summary to measure growth against. It is one to two [`BASELINE_STEP`]s old.
+#[derive(Default)]
+pub struct GrowthBaseline {
+    older: Option<Summary>,
+    newer: Option<(Duration, Summary)>,
+}
+
+impl GrowthBaseline {
+    /// `summary` is called only if it is time to keep another.
+    pub fn update(&mut self, now: Duration, summary: impl FnOnce() -> Option<Summary>) {
+        if self.newer.as_ref().is_none_or(|(then, _)| now.saturating_sub(*then) >= BASELINE_STEP)
+            && let Some(summary) = summary()
+        {
+            self.older = self.newer.replace((now, summary)).map(|(_, summary)| summary);
+        }
+    }
+
+    pub fn get(&self) -> Option<&Summary> {
+        self.older.as_ref().or(self.newer.as_ref().map(|(_, summary)| summary))
+    }
+}
+
+/// `pods` have their figures from the summary `now`.
 pub fn fastest(
     rules: &PodRules,
     signal: Signal,
-    pods: &[Active],
+    pods: &[ActivePod],
     now: &Summary,
     earlier: Option<&Summary>,
 ) -> Fastest {
@@ -43,7 +70,7 @@ pub fn fastest(
         Resource::Memory => stats.memory_measured().or(summary.at),
         _ => summary.at,
     };
-    let top = |start: &dyn Fn(&Active) -> Option<(Timestamp, i64)>| {
+    let top = |start: &dyn Fn(&ActivePod) -> Option<(Timestamp, i64)>| {
         let growths = pods.iter().enumerate().filter_map(|(index, active)| {
             let (then, before) = start(active)?;
             let seconds = time(active.stats?, now)?.duration_since(then).as_secs_f64();
@@ -56,7 +83,7 @@ pub fn fastest(
         });
         growths.max_by(|a, b| a.per_second().total_cmp(&b.per_second()).then(b.index.cmp(&a.index)))
     };
-    let birth = |active: &Active| Some((active.stats?.started?, 0));
+    let birth = |active: &ActivePod| Some((active.stats?.started?, 0));
     let recent = earlier.and_then(|earlier| {
         top(&|active| match earlier.pods.get(&active.listed.uid) {
             Some(stats) => {

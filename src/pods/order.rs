@@ -1,13 +1,19 @@
 //! The order of eviction for one signal, and how far down it the kubelet must go.
 
-use evictcast_signals::{Assessment, Pod, PodRules, Ranked, Sample, Signal, ThresholdState};
+use evictcast_signals::{Assessment, Pod, PodRules, Ranked, Resource, Sample, Signal};
 
-use super::Active;
+use super::ActivePod;
+use crate::base::figures::Margin;
+
+/// Whether the kubelet compares a pod's use with its request under this signal.
+pub fn has_requests(signal: Signal) -> bool {
+    matches!(signal.resource(), Resource::Memory | Resource::Storage)
+}
 
 /// What evictions must free before the kubelet stops.
 #[derive(Clone, Copy, Debug)]
 pub struct Shortfall {
-    pub state: ThresholdState,
+    pub margin: Margin,
     /// If this is false, the amount is for the moment at which the threshold is crossed.
     pub is_crossed: bool,
     pub amount: i64,
@@ -16,14 +22,14 @@ pub struct Shortfall {
 impl Shortfall {
     /// For the crossed threshold that is hardest to clear, or else for the nearest.
     pub fn of(signal: Signal, sample: &Sample, assessment: &Assessment) -> Option<Self> {
-        let available = sample.get(signal).observation()?.available;
-        let shortfalls = assessment.thresholds_on(signal).filter_map(|&state| {
-            let (level, recovery) = (state.level?, state.recovery_level?);
-            let amount = recovery.saturating_sub(available.min(level.saturating_sub(1)));
-            Some(Self { state, is_crossed: available < level, amount })
+        let shortfalls = assessment.thresholds_on(signal).filter_map(|state| {
+            let margin = Margin::of(sample, state)?;
+            let just_below = margin.available.min(margin.level.saturating_sub(1));
+            let amount = state.recovery_level?.saturating_sub(just_below);
+            Some(Self { margin, is_crossed: margin.is_crossed(), amount })
         });
-        shortfalls.max_by_key(|own| {
-            (own.is_crossed, if own.is_crossed { Some(own.amount) } else { own.state.level })
+        shortfalls.max_by_key(|&Self { margin, is_crossed, amount }| {
+            (is_crossed, if is_crossed { amount } else { margin.level })
         })
     }
 }
@@ -49,12 +55,12 @@ pub struct Order {
 
 impl Order {
     /// The first victim comes first, and the exempt pods last.
-    pub fn rows(&self, pods: &[Active]) -> Vec<Row> {
+    pub fn rows(&self, pods: &[ActivePod]) -> Vec<Row> {
         self.rows_if(pods, None)
     }
 
     /// The same, were the pod at this index specified otherwise.
-    pub fn rows_if(&self, pods: &[Active], changed: Option<(usize, &Pod)>) -> Vec<Row> {
+    pub fn rows_if(&self, pods: &[ActivePod], changed: Option<(usize, &Pod)>) -> Vec<Row> {
         let specs = pods.iter().enumerate().map(|(index, active)| {
             let changed = changed.filter(|(at, _)| *at == index);
             (changed.map_or(&active.listed.pod, |(_, pod)| pod), active.usage.as_ref())

@@ -7,12 +7,12 @@ use std::time::Duration;
 use evictcast_signals::{Fact, Key};
 use jiff::Timestamp;
 
-use super::list::Listed;
-use super::summary::{PodStats, Summary};
-use super::traces::{Cgroup, Tasks, Traces};
+use crate::base::text::{count, span};
 use crate::discover::Node;
+use crate::discover::pod_leftovers::{Cgroup, PodLeftovers, Tasks};
 use crate::host::mounts::Mount;
-use crate::text::{count, span};
+use crate::kube::pod_list::ListedPod;
+use crate::kube::summary::{PodStats, Summary};
 
 /// The most mounts or processes that one blocker's evidence names.
 const MAX_EVIDENCE: usize = 5;
@@ -48,7 +48,7 @@ impl Blocker {
 }
 
 pub struct Stuck<'a> {
-    pub pod: &'a Listed,
+    pub pod: &'a ListedPod,
     pub overdue: Duration,
     /// Each blocker that was found, with its evidence.
     pub blockers: Vec<(Blocker, Vec<String>)>,
@@ -78,10 +78,10 @@ pub struct Terminating<'a> {
 
 impl<'a> Terminating<'a> {
     pub fn find(
-        pods: &'a [Listed],
+        pods: &'a [ListedPod],
         summary: Result<&Summary, &str>,
         node: &Node,
-        traces: &Traces,
+        leftovers: &PodLeftovers,
         now: Timestamp,
     ) -> Self {
         let deleted = pods.iter().filter_map(|pod| Some((pod, now.duration_since(pod.deadline?))));
@@ -89,17 +89,17 @@ impl<'a> Terminating<'a> {
         let mut stuck: Vec<_> = late
             .into_iter()
             .map(|(pod, late)| {
-                Case { pod, node, traces, now }.examine(late.unsigned_abs(), summary)
+                Case { pod, node, leftovers, now }.examine(late.unsigned_abs(), summary)
             })
             .collect();
-        stuck.sort_by_key(|own| std::cmp::Reverse(own.overdue));
+        stuck.sort_by_key(|stuck| std::cmp::Reverse(stuck.overdue));
 
         let known: BTreeSet<&String> = pods.iter().map(|pod| &pod.uid).collect();
         let orphan = |uid: &String| Orphan {
-            directory: traces.pods_directory.join(uid),
-            mounts: traces.mounts_of(uid).map(describe_mounts),
+            directory: leftovers.pods_directory.join(uid),
+            mounts: leftovers.mounts_of(uid).map(describe_mounts),
         };
-        let directories = traces.directories.as_ref().map_err(String::clone);
+        let directories = leftovers.directories.as_ref().map_err(String::clone);
         let orphans = directories
             .map(|all| all.iter().filter(|uid| !known.contains(uid)).map(orphan).collect());
         Self { stuck, in_grace: timely.len(), orphans }
@@ -107,9 +107,9 @@ impl<'a> Terminating<'a> {
 }
 
 struct Case<'a, 'b> {
-    pod: &'a Listed,
+    pod: &'a ListedPod,
     node: &'b Node,
-    traces: &'b Traces,
+    leftovers: &'b PodLeftovers,
     now: Timestamp,
 }
 
@@ -120,16 +120,18 @@ impl<'a> Case<'a, '_> {
     fn examine(&self, overdue: Duration, summary: Result<&Summary, &str>) -> Stuck<'a> {
         let pod = self.pod;
         let has_cgroups = self.node.policy().setting(Key::CgroupsPerQos).is_on();
-        let (cgroup, mounts) = (self.traces.cgroup_of(&pod.uid), self.traces.mounts_of(&pod.uid));
-        let tasks =
-            cgroup.clone().and_then(|own| own.map_or(Ok(Tasks::default()), |own| own.tasks));
-        let present = |own: Cgroup| format!("{} still exists", own.path.display());
+        let (cgroup, mounts) =
+            (self.leftovers.cgroup_of(&pod.uid), self.leftovers.mounts_of(&pod.uid));
+        let tasks = cgroup
+            .clone()
+            .and_then(|cgroup| cgroup.map_or(Ok(Tasks::default()), |cgroup| cgroup.tasks));
+        let present = |cgroup: Cgroup| format!("{} still exists", cgroup.path.display());
         let checks = [
             self.running(&tasks),
             self.dead_containers(),
             mounts.clone().map(describe_mounts),
             match has_cgroups {
-                true => cgroup.clone().map(|own| own.map(present).into_iter().collect()),
+                true => cgroup.clone().map(|cgroup| cgroup.map(present).into_iter().collect()),
                 false => Ok(Vec::new()),
             },
             Ok(self.finalizers()),
@@ -147,7 +149,7 @@ impl<'a> Case<'a, '_> {
             let stats = summary?.pods.get(&pod.uid);
             stats.and_then(figure).ok_or("the kubelet no longer measures it".to_owned())
         };
-        let has_directory = self.traces.directories.as_ref().map(|all| all.contains(&pod.uid));
+        let has_directory = self.leftovers.directories.as_ref().map(|all| all.contains(&pod.uid));
         let is_gone = has_directory == Ok(false)
             && unchecked.is_empty()
             && blockers.iter().all(|(blocker, _)| *blocker == Blocker::Finalizer);
@@ -169,7 +171,7 @@ impl<'a> Case<'a, '_> {
 
     /// `checkAndUpdatePod` never copies finalizers, so the kubelet has those that it first saw.
     fn finalizers(&self) -> Vec<String> {
-        let Listed { finalizers, has_no_grace, .. } = self.pod;
+        let ListedPod { finalizers, has_no_grace, .. } = self.pod;
         if finalizers.is_empty() && *has_no_grace {
             let why = "it has no grace left, so only a finalizer can keep its object; \
                        the kubelet's list lacks those that were added later, and kubectl has them";
@@ -180,8 +182,9 @@ impl<'a> Case<'a, '_> {
 
     fn running(&self, tasks: &Result<Tasks, String>) -> Check {
         let running = self.pod.containers.iter().filter(|container| container.is_running);
-        let said =
-            running.map(|own| format!("the pod's status has container {:?} running", own.name));
+        let said = running.map(|container| {
+            format!("the pod's status has container {:?} running", container.name)
+        });
         let Tasks { count: total, named } = match tasks {
             Ok(tasks) if tasks.count == 0 => return Ok(Vec::new()),
             Ok(tasks) => tasks,
@@ -217,7 +220,7 @@ impl<'a> Case<'a, '_> {
         let mut evidence = Vec::new();
         for container in &self.pod.containers {
             for (id, started) in &container.dead {
-                let Some(directory) = self.traces.container(id)? else { continue };
+                let Some(directory) = self.leftovers.container(id)? else { continue };
                 let age = started.map(|started| self.now.duration_since(started).unsigned_abs());
                 let left = age.and_then(|age| ttl.checked_sub(age)).map(|left| {
                     let flag = format!("--minimum-container-ttl-duration={}", span(ttl));

@@ -1,17 +1,18 @@
 //! Plays samples from the past through the engine, one at a time.
 
-mod chronicle;
 pub mod fleet;
-mod pod_story;
-pub mod retell;
+pub mod node;
+mod pod_events;
+mod run_builder;
 pub mod window;
 
 use std::time::Duration;
 
 use evictcast_signals::{Assessment, Engine, Layout, Policy, Sample};
 
-use crate::report::run::Run;
-use chronicle::Chronicle;
+use crate::base::figures::signed;
+use crate::model::run::Run;
+use run_builder::RunBuilder;
 
 /// Plays a bare series, in time order and from any origin, under one policy.
 ///
@@ -23,15 +24,15 @@ pub fn series(
     samples: impl IntoIterator<Item = (Duration, Sample)>,
     mut watch: impl FnMut(i64, &Sample, &Assessment),
 ) -> Run {
-    let (mut engine, mut chronicle, mut origin) =
-        (Engine::new(policy, layout), Chronicle::default(), None);
-    chronicle.head(name, policy);
+    let (mut engine, mut builder, mut origin) =
+        (Engine::new(policy, layout), RunBuilder::default(), None);
+    builder.head(name, policy);
     for (time, sample) in samples {
         let now = time.saturating_sub(*origin.get_or_insert(time));
-        let at = now.as_secs().try_into().unwrap_or(i64::MAX);
+        let at = signed(now.as_secs());
         let assessment = engine.observe(now, &sample);
         watch(at, &sample, &assessment);
-        chronicle.observe(at, &sample, &assessment, |_| None);
+        builder.observe(at, &sample, &assessment, |_| None);
     }
-    chronicle.finish()
+    builder.finish()
 }

@@ -24,7 +24,7 @@ impl FromStr for When {
         let text = text.trim();
         let ago =
             text.trim_start_matches("now").trim_start_matches('-').trim_end_matches("ago").trim();
-        let utc = |own: DateTime| TimeZone::UTC.to_timestamp(own).ok();
+        let utc = |time: DateTime| TimeZone::UTC.to_timestamp(time).ok();
         let epoch = text.parse().ok().filter(|second| *second >= 100_000_000);
         let clock = Some(format!("{:0>2}", text.split(':').next().unwrap_or_default()))
             .zip(text.split_once(':'));

@@ -34,7 +34,7 @@ pub fn render(node: &Node) -> Value {
     let unknown = unknown.into_iter().filter_map(|(key, why)| Some((key.to_owned(), json!(why?))));
     let settings = Key::ALL.iter().map(|&key| (key.name(), setting(policy, key)));
     let divided = node
-        .ground
+        .host_facts
         .allocatable(policy)
         .map(|(resource, divided)| (resource.name().to_owned(), allocatable(&divided)));
     json!({

@@ -2,48 +2,38 @@
 
 use evictcast_signals::{Filesystem, Key, Origin, Policy};
 
-use super::table::{CAUTION, Cell, DIM, PLAIN, Table, cell, paint};
 use super::{describe_kubelet, notes};
+use crate::base::table::{CAUTION, Cell, DIM, PLAIN, Table, cell, join_sections, lines, paint};
+use crate::base::text::{bytes, clean, or_none};
 use crate::discover::Node;
-use crate::text::{bytes, clean};
 
 pub fn render(node: &Node) -> String {
-    let ignored = node.policy().ignored().iter().map(|ignored| {
-        format!(
-            "{} {}: {}\n",
-            paint(CAUTION, "No effect:"),
-            clean(&ignored.origin),
-            clean(&ignored.cause)
-        )
-    });
-    let mut sections = vec![
+    let label = paint(CAUTION, "No effect:");
+    let ignored = node.policy().ignored().iter();
+    let ignored = ignored
+        .map(|ignored| format!("{label} {}: {}\n", clean(&ignored.origin), clean(&ignored.cause)));
+    let sections = [
         clean(describe_kubelet(node)) + "\n",
         settings(node),
         filesystems(node),
         allocatable(node),
         ignored.collect(),
-        notes(node).iter().map(|note| paint(DIM, note) + "\n").collect(),
+        lines(DIM, notes(node)),
     ];
-    sections.retain(|section| !section.is_empty());
-    sections.join("\n")
+    join_sections(sections)
 }
 
 fn settings(node: &Node) -> String {
     let mut table = Table::new(&["SETTING", "VALUE", "ORIGIN"]);
     let release = &node.release;
-    let basis = if release.is_assumed {
-        format!("assumed: {}", release.basis)
-    } else {
-        release.basis.clone()
-    };
-    table.row([cell(PLAIN, "kubelet version"), cell(PLAIN, release.version), cell(PLAIN, basis)]);
+    let basis = format!("{}{}", if release.is_assumed { "assumed: " } else { "" }, release.basis);
+    table.plain_row(["kubelet version".to_owned(), release.version.to_string(), basis]);
     let name = format!("{} root", node.runtime.kind.map_or("runtime", |kind| kind.name()));
     match &node.runtime.storage {
-        Ok(storage) => table.row(
-            [name, storage.root.display().to_string(), storage.origin.clone()]
-                .map(|text| cell(PLAIN, text)),
-        ),
-        Err(why) => table.row([cell(PLAIN, name), cell(CAUTION, format!("unknown: {why}"))]),
+        Ok(storage) => {
+            table.plain_row([&name, &storage.root.display().to_string(), &storage.origin])
+        }
+        Err(why) => table.unknown_row(name, why),
     }
     for &key in Key::ALL {
         setting_rows(&mut table, node.policy(), key);
@@ -54,11 +44,8 @@ fn settings(node: &Node) -> String {
 fn setting_rows(table: &mut Table, policy: &Policy, key: Key) {
     let setting = policy.setting(key);
     let Some(entries) = setting.entries().filter(|entries| !entries.is_empty()) else {
-        let value = match setting.to_string() {
-            _ if *setting.origin() == Origin::Unknown => "?".to_owned(),
-            value if value.is_empty() => "none".to_owned(),
-            value => value,
-        };
+        let value =
+            if *setting.origin() == Origin::Unknown { "?".to_owned() } else { or_none(setting) };
         return table.row(row(key.name(), value, setting.origin()));
     };
     table.row([cell(PLAIN, key.name())]);
@@ -88,9 +75,7 @@ fn filesystems(node: &Node) -> String {
                 cell(PLAIN, &disk.mount.fstype),
                 cell(PLAIN, disk.directory.display()),
             ]),
-            Err(why) => {
-                table.row([cell(PLAIN, role.name()), cell(CAUTION, format!("unknown: {why}"))])
-            }
+            Err(why) => table.unknown_row(role.name(), why),
         }
     }
     table.render()
@@ -107,21 +92,21 @@ fn allocatable(node: &Node) -> String {
         ">= ALLOCATABLE",
     ];
     let mut table = Table::new(&headings);
-    for (resource, divided) in node.ground.allocatable(node.policy()) {
-        let figures = match divided {
-            Ok(d) => [
-                d.capacity,
-                d.kube_reserved,
-                d.system_reserved,
-                d.hard_threshold,
-                d.hugepages,
-                d.allocatable,
-            ]
-            .map(|figure| cell(PLAIN, bytes(figure)))
-            .into(),
-            Err(why) => vec![cell(CAUTION, format!("unknown: {why}"))],
-        };
-        table.row([cell(PLAIN, resource.name())].into_iter().chain(figures).collect::<Vec<_>>());
+    for (resource, divided) in node.host_facts.allocatable(node.policy()) {
+        match divided {
+            Ok(parts) => {
+                let figures = [
+                    parts.capacity,
+                    parts.kube_reserved,
+                    parts.system_reserved,
+                    parts.hard_threshold,
+                    parts.hugepages,
+                    parts.allocatable,
+                ];
+                table.plain_row([resource.name().to_owned()].into_iter().chain(figures.map(bytes)));
+            }
+            Err(why) => table.unknown_row(resource.name(), why),
+        }
     }
     table.render()
 }

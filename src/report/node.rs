@@ -4,7 +4,7 @@ use evictcast_signals::{Filesystem, Refusal};
 use serde_json::{Map, Value, json};
 
 use crate::discover::Node;
-use crate::discover::kubelet::Presence;
+use crate::discover::kubelet::KubeletState;
 
 /// One sentence on whose settings these are.
 pub fn describe_kubelet(node: &Node) -> String {
@@ -13,34 +13,34 @@ pub fn describe_kubelet(node: &Node) -> String {
     let runtime =
         node.runtime.kind.map(|kind| format!(", with {}", kind.name())).unwrap_or_default();
     match (&node.kubelet.presence, &node.kubelet.launch) {
-        (Presence::Running(process), _) if process.name == "kubelet" => {
+        (KubeletState::Running(process), _) if process.name == "kubelet" => {
             format!("Kubelet{version} is running as pid {}{runtime}.", process.pid)
         }
-        (Presence::Running(process), _) => {
+        (KubeletState::Running(process), _) => {
             format!(
                 "Kubelet{version} is running inside {}, pid {}{runtime}.",
                 process.name, process.pid
             )
         }
-        (Presence::Stopped(file), _) => {
+        (KubeletState::Stopped(file), _) => {
             format!(
                 "Kubelet{version} is stopped. These are the settings that {} would give it.",
                 file.display()
             )
         }
-        (Presence::Exited, _) => {
+        (KubeletState::Exited, _) => {
             "The kubelet has exited. Its settings are kept until one starts.".to_owned()
         }
-        (Presence::Absent, _) => {
+        (KubeletState::Absent, _) => {
             "No kubelet was found on this host, so the kubelet's defaults are used.".to_owned()
         }
-        (Presence::Hidden(why), Ok(Some(launch))) if !launch.source.as_os_str().is_empty() => {
+        (KubeletState::Hidden(why), Ok(Some(launch))) if !launch.source.as_os_str().is_empty() => {
             format!(
                 "Could not look for a running kubelet ({why}), so {} was read.",
                 launch.source.display()
             )
         }
-        (Presence::Hidden(why), _) => format!("Could not look for the kubelet: {why}."),
+        (KubeletState::Hidden(why), _) => format!("Could not look for the kubelet: {why}."),
     }
 }
 
@@ -50,7 +50,7 @@ pub fn notes(node: &Node) -> Vec<String> {
     let doubt = node.policy().doubt().filter(|_| node.refusals.is_empty());
     let advice = "To supply them, pass --kubelet-config or --eviction-hard.";
     match (&node.kubelet.presence, doubt) {
-        (Presence::Hidden(_), Some(_)) if node.kubelet.launch.is_err() => {
+        (KubeletState::Hidden(_), Some(_)) if node.kubelet.launch.is_err() => {
             notes.push(format!(
                 "The thresholds are unknown, and the directories are assumed. {advice}"
             ));
@@ -58,7 +58,7 @@ pub fn notes(node: &Node) -> Vec<String> {
         (_, Some(why)) => notes.push(format!("The thresholds are unknown: {why}. {advice}")),
         (_, None) => {}
     }
-    if node.release.is_assumed && node.kubelet.presence != Presence::Absent {
+    if node.release.is_assumed && node.kubelet.presence != KubeletState::Absent {
         let (version, basis) = (node.release.version, &node.release.basis);
         notes.push(format!("The kubelet's version is assumed to be {version}, {basis}. Set it with --kubelet-version."));
     }

@@ -1,101 +1,71 @@
 //! `status` for a terminal: the verdict, a row for each threshold, conditions and warnings.
 
-use std::time::Duration;
-
 use anstyle::Style;
 use evictcast_signals::{
-    ConditionState, Filesystem, Forecast, Layout, Observation, Outcome, Phase, Reading, Signal,
-    Status, ThresholdState,
+    Filesystem, Forecast, Layout, Observation, Outcome, Outlook, Phase, Reading, Signal, Status,
 };
 
-use super::snapshot::{Snapshot, share_left, threshold_kind};
-use super::table::{BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, cell, paint};
-use super::{describe_kubelet, doctor, forecast, notes};
-use crate::findings::Severity;
+use super::{describe_kubelet, findings, notes};
+use crate::base::figures::Margin;
+use crate::base::table::{
+    BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, cell, join_sections, lines, paint,
+};
+use crate::base::terms::{threshold_kind, time_left, warning};
+use crate::base::text::{amount, clean, count, span};
+use crate::findings::{FindingId, Severity};
 use crate::host::machine::Machine;
-use crate::text::{amount, clean, count, span};
+use crate::model::snapshot::Snapshot;
+use crate::model::verdict::{LOW_HEADROOM, Unchecked, Verdict};
 
 const BAR_WIDTH: u8 = 10;
-/// The share of the usable range below which headroom is shown as low.
-const LOW: f64 = 0.1;
-/// A page with this long to go has outlasted its cause.
-const IMMINENT: Duration = Duration::from_secs(4 * 3600);
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     let name = machine.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-    let mut sections = vec![
-        format!("{}\n{}\n", verdict(snapshot), clean(name + &describe_kubelet(&snapshot.node))),
-        signals(snapshot),
-        conditions(snapshot),
-    ];
-    // Only what is critical is worth its whole text here. The doctor has the rest.
-    let (critical, lesser): (Vec<_>, Vec<_>) = snapshot
-        .checked
-        .findings
-        .iter()
-        .partition(|finding| finding.severity == Severity::Critical);
-    sections.extend(critical.into_iter().map(doctor::finding));
-    let warnings: String = lesser
-        .iter()
-        .filter(|own| own.severity == Severity::Warning)
-        .map(|own| doctor::headline(own))
-        .collect();
-    let more = (!lesser.is_empty()).then(|| {
-        paint(DIM, format!("`evictcast doctor` explains {}.", count(lesser.len(), "more finding")))
-            + "\n"
-    });
-    sections.push(warnings + &more.unwrap_or_default());
-    sections.push(notes(&snapshot.node).iter().map(|note| paint(DIM, note) + "\n").collect());
-    sections.retain(|section| !section.is_empty());
-    sections.join("\n")
+    let kubelet = clean(name + &describe_kubelet(&snapshot.node));
+    let heading = format!("{}\n{kubelet}\n", headline(Verdict::of_node(snapshot)));
+    let mut sections = vec![heading, signals(snapshot), conditions(snapshot)];
+    // Only critical findings are shown in full. The doctor has the rest.
+    let found = snapshot.checked.findings.iter();
+    let (critical, lesser): (Vec<_>, _) =
+        found.partition(|finding| finding.severity == Severity::Critical);
+    sections.extend(critical.into_iter().map(findings::finding_text));
+    let warnings = lesser.iter().filter(|finding| finding.severity == Severity::Warning);
+    let warnings: String = warnings.copied().map(findings::headline).collect();
+    let more = format!("`evictcast doctor` explains {}.", count(lesser.len(), "more finding"));
+    sections.push(warnings + &lines(DIM, (!lesser.is_empty()).then_some(more)));
+    sections.push(lines(DIM, notes(&snapshot.node)));
+    join_sections(sections)
 }
 
-fn verdict(snapshot: &Snapshot) -> String {
-    let states = snapshot.assessment.thresholds.iter();
-    let closest = states
-        .filter_map(|state| Some((state, share_left(&snapshot.sample, state)?)))
-        .min_by(|(a, a_left), (b, b_left)| {
-            let is_armed = |state: &ThresholdState| state.phase == Phase::Armed;
-            is_armed(b).cmp(&is_armed(a)).then(a_left.total_cmp(b_left))
-        });
-    let is_unknown = |state: &ConditionState| state.status == Status::Unknown;
-    let has_unknown = snapshot.assessment.conditions.iter().any(is_unknown);
-    let pages = || snapshot.assessment.outlooks.iter().filter(|own| own.is_imminent == Some(true));
-    let lingering =
-        pages().find(|own| snapshot.sample.get(own.signal).observation().is_some()).map(|own| {
-            let fall =
-                if own.forecast.is_some() { "falls only slowly" } else { "has stopped falling" };
-            paint(CAUTION, format!("WARNED: {} {fall}, and its page is still up.", own.signal))
-        });
-    let imminent = pages()
-        .filter_map(|outlook| Some((outlook.forecast?.expected, outlook)))
-        .filter(|(left, _)| *left < IMMINENT)
-        .min_by_key(|(left, _)| *left)
-        .map(|(_, outlook)| paint(BAD, format!("IMMINENT: {}.", forecast::sentence(outlook))))
-        .or(lingering);
-    let Some((state, left)) = closest else {
-        return imminent.unwrap_or_else(|| match has_unknown {
-            true => paint(CAUTION, "UNKNOWN: no threshold could be checked."),
-            false => paint(CAUTION, "UNGUARDED: no threshold applies, so nothing is ever evicted."),
-        });
+fn headline(verdict: Verdict) -> String {
+    let place = |margin: Margin, side| {
+        let (signal, kind) = (margin.threshold.signal(), threshold_kind(&margin.threshold));
+        let gap = amount(signal.resource(), margin.headroom().saturating_abs());
+        format!("{signal} is {gap} {side} its {kind} threshold")
     };
-    let signal = state.threshold.signal();
-    let gap = amount(signal.resource(), state.headroom.unwrap_or_default().saturating_abs());
-    let place = |side| {
-        format!("{signal} is {gap} {side} its {} threshold", threshold_kind(&state.threshold))
-    };
-    match state.phase {
-        Phase::Armed if snapshot.node.kubelet.presence.process().is_some() => {
-            paint(BAD, format!("EVICTING: {}.", place("below")))
+    let caution = |text| paint(CAUTION, text);
+    match verdict {
+        Verdict::Evicting(margin) => paint(BAD, format!("EVICTING: {}.", place(margin, "below"))),
+        Verdict::Pressure(margin) => paint(BAD, format!("PRESSURE: {}.", place(margin, "below"))),
+        Verdict::Imminent(outlook) => paint(BAD, format!("IMMINENT: {}.", warning(&outlook))),
+        Verdict::StillPaging(Outlook { signal, forecast, .. }) => {
+            let fall = if forecast.is_some() { "falls only slowly" } else { "has stopped falling" };
+            paint(CAUTION, format!("WARNED: {signal} {fall}, and its page is still up."))
         }
-        Phase::Armed | Phase::Grace(_) => paint(BAD, format!("PRESSURE: {}.", place("below"))),
-        _ if let Some(imminent) = imminent => imminent,
-        _ if has_unknown => paint(CAUTION, "UNKNOWN: some thresholds could not be checked."),
-        _ if left < LOW => paint(CAUTION, format!("CLOSE: {}.", place("above"))),
-        _ if snapshot.checked.has_warning() => {
-            paint(CAUTION, "WARNING: no threshold is met, but see below.")
+        Verdict::Unknown(Unchecked::AllThresholds) => {
+            caution("UNKNOWN: no threshold could be checked.")
         }
-        _ => paint(GOOD, format!("OK: no threshold is met. At the closest, {}.", place("above"))),
+        Verdict::Unknown(_) => caution("UNKNOWN: some thresholds could not be checked."),
+        Verdict::Unguarded => {
+            caution("UNGUARDED: no threshold applies, so nothing is ever evicted.")
+        }
+        Verdict::Close(margin) => paint(CAUTION, format!("CLOSE: {}.", place(margin, "above"))),
+        Verdict::Misconfigured => caution("WARNING: no threshold is met, but see below."),
+        Verdict::Fine(closest) => {
+            let closest =
+                closest.map(|margin| format!(" At the closest, {}.", place(margin, "above")));
+            paint(GOOD, format!("OK: no threshold is met.{}", closest.unwrap_or_default()))
+        }
     }
 }
 
@@ -119,9 +89,7 @@ fn signals(snapshot: &Snapshot) -> String {
             Reading::Absent(why) => {
                 table.row([cell(DIM, signal), cell(DIM, format!("not observed: {why}"))])
             }
-            Reading::Unreadable(why) => {
-                table.row([cell(PLAIN, signal), cell(CAUTION, format!("unknown: {why}"))])
-            }
+            Reading::Unreadable(why) => table.unknown_row(signal, why),
         }
     }
     table.render()
@@ -149,25 +117,22 @@ fn known_rows(
             None => cell(DIM, "-"),
         });
         let lead = std::mem::take(&mut lead).map(|text| cell(PLAIN, text));
-        table.row(
-            lead.into_iter().chain(figures).chain(crossing).chain([remark]).collect::<Vec<_>>(),
-        );
+        table.row(lead.into_iter().chain(figures).chain(crossing).chain([remark]));
     };
 
     let mut states = snapshot.assessment.thresholds_on(signal).peekable();
     if states.peek().is_none() {
         let none = if snapshot.node.policy().doubt().is_some() { "unknown" } else { "none" };
-        let is_unwatched = signal == Signal::ImagefsBytes
-            && snapshot.checked.findings.iter().any(|f| f.id == "imagefs-unwatched");
+        let is_unwatched =
+            signal == Signal::ImagefsBytes && snapshot.checked.has(FindingId::ImagefsUnwatched);
         let remark =
             if is_unwatched { cell(BAD, format!("UNWATCHED {on}")) } else { cell(DIM, &on) };
         let left = (seen.capacity > 0).then(|| seen.available as f64 / seen.capacity as f64);
-        let full =
-            until_full(snapshot, signal).map(|left| format!("full: {}", forecast::brief(left)));
+        let full = until_full(snapshot, signal).map(|left| format!("full: {}", time_left(left)));
         row([cell(DIM, none), cell(DIM, "-"), bar(DIM, left)], full, remark);
     }
     for state in states {
-        let (threshold, left) = (&state.threshold, share_left(&snapshot.sample, state));
+        let (threshold, left) = (&state.threshold, Margin::new(state.threshold, seen).share_left());
         let level = state.level.filter(|_| threshold.percent().is_some());
         let level = level.map(|level| format!(" ({})", show(level))).unwrap_or_default();
         let (style, remark) = match state.phase {
@@ -175,7 +140,7 @@ fn known_rows(
             Phase::Grace(left) => {
                 (BAD, cell(BAD, format!("MET, evicts within {} {on}", span(left)).trim_end()))
             }
-            _ if left.is_some_and(|left| left < LOW) => (CAUTION, cell(DIM, &on)),
+            _ if left.is_some_and(|left| left < LOW_HEADROOM) => (CAUTION, cell(DIM, &on)),
             _ => (GOOD, cell(DIM, &on)),
         };
         let figures = [
@@ -183,7 +148,7 @@ fn known_rows(
             cell(style, state.headroom.map(show).unwrap_or_default()),
             bar(style, left),
         ];
-        row(figures, state.crossing.map(forecast::brief), remark);
+        row(figures, state.crossing.map(time_left), remark);
     }
 }
 
@@ -215,4 +180,57 @@ fn conditions(snapshot: &Snapshot) -> String {
         table.row([cell(PLAIN, state.condition), cell(style, state.status), cell(DIM, remark)]);
     }
     table.render()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use evictcast_signals::Engine;
+
+    use super::*;
+    use crate::report::status_json;
+    use crate::testing::{Tree, node_of};
+
+    #[test]
+    fn status_shows_a_forecast_once_there_is_one() {
+        let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
+        let host = tree.host();
+        let node = node_of(&host);
+        let (mut engine, read) =
+            (Engine::new(node.policy(), node.layout()), host.sample(&node.plan));
+        let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
+        assert!(!render(&snapshot, &Default::default()).contains("CROSSES IN"));
+
+        // At 4Mi a second, 1200Mi are left above the threshold at the end.
+        for at in (0..=900_i64).step_by(10) {
+            let seen = Observation { available: (5824 - 4 * at) << 20, capacity: 8 << 30 };
+            snapshot.sample.set(Signal::Memory, Reading::Known(seen));
+            snapshot.assessment =
+                engine.observe(Duration::from_secs(at.unsigned_abs()), &snapshot.sample);
+        }
+        let text = render(&snapshot, &Default::default());
+        let text = anstream::adapter::strip_str(&text).to_string();
+        assert!(
+            text.starts_with("IMMINENT: memory.available leads to eviction in 5m.\n"),
+            "{text}"
+        );
+        assert!(text.contains("CROSSES IN") && text.contains("░  5m\n"), "{text}");
+        let status = status_json::render(&snapshot, &Default::default());
+        let memory = &status["signals"]["memory.available"];
+        assert_eq!(memory["imminent"], true);
+        assert_eq!(memory["forecast"]["expected_seconds"], 300.0);
+        assert_eq!(memory["thresholds"][0]["crossing"], memory["forecast"]);
+
+        for at in (910..=2700).step_by(10) {
+            snapshot.assessment = engine.observe(Duration::from_secs(at), &snapshot.sample);
+        }
+        let text = render(&snapshot, &Default::default());
+        assert!(text.contains("WARNED: memory.available has stopped falling"), "{text}");
+
+        let day = Duration::from_secs(86_400);
+        snapshot.assessment.outlooks[0].forecast = Some(Forecast::new(day, day, day));
+        let text = render(&snapshot, &Default::default());
+        assert!(text.contains("WARNED: memory.available falls only slowly,"), "{text}");
+    }
 }

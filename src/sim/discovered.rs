@@ -9,10 +9,10 @@ use super::scenario::Scenario;
 use super::scenario::file::RuntimeName;
 use super::scenario::node::runtime_directories;
 use crate::discover::Node;
-use crate::discover::kubelet::Presence;
-use crate::discover::runtime::Kind;
+use crate::discover::kubelet::KubeletState;
+use crate::discover::runtime::RuntimeKind;
 use crate::discover::settings::Overrides;
-use crate::discover::version::Release;
+use crate::discover::version::KubeletRelease;
 use crate::host::filesystem::Location;
 use crate::host::mounts::Mount;
 use crate::host::processes::Process;
@@ -22,33 +22,34 @@ pub const UNKNOWN: &str = "a scenario does not say";
 
 /// What a scenario leaves out, such as swap, stays unknown, so the rules that need it are skipped.
 pub fn node(scenario: &Scenario) -> Node {
-    let (own, policy) = (&scenario.node, &scenario.policy);
+    let (described, policy) = (&scenario.node, &scenario.policy);
     let mut node = Node::unread(&Overrides::default(), UNKNOWN);
     let process = Process { pid: 0, name: "kubelet".into(), words: Vec::new(), start_ticks: None };
-    (node.kubelet.presence, node.kubelet.launch) = (Presence::Running(process), Ok(None));
-    node.release = Release::known(policy.version(), "the scenario");
+    (node.kubelet.presence, node.kubelet.launch) = (KubeletState::Running(process), Ok(None));
+    node.release = KubeletRelease::known(policy.version(), "the scenario");
     node.settings.policy = policy.clone();
     node.root_dir = policy.setting(Key::RootDir).text().into();
 
-    let name = own.runtime.name.unwrap_or(RuntimeName::Containerd);
+    let name = described.runtime.name.unwrap_or(RuntimeName::Containerd);
     node.runtime.kind = Some(match name {
-        RuntimeName::Docker => Kind::Docker,
-        RuntimeName::Containerd => Kind::Containerd,
-        RuntimeName::CriO => Kind::Crio,
+        RuntimeName::Docker => RuntimeKind::Docker,
+        RuntimeName::Containerd => RuntimeKind::Containerd,
+        RuntimeName::CriO => RuntimeKind::Crio,
     });
-    let root = own.runtime.root.as_ref().map_or(runtime_directories(name).0, |root| &root.value);
-    let images = own.runtime.image_store.as_ref().map_or(root, |store| &store.value);
+    let root =
+        described.runtime.root.as_ref().map_or(runtime_directories(name).0, |root| &root.value);
+    let images = described.runtime.image_store.as_ref().map_or(root, |store| &store.value);
     let logs = match name {
         RuntimeName::Docker => root,
         _ => policy.setting(Key::PodLogsDir).text(),
     };
     let place =
-        |directory: &Path, disk: usize| Ok(location(directory, disk, &own.disks[disk].mount));
-    node.surroundings.logs = place(logs.as_ref(), own.places.logs);
+        |directory: &Path, disk: usize| Ok(location(directory, disk, &described.disks[disk].mount));
+    node.log_and_docker.logs = place(logs.as_ref(), described.places.logs);
     Arc::make_mut(&mut node.plan).disks = [
-        place(&node.root_dir, own.places.root_dir),
-        place(images.as_ref(), own.places.images),
-        place(root.as_ref(), own.places.layers),
+        place(&node.root_dir, described.places.root_dir),
+        place(images.as_ref(), described.places.images),
+        place(root.as_ref(), described.places.layers),
     ];
     node
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use evictcast_signals::closest;
 
 use super::scenario::{Scenario, Source};
+use crate::base::failure::Failure;
+use crate::base::input;
 use crate::discover::settings::Overrides;
-use crate::failure::Failure;
-use crate::input;
 
 macro_rules! built_in {
     ($($name:literal,)+) => {
@@ -39,7 +39,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
 ];
 
 pub fn text_of(name: &str) -> Result<&'static str, String> {
-    let found = BUILT_IN.iter().find(|(own, _)| *own == name).map(|(_, text)| *text);
+    let found = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| *text);
     found.ok_or_else(|| match closest(name, BUILT_IN.iter().map(|(name, _)| *name)) {
         Some(meant) => format!("there is no built-in scenario {name:?}; did you mean {meant}?"),
         None => format!("there is no built-in scenario {name:?}; see `evictcast simulate --list`"),

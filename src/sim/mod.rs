@@ -1,7 +1,7 @@
 //! The simulator: plays a scenario on a model node, through the same engine as the agent.
 
 mod discovered;
-mod expect;
+
 mod export;
 pub mod fleet;
 pub mod library;
@@ -11,8 +11,9 @@ pub mod serve;
 
 use evictcast_signals::Resource;
 
-use crate::report::run::{Run, settings};
-use crate::text::{bytes, count};
+use crate::base::figures::signed;
+use crate::base::text::{bytes, count, list};
+use crate::model::run::{Run, settings};
 use model::Model;
 pub use model::Step;
 use scenario::Scenario;
@@ -34,9 +35,8 @@ pub fn play(scenario: &Scenario, mut watch: impl FnMut(&Step)) -> Run {
         }
     }
     let (failed, terminating) = model.leftovers();
-    (run.summary.failed_pods, run.summary.terminating_pods) =
-        (failed.try_into().unwrap_or(i64::MAX), terminating);
-    run.expectations = expectations.iter().map(|expectation| expectation.verdict(&run)).collect();
+    (run.summary.failed_pods, run.summary.terminating_pods) = (signed(failed), terminating);
+    run.expectations = expectations.iter().map(|expectation| expectation.result(&run)).collect();
     run
 }
 
@@ -51,25 +51,15 @@ fn setup(scenario: &Scenario) -> Vec<(String, String)> {
             ("layers", node.places.layers),
             ("logs", node.places.logs),
         ];
-        let held: Vec<_> =
-            places.iter().filter(|(_, place)| *place == index).map(|(name, _)| *name).collect();
-        let held = if held.is_empty() { "unused".to_owned() } else { held.join(", ") };
+        let held = list(places.iter().filter(|(_, place)| *place == index).map(|(name, _)| name));
+        let held = if held.is_empty() { "unused" } else { &held };
         format!("{} {} ({held})", disk.mount.display(), bytes(disk.size))
     };
+    let (version, memory, pods) = (policy.version(), bytes(node.memory), count(pods, "pod"));
+    let disks: Vec<_> = node.disks.iter().enumerate().map(disk).collect();
     let mut setup = vec![
-        (
-            "node".to_owned(),
-            format!(
-                "kubelet {}, {} of memory, {}",
-                policy.version(),
-                bytes(node.memory),
-                count(pods, "pod")
-            ),
-        ),
-        (
-            "disks".to_owned(),
-            node.disks.iter().enumerate().map(disk).collect::<Vec<_>>().join("; "),
-        ),
+        ("node".to_owned(), format!("kubelet {version}, {memory} of memory, {pods}")),
+        ("disks".to_owned(), disks.join("; ")),
     ];
     setup.extend(settings(policy));
     setup

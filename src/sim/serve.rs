@@ -1,6 +1,5 @@
 //! Serves runs under the agent's metric names while they play.
 
-use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -9,18 +8,15 @@ use tokio::sync::watch;
 
 use super::export::Exporter;
 use super::scenario::Scenario;
-use crate::failure::Failure;
+use crate::base::failure::Failure;
+use crate::base::progress::say;
+use crate::base::text::clock;
 use crate::http::{self, Server};
+use crate::model::event::Event;
 use crate::report::metrics::Scrape;
-use crate::report::run::event::Event;
-use crate::text::{clean, clock};
 
 /// A run that is behind its clock publishes this often, and not at each of its steps.
 const PUBLISH_PERIOD: Duration = Duration::from_millis(100);
-
-pub(super) fn say(line: String) {
-    let _ = writeln!(std::io::stderr(), "{}", clean(line));
-}
 
 /// `speed` is simulated seconds for each real one. The last state is served until a signal comes.
 pub fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), Failure> {
@@ -34,7 +30,7 @@ pub fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), Failure>
     })?;
     let route = move |path: &str| match (path, latest.borrow().clone()) {
         (_, None) => http::text(StatusCode::SERVICE_UNAVAILABLE, "the scenario has not started\n"),
-        ("/metrics", Some(scrape)) => http::metrics(scrape),
+        ("/metrics", Some(scrape)) => http::metrics(scrape.encode()),
         ("/healthz" | "/readyz", _) => http::text(StatusCode::OK, "ok\n"),
         _ => http::text(
             StatusCode::NOT_FOUND,
@@ -53,25 +49,26 @@ pub(super) fn spawn(
 ) -> Result<watch::Receiver<Option<Scrape>>, Failure> {
     let (publisher, latest) = watch::channel(None);
     let play = move || {
-        let mut exporter = Exporter::new(&scenario);
-        while exporter.next_step().is_some_and(|at| at <= skip) {
-            exporter.step().iter().filter(|event| event.at == skip).for_each(&report);
-        }
         let real = |seconds: f64| Duration::from_secs_f64(seconds / speed);
         let (started, origin) = (Instant::now(), SystemTime::now() - real(skip as f64));
+        let wall = |at: Duration| origin + real(at.as_secs_f64());
+        let mut exporter = Exporter::new(&scenario);
+        while exporter.next_step().is_some_and(|at| at <= skip) {
+            exporter.step(wall).iter().filter(|event| event.at == skip).for_each(&report);
+        }
         let due = |at: i64| started + real((at - skip) as f64);
         loop {
-            publisher.send_replace(Some(exporter.scrape(|at| origin + real(at.as_secs_f64()))));
+            publisher.send_replace(Some(exporter.scrape()));
             let Some(next) = exporter.next_step() else { break };
             thread::sleep(due(next).saturating_duration_since(Instant::now()));
             let woken = Instant::now();
             while exporter.next_step().is_some_and(|at| due(at) <= Instant::now())
                 && woken.elapsed() < PUBLISH_PERIOD
             {
-                exporter.step().iter().for_each(&report);
+                exporter.step(wall).iter().for_each(&report);
             }
         }
-        say("The scenario has ended, and its last state is still served.".to_owned());
+        say("The scenario has ended, and its last state is still served.");
     };
     thread::Builder::new().spawn(play).map_err(Failure::no_thread)?;
     Ok(latest)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use evictcast_signals::DiskUsage;
 
-use crate::report::usage::add;
+use super::breakdown::add;
 
 /// Owners past this many in one class are counted together, so that memory stays bounded.
 const MAX_OWNERS: usize = 10_000;
@@ -19,14 +19,14 @@ pub enum Class {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct FileTotals {
     /// The directories of logs, pods and the runtime, by their paths within the filesystem.
     pub directories: Vec<(Class, PathBuf)>,
     /// By class, then by a log directory's name, a pod's uid, or a path within the filesystem.
     pub owners: BTreeMap<Class, BTreeMap<PathBuf, DiskUsage>>,
 }
 
-impl Tally {
+impl FileTotals {
     pub fn count(&mut self, path: &Path, usage: DiskUsage) {
         let (class, owner) = self.classify(path);
         let owners = self.owners.entry(class).or_default();

@@ -1,8 +1,10 @@
 //! What fills each of the kubelet's filesystems, in parts that add up to `df`.
 
+pub mod breakdown;
 mod classify;
 mod deleted;
 mod parts;
+mod report;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -11,18 +13,19 @@ use std::path::{Path, PathBuf};
 
 use evictcast_signals::{DiskUsage, Filesystem, Key};
 
+use crate::base::figures::signed;
+use crate::base::text::count;
 use crate::clients::cri::Inventory;
 use crate::discover::Node;
 use crate::discover::disks::Mounts;
 use crate::host::Host;
 use crate::host::filesystem::Location;
 use crate::host::mounts::{Mount, MountTable};
-use crate::report::disk_map::{self, Disk};
-use crate::report::usage::{Breakdown, FreedBy, Part};
-use crate::text::count;
-use classify::{Class, Tally};
-use parts::{Namer, Roles};
-pub use walk::Pace;
+use crate::model::disks::{Disk, disks};
+use breakdown::{Breakdown, FreedBy, Part};
+use classify::{Class, FileTotals};
+use parts::{OwnerNames, Roles};
+pub use walk::WalkControl;
 use walk::{Start, Walk};
 
 /// Only these are walked. A list of network types could never be complete.
@@ -33,42 +36,42 @@ pub fn measure(
     host: &Host,
     node: &Node,
     inventory: Result<&Inventory, &str>,
-    pace: &mut Pace,
+    control: &mut WalkControl,
 ) -> Vec<Breakdown> {
     let mounts = Mounts::of_host(host);
     let names = host.list(node.policy().setting(Key::PodLogsDir).text()).unwrap_or_default();
-    let namer = Namer::new(
+    let owner_names = OwnerNames::new(
         inventory.ok(),
         names.iter().map(|(name, _)| name.to_string_lossy().into_owned()),
     );
     let measure = |disk: &Disk| {
         let mut breakdown =
             Breakdown { mount_point: disk.location.mount.point.clone(), ..Breakdown::default() };
-        let survey = mounts.table().map(|table| Survey {
+        let scan = mounts.table().map(|table| DiskScan {
             host,
             node,
             table,
             disk,
             inventory,
-            namer: &namer,
+            owner_names: &owner_names,
         });
-        breakdown.reason = survey.and_then(|survey| survey.run(pace, &mut breakdown)).err();
+        breakdown.reason = scan.and_then(|scan| scan.run(control, &mut breakdown)).err();
         breakdown
     };
-    disk_map::disks(node).iter().map(measure).collect()
+    disks(node).iter().map(measure).collect()
 }
 
-struct Survey<'a> {
+struct DiskScan<'a> {
     host: &'a Host,
     node: &'a Node,
     table: &'a MountTable,
     disk: &'a Disk<'a>,
     inventory: Result<&'a Inventory, &'a str>,
-    namer: &'a Namer<'a>,
+    owner_names: &'a OwnerNames<'a>,
 }
 
-impl Survey<'_> {
-    fn run(&self, pace: &mut Pace, breakdown: &mut Breakdown) -> Result<(), String> {
+impl DiskScan<'_> {
+    fn run(&self, control: &mut WalkControl, breakdown: &mut Breakdown) -> Result<(), String> {
         let Location { mount, .. } = self.disk.location;
         if !LOCAL_TYPES.contains(&mount.fstype.as_str()) {
             return Err(format!(
@@ -78,7 +81,7 @@ impl Survey<'_> {
         }
         // A disk that does not answer this would hang the walk.
         self.host.usage_of(self.disk.location)?;
-        let (mut tally, mut walk) = (self.tally(), Walk::new(pace));
+        let (mut totals, mut walk) = (self.totals(), Walk::new(control));
         let starts = self.starts();
         for start in &starts {
             let below =
@@ -90,7 +93,7 @@ impl Survey<'_> {
                 fences,
                 crosses_devices: mount.fstype == "btrfs",
             };
-            walk.run(&start, &mut |path, usage| tally.count(path, usage));
+            walk.run(&start, &mut |path, usage| totals.count(path, usage));
         }
 
         let has = |role| self.disk.roles.contains(&role);
@@ -101,8 +104,8 @@ impl Survey<'_> {
         };
         let roles =
             Roles { images: has(Filesystem::Imagefs), layers: has(Filesystem::Containerfs) };
-        let mut parts = parts::of_runtime(&tally, self.inventory, roles, freed_by);
-        parts.extend(parts::of_pods(&tally, self.namer, freed_by));
+        let mut parts = parts::of_runtime(&totals, self.inventory, roles, freed_by);
+        parts.extend(parts::of_pods(&totals, self.owner_names, freed_by));
         parts.push(match deleted::find(self.host.root(), mount) {
             Ok((files, denied)) => {
                 breakdown.notes.extend((denied > 0).then(|| {
@@ -117,7 +120,7 @@ impl Survey<'_> {
                 .iter()
                 .find_map(|start| Some(start.point.join(inner.strip_prefix(&start.root).ok()?)))
         };
-        let others = tally.owners.remove(&Class::Other).into_iter().flatten();
+        let others = totals.owners.remove(&Class::Other).into_iter().flatten();
         parts.push(Part::of(
             "other",
             FreedBy::Other("you"),
@@ -134,26 +137,25 @@ impl Survey<'_> {
         }));
         breakdown.is_partial = walk.is_interrupted();
         let df = self.host.usage_of(self.disk.location)?;
-        let signed = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX);
         let used = DiskUsage {
             bytes: signed(df.size.saturating_sub(df.free)),
             inodes: signed(df.inodes.saturating_sub(df.inodes_free)),
         };
         breakdown.settle(parts, used, [df.size, df.available].map(signed));
-        breakdown.line = self.disk.line(self.node, signed(df.size)).map(|(level, _)| level);
+        breakdown.threshold = self.disk.guard_level(self.node, signed(df.size));
         Ok(())
     }
 
     /// The mounts that between them show all that can be seen of the filesystem, each part once.
     fn starts(&self) -> Vec<&Mount> {
-        let mut own: Vec<&Mount> = self
+        let mut mounts: Vec<&Mount> = self
             .table
             .iter()
             .filter(|mount| mount.is_same_filesystem(&self.disk.location.mount))
             .collect();
-        own.sort_by_key(|mount| mount.root.components().count());
+        mounts.sort_by_key(|mount| mount.root.components().count());
         let mut starts: Vec<&Mount> = Vec::new();
-        for mount in own {
+        for mount in mounts {
             if !starts.iter().any(|start| mount.root.starts_with(&start.root))
                 && self.table.holding(&mount.point) == Some(mount)
             {
@@ -163,27 +165,23 @@ impl Survey<'_> {
         starts
     }
 
-    fn tally(&self) -> Tally {
+    fn totals(&self) -> FileTotals {
         let node = self.node;
-        let logs = node.surroundings.logs.iter().map(|logs| (Class::Logs, logs.directory.clone()));
+        let logs =
+            node.log_and_docker.logs.iter().map(|logs| (Class::Logs, logs.directory.clone()));
         let runtime = node.runtime.storage.iter().flat_map(|storage| {
             [&storage.root].into_iter().chain(&storage.images).chain(&storage.store)
         });
-        let snapshots = node
-            .surroundings
-            .docker_snapshots
-            .iter()
-            .flatten()
-            .filter(|_| disk_map::uses_containerd_store(node));
+        let snapshots = node.log_and_docker.containerd_store();
         let runtime = runtime
             .chain(snapshots.map(|snapshots| &snapshots.directory))
             .map(|directory| (Class::Runtime, directory.clone()));
         let all = logs.chain([(Class::EmptyDirs, node.root_dir.join("pods"))]).chain(runtime);
-        Tally {
+        FileTotals {
             directories: all
                 .filter_map(|(class, directory)| Some((class, self.inner_path(&directory)?)))
                 .collect(),
-            ..Tally::default()
+            ..FileTotals::default()
         }
     }
 

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use evictcast_signals::DiskUsage;
 
-use super::classify::{Class, Tally};
+use super::breakdown::{FreedBy, Part, add, sum};
+use super::classify::{Class, FileTotals};
+use crate::base::figures::signed;
 use crate::clients::cri::{Container, Inventory};
-use crate::report::usage::{FreedBy, Part, add, sum};
 
 /// What the runtime keeps on this filesystem.
 #[derive(Clone, Copy)]
@@ -16,13 +17,13 @@ pub struct Roles {
     pub layers: bool,
 }
 
-pub struct Namer<'a> {
+pub struct OwnerNames<'a> {
     inventory: Option<&'a Inventory>,
     /// Pods by their uid.
     pods: BTreeMap<String, String>,
 }
 
-impl<'a> Namer<'a> {
+impl<'a> OwnerNames<'a> {
     /// A pod's log directory is named `namespace_name_uid`, which names pods without the runtime.
     pub fn new(
         inventory: Option<&'a Inventory>,
@@ -39,64 +40,45 @@ impl<'a> Namer<'a> {
 
     fn name(&self, owner: &Path) -> String {
         let owner = owner.to_string_lossy();
-        let container = || {
-            self.inventory?
-                .containers
-                .iter()
-                .find(|container| container.id == owner)?
-                .pod()
-                .map(|(_, pod)| pod)
-        };
-        self.pods
-            .get(&*owner)
-            .cloned()
-            .or(split_log_name(&owner).map(|(_, pod)| pod))
-            .or_else(container)
-            .unwrap_or(owner.into_owned())
+        let of_container =
+            || self.inventory?.containers.iter().find(|container| container.id == owner)?.pod();
+        let pod = split_log_name(&owner).map(|(_, pod)| pod).or_else(|| Some(of_container()?.1));
+        self.pods.get(&*owner).cloned().or(pod).unwrap_or(owner.into_owned())
     }
 }
 
 fn split_log_name(name: &str) -> Option<(String, String)> {
-    let (namespace, (pod, uid)) = name
-        .split_once('_')
-        .and_then(|(namespace, rest)| Some((namespace, rest.split_once('_')?)))?;
+    let (namespace, rest) = name.split_once('_')?;
+    let (pod, uid) = rest.split_once('_')?;
     Some((uid.to_owned(), format!("{namespace}/{pod}")))
 }
 
-pub fn of_pods(tally: &Tally, namer: &Namer, freed_by: FreedBy) -> [Part; 2] {
+pub fn of_pods(totals: &FileTotals, owner_names: &OwnerNames, freed_by: FreedBy) -> [Part; 2] {
     [("logs", Class::Logs), ("empty-dirs", Class::EmptyDirs)].map(|(name, class)| {
-        let owners = tally.owners.get(&class).into_iter().flatten();
-        Part::of(name, freed_by, owners.map(|(owner, usage)| (namer.name(owner), *usage)))
+        let owners = totals.owners.get(&class).into_iter().flatten();
+        Part::of(name, freed_by, owners.map(|(owner, usage)| (owner_names.name(owner), *usage)))
     })
 }
 
 /// The walk measures the runtime's directory. The runtime says how much of it is writable layers.
 pub fn of_runtime(
-    tally: &Tally,
+    totals: &FileTotals,
     inventory: Result<&Inventory, &str>,
     roles: Roles,
     freed_by: FreedBy,
 ) -> Vec<Part> {
     let mut left =
-        sum(tally.owners.get(&Class::Runtime).into_iter().flatten().map(|(_, usage)| *usage));
-    let rest = |left| {
-        Part::of(
-            "runtime-data",
-            if inventory.is_ok() { FreedBy::Other("nothing") } else { FreedBy::Unknown },
-            [(String::new(), left)],
-        )
-    };
+        sum(totals.owners.get(&Class::Runtime).into_iter().flatten().map(|(_, usage)| *usage));
+    let means = if inventory.is_ok() { FreedBy::Other("nothing") } else { FreedBy::Unknown };
+    let rest = |left| Part::of("runtime-data", means, [(String::new(), left)]);
     let inventory = match inventory {
         _ if !roles.images && !roles.layers => {
             return Vec::from_iter((left.inodes > 0).then(|| rest(left)));
         }
         Ok(inventory) => inventory,
         Err(why) => {
-            return vec![
-                Part::unknown("images", why),
-                Part::unknown("writable-layers", why),
-                rest(left),
-            ];
+            let unknown = |name| Part::unknown(name, why);
+            return vec![unknown("images"), unknown("writable-layers"), rest(left)];
         }
     };
 
@@ -110,54 +92,37 @@ pub fn of_runtime(
         taken
     };
     let mut parts = Vec::new();
-    for (name, freed_by, is_dead) in [
+    let kinds = [
         ("writable-layers", freed_by, false),
         ("dead-containers", FreedBy::Collector("container GC"), true),
-    ]
-    .into_iter()
-    .filter(|_| roles.layers)
-    {
-        let layers =
-            inventory.containers.iter().filter(|own| own.is_dead() == is_dead).filter_map(|own| {
-                let (layer, signed) = (inventory.layers.get(&own.id)?, |count: Option<u64>| {
-                    count.unwrap_or_default().try_into().unwrap_or(i64::MAX)
-                });
-                let usage = take(
-                    &mut left,
-                    DiskUsage { bytes: signed(layer.bytes), inodes: signed(layer.inodes) },
-                );
-                Some((own.pod().map_or(own.id.clone(), |(_, pod)| pod), usage))
-            });
+    ];
+    for (name, freed_by, is_dead) in kinds.into_iter().filter(|_| roles.layers) {
+        let containers =
+            inventory.containers.iter().filter(|container| container.is_dead() == is_dead);
+        let layers = containers.filter_map(|container| {
+            let layer = inventory.layers.get(&container.id)?;
+            let [bytes, inodes] =
+                [layer.bytes, layer.inodes].map(|figure| signed(figure.unwrap_or(0)));
+            let owner = container.pod().map_or(container.id.clone(), |(_, pod)| pod);
+            Some((owner, take(&mut left, DiskUsage { bytes, inodes })))
+        });
         parts.push(Part::of(name, freed_by, layers));
     }
-
-    // Reported sizes are compressed, and count shared layers twice. They only divide what is left.
-    let (whole, reported) =
-        (left, inventory.images.iter().map(|image| i128::from(image.size)).sum::<i128>());
-    for (name, freed_by, in_use) in [
+    // The runtime reports compressed sizes, and counts shared layers twice. So its sizes are used
+    // only to share out what is left of the walk's total.
+    let reported: i128 = inventory.images.iter().map(|image| i128::from(image.size)).sum();
+    let whole = [left.bytes, left.inodes].map(i128::from);
+    let kinds = [
         ("images-unused", FreedBy::Collector("image GC"), false),
         ("images-in-use", FreedBy::Other("nothing while they are in use"), true),
-    ]
-    .into_iter()
-    .filter(|_| roles.images)
-    {
-        let images =
-            inventory.images.iter().filter(|image| inventory.is_in_use(image) == in_use).map(
-                |image| {
-                    let share = |amount: i64| {
-                        (i128::from(amount) * i128::from(image.size) / reported.max(1) + 1)
-                            .try_into()
-                            .unwrap_or(i64::MAX)
-                    };
-                    (
-                        image.name().to_owned(),
-                        take(
-                            &mut left,
-                            DiskUsage { bytes: share(whole.bytes), inodes: share(whole.inodes) },
-                        ),
-                    )
-                },
-            );
+    ];
+    for (name, freed_by, in_use) in kinds.into_iter().filter(|_| roles.images) {
+        let images = inventory.images.iter().filter(|image| inventory.is_in_use(image) == in_use);
+        let images = images.map(|image| {
+            let share = |amount| signed(amount * i128::from(image.size) / reported.max(1) + 1);
+            let [bytes, inodes] = whole.map(share);
+            (image.name().to_owned(), take(&mut left, DiskUsage { bytes, inodes }))
+        });
         parts.push(Part { is_estimate: true, ..Part::of(name, freed_by, images) });
     }
     parts.extend((left != DiskUsage::default()).then(|| rest(left)));

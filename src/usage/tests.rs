@@ -20,8 +20,9 @@ fn a_deleted_file_that_is_open_twice_counts_once() {
 
     let mount = Mounts::of_host(&host).locate(directory.path()).unwrap().mount;
     let (files, _) = super::deleted::find(host.root(), &mount).unwrap();
-    let own =
+    let expected =
         files.iter().filter(|(holder, _)| holder.ends_with(&format!("pid {}", std::process::id())));
-    let sizes: Vec<_> = own.map(|(_, usage)| usage.bytes >> 20).filter(|mib| *mib > 0).collect();
+    let sizes: Vec<_> =
+        expected.map(|(_, usage)| usage.bytes >> 20).filter(|mib| *mib > 0).collect();
     assert_eq!(sizes, [3]);
 }

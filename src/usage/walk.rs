@@ -19,7 +19,7 @@ const ENTRIES_PER_PAUSE: u64 = 64;
 const OPEN: OFlag =
     OFlag::O_RDONLY.union(OFlag::O_DIRECTORY).union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
 
-pub struct Pace<'a> {
+pub struct WalkControl<'a> {
     pub entries_per_second: u32,
     pub interrupted: &'a AtomicBool,
     /// Gets the count of entries so far, now and then.
@@ -27,7 +27,7 @@ pub struct Pace<'a> {
 }
 
 pub struct Walk<'a, 'p> {
-    pace: &'a mut Pace<'p>,
+    control: &'a mut WalkControl<'p>,
     began: Instant,
     entries: u64,
     /// The files with several names that have been counted.
@@ -49,12 +49,12 @@ pub struct Start<'a> {
 }
 
 impl<'a, 'p> Walk<'a, 'p> {
-    pub fn new(pace: &'a mut Pace<'p>) -> Self {
-        Self { pace, began: Instant::now(), entries: 0, linked: HashSet::new(), unreadable: 0 }
+    pub fn new(control: &'a mut WalkControl<'p>) -> Self {
+        Self { control, began: Instant::now(), entries: 0, linked: HashSet::new(), unreadable: 0 }
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.pace.interrupted.load(Ordering::Relaxed)
+        self.control.interrupted.load(Ordering::Relaxed)
     }
 
     pub fn run(&mut self, start: &Start, count: &mut dyn FnMut(&Path, DiskUsage)) {
@@ -114,9 +114,9 @@ impl<'a, 'p> Walk<'a, 'p> {
     fn keep_pace(&mut self) {
         self.entries += 1;
         if self.entries.is_multiple_of(ENTRIES_PER_PAUSE) {
-            (self.pace.progress)(self.entries);
+            (self.control.progress)(self.entries);
             let due = Duration::from_secs_f64(
-                self.entries as f64 / f64::from(self.pace.entries_per_second),
+                self.entries as f64 / f64::from(self.control.entries_per_second),
             );
             std::thread::sleep(due.saturating_sub(self.began.elapsed()));
         }

@@ -66,7 +66,8 @@ fn an_expired_list_goes_on_with_or_without_a_new_token_and_counts_each_pod_once(
         assert_eq!([&report["failed"]["pods"], &report["deletion"]["deleted"]], [550, 548]);
         assert_eq!(read_json_lines(server.home.at("/pods.jsonl")).len(), 548);
         let starts = server.state().requests.clone().into_iter();
-        let starts = starts.filter(|it| !it.is_delete && !it.query.contains_key("continue"));
+        let starts =
+            starts.filter(|request| !request.is_delete && !request.query.contains_key("continue"));
         assert_eq!(starts.count(), if is_offered { 2 } else { 4 });
     }
 }

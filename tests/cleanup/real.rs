@@ -90,7 +90,7 @@ fn the_service_account_deletes_3000_failed_pods_in_flat_memory_and_touches_no_ot
     let counted = report(&cluster, &[]);
     let reasons = counted["failed"]["reasons"].as_array().unwrap().iter();
     let reasons: Value =
-        reasons.map(|it| json!([it["reason"], it["resource"], it["pods"]])).collect();
+        reasons.map(|entry| json!([entry["reason"], entry["resource"], entry["pods"]])).collect();
     let expected = json!([
         ["Evicted", "memory", 2400],
         ["ContainerStatusUnknown", null, 300],

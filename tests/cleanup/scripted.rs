@@ -194,7 +194,8 @@ fn converse(mut stream: &TcpStream, state: &Mutex<State>, script: &Mutex<Script>
         let headers = head.iter().filter_map(|line| line.split_once(": "));
         let headers: BTreeMap<_, _> =
             headers.map(|(k, v)| (k.to_lowercase(), v.to_owned())).collect();
-        let mut body = vec![0; headers.get("content-length").map_or(0, |it| it.parse().unwrap())];
+        let mut body =
+            vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body).ok()?;
         let request = Request {
             is_delete,

@@ -8,8 +8,9 @@ use crate::scripted::{Server, aged, assert_fails, left, many, minutes_ago, refus
 #[test]
 fn only_failed_pods_are_deleted_even_if_the_server_ignores_the_selector() {
     let phases = ["Failed", "Pending", "Running", "Succeeded", "Unknown", ""];
-    let pods =
-        phases.map(|it| with(evicted("a", &format!("p{}", it.to_lowercase())), "status.phase", it));
+    let pods = phases.map(|phase| {
+        with(evicted("a", &format!("p{}", phase.to_lowercase())), "status.phase", phase)
+    });
     let server = Server::with(pods.into_iter().chain([evicted_politely("a", "z")]));
     assert_eq!(server.json(&["--delete"])["deletion"]["deleted"], 1);
     assert_eq!(server.names(), ["p", "ppending", "prunning", "psucceeded", "punknown", "z"]);
@@ -129,7 +130,10 @@ fn a_jobs_pods_stay_unless_it_is_known_to_have_finished_or_that_is_overridden() 
 
     server.json(&["--delete", "--include-unfinished-jobs"]);
     assert_eq!(server.names().len(), 0);
-    assert_eq!(server.state().requests.iter().filter(|it| it.path.contains("/jobs/")).count(), 7);
+    assert_eq!(
+        server.state().requests.iter().filter(|request| request.path.contains("/jobs/")).count(),
+        7
+    );
 }
 
 #[test]

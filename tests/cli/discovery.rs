@@ -42,7 +42,7 @@ fn a_kubelet_in_a_nested_container_a_pod_or_a_users_hands_is_not_the_nodes() {
 
 #[test]
 fn a_kubelet_in_a_container_resolves_paths_in_its_own_mounts() {
-    let own =
+    let of_case =
         "1 0 0:50 / / rw - overlay overlay rw\n2 1 9:1 /k /var/lib/kubelet rw - xfs /dev/sdb1 rw\n";
     let tree = Tree::with_kubelet("")
         .disk(1, "/opt/rke", "xfs")
@@ -50,7 +50,7 @@ fn a_kubelet_in_a_container_resolves_paths_in_its_own_mounts() {
             "/proc/100/root/etc/kubelet.yaml",
             format!("{HEADER}evictionHard: {{pid.available: 5%}}"),
         )
-        .file("/proc/100/mountinfo", own);
+        .file("/proc/100/mountinfo", of_case);
     let config = tree.json(&["config"]);
     assert_eq!(config["hard"], json!({"pid.available": "5%"}));
     assert_eq!(config["filesystems"]["nodefs"]["mount_point"], "/opt/rke");

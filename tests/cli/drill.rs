@@ -16,7 +16,7 @@ fn node() -> Tree {
 }
 
 fn crossed(plan: &Value) -> Vec<&Value> {
-    plan["thresholds"].as_array().unwrap().iter().map(|own| &own["crossed"]).collect()
+    plan["thresholds"].as_array().unwrap().iter().map(|threshold| &threshold["crossed"]).collect()
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn every_recorded_configz_agrees_with_what_we_make_of_the_files() {
             .as_object()
             .unwrap()
             .iter()
-            .filter(|(_, own)| own["origin"] == "configz")
+            .filter(|(_, setting)| setting["origin"] == "configz")
             .collect();
         assert!(
             differing.is_empty() && notes(&config).contains("/configz"),
@@ -117,8 +117,14 @@ fn a_bad_answer_costs_only_the_api_and_says_why() {
 
 /// A self-signed certificate for `node-1`, as kubeadm's kubelet makes, saved as `NAME.pem`.
 pub fn identity(tree: Tree, name: &str) -> (Tree, CertifiedKey<rcgen::KeyPair>) {
-    let own = rcgen::generate_simple_self_signed(["node-1".to_owned()]).unwrap();
-    (tree.file(format!("/{name}.pem"), own.cert.pem() + &own.signing_key.serialize_pem()), own)
+    let self_signed = rcgen::generate_simple_self_signed(["node-1".to_owned()]).unwrap();
+    (
+        tree.file(
+            format!("/{name}.pem"),
+            self_signed.cert.pem() + &self_signed.signing_key.serialize_pem(),
+        ),
+        self_signed,
+    )
 }
 
 fn tls(

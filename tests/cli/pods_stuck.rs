@@ -57,7 +57,7 @@ fn well() -> Value {
 }
 
 fn names(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|own| own["blocker"].as_str().unwrap()).collect()
+    list.as_array().unwrap().iter().map(|entry| entry["blocker"].as_str().unwrap()).collect()
 }
 
 fn stat(pid: u32, name: &str, state: char) -> String {

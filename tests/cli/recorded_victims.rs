@@ -68,8 +68,8 @@ fn the_first_pod_is_the_one_that_the_kubelet_evicted_next() {
                 by_threshold += 1;
             } else {
                 let near = report["near_limits"].as_array().unwrap();
-                let is_over = |own: &Value| {
-                    own["name"] == victim && own["usage"].as_i64() > own["limit"].as_i64()
+                let is_over = |limit: &Value| {
+                    limit["name"] == victim && limit["usage"].as_i64() > limit["limit"].as_i64()
                 };
                 assert!(near.iter().any(is_over), "{place}");
                 by_limit += 1;

@@ -42,7 +42,9 @@ fn killed_at_any_point_it_leaves_all_that_was_flushed_and_the_next_agent_goes_on
         let run = evictcast(&["replay", &directory, "--output=json"]).json();
         assert!(run["samples"].as_u64().unwrap() >= kept + taken, "{run}");
         assert_eq!(
-            run["summary"]["pressure"]["MemoryPressure"]["episodes"].as_u64().map(|own| own > 0),
+            run["summary"]["pressure"]["MemoryPressure"]["episodes"]
+                .as_u64()
+                .map(|episodes| episodes > 0),
             Some(true)
         );
         assert!(run["events"].to_string().contains("the agent started"), "{run}");

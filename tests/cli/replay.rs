@@ -31,8 +31,8 @@ pub fn plain() -> String {
 
 /// The values of these keys, for each event of one kind.
 pub fn events<const N: usize>(run: &Value, kind: &str, keys: [&str; N]) -> Value {
-    let own = run["events"].as_array().unwrap().iter().filter(|event| event["kind"] == kind);
-    own.map(|event| json!(keys.map(|key| &event[key]).as_slice())).collect()
+    let of_kind = run["events"].as_array().unwrap().iter().filter(|event| event["kind"] == kind);
+    of_kind.map(|event| json!(keys.map(|key| &event[key]).as_slice())).collect()
 }
 
 #[test]

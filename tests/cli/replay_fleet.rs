@@ -36,8 +36,8 @@ fn backfill() -> String {
         }
     };
     for node in ["dips", "tight", "gone", "gappy", "strict", HOSTILE] {
-        let (own, hard) = (format!("node=\"{node}\""), if node == "strict" { 1024 } else { 100 });
-        let (signal, constant) = (format!("{own},signal=\"memory.available\""), |value| {
+        let (label, hard) = (format!("node=\"{node}\""), if node == "strict" { 1024 } else { 100 });
+        let (signal, constant) = (format!("{label},signal=\"memory.available\""), |value| {
             move |minute| memory(node, minute).map(|_| value)
         });
         series("evictcast_signal_available_bytes", &signal, &|minute| {
@@ -49,7 +49,7 @@ fn backfill() -> String {
             &format!("{signal},kind=\"hard\""),
             &constant(hard * MI),
         );
-        series("evictcast_pressure_transition_period_seconds", &own, &constant(300));
+        series("evictcast_pressure_transition_period_seconds", &label, &constant(300));
     }
     // A node with no agent. Only its name for itself and its address tie the two exporters together.
     let (exporter, cadvisor) =
@@ -103,8 +103,13 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
     assert_eq!((outcome.code, &report["evict_on_restart"]), (1, &json!(["bare", "tight"])));
     let order: Vec<_> = nodes.iter().map(|node| node["node"].as_str().unwrap()).collect();
     assert_eq!(order, ["bare", "tight", "gone", "dips", "gappy", r#"we"ird\.*|"#, "strict"]);
-    let brief = |own: &Value| {
-        json!([own["episodes"], own["pressure_seconds"], own["flaps"], own["first_eviction"]])
+    let brief = |stats: &Value| {
+        json!([
+            stats["episodes"],
+            stats["pressure_seconds"],
+            stats["flaps"],
+            stats["first_eviction"]
+        ])
     };
     assert_eq!(brief(&of("dips")["now"]), json!([1, 360, 0, "2026-01-01T06:40:00Z"]));
     assert_eq!(

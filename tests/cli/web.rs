@@ -59,9 +59,9 @@ fn secure(agent: &Served, server: &Identity, client: Option<&Identity>) -> u16 {
     let builder = ClientConfig::builder().with_root_certificates(roots);
     let config = match client {
         None => builder.with_no_client_auth(),
-        Some(own) => {
-            let key = PrivateKeyDer::try_from(own.signing_key.serialize_der()).unwrap();
-            builder.with_client_auth_cert(vec![own.cert.der().clone()], key).unwrap()
+        Some(identity) => {
+            let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der()).unwrap();
+            builder.with_client_auth_cert(vec![identity.cert.der().clone()], key).unwrap()
         }
     };
     let connection = ClientConnection::new(config.into(), "node-1".try_into().unwrap()).unwrap();
@@ -102,7 +102,7 @@ fn a_client_certificate_is_demanded_and_a_rotated_certificate_is_taken_up() {
     let tree = tree.file("/web.yml", config);
     let agent = agent(&tree);
     assert_eq!(
-        [Some(&client), Some(&stranger), None].map(|own| secure(&agent, &old, own)),
+        [Some(&client), Some(&stranger), None].map(|identity| secure(&agent, &old, identity)),
         [200, 0, 0]
     );
     assert_eq!(plain(&agent, "/metrics", "").0, 0);

@@ -68,9 +68,9 @@ impl Fleet {
     /// What a variable of the node dashboard offers.
     fn options(&self, variable: &str, cluster: &str) -> Vec<String> {
         let dashboard = parsed(DASHBOARDS[1]);
-        let own =
-            items(&dashboard["templating"]["list"]).iter().find(|own| own["name"] == variable);
-        let query = word(&own.unwrap()["query"]).strip_prefix("label_values(").unwrap();
+        let found =
+            items(&dashboard["templating"]["list"]).iter().find(|entry| entry["name"] == variable);
+        let query = word(&found.unwrap()["query"]).strip_prefix("label_values(").unwrap();
         let (series, label) = query.trim_end_matches(')').rsplit_once(", ").unwrap();
         let series = filled(series, cluster, "");
         let values = self.prometheus.api(&format!("label/{label}/values"), &[("match[]", &series)]);
@@ -163,8 +163,8 @@ fn panels_are_described_do_not_overlap_and_use_the_data_source_variable() {
             assert_eq!(panel["datasource"]["uid"], "${datasource}", "{title}");
             let [x, y, w, h] =
                 ["x", "y", "w", "h"].map(|key| panel["gridPos"][key].as_u64().unwrap());
-            let mut own = (x..x + w).flat_map(|x| (y..y + h).map(move |y| (x, y)));
-            assert!(own.all(|cell| cell.0 < 24 && cells.insert(cell)), "{title}");
+            let mut covered = (x..x + w).flat_map(|x| (y..y + h).map(move |y| (x, y)));
+            assert!(covered.all(|cell| cell.0 < 24 && cells.insert(cell)), "{title}");
             assert!(ids.insert(panel["id"].as_u64().unwrap()), "{title}");
         }
     }
@@ -176,14 +176,14 @@ fn every_node_in_the_fleet_view_links_to_its_own_view() {
     let lists_nodes = |panel: &&Value| {
         items(&panel["transformations"])
             .iter()
-            .any(|own| own["options"]["renameByName"]["node"] == "Node")
+            .any(|step| step["options"]["renameByName"]["node"] == "Node")
     };
     let tables: Vec<_> = items(&fleet["panels"]).iter().filter(lists_nodes).collect();
     assert_eq!(tables.len(), 5);
     for table in tables {
         let overrides = items(&table["fieldConfig"]["overrides"]);
-        let own = overrides.iter().find(|own| own["matcher"]["options"] == "Node").unwrap();
-        let url = word(&own["properties"][0]["value"][0]["url"]);
+        let of_node = overrides.iter().find(|entry| entry["matcher"]["options"] == "Node").unwrap();
+        let url = word(&of_node["properties"][0]["value"][0]["url"]);
         let start = format!("/d/{}?var-node=${{__value.raw:percentencode}}&", word(&node["uid"]));
         assert!(url.starts_with(&start), "{url}");
         assert!(url.contains("${cluster:queryparam}&${datasource:queryparam}"), "{url}");

@@ -145,7 +145,8 @@ impl Cluster {
     }
 
     fn sent(&self, receiver: &str, status: &str) -> Vec<Value> {
-        let is_wanted = |own: &&Value| own["receiver"] == receiver && own["status"] == status;
+        let is_wanted =
+            |message: &&Value| message["receiver"] == receiver && message["status"] == status;
         self.received.lock().unwrap().iter().filter(is_wanted).cloned().collect()
     }
 
@@ -154,8 +155,9 @@ impl Cluster {
     }
 
     fn tickets(&self) -> BTreeSet<String> {
-        let mut names =
-            names(self.sent("tickets", "firing").iter().flat_map(|own| items(&own["alerts"])));
+        let mut names = names(
+            self.sent("tickets", "firing").iter().flat_map(|message| items(&message["alerts"])),
+        );
         // With no `for`, this fires until the first scrape.
         names.remove("EvictcastAbsent");
         names
@@ -163,7 +165,7 @@ impl Cluster {
 }
 
 fn description<'a>(page: &'a Value, alert: &str) -> &'a str {
-    let found = items(&page["alerts"]).iter().find(|own| own["labels"]["alertname"] == alert);
+    let found = items(&page["alerts"]).iter().find(|entry| entry["labels"]["alertname"] == alert);
     word(&found.unwrap()["annotations"]["description"])
 }
 
@@ -187,7 +189,9 @@ fn one_incident_pages_once_from_forecast_to_recovery() {
     cluster.stages.lock().unwrap().fill(Stage::Quiet);
     eventually("the page to resolve", || cluster.sent("pager", "resolved").pop());
     // The two alerts resolve a moment apart, so a notice of one can come while the other fires.
-    let is_news = |own: &&Value| items(&own["alerts"]).iter().all(|own| own["status"] == "firing");
+    let is_news = |message: &&Value| {
+        items(&message["alerts"]).iter().all(|message| message["status"] == "firing")
+    };
     assert_eq!(cluster.sent("pager", "firing").iter().filter(is_news).count(), 1);
 }
 

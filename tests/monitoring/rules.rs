@@ -43,7 +43,7 @@ fn every_alert_has_a_case_in_which_it_fires_and_one_in_which_it_stays_quiet() {
         .collect();
     let alerts = alerts();
     let wanted =
-        alerts.iter().flat_map(|rule| [true, false].map(|own| (word(&rule["alert"]), own)));
+        alerts.iter().flat_map(|rule| [true, false].map(|fires| (word(&rule["alert"]), fires)));
     assert_eq!(tested, wanted.collect());
 }
 
@@ -79,7 +79,7 @@ fn every_alert_links_its_runbook_and_is_in_the_manual() {
 
 /// The names of our metrics in a query or a template.
 fn metrics_in(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|own: char| !own.is_ascii_alphanumeric() && !"_:".contains(own));
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_:".contains(c));
     words.filter(|word| word.contains("evictcast_"))
 }
 

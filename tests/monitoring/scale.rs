@@ -43,8 +43,9 @@ fn prometheus(binary: &Path, home: &Tree) -> Served {
 
 /// Unlike the time on the clock, this hardly depends on what else the machine does.
 fn cpu_seconds(server: &Served) -> f64 {
-    let own = server.get("/metrics").1;
-    own.lines()
+    let scrape = server.get("/metrics").1;
+    scrape
+        .lines()
         .find_map(|line| line.strip_prefix("process_cpu_seconds_total ")?.parse().ok())
         .unwrap()
 }

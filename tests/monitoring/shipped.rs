@@ -103,7 +103,8 @@ impl Served {
             return self.query(&query);
         }
         let end = jiff::Timestamp::now().as_second();
-        let [start, end, step] = [end - span, end, (span / 720).max(1)].map(|own| own.to_string());
+        let [start, end, step] =
+            [end - span, end, (span / 720).max(1)].map(|value| value.to_string());
         let parameters = [("query", &*query), ("start", &start), ("end", &end), ("step", &step)];
         items(&self.api("query_range", &parameters)["result"]).to_vec()
     }

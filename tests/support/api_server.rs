@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use hyper::Request;
-use kube::config::Kubeconfig;
+use kube_client::config::Kubeconfig;
 use serde_json::{Value, json};
 
 use crate::run::{BINARY, Outcome, eventually, program, status_kib};
@@ -174,7 +174,8 @@ impl Cluster {
         cluster.write_kubeconfig(&cluster.admin(), &token);
         eventually("the API server", || {
             let log = fs::read_to_string(cluster.home.at("/api.log")).unwrap();
-            let exits = cluster._servers.iter_mut().filter_map(|it| it.0.try_wait().unwrap());
+            let exits =
+                cluster._servers.iter_mut().filter_map(|server| server.0.try_wait().unwrap());
             assert_eq!(exits.count(), 0, "a server has stopped:\n{log}");
             std::thread::sleep(Duration::from_millis(300));
             (cluster.kubectl(&cluster.admin(), "get --raw /readyz").code == 0).then_some(())
@@ -223,7 +224,8 @@ impl Cluster {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async {
             let client =
-                kube::Client::try_from(Kubeconfig::read_from(self.admin()).unwrap()).unwrap();
+                kube_client::Client::try_from(Kubeconfig::read_from(self.admin()).unwrap())
+                    .unwrap();
             let send = async |request: hyper::http::request::Builder, kind, body: &Value| {
                 let request =
                     request.header("Content-Type", kind).body(body.to_string().into_bytes());

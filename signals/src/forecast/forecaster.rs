@@ -2,26 +2,32 @@
 
 use std::time::Duration;
 
+use super::cached::CachedForecast;
 use super::history::{History, Point};
 use super::inputs::Question;
-use super::opinion::Opinion;
 use super::page::{self, Page};
 use super::situation::Situation;
 use super::{Forecast, Outcome, Outlook};
-use crate::engine::assessment::Phase;
+use crate::assessment::Phase;
 use crate::signal::{SIGNAL_COUNT, Signal};
 
 /// How many opinions one signal keeps. A hard and a soft threshold need three.
-const OPINIONS: usize = 6;
+const CACHE_SIZE: usize = 6;
 
-/// It knows no settings, so it outlasts them.
+/// Holds only raw readings and what follows from them, so it survives a change of settings.
 #[derive(Clone, Debug, Default)]
 pub struct Forecaster {
     /// The time of the first pass, from which the histories count.
     origin: Option<Duration>,
     histories: [History; SIGNAL_COUNT],
-    opinions: [Vec<Opinion>; SIGNAL_COUNT],
+    cache: [Vec<CachedForecast>; SIGNAL_COUNT],
     pages: [Option<Page>; SIGNAL_COUNT],
+}
+
+pub struct Prediction {
+    /// When each of the assessment's thresholds will be met, in the same order.
+    pub crossings: Vec<Option<Forecast>>,
+    pub outlooks: Vec<Outlook>,
 }
 
 /// A forecast, if there is one, and whether it is cause for a page.
@@ -29,28 +35,29 @@ type Answer = (Option<Forecast>, bool);
 
 impl Forecaster {
     /// Learns from a pass, and raises or drops pages.
-    pub fn pass(&mut self, mut situation: Situation) -> Vec<Outlook> {
+    pub fn pass(&mut self, situation: Situation) -> Prediction {
         let now = situation.now;
         let at = now.saturating_sub(*self.origin.get_or_insert(now)).as_secs_f64();
         for &signal in Signal::ALL {
             if let Some(seen) = situation.sample.get(signal).observation() {
                 let point = Point { at, value: seen.available as f64 };
                 self.histories[signal as usize].observe(point);
-                self.opinions[signal as usize].retain(|opinion| opinion.holds(point));
+                self.cache[signal as usize].retain(|cached| cached.holds(point));
             }
         }
 
-        let (mut outlooks, due) = survey(&mut situation, |signal, value, question| {
-            let opinions = &mut self.opinions[signal as usize];
-            let opinion = match opinions.iter().position(|own| own.answers(&question)) {
-                Some(index) => &opinions[index],
+        let (mut prediction, due) = survey(&situation, |signal, value, question| {
+            let cache = &mut self.cache[signal as usize];
+            let cached = match cache.iter().position(|old| old.answers(&question)) {
+                Some(index) => &cache[index],
                 None => {
-                    opinions.truncate(OPINIONS - 1);
+                    cache.truncate(CACHE_SIZE - 1);
                     let history = &self.histories[signal as usize];
-                    opinions.insert_mut(0, Opinion::form(history, Point { at, value }, question))
+                    cache
+                        .insert_mut(0, CachedForecast::form(history, Point { at, value }, question))
                 }
             };
-            (opinion.forecast(at), opinion.is_due)
+            (cached.forecast(at), cached.is_due)
         });
         for ((page, is_due), &signal) in self.pages.iter_mut().zip(due).zip(Signal::ALL) {
             *page = page.and_then(|page| match is_due {
@@ -58,42 +65,50 @@ impl Forecaster {
                 false => page.linger(now, situation.headroom(signal)),
             });
         }
-        while let Some(first) = outlooks
+        while let Some(first) = prediction
+            .outlooks
             .iter()
             .filter(|outlook| due[outlook.signal as usize])
-            .filter(|own| situation.kin(own.signal).all(|kin| self.pages[kin as usize].is_none()))
+            .filter(|outlook| {
+                situation
+                    .same_filesystem(outlook.signal)
+                    .all(|other| self.pages[other as usize].is_none())
+            })
             .min_by_key(|outlook| outlook.forecast.map(|forecast| forecast.expected))
         {
             self.pages[first.signal as usize] =
                 Some(Page::new(now, situation.headroom(first.signal)));
         }
-        self.mark_pages(&mut outlooks);
-        outlooks
+        self.mark_pages(&mut prediction.outlooks);
+        prediction
     }
 
     /// Counts down for a sample that is no pass, and so changes nothing.
-    pub fn between_passes(&self, mut situation: Situation) -> Vec<Outlook> {
+    pub fn between_passes(&self, situation: Situation) -> Prediction {
         let at = situation.now.saturating_sub(self.origin.unwrap_or_default()).as_secs_f64();
-        let (mut outlooks, _) = survey(&mut situation, |signal, _, question| {
-            let opinion = self.opinions[signal as usize].iter().find(|own| own.answers(&question));
-            (opinion.and_then(|own| own.forecast(at)), false)
+        let (mut prediction, _) = survey(&situation, |signal, _, question| {
+            let cached = self.cache[signal as usize].iter().find(|old| old.answers(&question));
+            (cached.and_then(|old| old.forecast(at)), false)
         });
-        self.mark_pages(&mut outlooks);
-        outlooks
+        self.mark_pages(&mut prediction.outlooks);
+        prediction
     }
 
     fn mark_pages(&self, outlooks: &mut [Outlook]) {
-        for outlook in outlooks.iter_mut().filter(|own| self.pages[own.signal as usize].is_some()) {
+        for outlook in
+            outlooks.iter_mut().filter(|outlook| self.pages[outlook.signal as usize].is_some())
+        {
             outlook.is_imminent = Some(true);
         }
     }
 }
 
-/// Fills in each threshold's crossing. Gives the outlooks, and which signals have cause to page.
+/// Forecasts every threshold and unguarded disk. Also says which signals have cause to page.
 fn survey(
-    situation: &mut Situation,
+    situation: &Situation,
     mut ask: impl FnMut(Signal, f64, Question) -> Answer,
-) -> (Vec<Outlook>, [bool; SIGNAL_COUNT]) {
+) -> (Prediction, [bool; SIGNAL_COUNT]) {
+    let mut crossings = vec![None; situation.thresholds.len()];
     let (mut outlooks, mut due) = (Vec::with_capacity(SIGNAL_COUNT), [false; SIGNAL_COUNT]);
     for &signal in Signal::ALL {
         let Some(outcome) = situation.outcome(signal) else { continue };
@@ -119,18 +134,16 @@ fn survey(
                 note(situation.question(signal, seen, 1), Duration::ZERO, Phase::Clear);
             }
             Outcome::Eviction => {
-                for index in 0..situation.thresholds.len() {
-                    let state = &situation.thresholds[index];
+                for (state, crossing) in situation.thresholds.iter().zip(&mut crossings) {
                     if state.threshold.signal == signal {
                         let question = situation.question(signal, seen, state.level.unwrap_or(0));
-                        let crossing = note(question, state.threshold.grace_period, state.phase);
-                        situation.thresholds[index].crossing = crossing;
+                        *crossing = note(question, state.threshold.grace_period, state.phase);
                     }
                 }
             }
         }
     }
-    (outlooks, due)
+    (Prediction { crossings, outlooks }, due)
 }
 
 /// What one level means for a signal: the crossing, and the eviction.

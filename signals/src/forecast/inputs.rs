@@ -22,7 +22,7 @@ pub const LIMIT: f32 = 8.0;
 
 /// What is running out. Each has its own kinds of everyday load.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stock {
+pub enum ResourceKind {
     Memory,
     Bytes,
     /// Inodes or process ids.
@@ -32,7 +32,7 @@ pub enum Stock {
 /// How long until a signal has stayed below this level for this long?
 #[derive(Clone, Copy, Debug)]
 pub struct Question {
-    pub stock: Stock,
+    pub resource: ResourceKind,
     pub capacity: f64,
     pub level: f64,
     /// In seconds.
@@ -67,8 +67,8 @@ pub fn describe(history: &History, now: Point, question: &Question) -> [f32; INP
         flag(question.waited.is_some()),
         question.waited.map_or(0.0, |waited| 3.0 * (waited / question.grace) as f32),
         (500.0 * share(question.level - now.value).max(0.0) as f32).ln_1p(),
-        flag(question.stock == Stock::Memory),
-        flag(question.stock == Stock::Count),
+        flag(question.resource == ResourceKind::Memory),
+        flag(question.resource == ResourceKind::Count),
         log_age(began),
         4.0 * log_age(previous).min(0.0) + 3.0,
         collection[0] as f32,
@@ -82,10 +82,10 @@ pub fn describe(history: &History, now: Point, question: &Question) -> [f32; INP
     asked.copy_from_slice(&facts);
     let (present, mut newer) = (depth(now.value), depth(now.value));
     let spans = SPANS.into_iter().zip(recoveries(history, now));
-    for (own, (span, (rise, age))) in recovered.chunks_exact_mut(PER_SPAN).zip(spans) {
+    for (slots, (span, (rise, age))) in recovered.chunks_exact_mut(PER_SPAN).zip(spans) {
         let (rise, left) = (share(rise) as f32, share(now.value - question.level) as f32);
         let ratio = ((rise + 0.002) / (left + 0.002)).ln();
-        own.copy_from_slice(&[
+        slots.copy_from_slice(&[
             8.0 * rise,
             0.5 * ratio.max(-4.0),
             (8.0 * ratio / (1.0 + 4.0 * ratio.abs())),
@@ -93,9 +93,9 @@ pub fn describe(history: &History, now: Point, question: &Question) -> [f32; INP
             2.0 * (age / span) as f32 - 1.0,
         ]);
     }
-    for (own, window) in past.chunks_exact_mut(PER_WINDOW).zip(windows(history, now)) {
+    for (slots, window) in past.chunks_exact_mut(PER_WINDOW).zip(windows(history, now)) {
         let [low, mean, high] = window.map(depth);
-        own.copy_from_slice(&[
+        slots.copy_from_slice(&[
             0.6 * (low - present),
             1.5 * (high - low),
             5.0 * (mean - newer),
@@ -143,10 +143,10 @@ pub fn recoveries(history: &History, now: Point) -> [(f64, f64); SPANS.len()] {
     for Bucket { low, high, .. } in history.backwards() {
         let later = if high.at > low.at { peak.max(high.value) } else { peak };
         let (rise, age) = (later - low.value, now.at - low.at);
-        for (own, _) in
-            largest.iter_mut().zip(SPANS).filter(|(own, span)| age < *span && rise > own.0)
+        for (record, _) in
+            largest.iter_mut().zip(SPANS).filter(|(record, span)| age < *span && rise > record.0)
         {
-            *own = (rise, age);
+            *record = (rise, age);
         }
         peak = peak.max(high.value);
     }

@@ -20,7 +20,7 @@ impl Odds {
             sum += f64::from((score - highest).exp());
             before
         });
-        Self(before.map(|own| own / sum))
+        Self(before.map(|weight| weight / sum))
     }
 
     /// The furthest that the model looks.

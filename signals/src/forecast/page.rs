@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use super::course::Course;
 use super::odds::Odds;
+use super::trend::TrendStats;
 
 /// A page waits until its time is this likely to be right within a factor of two.
 const SURE: f64 = 0.895;
@@ -40,22 +40,21 @@ const LOW: f64 = 0.3;
 const HOLD: Duration = Duration::from_secs(300);
 
 /// Whether a signal that is above its level is cause for a page that gives this time.
-pub fn is_due(odds: &Odds, expected: f64, course: &Course) -> bool {
+pub fn is_due(odds: &Odds, expected: f64, trend: &TrendStats) -> bool {
     let (sureness, [from, to]) = (odds.near(expected), LAST_CHANCE.map(|time| odds.within(time)));
     let is_timed = sureness > LEAST_SURE && sureness + URGENCY * (to - from) > SURE;
-    let is_again =
-        course.has_crossed && course.headroom < LOW && odds.within(AGAIN_WITHIN) > LIKELY;
-    !is_sudden(expected, course)
-        && ((is_timed && course.is_trend() && expected < FURTHEST) || is_again)
+    let is_again = trend.has_crossed && trend.headroom < LOW && odds.within(AGAIN_WITHIN) > LIKELY;
+    !is_sudden(expected, trend)
+        && ((is_timed && trend.is_trend() && expected < FURTHEST) || is_again)
 }
 
 /// The same for [one fall](Course::is_one_fall), with the time that its line gives.
-pub fn is_due_on_a_line(expected: f64, course: &Course) -> bool {
-    !is_sudden(expected, course) && expected <= LAST_CALL
+pub fn is_due_on_a_line(expected: f64, trend: &TrendStats) -> bool {
+    !is_sudden(expected, trend) && expected <= LAST_CALL
 }
 
-fn is_sudden(expected: f64, course: &Course) -> bool {
-    expected < SUDDEN && course.headroom > SPARE
+fn is_sudden(expected: f64, trend: &TrendStats) -> bool {
+    expected < SUDDEN && trend.headroom > SPARE
 }
 
 /// Whether a threshold that is met, with so much of its grace period left, is cause for a page.

@@ -169,16 +169,16 @@ impl Merged {
         for assignment in &answer.assignments {
             told.patch(assignment, &mut Faults::new());
         }
-        for (own, mut told) in self.settings.iter_mut().zip(told.settings) {
+        for (merged, mut told) in self.settings.iter_mut().zip(told.settings) {
             let is_reported = told.origin != Origin::Default || told.key.is_field_in(self.version);
             // An old kubelet has its endpoint only as a flag, whatever version we assumed for it.
             let is_flag_only = told.origin == Origin::Default && told.key == Key::RuntimeEndpoint;
-            if is_reported && !is_flag_only && own.to_string() != told.to_string() {
+            if is_reported && !is_flag_only && merged.to_string() != told.to_string() {
                 told.origin = Origin::Configz;
                 if let Value::Map(entries) = &mut told.value {
                     entries.values_mut().for_each(|entry| entry.origin = Origin::Configz);
                 }
-                *own = told;
+                *merged = told;
             }
         }
         // The kubelet is running, so what it holds is nothing that it refused.

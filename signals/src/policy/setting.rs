@@ -106,7 +106,7 @@ impl Setting {
 
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         let is_threshold = matches!(self.key, Key::EvictionHard | Key::EvictionSoft);
-        let [own, theirs] = [self, other].map(|setting| {
+        let [ours, theirs] = [self, other].map(|setting| {
             setting
                 .pairs()
                 .filter(|(_, entry)| !(is_threshold && is_turned_off(&entry.text)))
@@ -114,11 +114,11 @@ impl Setting {
         });
         is_same(self.text(), other.text())
             && self.items() == other.items()
-            && own.len() == theirs.len()
-            && own
+            && ours.len() == theirs.len()
+            && ours
                 .iter()
                 .zip(theirs)
-                .all(|((a, own), (b, theirs))| *a == b && is_same(&own.text, &theirs.text))
+                .all(|((a, ours), (b, theirs))| *a == b && is_same(&ours.text, &theirs.text))
     }
 
     /// Whether this is Go's zero value, which the kubelet cannot tell from an unset field.

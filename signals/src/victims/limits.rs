@@ -63,9 +63,10 @@ impl PodRules {
             role == Role::Regular
                 || (role == Role::Sidecar && self.version.has(Fact::SidecarStorageLimits))
         };
-        limits.extend(pod.containers.iter().zip(&usage.containers).filter_map(|(spec, own)| {
+        limits.extend(pod.containers.iter().zip(&usage.containers).filter_map(|(spec, used)| {
             let limit = positive(spec.limits.storage).filter(|_| is_held(spec.role))?;
-            let usage = own.logs.bytes.saturating_add(if is_single { own.layer.bytes } else { 0 });
+            let usage =
+                used.logs.bytes.saturating_add(if is_single { used.layer.bytes } else { 0 });
             Some(StorageLimit { label: CONTAINER, name: &spec.name, usage, limit })
         }));
         limits
@@ -75,7 +76,7 @@ impl PodRules {
     pub fn breach(&self, pod: &Pod, usage: &PodUsage) -> Option<Breach> {
         let mut limits = self.storage_limits(pod, usage).into_iter();
         let StorageLimit { label, name, usage, limit } =
-            limits.find(|own| own.usage > own.limit.value())?;
+            limits.find(|check| check.usage > check.limit.value())?;
         let message = match label {
             EMPTY_DIR => {
                 format!("Usage of EmptyDir volume {name:?} exceeds the limit \"{limit}\". ")

@@ -37,12 +37,12 @@ impl PodRules {
             message +=
                 &format!("Threshold quantity: {level}, available: {}. ", quantity(seen.available));
         }
-        for (container, own) in
+        for (container, used) in
             pod.containers.iter().zip(usage.iter().flat_map(|usage| &usage.containers))
         {
             let used = match resource {
-                Resource::Memory => own.memory,
-                Resource::Storage => own.layer.bytes.saturating_add(own.logs.bytes),
+                Resource::Memory => used.memory,
+                Resource::Storage => used.layer.bytes.saturating_add(used.logs.bytes),
                 Resource::Inodes | Resource::Pids => continue,
             };
             let request = container.requests.get(resource).unwrap_or(Quantity::bytes(0));

@@ -7,7 +7,7 @@ pub mod stop;
 
 use std::time::Duration;
 
-use crate::engine::assessment::{Assessment, Status};
+use crate::assessment::{Assessment, Status};
 use crate::pod::{Pod, Qos};
 use crate::policy::Policy;
 use crate::policy::key::Key;

@@ -38,16 +38,18 @@ impl PodRules {
     /// The steps of stopping a pod whose preStop hook would take `pre_stop`.
     pub fn stop_plan(&self, pod: &Pod, cause: StopCause, pre_stop: Duration) -> StopPlan {
         let has = |fact| self.version.has(fact);
-        let own = pod.grace_period;
+        let pod_grace = pod.grace_period;
         let asked = match cause {
-            StopCause::Ordinary => own,
+            StopCause::Ordinary => pod_grace,
             StopCause::HardEviction if has(Fact::HardEvictionsAskOneSecond) => SECOND,
             StopCause::HardEviction => Duration::ZERO,
-            StopCause::SoftEviction if has(Fact::SoftGraceCappedByPod) => self.soft_grace.min(own),
+            StopCause::SoftEviction if has(Fact::SoftGraceCappedByPod) => {
+                self.soft_grace.min(pod_grace)
+            }
             StopCause::SoftEviction => self.soft_grace,
         };
         let grace = match asked {
-            Duration::ZERO if has(Fact::ZeroGraceMeansPodsOwn) => own,
+            Duration::ZERO if has(Fact::ZeroGraceMeansPodsOwn) => pod_grace,
             asked => asked,
         };
         let grace = if has(Fact::GraceIsAtLeastOneSecond) { grace.max(SECOND) } else { grace };
@@ -56,7 +58,7 @@ impl PodRules {
             if cause == StopCause::Ordinary || has(Fact::EvictionGraceBoundsPreStop) {
                 (pre_stop.min(grace), grace.saturating_sub(pre_stop).max(MINIMUM_NOTICE))
             } else {
-                (pre_stop.min(own), grace)
+                (pre_stop.min(pod_grace), grace)
             };
         let patience = asked.saturating_add(asked / 2).max(10 * SECOND);
         StopPlan { sigterm, sigkill: sigterm.saturating_add(notice), patience }

@@ -11,11 +11,11 @@ use crate::host::root::ReadError;
 pub fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
     for unit in ["k0sworker", "k0scontroller"] {
         let Some(service) = Service::load(host, unit)? else { continue };
-        let Some((binary, own)) = service.start_of("k0s") else { continue };
-        if unit == "k0scontroller" && !own.has(&["enable-worker", "single"]) {
+        let Some((binary, k0s_args)) = service.start_of("k0s") else { continue };
+        if unit == "k0scontroller" && !k0s_args.has(&["enable-worker", "single"]) {
             continue;
         }
-        let data_dir = own.value(&["data-dir"]).unwrap_or("/var/lib/k0s");
+        let data_dir = k0s_args.value(&["data-dir"]).unwrap_or("/var/lib/k0s");
         let root_dir = format!("{data_dir}/kubelet");
         // k0s fetches this file from the cluster, and a reboot removes it.
         let config = "/run/k0s/kubelet/config.yaml";
@@ -25,13 +25,13 @@ pub fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
 
         let socket = "/run/k0s/containerd.sock";
         let endpoint =
-            own.value(&["cri-socket"]).map_or(socket, |s| s.trim_start_matches("remote:"));
+            k0s_args.value(&["cri-socket"]).map_or(socket, |s| s.trim_start_matches("remote:"));
         let mut args = Args::of([
             format!("--config={config}"),
-            format!("--root-dir={}", own.value(&["kubelet-root-dir"]).unwrap_or(&root_dir)),
+            format!("--root-dir={}", k0s_args.value(&["kubelet-root-dir"]).unwrap_or(&root_dir)),
             format!("--container-runtime-endpoint={endpoint}"),
         ]);
-        for flag in own.all(&["kubelet-extra-args"]) {
+        for flag in k0s_args.all(&["kubelet-extra-args"]) {
             let extra = words::split(flag.value.as_deref().unwrap_or_default()).into_iter();
             args.flags.extend(Args::parse(extra.map(|w| Word::new(w, flag.place.as_ref()))).flags);
         }

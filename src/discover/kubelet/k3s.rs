@@ -67,17 +67,17 @@ fn launch(
         .or(given.value(&["config", "c"]).map(str::to_owned))
         .unwrap_or_else(|| format!("/etc/rancher/{program}/config.yaml"));
     // The file's settings become flags ahead of the real ones.
-    let mut own = Args::parse(config_as_flags(host, &config)?);
-    own.flags.extend(given.flags);
-    let is_on = |name| own.has(&[name]) && own.value(&[name]) != Some("false");
+    let mut k3s_args = Args::parse(config_as_flags(host, &config)?);
+    k3s_args.flags.extend(given.flags);
+    let is_on = |name| k3s_args.has(&[name]) && k3s_args.value(&[name]) != Some("false");
     if is_on("disable-agent") {
         return Ok(None);
     }
 
-    let data_dir = own.value(&["data-dir", "d"]).map(str::to_owned).or(variable("DATA_DIR"));
+    let data_dir = k3s_args.value(&["data-dir", "d"]).map(str::to_owned).or(variable("DATA_DIR"));
     let agent =
         PathBuf::from(data_dir.unwrap_or(format!("/var/lib/rancher/{program}"))).join("agent");
-    let endpoint = match own.value(&["container-runtime-endpoint"]) {
+    let endpoint = match k3s_args.value(&["container-runtime-endpoint"]) {
         _ if is_on("docker") => "/run/k3s/cri-dockerd/cri-dockerd.sock",
         endpoint => endpoint.unwrap_or(SOCKET),
     };
@@ -90,7 +90,7 @@ fn launch(
         built_in.extend(BUILT_IN.map(str::to_owned));
     }
 
-    let extra = Args::parse(own.all(&["kubelet-arg"]).filter_map(|flag| {
+    let extra = Args::parse(k3s_args.all(&["kubelet-arg"]).filter_map(|flag| {
         let text = flag.value.as_deref()?.trim_start_matches('-');
         Some(Word::new(format!("--{text}"), flag.place.as_ref()))
     }));

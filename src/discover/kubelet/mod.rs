@@ -18,7 +18,7 @@ use crate::host::root::ReadError;
 pub const NAMES: [&str; 6] = ["kubelet", "hyperkube", "kubelite", "k3s-server", "k3s-agent", "k3s"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Presence {
+pub enum KubeletState {
     Running(Process),
     /// None is running, and the settings are those that it would start with, from this file.
     Stopped(PathBuf),
@@ -29,7 +29,7 @@ pub enum Presence {
     Hidden(String),
 }
 
-impl Presence {
+impl KubeletState {
     pub fn process(&self) -> Option<&Process> {
         match self {
             Self::Running(process) => Some(process),
@@ -76,7 +76,7 @@ pub struct Launch {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kubelet {
-    pub presence: Presence,
+    pub presence: KubeletState,
     /// The launch in force, `None` if there is no kubelet, or why it could not be read.
     pub launch: Result<Option<Launch>, String>,
     /// What the next start would get, if one is running and that can be known.
@@ -86,7 +86,7 @@ pub struct Kubelet {
 impl Kubelet {
     pub fn hidden(why: &str) -> Self {
         Self {
-            presence: Presence::Hidden(why.to_owned()),
+            presence: KubeletState::Hidden(why.to_owned()),
             launch: Err(why.to_owned()),
             next: Ok(None),
         }
@@ -107,19 +107,19 @@ impl Kubelet {
                     launch.containerd = launch.containerd.take().or(next.containerd.take());
                     stopped = Ok(None);
                 }
-                let presence = Presence::Running(process.clone());
+                let presence = KubeletState::Running(process.clone());
                 return Self { presence, launch: launch.map(Some), next: stopped };
             }
         }
         let unread = NAMES.iter().find_map(|name| processes.unread.get(*name));
         let (presence, launch) = match (unread.or(processes.hidden.as_ref()), stopped) {
-            (Some(why), Ok(None)) => (Presence::Hidden(why.clone()), Err(why.clone())),
-            (Some(why), launch) => (Presence::Hidden(why.clone()), launch),
-            (None, Err(why)) => (Presence::Hidden(why.clone()), Err(why)),
+            (Some(why), Ok(None)) => (KubeletState::Hidden(why.clone()), Err(why.clone())),
+            (Some(why), launch) => (KubeletState::Hidden(why.clone()), launch),
+            (None, Err(why)) => (KubeletState::Hidden(why.clone()), Err(why)),
             (None, Ok(Some(launch))) => {
-                (Presence::Stopped(launch.source.clone()), Ok(Some(launch)))
+                (KubeletState::Stopped(launch.source.clone()), Ok(Some(launch)))
             }
-            (None, Ok(None)) => (Presence::Absent, Ok(None)),
+            (None, Ok(None)) => (KubeletState::Absent, Ok(None)),
         };
         Self { presence, launch, next: Ok(None) }
     }

@@ -28,8 +28,8 @@ pub fn storage(
     socket: Option<&str>,
     bundled: Option<&Args>,
 ) -> Result<Option<Storage>, String> {
-    let own = bundled.and_then(|args| args.value(&["address", "a"])).map(socket_path);
-    let socket = socket.or(own.as_deref());
+    let bundled_socket = bundled.and_then(|args| args.value(&["address", "a"])).map(socket_path);
+    let socket = socket.or(bundled_socket.as_deref());
     let mut launches = daemons.launches("containerd", "containerd")?;
     launches.extend(bundled.cloned());
 
@@ -117,12 +117,12 @@ impl Daemon {
         let text = |keys: &[&str]| self.files.text(keys).map(|(text, _)| text);
         let name = SNAPSHOTTER_KEYS.into_iter().find_map(text).unwrap_or("overlayfs");
         let plugin = format!("io.containerd.snapshotter.v1.{name}");
-        let own = text(&["proxy_plugins", name, "exports", "root"]).or(text(&[
+        let exported = text(&["proxy_plugins", name, "exports", "root"]).or(text(&[
             "plugins",
             &plugin,
             "root_path",
         ]));
-        storage.images = vec![own.map_or_else(|| storage.root.join(&plugin), PathBuf::from)];
+        storage.images = vec![exported.map_or_else(|| storage.root.join(&plugin), PathBuf::from)];
         storage
     }
 }

@@ -17,13 +17,13 @@ use crate::host::processes::Processes;
 pub use docker::Docker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum RuntimeKind {
     Docker,
     Containerd,
     Crio,
 }
 
-impl Kind {
+impl RuntimeKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Docker => "docker",
@@ -36,7 +36,7 @@ impl Kind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Runtime {
     /// `None` for an endpoint that belongs to no runtime we know.
-    pub kind: Option<Kind>,
+    pub kind: Option<RuntimeKind>,
     pub storage: Result<Storage, String>,
 }
 
@@ -89,16 +89,18 @@ impl Daemons<'_> {
 
         let kind = match launch {
             None if !is_set => self.installed(),
-            _ if name.contains("docker") => Kind::Docker,
+            _ if name.contains("docker") => RuntimeKind::Docker,
             // A distribution that brings its own containerd never used dockershim by default.
-            _ if policy.uses_dockershim() && bundled.is_none() => Kind::Docker,
-            _ if name.contains("crio") => Kind::Crio,
-            _ => Kind::Containerd,
+            _ if policy.uses_dockershim() && bundled.is_none() => RuntimeKind::Docker,
+            _ if name.contains("crio") => RuntimeKind::Crio,
+            _ => RuntimeKind::Containerd,
         };
         let found = match kind {
-            Kind::Docker => docker::storage(self, policy.uses_dockershim()).map(Some),
-            Kind::Crio => crio::storage(self).map(Some),
-            Kind::Containerd => containerd::storage(self, is_set.then_some(&socket), bundled),
+            RuntimeKind::Docker => docker::storage(self, policy.uses_dockershim()).map(Some),
+            RuntimeKind::Crio => crio::storage(self).map(Some),
+            RuntimeKind::Containerd => {
+                containerd::storage(self, is_set.then_some(&socket), bundled)
+            }
         };
         let stranger = || {
             format!(
@@ -123,20 +125,20 @@ impl Daemons<'_> {
     /// Whether Docker is here and no containerd could serve a kubelet, which means dockershim.
     pub fn only_docker(&self) -> bool {
         self.host.exists("/run/dockershim.sock") == Ok(true)
-            || (self.installed() == Kind::Docker && !containerd::serves_cri(self))
+            || (self.installed() == RuntimeKind::Docker && !containerd::serves_cri(self))
     }
 
     /// The likeliest runtime when no kubelet names one. Docker hosts run containerd too.
-    fn installed(&self) -> Kind {
+    fn installed(&self) -> RuntimeKind {
         let has = |name, file| {
             self.processes.named(name).next().is_some() || self.host.exists(file) == Ok(true)
         };
         if has("crio", "/etc/crio") {
-            Kind::Crio
+            RuntimeKind::Crio
         } else if has("dockerd", docker::CONFIG) {
-            Kind::Docker
+            RuntimeKind::Docker
         } else {
-            Kind::Containerd
+            RuntimeKind::Containerd
         }
     }
 

@@ -77,6 +77,7 @@ impl Service {
             let read = host.read(&file);
             let bytes = if is_optional { optional(read)?.unwrap_or_default() } else { read? };
             // A byte order mark stays, because systemd takes it for part of the first name.
+            // Not `decode`: systemd takes a byte order mark for part of the first name, so we must too.
             for line in env_file::parse(&String::from_utf8_lossy(&bytes)) {
                 let value = Word::new(line.value, Some(&place(&file, line.number)));
                 if is_variable_name(&line.name) {
@@ -110,8 +111,8 @@ impl Service {
                 .position(|w| !w.text.contains([' ', '=']) && path(w).ends_with(program))?;
             let is_operator =
                 |word: &&Word| word.text.trim_start_matches('2').starts_with(['>', '|', '&', ';']);
-            let own = words[at + 1..].iter().take_while(|word| !is_operator(word)).cloned();
-            Some((path(&words[at]), Args::parse(own)))
+            let arguments = words[at + 1..].iter().take_while(|word| !is_operator(word)).cloned();
+            Some((path(&words[at]), Args::parse(arguments)))
         };
         find(&self.command).or_else(|| {
             let script = self.command.iter().skip_while(|word| word.text != "-c").nth(1)?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use evictcast_signals::{Filesystem, Observation, Reading, Sample, Signal};
 
 use super::nodes::{Exporter, Target};
-use crate::clients::prometheus::{Grid, Inquiry, Point, Series, any_of};
+use crate::clients::prometheus::{Grid, Point, QuerySession, Series, any_of};
 
 const OURS: &str = r#"__name__=~"evictcast_signal_(available|capacity)_(bytes|inodes|pids)",signal!~"containerfs.*""#;
 const CADVISOR: &str = r#"__name__=~"machine_memory_bytes|container_memory_working_set_bytes|container_spec_memory_limit_bytes",id=~"|/|/kubepods|/kubepods.slice""#;
@@ -22,7 +22,7 @@ pub struct Directories {
 /// A value for each time of the grid, which is NaN where there is none.
 type Column = Vec<f64>;
 
-pub struct Figures {
+pub struct NodeSeries {
     pub grid: Grid,
     /// What was available, and the capacity.
     signals: BTreeMap<Signal, [Column; 2]>,
@@ -38,9 +38,9 @@ pub fn whole(value: f64) -> i64 {
     value as i64
 }
 
-impl Figures {
+impl NodeSeries {
     pub fn fetch(
-        inquiry: &Inquiry,
+        session: &QuerySession,
         target: &Target,
         directories: &Directories,
         grid: Grid,
@@ -48,7 +48,7 @@ impl Figures {
         let fetch = |exporter, selector: &str| {
             let matchers = target.matchers.get(&exporter).into_iter().flatten();
             let answers =
-                matchers.map(|matchers| inquiry.range(&format!("{{{selector},{matchers}}}"), grid));
+                matchers.map(|matchers| session.range(&format!("{{{selector},{matchers}}}"), grid));
             Ok::<_, String>(Table {
                 grid,
                 series: answers.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect(),
@@ -58,8 +58,9 @@ impl Figures {
         let ours = fetch(Exporter::Evictcast, OURS)?;
         for &signal in Signal::ALL {
             let column = |what| {
-                ours.column(|own| {
-                    own.label("signal") == signal.name() && own.label("__name__").contains(what)
+                ours.column(|series| {
+                    series.label("signal") == signal.name()
+                        && series.label("__name__").contains(what)
                 })
             };
             figures.fill(signal, column("available").zip(column("capacity")), None);
@@ -72,7 +73,7 @@ impl Figures {
             let ancestors = [&directories.kubelet]
                 .into_iter()
                 .chain(&directories.runtime)
-                .flat_map(|own| own.ancestors());
+                .flat_map(|directory| directory.ancestors());
             let points: BTreeSet<&str> = ancestors.filter_map(Path::to_str).chain([""]).collect();
             let selector = format!("{NODE_EXPORTER},{}", any_of("mountpoint", points));
             figures
@@ -89,14 +90,14 @@ impl Figures {
         source: Option<&'static str>,
     ) {
         let Some((available, capacity)) = columns else { return };
-        let [own, own_capacity] = self
+        let [column, own_capacity] = self
             .signals
             .entry(signal)
             .or_insert_with(|| [(); 2].map(|()| vec![f64::NAN; available.len()]));
         let mut is_used = false;
         for (index, (available, capacity)) in available.into_iter().zip(capacity).enumerate() {
-            if own[index].is_nan() && available.is_finite() && capacity.is_finite() {
-                (own[index], own_capacity[index], is_used) = (available, capacity, true);
+            if column[index].is_nan() && available.is_finite() && capacity.is_finite() {
+                (column[index], own_capacity[index], is_used) = (available, capacity, true);
             }
         }
         self.approximate.extend(source.filter(|_| is_used).map(|source| (signal, source)));
@@ -104,16 +105,16 @@ impl Figures {
 
     fn add_cadvisor(&mut self, table: &Table) {
         let of = |name: &str, id: &str| {
-            table.column(|own| {
-                own.label("__name__") == name
-                    && own.label("id").starts_with("/kubepods") == (id == "pods")
+            table.column(|series| {
+                series.label("__name__") == name
+                    && series.label("id").starts_with("/kubepods") == (id == "pods")
             })
         };
         let used = |id| of("container_memory_working_set_bytes", id);
         let limit = of("container_spec_memory_limit_bytes", "pods");
         // cAdvisor gives a cgroup with no limit a limit of zero.
         let limit = limit.map(|column| {
-            column.into_iter().map(|own| if own > 0.0 { own } else { f64::NAN }).collect()
+            column.into_iter().map(|limit| if limit > 0.0 { limit } else { f64::NAN }).collect()
         });
         let total = table
             .named("machine_memory_bytes")
@@ -150,10 +151,10 @@ impl Figures {
             let points = table
                 .series
                 .iter()
-                .map(|own| own.label("mountpoint"))
+                .map(|series| series.label("mountpoint"))
                 .filter(|point| !point.is_empty());
             points
-                .filter(|point| directories.iter().any(|own| own.starts_with(point)))
+                .filter(|point| directories.iter().any(|directory| directory.starts_with(point)))
                 .max_by_key(|point| point.len())
         };
         for (role, point) in [
@@ -161,8 +162,8 @@ impl Figures {
             (Filesystem::Imagefs, deepest(&directories.runtime)),
         ] {
             let of = |name| {
-                table.column(|own| {
-                    own.label("__name__") == name && Some(own.label("mountpoint")) == point
+                table.column(|series| {
+                    series.label("__name__") == name && Some(series.label("mountpoint")) == point
                 })
             };
             let source = Some("node_exporter, on the mount that the directory is assumed to be on");
@@ -224,8 +225,8 @@ impl Table {
     /// The table less its points at the times that are taken.
     fn without(mut self, taken: &[bool]) -> Self {
         let mut series = std::mem::take(&mut self.series);
-        series.iter_mut().for_each(|own| {
-            own.values.retain(|point| self.index(point).is_some_and(|index| !taken[index]))
+        series.iter_mut().for_each(|one| {
+            one.values.retain(|point| self.index(point).is_some_and(|index| !taken[index]))
         });
         Self { series, ..self }
     }
@@ -233,7 +234,9 @@ impl Table {
     /// The series that fit, as one. Replicas and restarts give several, and the least value counts.
     fn column(&self, fits: impl Fn(&Series) -> bool) -> Option<Column> {
         let mut column = None;
-        for point in self.series.iter().filter(|own| fits(own)).flat_map(|own| &own.values) {
+        for point in
+            self.series.iter().filter(|series| fits(series)).flat_map(|series| &series.values)
+        {
             if let Some(index) = self.index(point) {
                 let column = column.get_or_insert_with(|| vec![f64::NAN; self.grid.points]);
                 column[index] = point.1.min(column[index]);
@@ -243,7 +246,7 @@ impl Table {
     }
 
     fn named(&self, name: &str) -> Option<Column> {
-        self.column(|own| own.label("__name__") == name)
+        self.column(|series| series.label("__name__") == name)
     }
 }
 

@@ -1,8 +1,10 @@
 //! Replays every node that a Prometheus-compatible server knows, a few at a time.
 
 mod figures;
-mod judge;
+mod impact;
 mod nodes;
+mod report;
+pub mod result;
 mod settings;
 
 use std::collections::BTreeSet;
@@ -10,27 +12,26 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
-use crate::clients::prometheus::{Grid, Inquiry, MAX_POINTS, Server};
+use crate::clients::prometheus::{Grid, MAX_POINTS, QuerySession, Server};
 use crate::discover::settings::Overrides;
-use crate::history::player::{Moment, Start, Step};
-use crate::history::settings::InForce;
-use crate::report::fleet::NodeResult;
+use crate::storage::entry::{Entry, SettingsEpoch, TimedSample};
+use crate::storage::settings::RecordedSettings;
 pub use figures::Directories;
-use figures::Figures;
-use judge::Judge;
+use figures::NodeSeries;
+use impact::ImpactBuilder;
 pub use nodes::Target;
+use result::{NodeError, NodeResult};
 
 /// After this many nodes in a row have failed, the server is taken to be down.
 const PATIENCE: usize = 8;
+const NOT_ASKED: &str = "not asked, since the server kept failing";
 
 pub struct Fleet {
     pub server: Server,
     pub grid: Grid,
     pub directories: Directories,
     /// The settings of a node that has no agent to tell them.
-    pub assumed: InForce,
+    pub assumed: RecordedSettings,
     pub changes: Overrides,
 }
 
@@ -38,11 +39,13 @@ impl Fleet {
     /// The nodes, and what the server said was missing from the list.
     pub fn nodes(&self, matchers: Option<&str>) -> Result<(Vec<Target>, BTreeSet<String>), String> {
         let matchers =
-            matchers.map(|own| own.trim().trim_start_matches('{').trim_end_matches(['}', ',']));
-        let narrowing =
-            matchers.filter(|own| !own.is_empty()).map(|own| format!(",{own}")).unwrap_or_default();
-        let inquiry = self.server.inquiry();
-        Ok((nodes::find(&inquiry, &narrowing, self.grid)?, inquiry.into_warnings()))
+            matchers.map(|text| text.trim().trim_start_matches('{').trim_end_matches(['}', ',']));
+        let narrowing = matchers
+            .filter(|text| !text.is_empty())
+            .map(|text| format!(",{text}"))
+            .unwrap_or_default();
+        let session = self.server.session();
+        Ok((nodes::find(&session, &narrowing, self.grid)?, session.into_warnings()))
     }
 
     /// Judges the nodes on `threads` threads, each of which holds one answer at a time.
@@ -61,10 +64,13 @@ impl Fleet {
                     while let Some(target) = targets.get(next.fetch_add(1, Ordering::Relaxed)) {
                         let result = match failures.load(Ordering::Relaxed) < PATIENCE {
                             true => self.judge_one(target),
-                            false => Err("not asked, since the server kept failing".to_owned()),
+                            false => Err(NodeError::Query(NOT_ASKED.to_owned())),
                         };
-                        let result =
-                            result.unwrap_or_else(|why| NodeResult::failed(&target.name, &why));
+                        let result = result.unwrap_or_else(|error| NodeResult {
+                            node: target.name.clone(),
+                            error: Some(error),
+                            ..NodeResult::default()
+                        });
                         match result.error {
                             Some(_) => _ = failures.fetch_add(1, Ordering::Relaxed),
                             None => failures.store(0, Ordering::Relaxed),
@@ -77,57 +83,64 @@ impl Fleet {
         })
     }
 
-    fn start(&self, inquiry: &Inquiry, target: &Target) -> Result<(Start, bool), String> {
-        let told = settings::fetch(inquiry, target, self.grid)?;
+    fn start(
+        &self,
+        session: &QuerySession,
+        target: &Target,
+    ) -> Result<(SettingsEpoch, bool), String> {
+        let told = settings::fetch(session, target, self.grid)?;
         let is_assumed = told.is_none();
         let settings = told.unwrap_or_else(|| self.assumed.clone()).into();
-        Ok((Start { agent: 0, epoch: 0, node: target.name.clone(), settings }, is_assumed))
+        Ok((SettingsEpoch { agent: 0, epoch: 0, node: target.name.clone(), settings }, is_assumed))
     }
 
     fn stretches<'a>(
         &'a self,
-        inquiry: &'a Inquiry,
+        session: &'a QuerySession,
         target: &'a Target,
-    ) -> impl Iterator<Item = Result<Figures, String>> {
+    ) -> impl Iterator<Item = Result<NodeSeries, String>> {
         self.grid
             .parts(MAX_POINTS)
-            .map(|grid| Figures::fetch(inquiry, target, &self.directories, grid))
+            .map(|grid| NodeSeries::fetch(session, target, &self.directories, grid))
     }
 
-    fn judge_one(&self, target: &Target) -> Result<NodeResult, String> {
-        let inquiry = self.server.inquiry();
-        let (start, is_assumed) = self.start(&inquiry, target)?;
-        let mut judge = Judge::new(&start, &self.changes);
-        if let Some(refusal) = judge.refusal() {
-            return Ok(NodeResult::refused(&target.name, refusal));
+    fn judge_one(&self, target: &Target) -> Result<NodeResult, NodeError> {
+        let session = self.server.session();
+        let (epoch, settings_assumed) = self.start(&session, target).map_err(NodeError::Query)?;
+        let mut builder = ImpactBuilder::new(&epoch, &self.changes);
+        if let Some(refusal) = builder.what_if.refusal() {
+            return Err(NodeError::Refused(refusal.clone()));
         }
-        for figures in self.stretches(&inquiry, target) {
-            judge.play(&figures?);
+        for figures in self.stretches(&session, target) {
+            builder.play(&figures.map_err(NodeError::Query)?);
         }
-        Ok(NodeResult::new(&target.name, judge.finish(), is_assumed, inquiry.into_warnings()))
+        let (warnings, impact) = (session.into_warnings(), builder.finish());
+        Ok(NodeResult {
+            node: target.name.clone(),
+            error: None,
+            settings_assumed,
+            warnings,
+            impact,
+        })
     }
 
     /// Gives `take` one node's past, step by step. The result is what limits its worth.
-    pub fn tell(&self, target: &Target, mut take: impl FnMut(Step)) -> Result<Vec<String>, String> {
-        let inquiry = self.server.inquiry();
-        let (start, is_assumed) = self.start(&inquiry, target)?;
-        take(Step::Settings(start));
+    pub fn replay_node(
+        &self,
+        target: &Target,
+        mut take: impl FnMut(Entry),
+    ) -> Result<Vec<String>, String> {
+        let session = self.server.session();
+        let (start, is_assumed) = self.start(&session, target)?;
+        take(Entry::Settings(start));
         let mut approximate = BTreeSet::new();
-        for figures in self.stretches(&inquiry, target) {
+        for figures in self.stretches(&session, target) {
             let figures = figures?;
             for index in (0..figures.grid.points).filter(|index| figures.has(*index)) {
-                let second = figures.grid.time(index);
-                let (time, at) = (
-                    Timestamp::from_second(second).unwrap_or_default(),
-                    Duration::from_secs(second.unsigned_abs()),
-                );
-                take(Step::Sample(Box::new(Moment {
-                    time,
-                    at,
-                    is_pass: true,
-                    sample: figures.sample(index),
-                    dip: None,
-                })));
+                let (time, sample) = (figures.grid.timestamp(index), figures.sample(index));
+                let at = Duration::from_secs(time.as_second().unsigned_abs());
+                let sample = TimedSample { time, at, is_pass: true, sample, dip: None };
+                take(Entry::Sample(sample.into()));
             }
             approximate.extend(figures.approximate);
         }
@@ -140,7 +153,7 @@ impl Fleet {
         let approximate = approximate
             .iter()
             .map(|(signal, source)| format!("{signal} is approximate: it is from {source}."));
-        let partial = inquiry
+        let partial = session
             .into_warnings()
             .into_iter()
             .map(|warning| format!("The server's answer is partial: {warning}"));

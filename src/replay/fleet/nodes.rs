@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::clients::prometheus::{Grid, Inquiry, Labels, any_of};
+use crate::clients::prometheus::{Grid, Labels, QuerySession, any_of};
 
 /// The labels that name a node, as the common scrape configurations set them.
 const NODE_LABELS: [&str; 5] =
@@ -53,10 +53,10 @@ impl Scraped {
 }
 
 /// `narrowing` is the user's own matchers, each with a comma in front.
-pub fn find(inquiry: &Inquiry, narrowing: &str, grid: Grid) -> Result<Vec<Target>, String> {
+pub fn find(session: &QuerySession, narrowing: &str, grid: Grid) -> Result<Vec<Target>, String> {
     let (mut scraped, mut unames) = (BTreeSet::new(), BTreeMap::new());
     for exporter in [Exporter::Evictcast, Exporter::Cadvisor, Exporter::Node] {
-        for mut labels in inquiry.series(&format!("{{{}{narrowing}}}", exporter.markers()), grid)? {
+        for mut labels in session.series(&format!("{{{}{narrowing}}}", exporter.markers()), grid)? {
             let mut take = |name| Labels::remove(&mut labels, name).unwrap_or_default();
             let (cluster, instance) = (take("cluster"), take("instance"));
             if take("__name__") == "node_uname_info" {
@@ -74,37 +74,41 @@ pub fn find(inquiry: &Inquiry, narrowing: &str, grid: Grid) -> Result<Vec<Target
     // A target with no such label is known by its address, which another exporter may give a name.
     let (mut names, mut instances) =
         (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, BTreeSet<_>>::new());
-    for own in &scraped {
+    for scrape in &scraped {
         names
-            .entry(own.host())
+            .entry(scrape.host())
             .or_default()
-            .extend(own.node.as_ref().map(|(_, name)| name.as_str()));
-        instances.entry((own.exporter, own.host())).or_default().insert(&own.instance);
+            .extend(scrape.node.as_ref().map(|(_, name)| name.as_str()));
+        instances.entry((scrape.exporter, scrape.host())).or_default().insert(&scrape.instance);
     }
-    let has_clusters = scraped.iter().map(|own| &own.cluster).collect::<BTreeSet<_>>().len() > 1;
+    let has_clusters =
+        scraped.iter().map(|scrape| &scrape.cluster).collect::<BTreeSet<_>>().len() > 1;
     let mut targets = BTreeMap::<String, Target>::new();
-    for own in &scraped {
-        let is_alone = instances[&(own.exporter, own.host())].len() == 1;
-        let known = &names[&own.host()];
+    for scrape in &scraped {
+        let is_alone = instances[&(scrape.exporter, scrape.host())].len() == 1;
+        let known = &names[&scrape.host()];
         let uname = unames
-            .get(&(own.cluster.clone(), own.instance.clone()))
+            .get(&(scrape.cluster.clone(), scrape.instance.clone()))
             .filter(|name| !name.is_empty());
-        let name = (own.node.as_ref().map(|(_, name)| name.as_str()))
+        let name = (scrape.node.as_ref().map(|(_, name)| name.as_str()))
             .or(known.first().copied().filter(|_| is_alone && known.len() == 1))
             .or(uname.map(String::as_str))
-            .unwrap_or(if is_alone { own.host().1 } else { &own.instance });
+            .unwrap_or(if is_alone { scrape.host().1 } else { &scrape.instance });
         let name = Some(name).filter(|name| !name.is_empty()).unwrap_or("unnamed");
-        let name = if has_clusters { format!("{}/{name}", own.cluster) } else { name.to_owned() };
-        let (label, value) =
-            own.node.as_ref().map_or(("instance", &own.instance), |(label, name)| (*label, name));
+        let name =
+            if has_clusters { format!("{}/{name}", scrape.cluster) } else { name.to_owned() };
+        let (label, value) = scrape
+            .node
+            .as_ref()
+            .map_or(("instance", &scrape.instance), |(label, name)| (*label, name));
         let matcher = format!(
             "{},{}{narrowing}",
             any_of(label, [value.as_str()]),
-            any_of("cluster", [own.cluster.as_str()])
+            any_of("cluster", [scrape.cluster.as_str()])
         );
         let target =
             targets.entry(name.clone()).or_insert_with(|| Target { name, ..Target::default() });
-        let matchers = target.matchers.entry(own.exporter).or_default();
+        let matchers = target.matchers.entry(scrape.exporter).or_default();
         matchers.extend((!matchers.contains(&matcher)).then_some(matcher));
     }
     Ok(targets.into_values().collect())

@@ -2,21 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use evictcast_signals::{Key, Layers, Origin, Policy, Quantity, Resource, Signal, Version};
+use evictcast_signals::{
+    Filesystem, Key, Layers, Origin, Policy, Quantity, Resource, Signal, Version,
+};
 
 use super::figures::whole;
 use super::nodes::{Exporter, Target};
-use crate::clients::prometheus::{Grid, Inquiry, Series};
-use crate::history::settings::{Disks, InForce};
+use crate::base::terms::unit;
+use crate::clients::prometheus::{Grid, QuerySession, Series};
+use crate::storage::settings::{DiskLayout, RecordedSettings};
 
 const METRICS: &str = r#"__name__=~"evictcast_(threshold_(recovery_)?(bytes|inodes|pids)|threshold_grace_period_seconds|signal_capacity_.*|pressure_transition_period_seconds|kubelet_info|filesystem_info)""#;
 
 /// `None` if the node has no agent, or none that knew its thresholds.
-pub fn fetch(inquiry: &Inquiry, target: &Target, grid: Grid) -> Result<Option<InForce>, String> {
+pub fn fetch(
+    session: &QuerySession,
+    target: &Target,
+    grid: Grid,
+) -> Result<Option<RecordedSettings>, String> {
     let matchers = target.matchers.get(&Exporter::Evictcast).map_or(&[][..], Vec::as_slice);
     for matchers in matchers {
         if let Some(settings) =
-            Exported(inquiry.instant(&format!("{{{METRICS},{matchers}}}"), grid.end())?).settings()
+            Exported(session.instant(&format!("{{{METRICS},{matchers}}}"), grid.end())?).settings()
         {
             return Ok(Some(settings));
         }
@@ -27,12 +34,13 @@ pub fn fetch(inquiry: &Inquiry, target: &Target, grid: Grid) -> Result<Option<In
         let last = format!(
             "max(max_over_time(timestamp(max(evictcast_signal_available_bytes{{{matchers}}}))[{range}s:{step}s]))"
         );
-        let Some(last) = inquiry.instant(&last, grid.end())?.first().and_then(|own| own.value)
+        let Some(last) =
+            session.instant(&last, grid.end())?.first().and_then(|series| series.value)
         else {
             continue;
         };
         if let Some(settings) =
-            Exported(inquiry.instant(&format!("{{{METRICS},{matchers}}}"), whole(last.1))?)
+            Exported(session.instant(&format!("{{{METRICS},{matchers}}}"), whole(last.1))?)
                 .settings()
         {
             return Ok(Some(settings));
@@ -47,27 +55,29 @@ impl Exported {
     fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Series> {
         self.0
             .iter()
-            .filter(move |own| own.label("__name__").strip_prefix("evictcast_") == Some(name))
+            .filter(move |series| series.label("__name__").strip_prefix("evictcast_") == Some(name))
     }
 
     fn value(&self, name: &str, signal: &str, kind: &str) -> Option<i64> {
-        let series =
-            self.named(name).find(|own| own.label("signal") == signal && own.label("kind") == kind);
+        let series = self
+            .named(name)
+            .find(|series| series.label("signal") == signal && series.label("kind") == kind);
         Some(whole(series?.value?.1))
     }
 
     fn amount(&self, stem: &str, signal: Signal, kind: &str) -> Option<i64> {
-        let unit = crate::report::snapshot::unit(signal);
+        let unit = unit(signal);
         self.value(&format!("{stem}_{unit}"), signal.name(), kind)
     }
 
-    fn settings(&self) -> Option<InForce> {
+    fn settings(&self) -> Option<RecordedSettings> {
         let period = self.value("pressure_transition_period_seconds", "", "");
         let mut maps: [Vec<String>; 4] = Default::default();
         let [hard, soft, grace, reclaim] = &mut maps;
         // The kubelet makes the other signals' thresholds itself.
         let is_written = |signal: &&Signal| {
-            **signal != Signal::AllocatableMemory && !signal.name().starts_with("containerfs")
+            **signal != Signal::AllocatableMemory
+                && signal.filesystem() != Some(Filesystem::Containerfs)
         };
         for &signal in Signal::ALL.iter().filter(is_written) {
             let mut minimum = 0;
@@ -122,21 +132,21 @@ impl Exported {
             )
             .chain(is_unenforced.then(|| (Key::EnforceNodeAllocatable, "none".to_owned())));
         let devices: BTreeSet<_> =
-            self.named("filesystem_info").map(|own| own.label("device")).collect();
-        Some(InForce {
+            self.named("filesystem_info").map(|series| series.label("device")).collect();
+        Some(RecordedSettings {
             kubelet: self
                 .named("kubelet_info")
                 .next()
-                .map_or(Version::NEWEST.to_string(), |own| own.label("version").to_owned()),
+                .map_or(Version::NEWEST.to_string(), |series| series.label("version").to_owned()),
             layout: (!devices.is_empty()).then_some(if devices.len() == 1 {
-                Disks::Single
+                DiskLayout::Single
             } else {
-                Disks::Dedicated
+                DiskLayout::Dedicated
             }),
             config: settings
                 .filter_map(|(key, value)| Some((key.flag()?.to_owned(), value)))
                 .collect(),
-            ..InForce::default()
+            ..RecordedSettings::default()
         })
     }
 }

@@ -3,7 +3,7 @@
 use evictcast_signals::{Forecast, Outlook};
 
 use super::{Labels, Scrape};
-use crate::report::forecast::outcome_name;
+use crate::base::terms::outcome_name;
 
 pub fn add_outlook(scrape: &mut Scrape, outlook: &Outlook) {
     let labels = [("outcome", outcome_name(outlook.outcome)), ("signal", outlook.signal.name())];

@@ -1,7 +1,6 @@
 //! Prometheus metrics. They are built afresh for each scrape, and what is unknown has no series.
 
 mod forecast;
-pub mod leaders;
 pub mod node;
 pub mod pods;
 pub mod signals;
@@ -12,9 +11,7 @@ use std::time::SystemTime;
 use prometheus::TextEncoder;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-use super::snapshot::Snapshot;
-
-pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+use crate::model::snapshot::Snapshot;
 
 pub type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -76,7 +73,7 @@ impl Scrape {
     pub fn merge(&mut self, other: Self) {
         for (name, mut family) in other.families {
             match self.families.get_mut(&name) {
-                Some(own) => own.mut_metric().append(family.mut_metric()),
+                Some(existing) => existing.mut_metric().append(family.mut_metric()),
                 None => drop(self.families.insert(name, family)),
             }
         }

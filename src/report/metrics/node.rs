@@ -3,8 +3,8 @@
 use evictcast_signals::{Filesystem, Key, Origin};
 
 use super::Scrape;
-use crate::discover::kubelet::Presence;
-use crate::report::snapshot::Snapshot;
+use crate::discover::kubelet::KubeletState;
+use crate::model::snapshot::Snapshot;
 
 pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
     let node = &snapshot.node;
@@ -43,11 +43,11 @@ pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
         scrape.add("filesystem_info", "Where each of the kubelet's filesystems is.", &labels, 1.0);
     }
     for finding in &snapshot.checked.findings {
-        let labels = [("id", finding.id), ("severity", finding.severity.name())];
+        let labels = [("id", finding.id.name()), ("severity", finding.severity.name())];
         scrape.add("finding", "A fault in how the node is set up.", &labels, 1.0);
     }
 
-    let is_hidden = matches!(node.kubelet.presence, Presence::Hidden(_));
+    let is_hidden = matches!(node.kubelet.presence, KubeletState::Hidden(_));
     let settings = ("settings", node.policy().doubt().is_none() && !is_hidden, None);
     let readers = snapshot.health.iter().map(|health| (health.reader, health.is_up, health.took));
     let api = node.answers.as_ref().map(|answers| ("configz", answers.configz.is_ok(), None));

@@ -1,19 +1,18 @@
 //! The metrics that need the kubelet's API: victims, limits, stuck pods and agreement.
 
-use evictcast_signals::{Resource, Signal};
+use evictcast_signals::Signal;
 
 use super::Scrape;
-use crate::pods::growth::Growth;
-use crate::pods::list::Listed;
-use crate::pods::order::Row;
+use crate::base::terms::unit;
+use crate::kube::pod_list::ListedPod;
+use crate::pods::ActivePod;
+use crate::pods::limits::NearLimit;
+use crate::pods::order::{Row, has_requests};
 use crate::pods::stuck::{Blocker, Terminating};
-use crate::pods::{Active, NearLimit};
-use crate::report::snapshot::unit;
+use crate::pods::top::{SignalTop, TopPods};
 
-/// The first victims that are exported for each signal.
-pub const VICTIMS: usize = 3;
 /// The storage limits that are exported.
-pub const LIMITS: usize = 10;
+const LIMITS: usize = 10;
 
 /// One series that names a pod. These come and go, so the agent rations them.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +29,7 @@ impl PodSeries {
     fn new(
         name: String,
         help: &'static str,
-        pod: &Listed,
+        pod: &ListedPod,
         more: &[(&'static str, &str)],
         value: f64,
     ) -> Self {
@@ -38,57 +37,56 @@ impl PodSeries {
         let labels = labels.iter().chain(more).map(|(name, value)| (*name, (*value).to_owned()));
         Self { name, help, labels: labels.collect(), value, is_vital: false }
     }
-
-    pub fn add_to(&self, scrape: &mut Scrape) {
-        let labels: Vec<_> =
-            self.labels.iter().map(|(name, value)| (*name, value.as_str())).collect();
-        scrape.add(&self.name, self.help, &labels, self.value);
-    }
 }
 
-pub fn victims(
-    signal: Signal,
-    pods: &[Active],
-    rows: &[Row],
-    fastest: Option<Growth>,
-) -> Vec<PodSeries> {
-    let (label, unit) = ([("signal", signal.name())], unit(signal));
-    let has_request = matches!(signal.resource(), Resource::Memory | Resource::Storage);
-    let mut series = Vec::new();
-    for (row, place) in rows.iter().filter_map(|row| Some((row, row.place?))).take(VICTIMS) {
-        let new = |name, help, value| {
-            PodSeries::new(name, help, pods[row.ranked.index].listed, &label, value)
-        };
-        let help = "The pod's place in the order of eviction for the signal, from 1.";
-        series.push(PodSeries {
-            is_vital: place == 1,
-            ..new("pod_eviction_rank".to_owned(), help, place as f64)
-        });
-        let help = "What the kubelet charges a leading pod with under the signal.";
-        series.extend(
-            row.ranked.usage.map(|used| new(format!("pod_usage_{unit}"), help, used as f64)),
-        );
-        let help = "The request that a leading pod's use is compared with.";
-        series.extend(
-            has_request
-                .then(|| new("pod_request_bytes".to_owned(), help, row.ranked.request as f64)),
-        );
-    }
-    series.extend(fastest.map(|growth| {
-        let (name, help) =
-            (format!("pod_growth_{unit}_per_second"), "The rate of the pod that grows fastest.");
-        PodSeries::new(name, help, pods[growth.index].listed, &label, growth.per_second())
-    }));
-    series
-}
-
-pub fn near_limit(near: &NearLimit) -> PodSeries {
+pub fn pod_series(top: &TopPods) -> Vec<PodSeries> {
     let help =
         "Use as a share of a storage limit that is nearly reached. Above 1 the pod is evicted.";
-    let labels = [("limit", near.limit.label), ("part", near.limit.name)];
-    let series =
-        PodSeries::new("pod_storage_limit_ratio".to_owned(), help, near.pod, &labels, near.share);
-    PodSeries { is_vital: true, ..series }
+    let near_limit = |NearLimit { pod, limit, share }: &NearLimit| {
+        let labels = [("limit", limit.label), ("part", limit.name)];
+        let series = PodSeries::new("pod_storage_limit_ratio".into(), help, pod, &labels, *share);
+        PodSeries { is_vital: true, ..series }
+    };
+    let guarded = top.by_signal.iter().filter(|signal_top| signal_top.has_threshold);
+    let victims = guarded.flat_map(|signal_top| victims(signal_top, &top.pods));
+    top.near_limits.iter().take(LIMITS).map(near_limit).chain(victims).collect()
+}
+
+/// `series` is the part of [`pod_series`] that may be exported.
+pub fn add_top_pods(scrape: &mut Scrape, top: &TopPods, series: &[PodSeries]) {
+    for PodSeries { name, help, labels, value, .. } in series {
+        let labels: Vec<_> = labels.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        scrape.add(name, help, &labels, *value);
+    }
+    let help = "Storage limits of pods that are 80% used or more.";
+    scrape.add("pods_near_storage_limit", help, &[], top.near_limits.len() as f64);
+}
+
+fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {
+    let (label, unit) = ([("signal", top.signal.name())], unit(top.signal));
+    let new = |index: usize, name, help, value| {
+        PodSeries::new(name, help, pods[index].listed, &label, value)
+    };
+    let mut series = Vec::new();
+    for (Row { ranked, .. }, place) in top.victims.iter().zip(1..) {
+        let help = "The pod's place in the order of eviction for the signal, from 1.";
+        let rank = new(ranked.index, "pod_eviction_rank".to_owned(), help, f64::from(place));
+        series.push(PodSeries { is_vital: place == 1, ..rank });
+        if let Some(used) = ranked.usage {
+            let help = "What the kubelet charges a leading pod with under the signal.";
+            series.push(new(ranked.index, format!("pod_usage_{unit}"), help, used as f64));
+        }
+        if has_requests(top.signal) {
+            let help = "The request that a leading pod's use is compared with.";
+            series.push(new(ranked.index, "pod_request_bytes".into(), help, ranked.request as f64));
+        }
+    }
+    if let Some(growth) = top.fastest {
+        let name = format!("pod_growth_{unit}_per_second");
+        let help = "The rate of the pod that grows fastest.";
+        series.push(new(growth.index, name, help, growth.per_second()));
+    }
+    series
 }
 
 pub fn add_terminating(scrape: &mut Scrape, found: &Terminating) {
@@ -106,10 +104,14 @@ pub fn add_terminating(scrape: &mut Scrape, found: &Terminating) {
         longest,
     );
     for blocker in Blocker::ALL {
-        let found_in =
-            found.stuck.iter().filter(|own| own.blockers.iter().any(|(own, _)| *own == blocker));
-        let unchecked =
-            found.stuck.iter().filter(|own| own.unchecked.iter().any(|(own, _)| *own == blocker));
+        let found_in = found
+            .stuck
+            .iter()
+            .filter(|stuck| stuck.blockers.iter().any(|(kind, _)| *kind == blocker));
+        let unchecked = found
+            .stuck
+            .iter()
+            .filter(|stuck| stuck.unchecked.iter().any(|(kind, _)| *kind == blocker));
         for (state, count) in [("found", found_in.count()), ("unchecked", unchecked.count())] {
             let help = "Stuck pods in which the blocker was found, or could not be checked.";
             scrape.add(
@@ -132,5 +134,5 @@ pub fn add_terminating(scrape: &mut Scrape, found: &Terminating) {
 pub fn add_difference(scrape: &mut Scrape, signal: Signal, difference: Option<i64>) {
     let help = "What we had available less what the kubelet had, at the time of its figure.";
     let name = format!("kubelet_difference_{}", unit(signal));
-    scrape.add(&name, help, &[("signal", signal.name())], difference.map(|own| own as f64));
+    scrape.add(&name, help, &[("signal", signal.name())], difference.map(|value| value as f64));
 }

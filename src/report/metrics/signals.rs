@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use evictcast_signals::{Assessment, Phase, Sample, Signal, Status, ThresholdState};
 
 use super::{Scrape, forecast, unix_seconds};
-use crate::report::snapshot::{reading_state, threshold_kind, unit};
+use crate::base::terms::{reading_state, threshold_kind, unit};
 
 pub fn add(
     scrape: &mut Scrape,

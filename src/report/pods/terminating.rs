@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, join_sections, lines, paint};
+use crate::base::text::{bytes, clean, count, span};
 use crate::pods::stuck::{Blocker, Orphan, Stuck, Terminating};
-use crate::report::table::{BAD, BOLD, CAUTION, DIM, GOOD, paint};
-use crate::text::{bytes, clean, count, span};
 
 const ORPHAN_REMEDY: &str = "The kubelet removes such a directory within seconds unless a volume is \
     left in it. Unmount what is mounted, and remove empty volume directories with rmdir. Never use \
@@ -86,9 +86,8 @@ pub fn text(found: &Terminating, notes: &[String]) -> String {
         }
         Err(why) => paint(CAUTION, format!("Pod directories are unchecked: {why}.")) + "\n",
     });
-    sections.push(notes.iter().map(|note| paint(DIM, note) + "\n").collect());
-    sections.retain(|section| !section.is_empty());
-    sections.join("\n")
+    sections.push(lines(DIM, notes));
+    join_sections(sections)
 }
 
 /// Lines beside a label, which only the first has.
@@ -148,9 +147,11 @@ fn stuck_json(stuck: &Stuck) -> Value {
     let blockers = stuck
         .blockers
         .iter()
-        .map(|(own, evidence)| json!({"blocker": own.name(), "evidence": evidence}));
-    let unchecked =
-        stuck.unchecked.iter().map(|(own, why)| json!({"blocker": own.name(), "reason": why}));
+        .map(|(blocker, evidence)| json!({"blocker": blocker.name(), "evidence": evidence}));
+    let unchecked = stuck
+        .unchecked
+        .iter()
+        .map(|(blocker, why)| json!({"blocker": blocker.name(), "reason": why}));
     let held = |amount: &Result<i64, String>| json!({"bytes": amount.as_ref().ok(), "reason": amount.as_ref().err()});
     json!({
         "namespace": stuck.pod.namespace,

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use evictcast_signals::{Assessment, Sample, Signal};
 
-use super::Run;
-use super::event::{Event, Kind};
-use crate::report::snapshot::threshold_kind;
-use crate::text::{amount, clock, markup, span_of};
+use crate::base::figures::observations;
+use crate::base::terms::threshold_kind;
+use crate::base::text::{amount, clock, markup, span_of};
+use crate::model::event::{Event, EventKind};
+use crate::model::run::Run;
 
 pub const WIDTH: f64 = 960.0;
 pub const LEFT: f64 = 150.0;
@@ -20,14 +21,14 @@ const MAX_MARKS: usize = 300;
 
 /// Every signal over a run, in memory that does not grow with its length.
 #[derive(Default)]
-pub struct Traces {
+pub struct ChartData {
     /// A slice lasts two to the power of this, in seconds. It goes up as the run goes on.
     scale: u32,
-    pub signals: BTreeMap<Signal, Trace>,
+    pub signals: BTreeMap<Signal, SignalPoints>,
 }
 
 #[derive(Default, PartialEq)]
-pub struct Trace {
+pub struct SignalPoints {
     capacity: i64,
     /// Each threshold's kind, setting and level.
     thresholds: Vec<(&'static str, String, i64)>,
@@ -35,20 +36,17 @@ pub struct Trace {
     slices: BTreeMap<i64, [(i64, i64); 2]>,
 }
 
-impl Traces {
+impl ChartData {
     pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
         while at >> self.scale >= SLICES {
             self.scale += 1;
-            for trace in self.signals.values_mut() {
-                let points = std::mem::take(&mut trace.slices).into_values().flatten();
-                points.for_each(|point| trace.add(point, self.scale));
+            for line in self.signals.values_mut() {
+                let points = std::mem::take(&mut line.slices).into_values().flatten();
+                points.for_each(|point| line.add(point, self.scale));
             }
         }
-        for (signal, seen) in Signal::ALL
-            .iter()
-            .filter_map(|&signal| Some((signal, sample.get(signal).observation()?)))
-        {
-            let trace = self.signals.entry(signal).or_insert_with(|| {
+        for (signal, seen) in observations(sample) {
+            let line = self.signals.entry(signal).or_insert_with(|| {
                 let thresholds = assessment.thresholds_on(signal);
                 let thresholds = thresholds.filter_map(|state| {
                     Some((
@@ -57,19 +55,19 @@ impl Traces {
                         state.level?,
                     ))
                 });
-                Trace {
+                SignalPoints {
                     capacity: seen.capacity,
                     thresholds: thresholds.collect(),
                     slices: BTreeMap::new(),
                 }
             });
-            trace.capacity = trace.capacity.max(seen.capacity);
-            trace.add((seen.available, at), self.scale);
+            line.capacity = line.capacity.max(seen.capacity);
+            line.add((seen.available, at), self.scale);
         }
     }
 }
 
-impl Trace {
+impl SignalPoints {
     fn add(&mut self, point: (i64, i64), scale: u32) {
         let [low, high] = self.slices.entry(point.1 >> scale).or_insert([point; 2]);
         (*low, *high) = (point.min(*low), point.max(*high));
@@ -112,22 +110,22 @@ pub fn tooltip(event: &Event) -> String {
     format!("<title>{} {} {}</title>", clock(event.at), event.kind, markup(event.headline()))
 }
 
-pub fn render(run: &Run, signal: Signal, trace: &Trace) -> String {
+pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     let x = |at| x_of(at, run.duration);
     let y = |value: i64| {
-        BOTTOM - (BOTTOM - TOP) * (value as f64 / trace.capacity.max(1) as f64).clamp(0.0, 1.0)
+        BOTTOM - (BOTTOM - TOP) * (value as f64 / line.capacity.max(1) as f64).clamp(0.0, 1.0)
     };
     let mut svg = format!(
         r#"<svg class="chart" viewBox="0 0 {WIDTH} 198" role="img" aria-label="{signal} over time">"#
     );
 
-    let condition = signal.condition().name();
+    let condition = signal.condition();
     let changes: Vec<_> = run
         .events
         .iter()
-        .filter(|event| event.kind == Kind::Condition && event.condition == Some(condition))
+        .filter(|event| event.kind == EventKind::Condition && event.condition == Some(condition))
         .collect();
-    for (index, start) in changes.iter().enumerate().filter(|(_, own)| own.status == Some("True")) {
+    for (index, start) in changes.iter().enumerate().filter(|(_, event)| event.starts_pressure()) {
         let (from, to) =
             (x(start.at), x(changes.get(index + 1).map_or(run.duration, |end| end.at)));
         let (width, height) = ((to - from).max(1.0), BOTTOM - TOP);
@@ -137,7 +135,7 @@ pub fn render(run: &Run, signal: Signal, trace: &Trace) -> String {
         );
     }
     svg += &time_axis(run.duration, TOP, BOTTOM);
-    for value in [0, trace.capacity / 2, trace.capacity] {
+    for value in [0, line.capacity / 2, line.capacity] {
         let (y, label, x) = (y(value), amount(signal.resource(), value), LEFT - 8.0);
         svg += &format!(
             r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/><text x="{x}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#
@@ -145,7 +143,7 @@ pub fn render(run: &Run, signal: Signal, trace: &Trace) -> String {
     }
 
     // Labels go from the lowest up, each pushed clear of the one below.
-    let (mut thresholds, mut label_y) = (trace.thresholds.clone(), f64::MAX);
+    let (mut thresholds, mut label_y) = (line.thresholds.clone(), f64::MAX);
     thresholds.sort_by_key(|(.., level)| *level);
     for (kind, setting, level) in thresholds {
         let (y, x) = (y(level), RIGHT + 8.0);
@@ -154,13 +152,13 @@ pub fn render(run: &Run, signal: Signal, trace: &Trace) -> String {
             r#"<path class="{kind}" d="M{LEFT} {y:.1}H{RIGHT}"/><text class="{kind}" x="{x}" y="{label_y:.1}" dy="4">{kind} {setting}</text>"#
         );
     }
-    if trace.thresholds.is_empty() {
+    if line.thresholds.is_empty() {
         svg += &format!(r#"<text x="{}" y="{BOTTOM}" dy="4">no threshold</text>"#, RIGHT + 8.0);
     }
 
     let in_order =
         |&[low, high]: &[(i64, i64); 2]| if low.1 <= high.1 { [low, high] } else { [high, low] };
-    let mut points: Vec<String> = trace
+    let mut points: Vec<String> = line
         .slices
         .values()
         .flat_map(in_order)
@@ -169,8 +167,7 @@ pub fn render(run: &Run, signal: Signal, trace: &Trace) -> String {
     points.dedup();
     svg += &format!(r#"<polyline class="signal" points="{}"/>"#, points.join(" "));
 
-    let is_warning =
-        |event: &&Event| event.kind == Kind::Warning && event.signal == Some(signal.name());
+    let is_warning = |event: &&Event| event.kind == EventKind::Warning && event.is_about(signal);
     for event in run.events.iter().filter(is_warning).take(MAX_MARKS) {
         let (x, tooltip) = (x(event.at), tooltip(event));
         svg += &format!(
@@ -179,8 +176,8 @@ pub fn render(run: &Run, signal: Signal, trace: &Trace) -> String {
     }
 
     let is_own = |event: &&Event| match event.kind {
-        Kind::Evicted => event.signal == Some(signal.name()),
-        kind => kind == Kind::OomKilled && signal == Signal::Memory,
+        EventKind::Evicted => event.is_about(signal),
+        kind => kind == EventKind::OomKilled && signal == Signal::Memory,
     };
     let mut clear_from = 0.0;
     for event in run.events.iter().filter(is_own).take(MAX_MARKS) {

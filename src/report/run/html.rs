@@ -1,21 +1,22 @@
 //! A run as one self-contained page, with no script and nothing to fetch.
 
-use evictcast_signals::{Filesystem, Signal};
+use evictcast_signals::Filesystem;
 
-use super::chart::{self, Traces};
-use super::{Run, lanes};
-use crate::text::{markup, span_of};
+use super::chart::{self, ChartData};
+use super::{compare, highlights, lanes, outcome, time};
+use crate::base::text::{markup, span_of};
+use crate::model::run::{ExpectationResult, Run};
 
-const STYLE: &str = include_str!("page.css");
+const STYLE: &str = include_str!("report.css");
 const CHART_KEY: &str = r#"<p class="key dim"><span class="running">━ available</span><span class="hard">╍ hard threshold</span><span class="soft">╍ soft threshold</span><span class="soft">▒ condition True</span><span class="warning">▼ warning</span>"#;
 const POD_MARKS: &str =
     r#"<span class="evicted">▼ evicted</span><span class="oom-killed">▼ OOM kill</span>"#;
 const LANE_KEY: &str = r#"<p class="key dim"><span class="running">■ running</span><span class="waiting">■ waiting</span><span class="terminating">■ terminating</span><span class="evicted">● evicted</span><span class="oom-killed">● OOM kill</span><span class="rejected">● rejected</span></p>"#;
 
-pub fn render(run: &Run, traces: &Traces) -> String {
+pub fn render(run: &Run, chart_data: &ChartData) -> String {
     let (name, story, outcome) =
-        (markup(&run.name), markup(&run.story), markup(run.outcome().join("; ")));
-    let (duration, charts) = (span_of(run.duration), charts(run, traces));
+        (markup(&run.name), markup(&run.story), markup(outcome(run).join("; ")));
+    let (duration, charts) = (span_of(run.duration), charts(run, chart_data));
     let (marks, lanes) = match run.events.iter().any(|event| event.pod.is_some()) {
         true => (POD_MARKS, format!("<h2>Pods</h2>\n{LANE_KEY}\n{}", lanes::render(run))),
         false => ("", String::new()),
@@ -54,20 +55,19 @@ pub fn render(run: &Run, traces: &Traces) -> String {
 }
 
 /// Signals with events come first. Those that never move, or repeat another, are folded away.
-fn charts(run: &Run, traces: &Traces) -> String {
+fn charts(run: &Run, chart_data: &ChartData) -> String {
     let (mut eventful, mut moving, mut folded) = (String::new(), String::new(), String::new());
-    for (&signal, trace) in &traces.signals {
+    for (&signal, line) in &chart_data.signals {
         let repeats =
-            traces.signals.range(..signal).any(|(_, earlier)| earlier.has_same_values(trace));
+            chart_data.signals.range(..signal).any(|(_, earlier)| earlier.has_same_values(line));
         let is_echo = repeats && signal.filesystem() == Some(Filesystem::Containerfs);
-        let is_named =
-            run.events.iter().any(|event| event.signal.and_then(Signal::named) == Some(signal));
+        let is_named = run.events.iter().any(|event| event.is_about(signal));
         let group = match is_named {
             true if !is_echo => &mut eventful,
-            _ if repeats || trace.is_level() => &mut folded,
+            _ if repeats || line.is_level() => &mut folded,
             _ => &mut moving,
         };
-        *group += &format!("<h3>{signal}</h3>\n{}\n", chart::render(run, signal, trace));
+        *group += &format!("<h3>{signal}</h3>\n{}\n", chart::render(run, signal, line));
     }
     if folded.is_empty() || (eventful.is_empty() && moving.is_empty()) {
         return eventful + &moving + &folded;
@@ -79,13 +79,13 @@ fn charts(run: &Run, traces: &Traces) -> String {
 
 fn timeline(run: &Run) -> String {
     let mut rows = String::new();
-    for (event, more) in run.highlights() {
+    for (event, more) in highlights(run) {
         let more = (more > 0).then(|| format!("and {more} more like it later"));
         let reasons = event.why.iter().chain(&more).flat_map(|why| why.lines());
         let reasons: String =
             reasons.map(|why| format!("<small>{}</small>", markup(why))).collect();
         let (at, kind, class) =
-            (run.time(event.at), event.kind, if event.kind.is_harm() { "bad" } else { "dim" });
+            (time(run, event.at), event.kind, if event.kind.is_harm() { "bad" } else { "dim" });
         rows += &format!(
             "<tr><td class=\"tight\">{at}<td class=\"tight {class}\">{kind}<td>{}{reasons}\n",
             markup(event.headline())
@@ -99,12 +99,12 @@ fn timeline(run: &Run) -> String {
 }
 
 fn expectations(run: &Run) -> String {
-    let row = |verdict: &super::Verdict| {
-        let (class, word) = if verdict.passed { ("good", "holds") } else { ("bad", "failed") };
+    let row = |result: &ExpectationResult| {
+        let (class, word) = if result.passed { ("good", "holds") } else { ("bad", "failed") };
         format!(
             "<tr><td class=\"tight {class}\">{word}<td>{}<td>{}\n",
-            markup(&verdict.expected),
-            markup(&verdict.actual)
+            markup(&result.expected),
+            markup(&result.actual)
         )
     };
     let rows: String = run.expectations.iter().map(row).collect();
@@ -116,13 +116,15 @@ fn expectations(run: &Run) -> String {
 }
 
 fn what_if(run: &Run) -> String {
-    let Some(what_if) = &run.what_if else { return String::new() };
+    let Some(baseline) = &run.what_if else { return String::new() };
     let row = |row: &[String; 3]| {
         let [name, recorded, proposed] = row.each_ref().map(|text| markup(text.replace(',', ", ")));
         format!("<tr><th class=\"tight\">{name}<td>{recorded}<td>{proposed}\n")
     };
-    let rows: String = what_if.rows(run).iter().map(row).collect();
-    let remarks: String =
-        what_if.remarks().iter().map(|own| format!("<p>{}</p>\n", markup(own))).collect();
+    let rows: String = compare::what_if_rows(baseline, run).iter().map(row).collect();
+    let remarks: String = compare::what_if_remarks(&baseline.comparison)
+        .iter()
+        .map(|remark| format!("<p>{}</p>\n", markup(remark)))
+        .collect();
     format!("<table>\n<tr><th><th>Recorded<th>Proposed\n{rows}</table>\n{remarks}")
 }

@@ -1,7 +1,7 @@
 //! Expectations as JUnit XML: a suite for each scenario, and a case for each expectation.
 
-use super::Run;
-use crate::text::markup;
+use crate::base::text::markup;
+use crate::model::run::Run;
 
 pub fn render(runs: &[Run]) -> String {
     let mut out = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
@@ -10,12 +10,12 @@ pub fn render(runs: &[Run]) -> String {
             (markup(&run.name), run.expectations.len(), run.failures().count());
         out +=
             &format!("  <testsuite name=\"{suite}\" tests=\"{tests}\" failures=\"{failures}\">\n");
-        for verdict in &run.expectations {
+        for result in &run.expectations {
             let (line, expected, actual) =
-                (verdict.line, markup(&verdict.expected), markup(&verdict.actual));
+                (result.line, markup(&result.expected), markup(&result.actual));
             out +=
                 &format!("    <testcase classname=\"{suite}\" name=\"line {line}: {expected}\">");
-            if !verdict.passed {
+            if !result.passed {
                 out += &format!("<failure message=\"expected {expected}; actual {actual}\"/>");
             }
             out += "</testcase>\n";

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Run;
 use super::chart::{LEFT, WIDTH, time_axis, tooltip, x_of};
-use super::event::{Event, Kind};
-use crate::text::{count, markup};
+use crate::base::text::{count, markup};
+use crate::model::event::{Event, EventKind};
+use crate::model::run::Run;
 
 const MAX_LANES: usize = 250;
 const MAX_EVENTS_IN_LANE: usize = 400;
@@ -23,7 +23,7 @@ pub fn render(run: &Run) -> String {
     }
     let mut rejected = 0..MAX_REJECTED;
     lanes.retain(|(_, events)| {
-        events.iter().any(|event| event.kind != Kind::Rejected) || rejected.next().is_some()
+        events.iter().any(|event| event.kind != EventKind::Rejected) || rejected.next().is_some()
     });
     if lanes.len() > MAX_LANES {
         lanes.sort_by_key(|(_, events)| !events.iter().any(|event| event.kind.is_harm()));
@@ -70,14 +70,18 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
     let (mut state, mut marks) = (None, String::new());
     for (index, event) in events.iter().enumerate().take(MAX_EVENTS_IN_LANE) {
         state = match event.kind {
-            Kind::Started | Kind::Restarted => Some("running"),
+            EventKind::Started | EventKind::Restarted => Some("running"),
             // A recording knows when a pod was stopped, and nothing else of its life.
             _ if run.start.is_some() => None,
-            Kind::Pending | Kind::BackOff | Kind::OomKilled => Some("waiting"),
-            Kind::Evicted | Kind::Deleted | Kind::Unhealthy | Kind::Stuck => Some("terminating"),
-            Kind::Stopped | Kind::Completed | Kind::Failed | Kind::Released | Kind::Rejected => {
-                None
+            EventKind::Pending | EventKind::BackOff | EventKind::OomKilled => Some("waiting"),
+            EventKind::Evicted | EventKind::Deleted | EventKind::Unhealthy | EventKind::Stuck => {
+                Some("terminating")
             }
+            EventKind::Stopped
+            | EventKind::Completed
+            | EventKind::Failed
+            | EventKind::Released
+            | EventKind::Rejected => None,
             _ => state,
         };
         let (from, to) =
@@ -89,7 +93,7 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
                 tooltip(event)
             );
         }
-        if matches!(event.kind, Kind::Evicted | Kind::OomKilled | Kind::Rejected) {
+        if matches!(event.kind, EventKind::Evicted | EventKind::OomKilled | EventKind::Rejected) {
             marks += &format!(
                 r#"<circle class="{}" cx="{from:.1}" cy="7" r="5">{}</circle>"#,
                 event.kind,

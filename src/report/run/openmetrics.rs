@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use evictcast_signals::{Assessment, Sample};
 
+use crate::model::minima::Minima;
 use crate::report::metrics::{Scrape, signals};
-use crate::report::minima::Minima;
 
 /// The format wants each series whole, so all are held until the end, as their changes only.
 #[derive(Default)]
@@ -45,12 +45,12 @@ impl Backfill {
         let (mut scrape, index) = (Scrape::default(), self.times.len());
         self.times.push(at);
         signals::add(&mut scrape, sample, assessment, &lowest);
-        for own in scrape.into_families() {
+        for scraped in scrape.into_families() {
             let family = self
                 .families
-                .entry(own.name().to_owned())
-                .or_insert_with(|| Family { help: own.help().to_owned(), ..Family::default() });
-            for metric in own.get_metric() {
+                .entry(scraped.name().to_owned())
+                .or_insert_with(|| Family { help: scraped.help().to_owned(), ..Family::default() });
+            for metric in scraped.get_metric() {
                 let labels = metric
                     .get_label()
                     .iter()

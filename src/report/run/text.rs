@@ -1,9 +1,10 @@
 //! A run for a terminal: a timeline that says why each thing happened.
 
-use super::event::Kind;
-use super::{Run, compare, what_if};
-use crate::report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, paint};
-use crate::text::{clean, span_of};
+use super::{compare, highlights, outcome, time};
+use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, paint};
+use crate::base::text::{clean, span_of};
+use crate::model::event::EventKind;
+use crate::model::run::Run;
 
 pub fn render(run: &Run) -> String {
     let mut lines = vec![format!("{}, for {}", paint(BOLD, &run.name), span_of(run.duration))];
@@ -12,19 +13,19 @@ pub fn render(run: &Run) -> String {
     lines.extend(run.notes.iter().map(|note| paint(CAUTION, note)));
     lines.push(String::new());
 
-    let highlights = run.highlights();
-    let width = run.time(run.duration).len();
+    let highlights = highlights(run);
+    let width = time(run, run.duration).len();
     let kind_width =
         highlights.iter().map(|(event, _)| event.kind.to_string().len()).max().unwrap_or(0);
     for (event, more) in &highlights {
         let style = match event.kind {
             kind if kind.is_harm() => BAD,
-            Kind::Warning => CAUTION,
-            Kind::Condition if event.status == Some("True") => CAUTION,
+            EventKind::Warning => CAUTION,
+            _ if event.starts_pressure() => CAUTION,
             _ => PLAIN,
         };
         let kind = paint(style, format!("{:kind_width$}", event.kind.to_string()));
-        lines.push(format!("{:>width$}  {kind}  {}", run.time(event.at), clean(event.headline())));
+        lines.push(format!("{:>width$}  {kind}  {}", time(run, event.at), clean(event.headline())));
         let more = (*more > 0).then(|| format!("and {more} more like it later"));
         let reasons = event.why.iter().chain(&more).flat_map(|why| why.lines());
         lines.extend(reasons.map(|why| " ".repeat(width + kind_width + 6) + &paint(DIM, why)));
@@ -35,15 +36,12 @@ pub fn render(run: &Run) -> String {
             .then(|| format!("{} later events are counted but not listed.", run.events_omitted)),
     );
 
-    lines.extend([String::new(), paint(BOLD, run.outcome().join("; ") + ".")]);
-    if let Some(what_if) = &run.what_if {
-        let mut table = Table::new(&what_if::HEADINGS);
-        what_if
-            .rows(run)
-            .iter()
-            .for_each(|row| compare::add_row(&mut table, row.each_ref().map(String::as_str)));
-        lines.extend([String::new(), table.render()]);
-        lines.extend(what_if.remarks().iter().map(|remark| paint(CAUTION, remark)));
+    lines.extend([String::new(), paint(BOLD, outcome(run).join("; ") + ".")]);
+    if let Some(baseline) = &run.what_if {
+        let table = compare::table(&compare::what_if_rows(baseline, run), ["RECORDED", "PROPOSED"]);
+        lines.extend([String::new(), table]);
+        let remarks = compare::what_if_remarks(&baseline.comparison);
+        lines.extend(remarks.iter().map(|remark| paint(CAUTION, remark)));
     }
     lines.join("\n") + "\n" + &expectations(run, true)
 }
@@ -52,15 +50,15 @@ pub fn render(run: &Run) -> String {
 pub fn render_many(runs: &[Run]) -> String {
     let width = runs.iter().map(|run| clean(&run.name).chars().count()).max().unwrap_or(0);
     let line = |run: &Run| {
-        let verdict = match (run.expectations.len(), run.failures().count()) {
+        let result = match (run.expectations.len(), run.failures().count()) {
             (0, _) => paint(DIM, "ran   "),
             (_, 0) => paint(GOOD, "ok    "),
             _ => paint(BAD, "FAILED"),
         };
         format!(
-            "{verdict}  {:width$}  {}\n{}",
+            "{result}  {:width$}  {}\n{}",
             clean(&run.name),
-            run.outcome()[0],
+            outcome(run)[0],
             expectations(run, false)
         )
     };
@@ -71,12 +69,12 @@ pub fn render_many(runs: &[Run]) -> String {
 
 pub fn expectations(run: &Run, with_total: bool) -> String {
     let mut out = String::new();
-    for verdict in run.failures() {
-        out += &format!("{} line {}\n", paint(BAD, "Expectation failed:"), verdict.line);
+    for result in run.failures() {
+        out += &format!("{} line {}\n", paint(BAD, "Expectation failed:"), result.line);
         out += &format!(
             "  expected  {}\n  actual    {}\n",
-            clean(&verdict.expected),
-            clean(&verdict.actual)
+            clean(&result.expected),
+            clean(&result.actual)
         );
     }
     let (all, failed) = (run.expectations.len(), run.failures().count());

@@ -4,11 +4,13 @@ use hyper::StatusCode;
 use serde_json::{Value, json};
 
 use super::scenario::{Scenario, Source};
-use super::serve::{say, spawn};
+use super::serve::spawn;
+use crate::base::failure::Failure;
+use crate::base::progress::say;
 use crate::discover::settings::Overrides;
-use crate::failure::Failure;
 use crate::http::{self, Server};
-use crate::report::run::event::Event;
+use crate::model::event::Event;
+use crate::report::metrics::Scrape;
 
 macro_rules! nodes {
     ($($name:literal,)+) => { &[$(($name, include_str!(concat!($name, ".yaml"))),)+] };
@@ -39,7 +41,7 @@ pub fn run(address: &str) -> Result<(), Failure> {
         "Each node's metrics are at {url}/nodes/NAME/metrics. For Prometheus:\n  \
          scrape_configs: [{{job_name: evictcast, http_sd_configs: [{{url: '{url}/targets'}}]}}]"
     );
-    usage.lines().for_each(|line| say(line.to_owned()));
+    usage.lines().for_each(say);
     let index = format!("evictcast's demo has these simulated nodes:\n{stories}{usage}\n");
 
     let path_of = |name: &str| format!("/nodes/{name}/metrics");
@@ -51,7 +53,8 @@ pub fn run(address: &str) -> Result<(), Failure> {
     let route = move |path: &str| {
         let starting = || http::text(StatusCode::SERVICE_UNAVAILABLE, "the fleet is starting\n");
         if let Some((_, latest)) = nodes.iter().find(|(name, _)| path_of(name) == path) {
-            return latest.borrow().clone().map_or_else(starting, http::metrics);
+            let encoded = latest.borrow().clone().map(Scrape::encode);
+            return encoded.map_or_else(starting, http::metrics);
         }
         match path {
             "/targets" => http::respond(StatusCode::OK, "application/json", targets.clone()),

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::Model;
 use super::pod::Pod;
-use crate::pods::list::Listed;
-use crate::pods::summary::Summary;
+use crate::kube::pod_list::ListedPod;
+use crate::kube::summary::Summary;
 
 /// A scenario has no namespaces.
 const NAMESPACE: &str = "default";
@@ -17,9 +17,9 @@ fn time(seconds: i64) -> Timestamp {
     Timestamp::UNIX_EPOCH + SignedDuration::from_secs(seconds)
 }
 
-fn listed(id: u64, name: &str) -> Listed {
+fn listed(id: u64, name: &str) -> ListedPod {
     let (namespace, name, uid) = (NAMESPACE.to_owned(), name.to_owned(), id.to_string());
-    Listed { namespace, name, uid, ..Listed::default() }
+    ListedPod { namespace, name, uid, ..ListedPod::default() }
 }
 
 impl Model<'_> {
@@ -33,18 +33,19 @@ impl Model<'_> {
     }
 
     /// The pods that have not finished, as in `/pods`.
-    pub fn listed(&self) -> Vec<Listed> {
-        let own = |pod: &Pod| Listed { pod: pod.workload.pod.clone(), ..listed(pod.id, &pod.name) };
-        self.pods.iter().map(own).collect()
+    pub fn listed(&self) -> Vec<ListedPod> {
+        let describe =
+            |pod: &Pod| ListedPod { pod: pod.workload.pod.clone(), ..listed(pod.id, &pod.name) };
+        self.pods.iter().map(describe).collect()
     }
 
     /// The pods that stay Terminating for a dead container.
-    pub fn stuck(&self) -> Vec<Listed> {
-        let own = |&id: &u64| {
+    pub fn stuck(&self) -> Vec<ListedPod> {
+        let describe = |&id: &u64| {
             let dead = self.dead.iter().find(|dead| dead.facts.group == id)?;
             Some(listed(id, &dead.pod))
         };
-        self.stuck.iter().filter_map(own).collect()
+        self.stuck.iter().filter_map(describe).collect()
     }
 
     /// The pods' part of `/stats/summary`.
@@ -59,16 +60,16 @@ impl Model<'_> {
 fn pod_stats(pod: &Pod) -> Option<Value> {
     let (usage, spec) = (pod.stats()?, &pod.workload.pod);
     let disk = |used: DiskUsage| json!({"usedBytes": used.bytes, "inodesUsed": used.inodes});
-    let containers = spec.containers.iter().zip(&usage.containers).map(|(own, used)| {
+    let containers = spec.containers.iter().zip(&usage.containers).map(|(container, used)| {
         json!({
-            "name": own.name,
+            "name": container.name,
             "memory": {"workingSetBytes": used.memory},
             "rootfs": disk(used.layer),
             "logs": disk(used.logs),
         })
     });
     let volumes = spec.volumes.iter().zip(&usage.volumes).map(
-        |(own, used)| json!({"name": own.name, "usedBytes": used.bytes, "inodesUsed": used.inodes}),
+        |(volume, used)| json!({"name": volume.name, "usedBytes": used.bytes, "inodesUsed": used.inodes}),
     );
     Some(json!({
         "podRef": {"uid": pod.id.to_string()},

@@ -7,11 +7,11 @@ use evictcast_signals::{Condition, Resource, Status, StopCause};
 use super::Model;
 use super::lifecycle::Exit;
 use super::pod::Pod;
-use crate::manifest::taint;
-use crate::report::run::event::{Event, Kind};
+use crate::base::text::{bytes, count};
+use crate::kube::pod_spec::taint;
+use crate::model::event::{Event, EventKind, EventStatus};
 use crate::sim::scenario::curve::mix;
 use crate::sim::scenario::file::Controller;
-use crate::text::{bytes, count};
 
 /// The controller manager's default limit on requests in a second.
 const CREATIONS_PER_SECOND: usize = 20;
@@ -155,7 +155,7 @@ impl<'a> Model<'a> {
                         .or(lacking);
                     self.events.push(pod.event(
                         now,
-                        Kind::Pending,
+                        EventKind::Pending,
                         format!("is not scheduled: {}", why.unwrap_or_default()),
                     ));
                 }
@@ -171,7 +171,7 @@ impl<'a> Model<'a> {
                 } else {
                     "no taint that it heeds was on the node"
                 };
-                self.events.push(pod.event(now, Kind::Rejected, message).because(why));
+                self.events.push(pod.event(now, EventKind::Rejected, message).because(why));
                 pod.is_evicted = true;
                 self.pod_ended(&pod, Exit::Failure);
             } else {
@@ -192,7 +192,7 @@ impl<'a> Model<'a> {
                 self.pods[index].is_deleted = true;
                 self.events.push(self.pods[index].event(
                     self.now,
-                    Kind::Deleted,
+                    EventKind::Deleted,
                     "is told to stop, and holds its resources until it has",
                 ));
                 self.stop_pod(index, StopCause::Ordinary);
@@ -288,7 +288,7 @@ impl<'a> Model<'a> {
         );
         self.events.extend(
             (!removed.is_empty())
-                .then(|| Event::new(self.now, Kind::Cleanup, message).because(why)),
+                .then(|| Event::new(self.now, EventKind::Cleanup, message).because(why)),
         );
         removed
             .iter()
@@ -307,16 +307,13 @@ impl<'a> Model<'a> {
     /// The kubelet posts its conditions, and the node controller makes taints of them.
     pub(super) fn post_status(&mut self) {
         for condition in self.stale_taints().collect::<Vec<_>>() {
-            let is_added = self.cluster.taints.extract_if(.., |own| *own == condition).count() == 0;
+            let is_added =
+                self.cluster.taints.extract_if(.., |taint| *taint == condition).count() == 0;
             self.cluster.taints.extend(is_added.then_some(condition));
-            let status = if is_added { "added" } else { "removed" };
+            let status = if is_added { EventStatus::Added } else { EventStatus::Removed };
             let event =
-                Event::new(self.now, Kind::Taint, format!("{} is {status}", taint(condition)));
-            self.events.push(Event {
-                condition: Some(condition.name()),
-                status: Some(status),
-                ..event
-            });
+                Event::new(self.now, EventKind::Taint, format!("{} is {status}", taint(condition)));
+            self.events.push(Event { condition: Some(condition), status: Some(status), ..event });
         }
     }
 }

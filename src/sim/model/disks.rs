@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use evictcast_signals::{DiskUsage, Observation};
+use evictcast_signals::{DiskUsage, Observation, Resource};
 
 use crate::sim::scenario::node::Node;
 
@@ -32,9 +32,9 @@ impl<'a> Disks<'a> {
         if *held == wanted {
             return;
         }
-        let (own, used) = (&self.node.disks[disk], &mut self.used[disk]);
-        let more_bytes = (wanted.bytes - held.bytes).min(own.size - used.bytes);
-        let more_inodes = (wanted.inodes - held.inodes).min(own.inodes - used.inodes);
+        let (spec, used) = (&self.node.disks[disk], &mut self.used[disk]);
+        let more_bytes = (wanted.bytes - held.bytes).min(spec.size - used.bytes);
+        let more_inodes = (wanted.inodes - held.inodes).min(spec.inodes - used.inodes);
         for amount in [held, used] {
             amount.bytes += more_bytes;
             amount.inodes += more_inodes;
@@ -70,18 +70,18 @@ impl<'a> Disks<'a> {
 
     /// Bytes and inodes.
     pub fn observe(&self, disk: usize) -> [Observation; 2] {
-        let (own, used) = (&self.node.disks[disk], self.used[disk]);
-        [(own.size, used.bytes), (own.inodes, used.inodes)]
+        let (spec, used) = (&self.node.disks[disk], self.used[disk]);
+        [(spec.size, used.bytes), (spec.inodes, used.inodes)]
             .map(|(capacity, used)| Observation { available: capacity - used, capacity })
     }
 
     /// What has run out on a disk, if anything has.
-    pub fn exhausted(&self, disk: usize) -> Option<&'static str> {
+    pub fn exhausted(&self, disk: usize) -> Option<Resource> {
         let is_out = |seen: &Observation| seen.capacity > 0 && seen.available == 0;
-        self.observe(disk)
-            .iter()
-            .zip(["space", "inodes"])
-            .find(|(seen, _)| is_out(seen))
-            .map(|(_, what)| what)
+        Some([Resource::Storage, Resource::Inodes][self.observe(disk).iter().position(is_out)?])
     }
+}
+
+pub fn total(amounts: &[DiskUsage]) -> i64 {
+    amounts.iter().map(|amount| amount.bytes).sum()
 }

@@ -6,13 +6,13 @@ use evictcast_signals::{
     Action, Breach, DiskUsage, Key, Phase, Policy, Ranked, Resource, Signal, Status,
 };
 
-use super::lifecycle::total;
+use super::disks::total;
 use super::pod::Pod;
 use super::{Model, seconds};
-use crate::report::run::event::{Event, Kind};
-use crate::report::snapshot::threshold_kind;
-use crate::report::timeline::Transition;
-use crate::text::{amount, bytes, clock, span, span_of};
+use crate::base::terms::threshold_kind;
+use crate::base::text::{amount, bytes, clock, span, span_of};
+use crate::model::event::{Event, EventKind, EventSignal};
+use crate::model::timeline::Transition;
 
 pub fn transition(model: &Model, transition: &Transition) -> Event {
     let event = Event::of(model.now, transition);
@@ -161,11 +161,16 @@ pub fn stuck(policy: &Policy, created: Duration) -> String {
     }
 }
 
-pub fn disk_full(model: &Model, disk: usize, what: &str) -> Event {
+pub fn exhausted(model: &Model, disk: usize, resource: Resource) -> String {
+    let what = if resource == Resource::Inodes { "inodes" } else { "space" };
+    format!("{} has no {what} left", model.scenario.node.disks[disk].mount.display())
+}
+
+pub fn disk_full(model: &Model, disk: usize, resource: Resource) -> Event {
     let node = &model.scenario.node;
     let roles = node.places.roles().filter(|(_, place)| *place == disk);
     let signals: Vec<Signal> = roles
-        .map(|(role, _)| if what == "inodes" { role.inodes() } else { role.bytes() })
+        .map(|(role, _)| if resource == Resource::Inodes { role.inodes() } else { role.bytes() })
         .collect();
     let why = match signals.first() {
         None => "it is neither nodefs nor imagefs, so the kubelet does not watch it".to_owned(),
@@ -176,10 +181,9 @@ pub fn disk_full(model: &Model, disk: usize, what: &str) -> Event {
         }
         Some(signal) => format!("{signal} has no threshold, so nothing is evicted"),
     };
-    let message =
-        format!("{} has no {what} left, and writes to it fail", node.disks[disk].mount.display());
+    let message = format!("{}, and writes to it fail", exhausted(model, disk, resource));
     Event {
-        signal: signals.first().map(|signal| signal.name()),
-        ..Event::new(model.now, Kind::DiskFull, message).because(why)
+        signal: signals.first().copied().map(EventSignal::Node),
+        ..Event::new(model.now, EventKind::DiskFull, message).because(why)
     }
 }

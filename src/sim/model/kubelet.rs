@@ -4,7 +4,8 @@ use evictcast_signals::{Action, PASS_PERIOD, StopCause};
 
 use super::pod::Pod;
 use super::{Model, explain, seconds};
-use crate::report::run::event::{Event, Kind};
+use crate::model::event::{Event, EventKind, EventSignal};
+use crate::pods::limits::LimitKind;
 
 /// How long a pass waits for its victims to be cleaned up, after `waitForPodsCleanup`.
 const CLEANUP_TIMEOUT: i64 = 30;
@@ -40,8 +41,8 @@ impl Model<'_> {
             {
                 let why = explain::breach(pod, &breach, self.now);
                 let event = Event {
-                    signal: Some(breach.label),
-                    ..pod.event(self.now, Kind::Evicted, breach.message).because(why)
+                    signal: LimitKind::labelled(breach.label).map(EventSignal::Limit),
+                    ..pod.event(self.now, EventKind::Evicted, breach.message).because(why)
                 };
                 busy_until =
                     busy_until.max(Some(self.evict(index, StopCause::HardEviction, event)));
@@ -54,7 +55,7 @@ impl Model<'_> {
     fn relieve(&mut self, action: &Action) -> Option<i64> {
         let (threshold, now) = (&action.threshold, self.now);
         let signal = threshold.signal();
-        let about_signal = |event| Event { signal: Some(signal.name()), ..event };
+
         if action.reclaims_containers || action.reclaims_images {
             let removed = self.reclaim(action);
             let is_enough = !self.engine.is_met_after_reclaim(&self.take_sample());
@@ -63,11 +64,8 @@ impl Model<'_> {
             } else {
                 "a threshold is still met, so a pod must go"
             };
-            self.events.extend(
-                removed.map(|removed| {
-                    about_signal(Event::new(now, Kind::Reclaim, removed).because(why))
-                }),
-            );
+            let event = |removed| Event::new(now, EventKind::Reclaim, removed).about(signal);
+            self.events.extend(removed.map(|removed| event(removed).because(why)));
             if is_enough {
                 return None;
             }
@@ -85,9 +83,8 @@ impl Model<'_> {
                 } else {
                     "every pod that is left is critical"
                 };
-                self.events.push(about_signal(
-                    Event::new(now, Kind::NoVictim, format!("{signal} stays low")).because(why),
-                ));
+                let event = Event::new(now, EventKind::NoVictim, format!("{signal} stays low"));
+                self.events.push(event.about(signal).because(why));
             }
             return None;
         };
@@ -99,10 +96,10 @@ impl Model<'_> {
             stats[victim.index].as_ref(),
         );
         let event = pod
-            .event(now, Kind::Evicted, message)
+            .event(now, EventKind::Evicted, message)
             .because(explain::victim(self, action, &order, victim));
         let event =
-            about_signal(Event { tie: victim.is_tied || action.tied_with.is_some(), ..event });
+            Event { tie: victim.is_tied || action.tied_with.is_some(), ..event.about(signal) };
         let cause =
             if threshold.is_hard() { StopCause::HardEviction } else { StopCause::SoftEviction };
         Some(self.evict(victim.index, cause, event))
@@ -114,7 +111,7 @@ impl Model<'_> {
         let (plan, ends) = self.stop_pod(index, cause);
         // A victim that outlasts the wait is still a candidate, and may be chosen again.
         if !std::mem::replace(&mut self.pods[index].is_evicted, true) {
-            let grace = format!("\nit has {} to stop", crate::text::span(plan.sigkill));
+            let grace = format!("\nit has {} to stop", crate::base::text::span(plan.sigkill));
             event.why.get_or_insert_default().push_str(&grace);
             self.events.push(event);
         }
@@ -132,7 +129,7 @@ impl Model<'_> {
                     pod.workload.name
                 );
                 let why = "the kubelet never looks at a PodDisruptionBudget";
-                self.events.push(pod.event(now, Kind::BudgetBroken, message).because(why));
+                self.events.push(pod.event(now, EventKind::BudgetBroken, message).because(why));
             }
         }
         let unblocked = ends.min(now.saturating_add(seconds(plan.patience)));

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{DiskUsage, StopCause, StopPlan};
+use evictcast_signals::{StopCause, StopPlan};
 
 use super::pod::{Held, State, Stop};
-use super::{Model, duration, seconds};
-use crate::report::run::event::Kind;
+use super::{Model, duration, explain, seconds};
+use crate::base::text::span_of;
+use crate::model::event::EventKind;
 use crate::sim::scenario::file::RestartPolicy;
-use crate::text::span_of;
 
 /// After `newCrashLoopBackOff`, in seconds.
 const FIRST_BACKOFF: i64 = 10;
@@ -43,7 +43,7 @@ impl Model<'_> {
                 if stop.needs_sigkill {
                     let event = pod.event(
                         now,
-                        Kind::Killed,
+                        EventKind::Killed,
                         format!("got SIGKILL {took} after it was told to stop"),
                     );
                     self.events
@@ -59,7 +59,7 @@ impl Model<'_> {
             (None, State::Running { .. }) => {
                 self.events.push(pod.event(
                     now,
-                    Kind::Unhealthy,
+                    EventKind::Unhealthy,
                     "failed its liveness probe, and is told to stop",
                 ));
                 self.stop_pod(index, StopCause::Ordinary);
@@ -73,10 +73,7 @@ impl Model<'_> {
         let (was, image) = (self.pods[index].state, self.pods[index].workload.image);
         let obstacle = match self.disks.exhausted(node.places.layers) {
             _ if was != State::Pending => None,
-            Some(what) => Some(format!(
-                "{} has no {what} left",
-                node.disks[node.places.layers].mount.display()
-            )),
+            Some(resource) => Some(explain::exhausted(self, node.places.layers, resource)),
             None if image.is_some_and(|image| !self.pull(image)) => {
                 Some("its image does not fit".to_owned())
             }
@@ -85,11 +82,8 @@ impl Model<'_> {
         let pod = &mut self.pods[index];
         if let Some(obstacle) = obstacle {
             if !std::mem::replace(&mut pod.has_waited, true) {
-                self.events.push(pod.event(
-                    now,
-                    Kind::Pending,
-                    format!("cannot start: {obstacle}"),
-                ));
+                let message = format!("cannot start: {obstacle}");
+                self.events.push(pod.event(now, EventKind::Pending, message));
             }
             return;
         }
@@ -97,8 +91,8 @@ impl Model<'_> {
             [pod.workload.runs_for, pod.workload.unhealthy_after].into_iter().flatten().min();
         pod.state = State::Running { since: now, until: lasts.map(|lasts| now + lasts) };
         self.events.push(match was {
-            State::Pending => pod.event(now, Kind::Started, "is running"),
-            _ => pod.event(now, Kind::Restarted, "is running again"),
+            State::Pending => pod.event(now, EventKind::Started, "is running"),
+            _ => pod.event(now, EventKind::Restarted, "is running again"),
         });
     }
 
@@ -159,7 +153,7 @@ impl Model<'_> {
             pod.backoff = (wait * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
             pod.state = State::BackOff { until: now + wait.max(1) };
             let message = format!("waits {} before its next restart", span_of(wait));
-            self.events.extend((wait > 0).then(|| pod.event(now, Kind::BackOff, message)));
+            self.events.extend((wait > 0).then(|| pod.event(now, EventKind::BackOff, message)));
             return;
         }
 
@@ -170,20 +164,16 @@ impl Model<'_> {
             super::explain::holdings(held.unreclaimable(), &[held.layer, held.logs, held.volume]);
         self.events.push(match exit {
             _ if pod.is_evicted || pod.is_deleted => {
-                pod.event(now, Kind::Stopped, format!("is gone after {took}; it held {freed}"))
+                pod.event(now, EventKind::Stopped, format!("is gone after {took}; it held {freed}"))
             }
             Exit::Success => {
-                pod.event(now, Kind::Completed, "has succeeded, and keeps its dead container")
+                pod.event(now, EventKind::Completed, "has succeeded, and keeps its dead container")
             }
             Exit::Failure => {
-                pod.event(now, Kind::Failed, "has failed, and its restart policy is Never")
+                pod.event(now, EventKind::Failed, "has failed, and its restart policy is Never")
             }
         });
         self.end_containers(pod.id, pod.is_evicted || pod.is_deleted);
         self.pod_ended(&pod, exit);
     }
-}
-
-pub fn total(amounts: &[DiskUsage]) -> i64 {
-    amounts.iter().map(|amount| amount.bytes).sum()
 }

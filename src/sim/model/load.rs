@@ -38,18 +38,18 @@ pub struct Load {
 impl Load {
     /// `stream` picks the noise.
     pub fn new(workload: &Workload, stream: u64) -> Self {
-        let (pod, own) = (&workload.pod, &workload.load);
+        let (pod, load) = (&workload.pod, &workload.load);
         let curves = [
-            (Part::Memory, &own.memory),
-            (Part::ActiveCache, &own.active_cache),
-            (Part::Cache, &own.cache),
-            (Part::Layer, &own.writable_layer),
-            (Part::Logs, &own.logs),
-            (Part::Volume, &own.empty_dir),
-            (Part::VolumeInodes, &own.empty_dir_inodes),
-            (Part::LayerInodes, &own.inodes),
-            (Part::Processes, &own.pids),
-            (Part::Threads, &own.threads),
+            (Part::Memory, &load.memory),
+            (Part::ActiveCache, &load.active_cache),
+            (Part::Cache, &load.cache),
+            (Part::Layer, &load.writable_layer),
+            (Part::Logs, &load.logs),
+            (Part::Volume, &load.empty_dir),
+            (Part::VolumeInodes, &load.empty_dir_inodes),
+            (Part::LayerInodes, &load.inodes),
+            (Part::Processes, &load.pids),
+            (Part::Threads, &load.threads),
         ];
         let limit = |limit: Option<Quantity>| {
             limit.map(Quantity::value).filter(|limit| *limit > 0).unwrap_or(i64::MAX)
@@ -70,8 +70,8 @@ impl Load {
             memory_limit: limit(pod.containers[workload.main].limits.memory)
                 .min(limit(pod.limits.memory)),
             tmpfs_size,
-            steady_peak: (!own.memory.has_trend() && tmpfs_size.is_none())
-                .then(|| own.memory.peak(0, 0, None)),
+            steady_peak: (!load.memory.has_trend() && tmpfs_size.is_none())
+                .then(|| load.memory.peak(0, 0, None)),
             has_storage_limit: pod.volumes.iter().any(|volume| volume.size_limit.is_some())
                 || pod.containers.iter().any(|container| container.limits.storage.is_some()),
         }

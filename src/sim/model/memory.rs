@@ -5,9 +5,9 @@ use evictcast_signals::{Fact, Observation, Qos, Resource};
 use super::lifecycle::Exit;
 use super::pod::{Pod, State};
 use super::{Model, SYSTEM_STREAM};
-use crate::manifest::system_priority;
-use crate::report::run::event::Kind;
-use crate::text::bytes;
+use crate::base::text::bytes;
+use crate::kube::pod_spec::system_priority;
+use crate::model::event::EventKind;
 
 /// How the node's memory is divided. Cache gives way to whatever the kernel cannot reclaim.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,18 +28,18 @@ impl Model<'_> {
 
     /// Adds up what is wanted, and says whether that is more than some limit allows.
     pub(super) fn count_memory(&mut self) -> bool {
-        let (mut own, mut active, mut cache, mut is_over) = (0, 0, 0, false);
+        let (mut by_pods, mut active, mut cache, mut is_over) = (0, 0, 0, false);
         for pod in &self.pods {
-            own += pod.held.unreclaimable();
+            by_pods += pod.held.unreclaimable();
             active += pod.held.active_cache;
             cache += pod.held.cache;
             is_over |= pod.held.unreclaimable() > pod.load.memory_limit;
         }
         let (node, stream) = (&self.scenario.node, self.scenario.seed ^ SYSTEM_STREAM);
-        let wanted = own + self.system_memory();
+        let wanted = by_pods + self.system_memory();
         let unreclaimable = wanted.min(node.memory);
         let room = node.memory - unreclaimable;
-        let pods_active = active.min(self.pods_limit - own).min(room).max(0);
+        let pods_active = active.min(self.pods_limit - by_pods).min(room).max(0);
         let active_cache = (pods_active + node.system.active_cache.at(self.now, !stream)).min(room);
         let cache = (cache + node.system.cache.at(self.now, stream.wrapping_add(1)))
             .min(room - active_cache);
@@ -47,9 +47,9 @@ impl Model<'_> {
             unreclaimable,
             active_cache,
             cache,
-            pods: (own + pods_active).min(self.pods_limit),
+            pods: (by_pods + pods_active).min(self.pods_limit),
         };
-        is_over || own > self.pods_limit || wanted > node.memory
+        is_over || by_pods > self.pods_limit || wanted > node.memory
     }
 
     /// `memory.available` and `allocatableMemory.available`.
@@ -64,10 +64,10 @@ impl Model<'_> {
         let node = &self.scenario.node;
         let system = node.system.memory.peak(self.now, until, None);
         let room = self.pods_limit.min(node.memory - system);
-        let own = |pod: &Pod| pod.peak(self.now, until);
+        let peak = |pod: &Pod| pod.peak(self.now, until);
         // The first bound is cheap. It has every pod's noise at its worst, so it is loose too.
-        self.overflows(room, |pod| pod.load.steady_peak.unwrap_or_else(|| own(pod)))
-            && self.overflows(room, own)
+        self.overflows(room, |pod| pod.load.steady_peak.unwrap_or_else(|| peak(pod)))
+            && self.overflows(room, peak)
     }
 
     fn overflows(&self, room: i64, peak: impl Fn(&Pod) -> i64) -> bool {
@@ -89,7 +89,7 @@ impl Model<'_> {
         while let Some((index, message, why)) = self.oom_victim(&survivors) {
             survivors.retain(|&id| id != self.pods[index].id);
             self.events
-                .push(self.pods[index].event(self.now, Kind::OomKilled, message).because(why));
+                .push(self.pods[index].event(self.now, EventKind::OomKilled, message).because(why));
             self.container_exited(index, Exit::Failure);
         }
         self.count_memory();
@@ -109,11 +109,11 @@ impl Model<'_> {
                 "the kernel enforces a limit, with no eviction and no grace".to_owned(),
             ));
         }
-        let (own, total): (i64, _) =
+        let (pod_total, total): (i64, _) =
             (self.pods.iter().map(|pod| pod.held.unreclaimable()).sum(), self.scenario.node.memory);
-        let (scope, size) = match own {
-            _ if own + self.system_memory() > total => ("the node", total),
-            _ if own > self.pods_limit => ("the pods' cgroup", self.pods_limit),
+        let (scope, size) = match pod_total {
+            _ if pod_total + self.system_memory() > total => ("the node", total),
+            _ if pod_total > self.pods_limit => ("the pods' cgroup", self.pods_limit),
             _ => return None,
         };
         // After the kernel's `oom_badness`: the adjustment is in thousandths of the whole.
@@ -136,9 +136,11 @@ impl Model<'_> {
             Qos::Guaranteed => guaranteed,
             Qos::BestEffort => 1000,
             Qos::Burstable => {
-                let own = spec.containers[pod.workload.main].requests.memory;
-                let request =
-                    own.map_or_else(|| spec.request(Resource::Memory, version), |own| own.value());
+                let of_container = spec.containers[pod.workload.main].requests.memory;
+                let request = of_container.map_or_else(
+                    || spec.request(Resource::Memory, version),
+                    |of_container| of_container.value(),
+                );
                 (1000 - request.saturating_mul(1000) / self.scenario.node.memory)
                     .clamp(1000 + guaranteed, 999)
             }

@@ -24,8 +24,8 @@ use evictcast_signals::{
 };
 
 use super::scenario::Scenario;
-use crate::report::run::event::Event;
-use crate::report::timeline::Timeline;
+use crate::model::event::Event;
+use crate::model::timeline::Timeline;
 use cluster::Cluster;
 use disks::Disks;
 use lifecycle::Exit;
@@ -245,8 +245,8 @@ impl<'a> Model<'a> {
     fn report_full_disks(&mut self) {
         for disk in 0..self.scenario.node.disks.len() {
             match self.disks.exhausted(disk) {
-                Some(what) if self.full_disks.insert(disk) => {
-                    self.events.push(explain::disk_full(self, disk, what))
+                Some(resource) if self.full_disks.insert(disk) => {
+                    self.events.push(explain::disk_full(self, disk, resource))
                 }
                 Some(_) => {}
                 None => drop(self.full_disks.remove(&disk)),

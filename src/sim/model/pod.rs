@@ -4,7 +4,7 @@ use evictcast_signals::{ContainerUsage, DiskUsage, PodUsage};
 
 use super::disks::{Disks, bytes};
 use super::load::{Load, Part};
-use crate::report::run::event::{Event, Kind};
+use crate::model::event::{Event, EventKind};
 use crate::sim::scenario::node::Places;
 use crate::sim::scenario::workload::Workload;
 
@@ -101,7 +101,7 @@ impl<'a> Pod<'a> {
         }
     }
 
-    pub fn event(&self, at: i64, kind: Kind, message: impl Into<String>) -> Event {
+    pub fn event(&self, at: i64, kind: EventKind, message: impl Into<String>) -> Event {
         Event {
             pod: Some(self.name.clone()),
             workload: Some(self.workload.name.clone()),
@@ -168,12 +168,12 @@ impl<'a> Pod<'a> {
     /// Unreclaimable memory that it does not exceed between two times.
     pub fn peak(&self, from: i64, to: i64) -> i64 {
         let State::Running { since, .. } = self.state else { return self.held.shared };
-        let (own, stream) = (&self.workload.load, |part| Some(self.load.stream(part)));
+        let (load, stream) = (&self.workload.load, |part| Some(self.load.stream(part)));
         let shared = |size: i64| {
             let (from, to) = (from - self.admitted, to - self.admitted);
-            own.empty_dir.peak(from, to, stream(Part::Volume)).min(size)
+            load.empty_dir.peak(from, to, stream(Part::Volume)).min(size)
         };
-        own.memory.peak(from - since, to - since, stream(Part::Memory))
+        load.memory.peak(from - since, to - since, stream(Part::Memory))
             + self.load.tmpfs_size.map_or(0, shared)
     }
 
@@ -199,8 +199,8 @@ impl<'a> Pod<'a> {
         let (seen, pod, mut stats) = (self.seen?, &self.workload.pod, PodUsage::default());
         (stats.memory, stats.processes) = (seen.memory, seen.processes);
         stats.containers = vec![ContainerUsage::default(); pod.containers.len()];
-        let own = &mut stats.containers[self.workload.main];
-        (own.memory, own.layer, own.logs) = (seen.memory, seen.layer, seen.logs);
+        let main = &mut stats.containers[self.workload.main];
+        (main.memory, main.layer, main.logs) = (seen.memory, seen.layer, seen.logs);
         stats.volumes.push(seen.volume);
         stats.volumes.resize(pod.volumes.len(), DiskUsage::default());
         Some(stats)

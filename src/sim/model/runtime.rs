@@ -2,12 +2,11 @@
 
 use evictcast_signals::{Action, DeadContainer, DiskUsage, Fact, UnusedImage};
 
-use super::disks::bytes;
-use super::lifecycle::total;
+use super::disks::{bytes, total};
 use super::pod::{Held, State};
 use super::{Model, duration};
-use crate::report::run::event::{Event, Kind};
-use crate::text::{self, count};
+use crate::base::text::{self, count};
+use crate::model::event::{Event, EventKind};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Image {
@@ -60,12 +59,12 @@ impl Model<'_> {
 
     /// A pod that was evicted or deleted loses its containers at once. Any other keeps them.
     pub(super) fn end_containers(&mut self, pod: u64, removes: bool) {
-        let own: Vec<usize> =
+        let of_pod: Vec<usize> =
             (0..self.dead.len()).filter(|&index| self.dead[index].facts.group == pod).collect();
         if removes {
-            self.remove_containers(own);
+            self.remove_containers(of_pod);
         } else {
-            own.into_iter().for_each(|index| self.dead[index].facts.is_finished = true);
+            of_pod.into_iter().for_each(|index| self.dead[index].facts.is_finished = true);
         }
     }
 
@@ -90,7 +89,7 @@ impl Model<'_> {
             {
                 let event = Event::new(
                     self.now,
-                    Kind::Released,
+                    EventKind::Released,
                     "is no longer Terminating: its dead container is gone",
                 );
                 self.events.push(Event {
@@ -122,7 +121,7 @@ impl Model<'_> {
                 self.events.push(Event {
                     pod,
                     workload,
-                    ..Event::new(self.now, Kind::Stuck, message).because(why)
+                    ..Event::new(self.now, EventKind::Stuck, message).because(why)
                 });
             }
         }
@@ -143,7 +142,7 @@ impl Model<'_> {
             .images
             .iter()
             .zip(&self.images)
-            .map(|(own, image)| image.is_present && own.pinned != Some(true))
+            .map(|(spec, image)| image.is_present && spec.pinned != Some(true))
             .collect();
         let running =
             self.pods.iter().filter(|pod| pod.state != State::Pending).map(|pod| pod.workload);
@@ -181,7 +180,8 @@ impl Model<'_> {
         let (removed, freed) = self.collect_containers(false);
         let message =
             format!("removed {}, freeing {}", count(removed, "dead container"), text::bytes(freed));
-        self.events.extend((removed > 0).then(|| Event::new(self.now, Kind::ContainerGc, message)));
+        self.events
+            .extend((removed > 0).then(|| Event::new(self.now, EventKind::ContainerGc, message)));
     }
 
     pub(super) fn routine_image_gc(&mut self) {
@@ -194,7 +194,7 @@ impl Model<'_> {
             100.0 - before.available as f64 * 100.0 / before.capacity as f64
         );
         self.events.extend(
-            (removed > 0).then(|| Event::new(self.now, Kind::ImageGc, message).because(why)),
+            (removed > 0).then(|| Event::new(self.now, EventKind::ImageGc, message).because(why)),
         );
     }
 

@@ -7,7 +7,7 @@ use proptest::test_runner::Config;
 
 use super::*;
 use crate::discover::settings::Overrides;
-use crate::report::run::event::Kind;
+use crate::model::event::{EventKind, EventSignal};
 use crate::sim::scenario::Source;
 
 fn curve(most: u32, unit: &'static str) -> impl Strategy<Value = String> {
@@ -77,19 +77,19 @@ fn audit(model: &Model) {
     held.extend(
         model.dead.iter().flat_map(|dead| [(places.layers, dead.layer), (places.logs, dead.logs)]),
     );
-    for Pod { held: own, .. } in &model.pods {
+    for Pod { held: of_pod, .. } in &model.pods {
         held.extend([
-            (places.layers, own.layer),
-            (places.logs, own.logs),
-            (places.root_dir, own.volume),
+            (places.layers, of_pod.layer),
+            (places.logs, of_pod.logs),
+            (places.root_dir, of_pod.volume),
         ]);
     }
     let present = node.images.iter().zip(&model.images).filter(|(_, image)| image.is_present);
     held.extend(present.map(|(image, _)| (places.images, disks::bytes(image.size.0))));
     for disk in 0..node.disks.len() {
-        let own = held.iter().filter(|(on, _)| *on == disk);
+        let on_disk = held.iter().filter(|(on, _)| *on == disk);
         let sum =
-            own.fold((0, 0), |sum, (_, amount)| (sum.0 + amount.bytes, sum.1 + amount.inodes));
+            on_disk.fold((0, 0), |sum, (_, amount)| (sum.0 + amount.bytes, sum.1 + amount.inodes));
         assert_eq!(sum, (model.disks.used[disk].bytes, model.disks.used[disk].inodes));
     }
 
@@ -136,10 +136,10 @@ proptest! {
     #[test]
     fn a_pass_evicts_one_pod_for_a_threshold_and_never_a_critical_one(text in scenario()) {
         let scenario = load(&text);
-        let is_exempt = |name: &String| scenario.workloads.iter().any(|own| own.name == *name && own.pod.is_exempt(scenario.policy.version()));
+        let is_exempt = |name: &String| scenario.workloads.iter().any(|workload| workload.name == *name && workload.pod.is_exempt(scenario.policy.version()));
         crate::sim::play(&scenario, |step| {
-            let evicted = || step.events.iter().filter(|event| event.kind == Kind::Evicted);
-            assert!(evicted().filter(|event| event.signal.and_then(Signal::named).is_some()).count() <= usize::from(step.assessment.is_pass));
+            let evicted = || step.events.iter().filter(|event| event.kind == EventKind::Evicted);
+            assert!(evicted().filter(|event| matches!(event.signal, Some(EventSignal::Node(_)))).count() <= usize::from(step.assessment.is_pass));
             assert!(!evicted().any(|event| event.workload.as_ref().is_some_and(is_exempt)));
         });
     }

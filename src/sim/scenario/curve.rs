@@ -231,7 +231,7 @@ mod tests {
     use super::*;
 
     fn curve(text: &str) -> Curve {
-        crate::yaml::documents(text.as_bytes()).unwrap().remove(0)
+        crate::base::yaml::documents(text.as_bytes()).unwrap().remove(0)
     }
 
     #[test]
@@ -250,8 +250,8 @@ mod tests {
             let [a, b, c, saw, noise] = amounts;
             let curve = curve(&format!("{{5s: {a}, 12s: {b}, 40s: {c}, sawtooth: {{by: {saw}, every: 7s}}, noise: {noise}}}"));
             let most = (from..=from + span).map(|t| curve.at(t, stream)).max();
-            let [own, any] = [Some(stream), None].map(|stream| curve.peak(from, from + span, stream));
-            prop_assert!(most <= Some(own) && own <= any);
+            let [of_stream, any] = [Some(stream), None].map(|stream| curve.peak(from, from + span, stream));
+            prop_assert!(most <= Some(of_stream) && of_stream <= any);
         }
     }
 }

@@ -5,9 +5,9 @@ use serde::Deserialize;
 
 use super::curve::Curve;
 use super::value::{Delay, Seconds, Size};
-use crate::manifest::Amount;
-use crate::report::run::event::Kind;
-use crate::yaml::At;
+use crate::base::yaml::At;
+use crate::kube::pod_spec::Amount;
+use crate::model::event::EventKind;
 
 macro_rules! sections {
     ($($item:item)+) => {$(
@@ -254,9 +254,9 @@ sections! {
     /// One of event, never, victims, lowest, lead and failed-pods, with what narrows it.
     pub struct Expectation {
         /// Such an event must happen.
-        pub event: Option<Kind>,
+        pub event: Option<EventKind>,
         /// No such event may happen.
-        pub never: Option<Kind>,
+        pub never: Option<EventKind>,
         /// Exactly these pods are evicted, in this order.
         pub victims: Option<Vec<At<String>>>,
         /// The signal whose lowest value must be within at-least and at-most.

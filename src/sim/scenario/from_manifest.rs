@@ -7,27 +7,27 @@ use evictcast_signals::Condition;
 use super::file::{self, Controller, Image, RestartPolicy};
 use super::workload::{Budget, Workload};
 use super::{Source, one_of};
-use crate::input;
-use crate::manifest::{Object, system_priority};
-use crate::yaml::{self, At, Fault};
+use crate::base::input;
+use crate::base::yaml::{At, YamlError};
+use crate::kube::manifest::{self, Object};
+use crate::kube::pod::Pod;
+use crate::kube::pod_spec::system_priority;
 
 pub fn load(
     source: &Source,
     written: &At<String>,
-    own: &file::Pod,
+    entry: &file::Pod,
     images: &[Image],
-) -> Result<Workload, Fault> {
+) -> Result<Workload, YamlError> {
     let path = source.beside(Path::new(&written.value));
-    let within = |fault: Fault| written.fault(fault.in_file(path.display()));
+    let within = |fault: YamlError| written.fault(fault.in_file(path.display()));
     let bytes = input::read(&path).map_err(|why| written.fault(why))?;
-    let mut objects: Vec<Object> = yaml::documents(&bytes).map_err(within)?;
-    let listed: Vec<Object> =
-        objects.iter_mut().flat_map(|object| std::mem::take(&mut object.items)).collect();
-    objects.extend(listed);
+    let objects = manifest::parse(&bytes).map_err(within)?;
 
     let workloads: Vec<_> =
         objects.iter().filter_map(|object| Some((object, controller(&object.kind)?))).collect();
-    let is_named = |(object, _): &&(&Object, _)| own.name.as_ref() == Some(&object.metadata.name);
+    let is_named =
+        |(object, _): &&(&Object<_>, _)| entry.name.as_ref() == Some(&object.metadata.name);
     let &(object, controller) = match (workloads.iter().find(is_named), workloads.as_slice()) {
         (Some(chosen), _) | (None, [chosen]) => chosen,
         (None, []) => {
@@ -44,12 +44,9 @@ pub fn load(
             )));
         }
     };
-    let (metadata, spec) = object
-        .spec
-        .template
-        .as_ref()
-        .map_or((&object.metadata, &object.spec), |own| (&own.metadata, &own.spec));
-    let container = match (&own.container, spec.containers.first()) {
+    let no_template = Pod::default();
+    let Pod { metadata, spec, .. } = object.spec.template.as_ref().unwrap_or(&no_template);
+    let container = match (&entry.container, spec.containers.first()) {
         (_, None) => {
             return Err(within(
                 object.kind.fault("this workload has no containers; check its indentation"),
@@ -64,7 +61,7 @@ pub fn load(
         .pod
         .containers
         .iter()
-        .rposition(|own| own.name == container.name)
+        .rposition(|candidate| candidate.name == container.name)
         .unwrap_or_default();
     workload.controller = controller;
     workload.replicas = object.spec.replicas.or(object.spec.parallelism).unwrap_or(1);
@@ -92,7 +89,7 @@ pub fn load(
     if let Some(class) = spec
         .priority_class_name
         .as_ref()
-        .filter(|_| spec.priority.is_none() && own.priority.is_none())
+        .filter(|_| spec.priority.is_none() && entry.priority.is_none())
     {
         let defined = of_kind("PriorityClass").find(|object| object.metadata.name == class.value);
         let advice = "this class's value is unknown; add the PriorityClass to the file, or set priority in the scenario";
@@ -100,7 +97,7 @@ pub fn load(
         workload.pod.priority = priority.ok_or_else(|| within(class.fault(advice)))?;
     }
     for budget in
-        of_kind("PodDisruptionBudget").map(|object| &object.spec).filter(|_| own.budget.is_none())
+        of_kind("PodDisruptionBudget").map(|object| &object.spec).filter(|_| entry.budget.is_none())
     {
         if let Some(expressions) = &budget.selector.match_expressions {
             return Err(within(

@@ -7,18 +7,18 @@ use serde_json::Value;
 
 use super::Source;
 use super::file::Kubelet;
+use crate::base::input;
+use crate::base::yaml::{At, YamlError};
 use crate::discover::args::{Args, Word};
 use crate::discover::settings::{Overrides, Settings};
-use crate::input;
-use crate::report::run::ignored_settings;
-use crate::yaml::{At, Fault};
+use crate::model::run::ignored_settings;
 
 /// The settings, and a note for each thing in them that has no effect.
 pub fn policy(
     source: &Source,
     kubelet: &Kubelet,
     overrides: &Overrides,
-) -> Result<(Policy, Vec<String>), Fault> {
+) -> Result<(Policy, Vec<String>), YamlError> {
     let written = kubelet
         .version
         .as_ref()
@@ -67,7 +67,7 @@ pub fn policy(
 }
 
 /// A misspelt flag is an error, as it is to the kubelet. Any other that we do not read gets a note.
-fn check_flag(flag: &At<String>) -> Result<Option<String>, Fault> {
+fn check_flag(flag: &At<String>) -> Result<Option<String>, YamlError> {
     let Some(name) = flag.strip_prefix("--").and_then(|rest| rest.split('=').next()) else {
         return Ok(None);
     };

@@ -1,6 +1,7 @@
 //! Scenario files: reading one, and checking that it describes a possible node.
 
 pub mod curve;
+mod expect;
 pub mod file;
 mod from_manifest;
 mod kubelet;
@@ -11,12 +12,13 @@ pub mod workload;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use evictcast_signals::{Policy, Resource, closest};
+use evictcast_signals::{Policy, Resource};
 
-use super::expect::Expectation;
+use crate::base::failure::Failure;
+use crate::base::text::{clean, suggestion};
+use crate::base::yaml::{self, At, YamlError};
 use crate::discover::settings::Overrides;
-use crate::failure::Failure;
-use crate::yaml::{self, At, Fault};
+use expect::Expectation;
 use file::{Cluster, File};
 use node::Node;
 use workload::Workload;
@@ -55,11 +57,10 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn load(source: &Source, overrides: &Overrides) -> Result<Self, Failure> {
-        let bad = |fault: Fault| Failure::Input(crate::text::clean(fault.in_file(&source.label)));
+        let bad = |fault: YamlError| Failure::Input(clean(fault.in_file(&source.label)));
         let file = parse(&source.bytes).map_err(bad)?;
-        let (policy, notes) =
-            kubelet::policy(source, &file.kubelet.clone().unwrap_or_default(), overrides)
-                .map_err(bad)?;
+        let settings = file.kubelet.clone().unwrap_or_default();
+        let (policy, notes) = kubelet::policy(source, &settings, overrides).map_err(bad)?;
         Failure::if_refused(policy.refusals())?;
         let scenario = Self::resolve(source, &file, policy, notes).map_err(bad)?;
         let refusals = [Resource::Memory, Resource::Storage]
@@ -73,7 +74,7 @@ impl Scenario {
         file: &File,
         policy: Policy,
         notes: Vec<String>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, YamlError> {
         let cluster = file.cluster.clone().unwrap_or_default();
         if file.duration.0 == 0 {
             return Err(file.duration.fault("the duration is zero; write one such as 30m"));
@@ -84,18 +85,21 @@ impl Scenario {
         }
         let mut node = Node::resolve(&file.node, &policy, file.duration.0)?;
         let (mut workloads, mut names, mut pods) = (Vec::new(), BTreeSet::new(), 0);
-        for own in file.pods.iter().flatten() {
-            let workload = Workload::resolve(source, own, &mut node.images)?;
+        for entry in file.pods.iter().flatten() {
+            let mut workload = match &entry.manifest {
+                Some(path) => from_manifest::load(source, path, entry, &node.images)?,
+                None => Workload::plain(entry)?,
+            };
+            workload.apply(entry, &mut node.images)?;
             pods += u64::from(workload.replicas.max(1));
             if pods > MAX_PODS {
-                return Err(own.fault(format!("the pods are past the limit of {MAX_PODS}")));
+                return Err(entry.fault(format!("the pods are past the limit of {MAX_PODS}")));
             } else if workload.name.is_empty() || workload.name.len() > 253 {
-                return Err(own.fault("a pod needs a name of 1 to 253 characters"));
+                return Err(entry.fault("a pod needs a name of 1 to 253 characters"));
             } else if !names.insert(workload.name.clone()) {
-                return Err(own.fault(format!(
-                    "two pods are named {}; rename one, or use replicas",
-                    workload.name
-                )));
+                let why =
+                    format!("two pods are named {}; rename one, or use replicas", workload.name);
+                return Err(entry.fault(why));
             }
             workloads.push(workload);
         }
@@ -105,25 +109,15 @@ impl Scenario {
                 extra.fault(format!("the expectations are past the limit of {MAX_EXPECTATIONS}"))
             );
         }
+        let name = Path::new(&source.label).file_stem().unwrap_or_default();
+        let story = file.story.as_deref().unwrap_or_default().split_whitespace();
+        let expectations = expect.iter().map(|entry| Expectation::resolve(entry, &workloads));
         Ok(Self {
-            name: Path::new(&source.label)
-                .file_stem()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
-            story: file
-                .story
-                .as_deref()
-                .unwrap_or_default()
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" "),
+            name: name.to_string_lossy().into_owned(),
+            story: story.collect::<Vec<_>>().join(" "),
             duration: file.duration.0,
             seed: file.seed.unwrap_or_default(),
-            expectations: expect
-                .iter()
-                .map(|own| Expectation::resolve(own, &workloads))
-                .collect::<Result<_, _>>()?,
+            expectations: expectations.collect::<Result<_, _>>()?,
             node,
             policy,
             cluster,
@@ -133,17 +127,13 @@ impl Scenario {
     }
 
     pub fn allocatable(&self, resource: Resource) -> evictcast_signals::Allocatable {
-        let node = &self.node;
-        let capacity = if resource == Resource::Memory {
-            node.memory
-        } else {
-            node.disks[node.places.root_dir].size
-        };
+        let nodefs = &self.node.disks[self.node.places.root_dir];
+        let capacity = if resource == Resource::Memory { self.node.memory } else { nodefs.size };
         self.policy.allocatable(resource, capacity, 0)
     }
 }
 
-fn parse(bytes: &[u8]) -> Result<File, Fault> {
+fn parse(bytes: &[u8]) -> Result<File, YamlError> {
     /// Read on its own, since a later format has keys that this one would call unknown.
     #[derive(serde::Deserialize)]
     struct Header {
@@ -164,7 +154,7 @@ fn parse(bytes: &[u8]) -> Result<File, Fault> {
     if let Some(second) = files.get(1) {
         return Err(second.fault("a second scenario starts here; give it a file of its own"));
     }
-    let empty = || Fault {
+    let empty = || YamlError {
         at: None,
         message: "the file is empty; see `evictcast simulate --print memory-leak`".to_owned(),
     };
@@ -177,17 +167,10 @@ pub fn one_of<'a, T>(
     name: &At<String>,
     candidates: &'a [T],
     name_of: impl Fn(&T) -> &str,
-) -> Result<&'a T, Fault> {
+) -> Result<&'a T, YamlError> {
     candidates.iter().find(|candidate| name_of(candidate) == name.value).ok_or_else(|| {
-        let names = candidates.iter().map(&name_of);
-        name.fault(match closest(name, names.clone()) {
-            Some(meant) => format!("{:?} is unknown; did you mean {meant}?", name.value),
-            None => format!(
-                "{:?} is unknown; use one of {}",
-                name.value,
-                names.take(20).collect::<Vec<_>>().join(", ")
-            ),
-        })
+        let advice = suggestion(name, candidates.iter().map(&name_of), 20);
+        name.fault(format!("{:?} is unknown; {advice}", name.value))
     })
 }
 

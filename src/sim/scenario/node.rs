@@ -6,8 +6,8 @@ use evictcast_signals::{Filesystem, Key, Layout, Policy};
 
 use super::curve::Curve;
 use super::file::{self, Image, RuntimeName, System};
-use crate::text::bytes;
-use crate::yaml::{At, Fault};
+use crate::base::text::bytes;
+use crate::base::yaml::{At, YamlError};
 
 const MAX_DISKS: usize = 64;
 const LEAST_SIZE: i64 = 1 << 20;
@@ -54,7 +54,7 @@ impl Places {
 }
 
 impl Node {
-    pub fn resolve(node: &file::Node, policy: &Policy, duration: i64) -> Result<Self, Fault> {
+    pub fn resolve(node: &file::Node, policy: &Policy, duration: i64) -> Result<Self, YamlError> {
         let memory = plausible(&node.memory)?;
         let pids = node.pids.as_ref().map_or(4_194_304, |pids| pids.0);
         if let Some(system) = &node.system {
@@ -107,7 +107,7 @@ impl Node {
 }
 
 /// A size that small is a number whose unit was forgotten.
-fn plausible(size: &At<super::value::Size>) -> Result<i64, Fault> {
+fn plausible(size: &At<super::value::Size>) -> Result<i64, YamlError> {
     match size.0 {
         LEAST_SIZE.. => Ok(size.0),
         small => Err(size
@@ -115,14 +115,14 @@ fn plausible(size: &At<super::value::Size>) -> Result<i64, Fault> {
     }
 }
 
-fn absolute(path: &At<String>) -> Result<PathBuf, Fault> {
+fn absolute(path: &At<String>) -> Result<PathBuf, YamlError> {
     match path.starts_with('/') {
         true => Ok(Path::new(&path.value).components().collect()),
         false => Err(path.fault(format!("the path is not absolute; write /{}", path.value))),
     }
 }
 
-fn disks(written: Option<&At<Vec<At<file::Disk>>>>) -> Result<Vec<Disk>, Fault> {
+fn disks(written: Option<&At<Vec<At<file::Disk>>>>) -> Result<Vec<Disk>, YamlError> {
     let empty = |mount, size| Disk {
         mount,
         size,
@@ -135,20 +135,20 @@ fn disks(written: Option<&At<Vec<At<file::Disk>>>>) -> Result<Vec<Disk>, Fault> 
         return Err(written.fault(format!("the disks are past the limit of {MAX_DISKS}")));
     }
     let mut disks: Vec<Disk> = Vec::new();
-    for own in written.iter() {
-        let mut disk = empty(absolute(&own.mount)?, plausible(&own.size)?);
-        disk.inodes = own.inodes.map_or(disk.inodes, |inodes| inodes.0);
-        disk.used = own.used.clone().unwrap_or_default();
-        disk.inodes_used = own.inodes_used.clone().unwrap_or_default();
+    for entry in written.iter() {
+        let mut disk = empty(absolute(&entry.mount)?, plausible(&entry.size)?);
+        disk.inodes = entry.inodes.map_or(disk.inodes, |inodes| inodes.0);
+        disk.used = entry.used.clone().unwrap_or_default();
+        disk.inodes_used = entry.inodes_used.clone().unwrap_or_default();
         if disks.iter().any(|other| other.mount == disk.mount) {
-            return Err(own.mount.fault("two disks have this mount; give each its own"));
+            return Err(entry.mount.fault("two disks have this mount; give each its own"));
         } else if disk.used.at(0, 0) > disk.size {
-            return Err(own.fault(format!(
+            return Err(entry.fault(format!(
                 "used is more than the disk's size of {}; lower it",
                 bytes(disk.size)
             )));
         } else if disk.inodes_used.at(0, 0) > disk.inodes {
-            return Err(own.fault(format!(
+            return Err(entry.fault(format!(
                 "inodes-used is more than the disk's {} inodes; set inodes",
                 disk.inodes
             )));
@@ -174,7 +174,7 @@ fn places(
     runtime: &file::Runtime,
     disks: &[Disk],
     policy: &Policy,
-) -> Result<Places, Fault> {
+) -> Result<Places, YamlError> {
     let holding = |path: &Path| {
         let candidates = disks
             .iter()

@@ -1,0 +1,122 @@
+//! Turns what the agent sees into frames, and keeps those that the disk has not yet taken.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evictcast_signals::{Assessment, Reading, Sample, Status};
+
+use crate::base::figures::{observations, paging};
+use crate::storage::entry::{SettingsEpoch, TimedSample};
+use crate::storage::pods::RecordedPods;
+use crate::storage::recording::record::Record;
+use crate::storage::recording::store::{Allowance, Store};
+use crate::storage::recording::{Stream, frame};
+
+/// While all is calm, the pods join the passes this often. Their other rounds go with the samples.
+const CALM_PODS: Duration = Duration::from_secs(60);
+/// What waits in memory for a full disk: about two hours.
+const MAX_BACKLOG: usize = 1 << 20;
+
+/// What one flush writes.
+struct Flush {
+    /// The settings at its start, for a file that it is the first in.
+    heading: Arc<[u8]>,
+    /// A frame for each stream, which is empty once written.
+    frames: [Vec<u8>; 2],
+}
+
+#[derive(Default)]
+pub struct FrameBuffer {
+    start: Option<SettingsEpoch>,
+    /// The settings in force, as a frame, and those at the start of `lines`.
+    headings: [Option<Arc<[u8]>>; 2],
+    lines: [Vec<u8>; 2],
+    pub last: Option<(TimedSample, Assessment)>,
+    lowest: Option<Sample>,
+    pods_kept: Option<Duration>,
+    backlog: VecDeque<Flush>,
+    /// Flushes that were given up for want of room.
+    pub lost: u64,
+}
+
+impl FrameBuffer {
+    pub fn sample(
+        &mut self,
+        start: &SettingsEpoch,
+        mut moment: TimedSample,
+        assessment: Assessment,
+    ) {
+        if self.start.as_ref() != Some(start) {
+            let mut line = Vec::new();
+            Record::settings(&moment, start).write(&mut line);
+            self.headings[0] = frame::encode(&line).ok().map(Arc::from);
+            // Both files have them, so that either can be read without the other.
+            self.lines.iter_mut().for_each(|lines| lines.extend(&line));
+            self.start = Some(start.clone());
+        }
+        if self.headings[1].is_none() {
+            self.headings[1] = self.headings[0].clone();
+        }
+        let lowest = self.lowest.get_or_insert_with(|| moment.sample.clone());
+        for (signal, seen) in observations(&moment.sample) {
+            if lowest.get(signal).observation().is_none_or(|low| seen.available < low.available) {
+                lowest.set(signal, Reading::Known(seen));
+            }
+        }
+        let stream = if moment.is_pass { Stream::Passes } else { Stream::Samples };
+        moment.dip = self.lowest.take_if(|_| moment.is_pass);
+        Record::sample(&moment).write(&mut self.lines[stream as usize]);
+        self.last = Some((moment, assessment));
+    }
+
+    pub fn pods(&mut self, recorded: RecordedPods) {
+        let Some((last, assessment)) = &self.last else { return };
+        let matters = !recorded.outcomes.is_empty()
+            || assessment.conditions.iter().any(|state| state.status == Status::True)
+            || paging(assessment).next().is_some()
+            || self.pods_kept.is_none_or(|at| last.at.saturating_sub(at) >= CALM_PODS);
+        if matters {
+            self.pods_kept = Some(last.at);
+        }
+        let stream = if matters { Stream::Passes } else { Stream::Samples };
+        Record::pods(last, recorded).write(&mut self.lines[stream as usize]);
+    }
+
+    /// Packs what has come since the last time.
+    pub fn cut(&mut self) {
+        let Some(heading) = self.headings[1].take().or(self.headings[0].clone()) else {
+            return;
+        };
+        let pack = |lines: &mut Vec<u8>| {
+            let frame = (!lines.is_empty()).then(|| frame::encode(lines).ok()).flatten();
+            lines.clear();
+            frame.unwrap_or_default()
+        };
+        self.backlog.push_back(Flush { heading, frames: self.lines.each_mut().map(pack) });
+        self.backlog.retain(|flush| flush.frames.iter().any(|frame| !frame.is_empty()));
+        let size = |flush: &Flush| flush.frames[0].len() + flush.frames[1].len();
+        let mut total: usize = self.backlog.iter().map(size).sum();
+        while total > MAX_BACKLOG
+            && let Some(oldest) = self.backlog.pop_front()
+        {
+            (total, self.lost) = (total - size(&oldest), self.lost + 1);
+        }
+    }
+
+    /// Writes all that waits. What could not be written waits on.
+    pub fn write(&mut self, store: &mut Store, allowance: Allowance) -> io::Result<()> {
+        while let Some(Flush { heading, frames }) = self.backlog.front_mut() {
+            store.rotate(allowance);
+            for (stream, frame) in
+                Stream::ALL.into_iter().zip(frames).filter(|(_, frame)| !frame.is_empty())
+            {
+                store.append(stream, heading, frame, allowance)?;
+                frame.clear();
+            }
+            self.backlog.pop_front();
+        }
+        Ok(())
+    }
+}

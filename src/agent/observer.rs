@@ -1,0 +1,108 @@
+//! Runs the engine on the live samples, and logs each change once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use evictcast_signals::{Engine, Key, Sample};
+
+use super::log::Log;
+use super::settings_watch::Update;
+use crate::base::text::or_none;
+use crate::discover::Node;
+use crate::discover::kubelet::KubeletState;
+use crate::findings::{CheckResults, Finding, FindingId, Severity};
+use crate::host::sampler::ReaderHealth;
+use crate::model::monitor::Monitor;
+use crate::model::snapshot::Snapshot;
+use crate::model::timeline::Timeline;
+use crate::report::fix::fix_text;
+use crate::report::{describe_kubelet, notes};
+
+pub struct Observer {
+    pub monitor: Monitor,
+    /// By reader, how many of its attempts have failed.
+    pub failures: BTreeMap<&'static str, u64>,
+    log: Log,
+    engine: Engine,
+    timeline: Timeline,
+    logged_findings: Arc<CheckResults>,
+    /// The lines about the node that have been logged and still hold.
+    logged_lines: BTreeSet<String>,
+}
+
+impl Observer {
+    pub fn new(node: Arc<Node>, silenced: Vec<FindingId>, log: Log) -> Self {
+        let engine = Engine::new(node.policy(), node.layout());
+        let monitor = Monitor::new(node, silenced, SystemTime::now());
+        let (failures, timeline, logged_findings, logged_lines) = Default::default();
+        Self { monitor, failures, log, engine, timeline, logged_findings, logged_lines }
+    }
+
+    pub fn adopt(&mut self, Update { node, resets }: Update) {
+        if resets {
+            self.engine.restart(node.policy(), node.layout());
+        }
+        let is_expected =
+            matches!(node.kubelet.presence, KubeletState::Running(_) | KubeletState::Absent);
+        let mut lines = vec![(!is_expected, describe_kubelet(&node))];
+        if node.policy().doubt().is_none() {
+            let keys = [Key::EvictionHard, Key::EvictionSoft];
+            let [hard, soft] = keys.map(|key| or_none(node.policy().setting(key)));
+            lines.push((false, format!("Hard thresholds: {hard}. Soft thresholds: {soft}.")));
+        }
+        lines.extend(notes(&node).into_iter().map(|note| (true, note)));
+        let refusals = node.refusals.iter();
+        lines.extend(refusals.map(|refusal| (true, format!("The kubelet would refuse {refusal}"))));
+        for (is_warning, line) in lines.iter().filter(|(_, line)| !self.logged_lines.contains(line))
+        {
+            if *is_warning { self.log.warn(line) } else { self.log.info(line) }
+        }
+        self.logged_lines = lines.into_iter().map(|(_, line)| line).collect();
+        *self.monitor.node_mut() = node;
+    }
+
+    fn log_findings(&mut self, checked: &Arc<CheckResults>) {
+        let (old, new) = (&self.logged_findings.findings, &checked.findings);
+        let is_same = |a: &Finding, b: &Finding| (a.id, a.severity) == (b.id, b.severity);
+        for finding in new.iter().filter(|finding| !old.iter().any(|other| is_same(finding, other)))
+        {
+            let line =
+                format!("{} {}: {}", finding.severity.name(), finding.id.name(), finding.message);
+            let fix = fix_text(&finding.fix).split_whitespace().collect::<Vec<_>>().join(" ");
+            match finding.severity {
+                Severity::Info => self.log.info(line),
+                _ => self.log.warn(format!("{line} {} {fix}", finding.consequence)),
+            }
+        }
+        for finding in old.iter().filter(|finding| new.iter().all(|other| other.id != finding.id)) {
+            self.log.info(format!("{} is no longer found", finding.id.name()));
+        }
+        self.logged_findings = Arc::clone(checked);
+    }
+
+    /// `at` is the engine's time, which no change of the wall clock moves.
+    pub fn observe(
+        &mut self,
+        at: Duration,
+        taken: SystemTime,
+        (sample, health): (Sample, Vec<ReaderHealth>),
+    ) -> Snapshot {
+        let assessment = self.engine.observe(at, &sample);
+
+        for transition in self.timeline.observe(&sample, &assessment) {
+            if transition.is_recovery() {
+                self.log.info(&transition)
+            } else {
+                self.log.warn(&transition)
+            }
+        }
+        for health in &health {
+            *self.failures.entry(health.reader).or_default() += u64::from(!health.is_up);
+        }
+        self.monitor.observe(taken, sample, assessment);
+        let snapshot = Snapshot { health, ..self.monitor.snapshot().clone() };
+        self.log_findings(&snapshot.checked);
+        snapshot
+    }
+}

@@ -1,0 +1,88 @@
+//! Caps how many new series that name a pod appear in an hour, however fast pods come and go.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use crate::report::metrics::pods::PodSeries;
+
+const HOUR: Duration = Duration::from_secs(3600);
+const NEW_PER_HOUR: usize = 400;
+/// The last of them are kept for the series that alerts name.
+const RESERVE: usize = 100;
+
+type Identity = (String, Vec<(&'static str, String)>);
+
+#[derive(Default)]
+pub struct SeriesLimiter {
+    /// When each was last exported. One that comes back within the hour is not new.
+    seen: BTreeMap<Identity, Duration>,
+    admitted: VecDeque<Duration>,
+}
+
+impl SeriesLimiter {
+    /// Drops the series that must wait, and counts them.
+    pub fn apply(&mut self, now: Duration, series: &mut Vec<PodSeries>) -> usize {
+        let is_recent = |at: &Duration| now.saturating_sub(*at) < HOUR;
+        self.seen.retain(|_, at| is_recent(at));
+        self.admitted.retain(is_recent);
+        series.sort_by_key(|entry| !entry.is_vital);
+        // A pod and its successor of the same name would be one series twice, and fail the scrape.
+        let mut distinct = BTreeSet::new();
+        series.retain(|entry| distinct.insert((entry.name.clone(), entry.labels.clone())));
+
+        let wanted = series.len();
+        series.retain(|entry| {
+            let identity = (entry.name.clone(), entry.labels.clone());
+            if !self.seen.contains_key(&identity) {
+                if self.admitted.len() + if entry.is_vital { 0 } else { RESERVE } >= NEW_PER_HOUR {
+                    return false;
+                }
+                self.admitted.push_back(now);
+            }
+            self.seen.insert(identity, now);
+            true
+        });
+        wanted - series.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use evictcast_signals::Key;
+
+    use super::*;
+    use crate::discover::{Node, settings::Overrides};
+    use crate::kube::{pod_list::ListedPod, summary::Summary};
+    use crate::pods::top::TopPods;
+    use crate::report::metrics::pods::pod_series;
+
+    fn series(round: u32) -> Vec<PodSeries> {
+        let pod = |n| ListedPod { name: format!("{round}-{n}"), ..ListedPod::default() };
+        let (pods, summary): (Vec<_>, _) = ((0..110).map(pod).collect(), Summary::default());
+        let flags = vec![
+            (Key::EvictionHard, "memory.available<1Gi".to_owned()),
+            (Key::EnforceNodeAllocatable, "none".to_owned()),
+        ];
+        let node = Node::unread(&Overrides { flags, ..Overrides::default() }, "");
+        pod_series(&TopPods::find(&node, &pods, &summary, &Default::default(), false))
+    }
+
+    #[test]
+    fn pods_that_are_all_new_in_every_round_stay_within_the_cap_and_steady_ones_cost_nothing() {
+        let (mut series_limiter, mut admitted, mut vital) =
+            (SeriesLimiter::default(), Vec::new(), Vec::new());
+        for round in 0..720 {
+            let mut wanted = [series(round), series(u32::MAX)].concat();
+            let withheld = series_limiter.apply(Duration::from_secs(15) * round, &mut wanted);
+            assert_eq!(withheld + wanted.len(), 12);
+            assert!(series(u32::MAX).iter().all(|steady| wanted.contains(steady)));
+            admitted.push(wanted.len() - 6);
+            vital.push(wanted.iter().filter(|entry| entry.is_vital).count());
+            assert!(series_limiter.seen.len() <= NEW_PER_HOUR + 6);
+        }
+        let hourly = admitted.windows(240).map(|hour| hour.iter().sum::<usize>());
+        // The six steady series were new in the first hour too.
+        assert_eq!(hourly.max(), Some(NEW_PER_HOUR - 6));
+        assert_eq!((admitted[100], vital[100]), (1, 2));
+    }
+}

@@ -1,0 +1,189 @@
+//! Follows the kubelet's settings. A kubelet reads them once, so ours change when it restarts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use evictcast_signals::Key;
+
+use super::pod_watch::Reports;
+use crate::clients::kubelet::KubeletAnswers;
+use crate::discover::kubelet::KubeletState;
+use crate::discover::source::Source;
+use crate::discover::{self, Node};
+use crate::host::Host;
+use crate::host::processes::Processes;
+
+/// How often to check that the kubelet is the same one.
+pub const POLL_PERIOD: Duration = Duration::from_secs(2);
+/// Its files are read again on one poll in this many, or sooner when something else has changed.
+pub const POLLS_PER_REREAD: u32 = 15;
+/// Its API is asked on one poll in this many, or sooner after a failure or a restart.
+const POLLS_PER_QUESTION: u32 = 30;
+/// A failed question, and a search that has long found no kubelet, are repeated on one in this many.
+const POLLS_PER_RETRY: u32 = 5;
+/// After a change, a node that is not settled is looked at whole on each of this many polls.
+const EAGER_POLLS: u32 = 15;
+
+pub struct Update {
+    pub node: Arc<Node>,
+    /// Whether grace and transition timers start again.
+    pub resets: bool,
+}
+
+pub struct SettingsWatch {
+    host: Host,
+    source: Source,
+    processes: Processes,
+    current: Option<Arc<Node>>,
+    polls: u32,
+    /// The poll at which the processes last changed.
+    changed: u32,
+    /// What the kubelet last said, and the poll at which to ask it again.
+    answers: (Option<KubeletAnswers>, u32),
+    pods: Reports,
+}
+
+impl SettingsWatch {
+    pub fn new(host: Host, source: Source, pods: Reports) -> Self {
+        Self {
+            host,
+            pods,
+            source,
+            processes: Processes::default(),
+            current: None,
+            polls: 0,
+            changed: 0,
+            answers: (None, 0),
+        }
+    }
+
+    /// Looks at the host, and gives the node if anything about it has changed.
+    pub fn poll(&mut self) -> Option<Update> {
+        self.polls += 1;
+        let is_settled = self
+            .current
+            .as_deref()
+            .is_some_and(|node| node.kubelet.presence.process().is_some() && gaps(node) == 0);
+        let is_eager = !is_settled && self.polls < self.changed + EAGER_POLLS;
+        let mut is_due = is_eager || self.polls.is_multiple_of(POLLS_PER_REREAD);
+        // A scan of the whole process table is the costly part, and is needed only after an exit.
+        if is_eager
+            || (!is_settled && self.polls.is_multiple_of(POLLS_PER_RETRY))
+            || !self.processes.found.iter().all(|process| process.is_running(&self.host))
+        {
+            let before = std::mem::replace(&mut self.processes, discover::scan(&self.host));
+            if before != self.processes {
+                (self.changed, self.answers.1, is_due) = (self.polls, 0, true);
+            }
+        }
+        if let Some(client) = self.source.client.as_ref().filter(|_| self.polls >= self.answers.1) {
+            let answers = client.session().settings();
+            let wait = if answers.configz.is_ok() { POLLS_PER_QUESTION } else { POLLS_PER_RETRY };
+            let before = self.answers.0.as_ref().map(|before| (&before.configz, &before.version));
+            is_due |= before != Some((&answers.configz, &answers.version));
+            self.answers = (Some(answers), self.polls + wait);
+        }
+        if !is_due {
+            return None;
+        }
+        if let (Some(answers), Some(report)) = (&mut self.answers.0, &*self.pods.borrow()) {
+            answers.evicted.clone_from(&report.evicted);
+        }
+        let fresh = Node::discover(
+            &self.host,
+            &self.processes,
+            &self.source.overrides,
+            self.answers.0.clone(),
+        );
+        let (node, resets) = match self.current.as_deref() {
+            Some(current) => merge(current, fresh),
+            None => (fresh, true),
+        };
+        if !resets && self.current.as_deref() == Some(&node) {
+            return None;
+        }
+        Some(Update { node: Arc::clone(self.current.insert(Arc::new(node))), resets })
+    }
+}
+
+/// How much of the node could not be read.
+fn gaps(node: &Node) -> usize {
+    let disks = node.plan.disks.iter().filter(|disk| disk.is_err()).count();
+    disks + 4 * usize::from(node.policy().doubt().is_some())
+}
+
+/// The node to report, and whether its timers start again.
+fn merge(current: &Node, fresh: Node) -> (Node, bool) {
+    // To learn where a setting came from, or the kubelet's version, is no reason to forget a timer.
+    let timed = |node: &Node| {
+        let policy = node.policy();
+        (
+            policy.thresholds(node.layout()),
+            policy.setting(Key::TransitionPeriod).duration(),
+            policy.doubt().map(str::to_owned),
+            node.layout(),
+        )
+    };
+    let is_other = timed(current) != timed(&fresh);
+    let mut kept = current.clone();
+    match (&current.kubelet.presence, &fresh.kubelet.presence) {
+        (KubeletState::Running(old), KubeletState::Running(new)) if old == new => {
+            // The kubelet's own word may come late, since its API is not up when it starts.
+            let is_told_more = fresh.settings.is_confirmed
+                && (!current.settings.is_confirmed
+                    || (current.release.is_assumed && !fresh.release.is_assumed));
+            if gaps(&fresh) < gaps(current) || (is_told_more && gaps(&fresh) == gaps(current)) {
+                return (fresh, is_other);
+            }
+        }
+        (_, KubeletState::Running(_)) => return (fresh, true),
+        // Failing to look says nothing about the kubelet that we know.
+        (KubeletState::Running(_), KubeletState::Hidden(_)) => return (kept, false),
+        (KubeletState::Running(_) | KubeletState::Exited, _) => {
+            kept.kubelet.presence = KubeletState::Exited
+        }
+        _ => return (fresh, is_other),
+    }
+    // The settings in force stay, but what is on disk decides whether the next start will work.
+    if fresh.launch().is_some() {
+        (kept.refusals, kept.misplaced) = (fresh.refusals, fresh.misplaced);
+    }
+    (kept.next_start, kept.host_facts, kept.answers) =
+        (fresh.next_start, fresh.host_facts, fresh.answers);
+    (kept, false)
+}
+
+#[cfg(test)]
+mod tests {
+    use evictcast_signals::Version;
+
+    use super::*;
+    use crate::discover::settings::Overrides;
+    use crate::testing::{Tree, node_of};
+
+    #[test]
+    fn the_kubelets_late_word_restarts_the_timers_only_if_it_changes_them() {
+        let tree = Tree::bare()
+            .config("evictionHard: {memory.available: 1Gi}")
+            .process(100, "/opt/kubelet --config=/etc/kubelet.yaml");
+        let (host, before) = (tree.host(), node_of(&tree.host()));
+        let told = |memory: &str| {
+            let configz = format!(
+                r#"{{"kubeletconfig": {{"evictionHard": {{"memory.available": "{memory}"}}, "enforceNodeAllocatable": ["pods"]}}}}"#
+            );
+            let answers = KubeletAnswers {
+                version: Ok(Version::minor(34)),
+                ..KubeletAnswers::of_configz(configz.into())
+            };
+            let (node, resets) = merge(
+                &before,
+                Node::discover(&host, &discover::scan(&host), &Overrides::default(), Some(answers)),
+            );
+            (node.release.version, resets)
+        };
+        assert_eq!(
+            ["1Gi", "2Gi"].map(told),
+            [(Version::minor(34), false), (Version::minor(34), true)]
+        );
+    }
+}

@@ -1,0 +1,50 @@
+//! Why a command did not succeed, and the exit code that says so.
+
+use evictcast_signals::Refusal;
+
+use super::text::clean;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The check that was asked for failed, and the output says how.
+    Check,
+    /// Bad usage or input.
+    Input(String),
+    /// The command could not run.
+    Environment(String),
+}
+
+impl Failure {
+    pub fn no_thread(error: std::io::Error) -> Self {
+        Self::Environment(format!("cannot start a thread: {error}"))
+    }
+
+    pub fn no_signal_handler(error: std::io::Error) -> Self {
+        Self::Environment(format!("cannot catch signals: {error}"))
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Check => 1,
+            Self::Input(_) => 2,
+            Self::Environment(_) => 3,
+        }
+    }
+
+    pub fn message(&self) -> Option<&str> {
+        match self {
+            Self::Check => None,
+            Self::Input(message) | Self::Environment(message) => Some(message),
+        }
+    }
+
+    /// Fails if there are any refusals, and lists them.
+    pub fn if_refused<'a>(refusals: impl IntoIterator<Item = &'a Refusal>) -> Result<(), Self> {
+        let lines: String =
+            refusals.into_iter().map(|refusal| format!("\n  {}", clean(refusal))).collect();
+        if lines.is_empty() {
+            return Ok(());
+        }
+        Err(Self::Input(format!("the kubelet would refuse these settings:{lines}")))
+    }
+}

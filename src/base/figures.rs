@@ -1,0 +1,55 @@
+//! Small sums and look-ups on the engine's figures, which several layers need.
+
+use evictcast_signals::{
+    Assessment, Observation, Outlook, Sample, Signal, Threshold, ThresholdState,
+};
+
+/// The engine's amounts are signed. One that is too large becomes the largest that fits.
+pub fn signed(amount: impl TryInto<i64>) -> i64 {
+    amount.try_into().unwrap_or(i64::MAX)
+}
+
+/// The signals that a sample has figures for.
+pub fn observations(sample: &Sample) -> impl Iterator<Item = (Signal, Observation)> {
+    Signal::ALL.iter().filter_map(|&signal| Some((signal, sample.get(signal).observation()?)))
+}
+
+/// The outlooks whose page is up.
+pub fn paging(assessment: &Assessment) -> impl Iterator<Item = &Outlook> {
+    assessment.outlooks.iter().filter(|outlook| outlook.is_imminent == Some(true))
+}
+
+/// How far a signal is from one of its thresholds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Margin {
+    pub threshold: Threshold,
+    /// The threshold in base units.
+    pub level: i64,
+    pub available: i64,
+    capacity: i64,
+}
+
+impl Margin {
+    pub fn new(threshold: Threshold, Observation { available, capacity }: Observation) -> Self {
+        Self { threshold, level: threshold.level(capacity), available, capacity }
+    }
+
+    /// `None` if the sample has no figure for the threshold's signal.
+    pub fn of(sample: &Sample, state: &ThresholdState) -> Option<Self> {
+        Some(Self::new(state.threshold, sample.get(state.threshold.signal()).observation()?))
+    }
+
+    pub fn headroom(&self) -> i64 {
+        self.available.saturating_sub(self.level)
+    }
+
+    pub fn is_crossed(&self) -> bool {
+        self.available < self.level
+    }
+
+    /// The headroom as a share of the range from the threshold up to the capacity.
+    pub fn share_left(&self) -> Option<f64> {
+        let range = self.capacity.saturating_sub(self.level).max(1);
+        (self.capacity > 0).then(|| self.headroom() as f64 / range as f64)
+    }
+}

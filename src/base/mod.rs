@@ -1,0 +1,11 @@
+//! What every other folder needs: text, input, failures, progress and tables.
+
+pub mod failure;
+pub mod figures;
+pub mod input;
+
+pub mod progress;
+pub mod table;
+pub mod terms;
+pub mod text;
+pub mod yaml;

@@ -1,0 +1,69 @@
+//! The words for the engine's types. JSON, metrics and text all use these, so that they agree.
+
+use std::time::Duration;
+
+use evictcast_signals::{Forecast, Outcome, Outlook, Reading, Resource, Signal, Threshold};
+
+use super::text::span;
+
+/// The word for a reading's kind in JSON and metrics.
+pub fn reading_state(reading: &Reading) -> &'static str {
+    match reading {
+        Reading::Known(_) => "known",
+        Reading::Absent(_) => "absent",
+        Reading::Unreadable(_) => "unknown",
+    }
+}
+
+pub fn threshold_kind(threshold: &Threshold) -> &'static str {
+    if threshold.is_hard() { "hard" } else { "soft" }
+}
+
+pub fn unit(signal: Signal) -> &'static str {
+    match signal.resource() {
+        Resource::Inodes => "inodes",
+        Resource::Pids => "pids",
+        _ => "bytes",
+    }
+}
+
+/// The word for an outcome in JSON and metrics.
+pub fn outcome_name(outcome: Outcome) -> &'static str {
+    if outcome == Outcome::Full { "full" } else { "eviction" }
+}
+
+/// Such as `14m (9m to 25m)`.
+pub fn time_left(forecast: Forecast) -> String {
+    let [expected, earliest, latest] =
+        [forecast.expected, forecast.earliest, forecast.latest].map(roughly);
+    match forecast.latest {
+        Duration::ZERO => "now".to_owned(),
+        _ if earliest == latest => expected,
+        _ => format!("{expected} ({earliest} to {latest})"),
+    }
+}
+
+/// What a warning says.
+pub fn warning(outlook: &Outlook) -> String {
+    let signal = outlook.signal;
+    let left = outlook.forecast.filter(|forecast| !forecast.latest.is_zero()).map(time_left);
+    match (outlook.outcome, left) {
+        (Outcome::Full, Some(left)) => {
+            format!("{signal} runs out in {left}, and no threshold guards it")
+        }
+        (Outcome::Full, None) => format!("{signal} has run out, and no threshold guards it"),
+        (_, Some(left)) => format!("{signal} leads to eviction in {left}"),
+        (_, None) => format!("{signal} is past its threshold, so eviction can begin now"),
+    }
+}
+
+/// A span without the digits that a forecast cannot vouch for.
+fn roughly(left: Duration) -> String {
+    let step = match left.as_secs() {
+        0..300 => 1,
+        300..7200 => 60,
+        7200..36_000 => 600,
+        _ => 3600,
+    };
+    span(Duration::from_secs(left.as_secs().saturating_add(step / 2) / step * step))
+}

@@ -1,0 +1,154 @@
+//! Lists pods a page at a time, each pod once, even if the list expires on the way.
+
+use std::time::SystemTime;
+
+use hyper::StatusCode;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::api::{Answer, Api, LARGEST_ANSWER};
+use crate::base::failure::Failure;
+use crate::base::text::bytes;
+use crate::kube::pod::{Metadata, Pod, is_name};
+
+const CHUNK_SIZE: usize = 250;
+/// How often a list may expire without having got any further.
+const EXPIRIES: u32 = 3;
+
+/// The filters that the server applies.
+pub struct Scope {
+    pub namespace: Option<String>,
+    pub selector: Option<String>,
+}
+
+pub struct Chunk {
+    /// Each pod, with its JSON as the server sent it.
+    pub pods: Vec<(Pod, Box<RawValue>)>,
+    pub version: u64,
+    pub date: SystemTime,
+}
+
+#[derive(Deserialize)]
+struct List {
+    metadata: ListMetadata,
+    items: Option<Vec<Box<RawValue>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListMetadata {
+    resource_version: String,
+    #[serde(default)]
+    r#continue: String,
+}
+
+pub struct PodChunks<'a> {
+    api: &'a Api,
+    scope: &'a Scope,
+    fields: &'a str,
+    limit: usize,
+    /// Empty for the first page, and `None` after the last.
+    token: Option<String>,
+    /// The server lists in the order of this key.
+    last_key: String,
+    /// After starting again, the pods up to this key have been handed out already.
+    resume_after: String,
+    expiries: u32,
+}
+
+impl<'a> PodChunks<'a> {
+    pub fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
+        let (token, last_key, resume_after) = (Some(String::new()), String::new(), String::new());
+        Self { api, scope, fields, limit: CHUNK_SIZE, token, last_key, resume_after, expiries: 0 }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Chunk>, Failure> {
+        while let Some(token) = &self.token {
+            let answer = self.api.list(&self.path(token)).await?;
+            match (answer.code, &answer.body) {
+                (StatusCode::OK, Some(body)) => return self.read(body, answer.date).map(Some),
+                (StatusCode::OK, None) if self.limit > 1 => self.limit = self.limit.div_ceil(4),
+                (StatusCode::OK, None) => {
+                    let limit = bytes(LARGEST_ANSWER.into());
+                    return Err(self.api.failure(format!("sent over {limit}B for one pod")));
+                }
+                (StatusCode::GONE, _) if self.expiries < EXPIRIES => self.resume(&answer),
+                _ => return Err(self.refusal(&answer)),
+            }
+        }
+        Ok(None)
+    }
+
+    fn path(&self, token: &str) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query
+            .append_pair("fieldSelector", self.fields)
+            .append_pair("limit", &self.limit.to_string())
+            .extend_pairs(self.scope.selector.iter().map(|labels| ("labelSelector", labels)))
+            .extend_pairs((!token.is_empty()).then_some(("continue", token)));
+        match &self.scope.namespace {
+            Some(namespace) => format!("/api/v1/namespaces/{namespace}/pods?{}", query.finish()),
+            None => format!("/api/v1/pods?{}", query.finish()),
+        }
+    }
+
+    fn read(&mut self, body: &[u8], date: SystemTime) -> Result<Chunk, Failure> {
+        let malformed =
+            |why: String| self.api.failure(format!("did not send a list of pods: {why:.200}"));
+        let List { metadata, items } =
+            serde_json::from_slice(body).map_err(|error| malformed(error.to_string()))?;
+        let version = metadata.resource_version;
+        let version =
+            version.parse().map_err(|_| malformed(format!("{version:?} is no resourceVersion")))?;
+        let mut pods = Vec::new();
+        for raw in items.unwrap_or_default() {
+            let pod = parse_pod(&raw).map_err(malformed)?;
+            let key = pod.key();
+            if key > self.resume_after {
+                (self.last_key, self.expiries) = (key, 0);
+                pods.push((pod, raw));
+            }
+        }
+        let next = Some(metadata.r#continue).filter(|token| !token.is_empty());
+        if next == self.token {
+            return Err(self.api.failure("sent the same page twice"));
+        }
+        self.token = next;
+        Ok(Chunk { pods, version, date })
+    }
+
+    /// The server usually offers a token that goes on from the same place. Otherwise start again.
+    fn resume(&mut self, answer: &Answer) {
+        self.api.progress.notice("The list expired; going on with a fresh one.");
+        let offered = answer.json()["metadata"]["continue"].as_str().map(str::to_owned);
+        self.token = Some(offered.unwrap_or_default());
+        self.resume_after.clone_from(&self.last_key);
+        self.expiries += 1;
+    }
+
+    fn refusal(&self, answer: &Answer) -> Failure {
+        let description = answer.description();
+        let advice = match (answer.code, &self.scope.selector, &self.scope.namespace) {
+            (StatusCode::BAD_REQUEST, Some(selector), _) => {
+                let advice = "write it as for kubectl, such as app=web,tier!=db";
+                return Failure::Input(format!("--selector {selector:?}: {description}; {advice}"));
+            }
+            (StatusCode::FORBIDDEN, _, None) => "; try one namespace, with --namespace",
+            _ => "",
+        };
+        self.api.failure(format!("would not list pods: {description}{advice}"))
+    }
+}
+
+/// Refuses a pod that could not be deleted safely: the names go into the request's path, and the
+/// uid and the version into its preconditions.
+fn parse_pod(raw: &RawValue) -> Result<Pod, String> {
+    let pod: Pod = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
+    let Metadata { namespace, name, uid, .. } = &pod.metadata;
+    if let Some(text) = [namespace, name].into_iter().find(|text| !is_name(text)) {
+        return Err(format!("{text:?} is no name"));
+    } else if uid.is_empty() || pod.version().is_none() {
+        return Err(format!("{} lacks a uid or a resourceVersion", pod.key()));
+    }
+    Ok(pod)
+}

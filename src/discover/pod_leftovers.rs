@@ -1,0 +1,198 @@
+//! What pods have left on the host: directories, mounts, cgroups and processes.
+//!
+//! A volume may be hung, so nothing below a pod's own directory is ever opened or even looked up.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use procfs::FromRead;
+use procfs::process::Stat;
+
+use super::Node;
+use super::disks::Mounts;
+use super::runtime::RuntimeKind;
+use crate::host::Host;
+use crate::host::cgroup::Hierarchy;
+use crate::host::mounts::Mount;
+use crate::host::processes::is_confined;
+use crate::host::root::{ReadError, Root, optional};
+use crate::kube::pod_list::ListedPod;
+
+/// The most cgroups that are searched in one pod, and the most processes that are named.
+const MAX_CGROUPS: usize = 256;
+const MAX_NAMED: usize = 64;
+
+/// Each part is by pod uid, or is the reason why it could not be read.
+pub struct PodLeftovers {
+    host: Host,
+    pub pods_directory: PathBuf,
+    pub directories: Result<BTreeSet<String>, String>,
+    pub mounts: Result<BTreeMap<String, Vec<Mount>>, String>,
+    cgroups: Result<(Hierarchy, BTreeMap<String, PathBuf>), String>,
+    /// Where the runtime has a directory for each container.
+    containers: Result<PathBuf, String>,
+}
+
+/// A pod's cgroup.
+#[derive(Clone, Debug)]
+pub struct Cgroup {
+    pub path: PathBuf,
+    pub working_set: Option<i64>,
+    pub tasks: Result<Tasks, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tasks {
+    pub count: usize,
+    /// The pid, name and state of the first few that we can see.
+    pub named: Vec<(i32, String, char)>,
+}
+
+impl PodLeftovers {
+    /// Read these before the list of pods, or a pod that starts in between looks like an orphan.
+    pub fn read(host: &Host, node: &Node) -> Self {
+        let pods_directory = node.root_dir.join("pods");
+        let directories = host.list(&pods_directory).map_err(String::from).map(|entries| {
+            let names = entries.into_iter().filter(|(_, is_directory)| *is_directory);
+            names
+                .filter_map(|(name, _)| name.into_string().ok())
+                .filter(|name| name != "lost+found")
+                .collect()
+        });
+        let real = host.resolve(&pods_directory).unwrap_or_else(|_| pods_directory.clone());
+        let mounts = Mounts::of_host(host).table().map(|table| {
+            let mut by_pod: BTreeMap<String, Vec<Mount>> = BTreeMap::new();
+            for mount in table.iter() {
+                if let Some(uid) = mounted_for(&mount.point, &real) {
+                    by_pod.entry(uid.to_owned()).or_default().push(mount.clone());
+                }
+            }
+            by_pod
+        });
+        let plan = node.plan.clone();
+        let cgroups = host.guard("/sys/fs/cgroup", move |root, path| {
+            let hierarchy = Hierarchy::detect(root)?;
+            let top = plan.memory.find_pods(root, hierarchy)?;
+            let top = top.ok_or_else(|| ReadError::unfit(path, "has no kubepods cgroup"))?;
+            Ok((hierarchy, pod_cgroups(root, &top)?))
+        });
+        let containers = node.runtime.storage.clone().and_then(|storage| {
+            Ok(storage.root.join(match node.runtime.kind.ok_or("the runtime is unknown")? {
+                RuntimeKind::Docker => "containers",
+                RuntimeKind::Containerd => "io.containerd.grpc.v1.cri/containers",
+                RuntimeKind::Crio => "overlay-containers",
+            }))
+        });
+        let cgroups = cgroups.map_err(String::from);
+        Self { host: host.clone(), pods_directory, directories, mounts, cgroups, containers }
+    }
+
+    /// The traces, or nothing known if these pods are another node's: here none would be found.
+    pub fn of_node_with(self, pods: &[ListedPod], node: &Node) -> Self {
+        let uids: BTreeSet<&String> = (self.directories.iter().flatten())
+            .chain(self.mounts.iter().flat_map(BTreeMap::keys))
+            .chain(self.cgroups.iter().flat_map(|(_, cgroups)| cgroups.keys()))
+            .collect();
+        let has_kubelet = node.kubelet.presence.process().is_some();
+        // A pod that has finished may have left nothing, but one that runs has.
+        let may_have_left_nothing = || uids.is_empty() || pods.iter().all(ListedPod::is_finished);
+        if pods.iter().any(|pod| uids.contains(&pod.uid))
+            || (has_kubelet && may_have_left_nothing())
+        {
+            return self;
+        }
+        let why =
+            || "this host has no trace of these pods; run this on their node, as root".to_owned();
+        Self {
+            directories: Err(why()),
+            mounts: Err(why()),
+            cgroups: Err(why()),
+            containers: Err(why()),
+            ..self
+        }
+    }
+
+    pub fn mounts_of(&self, uid: &str) -> Result<&[Mount], String> {
+        Ok(self.mounts.as_ref()?.get(uid).map_or(&[], Vec::as_slice))
+    }
+
+    pub fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, String> {
+        let (hierarchy, cgroups) = self.cgroups.as_ref()?;
+        let (hierarchy, Some(path)) = (*hierarchy, cgroups.get(uid)) else { return Ok(None) };
+        Ok(self.host.guard(path, move |root, path| {
+            Ok(root.exists(path)?.then(|| Cgroup {
+                path: path.to_owned(),
+                working_set: hierarchy.working_set(root, path).ok(),
+                tasks: tasks(root, hierarchy, path).map_err(String::from),
+            }))
+        })?)
+    }
+
+    /// The runtime's directory for a container, if it still has one.
+    pub fn container(&self, id: &str) -> Result<Option<PathBuf>, String> {
+        let all = self.containers.as_ref()?;
+        self.host.guard(all, |root, path| root.metadata(path).map(drop))?;
+        let path = all.join(id);
+        Ok(self.host.exists(&path)?.then_some(path))
+    }
+}
+
+/// The pod that a mount is for. A raw block volume is published apart, on a file named for the pod.
+fn mounted_for<'a>(point: &'a Path, pods_directory: &Path) -> Option<&'a str> {
+    match point.strip_prefix(pods_directory) {
+        Ok(inside) => inside.iter().next()?.to_str(),
+        Err(_) if point.ancestors().nth(2)?.ends_with("volumeDevices/publish") => {
+            point.file_name()?.to_str()
+        }
+        Err(_) => None,
+    }
+}
+
+/// After `GetPodContainerName`: `pod<uid>` in the top cgroup, or in that of the pod's QoS class.
+fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
+    let (mut found, mut parents) = (BTreeMap::new(), vec![top.to_owned()]);
+    while let Some(parent) = parents.pop() {
+        for (name, _) in root.list(&parent)?.into_iter().filter(|(_, is_directory)| *is_directory) {
+            let (path, name) = (parent.join(&name), name.to_string_lossy());
+            // systemd's names spell out the ancestors, and have `_` for the uid's `-`.
+            let last_part = match name.strip_suffix(".slice") {
+                Some(slice) => slice.rsplit('-').next().unwrap_or(slice).replace('_', "-"),
+                None => name.into_owned(),
+            };
+            match last_part.strip_prefix("pod") {
+                Some(uid) => drop(found.insert(uid.to_owned(), path)),
+                None if parent == top => parents.push(path),
+                None => {}
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, ReadError> {
+    // To a reader in another PID namespace v2 lists each process as 0, and v1 lists none.
+    if hierarchy == Hierarchy::V1 && is_confined(root) {
+        return Err(ReadError::unfit(cgroup, "hides its processes from a container; use hostPID"));
+    }
+    let (mut tasks, mut ahead) = (Tasks::default(), vec![cgroup.to_owned()]);
+    for _ in 0..MAX_CGROUPS {
+        let Some(cgroup) = ahead.pop() else { return Ok(tasks) };
+        let inner = optional(root.list(&cgroup))?.unwrap_or_default().into_iter();
+        ahead.extend(
+            inner.filter(|(_, is_directory)| *is_directory).map(|entry| cgroup.join(entry.0)),
+        );
+        let pids = optional(root.read_text(cgroup.join("cgroup.procs")))?.unwrap_or_default();
+        for pid in pids.lines().filter_map(|pid| pid.parse::<u32>().ok()) {
+            tasks.count += 1;
+            if tasks.count <= MAX_NAMED {
+                let stat = root.read_text(format!("/proc/{pid}/stat")).ok();
+                let stat = stat.and_then(|text| Stat::from_read(text.as_bytes()).ok());
+                tasks.named.extend(stat.map(|stat| (stat.pid, stat.comm, stat.state)));
+            }
+        }
+    }
+    match tasks.count {
+        0 => Err(ReadError::unfit(cgroup, format!("holds over {MAX_CGROUPS} cgroups"))),
+        _ => Ok(tasks),
+    }
+}

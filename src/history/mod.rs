@@ -1,6 +1,0 @@
-//! Samples at rest.
-
-pub mod player;
-pub mod recording;
-pub mod series;
-pub mod settings;

@@ -1,0 +1,149 @@
+//! Who may come in: TLS and passwords, kept up to date with their files.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::StatusCode;
+use hyper::header::HeaderValue;
+use ring::digest::{SHA256, digest};
+use tokio::sync::{oneshot, watch};
+use tokio_rustls::rustls::ServerConfig;
+
+use super::config::Settings;
+use crate::base::failure::Failure;
+
+const RELOAD_PERIOD: Duration = Duration::from_secs(5);
+/// bcrypt is slow on purpose. One thread runs it, and this many logins may wait for that.
+const WAITING_LOGINS: usize = 8;
+const REMEMBERED_LOGINS: usize = 64;
+
+type Check = (Vec<u8>, String, oneshot::Sender<bool>);
+
+#[derive(Default)]
+struct Rules {
+    settings: Settings,
+    tls: Option<Arc<ServerConfig>>,
+    /// Digests of the logins that have passed, so that wrong guesses cannot hold up a known scraper.
+    passed: Mutex<BTreeSet<Vec<u8>>>,
+}
+
+impl Rules {
+    fn new(settings: Settings) -> Result<Arc<Self>, String> {
+        Ok(Arc::new(Self { tls: settings.server()?, settings, passed: Mutex::default() }))
+    }
+}
+
+#[derive(Clone)]
+pub struct Auth {
+    rules: watch::Receiver<Arc<Rules>>,
+    checks: SyncSender<Check>,
+}
+
+impl Auth {
+    /// One that lets everyone in.
+    pub fn open() -> Self {
+        Self { rules: watch::channel(Arc::default()).1, checks: mpsc::sync_channel(0).0 }
+    }
+
+    /// No request reads the files. A thread does, and `tell` hears when that changes or fails.
+    pub fn of_file(
+        path: PathBuf,
+        tell: impl Fn(Result<&str, &str>) + Send + 'static,
+    ) -> Result<Self, Failure> {
+        let first = Settings::read(&path).and_then(|settings| {
+            Rules::new(settings).map_err(|why| format!("{}: {why}", path.display()))
+        });
+        let (publisher, rules) = watch::channel(first.map_err(Failure::Input)?);
+        let reload = move || {
+            let mut fault = None;
+            while !publisher.is_closed() {
+                std::thread::sleep(RELOAD_PERIOD);
+                let before = Arc::clone(&publisher.borrow());
+                match Settings::read(&path).and_then(|settings| successor(&before, settings)) {
+                    Ok(rules) => {
+                        fault = None;
+                        if let Some(rules) = rules {
+                            publisher.send_replace(rules);
+                            tell(Ok("The web configuration has changed, and is in force"));
+                        }
+                    }
+                    Err(why) if fault.as_ref() == Some(&why) => {}
+                    Err(why) => tell(Err(&format!(
+                        "The last web configuration stays in force: {}",
+                        fault.insert(why)
+                    ))),
+                }
+            }
+        };
+        let (checks, waiting) = mpsc::sync_channel::<Check>(WAITING_LOGINS);
+        let check = move || {
+            for (password, hash, verdict) in waiting.iter().filter(|check| !check.2.is_closed()) {
+                let _ = verdict.send(bcrypt::verify(password, &hash).unwrap_or(false));
+            }
+        };
+        let thread = |name: &str| std::thread::Builder::new().name(name.to_owned());
+        let started =
+            thread("web-config").spawn(reload).and_then(|_| thread("passwords").spawn(check));
+        started.map_err(Failure::no_thread)?;
+        Ok(Self { rules, checks })
+    }
+
+    pub fn tls(&self) -> Option<Arc<ServerConfig>> {
+        self.rules.borrow().tls.clone()
+    }
+
+    /// The error is the status to answer with.
+    pub async fn admit(&self, authorization: Option<&HeaderValue>) -> Result<(), StatusCode> {
+        let rules = Arc::clone(&self.rules.borrow());
+        let Some(any_hash) = rules.settings.users.values().next() else { return Ok(()) };
+        let login = authorization.and_then(|header| {
+            let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
+            BASE64_STANDARD
+                .decode(encoded.trim())
+                .ok()
+                .filter(|_| scheme.eq_ignore_ascii_case("basic"))
+        });
+        let login = login.ok_or(StatusCode::UNAUTHORIZED)?;
+        let fingerprint = digest(&SHA256, &login).as_ref().to_vec();
+        let passed = || rules.passed.lock().unwrap_or_else(PoisonError::into_inner);
+        if passed().contains(&fingerprint) {
+            return Ok(());
+        }
+
+        let colon = login.iter().position(|byte| *byte == b':').ok_or(StatusCode::UNAUTHORIZED)?;
+        let hash =
+            str::from_utf8(&login[..colon]).ok().and_then(|user| rules.settings.users.get(user));
+        // An unknown user takes as long as a known one, so that names cannot be probed.
+        let (sender, verdict) = oneshot::channel();
+        let check = (login[colon + 1..].to_vec(), hash.unwrap_or(any_hash).clone(), sender);
+        self.checks.try_send(check).map_err(|_| StatusCode::TOO_MANY_REQUESTS)?;
+        if !(verdict.await == Ok(true) && hash.is_some()) {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
+        let mut passed = passed();
+        if passed.len() < REMEMBERED_LOGINS {
+            passed.insert(fingerprint);
+        }
+        Ok(())
+    }
+}
+
+/// The rules that follow, if they differ. A file that is caught half written must not open the port.
+fn successor(before: &Rules, settings: Settings) -> Result<Option<Arc<Rules>>, String> {
+    if settings
+        .guards()
+        .into_iter()
+        .zip(before.settings.guards())
+        .any(|(now, before)| before && !now)
+    {
+        return Err(
+            "the new one drops TLS, client certificates or passwords, which takes a restart"
+                .to_owned(),
+        );
+    }
+    (settings != before.settings).then(|| Rules::new(settings)).transpose()
+}

@@ -1,0 +1,114 @@
+//! Reads a long JSON list one pod at a time, so that no answer can take memory without bound.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, Error, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// The most that is read of `/pods` or `/stats/summary`, or of a saved copy.
+pub const SIZE_LIMIT: u32 = 64 << 20;
+/// Failed pods pile up to 12,500 before the control plane collects any.
+const MAX_PODS: usize = 20_000;
+/// etcd stores no object over 1.5 MiB.
+const MAX_POD_BYTES: usize = 2 << 20;
+/// An empty object is two bytes to send and hundreds to hold.
+const MAX_POD_OBJECTS: usize = 20_000;
+const MAX_PARTS: usize = 100_000;
+const MAX_MESSAGE: usize = 200;
+
+/// One answer or file, and how much of it has been kept so far.
+pub struct Document<'a> {
+    text: &'a str,
+    pods: usize,
+    parts: usize,
+}
+
+impl<'a> Document<'a> {
+    pub fn new(text: &'a str) -> Result<Self, String> {
+        match text.trim_start().chars().next() {
+            None => Err("it is empty".to_owned()),
+            Some('{') => Ok(Self { text, pods: 0, parts: 0 }),
+            Some(_) => Err("it is not a JSON object".to_owned()),
+        }
+    }
+
+    /// The values of the document, one after another.
+    pub fn values(&self) -> impl Iterator<Item = Result<&'a RawValue, String>> + use<'a> {
+        let values = serde_json::Deserializer::from_str(self.text).into_iter();
+        values.map(|value| value.map_err(|error| format!("it is not valid JSON: {error}")))
+    }
+
+    /// Parses a part of the document that has no list of unbounded length.
+    pub fn parse<T: Deserialize<'a>>(&self, raw: &'a RawValue) -> Result<T, String> {
+        serde_json::from_str(raw.get()).map_err(|error| {
+            let before = &self.text[..raw.get().as_ptr().addr() - self.text.as_ptr().addr()];
+            let (line, text) = (before.matches('\n').count() + error.line(), error.to_string());
+            let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
+            format!("line {line}: {}", cause.chars().take(MAX_MESSAGE).collect::<String>())
+        })
+    }
+
+    /// Parses one pod. `parts` counts the containers and volumes that are kept of it.
+    pub fn pod<T: Deserialize<'a>>(
+        &mut self,
+        raw: &'a RawValue,
+        parts: impl Fn(&T) -> usize,
+    ) -> Result<T, String> {
+        self.pods += 1;
+        if self.pods > MAX_PODS {
+            return Err(format!("it is over the limit of {MAX_PODS} pods"));
+        }
+        let place = |why| format!("pod {}, {why}", self.pods);
+        let pod = self.bounded(raw).map_err(place)?;
+        self.parts += parts(&pod);
+        if self.parts > MAX_PARTS {
+            return Err(format!("it is over the limit of {MAX_PARTS} containers and volumes"));
+        }
+        Ok(pod)
+    }
+
+    /// Parses a value of about a pod's size.
+    pub fn bounded<T: Deserialize<'a>>(&self, raw: &'a RawValue) -> Result<T, String> {
+        if raw.get().len() > MAX_POD_BYTES || raw.get().matches('{').count() > MAX_POD_OBJECTS {
+            return Err(format!("over the limit of 2 MiB or {MAX_POD_OBJECTS} objects"));
+        }
+        self.parse(raw)
+    }
+}
+
+/// The items of a list, of which at most one more than the limit of pods are looked at.
+pub fn items(list: &RawValue) -> Result<Vec<&RawValue>, String> {
+    struct Items;
+    impl<'de> Visitor<'de> for Items {
+        type Value = Vec<&'de RawValue>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("a list")
+        }
+
+        fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+            Ok(Vec::new())
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| seq.next_element().transpose()).take(MAX_PODS + 1).collect()
+        }
+    }
+    list.deserialize_any(Items).map_err(|_| match list.get().starts_with('[') {
+        true => format!("it is over the limit of {MAX_PODS} pods"),
+        false => "its pods are not a list".to_owned(),
+    })
+}
+
+/// For a field whose `null` must be told from its absence.
+pub fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(field).map(Some)
+}
+
+/// A name, which becomes a label. Kubernetes allows none that is longer.
+pub fn name<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
+    Some(Option::<String>::deserialize(field)?.unwrap_or_default())
+        .filter(|name| name.len() <= 253)
+        .ok_or_else(|| D::Error::custom("a name is over 253 bytes"))
+}

@@ -1,0 +1,12 @@
+//! Kubernetes' objects as they are written: the Pod, the kubelet's summary and its messages.
+
+pub mod cause;
+mod json;
+pub mod manifest;
+pub mod message;
+pub mod pod;
+pub mod pod_list;
+pub mod pod_spec;
+pub mod summary;
+
+pub use json::SIZE_LIMIT;

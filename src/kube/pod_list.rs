@@ -1,0 +1,166 @@
+//! Reads the kubelet's `/pods`, or `kubectl get pods -o json`.
+//!
+//! Each Pod is cut down to a [`ListedPod`] as soon as it is parsed, so a long list takes little memory.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use evictcast_signals::Volume;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::cause::{Cause, disruption_message, last_oom_kill};
+use super::json::{self, Document, name};
+use super::pod::{Annotations, ContainerStatus, Pod};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ListedPod {
+    pub namespace: String,
+    pub name: String,
+    /// The uid that the kubelet knows it by, which for a mirror pod is its static pod's.
+    pub uid: String,
+    pub node: Option<String>,
+    pub pod: evictcast_signals::Pod,
+    pub phase: String,
+    pub is_evicted: bool,
+    /// Why it was stopped or turned away, if something other than a plain deletion did that.
+    pub disruption: Option<String>,
+    /// Its first owner's kind and name.
+    pub owner: Option<(String, String)>,
+    /// Set once it is being deleted: the time at which its grace period ends.
+    pub deadline: Option<Timestamp>,
+    /// Whether that period is zero, as the kubelet makes it once it has finished with the pod.
+    pub has_no_grace: bool,
+    pub finalizers: Vec<String>,
+    pub containers: Vec<ListedContainer>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ListedContainer {
+    pub name: String,
+    pub is_running: bool,
+    /// When the instance started that the OOM killer last ended.
+    pub oom_killed: Option<Timestamp>,
+    /// The runtime's ids of its instances that have exited, each with its start.
+    pub dead: Vec<(String, Option<Timestamp>)>,
+}
+
+impl ListedPod {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase.as_str(), "Succeeded" | "Failed")
+    }
+}
+
+impl fmt::Display for ListedPod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// The pods of a list, or of several lists and single pods in a row, in the order of their names.
+pub fn parse(text: &str) -> Result<Vec<ListedPod>, String> {
+    #[derive(Deserialize)]
+    struct Top<'a> {
+        #[serde(default, deserialize_with = "name")]
+        kind: String,
+        #[serde(default, borrow, deserialize_with = "json::present")]
+        items: Option<&'a RawValue>,
+    }
+    let (mut document, mut pods) = (Document::new(text)?, Vec::new());
+    for value in document.values() {
+        let value = value?;
+        let items = match document.parse(value)? {
+            Top { kind, .. } if kind == "Pod" => vec![value],
+            Top { kind, items: Some(items) } if matches!(&*kind, "" | "List" | "PodList") => {
+                json::items(items)?
+            }
+            Top { kind, .. } if kind.is_empty() => return Err("it has no list of pods".to_owned()),
+            Top { kind, .. } => return Err(format!("it is a {kind}, not a list of pods")),
+        };
+        for item in items {
+            let pod = document.pod(item, parts)?;
+            if !matches!(&*pod.kind, "" | "Pod") {
+                return Err(format!("it lists a {}, not only pods", pod.kind));
+            }
+            pods.push(ListedPod::from(pod));
+        }
+    }
+    pods.sort_by(|a, b| (&a.namespace, &a.name, &a.uid).cmp(&(&b.namespace, &b.name, &b.uid)));
+    pods.dedup_by(|a, b| !a.uid.is_empty() && (&a.uid, &a.name) == (&b.uid, &b.name));
+    Ok(pods)
+}
+
+/// How many pods are Failed with reason Evicted, by owner.
+pub fn evicted_by_owner(pods: &[ListedPod]) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for pod in pods.iter().filter(|pod| pod.is_evicted) {
+        let owner =
+            pod.owner.as_ref().map(|(kind, name)| format!("{kind} {}/{name}", pod.namespace));
+        *counts.entry(owner.unwrap_or("no owner".to_owned())).or_default() += 1;
+    }
+    counts
+}
+
+/// How many containers, volumes and finalizers are kept of a pod.
+fn parts(pod: &Pod) -> usize {
+    pod.spec.parts() + pod.containers().count() + pod.metadata.finalizers.len()
+}
+
+impl From<Pod> for ListedPod {
+    fn from(written: Pod) -> Self {
+        let Annotations { source, mirror } = &written.metadata.annotations;
+        let mut pod = written.spec.to_pod();
+        pod.is_static = mirror.is_some() || source.as_ref().is_some_and(|source| source != "api");
+        pod.volumes.extend(written.spec.other_local_volumes().map(|name| {
+            let mut volume = Volume::default();
+            volume.name = name.to_owned();
+            volume
+        }));
+        let statuses: BTreeMap<_, _> =
+            written.containers().map(|status| (&status.name, status)).collect();
+        for container in &mut pod.containers {
+            // During a resize the kubelet ranks by what it has granted, not by what is asked for.
+            let granted =
+                statuses.get(&container.name).and_then(|status| status.allocated_resources);
+            let granted = granted.map(evictcast_signals::Resources::from).unwrap_or_default();
+            container.requests.memory = granted.memory.or(container.requests.memory);
+        }
+        let metadata = &written.metadata;
+        Self {
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+            uid: mirror.as_ref().filter(|uid| !uid.is_empty()).unwrap_or(&metadata.uid).clone(),
+            node: written.spec.node_name.clone().filter(|node| !node.is_empty()),
+            pod,
+            phase: written.status.phase.clone(),
+            is_evicted: written.is_failed() && Cause::of(&written).is_eviction(),
+            disruption: disruption_message(&written).map(|message| format!("{message:.500}")),
+            owner: metadata
+                .owner_references
+                .first()
+                .map(|owner| (owner.kind.clone(), owner.name.clone())),
+            deadline: metadata.deletion_timestamp,
+            has_no_grace: metadata.deletion_grace_period_seconds == Some(0),
+            finalizers: metadata.finalizers.clone(),
+            containers: statuses.into_values().map(ListedContainer::from).collect(),
+        }
+    }
+}
+
+impl From<&ContainerStatus> for ListedContainer {
+    fn from(status: &ContainerStatus) -> Self {
+        let dead = status.exits().filter_map(|exit| {
+            // The id becomes part of a path, so only a plain one is kept.
+            let (_, id) = exit.container_id.as_ref()?.split_once("://")?;
+            let is_plain = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            is_plain.then(|| (id.to_owned(), exit.started_at))
+        });
+        Self {
+            name: status.name.clone(),
+            is_running: status.state.running.is_some(),
+            oom_killed: last_oom_kill(status),
+            dead: dead.collect(),
+        }
+    }
+}

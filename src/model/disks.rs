@@ -1,0 +1,82 @@
+//! Which directory sits on which filesystem, and which thresholds guard it.
+
+use evictcast_signals::{Filesystem, Observation, Resource, Sample, Threshold};
+
+use crate::discover::Node;
+use crate::host::filesystem::Location;
+
+/// One filesystem, however many mounts it has.
+pub struct Disk<'a> {
+    pub location: &'a Location,
+    pub roles: Vec<Filesystem>,
+    /// What it holds, and where.
+    pub directories: Vec<(&'static str, &'a Location)>,
+}
+
+pub fn disks(node: &Node) -> Vec<Disk<'_>> {
+    let roles = Filesystem::ALL
+        .into_iter()
+        .zip(["root-dir", "images", "writable layers"])
+        .map(|(role, name)| (Some(role), name, node.disk(role).ok()));
+
+    let others = [
+        (None, "logs", node.log_and_docker.logs.as_ref().ok()),
+        (None, "Docker's layers", node.log_and_docker.containerd_store()),
+    ];
+    let mut disks: Vec<Disk> = Vec::new();
+    for (role, name, location) in
+        roles.chain(others).filter_map(|(role, name, location)| Some((role, name, location?)))
+    {
+        let is_same = |disk: &Disk| disk.location.mount.is_same_filesystem(&location.mount);
+        let disk = match disks.iter().position(is_same) {
+            Some(index) => &mut disks[index],
+            None => disks.push_mut(Disk { location, roles: Vec::new(), directories: Vec::new() }),
+        };
+        disk.roles.extend(role);
+        if disk.directories.iter().all(|(_, other)| other.directory != location.directory) {
+            disk.directories.push((name, location));
+        }
+    }
+    disks
+}
+
+impl Disk<'_> {
+    pub fn thresholds(&self, node: &Node) -> Vec<Threshold> {
+        let mut thresholds = node.policy().thresholds(node.layout());
+        thresholds.retain(|threshold| {
+            threshold.signal().filesystem().is_some_and(|role| self.roles.contains(&role))
+        });
+        // A copy says nothing new on the disk that has its original.
+        thresholds.retain(|threshold| {
+            threshold
+                .copied_from()
+                .and_then(|signal| signal.filesystem())
+                .is_none_or(|role| !self.roles.contains(&role))
+        });
+        thresholds
+    }
+
+    /// The most bytes that any threshold keeps free.
+    pub fn guard_level(&self, node: &Node, capacity: i64) -> Option<i64> {
+        let thresholds = self.thresholds(node).into_iter();
+        let on_bytes =
+            thresholds.filter(|threshold| threshold.signal().resource() == Resource::Storage);
+        on_bytes.map(|threshold| threshold.level(capacity)).max()
+    }
+
+    pub fn is_guarded(&self, node: &Node) -> bool {
+        self.guard_level(node, 0).is_some()
+    }
+
+    /// Its bytes as the kubelet sees them. A disk with no role is not measured.
+    pub fn observation(&self, sample: &Sample) -> Option<Observation> {
+        sample.get(self.roles.first()?.bytes()).observation()
+    }
+
+    /// How full it is, and how full it may get before the kubelet evicts, in percent.
+    pub fn fullness(&self, node: &Node, sample: &Sample) -> (Option<f64>, Option<f64>) {
+        let Some(seen) = self.observation(sample) else { return (None, None) };
+        let full = |available: i64| 100.0 - available as f64 * 100.0 / seen.capacity as f64;
+        (Some(full(seen.available)), self.guard_level(node, seen.capacity).map(full))
+    }
+}

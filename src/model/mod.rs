@@ -1,0 +1,15 @@
+//! Runs the engine and draws the conclusions that the commands share. Nothing here does I/O.
+
+pub mod diagnosis;
+pub mod disks;
+pub mod episodes;
+pub mod event;
+pub mod minima;
+pub mod monitor;
+pub mod player;
+pub mod ranking;
+pub mod run;
+pub mod snapshot;
+pub mod timeline;
+pub mod verdict;
+pub mod what_if;

@@ -1,0 +1,108 @@
+//! Runs the engine on samples from the past, as the agent ran it when they were taken.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use evictcast_signals::{
+    Assessment, Engine, Observation, PASS_PERIOD, Policy, Reading, Refusal, Resource, Sample,
+    Signal, Threshold,
+};
+
+use crate::discover::settings::{Overrides, Settings};
+use crate::storage::entry::SettingsEpoch;
+use crate::storage::settings::RecordedSettings;
+
+/// One kubelet's engine, under the settings of the time with some changes.
+pub struct Player {
+    changes: Overrides,
+    epoch: Option<SettingsEpoch>,
+    pub policy: Policy,
+    pub thresholds: Vec<Threshold>,
+    engine: Engine,
+    /// What the changes add to the limit of the pods' cgroup.
+    more_allocatable: i64,
+    last_pass: Option<Duration>,
+}
+
+impl Player {
+    pub fn new(changes: Overrides) -> Self {
+        let unknown = RecordedSettings {
+            doubt: Some("the settings of that time are lost".to_owned()),
+            ..RecordedSettings::default()
+        };
+        let policy = policy_of(&unknown, &changes);
+        let engine = Engine::new(&policy, None);
+        let (epoch, thresholds, more_allocatable, last_pass) =
+            (None, policy.thresholds(None), 0, None);
+        Self { changes, epoch, policy, thresholds, engine, more_allocatable, last_pass }
+    }
+
+    pub fn adopt(&mut self, epoch: &SettingsEpoch) {
+        if self.epoch.as_ref() == Some(epoch) {
+            return;
+        }
+        let (policy, layout) = (policy_of(&epoch.settings, &self.changes), epoch.settings.layout());
+        match self.epoch.replace(epoch.clone()) {
+            Some(before) if before.agent == epoch.agent => self.engine.restart(&policy, layout),
+            _ => self.engine = Engine::new(&policy, layout),
+        }
+        let kept = |policy: &Policy| {
+            if policy.enforces_pods() { policy.reserved(Resource::Memory) } else { 0 }
+        };
+        self.more_allocatable =
+            kept(&policy_of(&epoch.settings, &Overrides::default())).saturating_sub(kept(&policy));
+        self.thresholds = policy.thresholds(layout);
+        (self.policy, self.last_pass) = (policy, None);
+    }
+
+    /// The signals that the settings give a threshold, without those that the kubelet copies one to.
+    pub fn guarded_signals(&self) -> BTreeSet<Signal> {
+        let written = self.thresholds.iter().filter(|threshold| threshold.copied_from().is_none());
+        written.map(Threshold::signal).collect()
+    }
+
+    /// A figure as this kubelet would have seen it: reservations set the pods' cgroup's limit.
+    pub fn adjusted(&self, signal: Signal, seen: Observation) -> Observation {
+        let more = if signal == Signal::AllocatableMemory { self.more_allocatable } else { 0 };
+        Observation {
+            available: seen.available.saturating_add(more),
+            capacity: seen.capacity.saturating_add(more),
+        }
+    }
+
+    pub fn adjust(&self, sample: &mut Sample) {
+        let signal = Signal::AllocatableMemory;
+        if let Some(seen) = sample.get(signal).observation() {
+            sample.set(signal, Reading::Known(self.adjusted(signal, seen)));
+        }
+    }
+
+    /// What the kubelet would refuse of the changes, as opposed to the settings of the time.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        let before =
+            self.epoch.as_ref().map(|epoch| policy_of(&epoch.settings, &Overrides::default()));
+        let is_old = |refusal: &&Refusal| {
+            before.as_ref().is_some_and(|before| before.refusals().contains(refusal))
+        };
+        self.policy.refusals().iter().find(|refusal| !is_old(refusal))
+    }
+
+    pub fn assess(&mut self, at: Duration, is_pass: bool, sample: &Sample) -> Assessment {
+        // A clock that went back means another agent, whose settings were lost to damage.
+        if self.last_pass.is_some_and(|last| at < last) {
+            let layout = self.epoch.as_ref().and_then(|epoch| epoch.settings.layout());
+            (self.engine, self.last_pass) = (Engine::new(&self.policy, layout), None);
+        }
+        // Only damage leaves a sample this far from a pass.
+        if is_pass || self.last_pass.is_none_or(|last| at - last >= PASS_PERIOD) {
+            self.last_pass = Some(at);
+            return self.engine.pass(at, sample);
+        }
+        self.engine.between_passes(at, sample)
+    }
+}
+
+/// The recorded settings with these changes, made as they would be on the node.
+fn policy_of(settings: &RecordedSettings, changes: &Overrides) -> Policy {
+    Settings::overridden(settings.layers(changes.version, changes.config.is_some()), changes).policy
+}

@@ -1,0 +1,74 @@
+//! Everything that is reported about a node at one instant.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use evictcast_signals::{Assessment, Engine, Reading, Sample, Signal};
+
+use crate::discover::Node;
+use crate::findings::{self, CheckResults, FindingId};
+use crate::host::sampler::ReaderHealth;
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub node: Arc<Node>,
+    pub checked: Arc<CheckResults>,
+    pub sample: Sample,
+    pub health: Vec<ReaderHealth>,
+    pub assessment: Assessment,
+    pub taken: SystemTime,
+    /// When each of the assessment's conditions took its status.
+    pub transitions: Vec<SystemTime>,
+    /// The least that each signal had available in the last minute. One sample has no such past.
+    pub lowest: BTreeMap<Signal, i64>,
+}
+
+impl Snapshot {
+    /// What a kubelet that had just started would make of one sample.
+    pub fn first(
+        node: Arc<Node>,
+        (sample, health): (Sample, Vec<ReaderHealth>),
+        taken: SystemTime,
+        silence: &[FindingId],
+    ) -> Self {
+        let checked = findings::check(&node, &sample, None, silence).into();
+        Self::assessed(node, checked, (sample, health), taken)
+    }
+
+    fn assessed(
+        node: Arc<Node>,
+        checked: Arc<CheckResults>,
+        (sample, health): (Sample, Vec<ReaderHealth>),
+        taken: SystemTime,
+    ) -> Self {
+        let assessment = Engine::new(node.policy(), node.layout()).pass(Duration::ZERO, &sample);
+        Self {
+            checked,
+            transitions: vec![taken; assessment.conditions.len()],
+            lowest: BTreeMap::new(),
+            node,
+            sample,
+            health,
+            assessment,
+            taken,
+        }
+    }
+
+    /// The node with every signal unknown, and so every condition that has a threshold.
+    pub fn unknown(
+        node: Arc<Node>,
+        checked: Arc<CheckResults>,
+        reason: &'static str,
+        since: SystemTime,
+    ) -> Self {
+        Self::assessed(node, checked, (unreadable(reason), Vec::new()), since)
+    }
+}
+
+/// A sample of which nothing could be read.
+pub fn unreadable(reason: &'static str) -> Sample {
+    let mut sample = Sample::default();
+    Signal::ALL.iter().for_each(|&signal| sample.set(signal, Reading::Unreadable(reason.into())));
+    sample
+}

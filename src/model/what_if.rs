@@ -1,0 +1,112 @@
+//! Plays one node's past under the settings of the time and under proposed ones, and compares them.
+
+use std::collections::BTreeSet;
+
+use evictcast_signals::{Assessment, Refusal, Signal};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::episodes::Episodes;
+use super::player::Player;
+use crate::base::text::as_text;
+use crate::discover::settings::Overrides;
+use crate::storage::entry::SettingsEpoch;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Comparison {
+    pub recorded: PressureStats,
+    pub proposed: PressureStats,
+    /// The first pass at which one kubelet evicts and the other does not, if there is one.
+    pub certain_until: Option<Timestamp>,
+    /// The signals that lose their last threshold.
+    pub no_longer_guarded: BTreeSet<&'static str>,
+}
+
+/// What the past comes to under one set of settings.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct PressureStats {
+    pub episodes: usize,
+    /// The time for which any condition was True.
+    pub pressure_seconds: i64,
+    pub flaps: usize,
+    /// When the kubelet first had to act. On a disk, reclaim may have been enough.
+    pub first_eviction: Option<Timestamp>,
+    #[serde(serialize_with = "as_text")]
+    pub first_eviction_signal: Option<Signal>,
+}
+
+pub struct WhatIf {
+    /// The recorded settings, and then the proposed ones if anything is proposed.
+    pub sides: Vec<Side>,
+    certain_until: Option<Timestamp>,
+}
+
+pub struct Side {
+    pub player: Player,
+    pub episodes: Episodes,
+    first_eviction: Option<(Timestamp, Signal)>,
+}
+
+impl WhatIf {
+    pub fn new(changes: &Overrides) -> Self {
+        let changes = [Overrides::default()]
+            .into_iter()
+            .chain((!changes.is_empty()).then(|| changes.clone()));
+        let (players, episodes) = (changes.map(Player::new), Episodes::default);
+        let sides =
+            players.map(|player| Side { player, episodes: episodes(), first_eviction: None });
+        Self { sides: sides.collect(), certain_until: None }
+    }
+
+    /// The recorded side and the proposed one. With nothing proposed they are the same.
+    pub fn pair(&self) -> [&Side; 2] {
+        [&self.sides[0], &self.sides[self.sides.len() - 1]]
+    }
+
+    pub fn adopt(&mut self, epoch: &SettingsEpoch) {
+        self.sides.iter_mut().for_each(|side| side.player.adopt(epoch));
+    }
+
+    /// What the kubelet would refuse of the proposed settings.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.sides.get(1)?.player.refusal()
+    }
+
+    pub fn skip_gap(&mut self) {
+        self.sides.iter_mut().for_each(|side| side.episodes.skip_gap());
+    }
+
+    /// Plays one sample. `assess` gets each side with its index, and may skip it by giving `None`.
+    /// With no `time` the sample only warms the engines up, and is not counted.
+    pub fn play(
+        &mut self,
+        time: Option<Timestamp>,
+        mut assess: impl FnMut(usize, &mut Side) -> Option<Assessment>,
+    ) {
+        let mut evicts_for = [None; 2];
+        for (index, side) in self.sides.iter_mut().enumerate() {
+            let Some((assessment, time)) = assess(index, side).zip(time) else { continue };
+            side.episodes.observe(time.as_second(), &assessment);
+            let signal = assessment.action.map(|action| action.threshold.signal());
+            side.first_eviction = side.first_eviction.or(signal.map(|signal| (time, signal)));
+            evicts_for[index] = signal.map(Signal::resource);
+        }
+        if evicts_for[0] != evicts_for[self.sides.len() - 1] {
+            self.certain_until = self.certain_until.or(time);
+        }
+    }
+
+    pub fn comparison(&self) -> Comparison {
+        let [recorded, proposed] =
+            self.pair().map(|Side { episodes, first_eviction, .. }| PressureStats {
+                episodes: episodes.total(),
+                pressure_seconds: episodes.seconds,
+                flaps: episodes.flaps,
+                first_eviction: first_eviction.map(|(time, _)| time),
+                first_eviction_signal: first_eviction.map(|(_, signal)| signal),
+            });
+        let [before, after] = self.pair().map(|side| side.player.guarded_signals());
+        let no_longer_guarded = before.difference(&after).map(|signal| signal.name()).collect();
+        Comparison { recorded, proposed, certain_until: self.certain_until, no_longer_guarded }
+    }
+}

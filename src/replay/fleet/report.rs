@@ -1,0 +1,191 @@
+//! A fleet's replay for a terminal.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::result::{FleetResult, Impact};
+use crate::base::figures::Margin;
+use crate::base::table::{
+    BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines, paint,
+};
+use crate::base::terms::threshold_kind;
+use crate::base::text::{amount, bytes, count, date, list, span_of};
+use crate::model::what_if::PressureStats;
+
+/// The most nodes that a table or a note names. JSON has them all.
+const ROWS: usize = 15;
+const NAMES: usize = 3;
+
+impl FleetResult {
+    pub fn text(&self) -> String {
+        let nodes = count(self.nodes.len(), "node");
+        let (since, until, step) = (date(self.since), date(self.until), span_of(self.step_seconds));
+        let mut sections = vec![
+            paint(BOLD, format!("{nodes} from {since} to {until} UTC, every {step}")) + "\n",
+            self.totals(),
+            self.restarts(),
+        ];
+        let hurt = |(_, impact): &(&str, &Impact)| impact.harm() > (0, 0, 0);
+        let helped = |(_, impact): &(&str, &Impact)| impact.harm() < (0, 0, 0);
+        if self.has_changes {
+            sections.push(self.ranking("Hurt", self.impacts().filter(hurt).collect()));
+            sections.push(self.ranking("Helped", self.impacts().rev().filter(helped).collect()));
+        } else {
+            let pressed = self.impacts().filter(|(_, impact)| impact.now.episodes > 0);
+            sections.push(self.ranking("Under pressure", pressed.collect()));
+        }
+        sections.push(lines(CAUTION, self.notes()));
+        sections.push(paint(DIM, "--node NAME gives one node's timeline.") + "\n");
+        join_sections(sections)
+    }
+
+    fn totals(&self) -> String {
+        let columns = if self.has_changes { 3 } else { 2 };
+        let mut table = Table::new(&["", ">NOW", ">PROPOSED"][..columns]);
+        let mut row = |name: &str, values: [String; 2]| {
+            table.plain_row([name.to_owned()].into_iter().chain(values).take(columns));
+        };
+        let sum = |value: fn(&PressureStats) -> i64| -> [i64; 2] {
+            [
+                self.impacts().map(|(_, impact)| value(&impact.now)).sum(),
+                self.impacts().map(|(_, impact)| value(&impact.proposed)).sum(),
+            ]
+        };
+        let number = |total: i64| total.to_string();
+        row("nodes under pressure", sum(|stats| (stats.episodes > 0).into()).map(number));
+        row("nodes that evict", sum(|stats| stats.first_eviction.is_some().into()).map(number));
+        row(
+            "episodes of pressure",
+            sum(|stats| stats.episodes.try_into().unwrap_or_default()).map(number),
+        );
+        row("time under pressure", sum(|stats| stats.pressure_seconds).map(span_of));
+        row("flaps", sum(|stats| stats.flaps.try_into().unwrap_or_default()).map(number));
+        let over_now = self
+            .impacts()
+            .filter(|(_, impact)| self.is_current(impact) && impact.is_over_now)
+            .count();
+        row(
+            "below a threshold right now",
+            [over_now, self.evict_on_restart.len()].map(|total| total.to_string()),
+        );
+        let current = self.impacts().filter(|(_, impact)| self.is_current(impact));
+        let change = current
+            .filter_map(|(_, impact)| impact.allocatable_memory_change)
+            .fold(0, i64::saturating_add);
+        if change != 0 {
+            row(
+                "allocatable memory",
+                [String::new(), format!("{}{}", if change > 0 { "+" } else { "" }, bytes(change))],
+            );
+        }
+        table.render()
+    }
+
+    fn restarts(&self) -> String {
+        if self.evict_on_restart.is_empty() {
+            return paint(
+                GOOD,
+                "No node that could be checked would evict when its kubelet restarts.",
+            ) + "\n";
+        }
+        let mut table = Table::new(&["NODE", "SIGNAL", ">AVAILABLE", "THRESHOLD"]);
+        for (node, Margin { threshold, level, available, .. }) in self.breaches() {
+            let (signal, grace) = (threshold.signal(), threshold.grace_period().as_secs());
+            let [level, available] =
+                [level, available].map(|value| amount(signal.resource(), value));
+            let grace = (grace > 0).then(|| format!(", after {}", span_of(grace.cast_signed())));
+            let (kind, grace) = (threshold_kind(&threshold), grace.unwrap_or_default());
+            table.plain_row([node, signal.name(), &available, &format!("{kind} {level}{grace}")]);
+        }
+        let headline = format!(
+            "{} would evict as soon as the kubelet restarts:",
+            count(self.evict_on_restart.len(), "node")
+        );
+        format!("{}\n{}", paint(BAD, headline), table.render())
+    }
+
+    fn ranking(&self, title: &str, nodes: Vec<(&str, &Impact)>) -> String {
+        if nodes.is_empty() {
+            return String::new();
+        }
+        let mut table =
+            Table::new(&["NODE", "EPISODES", "UNDER PRESSURE", "FLAPS", "FIRST EVICTION"]);
+        for (node, impact) in nodes.iter().take(ROWS) {
+            let both = |value: &dyn Fn(&PressureStats) -> String| match [
+                value(&impact.now),
+                value(&impact.proposed),
+            ] {
+                [now, proposed] if now == proposed => cell(PLAIN, now),
+                [now, proposed] => cell(PLAIN, format!("{now} → {proposed}")),
+            };
+            table.row([
+                cell(PLAIN, node),
+                both(&|stats| stats.episodes.to_string()),
+                both(&|stats| span_of(stats.pressure_seconds)),
+                both(&|stats| stats.flaps.to_string()),
+                both(&|stats| {
+                    stats
+                        .first_eviction
+                        .map_or("none".to_owned(), |time| time.strftime("%F %R").to_string())
+                }),
+            ]);
+        }
+        let more = (nodes.len() > ROWS)
+            .then(|| format!("and {} more, which --output json lists\n", nodes.len() - ROWS));
+        format!(
+            "{}\n{}{}",
+            paint(BOLD, format!("{title}: {}", count(nodes.len(), "node"))),
+            table.render(),
+            more.unwrap_or_default()
+        )
+    }
+
+    /// Each remark once, with the nodes that it is true of.
+    fn notes(&self) -> Vec<String> {
+        let mut remarks: BTreeMap<(u8, String), Vec<&str>> = BTreeMap::new();
+        for result in &self.nodes {
+            let mut applying =
+                Vec::from_iter(result.error.iter().map(|why| (0, format!("Not checked ({why})"))));
+            applying.extend(
+                result.warnings.iter().map(|warning| (1, format!("Partial answers ({warning})"))),
+            );
+            match &result.impact {
+                None => applying.extend(result.error.is_none().then(|| (2, "No data".to_owned()))),
+                Some(impact) => {
+                    let sources: BTreeSet<_> = impact.approximate.values().collect();
+                    applying.extend(sources.into_iter().map(|source| {
+                        let from_it = impact.approximate.iter().filter(|(_, from)| *from == source);
+                        let signals = list(from_it.map(|(signal, _)| signal));
+                        (7, format!("Approximate {signals}, from {source}"))
+                    }));
+                    applying.extend([
+                        (!self.is_current(impact), 2, "Gone before the end, so not checked for a restart".to_owned()),
+                        (impact.gaps > 0, 3, "Gaps in the data".to_owned()),
+                        (!impact.unchecked.is_empty(), 4, format!("No figures for {}", list(&impact.unchecked))),
+                        (!impact.no_longer_guarded.is_empty(), 5, format!("No longer guarded: {}", list(&impact.no_longer_guarded))),
+                        (result.settings_assumed, 6, "Present settings assumed, for want of an agent; --current-config gives them".to_owned()),
+                        (impact.certain_until.is_some(), 8, "Certain only up to the first eviction that differs, after which the real load would have differed too".to_owned()),
+                    ].into_iter().filter_map(|(holds, order, remark)| holds.then_some((order, remark))));
+                }
+            }
+            applying
+                .into_iter()
+                .for_each(|remark| remarks.entry(remark).or_default().push(&result.node));
+        }
+        let stale = self.last_sample.filter(|last| !self.is_recent(*last, self.until));
+        let stale = stale
+            .map(|last| format!("The data ends at {}, which is taken for right now.", date(last)));
+        let partial = self
+            .warnings
+            .iter()
+            .map(|warning| format!("The list of nodes may be incomplete: {warning}"));
+        let remarks = remarks.into_iter().map(|((_, remark), nodes)| {
+            let more = if nodes.len() > NAMES { ", …" } else { "" };
+            format!(
+                "{remark}: {} ({}{more}).",
+                count(nodes.len(), "node"),
+                nodes[..nodes.len().min(NAMES)].join(", ")
+            )
+        });
+        stale.into_iter().chain(partial).chain(remarks).collect()
+    }
+}

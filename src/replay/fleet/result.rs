@@ -1,0 +1,167 @@
+//! What the proposed settings would have done to each node of a fleet, and to the fleet as a whole.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use evictcast_signals::Refusal;
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use crate::base::figures::Margin;
+use crate::base::terms::threshold_kind;
+use crate::base::text::as_text;
+use crate::clients::prometheus::Grid;
+use crate::model::verdict::{Unchecked, Verdict};
+use crate::model::what_if::PressureStats;
+
+/// Prometheus repeats a series' last value for this long, so a node that is further behind has gone.
+const CURRENT_SECONDS: i64 = 300;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Impact {
+    pub now: PressureStats,
+    pub proposed: PressureStats,
+    pub certain_until: Option<Timestamp>,
+    /// The proposed threshold that the node's last sample is below, if there is one.
+    #[serde(serialize_with = "breach_json")]
+    pub over_at_end: Option<Margin>,
+    #[serde(skip)]
+    pub is_over_now: bool,
+    pub allocatable_memory_change: Option<i64>,
+    pub no_longer_guarded: BTreeSet<&'static str>,
+    /// The signals with a proposed threshold that the last sample has no figure for.
+    pub unchecked: BTreeSet<&'static str>,
+    /// For each signal that is not our own figure, what it was worked out from.
+    pub approximate: BTreeMap<&'static str, &'static str>,
+    pub first_sample: Option<Timestamp>,
+    pub last_sample: Option<Timestamp>,
+    pub gaps: usize,
+    pub gap_seconds: i64,
+}
+
+fn breach_json<S: Serializer>(breach: &Option<Margin>, out: S) -> Result<S::Ok, S::Error> {
+    let describe = |Margin { threshold, level, available, .. }| {
+        json!({
+            "signal": threshold.signal().name(),
+            "kind": threshold_kind(&threshold),
+            "available": available,
+            "threshold": level,
+            "grace_seconds": threshold.grace_period().as_secs(),
+        })
+    };
+    breach.map(describe).serialize(out)
+}
+
+impl Impact {
+    /// Positive if the proposed settings are worse. Whether the node evicts counts first, then its
+    /// time under pressure, and then its episodes.
+    pub fn harm(&self) -> (i8, i64, isize) {
+        let (now, proposed) = (&self.now, &self.proposed);
+        (
+            i8::from(proposed.first_eviction.is_some()) - i8::from(now.first_eviction.is_some()),
+            proposed.pressure_seconds - now.pressure_seconds,
+            proposed.episodes.cast_signed() - now.episodes.cast_signed(),
+        )
+    }
+}
+
+pub enum NodeError {
+    /// The node's kubelet would refuse the proposed settings, which makes them bad input.
+    Refused(Refusal),
+    Query(String),
+}
+
+impl fmt::Display for NodeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Refused(Refusal { cause, .. }) | Self::Query(cause)) = self;
+        f.write_str(cause)
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct NodeResult {
+    pub node: String,
+    #[serde(serialize_with = "as_text")]
+    pub error: Option<NodeError>,
+    pub settings_assumed: bool,
+    pub warnings: BTreeSet<String>,
+    /// `None` if the node has no data.
+    #[serde(flatten)]
+    pub impact: Option<Impact>,
+}
+
+#[derive(Serialize)]
+pub struct FleetResult {
+    pub since: Timestamp,
+    pub until: Timestamp,
+    pub step_seconds: i64,
+    /// The newest sample of any node, which stands for the present.
+    pub last_sample: Option<Timestamp>,
+    pub evict_on_restart: Vec<String>,
+    /// The most hurt come first, and the most helped last.
+    pub nodes: Vec<NodeResult>,
+    pub warnings: BTreeSet<String>,
+    #[serde(skip)]
+    pub has_changes: bool,
+}
+
+impl FleetResult {
+    pub fn new(
+        grid: Grid,
+        mut nodes: Vec<NodeResult>,
+        warnings: BTreeSet<String>,
+        has_changes: bool,
+    ) -> Self {
+        nodes.sort_by_cached_key(|NodeResult { node, impact, .. }| {
+            let rank =
+                impact.as_ref().map(|impact| (impact.harm(), impact.proposed.pressure_seconds));
+            (Reverse(rank), node.clone())
+        });
+        let last_sample = nodes.iter().filter_map(|node| node.impact.as_ref()?.last_sample).max();
+        let ([since, until], step_seconds, evict_on_restart) =
+            (grid.bounds(), grid.step, Vec::new());
+        let fleet = Self {
+            since,
+            until,
+            step_seconds,
+            last_sample,
+            evict_on_restart,
+            nodes,
+            warnings,
+            has_changes,
+        };
+        Self { evict_on_restart: fleet.breaches().map(|(node, _)| node.into()).collect(), ..fleet }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match (
+            self.breaches().next(),
+            self.nodes.iter().filter(|node| node.error.is_some()).count(),
+        ) {
+            (Some((_, margin)), _) => Verdict::Pressure(margin),
+            (None, 0) => Verdict::Fine(None),
+            (None, failed) => Verdict::Unknown(Unchecked::Nodes(failed)),
+        }
+    }
+
+    pub fn impacts(&self) -> impl DoubleEndedIterator<Item = (&str, &Impact)> {
+        self.nodes.iter().filter_map(|result| Some((result.node.as_str(), result.impact.as_ref()?)))
+    }
+
+    /// Whether the node still had data at the end.
+    pub fn is_current(&self, impact: &Impact) -> bool {
+        impact.last_sample.zip(self.last_sample).is_some_and(|(at, end)| self.is_recent(at, end))
+    }
+
+    pub fn is_recent(&self, time: Timestamp, end: Timestamp) -> bool {
+        end.as_second() - time.as_second() <= CURRENT_SECONDS.max(self.step_seconds)
+    }
+
+    /// The nodes that would evict as soon as their kubelets restart.
+    pub fn breaches(&self) -> impl Iterator<Item = (&str, Margin)> {
+        let current = self.impacts().filter(|(_, impact)| self.is_current(impact));
+        current.filter_map(|(node, impact)| Some((node, impact.over_at_end?)))
+    }
+}

@@ -1,0 +1,268 @@
+//! One node's past as a timeline, under the settings of the time and, if asked, under others.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::{
+    Assessment, Ignored, Key, Origin, Phase, Policy, Resource, Sample, Signal,
+};
+use jiff::{SignedDuration, Timestamp};
+
+use super::pod_events::{Acted, PodEvents};
+use super::run_builder::RunBuilder;
+use super::window::Window;
+use crate::base::failure::Failure;
+use crate::base::figures::paging;
+use crate::base::text::{date, span_of};
+use crate::discover::settings::Overrides;
+use crate::model::event::{Event, EventKind};
+use crate::model::player::Player;
+use crate::model::run::{Baseline, Run, no_effect};
+use crate::model::timeline::Transition;
+use crate::model::what_if::WhatIf;
+use crate::storage::entry::{Entry, SettingsEpoch, TimedSample};
+
+/// A silence of this long, and three times the one before, is a gap.
+const GAP: SignedDuration = SignedDuration::from_secs(60);
+
+/// The timeline under one set of settings.
+#[derive(Default)]
+struct SideTimeline {
+    builder: RunBuilder,
+    /// For each resource with a warning up, the Unix second at which it went up.
+    warned: BTreeMap<Resource, i64>,
+    acted: Option<Acted>,
+}
+
+/// The sample that was last shown.
+struct Shown {
+    /// Its time in the report, which never goes back as the clock can.
+    time: Timestamp,
+    moment: (Timestamp, std::time::Duration),
+    spacing: Option<SignedDuration>,
+}
+
+pub struct NodeReplay {
+    name: String,
+    window: Window,
+    what_if: WhatIf,
+    /// One for each side of `what_if`.
+    timelines: Vec<SideTimeline>,
+    start: Option<SettingsEpoch>,
+    /// Why the settings were last taken up, until a sample shows it.
+    news: Option<&'static str>,
+    first: Option<Timestamp>,
+    shown: Option<Shown>,
+    /// The first and the last sample's times, inside the window or not.
+    span: Option<[Timestamp; 2]>,
+    pods: PodEvents,
+}
+
+impl NodeReplay {
+    pub fn new(name: &str, window: Window, changes: &Overrides) -> Self {
+        let (name, what_if) = (name.to_owned(), WhatIf::new(changes));
+        let timelines = what_if.sides.iter().map(|_| SideTimeline::default()).collect();
+        let (start, news, first, shown, span, pods) = Default::default();
+        Self { name, window, what_if, timelines, start, news, first, shown, span, pods }
+    }
+
+    /// `watch` sees each sample in the window with its second in the run, under the last settings.
+    /// What comes before the window still runs the timers and feeds the forecast.
+    pub fn take(&mut self, step: Entry, watch: &mut impl FnMut(i64, &Sample, &Assessment)) {
+        match step {
+            Entry::Settings(start) => {
+                self.what_if.adopt(&start);
+                let before = self.start.replace(start.clone());
+                let news = match before.filter(|before| *before != start) {
+                    Some(before) if before.agent != start.agent => {
+                        Some("the agent started, and its timers with it")
+                    }
+                    Some(before) if before.settings.doubt.is_none() => {
+                        Some("the kubelet's timers started again")
+                    }
+                    Some(_) => Some("the kubelet's settings were read"),
+                    None => None,
+                };
+                self.news = self.news.or(news);
+            }
+            Entry::Sample(moment) if moment.time <= self.window.until => {
+                self.sample(&moment, watch)
+            }
+            Entry::Sample(moment) => self.extend(moment.time),
+            Entry::Pods(time, mut recorded) => {
+                let (now, outcomes) = (time.as_second(), std::mem::take(&mut recorded.outcomes));
+                if self.window.holds(time) {
+                    let SideTimeline { builder: RunBuilder { run, .. }, acted, .. } =
+                        &mut self.timelines[0];
+                    run.has_pods = true;
+                    for outcome in &outcomes {
+                        let event = self.pods.event(run.duration, now, outcome, acted.as_ref());
+                        event.into_iter().for_each(|event| run.record(event));
+                    }
+                }
+                self.pods.add(now, recorded);
+            }
+        }
+    }
+
+    fn extend(&mut self, time: Timestamp) {
+        let [first, last] = self.span.unwrap_or([time; 2]);
+        self.span = Some([first.min(time), last.max(time)]);
+    }
+
+    fn sample(&mut self, moment: &TimedSample, watch: &mut impl FnMut(i64, &Sample, &Assessment)) {
+        self.extend(moment.time);
+        let news = self.news.take();
+        let shown = self.window.holds(moment.time).then(|| self.advance(moment, news));
+        let last = self.timelines.len() - 1;
+        self.what_if.play(shown.map(|(_, time)| time), |index, side| {
+            let mut watch = |at, sample: &Sample, assessment: &Assessment| {
+                if index == last {
+                    watch(at, sample, assessment);
+                }
+            };
+            let at = shown.map(|(at, _)| at);
+            Some(self.timelines[index].play(&mut side.player, moment, at, &self.pods, &mut watch))
+        });
+    }
+
+    /// A sample's second in the run and its time in the report. Says what came between, too.
+    fn advance(&mut self, moment: &TimedSample, news: Option<&str>) -> (i64, Timestamp) {
+        let first = *self.first.get_or_insert(moment.time);
+        let second = |time: Timestamp| time.as_second() - first.as_second();
+        let mut now = Shown { time: moment.time, moment: (moment.time, moment.at), spacing: None };
+        let Some(last) = self.shown.take() else {
+            let node = self.start.as_ref().map(|start| &start.node).filter(|node| !node.is_empty());
+            let name = node.unwrap_or(&self.name);
+            let names = [name.clone(), format!("{name} under the proposed settings")];
+            for ((timeline, side), name) in
+                self.timelines.iter_mut().zip(&self.what_if.sides).zip(names)
+            {
+                timeline.head(&name, &side.player.policy, first, moment);
+            }
+            self.shown = Some(now);
+            return (0, first);
+        };
+        let elapsed = moment.time.duration_since(last.moment.0);
+        let mut events = Vec::new();
+        if moment.time < last.time {
+            let ticked = moment.at.saturating_sub(last.moment.1);
+            now.time = last.time.checked_add(ticked).unwrap_or(last.time);
+        }
+        if elapsed < -SignedDuration::from_secs(2) {
+            let said = format!(
+                "the clock was set back to {}, so later times here are ahead of it",
+                date(moment.time)
+            );
+            events.push(Event::new(second(now.time), EventKind::Gap, said));
+        }
+        let is_gap =
+            last.spacing.is_some_and(|spacing| elapsed > GAP.max(spacing.saturating_mul(3)));
+        if is_gap {
+            let said = format!("no samples for {}", span_of(elapsed.as_secs()));
+            events.push(Event::new(second(last.time), EventKind::Gap, said));
+            self.what_if.skip_gap();
+        }
+        now.spacing = Some(if is_gap { last.spacing.unwrap_or(elapsed) } else { elapsed });
+        let (at, time) = (second(now.time), now.time);
+        for (timeline, side) in self.timelines.iter_mut().zip(&self.what_if.sides) {
+            let run = &mut timeline.builder.run;
+            if is_gap {
+                run.summary.pressure.skip_gap();
+            }
+            let hard = side.player.policy.setting(Key::EvictionHard).to_string();
+            let settings = news.map(|news| {
+                Event::new(at, EventKind::Settings, news)
+                    .because(format!("hard thresholds: {hard}"))
+            });
+            events.iter().cloned().chain(settings).for_each(|event| run.record(event));
+        }
+        self.shown = Some(now);
+        (at, time)
+    }
+
+    /// The run under the last settings. Damage may have left it with no sample at all.
+    pub fn finish(mut self) -> Result<Run, Failure> {
+        Failure::if_refused(self.what_if.refusal())?;
+        if let (None, Some([first, last])) = (self.first, self.span) {
+            let (name, first, last) = (&self.name, date(first), date(last));
+            return Err(Failure::Input(format!(
+                "{name} has no sample in that time; it runs from {first} to {last} UTC"
+            )));
+        } else if self.first.is_none() {
+            self.timelines.truncate(1);
+            let run = &mut self.timelines[0].builder.run;
+            run.name = self.name;
+            run.notes.push("There is no sample, so nothing is known.".to_owned());
+        }
+        let mut runs = self.timelines.into_iter().map(|timeline| timeline.builder.finish());
+        let mut run = runs.next_back().unwrap_or_default();
+        let comparison = self.what_if.comparison();
+        run.what_if = runs.next().map(|recorded_run| Baseline { comparison, recorded_run }.into());
+        Ok(run)
+    }
+}
+
+impl SideTimeline {
+    fn head(&mut self, name: &str, policy: &Policy, start: Timestamp, first: &TimedSample) {
+        self.builder.head(name, policy);
+        let run = &mut self.builder.run;
+        run.start = Timestamp::from_second(start.as_second()).ok();
+        let memory = first.sample.get(Signal::Memory).observation();
+        let allocatable = memory.map(|seen| policy.allocatable(Resource::Memory, seen.capacity, 0));
+        if let Some(refusal) = allocatable.as_ref().and_then(|memory| memory.refusal.as_ref()) {
+            run.notes.push(format!("The kubelet would not start: {}.", refusal.cause));
+        }
+        run.summary.allocatable_memory =
+            allocatable.map(|memory| memory.allocatable).unwrap_or_default();
+        let is_shadowed = |ignored: &&Ignored| matches!(ignored.replaced_by, Some(Origin::Flag(_)));
+        run.notes.extend(policy.ignored().iter().filter(is_shadowed).map(no_effect));
+    }
+
+    /// `shown` is the sample's second in the run, if it is inside the window.
+    fn play(
+        &mut self,
+        player: &mut Player,
+        moment: &TimedSample,
+        shown: Option<i64>,
+        pods: &PodEvents,
+        watch: &mut impl FnMut(i64, &Sample, &Assessment),
+    ) -> Assessment {
+        let (now, mut sample) = (moment.time.as_second(), moment.sample.clone());
+        player.adjust(&mut sample);
+        let assessment = player.assess(moment.at, moment.is_pass, &sample);
+
+        let pages = || paging(&assessment).map(|outlook| outlook.signal.resource());
+        self.warned.retain(|resource, _| pages().any(|paged| paged == *resource));
+        pages().for_each(|resource| _ = self.warned.entry(resource).or_insert(now));
+        let notice =
+            |signal: Signal| match self.warned.get(&signal.resource()).map(|then| now - then) {
+                Some(lead) if lead > 0 => format!("the warning came {} earlier", span_of(lead)),
+                _ => "no warning came before it".to_owned(),
+            };
+        if let Some(signal) = assessment.action.map(|action| action.threshold.signal()) {
+            self.acted = Some((now, signal, notice(signal)));
+        }
+
+        if let Some(at) = shown {
+            if let Some(mut dip) = moment.dip.clone() {
+                player.adjust(&mut dip);
+                self.builder.run.note_lowest(&dip);
+                watch(at, &dip, &assessment);
+            }
+            watch(at, &sample, &assessment);
+
+            self.builder.observe(at, &sample, &assessment, |transition| {
+                let lines = match transition {
+                    Transition::Warning(outlook) => pods.lines(now, outlook.signal),
+                    Transition::Threshold(state) if state.phase == Phase::Armed => {
+                        let signal = state.threshold.signal();
+                        [pods.lines(now, signal), vec![notice(signal)]].concat()
+                    }
+                    _ => Vec::new(),
+                };
+                Some(lines.join("\n")).filter(|why| !why.is_empty())
+            });
+        }
+        assessment
+    }
+}

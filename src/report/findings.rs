@@ -1,0 +1,44 @@
+//! A finding for a terminal and as JSON.
+
+use serde_json::{Value, json};
+
+use super::fix::fix_text;
+use crate::base::table::{BAD, BOLD, CAUTION, DIM, PLAIN, paint};
+use crate::base::text::{clean, clean_lines};
+use crate::findings::{Finding, Severity};
+
+pub fn headline(finding: &Finding) -> String {
+    let style = match finding.severity {
+        Severity::Critical => BAD,
+        Severity::Warning => CAUTION,
+        Severity::Info => PLAIN,
+    };
+    format!(
+        "{} {}: {}\n",
+        paint(style, finding.severity.name()),
+        paint(BOLD, finding.id.name()),
+        clean(&finding.message)
+    )
+}
+
+pub fn finding_text(finding: &Finding) -> String {
+    let line = |fact| format!("  {}\n", paint(DIM, format!("- {fact}")));
+    let evidence: String = finding.evidence.iter().map(line).collect();
+    format!(
+        "{}{evidence}  {}\n  Fix: {}\n",
+        headline(finding),
+        clean(&finding.consequence),
+        clean_lines(&fix_text(&finding.fix), "  ")
+    )
+}
+
+pub fn finding_json(finding: &Finding) -> Value {
+    json!({
+        "id": finding.id.name(),
+        "severity": finding.severity.name(),
+        "message": finding.message,
+        "evidence": finding.evidence,
+        "consequence": finding.consequence,
+        "fix": fix_text(&finding.fix),
+    })
+}

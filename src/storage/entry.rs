@@ -1,0 +1,40 @@
+//! The entries of a node's past, as a recording or Prometheus gives them to a replay.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use evictcast_signals::Sample;
+use jiff::Timestamp;
+
+use super::pods::RecordedPods;
+use super::settings::RecordedSettings;
+
+/// One thing from the past.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Settings(SettingsEpoch),
+    Sample(Box<TimedSample>),
+    Pods(Timestamp, RecordedPods),
+}
+
+/// The settings from here on. Repeating the last one changes nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SettingsEpoch {
+    /// Tells one run of the agent from another. Each has a clock and an engine of its own.
+    pub agent: i64,
+    /// Goes up each time that the kubelet's timers start again.
+    pub epoch: u64,
+    pub node: String,
+    pub settings: Arc<RecordedSettings>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TimedSample {
+    pub time: Timestamp,
+    /// The engine's time, which no change of the wall clock moves.
+    pub at: Duration,
+    pub is_pass: bool,
+    pub sample: Sample,
+    /// The least that each signal had since the last pass, if those samples are gone.
+    pub dip: Option<Sample>,
+}

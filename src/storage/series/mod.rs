@@ -1,0 +1,137 @@
+//! A series of samples in CSV, as people type it and as Grafana and spreadsheets export it.
+
+mod header;
+mod number;
+mod table;
+mod time;
+
+use std::path::Path;
+use std::time::Duration;
+
+use evictcast_signals::{Filesystem, Layout, Observation, Reading, Sample, Signal};
+use jiff::Timestamp;
+
+use crate::base::input;
+use crate::base::text::clean;
+use header::{Column, Pair};
+use number::{Amount, is_blank};
+use table::{Row, Table};
+
+const MAX_BYTES: u64 = 256 << 20;
+
+/// What is wrong with a file, and on which line.
+struct CsvError {
+    line: Option<usize>,
+    message: String,
+}
+
+pub struct Series {
+    /// When it begins, if its times are dates.
+    pub start: Option<Timestamp>,
+    pub notes: Vec<String>,
+    /// Each row's number in the columns and its time from the start, in time order.
+    rows: Vec<(usize, Duration)>,
+    columns: Vec<(Signal, Vec<Option<Observation>>)>,
+}
+
+impl Series {
+    /// The error names the file, and the line if there is one.
+    pub fn read(path: &Path) -> Result<Self, String> {
+        Self::parse(&input::read_up_to(path, MAX_BYTES)?).map_err(|CsvError { line, message }| {
+            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+            clean(format!("{}{line}: {message}", path.display()))
+        })
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, CsvError> {
+        let table = Table::find(bytes)?;
+        let (start, times) = time::read(&table)?;
+        let column = |pair: &Pair| Ok((pair.signal, observations(&table, pair)?));
+        let columns: Vec<_> = table.header.pairs.iter().map(column).collect::<Result<_, _>>()?;
+
+        let mut rows: Vec<_> = times.into_iter().enumerate().collect();
+        let differ = |a: usize, b: usize| columns.iter().any(|(_, values)| values[a] != values[b]);
+        let is_clash = |[a, b]: &&[(usize, Duration); 2]| a.1 == b.1 && differ(a.0, b.0);
+        if let Some([_, (row, _)]) = rows.array_windows().find(is_clash) {
+            return Err(table.fault_in_row(
+                *row,
+                "this row has the time of the one before, with other values; keep the seconds in \
+                 the times, and one node in a file",
+            ));
+        }
+        rows.dedup_by_key(|(_, time)| *time);
+        rows.sort_by_key(|(_, time)| *time);
+        Ok(Self { start, notes: table.header.notes, rows, columns })
+    }
+
+    /// Filesystems whose figures never differ are taken for one disk.
+    pub fn layout(&self) -> Layout {
+        let column = |signal| self.columns.iter().find(|(known, _)| *known == signal);
+        let differ = |a, b| {
+            let Some(((_, a), (_, b))) = column(a).zip(column(b)) else { return false };
+            a.iter().zip(b).any(|(a, b)| a.is_some() && b.is_some() && a != b)
+        };
+        let are_apart = |a: Filesystem, b: Filesystem| {
+            differ(a.bytes(), b.bytes()) || differ(a.inodes(), b.inodes())
+        };
+        if are_apart(Filesystem::Imagefs, Filesystem::Containerfs) {
+            Layout::Split
+        } else if Filesystem::ALL.into_iter().any(|role| are_apart(Filesystem::Nodefs, role)) {
+            Layout::Dedicated
+        } else {
+            Layout::Single
+        }
+    }
+
+    pub fn samples(&self) -> impl Iterator<Item = (Duration, Sample)> {
+        self.rows.iter().map(|&(row, time)| {
+            let mut sample = Sample::default();
+            for (signal, column) in &self.columns {
+                let blank = Reading::Unreadable("the series has no value".into());
+                sample.set(*signal, column[row].map_or(blank, Reading::Known));
+            }
+            (time, sample)
+        })
+    }
+}
+
+/// One signal in each row. A blank capacity repeats the one above, or at the top, the first below.
+fn observations(table: &Table, pair: &Pair) -> Result<Vec<Option<Observation>>, CsvError> {
+    let amount = |row: &Row, column: &Column| {
+        let text = row.cell(column.index);
+        let amount = || Amount::parse(text, column.unit, || table.decimal_mark());
+        (!is_blank(text)).then(amount).transpose().map_err(|why| row.fault(&column.name, text, why))
+    };
+    let capacity = |row: &Row| match amount(row, &pair.capacity)? {
+        None => Ok(None),
+        Some(Amount::Whole(capacity @ 0..)) => Ok(Some(capacity)),
+        Some(_) => {
+            let why = "is no capacity; write the whole size, such as 8Gi";
+            Err(row.fault(&pair.capacity.name, row.cell(pair.capacity.index), why))
+        }
+    };
+    let first = table.rows().find_map(|row| row.and_then(|row| capacity(&row)).transpose());
+    let mut last = first.transpose()?;
+    let observe = |row: Result<Row, CsvError>| {
+        let row = row?;
+        last = capacity(&row)?.or(last);
+        let Some(available) = amount(&row, &pair.available)? else { return Ok(None) };
+        let fault = |why| row.fault(&pair.available.name, row.cell(pair.available.index), why);
+        let capacity = last.ok_or_else(|| fault("has no capacity; fill in that column"))?;
+        let available = available.of(capacity);
+        // Rounding in an export can put an idle node a little over.
+        if available.saturating_sub(capacity) > capacity / 20 {
+            return Err(fault(
+                "is more than the capacity; check the columns' order and their units",
+            ));
+        }
+        Ok(Some(Observation { available, capacity }))
+    };
+    table.rows().map(observe).collect()
+}
+
+/// A user's text, quoted and cut short for a message.
+fn quoted(text: &str) -> String {
+    let shown: String = text.chars().take(60).collect();
+    format!("\"{shown}{}\"", if shown.len() < text.len() { "…" } else { "" })
+}

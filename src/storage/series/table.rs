@@ -1,0 +1,170 @@
+//! Finds the table in a file: its header, its separator and the rows that hold data.
+
+use std::cell::OnceCell;
+
+use csv::{Reader, ReaderBuilder, StringRecord};
+
+use super::header::Header;
+use super::{CsvError, number, quoted};
+use crate::base::input::decode;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How many lines of titles and the like may stand above the header, comments aside.
+const MAX_PREAMBLE: usize = 100;
+const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"];
+const EXAMPLE: &str = "time,memory.available,memory.available.capacity";
+
+pub struct Table {
+    pub header: Header,
+    text: String,
+    /// Where the rows begin in the text.
+    body: usize,
+    separator: u8,
+    titles: StringRecord,
+    decimal_mark: OnceCell<Option<char>>,
+}
+
+pub struct Row<'a> {
+    table: &'a Table,
+    cells: StringRecord,
+}
+
+fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
+    let mut builder = ReaderBuilder::new();
+    builder.has_headers(false).flexible(true).delimiter(separator);
+    builder.from_reader(text.as_bytes())
+}
+
+/// A cell without the spaces and quotes around it, or a comment after it.
+fn bare(cell: &str) -> &str {
+    let cell = cell.split_once(" #").map_or(cell, |(value, _)| value);
+    cell.trim_matches(|c: char| c.is_whitespace() || "\"'“”‘’\u{feff}\u{200b}\u{1a}".contains(c))
+}
+
+/// A spreadsheet's errors, such as `#REF!`, begin like a comment, but their row must not vanish.
+fn is_comment(line: &str) -> bool {
+    let line = line.trim_start();
+    ["#", "//", "```"].iter().any(|mark| line.starts_with(mark))
+        && !ERRORS.iter().any(|error| line.starts_with(error))
+}
+
+impl Table {
+    /// The header is the first line that names a time and a signal, under any separator.
+    pub fn find(bytes: &[u8]) -> Result<Self, CsvError> {
+        if bytes.starts_with(b"PK\x03\x04") {
+            let message = "this is a workbook or an archive; save the sheet as CSV".to_owned();
+            return Err(CsvError { line: None, message });
+        }
+        let text = decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        // A comment leaves an empty line, so that the lines keep their numbers.
+        let kept = |line| if is_comment(line) { "\n" } else { line };
+        let text: String = text.split_inclusive('\n').map(kept).collect();
+        let (mut body, mut nearest) = (0, None);
+        let lines = (1..).zip(text.split_inclusive('\n')).filter_map(|(number, line)| {
+            body += line.len();
+            (!line.trim().is_empty()).then_some((number, line, body))
+        });
+        for (number, line, body) in lines.take(MAX_PREAMBLE) {
+            for separator in SEPARATORS {
+                let Some(Ok(titles)) = reader(line, separator).records().next() else {
+                    continue;
+                };
+                match Header::of(titles.iter().map(bare)) {
+                    Ok(header) => {
+                        let decimal_mark = OnceCell::new();
+                        return Ok(Self { header, text, body, separator, titles, decimal_mark });
+                    }
+                    Err((likeness, message)) => {
+                        if likeness > nearest.as_ref().map_or(0, |(best, _)| *best) {
+                            nearest = Some((likeness, CsvError { line: Some(number), message }));
+                        }
+                    }
+                }
+            }
+        }
+        let cause =
+            if text.trim().is_empty() { "the file is empty" } else { "no header was found" };
+        let message = format!("{cause}; begin it with a line such as {EXAMPLE}");
+        Err(nearest.map_or(CsvError { line: None, message }, |(_, fault)| fault))
+    }
+
+    /// The rows of data, without comments, empty rows and repeats of the header.
+    pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, CsvError>> {
+        let records = reader(&self.text[self.body..], self.separator).into_records();
+        let is_data = |cells: &StringRecord| {
+            let texts = || cells.iter().map(bare);
+            texts().any(|cell| !cell.is_empty())
+                && !is_comment(&cells[0])
+                && !texts().eq(self.titles.iter().map(bare))
+        };
+        records.filter(move |cells| cells.as_ref().map_or(true, is_data)).map(|cells| {
+            let cells =
+                cells.map_err(|error| CsvError { line: None, message: error.to_string() })?;
+            let row = Row { table: self, cells };
+            let (found, titled) = (row.cells.len(), self.titles.len());
+            let is_extra = |index| !row.cell(index).is_empty() && !is_comment(row.cell(index));
+            // A quote that is left open takes the rows below it into its cell.
+            let is_row = |line: &str| line.split(char::from(self.separator)).count() >= titled;
+            if row.cells.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
+                return Err(row.fault_of("a quote opens here and is not closed".to_owned()));
+            }
+            let advice = if (titled..found).any(is_extra) {
+                "put quotes around a value that holds the separator"
+            } else if self.header.indexes().any(|index| index >= found) {
+                "write a value or an empty cell for each column, or start a comment with #"
+            } else {
+                return Ok(row);
+            };
+            Err(row
+                .fault_of(format!("the header has {titled} cells, and this row {found}; {advice}")))
+        })
+    }
+
+    pub fn fault_in_row(&self, number: usize, message: &str) -> CsvError {
+        let line = self.rows().nth(number).and_then(Result::ok).map(|row| row.line());
+        CsvError { line, message: message.to_owned() }
+    }
+
+    /// The file's decimal mark, if its numbers agree on one. Failing that, a file that commas
+    /// separate has a point.
+    pub fn decimal_mark(&self) -> Option<char> {
+        *self.decimal_mark.get_or_init(|| {
+            let mut found = None;
+            for row in self.rows().map_while(Result::ok) {
+                for mark in
+                    self.header.indexes().filter_map(|index| number::mark_in(row.cell(index)))
+                {
+                    if *found.get_or_insert(mark) != mark {
+                        return None;
+                    }
+                }
+            }
+            found.or((self.separator == b',').then_some('.'))
+        })
+    }
+}
+
+impl Row<'_> {
+    pub fn cell(&self, index: usize) -> &str {
+        bare(self.cells.get(index).unwrap_or_default())
+    }
+
+    /// A fault in one value. `why` carries on from it: "is not a number".
+    pub fn fault(&self, column: &str, text: &str, why: &str) -> CsvError {
+        self.fault_of(format!("{column}: {} {why}", quoted(text)))
+    }
+
+    fn fault_of(&self, message: String) -> CsvError {
+        CsvError { line: Some(self.line()), message }
+    }
+
+    /// A record's position is before the empty lines that lead up to it.
+    fn line(&self) -> usize {
+        let offset = self.cells.position().and_then(|at| usize::try_from(at.byte()).ok());
+        let text = &self.table.text;
+        let (before, after) =
+            text.split_at_checked(self.table.body + offset.unwrap_or(0)).unwrap_or((text, ""));
+        let skipped = after.lines().take_while(|line| line.is_empty());
+        before.matches('\n').count() + skipped.count() + 1
+    }
+}

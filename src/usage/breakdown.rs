@@ -1,0 +1,129 @@
+//! What fills one filesystem, in parts that add up to `df`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use evictcast_signals::DiskUsage;
+
+const OWNERS_KEPT: usize = 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct Breakdown {
+    pub mount_point: PathBuf,
+    /// Why nothing was measured.
+    pub reason: Option<String>,
+    pub is_partial: bool,
+    pub size: i64,
+    pub available: i64,
+    pub used: DiskUsage,
+    /// The highest threshold that guards it.
+    pub threshold: Option<i64>,
+    pub parts: Vec<Part>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub name: &'static str,
+    pub freed_by: FreedBy,
+    pub usage: Result<DiskUsage, String>,
+    pub is_estimate: bool,
+    /// The largest first.
+    pub owners: Vec<(String, DiskUsage)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FreedBy {
+    /// One of the kubelet's garbage collectors.
+    Collector(&'static str),
+    Eviction,
+    Other(&'static str),
+    Unknown,
+}
+
+pub fn add(total: &mut DiskUsage, more: DiskUsage) {
+    total.bytes += more.bytes;
+    total.inodes += more.inodes;
+}
+
+pub fn sum(amounts: impl IntoIterator<Item = DiskUsage>) -> DiskUsage {
+    let mut total = DiskUsage::default();
+    amounts.into_iter().for_each(|more| add(&mut total, more));
+    total
+}
+
+impl Part {
+    /// An owner with no name counts, but is not listed.
+    pub fn of(
+        name: &'static str,
+        freed_by: FreedBy,
+        amounts: impl IntoIterator<Item = (String, DiskUsage)>,
+    ) -> Self {
+        let mut by_owner: BTreeMap<String, DiskUsage> = BTreeMap::new();
+        for (owner, usage) in amounts {
+            add(by_owner.entry(owner).or_default(), usage);
+        }
+        let usage = Ok(sum(by_owner.values().copied()));
+        let mut owners: Vec<_> =
+            by_owner.into_iter().filter(|(owner, _)| !owner.is_empty()).collect();
+        // The one with most inodes is kept too, since it may be small in bytes.
+        let most_inodes = owners.iter().max_by_key(|(_, usage)| usage.inodes).cloned();
+        owners.sort_by_key(|(_, usage)| Reverse(usage.bytes));
+        owners.truncate(OWNERS_KEPT);
+        owners.extend(most_inodes.filter(|most| !owners.contains(most)));
+        Self { name, freed_by, usage, is_estimate: false, owners }
+    }
+
+    pub fn unknown(name: &'static str, why: &str) -> Self {
+        Self {
+            name,
+            freed_by: FreedBy::Other(""),
+            usage: Err(why.to_owned()),
+            is_estimate: false,
+            owners: Vec::new(),
+        }
+    }
+}
+
+impl Breakdown {
+    /// Takes the parts, and adds one for the difference from `df`, so that nothing is hidden.
+    pub fn settle(&mut self, parts: Vec<Part>, used: DiskUsage, [size, available]: [i64; 2]) {
+        let found = sum(parts.iter().filter_map(|part| part.usage.clone().ok()));
+        let rest =
+            DiskUsage { bytes: used.bytes - found.bytes, inodes: used.inodes - found.inodes };
+        (self.parts, self.used, self.size, self.available) = (parts, used, size, available);
+        let unaccounted = [(String::new(), rest)];
+        self.parts.push(Part::of("unaccounted", FreedBy::Other("nothing"), unaccounted));
+    }
+
+    /// `None` unless every part was measured and it is known what frees each.
+    pub fn reclaimable(&self) -> Option<Reclaimable> {
+        let freed_by = |fits: fn(FreedBy) -> bool| {
+            let parts = self.parts.iter().filter(|part| fits(part.freed_by));
+            sum(parts.filter_map(|part| part.usage.clone().ok())).bytes
+        };
+        let by_gc = freed_by(|means| matches!(means, FreedBy::Collector(_)));
+        let by_eviction = freed_by(|means| means == FreedBy::Eviction);
+        let is_known = self.reason.is_none()
+            && !self.is_partial
+            && self.parts.iter().all(|part| part.freed_by != FreedBy::Unknown);
+        is_known.then(|| Reclaimable {
+            by_gc,
+            by_eviction,
+            never: self.used.bytes - by_gc - by_eviction,
+            stays_below: self
+                .threshold
+                .filter(|level| self.available + by_gc + by_eviction < *level),
+        })
+    }
+}
+
+/// How many bytes the kubelet can free by itself.
+pub struct Reclaimable {
+    pub by_gc: i64,
+    pub by_eviction: i64,
+    pub never: i64,
+    /// The threshold, if freeing all that still leaves the disk below it.
+    pub stays_below: Option<i64>,
+}
