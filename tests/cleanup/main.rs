@@ -14,5 +14,7 @@ mod report;
 mod run;
 mod scripted;
 mod selection;
+#[path = "../support/surface.rs"]
+mod surface;
 #[path = "../support/tree.rs"]
 mod tree;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::api_server::{crashed, evicted, evicted_politely, owner, running, with};
 use crate::scripted::{Server, aged, many, refusal};
+use crate::surface::{assert_still_offered, key_paths};
 
 /// A Deployment that is pinned to a full node, and the ordinary failures of a cluster.
 fn storm() -> Server {
@@ -39,6 +40,15 @@ fn by_default_it_only_reports() {
 }
 
 #[test]
+fn the_released_json_keys_stay() {
+    let server = storm();
+    server.script(|request, _| request.path.ends_with("/debug").then(|| refusal(403, "no")));
+    let reports = ["--keep=1", "--delete"].map(|flag| server.run(&[flag, "--output=json"]));
+    let keys = reports.iter().flat_map(|report| key_paths("cleanup", &report.json()));
+    assert_still_offered("json-cleanup", keys);
+}
+
+#[test]
 fn json_has_the_same_counts_and_the_manual_lists_its_keys() {
     let server = storm();
     server.script(|request, _| request.path.ends_with("/debug").then(|| refusal(403, "no")));
@@ -66,7 +76,9 @@ fn json_has_the_same_counts_and_the_manual_lists_its_keys() {
     let manual = include_str!("../../docs/cleanup.md").split_once("## JSON").unwrap().1;
     for key in keys(&report) {
         assert!(
-            [format!("`{key}`"), format!("{key}[]`")].iter().any(|it| manual.contains(it)),
+            [format!("`{key}`"), format!("{key}[]`")]
+                .iter()
+                .any(|spelling| manual.contains(spelling)),
             "{key}"
         );
     }
@@ -113,6 +125,9 @@ fn hostile_text_cannot_steer_the_terminal_or_forge_a_line() {
     let output = server.command(&["--delete"]).env("CLICOLOR_FORCE", "1").output().unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(text.contains(r"x\u{1b}[2J\u{202e}\nDeleted"), "{text}");
-    assert!(!["\x1b[2J", "\u{202e}", "\nDeleted 9"].iter().any(|it| text.contains(it)), "{text}");
+    assert!(
+        !["\x1b[2J", "\u{202e}", "\nDeleted 9"].iter().any(|control| text.contains(control)),
+        "{text}"
+    );
     assert!(server.state().requests.iter().all(|request| !request.path.contains("/jobs")));
 }

@@ -22,6 +22,7 @@ mod recorded_configs;
 mod recorded_loop;
 mod recorded_victims;
 mod recorder;
+mod released;
 mod replay;
 mod replay_fleet;
 mod replay_input;
@@ -35,6 +36,8 @@ mod simulate_model;
 mod simulate_output;
 mod status;
 mod status_agent;
+#[path = "../support/surface.rs"]
+mod surface;
 #[path = "../support/tree.rs"]
 mod tree;
 mod usage;
