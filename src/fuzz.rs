@@ -27,7 +27,7 @@ use crate::report::run::{html, text};
 use crate::report::{status_json, status_text};
 use crate::storage::recording::frame;
 use crate::storage::recording::read::Recording;
-use crate::storage::series::Series;
+use crate::storage::series::CsvSeries;
 use crate::testing::{Tree, fixture, folders, node_of, seeded};
 
 const WORDS: [&str; 30] = [
@@ -169,7 +169,7 @@ proptest! {
         let time = |row: i64| if is_dated { format!("2026-01-31 12:{row:02}:00") } else { (row * 60).to_string() };
         let rows: String = (0..20).map(|row| format!("{},{},8Gi\n", time(row), (20 - row) << 25)).collect();
         let tree = Tree::new().file("/a.csv", mangle(format!("time,memory.available,memory.available.capacity\n{rows}").as_bytes(), &edits));
-        let Ok(series) = Series::read(&tree.at("/a.csv")) else { return Ok(()) };
+        let Ok(series) = CsvSeries::read(&tree.at("/a.csv")) else { return Ok(()) };
         let run = crate::replay::series("", &Overrides::default().policy(), None, series.samples(), |_, _, _| ());
         prop_assert!(run.events.is_sorted_by_key(|event| event.at) && !text::render(&run).contains('\0'));
     }

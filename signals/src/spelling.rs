@@ -2,7 +2,7 @@
 
 /// The candidate that is nearest to `name`, if one is near enough to be what was meant.
 ///
-/// Letter case, dashes and underscores are free. One edit is allowed, or two in a long name.
+/// Letter case, dashes and underscores are ignored. One edit is allowed, or two in a long name.
 pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let fold = |text: &str| -> Vec<u8> {
         text.bytes().filter(|b| !b"-_".contains(b)).map(|b| b.to_ascii_lowercase()).collect()

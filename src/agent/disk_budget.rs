@@ -1,4 +1,4 @@
-//! How much the recording may take, so that it never brings about an eviction itself.
+//! Limits the size of the recording, so that recording never causes an eviction.
 
 use evictcast_signals::{Assessment, Observation, Resource, Sample, Status};
 
@@ -6,14 +6,14 @@ use crate::base::figures::signed;
 use crate::host::filesystem::Usage;
 use crate::storage::recording::store::Allowance;
 
-/// A recording that has less than this may grow to it even near a threshold, or none would exist
-/// of the very nodes that need one. It holds about half an hour.
-const LEAST: Allowance = Allowance { bytes: 256 << 10, files: 8 };
-/// A threshold that is closer than this could be crossed by that much.
-const BRINK: [i64; 2] = [1 << 20, 32];
-/// With this much headroom or less, a threshold is near.
+/// Even near a threshold the recording may grow to this size, which holds about half an hour.
+/// Otherwise the nodes that most need a recording would have none.
+const MINIMUM: Allowance = Allowance { bytes: 256 << 10, files: 8 };
+/// With less headroom than this, in bytes and inodes, even the minimum could cross the threshold.
+const TOO_CLOSE: [i64; 2] = [1 << 20, 32];
+/// A threshold counts as near at this headroom or less, in bytes and inodes.
 const NEAR: [i64; 2] = [256 << 20, 1000];
-/// What is kept free while the thresholds are unknown: the kubelet's highest defaults.
+/// The percent to keep free while the thresholds are unknown: the kubelet's highest defaults.
 const UNKNOWN_PERCENT: [i64; 2] = [15, 5];
 
 /// The filesystem that the recording is on.
@@ -24,14 +24,14 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// The headroom to each line that writing brings closer, in bytes and in inodes.
+    /// The headroom to each threshold that writing brings closer, in bytes and in inodes.
     fn headrooms(&self, sample: &Sample, assessment: &Assessment) -> [Vec<i64>; 2] {
         let Usage { available, size, inodes_free, inodes, .. } = self.usage;
         let ours = [(available, size), (inodes_free, inodes)].map(|(available, capacity)| {
             Observation { available: signed(available), capacity: signed(capacity) }
         });
-        // Device numbers cannot tell, with btrfs and ZFS. A disk is taken for ours unless it
-        // plainly is another.
+        // Device numbers do not identify a disk on btrfs or ZFS. So a signal is taken to be on our
+        // disk unless both its capacity and its free space clearly differ.
         let differs = |a: i64, b: i64| a.abs_diff(b) > size / 100;
         let is_other = |seen: Observation| {
             differs(seen.capacity, ours[0].capacity) && differs(seen.available, ours[0].available)
@@ -68,10 +68,10 @@ impl Disk {
     }
 }
 
-/// The allowance, from one flush to the next.
+/// Decides how large the recording may be at each flush.
 pub struct DiskBudget {
     cap: u64,
-    /// While a threshold is near, what the recording took when it came near.
+    /// The size of the recording when a threshold came near. It does not grow past that.
     held: Option<Allowance>,
 }
 
@@ -97,15 +97,18 @@ impl DiskBudget {
                 .into_iter()
                 .any(|kind| headrooms[kind].iter().any(|headroom| test(*headroom, kind)))
         };
-        // A small disk would always be within the fixed margin.
+        // On a small disk the fixed margin would always apply, so it is capped at 2% of the disk.
         let near = [disk.usage.size, disk.usage.inodes].map(|capacity| signed(capacity / 50));
-        if !any(&|headroom, kind| headroom <= NEAR[kind].min(near[kind]).max(BRINK[kind])) {
+        if !any(&|headroom, kind| headroom <= NEAR[kind].min(near[kind]).max(TOO_CLOSE[kind])) {
             self.held = None;
             return Allowance { bytes: self.cap, files: usize::MAX };
         }
         let held = *self.held.get_or_insert(taken);
-        let least =
-            if any(&|headroom, kind| (0..BRINK[kind]).contains(&headroom)) { taken } else { LEAST };
+        let least = if any(&|headroom, kind| (0..TOO_CLOSE[kind]).contains(&headroom)) {
+            taken
+        } else {
+            MINIMUM
+        };
         Allowance {
             bytes: held.bytes.max(least.bytes).min(self.cap),
             files: held.files.max(least.files),

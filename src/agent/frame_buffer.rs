@@ -14,14 +14,14 @@ use crate::storage::recording::record::Record;
 use crate::storage::recording::store::{Allowance, Store};
 use crate::storage::recording::{Stream, frame};
 
-/// While all is calm, the pods join the passes this often. Their other rounds go with the samples.
+/// On a calm node, one round of pods in this period is stored in the long-lived file of passes.
 const CALM_PODS: Duration = Duration::from_secs(60);
-/// What waits in memory for a full disk: about two hours.
+/// How much is buffered while the disk is full. This is about two hours.
 const MAX_BACKLOG: usize = 1 << 20;
 
 /// What one flush writes.
 struct Flush {
-    /// The settings at its start, for a file that it is the first in.
+    /// The settings in force when the flush began. They open any new file that it starts.
     heading: Arc<[u8]>,
     /// A frame for each stream, which is empty once written.
     frames: [Vec<u8>; 2],
@@ -30,14 +30,14 @@ struct Flush {
 #[derive(Default)]
 pub struct FrameBuffer {
     start: Option<SettingsEpoch>,
-    /// The settings in force, as a frame, and those at the start of `lines`.
+    /// Two frames of settings: those in force now, and those in force when `lines` began.
     headings: [Option<Arc<[u8]>>; 2],
     lines: [Vec<u8>; 2],
     pub last: Option<(TimedSample, Assessment)>,
     lowest: Option<Sample>,
     pods_kept: Option<Duration>,
     backlog: VecDeque<Flush>,
-    /// Flushes that were given up for want of room.
+    /// How many flushes were dropped because the buffer was full.
     pub lost: u64,
 }
 
@@ -45,30 +45,30 @@ impl FrameBuffer {
     pub fn sample(
         &mut self,
         start: &SettingsEpoch,
-        mut moment: TimedSample,
+        mut timed: TimedSample,
         assessment: Assessment,
     ) {
         if self.start.as_ref() != Some(start) {
             let mut line = Vec::new();
-            Record::settings(&moment, start).write(&mut line);
+            Record::settings(&timed, start).write(&mut line);
             self.headings[0] = frame::encode(&line).ok().map(Arc::from);
-            // Both files have them, so that either can be read without the other.
+            // Both files get the settings, so that either can be read without the other.
             self.lines.iter_mut().for_each(|lines| lines.extend(&line));
             self.start = Some(start.clone());
         }
         if self.headings[1].is_none() {
             self.headings[1] = self.headings[0].clone();
         }
-        let lowest = self.lowest.get_or_insert_with(|| moment.sample.clone());
-        for (signal, seen) in observations(&moment.sample) {
+        let lowest = self.lowest.get_or_insert_with(|| timed.sample.clone());
+        for (signal, seen) in observations(&timed.sample) {
             if lowest.get(signal).observation().is_none_or(|low| seen.available < low.available) {
                 lowest.set(signal, Reading::Known(seen));
             }
         }
-        let stream = if moment.is_pass { Stream::Passes } else { Stream::Samples };
-        moment.dip = self.lowest.take_if(|_| moment.is_pass);
-        Record::sample(&moment).write(&mut self.lines[stream as usize]);
-        self.last = Some((moment, assessment));
+        let stream = if timed.is_pass { Stream::Passes } else { Stream::Samples };
+        timed.dip = self.lowest.take_if(|_| timed.is_pass);
+        Record::sample(&timed).write(&mut self.lines[stream as usize]);
+        self.last = Some((timed, assessment));
     }
 
     pub fn pods(&mut self, recorded: RecordedPods) {
@@ -84,7 +84,7 @@ impl FrameBuffer {
         Record::pods(last, recorded).write(&mut self.lines[stream as usize]);
     }
 
-    /// Packs what has come since the last time.
+    /// Compresses the lines that have come since the last call into frames.
     pub fn cut(&mut self) {
         let Some(heading) = self.headings[1].take().or(self.headings[0].clone()) else {
             return;
@@ -105,7 +105,7 @@ impl FrameBuffer {
         }
     }
 
-    /// Writes all that waits. What could not be written waits on.
+    /// Writes the buffered frames. After an error, the rest stay buffered for the next call.
     pub fn write(&mut self, store: &mut Store, allowance: Allowance) -> io::Result<()> {
         while let Some(Flush { heading, frames }) = self.backlog.front_mut() {
             store.rotate(allowance);

@@ -14,7 +14,7 @@ const BACKLOG: usize = 256;
 
 enum Message {
     Line(String),
-    /// Dropped, and so acknowledged, once every line before it is written.
+    /// The writer drops this once all earlier lines are written, which wakes the sender.
     Flush(#[expect(dead_code, reason = "only its drop matters")] SyncSender<()>),
 }
 

@@ -1,7 +1,7 @@
 //! Keeps the agent's code in memory.
 //!
-//! A node that runs out of memory drops the pages of programs, and reads them back at a crawl. That
-//! is when the agent is needed most.
+//! When a node runs out of memory, the kernel evicts program code and reads it back very slowly.
+//! That is just when the agent is needed most.
 
 use nix::sys::mman::{MlockAllFlags, mlockall};
 

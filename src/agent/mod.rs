@@ -31,7 +31,7 @@ use tokio::sync::{oneshot, watch};
 use crate::base::failure::Failure;
 use crate::discover::Node;
 use crate::discover::settings::Overrides;
-use crate::discover::source::Source;
+use crate::discover::source::NodeSource;
 use crate::findings::FindingId;
 use crate::host::Host;
 use crate::host::machine::Machine;
@@ -55,7 +55,7 @@ pub struct Options {
     pub record: Option<RecordOptions>,
 }
 
-pub fn run(host: Host, source: Source, options: Options) -> Result<(), Failure> {
+pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failure> {
     let locked = memory_lock::lock();
     let mut server = Server::bind(&options.address)?;
     let log = Log::start(io::stderr()).map_err(Failure::no_thread)?;
@@ -129,7 +129,7 @@ fn start_sampling(
     Ok((sender, latest))
 }
 
-/// The receiver gets a failure if the first search shows our own command line to be at fault.
+/// The receiver gets a failure if the first search shows that our own flags are invalid.
 fn start_settings_watch(
     mut settings_watch: SettingsWatch,
     overrides: Overrides,

@@ -120,7 +120,7 @@ impl PodWatch {
             let leftovers = leftovers.of_node_with(pods, node);
             let summary = summary.as_ref().map_err(String::as_str);
             let mut found = Terminating::find(pods, summary, node, &leftovers, now);
-            // A directory outlives its pod by a few seconds, so it counts from its second round.
+            // A pod's directory normally outlives it by seconds, so report it only when seen twice.
             if let Ok(orphans) = &mut found.orphans {
                 let all = orphans.iter().map(|orphan| orphan.directory.clone()).collect();
                 let before = std::mem::replace(&mut self.orphans, all);

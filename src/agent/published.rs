@@ -1,4 +1,4 @@
-//! What the sampling thread last published, which is all that a request ever reads.
+//! What the sampling thread last published. Requests read only this, and never the host.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 /// The kubelet's node figures are up to about 30 s old.
 const KEPT: usize = 120;
 const SPACING: Duration = Duration::from_millis(500);
-/// Beyond this, a difference would measure the load's change and not our error.
+/// If our nearest sample is further off, a difference would show a change of load, not our error.
 const FARTHEST: Duration = Duration::from_millis(1500);
 
 type Entry = (Timestamp, Vec<Option<i64>>);

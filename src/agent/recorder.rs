@@ -1,4 +1,4 @@
-//! The flight recorder's thread. Whatever its disk does, sampling never waits for it.
+//! The flight recorder's thread. Sampling never waits for it, even if its disk hangs.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ use crate::storage::recording::store::Store;
 use crate::storage::settings::RecordedSettings;
 
 const FLUSH_PERIOD: Duration = Duration::from_secs(5);
-/// Messages that may wait for a slow disk: ten minutes of them.
+/// How many messages may queue for a slow disk. This is about ten minutes.
 const QUEUE: usize = 640;
 
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ pub struct Options {
 enum Message {
     Sample(Box<(Arc<SettingsEpoch>, TimedSample, Assessment)>),
     Pods(RecordedPods),
-    /// Dropped, and so acknowledged, once all before it is written.
+    /// The writer drops this once all earlier messages are written, which wakes the sender.
     Flush(SyncSender<()>),
 }
 
@@ -62,26 +62,26 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Fails only if the directory is another agent's or can never do. A full disk may clear.
+    /// Fails if another agent has the directory or it is unusable, but not for a full disk.
     pub fn start(
         options: Options,
         node_name: String,
         node: &Node,
         log: Log,
     ) -> Result<Self, Failure> {
-        // Uncaught, this is how a limit on the size of files would end the agent.
+        // By default SIGXFSZ kills a process that reaches its file size limit.
         let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
         let (queue, messages) = mpsc::sync_channel(QUEUE);
-        let (opened, verdict) = mpsc::sync_channel(1);
+        let (opened, result) = mpsc::sync_channel(1);
         let (publisher, state) = watch::channel(State::default());
         let place = options.directory.display().to_string();
         let record = move || {
             let store = Store::open(&options.directory);
-            let is_passing = |error: &&io::Error| {
+            let is_transient = |error: &&io::Error| {
                 matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
             };
             let _ = opened.send(
-                store.as_ref().err().filter(|error| !is_passing(error)).map(ToString::to_string),
+                store.as_ref().err().filter(|error| !is_transient(error)).map(ToString::to_string),
             );
             let budget = DiskBudget::new(options.cap);
             Writer {
@@ -98,7 +98,7 @@ impl Recorder {
         if let Some(why) = thread
             .err()
             .map(|error| error.to_string())
-            .or_else(|| verdict.recv_timeout(READ_TIMEOUT).ok()?)
+            .or_else(|| result.recv_timeout(READ_TIMEOUT).ok()?)
         {
             return Err(Failure::Environment(format!(
                 "cannot record in {place}: {why}; give --record another directory"
@@ -114,7 +114,7 @@ impl Recorder {
         Ok(Self { queue, dropped: Arc::default(), state, start: start.into() })
     }
 
-    /// The kubelet's timers start again, under this node's settings.
+    /// Records that the kubelet's timers have started again, with this node's settings.
     pub fn restart(&mut self, node: &Node) {
         let start = Arc::make_mut(&mut self.start);
         (start.epoch, start.settings) =
@@ -123,14 +123,14 @@ impl Recorder {
 
     pub fn sample(&self, Snapshot { sample, assessment, taken, .. }: &Snapshot) {
         let time = Timestamp::try_from(*taken).unwrap_or_default();
-        let moment = TimedSample {
+        let timed = TimedSample {
             time,
             at: assessment.at,
             is_pass: assessment.is_pass,
             sample: sample.clone(),
             dip: None,
         };
-        self.send(Message::Sample(Box::new((Arc::clone(&self.start), moment, assessment.clone()))));
+        self.send(Message::Sample(Box::new((Arc::clone(&self.start), timed, assessment.clone()))));
     }
 
     pub fn pods(&self, recorded: RecordedPods) {
@@ -152,7 +152,7 @@ impl Recorder {
 
     pub fn add_to(&self, scrape: &mut Scrape) {
         let state = *self.state.borrow();
-        // A write that hangs never fails.
+        // A write that hangs never reports a failure, so judge by the last one that succeeded.
         scrape.add_reader(
             "recorder",
             state.flushed.is_some_and(|at| at.elapsed() < FLUSH_PERIOD * 6),
@@ -227,7 +227,7 @@ impl Writer {
         if self.budget.is_near() && !before.is_near {
             self.log.warn(format!("The disk of {place} is near a threshold, so the recording recycles instead of growing"));
         }
-        // The directory or its files were removed, so it must be made and locked anew.
+        // Someone removed the directory or its files, so it must be created and locked again.
         self.store
             .take_if(|_| outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound));
         self.publisher.send_replace(State {

@@ -90,9 +90,9 @@ impl Live {
         let time = Timestamp::from_second(1_800_000_000).unwrap()
             + self.at
             + Duration::from_millis(self.at.as_secs() % 7);
-        let moment =
+        let timed =
             TimedSample { time, at: self.at, is_pass: assessment.is_pass, sample, dip: None };
-        self.frames.sample(&self.start, moment, assessment.clone());
+        self.frames.sample(&self.start, timed, assessment.clone());
         assessment
     }
 
@@ -189,7 +189,7 @@ fn read(directory: &Path) -> (Vec<Entry>, Vec<String>) {
 fn moments(steps: Vec<Entry>) -> Vec<TimedSample> {
     steps
         .into_iter()
-        .filter_map(|step| if let Entry::Sample(moment) = step { Some(*moment) } else { None })
+        .filter_map(|step| if let Entry::Sample(timed) = step { Some(*timed) } else { None })
         .collect()
 }
 
@@ -252,7 +252,7 @@ proptest! {
         let ((steps, damage), mut player) = (read(tree.path()), Player::new(Overrides::default()));
         let replayed = steps.into_iter().filter_map(|step| match step {
             Entry::Settings(start) => (player.adopt(&start), None).1,
-            Entry::Sample(moment) => Some(player.assess(moment.at, moment.is_pass, &moment.sample)),
+            Entry::Sample(timed) => Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
             Entry::Pods(..) => None,
         });
         prop_assert_eq!((replayed.collect::<Vec<_>>(), damage), (assessments, Vec::new()));
@@ -266,7 +266,7 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
     let ends: Vec<usize> =
         (0..4).map(|_| (live.run(10, AMPLE), fs::read(&path).unwrap().len()).1).collect();
     let (whole, all) = (fs::read(&path).unwrap(), moments(read(tree.path()).0));
-    let passes = |moments: &[TimedSample]| moments.iter().filter(|moment| moment.is_pass).count();
+    let passes = |moments: &[TimedSample]| moments.iter().filter(|timed| timed.is_pass).count();
     assert_eq!((all.len(), passes(&all)), (40, 4));
 
     for position in (1..whole.len()).step_by(7).chain(ends[..3].iter().copied()) {
@@ -275,7 +275,7 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
         let (steps, damage) = read(tree.path());
         let kept = moments(steps);
         assert!(
-            passes(&kept) >= before && kept.iter().all(|moment| all.contains(moment)),
+            passes(&kept) >= before && kept.iter().all(|timed| all.contains(timed)),
             "cut at {position}"
         );
         // A cut between two frames leaves a sound file.
@@ -291,7 +291,7 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
         let (steps, damage) = read(tree.path());
         let kept = moments(steps);
         assert!(
-            kept.len() >= 39 && kept.iter().all(|moment| all.contains(moment)),
+            kept.len() >= 39 && kept.iter().all(|timed| all.contains(timed)),
             "change at {position}"
         );
         assert!(kept.len() == 40 || damage.len() == 1, "change at {position}");
@@ -322,7 +322,7 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
     }
     let (steps, damage) = read(tree.path());
     let all = moments(steps);
-    let first = |is_pass| all.iter().find(|moment| moment.is_pass == is_pass).unwrap();
+    let first = |is_pass| all.iter().find(|timed| timed.is_pass == is_pass).unwrap();
     assert!(
         damage.is_empty()
             && first(true).at > 60 * SECOND
@@ -339,11 +339,8 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
     let (whole, pass) = (moments(read(whole.path()).0), first(true));
     let memory = |sample: &Sample| sample.get(Signal::Memory).observation().unwrap().available;
     let since_last =
-        whole.iter().filter(|moment| moment.at <= pass.at && moment.at + 10 * SECOND > pass.at);
-    assert_eq!(
-        pass.dip.as_ref().map(memory),
-        since_last.map(|moment| memory(&moment.sample)).min()
-    );
+        whole.iter().filter(|timed| timed.at <= pass.at && timed.at + 10 * SECOND > pass.at);
+    assert_eq!(pass.dip.as_ref().map(memory), since_last.map(|timed| memory(&timed.sample)).min());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The agent's pages. None of them touches a disk or waits for a read.
+//! The agent's HTTP routes. None of them touches a disk or waits for a read.
 
 use std::sync::Arc;
 use std::time::Instant;

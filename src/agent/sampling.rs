@@ -16,7 +16,7 @@ use crate::host::Host;
 /// The first sample is due this long after the start, or as soon as the settings are known.
 const FIRST_TICK: Duration = Duration::from_secs(1);
 
-/// Those who keep samples for longer than the next tick.
+/// Where samples are kept after the next one has replaced them.
 #[derive(Clone, Default)]
 pub struct SampleSinks {
     pub recent: RecentSamples,

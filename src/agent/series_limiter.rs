@@ -7,26 +7,27 @@ use crate::report::metrics::pods::PodSeries;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const NEW_PER_HOUR: usize = 400;
-/// The last of them are kept for the series that alerts name.
+/// This many of each hour's new series are reserved for those that alerts use.
 const RESERVE: usize = 100;
 
 type Identity = (String, Vec<(&'static str, String)>);
 
 #[derive(Default)]
 pub struct SeriesLimiter {
-    /// When each was last exported. One that comes back within the hour is not new.
+    /// When each series was last exported. One that comes back within the hour is not new.
     seen: BTreeMap<Identity, Duration>,
     admitted: VecDeque<Duration>,
 }
 
 impl SeriesLimiter {
-    /// Drops the series that must wait, and counts them.
+    /// Removes the series that are over the limit, and returns how many there were.
     pub fn apply(&mut self, now: Duration, series: &mut Vec<PodSeries>) -> usize {
         let is_recent = |at: &Duration| now.saturating_sub(*at) < HOUR;
         self.seen.retain(|_, at| is_recent(at));
         self.admitted.retain(is_recent);
-        series.sort_by_key(|entry| !entry.is_vital);
-        // A pod and its successor of the same name would be one series twice, and fail the scrape.
+        series.sort_by_key(|entry| !entry.is_in_alerts);
+        // Two pods with one name would give a duplicate series, and Prometheus would reject the
+        // scrape.
         let mut distinct = BTreeSet::new();
         series.retain(|entry| distinct.insert((entry.name.clone(), entry.labels.clone())));
 
@@ -34,7 +35,9 @@ impl SeriesLimiter {
         series.retain(|entry| {
             let identity = (entry.name.clone(), entry.labels.clone());
             if !self.seen.contains_key(&identity) {
-                if self.admitted.len() + if entry.is_vital { 0 } else { RESERVE } >= NEW_PER_HOUR {
+                if self.admitted.len() + if entry.is_in_alerts { 0 } else { RESERVE }
+                    >= NEW_PER_HOUR
+                {
                     return false;
                 }
                 self.admitted.push_back(now);
@@ -77,7 +80,7 @@ mod tests {
             assert_eq!(withheld + wanted.len(), 12);
             assert!(series(u32::MAX).iter().all(|steady| wanted.contains(steady)));
             admitted.push(wanted.len() - 6);
-            vital.push(wanted.iter().filter(|entry| entry.is_vital).count());
+            vital.push(wanted.iter().filter(|entry| entry.is_in_alerts).count());
             assert!(series_limiter.seen.len() <= NEW_PER_HOUR + 6);
         }
         let hourly = admitted.windows(240).map(|hour| hour.iter().sum::<usize>());

@@ -8,20 +8,20 @@ use evictcast_signals::Key;
 use super::pod_watch::Reports;
 use crate::clients::kubelet::KubeletAnswers;
 use crate::discover::kubelet::KubeletState;
-use crate::discover::source::Source;
+use crate::discover::source::NodeSource;
 use crate::discover::{self, Node};
 use crate::host::Host;
 use crate::host::processes::Processes;
 
 /// How often to check that the kubelet is the same one.
 pub const POLL_PERIOD: Duration = Duration::from_secs(2);
-/// Its files are read again on one poll in this many, or sooner when something else has changed.
+/// The kubelet's files are read again after this many polls, or sooner if a process changes.
 pub const POLLS_PER_REREAD: u32 = 15;
-/// Its API is asked on one poll in this many, or sooner after a failure or a restart.
-const POLLS_PER_QUESTION: u32 = 30;
-/// A failed question, and a search that has long found no kubelet, are repeated on one in this many.
+/// The kubelet's API is asked again after this many polls, or sooner after a failure or restart.
+const POLLS_PER_REQUEST: u32 = 30;
+/// A failed request, or a search that keeps finding no kubelet, is retried after this many polls.
 const POLLS_PER_RETRY: u32 = 5;
-/// After a change, a node that is not settled is looked at whole on each of this many polls.
+/// For this many polls after a change, a node that is not fully read is read again each time.
 const EAGER_POLLS: u32 = 15;
 
 pub struct Update {
@@ -32,7 +32,7 @@ pub struct Update {
 
 pub struct SettingsWatch {
     host: Host,
-    source: Source,
+    source: NodeSource,
     processes: Processes,
     current: Option<Arc<Node>>,
     polls: u32,
@@ -44,7 +44,7 @@ pub struct SettingsWatch {
 }
 
 impl SettingsWatch {
-    pub fn new(host: Host, source: Source, pods: Reports) -> Self {
+    pub fn new(host: Host, source: NodeSource, pods: Reports) -> Self {
         Self {
             host,
             pods,
@@ -63,7 +63,7 @@ impl SettingsWatch {
         let is_settled = self
             .current
             .as_deref()
-            .is_some_and(|node| node.kubelet.presence.process().is_some() && gaps(node) == 0);
+            .is_some_and(|node| node.kubelet.presence.process().is_some() && unread(node) == 0);
         let is_eager = !is_settled && self.polls < self.changed + EAGER_POLLS;
         let mut is_due = is_eager || self.polls.is_multiple_of(POLLS_PER_REREAD);
         // A scan of the whole process table is the costly part, and is needed only after an exit.
@@ -78,7 +78,7 @@ impl SettingsWatch {
         }
         if let Some(client) = self.source.client.as_ref().filter(|_| self.polls >= self.answers.1) {
             let answers = client.session().settings();
-            let wait = if answers.configz.is_ok() { POLLS_PER_QUESTION } else { POLLS_PER_RETRY };
+            let wait = if answers.configz.is_ok() { POLLS_PER_REQUEST } else { POLLS_PER_RETRY };
             let before = self.answers.0.as_ref().map(|before| (&before.configz, &before.version));
             is_due |= before != Some((&answers.configz, &answers.version));
             self.answers = (Some(answers), self.polls + wait);
@@ -106,15 +106,15 @@ impl SettingsWatch {
     }
 }
 
-/// How much of the node could not be read.
-fn gaps(node: &Node) -> usize {
+/// A score for how much of the node could not be read. Unknown thresholds outweigh all three disks.
+fn unread(node: &Node) -> usize {
     let disks = node.plan.disks.iter().filter(|disk| disk.is_err()).count();
     disks + 4 * usize::from(node.policy().doubt().is_some())
 }
 
-/// The node to report, and whether its timers start again.
+/// Combines a fresh reading with the current node. Also says whether the timers start again.
 fn merge(current: &Node, fresh: Node) -> (Node, bool) {
-    // To learn where a setting came from, or the kubelet's version, is no reason to forget a timer.
+    // Only these affect the timers. Learning a setting's origin or the version must not reset them.
     let timed = |node: &Node| {
         let policy = node.policy();
         (
@@ -128,16 +128,18 @@ fn merge(current: &Node, fresh: Node) -> (Node, bool) {
     let mut kept = current.clone();
     match (&current.kubelet.presence, &fresh.kubelet.presence) {
         (KubeletState::Running(old), KubeletState::Running(new)) if old == new => {
-            // The kubelet's own word may come late, since its API is not up when it starts.
+            // /configz may answer only later, because the kubelet's API is not up when it starts.
             let is_told_more = fresh.settings.is_confirmed
                 && (!current.settings.is_confirmed
                     || (current.release.is_assumed && !fresh.release.is_assumed));
-            if gaps(&fresh) < gaps(current) || (is_told_more && gaps(&fresh) == gaps(current)) {
+            if unread(&fresh) < unread(current)
+                || (is_told_more && unread(&fresh) == unread(current))
+            {
                 return (fresh, is_other);
             }
         }
         (_, KubeletState::Running(_)) => return (fresh, true),
-        // Failing to look says nothing about the kubelet that we know.
+        // We could not look this time, which does not mean that the kubelet has gone.
         (KubeletState::Running(_), KubeletState::Hidden(_)) => return (kept, false),
         (KubeletState::Running(_) | KubeletState::Exited, _) => {
             kept.kubelet.presence = KubeletState::Exited

@@ -128,7 +128,7 @@ fn a_stale_sample_turns_unknown() {
 fn settings_change_when_the_kubelet_restarts_and_not_before() {
     let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
     let mut settings_watch =
-        SettingsWatch::new(tree.host(), Source::default(), watch::channel(None).1);
+        SettingsWatch::new(tree.host(), NodeSource::default(), watch::channel(None).1);
     assert_eq!(hard(&settings_watch.poll().unwrap().node), "memory.available<1Gi");
     assert!(next_update(&mut settings_watch).is_none());
 
@@ -204,7 +204,7 @@ fn a_mount_that_comes_or_goes_counts_once_the_kubelet_has_restarted() {
     let tree = Tree::with_kubelet("");
     let one_disk = std::fs::read(tree.at("/proc/1/mountinfo")).unwrap();
     let mut settings_watch =
-        SettingsWatch::new(tree.host(), Source::default(), watch::channel(None).1);
+        SettingsWatch::new(tree.host(), NodeSource::default(), watch::channel(None).1);
     assert_eq!(imagefs(settings_watch.poll().unwrap()), "/dev/sda1");
 
     let tree = tree.disk(1, "/var/lib/containerd", "xfs");
@@ -222,7 +222,7 @@ fn a_mount_that_comes_or_goes_counts_once_the_kubelet_has_restarted() {
 fn a_kubelet_that_starts_after_a_long_absence_is_found_within_five_polls() {
     let tree = Tree::bare().config("evictionHard: {memory.available: 1Gi}");
     let mut settings_watch =
-        SettingsWatch::new(tree.host(), Source::default(), watch::channel(None).1);
+        SettingsWatch::new(tree.host(), NodeSource::default(), watch::channel(None).1);
     assert_eq!((0..101).filter_map(|_| settings_watch.poll()).count(), 1);
     let _tree = tree.kubelet(100, "");
     assert_eq!(

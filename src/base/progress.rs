@@ -9,7 +9,7 @@ use super::text::clean;
 
 const ERASE_LINE: &str = "\r\x1b[2K";
 
-/// Its line leaves the terminal when it is dropped.
+/// Dropping it erases its line from the terminal.
 pub struct Progress {
     is_terminal: bool,
     shown: Cell<Instant>,
@@ -32,7 +32,7 @@ impl Progress {
         }
     }
 
-    /// A line that stays.
+    /// Prints a line that later progress does not overwrite.
     pub fn notice(&self, text: impl Display) {
         self.write(&format!("{}\n", clean(text)));
     }

@@ -57,7 +57,7 @@ pub fn warning(outlook: &Outlook) -> String {
     }
 }
 
-/// A span without the digits that a forecast cannot vouch for.
+/// Rounds a forecast's time, so that it does not look more precise than it is.
 fn roughly(left: Duration) -> String {
     let step = match left.as_secs() {
         0..300 => 1,

@@ -7,7 +7,7 @@ use evictcast_signals::{Resource, closest};
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-/// Text with its control characters spelled out, so that it cannot steer a terminal or forge a line.
+/// Escapes control characters, so that a user's text cannot control the terminal or fake a line.
 pub fn clean(text: impl Display) -> String {
     let is_steering =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

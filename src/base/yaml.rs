@@ -63,7 +63,7 @@ pub fn documents<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<Vec<T>, YamlEr
             max_depth: MAX_DEPTH, max_nodes: MAX_NODES, enforce_alias_anchor_ratio: false
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES },
-        // A manifest can hold secrets.
+        // Errors must not quote the file, because a manifest can hold secrets.
         with_snippet: false,
     };
     Ok(serde_saphyr::read_with_options(&mut bytes, options).collect::<Result<_, _>>()?)

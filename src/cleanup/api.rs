@@ -55,8 +55,8 @@ impl Answer {
         }
     }
 
-    /// A plain 500 is not passing: it is also how a broken admission webhook refuses one pod.
-    fn is_passing_fault(&self) -> bool {
+    /// A plain 500 is not retried, because a broken admission webhook refuses a pod with that code.
+    fn is_transient(&self) -> bool {
         matches!(self.code.as_u16(), 429 | 502..=504)
             || (self.code.is_server_error() && self.retry_after.is_some())
     }
@@ -77,13 +77,13 @@ impl Api {
         self.read(path, &[]).await
     }
 
-    /// A connection keeps the buffer of its largest answer. If lists shared the pool, memory would
-    /// grow by the page until every connection had carried one.
+    /// Closes its connection afterwards. A connection keeps a buffer as large as its largest
+    /// answer, so pooled ones would each come to hold a whole chunk.
     pub async fn list(&self, path: &str) -> Result<Answer, Failure> {
         self.read(path, &[(CONNECTION, "close")]).await
     }
 
-    /// A read changes nothing, so a halt does not wait for it.
+    /// A read changes nothing, so it is abandoned at once when the run is halted.
     async fn read(&self, path: &str, headers: &[(HeaderName, &str)]) -> Result<Answer, Failure> {
         tokio::select! {
             answer = self.request(Method::GET, path, headers, Bytes::new()) => answer,
@@ -121,7 +121,7 @@ impl Api {
                     let advice = "log in again, or choose another --context";
                     return Err(self.failure(format!("refused the credentials (401); {advice}")));
                 }
-                Ok(answer) if !answer.is_passing_fault() => return Ok(answer),
+                Ok(answer) if !answer.is_transient() => return Ok(answer),
                 Ok(answer) => {
                     let is_busy = answer.code == StatusCode::TOO_MANY_REQUESTS;
                     let allowed = if is_busy { TRIES_WHEN_BUSY } else { TRIES_WHEN_BROKEN };

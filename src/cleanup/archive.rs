@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::progress::Progress;
 use crate::base::failure::Failure;
 
-/// The items of a list lack their type, without which kubectl cannot read them.
+/// Starts each line. A list's items have no apiVersion or kind, and kubectl needs both.
 const OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"Pod","#;
 const PRIVATE: u32 = 0o600;
 
@@ -40,7 +40,7 @@ impl Archive {
     /// Appends the pods, and returns once they are on disk.
     pub fn save<'a>(&mut self, pods: impl Iterator<Item = &'a RawValue>) -> Result<(), Failure> {
         let saved = self.file.metadata().and_then(|before| {
-            // Half a page is of no use: its pods stay, and the next run saves them.
+            // Undo a partial write. None of these pods is deleted, and the next run saves them.
             self.append(pods).inspect_err(|_| drop(self.file.set_len(before.len())))
         });
         saved.map_err(|error| {
@@ -53,7 +53,7 @@ impl Archive {
         let mut writer = BufWriter::with_capacity(64 << 10, &self.file);
         for pod in pods {
             writer.write_all(OPENING)?;
-            // In JSON a line break can only be spacing.
+            // JSON strings cannot hold a raw line break, so removing them changes no value.
             for part in pod.get()[1..].lines() {
                 writer.write_all(part.as_bytes())?;
             }
@@ -104,12 +104,12 @@ fn prepare(path: &Path, progress: &Progress) -> io::Result<File> {
     let mut last = *b"\n";
     file.read_at(&mut last, found.len().saturating_sub(1))?;
     if last != *b"\n" {
-        // If that was the very first line, the next run must still know the file by its opening.
+        // If the very first line was cut short, complete its opening so that we still recognise it.
         file.write_all(&[&OPENING[length..], b"\n"].concat())?;
         progress
             .notice(format_args!("The last line of {path:?} was cut short; going on below it."));
     }
-    // A new file lasts only if its directory's entry does.
+    // A new file survives a crash only if its directory is synced too.
     File::open(path.with_file_name("."))?.sync_all()?;
     Ok(file)
 }

@@ -1,4 +1,4 @@
-//! Lists pods a page at a time, each pod once, even if the list expires on the way.
+//! Lists pods a chunk at a time. Each pod comes once, even if the list expires on the way.
 
 use std::time::SystemTime;
 
@@ -12,7 +12,7 @@ use crate::base::text::bytes;
 use crate::kube::pod::{Metadata, Pod, is_name};
 
 const CHUNK_SIZE: usize = 250;
-/// How often a list may expire without having got any further.
+/// How often in a row a list may expire without giving a new pod.
 const EXPIRIES: u32 = 3;
 
 /// The filters that the server applies.
@@ -47,7 +47,7 @@ pub struct PodChunks<'a> {
     scope: &'a Scope,
     fields: &'a str,
     limit: usize,
-    /// Empty for the first page, and `None` after the last.
+    /// The continue token. It is empty for the first chunk, and `None` after the last.
     token: Option<String>,
     /// The server lists in the order of this key.
     last_key: String,
@@ -117,7 +117,7 @@ impl<'a> PodChunks<'a> {
         Ok(Chunk { pods, version, date })
     }
 
-    /// The server usually offers a token that goes on from the same place. Otherwise start again.
+    /// After a 410 the server usually offers a token to go on with. Without one, start again.
     fn resume(&mut self, answer: &Answer) {
         self.api.progress.notice("The list expired; going on with a fresh one.");
         let offered = answer.json()["metadata"]["continue"].as_str().map(str::to_owned);

@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use crate::kube::cause::Cause;
 use crate::kube::pod::{Owner, Pod};
 
-/// An owner is still producing dead pods if [`SEVERAL`] were created this recently. One wave of
-/// evictions does not count, because its victims are older. Replacements that die too, do.
+/// An owner is still producing dead pods if [`SEVERAL`] of them were created this recently. The
+/// victims of one wave of evictions are older, so only replacements that die too are counted.
 pub const RECENT: Duration = Duration::from_secs(600);
 const SEVERAL: usize = 3;
 

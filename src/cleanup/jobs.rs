@@ -22,7 +22,7 @@ pub struct Jobs {
     /// The namespaces that refused a read, and are not asked again.
     forbidden: HashSet<String>,
     /// Why the first unknown Job is unknown.
-    pub obstacle: Option<String>,
+    pub first_error: Option<String>,
 }
 
 fn job_of(pod: &Pod) -> Option<&OwnerReference> {
@@ -53,7 +53,7 @@ impl Jobs {
             Err(format!("{:.64} of {:.64} is not a batch/v1 Job", job.name, job.api_version))
         };
         let state = state.unwrap_or_else(|why| {
-            self.obstacle.get_or_insert(why);
+            self.first_error.get_or_insert(why);
             JobState::Unknown
         });
         self.by_uid.insert(job.uid.clone(), state);

@@ -21,7 +21,7 @@ impl Login {
     /// A client, and its server's address without any credentials. No request is made yet.
     pub async fn connect(&self) -> Result<(Client, String), Failure> {
         let mut config = self.config().await?;
-        // The client's own retries would go around the rate limit.
+        // The client's own retries would bypass our rate limit.
         config.default_retry = false;
         let agent = concat!("evictcast/", env!("CARGO_PKG_VERSION"));
         config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
@@ -41,8 +41,8 @@ impl Login {
         }
     }
 
-    /// `Config::infer` would go on from a broken kubeconfig to the pod's own cluster, which is no
-    /// guess to make before deleting.
+    /// Avoids `Config::infer`, which falls back from a broken kubeconfig to the pod's own cluster.
+    /// That could delete pods in the wrong cluster.
     async fn config(&self) -> Result<Config, Failure> {
         let files = self.files();
         if !files.is_empty() {
@@ -110,7 +110,7 @@ fn unreadable(file: &Path, error: &KubeconfigError) -> Failure {
     Failure::Input(format!("cannot read the kubeconfig {file:?}: {why}; {advice}"))
 }
 
-/// The heart of a client's error, without what a credential plugin wrote to stdout.
+/// The cause of a client's error. A credential plugin's stdout is left out, since it holds tokens.
 pub fn explain(error: &kube_client::Error) -> String {
     match error {
         kube_client::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
@@ -128,7 +128,7 @@ pub fn explain(error: &kube_client::Error) -> String {
     }
 }
 
-/// Each layer of the client repeats the one below it, and the last says the most.
+/// The innermost error. The outer ones only repeat it.
 pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

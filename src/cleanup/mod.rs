@@ -1,7 +1,7 @@
 //! `cleanup`: counts the Failed pod objects of a cluster, and then deletes those that it selected.
 //!
-//! It lists twice and holds one page at a time, so its memory does not grow with the pods. The
-//! first list is the survey, which is reported. The second is the sweep.
+//! It lists twice and holds one chunk at a time, so its memory does not grow with the pods. The
+//! first list is the survey, which is reported. The second is the sweep, which deletes.
 
 mod api;
 mod archive;

@@ -1,4 +1,4 @@
-//! When the next request may start: the rate limit, a server's call for a pause, and the halt.
+//! Decides when the next request may start, given the rate limit, Retry-After and Ctrl-C.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -21,7 +21,7 @@ pub struct RateLimiter {
 impl RateLimiter {
     /// A rate of 0 is no limit.
     pub fn new(rate: u32) -> Self {
-        // That is enough to keep the rate while answers take 200 ms. A slower server slows us.
+        // This keeps the rate while answers take up to 200 ms. A slower server then slows us down.
         let in_flight = if rate == 0 { MOST_IN_FLIGHT } else { rate.div_ceil(5) };
         Self {
             gap: Duration::from_secs(1).checked_div(rate).unwrap_or_default(),
@@ -31,7 +31,7 @@ impl RateLimiter {
         }
     }
 
-    /// Waits until a request may start. Idle time earns no burst.
+    /// Waits until a request may start. Time spent idle does not allow a burst later.
     pub async fn turn(&self) -> Result<(), Failure> {
         loop {
             self.check()?;
@@ -44,14 +44,14 @@ impl RateLimiter {
         }
     }
 
-    /// Holds back every request, since a server that turns one away has no room for the others.
-    /// Says whether this begins a pause, as opposed to joining one.
+    /// Delays every request, since a server that is too busy for one is too busy for all. Returns
+    /// true if this starts a pause, and false if one was already under way.
     pub fn pause(&self, length: Duration) -> bool {
         let now = Instant::now();
         self.next.replace(self.next.get().max(now + length)) <= now + self.gap
     }
 
-    /// Lets no more requests start. The first reason stands.
+    /// Lets no more requests start. If it is called twice, the first reason is kept.
     pub fn halt(&self, why: Failure) {
         let _ = self.halt.set(why);
     }

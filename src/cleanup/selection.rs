@@ -44,7 +44,7 @@ impl Rules {
         now: SystemTime,
     ) -> Option<KeepReason> {
         let age = pod.ended().and_then(|ended| now.duration_since(ended).ok());
-        // A delete that was cut off can leave a pod Terminating with no finalizer. Another ends it.
+        // An interrupted delete can leave a pod Terminating with no finalizer. We delete it again.
         if pod.metadata.deletion_timestamp.is_some() && !pod.metadata.finalizers.is_empty() {
             return Some(KeepReason::Terminating);
         }
@@ -56,7 +56,7 @@ impl Rules {
     }
 }
 
-/// Times are whole seconds, so in a storm the order of the last writes breaks many ties.
+/// Times are whole seconds, so many pods tie. The resourceVersion breaks the tie.
 type Recency = (Option<SystemTime>, Option<u64>, String);
 
 fn recency(pod: &Pod) -> Recency {
@@ -71,14 +71,14 @@ type Candidate = Reverse<(Recency, Option<KeepReason>)>;
 pub struct NewestPods(BTreeMap<Owner, BinaryHeap<Candidate>>);
 
 impl NewestPods {
-    /// Takes in a pod. If that makes one too many, gives the oldest one's objection.
+    /// Adds a pod. If the owner now has too many, returns the `keep_reason` of the one pushed out.
     pub fn offer(
         &mut self,
         pod: &Pod,
         keep_reason: Option<KeepReason>,
         keep: usize,
     ) -> Option<Option<KeepReason>> {
-        // A pod on its way out must not take the place of one that will last.
+        // A pod that is being deleted must not count as one of the kept ones.
         if keep == 0 || pod.metadata.deletion_timestamp.is_some() {
             return Some(keep_reason);
         }

@@ -13,7 +13,7 @@ use crate::base::text::count;
 use crate::kube::cause::{Cause, disruption_target};
 use crate::kube::pod::Pod;
 
-/// Field selectors have no "or", and this way one list gives both Failed and Succeeded.
+/// Field selectors have no "or". Excluding the other phases gives both Failed and Succeeded.
 const ENDED: &str = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
 
 pub struct Survey<'a> {

@@ -1,4 +1,4 @@
-//! The second list: archives each page's selected pods, and then deletes them.
+//! The second list: archives each chunk's selected pods, and then deletes them.
 
 use std::cell::{Ref, RefCell};
 use std::collections::{BTreeSet, HashSet};
@@ -118,7 +118,8 @@ async fn delete(api: &Api, pod: &Pod, deletions: &Deletions) -> Result<(), Failu
         StatusCode::NOT_FOUND | StatusCode::CONFLICT => counts.changed += 1,
         code => {
             let description = answer.description();
-            // These are the authorizer's words. Admission refuses pods one by one, in its own.
+            // Only RBAC uses these words, and it refuses the whole namespace. Admission refuses one
+            // pod.
             if code == StatusCode::FORBIDDEN && description.contains("cannot delete resource") {
                 counts.forbidden.insert(namespace.clone());
             }

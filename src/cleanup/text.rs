@@ -88,7 +88,7 @@ impl Report<'_> {
             }
             KeepReason::JobUnknown => format!(
                 "cannot tell whether the Job has finished ({}). Allow get on jobs, or give --include-unfinished-jobs.",
-                self.survey.jobs.obstacle.as_deref().unwrap_or_default()
+                self.survey.jobs.first_error.as_deref().unwrap_or_default()
             ),
             KeepReason::TooRecent => format!("ended less than {} ago.", span(rules.older_than)),
             KeepReason::Newest => format!("the newest {} of each owner.", rules.keep),

@@ -62,7 +62,7 @@ fn namespace(text: &str) -> Result<String, &'static str> {
     is_name(text).then(|| text.to_owned()).ok_or(advice)
 }
 
-/// The server takes a blank selector for every pod, and an unset shell variable makes one.
+/// Refuses a blank selector. An unset shell variable gives one, and it would select every pod.
 fn selector(text: &str) -> Result<String, &'static str> {
     (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("leave the flag out for all pods")
 }

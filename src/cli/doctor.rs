@@ -44,7 +44,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let node = host
         .as_ref()
         .map_or_else(|| Node::unread(&source.overrides, NO_HOST), |host| source.discover(host));
-    // A file that the kubelet would refuse is a finding, since judging it is what was asked.
+    // Only bad flags are an error here. A file that the kubelet would refuse becomes a finding.
     Overrides::check_flags(node.policy())?;
     let sample = host.as_ref().map(|host| host.sample(&node.plan).0);
     let diagnosis = Diagnosis::new(&node, sample, &args.silence.silence);
@@ -72,7 +72,7 @@ fn measure(
     entries_per_second: u32,
 ) -> Result<Vec<Breakdown>, Failure> {
     let inventory = endpoint.ok_or("it needs --runtime-endpoint".to_owned()).and_then(|endpoint| {
-        let socket = host.root().reach(endpoint.trim_start_matches("unix://").as_ref())?;
+        let socket = host.root().local_path(endpoint.trim_start_matches("unix://").as_ref())?;
         Inventory::read(&socket).map_err(|why| format!("{endpoint}: {why}"))
     });
 

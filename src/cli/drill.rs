@@ -74,5 +74,5 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let outcome = drill::run(&host, &node, &plan)?;
     let json = || report::json(&plan, &node, Some(&outcome));
     shared.output.print(|| report::outcome_text(&plan, &outcome), json)?;
-    outcome.ending.verdict()
+    outcome.ending.result()
 }

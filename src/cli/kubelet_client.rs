@@ -65,7 +65,7 @@ impl ClientArgs {
             is_insecure: self.kubelet_insecure_tls,
             identity,
         };
-        // A file that is wrong now is bad usage. One that goes wrong later costs only the API.
+        // Read the files once now, so that a wrong path is reported as bad usage straight away.
         tls.config()
             .and(token_file.as_deref().map(input::read).transpose())
             .map_err(Failure::Input)?;

@@ -8,7 +8,7 @@ use super::kubelet_client::ClientArgs;
 use super::kubelet_flags::KubeletArgs;
 use crate::base::failure::Failure;
 use crate::discover::settings::Overrides;
-use crate::discover::source::Source;
+use crate::discover::source::NodeSource;
 use crate::findings::FindingId;
 use crate::host::Host;
 
@@ -42,10 +42,10 @@ pub struct NodeArgs {
 }
 
 impl NodeArgs {
-    pub fn into_source(self) -> Result<Source, Failure> {
+    pub fn into_source(self) -> Result<NodeSource, Failure> {
         let overrides =
             Overrides { runtime_root: self.runtime_root, ..self.kubelet.into_overrides()? };
-        Ok(Source { overrides, client: self.client.into_client()? })
+        Ok(NodeSource { overrides, client: self.client.into_client()? })
     }
 }
 

@@ -12,7 +12,7 @@ use crate::base::progress::say;
 use crate::base::text::span;
 use crate::clients::kubelet::{KubeletAnswers, KubeletSession};
 use crate::discover::kubelet::KubeletState;
-use crate::discover::source::Source;
+use crate::discover::source::NodeSource;
 use crate::discover::{self, Node};
 use crate::host::Host;
 use crate::kube::SIZE_LIMIT;
@@ -37,11 +37,15 @@ pub struct SourceArgs {
 
 pub struct PodSources {
     files: SourceArgs,
-    source: Source,
+    source: NodeSource,
 }
 
 impl PodSources {
-    pub fn new(files: SourceArgs, source: Source, needs_summary: bool) -> Result<Self, Failure> {
+    pub fn new(
+        files: SourceArgs,
+        source: NodeSource,
+        needs_summary: bool,
+    ) -> Result<Self, Failure> {
         let is_complete =
             files.pods_file.is_some() && !(needs_summary && files.summary_file.is_empty());
         if source.client.is_none() && !is_complete {

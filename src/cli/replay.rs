@@ -17,7 +17,7 @@ use crate::replay::node::NodeReplay;
 use crate::replay::window::{When, Window};
 use crate::report::run::text;
 use crate::storage::recording::read::Recording;
-use crate::storage::series::Series;
+use crate::storage::series::CsvSeries;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -96,7 +96,7 @@ fn series(
 ) -> Result<Run, Failure> {
     let policy = overrides.policy();
     Failure::if_refused(policy.refusals())?;
-    let series = Series::read(path).map_err(Failure::Input)?;
+    let series = CsvSeries::read(path).map_err(Failure::Input)?;
     let time = |offset| series.start?.checked_add::<std::time::Duration>(offset).ok();
     let window = window
         .map(|window| window(series.samples().last().and_then(|(offset, _)| time(offset))))

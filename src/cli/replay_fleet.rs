@@ -99,7 +99,7 @@ impl FleetArgs {
         let until = window.until.min(Timestamp::now()).as_second();
         let is_open = window.since == Timestamp::MIN;
         let since = if is_open { until - WEEK } else { window.since.as_second().max(0) };
-        // Whole multiples of the step are what a query frontend caches.
+        // Align to the step, because a query frontend caches only aligned ranges.
         let (start, end) = (since - since.rem_euclid(step), until - until.rem_euclid(step));
         let is_allowed = (0..MAX_STEPS * step).contains(&(end - start));
         let Some(points) = usize::try_from((end - start) / step + 1).ok().filter(|_| is_allowed)
@@ -113,7 +113,8 @@ impl FleetArgs {
         let (current, proposed) = (current.policy(), changes.policy());
         Failure::if_refused(current.refusals())?;
         let assumed = RecordedSettings::of(&current, Some(Layout::Single));
-        // Flags may lean on a node's own settings, but a file replaces those, and so must be sound.
+        // A flag may be valid only with a node's own settings. A file replaces them, so check it
+        // now.
         Failure::if_refused(proposed.refusals().iter().filter(|_| changes.config.is_some()))?;
         let runtime = self
             .runtime_root
@@ -152,7 +153,7 @@ pub fn all_nodes(
     let progress = Progress::new();
     progress.notice(format_args!("Replaying {}.", count(targets.len(), "node")));
     let show = |done| progress.show(format_args!("Replayed {done} of {} nodes.", targets.len()));
-    let nodes = fleet.judge(&targets, args.concurrency.into(), show);
+    let nodes = fleet.compare(&targets, args.concurrency.into(), show);
     drop(progress);
     for node in &nodes {
         if let Some(NodeError::Refused(refusal)) = &node.error {

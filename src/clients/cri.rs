@@ -164,7 +164,7 @@ async fn call(socket: &Path, path: &str) -> Result<Option<Bytes>, String> {
             .await
             .map_err(describe)?;
     tokio::spawn(connection);
-    // A gRPC message follows one byte for compression and four for its length.
+    // An empty gRPC message is five zero bytes: one for compression and four for its length.
     let request = Request::post(format!("http://localhost{path}"))
         .header("content-type", "application/grpc")
         .header("te", "trailers");

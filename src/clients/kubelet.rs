@@ -44,7 +44,7 @@ pub struct Client {
     pub token_file: Option<PathBuf>,
 }
 
-/// What the kubelet said of itself, or for each question, why it said nothing.
+/// The kubelet's answers about itself, or for each, why there was none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KubeletAnswers {
     pub configz: Result<Bytes, String>,
@@ -64,7 +64,7 @@ impl KubeletAnswers {
     }
 }
 
-/// Questions in a row. A kubelet that cannot be reached is waited for once, and not for each.
+/// Several requests in a row. Once one cannot reach the kubelet, the rest fail without waiting.
 pub struct KubeletSession<'a> {
     client: &'a Client,
     unreachable: Option<String>,

@@ -96,7 +96,7 @@ struct Envelope<T> {
     error: Option<String>,
     #[serde(default)]
     warnings: Vec<String>,
-    /// VictoriaMetrics says so in place of a warning.
+    /// VictoriaMetrics marks a partial answer with this instead of a warning.
     #[serde(default, rename = "isPartial")]
     is_partial: bool,
 }
@@ -107,7 +107,7 @@ struct Answer {
 }
 
 enum QueryError {
-    /// It may work after this long, or after a wait of our choosing.
+    /// A retry may work. It has the server's Retry-After, if there was one.
     Transient(String, Option<Duration>),
     TooLarge(String),
     Final(String),
@@ -145,7 +145,7 @@ impl QuerySession<'_> {
         self.warnings.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The label sets of the series that have had samples about then.
+    /// The label sets of the series that have samples in about this range.
     pub fn series(&self, selector: &str, grid: Grid) -> Result<Vec<Labels>, String> {
         let [start, end] = [grid.start, grid.end()].map(|time| time.to_string());
         Ok(self.ask("series", &[("match[]", selector), ("start", &start), ("end", &end)])?)

@@ -21,7 +21,7 @@ pub struct Mounts {
 
 impl Mounts {
     pub fn of_host(host: &Host) -> Self {
-        let read = |path| host.guard(path, MountTable::read);
+        let read = |path| host.timed(path, MountTable::read);
         // With hidepid only our own table shows, and on the host that is the same one.
         let table = read("/proc/1/mountinfo").or_else(|error| match host.root().is_own() {
             true => read("/proc/self/mountinfo"),
@@ -32,7 +32,7 @@ impl Mounts {
 
     /// The mounts of a process that has a root of its own. `view` is the host at that root.
     pub fn of_process(host: &Host, view: &Host, process: &Process) -> Option<Self> {
-        let table = host.guard(process.file("mountinfo"), MountTable::read).ok()?;
+        let table = host.timed(process.file("mountinfo"), MountTable::read).ok()?;
         (view.root() != host.root()).then(|| Self { host: view.clone(), table: Ok(table) })
     }
 
@@ -51,27 +51,28 @@ impl Mounts {
             asks_zfs: mount.fstype == "zfs" && self.host.exists("/dev/zfs") == Ok(true),
             mount,
         };
-        self.check_reach(&location)?;
+        self.check_is_mounted(&location)?;
         Ok(location)
     }
 
-    /// In a container, a disk that was not passed in would be measured as the one around it.
-    fn check_reach(&self, Location { mount, .. }: &Location) -> Result<(), ReadError> {
-        let device = self.host.guard(&mount.point, |root, path| {
+    /// Fails if we run in a container that lacks this mount. We would measure the wrong disk.
+    fn check_is_mounted(&self, Location { mount, .. }: &Location) -> Result<(), ReadError> {
+        let device = self.host.timed(&mount.point, |root, path| {
             if root.is_live() { Ok(Some(root.metadata(path)?.dev())) } else { Ok(None) }
         });
         let seen =
             device.ok().flatten().map(|device| format!("{}:{}", major(device), minor(device)));
-        // Major 0 is left alone, since btrfs and overlayfs give stat other numbers than the table.
+        // Major 0 is not checked, since on btrfs and overlayfs stat and the table disagree anyway.
         if seen.is_some_and(|seen| seen != mount.number && !mount.number.starts_with("0:")) {
             let advice = "mount the host's / with its submounts and name it with --host-root";
             let why = format!("is not {} here, as it is on the host; {advice}", mount.source);
-            return Err(ReadError::unfit(&mount.point, why));
+            return Err(ReadError::invalid(&mount.point, why));
         }
         Ok(())
     }
 
-    /// Locates a directory as a kubelet with `own` mounts sees it, and names it as the host does.
+    /// Locates a directory in the kubelet's own mounts, if it has any, and names it as the host
+    /// does.
     pub fn locate_within(
         &self,
         kubelets: Option<&Self>,

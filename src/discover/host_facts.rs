@@ -1,4 +1,4 @@
-//! The facts about the machine on which a kubelet's start, and the sense of its settings, depend.
+//! Facts about the machine that decide whether a kubelet starts, and what its settings come to.
 
 use evictcast_signals::{Allocatable, Key, Origin, Policy, Refusal, Resource};
 
@@ -6,12 +6,12 @@ use super::version::KubeletRelease;
 use crate::host::Host;
 use crate::host::cgroup::Hierarchy;
 use crate::host::filesystem::Location;
-use crate::host::memory::Installed;
+use crate::host::memory::MemoryCapacity;
 use crate::host::numbers::read_number;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostFacts {
-    pub memory: Result<Installed, String>,
+    pub memory: Result<MemoryCapacity, String>,
     pub nodefs_size: Result<i64, String>,
     /// The swap devices in use.
     pub swaps: Result<Vec<String>, String>,
@@ -28,22 +28,22 @@ impl HostFacts {
             let devices = text.lines().skip(1).filter_map(|line| line.split_whitespace().next());
             devices.map(str::to_owned).collect()
         });
-        let hierarchy = host.guard("/sys/fs/cgroup", |root, _| Hierarchy::detect(root));
+        let hierarchy = host.timed("/sys/fs/cgroup", |root, _| Hierarchy::detect(root));
         Self {
             memory: host
-                .guard("/proc/meminfo", |root, _| Installed::read(root))
+                .timed("/proc/meminfo", |root, _| MemoryCapacity::read(root))
                 .map_err(String::from),
             nodefs_size: nodefs.clone().and_then(|nodefs| Ok(host.size_of(nodefs)?)),
             swaps: swaps.map_err(String::from),
             min_free: host
-                .guard("/proc/sys/vm/min_free_kbytes", |root, path| {
+                .timed("/proc/sys/vm/min_free_kbytes", |root, path| {
                     Ok(read_number(root, path)?.saturating_mul(1024))
                 })
                 .map_err(String::from),
             active_file: hierarchy
                 .clone()
                 .and_then(|found| {
-                    host.guard("/sys/fs/cgroup", move |root, _| found.active_file(root))
+                    host.timed("/sys/fs/cgroup", move |root, _| found.active_file(root))
                 })
                 .map_err(String::from),
             hierarchy: hierarchy.ok(),
@@ -79,7 +79,7 @@ impl HostFacts {
 
     /// Everything that would stop a kubelet with these settings from starting here.
     ///
-    /// `kubelet` is `None` on a machine that has none, where swap and cgroup v1 are nobody's fault.
+    /// `kubelet` is `None` on a machine that has none. Swap and cgroup v1 are not reported there.
     pub fn refusals(&self, policy: &Policy, kubelet: Option<&KubeletRelease>) -> Vec<Refusal> {
         let mut refusals = policy.refusals().to_vec();
         for (resource, divided) in self.allocatable(policy) {

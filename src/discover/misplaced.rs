@@ -22,7 +22,7 @@ pub struct MisplacedSettings {
     pub settings: Vec<(Key, String)>,
 }
 
-/// `launch` is the one from files, which alone has lines that systemd drops.
+/// `launch` must come from the unit's files. A running process does not show dropped lines.
 pub fn find(host: &Host, launch: Option<&Launch>, settings: &Settings) -> Vec<MisplacedSettings> {
     let in_force = &settings.policy;
     let dropped = launch.iter().flat_map(|launch| &launch.dropped).filter_map(|(name, value)| {

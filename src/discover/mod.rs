@@ -35,12 +35,12 @@ use version::KubeletRelease;
 
 const RUNTIME_NAMES: [&str; 3] = ["containerd", "dockerd", "crio"];
 
-/// All that is known of a node, but for its load.
+/// Everything that is known of a node, except its present load.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub kubelet: Kubelet,
     pub release: KubeletRelease,
-    /// Those in force.
+    /// The settings in force.
     pub settings: Settings,
     pub root_dir: PathBuf,
     pub runtime: Runtime,
@@ -77,7 +77,8 @@ impl Node {
         overrides: &Overrides,
         answers: Option<KubeletAnswers>,
     ) -> Self {
-        // A file of the user's asks what would happen, so the kubelet's word on today does not count.
+        // --kubelet-config asks what that file would do, so the running kubelet's /configz is
+        // ignored.
         let configz = answers
             .as_ref()
             .and_then(|answers| answers.configz.as_deref().ok())
@@ -92,7 +93,7 @@ impl Node {
         // A kubelet in a container resolves paths in its own mounts.
         let own_root = process.and_then(|process| {
             let pid = process.pid;
-            host.guard(process.file("root"), move |root, _| Ok(root.of_process(pid))).ok()?
+            host.timed(process.file("root"), move |root, _| Ok(root.of_process(pid))).ok()?
         });
         let view = own_root.map_or_else(|| host.clone(), |root| host.at(root));
 

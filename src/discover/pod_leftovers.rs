@@ -70,10 +70,10 @@ impl PodLeftovers {
             by_pod
         });
         let plan = node.plan.clone();
-        let cgroups = host.guard("/sys/fs/cgroup", move |root, path| {
+        let cgroups = host.timed("/sys/fs/cgroup", move |root, path| {
             let hierarchy = Hierarchy::detect(root)?;
             let top = plan.memory.find_pods(root, hierarchy)?;
-            let top = top.ok_or_else(|| ReadError::unfit(path, "has no kubepods cgroup"))?;
+            let top = top.ok_or_else(|| ReadError::invalid(path, "has no kubepods cgroup"))?;
             Ok((hierarchy, pod_cgroups(root, &top)?))
         });
         let containers = node.runtime.storage.clone().and_then(|storage| {
@@ -87,7 +87,7 @@ impl PodLeftovers {
         Self { host: host.clone(), pods_directory, directories, mounts, cgroups, containers }
     }
 
-    /// The traces, or nothing known if these pods are another node's: here none would be found.
+    /// Marks everything unknown if these pods seem to be another node's. They would all look clean.
     pub fn of_node_with(self, pods: &[ListedPod], node: &Node) -> Self {
         let uids: BTreeSet<&String> = (self.directories.iter().flatten())
             .chain(self.mounts.iter().flat_map(BTreeMap::keys))
@@ -119,7 +119,7 @@ impl PodLeftovers {
     pub fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, String> {
         let (hierarchy, cgroups) = self.cgroups.as_ref()?;
         let (hierarchy, Some(path)) = (*hierarchy, cgroups.get(uid)) else { return Ok(None) };
-        Ok(self.host.guard(path, move |root, path| {
+        Ok(self.host.timed(path, move |root, path| {
             Ok(root.exists(path)?.then(|| Cgroup {
                 path: path.to_owned(),
                 working_set: hierarchy.working_set(root, path).ok(),
@@ -131,7 +131,7 @@ impl PodLeftovers {
     /// The runtime's directory for a container, if it still has one.
     pub fn container(&self, id: &str) -> Result<Option<PathBuf>, String> {
         let all = self.containers.as_ref()?;
-        self.host.guard(all, |root, path| root.metadata(path).map(drop))?;
+        self.host.timed(all, |root, path| root.metadata(path).map(drop))?;
         let path = all.join(id);
         Ok(self.host.exists(&path)?.then_some(path))
     }
@@ -170,9 +170,12 @@ fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>, Rea
 }
 
 fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, ReadError> {
-    // To a reader in another PID namespace v2 lists each process as 0, and v1 lists none.
+    // Seen from another PID namespace, cgroup v2 lists each process as 0, and v1 lists none.
     if hierarchy == Hierarchy::V1 && is_confined(root) {
-        return Err(ReadError::unfit(cgroup, "hides its processes from a container; use hostPID"));
+        return Err(ReadError::invalid(
+            cgroup,
+            "hides its processes from a container; use hostPID",
+        ));
     }
     let (mut tasks, mut ahead) = (Tasks::default(), vec![cgroup.to_owned()]);
     for _ in 0..MAX_CGROUPS {
@@ -192,7 +195,7 @@ fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, Read
         }
     }
     match tasks.count {
-        0 => Err(ReadError::unfit(cgroup, format!("holds over {MAX_CGROUPS} cgroups"))),
+        0 => Err(ReadError::invalid(cgroup, format!("holds over {MAX_CGROUPS} cgroups"))),
         _ => Ok(tasks),
     }
 }

@@ -7,7 +7,7 @@ use evictcast_signals::{Fact, Key, Layers, Origin, Place, Policy, Refusal, Versi
 use super::kubelet::Launch;
 use crate::base::failure::Failure;
 use crate::host::Host;
-use crate::host::root::{Cause, ReadError};
+use crate::host::root::{ReadCause, ReadError};
 
 /// What our own command line says. It beats whatever is discovered.
 #[derive(Clone, Debug, Default)]
@@ -169,9 +169,9 @@ impl Reader<'_> {
         self.files.push(path);
     }
 
-    /// A file that is not there stops the kubelet too. One that only we cannot read does not.
+    /// A missing file would stop the kubelet, so it is a refusal. One we may not read is unknown.
     fn failed(&mut self, error: ReadError) {
-        if !matches!(error.cause, Cause::Missing | Cause::Unfit(_)) {
+        if !matches!(error.cause, ReadCause::Missing | ReadCause::Invalid(_)) {
             return self.layers.unread_file(error.to_string());
         }
         let place = Place { file: error.path.display().to_string(), line: None };

@@ -6,12 +6,12 @@ use crate::clients::kubelet::Client;
 use crate::host::Host;
 
 #[derive(Clone, Debug, Default)]
-pub struct Source {
+pub struct NodeSource {
     pub overrides: Overrides,
     pub client: Option<Client>,
 }
 
-impl Source {
+impl NodeSource {
     pub fn discover(&self, host: &Host) -> Node {
         Node::discover(host, &scan(host), &self.overrides, self.client.as_ref().map(Client::ask))
     }

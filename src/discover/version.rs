@@ -82,7 +82,7 @@ fn recorded(host: &Host, launch: &Launch) -> Option<(Version, String)> {
             &file,
         );
     }
-    // A package says nothing of a kubelet that was installed beside it.
+    // The package's version applies only if the kubelet is the packaged binary.
     let is_packaged =
         ["/usr/bin/kubelet", "/bin/kubelet", "kubelet"].map(Path::new).contains(&&*launch.binary);
     let kind = host.read_text("/kind/version").ok().and_then(|text| parse(&text, "/kind/version"));
@@ -91,8 +91,8 @@ fn recorded(host: &Host, launch: &Launch) -> Option<(Version, String)> {
 
 /// The version of whichever of these packages is installed.
 pub fn packaged(host: &Host, names: &[&str]) -> Option<String> {
-    host.remembered(DPKG_STATUS, names[0], || {
-        let bytes = host.guard(DPKG_STATUS, |root, path| root.read(path, LARGE_FILE))?;
+    host.cached(DPKG_STATUS, names[0], || {
+        let bytes = host.timed(DPKG_STATUS, |root, path| root.read(path, LARGE_FILE))?;
         let status = decode(&bytes);
         let version = names.iter().find_map(|name| installed(&status, name));
         Ok(version.map(|version| version.trim().to_owned()))

@@ -1,4 +1,4 @@
-//! The drill's side of its holders: starts them, gives each its share, and ends them.
+//! Starts the holder processes, gives each its share of the ballast, and ends them.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
@@ -17,7 +17,7 @@ const MEMORY_PER_HOLDER: i64 = 32 << 20;
 /// Everything is released when this is dropped.
 pub struct Ballast {
     kind: BallastKind,
-    /// Declared first, since a cgroup must be empty before it can go.
+    /// Declared before the cgroup so that it is dropped first. Only an empty cgroup can be removed.
     holders: Vec<Holder>,
     /// `None` for files, which no cgroup limits. An error says why one could not be had.
     cgroup: Option<Result<DrillCgroup, String>>,
@@ -67,7 +67,7 @@ impl Holder {
     fn start(kind: &BallastKind, cgroup: Option<&DrillCgroup>) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(LEASE))?;
-        // In a group of its own, Ctrl-Z does not stop it along with the drill, so its lease runs out.
+        // It gets its own process group, so after Ctrl-Z it keeps running and its lease expires.
         let child = Command::new("/proc/self/exe")
             .arg0("evictcast")
             .arg(HOLDER_COMMAND)

@@ -28,7 +28,7 @@ impl DrillCgroup {
             of_pids.set_pid_max(MaxValue::Value(tasks))
         };
         confine().map_err(|error| error.to_string())?;
-        // Ballast that is swapped out presses on nothing. A kernel without swap has no such file.
+        // Swapped-out ballast would cause no pressure. A kernel without swap has no such file.
         let setting = if cgroup.0.v2() { "memory.swap.max" } else { "memory.swappiness" };
         let _ = fs::write(of_memory.path().join(setting), "0");
         Ok(cgroup)
@@ -64,7 +64,7 @@ fn load(name: &str) -> Cgroup {
     Cgroup::load_with_specified_controllers(hierarchies::auto(), name, controllers)
 }
 
-/// The kernel refuses while a process is inside.
+/// The kernel refuses to remove a cgroup while a process is in it.
 fn remove(cgroup: &Cgroup) {
     for subsystem in cgroup.subsystems() {
         let _ = fs::remove_dir(subsystem.to_controller().path());

@@ -16,12 +16,12 @@ pub enum Ending {
     /// This gauge fell to this figure, which is below its limit.
     Low(Gauge, i64),
     Interrupted,
-    /// The drill could no longer see or steer.
+    /// The drill could no longer read the node or resize the ballast.
     Fault(String),
 }
 
 impl Ending {
-    pub fn verdict(&self) -> Result<(), Failure> {
+    pub fn result(&self) -> Result<(), Failure> {
         match self {
             Self::Completed => Ok(()),
             Self::Deadline | Self::Low(..) => Err(Failure::Check),
@@ -33,7 +33,7 @@ impl Ending {
 
 /// What has happened so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
+pub struct DrillProgress {
     pub held: i64,
     pub most_held: i64,
     /// The signal's last and least readings.
@@ -45,7 +45,7 @@ pub struct Progress {
 
 pub struct Controller<'a> {
     plan: &'a Plan,
-    pub progress: Progress,
+    pub progress: DrillProgress,
     last: Duration,
     /// What the rate has allowed, and has not been taken.
     credit: f64,
@@ -54,11 +54,11 @@ pub struct Controller<'a> {
 impl<'a> Controller<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let available = plan.start.available;
-        let progress = Progress { available, lowest: available, ..Progress::default() };
+        let progress = DrillProgress { available, lowest: available, ..DrillProgress::default() };
         Self { plan, progress, last: Duration::ZERO, credit: 0.0 }
     }
 
-    /// The ballast to hold from now on. The readings must show the last answer carried out.
+    /// How much ballast to hold from now on. The readings must be from after the last resize.
     pub fn step(&mut self, now: Duration, readings: &Readings) -> Result<i64, Ending> {
         let (plan, resource) = (self.plan, self.plan.signal.resource());
         let room = self.room(readings)?;
@@ -70,7 +70,7 @@ impl<'a> Controller<'a> {
             return Err(Ending::Deadline);
         }
 
-        // Credit does not pile up, so a pause is never followed by a burst.
+        // Unused credit is capped, so a pause is never followed by a burst.
         let granule = granule(resource);
         let earned = plan.rate as f64 * now.saturating_sub(self.last).as_secs_f64();
         self.credit = (self.credit + earned).min(plan.rate as f64 + granule as f64);
@@ -79,11 +79,11 @@ impl<'a> Controller<'a> {
         let wanted = room.min(plan.ballast - progress.held);
         if wanted < granule {
             progress.arrived.get_or_insert(now);
-            // Rounding down makes it shed at least what is missing, and at once.
+            // Rounding down releases at least the missing amount, and does so at once.
             progress.held = (progress.held + wanted.div_euclid(granule) * granule).max(0);
         } else {
-            // A signal can fall by more than was taken, as when reclaim turns page cache active.
-            // Half of the room at a time leaves space for that.
+            // A signal can fall by more than we took, as when reclaim turns page cache active.
+            // Taking only half of the remaining room at a time allows for that.
             #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
             let allowed = (self.credit as i64).min(largest_step(resource));
             let step = wanted.min((room / 2).max(granule)).min(allowed) / granule * granule;

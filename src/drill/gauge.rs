@@ -8,7 +8,7 @@ use evictcast_signals::{Observation, Reading, Resource, Signal};
 use crate::base::text;
 use crate::discover::Node;
 use crate::host::Host;
-use crate::host::numbers::Table;
+use crate::host::numbers::StatFile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gauge {
@@ -64,8 +64,8 @@ pub fn read(host: &Host, node: &Node) -> Readings {
         };
         Some((Gauge::Signal(signal), reading))
     });
-    let kernel = host.guard("/proc/meminfo", |root, path| {
-        let table = Table::read(root, path)?;
+    let kernel = host.timed("/proc/meminfo", |root, path| {
+        let table = StatFile::read(root, path)?;
         Ok(Observation { available: table.get("MemAvailable")?, capacity: table.get("MemTotal")? })
     });
     signals.chain([(Gauge::MemAvailable, kernel.map_err(String::from))]).collect()

@@ -47,7 +47,7 @@ impl BallastKind {
     /// The most that one process can hold.
     pub fn share(&self) -> i64 {
         match self {
-            // One process, so that the OOM killer sees it whole.
+            // All memory is in one process, so that the OOM killer picks that process first.
             Self::Memory => i64::MAX,
             // Below the largest file of any filesystem.
             Self::Bytes(_) => 1 << 40,
@@ -115,7 +115,7 @@ impl Store {
                 fill(&mut self.chunks, amount / size, || {
                     let mut chunk = Vec::new();
                     chunk.try_reserve_exact(size)?;
-                    // Pages of zeros need never be backed.
+                    // The kernel need not allocate memory for zeros, so write something else.
                     chunk.resize(size, 0xa5);
                     Ok(black_box(chunk))
                 })

@@ -26,7 +26,7 @@ use crate::base::progress::say;
 use crate::discover::Node;
 use crate::host::Host;
 use ballast::Ballast;
-use controller::{Controller, Ending, Progress};
+use controller::{Controller, DrillProgress, Ending};
 pub use holder::serve as serve_as_holder;
 use plan::Plan;
 pub use request::{Aim, LONGEST, Request, SIGNALS, Size};
@@ -40,7 +40,7 @@ const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
 pub struct DrillResult {
     pub ending: Ending,
     took: Duration,
-    progress: Progress,
+    progress: DrillProgress,
     /// For memory and PIDs: the cgroup's name, or why there was none.
     cgroup: Option<Result<String, String>>,
 }

@@ -34,7 +34,7 @@ pub struct Plan {
     pub target: i64,
     /// The gauge whose floor keeps the target above what was asked for.
     pub limited_by: Option<Gauge>,
-    /// The most that is ever held. What an eviction frees is therefore never taken up again.
+    /// The most that is ever held. The drill therefore never takes what an eviction has freed.
     pub ballast: i64,
     /// An estimate of the memory that so much ballast takes.
     pub memory: i64,
@@ -191,7 +191,7 @@ impl Limit {
     }
 }
 
-/// The lowest target from which the node's own noise does not reach the floor.
+/// The lowest target at which the node's normal noise stays above the floor.
 fn clear_of(floor: i64) -> i64 {
     floor + floor / 2
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use evictcast_signals::{Resource, Threshold};
 use serde_json::{Value, json};
 
-use super::controller::{Ending, Progress};
+use super::controller::{DrillProgress, Ending};
 use super::plan::Plan;
 use super::{DrillResult, site};
 use crate::base::terms::{threshold_kind, unit};
@@ -70,7 +70,7 @@ pub fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
     lines.iter().map(|line| clean(line) + "\n").collect()
 }
 
-pub fn progress_line(plan: &Plan, now: Duration, progress: &Progress) -> String {
+pub fn progress_line(plan: &Plan, now: Duration, progress: &DrillProgress) -> String {
     format!(
         "{} {}: {} taken, {} available",
         clock(now.as_secs().cast_signed()),

@@ -49,14 +49,14 @@ pub fn disk_of(node: &Node, signal: Signal) -> Option<&Location> {
 
 /// What to hold and where, if this machine can take it.
 pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<BallastKind, String> {
-    // Its figures would stand still while this machine ran out.
+    // A saved tree's figures never change, so the drill would fill this machine without limit.
     if !host.root().is_live() {
         return Err("--host-root is a saved copy, and a drill needs the live host".to_owned());
     }
     // Files go on the mount point, since that is what the kubelet measures.
     let directory = || {
         let disk = disk_of(node, plan.signal).ok_or("the filesystem is unknown")?;
-        disk.root.reach(&disk.mount.point).map_err(String::from)
+        disk.root.local_path(&disk.mount.point).map_err(String::from)
     };
     Ok(match plan.signal.resource() {
         Resource::Memory => BallastKind::Memory,

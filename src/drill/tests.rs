@@ -6,7 +6,7 @@ use evictcast_signals::{Key, Layers, Layout, Observation, Origin, Policy, Signal
 use proptest::prelude::*;
 
 use super::TICK;
-use super::controller::{Controller, Ending, Progress};
+use super::controller::{Controller, DrillProgress, Ending};
 use super::gauge::Gauge;
 use super::plan::{NodeFacts, Plan, granule};
 use super::request::{Aim, LONGEST, Request, SIGNALS, Size};
@@ -72,7 +72,7 @@ fn refusal(request: Request, facts: &NodeFacts) -> String {
 type Tick = (Duration, i64, i64, i64);
 
 /// Runs a drill to its end. `available` gives the signal from the tick's number and the ballast.
-fn play(plan: &Plan, available: impl Fn(u32, i64) -> i64) -> (Ending, Progress, Vec<Tick>) {
+fn play(plan: &Plan, available: impl Fn(u32, i64) -> i64) -> (Ending, DrillProgress, Vec<Tick>) {
     let (mut controller, mut ticks) = (Controller::new(plan), Vec::new());
     let mut node = facts(plan.signal, HARD);
     for n in 0.. {

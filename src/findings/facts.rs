@@ -49,7 +49,7 @@ impl<'a> Facts<'a> {
         Ok(&self.thresholds)
     }
 
-    /// Whether eviction is off altogether, which one finding says in place of many.
+    /// Whether eviction is off altogether. One finding says so, and the other rules stay quiet.
     pub fn is_disabled(&self) -> Result<bool, String> {
         Ok(self.thresholds()?.is_empty())
     }
@@ -97,8 +97,8 @@ impl<'a> Facts<'a> {
             .is_same_filesystem(&self.disk(Filesystem::Nodefs)?.mount))
     }
 
-    /// Whether the kubelet surely does, or surely does not, behave as a fact from before 1.28 says.
-    /// An assumed version proves nothing, but `--config-dir` does.
+    /// Whether it is certain that the kubelet has, or lacks, a behaviour that changed before 1.28.
+    /// An assumed version proves nothing, but `--config-dir` shows that it is 1.28 or newer.
     pub fn is_known_to(&self, fact: Fact, holds: bool) -> bool {
         let is_recent = self.node.launch().is_some_and(|launch| launch.args.has(&["config-dir"]));
         self.node.release.version.has(fact) == holds && (is_recent || !self.node.release.is_assumed)

@@ -44,7 +44,7 @@ pub fn overstated(facts: &Facts) -> RuleResult {
     let is_subtracted = !facts.node.release.is_assumed && facts.policy.subtracts_hugepages();
     let hugepages = if is_subtracted { 0 } else { host_facts.memory.as_ref()?.hugepages };
     let margin = threshold.saturating_add(reserved);
-    // Huge pages that are too much by themselves need no second figure.
+    // If huge pages alone exceed the margin, the rule fires even when min_free is unknown.
     let min_free = host_facts
         .min_free
         .clone()

@@ -27,7 +27,7 @@ const WATCHED: [Key; 15] = [
 ];
 
 pub fn setting_ignored(facts: &Facts) -> RuleResult {
-    // Each has whether it is worse than a flag over a file, its evidence and its remedy.
+    // For each: whether it deserves a warning, its evidence, and its remedy.
     let mut found: Vec<(bool, String, String)> = Vec::new();
     for ignored in facts.policy.ignored().iter().filter(|ignored| WATCHED.contains(&ignored.key)) {
         let (name, at) = (ignored.key.name(), &ignored.origin);

@@ -5,8 +5,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::numbers::{Table, read_limit, read_number};
-use super::root::{Cause, ReadError, Root, optional};
+use super::numbers::{StatFile, read_limit, read_number};
+use super::root::{ReadCause, ReadError, Root, optional};
 
 const MOUNT: &str = "/sys/fs/cgroup";
 
@@ -24,10 +24,10 @@ impl Hierarchy {
             }
         }
         if root.exists(Self::V1.top())? {
-            return Err(ReadError::new(Self::V1.top().join("memory.stat"), Cause::Missing));
+            return Err(ReadError::new(Self::V1.top().join("memory.stat"), ReadCause::Missing));
         }
         let why = "has no memory.stat: the memory cgroup is not mounted there, or is turned off";
-        Err(ReadError::unfit(MOUNT, why))
+        Err(ReadError::invalid(MOUNT, why))
     }
 
     /// The directory of the topmost cgroup that can be seen.
@@ -74,7 +74,7 @@ impl Hierarchy {
 
     pub fn active_file(self, root: &Root) -> Result<i64, ReadError> {
         let name = if self == Self::V1 { "total_active_file" } else { "active_file" };
-        Table::read(root, self.top().join("memory.stat"))?.get(name)
+        StatFile::read(root, self.top().join("memory.stat"))?.get(name)
     }
 
     /// Usage less inactive file pages. The v2 root has no usage file, so this cannot read it.
@@ -83,7 +83,7 @@ impl Hierarchy {
             Self::V1 => ("memory.usage_in_bytes", "total_inactive_file"),
             Self::V2 => ("memory.current", "inactive_file"),
         };
-        let inactive = Table::read(root, cgroup.join("memory.stat"))?.get(inactive)?;
+        let inactive = StatFile::read(root, cgroup.join("memory.stat"))?.get(inactive)?;
         Ok((read_number(root, cgroup.join(usage))? - inactive).max(0))
     }
 }

@@ -49,9 +49,9 @@ impl Location {
     /// Its bytes and its inodes. Like the kubelet, this measures the mount point.
     pub fn measure(&self, statvfs: &Statvfs) -> Result<(Observation, Reading), ReadError> {
         let point = &self.mount.point;
-        let usage = statvfs(&self.root.reach(point)?).map_err(|e| ReadError::io(point, &e))?;
+        let usage = statvfs(&self.root.local_path(point)?).map_err(|e| ReadError::io(point, &e))?;
         if usage.size == 0 {
-            return Err(ReadError::unfit(point, "reports no size"));
+            return Err(ReadError::invalid(point, "reports no size"));
         }
         let known = |available: u64, capacity: u64| {
             let signed = |amount| i64::try_from(amount).unwrap_or(i64::MAX);

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use evictcast_signals::{Fact, Key, Observation, Policy, Reading, Resource};
 
 use super::cgroup::{Hierarchy, pods_cgroups};
-use super::numbers::Table;
+use super::numbers::StatFile;
 use super::root::{ReadError, Root};
 
 /// Even on a slow node, a kubelet has set up its cgroups this long after it started.
@@ -29,17 +29,17 @@ pub struct MemoryRules {
 
 /// The figures of `/proc/meminfo` that do not follow the load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Installed {
+pub struct MemoryCapacity {
     pub total: i64,
     pub hugepages: i64,
 }
 
-impl Installed {
+impl MemoryCapacity {
     pub fn read(root: &Root) -> Result<Self, ReadError> {
-        Self::of(&Table::read(root, "/proc/meminfo")?)
+        Self::of(&StatFile::read(root, "/proc/meminfo")?)
     }
 
-    fn of(meminfo: &Table) -> Result<Self, ReadError> {
+    fn of(meminfo: &StatFile) -> Result<Self, ReadError> {
         let total = meminfo.get("MemTotal")?;
         if total == 0 {
             return Err(meminfo.garbled("MemTotal is zero"));
@@ -71,12 +71,12 @@ impl MemoryRules {
     pub fn node(&self, root: &Root) -> Result<Reading, ReadError> {
         let hierarchy = Hierarchy::detect(root)?;
         let is_machine = self.check_top(root, hierarchy)?;
-        let meminfo = Table::read(root, "/proc/meminfo")?;
-        let Installed { total, hugepages } = Installed::of(&meminfo)?;
+        let meminfo = StatFile::read(root, "/proc/meminfo")?;
+        let MemoryCapacity { total, hugepages } = MemoryCapacity::of(&meminfo)?;
 
         let working_set = if hierarchy == Hierarchy::V2 && is_machine {
             // After `rootStatsFromMeminfo` in runc's cgroup library.
-            let stat = Table::read(root, hierarchy.top().join("memory.stat"))?;
+            let stat = StatFile::read(root, hierarchy.top().join("memory.stat"))?;
             let usage = if self.usage_from_meminfo {
                 total - meminfo.get("MemFree")?
             } else {
@@ -104,11 +104,12 @@ impl MemoryRules {
         let Some(capacity) = hierarchy.limit(root, &cgroup)? else {
             return Ok(Reading::Absent("the kubepods cgroup has no limit".into()));
         };
-        // A new kubelet runs `enforceNodeAllocatableCgroups` before its first pass, so it never sees
-        // a lower limit that the last one left. To set a lower one can fail, but not a higher.
+        // A new kubelet runs `enforceNodeAllocatableCgroups` before its first pass, so it never
+        // sees a lower limit that the last kubelet left. Raising the limit cannot fail; lowering it
+        // can.
         if let Some((started, reserved)) = self.start
             && now.duration_since(started).is_ok_and(|age| age < START_UP)
-            && capacity + LARGEST_PAGE < Installed::read(root)?.total.saturating_sub(reserved)
+            && capacity + LARGEST_PAGE < MemoryCapacity::read(root)?.total.saturating_sub(reserved)
         {
             let why = "the kubelet is starting, and has yet to raise the kubepods cgroup's limit";
             return Ok(Reading::Unreadable(why.into()));
@@ -137,8 +138,8 @@ impl MemoryRules {
 
     /// Whether the top cgroup is the machine's. It is an error if it is not the node's either.
     ///
-    /// A node that is itself a container, as in kind, has a container's cgroup for its root. What
-    /// tells it from our own container is that the kubelet or its pods are inside it.
+    /// A node that is itself a container, as in kind, has that container's cgroup as its root. We
+    /// tell it from our own container by finding the kubelet or its pods inside it.
     fn check_top(&self, root: &Root, hierarchy: Hierarchy) -> Result<bool, ReadError> {
         if hierarchy.top_is_machine(root)? {
             return Ok(true);
@@ -149,7 +150,7 @@ impl MemoryRules {
         }
         let why = "is a container's own cgroup, not the node's; \
                    mount the host's / and name it with --host-root";
-        Err(ReadError::unfit(hierarchy.top(), why))
+        Err(ReadError::invalid(hierarchy.top(), why))
     }
 }
 
@@ -234,6 +235,9 @@ mod tests {
     fn procfs_reads_the_same_total() {
         use procfs::FromRead;
         let theirs = procfs::Meminfo::from_file("/proc/meminfo").unwrap().mem_total;
-        assert_eq!(Installed::read(&Root::new("/".as_ref())).unwrap().total, theirs.cast_signed());
+        assert_eq!(
+            MemoryCapacity::read(&Root::new("/".as_ref())).unwrap().total,
+            theirs.cast_signed()
+        );
     }
 }

@@ -24,7 +24,7 @@ use crate::base::input::SMALL_FILE;
 use filesystem::{Location, Statvfs, Usage};
 use open_files::OpenFiles;
 use pool::Pool;
-use root::{Cause, ReadError, Root};
+use root::{ReadCause, ReadError, Root};
 
 /// How long a read may take before it counts as hung. cAdvisor gives `statfs` as long.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(2);
@@ -37,11 +37,11 @@ pub struct Host {
     pool: Pool,
     held: Arc<OpenFiles>,
     statvfs: Arc<Statvfs>,
-    memory: Arc<Mutex<BTreeMap<String, Remembered>>>,
+    memory: Arc<Mutex<BTreeMap<String, Cached>>>,
 }
 
 /// A file's inode, length and time of change, and the answer that was worked out from it.
-type Remembered = ((u64, u64, Option<SystemTime>), Option<String>);
+type Cached = ((u64, u64, Option<SystemTime>), Option<String>);
 
 impl Host {
     pub fn new(directory: &Path) -> Self {
@@ -66,7 +66,7 @@ impl Host {
     }
 
     /// Runs a read that touches `path`, and gives up on it if it hangs.
-    pub fn guard<T: Send + 'static>(
+    pub fn timed<T: Send + 'static>(
         &self,
         path: impl AsRef<Path>,
         read: impl FnOnce(&Root, &Path) -> Result<T, ReadError> + Send + 'static,
@@ -76,41 +76,41 @@ impl Host {
         let key = format!("{} {}", std::any::type_name_of_val(&read), owned.display());
         let pending = self.pool.start(key, move || read(&root, &owned));
         let outcome = pending.wait(Instant::now() + READ_TIMEOUT);
-        outcome.unwrap_or_else(|| Err(ReadError::new(path, Cause::Hung)))
+        outcome.unwrap_or_else(|| Err(ReadError::new(path, ReadCause::Hung)))
     }
 
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>, ReadError> {
-        self.guard(path, |root, path| root.read(path, SMALL_FILE))
+        self.timed(path, |root, path| root.read(path, SMALL_FILE))
     }
 
     pub fn read_text(&self, path: impl AsRef<Path>) -> Result<String, ReadError> {
-        self.guard(path, |root, path| root.read_text(path))
+        self.timed(path, |root, path| root.read_text(path))
     }
 
     pub fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf, ReadError> {
-        self.guard(path, |root, path| root.resolve(path))
+        self.timed(path, |root, path| root.resolve(path))
     }
 
     pub fn exists(&self, path: impl AsRef<Path>) -> Result<bool, ReadError> {
-        self.guard(path, |root, path| root.exists(path))
+        self.timed(path, |root, path| root.exists(path))
     }
 
     pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
-        self.guard(path, |root, path| Ok(root.link_target(path))).ok().flatten()
+        self.timed(path, |root, path| Ok(root.link_target(path))).ok().flatten()
     }
 
     pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<(OsString, bool)>, ReadError> {
-        self.guard(path, |root, path| root.list(path))
+        self.timed(path, |root, path| root.list(path))
     }
 
-    /// The answer to a question about a long file, which is worked out again only when that changes.
-    pub fn remembered(
+    /// Caches a value that is parsed from a long file, until that file changes.
+    pub fn cached(
         &self,
         path: &str,
         question: &str,
         work_out: impl FnOnce() -> Result<Option<String>, ReadError>,
     ) -> Result<Option<String>, ReadError> {
-        let file = self.guard(path, |root, path| root.metadata(path))?;
+        let file = self.timed(path, |root, path| root.metadata(path))?;
         let (key, stamp) =
             (format!("{path} {question}"), (file.ino(), file.len(), file.modified().ok()));
         let memory = || self.memory.lock().unwrap_or_else(PoisonError::into_inner);
@@ -124,21 +124,21 @@ impl Host {
 
     /// Whether a file was written after a process started. Start times are good to a second.
     pub fn changed_after(&self, path: &Path, started: SystemTime) -> bool {
-        let modified = self.guard(path, |root, path| Ok(root.metadata(path)?.modified().ok()));
+        let modified = self.timed(path, |root, path| Ok(root.metadata(path)?.modified().ok()));
         modified.is_ok_and(|at| at > started.checked_add(Duration::from_secs(2)))
     }
 
     pub fn usage_of(&self, location: &Location) -> Result<Usage, ReadError> {
         let (statvfs, root) = (Arc::clone(&self.statvfs), location.root.clone());
-        self.guard(&location.mount.point, move |_, point| {
-            statvfs(&root.reach(point)?).map_err(|error| ReadError::io(point, &error))
+        self.timed(&location.mount.point, move |_, point| {
+            statvfs(&root.local_path(point)?).map_err(|error| ReadError::io(point, &error))
         })
     }
 
     /// A filesystem's capacity in bytes.
     pub fn size_of(&self, location: Location) -> Result<i64, ReadError> {
         let statvfs = Arc::clone(&self.statvfs);
-        self.guard(location.mount.point.clone(), move |_, _| {
+        self.timed(location.mount.point.clone(), move |_, _| {
             Ok(location.measure(&*statvfs)?.0.capacity)
         })
     }
@@ -157,7 +157,7 @@ impl Host {
                 }
             }
         }
-        Err(ReadError::new(directory, Cause::Other(format!("holds over {MAX_WALK} entries"))))
+        Err(ReadError::new(directory, ReadCause::Other(format!("holds over {MAX_WALK} entries"))))
     }
 
     /// The paths that match a pattern, in name order. A plain path matches itself, existing or not.
@@ -174,7 +174,7 @@ impl Host {
                 let hits = names.iter().filter(|(name, _)| wildcard.matches_path(name.as_ref()));
                 paths.extend(hits.map(|(name, _)| directory.join(name)));
                 if paths.len() > MAX_WALK {
-                    return Err(ReadError::unfit(
+                    return Err(ReadError::invalid(
                         pattern,
                         format!("matches over {MAX_WALK} files"),
                     ));

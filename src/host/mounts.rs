@@ -37,7 +37,7 @@ pub struct MountTable(Vec<Mount>);
 impl MountTable {
     pub fn read(root: &Root, path: &Path) -> Result<Self, ReadError> {
         Self::parse(&decode(&root.read(path, LARGE_FILE)?))
-            .map_err(|line| ReadError::unfit(path, format!("is garbled on line {line}")))
+            .map_err(|line| ReadError::invalid(path, format!("is garbled on line {line}")))
     }
 
     fn parse(text: &str) -> Result<Self, usize> {

@@ -10,7 +10,7 @@ fn parse(text: &str) -> Option<i64> {
 
 pub fn read_number(root: &Root, path: impl AsRef<Path>) -> Result<i64, ReadError> {
     let text = root.read_text(&path)?;
-    parse(text.trim()).ok_or_else(|| ReadError::unfit(path, "is garbled: it holds no number"))
+    parse(text.trim()).ok_or_else(|| ReadError::invalid(path, "is garbled: it holds no number"))
 }
 
 /// A cgroup's memory limit, or `None` for one that the kubelet's `isMemoryUnlimited` accepts.
@@ -19,7 +19,7 @@ pub fn read_limit(root: &Root, path: impl AsRef<Path>) -> Result<Option<i64>, Re
     match (text.trim(), text.trim().parse::<u64>()) {
         ("max", _) => Ok(None),
         (_, Ok(limit)) => Ok((limit <= 1 << 62).then_some(limit.cast_signed())),
-        _ => Err(ReadError::unfit(path, "is garbled: it holds no number")),
+        _ => Err(ReadError::invalid(path, "is garbled: it holds no number")),
     }
 }
 
@@ -27,12 +27,12 @@ pub fn read_limit(root: &Root, path: impl AsRef<Path>) -> Result<Option<i64>, Re
 ///
 /// procfs's `Meminfo` fails unless some twenty fields are all there. A signal should depend only
 /// on the few that it uses.
-pub struct Table {
+pub struct StatFile {
     path: PathBuf,
     text: String,
 }
 
-impl Table {
+impl StatFile {
     pub fn read(root: &Root, path: impl Into<PathBuf>) -> Result<Self, ReadError> {
         let path = path.into();
         Ok(Self { text: root.read_text(&path)?, path })
@@ -60,6 +60,6 @@ impl Table {
     }
 
     pub fn garbled(&self, how: &str) -> ReadError {
-        ReadError::unfit(&self.path, format!("is garbled: {how}"))
+        ReadError::invalid(&self.path, format!("is garbled: {how}"))
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps the kernel's files open between samples.
 //!
-//! To find and open such a file costs several times as much as to read it, and under another host
-//! root each part of its path is a call of its own. Nothing here is on a disk, so no volume is held.
+//! Opening such a file costs several times as much as reading it, and under --host-root each part
+//! of its path costs another system call. None of these files is on a disk, so no volume is pinned.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -60,7 +60,7 @@ impl OpenFiles {
         }
     }
 
-    /// The answer is remembered only on a running kernel, which is where some file is held.
+    /// The answer is cached only on a running kernel. Having a file open shows that it is one.
     pub fn exists<E>(
         &self,
         path: &Path,

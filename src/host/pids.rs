@@ -12,6 +12,6 @@ pub fn read(root: &Root, version: Version) -> Result<Reading, ReadError> {
         capacity = capacity.min(read_number(root, "/proc/sys/kernel/threads-max")?);
     }
     let load = LoadAverage::from_read(root.read_text("/proc/loadavg")?.as_bytes())
-        .map_err(|_| ReadError::unfit("/proc/loadavg", "is garbled: it has no count of tasks"))?;
+        .map_err(|_| ReadError::invalid("/proc/loadavg", "is garbled: it has no count of tasks"))?;
     Ok(Reading::Known(Observation { available: capacity - i64::from(load.max), capacity }))
 }

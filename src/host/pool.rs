@@ -1,12 +1,11 @@
 //! Runs reads that may never return on threads of their own.
 //!
-//! Nothing can cancel a system call that is stuck on a dead mount. So each job has a key, and
-//! while one is stuck no second job with its key starts: a hung mount costs one thread. Threads
-//! are kept, so that reading goes on when the node has no process ids left for new ones.
+//! Nothing can cancel a system call that is stuck on a dead mount. So each job has a key, and no
+//! second job with that key starts while one is stuck: a hung mount costs one thread. Threads are
+//! kept, so that reading goes on when the node has no PIDs left for new ones.
 //!
-//! To wake a thread costs more than most reads. So none is woken until a result is waited for, and
-//! then one works through the queue: the same one if it is free, since its memory is warm.
-//! The others join in only if it is slow.
+//! Waking a thread costs more than most reads. So none is woken until a result is waited for. Then
+//! the first thread works through the queue, and the others join in only if it is slow.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::mpsc::{self, Receiver};
@@ -17,7 +16,7 @@ use std::time::{Duration, Instant};
 const MAX_THREADS: usize = 64;
 const PATIENCE: Duration = Duration::from_millis(20);
 
-/// A job gives back the delivery of its result, which must wait until its key is free again.
+/// A job returns a closure that delivers its result. That runs after its key is free again.
 type Job = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
 
 #[derive(Clone, Default)]
@@ -26,7 +25,7 @@ pub struct Pool(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     state: Mutex<State>,
-    /// The first thread waits on the one, and all others on the other.
+    /// The first thread waits on this condition variable, and all others on the next.
     first: Condvar,
     others: Condvar,
 }

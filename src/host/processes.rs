@@ -8,8 +8,8 @@ use procfs::FromRead;
 use procfs::process::Stat;
 
 use super::Host;
-use super::numbers::Table;
-use super::root::{Cause, ReadError, Root, optional};
+use super::numbers::StatFile;
+use super::root::{ReadCause, ReadError, Root, optional};
 
 /// The link that the kernel gives the machine's own PID namespace, `PROC_PID_INIT_INO`.
 const INITIAL_PID_NAMESPACE: &str = "pid:[4026531836]";
@@ -39,7 +39,7 @@ pub struct Processes {
 impl Processes {
     pub fn scan(host: &Host, names: Vec<&'static str>) -> Self {
         let (candidates, hidden) = host
-            .guard("/proc", move |root, _| list(root, &names))
+            .timed("/proc", move |root, _| list(root, &names))
             .unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
         let mut processes = Self { hidden, ..Self::default() };
         for (pid, name) in candidates {
@@ -92,7 +92,7 @@ impl Process {
     }
 
     pub fn started(&self, host: &Host) -> Option<SystemTime> {
-        let boot = host.guard("/proc/stat", |root, path| Table::read(root, path)?.get("btime"));
+        let boot = host.timed("/proc/stat", |root, path| StatFile::read(root, path)?.get("btime"));
         let since_boot = self.start_ticks?.checked_mul(1000)? / procfs::ticks_per_second();
         SystemTime::UNIX_EPOCH
             .checked_add(Duration::from_secs(boot.ok()?.cast_unsigned()))?
@@ -118,10 +118,10 @@ fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {
     let (mut found, kernel) = (Vec::new(), kernel_threads(root).unwrap_or_default());
     for &pid in pids.iter().filter(|pid| !kernel.contains(pid)) {
         match root.read_text(file(pid, "comm")) {
-            Ok(name) if names.contains(&name.trim_end()) && !is_guest(root, pid) => {
+            Ok(name) if names.contains(&name.trim_end()) && !is_foreign(root, pid) => {
                 found.push((pid, name.trim_end().to_owned()));
             }
-            Ok(_) | Err(ReadError { cause: Cause::Missing, .. }) => {}
+            Ok(_) | Err(ReadError { cause: ReadCause::Missing, .. }) => {}
             Err(error) => drop(hidden.get_or_insert(error.to_string())),
         }
     }
@@ -161,7 +161,7 @@ fn hidden(root: &Root, pids: &[u32]) -> Option<String> {
 ///
 /// A machine that runs kind has other nodes' kubelets among its processes, and anyone can name
 /// a program `kubelet`.
-fn is_guest(root: &Root, pid: u32) -> bool {
+fn is_foreign(root: &Root, pid: u32) -> bool {
     let status = |pid, name: &str| {
         let text = root.read_text(file(pid, "status")).ok()?;
         let values = text.lines().find_map(|line| line.strip_prefix(name))?;

@@ -25,48 +25,48 @@ const MAX_ENTRIES: usize = 1 << 22;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReadError {
     pub path: PathBuf,
-    pub cause: Cause,
+    pub cause: ReadCause,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum ReadCause {
     Missing,
     Denied,
     /// The read has not returned.
     Hung,
-    /// What is there can never be read as the file that we need.
-    Unfit(String),
+    /// Something is there, but it can never be read as the file that we need.
+    Invalid(String),
     Other(String),
 }
 
 impl ReadError {
-    pub fn new(path: impl AsRef<Path>, cause: Cause) -> Self {
+    pub fn new(path: impl AsRef<Path>, cause: ReadCause) -> Self {
         Self { path: path.as_ref().to_owned(), cause }
     }
 
-    pub fn unfit(path: impl AsRef<Path>, why: impl Into<String>) -> Self {
-        Self::new(path, Cause::Unfit(why.into()))
+    pub fn invalid(path: impl AsRef<Path>, why: impl Into<String>) -> Self {
+        Self::new(path, ReadCause::Invalid(why.into()))
     }
 
     pub fn io(path: impl AsRef<Path>, error: &io::Error) -> Self {
         let cause = match error.kind() {
-            ErrorKind::NotFound | ErrorKind::NotADirectory => Cause::Missing,
+            ErrorKind::NotFound | ErrorKind::NotADirectory => ReadCause::Missing,
             // A file in /proc gives this once its process has exited.
-            _ if error.raw_os_error() == Some(nix::libc::ESRCH) => Cause::Missing,
-            ErrorKind::PermissionDenied => Cause::Denied,
-            _ => Cause::Other(error.to_string()),
+            _ if error.raw_os_error() == Some(nix::libc::ESRCH) => ReadCause::Missing,
+            ErrorKind::PermissionDenied => ReadCause::Denied,
+            _ => ReadCause::Other(error.to_string()),
         };
         Self::new(path, cause)
     }
 }
 
-impl fmt::Display for Cause {
+impl fmt::Display for ReadCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Missing => "does not exist",
             Self::Denied => "permission denied; run as root",
             Self::Hung => "does not answer; its filesystem or process may be hung",
-            Self::Unfit(why) | Self::Other(why) => why,
+            Self::Invalid(why) | Self::Other(why) => why,
         })
     }
 }
@@ -86,7 +86,7 @@ impl From<ReadError> for String {
 /// Turns "does not exist" into `None`, and leaves every other failure an error.
 pub fn optional<T>(result: Result<T, ReadError>) -> Result<Option<T>, ReadError> {
     match result {
-        Err(ReadError { cause: Cause::Missing, .. }) => Ok(None),
+        Err(ReadError { cause: ReadCause::Missing, .. }) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -111,13 +111,13 @@ impl Root {
         Self { directory: directory.into(), held: None }
     }
 
-    /// The same root, for reading the same few kernel files again and again.
+    /// The same root, but keeping kernel files open for repeated reads.
     pub fn holding(&self, held: Arc<OpenFiles>) -> Self {
         Self { held: Some(held), ..self.clone() }
     }
 
-    /// Runs a read, and if that fails on what was held, such as a cgroup that is gone, runs it anew.
-    pub fn afresh_on_failure<T>(
+    /// Runs a read. If it fails, as on a cgroup that is gone, closes the open files and retries.
+    pub fn retry_uncached<T>(
         &self,
         read: impl Fn(&Self) -> Result<T, ReadError>,
     ) -> Result<T, ReadError> {
@@ -132,7 +132,7 @@ impl Root {
         *self.directory == *Path::new("/")
     }
 
-    /// Where a host path that holds no symlinks is for us.
+    /// Our path for a host path that holds no symlinks.
     pub fn join(&self, resolved: &Path) -> PathBuf {
         self.directory.join(resolved.strip_prefix("/").unwrap_or(resolved))
     }
@@ -151,7 +151,7 @@ impl Root {
             resolved.push(part);
             match fs::read_link(self.join(&resolved)) {
                 Ok(_) if links == MAX_LINKS => {
-                    return Err(ReadError::unfit(path, "its symbolic links form a loop"));
+                    return Err(ReadError::invalid(path, "its symbolic links form a loop"));
                 }
                 Ok(target) => {
                     links += 1;
@@ -169,8 +169,8 @@ impl Root {
         Ok(resolved)
     }
 
-    /// Where any host path is for us.
-    pub fn reach(&self, path: &Path) -> Result<PathBuf, ReadError> {
+    /// Our path for any host path.
+    pub fn local_path(&self, path: &Path) -> Result<PathBuf, ReadError> {
         if self.is_own() {
             Ok(self.directory.join(path))
         } else {
@@ -179,7 +179,7 @@ impl Root {
     }
 
     pub fn metadata(&self, path: impl AsRef<Path>) -> Result<Metadata, ReadError> {
-        fs::metadata(self.reach(path.as_ref())?).map_err(|error| ReadError::io(path, &error))
+        fs::metadata(self.local_path(path.as_ref())?).map_err(|error| ReadError::io(path, &error))
     }
 
     pub fn exists(&self, path: impl AsRef<Path>) -> Result<bool, ReadError> {
@@ -190,7 +190,7 @@ impl Root {
     /// The target of a symlink as it is written, or `None` if the path is no link.
     pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let path = path.as_ref();
-        fs::read_link(self.reach(path.parent()?).ok()?.join(path.file_name()?)).ok()
+        fs::read_link(self.local_path(path.parent()?).ok()?.join(path.file_name()?)).ok()
     }
 
     /// A regular file of at most `limit` bytes. A FIFO or a device is refused without a wait.
@@ -200,9 +200,9 @@ impl Root {
             return Ok(bytes);
         }
         let failed = |error| ReadError::io(path, &error);
-        let real = self.reach(path)?;
+        let real = self.local_path(path)?;
         if !fs::metadata(&real).map_err(failed)?.is_file() {
-            return Err(ReadError::unfit(path, "is not a regular file"));
+            return Err(ReadError::invalid(path, "is not a regular file"));
         }
         let mut bytes = Vec::with_capacity(4096);
         let open = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(real);
@@ -212,7 +212,7 @@ impl Root {
             held.keep(path, file);
         }
         if bytes.len() as u64 > limit {
-            return Err(ReadError::unfit(
+            return Err(ReadError::invalid(
                 path,
                 format!("is over the limit of {} MiB", limit >> 20),
             ));
@@ -230,7 +230,7 @@ impl Root {
         let describe = |entry: io::Result<fs::DirEntry>| {
             entry.map(|entry| (entry.file_name(), entry.file_type().is_ok_and(|t| t.is_dir())))
         };
-        let mut entries: Vec<_> = fs::read_dir(self.reach(path)?)
+        let mut entries: Vec<_> = fs::read_dir(self.local_path(path)?)
             .and_then(|entries| entries.take(MAX_ENTRIES).map(describe).collect())
             .map_err(|error| ReadError::io(path, &error))?;
         entries.sort();
@@ -239,7 +239,7 @@ impl Root {
 
     /// Whether `/proc` is a running kernel's, and not a saved copy of some files.
     pub fn is_live(&self) -> bool {
-        let kind = self.reach(Path::new("/proc")).ok().and_then(|proc| statfs(&proc).ok());
+        let kind = self.local_path(Path::new("/proc")).ok().and_then(|proc| statfs(&proc).ok());
         kind.is_some_and(|kind| kind.filesystem_type() == PROC_SUPER_MAGIC)
     }
 
@@ -249,9 +249,9 @@ impl Root {
     pub fn of_process(&self, pid: u32) -> Option<Self> {
         let link = PathBuf::from(format!("/proc/{pid}/root"));
         let directory = if self.is_live() {
-            self.reach(link.parent()?).ok()?.join("root")
+            self.local_path(link.parent()?).ok()?.join("root")
         } else {
-            self.reach(&link).ok()?
+            self.local_path(&link).ok()?
         };
         directory.is_dir().then(|| Self::new(&directory))
     }

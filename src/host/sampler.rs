@@ -8,7 +8,7 @@ use evictcast_signals::{Filesystem, Reading, Sample, Signal, Version};
 
 use super::filesystem::Location;
 use super::memory::MemoryRules;
-use super::root::{Cause, ReadError, Root};
+use super::root::{ReadCause, ReadError, Root};
 use super::{Host, READ_TIMEOUT, pids};
 
 /// What to measure, and how: all that sampling needs to know of the kubelet's settings.
@@ -41,7 +41,7 @@ impl Host {
         let single =
             |name, signal, path, read: fn(&SamplingPlan, &Root) -> Result<Reading, ReadError>| {
                 let (plan, root) = (Arc::clone(plan), self.root.holding(Arc::clone(&self.held)));
-                let read = move || Ok(vec![root.afresh_on_failure(|root| read(&plan, root))?]);
+                let read = move || Ok(vec![root.retry_uncached(|root| read(&plan, root))?]);
                 (name, vec![signal], self.start(name, path, read))
             };
         let mut readers = vec![
@@ -71,7 +71,7 @@ impl Host {
         }
 
         let (mut sample, mut health) = (Sample::default(), Vec::new());
-        // The last is waited for first, so that we are woken once and not for each.
+        // Wait for the last reader first, so that this thread is woken once and not once for each.
         let outcomes: Vec<_> = readers
             .into_iter()
             .rev()
@@ -121,7 +121,7 @@ impl Host {
             (read().map_err(String::from), Some(began.elapsed()))
         });
         Box::new(move |deadline| {
-            let hung = || (Err(ReadError::new(path, Cause::Hung).into()), None);
+            let hung = || (Err(ReadError::new(path, ReadCause::Hung).into()), None);
             pending.wait(deadline).unwrap_or_else(hung)
         })
     }

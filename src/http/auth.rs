@@ -1,4 +1,4 @@
-//! Who may come in: TLS and passwords, kept up to date with their files.
+//! TLS and passwords. A change to their files takes effect without a restart.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use ring::digest::{SHA256, digest};
 use tokio::sync::{oneshot, watch};
 use tokio_rustls::rustls::ServerConfig;
 
-use super::config::Settings;
+use super::config::WebConfig;
 use crate::base::failure::Failure;
 
 const RELOAD_PERIOD: Duration = Duration::from_secs(5);
@@ -21,41 +21,41 @@ const RELOAD_PERIOD: Duration = Duration::from_secs(5);
 const WAITING_LOGINS: usize = 8;
 const REMEMBERED_LOGINS: usize = 64;
 
-type Check = (Vec<u8>, String, oneshot::Sender<bool>);
+type LoginCheck = (Vec<u8>, String, oneshot::Sender<bool>);
 
 #[derive(Default)]
-struct Rules {
-    settings: Settings,
+struct AuthState {
+    settings: WebConfig,
     tls: Option<Arc<ServerConfig>>,
-    /// Digests of the logins that have passed, so that wrong guesses cannot hold up a known scraper.
+    /// Digests of accepted logins. They skip bcrypt, so wrong guesses cannot delay a known scraper.
     passed: Mutex<BTreeSet<Vec<u8>>>,
 }
 
-impl Rules {
-    fn new(settings: Settings) -> Result<Arc<Self>, String> {
+impl AuthState {
+    fn new(settings: WebConfig) -> Result<Arc<Self>, String> {
         Ok(Arc::new(Self { tls: settings.server()?, settings, passed: Mutex::default() }))
     }
 }
 
 #[derive(Clone)]
 pub struct Auth {
-    rules: watch::Receiver<Arc<Rules>>,
-    checks: SyncSender<Check>,
+    rules: watch::Receiver<Arc<AuthState>>,
+    checks: SyncSender<LoginCheck>,
 }
 
 impl Auth {
-    /// One that lets everyone in.
+    /// No TLS and no passwords.
     pub fn open() -> Self {
         Self { rules: watch::channel(Arc::default()).1, checks: mpsc::sync_channel(0).0 }
     }
 
-    /// No request reads the files. A thread does, and `tell` hears when that changes or fails.
+    /// A thread rereads the files, so that no request has to. `tell` gets each change or failure.
     pub fn of_file(
         path: PathBuf,
         tell: impl Fn(Result<&str, &str>) + Send + 'static,
     ) -> Result<Self, Failure> {
-        let first = Settings::read(&path).and_then(|settings| {
-            Rules::new(settings).map_err(|why| format!("{}: {why}", path.display()))
+        let first = WebConfig::read(&path).and_then(|settings| {
+            AuthState::new(settings).map_err(|why| format!("{}: {why}", path.display()))
         });
         let (publisher, rules) = watch::channel(first.map_err(Failure::Input)?);
         let reload = move || {
@@ -63,7 +63,7 @@ impl Auth {
             while !publisher.is_closed() {
                 std::thread::sleep(RELOAD_PERIOD);
                 let before = Arc::clone(&publisher.borrow());
-                match Settings::read(&path).and_then(|settings| successor(&before, settings)) {
+                match WebConfig::read(&path).and_then(|settings| successor(&before, settings)) {
                     Ok(rules) => {
                         fault = None;
                         if let Some(rules) = rules {
@@ -79,10 +79,10 @@ impl Auth {
                 }
             }
         };
-        let (checks, waiting) = mpsc::sync_channel::<Check>(WAITING_LOGINS);
+        let (checks, waiting) = mpsc::sync_channel::<LoginCheck>(WAITING_LOGINS);
         let check = move || {
-            for (password, hash, verdict) in waiting.iter().filter(|check| !check.2.is_closed()) {
-                let _ = verdict.send(bcrypt::verify(password, &hash).unwrap_or(false));
+            for (password, hash, result) in waiting.iter().filter(|check| !check.2.is_closed()) {
+                let _ = result.send(bcrypt::verify(password, &hash).unwrap_or(false));
             }
         };
         let thread = |name: &str| std::thread::Builder::new().name(name.to_owned());
@@ -118,10 +118,10 @@ impl Auth {
         let hash =
             str::from_utf8(&login[..colon]).ok().and_then(|user| rules.settings.users.get(user));
         // An unknown user takes as long as a known one, so that names cannot be probed.
-        let (sender, verdict) = oneshot::channel();
+        let (sender, result) = oneshot::channel();
         let check = (login[colon + 1..].to_vec(), hash.unwrap_or(any_hash).clone(), sender);
         self.checks.try_send(check).map_err(|_| StatusCode::TOO_MANY_REQUESTS)?;
-        if !(verdict.await == Ok(true) && hash.is_some()) {
+        if !(result.await == Ok(true) && hash.is_some()) {
             return Err(StatusCode::UNAUTHORIZED);
         }
         let mut passed = passed();
@@ -132,8 +132,8 @@ impl Auth {
     }
 }
 
-/// The rules that follow, if they differ. A file that is caught half written must not open the port.
-fn successor(before: &Rules, settings: Settings) -> Result<Option<Arc<Rules>>, String> {
+/// The new rules, if they differ. A half-written file must not remove the port's protection.
+fn successor(before: &AuthState, settings: WebConfig) -> Result<Option<Arc<AuthState>>, String> {
     if settings
         .guards()
         .into_iter()
@@ -145,5 +145,5 @@ fn successor(before: &Rules, settings: Settings) -> Result<Option<Arc<Rules>>, S
                 .to_owned(),
         );
     }
-    (settings != before.settings).then(|| Rules::new(settings)).transpose()
+    (settings != before.settings).then(|| AuthState::new(settings)).transpose()
 }

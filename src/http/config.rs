@@ -12,7 +12,7 @@ use crate::base::input;
 use crate::base::yaml::{self, At, or_default};
 use crate::clients::tls::{certificates_in, key_in, provider};
 
-/// The toolkit's keys that we lack. Passing over one could leave a port less guarded than was meant.
+/// The toolkit's keys that we do not support. Ignoring one could leave the port less protected.
 const UNSUPPORTED: [&str; 6] = [
     "client_allowed_sans",
     "cipher_suites",
@@ -69,7 +69,7 @@ enum TlsVersion {
 
 /// The file and those that it names, as they were at one moment.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Settings {
+pub struct WebConfig {
     tls: Option<Tls>,
     /// Each user's bcrypt hash.
     pub users: BTreeMap<String, String>,
@@ -84,7 +84,7 @@ struct Tls {
     versions: [TlsVersion; 2],
 }
 
-impl Settings {
+impl WebConfig {
     pub fn read(path: &Path) -> Result<Self, String> {
         let place = path.display();
         let documents =

@@ -1,4 +1,4 @@
-//! Accepts connections and answers on them, within limits that no client can hold others up with.
+//! Accepts connections and answers requests, with limits so that one client cannot block others.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -29,15 +29,15 @@ const MAX_CONNECTIONS: usize = 128;
 const MAX_HEADER_BYTES: usize = 16 << 10;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// They tell nothing of the node, and a kubelet's probe has no password.
+/// These need no login. They reveal nothing of the node, and a kubelet's probe has no password.
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 
-pub struct Site {
+pub struct Routes {
     pub route: Box<dyn Fn(&str) -> Response + Send + Sync>,
     pub auth: Auth,
 }
 
-pub async fn accept(listener: TcpListener, site: Arc<Site>) -> Infallible {
+pub async fn accept(listener: TcpListener, routes: Arc<Routes>) -> Infallible {
     let mut open: VecDeque<JoinHandle<_>> = VecDeque::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -50,29 +50,29 @@ pub async fn accept(listener: TcpListener, site: Arc<Site>) -> Infallible {
         if open.len() >= MAX_CONNECTIONS {
             open.pop_front().inspect(JoinHandle::abort);
         }
-        open.push_back(tokio::spawn(greet(stream, Arc::clone(&site))));
+        open.push_back(tokio::spawn(greet(stream, Arc::clone(&routes))));
         tokio::task::yield_now().await;
     }
 }
 
-async fn greet(stream: TcpStream, site: Arc<Site>) {
+async fn greet(stream: TcpStream, routes: Arc<Routes>) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = site.auth.tls() else { return serve(stream, &site).await };
-    // Boxed, so that a connection in the clear does not carry the room for a handshake.
+    let Some(tls) = routes.auth.tls() else { return serve(stream, &routes).await };
+    // Boxed, so that plain connections do not each reserve memory for the TLS state.
     Box::pin(async {
         if let Ok(Ok(stream)) =
             tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await
         {
-            serve(stream, &site).await;
+            serve(stream, &routes).await;
         }
     })
     .await;
 }
 
-async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, site: &Arc<Site>) {
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: &Arc<Routes>) {
     let service = service_fn(|request| {
-        let site = Arc::clone(site);
-        async move { Ok::<_, Infallible>(site.answer(request).await) }
+        let routes = Arc::clone(routes);
+        async move { Ok::<_, Infallible>(routes.answer(request).await) }
     });
     let mut server = http1::Builder::new();
     server
@@ -83,7 +83,7 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, site: &Arc<Site>) {
     let _ = server.serve_connection(TokioIo::new(stream), service).await;
 }
 
-impl Site {
+impl Routes {
     async fn answer(&self, request: Request<Incoming>) -> Response {
         let refusal = |status, said, name, value| {
             let mut response = text(status, said);

@@ -1,4 +1,4 @@
-//! A small HTTP server for read-only pages.
+//! A small HTTP server for read-only routes.
 
 mod auth;
 mod config;
@@ -17,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::base::failure::Failure;
 
 pub use auth::Auth;
-use connections::{Site, accept};
+use connections::{Routes, accept};
 
 pub type Response = hyper::Response<Full<Bytes>>;
 
@@ -94,7 +94,7 @@ impl Server {
         let Self { runtime, listener, stops: [mut terminate, mut interrupt], auth, .. } = self;
         runtime.block_on(async {
             tokio::select! {
-                never = accept(listener, Arc::new(Site { route: Box::new(route), auth })) => match never {},
+                never = accept(listener, Arc::new(Routes { route: Box::new(route), auth })) => match never {},
                 Some(failure) = failure => Err(failure),
                 _ = terminate.recv() => Ok(()),
                 _ = interrupt.recv() => Ok(()),

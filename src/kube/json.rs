@@ -12,7 +12,7 @@ pub const SIZE_LIMIT: u32 = 64 << 20;
 const MAX_PODS: usize = 20_000;
 /// etcd stores no object over 1.5 MiB.
 const MAX_POD_BYTES: usize = 2 << 20;
-/// An empty object is two bytes to send and hundreds to hold.
+/// An empty object takes two bytes of JSON but hundreds of bytes of memory.
 const MAX_POD_OBJECTS: usize = 20_000;
 const MAX_PARTS: usize = 100_000;
 const MAX_MESSAGE: usize = 200;
@@ -77,7 +77,7 @@ impl<'a> Document<'a> {
     }
 }
 
-/// The items of a list, of which at most one more than the limit of pods are looked at.
+/// The items of a list. It stops one past the limit of pods, which is enough to refuse the list.
 pub fn items(list: &RawValue) -> Result<Vec<&RawValue>, String> {
     struct Items;
     impl<'de> Visitor<'de> for Items {

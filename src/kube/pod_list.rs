@@ -40,7 +40,7 @@ pub struct ListedPod {
 pub struct ListedContainer {
     pub name: String,
     pub is_running: bool,
-    /// When the instance started that the OOM killer last ended.
+    /// The start time of the last instance that the OOM killer ended.
     pub oom_killed: Option<Timestamp>,
     /// The runtime's ids of its instances that have exited, each with its start.
     pub dead: Vec<(String, Option<Timestamp>)>,

@@ -93,7 +93,7 @@ pub struct Amount(pub Quantity);
 
 impl<'de> Deserialize<'de> for Amount {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        /// An error that comes from a visitor bears the value's own position.
+        /// An error from a visitor gets the value's own line and column, so a visitor is used.
         struct Text;
         impl Visitor<'_> for Text {
             type Value = Amount;

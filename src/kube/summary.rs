@@ -185,7 +185,7 @@ impl Fs {
             .map(|(available, capacity)| observation(value(available), value(capacity)))
     }
 
-    /// The summary names no device, so a filesystem is known by its size and what is free of it.
+    /// The summary names no device, so two filesystems are the same if size and free space agree.
     fn is_same(&self, other: &Self) -> bool {
         self.observations().into_iter().zip(other.observations()).all(|pair| match pair {
             (Some(a), Some(b)) => {
@@ -215,7 +215,8 @@ impl NodeStats {
         ];
         let disks = [self.fs, self.runtime.image_fs, self.runtime.container_fs];
         for (role, disk) in Filesystem::ALL.into_iter().zip(disks) {
-            // cAdvisor measures every disk at once. imagefs bears the time of the runtime's reply.
+            // cAdvisor measures all disks at once. imagefs has the time of the runtime's reply
+            // instead.
             let [bytes, inodes] = disk.observations();
             readings.push((role.bytes(), bytes, self.fs.time));
             readings.push((role.inodes(), inodes, self.fs.time));

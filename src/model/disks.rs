@@ -46,7 +46,7 @@ impl Disk<'_> {
         thresholds.retain(|threshold| {
             threshold.signal().filesystem().is_some_and(|role| self.roles.contains(&role))
         });
-        // A copy says nothing new on the disk that has its original.
+        // Leave out a threshold that the kubelet copied from another on the same disk.
         thresholds.retain(|threshold| {
             threshold
                 .copied_from()

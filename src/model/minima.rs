@@ -7,7 +7,7 @@ use evictcast_signals::{Sample, Signal};
 
 const WINDOW: Duration = Duration::from_secs(60);
 
-/// For each signal, the readings that no later one has undercut, oldest and lowest first.
+/// For each signal, the readings that are lower than all later ones. The first is the minimum.
 #[derive(Default)]
 pub struct Minima(BTreeMap<Signal, VecDeque<(Duration, i64)>>);
 

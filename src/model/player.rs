@@ -77,7 +77,8 @@ impl Player {
         }
     }
 
-    /// What the kubelet would refuse of the changes, as opposed to the settings of the time.
+    /// What the kubelet would refuse of the changes. Refusals of the recorded settings do not
+    /// count.
     pub fn refusal(&self) -> Option<&Refusal> {
         let before =
             self.epoch.as_ref().map(|epoch| policy_of(&epoch.settings, &Overrides::default()));
@@ -88,12 +89,12 @@ impl Player {
     }
 
     pub fn assess(&mut self, at: Duration, is_pass: bool, sample: &Sample) -> Assessment {
-        // A clock that went back means another agent, whose settings were lost to damage.
+        // The clock went back, so the agent restarted and the record of that was lost to damage.
         if self.last_pass.is_some_and(|last| at < last) {
             let layout = self.epoch.as_ref().and_then(|epoch| epoch.settings.layout());
             (self.engine, self.last_pass) = (Engine::new(&self.policy, layout), None);
         }
-        // Only damage leaves a sample this far from a pass.
+        // A pass is overdue only if its record was damaged. This sample then stands in for it.
         if is_pass || self.last_pass.is_none_or(|last| at - last >= PASS_PERIOD) {
             self.last_pass = Some(at);
             return self.engine.pass(at, sample);

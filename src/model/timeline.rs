@@ -49,7 +49,8 @@ impl Timeline {
         }
 
         let pages = || paging(assessment);
-        // A page whose signal has stayed unreadable lapses too, but that is no all-clear.
+        // A page also lapses when its signal stays unreadable, but that must not read as an
+        // all-clear.
         let over =
             self.warned.extract_if(.., |signal| pages().all(|outlook| outlook.signal != *signal));
         transitions.extend(
@@ -62,7 +63,7 @@ impl Timeline {
                 .map(Transition::Warning),
         );
 
-        // The containerfs copies move with their originals, and would say everything twice.
+        // A containerfs copy changes with its original, so reporting it would repeat each event.
         let is_echo = |state: &&ThresholdState| {
             let original =
                 state.threshold.copied_from().filter(|signal| signal.filesystem().is_some());

@@ -91,7 +91,7 @@ impl Verdict {
 
     pub fn of_pod(order: &Order, row: &Row) -> Self {
         match order.shortfall {
-            Some(shortfall) if !row.is_taken => Self::Fine(Some(shortfall.margin)),
+            Some(shortfall) if !row.must_go => Self::Fine(Some(shortfall.margin)),
             Some(shortfall) if shortfall.is_crossed => Self::Evicting(shortfall.margin),
             Some(shortfall) => Self::Close(shortfall.margin),
             None => Self::Unknown(Unchecked::AllThresholds),

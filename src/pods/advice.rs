@@ -11,7 +11,7 @@ const HIGHEST_USER_PRIORITY: i32 = 1_000_000_000;
 
 /// A value to set, and where the pod would then stand.
 #[derive(Clone, Copy, Debug)]
-pub struct Change {
+pub struct PodChange {
     pub value: i64,
     pub row: Row,
 }
@@ -22,12 +22,12 @@ pub struct Advice {
     /// The resource that `request` is of. Inodes are ranked against the request of disk bytes.
     pub requested: Resource,
     /// Each is `None` if no value of it moves the pod back.
-    pub request: Option<Change>,
-    pub priority: Option<Change>,
+    pub request: Option<PodChange>,
+    pub priority: Option<PodChange>,
 }
 
-/// For a pod that would be taken, the least values that spare it. For any other, or if none does,
-/// the least that put it as far back as it can get. A request also covers the pod's use.
+/// Finds the smallest request and priority that save the pod. If it is not at risk, or nothing
+/// saves it, finds the smallest that move it furthest back. A request is never below its use.
 pub fn advise(order: &Order, pods: &[ActivePod], index: usize, capacity: i64) -> Option<Advice> {
     let row_if = |pod: &Pod| {
         order.rows_if(pods, Some((index, pod))).into_iter().find(|row| row.ranked.index == index)
@@ -36,8 +36,8 @@ pub fn advise(order: &Order, pods: &[ActivePod], index: usize, capacity: i64) ->
     let now = row_if(pod)?;
     let search = |least: i64, most: i64, with: &dyn Fn(i64) -> Option<Pod>| {
         let best = row_if(&with(most)?)?;
-        let is_enough = |row: Row| match now.is_taken && !best.is_taken {
-            true => !row.is_taken && !row.ranked.is_tied,
+        let is_enough = |row: Row| match now.must_go && !best.must_go {
+            true => !row.must_go && !row.ranked.is_tied,
             false => row.place >= best.place && (!row.ranked.is_tied || best.ranked.is_tied),
         };
         let (mut low, mut high) = (least, most);
@@ -47,17 +47,17 @@ pub fn advise(order: &Order, pods: &[ActivePod], index: usize, capacity: i64) ->
             (low, high) = if is_enough(row) { (low, middle) } else { (middle + 1, high) };
         }
         let row = row_if(&with(low)?)?;
-        (row.place > now.place).then_some(Change { value: low, row })
+        (row.place > now.place).then_some(PodChange { value: low, row })
     };
 
     let resource = order.signal.resource();
     let requested = if resource == Resource::Inodes { Resource::Storage } else { resource };
     let used = now.ranked.usage.filter(|_| resource == requested).unwrap_or_default();
     let least = used.max(1).saturating_add(MEBIBYTE - 1) / MEBIBYTE;
-    // To ask for more than it uses is worth advising only where that is what spares the pod.
-    let most = if now.is_taken { (capacity / MEBIBYTE).max(least) } else { least };
+    // Advise a request above the pod's use only if that is what saves it.
+    let most = if now.must_go { (capacity / MEBIBYTE).max(least) } else { least };
     let with = |mebibytes: i64| with_request(pod, requested, mebibytes * MEBIBYTE);
-    let sparing = search(least, most, &with).filter(|change| !change.row.is_taken);
+    let sparing = search(least, most, &with).filter(|change| !change.row.must_go);
     let request = sparing.or_else(|| search(least, least, &with));
 
     let priority =
@@ -66,7 +66,7 @@ pub fn advise(order: &Order, pods: &[ActivePod], index: usize, capacity: i64) ->
             pod.priority = value.try_into().ok()?;
             Some(pod)
         });
-    let request = request.map(|change| Change { value: change.value * MEBIBYTE, ..change });
+    let request = request.map(|change| PodChange { value: change.value * MEBIBYTE, ..change });
     Some(Advice { now, requested, request, priority })
 }
 
@@ -81,7 +81,7 @@ fn with_request(pod: &Pod, resource: Resource, bytes: i64) -> Option<Pod> {
     pod.containers.iter_mut().for_each(|container| *slot(&mut container.requests) = None);
     let first = pod.containers.iter_mut().find(|container| container.role == Role::Regular)?;
     *slot(&mut first.requests) = request;
-    // A pod with resources of its own is judged by those, and they cannot include disk.
+    // Pod-level resources take the place of the containers', and they cannot include disk.
     if resource == Resource::Memory && [pod.requests, pod.limits] != [Resources::default(); 2] {
         pod.requests.memory = request;
     }

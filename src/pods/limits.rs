@@ -47,7 +47,7 @@ pub fn near_limits<'a>(rules: &PodRules, pods: &[ActivePod<'a>]) -> Vec<NearLimi
     for ActivePod { listed: pod, usage, .. } in pods {
         let limits = usage.iter().flat_map(|usage| rules.storage_limits(&pod.pod, usage));
         let mut limits: Vec<_> = limits.collect();
-        // A pod's only limited container has the pod's limit, and never more use than the pod.
+        // If only one container has a limit, it is also the pod's limit. Show that once.
         limits.dedup_by(|part, whole| {
             whole.name.is_empty() && part.limit == whole.limit && part.usage <= whole.usage
         });

@@ -41,8 +41,8 @@ pub struct Row {
     pub place: Option<usize>,
     /// What the pods ahead of it are charged with, together.
     pub ahead: i64,
-    /// Whether the shortfall is still not made good when its turn comes.
-    pub is_taken: bool,
+    /// Whether it must be evicted, because the pods ahead of it do not free enough.
+    pub must_go: bool,
 }
 
 /// One signal's ranking, under one kubelet's rules.
@@ -59,7 +59,7 @@ impl Order {
         self.rows_if(pods, None)
     }
 
-    /// The same, were the pod at this index specified otherwise.
+    /// Like [`Self::rows`], with another spec for the pod at one index.
     pub fn rows_if(&self, pods: &[ActivePod], changed: Option<(usize, &Pod)>) -> Vec<Row> {
         let specs = pods.iter().enumerate().map(|(index, active)| {
             let changed = changed.filter(|(at, _)| *at == index);
@@ -71,7 +71,7 @@ impl Order {
         let row = |(index, ranked): (usize, Ranked)| {
             let place = (!ranked.is_exempt).then_some(index + 1);
             let is_short = self.shortfall.is_some_and(|shortfall| ahead < shortfall.amount);
-            let row = Row { ranked, place, ahead, is_taken: place.is_some() && is_short };
+            let row = Row { ranked, place, ahead, must_go: place.is_some() && is_short };
             ahead = ahead.saturating_add(place.and(ranked.usage).unwrap_or_default());
             row
         };
@@ -81,6 +81,6 @@ impl Order {
 
 /// What the pods that are taken are charged with, together.
 pub fn freed(rows: &[Row]) -> i64 {
-    let taken = rows.iter().filter(|row| row.is_taken);
+    let taken = rows.iter().filter(|row| row.must_go);
     taken.filter_map(|row| row.ranked.usage).fold(0, i64::saturating_add)
 }

@@ -11,7 +11,7 @@ use crate::storage::pods::{PodOutcome, RecordedPods};
 /// A storm can turn away hundreds of pods in one round.
 const MAX_OUTCOMES: usize = 100;
 
-/// What was last seen of each pod, by uid, so that each fate is told once.
+/// What was last seen of each pod, by uid, so that each outcome is reported once.
 #[derive(Default)]
 pub struct PodOutcomes(Option<BTreeMap<String, Seen>>);
 
@@ -23,7 +23,7 @@ struct Seen {
 }
 
 impl PodOutcomes {
-    /// What has befallen pods since the last call. `recorded` are those of that time.
+    /// What has happened to pods since the last call. `recorded` is the ranking of that call.
     pub fn since_last(&mut self, pods: &[ListedPod], recorded: &RecordedPods) -> Vec<PodOutcome> {
         let last_kill = |pod: &ListedPod| {
             pod.containers

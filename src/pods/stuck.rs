@@ -89,7 +89,7 @@ impl<'a> Terminating<'a> {
         let mut stuck: Vec<_> = late
             .into_iter()
             .map(|(pod, late)| {
-                Case { pod, node, leftovers, now }.examine(late.unsigned_abs(), summary)
+                BlockerChecks { pod, node, leftovers, now }.examine(late.unsigned_abs(), summary)
             })
             .collect();
         stuck.sort_by_key(|stuck| std::cmp::Reverse(stuck.overdue));
@@ -106,7 +106,7 @@ impl<'a> Terminating<'a> {
     }
 }
 
-struct Case<'a, 'b> {
+struct BlockerChecks<'a, 'b> {
     pod: &'a ListedPod,
     node: &'b Node,
     leftovers: &'b PodLeftovers,
@@ -116,7 +116,7 @@ struct Case<'a, 'b> {
 /// The evidence for a blocker, which is empty if it is not there.
 type Check = Result<Vec<String>, String>;
 
-impl<'a> Case<'a, '_> {
+impl<'a> BlockerChecks<'a, '_> {
     fn examine(&self, overdue: Duration, summary: Result<&Summary, &str>) -> Stuck<'a> {
         let pod = self.pod;
         let has_cgroups = self.node.policy().setting(Key::CgroupsPerQos).is_on();
@@ -169,7 +169,7 @@ impl<'a> Case<'a, '_> {
         }
     }
 
-    /// `checkAndUpdatePod` never copies finalizers, so the kubelet has those that it first saw.
+    /// `checkAndUpdatePod` never copies finalizers, so the kubelet knows only the original ones.
     fn finalizers(&self) -> Vec<String> {
         let ListedPod { finalizers, has_no_grace, .. } = self.pod;
         if finalizers.is_empty() && *has_no_grace {

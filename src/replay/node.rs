@@ -7,7 +7,7 @@ use evictcast_signals::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-use super::pod_events::{Acted, PodEvents};
+use super::pod_events::{LastAction, PodEvents};
 use super::run_builder::RunBuilder;
 use super::window::Window;
 use crate::base::failure::Failure;
@@ -21,7 +21,7 @@ use crate::model::timeline::Transition;
 use crate::model::what_if::WhatIf;
 use crate::storage::entry::{Entry, SettingsEpoch, TimedSample};
 
-/// A silence of this long, and three times the one before, is a gap.
+/// A pause counts as a gap if it is longer than this and than three times the usual spacing.
 const GAP: SignedDuration = SignedDuration::from_secs(60);
 
 /// The timeline under one set of settings.
@@ -30,14 +30,14 @@ struct SideTimeline {
     builder: RunBuilder,
     /// For each resource with a warning up, the Unix second at which it went up.
     warned: BTreeMap<Resource, i64>,
-    acted: Option<Acted>,
+    acted: Option<LastAction>,
 }
 
 /// The sample that was last shown.
 struct Shown {
-    /// Its time in the report, which never goes back as the clock can.
+    /// Its time in the report. This never goes back, even if the node's clock did.
     time: Timestamp,
-    moment: (Timestamp, std::time::Duration),
+    timed: (Timestamp, std::time::Duration),
     spacing: Option<SignedDuration>,
 }
 
@@ -48,8 +48,8 @@ pub struct NodeReplay {
     /// One for each side of `what_if`.
     timelines: Vec<SideTimeline>,
     start: Option<SettingsEpoch>,
-    /// Why the settings were last taken up, until a sample shows it.
-    news: Option<&'static str>,
+    /// Why the settings have just changed. It becomes an event at the next sample.
+    change: Option<&'static str>,
     first: Option<Timestamp>,
     shown: Option<Shown>,
     /// The first and the last sample's times, inside the window or not.
@@ -61,8 +61,8 @@ impl NodeReplay {
     pub fn new(name: &str, window: Window, changes: &Overrides) -> Self {
         let (name, what_if) = (name.to_owned(), WhatIf::new(changes));
         let timelines = what_if.sides.iter().map(|_| SideTimeline::default()).collect();
-        let (start, news, first, shown, span, pods) = Default::default();
-        Self { name, window, what_if, timelines, start, news, first, shown, span, pods }
+        let (start, change, first, shown, span, pods) = Default::default();
+        Self { name, window, what_if, timelines, start, change, first, shown, span, pods }
     }
 
     /// `watch` sees each sample in the window with its second in the run, under the last settings.
@@ -72,7 +72,7 @@ impl NodeReplay {
             Entry::Settings(start) => {
                 self.what_if.adopt(&start);
                 let before = self.start.replace(start.clone());
-                let news = match before.filter(|before| *before != start) {
+                let change = match before.filter(|before| *before != start) {
                     Some(before) if before.agent != start.agent => {
                         Some("the agent started, and its timers with it")
                     }
@@ -82,12 +82,10 @@ impl NodeReplay {
                     Some(_) => Some("the kubelet's settings were read"),
                     None => None,
                 };
-                self.news = self.news.or(news);
+                self.change = self.change.or(change);
             }
-            Entry::Sample(moment) if moment.time <= self.window.until => {
-                self.sample(&moment, watch)
-            }
-            Entry::Sample(moment) => self.extend(moment.time),
+            Entry::Sample(timed) if timed.time <= self.window.until => self.sample(&timed, watch),
+            Entry::Sample(timed) => self.extend(timed.time),
             Entry::Pods(time, mut recorded) => {
                 let (now, outcomes) = (time.as_second(), std::mem::take(&mut recorded.outcomes));
                 if self.window.holds(time) {
@@ -109,10 +107,10 @@ impl NodeReplay {
         self.span = Some([first.min(time), last.max(time)]);
     }
 
-    fn sample(&mut self, moment: &TimedSample, watch: &mut impl FnMut(i64, &Sample, &Assessment)) {
-        self.extend(moment.time);
-        let news = self.news.take();
-        let shown = self.window.holds(moment.time).then(|| self.advance(moment, news));
+    fn sample(&mut self, timed: &TimedSample, watch: &mut impl FnMut(i64, &Sample, &Assessment)) {
+        self.extend(timed.time);
+        let change = self.change.take();
+        let shown = self.window.holds(timed.time).then(|| self.advance(timed, change));
         let last = self.timelines.len() - 1;
         self.what_if.play(shown.map(|(_, time)| time), |index, side| {
             let mut watch = |at, sample: &Sample, assessment: &Assessment| {
@@ -121,15 +119,15 @@ impl NodeReplay {
                 }
             };
             let at = shown.map(|(at, _)| at);
-            Some(self.timelines[index].play(&mut side.player, moment, at, &self.pods, &mut watch))
+            Some(self.timelines[index].play(&mut side.player, timed, at, &self.pods, &mut watch))
         });
     }
 
-    /// A sample's second in the run and its time in the report. Says what came between, too.
-    fn advance(&mut self, moment: &TimedSample, news: Option<&str>) -> (i64, Timestamp) {
-        let first = *self.first.get_or_insert(moment.time);
+    /// Returns a sample's second in the run and its time in the report. Records gaps and restarts.
+    fn advance(&mut self, timed: &TimedSample, change: Option<&str>) -> (i64, Timestamp) {
+        let first = *self.first.get_or_insert(timed.time);
         let second = |time: Timestamp| time.as_second() - first.as_second();
-        let mut now = Shown { time: moment.time, moment: (moment.time, moment.at), spacing: None };
+        let mut now = Shown { time: timed.time, timed: (timed.time, timed.at), spacing: None };
         let Some(last) = self.shown.take() else {
             let node = self.start.as_ref().map(|start| &start.node).filter(|node| !node.is_empty());
             let name = node.unwrap_or(&self.name);
@@ -137,21 +135,21 @@ impl NodeReplay {
             for ((timeline, side), name) in
                 self.timelines.iter_mut().zip(&self.what_if.sides).zip(names)
             {
-                timeline.head(&name, &side.player.policy, first, moment);
+                timeline.head(&name, &side.player.policy, first, timed);
             }
             self.shown = Some(now);
             return (0, first);
         };
-        let elapsed = moment.time.duration_since(last.moment.0);
+        let elapsed = timed.time.duration_since(last.timed.0);
         let mut events = Vec::new();
-        if moment.time < last.time {
-            let ticked = moment.at.saturating_sub(last.moment.1);
+        if timed.time < last.time {
+            let ticked = timed.at.saturating_sub(last.timed.1);
             now.time = last.time.checked_add(ticked).unwrap_or(last.time);
         }
         if elapsed < -SignedDuration::from_secs(2) {
             let said = format!(
                 "the clock was set back to {}, so later times here are ahead of it",
-                date(moment.time)
+                date(timed.time)
             );
             events.push(Event::new(second(now.time), EventKind::Gap, said));
         }
@@ -170,8 +168,8 @@ impl NodeReplay {
                 run.summary.pressure.skip_gap();
             }
             let hard = side.player.policy.setting(Key::EvictionHard).to_string();
-            let settings = news.map(|news| {
-                Event::new(at, EventKind::Settings, news)
+            let settings = change.map(|change| {
+                Event::new(at, EventKind::Settings, change)
                     .because(format!("hard thresholds: {hard}"))
             });
             events.iter().cloned().chain(settings).for_each(|event| run.record(event));
@@ -180,7 +178,8 @@ impl NodeReplay {
         (at, time)
     }
 
-    /// The run under the last settings. Damage may have left it with no sample at all.
+    /// The run under the proposed settings, if there are any. A damaged recording may give no
+    /// sample.
     pub fn finish(mut self) -> Result<Run, Failure> {
         Failure::if_refused(self.what_if.refusal())?;
         if let (None, Some([first, last])) = (self.first, self.span) {
@@ -222,14 +221,14 @@ impl SideTimeline {
     fn play(
         &mut self,
         player: &mut Player,
-        moment: &TimedSample,
+        timed: &TimedSample,
         shown: Option<i64>,
         pods: &PodEvents,
         watch: &mut impl FnMut(i64, &Sample, &Assessment),
     ) -> Assessment {
-        let (now, mut sample) = (moment.time.as_second(), moment.sample.clone());
+        let (now, mut sample) = (timed.time.as_second(), timed.sample.clone());
         player.adjust(&mut sample);
-        let assessment = player.assess(moment.at, moment.is_pass, &sample);
+        let assessment = player.assess(timed.at, timed.is_pass, &sample);
 
         let pages = || paging(&assessment).map(|outlook| outlook.signal.resource());
         self.warned.retain(|resource, _| pages().any(|paged| paged == *resource));
@@ -244,7 +243,7 @@ impl SideTimeline {
         }
 
         if let Some(at) = shown {
-            if let Some(mut dip) = moment.dip.clone() {
+            if let Some(mut dip) = timed.dip.clone() {
                 player.adjust(&mut dip);
                 self.builder.run.note_lowest(&dip);
                 watch(at, &dip, &assessment);

@@ -9,7 +9,7 @@ use crate::kube::message::{ActionKind, KubeletAction};
 use crate::model::event::{Event, EventKind};
 use crate::storage::pods::{PodOutcome, RankedPod, RecordedPods};
 
-/// A round that is older than this says nothing of now. An eviction shows within it, too.
+/// Older rounds are ignored. An eviction also shows in the pod list within this time.
 const FRESH_SECONDS: i64 = 150;
 
 /// The latest rounds, each with its Unix second.
@@ -17,7 +17,7 @@ const FRESH_SECONDS: i64 = 150;
 pub struct PodEvents(VecDeque<(i64, RecordedPods)>);
 
 /// The kubelet's last action: its second, its signal, and what is known of the warning for it.
-pub type Acted = (i64, Signal, String);
+pub type LastAction = (i64, Signal, String);
 
 impl PodEvents {
     pub fn add(&mut self, now: i64, recorded: RecordedPods) {
@@ -65,7 +65,7 @@ impl PodEvents {
         ))
     }
 
-    /// The best place that the pod has had of late. By the time that it shows as evicted, it has none.
+    /// The pod's earliest place in line in recent rounds. Once it shows as evicted it has no place.
     fn place(&self, now: i64, signal: Signal, pod: &str) -> Option<String> {
         let places = self.fresh(now).filter_map(|recorded| {
             let (index, ranked) = recorded
@@ -80,13 +80,13 @@ impl PodEvents {
         Some(format!("it ranked {} of {candidates}: {}", ordinal(place), standing(ranked, signal)))
     }
 
-    /// The event for a fate that was seen at second `at` of the run, and Unix second `now`.
+    /// The event for an outcome that was seen at second `at` of the run, and Unix second `now`.
     pub fn event(
         &self,
         at: i64,
         now: i64,
         outcome: &PodOutcome,
-        acted: Option<&Acted>,
+        acted: Option<&LastAction>,
     ) -> Option<Event> {
         let acted = acted.filter(|(then, ..)| now - then <= FRESH_SECONDS);
         let about = |pod: &String, kind, message: &str| Event {

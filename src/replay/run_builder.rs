@@ -15,12 +15,12 @@ pub struct RunBuilder {
     pub run: Run,
     pub samples: usize,
     observed: BTreeSet<Signal>,
-    /// Those of them that had a threshold, or were a disk that could fill.
+    /// The observed signals that had a threshold, or were a disk that could fill.
     watched: BTreeSet<Signal>,
 }
 
 impl RunBuilder {
-    /// Heads the run with the settings that it starts under.
+    /// Gives the run its name and the settings that it starts under.
     pub fn head(&mut self, name: &str, policy: &Policy) {
         name.clone_into(&mut self.run.name);
         self.run.setup.push(("kubelet".to_owned(), policy.version().to_string()));
@@ -52,7 +52,7 @@ impl RunBuilder {
         let series = format!("{} of {}", count(samples, "sample"), names.join(", "));
         run.setup.insert(0, ("series".to_owned(), series));
         run.samples = samples as u64;
-        // Silence about such a signal would read as an all-clear.
+        // Say which signals had no threshold. Saying nothing would look like an all-clear.
         let idle = observed.difference(&watched).filter(|signal| signal.filesystem().is_none());
         run.notes.extend(idle.map(|signal| {
             format!("{signal} has no threshold, so it takes no part. Set one with --eviction-hard.")

@@ -44,7 +44,7 @@ pub fn describe_kubelet(node: &Node) -> String {
     }
 }
 
-/// What limits the trust that the figures deserve.
+/// Notes on what was assumed or could not be read.
 pub fn notes(node: &Node) -> Vec<String> {
     let mut notes = Vec::new();
     let doubt = node.policy().doubt().filter(|_| node.refusals.is_empty());

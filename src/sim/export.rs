@@ -1,6 +1,6 @@
 //! Plays a model node, and gives the metrics that an agent on it would.
 //!
-//! There is no second opinion to compare with, so nothing is said of agreement with the kubelet.
+//! The metrics of agreement with the kubelet are left out, since there is no real one to compare.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub struct Exporter<'a> {
     model: Model<'a>,
     monitor: Monitor,
     baseline: GrowthBaseline,
-    /// By uid, since when each stuck pod has been.
+    /// When each stuck pod became stuck, by uid.
     stuck: BTreeMap<String, Duration>,
 }
 

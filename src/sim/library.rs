@@ -4,7 +4,7 @@ use std::path::Path;
 
 use evictcast_signals::closest;
 
-use super::scenario::{Scenario, Source};
+use super::scenario::{Scenario, ScenarioText};
 use crate::base::failure::Failure;
 use crate::base::input;
 use crate::discover::settings::Overrides;
@@ -47,7 +47,7 @@ pub fn text_of(name: &str) -> Result<&'static str, String> {
 }
 
 /// A file, or if there is none of that name, the built-in.
-pub fn open(path: &Path) -> Result<Source, Failure> {
+pub fn open(path: &Path) -> Result<ScenarioText, Failure> {
     let label = path.display().to_string();
     let bytes = match input::read(path) {
         Ok(bytes) => bytes,
@@ -58,13 +58,13 @@ pub fn open(path: &Path) -> Result<Source, Failure> {
             text_of(&label).map_err(|also| Failure::Input(format!("{why}, and {also}")))?.into()
         }
     };
-    Ok(Source { label, bytes })
+    Ok(ScenarioText { label, bytes })
 }
 
 /// Each built-in's name and story.
 pub fn stories() -> Result<Vec<(&'static str, String)>, Failure> {
     let story = |&(name, text): &(&'static str, &str)| {
-        let source = Source { label: name.to_owned(), bytes: text.into() };
+        let source = ScenarioText { label: name.to_owned(), bytes: text.into() };
         Ok((name, Scenario::load(&source, &Overrides::default())?.story))
     };
     BUILT_IN.iter().map(story).collect()

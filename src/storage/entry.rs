@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::pods::RecordedPods;
 use super::settings::RecordedSettings;
 
-/// One thing from the past.
+/// One entry of a node's past.
 #[derive(Clone, Debug)]
 pub enum Entry {
     Settings(SettingsEpoch),
@@ -35,6 +35,6 @@ pub struct TimedSample {
     pub at: Duration,
     pub is_pass: bool,
     pub sample: Sample,
-    /// The least that each signal had since the last pass, if those samples are gone.
+    /// Each signal's lowest value since the last pass. It is set if the samples between are gone.
     pub dip: Option<Sample>,
 }

@@ -1,4 +1,4 @@
-//! Samples at rest.
+//! Stored samples: the agent's recordings, and CSV files.
 
 pub mod entry;
 pub mod pods;

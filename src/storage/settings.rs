@@ -25,9 +25,9 @@ const STORED: [Key; 11] = [
 pub struct RecordedSettings {
     pub kubelet: String,
     pub layout: Option<DiskLayout>,
-    /// Those that came from files or defaults, which another configuration file replaces.
+    /// The settings from files or defaults. Another configuration file would replace these.
     pub config: BTreeMap<String, String>,
-    /// Those that came from flags, which beat any file.
+    /// The settings from flags, which override any file.
     pub flags: BTreeMap<String, String>,
     /// Why there may have been other thresholds.
     pub doubt: Option<String>,

@@ -47,7 +47,7 @@ impl FileTotals {
                 || parts.take(2).eq(["volumes", "kubernetes.io~empty-dir"]);
             is_claimed.then(|| (*class, owner.unwrap_or_default()))
         };
-        // These two hold most of what is on a node, so their children say more than they do.
+        // Most of a node's data is under these two, so group it one level deeper there.
         let depth =
             if path.starts_with("/var/lib") || path.starts_with("/var/log") { 4 } else { 3 };
         self.directories

@@ -8,8 +8,8 @@ use std::path::Path;
 use evictcast_signals::DiskUsage;
 
 use crate::host::mounts::{Mount, MountTable};
-use crate::host::numbers::Table;
-use crate::host::root::{Cause, Root};
+use crate::host::numbers::StatFile;
+use crate::host::root::{ReadCause, Root};
 
 /// Each such file on one filesystem with who holds it, and how many processes could not be read.
 pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>, usize), String> {
@@ -21,7 +21,8 @@ pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>
     {
         let process = Path::new("/proc").join(pid.to_string());
         let listing = root.list(process.join("fd"));
-        denied += usize::from(listing.as_ref().is_err_and(|error| error.cause == Cause::Denied));
+        denied +=
+            usize::from(listing.as_ref().is_err_and(|error| error.cause == ReadCause::Denied));
         let mut mounts = None;
         for (fd, _) in listing.unwrap_or_default() {
             let link = root.join(&process.join("fd").join(&fd));
@@ -33,7 +34,7 @@ pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>
             // The mount table says which filesystem it is on, since a stat could hang on another.
             let table =
                 mounts.get_or_insert_with(|| MountTable::read(root, &process.join("mountinfo")));
-            let id = Table::read(root, process.join("fdinfo").join(&fd))
+            let id = StatFile::read(root, process.join("fdinfo").join(&fd))
                 .and_then(|info| info.get("mnt_id"));
             let is_here = |table: &MountTable| {
                 table

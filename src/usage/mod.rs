@@ -28,7 +28,7 @@ use parts::{OwnerNames, Roles};
 pub use walk::WalkControl;
 use walk::{Start, Walk};
 
-/// Only these are walked. A list of network types could never be complete.
+/// Only these types are walked. We list the local ones, since network types are too many to list.
 const LOCAL_TYPES: [&str; 11] =
     ["ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "jfs", "tmpfs", "overlay"];
 
@@ -79,7 +79,7 @@ impl DiskScan<'_> {
                 mount.fstype
             ));
         }
-        // A disk that does not answer this would hang the walk.
+        // Try statvfs first. It has a time limit, and the walk would hang on a dead disk.
         self.host.usage_of(self.disk.location)?;
         let (mut totals, mut walk) = (self.totals(), Walk::new(control));
         let starts = self.starts();
@@ -88,7 +88,7 @@ impl DiskScan<'_> {
                 self.table.iter().filter_map(|other| other.point.strip_prefix(&start.point).ok());
             let fences = below.map(|rest| start.root.join(rest)).collect();
             let start = Start {
-                real: self.host.root().reach(&start.point)?,
+                real: self.host.root().local_path(&start.point)?,
                 inner: &start.root,
                 fences,
                 crosses_devices: mount.fstype == "btrfs",

@@ -1,4 +1,4 @@
-//! Turns a tally and the runtime's inventory into the parts that are reported.
+//! Turns the walk's totals and the runtime's inventory into the parts that are reported.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -82,7 +82,7 @@ pub fn of_runtime(
         }
     };
 
-    // The runtime's figures are of another moment, so they get no more than the walk found.
+    // The runtime measured at another moment, so cap its figures at what the walk found.
     let take = |left: &mut DiskUsage, wanted: DiskUsage| {
         let taken = DiskUsage {
             bytes: wanted.bytes.min(left.bytes),

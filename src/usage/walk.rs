@@ -38,7 +38,7 @@ pub struct Walk<'a, 'p> {
 
 /// One mount of the filesystem.
 pub struct Start<'a> {
-    /// Where it is for us.
+    /// Our path for it.
     pub real: PathBuf,
     /// Its directory within the filesystem, from which the reported paths start.
     pub inner: &'a Path,

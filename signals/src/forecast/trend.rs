@@ -5,9 +5,9 @@ use super::inputs::{self, Question};
 
 /// Fewer readings than this show no trend.
 pub const FEWEST: usize = 5;
-/// What a signal has done within this many seconds may be noise, or one step.
+/// A signal's range over this many seconds is the measure of its noise.
 const RECENT: f64 = 160.0;
-/// It has a trend if it has fallen this many times as far in all.
+/// The total fall must be this many times that range. This filters out noise and single jumps.
 const TREND: f64 = 1.5;
 /// A fall is unbroken if no more than this share of it was ever given back.
 const RALLY: f64 = 0.1;

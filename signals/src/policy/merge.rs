@@ -181,7 +181,7 @@ impl Merged {
                 *merged = told;
             }
         }
-        // The kubelet is running, so what it holds is nothing that it refused.
+        // The kubelet is running, so it cannot have refused the settings that it reports.
         self.refusals.clear();
     }
 

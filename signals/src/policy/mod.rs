@@ -59,7 +59,7 @@ impl Policy {
         policy
     }
 
-    /// A default is no answer where a source that we could not read may have replaced it.
+    /// Marks a default as unknown where a source that we could not read may have replaced it.
     fn forget_unread(&mut self, layers: &Layers) {
         for setting in &mut self.settings {
             let unread = match setting.key.field() {
@@ -80,7 +80,7 @@ impl Policy {
 
     fn find_doubt(&self, layers: &Layers) -> Option<String> {
         let [hard, soft] = [Key::EvictionHard, Key::EvictionSoft].map(|k| self.setting(k).origin());
-        // Hard thresholds on our own command line are the operator's word on what is in force.
+        // Hard thresholds on our own command line are taken as the truth, and end any doubt.
         let settled = layers.configz.is_some()
             || *hard == Origin::Override
             || (hard.is_flag() && soft.is_flag());

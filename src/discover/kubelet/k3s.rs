@@ -177,6 +177,6 @@ fn parse(file: &Path, mut bytes: &[u8]) -> Result<BTreeMap<String, Spanned<Value
     let first = serde_saphyr::read_with_options(&mut bytes, options).next();
     first.transpose().map(Option::unwrap_or_default).map_err(|error| {
         let cause = error.render_with_formatter(&UserMessageFormatter);
-        ReadError::unfit(file, format!("is not valid YAML: {cause}"))
+        ReadError::invalid(file, format!("is not valid YAML: {cause}"))
     })
 }

@@ -98,8 +98,8 @@ impl Kubelet {
         for process in running {
             if let Some(launch) = of_process(host, process).transpose() {
                 let mut launch = launch.map_err(String::from);
-                // A distribution writes its kubelet's settings anew at each start, so what we
-                // could work out of the next start is no basis for a comparison.
+                // A distribution rewrites its kubelet's settings at each start. We can only guess
+                // at those, so they must not be compared with the running ones.
                 if let (Ok(launch), Ok(Some(next))) = (&mut launch, &mut stopped)
                     && launch.distribution.or(next.distribution).is_some()
                 {

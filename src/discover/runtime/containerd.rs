@@ -34,7 +34,7 @@ pub fn storage(
     launches.extend(bundled.cloned());
 
     let (mut failure, mut loaded) = (None, Vec::new());
-    // One that names its socket goes first: k3s's containerd blanks its arguments.
+    // Prefer a daemon that names its socket, because k3s's containerd blanks its arguments.
     launches.sort_by_key(|args| !args.has(&["address", "a"]));
     for args in launches {
         match Daemon::load(daemons.host, args) {
@@ -97,7 +97,7 @@ impl Daemon {
                 ahead.truncate(MAX_FILES);
             }
         }
-        Err(ReadError::unfit(main, format!("imports over {MAX_FILES} files")))
+        Err(ReadError::invalid(main, format!("imports over {MAX_FILES} files")))
     }
 
     fn socket(&self) -> String {

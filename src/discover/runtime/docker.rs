@@ -94,7 +94,7 @@ impl Daemon {
         let file = args.value(&["config-file"]).unwrap_or(CONFIG).to_owned();
         let text = optional(daemons.host.read_text(&file))?.filter(|text| !text.trim().is_empty());
         let config = serde_json::from_str(text.as_deref().unwrap_or("{}"))
-            .map_err(|error| ReadError::unfit(&file, format!("is not valid JSON: {error}")))?;
+            .map_err(|error| ReadError::invalid(&file, format!("is not valid JSON: {error}")))?;
         Ok(Self { args, file, config })
     }
 

@@ -44,7 +44,7 @@ pub struct Runtime {
 pub struct Storage {
     /// Docker's data-root, containerd's root or CRI-O's graphroot, as configured.
     pub root: PathBuf,
-    /// What set it.
+    /// The file or the flag that set `root`.
     pub origin: String,
     /// The kubelet's imagefs is whichever of these is on the deepest mount.
     pub images: Vec<PathBuf>,
@@ -161,7 +161,7 @@ impl Daemons<'_> {
     }
 }
 
-/// One spelling for the many that name a socket.
+/// Normalises an endpoint, so that two spellings of one socket compare equal.
 fn socket_path(endpoint: &str) -> String {
     let path = endpoint.trim_start_matches("unix://");
     path.strip_prefix("/var").filter(|rest| rest.starts_with("/run/")).unwrap_or(path).to_owned()

@@ -18,13 +18,16 @@ impl TomlFiles {
         let table = text.parse::<Table>().map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let line = before.matches('\n').count() + 1;
-            ReadError::unfit(path, format!("is not valid TOML on line {line}: {}", error.message()))
+            ReadError::invalid(
+                path,
+                format!("is not valid TOML on line {line}: {}", error.message()),
+            )
         })?;
         self.0.push((path.to_owned(), table));
         Ok(self.0.last().map(|(_, table)| table))
     }
 
-    /// Each file's value under these keys, strongest first, with the file's name.
+    /// Each file's value under these keys, with the file's name. The one that wins comes first.
     pub fn values(&self, keys: &[&str]) -> impl Iterator<Item = (&Value, &Path)> {
         self.0.iter().rev().filter_map(|(file, table)| {
             let value = keys[1..].iter().try_fold(table.get(keys[0])?, |value, key| value.get(key));
@@ -32,7 +35,7 @@ impl TomlFiles {
         })
     }
 
-    /// The strongest string that is not empty, with the name of its file.
+    /// The winning value that is a string and not empty, with the name of its file.
     pub fn text(&self, keys: &[&str]) -> Option<(&str, String)> {
         self.values(keys).find_map(|(value, file)| {
             Some((value.as_str().filter(|text| !text.is_empty())?, file.display().to_string()))

@@ -12,7 +12,7 @@ use super::args::{Args, Word};
 use crate::host::Host;
 use crate::host::root::{ReadError, optional};
 
-/// Strongest first.
+/// In order of precedence.
 const UNIT_DIRECTORIES: [&str; 5] = [
     "/etc/systemd/system",
     "/run/systemd/system",
@@ -76,8 +76,8 @@ impl Service {
         for file in host.glob(Path::new(pattern.trim_start_matches('-')))? {
             let read = host.read(&file);
             let bytes = if is_optional { optional(read)?.unwrap_or_default() } else { read? };
-            // A byte order mark stays, because systemd takes it for part of the first name.
-            // Not `decode`: systemd takes a byte order mark for part of the first name, so we must too.
+            // This avoids `decode`, because systemd takes a byte order mark for part of the first
+            // name.
             for line in env_file::parse(&String::from_utf8_lossy(&bytes)) {
                 let value = Word::new(line.value, Some(&place(&file, line.number)));
                 if is_variable_name(&line.name) {
@@ -94,7 +94,7 @@ impl Service {
         let mut size = 0;
         let within_limit = |word: Word| {
             size += word.text.len() + 8;
-            let too_long = || ReadError::unfit(&self.unit, "gives a command line of over 2 MiB");
+            let too_long = || ReadError::invalid(&self.unit, "gives a command line of over 2 MiB");
             if size <= MAX_COMMAND_BYTES { Ok(word) } else { Err(too_long()) }
         };
         words.iter().flat_map(|w| words::expand(w, &self.environment)).map(within_limit).collect()
@@ -132,7 +132,8 @@ fn place(file: &Path, line: u64) -> Place {
     Place { file: file.display().to_string(), line: Some(line) }
 }
 
-/// The unit and then its drop-ins by name. Of two files with one name, the stronger hides the other.
+/// The unit and then its drop-ins by name. Of two files with one name, only the winning one is
+/// read.
 fn unit_files(host: &Host, name: &str) -> Result<Option<Vec<PathBuf>>, ReadError> {
     let is_masked =
         |path: &Path| host.link_target(path).is_some_and(|to| to == Path::new("/dev/null"));

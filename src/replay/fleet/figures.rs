@@ -49,7 +49,7 @@ impl NodeSeries {
             let matchers = target.matchers.get(&exporter).into_iter().flatten();
             let answers =
                 matchers.map(|matchers| session.range(&format!("{{{selector},{matchers}}}"), grid));
-            Ok::<_, String>(Table {
+            Ok::<_, String>(SeriesSet {
                 grid,
                 series: answers.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect(),
             })
@@ -103,9 +103,9 @@ impl NodeSeries {
         self.approximate.extend(source.filter(|_| is_used).map(|source| (signal, source)));
     }
 
-    fn add_cadvisor(&mut self, table: &Table) {
+    fn add_cadvisor(&mut self, set: &SeriesSet) {
         let of = |name: &str, id: &str| {
-            table.column(|series| {
+            set.column(|series| {
                 series.label("__name__") == name
                     && series.label("id").starts_with("/kubepods") == (id == "pods")
             })
@@ -116,7 +116,7 @@ impl NodeSeries {
         let limit = limit.map(|column| {
             column.into_iter().map(|limit| if limit > 0.0 { limit } else { f64::NAN }).collect()
         });
-        let total = table
+        let total = set
             .named("machine_memory_bytes")
             .or_else(|| of("container_spec_memory_limit_bytes", "root"));
         for (signal, capacity, used) in [
@@ -132,8 +132,8 @@ impl NodeSeries {
         }
     }
 
-    fn add_node_exporter(&mut self, table: &Table, directories: &Directories) {
-        let memory = |name| table.named(&format!("node_memory_{name}_bytes"));
+    fn add_node_exporter(&mut self, set: &SeriesSet, directories: &Directories) {
+        let memory = |name| set.named(&format!("node_memory_{name}_bytes"));
         let free =
             combine(memory("MemFree"), memory("Inactive_file"), |free, inactive| free + inactive);
         self.fill(
@@ -148,7 +148,7 @@ impl NodeSeries {
         );
 
         let deepest = |directories: &[PathBuf]| {
-            let points = table
+            let points = set
                 .series
                 .iter()
                 .map(|series| series.label("mountpoint"))
@@ -162,7 +162,7 @@ impl NodeSeries {
             (Filesystem::Imagefs, deepest(&directories.runtime)),
         ] {
             let of = |name| {
-                table.column(|series| {
+                set.column(|series| {
                     series.label("__name__") == name && Some(series.label("mountpoint")) == point
                 })
             };
@@ -179,7 +179,7 @@ impl NodeSeries {
             );
         }
 
-        let processes = |name| table.named(&format!("node_processes_{name}"));
+        let processes = |name| set.named(&format!("node_processes_{name}"));
         let limit = combine(processes("max_threads"), processes("max_processes"), f64::min);
         let available = combine(limit.clone(), processes("threads"), |limit, used| limit - used);
         self.fill(Signal::Pids, available.zip(limit), Some("node_exporter's count of threads"));
@@ -211,18 +211,18 @@ impl NodeSeries {
     }
 }
 
-struct Table {
+struct SeriesSet {
     grid: Grid,
     series: Vec<Series>,
 }
 
-impl Table {
+impl SeriesSet {
     fn index(&self, point: &Point) -> Option<usize> {
         let index = whole(point.0).checked_sub(self.grid.start)?.div_euclid(self.grid.step);
         index.try_into().ok().filter(|index| *index < self.grid.points)
     }
 
-    /// The table less its points at the times that are taken.
+    /// Removes the points at the times for which our agent already has figures.
     fn without(mut self, taken: &[bool]) -> Self {
         let mut series = std::mem::take(&mut self.series);
         series.iter_mut().for_each(|one| {
@@ -231,7 +231,7 @@ impl Table {
         Self { series, ..self }
     }
 
-    /// The series that fit, as one. Replicas and restarts give several, and the least value counts.
+    /// Merges the series that match. Replicas and restarts give several, and the lowest value wins.
     fn column(&self, fits: impl Fn(&Series) -> bool) -> Option<Column> {
         let mut column = None;
         for point in

@@ -23,7 +23,7 @@ pub use nodes::Target;
 use result::{NodeError, NodeResult};
 
 /// After this many nodes in a row have failed, the server is taken to be down.
-const PATIENCE: usize = 8;
+const MAX_FAILURES: usize = 8;
 const NOT_ASKED: &str = "not asked, since the server kept failing";
 
 pub struct Fleet {
@@ -48,8 +48,8 @@ impl Fleet {
         Ok((nodes::find(&session, &narrowing, self.grid)?, session.into_warnings()))
     }
 
-    /// Judges the nodes on `threads` threads, each of which holds one answer at a time.
-    pub fn judge(
+    /// Compares the settings for each node, on `threads` threads. Each holds one answer at a time.
+    pub fn compare(
         &self,
         targets: &[Target],
         threads: usize,
@@ -62,8 +62,8 @@ impl Fleet {
                 let (next, failures) = (&next, &failures);
                 scope.spawn(move || {
                     while let Some(target) = targets.get(next.fetch_add(1, Ordering::Relaxed)) {
-                        let result = match failures.load(Ordering::Relaxed) < PATIENCE {
-                            true => self.judge_one(target),
+                        let result = match failures.load(Ordering::Relaxed) < MAX_FAILURES {
+                            true => self.compare_one(target),
                             false => Err(NodeError::Query(NOT_ASKED.to_owned())),
                         };
                         let result = result.unwrap_or_else(|error| NodeResult {
@@ -104,7 +104,7 @@ impl Fleet {
             .map(|grid| NodeSeries::fetch(session, target, &self.directories, grid))
     }
 
-    fn judge_one(&self, target: &Target) -> Result<NodeResult, NodeError> {
+    fn compare_one(&self, target: &Target) -> Result<NodeResult, NodeError> {
         let session = self.server.session();
         let (epoch, settings_assumed) = self.start(&session, target).map_err(NodeError::Query)?;
         let mut builder = ImpactBuilder::new(&epoch, &self.changes);
@@ -124,7 +124,8 @@ impl Fleet {
         })
     }
 
-    /// Gives `take` one node's past, step by step. The result is what limits its worth.
+    /// Gives `take` one node's past, entry by entry. Returns notes on how far the data can be
+    /// trusted.
     pub fn replay_node(
         &self,
         target: &Target,

@@ -16,7 +16,7 @@ pub enum Exporter {
 }
 
 impl Exporter {
-    /// Matchers for series that each of its targets has few of.
+    /// Matchers that find an exporter's targets cheaply, because each target has few such series.
     fn markers(self) -> &'static str {
         match self {
             Self::Evictcast => r#"__name__="evictcast_signal_available_bytes""#,

@@ -14,7 +14,7 @@ use crate::pods::top::{SignalTop, TopPods};
 /// The storage limits that are exported.
 const LIMITS: usize = 10;
 
-/// One series that names a pod. These come and go, so the agent rations them.
+/// One series that names a pod. Pods come and go, so the agent limits how many are new.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodSeries {
     pub name: String,
@@ -22,7 +22,7 @@ pub struct PodSeries {
     pub labels: Vec<(&'static str, String)>,
     value: f64,
     /// Whether an alert would name it.
-    pub is_vital: bool,
+    pub is_in_alerts: bool,
 }
 
 impl PodSeries {
@@ -35,7 +35,7 @@ impl PodSeries {
     ) -> Self {
         let labels = [("namespace", pod.namespace.as_str()), ("pod", pod.name.as_str())];
         let labels = labels.iter().chain(more).map(|(name, value)| (*name, (*value).to_owned()));
-        Self { name, help, labels: labels.collect(), value, is_vital: false }
+        Self { name, help, labels: labels.collect(), value, is_in_alerts: false }
     }
 }
 
@@ -45,7 +45,7 @@ pub fn pod_series(top: &TopPods) -> Vec<PodSeries> {
     let near_limit = |NearLimit { pod, limit, share }: &NearLimit| {
         let labels = [("limit", limit.label), ("part", limit.name)];
         let series = PodSeries::new("pod_storage_limit_ratio".into(), help, pod, &labels, *share);
-        PodSeries { is_vital: true, ..series }
+        PodSeries { is_in_alerts: true, ..series }
     };
     let guarded = top.by_signal.iter().filter(|signal_top| signal_top.has_threshold);
     let victims = guarded.flat_map(|signal_top| victims(signal_top, &top.pods));
@@ -71,7 +71,7 @@ fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {
     for (Row { ranked, .. }, place) in top.victims.iter().zip(1..) {
         let help = "The pod's place in the order of eviction for the signal, from 1.";
         let rank = new(ranked.index, "pod_eviction_rank".to_owned(), help, f64::from(place));
-        series.push(PodSeries { is_vital: place == 1, ..rank });
+        series.push(PodSeries { is_in_alerts: place == 1, ..rank });
         if let Some(used) = ranked.usage {
             let help = "What the kubelet charges a leading pod with under the signal.";
             series.push(new(ranked.index, format!("pod_usage_{unit}"), help, used as f64));

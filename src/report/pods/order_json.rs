@@ -6,7 +6,7 @@ use super::{qos_name, why};
 use crate::base::terms::{threshold_kind, unit};
 use crate::model::ranking::EvictionRanking;
 use crate::model::verdict::Verdict;
-use crate::pods::advice::Change;
+use crate::pods::advice::PodChange;
 use crate::pods::growth::Fastest;
 use crate::pods::order::{Row, freed, has_requests};
 use crate::storage::settings::DiskLayout;
@@ -89,7 +89,7 @@ fn growth_json(ranking: &EvictionRanking) -> Option<Value> {
 
 fn advice_json(ranking: &EvictionRanking) -> Option<Value> {
     let advice = ranking.advice?;
-    let change = |Change { value, row }| {
+    let change = |PodChange { value, row }| {
         let must_go = Verdict::of_pod(&ranking.order, &row).must_go();
         json!({"value": value, "place": row.place, "must_go": must_go})
     };

@@ -92,7 +92,7 @@ fn table(ranking: &EvictionRanking) -> String {
         _ => ">USE",
     };
     let mut table = Table::new(&[">#", "POD", used, ">REQUEST", ">PRIORITY", "QOS", "WHY"]);
-    let last_taken = ranking.rows.iter().rposition(|row| row.is_taken);
+    let last_taken = ranking.rows.iter().rposition(|row| row.must_go);
 
     for (index, row) in ranking.rows.iter().enumerate() {
         let listed = ranking.pod(row);
@@ -155,7 +155,7 @@ fn advice_text(ranking: &EvictionRanking, advice: &Advice) -> String {
         }
     };
     let outcome = |row: Row| {
-        let effect = match (advice.now.is_taken, row.is_taken) {
+        let effect = match (advice.now.must_go, row.must_go) {
             (true, false) => ", and spare it",
             (true, true) => ", which is not enough",
             (false, _) => "",
@@ -169,7 +169,7 @@ fn advice_text(ranking: &EvictionRanking, advice: &Advice) -> String {
             format!("Requesting {value} of {resource} {}.", outcome(change.row))
         }
         None if advice.requested == Resource::Pids => "PIDs cannot be requested.".to_owned(),
-        None if advice.now.is_taken => format!("No request of {resource} moves it back."),
+        None if advice.now.must_go => format!("No request of {resource} moves it back."),
         None => format!("Requesting all the {resource} that it uses does not move it back."),
     };
     let priority = match advice.priority {

@@ -1,4 +1,4 @@
-//! A run as one self-contained page, with no script and nothing to fetch.
+//! A run as one self-contained HTML report, with no script and nothing to fetch.
 
 use evictcast_signals::Filesystem;
 

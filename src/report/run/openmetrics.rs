@@ -8,7 +8,7 @@ use evictcast_signals::{Assessment, Sample};
 use crate::model::minima::Minima;
 use crate::report::metrics::{Scrape, signals};
 
-/// The format wants each series whole, so all are held until the end, as their changes only.
+/// OpenMetrics needs each series in one piece, so all are kept until the end, as changes only.
 #[derive(Default)]
 pub struct Backfill {
     /// The seconds between points, or with none, there is a point at each pass.

@@ -3,7 +3,7 @@
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
-use super::scenario::{Scenario, Source};
+use super::scenario::{Scenario, ScenarioText};
 use super::serve::spawn;
 use crate::base::failure::Failure;
 use crate::base::progress::say;
@@ -28,7 +28,7 @@ pub fn run(address: &str) -> Result<(), Failure> {
     say(format!("A fleet of {} simulated nodes is listening on {url}/", NODES.len()));
     let (mut nodes, mut stories) = (Vec::new(), String::new());
     for &(name, text) in NODES {
-        let source = Source { label: name.to_owned(), bytes: text.into() };
+        let source = ScenarioText { label: name.to_owned(), bytes: text.into() };
         let scenario = Scenario::load(&source, &Overrides::default())?;
         let story = format!("  {name:9} {}", scenario.story);
         stories += &format!("{story}\n");

@@ -115,7 +115,7 @@ impl<'a> Model<'a> {
             _ if workload.replicas == 1 && owner.created == 1 => workload.name.clone(),
             _ => format!("{}-{}", workload.name, owner.created),
         };
-        // Each pod has noise of its own, which the pods listed after it do not change.
+        // Seed each pod's noise by itself, so that adding a later workload does not change it.
         let stream = mix(mix(self.scenario.seed, index as u64), owner.created.into());
         self.cluster.unscheduled.push(Pod::new(name, workload, (index, replica), stream));
         self.cluster.created += 1;

@@ -17,8 +17,8 @@ impl Model<'_> {
             self.events.push(explain::transition(self, &transition));
         }
         let action = self.assessment.action;
-        self.is_helpless &= action.is_some();
-        let busy_until = self.enforce_limits().or_else(|| self.relieve(&action?));
+        self.said_no_victim &= action.is_some();
+        let busy_until = self.enforce_limits().or_else(|| self.reclaim_or_evict(&action?));
         let period = seconds(PASS_PERIOD);
         self.next_pass = busy_until.unwrap_or(self.now + period);
         // cAdvisor's housekeeping has no fixed phase. Keeping it in step with the passes saves the
@@ -52,7 +52,7 @@ impl Model<'_> {
     }
 
     /// Reclaims, and if that is not enough, evicts one pod.
-    fn relieve(&mut self, action: &Action) -> Option<i64> {
+    fn reclaim_or_evict(&mut self, action: &Action) -> Option<i64> {
         let (threshold, now) = (&action.threshold, self.now);
         let signal = threshold.signal();
 
@@ -77,7 +77,7 @@ impl Model<'_> {
             self.pods.iter().zip(&stats).map(|(pod, stats)| (&pod.workload.pod, stats.as_ref())),
         );
         let Some(victim) = order.iter().find(|ranked| !ranked.is_exempt) else {
-            if !std::mem::replace(&mut self.is_helpless, true) {
+            if !std::mem::replace(&mut self.said_no_victim, true) {
                 let why = if order.is_empty() {
                     "no pod is left"
                 } else {

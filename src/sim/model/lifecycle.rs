@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use evictcast_signals::{StopCause, StopPlan};
 
-use super::pod::{Held, State, Stop};
+use super::pod::{Holdings, State, Stop};
 use super::{Model, duration, explain, seconds};
 use crate::base::text::span_of;
 use crate::model::event::EventKind;
@@ -134,10 +134,10 @@ impl Model<'_> {
             self.pid_limit,
         );
         let (held, stop, was) = (pod.held, pod.stop.take(), pod.state);
-        pod.held = Held { shared: held.shared, volume: held.volume, ..Held::default() };
+        pod.held = Holdings { shared: held.shared, volume: held.volume, ..Holdings::default() };
         self.free_tasks += held.processes + held.threads;
         if let State::Running { since, .. } = was {
-            self.bury(index, since, &held);
+            self.keep_exited(index, since, &held);
             let pod = &mut self.pods[index];
             pod.backoff = if now - since > BACKOFF_RESET { 0 } else { pod.backoff };
         }

@@ -30,7 +30,7 @@ pub struct Load {
     pub memory_limit: i64,
     /// The size of the emptyDir, if that is in memory.
     pub tmpfs_size: Option<i64>,
-    /// The most unreclaimable memory that it ever wants, unless that depends on when one looks.
+    /// Its peak of unreclaimable memory, if that is the same at all times.
     pub steady_peak: Option<i64>,
     pub has_storage_limit: bool,
 }
@@ -77,7 +77,7 @@ impl Load {
         }
     }
 
-    /// The emptyDir goes by the pod's age, and all else by the container's.
+    /// The emptyDir's use follows the pod's age. Everything else follows the container's.
     #[inline]
     pub fn advance(&mut self, pod_age: i64, container_age: i64) {
         for &(part, ref curve) in &self.varying {

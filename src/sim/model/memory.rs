@@ -65,7 +65,7 @@ impl Model<'_> {
         let system = node.system.memory.peak(self.now, until, None);
         let room = self.pods_limit.min(node.memory - system);
         let peak = |pod: &Pod| pod.peak(self.now, until);
-        // The first bound is cheap. It has every pod's noise at its worst, so it is loose too.
+        // Try a cheap, loose bound first, which takes every pod's noise at its worst.
         self.overflows(room, |pod| pod.load.steady_peak.unwrap_or_else(|| peak(pod)))
             && self.overflows(room, peak)
     }

@@ -31,7 +31,7 @@ use disks::Disks;
 use lifecycle::Exit;
 use memory::Memory;
 use pod::Pod;
-use runtime::{Dead, Image};
+use runtime::{DeadInstance, Image};
 
 const SYSTEM_STREAM: u64 = 1 << 63;
 
@@ -80,15 +80,15 @@ pub struct Model<'a> {
     sample: Sample,
     assessment: Assessment,
     timeline: Timeline,
-    /// Whether a threshold is armed and it has been said that there is nobody to evict.
-    is_helpless: bool,
+    /// Set after the `no-victim` event, so that it comes once for each episode.
+    said_no_victim: bool,
 
     /// The pods on the node, in the order of their admission, which their ids count.
     pods: Vec<Pod<'a>>,
     admissions: u64,
     cluster: Cluster<'a>,
     images: Vec<Image>,
-    dead: Vec<Dead>,
+    dead: Vec<DeadInstance>,
     /// The pods that stay Terminating for a dead container.
     stuck: BTreeSet<u64>,
 
@@ -125,7 +125,7 @@ impl<'a> Model<'a> {
             next_housekeeping: 0,
             sample: Sample::default(),
             timeline: Timeline::default(),
-            is_helpless: false,
+            said_no_victim: false,
             pods: Vec::new(),
             admissions: 0,
             cluster: Cluster::default(),
@@ -169,11 +169,11 @@ impl<'a> Model<'a> {
         }
 
         let is_due = |period: i64| now % period == 0;
-        let keeps_house = now >= self.next_housekeeping;
-        if keeps_house {
+        let is_housekeeping = now >= self.next_housekeeping;
+        if is_housekeeping {
             self.next_housekeeping = now + self.periods.housekeeping;
         }
-        for pod in self.pods.iter_mut().filter(|pod| keeps_house || pod.seen.is_none()) {
+        for pod in self.pods.iter_mut().filter(|pod| is_housekeeping || pod.seen.is_none()) {
             pod.refresh_stats(now, self.periods.volumes);
         }
         self.report_full_disks();

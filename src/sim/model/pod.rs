@@ -23,14 +23,14 @@ pub struct Pod<'a> {
     pub has_waited: bool,
     /// How long its next restart is held back.
     pub backoff: i64,
-    pub held: Held,
+    pub held: Holdings,
     pub load: Load,
-    pub seen: Option<Seen>,
+    pub seen: Option<LastStats>,
 }
 
 /// What the kubelet last read.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Seen {
+pub struct LastStats {
     memory: i64,
     processes: i64,
     layer: DiskUsage,
@@ -61,7 +61,7 @@ pub struct Stop {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Held {
+pub struct Holdings {
     /// The container's own memory, which the kernel cannot reclaim.
     pub anonymous: i64,
     /// A memory-backed emptyDir, which outlives the container.
@@ -75,7 +75,7 @@ pub struct Held {
     pub volume: DiskUsage,
 }
 
-impl Held {
+impl Holdings {
     pub fn unreclaimable(&self) -> i64 {
         self.anonymous + self.shared
     }
@@ -96,7 +96,7 @@ impl<'a> Pod<'a> {
             is_deleted: false,
             has_waited: false,
             backoff: 0,
-            held: Held::default(),
+            held: Holdings::default(),
             seen: None,
         }
     }
@@ -165,7 +165,7 @@ impl<'a> Pod<'a> {
         }
     }
 
-    /// Unreclaimable memory that it does not exceed between two times.
+    /// An upper bound on its unreclaimable memory between two times.
     pub fn peak(&self, from: i64, to: i64) -> i64 {
         let State::Running { since, .. } = self.state else { return self.held.shared };
         let (load, stream) = (&self.workload.load, |part| Some(self.load.stream(part)));

@@ -3,7 +3,7 @@
 use evictcast_signals::{Action, DeadContainer, DiskUsage, Fact, UnusedImage};
 
 use super::disks::{bytes, total};
-use super::pod::{Held, State};
+use super::pod::{Holdings, State};
 use super::{Model, duration};
 use crate::base::text::{self, count};
 use crate::model::event::{Event, EventKind};
@@ -16,7 +16,7 @@ pub struct Image {
 }
 
 #[derive(Clone, Debug)]
-pub struct Dead {
+pub struct DeadInstance {
     /// What the collector knows of it. Its group is its pod's id.
     pub facts: DeadContainer,
     pub pod: String,
@@ -41,11 +41,11 @@ impl Model<'_> {
     }
 
     /// Keeps an exited container, and trims its group at once, as `cleanUpContainersInPod` does.
-    pub(super) fn bury(&mut self, index: usize, created: i64, held: &Held) {
+    pub(super) fn keep_exited(&mut self, index: usize, created: i64, held: &Holdings) {
         let pod = &self.pods[index];
         let mut facts = DeadContainer::default();
         (facts.group, facts.created) = (pod.id, duration(created));
-        self.dead.push(Dead {
+        self.dead.push(DeadInstance {
             facts,
             pod: pod.name.clone(),
             workload: pod.owner.0,
@@ -72,7 +72,7 @@ impl Model<'_> {
     fn remove_containers(&mut self, mut indexes: Vec<usize>) -> (usize, i64) {
         indexes.sort_unstable();
         let (mut index, mut freed) = (0, 0);
-        let is_listed = |_: &mut Dead| {
+        let is_listed = |_: &mut DeadInstance| {
             index += 1;
             indexes.binary_search(&(index - 1)).is_ok()
         };

@@ -8,7 +8,7 @@ use proptest::test_runner::Config;
 use super::*;
 use crate::discover::settings::Overrides;
 use crate::model::event::{EventKind, EventSignal};
-use crate::sim::scenario::Source;
+use crate::sim::scenario::ScenarioText;
 
 fn curve(most: u32, unit: &'static str) -> impl Strategy<Value = String> {
     ([0..most, 0..most, 0..most / 4, 0..most / 8], 1..600).prop_map(move |([from, to, saw, noise], at)| {
@@ -63,7 +63,7 @@ fn scenario() -> impl Strategy<Value = String> {
 
 fn load(text: &str) -> Scenario {
     Scenario::load(
-        &Source { label: "random".to_owned(), bytes: text.into() },
+        &ScenarioText { label: "random".to_owned(), bytes: text.into() },
         &Overrides::default(),
     )
     .unwrap()

@@ -57,7 +57,7 @@ impl Curve {
         (((mix(stream, period) >> 50).cast_signed() * self.noise) >> 13) - self.noise
     }
 
-    /// Out of line, so that what is left of `at` is small enough to go into the loop over pods.
+    /// Not inlined, so that `at` stays small enough to be inlined into the loop over pods.
     #[inline(never)]
     fn trend(&self, t: i64) -> i64 {
         self.line(t) + self.grown(t)
@@ -67,7 +67,7 @@ impl Curve {
         !self.has_trend() && self.sawtooth.is_none() && self.noise == 0
     }
 
-    /// Whether its peak depends on when one looks.
+    /// Whether its peak changes over time.
     pub fn has_trend(&self) -> bool {
         self.points.len() > 1 || self.grows.is_some()
     }

@@ -13,7 +13,7 @@ use crate::model::event::{Event, EventKind, EventSignal, EventStatus};
 use crate::model::run::{ExpectationResult, Run};
 use crate::pods::limits::LimitKind;
 
-/// How many events a verdict lists.
+/// How many events a result lists.
 const SHOWN: usize = 5;
 
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ enum Check {
     },
     Lowest(Signal, RangeInclusive<i64>),
     FailedPods(i64),
-    /// The warnings that are up, by when each went up. They stand still at the first harm.
+    /// The warnings that are up, with when each went up. They are frozen at the first harm.
     Lead {
         wanted: i64,
         warnings: Vec<(Signal, i64)>,
@@ -57,7 +57,7 @@ struct Filter {
 }
 
 impl Expectation {
-    /// Whatever could never match is refused, so that no expectation passes by a slip.
+    /// Refuses a filter that could never match, so that a typo cannot make `never` pass.
     pub fn resolve(
         entry: &At<file::Expectation>,
         workloads: &[Workload],

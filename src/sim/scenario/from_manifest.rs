@@ -6,7 +6,7 @@ use evictcast_signals::Condition;
 
 use super::file::{self, Controller, Image, RestartPolicy};
 use super::workload::{Budget, Workload};
-use super::{Source, one_of};
+use super::{ScenarioText, one_of};
 use crate::base::input;
 use crate::base::yaml::{At, YamlError};
 use crate::kube::manifest::{self, Object};
@@ -14,7 +14,7 @@ use crate::kube::pod::Pod;
 use crate::kube::pod_spec::system_priority;
 
 pub fn load(
-    source: &Source,
+    source: &ScenarioText,
     written: &At<String>,
     entry: &file::Pod,
     images: &[Image],

@@ -5,7 +5,7 @@ use std::path::Path;
 use evictcast_signals::{Key, Layers, Place, Policy, Version, closest};
 use serde_json::Value;
 
-use super::Source;
+use super::ScenarioText;
 use super::file::Kubelet;
 use crate::base::input;
 use crate::base::yaml::{At, YamlError};
@@ -15,7 +15,7 @@ use crate::model::run::ignored_settings;
 
 /// The settings, and a note for each thing in them that has no effect.
 pub fn policy(
-    source: &Source,
+    source: &ScenarioText,
     kubelet: &Kubelet,
     overrides: &Overrides,
 ) -> Result<(Policy, Vec<String>), YamlError> {

@@ -28,13 +28,13 @@ const MAX_PODS: u64 = 5000;
 const MAX_EXPECTATIONS: usize = 1000;
 
 /// A scenario's text, and where it came from.
-pub struct Source {
+pub struct ScenarioText {
     /// The path or the built-in's name, for messages.
     pub label: String,
     pub bytes: Vec<u8>,
 }
 
-impl Source {
+impl ScenarioText {
     /// A path in a scenario is relative to the scenario.
     fn beside(&self, path: &Path) -> PathBuf {
         Path::new(&self.label).with_file_name("").join(path)
@@ -56,7 +56,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    pub fn load(source: &Source, overrides: &Overrides) -> Result<Self, Failure> {
+    pub fn load(source: &ScenarioText, overrides: &Overrides) -> Result<Self, Failure> {
         let bad = |fault: YamlError| Failure::Input(clean(fault.in_file(&source.label)));
         let file = parse(&source.bytes).map_err(bad)?;
         let settings = file.kubelet.clone().unwrap_or_default();
@@ -70,7 +70,7 @@ impl Scenario {
     }
 
     fn resolve(
-        source: &Source,
+        source: &ScenarioText,
         file: &File,
         policy: Policy,
         notes: Vec<String>,

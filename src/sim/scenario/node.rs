@@ -106,7 +106,7 @@ impl Node {
     }
 }
 
-/// A size that small is a number whose unit was forgotten.
+/// Refuses a size under 1Mi, which is nearly always a number with its unit forgotten.
 fn plausible(size: &At<super::value::Size>) -> Result<i64, YamlError> {
     match size.0 {
         LEAST_SIZE.. => Ok(size.0),

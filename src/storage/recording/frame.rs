@@ -9,7 +9,8 @@ use flate2::{Compression, GzBuilder};
 /// Every frame starts with this: deflate, and no name, time or flags.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
 pub const MAX_FRAME: u64 = 8 << 20;
-/// Each failure costs up to a frame's worth of work, so a file gets only so many.
+/// Each failed decode can cost a whole frame's work, so the rest of a file is dropped after this
+/// many.
 const MAX_FAILURES: usize = 200;
 
 pub fn encode(lines: &[u8]) -> std::io::Result<Vec<u8>> {
@@ -19,7 +20,7 @@ pub fn encode(lines: &[u8]) -> std::io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-/// Gives `take` each sound frame, until it returns false. The result is the bytes that were not.
+/// Gives `take` each intact frame, until it returns false. Returns the ranges that were skipped.
 pub fn decode(file: &[u8], mut take: impl FnMut(&[u8]) -> bool) -> Vec<Range<usize>> {
     let (mut position, mut lines, mut failures) = (0, Vec::new(), 0);
     let mut damaged: Vec<Range<usize>> = Vec::new();

@@ -31,7 +31,8 @@ impl Stream {
     }
 }
 
-/// A file's name. The version is there, and not inside, so that no damage can take it.
+/// A file's name. The format's version is in the name, so that damage to the content cannot lose
+/// it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name {
     segment: u64,

@@ -49,7 +49,7 @@ impl Recording {
 
     /// The time of the last sample.
     pub fn end(&self) -> Option<jiff::Timestamp> {
-        let time = |step| if let Entry::Sample(moment) = step { Some(moment.time) } else { None };
+        let time = |step| if let Entry::Sample(timed) = step { Some(timed.time) } else { None };
         self.segments()
             .rev()
             .find_map(|files| self.segment(files, &mut Vec::new()).rev().find_map(time))

@@ -88,10 +88,10 @@ fn sample(values: Vec<Value>) -> Sample {
 }
 
 impl Record {
-    fn new(moment: &TimedSample, body: Body) -> Self {
+    fn new(timed: &TimedSample, body: Body) -> Self {
         Self {
-            t: moment.time.as_millisecond(),
-            at: moment.at.as_nanos().try_into().unwrap_or(u64::MAX),
+            t: timed.time.as_millisecond(),
+            at: timed.at.as_nanos().try_into().unwrap_or(u64::MAX),
             body,
         }
     }
@@ -102,10 +102,10 @@ impl Record {
         Self::new(first, Body::Settings { agent, epoch, node, in_force: (*settings).clone() })
     }
 
-    pub fn sample(moment: &TimedSample) -> Self {
+    pub fn sample(timed: &TimedSample) -> Self {
         let dip = |signal| {
-            let lowest = moment.dip.as_ref()?.get(signal).observation()?;
-            moment
+            let lowest = timed.dip.as_ref()?.get(signal).observation()?;
+            timed
                 .sample
                 .get(signal)
                 .observation()?
@@ -114,10 +114,10 @@ impl Record {
                 .try_into()
                 .ok()
         };
-        let signals = values(&moment.sample);
+        let signals = values(&timed.sample);
         Self::new(
-            moment,
-            match moment.is_pass {
+            timed,
+            match timed.is_pass {
                 true => Body::Pass {
                     signals,
                     dips: SIGNALS.map(|signal| dip(signal).unwrap_or(0)).into(),
@@ -153,14 +153,14 @@ impl Record {
 
     pub fn into_step(self, with_dips: bool) -> Option<Entry> {
         let (time, at) = (Timestamp::from_millisecond(self.t).ok()?, Duration::from_nanos(self.at));
-        let moment = |is_pass, sample, dip| {
+        let timed = |is_pass, sample, dip| {
             Entry::Sample(Box::new(TimedSample { time, at, is_pass, sample, dip }))
         };
         Some(match self.body {
             Body::Settings { agent, epoch, node, in_force } => {
                 Entry::Settings(SettingsEpoch { agent, epoch, node, settings: Arc::new(in_force) })
             }
-            Body::Sample(values) => moment(false, sample(values), None),
+            Body::Sample(values) => timed(false, sample(values), None),
             Body::Pods(recorded) => Entry::Pods(time, recorded),
             Body::Pass { signals, dips } => {
                 let sample = sample(signals);
@@ -174,7 +174,7 @@ impl Record {
                     }
                     lowest
                 });
-                moment(true, sample, dip)
+                timed(true, sample, dip)
             }
         })
     }

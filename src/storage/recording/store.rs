@@ -11,9 +11,9 @@ use super::{FORMAT, Name, Stream, list};
 /// A file takes whole blocks of the disk.
 const BLOCK: u64 = 4096;
 const MAX_SEGMENT: u64 = 1 << 20;
-/// A segment's files are each at most this part of the limit, which is what recycling one costs.
+/// Each file is at most the limit divided by this, so recycling one loses little of the past.
 const SEGMENTS: u64 = 32;
-/// The samples between passes give way first, down to this part of the limit.
+/// The samples between passes are deleted first, until they take the limit divided by this.
 const SAMPLES_SHARE: u64 = 4;
 
 /// What the recording may take of its disk.
@@ -25,7 +25,7 @@ pub struct Allowance {
 
 pub struct Store {
     directory: PathBuf,
-    /// The directory itself is locked, so that a full disk cannot keep us from it.
+    /// The lock is on the directory itself, because a full disk would have no room for a lock file.
     lock: File,
     files: BTreeMap<Name, u64>,
     /// The segment that is being written. Nothing is ever added to one from an earlier run.
@@ -99,12 +99,12 @@ impl Store {
         let mut file = options.open(name.path(&self.directory))?;
         self.files.insert(name, before);
         if let Err(error) = file.write_all(&data) {
-            // A torn frame would be passed over, but would also be reported as damage for good.
+            // Cut off the partial frame. Otherwise every later replay would report it as damage.
             self.files.insert(name, if file.set_len(before).is_ok() { before } else { after });
             return Err(error);
         }
         self.files.insert(name, after);
-        // A node that is out of memory often ends in a reset, and its last passes matter most.
+        // Sync the passes, because a node that runs out of memory is often reset soon after.
         if stream == Stream::Passes {
             file.sync_data()?;
             if more.files > 0 {

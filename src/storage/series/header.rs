@@ -64,7 +64,7 @@ fn name(signal: Signal, is_capacity: bool) -> String {
 }
 
 impl Header {
-    /// If these are not the titles of a series: how much they look like it, and what is wrong.
+    /// An error has a score for how much the line looks like a header, and what is wrong with it.
     pub fn of<'a>(titles: impl Iterator<Item = &'a str>) -> Result<Self, (usize, String)> {
         let (mut times, mut columns) = (BTreeMap::new(), BTreeMap::new());
         let (mut unused, mut fault) = (Vec::new(), None);
@@ -142,7 +142,7 @@ impl Header {
     }
 }
 
-/// Leaving out a misspelt signal would give an all-clear that nothing supports.
+/// A misspelt signal is an error. Leaving its column out would give a false all-clear.
 fn misspelt(title: &str) -> Option<String> {
     let names: Vec<_> =
         Signal::ALL.iter().flat_map(|&signal| [name(signal, false), name(signal, true)]).collect();

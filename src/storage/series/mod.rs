@@ -15,7 +15,7 @@ use crate::base::input;
 use crate::base::text::clean;
 use header::{Column, Pair};
 use number::{Amount, is_blank};
-use table::{Row, Table};
+use table::{CsvTable, Row};
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -25,7 +25,7 @@ struct CsvError {
     message: String,
 }
 
-pub struct Series {
+pub struct CsvSeries {
     /// When it begins, if its times are dates.
     pub start: Option<Timestamp>,
     pub notes: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Series {
     columns: Vec<(Signal, Vec<Option<Observation>>)>,
 }
 
-impl Series {
+impl CsvSeries {
     /// The error names the file, and the line if there is one.
     pub fn read(path: &Path) -> Result<Self, String> {
         Self::parse(&input::read_up_to(path, MAX_BYTES)?).map_err(|CsvError { line, message }| {
@@ -44,7 +44,7 @@ impl Series {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, CsvError> {
-        let table = Table::find(bytes)?;
+        let table = CsvTable::find(bytes)?;
         let (start, times) = time::read(&table)?;
         let column = |pair: &Pair| Ok((pair.signal, observations(&table, pair)?));
         let columns: Vec<_> = table.header.pairs.iter().map(column).collect::<Result<_, _>>()?;
@@ -96,7 +96,7 @@ impl Series {
 }
 
 /// One signal in each row. A blank capacity repeats the one above, or at the top, the first below.
-fn observations(table: &Table, pair: &Pair) -> Result<Vec<Option<Observation>>, CsvError> {
+fn observations(table: &CsvTable, pair: &Pair) -> Result<Vec<Option<Observation>>, CsvError> {
     let amount = |row: &Row, column: &Column| {
         let text = row.cell(column.index);
         let amount = || Amount::parse(text, column.unit, || table.decimal_mark());

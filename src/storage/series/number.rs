@@ -29,7 +29,7 @@ impl Unit {
         let lower = name.to_ascii_lowercase();
         let (base, power) = match lower.as_str() {
             "%" => return Some(Self::Percent),
-            // To Kubernetes it is a thousandth, and to a person a million.
+            // `m` means a thousandth to Kubernetes and a million to most people, so it is refused.
             "m" if name == "m" => return None,
             "b" | "byte" | "bytes" | "inodes" | "pids" => (1.0, 0),
             "mil" => (1000.0, 2),

@@ -14,7 +14,7 @@ const MAX_PREAMBLE: usize = 100;
 const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"];
 const EXAMPLE: &str = "time,memory.available,memory.available.capacity";
 
-pub struct Table {
+pub struct CsvTable {
     pub header: Header,
     text: String,
     /// Where the rows begin in the text.
@@ -25,7 +25,7 @@ pub struct Table {
 }
 
 pub struct Row<'a> {
-    table: &'a Table,
+    table: &'a CsvTable,
     cells: StringRecord,
 }
 
@@ -48,7 +48,7 @@ fn is_comment(line: &str) -> bool {
         && !ERRORS.iter().any(|error| line.starts_with(error))
 }
 
-impl Table {
+impl CsvTable {
     /// The header is the first line that names a time and a signal, under any separator.
     pub fn find(bytes: &[u8]) -> Result<Self, CsvError> {
         if bytes.starts_with(b"PK\x03\x04") {
@@ -149,7 +149,7 @@ impl Row<'_> {
         bare(self.cells.get(index).unwrap_or_default())
     }
 
-    /// A fault in one value. `why` carries on from it: "is not a number".
+    /// An error in one value. `why` continues the sentence, as in "is not a number".
     pub fn fault(&self, column: &str, text: &str, why: &str) -> CsvError {
         self.fault_of(format!("{column}: {} {why}", quoted(text)))
     }

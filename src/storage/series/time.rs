@@ -7,7 +7,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
-use super::table::Table;
+use super::table::CsvTable;
 use super::{CsvError, number};
 
 /// The formats of a date, with the day first and with the month first. A year of two digits comes
@@ -47,7 +47,7 @@ struct Times {
 }
 
 /// The start, if the times are dates, and each row's time since the earliest.
-pub fn read(table: &Table) -> Result<(Option<Timestamp>, Vec<Duration>), CsvError> {
+pub fn read(table: &CsvTable) -> Result<(Option<Timestamp>, Vec<Duration>), CsvError> {
     let mut day_first = Reader { table, order: 0, format: 0, is_order_used: false };
     let times = day_first.column();
     if !day_first.is_order_used {
@@ -75,7 +75,7 @@ impl Times {
 }
 
 struct Reader<'a> {
-    table: &'a Table,
+    table: &'a CsvTable,
     /// Which of each pair of [`DATES`] is used.
     order: usize,
     /// The format of the last date, which is tried first.
@@ -209,7 +209,7 @@ fn from_number(value: f64, unit: &str) -> Result<(SignedDuration, bool), &'stati
             );
         }
     };
-    // Whole milliseconds undo the error of a float, which could move a sample to another pass.
+    // Round to milliseconds, since a float's error could move a sample into another pass.
     let millis = SignedDuration::try_from_secs_f64((seconds * 1e3).round()).ok();
     let millis = millis.filter(|_| seconds.abs() < 1e11).ok_or(NOT_A_TIME)?;
     Ok((SignedDuration::from_millis(millis.as_secs()), seconds >= FIRST_UNIX_TIME))
