@@ -18,12 +18,8 @@ fn snapshot_of(recording: &Path) -> Snapshot {
     let tree = Tree::new().copy(&recording.join("snapshot/root"), "/".as_ref());
     let disks = read_json(recording.join("snapshot/statfs.json"));
     let host = tree.host_with(move |point| {
-        let (_, disk) = disks
-            .as_object()
-            .unwrap()
-            .iter()
-            .find(|(path, _)| Path::new(path).starts_with(point))
-            .unwrap();
+        let mut disks = disks.as_object().unwrap().iter();
+        let (_, disk) = disks.find(|(path, _)| Path::new(path).starts_with(point)).unwrap();
         let get = |name: &str| disk[name].as_u64().unwrap();
         let bytes = |name| get(name) * get("frsize");
         Usage {

@@ -68,16 +68,11 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
     let machine = Machine::read(host.root());
     let node = Node::unread(&source.overrides, "the search for the kubelet has not finished");
     let name = machine.name.clone().unwrap_or_default();
-    let recorder = options
-        .record
-        .map(|options| Recorder::start(options, name, &node, log.clone()))
-        .transpose()?;
-    log.info(format!(
-        "evictcast {} is listening on {}://{}/metrics",
-        env!("CARGO_PKG_VERSION"),
-        if server.auth.tls().is_some() { "https" } else { "http" },
-        server.address
-    ));
+    let start = |options| Recorder::start(options, name, &node, log.clone());
+    let recorder = options.record.map(start).transpose()?;
+    let scheme = if server.auth.tls().is_some() { "https" } else { "http" };
+    let (version, address) = (env!("CARGO_PKG_VERSION"), server.address);
+    log.info(format!("evictcast {version} is listening on {scheme}://{address}/metrics"));
 
     if let Err(why) = locked {
         log.info(why);
@@ -89,11 +84,8 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
         .map_err(Failure::no_thread)?;
     let (reports, pods) = watch::channel(None);
     if let Some(client) = source.client.clone() {
-        let (host, latest, watch) = (
-            host.clone(),
-            latest.clone(),
-            PodWatch::new(sinks.recent, sinks.recorder, log.clone()),
-        );
+        let watch = PodWatch::new(sinks.recent, sinks.recorder, log.clone());
+        let (host, latest) = (host.clone(), latest.clone());
         let ask = move || watch.run(&host, &client, &latest, &reports);
         thread::Builder::new().name("pods".into()).spawn(ask).map_err(Failure::no_thread)?;
     }

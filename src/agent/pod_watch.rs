@@ -53,12 +53,8 @@ impl PodReport {
         for (signal, measured) in &self.measured {
             let age = now.duration_since(*measured).max(SignedDuration::ZERO);
             let help = "Time since the kubelet measured the figure that we last got from it.";
-            scrape.add(
-                "kubelet_figure_age_seconds",
-                help,
-                &[("signal", signal.name())],
-                age.as_secs_f64(),
-            );
+            let labels = [("signal", signal.name())];
+            scrape.add("kubelet_figure_age_seconds", help, &labels, age.as_secs_f64());
         }
     }
 }

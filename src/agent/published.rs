@@ -33,12 +33,8 @@ impl Published {
             return Cow::Borrowed(&self.snapshot);
         }
         let (node, since) = (self.snapshot.node.clone(), self.snapshot.taken + self.lifetime());
-        Cow::Owned(Snapshot::unknown(
-            node,
-            self.snapshot.checked.clone(),
-            "the last sample is stale",
-            since,
-        ))
+        let checked = self.snapshot.checked.clone();
+        Cow::Owned(Snapshot::unknown(node, checked, "the last sample is stale", since))
     }
 
     pub fn scrape(&self, now: Instant, dropped_lines: u64) -> Scrape {
@@ -46,12 +42,8 @@ impl Published {
         let age = (self.samples > 0).then(|| now.saturating_duration_since(self.at).as_secs_f64());
         scrape.add("sample_age_seconds", "Time since the last sample.", &[], age);
         scrape.add("samples_total", "Samples taken.", &[], self.samples as f64);
-        scrape.add(
-            "log_lines_dropped_total",
-            "Log lines that could not be written.",
-            &[],
-            dropped_lines as f64,
-        );
+        let help = "Log lines that could not be written.";
+        scrape.add("log_lines_dropped_total", help, &[], dropped_lines as f64);
         for (reader, count) in &self.failures {
             scrape.add_reader_failures(reader, *count);
         }

@@ -153,24 +153,14 @@ impl Recorder {
     pub fn add_to(&self, scrape: &mut Scrape) {
         let state = *self.state.borrow();
         // A write that hangs never reports a failure, so judge by the last one that succeeded.
-        scrape.add_reader(
-            "recorder",
-            state.flushed.is_some_and(|at| at.elapsed() < FLUSH_PERIOD * 6),
-        );
+        let is_up = state.flushed.is_some_and(|at| at.elapsed() < FLUSH_PERIOD * 6);
+        scrape.add_reader("recorder", is_up);
         scrape.add_reader_failures("recorder", state.failures);
         let dropped = state.lost + self.dropped.load(Ordering::Relaxed);
-        scrape.add(
-            "recording_dropped_total",
-            "Samples and flushes that the recorder had no room for.",
-            &[],
-            dropped as f64,
-        );
-        scrape.add(
-            "recording_size_bytes",
-            "What the recording takes of its disk.",
-            &[],
-            state.bytes.map(|bytes| bytes as f64),
-        );
+        let help = "Samples and flushes that the recorder had no room for.";
+        scrape.add("recording_dropped_total", help, &[], dropped as f64);
+        let help = "What the recording takes of its disk.";
+        scrape.add("recording_size_bytes", help, &[], state.bytes.map(|bytes| bytes as f64));
         let help =
             "Whether the recording has stopped growing, because its disk is near a threshold.";
         scrape.add("recording_held", help, &[], f64::from(state.is_near));
@@ -245,12 +235,8 @@ impl Writer {
             Some(store) => store,
             none => none.insert(Store::open(&self.directory)?),
         };
-        let allowance = self.budget.allowance(
-            store.taken(),
-            disk_of(&self.directory)?,
-            &last.sample,
-            assessment,
-        );
+        let disk = disk_of(&self.directory)?;
+        let allowance = self.budget.allowance(store.taken(), disk, &last.sample, assessment);
         self.frames.write(store, allowance)
     }
 }

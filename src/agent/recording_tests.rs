@@ -83,10 +83,8 @@ impl Live {
 
     fn sample(&mut self, after: Duration, sample: Sample) -> Assessment {
         self.at += after;
-        let assessment = self
-            .observer
-            .observe(self.at, SystemTime::UNIX_EPOCH, (sample.clone(), Vec::new()))
-            .assessment;
+        let read = (sample.clone(), Vec::new());
+        let assessment = self.observer.observe(self.at, SystemTime::UNIX_EPOCH, read).assessment;
         let time = Timestamp::from_second(1_800_000_000).unwrap()
             + self.at
             + Duration::from_millis(self.at.as_secs() % 7);
@@ -127,24 +125,18 @@ impl Live {
                     available: capacity / 2 + random(noise) * grain,
                     capacity,
                 });
-                sample.set(
-                    signal,
-                    if capacity == 0 {
-                        sample.get(Signal::ALL[signal as usize - 2]).clone()
-                    } else {
-                        reading
-                    },
-                );
+                let of_nodefs = || sample.get(Signal::ALL[signal as usize - 2]).clone();
+                sample.set(signal, if capacity == 0 { of_nodefs() } else { reading });
             }
             self.sample(SECOND, sample);
             if second % 15 == 0 {
                 let mut name = || {
                     let n = random(110);
+                    let hash = n * 7_777_777_777 % (1 << 40);
+                    let suffix = n * 99_991 % (1 << 20);
                     format!(
-                        "team-{}-production/service-{n}-backend-{:010x}-{:05x}",
-                        n % 9,
-                        n * 7_777_777_777 % (1 << 40),
-                        n * 99_991 % (1 << 20)
+                        "team-{}-production/service-{n}-backend-{hash:010x}-{suffix:05x}",
+                        n % 9
                     )
                 };
                 let names: Vec<[String; 4]> = (0..6).map(|_| [(); 4].map(|()| name())).collect();
@@ -187,18 +179,14 @@ fn read(directory: &Path) -> (Vec<Entry>, Vec<String>) {
 }
 
 fn moments(steps: Vec<Entry>) -> Vec<TimedSample> {
-    steps
-        .into_iter()
-        .filter_map(|step| if let Entry::Sample(timed) = step { Some(*timed) } else { None })
-        .collect()
+    let timed = |step| if let Entry::Sample(timed) = step { Some(*timed) } else { None };
+    steps.into_iter().filter_map(timed).collect()
 }
 
 fn size(directory: &Path, kind: &str) -> u64 {
     let files = fs::read_dir(directory).unwrap().map(Result::unwrap);
-    files
-        .filter(|file| file.file_name().to_string_lossy().contains(kind))
-        .map(|file| file.metadata().unwrap().len())
-        .sum()
+    let files = files.filter(|file| file.file_name().to_string_lossy().contains(kind));
+    files.map(|file| file.metadata().unwrap().len()).sum()
 }
 
 #[derive(Clone, Debug)]
@@ -274,26 +262,19 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
         fs::write(&path, &whole[..position]).unwrap();
         let (steps, damage) = read(tree.path());
         let kept = moments(steps);
-        assert!(
-            passes(&kept) >= before && kept.iter().all(|timed| all.contains(timed)),
-            "cut at {position}"
-        );
+        let is_genuine = kept.iter().all(|timed| all.contains(timed));
+        assert!(passes(&kept) >= before && is_genuine, "cut at {position}");
         // A cut between two frames leaves a sound file.
-        assert_eq!(
-            damage.is_empty(),
-            whole[position..].starts_with(&[0x1f, 0x8b, 8, 0]),
-            "cut at {position}"
-        );
+        let is_between_frames = whole[position..].starts_with(&[0x1f, 0x8b, 8, 0]);
+        assert_eq!(damage.is_empty(), is_between_frames, "cut at {position}");
 
         let mut changed = whole.clone();
         changed[position] ^= 0x55;
         fs::write(&path, changed).unwrap();
         let (steps, damage) = read(tree.path());
         let kept = moments(steps);
-        assert!(
-            kept.len() >= 39 && kept.iter().all(|timed| all.contains(timed)),
-            "change at {position}"
-        );
+        let is_genuine = kept.iter().all(|timed| all.contains(timed));
+        assert!(kept.len() >= 39 && is_genuine, "change at {position}");
         assert!(kept.len() == 40 || damage.len() == 1, "change at {position}");
     }
 }
@@ -305,10 +286,8 @@ fn the_default_size_holds_a_day_of_samples_and_a_week_of_passes() {
     let (day, week) = (size(tree.path(), "samples") * 48, size(tree.path(), "passes") * 48 * 7);
     println!("a day of samples takes {day} bytes, and a week of passes {week}");
     // Samples are sure of a quarter, and a segment at each end may be partly gone or partly written.
-    assert!(
-        day + (2 << 20) < AMPLE.bytes / 4 && week + (2 << 20) < AMPLE.bytes / 4 * 3,
-        "{day} {week}"
-    );
+    let fits = day + (2 << 20) < AMPLE.bytes / 4 && week + (2 << 20) < AMPLE.bytes / 4 * 3;
+    assert!(fits, "{day} {week}");
 }
 
 #[test]
@@ -323,15 +302,10 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
     let (steps, damage) = read(tree.path());
     let all = moments(steps);
     let first = |is_pass| all.iter().find(|timed| timed.is_pass == is_pass).unwrap();
-    assert!(
-        damage.is_empty()
-            && first(true).at > 60 * SECOND
-            && first(false).at > first(true).at + 120 * SECOND
-    );
-    assert_eq!(
-        (all.last().unwrap().at, fs::read_to_string(tree.at("/notes.txt")).unwrap()),
-        (1800 * SECOND, "mine".into())
-    );
+    assert!(damage.is_empty() && first(true).at > 60 * SECOND);
+    assert!(first(false).at > first(true).at + 120 * SECOND);
+    assert_eq!(all.last().unwrap().at, 1800 * SECOND);
+    assert_eq!(fs::read_to_string(tree.at("/notes.txt")).unwrap(), "mine");
 
     let whole = Tree::new();
     let mut live = Live::new(whole.path(), 0);
@@ -358,19 +332,13 @@ fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
         budget.allowance(taken, Disk { usage, is_memory: false }, &sample, &assessment)
     };
     let bytes = |taken: u64, free: i64| {
-        allowance(
-            &mut DiskBudget::new(AMPLE.bytes),
-            Allowance { bytes: taken, files: 2 },
-            free,
-            Observation { available: free, capacity: 100 * GI },
-        )
-        .bytes
+        let taken = Allowance { bytes: taken, files: 2 };
+        let nodefs = Observation { available: free, capacity: 100 * GI };
+        allowance(&mut DiskBudget::new(AMPLE.bytes), taken, free, nodefs).bytes
     };
     let line = 16_106_128_000;
-    assert_eq!(
-        [16 * GI, line + (200 << 20), 14 * GI, 0].map(|free| bytes(5 << 20, free)),
-        [64 << 20, 5 << 20, 5 << 20, 5 << 20]
-    );
+    let allowed = [16 * GI, line + (200 << 20), 14 * GI, 0].map(|free| bytes(5 << 20, free));
+    assert_eq!(allowed, [64 << 20, 5 << 20, 5 << 20, 5 << 20]);
     // A new recording gets a little, unless that little could cross the line.
     assert_eq!([14 * GI, line + (1 << 19)].map(|free| bytes(0, free)), [256 << 10, 0]);
 

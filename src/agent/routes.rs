@@ -32,10 +32,9 @@ impl Routes {
             "/metrics" => {
                 let mut scrape = latest.scrape(now, self.log.dropped());
                 self.recorder.iter().for_each(|recorder| recorder.add_to(&mut scrape));
-                self.pods
-                    .borrow()
-                    .iter()
-                    .for_each(|pods| pods.add_to(&mut scrape, jiff::Timestamp::now()));
+                if let Some(pods) = &*self.pods.borrow() {
+                    pods.add_to(&mut scrape, jiff::Timestamp::now());
+                }
                 http::metrics(scrape.encode())
             }
             "/api/v1/status" => {

@@ -60,10 +60,8 @@ impl SettingsWatch {
     /// Looks at the host, and gives the node if anything about it has changed.
     pub fn poll(&mut self) -> Option<Update> {
         self.polls += 1;
-        let is_settled = self
-            .current
-            .as_deref()
-            .is_some_and(|node| node.kubelet.presence.process().is_some() && unread(node) == 0);
+        let is_whole = |node: &Node| node.kubelet.presence.process().is_some() && unread(node) == 0;
+        let is_settled = self.current.as_deref().is_some_and(is_whole);
         let is_eager = !is_settled && self.polls < self.changed + EAGER_POLLS;
         let mut is_due = is_eager || self.polls.is_multiple_of(POLLS_PER_REREAD);
         // A scan of the whole process table is the costly part, and is needed only after an exit.
@@ -89,12 +87,8 @@ impl SettingsWatch {
         if let (Some(answers), Some(report)) = (&mut self.answers.0, &*self.pods.borrow()) {
             answers.evicted.clone_from(&report.evicted);
         }
-        let fresh = Node::discover(
-            &self.host,
-            &self.processes,
-            &self.source.overrides,
-            self.answers.0.clone(),
-        );
+        let answers = self.answers.0.clone();
+        let fresh = Node::discover(&self.host, &self.processes, &self.source.overrides, answers);
         let (node, resets) = match self.current.as_deref() {
             Some(current) => merge(current, fresh),
             None => (fresh, true),
@@ -117,12 +111,9 @@ fn merge(current: &Node, fresh: Node) -> (Node, bool) {
     // Only these affect the timers. Learning a setting's origin or the version must not reset them.
     let timed = |node: &Node| {
         let policy = node.policy();
-        (
-            policy.thresholds(node.layout()),
-            policy.setting(Key::TransitionPeriod).duration(),
-            policy.doubt().map(str::to_owned),
-            node.layout(),
-        )
+        let period = policy.setting(Key::TransitionPeriod).duration();
+        let doubt = policy.doubt().map(str::to_owned);
+        (policy.thresholds(node.layout()), period, doubt, node.layout())
     };
     let is_other = timed(current) != timed(&fresh);
     let mut kept = current.clone();
@@ -177,15 +168,12 @@ mod tests {
                 version: Ok(Version::minor(34)),
                 ..KubeletAnswers::of_configz(configz.into())
             };
-            let (node, resets) = merge(
-                &before,
-                Node::discover(&host, &discover::scan(&host), &Overrides::default(), Some(answers)),
-            );
+            let processes = discover::scan(&host);
+            let fresh = Node::discover(&host, &processes, &Overrides::default(), Some(answers));
+            let (node, resets) = merge(&before, fresh);
             (node.release.version, resets)
         };
-        assert_eq!(
-            ["1Gi", "2Gi"].map(told),
-            [(Version::minor(34), false), (Version::minor(34), true)]
-        );
+        let version = Version::minor(34);
+        assert_eq!(["1Gi", "2Gi"].map(told), [(version, false), (version, true)]);
     }
 }

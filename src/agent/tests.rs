@@ -27,6 +27,10 @@ fn hard(node: &Node) -> String {
     node.policy().setting(Key::EvictionHard).to_string()
 }
 
+fn watch_settings(tree: &Tree) -> SettingsWatch {
+    SettingsWatch::new(tree.host(), NodeSource::default(), watch::channel(None).1)
+}
+
 /// Polls until the files have been read again.
 fn next_update(settings_watch: &mut SettingsWatch) -> Option<Update> {
     (0..settings_watch::POLLS_PER_REREAD).find_map(|_| settings_watch.poll())
@@ -65,13 +69,10 @@ fn a_hung_mount_costs_only_its_own_signals() {
 #[test]
 fn sampling_goes_on_while_discovery_never_returns() {
     let tree = Tree::with_kubelet("");
-    let (_no_updates, latest) = start_sampling(
-        tree.host(),
-        Observer::new(Node::unread(&Overrides::default(), "not yet").into(), Vec::new(), silent()),
-        SECOND / 100,
-        SampleSinks::default(),
-    )
-    .unwrap();
+    let node = Node::unread(&Overrides::default(), "not yet").into();
+    let observer = Observer::new(node, Vec::new(), silent());
+    let (_no_updates, latest) =
+        start_sampling(tree.host(), observer, SECOND / 100, SampleSinks::default()).unwrap();
     let has_samples = |_| {
         thread::sleep(SECOND / 100);
         latest.borrow().samples > 3
@@ -79,19 +80,13 @@ fn sampling_goes_on_while_discovery_never_returns() {
     assert!((0..6000).any(has_samples));
 
     let latest = Arc::clone(&latest.borrow());
-    assert_eq!(
-        latest.snapshot.sample.get(Signal::Memory).observation().unwrap().available,
-        6 << 30
-    );
-    assert_eq!(
-        latest.snapshot.assessment.condition(Condition::MemoryPressure).status,
-        Status::Unknown
-    );
+    let memory = latest.snapshot.sample.get(Signal::Memory).observation().unwrap();
+    assert_eq!(memory.available, 6 << 30);
+    let pressure = latest.snapshot.assessment.condition(Condition::MemoryPressure);
+    assert_eq!(pressure.status, Status::Unknown);
     let status = |path| routes(Arc::clone(&latest)).answer(path, latest.at).status();
-    assert_eq!(
-        [status("/healthz"), status("/readyz")],
-        [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE]
-    );
+    assert_eq!(status("/healthz"), StatusCode::OK);
+    assert_eq!(status("/readyz"), StatusCode::SERVICE_UNAVAILABLE);
 }
 
 #[test]
@@ -115,11 +110,8 @@ fn a_stale_sample_turns_unknown() {
         fresh.contains("evictcast_signal_available_bytes{signal=\"memory.available\"} 6442450944")
     );
     assert!(!stale.contains("evictcast_signal_available"));
-    assert!(
-        stale.contains(
-            "evictcast_node_condition{condition=\"MemoryPressure\",status=\"unknown\"} 1"
-        )
-    );
+    let unknown = "evictcast_node_condition{condition=\"MemoryPressure\",status=\"unknown\"} 1";
+    assert!(stale.contains(unknown));
     let health = routes(latest.into()).answer("/healthz", at + SECOND * 6);
     assert_eq!(health.status(), StatusCode::SERVICE_UNAVAILABLE);
 }
@@ -127,8 +119,7 @@ fn a_stale_sample_turns_unknown() {
 #[test]
 fn settings_change_when_the_kubelet_restarts_and_not_before() {
     let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
-    let mut settings_watch =
-        SettingsWatch::new(tree.host(), NodeSource::default(), watch::channel(None).1);
+    let mut settings_watch = watch_settings(&tree);
     assert_eq!(hard(&settings_watch.poll().unwrap().node), "memory.available<1Gi");
     assert!(next_update(&mut settings_watch).is_none());
 
@@ -139,10 +130,8 @@ fn settings_change_when_the_kubelet_restarts_and_not_before() {
 
     let tree = tree.config("evictionHard: {memory.available: 2Gi}").remove("/proc/100");
     let gone = settings_watch.poll().unwrap();
-    assert_eq!(
-        (hard(&gone.node), gone.node.kubelet.presence.name()),
-        ("memory.available<1Gi".into(), "stopped")
-    );
+    assert_eq!(hard(&gone.node), "memory.available<1Gi");
+    assert_eq!(gone.node.kubelet.presence.name(), "stopped");
 
     let _tree = tree.kubelet(200, "");
     let restarted = settings_watch.poll().unwrap();
@@ -162,17 +151,12 @@ fn each_transition_is_logged_once() {
     for second in 0..100 {
         tree = tree.memory_available(if (15..55).contains(&second) { 512 << 20 } else { 2 << 30 });
         observer.adopt(Update { node: Arc::clone(&node), resets: false });
-        let snapshot = observer.observe(
-            SECOND * second,
-            SystemTime::UNIX_EPOCH + SECOND * second,
-            host.sample(&node.plan),
-        );
+        let time = SystemTime::UNIX_EPOCH + SECOND * second;
+        let snapshot = observer.observe(SECOND * second, time, host.sample(&node.plan));
         if second == 25 {
             let scrape = crate::report::metrics::Scrape::of(&snapshot).encode().unwrap();
-            assert!(
-                scrape
-                    .contains("grace_left_seconds{kind=\"soft\",signal=\"memory.available\"} 15\n")
-            );
+            let grace = "grace_left_seconds{kind=\"soft\",signal=\"memory.available\"} 15\n";
+            assert!(scrape.contains(grace));
             assert!(scrape.contains("clears_in_seconds{condition=\"MemoryPressure\"} 25\n"));
             assert!(
                 scrape.contains("transition_timestamp_seconds{condition=\"MemoryPressure\"} 20\n")
@@ -203,8 +187,7 @@ fn a_mount_that_comes_or_goes_counts_once_the_kubelet_has_restarted() {
         |update: Update| update.node.disk(Filesystem::Imagefs).unwrap().mount.source.clone();
     let tree = Tree::with_kubelet("");
     let one_disk = std::fs::read(tree.at("/proc/1/mountinfo")).unwrap();
-    let mut settings_watch =
-        SettingsWatch::new(tree.host(), NodeSource::default(), watch::channel(None).1);
+    let mut settings_watch = watch_settings(&tree);
     assert_eq!(imagefs(settings_watch.poll().unwrap()), "/dev/sda1");
 
     let tree = tree.disk(1, "/var/lib/containerd", "xfs");
@@ -221,14 +204,11 @@ fn a_mount_that_comes_or_goes_counts_once_the_kubelet_has_restarted() {
 #[test]
 fn a_kubelet_that_starts_after_a_long_absence_is_found_within_five_polls() {
     let tree = Tree::bare().config("evictionHard: {memory.available: 1Gi}");
-    let mut settings_watch =
-        SettingsWatch::new(tree.host(), NodeSource::default(), watch::channel(None).1);
+    let mut settings_watch = watch_settings(&tree);
     assert_eq!((0..101).filter_map(|_| settings_watch.poll()).count(), 1);
     let _tree = tree.kubelet(100, "");
-    assert_eq!(
-        hard(&(0..5).find_map(|_| settings_watch.poll()).unwrap().node),
-        "memory.available<1Gi"
-    );
+    let found = (0..5).find_map(|_| settings_watch.poll()).unwrap();
+    assert_eq!(hard(&found.node), "memory.available<1Gi");
 }
 
 #[test]
@@ -240,13 +220,8 @@ fn a_step_of_the_clock_or_a_suspend_moves_no_timer() {
     let play = |wall: fn(u32) -> u32| {
         let mut observer = Observer::new(Arc::clone(&node), Vec::new(), silent());
         let observe = |second| {
-            observer
-                .observe(
-                    SECOND * second,
-                    SystemTime::UNIX_EPOCH + SECOND * wall(second),
-                    host.sample(&node.plan),
-                )
-                .assessment
+            let time = SystemTime::UNIX_EPOCH + SECOND * wall(second);
+            observer.observe(SECOND * second, time, host.sample(&node.plan)).assessment
         };
         (0..70).map(observe).collect::<Vec<_>>()
     };

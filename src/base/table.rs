@@ -59,16 +59,10 @@ impl Table {
         let columns = self.right_aligned.len();
         let runs_on = |row: &[Cell], column| row.len() < columns && column + 1 == row.len();
         let width = |column: usize| {
-            let cells = self
-                .rows
-                .iter()
-                .filter(|row| !runs_on(row, column))
-                .filter_map(|row| row.get(column));
-            cells
-                .map(|cell| cell.1.chars().count())
-                .filter(|&width| width <= WIDEST_COLUMN)
-                .max()
-                .unwrap_or(0)
+            let rows = self.rows.iter().filter(|row| !runs_on(row, column));
+            let cells = rows.filter_map(|row| row.get(column));
+            let widths = cells.map(|cell| cell.1.chars().count());
+            widths.filter(|&width| width <= WIDEST_COLUMN).max().unwrap_or(0)
         };
         let widths: Vec<usize> = (0..columns).map(width).collect();
         let mut out = String::new();

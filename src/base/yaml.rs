@@ -30,10 +30,8 @@ impl YamlError {
 impl From<Error> for YamlError {
     fn from(error: Error) -> Self {
         let unknown = |what, name: &str, known: &[&str]| {
-            format!(
-                "unknown {what} {name:?}; {}",
-                suggestion(name, known.iter().copied(), known.len())
-            )
+            let advice = suggestion(name, known.iter().copied(), known.len());
+            format!("unknown {what} {name:?}; {advice}")
         };
         let at = error.location().map(|at| (at.line(), at.column())).filter(|(line, _)| *line > 0);
         let message = match error.original_error() {

@@ -93,10 +93,8 @@ impl NewestPods {
 
     /// Why each pod that was never pushed out stays.
     pub fn reasons(&self) -> impl Iterator<Item = KeepReason> {
-        self.0
-            .values()
-            .flatten()
-            .map(|Reverse((_, keep_reason))| keep_reason.unwrap_or(KeepReason::Newest))
+        let kept = self.0.values().flatten();
+        kept.map(|Reverse((_, keep_reason))| keep_reason.unwrap_or(KeepReason::Newest))
     }
 
     pub fn holds(&self, pod: &Pod) -> bool {

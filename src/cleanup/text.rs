@@ -31,16 +31,10 @@ impl Report<'_> {
         let (survey, scope) = (self.survey, &self.options.scope);
         let (failed, succeeded) = (&survey.failed, &survey.succeeded);
         let labels = scope.selector.iter().map(|selector| format!(" matching {selector}"));
-        let heading = format!(
-            "{}{} in {} of {}",
-            count(failed.all.pods, "Failed pod"),
-            labels.collect::<String>(),
-            scope
-                .namespace
-                .as_ref()
-                .map_or("all namespaces".into(), |name| format!("namespace {name}")),
-            self.server
-        );
+        let (pods, labels) = (count(failed.all.pods, "Failed pod"), labels.collect::<String>());
+        let namespace = scope.namespace.as_ref().map(|name| format!("namespace {name}"));
+        let namespace = namespace.unwrap_or("all namespaces".into());
+        let heading = format!("{pods}{labels} in {namespace} of {}", self.server);
         let mut sections = vec![paint(BOLD, heading) + "\n"];
         if !survey.other_reasons.is_empty() {
             let others = largest_first(&survey.other_reasons, |pods| *pods).into_iter();
@@ -72,11 +66,8 @@ impl Report<'_> {
         let left =
             left.map(|(why, pods)| format!("Leaving {}: {}", count(*pods, "pod"), self.why(*why)));
         sections.push(left.map(|line| paint(PLAIN, line) + "\n").collect());
-        sections
-            .into_iter()
-            .filter(|section| !section.is_empty())
-            .map(|section| section + "\n")
-            .collect()
+        let sections = sections.into_iter().filter(|section| !section.is_empty());
+        sections.map(|section| section + "\n").collect()
     }
 
     pub(super) fn why(&self, left: KeepReason) -> String {
@@ -140,11 +131,8 @@ impl Report<'_> {
         add(counts.changed, PLAIN, changed);
         add(remaining, CAUTION, format!("Stopped with {} to go.", pods(remaining)));
         let such_as = if counts.refused > counts.refusals.len() { ", such as" } else { "" };
-        add(
-            counts.refused,
-            BAD,
-            format!("The server refused to delete {}{such_as}:", pods(counts.refused)),
-        );
+        let refused = format!("The server refused to delete {}{such_as}:", pods(counts.refused));
+        add(counts.refused, BAD, refused);
         lines.extend(
             counts.refusals.iter().map(|(pod, why)| paint(PLAIN, format!("  {pod}: {why}"))),
         );

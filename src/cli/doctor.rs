@@ -48,10 +48,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     Overrides::check_flags(node.policy())?;
     let sample = host.as_ref().map(|host| host.sample(&node.plan).0);
     let diagnosis = Diagnosis::new(&node, sample, &args.silence.silence);
-    let usage = host
-        .as_ref()
-        .filter(|_| args.usage)
-        .map(|host| measure(host, &node, args.runtime_endpoint.as_deref(), args.usage_rate));
+    let endpoint = args.runtime_endpoint.as_deref();
+    let measured = host.as_ref().filter(|_| args.usage);
+    let usage = measured.map(|host| measure(host, &node, endpoint, args.usage_rate));
     let usage = usage.transpose()?;
 
     let text = || doctor::text(&diagnosis, usage.iter().flatten().map(Breakdown::text).collect());

@@ -58,10 +58,8 @@ impl clap::Args for Flags {
             let arg = Arg::new(flag).long(flag).action(ArgAction::Append).help_heading(HEADING);
             let arg = arg.help(key.help().replace('`', "")).hide_short_help(!COMMON.contains(&key));
             if key.is_switch() {
-                arg.value_name("BOOL")
-                    .num_args(0..=1)
-                    .require_equals(true)
-                    .default_missing_value("true")
+                let arg = arg.value_name("BOOL").num_args(0..=1);
+                arg.require_equals(true).default_missing_value("true")
             } else {
                 arg.value_name("VALUE").allow_negative_numbers(true)
             }

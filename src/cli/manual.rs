@@ -32,10 +32,8 @@ fn every_flag_is_in_its_man_page_and_in_each_completion() {
         let flags = command.get_arguments().filter(|flag| !flag.is_hide_set());
         for flag in flags.filter_map(clap::Arg::get_long).chain(["host-root"]) {
             assert!(page.contains(&format!("--{flag}")), "{name} lacks --{flag}");
-            assert!(
-                completions.iter().all(|text| text.contains(flag)),
-                "--{flag} is not completed"
-            );
+            let is_completed = completions.iter().all(|text| text.contains(flag));
+            assert!(is_completed, "--{flag} is not completed");
             checked += 1;
         }
     }

@@ -116,10 +116,9 @@ impl FleetArgs {
         // A flag may be valid only with a node's own settings. A file replaces them, so check it
         // now.
         Failure::if_refused(proposed.refusals().iter().filter(|_| changes.config.is_some()))?;
-        let runtime = self
-            .runtime_root
-            .clone()
-            .map_or_else(|| RUNTIME_ROOTS.map(PathBuf::from).into(), |root| vec![root]);
+        let given = self.runtime_root.clone();
+        let runtime =
+            given.map_or_else(|| RUNTIME_ROOTS.map(PathBuf::from).into(), |root| vec![root]);
         Ok(Fleet {
             server: self.server().map_err(Failure::Input)?,
             grid: Grid { start, step, points },

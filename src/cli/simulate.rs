@@ -53,10 +53,8 @@ pub struct Args {
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|speed| (0.01..=1e6).contains(speed))
-        .ok_or("give a number from 0.01 to 1000000")
+    let speed = text.parse().ok().filter(|speed| (0.01..=1e6).contains(speed));
+    speed.ok_or("give a number from 0.01 to 1000000")
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {

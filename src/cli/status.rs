@@ -23,12 +23,8 @@ pub struct Args {
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let (host, source) = (shared.host_root.open()?, args.node.into_source()?);
-    let agent = args
-        .agent_url
-        .as_deref()
-        .map(agent::url)
-        .transpose()
-        .map_err(|advice| Failure::Input(format!("--agent-url: {advice}")))?;
+    let agent = args.agent_url.as_deref().map(agent::url).transpose();
+    let agent = agent.map_err(|advice| Failure::Input(format!("--agent-url: {advice}")))?;
     let node = source.discover(&host);
     source.overrides.check(node.policy())?;
     let read = host.sample(&node.plan);
@@ -43,8 +39,6 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let machine = Machine::read(host.root());
     let is_level = snapshot.assessment.outlooks.iter().all(|outlook| outlook.forecast.is_none());
     let level = if agent.is_some() && is_level { "\nThe agent sees no steady fall.\n" } else { "" };
-    shared.output.print(
-        || status_text::render(&snapshot, &machine) + level,
-        || status_json::render(&snapshot, &machine),
-    )
+    let text = || status_text::render(&snapshot, &machine) + level;
+    shared.output.print(text, || status_json::render(&snapshot, &machine))
 }

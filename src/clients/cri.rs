@@ -127,17 +127,12 @@ impl Inventory {
         let is_it = |name: &String| {
             let name =
                 name.trim_start_matches("docker-pullable://").trim_start_matches("docker://");
-            [&image.id]
-                .into_iter()
-                .chain(&image.tags)
-                .chain(&image.digests)
-                .any(|known| known == name)
+            let mut names = [&image.id].into_iter().chain(&image.tags).chain(&image.digests);
+            names.any(|known| known == name)
         };
         let uses = |container: &Container| {
-            [&container.image_ref, &container.image_id]
-                .into_iter()
-                .chain(container.image.as_ref().map(|image| &image.name))
-                .any(is_it)
+            let name = container.image.as_ref().map(|image| &image.name);
+            [&container.image_ref, &container.image_id].into_iter().chain(name).any(is_it)
         };
         image.pinned || self.containers.iter().any(uses)
     }
@@ -159,10 +154,9 @@ async fn list<T: Message + Default>(socket: &Path, method: &str) -> Result<Vec<T
 /// Sends an empty request. `None` means that the runtime has no such method.
 async fn call(socket: &Path, path: &str) -> Result<Option<Bytes>, String> {
     let stream = UnixStream::connect(socket).await.map_err(describe)?;
-    let (mut sender, connection) =
-        hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream))
-            .await
-            .map_err(describe)?;
+    let handshake =
+        hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream));
+    let (mut sender, connection) = handshake.await.map_err(describe)?;
     tokio::spawn(connection);
     // An empty gRPC message is five zero bytes: one for compression and four for its length.
     let request = Request::post(format!("http://localhost{path}"))
@@ -171,11 +165,8 @@ async fn call(socket: &Path, path: &str) -> Result<Option<Bytes>, String> {
     let request = request.body(Full::new(Bytes::from_static(&[0; 5]))).map_err(describe)?;
     let (head, body) = sender.send_request(request).await.map_err(describe)?.into_parts();
     let body = collect(body, SIZE_LIMIT).await?;
-    let status = body
-        .trailers()
-        .unwrap_or(&head.headers)
-        .get("grpc-status")
-        .and_then(|code| code.to_str().ok());
+    let trailers = body.trailers().unwrap_or(&head.headers);
+    let status = trailers.get("grpc-status").and_then(|code| code.to_str().ok());
     match status.unwrap_or("missing") {
         UNIMPLEMENTED => Ok(None),
         "0" => Some(body.to_bytes())

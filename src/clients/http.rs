@@ -71,10 +71,8 @@ impl Url {
         let request = request.header(HOST, &self.authority);
         let Some(file) = token_file else { return Ok(request) };
         let header = HeaderValue::from_str(&format!("Bearer {}", input::read_text(file)?.trim()));
-        Ok(request.header(
-            AUTHORIZATION,
-            header.map_err(|_| format!("{} holds more than one token", file.display()))?,
-        ))
+        let header = header.map_err(|_| format!("{} holds more than one token", file.display()))?;
+        Ok(request.header(AUTHORIZATION, header))
     }
 
     pub async fn send(

@@ -74,10 +74,8 @@ impl KubeletSession<'_> {
     /// The kubelet's settings and version. Its pods are not asked for.
     pub fn settings(&mut self) -> KubeletAnswers {
         let is_configuration = |body: Bytes| {
-            Layers::new(Version::NEWEST)
-                .configz(&body)
-                .map(|()| body)
-                .map_err(|refusal| refusal.to_string())
+            let read = Layers::new(Version::NEWEST).configz(&body);
+            read.map(|()| body).map_err(|refusal| refusal.to_string())
         };
         KubeletAnswers {
             configz: self.get(CONFIGZ).and_then(is_configuration),
@@ -98,10 +96,8 @@ impl KubeletSession<'_> {
 
     fn get(&mut self, Endpoint(path, resource, limit): Endpoint) -> Result<Bytes, String> {
         let time_limit = if path == SUMMARY.0 { SUMMARY_TIME_LIMIT } else { TIME_LIMIT };
-        let reply = self
-            .unreachable
-            .clone()
-            .map_or_else(|| within(time_limit, self.client.get(path, limit)), Err);
+        let ask = || within(time_limit, self.client.get(path, limit));
+        let reply = self.unreachable.clone().map_or_else(ask, Err);
         let Reply { status, body, .. } =
             reply.inspect_err(|why| self.unreachable = Some(why.clone()))?;
         match status {

@@ -158,10 +158,8 @@ impl QuerySession<'_> {
     /// A series may come in several pieces, if the server would not give the range at once.
     pub fn range(&self, query: &str, grid: Grid) -> Result<Vec<Series>, String> {
         let [start, end, step] = [grid.start, grid.end(), grid.step].map(|time| time.to_string());
-        match self.ask::<Answer>(
-            "query_range",
-            &[("query", query), ("start", &start), ("end", &end), ("step", &step)],
-        ) {
+        let form = [("query", query), ("start", &start), ("end", &end), ("step", &step)];
+        match self.ask::<Answer>("query_range", &form) {
             Err(QueryError::TooLarge(_)) if grid.points > MIN_POINTS => {
                 let halves =
                     grid.parts(grid.points.div_ceil(2)).map(|half| self.range(query, half));
@@ -267,10 +265,8 @@ pub fn quoted(text: &str) -> String {
 pub fn any_of<'a>(label: &str, values: impl IntoIterator<Item = &'a str>) -> String {
     let values: Vec<&str> = values.into_iter().collect();
     let escape = |value: &&str| -> String {
-        value
-            .chars()
-            .flat_map(|c| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]))
-            .collect()
+        let escape = |c| r"\.+*?()|[]{}^$".contains(c).then_some('\\');
+        value.chars().flat_map(|c| escape(c).into_iter().chain([c])).collect()
     };
     match values[..] {
         [only] => format!("{label}={}", quoted(only)),

@@ -57,10 +57,8 @@ impl Tls {
             return Ok(builder.with_no_client_auth());
         };
         let key = key_in(&input::read_text(key_file)?).ok_or_else(|| {
-            format!(
-                "{} holds no private key in PEM form; name one with --kubelet-client-key",
-                key_file.display()
-            )
+            let file = key_file.display();
+            format!("{file} holds no private key in PEM form; name one with --kubelet-client-key")
         })?;
         builder
             .with_client_auth_cert(certificates(chain)?, key)

@@ -84,16 +84,10 @@ impl LogAndDockerFacts {
 
 /// Each running container has a mount at `<data-root>/overlay2/<id>/merged`.
 fn old_docker_root(mounts: &Mounts, configured: &Path) -> Option<PathBuf> {
-    let layers = mounts
-        .table()
-        .ok()?
-        .iter()
-        .filter(|mount| mount.point.ends_with("merged"))
-        .filter_map(|mount| mount.point.ancestors().nth(2));
+    let merged = mounts.table().ok()?.iter().filter(|mount| mount.point.ends_with("merged"));
+    let layers = merged.filter_map(|mount| mount.point.ancestors().nth(2));
     let roots: Vec<&Path> =
         layers.filter(|layers| layers.ends_with("overlay2")).filter_map(Path::parent).collect();
-    roots
-        .first()
-        .filter(|_| !roots.iter().any(|root| root.starts_with(configured)))
-        .map(|root| root.to_path_buf())
+    let is_moved = !roots.iter().any(|root| root.starts_with(configured));
+    roots.first().filter(|_| is_moved).map(|root| root.to_path_buf())
 }

@@ -48,10 +48,8 @@ pub fn find(host: &Host, launch: Option<&Launch>, settings: &Settings) -> Vec<Mi
     let is_backup =
         |file: &Path| BACKUP_ENDINGS.iter().any(|ending| file.to_string_lossy().ends_with(ending));
     let skipped = settings.skipped.iter().filter(|file| !is_backup(file)).filter_map(|file| {
-        let (mut layers, place) = (
-            Layers::new(in_force.version()),
-            Place { file: file.display().to_string(), line: None },
-        );
+        let mut layers = Layers::new(in_force.version());
+        let place = Place { file: file.display().to_string(), line: None };
         layers.drop_in(&place.file, &host.read(file).ok()?);
         let cause = "in --config-dir the kubelet reads only files that end in .conf";
         Some(MisplacedSettings {
@@ -75,11 +73,6 @@ fn changes(layers: &Layers, in_force: &Policy) -> Vec<(Key, String)> {
     };
     let is_set =
         |key: &Key| !matches!(misplaced.setting(*key).origin(), Origin::Default | Origin::Unknown);
-    Key::ALL
-        .iter()
-        .copied()
-        .filter(is_set)
-        .filter(differs)
-        .map(|key| (key, misplaced.setting(key).to_string()))
-        .collect()
+    let keys = Key::ALL.iter().copied().filter(is_set).filter(differs);
+    keys.map(|key| (key, misplaced.setting(key).to_string())).collect()
 }

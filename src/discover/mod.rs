@@ -79,10 +79,8 @@ impl Node {
     ) -> Self {
         // --kubelet-config asks what that file would do, so the running kubelet's /configz is
         // ignored.
-        let configz = answers
-            .as_ref()
-            .and_then(|answers| answers.configz.as_deref().ok())
-            .filter(|_| overrides.config.is_none());
+        let configz = answers.as_ref().and_then(|answers| answers.configz.as_deref().ok());
+        let configz = configz.filter(|_| overrides.config.is_none());
         let mut kubelet = Kubelet::find(host, processes);
         if configz.is_some() && kubelet.presence == KubeletState::Absent {
             kubelet = Kubelet::hidden("its API answers, but it has no process on this host");
@@ -113,10 +111,8 @@ impl Node {
             && found.is_some_and(|launch| may_use_dockershim(launch, &written.policy))
             && daemons.only_docker()
         {
-            release = KubeletRelease::assumed(
-                Fact::Dockershim.newest(),
-                "the last that drives Docker itself",
-            );
+            let why = "the last that drives Docker itself";
+            release = KubeletRelease::assumed(Fact::Dockershim.newest(), why);
             written = read(launch, release.version, None);
         }
         let settings =
@@ -140,10 +136,8 @@ impl Node {
 
         let next = kubelet.next.as_ref().ok().and_then(Option::as_ref);
         let next_start = process.map(|_| {
-            let policy = next.map_or_else(
-                || written.policy.clone(),
-                |next| read(Ok(Some(next)), release.version, None).policy,
-            );
+            let policy_of = |next| read(Ok(Some(next)), release.version, None).policy;
+            let policy = next.map_or_else(|| written.policy.clone(), policy_of);
             let runtime_root = runtime.storage.as_ref().ok().map(|storage| storage.root.clone());
             NextStart {
                 refusals: host_facts.refusals(&policy, Some(&release)),
@@ -178,10 +172,8 @@ impl Node {
         let release = overrides.version.map_or_else(KubeletRelease::newest, |version| {
             KubeletRelease::known(version, "--kubelet-version")
         });
-        let settings = Settings::overridden(
-            Settings::without_launch(Some(why), release.version, overrides),
-            overrides,
-        );
+        let unread = Settings::without_launch(Some(why), release.version, overrides);
+        let settings = Settings::overridden(unread, overrides);
         let policy = &settings.policy;
         let plan = SamplingPlan {
             version: release.version,

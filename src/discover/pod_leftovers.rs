@@ -54,10 +54,8 @@ impl PodLeftovers {
         let pods_directory = node.root_dir.join("pods");
         let directories = host.list(&pods_directory).map_err(String::from).map(|entries| {
             let names = entries.into_iter().filter(|(_, is_directory)| *is_directory);
-            names
-                .filter_map(|(name, _)| name.into_string().ok())
-                .filter(|name| name != "lost+found")
-                .collect()
+            let names = names.filter_map(|(name, _)| name.into_string().ok());
+            names.filter(|name| name != "lost+found").collect()
         });
         let real = host.resolve(&pods_directory).unwrap_or_else(|_| pods_directory.clone());
         let mounts = Mounts::of_host(host).table().map(|table| {
@@ -172,10 +170,8 @@ fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>, Rea
 fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, ReadError> {
     // Seen from another PID namespace, cgroup v2 lists each process as 0, and v1 lists none.
     if hierarchy == Hierarchy::V1 && is_confined(root) {
-        return Err(ReadError::invalid(
-            cgroup,
-            "hides its processes from a container; use hostPID",
-        ));
+        let why = "hides its processes from a container; use hostPID";
+        return Err(ReadError::invalid(cgroup, why));
     }
     let (mut tasks, mut ahead) = (Tasks::default(), vec![cgroup.to_owned()]);
     for _ in 0..MAX_CGROUPS {

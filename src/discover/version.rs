@@ -77,10 +77,8 @@ fn recorded(host: &Host, launch: &Launch) -> Option<(Version, String)> {
     };
     if launch.distribution == Some(Distribution::MicroK8s) {
         let file = format!("{}/meta/snap.yaml", microk8s::SNAP);
-        return parse(
-            host.read_text(&file).ok()?.lines().find_map(|line| line.strip_prefix("version:"))?,
-            &file,
-        );
+        let text = host.read_text(&file).ok()?;
+        return parse(text.lines().find_map(|line| line.strip_prefix("version:"))?, &file);
     }
     // The package's version applies only if the kubelet is the packaged binary.
     let is_packaged =
@@ -101,10 +99,8 @@ pub fn packaged(host: &Host, names: &[&str]) -> Option<String> {
 }
 
 fn installed<'a>(status: &'a str, package: &str) -> Option<&'a str> {
-    let lines = status
-        .lines()
-        .map(str::trim_end)
-        .skip_while(|line| line.strip_prefix("Package: ") != Some(package));
+    let lines = status.lines().map(str::trim_end);
+    let lines = lines.skip_while(|line| line.strip_prefix("Package: ") != Some(package));
     let stanza: Vec<&str> = lines.take_while(|line| !line.is_empty()).collect();
     let field = |name| stanza.iter().find_map(|line| line.strip_prefix(name));
     field("Version:")

@@ -82,10 +82,8 @@ impl Holder {
             cgroup: cgroup.map(|cgroup| cgroup.name().to_owned()),
         };
         writeln!(holder.socket.get_ref(), "{}", serde_json::to_string(&spec)?)?;
-        cgroup
-            .map(|cgroup| cgroup.admit(holder.child.id()))
-            .transpose()
-            .map_err(io::Error::other)?;
+        let admitted = cgroup.map(|cgroup| cgroup.admit(holder.child.id()));
+        admitted.transpose().map_err(io::Error::other)?;
         Ok(holder)
     }
 

@@ -71,13 +71,10 @@ pub fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
 }
 
 pub fn progress_line(plan: &Plan, now: Duration, progress: &DrillProgress) -> String {
-    format!(
-        "{} {}: {} taken, {} available",
-        clock(now.as_secs().cast_signed()),
-        if progress.arrived.is_some() { "hold" } else { "ramp" },
-        plan.amount(progress.held),
-        plan.amount(progress.available)
-    )
+    let time = clock(now.as_secs().cast_signed());
+    let stage = if progress.arrived.is_some() { "hold" } else { "ramp" };
+    let held = plan.amount(progress.held);
+    format!("{time} {stage}: {held} taken, {} available", plan.amount(progress.available))
 }
 
 fn describe(ending: &Ending) -> (&'static str, String) {

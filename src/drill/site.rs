@@ -13,15 +13,10 @@ use crate::host::filesystem::Location;
 const MOST_HOLDERS: i64 = 200;
 
 pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<NodeFacts, Failure> {
-    let edited = node
-        .unverified
-        .first()
-        .map(|file| format!("{} changed after the kubelet read it", file.display()));
-    let refused = node
-        .policy()
-        .refusals()
-        .first()
-        .map(|refusal| format!("the kubelet would refuse {refusal}"));
+    let edited = node.unverified.first();
+    let edited = edited.map(|file| format!("{} changed after the kubelet read it", file.display()));
+    let refused = node.policy().refusals().first();
+    let refused = refused.map(|refusal| format!("the kubelet would refuse {refusal}"));
     if let Some(why) = node.policy().doubt().map(String::from).or(edited).or(refused) {
         return Err(Failure::Environment(format!(
             "a drill must know the thresholds, and {why}; run it as root on the node, \

@@ -41,12 +41,8 @@ pub fn logs_unwatched(facts: &Facts) -> RuleResult {
     let logs = facts.node.log_and_docker.logs.as_ref()?;
     let watched = [facts.disk(Nodefs)?, facts.disk(Imagefs)?, facts.disk(Containerfs)?];
     let pool = |disk: &Location| {
-        disk.mount
-            .source
-            .split('/')
-            .next()
-            .filter(|_| disk.mount.fstype == "zfs")
-            .map(str::to_owned)
+        let pool = disk.mount.source.split('/').next();
+        pool.filter(|_| disk.mount.fstype == "zfs").map(str::to_owned)
     };
     let shares_space = |disk: &&Location| {
         disk.mount.is_same_filesystem(&logs.mount)
@@ -82,19 +78,13 @@ pub fn inodes_unwatched(facts: &Facts) -> RuleResult {
         (Nodefs, !on_nodefs && (is_dedicated || !on_imagefs)),
         (Imagefs, is_dedicated && !on_imagefs && facts.is_active(Signal::ImagefsBytes)?),
     ];
-    let roles: Vec<_> = lacking
-        .into_iter()
-        .filter(|&(role, lacks)| lacks && has_inodes(role))
-        .map(|(role, _)| role)
-        .collect();
+    let lacking = lacking.into_iter().filter(|&(role, lacks)| lacks && has_inodes(role));
+    let roles: Vec<_> = lacking.map(|(role, _)| role).collect();
     if roles.is_empty() {
         return Ok(None);
     }
-    let hard: Vec<_> = facts
-        .policy
-        .written(Key::EvictionHard)
-        .map(|(signal, entry)| (signal, entry.text.as_str()))
-        .collect();
+    let written = facts.policy.written(Key::EvictionHard);
+    let hard: Vec<_> = written.map(|(signal, entry)| (signal, entry.text.as_str())).collect();
     let is_stock = hard == default_hard_thresholds(Version::minor(29)).collect::<Vec<_>>();
     (if is_stock { Info } else { Warning })
         .finding(format!("No inode threshold guards {}.", roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(" or ")))
@@ -184,10 +174,8 @@ fn is_pooled(disk: &Location) -> bool {
 }
 
 pub fn pooled_filesystem(facts: &Facts) -> RuleResult {
-    let pooled: Vec<_> = [facts.disk(Nodefs)?, facts.disk(Imagefs)?]
-        .into_iter()
-        .filter(|disk| is_pooled(disk))
-        .collect();
+    let disks = [facts.disk(Nodefs)?, facts.disk(Imagefs)?];
+    let pooled: Vec<_> = disks.into_iter().filter(|disk| is_pooled(disk)).collect();
     let Some(first) = pooled.first() else { return Ok(None) };
     let watch = if first.mount.fstype == "zfs" {
         "zfs list -o space".to_owned()

@@ -30,21 +30,17 @@ impl<'a> Facts<'a> {
         if let Some(doubt) = self.policy.doubt() {
             return Err(format!("the thresholds are unknown: {doubt}"));
         }
-        let has_defaults = self
-            .policy
-            .setting(Key::EvictionHard)
-            .entries()
-            .is_some_and(|entries| !entries.is_empty());
+        let hard = self.policy.setting(Key::EvictionHard).entries();
+        let has_defaults = hard.is_some_and(|entries| !entries.is_empty());
         let may_have_defaults =
             self.node.release.is_assumed && !self.is_known_to(Fact::DefaultsNeedConfigFile, true);
         if !has_defaults
             && *self.policy.setting(Key::EvictionHard).origin() == Origin::Default
             && may_have_defaults
         {
-            return Err(
-                "with no --config the thresholds depend on the version; pass --kubelet-version"
-                    .to_owned(),
-            );
+            let why =
+                "with no --config the thresholds depend on the version; pass --kubelet-version";
+            return Err(why.to_owned());
         }
         Ok(&self.thresholds)
     }
@@ -91,10 +87,8 @@ impl<'a> Facts<'a> {
     }
 
     pub fn is_dedicated(&self) -> Result<bool, String> {
-        Ok(!self
-            .disk(Filesystem::Imagefs)?
-            .mount
-            .is_same_filesystem(&self.disk(Filesystem::Nodefs)?.mount))
+        let imagefs = self.disk(Filesystem::Imagefs)?;
+        Ok(!imagefs.mount.is_same_filesystem(&self.disk(Filesystem::Nodefs)?.mount))
     }
 
     /// Whether it is certain that the kubelet has, or lacks, a behaviour that changed before 1.28.
@@ -119,13 +113,8 @@ pub fn cite(policy: &Policy, key: Key) -> String {
 /// A directory with its filesystem, as evidence.
 pub fn place(location: &Location) -> String {
     let mount = &location.mount;
-    format!(
-        "{} is on {} ({}, {})",
-        location.directory.display(),
-        mount.point.display(),
-        mount.source,
-        mount.fstype
-    )
+    let (directory, point) = (location.directory.display(), mount.point.display());
+    format!("{directory} is on {point} ({}, {})", mount.source, mount.fstype)
 }
 
 /// A mount point, for a sentence.

@@ -38,10 +38,8 @@ impl History {
             .map(|state| state.threshold.signal());
         self.causes.extend(met.map(|signal| (signal.condition(), signal)));
         let since = |state: &ThresholdState| {
-            self.held
-                .iter()
-                .find(|(old, _)| old.threshold == state.threshold)
-                .map_or(now, |(_, since)| *since)
+            let before = self.held.iter().find(|(old, _)| old.threshold == state.threshold);
+            before.map_or(now, |(_, since)| *since)
         };
         let is_held = |state: &&ThresholdState| {
             state.phase == Phase::Armed

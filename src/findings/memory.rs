@@ -13,11 +13,8 @@ const MIB: i64 = 1 << 20;
 fn largest_threshold(facts: &Facts, only_hard: bool) -> Result<Option<i64>, String> {
     let thresholds =
         facts.on(Signal::Memory)?.filter(|threshold| threshold.is_hard() || !only_hard);
-    Ok(thresholds
-        .map(|threshold| facts.level(threshold))
-        .collect::<Result<Vec<_>, _>>()?
-        .into_iter()
-        .max())
+    let levels = thresholds.map(|threshold| facts.level(threshold));
+    Ok(levels.collect::<Result<Vec<_>, _>>()?.into_iter().max())
 }
 
 pub fn unreserved(facts: &Facts) -> RuleResult {
@@ -45,10 +42,8 @@ pub fn overstated(facts: &Facts) -> RuleResult {
     let hugepages = if is_subtracted { 0 } else { host_facts.memory.as_ref()?.hugepages };
     let margin = threshold.saturating_add(reserved);
     // If huge pages alone exceed the margin, the rule fires even when min_free is unknown.
-    let min_free = host_facts
-        .min_free
-        .clone()
-        .or_else(|why| if hugepages >= margin { Ok(0) } else { Err(why) })?;
+    let if_unread = |why| if hugepages >= margin { Ok(0) } else { Err(why) };
+    let min_free = host_facts.min_free.clone().or_else(if_unread)?;
     let phantom = hugepages.saturating_add(min_free);
     if phantom < margin {
         return Ok(None);

@@ -32,11 +32,8 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
     for ignored in facts.policy.ignored().iter().filter(|ignored| WATCHED.contains(&ignored.key)) {
         let (name, at) = (ignored.key.name(), &ignored.origin);
         let evidence = format!("{name} at {at}: {}", ignored.cause);
-        let flag = facts
-            .node
-            .next_start
-            .as_ref()
-            .and_then(|next| next.policy.setting(ignored.key).origin().place());
+        let next = facts.node.next_start.as_ref();
+        let flag = next.and_then(|next| next.policy.setting(ignored.key).origin().place());
         match &ignored.replaced_by {
             Some(Origin::Override) => {}
             Some(winner) => {
@@ -51,31 +48,18 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
         let settings: Vec<_> =
             misplaced.settings.iter().filter(|(key, _)| WATCHED.contains(key)).collect();
         for (key, value) in &settings {
-            let evidence = format!(
-                "{value} at {}: {}, so {}",
-                misplaced.place,
-                misplaced.cause,
-                facts.cite(*key)
-            );
+            let (place, cause, in_force) = (&misplaced.place, &misplaced.cause, facts.cite(*key));
+            let evidence = format!("{value} at {place}: {cause}, so {in_force}");
             found.push((true, evidence, format!("{}: {}.", misplaced.remedy, misplaced.place)));
         }
     }
     for key in [Key::EvictionHard, Key::EvictionSoft] {
-        for (name, entry) in facts
-            .policy
-            .setting(key)
-            .entries()
-            .into_iter()
-            .flatten()
-            .filter(|(name, _)| name.starts_with("containerfs."))
-        {
+        let entries = facts.policy.setting(key).entries().into_iter().flatten();
+        for (name, entry) in entries.filter(|(name, _)| name.starts_with("containerfs.")) {
             let evidence =
                 format!("{name} at {}: the kubelet overwrites it with a copy", entry.origin);
-            found.push((
-                true,
-                evidence,
-                format!("Remove {name}, and set the nodefs or imagefs threshold instead."),
-            ));
+            let remedy = format!("Remove {name}, and set the nodefs or imagefs threshold instead.");
+            found.push((true, evidence, remedy));
         }
     }
     if found.is_empty() {
@@ -94,10 +78,8 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
     let next = facts.node.next_start.as_ref();
     let refusals: &[Refusal] = next.map_or(&facts.node.refusals, |next| &next.refusals);
     if refusals.is_empty() {
-        return next
-            .map_or(facts.policy, |next| &next.policy)
-            .doubt()
-            .map_or(Ok(None), |doubt| Err(format!("the settings are unknown: {doubt}")));
+        let doubt = next.map_or(facts.policy, |next| &next.policy).doubt();
+        return doubt.map_or(Ok(None), |doubt| Err(format!("the settings are unknown: {doubt}")));
     }
     Critical
         .finding("The kubelet would refuse the settings on disk.")
@@ -111,14 +93,11 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
             refusals
                 .iter()
                 .map(|refusal| {
-                    clean(format!(
-                        "Edit {}: {}.",
-                        refusal
-                            .origin
-                            .place()
-                            .map_or("the settings".to_owned(), ToString::to_string),
-                        refusal.cause
-                    ))
+                    let place = refusal
+                        .origin
+                        .place()
+                        .map_or("the settings".to_owned(), ToString::to_string);
+                    clean(format!("Edit {place}: {}.", refusal.cause))
                 })
                 .collect::<Vec<_>>()
                 .join("\n"),
@@ -133,10 +112,8 @@ pub fn restart_pending(facts: &Facts) -> RuleResult {
             .iter()
             .all(|policy| *policy.setting(*key).origin() != Origin::Unknown)
     };
-    let changed = WATCHED
-        .into_iter()
-        .filter(is_known)
-        .filter(|&key| !facts.policy.agrees_on(&next.policy, key));
+    let known = WATCHED.into_iter().filter(is_known);
+    let changed = known.filter(|&key| !facts.policy.agrees_on(&next.policy, key));
     let mut evidence: Vec<String> = changed
         .flat_map(|key| {
             [
@@ -147,14 +124,9 @@ pub fn restart_pending(facts: &Facts) -> RuleResult {
         .collect();
 
     let measured = node.runtime.storage.as_ref().ok().map(|storage| &storage.root);
-    if let Some((old, new)) = node
-        .log_and_docker
-        .old_docker_root
-        .as_ref()
-        .or(measured)
-        .zip(next.runtime_root.as_ref())
-        .filter(|(old, new)| old != new)
-    {
+    let roots =
+        node.log_and_docker.old_docker_root.as_ref().or(measured).zip(next.runtime_root.as_ref());
+    if let Some((old, new)) = roots.filter(|(old, new)| old != new) {
         evidence.push(format!(
             "the runtime's root is now set to {}, and the kubelet still measures {}",
             new.display(),

@@ -14,16 +14,9 @@ use crate::testing::{HEADER, Tree, half_full, node_of};
 
 /// A mount point's last name gives its size: `/big` is 4000Gi, and under `/small` the root is 20Gi.
 fn run(tree: &Tree, adjust: impl FnOnce(&mut Node), history: Option<&History>) -> CheckResults {
-    let is_small = tree.path().join("small").exists();
-    let host = tree.host_with(move |point| {
-        half_full(if point.ends_with("big") {
-            4000
-        } else if is_small {
-            20
-        } else {
-            100
-        })
-    });
+    let usual_size = if tree.path().join("small").exists() { 20 } else { 100 };
+    let host = tree
+        .host_with(move |point| half_full(if point.ends_with("big") { 4000 } else { usual_size }));
     let mut node = node_of(&host);
     adjust(&mut node);
     check(&node, &host.sample(&node.plan).0, history, &[])
@@ -66,25 +59,30 @@ fn unit(tree: Tree, flags: &str) -> Tree {
 const EKS: &str = "memory.available: 100Mi, nodefs.available: 10%, nodefs.inodesFree: 5%";
 const SOFT: &str =
     "evictionSoft: {memory.available: 1Gi}\nevictionSoftGracePeriod: {memory.available: 1m}\n";
+const HARD_MEMORY: &str = "evictionHard: {memory.available: 1Gi}";
+const NODEFS_45: &str = "evictionHard: {nodefs.available: 45%}";
 const SWAPS: &str = "Filename Type Size Used Priority\n/swap file 1 0 -2\n";
 
 fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
     let hugepages =
         |tree: Tree| tree.file("/proc/meminfo", "MemTotal: 8388608 kB\nHugetlb: 1048576 kB\n");
     let nearly_full = |active: i64| {
-        node("").file(
-            "/sys/fs/cgroup/memory.stat",
-            format!(
-                "anon {}\nfile {active}\nactive_file {active}\ninactive_file 0\n",
-                (8040 << 20) - active
-            ),
-        )
+        let anon = (8040 << 20) - active;
+        let stat = format!("anon {anon}\nfile {active}\nactive_file {active}\ninactive_file 0\n");
+        node("").file("/sys/fs/cgroup/memory.stat", stat)
     };
     let big_runtime = || node("").disk(1, "/big", "xfs").link("/var/lib/containerd", "/big/c");
-    let old = |version: &str| {
-        node("")
-            .process(100, &format!("/opt/{version}/kubelet --minimum-container-ttl-duration=36h"))
+    let of_version = |version: &str, flags: &str, tree: Tree| {
+        tree.process(100, &format!("/opt/{version}/kubelet {flags}"))
     };
+    let old = |version| of_version(version, "--minimum-container-ttl-duration=36h", node(""));
+    let configured = |version, tree| of_version(version, "--config=/etc/kubelet.yaml", tree);
+    let small_root = || big_runtime().file("/small", "");
+    let environment = |text| unit(node(""), "$A").file("/etc/default/kubelet", text);
+    let flagged = |entries| hard(entries).kubelet(100, "--eviction-hard=memory.available<1Gi");
+    let soft = |rest| node(&format!("{SOFT}evictionMaxPodGracePeriod: 9\n{rest}"));
+    let imagefs = |amount| data_disk(hard(&format!("{EKS}, imagefs.available: {amount}")));
+    let mounted = |tree: Tree, table: &str| tree.file("/proc/1/mountinfo", table);
     let drop_in = |name: &str, body: &str| {
         node("")
             .kubelet(100, "--config-dir=/d")
@@ -103,6 +101,8 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         format!("1 0 0:1 / / rw - zfs tank/root rw\n2 1 0:2 / /var/log rw - zfs {pool}/log rw\n")
     };
     let merged = "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:9 / /var/lib/docker/overlay2/a/merged rw - overlay overlay rw\n";
+    let linked = node("").link("/var/lib/kubelet", "/k");
+    let reserved = node("").kubelet(100, "--kube-reserved=cpu=1,memory=1Gi");
     vec![
         ("imagefs-unwatched", Some(Critical), data_disk(hard(EKS))),
         ("imagefs-unwatched", None, hard(EKS)),
@@ -110,10 +110,10 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         ("defaults-dropped", Some(Critical), hard("memory.available: 1Gi")),
         ("defaults-dropped", Some(Warning), data_disk(hard(EKS))),
         ("defaults-dropped", None, hard(EKS)),
-        ("defaults-dropped", None, data_disk(hard(&format!("{EKS}, imagefs.available: 0%")))),
+        ("defaults-dropped", None, imagefs("0%")),
         ("logs-unwatched", Some(Warning), node("").disk(1, "/var/log", "ext4")),
-        ("logs-unwatched", Some(Warning), node("").file("/proc/1/mountinfo", zfs("other"))),
-        ("logs-unwatched", None, node("").file("/proc/1/mountinfo", zfs("tank"))),
+        ("logs-unwatched", Some(Warning), mounted(node(""), &zfs("other"))),
+        ("logs-unwatched", None, mounted(node(""), &zfs("tank"))),
         ("logs-unwatched", None, docker("{}").disk(1, "/var/log", "ext4")),
         ("memory-unreserved", Some(Info), node("")),
         ("memory-unreserved", None, node("kubeReserved: {memory: 1Mi}")),
@@ -123,11 +123,7 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         ("eviction-disabled", Some(Info), hard("").file("/kind/version", "v1.34.0")),
         ("eviction-disabled", None, node("").process(100, "/opt/v1.25.0/kubelet")),
         ("inodes-unwatched", Some(Warning), hard("nodefs.available: 5%")),
-        (
-            "inodes-unwatched",
-            Some(Info),
-            data_disk(hard(&format!("{EKS}, imagefs.available: 15%"))),
-        ),
+        ("inodes-unwatched", Some(Info), imagefs("15%")),
         ("inodes-unwatched", None, hard("imagefs.inodesFree: 5%")),
         ("inodes-unwatched", None, hard("nodefs.available: 5%").disk(1, "/var", "btrfs")),
         ("docker-logs-unrotated", Some(Warning), docker("{}")),
@@ -142,11 +138,7 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         ("memory-overstated", Some(Warning), hugepages(node(""))),
         ("memory-overstated", Some(Info), node("").file("/proc/sys/vm/min_free_kbytes", "262144")),
         ("memory-overstated", None, hugepages(node("systemReserved: {memory: 2Gi}"))),
-        (
-            "memory-overstated",
-            None,
-            hugepages(node("")).process(100, "/opt/v1.37.0/kubelet --config=/etc/kubelet.yaml"),
-        ),
+        ("memory-overstated", None, configured("v1.37.0", hugepages(node("")))),
         ("pids-unprotected", Some(Info), node("")),
         ("pids-unprotected", Some(Warning), node("").file("/proc/loadavg", "0 0 0 1/16384 1")),
         ("pids-unprotected", None, node("podPidsLimit: 1024")),
@@ -154,45 +146,17 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         ("image-gc-after-eviction", Some(Warning), hard("nodefs.available: 20Gi")),
         ("image-gc-after-eviction", None, data_disk(hard("nodefs.available: 20Gi"))),
         ("image-gc-after-eviction", None, node("imageGCHighThresholdPercent: 84")),
-        ("nodefs-on-small-disk", Some(Info), big_runtime().file("/small", "")),
-        (
-            "nodefs-on-small-disk",
-            Some(Warning),
-            big_runtime().file("/small", "").config("evictionHard: {nodefs.available: 45%}"),
-        ),
+        ("nodefs-on-small-disk", Some(Info), small_root()),
+        ("nodefs-on-small-disk", Some(Warning), small_root().config(NODEFS_45)),
         ("nodefs-on-small-disk", None, big_runtime()),
-        (
-            "setting-ignored",
-            Some(Info),
-            hard(EKS).kubelet(100, "--eviction-hard=memory.available<1Gi"),
-        ),
+        ("setting-ignored", Some(Info), flagged(EKS)),
         ("setting-ignored", Some(Warning), node("evictonHard: {}")),
-        (
-            "setting-ignored",
-            Some(Warning),
-            drop_in("a.yaml", "evictionHard: {memory.available: 1Gi}"),
-        ),
-        (
-            "setting-ignored",
-            Some(Warning),
-            unit(node(""), "$A").file("/etc/default/kubelet", "export A=--root-dir=/k"),
-        ),
-        (
-            "setting-ignored",
-            Some(Warning),
-            unit(node(""), "$A").file("/etc/default/kubelet", "\u{feff}A=--root-dir=/k"),
-        ),
-        (
-            "setting-ignored",
-            None,
-            unit(node(""), "$A").file("/etc/default/kubelet", "export A=--v=2\n# A=--root-dir=/k"),
-        ),
-        (
-            "setting-ignored",
-            None,
-            hard("memory.available: 1024Mi").kubelet(100, "--eviction-hard=memory.available<1Gi"),
-        ),
-        ("setting-ignored", None, drop_in("a.conf.bak", "evictionHard: {memory.available: 1Gi}")),
+        ("setting-ignored", Some(Warning), drop_in("a.yaml", HARD_MEMORY)),
+        ("setting-ignored", Some(Warning), environment("export A=--root-dir=/k")),
+        ("setting-ignored", Some(Warning), environment("\u{feff}A=--root-dir=/k")),
+        ("setting-ignored", None, environment("export A=--v=2\n# A=--root-dir=/k")),
+        ("setting-ignored", None, flagged("memory.available: 1024Mi")),
+        ("setting-ignored", None, drop_in("a.conf.bak", HARD_MEMORY)),
         ("setting-ignored", None, drop_in("a.yaml", "maxPods: 5")),
         ("setting-ignored", None, drop_in("a.yaml", "evictionHard: {memory.available: 102400Ki}")),
         ("page-cache-pressure", Some(Warning), nearly_full(3 << 30)),
@@ -204,46 +168,21 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
             big_runtime().config("evictionHard: {imagefs.available: 500Gi}"),
         ),
         ("soft-eviction-ineffective", Some(Warning), node(SOFT)),
-        (
-            "soft-eviction-ineffective",
-            Some(Warning),
-            node(&format!(
-                "{SOFT}evictionMaxPodGracePeriod: 9\nevictionHard: {{memory.available: 20%}}"
-            )),
-        ),
-        ("soft-eviction-ineffective", None, node(&format!("{SOFT}evictionMaxPodGracePeriod: 9"))),
-        (
-            "soft-eviction-ineffective",
-            None,
-            node(SOFT).process(100, "/opt/v1.30.0/kubelet --config=/etc/kubelet.yaml"),
-        ),
+        ("soft-eviction-ineffective", Some(Warning), soft("evictionHard: {memory.available: 20%}")),
+        ("soft-eviction-ineffective", None, soft("")),
+        ("soft-eviction-ineffective", None, configured("v1.30.0", node(SOFT))),
         ("container-ttl-blocks-deletion", Some(Warning), old("v1.21.0")),
         ("container-ttl-blocks-deletion", Some(Warning), old("unknown")),
         ("container-ttl-blocks-deletion", None, old("v1.22.0")),
         ("root-dir-symlink", Some(Warning), node("").link("/var/lib/kubelet/pods", "/pods")),
-        (
-            "root-dir-symlink",
-            None,
-            node("").link("/var/lib/kubelet", "/k").kubelet(100, "--root-dir=/k"),
-        ),
+        ("root-dir-symlink", None, linked.kubelet(100, "--root-dir=/k")),
         ("config-invalid", Some(Critical), unit(node(""), "--image-gc-low-threshold=90")),
         ("config-invalid", Some(Critical), node("").file("/proc/swaps", SWAPS)),
         ("config-invalid", None, node("novelKey: 1\nevictionHard: {nodefs.available: 100%}")),
         ("restart-pending", Some(Warning), unit(node(""), "--kube-reserved=memory=1Gi")),
-        (
-            "restart-pending",
-            Some(Warning),
-            docker(r#"{"data-root": "/new"}"#).file("/proc/1/mountinfo", merged),
-        ),
-        ("restart-pending", None, docker("{}").file("/proc/1/mountinfo", merged)),
-        (
-            "restart-pending",
-            None,
-            unit(
-                node("").kubelet(100, "--kube-reserved=cpu=1,memory=1Gi"),
-                "--kube-reserved memory=1024Mi,cpu=1000m",
-            ),
-        ),
+        ("restart-pending", Some(Warning), mounted(docker(r#"{"data-root": "/new"}"#), merged)),
+        ("restart-pending", None, mounted(docker("{}"), merged)),
+        ("restart-pending", None, unit(reserved, "--kube-reserved memory=1024Mi,cpu=1000m")),
         ("pooled-filesystem", Some(Info), node("").disk(1, "/var/lib/containerd", "zfs")),
         ("pooled-filesystem", None, node("").disk(1, "/home", "btrfs")),
         ("swap-enabled", Some(Info), node("failSwapOn: false").file("/proc/swaps", SWAPS)),
@@ -272,18 +211,12 @@ fn a_pasted_fix_ends_its_finding_and_is_accepted() {
         let finding = checked.findings.iter().find(|finding| finding.id.name() == id).unwrap();
         let fix = fix_text(&finding.fix);
         let Some(rest) = fix.strip_prefix("In /etc/kubelet.yaml, set:\n") else { continue };
-        let lines: String = rest
-            .lines()
-            .map_while(|line| line.strip_prefix("  "))
-            .map(|line| format!("\n{line}"))
-            .collect();
+        let indented = rest.lines().map_while(|line| line.strip_prefix("  "));
+        let lines: String = indented.map(|line| format!("\n{line}")).collect();
         let config = std::fs::read_to_string(tree.at("/etc/kubelet.yaml")).unwrap() + &lines;
         let after = run(&tree.file("/etc/kubelet.yaml", config), |_| {}, None);
-        assert_eq!(
-            (severity(id, &after), severity("config-invalid", &after)),
-            (None, None),
-            "{fix}"
-        );
+        let left = (severity(id, &after), severity("config-invalid", &after));
+        assert_eq!(left, (None, None), "{fix}");
         pasted.insert(id);
     }
     assert_eq!(pasted.len(), 10, "{pasted:?}");
@@ -333,10 +266,8 @@ fn three_rises_in_an_hour_are_flapping_but_not_by_way_of_unknown() {
 fn pressure_that_only_the_minimum_reclaim_holds_is_found() {
     let holds = |values: &[i64]| {
         let values: Vec<_> = values.iter().copied().map(Some).collect();
-        severity(
-            "reclaim-holds-pressure",
-            &after("evictionMinimumReclaim: {memory.available: 1Gi}", &values),
-        )
+        let checked = after("evictionMinimumReclaim: {memory.available: 1Gi}", &values);
+        severity("reclaim-holds-pressure", &checked)
     };
     assert_eq!(holds(&[50, 500, 500, 500]), Some(Warning));
     assert_eq!([holds(&[50, 500, 500]), holds(&[500; 9]), holds(&[50; 9])], [None; 3]);
@@ -372,8 +303,5 @@ fn a_fix_whose_threshold_is_met_already_says_to_drain_first() {
 fn the_manual_has_a_section_for_each_rule() {
     let headings =
         include_str!("../../docs/findings.md").lines().filter_map(|line| line.strip_prefix("### "));
-    assert_eq!(
-        headings.collect::<Vec<_>>(),
-        FindingId::all().map(FindingId::name).collect::<Vec<_>>()
-    );
+    assert_eq!(Vec::from_iter(headings), Vec::from_iter(FindingId::all().map(FindingId::name)));
 }

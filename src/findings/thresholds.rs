@@ -16,10 +16,8 @@ const OVERSIZED: i64 = 100 << 30;
 pub fn defaults_dropped(facts: &Facts) -> RuleResult {
     let is_lost =
         |(signal, _): &(Signal, _)| facts.policy.entry(Key::EvictionHard, signal.name()).is_none();
-    let signals: Vec<Signal> = default_hard_thresholds(Version::minor(29))
-        .filter(is_lost)
-        .map(|(signal, _)| signal)
-        .collect();
+    let lost = default_hard_thresholds(Version::minor(29)).filter(is_lost);
+    let signals: Vec<Signal> = lost.map(|(signal, _)| signal).collect();
     // EKS, AKS and TKE leave imagefs out, and on one disk the nodefs threshold covers it.
     if facts.is_disabled()?
         || signals.is_empty()
@@ -27,11 +25,8 @@ pub fn defaults_dropped(facts: &Facts) -> RuleResult {
     {
         return Ok(None);
     }
-    let is_shipped = facts
-        .node
-        .launch()
-        .and_then(|launch| launch.distribution)
-        .is_some_and(|distribution| distribution != Distribution::K0s);
+    let distribution = facts.node.launch().and_then(|launch| launch.distribution);
+    let is_shipped = distribution.is_some_and(|distribution| distribution != Distribution::K0s);
     let names: Vec<_> = signals.iter().map(|signal| signal.name()).collect();
     (if signals.contains(&Signal::Memory) || signals.contains(&Signal::NodefsBytes) {
         Critical
@@ -83,13 +78,8 @@ pub fn pids_unprotected(facts: &Facts) -> RuleResult {
     }
     let seen = facts.observed(Signal::Pids).ok();
     let mut changes = vec![Change::value(Key::PodPidsLimit, 4096)];
-    changes.extend(
-        facts
-            .policy
-            .version()
-            .observes(Signal::Pids)
-            .then(|| Change::hard(facts, [(Signal::Pids, "10%")])),
-    );
+    let has_signal = facts.policy.version().observes(Signal::Pids);
+    changes.extend(has_signal.then(|| Change::hard(facts, [(Signal::Pids, "10%")])));
     (if seen.is_some_and(|seen| seen.available <= seen.capacity / 2) { Warning } else { Info })
         .finding("Nothing limits the PIDs that pods may use.")
         .evidence([
@@ -147,20 +137,15 @@ pub fn oversized(facts: &Facts) -> RuleResult {
     let mut found = Vec::new();
     for role in [Filesystem::Nodefs, Filesystem::Imagefs] {
         for threshold in facts.on(role.bytes())?.filter(|threshold| threshold.percent().is_some()) {
-            found.extend(
-                Some(facts.level(threshold)?)
-                    .filter(|level| *level > OVERSIZED)
-                    .map(|level| (threshold, level)),
-            );
+            let level = facts.level(threshold)?;
+            found.extend((level > OVERSIZED).then_some((threshold, level)));
         }
     }
     let Some(most) = found.iter().map(|(_, level)| *level).max() else { return Ok(None) };
     let change = |key, is_hard, text| {
-        let entries: Vec<_> = found
-            .iter()
-            .filter(|(threshold, _)| threshold.is_hard() == is_hard)
-            .map(|(threshold, _)| (threshold.signal().name(), text))
-            .collect();
+        let of_kind = found.iter().filter(|(threshold, _)| threshold.is_hard() == is_hard);
+        let entries: Vec<_> =
+            of_kind.map(|(threshold, _)| (threshold.signal().name(), text)).collect();
         (!entries.is_empty()).then(|| Change::entries(facts, key, entries))
     };
     let changes: Vec<_> =
@@ -177,11 +162,9 @@ pub fn oversized(facts: &Facts) -> RuleResult {
 }
 
 pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
-    let soft: Vec<_> = facts
-        .thresholds()?
-        .iter()
-        .filter(|threshold| !threshold.is_hard() && threshold.copied_from().is_none())
-        .collect();
+    let is_soft =
+        |threshold: &&Threshold| !threshold.is_hard() && threshold.copied_from().is_none();
+    let soft: Vec<_> = facts.thresholds()?.iter().filter(is_soft).collect();
     if soft.is_empty() {
         return Ok(None);
     }
@@ -192,11 +175,8 @@ pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
     for soft in soft {
         for hard in facts.on(soft.signal())?.filter(|threshold| threshold.is_hard()) {
             let levels = || Ok::<_, String>(facts.level(soft)? <= facts.level(hard)?);
-            match soft
-                .percent()
-                .zip(hard.percent())
-                .map_or_else(levels, |(soft, hard)| Ok(soft <= hard))
-            {
+            let percents = soft.percent().zip(hard.percent());
+            match percents.map_or_else(levels, |(soft, hard)| Ok(soft <= hard)) {
                 Ok(is_buried) => buried.extend(is_buried.then_some((soft, hard))),
                 Err(why) => unknown = Some(why),
             }
@@ -215,11 +195,8 @@ pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
     let mut changes =
         Vec::from_iter(gives_no_time.then(|| Change::value(Key::MaxPodGracePeriod, 60)));
     changes.extend((!raised.is_empty()).then(|| {
-        Change::entries(
-            facts,
-            Key::EvictionSoft,
-            raised.iter().map(|(name, text)| (*name, text.as_str())),
-        )
+        let entries = raised.iter().map(|(name, text)| (*name, text.as_str()));
+        Change::entries(facts, Key::EvictionSoft, entries)
     }));
     Warning
         .finding(if gives_no_time {

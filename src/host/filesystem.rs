@@ -64,9 +64,7 @@ impl Location {
             let inodes = Reading::Absent("the kubelet reads no inodes on ZFS".into());
             return Ok((known(usage.available, capacity), inodes));
         }
-        Ok((
-            known(usage.available, usage.size),
-            Reading::Known(known(usage.inodes_free, usage.inodes)),
-        ))
+        let inodes = Reading::Known(known(usage.inodes_free, usage.inodes));
+        Ok((known(usage.available, usage.size), inodes))
     }
 }

@@ -235,9 +235,7 @@ mod tests {
     fn procfs_reads_the_same_total() {
         use procfs::FromRead;
         let theirs = procfs::Meminfo::from_file("/proc/meminfo").unwrap().mem_total;
-        assert_eq!(
-            MemoryCapacity::read(&Root::new("/".as_ref())).unwrap().total,
-            theirs.cast_signed()
-        );
+        let ours = MemoryCapacity::read(&Root::new("/".as_ref())).unwrap().total;
+        assert_eq!(ours, theirs.cast_signed());
     }
 }

@@ -174,10 +174,8 @@ impl Host {
                 let hits = names.iter().filter(|(name, _)| wildcard.matches_path(name.as_ref()));
                 paths.extend(hits.map(|(name, _)| directory.join(name)));
                 if paths.len() > MAX_WALK {
-                    return Err(ReadError::invalid(
-                        pattern,
-                        format!("matches over {MAX_WALK} files"),
-                    ));
+                    let why = format!("matches over {MAX_WALK} files");
+                    return Err(ReadError::invalid(pattern, why));
                 }
             }
         }

@@ -212,10 +212,8 @@ impl Root {
             held.keep(path, file);
         }
         if bytes.len() as u64 > limit {
-            return Err(ReadError::invalid(
-                path,
-                format!("is over the limit of {} MiB", limit >> 20),
-            ));
+            let why = format!("is over the limit of {} MiB", limit >> 20);
+            return Err(ReadError::invalid(path, why));
         }
         Ok(bytes)
     }

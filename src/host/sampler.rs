@@ -72,11 +72,9 @@ impl Host {
 
         let (mut sample, mut health) = (Sample::default(), Vec::new());
         // Wait for the last reader first, so that this thread is woken once and not once for each.
-        let outcomes: Vec<_> = readers
-            .into_iter()
-            .rev()
-            .map(|(reader, signals, wait)| (reader, signals, wait(deadline)))
-            .collect();
+        let readers = readers.into_iter().rev();
+        let outcomes: Vec<_> =
+            readers.map(|(reader, signals, wait)| (reader, signals, wait(deadline))).collect();
         for (reader, signals, (result, took)) in outcomes.into_iter().rev() {
             health.push(ReaderHealth { reader, is_up: result.is_ok(), took });
             let readings =

@@ -102,10 +102,8 @@ impl Auth {
         let Some(any_hash) = rules.settings.users.values().next() else { return Ok(()) };
         let login = authorization.and_then(|header| {
             let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
-            BASE64_STANDARD
-                .decode(encoded.trim())
-                .ok()
-                .filter(|_| scheme.eq_ignore_ascii_case("basic"))
+            let decoded = BASE64_STANDARD.decode(encoded.trim()).ok();
+            decoded.filter(|_| scheme.eq_ignore_ascii_case("basic"))
         });
         let login = login.ok_or(StatusCode::UNAUTHORIZED)?;
         let fingerprint = digest(&SHA256, &login).as_ref().to_vec();
@@ -134,16 +132,10 @@ impl Auth {
 
 /// The new rules, if they differ. A half-written file must not remove the port's protection.
 fn successor(before: &AuthState, settings: WebConfig) -> Result<Option<Arc<AuthState>>, String> {
-    if settings
-        .guards()
-        .into_iter()
-        .zip(before.settings.guards())
-        .any(|(now, before)| before && !now)
-    {
-        return Err(
-            "the new one drops TLS, client certificates or passwords, which takes a restart"
-                .to_owned(),
-        );
+    let mut guards = settings.guards().into_iter().zip(before.settings.guards());
+    if guards.any(|(now, before)| before && !now) {
+        let why = "the new one drops TLS, client certificates or passwords, which takes a restart";
+        return Err(why.to_owned());
     }
     (settings != before.settings).then(|| AuthState::new(settings)).transpose()
 }

@@ -108,10 +108,8 @@ impl WebConfig {
                 .fault("evictcast serves only HTTP/1.1; remove http2, or set it to false")
                 .in_file(&place));
         }
-        if let Some((user, hash)) = file
-            .basic_auth_users
-            .iter()
-            .find(|(_, hash)| hash.parse::<bcrypt::HashParts>().is_err())
+        let is_bcrypt = |hash: &str| hash.parse::<bcrypt::HashParts>().is_ok();
+        if let Some((user, hash)) = file.basic_auth_users.iter().find(|(_, hash)| !is_bcrypt(hash))
         {
             let said = format!(
                 "the password of {user:?} is no bcrypt hash; make one with `htpasswd -nBC 10 USER`"
@@ -163,11 +161,9 @@ impl WebConfig {
             },
         )?;
         let versions = [(TlsVersion::Tls12, &version::TLS12), (TlsVersion::Tls13, &version::TLS13)];
-        let versions: Vec<_> = versions
-            .into_iter()
-            .filter(|(version, _)| (least..=most).contains(&version))
-            .map(|(_, protocol)| protocol)
-            .collect();
+        let versions =
+            versions.into_iter().filter(|(version, _)| (least..=most).contains(&version));
+        let versions: Vec<_> = versions.map(|(_, protocol)| protocol).collect();
         let config = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&versions)
             .map_err(|_| "min_version is above max_version")?
@@ -176,13 +172,8 @@ impl WebConfig {
                 certificates_in(chain).ok_or("the certificate is not in PEM form")?,
                 key_in(key).ok_or("the key is no private key in PEM form")?,
             );
-        Ok(Some(
-            config
-                .map_err(|error| {
-                    format!("the certificate and the key do not work together: {error}")
-                })?
-                .into(),
-        ))
+        let mismatch = |error| format!("the certificate and the key do not work together: {error}");
+        Ok(Some(config.map_err(mismatch)?.into()))
     }
 }
 

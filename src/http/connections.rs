@@ -75,11 +75,8 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: &Arc<Routes>
         async move { Ok::<_, Infallible>(routes.answer(request).await) }
     });
     let mut server = http1::Builder::new();
-    server
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_TIMEOUT)
-        .max_buf_size(MAX_HEADER_BYTES)
-        .half_close(true);
+    server.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    server.max_buf_size(MAX_HEADER_BYTES).half_close(true);
     let _ = server.serve_connection(TokioIo::new(stream), service).await;
 }
 
@@ -102,12 +99,9 @@ impl Routes {
         }
         let mut response = (self.route)(path);
         response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
-        let mut offers = head
-            .headers
-            .get_all(ACCEPT_ENCODING)
-            .iter()
-            .filter_map(|offers| offers.to_str().ok())
-            .flat_map(|offers| offers.split(','));
+        let headers = head.headers.get_all(ACCEPT_ENCODING).iter();
+        let mut offers =
+            headers.filter_map(|offers| offers.to_str().ok()).flat_map(|offers| offers.split(','));
         if offers.any(offers_gzip) && !PROBES.contains(&path) {
             gzipped(response).await
         } else {

@@ -221,10 +221,8 @@ impl PodSpec {
 
 /// The `NoSchedule` taint that the node controller adds under a condition.
 pub fn taint(condition: Condition) -> String {
-    format!(
-        "node.kubernetes.io/{}-pressure",
-        condition.name().trim_end_matches("Pressure").to_lowercase()
-    )
+    let resource = condition.name().trim_end_matches("Pressure").to_lowercase();
+    format!("node.kubernetes.io/{resource}-pressure")
 }
 
 /// The priority of a class that every cluster has.

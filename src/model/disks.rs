@@ -1,6 +1,6 @@
 //! Which directory sits on which filesystem, and which thresholds guard it.
 
-use evictcast_signals::{Filesystem, Observation, Resource, Sample, Threshold};
+use evictcast_signals::{Filesystem, Observation, Resource, Sample, Signal, Threshold};
 
 use crate::discover::Node;
 use crate::host::filesystem::Location;
@@ -14,10 +14,9 @@ pub struct Disk<'a> {
 }
 
 pub fn disks(node: &Node) -> Vec<Disk<'_>> {
-    let roles = Filesystem::ALL
-        .into_iter()
-        .zip(["root-dir", "images", "writable layers"])
-        .map(|(role, name)| (Some(role), name, node.disk(role).ok()));
+    let names = ["root-dir", "images", "writable layers"];
+    let roles = Filesystem::ALL.into_iter().zip(names);
+    let roles = roles.map(|(role, name)| (Some(role), name, node.disk(role).ok()));
 
     let others = [
         (None, "logs", node.log_and_docker.logs.as_ref().ok()),
@@ -43,16 +42,11 @@ pub fn disks(node: &Node) -> Vec<Disk<'_>> {
 impl Disk<'_> {
     pub fn thresholds(&self, node: &Node) -> Vec<Threshold> {
         let mut thresholds = node.policy().thresholds(node.layout());
-        thresholds.retain(|threshold| {
-            threshold.signal().filesystem().is_some_and(|role| self.roles.contains(&role))
-        });
+        let is_here =
+            |signal: Signal| signal.filesystem().is_some_and(|role| self.roles.contains(&role));
+        thresholds.retain(|threshold| is_here(threshold.signal()));
         // Leave out a threshold that the kubelet copied from another on the same disk.
-        thresholds.retain(|threshold| {
-            threshold
-                .copied_from()
-                .and_then(|signal| signal.filesystem())
-                .is_none_or(|role| !self.roles.contains(&role))
-        });
+        thresholds.retain(|threshold| !threshold.copied_from().is_some_and(is_here));
         thresholds
     }
 

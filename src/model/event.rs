@@ -212,10 +212,7 @@ impl Event {
             } else {
                 " "
             };
-        self.pod
-            .iter()
-            .map(|pod| format!("{pod}{joint}"))
-            .chain([self.message.trim_end().to_owned()])
-            .collect()
+        let pod = self.pod.iter().map(|pod| format!("{pod}{joint}"));
+        pod.chain([self.message.trim_end().to_owned()]).collect()
     }
 }

@@ -56,12 +56,8 @@ impl Timeline {
         transitions.extend(
             over.filter(|signal| !self.unreadable.contains(signal)).map(Transition::AllClear),
         );
-        transitions.extend(
-            pages()
-                .filter(|outlook| self.warned.insert(outlook.signal))
-                .copied()
-                .map(Transition::Warning),
-        );
+        let new = pages().filter(|outlook| self.warned.insert(outlook.signal));
+        transitions.extend(new.copied().map(Transition::Warning));
 
         // A containerfs copy changes with its original, so reporting it would repeat each event.
         let is_echo = |state: &&ThresholdState| {
@@ -73,10 +69,8 @@ impl Timeline {
         };
         let before = std::mem::take(&mut self.met);
         for state in assessment.thresholds.iter().filter(|state| !is_echo(state)) {
-            let was = before
-                .iter()
-                .find(|old| old.threshold == state.threshold)
-                .map_or(Phase::Clear, |old| old.phase);
+            let old = before.iter().find(|old| old.threshold == state.threshold);
+            let was = old.map_or(Phase::Clear, |old| old.phase);
             if state.phase != Phase::Unknown && discriminant(&was) != discriminant(&state.phase) {
                 transitions.push(Transition::Threshold(*state));
             }

@@ -26,10 +26,8 @@ impl PodOutcomes {
     /// What has happened to pods since the last call. `recorded` is the ranking of that call.
     pub fn since_last(&mut self, pods: &[ListedPod], recorded: &RecordedPods) -> Vec<PodOutcome> {
         let last_kill = |pod: &ListedPod| {
-            pod.containers
-                .iter()
-                .filter_map(|status| Some((status.oom_killed?, status.name.clone())))
-                .max()
+            let containers = pod.containers.iter();
+            containers.filter_map(|status| Some((status.oom_killed?, status.name.clone()))).max()
         };
         let seen = |pod: &ListedPod| Seen {
             name: pod.to_string(),
@@ -55,11 +53,8 @@ impl PodOutcomes {
         }
         // A DaemonSet deletes its evicted pod within seconds, often before we have seen why.
         let leads = |name: &str| {
-            recorded
-                .rankings
-                .iter()
-                .flat_map(|ranking| &ranking.first)
-                .any(|ranked| ranked.pod == name)
+            let mut ranked = recorded.rankings.iter().flat_map(|ranking| &ranking.first);
+            ranked.any(|ranked| ranked.pod == name)
         };
         let vanished = before.into_values().filter(|was| !was.is_leaving && leads(&was.name));
         outcomes.extend(vanished.map(|was| PodOutcome::Vanished { pod: was.name }));

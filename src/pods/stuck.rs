@@ -202,11 +202,8 @@ impl<'a> BlockerChecks<'a, '_> {
             _ => format!("pid {pid} ({name}) is alive"),
         });
         let plural = if *total == 1 { "" } else { "es" };
-        Ok([format!("its cgroup holds {total} process{plural}")]
-            .into_iter()
-            .chain(names)
-            .chain(said)
-            .collect())
+        let heading = format!("its cgroup holds {total} process{plural}");
+        Ok([heading].into_iter().chain(names).chain(said).collect())
     }
 
     fn dead_containers(&self) -> Check {

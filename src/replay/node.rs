@@ -147,10 +147,9 @@ impl NodeReplay {
             now.time = last.time.checked_add(ticked).unwrap_or(last.time);
         }
         if elapsed < -SignedDuration::from_secs(2) {
-            let said = format!(
-                "the clock was set back to {}, so later times here are ahead of it",
-                date(timed.time)
-            );
+            let time = date(timed.time);
+            let said =
+                format!("the clock was set back to {time}, so later times here are ahead of it");
             events.push(Event::new(second(now.time), EventKind::Gap, said));
         }
         let is_gap =

@@ -27,11 +27,8 @@ impl PodEvents {
     }
 
     fn fresh(&self, now: i64) -> impl Iterator<Item = &RecordedPods> {
-        self.0
-            .iter()
-            .rev()
-            .filter(move |(then, _)| now - then <= FRESH_SECONDS)
-            .map(|(_, recorded)| recorded)
+        let fresh = self.0.iter().rev().filter(move |(then, _)| now - then <= FRESH_SECONDS);
+        fresh.map(|(_, recorded)| recorded)
     }
 
     /// The next victim and the fastest grower under a signal.
@@ -40,40 +37,25 @@ impl PodEvents {
             .fresh(now)
             .find_map(|recorded| Some((recorded, recorded.of(signal)?.first.first()?)));
         let first = first.map(|(recorded, ranked)| {
-            format!(
-                "first of {} in line: {}, {}",
-                recorded.candidates,
-                ranked.pod,
-                standing(ranked, signal)
-            )
+            let standing = standing(ranked, signal);
+            format!("first of {} in line: {}, {standing}", recorded.candidates, ranked.pod)
         });
         first.into_iter().chain(self.growth(now, signal)).collect()
     }
 
     fn growth(&self, now: i64, signal: Signal) -> Option<String> {
         let growth = self.fresh(now).find_map(|recorded| recorded.of(signal))?.growing.as_ref()?;
-        let time = std::time::Duration::try_from_secs_f64(growth.seconds)
-            .ok()?
-            .as_secs()
-            .try_into()
-            .ok()?;
-        Some(format!(
-            "growing fastest: {}, +{} in {}",
-            growth.pod,
-            amount(signal.resource(), growth.amount),
-            span_of(time)
-        ))
+        let time = std::time::Duration::try_from_secs_f64(growth.seconds).ok()?;
+        let time = time.as_secs().try_into().ok()?;
+        let gain = amount(signal.resource(), growth.amount);
+        Some(format!("growing fastest: {}, +{gain} in {}", growth.pod, span_of(time)))
     }
 
     /// The pod's earliest place in line in recent rounds. Once it shows as evicted it has no place.
     fn place(&self, now: i64, signal: Signal, pod: &str) -> Option<String> {
         let places = self.fresh(now).filter_map(|recorded| {
-            let (index, ranked) = recorded
-                .of(signal)?
-                .first
-                .iter()
-                .enumerate()
-                .find(|(_, ranked)| ranked.pod == pod)?;
+            let mut line = recorded.of(signal)?.first.iter().enumerate();
+            let (index, ranked) = line.find(|(_, ranked)| ranked.pod == pod)?;
             Some((index + 1, recorded.candidates, ranked))
         });
         let (place, candidates, ranked) = places.min_by_key(|(place, ..)| *place)?;

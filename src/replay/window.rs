@@ -100,10 +100,8 @@ mod tests {
         assert_eq!(window("2:00", "03:00").unwrap(), ["05 02:00", "05 03:00"]);
         assert_eq!(window("23:00", "01:00:00").unwrap(), ["04 23:00", "05 01:00"]);
         assert_eq!(window("7d", "now-90m").unwrap(), ["02 12:00", "09 10:30"]);
-        assert_eq!(
-            window("2026-03-01", "2026-03-01T04:00+01:00").unwrap(),
-            ["01 00:00", "01 03:00"]
-        );
+        let bounds = window("2026-03-01", "2026-03-01T04:00+01:00").unwrap();
+        assert_eq!(bounds, ["01 00:00", "01 03:00"]);
         assert_eq!(window("2026-03-01 02:00", "1772600000").unwrap(), ["01 02:00", "04 04:53"]);
         assert!(window("1h", "2 hours ago").unwrap_err().contains("not before --until"));
         assert!(

@@ -33,10 +33,9 @@ pub fn render(node: &Node) -> Value {
     ];
     let unknown = unknown.into_iter().filter_map(|(key, why)| Some((key.to_owned(), json!(why?))));
     let settings = Key::ALL.iter().map(|&key| (key.name(), setting(policy, key)));
-    let divided = node
-        .host_facts
-        .allocatable(policy)
-        .map(|(resource, divided)| (resource.name().to_owned(), allocatable(&divided)));
+    let divided = node.host_facts.allocatable(policy);
+    let divided =
+        divided.map(|(resource, divided)| (resource.name().to_owned(), allocatable(&divided)));
     json!({
         "root_dir": (!is_unknown(Key::RootDir)).then(|| node.root_dir.to_string_lossy()),
         "runtime": node.runtime.kind.map(|kind| kind.name()),

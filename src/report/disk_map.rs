@@ -12,31 +12,21 @@ pub fn text(node: &Node, sample: &Sample) -> String {
     let mut table = Table::new(&["MOUNT", "DEVICE", "ROLE", ">FULL", "GUARD", "HOLDS"]);
     for disk in disks(node) {
         let (full, limit) = disk.fullness(node, sample);
-        let mut guards: Vec<_> = disk
-            .thresholds(node)
-            .iter()
-            .map(|threshold| {
-                cell(
-                    DIM,
-                    format!("{} {}<{threshold}", threshold_kind(threshold), threshold.signal()),
-                )
-            })
-            .collect();
-        guards.insert(
-            0,
-            match limit {
-                _ if node.policy().doubt().is_some() => cell(CAUTION, "unknown"),
-                Some(limit) => cell(PLAIN, format!("evicts at {limit:.0}% full")),
-                None if disk.is_guarded(node) => cell(PLAIN, "evicts at:"),
-                None => cell(BAD, "NEVER EVICTS for space"),
-            },
-        );
-        let roles: Vec<_> = disk
+        let summary = match limit {
+            _ if node.policy().doubt().is_some() => cell(CAUTION, "unknown"),
+            Some(limit) => cell(PLAIN, format!("evicts at {limit:.0}% full")),
+            None if disk.is_guarded(node) => cell(PLAIN, "evicts at:"),
+            None => cell(BAD, "NEVER EVICTS for space"),
+        };
+        let thresholds = disk.thresholds(node).into_iter().map(|threshold| {
+            cell(DIM, format!("{} {}<{threshold}", threshold_kind(&threshold), threshold.signal()))
+        });
+        let mut guards = [summary].into_iter().chain(thresholds);
+        let roles = disk
             .roles
             .iter()
-            .filter(|role| **role != Filesystem::Containerfs || disk.roles.len() == 1)
-            .map(|role| role.name())
-            .collect();
+            .filter(|role| **role != Filesystem::Containerfs || disk.roles.len() == 1);
+        let roles: Vec<_> = roles.map(|role| role.name()).collect();
         let mount = &disk.location.mount;
         let role = if roles.is_empty() { "none".to_owned() } else { roles.join(", ") };
         let mut lead = [
@@ -48,7 +38,7 @@ pub fn text(node: &Node, sample: &Sample) -> String {
         let mut holds = disk.directories.iter().map(|(name, location)| {
             cell(PLAIN, format!("{name}: {}", location.directory.display()))
         });
-        let mut guards = guards.into_iter();
+
         while let rest @ ([Some(_), _] | [_, Some(_)]) = [guards.next(), holds.next()] {
             let lead = std::mem::take(&mut lead).map(|text| cell(PLAIN, text));
             table.row(lead.into_iter().chain(rest.map(|text| text.unwrap_or(cell(PLAIN, "")))));

@@ -13,23 +13,15 @@ pub fn headline(finding: &Finding) -> String {
         Severity::Warning => CAUTION,
         Severity::Info => PLAIN,
     };
-    format!(
-        "{} {}: {}\n",
-        paint(style, finding.severity.name()),
-        paint(BOLD, finding.id.name()),
-        clean(&finding.message)
-    )
+    let severity = paint(style, finding.severity.name());
+    format!("{severity} {}: {}\n", paint(BOLD, finding.id.name()), clean(&finding.message))
 }
 
 pub fn finding_text(finding: &Finding) -> String {
     let line = |fact| format!("  {}\n", paint(DIM, format!("- {fact}")));
     let evidence: String = finding.evidence.iter().map(line).collect();
-    format!(
-        "{}{evidence}  {}\n  Fix: {}\n",
-        headline(finding),
-        clean(&finding.consequence),
-        clean_lines(&fix_text(&finding.fix), "  ")
-    )
+    let fix = clean_lines(&fix_text(&finding.fix), "  ");
+    format!("{}{evidence}  {}\n  Fix: {fix}\n", headline(finding), clean(&finding.consequence))
 }
 
 pub fn finding_json(finding: &Finding) -> Value {

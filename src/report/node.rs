@@ -17,15 +17,13 @@ pub fn describe_kubelet(node: &Node) -> String {
             format!("Kubelet{version} is running as pid {}{runtime}.", process.pid)
         }
         (KubeletState::Running(process), _) => {
-            format!(
-                "Kubelet{version} is running inside {}, pid {}{runtime}.",
-                process.name, process.pid
-            )
+            let (name, pid) = (&process.name, process.pid);
+            format!("Kubelet{version} is running inside {name}, pid {pid}{runtime}.")
         }
         (KubeletState::Stopped(file), _) => {
+            let file = file.display();
             format!(
-                "Kubelet{version} is stopped. These are the settings that {} would give it.",
-                file.display()
+                "Kubelet{version} is stopped. These are the settings that {file} would give it."
             )
         }
         (KubeletState::Exited, _) => {
@@ -35,10 +33,8 @@ pub fn describe_kubelet(node: &Node) -> String {
             "No kubelet was found on this host, so the kubelet's defaults are used.".to_owned()
         }
         (KubeletState::Hidden(why), Ok(Some(launch))) if !launch.source.as_os_str().is_empty() => {
-            format!(
-                "Could not look for a running kubelet ({why}), so {} was read.",
-                launch.source.display()
-            )
+            let file = launch.source.display();
+            format!("Could not look for a running kubelet ({why}), so {file} was read.")
         }
         (KubeletState::Hidden(why), _) => format!("Could not look for the kubelet: {why}."),
     }
@@ -72,16 +68,12 @@ pub fn notes(node: &Node) -> Vec<String> {
         None => {}
     }
     for file in &node.unverified {
-        notes.push(format!(
-            "{} is unverified: it changed after the kubelet started.",
-            file.display()
-        ));
+        let file = file.display();
+        notes.push(format!("{file} is unverified: it changed after the kubelet started."));
     }
     if Filesystem::ALL.into_iter().any(|role| node.disk(role).is_ok_and(|disk| disk.asks_zfs)) {
-        notes.push(
-            "A ZFS capacity is too low by what the dataset's snapshots and children use."
-                .to_owned(),
-        );
+        let note = "A ZFS capacity is too low by what the dataset's snapshots and children use.";
+        notes.push(note.to_owned());
     }
     notes
 }

@@ -158,10 +158,8 @@ fn bar(style: Style, left: Option<f64>) -> Cell {
     let is_full = |block: u8| {
         left * f64::from(BAR_WIDTH) > (f64::from(block) + 0.5) * f64::from(block.min(1))
     };
-    cell(
-        style,
-        (0..BAR_WIDTH).map(|block| if is_full(block) { '█' } else { '░' }).collect::<String>(),
-    )
+    let blocks = (0..BAR_WIDTH).map(|block| if is_full(block) { '█' } else { '░' });
+    cell(style, blocks.collect::<String>())
 }
 
 fn conditions(snapshot: &Snapshot) -> String {
@@ -211,10 +209,8 @@ mod tests {
         }
         let text = render(&snapshot, &Default::default());
         let text = anstream::adapter::strip_str(&text).to_string();
-        assert!(
-            text.starts_with("IMMINENT: memory.available leads to eviction in 5m.\n"),
-            "{text}"
-        );
+        let headline = "IMMINENT: memory.available leads to eviction in 5m.\n";
+        assert!(text.starts_with(headline), "{text}");
         assert!(text.contains("CROSSES IN") && text.contains("░  5m\n"), "{text}");
         let status = status_json::render(&snapshot, &Default::default());
         let memory = &status["signals"]["memory.available"];

@@ -21,10 +21,8 @@ const PUBLISH_PERIOD: Duration = Duration::from_millis(100);
 /// `speed` is simulated seconds for each real one. The last state is served until a signal comes.
 pub fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), Failure> {
     let server = Server::bind(address)?;
-    say(format!(
-        "{} at {speed} times real speed is listening on http://{}/metrics",
-        scenario.name, server.address
-    ));
+    let (name, address) = (&scenario.name, server.address);
+    say(format!("{name} at {speed} times real speed is listening on http://{address}/metrics"));
     let latest = spawn(scenario, 0, speed, |event| {
         say(format!("{} {} {}", clock(event.at), event.kind, event.headline()))
     })?;

@@ -50,9 +50,7 @@ impl FileTotals {
         // Most of a node's data is under these two, so group it one level deeper there.
         let depth =
             if path.starts_with("/var/lib") || path.starts_with("/var/log") { 4 } else { 3 };
-        self.directories
-            .iter()
-            .find_map(claim)
-            .unwrap_or_else(|| (Class::Other, path.iter().take(depth).collect()))
+        let other = || (Class::Other, path.iter().take(depth).collect());
+        self.directories.iter().find_map(claim).unwrap_or_else(other)
     }
 }

@@ -47,10 +47,8 @@ pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>
                 && seen.insert((file.dev(), file.ino()))
             {
                 let name = root.read_text(process.join("comm")).unwrap_or_default();
-                files.push((
-                    format!("{}, pid {pid}", name.trim_end()),
-                    DiskUsage { bytes: file.blocks().cast_signed() * 512, inodes: 1 },
-                ));
+                let usage = DiskUsage { bytes: file.blocks().cast_signed() * 512, inodes: 1 };
+                files.push((format!("{}, pid {pid}", name.trim_end()), usage));
             }
         }
     }

@@ -40,10 +40,8 @@ pub fn measure(
 ) -> Vec<Breakdown> {
     let mounts = Mounts::of_host(host);
     let names = host.list(node.policy().setting(Key::PodLogsDir).text()).unwrap_or_default();
-    let owner_names = OwnerNames::new(
-        inventory.ok(),
-        names.iter().map(|(name, _)| name.to_string_lossy().into_owned()),
-    );
+    let names = names.iter().map(|(name, _)| name.to_string_lossy().into_owned());
+    let owner_names = OwnerNames::new(inventory.ok(), names);
     let measure = |disk: &Disk| {
         let mut breakdown =
             Breakdown { mount_point: disk.location.mount.point.clone(), ..Breakdown::default() };
@@ -121,19 +119,13 @@ impl DiskScan<'_> {
                 .find_map(|start| Some(start.point.join(inner.strip_prefix(&start.root).ok()?)))
         };
         let others = totals.owners.remove(&Class::Other).into_iter().flatten();
-        parts.push(Part::of(
-            "other",
-            FreedBy::Other("you"),
-            others.map(|(inner, usage)| {
-                (shown(&inner).unwrap_or(inner).display().to_string(), usage)
-            }),
-        ));
+        let others = others
+            .map(|(inner, usage)| (shown(&inner).unwrap_or(inner).display().to_string(), usage));
+        parts.push(Part::of("other", FreedBy::Other("you"), others));
 
         breakdown.notes.extend((walk.unreadable > 0).then(|| {
-            format!(
-                "{} could not be read; run as root.",
-                count(walk.unreadable.try_into().unwrap_or(usize::MAX), "path")
-            )
+            let paths = count(walk.unreadable.try_into().unwrap_or(usize::MAX), "path");
+            format!("{paths} could not be read; run as root.")
         }));
         breakdown.is_partial = walk.is_interrupted();
         let df = self.host.usage_of(self.disk.location)?;
@@ -148,11 +140,8 @@ impl DiskScan<'_> {
 
     /// The mounts that between them show all that can be seen of the filesystem, each part once.
     fn starts(&self) -> Vec<&Mount> {
-        let mut mounts: Vec<&Mount> = self
-            .table
-            .iter()
-            .filter(|mount| mount.is_same_filesystem(&self.disk.location.mount))
-            .collect();
+        let is_on_disk = |mount: &&Mount| mount.is_same_filesystem(&self.disk.location.mount);
+        let mut mounts: Vec<&Mount> = self.table.iter().filter(is_on_disk).collect();
         mounts.sort_by_key(|mount| mount.root.components().count());
         let mut starts: Vec<&Mount> = Vec::new();
         for mount in mounts {
@@ -188,10 +177,8 @@ impl DiskScan<'_> {
     /// Where a directory is within this filesystem, if it is on it.
     fn inner_path(&self, directory: &Path) -> Option<PathBuf> {
         let resolved = self.host.resolve(directory).ok()?;
-        let mount = self
-            .table
-            .holding(&resolved)
-            .filter(|mount| mount.is_same_filesystem(&self.disk.location.mount))?;
+        let mount = self.table.holding(&resolved);
+        let mount = mount.filter(|mount| mount.is_same_filesystem(&self.disk.location.mount))?;
         Some(mount.root.join(resolved.strip_prefix(&mount.point).ok()?))
     }
 }

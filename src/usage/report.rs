@@ -23,11 +23,8 @@ impl Breakdown {
     pub fn text(&self) -> String {
         let point = self.mount_point.display();
         if let Some(why) = &self.reason {
-            return format!(
-                "{} {}\n",
-                paint(BOLD, point),
-                paint(CAUTION, format!("was not measured: {why}"))
-            );
+            let why = paint(CAUTION, format!("was not measured: {why}"));
+            return format!("{} {why}\n", paint(BOLD, point));
         }
         let mut table = Table::new(&["PART", ">BYTES", ">INODES", "FREED BY", "LARGEST"]);
         for part in &self.parts {
@@ -39,16 +36,11 @@ impl Breakdown {
                 }
             };
             let about = if part.is_estimate { "~" } else { "" };
-            let mut owners: Vec<_> = part
-                .owners
-                .iter()
-                .take(OWNERS_SHOWN)
-                .map(|(owner, used)| format!("{owner} {}", bytes(used.bytes)))
-                .collect();
-            let crowded = part
-                .owners
-                .iter()
-                .find(|(_, used)| used.inodes > 1000 && used.inodes > self.used.inodes / 3);
+            let largest = part.owners.iter().take(OWNERS_SHOWN);
+            let mut owners: Vec<_> =
+                largest.map(|(owner, used)| format!("{owner} {}", bytes(used.bytes))).collect();
+            let many = (self.used.inodes / 3).max(1000);
+            let crowded = part.owners.iter().find(|(_, used)| used.inodes > many);
             owners.extend(crowded.map(|(owner, used)| {
                 format!("{owner} {} inodes", amount(Resource::Inodes, used.inodes))
             }));
@@ -71,12 +63,8 @@ impl Breakdown {
                 format!("That is not enough to bring it above its threshold of {}.", bytes(line))
             }));
         }
-        let heading = format!(
-            "{point}: {} of {} used, {} available",
-            bytes(self.used.bytes),
-            bytes(self.size),
-            bytes(self.available)
-        );
+        let [used, size, available] = [self.used.bytes, self.size, self.available].map(bytes);
+        let heading = format!("{point}: {used} of {size} used, {available} available");
         format!("{}\n{}{}", paint(BOLD, heading), table.render(), lines(PLAIN, notes))
     }
 

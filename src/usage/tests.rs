@@ -9,12 +9,8 @@ use crate::host::Host;
 fn a_deleted_file_that_is_open_twice_counts_once() {
     let (host, directory) = (Host::new("/".as_ref()), tempfile::tempdir().unwrap());
     let mut file = tempfile::tempfile_in(&directory).unwrap();
-    file.write_all(
-        &(0..3 << 20)
-            .map(|n: u32| n.wrapping_mul(2_654_435_761).to_be_bytes()[0])
-            .collect::<Vec<_>>(),
-    )
-    .unwrap();
+    let noise = (0..3 << 20).map(|n: u32| n.wrapping_mul(2_654_435_761).to_be_bytes()[0]);
+    file.write_all(&noise.collect::<Vec<_>>()).unwrap();
     file.sync_all().unwrap();
     let _again = file.try_clone().unwrap();
 

@@ -30,12 +30,8 @@ pub fn running(host: &Host, role: &str, shown: Args) -> Result<Option<Launch>, R
             && let Some((_, args)) = service.start_of("k3s")
             && args.positionals.first().is_some_and(|word| word.text == role)
         {
-            return launch(
-                host,
-                "k3s",
-                &service,
-                if shown.flags.is_empty() { args } else { shown },
-            );
+            let args = if shown.flags.is_empty() { args } else { shown };
+            return launch(host, "k3s", &service, args);
         }
     }
     launch(host, "k3s", &Service::default(), shown)

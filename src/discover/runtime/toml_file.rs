@@ -18,10 +18,8 @@ impl TomlFiles {
         let table = text.parse::<Table>().map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let line = before.matches('\n').count() + 1;
-            ReadError::invalid(
-                path,
-                format!("is not valid TOML on line {line}: {}", error.message()),
-            )
+            let why = format!("is not valid TOML on line {line}: {}", error.message());
+            ReadError::invalid(path, why)
         })?;
         self.0.push((path.to_owned(), table));
         Ok(self.0.last().map(|(_, table)| table))

@@ -201,12 +201,8 @@ mod tests {
         let service = Service::load(&tree.host(), "kubelet").unwrap()?;
         let (_, args) = service.start_of("kubelet")?;
         let show = |flag: &crate::discover::args::Flag| {
-            format!(
-                "{}={} {}",
-                flag.name,
-                flag.value.as_ref().unwrap(),
-                flag.place.as_ref().unwrap()
-            )
+            let (value, place) = (flag.value.as_ref().unwrap(), flag.place.as_ref().unwrap());
+            format!("{}={value} {place}", flag.name)
         };
         Some(args.flags.iter().map(show).collect())
     }

@@ -40,10 +40,8 @@ fn unescape(chars: &mut std::str::Chars<'_>) -> char {
 pub fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
     if let Some(name) = word.text.strip_prefix('$').filter(|name| super::is_variable_name(name)) {
         let Some(value) = environment.get(name) else { return Vec::new() };
-        return split(&value.text)
-            .into_iter()
-            .map(|t| Word::new(t, value.place.as_ref()))
-            .collect();
+        let words = split(&value.text).into_iter();
+        return words.map(|word| Word::new(word, value.place.as_ref())).collect();
     }
     let mut expanded = Word::new("", word.place.as_ref());
     let mut rest = word.text.as_str();

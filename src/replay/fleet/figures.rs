@@ -70,10 +70,8 @@ impl NodeSeries {
             // Where our agent ran, a signal that it could not read stays unknown.
             let taken: Vec<bool> = (0..grid.points).map(|index| figures.has(index)).collect();
             figures.add_cadvisor(&fetch(Exporter::Cadvisor, CADVISOR)?.without(&taken));
-            let ancestors = [&directories.kubelet]
-                .into_iter()
-                .chain(&directories.runtime)
-                .flat_map(|directory| directory.ancestors());
+            let watched = [&directories.kubelet].into_iter().chain(&directories.runtime);
+            let ancestors = watched.flat_map(|directory| directory.ancestors());
             let points: BTreeSet<&str> = ancestors.filter_map(Path::to_str).chain([""]).collect();
             let selector = format!("{NODE_EXPORTER},{}", any_of("mountpoint", points));
             figures
@@ -90,10 +88,8 @@ impl NodeSeries {
         source: Option<&'static str>,
     ) {
         let Some((available, capacity)) = columns else { return };
-        let [column, own_capacity] = self
-            .signals
-            .entry(signal)
-            .or_insert_with(|| [(); 2].map(|()| vec![f64::NAN; available.len()]));
+        let empty = || [(); 2].map(|()| vec![f64::NAN; available.len()]);
+        let [column, own_capacity] = self.signals.entry(signal).or_insert_with(empty);
         let mut is_used = false;
         for (index, (available, capacity)) in available.into_iter().zip(capacity).enumerate() {
             if column[index].is_nan() && available.is_finite() && capacity.is_finite() {
@@ -124,11 +120,8 @@ impl NodeSeries {
             (Signal::AllocatableMemory, limit, used("pods")),
         ] {
             let available = combine(capacity.clone(), used, |capacity, used| capacity - used);
-            self.fill(
-                signal,
-                available.zip(capacity),
-                Some("cAdvisor's working set, the kubelet's own formula"),
-            );
+            let source = Some("cAdvisor's working set, the kubelet's own formula");
+            self.fill(signal, available.zip(capacity), source);
         }
     }
 
@@ -136,23 +129,14 @@ impl NodeSeries {
         let memory = |name| set.named(&format!("node_memory_{name}_bytes"));
         let free =
             combine(memory("MemFree"), memory("Inactive_file"), |free, inactive| free + inactive);
-        self.fill(
-            Signal::Memory,
-            free.zip(memory("MemTotal")),
-            Some("node_exporter's MemFree and Inactive_file, which can be 150Mi off"),
-        );
-        self.fill(
-            Signal::Memory,
-            memory("MemAvailable").zip(memory("MemTotal")),
-            Some("node_exporter's MemAvailable, which counts active page cache as free"),
-        );
+        let source = Some("node_exporter's MemFree and Inactive_file, which can be 150Mi off");
+        self.fill(Signal::Memory, free.zip(memory("MemTotal")), source);
+        let source = Some("node_exporter's MemAvailable, which counts active page cache as free");
+        self.fill(Signal::Memory, memory("MemAvailable").zip(memory("MemTotal")), source);
 
         let deepest = |directories: &[PathBuf]| {
-            let points = set
-                .series
-                .iter()
-                .map(|series| series.label("mountpoint"))
-                .filter(|point| !point.is_empty());
+            let points = set.series.iter().map(|series| series.label("mountpoint"));
+            let points = points.filter(|point| !point.is_empty());
             points
                 .filter(|point| directories.iter().any(|directory| directory.starts_with(point)))
                 .max_by_key(|point| point.len())
@@ -167,16 +151,10 @@ impl NodeSeries {
                 })
             };
             let source = Some("node_exporter, on the mount that the directory is assumed to be on");
-            self.fill(
-                role.bytes(),
-                of("node_filesystem_avail_bytes").zip(of("node_filesystem_size_bytes")),
-                source,
-            );
-            self.fill(
-                role.inodes(),
-                of("node_filesystem_files_free").zip(of("node_filesystem_files")),
-                source,
-            );
+            let bytes = of("node_filesystem_avail_bytes").zip(of("node_filesystem_size_bytes"));
+            self.fill(role.bytes(), bytes, source);
+            let inodes = of("node_filesystem_files_free").zip(of("node_filesystem_files"));
+            self.fill(role.inodes(), inodes, source);
         }
 
         let processes = |name| set.named(&format!("node_processes_{name}"));

@@ -40,10 +40,8 @@ impl Fleet {
     pub fn nodes(&self, matchers: Option<&str>) -> Result<(Vec<Target>, BTreeSet<String>), String> {
         let matchers =
             matchers.map(|text| text.trim().trim_start_matches('{').trim_end_matches(['}', ',']));
-        let narrowing = matchers
-            .filter(|text| !text.is_empty())
-            .map(|text| format!(",{text}"))
-            .unwrap_or_default();
+        let matchers = matchers.filter(|text| !text.is_empty());
+        let narrowing = matchers.map(|text| format!(",{text}")).unwrap_or_default();
         let session = self.server.session();
         Ok((nodes::find(&session, &narrowing, self.grid)?, session.into_warnings()))
     }
@@ -154,10 +152,8 @@ impl Fleet {
         let approximate = approximate
             .iter()
             .map(|(signal, source)| format!("{signal} is approximate: it is from {source}."));
-        let partial = session
-            .into_warnings()
-            .into_iter()
-            .map(|warning| format!("The server's answer is partial: {warning}"));
+        let warnings = session.into_warnings().into_iter();
+        let partial = warnings.map(|warning| format!("The server's answer is partial: {warning}"));
         Ok([settings.to_owned()].into_iter().chain(approximate).chain(partial).collect())
     }
 }

@@ -63,10 +63,8 @@ pub fn find(session: &QuerySession, narrowing: &str, grid: Grid) -> Result<Vec<T
                 unames.insert((cluster, instance), take("nodename"));
                 continue;
             }
-            let node = NODE_LABELS
-                .into_iter()
-                .map(|label| (label, take(label)))
-                .find(|(_, name)| !name.is_empty());
+            let mut labels = NODE_LABELS.into_iter().map(|label| (label, take(label)));
+            let node = labels.find(|(_, name)| !name.is_empty());
             scraped.insert(Scraped { exporter, cluster, instance, node });
         }
     }
@@ -75,10 +73,8 @@ pub fn find(session: &QuerySession, narrowing: &str, grid: Grid) -> Result<Vec<T
     let (mut names, mut instances) =
         (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, BTreeSet<_>>::new());
     for scrape in &scraped {
-        names
-            .entry(scrape.host())
-            .or_default()
-            .extend(scrape.node.as_ref().map(|(_, name)| name.as_str()));
+        let name = scrape.node.as_ref().map(|(_, name)| name.as_str());
+        names.entry(scrape.host()).or_default().extend(name);
         instances.entry((scrape.exporter, scrape.host())).or_default().insert(&scrape.instance);
     }
     let has_clusters =
@@ -97,15 +93,10 @@ pub fn find(session: &QuerySession, narrowing: &str, grid: Grid) -> Result<Vec<T
         let name = Some(name).filter(|name| !name.is_empty()).unwrap_or("unnamed");
         let name =
             if has_clusters { format!("{}/{name}", scrape.cluster) } else { name.to_owned() };
-        let (label, value) = scrape
-            .node
-            .as_ref()
-            .map_or(("instance", &scrape.instance), |(label, name)| (*label, name));
-        let matcher = format!(
-            "{},{}{narrowing}",
-            any_of(label, [value.as_str()]),
-            any_of("cluster", [scrape.cluster.as_str()])
-        );
+        let named = scrape.node.as_ref().map(|(label, name)| (*label, name));
+        let (label, value) = named.unwrap_or(("instance", &scrape.instance));
+        let cluster = any_of("cluster", [scrape.cluster.as_str()]);
+        let matcher = format!("{},{cluster}{narrowing}", any_of(label, [value.as_str()]));
         let target =
             targets.entry(name.clone()).or_insert_with(|| Target { name, ..Target::default() });
         let matchers = target.matchers.entry(scrape.exporter).or_default();

@@ -45,47 +45,32 @@ impl FleetResult {
             table.plain_row([name.to_owned()].into_iter().chain(values).take(columns));
         };
         let sum = |value: fn(&PressureStats) -> i64| -> [i64; 2] {
-            [
-                self.impacts().map(|(_, impact)| value(&impact.now)).sum(),
-                self.impacts().map(|(_, impact)| value(&impact.proposed)).sum(),
-            ]
+            let now = self.impacts().map(|(_, impact)| value(&impact.now)).sum();
+            [now, self.impacts().map(|(_, impact)| value(&impact.proposed)).sum()]
         };
         let number = |total: i64| total.to_string();
         row("nodes under pressure", sum(|stats| (stats.episodes > 0).into()).map(number));
         row("nodes that evict", sum(|stats| stats.first_eviction.is_some().into()).map(number));
-        row(
-            "episodes of pressure",
-            sum(|stats| stats.episodes.try_into().unwrap_or_default()).map(number),
-        );
+        let episodes = sum(|stats| stats.episodes.try_into().unwrap_or_default());
+        row("episodes of pressure", episodes.map(number));
         row("time under pressure", sum(|stats| stats.pressure_seconds).map(span_of));
         row("flaps", sum(|stats| stats.flaps.try_into().unwrap_or_default()).map(number));
-        let over_now = self
-            .impacts()
-            .filter(|(_, impact)| self.is_current(impact) && impact.is_over_now)
-            .count();
-        row(
-            "below a threshold right now",
-            [over_now, self.evict_on_restart.len()].map(|total| total.to_string()),
-        );
-        let current = self.impacts().filter(|(_, impact)| self.is_current(impact));
-        let change = current
-            .filter_map(|(_, impact)| impact.allocatable_memory_change)
-            .fold(0, i64::saturating_add);
+        let over_now = self.current().filter(|(_, impact)| impact.is_over_now).count();
+        let below = [over_now, self.evict_on_restart.len()];
+        row("below a threshold right now", below.map(|total| total.to_string()));
+        let changes = self.current().filter_map(|(_, impact)| impact.allocatable_memory_change);
+        let change = changes.fold(0, i64::saturating_add);
         if change != 0 {
-            row(
-                "allocatable memory",
-                [String::new(), format!("{}{}", if change > 0 { "+" } else { "" }, bytes(change))],
-            );
+            let sign = if change > 0 { "+" } else { "" };
+            row("allocatable memory", [String::new(), format!("{sign}{}", bytes(change))]);
         }
         table.render()
     }
 
     fn restarts(&self) -> String {
         if self.evict_on_restart.is_empty() {
-            return paint(
-                GOOD,
-                "No node that could be checked would evict when its kubelet restarts.",
-            ) + "\n";
+            let all_clear = "No node that could be checked would evict when its kubelet restarts.";
+            return paint(GOOD, all_clear) + "\n";
         }
         let mut table = Table::new(&["NODE", "SIGNAL", ">AVAILABLE", "THRESHOLD"]);
         for (node, Margin { threshold, level, available, .. }) in self.breaches() {
@@ -96,10 +81,8 @@ impl FleetResult {
             let (kind, grace) = (threshold_kind(&threshold), grace.unwrap_or_default());
             table.plain_row([node, signal.name(), &available, &format!("{kind} {level}{grace}")]);
         }
-        let headline = format!(
-            "{} would evict as soon as the kubelet restarts:",
-            count(self.evict_on_restart.len(), "node")
-        );
+        let nodes = count(self.evict_on_restart.len(), "node");
+        let headline = format!("{nodes} would evict as soon as the kubelet restarts:");
         format!("{}\n{}", paint(BAD, headline), table.render())
     }
 
@@ -131,12 +114,8 @@ impl FleetResult {
         }
         let more = (nodes.len() > ROWS)
             .then(|| format!("and {} more, which --output json lists\n", nodes.len() - ROWS));
-        format!(
-            "{}\n{}{}",
-            paint(BOLD, format!("{title}: {}", count(nodes.len(), "node"))),
-            table.render(),
-            more.unwrap_or_default()
-        )
+        let heading = paint(BOLD, format!("{title}: {}", count(nodes.len(), "node")));
+        format!("{heading}\n{}{}", table.render(), more.unwrap_or_default())
     }
 
     /// Each remark once, with the nodes that it is true of.
@@ -174,17 +153,13 @@ impl FleetResult {
         let stale = self.last_sample.filter(|last| !self.is_recent(*last, self.until));
         let stale = stale
             .map(|last| format!("The data ends at {}, which is taken for right now.", date(last)));
-        let partial = self
-            .warnings
-            .iter()
-            .map(|warning| format!("The list of nodes may be incomplete: {warning}"));
+        let warnings = self.warnings.iter();
+        let partial =
+            warnings.map(|warning| format!("The list of nodes may be incomplete: {warning}"));
         let remarks = remarks.into_iter().map(|((_, remark), nodes)| {
             let more = if nodes.len() > NAMES { ", …" } else { "" };
-            format!(
-                "{remark}: {} ({}{more}).",
-                count(nodes.len(), "node"),
-                nodes[..nodes.len().min(NAMES)].join(", ")
-            )
+            let names = nodes[..nodes.len().min(NAMES)].join(", ");
+            format!("{remark}: {} ({names}{more}).", count(nodes.len(), "node"))
         });
         stale.into_iter().chain(partial).chain(remarks).collect()
     }

@@ -136,10 +136,8 @@ impl FleetResult {
     }
 
     pub fn verdict(&self) -> Verdict {
-        match (
-            self.breaches().next(),
-            self.nodes.iter().filter(|node| node.error.is_some()).count(),
-        ) {
+        let failed = self.nodes.iter().filter(|node| node.error.is_some()).count();
+        match (self.breaches().next(), failed) {
             (Some((_, margin)), _) => Verdict::Pressure(margin),
             (None, 0) => Verdict::Fine(None),
             (None, failed) => Verdict::Unknown(Unchecked::Nodes(failed)),
@@ -150,7 +148,11 @@ impl FleetResult {
         self.nodes.iter().filter_map(|result| Some((result.node.as_str(), result.impact.as_ref()?)))
     }
 
-    /// Whether the node still had data at the end.
+    /// The nodes that still had data at the end.
+    pub fn current(&self) -> impl Iterator<Item = (&str, &Impact)> {
+        self.impacts().filter(|(_, impact)| self.is_current(impact))
+    }
+
     pub fn is_current(&self, impact: &Impact) -> bool {
         impact.last_sample.zip(self.last_sample).is_some_and(|(at, end)| self.is_recent(at, end))
     }
@@ -161,7 +163,6 @@ impl FleetResult {
 
     /// The nodes that would evict as soon as their kubelets restart.
     pub fn breaches(&self) -> impl Iterator<Item = (&str, Margin)> {
-        let current = self.impacts().filter(|(_, impact)| self.is_current(impact));
-        current.filter_map(|(node, impact)| Some((node, impact.over_at_end?)))
+        self.current().filter_map(|(node, impact)| Some((node, impact.over_at_end?)))
     }
 }

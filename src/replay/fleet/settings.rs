@@ -86,10 +86,8 @@ impl Exported {
                 else {
                     continue;
                 };
-                map.push(format!(
-                    "{signal}<{}",
-                    spell(signal, level, self.amount("signal_capacity", signal, ""))
-                ));
+                let capacity = self.amount("signal_capacity", signal, "");
+                map.push(format!("{signal}<{}", spell(signal, level, capacity)));
                 minimum = self
                     .amount("threshold_recovery", signal, kind)
                     .map_or(minimum, |recovery| recovery.saturating_sub(level));
@@ -118,10 +116,8 @@ impl Exported {
             Key::EvictionSoftGracePeriod,
             Key::EvictionMinimumReclaim,
         ];
-        let maps = keys
-            .into_iter()
-            .zip(maps)
-            .filter(|(key, map)| *key == Key::EvictionHard || !map.is_empty());
+        let maps = keys.into_iter().zip(maps);
+        let maps = maps.filter(|(key, map)| *key == Key::EvictionHard || !map.is_empty());
         let settings = maps
             .map(|(key, map)| (key, map.join(",")))
             .chain(period.map(|seconds| (Key::TransitionPeriod, format!("{seconds}s"))))

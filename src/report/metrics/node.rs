@@ -8,12 +8,8 @@ use crate::model::snapshot::Snapshot;
 
 pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
     let node = &snapshot.node;
-    scrape.add(
-        "build_info",
-        "The version of evictcast.",
-        &[("version", env!("CARGO_PKG_VERSION"))],
-        1.0,
-    );
+    let labels = [("version", env!("CARGO_PKG_VERSION"))];
+    scrape.add("build_info", "The version of evictcast.", &labels, 1.0);
     let labels = [
         ("runtime", node.runtime.kind.map_or("unknown", |kind| kind.name())),
         ("state", node.kubelet.presence.name()),
@@ -55,11 +51,7 @@ pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
         let labels = [("reader", reader)];
         scrape.add_reader(reader, is_up);
         let took = took.map(|took| took.as_secs_f64());
-        scrape.add(
-            "reader_duration_seconds",
-            "How long the reader's last attempt took.",
-            &labels,
-            took,
-        );
+        let help = "How long the reader's last attempt took.";
+        scrape.add("reader_duration_seconds", help, &labels, took);
     }
 }

@@ -90,19 +90,11 @@ fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {
 }
 
 pub fn add_terminating(scrape: &mut Scrape, found: &Terminating) {
-    scrape.add(
-        "pods_stuck_terminating",
-        "Pods past their deletion deadline.",
-        &[],
-        found.stuck.len() as f64,
-    );
+    let help = "Pods past their deletion deadline.";
+    scrape.add("pods_stuck_terminating", help, &[], found.stuck.len() as f64);
     let longest = found.stuck.first().map(|stuck| stuck.overdue.as_secs() as f64);
-    scrape.add(
-        "pods_stuck_longest_seconds",
-        "How far past its deadline the longest stuck pod is.",
-        &[],
-        longest,
-    );
+    let help = "How far past its deadline the longest stuck pod is.";
+    scrape.add("pods_stuck_longest_seconds", help, &[], longest);
     for blocker in Blocker::ALL {
         let found_in = found
             .stuck
@@ -114,21 +106,13 @@ pub fn add_terminating(scrape: &mut Scrape, found: &Terminating) {
             .filter(|stuck| stuck.unchecked.iter().any(|(kind, _)| *kind == blocker));
         for (state, count) in [("found", found_in.count()), ("unchecked", unchecked.count())] {
             let help = "Stuck pods in which the blocker was found, or could not be checked.";
-            scrape.add(
-                "pods_blocked",
-                help,
-                &[("blocker", blocker.name()), ("state", state)],
-                count as f64,
-            );
+            let labels = [("blocker", blocker.name()), ("state", state)];
+            scrape.add("pods_blocked", help, &labels, count as f64);
         }
     }
     let orphans = found.orphans.as_ref().ok().map(|orphans| orphans.len() as f64);
-    scrape.add(
-        "pod_directories_orphaned",
-        "Pod directories that the kubelet has no pod for.",
-        &[],
-        orphans,
-    );
+    let help = "Pod directories that the kubelet has no pod for.";
+    scrape.add("pod_directories_orphaned", help, &[], orphans);
 }
 
 pub fn add_difference(scrape: &mut Scrape, signal: Signal, difference: Option<i64>) {

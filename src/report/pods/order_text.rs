@@ -65,11 +65,8 @@ fn victim_and_cause(ranking: &EvictionRanking) -> String {
         let place = place
             .and_then(|row| row.place)
             .map_or("exempt".to_owned(), |place| format!("{} in line", ordinal(place)));
-        format!(
-            "{}: +{} {time}, {place}",
-            ranking.pods[growth.index].listed,
-            show(ranking, growth.amount)
-        )
+        let (pod, gain) = (&ranking.pods[growth.index].listed, show(ranking, growth.amount));
+        format!("{pod}: +{gain} {time}, {place}")
     };
     let cause = match ranking.fastest {
         Fastest::Recent(Some(growth)) => describe(growth, &|time| format!("in the last {time}")),
@@ -128,10 +125,8 @@ fn cut(ranking: &EvictionRanking, taken: usize) -> String {
     };
     match ranking.order.shortfall {
         Some(shortfall) if freed < shortfall.amount => {
-            format!(
-                "every pod that can go frees only {amount}, of {} needed",
-                show(ranking, shortfall.amount)
-            )
+            let needed = show(ranking, shortfall.amount);
+            format!("every pod that can go frees only {amount}, of {needed} needed")
         }
         Some(shortfall) if shortfall.is_crossed => {
             format!("evicting {pods} frees {amount}, which clears the threshold")

@@ -93,10 +93,8 @@ pub fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
         1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400, 172_800,
         604_800,
     ];
-    let step = steps
-        .into_iter()
-        .find(|step| duration / step <= 8)
-        .unwrap_or((duration / 6_912_000 + 1) * 864_000);
+    let step = steps.into_iter().find(|step| duration / step <= 8);
+    let step = step.unwrap_or((duration / 6_912_000 + 1) * 864_000);
     let tick = |n| {
         let (x, y, label) = (x_of(n * step, duration), bottom + 16.0, span_of(n * step));
         format!(
@@ -120,11 +118,11 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     );
 
     let condition = signal.condition();
-    let changes: Vec<_> = run
+    let changes = run
         .events
         .iter()
-        .filter(|event| event.kind == EventKind::Condition && event.condition == Some(condition))
-        .collect();
+        .filter(|event| event.kind == EventKind::Condition && event.condition == Some(condition));
+    let changes: Vec<_> = changes.collect();
     for (index, start) in changes.iter().enumerate().filter(|(_, event)| event.starts_pressure()) {
         let (from, to) =
             (x(start.at), x(changes.get(index + 1).map_or(run.duration, |end| end.at)));
@@ -158,12 +156,9 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
 
     let in_order =
         |&[low, high]: &[(i64, i64); 2]| if low.1 <= high.1 { [low, high] } else { [high, low] };
-    let mut points: Vec<String> = line
-        .slices
-        .values()
-        .flat_map(in_order)
-        .map(|(value, at)| format!("{:.1},{:.1}", x(at), y(value)))
-        .collect();
+    let points = line.slices.values().flat_map(in_order);
+    let mut points: Vec<String> =
+        points.map(|(value, at)| format!("{:.1},{:.1}", x(at), y(value))).collect();
     points.dedup();
     svg += &format!(r#"<polyline class="signal" points="{}"/>"#, points.join(" "));
 

@@ -79,13 +79,11 @@ fn charts(run: &Run, chart_data: &ChartData) -> String {
 
 fn timeline(run: &Run) -> String {
     let mut rows = String::new();
-    for (event, more) in highlights(run) {
-        let more = (more > 0).then(|| format!("and {more} more like it later"));
-        let reasons = event.why.iter().chain(&more).flat_map(|why| why.lines());
+    for (event, reasons) in highlights(run) {
         let reasons: String =
-            reasons.map(|why| format!("<small>{}</small>", markup(why))).collect();
-        let (at, kind, class) =
-            (time(run, event.at), event.kind, if event.kind.is_harm() { "bad" } else { "dim" });
+            reasons.iter().map(|why| format!("<small>{}</small>", markup(why))).collect();
+        let (at, kind) = (time(run, event.at), event.kind);
+        let class = if kind.is_harm() { "bad" } else { "dim" };
         rows += &format!(
             "<tr><td class=\"tight\">{at}<td class=\"tight {class}\">{kind}<td>{}{reasons}\n",
             markup(event.headline())
@@ -101,11 +99,8 @@ fn timeline(run: &Run) -> String {
 fn expectations(run: &Run) -> String {
     let row = |result: &ExpectationResult| {
         let (class, word) = if result.passed { ("good", "holds") } else { ("bad", "failed") };
-        format!(
-            "<tr><td class=\"tight {class}\">{word}<td>{}<td>{}\n",
-            markup(&result.expected),
-            markup(&result.actual)
-        )
+        let (expected, actual) = (markup(&result.expected), markup(&result.actual));
+        format!("<tr><td class=\"tight {class}\">{word}<td>{expected}<td>{actual}\n")
     };
     let rows: String = run.expectations.iter().map(row).collect();
     if rows.is_empty() {
@@ -122,9 +117,8 @@ fn what_if(run: &Run) -> String {
         format!("<tr><th class=\"tight\">{name}<td>{recorded}<td>{proposed}\n")
     };
     let rows: String = compare::what_if_rows(baseline, run).iter().map(row).collect();
-    let remarks: String = compare::what_if_remarks(&baseline.comparison)
-        .iter()
-        .map(|remark| format!("<p>{}</p>\n", markup(remark)))
-        .collect();
+    let remarks = compare::what_if_remarks(&baseline.comparison);
+    let remarks: String =
+        remarks.iter().map(|remark| format!("<p>{}</p>\n", markup(remark))).collect();
     format!("<table>\n<tr><th><th>Recorded<th>Proposed\n{rows}</table>\n{remarks}")
 }

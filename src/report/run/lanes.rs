@@ -37,11 +37,9 @@ pub fn render(run: &Run) -> String {
     );
     svg += &time_axis(run.duration, 0.0, bottom);
     for (number, (pod, events)) in lanes.iter().enumerate() {
-        svg += &format!(
-            r#"<g class="lane" transform="translate(0 {})">{}</g>"#,
-            LANE_HEIGHT * number as f64 + 4.0,
-            lane(run, pod, events)
-        );
+        let top = LANE_HEIGHT * number as f64 + 4.0;
+        let lane = lane(run, pod, events);
+        svg += &format!(r#"<g class="lane" transform="translate(0 {top})">{lane}</g>"#);
     }
     let hidden = numbers.len() - lanes.len();
     svg + "</svg>"
@@ -61,12 +59,9 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
         ),
         None => pod.to_owned(),
     };
-    let mut svg = format!(
-        r#"<text x="{}" y="11" text-anchor="end"><title>{}</title>{}</text>"#,
-        LEFT - 8.0,
-        markup(pod),
-        markup(label)
-    );
+    let (end, name, label) = (LEFT - 8.0, markup(pod), markup(label));
+    let mut svg =
+        format!(r#"<text x="{end}" y="11" text-anchor="end"><title>{name}</title>{label}</text>"#);
     let (mut state, mut marks) = (None, String::new());
     for (index, event) in events.iter().enumerate().take(MAX_EVENTS_IN_LANE) {
         state = match event.kind {
@@ -94,10 +89,9 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
             );
         }
         if matches!(event.kind, EventKind::Evicted | EventKind::OomKilled | EventKind::Rejected) {
+            let (kind, tooltip) = (event.kind, tooltip(event));
             marks += &format!(
-                r#"<circle class="{}" cx="{from:.1}" cy="7" r="5">{}</circle>"#,
-                event.kind,
-                tooltip(event)
+                r#"<circle class="{kind}" cx="{from:.1}" cy="7" r="5">{tooltip}</circle>"#
             );
         }
     }

@@ -47,11 +47,8 @@ pub fn outcome(run: &Run) -> Vec<String> {
     for (name, pressure) in
         summary.pressure.by_name().into_iter().filter(|(_, pressure)| pressure.episodes > 0)
     {
-        phrases.push(format!(
-            "{name} for {} in {}",
-            span_of(pressure.seconds),
-            count(pressure.episodes, "episode")
-        ));
+        let episodes = count(pressure.episodes, "episode");
+        phrases.push(format!("{name} for {} in {episodes}", span_of(pressure.seconds)));
     }
     for (number, noun, rest) in [
         (run.count(EventKind::DiskFull), "disk", " filled up"),
@@ -67,15 +64,14 @@ pub fn outcome(run: &Run) -> Vec<String> {
     phrases
 }
 
-/// The events worth a line, and for each that is the last shown of its kind, how many follow.
-pub fn highlights(run: &Run) -> Vec<(&Event, usize)> {
+/// The events worth a line, each with its reasons. The last one shown of a kind says how many follow.
+pub fn highlights(run: &Run) -> Vec<(&Event, Vec<String>)> {
     let mut shown: Vec<(&Event, usize)> = Vec::new();
     let mut seen = BTreeMap::new();
-    for event in run.events.iter().filter(|event| event.kind != EventKind::Started || event.at > 0)
-    {
-        let (times, last) = seen
-            .entry((event.kind, &event.workload, event.signal, event.condition))
-            .or_insert((0, 0));
+    let is_news = |event: &&Event| event.kind != EventKind::Started || event.at > 0;
+    for event in run.events.iter().filter(is_news) {
+        let kind = (event.kind, &event.workload, event.signal, event.condition);
+        let (times, last) = seen.entry(kind).or_insert((0, 0));
         *times += 1;
         if *times > if event.pod.is_none() || event.kind == EventKind::Evicted { 12 } else { 3 } {
             shown[*last].1 += 1;
@@ -84,5 +80,9 @@ pub fn highlights(run: &Run) -> Vec<(&Event, usize)> {
             shown.push((event, 0));
         }
     }
-    shown
+    let reasons = |event: &Event, more| {
+        let more = (more > 0).then(|| format!("and {more} more like it later"));
+        event.why.iter().flat_map(|why| why.lines()).map(str::to_owned).chain(more).collect()
+    };
+    shown.into_iter().map(|(event, more)| (event, reasons(event, more))).collect()
 }

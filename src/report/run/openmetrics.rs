@@ -51,11 +51,8 @@ impl Backfill {
                 .entry(scraped.name().to_owned())
                 .or_insert_with(|| Family { help: scraped.help().to_owned(), ..Family::default() });
             for metric in scraped.get_metric() {
-                let labels = metric
-                    .get_label()
-                    .iter()
-                    .map(|pair| label(pair.name(), pair.value()) + ",")
-                    .collect();
+                let labels = metric.get_label().iter();
+                let labels = labels.map(|pair| label(pair.name(), pair.value()) + ",").collect();
                 let (stretches, value) =
                     (family.series.entry(labels).or_default(), metric.get_gauge().get_value());
                 match stretches.last_mut() {

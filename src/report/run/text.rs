@@ -17,7 +17,7 @@ pub fn render(run: &Run) -> String {
     let width = time(run, run.duration).len();
     let kind_width =
         highlights.iter().map(|(event, _)| event.kind.to_string().len()).max().unwrap_or(0);
-    for (event, more) in &highlights {
+    for (event, reasons) in &highlights {
         let style = match event.kind {
             kind if kind.is_harm() => BAD,
             EventKind::Warning => CAUTION,
@@ -26,15 +26,12 @@ pub fn render(run: &Run) -> String {
         };
         let kind = paint(style, format!("{:kind_width$}", event.kind.to_string()));
         lines.push(format!("{:>width$}  {kind}  {}", time(run, event.at), clean(event.headline())));
-        let more = (*more > 0).then(|| format!("and {more} more like it later"));
-        let reasons = event.why.iter().chain(&more).flat_map(|why| why.lines());
-        lines.extend(reasons.map(|why| " ".repeat(width + kind_width + 6) + &paint(DIM, why)));
+        let indent = " ".repeat(width + kind_width + 6);
+        lines.extend(reasons.iter().map(|why| indent.clone() + &paint(DIM, why)));
     }
     lines.extend(highlights.is_empty().then(|| "Nothing happened.".to_owned()));
-    lines.extend(
-        (run.events_omitted > 0)
-            .then(|| format!("{} later events are counted but not listed.", run.events_omitted)),
-    );
+    let omitted = format!("{} later events are counted but not listed.", run.events_omitted);
+    lines.extend((run.events_omitted > 0).then_some(omitted));
 
     lines.extend([String::new(), paint(BOLD, outcome(run).join("; ") + ".")]);
     if let Some(baseline) = &run.what_if {
@@ -55,12 +52,8 @@ pub fn render_many(runs: &[Run]) -> String {
             (_, 0) => paint(GOOD, "ok    "),
             _ => paint(BAD, "FAILED"),
         };
-        format!(
-            "{result}  {:width$}  {}\n{}",
-            clean(&run.name),
-            outcome(run)[0],
-            expectations(run, false)
-        )
+        let (name, outcome) = (clean(&run.name), &outcome(run)[0]);
+        format!("{result}  {name:width$}  {outcome}\n{}", expectations(run, false))
     };
     let failed = runs.iter().filter(|run| run.failures().count() > 0).count();
     runs.iter().map(line).collect::<String>()
@@ -71,18 +64,13 @@ pub fn expectations(run: &Run, with_total: bool) -> String {
     let mut out = String::new();
     for result in run.failures() {
         out += &format!("{} line {}\n", paint(BAD, "Expectation failed:"), result.line);
-        out += &format!(
-            "  expected  {}\n  actual    {}\n",
-            clean(&result.expected),
-            clean(&result.actual)
-        );
+        let (expected, actual) = (clean(&result.expected), clean(&result.actual));
+        out += &format!("  expected  {expected}\n  actual    {actual}\n");
     }
     let (all, failed) = (run.expectations.len(), run.failures().count());
     if with_total && all > 0 {
-        out += &(paint(
-            if failed == 0 { GOOD } else { BAD },
-            format!("{} of {all} expectations hold.", all - failed),
-        ) + "\n");
+        let style = if failed == 0 { GOOD } else { BAD };
+        out += &(paint(style, format!("{} of {all} expectations hold.", all - failed)) + "\n");
     }
     out
 }

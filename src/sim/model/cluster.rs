@@ -53,20 +53,11 @@ pub struct Finished {
 
 impl<'a> Model<'a> {
     pub(super) fn next_cluster_timer(&self) -> i64 {
-        let cleanup = self
-            .scenario
-            .cluster
-            .cleanup
-            .as_ref()
-            .map(|cleanup| self.next_multiple(cleanup.every.0));
+        let cleanup = self.scenario.cluster.cleanup.as_ref();
+        let cleanup = cleanup.map(|cleanup| self.next_multiple(cleanup.every.0));
         let gc = (self.excess_objects() > 0).then(|| self.next_multiple(POD_GC_PERIOD));
-        self.cluster
-            .due
-            .iter()
-            .map(|(at, _)| *at)
-            .chain(cleanup)
-            .chain(gc)
-            .fold(self.cluster.next_change, i64::min)
+        let due = self.cluster.due.iter().map(|(at, _)| *at);
+        due.chain(cleanup).chain(gc).fold(self.cluster.next_change, i64::min)
     }
 
     pub(super) fn run_cluster(&mut self) {
@@ -74,11 +65,8 @@ impl<'a> Model<'a> {
             self.change_workloads();
         }
         let (now, mut quota) = (self.now, 0..CREATIONS_PER_SECOND);
-        let due: Vec<_> = self
-            .cluster
-            .due
-            .extract_if(.., |(at, _)| *at <= now && quota.next().is_some())
-            .collect();
+        let is_due = |(at, _): &mut (i64, _)| *at <= now && quota.next().is_some();
+        let due: Vec<_> = self.cluster.due.extract_if(.., is_due).collect();
         due.into_iter().for_each(|(_, owner)| self.create(owner));
         self.schedule();
         self.collect_objects();
@@ -93,16 +81,11 @@ impl<'a> Model<'a> {
             } else if workload.delete_at == Some(now) {
                 self.delete(index);
             } else if expires == Some(now) {
-                self.remove_objects(
-                    |object| object.workload == index,
-                    format!("the ttl of Job {} has passed", workload.name),
-                );
+                let why = format!("the ttl of Job {} has passed", workload.name);
+                self.remove_objects(|object| object.workload == index, why);
             }
-            next = [Some(workload.start), workload.delete_at, expires]
-                .into_iter()
-                .flatten()
-                .filter(|&at| at > now)
-                .fold(next, i64::min);
+            let changes = [Some(workload.start), workload.delete_at, expires].into_iter().flatten();
+            next = changes.filter(|&at| at > now).fold(next, i64::min);
         }
         self.cluster.next_change = next;
     }
@@ -141,10 +124,8 @@ impl<'a> Model<'a> {
                 self.cluster.taints.iter().find(|condition| {
                     !workload.is_pinned && !workload.tolerates.contains(condition)
                 });
-            let short = resources
-                .into_iter()
-                .zip(room)
-                .find(|&(resource, room)| request(&pod, resource) > room);
+            let mut left = resources.into_iter().zip(room);
+            let short = left.find(|&(resource, room)| request(&pod, resource) > room);
             if tainted.is_some() || short.is_some() {
                 if !std::mem::replace(&mut pod.has_waited, true) {
                     let lacking = short.map(|(resource, room)| {
@@ -153,11 +134,8 @@ impl<'a> Model<'a> {
                     let why = tainted
                         .map(|&condition| format!("the node has the taint {}", taint(condition)))
                         .or(lacking);
-                    self.events.push(pod.event(
-                        now,
-                        EventKind::Pending,
-                        format!("is not scheduled: {}", why.unwrap_or_default()),
-                    ));
+                    let message = format!("is not scheduled: {}", why.unwrap_or_default());
+                    self.events.push(pod.event(now, EventKind::Pending, message));
                 }
                 self.cluster.unscheduled.push(pod);
                 continue;
@@ -190,18 +168,13 @@ impl<'a> Model<'a> {
         for index in 0..self.pods.len() {
             if self.pods[index].owner.0 == workload {
                 self.pods[index].is_deleted = true;
-                self.events.push(self.pods[index].event(
-                    self.now,
-                    EventKind::Deleted,
-                    "is told to stop, and holds its resources until it has",
-                ));
+                let message = "is told to stop, and holds its resources until it has";
+                self.events.push(self.pods[index].event(self.now, EventKind::Deleted, message));
                 self.stop_pod(index, StopCause::Ordinary);
             }
         }
-        self.remove_objects(
-            |object| object.workload == workload,
-            format!("{} was deleted", self.scenario.workloads[workload].name),
-        );
+        let why = format!("{} was deleted", self.scenario.workloads[workload].name);
+        self.remove_objects(|object| object.workload == workload, why);
     }
 
     /// Keeps or removes the pod's object, and has its controller replace it.
@@ -281,19 +254,12 @@ impl<'a> Model<'a> {
             std::mem::take(&mut self.cluster.finished).into_iter().partition(is_chosen);
         self.cluster.finished = kept;
         self.cluster.removed += removed.len() as u64;
-        let message = format!(
-            "deletes {} and leaves {}",
-            count(removed.len(), "finished pod object"),
-            self.cluster.finished.len()
-        );
-        self.events.extend(
-            (!removed.is_empty())
-                .then(|| Event::new(self.now, EventKind::Cleanup, message).because(why)),
-        );
-        removed
-            .iter()
-            .filter(|object| !object.is_evicted)
-            .for_each(|object| self.orphan_containers(object.id));
+        let objects = count(removed.len(), "finished pod object");
+        let message = format!("deletes {objects} and leaves {}", self.cluster.finished.len());
+        let event = Event::new(self.now, EventKind::Cleanup, message).because(why);
+        self.events.extend((!removed.is_empty()).then(|| event));
+        let never_evicted = removed.iter().filter(|object| !object.is_evicted);
+        never_evicted.for_each(|object| self.orphan_containers(object.id));
     }
 
     pub(super) fn stale_taints(&self) -> impl Iterator<Item = Condition> {

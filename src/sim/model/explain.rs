@@ -21,10 +21,9 @@ pub fn transition(model: &Model, transition: &Transition) -> Event {
         Transition::Condition(state) if state.status == Status::False => {
             let period =
                 model.scenario.policy.setting(Key::TransitionPeriod).duration().unwrap_or_default();
-            event.because(format!(
-                "no threshold has been met for the transition period of {}",
-                span(period)
-            ))
+            let period = span(period);
+            event
+                .because(format!("no threshold has been met for the transition period of {period}"))
         }
         Transition::Threshold(state)
             if state.threshold.signal().resource() == Resource::Memory
@@ -38,10 +37,8 @@ pub fn transition(model: &Model, transition: &Transition) -> Event {
         Transition::Threshold(state)
             if state.phase == Phase::Armed && state.recovery_level > state.level =>
         {
-            let level = amount(
-                state.threshold.signal().resource(),
-                state.recovery_level.unwrap_or_default(),
-            );
+            let resource = state.threshold.signal().resource();
+            let level = amount(resource, state.recovery_level.unwrap_or_default());
             event.because(format!(
                 "with the minimum reclaim, it stays met until {level} is available"
             ))
@@ -63,25 +60,16 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
         Some(_) => "within its request".to_owned(),
     };
     let (spec, kind) = (&pod.workload.pod, threshold_kind(&action.threshold));
-    let mut why = format!(
-        "first of {} for {kind} {signal}: {standing}, priority {}, {:?}",
-        order.len(),
-        spec.priority,
-        spec.qos()
-    );
+    let (total, priority, qos) = (order.len(), spec.priority, spec.qos());
+    let mut why =
+        format!("first of {total} for {kind} {signal}: {standing}, priority {priority}, {qos:?}");
 
     let name = |ranked: &Ranked| &model.pods[ranked.index].name;
-    if let Some(largest) = order
-        .iter()
-        .max_by_key(|ranked| ranked.usage)
-        .filter(|largest| largest.usage > victim.usage)
-    {
+    let largest = order.iter().max_by_key(|ranked| ranked.usage);
+    if let Some(largest) = largest.filter(|largest| largest.usage > victim.usage) {
         let exempt = if largest.is_exempt { ", but is critical" } else { "" };
-        why += &format!(
-            "\n{} uses the most, {}{exempt}",
-            name(largest),
-            show(largest.usage.unwrap_or_default())
-        );
+        let usage = show(largest.usage.unwrap_or_default());
+        why += &format!("\n{} uses the most, {usage}{exempt}", name(largest));
     }
     if signal.resource() == Resource::Storage {
         let unseen =
@@ -103,11 +91,8 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
     }
     if let Some(slow) = model.pods.iter().find(|other| other.id != pod.id && other.stop.is_some()) {
         let held = &slow.held;
-        why += &format!(
-            "\n{} is terminating, and still holds {}",
-            slow.name,
-            holdings(held.unreclaimable(), &[held.layer, held.logs, held.volume])
-        );
+        let holds = holdings(held.unreclaimable(), &[held.layer, held.logs, held.volume]);
+        why += &format!("\n{} is terminating, and still holds {holds}", slow.name);
     }
     if let Some(equal) =
         order.iter().filter(|ranked| !ranked.is_exempt).nth(1).filter(|_| victim.is_tied)
@@ -115,26 +100,17 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
         why += &format!("\na tie: a real kubelet could as well take {}", name(equal));
     }
     if let Some(other) = action.tied_with {
-        why += &format!(
-            "\na tie: a real kubelet could as well act on {} {}",
-            threshold_kind(&other),
-            other.signal()
-        );
+        let kind = threshold_kind(&other);
+        why += &format!("\na tie: a real kubelet could as well act on {kind} {}", other.signal());
     }
     why
 }
 
 pub fn breach(pod: &Pod, breach: &Breach, now: i64) -> String {
-    let age = pod
-        .seen
-        .map(|seen| seen.volume_at)
-        .filter(|at| *at < now)
-        .map(|at| format!(", with its volumes as of {} ago", span_of(now - at)));
-    format!(
-        "its own limit, which needs no node pressure: {} in use{}",
-        bytes(breach.usage),
-        age.unwrap_or_default()
-    )
+    let measured_at = pod.seen.map(|seen| seen.volume_at).filter(|at| *at < now);
+    let age = measured_at.map(|at| format!(", with its volumes as of {} ago", span_of(now - at)));
+    let (usage, age) = (bytes(breach.usage), age.unwrap_or_default());
+    format!("its own limit, which needs no node pressure: {usage} in use{age}")
 }
 
 pub fn holdings(memory: i64, disk: &[DiskUsage]) -> String {

@@ -33,12 +33,8 @@ impl Model<'_> {
         let mut busy_until = None;
         for index in 0..self.pods.len() {
             let pod = &self.pods[index];
-            if let Some(breach) = pod
-                .load
-                .has_storage_limit
-                .then(|| self.rules.breach(&pod.workload.pod, &pod.stats()?))
-                .flatten()
-            {
+            let breach = || self.rules.breach(&pod.workload.pod, &pod.stats()?);
+            if let Some(breach) = pod.load.has_storage_limit.then(breach).flatten() {
                 let why = explain::breach(pod, &breach, self.now);
                 let event = Event {
                     signal: LimitKind::labelled(breach.label).map(EventSignal::Limit),
@@ -72,10 +68,9 @@ impl Model<'_> {
         }
 
         let stats: Vec<_> = self.pods.iter().map(Pod::stats).collect();
-        let order = self.rules.rank(
-            signal,
-            self.pods.iter().zip(&stats).map(|(pod, stats)| (&pod.workload.pod, stats.as_ref())),
-        );
+        let pods =
+            self.pods.iter().zip(&stats).map(|(pod, stats)| (&pod.workload.pod, stats.as_ref()));
+        let order = self.rules.rank(signal, pods);
         let Some(victim) = order.iter().find(|ranked| !ranked.is_exempt) else {
             if !std::mem::replace(&mut self.said_no_victim, true) {
                 let why = if order.is_empty() {
@@ -89,12 +84,9 @@ impl Model<'_> {
             return None;
         };
         let pod = &self.pods[victim.index];
-        let message = self.rules.message(
-            threshold,
-            self.sample.get(signal).observation()?,
-            &pod.workload.pod,
-            stats[victim.index].as_ref(),
-        );
+        let seen = self.sample.get(signal).observation()?;
+        let message =
+            self.rules.message(threshold, seen, &pod.workload.pod, stats[victim.index].as_ref());
         let event = pod
             .event(now, EventKind::Evicted, message)
             .because(explain::victim(self, action, &order, victim));

@@ -41,11 +41,8 @@ impl Model<'_> {
             (Some(stop), _) => {
                 let took = span_of(now - stop.began);
                 if stop.needs_sigkill {
-                    let event = pod.event(
-                        now,
-                        EventKind::Killed,
-                        format!("got SIGKILL {took} after it was told to stop"),
-                    );
+                    let message = format!("got SIGKILL {took} after it was told to stop");
+                    let event = pod.event(now, EventKind::Killed, message);
                     self.events
                         .push(event.because("it was still running when its grace period ended"));
                 }
@@ -57,11 +54,8 @@ impl Model<'_> {
                 self.container_exited(index, Exit::Success);
             }
             (None, State::Running { .. }) => {
-                self.events.push(pod.event(
-                    now,
-                    EventKind::Unhealthy,
-                    "failed its liveness probe, and is told to stop",
-                ));
+                let message = "failed its liveness probe, and is told to stop";
+                self.events.push(pod.event(now, EventKind::Unhealthy, message));
                 self.stop_pod(index, StopCause::Ordinary);
             }
             (None, State::Pending | State::BackOff { .. }) => self.start_container(index),
@@ -126,13 +120,8 @@ impl Model<'_> {
     pub(super) fn container_exited(&mut self, index: usize, exit: Exit) {
         let now = self.now;
         let pod = &mut self.pods[index];
-        pod.grow(
-            now,
-            &mut self.disks,
-            self.scenario.node.places,
-            &mut self.free_tasks,
-            self.pid_limit,
-        );
+        let places = self.scenario.node.places;
+        pod.grow(now, &mut self.disks, places, &mut self.free_tasks, self.pid_limit);
         let (held, stop, was) = (pod.held, pod.stop.take(), pod.state);
         pod.held = Holdings { shared: held.shared, volume: held.volume, ..Holdings::default() };
         self.free_tasks += held.processes + held.threads;

@@ -54,11 +54,8 @@ impl Load {
         let limit = |limit: Option<Quantity>| {
             limit.map(Quantity::value).filter(|limit| *limit > 0).unwrap_or(i64::MAX)
         };
-        let tmpfs_size = pod
-            .volumes
-            .first()
-            .filter(|volume| volume.in_memory)
-            .map(|volume| limit(volume.size_limit));
+        let tmpfs = pod.volumes.first().filter(|volume| volume.in_memory);
+        let tmpfs_size = tmpfs.map(|volume| limit(volume.size_limit));
         Self {
             wanted: curves.map(|(_, curve)| curve.at(0, 0)),
             varying: curves

@@ -80,12 +80,8 @@ impl Model<'_> {
 
     /// Kills containers until what is left fits.
     pub(super) fn kill_for_memory(&mut self) {
-        let mut survivors: Vec<u64> = self
-            .pods
-            .iter()
-            .filter(|pod| matches!(pod.state, State::Running { .. }))
-            .map(|pod| pod.id)
-            .collect();
+        let running = self.pods.iter().filter(|pod| matches!(pod.state, State::Running { .. }));
+        let mut survivors: Vec<u64> = running.map(|pod| pod.id).collect();
         while let Some((index, message, why)) = self.oom_victim(&survivors) {
             survivors.retain(|&id| id != self.pods[index].id);
             self.events
@@ -103,11 +99,8 @@ impl Model<'_> {
             candidates().find(|(_, pod)| pod.held.unreclaimable() > pod.load.memory_limit)
         {
             let message = format!("reached its memory limit of {}", bytes(pod.load.memory_limit));
-            return Some((
-                index,
-                message,
-                "the kernel enforces a limit, with no eviction and no grace".to_owned(),
-            ));
+            let why = "the kernel enforces a limit, with no eviction and no grace";
+            return Some((index, message, why.to_owned()));
         }
         let (pod_total, total): (i64, _) =
             (self.pods.iter().map(|pod| pod.held.unreclaimable()).sum(), self.scenario.node.memory);
@@ -137,10 +130,8 @@ impl Model<'_> {
             Qos::BestEffort => 1000,
             Qos::Burstable => {
                 let of_container = spec.containers[pod.workload.main].requests.memory;
-                let request = of_container.map_or_else(
-                    || spec.request(Resource::Memory, version),
-                    |of_container| of_container.value(),
-                );
+                let of_pod = || spec.request(Resource::Memory, version);
+                let request = of_container.map_or_else(of_pod, |of_container| of_container.value());
                 (1000 - request.saturating_mul(1000) / self.scenario.node.memory)
                     .clamp(1000 + guaranteed, 999)
             }

@@ -202,10 +202,8 @@ impl<'a> Model<'a> {
 
     /// Failed pod objects, and pods that are stuck Terminating.
     pub fn leftovers(&self) -> (usize, usize) {
-        (
-            self.cluster.finished.iter().filter(|object| object.exit == Exit::Failure).count(),
-            self.stuck.len(),
-        )
+        let failed = self.cluster.finished.iter().filter(|object| object.exit == Exit::Failure);
+        (failed.count(), self.stuck.len())
     }
 
     /// Brings every use up to date, and says whether memory has run out somewhere.

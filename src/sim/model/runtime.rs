@@ -87,11 +87,8 @@ impl Model<'_> {
             if self.dead.iter().all(|other| other.facts.group != dead.facts.group)
                 && self.stuck.remove(&dead.facts.group)
             {
-                let event = Event::new(
-                    self.now,
-                    EventKind::Released,
-                    "is no longer Terminating: its dead container is gone",
-                );
+                let message = "is no longer Terminating: its dead container is gone";
+                let event = Event::new(self.now, EventKind::Released, message);
                 self.events.push(Event {
                     pod: Some(dead.pod),
                     workload: Some(workload.name.clone()),
@@ -109,15 +106,11 @@ impl Model<'_> {
         for dead in self.dead.iter_mut().filter(|dead| dead.facts.group == pod) {
             dead.facts.is_deleted = true;
             if blocks && self.stuck.insert(pod) {
-                let message = format!(
-                    "is Terminating, and holds {} of disk",
-                    text::bytes(total(&[dead.layer, dead.logs]))
-                );
+                let held = text::bytes(total(&[dead.layer, dead.logs]));
+                let message = format!("is Terminating, and holds {held} of disk");
                 let why = super::explain::stuck(&self.scenario.policy, dead.facts.created);
-                let (pod, workload) = (
-                    Some(dead.pod.clone()),
-                    Some(self.scenario.workloads[dead.workload].name.clone()),
-                );
+                let pod = Some(dead.pod.clone());
+                let workload = Some(self.scenario.workloads[dead.workload].name.clone());
                 self.events.push(Event {
                     pod,
                     workload,
@@ -129,21 +122,15 @@ impl Model<'_> {
 
     fn collect_containers(&mut self, under_pressure: bool) -> (usize, i64) {
         let facts: Vec<_> = self.dead.iter().map(|dead| dead.facts).collect();
-        self.remove_containers(self.collector.containers(
-            duration(self.now),
-            &facts,
-            under_pressure,
-        ))
+        let doomed = self.collector.containers(duration(self.now), &facts, under_pressure);
+        self.remove_containers(doomed)
     }
 
     fn collect_images(&mut self, under_pressure: bool) -> (usize, i64) {
         let (node, now) = (&self.scenario.node, duration(self.now));
-        let mut is_free: Vec<bool> = node
-            .images
-            .iter()
-            .zip(&self.images)
-            .map(|(spec, image)| image.is_present && spec.pinned != Some(true))
-            .collect();
+        let images = node.images.iter().zip(&self.images);
+        let mut is_free: Vec<bool> =
+            images.map(|(spec, image)| image.is_present && spec.pinned != Some(true)).collect();
         let running =
             self.pods.iter().filter(|pod| pod.state != State::Pending).map(|pod| pod.workload);
         let users =
@@ -153,11 +140,9 @@ impl Model<'_> {
         let free: Vec<usize> = (0..is_free.len()).filter(|&index| is_free[index]).collect();
         let describe = |&index: &usize| {
             let (mut unused, image) = (UnusedImage::default(), self.images[index]);
-            (unused.size, unused.pulled, unused.last_used) = (
-                node.images[index].size.0,
-                image.pulled.map(duration),
-                image.last_used.map(duration),
-            );
+            unused.size = node.images[index].size.0;
+            unused.pulled = image.pulled.map(duration);
+            unused.last_used = image.last_used.map(duration);
             unused
         };
         let unused: Vec<_> = free.iter().map(describe).collect();
@@ -189,10 +174,8 @@ impl Model<'_> {
         let (removed, freed) = self.collect_images(false);
         let message =
             format!("removed {}, freeing {}", count(removed, "unused image"), text::bytes(freed));
-        let why = format!(
-            "imagefs was {:.0}% full at its five-minute check",
-            100.0 - before.available as f64 * 100.0 / before.capacity as f64
-        );
+        let full = 100.0 - before.available as f64 * 100.0 / before.capacity as f64;
+        let why = format!("imagefs was {full:.0}% full at its five-minute check");
         self.events.extend(
             (removed > 0).then(|| Event::new(self.now, EventKind::ImageGc, message).because(why)),
         );
@@ -204,11 +187,9 @@ impl Model<'_> {
             if action.reclaims_containers { self.collect_containers(true) } else { (0, 0) };
         let (images, sizes) =
             if action.reclaims_images { self.collect_images(true) } else { (0, 0) };
-        let (containers, images, any) = (
-            count(containers, "dead container"),
-            count(images, "unused image"),
-            containers + images > 0,
-        );
+        let any = containers + images > 0;
+        let (containers, images) =
+            (count(containers, "dead container"), count(images, "unused image"));
         any.then(|| {
             format!("removed {containers} and {images}, freeing {}", text::bytes(layers + sizes))
         })

@@ -62,11 +62,8 @@ fn scenario() -> impl Strategy<Value = String> {
 }
 
 fn load(text: &str) -> Scenario {
-    Scenario::load(
-        &ScenarioText { label: "random".to_owned(), bytes: text.into() },
-        &Overrides::default(),
-    )
-    .unwrap()
+    let source = ScenarioText { label: "random".to_owned(), bytes: text.into() };
+    Scenario::load(&source, &Overrides::default()).unwrap()
 }
 
 /// Checks every ledger against what its owners hold.
@@ -98,10 +95,8 @@ fn audit(model: &Model) {
     let (pods, memory): (i64, _) =
         (model.pods.iter().map(|pod| pod.held.unreclaimable()).sum(), model.memory);
     assert_eq!(pods + (1 << 30), memory.unreclaimable);
-    assert!(
-        pods <= model.pods_limit
-            && memory.unreclaimable + memory.active_cache + memory.cache <= node.memory
-    );
+    assert!(pods <= model.pods_limit);
+    assert!(memory.unreclaimable + memory.active_cache + memory.cache <= node.memory);
     for seen in Signal::ALL.iter().filter_map(|&signal| model.sample.get(signal).observation()) {
         assert!((0..=seen.capacity).contains(&seen.available));
     }

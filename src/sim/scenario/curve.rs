@@ -109,10 +109,8 @@ impl Curve {
     fn finish(mut self) -> Result<Self, String> {
         self.points.sort_by_key(|(t, _)| *t);
         if let Some(pair) = self.points.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(format!(
-                "two points are at {}s; for a step, put them a second apart",
-                pair[0].0
-            ));
+            let at = pair[0].0;
+            return Err(format!("two points are at {at}s; for a step, put them a second apart"));
         }
         if [self.grows, self.sawtooth].into_iter().flatten().any(|growth| growth.every.0 == 0) {
             return Err("`every` is zero; write 1s or more".to_owned());

@@ -83,14 +83,9 @@ impl Expectation {
                 outside: Vec::new(),
             })
         };
-        let check = match (
-            entry.event,
-            entry.never,
-            &entry.victims,
-            &entry.lowest,
-            entry.failed_pods,
-            bounds,
-        ) {
+        let fields =
+            (entry.event, entry.never, &entry.victims, &entry.lowest, entry.failed_pods, bounds);
+        let check = match fields {
             (None, None, None, None, None, None) if !is_filtered && let Some(lead) = entry.lead => {
                 Check::Lead { wanted: lead.0, warnings: Vec::new(), harm: None }
             }
@@ -154,10 +149,8 @@ impl Expectation {
         let times =
             |times: &[i64]| times.iter().map(|&at| clock(at)).collect::<Vec<_>>().join(", ");
         let victims = |names: Vec<&str>| {
-            format!(
-                "victims: {}",
-                if names.is_empty() { "none".to_owned() } else { names.join(", ") }
-            )
+            let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+            format!("victims: {names}")
         };
         let (expected, actual, passed) = match &self.check {
             Check::Events { filter, wanted, count, within, outside } => {
@@ -166,11 +159,9 @@ impl Expectation {
                     (0, _) => format!("none then, but at {}", times(outside)),
                     _ => format!("{count}, from {}", times(within)),
                 };
-                (
-                    format!("{} {}", range(wanted, |n| n.to_string()), filter.describe()),
-                    actual,
-                    wanted.contains(count),
-                )
+                let expected =
+                    format!("{} {}", range(wanted, |n| n.to_string()), filter.describe());
+                (expected, actual, wanted.contains(count))
             }
             Check::Victims { wanted, seen } => (
                 victims(wanted.iter().map(String::as_str).collect()),
@@ -185,11 +176,8 @@ impl Expectation {
                 let (lowest, show) =
                     (run.summary.lowest.get(signal.name()), |n| amount(signal.resource(), n));
                 let actual = lowest.map_or("not observed".to_owned(), |&lowest| show(lowest));
-                (
-                    format!("lowest {signal}: {}", range(wanted, show)),
-                    actual,
-                    lowest.is_some_and(|lowest| wanted.contains(lowest)),
-                )
+                let expected = format!("lowest {signal}: {}", range(wanted, show));
+                (expected, actual, lowest.is_some_and(|lowest| wanted.contains(lowest)))
             }
             Check::FailedPods(wanted) => {
                 let left = run.summary.failed_pods;
@@ -207,11 +195,8 @@ impl Expectation {
                         (format!("{notice} before {kind} at {}", clock(at)), lead)
                     }
                 };
-                (
-                    format!("a warning at least {} ahead", span_of(*wanted)),
-                    actual,
-                    lead >= Some(*wanted),
-                )
+                let expected = format!("a warning at least {} ahead", span_of(*wanted));
+                (expected, actual, lead >= Some(*wanted))
             }
         };
         ExpectationResult { line: self.line, expected, actual, passed }
@@ -229,10 +214,8 @@ fn range(range: &RangeInclusive<i64>, show: impl Fn(i64) -> String) -> String {
 
 /// A workload's name, or that of one of its pods, such as `web-2`.
 fn pod_name(name: &At<String>, workloads: &[Workload]) -> Result<String, YamlError> {
-    let stem = name
-        .rsplit_once('-')
-        .filter(|(_, number)| number.parse::<u32>().is_ok())
-        .map(|(stem, _)| stem);
+    let numbered = name.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok());
+    let stem = numbered.map(|(stem, _)| stem);
     if !workloads.iter().any(|workload| Some(workload.name.as_str()) == stem) {
         one_of(name, workloads, |workload| &workload.name)?;
     }

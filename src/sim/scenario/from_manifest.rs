@@ -57,12 +57,9 @@ pub fn load(
     };
 
     let mut workload = Workload::of(object.metadata.name.clone(), spec.to_pod());
-    workload.main = workload
-        .pod
-        .containers
-        .iter()
-        .rposition(|candidate| candidate.name == container.name)
-        .unwrap_or_default();
+    let mut containers = workload.pod.containers.iter();
+    workload.main =
+        containers.rposition(|candidate| candidate.name == container.name).unwrap_or_default();
     workload.controller = controller;
     workload.replicas = object.spec.replicas.or(object.spec.parallelism).unwrap_or(1);
     workload.backoff_limit = object.spec.backoff_limit.unwrap_or(workload.backoff_limit);
@@ -79,18 +76,13 @@ pub fn load(
     };
     if let Some(probe) = &container.liveness_probe {
         let (period, failures) = workload.probe;
-        workload.probe = (
-            probe.period_seconds.map_or(period, i64::from),
-            probe.failure_threshold.unwrap_or(failures),
-        );
+        let period = probe.period_seconds.map_or(period, i64::from);
+        workload.probe = (period, probe.failure_threshold.unwrap_or(failures));
     }
 
     let of_kind = |kind: &'static str| objects.iter().filter(move |object| *object.kind == kind);
-    if let Some(class) = spec
-        .priority_class_name
-        .as_ref()
-        .filter(|_| spec.priority.is_none() && entry.priority.is_none())
-    {
+    let is_unset = spec.priority.is_none() && entry.priority.is_none();
+    if let Some(class) = spec.priority_class_name.as_ref().filter(|_| is_unset) {
         let defined = of_kind("PriorityClass").find(|object| object.metadata.name == class.value);
         let advice = "this class's value is unknown; add the PriorityClass to the file, or set priority in the scenario";
         let priority = system_priority(class).or(defined.and_then(|object| object.value));

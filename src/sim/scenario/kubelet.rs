@@ -19,10 +19,9 @@ pub fn policy(
     kubelet: &Kubelet,
     overrides: &Overrides,
 ) -> Result<(Policy, Vec<String>), YamlError> {
-    let written = kubelet
-        .version
-        .as_ref()
-        .map(|text| text.parse::<Version>().map_err(|error| text.fault(error.to_string())));
+    let parse =
+        |text: &At<String>| text.parse::<Version>().map_err(|error| text.fault(error.to_string()));
+    let written = kubelet.version.as_ref().map(parse);
     let version = overrides.version.or(written.transpose()?);
     let mut notes = Vec::new();
     if version.is_none() {
@@ -30,19 +29,13 @@ pub fn policy(
     }
 
     let mut layers = Layers::new(version.unwrap_or(Version::NEWEST));
-    match kubelet
-        .config
-        .as_ref()
-        .filter(|_| overrides.config.is_none())
-        .map(|config| (config, &config.value))
-    {
+    let config = kubelet.config.as_ref().filter(|_| overrides.config.is_none());
+    match config.map(|config| (config, &config.value)) {
         None => layers.empty_config_file(),
         Some((config, Value::String(path))) => {
             let path = source.beside(Path::new(path));
-            layers.config_file(
-                &path.display().to_string(),
-                &input::read(&path).map_err(|why| config.fault(why))?,
-            );
+            let bytes = input::read(&path).map_err(|why| config.fault(why))?;
+            layers.config_file(&path.display().to_string(), &bytes);
         }
         Some((_, Value::Object(_))) => {
             layers.config_within(&source.label, &source.bytes, &["kubelet", "config"])

@@ -176,10 +176,9 @@ fn places(
     policy: &Policy,
 ) -> Result<Places, YamlError> {
     let holding = |path: &Path| {
-        let candidates = disks
-            .iter()
-            .enumerate()
-            .filter(|(_, disk)| Path::new("/").join(path).starts_with(&disk.mount));
+        let absolute = Path::new("/").join(path);
+        let candidates =
+            disks.iter().enumerate().filter(|(_, disk)| absolute.starts_with(&disk.mount));
         candidates
             .max_by_key(|(_, disk)| disk.mount.as_os_str().len())
             .map(|(index, _)| index)

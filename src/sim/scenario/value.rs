@@ -53,10 +53,8 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match (
-            text.parse::<Quantity>().map_err(|error| error.to_string())?.value(),
-            text.strip_suffix('m'),
-        ) {
+        let value = text.parse::<Quantity>().map_err(|error| error.to_string())?.value();
+        match (value, text.strip_suffix('m')) {
             (_, Some(number)) => Err(format!("{text} is in thousandths; did you mean {number}Mi?")),
             (..0, _) => Err(format!("{text} is negative; write 0 or more")),
             (value @ ..=MAX_AMOUNT, _) => Ok(Self(value)),

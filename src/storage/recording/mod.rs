@@ -42,12 +42,8 @@ pub struct Name {
 
 impl Name {
     fn path(&self, directory: &Path) -> PathBuf {
-        directory.join(format!(
-            "{:08}.{}.v{}.jsonl.gz",
-            self.segment,
-            self.stream.name(),
-            self.format
-        ))
+        let (segment, stream, format) = (self.segment, self.stream.name(), self.format);
+        directory.join(format!("{segment:08}.{stream}.v{format}.jsonl.gz"))
     }
 
     fn parse(name: &str) -> Option<Self> {

@@ -73,16 +73,14 @@ fn values(sample: &Sample) -> Vec<Value> {
 fn sample(values: Vec<Value>) -> Sample {
     let mut sample = Sample::default();
     for (signal, value) in SIGNALS.into_iter().zip(values) {
-        sample.set(
-            signal,
-            match value {
-                Value::Known(available, capacity) => {
-                    Reading::Known(Observation { available, capacity })
-                }
-                Value::Absent { absent } => Reading::Absent(absent.into()),
-                Value::Unknown { unknown } => Reading::Unreadable(unknown.into()),
-            },
-        );
+        let reading = match value {
+            Value::Known(available, capacity) => {
+                Reading::Known(Observation { available, capacity })
+            }
+            Value::Absent { absent } => Reading::Absent(absent.into()),
+            Value::Unknown { unknown } => Reading::Unreadable(unknown.into()),
+        };
+        sample.set(signal, reading);
     }
     sample
 }
@@ -105,26 +103,17 @@ impl Record {
     pub fn sample(timed: &TimedSample) -> Self {
         let dip = |signal| {
             let lowest = timed.dip.as_ref()?.get(signal).observation()?;
-            timed
-                .sample
-                .get(signal)
-                .observation()?
-                .available
-                .checked_sub(lowest.available)?
-                .try_into()
-                .ok()
+            let available = timed.sample.get(signal).observation()?.available;
+            available.checked_sub(lowest.available)?.try_into().ok()
         };
         let signals = values(&timed.sample);
-        Self::new(
-            timed,
-            match timed.is_pass {
-                true => Body::Pass {
-                    signals,
-                    dips: SIGNALS.map(|signal| dip(signal).unwrap_or(0)).into(),
-                },
-                false => Body::Sample(signals),
-            },
-        )
+        let body = match timed.is_pass {
+            true => {
+                Body::Pass { signals, dips: SIGNALS.map(|signal| dip(signal).unwrap_or(0)).into() }
+            }
+            false => Body::Sample(signals),
+        };
+        Self::new(timed, body)
     }
 
     /// `last` is the last sample before the round.
@@ -141,14 +130,12 @@ impl Record {
 
     /// Its place among the records of both files of a segment.
     pub fn order(&self) -> (u64, u8) {
-        (
-            self.at,
-            match self.body {
-                Body::Settings { .. } => 0,
-                Body::Pass { .. } | Body::Sample(_) => 1,
-                Body::Pods(_) => 2,
-            },
-        )
+        let rank = match self.body {
+            Body::Settings { .. } => 0,
+            Body::Pass { .. } | Body::Sample(_) => 1,
+            Body::Pods(_) => 2,
+        };
+        (self.at, rank)
     }
 
     pub fn into_step(self, with_dips: bool) -> Option<Entry> {

@@ -54,11 +54,8 @@ impl Store {
     }
 
     fn bytes(&self, counts: impl Fn(&Name) -> bool) -> u64 {
-        self.files
-            .iter()
-            .filter(|(name, _)| counts(name))
-            .map(|(_, length)| length.next_multiple_of(BLOCK))
-            .sum()
+        let counted = self.files.iter().filter(|(name, _)| counts(name));
+        counted.map(|(_, length)| length.next_multiple_of(BLOCK)).sum()
     }
 
     fn name(&self, stream: Stream) -> Name {

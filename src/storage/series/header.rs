@@ -103,10 +103,8 @@ impl Header {
                 }
                 [Some(column), None] | [None, Some(column)] => {
                     let missing = name(signal, column.name == signal.name());
-                    return Err(wrong(format!(
-                        "{} needs a column {missing} beside it",
-                        column.name
-                    )));
+                    let why = format!("{} needs a column {missing} beside it", column.name);
+                    return Err(wrong(why));
                 }
             }
         }
@@ -117,10 +115,8 @@ impl Header {
         };
         if pairs.is_empty() {
             let names: Vec<_> = Signal::ALL.iter().map(|signal| signal.name()).collect();
-            return Err(wrong(format!(
-                "no column is named for a signal; use {}",
-                names.join(", ")
-            )));
+            let names = names.join(", ");
+            return Err(wrong(format!("no column is named for a signal; use {names}")));
         }
         let date = times.get("date").map(|(date, _)| *date).filter(|date| *date != index);
         let named: Vec<_> = unused.iter().take(NAMED).map(|title| quoted(title)).collect();

@@ -125,9 +125,7 @@ fn readings(text: &str) -> [Option<f64>; 2] {
             return None;
         }
         let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
-        format!("{sign}{}{fraction}", groups.concat())
-            .parse()
-            .ok()
-            .filter(|value: &f64| value.is_finite())
+        let value = format!("{sign}{}{fraction}", groups.concat()).parse().ok();
+        value.filter(|value: &f64| value.is_finite())
     })
 }

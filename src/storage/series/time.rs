@@ -156,11 +156,8 @@ impl Reader<'_> {
             .find_map(|format| {
                 let (parts, length) = prefix(DATES[format][self.order], &text)?;
                 let is_whole = !text[length..].starts_with(|c: char| c.is_ascii_digit());
-                Some((
-                    format,
-                    parts.to_date().ok().filter(|date| is_whole && date.year() >= 1970)?,
-                    length,
-                ))
+                let date = parts.to_date().ok().filter(|date| is_whole && date.year() >= 1970)?;
+                Some((format, date, length))
             })
             .or_else(|| {
                 self.is_order_used = true;
@@ -176,12 +173,8 @@ impl Reader<'_> {
             None => (Time::midnight(), 0),
         };
         let zone = rest[length..].trim().to_ascii_uppercase();
-        let offset = match zone
-            .trim_end_matches("UTC")
-            .trim_start_matches("UTC")
-            .trim_start_matches("GMT")
-            .trim()
-        {
+        let zone = zone.trim_end_matches("UTC").trim_start_matches("UTC").trim_start_matches("GMT");
+        let offset = match zone.trim() {
             "" | "Z" => Offset::UTC,
             zone => ZONES
                 .iter()
