@@ -26,7 +26,9 @@ def answers(count: int) -> dict[str, bytes]:
     with gzip.open(RECORDING / "summaries.jsonl.gz") as lines:
         summary = json.loads(next(lines))["summary"]
     pod = json.loads((RECORDING / "pods.jsonl").read_text().splitlines()[0])
-    stats = next(own for own in summary["pods"] if own.get("volume") and own.get("containers"))
+    stats = next(
+        entry for entry in summary["pods"] if entry.get("volume") and entry.get("containers")
+    )
     env = [{"name": f"SETTING_{n}", "value": "v" * 60} for n in range(60)]
     pod["spec"]["containers"] = copies(pod["spec"]["containers"][0] | {"env": env}, CONTAINERS)
     pod["spec"]["volumes"] = copies({"emptyDir": {"sizeLimit": "1Gi"}}, VOLUMES)
@@ -39,9 +41,9 @@ def answers(count: int) -> dict[str, bytes]:
     for n in range(count):
         names = {"namespace": "shop", "name": f"pod-{n}", "uid": str(uuid.UUID(int=n))}
         pods.append(pod | {"metadata": names})
-        own = copy.deepcopy(stats) | {"podRef": names}
-        own["memory"]["workingSetBytes"] = (n + 1) << 20
-        summary["pods"].append(own)
+        usage = copy.deepcopy(stats) | {"podRef": names}
+        usage["memory"]["workingSetBytes"] = (n + 1) << 20
+        summary["pods"].append(usage)
     return {
         "/pods": json.dumps({"kind": "PodList", "items": pods}).encode(),
         "/stats/summary": json.dumps(summary, indent=1).encode(),

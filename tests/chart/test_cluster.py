@@ -74,8 +74,8 @@ class Cluster(unittest.TestCase):
     def ask(
         cls, words: str, *more: str | Path, given: Any = None
     ) -> subprocess.CompletedProcess[str]:
-        own = {"HOME": str(cls.home), "KUBECONFIG": str(cls.home / "kubeconfig")}
-        return attempt(*words.split(), *more, input=json.dumps(given), env=os.environ | own)
+        isolated = {"HOME": str(cls.home), "KUBECONFIG": str(cls.home / "kubeconfig")}
+        return attempt(*words.split(), *more, input=json.dumps(given), env=os.environ | isolated)
 
     @classmethod
     def must(cls, words: str, *more: str | Path, given: Any = None) -> str:

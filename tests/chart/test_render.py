@@ -36,7 +36,7 @@ class Copies(unittest.TestCase):
         documents = [document for document in yaml.safe_load_all(text) if document]
         rules = yaml.safe_load((REPOSITORY / "deploy/prometheus/evictcast.rules.yaml").read_text())
         self.assertEqual(only("PrometheusRule", documents)["spec"], rules)
-        held = [own["data"] for own in documents if own["kind"] == "ConfigMap"]
+        held = [document["data"] for document in documents if document["kind"] == "ConfigMap"]
         files = sorted((REPOSITORY / "grafana/dashboards").glob("*.json"))
         self.assertGreater(len(files), 1)
         self.assertEqual(held, [{f"evictcast-{file.name}": file.read_text()} for file in files])
@@ -62,7 +62,9 @@ class Privileges(unittest.TestCase):
         self.assertTrue(pod["securityContext"]["runAsNonRoot"])
         self.assertEqual(pod["securityContext"]["seccompProfile"]["type"], "RuntimeDefault")
         paths = {
-            own["name"]: own["hostPath"]["path"] for own in pod["volumes"] if "hostPath" in own
+            volume["name"]: volume["hostPath"]["path"]
+            for volume in pod["volumes"]
+            if "hostPath" in volume
         }
         self.assertEqual(paths, {"host": "/", "recording": "/var/lib/evictcast"})
 
@@ -76,7 +78,7 @@ class Privileges(unittest.TestCase):
             self.assertEqual(container["securityContext"], confined)
             mounts = container["volumeMounts"]
             self.assertEqual(
-                [own["name"] for own in mounts if "readOnly" not in own], ["recording"]
+                [mount["name"] for mount in mounts if "readOnly" not in mount], ["recording"]
             )
         self.assertEqual(len(first["volumeMounts"]), 1)
         host = agent["volumeMounts"][0]
@@ -160,5 +162,7 @@ class Scraping(unittest.TestCase):
         config = scratch(type(self)) / "prometheus.yaml"
         config.write_text(json.dumps({"scrape_configs": [job]}))
         found = run("promtool", "check", "service-discovery", "--timeout=3s", config, "own")
-        given = {key: own for key, own in json.loads(found)[0]["labels"].items() if key[0] != "_"}
+        given = {
+            key: value for key, value in json.loads(found)[0]["labels"].items() if key[0] != "_"
+        }
         self.assertEqual(given, {"job": "evictcast", "node": "node-7", "instance": "node-7"})

@@ -22,8 +22,8 @@ metadata:
   namespace: {{ .root.Release.Namespace | quote }}
   {{- end }}
   labels:
-    {{- $own := include "evictcast.labels" (list .root .component) | fromYaml }}
-    {{- mergeOverwrite $own (default dict .labels) | toYaml | nindent 4 }}
+    {{- $standard := include "evictcast.labels" (list .root .component) | fromYaml }}
+    {{- mergeOverwrite $standard (default dict .labels) | toYaml | nindent 4 }}
 {{- end }}
 
 {{- define "evictcast.image" -}}

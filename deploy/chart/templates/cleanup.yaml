@@ -1,10 +1,10 @@
 {{- if .Values.cleanup.enabled -}}
 {{- $name := printf "%s-cleanup" (include "evictcast.name" .) -}}
-{{- $own := dict "root" . "component" "cleanup" "suffix" "-cleanup" -}}
+{{- $object := dict "root" . "component" "cleanup" "suffix" "-cleanup" -}}
 {{- $clusterWide := dict "root" . "component" "cleanup" "suffix" "-cleanup" "isClusterWide" true -}}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "evictcast.metadata" $own }}
+{{ include "evictcast.metadata" $object }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -28,7 +28,7 @@ subjects:
 ---
 apiVersion: batch/v1
 kind: CronJob
-{{ include "evictcast.metadata" $own }}
+{{ include "evictcast.metadata" $object }}
 spec:
   schedule: {{ quote .Values.cleanup.schedule }}
   concurrencyPolicy: Forbid

@@ -1,8 +1,8 @@
-{{- $own := dict "root" . "component" "agent" -}}
+{{- $object := dict "root" . "component" "agent" -}}
 {{- $clusterWide := dict "root" . "component" "agent" "isClusterWide" true -}}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "evictcast.metadata" $own }}
+{{ include "evictcast.metadata" $object }}
 {{- if .Values.kubelet.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -117,7 +117,7 @@ def compare_figures(lab: Lab) -> None:
     for _ in range(7):
         answers = {name: json.load(request(port, "/api/v1/status")) for name, port in PORTS.items()}
         for answer in answers.values():
-            answer["findings"] = [own["id"] for own in answer["findings"]]
+            answer["findings"] = [finding["id"] for finding in answer["findings"]]
         lab.record("round", **answers)
         time.sleep(1)
 
@@ -206,7 +206,7 @@ def shipped(lab: Lab) -> None:
 
     lab.create(apply_chart())
     install_package()
-    wait_for("the agents", lambda: [request(own, "/readyz") for own in PORTS.values()], 300, 2)
+    wait_for("the agents", lambda: [request(port, "/readyz") for port in PORTS.values()], 300, 2)
     lab.wait_running()
     lab.settle(2)
     compare_figures(lab)

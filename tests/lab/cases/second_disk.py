@@ -41,7 +41,9 @@ def fill_unwatched_disk(lab: Lab) -> None:
 def start_with_doctors_fix(lab: Lab) -> None:
     """Pastes what `doctor` says about the last case's kubelet, and restarts it."""
     (finding,) = (
-        own for own in lab.outputs["usage"]["findings"] if own["id"] == "imagefs-unwatched"
+        finding
+        for finding in lab.outputs["usage"]["findings"]
+        if finding["id"] == "imagefs-unwatched"
     )
     advice = finding["fix"].split("Then restart")[0]
     pasted = textwrap.dedent("".join(re.findall(r"^  .*\n", advice, re.MULTILINE)))

@@ -123,9 +123,9 @@ class Lab:
         for key, pod in self.manifests.items():
             if self.cluster.phases.get(key) == "Running":
                 self.record("pod", manifest=pod)
-                if own := self.workloads.get(key[1]):
-                    for resource, amount in own.uses.items():
-                        own.use(resource, amount)
+                if running := self.workloads.get(key[1]):
+                    for resource, amount in running.uses.items():
+                        running.use(resource, amount)
 
         self.starts += 1
         command = daemons.kubelet_command(self.machine) + list(flags)
@@ -174,7 +174,7 @@ class Lab:
                 self.classes.add(value)
                 body = {"metadata": {"name": priority}, "value": value}
                 api("/apis/scheduling.k8s.io/v1/priorityclasses", body)
-        own = self.workloads[name] = Workload(name, self.record)
+        created = self.workloads[name] = Workload(name, self.record)
         resources = {"requests": requests, "limits": limits}
         spec = {"priorityClassName": priority or None}
         pod = workload.manifest(name, resources, empty_dir or {}, spec)
@@ -182,11 +182,11 @@ class Lab:
             pod["spec"]["volumes"].append({"name": "host", "hostPath": {"path": host_path}})
             mounts = pod["spec"]["containers"][0]["volumeMounts"]
             mounts.append({"name": "host", "mountPath": "/host"})
-        own.uid = self.create(pod)["metadata"]["uid"]
+        created.uid = self.create(pod)["metadata"]["uid"]
         # Under emulation, pods that start together take longer than pods that start in turn.
         self.wait_running()
         assert self.cluster.phases["default", name] == "Running", f"{name} did not start"
-        return own
+        return created
 
     def wait_running(self) -> None:
         """Waits until no pod is Pending."""
@@ -249,6 +249,8 @@ class Lab:
             memory=memory, kubelet=self.kubelet.pid, runtime=self.runtime.pid
         )
         taken = time.time()
-        files = {path: Path(path).read_text() for own in patterns.split() for path in glob(own)}
+        files = {
+            path: Path(path).read_text() for pattern in patterns.split() for path in glob(pattern)
+        }
         write(self.case.folder / "snapshot.json", json.dumps({"t": taken, "files": files}))
         time.sleep(3)

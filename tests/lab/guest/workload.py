@@ -76,7 +76,7 @@ class Workload:
         """Makes a file in the emptyDir or the writable layer. A size of zero deletes it."""
         self.files[path] = mib * MIB
         in_volume = path.startswith("/scratch/")
-        sizes = (n for own, n in self.files.items() if own.startswith("/scratch/") == in_volume)
+        sizes = (n for file, n in self.files.items() if file.startswith("/scratch/") == in_volume)
         command = f"{'allocate' if mib else 'remove'} {path} {mib}"
         self.use("empty-dir" if in_volume else "writable-layer", sum(sizes), command)
 

@@ -27,12 +27,16 @@ def sample(answer: Any) -> Any:
     if status := answer.pop("body", None):
         signals = status["signals"].items()
         answer["signals"] = {
-            name: [own["available"], own["capacity"]] if own["state"] == "known" else own["state"]
-            for name, own in signals
+            name: [signal["available"], signal["capacity"]]
+            if signal["state"] == "known"
+            else signal["state"]
+            for name, signal in signals
         }
-        answer["conditions"] = {name: own["status"] for name, own in status["conditions"].items()}
-        answer["imminent"] = [name for name, own in signals if own.get("imminent")]
-        answer["findings"] = [own["id"] for own in status["findings"]]
+        answer["conditions"] = {
+            name: condition["status"] for name, condition in status["conditions"].items()
+        }
+        answer["imminent"] = [name for name, signal in signals if signal.get("imminent")]
+        answer["findings"] = [finding["id"] for finding in status["findings"]]
     return answer
 
 

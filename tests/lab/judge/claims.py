@@ -14,15 +14,15 @@ Claims = Iterator[tuple[bool, str]]
 
 
 def evicting(recording: Recording, victim: str) -> Pass:
-    return next((own for own in recording.passes if victim in own.victims), Pass(0))
+    return next((pass_ for pass_ in recording.passes if victim in pass_.victims), Pass(0))
 
 
-def available(own: Pass, signal: str) -> float:
-    return own.figures.get(signal, (float("nan"),))[0]
+def available(pass_: Pass, signal: str) -> float:
+    return pass_.figures.get(signal, (float("nan"),))[0]
 
 
-def share(own: Pass, signal: str) -> float:
-    return available(own, signal) / own.figures.get(signal, (0, 1))[1]
+def share(pass_: Pass, signal: str) -> float:
+    return available(pass_, signal) / pass_.figures.get(signal, (0, 1))[1]
 
 
 def victims_are(recording: Recording, *names: str) -> tuple[bool, str]:
@@ -38,8 +38,8 @@ def soft_then_hard(recording: Recording) -> Claims:
     yield len(changes) == 6 and changes[1][0] < first.began, "a dip set the condition alone"
     second = available(evicting(recording, "best-effort"), "memory.available")
     yield second > 600 * MIB, "minimum reclaim took the second victim"
-    held = (own for own in recording.passes if own.conditions)
-    is_held = any(available(own, "memory.available") > 670 * MIB for own in held)
+    held = (pass_ for pass_ in recording.passes if pass_.conditions)
+    is_held = any(available(pass_, "memory.available") > 670 * MIB for pass_ in held)
     yield is_held, "the transition period held the condition"
 
 
@@ -76,13 +76,13 @@ def stuck_pods(recording: Recording) -> Claims:
     first = {pod["name"]: pod["blockers"][:1] for pod in listed}
     causes = {"frozen": "container-running", "busy-volume": "volume-mounted"}
     for pod, blocker in (causes | {"finalizer": "finalizer"}).items():
-        named = [own["blocker"] for own in first.get(pod, [])]
+        named = [blocker["blocker"] for blocker in first.get(pod, [])]
         yield named == [blocker], f"`{blocker}` was named first for the pod that it held"
     yield recording.output("released")["pods"] == [], "none was listed once they were let go"
 
 
 def finding(report: Any, name: str) -> Any:
-    return next((own for own in report["findings"] if own["id"] == name), None)
+    return next((finding for finding in report["findings"] if finding["id"] == name), None)
 
 
 def unwatched(recording: Recording) -> Claims:
@@ -90,7 +90,7 @@ def unwatched(recording: Recording) -> Claims:
     is_critical = (finding(report, "imagefs-unwatched") or {}).get("severity") == "critical"
     is_exported = "imagefs-unwatched" in recording.samples[-1]["findings"]
     yield is_critical and is_exported, "`doctor` and the agent gave `imagefs-unwatched`"
-    is_idle = not any(own.conditions or own.victims for own in recording.passes)
+    is_idle = not any(pass_.conditions or pass_.victims for pass_ in recording.passes)
     is_full = share(recording.passes[-1], "imagefs.available") < 0.03
     yield is_full and is_idle, "the disk filled to under 3% and the kubelet did nothing"
 
@@ -112,7 +112,7 @@ def unwatched(recording: Recording) -> Claims:
     yield 19 < unused < 42, f"it put an unused 20 MiB image at {unused:.0f} MiB"
     df = dict(re.findall(r"^(/\S*) +(\d+)", recording.events("df")[0]["output"], re.MULTILINE))
     adds_up = all(
-        abs(sum(size for (own, _), size in parts.items() if own == mount) - int(used)) < MIB
+        abs(sum(size for (point, _), size in parts.items() if point == mount) - int(used)) < MIB
         for mount, used in df.items()
     )
     yield adds_up, "its parts added up to `df`"
@@ -126,7 +126,7 @@ def fixed(recording: Recording) -> Claims:
 
 
 def survival(recording: Recording) -> Claims:
-    ordeals = {own["name"]: own for own in recording.events("ordeal")}
+    ordeals = {event["name"]: event for event in recording.events("ordeal")}
     kills = recording.events("oom")
     for kill in kills:
         ordeals["memory"]["t"] = kill["t"]
@@ -159,13 +159,15 @@ def survival(recording: Recording) -> Claims:
     for name, ordeal in ordeals.items():
         text, was_real, is_reported = trials[name]
         began, ended = ordeal["began"], ordeal["t"]
-        asked = [own for own in recording.answers if began <= own["t"] <= ended]
-        answered = [own for own in asked if "signals" in own]
-        slowest = max(own["took"] for own in asked)
+        asked = [answer for answer in recording.answers if began <= answer["t"] <= ended]
+        answered = [answer for answer in asked if "signals" in answer]
+        slowest = max(answer["took"] for answer in asked)
         holds = was_real(ordeal) and asked == answered and any(map(is_reported, answered))
         counts = f"{len(answered)} of {len(asked)} requests, the slowest in {slowest:.1f} s"
         yield holds and ordeal["series"] > 0, f"with {text} it said so and answered {counts}"
-    is_whole = all(isinstance(own, list) for own in recording.samples[-1]["signals"].values())
+    is_whole = all(
+        isinstance(figures, list) for figures in recording.samples[-1]["signals"].values()
+    )
     yield recording.events("agent")[0]["is_running"] and is_whole, "every signal was known again"
 
 

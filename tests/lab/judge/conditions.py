@@ -28,13 +28,13 @@ def changes(statuses: Iterable[Change]) -> list[Change]:
 
 
 def kubelets_changes(recording: Recording, name: str) -> list[Change]:
-    return changes((own.observed, str(name in own.conditions)) for own in recording.passes)
+    return changes((pass_.observed, str(name in pass_.conditions)) for pass_ in recording.passes)
 
 
 def passes_apart(recording: Recording, theirs: float, ours: float) -> int:
     """Rounded up: a change of ours between the kubelet's pass and its next is one pass apart."""
     first, last = sorted((theirs, ours))
-    return 1 + sum(first < own.observed < last for own in recording.passes)
+    return 1 + sum(first < pass_.observed < last for pass_ in recording.passes)
 
 
 def compare(recording: Recording) -> Conditions:
@@ -42,26 +42,29 @@ def compare(recording: Recording) -> Conditions:
     for name in CONDITIONS:
         theirs = kubelets_changes(recording, name)
         ours = changes(
-            (own["t"] + own["took"], own["conditions"][name]) for own in recording.samples
+            (sample["t"] + sample["took"], sample["conditions"][name])
+            for sample in recording.samples
         )
         result.theirs += len(theirs)
 
-        on_node = (own for own in recording.events("condition") if own["condition"] == name)
-        reported = [status for _, status in changes((own["t"], own["status"]) for own in on_node)]
+        on_node = (event for event in recording.events("condition") if event["condition"] == name)
+        reported = [
+            status for _, status in changes((event["t"], event["status"]) for event in on_node)
+        ]
         if recording.events("condition") and reported != [status for _, status in theirs]:
             result.misses.append(f"the Node reported {name} as {reported}, unlike the log")
 
         # The nearest pairs are matched first, so that one missed change does not shift the rest.
         pairs = [(abs(a[0] - b[0]), a, b) for a in theirs for b in ours if a[1] == b[1]]
-        for _, real, own in sorted(pairs):
-            if real in theirs and own in ours:
+        for _, real, predicted in sorted(pairs):
+            if real in theirs and predicted in ours:
                 theirs.remove(real)
-                ours.remove(own)
-                apart = passes_apart(recording, real[0], own[0])
+                ours.remove(predicted)
+                apart = passes_apart(recording, real[0], predicted[0])
                 result.matched += 1
                 result.most_apart = max(result.most_apart, apart)
                 if apart > PASSES_TARGET:
-                    when = f"{apart} passes from the kubelet's, {own[0] - real[0]:+.0f} s"
+                    when = f"{apart} passes from the kubelet's, {predicted[0] - real[0]:+.0f} s"
                     result.misses.append(f"{name}={real[1]} was {when}")
         result.extra += len(ours)
         result.misses += [

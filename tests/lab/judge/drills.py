@@ -38,13 +38,15 @@ def is_confined(drill: Any) -> bool:
         return is_first
     is_inside = all("/evictcast-drill-" in holder["cgroup"] for holder in drill["holders"])
     limits = [text.strip() for text in drill["limits"].values()]
-    is_limited = len(limits) == 2 and all(own.isdigit() and int(own) < 1 << 32 for own in limits)
+    is_limited = len(limits) == 2 and all(
+        limit.isdigit() and int(limit) < 1 << 32 for limit in limits
+    )
     return bool(drill["holders"]) and is_first and is_inside and is_limited
 
 
 def reached_target(recording: Recording, drill: Any) -> bool:
-    during = (own for own in recording.passes if drill["began"] < own.observed < drill["t"])
-    lowest = min(own.figures[drill["signal"]][0] for own in during)
+    during = (pass_ for pass_ in recording.passes if drill["began"] < pass_.observed < drill["t"])
+    lowest = min(pass_.figures[drill["signal"]][0] for pass_ in during)
     return bool(abs(lowest - drill["output"]["target"]) <= noise(drill))
 
 
@@ -52,27 +54,33 @@ def stopping_short(recording: Recording) -> Iterator[tuple[bool, str]]:
     rules: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "short": (
             "{} drills, each confined, brought the kubelet's figure to their target and released",
-            lambda own: (
-                ended(own, "completed", 0) and is_confined(own) and reached_target(recording, own)
+            lambda drill: (
+                ended(drill, "completed", 0)
+                and is_confined(drill)
+                and reached_target(recording, drill)
             ),
         ),
         "killed": ("{} left nothing after `kill -9`", left_nothing),
         "all killed": ("{} left no ballast with every process killed at once", took_and_gave_back),
-        "paused": ("a paused one released", lambda own: ended(own, "fault", 3)),
-        "interrupted": ("SIGTERM released", lambda own: ended(own, "interrupted", 3)),
-        "deadline": ("the deadline released", lambda own: ended(own, "deadline", 1)),
+        "paused": ("a paused one released", lambda drill: ended(drill, "fault", 3)),
+        "interrupted": ("SIGTERM released", lambda drill: ended(drill, "interrupted", 3)),
+        "deadline": ("the deadline released", lambda drill: ended(drill, "deadline", 1)),
         "unprivileged": (
             "one that could not read a signal refused to start",
-            lambda own: own["code"] == 3 and "is unknown" in own["log"] and not own["holders"],
+            lambda drill: (
+                drill["code"] == 3 and "is unknown" in drill["log"] and not drill["holders"]
+            ),
         ),
         "gave way": (
             "one gave way to 200 MiB of other load",
-            lambda own: ended(own, "completed", 0) and abs(own["with_other"] - own["during"]) < MIB,
+            lambda drill: (
+                ended(drill, "completed", 0) and abs(drill["with_other"] - drill["during"]) < MIB
+            ),
         ),
     }
     drills = recording.events("drill")
     yield (
-        bool(drills) and not any(own.conditions for own in recording.passes),
+        bool(drills) and not any(pass_.conditions for pass_ in recording.passes),
         "no condition was set",
     )
     for label, (text, rule) in rules.items():

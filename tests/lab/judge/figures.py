@@ -39,18 +39,18 @@ def quiet_pairs(recording: Recording) -> Iterator[tuple[str, float, list[int], t
     The two never read at the same instant. So a signal counts only while our own samples, from
     before the kubelet's reading until after it, stand still: for memory, within 0.2% of capacity.
     """
-    for own in recording.passes:
-        first, last = own.began - MARGIN_SECONDS, own.observed + MARGIN_SECONDS
+    for pass_ in recording.passes:
+        first, last = pass_.began - MARGIN_SECONDS, pass_.observed + MARGIN_SECONDS
         around = [sample for sample in recording.samples if first <= sample["t"] <= last]
-        if not around or around[0]["t"] > own.began or around[-1]["t"] < own.observed + 1:
+        if not around or around[0]["t"] > pass_.began or around[-1]["t"] < pass_.observed + 1:
             continue
-        nearest = min(around, key=lambda sample: abs(sample["t"] - own.observed))
-        for signal, theirs in own.figures.items():
+        nearest = min(around, key=lambda sample: abs(sample["t"] - pass_.observed))
+        for signal, theirs in pass_.figures.items():
             ours = [sample["signals"][signal] for sample in around]
             if all(isinstance(pair, list) for pair in ours):
                 spread = max(pair[0] for pair in ours) - min(pair[0] for pair in ours)
                 if spread <= (theirs[1] * MEMORY_QUIET if is_memory(signal) else 0):
-                    yield signal, own.observed, nearest["signals"][signal], theirs
+                    yield signal, pass_.observed, nearest["signals"][signal], theirs
 
 
 def compare(recording: Recording) -> Figures:
@@ -89,8 +89,8 @@ def check_snapshot(recording: Recording) -> list[str]:
             path.write_text(text)
         signals = recording.evictcast("status", "--host-root", root)["signals"]
     last = max(
-        (own for own in recording.passes if own.observed <= snapshot["t"]),
-        key=lambda own: own.began,
+        (pass_ for pass_ in recording.passes if pass_.observed <= snapshot["t"]),
+        key=lambda pass_: pass_.began,
     )
     misses = []
     for signal in ("memory.available", "allocatableMemory.available", "pid.available"):

@@ -38,7 +38,9 @@ def quantity(text: str) -> int:
 def logged_at(line: str, near: float) -> float:
     """The log leaves the year out."""
     year = datetime.fromtimestamp(near, UTC).year
-    stamps = (f"{own}-{line[1:3]}-{line[3:5]} {line[6:21]}Z" for own in (year, year + 1))
+    stamps = (
+        f"{candidate}-{line[1:3]}-{line[3:5]} {line[6:21]}Z" for candidate in (year, year + 1)
+    )
     times = (datetime.fromisoformat(stamp).timestamp() for stamp in stamps)
     return next(time for time in times if time >= near - 1)
 
@@ -65,6 +67,6 @@ def passes(log: str, started: float) -> list[Pass]:
             elif '"Evicting pod"' in line:
                 now.victims.append(POD.findall(line)[0])
     # The kubelet is killed at the end of a case, perhaps in the middle of a pass.
-    return [own for own in found[:-1] if own.figures] + [
-        own for own in found[-1:] if own.figures and log.rstrip().endswith('are starved"')
+    return [pass_ for pass_ in found[:-1] if pass_.figures] + [
+        pass_ for pass_ in found[-1:] if pass_.figures and log.rstrip().endswith('are starved"')
     ]

@@ -53,7 +53,7 @@ class Recording:
 
     @property
     def victims(self) -> list[str]:
-        return [victim for own in self.passes for victim in own.victims]
+        return [victim for pass_ in self.passes for victim in pass_.victims]
 
     def when(self, time: float) -> str:
         return f"at {time - self.timeline[0]['t']:.0f} s"

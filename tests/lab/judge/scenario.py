@@ -29,12 +29,12 @@ class Restatement:
         self.recording = recording
         self.zero = recording.passes[0].began
         self.uses = recording.events("use")
-        self.evicted = {name: own.ended for own in recording.passes for name in own.victims}
+        self.evicted = {name: pass_.ended for pass_ in recording.passes for name in pass_.victims}
         self.cleared = min((event["t"] for event in recording.events("clear")), default=math.inf)
 
     def started(self, name: str) -> float:
-        phases = (own for own in self.recording.events("phase") if own["pod"] == name)
-        times = [own["t"] for own in phases if own["phase"] == "Running"]
+        phases = (event for event in self.recording.events("phase") if event["pod"] == name)
+        times = [event["t"] for event in phases if event["phase"] == "Running"]
         return max(self.zero, min(times, default=self.zero))
 
     def pod(self, manifest: Any) -> Any:
@@ -42,10 +42,10 @@ class Restatement:
         start = self.started(name)
         points: dict[str, list[tuple[float, float]]] = {}
         for use in (use for use in self.uses if use["pod"] == name):
-            own = points.setdefault(use["resource"], [])
+            series = points.setdefault(use["resource"], [])
             began = round(use["began"] - start)
-            own.append((began, own[-1][1] if own else 0))
-            own.append((max(use["t"] - start, began + 1), use["amount"]))
+            series.append((began, series[-1][1] if series else 0))
+            series.append((max(use["t"] - start, began + 1), use["amount"]))
         pod = {
             "name": name,
             "start": f"{round(start - self.zero)}s",
@@ -55,7 +55,7 @@ class Restatement:
             **spec["containers"][0]["resources"],
             # Any pod that runs has a process, and a little on disk.
             "use": {"pids": 1, "logs": "4Ki", "inodes": 1}
-            | {resource: curve(own) for resource, own in points.items()},
+            | {resource: curve(series) for resource, series in points.items()},
         }
         for volume in spec["volumes"]:
             if limit := volume.get("emptyDir", {}).get("sizeLimit"):
@@ -64,11 +64,11 @@ class Restatement:
             pod["delete-at"] = f"{round(self.cleared - self.zero)}s"
         return pod
 
-    def is_settled(self, own: Pass) -> bool:
+    def is_settled(self, pass_: Pass) -> bool:
         changes = [(use["began"] - 1, use["t"] + 1) for use in self.uses]
         changes += [(time, time + SETTLING_SECONDS) for time in self.evicted.values()]
         changes.append((self.cleared, math.inf))
-        return all(own.observed < first or own.began > last for first, last in changes)
+        return all(pass_.observed < first or pass_.began > last for first, last in changes)
 
     def held(self, time: float, resources: list[str]) -> int:
         latest = {
@@ -79,11 +79,11 @@ class Restatement:
         return sum(amount for (_, resource), amount in latest.items() if resource in resources)
 
     def capacity(self, signal: str) -> int:
-        return max(own.figures[signal][1] for own in self.recording.passes)
+        return max(pass_.figures[signal][1] for pass_ in self.recording.passes)
 
     def outside_pods(self, signal: str, resources: list[str]) -> Curve:
         settled = filter(self.is_settled, self.recording.passes)
-        left = ((own.began, own.figures[signal][0]) for own in settled)
+        left = ((pass_.began, pass_.figures[signal][0]) for pass_ in settled)
         whole = self.capacity(signal)
         return curve((at - self.zero, whole - free - self.held(at, resources)) for at, free in left)
 
@@ -101,21 +101,21 @@ class Restatement:
         """How long a victim took to stop, and how much longer its space took to come back."""
         passes = self.recording.passes
         stops, frees = [], [0.0]
-        for index, own in enumerate(passes[:-1]):
-            if own.victims:
+        for index, pass_ in enumerate(passes[:-1]):
+            if pass_.victims:
                 after = passes[index + 1]
-                stops.append(after.began - own.observed - 1)
-                for signal in (signal for signal in own.starved[:1] if "fs." in signal):
+                stops.append(after.began - pass_.observed - 1)
+                for signal in (signal for signal in pass_.starved[:1] if "fs." in signal):
                     # The model reclaims in no time, so it is the pass's last reading that counts.
                     last_reading = max(after.began, after.rechecked)
-                    frees.append(self.came_back(signal, own, after) - last_reading)
+                    frees.append(self.came_back(signal, pass_, after) - last_reading)
         stop = max(0, round(statistics.median(stops))) if stops else 0
         return {"stops-after": f"{stop}s", "frees-after": f"{math.ceil(max(frees))}s"}
 
-    def came_back(self, signal: str, own: Pass, after: Pass) -> float:
+    def came_back(self, signal: str, pass_: Pass, after: Pass) -> float:
         resources = ["empty-dir-inodes"] if "inodes" in signal else ["empty-dir", "writable-layer"]
-        freed = self.held(own.began, resources) - self.held(after.began, resources)
-        enough = own.figures[signal][0] + freed / 2
+        freed = self.held(pass_.began, resources) - self.held(after.began, resources)
+        enough = pass_.figures[signal][0] + freed / 2
         if after.figures[signal][0] >= enough or freed <= 0:
             return after.began
         later = (sample for sample in self.recording.samples if sample["t"] > after.observed)

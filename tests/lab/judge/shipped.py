@@ -16,8 +16,12 @@ KUBELET_READERS = ("configz", "pods", "summary")
 
 def settings(status: Any) -> Any:
     signals = {
-        name: (own["state"], own["capacity"], [line["value"] for line in own["thresholds"]])
-        for name, own in status["signals"].items()
+        name: (
+            signal["state"],
+            signal["capacity"],
+            [line["value"] for line in signal["thresholds"]],
+        )
+        for name, signal in status["signals"].items()
     }
     return signals, status["filesystems"], status["kubelet"]["pid"]
 
@@ -25,7 +29,10 @@ def settings(status: Any) -> Any:
 def agrees(rounds: list[Any], name: str) -> bool:
     """No two agents sample at the same instant, so what is available is compared by the median."""
     for signal, seen in rounds[0]["host"]["signals"].items():
-        pairs = [(own[name]["signals"][signal], own["host"]["signals"][signal]) for own in rounds]
+        pairs = [
+            (answers[name]["signals"][signal], answers["host"]["signals"][signal])
+            for answers in rounds
+        ]
         if seen["state"] != "known" or any(
             settings(o[name]) != settings(o["host"]) for o in rounds
         ):
@@ -39,7 +46,7 @@ def agrees(rounds: list[Any], name: str) -> bool:
 
 def shipped(recording: Recording) -> Claims:
     rounds = recording.events("round")
-    processes = {own["name"]: own for own in recording.events("process")}
+    processes = {event["name"]: event for event in recording.events("process")}
     for name, capabilities in CAPABILITIES.items():
         status, readers = processes[name]["status"], processes[name]["readers"]
         is_confined = status["Uid"] != "0" and int(status["CapEff"], 16) == capabilities
@@ -63,11 +70,11 @@ def shipped(recording: Recording) -> Claims:
     is_same = all(ours[key] == theirs[key] for key in keys) and ours["hard"]
     was_closed = recording.output("unprivileged-config")["hard"] is None
     yield is_same and was_closed, "the pod read settings that only root may"
-    tried = {own["label"]: json.dumps(own) for own in recording.events("command")}
+    tried = {event["label"]: json.dumps(event) for event in recording.events("command")}
     is_refused = all("Permission denied" in tried[label] for label in ("socket", "write"))
     yield is_refused, "it could neither use the runtime's socket nor write to the host's `/run`"
 
-    held = [(own["holders"], own["is_busy"]) for own in recording.events("volume")]
+    held = [(event["holders"], event["is_busy"]) for event in recording.events("volume")]
     expected = [
         (["pod", "private", "service"], True),
         (["private"], True),
@@ -75,5 +82,5 @@ def shipped(recording: Recording) -> Claims:
         (["pod", "service"], True),
     ]
     yield held == expected, "both let go of an unmounted volume, which private mounts did not"
-    purges = [(own["was_enabled"], own["is_left"]) for own in recording.events("purged")]
+    purges = [(event["was_enabled"], event["is_left"]) for event in recording.events("purged")]
     yield purges == [(True, False)], "a purge removed the service"

@@ -19,9 +19,11 @@ def compare(recording: Recording) -> list[str]:
     evicted = [event["pod"] for event in events if event["kind"] == "evicted"]
     both = {"victims": (evicted, recording.victims)}
     for name in CONDITIONS:
-        ours = (own for own in events if own["kind"] == "condition" and own["condition"] == name)
+        ours = (
+            event for event in events if event["kind"] == "condition" and event["condition"] == name
+        )
         theirs = [status for _, status in kubelets_changes(recording, name)]
-        both[name] = [own["status"] for own in ours], theirs
+        both[name] = [event["status"] for event in ours], theirs
     return [
         f"the simulator's {what} are {ours}, and the kubelet's {theirs}"
         for what, (ours, theirs) in both.items()

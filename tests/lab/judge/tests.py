@@ -36,15 +36,15 @@ class TamperedRecordings(unittest.TestCase):
         self.recording = kept("allocatable")
 
     def test_a_disk_figure_that_is_one_block_off(self) -> None:
-        for own in self.recording.passes:
-            free, size = own.figures["nodefs.available"]
-            own.figures["nodefs.available"] = free + 4096, size
+        for pass_ in self.recording.passes:
+            free, size = pass_.figures["nodefs.available"]
+            pass_.figures["nodefs.available"] = free + 4096, size
         self.assertIn("nodefs.available at", figures.compare(self.recording).misses[0])
 
     def test_memory_that_is_one_percent_off(self) -> None:
-        for own in self.recording.passes:
-            free, size = own.figures["memory.available"]
-            own.figures["memory.available"] = free + size // 100, size
+        for pass_ in self.recording.passes:
+            free, size = pass_.figures["memory.available"]
+            pass_.figures["memory.available"] = free + size // 100, size
         self.assertIn("memory.available at", figures.compare(self.recording).misses[0])
 
     def test_a_condition_that_is_missed_or_made_up(self) -> None:
@@ -59,7 +59,7 @@ class TamperedRecordings(unittest.TestCase):
         self.assertIn("passes from", conditions.compare(self.recording).misses[0])
 
     def test_another_victim(self) -> None:
-        for own in self.recording.passes:
-            own.victims = ["anon" for _ in own.victims]
+        for pass_ in self.recording.passes:
+            pass_.victims = ["anon" for _ in pass_.victims]
         self.assertIn("we named", victims.compare(self.recording).misses[0])
         self.assertIn("victims", simulator.compare(self.recording)[0])

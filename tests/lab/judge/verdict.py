@@ -58,12 +58,12 @@ def judge(recording: Recording) -> Verdict:
 
 def report(verdicts: list[Verdict]) -> str:
     """In Markdown, as docs/fidelity.md has it."""
-    rows = [HEADINGS] + [[f"`{own.case}`", *own.row] for own in verdicts]
+    rows = [HEADINGS] + [[f"`{verdict.case}`", *verdict.row] for verdict in verdicts]
     lines = ["| " + " | ".join(row) + " |" * (1 + len(HEADINGS) - len(row)) for row in rows]
     lines.insert(1, "|---" * len(HEADINGS) + "|")
-    if shown := [own for own in verdicts if own.shown]:
+    if shown := [verdict for verdict in verdicts if verdict.shown]:
         lines += ["", "| Case | Also shown |", "|---|---|"]
-        lines += [f"| `{own.case}` | {'; '.join(own.shown)} |" for own in shown]
-    misses = [f"- `{own.case}`: {miss}" for own in verdicts for miss in own.misses]
+        lines += [f"| `{verdict.case}` | {'; '.join(verdict.shown)} |" for verdict in shown]
+    misses = [f"- `{verdict.case}`: {miss}" for verdict in verdicts for miss in verdict.misses]
     lines += ["", "Targets missed:", "", *misses] if misses else ["", "No target was missed."]
     return "\n".join(lines) + "\n"

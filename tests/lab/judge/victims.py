@@ -17,42 +17,45 @@ class Victims:
     misses: list[str] = field(default_factory=list)
 
 
-def answer_during(answers: list[Any], own: Pass) -> Any:
+def answer_during(answers: list[Any], pass_: Pass) -> Any:
     """The recorder asks when a pass begins."""
     return next(
-        answer["body"] for answer in answers if answer["t"] >= own.began and "body" in answer
+        answer["body"] for answer in answers if answer["t"] >= pass_.began and "body" in answer
     )
 
 
-def report(recording: Recording, own: Pass, gone: list[str]) -> Any:
-    pods = answer_during(recording.lines("pods.jsonl.gz"), own)
+def report(recording: Recording, pass_: Pass, gone: list[str]) -> Any:
+    pods = answer_during(recording.lines("pods.jsonl.gz"), pass_)
     # The phase in /pods trails an eviction, and can also run ahead of this pass's ranking.
     for pod in pods["items"]:
         name = pod["metadata"]["name"]
-        if name in gone or name in own.victims:
+        if name in gone or name in pass_.victims:
             pod["status"]["phase"] = "Failed" if name in gone else "Running"
     with tempfile.TemporaryDirectory() as folder:
-        files = {"pods": pods, "summary": answer_during(recording.lines("summaries.jsonl.gz"), own)}
+        files = {
+            "pods": pods,
+            "summary": answer_during(recording.lines("summaries.jsonl.gz"), pass_),
+        }
         arguments = [f"--configz-file={recording.folder}/configz.json", f"--host-root={folder}"]
         for name, content in files.items():
             Path(folder, name).write_text(json.dumps(content))
             arguments.append(f"--{name}-file={folder}/{name}")
-        signal = [f"--signal={signal}" for signal in own.starved[:1]]
+        signal = [f"--signal={signal}" for signal in pass_.starved[:1]]
         return recording.evictcast("pods", *arguments, *signal)
 
 
 def compare(recording: Recording) -> Victims:
     result = Victims()
     gone: list[str] = []
-    for own in (own for own in recording.passes if own.victims):
-        said = report(recording, own, gone)
-        if own.ranking:
+    for pass_ in (pass_ for pass_ in recording.passes if pass_.victims):
+        said = report(recording, pass_, gone)
+        if pass_.ranking:
             named = [pod["name"] for pod in said["pods"] if not pod["exempt"]][:1]
         else:
             named = [near["name"] for near in said["near_limits"] if near["usage"] > near["limit"]]
-        result.theirs += len(own.victims)
-        result.named += len(set(named) & set(own.victims))
-        if sorted(named) != sorted(own.victims):
-            result.misses.append(f"we named {named}, and the kubelet evicted {own.victims}")
-        gone += own.victims
+        result.theirs += len(pass_.victims)
+        result.named += len(set(named) & set(pass_.victims))
+        if sorted(named) != sorted(pass_.victims):
+            result.misses.append(f"we named {named}, and the kubelet evicted {pass_.victims}")
+        gone += pass_.victims
     return result

@@ -10,10 +10,10 @@ const data: typeof import("@grafana/data") = require("@grafana/data");
 data.standardTransformersRegistry.setInit(() => {
   const { mergeTransformer, organizeFieldsTransformer, sortByTransformer } =
     data.standardTransformers;
-  return [mergeTransformer, organizeFieldsTransformer, sortByTransformer].map((own) => ({
-    id: own.id,
-    name: own.name,
-    transformation: async () => own,
+  return [mergeTransformer, organizeFieldsTransformer, sortByTransformer].map((transformer) => ({
+    id: transformer.id,
+    name: transformer.name,
+    transformation: async () => transformer,
     editor: () => null,
     imageDark: "",
     imageLight: "",

@@ -22,7 +22,9 @@ const validate = new Ajv({ strict: false }).compile(generator.createSchema("Part
 
 function against(parts: object): string[] {
   const errors = validate(parts) ? [] : (validate.errors ?? []);
-  return errors.map((own) => `${own.instancePath} ${own.message} ${JSON.stringify(own.params)}`);
+  return errors.map(
+    (error) => `${error.instancePath} ${error.message} ${JSON.stringify(error.params)}`,
+  );
 }
 
 function unlisted(what: string, names: (string | undefined)[], known: string[]): string[] {
