@@ -33,5 +33,5 @@ jobs:
           git config --global --add safe.directory "$PWD"
           rustup component add clippy rustfmt
           apt-get update
-          apt-get install --yes --no-install-recommends python3-venv
+          apt-get install --yes --no-install-recommends man-db python3-venv systemd
       - run: .ci/run

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import tarfile
 import unittest
 from pathlib import Path
 
@@ -86,8 +85,8 @@ class Image(unittest.TestCase):
         put(EVICTCAST, dist / "amd64/rootfs/evictcast")
         put(LAUNCHER, dist / "amd64/rootfs/evictcast-pod")
         make(dist, "image")
-        with tarfile.open(next(dist.glob("*.tar"))) as archive:
-            archive.extractall(dist / "image", filter="data")
+        (dist / "image").mkdir()
+        run("tar", "-xf", next(dist.glob("*.tar")), "-C", dist / "image")
         (manifest,) = json.loads((dist / "image/manifest.json").read_text())
         (layer,) = manifest["Layers"]
         config = json.loads((dist / "image" / manifest["Config"]).read_text())["config"]
