@@ -22,8 +22,16 @@ impl DrillCgroup {
         let controllers = cgroup.0.controller_of::<MemController>().zip(cgroup.0.controller_of());
         let (of_memory, of_pids): (_, &PidController) =
             controllers.ok_or("the memory or the pids controller is missing")?;
+        // `Cgroup::create` of 0.3 refuses the controller that the kernel lists last, often pids.
+        if cgroup.0.v2() {
+            for controller in ["+memory", "+pids"] {
+                let _ = fs::write("/sys/fs/cgroup/cgroup.subtree_control", controller);
+            }
+        }
+        for directory in [of_memory.path(), of_pids.path()] {
+            fs::create_dir_all(directory).map_err(|error| error.to_string())?;
+        }
         let confine = || -> Result<()> {
-            cgroup.0.create()?;
             of_memory.set_limit(memory)?;
             of_pids.set_pid_max(MaxValue::Value(tasks))
         };

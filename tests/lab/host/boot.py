@@ -27,6 +27,8 @@ def qemu_command(work: Path, run: Path, machine: Machine) -> list[str]:
     kernel = f"{BOOT_MARK} console=ttyS0 quiet panic=-1 mitigations=off apparmor=0"
     # Emulation pays dearly for each timer, each page cleared and each new address of old code.
     kernel += " tsc=reliable no_timer_check highres=off init_on_alloc=0 norandmaps audit=0"
+    # As on smaller kernels, pids is then the last controller listed, which the drill must handle.
+    kernel += " cgroup_disable=rdma,misc"
     if machine.cgroup == 1:
         kernel += " systemd.unified_cgroup_hierarchy=0"
     drives = [f"{work}/root.img,snapshot=on", f"{work}/k8s-{machine.kubelet}.img,readonly=on"]
