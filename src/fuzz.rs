@@ -154,8 +154,8 @@ proptest! {
         let changes = Overrides { version: Some(Version::minor(30)), ..Overrides::default() };
         let mut replay = NodeReplay::new("", Window { since: Timestamp::MIN, until: Timestamp::MAX }, &changes);
         let mut chart_data = ChartData::default();
-        for step in Recording::open(tree.path()).unwrap().steps(&mut Vec::new()) {
-            replay.take(step, &mut |at, sample, assessment| chart_data.observe(at, sample, assessment));
+        for entry in Recording::open(tree.path()).unwrap().entries(&mut Vec::new()) {
+            replay.take(entry, &mut |at, sample, assessment| chart_data.observe(at, sample, assessment));
         }
         let Ok(run) = replay.finish() else { return Ok(()) };
         prop_assert!(run.events.is_sorted_by_key(|event| event.at));

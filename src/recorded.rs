@@ -87,12 +87,12 @@ fn every_snapshot_gives_the_nodes_allocatable() {
     let mut compared = 0;
     for recording in recordings() {
         let node = snapshot_of(&recording).node;
-        for (resource, divided) in node.host_facts.allocatable(node.policy()) {
+        for (resource, figures) in node.host_facts.allocatable(node.policy()) {
             // A kubelet with no API server has no Node to compare with.
             let run = read_json(recording.join("run.json"));
             let Some(theirs) = run["allocatable"][resource.name()].as_str() else { continue };
             let theirs = theirs.parse::<Quantity>().unwrap().value();
-            assert_eq!(divided.unwrap().allocatable, theirs, "{}", recording.display());
+            assert_eq!(figures.unwrap().allocatable, theirs, "{}", recording.display());
             compared += 1;
         }
     }

@@ -29,7 +29,7 @@ struct Flush {
 
 #[derive(Default)]
 pub struct FrameBuffer {
-    start: Option<SettingsEpoch>,
+    epoch: Option<SettingsEpoch>,
     /// Two frames of settings: those in force now, and those in force when `lines` began.
     headings: [Option<Arc<[u8]>>; 2],
     lines: [Vec<u8>; 2],
@@ -44,17 +44,17 @@ pub struct FrameBuffer {
 impl FrameBuffer {
     pub fn sample(
         &mut self,
-        start: &SettingsEpoch,
+        epoch: &SettingsEpoch,
         mut timed: TimedSample,
         assessment: Assessment,
     ) {
-        if self.start.as_ref() != Some(start) {
+        if self.epoch.as_ref() != Some(epoch) {
             let mut line = Vec::new();
-            Record::settings(&timed, start).write(&mut line);
+            Record::settings(&timed, epoch).write(&mut line);
             self.headings[0] = frame::encode(&line).ok().map(Arc::from);
             // Both files get the settings, so that either can be read without the other.
             self.lines.iter_mut().for_each(|lines| lines.extend(&line));
-            self.start = Some(start.clone());
+            self.epoch = Some(epoch.clone());
         }
         if self.headings[1].is_none() {
             self.headings[1] = self.headings[0].clone();

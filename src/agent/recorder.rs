@@ -58,7 +58,7 @@ pub struct Recorder {
     queue: SyncSender<Message>,
     dropped: Arc<AtomicU64>,
     state: watch::Receiver<State>,
-    start: Arc<SettingsEpoch>,
+    current: Arc<SettingsEpoch>,
 }
 
 impl Recorder {
@@ -105,20 +105,20 @@ impl Recorder {
             )));
         }
         let settings = Arc::new(RecordedSettings::of(node.policy(), node.layout()));
-        let start = SettingsEpoch {
+        let current = SettingsEpoch {
             agent: Timestamp::now().as_millisecond(),
             epoch: 0,
             node: node_name,
             settings,
         };
-        Ok(Self { queue, dropped: Arc::default(), state, start: start.into() })
+        Ok(Self { queue, dropped: Arc::default(), state, current: current.into() })
     }
 
     /// Records that the kubelet's timers have started again, with this node's settings.
     pub fn restart(&mut self, node: &Node) {
-        let start = Arc::make_mut(&mut self.start);
-        (start.epoch, start.settings) =
-            (start.epoch + 1, RecordedSettings::of(node.policy(), node.layout()).into());
+        let current = Arc::make_mut(&mut self.current);
+        (current.epoch, current.settings) =
+            (current.epoch + 1, RecordedSettings::of(node.policy(), node.layout()).into());
     }
 
     pub fn sample(&self, Snapshot { sample, assessment, taken, .. }: &Snapshot) {
@@ -130,7 +130,8 @@ impl Recorder {
             sample: sample.clone(),
             dip: None,
         };
-        self.send(Message::Sample(Box::new((Arc::clone(&self.start), timed, assessment.clone()))));
+        let epoch = Arc::clone(&self.current);
+        self.send(Message::Sample(Box::new((epoch, timed, assessment.clone()))));
     }
 
     pub fn pods(&self, recorded: RecordedPods) {

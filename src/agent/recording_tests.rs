@@ -174,13 +174,13 @@ impl Live {
 
 fn read(directory: &Path) -> (Vec<Entry>, Vec<String>) {
     let mut damage = Vec::new();
-    let steps = Recording::open(directory).unwrap().steps(&mut damage).collect();
-    (steps, damage)
+    let entries = Recording::open(directory).unwrap().entries(&mut damage).collect();
+    (entries, damage)
 }
 
-fn moments(steps: Vec<Entry>) -> Vec<TimedSample> {
-    let timed = |step| if let Entry::Sample(timed) = step { Some(*timed) } else { None };
-    steps.into_iter().filter_map(timed).collect()
+fn moments(entries: Vec<Entry>) -> Vec<TimedSample> {
+    let timed = |entry| if let Entry::Sample(timed) = entry { Some(*timed) } else { None };
+    entries.into_iter().filter_map(timed).collect()
 }
 
 fn size(directory: &Path, kind: &str) -> u64 {
@@ -237,8 +237,8 @@ proptest! {
                 }
             }
         }
-        let ((steps, damage), mut player) = (read(tree.path()), Player::new(Overrides::default()));
-        let replayed = steps.into_iter().filter_map(|step| match step {
+        let ((entries, damage), mut player) = (read(tree.path()), Player::new(Overrides::default()));
+        let replayed = entries.into_iter().filter_map(|entry| match entry {
             Entry::Settings(start) => (player.adopt(&start), None).1,
             Entry::Sample(timed) => Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
             Entry::Pods(..) => None,
@@ -260,8 +260,8 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
     for position in (1..whole.len()).step_by(7).chain(ends[..3].iter().copied()) {
         let before = ends.iter().filter(|end| **end <= position).count();
         fs::write(&path, &whole[..position]).unwrap();
-        let (steps, damage) = read(tree.path());
-        let kept = moments(steps);
+        let (entries, damage) = read(tree.path());
+        let kept = moments(entries);
         let is_genuine = kept.iter().all(|timed| all.contains(timed));
         assert!(passes(&kept) >= before && is_genuine, "cut at {position}");
         // A cut between two frames leaves a sound file.
@@ -271,8 +271,8 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
         let mut changed = whole.clone();
         changed[position] ^= 0x55;
         fs::write(&path, changed).unwrap();
-        let (steps, damage) = read(tree.path());
-        let kept = moments(steps);
+        let (entries, damage) = read(tree.path());
+        let kept = moments(entries);
         let is_genuine = kept.iter().all(|timed| all.contains(timed));
         assert!(kept.len() >= 39 && is_genuine, "change at {position}");
         assert!(kept.len() == 40 || damage.len() == 1, "change at {position}");
@@ -299,8 +299,8 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
         live.run(60, small);
         assert!(size(tree.path(), "jsonl") <= small.bytes);
     }
-    let (steps, damage) = read(tree.path());
-    let all = moments(steps);
+    let (entries, damage) = read(tree.path());
+    let all = moments(entries);
     let first = |is_pass| all.iter().find(|timed| timed.is_pass == is_pass).unwrap();
     assert!(damage.is_empty() && first(true).at > 60 * SECOND);
     assert!(first(false).at > first(true).at + 120 * SECOND);

@@ -113,7 +113,7 @@ fn merge(current: &Node, fresh: Node) -> (Node, bool) {
         let policy = node.policy();
         let period = policy.setting(Key::TransitionPeriod).duration();
         let doubt = policy.doubt().map(str::to_owned);
-        (policy.thresholds(node.layout()), period, doubt, node.layout())
+        (node.thresholds(), period, doubt, node.layout())
     };
     let is_other = timed(current) != timed(&fresh);
     let mut kept = current.clone();

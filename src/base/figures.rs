@@ -1,7 +1,8 @@
 //! Small sums and look-ups on the engine's figures, which several layers need.
 
 use evictcast_signals::{
-    Assessment, Observation, Outlook, Sample, Signal, Threshold, ThresholdState,
+    Assessment, Key, Layers, Observation, Origin, Outlook, Policy, Resource, Sample, Signal,
+    Threshold, ThresholdState, Version,
 };
 
 /// The engine's amounts are signed. One that is too large becomes the largest that fits.
@@ -12,6 +13,22 @@ pub fn signed(amount: impl TryInto<i64>) -> i64 {
 /// The signals that a sample has figures for.
 pub fn observations(sample: &Sample) -> impl Iterator<Item = (Signal, Observation)> {
     Signal::ALL.iter().filter_map(|&signal| Some((signal, sample.get(signal).observation()?)))
+}
+
+pub fn percent_full(available: i64, capacity: i64) -> f64 {
+    100.0 - available as f64 * 100.0 / capacity as f64
+}
+
+/// The memory that the kubelet keeps back from the pods' cgroup.
+pub fn kept_from_pods(policy: &Policy) -> i64 {
+    if policy.enforces_pods() { policy.reserved(Resource::Memory) } else { 0 }
+}
+
+/// The thresholds that a value of `--eviction-hard` gives.
+pub fn hard_thresholds(version: Version, flag: &str) -> Vec<Threshold> {
+    let mut layers = Layers::new(version);
+    layers.flag(Key::EvictionHard, Some(flag), Origin::Override);
+    Policy::merge(&layers).thresholds(None)
 }
 
 /// The outlooks whose page is up.

@@ -67,3 +67,8 @@ fn roughly(left: Duration) -> String {
     };
     span(Duration::from_secs(left.as_secs().saturating_add(step / 2) / step * step))
 }
+
+/// Such as `hard memory.available<100Mi`.
+pub fn threshold_text(threshold: &Threshold) -> String {
+    format!("{} {}<{threshold}", threshold_kind(threshold), threshold.signal())
+}

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter};
 
+use super::input::decode;
 use super::text::suggestion;
 
 /// What is wrong at one position of a file.
@@ -16,6 +17,8 @@ pub struct YamlError {
     /// The line and the column.
     pub at: Option<(u64, u64)>,
     pub message: String,
+    /// The key, if the fault is that it is not known.
+    pub unknown_key: Option<String>,
 }
 
 impl YamlError {
@@ -34,8 +37,12 @@ impl From<Error> for YamlError {
             format!("unknown {what} {name:?}; {advice}")
         };
         let at = error.location().map(|at| (at.line(), at.column())).filter(|(line, _)| *line > 0);
+        let mut unknown_key = None;
         let message = match error.original_error() {
-            Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
+            Error::SerdeUnknownField { field, expected, .. } => {
+                unknown_key = Some(field.clone());
+                unknown("key", field, expected)
+            }
             Error::SerdeUnknownVariant { variant, expected, .. } => {
                 unknown("value", variant, expected)
             }
@@ -47,7 +54,7 @@ impl From<Error> for YamlError {
                 text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()
             }
         };
-        Self { at, message }
+        Self { at, message, unknown_key }
     }
 }
 
@@ -55,7 +62,7 @@ const MAX_DEPTH: usize = 32;
 const MAX_NODES: usize = 250_000;
 
 /// Every document of a file.
-pub fn documents<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<Vec<T>, YamlError> {
+pub fn documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, YamlError> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH, max_nodes: MAX_NODES, enforce_alias_anchor_ratio: false
@@ -64,7 +71,8 @@ pub fn documents<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<Vec<T>, YamlEr
         // Errors must not quote the file, because a manifest can hold secrets.
         with_snippet: false,
     };
-    Ok(serde_saphyr::read_with_options(&mut bytes, options).collect::<Result<_, _>>()?)
+    let text = decode(bytes);
+    Ok(serde_saphyr::read_with_options(&mut text.as_bytes(), options).collect::<Result<_, _>>()?)
 }
 
 /// A value and its position, for a check that comes after parsing.
@@ -80,7 +88,8 @@ impl<T> At<T> {
     }
 
     pub fn fault(&self, message: impl Into<String>) -> YamlError {
-        YamlError { at: Some((self.line(), self.location.column())), message: message.into() }
+        let at = Some((self.line(), self.location.column()));
+        YamlError { at, message: message.into(), unknown_key: None }
     }
 }
 

@@ -147,7 +147,7 @@ fn parse_pod(raw: &RawValue) -> Result<Pod, String> {
     let Metadata { namespace, name, uid, .. } = &pod.metadata;
     if let Some(text) = [namespace, name].into_iter().find(|text| !is_name(text)) {
         return Err(format!("{text:?} is no name"));
-    } else if uid.is_empty() || pod.version().is_none() {
+    } else if uid.is_empty() || pod.resource_version().is_none() {
         return Err(format!("{} lacks a uid or a resourceVersion", pod.key()));
     }
     Ok(pod)

@@ -11,6 +11,7 @@ use kube_client::{Client, Config};
 
 use crate::base::failure::Failure;
 use crate::base::input::decode;
+use crate::base::text::list;
 
 pub struct Login {
     pub kubeconfig: Option<PathBuf>,
@@ -69,7 +70,8 @@ impl Login {
             return default.into_iter().filter(|file| file.exists()).collect();
         };
         // The list may name files that are missing, as long as one is there.
-        let (present, missing): (Vec<_>, _) = env::split_paths(&list).partition(|f| f.exists());
+        let (present, missing): (Vec<_>, _) =
+            env::split_paths(&list).partition(|file| file.exists());
         if present.is_empty() { missing } else { present }
     }
 
@@ -91,8 +93,8 @@ impl Login {
             }
             Err(error) => error.to_string(),
         };
-        let names: Vec<_> = files.iter().map(|file| format!("{file:?}")).collect();
-        Err(Failure::Input(format!("cannot use the kubeconfig {}: {why}", names.join(", "))))
+        let names = list(files.iter().map(|file| format!("{file:?}")));
+        Err(Failure::Input(format!("cannot use the kubeconfig {names}: {why}")))
     }
 }
 

@@ -60,7 +60,7 @@ impl Rules {
 type Recency = (Option<SystemTime>, Option<u64>, String);
 
 fn recency(pod: &Pod) -> Recency {
-    (pod.ended(), pod.version(), pod.metadata.uid.clone())
+    (pod.ended(), pod.resource_version(), pod.metadata.uid.clone())
 }
 
 /// A pod, with any other reason that it has to stay. The oldest is on top of a heap of these.

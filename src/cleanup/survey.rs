@@ -103,7 +103,7 @@ impl<'a> Survey<'a> {
     /// since is not in the report, so it waits for the next run. That also lets a run end in a storm.
     pub fn selects(&self, pod: &Pod) -> bool {
         pod.is_failed()
-            && pod.version() <= Some(self.version)
+            && pod.resource_version() <= Some(self.version)
             && self.rules.covers(&Cause::of(pod))
             && self.keep_reason(pod).is_none()
             && !self.newest.holds(pod)

@@ -100,7 +100,7 @@ async fn delete(api: &Api, pod: &Pod, deletions: &Deletions) -> Result<(), Failu
     let Metadata { namespace, name, uid, finalizers, .. } = &pod.metadata;
     // The UID protects a new pod of the same name. The version proves that this one is still
     // Failed, still matches, and is just what the archive holds.
-    let version = pod.version().unwrap_or_default().to_string();
+    let version = pod.resource_version().unwrap_or_default().to_string();
     let preconditions = json!({"uid": uid, "resourceVersion": version});
     let options =
         json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});

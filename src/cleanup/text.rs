@@ -6,7 +6,7 @@ use super::counts::{Group, PodCounts, RECENT, largest_first};
 use super::selection::KeepReason;
 use super::sweep::DeletionCounts;
 use super::{Report, Stage};
-use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, paint};
+use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, lines, paint};
 use crate::base::text::{count, list, span};
 use crate::kube::cause::Cause;
 use crate::kube::message::{ActionKind, KubeletAction};
@@ -38,9 +38,8 @@ impl Report<'_> {
         let mut sections = vec![paint(BOLD, heading) + "\n"];
         if !survey.other_reasons.is_empty() {
             let others = largest_first(&survey.other_reasons, |pods| *pods).into_iter();
-            let others: Vec<_> = others.map(|(reason, pods)| format!("{pods} {reason}")).collect();
-            sections[0] +=
-                &(paint(DIM, format!("--reason leaves out {}.", others.join(", "))) + "\n");
+            let others = list(others.map(|(reason, pods)| format!("{pods} {reason}")));
+            sections[0] += &(paint(DIM, format!("--reason leaves out {others}.")) + "\n");
         }
         if failed.all.pods > 0 {
             let node = |node: &Option<String>| node.clone().unwrap_or("none".to_owned());
@@ -65,7 +64,7 @@ impl Report<'_> {
         let left = survey.left.iter();
         let left =
             left.map(|(why, pods)| format!("Leaving {}: {}", count(*pods, "pod"), self.why(*why)));
-        sections.push(left.map(|line| paint(PLAIN, line) + "\n").collect());
+        sections.push(lines(PLAIN, left));
         let sections = sections.into_iter().filter(|section| !section.is_empty());
         sections.map(|section| section + "\n").collect()
     }
@@ -100,7 +99,7 @@ impl Report<'_> {
             let commonest = group.causes().first().map(|(cause, pods)| {
                 let words = [Some(cause.reason.clone()), action(cause)].into_iter().flatten();
                 let share = if **pods < group.pods { format!(" ({pods})") } else { String::new() };
-                words.collect::<Vec<_>>().join(", ") + &share
+                list(words) + &share
             });
             table.row([
                 cell(PLAIN, group.pods),

@@ -1,7 +1,7 @@
 //! `evictcast demo`.
 
 use crate::base::failure::Failure;
-use crate::sim::fleet;
+use crate::sim::demo;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,5 +11,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    fleet::run(&args.address)
+    demo::run(&args.address)
 }

@@ -80,8 +80,8 @@ fn recording(
     let recording = Recording::open(directory).map_err(Failure::Input)?;
     let (name, mut damage) = (directory.display().to_string(), Vec::new());
     let mut replay = NodeReplay::new(&name, window(recording.end())?, changes);
-    recording.steps(&mut damage).for_each(|step| {
-        replay.take(step, &mut |at, sample, assessment| files.observe(at, sample, assessment))
+    recording.entries(&mut damage).for_each(|entry| {
+        replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment))
     });
     let mut run = replay.finish()?;
     run.notes.append(&mut damage);

@@ -18,6 +18,7 @@ use crate::base::text::{count, date};
 use crate::clients::http::Url;
 use crate::clients::prometheus::{Grid, Server};
 use crate::clients::tls::Tls;
+use crate::discover::runtime::RuntimeKind;
 use crate::discover::settings::Overrides;
 use crate::model::run::Run;
 use crate::replay::fleet::result::{FleetResult, NodeError};
@@ -28,8 +29,8 @@ use crate::storage::settings::RecordedSettings;
 
 const WEEK: i64 = 7 * 86_400;
 const MAX_STEPS: i64 = 1_000_000;
-const RUNTIME_ROOTS: [&str; 3] =
-    ["/var/lib/containerd", "/var/lib/docker", "/var/lib/containers/storage"];
+const RUNTIMES: [RuntimeKind; 3] =
+    [RuntimeKind::Containerd, RuntimeKind::Docker, RuntimeKind::Crio];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The fleet, from Prometheus")]
@@ -116,9 +117,8 @@ impl FleetArgs {
         // A flag may be valid only with a node's own settings. A file replaces them, so check it
         // now.
         Failure::if_refused(proposed.refusals().iter().filter(|_| changes.config.is_some()))?;
-        let given = self.runtime_root.clone();
-        let runtime =
-            given.map_or_else(|| RUNTIME_ROOTS.map(PathBuf::from).into(), |root| vec![root]);
+        let usual = || RUNTIMES.map(|runtime| runtime.default_root().into()).into();
+        let runtime = self.runtime_root.clone().map_or_else(usual, |root| vec![root]);
         Ok(Fleet {
             server: self.server().map_err(Failure::Input)?,
             grid: Grid { start, step, points },
@@ -197,8 +197,8 @@ pub fn one_node(
     };
     let everything = Window { since: Timestamp::MIN, until: Timestamp::MAX };
     let mut replay = NodeReplay::new(&target.name, everything, &fleet.changes);
-    let notes = fleet.replay_node(target, |step| {
-        replay.take(step, &mut |at, sample, assessment| files.observe(at, sample, assessment))
+    let notes = fleet.replay_node(target, |entry| {
+        replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment))
     });
     let notes = notes.map_err(Failure::Environment)?;
     let mut run = replay.finish()?;

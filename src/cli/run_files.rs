@@ -9,6 +9,7 @@ use evictcast_signals::{Assessment, Sample};
 use jiff::Timestamp;
 
 use crate::base::failure::Failure;
+use crate::model::minima::Minima;
 use crate::model::run::Run;
 use crate::report::run::chart::ChartData;
 use crate::report::run::html;
@@ -41,6 +42,7 @@ fn whole_seconds(text: &str) -> Result<i64, &'static str> {
 pub struct Files<'a> {
     args: &'a FileArgs,
     chart_data: ChartData,
+    minima: Minima,
     backfill: Backfill,
 }
 
@@ -51,7 +53,7 @@ impl FileArgs {
 
     pub fn open(&self) -> Files<'_> {
         let backfill = Backfill::new(self.scrape_interval);
-        Files { args: self, chart_data: ChartData::default(), backfill }
+        Files { args: self, chart_data: ChartData::default(), minima: Minima::default(), backfill }
     }
 }
 
@@ -61,12 +63,13 @@ impl Files<'_> {
             self.chart_data.observe(at, sample, assessment);
         }
         if self.args.openmetrics.is_some() {
-            self.backfill.observe(at, sample, assessment);
+            let lowest = self.minima.observe(assessment.at, sample);
+            self.backfill.observe(at, sample, assessment, &lowest);
         }
     }
 
     pub fn write(&self, run: &Run) -> Result<(), Failure> {
-        let Self { args, chart_data, backfill } = self;
+        let Self { args, chart_data, backfill, .. } = self;
         save(args.report.as_deref(), |out| {
             out.write_all(html::render(run, chart_data).as_bytes())
         })?;

@@ -67,13 +67,13 @@ impl HostFacts {
         let memory = self.memory.clone().map(|memory| (memory.total, memory.hugepages));
         let storage = self.nodefs_size.clone().map(|size| (size, 0));
         [(Resource::Memory, memory), (Resource::Storage, storage)].map(|(resource, figures)| {
-            let divided = match policy.doubt() {
+            let figures = match policy.doubt() {
                 Some(doubt) => Err(doubt.to_owned()),
                 None => {
                     figures.map(|(capacity, huge)| policy.allocatable(resource, capacity, huge))
                 }
             };
-            (resource, divided)
+            (resource, figures)
         })
     }
 
@@ -82,10 +82,10 @@ impl HostFacts {
     /// `kubelet` is `None` on a machine that has none. Swap and cgroup v1 are not reported there.
     pub fn refusals(&self, policy: &Policy, kubelet: Option<&KubeletRelease>) -> Vec<Refusal> {
         let mut refusals = policy.refusals().to_vec();
-        for (resource, divided) in self.allocatable(policy) {
+        for (resource, figures) in self.allocatable(policy) {
             // Without isolation the kubelet gives the node no ephemeral storage to reserve.
             if resource == Resource::Memory || policy.setting(Key::LocalStorageIsolation).is_on() {
-                refusals.extend(divided.ok().and_then(|divided| divided.refusal));
+                refusals.extend(figures.ok().and_then(|figures| figures.refusal));
             }
         }
         let Some(release) = kubelet else { return refusals };

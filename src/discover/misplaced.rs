@@ -4,7 +4,7 @@ use std::path::Path;
 
 use evictcast_signals::{Key, Layers, Origin, Place, Policy};
 
-use super::args::{Args, Word};
+use super::args::Args;
 use super::kubelet::Launch;
 use super::settings::Settings;
 use super::systemd::words;
@@ -27,8 +27,7 @@ pub fn find(host: &Host, launch: Option<&Launch>, settings: &Settings) -> Vec<Mi
     let in_force = &settings.policy;
     let dropped = launch.iter().flat_map(|launch| &launch.dropped).filter_map(|(name, value)| {
         let mut layers = Layers::new(in_force.version());
-        Args::parse(words::split(&value.text).into_iter().map(|text| Word::new(text, None)))
-            .add_to(&mut layers);
+        Args::parse(words::split_at(&value.text, None)).add_to(&mut layers);
         let (cause, remedy) = match name.starts_with('\u{feff}') {
             true => (
                 "systemd drops a line that starts with a byte order mark",

@@ -16,7 +16,9 @@ pub mod version;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use evictcast_signals::{Fact, Filesystem, Key, Layout, Origin, Policy, Refusal, Version};
+use evictcast_signals::{
+    Fact, Filesystem, Key, Layout, Origin, Policy, Refusal, Signal, Threshold, Version,
+};
 
 use crate::clients::kubelet::KubeletAnswers;
 use crate::host::Host;
@@ -200,6 +202,14 @@ impl Node {
     /// The launch of the kubelet, if one was found.
     pub fn launch(&self) -> Option<&Launch> {
         self.kubelet.launch.as_ref().ok()?.as_ref()
+    }
+
+    pub fn thresholds(&self) -> Vec<Threshold> {
+        self.policy().thresholds(self.layout())
+    }
+
+    pub fn disk_of(&self, signal: Signal) -> Option<&Location> {
+        self.disk(signal.filesystem()?).ok()
     }
 
     pub fn policy(&self) -> &Policy {

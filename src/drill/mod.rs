@@ -1,14 +1,14 @@
 //! `drill`: real, bounded pressure on one signal.
 //!
-//! The plan and the controller are pure, and make every decision. The rest reads the node and
+//! The plan and the regulator are pure, and make every decision. The rest reads the node and
 //! carries the decisions out.
 
 mod ballast;
 mod cgroup;
-mod controller;
-mod gauge;
 mod holder;
+mod meter;
 mod plan;
+mod regulator;
 pub mod report;
 mod request;
 mod site;
@@ -26,9 +26,9 @@ use crate::base::progress::say;
 use crate::discover::Node;
 use crate::host::Host;
 use ballast::Ballast;
-use controller::{Controller, DrillProgress, Ending};
 pub use holder::serve as serve_as_holder;
 use plan::Plan;
+use regulator::{DrillProgress, Ending, Regulator};
 pub use request::{Aim, LONGEST, Request, SIGNALS, Size};
 
 /// The hidden command by which the binary starts itself to hold ballast.
@@ -64,7 +64,7 @@ pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure
         say(format!("The ballast has no cgroup of its own: {why}"));
     }
 
-    let (began, mut controller) = (Instant::now(), Controller::new(plan));
+    let (began, mut regulator) = (Instant::now(), Regulator::new(plan));
     let mut next_line = Duration::ZERO;
     let ending = loop {
         if interrupted.load(Ordering::Relaxed) {
@@ -75,18 +75,18 @@ pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure
                 "the kubelet has stopped, so its thresholds may change".to_owned(),
             );
         }
-        let (readings, now) = (gauge::read(host, node), began.elapsed());
-        let step = controller.step(now, &readings);
+        let (readings, now) = (meter::read(host, node), began.elapsed());
+        let step = regulator.step(now, &readings);
         if let Err(ending) = step.and_then(|held| ballast.resize(held).map_err(Ending::Fault)) {
             break ending;
         }
-        if now >= next_line || controller.progress.arrived == Some(now) {
+        if now >= next_line || regulator.progress.arrived == Some(now) {
             // If stderr blocks, so does the drill. The holders' leases then run out, which is safe.
-            say(report::progress_line(plan, now, &controller.progress));
+            say(report::progress_line(plan, now, &regulator.progress));
             next_line = now + PROGRESS_PERIOD;
         }
         std::thread::sleep(TICK);
     };
     drop(ballast);
-    Ok(DrillResult { ending, took: began.elapsed(), progress: controller.progress, cgroup })
+    Ok(DrillResult { ending, took: began.elapsed(), progress: regulator.progress, cgroup })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use evictcast_signals::{Observation, Resource, Signal, Threshold};
 
-use super::gauge::{Gauge, Readings};
+use super::meter::{Meter, Readings};
 use super::request::{Aim, LONGEST, Request};
 use crate::base::failure::Failure;
 use crate::base::text::{bytes, span};
@@ -18,7 +18,7 @@ pub struct NodeFacts {
     pub readings: Readings,
     pub thresholds: Vec<Threshold>,
     /// The drilled signal, and those that measure the same thing on the same filesystem.
-    pub twins: Vec<Signal>,
+    pub same_filesystem: Vec<Signal>,
     /// Whether the drilled filesystem lives in memory.
     pub is_tmpfs: bool,
 }
@@ -27,13 +27,13 @@ pub struct NodeFacts {
 pub struct Plan {
     pub signal: Signal,
     pub start: Observation,
-    /// Those on the signal and its twins, with their levels, in the order in which they are met.
+    /// The thresholds that the drill moves towards, with their levels, the first to be met first.
     pub thresholds: Vec<(Threshold, i64)>,
     pub floor: i64,
     /// What is to be left available.
     pub target: i64,
-    /// The gauge whose floor keeps the target above what was asked for.
-    pub limited_by: Option<Gauge>,
+    /// The meter whose floor keeps the target above what was asked for.
+    pub limited_by: Option<Meter>,
     /// The most that is ever held. The drill therefore never takes what an eviction has freed.
     pub ballast: i64,
     /// An estimate of the memory that so much ballast takes.
@@ -41,14 +41,14 @@ pub struct Plan {
     pub rate: i64,
     pub hold: Duration,
     pub deadline: Duration,
-    pub limits: Vec<Limit>,
+    pub limits: Vec<SafetyFloor>,
 }
 
-/// How low one gauge may go.
+/// How low one meter may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limit {
-    pub gauge: Gauge,
-    /// Ballast is shed to keep this much available. Only a gauge in the ballast's unit has one.
+pub struct SafetyFloor {
+    pub meter: Meter,
+    /// Ballast is shed to keep this much available. Only a meter in the ballast's unit has one.
     pub keep: Option<i64>,
     /// Below this the drill ends.
     pub stop: i64,
@@ -56,18 +56,22 @@ pub struct Limit {
 
 impl Plan {
     pub fn new(request: &Request, facts: &NodeFacts) -> Result<Self, Failure> {
-        let (signal, drilled) = (request.signal, Gauge::Signal(request.signal));
+        let (signal, drilled) = (request.signal, Meter::Signal(request.signal));
         let mut known = Vec::new();
-        for (gauge, reading) in &facts.readings {
-            let unknown = |why| format!("a drill watches {gauge}, which is unknown: {why}");
-            known.push((*gauge, reading.clone().map_err(unknown).map_err(Failure::Environment)?));
+        for (meter, reading) in &facts.readings {
+            let unknown = |why| format!("a drill watches {meter}, which is unknown: {why}");
+            known.push((*meter, reading.clone().map_err(unknown).map_err(Failure::Environment)?));
         }
-        let seen = |wanted| known.iter().find(|(gauge, _)| *gauge == wanted).map(|found| found.1);
+        let seen = |wanted| known.iter().find(|(meter, _)| *meter == wanted).map(|found| found.1);
         let start = seen(drilled)
             .ok_or_else(|| Failure::Input(format!("this node has no {signal}; try another")))?;
 
-        let on_twins = facts.thresholds.iter().filter(|t| facts.twins.contains(&t.signal()));
-        let mut thresholds: Vec<_> = on_twins.map(|t| (*t, t.level(start.capacity))).collect();
+        let on_filesystem = facts
+            .thresholds
+            .iter()
+            .filter(|threshold| facts.same_filesystem.contains(&threshold.signal()));
+        let mut thresholds: Vec<_> =
+            on_filesystem.map(|threshold| (*threshold, threshold.level(start.capacity))).collect();
         thresholds.sort_by_key(|(_, level)| std::cmp::Reverse(*level));
         let first = thresholds.first().map(|(_, level)| *level);
         let floor = drilled.floor(start.capacity);
@@ -87,19 +91,19 @@ impl Plan {
 
         let mut limits = Vec::new();
         let mut least = vec![(asked, None), (clear_of(floor), Some(drilled))];
-        for &(gauge, seen) in &known {
-            if matches!(gauge, Gauge::Signal(other) if facts.twins.contains(&other)) {
+        for &(meter, seen) in &known {
+            if matches!(meter, Meter::Signal(other) if facts.same_filesystem.contains(&other)) {
                 continue;
             }
-            let limit = Limit::beside(signal, gauge, seen, &facts.thresholds);
+            let limit = SafetyFloor::beside(signal, meter, seen, &facts.thresholds);
             if seen.available < limit.keep.unwrap_or(limit.stop) {
-                let left = gauge.amount(seen.available);
+                let left = meter.amount(seen.available);
                 return Err(Failure::Environment(format!(
-                    "{gauge} is down to {left} already; drill a node that has room"
+                    "{meter} is down to {left} already; drill a node that has room"
                 )));
             }
-            if let (Gauge::MemAvailable, Some(keep)) = (gauge, limit.keep) {
-                least.push((start.available - (seen.available - keep), Some(gauge)));
+            if let (Meter::MemAvailable, Some(keep)) = (meter, limit.keep) {
+                least.push((start.available - (seen.available - keep), Some(meter)));
             }
             limits.push(limit);
         }
@@ -114,7 +118,7 @@ impl Plan {
                 drilled.amount(first)
             )));
         }
-        limits.insert(0, Limit { gauge: drilled, keep: Some(target), stop });
+        limits.insert(0, SafetyFloor { meter: drilled, keep: Some(target), stop });
 
         let ballast = start.available.saturating_sub(target);
         if ballast < granule(signal.resource()) {
@@ -125,11 +129,11 @@ impl Plan {
             )));
         }
         let memory = ballast.saturating_mul(memory_per_unit(signal.resource(), facts.is_tmpfs));
-        let of_node = [Gauge::Signal(Signal::Memory), Gauge::MemAvailable];
+        let of_node = [Meter::Signal(Signal::Memory), Meter::MemAvailable];
         for limit in
-            limits.iter().filter(|limit| limit.keep.is_none() && of_node.contains(&limit.gauge))
+            limits.iter().filter(|limit| limit.keep.is_none() && of_node.contains(&limit.meter))
         {
-            let spare = seen(limit.gauge).map_or(0, |seen| seen.available - limit.stop);
+            let spare = seen(limit.meter).map_or(0, |seen| seen.available - limit.stop);
             if memory > spare {
                 return Err(Failure::Input(format!(
                     "taking {} of {signal} needs about {} of memory, and {} can be spared; \
@@ -173,21 +177,21 @@ impl Plan {
     }
 
     pub fn amount(&self, value: i64) -> String {
-        Gauge::Signal(self.signal).amount(value)
+        Meter::Signal(self.signal).amount(value)
     }
 }
 
-impl Limit {
-    /// The limit of a gauge other than the drilled one. Its thresholds are never crossed.
-    fn beside(drilled: Signal, gauge: Gauge, seen: Observation, thresholds: &[Threshold]) -> Self {
+impl SafetyFloor {
+    /// The limit of a meter other than the drilled one. Its thresholds are never crossed.
+    fn beside(drilled: Signal, meter: Meter, seen: Observation, thresholds: &[Threshold]) -> Self {
         let levels =
-            thresholds.iter().filter(|threshold| Gauge::Signal(threshold.signal()) == gauge);
+            thresholds.iter().filter(|threshold| Meter::Signal(threshold.signal()) == meter);
         let level = levels.map(|threshold| threshold.level(seen.capacity)).max();
-        let floor = gauge.floor(seen.capacity);
+        let floor = meter.floor(seen.capacity);
         let stop = level.map_or(floor, |level| level.saturating_add(floor / 4).max(floor));
-        // Memory ballast can count against every memory gauge, byte for byte.
-        let follows = drilled == Signal::Memory && gauge.resource() == Resource::Memory;
-        Self { gauge, keep: follows.then(|| stop.saturating_add(floor / 2)), stop }
+        // Memory ballast can count against every memory meter, byte for byte.
+        let follows = drilled == Signal::Memory && meter.resource() == Resource::Memory;
+        Self { meter, keep: follows.then(|| stop.saturating_add(floor / 2)), stop }
     }
 }
 

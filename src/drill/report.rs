@@ -5,10 +5,10 @@ use std::time::Duration;
 use evictcast_signals::{Resource, Threshold};
 use serde_json::{Value, json};
 
-use super::controller::{DrillProgress, Ending};
+use super::DrillResult;
 use super::plan::Plan;
-use super::{DrillResult, site};
-use crate::base::terms::{threshold_kind, unit};
+use super::regulator::{DrillProgress, Ending};
+use crate::base::terms::{threshold_kind, threshold_text, unit};
 use crate::base::text::{bytes, clean, clock, span};
 use crate::discover::Node;
 use crate::report::{describe_kubelet, notes};
@@ -27,7 +27,7 @@ pub fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
     lines.extend([String::new(), format!("{} is {available} of {capacity}.", plan.signal)]);
     let mut row = |label: &str, text: String| lines.push(format!("  {label:10}{text}"));
 
-    let place = site::disk_of(node, plan.signal).map(|disk| disk.mount.point.display());
+    let place = node.disk_of(plan.signal).map(|disk| disk.mount.point.display());
     let place = place.map(|point| format!(" on {point}")).unwrap_or_default();
     let form = match plan.signal.resource() {
         Resource::Memory => "of memory".to_owned(),
@@ -40,11 +40,11 @@ pub fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
     let (ballast, rate, ramp) = (amount(plan.ballast), amount(plan.rate), span(plan.ramp()));
     row("Take", format!("at most {ballast} {form}, at {rate} a second, for {ramp}"));
     let limited =
-        plan.limited_by.map(|gauge| format!(", the least that the floor on {gauge} allows"));
+        plan.limited_by.map(|meter| format!(", the least that the floor on {meter} allows"));
     let (target, limited) = (amount(plan.target), limited.unwrap_or_default());
     row("Hold", format!("for {} with {target} available{limited}", span(plan.hold)));
     for (threshold, level) in written(plan) {
-        let name = format!("{} {}<{threshold}", threshold_kind(threshold), threshold.signal());
+        let name = threshold_text(threshold);
         match plan.target - level {
             above @ 0.. => row("Stay", format!("{} above {name}", amount(above))),
             below => row("CROSS", format!("{name} by {}", amount(-below))),
@@ -81,7 +81,7 @@ fn describe(ending: &Ending) -> (&'static str, String) {
     match ending {
         Ending::Completed => ("completed", "the hold is over".to_owned()),
         Ending::Deadline => ("deadline", "the deadline came first".to_owned()),
-        Ending::Low(gauge, left) => ("low", format!("{gauge} fell to {}", gauge.amount(*left))),
+        Ending::Low(meter, left) => ("low", format!("{meter} fell to {}", meter.amount(*left))),
         Ending::Interrupted => ("interrupted", "it was told to stop".to_owned()),
         Ending::Fault(why) => ("fault", why.clone()),
     }

@@ -2,13 +2,12 @@
 
 use evictcast_signals::{Filesystem, Resource, Signal};
 
-use super::gauge;
 use super::holder::BallastKind;
+use super::meter;
 use super::plan::{NodeFacts, Plan};
 use crate::base::failure::Failure;
 use crate::discover::Node;
 use crate::host::Host;
-use crate::host::filesystem::Location;
 
 const MOST_HOLDERS: i64 = 200;
 
@@ -24,22 +23,18 @@ pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<NodeFacts, Fai
         )));
     }
 
-    let disk = disk_of(node, signal);
+    let disk = node.disk_of(signal);
     let shares_disk = |role: &Filesystem| {
         disk.zip(node.disk(*role).ok()).is_some_and(|(a, b)| a.mount.is_same_filesystem(&b.mount))
     };
     let on_disk = Filesystem::ALL.into_iter().filter(shares_disk);
-    let twins = on_disk.flat_map(|role| [role.bytes(), role.inodes()]).chain([signal]);
+    let signals = on_disk.flat_map(|role| [role.bytes(), role.inodes()]).chain([signal]);
     Ok(NodeFacts {
-        readings: gauge::read(host, node),
-        thresholds: node.policy().thresholds(node.layout()),
-        twins: twins.filter(|twin| twin.resource() == signal.resource()).collect(),
+        readings: meter::read(host, node),
+        thresholds: node.thresholds(),
+        same_filesystem: signals.filter(|other| other.resource() == signal.resource()).collect(),
         is_tmpfs: disk.is_some_and(|disk| disk.mount.fstype == "tmpfs"),
     })
-}
-
-pub fn disk_of(node: &Node, signal: Signal) -> Option<&Location> {
-    node.disk(signal.filesystem()?).ok()
 }
 
 /// What to hold and where, if this machine can take it.
@@ -50,7 +45,7 @@ pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<BallastKind
     }
     // Files go on the mount point, since that is what the kubelet measures.
     let directory = || {
-        let disk = disk_of(node, plan.signal).ok_or("the filesystem is unknown")?;
+        let disk = node.disk_of(plan.signal).ok_or("the filesystem is unknown")?;
         disk.root.local_path(&disk.mount.point).map_err(String::from)
     };
     Ok(match plan.signal.resource() {

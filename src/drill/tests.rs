@@ -1,4 +1,4 @@
-//! The plan and the controller against a model node. Nothing here applies pressure.
+//! The plan and the regulator against a model node. Nothing here applies pressure.
 
 use std::time::Duration;
 
@@ -6,14 +6,14 @@ use evictcast_signals::{Key, Layers, Layout, Observation, Origin, Policy, Signal
 use proptest::prelude::*;
 
 use super::TICK;
-use super::controller::{Controller, DrillProgress, Ending};
-use super::gauge::Gauge;
+use super::meter::Meter;
 use super::plan::{NodeFacts, Plan, granule};
+use super::regulator::{DrillProgress, Ending, Regulator};
 use super::request::{Aim, LONGEST, Request, SIGNALS, Size};
 
 const MI: i64 = 1 << 20;
 const GI: i64 = 1 << 30;
-const MEMORY: Gauge = Gauge::Signal(Signal::Memory);
+const MEMORY: Meter = Meter::Signal(Signal::Memory);
 const HARD: &str = "memory.available<500Mi,nodefs.available<10%,imagefs.available<15%,\
                     nodefs.inodesFree<5%,pid.available<10%";
 
@@ -21,29 +21,29 @@ const HARD: &str = "memory.available<500Mi,nodefs.available<10%,imagefs.availabl
 fn facts(signal: Signal, hard: &str) -> NodeFacts {
     let mut layers = Layers::new(Version::minor(34));
     layers.flag(Key::EvictionHard, Some(hard), Origin::Flag(None));
-    let gauges =
-        Signal::ALL.iter().map(|signal| Gauge::Signal(*signal)).chain([Gauge::MemAvailable]);
-    let half_empty = |gauge: Gauge| {
-        let capacity = match gauge.resource().name() {
+    let meters =
+        Signal::ALL.iter().map(|signal| Meter::Signal(*signal)).chain([Meter::MemAvailable]);
+    let half_empty = |meter: Meter| {
+        let capacity = match meter.resource().name() {
             "memory" => 8 * GI,
             "ephemeral-storage" => 100 * GI,
             _ => 40_000,
         };
-        (gauge, Ok(Observation { available: capacity / 2, capacity }))
+        (meter, Ok(Observation { available: capacity / 2, capacity }))
     };
     let is_twin = |other: &&Signal| {
         **other == signal || (other.filesystem().is_some() && other.resource() == signal.resource())
     };
     NodeFacts {
-        readings: gauges.map(half_empty).collect(),
+        readings: meters.map(half_empty).collect(),
         thresholds: Policy::merge(&layers).thresholds(Some(Layout::Single)),
-        twins: Signal::ALL.iter().filter(is_twin).copied().collect(),
+        same_filesystem: Signal::ALL.iter().filter(is_twin).copied().collect(),
         is_tmpfs: false,
     }
 }
 
-fn with(mut facts: NodeFacts, gauge: Gauge, available: i64) -> NodeFacts {
-    facts.readings.get_mut(&gauge).unwrap().as_mut().unwrap().available = available;
+fn with(mut facts: NodeFacts, meter: Meter, available: i64) -> NodeFacts {
+    facts.readings.get_mut(&meter).unwrap().as_mut().unwrap().available = available;
     facts
 }
 
@@ -73,14 +73,14 @@ type Tick = (Duration, i64, i64, i64);
 
 /// Runs a drill to its end. `available` gives the signal from the tick's number and the ballast.
 fn play(plan: &Plan, available: impl Fn(u32, i64) -> i64) -> (Ending, DrillProgress, Vec<Tick>) {
-    let (mut controller, mut ticks) = (Controller::new(plan), Vec::new());
+    let (mut regulator, mut ticks) = (Regulator::new(plan), Vec::new());
     let mut node = facts(plan.signal, HARD);
     for n in 0.. {
-        let (now, held) = (TICK * n, controller.progress.held);
-        node = with(node, Gauge::Signal(plan.signal), available(n, held));
-        match controller.step(now, &node.readings) {
+        let (now, held) = (TICK * n, regulator.progress.held);
+        node = with(node, Meter::Signal(plan.signal), available(n, held));
+        match regulator.step(now, &node.readings) {
             Ok(next) => ticks.push((now, available(n, held), held, next)),
-            Err(ending) => return (ending, controller.progress, ticks),
+            Err(ending) => return (ending, regulator.progress, ticks),
         }
         assert!(now < plan.deadline, "it outlasted its deadline");
     }
@@ -148,34 +148,34 @@ fn what_an_eviction_frees_is_not_taken_up() {
 #[test]
 fn any_gauge_that_is_lost_or_low_ends_it() {
     let (plan, node) = (plan_of(Signal::Pids), facts(Signal::Pids, HARD));
-    let step = |node: &NodeFacts| Controller::new(&plan).step(TICK, &node.readings);
+    let step = |node: &NodeFacts| Regulator::new(&plan).step(TICK, &node.readings);
     assert!(step(&node).unwrap() > 0);
     assert_eq!(step(&with(node.clone(), MEMORY, 510 * MI)), Err(Ending::Low(MEMORY, 510 * MI)));
     for limit in &plan.limits {
         let mut node = node.clone();
-        node.readings.insert(limit.gauge, Err("hung".to_owned()));
-        assert_eq!(step(&node), Err(Ending::Fault(format!("{} is unknown: hung", limit.gauge))));
-        node.readings.remove(&limit.gauge);
+        node.readings.insert(limit.meter, Err("hung".to_owned()));
+        assert_eq!(step(&node), Err(Ending::Fault(format!("{} is unknown: hung", limit.meter))));
+        node.readings.remove(&limit.meter);
         assert!(matches!(step(&node), Err(Ending::Fault(_))));
     }
 }
 
 #[test]
 fn ballast_that_counts_against_the_pods_cgroup_stops_short_of_its_threshold() {
-    let (plan, pods) = (plan_of(Signal::Memory), Gauge::Signal(Signal::AllocatableMemory));
-    let (mut controller, mut held) = (Controller::new(&plan), 0);
+    let (plan, pods) = (plan_of(Signal::Memory), Meter::Signal(Signal::AllocatableMemory));
+    let (mut regulator, mut held) = (Regulator::new(&plan), 0);
     for n in 0..100 {
         let node = with(facts(Signal::Memory, HARD), MEMORY, 4 * GI - held);
-        held = controller.step(TICK * n, &with(node, pods, GI - held).readings).unwrap();
+        held = regulator.step(TICK * n, &with(node, pods, GI - held).readings).unwrap();
     }
     assert!((550 * MI..570 * MI).contains(&(GI - held)), "{held}");
 }
 
 #[test]
 fn kernel_memory_raises_the_target() {
-    let node = with(facts(Signal::Memory, HARD), Gauge::MemAvailable, 3 * GI);
+    let node = with(facts(Signal::Memory, HARD), Meter::MemAvailable, 3 * GI);
     let plan = Plan::new(&request(Signal::Memory, above(MI)), &node).unwrap();
-    assert_eq!(plan.limited_by, Some(Gauge::MemAvailable));
+    assert_eq!(plan.limited_by, Some(Meter::MemAvailable));
     assert!(plan.ballast < 3 * GI - plan.floor);
     assert!(refusal(request(Signal::Memory, below(MI)), &node).contains("cannot be crossed"));
 }
@@ -186,7 +186,7 @@ fn a_drill_that_is_blind_pointless_or_too_costly_is_refused() {
     let mut blind = facts(pids, HARD);
     blind.readings.insert(MEMORY, Err("hung".to_owned()));
     let mut lacking = facts(pids, HARD);
-    lacking.readings.remove(&Gauge::Signal(pids));
+    lacking.readings.remove(&Meter::Signal(pids));
     let slow = Request { rate: Some(Size::Units(1)), ..request(memory, above(MI)) };
     for (request, node, words) in [
         (request(pids, above(1)), blind, "unknown: hung"),

@@ -152,8 +152,10 @@ pub fn nodefs_on_small_disk(facts: &Facts) -> RuleResult {
         return Ok(None);
     }
     let (nodefs, imagefs) = (facts.disk(Nodefs)?, facts.disk(Imagefs)?);
-    let line =
-        facts.on(Signal::NodefsBytes)?.map(|threshold| threshold.level(small.capacity)).max();
+    let line = facts
+        .thresholds_on(Signal::NodefsBytes)?
+        .map(|threshold| threshold.level(small.capacity))
+        .max();
     let is_near =
         line.is_some_and(|line| small.available.saturating_sub(line) <= small.capacity / 10);
     let mounts = [

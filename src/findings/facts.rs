@@ -19,7 +19,7 @@ pub struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     pub fn new(node: &'a Node, sample: &'a Sample, history: Option<&'a History>) -> Self {
-        let mut thresholds = node.policy().thresholds(node.layout());
+        let mut thresholds = node.thresholds();
         // The kubelet keeps a threshold of 0.0%, but it is never met.
         thresholds.retain(|threshold| threshold.percent() != Some(0.0));
         Self { node, policy: node.policy(), history, sample, thresholds }
@@ -50,12 +50,15 @@ impl<'a> Facts<'a> {
         Ok(self.thresholds()?.is_empty())
     }
 
-    pub fn on(&self, signal: Signal) -> Result<impl Iterator<Item = &Threshold>, String> {
+    pub fn thresholds_on(
+        &self,
+        signal: Signal,
+    ) -> Result<impl Iterator<Item = &Threshold>, String> {
         Ok(self.thresholds()?.iter().filter(move |threshold| threshold.signal() == signal))
     }
 
     pub fn is_active(&self, signal: Signal) -> Result<bool, String> {
-        Ok(self.on(signal)?.next().is_some())
+        Ok(self.thresholds_on(signal)?.next().is_some())
     }
 
     pub fn observed(&self, signal: Signal) -> Result<Observation, String> {

@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use evictcast_signals::{Key, Layers, Origin, Place, Policy, Signal};
+use evictcast_signals::{Key, Origin, Place, Signal};
 
 use super::facts::Facts;
-use crate::base::figures::Margin;
+use crate::base::figures::{Margin, hard_thresholds};
 use crate::base::text::clean;
 use crate::discover::kubelet::Distribution;
 use crate::discover::settings::absolute;
@@ -125,9 +125,7 @@ impl Change {
 
 fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
     let value = (change.key == Key::EvictionHard).then(|| change.flag_value())?;
-    let mut layers = Layers::new(facts.policy.version());
-    layers.flag(Key::EvictionHard, Some(&value), Origin::Override);
-    Policy::merge(&layers).thresholds(None).into_iter().find_map(|threshold| {
+    hard_thresholds(facts.policy.version(), &value).into_iter().find_map(|threshold| {
         let seen = facts.observed(threshold.signal()).ok()?;
         Margin::new(threshold, seen).is_crossed().then_some(threshold.signal())
     })

@@ -12,7 +12,7 @@ const MIB: i64 = 1 << 20;
 
 fn largest_threshold(facts: &Facts, only_hard: bool) -> Result<Option<i64>, String> {
     let thresholds =
-        facts.on(Signal::Memory)?.filter(|threshold| threshold.is_hard() || !only_hard);
+        facts.thresholds_on(Signal::Memory)?.filter(|threshold| threshold.is_hard() || !only_hard);
     let levels = thresholds.map(|threshold| facts.level(threshold));
     Ok(levels.collect::<Result<Vec<_>, _>>()?.into_iter().max())
 }
@@ -44,15 +44,15 @@ pub fn overstated(facts: &Facts) -> RuleResult {
     // If huge pages alone exceed the margin, the rule fires even when min_free is unknown.
     let if_unread = |why| if hugepages >= margin { Ok(0) } else { Err(why) };
     let min_free = host_facts.min_free.clone().or_else(if_unread)?;
-    let phantom = hugepages.saturating_add(min_free);
-    if phantom < margin {
+    let unusable = hugepages.saturating_add(min_free);
+    if unusable < margin {
         return Ok(None);
     }
-    let raised = format!("{}Mi", threshold.saturating_add(phantom) / MIB + 1);
+    let raised = format!("{}Mi", threshold.saturating_add(unusable) / MIB + 1);
     (if hugepages == 0 && threshold == 100 * MIB { Info } else { Warning })
         .finding(format!(
             "memory.available counts {} that ordinary allocations cannot have.",
-            bytes(phantom)
+            bytes(unusable)
         ))
         .evidence([
             format!(

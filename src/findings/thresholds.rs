@@ -8,7 +8,7 @@ use super::RuleResult;
 use super::Severity::{Critical, Info, Warning};
 use super::facts::Facts;
 use super::fix::{Change, Fix};
-use crate::base::text::bytes;
+use crate::base::text::{bytes, list};
 use crate::discover::kubelet::Distribution;
 
 const OVERSIZED: i64 = 100 << 30;
@@ -27,23 +27,17 @@ pub fn defaults_dropped(facts: &Facts) -> RuleResult {
     }
     let distribution = facts.node.launch().and_then(|launch| launch.distribution);
     let is_shipped = distribution.is_some_and(|distribution| distribution != Distribution::K0s);
-    let names: Vec<_> = signals.iter().map(|signal| signal.name()).collect();
-    (if signals.contains(&Signal::Memory) || signals.contains(&Signal::NodefsBytes) {
-        Critical
-    } else {
-        Warning
-    })
-    .finding(format!(
-        "Setting some hard thresholds has dropped the defaults for {}.",
-        names.join(", ")
-    ))
-    .evidence([facts.cite(Key::EvictionHard)])
-    .evidence(is_shipped.then_some("k3s, RKE2 and MicroK8s ship like this"))
-    .consequence("No hard threshold stops the node from running out of these.")
-    .fix(Fix::set(
-        facts,
-        [Change::hard(facts, default_hard_thresholds(facts.policy.version()).filter(is_lost))],
-    ))
+    let is_vital = signals.contains(&Signal::Memory) || signals.contains(&Signal::NodefsBytes);
+    let names = list(&signals);
+    (if is_vital { Critical } else { Warning })
+        .finding(format!("Setting some hard thresholds has dropped the defaults for {names}."))
+        .evidence([facts.cite(Key::EvictionHard)])
+        .evidence(is_shipped.then_some("k3s, RKE2 and MicroK8s ship like this"))
+        .consequence("No hard threshold stops the node from running out of these.")
+        .fix(Fix::set(
+            facts,
+            [Change::hard(facts, default_hard_thresholds(facts.policy.version()).filter(is_lost))],
+        ))
 }
 
 pub fn eviction_disabled(facts: &Facts) -> RuleResult {
@@ -106,37 +100,39 @@ fn percent_of(facts: &Facts, threshold: &Threshold) -> Result<f64, String> {
     )
 }
 
-/// Image GC's high and low thresholds that keep clear of this line.
+/// Image GC's high and low thresholds that keep clear of an eviction threshold, given in percent.
 #[expect(clippy::cast_possible_truncation, reason = "a percentage fits")]
-fn gc_below(line: f64) -> [Change; 2] {
-    let high = ((90.0 - line).floor() as i64).max(2);
+fn gc_below(level: f64) -> [Change; 2] {
+    let high = ((90.0 - level).floor() as i64).max(2);
     [Change::value(Key::ImageGcHigh, high), Change::value(Key::ImageGcLow, (high - 10).max(1))]
 }
 
 pub fn image_gc_after_eviction(facts: &Facts) -> RuleResult {
     let shares_nodefs = facts.is_dedicated() == Ok(false);
     let guards = facts
-        .on(Signal::ImagefsBytes)?
-        .chain(facts.on(Signal::NodefsBytes)?.filter(|_| shares_nodefs));
-    let lines = guards
+        .thresholds_on(Signal::ImagefsBytes)?
+        .chain(facts.thresholds_on(Signal::NodefsBytes)?.filter(|_| shares_nodefs));
+    let levels = guards
         .map(|threshold| Ok((percent_of(facts, threshold)?, threshold)))
         .collect::<Result<Vec<_>, String>>()?;
     let high = facts.setting(Key::ImageGcHigh)?.integer().unwrap_or_default() as f64;
-    let highest = lines.into_iter().max_by(|a, b| a.0.total_cmp(&b.0));
-    let Some((line, threshold)) = highest.filter(|(line, _)| high >= 100.0 - line - 1e-6) else {
+    let highest = levels.into_iter().max_by(|a, b| a.0.total_cmp(&b.0));
+    let Some((level, threshold)) = highest.filter(|(level, _)| high >= 100.0 - level - 1e-6) else {
         return Ok(None);
     };
-    (if high > 100.0 - line + 1e-6 { Warning } else { Info })
-        .finding(format!("Image GC starts at {high}% full, and DiskPressure at {:.0}%.", 100.0 - line))
+    (if high > 100.0 - level + 1e-6 { Warning } else { Info })
+        .finding(format!("Image GC starts at {high}% full, and DiskPressure at {:.0}%.", 100.0 - level))
         .evidence([facts.cite(Key::ImageGcHigh), format!("the line is {}<{threshold}", threshold.signal())])
         .consequence("GC looks every 5 minutes and eviction every 10 seconds, so the node is tainted before old images go.")
-        .fix(Fix::set(facts, gc_below(line)))
+        .fix(Fix::set(facts, gc_below(level)))
 }
 
 pub fn oversized(facts: &Facts) -> RuleResult {
     let mut found = Vec::new();
     for role in [Filesystem::Nodefs, Filesystem::Imagefs] {
-        for threshold in facts.on(role.bytes())?.filter(|threshold| threshold.percent().is_some()) {
+        for threshold in
+            facts.thresholds_on(role.bytes())?.filter(|threshold| threshold.percent().is_some())
+        {
             let level = facts.level(threshold)?;
             found.extend((level > OVERSIZED).then_some((threshold, level)));
         }
@@ -171,18 +167,18 @@ pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
     let cap = facts.setting(Key::MaxPodGracePeriod)?.integer().unwrap_or_default();
     let gives_no_time =
         cap < 0 || (cap == 0 && !facts.policy.version().has(Fact::ZeroGraceMeansPodsOwn));
-    let (mut buried, mut unknown) = (Vec::new(), None);
+    let (mut not_above_hard, mut unknown) = (Vec::new(), None);
     for soft in soft {
-        for hard in facts.on(soft.signal())?.filter(|threshold| threshold.is_hard()) {
+        for hard in facts.thresholds_on(soft.signal())?.filter(|threshold| threshold.is_hard()) {
             let levels = || Ok::<_, String>(facts.level(soft)? <= facts.level(hard)?);
             let percents = soft.percent().zip(hard.percent());
             match percents.map_or_else(levels, |(soft, hard)| Ok(soft <= hard)) {
-                Ok(is_buried) => buried.extend(is_buried.then_some((soft, hard))),
+                Ok(is_not_above) => not_above_hard.extend(is_not_above.then_some((soft, hard))),
                 Err(why) => unknown = Some(why),
             }
         }
     }
-    if !gives_no_time && buried.is_empty() {
+    if !gives_no_time && not_above_hard.is_empty() {
         return unknown.map_or(Ok(None), Err);
     }
 
@@ -191,7 +187,7 @@ pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
         None => evictcast_signals::Quantity::bytes(hard.level(0).saturating_mul(3) / 2).to_string(),
     };
     let raised: Vec<_> =
-        buried.iter().map(|(soft, hard)| (soft.signal().name(), half_more(hard))).collect();
+        not_above_hard.iter().map(|(soft, hard)| (soft.signal().name(), half_more(hard))).collect();
     let mut changes =
         Vec::from_iter(gives_no_time.then(|| Change::value(Key::MaxPodGracePeriod, 60)));
     changes.extend((!raised.is_empty()).then(|| {
@@ -206,7 +202,7 @@ pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
         })
         .evidence(gives_no_time.then(|| facts.cite(Key::MaxPodGracePeriod)))
         .evidence(
-            buried.iter().map(|(soft, hard)| {
+            not_above_hard.iter().map(|(soft, hard)| {
                 format!("{}: soft {soft} is not above hard {hard}", soft.signal())
             }),
         )

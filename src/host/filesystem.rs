@@ -7,6 +7,7 @@ use evictcast_signals::{Observation, Reading};
 
 use super::mounts::Mount;
 use super::root::{ReadError, Root};
+use crate::base::figures::signed;
 
 pub type Statvfs = dyn Fn(&Path) -> io::Result<Usage> + Send + Sync;
 
@@ -46,16 +47,21 @@ pub struct Location {
 }
 
 impl Location {
-    /// Its bytes and its inodes. Like the kubelet, this measures the mount point.
-    pub fn measure(&self, statvfs: &Statvfs) -> Result<(Observation, Reading), ReadError> {
+    /// Like the kubelet, this measures the mount point.
+    pub fn usage(&self, statvfs: &Statvfs) -> Result<Usage, ReadError> {
         let point = &self.mount.point;
-        let usage = statvfs(&self.root.local_path(point)?).map_err(|e| ReadError::io(point, &e))?;
+        statvfs(&self.root.local_path(point)?).map_err(|error| ReadError::io(point, &error))
+    }
+
+    /// Its bytes and its inodes.
+    pub fn measure(&self, statvfs: &Statvfs) -> Result<(Observation, Reading), ReadError> {
+        let (point, usage) = (&self.mount.point, self.usage(statvfs)?);
         if usage.size == 0 {
             return Err(ReadError::invalid(point, "reports no size"));
         }
-        let known = |available: u64, capacity: u64| {
-            let signed = |amount| i64::try_from(amount).unwrap_or(i64::MAX);
-            Observation { available: signed(available), capacity: signed(capacity) }
+        let known = |available: u64, capacity: u64| Observation {
+            available: signed(available),
+            capacity: signed(capacity),
         };
         if self.asks_zfs {
             // `GetZfsStats` adds `used`, `avail` and `usedbydataset`. The first and the last are

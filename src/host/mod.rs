@@ -35,9 +35,9 @@ const MAX_WALK: usize = 1000;
 pub struct Host {
     root: Root,
     pool: Pool,
-    held: Arc<OpenFiles>,
+    open_files: Arc<OpenFiles>,
     statvfs: Arc<Statvfs>,
-    memory: Arc<Mutex<BTreeMap<String, Cached>>>,
+    cache: Arc<Mutex<BTreeMap<String, Cached>>>,
 }
 
 /// A file's inode, length and time of change, and the answer that was worked out from it.
@@ -46,8 +46,8 @@ type Cached = ((u64, u64, Option<SystemTime>), Option<String>);
 impl Host {
     pub fn new(directory: &Path) -> Self {
         let statvfs = Arc::new(filesystem::statvfs);
-        let (pool, held, memory) = Default::default();
-        Self { root: Root::new(directory), pool, held, statvfs, memory }
+        let (pool, open_files, cache) = Default::default();
+        Self { root: Root::new(directory), pool, open_files, statvfs, cache }
     }
 
     /// Replaces the system call, since a saved host tree has no disks of its own.
@@ -62,7 +62,7 @@ impl Host {
 
     /// The same machine as seen from another root.
     pub fn at(&self, root: Root) -> Self {
-        Self { root, held: Arc::default(), ..self.clone() }
+        Self { root, open_files: Arc::default(), ..self.clone() }
     }
 
     /// Runs a read that touches `path`, and gives up on it if it hangs.
@@ -113,12 +113,12 @@ impl Host {
         let file = self.timed(path, |root, path| root.metadata(path))?;
         let (key, stamp) =
             (format!("{path} {question}"), (file.ino(), file.len(), file.modified().ok()));
-        let memory = || self.memory.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, answer)) = memory().get(&key).filter(|(then, _)| *then == stamp) {
+        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, answer)) = cache().get(&key).filter(|(then, _)| *then == stamp) {
             return Ok(answer.clone());
         }
         let answer = work_out()?;
-        memory().insert(key, (stamp, answer.clone()));
+        cache().insert(key, (stamp, answer.clone()));
         Ok(answer)
     }
 
@@ -129,10 +129,8 @@ impl Host {
     }
 
     pub fn usage_of(&self, location: &Location) -> Result<Usage, ReadError> {
-        let (statvfs, root) = (Arc::clone(&self.statvfs), location.root.clone());
-        self.timed(&location.mount.point, move |_, point| {
-            statvfs(&root.local_path(point)?).map_err(|error| ReadError::io(point, &error))
-        })
+        let (statvfs, owned) = (Arc::clone(&self.statvfs), location.clone());
+        self.timed(&location.mount.point, move |_, _| owned.usage(&*statvfs))
     }
 
     /// A filesystem's capacity in bytes.

@@ -110,10 +110,12 @@ fn file(pid: u32, name: &str) -> PathBuf {
 
 type Listing = (Vec<(u32, String)>, Option<String>);
 
+pub fn pids(root: &Root) -> Result<Vec<u32>, ReadError> {
+    Ok(root.list("/proc")?.iter().filter_map(|(name, _)| name.to_str()?.parse().ok()).collect())
+}
+
 fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {
-    let entries = root.list("/proc")?;
-    let pids: Vec<u32> =
-        entries.iter().filter_map(|(name, _)| name.to_str()?.parse().ok()).collect();
+    let pids = pids(root)?;
     let mut hidden = hidden(root, &pids);
     let (mut found, kernel) = (Vec::new(), kernel_threads(root).unwrap_or_default());
     for &pid in pids.iter().filter(|pid| !kernel.contains(pid)) {
@@ -168,7 +170,8 @@ fn is_foreign(root: &Root, pid: u32) -> bool {
         Some(values.split_whitespace().map(str::to_owned).collect::<Vec<_>>())
     };
     let user = |pid| status(pid, "Uid:")?.into_iter().next();
-    let in_pod = |pid| root.read_text(file(pid, "cgroup")).is_ok_and(|t| t.contains("kubepods"));
+    let in_pod =
+        |pid| root.read_text(file(pid, "cgroup")).is_ok_and(|cgroup| cgroup.contains("kubepods"));
     status(pid, "NSpid:").is_some_and(|namespaces| namespaces.len() > 1)
         || user(pid).is_some_and(|uid| uid != "0" && Some(uid) != user(1))
         || (in_pod(pid) && !in_pod(1))

@@ -112,7 +112,7 @@ impl Root {
     }
 
     /// The same root, but keeping kernel files open for repeated reads.
-    pub fn holding(&self, held: Arc<OpenFiles>) -> Self {
+    pub fn with_open_files(&self, held: Arc<OpenFiles>) -> Self {
         Self { held: Some(held), ..self.clone() }
     }
 
@@ -226,7 +226,8 @@ impl Root {
     pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<(OsString, bool)>, ReadError> {
         let path = path.as_ref();
         let describe = |entry: io::Result<fs::DirEntry>| {
-            entry.map(|entry| (entry.file_name(), entry.file_type().is_ok_and(|t| t.is_dir())))
+            entry
+                .map(|entry| (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir())))
         };
         let mut entries: Vec<_> = fs::read_dir(self.local_path(path)?)
             .and_then(|entries| entries.take(MAX_ENTRIES).map(describe).collect())

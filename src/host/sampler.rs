@@ -36,11 +36,12 @@ impl Host {
     pub fn sample(&self, plan: &Arc<SamplingPlan>) -> (Sample, Vec<ReaderHealth>) {
         let began = Instant::now();
         let deadline = began + READ_TIMEOUT;
-        self.held.expire(began);
+        self.open_files.expire(began);
         let cgroups = Path::new("/sys/fs/cgroup");
         let single =
             |name, signal, path, read: fn(&SamplingPlan, &Root) -> Result<Reading, ReadError>| {
-                let (plan, root) = (Arc::clone(plan), self.root.holding(Arc::clone(&self.held)));
+                let (plan, root) =
+                    (Arc::clone(plan), self.root.with_open_files(Arc::clone(&self.open_files)));
                 let read = move || Ok(vec![root.retry_uncached(|root| read(&plan, root))?]);
                 (name, vec![signal], self.start(name, path, read))
             };
@@ -62,7 +63,7 @@ impl Host {
                 _ => false,
             };
             match Filesystem::ALL.into_iter().find(is_twin) {
-                Some(twin) => shared.push((role, twin)),
+                Some(measured) => shared.push((role, measured)),
                 None => {
                     let signals = vec![role.bytes(), role.inodes()];
                     readers.push((role.name(), signals, self.start_disk(role, disk)));
@@ -81,10 +82,10 @@ impl Host {
                 result.unwrap_or_else(|why| vec![Reading::Unreadable(why.into()); signals.len()]);
             signals.into_iter().zip(readings).for_each(|(signal, read)| sample.set(signal, read));
         }
-        for (role, twin) in shared {
-            sample.set(role.bytes(), sample.get(twin.bytes()).clone());
-            sample.set(role.inodes(), sample.get(twin.inodes()).clone());
-            let fared = health.iter().find(|health| health.reader == twin.name()).cloned();
+        for (role, measured) in shared {
+            sample.set(role.bytes(), sample.get(measured.bytes()).clone());
+            sample.set(role.inodes(), sample.get(measured.inodes()).clone());
+            let fared = health.iter().find(|health| health.reader == measured.name()).cloned();
             health.extend(fared.map(|fared| ReaderHealth { reader: role.name(), ..fared }));
         }
         for &signal in Signal::ALL.iter().filter(|&&signal| !plan.version.observes(signal)) {

@@ -87,18 +87,15 @@ struct Tls {
 impl WebConfig {
     pub fn read(path: &Path) -> Result<Self, String> {
         let place = path.display();
-        let documents =
-            yaml::documents::<Option<File>>(&input::read(path)?).map_err(|mut fault| {
-                if let Some(key) = UNSUPPORTED
-                    .iter()
-                    .find(|key| fault.message.starts_with(&format!("unknown key {key:?}")))
-                {
-                    fault.message = format!(
-                        "evictcast does not support {key}; remove it, or put a proxy in front"
-                    );
-                }
-                fault.in_file(&place)
-            })?;
+        let explain = |mut fault: yaml::YamlError| {
+            if let Some(key) = fault.unknown_key.take_if(|key| UNSUPPORTED.contains(&key.as_str()))
+            {
+                fault.message =
+                    format!("evictcast does not support {key}; remove it, or put a proxy in front");
+            }
+            fault.in_file(&place)
+        };
+        let documents = yaml::documents::<Option<File>>(&input::read(path)?).map_err(explain)?;
         let mut documents = documents.into_iter().flatten();
         let (file, None) = (documents.next().unwrap_or_default(), documents.next()) else {
             return Err(format!("{place}: it holds several YAML documents; join them into one"));

@@ -59,8 +59,8 @@ impl Server {
         let hosts: &[&str] = if address.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
         let resolved: Result<Vec<_>, _> =
             hosts.iter().map(|host| format!("{host}{address}").to_socket_addrs()).collect();
-        let resolved = resolved.map_err(|e| {
-            Failure::Input(format!("--web.listen-address {address:?}: {e}; {advice}"))
+        let resolved = resolved.map_err(|error| {
+            Failure::Input(format!("--web.listen-address {address:?}: {error}; {advice}"))
         })?;
         let candidates: Vec<SocketAddr> = resolved.into_iter().flatten().collect();
 

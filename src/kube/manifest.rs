@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::pod::{Metadata, Pod};
+use super::pod_spec::PodSpec;
 use crate::base::yaml::{At, YamlError, documents, or_default};
 
 /// An object of any kind. Its kind decides which of the fields mean something.
@@ -14,7 +14,7 @@ use crate::base::yaml::{At, YamlError, documents, or_default};
 pub struct Object<Spec> {
     pub kind: At<String>,
     #[serde(default, deserialize_with = "or_default")]
-    pub metadata: Metadata,
+    pub metadata: ObjectMeta,
     #[serde(default, deserialize_with = "or_default")]
     pub spec: Spec,
     /// A `PriorityClass`'s priority.
@@ -24,11 +24,28 @@ pub struct Object<Spec> {
     items: Vec<Self>,
 }
 
+/// No other field is read, so a placeholder that is left in one does no harm.
+#[derive(Default, Deserialize)]
+pub struct ObjectMeta {
+    #[serde(default, deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct PodTemplate {
+    #[serde(default, deserialize_with = "or_default")]
+    pub metadata: ObjectMeta,
+    #[serde(default, deserialize_with = "or_default")]
+    pub spec: PodSpec,
+}
+
 /// The fields of a workload's `spec` and of a disruption budget's, together.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadSpec {
-    pub template: Option<Pod>,
+    pub template: Option<PodTemplate>,
     pub replicas: Option<u32>,
     pub parallelism: Option<u32>,
     pub backoff_limit: Option<u32>,
@@ -52,7 +69,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Object<WorkloadSpec>>, YamlError> {
     // The file is read twice because serde's `flatten` would lose the line numbers.
     let mut workloads = objects::<WorkloadSpec>(bytes)?;
     for (workload, Object { metadata, spec, .. }) in workloads.iter_mut().zip(objects(bytes)?) {
-        workload.spec.template.get_or_insert(Pod { metadata, spec, ..Pod::default() });
+        workload.spec.template.get_or_insert(PodTemplate { metadata, spec });
     }
     Ok(workloads)
 }

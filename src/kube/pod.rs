@@ -1,6 +1,4 @@
-//! A Pod as it is written: by the API server, by the kubelet's `/pods`, or in a manifest.
-//!
-//! Only the fields that we use are read. Any of them may be missing, since a template has few.
+//! A Pod as the API server and the kubelet write it. Only the fields that we use are read.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,17 +12,15 @@ use super::json::name;
 use super::pod_spec::{PodSpec, Resources};
 use crate::base::yaml::or_default;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub struct Pod {
     /// The items of a `PodList` have none.
-    #[serde(deserialize_with = "name")]
+    #[serde(default, deserialize_with = "name")]
     pub kind: String,
-    #[serde(deserialize_with = "or_default")]
     pub metadata: Metadata,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "or_default")]
     pub spec: PodSpec,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "or_default")]
     pub status: PodStatus,
 }
 
@@ -168,7 +164,7 @@ impl Pod {
     }
 
     /// A pod's `resourceVersion` is an integer that only grows.
-    pub fn version(&self) -> Option<u64> {
+    pub fn resource_version(&self) -> Option<u64> {
         self.metadata.resource_version.as_ref()?.parse().ok()
     }
 
@@ -253,6 +249,13 @@ pub mod tests {
             let ended = pod(json!({"creationTimestamp": old}), status).ended();
             assert_eq!(ended, humantime::parse_rfc3339(new).ok());
         }
+    }
+
+    #[test]
+    fn a_hook_may_sleep_for_as_long_as_the_api_allows() {
+        let container = json!({"lifecycle": {"preStop": {"sleep": {"seconds": i64::MAX}}}});
+        let pod = json!({"metadata": {}, "spec": {"containers": [container]}});
+        assert!(serde_json::from_value::<Pod>(pod).is_ok());
     }
 
     #[test]

@@ -68,7 +68,7 @@ pub struct Hook {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Sleep {
-    pub seconds: u32,
+    pub seconds: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]

@@ -2,6 +2,7 @@
 
 use evictcast_signals::{Filesystem, Observation, Resource, Sample, Signal, Threshold};
 
+use crate::base::figures::percent_full;
 use crate::discover::Node;
 use crate::host::filesystem::Location;
 
@@ -41,7 +42,7 @@ pub fn disks(node: &Node) -> Vec<Disk<'_>> {
 
 impl Disk<'_> {
     pub fn thresholds(&self, node: &Node) -> Vec<Threshold> {
-        let mut thresholds = node.policy().thresholds(node.layout());
+        let mut thresholds = node.thresholds();
         let is_here =
             |signal: Signal| signal.filesystem().is_some_and(|role| self.roles.contains(&role));
         thresholds.retain(|threshold| is_here(threshold.signal()));
@@ -70,7 +71,7 @@ impl Disk<'_> {
     /// How full it is, and how full it may get before the kubelet evicts, in percent.
     pub fn fullness(&self, node: &Node, sample: &Sample) -> (Option<f64>, Option<f64>) {
         let Some(seen) = self.observation(sample) else { return (None, None) };
-        let full = |available: i64| 100.0 - available as f64 * 100.0 / seen.capacity as f64;
+        let full = |available| percent_full(available, seen.capacity);
         (Some(full(seen.available)), self.guard_level(node, seen.capacity).map(full))
     }
 }

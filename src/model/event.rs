@@ -198,6 +198,10 @@ impl Event {
         }
     }
 
+    pub fn of_pod(self, pod: &str, workload: &str) -> Self {
+        Self { pod: Some(pod.to_owned()), workload: Some(workload.to_owned()), ..self }
+    }
+
     /// Whether a condition became True.
     pub fn starts_pressure(&self) -> bool {
         self.status == Some(EventStatus::Condition(Status::True))

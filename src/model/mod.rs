@@ -1,4 +1,4 @@
-//! Runs the engine and draws the conclusions that the commands share. Nothing here does I/O.
+//! What the commands share that is built on the engine's results. Nothing here does I/O.
 
 pub mod diagnosis;
 pub mod disks;

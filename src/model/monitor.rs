@@ -41,7 +41,7 @@ impl Monitor {
     pub fn observe(&mut self, taken: SystemTime, sample: Sample, assessment: Assessment) {
         let last = &mut self.snapshot;
         let conditions = last.assessment.conditions.iter().zip(&assessment.conditions);
-        for ((old, new), since) in conditions.zip(&mut last.transitions) {
+        for ((old, new), since) in conditions.zip(&mut last.transition_times) {
             if self.samples == 0 || old.status != new.status {
                 *since = taken;
             }

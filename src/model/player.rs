@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evictcast_signals::{
-    Assessment, Engine, Observation, PASS_PERIOD, Policy, Reading, Refusal, Resource, Sample,
-    Signal, Threshold,
+    Assessment, Engine, Observation, PASS_PERIOD, Policy, Reading, Refusal, Sample, Signal,
+    Threshold,
 };
 
+use crate::base::figures::kept_from_pods;
 use crate::discover::settings::{Overrides, Settings};
 use crate::storage::entry::SettingsEpoch;
 use crate::storage::settings::RecordedSettings;
@@ -46,11 +47,8 @@ impl Player {
             Some(before) if before.agent == epoch.agent => self.engine.restart(&policy, layout),
             _ => self.engine = Engine::new(&policy, layout),
         }
-        let kept = |policy: &Policy| {
-            if policy.enforces_pods() { policy.reserved(Resource::Memory) } else { 0 }
-        };
-        self.more_allocatable =
-            kept(&policy_of(&epoch.settings, &Overrides::default())).saturating_sub(kept(&policy));
+        let kept_then = kept_from_pods(&policy_of(&epoch.settings, &Overrides::default()));
+        self.more_allocatable = kept_then.saturating_sub(kept_from_pods(&policy));
         self.thresholds = policy.thresholds(layout);
         (self.policy, self.last_pass) = (policy, None);
     }

@@ -45,7 +45,8 @@ impl<'a> EvictionRanking<'a> {
             signal.or(acted_on).or(closest_signal(sample, &assessment)).unwrap_or(Signal::Memory);
         let (rules, shortfall) =
             (PodRules::new(policy, layout), Shortfall::of(signal, sample, &assessment));
-        if signal.filesystem().is_some() && shortfall.is_some_and(|shortfall| shortfall.is_crossed)
+        if signal.filesystem().is_some()
+            && shortfall.is_some_and(|shortfall| shortfall.margin.is_crossed())
         {
             let note = "Removing unused images and dead containers may free some first, which is not counted.";
             notes.push(note.to_owned());

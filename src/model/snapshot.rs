@@ -19,7 +19,7 @@ pub struct Snapshot {
     pub assessment: Assessment,
     pub taken: SystemTime,
     /// When each of the assessment's conditions took its status.
-    pub transitions: Vec<SystemTime>,
+    pub transition_times: Vec<SystemTime>,
     /// The least that each signal had available in the last minute. One sample has no such past.
     pub lowest: BTreeMap<Signal, i64>,
 }
@@ -45,7 +45,7 @@ impl Snapshot {
         let assessment = Engine::new(node.policy(), node.layout()).pass(Duration::ZERO, &sample);
         Self {
             checked,
-            transitions: vec![taken; assessment.conditions.len()],
+            transition_times: vec![taken; assessment.conditions.len()],
             lowest: BTreeMap::new(),
             node,
             sample,

@@ -82,7 +82,7 @@ impl Verdict {
     /// The node under the one signal that its pods are ranked by.
     pub fn of_signal(order: &Order, sample: &Sample) -> Self {
         match order.shortfall {
-            Some(shortfall) if shortfall.is_crossed => Self::Pressure(shortfall.margin),
+            Some(shortfall) if shortfall.margin.is_crossed() => Self::Pressure(shortfall.margin),
             Some(shortfall) => Self::Fine(Some(shortfall.margin)),
             None if sample.get(order.signal).observation().is_some() => Self::Unguarded,
             None => Self::Unknown(Unchecked::AllThresholds),
@@ -92,7 +92,7 @@ impl Verdict {
     pub fn of_pod(order: &Order, row: &Row) -> Self {
         match order.shortfall {
             Some(shortfall) if !row.must_go => Self::Fine(Some(shortfall.margin)),
-            Some(shortfall) if shortfall.is_crossed => Self::Evicting(shortfall.margin),
+            Some(shortfall) if shortfall.margin.is_crossed() => Self::Evicting(shortfall.margin),
             Some(shortfall) => Self::Close(shortfall.margin),
             None => Self::Unknown(Unchecked::AllThresholds),
         }

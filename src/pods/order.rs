@@ -14,8 +14,7 @@ pub fn has_requests(signal: Signal) -> bool {
 #[derive(Clone, Copy, Debug)]
 pub struct Shortfall {
     pub margin: Margin,
-    /// If this is false, the amount is for the moment at which the threshold is crossed.
-    pub is_crossed: bool,
+    /// If the threshold is not crossed, this is for the moment at which it will be.
     pub amount: i64,
 }
 
@@ -26,10 +25,10 @@ impl Shortfall {
             let margin = Margin::of(sample, state)?;
             let just_below = margin.available.min(margin.level.saturating_sub(1));
             let amount = state.recovery_level?.saturating_sub(just_below);
-            Some(Self { margin, is_crossed: margin.is_crossed(), amount })
+            Some(Self { margin, amount })
         });
-        shortfalls.max_by_key(|&Self { margin, is_crossed, amount }| {
-            (is_crossed, if is_crossed { amount } else { margin.level })
+        shortfalls.max_by_key(|&Self { margin, amount }| {
+            (margin.is_crossed(), if margin.is_crossed() { amount } else { margin.level })
         })
     }
 }

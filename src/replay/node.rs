@@ -47,7 +47,7 @@ pub struct NodeReplay {
     what_if: WhatIf,
     /// One for each side of `what_if`.
     timelines: Vec<SideTimeline>,
-    start: Option<SettingsEpoch>,
+    epoch: Option<SettingsEpoch>,
     /// Why the settings have just changed. It becomes an event at the next sample.
     change: Option<&'static str>,
     first: Option<Timestamp>,
@@ -61,19 +61,19 @@ impl NodeReplay {
     pub fn new(name: &str, window: Window, changes: &Overrides) -> Self {
         let (name, what_if) = (name.to_owned(), WhatIf::new(changes));
         let timelines = what_if.sides.iter().map(|_| SideTimeline::default()).collect();
-        let (start, change, first, shown, span, pods) = Default::default();
-        Self { name, window, what_if, timelines, start, change, first, shown, span, pods }
+        let (epoch, change, first, shown, span, pods) = Default::default();
+        Self { name, window, what_if, timelines, epoch, change, first, shown, span, pods }
     }
 
     /// `watch` sees each sample in the window with its second in the run, under the last settings.
     /// What comes before the window still runs the timers and feeds the forecast.
-    pub fn take(&mut self, step: Entry, watch: &mut impl FnMut(i64, &Sample, &Assessment)) {
-        match step {
-            Entry::Settings(start) => {
-                self.what_if.adopt(&start);
-                let before = self.start.replace(start.clone());
-                let change = match before.filter(|before| *before != start) {
-                    Some(before) if before.agent != start.agent => {
+    pub fn take(&mut self, entry: Entry, watch: &mut impl FnMut(i64, &Sample, &Assessment)) {
+        match entry {
+            Entry::Settings(epoch) => {
+                self.what_if.adopt(&epoch);
+                let before = self.epoch.replace(epoch.clone());
+                let change = match before.filter(|before| *before != epoch) {
+                    Some(before) if before.agent != epoch.agent => {
                         Some("the agent started, and its timers with it")
                     }
                     Some(before) if before.settings.doubt.is_none() => {
@@ -129,7 +129,7 @@ impl NodeReplay {
         let second = |time: Timestamp| time.as_second() - first.as_second();
         let mut now = Shown { time: timed.time, timed: (timed.time, timed.at), spacing: None };
         let Some(last) = self.shown.take() else {
-            let node = self.start.as_ref().map(|start| &start.node).filter(|node| !node.is_empty());
+            let node = self.epoch.as_ref().map(|epoch| &epoch.node).filter(|node| !node.is_empty());
             let name = node.unwrap_or(&self.name);
             let names = [name.clone(), format!("{name} under the proposed settings")];
             for ((timeline, side), name) in

@@ -121,15 +121,15 @@ impl PodEvents {
     }
 }
 
-fn standing(leader: &RankedPod, signal: Signal) -> String {
-    let (resource, priority) = (signal.resource(), leader.priority);
-    match (leader.usage.map(|usage| amount(resource, usage)), resource) {
+fn standing(ranked: &RankedPod, signal: Signal) -> String {
+    let (resource, priority) = (signal.resource(), ranked.priority);
+    match (ranked.usage.map(|usage| amount(resource, usage)), resource) {
         (None, _) => format!("with no figures yet and priority {priority}"),
         (Some(usage), Resource::Pids) => format!("with {usage} processes and priority {priority}"),
         (Some(usage), Resource::Inodes) => format!("with {usage} inodes and priority {priority}"),
         (Some(usage), _) => format!(
             "using {usage} on a request of {}, with priority {priority}",
-            amount(resource, leader.request)
+            amount(resource, ranked.request)
         ),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use evictcast_signals::{Assessment, Policy, Reading, Sample, Signal};
 
-use crate::base::text::count;
+use crate::base::text::{count, list};
 use crate::model::event::Event;
 use crate::model::run::{Run, ignored_settings, settings};
 use crate::model::timeline::{Timeline, Transition};
@@ -48,8 +48,7 @@ impl RunBuilder {
 
     pub fn finish(self) -> Run {
         let Self { mut run, samples, observed, watched, .. } = self;
-        let names: Vec<_> = observed.iter().map(|signal| signal.name()).collect();
-        let series = format!("{} of {}", count(samples, "sample"), names.join(", "));
+        let series = format!("{} of {}", count(samples, "sample"), list(&observed));
         run.setup.insert(0, ("series".to_owned(), series));
         run.samples = samples as u64;
         // Say which signals had no threshold. Saying nothing would look like an all-clear.

@@ -33,9 +33,9 @@ pub fn render(node: &Node) -> Value {
     ];
     let unknown = unknown.into_iter().filter_map(|(key, why)| Some((key.to_owned(), json!(why?))));
     let settings = Key::ALL.iter().map(|&key| (key.name(), setting(policy, key)));
-    let divided = node.host_facts.allocatable(policy);
-    let divided =
-        divided.map(|(resource, divided)| (resource.name().to_owned(), allocatable(&divided)));
+    let figures = node.host_facts.allocatable(policy);
+    let figures =
+        figures.map(|(resource, figures)| (resource.name().to_owned(), allocatable(&figures)));
     json!({
         "root_dir": (!is_unknown(Key::RootDir)).then(|| node.root_dir.to_string_lossy()),
         "runtime": node.runtime.kind.map(|kind| kind.name()),
@@ -47,7 +47,7 @@ pub fn render(node: &Node) -> Value {
         "unknown": unknown.collect::<Map<_, _>>(),
         "kubelet": kubelet_json(node),
         "filesystems": filesystems_json(node),
-        "allocatable": Map::from_iter(divided),
+        "allocatable": Map::from_iter(figures),
         "settings": settings.collect::<Map<_, _>>(),
         "refusals": refusals_json(&node.refusals),
         "notes": notes(node),
@@ -84,15 +84,15 @@ fn sourced(value: Option<&str>, origin: &Origin) -> Value {
     })
 }
 
-fn allocatable(divided: &Result<Allocatable, String>) -> Value {
-    let part = |get: fn(&Allocatable) -> i64| divided.as_ref().ok().map(get);
+fn allocatable(figures: &Result<Allocatable, String>) -> Value {
+    let part = |get: fn(&Allocatable) -> i64| figures.as_ref().ok().map(get);
     json!({
-        "capacity": part(|d| d.capacity),
-        "kube_reserved": part(|d| d.kube_reserved),
-        "system_reserved": part(|d| d.system_reserved),
-        "hard_threshold": part(|d| d.hard_threshold),
-        "hugepages": part(|d| d.hugepages),
-        "allocatable": part(|d| d.allocatable),
-        "reason": divided.as_ref().err(),
+        "capacity": part(|figures| figures.capacity),
+        "kube_reserved": part(|figures| figures.kube_reserved),
+        "system_reserved": part(|figures| figures.system_reserved),
+        "hard_threshold": part(|figures| figures.hard_threshold),
+        "hugepages": part(|figures| figures.hugepages),
+        "allocatable": part(|figures| figures.allocatable),
+        "reason": figures.as_ref().err(),
     })
 }

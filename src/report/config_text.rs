@@ -92,8 +92,8 @@ fn allocatable(node: &Node) -> String {
         ">= ALLOCATABLE",
     ];
     let mut table = Table::new(&headings);
-    for (resource, divided) in node.host_facts.allocatable(node.policy()) {
-        match divided {
+    for (resource, figures) in node.host_facts.allocatable(node.policy()) {
+        match figures {
             Ok(parts) => {
                 let figures = [
                     parts.capacity,

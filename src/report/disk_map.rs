@@ -4,7 +4,8 @@ use evictcast_signals::{Filesystem, Sample, Threshold};
 use serde_json::{Value, json};
 
 use crate::base::table::{BAD, CAUTION, DIM, PLAIN, Table, cell};
-use crate::base::terms::threshold_kind;
+use crate::base::terms::{threshold_kind, threshold_text};
+use crate::base::text::{list, or_none};
 use crate::discover::Node;
 use crate::model::disks::{Disk, disks};
 
@@ -18,17 +19,13 @@ pub fn text(node: &Node, sample: &Sample) -> String {
             None if disk.is_guarded(node) => cell(PLAIN, "evicts at:"),
             None => cell(BAD, "NEVER EVICTS for space"),
         };
-        let thresholds = disk.thresholds(node).into_iter().map(|threshold| {
-            cell(DIM, format!("{} {}<{threshold}", threshold_kind(&threshold), threshold.signal()))
-        });
+        let thresholds = disk.thresholds(node).into_iter();
+        let thresholds = thresholds.map(|threshold| cell(DIM, threshold_text(&threshold)));
         let mut guards = [summary].into_iter().chain(thresholds);
-        let roles = disk
-            .roles
-            .iter()
-            .filter(|role| **role != Filesystem::Containerfs || disk.roles.len() == 1);
-        let roles: Vec<_> = roles.map(|role| role.name()).collect();
+        let is_shown =
+            |role: &&Filesystem| **role != Filesystem::Containerfs || disk.roles.len() == 1;
         let mount = &disk.location.mount;
-        let role = if roles.is_empty() { "none".to_owned() } else { roles.join(", ") };
+        let role = or_none(list(disk.roles.iter().filter(is_shown).map(|role| role.name())));
         let mut lead = [
             mount.point.display().to_string(),
             format!("{} {}", mount.source, mount.fstype),

@@ -16,7 +16,7 @@ use crate::model::snapshot::Snapshot;
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
     let signals = Signal::ALL.iter().map(|&name| (name.to_string(), json!(signal(snapshot, name))));
-    let conditions = snapshot.assessment.conditions.iter().zip(&snapshot.transitions);
+    let conditions = snapshot.assessment.conditions.iter().zip(&snapshot.transition_times);
     let conditions =
         conditions.map(|(state, since)| (state.condition.to_string(), condition(state, *since)));
     json!({

@@ -107,7 +107,7 @@ fn known_rows(
     has_forecast: bool,
 ) {
     let show = |value| amount(signal.resource(), value);
-    let disk = signal.filesystem().and_then(|role| snapshot.node.disk(role).ok());
+    let disk = snapshot.node.disk_of(signal);
     let on = disk.map(|disk| format!("on {}", disk.mount.point.display())).unwrap_or_default();
     let mut lead = [signal.to_string(), show(seen.available), show(seen.capacity)];
     let is_imminent = snapshot.assessment.outlook(signal).and_then(|outlook| outlook.is_imminent);

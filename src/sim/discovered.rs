@@ -6,8 +6,7 @@ use std::sync::Arc;
 use evictcast_signals::Key;
 
 use super::scenario::Scenario;
-use super::scenario::file::RuntimeName;
-use super::scenario::node::runtime_directories;
+
 use crate::discover::Node;
 use crate::discover::kubelet::KubeletState;
 use crate::discover::runtime::RuntimeKind;
@@ -30,17 +29,12 @@ pub fn node(scenario: &Scenario) -> Node {
     node.settings.policy = policy.clone();
     node.root_dir = policy.setting(Key::RootDir).text().into();
 
-    let name = described.runtime.name.unwrap_or(RuntimeName::Containerd);
-    node.runtime.kind = Some(match name {
-        RuntimeName::Docker => RuntimeKind::Docker,
-        RuntimeName::Containerd => RuntimeKind::Containerd,
-        RuntimeName::CriO => RuntimeKind::Crio,
-    });
-    let root =
-        described.runtime.root.as_ref().map_or(runtime_directories(name).0, |root| &root.value);
+    let name = described.runtime.name.unwrap_or(RuntimeKind::Containerd);
+    node.runtime.kind = Some(name);
+    let root = described.runtime.root.as_ref().map_or(name.default_root(), |root| &root.value);
     let images = described.runtime.image_store.as_ref().map_or(root, |store| &store.value);
     let logs = match name {
-        RuntimeName::Docker => root,
+        RuntimeKind::Docker => root,
         _ => policy.setting(Key::PodLogsDir).text(),
     };
     let place =

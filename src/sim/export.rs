@@ -16,7 +16,7 @@ use crate::pods::stuck::{Blocker, Stuck, Terminating};
 use crate::pods::top::TopPods;
 use crate::report::metrics::{Scrape, pods};
 
-pub struct Exporter<'a> {
+pub struct SimulatedAgent<'a> {
     model: Model<'a>,
     monitor: Monitor,
     baseline: GrowthBaseline,
@@ -24,7 +24,7 @@ pub struct Exporter<'a> {
     stuck: BTreeMap<String, Duration>,
 }
 
-impl<'a> Exporter<'a> {
+impl<'a> SimulatedAgent<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
         let monitor =
             Monitor::new(discovered::node(scenario).into(), Vec::new(), SystemTime::UNIX_EPOCH);

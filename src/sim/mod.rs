@@ -2,8 +2,8 @@
 
 mod discovered;
 
+pub mod demo;
 mod export;
-pub mod fleet;
 pub mod library;
 mod model;
 pub mod scenario;

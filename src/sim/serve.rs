@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use hyper::StatusCode;
 use tokio::sync::watch;
 
-use super::export::Exporter;
+use super::export::SimulatedAgent;
 use super::scenario::Scenario;
 use crate::base::failure::Failure;
 use crate::base::progress::say;
@@ -50,7 +50,7 @@ pub(super) fn spawn(
         let real = |seconds: f64| Duration::from_secs_f64(seconds / speed);
         let (started, origin) = (Instant::now(), SystemTime::now() - real(skip as f64));
         let wall = |at: Duration| origin + real(at.as_secs_f64());
-        let mut exporter = Exporter::new(&scenario);
+        let mut exporter = SimulatedAgent::new(&scenario);
         while exporter.next_step().is_some_and(|at| at <= skip) {
             exporter.step(wall).iter().filter(|event| event.at == skip).for_each(&report);
         }

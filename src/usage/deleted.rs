@@ -17,8 +17,7 @@ pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>
         return Err("it needs a running kernel's /proc".to_owned());
     }
     let (mut files, mut seen, mut denied) = (Vec::new(), BTreeSet::new(), 0);
-    for pid in root.list("/proc")?.iter().filter_map(|(name, _)| name.to_str()?.parse::<u32>().ok())
-    {
+    for pid in crate::host::processes::pids(root)? {
         let process = Path::new("/proc").join(pid.to_string());
         let listing = root.list(process.join("fd"));
         denied +=

@@ -84,11 +84,11 @@ impl DiskScan<'_> {
         for start in &starts {
             let below =
                 self.table.iter().filter_map(|other| other.point.strip_prefix(&start.point).ok());
-            let fences = below.map(|rest| start.root.join(rest)).collect();
+            let other_mounts = below.map(|rest| start.root.join(rest)).collect();
             let start = Start {
                 real: self.host.root().local_path(&start.point)?,
                 inner: &start.root,
-                fences,
+                other_mounts,
                 crosses_devices: mount.fstype == "btrfs",
             };
             walk.run(&start, &mut |path, usage| totals.count(path, usage));

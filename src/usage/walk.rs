@@ -43,7 +43,7 @@ pub struct Start<'a> {
     /// Its directory within the filesystem, from which the reported paths start.
     pub inner: &'a Path,
     /// The mount points below it, by their paths within the filesystem. Not even stat touches them.
-    pub fences: BTreeSet<PathBuf>,
+    pub other_mounts: BTreeSet<PathBuf>,
     /// Each btrfs subvolume has a device number of its own.
     pub crosses_devices: bool,
 }
@@ -87,7 +87,7 @@ impl<'a, 'p> Walk<'a, 'p> {
             self.keep_pace();
             let stat =
                 || fstatat(&parent, name, AtFlags::AT_SYMLINK_NOFOLLOW | AtFlags::AT_NO_AUTOMOUNT);
-            match (!start.fences.contains(path.as_path())).then(stat) {
+            match (!start.other_mounts.contains(path.as_path())).then(stat) {
                 // A file that is deleted meanwhile is no fault.
                 None | Some(Err(Errno::ENOENT)) => {}
                 Some(Err(_)) => self.unreadable += 1,

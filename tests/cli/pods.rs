@@ -255,6 +255,7 @@ fn a_file_as_users_save_it_gives_the_same_or_names_the_cause() {
         ),
         (text[..200].to_owned(), "not valid JSON: EOF"),
         (summaries[0].to_string(), "it has no list of pods"),
+        (r#"{"items": [{}]}"#.to_owned(), "missing field `metadata`"),
         (r#"{"kind": "Status", "code": 403}"#.to_owned(), "it is a Status"),
         (text.replace("2Gi", "2GB"), "pod 1, line 17: "),
         (text.replace("node-1", "node-9"), "none of its pods is on \"node-1\""),

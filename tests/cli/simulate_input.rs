@@ -141,6 +141,10 @@ fn a_real_manifest_gives_the_requests_the_priority_the_replicas_and_the_budget()
     ] {
         assert!(outcome.stdout.contains(said), "no {said:?} in {outcome:?}");
     }
+    // Metadata that is not used may hold anything, and a comment may be in Latin-1.
+    let odd = MANIFEST.replace("creationTimestamp: null", "annotations: [], deletionTimestamp: ''");
+    let home = home.file("/k8s/web.yaml", [b"# caf\xe9\n", odd.as_bytes()].concat());
+    assert_eq!(play(&home).stdout, outcome.stdout);
     let outcome = play(&home.file("/k8s/web.yaml", MANIFEST.replace("1Gi", "1GB")));
     assert!(
         outcome.code == 2 && outcome.stderr.contains("web.yaml:24:66: \"1GB\" is not a quantity"),

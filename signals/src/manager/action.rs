@@ -27,9 +27,12 @@ impl Action {
         version: Version,
     ) -> Option<Self> {
         let is_late = |threshold: &Threshold| threshold.signal.resource() != Resource::Memory;
-        let threshold = armed.clone().min_by_key(|t| (is_late(t), !t.is_hard(), t.signal))?;
-        let outcome =
-            |t: &Threshold| (t.signal.resource(), t.is_hard(), reclaim(t, layout, version));
+        let threshold = armed
+            .clone()
+            .min_by_key(|threshold| (is_late(threshold), !threshold.is_hard(), threshold.signal))?;
+        let outcome = |threshold: &Threshold| {
+            (threshold.signal.resource(), threshold.is_hard(), reclaim(threshold, layout, version))
+        };
         let is_rival = |other: &Threshold| {
             is_late(other) == is_late(&threshold)
                 && outcome(other) != outcome(&threshold)

@@ -52,7 +52,9 @@ impl Policy {
         // A soft threshold with no grace evicts like a hard one, but keeps nothing back.
         let hard = self.written(Key::EvictionHard).find(|(named, _)| Some(*named) == signal);
         let hard_threshold = hard
-            .and_then(|(signal, _)| self.thresholds.iter().find(|t| t.signal == signal))
+            .and_then(|(signal, _)| {
+                self.thresholds.iter().find(|threshold| threshold.signal == signal)
+            })
             .map_or(0, |threshold| threshold.level(capacity));
         let [kube_reserved, system_reserved] = self.reservations(resource);
         let kept = self.reserved(resource).saturating_add(hard_threshold);

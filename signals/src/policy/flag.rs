@@ -9,7 +9,9 @@ pub fn assignment(key: Key, value: Option<&str>, origin: Origin) -> Assignment {
     let change = match (key.kind(), value) {
         (Kind::Switch, value) => switch(value.unwrap_or("true")),
         (_, None) => Change::Invalid("needs a value; write it after an equals sign".to_owned()),
-        (Kind::Map(joint), Some(text)) => map(text, joint, &origin, |v| Change::Text(v.to_owned())),
+        (Kind::Map(joint), Some(text)) => {
+            map(text, joint, &origin, |value| Change::Text(value.to_owned()))
+        }
         (Kind::Gates, Some(text)) => map(text, '=', &origin, switch),
         (Kind::List, Some("")) => Change::List(Vec::new()),
         (Kind::List, Some(text)) => {

@@ -79,13 +79,15 @@ impl Policy {
     }
 
     fn find_doubt(&self, layers: &Layers) -> Option<String> {
-        let [hard, soft] = [Key::EvictionHard, Key::EvictionSoft].map(|k| self.setting(k).origin());
+        let [hard, soft] =
+            [Key::EvictionHard, Key::EvictionSoft].map(|key| self.setting(key).origin());
         // Hard thresholds on our own command line are taken as the truth, and end any doubt.
         let settled = layers.configz.is_some()
             || *hard == Origin::Override
             || (hard.is_flag() && soft.is_flag());
         let unread = layers.unread_flags.as_ref().or(layers.unread_file.as_ref());
-        let is_on_thresholds = |r: &&Refusal| r.key.is_some_and(|k| THRESHOLD_KEYS.contains(&k));
+        let is_on_thresholds =
+            |refusal: &&Refusal| refusal.key.is_some_and(|key| THRESHOLD_KEYS.contains(&key));
         unread.filter(|_| !settled).cloned().or_else(|| {
             let refusal = self.refusals.iter().find(is_on_thresholds)?;
             Some(format!("the kubelet would refuse these thresholds ({})", refusal.origin))
@@ -113,7 +115,9 @@ impl Policy {
         let in_force = thresholds::in_force(self, None);
         Signal::ALL.iter().filter_map(move |&signal| {
             let entry = self.entry(key, signal.name())?;
-            let is_used = in_force.iter().any(|t| t.signal == signal && t.copied_from.is_none());
+            let is_used = in_force
+                .iter()
+                .any(|threshold| threshold.signal == signal && threshold.copied_from.is_none());
             (is_used && !thresholds::is_turned_off(&entry.text)).then_some((signal, entry))
         })
     }

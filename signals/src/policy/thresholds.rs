@@ -53,13 +53,15 @@ pub fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
 pub fn in_force(policy: &Policy, layout: Option<Layout>) -> Vec<Threshold> {
     let inert = policy.version.has(Fact::HandSetAllocatableIsInert);
     let mut all: Vec<Threshold> = policy.thresholds.clone();
-    all.retain(|t| t.signal.filesystem() != Some(Filesystem::Containerfs));
-    all.retain(|t| !(inert && t.signal == Signal::AllocatableMemory));
+    all.retain(|threshold| threshold.signal.filesystem() != Some(Filesystem::Containerfs));
+    all.retain(|threshold| !(inert && threshold.signal == Signal::AllocatableMemory));
 
     let mut copies = Vec::new();
     if policy.enforces_pods() && !policy.setting(Key::AllocatableIgnoresEviction).is_on() {
-        let hard_memory = all.iter().filter(|t| t.signal == Signal::Memory && t.is_hard());
-        copies.extend(hard_memory.map(|t| t.copy_to(Signal::AllocatableMemory)));
+        let hard_memory = all
+            .iter()
+            .filter(|threshold| threshold.signal == Signal::Memory && threshold.is_hard());
+        copies.extend(hard_memory.map(|threshold| threshold.copy_to(Signal::AllocatableMemory)));
     }
     // After `UpdateContainerFsThresholds`, which overwrites any that were set by hand.
     if let Some(layout) = layout.filter(|_| policy.version.has(Fact::ContainerfsSignals)) {
@@ -68,12 +70,17 @@ pub fn in_force(policy: &Policy, layout: Option<Layout>) -> Vec<Threshold> {
         let pairs =
             [(from.bytes(), Signal::ContainerfsBytes), (from.inodes(), Signal::ContainerfsInodes)];
         for (from, to) in pairs {
-            let last = |hard| all.iter().rfind(|t| t.signal == from && t.is_hard() == hard);
-            copies.extend([true, false].into_iter().filter_map(last).map(|t| t.copy_to(to)));
+            let last = |hard| {
+                all.iter()
+                    .rfind(|threshold| threshold.signal == from && threshold.is_hard() == hard)
+            };
+            copies.extend(
+                [true, false].into_iter().filter_map(last).map(|threshold| threshold.copy_to(to)),
+            );
         }
     }
     all.extend(copies);
-    all.sort_by_key(|t| (t.signal, t.grace_period));
+    all.sort_by_key(|threshold| (threshold.signal, threshold.grace_period));
     all
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Distribution, Launch};
-use crate::discover::args::{Args, Word};
+use crate::discover::args::Args;
 use crate::discover::systemd::{Service, words};
 use crate::host::Host;
 use crate::host::root::ReadError;
@@ -24,16 +24,18 @@ pub fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
         host.read(Path::new(config))?;
 
         let socket = "/run/k0s/containerd.sock";
-        let endpoint =
-            k0s_args.value(&["cri-socket"]).map_or(socket, |s| s.trim_start_matches("remote:"));
+        let endpoint = k0s_args
+            .value(&["cri-socket"])
+            .map_or(socket, |socket| socket.trim_start_matches("remote:"));
         let mut args = Args::of([
             format!("--config={config}"),
             format!("--root-dir={}", k0s_args.value(&["kubelet-root-dir"]).unwrap_or(&root_dir)),
             format!("--container-runtime-endpoint={endpoint}"),
         ]);
         for flag in k0s_args.all(&["kubelet-extra-args"]) {
-            let extra = words::split(flag.value.as_deref().unwrap_or_default()).into_iter();
-            args.flags.extend(Args::parse(extra.map(|w| Word::new(w, flag.place.as_ref()))).flags);
+            let extra =
+                words::split_at(flag.value.as_deref().unwrap_or_default(), flag.place.as_ref());
+            args.flags.extend(Args::parse(extra).flags);
         }
         let root = format!("{data_dir}/containerd");
         let containerd =

@@ -134,8 +134,9 @@ enum Values {
 fn config_as_flags(host: &Host, config: &str) -> Result<Vec<Word>, ReadError> {
     let drop_ins = host.glob(&Path::new(&format!("{config}.d")).join("*"))?;
     let is_yaml = |path: &PathBuf| {
-        path.extension()
-            .is_some_and(|e| e.eq_ignore_ascii_case("yaml") || e.eq_ignore_ascii_case("yml"))
+        path.extension().is_some_and(|ending| {
+            ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
+        })
     };
     let mut settings: BTreeMap<String, Vec<Word>> = BTreeMap::new();
     for file in [PathBuf::from(config)].into_iter().chain(drop_ins.into_iter().filter(is_yaml)) {

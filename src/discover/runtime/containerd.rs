@@ -43,7 +43,8 @@ pub fn storage(
             }
             Ok(daemon) => loaded.push(daemon),
             Err(error)
-                if error.path != Path::new(CONFIG) && socket.is_some_and(|s| s != SOCKET) =>
+                if error.path != Path::new(CONFIG)
+                    && socket.is_some_and(|socket| socket != SOCKET) =>
             {
                 return Err(error.into());
             }
@@ -112,7 +113,7 @@ impl Daemon {
             (Some(root), Some((same, file))) if root == same => Storage::at(root, file),
             (Some(root), _) => Storage::at(root, "containerd flag"),
             (None, Some((root, file))) => Storage::at(root, file),
-            (None, None) => Storage::at("/var/lib/containerd", "default"),
+            (None, None) => Storage::at(super::RuntimeKind::Containerd.default_root(), "default"),
         };
         let text = |keys: &[&str]| self.files.text(keys).map(|(text, _)| text);
         let name = SNAPSHOTTER_KEYS.into_iter().find_map(text).unwrap_or("overlayfs");

@@ -24,7 +24,7 @@ pub fn storage(daemons: &Daemons) -> Result<Storage, String> {
     };
     let mut storage = match setting(&["root", "r"], "root", "graphroot") {
         Some((root, origin)) => Storage::at(root, origin),
-        None => Storage::at("/var/lib/containers/storage", "default"),
+        None => Storage::at(super::RuntimeKind::Crio.default_root(), "default"),
     };
     let driver = setting(&["storage-driver", "s"], "storage_driver", "driver");
     let driver = driver.map_or("overlay", |(name, _)| name);

@@ -103,7 +103,7 @@ impl Daemon {
         match (self.args.value(&["data-root", "g", "graph"]), text("data-root").or(text("graph"))) {
             (Some(root), _) => Storage::at(root, "dockerd flag"),
             (None, Some(root)) => Storage::at(root, &self.file),
-            (None, None) => Storage::at("/var/lib/docker", "default"),
+            (None, None) => Storage::at(super::RuntimeKind::Docker.default_root(), "default"),
         }
     }
 }

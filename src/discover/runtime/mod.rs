@@ -16,14 +16,23 @@ use crate::host::Host;
 use crate::host::processes::Processes;
 pub use docker::Docker;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename = "RuntimeName", rename_all = "kebab-case")]
 pub enum RuntimeKind {
     Docker,
     Containerd,
+    #[serde(rename = "cri-o", alias = "crio")]
     Crio,
 }
 
 impl RuntimeKind {
+    pub fn default_root(self) -> &'static str {
+        match self {
+            Self::Docker => "/var/lib/docker",
+            Self::Containerd => "/var/lib/containerd",
+            Self::Crio => "/var/lib/containers/storage",
+        }
+    }
     pub fn name(self) -> &'static str {
         match self {
             Self::Docker => "docker",
@@ -102,7 +111,7 @@ impl Daemons<'_> {
                 containerd::storage(self, is_set.then_some(&socket), bundled)
             }
         };
-        let stranger = || {
+        let unknown_runtime = || {
             format!(
                 "no known runtime listens on {socket}; give its data directory as --runtime-root"
             )
@@ -113,7 +122,7 @@ impl Daemons<'_> {
                 Some(root) => {
                     Ok(Storage::at(&root.to_string_lossy(), Origin::Override.to_string()))
                 }
-                None => found.and_then(|storage| storage.ok_or_else(stranger)),
+                None => found.and_then(|storage| storage.ok_or_else(unknown_runtime)),
             },
         }
     }
@@ -145,7 +154,7 @@ impl Daemons<'_> {
     /// The arguments of each such process, or with none running, those that its unit would give.
     fn launches(&self, program: &str, unit: &str) -> Result<Vec<Args>, String> {
         let running: Vec<Args> =
-            self.processes.named(program).map(|p| Args::of(&p.words[1..])).collect();
+            self.processes.named(program).map(|process| Args::of(&process.words[1..])).collect();
         match self.processes.unread.get(program) {
             Some(why) => Err(why.clone()),
             None if !running.is_empty() => Ok(running),

@@ -80,7 +80,8 @@ mod tests {
     #[test]
     fn values_follow_systemd_and_not_the_shell() {
         let text = "# c\r\nA=x $HOME 'y' \r\n\n; c\nB = \"1 \\\n2\\\"\\n\"\nC='a\nb'\"c\"\nexport D=1\nE\n";
-        let lines: Vec<_> = parse(text).into_iter().map(|l| (l.number, l.name, l.value)).collect();
+        let lines: Vec<_> =
+            parse(text).into_iter().map(|line| (line.number, line.name, line.value)).collect();
         let expected = [
             (2, "A", "x $HOME 'y'"),
             (5, "B", "1 2\"\\n"),

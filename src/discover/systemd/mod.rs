@@ -48,7 +48,7 @@ impl Service {
                 match key.as_str() {
                     "ExecStart" if value.is_empty() => service.command.clear(),
                     "ExecStart" => {
-                        service.command = words.map(|w| Word::new(w, Some(&place))).collect()
+                        service.command = words.map(|word| Word::new(word, Some(&place))).collect()
                     }
                     "Environment" if value.is_empty() => service.environment.clear(),
                     "Environment" => service.environment.extend(words.filter_map(|word| {
@@ -97,7 +97,11 @@ impl Service {
             let too_long = || ReadError::invalid(&self.unit, "gives a command line of over 2 MiB");
             if size <= MAX_COMMAND_BYTES { Ok(word) } else { Err(too_long()) }
         };
-        words.iter().flat_map(|w| words::expand(w, &self.environment)).map(within_limit).collect()
+        words
+            .iter()
+            .flat_map(|word| words::expand(word, &self.environment))
+            .map(within_limit)
+            .collect()
     }
 
     /// The path and arguments of a program, which may be behind a wrapper or `sh -c`.
@@ -106,9 +110,9 @@ impl Service {
             let path = |word: &Word| {
                 PathBuf::from(word.text.trim_start_matches(['-', '@', '+', '!', ':']))
             };
-            let at = words
-                .iter()
-                .position(|w| !w.text.contains([' ', '=']) && path(w).ends_with(program))?;
+            let at = words.iter().position(|word| {
+                !word.text.contains([' ', '=']) && path(word).ends_with(program)
+            })?;
             let is_operator =
                 |word: &&Word| word.text.trim_start_matches('2').starts_with(['>', '|', '&', ';']);
             let arguments = words[at + 1..].iter().take_while(|word| !is_operator(word)).cloned();
@@ -116,8 +120,7 @@ impl Service {
         };
         find(&self.command).or_else(|| {
             let script = self.command.iter().skip_while(|word| word.text != "-c").nth(1)?;
-            let words = words::split(&script.text).into_iter();
-            let words: Vec<_> = words.map(|text| Word::new(text, script.place.as_ref())).collect();
+            let words = words::split_at(&script.text, script.place.as_ref());
             find(&self.expand(&words).ok()?)
         })
     }

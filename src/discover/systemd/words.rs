@@ -1,5 +1,7 @@
 //! systemd's splitting of words and its expansion of variables, which are not the shell's.
 
+use evictcast_signals::Place;
+
 use super::Environment;
 use crate::discover::args::Word;
 
@@ -40,8 +42,7 @@ fn unescape(chars: &mut std::str::Chars<'_>) -> char {
 pub fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
     if let Some(name) = word.text.strip_prefix('$').filter(|name| super::is_variable_name(name)) {
         let Some(value) = environment.get(name) else { return Vec::new() };
-        let words = split(&value.text).into_iter();
-        return words.map(|word| Word::new(word, value.place.as_ref())).collect();
+        return split_at(&value.text, value.place.as_ref());
     }
     let mut expanded = Word::new("", word.place.as_ref());
     let mut rest = word.text.as_str();
@@ -73,6 +74,11 @@ pub fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
     if expanded.text.is_empty() && !word.text.is_empty() { Vec::new() } else { vec![expanded] }
 }
 
+/// Like [`split`], with the place where the words were written.
+pub fn split_at(text: &str, place: Option<&Place>) -> Vec<Word> {
+    split(text).into_iter().map(|word| Word::new(word, place)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -88,7 +94,7 @@ mod tests {
     fn only_a_bare_variable_is_split() {
         let environment = Environment::from([("A".to_owned(), Word::new("1 '2 3'", None))]);
         let texts = |word| -> Vec<String> {
-            expand(&Word::new(word, None), &environment).into_iter().map(|w| w.text).collect()
+            expand(&Word::new(word, None), &environment).into_iter().map(|word| word.text).collect()
         };
         assert_eq!(texts("$A"), ["1", "2 3"]);
         assert_eq!(texts("x${A}$A$${A}"), ["x1 '2 3'$A${A}"]);
@@ -100,7 +106,7 @@ mod tests {
 
         #[test]
         fn quoted_words_come_back_whole(words in prop::collection::vec(r#"[a-z '"\\é<%]{0,6}"#, 0..5)) {
-            let quote = |w: &String| format!("\"{}\" ", w.replace('\\', "\\\\").replace('"', "\\\""));
+            let quote = |word: &String| format!("\"{}\" ", word.replace('\\', "\\\\").replace('"', "\\\""));
             prop_assert_eq!(split(&words.iter().map(quote).collect::<String>()), words);
         }
     }

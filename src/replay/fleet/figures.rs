@@ -89,11 +89,11 @@ impl NodeSeries {
     ) {
         let Some((available, capacity)) = columns else { return };
         let empty = || [(); 2].map(|()| vec![f64::NAN; available.len()]);
-        let [column, own_capacity] = self.signals.entry(signal).or_insert_with(empty);
+        let [column, capacity_column] = self.signals.entry(signal).or_insert_with(empty);
         let mut is_used = false;
         for (index, (available, capacity)) in available.into_iter().zip(capacity).enumerate() {
             if column[index].is_nan() && available.is_finite() && capacity.is_finite() {
-                (column[index], own_capacity[index], is_used) = (available, capacity, true);
+                (column[index], capacity_column[index], is_used) = (available, capacity, true);
             }
         }
         self.approximate.extend(source.filter(|_| is_used).map(|source| (signal, source)));

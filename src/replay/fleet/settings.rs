@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use evictcast_signals::{
-    Filesystem, Key, Layers, Origin, Policy, Quantity, Resource, Signal, Version,
-};
+use evictcast_signals::{Filesystem, Key, Quantity, Resource, Signal, Version};
 
 use super::figures::whole;
 use super::nodes::{Exporter, Target};
+use crate::base::figures::hard_thresholds;
 use crate::base::terms::unit;
 use crate::clients::prometheus::{Grid, QuerySession, Series};
 use crate::storage::settings::{DiskLayout, RecordedSettings};
@@ -21,10 +20,13 @@ pub fn fetch(
     grid: Grid,
 ) -> Result<Option<RecordedSettings>, String> {
     let matchers = target.matchers.get(&Exporter::Evictcast).map_or(&[][..], Vec::as_slice);
+    let settings_at = |matchers: &str, time| {
+        session
+            .instant(&format!("{{{METRICS},{matchers}}}"), time)
+            .map(|series| Exported(series).settings())
+    };
     for matchers in matchers {
-        if let Some(settings) =
-            Exported(session.instant(&format!("{{{METRICS},{matchers}}}"), grid.end())?).settings()
-        {
+        if let Some(settings) = settings_at(matchers, grid.end())? {
             return Ok(Some(settings));
         }
     }
@@ -39,10 +41,7 @@ pub fn fetch(
         else {
             continue;
         };
-        if let Some(settings) =
-            Exported(session.instant(&format!("{{{METRICS},{matchers}}}"), whole(last.1))?)
-                .settings()
-        {
+        if let Some(settings) = settings_at(matchers, whole(last.1))? {
             return Ok(Some(settings));
         }
     }
@@ -151,9 +150,8 @@ impl Exported {
 fn spell(signal: Signal, level: i64, capacity: Option<i64>) -> String {
     let as_percent = capacity.filter(|capacity| *capacity > 0).and_then(|capacity| {
         let text = format!("{}%", (level as f64 * 1000.0 / capacity as f64).round() / 10.0);
-        let mut layers = Layers::new(Version::NEWEST);
-        layers.flag(Key::EvictionHard, Some(&format!("{signal}<{text}")), Origin::Override);
-        (Policy::merge(&layers).thresholds(None).first()?.level(capacity) == level).then_some(text)
+        let thresholds = hard_thresholds(Version::NEWEST, &format!("{signal}<{text}"));
+        (thresholds.first()?.level(capacity) == level).then_some(text)
     });
     let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
     as_percent.unwrap_or_else(|| {

@@ -25,7 +25,7 @@ impl Scrape {
     pub fn of(snapshot: &Snapshot) -> Self {
         let mut scrape = Self::default();
         signals::add(&mut scrape, &snapshot.sample, &snapshot.assessment, &snapshot.lowest);
-        signals::add_transitions(&mut scrape, &snapshot.assessment, &snapshot.transitions);
+        signals::add_transitions(&mut scrape, &snapshot.assessment, &snapshot.transition_times);
         node::add(&mut scrape, snapshot);
         scrape
     }

@@ -96,14 +96,10 @@ pub fn add_terminating(scrape: &mut Scrape, found: &Terminating) {
     let help = "How far past its deadline the longest stuck pod is.";
     scrape.add("pods_stuck_longest_seconds", help, &[], longest);
     for blocker in Blocker::ALL {
-        let found_in = found
-            .stuck
-            .iter()
-            .filter(|stuck| stuck.blockers.iter().any(|(kind, _)| *kind == blocker));
-        let unchecked = found
-            .stuck
-            .iter()
-            .filter(|stuck| stuck.unchecked.iter().any(|(kind, _)| *kind == blocker));
+        let stuck = || found.stuck.iter();
+        let found_in = stuck().filter(|pod| pod.blockers.iter().any(|(kind, _)| *kind == blocker));
+        let unchecked =
+            stuck().filter(|pod| pod.unchecked.iter().any(|(kind, _)| *kind == blocker));
         for (state, count) in [("found", found_in.count()), ("unchecked", unchecked.count())] {
             let help = "Stuck pods in which the blocker was found, or could not be checked.";
             let labels = [("blocker", blocker.name()), ("state", state)];

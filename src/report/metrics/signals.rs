@@ -30,7 +30,7 @@ pub fn add(
             ("lowest", "The least that was available in the last minute.", least),
         ] {
             let name = format!("signal_{name}_{}", unit(signal));
-            scrape.add(&name, help, &[label], value.map(|v| v as f64));
+            scrape.add(&name, help, &[label], value.map(|value| value as f64));
         }
         for is_hard in [true, false] {
             // A signal can have two hard thresholds, such as a soft one with no grace. The one
@@ -89,8 +89,12 @@ fn add_threshold(scrape: &mut Scrape, state: &ThresholdState) {
     }
 }
 
-pub fn add_transitions(scrape: &mut Scrape, assessment: &Assessment, transitions: &[SystemTime]) {
-    for (state, since) in assessment.conditions.iter().zip(transitions) {
+pub fn add_transitions(
+    scrape: &mut Scrape,
+    assessment: &Assessment,
+    transition_times: &[SystemTime],
+) {
+    for (state, since) in assessment.conditions.iter().zip(transition_times) {
         let name = "node_condition_last_transition_timestamp_seconds";
         let help = "When the condition took its status.";
         scrape.add(name, help, &[("condition", state.condition.name())], unix_seconds(*since));

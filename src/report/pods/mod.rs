@@ -4,7 +4,7 @@ pub mod order_json;
 pub mod order_text;
 pub mod terminating;
 
-use evictcast_signals::{Qos, Resource};
+use evictcast_signals::Resource;
 
 use crate::base::text::amount;
 use crate::model::ranking::EvictionRanking;
@@ -29,14 +29,6 @@ fn why(ranking: &EvictionRanking, row: &Row) -> String {
     };
     let tie = if row.ranked.is_tied { "; tied with the next" } else { "" };
     format!("{standing}{tie}{}", if listed.deadline.is_some() { "; terminating" } else { "" })
-}
-
-fn qos_name(qos: Qos) -> &'static str {
-    match qos {
-        Qos::Guaranteed => "Guaranteed",
-        Qos::Burstable => "Burstable",
-        Qos::BestEffort => "BestEffort",
-    }
 }
 
 fn show(ranking: &EvictionRanking, value: i64) -> String {

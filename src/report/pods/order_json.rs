@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{qos_name, why};
+use super::why;
 use crate::base::terms::{threshold_kind, unit};
 use crate::model::ranking::EvictionRanking;
 use crate::model::verdict::Verdict;
@@ -19,7 +19,7 @@ pub fn render(ranking: &EvictionRanking) -> Value {
             "kind": threshold_kind(&shortfall.margin.threshold),
             "value": shortfall.margin.level,
             "headroom": shortfall.margin.headroom(),
-            "met": shortfall.is_crossed,
+            "met": shortfall.margin.is_crossed(),
             "to_free": shortfall.amount,
             "freed": freed(&ranking.rows),
         })
@@ -62,7 +62,7 @@ fn row_json(ranking: &EvictionRanking, row: &Row) -> Value {
         "usage": row.ranked.usage,
         "request": has_requests(ranking.order.signal).then_some(row.ranked.request),
         "priority": listed.pod.priority,
-        "qos": qos_name(listed.pod.qos()),
+        "qos": format!("{:?}", listed.pod.qos()),
         "reason": why(ranking, row),
         "tied": row.ranked.is_tied,
         "must_go": Verdict::of_pod(&ranking.order, row).must_go(),

@@ -2,7 +2,7 @@
 
 use evictcast_signals::{Quantity, Resource};
 
-use super::{qos_name, show, why};
+use super::{show, why};
 use crate::base::figures::Margin;
 use crate::base::table::{
     BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines, paint,
@@ -106,7 +106,7 @@ fn table(ranking: &EvictionRanking) -> String {
             cell(style, row.ranked.usage.map_or("unknown".to_owned(), |used| show(ranking, used))),
             or_dash(has_requests(ranking.order.signal).then(|| show(ranking, row.ranked.request))),
             cell(style, listed.pod.priority),
-            cell(style, qos_name(listed.pod.qos())),
+            cell(style, format!("{:?}", listed.pod.qos())),
             cell(style, why(ranking, row)),
         ]);
         if Some(index) == last_taken {
@@ -128,7 +128,7 @@ fn cut(ranking: &EvictionRanking, taken: usize) -> String {
             let needed = show(ranking, shortfall.amount);
             format!("every pod that can go frees only {amount}, of {needed} needed")
         }
-        Some(shortfall) if shortfall.is_crossed => {
+        Some(shortfall) if shortfall.margin.is_crossed() => {
             format!("evicting {pods} frees {amount}, which clears the threshold")
         }
         _ => format!("once the threshold is crossed, {pods} would go, freeing {amount}"),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, join_sections, lines, paint};
-use crate::base::text::{bytes, clean, count, span};
+use crate::base::text::{bytes, clean, count, list, span};
 use crate::pods::stuck::{Blocker, Orphan, Stuck, Terminating};
 
 const ORPHAN_REMEDY: &str = "The kubelet removes such a directory within seconds unless a volume is \
@@ -104,8 +104,7 @@ fn stuck_text(stuck: &Stuck) -> String {
     let mut out = format!("{}  {state}\n", paint(BOLD, stuck.pod));
     out.extend(stuck.blockers.iter().map(|(blocker, evidence)| field(blocker.name(), evidence)));
     let unchecked = stuck.unchecked.chunk_by(|a, b| a.1 == b.1).map(|same| {
-        let names: Vec<_> = same.iter().map(|(blocker, _)| blocker.name()).collect();
-        format!("{}: {}", names.join(", "), same[0].1)
+        format!("{}: {}", list(same.iter().map(|(blocker, _)| blocker.name())), same[0].1)
     });
     let held = |what, amount: &Result<i64, String>| match amount {
         Ok(0) => format!("no {what}"),

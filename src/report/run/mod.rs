@@ -12,14 +12,14 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use crate::base::text::{clock, count, span_of};
+use crate::base::text::{clock, count, date, span_of};
 use crate::model::event::{Event, EventKind};
 use crate::model::run::Run;
 
 /// A time in the run: the date and time in UTC if they are known, or else the time since its start.
 pub fn time(run: &Run, at: i64) -> String {
     match run.start.and_then(|start| start.checked_add(SignedDuration::from_secs(at)).ok()) {
-        Some(time) => time.strftime("%F %T").to_string(),
+        Some(time) => date(time),
         None => clock(at),
     }
 }

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use evictcast_signals::{Assessment, Sample};
+use evictcast_signals::{Assessment, Sample, Signal};
 
-use crate::model::minima::Minima;
 use crate::report::metrics::{Scrape, signals};
 
 /// OpenMetrics needs each series in one piece, so all are kept until the end, as changes only.
@@ -14,7 +13,7 @@ pub struct Backfill {
     /// The seconds between points, or with none, there is a point at each pass.
     interval: Option<i64>,
     times: Vec<i64>,
-    minima: Minima,
+
     families: BTreeMap<String, Family>,
 }
 
@@ -35,8 +34,13 @@ impl Backfill {
         Self { interval, ..Self::default() }
     }
 
-    pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
-        let lowest = self.minima.observe(assessment.at, sample);
+    pub fn observe(
+        &mut self,
+        at: i64,
+        sample: &Sample,
+        assessment: &Assessment,
+        lowest: &BTreeMap<Signal, i64>,
+    ) {
         let is_early =
             self.interval.zip(self.times.last()).is_some_and(|(n, last)| at / n == last / n);
         if !assessment.is_pass || is_early {
@@ -44,7 +48,7 @@ impl Backfill {
         }
         let (mut scrape, index) = (Scrape::default(), self.times.len());
         self.times.push(at);
-        signals::add(&mut scrape, sample, assessment, &lowest);
+        signals::add(&mut scrape, sample, assessment, lowest);
         for scraped in scrape.into_families() {
             let family = self
                 .families

@@ -27,7 +27,7 @@ pub struct Cluster<'a> {
     /// The objects of pods that have ended, oldest first.
     pub finished: VecDeque<Finished>,
     pub taints: Vec<Condition>,
-    pub owners: Vec<Owner>,
+    pub owners: Vec<WorkloadStatus>,
     /// When a workload is next created, deleted or expires.
     next_change: i64,
     pub created: u64,
@@ -35,7 +35,7 @@ pub struct Cluster<'a> {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Owner {
+pub struct WorkloadStatus {
     created: u32,
     failures: u32,
     successes: u32,
@@ -113,10 +113,10 @@ impl<'a> Model<'a> {
         let resources = [Resource::Memory, Resource::Storage];
         let request =
             |pod: &Pod, resource| pod.workload.pod.request(resource, scenario.policy.version());
-        let mut room = resources.map(|r| {
-            self.pods
-                .iter()
-                .fold(scenario.allocatable(r).allocatable, |room, pod| room - request(pod, r))
+        let mut room = resources.map(|resource| {
+            self.pods.iter().fold(scenario.allocatable(resource).allocatable, |room, pod| {
+                room - request(pod, resource)
+            })
         });
         for mut pod in std::mem::take(&mut self.cluster.unscheduled) {
             let workload = pod.workload;
@@ -257,7 +257,7 @@ impl<'a> Model<'a> {
         let objects = count(removed.len(), "finished pod object");
         let message = format!("deletes {objects} and leaves {}", self.cluster.finished.len());
         let event = Event::new(self.now, EventKind::Cleanup, message).because(why);
-        self.events.extend((!removed.is_empty()).then(|| event));
+        self.events.extend((!removed.is_empty()).then_some(event));
         let never_evicted = removed.iter().filter(|object| !object.is_evicted);
         never_evicted.for_each(|object| self.orphan_containers(object.id));
     }

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{
-    Action, Breach, DiskUsage, Key, Phase, Policy, Ranked, Resource, Signal, Status,
-};
+use evictcast_signals::{Action, Breach, Key, Phase, Policy, Ranked, Resource, Signal, Status};
 
 use super::disks::total;
-use super::pod::Pod;
+use super::pod::{Holdings, Pod};
 use super::{Model, seconds};
 use crate::base::terms::threshold_kind;
 use crate::base::text::{amount, bytes, clock, span, span_of};
@@ -91,7 +89,7 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
     }
     if let Some(slow) = model.pods.iter().find(|other| other.id != pod.id && other.stop.is_some()) {
         let held = &slow.held;
-        let holds = holdings(held.unreclaimable(), &[held.layer, held.logs, held.volume]);
+        let holds = holdings(held);
         why += &format!("\n{} is terminating, and still holds {holds}", slow.name);
     }
     if let Some(equal) =
@@ -113,8 +111,8 @@ pub fn breach(pod: &Pod, breach: &Breach, now: i64) -> String {
     format!("its own limit, which needs no node pressure: {usage} in use{age}")
 }
 
-pub fn holdings(memory: i64, disk: &[DiskUsage]) -> String {
-    match (memory, total(disk)) {
+pub fn holdings(held: &Holdings) -> String {
+    match (held.unreclaimable(), total(&[held.layer, held.logs, held.volume])) {
         (0, 0) => "no memory and no disk".to_owned(),
         (memory, 0) => format!("{} of memory", bytes(memory)),
         (0, disk) => format!("{} of disk", bytes(disk)),

@@ -98,7 +98,8 @@ impl Model<'_> {
             pod.workload.exits_after.map_or(Duration::MAX, |after| plan.sigterm + duration(after));
         let is_running = matches!(pod.state, State::Running { .. });
         let takes = if is_running {
-            seconds(exit.min(plan.sigkill)) + self.scenario.node.stops_after
+            seconds(exit.min(plan.sigkill))
+                + self.scenario.node.runtime.stops_after.unwrap_or_default().0
         } else {
             0
         };
@@ -149,8 +150,7 @@ impl Model<'_> {
         let pod = self.pods.remove(index);
         self.disks.release(self.scenario.node.places.root_dir, pod.held.volume);
         let took = span_of(stop.map_or(0, |stop| now - stop.began));
-        let freed =
-            super::explain::holdings(held.unreclaimable(), &[held.layer, held.logs, held.volume]);
+        let freed = super::explain::holdings(&held);
         self.events.push(match exit {
             _ if pod.is_evicted || pod.is_deleted => {
                 pod.event(now, EventKind::Stopped, format!("is gone after {took}; it held {freed}"))

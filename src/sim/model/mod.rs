@@ -20,10 +20,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evictcast_signals::{
-    Assessment, Collector, Engine, Key, Observation, PodRules, Reading, Resource, Sample, Signal,
+    Assessment, Collector, Engine, Key, Observation, PodRules, Reading, Sample, Signal,
 };
 
 use super::scenario::Scenario;
+use crate::base::figures::kept_from_pods;
 use crate::model::event::Event;
 use crate::model::timeline::Timeline;
 use cluster::Cluster;
@@ -106,7 +107,7 @@ impl<'a> Model<'a> {
         let (node, policy) = (&scenario.node, &scenario.policy);
         let period = |key| policy.setting(key).duration().map_or(1, seconds).max(1);
         let engine = Engine::new(policy, Some(node.layout));
-        let reserved = if policy.enforces_pods() { policy.reserved(Resource::Memory) } else { 0 };
+        let reserved = kept_from_pods(policy);
         let mut model = Self {
             scenario,
             now: 0,

@@ -102,11 +102,7 @@ impl<'a> Pod<'a> {
     }
 
     pub fn event(&self, at: i64, kind: EventKind, message: impl Into<String>) -> Event {
-        Event {
-            pod: Some(self.name.clone()),
-            workload: Some(self.workload.name.clone()),
-            ..Event::new(at, kind, message)
-        }
+        Event::new(at, kind, message).of_pod(&self.name, &self.workload.name)
     }
 
     pub fn is_available(&self) -> bool {

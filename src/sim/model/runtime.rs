@@ -5,6 +5,7 @@ use evictcast_signals::{Action, DeadContainer, DiskUsage, Fact, UnusedImage};
 use super::disks::{bytes, total};
 use super::pod::{Holdings, State};
 use super::{Model, duration};
+use crate::base::figures::percent_full;
 use crate::base::text::{self, count};
 use crate::model::event::{Event, EventKind};
 
@@ -89,11 +90,7 @@ impl Model<'_> {
             {
                 let message = "is no longer Terminating: its dead container is gone";
                 let event = Event::new(self.now, EventKind::Released, message);
-                self.events.push(Event {
-                    pod: Some(dead.pod),
-                    workload: Some(workload.name.clone()),
-                    ..event
-                });
+                self.events.push(event.of_pod(&dead.pod, &workload.name));
             }
         }
         (indexes.len(), freed)
@@ -109,13 +106,9 @@ impl Model<'_> {
                 let held = text::bytes(total(&[dead.layer, dead.logs]));
                 let message = format!("is Terminating, and holds {held} of disk");
                 let why = super::explain::stuck(&self.scenario.policy, dead.facts.created);
-                let pod = Some(dead.pod.clone());
-                let workload = Some(self.scenario.workloads[dead.workload].name.clone());
-                self.events.push(Event {
-                    pod,
-                    workload,
-                    ..Event::new(self.now, EventKind::Stuck, message).because(why)
-                });
+                let event = Event::new(self.now, EventKind::Stuck, message).because(why);
+                self.events
+                    .push(event.of_pod(&dead.pod, &self.scenario.workloads[dead.workload].name));
             }
         }
     }
@@ -174,7 +167,7 @@ impl Model<'_> {
         let (removed, freed) = self.collect_images(false);
         let message =
             format!("removed {}, freeing {}", count(removed, "unused image"), text::bytes(freed));
-        let full = 100.0 - before.available as f64 * 100.0 / before.capacity as f64;
+        let full = percent_full(before.available, before.capacity);
         let why = format!("imagefs was {full:.0}% full at its five-minute check");
         self.events.extend(
             (removed > 0).then(|| Event::new(self.now, EventKind::ImageGc, message).because(why)),

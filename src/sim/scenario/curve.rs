@@ -39,16 +39,16 @@ fn scale(amount: i64, part: i64, whole: i64) -> i64 {
 }
 
 impl Curve {
-    /// The amount at `t` seconds. `stream` picks the noise.
+    /// The amount at `second` seconds. `stream` picks the noise.
     #[inline]
-    pub fn at(&self, t: i64, stream: u64) -> i64 {
-        let mut amount = if self.has_trend() { self.trend(t) } else { self.level };
+    pub fn at(&self, second: i64, stream: u64) -> i64 {
+        let mut amount = if self.has_trend() { self.trend(second) } else { self.level };
         if let Some(Growth { by, every }) = self.sawtooth {
-            let phase = t.cast_unsigned() % every.0.cast_unsigned();
+            let phase = second.cast_unsigned() % every.0.cast_unsigned();
             amount += scale(by.0, phase.cast_signed(), every.0);
         }
         if self.noise != 0 {
-            amount += self.noise_in(t.cast_unsigned() / NOISE_PERIOD, stream);
+            amount += self.noise_in(second.cast_unsigned() / NOISE_PERIOD, stream);
         }
         amount.clamp(0, MAX_AMOUNT)
     }
@@ -59,8 +59,8 @@ impl Curve {
 
     /// Not inlined, so that `at` stays small enough to be inlined into the loop over pods.
     #[inline(never)]
-    fn trend(&self, t: i64) -> i64 {
-        self.line(t) + self.grown(t)
+    fn trend(&self, second: i64) -> i64 {
+        self.line(second) + self.grown(second)
     }
 
     pub fn is_constant(&self) -> bool {
@@ -81,9 +81,9 @@ impl Curve {
     pub fn peak(&self, from: i64, to: i64, stream: Option<u64>) -> i64 {
         let periods = from.cast_unsigned() / NOISE_PERIOD..=to.cast_unsigned() / NOISE_PERIOD;
         let noise = stream.and_then(|stream| periods.map(|n| self.noise_in(n, stream)).max());
-        let within = self.points[self.points.partition_point(|(t, _)| *t <= from)..]
+        let within = self.points[self.points.partition_point(|(second, _)| *second <= from)..]
             .iter()
-            .take_while(|(t, _)| *t < to);
+            .take_while(|(second, _)| *second < to);
         let line =
             within.fold(self.line(from).max(self.line(to)), |most, (_, value)| most.max(*value));
         let tooth = self.sawtooth.map_or(0, |saw| saw.by.0);
@@ -91,23 +91,23 @@ impl Curve {
     }
 
     /// Before the first point and after the last, the line is level.
-    fn line(&self, t: i64) -> i64 {
+    fn line(&self, second: i64) -> i64 {
         if self.points.len() < 2 {
             return self.level;
         }
-        let next = self.points.partition_point(|(at, _)| *at <= t);
+        let next = self.points.partition_point(|(at, _)| *at <= second);
         match (self.points[next.saturating_sub(1)], self.points.get(next)) {
-            ((t0, v0), Some(&(t1, v1))) if t0 < t1 => v0 + scale(v1 - v0, t - t0, t1 - t0),
+            ((t0, v0), Some(&(t1, v1))) if t0 < t1 => v0 + scale(v1 - v0, second - t0, t1 - t0),
             ((_, value), _) => value,
         }
     }
 
-    fn grown(&self, t: i64) -> i64 {
-        self.grows.map_or(0, |growth| scale(growth.by.0, t, growth.every.0))
+    fn grown(&self, second: i64) -> i64 {
+        self.grows.map_or(0, |growth| scale(growth.by.0, second, growth.every.0))
     }
 
     fn finish(mut self) -> Result<Self, String> {
-        self.points.sort_by_key(|(t, _)| *t);
+        self.points.sort_by_key(|(second, _)| *second);
         if let Some(pair) = self.points.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             let at = pair[0].0;
             return Err(format!("two points are at {at}s; for a step, put them a second apart"));
@@ -153,7 +153,7 @@ impl<'de> Deserialize<'de> for Part {
             ("grows", _) => Ok(Self::Grows),
             ("sawtooth", _) => Ok(Self::Sawtooth),
             ("noise", _) => Ok(Self::Noise),
-            (_, Ok(Seconds(t))) => Ok(Self::Point(t)),
+            (_, Ok(Seconds(second))) => Ok(Self::Point(second)),
             _ if closest(&key, WORDS.iter().copied()).is_some() => {
                 Err(Error::unknown_field(&key, WORDS))
             }
@@ -195,7 +195,7 @@ impl<'de> Visitor<'de> for CurveVisitor {
                 Part::Grows => curve.grows = Some(access.next_value()?),
                 Part::Sawtooth => curve.sawtooth = Some(access.next_value()?),
                 Part::Noise => curve.noise = access.next_value::<Size>()?.0,
-                Part::Point(t) => curve.points.push((t, access.next_value::<Size>()?.0)),
+                Part::Point(second) => curve.points.push((second, access.next_value::<Size>()?.0)),
             }
         }
         curve.finish().map_err(Error::custom)
@@ -234,7 +234,7 @@ mod tests {
 
     #[test]
     fn the_parts_add_up() {
-        let values = |text| [0, 10, 15, 20, 90].map(|t| curve(text).at(t, 0));
+        let values = |text| [0, 10, 15, 20, 90].map(|second| curve(text).at(second, 0));
         assert_eq!(values("{20s: 300, 10s: 100}"), [100, 100, 200, 300, 300]);
         assert_eq!(values("{0s: 5, grows: {by: 60, every: 1m}}"), [5, 15, 20, 25, 95]);
         assert_eq!(values("{sawtooth: {by: 200, every: 20s}}"), [0, 100, 150, 0, 100]);
@@ -247,7 +247,7 @@ mod tests {
         fn no_value_exceeds_the_peak(amounts in [0..1000, 0..1000, 0..1000, 0..99, 0..99], from in 0_i64..60, span in 0_i64..30, stream: u64) {
             let [a, b, c, saw, noise] = amounts;
             let curve = curve(&format!("{{5s: {a}, 12s: {b}, 40s: {c}, sawtooth: {{by: {saw}, every: 7s}}, noise: {noise}}}"));
-            let most = (from..=from + span).map(|t| curve.at(t, stream)).max();
+            let most = (from..=from + span).map(|second| curve.at(second, stream)).max();
             let [of_stream, any] = [Some(stream), None].map(|stream| curve.peak(from, from + span, stream));
             prop_assert!(most <= Some(of_stream) && of_stream <= any);
         }

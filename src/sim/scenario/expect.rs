@@ -7,7 +7,7 @@ use evictcast_signals::{Condition, Signal};
 
 use super::workload::Workload;
 use super::{file, one_of};
-use crate::base::text::{amount, clock, span_of};
+use crate::base::text::{amount, clock, list, or_none, span_of};
 use crate::base::yaml::{At, YamlError};
 use crate::model::event::{Event, EventKind, EventSignal, EventStatus};
 use crate::model::run::{ExpectationResult, Run};
@@ -146,12 +146,8 @@ impl Expectation {
     }
 
     pub fn result(&self, run: &Run) -> ExpectationResult {
-        let times =
-            |times: &[i64]| times.iter().map(|&at| clock(at)).collect::<Vec<_>>().join(", ");
-        let victims = |names: Vec<&str>| {
-            let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            format!("victims: {names}")
-        };
+        let times = |times: &[i64]| list(times.iter().map(|&at| clock(at)));
+        let victims = |names: Vec<&str>| format!("victims: {}", or_none(list(names)));
         let (expected, actual, passed) = match &self.check {
             Check::Events { filter, wanted, count, within, outside } => {
                 let actual = match (count, outside.as_slice()) {

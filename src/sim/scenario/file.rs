@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::curve::Curve;
 use super::value::{Delay, Seconds, Size};
 use crate::base::yaml::At;
+use crate::discover::runtime::RuntimeKind;
 use crate::kube::pod_spec::Amount;
 use crate::model::event::EventKind;
 
@@ -73,7 +74,7 @@ sections! {
 
     #[derive(Default)]
     pub struct Runtime {
-        pub name: Option<RuntimeName>,
+        pub name: Option<RuntimeKind>,
         /// Docker's data-root, containerd's root or CRI-O's graphroot.
         pub root: Option<At<String>>,
         /// Where CRI-O keeps images apart from writable layers.
@@ -84,13 +85,6 @@ sections! {
         pub frees_after: Option<Seconds>,
     }
 
-    #[derive(Copy, PartialEq, Eq)]
-    pub enum RuntimeName {
-        Docker,
-        Containerd,
-        #[serde(alias = "crio")]
-        CriO,
-    }
 
     pub struct Image {
         pub name: String,

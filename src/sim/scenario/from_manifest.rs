@@ -8,9 +8,9 @@ use super::file::{self, Controller, Image, RestartPolicy};
 use super::workload::{Budget, Workload};
 use super::{ScenarioText, one_of};
 use crate::base::input;
+use crate::base::text::list;
 use crate::base::yaml::{At, YamlError};
-use crate::kube::manifest::{self, Object};
-use crate::kube::pod::Pod;
+use crate::kube::manifest::{self, Object, PodTemplate};
 use crate::kube::pod_spec::system_priority;
 
 pub fn load(
@@ -36,16 +36,13 @@ pub fn load(
             ));
         }
         (None, several) => {
-            let names: Vec<_> =
-                several.iter().map(|(object, _)| object.metadata.name.as_str()).collect();
-            return Err(written.fault(format!(
-                "the file has several workloads; set name to one of {}",
-                names.join(", ")
-            )));
+            let names = list(several.iter().map(|(object, _)| &object.metadata.name));
+            let why = format!("the file has several workloads; set name to one of {names}");
+            return Err(written.fault(why));
         }
     };
-    let no_template = Pod::default();
-    let Pod { metadata, spec, .. } = object.spec.template.as_ref().unwrap_or(&no_template);
+    let no_template = PodTemplate::default();
+    let PodTemplate { metadata, spec } = object.spec.template.as_ref().unwrap_or(&no_template);
     let container = match (&entry.container, spec.containers.first()) {
         (_, None) => {
             return Err(within(
@@ -68,7 +65,9 @@ pub fn load(
     workload.tolerates =
         Condition::ALL.iter().copied().filter(|&condition| spec.tolerates(condition)).collect();
     workload.image = images.iter().position(|image| Some(&image.name) == container.image.as_ref());
-    workload.pre_stop = container.lifecycle.pre_stop.sleep.seconds.into();
+    // The cap is over a century, and keeps sums of times from overflowing.
+    workload.pre_stop =
+        container.lifecycle.pre_stop.sleep.seconds.min(u32::MAX.into()).cast_signed();
     workload.restart_policy = match spec.restart_policy.as_deref() {
         Some("Never") => RestartPolicy::Never,
         Some("OnFailure") => RestartPolicy::OnFailure,

@@ -155,6 +155,7 @@ fn parse(bytes: &[u8]) -> Result<File, YamlError> {
         return Err(second.fault("a second scenario starts here; give it a file of its own"));
     }
     let empty = || YamlError {
+        unknown_key: None,
         at: None,
         message: "the file is empty; see `evictcast simulate --print memory-leak`".to_owned(),
     };

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use evictcast_signals::{Filesystem, Key, Layout, Policy};
 
 use super::curve::Curve;
-use super::file::{self, Image, RuntimeName, System};
+use super::file::{self, Image, System};
 use crate::base::text::bytes;
 use crate::base::yaml::{At, YamlError};
+use crate::discover::runtime::RuntimeKind;
 
 const MAX_DISKS: usize = 64;
 const LEAST_SIZE: i64 = 1 << 20;
@@ -21,8 +22,7 @@ pub struct Node {
     pub places: Places,
     pub layout: Layout,
     pub runtime: file::Runtime,
-    pub stops_after: i64,
-    pub frees_after: i64,
+
     /// Those that are there at the start come first, and then those that pods pull.
     pub images: Vec<Image>,
     pub preloaded: usize,
@@ -95,8 +95,7 @@ impl Node {
             pids,
             system: node.system.as_deref().cloned().unwrap_or_default(),
             layout: Layout::of(&places.root_dir, &places.images, &places.layers),
-            stops_after: runtime.stops_after.unwrap_or_default().0,
-            frees_after: runtime.frees_after.unwrap_or_default().0,
+
             images: images.iter().map(|image| image.value.clone()).collect(),
             preloaded: images.len(),
             disks,
@@ -158,14 +157,12 @@ fn disks(written: Option<&At<Vec<At<file::Disk>>>>) -> Result<Vec<Disk>, YamlErr
     Ok(disks)
 }
 
-/// A runtime's default root, and where in it the layers are.
-pub fn runtime_directories(name: RuntimeName) -> (&'static str, &'static str) {
-    match name {
-        RuntimeName::Docker => ("/var/lib/docker", "overlay2"),
-        RuntimeName::Containerd => {
-            ("/var/lib/containerd", "io.containerd.snapshotter.v1.overlayfs")
-        }
-        RuntimeName::CriO => ("/var/lib/containers/storage", "overlay"),
+/// Where the layers are, within a runtime's root.
+fn layers_directory(runtime: RuntimeKind) -> &'static str {
+    match runtime {
+        RuntimeKind::Docker => "overlay2",
+        RuntimeKind::Containerd => "io.containerd.snapshotter.v1.overlayfs",
+        RuntimeKind::Crio => "overlay",
     }
 }
 
@@ -189,12 +186,12 @@ fn places(
                     .map_or_else(|| node.memory.fault(&message), |disks| disks.fault(&message))
             })
     };
-    let name = runtime.name.unwrap_or(RuntimeName::Containerd);
-    let (default, inner) = runtime_directories(name);
+    let name = runtime.name.unwrap_or(RuntimeKind::Containerd);
+    let (default, inner) = (name.default_root(), layers_directory(name));
     let root = runtime.root.as_ref().map_or(Ok(default.into()), absolute)?;
     let layers = holding(&root.join(inner))?;
     let images = match &runtime.image_store {
-        Some(store) if name == RuntimeName::CriO => holding(&absolute(store)?)?,
+        Some(store) if name == RuntimeKind::Crio => holding(&absolute(store)?)?,
         Some(store) => {
             return Err(store.fault("only CRI-O keeps images apart; write `name: cri-o`"));
         }
@@ -202,7 +199,7 @@ fn places(
     };
     let setting = |key| Path::new(policy.setting(key).text());
     // Under Docker the pod log directory holds only links.
-    let logs = if name == RuntimeName::Docker {
+    let logs = if name == RuntimeKind::Docker {
         &root.join("containers")
     } else {
         setting(Key::PodLogsDir)

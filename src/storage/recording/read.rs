@@ -43,13 +43,13 @@ impl Recording {
     }
 
     /// Everything, in the order in which it happened. `damage` gets a line for each file that has any.
-    pub fn steps<'a>(&'a self, damage: &'a mut Vec<String>) -> impl Iterator<Item = Entry> + 'a {
+    pub fn entries<'a>(&'a self, damage: &'a mut Vec<String>) -> impl Iterator<Item = Entry> + 'a {
         self.segments().flat_map(|files| self.segment(files, damage))
     }
 
     /// The time of the last sample.
     pub fn end(&self) -> Option<jiff::Timestamp> {
-        let time = |step| if let Entry::Sample(timed) = step { Some(timed.time) } else { None };
+        let time = |entry| if let Entry::Sample(timed) = entry { Some(timed.time) } else { None };
         self.segments()
             .rev()
             .find_map(|files| self.segment(files, &mut Vec::new()).rev().find_map(time))
@@ -72,7 +72,7 @@ impl Recording {
         }
         records.sort_by_key(Record::order);
         let with_dips = files.iter().all(|name| name.stream == Stream::Passes);
-        records.into_iter().filter_map(move |record| record.into_step(with_dips))
+        records.into_iter().filter_map(move |record| record.into_entry(with_dips))
     }
 }
 

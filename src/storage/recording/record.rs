@@ -138,7 +138,7 @@ impl Record {
         (self.at, rank)
     }
 
-    pub fn into_step(self, with_dips: bool) -> Option<Entry> {
+    pub fn into_entry(self, with_dips: bool) -> Option<Entry> {
         let (time, at) = (Timestamp::from_millisecond(self.t).ok()?, Duration::from_nanos(self.at));
         let timed = |is_pass, sample, dip| {
             Entry::Sample(Box::new(TimedSample { time, at, is_pass, sample, dip }))

@@ -6,6 +6,7 @@ use evictcast_signals::{Signal, closest};
 
 use super::number::Unit;
 use super::quoted;
+use crate::base::text::list;
 
 const TIME_TITLES: [&str; 6] = ["time", "timestamp", "datetime", "date", "seconds", "t"];
 /// How many unused columns a note names.
@@ -114,14 +115,13 @@ impl Header {
             ));
         };
         if pairs.is_empty() {
-            let names: Vec<_> = Signal::ALL.iter().map(|signal| signal.name()).collect();
-            let names = names.join(", ");
+            let names = list(Signal::ALL);
             return Err(wrong(format!("no column is named for a signal; use {names}")));
         }
         let date = times.get("date").map(|(date, _)| *date).filter(|date| *date != index);
-        let named: Vec<_> = unused.iter().take(NAMED).map(|title| quoted(title)).collect();
+        let named = list(unused.iter().take(NAMED).map(|title| quoted(title)));
         let more = if unused.len() > NAMED { " and more" } else { "" };
-        let note = format!("Left out, as no signal has such a name: {}{more}.", named.join(", "));
+        let note = format!("Left out, as no signal has such a name: {named}{more}.");
         Ok(Self {
             time: date.into_iter().chain([index]).collect(),
             time_unit: unit.to_lowercase(),

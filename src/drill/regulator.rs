@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use evictcast_signals::Resource;
 
-use super::gauge::{Gauge, Readings};
+use super::meter::{Meter, Readings};
 use super::plan::{Plan, granule};
 use crate::base::failure::Failure;
 
@@ -13,8 +13,8 @@ use crate::base::failure::Failure;
 pub enum Ending {
     Completed,
     Deadline,
-    /// This gauge fell to this figure, which is below its limit.
-    Low(Gauge, i64),
+    /// This meter fell to this figure, which is below its limit.
+    Low(Meter, i64),
     Interrupted,
     /// The drill could no longer read the node or resize the ballast.
     Fault(String),
@@ -43,7 +43,7 @@ pub struct DrillProgress {
     pub arrived: Option<Duration>,
 }
 
-pub struct Controller<'a> {
+pub struct Regulator<'a> {
     plan: &'a Plan,
     pub progress: DrillProgress,
     last: Duration,
@@ -51,7 +51,7 @@ pub struct Controller<'a> {
     credit: f64,
 }
 
-impl<'a> Controller<'a> {
+impl<'a> Regulator<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let available = plan.start.available;
         let progress = DrillProgress { available, lowest: available, ..DrillProgress::default() };
@@ -94,22 +94,22 @@ impl<'a> Controller<'a> {
         Ok(progress.held)
     }
 
-    /// How much more the tightest gauge can give. Below zero, that much must be given back.
+    /// How much more the tightest meter can give. Below zero, that much must be given back.
     fn room(&mut self, readings: &Readings) -> Result<i64, Ending> {
         let mut room = i64::MAX;
         for limit in &self.plan.limits {
-            let gauge = limit.gauge;
-            let available = match readings.get(&gauge) {
+            let meter = limit.meter;
+            let available = match readings.get(&meter) {
                 Some(Ok(seen)) => seen.available,
-                Some(Err(why)) => return Err(Ending::Fault(format!("{gauge} is unknown: {why}"))),
-                None => return Err(Ending::Fault(format!("{gauge} is no longer there"))),
+                Some(Err(why)) => return Err(Ending::Fault(format!("{meter} is unknown: {why}"))),
+                None => return Err(Ending::Fault(format!("{meter} is no longer there"))),
             };
-            if gauge == Gauge::Signal(self.plan.signal) {
+            if meter == Meter::Signal(self.plan.signal) {
                 self.progress.available = available;
                 self.progress.lowest = self.progress.lowest.min(available);
             }
             if available < limit.stop {
-                return Err(Ending::Low(gauge, available));
+                return Err(Ending::Low(meter, available));
             }
             room = limit.keep.map_or(room, |keep| room.min(available - keep));
         }

@@ -11,17 +11,17 @@ use crate::host::Host;
 use crate::host::numbers::StatFile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gauge {
+pub enum Meter {
     Signal(Signal),
     /// The kernel's own estimate. `memory.available` leaves out kernel memory, so the OOM killer
     /// can come while that signal still shows room.
     MemAvailable,
 }
 
-/// A gauge that the node lacks has no entry. One that could not be read has the reason.
-pub type Readings = BTreeMap<Gauge, Result<Observation, String>>;
+/// A meter that the node lacks has no entry. One that could not be read has the reason.
+pub type Readings = BTreeMap<Meter, Result<Observation, String>>;
 
-impl Gauge {
+impl Meter {
     pub fn resource(self) -> Resource {
         match self {
             Self::Signal(signal) => signal.resource(),
@@ -44,7 +44,7 @@ impl Gauge {
     }
 }
 
-impl fmt::Display for Gauge {
+impl fmt::Display for Meter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Signal(signal) => signal.fmt(f),
@@ -62,11 +62,11 @@ pub fn read(host: &Host, node: &Node) -> Readings {
             Reading::Unreadable(why) => Err(why.to_string()),
             _ => return None,
         };
-        Some((Gauge::Signal(signal), reading))
+        Some((Meter::Signal(signal), reading))
     });
     let kernel = host.timed("/proc/meminfo", |root, path| {
         let table = StatFile::read(root, path)?;
         Ok(Observation { available: table.get("MemAvailable")?, capacity: table.get("MemTotal")? })
     });
-    signals.chain([(Gauge::MemAvailable, kernel.map_err(String::from))]).collect()
+    signals.chain([(Meter::MemAvailable, kernel.map_err(String::from))]).collect()
 }
