@@ -98,6 +98,13 @@ fn a_setting_that_the_kubelet_would_ignore_gets_a_note() {
     assert!(text.contains("No effect: case.yaml:9"), "{text}");
 }
 
+#[test]
+fn a_comment_in_latin_1_does_no_harm() {
+    let home = Tree::new().file("/case.yaml", [LEAK.as_bytes(), b"# caf\xe9\n"].concat());
+    let outcome = evictcast(&["simulate", home.at("/case.yaml").to_str().unwrap()]);
+    assert_eq!((outcome.code, outcome.stdout), (0, simulate(LEAK, &[]).stdout));
+}
+
 const MANIFEST: &str = "\
 kind: PriorityClass
 metadata: {name: high}

@@ -38,7 +38,8 @@ pub fn policy(
             layers.config_file(&path.display().to_string(), &bytes);
         }
         Some((_, Value::Object(_))) => {
-            layers.config_within(&source.label, &source.bytes, &["kubelet", "config"])
+            let text = input::decode(&source.bytes);
+            layers.config_within(&source.label, text.as_bytes(), &["kubelet", "config"])
         }
         Some((config, _)) => {
             return Err(config.fault("write a KubeletConfiguration's fields here, or its path"));
