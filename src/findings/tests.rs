@@ -219,7 +219,7 @@ fn a_pasted_fix_ends_its_finding_and_is_accepted() {
         assert_eq!(left, (None, None), "{fix}");
         pasted.insert(id);
     }
-    assert!(pasted.len() >= 10, "{pasted:?}");
+    assert_eq!(pasted.len(), 10, "{pasted:?}");
 }
 
 #[test]

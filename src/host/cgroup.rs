@@ -139,4 +139,15 @@ mod tests {
             assert_eq!(hierarchy.limit(&root, pods), Ok(Some(theirs.limit_in_bytes)));
         }
     }
+
+    /// This is why cgroups-rs does not read the signal: a full node would look empty.
+    #[test]
+    fn cgroups_rs_takes_the_v2_root_to_use_nothing() {
+        let recording = recordings().into_iter().find(|path| path.ends_with("pids")).unwrap();
+        let top = Tree::new().copy(&recording.join("snapshot/root/sys/fs/cgroup"), "/".as_ref());
+        // It panics without these, which the root also lacks.
+        let limits = ["/memory.high", "/memory.low", "/memory.max", "/memory.min"];
+        let top = limits.iter().fold(top, |top, name| top.file(name, "0"));
+        assert_eq!(MemController::new(top.path().into(), true).memory_stat().usage_in_bytes, 0);
+    }
 }
