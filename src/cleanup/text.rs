@@ -6,7 +6,9 @@ use super::counts::{Group, PodCounts, RECENT, largest_first};
 use super::selection::KeepReason;
 use super::sweep::DeletionCounts;
 use super::{Report, Stage};
-use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, lines, paint};
+use crate::base::table::{
+    BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines, paint,
+};
 use crate::base::text::{count, list, span};
 use crate::kube::cause::Cause;
 use crate::kube::message::{ActionKind, KubeletAction};
@@ -65,8 +67,7 @@ impl Report<'_> {
         let left =
             left.map(|(why, pods)| format!("Leaving {}: {}", count(*pods, "pod"), self.why(*why)));
         sections.push(lines(PLAIN, left));
-        let sections = sections.into_iter().filter(|section| !section.is_empty());
-        sections.map(|section| section + "\n").collect()
+        join_sections(sections) + "\n"
     }
 
     pub(super) fn why(&self, left: KeepReason) -> String {

@@ -59,7 +59,7 @@ impl PodOutcomes {
         let vanished = before.into_values().filter(|was| !was.is_leaving && leads(&was.name));
         outcomes.extend(vanished.map(|was| PodOutcome::Vanished { pod: was.name }));
         // If the list must be cut, rejections are dropped before evictions for node pressure.
-        outcomes.sort_by_key(|outcome| match outcome {
+        outcomes.sort_by_cached_key(|outcome| match outcome {
             PodOutcome::Disrupted { message, .. } => KubeletAction::parse(message)
                 .is_none_or(|action| action.kind != ActionKind::NodePressure),
             _ => false,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::result::{FleetResult, Impact};
-use crate::base::figures::Margin;
+use crate::base::figures::{Margin, signed};
 use crate::base::table::{
     BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines, paint,
 };
@@ -51,10 +51,9 @@ impl FleetResult {
         let number = |total: i64| total.to_string();
         row("nodes under pressure", sum(|stats| (stats.episodes > 0).into()).map(number));
         row("nodes that evict", sum(|stats| stats.first_eviction.is_some().into()).map(number));
-        let episodes = sum(|stats| stats.episodes.try_into().unwrap_or_default());
-        row("episodes of pressure", episodes.map(number));
+        row("episodes of pressure", sum(|stats| signed(stats.episodes)).map(number));
         row("time under pressure", sum(|stats| stats.pressure_seconds).map(span_of));
-        row("flaps", sum(|stats| stats.flaps.try_into().unwrap_or_default()).map(number));
+        row("flaps", sum(|stats| signed(stats.flaps)).map(number));
         let over_now = self.current().filter(|(_, impact)| impact.is_over_now).count();
         let below = [over_now, self.evict_on_restart.len()];
         row("below a threshold right now", below.map(|total| total.to_string()));
