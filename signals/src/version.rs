@@ -169,6 +169,12 @@ facts! {
     DeadContainersBlockDeletion: from 0 to 21,
     /// A Guaranteed pod's OOM score adjustment is -997, not -998.
     GuaranteedOomScoreIs997: from 20,
+    /// The memory manager runs unless its feature gate is off.
+    MemoryManager: from 22,
+    /// An emptyDir in memory is mounted with its `sizeLimit` as its size, so it cannot outgrow that.
+    MemoryVolumesAreSized: from 22,
+    /// A Job's back-off grows to ten minutes, not six. The release of this change is unconfirmed.
+    JobBackoffReachesTenMinutes: from 28,
 }
 
 impl Fact {

@@ -1,8 +1,8 @@
 //! Small sums and look-ups on the engine's figures, which several layers need.
 
 use evictcast_signals::{
-    Assessment, Key, Layers, Observation, Origin, Outlook, Policy, Resource, Sample, Signal,
-    Threshold, ThresholdState, Version,
+    Assessment, Key, Layers, Observation, Origin, Outlook, Policy, Refusal, Resource, Sample,
+    Signal, Threshold, ThresholdState, Version,
 };
 
 /// The engine's amounts are signed. One that is too large becomes the largest that fits.
@@ -22,6 +22,15 @@ pub fn percent_full(available: i64, capacity: i64) -> f64 {
 /// The memory that the kubelet keeps back from the pods' cgroup.
 pub fn kept_from_pods(policy: &Policy) -> i64 {
     if policy.enforces_pods() { policy.reserved(Resource::Memory) } else { 0 }
+}
+
+/// Why a kubelet with these settings would not start on a node of this sample's size.
+pub fn capacity_refusal(policy: &Policy, sample: &Sample) -> Option<Refusal> {
+    // Without isolation the kubelet gives the node no ephemeral storage to reserve.
+    let disk = policy.setting(Key::LocalStorageIsolation).is_on().then_some(Signal::NodefsBytes);
+    [Signal::Memory].into_iter().chain(disk).find_map(|signal| {
+        policy.allocatable(signal.resource(), sample.get(signal).observation()?.capacity, 0).refusal
+    })
 }
 
 /// The thresholds that a value of `--eviction-hard` gives.

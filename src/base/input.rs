@@ -39,7 +39,8 @@ pub fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
     read_whole(path, limit).map_err(|why| clean(format!("cannot read {}: {why}", path.display())))
 }
 
-fn read_whole(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+/// Like [`read_up_to`], for a caller that words the error itself.
+pub fn read_whole(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     // A plain open of a named pipe waits for a writer, which may never come.
     let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
     fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;

@@ -9,11 +9,11 @@ use hyper::header::{ACCEPT, CONNECTION, CONTENT_TYPE, DATE, HeaderName, RETRY_AF
 use hyper::{Method, Request, StatusCode};
 use serde_json::Value;
 
-use super::login::{explain, root_cause};
 use super::progress::Progress;
 use super::rate_limit::RateLimiter;
 use crate::base::failure::Failure;
 use crate::base::text::span;
+use crate::clients::cluster::connection::{explain, root_cause};
 
 pub const LARGEST_ANSWER: u32 = 32 << 20;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);

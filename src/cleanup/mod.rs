@@ -9,7 +9,7 @@ mod chunks;
 mod counts;
 mod jobs;
 mod json;
-mod login;
+
 mod progress;
 mod rate_limit;
 mod selection;
@@ -24,10 +24,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::base::failure::Failure;
 use crate::clients::block_on;
+use crate::clients::cluster::login::Login;
 use api::Api;
 use archive::Archive;
 pub use chunks::Scope;
-pub use login::Login;
+
 use progress::Progress;
 use rate_limit::RateLimiter;
 use survey::Survey;

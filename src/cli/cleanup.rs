@@ -8,7 +8,8 @@ use clap::builder::NonEmptyStringValueParser;
 use super::Shared;
 use super::output::Output;
 use crate::base::failure::Failure;
-use crate::cleanup::{self, Login, Options, Rules, Scope, Stage};
+use crate::cleanup::{self, Options, Rules, Scope, Stage};
+use crate::clients::cluster::login::Login;
 use crate::kube::pod::is_name;
 
 const WHICH: &str = "Which pods";

@@ -20,8 +20,8 @@ use crate::usage::{self, WalkControl};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Judge the settings given with --kubelet-config alone, and look at no host
-    #[arg(long, requires = "kubelet_config", conflicts_with_all = ["usage", "kubelet_url", "runtime_root"])]
+    /// Judge only the given --kubelet-config and kubelet flags, and look at no host
+    #[arg(long,  conflicts_with_all = ["usage", "kubelet_url", "runtime_root"])]
     no_host: bool,
     /// Also walk each filesystem, and say what fills it
     #[arg(long)]
@@ -40,12 +40,18 @@ pub struct Args {
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let source = args.node.into_source()?;
+    if args.no_host && source.overrides.config.is_none() && source.overrides.flags.is_empty() {
+        return Err(Failure::Input("--no-host needs settings to judge; give --kubelet-config, or flags such as --eviction-hard".to_owned()));
+    }
     let host = (!args.no_host).then(|| shared.host_root.open()).transpose()?;
-    let node = host
-        .as_ref()
-        .map_or_else(|| Node::unread(&source.overrides, NO_HOST), |host| source.discover(host));
-    // Only bad flags are an error here. A file that the kubelet would refuse becomes a finding.
-    Overrides::check_flags(node.policy())?;
+    let node = host.as_ref().map_or_else(
+        || Node::of_settings(&source.overrides, NO_HOST),
+        |host| source.discover(host),
+    );
+    // On a host, bad flags are an error. What is judged, and the kubelet would refuse, becomes a finding.
+    if !args.no_host || source.overrides.config.is_some() {
+        Overrides::check_flags(node.policy())?;
+    }
     let sample = host.as_ref().map(|host| host.sample(&node.plan).0);
     let diagnosis = Diagnosis::new(&node, sample, &args.silence.silence);
     let endpoint = args.runtime_endpoint.as_deref();

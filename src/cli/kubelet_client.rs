@@ -61,6 +61,8 @@ impl ClientArgs {
         let tls = Tls {
             ca_file,
             trusts_system: false,
+            // The certificate that a kubelet makes for itself expires after a year, and is never renewed.
+            accepts_expired: true,
             server_name: self.kubelet_server_name,
             is_insecure: self.kubelet_insecure_tls,
             identity,

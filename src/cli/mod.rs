@@ -15,6 +15,7 @@ mod node;
 mod output;
 mod pod_sources;
 mod pods;
+mod prometheus;
 mod replay;
 mod replay_fleet;
 mod run_files;

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::Shared;
 use super::kubelet_flags::KubeletArgs;
+use super::prometheus::PrometheusArgs;
 use super::replay_fleet::{self, FleetArgs};
 use super::run_files::{FileArgs, Files};
 use crate::base::failure::Failure;
@@ -40,6 +41,8 @@ pub struct Args {
     #[command(flatten)]
     fleet: FleetArgs,
     #[command(flatten)]
+    access: PrometheusArgs,
+    #[command(flatten)]
     kubelet: KubeletArgs,
 }
 
@@ -58,14 +61,22 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             series(file, args.since.or(args.until).map(|_| window), &changes, &mut files)?
         }
         None if args.fleet.node.is_some() => {
-            replay_fleet::one_node(args.fleet, window(None)?, changes, &mut files)?
+            replay_fleet::one_node(args.fleet, &args.access, window(None)?, changes, &mut files)?
         }
         None if args.files.is_any() => {
             return Err(Failure::Input(
                 "a report or a backfill is of one node; name it with --node".to_owned(),
             ));
         }
-        None => return replay_fleet::all_nodes(args.fleet, window(None)?, changes, shared),
+        None => {
+            return replay_fleet::all_nodes(
+                args.fleet,
+                &args.access,
+                window(None)?,
+                changes,
+                shared,
+            );
+        }
     };
     files.write(&run)?;
     shared.output.print(|| text::render(&run), || json!(run))

@@ -3,29 +3,25 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use evictcast_signals::{Key, Layout, closest};
-use hyper::HeaderMap;
-use hyper::header::{HeaderName, HeaderValue};
+use evictcast_signals::{Key, closest};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::Shared;
+use super::prometheus::PrometheusArgs;
 use super::run_files::Files;
 use crate::base::failure::Failure;
 use crate::base::input;
 use crate::base::progress::Progress;
 use crate::base::text::{count, date};
-use crate::clients::http::Url;
-use crate::clients::prometheus::{Grid, Server};
-use crate::clients::tls::Tls;
+use crate::clients::prometheus::Grid;
 use crate::discover::runtime::RuntimeKind;
 use crate::discover::settings::Overrides;
 use crate::model::run::Run;
 use crate::replay::fleet::result::{FleetResult, NodeError};
-use crate::replay::fleet::{Directories, Fleet, Target};
+use crate::replay::fleet::{Directories, Fleet, FleetNode};
 use crate::replay::node::NodeReplay;
 use crate::replay::window::Window;
-use crate::storage::settings::RecordedSettings;
 
 const WEEK: i64 = 7 * 86_400;
 const MAX_STEPS: i64 = 1_000_000;
@@ -42,9 +38,7 @@ pub struct FleetArgs {
     /// Give this node's timeline, even if it has gone
     #[arg(long, value_name = "NAME")]
     pub node: Option<String>,
-    /// Only series with these labels, as 'cluster="prod",node=~"web-.*"'
-    #[arg(long = "match", value_name = "MATCHERS")]
-    matchers: Option<String>,
+
     /// The KubeletConfiguration that nodes with no agent have now. By default, the kubelet's defaults
     #[arg(long, value_name = "FILE")]
     current_config: Option<PathBuf>,
@@ -57,15 +51,6 @@ pub struct FleetArgs {
     /// How many queries may run at once
     #[arg(long, value_name = "COUNT", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=64))]
     concurrency: u8,
-    /// A file with a bearer token
-    #[arg(long, value_name = "FILE")]
-    bearer_token_file: Option<PathBuf>,
-    /// A header for each request, as 'X-Scope-OrgID: team-a'
-    #[arg(long, value_name = "NAME: VALUE")]
-    header: Vec<String>,
-    /// What signed the server's certificate, if this machine does not trust it
-    #[arg(long, value_name = "FILE")]
-    ca_file: Option<PathBuf>,
 }
 
 fn step(text: &str) -> Result<Duration, String> {
@@ -73,29 +58,12 @@ fn step(text: &str) -> Result<Duration, String> {
 }
 
 impl FleetArgs {
-    fn server(&self) -> Result<Server, String> {
-        // No error repeats the URL or a header, since either could hold a password.
-        let url = Url::parse(self.prometheus.as_deref().unwrap_or_default(), [80, 443]);
-        let url = url.ok_or(
-            "--prometheus: write it like http://prometheus:9090, and pass a login with --header",
-        )?;
-        let header = |text: &String| {
-            let (name, value) = text.split_once(':')?;
-            HeaderName::try_from(name.trim()).ok().zip(HeaderValue::try_from(value.trim()).ok())
-        };
-        let headers: Option<HeaderMap> = self.header.iter().map(header).collect();
-        let headers =
-            headers.ok_or("--header: write it like 'X-Scope-OrgID: team-a', on one line")?;
-        self.bearer_token_file.as_deref().map(input::read).transpose()?;
-        let tls = Tls { ca_file: self.ca_file.clone(), trusts_system: true, ..Tls::default() };
-        let explain = |fault: &_| {
-            format!("its certificate is not trusted ({fault}); name its signer with --ca-file")
-        };
-        let tls = url.is_https.then(|| tls.connector(explain)).transpose()?;
-        Ok(Server { url, tls, token_file: self.bearer_token_file.clone(), headers })
-    }
-
-    fn fleet(&self, window: Window, changes: Overrides) -> Result<Fleet, Failure> {
+    fn fleet(
+        &self,
+        access: &PrometheusArgs,
+        window: Window,
+        changes: Overrides,
+    ) -> Result<Fleet, Failure> {
         let step = self.step.as_secs().cast_signed();
         let until = window.until.min(Timestamp::now()).as_second();
         let is_open = window.since == Timestamp::MIN;
@@ -111,22 +79,23 @@ impl FleetArgs {
         };
         let config = self.current_config.as_deref().map(input::read_named).transpose()?;
         let current = Overrides { config, version: changes.version, ..Overrides::default() };
-        let (current, proposed) = (current.policy(), changes.policy());
-        Failure::if_refused(current.refusals())?;
-        let assumed = RecordedSettings::of(&current, Some(Layout::Single));
+        let proposed = changes.policy();
+        Failure::if_refused(current.policy().refusals())?;
         // A flag may be valid only with a node's own settings. A file replaces them, so check it
         // now.
         Failure::if_refused(proposed.refusals().iter().filter(|_| changes.config.is_some()))?;
         let usual = || RUNTIMES.map(|runtime| runtime.default_root().into()).into();
         let runtime = self.runtime_root.clone().map_or_else(usual, |root| vec![root]);
         Ok(Fleet {
-            server: self.server().map_err(Failure::Input)?,
+            server: access.server(self.prometheus.as_deref().unwrap_or_default())?,
+            matchers: access.matchers()?,
+
             grid: Grid { start, step, points },
             directories: Directories {
                 kubelet: proposed.setting(Key::RootDir).text().into(),
                 runtime,
             },
-            assumed,
+            current,
             changes,
         })
     }
@@ -142,17 +111,17 @@ fn no_data(fleet: &Fleet) -> Failure {
 
 pub fn all_nodes(
     args: FleetArgs,
+    access: &PrometheusArgs,
     window: Window,
     changes: Overrides,
     shared: &Shared,
 ) -> Result<(), Failure> {
-    let fleet = args.fleet(window, changes)?;
-    let (targets, warnings) =
-        fleet.nodes(args.matchers.as_deref()).map_err(Failure::Environment)?;
+    let fleet = args.fleet(access, window, changes)?;
+    let (found, warnings) = fleet.nodes().map_err(Failure::Environment)?;
     let progress = Progress::new();
-    progress.notice(format_args!("Replaying {}.", count(targets.len(), "node")));
-    let show = |done| progress.show(format_args!("Replayed {done} of {} nodes.", targets.len()));
-    let nodes = fleet.compare(&targets, args.concurrency.into(), show);
+    progress.notice(format_args!("Replaying {}.", count(found.len(), "node")));
+    let show = |done| progress.show(format_args!("Replayed {done} of {} nodes.", found.len()));
+    let nodes = fleet.compare(&found, args.concurrency.into(), show);
     drop(progress);
     for node in &nodes {
         if let Some(NodeError::Refused(refusal)) = &node.error {
@@ -169,21 +138,23 @@ pub fn all_nodes(
 
 pub fn one_node(
     args: FleetArgs,
+    access: &PrometheusArgs,
     window: Window,
     changes: Overrides,
     files: &mut Files,
 ) -> Result<Run, Failure> {
-    let (fleet, name) = (args.fleet(window, changes)?, args.node.as_deref().unwrap_or_default());
-    let (targets, _) = fleet.nodes(args.matchers.as_deref()).map_err(Failure::Environment)?;
-    let is_it = |target: &&Target| {
-        target.name == name || target.name.split_once('/').is_some_and(|(_, node)| node == name)
+    let (fleet, name) =
+        (args.fleet(access, window, changes)?, args.node.as_deref().unwrap_or_default());
+    let (found, _) = fleet.nodes().map_err(Failure::Environment)?;
+    let is_it = |node: &&FleetNode| {
+        node.name == name || node.name.split_once('/').is_some_and(|(_, rest)| rest == name)
     };
-    let target = match targets.iter().filter(is_it).collect::<Vec<_>>()[..] {
+    let node = match found.iter().filter(is_it).collect::<Vec<_>>()[..] {
         [only] => only,
-        [] if targets.is_empty() => return Err(no_data(&fleet)),
+        [] if found.is_empty() => return Err(no_data(&fleet)),
         [] => {
-            let example = closest(name, targets.iter().map(|target| target.name.as_str()))
-                .unwrap_or(&targets[0].name);
+            let example = closest(name, found.iter().map(|node| node.name.as_str()))
+                .unwrap_or(&found[0].name);
             return Err(Failure::Input(format!(
                 "the server has no node {name:?} in that time; it has {example:?}, for one"
             )));
@@ -196,8 +167,8 @@ pub fn one_node(
         }
     };
     let everything = Window { since: Timestamp::MIN, until: Timestamp::MAX };
-    let mut replay = NodeReplay::new(&target.name, everything, &fleet.changes);
-    let notes = fleet.replay_node(target, |entry| {
+    let mut replay = NodeReplay::new(&node.name, everything, &fleet.changes);
+    let notes = fleet.replay_node(node, |entry| {
         replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment))
     });
     let notes = notes.map_err(Failure::Environment)?;

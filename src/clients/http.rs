@@ -8,9 +8,13 @@ use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, HOST, HeaderValue};
 use hyper::http::request::Builder;
 use hyper::{HeaderMap, Method, Request, StatusCode, Uri};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tower::ServiceExt;
 
 use super::tls::Connector;
 use super::{collect, describe};
@@ -24,6 +28,7 @@ pub struct Url {
     authority: String,
     /// The path that comes before every request's own.
     pub prefix: String,
+    proxy: Option<Intercept>,
 }
 
 pub struct Reply {
@@ -52,7 +57,19 @@ impl Url {
             port,
             authority: authority.to_string(),
             prefix: uri.path().trim_end_matches('/').to_owned(),
+            proxy: None,
         })
+    }
+
+    /// Sends requests through the proxy that `HTTPS_PROXY` names, unless `NO_PROXY` exempts the host.
+    /// As in Go, a server on this machine is always reached directly.
+    pub fn through_proxy(self) -> Self {
+        let target = self.origin().filter(|_| self.is_https && !self.is_loopback());
+        Self { proxy: target.and_then(|target| Matcher::from_env().intercept(&target)), ..self }
+    }
+
+    fn origin(&self) -> Option<Uri> {
+        format!("https://{}", self.authority).parse().ok()
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -83,13 +100,30 @@ impl Url {
         limit: u32,
     ) -> Result<Reply, String> {
         let request = request.body(Full::new(body)).map_err(describe)?;
-        let stream = TcpStream::connect((self.host.as_str(), self.port))
-            .await
-            .map_err(|error| format!("cannot connect to {}: {error}", self.authority))?;
+        let stream = self.connect().await?;
         match tls {
             Some(tls) => exchange(tls.connect(&self.host, stream).await?, request, limit).await,
             None => exchange(stream, request, limit).await,
         }
+    }
+
+    async fn connect(&self) -> Result<TcpStream, String> {
+        let Some((proxy, target)) = self.proxy.as_ref().zip(self.origin()) else {
+            let connected = TcpStream::connect((self.host.as_str(), self.port)).await;
+            return connected
+                .map_err(|error| format!("cannot connect to {}: {error}", self.authority));
+        };
+        // The proxy's URL has had any password taken out.
+        let via = format!("cannot connect to {} through the proxy {}", self.authority, proxy.uri());
+        if proxy.uri().scheme_str() != Some("http") {
+            return Err(format!("{via}: HTTPS_PROXY must start with http://"));
+        }
+        let tunnel = Tunnel::new(proxy.uri().clone(), HttpConnector::new());
+        let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+        let connected = tunnel.oneshot(target).await;
+        connected
+            .map(TokioIo::into_inner)
+            .map_err(|error| format!("{via}: {}; check HTTPS_PROXY and NO_PROXY", describe(error)))
     }
 }
 

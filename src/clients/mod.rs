@@ -1,17 +1,21 @@
 //! Clients of other servers. Each only reads, within limits of time and size.
 
 pub mod agent;
+pub mod cluster;
 pub mod cri;
 pub mod http;
 pub mod kubelet;
 pub mod prometheus;
 pub mod tls;
+mod trust;
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Collected, LengthLimitError, Limited};
 use hyper::body::{Bytes, Incoming};
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 
 use crate::base::text::{bytes, span};
 
@@ -47,4 +51,12 @@ async fn collect(body: Incoming, limit: u32) -> Result<Collected<Bytes>, String>
 fn describe(error: impl Error) -> String {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is small and links statically"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
 }

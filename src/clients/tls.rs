@@ -3,22 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
-use tokio_rustls::rustls::client::danger::{
-    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
-};
-use tokio_rustls::rustls::crypto::{
-    CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
-};
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use tokio_rustls::rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-};
+use tokio_rustls::rustls::client::ResolvesClientCert;
 
-use super::describe;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::rustls::{CertificateError, ClientConfig, Error, InconsistentKeys};
+
+use super::trust::Trust;
+use super::{describe, provider};
 use crate::base::input;
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +22,8 @@ pub struct Tls {
     pub ca_file: Option<PathBuf>,
     /// Whether to trust this machine's certificate authorities too.
     pub trusts_system: bool,
+    /// Whether a certificate that is itself in `ca_file` is trusted after it has expired.
+    pub accepts_expired: bool,
     pub server_name: Option<String>,
     pub is_insecure: bool,
     /// The client's certificate and its key, which may be one file.
@@ -34,35 +32,29 @@ pub struct Tls {
 
 impl Tls {
     pub fn config(&self) -> Result<ClientConfig, String> {
-        let provider = provider();
-        let algorithms = provider.signature_verification_algorithms;
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(describe)?;
-        let builder = if self.is_insecure {
-            builder
-                .dangerous()
-                .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+        let trust = if self.is_insecure {
+            Trust::anyone()
         } else {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(
-                self.ca_file.as_deref().map(certificates).transpose()?.unwrap_or_default(),
-            );
-            if self.trusts_system {
-                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            }
-            builder.with_root_certificates(roots)
+            let given = self.ca_file.as_deref().map(certificates).transpose()?;
+            let system = self.trusts_system.then(|| rustls_native_certs::load_native_certs().certs);
+            let trusted = given.into_iter().chain(system).flatten().collect();
+            Trust::only(trusted, self.accepts_expired)
         };
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .map_err(describe)?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(trust));
         let Some((chain, key_file)) = &self.identity else {
             return Ok(builder.with_no_client_auth());
         };
         let key = key_in(&input::read_text(key_file)?).ok_or_else(|| {
             let file = key_file.display();
-            format!("{file} holds no private key in PEM form; name one with --kubelet-client-key")
+            format!("{file} holds no private key in PEM form; name the key's own file too")
         })?;
-        builder
-            .with_client_auth_cert(certificates(chain)?, key)
-            .map_err(|error| format!("{}: {error}", chain.display()))
+        let identity = identity(certificates(chain)?, key);
+        let identity = identity.map_err(|why| format!("{}: {why}", chain.display()))?;
+        Ok(builder.with_client_cert_resolver(identity))
     }
 
     /// `explain` says what to do about a certificate that is refused.
@@ -75,6 +67,22 @@ impl Tls {
     }
 }
 
+/// A client certificate to log in with.
+///
+/// rustls cannot parse X.509 version 1, which MicroK8s issues and the API server accepts. Such a
+/// certificate is sent without a check that it belongs to its key.
+pub fn identity(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+) -> Result<Arc<dyn ResolvesClientCert>, String> {
+    let key = provider().key_provider.load_private_key(key).map_err(describe)?;
+    let certified = CertifiedKey::new(chain, key);
+    if certified.keys_match() == Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) {
+        return Err("the client certificate does not belong to its key".to_owned());
+    }
+    Ok(Arc::new(SingleCertAndKey::from(certified)))
+}
+
 pub struct Connector {
     config: Arc<ClientConfig>,
     server_name: Option<String>,
@@ -82,11 +90,11 @@ pub struct Connector {
 }
 
 impl Connector {
-    pub async fn connect(
+    pub async fn connect<Stream: AsyncRead + AsyncWrite + Unpin>(
         &self,
         host: &str,
-        stream: TcpStream,
-    ) -> Result<TlsStream<TcpStream>, String> {
+        stream: Stream,
+    ) -> Result<TlsStream<Stream>, String> {
         let name = ServerName::try_from(self.server_name.as_deref().unwrap_or(host).to_owned())
             .map_err(describe)?;
         let connected = TlsConnector::from(Arc::clone(&self.config)).connect(name, stream).await;
@@ -95,14 +103,6 @@ impl Connector {
             _ => format!("TLS failed: {error}"),
         })
     }
-}
-
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but is small and links statically"
-)]
-pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
@@ -118,43 +118,4 @@ pub fn certificates_in(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
 /// The parser's own error is dropped, since it could quote a line of the key.
 pub fn key_in(pem: &str) -> Option<PrivateKeyDer<'static>> {
     PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()
-}
-
-/// Accepts whatever certificate the server has the key of.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        cert: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, cert, signed, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        cert: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, cert, signed, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
 }

@@ -1,7 +1,10 @@
 //! Facts about the machine that decide whether a kubelet starts, and what its settings come to.
 
+use std::path::PathBuf;
+
 use evictcast_signals::{Allocatable, Key, Origin, Policy, Refusal, Resource};
 
+use super::runtime::Storage;
 use super::version::KubeletRelease;
 use crate::host::Host;
 use crate::host::cgroup::Hierarchy;
@@ -19,11 +22,13 @@ pub struct HostFacts {
     pub min_free: Result<i64, String>,
     /// The root cgroup's active page cache.
     pub active_file: Result<i64, String>,
+    /// The directory that the runtime reports as imagefs, if it does not exist.
+    pub missing_imagefs: Option<PathBuf>,
     hierarchy: Option<Hierarchy>,
 }
 
 impl HostFacts {
-    pub fn read(host: &Host, nodefs: &Result<Location, String>) -> Self {
+    pub fn read(host: &Host, nodefs: &Result<Location, String>, storage: Option<&Storage>) -> Self {
         let swaps = host.read_text("/proc/swaps").map(|text| {
             let devices = text.lines().skip(1).filter_map(|line| line.split_whitespace().next());
             devices.map(str::to_owned).collect()
@@ -46,6 +51,7 @@ impl HostFacts {
                     host.timed("/sys/fs/cgroup", move |root, _| found.active_file(root))
                 })
                 .map_err(String::from),
+            missing_imagefs: storage.and_then(|storage| missing_imagefs(host, storage)),
             hierarchy: hierarchy.ok(),
         }
     }
@@ -58,6 +64,7 @@ impl HostFacts {
             swaps: Err(why()),
             min_free: Err(why()),
             active_file: Err(why()),
+            missing_imagefs: None,
             hierarchy: None,
         }
     }
@@ -103,4 +110,12 @@ impl HostFacts {
         refuse_if(refuses_v1 && self.hierarchy == Some(Hierarchy::V1), Key::FailCgroupV1, cause);
         refusals
     }
+}
+
+/// A runtime that has never run has no directories yet, and that is no fault.
+fn missing_imagefs(host: &Host, storage: &Storage) -> Option<PathBuf> {
+    let has_run = || host.exists(storage.root.join("io.containerd.metadata.v1.bolt")) == Ok(true);
+    let directory = storage.images.first()?;
+    (host.exists(directory) == Ok(false) && (storage.is_proxied || has_run()))
+        .then(|| directory.clone())
 }

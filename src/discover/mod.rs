@@ -127,7 +127,11 @@ impl Node {
         let own_mounts = process.and_then(|process| Mounts::of_process(host, &view, process));
         let nodefs = mounts.locate_within(own_mounts.as_ref(), &root_dir);
         let [imagefs, containerfs] = mounts.locate_storage(&runtime.storage);
-        let host_facts = HostFacts::read(host, &nodefs);
+        let host_facts = HostFacts::read(
+            host,
+            &nodefs,
+            runtime.storage.as_ref().ok().filter(|_| found.is_some()),
+        );
         let membership = process.and_then(|process| host.read_text(process.file("cgroup")).ok());
         let started = process.and_then(|process| process.started(host));
         let plan = SamplingPlan {
@@ -197,6 +201,23 @@ impl Node {
             release,
             settings,
         }
+    }
+
+    /// A node that has only the given settings, as if they were all of its kubelet's.
+    pub fn of_settings(overrides: &Overrides, why: &str) -> Self {
+        let settings = overrides.settings();
+        Self {
+            refusals: settings.policy.refusals().to_vec(),
+            settings,
+            ..Self::unread(overrides, why)
+        }
+    }
+
+    /// Whether nothing that every Linux machine has could be read.
+    pub fn is_no_host(&self) -> bool {
+        self.launch().is_none()
+            && self.host_facts.memory.is_err()
+            && self.plan.disks.iter().all(Result::is_err)
     }
 
     /// The launch of the kubelet, if one was found.

@@ -26,8 +26,12 @@ impl Overrides {
 
     /// The policy of a kubelet that has no other settings than these.
     pub fn policy(&self) -> Policy {
+        self.settings().policy
+    }
+
+    pub fn settings(&self) -> Settings {
         let version = self.version.unwrap_or(Version::NEWEST);
-        Settings::overridden(Settings::without_launch(None, version, self), self).policy
+        Settings::overridden(Settings::without_launch(None, version, self), self)
     }
 
     /// Fails if the kubelet would refuse one of our flags.
@@ -39,13 +43,16 @@ impl Overrides {
 
     /// Fails if the kubelet would refuse what the user gave us. The node's own faults are not that.
     pub fn check(&self, policy: &Policy) -> Result<(), Failure> {
-        let given = self.config.as_ref().map(|(name, _)| name);
-        Failure::if_refused(policy.refusals().iter().filter(
-            |refusal| match refusal.origin.place() {
-                Some(place) => Some(&place.file) == given,
-                None => refusal.origin == Origin::Override,
-            },
-        ))
+        Failure::if_refused(
+            policy.refusals().iter().filter(|refusal| self.is_source_of(&refusal.origin)),
+        )
+    }
+
+    pub fn is_source_of(&self, origin: &Origin) -> bool {
+        match origin.place() {
+            Some(place) => self.config.as_ref().is_some_and(|(name, _)| *name == place.file),
+            None => *origin == Origin::Override,
+        }
     }
 }
 

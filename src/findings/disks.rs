@@ -37,6 +37,21 @@ pub fn imagefs_unwatched(facts: &Facts) -> RuleResult {
         .fix(Fix { shows_flags: true, alternative: Some(alternative), ..Fix::set(facts, [change]) })
 }
 
+pub fn imagefs_missing(facts: &Facts) -> RuleResult {
+    facts.node.runtime.storage.as_ref()?;
+    let Some(directory) = &facts.node.host_facts.missing_imagefs else { return Ok(None) };
+    let directory = clean(directory.display());
+    Critical
+.finding("The directory that the runtime reports as imagefs does not exist, so the kubelet evicts nothing.")
+.evidence([format!("containerd reports {directory}")])
+.consequence("Each eviction pass stops before it reads any signal. No threshold acts, not even for memory, no pressure condition is set, and image GC fails.")
+.fix(format!(
+"In containerd's config.toml, name the directory that holds the snapshotter's data, and restart containerd (1.6.32, 1.7.16 or newer):\n  \
+ [proxy_plugins.NAME.exports]\n  root = \"DIRECTORY\"\n\
+ Until then, link or create {directory}. Evictions resume at the next pass."
+))
+}
+
 pub fn logs_unwatched(facts: &Facts) -> RuleResult {
     let logs = facts.node.log_and_docker.logs.as_ref()?;
     let watched = [facts.disk(Nodefs)?, facts.disk(Imagefs)?, facts.disk(Containerfs)?];

@@ -19,10 +19,30 @@ pub struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     pub fn new(node: &'a Node, sample: &'a Sample, history: Option<&'a History>) -> Self {
-        let mut thresholds = node.thresholds();
+        Self { node, policy: node.policy(), history, sample, thresholds: Vec::new() }
+            .under(node.policy())
+    }
+
+    /// The same node with other settings.
+    pub fn under<'b>(&self, policy: &'b Policy) -> Facts<'b>
+    where
+        'a: 'b,
+    {
+        let mut thresholds = policy.thresholds(self.node.layout());
         // The kubelet keeps a threshold of 0.0%, but it is never met.
         thresholds.retain(|threshold| threshold.percent() != Some(0.0));
-        Self { node, policy: node.policy(), history, sample, thresholds }
+        Facts { node: self.node, policy, history: self.history, sample: self.sample, thresholds }
+    }
+
+    pub fn capacity(&self, signal: Signal) -> Option<i64> {
+        match (signal, &self.node.host_facts.memory) {
+            (Signal::Memory, Ok(memory)) => Some(memory.total),
+            _ => self
+                .observed(signal)
+                .ok()
+                .map(|seen| seen.capacity)
+                .filter(|capacity| *capacity > 0),
+        }
     }
 
     /// The thresholds that are active.
@@ -68,11 +88,13 @@ impl<'a> Facts<'a> {
 
     /// A threshold in base units. Only a percentage needs the capacity.
     pub fn level(&self, threshold: &Threshold) -> Result<i64, String> {
-        let capacity = if threshold.percent().is_some() {
-            self.observed(threshold.signal())?.capacity
-        } else {
-            0
+        let signal = threshold.signal();
+        let observed = || {
+            self.observed(signal)
+                .map(|seen| seen.capacity)
+                .or_else(|why| self.capacity(signal).ok_or(why))
         };
+        let capacity = if threshold.percent().is_some() { observed()? } else { 0 };
         Ok(threshold.level(capacity))
     }
 

@@ -3,9 +3,9 @@
 //! `report::fix` puts it into words.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::{Key, Origin, Place, Signal};
+use evictcast_signals::{Key, Layers, Origin, Place, Policy, Quantity, Resource, Signal};
 
 use super::facts::Facts;
 use crate::base::figures::{Margin, hard_thresholds};
@@ -21,6 +21,9 @@ pub struct Fix {
     /// A signal that is already below a hard threshold which the changes set. A restarted kubelet
     /// can run its first pass before it has admitted its own pods again, and it then rejects them.
     pub drain_for: Option<Signal>,
+    /// The memory manager's checkpoint, if it must go. The kubelet does not start with one that was
+    /// made under other reservations.
+    pub stale_checkpoint: Option<PathBuf>,
     /// A sentence of advice on the changes.
     pub note: Option<&'static str>,
     /// Whether to show the changes as plain flags too, wherever they go.
@@ -40,6 +43,8 @@ pub enum NewValue {
     Scalar(String),
     /// The whole map, because the kubelet would drop the entries that a partial one leaves out.
     Map(BTreeMap<String, String>),
+    /// The bytes of memory for each NUMA node.
+    NumaMemory(BTreeMap<String, i64>),
 }
 
 /// Where a setting must be written to take effect.
@@ -66,20 +71,21 @@ impl From<&str> for Fix {
 }
 
 impl Fix {
+    /// These changes, and any that the kubelet needs along with them.
     pub(super) fn set(facts: &Facts, changes: impl IntoIterator<Item = Change>) -> Self {
-        let changes = Vec::from_iter(
-            changes.into_iter().map(|change| (destination(facts, change.key), change)),
-        );
-        let drain_for = changes.iter().find_map(|(_, change)| met_at_once(facts, change));
-        Self { changes, drain_for, ..Self::default() }
+        let mut changes = Vec::from_iter(changes);
+        let reserved_memory = matching_reserved_memory(facts, &changes);
+        let stale_checkpoint =
+            reserved_memory.is_some().then(|| facts.node.root_dir.join("memory_manager_state"));
+        changes.extend(reserved_memory);
+        let drain_for = changes.iter().find_map(|change| met_at_once(facts, change));
+        let changes =
+            changes.into_iter().map(|change| (destination(facts, change.key), change)).collect();
+        Self { changes, drain_for, stale_checkpoint, ..Self::default() }
     }
 
     pub(super) fn with_note(self, note: &'static str) -> Self {
         Self { note: Some(note), ..self }
-    }
-
-    pub fn sets(&self, key: Key) -> bool {
-        self.changes.iter().any(|(_, change)| change.key == key)
     }
 }
 
@@ -115,12 +121,73 @@ impl Change {
             if matches!(self.key, Key::EvictionHard | Key::EvictionSoft) { '<' } else { '=' };
         match &self.value {
             NewValue::Scalar(value) => value.clone(),
+            NewValue::NumaMemory(nodes) => Vec::from_iter(
+                nodes
+                    .iter()
+                    .map(|(node, bytes)| format!("{node}:memory={}", Quantity::bytes(*bytes))),
+            )
+            .join(";"),
             NewValue::Map(map) => {
                 Vec::from_iter(map.iter().map(|(name, text)| format!("{name}{sign}{text}")))
                     .join(",")
             }
         }
     }
+}
+
+/// The settings after these changes.
+pub(super) fn revised(policy: &Policy, changes: &[Change]) -> Policy {
+    let mut layers = Layers::new(policy.version());
+    layers.empty_config_file();
+    for &key in Key::ALL {
+        let (setting, change) =
+            (policy.setting(key), changes.iter().find(|change| change.key == key));
+        let is_set = key == Key::EvictionHard
+            || !matches!(setting.origin(), Origin::Default | Origin::Unknown);
+        if let Some(value) = change.map(Change::flag_value).or(is_set.then(|| setting.to_string()))
+        {
+            layers.flag(key, Some(&value), Origin::Override);
+        }
+    }
+    Policy::merge(&layers)
+}
+
+/// The `reservedMemory` that the Static memory manager needs after these changes, if it is another.
+fn matching_reserved_memory(facts: &Facts, changes: &[Change]) -> Option<Change> {
+    let policy =
+        facts.policy.has_static_memory_manager().then(|| revised(facts.policy, changes))?;
+    let is_share = policy
+        .entry(Key::EvictionHard, Signal::Memory.name())
+        .is_some_and(|hard| hard.text.ends_with('%'));
+    let capacity = if is_share { facts.capacity(Signal::Memory)? } else { 0 };
+    let needed = policy
+        .allocatable(Resource::Memory, capacity, 0)
+        .hard_threshold
+        .saturating_add(policy.reserved(Resource::Memory));
+
+    let limits =
+        policy.reserved_memory().filter(|(_, resource, bytes)| *resource == "memory" && *bytes > 0);
+    let mut nodes: BTreeMap<String, i64> =
+        limits.map(|(node, _, bytes)| (node.to_owned(), bytes)).collect();
+    // The first NUMA node takes the difference, and the last ones give way if that is not enough.
+    let rest =
+        |nodes: &BTreeMap<_, i64>| nodes.values().skip(1).copied().fold(0, i64::saturating_add);
+    while nodes.len() > 1 && rest(&nodes) >= needed {
+        nodes.pop_last();
+    }
+    nodes.insert(nodes.keys().next().cloned().unwrap_or("0".to_owned()), needed - rest(&nodes));
+    let change = Change { key: Key::ReservedMemory, value: NewValue::NumaMemory(nodes) };
+    (needed > 0 && change.flag_value() != policy.setting(Key::ReservedMemory).to_string())
+        .then_some(change)
+}
+
+/// Whether the kubelet would start after these changes, and leave pods some memory.
+pub(super) fn leaves_room(facts: &Facts, changes: &[Change]) -> bool {
+    let Ok(memory) = &facts.node.host_facts.memory else { return true };
+    revised(facts.policy, changes)
+        .allocatable(Resource::Memory, memory.total, memory.hugepages)
+        .allocatable
+        > 0
 }
 
 fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
@@ -137,7 +204,7 @@ fn destination(facts: &Facts, key: Key) -> Destination {
         return Destination::Distribution(distribution);
     }
     // A running process does not say which file a flag came from, but the next start does.
-    let policy = node.next_start.as_ref().map_or(facts.policy, |next| &next.policy);
+    let policy = node.next_start.as_ref().map_or(node.policy(), |next| &next.policy);
     let config = node.settings.given_file.clone().or_else(|| {
         launch?.args.value(&["config"]).map(|path| absolute(launch, path).display().to_string())
     });

@@ -5,10 +5,17 @@ use evictcast_signals::{Key, Resource, Signal};
 use super::RuleResult;
 use super::Severity::{Info, Warning};
 use super::facts::Facts;
-use super::fix::{Change, Fix};
+use super::fix::{Change, Fix, leaves_room};
 use crate::base::text::bytes;
 
 const MIB: i64 = 1 << 20;
+/// Below this, the usual reservation and threshold would take too much of the node.
+const SMALL_NODE: i64 = 3 << 30;
+
+/// The changes, or if the node is too small for them, the other advice.
+fn if_room(facts: &Facts, changes: Vec<Change>, otherwise: &str) -> Fix {
+    if leaves_room(facts, &changes) { Fix::set(facts, changes) } else { otherwise.into() }
+}
 
 fn largest_threshold(facts: &Facts, only_hard: bool) -> Result<Option<i64>, String> {
     let thresholds =
@@ -25,14 +32,17 @@ pub fn unreserved(facts: &Facts) -> RuleResult {
     {
         return Ok(None);
     }
-    let changes = [
-        Change::entries(facts, Key::SystemReserved, [("memory", "512Mi")]),
-        Change::hard(facts, [(Signal::Memory, "500Mi")]),
-    ];
+    let is_small = facts.capacity(Signal::Memory).is_some_and(|capacity| capacity < SMALL_NODE);
+    let mut changes = vec![Change::entries(
+        facts,
+        Key::SystemReserved,
+        [("memory", if is_small { "128Mi" } else { "512Mi" })],
+    )];
+    changes.extend((!is_small).then(|| Change::hard(facts, [(Signal::Memory, "500Mi")])));
     Info.finding("No memory is reserved for the system, and the memory threshold is small.")
         .evidence([Key::KubeReserved, Key::SystemReserved, Key::EvictionHard].map(|key| facts.cite(key)))
         .consequence("Pods may take nearly all memory, so the node thrashes or a daemon is killed before the kubelet's next pass.")
-        .fix(Fix::set(facts, changes).with_note("Reserve more if the daemons use more."))
+        .fix(if_room(facts, changes, "Reserve what the daemons use, or use a larger node.").with_note("Reserve more if the daemons use more."))
 }
 
 pub fn overstated(facts: &Facts) -> RuleResult {
@@ -72,7 +82,7 @@ pub fn overstated(facts: &Facts) -> RuleResult {
             ),
         )
         .consequence("The OOM killer comes before the kubelet evicts anything.")
-        .fix(Fix::set(facts, [Change::hard(facts, [(Signal::Memory, raised.as_str())])]))
+        .fix(if_room(facts, vec![Change::hard(facts, [(Signal::Memory, raised.as_str())])], "A threshold that covers them would leave pods no memory. Set fewer huge pages aside, or use kubelet 1.37, which allows for them."))
 }
 
 pub fn page_cache_pressure(facts: &Facts) -> RuleResult {

@@ -6,8 +6,11 @@ mod facts;
 pub mod fix;
 pub mod history;
 mod memory;
+pub mod merged;
 mod pressure;
 mod restart;
+mod slips;
+mod soft;
 #[cfg(test)]
 mod tests;
 mod thresholds;
@@ -15,7 +18,7 @@ mod thresholds;
 use std::cmp::Reverse;
 use std::fmt::Display;
 
-use evictcast_signals::{Key, Sample};
+use evictcast_signals::Sample;
 
 use crate::base::text::clean;
 use crate::discover::Node;
@@ -44,6 +47,9 @@ rules! {
     LogsUnwatched "logs-unwatched" disks::logs_unwatched,
     MemoryUnreserved "memory-unreserved" memory::unreserved,
     EvictionDisabled "eviction-disabled" thresholds::eviction_disabled,
+    ImagefsMissing "imagefs-missing" disks::imagefs_missing,
+    ThresholdImplausible "threshold-implausible" slips::threshold_implausible,
+    ReservationImplausible "reservation-implausible" slips::reservation_implausible,
     InodesUnwatched "inodes-unwatched" disks::inodes_unwatched,
     DockerLogsUnrotated "docker-logs-unrotated" disks::docker_logs_unrotated,
     ImageStoreElsewhere "image-store-elsewhere" disks::image_store_elsewhere,
@@ -56,7 +62,7 @@ rules! {
     ThresholdOversized "threshold-oversized" thresholds::oversized,
     PressureFlapping "pressure-flapping" pressure::pressure_flapping,
     ReclaimHoldsPressure "reclaim-holds-pressure" pressure::reclaim_holds_pressure,
-    SoftEvictionIneffective "soft-eviction-ineffective" thresholds::soft_eviction_ineffective,
+    SoftEvictionIneffective "soft-eviction-ineffective" soft::soft_eviction_ineffective,
     ContainerTtlBlocksDeletion "container-ttl-blocks-deletion" deletion::container_ttl_blocks_deletion,
     EvictedPodsPiling "evicted-pods-piling" deletion::evicted_pods_piling,
     RootDirSymlink "root-dir-symlink" deletion::root_dir_symlink,
@@ -144,11 +150,6 @@ pub struct CheckResults {
 }
 
 impl CheckResults {
-    /// Each fix writes the whole map of hard thresholds, so a second would undo the first.
-    pub fn has_conflicting_fixes(&self) -> bool {
-        self.findings.iter().filter(|finding| finding.fix.sets(Key::EvictionHard)).count() > 1
-    }
-
     pub fn has(&self, id: FindingId) -> bool {
         self.findings.iter().any(|finding| finding.id == id)
     }

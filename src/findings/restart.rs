@@ -5,10 +5,11 @@ use evictcast_signals::{Key, Origin, Refusal};
 use super::RuleResult;
 use super::Severity::{Critical, Info, Warning};
 use super::facts::{Facts, cite};
+use super::fix::Fix;
 use crate::base::text::clean;
 
 /// The settings of eviction, reservations, image GC and directories.
-const WATCHED: [Key; 15] = [
+const WATCHED: [Key; 17] = [
     Key::EvictionHard,
     Key::EvictionSoft,
     Key::EvictionSoftGracePeriod,
@@ -24,6 +25,8 @@ const WATCHED: [Key; 15] = [
     Key::ImageMaximumAge,
     Key::RootDir,
     Key::PodLogsDir,
+    Key::MemoryManagerPolicy,
+    Key::ReservedMemory,
 ];
 
 pub fn setting_ignored(facts: &Facts) -> RuleResult {
@@ -81,6 +84,17 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
         let doubt = next.map_or(facts.policy, |next| &next.policy).doubt();
         return doubt.map_or(Ok(None), |doubt| Err(format!("the settings are unknown: {doubt}")));
     }
+    let edit = |refusal: &Refusal| {
+        let place = refusal.origin.place().map_or("the settings".to_owned(), ToString::to_string);
+        clean(format!("Edit {place}: {}.", refusal.cause))
+    };
+    let edits = Vec::from_iter(refusals.iter().map(edit)).join("\n");
+    let is_only_numa = refusals.iter().all(|refusal| refusal.key == Some(Key::ReservedMemory));
+    let is_in_force = next
+        .is_none_or(|next| WATCHED.iter().all(|key| facts.policy.agrees_on(&next.policy, *key)));
+    let numa = (is_only_numa && is_in_force)
+        .then(|| Fix::set(facts, []))
+        .filter(|fix| !fix.changes.is_empty());
     Critical
         .finding("The kubelet would refuse the settings on disk.")
         .evidence(refusals)
@@ -89,19 +103,7 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
         } else {
             "It cannot start."
         })
-        .fix(
-            refusals
-                .iter()
-                .map(|refusal| {
-                    let place = refusal
-                        .origin
-                        .place()
-                        .map_or("the settings".to_owned(), ToString::to_string);
-                    clean(format!("Edit {place}: {}.", refusal.cause))
-                })
-                .collect::<Vec<_>>()
-                .join("\n"),
-        )
+        .fix(numa.unwrap_or(edits.into()))
 }
 
 pub fn restart_pending(facts: &Facts) -> RuleResult {

@@ -101,6 +101,14 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         format!("1 0 0:1 / / rw - zfs tank/root rw\n2 1 0:2 / /var/log rw - zfs {pool}/log rw\n")
     };
     let merged = "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:9 / /var/lib/docker/overlay2/a/merged rw - overlay overlay rw\n";
+    let proxied = || {
+        node("").file("/etc/containerd/config.toml", "[plugins.cri.containerd]\nsnapshotter = 'lazy'\n[proxy_plugins.lazy]\ntype = 'snapshot'")
+    };
+    let numa = |memory| {
+        format!(
+            "memoryManagerPolicy: Static\nreservedMemory: [{{numaNode: 0, limits: {{memory: {memory}}}}}]\n"
+        )
+    };
     let linked = node("").link("/var/lib/kubelet", "/k");
     let reserved = node("").kubelet(100, "--kube-reserved=cpu=1,memory=1Gi");
     vec![
@@ -122,6 +130,29 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         ("eviction-disabled", Some(Critical), node("").process(100, "/opt/v1.26.0/kubelet")),
         ("eviction-disabled", Some(Info), hard("").file("/kind/version", "v1.34.0")),
         ("eviction-disabled", None, node("").process(100, "/opt/v1.25.0/kubelet")),
+        ("imagefs-missing", Some(Critical), proxied()),
+        (
+            "imagefs-missing",
+            Some(Critical),
+            node("").file("/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db", ""),
+        ),
+        (
+            "imagefs-missing",
+            None,
+            proxied().file("/var/lib/containerd/io.containerd.snapshotter.v1.lazy/a", ""),
+        ),
+        ("imagefs-missing", None, node("")),
+        ("threshold-implausible", Some(Warning), hard("memory.available: 500m")),
+        ("threshold-implausible", Some(Warning), hard("memory.available: 5Gi")),
+        ("threshold-implausible", Some(Warning), hard("nodefs.available: 90%")),
+        ("threshold-implausible", Some(Warning), hard("nodefs.inodesFree: '5'")),
+        (
+            "threshold-implausible",
+            None,
+            hard("memory.available: 1Mi, nodefs.available: 50%, pid.available: '100'"),
+        ),
+        ("reservation-implausible", Some(Warning), node("kubeReserved: {memory: 500m}")),
+        ("reservation-implausible", None, node("kubeReserved: {cpu: 500m, memory: 500Mi}")),
         ("inodes-unwatched", Some(Warning), hard("nodefs.available: 5%")),
         ("inodes-unwatched", Some(Info), imagefs("15%")),
         ("inodes-unwatched", None, hard("imagefs.inodesFree: 5%")),
@@ -137,6 +168,7 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         ("image-store-elsewhere", None, docker(store)),
         ("memory-overstated", Some(Warning), hugepages(node(""))),
         ("memory-overstated", Some(Info), node("").file("/proc/sys/vm/min_free_kbytes", "262144")),
+        ("memory-overstated", Some(Warning), hugepages(node(&numa("100Mi")))),
         ("memory-overstated", None, hugepages(node("systemReserved: {memory: 2Gi}"))),
         ("memory-overstated", None, configured("v1.37.0", hugepages(node("")))),
         ("pids-unprotected", Some(Info), node("")),
@@ -178,6 +210,13 @@ fn cases() -> Vec<(&'static str, Option<Severity>, Tree)> {
         ("root-dir-symlink", None, linked.kubelet(100, "--root-dir=/k")),
         ("config-invalid", Some(Critical), unit(node(""), "--image-gc-low-threshold=90")),
         ("config-invalid", Some(Critical), node("").file("/proc/swaps", SWAPS)),
+        ("config-invalid", Some(Critical), node(&numa("200Mi"))),
+        (
+            "config-invalid",
+            Some(Critical),
+            node(&(numa("1Gi") + "evictionHard: {memory.available: 10%}")),
+        ),
+        ("config-invalid", None, node(&(numa("1Gi") + "evictionHard: {memory.available: 12.5%}"))),
         ("config-invalid", None, node("novelKey: 1\nevictionHard: {nodefs.available: 100%}")),
         ("restart-pending", Some(Warning), unit(node(""), "--kube-reserved=memory=1Gi")),
         ("restart-pending", Some(Warning), mounted(docker(r#"{"data-root": "/new"}"#), merged)),
@@ -219,7 +258,7 @@ fn a_pasted_fix_ends_its_finding_and_is_accepted() {
         assert_eq!(left, (None, None), "{fix}");
         pasted.insert(id);
     }
-    assert_eq!(pasted.len(), 10, "{pasted:?}");
+    assert_eq!(pasted.len(), 13, "{pasted:?}");
 }
 
 #[test]

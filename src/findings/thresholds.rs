@@ -1,7 +1,7 @@
 //! Rules about the thresholds themselves.
 
 use evictcast_signals::{
-    Fact, Filesystem, Key, Origin, Resource, Signal, Threshold, Version, default_hard_thresholds,
+    Filesystem, Key, Origin, Resource, Signal, Threshold, Version, default_hard_thresholds,
 };
 
 use super::RuleResult;
@@ -112,13 +112,13 @@ pub fn image_gc_after_eviction(facts: &Facts) -> RuleResult {
     let guards = facts
         .thresholds_on(Signal::ImagefsBytes)?
         .chain(facts.thresholds_on(Signal::NodefsBytes)?.filter(|_| shares_nodefs));
-    let levels = guards
+    let (levels, unknown): (Vec<_>, Vec<_>) = guards
         .map(|threshold| Ok((percent_of(facts, threshold)?, threshold)))
-        .collect::<Result<Vec<_>, String>>()?;
+        .partition(Result::is_ok);
     let high = facts.setting(Key::ImageGcHigh)?.integer().unwrap_or_default() as f64;
-    let highest = levels.into_iter().max_by(|a, b| a.0.total_cmp(&b.0));
+    let highest = levels.into_iter().flatten().max_by(|a, b| a.0.total_cmp(&b.0));
     let Some((level, threshold)) = highest.filter(|(level, _)| high >= 100.0 - level - 1e-6) else {
-        return Ok(None);
+        return unknown.into_iter().find_map(Result::err).map_or(Ok(None), Err);
     };
     (if high > 100.0 - level + 1e-6 { Warning } else { Info })
         .finding(format!("Image GC starts at {high}% full, and DiskPressure at {:.0}%.", 100.0 - level))
@@ -155,58 +155,4 @@ pub fn oversized(facts: &Facts) -> RuleResult {
         }))
         .consequence("Pods are evicted with all that space still free.")
         .fix(Fix::set(facts, changes).with_note("Image GC can then start later too."))
-}
-
-pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
-    let is_soft =
-        |threshold: &&Threshold| !threshold.is_hard() && threshold.copied_from().is_none();
-    let soft: Vec<_> = facts.thresholds()?.iter().filter(is_soft).collect();
-    if soft.is_empty() {
-        return Ok(None);
-    }
-    let cap = facts.setting(Key::MaxPodGracePeriod)?.integer().unwrap_or_default();
-    let gives_no_time =
-        cap < 0 || (cap == 0 && !facts.policy.version().has(Fact::ZeroGraceMeansPodsOwn));
-    let (mut not_above_hard, mut unknown) = (Vec::new(), None);
-    for soft in soft {
-        for hard in facts.thresholds_on(soft.signal())?.filter(|threshold| threshold.is_hard()) {
-            let levels = || Ok::<_, String>(facts.level(soft)? <= facts.level(hard)?);
-            let percents = soft.percent().zip(hard.percent());
-            match percents.map_or_else(levels, |(soft, hard)| Ok(soft <= hard)) {
-                Ok(is_not_above) => not_above_hard.extend(is_not_above.then_some((soft, hard))),
-                Err(why) => unknown = Some(why),
-            }
-        }
-    }
-    if !gives_no_time && not_above_hard.is_empty() {
-        return unknown.map_or(Ok(None), Err);
-    }
-
-    let half_more = |hard: &Threshold| match hard.percent() {
-        Some(percent) => format!("{}%", (percent * 1.5).min(99.0)),
-        None => evictcast_signals::Quantity::bytes(hard.level(0).saturating_mul(3) / 2).to_string(),
-    };
-    let raised: Vec<_> =
-        not_above_hard.iter().map(|(soft, hard)| (soft.signal().name(), half_more(hard))).collect();
-    let mut changes =
-        Vec::from_iter(gives_no_time.then(|| Change::value(Key::MaxPodGracePeriod, 60)));
-    changes.extend((!raised.is_empty()).then(|| {
-        let entries = raised.iter().map(|(name, text)| (*name, text.as_str()));
-        Change::entries(facts, Key::EvictionSoft, entries)
-    }));
-    Warning
-        .finding(if gives_no_time {
-            "The victims of soft thresholds get no time to stop."
-        } else {
-            "A soft threshold is not above its hard one."
-        })
-        .evidence(gives_no_time.then(|| facts.cite(Key::MaxPodGracePeriod)))
-        .evidence(
-            not_above_hard.iter().map(|(soft, hard)| {
-                format!("{}: soft {soft} is not above hard {hard}", soft.signal())
-            }),
-        )
-        .evidence([facts.cite(Key::EvictionSoft)])
-        .consequence("Pods are killed as abruptly as if there were no soft threshold.")
-        .fix(Fix::set(facts, changes))
 }

@@ -10,7 +10,8 @@ use tokio_rustls::rustls::{RootCertStore, ServerConfig, version};
 
 use crate::base::input;
 use crate::base::yaml::{self, At, or_default};
-use crate::clients::tls::{certificates_in, key_in, provider};
+use crate::clients::provider;
+use crate::clients::tls::{certificates_in, key_in};
 
 /// The toolkit's keys that we do not support. Ignoring one could leave the port less protected.
 const UNSUPPORTED: [&str; 6] = [

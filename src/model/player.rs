@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evictcast_signals::{
-    Assessment, Engine, Observation, PASS_PERIOD, Policy, Reading, Refusal, Sample, Signal,
+    Assessment, Engine, Key, Observation, PASS_PERIOD, Policy, Reading, Refusal, Sample, Signal,
     Threshold,
 };
 
@@ -57,6 +57,17 @@ impl Player {
     pub fn guarded_signals(&self) -> BTreeSet<Signal> {
         let written = self.thresholds.iter().filter(|threshold| threshold.copied_from().is_none());
         written.map(Threshold::signal).collect()
+    }
+
+    /// The signals whose thresholds the user's own flags or file set.
+    pub fn given_signals(&self) -> BTreeSet<Signal> {
+        let written = [Key::EvictionHard, Key::EvictionSoft]
+            .into_iter()
+            .flat_map(|key| self.policy.written(key));
+        written
+            .filter(|(_, entry)| self.changes.is_source_of(&entry.origin))
+            .map(|(signal, _)| signal)
+            .collect()
     }
 
     /// A figure as this kubelet would have seen it: reservations set the pods' cgroup's limit.

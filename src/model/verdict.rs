@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{Outlook, Phase, Sample, Status};
+use evictcast_signals::{Assessment, Outlook, Phase, Reading, Sample, Signal, Status};
 
 use super::snapshot::Snapshot;
 use crate::base::failure::Failure;
@@ -27,12 +27,14 @@ pub enum Verdict {
     /// The page is still up, although the fall has slowed or stopped.
     StillPaging(Outlook),
     Unknown(Unchecked),
-    /// No threshold applies, so nothing is ever evicted.
+    /// No threshold applies or acts, so nothing is ever evicted.
     Unguarded,
     /// Little headroom is left. For a pod: it goes as soon as the threshold is crossed.
     Close(Margin),
     /// There is a warning or a critical finding.
     Misconfigured,
+    /// Nothing that was read is wrong, and what was not read is not what the user asked about.
+    PartlyChecked,
     /// With the closest threshold, if any was looked at.
     Fine(Option<Margin>),
 }
@@ -44,6 +46,21 @@ pub enum Unchecked {
     SomeThresholds,
     /// This many nodes of a fleet.
     Nodes(usize),
+    /// The server may have left some nodes out.
+    NodeList,
+    /// The directory that was given as the host's root is none.
+    Host,
+}
+
+/// The first signal that bears on the node and could not be read, with the reason.
+pub fn unread_signal<'a>(sample: &'a Sample, assessment: &Assessment) -> Option<(Signal, &'a str)> {
+    let has_threshold = |signal: &Signal| assessment.thresholds_on(*signal).next().is_some();
+    let (guarded, others): (Vec<_>, Vec<_>) = Signal::ALL.iter().copied().partition(has_threshold);
+    let disks = others.into_iter().filter(|signal| signal.filesystem().is_some());
+    guarded.into_iter().chain(disks).find_map(|signal| match sample.get(signal) {
+        Reading::Unreadable(why) => Some((signal, &**why)),
+        _ => None,
+    })
 }
 
 impl Verdict {
@@ -59,6 +76,7 @@ impl Verdict {
         let has_unknown = assessment.conditions.iter().any(|state| state.status == Status::Unknown);
         let has_kubelet = node.kubelet.presence.process().is_some();
         match closest {
+            _ if node.host_facts.missing_imagefs.is_some() => Self::Unguarded,
             Some((Phase::Armed, _, margin)) if has_kubelet => Self::Evicting(margin),
             Some((Phase::Armed | Phase::Grace(_), _, margin)) => Self::Pressure(margin),
             _ if let Some(paging) = Self::of_pages(snapshot) => paging,
@@ -67,6 +85,8 @@ impl Verdict {
             Some(_) if has_unknown => Self::Unknown(Unchecked::SomeThresholds),
             Some((_, left, margin)) if left < LOW_HEADROOM => Self::Close(margin),
             Some(_) if checked.has_warning() => Self::Misconfigured,
+            // A disk that no threshold guards can be full, so it bears on the verdict too.
+            Some(_) if unread_signal(sample, assessment).is_some() => Self::PartlyChecked,
             Some((.., margin)) => Self::Fine(Some(margin)),
         }
     }
@@ -104,13 +124,34 @@ impl Verdict {
             .then_some(matches!(self, Self::Evicting(_) | Self::Close(_)))
     }
 
+    /// The word for it in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Evicting(_) => "evicting",
+            Self::Pressure(_) => "pressure",
+            Self::Imminent(_) => "imminent",
+            Self::StillPaging(_) => "warned",
+            Self::Unknown(_) => "unknown",
+            Self::Unguarded => "unguarded",
+            Self::Close(_) => "close",
+            Self::Misconfigured => "misconfigured",
+            Self::PartlyChecked => "partly-checked",
+            Self::Fine(_) => "ok",
+        }
+    }
+
     /// How a command that is used as a check ends.
     pub fn gate(self) -> Result<(), Failure> {
         match self {
             Self::Evicting(_) | Self::Pressure(_) | Self::Misconfigured => Err(Failure::Check),
-            Self::Unknown(Unchecked::Nodes(nodes)) => {
-                Err(Failure::Environment(format!("{} could not be checked", count(nodes, "node"))))
-            }
+            Self::Unknown(unchecked) => Err(Failure::Environment(match unchecked {
+                Unchecked::Nodes(nodes) => format!("{} could not be checked", count(nodes, "node")),
+                Unchecked::NodeList => "the list of nodes may be incomplete".to_owned(),
+                Unchecked::Host => "there is no host to check".to_owned(),
+                Unchecked::AllThresholds | Unchecked::SomeThresholds => {
+                    "the thresholds could not be checked".to_owned()
+                }
+            })),
             _ => Ok(()),
         }
     }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use evictcast_signals::{Assessment, Refusal, Signal};
+use evictcast_signals::{Assessment, Filesystem, Refusal, Resource, Signal, Threshold};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::episodes::Episodes;
 use super::player::Player;
+use crate::base::figures::kept_from_pods;
 use crate::base::text::as_text;
 use crate::discover::settings::Overrides;
 use crate::storage::entry::SettingsEpoch;
@@ -70,6 +71,23 @@ impl WhatIf {
     /// What the kubelet would refuse of the proposed settings.
     pub fn refusal(&self) -> Option<&Refusal> {
         self.sides.get(1)?.player.refusal()
+    }
+
+    /// The signals that the proposed thresholds and reservations act on differently.
+    pub fn changed_signals(&self) -> BTreeSet<Signal> {
+        let [now, proposed] = self.pair().map(|side| &side.player);
+        let new =
+            proposed.thresholds.iter().filter(|threshold| !now.thresholds.contains(threshold));
+        let mut changed: BTreeSet<_> = new.map(Threshold::signal).collect();
+        changed.retain(|signal| signal.filesystem() != Some(Filesystem::Containerfs));
+
+        let is_moved =
+            |resource| now.policy.reserved(resource) != proposed.policy.reserved(resource);
+        let limits_pods = kept_from_pods(&now.policy) != kept_from_pods(&proposed.policy);
+        changed.extend(limits_pods.then_some(Signal::AllocatableMemory));
+        changed.extend((is_moved(Resource::Memory) && !limits_pods).then_some(Signal::Memory));
+        changed.extend(is_moved(Resource::Storage).then_some(Signal::NodefsBytes));
+        changed
     }
 
     pub fn skip_gap(&mut self) {

@@ -62,12 +62,15 @@ impl Window {
                 if time > latest { time.checked_sub(DAY).ok() } else { Some(time) }
             }
         };
-        let start = since.and_then(|since| resolve(since, end));
+        let too_far =
+            |flag| format!("{flag} is too far from now; give a time such as 7d or 2026-01-31");
+        let start = since.map(|since| resolve(since, end).ok_or(too_far("--since"))).transpose()?;
         let latest = start.and_then(|start| start.checked_add(DAY).ok()).unwrap_or(end);
+        let finish =
+            until.map(|until| resolve(until, latest).ok_or(too_far("--until"))).transpose()?;
         let window = Self {
             since: start.unwrap_or(Timestamp::MIN),
-            until: until
-                .map_or(Timestamp::MAX, |until| resolve(until, latest).unwrap_or(Timestamp::MIN)),
+            until: finish.unwrap_or(Timestamp::MAX),
         };
         if window.since >= window.until {
             return Err(format!(
@@ -103,6 +106,8 @@ mod tests {
         let bounds = window("2026-03-01", "2026-03-01T04:00+01:00").unwrap();
         assert_eq!(bounds, ["01 00:00", "01 03:00"]);
         assert_eq!(window("2026-03-01 02:00", "1772600000").unwrap(), ["01 02:00", "04 04:53"]);
+        assert!(window("99999y", "now").unwrap_err().starts_with("--since is too far"));
+        assert!(window("1h", "99999y").unwrap_err().starts_with("--until is too far"));
         assert!(window("1h", "2 hours ago").unwrap_err().contains("not before --until"));
         assert!(
             ["yesterday", "1200", "25:00", ""].iter().all(|text| text.parse::<When>().is_err())

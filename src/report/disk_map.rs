@@ -14,6 +14,7 @@ pub fn text(node: &Node, sample: &Sample) -> String {
     for disk in disks(node) {
         let (full, limit) = disk.fullness(node, sample);
         let summary = match limit {
+            _ if node.host_facts.missing_imagefs.is_some() => cell(BAD, "NEVER EVICTS, despite:"),
             _ if node.policy().doubt().is_some() => cell(CAUTION, "unknown"),
             Some(limit) => cell(PLAIN, format!("evicts at {limit:.0}% full")),
             None if disk.is_guarded(node) => cell(PLAIN, "evicts at:"),

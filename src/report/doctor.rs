@@ -1,31 +1,41 @@
 //! `doctor`: the disk map, the findings and what could not be checked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::disk_map;
 use super::findings::{finding_json, finding_text};
-use super::node::{describe_kubelet, kubelet_json, notes};
-use crate::base::table::{BAD, CAUTION, DIM, GOOD, join_sections, lines};
-use crate::base::text::{clean, count, list};
+use super::fix::fix_text;
+use super::node::{describe_kubelet, kubelet_json, notes, unknown_thresholds};
+use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, join_sections, lines, paint};
+use crate::base::text::{clean, clean_lines, count, list};
 use crate::findings::{Severity, Skipped};
 use crate::model::diagnosis::Diagnosis;
-use crate::model::verdict::Verdict;
+use crate::model::verdict::{Unchecked, Verdict};
 
 pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>) -> String {
-    let Diagnosis { node, sample, checked } = diagnosis;
+    let Diagnosis { node, sample, checked, merged_fix } = diagnosis;
     let mut sections = match sample {
         Some(sample) => vec![clean(describe_kubelet(node)) + "\n", disk_map::text(node, sample)],
         None => {
             vec![format!("Judging the settings alone, for kubelet {}.\n", node.release.version)]
         }
     };
+    sections[0].insert_str(0, &headline(diagnosis));
     sections.extend(disk_usage);
     sections.extend(checked.findings.iter().map(finding_text));
-    if checked.has_conflicting_fixes() {
-        let advice = "Several fixes rewrite the hard thresholds, and one would undo another: apply one, and run doctor again.";
-        sections.push(lines(CAUTION, [advice]));
+    let fixes = checked
+        .findings
+        .iter()
+        .map(|finding| &finding.fix.changes)
+        .filter(|changes| !changes.is_empty());
+    if let Some(fix) = merged_fix.as_ref().filter(|merged| !fixes.eq([&merged.changes])) {
+        let heading = paint(
+            BOLD,
+            "All the changes of settings, for one rollout. Paste this instead of the fixes above.",
+        );
+        sections.push(format!("{heading}\n  {}\n", clean_lines(&fix_text(fix), "  ")));
     }
 
     let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -37,24 +47,36 @@ pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>) -> String {
     let silenced = (!silenced.is_empty()).then(|| format!("Silenced {silenced}."));
     sections.push(lines(DIM, notes(node).into_iter().chain(skipped).chain(silenced)));
 
+    join_sections(sections)
+}
+
+fn headline(diagnosis: &Diagnosis) -> String {
+    let Diagnosis { node, checked, .. } = diagnosis;
     let [critical, warnings, info] =
         [Severity::Critical, Severity::Warning, Severity::Info].map(|severity| {
             checked.findings.iter().filter(|finding| finding.severity == severity).count()
         });
     let totals = format!("{critical} critical, {}, {info} info.", count(warnings, "warning"));
-    sections.push(match diagnosis.verdict() {
-        Verdict::Fine(_) => lines(GOOD, [totals]),
-        Verdict::Unknown(_) => {
-            lines(CAUTION, [format!("INCOMPLETE: the thresholds are unknown. {totals}")])
-        }
-        _ => lines(BAD, [totals]),
-    });
-    join_sections(sections)
+    let (style, text) = match diagnosis.verdict() {
+Verdict::Unknown(Unchecked::Host) => (CAUTION, "UNKNOWN: this is no host's root, since its /proc cannot be read. Give the directory that holds proc and sys as --host-root, or use --no-host.".to_owned()),
+Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {}", unknown_thresholds(node.policy()))),
+Verdict::PartlyChecked => {
+let reasons: BTreeSet<_> = checked.skipped.iter().map(|skipped| &skipped.reason).collect();
+let reasons = Vec::from_iter(reasons.into_iter().map(String::as_str)).join("; ");
+(CAUTION, format!("PARTLY CHECKED: {totals} {} could not run: {reasons}.", count(checked.skipped.len(), "rule")))
+}
+Verdict::Fine(_) => (GOOD, format!("OK: {totals}")),
+_ => (BAD, format!("FAULTS: {totals}")),
+};
+    lines(style, [text])
 }
 
-pub fn json(Diagnosis { node, sample, checked }: &Diagnosis, disk_usage: Option<Value>) -> Value {
+pub fn json(diagnosis: &Diagnosis, disk_usage: Option<Value>) -> Value {
+    let Diagnosis { node, sample, checked, merged_fix } = diagnosis;
     let skipped = |Skipped { id, reason }: &Skipped| json!({"id": id.name(), "reason": reason});
     json!({
+        "verdict": diagnosis.verdict().name(),
+        "fix": merged_fix.as_ref().map(fix_text),
         "findings": checked.findings.iter().map(finding_json).collect::<Value>(),
         "skipped": checked.skipped.iter().map(skipped).collect::<Value>(),
         "silenced": checked.silenced.iter().map(|id| id.name()).collect::<Value>(),

@@ -1,5 +1,7 @@
 //! Puts a fix into words. Indented lines can be pasted.
 
+use evictcast_signals::Quantity;
+
 use crate::base::text::clean;
 use crate::discover::kubelet::Distribution::{K0s, K3s, MicroK8s, Rke2};
 use crate::findings::fix::{Change, Destination, Fix, NewValue};
@@ -20,7 +22,14 @@ pub fn fix_text(fix: &Fix) -> String {
             )
         });
         let note = fix.note.map(|note| format!(" {note}")).unwrap_or_default();
-        lines.push(format!("Then restart the kubelet.{}{note}", drain.unwrap_or_default()));
+        let restart = match &fix.stale_checkpoint {
+            Some(file) => format!(
+                "Then drain the node, stop the kubelet, remove {}, and start the kubelet. It does not start with the old file.",
+                clean(file.display())
+            ),
+            None => format!("Then restart the kubelet.{}", drain.unwrap_or_default()),
+        };
+        lines.push(restart + &note);
     }
     for (destination, change) in fix.changes.iter().filter(|_| fix.shows_flags) {
         if !matches!(destination, Destination::Flags(_) | Destination::Distribution(K0s)) {
@@ -56,6 +65,15 @@ fn setting(destination: &Destination, change: &Change) -> String {
         (Destination::ConfigFile(_), NewValue::Map(map)) => {
             let entry = |(name, value)| format!("\n    {}: {:?}", clean(name), clean(value));
             format!("{field}:{}", map.iter().map(entry).collect::<String>())
+        }
+        (Destination::ConfigFile(_), NewValue::NumaMemory(nodes)) => {
+            let entry = |(node, bytes): (_, &i64)| {
+                format!(
+                    "\n    - numaNode: {node}\n      limits: {{memory: \"{}\"}}",
+                    Quantity::bytes(*bytes)
+                )
+            };
+            format!("{field}:{}", nodes.iter().map(entry).collect::<String>())
         }
         (Destination::Flags(_) | Destination::Distribution(K0s), _) => format!("--{flag}"),
         // In a unit, unlike an environment file, a percent sign must be doubled.

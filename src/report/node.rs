@@ -1,6 +1,6 @@
 //! What was found of the kubelet, in the words that every output shares.
 
-use evictcast_signals::{Filesystem, Refusal};
+use evictcast_signals::{Filesystem, Policy, Refusal};
 use serde_json::{Map, Value, json};
 
 use crate::discover::Node;
@@ -38,6 +38,14 @@ pub fn describe_kubelet(node: &Node) -> String {
         }
         (KubeletState::Hidden(why), _) => format!("Could not look for the kubelet: {why}."),
     }
+}
+
+/// For a headline: why the thresholds are unknown, and how to supply them.
+pub fn unknown_thresholds(policy: &Policy) -> String {
+    let why = policy.doubt().unwrap_or("they were not given");
+    format!(
+        "the thresholds could not be read: {why}. Pass --kubelet-url, --kubelet-config or --eviction-hard."
+    )
 }
 
 /// Notes on what was assumed or could not be read.

@@ -13,6 +13,7 @@ use crate::base::text::rfc3339;
 use crate::clients::agent::{ForecastSeconds, SignalStatus, ThresholdStatus};
 use crate::host::machine::Machine;
 use crate::model::snapshot::Snapshot;
+use crate::model::verdict::Verdict;
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
     let signals = Signal::ALL.iter().map(|&name| (name.to_string(), json!(signal(snapshot, name))));
@@ -21,6 +22,7 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
         conditions.map(|(state, since)| (state.condition.to_string(), condition(state, *since)));
     json!({
         "time": rfc3339(snapshot.taken),
+        "verdict": Verdict::of_node(snapshot).name(),
         "host": machine,
         "kubelet": kubelet_json(&snapshot.node),
         "signals": signals.collect::<Map<_, _>>(),

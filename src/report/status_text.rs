@@ -5,6 +5,7 @@ use evictcast_signals::{
     Filesystem, Forecast, Layout, Observation, Outcome, Outlook, Phase, Reading, Signal, Status,
 };
 
+use super::node::unknown_thresholds;
 use super::{describe_kubelet, findings, notes};
 use crate::base::figures::Margin;
 use crate::base::table::{
@@ -15,14 +16,14 @@ use crate::base::text::{amount, clean, count, span};
 use crate::findings::{FindingId, Severity};
 use crate::host::machine::Machine;
 use crate::model::snapshot::Snapshot;
-use crate::model::verdict::{LOW_HEADROOM, Unchecked, Verdict};
+use crate::model::verdict::{LOW_HEADROOM, Verdict, unread_signal};
 
 const BAR_WIDTH: u8 = 10;
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     let name = machine.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
     let kubelet = clean(name + &describe_kubelet(&snapshot.node));
-    let heading = format!("{}\n{kubelet}\n", headline(Verdict::of_node(snapshot)));
+    let heading = format!("{}\n{kubelet}\n", headline(snapshot));
     let mut sections = vec![heading, signals(snapshot), conditions(snapshot)];
     // Only critical findings are shown in full. The doctor has the rest.
     let found = snapshot.checked.findings.iter();
@@ -37,14 +38,20 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     join_sections(sections)
 }
 
-fn headline(verdict: Verdict) -> String {
+fn headline(snapshot: &Snapshot) -> String {
     let place = |margin: Margin, side| {
         let (signal, kind) = (margin.threshold.signal(), threshold_kind(&margin.threshold));
         let gap = amount(signal.resource(), margin.headroom().saturating_abs());
         format!("{signal} is {gap} {side} its {kind} threshold")
     };
-    let caution = |text| paint(CAUTION, text);
-    match verdict {
+    let caution = |text: &str| paint(CAUTION, text);
+    let missing = match unread_signal(&snapshot.sample, &snapshot.assessment) {
+        Some((signal, why)) if snapshot.node.policy().doubt().is_none() => {
+            format!("{signal} could not be read: {why}.")
+        }
+        _ => unknown_thresholds(snapshot.node.policy()),
+    };
+    match Verdict::of_node(snapshot) {
         Verdict::Evicting(margin) => paint(BAD, format!("EVICTING: {}.", place(margin, "below"))),
         Verdict::Pressure(margin) => paint(BAD, format!("PRESSURE: {}.", place(margin, "below"))),
         Verdict::Imminent(outlook) => paint(BAD, format!("IMMINENT: {}.", warning(&outlook))),
@@ -52,15 +59,18 @@ fn headline(verdict: Verdict) -> String {
             let fall = if forecast.is_some() { "falls only slowly" } else { "has stopped falling" };
             paint(CAUTION, format!("WARNED: {signal} {fall}, and its page is still up."))
         }
-        Verdict::Unknown(Unchecked::AllThresholds) => {
-            caution("UNKNOWN: no threshold could be checked.")
+        Verdict::Unknown(_) => caution(&format!("UNKNOWN: {missing}")),
+        Verdict::Unguarded if snapshot.node.host_facts.missing_imagefs.is_some() => {
+            paint(BAD, "UNGUARDED: the kubelet's eviction passes fail, so nothing is ever evicted.")
         }
-        Verdict::Unknown(_) => caution("UNKNOWN: some thresholds could not be checked."),
         Verdict::Unguarded => {
             caution("UNGUARDED: no threshold applies, so nothing is ever evicted.")
         }
         Verdict::Close(margin) => paint(CAUTION, format!("CLOSE: {}.", place(margin, "above"))),
         Verdict::Misconfigured => caution("WARNING: no threshold is met, but see below."),
+        Verdict::PartlyChecked => {
+            caution(&format!("PARTLY CHECKED: no threshold is met, but {missing}"))
+        }
         Verdict::Fine(closest) => {
             let closest =
                 closest.map(|margin| format!(" At the closest, {}.", place(margin, "above")));

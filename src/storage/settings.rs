@@ -6,7 +6,7 @@ use evictcast_signals::{Key, Layers, Layout, Origin, Place, Policy, Version};
 use serde::{Deserialize, Serialize};
 
 /// No other setting is stored, since a command line or a file can hold secrets.
-const STORED: [Key; 11] = [
+const STORED: [Key; 13] = [
     Key::EvictionHard,
     Key::EvictionSoft,
     Key::EvictionSoftGracePeriod,
@@ -18,6 +18,8 @@ const STORED: [Key; 11] = [
     Key::EnforceNodeAllocatable,
     Key::AllocatableIgnoresEviction,
     Key::LocalStorageIsolation,
+    Key::MemoryManagerPolicy,
+    Key::ReservedMemory,
 ];
 
 /// This type is part of the recording format. Both maps are in the syntax of the kubelet's flags.

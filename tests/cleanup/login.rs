@@ -4,9 +4,11 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::api_server::kubeconfig;
+use crate::api_server::{Cluster, cleanup, kubeconfig};
+use crate::certificates::{pem, self_signed, version_1};
 use crate::run::Outcome;
 use crate::scripted::{Server, assert_fails, many};
+use crate::tree::Tree;
 
 #[test]
 fn the_flag_beats_the_variable_and_a_context_chooses_among_merged_files() {
@@ -67,4 +69,43 @@ fn a_credential_plugin_logs_in_and_its_output_is_never_shown() {
     assert_eq!(server.state().requests[0].headers["authorization"], "Bearer hunter3");
     assert_fails(&run(good, 1), 3, "the credential plugin /bin/sh failed");
     assert_fails(&run(json!({"status": "hunter3"}), 0), 3, "did not print an ExecCredential");
+}
+
+#[test]
+fn an_empty_current_context_is_left_to_the_next_file() {
+    let server = Server::with([]);
+    fs::write(server.home.at("/first"), "apiVersion: v1\nkind: Config\ncurrent-context: \"\"\n")
+        .unwrap();
+    let outcome = Outcome::of(server.command(&["-ojson"]).env("KUBECONFIG", "first:kubeconfig"));
+    assert_eq!(outcome.json()["server"], server.url);
+}
+
+#[test]
+fn a_kubeconfig_past_the_limit_is_refused() {
+    assert_fails(&Server::with([]).run(&["--kubeconfig=/dev/zero"]), 2, "over the limit of 16 MiB");
+}
+
+#[test]
+fn a_client_certificate_of_version_1_logs_in_to_a_self_signed_server() {
+    let (key, server) =
+        (rcgen::KeyPair::generate().unwrap(), self_signed("other.invalid", true, 2999));
+    let home = Tree::new()
+        .file("/me.crt", pem(&version_1(&key)))
+        .file("/me.key", key.serialize_pem())
+        .file("/server.crt", server.cert.pem())
+        .file("/server.key", server.signing_key.serialize_pem());
+    let at = |file| home.at(file).display().to_string();
+    let flags = [
+        format!("--client-ca-file={}", at("/me.crt")),
+        format!("--tls-sni-cert-key={},{}:other.invalid", at("/server.crt"), at("/server.key")),
+    ];
+    let Some(cluster) = Cluster::start(&[&flags[0], &flags[1]]) else { return };
+    let run = |authority: &str| {
+        let server = json!({"server": cluster.url, "certificate-authority": authority, "tls-server-name": "other.invalid"});
+        let user = json!({"client-certificate": "me.crt", "client-key": "me.key"});
+        fs::write(home.at("/kubeconfig"), kubeconfig(server, user)).unwrap();
+        let kubectl = cluster.kubectl(&home.at("/kubeconfig"), "get pods -A");
+        (kubectl.code, Outcome::of(&mut cleanup(&home.at("/kubeconfig"), &[])).code)
+    };
+    assert_eq!([run("server.crt"), run("me.crt")], [(0, 0), (1, 3)]);
 }

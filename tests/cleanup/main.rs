@@ -5,6 +5,8 @@
 #[path = "../support/api_server.rs"]
 mod api_server;
 mod archive;
+#[path = "../support/certificates.rs"]
+mod certificates;
 mod faults;
 mod login;
 mod real;

@@ -193,3 +193,73 @@ fn a_stopped_k0s_or_rke2_is_read_from_its_unit() {
         json!(["stopped", "/var/lib/rancher/rke2/agent/containerd"])
     );
 }
+
+#[test]
+fn flags_are_judged_alone_too() {
+    let judge = |flag: &str| {
+        let outcome = evictcast(&["doctor", "--no-host", "--output=json", flag]);
+        (outcome.code, ids(&outcome.json())[0].to_owned())
+    };
+    assert_eq!(judge("--eviction-hard=memory.available<256Mi"), (1, "defaults-dropped".to_owned()));
+    assert_eq!(judge("--eviction-hard=memory.available<1GB"), (1, "config-invalid".to_owned()));
+    assert_eq!(judge("--kube-reserved=memory=1500Gi"), (1, "reservation-implausible".to_owned()));
+    assert_eq!(evictcast(&["doctor", "--no-host"]).code, 2);
+}
+
+#[test]
+fn with_no_host_a_soft_threshold_is_given_the_size_at_which_it_is_useless() {
+    for (hard, soft, said, code) in [
+        ("4%", "600Mi", "on a node with 14.6Gi or more", 1),
+        ("1Gi", "10%", "on a node with 10Gi or less", 1),
+        ("100Mi", "10%", "on a node with 1000Mi or less", 0),
+    ] {
+        let outcome = evictcast(&[
+            "doctor",
+            "--no-host",
+            &format!(
+                "--eviction-hard=memory.available<{hard},nodefs.available<10%,nodefs.inodesFree<5%"
+            ),
+            &format!("--eviction-soft=memory.available<{soft}"),
+            "--eviction-soft-grace-period=memory.available=1m",
+            "--eviction-max-pod-grace-period=30",
+        ]);
+        assert!(outcome.code == code && outcome.stdout.contains(said), "{outcome:?}");
+    }
+}
+
+#[test]
+fn what_was_not_checked_is_in_the_first_line() {
+    let first = |tree: Tree| {
+        let outcome = tree.run(&["doctor"]);
+        (outcome.code, outcome.stdout.lines().next().unwrap().to_owned())
+    };
+    let (code, line) = first(Tree::new());
+    assert!(
+        code == 3
+            && line.starts_with("UNKNOWN: this is no host's root")
+            && line.contains("--host-root"),
+        "{line}"
+    );
+    let (code, line) =
+        first(Tree::with_kubelet("").remove("/proc/100/cmdline").file("/proc/100/cmdline/x", ""));
+    assert!(
+        code == 3
+            && line.starts_with("UNKNOWN: the thresholds")
+            && line.contains("--kubelet-config"),
+        "{line}"
+    );
+    let (code, line) = first(Tree::with_kubelet(""));
+    assert!(
+        code == 0 && line.starts_with("PARTLY CHECKED") && line.contains("--kubelet-url"),
+        "{line}"
+    );
+}
+
+#[test]
+fn a_node_whose_imagefs_is_missing_is_not_said_to_evict() {
+    let tree = Tree::with_kubelet("")
+        .file("/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db", "");
+    let text = tree.run(&["doctor"]).stdout;
+    assert!(text.contains("NEVER EVICTS") && !text.contains("evicts at"), "{text}");
+    assert_eq!(tree.json(&["status"])["verdict"], "unguarded");
+}

@@ -6,10 +6,9 @@ use std::net::TcpListener;
 
 use rcgen::CertifiedKey;
 use serde_json::{Value, json};
-use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
+use crate::certificates::{self_signed, server_config, serving, version_1};
 use crate::doctor::ids;
 use crate::kubelet::kubelet;
 use crate::tree::{Tree, fixture, read_json, recordings};
@@ -127,26 +126,10 @@ pub fn identity(tree: Tree, name: &str) -> (Tree, CertifiedKey<rcgen::KeyPair>) 
     )
 }
 
-fn tls(
-    server: &CertifiedKey<rcgen::KeyPair>,
-    client: Option<&CertifiedKey<rcgen::KeyPair>>,
-) -> Option<ServerConfig> {
-    let verifier = client.map_or(WebPkiClientVerifier::no_client_auth(), |client| {
-        let mut roots = RootCertStore::empty();
-        roots.add(client.cert.der().clone()).unwrap();
-        WebPkiClientVerifier::builder(roots.into()).build().unwrap()
-    });
-    let key = PrivateKeyDer::try_from(server.signing_key.serialize_der()).unwrap();
-    ServerConfig::builder()
-        .with_client_cert_verifier(verifier)
-        .with_single_cert(vec![server.cert.der().clone()], key)
-        .ok()
-}
-
 #[test]
 fn the_server_is_verified_unless_told_otherwise() {
     let (tree, server) = identity(Tree::with_kubelet(""), "server");
-    let url = kubelet(tls(&server, None), only_configz(CONFIGZ.to_owned()));
+    let url = kubelet(Some(server_config(&server, None)), only_configz(CONFIGZ.to_owned()));
     let ca = format!("--kubelet-ca-file={}", tree.at("/server.pem").display());
     let said = |flags: &[&str]| notes(&tree.json(&[&["config", &url], flags].concat()));
     assert!(said(&[]).contains("Under kubeadm it is self-signed"));
@@ -160,7 +143,8 @@ fn the_server_is_verified_unless_told_otherwise() {
 fn a_client_certificate_logs_in() {
     let (tree, server) = identity(Tree::with_kubelet(""), "server");
     let (tree, client) = identity(tree, "client");
-    let url = kubelet(tls(&server, Some(&client)), only_configz(CONFIGZ.to_owned()));
+    let url =
+        kubelet(Some(server_config(&server, Some(&client))), only_configz(CONFIGZ.to_owned()));
     let memory = |flags: &[&str]| {
         tree.json(&[&["config", &url, "--kubelet-insecure-tls"], flags].concat())["hard"]["memory.available"].clone()
     };
@@ -173,7 +157,7 @@ fn a_client_certificate_logs_in() {
 #[test]
 fn the_agent_works_without_the_api_and_picks_up_a_rotated_token() {
     let (tree, server) = identity(Tree::with_kubelet("").file("/token", "old\n"), "server");
-    let url = kubelet(tls(&server, None), |head| {
+    let url = kubelet(Some(server_config(&server, None)), |head| {
         (if head.contains("authorization: Bearer new") { 200 } else { 401 }, CONFIGZ.to_owned())
     });
     let agent = tree.agent(&[
@@ -194,4 +178,30 @@ fn the_agent_works_without_the_api_and_picks_up_a_rotated_token() {
 fn a_login_in_the_url_is_refused_and_not_repeated() {
     let outcome = Tree::bare().run(&["config", "--kubelet-url=https://me:hunter2@127.0.0.1:1"]);
     assert!(outcome.code == 2 && !outcome.stderr.contains("hunter2"), "{outcome:?}");
+}
+
+#[test]
+fn the_kubelets_own_certificate_is_accepted_after_it_has_expired() {
+    let [own, other] = [(); 2].map(|()| self_signed("127.0.0.1", false, 2020));
+    let url = kubelet(Some(server_config(&own, None)), only_configz(CONFIGZ.to_owned()));
+    let is_accepted = [own, other].map(|given| {
+        let tree = Tree::with_kubelet("").file("/kubelet.crt", given.cert.pem());
+        let config = tree.json(&[
+            "config",
+            &url,
+            "--kubelet-ca-file",
+            tree.at("/kubelet.crt").to_str().unwrap(),
+        ]);
+        notes(&config).contains("those of the kubelet's /configz")
+    });
+    assert_eq!(is_accepted, [true, false]);
+}
+
+#[test]
+fn the_insecure_switch_accepts_a_certificate_of_version_1() {
+    let key = rcgen::KeyPair::generate().unwrap();
+    let server = serving(&version_1(&key), &key, WebPkiClientVerifier::no_client_auth());
+    let url = kubelet(Some(server), only_configz(CONFIGZ.to_owned()));
+    let config = Tree::with_kubelet("").json(&["config", &url, "--kubelet-insecure-tls"]);
+    assert_eq!(config["hard"]["memory.available"], "750Mi");
 }

@@ -3,6 +3,10 @@
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
 mod agent;
+#[path = "../support/backfill.rs"]
+mod backfill;
+#[path = "../support/certificates.rs"]
+mod certificates;
 mod config;
 mod discovery;
 mod doctor;
@@ -27,6 +31,8 @@ mod replay;
 mod replay_fleet;
 mod replay_input;
 mod replay_recording;
+mod replay_server;
+mod replay_stock;
 mod restated;
 #[path = "../support/run.rs"]
 mod run;

@@ -113,7 +113,7 @@ fn check(case: &Value) {
 
 #[test]
 fn each_configuration_gets_the_kubelets_verdict_and_thresholds() {
-    for (file, count) in [("config-cases.jsonl", 48), ("config-edge-cases.jsonl", 52)] {
+    for (file, count) in [("config-cases.jsonl", 48), ("config-edge-cases.jsonl", 78)] {
         let cases = read_json_lines(fixture(file));
         assert_eq!(cases.len(), count);
         cases.iter().for_each(check);

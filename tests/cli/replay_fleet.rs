@@ -1,19 +1,14 @@
-//! `replay --prometheus`, against a real Prometheus with backfilled data and against a scripted one.
-
-use std::fmt::Write;
-use std::process::Command;
-use std::sync::{Arc, Mutex};
+//! `replay --prometheus` on our own metrics, against a real Prometheus with backfilled data.
 
 use serde_json::{Value, json};
 
-use crate::kubelet::{MI, kubelet};
-use crate::run::{Outcome, Served, eventually, evictcast, program};
-use crate::tree::Tree;
+use crate::backfill::Backfill;
+use crate::kubelet::MI;
+use crate::run::{Outcome, evictcast};
 
-/// 2026-01-01T00:00:00Z, and ten hours of minutes after it.
-const START: i64 = 1_767_225_600;
+/// Ten hours.
 const MINUTES: i64 = 600;
-const WINDOW: [&str; 2] = ["--since=2026-01-01 00:00", "--until=2026-01-01 10:00"];
+pub const WINDOW: [&str; 2] = ["--since=2026-01-01 00:00", "--until=2026-01-01 10:00"];
 const HOSTILE: &str = r#"we\"ird\\.*|"#;
 
 /// MiB of memory available on each node that has our agent, minute by minute.
@@ -28,12 +23,10 @@ fn memory(node: &str, minute: i64) -> Option<i64> {
     }
 }
 
-fn backfill() -> String {
-    let mut out = String::new();
+fn backfill() -> Backfill {
+    let mut out = Backfill::default();
     let mut series = |name: &str, labels: &str, value: &dyn Fn(i64) -> Option<i64>| {
-        for (minute, value) in (0..=MINUTES).filter_map(|minute| Some((minute, value(minute)?))) {
-            writeln!(out, "{name}{{{labels}}} {value} {}", START + minute * 60).unwrap();
-        }
+        out.curve(name, labels, 0..=MINUTES, value)
     };
     for node in ["dips", "tight", "gone", "gappy", "strict", HOSTILE] {
         let (label, hard) = (format!("node=\"{node}\""), if node == "strict" { 1024 } else { 100 });
@@ -65,34 +58,17 @@ fn backfill() -> String {
         series("node_filesystem_size_bytes", &labels, &|_| Some(100 << 30));
         series("node_filesystem_avail_bytes", &labels, &|_| Some(free << 30));
     }
-    out + "# EOF\n"
+    out
 }
 
-fn replay(url: &str, args: &[&str]) -> Outcome {
+pub fn replay(url: &str, args: &[&str]) -> Outcome {
     evictcast(&[&["replay", "--prometheus", url], args].concat())
 }
 
 #[test]
 fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
-    let (Some(binary), Some(promtool)) = (program("prometheus"), program("promtool")) else {
-        return;
-    };
-    let home = Tree::new().file("/prometheus.yml", "").file("/backfill", backfill());
-    let arguments = [
-        "tsdb",
-        "create-blocks-from",
-        "openmetrics",
-        "--max-block-duration=24h",
-        "backfill",
-        "data",
-    ];
-    assert_eq!(
-        Outcome::of(Command::new(promtool).current_dir(home.path()).args(arguments)).code,
-        0
-    );
-    let prometheus = Served::prometheus(&binary, &home);
-    eventually("Prometheus to be ready", || (prometheus.get("/-/ready").0 == 200).then_some(()));
-    let url = format!("http://{}/", prometheus.address);
+    let Some(prometheus) = backfill().prometheus("prometheus") else { return };
+    let url = format!("{}/", prometheus.url);
     let run = |args: &[&str]| replay(&url, &[&WINDOW, args].concat());
 
     let proposal = "--eviction-hard=memory.available<500Mi,imagefs.available<20%";
@@ -129,7 +105,9 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
     insta::assert_snapshot!(run(&[proposal]).stdout);
 
     let fine = run(&[proposal, "--output=json", "--step=10s", "--match=node='dips'"]);
-    assert_eq!((fine.code, fine.json()["nodes"][0]["proposed"]["episodes"].clone()), (0, json!(3)));
+    // The node has no figures for the proposed imagefs threshold.
+    assert_eq!((fine.code, fine.json()["nodes"][0]["proposed"]["episodes"].clone()), (3, json!(3)));
+    assert_eq!(run(&["--eviction-hard=memory.available<500Mi", "--match=node='dips'"]).code, 0);
     // That is over 38,000 points, and the server gives 11,000 at once.
     let long = replay(
         &url,
@@ -161,85 +139,4 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
         [run(&["--eviction-hard=memory.available<1GB"]).code, replay(&url, &[]).code],
         [2, 3]
     );
-}
-
-#[test]
-fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
-    let requests = Arc::new(Mutex::new(Vec::new()));
-    let seen = Arc::clone(&requests);
-    let url = kubelet(None, move |request| {
-        let mut seen = seen.lock().unwrap();
-        seen.push(request.to_owned());
-        let form: std::collections::BTreeMap<_, _> =
-            form_urlencoded::parse(request.lines().last().unwrap().as_bytes()).collect();
-        let number = |name: &str| form[name].parse::<i64>().unwrap();
-        let success = |data: Value| {
-            (
-                200,
-                json!({"status": "success", "data": data, "warnings": ["store 2 is down"]})
-                    .to_string(),
-            )
-        };
-        match request.split(' ').nth(1).unwrap() {
-            _ if seen.len() == 1 => (503, String::new()),
-            _ if !request.contains("authorization: Bearer sesame")
-                || !request.contains("x-scope-orgid: team-a") =>
-            {
-                (401, "no org id".to_owned())
-            }
-            "/prom/api/v1/series" if form["match[]"].contains("evictcast") => {
-                success(json!([{"node": "good"}, {"node": "bad"}]))
-            }
-            "/prom/api/v1/series" => success(json!([])),
-            "/prom/api/v1/query" => success(json!({"result": []})),
-            _ if form["query"].contains("bad") => (200, "<html>".to_owned()),
-            _ if number("end") - number("start") > 200 * 60 => {
-                (422, json!({"error": "query processing would load too many samples"}).to_string())
-            }
-            _ => {
-                let series = |name, value: i64| {
-                    let values: Vec<_> = (number("start")..=number("end"))
-                        .step_by(60)
-                        .map(|time| json!([time, value.to_string()]))
-                        .collect();
-                    json!({"metric": {"__name__": name, "signal": "memory.available"}, "values": values})
-                };
-                success(
-                    json!({"result": [series("evictcast_signal_available_bytes", 4000 * MI), series("evictcast_signal_capacity_bytes", 8192 * MI)]}),
-                )
-            }
-        }
-    });
-    let (url, tree) =
-        (url.replace("--kubelet-url=", "") + "/prom", Tree::new().file("/token", "sesame\r\n"));
-    let token = format!("--bearer-token-file={}", tree.at("/token").display());
-    let outcome = replay(
-        &url,
-        &[WINDOW[0], WINDOW[1], &token, "--header", "X-Scope-OrgID: team-a", "--output=json"],
-    );
-    let report = outcome.json();
-    assert_eq!(
-        (outcome.code, outcome.stderr.contains("1 node could not be checked")),
-        (3, true),
-        "{outcome:?}"
-    );
-    let [good, bad] = [0, 1].map(|index| &report["nodes"][index]);
-    assert_eq!(
-        json!([good["gaps"], good["last_sample"], good["warnings"]]),
-        json!([0, "2026-01-01T10:00:00Z", ["store 2 is down"]])
-    );
-    assert!(
-        bad["error"].as_str().unwrap().contains("no answer of Prometheus")
-            && bad["proposed"].is_null()
-    );
-
-    let refused = replay(&url, &[]);
-    assert!(
-        refused.code == 3 && refused.stderr.contains("401: no org id; pass --bearer-token-file"),
-        "{refused:?}"
-    );
-    for args in [&["http://me:hunter2@127.0.0.1:1"][..], &[&url, "--header=A: hunter2\r\nB: c"]] {
-        let outcome = replay(args[0], &args[1..]);
-        assert!(outcome.code == 2 && !outcome.stderr.contains("hunter2"), "{outcome:?}");
-    }
 }

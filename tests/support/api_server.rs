@@ -127,7 +127,7 @@ impl Drop for Process {
 
 pub struct Cluster {
     _servers: [Process; 2],
-    url: String,
+    pub url: String,
     kubectl: PathBuf,
     pub home: Tree,
 }

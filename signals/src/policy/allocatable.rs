@@ -4,6 +4,7 @@ use super::Policy;
 use super::key::Key;
 use super::origin::{Origin, Refusal};
 use crate::signal::{Resource, Signal};
+use crate::threshold::Threshold;
 use crate::units::quantity::Quantity;
 
 /// How a node's capacity of one resource is divided.
@@ -22,7 +23,7 @@ pub struct Allocatable {
     pub hugepages: i64,
     /// What remains, and never below zero: the node's `status.allocatable`.
     pub allocatable: i64,
-    /// Set if more is kept back than there is, which stops the kubelet.
+    /// Set if the kubelet would not start on a node of this size, as when more is kept back than there is.
     pub refusal: Option<Refusal>,
 }
 
@@ -41,27 +42,33 @@ impl Policy {
         })
     }
 
+    /// The hard threshold that is kept back from pods. A soft threshold with no grace evicts like a
+    /// hard one, but keeps nothing back.
+    pub(super) fn kept_threshold(&self, resource: Resource) -> Option<&Threshold> {
+        let signal = match resource {
+            _ if self.setting(Key::AllocatableIgnoresEviction).is_on() => return None,
+            Resource::Memory => Signal::Memory,
+            Resource::Storage => Signal::NodefsBytes,
+            Resource::Inodes | Resource::Pids => return None,
+        };
+        self.written(Key::EvictionHard).find(|(named, _)| *named == signal)?;
+        self.thresholds.iter().find(|threshold| threshold.signal == signal)
+    }
+
     /// Divides a capacity of memory or of nodefs. `hugepages` is zero for all but memory.
     pub fn allocatable(&self, resource: Resource, capacity: i64, hugepages: i64) -> Allocatable {
-        let signal = match resource {
-            _ if self.setting(Key::AllocatableIgnoresEviction).is_on() => None,
-            Resource::Memory => Some(Signal::Memory),
-            Resource::Storage => Some(Signal::NodefsBytes),
-            Resource::Inodes | Resource::Pids => None,
-        };
-        // A soft threshold with no grace evicts like a hard one, but keeps nothing back.
-        let hard = self.written(Key::EvictionHard).find(|(named, _)| Some(*named) == signal);
-        let hard_threshold = hard
-            .and_then(|(signal, _)| {
-                self.thresholds.iter().find(|threshold| threshold.signal == signal)
-            })
-            .map_or(0, |threshold| threshold.level(capacity));
+        let hard = self.kept_threshold(resource);
+        let hard_threshold = hard.map_or(0, |threshold| threshold.level(capacity));
         let [kube_reserved, system_reserved] = self.reservations(resource);
         let kept = self.reserved(resource).saturating_add(hard_threshold);
 
         let name = reservation_name(resource);
         let parts = [
-            (hard_threshold, Key::EvictionHard, hard.map(|(_, entry)| entry)),
+            (
+                hard_threshold,
+                Key::EvictionHard,
+                hard.and_then(|hard| self.entry(Key::EvictionHard, hard.signal.name())),
+            ),
             (kube_reserved, Key::KubeReserved, self.entry(Key::KubeReserved, name)),
             (system_reserved, Key::SystemReserved, self.entry(Key::SystemReserved, name)),
         ];
@@ -75,6 +82,10 @@ impl Policy {
             );
             Refusal::new(entry.map_or(&Origin::Default, |entry| &entry.origin), key, cause)
         });
+        let mismatch = || {
+            self.reserved_memory_mismatch(Some(capacity)).filter(|_| resource == Resource::Memory)
+        };
+        let refusal = refusal.or_else(mismatch);
         let allocatable = capacity.saturating_sub(kept).saturating_sub(hugepages).max(0);
         Allocatable {
             capacity,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::key::{Key, Kind};
 use super::origin::{Ignored, Origin, Place, Refusal};
+use super::reserved_memory;
 use super::setting::{Assignment, Change};
 use super::yaml::{self, Field, Node};
 use crate::spelling::closest;
@@ -36,15 +37,17 @@ impl ConfigFile {
         version: Version,
     ) -> Result<Self, Refusal> {
         let at = |line| Origin::File(Place { file: name.to_owned(), line });
-        let root = yaml::parse(bytes).map_err(|(line, cause)| {
-            Refusal::new(&at(line), None, format!("not valid YAML or JSON: {cause}"))
-        })?;
+        let root = yaml::parse(bytes, !path.is_empty())
+            .map_err(|(line, cause)| Refusal::new(&at(line), None, cause))?;
         let root = path.iter().try_fold(&root, |node, key| {
             node.field(key).map(|field| &field.value).filter(|node| matches!(node, Node::Map(_)))
         });
         let Some(root) = root else {
             return Err(Refusal::new(&at(None), None, format!("{} is missing", path.join("."))));
         };
+        if root.size() > yaml::MAX_VALUES {
+            return Err(Refusal::new(&at(None), None, yaml::TOO_LARGE));
+        }
         for (field, wanted) in HEADER {
             let found = root.field(field);
             if found.is_none() && !path.is_empty() {
@@ -141,6 +144,7 @@ fn convert(kind: Kind, node: &Node, at: &impl Fn(Option<u64>) -> Origin) -> Chan
                 None => "a list of strings",
             }
         }
+        (Kind::NumaLimits, _) => return reserved_memory::of_field(node),
         (Kind::Text, _) => "a string; put the value in quotes",
         (Kind::Duration, _) => "a duration with a unit, such as 30s or 5m",
         (Kind::Switch, _) => "true or false, without quotes",

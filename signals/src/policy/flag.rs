@@ -2,6 +2,7 @@
 
 use super::key::{Key, Kind};
 use super::origin::Origin;
+use super::reserved_memory;
 use super::setting::{Assignment, Change};
 use crate::units::quoted;
 
@@ -18,6 +19,7 @@ pub fn assignment(key: Key, value: Option<&str>, origin: Origin) -> Assignment {
             // The list is one line of CSV, so quotes around an item are removed.
             Change::List(text.split(',').map(|item| item.trim_matches('"').to_owned()).collect())
         }
+        (Kind::NumaLimits, Some(text)) => reserved_memory::of_flag(text),
         (Kind::Duration, Some(text)) => Change::duration(text),
         (kind @ (Kind::Int32 | Kind::Int64), Some(text)) => integer(text, kind),
         (Kind::Text, Some(text)) => Change::text(text),

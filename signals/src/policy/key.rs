@@ -11,6 +11,8 @@ pub(crate) enum Kind {
     /// A map of booleans, the only one that flags merge into instead of replacing.
     Gates,
     List,
+    /// A list of `NODE:RESOURCE=QUANTITY`.
+    NumaLimits,
     Duration,
     Int32,
     Int64,
@@ -122,6 +124,10 @@ keys! {
         "Whether cgroup v1 stops the kubelet, as it does by default from 1.35";
     FeatureGates: "featureGates", "feature-gates", Gates, "",
         "Feature gates, such as `HugepageAwareEviction=false`";
+    MemoryManagerPolicy: "memoryManagerPolicy", "memory-manager-policy", Text, "None",
+        "`None` or `Static`, which ties the reservations to `reservedMemory`";
+    ReservedMemory: "reservedMemory", "reserved-memory", NumaLimits, "",
+        "The memory kept back on each NUMA node, such as `0:memory=1Gi`";
 }
 
 impl Key {

@@ -7,6 +7,7 @@ pub mod key;
 pub mod layers;
 pub mod merge;
 pub mod origin;
+mod reserved_memory;
 pub mod setting;
 mod thresholds;
 mod validate;
@@ -55,6 +56,7 @@ impl Policy {
         policy.thresholds = thresholds;
         policy.refusals.extend(refusals);
         policy.refusals.extend(validate::check(&policy));
+        policy.refusals.extend(policy.memory_manager_refusals());
         policy.doubt = policy.find_doubt(layers);
         policy
     }

@@ -52,6 +52,7 @@ impl Setting {
             }
             Kind::Map(_) | Kind::Gates => Value::Map(BTreeMap::new()),
             Kind::List => Value::List(vec![key.default_text().to_owned()]),
+            Kind::NumaLimits => Value::List(Vec::new()),
             _ => Value::Text(key.default_text().to_owned()),
         };
         Self { key, origin: Origin::Default, value }
@@ -144,6 +145,9 @@ impl fmt::Display for Setting {
         let pairs = self.pairs().map(|(name, entry)| format!("{name}{joint}{}", entry.text));
         match &self.value {
             Value::Text(text) => f.write_str(text),
+            Value::List(items) if self.key.kind() == Kind::NumaLimits => {
+                f.write_str(&items.join(";"))
+            }
             Value::List(items) => f.write_str(&items.join(",")),
             Value::Map(_) => f.write_str(&pairs.collect::<Vec<_>>().join(",")),
         }

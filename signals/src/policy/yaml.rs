@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
@@ -23,21 +23,35 @@ pub struct Field {
     pub value: Node,
 }
 
+pub const MAX_VALUES: usize = 50_000;
+pub const TOO_LARGE: &str = "the configuration is past the limit of 32 levels or 50000 values";
+
 /// The first document, which is all that the kubelet reads. An error has its line and cause.
-pub fn parse(mut bytes: &[u8]) -> Result<Node, (Option<u64>, String)> {
+///
+/// If the configuration `is_part` of the document, the rest may be larger than it may itself.
+pub fn parse(mut bytes: &[u8], is_part: bool) -> Result<Node, (Option<u64>, &'static str)> {
+    let values = if is_part { 10 * MAX_VALUES } else { MAX_VALUES };
     let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_depth: 32, max_nodes: 50_000, max_events: 100_000 },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 50_000 },
+        budget: serde_saphyr::budget! { max_depth: 32, max_nodes: values, max_events: 2 * values, enforce_alias_anchor_ratio: !is_part },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: values },
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         legacy_octal_numbers: true,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         // A snippet could show a secret from a neighbouring line.
         with_snippet: false,
     };
+    let not_utf8 = std::str::from_utf8(bytes).err().map(|error| &bytes[..error.valid_up_to()]);
     let first = serde_saphyr::read_with_options(&mut bytes, options).next();
     first.unwrap_or(Ok(Node::Null)).map_err(|error| {
         let line = error.location().map(|location| location.line());
-        (line, error.render_with_formatter(&UserMessageFormatter))
+        match (error.original_error(), not_utf8) {
+            (serde_saphyr::Error::IOError { .. }, Some(before)) => {
+                let line = before.split(|byte| *byte == b'\n').count() as u64;
+                (Some(line), "this line is not in UTF-8, which the kubelet needs even in a comment; save the file as UTF-8")
+            }
+            (error, _) if error.budget_breach().is_some() => (line, TOO_LARGE),
+            _ => (line, "not valid YAML or JSON; check the quotes and brackets here and above, and indent with spaces"),
+        }
     })
 }
 
@@ -46,6 +60,15 @@ impl Node {
         match self {
             Self::Map(fields) => fields.iter().rfind(|field| field.name == name),
             _ => None,
+        }
+    }
+
+    /// How many values it holds, with itself.
+    pub fn size(&self) -> usize {
+        1 + match self {
+            Self::List(items) => items.iter().map(Self::size).sum(),
+            Self::Map(fields) => fields.iter().map(|field| field.value.size()).sum(),
+            _ => 0,
         }
     }
 

@@ -124,6 +124,7 @@ impl Daemon {
             "root_path",
         ]));
         storage.images = vec![exported.map_or_else(|| storage.root.join(&plugin), PathBuf::from)];
+        storage.is_proxied = self.files.values(&["proxy_plugins", name]).next().is_some();
         storage
     }
 }

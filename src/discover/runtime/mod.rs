@@ -61,6 +61,8 @@ pub struct Storage {
     pub containers: Option<PathBuf>,
     /// CRI-O's image store.
     pub store: Option<PathBuf>,
+    /// Whether another daemon than the runtime holds the images, so that nothing need create their directory.
+    pub is_proxied: bool,
 }
 
 impl Storage {
@@ -72,6 +74,7 @@ impl Storage {
             origin: origin.into(),
             containers: None,
             store: None,
+            is_proxied: false,
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Works out what the proposed settings would have done to one node of the fleet.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use evictcast_signals::{Resource, Signal};
+use evictcast_signals::{Observation, Reading, Resource, Sample, Signal};
 
 use super::figures::NodeSeries;
 use super::result::Impact;
-use crate::base::figures::Margin;
+use crate::base::figures::{Margin, capacity_refusal, kept_from_pods};
+use crate::base::text::bytes;
 use crate::discover::settings::Overrides;
 use crate::model::player::Player;
 use crate::model::what_if::{Comparison, Side, WhatIf};
@@ -16,6 +18,8 @@ pub struct ImpactBuilder {
     pub what_if: WhatIf,
     /// For each side, whether a threshold was met at its last pass.
     was_met: [bool; 2],
+    /// The signals that the proposal bears on.
+    changed: BTreeSet<Signal>,
     impact: Impact,
 }
 
@@ -32,11 +36,50 @@ fn breaches<'a>(
     })
 }
 
+/// Whether the pods are sure to stay clear of their cgroup's threshold, although their use is unknown.
+/// They use no more than the whole node does. A change of the reservation gets no such credit,
+/// because the pods' use is all that it acts on.
+fn must_fit(now: &Player, proposed: &Player, memory: Option<Observation>) -> bool {
+    let kept = kept_from_pods(&proposed.policy);
+    let Some(memory) = memory.filter(|_| kept == kept_from_pods(&now.policy)) else { return false };
+    let least = Observation {
+        available: memory.available.saturating_sub(kept),
+        capacity: memory.capacity.saturating_sub(kept),
+    };
+    let mut thresholds = proposed
+        .thresholds
+        .iter()
+        .filter(|threshold| threshold.signal() == Signal::AllocatableMemory);
+    thresholds.all(|threshold| !Margin::new(*threshold, least).is_crossed())
+}
+
+/// Why the node could not run with the proposed reservations, whatever its thresholds.
+fn too_much_reserved(now: &Player, proposed: &Player, sample: &Sample) -> Option<String> {
+    let pods = sample.get(Signal::AllocatableMemory).observation();
+    let mut sample = sample.clone();
+    if let (None, Some(pods)) = (sample.get(Signal::Memory).observation(), pods) {
+        let capacity = pods.capacity.saturating_add(kept_from_pods(&now.policy));
+        sample.set(Signal::Memory, Reading::Known(Observation { capacity, ..pods }));
+    }
+    if let Some(refusal) = capacity_refusal(&proposed.policy, &sample) {
+        return Some(format!("its kubelet would not start: {}", refusal.cause));
+    }
+    let pods = proposed.adjusted(Signal::AllocatableMemory, pods?);
+    let [used, limit] = [pods.capacity.saturating_sub(pods.available), pods.capacity].map(bytes);
+    (pods.available < 0)
+        .then(|| format!("its pods use {used} of memory, and would be limited to {limit}"))
+}
+
 impl ImpactBuilder {
-    pub fn new(epoch: &SettingsEpoch, changes: &Overrides) -> Self {
+    pub fn new(epoch: &SettingsEpoch, is_assumed: bool, changes: &Overrides) -> Self {
         let mut what_if = WhatIf::new(changes);
         what_if.adopt(epoch);
-        Self { what_if, was_met: [false; 2], impact: Impact::default() }
+        let mut changed = what_if.changed_signals();
+        // A threshold may equal the one that we assumed, and still be a change for the real node.
+        if is_assumed {
+            changed.extend(what_if.pair()[1].player.given_signals());
+        }
+        Self { what_if, changed, was_met: [false; 2], impact: Impact::default() }
     }
 
     pub fn play(&mut self, figures: &NodeSeries) {
@@ -82,9 +125,16 @@ impl ImpactBuilder {
         self.impact.is_over_now = breaches(now, figures, index).next().is_some();
         self.impact.over_at_end = breaches(proposed, figures, index)
             .min_by_key(|Margin { threshold, .. }| (threshold.grace_period(), threshold.signal()));
-        let guarded = proposed.guarded_signals().into_iter();
-        let unchecked = guarded.filter(|signal| figures.observation(*signal, index).is_none());
-        self.impact.unchecked = unchecked.map(Signal::name).collect();
+        let seen = |signal| figures.observation(signal, index);
+        let is_settled = |signal| {
+            seen(signal).is_some()
+                || (signal == Signal::AllocatableMemory
+                    && must_fit(now, proposed, seen(Signal::Memory)))
+        };
+        let needed = proposed.guarded_signals().into_iter().chain(self.changed.iter().copied());
+        self.impact.unchecked = needed.filter(|signal| !is_settled(*signal)).collect();
+        self.impact.is_change_unchecked = !self.impact.unchecked.is_disjoint(&self.changed);
+        self.impact.refusal = too_much_reserved(now, proposed, &figures.sample(index));
         let memory = figures.observation(Signal::Memory, index);
         self.impact.allocatable_memory_change = memory.map(|seen| {
             let divide =

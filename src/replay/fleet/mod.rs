@@ -1,26 +1,34 @@
 //! Replays every node that a Prometheus-compatible server knows, a few at a time.
 
+mod columns;
 mod figures;
 mod impact;
 mod nodes;
 mod report;
 pub mod result;
 mod settings;
+mod stand_ins;
+mod targets;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use crate::base::figures::kept_from_pods;
+use crate::clients::prometheus::matcher::Matcher;
 use crate::clients::prometheus::{Grid, MAX_POINTS, QuerySession, Server};
 use crate::discover::settings::Overrides;
 use crate::storage::entry::{Entry, SettingsEpoch, TimedSample};
 use crate::storage::settings::RecordedSettings;
-pub use figures::Directories;
+use columns::NodeQueries;
+use evictcast_signals::{Key, Layout, Policy, Quantity, Resource};
 use figures::NodeSeries;
 use impact::ImpactBuilder;
-pub use nodes::Target;
+pub use nodes::FleetNode;
 use result::{NodeError, NodeResult};
+pub use stand_ins::Directories;
+use stand_ins::StandIns;
 
 /// After this many nodes in a row have failed, the server is taken to be down.
 const MAX_FAILURES: usize = 8;
@@ -30,42 +38,39 @@ pub struct Fleet {
     pub server: Server,
     pub grid: Grid,
     pub directories: Directories,
+    pub matchers: Vec<Matcher>,
     /// The settings of a node that has no agent to tell them.
-    pub assumed: RecordedSettings,
+    pub current: Overrides,
     pub changes: Overrides,
 }
 
 impl Fleet {
     /// The nodes, and what the server said was missing from the list.
-    pub fn nodes(&self, matchers: Option<&str>) -> Result<(Vec<Target>, BTreeSet<String>), String> {
-        let matchers =
-            matchers.map(|text| text.trim().trim_start_matches('{').trim_end_matches(['}', ',']));
-        let matchers = matchers.filter(|text| !text.is_empty());
-        let narrowing = matchers.map(|text| format!(",{text}")).unwrap_or_default();
+    pub fn nodes(&self) -> Result<(Vec<FleetNode>, BTreeSet<String>), String> {
         let session = self.server.session();
-        Ok((nodes::find(&session, &narrowing, self.grid)?, session.into_warnings()))
+        Ok((nodes::find(&session, &self.matchers, self.grid)?, session.into_warnings()))
     }
 
     /// Compares the settings for each node, on `threads` threads. Each holds one answer at a time.
     pub fn compare(
         &self,
-        targets: &[Target],
+        nodes: &[FleetNode],
         threads: usize,
         mut progress: impl FnMut(usize),
     ) -> Vec<NodeResult> {
         let (next, failures) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let (sender, results) = mpsc::channel();
         std::thread::scope(|scope| {
-            for sender in vec![sender; threads.min(targets.len())] {
+            for sender in vec![sender; threads.min(nodes.len())] {
                 let (next, failures) = (&next, &failures);
                 scope.spawn(move || {
-                    while let Some(target) = targets.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    while let Some(node) = nodes.get(next.fetch_add(1, Ordering::Relaxed)) {
                         let result = match failures.load(Ordering::Relaxed) < MAX_FAILURES {
-                            true => self.compare_one(target),
+                            true => self.compare_one(node),
                             false => Err(NodeError::Query(NOT_ASKED.to_owned())),
                         };
                         let result = result.unwrap_or_else(|error| NodeResult {
-                            node: target.name.clone(),
+                            node: node.name.clone(),
                             error: Some(error),
                             ..NodeResult::default()
                         });
@@ -81,41 +86,73 @@ impl Fleet {
         })
     }
 
+    /// The node's present settings, and whether they are assumed.
     fn start(
         &self,
         session: &QuerySession,
-        target: &Target,
+        node: &FleetNode,
     ) -> Result<(SettingsEpoch, bool), String> {
-        let told = settings::fetch(session, target, self.grid)?;
+        let told = settings::fetch(session, node, self.grid)?;
         let is_assumed = told.is_none();
-        let settings = told.unwrap_or_else(|| self.assumed.clone()).into();
-        Ok((SettingsEpoch { agent: 0, epoch: 0, node: target.name.clone(), settings }, is_assumed))
+        let settings = told.map_or_else(|| self.assume(session, node), Ok)?.into();
+        Ok((SettingsEpoch { agent: 0, epoch: 0, node: node.name.clone(), settings }, is_assumed))
+    }
+
+    fn assume(&self, session: &QuerySession, node: &FleetNode) -> Result<RecordedSettings, String> {
+        let version = self.current.version.or(node.kubelet_version);
+        let mut current = Overrides { version, ..self.current.clone() };
+        if current.config.is_none() {
+            let defaults = current.policy();
+            let hard =
+                |capacity| defaults.allocatable(Resource::Memory, capacity, 0).hard_threshold;
+            let reserved = settings::reserved_memory(session, node, self.grid, hard)?
+                .filter(|bytes| *bytes > 0);
+            current
+                .flags
+                .extend(reserved.map(|bytes| {
+                    (Key::KubeReserved, format!("memory={}", Quantity::bytes(bytes)))
+                }));
+        }
+        Ok(RecordedSettings::of(&current.policy(), Some(Layout::Single)))
     }
 
     fn stretches<'a>(
         &'a self,
         session: &'a QuerySession,
-        target: &'a Target,
-    ) -> impl Iterator<Item = Result<NodeSeries, String>> {
-        self.grid
-            .parts(MAX_POINTS)
-            .map(|grid| NodeSeries::fetch(session, target, &self.directories, grid))
+        node: &'a FleetNode,
+        (epoch, is_assumed): (&SettingsEpoch, bool),
+    ) -> impl Iterator<Item = Result<NodeSeries, String>> + use<'a> {
+        let present = Policy::merge(&epoch.settings.layers(None, false));
+        let version = self
+            .changes
+            .version
+            .or(node.kubelet_version)
+            .or((!is_assumed).then(|| present.version()));
+        let kept_from_pods = kept_from_pods(&present);
+        self.grid.parts(MAX_POINTS).map(move |grid| {
+            let queries = NodeQueries { session, node, grid };
+            let mut figures = NodeSeries::of_agent(&queries)?;
+            StandIns { queries: &queries, directories: &self.directories, version, kept_from_pods }
+                .add_to(&mut figures)?;
+            Ok(figures)
+        })
     }
 
-    fn compare_one(&self, target: &Target) -> Result<NodeResult, NodeError> {
+    fn compare_one(&self, node: &FleetNode) -> Result<NodeResult, NodeError> {
         let session = self.server.session();
-        let (epoch, settings_assumed) = self.start(&session, target).map_err(NodeError::Query)?;
-        let mut builder = ImpactBuilder::new(&epoch, &self.changes);
+        let (epoch, settings_assumed) = self.start(&session, node).map_err(NodeError::Query)?;
+        let mut builder = ImpactBuilder::new(&epoch, settings_assumed, &self.changes);
         if let Some(refusal) = builder.what_if.refusal() {
             return Err(NodeError::Refused(refusal.clone()));
         }
-        for figures in self.stretches(&session, target) {
+        for figures in self.stretches(&session, node, (&epoch, settings_assumed)) {
             builder.play(&figures.map_err(NodeError::Query)?);
         }
         let (warnings, impact) = (session.into_warnings(), builder.finish());
         Ok(NodeResult {
-            node: target.name.clone(),
+            node: node.name.clone(),
             error: None,
+            is_present: node.is_present,
             settings_assumed,
             warnings,
             impact,
@@ -126,14 +163,14 @@ impl Fleet {
     /// trusted.
     pub fn replay_node(
         &self,
-        target: &Target,
+        node: &FleetNode,
         mut take: impl FnMut(Entry),
     ) -> Result<Vec<String>, String> {
         let session = self.server.session();
-        let (start, is_assumed) = self.start(&session, target)?;
-        take(Entry::Settings(start));
+        let (start, is_assumed) = self.start(&session, node)?;
+        take(Entry::Settings(start.clone()));
         let mut approximate = BTreeSet::new();
-        for figures in self.stretches(&session, target) {
+        for figures in self.stretches(&session, node, (&start, is_assumed)) {
             let figures = figures?;
             for index in (0..figures.grid.points).filter(|index| figures.has(*index)) {
                 let (time, sample) = (figures.grid.timestamp(index), figures.sample(index));

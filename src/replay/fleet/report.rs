@@ -2,26 +2,40 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::result::{FleetResult, Impact};
+use evictcast_signals::Signal;
+
+use super::result::{FleetResult, Impact, Missing, NodeResult};
 use crate::base::figures::{Margin, signed};
 use crate::base::table::{
     BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines, paint,
 };
 use crate::base::terms::threshold_kind;
 use crate::base::text::{amount, bytes, count, date, list, span_of};
+use crate::model::verdict::{Unchecked, Verdict};
 use crate::model::what_if::PressureStats;
 
 /// The most nodes that a table or a note names. JSON has them all.
 const ROWS: usize = 15;
 const NAMES: usize = 3;
 
+/// What a signal can be worked out from without the agent.
+fn source_of(signal: Signal) -> &'static str {
+    match signal {
+        Signal::Memory => "node_exporter's meminfo collector",
+        Signal::AllocatableMemory => "cAdvisor's container_memory_working_set_bytes",
+        Signal::Pids => "node_exporter with --collector.processes",
+        _ => "node_exporter's filesystem collector",
+    }
+}
+
 impl FleetResult {
     pub fn text(&self) -> String {
         let nodes = count(self.nodes.len(), "node");
         let (since, until, step) = (date(self.since), date(self.until), span_of(self.step_seconds));
         let mut sections = vec![
-            paint(BOLD, format!("{nodes} from {since} to {until} UTC, every {step}")) + "\n",
+            format!("{}{nodes} from {since} to {until} UTC, every {step}\n", self.headline()),
             self.totals(),
+            self.refusals(),
             self.restarts(),
         ];
         let hurt = |(_, impact): &(&str, &Impact)| impact.harm() > (0, 0, 0);
@@ -55,7 +69,8 @@ impl FleetResult {
         row("time under pressure", sum(|stats| stats.pressure_seconds).map(span_of));
         row("flaps", sum(|stats| signed(stats.flaps)).map(number));
         let over_now = self.current().filter(|(_, impact)| impact.is_over_now).count();
-        let below = [over_now, self.evict_on_restart.len()];
+        let below =
+            [over_now, self.current().filter(|(_, impact)| impact.over_at_end.is_some()).count()];
         row("below a threshold right now", below.map(|total| total.to_string()));
         let changes = self.current().filter_map(|(_, impact)| impact.allocatable_memory_change);
         let change = changes.fold(0, i64::saturating_add);
@@ -66,10 +81,57 @@ impl FleetResult {
         table.render()
     }
 
+    fn headline(&self) -> String {
+        let failing = count(self.evict_on_restart.len(), "node");
+        let (style, text) = match self.verdict() {
+Verdict::Pressure(_) if self.breaches().count() == self.evict_on_restart.len() => (BAD, format!("{failing} would evict as soon as the kubelet restarts.")),
+Verdict::Pressure(_) => (BAD, format!("{failing} would evict as soon as the kubelet restarts, or lack room for the reservations.")),
+Verdict::Misconfigured => (BAD, format!("{failing} would lack room for the reservations.")),
+Verdict::Unknown(Unchecked::NodeList) => (CAUTION, "UNKNOWN: the server may have left nodes out of its list. Ask again once it is whole.".to_owned()),
+Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {} could not be checked. {}", count(self.not_checked.len(), "node"), self.first_shortfall(true))),
+Verdict::PartlyChecked => (CAUTION, format!("PARTLY CHECKED: no figure shows an eviction at the kubelet's restart, but some are missing. {}", self.first_shortfall(false))),
+_ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
+};
+        lines(style, [text])
+    }
+
+    /// What is missing for the first node that lacks something, and how to get it.
+    fn first_shortfall(&self, is_needed: bool) -> String {
+        let describe = |result: &NodeResult| {
+            let (missing, _) = self.shortfall(result).filter(|(_, needed)| *needed == is_needed)?;
+            let node = &result.node;
+            Some(match missing {
+                Missing::Answer(error) => format!("The query for {node} failed: {error}."),
+                Missing::PartOfAnswer(warning) => format!(
+                    "The answer for {node} is partial ({warning}); ask again once the server is whole."
+                ),
+                Missing::Figures => format!(
+                    "{node} has no figures; run node_exporter or the agent there, or leave it out with --match."
+                ),
+                Missing::Signals(signals) => {
+                    let sources: BTreeSet<_> =
+                        signals.iter().map(|signal| source_of(*signal)).collect();
+                    format!(
+                        "{node} has no figures for {}; scrape {}, or run the agent.",
+                        list(signals),
+                        list(sources)
+                    )
+                }
+            })
+        };
+        self.nodes.iter().find_map(describe).unwrap_or_default()
+    }
+
+    fn refusals(&self) -> String {
+        let refused = self
+            .current()
+            .filter_map(|(node, impact)| Some(format!("{node}: {}.", impact.refusal.as_ref()?)));
+        lines(PLAIN, refused)
+    }
+
     fn restarts(&self) -> String {
-        if self.evict_on_restart.is_empty() {
-            let all_clear = "No node that could be checked would evict when its kubelet restarts.";
-            return paint(GOOD, all_clear) + "\n";
+        if self.breaches().next().is_none() {
+            return String::new();
         }
         let mut table = Table::new(&["NODE", "SIGNAL", ">AVAILABLE", "THRESHOLD"]);
         for (node, Margin { threshold, level, available, .. }) in self.breaches() {
@@ -80,9 +142,7 @@ impl FleetResult {
             let (kind, grace) = (threshold_kind(&threshold), grace.unwrap_or_default());
             table.plain_row([node, signal.name(), &available, &format!("{kind} {level}{grace}")]);
         }
-        let nodes = count(self.evict_on_restart.len(), "node");
-        let headline = format!("{nodes} would evict as soon as the kubelet restarts:");
-        format!("{}\n{}", paint(BAD, headline), table.render())
+        table.render()
     }
 
     fn ranking(&self, title: &str, nodes: Vec<(&str, &Impact)>) -> String {
@@ -136,7 +196,7 @@ impl FleetResult {
                         (7, format!("Approximate {signals}, from {source}"))
                     }));
                     applying.extend([
-                        (!self.is_current(impact), 2, "Gone before the end, so not checked for a restart".to_owned()),
+                        (!self.is_current(impact), 2, format!("{} before the end, so not checked for a restart", if result.is_present { "The figures stop" } else { "Gone" })),
                         (impact.gaps > 0, 3, "Gaps in the data".to_owned()),
                         (!impact.unchecked.is_empty(), 4, format!("No figures for {}", list(&impact.unchecked))),
                         (!impact.no_longer_guarded.is_empty(), 5, format!("No longer guarded: {}", list(&impact.no_longer_guarded))),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use evictcast_signals::Refusal;
+use evictcast_signals::{Refusal, Signal};
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::json;
@@ -31,14 +31,24 @@ pub struct Impact {
     pub is_over_now: bool,
     pub allocatable_memory_change: Option<i64>,
     pub no_longer_guarded: BTreeSet<&'static str>,
-    /// The signals with a proposed threshold that the last sample has no figure for.
-    pub unchecked: BTreeSet<&'static str>,
+    /// The signals that the proposed settings act on, and that the last sample has no figure for.
+    #[serde(serialize_with = "signal_names")]
+    pub unchecked: BTreeSet<Signal>,
+    /// Whether what was changed acts on one of those.
+    #[serde(skip)]
+    pub is_change_unchecked: bool,
+    /// Why the node has no room for the proposed reservations, at its last sample.
+    pub refusal: Option<String>,
     /// For each signal that is not our own figure, what it was worked out from.
     pub approximate: BTreeMap<&'static str, &'static str>,
     pub first_sample: Option<Timestamp>,
     pub last_sample: Option<Timestamp>,
     pub gaps: usize,
     pub gap_seconds: i64,
+}
+
+fn signal_names<S: Serializer>(signals: &BTreeSet<Signal>, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(signals.iter().map(|signal| signal.name()).collect::<BTreeSet<_>>())
 }
 
 fn breach_json<S: Serializer>(breach: &Option<Margin>, out: S) -> Result<S::Ok, S::Error> {
@@ -80,12 +90,25 @@ impl fmt::Display for NodeError {
     }
 }
 
+/// What was not read of a node.
+pub enum Missing<'a> {
+    Answer(&'a NodeError),
+    /// The server said that it left something out.
+    PartOfAnswer(&'a str),
+    /// The Node exists, but no exporter has figures for it.
+    Figures,
+    Signals(&'a BTreeSet<Signal>),
+}
+
 #[derive(Default, Serialize)]
 pub struct NodeResult {
     pub node: String,
     #[serde(serialize_with = "as_text")]
     pub error: Option<NodeError>,
     pub settings_assumed: bool,
+    /// Whether Kubernetes still had it at the end.
+    #[serde(skip)]
+    pub is_present: bool,
     pub warnings: BTreeSet<String>,
     /// `None` if the node has no data.
     #[serde(flatten)]
@@ -100,6 +123,8 @@ pub struct FleetResult {
     /// The newest sample of any node, which stands for the present.
     pub last_sample: Option<Timestamp>,
     pub evict_on_restart: Vec<String>,
+    /// The nodes on which the proposal could not be checked.
+    pub not_checked: Vec<String>,
     /// The most hurt come first, and the most helped last.
     pub nodes: Vec<NodeResult>,
     pub warnings: BTreeSet<String>,
@@ -120,27 +145,57 @@ impl FleetResult {
             (Reverse(rank), node.clone())
         });
         let last_sample = nodes.iter().filter_map(|node| node.impact.as_ref()?.last_sample).max();
-        let ([since, until], step_seconds, evict_on_restart) =
-            (grid.bounds(), grid.step, Vec::new());
+        let ([since, until], step_seconds) = (grid.bounds(), grid.step);
+        let (evict_on_restart, not_checked) = Default::default();
         let fleet = Self {
             since,
             until,
             step_seconds,
             last_sample,
             evict_on_restart,
+            not_checked,
             nodes,
             warnings,
             has_changes,
         };
-        Self { evict_on_restart: fleet.breaches().map(|(node, _)| node.into()).collect(), ..fleet }
+        let failing = fleet
+            .current()
+            .filter(|(_, impact)| impact.over_at_end.is_some() || impact.refusal.is_some());
+        let unchecked = fleet
+            .nodes
+            .iter()
+            .filter(|node| fleet.shortfall(node).is_some_and(|(_, is_needed)| is_needed));
+        Self {
+            evict_on_restart: failing.map(|(node, _)| node.into()).collect(),
+            not_checked: unchecked.map(|result| result.node.clone()).collect(),
+            ..fleet
+        }
     }
 
     pub fn verdict(&self) -> Verdict {
-        let failed = self.nodes.iter().filter(|node| node.error.is_some()).count();
-        match (self.breaches().next(), failed) {
-            (Some((_, margin)), _) => Verdict::Pressure(margin),
-            (None, 0) => Verdict::Fine(None),
-            (None, failed) => Verdict::Unknown(Unchecked::Nodes(failed)),
+        match self.breaches().next() {
+            Some((_, margin)) => Verdict::Pressure(margin),
+            None if !self.evict_on_restart.is_empty() => Verdict::Misconfigured,
+            None if !self.not_checked.is_empty() => {
+                Verdict::Unknown(Unchecked::Nodes(self.not_checked.len()))
+            }
+            None if !self.warnings.is_empty() => Verdict::Unknown(Unchecked::NodeList),
+            None if self.nodes.iter().any(|node| self.shortfall(node).is_some()) => {
+                Verdict::PartlyChecked
+            }
+            None => Verdict::Fine(None),
+        }
+    }
+
+    /// What was not read of a node, and whether the gate needed it.
+    pub fn shortfall<'a>(&self, node: &'a NodeResult) -> Option<(Missing<'a>, bool)> {
+        let current = node.impact.as_ref().filter(|impact| self.is_current(impact));
+        match (&node.error, node.warnings.first(), current) {
+            (Some(error), ..) => Some((Missing::Answer(error), true)),
+            (_, Some(warning), _) => Some((Missing::PartOfAnswer(warning), true)),
+            (.., None) => node.is_present.then_some((Missing::Figures, self.has_changes)),
+            (.., Some(impact)) => (!impact.unchecked.is_empty())
+                .then_some((Missing::Signals(&impact.unchecked), impact.is_change_unchecked)),
         }
     }
 
@@ -161,8 +216,9 @@ impl FleetResult {
         end.as_second() - time.as_second() <= CURRENT_SECONDS.max(self.step_seconds)
     }
 
-    /// The nodes that would evict as soon as their kubelets restart.
+    /// The nodes that have room for the reservations, and would evict as soon as their kubelets restart.
     pub fn breaches(&self) -> impl Iterator<Item = (&str, Margin)> {
-        self.current().filter_map(|(node, impact)| Some((node, impact.over_at_end?)))
+        let fitting = self.current().filter(|(_, impact)| impact.refusal.is_none());
+        fitting.filter_map(|(node, impact)| Some((node, impact.over_at_end?)))
     }
 }

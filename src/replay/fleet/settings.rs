@@ -1,31 +1,48 @@
-//! A node's present settings, worked out from what its agent last exported.
+//! A node's present settings, worked out from what its agent last exported or from its other series.
 
 use std::collections::BTreeSet;
 
 use evictcast_signals::{Filesystem, Key, Quantity, Resource, Signal, Version};
 
-use super::figures::whole;
-use super::nodes::{Exporter, Target};
+use super::columns::whole;
+use super::nodes::FleetNode;
+use super::stand_ins::{KUBEPODS, MEMORY_LIMIT};
+use super::targets::Exporter;
 use crate::base::figures::hard_thresholds;
 use crate::base::terms::unit;
 use crate::clients::prometheus::{Grid, QuerySession, Series};
 use crate::storage::settings::{DiskLayout, RecordedSettings};
 
-const METRICS: &str = r#"__name__=~"evictcast_(threshold_(recovery_)?(bytes|inodes|pids)|threshold_grace_period_seconds|signal_capacity_.*|pressure_transition_period_seconds|kubelet_info|filesystem_info)""#;
+/// The agent's metrics that tell its settings, without `evictcast_`.
+fn metrics() -> impl Iterator<Item = String> {
+    let stems = ["threshold", "threshold_recovery", "signal_capacity"].into_iter();
+    let amounts =
+        stems.flat_map(|stem| ["bytes", "inodes", "pids"].map(|unit| format!("{stem}_{unit}")));
+    let others = [
+        "threshold_grace_period_seconds",
+        "pressure_transition_period_seconds",
+        "kubelet_info",
+        "filesystem_info",
+    ];
+    amounts.chain(others.map(str::to_owned))
+}
 
 /// `None` if the node has no agent, or none that knew its thresholds.
 pub fn fetch(
     session: &QuerySession,
-    target: &Target,
+    node: &FleetNode,
     grid: Grid,
 ) -> Result<Option<RecordedSettings>, String> {
-    let matchers = target.matchers.get(&Exporter::Evictcast).map_or(&[][..], Vec::as_slice);
+    let sources = node.sources.get(&Exporter::Evictcast).into_iter().flatten();
+    let matchers: Vec<&str> = sources.map(|source| source.matchers.as_str()).collect();
     let settings_at = |matchers: &str, time| {
-        session
-            .instant(&format!("{{{METRICS},{matchers}}}"), time)
-            .map(|series| Exported(series).settings())
+        let mut series = Vec::new();
+        for metric in metrics() {
+            series.extend(session.instant(&format!("evictcast_{metric}{{{matchers}}}"), time)?);
+        }
+        Ok::<_, String>(Exported(series).settings())
     };
-    for matchers in matchers {
+    for matchers in &matchers {
         if let Some(settings) = settings_at(matchers, grid.end())? {
             return Ok(Some(settings));
         }
@@ -46,6 +63,40 @@ pub fn fetch(
         }
     }
     Ok(None)
+}
+
+/// The memory that a node with no agent reserves now, if its other series tell.
+///
+/// `hard` is the hard threshold that it is assumed to have, which its allocatable leaves out too.
+pub fn reserved_memory(
+    session: &QuerySession,
+    node: &FleetNode,
+    grid: Grid,
+    hard: impl Fn(i64) -> i64,
+) -> Result<Option<i64>, String> {
+    let value = |query: String| {
+        let series = session.instant(&query, grid.end())?;
+        Ok::<_, String>(series.first().and_then(|series| series.value).map(|point| whole(point.1)))
+    };
+    for source in node.sources.get(&Exporter::Cadvisor).into_iter().flatten() {
+        let node = &source.matchers;
+        let kept = format!(
+            "max(machine_memory_bytes{{{node}}}) - max({MEMORY_LIMIT}{{{node},{KUBEPODS}}} > 0)"
+        );
+        if let Some(kept) = value(kept)? {
+            return Ok(Some(kept));
+        }
+    }
+    let status = |name, resource| {
+        value(format!(
+            "sum(max by (resource) (kube_node_status_{name}{{{},resource=~\"{resource}\"}}))",
+            node.by_name
+        ))
+    };
+    let Some(capacity) = status("capacity", "memory")? else { return Ok(None) };
+    let for_pods = status("allocatable", "memory")?;
+    let others = status("capacity", "hugepages.*")?.unwrap_or(0).saturating_add(hard(capacity));
+    Ok(for_pods.map(|for_pods| capacity.saturating_sub(for_pods).saturating_sub(others)))
 }
 
 struct Exported(Vec<Series>);

@@ -1,5 +1,7 @@
 //! The query API of Prometheus, which Thanos and Mimir serve too.
 
+pub mod matcher;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::PathBuf;
@@ -8,7 +10,7 @@ use std::time::Duration;
 
 use flate2::bufread::GzDecoder;
 use hyper::body::Bytes;
-use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use hyper::{HeaderMap, Method};
 use jiff::Timestamp;
 use serde::de::{DeserializeOwned, Error};
@@ -106,6 +108,23 @@ struct Answer {
     result: Vec<Series>,
 }
 
+/// The `data` of an answer.
+trait Data: DeserializeOwned {
+    fn is_empty(&self) -> bool;
+}
+
+impl Data for Answer {
+    fn is_empty(&self) -> bool {
+        self.result.is_empty()
+    }
+}
+
+impl Data for Vec<Labels> {
+    fn is_empty(&self) -> bool {
+        Vec::is_empty(self)
+    }
+}
+
 enum QueryError {
     /// A retry may work. It has the server's Retry-After, if there was one.
     Transient(String, Option<Duration>),
@@ -169,11 +188,7 @@ impl QuerySession<'_> {
         }
     }
 
-    fn ask<T: DeserializeOwned>(
-        &self,
-        endpoint: &str,
-        fields: &[(&str, &str)],
-    ) -> Result<T, QueryError> {
+    fn ask<T: Data>(&self, endpoint: &str, fields: &[(&str, &str)]) -> Result<T, QueryError> {
         let form = Bytes::from(
             form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish(),
         );
@@ -191,7 +206,7 @@ impl QuerySession<'_> {
         }
     }
 
-    fn ask_once<T: DeserializeOwned>(&self, endpoint: &str, form: Bytes) -> Result<T, QueryError> {
+    fn ask_once<T: Data>(&self, endpoint: &str, form: Bytes) -> Result<T, QueryError> {
         let Server { url, tls, token_file, headers } = self.server;
         let path = format!("/api/v1/{endpoint}");
         let mut request =
@@ -219,11 +234,17 @@ impl QuerySession<'_> {
         }
 
         let text = std::str::from_utf8(&body).unwrap_or_default();
-        let said = match serde_json::from_str(text) {
+        let said = match serde_json::from_str::<Envelope<T>>(text) {
             Ok(Envelope { data: Some(data), mut warnings, is_partial, .. })
                 if status.is_success() =>
             {
                 warnings.extend(is_partial.then(|| "a partial answer".to_owned()));
+                // Whatever the server failed to reach may have had all that was asked for.
+                if let Some(warning) = warnings.first().filter(|_| data.is_empty()) {
+                    let why =
+                        format!("{}{path} gave nothing, and warned: {warning:.200}", url.prefix);
+                    return Err(QueryError::Final(why));
+                }
                 let mut kept = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
                 let room = MAX_WARNINGS.saturating_sub(kept.len());
                 kept.extend(warnings.iter().take(room).map(|warning| format!("{warning:.200}")));
@@ -240,8 +261,9 @@ impl QuerySession<'_> {
             400 | 413 | 422 if is_too_large.iter().any(|words| said.contains(words)) => {
                 QueryError::TooLarge(told)
             }
+            300..400 => QueryError::Final(redirect(&why, &headers)),
             401 | 403 => QueryError::Final(format!(
-                "{told}; pass --bearer-token-file, or a tenant with --header"
+                "{told}; pass --bearer-token-file or --client-cert, or a tenant with --header"
             )),
             408 | 429 | 500.. => {
                 let wait =
@@ -256,22 +278,12 @@ impl QuerySession<'_> {
     }
 }
 
-/// Text as a PromQL string.
-pub fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
-
-/// A matcher for a label that has one of these values.
-pub fn any_of<'a>(label: &str, values: impl IntoIterator<Item = &'a str>) -> String {
-    let values: Vec<&str> = values.into_iter().collect();
-    let escape = |value: &&str| -> String {
-        let escape = |c| r"\.+*?()|[]{}^$".contains(c).then_some('\\');
-        value.chars().flat_map(|c| escape(c).into_iter().chain([c])).collect()
-    };
-    match values[..] {
-        [only] => format!("{label}={}", quoted(only)),
-        _ => {
-            format!("{label}=~{}", quoted(&values.iter().map(escape).collect::<Vec<_>>().join("|")))
-        }
-    }
+/// A redirect is not followed, since the token would go with it. Its query may hold secrets.
+fn redirect(why: &str, headers: &HeaderMap) -> String {
+    let location = headers.get(LOCATION).and_then(|location| location.to_str().ok());
+    let target = location.and_then(|location| location.split(['?', '#']).next());
+    let target = target.map(|target| format!(" to {target:.200}")).unwrap_or_default();
+    format!(
+        "{why}, a redirect{target}, which is not followed; give the URL that it leads to, or if that is a login page, pass --bearer-token-file or --header"
+    )
 }

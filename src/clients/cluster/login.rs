@@ -1,17 +1,21 @@
 //! Chooses the cluster and the credentials, as kubectl does.
 
 use std::env;
-use std::error::Error;
+
 use std::path::{Path, PathBuf};
 
 use hyper::header::{HeaderValue, USER_AGENT};
-use kube_client::client::AuthError;
+
 use kube_client::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube_client::{Client, Config};
 
+use super::connection;
 use crate::base::failure::Failure;
-use crate::base::input::decode;
+use crate::base::input::{self, decode};
 use crate::base::text::list;
+
+/// A kubeconfig takes about 6 KiB for each cluster.
+const SIZE_LIMIT: u64 = 16 << 20;
 
 pub struct Login {
     pub kubeconfig: Option<PathBuf>,
@@ -22,8 +26,7 @@ impl Login {
     /// A client, and its server's address without any credentials. No request is made yet.
     pub async fn connect(&self) -> Result<(Client, String), Failure> {
         let mut config = self.config().await?;
-        // The client's own retries would bypass our rate limit.
-        config.default_retry = false;
+
         let agent = concat!("evictcast/", env!("CARGO_PKG_VERSION"));
         config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
 
@@ -34,11 +37,9 @@ impl Login {
         };
         let host = authority.as_str().rsplit('@').next().unwrap_or_default();
         let server = format!("{scheme}://{host}{}", url.path().trim_end_matches('/'));
-        match Client::try_from(config) {
+        match connection::client(config) {
             Ok(client) => Ok((client, server)),
-            Err(error) => {
-                Err(Failure::Environment(format!("cannot log in to {server}: {}", explain(&error))))
-            }
+            Err(why) => Err(Failure::Environment(format!("cannot log in to {server}: {why}"))),
         }
     }
 
@@ -77,8 +78,7 @@ impl Login {
 
     async fn read(&self, files: &[PathBuf]) -> Result<Config, Failure> {
         let merged = files.iter().try_fold(Kubeconfig::default(), |merged, file| {
-            let next = Kubeconfig::read_from(file).and_then(|next| merged.merge(next));
-            next.map_err(|error| unreadable(file, &error))
+            merged.merge(read_file(file)?).map_err(|error| unreadable(file, describe(&error)))
         })?;
         let contexts: Vec<_> = merged.contexts.iter().map(|named| named.name.clone()).collect();
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
@@ -98,8 +98,25 @@ impl Login {
     }
 }
 
-fn unreadable(file: &Path, error: &KubeconfigError) -> Failure {
-    let why = match error {
+fn read_file(file: &Path) -> Result<Kubeconfig, Failure> {
+    let bytes = input::read_whole(file, SIZE_LIMIT).map_err(|error| unreadable(file, error))?;
+    // kube-client resolves relative paths only in a file that it reads itself. A pipe cannot be
+    // read a second time, and nothing is relative to it.
+    let read = if file.is_file() {
+        Kubeconfig::read_from(file)
+    } else {
+        Kubeconfig::from_yaml(&decode(&bytes))
+    };
+    let mut config = read.map_err(|error| unreadable(file, describe(&error)))?;
+    // To kubectl an empty value is an unset one, which a later file may set.
+    for value in [&mut config.current_context, &mut config.kind, &mut config.api_version] {
+        value.take_if(|text| text.is_empty());
+    }
+    Ok(config)
+}
+
+fn describe(error: &KubeconfigError) -> String {
+    match error {
         KubeconfigError::ReadConfig(error, _) => error.to_string(),
         // The parser would quote the lines around the fault, and they can hold a token.
         KubeconfigError::Parse(error) => match error.location() {
@@ -107,30 +124,10 @@ fn unreadable(file: &Path, error: &KubeconfigError) -> Failure {
             None => "it is not valid".to_owned(),
         },
         other => other.to_string(),
-    };
-    let advice = "check --kubeconfig and $KUBECONFIG";
-    Failure::Input(format!("cannot read the kubeconfig {file:?}: {why}; {advice}"))
-}
-
-/// The cause of a client's error. A credential plugin's stdout is left out, since it holds tokens.
-pub fn explain(error: &kube_client::Error) -> String {
-    match error {
-        kube_client::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
-            let said = decode(&out.stderr);
-            format!("the credential plugin {cmd} failed ({}) {said}", out.status).trim().to_owned()
-        }
-        kube_client::Error::Auth(AuthError::AuthExecParse(_)) => {
-            "the credential plugin did not print an ExecCredential".to_owned()
-        }
-        kube_client::Error::Auth(AuthError::AuthExecStart(error)) => {
-            format!("cannot run the kubeconfig's credential plugin: {error}")
-        }
-        kube_client::Error::Auth(error) => error.to_string(),
-        _ => root_cause(error),
     }
 }
 
-/// The innermost error. The outer ones only repeat it.
-pub fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
+fn unreadable(file: &Path, why: impl std::fmt::Display) -> Failure {
+    let advice = "check --kubeconfig and $KUBECONFIG";
+    Failure::Input(format!("cannot read the kubeconfig {file:?}: {why}; {advice}"))
 }

@@ -1,0 +1,4 @@
+//! The Kubernetes API server.
+
+pub mod connection;
+pub mod login;
