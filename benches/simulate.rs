@@ -10,6 +10,7 @@ mod run;
 #[path = "../tests/support/tree.rs"]
 mod tree;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -36,6 +37,26 @@ fn scenario(scale: usize, days: usize) -> String {
         2 * scale,
         (1..110 * scale).map(pod).collect::<String>()
     )
+}
+
+/// The median time for an hour of this many pods, which each run into their memory limit again and again.
+fn crash_loops(pods: usize, file: &Path) -> f64 {
+    let load = "limits: {memory: 100Mi}, use: {memory: {0s: 10Mi, 2m: 200Mi}}";
+    std::fs::write(
+        file,
+        format!(
+            "duration: 1h\nnode: {{memory: 1Ti}}\npods: [{{name: w, replicas: {pods}, {load}}}]"
+        ),
+    )
+    .unwrap();
+    let mut times = [(); ROUNDS].map(|()| {
+        let began = Instant::now();
+        let output = run::measured().arg("simulate").arg(file).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("OOM kills"), "{output:?}");
+        began.elapsed()
+    });
+    times.sort();
+    times[ROUNDS / 2].as_secs_f64()
 }
 
 fn main() -> ExitCode {
@@ -66,11 +87,13 @@ fn main() -> ExitCode {
         println!("{name:18} {:7.1} ms {:5.1} MiB", time * 1000.0, peak / 1024.0);
     }
 
+    let [few, many] = [500, 5000].map(|pods| crash_loops(pods, &home.path().join("loops.yaml")));
     let mut code = ExitCode::SUCCESS;
     for (name, ratio, target) in [
         ("times real time", 86_400.0 / day, 500_000.0..=f64::INFINITY),
         ("times the time for ten times the duration", longer / day, 0.0..=12.0),
         ("times the time for ten times the pods", wider / day, 0.0..=12.0),
+        ("times the time for ten times the crash loops", many / few, 0.0..=12.0),
         ("times the memory for ten times the duration", peaks[1] / peaks[0], 0.0..=1.1),
     ] {
         println!("{ratio:12.2} {name}: {}", if target.contains(&ratio) { "met" } else { "MISSED" });

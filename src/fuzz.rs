@@ -15,7 +15,7 @@ use crate::discover::settings::Overrides;
 use crate::host::machine::Machine;
 use crate::kube::pod_list;
 use crate::kube::summary::Summary;
-use crate::model::ranking::EvictionRanking;
+use crate::model::ranking::{EvictionRanking, Rules};
 use crate::model::snapshot::Snapshot;
 use crate::pods;
 use crate::replay::node::NodeReplay;
@@ -138,9 +138,9 @@ proptest! {
         let summaries = (None, summary);
         let active = pods::active(&pods, &summaries.1);
         let (policy, signal) = (Overrides::default().policy(), *signal.get(Signal::ALL));
-        let mut ranking = EvictionRanking::new(&policy, None, &summaries, &active, Some(signal));
+        let mut ranking = EvictionRanking::new(Rules { policy: &policy, has_thresholds: true, layout: None }, &summaries, &active, Some(signal));
         if !active.is_empty() {
-            ranking.advise(0);
+            ranking.ask_about(0);
         }
         prop_assert_eq!(order_json::render(&ranking)["pods"].as_array().map(Vec::len), Some(active.len()));
         prop_assert!(!order_text::render(&ranking).contains('\0'));
@@ -149,7 +149,7 @@ proptest! {
     #[test]
     fn a_recording_whose_checksums_are_sound(edits in edits()) {
         let (name, mut lines) = ("/00000001.passes.v1.jsonl.gz", Vec::new());
-        frame::decode(&fs::read(fixture(&format!("v1/recording{name}"))).unwrap(), |frame| (lines.extend(frame), true).1);
+        frame::decode(&fs::read(fixture(&format!("v1/recording{name}"))).unwrap(), |frame, _| (lines.extend(frame), true).1);
         let tree = Tree::new().file(name, frame::encode(&mangle(&lines, &edits)).unwrap());
         let changes = Overrides { version: Some(Version::minor(30)), ..Overrides::default() };
         let mut replay = NodeReplay::new("", Window { since: Timestamp::MIN, until: Timestamp::MAX }, &changes);
@@ -168,7 +168,7 @@ proptest! {
         let rows: String = (0..20).map(|row| format!("{},{},8Gi\n", time(row), (20 - row) << 25)).collect();
         let tree = Tree::new().file("/a.csv", mangle(format!("time,memory.available,memory.available.capacity\n{rows}").as_bytes(), &edits));
         let Ok(series) = CsvSeries::read(&tree.at("/a.csv")) else { return Ok(()) };
-        let run = crate::replay::series("", &Overrides::default().policy(), None, series.samples(), |_, _, _| ());
+        let run = crate::replay::series("", &Overrides::default(), None, series.samples(), |_, _, _| ());
         prop_assert!(run.events.is_sorted_by_key(|event| event.at) && !text::render(&run).contains('\0'));
     }
 

@@ -203,6 +203,30 @@ impl Pod {
         request.saturating_add(if has_overhead { value(&self.overhead) } else { 0 })
     }
 
+    /// What its containers request together, after `AggregateContainerRequests`. Sidecars count in
+    /// every version. Overhead and pod-level requests do not.
+    pub fn container_requests(&self) -> Resources {
+        let total = |part: fn(&Resources) -> Option<Quantity>| {
+            let plus = |a: Option<Quantity>, b: Option<Quantity>| {
+                a.into_iter().chain(b).reduce(Quantity::plus)
+            };
+            let (mut regular, mut sidecars, mut inits) = (None, None, Vec::new());
+            for container in &self.containers {
+                match container.role {
+                    Role::Regular => regular = plus(regular, part(&container.requests)),
+                    Role::Sidecar => sidecars = plus(sidecars, part(&container.requests)),
+                    Role::Init => inits.extend(plus(sidecars, part(&container.requests))),
+                }
+            }
+            inits.into_iter().chain(plus(regular, sidecars)).max_by_key(|amount| amount.value())
+        };
+        Resources {
+            cpu: total(|all| all.cpu),
+            memory: total(|all| all.memory),
+            storage: total(|all| all.storage),
+        }
+    }
+
     fn has_own_resources(&self) -> bool {
         self.requests != Resources::default() || self.limits != Resources::default()
     }

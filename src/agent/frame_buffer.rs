@@ -67,6 +67,7 @@ impl FrameBuffer {
         }
         let stream = if timed.is_pass { Stream::Passes } else { Stream::Samples };
         timed.dip = self.lowest.take_if(|_| timed.is_pass);
+        self.open(stream, &timed);
         Record::sample(&timed).write(&mut self.lines[stream as usize]);
         self.last = Some((timed, assessment));
     }
@@ -81,7 +82,19 @@ impl FrameBuffer {
             self.pods_kept = Some(last.at);
         }
         let stream = if matters { Stream::Passes } else { Stream::Samples };
-        Record::pods(last, recorded).write(&mut self.lines[stream as usize]);
+        let last = last.clone();
+        self.open(stream, &last);
+        Record::pods(&last, recorded).write(&mut self.lines[stream as usize]);
+    }
+
+    /// Starts each frame of passes with the settings, so that no lost frame can hide a change of them.
+    fn open(&mut self, stream: Stream, first: &TimedSample) {
+        let lines = &mut self.lines[stream as usize];
+        if let Some(epoch) =
+            self.epoch.as_ref().filter(|_| stream == Stream::Passes && lines.is_empty())
+        {
+            Record::settings(first, epoch).write(lines);
+        }
     }
 
     /// Compresses the lines that have come since the last call into frames.

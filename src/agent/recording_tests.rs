@@ -241,7 +241,7 @@ proptest! {
         let replayed = entries.into_iter().filter_map(|entry| match entry {
             Entry::Settings(start) => (player.adopt(&start), None).1,
             Entry::Sample(timed) => Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
-            Entry::Pods(..) => None,
+            Entry::Pods(..) | Entry::SettingsMayBeLost => None,
         });
         prop_assert_eq!((replayed.collect::<Vec<_>>(), damage), (assessments, Vec::new()));
     }
@@ -276,6 +276,43 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
         let is_genuine = kept.iter().all(|timed| all.contains(timed));
         assert!(kept.len() >= 39 && is_genuine, "change at {position}");
         assert!(kept.len() == 40 || damage.len() == 1, "change at {position}");
+    }
+}
+
+#[test]
+fn losing_any_one_frame_leaves_the_rest_under_the_right_settings() {
+    let tree = Tree::new();
+    let (mut live, path) = (Live::new(tree.path(), 0), tree.at("/00000001.passes.v1.jsonl.gz"));
+    for node in &NODES[1..4] {
+        live.run(25, AMPLE);
+        live.restart(node);
+    }
+    live.run(25, AMPLE);
+    fs::remove_file(tree.at("/00000001.samples.v1.jsonl.gz")).unwrap();
+    let epochs = |file: &[u8]| {
+        fs::write(&path, file).unwrap();
+        let mut epoch = None;
+        let judged = read(tree.path()).0.into_iter().filter_map(|entry| match entry {
+            Entry::Settings(settings) => (epoch = Some(settings), None).1,
+            Entry::SettingsMayBeLost => (epoch = None, None).1,
+            Entry::Sample(timed) => Some((timed.at, epoch.clone())),
+            Entry::Pods(..) => None,
+        });
+        judged.collect::<Vec<_>>()
+    };
+    let whole = fs::read(&path).unwrap();
+    let all = epochs(&whole);
+    let starts: Vec<_> =
+        (0..whole.len()).filter(|at| whole[*at..].starts_with(&[0x1f, 0x8b, 8, 0])).collect();
+    assert!(starts.len() > 10 && all.iter().all(|(_, epoch)| epoch.is_some()));
+    for start in starts {
+        let mut damaged = whole.clone();
+        damaged[start + 30] ^= 1;
+        let left = epochs(&damaged);
+        assert!(
+            left.len() + 1 >= all.len() && left.iter().all(|judged| all.contains(judged)),
+            "frame at {start}"
+        );
     }
 }
 

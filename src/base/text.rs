@@ -3,14 +3,17 @@
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
-use evictcast_signals::{Resource, closest};
+use evictcast_signals::{GoDuration, Resource, closest};
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-/// Escapes control characters, so that a user's text cannot control the terminal or fake a line.
+/// Escapes control characters, so that a user's text cannot control the terminal or fake a line, and
+/// the two other characters that XML forbids.
 pub fn clean(text: impl Display) -> String {
-    let is_steering =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_steering = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     let mut cleaned = String::new();
     for c in text.to_string().chars() {
         if is_steering(c) { cleaned.extend(c.escape_default()) } else { cleaned.push(c) }
@@ -60,6 +63,19 @@ pub fn span(duration: Duration) -> String {
     if text.is_empty() { "0s".to_owned() } else { text }
 }
 
+/// A duration as Go writes it, which may start with days, as in `7d` or `1d12h`. It is `None` if it
+/// is negative.
+pub fn parse_duration(text: &str) -> Result<Option<Duration>, String> {
+    let bad = || format!("{text:?} is not a duration; write it like 90s, 1h30m or 7d");
+    let go = |text: &str| text.parse().map(GoDuration::to_std).map_err(|_| bad());
+    let Some((days, rest)) = text.split_once('d') else { return go(text) };
+    if days.contains(char::is_alphabetic) || rest.starts_with(['+', '-']) {
+        return Err(bad());
+    }
+    let rest = if rest.is_empty() { Some(Duration::ZERO) } else { go(rest)? };
+    Ok(go(&format!("{days}h"))?.zip(rest).map(|(hours, rest)| hours * 24 + rest))
+}
+
 pub fn span_of(seconds: i64) -> String {
     span(Duration::from_secs(seconds.unsigned_abs()))
 }
@@ -101,6 +117,18 @@ pub fn rfc3339(time: SystemTime) -> String {
     humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH)).to_string()
 }
 
+/// Why a text is not JSON, in our own words.
+pub fn syntax_fault(error: &serde_json::Error) -> String {
+    match error.is_eof() {
+        true => format!("it is cut short at line {}", error.line()),
+        false => format!(
+            "check the commas, quotes and brackets at line {}, column {}",
+            error.line(),
+            error.column()
+        ),
+    }
+}
+
 /// Joins items with commas.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
@@ -139,6 +167,20 @@ mod tests {
         assert_eq!([99_999, 4_194_304].map(|n| amount(Resource::Pids, n)), ["99999", "4.2M"]);
         let spans = [0, 48, 120, 3725, 90_000].map(|seconds| span(Duration::from_secs(seconds)));
         assert_eq!(spans, ["0s", "48s", "2m", "1h2m", "1d1h"]);
+    }
+
+    #[test]
+    fn a_duration_may_start_with_days() {
+        let hours =
+            |text| parse_duration(text).map(|time| time.map(|time| time.as_secs() / 3600)).ok();
+        assert_eq!(
+            ["7d", "1.5d", "1d12h", "36h"].map(hours),
+            [168, 36, 36, 36].map(|hours| Some(Some(hours)))
+        );
+        assert_eq!(
+            ["-1d", "d", "1d-1h", "1h1d", "1day"].map(hours),
+            [Some(None), None, None, None, None]
+        );
     }
 
     #[test]

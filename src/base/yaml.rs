@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, Error, Location, Options, Spanned};
 
 use super::input::decode;
 use super::text::suggestion;
@@ -22,6 +22,11 @@ pub struct YamlError {
 }
 
 impl YamlError {
+    /// The same fault, in a text that has this many more lines at its top.
+    pub fn below(self, lines: usize) -> Self {
+        Self { at: self.at.map(|(line, column)| (line + lines as u64, column)), ..self }
+    }
+
     pub fn in_file(&self, file: impl fmt::Display) -> String {
         match self.at {
             Some((line, column)) => format!("{file}:{line}:{column}: {}", self.message),
@@ -30,8 +35,8 @@ impl YamlError {
     }
 }
 
-impl From<Error> for YamlError {
-    fn from(error: Error) -> Self {
+impl YamlError {
+    fn of(error: &Error, limits: Limits) -> Self {
         let unknown = |what, name: &str, known: &[&str]| {
             let advice = suggestion(name, known.iter().copied(), known.len());
             format!("unknown {what} {name:?}; {advice}")
@@ -46,33 +51,101 @@ impl From<Error> for YamlError {
             Error::SerdeUnknownVariant { variant, expected, .. } => {
                 unknown("value", variant, expected)
             }
-            other if other.budget_breach().is_some() => {
-                format!("the YAML is past the limit of {MAX_DEPTH} levels or {MAX_NODES} values")
-            }
-            other => {
-                let text = other.render_with_formatter(&UserMessageFormatter);
-                text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()
-            }
+            other => describe(other, limits),
         };
         Self { at, message, unknown_key }
     }
 }
 
-const MAX_DEPTH: usize = 32;
-const MAX_NODES: usize = 250_000;
+/// Our own words for a fault. The parser's are for programmers, and can quote a secret.
+fn describe(error: &Error, limits @ Limits { depth, values, .. }: Limits) -> String {
+    let needs = |what: &str| format!("this must be {what}");
+    match error {
+        _ if error.budget_breach().is_some() => format!("the YAML is past the limit of {depth} levels or {values} values"),
+        Error::AliasReplayLimitExceeded { .. } | Error::AliasExpansionLimitExceeded { .. } => {
+format!("its aliases make the YAML too large or too complex, past the limit of {values} values")
+}
+// These come from our own types.
+        Error::Message { msg, .. } => msg.clone(),
+        Error::AliasError { error, .. } => describe(error, limits),
+        Error::SerdeMissingField { field, .. } => format!("the key {field} is missing"),
+        Error::DuplicateMappingKey { key, .. } => format!("the key {:?} is written twice; keep one", key.as_deref().unwrap_or_default()),
+        Error::UnknownAnchor { .. } => "this alias names no anchor above it; put a text that starts with * in quotes".to_owned(),
+        Error::NullIntoString { .. } => "a value is missing here".to_owned(),
+        Error::InvalidScalar { ty: expected, .. } | Error::Unexpected { expected, .. } => needs(plainly(expected)),
+        Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } | Error::SerdeInvalidLength { expected, .. } => needs(plainly(expected)),
+        _ => "this is not valid YAML; check the quotes and brackets here and above, and indent with spaces".to_owned(),
+    }
+}
 
-/// Every document of a file.
+/// What serde says that it expected, in a user's words. Our own types' descriptions pass through.
+pub fn plainly(expected: &str) -> &str {
+    let has = |words: &[&str]| words.iter().any(|word| expected.contains(word));
+    match expected {
+        _ if has(&["such as"]) => expected,
+        _ if has(&["map", "struct"]) => "a map of keys and values",
+        _ if has(&["sequence", "array", "tuple"]) => "a list",
+        _ if has(&["bool"]) => "true or false",
+        _ if has(&["datetime"]) => "a time such as 2026-01-31T12:00:00Z",
+        _ if has(&["u8", "u16", "u32", "u64", "usize"]) => {
+            "a whole number that is not negative, without quotes"
+        }
+        _ if has(&["i32", "i64"]) => "a whole number, without quotes",
+        _ if has(&["f32", "f64"]) => "a number",
+        _ => "one value, such as a name",
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    depth: usize,
+    values: usize,
+    /// Whether the last of two equal keys wins, as it does for kubectl.
+    allows_repeats: bool,
+}
+
+impl Limits {
+    /// For files in a format of our own.
+    const OURS: Self = Self { depth: 32, values: 250_000, allows_repeats: false };
+    /// For Kubernetes' objects, among which a CRD's schema is the deepest.
+    pub const OBJECTS: Self = Self { depth: 100, values: 1_000_000, allows_repeats: true };
+
+    fn options(self) -> Options {
+        serde_saphyr::options! {
+            budget: serde_saphyr::budget! { max_depth: self.depth, max_nodes: self.values, max_events: 2 * self.values, max_documents: self.values, enforce_alias_anchor_ratio: false },
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: self.values },
+            duplicate_keys: if self.allows_repeats { DuplicateKeyPolicy::LastWins } else { DuplicateKeyPolicy::Error },
+            // Errors must not quote the file, because a manifest can hold secrets.
+            with_snippet: false,
+        }
+    }
+}
+
+/// Every document of a file in a format of our own.
 pub fn documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, YamlError> {
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH, max_nodes: MAX_NODES, enforce_alias_anchor_ratio: false
-        },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES },
-        // Errors must not quote the file, because a manifest can hold secrets.
-        with_snippet: false,
-    };
-    let text = decode(bytes);
-    Ok(serde_saphyr::read_with_options(&mut text.as_bytes(), options).collect::<Result<_, _>>()?)
+    documents_within(&decode(bytes), Limits::OURS)
+}
+
+pub fn documents_within<T: DeserializeOwned>(
+    text: &str,
+    limits: Limits,
+) -> Result<Vec<T>, YamlError> {
+    let documents: Result<_, _> =
+        serde_saphyr::read_with_options(&mut text.as_bytes(), limits.options()).collect();
+    documents.map_err(|error| YamlError::of(&error, limits))
+}
+
+/// One of Kubernetes' objects, whose type depends on what an earlier reading found.
+pub fn document_with<'de, Seed: DeserializeSeed<'de>>(
+    text: &'de str,
+    seed: Seed,
+) -> Result<Seed::Value, YamlError> {
+    let read = serde_saphyr::with_deserializer_from_str_with_options(
+        text,
+        Limits::OBJECTS.options(),
+        |document| seed.deserialize(document),
+    );
+    read.map_err(|error| YamlError::of(&error, Limits::OBJECTS))
 }
 
 /// A value and its position, for a check that comes after parsing.

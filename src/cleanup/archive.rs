@@ -2,6 +2,7 @@
 
 use std::fs::{File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, BufWriter, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -84,6 +85,13 @@ fn prepare(path: &Path, progress: &Progress) -> io::Result<File> {
     })?;
 
     let found = file.metadata()?;
+    let is_it = |stream: BorrowedFd| {
+        let other = stream.try_clone_to_owned().and_then(|stream| File::from(stream).metadata());
+        other.is_ok_and(|other| (other.dev(), other.ino()) == (found.dev(), found.ino()))
+    };
+    if is_it(io::stdout().as_fd()) || is_it(io::stderr().as_fd()) {
+        return refuse("the report is redirected to it too, and would overwrite the pods");
+    }
     if found.uid() != nix::unistd::geteuid().as_raw() {
         return refuse("it belongs to another user, who could read the pods' secrets");
     }

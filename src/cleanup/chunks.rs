@@ -1,5 +1,7 @@
 //! Lists pods a chunk at a time. Each pod comes once, even if the list expires on the way.
 
+use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::time::SystemTime;
 
 use hyper::StatusCode;
@@ -49,6 +51,8 @@ pub struct PodChunks<'a> {
     limit: usize,
     /// The continue token. It is empty for the first chunk, and `None` after the last.
     token: Option<String>,
+    /// The hashes of the tokens so far. One that comes again would make the list endless.
+    seen_tokens: HashSet<u64>,
     /// The server lists in the order of this key.
     last_key: String,
     /// After starting again, the pods up to this key have been handed out already.
@@ -59,7 +63,17 @@ pub struct PodChunks<'a> {
 impl<'a> PodChunks<'a> {
     pub fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
         let (token, last_key, resume_after) = (Some(String::new()), String::new(), String::new());
-        Self { api, scope, fields, limit: CHUNK_SIZE, token, last_key, resume_after, expiries: 0 }
+        Self {
+            api,
+            scope,
+            fields,
+            limit: CHUNK_SIZE,
+            token,
+            seen_tokens: HashSet::new(),
+            last_key,
+            resume_after,
+            expiries: 0,
+        }
     }
 
     pub async fn next(&mut self) -> Result<Option<Chunk>, Failure> {
@@ -96,7 +110,7 @@ impl<'a> PodChunks<'a> {
         let malformed =
             |why: String| self.api.failure(format!("did not send a list of pods: {why:.200}"));
         let List { metadata, items } =
-            serde_json::from_slice(body).map_err(|error| malformed(error.to_string()))?;
+            serde_json::from_slice(body).map_err(|_| malformed("its answer is not the JSON of a list; check for a proxy or a login page in front of it".to_owned()))?;
         let version = metadata.resource_version;
         let version =
             version.parse().map_err(|_| malformed(format!("{version:?} is no resourceVersion")))?;
@@ -110,7 +124,8 @@ impl<'a> PodChunks<'a> {
             }
         }
         let next = Some(metadata.r#continue).filter(|token| !token.is_empty());
-        if next == self.token {
+        let hash = next.as_ref().map(|token| self.seen_tokens.hasher().hash_one(token));
+        if hash.is_some_and(|hash| !self.seen_tokens.insert(hash)) {
             return Err(self.api.failure("sent the same page twice"));
         }
         self.token = next;
@@ -123,6 +138,7 @@ impl<'a> PodChunks<'a> {
         let offered = answer.json()["metadata"]["continue"].as_str().map(str::to_owned);
         self.token = Some(offered.unwrap_or_default());
         self.resume_after.clone_from(&self.last_key);
+        self.seen_tokens.clear();
         self.expiries += 1;
     }
 
@@ -143,7 +159,7 @@ impl<'a> PodChunks<'a> {
 /// Refuses a pod that could not be deleted safely: the names go into the request's path, and the
 /// uid and the version into its preconditions.
 fn parse_pod(raw: &RawValue) -> Result<Pod, String> {
-    let pod: Pod = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
+    let pod: Pod = serde_json::from_str(raw.get()).map_err(|_| "one of its items is no pod")?;
     let Metadata { namespace, name, uid, .. } = &pod.metadata;
     if let Some(text) = [namespace, name].into_iter().find(|text| !is_name(text)) {
         return Err(format!("{text:?} is no name"));

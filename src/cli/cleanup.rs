@@ -8,6 +8,7 @@ use clap::builder::NonEmptyStringValueParser;
 use super::Shared;
 use super::output::Output;
 use crate::base::failure::Failure;
+use crate::base::text::parse_duration;
 use crate::cleanup::{self, Options, Rules, Scope, Stage};
 use crate::clients::cluster::login::Login;
 use crate::kube::pod::is_name;
@@ -33,7 +34,7 @@ pub struct Args {
     /// Only these reasons, as the report gives them: Evicted, Error, OOMKilled and so on
     #[arg(long, value_name = "REASON,...", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new(), help_heading = WHICH)]
     reason: Vec<String>,
-    /// Leave the pods that ended more recently than this, as in 30m or 72h
+    /// Leave the pods that ended more recently than this, as in 30m or 7d
     #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = WHICH)]
     older_than: Option<Duration>,
     /// Leave this many of each owner's newest pods
@@ -69,7 +70,7 @@ fn selector(text: &str) -> Result<String, &'static str> {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    super::go_duration(text)?.ok_or("it cannot be negative".to_owned())
+    parse_duration(text)?.ok_or("it cannot be negative".to_owned())
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {

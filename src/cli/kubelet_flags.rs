@@ -1,6 +1,6 @@
 //! The kubelet's own flags on our command line, spelled as the kubelet spells them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use evictcast_signals::{Key, Version};
@@ -34,6 +34,10 @@ pub struct KubeletArgs {
 }
 
 impl KubeletArgs {
+    pub fn file(&self) -> Option<&Path> {
+        self.kubelet_config.as_deref()
+    }
+
     pub fn into_overrides(self) -> Result<Overrides, Failure> {
         let config = self.kubelet_config.as_deref().map(input::read_named).transpose()?;
         Ok(Overrides {

@@ -21,15 +21,15 @@ mod replay_fleet;
 mod run_files;
 mod simulate;
 mod status;
+mod targets;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use evictcast_signals::GoDuration;
 
 use crate::base::failure::Failure;
-use crate::base::text::span;
+use crate::base::text::{parse_duration, span};
 use node::HostRoot;
 use output::Output;
 
@@ -104,14 +104,9 @@ pub fn run() -> Result<(), Failure> {
     }
 }
 
-/// A flag's duration, written as the kubelet's are. It is `None` if it is negative.
-fn go_duration(text: &str) -> Result<Option<Duration>, String> {
-    text.parse().map(GoDuration::to_std).map_err(|error| error.to_string())
-}
-
 fn duration_within(text: &str, allowed: RangeInclusive<Duration>) -> Result<Duration, String> {
     let least = humantime::format_duration(*allowed.start());
-    go_duration(text)?
+    parse_duration(text)?
         .filter(|duration| allowed.contains(duration))
         .ok_or(format!("give a time from {least} to {}", span(*allowed.end())))
 }

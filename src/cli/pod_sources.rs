@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use evictcast_signals::{Layers, Version};
+use evictcast_signals::{Key, Layers, Version};
 use jiff::Timestamp;
 
 use crate::base::failure::Failure;
@@ -11,10 +11,11 @@ use crate::base::input::{self, decode};
 use crate::base::progress::say;
 use crate::base::text::span;
 use crate::clients::kubelet::{KubeletAnswers, KubeletSession};
-use crate::discover::kubelet::KubeletState;
+
 use crate::discover::source::NodeSource;
 use crate::discover::{self, Node};
 use crate::host::Host;
+use crate::host::machine::Machine;
 use crate::kube::SIZE_LIMIT;
 use crate::kube::pod_list::{self, ListedPod};
 use crate::kube::summary::Summary;
@@ -24,7 +25,7 @@ const PROXY: &str = "kubectl get --raw /api/v1/nodes/NODE/proxy";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Saved copies, in place of --kubelet-url")]
 pub struct SourceArgs {
-    /// From `kubectl get --raw /api/v1/nodes/NODE/proxy/pods`, or `kubectl get pods -A -o json`
+    /// From `kubectl get --raw /api/v1/nodes/NODE/proxy/pods`, or `kubectl get pods -A` as JSON or YAML
     #[arg(long, value_name = "FILE")]
     pods_file: Option<PathBuf>,
     /// From .../proxy/stats/summary. Give two, a while apart, to see which pod grows
@@ -53,7 +54,8 @@ impl PodSources {
                 "the pods must come from the kubelet. On the node, pass --kubelet-url \
                  https://127.0.0.1:10250. From anywhere:\n  {PROXY}/pods > pods.json\n  \
                  {PROXY}/stats/summary > summary.json\n  \
-                 evictcast pods --pods-file pods.json --summary-file summary.json"
+                 {PROXY}/configz > configz.json\n  \
+                 evictcast pods --pods-file pods.json --summary-file summary.json --configz-file configz.json"
             )));
         }
         Ok(Self { files, source })
@@ -122,7 +124,7 @@ impl PodSources {
         let Some(path) = &self.files.pods_file else {
             return Ok((self.ask(|kubelet| kubelet.pods())?, Timestamp::now()));
         };
-        let pods = of_one_node(read_saved(path, "pods", pod_list::parse)?, summary)
+        let pods = of_one_node(read_saved(path, "pods", pod_list::parse_saved)?, summary)
             .map_err(|why| Failure::Input(format!("{}: {why}", path.display())))?;
         let saved = path.metadata().ok().filter(|file| file.is_file());
         let saved = saved.and_then(|file| file.modified().ok()?.try_into().ok());
@@ -136,20 +138,34 @@ impl PodSources {
             .map_err(|why| Failure::Environment(format!("the kubelet gave no pod data: {why}")))
     }
 
+    fn are_thresholds_given(&self, node: &Node) -> bool {
+        let overrides = &self.source.overrides;
+        let is_threshold =
+            |(key, _): &(Key, _)| matches!(key, Key::EvictionHard | Key::EvictionSoft);
+        overrides.config.is_some()
+            || overrides.flags.iter().any(is_threshold)
+            || node.settings.is_confirmed
+    }
+
+    /// Whether the thresholds are those of the summary's node. Defaults, or another machine's, give no verdict.
+    pub fn has_thresholds(&self, node: &Node, host: &Host, summary: &Summary) -> bool {
+        let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
+        let is_elsewhere = Machine::read(host.root())
+            .name
+            .is_some_and(|name| short(&name) != short(&summary.node));
+        let is_local = self.is_of_this_host(node) || (node.launch().is_some() && !is_elsewhere);
+        node.policy().doubt().is_none() && (self.are_thresholds_given(node) || is_local)
+    }
+
     /// Whose thresholds were used, where that is in doubt.
-    pub fn notes(&self, node: &Node) -> Vec<String> {
-        let is_given =
-            !self.source.overrides.flags.is_empty() || self.source.overrides.config.is_some();
-        let advice =
-            "For the node's own, pass --configz-file, --kubelet-config or --eviction-hard.";
+    pub fn notes(&self, node: &Node, has_thresholds: bool) -> Vec<String> {
         let mut notes = Vec::new();
-        match (&node.kubelet.presence, node.policy().doubt()) {
-            (_, Some(why)) => notes.push(format!("The thresholds are unknown: {why}. {advice}")),
-            _ if is_given || node.settings.is_confirmed || self.is_of_this_host(node) => {}
-            (KubeletState::Absent, _) => {
-                notes.push(format!("The thresholds are the kubelet's defaults. {advice}"))
-            }
-            _ => notes.push("The thresholds are those of this host's kubelet.".to_owned()),
+        if let Some(why) = node.policy().doubt() {
+            notes.push(format!("The thresholds are unknown: {why}."));
+        } else if !has_thresholds {
+            notes.push("The kubelet's default thresholds chose the signal, and nothing else. --signal ranks by another.".to_owned());
+        } else if !self.are_thresholds_given(node) && !self.is_of_this_host(node) {
+            notes.push("The thresholds are those of this host's kubelet.".to_owned());
         }
         if node.release.is_assumed {
             let version = node.release.version;

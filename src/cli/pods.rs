@@ -13,14 +13,14 @@ use crate::discover::Node;
 use crate::discover::pod_leftovers::PodLeftovers;
 use crate::host::Host;
 use crate::kube::pod_list::ListedPod;
-use crate::model::ranking::EvictionRanking;
+use crate::model::ranking::{EvictionRanking, Rules};
 use crate::pods::stuck::Terminating;
 use crate::pods::{self, ActivePod};
 use crate::report::pods::{order_json, order_text, terminating};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pod, as NAMESPACE/NAME or NAME, for which to say what would move it to safety
+    /// A pod, as NAMESPACE/NAME or NAME, for which to say what will harm it first and what would help
     pod: Option<String>,
     /// The signal to rank by. By default, the one with the least headroom
     #[arg(long, value_name = "SIGNAL", value_parser = signal)]
@@ -57,16 +57,26 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let (listed, _) = sources.pods(Some(&summaries.1))?;
     let pods = pods::active(&listed, &summaries.1);
     let layout = node.layout().filter(|_| sources.is_of_this_host(&node));
-    let mut ranking = EvictionRanking::new(node.policy(), layout, &summaries, &pods, args.signal);
-    ranking.notes.splice(..0, sources.notes(&node));
+    let has_thresholds = sources.has_thresholds(&node, &host, &summaries.1);
+    let mut ranking = EvictionRanking::new(
+        Rules { policy: node.policy(), has_thresholds, layout },
+        &summaries,
+        &pods,
+        args.signal,
+    );
+    ranking.notes.splice(..0, sources.notes(&node, has_thresholds));
     if let Some(name) = &args.pod {
-        ranking.advise(find(name, &pods, &listed)?);
+        ranking.ask_about(find(name, &pods, &listed)?);
     }
     shared.output.print(|| order_text::render(&ranking), || order_json::render(&ranking))
 }
 
 fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, Failure> {
-    let is_it = |pod: &ListedPod| pod.name == name || pod.to_string() == name;
+    // `kubectl get pods -o name` prints pod/NAME.
+    let is_it = |pod: &ListedPod| {
+        [Some(name), name.strip_prefix("pod/")].contains(&Some(&pod.name))
+            || pod.to_string() == name
+    };
     let hits: Vec<usize> = (0..pods.len()).filter(|&index| is_it(pods[index].listed)).collect();
     let names: Vec<String> = pods.iter().map(|active| active.listed.to_string()).collect();
     Err(Failure::Input(match (&hits[..], listed.iter().find(|pod| is_it(pod))) {

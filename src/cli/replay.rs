@@ -10,6 +10,7 @@ use super::kubelet_flags::KubeletArgs;
 use super::prometheus::PrometheusArgs;
 use super::replay_fleet::{self, FleetArgs};
 use super::run_files::{FileArgs, Files};
+use super::targets;
 use crate::base::failure::Failure;
 use crate::discover::settings::Overrides;
 use crate::model::run::Run;
@@ -47,6 +48,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    targets::check(
+        args.files.targets(),
+        args.source.as_deref().into_iter().chain(args.kubelet.file()),
+    )?;
     let changes = args.kubelet.into_overrides()?;
     let window = |end: Option<Timestamp>| {
         let now = Timestamp::now();
@@ -79,7 +84,8 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         }
     };
     files.write(&run)?;
-    shared.output.print(|| text::render(&run), || json!(run))
+    shared.output.print(|| text::render(&run), || json!(run))?;
+    run.verdict().gate()
 }
 
 fn recording(
@@ -95,6 +101,9 @@ fn recording(
         replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment))
     });
     let mut run = replay.finish()?;
+    if !damage.is_empty() {
+        run.missing.insert(0, "Part of the recording could not be read, as the notes say. Copy it from the node again.".to_owned());
+    }
     run.notes.append(&mut damage);
     Ok(run)
 }
@@ -105,8 +114,7 @@ fn series(
     overrides: &Overrides,
     files: &mut Files,
 ) -> Result<Run, Failure> {
-    let policy = overrides.policy();
-    Failure::if_refused(policy.refusals())?;
+    Failure::if_refused(overrides.policy().refusals())?;
     let series = CsvSeries::read(path).map_err(Failure::Input)?;
     let time = |offset| series.start?.checked_add::<std::time::Duration>(offset).ok();
     let window = window
@@ -126,7 +134,7 @@ fn series(
 
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     let watch = |at, sample: &_, assessment: &_| files.observe(at, sample, assessment);
-    let mut run = replay::series(&name, &policy, Some(series.layout()), samples, watch);
+    let mut run = replay::series(&name, overrides, Some(series.layout()), samples, watch);
     run.start = time(first);
     run.notes.extend(series.notes.iter().cloned());
     Ok(run)

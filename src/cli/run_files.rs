@@ -1,19 +1,19 @@
 //! The files that `simulate` and `replay` write beside their result.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use evictcast_signals::{Assessment, Sample};
 use jiff::Timestamp;
 
+use super::targets::{Target, save};
 use crate::base::failure::Failure;
+
 use crate::model::minima::Minima;
 use crate::model::run::Run;
 use crate::report::run::chart::ChartData;
 use crate::report::run::html;
-use crate::report::run::openmetrics::Backfill;
+use crate::report::run::openmetrics::{self, Backfill};
 
 #[derive(clap::Args)]
 pub struct FileArgs {
@@ -51,6 +51,17 @@ impl FileArgs {
         self.report.is_some() || self.openmetrics.is_some()
     }
 
+    pub fn targets(&self) -> [Target<'_>; 2] {
+        [
+            Target { flag: "--report", path: self.report.as_deref(), opening: html::OPENING },
+            Target {
+                flag: "--openmetrics",
+                path: self.openmetrics.as_deref(),
+                opening: openmetrics::OPENING,
+            },
+        ]
+    }
+
     pub fn open(&self) -> Files<'_> {
         let backfill = Backfill::new(self.scrape_interval);
         Files { args: self, chart_data: ChartData::default(), minima: Minima::default(), backfill }
@@ -77,16 +88,4 @@ impl Files<'_> {
         let start = start.map_or(Timestamp::now().as_second() - run.duration, |at| at.as_second());
         save(args.openmetrics.as_deref(), |out| backfill.write(out, &run.name, start))
     }
-}
-
-pub fn save(
-    path: Option<&Path>,
-    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<(), Failure> {
-    let Some(path) = path else { return Ok(()) };
-    let written = File::create(path)
-        .map(BufWriter::new)
-        .and_then(|mut out| content(&mut out).and_then(|()| out.flush()));
-    written
-        .map_err(|error| Failure::Environment(format!("cannot write {}: {error}", path.display())))
 }

@@ -8,7 +8,8 @@ use serde_json::json;
 use super::Shared;
 use super::kubelet_flags::KubeletArgs;
 use super::output::write;
-use super::run_files::{FileArgs, save};
+use super::run_files::FileArgs;
+use super::targets::{self, Target, save};
 use crate::base::failure::Failure;
 use crate::discover::settings::Overrides;
 use crate::model::run::Run;
@@ -70,6 +71,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         return write(io::stdout(), &format!("{:#}\n", scenario::schema()));
     }
 
+    let junit = Target { flag: "--junit", path: args.junit.as_deref(), opening: junit::OPENING };
+    let inputs = args.scenarios.iter().map(PathBuf::as_path).chain(args.kubelet.file());
+    targets::check(args.files.targets().into_iter().chain([junit]), inputs)?;
     let overrides = args.kubelet.clone().into_overrides()?;
     let mut scenarios = load(&args.scenarios, &overrides)?;
     if scenarios.len() > 1 && (args.serve || args.files.is_any()) {
@@ -93,7 +97,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         runs
     };
     save(args.junit.as_deref(), |out| out.write_all(junit::render(&runs).as_bytes()))?;
-    if runs.iter().any(|run| run.failures().count() > 0) { Err(Failure::Check) } else { Ok(()) }
+    runs.iter().try_for_each(|run| run.verdict().gate())
 }
 
 /// Reports the faults of every file, and not only of the first.

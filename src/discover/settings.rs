@@ -1,8 +1,9 @@
 //! Reads the files that a kubelet's arguments name, and hands everything over as layers.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use evictcast_signals::{Fact, Key, Layers, Origin, Place, Policy, Refusal, Version};
+use evictcast_signals::{Fact, Key, Layers, Origin, Place, Policy, Refusal, Signal, Version};
 
 use super::kubelet::Launch;
 use crate::base::failure::Failure;
@@ -48,7 +49,17 @@ impl Overrides {
         )
     }
 
-    pub fn is_source_of(&self, origin: &Origin) -> bool {
+    /// The signals whose thresholds in `policy` come from our own flags or file.
+    pub fn signals_set_in(&self, policy: &Policy) -> BTreeSet<Signal> {
+        let written =
+            [Key::EvictionHard, Key::EvictionSoft].into_iter().flat_map(|key| policy.written(key));
+        written
+            .filter(|(_, entry)| self.is_source_of(&entry.origin))
+            .map(|(signal, _)| signal)
+            .collect()
+    }
+
+    fn is_source_of(&self, origin: &Origin) -> bool {
         match origin.place() {
             Some(place) => self.config.as_ref().is_some_and(|(name, _)| *name == place.file),
             None => *origin == Origin::Override,

@@ -6,10 +6,13 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::base::text::syntax_fault;
+use crate::base::yaml::plainly;
+
 /// The most that is read of `/pods` or `/stats/summary`, or of a saved copy.
 pub const SIZE_LIMIT: u32 = 64 << 20;
 /// Failed pods pile up to 12,500 before the control plane collects any.
-const MAX_PODS: usize = 20_000;
+pub const MAX_PODS: usize = 20_000;
 /// etcd stores no object over 1.5 MiB.
 const MAX_POD_BYTES: usize = 2 << 20;
 /// An empty object takes two bytes of JSON but hundreds of bytes of memory.
@@ -36,7 +39,9 @@ impl<'a> Document<'a> {
     /// The values of the document, one after another.
     pub fn values(&self) -> impl Iterator<Item = Result<&'a RawValue, String>> + use<'a> {
         let values = serde_json::Deserializer::from_str(self.text).into_iter();
-        values.map(|value| value.map_err(|error| format!("it is not valid JSON: {error}")))
+        values.map(|value| {
+            value.map_err(|error| format!("it is not valid JSON: {}", syntax_fault(&error)))
+        })
     }
 
     /// Parses a part of the document that has no list of unbounded length.
@@ -45,7 +50,7 @@ impl<'a> Document<'a> {
             let before = &self.text[..raw.get().as_ptr().addr() - self.text.as_ptr().addr()];
             let (line, text) = (before.matches('\n').count() + error.line(), error.to_string());
             let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
-            format!("line {line}: {}", cause.chars().take(MAX_MESSAGE).collect::<String>())
+            format!("line {line}: {:.MAX_MESSAGE$}", reworded(cause))
         })
     }
 
@@ -74,6 +79,23 @@ impl<'a> Document<'a> {
             return Err(format!("over the limit of 2 MiB or {MAX_POD_OBJECTS} objects"));
         }
         self.parse(raw)
+    }
+}
+
+/// serde_json gives its causes only as text. Those that it does not word itself are our own.
+fn reworded(cause: &str) -> String {
+    if let Some((_, expected)) = cause.rsplit_once(", expected ") {
+        format!("this must be {}", plainly(expected))
+    } else if let Some((fault, key)) = cause.split_once(" field `") {
+        format!(
+            "the key {} is {}",
+            key.split('`').next().unwrap_or(key),
+            if fault == "missing" { fault } else { "written twice" }
+        )
+    } else if cause.starts_with("failed to") {
+        format!("this must be {}", plainly("datetime"))
+    } else {
+        cause.to_owned()
     }
 }
 

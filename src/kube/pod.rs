@@ -75,6 +75,7 @@ pub struct PodStatus {
     #[serde(deserialize_with = "or_default")]
     pub message: String,
     start_time: Option<String>,
+    pub allocated_resources: Option<Resources>,
     #[serde(deserialize_with = "or_default")]
     pub conditions: Vec<PodCondition>,
     #[serde(deserialize_with = "or_default")]

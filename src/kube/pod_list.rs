@@ -1,18 +1,20 @@
-//! Reads the kubelet's `/pods`, or `kubectl get pods -o json`.
+//! Reads the kubelet's `/pods`, or what `kubectl get pods` prints as JSON or YAML.
 //!
 //! Each Pod is cut down to a [`ListedPod`] as soon as it is parsed, so a long list takes little memory.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use evictcast_signals::Volume;
+use evictcast_signals::{Quantity, Volume};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::cause::{Cause, disruption_message, last_oom_kill};
-use super::json::{self, Document, name};
-use super::pod::{Annotations, ContainerStatus, Pod};
+use super::json::{self, Document, MAX_PODS, name};
+use super::pod::{Annotations, ContainerStatus, Metadata, Pod, PodStatus};
+use super::pod_spec::PodSpec;
+use crate::base::yaml::{self, Limits, or_default};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ListedPod {
@@ -75,20 +77,75 @@ pub fn parse(text: &str) -> Result<Vec<ListedPod>, String> {
             Top { kind, items: Some(items) } if matches!(&*kind, "" | "List" | "PodList") => {
                 json::items(items)?
             }
-            Top { kind, .. } if kind.is_empty() => return Err("it has no list of pods".to_owned()),
-            Top { kind, .. } => return Err(format!("it is a {kind}, not a list of pods")),
+            Top { kind, .. } => return Err(not_pods(&kind)),
         };
         for item in items {
-            let pod = document.pod(item, parts)?;
-            if !matches!(&*pod.kind, "" | "Pod") {
-                return Err(format!("it lists a {}, not only pods", pod.kind));
-            }
-            pods.push(ListedPod::from(pod));
+            pods.push(listed(document.pod(item, parts)?)?);
         }
     }
+    Ok(in_order(pods))
+}
+
+/// Like [`parse`], for a file, which may also be what `kubectl get pods -o yaml` prints.
+pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, String> {
+    #[derive(Deserialize)]
+    struct Top {
+        #[serde(default, deserialize_with = "name")]
+        kind: String,
+        items: Option<Vec<Pod>>,
+        #[serde(default, deserialize_with = "or_default")]
+        metadata: Metadata,
+        #[serde(default, deserialize_with = "or_default")]
+        spec: PodSpec,
+        #[serde(default, deserialize_with = "or_default")]
+        status: PodStatus,
+    }
+    if text.trim_start().chars().next().is_none_or(|first| first == '{') {
+        return parse(text);
+    } else if !text.contains("metadata:") {
+        return Err("it is not YAML that lists pods, and it is not a JSON object".to_owned());
+    }
+    let documents = yaml::documents_within::<Option<Top>>(text, Limits::OBJECTS).map_err(
+        |fault| match fault.at {
+            Some((line, _)) => format!("line {line}: {}", fault.message),
+            None => fault.message,
+        },
+    )?;
+    let mut pods = Vec::new();
+    for Top { kind, items, metadata, spec, status } in documents.into_iter().flatten() {
+        match (kind.as_str(), items) {
+            ("Pod", _) => pods.push(listed(Pod { kind, metadata, spec, status })?),
+            ("" | "List" | "PodList", Some(items)) => {
+                pods.extend(items.into_iter().map(listed).collect::<Result<Vec<_>, _>>()?)
+            }
+            (kind, _) => return Err(not_pods(kind)),
+        }
+    }
+    if pods.len() > MAX_PODS {
+        return Err(format!("it is over the limit of {MAX_PODS} pods"));
+    }
+    Ok(in_order(pods))
+}
+
+fn not_pods(kind: &str) -> String {
+    if kind.is_empty() {
+        "it has no list of pods".to_owned()
+    } else {
+        format!("it is a {kind}, not a list of pods")
+    }
+}
+
+fn listed(pod: Pod) -> Result<ListedPod, String> {
+    match pod.kind.as_str() {
+        "" | "Pod" => Ok(pod.into()),
+        kind => Err(format!("it lists a {kind}, not only pods")),
+    }
+}
+
+fn in_order(mut pods: Vec<ListedPod>) -> Vec<ListedPod> {
     pods.sort_by(|a, b| (&a.namespace, &a.name, &a.uid).cmp(&(&b.namespace, &b.name, &b.uid)));
     pods.dedup_by(|a, b| !a.uid.is_empty() && (&a.uid, &a.name) == (&b.uid, &b.name));
-    Ok(pods)
+    pods
 }
 
 /// How many pods are Failed with reason Evicted, by owner.
@@ -125,6 +182,15 @@ impl From<Pod> for ListedPod {
                 statuses.get(&container.name).and_then(|status| status.allocated_resources);
             let granted = granted.map(evictcast_signals::Resources::from).unwrap_or_default();
             container.requests.memory = granted.memory.or(container.requests.memory);
+        }
+        // The same holds for a pod-level request, where what was granted includes the overhead.
+        let granted = written
+            .status
+            .allocated_resources
+            .and_then(|granted| evictcast_signals::Resources::from(granted).memory);
+        if let Some(granted) = granted.filter(|_| pod.requests.memory.is_some()) {
+            let overhead = pod.overhead.memory.map_or(0, Quantity::value);
+            pod.requests.memory = Some(Quantity::bytes(granted.value().saturating_sub(overhead)));
         }
         let metadata = &written.metadata;
         Self {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{self as signals, Condition, Pod, Quantity, Role};
+use evictcast_signals::{self as signals, Condition, Pod, Quantity, Resource, Role};
 use serde::de::{Error, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -147,6 +147,17 @@ pub fn default_requests(requests: &mut signals::Resources, limits: &signals::Res
     requests.storage = requests.storage.or(limits.storage);
 }
 
+/// What the scheduler counts a pod as, after `PodRequests`. The kubelet's ranking can count less.
+pub fn scheduled_request(pod: &Pod, resource: Resource) -> i64 {
+    let part = |all: signals::Resources| {
+        if resource == Resource::Memory { all.memory } else { all.storage }.map(Quantity::value)
+    };
+    part(pod.requests)
+        .or(part(pod.container_requests()))
+        .unwrap_or(0)
+        .saturating_add(part(pod.overhead).unwrap_or(0))
+}
+
 impl From<Resources> for signals::Resources {
     fn from(written: Resources) -> Self {
         let mut resources = Self::default();
@@ -208,7 +219,13 @@ impl PodSpec {
             .extend(self.containers.iter().map(|written| convert(written, Role::Regular)));
         pod.volumes.extend(self.volumes.iter().filter_map(empty_dir));
         (pod.requests, pod.limits) = (self.resources.requests.into(), self.resources.limits.into());
-        default_requests(&mut pod.requests, &pod.limits);
+        // After `defaultPodRequests`: the containers' sum comes before the pod's own limit.
+        if pod.limits != signals::Resources::default() {
+            let mut sum = pod.container_requests();
+            sum.storage = None;
+            default_requests(&mut pod.requests, &sum);
+            default_requests(&mut pod.requests, &pod.limits);
+        }
         pod.overhead = self.overhead.into();
         pod.priority = self.priority.unwrap_or_default();
         // The kubelet takes a negative period for one second.

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use evictcast_signals::{
-    ContainerUsage, DiskUsage, Filesystem, Layout, Observation, Pod, PodUsage, Reading, Sample,
-    Signal,
+    ContainerUsage, DiskUsage, Filesystem, Layout, Observation, Pod, PodUsage, Reading, Resource,
+    Sample, Signal,
 };
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -272,6 +272,23 @@ impl PodStats {
             })
         }));
         usage
+    }
+
+    /// Whether the kubelet has measured this. If not, it ranks the pod as if it used none.
+    pub fn has_figure(&self, resource: Resource) -> bool {
+        let disks = || self.containers.iter().flat_map(|stats| [&stats.rootfs, &stats.logs]);
+        match resource {
+            Resource::Memory => self.memory.working_set_bytes.is_some(),
+            Resource::Pids => self.process_stats.process_count.is_some(),
+            Resource::Inodes => {
+                disks().any(|disk| disk.inodes_used.is_some())
+                    || self.volume.iter().any(|volume| volume.inodes_used.is_some())
+            }
+            _ => {
+                disks().any(|disk| disk.used_bytes.is_some())
+                    || self.volume.iter().any(|volume| volume.used_bytes.is_some())
+            }
+        }
     }
 
     pub fn memory(&self) -> Option<i64> {

@@ -44,6 +44,7 @@ pub enum EventKind {
     Failed,
     Stuck,
     Released,
+    VolumeFull,
     // Only a replay has these, so no scenario can expect them.
     #[serde(skip_deserializing)]
     #[schemars(skip)]
@@ -73,10 +74,19 @@ impl EventKind {
     pub fn is_harm(self) -> bool {
         use EventKind::{
             BudgetBroken, DiskFull, Evicted, Failed, NoVictim, OomKilled, Rejected, Stuck,
+            VolumeFull,
         };
         matches!(
             self,
-            Evicted | Rejected | BudgetBroken | OomKilled | DiskFull | NoVictim | Stuck | Failed
+            Evicted
+                | Rejected
+                | BudgetBroken
+                | OomKilled
+                | DiskFull
+                | NoVictim
+                | Stuck
+                | Failed
+                | VolumeFull
         )
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evictcast_signals::{
-    Assessment, Engine, Key, Observation, PASS_PERIOD, Policy, Reading, Refusal, Sample, Signal,
+    Assessment, Engine, Observation, PASS_PERIOD, Policy, Reading, Refusal, Sample, Signal,
     Threshold,
 };
 
@@ -59,15 +59,8 @@ impl Player {
         written.map(Threshold::signal).collect()
     }
 
-    /// The signals whose thresholds the user's own flags or file set.
-    pub fn given_signals(&self) -> BTreeSet<Signal> {
-        let written = [Key::EvictionHard, Key::EvictionSoft]
-            .into_iter()
-            .flat_map(|key| self.policy.written(key));
-        written
-            .filter(|(_, entry)| self.changes.is_source_of(&entry.origin))
-            .map(|(signal, _)| signal)
-            .collect()
+    pub fn has_given_version(&self) -> bool {
+        self.changes.version.is_some()
     }
 
     /// A figure as this kubelet would have seen it: reservations set the pods' cgroup's limit.

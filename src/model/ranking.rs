@@ -1,26 +1,52 @@
-//! A node's pods in the order in which its kubelet would evict them for one signal.
+//! A node's pods in the order in which its kubelet would evict them, and what will harm them first.
 
 use std::time::Duration;
 
-use evictcast_signals::{Assessment, Engine, Layout, PodRules, Policy, Resource, Sample, Signal};
+use evictcast_signals::{
+    Assessment, Engine, Filesystem, Layout, Observation, PodRules, Policy, Resource, Sample, Signal,
+};
 
-use crate::base::figures::Margin;
+use super::verdict::{LOW_HEADROOM, Unchecked, Verdict};
+use crate::base::figures::{Margin, observations};
 use crate::kube::pod_list::ListedPod;
 use crate::kube::summary::Summary;
 use crate::pods::ActivePod;
 use crate::pods::advice::{self, Advice};
-use crate::pods::growth::{self, Fastest};
-use crate::pods::limits::{NearLimit, near_limits};
+use crate::pods::growth::{self, Counting, Fastest};
+use crate::pods::limits::{NearLimit, has_unchecked_limit, near_limits};
 use crate::pods::order::{Order, Row, Shortfall};
+
+/// The kubelet's settings, as far as they are known.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub policy: &'a Policy,
+    /// If false, the policy's thresholds are only defaults. They choose the signal, and no more.
+    pub has_thresholds: bool,
+    pub layout: Option<Layout>,
+}
+
+/// What is nearest to harming a pod.
+#[derive(Clone, Copy)]
+pub enum Threat<'r> {
+    OwnLimit(&'r NearLimit<'r>),
+    /// A disk that is nearly full and has no threshold. Nothing is evicted, and writes fail.
+    UnguardedDisk(Signal, Observation),
+    NodeThreshold,
+}
 
 pub struct EvictionRanking<'a> {
     pub summary: &'a Summary,
     pub layout: Layout,
+    pub has_thresholds: bool,
     pub order: Order,
     pub pods: &'a [ActivePod<'a>],
     pub rows: Vec<Row>,
     pub fastest: Fastest,
     pub near_limits: Vec<NearLimit<'a>>,
+    unguarded_disk: Option<(Signal, Observation)>,
+    /// The pod that was asked about.
+    pub subject: Option<Row>,
+    /// Set if a node threshold is what threatens that pod.
     pub advice: Option<Advice>,
     pub notes: Vec<String>,
 }
@@ -28,8 +54,7 @@ pub struct EvictionRanking<'a> {
 impl<'a> EvictionRanking<'a> {
     /// With no `signal`, it ranks by the one that the kubelet acts on, or else by the closest.
     pub fn new(
-        policy: &Policy,
-        layout: Option<Layout>,
+        Rules { policy, has_thresholds, layout }: Rules,
         (earlier, summary): &'a (Option<Summary>, Summary),
         pods: &'a [ActivePod<'a>],
         signal: Option<Signal>,
@@ -43,32 +68,124 @@ impl<'a> EvictionRanking<'a> {
         let acted_on = assessment.action.map(|action| action.threshold.signal());
         let signal =
             signal.or(acted_on).or(closest_signal(sample, &assessment)).unwrap_or(Signal::Memory);
-        let (rules, shortfall) =
-            (PodRules::new(policy, layout), Shortfall::of(signal, sample, &assessment));
+        let shortfall = Shortfall::of(signal, sample, &assessment).filter(|_| has_thresholds);
         if signal.filesystem().is_some()
             && shortfall.is_some_and(|shortfall| shortfall.margin.is_crossed())
         {
             let note = "Removing unused images and dead containers may free some first, which is not counted.";
             notes.push(note.to_owned());
         }
+        let rules = PodRules::new(policy, layout);
         let order = Order { rules, signal, shortfall };
-        let (rows, near_limits) = (order.rows(pods), near_limits(&rules, pods));
-        let fastest = growth::fastest(&rules, signal, pods, summary, earlier.as_ref());
-        Self { summary, layout, order, pods, rows, fastest, near_limits, advice: None, notes }
+        Self {
+            rows: order.rows(pods),
+            fastest: growth::fastest(
+                &rules,
+                signal,
+                pods,
+                summary,
+                earlier.as_ref(),
+                Counting::BeyondNoise,
+            ),
+            near_limits: near_limits(&rules, pods),
+            unguarded_disk: unguarded_disk(sample, &assessment, layout).filter(|_| has_thresholds),
+            subject: None,
+            advice: None,
+            summary,
+            layout,
+            has_thresholds,
+            order,
+            pods,
+            notes,
+        }
     }
 
-    /// Works out what would move the pod at this index of `pods` to safety.
-    pub fn advise(&mut self, index: usize) {
-        let seen = self.summary.sample.get(self.order.signal).observation();
-        let capacity = seen.map_or(0, |seen| seen.capacity);
-        self.advice = advice::advise(&self.order, self.pods, index, capacity);
+    /// Makes the pod at this index of `pods` the subject, and works out what would help it.
+    pub fn ask_about(&mut self, index: usize) {
+        self.subject = self.rows.iter().find(|row| row.ranked.index == index).copied();
+        if matches!(self.threat(), Threat::NodeThreshold) {
+            let seen = self.summary.sample.get(self.order.signal).observation();
+            self.advice = advice::advise(
+                &self.order,
+                self.pods,
+                index,
+                seen.map_or(i64::MAX, |seen| seen.capacity),
+            );
+        }
+    }
+
+    /// What comes first for the subject, or with none, for any pod. That is whatever has the least
+    /// room left. A limit that is passed comes before all else, as it does in the kubelet's pass.
+    pub fn threat(&self) -> Threat<'_> {
+        let limit = self.subject.map_or(self.near_limits.first(), |row| self.near_limit(&row));
+        let limit = limit.map(|near| {
+            (if near.is_over() { f64::MIN } else { 1.0 - near.share }, Threat::OwnLimit(near))
+        });
+        let disk = self
+            .unguarded_disk
+            .map(|(signal, seen)| (share_free(seen), Threat::UnguardedDisk(signal, seen)));
+        let shortfall = self.order.shortfall.filter(|_| self.subject.is_none_or(|row| row.must_go));
+        let threshold = shortfall
+            .and_then(|shortfall| Some((shortfall.margin.share_left()?, Threat::NodeThreshold)));
+        let nearest =
+            [limit, disk, threshold].into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0));
+        nearest.map_or(Threat::NodeThreshold, |(_, threat)| threat)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let is_unchecked = match self.subject {
+            Some(row) => self.lacks_figures(&row),
+            None => self.rows.iter().any(|row| self.lacks_figures(row)),
+        };
+        let verdict = match (self.threat(), self.subject) {
+            (Threat::OwnLimit(near), _) => {
+                return if near.is_over() { Verdict::OverLimit } else { Verdict::NearLimit };
+            }
+            (Threat::UnguardedDisk(..), _) => return Verdict::Unguarded,
+            _ if !self.has_thresholds => return Verdict::Unknown(Unchecked::AllThresholds),
+            (Threat::NodeThreshold, Some(row)) if self.order.shortfall.is_some() => {
+                Verdict::of_pod(&self.order, &row)
+            }
+            (Threat::NodeThreshold, _) => Verdict::of_signal(&self.order, &self.summary.sample),
+        };
+        if is_unchecked && matches!(verdict, Verdict::Fine(_)) {
+            Verdict::PartlyChecked
+        } else {
+            verdict
+        }
+    }
+
+    /// Whether something that decides an evictable pod's fate has not been measured.
+    pub fn lacks_figures(&self, row: &Row) -> bool {
+        row.place.is_some()
+            && (self.usage(row).is_none() || has_unchecked_limit(&self.pods[row.ranked.index]))
+    }
+
+    /// Whether a pod goes at the next pass or when the threshold is met, if that is known.
+    pub fn must_go(&self, row: &Row) -> Option<bool> {
+        self.near_limit(row).is_some_and(NearLimit::is_over).then_some(true).or(Verdict::of_pod(
+            &self.order,
+            row,
+        )
+        .must_go())
+    }
+
+    /// The fullest of a pod's own limits, if it is near one.
+    pub fn near_limit(&self, row: &Row) -> Option<&NearLimit<'a>> {
+        self.near_limits.iter().find(|near| std::ptr::eq(near.pod, self.pod(row)))
+    }
+
+    /// What the pod uses, or `None` if the kubelet has no such figure.
+    pub fn usage(&self, row: &Row) -> Option<i64> {
+        let stats = self.pods[row.ranked.index].stats?;
+        row.ranked.usage.filter(|usage| *usage > 0 || stats.has_figure(self.resource()))
     }
 
     pub fn resource(&self) -> Resource {
         self.order.signal.resource()
     }
 
-    pub fn pod(&self, row: &Row) -> &ListedPod {
+    pub fn pod(&self, row: &Row) -> &'a ListedPod {
         self.pods[row.ranked.index].listed
     }
 }
@@ -78,4 +195,34 @@ fn closest_signal(sample: &Sample, assessment: &Assessment) -> Option<Signal> {
     let shares =
         margins.filter_map(|margin| Some((margin.threshold.signal(), margin.share_left()?)));
     shares.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(signal, _)| signal)
+}
+
+fn share_free(seen: Observation) -> f64 {
+    seen.available.max(0) as f64 / seen.capacity as f64
+}
+
+/// The fullest disk that has little left, and that no threshold guards under any of its roles.
+fn unguarded_disk(
+    sample: &Sample,
+    assessment: &Assessment,
+    layout: Layout,
+) -> Option<(Signal, Observation)> {
+    let disk = |role| match (layout, role) {
+        (Layout::Dedicated, Filesystem::Imagefs | Filesystem::Containerfs)
+        | (Layout::Split, Filesystem::Imagefs) => Filesystem::Imagefs,
+        _ => Filesystem::Nodefs,
+    };
+    let is_same_disk = |a: Signal, b: Signal| {
+        a.resource() == b.resource()
+            && a.filesystem().zip(b.filesystem()).is_some_and(|(a, b)| disk(a) == disk(b))
+    };
+    let is_guarded = |signal| {
+        assessment.thresholds.iter().any(|state| is_same_disk(signal, state.threshold.signal()))
+    };
+    let disks = observations(sample).filter(|(signal, seen)| {
+        signal.filesystem().is_some() && seen.capacity > 0 && !is_guarded(*signal)
+    });
+    disks
+        .filter(|(_, seen)| share_free(*seen) < LOW_HEADROOM)
+        .min_by(|a, b| share_free(a.1).total_cmp(&share_free(b.1)))
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::episodes::Episodes;
 use super::event::{Event, EventKind};
+use super::verdict::Verdict;
 use super::what_if::Comparison;
 use crate::base::figures::observations;
 use crate::base::text::or_none;
@@ -30,6 +31,10 @@ pub struct Run {
     pub summary: RunSummary,
     pub expectations: Vec<ExpectationResult>,
     pub notes: Vec<String>,
+    /// What could not be read and bears on the result. With any, a quiet run is no all-clear.
+    pub missing: Vec<String>,
+    /// Why the kubelet would not start with the proposed settings on this node.
+    pub refusal: Option<String>,
     /// For a replay under other settings, how it compares with what happened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub what_if: Option<Box<Baseline>>,
@@ -72,9 +77,14 @@ pub struct ExpectationResult {
 /// The hard thresholds and each setting that is not at its default, for a report's heading.
 pub fn settings(policy: &Policy) -> impl Iterator<Item = (String, String)> {
     let is_notable = |key: &&Key| {
-        **key == Key::EvictionHard || *policy.setting(**key).origin() != Origin::Default
+        **key == Key::EvictionHard
+            || !matches!(policy.setting(**key).origin(), Origin::Default | Origin::Unknown)
     };
-    Key::ALL.iter().filter(is_notable).map(|&key| (key.name(), or_none(policy.setting(key))))
+    Key::ALL.iter().filter(is_notable).map(|&key| {
+        let setting = policy.setting(key);
+        let is_unknown = policy.doubt().is_some() && setting.to_string().is_empty();
+        (key.name(), if is_unknown { "unknown".to_owned() } else { or_none(setting) })
+    })
 }
 
 /// A note for each setting that is written down and has no effect.
@@ -102,6 +112,16 @@ impl Run {
         for (signal, seen) in observations(sample) {
             let lowest = self.summary.lowest.entry(signal.name()).or_insert(seen.available);
             *lowest = seen.available.min(*lowest);
+        }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        if self.refusal.is_some() || self.failures().count() > 0 {
+            Verdict::Misconfigured
+        } else if self.missing.is_empty() {
+            Verdict::Fine(None)
+        } else {
+            Verdict::PartlyChecked
         }
     }
 

@@ -20,6 +20,8 @@ const IMMINENT: Duration = Duration::from_secs(4 * 3600);
 pub enum Verdict {
     /// The kubelet is evicting for this threshold. For a pod: it is one of those that must go.
     Evicting(Margin),
+    /// A pod is over a storage limit of its own, and goes at the next pass.
+    OverLimit,
     /// The threshold is met, but its grace period is not over or no kubelet is known to act on it.
     Pressure(Margin),
     /// The forecast pages for this signal.
@@ -31,6 +33,8 @@ pub enum Verdict {
     Unguarded,
     /// Little headroom is left. For a pod: it goes as soon as the threshold is crossed.
     Close(Margin),
+    /// A pod has used most of a storage limit of its own.
+    NearLimit,
     /// There is a warning or a critical finding.
     Misconfigured,
     /// Nothing that was read is wrong, and what was not read is not what the user asked about.
@@ -128,6 +132,8 @@ impl Verdict {
     pub fn name(self) -> &'static str {
         match self {
             Self::Evicting(_) => "evicting",
+            Self::OverLimit => "over-limit",
+            Self::NearLimit => "near-limit",
             Self::Pressure(_) => "pressure",
             Self::Imminent(_) => "imminent",
             Self::StillPaging(_) => "warned",

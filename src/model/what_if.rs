@@ -90,6 +90,15 @@ impl WhatIf {
         changed
     }
 
+    /// Those of [`Self::changed_signals`] that the user would name. A new memory threshold is copied to
+    /// the pods' cgroup too, but that is named only if a reservation has moved.
+    pub fn named_changes(&self) -> BTreeSet<Signal> {
+        let [now, proposed] = self.pair().map(|side| kept_from_pods(&side.player.policy));
+        let mut changed = self.changed_signals();
+        changed.retain(|signal| *signal != Signal::AllocatableMemory || now != proposed);
+        changed
+    }
+
     pub fn skip_gap(&mut self) {
         self.sides.iter_mut().for_each(|side| side.episodes.skip_gap());
     }

@@ -21,13 +21,15 @@ pub struct Advice {
     pub now: Row,
     /// The resource that `request` is of. Inodes are ranked against the request of disk bytes.
     pub requested: Resource,
-    /// Each is `None` if no value of it moves the pod back.
+    /// Each is `None` if no value of it helps.
     pub request: Option<PodChange>,
     pub priority: Option<PodChange>,
+    /// Whether the pod's limit must rise with the request, which may not be above it.
+    pub needs_higher_limit: bool,
 }
 
-/// Finds the smallest request and priority that save the pod. If it is not at risk, or nothing
-/// saves it, finds the smallest that move it furthest back. A request is never below its use.
+/// Finds the request and the priority that spare the pod, or if it is not at risk, that move it
+/// furthest back. A request is never below its use, and has a margin on top.
 pub fn advise(order: &Order, pods: &[ActivePod], index: usize, capacity: i64) -> Option<Advice> {
     let row_if = |pod: &Pod| {
         order.rows_if(pods, Some((index, pod))).into_iter().find(|row| row.ranked.index == index)
@@ -47,7 +49,7 @@ pub fn advise(order: &Order, pods: &[ActivePod], index: usize, capacity: i64) ->
             (low, high) = if is_enough(row) { (low, middle) } else { (middle + 1, high) };
         }
         let row = row_if(&with(low)?)?;
-        (row.place > now.place).then_some(PodChange { value: low, row })
+        (row.place > now.place && !row.must_go).then_some(PodChange { value: low, row })
     };
 
     let resource = order.signal.resource();
@@ -57,8 +59,12 @@ pub fn advise(order: &Order, pods: &[ActivePod], index: usize, capacity: i64) ->
     // Advise a request above the pod's use only if that is what saves it.
     let most = if now.must_go { (capacity / MEBIBYTE).max(least) } else { least };
     let with = |mebibytes: i64| with_request(pod, requested, mebibytes * MEBIBYTE);
-    let sparing = search(least, most, &with).filter(|change| !change.row.must_go);
-    let request = sparing.or_else(|| search(least, least, &with));
+    let request = search(least, most, &with).and_then(|least| {
+        let value = with_margin(least.value * MEBIBYTE);
+        Some(PodChange { value, row: row_if(&with_request(pod, requested, value)?)? })
+    });
+    // The scheduler would find no room for more than this node has.
+    let request = request.filter(|change| resource != requested || change.value <= capacity);
 
     let priority =
         search(pod.priority.into(), HIGHEST_USER_PRIORITY.max(pod.priority).into(), &|value| {
@@ -66,8 +72,28 @@ pub fn advise(order: &Order, pods: &[ActivePod], index: usize, capacity: i64) ->
             pod.priority = value.try_into().ok()?;
             Some(pod)
         });
-    let request = request.map(|change| PodChange { value: change.value * MEBIBYTE, ..change });
-    Some(Advice { now, requested, request, priority })
+    let needs_higher_limit = request
+        .zip(total_limit(pod, requested))
+        .is_some_and(|(change, limit)| change.value > limit);
+    Some(Advice { now, requested, request, priority, needs_higher_limit })
+}
+
+/// A fifth more, in whole Mi. A value that only just fits would be outgrown by the next pass.
+pub fn with_margin(bytes: i64) -> i64 {
+    bytes.saturating_add(bytes / 5).saturating_add(MEBIBYTE - 1) / MEBIBYTE * MEBIBYTE
+}
+
+/// `None` if some container may request any amount.
+fn total_limit(pod: &Pod, resource: Resource) -> Option<i64> {
+    let limit = |limits: &Resources| {
+        if resource == Resource::Memory { limits.memory } else { limits.storage }
+            .map(Quantity::value)
+    };
+    let mut running = pod.containers.iter().filter(|container| container.role != Role::Init);
+    limit(&pod.limits).or_else(|| {
+        running
+            .try_fold(0_i64, |sum, container| Some(sum.saturating_add(limit(&container.limits)?)))
+    })
 }
 
 /// The pod with this much requested in all.

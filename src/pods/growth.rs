@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use evictcast_signals::{PodRules, Resource, Signal};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::ActivePod;
 use crate::kube::summary::{PodStats, Summary};
 
 /// The kubelet measures volumes only every minute or two, so a shorter step would miss their growth.
 const BASELINE_STEP: Duration = Duration::from_secs(150);
+
+/// What an older pod uses says nothing of whether it is growing now.
+const YOUNG: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Growth {
@@ -23,6 +26,30 @@ impl Growth {
     pub fn per_second(&self) -> f64 {
         self.amount as f64 / self.seconds
     }
+
+    /// Use wobbles by a little all the time. To count, growth must also be a hundredth of what the
+    /// pod uses, or fast enough to take all that the node has left within a day.
+    fn is_noise(&self, resource: Resource, used: i64, available: i64) -> bool {
+        self.amount < noise_floor(resource)
+            || (self.amount < used / 100 && self.per_second() * 86_400.0 < available as f64)
+    }
+}
+
+/// Less growth than this is never worth naming a pod for.
+pub fn noise_floor(resource: Resource) -> i64 {
+    match resource {
+        Resource::Pids => 3,
+        Resource::Inodes => 50,
+        _ => 4 << 20,
+    }
+}
+
+/// Which growth counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Counting {
+    /// For metrics and recordings, which give the rate and leave the judgement to their reader.
+    Any,
+    BeyondNoise,
 }
 
 /// What is known of growth under one signal.
@@ -30,7 +57,7 @@ impl Growth {
 pub enum Fastest {
     /// Between two summaries. `None` means that no pod grew.
     Recent(Option<Growth>),
-    /// One summary tells only each pod's average since it started.
+    /// One summary tells only a young pod's average since it started.
     SinceStart(Growth),
     Unknown,
 }
@@ -64,28 +91,36 @@ pub fn fastest(
     pods: &[ActivePod],
     now: &Summary,
     earlier: Option<&Summary>,
+    counting: Counting,
 ) -> Fastest {
     // Memory figures refresh at each pod's own pace, so each has its own time.
     let time = |stats: &PodStats, summary: &Summary| match signal.resource() {
         Resource::Memory => stats.memory_measured().or(summary.at),
         _ => summary.at,
     };
+    let available = now.sample.get(signal).observation().map_or(i64::MAX, |seen| seen.available);
+    // The outer `None` means that no pod could be compared, and the inner one that none grew.
     let top = |start: &dyn Fn(&ActivePod) -> Option<(Timestamp, i64)>| {
         let growths = pods.iter().enumerate().filter_map(|(index, active)| {
-            let (then, before) = start(active)?;
+            let (then, before) = start(active).filter(|_| {
+                active.stats.is_some_and(|stats| stats.has_figure(signal.resource()))
+            })?;
             let seconds = time(active.stats?, now)?.duration_since(then).as_secs_f64();
             let charge = rules.charge(signal, &active.listed.pod, active.usage.as_ref()?);
-            (seconds > 0.0).then(|| Growth {
-                index,
-                amount: charge.saturating_sub(before),
-                seconds,
-            })
+            let growth = Growth { index, amount: charge.saturating_sub(before), seconds };
+            let is_noise = counting == Counting::BeyondNoise
+                && growth.is_noise(signal.resource(), charge, available);
+            (seconds > 0.0).then(|| (growth.amount > 0 && !is_noise).then_some(growth))
         });
-        growths.max_by(|a, b| a.per_second().total_cmp(&b.per_second()).then(b.index.cmp(&a.index)))
+        let pace = |growth: &Option<Growth>| {
+            growth.map_or((f64::MIN, 0), |growth| (growth.per_second(), growth.index))
+        };
+        growths.max_by(|a, b| pace(a).0.total_cmp(&pace(b).0).then(pace(b).1.cmp(&pace(a).1)))
     };
     let birth = |active: &ActivePod| Some((active.stats?.started?, 0));
     let recent = earlier.and_then(|earlier| {
         top(&|active| match earlier.pods.get(&active.listed.uid) {
+            Some(stats) if !stats.has_figure(signal.resource()) => None,
             Some(stats) => {
                 let pod = &active.listed.pod;
                 Some((time(stats, earlier)?, rules.charge(signal, pod, &stats.usage(pod))))
@@ -94,9 +129,14 @@ pub fn fastest(
         })
     });
     match recent {
-        Some(growth) => Fastest::Recent(Some(growth).filter(|growth| growth.amount > 0)),
-        None => top(&birth)
-            .filter(|growth| growth.amount > 0)
-            .map_or(Fastest::Unknown, Fastest::SinceStart),
+        Some(growth) => Fastest::Recent(growth),
+        None => {
+            let is_young = |(started, _): &(Timestamp, _)| {
+                now.at.is_some_and(|at| at.duration_since(*started) < YOUNG)
+            };
+            top(&|active| birth(active).filter(is_young))
+                .flatten()
+                .map_or(Fastest::Unknown, Fastest::SinceStart)
+        }
     }
 }

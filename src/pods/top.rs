@@ -2,7 +2,7 @@
 
 use evictcast_signals::{Layout, PodRules, Signal};
 
-use super::growth::{self, Fastest, Growth, GrowthBaseline};
+use super::growth::{self, Counting, Fastest, Growth, GrowthBaseline};
 use super::limits::{NearLimit, near_limits};
 use super::order::{Order, Row};
 use super::{ActivePod, active};
@@ -48,7 +48,14 @@ impl<'a> TopPods<'a> {
             if !has_threshold && !all_signals {
                 continue;
             }
-            let fastest = match growth::fastest(&rules, signal, &pods, summary, baseline.get()) {
+            let fastest = match growth::fastest(
+                &rules,
+                signal,
+                &pods,
+                summary,
+                baseline.get(),
+                Counting::Any,
+            ) {
                 Fastest::Recent(growth) => growth,
                 Fastest::SinceStart(_) | Fastest::Unknown => None,
             };

@@ -8,31 +8,38 @@ pub mod window;
 
 use std::time::Duration;
 
-use evictcast_signals::{Assessment, Engine, Layout, Policy, Sample};
+use evictcast_signals::{Assessment, Engine, Layout, Sample, Signal};
 
-use crate::base::figures::signed;
+use crate::base::figures::{kept_from_pods, signed};
+use crate::discover::settings::Overrides;
 use crate::model::run::Run;
 use run_builder::RunBuilder;
 
-/// Plays a bare series, in time order and from any origin, under one policy.
+/// Plays a bare series, in time order and from any origin, under the given settings.
 ///
 /// `watch` sees each sample, with its second in the run.
 pub fn series(
     name: &str,
-    policy: &Policy,
+    overrides: &Overrides,
     layout: Option<Layout>,
     samples: impl IntoIterator<Item = (Duration, Sample)>,
     mut watch: impl FnMut(i64, &Sample, &Assessment),
 ) -> Run {
+    let policy = &overrides.policy();
     let (mut engine, mut builder, mut origin) =
         (Engine::new(policy, layout), RunBuilder::default(), None);
-    builder.head(name, policy);
+    builder.head(name, policy, true);
     for (time, sample) in samples {
         let now = time.saturating_sub(*origin.get_or_insert(time));
         let at = signed(now.as_secs());
+        if builder.samples == 0 {
+            builder.check_fit(policy, &sample);
+        }
         let assessment = engine.observe(now, &sample);
         watch(at, &sample, &assessment);
         builder.observe(at, &sample, &assessment, |_| None);
     }
-    builder.finish()
+    let mut changed = overrides.signals_set_in(policy);
+    changed.extend((kept_from_pods(policy) > 0).then_some(Signal::AllocatableMemory));
+    builder.finish(&changed)
 }

@@ -12,7 +12,7 @@ use super::run_builder::RunBuilder;
 use super::window::Window;
 use crate::base::failure::Failure;
 use crate::base::figures::paging;
-use crate::base::text::{date, span_of};
+use crate::base::text::{count, date, or_none, span_of};
 use crate::discover::settings::Overrides;
 use crate::model::event::{Event, EventKind};
 use crate::model::player::Player;
@@ -23,6 +23,9 @@ use crate::storage::entry::{Entry, SettingsEpoch, TimedSample};
 
 /// A pause counts as a gap if it is longer than this and than three times the usual spacing.
 const GAP: SignedDuration = SignedDuration::from_secs(60);
+
+/// An agent may take this many samples, a pass's worth, before it has the kubelet's settings.
+const SLOW_START: usize = 10;
 
 /// The timeline under one set of settings.
 #[derive(Default)]
@@ -55,14 +58,34 @@ pub struct NodeReplay {
     /// The first and the last sample's times, inside the window or not.
     span: Option<[Timestamp; 2]>,
     pods: PodEvents,
+    /// How many samples were shown under settings that are unknown, and why they are.
+    doubt: Option<(usize, String)>,
+    /// Whether damage since the last sample may have hidden a change of settings.
+    is_after_damage: bool,
+    missing: Vec<String>,
 }
 
 impl NodeReplay {
     pub fn new(name: &str, window: Window, changes: &Overrides) -> Self {
         let (name, what_if) = (name.to_owned(), WhatIf::new(changes));
         let timelines = what_if.sides.iter().map(|_| SideTimeline::default()).collect();
-        let (epoch, change, first, shown, span, pods) = Default::default();
-        Self { name, window, what_if, timelines, epoch, change, first, shown, span, pods }
+        let (epoch, change, first, shown, span, pods, doubt, is_after_damage, missing) =
+            Default::default();
+        Self {
+            name,
+            window,
+            what_if,
+            timelines,
+            epoch,
+            change,
+            first,
+            shown,
+            span,
+            pods,
+            doubt,
+            is_after_damage,
+            missing,
+        }
     }
 
     /// `watch` sees each sample in the window with its second in the run, under the last settings.
@@ -83,7 +106,9 @@ impl NodeReplay {
                     None => None,
                 };
                 self.change = self.change.or(change);
+                self.is_after_damage = false;
             }
+            Entry::SettingsMayBeLost => self.is_after_damage = true,
             Entry::Sample(timed) if timed.time <= self.window.until => self.sample(&timed, watch),
             Entry::Sample(timed) => self.extend(timed.time),
             Entry::Pods(time, mut recorded) => {
@@ -111,6 +136,10 @@ impl NodeReplay {
         self.extend(timed.time);
         let change = self.change.take();
         let shown = self.window.holds(timed.time).then(|| self.advance(timed, change));
+        if let Some((at, time)) = shown {
+            self.head(timed);
+            self.note_doubts(at, time);
+        }
         let last = self.timelines.len() - 1;
         self.what_if.play(shown.map(|(_, time)| time), |index, side| {
             let mut watch = |at, sample: &Sample, assessment: &Assessment| {
@@ -123,20 +152,54 @@ impl NodeReplay {
         });
     }
 
+    /// Gives each run its heading: the first settings that are known. An agent's first samples can
+    /// come before it has found the kubelet.
+    fn head(&mut self, timed: &TimedSample) {
+        let is_known = self.epoch.as_ref().is_some_and(|epoch| epoch.settings.doubt.is_none());
+        let builder = &self.timelines[0].builder;
+        if builder.has_settings || (builder.samples > 0 && !is_known) {
+            return;
+        }
+        let node = self.epoch.as_ref().map(|epoch| &epoch.node).filter(|node| !node.is_empty());
+        let name = node.unwrap_or(&self.name);
+        let names = [name.clone(), format!("{name} under the proposed settings")];
+        for ((timeline, side), name) in
+            self.timelines.iter_mut().zip(&self.what_if.sides).zip(names)
+        {
+            timeline.builder.head(
+                &name,
+                &side.player.policy,
+                is_known || side.player.has_given_version(),
+            );
+            timeline.describe(&side.player.policy, self.first.unwrap_or(timed.time), timed);
+        }
+        if let ([_, proposed], [_, side]) = (&mut self.timelines[..], &self.what_if.sides[..]) {
+            proposed.builder.check_fit(&side.player.policy, &timed.sample);
+        }
+    }
+
+    /// Notes where the settings that a sample is judged under are unknown or may be stale.
+    fn note_doubts(&mut self, at: i64, time: Timestamp) {
+        if let Some(why) = self.what_if.pair()[1].player.policy.doubt() {
+            self.doubt.get_or_insert_with(|| (0, why.to_owned())).0 += 1;
+        }
+        if std::mem::take(&mut self.is_after_damage) {
+            let said = "damage here may have hidden a change of settings; what follows is judged under the earlier ones";
+            self.timelines.iter_mut().for_each(|timeline| {
+                timeline.builder.run.record(Event::new(at, EventKind::Gap, said))
+            });
+            if self.missing.is_empty() {
+                self.missing.push(format!("The damage may have hidden a change of settings, so what follows {} may be misjudged.", date(time)));
+            }
+        }
+    }
+
     /// Returns a sample's second in the run and its time in the report. Records gaps and restarts.
     fn advance(&mut self, timed: &TimedSample, change: Option<&str>) -> (i64, Timestamp) {
         let first = *self.first.get_or_insert(timed.time);
         let second = |time: Timestamp| time.as_second() - first.as_second();
         let mut now = Shown { time: timed.time, timed: (timed.time, timed.at), spacing: None };
         let Some(last) = self.shown.take() else {
-            let node = self.epoch.as_ref().map(|epoch| &epoch.node).filter(|node| !node.is_empty());
-            let name = node.unwrap_or(&self.name);
-            let names = [name.clone(), format!("{name} under the proposed settings")];
-            for ((timeline, side), name) in
-                self.timelines.iter_mut().zip(&self.what_if.sides).zip(names)
-            {
-                timeline.head(&name, &side.player.policy, first, timed);
-            }
             self.shown = Some(now);
             return (0, first);
         };
@@ -166,7 +229,11 @@ impl NodeReplay {
             if is_gap {
                 run.summary.pressure.skip_gap();
             }
-            let hard = side.player.policy.setting(Key::EvictionHard).to_string();
+            let policy = &side.player.policy;
+            let hard = policy.doubt().map_or_else(
+                || or_none(policy.setting(Key::EvictionHard)),
+                |_| "unknown".to_owned(),
+            );
             let settings = change.map(|change| {
                 Event::new(at, EventKind::Settings, change)
                     .because(format!("hard thresholds: {hard}"))
@@ -190,10 +257,19 @@ impl NodeReplay {
             self.timelines.truncate(1);
             let run = &mut self.timelines[0].builder.run;
             run.name = self.name;
-            run.notes.push("There is no sample, so nothing is known.".to_owned());
+            self.missing.push("There is no sample, so nothing is known.".to_owned());
+            run.notes.extend_from_slice(&self.missing);
         }
-        let mut runs = self.timelines.into_iter().map(|timeline| timeline.builder.finish());
+        let (samples, changed) = (self.timelines[0].builder.samples, self.what_if.named_changes());
+        let mut runs = self.timelines.into_iter().map(|timeline| timeline.builder.finish(&changed));
         let mut run = runs.next_back().unwrap_or_default();
+        // An agent that takes a moment to find the kubelet has missed nothing.
+        if let Some((unknown, why)) =
+            self.doubt.filter(|(unknown, _)| *unknown > SLOW_START || *unknown == samples)
+        {
+            self.missing.push(format!("The thresholds are unknown for {unknown} of {}: {why}. Give them with --eviction-hard or --kubelet-config.", count(samples, "sample")));
+        }
+        run.missing.splice(..0, self.missing);
         let comparison = self.what_if.comparison();
         run.what_if = runs.next().map(|recorded_run| Baseline { comparison, recorded_run }.into());
         Ok(run)
@@ -201,15 +277,12 @@ impl NodeReplay {
 }
 
 impl SideTimeline {
-    fn head(&mut self, name: &str, policy: &Policy, start: Timestamp, first: &TimedSample) {
-        self.builder.head(name, policy);
+    fn describe(&mut self, policy: &Policy, start: Timestamp, first: &TimedSample) {
         let run = &mut self.builder.run;
         run.start = Timestamp::from_second(start.as_second()).ok();
         let memory = first.sample.get(Signal::Memory).observation();
         let allocatable = memory.map(|seen| policy.allocatable(Resource::Memory, seen.capacity, 0));
-        if let Some(refusal) = allocatable.as_ref().and_then(|memory| memory.refusal.as_ref()) {
-            run.notes.push(format!("The kubelet would not start: {}.", refusal.cause));
-        }
+
         run.summary.allocatable_memory =
             allocatable.map(|memory| memory.allocatable).unwrap_or_default();
         let is_shadowed = |ignored: &&Ignored| matches!(ignored.replaced_by, Some(Origin::Flag(_)));

@@ -7,6 +7,7 @@ use evictcast_signals::{Resource, Signal};
 use crate::base::text::{amount, ordinal, span_of};
 use crate::kube::message::{ActionKind, KubeletAction};
 use crate::model::event::{Event, EventKind};
+use crate::pods::growth::noise_floor;
 use crate::storage::pods::{PodOutcome, RankedPod, RecordedPods};
 
 /// Older rounds are ignored. An eviction also shows in the pod list within this time.
@@ -44,7 +45,8 @@ impl PodEvents {
     }
 
     fn growth(&self, now: i64, signal: Signal) -> Option<String> {
-        let growth = self.fresh(now).find_map(|recorded| recorded.of(signal))?.growing.as_ref()?;
+        let growth = self.fresh(now).find_map(|recorded| recorded.of(signal))?.growing.as_ref();
+        let growth = growth.filter(|growth| growth.amount >= noise_floor(signal.resource()))?;
         let time = std::time::Duration::try_from_secs_f64(growth.seconds).ok()?;
         let time = time.as_secs().try_into().ok()?;
         let gain = amount(signal.resource(), growth.amount);

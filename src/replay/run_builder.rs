@@ -1,9 +1,10 @@
 //! Builds a run's record from assessments, in memory that does not grow with their number.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use evictcast_signals::{Assessment, Policy, Reading, Sample, Signal};
+use evictcast_signals::{Assessment, Filesystem, Policy, Reading, Sample, Signal};
 
+use crate::base::figures::{capacity_refusal, observations};
 use crate::base::text::{count, list};
 use crate::model::event::Event;
 use crate::model::run::{Run, ignored_settings, settings};
@@ -17,13 +18,22 @@ pub struct RunBuilder {
     observed: BTreeSet<Signal>,
     /// The observed signals that had a threshold, or were a disk that could fill.
     watched: BTreeSet<Signal>,
+    /// The signals that have ever had a figure.
+    known: BTreeSet<Signal>,
+    /// The signals that had a threshold, and no figure at some pass, with the reason.
+    unread: BTreeMap<Signal, String>,
+    /// Whether the heading has settings that are known.
+    pub has_settings: bool,
 }
 
 impl RunBuilder {
     /// Gives the run its name and the settings that it starts under.
-    pub fn head(&mut self, name: &str, policy: &Policy) {
+    pub fn head(&mut self, name: &str, policy: &Policy, is_version_known: bool) {
         name.clone_into(&mut self.run.name);
-        self.run.setup.push(("kubelet".to_owned(), policy.version().to_string()));
+        self.has_settings = policy.doubt().is_none();
+        let version =
+            if is_version_known { policy.version().to_string() } else { "unknown".to_owned() };
+        self.run.setup = vec![("kubelet".to_owned(), version)];
         self.run.setup.extend(settings(policy));
         self.run.notes.extend(ignored_settings(policy));
     }
@@ -44,10 +54,33 @@ impl RunBuilder {
         let is_observed = |signal: &&Signal| !matches!(sample.get(**signal), Reading::Absent(_));
         self.observed.extend(Signal::ALL.iter().filter(is_observed));
         self.watched.extend(assessment.outlooks.iter().map(|outlook| outlook.signal));
+        self.known.extend(observations(sample).map(|(signal, _)| signal));
+        for signal in assessment.thresholds.iter().map(|state| state.threshold.signal()) {
+            if let Reading::Unreadable(why) = sample.get(signal) {
+                self.unread.entry(signal).or_insert_with(|| why.to_string());
+            }
+        }
     }
 
-    pub fn finish(self) -> Run {
-        let Self { mut run, samples, observed, watched, .. } = self;
+    /// Notes what the user's own changes come to on a node of this sample's size.
+    pub fn check_fit(&mut self, policy: &Policy, sample: &Sample) {
+        self.run.refusal = capacity_refusal(policy, sample).map(|refusal| refusal.cause);
+    }
+
+    /// `changed` are the signals that the user's own changes act on.
+    pub fn finish(self, changed: &BTreeSet<Signal>) -> Run {
+        let Self { mut run, samples, observed, watched, known, unread, .. } = self;
+        let never_read = unread.iter().filter(|(signal, _)| {
+            !known.contains(signal) && signal.filesystem() != Some(Filesystem::Containerfs)
+        });
+        run.missing
+            .extend(never_read.map(|(signal, why)| format!("{signal} was never read: {why}.")));
+        let unchecked = list(
+            changed.iter().filter(|signal| !known.contains(signal) && !unread.contains_key(signal)),
+        );
+        if !unchecked.is_empty() {
+            run.missing.push(format!("The change acts on {unchecked}, for which there are no figures. Replay a source that has them."));
+        }
         let series = format!("{} of {}", count(samples, "sample"), list(&observed));
         run.setup.insert(0, ("series".to_owned(), series));
         run.samples = samples as u64;

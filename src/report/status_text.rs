@@ -67,7 +67,9 @@ fn headline(snapshot: &Snapshot) -> String {
             caution("UNGUARDED: no threshold applies, so nothing is ever evicted.")
         }
         Verdict::Close(margin) => paint(CAUTION, format!("CLOSE: {}.", place(margin, "above"))),
-        Verdict::Misconfigured => caution("WARNING: no threshold is met, but see below."),
+        Verdict::Misconfigured | Verdict::OverLimit | Verdict::NearLimit => {
+            caution("WARNING: no threshold is met, but see below.")
+        }
         Verdict::PartlyChecked => {
             caution(&format!("PARTLY CHECKED: no threshold is met, but {missing}"))
         }

@@ -13,6 +13,8 @@ use super::settings::RecordedSettings;
 #[derive(Clone, Debug)]
 pub enum Entry {
     Settings(SettingsEpoch),
+    /// What was just before this is damaged, and could have been a change of settings.
+    SettingsMayBeLost,
     Sample(Box<TimedSample>),
     Pods(Timestamp, RecordedPods),
 }

@@ -91,3 +91,12 @@ fn a_pod_that_does_not_fit_in_the_archive_is_not_deleted() {
     assert_eq!(archived.len(), 250);
     assert_eq!([archived, server.names()].concat(), names(&many(600).collect::<Vec<_>>()));
 }
+
+#[test]
+fn an_archive_that_is_also_the_output_is_refused() {
+    let server = Server::with(many(1));
+    let output = File::create(server.home.at("/pods.jsonl")).unwrap();
+    let outcome = Outcome::of(server.command(&["--delete", "--archive=pods.jsonl"]).stdout(output));
+    assert_fails(&outcome, 2, "the report is redirected to it too");
+    assert_eq!(server.names().len(), 1);
+}

@@ -203,3 +203,34 @@ fn nothing_is_deleted_if_the_counts_cannot_be_shown_first() {
     let output = server.command(&["--delete"]).stdout(full).output().unwrap();
     assert_eq!((output.status.code(), server.names().len()), (Some(3), 1));
 }
+
+#[test]
+fn a_continue_token_that_comes_round_again_stops_it() {
+    let server = Server::with([]);
+    server.script(|request, _| {
+        let next =
+            if request.query.get("continue").is_some_and(|token| token == "a") { "b" } else { "a" };
+        Some(reply(
+            200,
+            json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": []}),
+        ))
+    });
+    assert_fails(&server.run(&[]), 3, "the same page twice");
+    assert_eq!(server.state().requests.len(), 3);
+}
+
+#[test]
+fn a_web_page_is_no_deletion() {
+    for code in [200, 404] {
+        let server = Server::with(many(1));
+        server.script(move |request, _| {
+            request.is_delete.then(|| reply(code, "<html>Sign in</html>"))
+        });
+        let outcome = server.run(&["--delete", "-ojson"]);
+        assert_fails(&outcome, 3, "not from an API server");
+        assert_eq!(
+            json!([outcome.json()["deletion"]["deleted"], outcome.json()["deletion"]["remaining"]]),
+            json!([0, 1])
+        );
+    }
+}

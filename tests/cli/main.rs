@@ -21,6 +21,7 @@ mod lab;
 mod pods;
 mod pods_agent;
 mod pods_stuck;
+mod pods_threats;
 mod prometheus;
 mod recorded_configs;
 mod recorded_loop;
@@ -44,6 +45,7 @@ mod status;
 mod status_agent;
 #[path = "../support/surface.rs"]
 mod surface;
+mod targets;
 #[path = "../support/tree.rs"]
 mod tree;
 mod usage;

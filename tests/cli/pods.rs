@@ -9,11 +9,11 @@ use crate::kubelet::{MI, kubelet, kubelet_with, list, patched, pod, stats, summa
 use crate::run::Outcome;
 use crate::tree::Tree;
 
-fn at(second: i64) -> Timestamp {
+pub fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
 }
 
-fn requests(memory: &str) -> Value {
+pub fn requests(memory: &str) -> Value {
     json!({"requests": {"memory": memory}})
 }
 
@@ -34,7 +34,7 @@ fn shop_summary(second: i64, available: i64, etl: i64) -> Value {
     summary(at(second), available, used.map(|(name, used)| stats(name, used, json!({}))))
 }
 
-fn run_bytes(pods: impl AsRef<[u8]>, summaries: &[Value], args: &[&str]) -> Outcome {
+pub fn run_bytes(pods: impl AsRef<[u8]>, summaries: &[Value], args: &[&str]) -> Outcome {
     let mut tree = Tree::bare().file("/pods", pods);
     let mut files = vec![format!("--pods-file={}", tree.at("/pods").display())];
     for (index, summary) in summaries.iter().enumerate() {
@@ -45,11 +45,11 @@ fn run_bytes(pods: impl AsRef<[u8]>, summaries: &[Value], args: &[&str]) -> Outc
     tree.run(&[&["pods", "--kubelet-version=1.34"], args, &files].concat())
 }
 
-fn report(pods: &Value, summaries: &[Value], args: &[&str]) -> Value {
+pub fn report(pods: &Value, summaries: &[Value], args: &[&str]) -> Value {
     run_bytes(pods.to_string(), summaries, &[args, &["--output=json"]].concat()).json()
 }
 
-fn column(report: &Value, key: &str) -> Value {
+pub fn column(report: &Value, key: &str) -> Value {
     report["pods"].as_array().unwrap().iter().map(|pod| pod[key].clone()).collect()
 }
 
@@ -95,10 +95,10 @@ fn the_advice_does_what_it_says() {
     let advice = &report(&shop(), &summaries, &[&PRESSURE[..], &["cart"]].concat())["advice"];
     assert_eq!(
         json!([advice["request"]["value"], advice["priority"]["value"]]),
-        json!([400 * MI, 1000])
+        json!([480 * MI, 1000])
     );
     for (change, cart) in [
-        ("request", pod("cart", requests("400Mi"), json!({}))),
+        ("request", pod("cart", requests("480Mi"), json!({}))),
         ("priority", pod("cart", requests("100Mi"), json!({"spec": {"priority": 1000}}))),
     ] {
         let mut pods = shop();
@@ -238,7 +238,16 @@ fn a_file_as_users_save_it_gives_the_same_or_names_the_cause() {
         .iter()
         .map(|pod| format!("{}\n", patched(pod.clone(), json!({"kind": "Pod"}))))
         .collect();
-    for same in [utf16, format!("\u{feff}{}", text.replace('\n', "\r\n")).into(), lines.into()] {
+    let yaml = shop()["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .fold("# saved\nkind: List\nmetadata:\nitems:\n".to_owned(), |yaml, pod| {
+            format!("{yaml}- {pod}\n")
+        });
+    for same in
+        [utf16, yaml.into(), format!("\u{feff}{}", text.replace('\n', "\r\n")).into(), lines.into()]
+    {
         assert_eq!(run_bytes(same, &summaries, &[]).stdout, clean);
     }
 
@@ -253,10 +262,12 @@ fn a_file_as_users_save_it_gives_the_same_or_names_the_cause() {
             "NAME READY STATUS".to_owned(),
             "it is not a JSON object; save it with `kubectl get --raw",
         ),
-        (text[..200].to_owned(), "not valid JSON: EOF"),
+        (text[..200].to_owned(), "not valid JSON: it is cut short at line 12"),
         (summaries[0].to_string(), "it has no list of pods"),
-        (r#"{"items": [{}]}"#.to_owned(), "missing field `metadata`"),
+        (r#"{"items": [{}]}"#.to_owned(), "the key metadata is missing"),
         (r#"{"kind": "Status", "code": 403}"#.to_owned(), "it is a Status"),
+        (text.replace("1000", "\"high\""), "this must be a whole number"),
+        ("items:\n- metadata: {name: [a]}".to_owned(), "line 2: this must be one value"),
         (text.replace("2Gi", "2GB"), "pod 1, line 17: "),
         (text.replace("node-1", "node-9"), "none of its pods is on \"node-1\""),
         (many("{\"metadata\": {}}", 20_002), "over the limit of 20000 pods"),
@@ -275,7 +286,7 @@ fn a_name_cannot_steer_the_terminal_and_no_figure_overflows() {
         json!({"memory": {"workingSetBytes": u64::MAX / 2}, "startTime": "0001-01-01T00:00:00Z"});
     let pods = list([pod(name, json!({}), json!({})), pod("b", requests("7Ei"), json!({}))]);
     let summaries = [summary(at(0), 0, [stats(name, 1, huge.clone()), stats("b", 1, huge)])];
-    let outcome = run_bytes(pods.to_string(), &summaries, &[name]);
+    let outcome = run_bytes(pods.to_string(), &summaries, &[name, PRESSURE[0]]);
     assert!(
         outcome.code == 0 && outcome.stdout.contains(r"shop/\u{1b}[2Jx\ny is 1st"),
         "{outcome:?}"

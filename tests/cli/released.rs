@@ -91,6 +91,18 @@ fn json_keys_of_a_node() {
         ("config", &refusing, &["config"]),
         ("doctor", &tree, &["doctor", "--usage"]),
         ("pods", &tree, &["pods", "well", &pods, &before, &now]),
+        (
+            "pods",
+            &tree,
+            &[
+                "pods",
+                "well",
+                &pods,
+                &now,
+                "--eviction-soft=",
+                "--eviction-hard=memory.available<6145Mi",
+            ],
+        ),
         ("pods --terminating", &tree, &["pods", "--terminating", &pods, &now]),
     ] {
         offered.extend(key_paths(name, &tree.run(&[args, &["--output=json"]].concat()).json()));

@@ -74,6 +74,10 @@ fn the_spelling_of_an_amount_makes_no_difference() {
         table(&semicolons, |at, free| {
             format!("{at};{} GiB;8Gi", gibibytes(free)).replace('.', ",")
         }),
+        table(&format!("{HEADER}\ns,[MiB],GiB"), |at, free| format!("{at},{free},8")),
+        table("time,memory.available %,memory.available.capacity", |at, free| {
+            format!("{at},{},8Gi", free as f64 * 100.0 / 8192.0)
+        }),
         table("time,memory.available (MiB),memory.available.capacity (GiB)", |at, free| {
             format!("{at},{free},8")
         }),
@@ -98,6 +102,11 @@ fn the_spelling_of_a_time_makes_no_difference() {
         "%d-%b-%Y %T",
         "%B %-d, %Y %I:%M:%S %p",
         "%a, %d %b %Y %T GMT",
+        "%Y%m%d%H%M",
+        "%Y%m%d%H%M%S",
+        "%a %b %e %T UTC %Y",
+        "%a %b %e %I:%M:%S %p UTC %Y",
+        "%-d.%-m.%Y %H.%M",
         "%s",
         "%s000",
         "%s000000000",
@@ -115,6 +124,13 @@ fn the_spelling_of_a_time_makes_no_difference() {
         table(HEADER, |at, free| format!("01/02/2026 9:{:02},{free}Mi,8Gi", at / 60)),
         table(&format!("Date,{HEADER}"), |at, free| {
             format!("2026-01-02,9:{:02},{free}Mi,8Gi", at / 60)
+        }),
+        table(HEADER, |at, free| {
+            format!(
+                "{:02}:{:02}:00,{free}Mi,8Gi",
+                (23 + (50 + at / 60) / 60) % 24,
+                (50 + at / 60) % 60
+            )
         }),
         table(&HEADER.replace("time", "time (ms)"), |at, free| format!("{at}000,{free}Mi,8Gi")),
     ] {
@@ -150,6 +166,14 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_line_and_cause() {
         ("0,1Gi,8Gi\n2026-01-01,1Gi,8Gi", "use dates or seconds throughout"),
         ("01/02/2026,1Gi,8Gi\n01/03/2026,1Gi,8Gi", "the day or the month first"),
         ("46023.5,1Gi,8Gi\n46023.5007,1Gi,8Gi", "a spreadsheet's day numbers"),
+        ("46023,1Gi,8Gi\n46024,1Gi,8Gi", "a spreadsheet's day numbers"),
+        (
+            &(0..20).map(|row| format!("{},1Gi,8Gi\n", f64::from(row) / 4.0)).collect::<String>(),
+            "many rows inside one eviction pass",
+        ),
+        ("26-01-31 12:00,1Gi,8Gi", "the year first or last"),
+        ("Sat Jan 31 12:00:00 CET 2026,1Gi,8Gi", "a zone's abbreviation"),
+        ("0,2048,8Gi", "has no unit while its capacity has one"),
     ] {
         let said = refusal(&format!("{HEADER}\n{rows}"));
         assert!(said.contains(message), "{rows}: {said}");
@@ -157,6 +181,7 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_line_and_cause() {
     for (series, message) in [
         ("", "the file is empty"),
         ("0,1,2\n", "no header was found"),
+        (&"a,".repeat(200_000), ":1: the header is past the limit of 256 KiB"),
         ("PK\x03\x04", "save the sheet as CSV"),
         ("time,cpu\n0,1", ":1: no column is named for a signal"),
         ("time,memory.available\n0,1", "needs a column memory.available.capacity"),
@@ -184,6 +209,50 @@ fn a_file_past_the_limit_is_refused() {
     let outcome = evictcast(&["replay", path.to_str().unwrap()]);
     assert!(
         outcome.code == 2 && outcome.stderr.contains("over the limit of 256 MiB"),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn a_zone_is_heeded_wherever_it_is_written() {
+    for (title, time) in [
+        ("time", "2026-01-31 13:00:00 +0100 CET"),
+        ("time", "Sat Jan 31 2026 13:00:00 GMT+0100 (Central European Standard Time)"),
+        ("Time (UTC+01:00)", "2026-01-31 13:00"),
+        ("Time (GMT+1)", "2026-01-31 13:00"),
+        ("Time (UTC+01:00)", "2026-01-31T12:00:00Z"),
+    ] {
+        let run = replay(format!("{}\n{time},1Gi,8Gi", HEADER.replace("time", title)), &["-ojson"])
+            .json();
+        assert_eq!(run["start"], "2026-01-31T12:00:00Z", "{title}: {time}");
+    }
+}
+
+#[test]
+fn windows_no_break_spaces_separate_thousands_too() {
+    let series = table(&HEADER.replace(',', ";"), |at, free| {
+        format!("{at};{};8Gi", grouped(free * MI, "~"))
+    });
+    assert_eq!(
+        result(Vec::from_iter(series.bytes().map(|byte| if byte == b'~' { 0xa0 } else { byte }))),
+        result(plain())
+    );
+}
+
+#[test]
+fn a_change_that_the_series_cannot_show_is_said_first() {
+    let calm = format!("{HEADER}\n0,4Gi,8Gi\n60,4Gi,8Gi");
+    for flag in ["--eviction-hard=nodefs.available<20%", "--kube-reserved=memory=6Gi"] {
+        let text = replay(&calm, &[flag]).stdout;
+        assert!(
+            text.starts_with("INCOMPLETE: The change acts on")
+                && !text.contains("Nothing happened"),
+            "{text}"
+        );
+    }
+    let outcome = replay(&calm, &["--kube-reserved=memory=9Gi"]);
+    assert!(
+        outcome.code == 1 && outcome.stdout.starts_with("REFUSED: the kubelet would not start"),
         "{outcome:?}"
     );
 }

@@ -206,3 +206,79 @@ fn a_suspend_and_a_clock_that_is_set_back_move_no_timer() {
         "{run}"
     );
 }
+
+fn frame(lines: &[Value]) -> Vec<u8> {
+    let mut frame = flate2::GzBuilder::new().write(Vec::new(), flate2::Compression::default());
+    lines.iter().for_each(|line| writeln!(frame, "{line}").unwrap());
+    frame.finish().unwrap()
+}
+
+fn line(second: i64, kind: &str, body: Value) -> Value {
+    json!({"t": (1_800_000_000 + second) * 1000, "at": second * 1_000_000_000, kind: body})
+}
+
+/// With no threshold, the settings of an agent that has yet to find its kubelet.
+fn settings(second: i64, hard: Option<&str>) -> Value {
+    let config = json!({"eviction-hard": hard.map(|hard| format!("memory.available<{hard}")).unwrap_or_default()});
+    let (kubelet, doubt) =
+        if hard.is_some() { ("1.34", None) } else { ("1.37", Some("not found yet")) };
+    line(
+        second,
+        "settings",
+        json!({"agent": 1, "epoch": second, "node": "", "kubelet": kubelet, "layout": "single", "config": config, "flags": {}, "doubt": doubt}),
+    )
+}
+
+fn pass(second: i64) -> Value {
+    line(second, "pass", json!({"signals": [[300 << 20, 8_i64 << 30]], "dips": []}))
+}
+
+#[test]
+fn damage_and_a_slow_start_never_show_as_settings_or_as_calm() {
+    let text = |file: &[u8]| replay(&Tree::new().file(PASSES, file), &[]).stdout;
+    let mut change = frame(&[settings(10, Some("500Mi")), pass(10)]);
+    change[30] ^= 1;
+    let hidden =
+        text(&[frame(&[settings(0, Some("100Mi")), pass(0)]), change, frame(&[pass(20)])].concat());
+    assert!(
+        hidden.starts_with("INCOMPLETE")
+            && hidden.lines().next().unwrap().contains("may have hidden a change of settings"),
+        "{hidden}"
+    );
+    let lost = text(&frame(&[pass(0), pass(10)]));
+    assert!(
+        lost.starts_with("INCOMPLETE: The thresholds are unknown")
+            && lost.contains("kubelet: unknown\nevictionHard: unknown\n"),
+        "{lost}"
+    );
+    assert!(
+        ![hidden, lost]
+            .iter()
+            .any(|text| text.contains("Nothing happened") || text.contains("No warning"))
+    );
+
+    let slow =
+        text(&frame(&[settings(0, None), pass(0), settings(1, Some("500Mi")), pass(1), pass(11)]));
+    assert!(
+        slow.contains("kubelet: 1.34\nevictionHard: memory.available<500Mi\n")
+            && !slow.contains("INCOMPLETE"),
+        "{slow}"
+    );
+}
+
+#[test]
+fn a_file_that_was_unzipped_is_read_and_one_that_was_renamed_or_lost_is_told() {
+    let whole = json_of(&copy(), &[]);
+    let lines = unzipped(&copy().at(PASSES));
+    let unpacked =
+        json_of(&copy().remove(PASSES).file(PASSES.trim_end_matches(".gz"), &lines), &[]);
+    assert_eq!([&unpacked["events"], &unpacked["missing"]], [&whole["events"], &json!([])]);
+
+    let renamed =
+        replay(&copy().remove(PASSES).file("/00000001.passes.v1 (1).jsonl", &lines), &[]).stdout;
+    for said in
+        ["INCOMPLETE", "(1).jsonl is left out", "has no file of passes", "Evictions unknown"]
+    {
+        assert!(renamed.contains(said), "{said}: {renamed}");
+    }
+}

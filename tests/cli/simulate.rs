@@ -18,6 +18,16 @@ pub fn simulate(scenario: &str, flags: &[&str]) -> Outcome {
     )
 }
 
+/// The JSON of an hour on an 8Gi node with this manifest. `keys` are laid over it.
+pub fn with_manifest(manifest: &str, keys: &str, flags: &[&str]) -> Outcome {
+    let home = Tree::new().file("/m.yaml", manifest);
+    let scenario = format!(
+        "duration: 1h\nnode: {{memory: 8Gi}}\npods: [{{manifest: {:?}, {keys}}}]",
+        home.at("/m.yaml")
+    );
+    simulate(&scenario, &[flags, &["--output=json"]].concat())
+}
+
 pub const LEAK: &str = "\
 version: 1
 duration: 30m

@@ -1,7 +1,7 @@
 //! Scenario files as people write them, and as they get them wrong.
 
 use crate::run::evictcast;
-use crate::simulate::{LEAK, simulate};
+use crate::simulate::{LEAK, simulate, with_manifest};
 use crate::tree::Tree;
 
 #[test]
@@ -157,4 +157,67 @@ fn a_real_manifest_gives_the_requests_the_priority_the_replicas_and_the_budget()
         outcome.code == 2 && outcome.stderr.contains("web.yaml:24:66: \"1GB\" is not a quantity"),
         "{outcome:?}"
     );
+}
+
+#[test]
+fn manifests_that_kubectl_reads_are_read_and_other_kinds_are_skipped() {
+    let web = "kind: Deployment\nmetadata: {name: web}\nspec:\n  replicas: 2\n  template:\n    metadata: {labels: {app: web}}\n    spec: {containers: [{name: a}]}\n";
+    let hog = "use: {memory: {0s: 0, 30m: 5Gi}}";
+    let expected = with_manifest(web, hog, &[]).json();
+    let budget = |expression| {
+        format!(
+            "kind: PodDisruptionBudget\nspec: {{minAvailable: 2, selector: {{matchExpressions: [{expression}]}}}}\n---\n{web}"
+        )
+    };
+    let schema =
+        format!("kind: CustomResourceDefinition\nspec: {}{}\n", "{a: ".repeat(60), "}".repeat(60));
+    for manifest in [
+        web.replace("app: web", "app: web, app: web, version: "),
+        web.replace("name: a", "name: a, image: x, image: y"),
+        format!(
+            "spec: {{selector: app == 1, resources: [a]}}\nkind: NetworkPolicy\n---\n# Source: empty\n---\n{web}---\n"
+        ),
+        format!(
+            "apiVersion: batch.volcano.sh/v1alpha1\nkind: Job\nspec: {{minAvailable: [1]}}\n---\n{web}"
+        ),
+        format!("{schema}#{}\n---\n{web}", "x".repeat(2 << 20)),
+        format!(
+            "items:\n- {{spec: {{replicas: many}}, kind: Other}}\n- {}\nkind: List",
+            web.replace('\n', "\n  ")
+        ),
+        budget("{key: app, operator: In, values: [db]}"),
+    ] {
+        assert_eq!(with_manifest(&manifest, hog, &[]).json(), expected, "{manifest:.300}");
+    }
+    let selected = with_manifest(&budget("{key: app, operator: Exists}"), hog, &[]).json();
+    assert!(selected["summary"]["counts"]["budget-broken"].as_i64() > Some(0));
+
+    let cron = "kind: CronJob\nmetadata: {name: c}\nspec: {jobTemplate: {spec: {parallelism: 3, template: {spec: {containers: [{name: a}]}}}}}";
+    assert_eq!(with_manifest(cron, "", &[]).json()["summary"]["counts"]["started"], 3);
+    let wrong =
+        with_manifest(&format!("kind: Other\n---\n{}", web.replace('2', "two")), "", &[]).stderr;
+    assert!(wrong.contains("m.yaml:6:13: this must be a whole number"), "{wrong}");
+}
+
+#[test]
+fn quotes_around_a_number_make_no_difference() {
+    let run = |scenario: String| simulate(&scenario, &["-ojson"]).json();
+    let with = |keys: &str| {
+        LEAK.replace("version: 1", "version: '1'")
+            .replace("- name: leaky", &format!("- {keys}\n    name: leaky"))
+    };
+    assert_eq!(run(with("replicas: \"2\"")), run(with("replicas: 2")));
+    assert!(simulate(&with("replicas: two"), &[]).stderr.contains("this must be a whole number"));
+}
+
+#[test]
+fn the_limit_on_the_kubelets_file_leaves_the_scenario_around_it_alone() {
+    let pods: String = (0..4000).map(|n| format!("- {{name: p{n}, requests: {{memory: 1Ki}}, limits: {{memory: 1Mi}}, use: {{memory: 1Ki}}}}\n")).collect();
+    let outcome = simulate(
+        &format!(
+            "duration: 1s\nnode: {{memory: 8Gi}}\nkubelet: {{config: {{maxPods: 4000}}}}\npods:\n{pods}"
+        ),
+        &[],
+    );
+    assert_eq!(outcome.code, 0, "{}", outcome.stderr);
 }

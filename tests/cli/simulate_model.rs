@@ -1,6 +1,6 @@
 //! The model node's behaviour, one rule at a time.
 
-use crate::simulate::simulate;
+use crate::simulate::{simulate, with_manifest};
 
 /// When events of a kind come, and to whom, on an 8Gi node over an hour.
 fn events(kind: &str, node: &str, rest: &str, flags: &[&str]) -> Vec<String> {
@@ -146,4 +146,62 @@ fn dead_containers_stopped_blocking_deletion_in_1_22() {
         )
     };
     assert_eq!([stuck("1.21").len(), stuck("1.22").len()], [1, 0]);
+}
+
+#[test]
+fn a_jobs_back_off_grows_to_ten_minutes_or_before_1_28_to_six() {
+    let job = "kind: Job\nmetadata: {name: j}\nspec: {backoffLimit: 8, template: {spec: {containers: [{name: a}]}}}";
+    let starts = |version| {
+        let run = with_manifest(
+            job,
+            "limits: {memory: 1Mi}, use: {memory: 2Mi}",
+            &["--kubelet-version", version],
+        )
+        .json();
+        Vec::from_iter(
+            crate::replay::events(&run, "started", ["at"]).as_array().unwrap()[6..]
+                .iter()
+                .map(|at| at[0].clone()),
+        )
+    };
+    assert_eq!([starts("1.34"), starts("1.27")], [[630, 1230, 1830], [630, 990, 1350]]);
+}
+
+#[test]
+fn the_scheduler_counts_sidecars_and_overhead_in_every_version() {
+    let big = "resources: {requests: {memory: 2Gi}}";
+    for spec in [
+        format!(
+            "initContainers: [{{name: proxy, restartPolicy: Always, {big}}}], containers: [{{name: a, {big}}}]"
+        ),
+        "overhead: {memory: 4Gi}, containers: [{name: a}]".to_owned(),
+    ] {
+        let manifest = format!(
+            "kind: Deployment\nmetadata: {{name: d}}\nspec: {{replicas: 3, template: {{spec: {{{spec}}}}}}}"
+        );
+        let counts =
+            &with_manifest(&manifest, "", &["--kubelet-version=1.33"]).json()["summary"]["counts"];
+        assert_eq!([&counts["started"], &counts["pending"]], [1, 2], "{spec}");
+    }
+}
+
+#[test]
+fn a_pod_level_request_defaults_to_the_containers_sum_and_only_then_to_the_limit() {
+    let runs = |container: &str| {
+        let manifest = format!(
+            "kind: Pod\nmetadata: {{name: p}}\nspec: {{resources: {{limits: {{memory: 9Gi}}}}, containers: [{{name: a, {container}}}]}}"
+        );
+        with_manifest(&manifest, "", &[]).json()["summary"]["counts"]["started"] == 1
+    };
+    assert_eq!([runs("resources: {requests: {memory: 200Mi}}"), runs("")], [true, false]);
+}
+
+#[test]
+fn an_empty_dir_in_memory_gets_its_pod_evicted_before_1_22_and_then_fails_its_writes() {
+    let pod = "pods: [{name: q, empty-dir: {size-limit: 512Mi, in-memory: true}, use: {empty-dir: {0s: 0, 10m: 2Gi}}}]";
+    let of = |version| {
+        ["evicted", "volume-full"]
+            .map(|kind| events(kind, "", pod, &["--kubelet-version", version]).join(""))
+    };
+    assert_eq!([of("1.21"), of("1.22")], [["180 q", ""], ["", "160 q"]]);
 }

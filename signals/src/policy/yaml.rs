@@ -49,7 +49,8 @@ pub fn parse(mut bytes: &[u8], is_part: bool) -> Result<Node, (Option<u64>, &'st
                 let line = before.split(|byte| *byte == b'\n').count() as u64;
                 (Some(line), "this line is not in UTF-8, which the kubelet needs even in a comment; save the file as UTF-8")
             }
-            (error, _) if error.budget_breach().is_some() => (line, TOO_LARGE),
+            (serde_saphyr::Error::AliasReplayLimitExceeded { .. }, _) => (line, TOO_LARGE),
+(error, _) if error.budget_breach().is_some() => (line, TOO_LARGE),
             _ => (line, "not valid YAML or JSON; check the quotes and brackets here and above, and indent with spaces"),
         }
     })

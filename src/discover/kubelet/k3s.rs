@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use evictcast_signals::{Fact, Place};
 use serde::Deserialize;
-use serde_saphyr::{DuplicateKeyPolicy, Spanned, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
 use super::{Distribution, Launch};
 use crate::discover::args::{Args, Word};
@@ -173,7 +173,11 @@ fn parse(file: &Path, mut bytes: &[u8]) -> Result<BTreeMap<String, Spanned<Value
     };
     let first = serde_saphyr::read_with_options(&mut bytes, options).next();
     first.transpose().map(Option::unwrap_or_default).map_err(|error| {
-        let cause = error.render_with_formatter(&UserMessageFormatter);
-        ReadError::invalid(file, format!("is not valid YAML: {cause}"))
+        let place =
+            error.location().map(|at| format!(" on line {}", at.line())).unwrap_or_default();
+        ReadError::invalid(
+            file,
+            format!("is not valid YAML{place}; check the quotes, brackets and indentation"),
+        )
     })
 }

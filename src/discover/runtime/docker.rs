@@ -5,6 +5,7 @@ use serde_json::Value;
 use std::path::PathBuf;
 
 use super::{Daemons, Storage, containerd, socket_path};
+use crate::base::text::syntax_fault;
 use crate::discover::args::Args;
 use crate::discover::version::packaged;
 use crate::host::root::{ReadError, optional};
@@ -93,8 +94,9 @@ impl Daemon {
         let args = daemons.args("dockerd", "docker")?;
         let file = args.value(&["config-file"]).unwrap_or(CONFIG).to_owned();
         let text = optional(daemons.host.read_text(&file))?.filter(|text| !text.trim().is_empty());
-        let config = serde_json::from_str(text.as_deref().unwrap_or("{}"))
-            .map_err(|error| ReadError::invalid(&file, format!("is not valid JSON: {error}")))?;
+        let config = serde_json::from_str(text.as_deref().unwrap_or("{}")).map_err(|error| {
+            ReadError::invalid(&file, format!("is not valid JSON: {}", syntax_fault(&error)))
+        })?;
         Ok(Self { args, file, config })
     }
 

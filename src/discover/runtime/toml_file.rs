@@ -18,7 +18,7 @@ impl TomlFiles {
         let table = text.parse::<Table>().map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let line = before.matches('\n').count() + 1;
-            let why = format!("is not valid TOML on line {line}: {}", error.message());
+            let why = format!("is not valid TOML on line {line}; check the quotes and brackets, and that no key is set twice");
             ReadError::invalid(path, why)
         })?;
         self.0.push((path.to_owned(), table));

@@ -52,7 +52,9 @@ impl NodeQueries<'_> {
         more: &str,
     ) -> Result<Vec<Series>, String> {
         let comma = if more.is_empty() { "" } else { "," };
-        self.range(exporter, |node| format!("{metric}{{{node}{comma}{more}}}"))
+        let mut series = self.range(exporter, |node| format!("{metric}{{{node}{comma}{more}}}"))?;
+        series.retain(|series| ["", metric].contains(&series.label("__name__")));
+        Ok(series)
     }
 
     pub fn column(&self, exporter: Exporter, metric: &str, more: &str) -> Result<Column, String> {

@@ -77,7 +77,7 @@ impl ImpactBuilder {
         let mut changed = what_if.changed_signals();
         // A threshold may equal the one that we assumed, and still be a change for the real node.
         if is_assumed {
-            changed.extend(what_if.pair()[1].player.given_signals());
+            changed.extend(changes.signals_set_in(&what_if.pair()[1].player.policy));
         }
         Self { what_if, changed, was_met: [false; 2], impact: Impact::default() }
     }

@@ -42,7 +42,7 @@ impl PodSeries {
 pub fn pod_series(top: &TopPods) -> Vec<PodSeries> {
     let help =
         "Use as a share of a storage limit that is nearly reached. Above 1 the pod is evicted.";
-    let near_limit = |NearLimit { pod, limit, share }: &NearLimit| {
+    let near_limit = |NearLimit { pod, limit, share, .. }: &NearLimit| {
         let labels = [("limit", limit.label), ("part", limit.name)];
         let series = PodSeries::new("pod_storage_limit_ratio".into(), help, pod, &labels, *share);
         PodSeries { is_in_alerts: true, ..series }

@@ -1,5 +1,6 @@
 //! What `evictcast pods` prints.
 
+mod headline;
 pub mod order_json;
 pub mod order_text;
 pub mod terminating;
@@ -17,6 +18,9 @@ fn why(ranking: &EvictionRanking, row: &Row) -> String {
         _ if row.ranked.is_exempt && listed.pod.is_static => "exempt: a static pod".to_owned(),
         _ if row.ranked.is_exempt => "exempt: a critical priority".to_owned(),
         (None, _) => "no figures yet, which puts it ahead".to_owned(),
+        (Some(_), _) if ranking.usage(row).is_none() => {
+            "this figure is missing, and the kubelet counts it as 0".to_owned()
+        }
         (Some(_), Resource::Pids) => "by priority, then by processes".to_owned(),
         (Some(0), Resource::Inodes) => "uses no inodes".to_owned(),
         (Some(_), Resource::Inodes) => "uses inodes, which cannot be requested".to_owned(),

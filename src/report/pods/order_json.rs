@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::headline::{headline, holder_name};
 use super::why;
 use crate::base::terms::{threshold_kind, unit};
-use crate::model::ranking::EvictionRanking;
+use crate::model::ranking::{EvictionRanking, Threat};
 use crate::model::verdict::Verdict;
 use crate::pods::advice::PodChange;
 use crate::pods::growth::Fastest;
@@ -32,9 +33,13 @@ pub fn render(ranking: &EvictionRanking) -> Value {
             "part": Some(near.limit.name).filter(|name| !name.is_empty()),
             "usage": near.limit.usage,
             "limit": near.limit.limit.value(),
+
         })
     });
     json!({
+        "verdict": ranking.verdict().name(),
+        "threat": threat_json(ranking),
+        "headline": headline(ranking).0,
         "node": ranking.summary.node,
         "time": ranking.summary.at,
         "layout": DiskLayout::from(ranking.layout),
@@ -52,6 +57,23 @@ pub fn render(ranking: &EvictionRanking) -> Value {
     })
 }
 
+fn threat_json(ranking: &EvictionRanking) -> Value {
+    match ranking.threat() {
+        Threat::OwnLimit(near) => {
+            let largest = near
+                .holder
+                .map(|(holder, bytes)| json!({"name": holder_name(holder), "usage": bytes}));
+            json!({"kind": "storage-limit", "pod": near.pod.to_string(), "set_by": near.set_by(), "largest_part": largest})
+        }
+        Threat::UnguardedDisk(signal, _) => {
+            json!({"kind": "unguarded-disk", "signal": signal.name()})
+        }
+        Threat::NodeThreshold => {
+            json!({"kind": "node-threshold", "signal": ranking.order.signal.name()})
+        }
+    }
+}
+
 fn row_json(ranking: &EvictionRanking, row: &Row) -> Value {
     let listed = ranking.pod(row);
     json!({
@@ -59,13 +81,13 @@ fn row_json(ranking: &EvictionRanking, row: &Row) -> Value {
         "name": listed.name,
         "exempt": row.ranked.is_exempt,
         "place": row.place,
-        "usage": row.ranked.usage,
+        "usage": ranking.usage(row),
         "request": has_requests(ranking.order.signal).then_some(row.ranked.request),
         "priority": listed.pod.priority,
         "qos": format!("{:?}", listed.pod.qos()),
         "reason": why(ranking, row),
         "tied": row.ranked.is_tied,
-        "must_go": Verdict::of_pod(&ranking.order, row).must_go(),
+        "must_go": ranking.must_go(row),
         "phase": listed.phase,
         "terminating": listed.deadline.is_some(),
     })
@@ -88,16 +110,16 @@ fn growth_json(ranking: &EvictionRanking) -> Option<Value> {
 }
 
 fn advice_json(ranking: &EvictionRanking) -> Option<Value> {
-    let advice = ranking.advice?;
+    let (listed, advice) = (ranking.pod(&ranking.subject?), ranking.advice);
     let change = |PodChange { value, row }| {
         let must_go = Verdict::of_pod(&ranking.order, &row).must_go();
         json!({"value": value, "place": row.place, "must_go": must_go})
     };
-    let listed = ranking.pod(&advice.now);
+
     Some(json!({
         "namespace": listed.namespace,
         "name": listed.name,
-        "request": advice.request.map(change),
-        "priority": advice.priority.map(change),
+        "request": advice.and_then(|advice| advice.request).map(change),
+        "priority": advice.and_then(|advice| advice.priority).map(change),
     }))
 }

@@ -3,10 +3,16 @@
 use evictcast_signals::Filesystem;
 
 use super::chart::{self, ChartData};
-use super::{compare, highlights, lanes, outcome, time};
+use super::{caveat, compare, highlights, lanes, nothing, outcome, time};
 use crate::base::text::{markup, span_of};
 use crate::model::run::{ExpectationResult, Run};
 
+pub const OPENING: &str = r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>"#;
 const STYLE: &str = include_str!("report.css");
 const CHART_KEY: &str = r#"<p class="key dim"><span class="running">━ available</span><span class="hard">╍ hard threshold</span><span class="soft">╍ soft threshold</span><span class="soft">▒ condition True</span><span class="warning">▼ warning</span>"#;
 const POD_MARKS: &str =
@@ -25,20 +31,18 @@ pub fn render(run: &Run, chart_data: &ChartData) -> String {
     let setting = |(name, value): &(String, String)| {
         format!("<tr><th class=\"tight\">{}<td>{}\n", markup(name), markup(value))
     };
+    let caveats = caveat(run)
+        .map(|text| format!("<p class=\"bad\">{}</p>\n", markup(text)))
+        .unwrap_or_default();
     let setup: String = run.setup.iter().map(setting).collect();
     let notes: String =
         run.notes.iter().map(|note| format!("<p class=\"dim\">{}</p>\n", markup(note))).collect();
     format!(
-        r#"<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{name} · evictcast</title>
+        r#"{OPENING}{name} · evictcast</title>
 <style>
 {STYLE}</style>
 <h1>{name}, for {duration}</h1>
-<p class="dim">{story}</p>
+{caveats}<p class="dim">{story}</p>
 <p><strong>{outcome}.</strong></p>
 {what_if}{CHART_KEY}{marks}</p>
 {charts}
@@ -90,7 +94,7 @@ fn timeline(run: &Run) -> String {
         );
     }
     if rows.is_empty() {
-        "<p>Nothing happened.</p>".to_owned()
+        format!("<p>{}</p>", nothing(run))
     } else {
         format!("<table>\n{rows}</table>")
     }

@@ -3,8 +3,10 @@
 use crate::base::text::markup;
 use crate::model::run::Run;
 
+pub const OPENING: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n";
+
 pub fn render(runs: &[Run]) -> String {
-    let mut out = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
+    let mut out = String::from(OPENING);
     for run in runs {
         let (suite, tests, failures) =
             (markup(&run.name), run.expectations.len(), run.failures().count());

@@ -24,6 +24,23 @@ pub fn time(run: &Run, at: i64) -> String {
     }
 }
 
+/// What must be said before anything else, if anything must.
+pub fn caveat(run: &Run) -> Option<String> {
+    match &run.refusal {
+        Some(cause) => Some(format!("REFUSED: the kubelet would not start: {cause}.")),
+        None => (!run.missing.is_empty()).then(|| format!("INCOMPLETE: {}", run.missing.join(" "))),
+    }
+}
+
+/// What stands in for an empty timeline.
+fn nothing(run: &Run) -> &'static str {
+    if run.missing.is_empty() {
+        "Nothing happened."
+    } else {
+        "What happened is unknown. No event is in what could be read."
+    }
+}
+
 /// The outcome in a few phrases.
 pub fn outcome(run: &Run) -> Vec<String> {
     let summary = &run.summary;
@@ -34,6 +51,7 @@ pub fn outcome(run: &Run) -> Vec<String> {
             count(run.count(EventKind::Evicted), "pod"),
             time(run, at)
         ),
+        None if !run.missing.is_empty() => "Evictions unknown".to_owned(),
         None => "No pod evicted".to_owned(),
     }));
     phrases.extend(match summary.first_warning {
@@ -42,6 +60,9 @@ pub fn outcome(run: &Run) -> Vec<String> {
             count(run.count(EventKind::Warning), "warning"),
             time(run, at)
         )),
+        None if !run.missing.is_empty() => {
+            Some(if run.has_pods { "warnings unknown" } else { "Warnings unknown" }.to_owned())
+        }
         None => (!run.has_pods).then(|| "No warning".to_owned()),
     });
     for (name, pressure) in
@@ -52,6 +73,7 @@ pub fn outcome(run: &Run) -> Vec<String> {
     }
     for (number, noun, rest) in [
         (run.count(EventKind::DiskFull), "disk", " filled up"),
+        (run.count(EventKind::VolumeFull), "volume", " filled up"),
         (run.count(EventKind::Rejected), "pod", " rejected"),
         (run.count(EventKind::OomKilled), "OOM kill", ""),
         (run.count(EventKind::Restarted), "restart", ""),

@@ -7,6 +7,8 @@ use evictcast_signals::{Assessment, Sample, Signal};
 
 use crate::report::metrics::{Scrape, signals};
 
+pub const OPENING: &str = "# HELP evictcast_";
+
 /// OpenMetrics needs each series in one piece, so all are kept until the end, as changes only.
 #[derive(Default)]
 pub struct Backfill {

@@ -1,13 +1,14 @@
 //! A run for a terminal: a timeline that says why each thing happened.
 
-use super::{compare, highlights, outcome, time};
+use super::{caveat, compare, highlights, nothing, outcome, time};
 use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, paint};
 use crate::base::text::{clean, span_of};
 use crate::model::event::EventKind;
 use crate::model::run::Run;
 
 pub fn render(run: &Run) -> String {
-    let mut lines = vec![format!("{}, for {}", paint(BOLD, &run.name), span_of(run.duration))];
+    let mut lines = Vec::from_iter(caveat(run).map(|caveat| paint(BAD, caveat)));
+    lines.push(format!("{}, for {}", paint(BOLD, &run.name), span_of(run.duration)));
     lines.extend((!run.story.is_empty()).then(|| clean(&run.story)));
     lines.extend(run.setup.iter().map(|(name, value)| paint(DIM, format!("{name}: {value}"))));
     lines.extend(run.notes.iter().map(|note| paint(CAUTION, note)));
@@ -29,7 +30,7 @@ pub fn render(run: &Run) -> String {
         let indent = " ".repeat(width + kind_width + 6);
         lines.extend(reasons.iter().map(|why| indent.clone() + &paint(DIM, why)));
     }
-    lines.extend(highlights.is_empty().then(|| "Nothing happened.".to_owned()));
+    lines.extend(highlights.is_empty().then(|| nothing(run).to_owned()));
     let omitted = format!("{} later events are counted but not listed.", run.events_omitted);
     lines.extend((run.events_omitted > 0).then_some(omitted));
 

@@ -42,7 +42,7 @@ impl Model<'_> {
     /// The pods that stay Terminating for a dead container.
     pub fn stuck(&self) -> Vec<ListedPod> {
         let describe = |&id: &u64| {
-            let dead = self.dead.iter().find(|dead| dead.facts.group == id)?;
+            let dead = self.dead.get(&id)?.first()?;
             Some(listed(id, &dead.pod))
         };
         self.stuck.iter().filter_map(describe).collect()

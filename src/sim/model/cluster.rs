@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
-use evictcast_signals::{Condition, Resource, Status, StopCause};
+use evictcast_signals::{Condition, Fact, Resource, Status, StopCause};
 
 use super::Model;
 use super::lifecycle::Exit;
+use super::load::Load;
 use super::pod::Pod;
 use crate::base::text::{bytes, count};
-use crate::kube::pod_spec::taint;
+use crate::kube::pod_spec::{scheduled_request, taint};
 use crate::model::event::{Event, EventKind, EventStatus};
 use crate::sim::scenario::curve::mix;
 use crate::sim::scenario::file::Controller;
@@ -38,6 +39,8 @@ pub struct Cluster<'a> {
 pub struct WorkloadStatus {
     created: u32,
     failures: u32,
+    /// The failures since the last success, which set the back-off.
+    failures_in_a_row: u32,
     successes: u32,
     expires: Option<i64>,
 }
@@ -100,7 +103,12 @@ impl<'a> Model<'a> {
         };
         // Seed each pod's noise by itself, so that adding a later workload does not change it.
         let stream = mix(mix(self.scenario.seed, index as u64), owner.created.into());
-        self.cluster.unscheduled.push(Pod::new(name, workload, (index, replica), stream));
+        self.cluster.unscheduled.push(Pod::new(
+            name,
+            workload,
+            (index, replica),
+            Load::new(self.scenario, workload, stream),
+        ));
         self.cluster.created += 1;
     }
 
@@ -111,8 +119,7 @@ impl<'a> Model<'a> {
         }
         let (scenario, now) = (self.scenario, self.now);
         let resources = [Resource::Memory, Resource::Storage];
-        let request =
-            |pod: &Pod, resource| pod.workload.pod.request(resource, scenario.policy.version());
+        let request = |pod: &Pod, resource| scheduled_request(&pod.workload.pod, resource);
         let mut room = resources.map(|resource| {
             self.pods.iter().fold(scenario.allocatable(resource).allocatable, |room, pod| {
                 room - request(pod, resource)
@@ -182,8 +189,16 @@ impl<'a> Model<'a> {
         let (workload, now, cluster) = (pod.workload, self.now, &mut self.cluster);
         let owner = &mut cluster.owners[pod.owner.0];
         *(if exit == Exit::Failure { &mut owner.failures } else { &mut owner.successes }) += 1;
+        owner.failures_in_a_row =
+            if exit == Exit::Failure { owner.failures_in_a_row + 1 } else { 0 };
+        // The control plane is taken to be of the kubelet's version.
+        let job_cap = if self.scenario.policy.version().has(Fact::JobBackoffReachesTenMinutes) {
+            600
+        } else {
+            360
+        };
         let doubling = |first: i64, longest: i64| {
-            (first << owner.failures.saturating_sub(1).min(16)).min(longest)
+            (first << owner.failures_in_a_row.saturating_sub(1).min(16)).min(longest)
         };
         let delay = match workload.controller {
             _ if pod.is_deleted => None,
@@ -191,7 +206,7 @@ impl<'a> Model<'a> {
             Controller::Deployment | Controller::Statefulset => Some(1),
             Controller::Daemonset => Some(doubling(1, 900)),
             Controller::Job => (exit == Exit::Failure && owner.failures <= workload.backoff_limit)
-                .then(|| doubling(10, 360)),
+                .then(|| doubling(10, job_cap)),
         };
         cluster.due.extend(delay.map(|delay| (now + delay, pod.owner)));
         let is_over =

@@ -3,9 +3,10 @@
 //! Every step goes through every pod's load. So each is compact, and only its curves that vary
 //! are evaluated again.
 
-use evictcast_signals::Quantity;
+use evictcast_signals::{Fact, Quantity, Resource};
 
 use super::whole_pages;
+use crate::sim::scenario::Scenario;
 use crate::sim::scenario::curve::Curve;
 use crate::sim::scenario::workload::Workload;
 
@@ -37,7 +38,7 @@ pub struct Load {
 
 impl Load {
     /// `stream` picks the noise.
-    pub fn new(workload: &Workload, stream: u64) -> Self {
+    pub fn new(scenario: &Scenario, workload: &Workload, stream: u64) -> Self {
         let (pod, load) = (&workload.pod, &workload.load);
         let curves = [
             (Part::Memory, &load.memory),
@@ -55,7 +56,14 @@ impl Load {
             limit.map(Quantity::value).filter(|limit| *limit > 0).unwrap_or(i64::MAX)
         };
         let tmpfs = pod.volumes.first().filter(|volume| volume.in_memory);
-        let tmpfs_size = tmpfs.map(|volume| limit(volume.size_limit));
+        // After `calculateEmptyDirMemorySize`. An unsized tmpfs gets the kernel's default.
+        let tmpfs_size =
+            tmpfs.map(|volume| match scenario.policy.version().has(Fact::MemoryVolumesAreSized) {
+                true => {
+                    limit(volume.size_limit).min(scenario.allocatable(Resource::Memory).allocatable)
+                }
+                false => scenario.node.memory / 2,
+            });
         Self {
             wanted: curves.map(|(_, curve)| curve.at(0, 0)),
             varying: curves

@@ -78,46 +78,74 @@ impl Model<'_> {
         passes_limit || sum > room
     }
 
-    /// Kills containers until what is left fits.
+    /// Kills containers until what is left fits: first those over their own limit, and then by score.
     pub(super) fn kill_for_memory(&mut self) {
-        let running = self.pods.iter().filter(|pod| matches!(pod.state, State::Running { .. }));
-        let mut survivors: Vec<u64> = running.map(|pod| pod.id).collect();
-        while let Some((index, message, why)) = self.oom_victim(&survivors) {
-            survivors.retain(|&id| id != self.pods[index].id);
-            self.events
-                .push(self.pods[index].event(self.now, EventKind::OomKilled, message).because(why));
-            self.container_exited(index, Exit::Failure);
+        let running = || self.pods.iter().filter(|pod| matches!(pod.state, State::Running { .. }));
+        let over_limit: Vec<_> = running()
+            .filter(|pod| pod.held.unreclaimable() > pod.load.memory_limit)
+            .map(|pod| (pod.id, pod.load.memory_limit))
+            .collect();
+        for (id, limit) in over_limit {
+            let why = "the kernel enforces a limit, with no eviction and no grace";
+            self.kill(id, format!("reached its memory limit of {}", bytes(limit)), why.to_owned());
+        }
+
+        let mut by_pods: i64 = self.pods.iter().map(|pod| pod.held.unreclaimable()).sum();
+        let (system, total) = (self.system_memory(), self.scenario.node.memory);
+        let node = ("the node", total, total - system);
+        for (scope, size, room) in [node, ("the pods' cgroup", self.pods_limit, self.pods_limit)] {
+            let mut victims = if by_pods > room { self.by_oom_score(size) } else { Vec::new() };
+            while by_pods > room
+                && let Some((id, why)) = victims.pop()
+            {
+                by_pods -= self.kill(
+                    id,
+                    format!("{scope} ran out of memory before the kubelet could free any"),
+                    why,
+                );
+            }
         }
         self.count_memory();
     }
 
-    fn oom_victim(&self, survivors: &[u64]) -> Option<(usize, String, String)> {
-        let candidates = || {
-            self.pods.iter().enumerate().filter(|(_, pod)| survivors.binary_search(&pod.id).is_ok())
-        };
-        if let Some((index, pod)) =
-            candidates().find(|(_, pod)| pod.held.unreclaimable() > pod.load.memory_limit)
-        {
-            let message = format!("reached its memory limit of {}", bytes(pod.load.memory_limit));
-            let why = "the kernel enforces a limit, with no eviction and no grace";
-            return Some((index, message, why.to_owned()));
-        }
-        let (pod_total, total): (i64, _) =
-            (self.pods.iter().map(|pod| pod.held.unreclaimable()).sum(), self.scenario.node.memory);
-        let (scope, size) = match pod_total {
-            _ if pod_total + self.system_memory() > total => ("the node", total),
-            _ if pod_total > self.pods_limit => ("the pods' cgroup", self.pods_limit),
-            _ => return None,
-        };
+    /// Gives the memory that the kill freed.
+    fn kill(&mut self, id: u64, message: String, why: String) -> i64 {
+        let Ok(index) = self.pods.binary_search_by_key(&id, |pod| pod.id) else { return 0 };
+        let before = self.pods[index].held.unreclaimable();
+        self.events
+            .push(self.pods[index].event(self.now, EventKind::OomKilled, message).because(why));
+        self.container_exited(index, Exit::Failure);
+        before
+            - self
+                .pods
+                .get(index)
+                .filter(|pod| pod.id == id)
+                .map_or(0, |pod| pod.held.unreclaimable())
+    }
+
+    /// The running pods, each with the reason for its place. The first victim comes last.
+    fn by_oom_score(&self, size: i64) -> Vec<(u64, String)> {
+        let mut pods: Vec<_> = self
+            .pods
+            .iter()
+            .rev()
+            .filter(|pod| matches!(pod.state, State::Running { .. }))
+            .collect();
         // After the kernel's `oom_badness`: the adjustment is in thousandths of the whole.
-        let score = |pod: &Pod| pod.held.anonymous + self.score_adjustment(pod) * (size / 1000);
-        let (index, pod) = candidates().rev().max_by_key(|(_, pod)| score(pod))?;
-        let (using, adjustment) = (bytes(pod.held.anonymous), self.score_adjustment(pod));
-        let why = format!(
-            "it had the highest OOM score: {using} in use, {:?}, adjustment {adjustment}",
-            pod.workload.pod.qos()
-        );
-        Some((index, format!("{scope} ran out of memory before the kubelet could free any"), why))
+        pods.sort_by_cached_key(|pod| {
+            pod.held.anonymous + self.score_adjustment(pod) * (size / 1000)
+        });
+        let describe = |pod: &Pod| {
+            let (using, qos, adjustment) =
+                (bytes(pod.held.anonymous), pod.workload.pod.qos(), self.score_adjustment(pod));
+            (
+                pod.id,
+                format!(
+                    "it had the highest OOM score: {using} in use, {qos:?}, adjustment {adjustment}"
+                ),
+            )
+        };
+        pods.into_iter().map(describe).collect()
     }
 
     /// After `GetContainerOOMScoreAdjust`.

@@ -16,7 +16,7 @@ mod runtime;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use evictcast_signals::{
@@ -89,7 +89,8 @@ pub struct Model<'a> {
     admissions: u64,
     cluster: Cluster<'a>,
     images: Vec<Image>,
-    dead: Vec<DeadInstance>,
+    /// Each pod's exited containers, oldest first, by its id.
+    dead: BTreeMap<u64, Vec<DeadInstance>>,
     /// The pods that stay Terminating for a dead container.
     stuck: BTreeSet<u64>,
 
@@ -131,7 +132,7 @@ impl<'a> Model<'a> {
             admissions: 0,
             cluster: Cluster::default(),
             images: vec![Image::default(); node.images.len()],
-            dead: Vec::new(),
+            dead: BTreeMap::new(),
             stuck: BTreeSet::new(),
             disks: Disks::new(node),
             full_disks: BTreeSet::new(),
@@ -215,6 +216,7 @@ impl<'a> Model<'a> {
         self.free_tasks -= self.system_tasks;
         for pod in &mut self.pods {
             pod.grow(self.now, &mut self.disks, node.places, &mut self.free_tasks, self.pid_limit);
+            self.events.extend(pod.overflow(self.now));
         }
         self.count_memory()
     }

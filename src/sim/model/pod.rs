@@ -4,6 +4,7 @@ use evictcast_signals::{ContainerUsage, DiskUsage, PodUsage};
 
 use super::disks::{Disks, bytes};
 use super::load::{Load, Part};
+use crate::base::text;
 use crate::model::event::{Event, EventKind};
 use crate::sim::scenario::node::Places;
 use crate::sim::scenario::workload::Workload;
@@ -21,6 +22,8 @@ pub struct Pod<'a> {
     pub is_deleted: bool,
     /// Whether a `pending` event has said why it has not started.
     pub has_waited: bool,
+    /// Whether an event has said that its emptyDir in memory is full.
+    pub has_filled_tmpfs: bool,
     /// How long its next restart is held back.
     pub backoff: i64,
     pub held: Holdings,
@@ -82,9 +85,10 @@ impl Holdings {
 }
 
 impl<'a> Pod<'a> {
-    pub fn new(name: String, workload: &'a Workload, owner: (usize, u32), stream: u64) -> Self {
+    pub fn new(name: String, workload: &'a Workload, owner: (usize, u32), load: Load) -> Self {
         Self {
-            load: Load::new(workload, stream),
+            load,
+            has_filled_tmpfs: false,
             id: 0,
             name,
             workload,
@@ -159,6 +163,20 @@ impl<'a> Pod<'a> {
             held.threads = load.count(Part::Threads).min(most - held.processes);
             *tasks -= held.processes + held.threads;
         }
+    }
+
+    /// An event, the first time that it writes more than its emptyDir in memory can hold.
+    pub fn overflow(&mut self, now: i64) -> Option<Event> {
+        let size = self
+            .load
+            .tmpfs_size
+            .filter(|size| !self.has_filled_tmpfs && self.load.bytes(Part::Volume) > *size)?;
+        self.has_filled_tmpfs = true;
+        let (name, size) = (&self.workload.pod.volumes[0].name, text::bytes(size));
+        let message = format!(
+            "has filled its emptyDir {name} of {size}, so its writes fail with \"no space left\""
+        );
+        Some(self.event(now, EventKind::VolumeFull, message).because("an emptyDir in memory cannot outgrow its mount, and being full is no cause for eviction"))
     }
 
     /// An upper bound on its unreclaimable memory between two times.

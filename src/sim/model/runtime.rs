@@ -1,5 +1,7 @@
 //! The model runtime's images and dead containers. What to remove is the engine's decision.
 
+use std::collections::BTreeSet;
+
 use evictcast_signals::{Action, DeadContainer, DiskUsage, Fact, UnusedImage};
 
 use super::disks::{bytes, total};
@@ -46,38 +48,42 @@ impl Model<'_> {
         let pod = &self.pods[index];
         let mut facts = DeadContainer::default();
         (facts.group, facts.created) = (pod.id, duration(created));
-        self.dead.push(DeadInstance {
+        let group = self.dead.entry(pod.id).or_default();
+        group.push(DeadInstance {
             facts,
             pod: pod.name.clone(),
             workload: pod.owner.0,
             layer: held.layer,
             logs: held.logs,
         });
-        let group =
-            (0..self.dead.len()).rev().filter(|&index| self.dead[index].facts.group == facts.group);
-        self.remove_containers(group.skip(self.collector.kept_after_exit()).collect());
+        let excess = group.len().saturating_sub(self.collector.kept_after_exit());
+        self.remove_containers(facts.group, |position| position < excess);
     }
 
     /// A pod that was evicted or deleted loses its containers at once. Any other keeps them.
     pub(super) fn end_containers(&mut self, pod: u64, removes: bool) {
-        let of_pod: Vec<usize> =
-            (0..self.dead.len()).filter(|&index| self.dead[index].facts.group == pod).collect();
         if removes {
-            self.remove_containers(of_pod);
+            self.remove_containers(pod, |_| true);
         } else {
-            of_pod.into_iter().for_each(|index| self.dead[index].facts.is_finished = true);
+            self.dead
+                .get_mut(&pod)
+                .into_iter()
+                .flatten()
+                .for_each(|dead| dead.facts.is_finished = true);
         }
     }
 
-    /// Gives how many there were, and their bytes.
-    fn remove_containers(&mut self, mut indexes: Vec<usize>) -> (usize, i64) {
-        indexes.sort_unstable();
-        let (mut index, mut freed) = (0, 0);
-        let is_listed = |_: &mut DeadInstance| {
-            index += 1;
-            indexes.binary_search(&(index - 1)).is_ok()
-        };
-        for dead in self.dead.extract_if(.., is_listed).collect::<Vec<_>>() {
+    /// Removes some of one pod's containers, chosen by their position. Gives their bytes.
+    fn remove_containers(&mut self, pod: u64, is_chosen: impl Fn(usize) -> bool) -> i64 {
+        let Some(group) = self.dead.get_mut(&pod) else { return 0 };
+        let (mut positions, mut freed) = (0.., 0);
+        let removed: Vec<_> =
+            group.extract_if(.., |_| positions.next().is_some_and(&is_chosen)).collect();
+        let is_last = group.is_empty();
+        if is_last {
+            self.dead.remove(&pod);
+        }
+        for dead in removed {
             self.disks.release_layer(self.now, dead.layer);
             self.disks.release(self.scenario.node.places.logs, dead.logs);
             freed += total(&[dead.layer, dead.logs]);
@@ -85,22 +91,20 @@ impl Model<'_> {
             if let Some(image) = workload.image {
                 self.images[image].last_used = Some(self.now);
             }
-            if self.dead.iter().all(|other| other.facts.group != dead.facts.group)
-                && self.stuck.remove(&dead.facts.group)
-            {
+            if is_last && self.stuck.remove(&pod) {
                 let message = "is no longer Terminating: its dead container is gone";
                 let event = Event::new(self.now, EventKind::Released, message);
                 self.events.push(event.of_pod(&dead.pod, &workload.name));
             }
         }
-        (indexes.len(), freed)
+        freed
     }
 
     /// The object of a pod that had already finished was deleted. No container exits, so only
     /// garbage collection can remove those that it has.
     pub(super) fn orphan_containers(&mut self, pod: u64) {
         let blocks = self.scenario.policy.version().has(Fact::DeadContainersBlockDeletion);
-        for dead in self.dead.iter_mut().filter(|dead| dead.facts.group == pod) {
+        for dead in self.dead.get_mut(&pod).into_iter().flatten() {
             dead.facts.is_deleted = true;
             if blocks && self.stuck.insert(pod) {
                 let held = text::bytes(total(&[dead.layer, dead.logs]));
@@ -114,9 +118,17 @@ impl Model<'_> {
     }
 
     fn collect_containers(&mut self, under_pressure: bool) -> (usize, i64) {
-        let facts: Vec<_> = self.dead.iter().map(|dead| dead.facts).collect();
+        let placed = self.dead.values().flat_map(|group| group.iter().enumerate());
+        let (positions, facts): (Vec<_>, Vec<_>) =
+            placed.map(|(position, dead)| (position, dead.facts)).unzip();
         let doomed = self.collector.containers(duration(self.now), &facts, under_pressure);
-        self.remove_containers(doomed)
+        let doomed: BTreeSet<_> =
+            doomed.into_iter().map(|index| (facts[index].group, positions[index])).collect();
+        let pods: BTreeSet<u64> = doomed.iter().map(|(pod, _)| *pod).collect();
+        let freed = pods
+            .into_iter()
+            .map(|pod| self.remove_containers(pod, |position| doomed.contains(&(pod, position))));
+        (doomed.len(), freed.sum())
     }
 
     fn collect_images(&mut self, under_pressure: bool) -> (usize, i64) {
@@ -126,8 +138,9 @@ impl Model<'_> {
             images.map(|(spec, image)| image.is_present && spec.pinned != Some(true)).collect();
         let running =
             self.pods.iter().filter(|pod| pod.state != State::Pending).map(|pod| pod.workload);
-        let users =
-            running.chain(self.dead.iter().map(|dead| &self.scenario.workloads[dead.workload]));
+        let users = running.chain(
+            self.dead.values().flatten().map(|dead| &self.scenario.workloads[dead.workload]),
+        );
         users.filter_map(|workload| workload.image).for_each(|image| is_free[image] = false);
 
         let free: Vec<usize> = (0..is_free.len()).filter(|&index| is_free[index]).collect();

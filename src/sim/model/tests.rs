@@ -72,7 +72,11 @@ fn audit(model: &Model) {
     let mut held: Vec<(usize, DiskUsage)> = model.disks.other.iter().copied().enumerate().collect();
     held.extend(model.disks.lingering.iter().map(|&(_, disk, amount)| (disk, amount)));
     held.extend(
-        model.dead.iter().flat_map(|dead| [(places.layers, dead.layer), (places.logs, dead.logs)]),
+        model
+            .dead
+            .values()
+            .flatten()
+            .flat_map(|dead| [(places.layers, dead.layer), (places.logs, dead.logs)]),
     );
     for Pod { held: of_pod, .. } in &model.pods {
         held.extend([

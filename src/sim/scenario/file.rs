@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::curve::Curve;
-use super::value::{Delay, Seconds, Size};
+use super::value::{Delay, Seconds, Size, unquoted};
 use crate::base::yaml::At;
 use crate::discover::runtime::RuntimeKind;
 use crate::kube::pod_spec::Amount;
@@ -23,12 +23,14 @@ sections! {
     #[schemars(title = "evictcast scenario")]
     pub struct File {
         /// The version of this format, which is 1.
-        pub version: Option<At<u32>>,
+        #[schemars(with = "Option<u32>")]
+        pub version: Option<At<String>>,
         /// What the scenario shows.
         pub story: Option<String>,
         /// How long to play, up to 90d.
         pub duration: At<Seconds>,
         /// Picks the noise.
+        #[serde(default, deserialize_with = "unquoted")]
         pub seed: Option<u64>,
         pub node: Node,
         pub kubelet: Option<Kubelet>,
@@ -90,6 +92,7 @@ sections! {
         pub name: String,
         pub size: Size,
         /// Whether garbage collection leaves it alone.
+        #[serde(default, deserialize_with = "unquoted")]
         pub pinned: Option<bool>,
     }
 
@@ -107,6 +110,7 @@ sections! {
     #[derive(Default)]
     pub struct Cluster {
         /// Finished pod objects beyond this many are deleted. The default is 12500, and 0 is no limit.
+        #[serde(default, deserialize_with = "unquoted")]
         pub terminated_pod_gc_threshold: Option<u32>,
         /// A job that deletes Failed pod objects.
         pub cleanup: Option<At<Cleanup>>,
@@ -125,6 +129,7 @@ sections! {
         pub manifest: Option<At<String>>,
         /// Which of the manifest's containers the use and the resources apply to.
         pub container: Option<At<String>>,
+        #[serde(default, deserialize_with = "unquoted")]
         pub replicas: Option<u32>,
         /// What replaces a pod that is lost. By default nothing does.
         pub controller: Option<Controller>,
@@ -136,8 +141,10 @@ sections! {
         #[schemars(extend("type" = ["string", "integer"]))]
         pub priority: Option<At<String>>,
         /// Whether it is a static pod.
+        #[serde(default, deserialize_with = "unquoted")]
         pub r#static: Option<bool>,
         /// Whether it names its node, and so is not held back by taints.
+        #[serde(default, deserialize_with = "unquoted")]
         pub pinned: Option<bool>,
         /// The conditions whose taints it tolerates.
         pub tolerates: Option<Vec<At<String>>>,
@@ -183,6 +190,7 @@ sections! {
     pub struct EmptyDir {
         pub size_limit: Option<Size>,
         /// Whether its medium is Memory.
+        #[serde(default, deserialize_with = "unquoted")]
         pub in_memory: Option<bool>,
     }
 
@@ -224,6 +232,7 @@ sections! {
         /// The probe fails from this long after each start.
         pub fails_after: Seconds,
         pub period: Option<Seconds>,
+        #[serde(default, deserialize_with = "unquoted")]
         pub failure_threshold: Option<u32>,
     }
 

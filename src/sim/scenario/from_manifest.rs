@@ -21,18 +21,17 @@ pub fn load(
 ) -> Result<Workload, YamlError> {
     let path = source.beside(Path::new(&written.value));
     let within = |fault: YamlError| written.fault(fault.in_file(path.display()));
-    let bytes = input::read(&path).map_err(|why| written.fault(why))?;
+    let bytes = input::read_up_to(&path, manifest::SIZE_LIMIT).map_err(|why| written.fault(why))?;
     let objects = manifest::parse(&bytes).map_err(within)?;
 
     let workloads: Vec<_> =
         objects.iter().filter_map(|object| Some((object, controller(&object.kind)?))).collect();
-    let is_named =
-        |(object, _): &&(&Object<_>, _)| entry.name.as_ref() == Some(&object.metadata.name);
+    let is_named = |(object, _): &&(&Object, _)| entry.name.as_ref() == Some(&object.metadata.name);
     let &(object, controller) = match (workloads.iter().find(is_named), workloads.as_slice()) {
         (Some(chosen), _) | (None, [chosen]) => chosen,
         (None, []) => {
             return Err(written.fault(
-                "the file has no Pod, Deployment, ReplicaSet, StatefulSet, DaemonSet or Job",
+                "the file has no Pod, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job or CronJob",
             ));
         }
         (None, several) => {
@@ -90,16 +89,7 @@ pub fn load(
     for budget in
         of_kind("PodDisruptionBudget").map(|object| &object.spec).filter(|_| entry.budget.is_none())
     {
-        if let Some(expressions) = &budget.selector.match_expressions {
-            return Err(within(
-                expressions.fault("matchExpressions is not read; set budget in the scenario"),
-            ));
-        } else if budget
-            .selector
-            .match_labels
-            .iter()
-            .all(|(key, value)| metadata.labels.get(key) == Some(value))
-        {
+        if budget.selector.as_ref().is_some_and(|selector| selector.selects(&metadata.labels)) {
             workload.budget =
                 Budget::parse(budget.min_available.as_ref(), budget.max_unavailable.as_ref())
                     .map_err(within)?;
@@ -114,7 +104,7 @@ fn controller(kind: &str) -> Option<Controller> {
         "Deployment" | "ReplicaSet" => Some(Controller::Deployment),
         "StatefulSet" => Some(Controller::Statefulset),
         "DaemonSet" => Some(Controller::Daemonset),
-        "Job" => Some(Controller::Job),
+        "Job" | "CronJob" => Some(Controller::Job),
         _ => None,
     }
 }

@@ -137,13 +137,13 @@ fn parse(bytes: &[u8]) -> Result<File, YamlError> {
     /// Read on its own, since a later format has keys that this one would call unknown.
     #[derive(serde::Deserialize)]
     struct Header {
-        version: Option<At<u32>>,
+        version: Option<At<String>>,
     }
-    let unsupported = |version: &At<u32>| {
+    let unsupported = |version: &At<String>| {
         let advice = format!(
             "this evictcast reads version {FORMAT_VERSION}; the kubelet's version goes under kubelet"
         );
-        (version.value != FORMAT_VERSION).then(|| {
+        (version.parse() != Ok(FORMAT_VERSION)).then(|| {
             version.fault(format!("format version {} is unknown: {advice}", version.value))
         })
     };

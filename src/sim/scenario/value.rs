@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use evictcast_signals::{GoDuration, Quantity};
+use evictcast_signals::Quantity;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::Error;
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
+
+use crate::base::text::parse_duration;
+use crate::base::yaml;
 
 /// The longest time, which is also the longest run: 90 days.
 pub const MAX_SECONDS: i64 = 90 * 86_400;
@@ -34,15 +37,8 @@ impl FromStr for Seconds {
                 "{text:?} is not a time; write whole seconds with units, such as 90s, 1h30m or 7d"
             )
         };
-        let (days, rest) = match text.split_once('d') {
-            Some((days, rest)) => {
-                (days.parse::<u32>().map_err(|_| bad())?, if rest.is_empty() { "0" } else { rest })
-            }
-            None => (0, text),
-        };
-        let rest =
-            rest.parse().ok().and_then(GoDuration::to_std).filter(|rest| rest.subsec_nanos() == 0);
-        match i64::from(days) * 86_400 + rest.ok_or_else(bad)?.as_secs().cast_signed() {
+        let time = parse_duration(text).ok().flatten().filter(|time| time.subsec_nanos() == 0);
+        match time.ok_or_else(bad)?.as_secs().cast_signed() {
             seconds @ ..=MAX_SECONDS => Ok(Self(seconds)),
             _ => Err(format!("{text} is past the limit of 90d")),
         }
@@ -73,6 +69,19 @@ impl FromStr for Delay {
             text.parse().map(|Seconds(seconds)| Self(Some(seconds)))
         }
     }
+}
+
+/// A number or a switch, with or without quotes around it.
+pub fn unquoted<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    let read = |text: String| {
+        yaml::documents::<T>(text.as_bytes())
+            .map_err(|fault| fault.message)?
+            .pop()
+            .ok_or("a value is missing here".to_owned())
+    };
+    Option::deserialize(deserializer)?.map(read).transpose().map_err(D::Error::custom)
 }
 
 pub const TIME_PATTERN: &str = r"^(0|([0-9.]+(d|h|m|s|ms))+)$";

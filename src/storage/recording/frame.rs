@@ -20,8 +20,9 @@ pub fn encode(lines: &[u8]) -> std::io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-/// Gives `take` each intact frame, until it returns false. Returns the ranges that were skipped.
-pub fn decode(file: &[u8], mut take: impl FnMut(&[u8]) -> bool) -> Vec<Range<usize>> {
+/// Gives `take` each intact frame, and whether one was skipped just before it, until it returns
+/// false. Returns the ranges that were skipped.
+pub fn decode(file: &[u8], mut take: impl FnMut(&[u8], bool) -> bool) -> Vec<Range<usize>> {
     let (mut position, mut lines, mut failures) = (0, Vec::new(), 0);
     let mut damaged: Vec<Range<usize>> = Vec::new();
     while position < file.len() {
@@ -29,7 +30,7 @@ pub fn decode(file: &[u8], mut take: impl FnMut(&[u8]) -> bool) -> Vec<Range<usi
         lines.clear();
         let read = GzDecoder::new(&mut rest).take(MAX_FRAME + 1).read_to_end(&mut lines);
         let is_sound = read.is_ok_and(|length| length as u64 <= MAX_FRAME);
-        if is_sound && take(&lines) {
+        if is_sound && take(&lines, damaged.last().is_some_and(|last| last.end == position)) {
             position = file.len() - rest.len();
             continue;
         }

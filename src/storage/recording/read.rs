@@ -1,9 +1,13 @@
 //! Reads a recording from end to end, one segment at a time. Damage costs only the frames it hit.
 
+use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
+use evictcast_signals::PASS_PERIOD;
+
 use super::record::Record;
-use super::{FORMAT, Name, Stream, frame, list};
+use super::{FORMAT, Name, Stream, frame};
 use crate::base::figures::signed;
 use crate::base::input;
 use crate::base::text::{bytes, count};
@@ -14,19 +18,20 @@ const MAX_FILE: u64 = 16 << 20;
 const MAX_UNPACKED: usize = 64 << 20;
 
 pub struct Recording {
-    directory: PathBuf,
-    files: Vec<Name>,
+    files: Vec<(Name, PathBuf)>,
+    /// Files that look like ours, but whose names do not say where they belong.
+    strays: Vec<PathBuf>,
 }
 
 impl Recording {
     pub fn open(directory: &Path) -> Result<Self, String> {
         let place = directory.display();
-        let files = list(directory).map_err(|error| format!("cannot read {place}: {error}"))?;
-        let files: Vec<Name> = files.into_iter().map(|(name, _)| name).collect();
-        if let Some(newer) = files.iter().find(|name| name.format != FORMAT) {
+        let (files, strays) =
+            find(directory).map_err(|error| format!("cannot read {place}: {error}"))?;
+        if let Some((newer, path)) = files.iter().find(|(name, _)| name.format != FORMAT) {
             return Err(format!(
                 "{} is in format {}, and this evictcast reads format {FORMAT}; use a newer one",
-                newer.path(directory).display(),
+                path.display(),
                 newer.format
             ));
         }
@@ -35,72 +40,146 @@ impl Recording {
                 "{place} holds no recording; make one with `evictcast agent --record {place}`"
             ));
         }
-        Ok(Self { directory: directory.to_owned(), files })
+        Ok(Self { files, strays })
     }
 
-    fn segments(&self) -> impl DoubleEndedIterator<Item = &[Name]> {
-        self.files.chunk_by(|a, b| a.segment == b.segment)
+    fn segments(&self) -> impl DoubleEndedIterator<Item = &[(Name, PathBuf)]> {
+        self.files.chunk_by(|a, b| a.0.segment == b.0.segment)
     }
 
     /// Everything, in the order in which it happened. `damage` gets a line for each file that has any.
     pub fn entries<'a>(&'a self, damage: &'a mut Vec<String>) -> impl Iterator<Item = Entry> + 'a {
-        self.segments().flat_map(|files| self.segment(files, damage))
+        let left_out = |path: &PathBuf| {
+            format!(
+                "{} is left out, since its name is not one that the agent writes.",
+                path.display()
+            )
+        };
+        damage.extend(self.strays.iter().map(left_out));
+        self.segments().flat_map(|files| segment(files, damage))
     }
 
     /// The time of the last sample.
     pub fn end(&self) -> Option<jiff::Timestamp> {
         let time = |entry| if let Entry::Sample(timed) = entry { Some(timed.time) } else { None };
-        self.segments()
-            .rev()
-            .find_map(|files| self.segment(files, &mut Vec::new()).rev().find_map(time))
-    }
-
-    fn segment(
-        &self,
-        files: &[Name],
-        damage: &mut Vec<String>,
-    ) -> impl DoubleEndedIterator<Item = Entry> + use<> {
-        let mut records = Vec::new();
-        for name in files {
-            let path = name.path(&self.directory);
-            match input::read_up_to(&path, MAX_FILE) {
-                Ok(file) => damage.extend(
-                    unpack(&file, &mut records).map(|what| format!("{} {what}.", path.display())),
-                ),
-                Err(why) => damage.push(format!("A file is left out: {why}.")),
-            }
-        }
-        records.sort_by_key(Record::order);
-        let with_dips = files.iter().all(|name| name.stream == Stream::Passes);
-        records.into_iter().filter_map(move |record| record.into_entry(with_dips))
+        self.segments().rev().find_map(|files| segment(files, &mut Vec::new()).rev().find_map(time))
     }
 }
 
-/// Adds a file's records, and says what is wrong with it, if anything is.
-fn unpack(file: &[u8], records: &mut Vec<Record>) -> Option<String> {
-    let (mut unpacked, mut garbled) = (0, 0);
-    let damaged = frame::decode(file, |lines| {
-        unpacked += lines.len();
+type Found = (Vec<(Name, PathBuf)>, Vec<PathBuf>);
+
+/// The recording's files, oldest first, and the strays. A file may have been through `gunzip`.
+fn find(directory: &Path) -> io::Result<Found> {
+    let (mut files, mut strays) = (BTreeMap::new(), Vec::new());
+    for entry in directory.read_dir()? {
+        let path = entry?.path();
+        let text = path.file_name().unwrap_or_default().to_string_lossy();
+        match (Name::parse(&text), Name::parse(&format!("{text}.gz"))) {
+            // The agent may recycle a file at any time.
+            _ if !path.is_file() => {}
+            (Some(name), _) => _ = files.insert(name, path),
+            (_, Some(name)) => _ = files.entry(name).or_insert(path),
+            _ if Stream::ALL
+                .iter()
+                .any(|stream| text.contains(&format!(".{}.v", stream.name())))
+                && !text.starts_with('.') =>
+            {
+                strays.push(path)
+            }
+            _ => {}
+        }
+    }
+    strays.sort();
+    Ok((files.into_iter().collect(), strays))
+}
+
+fn segment(
+    files: &[(Name, PathBuf)],
+    damage: &mut Vec<String>,
+) -> impl DoubleEndedIterator<Item = Entry> + use<> {
+    let (mut records, mut marks, mut has_whole_file) = (Vec::new(), Vec::new(), false);
+    let has = |stream| files.iter().any(|(name, _)| name.stream == stream);
+    for (name, path) in files {
+        let mut unpacked = Unpacked::default();
+        let fault = match input::read_up_to(path, MAX_FILE) {
+            Ok(file) => unpacked.add(&file).map(|what| format!("{} {what}.", path.display())),
+            Err(why) => Some(format!("A file is left out: {why}.")),
+        };
+        has_whole_file |= fault.is_none();
+        damage.extend(fault);
+        records.append(&mut unpacked.records);
+        if name.stream == Stream::Passes || !has(Stream::Passes) {
+            marks = unpacked.marks;
+        }
+    }
+    // Passes are deleted last, so samples alone mean a lost file, unless no pass was due yet.
+    let mut times = records.iter().filter_map(Record::sampled_at);
+    let span = times.next().zip(times.next_back()).map(|(first, last)| last.saturating_sub(first));
+    if !has(Stream::Passes) && span > Some(PASS_PERIOD) {
+        damage.push(format!(
+            "{} has no file of passes beside it, which would hold the evictions.",
+            files[0].1.display()
+        ));
+    }
+    // Each file has every change of settings, so one whole file is enough to be sure of them.
+    records.extend(marks.into_iter().filter(|_| !has_whole_file));
+    records.sort_by_key(Record::order);
+    let with_dips = !has(Stream::Samples);
+    records.into_iter().filter_map(move |record| record.into_entry(with_dips))
+}
+
+#[derive(Default)]
+struct Unpacked {
+    records: Vec<Record>,
+    /// One for each place at which something was skipped.
+    marks: Vec<Record>,
+    is_after_damage: bool,
+    garbled: usize,
+}
+
+impl Unpacked {
+    /// Adds a file's records, and says what is wrong with it, if anything is.
+    fn add(&mut self, file: &[u8]) -> Option<String> {
+        let mut size = 0;
+        let mut take = |lines: &[u8], follows_damage| {
+            size += lines.len();
+            self.is_after_damage |= follows_damage;
+            self.add_lines(lines);
+            size < MAX_UNPACKED
+        };
+        let damaged = if file.starts_with(b"{") {
+            (take(file, false), Vec::new()).1
+        } else {
+            frame::decode(file, take)
+        };
+        let lost = bytes(signed(damaged.iter().map(|range| range.len()).sum::<usize>()));
+        match &damaged[..] {
+            [] => (self.garbled > 0).then(|| {
+                format!("is damaged: {} could not be read", count(self.garbled, "record"))
+            }),
+            [tail] if tail.end == file.len() => Some(format!(
+                "is cut short or damaged at byte {}: its last {lost}B are left out, and all before them is whole",
+                tail.start
+            )),
+            [first, ..] => Some(format!(
+                "is damaged in {} from byte {}: {lost}B are left out",
+                count(damaged.len(), "place"),
+                first.start
+            )),
+        }
+    }
+
+    fn add_lines(&mut self, lines: &[u8]) {
         for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
-            match serde_json::from_slice(line) {
-                Ok(record) => records.push(record),
-                Err(_) => garbled += 1,
+            match serde_json::from_slice::<Record>(line) {
+                Ok(record) => {
+                    self.marks.extend(
+                        std::mem::take(&mut self.is_after_damage).then(|| record.damage_before()),
+                    );
+                    self.records.push(record);
+                }
+                Err(_) => (self.garbled, self.is_after_damage) = (self.garbled + 1, true),
             }
         }
-        unpacked < MAX_UNPACKED
-    });
-    let lost = bytes(signed(damaged.iter().map(|range| range.len()).sum::<usize>()));
-    match &damaged[..] {
-        [] => (garbled > 0)
-            .then(|| format!("is damaged: {} could not be read", count(garbled, "record"))),
-        [tail] if tail.end == file.len() => Some(format!(
-            "is cut short or damaged at byte {}: its last {lost}B are left out, and all before them is whole",
-            tail.start
-        )),
-        [first, ..] => Some(format!(
-            "is damaged in {} from byte {}: {lost}B are left out, and the rest is whole",
-            count(damaged.len(), "place"),
-            first.start
-        )),
     }
 }

@@ -51,6 +51,9 @@ enum Body {
     },
     Sample(Vec<Value>),
     Pods(RecordedPods),
+    /// Never stored. The reader puts it where it skipped damage.
+    #[serde(skip)]
+    Damage,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,6 +124,16 @@ impl Record {
         Self::new(last, Body::Pods(recorded))
     }
 
+    /// Its time since the agent started, if it is a sample between passes.
+    pub fn sampled_at(&self) -> Option<Duration> {
+        matches!(self.body, Body::Sample(_)).then(|| Duration::from_nanos(self.at))
+    }
+
+    /// A mark for damage just before this record.
+    pub fn damage_before(&self) -> Self {
+        Self { t: self.t, at: self.at, body: Body::Damage }
+    }
+
     pub fn write(&self, lines: &mut Vec<u8>) {
         // Nothing in a record can fail to serialize, and a `Vec` takes all that is written.
         if serde_json::to_writer(&mut *lines, self).is_ok() {
@@ -131,9 +144,10 @@ impl Record {
     /// Its place among the records of both files of a segment.
     pub fn order(&self) -> (u64, u8) {
         let rank = match self.body {
-            Body::Settings { .. } => 0,
-            Body::Pass { .. } | Body::Sample(_) => 1,
-            Body::Pods(_) => 2,
+            Body::Damage => 0,
+            Body::Settings { .. } => 1,
+            Body::Pass { .. } | Body::Sample(_) => 2,
+            Body::Pods(_) => 3,
         };
         (self.at, rank)
     }
@@ -147,6 +161,7 @@ impl Record {
             Body::Settings { agent, epoch, node, in_force } => {
                 Entry::Settings(SettingsEpoch { agent, epoch, node, settings: Arc::new(in_force) })
             }
+            Body::Damage => Entry::SettingsMayBeLost,
             Body::Sample(values) => timed(false, sample(values), None),
             Body::Pods(recorded) => Entry::Pods(time, recorded),
             Body::Pass { signals, dips } => {

@@ -42,7 +42,8 @@ fn folded(title: &str) -> String {
 /// Splits `memory.available (GiB)` into its name and its unit.
 fn split_unit(title: &str) -> (&str, &str) {
     let parts = title.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
-    parts.map_or((title, ""), |(name, unit)| (name, unit.trim()))
+    let bare_percent = if title.contains('%') { "%" } else { "" };
+    parts.map_or((title, bare_percent), |(name, unit)| (name, unit.trim()))
 }
 
 /// The signal that a title names, and whether the column holds its capacity.
@@ -128,6 +129,28 @@ impl Header {
             pairs,
             notes: (!unused.is_empty()).then_some(note).into_iter().collect(),
         })
+    }
+
+    /// Takes the units from a row that holds nothing else, as instruments write under their header.
+    /// Says whether it was such a row.
+    pub fn take_units<'a>(&mut self, cell: impl Fn(usize) -> &'a str) -> bool {
+        let cell = |index| cell(index).trim_matches(['(', ')', '[', ']']);
+        let columns = || self.pairs.iter().flat_map(|pair| [&pair.available, &pair.capacity]);
+        let units = || columns().map(|column| cell(column.index)).filter(|text| !text.is_empty());
+        if units().next().is_none() || !units().all(|text| Unit::named(text).is_some()) {
+            return false;
+        }
+        for column in
+            self.pairs.iter_mut().flat_map(|pair| [&mut pair.available, &mut pair.capacity])
+        {
+            column.unit = Unit::named(cell(column.index)).or(column.unit);
+        }
+        if let Some(unit) =
+            self.time.last().map(|index| cell(*index)).filter(|unit| !unit.is_empty())
+        {
+            self.time_unit = unit.to_lowercase();
+        }
+        true
     }
 
     /// The columns that are read.

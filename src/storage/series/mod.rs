@@ -1,5 +1,6 @@
 //! A series of samples in CSV, as people type it and as Grafana and spreadsheets export it.
 
+mod date;
 mod header;
 mod number;
 mod table;
@@ -8,13 +9,13 @@ mod time;
 use std::path::Path;
 use std::time::Duration;
 
-use evictcast_signals::{Filesystem, Layout, Observation, Reading, Sample, Signal};
+use evictcast_signals::{Filesystem, Layout, Observation, Reading, Resource, Sample, Signal};
 use jiff::Timestamp;
 
 use crate::base::input;
-use crate::base::text::clean;
+use crate::base::text::{bytes, clean};
 use header::{Column, Pair};
-use number::{Amount, is_blank};
+use number::{Amount, has_unit, is_blank};
 use table::{CsvTable, Row};
 
 const MAX_BYTES: u64 = 256 << 20;
@@ -45,10 +46,14 @@ impl CsvSeries {
 
     fn parse(bytes: &[u8]) -> Result<Self, CsvError> {
         let table = CsvTable::find(bytes)?;
-        let (start, times) = time::read(&table)?;
+        let mut notes = table.header.notes.clone();
+        let (start, times) = time::read(&table, &mut notes)?;
         let column = |pair: &Pair| Ok((pair.signal, observations(&table, pair)?));
         let columns: Vec<_> = table.header.pairs.iter().map(column).collect::<Result<_, _>>()?;
 
+        for (pair, (_, values)) in table.header.pairs.iter().zip(&columns) {
+            notes.extend(check_units(&table, pair, values)?);
+        }
         let mut rows: Vec<_> = times.into_iter().enumerate().collect();
         let differ = |a: usize, b: usize| columns.iter().any(|(_, values)| values[a] != values[b]);
         let is_clash = |[a, b]: &&[(usize, Duration); 2]| a.1 == b.1 && differ(a.0, b.0);
@@ -61,7 +66,7 @@ impl CsvSeries {
         }
         rows.dedup_by_key(|(_, time)| *time);
         rows.sort_by_key(|(_, time)| *time);
-        Ok(Self { start, notes: table.header.notes, rows, columns })
+        Ok(Self { start, notes, rows, columns })
     }
 
     /// Filesystems whose figures never differ are taken for one disk.
@@ -128,6 +133,35 @@ fn observations(table: &CsvTable, pair: &Pair) -> Result<Vec<Option<Observation>
         Ok(Some(Observation { available, capacity }))
     };
     table.rows().map(observe).collect()
+}
+
+/// A number with no unit is taken for bytes. This catches a column in which that cannot be right:
+/// it is refused if only the capacity has a unit, and gets a note if neither has.
+fn check_units(
+    table: &CsvTable,
+    pair: &Pair,
+    values: &[Option<Observation>],
+) -> Result<Option<String>, CsvError> {
+    let is_bare = |column: &Column| {
+        column.unit.is_none()
+            && !table
+                .rows()
+                .flatten()
+                .any(|row| has_unit(row.cell(column.index)) && !is_blank(row.cell(column.index)))
+    };
+    let (name, mut seen) = (&pair.available.name, values.iter().flatten());
+    let is_tiny = seen.clone().any(|seen| seen.available > 0)
+        && seen.clone().all(|seen| seen.available <= seen.capacity / 1024);
+    if is_tiny && is_bare(&pair.available) && !is_bare(&pair.capacity) {
+        let message = format!(
+            "{name} has no unit while its capacity has one, and its values are all tiny beside that; title it like \"{name} (MiB)\" or \"{name} (bytes)\""
+        );
+        return Err(table.fault_in_row(0, &message));
+    }
+    let is_bytes = matches!(pair.signal.resource(), Resource::Memory | Resource::Storage);
+    let small =
+        seen.next().filter(|seen| is_bytes && seen.capacity < 128 << 20 && is_bare(&pair.capacity));
+    Ok(small.map(|seen| format!("{name} has no unit, so its capacity is read as {}B. If that is wrong, title both columns like \"{name} (MiB)\".", bytes(seen.capacity))))
 }
 
 /// A user's text, quoted and cut short for a message.

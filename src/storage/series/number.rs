@@ -1,8 +1,8 @@
 //! Numbers as they are formatted for people: with units, thousands separators and decimal commas.
 
 const BLANKS: [&str; 9] = ["", "-", "null", "nan", "na", "n/a", "#n/a", "none", "undefined"];
-/// These only ever separate thousands.
-const SPACERS: [char; 7] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_'];
+/// These only ever separate thousands. U+FFFD is what decoding makes of Windows' no-break space.
+const SPACERS: [char; 8] = [' ', '\u{fffd}', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_'];
 const NOT_AN_AMOUNT: &str = "is not an amount; write one such as 2147483648, 2Gi or 1.5 GB";
 const AMBIGUOUS: &str = "could hold a decimal mark or a thousands separator; export plain numbers";
 
@@ -77,6 +77,10 @@ impl Amount {
 #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
 fn rounded(value: f64) -> i64 {
     value.round() as i64
+}
+
+pub fn has_unit(text: &str) -> bool {
+    !split_suffix(text).1.is_empty()
 }
 
 fn split_suffix(text: &str) -> (&str, &str) {

@@ -11,6 +11,8 @@ use crate::base::input::decode;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines of titles and the like may stand above the header, comments aside.
 const MAX_PREAMBLE: usize = 100;
+/// The most that the header and the lines above it may take together, comments aside.
+const MAX_HEADER: usize = 256 << 10;
 const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"];
 const EXAMPLE: &str = "time,memory.available,memory.available.capacity";
 
@@ -64,13 +66,27 @@ impl CsvTable {
             body += line.len();
             (!line.trim().is_empty()).then_some((number, line, body))
         });
-        for (number, line, body) in lines.take(MAX_PREAMBLE) {
+        let mut searched = 0;
+        for (number, line, mut body) in lines.take(MAX_PREAMBLE) {
+            searched += line.len();
+            if searched > MAX_HEADER {
+                let message = format!(
+                    "the header is past the limit of {} KiB; keep one node's columns in a file",
+                    MAX_HEADER >> 10
+                );
+                return Err(CsvError { line: Some(number), message });
+            }
             for separator in SEPARATORS {
                 let Some(Ok(titles)) = reader(line, separator).records().next() else {
                     continue;
                 };
                 match Header::of(titles.iter().map(bare)) {
-                    Ok(header) => {
+                    Ok(mut header) => {
+                        let mut below = reader(&text[body..], separator);
+                        let next = below.records().next().and_then(Result::ok).unwrap_or_default();
+                        if header.take_units(|index| bare(next.get(index).unwrap_or_default())) {
+                            body += usize::try_from(below.position().byte()).unwrap_or_default();
+                        }
                         let decimal_mark = OnceCell::new();
                         return Ok(Self { header, text, body, separator, titles, decimal_mark });
                     }
@@ -98,8 +114,10 @@ impl CsvTable {
                 && !texts().eq(self.titles.iter().map(bare))
         };
         records.filter(move |cells| cells.as_ref().map_or(true, is_data)).map(|cells| {
-            let cells =
-                cells.map_err(|error| CsvError { line: None, message: error.to_string() })?;
+            let cells = cells.map_err(|_| CsvError {
+                line: None,
+                message: "this cannot be read as CSV".to_owned(),
+            })?;
             let row = Row { table: self, cells };
             let (found, titled) = (row.cells.len(), self.titles.len());
             let is_extra = |index| !row.cell(index).is_empty() && !is_comment(row.cell(index));

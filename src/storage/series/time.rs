@@ -2,42 +2,21 @@
 
 use std::time::Duration;
 
-use jiff::civil::Time;
-use jiff::fmt::strtime::BrokenDownTime;
+use evictcast_signals::PASS_PERIOD;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
-use super::table::CsvTable;
-use super::{CsvError, number};
+use super::date::{self, DateReader, ORDERS};
+use super::table::{CsvTable, Row};
+use super::{CsvError, number, quoted};
 
-/// The formats of a date, with the day first and with the month first. A year of two digits comes
-/// before one of four, which would take it for the first century.
-const DATES: [[&str; 2]; 18] = [
-    ["%Y-%m-%d"; 2],
-    ["%Y/%m/%d"; 2],
-    ["%Y.%m.%d"; 2],
-    ["%d/%m/%Y", "%m/%d/%Y"],
-    ["%d/%m/%y", "%m/%d/%y"],
-    ["%d-%m-%Y", "%m-%d-%Y"],
-    ["%d-%m-%y", "%m-%d-%y"],
-    ["%d.%m.%Y"; 2],
-    ["%d.%m.%y"; 2],
-    ["%d %b %Y"; 2],
-    ["%d %B %Y"; 2],
-    ["%d-%b-%Y"; 2],
-    ["%d-%b-%y"; 2],
-    ["%b %d, %Y"; 2],
-    ["%B %d, %Y"; 2],
-    ["%b %d %Y"; 2],
-    ["%a, %d %b %Y"; 2],
-    ["%a %b %d %Y"; 2],
-];
-const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
-const ZONES: [&str; 3] = ["%:z", "%z", "%:::z"];
 /// A number of seconds past this is a Unix time: September 2001.
 const FIRST_UNIX_TIME: f64 = 1e9;
 /// A spreadsheet's numbers for the days from 2009 to 2064.
 const SERIAL_DAYS: std::ops::Range<u64> = 40_000..60_000;
+/// Nobody samples a node more often than once a second.
+const MOST_IN_A_PASS: f64 = 10.0;
+const DAY: SignedDuration = SignedDuration::from_hours(24);
 const NOT_A_TIME: &str = "is not a time; write seconds, or a date such as 2026-01-31T12:00:00Z";
 
 /// Times since the Unix epoch if they are dates, and otherwise since any origin.
@@ -47,23 +26,69 @@ struct Times {
 }
 
 /// The start, if the times are dates, and each row's time since the earliest.
-pub fn read(table: &CsvTable) -> Result<(Option<Timestamp>, Vec<Duration>), CsvError> {
-    let mut day_first = Reader { table, order: 0, format: 0, is_order_used: false };
-    let times = day_first.column();
-    if !day_first.is_order_used {
-        return times.map(Times::split).map_err(|(_, fault)| fault);
+pub fn read(
+    table: &CsvTable,
+    notes: &mut Vec<String>,
+) -> Result<(Option<Timestamp>, Vec<Duration>), CsvError> {
+    let title = table.header.time_unit.as_str();
+    let zone = date::zone(title);
+    let is_compact =
+        table.rows().flatten().all(|row| date::compact(&text_of(table, &row)).is_some());
+    let reader = |order| Reader {
+        table,
+        dates: DateReader::new(order, zone.unwrap_or(Offset::UTC)),
+        zone: zone.unwrap_or(Offset::UTC),
+        is_compact,
+        has_civil_date: false,
+    };
+
+    let mut day_first = reader(0);
+    let mut readings = vec![day_first.column()];
+    if day_first.dates.is_order_used {
+        readings.extend((1..ORDERS).map(|order| reader(order).column()));
     }
-    let others = Reader { order: 1, ..day_first }.column();
-    match [times, others].map(|times| times.map(Times::split)) {
-        // Within one day the order changes the date and nothing else.
-        [Ok(a), Ok(b)] if a.1 == b.1 => Ok((a.0.filter(|_| a.0 == b.0), a.1)),
-        [Ok(_), Ok(_)] => Err(table.fault_in_row(
+    if zone.is_none() && day_first.has_civil_date {
+        notes.push(format!("The time's title says {}, which is no offset such as UTC+01:00. Dates with no zone are taken as UTC.", quoted(title)));
+    }
+    let (sound, faults): (Vec<_>, Vec<_>) = readings
+        .into_iter()
+        .map(|times| times.map(Times::split))
+        .enumerate()
+        .partition(|(_, times)| times.is_ok());
+    let mut sound: Vec<_> =
+        sound.into_iter().filter_map(|(order, times)| Some((order, times.ok()?))).collect();
+    sound.sort_by(|a, b| a.1.cmp(&b.1));
+    sound.dedup_by(|a, b| a.1 == b.1);
+    match &mut sound[..] {
+        [] => {
+            // The order that got furthest is the likeliest.
+            let faults = faults.into_iter().filter_map(|(_, times)| times.err()).rev();
+            Err(faults
+                .max_by_key(|(rows, _)| *rows)
+                .map_or_else(|| table.fault_in_row(0, NOT_A_TIME), |(_, fault)| fault))
+        }
+        [(_, only)] => Ok(std::mem::take(only)),
+        [(0 | 1, a), (0 | 1, b)] if a.1 == b.1 => {
+            // Within one day the order changes the date and nothing else.
+            notes.push("The dates could have the day or the month first, so times are given from the start.".to_owned());
+            Ok((None, std::mem::take(&mut a.1)))
+        }
+        [(0 | 1, _), (0 | 1, _)] => Err(table.fault_in_row(
             0,
             "the dates could have the day or the month first; write them as 2026-01-31",
         )),
-        [Ok(only), Err(_)] | [Err(_), Ok(only)] => Ok(only),
-        [Err(a), Err(b)] => Err(if a.0 >= b.0 { a.1 } else { b.1 }),
+        _ => Err(table.fault_in_row(
+            0,
+            "the dates could have the year first or last; write them as 2026-01-31",
+        )),
     }
+}
+
+fn text_of(table: &CsvTable, row: &Row) -> String {
+    Vec::from_iter(table.header.time.iter().map(|&index| row.cell(index)))
+        .join(" ")
+        .trim()
+        .to_owned()
 }
 
 impl Times {
@@ -76,11 +101,12 @@ impl Times {
 
 struct Reader<'a> {
     table: &'a CsvTable,
-    /// Which of each pair of [`DATES`] is used.
-    order: usize,
-    /// The format of the last date, which is tried first.
-    format: usize,
-    is_order_used: bool,
+    dates: DateReader,
+    zone: Offset,
+    /// Whether every time is a date of digits alone.
+    is_compact: bool,
+    /// Whether some date was not in the form of RFC 3339, and so may have had no zone.
+    has_civil_date: bool,
 }
 
 impl Reader<'_> {
@@ -88,12 +114,25 @@ impl Reader<'_> {
     fn column(&mut self) -> Result<Times, (usize, CsvError)> {
         let table = self.table;
         let (mut times, mut direction) = (Times { are_dates: false, values: Vec::new() }, 0);
+        let (mut days, mut are_bare) = (SignedDuration::ZERO, table.header.time_unit.is_empty());
         for (number, row) in table.rows().enumerate() {
             let row = row.map_err(|fault| (number, fault))?;
-            let cells: Vec<_> = table.header.time.iter().map(|&index| row.cell(index)).collect();
-            let text = cells.join(" ");
+            let text = text_of(table, &row);
             let fault = |why| (number, row.fault("time", &text, why));
-            let (time, is_date) = self.cell(text.trim()).map_err(fault)?;
+            let (mut time, is_date) = self.cell(&text).map_err(fault)?;
+            // A clock starts again at midnight.
+            if let Some(&last) =
+                times.values.last().filter(|_| !is_date && text.contains(':') && time < DAY)
+            {
+                time += days;
+                let turn = match time - last {
+                    step if step < -DAY / 2 && direction >= 0 => DAY,
+                    step if step > DAY / 2 && direction < 0 => -DAY,
+                    _ => SignedDuration::ZERO,
+                };
+                (time, days) = (time + turn, days + turn);
+            }
+            are_bare &= text.parse::<f64>().is_ok() || number::mark_in(&text).is_some();
             let step = times.values.last().map_or(0, |last| (time - *last).signum());
             if number > 0 && is_date != times.are_dates {
                 return Err(fault(
@@ -113,14 +152,23 @@ impl Reader<'_> {
                 0,
                 CsvError { line: None, message: "there are no rows under the header".to_owned() },
             )),
-            [first, .., last]
-                if SERIAL_DAYS.contains(&first.as_secs().unsigned_abs())
-                    && first != last
-                    && (*last - *first).abs().as_secs_f64() < 0.05 * times.values.len() as f64 =>
-            {
-                let message =
-                    "the times look like a spreadsheet's day numbers; format them as dates";
-                Err((0, table.fault_in_row(0, message)))
+            [first, .., last] if are_bare && !times.are_dates && first != last => {
+                let (span, steps) =
+                    ((*last - *first).abs().as_secs_f64(), (times.values.len() - 1) as f64);
+                let looks =
+                    if SERIAL_DAYS.contains(&first.as_secs().unsigned_abs()) && span <= steps {
+                        "look like a spreadsheet's day numbers"
+                    } else if steps >= MOST_IN_A_PASS
+                        && span / steps < PASS_PERIOD.as_secs_f64() / MOST_IN_A_PASS
+                    {
+                        "would put many rows inside one eviction pass of 10 s if they were seconds"
+                    } else {
+                        return Ok(times);
+                    };
+                let message = format!(
+                    "the times {looks}; format them as dates, or title the column time (s), (min), (h) or (d)"
+                );
+                Err((0, table.fault_in_row(0, &message)))
             }
             _ => Ok(times),
         }
@@ -128,10 +176,15 @@ impl Reader<'_> {
 
     /// The time, and whether it is a date.
     fn cell(&mut self, text: &str) -> Result<(SignedDuration, bool), &'static str> {
-        if let Some(value) = number::parse(text, || self.table.decimal_mark())? {
+        if let Some(time) = date::compact(text).filter(|_| self.is_compact) {
+            return Ok((self.zone.to_timestamp(time).map_err(|_| NOT_A_TIME)?.as_duration(), true));
+        } else if let Some(value) = number::parse(text, || self.table.decimal_mark())? {
             return from_number(value, &self.table.header.time_unit);
-        } else if let Some(time) = text.parse().ok().or_else(|| self.date(text)) {
+        } else if let Ok(time) = text.parse::<Timestamp>() {
             return Ok((time.as_duration(), true));
+        } else if let Some(time) = self.dates.read(text) {
+            self.has_civil_date = true;
+            return Ok((time?.as_duration(), true));
         }
         let span = humantime::parse_duration(text).ok().map(|span| span.as_secs_f64());
         match (span, text.split(':').map(str::parse::<f64>).collect::<Vec<_>>().as_slice()) {
@@ -144,43 +197,6 @@ impl Reader<'_> {
             }
             _ => Err(NOT_A_TIME),
         }
-    }
-
-    /// A date with no zone is in UTC.
-    fn date(&mut self, text: &str) -> Option<Timestamp> {
-        let text = text.replace(['\u{a0}', '\u{202f}'], " ");
-        let prefix = |format: &str, text: &'_ str| BrokenDownTime::parse_prefix(format, text).ok();
-        let (format, date, length) = [self.format]
-            .into_iter()
-            .chain(0..DATES.len())
-            .find_map(|format| {
-                let (parts, length) = prefix(DATES[format][self.order], &text)?;
-                let is_whole = !text[length..].starts_with(|c: char| c.is_ascii_digit());
-                let date = parts.to_date().ok().filter(|date| is_whole && date.year() >= 1970)?;
-                Some((format, date, length))
-            })
-            .or_else(|| {
-                self.is_order_used = true;
-                None
-            })?;
-        self.format = format;
-        self.is_order_used |= DATES[format][0] != DATES[format][1];
-
-        let rest = text[length..].trim_start_matches([' ', ',', 'T', 't', '@']);
-        let clock = CLOCKS.iter().find_map(|format| prefix(format, rest));
-        let (time, length) = match clock {
-            Some((parts, length)) => (parts.to_time().ok()?, length),
-            None => (Time::midnight(), 0),
-        };
-        let zone = rest[length..].trim().to_ascii_uppercase();
-        let zone = zone.trim_end_matches("UTC").trim_start_matches("UTC").trim_start_matches("GMT");
-        let offset = match zone.trim() {
-            "" | "Z" => Offset::UTC,
-            zone => ZONES
-                .iter()
-                .find_map(|format| BrokenDownTime::parse(format, zone).ok()?.offset())?,
-        };
-        offset.to_timestamp(date.to_datetime(time)).ok()
     }
 }
 

@@ -1,0 +1,191 @@
+//! What `pods` says first: whatever will harm the pod soonest, and what would help against that.
+
+use evictcast_signals::{Observation, Quantity, Resource, Signal};
+
+use super::show;
+use crate::base::figures::{Margin, percent_full};
+use crate::base::terms::threshold_kind;
+use crate::base::text::{amount, bytes, list, ordinal};
+use crate::model::ranking::{EvictionRanking, Threat};
+use crate::model::verdict::Verdict;
+use crate::pods::advice::{Advice, with_margin};
+use crate::pods::limits::{Holder, LimitKind, NearLimit};
+use crate::pods::order::Row;
+
+/// The first line, and the lines that explain it.
+pub fn headline(ranking: &EvictionRanking) -> (String, Vec<String>) {
+    match (ranking.threat(), ranking.subject) {
+        (Threat::OwnLimit(near), _) => own_limit(near),
+        (Threat::UnguardedDisk(signal, seen), _) => unguarded_disk(signal, seen),
+        (Threat::NodeThreshold, subject) => {
+            let advice = ranking.advice.iter().flat_map(advice_lines).collect();
+            let first = match (ranking.verdict(), subject) {
+                (Verdict::PartlyChecked, _) => unmeasured(ranking),
+                (Verdict::Unknown(_) | Verdict::Unguarded, _) | (_, None) => node_state(ranking),
+                (_, Some(row)) => return (standing(ranking, &row), advice),
+            };
+            (first, [Vec::from_iter(subject.map(|row| standing(ranking, &row))), advice].concat())
+        }
+    }
+}
+
+/// How the node stands under the signal that its pods are ranked by.
+pub fn node_state(ranking: &EvictionRanking) -> String {
+    let EvictionRanking { order, summary, .. } = ranking;
+    let (signal, node) =
+        (order.signal, Some(summary.node.as_str()).filter(|node| !node.is_empty()));
+    if !ranking.has_thresholds {
+        let (whose, node) = (node.unwrap_or("the node"), node.unwrap_or("NODE"));
+        return format!(
+            "UNKNOWN: the thresholds of {whose} were not read, so this is only the order for {signal}. \
+             Save them with `kubectl get --raw /api/v1/nodes/{node}/proxy/configz`, and pass --configz-file."
+        );
+    }
+    let place = |margin: Margin, side| {
+        let (gap, kind) = (margin.headroom().saturating_abs(), threshold_kind(&margin.threshold));
+        format!(
+            "is {} {side} its {kind} threshold of {}",
+            show(ranking, gap),
+            show(ranking, margin.level)
+        )
+    };
+    let wanted = show(ranking, order.shortfall.map_or(0, |shortfall| shortfall.amount));
+    let state = match Verdict::of_signal(order, &summary.sample) {
+        Verdict::Pressure(margin) => {
+            format!("{}. The kubelet must free {wanted}", place(margin, "below"))
+        }
+        Verdict::Fine(Some(margin)) => {
+            format!("{}, so no pod is evicted for it now", place(margin, "above"))
+        }
+        _ if let Some(why) = summary.sample.get(signal).reason() => {
+            format!("is not observed: {why}")
+        }
+        _ => "has no threshold, so no pod is ever evicted for it".to_owned(),
+    };
+    format!("{}{signal} {state}.", node.map(|node| format!("{node}: ")).unwrap_or_default())
+}
+
+fn unmeasured(ranking: &EvictionRanking) -> String {
+    let rows = ranking.subject.as_ref().map_or(&ranking.rows[..], std::slice::from_ref);
+    let pods: Vec<_> =
+        rows.iter().filter(|row| ranking.lacks_figures(row)).map(|row| ranking.pod(row)).collect();
+    let more = if pods.len() > 3 { format!(" and {} more", pods.len() - 3) } else { String::new() };
+    format!(
+        "PARTLY CHECKED: the summary lacks figures for {}{more}. The kubelet measures a new pod within two minutes, so ask again.",
+        list(pods.iter().take(3))
+    )
+}
+
+fn standing(ranking: &EvictionRanking, row: &Row) -> String {
+    let (pod, signal) = (ranking.pod(row), ranking.order.signal);
+    let Some(place) = row.place else {
+        return format!("{pod} is exempt, so the kubelet never evicts it.");
+    };
+    let total = ranking.rows.iter().filter(|row| row.place.is_some()).count();
+    let risk = match Verdict::of_pod(&ranking.order, row) {
+        Verdict::Evicting(_) => ", and must go".to_owned(),
+        Verdict::Close(_) => ", and goes once the threshold is crossed".to_owned(),
+        _ if place == 1 => String::new(),
+        _ => {
+            format!(", and its turn comes only if over {} must be freed", show(ranking, row.ahead))
+        }
+    };
+    format!("{pod} is {} of {total} in line for {signal}{risk}.", ordinal(place))
+}
+
+fn advice_lines(advice: &Advice) -> Vec<String> {
+    let outcome = |row: Row| {
+        format!(
+            "would make it {}{}",
+            ordinal(row.place.unwrap_or_default()),
+            if advice.now.must_go { ", and spare it" } else { "" }
+        )
+    };
+    let request = advice.request.map(|change| {
+        let limit =
+            if advice.needs_higher_limit { " Its limit must rise to that too." } else { "" };
+        format!(
+            "Requesting {} of {} {}.{limit}",
+            Quantity::bytes(change.value),
+            advice.requested.name(),
+            outcome(change.row)
+        )
+    });
+    let priority =
+        advice.priority.map(|change| format!("Priority {} {}.", change.value, outcome(change.row)));
+    let mut lines = Vec::from_iter(request.into_iter().chain(priority));
+    if lines.is_empty() && advice.now.must_go {
+        let request = if advice.requested == Resource::Pids {
+            "PIDs cannot be requested, and no"
+        } else {
+            "No request or"
+        };
+        lines.push(format!(
+            "{request} priority spares it. Have it use less, or give the node more room."
+        ));
+    }
+    lines
+}
+
+pub fn holder_name(holder: Holder) -> String {
+    match holder {
+        Holder::Volume(name) => format!("the volume {name}"),
+        Holder::Layer(name) => format!("the writable layer of {name}"),
+        Holder::Logs(name) => format!("the logs of {name}"),
+    }
+}
+
+fn own_limit(near: &NearLimit) -> (String, Vec<String>) {
+    let (pod, used, limit) = (near.pod, bytes(near.limit.usage), bytes(near.limit.limit.value()));
+    let first = match near.is_over() {
+        true => format!(
+            "{pod} is evicted at the next pass: it uses {used} of storage, over its own limit of {limit}."
+        ),
+        false => format!(
+            "{pod} uses {used} of its own storage limit of {limit}, and is evicted if it passes that."
+        ),
+    };
+    let (setting, origin) = match (near.kind(), &near.set_by()[..]) {
+        (LimitKind::EmptyDir, _) => (
+            "sizeLimit",
+            format!("The limit is the sizeLimit of the emptyDir {}.", near.limit.name),
+        ),
+        (LimitKind::Container, names) => {
+            ("ephemeral-storage limit", format!("The container {} sets the limit.", list(names)))
+        }
+        (LimitKind::Pod, [name]) => (
+            "ephemeral-storage limit",
+            format!(
+                "The container {name} sets the limit, and the whole pod's use counts against it."
+            ),
+        ),
+        (LimitKind::Pod, names) => (
+            "sum of the ephemeral-storage limits",
+            format!("The limit is the sum of those of the containers {}.", list(names)),
+        ),
+    };
+    let holder = near.holder.map(|(holder, held)| {
+        format!("The largest part is {}, with {}.", holder_name(holder), bytes(held))
+    });
+    let enough = Quantity::bytes(with_margin(near.limit.usage.max(near.limit.limit.value())));
+    let advice = format!(
+        "Raise the {setting} to {enough} or more, or write less. No request or priority helps."
+    );
+    (first, [origin].into_iter().chain(holder).chain([advice]).collect())
+}
+
+fn unguarded_disk(signal: Signal, seen: Observation) -> (String, Vec<String>) {
+    let (left, full) = (
+        amount(signal.resource(), seen.available),
+        percent_full(seen.available, seen.capacity).floor(),
+    );
+    let first = format!(
+        "{signal} has {left} left ({full}% full), and no threshold guards that disk. Nothing is evicted, and pods' writes will fail."
+    );
+    (
+        first,
+        vec![format!(
+            "Free some space, and give {signal} a threshold. No request or priority helps."
+        )],
+    )
+}

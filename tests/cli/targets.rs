@@ -1,0 +1,61 @@
+//! No output replaces a file that the user could miss.
+
+use std::fs;
+use std::process::Command;
+
+use crate::replay::plain;
+use crate::run::{BINARY, Outcome};
+use crate::simulate::LEAK;
+use crate::tree::Tree;
+
+fn run(home: &Tree, words: &str) -> Outcome {
+    Outcome::of(Command::new(BINARY).current_dir(home.path()).args(words.split(' ')))
+}
+
+#[test]
+fn an_input_or_a_file_of_another_kind_is_refused_untouched() {
+    let home = Tree::new()
+        .file("/a.yaml", LEAK)
+        .file("/b.yaml", LEAK)
+        .file("/a.csv", plain())
+        .link("/link", "a.yaml");
+    assert_eq!(run(&home, "simulate a.yaml --report page").code, 0);
+    let contents =
+        || ["/a.yaml", "/b.yaml", "/a.csv", "/page"].map(|name| fs::read(home.at(name)).unwrap());
+    let before = contents();
+    for (words, said) in [
+        ("simulate --junit a.yaml b.yaml", "something other than an earlier output"),
+        ("simulate a.yaml --report link", "is an input"),
+        ("simulate a.yaml --openmetrics page", "something other than an earlier output"),
+        ("simulate a.yaml --report new --junit ./new", "two outputs"),
+        ("replay a.csv --openmetrics a.csv", "is an input"),
+    ] {
+        let outcome = run(&home, words);
+        assert!(
+            outcome.code == 2 && outcome.stderr.contains(said) && outcome.stdout.is_empty(),
+            "{words}: {outcome:?}"
+        );
+    }
+    assert!(contents() == before && !home.at("/new").exists());
+}
+
+#[test]
+fn an_earlier_output_an_empty_file_and_a_device_are_written() {
+    let home = Tree::new().file("/a.yaml", LEAK).file("/page", "");
+    for _ in 0..2 {
+        assert_eq!(
+            run(&home, "simulate a.yaml --report page --junit junit --openmetrics metrics").code,
+            0
+        );
+    }
+    assert!(run(&home, "simulate a.yaml --junit /dev/stdout").stdout.contains("<testsuites>"));
+}
+
+#[test]
+fn junit_has_no_character_that_xml_forbids() {
+    let scenario = r#"{duration: 1m, node: {memory: 8Gi}, pods: [{name: "a\uffffb"}], expect: [{never: evicted, pod: "a\uffffb"}]}"#;
+    let junit =
+        run(&Tree::new().file("/a.yaml", scenario), "simulate a.yaml --junit /dev/stdout -ojson")
+            .stdout;
+    assert!(junit.split_once("<testsuites>").unwrap().1.contains(r"a\u{ffff}b"), "{junit}");
+}
