@@ -22,7 +22,7 @@ use crate::replay::node::NodeReplay;
 use crate::replay::window::{When, Window};
 use crate::report::metrics::Scrape;
 use crate::report::pods::{order_json, order_text};
-use crate::report::run::chart::ChartData;
+
 use crate::report::run::{html, text};
 use crate::report::{status_json, status_text};
 use crate::storage::recording::frame;
@@ -138,7 +138,7 @@ proptest! {
         let summaries = (None, summary);
         let active = pods::active(&pods, &summaries.1);
         let (policy, signal) = (Overrides::default().policy(), *signal.get(Signal::ALL));
-        let mut ranking = EvictionRanking::new(Rules { policy: &policy, has_thresholds: true, layout: None }, &summaries, &active, Some(signal));
+        let mut ranking = EvictionRanking::new(Rules { policy: &policy, has_thresholds: true, layout: None }, &summaries, &pods, &active, Some(signal));
         if !active.is_empty() {
             ranking.ask_about(0);
         }
@@ -153,9 +153,9 @@ proptest! {
         let tree = Tree::new().file(name, frame::encode(&mangle(&lines, &edits)).unwrap());
         let changes = Overrides { version: Some(Version::minor(30)), ..Overrides::default() };
         let mut replay = NodeReplay::new("", Window { since: Timestamp::MIN, until: Timestamp::MAX }, &changes);
-        let mut chart_data = ChartData::default();
+        let mut chart_data = html::Charts::default();
         for entry in Recording::open(tree.path()).unwrap().entries(&mut Vec::new()) {
-            replay.take(entry, &mut |at, sample, assessment| chart_data.observe(at, sample, assessment));
+            replay.take(entry, &mut |at, sample, assessment| chart_data.signals.observe(at, sample, assessment));
         }
         let Ok(run) = replay.finish() else { return Ok(()) };
         prop_assert!(run.events.is_sorted_by_key(|event| event.at));

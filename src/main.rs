@@ -6,7 +6,7 @@ mod cleanup;
 mod cli;
 mod clients;
 mod discover;
-#[cfg(feature = "drill")]
+#[cfg(all(feature = "drill", target_os = "linux"))]
 mod drill;
 mod findings;
 #[cfg(test)]
@@ -15,6 +15,7 @@ mod host;
 mod http;
 mod kube;
 mod model;
+mod nodes;
 mod pods;
 #[cfg(test)]
 mod recorded;

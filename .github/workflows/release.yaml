@@ -29,7 +29,7 @@ jobs:
       - name: Build with the image's compiler and C library
         run: |
           docker run --rm --user "$(id -u):$(id -g)" --volume "$PWD:/source" --workdir /source \
-            rust:1.95-bookworm deploy/package binary manual archive deb rootfs
+            rust:1.95-bookworm deploy/package binary manual archive deb rootfs plugin
       - name: Make the image
         run: |
           sudo apt-get update
@@ -54,9 +54,63 @@ jobs:
           path: target/dist/evictcast[-_]*
           if-no-files-found: error
 
+  macos:
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, target: x86_64-apple-darwin}
+          - {arch: arm64, target: aarch64-apple-darwin}
+    runs-on: macos-15
+    timeout-minutes: 60
+    env:
+      TARGET: ${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Build
+        run: |
+          rustup toolchain install 1.95 --profile minimal --target "$TARGET"
+          cargo +1.95 build --locked --profile dist --target "$TARGET"
+      - name: Try the binary
+        if: matrix.arch == 'arm64'
+        run: target/"$TARGET"/dist/evictcast simulate scenarios/*.yaml
+      - uses: actions/upload-artifact@v4
+        with:
+          name: darwin-${{ matrix.arch }}
+          path: target/${{ matrix.target }}/dist/evictcast
+          if-no-files-found: error
+
+  krew:
+    needs: [build, macos]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          path: target/dist
+      - name: Pack the plugin for macOS, and fill in the krew manifest
+        env:
+          RELEASE_URL: ${{ github.server_url }}/${{ github.repository }}/releases/download/${{ github.ref_name }}
+        run: |
+          mv target/dist/{amd64,arm64}/*-plugin-* target/dist
+          rustup toolchain install 1.95 --profile minimal
+          for arch in amd64 arm64; do RUSTUP_TOOLCHAIN=1.95 OS=darwin ARCH=$arch deploy/package plugin; done
+          deploy/package krew
+      - uses: actions/upload-artifact@v4
+        with:
+          name: krew
+          path: |
+            target/dist/evictcast-*-plugin-darwin-*
+            target/dist/evictcast-krew.yaml
+          if-no-files-found: error
+
   draft:
     if: github.event_name == 'push'
-    needs: build
+    needs: krew
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
@@ -64,6 +118,7 @@ jobs:
     steps:
       - uses: actions/download-artifact@v4
         with:
+          pattern: "{amd64,arm64,krew}"
           merge-multiple: true
       - name: Draft the release
         env:

@@ -3,15 +3,14 @@
 //! When a node runs out of memory, the kernel evicts program code and reads it back very slowly.
 //! That is just when the agent is needed most.
 
-use nix::sys::mman::{MlockAllFlags, mlockall};
+use crate::host::linux::lock_used_pages;
 
 /// Locks each page of the program once it has been used, so this costs no memory.
 ///
 /// Call it before any thread starts, since all that is mapped by then counts against the limit.
 /// Later mappings are left out, so that no allocation can fail on that limit.
 pub fn lock() -> Result<(), String> {
-    let on_fault = MlockAllFlags::from_bits_retain(nix::libc::MCL_ONFAULT);
-    mlockall(MlockAllFlags::MCL_CURRENT | on_fault).map_err(|error| {
+    lock_used_pages().map_err(|error| {
         format!(
             "The agent cannot lock its code in memory ({error}), so it will stall if the node \
              thrashes. Give it CAP_IPC_LOCK, or a limit of 64 MiB on locked memory."

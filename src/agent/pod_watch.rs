@@ -14,7 +14,7 @@ use super::published::Published;
 use super::recent::RecentSamples;
 use super::recorder::Recorder;
 use super::series_limiter::SeriesLimiter;
-use crate::clients::kubelet::Client;
+use crate::clients::kubelet::{Client, KubeletApi};
 use crate::discover::Node;
 use crate::discover::pod_leftovers::PodLeftovers;
 use crate::host::Host;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use evictcast_signals::Assessment;
 use jiff::Timestamp;
-use nix::sys::statfs::{TMPFS_MAGIC, statfs};
+use nix::sys::statfs::statfs;
 use tokio::sync::watch;
 
 use super::disk_budget::{Disk, DiskBudget};
@@ -19,6 +19,7 @@ use crate::base::failure::Failure;
 use crate::discover::Node;
 use crate::host::READ_TIMEOUT;
 use crate::host::filesystem::statvfs;
+use crate::host::linux::{KernelFilesystem, kernel_filesystem};
 use crate::model::snapshot::Snapshot;
 use crate::report::metrics::Scrape;
 use crate::storage::entry::{SettingsEpoch, TimedSample};
@@ -180,7 +181,7 @@ struct Writer {
 fn disk_of(directory: &Path) -> io::Result<Disk> {
     Ok(Disk {
         usage: statvfs(directory)?,
-        is_memory: statfs(directory)?.filesystem_type() == TMPFS_MAGIC,
+        is_memory: kernel_filesystem(statfs(directory)?) == Some(KernelFilesystem::Tmpfs),
     })
 }
 

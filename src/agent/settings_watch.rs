@@ -6,7 +6,7 @@ use std::time::Duration;
 use evictcast_signals::Key;
 
 use super::pod_watch::Reports;
-use crate::clients::kubelet::KubeletAnswers;
+use crate::clients::kubelet::{KubeletAnswers, KubeletApi};
 use crate::discover::kubelet::KubeletState;
 use crate::discover::source::NodeSource;
 use crate::discover::{self, Node};
@@ -166,7 +166,7 @@ mod tests {
             );
             let answers = KubeletAnswers {
                 version: Ok(Version::minor(34)),
-                ..KubeletAnswers::of_configz(configz.into())
+                ..KubeletAnswers::of_configz(Ok(configz.into()))
             };
             let processes = discover::scan(&host);
             let fresh = Node::discover(&host, &processes, &Overrides::default(), Some(answers));

@@ -1,8 +1,8 @@
 //! Small sums and look-ups on the engine's figures, which several layers need.
 
 use evictcast_signals::{
-    Assessment, Key, Layers, Observation, Origin, Outlook, Policy, Refusal, Resource, Sample,
-    Signal, Threshold, ThresholdState, Version,
+    Assessment, Key, Layers, Observation, Origin, Outlook, Policy, Quantity, Refusal, Resource,
+    Sample, Signal, Threshold, ThresholdState, Version,
 };
 
 /// The engine's amounts are signed. One that is too large becomes the largest that fits.
@@ -78,4 +78,17 @@ impl Margin {
         let range = self.capacity.saturating_sub(self.level).max(1);
         (self.capacity > 0).then(|| self.headroom() as f64 / range as f64)
     }
+}
+
+/// An amount of CPU, in thousandths of a core.
+pub fn millicores(text: &str) -> i64 {
+    let whole = |text: &str| text.parse().ok().map(Quantity::value);
+    let scaled = || text.strip_suffix('m').map_or_else(|| whole(&format!("{text}k")), whole);
+    scaled().or_else(|| Some(whole(text)?.saturating_mul(1000))).unwrap_or(0)
+}
+
+/// The sum of the two reservations of CPU.
+pub fn reserved_millicores(policy: &Policy) -> i64 {
+    let entries = [Key::KubeReserved, Key::SystemReserved].map(|key| policy.entry(key, "cpu"));
+    entries.into_iter().flatten().map(|entry| millicores(&entry.text)).fold(0, i64::saturating_add)
 }

@@ -4,6 +4,7 @@ pub mod failure;
 pub mod figures;
 pub mod input;
 
+pub mod program;
 pub mod progress;
 pub mod table;
 pub mod terms;

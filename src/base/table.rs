@@ -93,3 +93,15 @@ pub fn lines(style: Style, items: impl IntoIterator<Item = impl Display>) -> Str
 pub fn join_sections(sections: impl IntoIterator<Item = String>) -> String {
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
+
+const BAR_WIDTH: u8 = 10;
+
+/// Any headroom at all shows as one block, so an empty bar means that none is left.
+pub fn bar(style: Style, left: Option<f64>) -> Cell {
+    let Some(left) = left else { return cell(style, "") };
+    let is_full = |block: u8| {
+        left * f64::from(BAR_WIDTH) > (f64::from(block) + 0.5) * f64::from(block.min(1))
+    };
+    let blocks = (0..BAR_WIDTH).map(|block| if is_full(block) { '█' } else { '░' });
+    cell(style, blocks.collect::<String>())
+}

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::OFlag;
 use serde_json::value::RawValue;
 
-use super::progress::Progress;
 use crate::base::failure::Failure;
+use crate::clients::cluster::progress::Progress;
 
 /// Starts each line. A list's items have no apiVersion or kind, and kubectl needs both.
 const OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"Pod","#;

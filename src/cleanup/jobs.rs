@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use hyper::StatusCode;
 
-use super::api::{Answer, Api};
 use crate::base::failure::Failure;
+use crate::clients::cluster::api::{Answer, Api};
 use crate::kube::pod::{OwnerReference, Pod, is_name};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

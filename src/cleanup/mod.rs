@@ -3,15 +3,12 @@
 //! It lists twice and holds one chunk at a time, so its memory does not grow with the pods. The
 //! first list is the survey, which is reported. The second is the sweep, which deletes.
 
-mod api;
 mod archive;
-mod chunks;
 mod counts;
 mod jobs;
 mod json;
 
-mod progress;
-mod rate_limit;
+mod pod_list;
 mod selection;
 mod survey;
 mod sweep;
@@ -23,14 +20,12 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::base::failure::Failure;
-use crate::clients::block_on;
+use crate::clients::cluster::Cluster;
+use crate::clients::cluster::api::Api;
+use crate::clients::cluster::chunks::Scope;
 use crate::clients::cluster::login::Login;
-use api::Api;
 use archive::Archive;
-pub use chunks::Scope;
 
-use progress::Progress;
-use rate_limit::RateLimiter;
 use survey::Survey;
 use sweep::Deletions;
 
@@ -70,15 +65,9 @@ pub fn run(
     options: &Options,
     show: impl Fn(Stage, &Report) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let outcome = block_on(async {
-        let (client, server) = options.login.connect().await?;
-        let progress = Progress::new();
-        let archive = options.archive.as_deref().map(|path| Archive::open(path, &progress));
-        let (limiter, timeout) = (RateLimiter::new(options.rate), options.request_timeout);
-        let api = Api::new(client, server, limiter, timeout, progress);
-        clean(&api, options, archive.transpose()?, show).await
-    });
-    outcome.map_err(|error| Failure::Environment(format!("cannot start: {error}")))?
+    let cluster = Cluster::connect(&options.login, options.rate, options.request_timeout)?;
+    let archive = options.archive.as_deref().map(|path| Archive::open(path, &cluster.api.progress));
+    cluster.wait(clean(&cluster.api, options, archive.transpose()?, show))
 }
 
 async fn clean(

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::api::Api;
-use super::chunks::{PodChunks, Scope};
 use super::counts::{PodCounts, RECENT};
 use super::jobs::{JobState, Jobs};
+use super::pod_list::PodChunks;
 use super::selection::{KeepReason, NewestPods, Rules};
 use crate::base::failure::Failure;
 use crate::base::text::count;
+use crate::clients::cluster::api::Api;
+use crate::clients::cluster::chunks::Scope;
 use crate::kube::cause::{Cause, disruption_target};
 use crate::kube::pod::Pod;
 

@@ -7,11 +7,12 @@ use futures_util::{StreamExt, stream};
 use hyper::StatusCode;
 use serde_json::json;
 
-use super::api::Api;
 use super::archive::Archive;
-use super::chunks::{PodChunks, Scope};
+use super::pod_list::PodChunks;
 use super::survey::Survey;
 use crate::base::failure::Failure;
+use crate::clients::cluster::api::Api;
+use crate::clients::cluster::chunks::Scope;
 use crate::kube::pod::{Metadata, Pod};
 
 const EXAMPLES: usize = 5;

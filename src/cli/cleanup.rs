@@ -6,15 +6,13 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::Shared;
+use super::login::{HEADING as CONNECTION, LoginArgs, duration, namespace, selector, timeout};
 use super::output::Output;
 use crate::base::failure::Failure;
-use crate::base::text::parse_duration;
-use crate::cleanup::{self, Options, Rules, Scope, Stage};
-use crate::clients::cluster::login::Login;
-use crate::kube::pod::is_name;
+use crate::cleanup::{self, Options, Rules, Stage};
+use crate::clients::cluster::chunks::Scope;
 
 const WHICH: &str = "Which pods";
-const CONNECTION: &str = "Connection";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,12 +42,8 @@ pub struct Args {
     #[arg(long, help_heading = WHICH)]
     include_unfinished_jobs: bool,
 
-    /// How to log in [default: $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount]
-    #[arg(long, value_name = "FILE", help_heading = CONNECTION)]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context [default: its current one]
-    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new(), help_heading = CONNECTION)]
-    context: Option<String>,
+    #[command(flatten)]
+    login: LoginArgs,
     /// The most requests in a second. 0 lifts the limit
     #[arg(long, value_name = "COUNT", default_value_t = 20, help_heading = CONNECTION)]
     rate: u32,
@@ -58,28 +52,9 @@ pub struct Args {
     request_timeout: Duration,
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
-    let advice =
-        "a namespace has lower-case letters, digits and dashes; leave the flag out for all";
-    is_name(text).then(|| text.to_owned()).ok_or(advice)
-}
-
-/// Refuses a blank selector. An unset shell variable gives one, and it would select every pod.
-fn selector(text: &str) -> Result<String, &'static str> {
-    (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("leave the flag out for all pods")
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    parse_duration(text)?.ok_or("it cannot be negative".to_owned())
-}
-
-fn timeout(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("give a time above 0".to_owned())
-}
-
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let options = Options {
-        login: Login { kubeconfig: args.kubeconfig, context: args.context },
+        login: args.login.to_login(),
         scope: Scope { namespace: args.namespace, selector: args.selector },
         rules: Rules {
             reasons: args.reason,

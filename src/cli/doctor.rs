@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicBool;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Shared;
-use super::node::{NodeArgs, SilenceArgs};
+use super::node::SilenceArgs;
+use super::source::{Need, SourceArgs};
 use crate::base::failure::Failure;
 use crate::base::progress::Progress;
 use crate::clients::cri::Inventory;
@@ -21,10 +22,10 @@ use crate::usage::{self, WalkControl};
 #[derive(clap::Args)]
 pub struct Args {
     /// Judge only the given --kubelet-config and kubelet flags, and look at no host
-    #[arg(long,  conflicts_with_all = ["usage", "kubelet_url", "runtime_root"])]
+    #[arg(long,  conflicts_with_all = ["usage", "kubelet_url", "runtime_root", "node", "pods_file", "summary_file", "configz_file"])]
     no_host: bool,
     /// Also walk each filesystem, and say what fills it
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["node", "summary_file", "configz_file"])]
     usage: bool,
     /// With --usage: the runtime's socket on the host, as unix:///run/containerd/containerd.sock
     #[arg(long, value_name = "SOCKET", requires = "usage")]
@@ -35,28 +36,33 @@ pub struct Args {
     #[command(flatten)]
     silence: SilenceArgs,
     #[command(flatten)]
-    node: NodeArgs,
+    source: SourceArgs,
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let source = args.node.into_source()?;
-    if args.no_host && source.overrides.config.is_none() && source.overrides.flags.is_empty() {
+    let source = args.source.open(shared)?;
+    let overrides = source.overrides();
+    if args.no_host && overrides.config.is_none() && overrides.flags.is_empty() {
         return Err(Failure::Input("--no-host needs settings to judge; give --kubelet-config, or flags such as --eviction-hard".to_owned()));
     }
-    let host = (!args.no_host).then(|| shared.host_root.open()).transpose()?;
-    let node = host.as_ref().map_or_else(
-        || Node::of_settings(&source.overrides, NO_HOST),
-        |host| source.discover(host),
-    );
+    let node = if args.no_host {
+        Node::of_settings(overrides, NO_HOST)
+    } else {
+        source.node(Need::Findings)?
+    };
+    if args.usage && node.is_remote() {
+        return Err(Failure::Input(
+            "--usage walks the node's disks, so run it on the node".to_owned(),
+        ));
+    }
     // On a host, bad flags are an error. What is judged, and the kubelet would refuse, becomes a finding.
-    if !args.no_host || source.overrides.config.is_some() {
+    if !args.no_host || overrides.config.is_some() {
         Overrides::check_flags(node.policy())?;
     }
-    let sample = host.as_ref().map(|host| host.sample(&node.plan).0);
+    let sample = (!args.no_host).then(|| source.sample(&node).0.0);
     let diagnosis = Diagnosis::new(&node, sample, &args.silence.silence);
     let endpoint = args.runtime_endpoint.as_deref();
-    let measured = host.as_ref().filter(|_| args.usage);
-    let usage = measured.map(|host| measure(host, &node, endpoint, args.usage_rate));
+    let usage = args.usage.then(|| measure(&source.host, &node, endpoint, args.usage_rate));
     let usage = usage.transpose()?;
 
     let text = || doctor::text(&diagnosis, usage.iter().flatten().map(Breakdown::text).collect());

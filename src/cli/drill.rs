@@ -9,6 +9,8 @@ use super::Shared;
 use super::node::NodeArgs;
 use super::output::Output;
 use crate::base::failure::Failure;
+use crate::clients::kubelet::KubeletApi;
+use crate::discover::{Node, scan};
 use crate::drill::{self, Aim, LONGEST, Request, SIGNALS, Size, report};
 
 #[derive(clap::Args)]
@@ -53,7 +55,8 @@ fn deadline(text: &str) -> Result<Duration, String> {
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let (host, source) = (shared.host_root.open()?, args.node.into_source()?);
-    let node = source.discover(&host);
+    let answers = source.client.as_ref().map(|client| client.session().settings());
+    let node = Node::discover(&host, &scan(&host), &source.overrides, answers);
     source.overrides.check(node.policy())?;
     let request = Request {
         signal: args.signal,

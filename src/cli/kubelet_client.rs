@@ -41,6 +41,9 @@ pub struct ClientArgs {
 }
 
 impl ClientArgs {
+    pub fn is_given(&self) -> bool {
+        self.kubelet_url.is_some()
+    }
     pub fn into_client(self) -> Result<Option<Client>, Failure> {
         let Some(url) = self.kubelet_url else { return Ok(None) };
         let url = kubelet::url(&url)

@@ -10,20 +10,12 @@ use crate::base::input;
 use crate::discover::settings::Overrides;
 
 const HEADING: &str = "Kubelet settings, which override those found";
-/// The flags that `-h` lists. `--help` lists them all.
-const COMMON: [Key; 6] = [
-    Key::EvictionHard,
-    Key::EvictionSoft,
-    Key::EvictionSoftGracePeriod,
-    Key::EvictionMinimumReclaim,
-    Key::TransitionPeriod,
-    Key::RootDir,
-];
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = HEADING)]
 pub struct KubeletArgs {
-    /// A KubeletConfiguration to use in place of the kubelet's --config file
+    /// Settings to use in place of the kubelet's --config file. The kubelet's own flags are taken
+    /// too, such as --eviction-hard, and --help lists them
     #[arg(long, value_name = "FILE")]
     kubelet_config: Option<PathBuf>,
     /// The kubelet's version, such as 1.34
@@ -60,7 +52,7 @@ impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
         command.args(flags().map(|(key, flag)| {
             let arg = Arg::new(flag).long(flag).action(ArgAction::Append).help_heading(HEADING);
-            let arg = arg.help(key.help().replace('`', "")).hide_short_help(!COMMON.contains(&key));
+            let arg = arg.help(key.help().replace('`', "")).hide_short_help(true);
             if key.is_switch() {
                 let arg = arg.value_name("BOOL").num_args(0..=1);
                 arg.require_equals(true).default_missing_value("true")

@@ -2,31 +2,36 @@
 
 mod agent;
 mod cleanup;
+mod complete;
 mod config;
 mod demo;
 mod doctor;
-#[cfg(feature = "drill")]
+#[cfg(all(feature = "drill", target_os = "linux"))]
 mod drill;
+mod help;
 mod kubelet_client;
 mod kubelet_flags;
+mod login;
 #[cfg(test)]
 mod manual;
 mod node;
+mod nodes;
 mod output;
-mod pod_sources;
 mod pods;
 mod prometheus;
 mod replay;
 mod replay_fleet;
 mod run_files;
+mod saved_copies;
 mod simulate;
+mod source;
 mod status;
 mod targets;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::failure::Failure;
 use crate::base::text::{parse_duration, span};
@@ -57,11 +62,13 @@ struct Shared {
 
 #[derive(Subcommand)]
 enum Command {
-    /// How close is this node to eviction?
+    /// Which nodes are close to eviction or set up wrongly, and which workloads are at risk?
+    Nodes(nodes::Args),
+    /// How close is a node to eviction?
     Status(status::Args),
     /// Which settings are in force, and where does each come from?
     Config(config::Args),
-    /// What is set up wrongly here, and how do I fix it?
+    /// What is set up wrongly on a node, and how do I fix it?
     Doctor(doctor::Args),
     /// Who is evicted first, and why? Who is stuck terminating?
     Pods(pods::Args),
@@ -74,20 +81,24 @@ enum Command {
     /// Serves a small simulated fleet, to try the alerts and dashboards without a cluster
     Demo(demo::Args),
     /// What happened, and what would other settings have done?
-    #[command(override_usage = "evictcast replay [OPTIONS] <DIR|FILE.csv>\n       \
-                                evictcast replay [OPTIONS] --prometheus <URL>")]
     Replay(replay::Args),
     /// Do my alerts really fire? Applies real, bounded pressure to this node
-    #[cfg(feature = "drill")]
+    #[cfg(all(feature = "drill", target_os = "linux"))]
     Drill(drill::Args),
-    #[cfg(feature = "drill")]
+    #[cfg(all(feature = "drill", target_os = "linux"))]
     #[command(name = crate::drill::HOLDER_COMMAND, hide = true)]
     DrillHolder,
 }
 
 pub fn run() -> Result<(), Failure> {
-    let Cli { command, shared } = Cli::parse();
+    let definition = help::arranged(Cli::command());
+    if let Some(words) = complete::request() {
+        return output::write(std::io::stdout(), &complete::answer(definition, &words));
+    }
+    let Cli { command, shared } =
+        Cli::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
     match command {
+        Command::Nodes(args) => nodes::run(args, &shared),
         Command::Status(args) => status::run(args, &shared),
         Command::Config(args) => config::run(args, &shared),
         Command::Pods(args) => pods::run(args, &shared),
@@ -97,9 +108,9 @@ pub fn run() -> Result<(), Failure> {
         Command::Doctor(args) => doctor::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),
         Command::Cleanup(args) => cleanup::run(args, &shared),
-        #[cfg(feature = "drill")]
+        #[cfg(all(feature = "drill", target_os = "linux"))]
         Command::Drill(args) => drill::run(args, &shared),
-        #[cfg(feature = "drill")]
+        #[cfg(all(feature = "drill", target_os = "linux"))]
         Command::DrillHolder => crate::drill::serve_as_holder(),
     }
 }

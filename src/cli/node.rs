@@ -42,6 +42,9 @@ pub struct NodeArgs {
 }
 
 impl NodeArgs {
+    pub fn names_a_kubelet(&self) -> bool {
+        self.client.is_given()
+    }
     pub fn into_source(self) -> Result<NodeSource, Failure> {
         let overrides =
             Overrides { runtime_root: self.runtime_root, ..self.kubelet.into_overrides()? };

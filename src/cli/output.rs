@@ -24,9 +24,13 @@ impl Output {
     }
 }
 
-/// A reader that has gone away, as `head` does, is no failure.
 pub fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
-    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+    written(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()))
+}
+
+/// A reader that has gone away, as `head` does, is no failure.
+pub fn written(outcome: std::io::Result<()>) -> Result<(), Failure> {
+    match outcome {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Failure::Environment(format!("cannot write the result: {error}")))
         }

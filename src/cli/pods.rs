@@ -2,16 +2,22 @@
 
 use std::time::Duration;
 
-use evictcast_signals::Signal;
+use evictcast_signals::{Key, Policy, Signal};
 
 use super::Shared;
-use super::node::NodeArgs;
-use super::pod_sources::{PodSources, SourceArgs};
+use super::saved_copies::PROXY;
+use super::source::{Need, Source, SourceArgs};
 use crate::base::failure::Failure;
-use crate::base::text::suggestion;
+use crate::base::program;
+use crate::base::progress::say;
+use crate::base::text::{span, suggestion};
+use crate::clients::cluster::objects;
+use crate::clients::cluster::proxy::ProxiedKubelet;
 use crate::discover::Node;
 use crate::discover::pod_leftovers::PodLeftovers;
-use crate::host::Host;
+use crate::discover::settings::Overrides;
+use crate::kube::summary::Summary;
+
 use crate::kube::pod_list::ListedPod;
 use crate::model::ranking::{EvictionRanking, Rules};
 use crate::pods::stuck::Terminating;
@@ -20,7 +26,8 @@ use crate::report::pods::{order_json, order_text, terminating};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pod, as NAMESPACE/NAME or NAME, for which to say what will harm it first and what would help
+    /// A pod, as NAMESPACE/NAME or NAME, for which to say what will harm it first and what would help.
+    /// With no other source, its node is found through the API server
     pod: Option<String>,
     /// The signal to rank by. By default, the one with the least headroom
     #[arg(long, value_name = "SIGNAL", value_parser = signal)]
@@ -32,9 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = window)]
     growth_window: Duration,
     #[command(flatten)]
-    sources: SourceArgs,
-    #[command(flatten)]
-    node: NodeArgs,
+    source: SourceArgs,
 }
 
 fn signal(name: &str) -> Result<Signal, String> {
@@ -47,42 +52,135 @@ fn window(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let host = shared.host_root.open()?;
-    let sources = PodSources::new(args.sources, args.node.into_source()?, !args.terminating)?;
-    let node = sources.discover(&host)?;
-    if args.terminating {
-        return list_stuck(&host, &node, &sources, shared);
+    // `kubectl get pods -o name` prints pod/NAME.
+    let mut pod =
+        args.pod.map(|name| name.strip_prefix("pod/").map_or(name.clone(), str::to_owned));
+    if let Some((name, namespace)) =
+        pod.as_mut().filter(|name| !name.contains('/')).zip(args.source.cluster.namespace.as_ref())
+    {
+        *name = format!("{namespace}/{name}");
     }
-    let summaries = sources.summaries(args.growth_window)?;
-    let (listed, _) = sources.pods(Some(&summaries.1))?;
+    let source = open(args.source, &mut pod, !args.terminating, shared)?;
+    let node = source.node(if args.terminating { Need::HostFiles } else { Need::Settings })?;
+    source.overrides().check(node.policy())?;
+    if args.terminating {
+        return list_stuck(&source, &node, shared);
+    }
+
+    let summaries = summaries(&source, args.growth_window)?;
+    let (listed, _) = source.pods(Some(&summaries.1))?.map_err(no_pod_data)?;
     let pods = pods::active(&listed, &summaries.1);
-    let layout = node.layout().filter(|_| sources.is_of_this_host(&node));
-    let has_thresholds = sources.has_thresholds(&node, &host, &summaries.1);
+    let (policy, has_thresholds, notes) = thresholds(&source, &node);
+    let layout =
+        node.layout().filter(|_| source.is_live_host(&node) && node.kubelet.presence.is_running());
     let mut ranking = EvictionRanking::new(
-        Rules { policy: node.policy(), has_thresholds, layout },
+        Rules { policy: &policy, has_thresholds, layout },
         &summaries,
+        &listed,
         &pods,
         args.signal,
     );
-    ranking.notes.splice(..0, sources.notes(&node, has_thresholds));
-    if let Some(name) = &args.pod {
+    ranking.notes.splice(..0, notes);
+    if let Some(name) = &pod {
         ranking.ask_about(find(name, &pods, &listed)?);
     }
     shared.output.print(|| order_text::render(&ranking), || order_json::render(&ranking))
 }
 
-fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, Failure> {
-    // `kubectl get pods -o name` prints pod/NAME.
-    let is_it = |pod: &ListedPod| {
-        [Some(name), name.strip_prefix("pod/")].contains(&Some(&pod.name))
-            || pod.to_string() == name
+/// With no other source, a pod's name leads to its node. The name then gains its namespace.
+fn open(
+    args: SourceArgs,
+    pod: &mut Option<String>,
+    needs_summary: bool,
+    shared: &Shared,
+) -> Result<Source, Failure> {
+    let is_saved =
+        args.saved.pods_file.is_some() && !(needs_summary && args.saved.summary_file.is_empty());
+    if is_saved || args.node.is_some() || args.here.names_a_kubelet() {
+        return args.open(shared);
+    }
+    let Some(pod) = pod.as_mut().filter(|_| !args.saved.is_any() && args.cluster.is_possible())
+    else {
+        let program = program::name();
+        return Err(Failure::Input(format!(
+            "the pods must come from the kubelet. With a kubeconfig, pass --node NODE or name a pod as NAMESPACE/POD. \
+             On the node, pass --kubelet-url https://127.0.0.1:10250. Or save its answers:\n  {PROXY}/pods > pods.json\n  \
+             {PROXY}/stats/summary > summary.json\n  \
+             {PROXY}/configz > configz.json\n  \
+             {program} pods --pods-file pods.json --summary-file summary.json --configz-file configz.json"
+        )));
     };
+    let cluster = args.cluster.connect(0)?;
+    let (namespace, name) = pod.split_once('/').unwrap_or((&cluster.namespace, pod));
+    let node = cluster.wait(objects::node_of_pod(&cluster.api, namespace, name))?;
+    *pod = format!("{namespace}/{name}");
+    args.open_with(Some(ProxiedKubelet { cluster, node }), shared)
+}
+
+fn no_pod_data(why: impl std::fmt::Display) -> Failure {
+    Failure::Environment(format!("the kubelet gave no pod data: {why}"))
+}
+
+/// The latest summary, after an earlier one if there is any.
+fn summaries(source: &Source, window: Duration) -> Result<(Option<Summary>, Summary), Failure> {
+    let first = source.summary().map_err(no_pod_data)?.clone();
+    let Some(mut kubelet) =
+        source.kubelet().filter(|_| source.saved.summary_file.is_empty() && !window.is_zero())
+    else {
+        return Ok((source.earlier_summary().cloned(), first));
+    };
+    say(format!(
+        "Watching for {} to see which pod grows. --growth-window 0 skips this.",
+        span(window)
+    ));
+    std::thread::sleep(window);
+    Ok(match kubelet.summary() {
+        Ok(second) => (Some(first), second),
+        Err(_) => (None, first),
+    })
+}
+
+/// The settings to rank by, whether their thresholds are the node's, and notes on whose they are.
+/// Defaults choose the signal, and give no verdict.
+fn thresholds(source: &Source, node: &Node) -> (Policy, bool, Vec<String>) {
+    let overrides = source.overrides();
+    let is_threshold = |(key, _): &(Key, _)| matches!(key, Key::EvictionHard | Key::EvictionSoft);
+    let is_given = overrides.config.is_some()
+        || overrides.flags.iter().any(is_threshold)
+        || node.settings.is_confirmed;
+    let policy = match node.is_remote() && !node.settings.is_confirmed {
+        true => Overrides { version: Some(node.release.version), ..overrides.clone() }.policy(),
+        false => node.policy().clone(),
+    };
+    let has_thresholds = policy.doubt().is_none() && (is_given || node.launch().is_some());
+
+    let mut notes = Vec::new();
+    if let Some(why) =
+        policy.doubt().or(node.policy().doubt().filter(|_| !is_given && source.kubelet().is_some()))
+    {
+        notes.push(format!("The thresholds are unknown: {why}."));
+    } else if !has_thresholds {
+        notes.push("The kubelet's default thresholds chose the signal, and nothing else. --signal ranks by another.".to_owned());
+    } else if !is_given && !source.is_live_host(node) {
+        notes.push("The thresholds are those of this host's kubelet.".to_owned());
+    }
+    if node.release.is_assumed {
+        notes.push(format!(
+            "The kubelet's version is assumed to be {}. Set it with --kubelet-version.",
+            node.release.version
+        ));
+    }
+    (policy, has_thresholds, notes)
+}
+
+fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, Failure> {
+    let is_it = |pod: &ListedPod| pod.name == name || pod.to_string() == name;
     let hits: Vec<usize> = (0..pods.len()).filter(|&index| is_it(pods[index].listed)).collect();
     let names: Vec<String> = pods.iter().map(|active| active.listed.to_string()).collect();
     Err(Failure::Input(match (&hits[..], listed.iter().find(|pod| is_it(pod))) {
         ([index], _) => return Ok(*index),
         ([], Some(pod)) => format!("{pod} is {}, so it is no longer a candidate", pod.phase),
-        ([], None) => format!("this node has no pod {name:?}; run `evictcast pods` to list them"),
+        ([], None) => format!("this node has no pod {name:?}; leave the name out to list them"),
         _ => {
             let hits: Vec<&str> = hits.iter().map(|&index| names[index].as_str()).collect();
             format!("{name:?} could be {}; give its namespace too", hits.join(" or "))
@@ -90,18 +188,15 @@ fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, F
     }))
 }
 
-fn list_stuck(
-    host: &Host,
-    node: &Node,
-    sources: &PodSources,
-    shared: &Shared,
-) -> Result<(), Failure> {
-    let leftovers = PodLeftovers::read(host, node);
-    let summary = sources.optional_summary()?;
-    let (listed, at) = sources.pods(summary.as_ref().ok())?;
-    let leftovers = leftovers.of_node_with(&listed, node);
-    let found =
-        Terminating::find(&listed, summary.as_ref().map_err(String::as_str), node, &leftovers, at);
-    let notes = Vec::from_iter(sources.saved_note(at));
+fn list_stuck(source: &Source, node: &Node, shared: &Shared) -> Result<(), Failure> {
+    let read = if node.is_remote() { PodLeftovers::unread } else { PodLeftovers::read };
+    let leftovers = read(&source.host, node);
+    let (listed, at) = source.pods(source.summary().ok())?.map_err(no_pod_data)?;
+    let leftovers =
+        if node.is_remote() { leftovers } else { leftovers.of_node_with(&listed, node) };
+    let found = Terminating::find(&listed, source.summary(), node, &leftovers, at);
+    let notes = Vec::from_iter(source.saved.pods_file.as_ref().map(|file| {
+        format!("Deadlines are judged at {at:.0}, when {} was saved. A pod that it lacks looks like a directory with no pod.", file.display())
+    }));
     shared.output.print(|| terminating::text(&found, &notes), || terminating::json(&found, &notes))
 }

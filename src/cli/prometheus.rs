@@ -11,6 +11,7 @@ use crate::clients::http::Url;
 use crate::clients::prometheus::Server;
 use crate::clients::prometheus::matcher::Matcher;
 use crate::clients::tls::Tls;
+use crate::clients::tls_fault;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reaching Prometheus")]
@@ -82,7 +83,8 @@ impl PrometheusArgs {
         };
         let explain = |fault: &_| {
             format!(
-                "its certificate is not trusted ({fault}); name its signer with --ca-file, or pass --insecure-tls"
+                "its certificate is not trusted ({}); name its signer with --ca-file, or pass --insecure-tls",
+                tls_fault::of_certificate(fault)
             )
         };
         let tls = url.is_https.then(|| tls.connector(explain)).transpose()?;

@@ -1,5 +1,6 @@
 //! `evictcast replay --prometheus`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -174,5 +175,22 @@ pub fn one_node(
     let notes = notes.map_err(Failure::Environment)?;
     let mut run = replay.finish()?;
     run.notes.extend(notes);
+    if !fleet.changes.is_empty() {
+        // The gate is the fleet's, for a fleet of one.
+        let result = FleetResult::new(
+            fleet.grid,
+            fleet.compare(std::slice::from_ref(node), 1, |_| {}),
+            BTreeSet::new(),
+            true,
+        );
+        run.refusal = run
+            .refusal
+            .take()
+            .or_else(|| result.impacts().find_map(|(_, impact)| impact.refusal.clone()));
+        run.is_change_unchecked = !result.not_checked.is_empty();
+        if run.is_change_unchecked && run.missing.is_empty() {
+            run.missing.push(result.first_shortfall(true));
+        }
+    }
     Ok(run)
 }

@@ -11,9 +11,10 @@ use crate::base::failure::Failure;
 
 use crate::model::minima::Minima;
 use crate::model::run::Run;
-use crate::report::run::chart::ChartData;
-use crate::report::run::html;
+use crate::report::page;
+use crate::report::run::html::{self, Charts};
 use crate::report::run::openmetrics::{self, Backfill};
+use crate::sim::Step;
 
 #[derive(clap::Args)]
 pub struct FileArgs {
@@ -41,7 +42,7 @@ fn whole_seconds(text: &str) -> Result<i64, &'static str> {
 /// Gathers what the files need while a run plays.
 pub struct Files<'a> {
     args: &'a FileArgs,
-    chart_data: ChartData,
+    charts: Charts,
     minima: Minima,
     backfill: Backfill,
 }
@@ -53,7 +54,7 @@ impl FileArgs {
 
     pub fn targets(&self) -> [Target<'_>; 2] {
         [
-            Target { flag: "--report", path: self.report.as_deref(), opening: html::OPENING },
+            Target { flag: "--report", path: self.report.as_deref(), opening: page::OPENING },
             Target {
                 flag: "--openmetrics",
                 path: self.openmetrics.as_deref(),
@@ -64,14 +65,14 @@ impl FileArgs {
 
     pub fn open(&self) -> Files<'_> {
         let backfill = Backfill::new(self.scrape_interval);
-        Files { args: self, chart_data: ChartData::default(), minima: Minima::default(), backfill }
+        Files { args: self, charts: Charts::default(), minima: Minima::default(), backfill }
     }
 }
 
 impl Files<'_> {
     pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
         if self.args.report.is_some() {
-            self.chart_data.observe(at, sample, assessment);
+            self.charts.signals.observe(at, sample, assessment);
         }
         if self.args.openmetrics.is_some() {
             let lowest = self.minima.observe(assessment.at, sample);
@@ -79,11 +80,29 @@ impl Files<'_> {
         }
     }
 
+    pub fn observe_step(&mut self, step: &Step, duration: i64) {
+        self.observe(step.at, step.sample, step.assessment);
+        if self.args.report.is_some() {
+            self.charts.pods.observe(step.at, duration, step.pods());
+        }
+    }
+
+    /// One page for two runs. `self` has watched the second.
+    pub fn write_comparison(
+        &self,
+        before: &Self,
+        runs: [&Run; 2],
+        headings: [&str; 2],
+    ) -> Result<(), Failure> {
+        let page = || {
+            html::render_comparison([(runs[0], &before.charts), (runs[1], &self.charts)], headings)
+        };
+        save(self.args.report.as_deref(), |out| out.write_all(page().as_bytes()))
+    }
+
     pub fn write(&self, run: &Run) -> Result<(), Failure> {
-        let Self { args, chart_data, backfill, .. } = self;
-        save(args.report.as_deref(), |out| {
-            out.write_all(html::render(run, chart_data).as_bytes())
-        })?;
+        let Self { args, charts, backfill, .. } = self;
+        save(args.report.as_deref(), |out| out.write_all(html::render(run, charts).as_bytes()))?;
         let start = args.start_time.and_then(|time| time.try_into().ok()).or(run.start);
         let start = start.map_or(Timestamp::now().as_second() - run.duration, |at| at.as_second());
         save(args.openmetrics.as_deref(), |out| backfill.write(out, &run.name, start))

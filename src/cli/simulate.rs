@@ -7,36 +7,46 @@ use serde_json::json;
 
 use super::Shared;
 use super::kubelet_flags::KubeletArgs;
+use super::login::ClusterArgs;
 use super::output::write;
-use super::run_files::FileArgs;
+use super::run_files::{FileArgs, Files};
 use super::targets::{self, Target, save};
 use crate::base::failure::Failure;
+use crate::clients::cluster::objects;
+use crate::clients::cluster::proxy::ProxiedKubelet;
+use crate::clients::kubelet::KubeletApi;
+use crate::discover::Node;
+use crate::discover::reported::{Reports, Route};
 use crate::discover::settings::Overrides;
 use crate::model::run::Run;
+use crate::pods;
 use crate::report::run::{compare, junit, text};
 use crate::sim::scenario::{self, Scenario};
 use crate::sim::{self, library};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("mode").conflicts_with_all(["report", "openmetrics"]))]
+#[command(group = clap::ArgGroup::new("mode").conflicts_with("openmetrics"))]
 pub struct Args {
     /// Scenario files, or the names of built-in scenarios
-    #[arg(value_name = "SCENARIO", required_unless_present_any = ["list", "print", "schema"])]
+    #[arg(value_name = "SCENARIO", required_unless_present_any = ["list", "print", "schema", "from_node"])]
     scenarios: Vec<PathBuf>,
     /// List the built-in scenarios
-    #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit"])]
+    #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
     list: bool,
     /// Print a built-in scenario, as a starting point
-    #[arg(long, value_name = "NAME", group = "mode", conflicts_with_all = ["scenarios", "junit"])]
+    #[arg(long, value_name = "NAME", group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
     print: Option<String>,
+    /// Print a scenario of this node of the cluster, with its settings, disks and pods as they are now
+    #[arg(long, value_name = "NAME", group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
+    from_node: Option<String>,
     /// Print the JSON Schema of scenario files
-    #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit"])]
+    #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
     schema: bool,
     /// Show side by side a scenario without and with the kubelet flags given here, or two scenarios
     #[arg(long, group = "mode")]
     compare: bool,
     /// Serve the run as the agent's metrics while it plays
-    #[arg(long, group = "mode", conflicts_with = "junit")]
+    #[arg(long, group = "mode", conflicts_with_all = ["junit", "report"])]
     serve: bool,
     /// With --serve: simulated seconds for each real one
     #[arg(long, default_value = "1", value_parser = speed, requires = "serve")]
@@ -51,6 +61,8 @@ pub struct Args {
     files: FileArgs,
     #[command(flatten)]
     kubelet: KubeletArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
@@ -67,6 +79,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         return shared.output.print(|| all.iter().map(line).collect(), json);
     } else if let Some(name) = &args.print {
         return write(io::stdout(), library::text_of(name).map_err(Failure::Input)?);
+    } else if let Some(name) = &args.from_node {
+        let text = from_node(name, &args)?;
+        return shared.output.print(|| text.clone(), || json!({"scenario": text}));
     } else if args.schema {
         return write(io::stdout(), &format!("{:#}\n", scenario::schema()));
     }
@@ -76,7 +91,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     targets::check(args.files.targets().into_iter().chain([junit]), inputs)?;
     let overrides = args.kubelet.clone().into_overrides()?;
     let mut scenarios = load(&args.scenarios, &overrides)?;
-    if scenarios.len() > 1 && (args.serve || args.files.is_any()) {
+    if scenarios.len() > 1 && !args.compare && (args.serve || args.files.is_any()) {
         return Err(Failure::Input(
             "--report, --openmetrics and --serve take one scenario".to_owned(),
         ));
@@ -86,8 +101,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     } else if args.compare {
         vec![play_both(&args, &overrides, &scenarios, shared)?]
     } else if let [scenario] = scenarios.as_slice() {
-        let mut files = args.files.open();
-        let run = sim::play(scenario, |step| files.observe(step.at, step.sample, step.assessment));
+        let (run, files) = play(scenario, &args);
         files.write(&run)?;
         shared.output.print(|| text::render(&run), || json!(run))?;
         vec![run]
@@ -98,6 +112,36 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     };
     save(args.junit.as_deref(), |out| out.write_all(junit::render(&runs).as_bytes()))?;
     runs.iter().try_for_each(|run| run.verdict().gate())
+}
+
+fn play<'a>(scenario: &Scenario, args: &'a Args) -> (Run, Files<'a>) {
+    let mut files = args.files.open();
+    (sim::play(scenario, |step| files.observe_step(step, scenario.duration)), files)
+}
+
+fn from_node(name: &str, args: &Args) -> Result<String, Failure> {
+    let overrides = args.kubelet.clone().into_overrides()?;
+    if !overrides.is_empty() {
+        return Err(Failure::Input(
+            "--from-node writes the node as it is; give other settings when you run the scenario"
+                .to_owned(),
+        ));
+    }
+    let cluster = args.cluster.connect(0)?;
+    let proxied =
+        ProxiedKubelet { node: cluster.wait(objects::node(&cluster.api, name))?, cluster };
+    let describe = || {
+        let mut kubelet = &proxied;
+        let (summary, listed, answers) = (kubelet.summary()?, kubelet.pods()?, kubelet.settings());
+        let reports =
+            Reports { route: Route::ApiServer(&proxied.node), answers, summary: Ok(&summary) };
+        scenario::from_node::write(
+            &Node::of_reports(reports, &overrides),
+            &summary,
+            &pods::active(&listed, &summary),
+        )
+    };
+    describe().map_err(|why| Failure::Environment(format!("{name} could not be read: {why}")))
 }
 
 /// Reports the faults of every file, and not only of the first.
@@ -121,12 +165,12 @@ fn play_both(
     scenarios: &[Scenario],
     shared: &Shared,
 ) -> Result<Run, Failure> {
-    let play = |scenario| sim::play(scenario, |_| {});
-    let (before, after, headings) = match scenarios {
+    let play = |scenario: &Scenario| play(scenario, args);
+    let ((before, first_files), (after, files), headings) = match scenarios {
         [first, second] => (play(first), play(second), [first.name.as_str(), &second.name]),
         [only] if !overrides.is_empty() => {
             let written = load(&args.scenarios, &Overrides::default())?;
-            (sim::play(&written[0], |_| {}), play(only), ["AS WRITTEN", "PROPOSED"])
+            (play(&written[0]), play(only), ["AS WRITTEN", "PROPOSED"])
         }
         _ => {
             let advice =
@@ -134,6 +178,7 @@ fn play_both(
             return Err(Failure::Input(advice.to_owned()));
         }
     };
+    files.write_comparison(&first_files, [&before, &after], headings)?;
     let table = || compare::table(&compare::simulation_rows([&before, &after]), headings);
     let text = || format!("{}\n{}", table(), text::expectations(&after, true));
     let json = || {

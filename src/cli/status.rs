@@ -1,44 +1,93 @@
 //! `evictcast status`.
 
-use std::time::SystemTime;
-
 use super::Shared;
-use super::node::{NodeArgs, SilenceArgs};
+use super::node::SilenceArgs;
+use super::source::{Need, SourceArgs};
 use crate::base::failure::Failure;
+use crate::base::text::clean;
 use crate::clients::agent;
+use crate::discover::settings::Overrides;
+use crate::findings::FindingId;
 use crate::host::machine::Machine;
+use crate::model::agent_view;
 use crate::model::snapshot::Snapshot;
+use crate::model::verdict::Verdict;
 use crate::report::{status_json, status_text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Ask the node's running agent for its forecast, which one sample cannot give
-    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = format!("http://{}", super::agent::ADDRESS))]
+    /// Show the node of this running agent, with the forecast that one sample cannot give
+    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = format!("http://{}", super::agent::ADDRESS),
+        conflicts_with_all = ["node", "pods_file", "summary_file", "configz_file"])]
     agent_url: Option<String>,
     #[command(flatten)]
     silence: SilenceArgs,
     #[command(flatten)]
-    node: NodeArgs,
+    source: SourceArgs,
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let (host, source) = (shared.host_root.open()?, args.node.into_source()?);
-    let agent = args.agent_url.as_deref().map(agent::url).transpose();
-    let agent = agent.map_err(|advice| Failure::Input(format!("--agent-url: {advice}")))?;
-    let node = source.discover(&host);
-    source.overrides.check(node.policy())?;
-    let read = host.sample(&node.plan);
-    let mut snapshot = Snapshot::first(node.into(), read, SystemTime::now(), &args.silence.silence);
-    if let Some(url) = &agent {
-        agent::add_forecasts(url, &mut snapshot.assessment).map_err(|why| {
-            Failure::Environment(format!(
-                "the agent gave no forecast: {why}; leave out --agent-url for the rest"
-            ))
-        })?;
+    let (source, silence) = (args.source.open(shared)?, &args.silence.silence);
+    if let Some(url) = &args.agent_url {
+        return show_agent(url, source.overrides(), silence, shared);
     }
-    let machine = Machine::read(host.root());
+    let node = source.node(Need::Findings)?;
+    source.overrides().check(node.policy())?;
+    let (machine, (read, taken)) = (source.machine(&node), source.sample(&node));
+    let mut snapshot = Snapshot::first(node.into(), read, taken, silence);
+    let remark = match source.add_forecasts(&mut snapshot.assessment) {
+        Some(Ok(())) => no_fall(&snapshot).to_owned(),
+        Some(Err(why)) => format!("\nThe node's agent gave no forecast: {}.\n", clean(why)),
+        None => String::new(),
+    };
+    shared.output.print(
+        || status_text::render(&snapshot, &machine) + &remark,
+        || status_json::render(&snapshot, &machine),
+    )
+}
+
+fn no_fall(snapshot: &Snapshot) -> &'static str {
     let is_level = snapshot.assessment.outlooks.iter().all(|outlook| outlook.forecast.is_none());
-    let level = if agent.is_some() && is_level { "\nThe agent sees no steady fall.\n" } else { "" };
-    let text = || status_text::render(&snapshot, &machine) + level;
-    shared.output.print(text, || status_json::render(&snapshot, &machine))
+    if is_level { "\nThe agent sees no steady fall.\n" } else { "" }
+}
+
+fn show_agent(
+    url: &str,
+    overrides: &Overrides,
+    silence: &[FindingId],
+    shared: &Shared,
+) -> Result<(), Failure> {
+    let url = agent::url(url).map_err(|advice| Failure::Input(format!("--agent-url: {advice}")))?;
+    let given = overrides.policy();
+    overrides.check(&given)?;
+    let failed = |why| {
+        Failure::Environment(format!(
+            "the agent gave no forecast: {why}; leave out --agent-url to look at this machine"
+        ))
+    };
+    let status = agent::ask(&url).map_err(failed)?;
+    let snapshot = agent_view::snapshot(&status, silence).map_err(failed)?;
+
+    // A forecast holds only for the thresholds that it was made for.
+    for signal in overrides.signals_set_in(&given) {
+        let capacity = snapshot.sample.get(signal).observation().map_or(0, |seen| seen.capacity);
+        let ours =
+            given.thresholds(None).into_iter().filter(|threshold| threshold.signal() == signal);
+        let mut ours = ours.map(|threshold| Some(threshold.level(capacity)));
+        if !ours.all(|level| {
+            snapshot.assessment.thresholds_on(signal).any(|state| state.level == level)
+        }) {
+            return Err(failed(format!("its thresholds on {signal} are not the ones given here")));
+        }
+    }
+    let machine = Machine { name: status.host.name.clone(), ..Machine::default() };
+    let json = || {
+        let mut document = status.document.clone();
+        document["verdict"] = Verdict::of_node(&snapshot).name().into();
+        if let Some(findings) = document["findings"].as_array_mut() {
+            findings.retain(|finding| silence.iter().all(|id| finding["id"] != id.name()));
+        }
+        document
+    };
+    shared.output.print(|| status_text::render(&snapshot, &machine) + no_fall(&snapshot), json)
 }

@@ -1,4 +1,4 @@
-//! A running agent's `/api/v1/status`, for the forecasts that only its history can give.
+//! A running agent's `/api/v1/status`: its node, with the forecasts that only its history can give.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use evictcast_signals::{Assessment, Forecast};
 use hyper::body::Bytes;
 use hyper::{Method, StatusCode};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::http::Url;
@@ -16,10 +17,64 @@ pub fn url(text: &str) -> Result<Url, &'static str> {
     url.ok_or("write it like http://127.0.0.1:10147")
 }
 
-/// The part of the status that is read back. `report::status_json` writes the same types.
+/// The status as it is read back. `report::status_json` writes it, with the same types for the signals.
 #[derive(Deserialize)]
-struct AgentStatus {
-    signals: BTreeMap<String, SignalStatus>,
+pub struct AgentStatus {
+    pub signals: BTreeMap<String, SignalStatus>,
+    pub time: Option<Timestamp>,
+    #[serde(default)]
+    pub host: HostStatus,
+    #[serde(default)]
+    pub kubelet: KubeletStatus,
+    #[serde(default)]
+    pub conditions: BTreeMap<String, ConditionStatus>,
+    #[serde(default)]
+    pub filesystems: BTreeMap<String, FilesystemStatus>,
+    #[serde(default)]
+    pub findings: Vec<FindingStatus>,
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// The whole answer, with the keys that only a later release knows.
+    #[serde(skip)]
+    pub document: serde_json::Value,
+}
+
+#[derive(Default, Deserialize)]
+pub struct HostStatus {
+    pub name: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct KubeletStatus {
+    pub state: String,
+    pub description: String,
+    pub version: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ConditionStatus {
+    pub status: String,
+    pub message: String,
+    pub clears_in_seconds: Option<f64>,
+}
+
+#[derive(Deserialize)]
+pub struct FilesystemStatus {
+    pub mount_point: Option<String>,
+    pub device: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct FindingStatus {
+    pub id: String,
+    pub severity: String,
+    pub message: String,
+    pub evidence: Vec<String>,
+    pub consequence: String,
+    pub fix: String,
 }
 
 /// Missing keys are allowed, since the agent may be of another release.
@@ -78,32 +133,46 @@ impl ForecastSeconds {
     }
 }
 
-/// Copies the agent's forecasts into our own assessment. The thresholds must be the same.
-pub fn add_forecasts(url: &Url, assessment: &mut Assessment) -> Result<(), String> {
+pub fn ask(url: &Url) -> Result<AgentStatus, String> {
     let request = url.request(Method::GET, "/api/v1/status", None)?;
     let reply = within(Duration::from_secs(5), url.send(None, request, Bytes::new(), 1 << 20))?;
     if reply.status != StatusCode::OK {
         return Err(format!("/api/v1/status gave {}", reply.status.as_u16()));
     }
-    let status: AgentStatus =
-        serde_json::from_slice(&reply.body?).map_err(|_| "its answer is no status")?;
-    for outlook in &mut assessment.outlooks {
-        let signal = outlook.signal;
-        let Some(theirs) = status.signals.get(signal.name()) else { continue };
-        let ours =
-            assessment.thresholds.iter_mut().filter(|state| state.threshold.signal() == signal);
-        let ours: Vec<_> = ours.collect();
-        if !ours.iter().map(|state| state.level).eq(theirs.thresholds.iter().map(|told| told.value))
-        {
-            return Err(format!("its thresholds on {signal} are not the ones found here"));
-        }
-        // If our own sample has crossed a threshold, its crossing is already zero and stays so.
-        for (ours, theirs) in ours.into_iter().zip(&theirs.thresholds) {
-            ours.crossing = ours.crossing.or_else(|| theirs.crossing?.to_forecast());
-        }
-        outlook.forecast =
-            theirs.forecast.and_then(ForecastSeconds::to_forecast).or(outlook.forecast);
-        outlook.is_imminent = outlook.is_imminent.max(theirs.imminent);
+    AgentStatus::parse(&reply.body?)
+}
+
+impl AgentStatus {
+    pub fn parse(body: &[u8]) -> Result<Self, String> {
+        let read = serde_json::from_slice(body)
+            .and_then(|document| Ok((Self::deserialize(&document)?, document)));
+        read.map(|(status, document)| Self { document, ..status })
+            .map_err(|_| "its answer is no status".to_owned())
     }
-    Ok(())
+
+    /// Copies the agent's forecasts into our own assessment. The thresholds must be the same.
+    pub fn add_forecasts(&self, assessment: &mut Assessment) -> Result<(), String> {
+        for outlook in &mut assessment.outlooks {
+            let signal = outlook.signal;
+            let Some(theirs) = self.signals.get(signal.name()) else { continue };
+            let ours =
+                assessment.thresholds.iter_mut().filter(|state| state.threshold.signal() == signal);
+            let ours: Vec<_> = ours.collect();
+            if !ours
+                .iter()
+                .map(|state| state.level)
+                .eq(theirs.thresholds.iter().map(|told| told.value))
+            {
+                return Err(format!("its thresholds on {signal} are not the ones found here"));
+            }
+            // If our own sample has crossed a threshold, its crossing is already zero and stays so.
+            for (ours, theirs) in ours.into_iter().zip(&theirs.thresholds) {
+                ours.crossing = ours.crossing.or_else(|| theirs.crossing?.to_forecast());
+            }
+            outlook.forecast =
+                theirs.forecast.and_then(ForecastSeconds::to_forecast).or(outlook.forecast);
+            outlook.is_imminent = outlook.is_imminent.max(theirs.imminent);
+        }
+        Ok(())
+    }
 }

@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tower::ServiceExt;
 
 use super::tls::Connector;
-use super::{collect, describe};
+use super::{collect, describe, tls_fault};
 use crate::base::input;
 
 #[derive(Clone, Debug)]
@@ -135,7 +135,13 @@ async fn exchange(
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(describe)?;
     tokio::spawn(connection);
-    let (head, body) = sender.send_request(request).await.map_err(describe)?.into_parts();
+    let (head, body) = sender
+        .send_request(request)
+        .await
+        .map_err(|error| {
+            tls_fault::find(&error).map_or_else(|| describe(&error), tls_fault::describe)
+        })?
+        .into_parts();
     let body = collect(body, limit).await.map(|body| body.to_bytes());
     Ok(Reply { status: head.status, headers: head.headers, body })
 }

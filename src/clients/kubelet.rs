@@ -11,7 +11,7 @@ use tokio_rustls::rustls::CertificateError;
 
 use super::http::{Reply, Url};
 use super::tls::Tls;
-use super::within;
+use super::{tls_fault, within};
 use crate::base::input::decode;
 use crate::kube::SIZE_LIMIT;
 use crate::kube::pod_list::{self, ListedPod};
@@ -22,13 +22,28 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 const SUMMARY_TIME_LIMIT: Duration = Duration::from_secs(10);
 const NOT_ASKED: &str = "the kubelet has not been asked yet";
 
-/// A path, the RBAC resource that guards it, and the most that is read of its answer.
-struct Endpoint(&'static str, &'static str, u32);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Endpoint {
+    pub path: &'static str,
+    /// The RBAC resource that guards it when the kubelet is asked directly.
+    resource: &'static str,
+    /// The most that is read of its answer.
+    limit: u32,
+}
 
-const CONFIGZ: Endpoint = Endpoint("/configz", "nodes/configz (before 1.33, nodes/proxy)", 1 << 20);
-const METRICS: Endpoint = Endpoint("/metrics", "nodes/metrics", 16 << 20);
-const PODS: Endpoint = Endpoint("/pods", "nodes/pods (before 1.33, nodes/proxy)", SIZE_LIMIT);
-const SUMMARY: Endpoint = Endpoint("/stats/summary", "nodes/stats", SIZE_LIMIT);
+pub const CONFIGZ: Endpoint = Endpoint {
+    path: "/configz",
+    resource: "nodes/configz (before 1.33, nodes/proxy)",
+    limit: 1 << 20,
+};
+const METRICS: Endpoint = Endpoint { path: "/metrics", resource: "nodes/metrics", limit: 16 << 20 };
+pub const PODS: Endpoint = Endpoint {
+    path: "/pods",
+    resource: "nodes/pods (before 1.33, nodes/proxy)",
+    limit: SIZE_LIMIT,
+};
+pub const SUMMARY: Endpoint =
+    Endpoint { path: "/stats/summary", resource: "nodes/stats", limit: SIZE_LIMIT };
 
 /// The error does not repeat the text, which could hold a password.
 pub fn url(text: &str) -> Result<Url, &'static str> {
@@ -54,13 +69,9 @@ pub struct KubeletAnswers {
 }
 
 impl KubeletAnswers {
-    /// A saved `/configz`, and no more.
-    pub fn of_configz(configz: Bytes) -> Self {
-        Self {
-            configz: Ok(configz),
-            version: Err(NOT_ASKED.to_owned()),
-            evicted: Err(NOT_ASKED.to_owned()),
-        }
+    /// An answer to `/configz`, and no more.
+    pub fn of_configz(configz: Result<Bytes, String>) -> Self {
+        Self { configz, version: Err(NOT_ASKED.to_owned()), evicted: Err(NOT_ASKED.to_owned()) }
     }
 }
 
@@ -70,32 +81,46 @@ pub struct KubeletSession<'a> {
     unreachable: Option<String>,
 }
 
-impl KubeletSession<'_> {
+pub fn parse_configz(body: Bytes) -> Result<Bytes, String> {
+    Layers::new(Version::NEWEST).configz(&body).map_err(|refusal| refusal.to_string())?;
+    Ok(body)
+}
+
+pub fn parse_pods(body: Bytes) -> Result<Vec<ListedPod>, String> {
+    pod_list::parse(&decode(&body)).map_err(|why| format!("{}: {why}", PODS.path))
+}
+
+pub fn parse_summary(body: Bytes) -> Result<Summary, String> {
+    Summary::parse(&decode(&body)).map_err(|why| format!("{}: {why}", SUMMARY.path))
+}
+
+/// A kubelet that is asked directly, or through the API server.
+pub trait KubeletApi {
+    fn get(&mut self, endpoint: Endpoint) -> Result<Bytes, String>;
+
+    fn version(&mut self) -> Result<Version, String> {
+        version(&decode(&self.get(METRICS)?))
+            .ok_or("/metrics has no kubernetes_build_info".to_owned())
+    }
+
     /// The kubelet's settings and version. Its pods are not asked for.
-    pub fn settings(&mut self) -> KubeletAnswers {
-        let is_configuration = |body: Bytes| {
-            let read = Layers::new(Version::NEWEST).configz(&body);
-            read.map(|()| body).map_err(|refusal| refusal.to_string())
-        };
-        KubeletAnswers {
-            configz: self.get(CONFIGZ).and_then(is_configuration),
-            version: self.get(METRICS).and_then(|body| {
-                version(&decode(&body)).ok_or("/metrics has no kubernetes_build_info".to_owned())
-            }),
-            evicted: Err(NOT_ASKED.to_owned()),
-        }
+    fn settings(&mut self) -> KubeletAnswers {
+        let answers = KubeletAnswers::of_configz(self.get(CONFIGZ).and_then(parse_configz));
+        KubeletAnswers { version: self.version(), ..answers }
     }
 
-    pub fn pods(&mut self) -> Result<Vec<ListedPod>, String> {
-        pod_list::parse(&decode(&self.get(PODS)?)).map_err(|why| format!("{}: {why}", PODS.0))
+    fn pods(&mut self) -> Result<Vec<ListedPod>, String> {
+        parse_pods(self.get(PODS)?)
     }
 
-    pub fn summary(&mut self) -> Result<Summary, String> {
-        Summary::parse(&decode(&self.get(SUMMARY)?)).map_err(|why| format!("{}: {why}", SUMMARY.0))
+    fn summary(&mut self) -> Result<Summary, String> {
+        parse_summary(self.get(SUMMARY)?)
     }
+}
 
-    fn get(&mut self, Endpoint(path, resource, limit): Endpoint) -> Result<Bytes, String> {
-        let time_limit = if path == SUMMARY.0 { SUMMARY_TIME_LIMIT } else { TIME_LIMIT };
+impl KubeletApi for KubeletSession<'_> {
+    fn get(&mut self, Endpoint { path, resource, limit }: Endpoint) -> Result<Bytes, String> {
+        let time_limit = if path == SUMMARY.path { SUMMARY_TIME_LIMIT } else { TIME_LIMIT };
         let ask = || within(time_limit, self.client.get(path, limit));
         let reply = self.unreachable.clone().map_or_else(ask, Err);
         let Reply { status, body, .. } =
@@ -109,7 +134,7 @@ impl KubeletSession<'_> {
             StatusCode::FORBIDDEN => {
                 Err(format!("{path} gave 403: the permission to get {resource} is missing"))
             }
-            StatusCode::NOT_FOUND if path == CONFIGZ.0 => Err(format!(
+            StatusCode::NOT_FOUND if path == CONFIGZ.path => Err(format!(
                 "{path} gave 404: it needs enableDebuggingHandlers, and is not on the read-only port"
             )),
             _ => Err(format!("{path} gave {}", status.as_u16())),
@@ -120,16 +145,6 @@ impl KubeletSession<'_> {
 impl Client {
     pub fn session(&self) -> KubeletSession<'_> {
         KubeletSession { client: self, unreachable: None }
-    }
-
-    /// All that the doctor's rules need.
-    pub fn ask(&self) -> KubeletAnswers {
-        let mut session = self.session();
-        let settings = session.settings();
-        KubeletAnswers {
-            evicted: session.pods().map(|pods| pod_list::evicted_by_owner(&pods)),
-            ..settings
-        }
     }
 
     async fn get(&self, path: &str, limit: u32) -> Result<Reply, String> {
@@ -151,9 +166,10 @@ fn explain(fault: &CertificateError) -> String {
             format!("{fault}; give the name that it is for as --kubelet-server-name")
         }
         _ => format!(
-            "its certificate is not trusted ({fault}). Under kubeadm it is self-signed by default: pass \
+            "its certificate is not trusted ({}). Under kubeadm it is self-signed by default: pass \
              --kubelet-ca-file /var/lib/kubelet/pki/kubelet.crt with the node's name as --kubelet-server-name, \
-             or set serverTLSBootstrap: true and approve the request, or pass --kubelet-insecure-tls"
+             or set serverTLSBootstrap: true and approve the request, or pass --kubelet-insecure-tls",
+            tls_fault::of_certificate(fault)
         ),
     }
 }

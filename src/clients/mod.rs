@@ -7,6 +7,7 @@ pub mod http;
 pub mod kubelet;
 pub mod prometheus;
 pub mod tls;
+pub mod tls_fault;
 mod trust;
 
 use std::error::Error;

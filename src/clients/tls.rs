@@ -14,7 +14,7 @@ use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{CertificateError, ClientConfig, Error, InconsistentKeys};
 
 use super::trust::Trust;
-use super::{describe, provider};
+use super::{describe, provider, tls_fault};
 use crate::base::input;
 
 #[derive(Clone, Debug, Default)]
@@ -100,7 +100,8 @@ impl Connector {
         let connected = TlsConnector::from(Arc::clone(&self.config)).connect(name, stream).await;
         connected.map_err(|error| match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(Error::InvalidCertificate(fault)) => (self.explain)(fault),
-            _ => format!("TLS failed: {error}"),
+            Some(other) => tls_fault::describe(other),
+            None => format!("TLS failed: {error}"),
         })
     }
 }

@@ -4,11 +4,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use evictcast_signals::Layout;
-use nix::sys::stat::{major, minor};
 
 use super::runtime::Storage;
 use crate::host::Host;
 use crate::host::filesystem::Location;
+use crate::host::linux::device_number;
 use crate::host::mounts::MountTable;
 use crate::host::processes::Process;
 use crate::host::root::ReadError;
@@ -60,8 +60,7 @@ impl Mounts {
         let device = self.host.timed(&mount.point, |root, path| {
             if root.is_live() { Ok(Some(root.metadata(path)?.dev())) } else { Ok(None) }
         });
-        let seen =
-            device.ok().flatten().map(|device| format!("{}:{}", major(device), minor(device)));
+        let seen = device.ok().flatten().and_then(device_number);
         // Major 0 is not checked, since on btrfs and overlayfs stat and the table disagree anyway.
         if seen.is_some_and(|seen| seen != mount.number && !mount.number.starts_with("0:")) {
             let advice = "mount the host's / with its submounts and name it with --host-root";

@@ -7,6 +7,7 @@ pub mod kubelet;
 pub mod log_and_docker_facts;
 pub mod misplaced;
 pub mod pod_leftovers;
+pub mod reported;
 pub mod runtime;
 pub mod settings;
 pub mod source;
@@ -216,8 +217,13 @@ impl Node {
     /// Whether nothing that every Linux machine has could be read.
     pub fn is_no_host(&self) -> bool {
         self.launch().is_none()
+            && !self.is_remote()
             && self.host_facts.memory.is_err()
             && self.plan.disks.iter().all(Result::is_err)
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.kubelet.presence.remote().is_some()
     }
 
     /// The launch of the kubelet, if one was found.
@@ -242,7 +248,10 @@ impl Node {
     }
 
     pub fn layout(&self) -> Option<Layout> {
-        disks::layout(&self.plan.disks)
+        self.kubelet
+            .presence
+            .remote()
+            .map_or_else(|| disks::layout(&self.plan.disks), |remote| remote.layout)
     }
 }
 

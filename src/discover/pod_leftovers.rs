@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use procfs::FromRead;
-use procfs::process::Stat;
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
 
 use super::Node;
 use super::disks::Mounts;
@@ -83,6 +83,19 @@ impl PodLeftovers {
         });
         let cgroups = cgroups.map_err(String::from);
         Self { host: host.clone(), pods_directory, directories, mounts, cgroups, containers }
+    }
+
+    /// For a node that we are not on.
+    pub fn unread(host: &Host, node: &Node) -> Self {
+        let why = || "it needs the node's own files; run this on the node, as root".to_owned();
+        Self {
+            host: host.clone(),
+            pods_directory: node.root_dir.join("pods"),
+            directories: Err(why()),
+            mounts: Err(why()),
+            cgroups: Err(why()),
+            containers: Err(why()),
+        }
     }
 
     /// Marks everything unknown if these pods seem to be another node's. They would all look clean.

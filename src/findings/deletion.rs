@@ -36,6 +36,7 @@ pub fn evicted_pods_piling(facts: &Facts) -> RuleResult {
     else {
         return Ok(None);
     };
+    let program = crate::base::program::name();
     let hint = if *most * 2 > total {
         "\nOne owner has most of them: look in it for a nodeName or a toleration that sends its pods back."
     } else {
@@ -47,8 +48,8 @@ pub fn evicted_pods_piling(facts: &Facts) -> RuleResult {
         .consequence("They are collected only beyond 12,500 in the cluster, never by age, and they load the API server.")
         .fix(format!(
             "With a kubeconfig, see what evicted them across the cluster, and then save and delete them:\n  \
-             evictcast cleanup --reason Evicted\n  \
-             evictcast cleanup --reason Evicted --delete --archive evicted.jsonl\n\
+             {program} cleanup --reason Evicted\n  \
+             {program} cleanup --reason Evicted --delete --archive evicted.jsonl\n\
              To keep them from piling up, run it as a CronJob, or lower the controller manager's --terminated-pod-gc-threshold.{hint}"
         ))
 }

@@ -17,29 +17,43 @@ pub fn imagefs_unwatched(facts: &Facts) -> RuleResult {
     if facts.is_disabled()? || facts.is_active(Signal::ImagefsBytes)? || !facts.is_dedicated()? {
         return Ok(None);
     }
-    let (nodefs, imagefs) = (facts.disk(Nodefs)?, facts.disk(Imagefs)?);
-    let (data, system) = (point(imagefs), point(nodefs));
+    let [(system, system_device), (data, data_device)] = [(Nodefs, "nodefs"), (Imagefs, "imagefs")]
+        .map(|(role, name)| match facts.disk(role) {
+            Ok(disk) => (point(disk), disk.mount.source.clone()),
+            Err(_) => {
+                (name.to_owned(), facts.capacity(role.bytes()).map(bytes).unwrap_or_default())
+            }
+        });
     let inodes =
         (!facts.is_active(Signal::ImagefsInodes)?).then_some((Signal::ImagefsInodes, "5%"));
     let change = Change::hard(facts, [(Signal::ImagefsBytes, "15%")].into_iter().chain(inodes));
 
-    let root_dir = clean(imagefs.mount.point.join("kubelet").display());
+    let root_dir = facts.disk(Imagefs).map(|imagefs| {
+        format!(":\n  --root-dir={}", clean(imagefs.mount.point.join("kubelet").display()))
+    });
     let alternative = format!(
-        "Or drain the node and move the root-dir to the runtime's disk:\n  --root-dir={root_dir}"
+        "Or drain the node and move the root-dir to the runtime's disk{}",
+        root_dir.unwrap_or(".".to_owned())
     );
     Critical
         .finding(format!(
-            "The runtime's data is on {data} ({}) and the kubelet's root-dir is on {system} ({}), and no imagefs threshold guards {data}.",
-            imagefs.mount.source, nodefs.mount.source
+            "The runtime's data is on {data} ({data_device}) and the kubelet's root-dir is on {system} ({system_device}), and no imagefs threshold guards {data}."
         ))
-        .evidence([place(imagefs), place(nodefs), facts.cite(Key::EvictionHard)])
+        .evidence([facts.describe(Imagefs)?, facts.describe(Nodefs)?, facts.cite(Key::EvictionHard)])
         .consequence(format!("{data} can fill with no eviction, while {system} evicts pods however empty {data} is."))
         .fix(Fix { shows_flags: true, alternative: Some(alternative), ..Fix::set(facts, [change]) })
 }
 
 pub fn imagefs_missing(facts: &Facts) -> RuleResult {
-    facts.node.runtime.storage.as_ref()?;
-    let Some(directory) = &facts.node.host_facts.missing_imagefs else { return Ok(None) };
+    let Some(directory) = &facts.node.host_facts.missing_imagefs else {
+        // A kubelet that reports its imagefs has found it.
+        let known = if facts.node.is_remote() {
+            facts.observed(Signal::ImagefsBytes).map(drop)
+        } else {
+            facts.node.runtime.storage.as_ref().map(drop).map_err(String::clone)
+        };
+        return known.map(|()| None);
+    };
     let directory = clean(directory.display());
     Critical
 .finding("The directory that the runtime reports as imagefs does not exist, so the kubelet evicts nothing.")
@@ -166,24 +180,27 @@ pub fn nodefs_on_small_disk(facts: &Facts) -> RuleResult {
     if small.capacity >= SMALL_DISK || large.capacity / 4 < small.capacity {
         return Ok(None);
     }
-    let (nodefs, imagefs) = (facts.disk(Nodefs)?, facts.disk(Imagefs)?);
     let line = facts
         .thresholds_on(Signal::NodefsBytes)?
         .map(|threshold| threshold.level(small.capacity))
         .max();
     let is_near =
         line.is_some_and(|line| small.available.saturating_sub(line) <= small.capacity / 10);
-    let mounts = [
-        ("kubelet", nodefs.directory.as_path()),
-        ("pod-logs", facts.policy.setting(Key::PodLogsDir).text().as_ref()),
-    ];
-    let mounts =
-        mounts.map(|(name, directory)| bind_mount(&imagefs.mount.point.join(name), directory));
+    let (data, steps) = match (facts.disk(Nodefs), facts.disk(Imagefs)) {
+(Ok(nodefs), Ok(imagefs)) => {
+let logs = facts.policy.setting(Key::PodLogsDir).text().as_ref();
+let mounts = [("kubelet", nodefs.directory.as_path()), ("pod-logs", logs)];
+let mounts = mounts.map(|(name, directory)| bind_mount(&imagefs.mount.point.join(name), directory));
+(point(imagefs), format!("Drain the node, move both directories, and add to /etc/fstab:\n{}", mounts.join("\n")))
+}
+_ => ("imagefs".to_owned(), "Put the kubelet's root-dir and the pods' logs on the runtime's disk, or make the system disk larger.".to_owned()),
+};
     (if is_near { Warning } else { Info })
         .finding(format!("nodefs is {} while imagefs is {}.", bytes(small.capacity), bytes(large.capacity)))
-        .evidence([place(nodefs), place(imagefs), format!("nodefs has {} available", bytes(small.available))])
-        .consequence(format!("emptyDirs and logs bring DiskPressure while {} is empty, and for nodefs nothing is reclaimed before pods are evicted.", point(imagefs)))
-        .fix(format!("Drain the node, move both directories, and add to /etc/fstab:\n{}", mounts.join("\n")))
+        .evidence([Nodefs, Imagefs].into_iter().filter_map(|role| facts.disk(role).ok()).map(place))
+        .evidence([format!("nodefs has {} available", bytes(small.available))])
+        .consequence(format!("emptyDirs and logs bring DiskPressure while {data} is empty, and for nodefs nothing is reclaimed before pods are evicted."))
+        .fix(steps)
 }
 
 fn is_pooled(disk: &Location) -> bool {

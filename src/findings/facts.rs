@@ -1,12 +1,13 @@
 //! What the rules look at. Whatever is unknown is an error, which makes the rule that needs it skip.
 
 use evictcast_signals::{
-    Fact, Filesystem, Key, Observation, Origin, Policy, Sample, Setting, Signal, Threshold,
+    Fact, Filesystem, Key, Layout, Observation, Origin, Policy, Sample, Setting, Signal, Threshold,
 };
 
 use super::history::History;
-use crate::base::text::clean;
+use crate::base::text::{bytes, clean};
 use crate::discover::Node;
+use crate::discover::reported::NEEDS_HOST;
 use crate::host::filesystem::Location;
 
 pub struct Facts<'a> {
@@ -112,8 +113,30 @@ impl<'a> Facts<'a> {
     }
 
     pub fn is_dedicated(&self) -> Result<bool, String> {
+        if let Some(remote) = self.node.kubelet.presence.remote() {
+            self.observed(Signal::NodefsBytes).and(self.observed(Signal::ImagefsBytes))?;
+            return Ok(remote.layout.ok_or("the layout of the disks is unknown")? != Layout::Single);
+        }
         let imagefs = self.disk(Filesystem::Imagefs)?;
         Ok(!imagefs.mount.is_same_filesystem(&self.disk(Filesystem::Nodefs)?.mount))
+    }
+
+    /// Fails for a rule about the kubelet's files, if they are on another machine.
+    pub fn own_files(&self) -> Result<(), String> {
+        if self.node.is_remote() { Err(NEEDS_HOST.to_owned()) } else { Ok(()) }
+    }
+
+    /// A filesystem as evidence: where it is, or if that is unknown, how large.
+    pub fn describe(&self, role: Filesystem) -> Result<String, String> {
+        self.disk(role).map(place).or_else(|_| {
+            let seen = self.observed(role.bytes())?;
+            Ok(format!(
+                "{} has {} available of {}",
+                role.name(),
+                bytes(seen.available),
+                bytes(seen.capacity)
+            ))
+        })
     }
 
     /// Whether it is certain that the kubelet has, or lacks, a behaviour that changed before 1.28.

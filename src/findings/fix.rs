@@ -51,9 +51,13 @@ pub enum NewValue {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
     ConfigFile(String),
+    /// The configuration of a kubelet whose files we cannot see.
+    UnseenConfig,
     /// The kubelet's flags, with the line that has the present value if that is known.
     Flags(Option<Place>),
     SystemdUnit(Place),
+    /// Flags that were typed into a shell.
+    CommandLine,
     /// The distribution's own settings, since it rewrites the kubelet's files at each start.
     Distribution(Distribution),
 }
@@ -214,6 +218,10 @@ fn destination(facts: &Facts, key: Key) -> Destination {
             Destination::SystemdUnit(place.clone())
         }
         (Origin::Flag(place), _) => Destination::Flags(place.clone()),
+        (Origin::Configz | Origin::Default, None) if node.is_remote() && key.field().is_some() => {
+            Destination::UnseenConfig
+        }
+        (_, None) if launch.is_none() => Destination::CommandLine,
         (Origin::Override, _) | (_, None) => Destination::Flags(None),
         (_, Some(file)) => Destination::ConfigFile(file),
     }

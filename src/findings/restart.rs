@@ -1,6 +1,6 @@
 //! Rules about what is written on disk, against what is in force.
 
-use evictcast_signals::{Key, Origin, Refusal};
+use evictcast_signals::{Key, Origin, Refusal, Signal};
 
 use super::RuleResult;
 use super::Severity::{Critical, Info, Warning};
@@ -66,6 +66,7 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
         }
     }
     if found.is_empty() {
+        facts.own_files()?;
         return facts.setting(Key::EvictionHard).map(|_| None);
     }
     let mut remedies: Vec<String> = found.iter().map(|(.., remedy)| clean(remedy)).collect();
@@ -81,6 +82,19 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
     let next = facts.node.next_start.as_ref();
     let refusals: &[Refusal] = next.map_or(&facts.node.refusals, |next| &next.refusals);
     if refusals.is_empty() {
+        if facts.node.settings.given_file.is_none() {
+            facts.own_files()?;
+        }
+        let hard = facts.policy.entry(Key::EvictionHard, Signal::Memory.name());
+        if facts.policy.has_static_memory_manager()
+            && hard.is_some_and(|hard| hard.text.ends_with('%'))
+            && facts.capacity(Signal::Memory).is_none()
+        {
+            return Err(
+                "reservedMemory must match a percentage of the node's memory, which is unknown"
+                    .to_owned(),
+            );
+        }
         let doubt = next.map_or(facts.policy, |next| &next.policy).doubt();
         return doubt.map_or(Ok(None), |doubt| Err(format!("the settings are unknown: {doubt}")));
     }
@@ -107,6 +121,7 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
 }
 
 pub fn restart_pending(facts: &Facts) -> RuleResult {
+    facts.own_files()?;
     let node = facts.node;
     let Some(next) = &node.next_start else { return Ok(None) };
     let is_known = |key: &Key| {

@@ -8,6 +8,7 @@ use super::RuleResult;
 use super::Severity::Warning;
 use super::facts::Facts;
 use super::fix::{Change, Fix};
+use crate::base::figures::millicores;
 use crate::base::text::{amount, bytes};
 
 const MIB: i64 = 1 << 20;
@@ -15,6 +16,11 @@ const MIB: i64 = 1 << 20;
 const FEWEST: i64 = 20;
 /// With no node to compare it with, this much memory is taken for a slip of Gi for Mi.
 const TOO_MUCH_MEMORY: i64 = 100 << 30;
+
+/// Likewise for a disk.
+const TOO_MUCH_STORAGE: i64 = 2 << 40;
+/// Reserving this many cores is a slip of 100 for 100m.
+const TOO_MANY_MILLICORES: i64 = 50_000;
 
 /// What someone who wrote this amount of bytes probably meant.
 fn meant(text: &str) -> Option<String> {
@@ -85,6 +91,8 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<(String, Str
         .map(|capacity| (level - hugepages) as f64 * 100.0 / (capacity - hugepages) as f64)
     {
         Some(percent) => (percent > most).then(|| (too_large(percent), usual.to_owned())),
+        None if signal.resource() == Resource::Storage => (level >= TOO_MUCH_STORAGE)
+            .then(|| ("that is more than most disks hold".to_owned(), usual.to_owned())),
         None => (signal == Signal::Memory && level >= TOO_MUCH_MEMORY)
             .then(|| ("that is more memory than most nodes have".to_owned(), corrected())),
     }
@@ -125,34 +133,51 @@ pub fn threshold_implausible(facts: &Facts) -> RuleResult {
 
 pub fn reservation_implausible(facts: &Facts) -> RuleResult {
     let (mut evidence, mut changes) = (Vec::new(), Vec::new());
-    let capacity = facts.capacity(Signal::Memory);
+    let (capacity, mut needs_thought) = (facts.capacity(Signal::Memory), false);
     for key in [Key::KubeReserved, Key::SystemReserved] {
         facts.setting(key)?;
-        let Some(entry) = facts.policy.entry(key, "memory") else { continue };
-        let reserved = entry.text.parse().map_or(0, Quantity::value);
-        // With a capacity, too large a reservation is something that the kubelet refuses.
-        if (1..MIB).contains(&reserved) || (capacity.is_none() && reserved >= TOO_MUCH_MEMORY) {
-            evidence.push(format!(
-                "{} keeps back {}B of memory: {} ({})",
-                key.name(),
-                bytes(reserved),
-                entry.text,
-                entry.origin
-            ));
+        let mut values = Vec::new();
+        for (name, entry) in facts.policy.setting(key).entries().into_iter().flatten() {
+            let (text, reserved) = (&entry.text, entry.text.parse().map_or(0, Quantity::value));
             let fits = |value: &String| {
                 capacity
                     .is_none_or(|capacity| value.parse().map_or(0, Quantity::value) <= capacity / 4)
             };
-            let value = meant(&entry.text).filter(fits).unwrap_or("100Mi".to_owned());
-            changes.push(Change::entries(facts, key, [("memory", value.as_str())]));
+            let (kept, value) = match name.as_str() {
+                "memory" if (1..MIB).contains(&reserved) => (
+                    format!("{}B", bytes(reserved)),
+                    Some(meant(text).filter(fits).unwrap_or("100Mi".to_owned())),
+                ),
+                // With a capacity, this is something that the kubelet refuses. Without one it may be
+                // right for a very large machine, so no value is offered.
+                "memory" if capacity.is_none() && reserved >= TOO_MUCH_MEMORY => {
+                    (format!("{}B", bytes(reserved)), None)
+                }
+                "ephemeral-storage" if (1..MIB).contains(&reserved) => {
+                    (format!("{}B", bytes(reserved)), Some("1Gi".to_owned()))
+                }
+                "cpu" if millicores(text) >= TOO_MANY_MILLICORES => {
+                    (format!("{reserved} cores"), None)
+                }
+                _ => continue,
+            };
+            evidence.push(format!(
+                "{} keeps back {kept} of {name}: {text} ({})",
+                key.name(),
+                entry.origin
+            ));
+            needs_thought |= value.is_none();
+            values.extend(value.map(|value| (name.as_str(), value)));
         }
+        let entries = values.iter().map(|(name, value)| (*name, value.as_str()));
+        changes.extend((!values.is_empty()).then(|| Change::entries(facts, key, entries)));
     }
     if evidence.is_empty() {
         return Ok(None);
     }
     Warning
-        .finding("A reservation of memory is too small or too large to be what was meant.")
+        .finding("A reservation is too small or too large to be what was meant.")
         .evidence(evidence)
         .consequence("One that is too small protects nothing. A kubelet whose node has less than is reserved does not start.")
-        .fix(Fix::set(facts, changes))
+        .fix(Fix { manual_steps: needs_thought.then(|| "Check the unit: Mi for Gi, or 100m for 100. If it is meant, silence this finding.".to_owned()), ..Fix::set(facts, changes) })
 }

@@ -22,15 +22,20 @@ pub struct Usage {
     pub inodes_free: u64,
 }
 
+/// On macOS these counts have 32 bits.
+fn wide(count: impl Into<u64>) -> u64 {
+    count.into()
+}
+
 pub fn statvfs(path: &Path) -> io::Result<Usage> {
     let stats = nix::sys::statvfs::statvfs(path)?;
-    let bytes = |blocks: u64| blocks.saturating_mul(stats.fragment_size());
+    let bytes = |blocks| wide(blocks).saturating_mul(stats.fragment_size());
     Ok(Usage {
         size: bytes(stats.blocks()),
         free: bytes(stats.blocks_free()),
         available: bytes(stats.blocks_available()),
-        inodes: stats.files(),
-        inodes_free: stats.files_free(),
+        inodes: wide(stats.files()),
+        inodes_free: wide(stats.files_free()),
     })
 }
 
@@ -47,6 +52,24 @@ pub struct Location {
 }
 
 impl Location {
+    /// A filesystem that we were told of, and never measure. Its device tells it from the others.
+    pub fn described(directory: &Path, point: &Path, device: &str, fstype: &str) -> Self {
+        let mount = Mount {
+            id: 0,
+            parent: 0,
+            number: format!("0:{device}"),
+            point: point.to_owned(),
+            root: PathBuf::from("/"),
+            fstype: fstype.to_owned(),
+            source: device.to_owned(),
+        };
+        Self {
+            directory: directory.to_owned(),
+            mount,
+            root: Root::new(Path::new("/")),
+            asks_zfs: false,
+        }
+    }
     /// Like the kubelet, this measures the mount point.
     pub fn usage(&self, statvfs: &Statvfs) -> Result<Usage, ReadError> {
         let point = &self.mount.point;

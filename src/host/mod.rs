@@ -2,6 +2,7 @@
 
 pub mod cgroup;
 pub mod filesystem;
+pub mod linux;
 pub mod machine;
 pub mod memory;
 pub mod mounts;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use procfs::process::MountInfo;
+use procfs_core::process::MountInfo;
 
 use super::root::{LARGE_FILE, ReadError, Root};
 use crate::base::input::decode;

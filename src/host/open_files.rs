@@ -12,7 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use evictcast_signals::PASS_PERIOD;
-use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, PROC_SUPER_MAGIC, fstatfs};
+use nix::sys::statfs::fstatfs;
+
+use super::linux::{KernelFilesystem, kernel_filesystem};
 
 /// Several times the longest file that a sample reads.
 const LONGEST: usize = 8192;
@@ -54,8 +56,10 @@ impl OpenFiles {
 
     /// A saved copy of a kernel file is not kept, since it can be replaced.
     pub fn keep(&self, path: &Path, file: File) {
-        let kinds = [PROC_SUPER_MAGIC, CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC];
-        if fstatfs(&file).is_ok_and(|stats| kinds.contains(&stats.filesystem_type())) {
+        if matches!(
+            fstatfs(&file).ok().and_then(kernel_filesystem),
+            Some(KernelFilesystem::Proc | KernelFilesystem::Cgroup)
+        ) {
             self.lock().files.insert(path.into(), file.into());
         }
     }

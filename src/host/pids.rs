@@ -1,7 +1,7 @@
 //! `pid.available`, after `pidlimit.Stats`.
 
 use evictcast_signals::{Fact, Observation, Reading, Version};
-use procfs::{FromRead, LoadAverage};
+use procfs_core::{FromRead, LoadAverage};
 
 use super::numbers::read_number;
 use super::root::{ReadError, Root};

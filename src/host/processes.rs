@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use procfs::FromRead;
-use procfs::process::Stat;
+use nix::unistd::{SysconfVar, sysconf};
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
 
 use super::Host;
 use super::numbers::StatFile;
@@ -93,7 +94,8 @@ impl Process {
 
     pub fn started(&self, host: &Host) -> Option<SystemTime> {
         let boot = host.timed("/proc/stat", |root, path| StatFile::read(root, path)?.get("btime"));
-        let since_boot = self.start_ticks?.checked_mul(1000)? / procfs::ticks_per_second();
+        let ticks_per_second = sysconf(SysconfVar::CLK_TCK).ok()??.cast_unsigned();
+        let since_boot = self.start_ticks?.checked_mul(1000)? / ticks_per_second;
         SystemTime::UNIX_EPOCH
             .checked_add(Duration::from_secs(boot.ok()?.cast_unsigned()))?
             .checked_add(Duration::from_millis(since_boot))

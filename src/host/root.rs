@@ -9,8 +9,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use nix::fcntl::OFlag;
-use nix::sys::statfs::{PROC_SUPER_MAGIC, statfs};
+use nix::sys::statfs::statfs;
 
+use super::linux::{KernelFilesystem, kernel_filesystem};
 use super::open_files::OpenFiles;
 use crate::base::input::SMALL_FILE;
 use crate::base::input::decode;
@@ -239,7 +240,7 @@ impl Root {
     /// Whether `/proc` is a running kernel's, and not a saved copy of some files.
     pub fn is_live(&self) -> bool {
         let kind = self.local_path(Path::new("/proc")).ok().and_then(|proc| statfs(&proc).ok());
-        kind.is_some_and(|kind| kind.filesystem_type() == PROC_SUPER_MAGIC)
+        kind.and_then(kernel_filesystem) == Some(KernelFilesystem::Proc)
     }
 
     /// The root that a process sees, if we may enter it.

@@ -215,7 +215,7 @@ impl<'de> Visitor<'de> for Items<'_> {
 
 /// The file's objects of the kinds that we read.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Object>, YamlError> {
-    let text = decode(bytes);
+    let text = decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
     let mut objects = Vec::new();
     for (lines_before, document) in split(&text) {
         let below = |fault: YamlError| fault.below(lines_before);

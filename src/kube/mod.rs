@@ -4,6 +4,7 @@ pub mod cause;
 mod json;
 pub mod manifest;
 pub mod message;
+pub mod node;
 pub mod pod;
 pub mod pod_list;
 pub mod pod_spec;

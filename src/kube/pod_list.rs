@@ -28,7 +28,7 @@ pub struct ListedPod {
     pub is_evicted: bool,
     /// Why it was stopped or turned away, if something other than a plain deletion did that.
     pub disruption: Option<String>,
-    /// Its first owner's kind and name.
+    /// The kind and name of the workload that made it.
     pub owner: Option<(String, String)>,
     /// Set once it is being deleted: the time at which its grace period ends.
     pub deadline: Option<Timestamp>,
@@ -202,10 +202,7 @@ impl From<Pod> for ListedPod {
             phase: written.status.phase.clone(),
             is_evicted: written.is_failed() && Cause::of(&written).is_eviction(),
             disruption: disruption_message(&written).map(|message| format!("{message:.500}")),
-            owner: metadata
-                .owner_references
-                .first()
-                .map(|owner| (owner.kind.clone(), owner.name.clone())),
+            owner: written.owner().workload,
             deadline: metadata.deletion_timestamp,
             has_no_grace: metadata.deletion_grace_period_seconds == Some(0),
             finalizers: metadata.finalizers.clone(),

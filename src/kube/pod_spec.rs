@@ -36,12 +36,30 @@ pub struct Container {
     #[serde(deserialize_with = "or_default")]
     pub name: String,
     pub image: Option<String>,
+    #[serde(deserialize_with = "ports")]
+    pub ports: Vec<Port>,
     #[serde(deserialize_with = "or_default")]
     resources: Requirements,
     restart_policy: Option<String>,
     pub liveness_probe: Option<Probe>,
     #[serde(deserialize_with = "or_default")]
     pub lifecycle: Lifecycle,
+}
+
+#[derive(Debug)]
+pub struct Port {
+    pub name: String,
+    pub container_port: u16,
+}
+
+/// No port bears on eviction, so one that a template has left unfinished is no fault.
+fn ports<'de, D: Deserializer<'de>>(field: D) -> Result<Vec<Port>, D::Error> {
+    let written = serde_json::Value::deserialize(field)?;
+    let port = |port: &serde_json::Value| {
+        let name = port["name"].as_str().unwrap_or_default().to_owned();
+        Some(Port { name, container_port: port["containerPort"].as_u64()?.try_into().ok()? })
+    };
+    Ok(written.as_array().into_iter().flatten().filter_map(port).collect())
 }
 
 #[derive(Debug, Default, Deserialize)]

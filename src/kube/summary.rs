@@ -291,6 +291,12 @@ impl PodStats {
         }
     }
 
+    /// Whether its storage is measured: as a whole, or else in each of its parts.
+    pub fn has_all_storage_figures(&self) -> bool {
+        let has_layers = self.containers.iter().all(|stats| stats.rootfs.used_bytes.is_some());
+        self.disk().is_some() || (has_layers && self.has_figure(Resource::Storage))
+    }
+
     pub fn memory(&self) -> Option<i64> {
         value(self.memory.working_set_bytes)
     }

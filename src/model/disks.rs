@@ -1,6 +1,6 @@
 //! Which directory sits on which filesystem, and which thresholds guard it.
 
-use evictcast_signals::{Filesystem, Observation, Resource, Sample, Signal, Threshold};
+use evictcast_signals::{Filesystem, Layout, Observation, Resource, Sample, Signal, Threshold};
 
 use crate::base::figures::percent_full;
 use crate::discover::Node;
@@ -9,7 +9,7 @@ use crate::host::filesystem::Location;
 /// One filesystem, however many mounts it has.
 pub struct Disk<'a> {
     pub location: &'a Location,
-    pub roles: Vec<Filesystem>,
+    pub roles: Roles,
     /// What it holds, and where.
     pub directories: Vec<(&'static str, &'a Location)>,
 }
@@ -30,9 +30,11 @@ pub fn disks(node: &Node) -> Vec<Disk<'_>> {
         let is_same = |disk: &Disk| disk.location.mount.is_same_filesystem(&location.mount);
         let disk = match disks.iter().position(is_same) {
             Some(index) => &mut disks[index],
-            None => disks.push_mut(Disk { location, roles: Vec::new(), directories: Vec::new() }),
+            None => {
+                disks.push_mut(Disk { location, roles: Roles(Vec::new()), directories: Vec::new() })
+            }
         };
-        disk.roles.extend(role);
+        disk.roles.0.extend(role);
         if disk.directories.iter().all(|(_, other)| other.directory != location.directory) {
             disk.directories.push((name, location));
         }
@@ -40,11 +42,26 @@ pub fn disks(node: &Node) -> Vec<Disk<'_>> {
     disks
 }
 
-impl Disk<'_> {
+/// What one filesystem is to the kubelet.
+pub struct Roles(pub Vec<Filesystem>);
+
+/// The filesystems of a node on another machine, of which only the layout is known.
+pub fn reported_disks(node: &Node) -> Vec<Roles> {
+    use Filesystem::{Containerfs, Imagefs, Nodefs};
+    let groups: &[&[Filesystem]] = match node.layout().filter(|_| node.is_remote()) {
+        None => &[],
+        Some(Layout::Single) => &[&Filesystem::ALL],
+        Some(Layout::Dedicated) => &[&[Nodefs], &[Imagefs, Containerfs]],
+        Some(_) => &[&[Nodefs, Containerfs], &[Imagefs]],
+    };
+    groups.iter().map(|roles| Roles(roles.to_vec())).collect()
+}
+
+impl Roles {
     pub fn thresholds(&self, node: &Node) -> Vec<Threshold> {
         let mut thresholds = node.thresholds();
         let is_here =
-            |signal: Signal| signal.filesystem().is_some_and(|role| self.roles.contains(&role));
+            |signal: Signal| signal.filesystem().is_some_and(|role| self.0.contains(&role));
         thresholds.retain(|threshold| is_here(threshold.signal()));
         // Leave out a threshold that the kubelet copied from another on the same disk.
         thresholds.retain(|threshold| !threshold.copied_from().is_some_and(is_here));
@@ -65,7 +82,7 @@ impl Disk<'_> {
 
     /// Its bytes as the kubelet sees them. A disk with no role is not measured.
     pub fn observation(&self, sample: &Sample) -> Option<Observation> {
-        sample.get(self.roles.first()?.bytes()).observation()
+        sample.get(self.0.first()?.bytes()).observation()
     }
 
     /// How full it is, and how full it may get before the kubelet evicts, in percent.

@@ -1,5 +1,6 @@
 //! What the commands share that is built on the engine's results. Nothing here does I/O.
 
+pub mod agent_view;
 pub mod diagnosis;
 pub mod disks;
 pub mod episodes;

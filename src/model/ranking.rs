@@ -1,13 +1,16 @@
 //! A node's pods in the order in which its kubelet would evict them, and what will harm them first.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use evictcast_signals::{
-    Assessment, Engine, Filesystem, Layout, Observation, PodRules, Policy, Resource, Sample, Signal,
+    Assessment, Engine, Filesystem, Layout, Observation, PodRules, Policy, Reading, Resource,
+    Sample, Signal,
 };
 
 use super::verdict::{LOW_HEADROOM, Unchecked, Verdict};
 use crate::base::figures::{Margin, observations};
+use crate::discover::reported;
 use crate::kube::pod_list::ListedPod;
 use crate::kube::summary::Summary;
 use crate::pods::ActivePod;
@@ -44,6 +47,10 @@ pub struct EvictionRanking<'a> {
     pub fastest: Fastest,
     pub near_limits: Vec<NearLimit<'a>>,
     unguarded_disk: Option<(Signal, Observation)>,
+    /// The signals that have a threshold, and no figure in the summary.
+    pub unread_signals: Vec<Signal>,
+    /// How many pods the summary has and the list lacks.
+    pub unlisted: usize,
     /// The pod that was asked about.
     pub subject: Option<Row>,
     /// Set if a node threshold is what threatens that pod.
@@ -56,10 +63,11 @@ impl<'a> EvictionRanking<'a> {
     pub fn new(
         Rules { policy, has_thresholds, layout }: Rules,
         (earlier, summary): &'a (Option<Summary>, Summary),
+        listed: &[ListedPod],
         pods: &'a [ActivePod<'a>],
         signal: Option<Signal>,
     ) -> Self {
-        let (sample, mut notes) = (&summary.sample, Vec::new());
+        let (sample, mut notes) = (&reported::sample(Ok(summary)), Vec::new());
         let layout = layout.or(summary.layout).unwrap_or_else(|| {
             notes.push("The summary does not say where images are, so one disk is assumed.".into());
             Layout::Single
@@ -75,6 +83,7 @@ impl<'a> EvictionRanking<'a> {
             let note = "Removing unused images and dead containers may free some first, which is not counted.";
             notes.push(note.to_owned());
         }
+        let known: HashSet<_> = listed.iter().map(|pod| &pod.uid).collect();
         let rules = PodRules::new(policy, layout);
         let order = Order { rules, signal, shortfall };
         Self {
@@ -89,6 +98,8 @@ impl<'a> EvictionRanking<'a> {
             ),
             near_limits: near_limits(&rules, pods),
             unguarded_disk: unguarded_disk(sample, &assessment, layout).filter(|_| has_thresholds),
+            unread_signals: unread_signals(sample, &assessment),
+            unlisted: summary.pods.keys().filter(|uid| !known.contains(uid)).count(),
             subject: None,
             advice: None,
             summary,
@@ -103,7 +114,7 @@ impl<'a> EvictionRanking<'a> {
     /// Makes the pod at this index of `pods` the subject, and works out what would help it.
     pub fn ask_about(&mut self, index: usize) {
         self.subject = self.rows.iter().find(|row| row.ranked.index == index).copied();
-        if matches!(self.threat(), Threat::NodeThreshold) {
+        if matches!(self.threat(), Threat::NodeThreshold) && self.pods[index].usage.is_some() {
             let seen = self.summary.sample.get(self.order.signal).observation();
             self.advice = advice::advise(
                 &self.order,
@@ -133,10 +144,14 @@ impl<'a> EvictionRanking<'a> {
     }
 
     pub fn verdict(&self) -> Verdict {
-        let is_unchecked = match self.subject {
-            Some(row) => self.lacks_figures(&row),
-            None => self.rows.iter().any(|row| self.lacks_figures(row)),
-        };
+        let is_unchecked = !self.unread_signals.is_empty()
+            || self.unlisted > 0
+            || match self.subject {
+                Some(row) => self.lacks_figures(&row),
+                None => self.rows.iter().any(|row| self.lacks_figures(row)),
+            };
+        // A pod with no figures ranks first only until it has some.
+        let is_new = self.subject.is_some_and(|row| row.ranked.usage.is_none());
         let verdict = match (self.threat(), self.subject) {
             (Threat::OwnLimit(near), _) => {
                 return if near.is_over() { Verdict::OverLimit } else { Verdict::NearLimit };
@@ -148,11 +163,19 @@ impl<'a> EvictionRanking<'a> {
             }
             (Threat::NodeThreshold, _) => Verdict::of_signal(&self.order, &self.summary.sample),
         };
-        if is_unchecked && matches!(verdict, Verdict::Fine(_)) {
+        if (is_unchecked && matches!(verdict, Verdict::Fine(_)))
+            || (is_new && matches!(verdict, Verdict::Close(_)))
+        {
             Verdict::PartlyChecked
         } else {
             verdict
         }
+    }
+
+    /// The pod that the kubelet would evict next. One that is over a limit of its own goes first.
+    pub fn next_victim(&self) -> Option<&'a ListedPod> {
+        let over = self.near_limits.iter().find(|near| near.is_over()).map(|near| near.pod);
+        over.or_else(|| Some(self.pod(self.rows.first().filter(|row| row.place.is_some())?)))
     }
 
     /// Whether something that decides an evictable pod's fate has not been measured.
@@ -190,19 +213,28 @@ impl<'a> EvictionRanking<'a> {
     }
 }
 
-fn closest_signal(sample: &Sample, assessment: &Assessment) -> Option<Signal> {
+fn unread_signals(sample: &Sample, assessment: &Assessment) -> Vec<Signal> {
+    let is_unread = |signal: &Signal| {
+        matches!(sample.get(*signal), Reading::Unreadable(_))
+            && assessment.thresholds_on(*signal).next().is_some()
+    };
+    Signal::ALL.iter().copied().filter(is_unread).collect()
+}
+
+/// The signal that has the least headroom, as a share of its range.
+pub fn closest_signal(sample: &Sample, assessment: &Assessment) -> Option<Signal> {
     let margins = assessment.thresholds.iter().filter_map(|state| Margin::of(sample, state));
     let shares =
         margins.filter_map(|margin| Some((margin.threshold.signal(), margin.share_left()?)));
     shares.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(signal, _)| signal)
 }
 
-fn share_free(seen: Observation) -> f64 {
+pub fn share_free(seen: Observation) -> f64 {
     seen.available.max(0) as f64 / seen.capacity as f64
 }
 
 /// The fullest disk that has little left, and that no threshold guards under any of its roles.
-fn unguarded_disk(
+pub fn unguarded_disk(
     sample: &Sample,
     assessment: &Assessment,
     layout: Layout,

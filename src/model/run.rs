@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::{Assessment, Ignored, Key, Origin, Policy, Sample};
+use evictcast_signals::{Assessment, Ignored, Key, Origin, Policy, Resource, Sample};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::episodes::Episodes;
 use super::event::{Event, EventKind};
-use super::verdict::Verdict;
+use super::verdict::{Unchecked, Verdict};
 use super::what_if::Comparison;
 use crate::base::figures::observations;
 use crate::base::text::or_none;
@@ -33,7 +33,10 @@ pub struct Run {
     pub notes: Vec<String>,
     /// What could not be read and bears on the result. With any, a quiet run is no all-clear.
     pub missing: Vec<String>,
-    /// Why the kubelet would not start with the proposed settings on this node.
+    /// Whether a change was given that the figures cannot show.
+    #[serde(skip)]
+    pub is_change_unchecked: bool,
+    /// Why this node could not run with the proposed settings.
     pub refusal: Option<String>,
     /// For a replay under other settings, how it compares with what happened.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,6 +46,12 @@ pub struct Run {
     /// Whether it knows of pods. A series of signals cannot say that none was evicted.
     #[serde(skip)]
     pub has_pods: bool,
+}
+
+/// What one pod uses at one moment of a run.
+pub struct PodUse<'a> {
+    pub name: &'a str,
+    pub amounts: [(Resource, i64); 4],
 }
 
 /// The same past under the settings of the time.
@@ -64,6 +73,15 @@ pub struct RunSummary {
     pub allocatable_memory: i64,
     pub failed_pods: i64,
     pub terminating_pods: usize,
+    /// Who is first in line at the end of a simulation, and for which signal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_victim: Option<NextVictim>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NextVictim {
+    pub pod: String,
+    pub signal: &'static str,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -118,6 +136,8 @@ impl Run {
     pub fn verdict(&self) -> Verdict {
         if self.refusal.is_some() || self.failures().count() > 0 {
             Verdict::Misconfigured
+        } else if self.is_change_unchecked {
+            Verdict::Unknown(Unchecked::Change)
         } else if self.missing.is_empty() {
             Verdict::Fine(None)
         } else {

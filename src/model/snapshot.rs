@@ -36,7 +36,7 @@ impl Snapshot {
         Self::assessed(node, checked, (sample, health), taken)
     }
 
-    fn assessed(
+    pub(super) fn assessed(
         node: Arc<Node>,
         checked: Arc<CheckResults>,
         (sample, health): (Sample, Vec<ReaderHealth>),

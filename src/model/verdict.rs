@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{Assessment, Outlook, Phase, Reading, Sample, Signal, Status};
+use evictcast_signals::{Assessment, Key, Origin, Outlook, Phase, Reading, Sample, Signal, Status};
 
 use super::snapshot::Snapshot;
 use crate::base::failure::Failure;
 use crate::base::figures::{Margin, paging};
 use crate::base::text::count;
+use crate::discover::kubelet::KubeletState;
 use crate::pods::order::{Order, Row};
 
 /// Headroom is low below this share of the range between a threshold and the capacity.
@@ -29,6 +30,8 @@ pub enum Verdict {
     /// The page is still up, although the fall has slowed or stopped.
     StillPaging(Outlook),
     Unknown(Unchecked),
+    /// This machine is no node, and no thresholds were given for it.
+    NoKubelet,
     /// No threshold applies or acts, so nothing is ever evicted.
     Unguarded,
     /// Little headroom is left. For a pod: it goes as soon as the threshold is crossed.
@@ -52,6 +55,8 @@ pub enum Unchecked {
     Nodes(usize),
     /// The server may have left some nodes out.
     NodeList,
+    /// The settings that a replay was asked to try.
+    Change,
     /// The directory that was given as the host's root is none.
     Host,
 }
@@ -78,8 +83,15 @@ impl Verdict {
             (*b == Phase::Armed).cmp(&(*a == Phase::Armed)).then(a_left.total_cmp(b_left))
         });
         let has_unknown = assessment.conditions.iter().any(|state| state.status == Status::Unknown);
-        let has_kubelet = node.kubelet.presence.process().is_some();
+        let has_kubelet = node.kubelet.presence.is_running();
+        let is_given = node.settings.given_file.is_some()
+            || [Key::EvictionHard, Key::EvictionSoft]
+                .iter()
+                .any(|&key| *node.policy().setting(key).origin() == Origin::Override);
+        let is_no_node = node.kubelet.presence == KubeletState::Absent
+            || !(cfg!(target_os = "linux") || node.is_remote());
         match closest {
+            _ if is_no_node && !is_given => Self::NoKubelet,
             _ if node.host_facts.missing_imagefs.is_some() => Self::Unguarded,
             Some((Phase::Armed, _, margin)) if has_kubelet => Self::Evicting(margin),
             Some((Phase::Armed | Phase::Grace(_), _, margin)) => Self::Pressure(margin),
@@ -138,6 +150,7 @@ impl Verdict {
             Self::Imminent(_) => "imminent",
             Self::StillPaging(_) => "warned",
             Self::Unknown(_) => "unknown",
+            Self::NoKubelet => "no-kubelet",
             Self::Unguarded => "unguarded",
             Self::Close(_) => "close",
             Self::Misconfigured => "misconfigured",
@@ -153,6 +166,7 @@ impl Verdict {
             Self::Unknown(unchecked) => Err(Failure::Environment(match unchecked {
                 Unchecked::Nodes(nodes) => format!("{} could not be checked", count(nodes, "node")),
                 Unchecked::NodeList => "the list of nodes may be incomplete".to_owned(),
+                Unchecked::Change => "the change could not be checked".to_owned(),
                 Unchecked::Host => "there is no host to check".to_owned(),
                 Unchecked::AllThresholds | Unchecked::SomeThresholds => {
                     "the thresholds could not be checked".to_owned()

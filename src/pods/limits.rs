@@ -1,6 +1,6 @@
 //! Pods that are near a storage limit of their own, which evicts them without any node pressure.
 
-use evictcast_signals::{Pod, PodRules, PodUsage, Resource, StorageLimit};
+use evictcast_signals::{Pod, PodRules, PodUsage, StorageLimit};
 
 use super::ActivePod;
 use crate::kube::pod_list::ListedPod;
@@ -98,10 +98,7 @@ pub fn has_unchecked_limit(active: &ActivePod) -> bool {
     let pod = &active.listed.pod;
     let has_limit = pod.volumes.iter().any(|volume| volume.size_limit.is_some())
         || pod.containers.iter().any(|container| container.limits.storage.is_some());
-    has_limit
-        && !active
-            .stats
-            .is_some_and(|stats| stats.has_figure(Resource::Storage) || stats.disk().is_some())
+    has_limit && !active.stats.is_some_and(|stats| stats.has_all_storage_figures())
 }
 
 /// The storage limits that are nearly used up, fullest first.

@@ -64,7 +64,8 @@ impl RunBuilder {
 
     /// Notes what the user's own changes come to on a node of this sample's size.
     pub fn check_fit(&mut self, policy: &Policy, sample: &Sample) {
-        self.run.refusal = capacity_refusal(policy, sample).map(|refusal| refusal.cause);
+        self.run.refusal = capacity_refusal(policy, sample)
+            .map(|refusal| format!("the kubelet would not start: {}", refusal.cause));
     }
 
     /// `changed` are the signals that the user's own changes act on.
@@ -81,6 +82,7 @@ impl RunBuilder {
         if !unchecked.is_empty() {
             run.missing.push(format!("The change acts on {unchecked}, for which there are no figures. Replay a source that has them."));
         }
+        run.is_change_unchecked = !changed.is_empty() && changed.is_disjoint(&known);
         let series = format!("{} of {}", count(samples, "sample"), list(&observed));
         run.setup.insert(0, ("series".to_owned(), series));
         run.samples = samples as u64;

@@ -29,7 +29,13 @@ pub fn render(node: &Node) -> Value {
                 .map(String::as_str),
         ),
         ("runtime_root", storage.err().map(String::as_str)),
-        ("dedicated_imagefs", Filesystem::ALL.into_iter().find_map(|role| node.disk(role).err())),
+        (
+            "dedicated_imagefs",
+            Filesystem::ALL
+                .into_iter()
+                .find_map(|role| node.disk(role).err())
+                .filter(|_| node.layout().is_none()),
+        ),
     ];
     let unknown = unknown.into_iter().filter_map(|(key, why)| Some((key.to_owned(), json!(why?))));
     let settings = Key::ALL.iter().map(|&key| (key.name(), setting(policy, key)));

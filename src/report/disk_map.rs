@@ -5,65 +5,92 @@ use serde_json::{Value, json};
 
 use crate::base::table::{BAD, CAUTION, DIM, PLAIN, Table, cell};
 use crate::base::terms::{threshold_kind, threshold_text};
-use crate::base::text::{list, or_none};
+use crate::base::text::{bytes, list, or_none};
 use crate::discover::Node;
-use crate::model::disks::{Disk, disks};
+use crate::host::filesystem::Location;
+use crate::host::mounts::Mount;
+use crate::model::disks::{Roles, disks, reported_disks};
+
+/// A filesystem's roles, and if the node is this machine, its mount and what it holds.
+type Entry<'a> = (Roles, Option<&'a Mount>, Vec<(&'static str, &'a Location)>);
+
+fn entries(node: &Node) -> Vec<Entry<'_>> {
+    match node.is_remote() {
+        true => reported_disks(node).into_iter().map(|roles| (roles, None, Vec::new())).collect(),
+        false => disks(node)
+            .into_iter()
+            .map(|disk| (disk.roles, Some(&disk.location.mount), disk.directories))
+            .collect(),
+    }
+}
 
 pub fn text(node: &Node, sample: &Sample) -> String {
-    let mut table = Table::new(&["MOUNT", "DEVICE", "ROLE", ">FULL", "GUARD", "HOLDS"]);
-    for disk in disks(node) {
-        let (full, limit) = disk.fullness(node, sample);
+    let mut table = Table::new(match node.is_remote() {
+        true => &["ROLE", ">SIZE", ">FULL", "GUARD", ""],
+        false => &["MOUNT", "DEVICE", "ROLE", ">FULL", "GUARD", "HOLDS"],
+    });
+    for (roles, mount, directories) in entries(node) {
+        let (full, limit) = roles.fullness(node, sample);
         let summary = match limit {
             _ if node.host_facts.missing_imagefs.is_some() => cell(BAD, "NEVER EVICTS, despite:"),
             _ if node.policy().doubt().is_some() => cell(CAUTION, "unknown"),
             Some(limit) => cell(PLAIN, format!("evicts at {limit:.0}% full")),
-            None if disk.is_guarded(node) => cell(PLAIN, "evicts at:"),
+            None if roles.is_guarded(node) => cell(PLAIN, "evicts at:"),
             None => cell(BAD, "NEVER EVICTS for space"),
         };
-        let thresholds = disk.thresholds(node).into_iter();
+        let thresholds = roles.thresholds(node).into_iter();
         let thresholds = thresholds.map(|threshold| cell(DIM, threshold_text(&threshold)));
         let mut guards = [summary].into_iter().chain(thresholds);
-        let is_shown =
-            |role: &&Filesystem| **role != Filesystem::Containerfs || disk.roles.len() == 1;
-        let mount = &disk.location.mount;
-        let role = or_none(list(disk.roles.iter().filter(is_shown).map(|role| role.name())));
-        let mut lead = [
-            mount.point.display().to_string(),
-            format!("{} {}", mount.source, mount.fstype),
-            role,
-            full.map_or("-".to_owned(), |full| format!("{full:.0}%")),
-        ];
-        let mut holds = disk.directories.iter().map(|(name, location)| {
+
+        let is_shown = |role: &&Filesystem| **role != Filesystem::Containerfs || roles.0.len() == 1;
+        let role = or_none(list(roles.0.iter().filter(is_shown).map(|role| role.name())));
+        let mut lead = match mount {
+            Some(mount) => vec![
+                mount.point.display().to_string(),
+                format!("{} {}", mount.source, mount.fstype),
+                role,
+            ],
+            None => vec![
+                role,
+                roles.observation(sample).map_or("-".to_owned(), |seen| bytes(seen.capacity)),
+            ],
+        };
+        lead.push(full.map_or("-".to_owned(), |full| format!("{full:.0}%")));
+        let mut holds = directories.iter().map(|(name, location)| {
             cell(PLAIN, format!("{name}: {}", location.directory.display()))
         });
-
         while let rest @ ([Some(_), _] | [_, Some(_)]) = [guards.next(), holds.next()] {
-            let lead = std::mem::take(&mut lead).map(|text| cell(PLAIN, text));
-            table.row(lead.into_iter().chain(rest.map(|text| text.unwrap_or(cell(PLAIN, "")))));
+            let lead = lead.iter_mut().map(|text| cell(PLAIN, std::mem::take(text)));
+            table.row(lead.chain(rest.map(|text| text.unwrap_or(cell(PLAIN, "")))));
         }
     }
-    for (role, why) in
-        Filesystem::ALL.into_iter().filter_map(|role| Some((role, node.disk(role).err()?)))
-    {
-        table.unknown_row(role.name(), why);
+    for role in Filesystem::ALL {
+        let why = match node.is_remote() {
+            true => sample.get(role.bytes()).reason().filter(|_| node.layout().is_none()),
+            false => node.disk(role).err(),
+        };
+        why.into_iter().for_each(|why| table.unknown_row(role.name(), why));
     }
     table.render()
 }
 
 pub fn json(node: &Node, sample: &Sample) -> Value {
-    let describe = |disk: &Disk| {
-        let (mount, seen) = (&disk.location.mount, disk.observation(sample));
-        let threshold = |threshold: &Threshold| json!({"signal": threshold.signal().name(), "kind": threshold_kind(threshold), "setting": threshold.to_string()});
+    let threshold = |threshold: &Threshold| json!({"signal": threshold.signal().name(), "kind": threshold_kind(threshold), "setting": threshold.to_string()});
+    let describe = |(roles, mount, directories): Entry| {
+        let seen = roles.observation(sample);
+        let directories =
+            directories.iter().map(|(_, location)| location.directory.to_string_lossy());
+        let thresholds = || roles.thresholds(node).iter().map(threshold).collect::<Value>();
         json!({
-            "mount_point": mount.point.to_string_lossy(),
-            "device": mount.source,
-            "type": mount.fstype,
-            "roles": disk.roles.iter().map(|role| role.name()).collect::<Value>(),
-            "directories": disk.directories.iter().map(|(_, location)| location.directory.to_string_lossy()).collect::<Value>(),
+            "mount_point": mount.map(|mount| mount.point.to_string_lossy()),
+            "device": mount.map(|mount| &mount.source),
+            "type": mount.map(|mount| &mount.fstype),
+            "roles": roles.0.iter().map(|role| role.name()).collect::<Value>(),
+            "directories": mount.map(|_| directories.collect::<Value>()),
             "available": seen.map(|seen| seen.available),
             "capacity": seen.map(|seen| seen.capacity),
-            "thresholds": node.policy().doubt().is_none().then(|| disk.thresholds(node).iter().map(threshold).collect::<Value>()),
+            "thresholds": node.policy().doubt().is_none().then(thresholds),
         })
     };
-    disks(node).iter().map(describe).collect()
+    entries(node).into_iter().map(describe).collect()
 }

@@ -32,7 +32,10 @@ pub fn fix_text(fix: &Fix) -> String {
         lines.push(restart + &note);
     }
     for (destination, change) in fix.changes.iter().filter(|_| fix.shows_flags) {
-        if !matches!(destination, Destination::Flags(_) | Destination::Distribution(K0s)) {
+        if !matches!(
+            destination,
+            Destination::Flags(_) | Destination::CommandLine | Destination::Distribution(K0s)
+        ) {
             lines.push(format!("As a flag, that is:\n  --{}", flag(change)));
         }
     }
@@ -44,7 +47,12 @@ fn heading(destination: &Destination) -> String {
     let rancher = |name| format!("In /etc/rancher/{name}/config.yaml, under kubelet-arg, set:");
     match destination {
         Destination::ConfigFile(file) => format!("In {file}, set:"),
-        Destination::Flags(None) => "In the kubelet's flags, set:".to_owned(),
+        Destination::UnseenConfig => {
+            "In the kubelet's configuration, or in what generates it, set:".to_owned()
+        }
+        Destination::Flags(None) | Destination::CommandLine => {
+            "In the kubelet's flags, set:".to_owned()
+        }
         Destination::Flags(Some(place)) => format!("In the kubelet's flags at {place}, set:"),
         Destination::SystemdUnit(place) => {
             format!("In the kubelet's flags at {place}, set, and then run systemctl daemon-reload:")
@@ -61,12 +69,14 @@ fn heading(destination: &Destination) -> String {
 fn setting(destination: &Destination, change: &Change) -> String {
     let (field, flag) = (change.key.name(), flag(change));
     match (destination, &change.value) {
-        (Destination::ConfigFile(_), NewValue::Scalar(value)) => format!("{field}: {value}"),
-        (Destination::ConfigFile(_), NewValue::Map(map)) => {
+        (Destination::ConfigFile(_) | Destination::UnseenConfig, NewValue::Scalar(value)) => {
+            format!("{field}: {value}")
+        }
+        (Destination::ConfigFile(_) | Destination::UnseenConfig, NewValue::Map(map)) => {
             let entry = |(name, value)| format!("\n    {}: {:?}", clean(name), clean(value));
             format!("{field}:{}", map.iter().map(entry).collect::<String>())
         }
-        (Destination::ConfigFile(_), NewValue::NumaMemory(nodes)) => {
+        (Destination::ConfigFile(_) | Destination::UnseenConfig, NewValue::NumaMemory(nodes)) => {
             let entry = |(node, bytes): (_, &i64)| {
                 format!(
                     "\n    - numaNode: {node}\n      limits: {{memory: \"{}\"}}",
@@ -75,7 +85,12 @@ fn setting(destination: &Destination, change: &Change) -> String {
             };
             format!("{field}:{}", nodes.iter().map(entry).collect::<String>())
         }
-        (Destination::Flags(_) | Destination::Distribution(K0s), _) => format!("--{flag}"),
+        (Destination::CommandLine, _) if flag.contains(['<', ';']) => {
+            format!("--{}'", flag.replace('\'', "").replacen('=', "='", 1))
+        }
+        (Destination::Flags(_) | Destination::CommandLine | Destination::Distribution(K0s), _) => {
+            format!("--{flag}")
+        }
         // In a unit, unlike an environment file, a percent sign must be doubled.
         (Destination::SystemdUnit(_), _) => format!("--{}", flag.replace('%', "%%")),
         (Destination::Distribution(K3s | Rke2), _) => format!("- {flag:?}"),

@@ -26,6 +26,7 @@ pub fn describe_kubelet(node: &Node) -> String {
                 "Kubelet{version} is stopped. These are the settings that {file} would give it."
             )
         }
+        (KubeletState::Remote(remote), _) => remote.description.clone(),
         (KubeletState::Exited, _) => {
             "The kubelet has exited. Its settings are kept until one starts.".to_owned()
         }
@@ -44,12 +45,15 @@ pub fn describe_kubelet(node: &Node) -> String {
 pub fn unknown_thresholds(policy: &Policy) -> String {
     let why = policy.doubt().unwrap_or("they were not given");
     format!(
-        "the thresholds could not be read: {why}. Pass --kubelet-url, --kubelet-config or --eviction-hard."
+        "the thresholds could not be read: {why}. Pass --kubelet-url, --configz-file, --kubelet-config or --eviction-hard."
     )
 }
 
 /// Notes on what was assumed or could not be read.
 pub fn notes(node: &Node) -> Vec<String> {
+    if let Some(notes) = node.kubelet.presence.remote().and_then(|remote| remote.notes.clone()) {
+        return notes;
+    }
     let mut notes = Vec::new();
     let doubt = node.policy().doubt().filter(|_| node.refusals.is_empty());
     let advice = "To supply them, pass --kubelet-config or --eviction-hard.";
@@ -70,6 +74,7 @@ pub fn notes(node: &Node) -> Vec<String> {
         _ if node.settings.is_confirmed => {
             notes.push("The settings in force are those of the kubelet's /configz.".to_owned())
         }
+        Some(_) if node.is_remote() => {}
         Some(why) => {
             notes.push(format!("The kubelet's API gave no settings, so its files are used: {why}."))
         }

@@ -16,7 +16,7 @@ use crate::model::snapshot::Snapshot;
 use crate::model::verdict::Verdict;
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
-    let signals = Signal::ALL.iter().map(|&name| (name.to_string(), json!(signal(snapshot, name))));
+    let signals = signals(snapshot).map(|(signal, status)| (signal.to_string(), json!(status)));
     let conditions = snapshot.assessment.conditions.iter().zip(&snapshot.transition_times);
     let conditions =
         conditions.map(|(state, since)| (state.condition.to_string(), condition(state, *since)));
@@ -32,6 +32,10 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
         "refusals": refusals_json(&snapshot.node.refusals),
         "notes": notes(&snapshot.node),
     })
+}
+
+pub fn signals(snapshot: &Snapshot) -> impl Iterator<Item = (Signal, SignalStatus)> {
+    Signal::ALL.iter().map(|&name| (name, signal(snapshot, name)))
 }
 
 fn signal(snapshot: &Snapshot, signal: Signal) -> SignalStatus {

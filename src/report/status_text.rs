@@ -1,6 +1,5 @@
 //! `status` for a terminal: the verdict, a row for each threshold, conditions and warnings.
 
-use anstyle::Style;
 use evictcast_signals::{
     Filesystem, Forecast, Layout, Observation, Outcome, Outlook, Phase, Reading, Signal, Status,
 };
@@ -8,8 +7,9 @@ use evictcast_signals::{
 use super::node::unknown_thresholds;
 use super::{describe_kubelet, findings, notes};
 use crate::base::figures::Margin;
+use crate::base::program;
 use crate::base::table::{
-    BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, cell, join_sections, lines, paint,
+    BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, bar, cell, join_sections, lines, paint,
 };
 use crate::base::terms::{threshold_kind, time_left, warning};
 use crate::base::text::{amount, clean, count, span};
@@ -17,8 +17,6 @@ use crate::findings::{FindingId, Severity};
 use crate::host::machine::Machine;
 use crate::model::snapshot::Snapshot;
 use crate::model::verdict::{LOW_HEADROOM, Verdict, unread_signal};
-
-const BAR_WIDTH: u8 = 10;
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     let name = machine.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
@@ -32,7 +30,10 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     sections.extend(critical.into_iter().map(findings::finding_text));
     let warnings = lesser.iter().filter(|finding| finding.severity == Severity::Warning);
     let warnings: String = warnings.copied().map(findings::headline).collect();
-    let more = format!("`evictcast doctor` explains {}.", count(lesser.len(), "more finding"));
+    let remote = snapshot.node.kubelet.presence.remote();
+    let doctor =
+        remote.map_or(format!("{} doctor", program::name()), |remote| remote.doctor.clone());
+    let more = format!("`{doctor}` explains {}.", count(lesser.len(), "more finding"));
     sections.push(warnings + &lines(DIM, (!lesser.is_empty()).then_some(more)));
     sections.push(lines(DIM, notes(&snapshot.node)));
     join_sections(sections)
@@ -59,6 +60,10 @@ fn headline(snapshot: &Snapshot) -> String {
             let fall = if forecast.is_some() { "falls only slowly" } else { "has stopped falling" };
             paint(CAUTION, format!("WARNED: {signal} {fall}, and its page is still up."))
         }
+        Verdict::NoKubelet => caution(&format!(
+            "NO KUBELET: this machine is no node. To see your cluster's nodes, run `{} nodes`.",
+            program::name()
+        )),
         Verdict::Unknown(_) => caution(&format!("UNKNOWN: {missing}")),
         Verdict::Unguarded if snapshot.node.host_facts.missing_imagefs.is_some() => {
             paint(BAD, "UNGUARDED: the kubelet's eviction passes fail, so nothing is ever evicted.")
@@ -162,16 +167,6 @@ fn known_rows(
         ];
         row(figures, state.crossing.map(time_left), remark);
     }
-}
-
-/// Any headroom at all shows as one block, so an empty bar means that none is left.
-fn bar(style: Style, left: Option<f64>) -> Cell {
-    let Some(left) = left else { return cell(style, "") };
-    let is_full = |block: u8| {
-        left * f64::from(BAR_WIDTH) > (f64::from(block) + 0.5) * f64::from(block.min(1))
-    };
-    let blocks = (0..BAR_WIDTH).map(|block| if is_full(block) { '█' } else { '░' });
-    cell(style, blocks.collect::<String>())
 }
 
 fn conditions(snapshot: &Snapshot) -> String {

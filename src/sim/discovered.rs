@@ -1,6 +1,6 @@
 //! A scenario's node as discovery would describe it, for the doctor's rules and the disk map.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use evictcast_signals::Key;
@@ -13,9 +13,8 @@ use crate::discover::runtime::RuntimeKind;
 use crate::discover::settings::Overrides;
 use crate::discover::version::KubeletRelease;
 use crate::host::filesystem::Location;
-use crate::host::mounts::Mount;
+
 use crate::host::processes::Process;
-use crate::host::root::Root;
 
 pub const UNKNOWN: &str = "a scenario does not say";
 
@@ -37,8 +36,14 @@ pub fn node(scenario: &Scenario) -> Node {
         RuntimeKind::Docker => root,
         _ => policy.setting(Key::PodLogsDir).text(),
     };
-    let place =
-        |directory: &Path, disk: usize| Ok(location(directory, disk, &described.disks[disk].mount));
+    let place = |directory: &Path, disk: usize| {
+        Ok(Location::described(
+            directory,
+            &described.disks[disk].mount,
+            &format!("disk{}", disk + 1),
+            "simulated",
+        ))
+    };
     node.log_and_docker.logs = place(logs.as_ref(), described.places.logs);
     Arc::make_mut(&mut node.plan).disks = [
         place(&node.root_dir, described.places.root_dir),
@@ -46,18 +51,4 @@ pub fn node(scenario: &Scenario) -> Node {
         place(root.as_ref(), described.places.layers),
     ];
     node
-}
-
-fn location(directory: &Path, disk: usize, point: &Path) -> Location {
-    let mount = Mount {
-        id: 0,
-        parent: 0,
-        number: format!("0:{disk}"),
-        point: point.to_owned(),
-        root: PathBuf::from("/"),
-        fstype: "simulated".to_owned(),
-        source: format!("disk{}", disk + 1),
-    };
-    let root = Root::new(Path::new("/"));
-    Location { directory: directory.to_owned(), mount, root, asks_zfs: false }
 }

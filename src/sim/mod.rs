@@ -34,6 +34,7 @@ pub fn play(scenario: &Scenario, mut watch: impl FnMut(&Step)) -> Run {
             run.record(event);
         }
     }
+    run.summary.next_victim = model.next_victim();
     let (failed, terminating) = model.leftovers();
     (run.summary.failed_pods, run.summary.terminating_pods) = (signed(failed), terminating);
     run.expectations = expectations.iter().map(|expectation| expectation.result(&run)).collect();

@@ -94,8 +94,8 @@ impl DiskScan<'_> {
             walk.run(&start, &mut |path, usage| totals.count(path, usage));
         }
 
-        let has = |role| self.disk.roles.contains(&role);
-        let freed_by = if self.disk.is_guarded(self.node) {
+        let has = |role| self.disk.roles.0.contains(&role);
+        let freed_by = if self.disk.roles.is_guarded(self.node) {
             FreedBy::Eviction
         } else {
             FreedBy::Other("deleting the pod")
@@ -134,7 +134,7 @@ impl DiskScan<'_> {
             inodes: signed(df.inodes.saturating_sub(df.inodes_free)),
         };
         breakdown.settle(parts, used, [df.size, df.available].map(signed));
-        breakdown.threshold = self.disk.guard_level(self.node, signed(df.size));
+        breakdown.threshold = self.disk.roles.guard_level(self.node, signed(df.size));
         Ok(())
     }
 

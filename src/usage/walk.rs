@@ -10,8 +10,10 @@ use std::time::{Duration, Instant};
 use evictcast_signals::DiskUsage;
 use nix::dir::Dir;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag};
-use nix::sys::stat::{FileStat, Mode, SFlag, fstat, fstatat};
+use nix::fcntl::OFlag;
+use nix::sys::stat::{FileStat, Mode, SFlag, dev_t, fstat, fstatat};
+
+use crate::host::linux::LOOK_ONLY;
 
 /// One directory stays open for each level.
 const MAX_DEPTH: usize = 256;
@@ -31,7 +33,7 @@ pub struct Walk<'a, 'p> {
     began: Instant,
     entries: u64,
     /// The files with several names that have been counted.
-    linked: HashSet<(u64, u64)>,
+    linked: HashSet<(dev_t, u64)>,
     /// How many entries could not be read.
     pub unreadable: u64,
 }
@@ -71,7 +73,7 @@ impl<'a, 'p> Walk<'a, 'p> {
         &mut self,
         mut dir: Dir,
         path: &mut PathBuf,
-        (start, device, depth): (&Start, u64, usize),
+        (start, device, depth): (&Start, dev_t, usize),
         count: &mut dyn FnMut(&Path, DiskUsage),
     ) {
         let Ok(parent) = nix::unistd::dup(&dir) else { return self.unreadable += 1 };
@@ -85,8 +87,7 @@ impl<'a, 'p> Walk<'a, 'p> {
             }
             path.push(name);
             self.keep_pace();
-            let stat =
-                || fstatat(&parent, name, AtFlags::AT_SYMLINK_NOFOLLOW | AtFlags::AT_NO_AUTOMOUNT);
+            let stat = || fstatat(&parent, name, LOOK_ONLY);
             match (!start.other_mounts.contains(path.as_path())).then(stat) {
                 // A file that is deleted meanwhile is no fault.
                 None | Some(Err(Errno::ENOENT)) => {}

@@ -1,5 +1,6 @@
 """What deploy/package makes of binaries that are built already. Nothing is installed."""
 
+import hashlib
 import json
 import os
 import re
@@ -7,6 +8,8 @@ import shutil
 import subprocess
 import unittest
 from pathlib import Path
+
+import yaml
 
 from tools import BUILT, EVICTCAST, REPOSITORY, attempt, require, run, scratch
 
@@ -40,6 +43,21 @@ class Packages(unittest.TestCase):
         make(cls.dist, "deb", "archive")
         (deb,) = cls.dist.glob("*.deb")
         run("dpkg-deb", "--raw-extract", deb, cls.root)
+
+    def test_the_krew_manifest_names_the_plugin_that_was_packed(self) -> None:
+        dist = scratch(type(self))
+        put(EVICTCAST, dist / "amd64/evictcast")
+        url = "https://example.org/evictcast/releases/download/v1"
+        env = {"DIST": str(dist), "ARCH": "amd64", "RELEASE_URL": url}
+        run(PACKAGE, "plugin", "krew", env=os.environ | env)
+        (archive,) = dist.glob("*-plugin-linux-amd64.tar.gz")
+        manifest = yaml.safe_load((dist / "evictcast-krew.yaml").read_text())
+        (platform,) = manifest["spec"]["platforms"]
+        self.assertEqual(platform["selector"]["matchLabels"], {"os": "linux", "arch": "amd64"})
+        self.assertEqual(platform["uri"], f"{url}/{archive.name}")
+        self.assertEqual(platform["sha256"], hashlib.sha256(archive.read_bytes()).hexdigest())
+        run("tar", "-xf", archive, "-C", dist)
+        self.assertIn("Usage: kubectl evictcast", run(dist / platform["bin"], "--help"))
 
     def test_the_binaries_simulate_outside_the_checkout(self) -> None:
         (archive,) = self.dist.glob("*.tar.gz")

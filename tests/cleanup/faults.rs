@@ -89,7 +89,7 @@ fn a_page_that_is_too_large_is_asked_for_in_smaller_ones() {
     server.script(move |request, _| (request.query["limit"] == "250").then(huge));
     assert_eq!(server.json(&[])["selected"], 70);
     server.script(move |_, _| Some(huge()));
-    assert_fails(&server.run(&[]), 3, "sent over 32MiB for one pod");
+    assert_fails(&server.run(&[]), 3, "sent over 32MiB for one object");
 }
 
 #[test]

@@ -41,6 +41,28 @@ fn with_no_variable_the_home_directory_is_tried_and_then_it_says_what_to_do() {
 }
 
 #[test]
+fn an_empty_field_of_a_cluster_is_an_unset_one() {
+    let server = Server::with(many(1));
+    let cluster = json!({"server": server.url, "tls-server-name": "", "certificate-authority-data": "", "proxy-url": ""});
+    fs::write(server.home.at("/empty"), kubeconfig(cluster, json!({}))).unwrap();
+    assert_eq!(server.json(&["--kubeconfig=empty"])["selected"], 1);
+}
+
+#[test]
+fn a_failure_of_tls_is_in_plain_words() {
+    let server = Server::with([]);
+    let plain = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("--server=https://{}", plain.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let mut stream = plain.accept().unwrap().0;
+        std::io::Write::write_all(&mut stream, b"HTTP/1.1 400 Bad Request\r\n\r\n").unwrap();
+        std::io::copy(&mut stream, &mut std::io::sink())
+    });
+    let outcome = Outcome::of(&mut server.command(&[&url, "--insecure-skip-tls-verify"]));
+    assert_fails(&outcome, 3, "it does not speak TLS");
+}
+
+#[test]
 fn a_broken_kubeconfig_is_placed_but_not_quoted() {
     let server = Server::with([]);
     let text = "users:\n- name: a\n  user:\n    token: hunter2\n   oops: [\n";

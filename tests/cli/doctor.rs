@@ -204,6 +204,31 @@ fn flags_are_judged_alone_too() {
     assert_eq!(judge("--eviction-hard=memory.available<1GB"), (1, "config-invalid".to_owned()));
     assert_eq!(judge("--kube-reserved=memory=1500Gi"), (1, "reservation-implausible".to_owned()));
     assert_eq!(evictcast(&["doctor", "--no-host"]).code, 2);
+    for flag in ["--kube-reserved=cpu=100", "--kube-reserved=ephemeral-storage=1m"] {
+        assert_eq!(judge(flag), (1, "reservation-implausible".to_owned()));
+    }
+    let text = |flags: &[&str]| evictcast(&[&["doctor", "--no-host"], flags].concat()).stdout;
+    assert!(!text(&["--kube-reserved=memory=128Gi"]).contains("128Mi"));
+    let oversized = text(&["--eviction-hard=nodefs.available<10Ti"]);
+    assert!(
+        oversized.contains("threshold-implausible")
+            && oversized.contains("--eviction-hard='imagefs"),
+        "{oversized}"
+    );
+
+    // A percentage leaves the Static memory manager's sum open, unless nothing is left for it.
+    let fixed = [
+        "--memory-manager-policy=Static",
+        "--system-reserved=memory=1Gi",
+        "--eviction-hard=memory.available<5%",
+    ];
+    let [short, open] = ["1Gi", "2Gi"].map(|amount| {
+        text(&[&fixed[..], &[&format!("--reserved-memory=0:memory={amount}")]].concat())
+    });
+    assert!(
+        short.contains("critical config-invalid") && open.contains("Skipped config-invalid"),
+        "{short}{open}"
+    );
 }
 
 #[test]

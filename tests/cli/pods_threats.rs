@@ -139,3 +139,35 @@ fn a_pending_pod_level_resize_counts_at_what_was_granted() {
         json!([["resized", "other"], [1124 * MI, 1024 * MI]])
     );
 }
+
+#[test]
+fn a_gap_in_the_summary_or_in_the_list_is_no_all_clear() {
+    let whole =
+        || summary(at(0), 6000, [stats("web", 1, json!({"ephemeral-storage": {"usedBytes": 1}}))]);
+    let partial = json!({"containers": [{"name": "app", "logs": {"usedBytes": 1}}]});
+    let limited = list([pod("web", json!({"limits": {"ephemeral-storage": "1Gi"}}), json!({}))]);
+    for (pods, summary, subject, said) in [
+        (
+            web(),
+            patched(whole(), json!({"node": {"memory": null}})),
+            None,
+            "no figure for memory.available",
+        ),
+        (list([]), whole(), None, "1 pod that the list of pods lacks"),
+        (
+            limited,
+            summary(at(0), 6000, [stats("web", 1, partial)]),
+            None,
+            "lacks figures for shop/web",
+        ),
+        (web(), summary(at(0), 6000, []), Some("web"), "lacks figures for shop/web"),
+    ] {
+        let json =
+            report(&pods, &[summary], &Vec::from_iter([SETTINGS].into_iter().chain(subject)));
+        assert!(
+            json["verdict"] == "partly-checked"
+                && json["headline"].as_str().unwrap().contains(said),
+            "{json}"
+        );
+    }
+}

@@ -49,8 +49,10 @@ fn summary_of(minutes_ago: i64) -> Value {
 fn commands_and_flags() {
     let help = |args: &[&str]| evictcast(&[args, &["--help"]].concat()).stdout;
     let top = help(&[]);
-    let listed = top.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let listed = listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+    let listed = top
+        .lines()
+        .take_while(|line| *line != "Options:")
+        .filter(|line| line.starts_with("  ") && !line.starts_with("   "));
     let commands = listed.filter_map(|line| line.split_whitespace().next());
     let mut offered = Vec::new();
     for command in commands.filter(|command| *command != "help").map(Some).chain([None]) {

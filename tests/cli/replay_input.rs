@@ -171,7 +171,14 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_line_and_cause() {
             &(0..20).map(|row| format!("{},1Gi,8Gi\n", f64::from(row) / 4.0)).collect::<String>(),
             "many rows inside one eviction pass",
         ),
-        ("26-01-31 12:00,1Gi,8Gi", "the year first or last"),
+        ("24-01-25 12:00,1Gi,8Gi", "the year first or last"),
+        ("26/01/68 12:00,1Gi,8Gi", "years from now"),
+        ("20260131120000000,1Gi,8Gi", "years from now"),
+        (
+            &(1200..1221).map(|time| format!("{time},1Gi,8Gi\n")).collect::<String>(),
+            "digits run together",
+        ),
+        ("0,0.25,8589934592", "all tiny beside its capacity"),
         ("Sat Jan 31 12:00:00 CET 2026,1Gi,8Gi", "a zone's abbreviation"),
         ("0,2048,8Gi", "has no unit while its capacity has one"),
     ] {
@@ -243,7 +250,9 @@ fn windows_no_break_spaces_separate_thousands_too() {
 fn a_change_that_the_series_cannot_show_is_said_first() {
     let calm = format!("{HEADER}\n0,4Gi,8Gi\n60,4Gi,8Gi");
     for flag in ["--eviction-hard=nodefs.available<20%", "--kube-reserved=memory=6Gi"] {
-        let text = replay(&calm, &[flag]).stdout;
+        let outcome = replay(&calm, &[flag]);
+        assert_eq!(outcome.code, 3);
+        let text = outcome.stdout;
         assert!(
             text.starts_with("INCOMPLETE: The change acts on")
                 && !text.contains("Nothing happened"),

@@ -128,6 +128,7 @@ fn fleet() -> Backfill {
         );
         machine.kubelet("web-3", WORKING_SET, r#",pod="big",id="/kubepods/big""#, 13 * GI);
         machine.put("kube_node_status_capacity", r#"node="web-3",resource="memory""#, 16 * GI);
+        machine.put("kube_node_status_capacity", r#"node="web-3",resource="cpu""#, 8);
         machine.put(
             "kube_node_status_allocatable",
             r#"node="web-3",resource="memory""#,
@@ -164,6 +165,10 @@ fn fleet() -> Backfill {
             &meminfo(8 * GI, GI),
             60 * GI,
         );
+    });
+    add("stale", "10.0.0.8", WHOLE, &|machine| _ = machine.node("web-8", "1.34.1", 8 * GI));
+    add("stale", "10.0.0.8", 0..=20, &|machine| {
+        _ = machine.exporter("a", "web-8", &meminfo(8 * GI, GI), 60 * GI)
     });
     // A node with a full disk goes, and another gets its address.
     for (name, minutes, free_disk) in [("old", 0..=20, 2 * GI), ("new", 30..=60, 60 * GI)] {
@@ -262,7 +267,14 @@ fn check(server: &Tsdb) {
         -452 * MI
     );
 
+    assert_eq!(replay("case='pods'", &["--kube-reserved=memory=6Gi", "--node=web-1"]).code, 1);
+    assert_eq!(
+        ["cpu=4", "cpu=100"].map(|cpu| run("reserved", &format!("--system-reserved={cpu}")).0),
+        [0, 1]
+    );
+
     // A change that could not be checked.
+    assert_eq!(replay("case='no-pods'", &["--kube-reserved=memory=8Gi", "--node=web-2"]).code, 3);
     assert_eq!(run("no-pods", "--eviction-hard=memory.available<500Mi").0, 0);
     for (case, flag, said) in [
         (
@@ -272,6 +284,8 @@ fn check(server: &Tsdb) {
         ),
         ("pods", "--eviction-hard=pid.available<10%", "--collector.processes"),
         ("silent", "--eviction-hard=memory.available<500Mi", "windows has no figures"),
+        ("stale", "--eviction-hard=memory.available<500Mi", "The figures of web-8 stop at"),
+        ("pods", "--kube-reserved=cpu=100", "The cores of web-1 are unknown"),
     ] {
         let outcome = replay(&format!("case='{case}'"), &[flag]);
         let first = outcome.stdout.lines().next().unwrap();

@@ -68,7 +68,7 @@ fn chromium_draws_the_report_and_takes_names_for_text() {
     let seen: Value =
         serde_json::from_str(outcome.stdout.rsplit("RESULT").nth(1).unwrap()).unwrap();
     let expected = json!({
-        "charts": 9, "lanes": 2, "injected": 0, "fetched": 0, "overflows": false, "labelsFit": true,
+        "charts": 10, "lanes": 2, "injected": 0, "fetched": 0, "overflows": false, "labelsFit": true,
         "dipsBelowThreshold": true, "markIsAtTheDip": true, "bandStartsAtTheDip": true, "isStyled": true,
     });
     assert_eq!(seen, expected);

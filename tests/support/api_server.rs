@@ -219,8 +219,25 @@ impl Cluster {
         self.must(&format!("create serviceaccount default -n {name}"));
     }
 
-    /// Creates the pods, and then sets their status as a kubelet would.
+    /// A kubeconfig whose user has the shipped reader's role, and no other.
+    #[allow(dead_code, reason = "cleanup has a role of its own")]
+    pub fn reader(&self) -> PathBuf {
+        fs::write(self.home.at("/reader.yaml"), include_str!("../../deploy/reader-role.yaml"))
+            .unwrap();
+        self.must("apply --warnings-as-errors --validate=strict -f reader.yaml");
+        self.must("create serviceaccount reader");
+        self.must("create clusterrolebinding reader --clusterrole=evictcast-reader --serviceaccount=default:reader");
+        let path = self.home.at("/reader.kubeconfig");
+        self.write_kubeconfig(&path, self.must("create token reader").trim());
+        path
+    }
+
     pub fn add_pods(&self, pods: impl IntoIterator<Item = Value>) {
+        self.add("pods", pods);
+    }
+
+    /// Creates the objects, and then sets their status as a kubelet would.
+    pub fn add(&self, resource: &str, objects: impl IntoIterator<Item = Value>) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async {
             let client =
@@ -231,16 +248,19 @@ impl Cluster {
                     request.header("Content-Type", kind).body(body.to_string().into_bytes());
                 client.request_text(request.unwrap()).await.unwrap();
             };
-            let add = async |pod: Value| {
+            let add = async |object: Value| {
                 let [namespace, name] =
-                    ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
-                let all = format!("/api/v1/namespaces/{namespace}/pods");
-                send(Request::post(&all), "application/json", &pod).await;
-                let patch = Request::patch(format!("{all}/{name}/status"));
-                send(patch, "application/merge-patch+json", &json!({"status": pod["status"]}))
+                    ["namespace", "name"].map(|key| object["metadata"][key].as_str());
+                let within = namespace
+                    .map(|namespace| format!("namespaces/{namespace}/"))
+                    .unwrap_or_default();
+                let all = format!("/api/v1/{within}{resource}");
+                send(Request::post(&all), "application/json", &object).await;
+                let patch = Request::patch(format!("{all}/{}/status", name.unwrap()));
+                send(patch, "application/merge-patch+json", &json!({"status": object["status"]}))
                     .await;
             };
-            stream::iter(pods).for_each_concurrent(16, add).await;
+            stream::iter(objects).for_each_concurrent(16, add).await;
         });
     }
 

@@ -1,7 +1,7 @@
 //! A scripted kubelet on loopback, and the pods and summaries for it to serve.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,25 +10,12 @@ use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 pub const MI: i64 = 1 << 20;
 
-/// Serves until the tests end. The script gets the request's lines, and gives a status and a body.
+/// Serves until the tests end, one request at a time. The script gets the request's lines, and
+/// gives a status and a body.
 pub fn kubelet(
     tls: Option<ServerConfig>,
     script: impl Fn(&str) -> (u16, String) + Send + 'static,
 ) -> String {
-    fn answer(
-        mut stream: impl Read + Write,
-        script: &impl Fn(&str) -> (u16, String),
-    ) -> std::io::Result<()> {
-        let mut reader = BufReader::new(&mut stream);
-        let lines = reader.by_ref().lines().map_while(Result::ok);
-        let mut head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-        let length =
-            head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        head.push(std::io::read_to_string(reader.take(length.unwrap_or(0)))?);
-        let (status, body) = script(&head.join("\n"));
-        write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
-        stream.flush()
-    }
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!(
         "--kubelet-url={}://{}",
@@ -38,16 +25,63 @@ pub fn kubelet(
     let tls = tls.map(Arc::new);
     std::thread::spawn(move || {
         for stream in listener.incoming().map_while(Result::ok) {
-            let _ = match &tls {
-                Some(tls) => answer(
-                    StreamOwned::new(ServerConnection::new(Arc::clone(tls)).unwrap(), stream),
-                    &script,
-                ),
-                None => answer(stream, &script),
-            };
+            let _ = answer(&mut secured(stream, tls.clone()), &script);
         }
     });
     url
+}
+
+/// Like [`kubelet`], with a thread for each connection, which stays open. Gives the port.
+#[allow(dead_code, reason = "only what goes through an API server needs it")]
+pub fn serve_many(
+    address: &str,
+    tls: Option<ServerConfig>,
+    script: impl Fn(&str) -> (u16, String) + Send + Sync + 'static,
+) -> u16 {
+    let listener = TcpListener::bind((address, 0)).unwrap();
+    let (port, tls, script) =
+        (listener.local_addr().unwrap().port(), tls.map(Arc::new), Arc::new(script));
+    std::thread::spawn(move || {
+        for stream in listener.incoming().map_while(Result::ok) {
+            stream.set_nodelay(true).unwrap();
+            let (tls, script) = (tls.clone(), Arc::clone(&script));
+            std::thread::spawn(move || {
+                let mut stream = secured(stream, tls);
+                while answer(&mut stream, &*script).is_ok() {}
+            });
+        }
+    });
+    port
+}
+
+trait Stream: Read + Write {}
+
+impl<T: Read + Write> Stream for T {}
+
+fn secured(stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> Box<dyn Stream> {
+    match tls {
+        Some(tls) => Box::new(StreamOwned::new(ServerConnection::new(tls).unwrap(), stream)),
+        None => Box::new(stream),
+    }
+}
+
+fn answer(
+    stream: &mut impl Stream,
+    script: &impl Fn(&str) -> (u16, String),
+) -> std::io::Result<()> {
+    let mut reader = BufReader::new(&mut *stream);
+    let lines = reader.by_ref().lines().map_while(Result::ok);
+    let mut head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+    if head.is_empty() {
+        return Err(std::io::ErrorKind::UnexpectedEof.into());
+    }
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    head.push(std::io::read_to_string(reader.take(length.unwrap_or(0)))?);
+    let (status, body) = script(&head.join("\n"));
+    stream.write_all(
+        format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+    )?;
+    stream.flush()
 }
 
 /// A kubelet that has these pods, and a summary made anew for each request.

@@ -126,16 +126,24 @@ impl Policy {
                 || self.refusals.iter().any(|refusal| refusal.key == Some(key))
         };
         let hard = self.kept_threshold(Resource::Memory);
-        if terms.into_iter().any(is_unsure)
-            || hard.is_some_and(|hard| hard.percent().is_some()) != capacity.is_some()
-        {
+        let limits = self.reserved_memory().filter(|(_, resource, _)| *resource == "memory");
+        let given = limits.map(|(.., amount)| amount).fold(0, i64::saturating_add);
+        let is_share = hard.is_some_and(|hard| hard.percent().is_some());
+        // It leaves nothing for a percentage, so it is too little on a node of any size.
+        let is_short = hard.is_some_and(|hard| hard.percent() > Some(0.0))
+            && given <= self.reserved(Resource::Memory);
+        if terms.into_iter().any(is_unsure) || (is_share && !is_short) != capacity.is_some() {
             return None;
         }
         let level = hard.map_or(0, |hard| hard.level(capacity.unwrap_or(0)));
         let needed = self.reserved(Resource::Memory).saturating_add(level);
-        let limits = self.reserved_memory().filter(|(_, resource, _)| *resource == "memory");
-        let given = limits.map(|(.., amount)| amount).fold(0, i64::saturating_add);
-        let cause = if given != needed {
+        let cause = if is_short {
+            format!(
+                "it adds up to {}, but under the Static memory manager it must equal kubeReserved plus systemReserved, which is {}, plus the hard memory threshold, which is a share of each node's memory",
+                Quantity::bytes(given),
+                Quantity::bytes(needed)
+            )
+        } else if given != needed {
             let [given, needed] = [given, needed].map(Quantity::bytes);
             format!(
                 "it adds up to {given}, but under the Static memory manager it must equal kubeReserved plus systemReserved plus the hard memory threshold, which is {needed}"

@@ -25,6 +25,7 @@ use tower::{BoxError, Service, ServiceBuilder};
 
 use crate::base::input::{self, decode};
 use crate::clients::tls::{self, certificates_in, key_in};
+use crate::clients::tls_fault;
 use crate::clients::trust::Trust;
 
 /// No request is made yet.
@@ -133,8 +134,7 @@ pub fn explain(error: &kube_client::Error) -> String {
 kube_client::Error::RustlsTls(error) if root_cause(error).contains("UnsupportedCertVersion") => {
 "the credential plugin gave a client certificate of X.509 version 1; have it give version 3".to_owned()
 }
-_ => root_cause(error),
-    }
+_ => tls_fault::find(error).map_or_else(|| root_cause(error), tls_fault::describe), }
 }
 
 /// The innermost error. The outer ones only repeat it.

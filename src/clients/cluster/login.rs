@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use hyper::header::{HeaderValue, USER_AGENT};
 
-use kube_client::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube_client::config::{
+    AuthInfo, Context, KubeConfigOptions, Kubeconfig, KubeconfigError, NamedCluster, NamedContext,
+};
 use kube_client::{Client, Config};
 
 use super::connection;
@@ -17,9 +19,22 @@ use crate::base::text::list;
 /// A kubeconfig takes about 6 KiB for each cluster.
 const SIZE_LIMIT: u64 = 16 << 20;
 
+/// kubectl's flags. Each replaces what the kubeconfig says.
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Login {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+    pub cluster: Option<String>,
+    pub user: Option<String>,
+    pub server: Option<String>,
+    pub token: Option<String>,
+    pub impersonate: Option<String>,
+    pub impersonate_groups: Vec<String>,
+    pub certificate_authority: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<String>,
+    pub tls_server_name: Option<String>,
+    pub is_insecure: bool,
 }
 
 impl Login {
@@ -47,7 +62,7 @@ impl Login {
     /// That could delete pods in the wrong cluster.
     async fn config(&self) -> Result<Config, Failure> {
         let files = self.files();
-        if !files.is_empty() {
+        if !files.is_empty() || self.server.is_some() {
             return self.read(&files).await;
         }
         if self.context.is_some() || env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
@@ -56,10 +71,19 @@ impl Login {
                     .to_owned(),
             ));
         }
-        Config::incluster().map_err(|error| {
+        let mut config = Config::incluster().map_err(|error| {
             let advice = "check that its token is mounted, or give --kubeconfig";
             Failure::Environment(format!("cannot use the pod's ServiceAccount: {error}; {advice}"))
-        })
+        })?;
+        self.apply_to_user(&mut config.auth_info);
+        Ok(config)
+    }
+
+    /// Whether there is anything to log in with.
+    pub fn is_possible(&self) -> bool {
+        *self != Self::default()
+            || !self.files().is_empty()
+            || env::var_os("KUBERNETES_SERVICE_HOST").is_some()
     }
 
     fn files(&self) -> Vec<PathBuf> {
@@ -77,14 +101,24 @@ impl Login {
     }
 
     async fn read(&self, files: &[PathBuf]) -> Result<Config, Failure> {
-        let merged = files.iter().try_fold(Kubeconfig::default(), |merged, file| {
+        let mut merged = files.iter().try_fold(Kubeconfig::default(), |merged, file| {
             merged.merge(read_file(file)?).map_err(|error| unreadable(file, describe(&error)))
         })?;
         let contexts: Vec<_> = merged.contexts.iter().map(|named| named.name.clone()).collect();
-        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        self.apply(&mut merged);
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            cluster: self.cluster.clone(),
+            user: self.user.clone(),
+        };
         let why = match Config::from_custom_kubeconfig(merged, &options).await {
-            Ok(config) => return Ok(config),
-            Err(_) if contexts.is_empty() => "it has no contexts".to_owned(),
+            Ok(mut config) => {
+                self.apply_to_user(&mut config.auth_info);
+                return Ok(config);
+            }
+            Err(_) if contexts.is_empty() && self.server.is_none() => {
+                "it has no contexts".to_owned()
+            }
             Err(KubeconfigError::CurrentContextNotSet) => {
                 format!("it has no current context; give --context one of {}", contexts.join(", "))
             }
@@ -95,6 +129,53 @@ impl Login {
         };
         let names = list(files.iter().map(|file| format!("{file:?}")));
         Err(Failure::Input(format!("cannot use the kubeconfig {names}: {why}")))
+    }
+
+    /// Lays the flags over each cluster. As in kubectl, `--server` needs no kubeconfig.
+    fn apply(&self, config: &mut Kubeconfig) {
+        if self.server.is_some() && self.context.is_none() && config.current_context.is_none() {
+            let name = "--server".to_owned();
+            let context = Some(Context { cluster: name.clone(), ..Context::default() });
+            config.clusters.push(NamedCluster {
+                name: name.clone(),
+                cluster: Some(Default::default()),
+                ..Default::default()
+            });
+            config.contexts.push(NamedContext {
+                name: name.clone(),
+                context,
+                ..Default::default()
+            });
+            config.current_context = Some(name);
+        }
+        for cluster in config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+            cluster.server = self.server.clone().or(cluster.server.take());
+            cluster.tls_server_name =
+                self.tls_server_name.clone().or(cluster.tls_server_name.take());
+            if self.is_insecure || self.certificate_authority.is_some() {
+                cluster.insecure_skip_tls_verify = Some(self.is_insecure);
+                cluster.certificate_authority.clone_from(&self.certificate_authority);
+                cluster.certificate_authority_data = None;
+            }
+        }
+    }
+
+    fn apply_to_user(&self, user: &mut AuthInfo) {
+        if let Some(token) = &self.token {
+            (user.token, user.token_file) = (Some(token.as_str().into()), None);
+            (user.exec, user.auth_provider) = (None, None);
+        }
+        if self.client_certificate.is_some() {
+            (user.client_certificate, user.client_certificate_data) =
+                (self.client_certificate.clone(), None);
+        }
+        if self.client_key.is_some() {
+            (user.client_key, user.client_key_data) = (self.client_key.clone(), None);
+        }
+        if self.impersonate.is_some() {
+            user.impersonate.clone_from(&self.impersonate);
+            user.impersonate_groups = Some(self.impersonate_groups.clone());
+        }
     }
 }
 
@@ -109,7 +190,18 @@ fn read_file(file: &Path) -> Result<Kubeconfig, Failure> {
     };
     let mut config = read.map_err(|error| unreadable(file, describe(&error)))?;
     // To kubectl an empty value is an unset one, which a later file may set.
-    for value in [&mut config.current_context, &mut config.kind, &mut config.api_version] {
+    let clusters =
+        config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()).flat_map(|cluster| {
+            [
+                &mut cluster.certificate_authority,
+                &mut cluster.certificate_authority_data,
+                &mut cluster.tls_server_name,
+                &mut cluster.proxy_url,
+            ]
+        });
+    for value in
+        clusters.chain([&mut config.current_context, &mut config.kind, &mut config.api_version])
+    {
         value.take_if(|text| text.is_empty());
     }
     Ok(config)

@@ -55,7 +55,8 @@ impl Matcher {
         let compile = |pattern: &str| RegexBuilder::new(pattern).dot_matches_new_line(true).build();
         let pattern = operator
             .ends_with('~')
-            .then(|| compile(&value).and(compile(&format!("^(?:{value})$"))));
+            .then(|| without_quoting(&value))
+            .map(|value| compile(&value).and(compile(&format!("^(?:{value})$"))));
         let pattern = pattern
             .transpose()
             .map_err(|_| format!("{value:?} is no regular expression; write .* for any text"))?;
@@ -91,6 +92,28 @@ impl fmt::Display for Matcher {
         };
         write!(f, "{}{operator}{}", self.label, quoted(&self.value))
     }
+}
+
+/// In Go's syntax `\Q…\E` is literal text. Ours lacks that, so the text is escaped instead.
+fn without_quoting(pattern: &str) -> String {
+    let (mut out, mut rest) = (String::new(), pattern);
+    while let Some((before, after)) = rest.split_once('\\') {
+        out += before;
+        rest = match after.strip_prefix('Q') {
+            Some(quoted) => {
+                let (literal, rest) = quoted.split_once("\\E").unwrap_or((quoted, ""));
+                out += &regex::escape(literal);
+                rest
+            }
+            None => {
+                let (escaped, rest) =
+                    after.split_at(after.chars().next().map_or(0, char::len_utf8));
+                out.extend(["\\", escaped]);
+                rest
+            }
+        };
+    }
+    out + rest
 }
 
 /// The string at the start of the text, and the text after it.
@@ -154,6 +177,12 @@ mod tests {
             [true, false, false]
         );
         assert_eq!(["7", "", "7a"].map(|value| read[1].accepts(value)), [false, true, true]);
+    }
+
+    #[test]
+    fn quoted_text_in_a_pattern_is_literal() {
+        let read = Matcher::parse_list(r"a=~`\Qw.1\E\d`").unwrap();
+        assert_eq!(["w.12", "wx12"].map(|value| read[0].accepts(value)), [true, false]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ pub mod microk8s;
 
 use std::path::{Path, PathBuf};
 
-use evictcast_signals::Version;
+use evictcast_signals::{Layout, Version};
 
 use super::args::{Args, Word};
 use super::systemd::Service;
@@ -27,6 +27,20 @@ pub enum KubeletState {
     Absent,
     /// We could not look, for this reason.
     Hidden(String),
+    /// It is on another machine, and all that we know of it was reported to us.
+    Remote(Remote),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remote {
+    /// One sentence on whose figures these are.
+    pub description: String,
+    pub is_running: bool,
+    pub layout: Option<Layout>,
+    /// The command that explains this node's findings.
+    pub doctor: String,
+    /// An agent's own notes, which stand in for ours.
+    pub notes: Option<Vec<String>>,
 }
 
 impl KubeletState {
@@ -37,12 +51,23 @@ impl KubeletState {
         }
     }
 
+    pub fn remote(&self) -> Option<&Remote> {
+        match self {
+            Self::Remote(remote) => Some(remote),
+            _ => None,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Running(_) | Self::Remote(Remote { is_running: true, .. }))
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Running(_) => "running",
+            Self::Running(_) | Self::Remote(Remote { is_running: true, .. }) => "running",
             Self::Stopped(_) | Self::Exited => "stopped",
             Self::Absent => "absent",
-            Self::Hidden(_) => "unknown",
+            Self::Hidden(_) | Self::Remote(_) => "unknown",
         }
     }
 }

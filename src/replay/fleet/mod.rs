@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::base::figures::kept_from_pods;
+use crate::base::figures::{kept_from_pods, reserved_millicores};
 use crate::clients::prometheus::matcher::Matcher;
 use crate::clients::prometheus::{Grid, MAX_POINTS, QuerySession, Server};
 use crate::discover::settings::Overrides;
@@ -148,7 +148,19 @@ impl Fleet {
         for figures in self.stretches(&session, node, (&epoch, settings_assumed)) {
             builder.play(&figures.map_err(NodeError::Query)?);
         }
-        let (warnings, impact) = (session.into_warnings(), builder.finish());
+        let reserved = reserved_millicores(&builder.what_if.pair()[1].player.policy);
+        let is_raised = reserved > reserved_millicores(&builder.what_if.pair()[0].player.policy);
+        let mut impact = builder.finish();
+        // Every node has one core at least.
+        if let Some(impact) = impact.as_mut().filter(|_| is_raised && reserved > 1000) {
+            let cores = settings::cores(&session, node, self.grid).map_err(NodeError::Query)?;
+            impact.lacks_cores = cores.is_none();
+            let refusal = cores.filter(|cores| reserved > cores.saturating_mul(1000)).map(|cores| {
+        format!("its kubelet would not start: the reservations keep back {} cores, and the node has {cores}", reserved as f64 / 1000.0)
+    });
+            impact.refusal = impact.refusal.take().or(refusal);
+        }
+        let warnings = session.into_warnings();
         Ok(NodeResult {
             node: node.name.clone(),
             error: None,

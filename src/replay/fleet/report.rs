@@ -96,7 +96,7 @@ _ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
     }
 
     /// What is missing for the first node that lacks something, and how to get it.
-    fn first_shortfall(&self, is_needed: bool) -> String {
+    pub fn first_shortfall(&self, is_needed: bool) -> String {
         let describe = |result: &NodeResult| {
             let (missing, _) = self.shortfall(result).filter(|(_, needed)| *needed == is_needed)?;
             let node = &result.node;
@@ -107,6 +107,13 @@ _ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
                 ),
                 Missing::Figures => format!(
                     "{node} has no figures; run node_exporter or the agent there, or leave it out with --match."
+                ),
+                Missing::RecentFigures(last) => format!(
+                    "The figures of {node} stop at {} UTC, although it still exists; check its exporters.",
+                    date(last)
+                ),
+                Missing::Cores => format!(
+                    "The cores of {node} are unknown, so the CPU reservation could exceed them; scrape kube-state-metrics or cAdvisor."
                 ),
                 Missing::Signals(signals) => {
                     let sources: BTreeSet<_> =

@@ -37,6 +37,9 @@ pub struct Impact {
     /// Whether what was changed acts on one of those.
     #[serde(skip)]
     pub is_change_unchecked: bool,
+    /// Whether the proposal reserves whole cores, and it is unknown how many the node has.
+    #[serde(skip)]
+    pub lacks_cores: bool,
     /// Why the node has no room for the proposed reservations, at its last sample.
     pub refusal: Option<String>,
     /// For each signal that is not our own figure, what it was worked out from.
@@ -97,6 +100,10 @@ pub enum Missing<'a> {
     PartOfAnswer(&'a str),
     /// The Node exists, but no exporter has figures for it.
     Figures,
+    /// The Node exists, but its figures stop at this time.
+    RecentFigures(Timestamp),
+    /// How many CPU cores it has.
+    Cores,
     Signals(&'a BTreeSet<Signal>),
 }
 
@@ -194,6 +201,12 @@ impl FleetResult {
             (Some(error), ..) => Some((Missing::Answer(error), true)),
             (_, Some(warning), _) => Some((Missing::PartOfAnswer(warning), true)),
             (.., None) => node.is_present.then_some((Missing::Figures, self.has_changes)),
+            (.., Some(Impact { last_sample: Some(last), .. }))
+                if node.is_present && !self.is_recent(*last, self.until) =>
+            {
+                Some((Missing::RecentFigures(*last), self.has_changes))
+            }
+            (.., Some(impact)) if impact.lacks_cores => Some((Missing::Cores, true)),
             (.., Some(impact)) => (!impact.unchecked.is_empty())
                 .then_some((Missing::Signals(&impact.unchecked), impact.is_change_unchecked)),
         }

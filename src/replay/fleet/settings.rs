@@ -99,6 +99,23 @@ pub fn reserved_memory(
     Ok(for_pods.map(|for_pods| capacity.saturating_sub(for_pods).saturating_sub(others)))
 }
 
+pub fn cores(session: &QuerySession, node: &FleetNode, grid: Grid) -> Result<Option<i64>, String> {
+    let of_cadvisor = node.sources.get(&Exporter::Cadvisor).into_iter().flatten();
+    let of_cadvisor =
+        of_cadvisor.map(|source| format!("max(machine_cpu_cores{{{}}})", source.matchers));
+    for query in [format!("max(kube_node_status_capacity{{{},resource=\"cpu\"}})", node.by_name)]
+        .into_iter()
+        .chain(of_cadvisor)
+    {
+        if let Some(point) =
+            session.instant(&query, grid.end())?.first().and_then(|series| series.value)
+        {
+            return Ok(Some(whole(point.1)));
+        }
+    }
+    Ok(None)
+}
+
 struct Exported(Vec<Series>);
 
 impl Exported {

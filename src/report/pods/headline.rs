@@ -5,7 +5,7 @@ use evictcast_signals::{Observation, Quantity, Resource, Signal};
 use super::show;
 use crate::base::figures::{Margin, percent_full};
 use crate::base::terms::threshold_kind;
-use crate::base::text::{amount, bytes, list, ordinal};
+use crate::base::text::{amount, bytes, count, list, ordinal};
 use crate::model::ranking::{EvictionRanking, Threat};
 use crate::model::verdict::Verdict;
 use crate::pods::advice::{Advice, with_margin};
@@ -38,7 +38,7 @@ pub fn node_state(ranking: &EvictionRanking) -> String {
         let (whose, node) = (node.unwrap_or("the node"), node.unwrap_or("NODE"));
         return format!(
             "UNKNOWN: the thresholds of {whose} were not read, so this is only the order for {signal}. \
-             Save them with `kubectl get --raw /api/v1/nodes/{node}/proxy/configz`, and pass --configz-file."
+             Pass --node {node}, or save them with `kubectl get --raw /api/v1/nodes/{node}/proxy/configz` and pass --configz-file."
         );
     }
     let place = |margin: Margin, side| {
@@ -66,6 +66,17 @@ pub fn node_state(ranking: &EvictionRanking) -> String {
 }
 
 fn unmeasured(ranking: &EvictionRanking) -> String {
+    if !ranking.unread_signals.is_empty() {
+        return format!(
+            "PARTLY CHECKED: the summary has no figure for {}. Ask the kubelet again, and read its log if that does not help.",
+            list(&ranking.unread_signals)
+        );
+    } else if ranking.unlisted > 0 {
+        return format!(
+            "PARTLY CHECKED: the summary has {} that the list of pods lacks. List every namespace, at the same time as the summary.",
+            count(ranking.unlisted, "pod")
+        );
+    }
     let rows = ranking.subject.as_ref().map_or(&ranking.rows[..], std::slice::from_ref);
     let pods: Vec<_> =
         rows.iter().filter(|row| ranking.lacks_figures(row)).map(|row| ranking.pod(row)).collect();

@@ -12,9 +12,9 @@ use crate::model::run::Run;
 
 pub const WIDTH: f64 = 960.0;
 pub const LEFT: f64 = 150.0;
-const RIGHT: f64 = 835.0;
-const TOP: f64 = 24.0;
-const BOTTOM: f64 = 174.0;
+pub const RIGHT: f64 = 835.0;
+pub const TOP: f64 = 24.0;
+pub const BOTTOM: f64 = 174.0;
 /// A signal keeps its lowest and highest value for each of at most this many slices of time.
 const SLICES: i64 = 1400;
 const MAX_MARKS: usize = 300;

@@ -1,60 +1,80 @@
-//! A run as one self-contained HTML report, with no script and nothing to fetch.
+//! A run, or two side by side, as an HTML report.
 
 use evictcast_signals::Filesystem;
 
 use super::chart::{self, ChartData};
+use super::pod_chart::PodLines;
 use super::{caveat, compare, highlights, lanes, nothing, outcome, time};
 use crate::base::text::{markup, span_of};
 use crate::model::run::{ExpectationResult, Run};
+use crate::report::page::{page, paragraphs, table};
 
-pub const OPENING: &str = r#"<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>"#;
-const STYLE: &str = include_str!("report.css");
 const CHART_KEY: &str = r#"<p class="key dim"><span class="running">━ available</span><span class="hard">╍ hard threshold</span><span class="soft">╍ soft threshold</span><span class="soft">▒ condition True</span><span class="warning">▼ warning</span>"#;
 const POD_MARKS: &str =
     r#"<span class="evicted">▼ evicted</span><span class="oom-killed">▼ OOM kill</span>"#;
 const LANE_KEY: &str = r#"<p class="key dim"><span class="running">■ running</span><span class="waiting">■ waiting</span><span class="terminating">■ terminating</span><span class="evicted">● evicted</span><span class="oom-killed">● OOM kill</span><span class="rejected">● rejected</span></p>"#;
 
-pub fn render(run: &Run, chart_data: &ChartData) -> String {
-    let (name, story, outcome) =
-        (markup(&run.name), markup(&run.story), markup(outcome(run).join("; ")));
-    let (duration, charts) = (span_of(run.duration), charts(run, chart_data));
-    let (marks, lanes) = match run.events.iter().any(|event| event.pod.is_some()) {
-        true => (POD_MARKS, format!("<h2>Pods</h2>\n{LANE_KEY}\n{}", lanes::render(run))),
+/// What is gathered for a report's charts while a run plays.
+#[derive(Default)]
+pub struct Charts {
+    pub signals: ChartData,
+    pub pods: PodLines,
+}
+
+pub fn render(run: &Run, charts: &Charts) -> String {
+    page(&run.name, &section(run, &run.name, charts))
+}
+
+/// The table of differences, and then each run in full.
+pub fn render_comparison(runs: [(&Run, &Charts); 2], headings: [&str; 2]) -> String {
+    let rows = compare::simulation_rows(runs.map(|(run, _)| run));
+    let rows =
+        rows.into_iter().map(|row| row.map(|text| text.replace(',', ", ").replace("  ", " ")));
+    let differences = table("Side by side", ["", headings[0], headings[1]], rows);
+    let sections: String = runs
+        .into_iter()
+        .zip(headings)
+        .map(|((run, charts), heading)| section(run, heading, charts))
+        .collect();
+    let title = &runs[1].0.name;
+    page(title, &format!("<h1>{}</h1>\n{differences}{sections}", markup(title)))
+}
+
+fn section(run: &Run, title: &str, data: &Charts) -> String {
+    let (title, story, outcome) =
+        (markup(title), markup(&run.story), markup(outcome(run).join("; ")));
+    let (duration, charts) = (span_of(run.duration), charts(run, &data.signals));
+    let (marks, pods) = match run.events.iter().any(|event| event.pod.is_some()) {
+        true => (
+            POD_MARKS,
+            format!(
+                "<h2>Pods</h2>\n{}{LANE_KEY}\n{}",
+                data.pods.render(run.duration),
+                lanes::render(run)
+            ),
+        ),
         false => ("", String::new()),
     };
     let (timeline, expectations, what_if) = (timeline(run), expectations(run), what_if(run));
     let setting = |(name, value): &(String, String)| {
         format!("<tr><th class=\"tight\">{}<td>{}\n", markup(name), markup(value))
     };
-    let caveats = caveat(run)
-        .map(|text| format!("<p class=\"bad\">{}</p>\n", markup(text)))
-        .unwrap_or_default();
     let setup: String = run.setup.iter().map(setting).collect();
-    let notes: String =
-        run.notes.iter().map(|note| format!("<p class=\"dim\">{}</p>\n", markup(note))).collect();
+    let (caveats, notes) = (paragraphs("bad", caveat(run)), paragraphs("dim", &run.notes));
     format!(
-        r#"{OPENING}{name} · evictcast</title>
-<style>
-{STYLE}</style>
-<h1>{name}, for {duration}</h1>
+        r#"<h1>{title}, for {duration}</h1>
 {caveats}<p class="dim">{story}</p>
 <p><strong>{outcome}.</strong></p>
 {what_if}{CHART_KEY}{marks}</p>
 {charts}
-{lanes}
+{pods}
 <h2>Timeline</h2>
 {timeline}
 {expectations}
 <h2>Settings</h2>
 <table>
 {setup}</table>
-{notes}</html>
-"#
+{notes}"#
     )
 }
 

@@ -6,6 +6,7 @@ pub mod html;
 pub mod junit;
 mod lanes;
 pub mod openmetrics;
+pub mod pod_chart;
 pub mod text;
 
 use std::collections::BTreeMap;
@@ -27,7 +28,7 @@ pub fn time(run: &Run, at: i64) -> String {
 /// What must be said before anything else, if anything must.
 pub fn caveat(run: &Run) -> Option<String> {
     match &run.refusal {
-        Some(cause) => Some(format!("REFUSED: the kubelet would not start: {cause}.")),
+        Some(cause) => Some(format!("REFUSED: {cause}.")),
         None => (!run.missing.is_empty()).then(|| format!("INCOMPLETE: {}", run.missing.join(" "))),
     }
 }

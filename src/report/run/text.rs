@@ -35,6 +35,10 @@ pub fn render(run: &Run) -> String {
     lines.extend((run.events_omitted > 0).then_some(omitted));
 
     lines.extend([String::new(), paint(BOLD, outcome(run).join("; ") + ".")]);
+    let next = run.summary.next_victim.as_ref().filter(|_| run.summary.first_eviction.is_none());
+    lines.extend(
+        next.map(|next| format!("Next victim: {}, for {}.", clean(&next.pod), next.signal)),
+    );
     if let Some(baseline) = &run.what_if {
         let table = compare::table(&compare::what_if_rows(baseline, run), ["RECORDED", "PROPOSED"]);
         lines.extend([String::new(), table]);

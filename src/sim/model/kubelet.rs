@@ -5,6 +5,8 @@ use evictcast_signals::{Action, PASS_PERIOD, StopCause};
 use super::pod::Pod;
 use super::{Model, explain, seconds};
 use crate::model::event::{Event, EventKind, EventSignal};
+use crate::model::ranking::closest_signal;
+use crate::model::run::NextVictim;
 use crate::pods::limits::LimitKind;
 
 /// How long a pass waits for its victims to be cleaned up, after `waitForPodsCleanup`.
@@ -26,6 +28,17 @@ impl Model<'_> {
         if busy_until.is_some() && self.periods.housekeeping % period == 0 {
             self.next_housekeeping += (self.next_pass - self.next_housekeeping).rem_euclid(period);
         }
+    }
+
+    /// The pod that is first in line for the signal that has the least headroom.
+    pub fn next_victim(&self) -> Option<NextVictim> {
+        let acted_on = self.assessment.action.map(|action| action.threshold.signal());
+        let signal = acted_on.or(closest_signal(&self.sample, &self.assessment))?;
+        let stats: Vec<_> = self.pods.iter().map(Pod::stats).collect();
+        let pods =
+            self.pods.iter().zip(&stats).map(|(pod, stats)| (&pod.workload.pod, stats.as_ref()));
+        let first = self.rules.rank(signal, pods).into_iter().find(|ranked| !ranked.is_exempt)?;
+        Some(NextVictim { pod: self.pods[first.index].name.clone(), signal: signal.name() })
     }
 
     /// Every pod over a storage limit of its own goes in one pass.

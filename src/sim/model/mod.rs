@@ -20,12 +20,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use evictcast_signals::{
-    Assessment, Collector, Engine, Key, Observation, PodRules, Reading, Sample, Signal,
+    Assessment, Collector, Engine, Key, Observation, PodRules, Reading, Resource, Sample, Signal,
 };
 
 use super::scenario::Scenario;
 use crate::base::figures::kept_from_pods;
 use crate::model::event::Event;
+use crate::model::run::PodUse;
 use crate::model::timeline::Timeline;
 use cluster::Cluster;
 use disks::Disks;
@@ -55,6 +56,22 @@ pub struct Step<'m> {
     pub sample: &'m Sample,
     pub assessment: &'m Assessment,
     pub events: Vec<Event>,
+    pods: &'m [Pod<'m>],
+}
+
+impl Step<'_> {
+    pub fn pods(&self) -> impl Iterator<Item = PodUse<'_>> {
+        self.pods.iter().map(|Pod { name, held, .. }| {
+            let disks = [held.layer, held.logs, held.volume];
+            let amounts = [
+                (Resource::Memory, held.unreclaimable() + held.active_cache),
+                (Resource::Storage, disks::total(&disks)),
+                (Resource::Inodes, disks.iter().map(|disk| disk.inodes).sum()),
+                (Resource::Pids, held.processes + held.threads),
+            ];
+            PodUse { name, amounts }
+        })
+    }
 }
 
 /// The kubelet's periods, in seconds.
@@ -199,6 +216,7 @@ impl<'a> Model<'a> {
             sample: &self.sample,
             assessment: &self.assessment,
             events: std::mem::take(&mut self.events),
+            pods: &self.pods,
         })
     }
 

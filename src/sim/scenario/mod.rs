@@ -4,6 +4,7 @@ pub mod curve;
 mod expect;
 pub mod file;
 mod from_manifest;
+pub mod from_node;
 mod kubelet;
 pub mod node;
 pub mod value;
@@ -138,6 +139,7 @@ fn parse(bytes: &[u8]) -> Result<File, YamlError> {
     #[derive(serde::Deserialize)]
     struct Header {
         version: Option<At<String>>,
+        kind: Option<At<String>>,
     }
     let unsupported = |version: &At<String>| {
         let advice = format!(
@@ -149,7 +151,11 @@ fn parse(bytes: &[u8]) -> Result<File, YamlError> {
     };
     let mut files = yaml::documents::<At<File>>(bytes).map_err(|fault| {
         let headers = yaml::documents::<Header>(bytes).unwrap_or_default();
-        headers.iter().find_map(|header| unsupported(header.version.as_ref()?)).unwrap_or(fault)
+        let misplaced = headers.iter().find_map(|header| header.kind.as_ref()).map(|kind| kind.fault(match kind.as_str() {
+"KubeletConfiguration" => "this is a KubeletConfiguration, not a scenario; give it as --kubelet-config, beside a scenario such as memory-leak".to_owned(),
+other => format!("this is a manifest of a {other:.60}, not a scenario; name it in one, as `pods: [{{manifest: FILE, use: {{memory: 1Gi}}}}]`. `simulate --from-node NODE` writes a scenario to start from"),
+}));
+misplaced.or_else(|| headers.iter().find_map(|header| unsupported(header.version.as_ref()?))).unwrap_or(fault)
     })?;
     if let Some(second) = files.get(1) {
         return Err(second.fault("a second scenario starts here; give it a file of its own"));

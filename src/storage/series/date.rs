@@ -124,3 +124,13 @@ pub fn compact(text: &str) -> Option<DateTime> {
     let padded = (is_digits && text.starts_with("20")).then(|| format!("{text:0<14}"))?;
     DateTime::strptime("%Y%m%d%H%M%S", padded).ok()
 }
+
+/// Whether a number could be a clock time or a short date, as 1230, 123000 and 260131 could.
+pub fn is_run_together(text: &str) -> bool {
+    let is = |format| BrokenDownTime::parse(format, text).is_ok();
+    match text.len() {
+        4 => is("%H%M"),
+        6 => is("%H%M%S") || is("%y%m%d"),
+        _ => false,
+    }
+}

@@ -136,7 +136,7 @@ fn observations(table: &CsvTable, pair: &Pair) -> Result<Vec<Option<Observation>
 }
 
 /// A number with no unit is taken for bytes. This catches a column in which that cannot be right:
-/// it is refused if only the capacity has a unit, and gets a note if neither has.
+/// it is refused if it is tiny beside its capacity, and gets a note if both are small.
 fn check_units(
     table: &CsvTable,
     pair: &Pair,
@@ -150,15 +150,24 @@ fn check_units(
                 .any(|row| has_unit(row.cell(column.index)) && !is_blank(row.cell(column.index)))
     };
     let (name, mut seen) = (&pair.available.name, values.iter().flatten());
-    let is_tiny = seen.clone().any(|seen| seen.available > 0)
-        && seen.clone().all(|seen| seen.available <= seen.capacity / 1024);
-    if is_tiny && is_bare(&pair.available) && !is_bare(&pair.capacity) {
+    let is_bytes = matches!(pair.signal.resource(), Resource::Memory | Resource::Storage);
+    let is_below = |share: i64| {
+        seen.clone().any(|seen| seen.available > 0)
+            && seen.clone().all(|seen| seen.available <= seen.capacity / share)
+    };
+    let is_tiny =
+        if is_bare(&pair.capacity) { is_bytes && is_below(1 << 20) } else { is_below(1024) };
+    if is_tiny && is_bare(&pair.available) {
+        let beside = if is_bare(&pair.capacity) {
+            ", and its values are all tiny beside its capacity"
+        } else {
+            " while its capacity has one, and its values are all tiny beside that"
+        };
         let message = format!(
-            "{name} has no unit while its capacity has one, and its values are all tiny beside that; title it like \"{name} (MiB)\" or \"{name} (bytes)\""
+            "{name} has no unit{beside}; title it like \"{name} (MiB)\" or \"{name} (bytes)\""
         );
         return Err(table.fault_in_row(0, &message));
     }
-    let is_bytes = matches!(pair.signal.resource(), Resource::Memory | Resource::Storage);
     let small =
         seen.next().filter(|seen| is_bytes && seen.capacity < 128 << 20 && is_bare(&pair.capacity));
     Ok(small.map(|seen| format!("{name} has no unit, so its capacity is read as {}B. If that is wrong, title both columns like \"{name} (MiB)\".", bytes(seen.capacity))))

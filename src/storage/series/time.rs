@@ -115,6 +115,7 @@ impl Reader<'_> {
         let table = self.table;
         let (mut times, mut direction) = (Times { are_dates: false, values: Vec::new() }, 0);
         let (mut days, mut are_bare) = (SignedDuration::ZERO, table.header.time_unit.is_empty());
+        let (latest, mut is_run_together) = (Timestamp::now().as_duration() + DAY * 731, true);
         for (number, row) in table.rows().enumerate() {
             let row = row.map_err(|fault| (number, fault))?;
             let text = text_of(table, &row);
@@ -132,6 +133,10 @@ impl Reader<'_> {
                 };
                 (time, days) = (time + turn, days + turn);
             }
+            if is_date && time > latest {
+                return Err(fault("would be years from now; write it like 2026-01-31 12:00:00"));
+            }
+            is_run_together &= date::is_run_together(&text);
             are_bare &= text.parse::<f64>().is_ok() || number::mark_in(&text).is_some();
             let step = times.values.last().map_or(0, |last| (time - *last).signum());
             if number > 0 && is_date != times.are_dates {
@@ -158,6 +163,8 @@ impl Reader<'_> {
                 let looks =
                     if SERIAL_DAYS.contains(&first.as_secs().unsigned_abs()) && span <= steps {
                         "look like a spreadsheet's day numbers"
+                    } else if is_run_together && steps >= MOST_IN_A_PASS {
+                        "could be clock times or dates with their digits run together"
                     } else if steps >= MOST_IN_A_PASS
                         && span / steps < PASS_PERIOD.as_secs_f64() / MOST_IN_A_PASS
                     {

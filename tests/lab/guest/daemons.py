@@ -109,7 +109,7 @@ def start_control_plane() -> None:
         --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
         --advertise-address={NODE_IP} --endpoint-reconciler-type=none
         --service-cluster-ip-range=10.96.0.0/24 --enable-priority-and-fairness=false
-        --watch-cache=false"""
+        --watch-cache=false --kubelet-preferred-address-types=InternalIP"""
     # On a busy host its start-up hooks can time out, and then it exits.
     again = ["sh", "-c", 'while :; do "$@"; sleep 1; done', "sh"]
     spawn("kube-apiserver", again + server.split(), log_of("kube-apiserver"))

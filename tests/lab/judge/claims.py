@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from judge import drills
+from judge import drills, proxy
 from judge.conditions import kubelets_changes
 from judge.kubelet_log import Pass
 from judge.recording import Recording
@@ -185,6 +185,7 @@ BY_CASE: dict[str, Callable[[Recording], Claims]] = {
     "nodefs_ext4": nodefs_ext4,
     "nodefs_xfs": nodefs_xfs,
     "pids": pids,
+    "proxy": proxy.claims,
     "stuck_pods": stuck_pods,
     "survival": survival,
     "survival_memory": survival,

@@ -1,4 +1,4 @@
-//! Lists pods a chunk at a time. Each pod comes once, even if the list expires on the way.
+//! Lists objects a chunk at a time. Each comes once, even if the list expires on the way.
 
 use std::collections::HashSet;
 use std::hash::BuildHasher;
@@ -6,27 +6,56 @@ use std::time::SystemTime;
 
 use hyper::StatusCode;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::api::{Answer, Api, LARGEST_ANSWER};
 use crate::base::failure::Failure;
 use crate::base::text::bytes;
-use crate::kube::pod::{Metadata, Pod, is_name};
+use crate::kube::node::NodeObject;
+use crate::kube::pod::Pod;
 
 const CHUNK_SIZE: usize = 250;
-/// How often in a row a list may expire without giving a new pod.
+/// How often in a row a list may expire without giving a new object.
 const EXPIRIES: u32 = 3;
 
 /// The filters that the server applies.
+#[derive(Default)]
 pub struct Scope {
     pub namespace: Option<String>,
     pub selector: Option<String>,
 }
 
-pub struct Chunk {
-    /// Each pod, with its JSON as the server sent it.
-    pub pods: Vec<(Pod, Box<RawValue>)>,
-    pub version: u64,
+/// A kind of object that can be listed.
+pub trait Listed: DeserializeOwned {
+    /// Its name in paths and in roles, such as `pods`.
+    const RESOURCE: &str;
+
+    /// What the server sorts a list by.
+    fn key(&self) -> String;
+}
+
+impl Listed for Pod {
+    const RESOURCE: &str = "pods";
+
+    fn key(&self) -> String {
+        Pod::key(self)
+    }
+}
+
+impl Listed for NodeObject {
+    const RESOURCE: &str = "nodes";
+
+    fn key(&self) -> String {
+        self.metadata.name.clone()
+    }
+}
+
+pub struct Chunk<T> {
+    /// Each object, with its JSON as the server sent it.
+    pub items: Vec<(T, Box<RawValue>)>,
+    /// The list's `resourceVersion`.
+    pub version: String,
     pub date: SystemTime,
 }
 
@@ -39,12 +68,14 @@ struct List {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ListMetadata {
+    #[serde(default)]
     resource_version: String,
     #[serde(default)]
     r#continue: String,
 }
 
-pub struct PodChunks<'a> {
+pub struct Chunks<'a, T> {
+    kind: std::marker::PhantomData<T>,
     api: &'a Api,
     scope: &'a Scope,
     fields: &'a str,
@@ -55,15 +86,16 @@ pub struct PodChunks<'a> {
     seen_tokens: HashSet<u64>,
     /// The server lists in the order of this key.
     last_key: String,
-    /// After starting again, the pods up to this key have been handed out already.
+    /// After starting again, the objects up to this key have been handed out already.
     resume_after: String,
     expiries: u32,
 }
 
-impl<'a> PodChunks<'a> {
+impl<'a, T: Listed> Chunks<'a, T> {
     pub fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
         let (token, last_key, resume_after) = (Some(String::new()), String::new(), String::new());
         Self {
+            kind: std::marker::PhantomData,
             api,
             scope,
             fields,
@@ -76,7 +108,7 @@ impl<'a> PodChunks<'a> {
         }
     }
 
-    pub async fn next(&mut self) -> Result<Option<Chunk>, Failure> {
+    pub async fn next(&mut self) -> Result<Option<Chunk<T>>, Failure> {
         while let Some(token) = &self.token {
             let answer = self.api.list(&self.path(token)).await?;
             match (answer.code, &answer.body) {
@@ -84,7 +116,7 @@ impl<'a> PodChunks<'a> {
                 (StatusCode::OK, None) if self.limit > 1 => self.limit = self.limit.div_ceil(4),
                 (StatusCode::OK, None) => {
                     let limit = bytes(LARGEST_ANSWER.into());
-                    return Err(self.api.failure(format!("sent over {limit}B for one pod")));
+                    return Err(self.api.failure(format!("sent over {limit}B for one object")));
                 }
                 (StatusCode::GONE, _) if self.expiries < EXPIRIES => self.resume(&answer),
                 _ => return Err(self.refusal(&answer)),
@@ -93,34 +125,43 @@ impl<'a> PodChunks<'a> {
         Ok(None)
     }
 
+    /// Hands over every object, and keeps none.
+    pub async fn for_each(mut self, mut take: impl FnMut(T)) -> Result<(), Failure> {
+        while let Some(chunk) = self.next().await? {
+            chunk.items.into_iter().for_each(|(object, _)| take(object));
+        }
+        Ok(())
+    }
+
     fn path(&self, token: &str) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query
-            .append_pair("fieldSelector", self.fields)
+            .extend_pairs((!self.fields.is_empty()).then_some(("fieldSelector", self.fields)))
             .append_pair("limit", &self.limit.to_string())
             .extend_pairs(self.scope.selector.iter().map(|labels| ("labelSelector", labels)))
             .extend_pairs((!token.is_empty()).then_some(("continue", token)));
         match &self.scope.namespace {
-            Some(namespace) => format!("/api/v1/namespaces/{namespace}/pods?{}", query.finish()),
-            None => format!("/api/v1/pods?{}", query.finish()),
+            Some(namespace) => {
+                format!("/api/v1/namespaces/{namespace}/{}?{}", T::RESOURCE, query.finish())
+            }
+            None => format!("/api/v1/{}?{}", T::RESOURCE, query.finish()),
         }
     }
 
-    fn read(&mut self, body: &[u8], date: SystemTime) -> Result<Chunk, Failure> {
+    fn read(&mut self, body: &[u8], date: SystemTime) -> Result<Chunk<T>, Failure> {
         let malformed =
-            |why: String| self.api.failure(format!("did not send a list of pods: {why:.200}"));
+            |why: &str| self.api.failure(format!("did not send a list of {}: {why}", T::RESOURCE));
         let List { metadata, items } =
-            serde_json::from_slice(body).map_err(|_| malformed("its answer is not the JSON of a list; check for a proxy or a login page in front of it".to_owned()))?;
-        let version = metadata.resource_version;
-        let version =
-            version.parse().map_err(|_| malformed(format!("{version:?} is no resourceVersion")))?;
-        let mut pods = Vec::new();
+            serde_json::from_slice(body).map_err(|_| malformed("its answer is not the JSON of a list; check for a proxy or a login page in front of it"))?;
+        let mut objects = Vec::new();
         for raw in items.unwrap_or_default() {
-            let pod = parse_pod(&raw).map_err(malformed)?;
-            let key = pod.key();
+            let object: T = serde_json::from_str(raw.get()).map_err(|_| {
+                malformed(&format!("one of its items is no {}", T::RESOURCE.trim_end_matches('s')))
+            })?;
+            let key = object.key();
             if key > self.resume_after {
                 (self.last_key, self.expiries) = (key, 0);
-                pods.push((pod, raw));
+                objects.push((object, raw));
             }
         }
         let next = Some(metadata.r#continue).filter(|token| !token.is_empty());
@@ -129,7 +170,7 @@ impl<'a> PodChunks<'a> {
             return Err(self.api.failure("sent the same page twice"));
         }
         self.token = next;
-        Ok(Chunk { pods, version, date })
+        Ok(Chunk { items: objects, version: metadata.resource_version, date })
     }
 
     /// After a 410 the server usually offers a token to go on with. Without one, start again.
@@ -149,22 +190,11 @@ impl<'a> PodChunks<'a> {
                 let advice = "write it as for kubectl, such as app=web,tier!=db";
                 return Failure::Input(format!("--selector {selector:?}: {description}; {advice}"));
             }
-            (StatusCode::FORBIDDEN, _, None) => "; try one namespace, with --namespace",
+            (StatusCode::FORBIDDEN, _, None) if T::RESOURCE == Pod::RESOURCE => {
+                "; try one namespace, with --namespace"
+            }
             _ => "",
         };
-        self.api.failure(format!("would not list pods: {description}{advice}"))
+        self.api.failure(format!("would not list {}: {description}{advice}", T::RESOURCE))
     }
-}
-
-/// Refuses a pod that could not be deleted safely: the names go into the request's path, and the
-/// uid and the version into its preconditions.
-fn parse_pod(raw: &RawValue) -> Result<Pod, String> {
-    let pod: Pod = serde_json::from_str(raw.get()).map_err(|_| "one of its items is no pod")?;
-    let Metadata { namespace, name, uid, .. } = &pod.metadata;
-    if let Some(text) = [namespace, name].into_iter().find(|text| !is_name(text)) {
-        return Err(format!("{text:?} is no name"));
-    } else if uid.is_empty() || pod.resource_version().is_none() {
-        return Err(format!("{} lacks a uid or a resourceVersion", pod.key()));
-    }
-    Ok(pod)
 }

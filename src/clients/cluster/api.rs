@@ -9,11 +9,11 @@ use hyper::header::{ACCEPT, CONNECTION, CONTENT_TYPE, DATE, HeaderName, RETRY_AF
 use hyper::{Method, Request, StatusCode};
 use serde_json::Value;
 
+use super::connection::{explain, root_cause};
 use super::progress::Progress;
 use super::rate_limit::RateLimiter;
 use crate::base::failure::Failure;
 use crate::base::text::span;
-use crate::clients::cluster::connection::{explain, root_cause};
 
 pub const LARGEST_ANSWER: u32 = 32 << 20;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -68,13 +68,41 @@ impl Api {
         server: String,
         limiter: RateLimiter,
         timeout: Duration,
-        progress: Progress,
     ) -> Self {
-        Self { client, timeout, has_answered: Cell::new(false), server, limiter, progress }
+        Self {
+            client,
+            timeout,
+            has_answered: Cell::new(false),
+            server,
+            limiter,
+            progress: Progress::new(),
+        }
     }
 
     pub async fn get(&self, path: &str) -> Result<Answer, Failure> {
         self.read(path, &[]).await
+    }
+
+    /// For a request that the server passes on. A failure is then most likely the far end's, so it
+    /// is tried again only if the server itself asks for a pause, and it delays no other request.
+    pub async fn get_proxied(&self, path: &str) -> Result<Answer, String> {
+        let mut tries = 0;
+        loop {
+            self.limiter.turn().await.map_err(|_| "the run was halted")?;
+            tries += 1;
+            let exchange = self.exchange(&Method::GET, path, &[], Bytes::new());
+            let answer = tokio::time::timeout(self.timeout, exchange).await;
+            let answer =
+                answer.map_err(|_| format!("no whole answer within {}", span(self.timeout)))??;
+            let pause = answer.retry_after.unwrap_or(Duration::from_secs(1));
+            if answer.code != StatusCode::TOO_MANY_REQUESTS
+                || tries >= TRIES_WHEN_BROKEN
+                || pause > self.timeout
+            {
+                return Ok(answer);
+            }
+            self.limiter.pause(pause);
+        }
     }
 
     /// Closes its connection afterwards. A connection keeps a buffer as large as its largest
@@ -129,7 +157,11 @@ impl Api {
                 }
                 // A server that has never answered is more likely the wrong one than a busy one.
                 Err(why) if !self.has_answered.get() => {
-                    let advice = "check the context, and that the server is up";
+                    let advice = if why.contains("certificate") {
+                        "check the kubeconfig"
+                    } else {
+                        "check the context, and that the server is up"
+                    };
                     return Err(self.failure(format!("did not answer: {why}; {advice}")));
                 }
                 Err(why) => (format!("did not answer: {why}"), None, TRIES_WHEN_BROKEN),

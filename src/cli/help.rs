@@ -1,0 +1,55 @@
+//! The top-level help: the commands in groups, under the name that we were called by.
+
+use clap::Command;
+
+use crate::base::program;
+use crate::base::table::{BOLD, paint};
+
+const GROUPS: [(&str, &[&str]); 4] = [
+    ("With a kubeconfig", &["nodes", "cleanup"]),
+    ("On a node, or with a kubeconfig and --node NAME", &["status", "config", "doctor", "pods"]),
+    ("Only on a node", &["agent", "drill"]),
+    ("Anywhere, with no cluster", &["simulate", "replay", "demo"]),
+];
+
+pub fn arranged(command: Command) -> Command {
+    let name = program::name();
+    let entry = |name: &&str| {
+        let about = command.find_subcommand(name)?.get_about()?;
+        Some(format!("  {} {about}\n", paint(BOLD, format!("{name:9}"))))
+    };
+    let group = |(title, names): (&str, &[&str])| {
+        format!(
+            "{}\n{}\n",
+            paint(BOLD.underline(), format!("{title}:")),
+            names.iter().filter_map(entry).collect::<String>()
+        )
+    };
+    let (groups, options) = (GROUPS.map(group).concat(), paint(BOLD.underline(), "Options:"));
+    command
+        .bin_name(name)
+        .help_template(format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{groups}{options}\n{{options}}{{after-help}}"))
+        .mut_subcommand("replay", |replay| {
+            replay.override_usage(format!("{name} replay [OPTIONS] <DIR|FILE.csv>\n       {name} replay [OPTIONS] --prometheus <URL>"))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_is_in_a_group() {
+        for command in
+            crate::cli::Cli::command().get_subcommands().filter(|command| !command.is_hide_set())
+        {
+            assert!(
+                GROUPS.iter().any(|(_, names)| names.contains(&command.get_name())),
+                "{}",
+                command.get_name()
+            );
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! kubectl's flags for choosing a cluster and logging in to it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+
+use crate::base::failure::Failure;
+use crate::base::text::parse_duration;
+use crate::clients::cluster::Cluster;
+use crate::clients::cluster::login::Login;
+use crate::kube::pod::is_name;
+
+pub const HEADING: &str = "Connection";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = HEADING)]
+pub struct LoginArgs {
+    /// How to log in [default: $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    context: Option<String>,
+    /// The kubeconfig's cluster, in place of the context's
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    cluster: Option<String>,
+    /// The kubeconfig's user, in place of the context's
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    user: Option<String>,
+    /// The API server's address
+    #[arg(short, long, value_name = "URL", hide_short_help = true)]
+    server: Option<String>,
+    /// A bearer token. Other users of this machine can see it
+    #[arg(long, hide_short_help = true)]
+    token: Option<String>,
+    /// Act as this user
+    #[arg(long = "as", value_name = "USER", hide_short_help = true)]
+    impersonate: Option<String>,
+    /// With --as: act as a member of this group
+    #[arg(
+        long = "as-group",
+        value_name = "GROUP",
+        requires = "impersonate",
+        hide_short_help = true
+    )]
+    impersonate_groups: Vec<String>,
+    /// What signed the API server's certificate
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    certificate_authority: Option<String>,
+    /// A client certificate in PEM form
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    client_certificate: Option<String>,
+    /// Its key
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    client_key: Option<String>,
+    /// The name in the API server's certificate, if it is not the URL's
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    tls_server_name: Option<String>,
+    /// Accept any certificate, and so hand the credentials to whoever answers
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_short_help = true)]
+    insecure_skip_tls_verify: Option<bool>,
+}
+
+impl LoginArgs {
+    pub fn to_login(&self) -> Login {
+        Login {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            cluster: self.cluster.clone(),
+            user: self.user.clone(),
+            server: self.server.clone(),
+            token: self.token.clone(),
+            impersonate: self.impersonate.clone(),
+            impersonate_groups: self.impersonate_groups.clone(),
+            certificate_authority: self.certificate_authority.clone(),
+            client_certificate: self.client_certificate.clone(),
+            client_key: self.client_key.clone(),
+            tls_server_name: self.tls_server_name.clone(),
+            is_insecure: self.insecure_skip_tls_verify == Some(true),
+        }
+    }
+}
+
+/// The login of a command that only reads.
+#[derive(clap::Args)]
+pub struct ClusterArgs {
+    #[command(flatten)]
+    login: LoginArgs,
+    /// The namespace of the pods that are asked about
+    #[arg(short, long, value_name = "NAME", value_parser = namespace, help_heading = HEADING)]
+    pub namespace: Option<String>,
+    /// How long to wait for each answer
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = timeout, help_heading = HEADING, hide_short_help = true)]
+    request_timeout: Duration,
+}
+
+impl ClusterArgs {
+    /// Whether a flag names a cluster or a login.
+    pub fn is_given(&self) -> bool {
+        self.login.to_login() != Login::default()
+    }
+
+    pub fn is_possible(&self) -> bool {
+        self.login.to_login().is_possible()
+    }
+
+    /// `rate` is in requests a second, and 0 is no limit.
+    pub fn connect(&self, rate: u32) -> Result<Cluster, Failure> {
+        Cluster::connect(&self.login.to_login(), rate, self.request_timeout)
+    }
+}
+
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    let advice =
+        "a namespace has lower-case letters, digits and dashes; leave the flag out for all";
+    is_name(text).then(|| text.to_owned()).ok_or(advice)
+}
+
+/// Refuses a blank selector. An unset shell variable gives one, and it would select everything.
+pub fn selector(text: &str) -> Result<String, &'static str> {
+    (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("leave the flag out for all of them")
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    parse_duration(text)?.ok_or("it cannot be negative".to_owned())
+}
+
+pub fn timeout(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("give a time above 0".to_owned())
+}

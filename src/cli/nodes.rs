@@ -1,0 +1,63 @@
+//! `evictcast nodes`.
+
+use std::io::{BufWriter, stdout};
+use std::path::PathBuf;
+
+use super::Shared;
+use super::kubelet_flags::KubeletArgs;
+use super::login::{ClusterArgs, HEADING, selector};
+use super::node::SilenceArgs;
+use super::output::{Output, write, written};
+use super::targets::{self, Target, save};
+use crate::base::failure::Failure;
+use crate::nodes::{self, Options};
+use crate::report::page;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only these nodes [default: all of them]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Only nodes with these labels, as in karpenter.sh/nodepool=general
+    #[arg(short = 'l', long, value_name = "LABELS", value_parser = selector, conflicts_with = "names")]
+    selector: Option<String>,
+    /// Also write a page with a picture of the fleet
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    silence: SilenceArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    /// The most requests in a second. A node takes three. 0 lifts the limit
+    #[arg(long, value_name = "COUNT", default_value_t = 100, help_heading = HEADING)]
+    rate: u32,
+    #[command(flatten)]
+    kubelet: KubeletArgs,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    let report = args.report.as_deref();
+    targets::check(
+        [Target { flag: "--report", path: report, opening: page::OPENING }],
+        args.kubelet.file(),
+    )?;
+    let overrides = args.kubelet.into_overrides()?;
+    overrides.check(&overrides.policy())?;
+    let namespace = args.cluster.namespace.clone();
+    let options = Options {
+        names: args.names,
+        selector: args.selector,
+        namespace,
+        overrides,
+        silence: args.silence.silence,
+    };
+
+    let cluster = args.cluster.connect(args.rate)?;
+    let fleet = cluster.wait(nodes::run(&cluster.api, options))?;
+    match shared.output {
+        Output::Text => write(anstream::stdout(), &nodes::text::render(&fleet))?,
+        Output::Json => written(nodes::json::write(&fleet, BufWriter::new(stdout())))?,
+    }
+    save(report, |out| out.write_all(nodes::html::render(&fleet).as_bytes()))?;
+    fleet.gate()
+}

@@ -1,0 +1,107 @@
+//! Saved copies of a kubelet's answers.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use evictcast_signals::{Layers, Version};
+use hyper::body::Bytes;
+use jiff::Timestamp;
+
+use crate::base::failure::Failure;
+use crate::base::input::{self, decode};
+use crate::kube::SIZE_LIMIT;
+use crate::kube::pod_list::{self, ListedPod};
+use crate::kube::summary::Summary;
+
+pub const PROXY: &str = "kubectl get --raw /api/v1/nodes/NODE/proxy";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Saved copies, in place of --node")]
+pub struct SavedCopies {
+    /// From `kubectl get --raw /api/v1/nodes/NODE/proxy/pods`, or `kubectl get pods -A` as JSON or YAML
+    #[arg(long, value_name = "FILE", conflicts_with = "node")]
+    pub pods_file: Option<PathBuf>,
+    /// From .../proxy/stats/summary. Give two, a while apart, to see which pod grows
+    #[arg(long, value_name = "FILE", conflicts_with = "node")]
+    pub summary_file: Vec<PathBuf>,
+    /// From .../proxy/configz, for the node's own thresholds
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["node", "kubelet_url", "kubelet_config"])]
+    pub configz_file: Option<PathBuf>,
+}
+
+impl SavedCopies {
+    pub fn is_any(&self) -> bool {
+        self.pods_file.is_some() || !self.summary_file.is_empty() || self.configz_file.is_some()
+    }
+
+    pub fn configz(&self) -> Result<Option<Bytes>, Failure> {
+        let parse = |text: &str| {
+            Layers::new(Version::NEWEST)
+                .configz(text.as_bytes())
+                .map_err(|refusal| refusal.cause)?;
+            Ok(text.to_owned().into())
+        };
+        self.configz_file.as_deref().map(|path| read(path, "configz", parse)).transpose()
+    }
+
+    /// The oldest comes first.
+    pub fn summaries(&self) -> Result<Vec<Summary>, Failure> {
+        let summaries =
+            self.summary_file.iter().map(|path| read(path, "stats/summary", Summary::parse));
+        let mut summaries: Vec<_> = summaries.collect::<Result<_, _>>()?;
+        summaries.sort_by_key(|summary| summary.at);
+        if let Some([one, other]) = summaries.windows(2).find(|pair| pair[0].node != pair[1].node) {
+            return Err(Failure::Input(format!(
+                "the summaries are of two nodes, {:?} and {:?}",
+                one.node, other.node
+            )));
+        }
+        Ok(summaries)
+    }
+
+    /// The pods of the summary's node, and the time at which they were saved.
+    pub fn pods(
+        &self,
+        summary: Option<&Summary>,
+    ) -> Result<Option<(Vec<ListedPod>, Timestamp)>, Failure> {
+        let Some(path) = &self.pods_file else { return Ok(None) };
+        let pods = of_one_node(read(path, "pods", pod_list::parse_saved)?, summary)
+            .map_err(|why| Failure::Input(format!("{}: {why}", path.display())))?;
+        let saved = path.metadata().ok().filter(|file| file.is_file());
+        let saved = saved.and_then(|file| file.modified().ok()?.try_into().ok());
+        Ok(Some((pods, saved.unwrap_or_else(Timestamp::now))))
+    }
+}
+
+fn read<T>(
+    path: &Path,
+    endpoint: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<T, Failure> {
+    let bytes = input::read_up_to(path, SIZE_LIMIT.into()).map_err(Failure::Input)?;
+    parse(&decode(&bytes)).map_err(|why| {
+        Failure::Input(format!("{}: {why}; save it with `{PROXY}/{endpoint}`", path.display()))
+    })
+}
+
+/// A list from the API server can hold every node's pods.
+fn of_one_node(
+    mut pods: Vec<ListedPod>,
+    summary: Option<&Summary>,
+) -> Result<Vec<ListedPod>, String> {
+    let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.clone()).collect();
+    match summary.map(|summary| &summary.node).filter(|node| !node.is_empty()) {
+        _ if nodes.is_empty() => {}
+        Some(node) if nodes.contains(node) => pods.retain(|pod| pod.node.as_ref() == Some(node)),
+        Some(node) => {
+            return Err(format!("none of its pods is on {node:?}, which the summary is of"));
+        }
+        None if nodes.len() == 1 => {}
+        None => {
+            let advice =
+                "pass the node's --summary-file, or list with --field-selector spec.nodeName=NODE";
+            return Err(format!("its pods are on {} nodes; {advice}", nodes.len()));
+        }
+    }
+    Ok(pods)
+}

@@ -1,0 +1,103 @@
+//! Asks a kubelet, or our agent, through the API server.
+
+use hyper::StatusCode;
+use hyper::body::Bytes;
+
+use super::Cluster;
+use super::api::{Answer, Api, LARGEST_ANSWER};
+use crate::base::input::decode;
+use crate::base::text::bytes;
+use crate::clients::agent::AgentStatus;
+use crate::clients::kubelet::{Endpoint, KubeletApi};
+use crate::kube::node::NodeObject;
+use crate::kube::pod::is_name;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ProxyFault {
+    /// We lack the right to get this resource.
+    Forbidden(&'static str),
+    /// There is no kubelet that we could understand, so none was asked.
+    NotAsked(&'static str),
+    Failed(String),
+}
+
+impl From<ProxyFault> for String {
+    fn from(fault: ProxyFault) -> Self {
+        match fault {
+            ProxyFault::Forbidden(resource) => {
+                format!("the permission to get {resource} is missing")
+            }
+            ProxyFault::NotAsked(why) => why.to_owned(),
+            ProxyFault::Failed(why) => why,
+        }
+    }
+}
+
+pub async fn ask_kubelet(
+    api: &Api,
+    node: &NodeObject,
+    endpoint: Endpoint,
+) -> Result<Bytes, ProxyFault> {
+    let name = &node.metadata.name;
+    if let Some(why) =
+        node.why_unsupported().or((!is_name(name)).then_some("its name is not valid"))
+    {
+        return Err(ProxyFault::NotAsked(why));
+    }
+    get(api, &format!("/api/v1/nodes/{name}/proxy{}", endpoint.path), "nodes/proxy").await.map_err(
+        |fault| match fault {
+            ProxyFault::Failed(why) => ProxyFault::Failed(format!("{}: {why}", endpoint.path)),
+            other => other,
+        },
+    )
+}
+
+pub async fn ask_agent(api: &Api, path: &str) -> Result<AgentStatus, ProxyFault> {
+    AgentStatus::parse(&get(api, path, "pods/proxy").await?).map_err(ProxyFault::Failed)
+}
+
+async fn get(api: &Api, path: &str, resource: &'static str) -> Result<Bytes, ProxyFault> {
+    let answer = api.get_proxied(path).await.map_err(ProxyFault::Failed)?;
+    let why = match (answer.code, &answer.body) {
+        (StatusCode::OK, Some(body)) => return Ok(body.clone()),
+        (StatusCode::OK, None) => {
+            format!("the answer is over the limit of {}B", bytes(LARGEST_ANSWER.into()))
+        }
+        // This is how a kubelet words it. The API server sends a Status object.
+        (StatusCode::FORBIDDEN, Some(body)) if body.starts_with(b"Forbidden (user=") => {
+            format!("the kubelet refuses the API server: {}", words(&answer))
+        }
+        (StatusCode::FORBIDDEN, _) => return Err(ProxyFault::Forbidden(resource)),
+        (code, _) => format!("{}: {}", code.as_u16(), words(&answer)),
+    };
+    Err(ProxyFault::Failed(why))
+}
+
+/// The start of what the API server or the far end said.
+fn words(answer: &Answer) -> String {
+    let (status, body) = (answer.json(), decode(answer.body.as_deref().unwrap_or_default()));
+    let text = status["message"].as_str().unwrap_or(&body).lines().next().unwrap_or_default();
+    format!(
+        "{:.600}",
+        Some(text)
+            .filter(|text| !text.is_empty())
+            .or(answer.code.canonical_reason())
+            .unwrap_or_default()
+    )
+}
+
+/// One node's kubelet, for a command that asks one thing after another.
+pub struct ProxiedKubelet {
+    pub cluster: Cluster,
+    pub node: NodeObject,
+}
+
+impl KubeletApi for &ProxiedKubelet {
+    fn get(&mut self, endpoint: Endpoint) -> Result<Bytes, String> {
+        Ok(self.cluster.wait(ask_kubelet(&self.cluster.api, &self.node, endpoint))?)
+    }
+
+    fn version(&mut self) -> Result<evictcast_signals::Version, String> {
+        self.node.version()
+    }
+}

@@ -1,0 +1,68 @@
+//! What Pod objects tell of the nodes whose kubelets could not be read.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use evictcast_signals::{Condition, Resource, Version};
+
+use super::judge::NodeResult;
+use super::workloads::{Risk, Workloads};
+use crate::base::failure::Failure;
+use crate::clients::cluster::api::Api;
+use crate::clients::cluster::chunks::{Chunks, Scope};
+use crate::kube::pod::Pod;
+use crate::kube::pod_list::ListedPod;
+
+type Results = RefCell<BTreeMap<String, NodeResult>>;
+
+/// Gives a note if the pods could not be listed.
+pub async fn add(api: &Api, results: &Results, workloads: &RefCell<Workloads>) -> Option<String> {
+    let failure = list(api, results, workloads).await.err()?;
+    Some(format!(
+        "The pods of the nodes that were not read are unknown too: {}.",
+        failure.message()?
+    ))
+}
+
+async fn list(api: &Api, results: &Results, workloads: &RefCell<Workloads>) -> Result<(), Failure> {
+    let unread = |result: &NodeResult| {
+        result
+            .figures
+            .is_none()
+            .then(|| (result.name().to_owned(), result.object.has(Condition::MemoryPressure)))
+    };
+    let unread: BTreeMap<String, bool> = results.borrow().values().filter_map(unread).collect();
+    if unread.is_empty() {
+        return Ok(());
+    }
+    api.progress.set("Listing the pods of the nodes that were not read.".to_owned());
+    let (everywhere, mut evicted) = (Scope::default(), BTreeMap::new());
+    let count_evicted = |pod: Pod| {
+        let pod = ListedPod::from(pod);
+        if let Some(node) =
+            pod.node.as_ref().filter(|node| pod.is_evicted && unread.contains_key(*node))
+        {
+            *evicted.entry(node.clone()).or_default() += 1;
+            workloads.borrow_mut().add(&pod, &Risk::evicted());
+        }
+    };
+    Chunks::new(api, &everywhere, "status.phase=Failed").for_each(count_evicted).await?;
+    for (name, result) in
+        results.borrow_mut().iter_mut().filter(|(name, _)| unread.contains_key(*name))
+    {
+        result.evicted_pods = Some(evicted.get(name).copied().unwrap_or(0));
+    }
+
+    // Whatever such a pod uses is over its request, so it goes before any that is within its own.
+    let note_exposed = |pod: Pod| {
+        let listed = ListedPod::from(pod);
+        if !listed.pod.is_critical() && listed.pod.request(Resource::Memory, Version::NEWEST) == 0 {
+            workloads.borrow_mut().add(&listed, &Risk::exposed());
+        }
+    };
+    for (node, _) in unread.iter().filter(|(_, has_pressure)| **has_pressure) {
+        let fields = format!("status.phase=Running,spec.nodeName={node}");
+        Chunks::new(api, &everywhere, &fields).for_each(note_exposed).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,280 @@
+//! `nodes` against a scripted API server.
+
+use std::process::Stdio;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use crate::api_server::{evicted, with};
+use crate::fleet::StandIn;
+use crate::kubelet::{MI, patched, pod};
+use crate::run::eventually;
+use crate::scripted::{Scripted, items};
+
+pub fn column(report: &Value, key: &str) -> Value {
+    report["nodes"].as_array().unwrap().iter().map(|node| node[key].clone()).collect()
+}
+
+fn healthy(count: usize) -> impl Iterator<Item = StandIn> {
+    (0..count).map(|number| StandIn::new(&format!("web-{number:03}"), 4000))
+}
+
+fn hang() -> Option<(u16, String)> {
+    loop {
+        std::thread::park();
+    }
+}
+
+fn mixed() -> Scripted {
+    let mut windows = StandIn::new("win-1", 4000);
+    windows.object["status"]["nodeInfo"]["operatingSystem"] = "windows".into();
+    let others = [
+        StandIn::new("web-soft", 467).with_condition(1, "True"),
+        StandIn::new("web-close", 800),
+        StandIn::new("web-recovered", 4000).with_condition(2, "True"),
+        StandIn::new("web-gone", 4000).with_condition(0, "Unknown"),
+        StandIn::new("build-3", 4000).with_unwatched_disk(0),
+        windows,
+    ];
+    let pool = (4..8)
+        .map(|number| StandIn::new(&format!("build-{number}"), 4000).with_unwatched_disk(100_000));
+    let gone = json!({"kind": "Status", "message": "error trying to reach service: dial tcp 192.0.2.7:10250: connect: no route to host"});
+    Scripted::new(healthy(20).chain(others).chain(pool), move |path| {
+        path.contains("web-gone/proxy").then(|| (503, gone.to_string()))
+    })
+}
+
+#[test]
+fn the_node_in_most_danger_comes_first_and_the_rest_fold() {
+    let cluster = mixed();
+    let outcome = cluster.run(&["nodes", "--rate=0"]);
+    assert_eq!(outcome.code, 0, "{outcome:?}");
+    insta::assert_snapshot!(outcome.stdout);
+    assert_eq!(
+        (
+            cluster.count("win-1/proxy"),
+            cluster.count("web-gone/proxy"),
+            cluster.count("web-000/proxy")
+        ),
+        (0, 1, 3)
+    );
+    assert_eq!(cluster.count("GET /"), cluster.requests.lock().unwrap().len());
+
+    let report = cluster.json(&["nodes", "--rate=0"]);
+    let (disk, soft) = (&report["nodes"][0], &report["nodes"][1]);
+    assert_eq!(
+        json!([disk["name"], disk["next_victim"], disk["findings"][0]["id"], disk["error"]]),
+        json!(["build-3", null, "imagefs-unwatched", null])
+    );
+    assert_eq!(soft["next_victim"], json!({"namespace": "shop", "name": "cart-web-soft"}));
+    assert_eq!(soft["signals"]["memory.available"]["thresholds"][1]["headroom"], -33 * MI);
+    assert_eq!(soft["conditions"]["MemoryPressure"], json!({"node": "True", "evictcast": "True"}));
+    assert!(soft["skipped"].as_array().unwrap().contains(&json!("config-invalid")));
+    let cart = &report["at_risk"][0];
+    assert_eq!(
+        json!([cart["kind"], cart["namespace"], cart["name"], cart["pods"]]),
+        json!(["Deployment", "shop", "cart", 27])
+    );
+    assert_eq!(cluster.json(&["nodes", "--rate=0", "-n", "other"])["at_risk"], json!([]));
+}
+
+#[test]
+fn the_page_draws_every_node_and_keeps_text_as_text() {
+    let mut odd = StandIn::new("web-odd", 100);
+    odd.object["metadata"]["labels"]["karpenter.sh/nodepool"] = "<script>".into();
+    odd.pods["items"][0]["metadata"]["name"] = "<b>\u{1b}[2J".into();
+    let cluster = Scripted::of(healthy(5).chain([odd]));
+    let outcome = cluster.run(&["nodes", "--report=fleet.html"]);
+    let page = std::fs::read_to_string(cluster.home.at("/fleet.html")).unwrap();
+    assert_eq!(
+        (page.matches("<svg class=\"good\"").count(), page.matches("<svg class=\"hard\"").count()),
+        (5, 1)
+    );
+    assert!(
+        page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("<b>"),
+        "{page}"
+    );
+    assert!(
+        !outcome.stdout.contains('\u{1b}') && outcome.stdout.contains("shop/<b>"),
+        "{outcome:?}"
+    );
+    assert_eq!(cluster.run(&["nodes", "--report=fleet.html"]).code, 0);
+    assert_eq!(cluster.run(&["nodes", "--report=config"]).code, 2);
+}
+
+#[test]
+fn what_was_read_in_part_is_not_healthy() {
+    let mut blind = StandIn::new("web-blind", 4000);
+    blind.summary["node"]["memory"] = Value::Null;
+    let nodes = healthy(4).chain([blind]);
+    let missing = r#"Internal Error: failed to get imageFs stats: failed to get device for dir "/var/lib/lazy": stat failed on /var/lib/lazy with error: no such file or directory"#;
+    let cluster =
+        Scripted::new(nodes, move |path| match path.strip_prefix("/api/v1/nodes/web-")? {
+            "000/proxy/configz" => Some((404, "404 page not found".to_owned())),
+            "001/proxy/pods" => Some((200, "<html>".to_owned())),
+            "002/proxy/stats/summary" => Some((500, missing.to_owned())),
+            "003/proxy/stats/summary" => Some((200, "{\"node\": ".to_owned())),
+            _ => None,
+        });
+    let report = cluster.json(&["nodes"]);
+    assert_eq!(
+        report["headline"],
+        "1 of 5 nodes needs attention. 1 could not be read. 4 could be read only in part."
+    );
+    assert_eq!(report["nodes"][0]["findings"][0]["id"], "imagefs-missing");
+    for node in report["nodes"].as_array().unwrap() {
+        assert!(
+            node["error"].is_string()
+                && node["verdict"] != "ok"
+                && node["needs_attention"] != false,
+            "{node}"
+        );
+    }
+    assert!(!cluster.run(&["nodes"]).stdout.contains("healthy"));
+}
+
+#[test]
+fn a_refused_proxy_is_said_once_with_what_the_objects_tell() {
+    let nodes = healthy(200).chain([StandIn::new("node-1", 100).with_condition(1, "True")]);
+    let cluster = Scripted::new(nodes, |path| match path {
+        _ if path.contains("/proxy/") => Some((403, json!({"kind": "Status"}).to_string())),
+        _ if path.contains("Failed") => Some(items([
+            evicted("shop", "web-a"),
+            with(evicted("shop", "web-b"), "status.reason", "Other"),
+        ])),
+        _ if path.contains("nodeName%3Dnode-1") => Some(items([
+            pod("batch", json!({}), json!({})),
+            pod("db", json!({"requests": {"memory": "1Gi"}}), json!({})),
+        ])),
+        _ => None,
+    });
+    let outcome = cluster.run(&["nodes", "--rate=0"]);
+    assert_eq!(
+        (outcome.code, outcome.stdout.matches("nodes/proxy").count()),
+        (3, 1),
+        "{outcome:?}"
+    );
+    for said in [
+        "MemoryPressure  True",
+        "Deployment shop/web     1  1 pod evicted already",
+        "Pod shop/batch",
+    ] {
+        assert!(outcome.stdout.contains(said), "{said}\n{}", outcome.stdout);
+    }
+    assert!(cluster.count("/proxy/") < 80 && !outcome.stdout.contains("shop/db"));
+}
+
+#[test]
+fn slow_nodes_hold_up_no_other() {
+    let slow = (0..20).map(|number| StandIn::new(&format!("slow-{number}"), 4000));
+    // They answer only once the last healthy node has been asked.
+    let (release, released) = mpsc::channel::<()>();
+    let (release, released) = (Mutex::new(Some(release)), Mutex::new(released));
+    let cluster =
+        Scripted::new(slow.chain(healthy(3)).chain([StandIn::new("zombie", 4000)]), move |path| {
+            if path.contains("slow-") {
+                released.lock().unwrap().recv().unwrap_err();
+            } else if path.ends_with("web-002/proxy/pods") {
+                release.lock().unwrap().take();
+            } else if path.contains("zombie/proxy") {
+                return hang();
+            }
+            None
+        });
+    let report = cluster.json(&["nodes", "--request-timeout=8s"]);
+    assert_eq!(
+        json!([report["unread"], report["nodes"][0]["error"]]),
+        json!([1, "/stats/summary: no whole answer within 8s"])
+    );
+}
+
+#[test]
+fn the_requests_under_way_are_bounded() {
+    let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let seen = Arc::clone(&most);
+    let cluster = Scripted::new(healthy(150), move |_| {
+        seen.fetch_max(now.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
+        std::thread::sleep(Duration::from_millis(20));
+        now.fetch_sub(1, Ordering::SeqCst);
+        None
+    });
+    assert_eq!(
+        cluster.json(&["nodes", "--rate=0"])["headline"],
+        "None of 150 nodes needs attention."
+    );
+    assert!((2..=64).contains(&most.load(Ordering::SeqCst)));
+    assert_eq!(cluster.count("/proxy/"), 450);
+}
+
+#[test]
+fn ctrl_c_prints_what_is_known() {
+    let cluster = Scripted::new([StandIn::new("a-1", 100), StandIn::new("b-1", 4000)], |path| {
+        path.contains("b-1/proxy").then(hang)?
+    });
+    let mut child = cluster
+        .command(&["nodes", "--request-timeout=1h"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut progress =
+        std::io::BufRead::lines(std::io::BufReader::new(child.stderr.take().unwrap()));
+    eventually("progress", || {
+        progress.next()?.unwrap().starts_with("Asked 1 of 2 nodes").then_some(())
+    });
+    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        text.contains("shop/cart-a-1") && text.contains("not read: the sweep was interrupted"),
+        "{text}"
+    );
+    assert_eq!(output.status.code(), Some(3));
+}
+
+/// What an agent says that has the node's thresholds, and expects an eviction in 14 minutes.
+pub fn paging(status: Value) -> Value {
+    let forecast =
+        json!({"expected_seconds": 840.0, "earliest_seconds": 540.0, "latest_seconds": 1500.0});
+    patched(
+        status,
+        json!({"signals": {"memory.available": {"forecast": forecast, "imminent": true}}}),
+    )
+}
+
+pub fn agent_pod(node: &str, port: u16) -> Value {
+    json!({
+        "metadata": {"namespace": "shop", "name": format!("agent-{node}"), "labels": {"app.kubernetes.io/name": "evictcast", "app.kubernetes.io/component": "agent"}},
+        "spec": {"nodeName": node, "containers": [{"name": "agent", "image": "evictcast", "ports": [{"name": "metrics", "containerPort": port}]}]},
+        "status": {"phase": "Running"},
+    })
+}
+
+#[test]
+fn a_forecast_counts_only_from_an_agent_with_the_nodes_thresholds() {
+    let status = paging(Scripted::of(healthy(1)).json(&["status", "--node=web-000"]));
+    let mut other = status.clone();
+    other["signals"]["memory.available"]["thresholds"][0]["value"] = 1.into();
+    let cluster = Scripted::new(healthy(3), move |path| match path {
+        _ if path.contains("labelSelector") => {
+            Some(items([agent_pod("web-001", 1), agent_pod("web-002", 2)]))
+        }
+        _ if path.ends_with("agent-web-001:1/proxy/api/v1/status") => {
+            Some((200, other.to_string()))
+        }
+        _ if path.ends_with("agent-web-002:2/proxy/api/v1/status") => {
+            Some((200, status.to_string()))
+        }
+        _ => None,
+    });
+    assert_eq!(column(&cluster.json(&["nodes"]), "verdict"), json!(["imminent", "ok", "ok"]));
+    let text = cluster.run(&["nodes"]).stdout;
+    assert!(
+        text.contains("evicts in 14m (9m to 25m)") && text.contains("1 agent gave no forecast"),
+        "{text}"
+    );
+}

@@ -1,0 +1,82 @@
+//! A scripted API server on loopback, which serves stand-in nodes and their kubelets.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::api_server::{isolated, kubeconfig};
+use crate::fleet::StandIn;
+use crate::kubelet::serve_many;
+use crate::run::{BINARY, Outcome};
+use crate::tree::Tree;
+
+pub struct Scripted {
+    pub home: Tree,
+    pub url: String,
+    /// The lines of each request so far.
+    pub requests: Arc<Mutex<Vec<String>>>,
+}
+
+pub fn items(items: impl IntoIterator<Item = Value>) -> (u16, String) {
+    (200, json!({"metadata": {"resourceVersion": "1"}, "items": Vec::from_iter(items)}).to_string())
+}
+
+impl Scripted {
+    pub fn of(nodes: impl IntoIterator<Item = StandIn>) -> Self {
+        Self::new(nodes, |_| None)
+    }
+
+    /// `first` gets each path, and may answer it in place of the nodes.
+    pub fn new(
+        nodes: impl IntoIterator<Item = StandIn>,
+        first: impl Fn(&str) -> Option<(u16, String)> + Send + Sync + 'static,
+    ) -> Self {
+        let (nodes, requests) = (Vec::from_iter(nodes), Arc::<Mutex<Vec<String>>>::default());
+        let log = Arc::clone(&requests);
+        let port = serve_many("127.0.0.1", None, move |head| {
+            log.lock().unwrap().push(head.to_owned());
+            let path = head.split(' ').nth(1).unwrap();
+            first(path).or_else(|| answer(&nodes, path)).unwrap_or((404, "{}".to_owned()))
+        });
+        let url = format!("http://127.0.0.1:{port}");
+        Self {
+            home: Tree::new().file("/config", kubeconfig(json!({"server": url}), json!({}))),
+            url,
+            requests,
+        }
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = isolated(BINARY, &self.home.at("/config"));
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Outcome {
+        Outcome::of(&mut self.command(args))
+    }
+
+    pub fn json(&self, args: &[&str]) -> Value {
+        self.run(&[args, &["--output=json"]].concat()).json()
+    }
+
+    pub fn count(&self, text: &str) -> usize {
+        self.requests.lock().unwrap().iter().filter(|head| head.contains(text)).count()
+    }
+}
+
+fn answer(nodes: &[StandIn], path: &str) -> Option<(u16, String)> {
+    let named = |name: &str| nodes.iter().find(|node| node.name() == name);
+    let mut pods = nodes.iter().flat_map(|node| node.pods["items"].as_array().unwrap());
+    match Vec::from_iter(path.split('?').next()?.splitn(7, '/').skip(3))[..] {
+        ["nodes"] => Some(items(nodes.iter().map(|node| node.object.clone()))),
+        ["pods"] => Some(items([])),
+        ["nodes", name] => Some((200, named(name)?.object.to_string())),
+        ["nodes", name, "proxy", rest] => Some(named(name)?.answer(&format!("/{rest}"))),
+        ["namespaces", "shop", "pods", name] => {
+            Some((200, pods.find(|pod| pod["metadata"]["name"] == name)?.to_string()))
+        }
+        _ => None,
+    }
+}
