@@ -16,6 +16,7 @@ mod http;
 mod kube;
 mod model;
 mod nodes;
+mod platform;
 mod pods;
 #[cfg(test)]
 mod recorded;

@@ -8,7 +8,6 @@ use std::path::Path;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use super::failure::Failure;
 use super::text::clean;
 
 /// The most that is read of a configuration file or a small kernel file.
@@ -27,11 +26,6 @@ pub fn read_text(path: &Path) -> Result<String, String> {
 /// Reads a whole file, which may be a pipe. The error names the file.
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {
     read_up_to(path, SMALL_FILE)
-}
-
-/// A file's name and content, for the kubelet's settings, whose errors name their file.
-pub fn read_named(path: &Path) -> Result<(String, Vec<u8>), Failure> {
-    Ok((path.display().to_string(), read(path).map_err(Failure::Input)?))
 }
 
 /// Like [`read`], for a file of at most `limit` bytes.

@@ -1,29 +1,40 @@
 //! `evictcast doctor`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::Shared;
 use super::node::SilenceArgs;
 use super::source::{Need, SourceArgs};
+use super::{Shared, no_host};
 use crate::base::failure::Failure;
 use crate::base::progress::Progress;
 use crate::clients::cri::Inventory;
 use crate::discover::Node;
 use crate::discover::settings::Overrides;
 use crate::host::Host;
-use crate::model::diagnosis::{Diagnosis, NO_HOST};
+use crate::model::diagnosis::Diagnosis;
+use crate::platform::NodeSize;
 use crate::report::doctor;
 use crate::usage::breakdown::Breakdown;
 use crate::usage::{self, WalkControl};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Judge only the given --kubelet-config and kubelet flags, and look at no host
+    /// With --no-host: files of settings, each in any form that --kubelet-config takes
+    #[arg(value_name = "FILE", requires = "no_host")]
+    files: Vec<PathBuf>,
+    /// Judge only the given files and kubelet flags, and look at no host
     #[arg(long,  conflicts_with_all = ["usage", "kubelet_url", "runtime_root", "node", "pods_file", "summary_file", "configz_file"])]
     no_host: bool,
+    /// With --no-host: the node's memory, as in 16Gi, or memory=16Gi,nodefs=100Gi,imagefs=200Gi. Give imagefs only if it is a disk of its own
+    #[arg(long, value_name = "SIZE", requires = "no_host", value_parser = no_host::node_size)]
+    node_size: Option<NodeSize>,
+    /// With --no-host: pass over the files that are of no known kind, as in a repository's hook
+    #[arg(long, requires = "no_host")]
+    skip_unknown: bool,
     /// Also walk each filesystem, and say what fills it
     #[arg(long, conflicts_with_all = ["node", "summary_file", "configz_file"])]
     usage: bool,
@@ -40,26 +51,30 @@ pub struct Args {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let source = args.source.open(shared)?;
-    let overrides = source.overrides();
-    if args.no_host && overrides.config.is_none() && overrides.flags.is_empty() {
-        return Err(Failure::Input("--no-host needs settings to judge; give --kubelet-config, or flags such as --eviction-hard".to_owned()));
+    if args.no_host {
+        let (kubelet, size) = (&args.source.here.kubelet, args.node_size.unwrap_or_default());
+        let files = [&kubelet.kubelet_config[..], &args.files].concat();
+        return no_host::run(
+            &files,
+            &kubelet.without_file(),
+            &no_host::Options {
+                size,
+                skips_unknown: args.skip_unknown,
+                silence: &args.silence.silence,
+            },
+            shared,
+        );
     }
-    let node = if args.no_host {
-        Node::of_settings(overrides, NO_HOST)
-    } else {
-        source.node(Need::Findings)?
-    };
+    let source = args.source.open(shared)?;
+    let node = source.node(Need::Findings)?;
     if args.usage && node.is_remote() {
         return Err(Failure::Input(
             "--usage walks the node's disks, so run it on the node".to_owned(),
         ));
     }
-    // On a host, bad flags are an error. What is judged, and the kubelet would refuse, becomes a finding.
-    if !args.no_host || overrides.config.is_some() {
-        Overrides::check_flags(node.policy())?;
-    }
-    let sample = (!args.no_host).then(|| source.sample(&node).0.0);
+    // Bad flags are an error. What else the kubelet would refuse becomes a finding.
+    Overrides::check_flags(node.policy())?;
+    let sample = Some(source.sample(&node).0.0);
     let diagnosis = Diagnosis::new(&node, sample, &args.silence.silence);
     let endpoint = args.runtime_endpoint.as_deref();
     let usage = args.usage.then(|| measure(&source.host, &node, endpoint, args.usage_rate));

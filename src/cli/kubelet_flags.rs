@@ -2,22 +2,26 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use evictcast_signals::{Key, Version};
 
 use crate::base::failure::Failure;
-use crate::base::input;
 use crate::discover::settings::Overrides;
+use crate::platform::{self, GivenConfig, Platform};
 
 const HEADING: &str = "Kubelet settings, which override those found";
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = HEADING)]
 pub struct KubeletArgs {
-    /// Settings to use in place of the kubelet's --config file. The kubelet's own flags are taken
-    /// too, such as --eviction-hard, and --help lists them
+    /// Settings to use in place of the kubelet's --config file: a KubeletConfiguration, or your
+    /// platform's own file. The kubelet's flags are taken too, such as --eviction-hard, and --help lists them
     #[arg(long, value_name = "FILE")]
-    kubelet_config: Option<PathBuf>,
+    pub kubelet_config: Vec<PathBuf>,
+    /// Write settings in this platform's form. It also settles whose a file is, if that is in doubt
+    #[arg(long, value_name = "NAME", value_parser = platform_name())]
+    platform: Option<&'static Platform>,
     /// The kubelet's version, such as 1.34
     #[arg(long, value_name = "VERSION")]
     kubelet_version: Option<Version>,
@@ -27,18 +31,34 @@ pub struct KubeletArgs {
 
 impl KubeletArgs {
     pub fn file(&self) -> Option<&Path> {
-        self.kubelet_config.as_deref()
+        self.kubelet_config.first().map(PathBuf::as_path)
     }
 
+    /// Fails if the file's platform would refuse it.
     pub fn into_overrides(self) -> Result<Overrides, Failure> {
-        let config = self.kubelet_config.as_deref().map(input::read_named).transpose()?;
-        Ok(Overrides {
-            flags: self.flags.0,
-            config,
-            version: self.kubelet_version,
-            runtime_root: None,
-        })
+        if self.kubelet_config.len() > 1 {
+            return Err(Failure::Input(
+                "--kubelet-config is given twice; only `doctor --no-host` takes several".to_owned(),
+            ));
+        }
+        let config = self.file().map(|path| GivenConfig::read(path, self.platform)).transpose()?;
+        config.iter().try_for_each(GivenConfig::check)?;
+        Ok(Overrides { config, ..self.without_file() })
     }
+
+    pub fn without_file(&self) -> Overrides {
+        Overrides {
+            flags: self.flags.0.clone(),
+            version: self.kubelet_version,
+            platform: self.platform,
+            ..Overrides::default()
+        }
+    }
+}
+
+fn platform_name() -> impl TypedValueParser<Value = &'static Platform> {
+    PossibleValuesParser::new(platform::names())
+        .try_map(|name| platform::named(&name).ok_or("there is no such platform"))
 }
 
 #[derive(Clone)]

@@ -14,6 +14,7 @@ mod kubelet_flags;
 mod login;
 #[cfg(test)]
 mod manual;
+mod no_host;
 mod node;
 mod nodes;
 mod output;

@@ -38,7 +38,7 @@ pub struct NodeArgs {
     #[command(flatten)]
     client: ClientArgs,
     #[command(flatten)]
-    kubelet: KubeletArgs,
+    pub kubelet: KubeletArgs,
 }
 
 impl NodeArgs {

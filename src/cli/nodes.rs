@@ -10,6 +10,7 @@ use super::node::SilenceArgs;
 use super::output::{Output, write, written};
 use super::targets::{self, Target, save};
 use crate::base::failure::Failure;
+use crate::base::progress::say;
 use crate::nodes::{self, Options};
 use crate::report::page;
 
@@ -43,6 +44,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     )?;
     let overrides = args.kubelet.into_overrides()?;
     overrides.check(&overrides.policy())?;
+    overrides.notes(&overrides.policy()).into_iter().for_each(say);
     let namespace = args.cluster.namespace.clone();
     let options = Options {
         names: args.names,

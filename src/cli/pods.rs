@@ -154,7 +154,7 @@ fn thresholds(source: &Source, node: &Node) -> (Policy, bool, Vec<String>) {
     };
     let has_thresholds = policy.doubt().is_none() && (is_given || node.launch().is_some());
 
-    let mut notes = Vec::new();
+    let mut notes = overrides.notes(&policy);
     if let Some(why) =
         policy.doubt().or(node.policy().doubt().filter(|_| !is_given && source.kubelet().is_some()))
     {

@@ -57,8 +57,13 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         let now = Timestamp::now();
         Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::Input)
     };
-    let mut files = args.files.open();
-    let run = match &args.source {
+    let (mut files, mut notes) = (args.files.open(), changes.notes(&changes.policy()));
+    notes.extend(
+        (args.source.is_some() && args.fleet.current_config.is_some()).then(|| {
+            "--current-config was not read, since it is only for --prometheus.".to_owned()
+        }),
+    );
+    let mut run = match &args.source {
         Some(directory) if directory.is_dir() => {
             recording(directory, window, &changes, &mut files)?
         }
@@ -83,6 +88,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             );
         }
     };
+    run.notes.extend(notes);
     files.write(&run)?;
     shared.output.print(|| text::render(&run), || json!(run))?;
     run.verdict().gate()

@@ -12,13 +12,13 @@ use super::Shared;
 use super::prometheus::PrometheusArgs;
 use super::run_files::Files;
 use crate::base::failure::Failure;
-use crate::base::input;
 use crate::base::progress::Progress;
 use crate::base::text::{count, date};
 use crate::clients::prometheus::Grid;
 use crate::discover::runtime::RuntimeKind;
 use crate::discover::settings::Overrides;
 use crate::model::run::Run;
+use crate::platform::GivenConfig;
 use crate::replay::fleet::result::{FleetResult, NodeError};
 use crate::replay::fleet::{Directories, Fleet, FleetNode};
 use crate::replay::node::NodeReplay;
@@ -40,9 +40,9 @@ pub struct FleetArgs {
     #[arg(long, value_name = "NAME")]
     pub node: Option<String>,
 
-    /// The KubeletConfiguration that nodes with no agent have now. By default, the kubelet's defaults
+    /// The settings that nodes with no agent have now, in any form that --kubelet-config takes. By default, the kubelet's defaults
     #[arg(long, value_name = "FILE")]
-    current_config: Option<PathBuf>,
+    pub current_config: Option<PathBuf>,
     /// The runtime's data directory on nodes with no agent, if it is not the usual one
     #[arg(long, value_name = "DIR")]
     runtime_root: Option<PathBuf>,
@@ -78,7 +78,12 @@ impl FleetArgs {
                 format!("give a time in the past of at most {MAX_STEPS} steps, or a longer --step");
             return Err(Failure::Input(advice));
         };
-        let config = self.current_config.as_deref().map(input::read_named).transpose()?;
+        let config = self
+            .current_config
+            .as_deref()
+            .map(|path| GivenConfig::read(path, changes.platform))
+            .transpose()?;
+        config.iter().try_for_each(GivenConfig::check)?;
         let current = Overrides { config, version: changes.version, ..Overrides::default() };
         let proposed = changes.policy();
         Failure::if_refused(current.policy().refusals())?;
@@ -120,6 +125,9 @@ pub fn all_nodes(
     let fleet = args.fleet(access, window, changes)?;
     let (found, warnings) = fleet.nodes().map_err(Failure::Environment)?;
     let progress = Progress::new();
+    for settings in [&fleet.current, &fleet.changes] {
+        settings.notes(&settings.policy()).into_iter().for_each(|note| progress.notice(note));
+    }
     progress.notice(format_args!("Replaying {}.", count(found.len(), "node")));
     let show = |done| progress.show(format_args!("Replayed {done} of {} nodes.", found.len()));
     let nodes = fleet.compare(&found, args.concurrency.into(), show);

@@ -139,6 +139,14 @@ impl Source {
 
     pub fn node(&self, need: Need) -> Result<Node, Failure> {
         let mut kubelet = self.kubelet();
+        if need != Need::HostFiles
+            && kubelet.is_none()
+            && self.saved.pods_file.is_some()
+            && self.saved_summaries.is_empty()
+            && self.saved.configz_file.is_none()
+        {
+            return Err(Failure::Input("--pods-file does not say how its node stands; give that node's --summary-file and --configz-file too".to_owned()));
+        }
         let mut answers = match (self.saved.configz()?, &mut kubelet) {
             (Some(configz), _) => Some(KubeletAnswers::of_configz(Ok(configz))),
             (None, Some(kubelet)) => Some(kubelet.settings()),

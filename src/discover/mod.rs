@@ -6,6 +6,7 @@ pub mod host_facts;
 pub mod kubelet;
 pub mod log_and_docker_facts;
 pub mod misplaced;
+mod platform;
 pub mod pod_leftovers;
 pub mod reported;
 pub mod runtime;
@@ -24,9 +25,11 @@ use evictcast_signals::{
 use crate::clients::kubelet::KubeletAnswers;
 use crate::host::Host;
 use crate::host::filesystem::Location;
+use crate::host::memory::MemoryCapacity;
 use crate::host::memory::MemoryRules;
 use crate::host::processes::Processes;
 use crate::host::sampler::SamplingPlan;
+use crate::platform::{NodeSize, Platform};
 use disks::Mounts;
 use host_facts::HostFacts;
 use kubelet::{Kubelet, KubeletState, Launch};
@@ -57,6 +60,10 @@ pub struct Node {
     /// Set if a kubelet is running.
     pub next_start: Option<NextStart>,
     pub misplaced: Vec<MisplacedSettings>,
+    /// What generates the kubelet's settings, if that is known.
+    pub platform: Option<&'static Platform>,
+    /// The capacities that the user stated, where there is no node.
+    pub stated_size: NodeSize,
     /// Set if the kubelet was asked.
     pub answers: Option<KubeletAnswers>,
 }
@@ -162,6 +169,8 @@ impl Node {
                 &daemons, &mounts, found, policy, &root_dir, &runtime,
             ),
             misplaced: misplaced::find(&view, next.or(found), &settings),
+            platform: found.and_then(|launch| platform::find(host, launch)),
+            stated_size: NodeSize::default(),
             plan: Arc::new(plan),
             kubelet,
             release,
@@ -199,19 +208,26 @@ impl Node {
             next_start: None,
             misplaced: Vec::new(),
             answers: None,
+            platform: None,
+            stated_size: NodeSize::default(),
             release,
             settings,
         }
     }
 
     /// A node that has only the given settings, as if they were all of its kubelet's.
-    pub fn of_settings(overrides: &Overrides, why: &str) -> Self {
-        let settings = overrides.settings();
-        Self {
-            refusals: settings.policy.refusals().to_vec(),
-            settings,
+    pub fn of_settings(overrides: &Overrides, size: NodeSize, why: &str) -> Self {
+        let mut node = Self {
+            settings: overrides.settings(),
+            stated_size: size,
             ..Self::unread(overrides, why)
-        }
+        };
+        let unknown = || "it needs the node's size, which --node-size gives".to_owned();
+        node.host_facts.memory =
+            size.memory.map(|total| MemoryCapacity { total, hugepages: 0 }).ok_or_else(unknown);
+        node.host_facts.nodefs_size = size.nodefs.ok_or_else(unknown);
+        node.refusals = node.host_facts.refusals(node.policy(), None);
+        node
     }
 
     /// Whether nothing that every Linux machine has could be read.
@@ -220,6 +236,20 @@ impl Node {
             && !self.is_remote()
             && self.host_facts.memory.is_err()
             && self.plan.disks.iter().all(Result::is_err)
+    }
+
+    /// The platform that would overwrite an edit of this file.
+    pub fn generator_of(&self, file: &str) -> Option<&'static Platform> {
+        let is_given = self.settings.given.as_ref().is_some_and(|given| given.file == file);
+        // These are what a platform's users edit themselves.
+        let is_source = |platform: &&Platform| match platform.name {
+            "kubeadm" => file != "/var/lib/kubelet/config.yaml",
+            _ => {
+                file.starts_with("/etc/rancher/")
+                    || (platform.name == "k0s" && file.contains("/systemd/"))
+            }
+        };
+        self.platform.filter(|platform| !is_given && !is_source(platform))
     }
 
     pub fn is_remote(&self) -> bool {
@@ -248,10 +278,12 @@ impl Node {
     }
 
     pub fn layout(&self) -> Option<Layout> {
-        self.kubelet
-            .presence
-            .remote()
-            .map_or_else(|| disks::layout(&self.plan.disks), |remote| remote.layout)
+        match (self.kubelet.presence.remote(), self.stated_size) {
+            (Some(remote), _) => remote.layout,
+            (_, NodeSize { imagefs: Some(_), .. }) => Some(Layout::Dedicated),
+            (_, NodeSize { nodefs: Some(_), .. }) => Some(Layout::Single),
+            _ => disks::layout(&self.plan.disks),
+        }
     }
 }
 

@@ -15,6 +15,7 @@ use crate::host::machine::Machine;
 use crate::host::memory::MemoryCapacity;
 use crate::kube::node::NodeObject;
 use crate::kube::summary::Summary;
+use crate::platform::{self, Clues};
 
 /// Why a rule is skipped, or a value unknown, on a node that we are not on.
 pub const NEEDS_HOST: &str = "it needs the node's own files, which the kubelet's API does not show";
@@ -67,6 +68,15 @@ impl Node {
         node.refusals = node.policy().refusals().to_vec();
         node.root_dir = node.policy().setting(Key::RootDir).text().into();
 
+        node.platform = object.and_then(|object| {
+            let (labels, info) = (&object.metadata.labels, object.info());
+            platform::detect(&Clues {
+                labels,
+                system: &info.os_image,
+                build: &info.kubelet_version,
+                has_file: &|_| false,
+            })
+        });
         node.runtime.kind =
             object.and_then(|object| runtime(&object.info().container_runtime_version));
         node.log_and_docker.docker =
@@ -115,7 +125,11 @@ impl Node {
 /// `/configz` has the flags that have a field merged in. The others stay unknown.
 fn settings(answers: &KubeletAnswers, release: &KubeletRelease, overrides: &Overrides) -> Settings {
     if overrides.config.is_some() {
-        return Settings::overridden(Layers::new(release.version), overrides);
+        let present = || settings(answers, release, &Overrides::default()).policy;
+        return Settings::overridden(
+            Layers::new(release.version),
+            &overrides.on_node_with(present),
+        );
     }
     let mut layers = Layers::new(release.version);
     let read = answers

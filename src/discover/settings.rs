@@ -9,13 +9,16 @@ use super::kubelet::Launch;
 use crate::base::failure::Failure;
 use crate::host::Host;
 use crate::host::root::{ReadCause, ReadError};
+use crate::platform::{GivenConfig, Platform};
 
 /// What our own command line says. It beats whatever is discovered.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
     pub flags: Vec<(Key, String)>,
-    /// The name and content of a file that stands in for the kubelet's `--config`.
-    pub config: Option<(String, Vec<u8>)>,
+    /// A file that stands in for the kubelet's `--config`.
+    pub config: Option<GivenConfig>,
+    /// The form in which fixes are asked for.
+    pub platform: Option<&'static Platform>,
     pub version: Option<Version>,
     pub runtime_root: Option<PathBuf>,
 }
@@ -33,6 +36,24 @@ impl Overrides {
     pub fn settings(&self) -> Settings {
         let version = self.version.unwrap_or(Version::NEWEST);
         Settings::overridden(Settings::without_launch(None, version, self), self)
+    }
+
+    /// The same, for a node that has these settings now.
+    pub fn on_node_with(&self, present: impl FnOnce() -> Policy) -> Self {
+        Self {
+            config: self.config.as_ref().map(|given| given.on_node_with(&present())),
+            ..self.clone()
+        }
+    }
+
+    /// How the given file was read, and what in it has no effect.
+    pub fn notes(&self, policy: &Policy) -> Vec<String> {
+        let Some(given) = &self.config else { return Vec::new() };
+        given
+            .notes(policy)
+            .into_iter()
+            .chain(given.unused().iter().map(|(place, why)| format!("No effect: {place}: {why}.")))
+            .collect()
     }
 
     /// Fails if the kubelet would refuse one of our flags.
@@ -61,7 +82,7 @@ impl Overrides {
 
     fn is_source_of(&self, origin: &Origin) -> bool {
         match origin.place() {
-            Some(place) => self.config.as_ref().is_some_and(|(name, _)| *name == place.file),
+            Some(place) => self.config.as_ref().is_some_and(|given| given.file == place.file),
             None => *origin == Origin::Override,
         }
     }
@@ -74,8 +95,12 @@ pub struct Settings {
     pub files: Vec<PathBuf>,
     /// Files in the drop-in directory that the kubelet passes over.
     pub skipped: Vec<PathBuf>,
-    /// The name of the file that the user gave in place of the kubelet's.
-    pub given_file: Option<String>,
+    /// The file that the user gave in place of the kubelet's.
+    pub given: Option<Box<GivenConfig>>,
+    /// Those of `files` that are JSON.
+    pub json_files: Vec<PathBuf>,
+    /// The form in which fixes are asked for.
+    pub wanted_form: Option<&'static Platform>,
     /// Whether the kubelet's `/configz` went into it.
     pub is_confirmed: bool,
 }
@@ -89,8 +114,13 @@ impl Settings {
         configz: Option<&[u8]>,
         overrides: &Overrides,
     ) -> Self {
-        let mut reader =
-            Reader { host, layers: Layers::new(version), files: Vec::new(), skipped: Vec::new() };
+        let mut reader = Reader {
+            host,
+            layers: Layers::new(version),
+            files: Vec::new(),
+            json_files: Vec::new(),
+            skipped: Vec::new(),
+        };
         match launch {
             Ok(Some(launch)) => reader.launch(launch, version, overrides.config.is_none()),
             _ => reader.layers = Self::without_launch(launch.err(), version, overrides),
@@ -101,6 +131,7 @@ impl Settings {
         Self {
             is_confirmed: configz.is_some(),
             files: reader.files,
+            json_files: reader.json_files,
             skipped: reader.skipped,
             ..Self::overridden(reader.layers, overrides)
         }
@@ -117,15 +148,15 @@ impl Settings {
     }
 
     pub fn overridden(mut layers: Layers, overrides: &Overrides) -> Self {
-        if let Some((name, bytes)) = &overrides.config {
-            layers.config_file(name, bytes);
-        }
+        overrides.config.iter().for_each(|given| given.add_to(&mut layers));
         for (key, value) in &overrides.flags {
             layers.flag(*key, Some(value), Origin::Override);
         }
         Self {
             is_confirmed: false,
-            given_file: overrides.config.as_ref().map(|(name, _)| name.clone()),
+            given: overrides.config.clone().map(Box::new),
+            json_files: Vec::new(),
+            wanted_form: overrides.platform,
             policy: Policy::merge(&layers),
             files: Vec::new(),
             skipped: Vec::new(),
@@ -143,6 +174,7 @@ struct Reader<'a> {
     host: &'a Host,
     layers: Layers,
     files: Vec<PathBuf>,
+    json_files: Vec<PathBuf>,
     skipped: Vec<PathBuf>,
 }
 
@@ -181,7 +213,11 @@ impl Reader<'_> {
 
     fn file(&mut self, path: PathBuf, add: fn(&mut Layers, &str, &[u8])) {
         match self.host.read(&path) {
-            Ok(bytes) => add(&mut self.layers, &path.display().to_string(), &bytes),
+            Ok(bytes) => {
+                self.json_files
+                    .extend(bytes.trim_ascii_start().starts_with(b"{").then(|| path.clone()));
+                add(&mut self.layers, &path.display().to_string(), &bytes);
+            }
             Err(error) => self.failed(error),
         }
         self.files.push(path);

@@ -1,7 +1,8 @@
 //! What the rules look at. Whatever is unknown is an error, which makes the rule that needs it skip.
 
 use evictcast_signals::{
-    Fact, Filesystem, Key, Layout, Observation, Origin, Policy, Sample, Setting, Signal, Threshold,
+    Fact, Filesystem, Key, Layout, Observation, Origin, Place, Policy, Sample, Setting, Signal,
+    Threshold,
 };
 
 use super::history::History;
@@ -9,6 +10,7 @@ use crate::base::text::{bytes, clean};
 use crate::discover::Node;
 use crate::discover::reported::NEEDS_HOST;
 use crate::host::filesystem::Location;
+use crate::platform::NodeSize;
 
 pub struct Facts<'a> {
     pub node: &'a Node,
@@ -36,8 +38,13 @@ impl<'a> Facts<'a> {
     }
 
     pub fn capacity(&self, signal: Signal) -> Option<i64> {
+        let size = self.node.stated_size;
         match (signal, &self.node.host_facts.memory) {
             (Signal::Memory, Ok(memory)) => Some(memory.total),
+            (Signal::NodefsBytes, _) if size.nodefs.is_some() => size.nodefs,
+            (Signal::ImagefsBytes, _) if size.imagefs.or(size.nodefs).is_some() => {
+                size.imagefs.or(size.nodefs)
+            }
             _ => self
                 .observed(signal)
                 .ok()
@@ -117,6 +124,11 @@ impl<'a> Facts<'a> {
             self.observed(Signal::NodefsBytes).and(self.observed(Signal::ImagefsBytes))?;
             return Ok(remote.layout.ok_or("the layout of the disks is unknown")? != Layout::Single);
         }
+        if let Some(layout) =
+            self.node.layout().filter(|_| self.node.stated_size != NodeSize::default())
+        {
+            return Ok(layout != Layout::Single);
+        }
         let imagefs = self.disk(Filesystem::Imagefs)?;
         Ok(!imagefs.mount.is_same_filesystem(&self.disk(Filesystem::Nodefs)?.mount))
     }
@@ -126,16 +138,34 @@ impl<'a> Facts<'a> {
         if self.node.is_remote() { Err(NEEDS_HOST.to_owned()) } else { Ok(()) }
     }
 
+    /// What to edit so that a line of the kubelet's files changes.
+    pub fn source_of(&self, place: &Place) -> String {
+        match self.node.generator_of(&place.file) {
+            Some(platform) => {
+                format!("{}, from which {} generates {place}", platform.place, platform.title)
+            }
+            None => place.to_string(),
+        }
+    }
+
     /// A filesystem as evidence: where it is, or if that is unknown, how large.
     pub fn describe(&self, role: Filesystem) -> Result<String, String> {
         self.disk(role).map(place).or_else(|_| {
-            let seen = self.observed(role.bytes())?;
-            Ok(format!(
-                "{} has {} available of {}",
-                role.name(),
-                bytes(seen.available),
-                bytes(seen.capacity)
-            ))
+            let stated = |why| {
+                self.capacity(role.bytes())
+                    .map(|size| format!("{} has {}", role.name(), bytes(size)))
+                    .ok_or(why)
+            };
+            self.observed(role.bytes())
+                .map(|seen| {
+                    format!(
+                        "{} has {} available of {}",
+                        role.name(),
+                        bytes(seen.available),
+                        bytes(seen.capacity)
+                    )
+                })
+                .or_else(stated)
         })
     }
 

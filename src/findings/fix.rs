@@ -12,6 +12,7 @@ use crate::base::figures::{Margin, hard_thresholds};
 use crate::base::text::clean;
 use crate::discover::kubelet::Distribution;
 use crate::discover::settings::absolute;
+use crate::platform::{FLAGS, KUBEADM, KUBELET, Platform, Spot};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fix {
@@ -24,6 +25,8 @@ pub struct Fix {
     /// The memory manager's checkpoint, if it must go. The kubelet does not start with one that was
     /// made under other reservations.
     pub stale_checkpoint: Option<PathBuf>,
+    /// Flags that would override the changes, each with its line.
+    pub overriding_flags: Vec<(Key, Place)>,
     /// A sentence of advice on the changes.
     pub note: Option<&'static str>,
     /// Whether to show the changes as plain flags too, wherever they go.
@@ -51,15 +54,20 @@ pub enum NewValue {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
     ConfigFile(String),
+    JsonFile(String),
+    /// A platform's own form: in the user's file if one was given, and for this group of nodes.
+    Platform {
+        platform: &'static Platform,
+        file: Option<String>,
+        spot: Spot,
+    },
     /// The configuration of a kubelet whose files we cannot see.
     UnseenConfig,
     /// The kubelet's flags, with the line that has the present value if that is known.
     Flags(Option<Place>),
     SystemdUnit(Place),
-    /// Flags that were typed into a shell.
-    CommandLine,
-    /// The distribution's own settings, since it rewrites the kubelet's files at each start.
-    Distribution(Distribution),
+    /// MicroK8s's file of flags.
+    MicroK8s,
 }
 
 impl From<String> for Fix {
@@ -83,9 +91,38 @@ impl Fix {
             reserved_memory.is_some().then(|| facts.node.root_dir.join("memory_manager_state"));
         changes.extend(reserved_memory);
         let drain_for = changes.iter().find_map(|change| met_at_once(facts, change));
-        let changes =
-            changes.into_iter().map(|change| (destination(facts, change.key), change)).collect();
-        Self { changes, drain_for, stale_checkpoint, ..Self::default() }
+        let changes = Vec::from_iter(
+            changes.into_iter().map(|change| (destination(facts, change.key), change)),
+        );
+        let in_platform = changes.iter().filter(|(to, _)| matches!(to, Destination::Platform { platform, .. } if !platform.writes_flags()));
+        // A fix in another platform's form takes the place of the file that was given.
+        let is_left_behind = |file: &str| {
+            let settings = &facts.node.settings;
+            settings.given.as_ref().is_some_and(|given| {
+                given.file == file
+                    && given
+                        .platform()
+                        .zip(settings.wanted_form)
+                        .is_some_and(|(own, wanted)| own.name != wanted.name)
+            })
+        };
+        let overriding_flags =
+            in_platform.filter_map(|(_, change)| match facts.policy.setting(change.key).origin() {
+                Origin::Flag(Some(place))
+                    if facts.node.generator_of(&place.file).is_none()
+                        && !is_left_behind(&place.file) =>
+                {
+                    Some((change.key, place.clone()))
+                }
+                _ => None,
+            });
+        Self {
+            overriding_flags: overriding_flags.collect(),
+            changes,
+            drain_for,
+            stale_checkpoint,
+            ..Self::default()
+        }
     }
 
     pub(super) fn with_note(self, note: &'static str) -> Self {
@@ -104,7 +141,18 @@ impl Change {
         key: Key,
         added: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Self {
-        let existing = facts.policy.setting(key).entries().into_iter().flatten();
+        // A reservation that the platform sizes for each node is not to be pinned to our guess of it.
+        let is_guess = |origin| {
+            key == Key::KubeReserved
+                && facts.node.settings.given.as_ref().is_some_and(|given| given.is_assumed(origin))
+        };
+        let existing = facts
+            .policy
+            .setting(key)
+            .entries()
+            .into_iter()
+            .flatten()
+            .filter(|(_, entry)| !is_guess(&entry.origin));
         let mut map: BTreeMap<_, _> =
             existing.map(|(name, entry)| (name.clone(), entry.text.clone())).collect();
         map.extend(added.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())));
@@ -203,27 +251,71 @@ fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
 }
 
 fn destination(facts: &Facts, key: Key) -> Destination {
-    let (node, launch) = (facts.node, facts.node.launch());
-    if let Some(distribution) = launch.and_then(|launch| launch.distribution) {
-        return Destination::Distribution(distribution);
+    let (node, launch, given) =
+        (facts.node, facts.node.launch(), facts.node.settings.given.as_deref());
+    let in_form = |platform| Destination::Platform { platform, file: None, spot: Spot::default() };
+    let of_file = given.and_then(|given| Some((given, given.platform()?)));
+    match (node.settings.wanted_form, of_file) {
+        (wanted, Some((given, platform)))
+            if wanted.is_none_or(|wanted| wanted.name == platform.name) =>
+        {
+            return Destination::Platform {
+                platform,
+                file: Some(given.file.clone()),
+                spot: given.spot(),
+            };
+        }
+        (Some(wanted), _)
+            if *wanted != KUBELET || given.is_none_or(|given| given.platform().is_some()) =>
+        {
+            return in_form(
+                node.platform.filter(|found| found.name == wanted.name).unwrap_or(wanted),
+            );
+        }
+        _ if launch.is_some_and(|launch| launch.distribution == Some(Distribution::MicroK8s)) => {
+            return Destination::MicroK8s;
+        }
+        _ => {}
     }
+
     // A running process does not say which file a flag came from, but the next start does.
-    let policy = node.next_start.as_ref().map_or(node.policy(), |next| &next.policy);
-    let config = node.settings.given_file.clone().or_else(|| {
-        launch?.args.value(&["config"]).map(|path| absolute(launch, path).display().to_string())
-    });
-    match (policy.setting(key).origin(), config.filter(|_| key.field().is_some())) {
-        (Origin::File(place), _) => Destination::ConfigFile(place.file.clone()),
-        (Origin::Flag(Some(place)), _) if place.file.contains("/systemd/") => {
+    let origin =
+        node.next_start.as_ref().map_or(node.policy(), |next| &next.policy).setting(key).origin();
+    let own =
+        || launch?.args.value(&["config"]).map(|path| absolute(launch, path).display().to_string());
+    let config =
+        given.map(|given| given.file.clone()).or_else(own).filter(|_| key.field().is_some());
+    let in_file =
+        |file: String| match (node.generator_of(&file), given.filter(|given| given.file == file)) {
+            (Some(platform), _) => in_form(platform),
+            (_, Some(given)) if given.is_configz() => Destination::UnseenConfig,
+            (_, Some(given)) if given.is_json() => Destination::JsonFile(file),
+            _ if node.settings.json_files.iter().any(|json| json == Path::new(&file)) => {
+                Destination::JsonFile(file)
+            }
+            _ => Destination::ConfigFile(file),
+        };
+    match (
+        origin,
+        config,
+        node.platform.filter(|platform| given.is_none() && **platform != KUBEADM),
+    ) {
+        (Origin::Flag(Some(place)), ..)
+            if place.file.contains("/systemd/") && node.generator_of(&place.file).is_none() =>
+        {
             Destination::SystemdUnit(place.clone())
         }
-        (Origin::Flag(place), _) => Destination::Flags(place.clone()),
-        (Origin::Configz | Origin::Default, None) if node.is_remote() && key.field().is_some() => {
+        (.., Some(platform)) => in_form(platform),
+        (Origin::File(place), ..) => in_file(place.file.clone()),
+        (Origin::Flag(place), ..) => Destination::Flags(place.clone()),
+        (Origin::Configz | Origin::Default, None, _)
+            if node.is_remote() && key.field().is_some() =>
+        {
             Destination::UnseenConfig
         }
-        (_, None) if launch.is_none() => Destination::CommandLine,
-        (Origin::Override, _) | (_, None) => Destination::Flags(None),
-        (_, Some(file)) => Destination::ConfigFile(file),
+        (Origin::Override, ..) | (_, None, _) if launch.is_none() => in_form(&FLAGS),
+        (Origin::Override, ..) | (_, None, _) => Destination::Flags(None),
+        (_, Some(file), _) => in_file(file),
     }
 }
 

@@ -19,7 +19,8 @@ pub fn merged_fix(node: &Node, sample: &Sample, silence: &[FindingId]) -> Option
     let (mut policy, mut changes) = (node.policy().clone(), BTreeMap::<Key, Change>::new());
     // What the kubelet refuses or we could not read is not in the policy, and would be lost.
     let is_whole = policy.refusals().iter().all(|refusal| refusal.key == Some(Key::ReservedMemory));
-    if policy.doubt().is_some() || !is_whole {
+    let is_refused = node.settings.given.as_ref().is_some_and(|given| !given.faults().is_empty());
+    if policy.doubt().is_some() || !is_whole || is_refused {
         return None;
     }
 

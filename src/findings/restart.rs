@@ -40,12 +40,23 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
         match &ignored.replaced_by {
             Some(Origin::Override) => {}
             Some(winner) => {
+                let at = at.place().map_or(at.to_string(), |place| facts.source_of(place));
                 let flag =
                     flag.or(winner.place()).map(|place| format!(" at {place}")).unwrap_or_default();
                 found.push((false, evidence, format!("Set {name} in one place: remove the kubelet's flag{flag}, or the lines at {at}.")));
             }
-            None => found.push((true, evidence, format!("At {at}: {}.", ignored.cause))),
+            None => {
+                let at = at.place().map_or(at.to_string(), |place| facts.source_of(place));
+                found.push((true, evidence, format!("At {at}: {}.", ignored.cause)));
+            }
         }
+    }
+    for (place, why) in facts.node.settings.given.iter().flat_map(|given| given.unused()) {
+        found.push((
+            true,
+            format!("{place}: {why}"),
+            format!("Move or remove what is at {place}."),
+        ));
     }
     for misplaced in &facts.node.misplaced {
         let settings: Vec<_> =
@@ -66,7 +77,9 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
         }
     }
     if found.is_empty() {
-        facts.own_files()?;
+        if facts.node.settings.given.is_none() {
+            facts.own_files()?;
+        }
         return facts.setting(Key::EvictionHard).map(|_| None);
     }
     let mut remedies: Vec<String> = found.iter().map(|(.., remedy)| clean(remedy)).collect();
@@ -79,10 +92,30 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
 }
 
 pub fn config_invalid(facts: &Facts) -> RuleResult {
+    if let Some((given, platform)) = facts
+        .node
+        .settings
+        .given
+        .as_ref()
+        .filter(|given| !given.faults().is_empty())
+        .and_then(|given| Some((given, given.platform()?)))
+    {
+        let faults = given.faults().into_iter().map(|(place, why)| format!("{place}: {why}"));
+        let faults =
+            Vec::from_iter(faults.chain(facts.policy.refusals().iter().map(ToString::to_string)));
+        return Critical
+            .finding(format!("{} would refuse this file.", platform.title))
+            .evidence(&faults)
+            .consequence("The change does not reach the nodes, or new nodes do not join.")
+            .fix(
+                Vec::from_iter(faults.iter().map(|fault| clean(format!("Edit {fault}."))))
+                    .join("\n"),
+            );
+    }
     let next = facts.node.next_start.as_ref();
     let refusals: &[Refusal] = next.map_or(&facts.node.refusals, |next| &next.refusals);
     if refusals.is_empty() {
-        if facts.node.settings.given_file.is_none() {
+        if facts.node.settings.given.is_none() {
             facts.own_files()?;
         }
         let hard = facts.policy.entry(Key::EvictionHard, Signal::Memory.name());
@@ -99,7 +132,10 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
         return doubt.map_or(Ok(None), |doubt| Err(format!("the settings are unknown: {doubt}")));
     }
     let edit = |refusal: &Refusal| {
-        let place = refusal.origin.place().map_or("the settings".to_owned(), ToString::to_string);
+        let place = refusal
+            .origin
+            .place()
+            .map_or("the settings".to_owned(), |place| facts.source_of(place));
         clean(format!("Edit {place}: {}.", refusal.cause))
     };
     let edits = Vec::from_iter(refusals.iter().map(edit)).join("\n");

@@ -18,10 +18,19 @@ pub fn defaults_dropped(facts: &Facts) -> RuleResult {
         |(signal, _): &(Signal, _)| facts.policy.entry(Key::EvictionHard, signal.name()).is_none();
     let lost = default_hard_thresholds(Version::minor(29)).filter(is_lost);
     let signals: Vec<Signal> = lost.map(|(signal, _)| signal).collect();
-    // EKS, AKS and TKE leave imagefs out, and on one disk the nodefs threshold covers it.
+    let origin = facts.policy.setting(Key::EvictionHard).origin();
+    let assumed_of = facts
+        .node
+        .settings
+        .given
+        .as_ref()
+        .filter(|given| given.is_assumed(origin))
+        .and_then(|given| given.platform());
+    // EKS, AKS and TKE leave imagefs out, and on one disk the nodefs threshold covers it. On two,
+    // `imagefs-unwatched` reports what a platform's defaults lack.
     if facts.is_disabled()?
         || signals.is_empty()
-        || (signals == [Signal::ImagefsBytes] && !facts.is_dedicated()?)
+        || (signals == [Signal::ImagefsBytes] && (assumed_of.is_some() || !facts.is_dedicated()?))
     {
         return Ok(None);
     }
@@ -30,9 +39,15 @@ pub fn defaults_dropped(facts: &Facts) -> RuleResult {
     let is_vital = signals.contains(&Signal::Memory) || signals.contains(&Signal::NodefsBytes);
     let names = list(&signals);
     (if is_vital { Critical } else { Warning })
-        .finding(format!("Setting some hard thresholds has dropped the defaults for {names}."))
+        .finding(match assumed_of {
+            Some(platform) => {
+                format!("The defaults of {} have no hard threshold for {names}.", platform.title)
+            }
+            None => format!("Setting some hard thresholds has dropped the defaults for {names}."),
+        })
         .evidence([facts.cite(Key::EvictionHard)])
         .evidence(is_shipped.then_some("k3s, RKE2 and MicroK8s ship like this"))
+        .evidence(facts.node.settings.given.as_ref().and_then(|given| given.merging()))
         .consequence("No hard threshold stops the node from running out of these.")
         .fix(Fix::set(
             facts,
@@ -47,6 +62,9 @@ pub fn eviction_disabled(facts: &Facts) -> RuleResult {
     let hard = facts.policy.setting(Key::EvictionHard);
     let cause = match hard.entries().is_some_and(|entries| !entries.is_empty()) {
         true => "each one that is listed is turned off",
+        false if facts.node.is_remote() && facts.node.settings.is_confirmed => {
+            "the kubelet's /configz lists none"
+        }
         false if *hard.origin() == Origin::Default => {
             "from 1.26 a kubelet with no --config gets no defaults"
         }
@@ -93,8 +111,11 @@ pub fn pids_unprotected(facts: &Facts) -> RuleResult {
 fn percent_of(facts: &Facts, threshold: &Threshold) -> Result<f64, String> {
     threshold.percent().map_or_else(
         || {
-            Ok(facts.level(threshold)? as f64 * 100.0
-                / facts.observed(threshold.signal())?.capacity as f64)
+            let signal = threshold.signal();
+            let capacity = facts
+                .capacity(signal)
+                .map_or_else(|| facts.observed(signal).map(|seen| seen.capacity), Ok)?;
+            Ok(facts.level(threshold)? as f64 * 100.0 / capacity as f64)
         },
         Ok,
     )

@@ -54,7 +54,7 @@ struct NodeCondition {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeInfo {
-    kubelet_version: String,
+    pub kubelet_version: String,
     operating_system: String,
     /// Such as `containerd://2.1.4`.
     pub container_runtime_version: String,

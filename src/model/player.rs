@@ -107,5 +107,7 @@ impl Player {
 
 /// The recorded settings with these changes, made as they would be on the node.
 fn policy_of(settings: &RecordedSettings, changes: &Overrides) -> Policy {
-    Settings::overridden(settings.layers(changes.version, changes.config.is_some()), changes).policy
+    let changes = changes.on_node_with(|| Policy::merge(&settings.layers(None, false)));
+    Settings::overridden(settings.layers(changes.version, changes.config.is_some()), &changes)
+        .policy
 }

@@ -84,7 +84,7 @@ impl Verdict {
         });
         let has_unknown = assessment.conditions.iter().any(|state| state.status == Status::Unknown);
         let has_kubelet = node.kubelet.presence.is_running();
-        let is_given = node.settings.given_file.is_some()
+        let is_given = node.settings.given.is_some()
             || [Key::EvictionHard, Key::EvictionSoft]
                 .iter()
                 .any(|&key| *node.policy().setting(key).origin() == Origin::Override);

@@ -19,6 +19,8 @@ pub struct Fleet {
     pub(super) at_risk: Vec<(Workload, Risk)>,
     notes: Vec<String>,
     pub(super) was_interrupted: bool,
+    /// Whether the user gave other settings than the nodes have.
+    pub(super) is_what_if: bool,
 }
 
 /// One finding, and every node that has it at that severity.
@@ -44,7 +46,15 @@ impl Fleet {
                 .then(share(a).total_cmp(&share(b)))
                 .then(a.name().cmp(b.name()))
         });
-        Self { server: server.to_owned(), taken, nodes, at_risk, notes, was_interrupted }
+        Self {
+            server: server.to_owned(),
+            taken,
+            nodes,
+            at_risk,
+            notes,
+            was_interrupted,
+            is_what_if: false,
+        }
     }
 
     pub(super) fn count(&self, holds: impl Fn(&NodeResult) -> bool) -> usize {
@@ -69,6 +79,10 @@ impl Fleet {
         let verb = if attention == 1 { "needs" } else { "need" };
         let mut sentences = vec![match attention {
             0 if unread == all => format!("No node could be read, of {all}."),
+            _ if unread == all => format!(
+                "No node could be read, of {all}. Trouble shows in {}.",
+                count(attention, "Node object")
+            ),
             0 if unread + partly > 0 => {
                 format!("Nothing that was read of {} needs attention.", count(all, "node"))
             }
@@ -76,12 +90,14 @@ impl Fleet {
             0 => format!("None of {all} nodes needs attention."),
             _ => format!("{attention} of {} {verb} attention.", count(all, "node")),
         }];
-        sentences.extend(
-            (unread > 0 && (unread < all || attention > 0))
-                .then(|| format!("{unread} could not be read.")),
-        );
+        sentences
+            .extend((unread > 0 && unread < all).then(|| format!("{unread} could not be read.")));
         sentences.extend((partly > 0).then(|| format!("{partly} could be read only in part.")));
         sentences.extend(self.was_interrupted.then(|| "The sweep was interrupted.".to_owned()));
+        sentences.extend(
+            self.is_what_if
+                .then(|| "This is under the given settings, and not the nodes' own.".to_owned()),
+        );
         sentences.join(" ")
     }
 

@@ -11,7 +11,7 @@ use crate::base::text::{count, markup, rfc3339};
 use crate::report::fix::fix_text;
 use crate::report::page::{page, paragraphs, table};
 
-const KEY: &str = r#"<p class="key dim"><span class="hard">■ at or over a line</span><span class="soft">■ close, or has a warning</span><span class="good">■ healthy</span><span class="waiting">? not read</span></p>
+const KEY: &str = r#"<p class="key dim"><span class="hard">■ at or over a line</span><span class="soft">■ close, or has a warning</span><span class="good">■ healthy</span><span class="waiting">■ not read, or only in part</span></p>
 <p class="dim">A square is a node. From the left, its bars are memory, nodefs, imagefs and PIDs. A full bar has reached its threshold, or with none, the capacity. Point at a square for its name.</p>
 "#;
 /// For each bar, the signals of which it shows the fullest.
@@ -44,7 +44,7 @@ pub fn render(fleet: &Fleet) -> String {
         picture(fleet),
         format!(
             "<div class=\"nodes\">{}</div>\n",
-            table("Nodes", ["Node", "Closest", "Headroom", "Next victim", ""], shown)
+            table("Nodes", ["Node", "Closest", "Headroom", "Next victim", "Remarks"], shown)
         ),
         paragraphs("", folded),
         table(
@@ -52,7 +52,7 @@ pub fn render(fleet: &Fleet) -> String {
             ["Node", "Condition", "The Node says", "evictcast says"],
             conditions.clone(),
         ),
-        paragraphs("dim", rows::disagreement(&conditions)),
+        paragraphs("dim", rows::disagreement(fleet, &conditions)),
         table("Workloads at risk", ["Workload", "Pods", "Why"], at_risk),
         findings(fleet),
         paragraphs("dim", fleet.notes()),

@@ -19,11 +19,11 @@ use crate::kube::node::NodeObject;
 use crate::kube::pod_list::evicted_by_owner;
 use crate::model::ranking::{EvictionRanking, Rules, share_free, unguarded_disk};
 use crate::model::snapshot::Snapshot;
-use crate::model::verdict::{Unchecked, Verdict, unread_signal};
+use crate::model::verdict::{LOW_HEADROOM, Unchecked, Verdict, unread_signal};
 use crate::pods;
 use crate::report::status_json;
 
-/// A disk with less than this share free counts as full.
+/// With less than this share free, a resource counts as full.
 pub const FULL: f64 = 0.01;
 
 pub struct Answers {
@@ -37,8 +37,8 @@ pub struct Answers {
 /// Where a node comes in the list. The worst are first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Danger {
-    /// A disk that no threshold guards is full, so writes fail and nothing will mend it.
-    DiskFull,
+    /// What no threshold guards has run out, so writes fail or the OOM killer comes.
+    Exhausted,
     Evicting,
     Pressure,
     /// The Node reports trouble that the figures do not show, or that they no longer show.
@@ -54,7 +54,7 @@ pub enum Danger {
 #[derive(Clone, Copy)]
 pub struct Closest {
     pub signal: Signal,
-    /// `None` for a disk that no threshold guards.
+    /// `None` if no threshold guards it.
     pub threshold: Option<Threshold>,
     pub headroom: i64,
     pub share: f64,
@@ -215,7 +215,7 @@ impl NodeResult {
         });
         let has_pressure = Condition::ALL.iter().any(|&condition| self.object.has(condition));
         match self.verdict() {
-            _ if unguarded.is_some_and(|disk| disk.share < FULL) => Danger::DiskFull,
+            _ if unguarded.is_some_and(|disk| disk.share < FULL) => Danger::Exhausted,
             Verdict::Evicting(_) => Danger::Evicting,
             Verdict::Pressure(_) => Danger::Pressure,
             _ if has_pressure || self.object.is_not_ready() => Danger::Reported,
@@ -253,12 +253,26 @@ fn closest(Snapshot { node, sample, assessment, .. }: &Snapshot) -> Option<Close
         .layout()
         .filter(|_| node.policy().doubt().is_none())
         .and_then(|layout| unguarded_disk(sample, assessment, layout));
-    let unguarded = unguarded.map(|(signal, seen)| Closest {
-        signal,
-        threshold: None,
-        headroom: seen.available,
-        share: share_free(seen),
-    });
+    let is_bare = |signal: &Signal| {
+        node.policy().doubt().is_none()
+            && assessment
+                .thresholds
+                .iter()
+                .all(|state| state.threshold.signal().resource() != signal.resource())
+    };
+    let others = [Signal::Memory, Signal::Pids]
+        .into_iter()
+        .filter(is_bare)
+        .filter_map(|signal| Some((signal, sample.get(signal).observation()?)));
+    let unguarded = unguarded
+        .into_iter()
+        .chain(others.filter(|(_, seen)| share_free(*seen) < LOW_HEADROOM))
+        .map(|(signal, seen)| Closest {
+            signal,
+            threshold: None,
+            headroom: seen.available,
+            share: share_free(seen),
+        });
     // A hard threshold that is crossed acts first, although a soft one above it is crossed by more.
     let is_acting = |closest: &Closest| {
         closest.headroom < 0 && closest.threshold.is_some_and(|threshold| threshold.is_hard())

@@ -16,15 +16,26 @@ use crate::kube::pod_list::ListedPod;
 type Results = RefCell<BTreeMap<String, NodeResult>>;
 
 /// Gives a note if the pods could not be listed.
-pub async fn add(api: &Api, results: &Results, workloads: &RefCell<Workloads>) -> Option<String> {
-    let failure = list(api, results, workloads).await.err()?;
+pub async fn add(
+    api: &Api,
+    namespace: Option<String>,
+    results: &Results,
+    workloads: &RefCell<Workloads>,
+) -> Option<String> {
+    let failure =
+        list(api, &Scope { namespace, selector: None }, results, workloads).await.err()?;
     Some(format!(
         "The pods of the nodes that were not read are unknown too: {}.",
         failure.message()?
     ))
 }
 
-async fn list(api: &Api, results: &Results, workloads: &RefCell<Workloads>) -> Result<(), Failure> {
+async fn list(
+    api: &Api,
+    scope: &Scope,
+    results: &Results,
+    workloads: &RefCell<Workloads>,
+) -> Result<(), Failure> {
     let unread = |result: &NodeResult| {
         result
             .figures
@@ -36,7 +47,7 @@ async fn list(api: &Api, results: &Results, workloads: &RefCell<Workloads>) -> R
         return Ok(());
     }
     api.progress.set("Listing the pods of the nodes that were not read.".to_owned());
-    let (everywhere, mut evicted) = (Scope::default(), BTreeMap::new());
+    let mut evicted = BTreeMap::new();
     let count_evicted = |pod: Pod| {
         let pod = ListedPod::from(pod);
         if let Some(node) =
@@ -46,9 +57,11 @@ async fn list(api: &Api, results: &Results, workloads: &RefCell<Workloads>) -> R
             workloads.borrow_mut().add(&pod, &Risk::evicted());
         }
     };
-    Chunks::new(api, &everywhere, "status.phase=Failed").for_each(count_evicted).await?;
-    for (name, result) in
-        results.borrow_mut().iter_mut().filter(|(name, _)| unread.contains_key(*name))
+    Chunks::new(api, scope, "status.phase=Failed").for_each(count_evicted).await?;
+    for (name, result) in results
+        .borrow_mut()
+        .iter_mut()
+        .filter(|(name, _)| unread.contains_key(*name) && scope.namespace.is_none())
     {
         result.evicted_pods = Some(evicted.get(name).copied().unwrap_or(0));
     }
@@ -62,7 +75,7 @@ async fn list(api: &Api, results: &Results, workloads: &RefCell<Workloads>) -> R
     };
     for (node, _) in unread.iter().filter(|(_, has_pressure)| **has_pressure) {
         let fields = format!("status.phase=Running,spec.nodeName={node}");
-        Chunks::new(api, &everywhere, &fields).for_each(note_exposed).await?;
+        Chunks::new(api, scope, &fields).for_each(note_exposed).await?;
     }
     Ok(())
 }

@@ -106,8 +106,10 @@ pub fn headroom(closest: Closest) -> String {
 pub fn row<'a>(node: &'a NodeResult, findings: &[FindingId]) -> Row<'a> {
     let figures = node.figures.as_ref();
     // The finding that explains a row belongs in it, whoever else has that too.
-    let is_unwatched = node.closest().is_some_and(|closest| closest.threshold.is_none())
-        && figures.is_some_and(|figures| figures.checked.has(FindingId::ImagefsUnwatched));
+    let is_unwatched = node.closest().is_some_and(|closest| {
+        closest.threshold.is_none() && closest.signal.filesystem().is_some()
+    }) && figures
+        .is_some_and(|figures| figures.checked.has(FindingId::ImagefsUnwatched));
     let findings: BTreeSet<_> = findings
         .iter()
         .copied()
@@ -178,8 +180,8 @@ pub fn conditions(fleet: &Fleet) -> Vec<[String; 4]> {
 }
 
 /// Why the two accounts of a condition can differ, if they do.
-pub fn disagreement(conditions: &[[String; 4]]) -> Option<&'static str> {
-    conditions.iter().any(|[.., told, ours]| ["True", "False"].contains(&ours.as_str()) && told != ours).then_some(
+pub fn disagreement(fleet: &Fleet, conditions: &[[String; 4]]) -> Option<&'static str> {
+    (!fleet.is_what_if && conditions.iter().any(|[.., told, ours]| ["True", "False"].contains(&ours.as_str()) && told != ours)).then_some(
         "A Node reports pressure up to 20 s late, and for 5 minutes after it has passed, by default.",
     )
 }

@@ -109,7 +109,7 @@ pub async fn run(
             ));
         };
         stream::iter(&nodes).for_each_concurrent(MOST_WAITING, read).await;
-        notes.extend(objects_only::add(api, &results, &workloads).await);
+        notes.extend(objects_only::add(api, options.namespace.clone(), &results, &workloads).await);
     };
     let was_interrupted = tokio::select! { () = work => false, _ = interrupt.recv() => true, _ = terminate.recv() => true };
 
@@ -120,7 +120,16 @@ pub async fn run(
         .iter()
         .map(|node| results.remove(&node.metadata.name).unwrap_or_else(|| unasked(node)));
     let at_risk = workloads.take().at_risk(options.namespace.as_deref());
-    Ok(Fleet::new(&api.server, SystemTime::now(), nodes.collect(), at_risk, notes, was_interrupted))
+    let mut fleet = Fleet::new(
+        &api.server,
+        SystemTime::now(),
+        nodes.collect(),
+        at_risk,
+        notes,
+        was_interrupted,
+    );
+    fleet.is_what_if = options.overrides.config.is_some() || !options.overrides.flags.is_empty();
+    Ok(fleet)
 }
 
 impl Sweep<'_> {

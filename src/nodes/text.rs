@@ -81,7 +81,7 @@ fn conditions(fleet: &Fleet) -> String {
     if conditions.is_empty() {
         String::new()
     } else {
-        table.render() + &lines(DIM, rows::disagreement(&conditions))
+        table.render() + &lines(DIM, rows::disagreement(fleet, &conditions))
     }
 }
 

@@ -30,8 +30,8 @@ pub struct Risk {
     /// memory under MemoryPressure.
     pub evicted: usize,
     pub exposed: usize,
-    /// The resource, use and request of the threatened pod that uses most.
-    largest: Option<(Resource, i64, Option<i64>)>,
+    /// For each resource that threatens its pods: how many, and the use and request of the largest.
+    largest: BTreeMap<Resource, (usize, (i64, Option<i64>))>,
 }
 
 #[derive(Default)]
@@ -49,8 +49,10 @@ impl Workloads {
                 let request = has_requests(ranking.order.signal).then_some(row.ranked.request);
                 let largest = ranking
                     .usage(row)
-                    .filter(|_| must_go)
-                    .map(|usage| (ranking.resource(), usage, request));
+                    .filter(|usage| must_go && *usage > 0)
+                    .map(|usage| (ranking.resource(), (1, (usage, request))))
+                    .into_iter()
+                    .collect();
                 let risk = Risk {
                     pods: 1,
                     threatened: must_go.into(),
@@ -110,12 +112,16 @@ impl Risk {
         self.near_limit += other.near_limit;
         self.evicted += other.evicted;
         self.exposed += other.exposed;
-        self.largest = self.largest.max(other.largest);
+        for (resource, &(pods, figures)) in &other.largest {
+            let known = self.largest.entry(*resource).or_default();
+            *known = (known.0 + pods, known.1.max(figures));
+        }
     }
 
     pub fn why(&self) -> String {
         let if_any = |number: usize, text: String| (number > 0).then_some(text);
-        let usage = self.largest.map(|(resource, usage, request)| {
+        let commonest = self.largest.iter().rev().max_by_key(|(_, (pods, _))| *pods);
+        let usage = commonest.map(|(&resource, &(_, (usage, request)))| {
             let (show, noun) = (|value| amount(resource, value), resource.name());
             match (resource, request) {
                 (Resource::Memory, Some(0)) => format!("uses {} and requests none", show(usage)),

@@ -52,6 +52,7 @@ pub fn render(node: &Node) -> Value {
         "soft": thresholds(Key::EvictionSoft),
         "unknown": unknown.collect::<Map<_, _>>(),
         "kubelet": kubelet_json(node),
+        "platform": node.platform.map(|platform| platform.name),
         "filesystems": filesystems_json(node),
         "allocatable": Map::from_iter(figures),
         "settings": settings.collect::<Map<_, _>>(),

@@ -12,6 +12,9 @@ pub fn render(node: &Node) -> String {
     let ignored = node.policy().ignored().iter();
     let ignored = ignored
         .map(|ignored| format!("{label} {}: {}\n", clean(&ignored.origin), clean(&ignored.cause)));
+    let unused = node.settings.given.iter().flat_map(|given| given.unused());
+    let ignored = ignored
+        .chain(unused.map(|(place, why)| format!("{label} {}: {}\n", clean(place), clean(why))));
     let sections = [
         clean(describe_kubelet(node)) + "\n",
         settings(node),

@@ -19,7 +19,18 @@ pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>) -> String {
     let mut sections = match sample {
         Some(sample) => vec![clean(describe_kubelet(node)) + "\n", disk_map::text(node, sample)],
         None => {
-            vec![format!("Judging the settings alone, for kubelet {}.\n", node.release.version)]
+            let given = node.settings.given.as_ref().map(|given| {
+                given.name().map_or(format!(" in {}", given.file), |name| {
+                    format!(" of {name} in {}", given.file)
+                })
+            });
+            vec![
+                clean(format!(
+                    "Judging the settings{} alone, for kubelet {}.",
+                    given.unwrap_or_default(),
+                    node.release.version
+                )) + "\n",
+            ]
         }
     };
     sections[0].insert_str(0, &headline(diagnosis));
@@ -76,6 +87,8 @@ pub fn json(diagnosis: &Diagnosis, disk_usage: Option<Value>) -> Value {
     let skipped = |Skipped { id, reason }: &Skipped| json!({"id": id.name(), "reason": reason});
     json!({
         "verdict": diagnosis.verdict().name(),
+        "file": node.settings.given.as_ref().map(|given| &given.file),
+        "group": node.settings.given.as_ref().and_then(|given| given.name()),
         "fix": merged_fix.as_ref().map(fix_text),
         "findings": checked.findings.iter().map(finding_json).collect::<Value>(),
         "skipped": checked.skipped.iter().map(skipped).collect::<Value>(),

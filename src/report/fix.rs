@@ -1,41 +1,31 @@
 //! Puts a fix into words. Indented lines can be pasted.
 
-use evictcast_signals::Quantity;
+use serde_json::Value;
 
 use crate::base::text::clean;
-use crate::discover::kubelet::Distribution::{K0s, K3s, MicroK8s, Rke2};
-use crate::findings::fix::{Change, Destination, Fix, NewValue};
+use crate::findings::fix::{Change, Destination, Fix};
+use crate::platform::{self, KUBELET, Platform, Spot};
 
 pub fn fix_text(fix: &Fix) -> String {
-    let (mut lines, mut last) = (Vec::from_iter(fix.manual_steps.clone()), None);
-    for (destination, change) in &fix.changes {
-        if last.replace(destination) != Some(destination) {
-            lines.push(clean(heading(destination)));
+    let (mut lines, mut platform) = (Vec::from_iter(fix.manual_steps.clone()), None);
+    for group in fix.changes.chunk_by(|a, b| a.0 == b.0) {
+        let (destination, changes) =
+            (&group[0].0, Vec::from_iter(group.iter().map(|(_, change)| change)));
+        let (pasted, remarks) = settings(destination, &changes);
+        lines.extend((!pasted.is_empty()).then(|| clean(heading(destination))));
+        lines.extend(pasted.lines().map(|line| format!("  {line}")).chain(remarks));
+        if let Destination::Platform { platform: found, .. } = destination {
+            platform = Some(*found);
         }
-        lines.push(format!("  {}", setting(destination, change)));
     }
-    if !fix.changes.is_empty() {
-        let drain = fix.drain_for.map(|signal| {
-            format!(
-                " Drain the node first: {signal} is below its threshold already, and a kubelet \
-                 that starts under pressure can fail every running pod."
-            )
-        });
-        let note = fix.note.map(|note| format!(" {note}")).unwrap_or_default();
-        let restart = match &fix.stale_checkpoint {
-            Some(file) => format!(
-                "Then drain the node, stop the kubelet, remove {}, and start the kubelet. It does not start with the old file.",
-                clean(file.display())
-            ),
-            None => format!("Then restart the kubelet.{}", drain.unwrap_or_default()),
-        };
-        lines.push(restart + &note);
-    }
+    let overriding =
+        fix.overriding_flags.iter().filter_map(|(key, place)| Some((key.flag()?, place)));
+    lines.extend(overriding.map(|(flag, place)| {
+        clean(format!("Remove the flag {flag} at {place}, which would override that."))
+    }));
+    lines.extend((!fix.changes.is_empty()).then(|| rollout(fix, platform.unwrap_or(&KUBELET))));
     for (destination, change) in fix.changes.iter().filter(|_| fix.shows_flags) {
-        if !matches!(
-            destination,
-            Destination::Flags(_) | Destination::CommandLine | Destination::Distribution(K0s)
-        ) {
+        if !matches!(destination, Destination::Flags(_) | Destination::Platform { .. }) {
             lines.push(format!("As a flag, that is:\n  --{}", flag(change)));
         }
     }
@@ -43,59 +33,65 @@ pub fn fix_text(fix: &Fix) -> String {
     lines.join("\n")
 }
 
+fn rollout(fix: &Fix, platform: &Platform) -> String {
+    let note = fix.note.map(|note| format!(" {note}")).unwrap_or_default();
+    let steps = match (&fix.stale_checkpoint, fix.drain_for) {
+        _ if platform.replaces_nodes => platform.rollout.to_owned(),
+        (Some(file), _) => format!(
+            "{}drain the node, stop the kubelet, remove {}, and start the kubelet. It does not start with the old file.",
+            if platform.rollout == KUBELET.rollout {
+                "Then ".to_owned()
+            } else {
+                format!("{} For that restart, ", platform.rollout)
+            },
+            clean(file.display())
+        ),
+        (None, Some(signal)) => format!(
+            "{} Drain the node first: {signal} is below its threshold already, and a kubelet that starts under pressure can fail every running pod.",
+            platform.rollout
+        ),
+        (None, None) => platform.rollout.to_owned(),
+    };
+    steps + &note
+}
+
 fn heading(destination: &Destination) -> String {
-    let rancher = |name| format!("In /etc/rancher/{name}/config.yaml, under kubelet-arg, set:");
     match destination {
-        Destination::ConfigFile(file) => format!("In {file}, set:"),
+        Destination::ConfigFile(file)
+        | Destination::JsonFile(file)
+        | Destination::Platform { file: Some(file), .. } => format!("In {file}, set:"),
+        Destination::Platform { platform, .. } => format!("In {}, set:", platform.place),
         Destination::UnseenConfig => {
             "In the kubelet's configuration, or in what generates it, set:".to_owned()
         }
-        Destination::Flags(None) | Destination::CommandLine => {
-            "In the kubelet's flags, set:".to_owned()
-        }
+        Destination::Flags(None) => "In the kubelet's flags, set:".to_owned(),
         Destination::Flags(Some(place)) => format!("In the kubelet's flags at {place}, set:"),
         Destination::SystemdUnit(place) => {
             format!("In the kubelet's flags at {place}, set, and then run systemctl daemon-reload:")
         }
-        Destination::Distribution(K3s) => rancher("k3s"),
-        Destination::Distribution(Rke2) => rancher("rke2"),
-        Destination::Distribution(K0s) => "In k0s's --kubelet-extra-args, set:".to_owned(),
-        Destination::Distribution(MicroK8s) => {
-            "In /var/snap/microk8s/current/args/kubelet, set:".to_owned()
-        }
+        Destination::MicroK8s => "In /var/snap/microk8s/current/args/kubelet, set:".to_owned(),
     }
 }
 
-fn setting(destination: &Destination, change: &Change) -> String {
-    let (field, flag) = (change.key.name(), flag(change));
-    match (destination, &change.value) {
-        (Destination::ConfigFile(_) | Destination::UnseenConfig, NewValue::Scalar(value)) => {
-            format!("{field}: {value}")
+/// The lines to paste, and remarks on what could not be written as it is.
+fn settings(destination: &Destination, changes: &[&Change]) -> (String, Vec<String>) {
+    let values = Vec::from_iter(changes.iter().map(|change| (change.key, change.flag_value())));
+    let flags = |write: fn(String) -> String| {
+        (changes.iter().map(|change| format!("--{}\n", write(flag(change)))).collect(), Vec::new())
+    };
+    let (form, spot) = match destination {
+        Destination::Platform { platform, spot, .. } => (*platform, spot),
+        Destination::ConfigFile(_) | Destination::UnseenConfig => (&KUBELET, &Spot::default()),
+        Destination::JsonFile(_) => {
+            return (format!("{:#}", Value::from(platform::native_fields(&values))), Vec::new());
         }
-        (Destination::ConfigFile(_) | Destination::UnseenConfig, NewValue::Map(map)) => {
-            let entry = |(name, value)| format!("\n    {}: {:?}", clean(name), clean(value));
-            format!("{field}:{}", map.iter().map(entry).collect::<String>())
-        }
-        (Destination::ConfigFile(_) | Destination::UnseenConfig, NewValue::NumaMemory(nodes)) => {
-            let entry = |(node, bytes): (_, &i64)| {
-                format!(
-                    "\n    - numaNode: {node}\n      limits: {{memory: \"{}\"}}",
-                    Quantity::bytes(*bytes)
-                )
-            };
-            format!("{field}:{}", nodes.iter().map(entry).collect::<String>())
-        }
-        (Destination::CommandLine, _) if flag.contains(['<', ';']) => {
-            format!("--{}'", flag.replace('\'', "").replacen('=', "='", 1))
-        }
-        (Destination::Flags(_) | Destination::CommandLine | Destination::Distribution(K0s), _) => {
-            format!("--{flag}")
-        }
+        Destination::Flags(_) => return flags(|flag| flag),
         // In a unit, unlike an environment file, a percent sign must be doubled.
-        (Destination::SystemdUnit(_), _) => format!("--{}", flag.replace('%', "%%")),
-        (Destination::Distribution(K3s | Rke2), _) => format!("- {flag:?}"),
-        (Destination::Distribution(MicroK8s), _) => format!("--{}\"", flag.replacen('=', "=\"", 1)),
-    }
+        Destination::SystemdUnit(_) => return flags(|flag| flag.replace('%', "%%")),
+        Destination::MicroK8s => return flags(|flag| flag.replacen('=', "=\"", 1) + "\""),
+    };
+    let written = platform::write(form, spot, &values);
+    (written.body, written.remarks)
 }
 
 /// The flag without its dashes.

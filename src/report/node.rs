@@ -45,7 +45,7 @@ pub fn describe_kubelet(node: &Node) -> String {
 pub fn unknown_thresholds(policy: &Policy) -> String {
     let why = policy.doubt().unwrap_or("they were not given");
     format!(
-        "the thresholds could not be read: {why}. Pass --kubelet-url, --configz-file, --kubelet-config or --eviction-hard."
+        "the thresholds could not be read: {why}. Pass --kubelet-config or --eviction-hard, or on the node --kubelet-url."
     )
 }
 
@@ -54,7 +54,8 @@ pub fn notes(node: &Node) -> Vec<String> {
     if let Some(notes) = node.kubelet.presence.remote().and_then(|remote| remote.notes.clone()) {
         return notes;
     }
-    let mut notes = Vec::new();
+    let mut notes =
+        Vec::from_iter(node.settings.given.iter().flat_map(|given| given.notes(node.policy())));
     let doubt = node.policy().doubt().filter(|_| node.refusals.is_empty());
     let advice = "To supply them, pass --kubelet-config or --eviction-hard.";
     match (&node.kubelet.presence, doubt) {

@@ -67,9 +67,12 @@ fn a_fix_is_in_the_form_that_the_node_uses() {
         ),
         (
             "kubeadm-crlf-one-threshold",
-            "In /var/lib/kubelet/config.yaml, set:\n    evictionHard:\n      imagefs.available: \"15%\"",
+            "ConfigMap kube-system/kubelet-config, set:\n    evictionHard:\n      imagefs.available: \"15%\"",
         ),
-        ("k3s-drop-ins", "under kubelet-arg, set:\n    - \"eviction-hard=imagefs.available<5%,"),
+        (
+            "k3s-drop-ins",
+            "/etc/rancher/k3s/config.yaml, set:\n    kubelet-arg:\n      - \"eviction-hard=imagefs.available<5%,",
+        ),
         ("microk8s-snap", "args/kubelet, set:\n    --eviction-hard=\"imagefs.available<1Gi,"),
     ] {
         let text = doctor(case, &[]).stdout;

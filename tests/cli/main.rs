@@ -18,6 +18,7 @@ mod forecast;
 mod kubelet;
 mod kubelet_api;
 mod lab;
+mod platforms;
 mod pods;
 mod pods_agent;
 mod pods_stuck;

@@ -32,6 +32,8 @@ fn random_node(seed: u64) -> StandIn {
         let more = json!({"containers": containers, "volume": [disk("a"), disk("b")], "process_stats": {"process_count": random.i64(1..900)}});
         used.push(stats(&format!("pod-{number}"), random.i64(20..400), more));
     }
+    // One node has a pod that the kubelet has not measured yet.
+    used.drain(..usize::from(seed == 5) * 3);
     let disk = |bytes: i64, inodes: i64| json!({"availableBytes": bytes << 30, "capacityBytes": 200_i64 << 30, "inodesFree": inodes, "inodes": 2_000_000});
     let tight = match seed % 5 {
         0 => json!({"memory": {"availableBytes": 600 * MI, "workingSetBytes": 7592 * MI}}),

@@ -83,6 +83,18 @@ fn the_node_in_most_danger_comes_first_and_the_rest_fold() {
 }
 
 #[test]
+fn memory_that_no_threshold_guards_is_not_far_from_anything() {
+    let cluster = Scripted::of([StandIn::new("low-1", 50), StandIn::new("web-1", 4000)]);
+    let text =
+        cluster.run(&["nodes", "--eviction-hard=nodefs.available<10%", "--eviction-soft="]).stdout;
+    assert!(
+        text.contains("and not the nodes' own")
+            && text.contains("low-1  memory.available      full"),
+        "{text}"
+    );
+}
+
+#[test]
 fn the_page_draws_every_node_and_keeps_text_as_text() {
     let mut odd = StandIn::new("web-odd", 100);
     odd.object["metadata"]["labels"]["karpenter.sh/nodepool"] = "<script>".into();

@@ -93,6 +93,7 @@ fn a_fault_names_its_cause() {
         (&["status", "--node=other"], 2, "has no node \"other\""),
         (&["nodes", "../secrets"], 2, "is no name"),
         (&["pods", "shop/other"], 2, "has no pod shop/other"),
+        (&["doctor", "--pods-file=config"], 2, "--summary-file"),
         (&["status", "--context=test"], 2, "name one with --node"),
         (&["simulate", "--from-node=locked"], 3, "nodes/proxy"),
     ] {

@@ -36,8 +36,26 @@ impl ConfigFile {
         role: Role,
         version: Version,
     ) -> Result<Self, Refusal> {
-        let at = |line| Origin::File(Place { file: name.to_owned(), line });
-        let root = yaml::parse(bytes, !path.is_empty())
+        Self::read(
+            &|line| Origin::File(Place { file: name.to_owned(), line }),
+            bytes,
+            path,
+            !path.is_empty(),
+            role,
+            version,
+        )
+    }
+
+    /// `at` gives the origin of a line. A configuration that `is_part` of something needs no header.
+    pub fn read(
+        at: &dyn Fn(Option<u64>) -> Origin,
+        bytes: &[u8],
+        path: &[&str],
+        is_part: bool,
+        role: Role,
+        version: Version,
+    ) -> Result<Self, Refusal> {
+        let root = yaml::parse(bytes, is_part)
             .map_err(|(line, cause)| Refusal::new(&at(line), None, cause))?;
         let root = path.iter().try_fold(&root, |node, key| {
             node.field(key).map(|field| &field.value).filter(|node| matches!(node, Node::Map(_)))
@@ -50,7 +68,7 @@ impl ConfigFile {
         }
         for (field, wanted) in HEADER {
             let found = root.field(field);
-            if found.is_none() && !path.is_empty() {
+            if found.is_none() && is_part {
                 continue;
             }
             if !matches!(found, Some(Field { value: Node::Text(text), .. }) if text == wanted) {

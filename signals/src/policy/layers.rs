@@ -52,6 +52,28 @@ impl Layers {
         self.config = Some(self.parse(name, bytes, keys, Role::Main));
     }
 
+    /// Lays some fields over the `--config` file, as a platform does when it writes that file.
+    /// They need no header, maps merge by key, and every value gets this origin.
+    pub fn config_piece(&mut self, bytes: &[u8], origin: &Origin) {
+        match ConfigFile::read(&|_| origin.clone(), bytes, &[], true, Role::Main, self.version) {
+            Ok(piece) => {
+                let file = self.config.get_or_insert_default();
+                file.assignments.extend(piece.assignments);
+                // A misspelt map is remarked on once, at its own key, which comes last.
+                file.ignored.retain(|earlier| {
+                    piece.ignored.iter().all(|ignored| ignored.cause != earlier.cause)
+                });
+                file.ignored.extend(piece.ignored);
+            }
+            Err(refusal) => self.refuse(refusal),
+        }
+    }
+
+    /// The version of the kubelet that these are for.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
     /// Gives the kubelet a `--config-dir`. Even an empty one changes some settings.
     pub fn drop_in_directory(&mut self) {
         self.drop_ins.get_or_insert_default();

@@ -38,7 +38,7 @@ pub fn node_state(ranking: &EvictionRanking) -> String {
         let (whose, node) = (node.unwrap_or("the node"), node.unwrap_or("NODE"));
         return format!(
             "UNKNOWN: the thresholds of {whose} were not read, so this is only the order for {signal}. \
-             Pass --node {node}, or save them with `kubectl get --raw /api/v1/nodes/{node}/proxy/configz` and pass --configz-file."
+             Give them as --kubelet-config, or save them with `kubectl get --raw /api/v1/nodes/{node}/proxy/configz` and pass --configz-file."
         );
     }
     let place = |margin: Margin, side| {

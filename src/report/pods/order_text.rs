@@ -43,6 +43,9 @@ fn victim_and_cause(ranking: &EvictionRanking) -> String {
     let listed = ranking.pod(first);
     let victim = match ranking.near_limits.first().filter(|near| near.is_over()) {
         Some(near) => format!("{}: over its own storage limit", near.pod),
+        None if ranking.has_thresholds && ranking.order.shortfall.is_none() => {
+            format!("none, since nothing evicts for {}", ranking.order.signal)
+        }
         None => format!("{listed}: {}, priority {}", why(ranking, first), listed.pod.priority),
     };
     let describe = |growth: Growth, over: &dyn Fn(String) -> String| {
@@ -109,7 +112,13 @@ fn table(ranking: &EvictionRanking) -> String {
 /// What evicting the first `taken` pods does.
 fn cut(ranking: &EvictionRanking, taken: usize) -> String {
     let (pods, freed) = (count(taken, "pod"), freed(&ranking.rows));
+    let is_partial = ranking.rows.iter().any(|row| row.must_go && ranking.usage(row).is_none());
     let amount = match ranking.resource() {
+        _ if is_partial => {
+            return format!(
+                "{pods} could go; what that frees is unknown, since some have no figures"
+            );
+        }
         Resource::Pids => format!("{freed} or more"),
         _ => show(ranking, freed),
     };

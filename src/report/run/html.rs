@@ -37,7 +37,13 @@ pub fn render_comparison(runs: [(&Run, &Charts); 2], headings: [&str; 2]) -> Str
         .map(|((run, charts), heading)| section(run, heading, charts))
         .collect();
     let title = &runs[1].0.name;
-    page(title, &format!("<h1>{}</h1>\n{differences}{sections}", markup(title)))
+    page(
+        title,
+        &format!(
+            "<h1>{}</h1>\n<div class=\"compared\">{differences}</div>\n{sections}",
+            markup(title)
+        ),
+    )
 }
 
 fn section(run: &Run, title: &str, data: &Charts) -> String {

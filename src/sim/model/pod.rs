@@ -210,7 +210,11 @@ impl<'a> Pod<'a> {
 
     /// The kubelet's figures, as the engine takes them.
     pub fn stats(&self) -> Option<PodUsage> {
-        let (seen, pod, mut stats) = (self.seen?, &self.workload.pod, PodUsage::default());
+        let (seen, pod, mut stats) = (
+            self.seen.filter(|_| self.workload.is_measured)?,
+            &self.workload.pod,
+            PodUsage::default(),
+        );
         (stats.memory, stats.processes) = (seen.memory, seen.processes);
         stats.containers = vec![ContainerUsage::default(); pod.containers.len()];
         let main = &mut stats.containers[self.workload.main];

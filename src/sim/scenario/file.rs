@@ -146,6 +146,9 @@ sections! {
         /// Whether it names its node, and so is not held back by taints.
         #[serde(default, deserialize_with = "unquoted")]
         pub pinned: Option<bool>,
+        /// Whether the kubelet has figures for it. One that has none is first in line.
+        #[serde(default, deserialize_with = "unquoted")]
+        pub measured: Option<bool>,
         /// The conditions whose taints it tolerates.
         pub tolerates: Option<Vec<At<String>>>,
         pub requests: Option<Resources>,

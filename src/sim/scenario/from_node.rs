@@ -208,11 +208,7 @@ fn pod(node: &Node, active: &ActivePod, used: &Folded, has_logs_with_layer: bool
     let number = |amount: i64| (amount > 0).then(|| amount.to_string());
     let layer_inodes =
         used.layer.inodes.saturating_add(if has_logs_with_layer { used.logs.inodes } else { 0 });
-    let remark = if active.usage.is_none() {
-        " # It has no figures yet, so the real kubelet would evict it first."
-    } else {
-        ""
-    };
+    let remark = if active.usage.is_none() { "\n    measured: false" } else { "" };
     [
         format!("  - name: {}{remark}\n    pinned: true", json!(active.listed.to_string())),
         if spec.priority == 0 {

@@ -12,6 +12,7 @@ use crate::base::yaml::{At, YamlError};
 use crate::discover::args::{Args, Word};
 use crate::discover::settings::{Overrides, Settings};
 use crate::model::run::ignored_settings;
+use crate::platform::GivenConfig;
 
 /// The settings, and a note for each thing in them that has no effect.
 pub fn policy(
@@ -29,13 +30,17 @@ pub fn policy(
     }
 
     let mut layers = Layers::new(version.unwrap_or(Version::NEWEST));
+    let mut own_file = Overrides::default();
     let config = kubelet.config.as_ref().filter(|_| overrides.config.is_none());
     match config.map(|config| (config, &config.value)) {
         None => layers.empty_config_file(),
         Some((config, Value::String(path))) => {
-            let path = source.beside(Path::new(path));
-            let bytes = input::read(&path).map_err(|why| config.fault(why))?;
-            layers.config_file(&path.display().to_string(), &bytes);
+            let given = GivenConfig::read(&source.beside(Path::new(path)), overrides.platform)
+                .and_then(|given| given.check().map(|()| given));
+            let given =
+                given.map_err(|failure| config.fault(failure.message().unwrap_or_default()))?;
+            given.add_to(&mut layers);
+            own_file.config = Some(given);
         }
         Some((_, Value::Object(_))) => {
             let text = input::decode(&source.bytes);
@@ -56,7 +61,9 @@ pub fn policy(
     Args::parse(flags.iter().map(word)).add_to(&mut layers);
 
     let policy = Settings::overridden(layers, overrides).policy;
-    notes.extend(ignored_settings(&policy));
+    notes.extend(
+        ignored_settings(&policy).chain(own_file.notes(&policy)).chain(overrides.notes(&policy)),
+    );
     Ok((policy, notes))
 }
 

@@ -21,6 +21,7 @@ pub struct Workload {
     pub start: i64,
     pub delete_at: Option<i64>,
     pub is_pinned: bool,
+    pub is_measured: bool,
     pub tolerates: Vec<Condition>,
     /// An index into the node's images.
     pub image: Option<usize>,
@@ -81,6 +82,7 @@ impl Workload {
             start: 0,
             delete_at: None,
             is_pinned: false,
+            is_measured: true,
             tolerates: Vec::new(),
             image: None,
             load: Use::default(),
@@ -168,6 +170,7 @@ impl Workload {
         (self.start, self.delete_at) =
             (entry.start.unwrap_or_default().0, seconds(entry.delete_at));
         self.is_pinned = entry.pinned.unwrap_or(self.is_pinned) || self.pod.is_static;
+        self.is_measured = entry.measured.unwrap_or(true);
         self.runs_for = seconds(entry.runs_for).map(|time| time.max(1));
         self.ttl = seconds(entry.ttl).or(self.ttl);
         let is_job = self.controller == Controller::Job;

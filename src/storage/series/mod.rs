@@ -151,9 +151,15 @@ fn check_units(
     };
     let (name, mut seen) = (&pair.available.name, values.iter().flatten());
     let is_bytes = matches!(pair.signal.resource(), Resource::Memory | Resource::Storage);
+    // A fraction of a byte has been rounded to none, so the cells are looked at.
+    let has_some = || {
+        table
+            .rows()
+            .flatten()
+            .any(|row| row.cell(pair.available.index).contains(|c| ('1'..='9').contains(&c)))
+    };
     let is_below = |share: i64| {
-        seen.clone().any(|seen| seen.available > 0)
-            && seen.clone().all(|seen| seen.available <= seen.capacity / share)
+        seen.clone().all(|seen| (0..=seen.capacity / share).contains(&seen.available)) && has_some()
     };
     let is_tiny =
         if is_bare(&pair.capacity) { is_bytes && is_below(1 << 20) } else { is_below(1024) };

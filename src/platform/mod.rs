@@ -1,0 +1,24 @@
+//! The files in which each platform has its users write the kubelet's settings.
+//!
+//! `table` has one entry for each platform. `read` and `write` both work from it.
+
+mod detect;
+mod flags;
+mod given;
+mod limits;
+mod locate;
+mod part;
+mod schema;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod value;
+mod write;
+
+pub use detect::{Clues, detect};
+pub use given::{GivenConfig, NodeSize, Unknown};
+pub use schema::Platform;
+pub use table::{FLAGS, KUBEADM, KUBELET, named, names};
+pub use value::native_fields;
+pub use write::{Spot, write};

@@ -1,0 +1,180 @@
+//! What an entry of the table says about a platform.
+
+use std::fmt;
+
+use evictcast_signals::Key;
+
+use super::limits::Limit;
+use super::tree::Tree;
+
+pub struct Platform {
+    /// As `--platform` takes it. The variants of one platform share it.
+    pub name: &'static str,
+    pub title: &'static str,
+
+    /// The documents that hold its settings.
+    pub(super) locators: &'static [Locator],
+    /// Another entry that applies instead, as the image that a node group runs decides.
+    pub(super) variant: fn(&Tree) -> Option<&'static Platform>,
+    pub(super) form: Form,
+    /// Whether a later layer's map replaces an earlier one's, where the defaults are not merged by key.
+    pub(super) later_replaces: bool,
+
+    /// Its own defaults, in the syntax of the flags, and where they were read.
+    pub(super) defaults: &'static [(Key, &'static str)],
+    pub(super) defaults_from: &'static str,
+    /// The maps that it lays over its defaults key by key. Any other map replaces its default whole.
+    pub(super) by_key: &'static [Key],
+    /// How it sizes `kubeReserved.memory`, if it does.
+    pub(super) reservation: Option<Formula>,
+
+    pub(super) limits: &'static [Limit],
+    pub(super) rules: &'static [Rule],
+    /// Fields of a KubeletConfiguration that it refuses, and flags with their dashes.
+    pub(super) protected: &'static [&'static str],
+
+    pub(super) syntax: Syntax,
+    /// What a file of its own starts with, and the keys that lead to the settings. `*` is an item of a list.
+    pub(super) header: &'static str,
+    pub(super) path: &'static str,
+    /// Where the settings go that it has no key for: a text at this path, in another platform's form.
+    pub(super) overflow: Option<(&'static str, &'static Platform)>,
+    /// Where the settings are kept, to follow "In", and how a change reaches the nodes.
+    pub place: &'static str,
+    pub rollout: &'static str,
+    pub replaces_nodes: bool,
+
+    /// Any one of these shows that a node runs it.
+    pub(super) signs: &'static [Sign],
+}
+
+/// Gives MiB, from the most pods and the node's MiB where those are known.
+type Formula = fn(Option<i64>, Option<i64>) -> i64;
+
+/// One kind of document.
+pub struct Locator {
+    /// What its `apiVersion` starts with, and its `kind`.
+    pub header: Option<(&'static str, &'static str)>,
+    pub scope: Scope,
+    /// A document with no header is known by the first two keys of one of these paths.
+    pub holds: &'static [(&'static str, Holds)],
+}
+
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// It applies to every node that the file describes.
+    Shared,
+    /// It describes a group of nodes of its own, with this word after its name.
+    Group(&'static str),
+    /// Each item of this list does.
+    Each(&'static str),
+}
+
+#[derive(Clone, Copy)]
+pub enum Holds {
+    /// Settings in the platform's own form.
+    Settings,
+    /// Settings in this platform's form.
+    SettingsOf(&'static Platform),
+    /// The kubelet's flags, as a list or a map.
+    Flags,
+    /// A text that is itself a file of settings, or a script with flags.
+    Text,
+    /// The platform refuses this key here, for this reason.
+    Refused(&'static str),
+    /// The platform takes this key and does not pass it on, for this reason.
+    Unused(&'static str),
+    /// Nothing of the kubelet's, but it shows whose file this is.
+    Other,
+    /// The Kubernetes version.
+    Version,
+}
+
+#[derive(Clone, Copy)]
+pub enum Form {
+    /// Every field of a KubeletConfiguration.
+    Native,
+    /// Only these fields of it.
+    NativeOnly(&'static [Key]),
+    /// Keys of its own. Those that do not bear on eviction are not listed, and pass unchecked.
+    Fields(&'static [Field]),
+    Flags,
+    /// It lets nobody change the kubelet's settings.
+    Nothing,
+}
+
+/// A key of the platform's own, with a dot for a key inside another, and the setting that it gives.
+pub struct Field(pub &'static str, pub Key, pub Shape);
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    /// As in a KubeletConfiguration.
+    Native,
+    /// A map whose names are spelled otherwise: the platform's, and then the kubelet's.
+    Renamed(&'static [(&'static str, &'static str)]),
+    /// A map, as one string in the syntax of the flag.
+    FlagText,
+    /// A number, with or without quotes.
+    LooseNumber,
+    /// A bare number that takes this unit. With a name, it is that entry of a map.
+    Unit(&'static str, Option<&'static str>),
+    /// `None` or `Static`, in either letter case.
+    Policy,
+    /// A table with a key for each NUMA node.
+    NumaTable,
+}
+
+/// What a platform checks, besides its limits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rule {
+    /// A threshold's signal is one of the six that are not copies.
+    SixSignals,
+    /// Each soft threshold has a grace period, and each grace period a soft threshold.
+    GracePairs,
+    SoftAboveHard,
+    /// A field that the kubelet does not know is an error.
+    NoUnknownFields,
+    /// `systemReserved` may not stand beside `autoSizingReserved: true`.
+    NoReservationWithAutoSizing,
+    /// The settings end up in a drop-in, where `mergeDefaultEvictionSettings` does nothing.
+    DropIn,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Yaml,
+    Json,
+    Toml,
+    Shell,
+}
+
+#[derive(Clone, Copy)]
+pub enum Sign {
+    /// A label of the Node, as `KEY` or `KEY=VALUE`.
+    Label(&'static str),
+    /// What the name of the operating system starts with, in lower case.
+    System(&'static str),
+    /// A part of the kubelet's version.
+    Build(&'static str),
+    File(&'static str),
+}
+
+impl Platform {
+    pub fn writes_flags(&self) -> bool {
+        matches!(self.form, Form::Flags)
+    }
+}
+
+impl PartialEq for Platform {
+    fn eq(&self, other: &Self) -> bool {
+        self.title == other.title
+    }
+}
+
+impl Eq for Platform {}
+
+impl fmt::Debug for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.title)
+    }
+}
