@@ -37,8 +37,7 @@ const SHAPES: [Shape; 7] = {
     use Shape::{Joined, Linear, Quickening, Slowing, Stairs, Toothed, Uneven};
     [Linear, Quickening, Slowing, Uneven, Stairs, Toothed, Joined]
 };
-/// How the names end of incidents that are much slower at first than they are later.
-pub const SPEEDING_UP: [&str; 2] = ["quickening", "joined"];
+
 const RESOURCES: [Resource; 10] = {
     use Resource::{EmptyDir, Inodes, Layer, Logs, Memory, Pids, Unwatched};
     [Memory, Memory, Memory, Memory, Logs, EmptyDir, Layer, Unwatched, Inodes, Pids]

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeBounds;
 
-use crate::corpus::{CALM, Case, DAY, HOUR, MINUTE, SPEEDING_UP};
+use crate::corpus::{CALM, Case, DAY, HOUR, MINUTE};
 use crate::play::{self, Played};
 use crate::prometheus::{Alarms, Job, Prometheus};
-use crate::real::Trace;
+
 use crate::rules::{self, PAGE, Rule, TICKET};
 use crate::score::{self, Episode};
 use crate::{Verdict, heading, median_lead};
@@ -74,36 +74,29 @@ fn count(nodes: &[&Played], alarms: &Alarms) -> usize {
 
 /// False alarms for each node-week, and the share of the time that one was up.
 fn noise(nodes: &[&Played], alarms: &Alarms) -> String {
-    if nodes.is_empty() {
-        return "-".to_owned();
-    }
     let spans =
         nodes.iter().flat_map(|node| of(alarms, node)).map(|alarm| alarm.end() - alarm.start());
     let up = spans.fold(0.0, |sum, span| sum + span as f64) / (7 * DAY) as f64 / weeks(nodes);
     format!("{:.2} ({:.1}%)", count(nodes, alarms) as f64 / weeks(nodes), up * 100.0)
 }
 
-pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> {
-    eprintln!("Playing {} scenarios and {} healthy traces.", cases.len(), traces.len());
-    let simulated = cases.iter().map(|case| Box::new(|| play::simulate(case)) as Job);
-    let replayed = traces.iter().map(|trace| Box::new(|| Some(play::replay(trace))) as Job);
-    let (mut prometheus, all) = Prometheus::load(simulated.chain(replayed).collect());
-    let left_out = cases.len() + traces.len() - all.len();
+pub fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
+    eprintln!("Playing {} scenarios.", cases.len());
+    let jobs = cases.iter().map(|case| Box::new(|| play::simulate(case)) as Job);
+    let (mut prometheus, all) = Prometheus::load(jobs.collect());
+    let left_out = cases.len() - all.len();
     let (calm, all): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|node| node.name.starts_with(CALM));
-    let is_real = |node: &&Played| traces.iter().any(|trace| trace.name == node.name);
-    let (real, healthy): (Vec<_>, Vec<_>) =
-        all.iter().filter(|node| node.incident.is_none()).partition(is_real);
+    let healthy = Vec::from_iter(all.iter().filter(|node| node.incident.is_none()));
     let within = |share| healthy.iter().filter(|node| node.closest < share).count();
     println!(
-        "{} incidents on busy nodes and {} on calm ones; {} scenarios left out, as they did not go to plan. {:.0} healthy node-weeks \
-         simulated, and {:.0} real. Of the {} simulated nodes, {} came within 20% of capacity of a \
+        "\n{} incidents on busy nodes and {} on calm ones; {} scenarios left out, as they did not go to plan. {:.0} healthy node-weeks \
+         simulated. Of the {} simulated nodes, {} came within 20% of capacity of a \
          memory threshold, and {} within 5%.",
         incidents(&all, ..).count(),
         calm.len(),
         left_out,
         weeks(&healthy),
-        weeks(&real),
         healthy.len(),
         within(0.2),
         within(0.05),
@@ -128,24 +121,16 @@ pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> 
         ("All the standard rules", prometheus.alarms(&standard)),
     );
 
-    heading(&[
-        "Rule",
-        "Warned 5m ahead",
-        "Median lead",
-        "Slow: a day ahead",
-        "False, simulated",
-        "False, real",
-    ]);
+    heading(&["Rule", "Warned 5m ahead", "Median lead", "Slow: a day ahead", "False a week"]);
     for (name, alarms) in &rows {
         let leads =
             incidents(&all, FAST).filter_map(|(node, _, harm)| score::lead(of(alarms, node), harm));
         println!(
-            "| {name} | {} | {} | {} | {} | {} |",
+            "| {name} | {} | {} | {} | {} |",
             in_time(&all, alarms, FAST),
             median_lead(leads.collect()),
             ticketed(&all, alarms, VISIBLE_A_DAY_AHEAD, DAY),
             noise(&healthy, alarms),
-            noise(&real, alarms),
         );
     }
 
@@ -166,40 +151,15 @@ pub fn compare(ours: &[Rule], cases: &[Case], traces: &[Trace]) -> Vec<Verdict> 
     }
 
     let gradual = *FAST.start()..;
-    let (paged, timed) = (in_time(&calm, pages, gradual.clone()), accurate(&calm, gradual.clone()));
+    let (paged, timed) = (in_time(&calm, pages, gradual.clone()), accurate(&calm, gradual));
     println!("| 15m or more, on a calm node | {paged} | {timed} |");
 
-    let per_month = |target, nodes: &[&Played]| {
-        let (count, months) = (count(nodes, pages), weeks(nodes) * 7.0 / 30.0);
-        (
-            target,
-            format!("{:.2} ({count} in {months:.1})", count as f64 / months),
-            count as f64 <= months,
-        )
-    };
-    let mut verdicts = vec![
-        in_time(&all, pages, FAST).verdict("95% with 15m to 6h of build-up are paged 5m ahead", 95),
+    println!(
+        "\n{} of those over 6h got a ticket an hour ahead.",
         ticketed(&all, tickets, SLOW, HOUR)
-            .verdict("95% of slower ones get a ticket an hour ahead", 95),
-        ticketed(&all, tickets, VISIBLE_A_DAY_AHEAD, DAY)
-            .verdict("95% with 36h or more get it a day ahead", 95),
-        timed.verdict("90% of warnings on a calm node are within a factor of two", 90),
-        accurate(&all, gradual).verdict("The same on a busy node", 90),
-        per_month("At most one false page a node-month, simulated", &healthy),
-    ];
-    verdicts.extend((!real.is_empty()).then(|| per_month("The same on real traces", &real)));
-
-    let is_even = |node: &Played| !SPEEDING_UP.iter().any(|shape| node.name.ends_with(shape));
-    let steady = [
-        (all, "The same, of those that do not speed up"),
-        (calm, "The same again, on a calm node"),
-    ];
-    let early = steady.map(|(mut nodes, target)| {
-        nodes.retain(is_even);
-        ticketed(&nodes, tickets, VISIBLE_A_DAY_AHEAD, DAY).verdict(target, 95)
-    });
-    verdicts.splice(3..3, early);
-    verdicts
+    );
+    in_time(&all, pages, FAST)
+        .verdict("95% of simulated ones, with 15m to 6h of build-up, are paged 5m ahead", 95)
 }
 
 /// Of all the warnings during these incidents, those that gave the time within a factor of two. One

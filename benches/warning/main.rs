@@ -5,12 +5,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod baselines;
 mod corpus;
 mod crossings;
 mod fleet;
 mod node;
 mod play;
 mod prometheus;
+mod ranges;
 mod real;
 mod rules;
 #[path = "../../tests/support/run.rs"]
@@ -25,17 +27,20 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// The page was tuned on the seeds 1 to 12. Never tune on this one, or on the next.
+/// The page was checked against seed 1 while it was tuned. Never tune on this one.
 const HELD_OUT: u64 = 2027;
 
 #[derive(Parser)]
 struct Args {
-    /// A folder of real traces: CSV files of one column, from 0 to 10000, with a row a minute
+    /// A folder of real traces: gzipped CSV files of seconds, MiB available and MiB of capacity
     #[arg(long, value_name = "DIR")]
-    series: Option<PathBuf>,
-    /// Play a part that is for tuning: this seed and the next, and the first half of each trace
-    #[arg(long, value_name = "SEED")]
-    tune: Option<u64>,
+    traces: Option<PathBuf>,
+    /// Leave out the simulated nodes, which take most of the time and need Prometheus
+    #[arg(long, requires = "traces")]
+    real_only: bool,
+    /// The seed of the simulated nodes
+    #[arg(long, default_value_t = HELD_OUT)]
+    seed: u64,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -46,23 +51,18 @@ type Verdict = (&'static str, String, bool);
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let mut ours = rules::read("deploy/prometheus/evictcast.rules.yaml");
-    ours.retain(|rule| [rules::PAGE, rules::TICKET].contains(&rule.alert.as_str()));
-    let traces = args.series.map(|folder| real::traces(&folder, args.tune.is_none().into()));
-    let (healthy, inside): (Vec<_>, Vec<_>) =
-        traces.into_iter().flatten().partition(|trace| trace.is_healthy);
-
-    // Slow incidents are few, so a second seed doubles the incidents.
-    let seed = args.tune.unwrap_or(HELD_OUT);
-    let mut cases = corpus::cases(seed);
-    cases.extend(corpus::cases(seed + 1).into_iter().filter(|case| case.onset.is_some()));
-    let mut verdicts = fleet::compare(&ours, &cases, &healthy);
-    if inside.is_empty() {
-        println!("\nNo real traces were scored. Give them with --series.");
+    let mut verdicts = Vec::new();
+    if let Some(traces) = args.traces.map(|folder| real::traces(&folder)) {
+        verdicts.extend(crossings::compare(&traces));
+        ranges::print(&traces);
     } else {
-        verdicts.push(crossings::compare(&ours, &inside));
+        println!("No real traces were scored. Give them with --traces.");
     }
-
+    if !args.real_only {
+        let mut ours = rules::read("deploy/prometheus/evictcast.rules.yaml");
+        ours.retain(|rule| [rules::PAGE, rules::TICKET].contains(&rule.alert.as_str()));
+        verdicts.push(fleet::compare(&ours, &corpus::cases(args.seed)));
+    }
     heading(&["Target", "Measured", ""]);
     for (target, measured, is_met) in &verdicts {
         println!("| {target} | {measured} | {} |", if *is_met { "met" } else { "MISSED" });

@@ -5,11 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::corpus::{Case, HOUR, MINUTE};
+use crate::corpus::{Case, HOUR};
 use crate::prometheus::START;
 use crate::real::Trace;
 use crate::run::{Outcome, measured};
-use crate::score::STEP;
+use crate::score::{Episode, STEP};
 use crate::tree::Tree;
 
 /// What befell one node.
@@ -53,15 +53,16 @@ pub fn simulate(case: &Case) -> Option<(Played, String)> {
     Some((Played { incident: case.onset.zip(harm), ..played }, series))
 }
 
-pub fn replay(trace: &Trace) -> (Played, String) {
-    let mut text = "time,memory.available (MiB),memory.available.capacity (MiB)\n".to_owned();
-    for (n, available) in (0..).zip(&trace.available) {
-        writeln!(text, "{},{available},{}", n * MINUTE, trace.capacity).unwrap();
-    }
-    let hard = format!("--eviction-hard=memory.available<{}Mi", trace.threshold);
-    scrape(0, |flags| {
-        run("replay", &format!("/{}.csv", trace.name), text, &[flags, &[&hard]].concat())
-    })
+/// When the page was up, and how many tickets were raised.
+pub fn replay(trace: &Trace) -> (Vec<Episode>, u64) {
+    let Trace { signal, capacity, threshold, .. } = trace;
+    let mut text = format!("time,{signal} (MiB),{signal}.capacity (MiB)\n");
+    trace.rows.iter().for_each(|(at, left)| writeln!(text, "{at},{left},{capacity}").unwrap());
+    let played =
+        run("replay", "/trace.csv", text, &[&format!("--eviction-hard={signal}<{threshold}Mi")]);
+    let changes = Vec::from_iter(events(&played, &["warning", "all-clear"]).map(|(at, _)| at));
+    let pages = changes.chunks(2).map(|page| page[0]..=*page.get(1).unwrap_or(&trace.end()));
+    (pages.collect(), played["summary"]["alerts"]["tickets"].as_u64().unwrap())
 }
 
 fn scrape(disks: usize, play: impl FnOnce(&[&str]) -> Value) -> (Played, String) {

@@ -1,74 +1,93 @@
-//! The real part of the corpus: traces of memory use, each played against several thresholds.
+//! The real part of the corpus: traces of memory and disk, each played against several thresholds.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::read_to_string;
+use std::path::{Path, PathBuf};
 
-use crate::corpus::{HOUR, MINUTE};
-use crate::node::whole;
+use flate2::read::GzDecoder;
 
-/// The traces run from 0 to this, and each unit is played as a mebibyte.
-const SCALE: i64 = 10_000;
-/// Where thresholds lie in a trace's range, in percent.
-const INSIDE: [i64; 5] = [50, 60, 70, 80, 90];
+use crate::corpus::{DAY, HOUR, MINUTE};
 
+/// Amounts are in mebibytes.
 pub struct Trace {
-    pub name: String,
-    /// Mebibytes, one value a minute.
-    pub available: Vec<i64>,
+    pub signal: String,
+    /// Each second, and what was available then.
+    pub rows: Vec<(i64, i64)>,
     pub capacity: i64,
     pub threshold: i64,
-    /// Whether its peak stays a fifth of capacity clear of the threshold.
+    /// Whether it stays a tenth of capacity clear of the threshold.
     pub is_healthy: bool,
+    /// The seconds at which it is below the threshold.
+    pub below: Vec<i64>,
 }
 
-/// The first or the second half of each CSV file in a directory.
-pub fn traces(directory: &Path, half: usize) -> Vec<Trace> {
-    let mut paths: Vec<_> =
-        directory.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|ending| ending == "csv"));
-    paths.sort();
-    assert!(!paths.is_empty(), "{} has no CSV files", directory.display());
+fn files(directory: &Path) -> Vec<PathBuf> {
+    let paths = directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let mut found = Vec::from_iter(
+        paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }),
+    );
+    found.retain(|path| path.to_string_lossy().ends_with(".csv.gz"));
+    found.sort();
+    found
+}
 
-    let mut traces = Vec::new();
-    for path in paths {
-        let mut file = csv::Reader::from_path(&path).unwrap();
-        let used: Vec<i64> = file.deserialize().map(Result::unwrap).collect();
-        assert!(
-            used.iter().all(|share| (0..=SCALE).contains(share)),
-            "{} is not within 0 to {SCALE}",
-            path.display()
-        );
-        let used = used.chunks(used.len().div_ceil(2)).nth(half).unwrap();
-        let (least, most) = (*used.iter().min().unwrap(), *used.iter().max().unwrap());
-        let mut add = |suffix: &str, capacity: i64, threshold, is_healthy, offset: i64| {
-            let name = format!("{}-{suffix}", path.file_stem().unwrap().display());
-            let available = used.iter().map(|used| capacity - (used - offset)).collect();
-            traces.push(Trace { name, available, capacity, threshold, is_healthy });
-        };
-        for percent in INSIDE {
-            let threshold = SCALE - (least + (most - least) * percent / 100);
-            add(&percent.to_string(), SCALE, threshold, false, 0);
-        }
-        // With a threshold of 1%, the peak is at 79%. Stretched, the lowest point is an empty node.
-        for (suffix, offset) in [("clear", 0), ("stretched", least)] {
-            let capacity = whole((most - offset) as f64 / 0.79) + 1;
-            add(suffix, capacity, (capacity / 100).max(1), true, offset);
-        }
-    }
+pub fn traces(directory: &Path) -> Vec<Trace> {
+    let traces = Vec::from_iter(files(directory).iter().flat_map(|path| placements(path)));
+    assert!(!traces.is_empty(), "{} has no .csv.gz files", directory.display());
     traces
 }
 
+fn placements(path: &Path) -> Vec<Trace> {
+    let text = read_to_string(GzDecoder::new(File::open(path).unwrap())).unwrap();
+    let signal = text.split([',', ' ']).nth(1).unwrap();
+    let cell = |line: &str, column| line.split(',').nth(column).unwrap().parse::<i64>().unwrap();
+    let rows = Vec::from_iter(text.lines().skip(1).map(|line| (cell(line, 0), cell(line, 1))));
+    let capacity = cell(text.lines().nth(1).unwrap(), 2);
+    let trace = |lift: i64, capacity, threshold, is_healthy| {
+        let rows = Vec::from_iter(rows.iter().map(|(at, left)| (*at, left + lift)));
+        let below = rows.iter().filter(|(_, left)| *left < threshold).map(|(at, _)| *at).collect();
+        Trace { signal: signal.to_owned(), rows, capacity, threshold, is_healthy, below }
+    };
+
+    // The first hour is a start-up, and does not count towards the range.
+    let mut settled =
+        Vec::from_iter(rows.iter().filter(|(at, _)| *at >= HOUR).map(|(_, left)| *left));
+    settled.sort_unstable();
+    let (low, high) = (settled[0], settled[settled.len() - 1]);
+    let mut thresholds = BTreeSet::from([5, 7, 9].map(|tenths| high - (high - low) * tenths / 10));
+    thresholds.insert(settled[settled.len() / 100]);
+    thresholds.retain(|threshold| *threshold > low && (high - low) * 50 >= capacity);
+    let inside = thresholds.into_iter().map(|threshold| trace(0, capacity, threshold, false));
+
+    let amounts = || rows.iter().map(|(_, left)| *left);
+    let (least, most) = (amounts().min().unwrap(), amounts().max().unwrap());
+    let room = capacity.max((most - least) * 100 / 89 + 3);
+    let lift = (room * 11 / 100 - least).max(0);
+    inside.chain([trace(lift, room, ((least + lift) * 10 - room) / 10, true)]).collect()
+}
+
 impl Trace {
-    /// The times at which it goes below the threshold after an hour above it.
-    pub fn crossings(&self) -> Vec<i64> {
-        let below = self.times_below();
-        let before = [0].into_iter().chain(below.iter().copied());
-        before.zip(&below).filter(|(before, at)| *at - before > HOUR).map(|(_, at)| *at).collect()
+    pub fn end(&self) -> i64 {
+        self.rows[self.rows.len() - 1].0
     }
 
-    pub fn times_below(&self) -> Vec<i64> {
-        let rows = (0..).zip(&self.available);
-        rows.filter(|(_, available)| **available < self.threshold)
-            .map(|(n, _)| n * MINUTE)
-            .collect()
+    /// The crossings with none in the day before, and whether each had come half way, from the high
+    /// of six hours, ten minutes before.
+    pub fn first_crossings(&self) -> impl Iterator<Item = (i64, bool)> {
+        let before = [-DAY].into_iter().chain(self.below.iter().copied());
+        let first =
+            before.zip(&self.below).filter(|(before, at)| *at - before >= DAY && **at >= HOUR);
+        first.map(|(_, &at)| {
+            let [start, end] = [6 * HOUR, 10 * MINUTE]
+                .map(|ago| self.rows.partition_point(|(time, _)| *time <= at - ago));
+            let high =
+                self.rows[start.min(end - 1)..end].iter().map(|(_, left)| *left).max().unwrap();
+            (at, 2 * (self.rows[end - 1].1 - self.threshold) <= high - self.threshold)
+        })
+    }
+
+    pub fn next_crossing(&self, from: i64) -> Option<i64> {
+        self.below.get(self.below.partition_point(|at| *at < from)).copied()
     }
 }

@@ -68,17 +68,3 @@ impl Rule {
         }
     }
 }
-
-/// Each baseline at many settings, so that one can be found to match our false alarms.
-pub fn sweeps() -> [Vec<Rule>; 2] {
-    let (mut linear, mut margin) = (Vec::new(), Vec::new());
-    for wait in ["0m", "2m", "5m", "15m", "30m"] {
-        for window in ["15m", "30m", "1h", "2h", "6h"] {
-            let horizons = ["10m", "15m", "20m", "30m", "45m", "1h", "2h"];
-            linear.extend(horizons.map(|ahead| Rule::linear(window, ahead, wait)));
-        }
-        let percents = [0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.5, 10.0, 15.0];
-        margin.extend(percents.map(|percent| Rule::margin(percent, wait)));
-    }
-    [linear, margin]
-}

@@ -2,17 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use crate::corpus::{HOUR, MINUTE};
+use crate::corpus::MINUTE;
 
 /// The time between scrapes, and between evaluations of a rule.
 pub const STEP: i64 = MINUTE;
 /// An alarm that comes back within this is the same alarm.
-const GAP: i64 = 10 * MINUTE;
-/// On a real trace, an alarm says nothing of a crossing that is further off than this.
-const REACH: i64 = 4 * HOUR;
-/// On a real trace, a crossing is caught with this much notice.
-const NOTICE: i64 = 10 * MINUTE;
-
+pub const GAP: i64 = 10 * MINUTE;
 pub type Episode = RangeInclusive<i64>;
 
 /// Joins times or episodes that are at most `gap` apart.
@@ -48,21 +43,6 @@ pub fn lead(alarms: &[Episode], at: i64) -> Option<i64> {
 /// The same for a ticket, which stays open once raised: the first since the incident began counts.
 pub fn ticket_lead(alarms: &[Episode], onset: i64, at: i64) -> Option<i64> {
     alarms.iter().find(|alarm| (onset..=at).contains(alarm.start())).map(|alarm| at - alarm.start())
-}
-
-/// The lead of each crossing that was caught.
-pub fn caught(alarms: &[Episode], crossings: &[i64]) -> Vec<i64> {
-    let leads = crossings.iter().filter_map(|&at| lead(alarms, at));
-    leads.filter(|lead| (NOTICE..=REACH).contains(lead)).collect()
-}
-
-/// The alarms during which, or within reach of whose start, the signal never went below.
-pub fn false_alarms(alarms: &[Episode], below: &[i64]) -> usize {
-    let is_true = |alarm: &&Episode| {
-        let next = below.get(below.partition_point(|at| *at < alarm.start() - GAP));
-        next.is_some_and(|at| *at <= (alarm.end() + GAP).min(alarm.start() + REACH))
-    };
-    alarms.iter().filter(|alarm| !is_true(alarm)).count()
 }
 
 /// Whether a time is within a factor of two of the truth.

@@ -38,6 +38,12 @@ impl Engine {
         *self = Self { forecaster, ..Self::new(policy, layout) };
     }
 
+    /// Takes over what an earlier engine's forecast has seen, in place of this one's own. `later`
+    /// is how long after the origin of that engine's time the origin of this one's lies.
+    pub fn inherit(&mut self, earlier: Self, later: Duration) {
+        self.forecaster = earlier.forecaster.shifted(later);
+    }
+
     /// Takes one sample of a series. The first of every ten seconds is a pass.
     pub fn observe(&mut self, now: Duration, sample: &Sample) -> Assessment {
         let due = *self.next_pass.get_or_insert(now);

@@ -72,11 +72,6 @@ impl Collector {
         }
     }
 
-    /// The free share of imagefs below which a routine run removes images, unless that is off.
-    pub(crate) fn image_level(&self) -> Option<f64> {
-        (self.high < 100).then(|| (101 - self.high) as f64 / 100.0)
-    }
-
     /// The images that a routine run removes, given the bytes of imagefs.
     pub fn routine_images(
         &self,

@@ -39,7 +39,7 @@ pub use assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
 pub use engine::{Engine, PASS_PERIOD};
 pub use garbage::{Collector, DeadContainer, UnusedImage};
 pub use manager::action::Action;
-pub use outlook::{Forecast, Outcome, Outlook};
+pub use outlook::{Cause, Forecast, Outcome, Outlook, Reason};
 pub use pod::{Container, ContainerUsage, DiskUsage, Pod, PodUsage, Qos, Resources, Role, Volume};
 pub use policy::Policy;
 pub use policy::allocatable::Allocatable;

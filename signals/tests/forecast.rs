@@ -100,10 +100,14 @@ fn a_straight_fall_is_timed_to_the_second_and_grace_is_added() {
     };
     // The hard crossing, the soft one, and the eviction. The soft threshold is met from minute 40.
     assert_eq!([at(30), at(41), at(45)], [[1200, 600, 720], [540, 0, 60], [300, 0, 0]]);
-    let range = outlook(&run[30 * 6]).forecast.unwrap();
+    let Reason { cause, rate, headroom, fallen, lasted, .. } =
+        outlook(&run[30 * 6]).reason.unwrap();
+    assert_eq!(
+        (cause, (headroom + 500) / 1000, (rate * 60.0 / 1e6).round()),
+        (Cause::SteadyFall, 10_000_000, -1000.0)
+    );
     assert!(
-        range.earliest > secs(360) && range.earliest < range.latest && range.latest < secs(1440),
-        "{range:?}"
+        lasted > secs(25 * MINUTE) && (fallen as f64 / lasted.as_secs_f64() + rate).abs() < 1e5
     );
 }
 
@@ -130,6 +134,62 @@ fn a_leak_that_is_read_once_a_minute_is_warned_of() {
     };
     let pages = pages(&(0..=20).map(pass).collect::<Vec<_>>());
     assert!(matches!(pages[..], [(..=15.0, 5.0..)]), "{pages:?}");
+}
+
+#[test]
+fn a_straight_leak_of_six_minutes_gets_two_minutes_of_notice() {
+    for (room, start) in [5.0, 15.0, 40.0, 85.0]
+        .into_iter()
+        .flat_map(|room| [0.0, 30.0, 30.2, 31.4].map(|start| (room, start)))
+    {
+        let shape = |t| 10.0 + room * (1.0 - after(t, start) / 6.0) + 0.05 * noise(t);
+        let pages = pages(&play(&mut engine(&[HARD]), HOUR, shape));
+        assert!(
+            matches!(pages[..], [(at, _)] if at <= start + 4.0),
+            "{room} from {start}: {pages:?}"
+        );
+    }
+}
+
+#[test]
+fn a_straight_leak_after_dips_that_recovered_gets_five_minutes_of_notice() {
+    for (period, depth, rate) in
+        [(20.0, 20.0, 1.0), (20.0, 25.0, 3.0), (40.0, 30.0, 0.75), (10.0, 15.0, 1.5)]
+    {
+        let shape = |t: f64| {
+            60.0 - if t < 240.0 { depth * (t % period) / period } else { rate * (t - 240.0) }
+        };
+        let (pages, crossing) =
+            (pages(&play(&mut engine(&[HARD]), 6 * HOUR, shape)), 240.0 + 50.0 / rate);
+        assert!(
+            matches!(pages[..], [.., (at, _)] if at > 240.0 && at <= crossing - 5.0),
+            "{period}, {rate}: {pages:?}"
+        );
+    }
+}
+
+#[test]
+fn a_step_to_almost_nothing_pages_and_says_why_until_it_clears() {
+    let run = play(&mut engine(&[HARD]), 5 * HOUR, |t| if t < 60.0 { 12.0 } else { 10.3 });
+    assert!(matches!(pages(&run)[..], [(60.0, _)]));
+    let cause = |minute: usize| outlook(&run[minute * 6]).reason.map(|reason| reason.cause);
+    assert_eq!(
+        [59, 61, 170, 299].map(cause),
+        [None, Some(Cause::AlmostNothingLeft), Some(Cause::NotRecovered), None]
+    );
+}
+
+#[test]
+fn an_engine_goes_on_from_an_earlier_ones_past_unless_that_lies_in_the_future() {
+    let left = |later| {
+        let (mut earlier, mut engine) = (engine(&[HARD]), engine(&[HARD]));
+        play(&mut earlier, 30 * MINUTE, |t| 60.0 - t);
+        engine.inherit(earlier, secs(later));
+        outlook(&engine.observe(secs(0), &sample(&[DISK], 29.0)))
+            .forecast
+            .map(|forecast| forecast.expected.as_secs())
+    };
+    assert_eq!([31 * MINUTE, 20 * MINUTE, 30 * 24 * HOUR].map(left), [Some(1140), None, None]);
 }
 
 #[test]
@@ -247,11 +307,11 @@ fn a_signal_that_is_level_after_an_eviction_has_no_forecast_and_no_page() {
 
 #[test]
 fn a_fall_that_stops_loses_its_forecast_and_its_page() {
-    let run = play(&mut engine(&[HARD]), 150 * MINUTE, |t| (60.0 - t).max(12.0));
+    let run = play(&mut engine(&[HARD]), 200 * MINUTE, |t| (60.0 - t).max(12.0));
     assert_eq!(outlook(&run[47 * 6]).is_imminent, Some(true));
     assert!(run[80 * 6..].iter().all(|outlook_seen| outlook(outlook_seen).forecast.is_none()));
     assert!(
-        run[140 * 6..]
+        run[190 * 6..]
             .iter()
             .map(outlook)
             .all(|outlook| outlook.forecast.is_none() && outlook.is_imminent == Some(false))
@@ -355,6 +415,7 @@ proptest! {
             let predicted = outlook(&a.observe(secs(at), &seen));
             prop_assert_eq!(predicted, outlook(&b.observe(secs(at) + secs(origin), &seen)));
             prop_assert!(predicted.forecast.is_none_or(|predicted| predicted.earliest <= predicted.expected && predicted.expected <= predicted.latest));
+            prop_assert!(predicted.forecast.is_none() || predicted.reason.is_some_and(|reason| reason.rate.is_finite()));
             prop_assert!(percent >= 10.0 || predicted.forecast.unwrap().latest.is_zero());
         }
     }

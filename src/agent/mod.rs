@@ -5,6 +5,7 @@ mod frame_buffer;
 mod log;
 mod memory_lock;
 mod observer;
+mod past;
 mod pod_watch;
 mod published;
 mod recent;
@@ -69,7 +70,16 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
     let node = Node::unread(&source.overrides, "the search for the kubelet has not finished");
     let name = machine.name.clone().unwrap_or_default();
     let start = |options| Recorder::start(options, name, &node, log.clone());
-    let recorder = options.record.map(start).transpose()?;
+    let recorder = options.record.clone().map(start).transpose()?;
+    let recall = |(record, recorder): (RecordOptions, &Recorder)| {
+        past::start(record.directory, recorder.started())
+    };
+    let past = options
+        .record
+        .zip(recorder.as_ref())
+        .map(recall)
+        .transpose()
+        .map_err(Failure::no_thread)?;
     let scheme = if server.auth.tls().is_some() { "https" } else { "http" };
     let (version, address) = (env!("CARGO_PKG_VERSION"), server.address);
     log.info(format!("evictcast {version} is listening on {scheme}://{address}/metrics"));
@@ -79,7 +89,8 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
     }
 
     let sinks = SampleSinks { recent: RecentSamples::default(), recorder: recorder.clone() };
-    let observer = Observer::new(node.into(), options.silence, log.clone());
+    let mut observer = Observer::new(node.into(), options.silence, log.clone());
+    observer.past = past;
     let (updates, latest) = start_sampling(host.clone(), observer, options.interval, sinks.clone())
         .map_err(Failure::no_thread)?;
     let (reports, pods) = watch::channel(None);

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, SystemTime};
 
 use evictcast_signals::{Engine, Key, Sample};
 
 use super::log::Log;
+use super::past::Past;
 use super::settings_watch::Update;
 use crate::base::text::or_none;
 use crate::discover::Node;
@@ -23,6 +25,8 @@ pub struct Observer {
     pub monitor: Monitor,
     /// By reader, how many of its attempts have failed.
     pub failures: BTreeMap<&'static str, u64>,
+    /// Where the recorded past arrives, once it has been read.
+    pub past: Option<Receiver<Past>>,
     log: Log,
     engine: Engine,
     timeline: Timeline,
@@ -36,7 +40,7 @@ impl Observer {
         let engine = Engine::new(node.policy(), node.layout());
         let monitor = Monitor::new(node, silenced, SystemTime::now());
         let (failures, timeline, logged_findings, logged_lines) = Default::default();
-        Self { monitor, failures, log, engine, timeline, logged_findings, logged_lines }
+        Self { monitor, failures, past: None, log, engine, timeline, logged_findings, logged_lines }
     }
 
     pub fn adopt(&mut self, Update { node, resets }: Update) {
@@ -88,6 +92,10 @@ impl Observer {
         taken: SystemTime,
         (sample, health): (Sample, Vec<ReaderHealth>),
     ) -> Snapshot {
+        if let Some((earlier, later)) = self.past.as_ref().and_then(|past| past.try_recv().ok()) {
+            self.engine.inherit(earlier, later);
+            self.log.info("The forecast goes on from the recorded past");
+        }
         let assessment = self.engine.observe(at, &sample);
 
         for transition in self.timeline.observe(&sample, &assessment) {

@@ -115,6 +115,11 @@ impl Recorder {
         Ok(Self { queue, dropped: Arc::default(), state, current: current.into() })
     }
 
+    /// When this run of the agent started, in Unix milliseconds.
+    pub fn started(&self) -> i64 {
+        self.current.agent
+    }
+
     /// Records that the kubelet's timers have started again, with this node's settings.
     pub fn restart(&mut self, node: &Node) {
         let current = Arc::make_mut(&mut self.current);

@@ -405,3 +405,37 @@ fn what_a_disk_refuses_waits_and_is_written_later() {
     live.flush(AMPLE);
     assert_eq!((moments(read(tree.path()).0).len(), live.frames.lost), (30, 0));
 }
+
+#[test]
+fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
+    let (home, restart) = (Tree::new(), 3_660_000);
+    // It falls by 1Mi a second, to the threshold of 100Mi at second 7200.
+    let leak = |second: i64| {
+        let mut sample = Sample::default();
+        sample.set(
+            Signal::Memory,
+            Reading::Known(Observation { available: (7300 - second) << 20, capacity: 8 * GI }),
+        );
+        sample
+    };
+    let mut live = Live::new(home.path(), 0);
+    (1..=360).for_each(|pass| _ = live.sample(10 * SECOND, leak(10 * pass)));
+    live.flush(AMPLE);
+    drop(live);
+
+    let mut live = Live::new(home.path(), restart);
+    let past = super::past::start(home.path().into(), restart).unwrap().recv().unwrap();
+    let (sender, receiver) = std::sync::mpsc::channel();
+    (_, live.observer.past) = (sender.send(past), Some(receiver));
+    let first = live.sample(SECOND, leak(3661));
+    assert_eq!(first.outlook(Signal::Memory).unwrap().forecast.unwrap().expected, 3539 * SECOND);
+    live.flush(AMPLE);
+
+    let (mut player, mut last) = (Player::new(Overrides::default()), None);
+    read(home.path()).0.into_iter().for_each(|entry| match entry {
+        Entry::Settings(epoch) => player.adopt(&epoch),
+        Entry::Sample(timed) => last = Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
+        _ => {}
+    });
+    assert_eq!(last, Some(first));
+}

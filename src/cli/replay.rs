@@ -89,6 +89,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         }
     };
     run.notes.extend(notes);
+    run.notes.extend(
+        run.summary.alerts.filter(|_| args.source.is_none()).map(|alerts| alerts.to_string()),
+    );
     files.write(&run)?;
     shared.output.print(|| text::render(&run), || json!(run))?;
     run.verdict().gate()

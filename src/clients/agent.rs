@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evictcast_signals::{Assessment, Forecast};
+use evictcast_signals::{Assessment, Forecast, Reason, Signal};
 use hyper::body::Bytes;
 use hyper::{Method, StatusCode};
 use jiff::Timestamp;
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::http::Url;
 use super::within;
+use crate::base::terms::{CAUSES, cause_name, reason_text};
 
 pub fn url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text, [10147; 2]).filter(|url| !url.is_https);
@@ -91,6 +92,37 @@ pub struct SignalStatus {
     pub outcome: Option<String>,
     pub forecast: Option<ForecastSeconds>,
     pub imminent: Option<bool>,
+    pub fall: Option<FallStatus>,
+}
+
+/// What a forecast or a page rests on.
+#[derive(Serialize, Deserialize)]
+pub struct FallStatus {
+    reason: String,
+    cause: String,
+    rate: f64,
+    fallen: i64,
+    seconds: u64,
+    headroom: i64,
+}
+
+impl FallStatus {
+    pub fn new(signal: Signal, reason: Reason) -> Self {
+        let Reason { cause, fallen, lasted, rate, headroom, .. } = reason;
+        let (reason, cause) = (reason_text(signal, reason), cause_name(cause).to_owned());
+        Self { reason, cause, rate, fallen, seconds: lasted.as_secs(), headroom }
+    }
+
+    fn to_reason(&self) -> Option<Reason> {
+        let (cause, _) = CAUSES.iter().find(|(_, name)| *name == self.cause)?;
+        Some(Reason::new(
+            *cause,
+            self.fallen,
+            Duration::from_secs(self.seconds),
+            self.rate,
+            self.headroom,
+        ))
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -171,6 +203,8 @@ impl AgentStatus {
             }
             outlook.forecast =
                 theirs.forecast.and_then(ForecastSeconds::to_forecast).or(outlook.forecast);
+            outlook.reason =
+                theirs.fall.as_ref().and_then(FallStatus::to_reason).or(outlook.reason);
             outlook.is_imminent = outlook.is_imminent.max(theirs.imminent);
         }
         Ok(())

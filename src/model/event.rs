@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::timeline::Transition;
+use crate::base::terms::reason_text;
 use crate::base::text::as_text;
 use crate::pods::limits::LimitKind;
 
@@ -136,7 +137,18 @@ impl fmt::Display for EventStatus {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// What a warning rests on.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Fall {
+    pub reason: String,
+    /// In base units a second. It is negative for a fall.
+    pub rate: f64,
+    /// The signal's value then, from which a chart draws the projected line.
+    #[serde(skip)]
+    pub available: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Event {
     /// Seconds from the start.
     pub at: i64,
@@ -154,6 +166,8 @@ pub struct Event {
     /// For a warning, the time that is expected to be left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds_left: Option<u64>,
+    #[serde(flatten)]
+    pub fall: Option<Fall>,
     pub message: String,
     /// The reasons, one on each line.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -165,9 +179,23 @@ pub struct Event {
 
 impl Event {
     pub fn new(at: i64, kind: EventKind, message: impl Into<String>) -> Self {
-        let (pod, workload, signal, condition, status, seconds_left, why, tie) = Default::default();
+        let (pod, workload, signal, condition, status, seconds_left, fall, why, tie) =
+            Default::default();
         let message = message.into();
-        Self { at, kind, pod, workload, signal, condition, status, seconds_left, message, why, tie }
+        Self {
+            at,
+            kind,
+            pod,
+            workload,
+            signal,
+            condition,
+            status,
+            seconds_left,
+            fall,
+            message,
+            why,
+            tie,
+        }
     }
 
     pub fn about(self, signal: Signal) -> Self {
@@ -185,9 +213,14 @@ impl Event {
     pub fn of(at: i64, transition: &Transition) -> Self {
         let new = |kind, status| Self { status, ..Self::new(at, kind, transition.to_string()) };
         match transition {
-            Transition::Warning(outlook) => {
+            Transition::Warning(outlook, available) => {
+                let fall = outlook.reason.map(|reason| Fall {
+                    reason: reason_text(outlook.signal, reason),
+                    rate: reason.rate,
+                    available: *available,
+                });
                 let seconds_left = outlook.forecast.map(|forecast| forecast.expected.as_secs());
-                Self { seconds_left, ..new(EventKind::Warning, None).about(outlook.signal) }
+                Self { seconds_left, fall, ..new(EventKind::Warning, None).about(outlook.signal) }
             }
             Transition::AllClear(signal) => new(EventKind::AllClear, None).about(*signal),
             Transition::Signal(signal, _) => {

@@ -5,6 +5,7 @@ pub mod diagnosis;
 pub mod disks;
 pub mod episodes;
 pub mod event;
+pub mod foresight;
 pub mod minima;
 pub mod monitor;
 pub mod player;

@@ -43,14 +43,24 @@ impl Player {
             return;
         }
         let (policy, layout) = (policy_of(&epoch.settings, &self.changes), epoch.settings.layout());
-        match self.epoch.replace(epoch.clone()) {
-            Some(before) if before.agent == epoch.agent => self.engine.restart(&policy, layout),
-            _ => self.engine = Engine::new(&policy, layout),
+        if self.epoch.as_ref().is_some_and(|before| before.agent == epoch.agent) {
+            self.engine.restart(&policy, layout);
+        } else {
+            let past = self.past_for(epoch.agent);
+            self.engine = Engine::new(&policy, layout);
+            past.into_iter().for_each(|(earlier, later)| self.engine.inherit(earlier, later));
         }
+        self.epoch = Some(epoch.clone());
         let kept_then = kept_from_pods(&policy_of(&epoch.settings, &Overrides::default()));
         self.more_allocatable = kept_then.saturating_sub(kept_from_pods(&policy));
         self.thresholds = policy.thresholds(layout);
         (self.policy, self.last_pass) = (policy, None);
+    }
+
+    /// The engine, for an agent that started at this Unix millisecond, and how much later that was.
+    pub fn past_for(&self, agent: i64) -> Option<(Engine, Duration)> {
+        let later = u64::try_from(agent.checked_sub(self.epoch.as_ref()?.agent)?).ok()?;
+        Some((self.engine.clone(), Duration::from_millis(later)))
     }
 
     /// The signals that the settings give a threshold, without those that the kubelet copies one to.

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::episodes::Episodes;
 use super::event::{Event, EventKind};
+use super::foresight::AlertCounts;
 use super::verdict::{Unchecked, Verdict};
 use super::what_if::Comparison;
 use crate::base::figures::observations;
@@ -76,6 +77,9 @@ pub struct RunSummary {
     /// Who is first in line at the end of a simulation, and for which signal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_victim: Option<NextVictim>,
+    /// What a replay would have raised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alerts: Option<AlertCounts>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -16,8 +16,8 @@ use crate::base::text::{amount, span};
 pub enum Transition {
     /// A signal became unreadable for this reason, or with none, readable again.
     Signal(Signal, Option<String>),
-    /// The page for a signal went up.
-    Warning(Outlook),
+    /// The page for a signal went up, while it had this much available.
+    Warning(Outlook, Option<i64>),
     /// It came down.
     AllClear(Signal),
     Threshold(ThresholdState),
@@ -57,7 +57,9 @@ impl Timeline {
             over.filter(|signal| !self.unreadable.contains(signal)).map(Transition::AllClear),
         );
         let new = pages().filter(|outlook| self.warned.insert(outlook.signal));
-        transitions.extend(new.copied().map(Transition::Warning));
+        let available = |signal| sample.get(signal).observation().map(|seen| seen.available);
+        transitions
+            .extend(new.map(|outlook| Transition::Warning(*outlook, available(outlook.signal))));
 
         // A containerfs copy changes with its original, so reporting it would repeat each event.
         let is_echo = |state: &&ThresholdState| {
@@ -91,7 +93,7 @@ impl Transition {
     pub fn is_recovery(&self) -> bool {
         match self {
             Self::Signal(_, reason) => reason.is_none(),
-            Self::Warning(_) => false,
+            Self::Warning(..) => false,
             Self::AllClear(_) => true,
             Self::Threshold(state) => state.phase == Phase::Clear,
             Self::Condition(state) => state.status == Status::False,
@@ -104,7 +106,7 @@ impl fmt::Display for Transition {
         let state = match self {
             Self::Signal(signal, Some(why)) => return write!(f, "{signal} is unknown: {why}"),
             Self::Signal(signal, None) => return write!(f, "{signal} can be read again"),
-            Self::Warning(outlook) => return f.write_str(&warning(outlook)),
+            Self::Warning(outlook, _) => return f.write_str(&warning(outlook)),
             Self::AllClear(signal) => return write!(f, "the warning for {signal} is over"),
             Self::Condition(state) => {
                 return write!(f, "{} is {}: {}", state.condition, state.status, state.message());

@@ -324,7 +324,7 @@ impl SideTimeline {
 
             self.builder.observe(at, &sample, &assessment, |transition| {
                 let lines = match transition {
-                    Transition::Warning(outlook) => pods.lines(now, outlook.signal),
+                    Transition::Warning(outlook, _) => pods.lines(now, outlook.signal),
                     Transition::Threshold(state) if state.phase == Phase::Armed => {
                         let signal = state.threshold.signal();
                         [pods.lines(now, signal), vec![notice(signal)]].concat()

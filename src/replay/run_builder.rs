@@ -7,12 +7,14 @@ use evictcast_signals::{Assessment, Filesystem, Policy, Reading, Sample, Signal}
 use crate::base::figures::{capacity_refusal, observations};
 use crate::base::text::{count, list};
 use crate::model::event::Event;
+use crate::model::foresight::Foresight;
 use crate::model::run::{Run, ignored_settings, settings};
 use crate::model::timeline::{Timeline, Transition};
 
 #[derive(Default)]
 pub struct RunBuilder {
     timeline: Timeline,
+    foresight: Foresight,
     pub run: Run,
     pub samples: usize,
     observed: BTreeSet<Signal>,
@@ -47,6 +49,7 @@ impl RunBuilder {
         mut explain: impl FnMut(&Transition) -> Option<String>,
     ) {
         self.run.observe(at, sample, assessment);
+        self.foresight.observe(at, assessment);
         for transition in self.timeline.observe(sample, assessment) {
             self.run.record(Event { why: explain(&transition), ..Event::of(at, &transition) });
         }
@@ -70,7 +73,8 @@ impl RunBuilder {
 
     /// `changed` are the signals that the user's own changes act on.
     pub fn finish(self, changed: &BTreeSet<Signal>) -> Run {
-        let Self { mut run, samples, observed, watched, known, unread, .. } = self;
+        let Self { mut run, samples, observed, watched, known, unread, foresight, .. } = self;
+        run.summary.alerts = (samples > 0).then_some(foresight.counts);
         let never_read = unread.iter().filter(|(signal, _)| {
             !known.contains(signal) && signal.filesystem() != Some(Filesystem::Containerfs)
         });

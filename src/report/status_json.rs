@@ -10,7 +10,7 @@ use super::node::{filesystems_json, kubelet_json, refusals_json};
 use super::notes;
 use crate::base::terms::{outcome_name, reading_state, threshold_kind, unit};
 use crate::base::text::rfc3339;
-use crate::clients::agent::{ForecastSeconds, SignalStatus, ThresholdStatus};
+use crate::clients::agent::{FallStatus, ForecastSeconds, SignalStatus, ThresholdStatus};
 use crate::host::machine::Machine;
 use crate::model::snapshot::Snapshot;
 use crate::model::verdict::Verdict;
@@ -52,6 +52,9 @@ fn signal(snapshot: &Snapshot, signal: Signal) -> SignalStatus {
         outcome: outlook.map(|outlook| outcome_name(outlook.outcome).to_owned()),
         forecast: outlook.and_then(|outlook| outlook.forecast).map(ForecastSeconds::new),
         imminent: outlook.and_then(|outlook| outlook.is_imminent),
+        fall: outlook
+            .and_then(|outlook| outlook.reason)
+            .map(|reason| FallStatus::new(signal, reason)),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::base::program;
 use crate::base::table::{
     BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, bar, cell, join_sections, lines, paint,
 };
-use crate::base::terms::{threshold_kind, time_left, warning};
+use crate::base::terms::{reason_text, threshold_kind, time_left, warning};
 use crate::base::text::{amount, clean, count, span};
 use crate::findings::{FindingId, Severity};
 use crate::host::machine::Machine;
@@ -22,7 +22,7 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     let name = machine.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
     let kubelet = clean(name + &describe_kubelet(&snapshot.node));
     let heading = format!("{}\n{kubelet}\n", headline(snapshot));
-    let mut sections = vec![heading, signals(snapshot), conditions(snapshot)];
+    let mut sections = vec![heading, signals(snapshot), reasons(snapshot), conditions(snapshot)];
     // Only critical findings are shown in full. The doctor has the rest.
     let found = snapshot.checked.findings.iter();
     let (critical, lesser): (Vec<_>, _) =
@@ -94,13 +94,7 @@ fn signals(snapshot: &Snapshot) -> String {
     let mut headings = vec!["SIGNAL", ">AVAILABLE", ">CAPACITY", "THRESHOLD", ">HEADROOM", ""];
     headings.extend(has_forecast.then_some("CROSSES IN").into_iter().chain([""]));
     let mut table = Table::new(&headings);
-    for &signal in Signal::ALL {
-        // Unless the layout is split, containerfs repeats other rows.
-        if signal.filesystem() == Some(Filesystem::Containerfs)
-            && snapshot.node.layout() != Some(Layout::Split)
-        {
-            continue;
-        }
+    for &signal in Signal::ALL.iter().filter(|signal| is_shown(snapshot, **signal)) {
         match snapshot.sample.get(signal) {
             Reading::Known(seen) => known_rows(&mut table, snapshot, signal, *seen, has_forecast),
             Reading::Absent(why) => {
@@ -110,6 +104,27 @@ fn signals(snapshot: &Snapshot) -> String {
         }
     }
     table.render()
+}
+
+/// What each forecast rests on, unless the headline has said it or a single sample is all there is.
+fn reasons(snapshot: &Snapshot) -> String {
+    let verdict = Verdict::of_node(snapshot);
+    let outlooks = snapshot.assessment.outlooks.iter().filter(|outlook| {
+        verdict != Verdict::Imminent(**outlook) && is_shown(snapshot, outlook.signal)
+    });
+    let reasons = outlooks.filter_map(|outlook| {
+        Some((outlook.signal, outlook.reason.filter(|reason| reason.fallen > 0)?))
+    });
+    lines(
+        PLAIN,
+        reasons.map(|(signal, reason)| format!("{signal} {}.", reason_text(signal, reason))),
+    )
+}
+
+/// Unless the layout is split, containerfs repeats other rows.
+fn is_shown(snapshot: &Snapshot, signal: Signal) -> bool {
+    signal.filesystem() != Some(Filesystem::Containerfs)
+        || snapshot.node.layout() == Some(Layout::Split)
 }
 
 fn until_full(snapshot: &Snapshot, signal: Signal) -> Option<Forecast> {
@@ -216,12 +231,16 @@ mod tests {
         }
         let text = render(&snapshot, &Default::default());
         let text = anstream::adapter::strip_str(&text).to_string();
-        let headline = "IMMINENT: memory.available leads to eviction in 5m.\n";
+        let headline = "IMMINENT: memory.available leads to eviction in 5m: it fell 3.4Gi in 15m, at 240Mi a minute, with 1.2Gi left.\n";
         assert!(text.starts_with(headline), "{text}");
         assert!(text.contains("CROSSES IN") && text.contains("░  5m\n"), "{text}");
         let status = status_json::render(&snapshot, &Default::default());
         let memory = &status["signals"]["memory.available"];
-        assert_eq!(memory["imminent"], true);
+        assert_eq!(
+            (&memory["imminent"], &memory["fall"]["cause"]),
+            (&true.into(), &"steady-fall".into())
+        );
+        assert_eq!(memory["fall"]["rate"].as_f64().map(f64::round), Some(-4_194_304.0));
         assert_eq!(memory["forecast"]["expected_seconds"], 300.0);
         assert_eq!(memory["thresholds"][0]["crossing"], memory["forecast"]);
 

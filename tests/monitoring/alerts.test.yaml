@@ -115,6 +115,10 @@ tests:
     interval: 1m
     input_series:
       - {series: 'evictcast_forecast_seconds{node="slow",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 169200x400}
+      - {series: 'evictcast_forecast_fallen_bytes{node="slow",signal="nodefs.available",reason="steady-fall"}', values: 12884901888x400}
+      - {series: 'evictcast_forecast_falling_seconds{node="slow",signal="nodefs.available",reason="steady-fall"}', values: 43200x400}
+      - {series: 'evictcast_forecast_rate_bytes_per_second{node="slow",signal="nodefs.available",reason="steady-fall"}', values: -298262x400}
+      - {series: 'evictcast_forecast_headroom_bytes{node="slow",signal="nodefs.available",reason="steady-fall"}', values: 50465865728x400}
       - {series: 'evictcast_forecast_seconds{node="far",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 176400x400}
       - {series: 'evictcast_forecast_seconds{node="far",signal="nodefs.available",outcome="eviction",estimate="earliest"}', values: 36000x400}
       - {series: 'evictcast_forecast_seconds{node="brief",signal="nodefs.available",outcome="eviction",estimate="expected"}', values: 36000x20 stale}
@@ -126,7 +130,7 @@ tests:
           - exp_labels: {severity: warning, node: slow, signal: nodefs.available, outcome: eviction, estimate: expected, condition: DiskPressure}
             exp_annotations:
               summary: A slow fall leads to an eviction or a full disk within two days.
-              description: nodefs.available on slow has been falling for hours, and causes an eviction in about 1d 23h 0m 0s.
+              description: nodefs.available on slow has been falling for hours, and causes an eviction in about 1d 23h 0m 0s. It fell 12GiB in 12h 0m 0s, at 17.07MiB a minute, with 47GiB left.
               runbook_url: docs/runbooks.md#evictionforecast
 
   - name: steady low headroom is a ticket, by the nearest threshold, and a dip or a disk with no inodes is not

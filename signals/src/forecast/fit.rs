@@ -1,73 +1,102 @@
 //! A steady fall through a run of buckets, and where it leads. Times are in seconds.
-//!
-//! The model knows a time only to a bin or so. A fit gives it to the second on a straight fall, and
-//! reaches beyond the model's horizon.
 
-use super::history::{Bucket, History, KEPT, Point};
-use super::inputs::Question;
-
-/// How many of the latest buckets of a scale each fit takes.
-const WINDOWS: [usize; 3] = [5, 10, KEPT];
-/// A fit looks no further ahead than this many times its own length.
-const REACH: f64 = 6.0;
+/// The most buckets that one fit takes.
+pub const LONGEST: usize = 16;
 /// A fall is steady if its slow stretches, and its newest, keep up this share of its usual rate.
 /// A step on a slight drift fails this, although every slope across it points down.
-const STEADINESS: f64 = 0.5;
+const STEADINESS: f64 = 0.25;
+/// Most of the closest pairs miss any one step, so their median must keep up this share too.
+const STEPLESS: f64 = 0.6;
 /// One rate in this many, at each end, is set aside as an outlier.
 const OUTLIERS: usize = 8;
+/// How many buckets' worth of fall a signal may lag behind before the fall counts as over.
+const SLACK: f64 = 2.0;
+/// Dips that should already have reached the level, and have not, leave this share of the headroom.
+const LEAST_LEFT: f64 = 0.1;
 
+/// One reading.
+#[derive(Clone, Copy, Debug)]
+pub struct Point {
+    pub at: f64,
+    pub value: f64,
+}
+
+/// The readings of one stretch of time.
+#[derive(Clone, Copy, Debug)]
+pub struct Bucket {
+    pub mean: Point,
+    pub low: Point,
+    pub high: Point,
+}
+
+/// A fall. Its rates are positive, in units per second.
+#[derive(Clone, Copy, Debug)]
 pub struct Fit {
-    /// The answer at the fall's usual rate, at its fastest and at its slowest.
-    pub times: [f64; 3],
-    /// How long the fall has been followed.
+    pub rate: f64,
+    pub slowest: f64,
+    pub fastest: f64,
+    pub start: Point,
     pub span: f64,
+    /// The lines along which its dips and its peaks run, by their values at time zero.
+    floor: f64,
+    ceiling: f64,
+    slack: f64,
 }
 
 impl Fit {
-    pub fn spread(&self) -> f64 {
-        self.times[2] / self.times[1]
-    }
-}
-
-/// The longest of the fits that reach the level and are `wanted`.
-pub fn longest(
-    history: &History,
-    now: Point,
-    question: &Question,
-    wanted: impl Fn(&Fit) -> bool,
-) -> Option<Fit> {
-    let fits = history.scales().flat_map(|buckets| {
-        let starts = WINDOWS.iter().filter_map(|length| buckets.len().checked_sub(*length));
-        starts.filter_map(|start| fit(&buckets[start..], now, question))
-    });
-    fits.filter(wanted).max_by(|a, b| a.span.total_cmp(&b.span))
-}
-
-/// Follows the median slope between buckets, as Theil and Sen take it, if the slopes agree.
-///
-/// Only pairs from a quarter to three fifths of the run apart count. Closer ones are mostly noise,
-/// and wider ones nearly all straddle any step.
-fn fit(buckets: &[Bucket], now: Point, question: &Question) -> Option<Fit> {
-    let (start, end, left) =
-        (buckets[0].mean, buckets[buckets.len() - 1].mean, now.value - question.level);
-    if REACH * (start.value - end.value) < left {
-        return None;
-    }
-    let quarter = buckets.len() / 4;
-    let (mut rates, mut count) = ([0.0; KEPT * KEPT / 4], 0);
-    for lag in quarter..=buckets.len() * 3 / 5 {
-        for (a, b) in buckets.iter().zip(&buckets[lag..]) {
-            rates[count] = (a.mean.value - b.mean.value) / (b.mean.at - a.mean.at);
-            count += 1;
+    /// The median slope between buckets, as Theil and Sen take it, if the slopes agree.
+    ///
+    /// Only pairs from a quarter to three fifths of the run apart count. Closer ones are mostly
+    /// noise, and wider ones nearly all straddle any step.
+    pub fn of(buckets: &[Bucket]) -> Option<Self> {
+        let quarter = buckets.len() / 4;
+        let (mut rates, mut count) = ([0.0; LONGEST * LONGEST / 4], 0);
+        for lag in quarter..=buckets.len() * 3 / 5 {
+            for (a, b) in buckets.iter().zip(&buckets[lag..]) {
+                rates[count] = (a.mean.value - b.mean.value) / (b.mean.at - a.mean.at);
+                count += 1;
+            }
         }
+        let (rates, outliers) = (&mut rates[..count], count / OUTLIERS);
+        // Most runs fail here, which saves the sort.
+        if rates.iter().filter(|rate| **rate > 0.0).count() < count - outliers {
+            return None;
+        }
+        let closest = &mut rates[..buckets.len() - quarter];
+        let newest = closest[closest.len() - 1];
+        let stepless = *closest.select_nth_unstable_by((closest.len() - 1) / 2, f64::total_cmp).1;
+        rates.sort_unstable_by(f64::total_cmp);
+        let [slowest, rate, fastest] =
+            [outliers, (count - 1) / 2, count - 1 - outliers].map(|n| rates[n]);
+        if !(rate > 0.0 && fastest.is_finite() && slowest.min(newest) >= STEADINESS * rate)
+            || stepless < STEPLESS * rate
+        {
+            return None;
+        }
+
+        let intercept = |point: Point| point.value + rate * point.at;
+        let recent = || buckets.rchunks(quarter).take(2);
+        let dip = |part: &[Bucket]| part.iter().map(|b| intercept(b.low)).fold(f64::MAX, f64::min);
+        let (start, end) = (buckets[0].mean, buckets[buckets.len() - 1].mean);
+        let span = end.at - start.at;
+        Some(Self {
+            rate,
+            slowest,
+            fastest,
+            start,
+            span,
+            // A dip counts only if both of the last quarters had one.
+            floor: recent().map(dip).fold(f64::MIN, f64::max),
+            ceiling: recent().flatten().map(|b| intercept(b.high)).fold(f64::MIN, f64::max),
+            slack: SLACK * rate * span / buckets.len() as f64,
+        })
     }
-    let (newest, rates, outliers) =
-        (rates[buckets.len() - quarter - 1], &mut rates[..count], count / OUTLIERS);
-    rates.sort_unstable_by(f64::total_cmp);
-    let [slowest, rate, fastest] =
-        [outliers, (count - 1) / 2, count - 1 - outliers].map(|n| rates[n]);
-    let is_steady =
-        rate > 0.0 && slowest.min(newest) >= STEADINESS * rate && STEADINESS * fastest <= rate;
-    let times = [rate, fastest, slowest].map(|rate| left / rate + question.grace);
-    is_steady.then_some(Fit { times, span: end.at - start.at })
+
+    /// How far its dips, and how far its middle, have yet to fall to a level. There is no answer
+    /// once the signal has left the fall behind.
+    pub fn distances(&self, now: Point, level: f64) -> Option<(f64, f64)> {
+        let [floor, ceiling] = [self.floor, self.ceiling].map(|line| line - self.rate * now.at);
+        let dips = (floor.min(now.value) - level).max(LEAST_LEFT * (now.value - level));
+        (now.value <= ceiling + self.slack).then(|| (dips, dips + (ceiling - floor) / 2.0))
+    }
 }

@@ -1,20 +1,16 @@
 //! Our forecast: how long until a threshold is crossed, and whether that is worth a page.
 //!
-//! It only reads the eviction manager's assessments. A [`history`] keeps one signal's past. From its
-//! [`inputs`], a learned [`model`] gives the [`odds`] of each time. A [`cached`] forecast sums those
-//! up, with a straight [`fit`] for precision. [`page`] decides from it and from the signal's
-//! [`trend`] when eviction is imminent. The [`forecaster`] does this for every threshold.
+//! It only reads the eviction manager's assessments. Read it in this order:
+//!
+//! 1. [`trend`] keeps one signal's past, and [`fit`] finds a steady fall in it.
+//! 2. [`habits`] remembers the falls that the signal came back from.
+//! 3. [`prospect`] aims the falls at one level, and [`page`] says which are worth a page.
+//! 4. [`forecaster`] does that for every threshold of the [`situation`], and keeps the pages.
 
-mod bins;
-mod cached;
 mod fit;
 pub mod forecaster;
-mod history;
-mod inputs;
-mod model;
-mod odds;
+mod habits;
 mod page;
+mod prospect;
 pub mod situation;
 mod trend;
-
-use crate::outlook::{Forecast, Outcome, Outlook};

@@ -3,69 +3,73 @@
 
 use std::time::Duration;
 
-use super::odds::Odds;
-use super::trend::TrendStats;
+use super::trend::Approach;
 
-/// A page waits until its time is this likely to be right within a factor of two.
-const SURE: f64 = 0.895;
-/// Waiting has a price if this may be the last chance to give five minutes' notice. The chance of an
-/// eviction between these times counts with this weight, down to this sureness.
-const LAST_CHANCE: [f64; 2] = [330.0, 600.0];
-const URGENCY: f64 = 0.6;
-const LEAST_SURE: f64 = 0.65;
-/// What is further off than this is left to the ticket.
-pub const FURTHEST: f64 = 14_400.0;
-/// What is nearer than this, with more than this to spare, is as likely a start-up or a pull. A page
-/// at the crossing would be no worse.
-const SUDDEN: f64 = 150.0;
-const SPARE: f64 = 0.05;
-/// A signal's first fall may be its first saw-tooth, which the model would wait out. It pages all the
-/// same once its line is this near the level.
-const LAST_CALL: f64 = 420.0;
-/// A [low](LOW) signal that has crossed in the last days pages once it is this likely to do so
-/// again this soon.
-const LIKELY: f64 = 0.7;
-const AGAIN_WITHIN: f64 = 3600.0;
-
-/// A threshold that is met pages once this much of its grace period is left.
-const MOST_GRACE: Duration = Duration::from_secs(1800);
-/// Until it has been met for this long, it may be a dip that passes.
+/// The notice that any fall gets. Most falls stop by themselves, so waiting is the best filter.
+const NOTICE: f64 = 600.0;
+/// Within this share of the level, a fall gets more notice the longer it has lasted.
+const NEAR: f64 = 0.1;
+const NOTICE_PER_SECOND: f64 = 0.1;
+const MOST_NOTICE: f64 = 1800.0;
+/// Further off than that, a fall must outlast an ordinary start-up, and be half done.
+const START_UP: f64 = 210.0;
+/// A fall must go on for no more than this many times as long as it has so far.
+const TRUST: f64 = 0.8;
+/// A smaller fall is the wandering of a node that sits still, unless it is twice what is left.
+const LEAST_FALL: f64 = 0.03;
+/// This much of the node's deepest burst is taken off the headroom, as one may come at any time.
+const BURST_WEIGHT: f64 = 0.25;
+/// A fall that is further off than this without a burst is left to the ticket.
+const FURTHEST: f64 = 14_400.0;
+/// With less than this share left, any dip can cross, so the fall need not be steady.
+const FLOOR: f64 = 0.004;
+/// A soft threshold that is met may be a dip for half of its grace period, and this long at most.
 const LONGEST_DIP: Duration = Duration::from_secs(300);
 
-/// A page outlasts its cause by this long, if the signal falls further or stays within this share of
-/// the level.
+/// A page outlasts its cause by this long, if the signal stays within this share of the level.
 const LINGER: Duration = Duration::from_secs(3600);
 const LOW: f64 = 0.3;
+/// It stays for twice that while the headroom is also under this many times the node's recent dips.
+const DIPS: f64 = 2.0;
 /// It then stays for this long in any case.
 const HOLD: Duration = Duration::from_secs(300);
 
-/// Whether a signal that is above its level is cause for a page that gives this time.
-pub fn is_due(odds: &Odds, expected: f64, trend: &TrendStats) -> bool {
-    let (sureness, [from, to]) = (odds.near(expected), LAST_CHANCE.map(|time| odds.within(time)));
-    let is_timed = sureness > LEAST_SURE && sureness + URGENCY * (to - from) > SURE;
-    let is_again = trend.has_crossed && trend.headroom < LOW && odds.within(AGAIN_WITHIN) > LIKELY;
-    !is_sudden(expected, trend)
-        && ((is_timed && trend.is_trend() && expected < FURTHEST) || is_again)
+/// Whether one fit is cause for a page, when it gives this much time.
+pub fn is_due(approach: &Approach, left: f64, headroom: f64, capacity: f64) -> bool {
+    let Approach { fit, dips, lasted, fallen, burst, .. } = *approach;
+    let margin = BURST_WEIGHT * burst;
+    let with_burst = left - margin / fit.rate;
+    let is_soon = match headroom - margin <= NEAR * capacity {
+        true => with_burst <= MOST_NOTICE.min(NOTICE + NOTICE_PER_SECOND * lasted),
+        false => with_burst <= NOTICE && lasted >= START_UP && dips <= fallen,
+    };
+    let is_large = fallen >= (LEAST_FALL * capacity).min(2.0 * headroom);
+    is_soon && is_large && left <= FURTHEST && dips / fit.rate <= TRUST * lasted
 }
 
-/// The same for [one fall](Course::is_one_fall), with the time that its line gives.
-pub fn is_due_on_a_line(expected: f64, trend: &TrendStats) -> bool {
-    !is_sudden(expected, trend) && expected <= LAST_CALL
+/// How many fits must agree. Near the level, where noise can pass for a fall, it takes more.
+pub fn quorum(is_up: bool, headroom: f64, capacity: f64) -> usize {
+    match is_up {
+        true => 1,
+        false if headroom > NEAR * capacity => 2,
+        false => 3,
+    }
 }
 
-fn is_sudden(expected: f64, trend: &TrendStats) -> bool {
-    expected < SUDDEN && trend.headroom > SPARE
+/// Whether almost nothing is left. A signal that has only sat there is no news, so it must lately
+/// have had twice as much. `fallen` is asked only then.
+pub fn is_at_floor(headroom: f64, capacity: f64, fallen: impl FnOnce() -> f64) -> bool {
+    headroom < FLOOR * capacity && fallen() > headroom
 }
 
 /// Whether a threshold that is met, with so much of its grace period left, is cause for a page.
-pub fn is_due_in_grace(grace: Duration, left: Duration, is_lasting: impl FnOnce() -> bool) -> bool {
-    let is_no_dip = left.is_zero() || grace.saturating_sub(left) >= LONGEST_DIP;
-    left <= MOST_GRACE && (is_no_dip || is_lasting())
-}
-
-/// Whether a threshold that is met is likely to outlast what is left of its grace period.
-pub fn is_lasting(odds: &Odds, left: f64) -> bool {
-    odds.within(2.0 * left) > LIKELY
+pub fn is_due_in_grace(
+    grace: Duration,
+    left: Duration,
+    is_usual_dip: impl FnOnce() -> bool,
+) -> bool {
+    let has_lasted = grace.saturating_sub(left) >= LONGEST_DIP.min(grace / 2);
+    left.as_secs_f64() <= MOST_NOTICE && (has_lasted || !is_usual_dip())
 }
 
 /// A page that is up. A node that hovers by its threshold gets one, and not one for each dip.
@@ -73,20 +77,21 @@ pub fn is_lasting(odds: &Odds, left: f64) -> bool {
 pub struct Page {
     last_due: Duration,
     last_low: Duration,
-    /// The signal has not recovered while its headroom is under this share.
-    low: f64,
 }
 
 impl Page {
-    /// `share` is the headroom.
-    pub fn new(now: Duration, share: Option<f64>) -> Self {
-        Self { last_due: now, last_low: now, low: share.map_or(LOW, |share| share.max(LOW)) }
+    pub fn new(now: Duration) -> Self {
+        Self { last_due: now, last_low: now }
     }
 
-    /// The page after a pass at which it had no cause, if it stays.
-    pub fn linger(mut self, now: Duration, share: Option<f64>) -> Option<Self> {
-        if now.saturating_sub(self.last_due) < LINGER && share.is_some_and(|share| share < self.low)
-        {
+    /// The page after a pass at which it had no cause, if it stays. `shares` are the headroom and
+    /// the deepest recent dip, if the signal could be read.
+    pub fn linger(mut self, now: Duration, shares: Option<[f64; 2]>) -> Option<Self> {
+        let calm_for = now.saturating_sub(self.last_due);
+        let is_low = |[headroom, dip]: [f64; 2]| {
+            headroom < LOW && calm_for < if headroom < DIPS * dip { 2 * LINGER } else { LINGER }
+        };
+        if shares.is_some_and(is_low) {
             self.last_low = now;
         }
         (now.saturating_sub(self.last_low) < HOLD).then_some(self)

@@ -2,31 +2,24 @@
 
 use std::time::Duration;
 
-use super::Outcome;
-use super::inputs::{Question, ResourceKind};
 use crate::assessment::{Assessment, ThresholdState};
-use crate::garbage::Collector;
+use crate::outlook::Outcome;
 use crate::policy::Policy;
 use crate::sample::{Observation, Reading, Sample};
 use crate::signal::{Filesystem, Layout, Resource, Signal};
-
-/// Image GC can keep a disk off a level only if it starts this share of the capacity above it.
-const COLLECTION_MARGIN: f64 = 0.03;
 
 /// What the forecast needs to know of the node and its settings.
 #[derive(Clone, Copy, Debug)]
 pub struct NodeFacts {
     layout: Option<Layout>,
-    /// The free share of imagefs below which image GC starts, unless it is off.
-    image_gc_level: Option<f64>,
+
     /// Whether the kubelet may have thresholds that we could not read.
     is_in_doubt: bool,
 }
 
 impl NodeFacts {
     pub fn new(policy: &Policy, layout: Option<Layout>) -> Self {
-        let image_gc_level = Collector::new(policy).image_level();
-        Self { layout, image_gc_level, is_in_doubt: policy.doubt().is_some() }
+        Self { layout, is_in_doubt: policy.doubt().is_some() }
     }
 
     pub fn situation<'a>(self, sample: &'a Sample, assessment: &'a Assessment) -> Situation<'a> {
@@ -47,27 +40,11 @@ impl Situation<'_> {
         self.thresholds.iter().filter(move |state| state.threshold.signal == signal)
     }
 
-    /// The share of its capacity that a signal has left above its nearest threshold, or else above zero.
-    pub fn headroom(&self, signal: Signal) -> Option<f64> {
+    /// A signal's reading, and what it has left above its nearest threshold, or else above zero.
+    pub fn headroom(&self, signal: Signal) -> Option<(Observation, f64)> {
         let seen = self.sample.get(signal).observation()?;
         let nearest = self.on(signal).filter_map(|state| state.headroom).min();
-        Some(nearest.unwrap_or(seen.available) as f64 / seen.capacity as f64)
-    }
-
-    /// Asks when a signal first goes below a level.
-    pub fn question(&self, signal: Signal, seen: Observation, level: i64) -> Question {
-        let (capacity, level) = (seen.capacity.max(seen.available).max(1) as f64, level as f64);
-        let collection =
-            self.node.image_gc_level.map(|share| share * capacity).filter(|gc_level| {
-                *gc_level >= level + COLLECTION_MARGIN * capacity
-                    && self.share_filesystem(signal, Signal::ImagefsBytes)
-            });
-        let resource = match signal.resource() {
-            Resource::Memory => ResourceKind::Memory,
-            Resource::Storage => ResourceKind::Bytes,
-            Resource::Inodes | Resource::Pids => ResourceKind::Count,
-        };
-        Question { resource, capacity, level, grace: 0.0, waited: None, collection }
+        Some((seen, nearest.unwrap_or(seen.available) as f64))
     }
 
     /// What there is to forecast for a signal, if anything.

@@ -1,76 +1,195 @@
-//! Plain facts about a signal's past, which overrule the model where it has seen too few cases.
+//! One signal's past at eight scales of time, in constant memory.
 
-use super::history::{Bucket, History, Point};
-use super::inputs::{self, Question};
+use super::fit::{Bucket, Fit, LONGEST, Point};
+use super::habits::{BURST, Fall, Habits};
 
-/// Fewer readings than this show no trend.
-pub const FEWEST: usize = 5;
-/// A signal's range over this many seconds is the measure of its noise.
-const RECENT: f64 = 160.0;
-/// The total fall must be this many times that range. This filters out noise and single jumps.
-const TREND: f64 = 1.5;
-/// A fall is unbroken if no more than this share of it was ever given back.
-const RALLY: f64 = 0.1;
+/// The width of a bucket at each scale, in seconds. Sixteen of the last make four days.
+const WIDTHS: [f64; 8] = [10.0, 30.0, 90.0, 300.0, 900.0, 2400.0, 7200.0, 21_600.0];
+/// How many of the latest buckets each fit takes. Only the finest scale uses the first, as at any
+/// other a finer one covers that time with more buckets.
+const WINDOWS: [usize; 4] = [5, 8, 12, LONGEST];
+/// A fit looks no further ahead than this many times its own length.
+const REACH: f64 = 6.0;
+/// The scales whose buckets reach back 80 minutes, and 4 hours.
+const RECENT: usize = 3;
+const HOURS: usize = 4;
 
-/// What a signal that is above its level has done. Amounts are shares of the capacity.
-pub struct TrendStats {
-    pub headroom: f64,
-    /// Whether it has been below a level that has no grace period.
-    pub has_crossed: bool,
-    /// Its whole range, or if it has been below the level, how far it has fallen again since.
-    pub moved: f64,
-    /// How far it is below its highest since then.
-    fallen: f64,
-    /// The range of its last minutes, or of its last readings if they are sparse.
-    recent: f64,
-    /// Its largest rise.
-    rise: f64,
+#[derive(Clone, Debug)]
+pub struct Trend {
+    scales: [Scale; WIDTHS.len()],
+    habits: Habits,
 }
 
-impl TrendStats {
-    pub fn of(history: &History, now: Point, question: &Question) -> Self {
-        let is_above = |bucket: &Bucket| bucket.low.value >= question.level;
-        let was_below = !history.backwards().all(is_above);
-        let (low, high) = extremes(now, history.backwards().take_while(|bucket| is_above(bucket)));
-        let young =
-            history.backwards().take_while(|bucket| now.at - bucket.mean.at < RECENT).count();
-        let (least, most) = extremes(now, history.backwards().take(young.max(FEWEST)));
-        Self {
-            headroom: (now.value - question.level) / question.capacity,
-            has_crossed: was_below && question.grace == 0.0,
-            moved: (high - if was_below { now.value } else { low }) / question.capacity,
-            fallen: (high - now.value) / question.capacity,
-            recent: (most - least) / question.capacity,
-            rise: largest_rise(history, now) / question.capacity,
+#[derive(Clone, Debug, Default)]
+struct Scale {
+    width: f64,
+    /// The first reading at or after this time closes the open bucket.
+    ends: f64,
+    /// The bucket that is filling, and how many readings it has.
+    open: Option<(Bucket, f64)>,
+    closed: Vec<Bucket>,
+    fits: Vec<Fit>,
+    /// The fall that has had a fit at every refit since it began, and whether it has crossed.
+    fall: Option<(Fall, bool)>,
+}
+
+/// One fit, aimed at one level.
+#[derive(Clone, Copy)]
+pub struct Approach<'a> {
+    pub fit: &'a Fit,
+    /// How far its dips have yet to fall, which is when a threshold is first met.
+    pub dips: f64,
+    /// The same for its middle, which is about when a threshold stays met.
+    pub middle: f64,
+    /// How long and how far the fall has gone, which can be more than the fit covers.
+    pub lasted: f64,
+    pub fallen: f64,
+    /// For a fall that is itself no burst, the depth of the bursts that may come on top of it.
+    pub burst: f64,
+}
+
+impl Default for Trend {
+    fn default() -> Self {
+        let scales = WIDTHS.map(|width| Scale { width, ..Scale::default() });
+        Self { scales, habits: Habits::default() }
+    }
+}
+
+impl Trend {
+    /// `headroom` is what is left above the nearest level that matters.
+    pub fn observe(&mut self, now: Point, headroom: f64) {
+        if headroom < 0.0 {
+            self.habits.forget();
+        }
+        for scale in &mut self.scales {
+            if scale.add(now) {
+                scale.refit(headroom);
+            }
+            if let Some(fit) = scale.fits.last() {
+                let fall = Fall { start: fit.start, lowest: now.value, rate: fit.rate };
+                scale.fall.get_or_insert((fall, false)).0.rate = fit.rate;
+            }
+            if let Some((fall, has_crossed)) = &mut scale.fall {
+                fall.lowest = fall.lowest.min(now.value);
+                *has_crossed |= headroom <= 0.0;
+            }
+            if let Some((fall, false)) = scale.fall.take_if(|_| scale.fits.is_empty()) {
+                self.habits.note(fall);
+            }
+        }
+        self.habits.observe(now.value);
+    }
+
+    /// The fits that are still followed, that reach the level, and that no habit explains.
+    pub fn approaches(&self, now: Point, level: f64) -> impl Iterator<Item = Approach<'_>> {
+        let falls = self.scales.iter().filter_map(|scale| Some((scale.fall?.0.start, &scale.fits)));
+        let fits = falls.flat_map(|(top, fits)| fits.iter().map(move |fit| (top, fit)));
+        fits.filter_map(move |(top, fit)| {
+            let (dips, middle) = fit.distances(now, level)?;
+            if dips > REACH * fit.rate * fit.span
+                || self.habits.explain(fit.rate, self.top(fit.rate, top), now, level)
+            {
+                return None;
+            }
+            let lasted = now.at - top.at;
+            let burst = if lasted > BURST { self.habits.deepest_burst(now) } else { 0.0 };
+            Some(Approach { fit, dips, middle, lasted, fallen: top.value - now.value, burst })
+        })
+    }
+
+    /// Where the signal last was about as high as at any time in the last 80 minutes.
+    pub fn recent_top(&self, now: Point) -> Point {
+        let highest =
+            self.scales[RECENT].buckets().map(|bucket| bucket.mean.value).fold(now.value, f64::max);
+        let about = highest - (highest - now.value) / 100.0;
+        let means =
+            self.scales[..=RECENT].iter().flat_map(Scale::buckets).map(|bucket| bucket.mean);
+        let top = means
+            .filter(|mean| mean.value >= about && highest > now.value)
+            .max_by(|a, b| a.at.total_cmp(&b.at));
+        top.unwrap_or(now)
+    }
+
+    /// The furthest that a reading of the last four hours was under the mean of its quarter of an hour.
+    pub fn deepest_dip(&self) -> f64 {
+        self.scales[HOURS]
+            .buckets()
+            .map(|bucket| bucket.mean.value - bucket.low.value)
+            .fold(0.0, f64::max)
+    }
+
+    /// Whether it was this low in the four hours before this time, while it mostly stayed above the level.
+    pub fn has_dipped(&self, to: Point, level: f64) -> bool {
+        let mut buckets = self.scales[..=HOURS].iter().flat_map(|scale| &scale.closed);
+        buckets.any(|bucket| {
+            bucket.low.at < to.at && bucket.low.value <= to.value && bucket.mean.value > level
+        })
+    }
+
+    /// The lowest reading of the last four days that came before this time.
+    pub fn lowest_before(&self, time: f64) -> f64 {
+        let lows =
+            self.scales[HOURS + 1..].iter().flat_map(Scale::buckets).map(|bucket| bucket.low);
+        lows.filter(|low| low.at < time).map(|low| low.value).fold(f64::INFINITY, f64::min)
+    }
+
+    /// Where a fall began. A fine scale takes it up late, so a coarser one may know better.
+    fn top(&self, rate: f64, own: Point) -> f64 {
+        let falls = self.scales.iter().filter_map(|scale| Some(scale.fall?.0));
+        let same = falls.filter(|fall| fall.is_as_fast_as(rate, 1.5));
+        same.fold(own.value, |top, fall| top.max(fall.start.value))
+    }
+}
+
+impl Scale {
+    fn buckets(&self) -> impl Iterator<Item = &Bucket> {
+        self.closed.iter().chain(self.open.as_ref().map(|(bucket, _)| bucket))
+    }
+    /// Whether the reading closed a bucket.
+    fn add(&mut self, now: Point) -> bool {
+        // No bucket spans a gap.
+        if now.at >= self.ends + self.width {
+            self.close();
+        }
+        let (bucket, count) =
+            self.open.get_or_insert((Bucket { mean: now, low: now, high: now }, 0.0));
+        *count += 1.0;
+        bucket.mean.at += (now.at - bucket.mean.at) / *count;
+        bucket.mean.value += (now.value - bucket.mean.value) / *count;
+        if now.value <= bucket.low.value {
+            bucket.low = now;
+        }
+        if now.value >= bucket.high.value {
+            bucket.high = now;
+        }
+        if now.at < self.ends {
+            return false;
+        }
+        self.close();
+        self.ends = ((now.at / self.width).floor() + 1.0) * self.width;
+        let oldest = now.at - self.width * (LONGEST + 1) as f64;
+        self.closed.retain(|bucket| bucket.mean.at > oldest);
+        true
+    }
+
+    fn close(&mut self) {
+        if let Some((bucket, _)) = self.open.take() {
+            if self.closed.len() == LONGEST {
+                self.closed.remove(0);
+            }
+            self.closed.push(bucket);
         }
     }
 
-    pub fn is_trend(&self) -> bool {
-        self.fallen > TREND * self.recent
+    /// A window that has fallen far too little to reach the level is not worth a fit.
+    fn refit(&mut self, headroom: f64) {
+        let lengths = &WINDOWS[usize::from(self.width > WIDTHS[0])..];
+        let windows = lengths.iter().filter_map(|length| {
+            let window = &self.closed[self.closed.len().checked_sub(*length)?..];
+            let fallen = window[0].high.value - window[length - 1].low.value;
+            (fallen > 0.0 && 2.0 * REACH * fallen >= headroom).then_some(window)
+        });
+        self.fits.clear();
+        self.fits.extend(windows.filter_map(Fit::of));
     }
-
-    /// Whether all that is known of it is one fall, which has come half way or more.
-    pub fn is_one_fall(&self) -> bool {
-        self.is_trend() && self.rise < RALLY * self.fallen && self.fallen >= self.headroom
-    }
-}
-
-/// A signal below its level can be in a dip only if it still moves, has been above the level, and
-/// has once risen as far as it would have to.
-pub fn may_recover(history: &History, now: Point, level: f64) -> bool {
-    let (low, high) = extremes(now, history.backwards().take(FEWEST));
-    let (_, highest) = extremes(now, history.backwards());
-    low < high && highest.min(now.value + largest_rise(history, now)) >= level
-}
-
-/// The lowest and the highest reading.
-pub fn extremes<'a>(now: Point, buckets: impl Iterator<Item = &'a Bucket>) -> (f64, f64) {
-    buckets.fold((now.value, now.value), |(low, high), bucket| {
-        (low.min(bucket.low.value), high.max(bucket.high.value))
-    })
-}
-
-fn largest_rise(history: &History, now: Point) -> f64 {
-    let [.., (rise, _)] = inputs::recoveries(history, now);
-    rise
 }

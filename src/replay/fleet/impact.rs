@@ -10,6 +10,7 @@ use super::result::Impact;
 use crate::base::figures::{Margin, capacity_refusal, kept_from_pods};
 use crate::base::text::bytes;
 use crate::discover::settings::Overrides;
+use crate::model::foresight::Foresight;
 use crate::model::player::Player;
 use crate::model::what_if::{Comparison, Side, WhatIf};
 use crate::storage::entry::SettingsEpoch;
@@ -20,6 +21,7 @@ pub struct ImpactBuilder {
     was_met: [bool; 2],
     /// The signals that the proposal bears on.
     changed: BTreeSet<Signal>,
+    foresight: Foresight,
     impact: Impact,
 }
 
@@ -79,11 +81,17 @@ impl ImpactBuilder {
         if is_assumed {
             changed.extend(changes.signals_set_in(&what_if.pair()[1].player.policy));
         }
-        Self { what_if, changed, was_met: [false; 2], impact: Impact::default() }
+        Self {
+            what_if,
+            changed,
+            was_met: [false; 2],
+            foresight: Foresight::default(),
+            impact: Impact::default(),
+        }
     }
 
     pub fn play(&mut self, figures: &NodeSeries) {
-        let (grid, mut latest) = (figures.grid, None);
+        let (grid, mut latest, proposed) = (figures.grid, None, self.what_if.sides.len() - 1);
         for index in (0..grid.points).filter(|index| figures.has(*index)) {
             let (time, second) = (grid.timestamp(index), grid.time(index));
             let last = self.impact.last_sample.replace(time);
@@ -98,9 +106,10 @@ impl ImpactBuilder {
 
             self.what_if.play(Some(time), |side, Side { player, episodes, .. }| {
                 // On a calm node a pass changes no threshold and no condition. That is nearly
-                // every pass, and skipping those is what lets us keep up with the server.
+                // every pass, so those are skipped on the side whose forecast is not scored.
                 let is_calm = !self.was_met[side] && !episodes.is_under_pressure();
-                if is_calm && breaches(player, figures, index).next().is_none() {
+                if side != proposed && is_calm && breaches(player, figures, index).next().is_none()
+                {
                     return None;
                 }
                 let mut sample = figures.sample(index);
@@ -109,6 +118,9 @@ impl ImpactBuilder {
                     player.assess(Duration::from_secs(second.unsigned_abs()), true, &sample);
                 self.was_met[side] =
                     assessment.thresholds.iter().any(|state| state.phase.is_met() == Some(true));
+                if side == proposed {
+                    self.foresight.observe(second, &assessment);
+                }
                 Some(assessment)
             });
         }
@@ -147,7 +159,14 @@ impl ImpactBuilder {
     pub fn finish(self) -> Option<Impact> {
         let Comparison { recorded: now, proposed, certain_until, no_longer_guarded } =
             self.what_if.comparison();
-        let impact = Impact { now, proposed, certain_until, no_longer_guarded, ..self.impact };
+        let impact = Impact {
+            now,
+            proposed,
+            certain_until,
+            alerts: self.foresight.counts,
+            no_longer_guarded,
+            ..self.impact
+        };
         impact.last_sample.is_some().then_some(impact)
     }
 }

@@ -35,6 +35,7 @@ impl FleetResult {
         let mut sections = vec![
             format!("{}{nodes} from {since} to {until} UTC, every {step}\n", self.headline()),
             self.totals(),
+            lines(PLAIN, self.impacts().next().map(|_| self.alerts.to_string())),
             self.refusals(),
             self.restarts(),
         ];

@@ -13,6 +13,7 @@ use crate::base::figures::Margin;
 use crate::base::terms::threshold_kind;
 use crate::base::text::as_text;
 use crate::clients::prometheus::Grid;
+use crate::model::foresight::AlertCounts;
 use crate::model::verdict::{Unchecked, Verdict};
 use crate::model::what_if::PressureStats;
 
@@ -24,6 +25,8 @@ pub struct Impact {
     pub now: PressureStats,
     pub proposed: PressureStats,
     pub certain_until: Option<Timestamp>,
+    /// Under the proposed settings.
+    pub alerts: AlertCounts,
     /// The proposed threshold that the node's last sample is below, if there is one.
     #[serde(serialize_with = "breach_json")]
     pub over_at_end: Option<Margin>,
@@ -132,6 +135,7 @@ pub struct FleetResult {
     pub evict_on_restart: Vec<String>,
     /// The nodes on which the proposal could not be checked.
     pub not_checked: Vec<String>,
+    pub alerts: AlertCounts,
     /// The most hurt come first, and the most helped last.
     pub nodes: Vec<NodeResult>,
     pub warnings: BTreeSet<String>,
@@ -153,6 +157,7 @@ impl FleetResult {
         });
         let last_sample = nodes.iter().filter_map(|node| node.impact.as_ref()?.last_sample).max();
         let ([since, until], step_seconds) = (grid.bounds(), grid.step);
+        let alerts = nodes.iter().filter_map(|node| Some(node.impact.as_ref()?.alerts)).sum();
         let (evict_on_restart, not_checked) = Default::default();
         let fleet = Self {
             since,
@@ -161,6 +166,7 @@ impl FleetResult {
             last_sample,
             evict_on_restart,
             not_checked,
+            alerts,
             nodes,
             warnings,
             has_changes,

@@ -3,7 +3,7 @@
 use evictcast_signals::{Forecast, Outlook};
 
 use super::{Labels, Scrape};
-use crate::base::terms::outcome_name;
+use crate::base::terms::{cause_name, outcome_name, unit};
 
 pub fn add_outlook(scrape: &mut Scrape, outlook: &Outlook) {
     let labels = [("outcome", outcome_name(outlook.outcome)), ("signal", outlook.signal.name())];
@@ -12,6 +12,30 @@ pub fn add_outlook(scrape: &mut Scrape, outlook: &Outlook) {
     let help =
         "The time until the first eviction, grace included, or until an unguarded disk is full.";
     add(scrape, "forecast_seconds", help, &labels, outlook.forecast);
+
+    let Some(reason) = outlook.reason else { return };
+    let (labels, unit) = ([("reason", cause_name(reason.cause)), labels[1]], unit(outlook.signal));
+    let help =
+        "The change each second that the forecast or the page rests on. It is negative for a fall.";
+    scrape.add(&format!("forecast_rate_{unit}_per_second"), help, &labels, reason.rate);
+    scrape.add(
+        &format!("forecast_fallen_{unit}"),
+        "How far the signal has fallen.",
+        &labels,
+        reason.fallen as f64,
+    );
+    scrape.add(
+        &format!("forecast_headroom_{unit}"),
+        "What is left above the level that the forecast is about.",
+        &labels,
+        reason.headroom as f64,
+    );
+    scrape.add(
+        "forecast_falling_seconds",
+        "How long that fall has lasted.",
+        &labels,
+        reason.lasted.as_secs_f64(),
+    );
 }
 
 pub fn add_crossing(scrape: &mut Scrape, labels: Labels, crossing: Option<Forecast>) {

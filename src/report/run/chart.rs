@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use evictcast_signals::{Assessment, Sample, Signal};
 
-use crate::base::figures::observations;
+use crate::base::figures::{observations, signed};
 use crate::base::terms::threshold_kind;
 use crate::base::text::{amount, clock, markup, span_of};
 use crate::model::event::{Event, EventKind};
@@ -108,6 +108,18 @@ pub fn tooltip(event: &Event) -> String {
     format!("<title>{} {} {}</title>", clock(event.at), event.kind, markup(event.headline()))
 }
 
+/// The ends of the line that a warning projected, cut off at zero and at the end of the run.
+#[expect(clippy::cast_possible_truncation, reason = "a chart needs no fractions")]
+fn projection(warning: &Event, duration: i64) -> Option<[(i64, i64); 2]> {
+    let fall = warning.fall.as_ref().filter(|fall| fall.rate < 0.0)?;
+    let available = fall.available?;
+    let seconds = signed(warning.seconds_left?)
+        .min(duration - warning.at)
+        .min((available as f64 / -fall.rate) as i64);
+    let end = available + (fall.rate * seconds as f64) as i64;
+    (seconds > 0).then_some([(warning.at, available), (warning.at + seconds, end)])
+}
+
 pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     let x = |at| x_of(at, run.duration);
     let y = |value: i64| {
@@ -168,6 +180,12 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         svg += &format!(
             r#"<path class="warning" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{tooltip}</path>"#
         );
+        if let Some([(_, from), (at, to)]) = projection(event, run.duration) {
+            let (from, end, to) = (y(from), x_of(at, run.duration), y(to));
+            svg += &format!(
+                r#"<path class="projected" d="M{x:.1} {from:.1}L{end:.1} {to:.1}">{tooltip}</path>"#
+            );
+        }
     }
 
     let is_own = |event: &&Event| match event.kind {

@@ -9,7 +9,7 @@ use crate::base::text::{markup, span_of};
 use crate::model::run::{ExpectationResult, Run};
 use crate::report::page::{page, paragraphs, table};
 
-const CHART_KEY: &str = r#"<p class="key dim"><span class="running">━ available</span><span class="hard">╍ hard threshold</span><span class="soft">╍ soft threshold</span><span class="soft">▒ condition True</span><span class="warning">▼ warning</span>"#;
+const CHART_KEY: &str = r#"<p class="key dim"><span class="running">━ available</span><span class="hard">╍ hard threshold</span><span class="soft">╍ soft threshold</span><span class="soft">▒ condition True</span><span class="warning">▼ warning</span><span class="evicted">━ projected</span>"#;
 const POD_MARKS: &str =
     r#"<span class="evicted">▼ evicted</span><span class="oom-killed">▼ OOM kill</span>"#;
 const LANE_KEY: &str = r#"<p class="key dim"><span class="running">■ running</span><span class="waiting">■ waiting</span><span class="terminating">■ terminating</span><span class="evicted">● evicted</span><span class="oom-killed">● OOM kill</span><span class="rejected">● rejected</span></p>"#;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use evictcast_signals::PASS_PERIOD;
 
@@ -57,6 +58,24 @@ impl Recording {
         };
         damage.extend(self.strays.iter().map(left_out));
         self.segments().flat_map(|files| segment(files, damage))
+    }
+
+    /// The passes and the settings in the files that were written within `reach`. It holds one
+    /// frame at a time, so that the agent can afford it, and passes over damage in silence.
+    pub fn recent_passes(&self, reach: Duration, mut take: impl FnMut(Entry)) {
+        let age = |path: &Path| path.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let files = self.files.iter().filter(|(name, path)| {
+            name.stream == Stream::Passes && age(path).is_none_or(|age| age < reach)
+        });
+        for file in files.filter_map(|(_, path)| input::read_up_to(path, MAX_FILE).ok()) {
+            frame::decode(&file, |lines: &[u8], _| {
+                let records = lines
+                    .split(|byte| *byte == b'\n')
+                    .filter_map(|line| serde_json::from_slice::<Record>(line).ok());
+                records.filter_map(|record| record.into_entry(false)).for_each(&mut take);
+                true
+            });
+        }
     }
 
     /// The time of the last sample.

@@ -171,6 +171,15 @@ def survival(recording: Recording) -> Claims:
     yield recording.events("agent")[0]["is_running"] and is_whole, "every signal was known again"
 
 
+def leak(recording: Recording) -> Claims:
+    began, evicted = recording.events("leak")[0]["t"], evicting(recording, "bystander").began
+    yield evicted - began > 840, f"the kubelet evicted after {evicted - began:.0f} s of the leak"
+    before = [sample for sample in recording.samples if sample["t"] < evicted]
+    quiet = max(sample["t"] for sample in before if not sample["imminent"])
+    paged = min((sample["t"] for sample in before if sample["t"] > quiet), default=evicted)
+    yield evicted - paged >= 300, f"the page had been up for {evicted - paged:.0f} s by then"
+
+
 BY_CASE: dict[str, Callable[[Recording], Claims]] = {
     "allocatable": allocatable,
     "containerd_fixed": fixed,
@@ -180,6 +189,7 @@ BY_CASE: dict[str, Callable[[Recording], Claims]] = {
     "drill_crossing": drills.crossing,
     "drill_v1": drills.stopping_short,
     "drill_v2": drills.stopping_short,
+    "leak": leak,
     "memory_v1": soft_then_hard,
     "memory_v2": soft_then_hard,
     "nodefs_ext4": nodefs_ext4,

@@ -1,0 +1,65 @@
+//! The two baselines on a real trace, at many settings. They are worked out here, since Prometheus
+//! would take hours over so many.
+
+use crate::corpus::MINUTE;
+use crate::real::Trace;
+use crate::score::{self, Episode};
+
+const WAITS: [i64; 5] = [0, 2, 5, 15, 30];
+
+/// Each setting's name and its alarms, for `predict_linear` and for a margin.
+pub fn sweeps(trace: &Trace) -> [Vec<(String, Vec<Episode>)>; 2] {
+    let (mut linear, mut margin) = (Vec::new(), Vec::new());
+    for window in [15, 30, 60, 120, 360] {
+        let lines = least_squares(trace, window * MINUTE);
+        for ahead in [10, 15, 20, 30, 45, 60, 120] {
+            let holds =
+                lines.iter().map(|(left, slope)| left + slope * ((ahead * MINUTE) as f64) < 0.0);
+            linear.extend(with_waits(
+                trace,
+                &format!("predict_linear over {window}m, {ahead}m ahead"),
+                holds,
+            ));
+        }
+    }
+    for percent in [0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.5, 10.0] {
+        let least = trace.threshold as f64 + percent / 100.0 * trace.capacity as f64;
+        let holds = trace.rows.iter().map(|(_, left)| (*left as f64) < least);
+        margin.extend(with_waits(trace, &format!("Margin of {percent}%"), holds));
+    }
+    [linear, margin]
+}
+
+fn with_waits(
+    trace: &Trace,
+    name: &str,
+    holds: impl Iterator<Item = bool>,
+) -> [(String, Vec<Episode>); 5] {
+    let rows = Vec::from_iter(trace.rows.iter().map(|(at, _)| *at).zip(holds));
+    let runs = rows.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
+    let runs = Vec::from_iter(runs.map(|run| (run[0].0, run[run.len() - 1].0)));
+    WAITS.map(|wait| {
+        let firing =
+            runs.iter().map(|(from, to)| from + wait * MINUTE..=*to).filter(|run| !run.is_empty());
+        (format!("{name}, for {wait}m"), score::alarms(firing.collect()))
+    })
+}
+
+/// At each row, the headroom and the slope of the line through the window before it.
+fn least_squares(trace: &Trace, window: i64) -> Vec<(f64, f64)> {
+    let terms = |&(at, left): &(i64, i64)| {
+        let (x, y) = (i128::from(at), i128::from(left - trace.threshold));
+        [1, x, y, x * x, x * y]
+    };
+    let (mut sums, mut oldest) = ([0; 5], trace.rows.iter().peekable());
+    let lines = trace.rows.iter().map(|row| {
+        sums.iter_mut().zip(terms(row)).for_each(|(sum, term)| *sum += term);
+        while let Some(old) = oldest.next_if(|old| old.0 <= row.0 - window) {
+            sums.iter_mut().zip(terms(old)).for_each(|(sum, term)| *sum -= term);
+        }
+        let [n, x, y, xx, xy] = sums;
+        let slope = (n * xy - x * y) as f64 / (n * xx - x * x) as f64;
+        ((y as f64 + slope * (n * i128::from(row.0) - x) as f64) / n as f64, slope)
+    });
+    lines.collect()
+}

@@ -1,0 +1,157 @@
+//! What one signal's falls mean for one level. Times are in seconds.
+
+use std::time::Duration;
+
+use super::fit::Point;
+use super::page;
+use super::trend::{Approach, Trend};
+use crate::outlook::{Cause, Forecast, Reason};
+
+/// The dip that crosses comes some time after the line of the dips has, so the expected time counts
+/// this share of the way from that line to the present reading. The page does not wait for it.
+const SHALLOWER: f64 = 1.0 / 3.0;
+/// Fits that give times within this factor are of one fall. An unsteady fall gets it as its range.
+const ALIKE: u32 = 4;
+
+/// One signal now, and a level that it must not go below.
+pub struct Target<'a> {
+    pub trend: &'a Trend,
+    pub now: Point,
+    pub capacity: f64,
+    pub level: f64,
+    pub grace: Duration,
+    /// What is left of the grace period, if the threshold is met.
+    pub grace_left: Option<Duration>,
+    pub is_paging: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Prospect {
+    pub crossing: Forecast,
+    /// The same with the grace period.
+    pub outcome: Forecast,
+    pub reason: Reason,
+    pub is_due: bool,
+}
+
+impl Target<'_> {
+    pub fn prospect(&self) -> Option<Prospect> {
+        if let Some(left) = self.grace_left.or((self.headroom() < 0.0).then_some(self.grace)) {
+            return Some(self.met(left));
+        }
+        let steady = self.steady();
+        let fallen = || self.trend.recent_top(self.now).value - self.now.value;
+        match steady {
+            _ if !page::is_at_floor(self.headroom(), self.capacity, fallen) => steady,
+            Some(steady) if steady.is_due => Some(steady),
+            _ => Some(self.at_floor()),
+        }
+    }
+
+    fn headroom(&self) -> f64 {
+        self.now.value - self.level
+    }
+
+    fn met(&self, left: Duration) -> Prospect {
+        let since = self.now.at - self.grace.saturating_sub(left).as_secs_f64();
+        let half_way = Point { at: since, value: self.now.value.midpoint(self.level) };
+        let is_usual_dip = || self.trend.has_dipped(half_way, self.level);
+        Prospect {
+            crossing: Forecast::exactly(Duration::ZERO),
+            outcome: Forecast::exactly(left),
+            reason: recent_fall(Cause::Met, self.trend, self.now, self.headroom()),
+            is_due: page::is_due_in_grace(self.grace, left, is_usual_dip),
+        }
+    }
+
+    /// With no steady fall to go by, the time comes from the average rate of the recent one.
+    fn at_floor(&self) -> Prospect {
+        let reason = recent_fall(Cause::AlmostNothingLeft, self.trend, self.now, self.headroom());
+        let (left, factor) = (self.headroom() / -reason.rate, f64::from(ALIKE));
+        let times = [left, left / factor, left * factor];
+        let [crossing, outcome] = [Duration::ZERO, self.grace].map(|wait| forecast(times, wait));
+        Prospect { crossing, outcome, reason, is_due: true }
+    }
+
+    fn steady(&self) -> Option<Prospect> {
+        let approaches = self.trend.approaches(self.now, self.level);
+        let mut all =
+            Vec::from_iter(approaches.map(|approach| (self.along(&approach), approach.lasted)));
+        let votes = all.iter().filter(|(fit, _)| fit.is_due).count();
+        let is_due = votes >= page::quorum(self.is_paging, self.headroom(), self.capacity);
+        // A node that has been this low before, with no harm, is most likely on its usual way down.
+        let is_news = |lasted: f64| {
+            let lowest = self.trend.lowest_before(self.now.at - lasted);
+            self.now.value < lowest || lowest < self.level
+        };
+        all.retain(|(fit, lasted)| {
+            self.is_paging || (is_due && fit.is_due) || (!is_due && is_news(*lasted))
+        });
+        Some(Prospect { is_due, ..consensus(all.into_iter().map(|(fit, _)| fit).collect())? })
+    }
+
+    fn along(&self, approach: &Approach) -> Prospect {
+        let Approach { fit, dips, middle, lasted, fallen, .. } = *approach;
+        let times = |least: f64| {
+            let likely = least + SHALLOWER * (self.headroom() - least).max(0.0);
+            [likely / fit.rate, least / fit.fastest, likely / fit.slowest]
+        };
+        let distance = if self.grace.is_zero() { dips } else { middle };
+        let left = distance / fit.rate + self.grace.as_secs_f64();
+        Prospect {
+            crossing: forecast(times(dips), Duration::ZERO),
+            outcome: forecast(times(distance), self.grace),
+            reason: reason(Cause::SteadyFall, [fallen, lasted, fit.rate], self.headroom()),
+            is_due: page::is_due(approach, left, self.headroom(), self.capacity),
+        }
+    }
+}
+
+/// The median of the sooner fits. Its range also takes in the middle half of the others.
+fn consensus(mut all: Vec<Prospect>) -> Option<Prospect> {
+    all.sort_by_key(|fit| fit.outcome.expected);
+    // The fits of a slow leak must not outvote those of a fast one on top of it.
+    let soon = all.get(1).or(all.last())?.outcome.expected;
+    all.retain(|fit| fit.outcome.expected <= soon.saturating_mul(ALIKE));
+    let last = all.len() - 1;
+    let [early, median, late] = [last / 4, last / 2, last - last / 4].map(|n| all[n]);
+    let widened = |part: fn(Prospect) -> Forecast| {
+        let [early, own, late] = [early, median, late].map(part);
+        Forecast::new(own.expected, own.earliest.min(early.expected), own.latest.max(late.expected))
+    };
+    // A fine scale takes a fall up late, so the longest fit at about that rate says most about it.
+    let is_same_fall =
+        |fit: &&Prospect| (0.8..1.25).contains(&(fit.reason.rate / median.reason.rate));
+    let longest =
+        all.iter().filter(is_same_fall).max_by_key(|fit| fit.reason.lasted).unwrap_or(&median);
+    Some(Prospect {
+        crossing: widened(|fit| fit.crossing),
+        outcome: widened(|fit| fit.outcome),
+        reason: Reason { rate: median.reason.rate, ..longest.reason },
+        ..median
+    })
+}
+
+/// How far the signal is under its recent top, whether or not it fell steadily.
+pub fn recent_fall(cause: Cause, trend: &Trend, now: Point, headroom: f64) -> Reason {
+    let top = trend.recent_top(now);
+    let (fallen, lasted) = (top.value - now.value, now.at - top.at);
+    reason(cause, [fallen, lasted, fallen / lasted.max(1.0)], headroom)
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "the amounts came from whole numbers")]
+fn reason(cause: Cause, [fallen, lasted, rate]: [f64; 3], headroom: f64) -> Reason {
+    let (fallen, headroom) = (fallen.max(0.0).round() as i64, headroom.round() as i64);
+    Reason { cause, fallen, lasted: whole_seconds(lasted), rate: 0.0 - rate, headroom }
+}
+
+/// From the expected, the earliest and the latest time.
+fn forecast(times: [f64; 3], wait: Duration) -> Forecast {
+    let [expected, earliest, latest] = times.map(|time| whole_seconds(time).saturating_add(wait));
+    Forecast::new(expected, earliest, latest)
+}
+
+/// Zero is kept for what has happened.
+fn whole_seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds.round().max(1.0)).unwrap_or(Duration::MAX)
+}

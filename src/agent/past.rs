@@ -1,0 +1,44 @@
+//! Gives a restarted agent the past that it recorded, so that its forecast does not start from nothing.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+use std::{io, thread};
+
+use evictcast_signals::Engine;
+
+use crate::discover::settings::Overrides;
+use crate::model::player::Player;
+use crate::storage::entry::Entry;
+use crate::storage::recording::read::Recording;
+
+/// The forecast remembers nothing for longer.
+const REACH: Duration = Duration::from_hours(8 * 24);
+
+/// An engine that has seen the earlier passes, and how much later this agent's clock started.
+pub type Past = (Engine, Duration);
+
+/// Reads on a thread of its own, since the disk may hang. `agent` is this run's start, in Unix milliseconds.
+pub fn start(directory: PathBuf, agent: i64) -> io::Result<Receiver<Past>> {
+    let (sender, past) = mpsc::channel();
+    let recall = move || read(&directory, agent).map(|past| sender.send(past).is_ok());
+    thread::Builder::new().name("past".into()).spawn(recall)?;
+    Ok(past)
+}
+
+fn read(directory: &Path, agent: i64) -> Option<Past> {
+    let (mut player, mut is_own) = (Player::new(Overrides::default()), false);
+    Recording::open(directory).ok()?.recent_passes(REACH, |entry| match entry {
+        Entry::Settings(epoch) => {
+            is_own = epoch.agent == agent;
+            if !is_own {
+                player.adopt(&epoch);
+            }
+        }
+        Entry::Sample(timed) if !is_own => {
+            _ = player.assess(timed.at, timed.is_pass, &timed.sample)
+        }
+        _ => {}
+    });
+    player.past_for(agent)
+}
