@@ -5,7 +5,10 @@ use crate::corpus::MINUTE;
 use crate::real::Trace;
 use crate::score::{self, Episode};
 
-const WAITS: [i64; 5] = [0, 2, 5, 15, 30];
+/// A rule's `for`, and its `keep_firing_for`, in minutes. Our own page is held too, so it is only
+/// fair that theirs may be.
+const WAITS: [i64; 4] = [0, 2, 5, 30];
+const HOLDS: [i64; 4] = [0, 60, 120, 180];
 
 /// Each setting's name and its alarms, for `predict_linear` and for a margin.
 pub fn sweeps(trace: &Trace) -> [Vec<(String, Vec<Episode>)>; 2] {
@@ -34,15 +37,16 @@ fn with_waits(
     trace: &Trace,
     name: &str,
     holds: impl Iterator<Item = bool>,
-) -> [(String, Vec<Episode>); 5] {
+) -> Vec<(String, Vec<Episode>)> {
     let rows = Vec::from_iter(trace.rows.iter().map(|(at, _)| *at).zip(holds));
     let runs = rows.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
     let runs = Vec::from_iter(runs.map(|run| (run[0].0, run[run.len() - 1].0)));
-    WAITS.map(|wait| {
-        let firing =
-            runs.iter().map(|(from, to)| from + wait * MINUTE..=*to).filter(|run| !run.is_empty());
-        (format!("{name}, for {wait}m"), score::alarms(firing.collect()))
-    })
+    let settings = WAITS.into_iter().flat_map(|wait| HOLDS.map(|hold| (wait, hold)));
+    Vec::from_iter(settings.map(|(wait, hold)| {
+        let lasting = runs.iter().filter(|(from, to)| to - from >= wait * MINUTE);
+        let firing = lasting.map(|(from, to)| from + wait * MINUTE..=to + hold * MINUTE);
+        (format!("{name}, for {wait}m, held {hold}m"), score::alarms(firing.collect()))
+    }))
 }
 
 /// At each row, the headroom and the slope of the line through the window before it.

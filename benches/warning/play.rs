@@ -91,7 +91,7 @@ fn scrape(disks: usize, play: impl FnOnce(&[&str]) -> Value) -> (Played, String)
                 _ if metric.starts_with("evictcast_threshold_headroom") => {
                     headroom = headroom.min(value)
                 }
-                _ if series.starts_with("evictcast_signal_capacity") => capacity = value,
+                _ if metric.starts_with("evictcast_signal_capacity") => capacity = value,
                 _ => {}
             }
         }

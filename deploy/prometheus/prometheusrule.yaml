@@ -75,6 +75,13 @@ spec:
               {{- range printf "evictcast_forecast_seconds{estimate='expected',%s}" $own | query }}
               Time left: {{ .Value | humanizeDuration }}.
               {{- else }} The fall has stopped for now.{{ end }}
+              {{- $unit := "bytes" }}{{ if match "inodes" $labels.signal }}{{ $unit = "inodes" }}{{ else if match "^pid" $labels.signal }}{{ $unit = "pids" }}{{ end }}
+              {{- $bytes := eq $unit "bytes" }}
+              {{- range printf "evictcast_forecast_fallen_%s{%s} > 0" $unit $own | query }}
+              It fell {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }}
+              {{- range printf "evictcast_forecast_falling_seconds{%s}" $own | query }} in {{ .Value | humanizeDuration }}{{ end }}
+              {{- range printf "-60 * evictcast_forecast_rate_%s_per_second{%s}" $unit $own | query }}, at {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} a minute{{ end }}
+              {{- range printf "evictcast_forecast_headroom_%s{%s} >= 0" $unit $own | query }}, with {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} left{{ end }}.{{ end }}
               {{- range printf "evictcast_pod_eviction_rank{%s} == 1" $own | query }}
               Evicted first: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
               {{- range printf "evictcast_pod_growth_bytes_per_second{%s} or evictcast_pod_growth_inodes_per_second{%[1]s} or evictcast_pod_growth_pids_per_second{%[1]s}" $own | query }}
@@ -118,9 +125,9 @@ spec:
               or evictcast_kubelet_difference_pids / (evictcast_signal_capacity_pids > 0)
             )
 
-        # The hour bridges a burst or a clean-up that hides the fall, which would restart the `for`.
+        # The half hour bridges a burst or a clean-up that hides the fall, which would restart the `for`.
         - alert: EvictionForecast
-          expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[1h]) < 48 * 3600
+          expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[30m]) < 48 * 3600
           for: 2h
           labels:
             severity: warning
@@ -131,6 +138,14 @@ spec:
               {{ $labels.signal }} on {{ $labels.node }} has been falling for hours, and
               {{ if eq $labels.outcome "full" }}runs out{{ else }}causes an eviction{{ end }}
               in about {{ $value | humanizeDuration }}.
+              {{- $own := printf "cluster=%q,node=%q,signal=%q" $labels.cluster $labels.node $labels.signal }}
+              {{- $unit := "bytes" }}{{ if match "inodes" $labels.signal }}{{ $unit = "inodes" }}{{ else if match "^pid" $labels.signal }}{{ $unit = "pids" }}{{ end }}
+              {{- $bytes := eq $unit "bytes" }}
+              {{- range printf "evictcast_forecast_fallen_%s{%s} > 0" $unit $own | query }}
+              It fell {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }}
+              {{- range printf "evictcast_forecast_falling_seconds{%s}" $own | query }} in {{ .Value | humanizeDuration }}{{ end }}
+              {{- range printf "-60 * evictcast_forecast_rate_%s_per_second{%s}" $unit $own | query }}, at {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} a minute{{ end }}
+              {{- range printf "evictcast_forecast_headroom_%s{%s} >= 0" $unit $own | query }}, with {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} left{{ end }}.{{ end }}
             runbook_url: docs/runbooks.md#evictionforecast
 
         - alert: EvictionHeadroomLow

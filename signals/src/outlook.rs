@@ -47,8 +47,8 @@ pub enum Cause {
     AlmostNothingLeft,
     /// The threshold is met, or the disk is full.
     Met,
-    /// The fall has stopped, and the page stays because little is spare.
-    NotRecovered,
+    /// The fall has stopped. The page stays for a while, and for longer if little is spare.
+    Held,
 }
 
 /// The figures behind a forecast or a page, in the signal's base units.

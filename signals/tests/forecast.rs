@@ -137,6 +137,17 @@ fn a_leak_that_is_read_once_a_minute_is_warned_of() {
 }
 
 #[test]
+fn a_reason_does_not_count_the_calm_before_the_fall() {
+    let run = play(&mut engine(&[HARD]), 111 * MINUTE, |t| 70.0 - after(t, 60.0));
+    let Reason { fallen, lasted, .. } = outlook(run.last().unwrap()).reason.unwrap();
+    assert!(
+        lasted > secs(45 * MINUTE)
+            && (lasted.as_secs_f64() / 60.0 - fallen as f64 / 1e9).abs() < 1.0,
+        "{fallen} in {lasted:?}"
+    );
+}
+
+#[test]
 fn a_straight_leak_of_six_minutes_gets_two_minutes_of_notice() {
     for (room, start) in [5.0, 15.0, 40.0, 85.0]
         .into_iter()
@@ -171,11 +182,16 @@ fn a_straight_leak_after_dips_that_recovered_gets_five_minutes_of_notice() {
 #[test]
 fn a_step_to_almost_nothing_pages_and_says_why_until_it_clears() {
     let run = play(&mut engine(&[HARD]), 5 * HOUR, |t| if t < 60.0 { 12.0 } else { 10.3 });
-    assert!(matches!(pages(&run)[..], [(60.0, _)]));
+    assert!(matches!(pages(&run)[..], [(60.0, 10.0..20.0)]));
+    let long_grace = [SOFT[0], SOFT[1], (Key::EvictionSoftGracePeriod, "nodefs.available=6h")];
+    assert_eq!(
+        pages(&play(&mut engine(&long_grace), 2 * HOUR, |t| if t < 60.0 { 22.0 } else { 20.3 })),
+        []
+    );
     let cause = |minute: usize| outlook(&run[minute * 6]).reason.map(|reason| reason.cause);
     assert_eq!(
         [59, 61, 170, 299].map(cause),
-        [None, Some(Cause::AlmostNothingLeft), Some(Cause::NotRecovered), None]
+        [None, Some(Cause::AlmostNothingLeft), Some(Cause::Held), None]
     );
 }
 

@@ -75,6 +75,18 @@ impl Live {
         }
     }
 
+    /// One whose past has been read by its first sample.
+    fn restarted(directory: &Path, agent: i64) -> Self {
+        let (mut live, (sender, receiver)) =
+            (Self::new(directory, agent), std::sync::mpsc::channel());
+        super::past::start(directory.into(), agent)
+            .unwrap()
+            .iter()
+            .for_each(|past| sender.send(past).unwrap());
+        live.observer.past = Some(receiver);
+        live
+    }
+
     fn restart(&mut self, node: &Arc<Node>) {
         self.observer.adopt(Update { node: Arc::clone(node), resets: true });
         self.start.epoch += 1;
@@ -233,7 +245,7 @@ proptest! {
                 Act::AgentRestart => {
                     live.flush(AMPLE);
                     drop(live);
-                    live = Live::new(tree.path(), index);
+                    live = Live::restarted(tree.path(), index * 600_000);
                 }
             }
         }
@@ -423,10 +435,8 @@ fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
     live.flush(AMPLE);
     drop(live);
 
-    let mut live = Live::new(home.path(), restart);
-    let past = super::past::start(home.path().into(), restart).unwrap().recv().unwrap();
-    let (sender, receiver) = std::sync::mpsc::channel();
-    (_, live.observer.past) = (sender.send(past), Some(receiver));
+    let mut live = Live::restarted(home.path(), restart);
+
     let first = live.sample(SECOND, leak(3661));
     assert_eq!(first.outlook(Signal::Memory).unwrap().forecast.unwrap().expected, 3539 * SECOND);
     live.flush(AMPLE);

@@ -171,7 +171,7 @@ fn each_transition_is_logged_once() {
         [
             "INFO Kubelet 1.34 is running as pid 100, with containerd.",
             "INFO Hard thresholds: none. Soft thresholds: memory.available<1Gi.",
-            "WARN memory.available leads to eviction in 20s",
+            "WARN memory.available leads to eviction in 20s: it fell 1.5Gi in 10s, at 154Mi a second, and is 512Mi short",
             "WARN soft threshold memory.available<1Gi is met, and its 20s of grace begin: 512Mi available",
             "WARN MemoryPressure is True: kubelet has insufficient memory available",
             "WARN soft threshold memory.available<1Gi has outlasted its 20s of grace: 512Mi available",

@@ -50,7 +50,7 @@ pub const CAUSES: [(Cause, &str); 4] = [
     (Cause::SteadyFall, "steady-fall"),
     (Cause::AlmostNothingLeft, "almost-nothing-left"),
     (Cause::Met, "met"),
-    (Cause::NotRecovered, "not-recovered"),
+    (Cause::Held, "held"),
 ];
 
 pub fn cause_name(cause: Cause) -> &'static str {
@@ -68,16 +68,16 @@ pub fn reason_text(signal: Signal, reason: Reason) -> String {
     if reason.fallen == 0 {
         return format!("has not fallen lately, {left}");
     }
-    let (seconds, unit) = match reason.lasted.as_secs() {
-        0..60 => (1.0, "a second"),
-        60..7200 => (60.0, "a minute"),
-        _ => (3600.0, "an hour"),
-    };
+    // A slow count needs a longer unit to come to a whole number.
+    let units = [(1.0, "a second"), (60.0, "a minute"), (3600.0, "an hour"), (86_400.0, "a day")];
+    let shortest = [60, 7200].iter().filter(|least| reason.lasted.as_secs() >= **least).count();
+    let (seconds, unit) = units
+        .into_iter()
+        .skip(shortest)
+        .find(|(seconds, _)| -reason.rate * seconds >= 5.0)
+        .unwrap_or(units[3]);
     #[expect(clippy::cast_possible_truncation, reason = "it is rounded first")]
-    let rate = match (-reason.rate * seconds).round() as i64 {
-        0 => "less than 1".to_owned(),
-        rate => show(rate),
-    };
+    let rate = show((-reason.rate * seconds).round() as i64);
     format!("fell {} in {}, at {rate} {unit}, {left}", show(reason.fallen), roughly(reason.lasted))
 }
 
@@ -92,7 +92,7 @@ fn outcome_text(outlook: &Outlook) -> String {
     let signal = outlook.signal;
     let left = outlook.forecast.filter(|forecast| !forecast.latest.is_zero()).map(time_left);
     match (outlook.outcome, left) {
-        (_, None) if outlook.forecast.is_none() => format!("{signal} has not recovered"),
+        (_, None) if outlook.forecast.is_none() => format!("the page for {signal} is still held"),
         (Outcome::Full, Some(left)) => {
             format!("{signal} runs out in {left}, and no threshold guards it")
         }
@@ -116,4 +116,34 @@ fn roughly(left: Duration) -> String {
 /// Such as `hard memory.available<100Mi`.
 pub fn threshold_text(threshold: &Threshold) -> String {
     format!("{} {}<{threshold}", threshold_kind(threshold), threshold.signal())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_has_units_that_suit_it() {
+        let text = |signal, fallen: i64, seconds: u64, headroom| {
+            let rate = -(fallen as f64) / seconds as f64;
+            reason_text(
+                signal,
+                Reason::new(
+                    Cause::SteadyFall,
+                    fallen,
+                    Duration::from_secs(seconds),
+                    rate,
+                    headroom,
+                ),
+            )
+        };
+        assert_eq!(
+            text(Signal::Memory, 1200 << 20, 1200, 400 << 20),
+            "fell 1.2Gi in 20m, at 60Mi a minute, with 400Mi left"
+        );
+        assert_eq!(
+            text(Signal::Pids, 18, 3600, -2),
+            "fell 18 in 1h, at 18 an hour, and is 2 short"
+        );
+    }
 }

@@ -21,7 +21,7 @@ const REPEAT: i64 = 86_400;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct AlertCounts {
     pub pages: usize,
-    /// Those that ended with no crossing.
+    /// Those during which no crossing came.
     pub false_pages: usize,
     pub tickets: usize,
     pub crossings: usize,
@@ -55,7 +55,10 @@ impl Foresight {
             let left =
                 outlooks().filter_map(|outlook| Some(outlook.forecast?.expected.as_secs())).min();
             let is_paging = outlooks().any(|outlook| outlook.is_imminent == Some(true));
-            let alerts = self.alerts.entry(resource).or_default();
+            // A crossing at the first sample began before it, so nothing could have foreseen it.
+            let first =
+                Alerts { last_crossed: (left == Some(0)).then_some(now), ..Alerts::default() };
+            let alerts = self.alerts.entry(resource).or_insert(first);
             alerts.follow_page(now, is_paging, &mut self.counts);
             alerts.follow_ticket(now, left, &mut self.counts);
             if left == Some(0) {
@@ -67,10 +70,12 @@ impl Foresight {
 
 impl Alerts {
     fn follow_page(&mut self, now: i64, is_paging: bool, counts: &mut AlertCounts) {
-        if let Some((_, has_crossed)) = self.page.take_if(|_| !is_paging) {
-            counts.false_pages += usize::from(!has_crossed);
-        } else if is_paging && self.page.is_none() {
-            (self.page, counts.pages) = (Some((now, false)), counts.pages + 1);
+        if !is_paging {
+            self.page = None;
+        } else if self.page.is_none() {
+            self.page = Some((now, false));
+            // It counts as false until a crossing comes.
+            (counts.pages, counts.false_pages) = (counts.pages + 1, counts.false_pages + 1);
         }
     }
 
@@ -94,7 +99,9 @@ impl Alerts {
             counts.crossings_paged += in_time(self.page.map(|(since, _)| since));
             counts.crossings_ticketed += in_time(self.ticket);
         }
-        self.page = self.page.map(|(since, _)| (since, true));
+        if let Some((_, has_crossed @ false)) = &mut self.page {
+            (*has_crossed, counts.false_pages) = (true, counts.false_pages - 1);
+        }
     }
 }
 
@@ -116,7 +123,7 @@ impl fmt::Display for AlertCounts {
         let (pages, tickets) = (count(self.pages, "page"), count(self.tickets, "ticket"));
         write!(f, "The forecast would have raised {pages} and {tickets}.")?;
         if self.false_pages > 0 {
-            write!(f, " {} ended with no crossing.", count(self.false_pages, "page"))?;
+            write!(f, " No crossing came during {}.", count(self.false_pages, "page"))?;
         }
         match self.crossings {
             0 => f.write_str(" There was no crossing to foresee."),
@@ -177,6 +184,7 @@ mod tests {
             [3, 0, 0, 1, 0, 0]
         );
         assert_eq!(counts(600, |minute| (7000 - 100 * minute).max(1200)), [1, 1, 0, 0, 0, 0]);
+        assert_eq!(counts(60, |_| 900), [1, 0, 0, 0, 0, 0]);
     }
 
     #[test]

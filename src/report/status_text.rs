@@ -231,7 +231,7 @@ mod tests {
         }
         let text = render(&snapshot, &Default::default());
         let text = anstream::adapter::strip_str(&text).to_string();
-        let headline = "IMMINENT: memory.available leads to eviction in 5m: it fell 3.4Gi in 15m, at 240Mi a minute, with 1.2Gi left.\n";
+        let headline = "IMMINENT: memory.available leads to eviction in 5m: it fell 3.5Gi in 15m, at 240Mi a minute, with 1.2Gi left.\n";
         assert!(text.starts_with(headline), "{text}");
         assert!(text.contains("CROSSES IN") && text.contains("░  5m\n"), "{text}");
         let status = status_json::render(&snapshot, &Default::default());

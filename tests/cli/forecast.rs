@@ -16,6 +16,19 @@ fn a_warning_gives_the_time_to_the_eviction_and_its_lead_can_be_expected() {
     let [[at, left]]: [[i64; 2]; 1] = serde_json::from_value(warnings).unwrap();
     // The threshold is crossed at 1110 s, and the next pass evicts.
     assert_eq!((at + left, &run["summary"]["first_warning"]), (1110, &json!(at)));
+    let [[reason, rate]]: [[serde_json::Value; 2]; 1] =
+        serde_json::from_value(events(&run, "warning", ["reason", "rate"])).unwrap();
+    assert!(
+        reason.as_str().unwrap().starts_with("fell ") && rate.as_f64().unwrap() < -1e6,
+        "{reason} {rate}"
+    );
+    let home = Tree::new();
+    simulate(LEAK, &[&format!("--report={}", home.at("/run.html").display())]);
+    assert!(
+        std::fs::read_to_string(home.at("/run.html"))
+            .unwrap()
+            .contains(r#"<path class="projected""#)
+    );
     assert_eq!([0, 1].map(|n| &run["expectations"][n]["passed"]), [true, false]);
 
     let quiet = simulate("duration: 1m\nnode: {memory: 1Gi}\nexpect: [{lead: 0s}]", &[]);
@@ -61,9 +74,7 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
     let scraped = warned.next_multiple_of(300);
     let minutes = (48 * 3600 - scraped) / 60;
     let description = format!(
-        "memory.available on case is about to cause an eviction. Time left: {}h {}m 0s.",
-        minutes / 60,
-        minutes % 60
+        "memory.available on case is about to cause an eviction. Time left: {minutes}m 0s. It fell 5.851GiB in 1d 23h 35m 0s, at 2.099MiB a minute, with 52.47MiB left."
     );
     let labels = json!({"condition": "MemoryPressure", "node": "case", "instance": "case", "job": "evictcast", "outcome": "eviction", "severity": "critical", "signal": "memory.available"});
     let summary = "A node is about to evict pods, or to fill a disk that no threshold guards.";

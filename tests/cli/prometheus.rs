@@ -90,8 +90,10 @@ fn the_manual_lists_exactly_the_metrics_that_exist() {
     let families =
         scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let generic = |name: &str| match name.rsplit_once('_') {
-        _ if name.starts_with("evictcast_pod_growth_") => {
-            "evictcast_pod_growth_UNIT_per_second".to_owned()
+        _ if let Some((stem, _)) =
+            name.strip_suffix("_per_second").and_then(|rest| rest.rsplit_once('_')) =>
+        {
+            format!("{stem}_UNIT_per_second")
         }
         Some((stem, "bytes" | "inodes" | "pids"))
             if !["evictcast_pod_request", "evictcast_recording_size"].contains(&stem) =>

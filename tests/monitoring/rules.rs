@@ -88,7 +88,11 @@ fn every_metric_in_a_rule_or_a_dashboard_is_in_the_manual_or_recorded() {
     let (manual, rules) = (text("docs/metrics.md"), rules());
     let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     let mut known: BTreeSet<String> = rows
-        .flat_map(|name| ["bytes", "inodes", "pids"].map(|unit| name.replace("UNIT", unit)))
+        .flat_map(|name| {
+            // A template fills the unit in, so there the name breaks off before it.
+            let stem = name.split("UNIT").take(1).map(str::to_owned);
+            stem.chain(["bytes", "inodes", "pids"].map(|unit| name.replace("UNIT", unit)))
+        })
         .collect();
     let recorded: Vec<_> = rules.iter().filter_map(|rule| rule["record"].as_str()).collect();
     known.extend(recorded.iter().map(|&name| name.to_owned()));

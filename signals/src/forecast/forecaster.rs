@@ -7,6 +7,7 @@ use super::page::Page;
 use super::prospect::{Prospect, Target, recent_fall};
 use super::situation::Situation;
 use super::trend::Trend;
+
 use crate::outlook::{Cause, Forecast, Outcome, Outlook};
 use crate::sample::Observation;
 use crate::signal::{SIGNAL_COUNT, Signal};
@@ -99,14 +100,17 @@ impl Forecaster {
     }
 
     fn mark_pages(&self, situation: &Situation, outlooks: &mut [Outlook]) {
-        for outlook in
-            outlooks.iter_mut().filter(|outlook| self.pages[outlook.signal as usize].is_some())
+        // An inherited page can be long over, and no pass may have dropped it yet.
+        let is_up = |page: Page| page.is_up(self.time(situation));
+        for outlook in outlooks
+            .iter_mut()
+            .filter(|outlook| self.pages[outlook.signal as usize].is_some_and(is_up))
         {
             outlook.is_imminent = Some(true);
             outlook.reason = outlook.reason.or_else(|| {
                 let (seen, headroom) = situation.headroom(outlook.signal)?;
                 let trend = &self.trends[outlook.signal as usize];
-                Some(recent_fall(Cause::NotRecovered, trend, self.point(situation, seen), headroom))
+                Some(recent_fall(Cause::Held, trend, self.point(situation, seen), headroom))
             });
         }
     }

@@ -69,7 +69,11 @@ pub fn is_due_in_grace(
     is_usual_dip: impl FnOnce() -> bool,
 ) -> bool {
     let has_lasted = grace.saturating_sub(left) >= LONGEST_DIP.min(grace / 2);
-    left.as_secs_f64() <= MOST_NOTICE && (has_lasted || !is_usual_dip())
+    is_grace_short(left) && (has_lasted || !is_usual_dip())
+}
+
+pub fn is_grace_short(left: Duration) -> bool {
+    left.as_secs_f64() <= MOST_NOTICE
 }
 
 /// A page that is up. A node that hovers by its threshold gets one, and not one for each dip.
@@ -94,6 +98,10 @@ impl Page {
         if shares.is_some_and(is_low) {
             self.last_low = now;
         }
-        (now.saturating_sub(self.last_low) < HOLD).then_some(self)
+        self.is_up(now).then_some(self)
+    }
+
+    pub fn is_up(self, now: Duration) -> bool {
+        now.saturating_sub(self.last_low) < HOLD
     }
 }

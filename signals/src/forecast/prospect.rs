@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::fit::Point;
 use super::page;
-use super::trend::{Approach, Trend};
+use super::trend::{Approach, RECENT_SECONDS, Trend};
 use crate::outlook::{Cause, Forecast, Reason};
 
 /// The dip that crosses comes some time after the line of the dips has, so the expected time counts
@@ -64,13 +64,15 @@ impl Target<'_> {
         }
     }
 
-    /// With no steady fall to go by, the time comes from the average rate of the recent one.
+    /// With no steady fall to go by, the recent one is spread over the time that "recent" means. The
+    /// earliest time is that of another drop like it.
     fn at_floor(&self) -> Prospect {
         let reason = recent_fall(Cause::AlmostNothingLeft, self.trend, self.now, self.headroom());
-        let (left, factor) = (self.headroom() / -reason.rate, f64::from(ALIKE));
-        let times = [left, left / factor, left * factor];
+        let left = RECENT_SECONDS * self.headroom() / (reason.fallen as f64).max(1.0);
+        let factor = f64::from(ALIKE);
+        let times = [left, (left / factor).min(self.headroom() / -reason.rate), left * factor];
         let [crossing, outcome] = [Duration::ZERO, self.grace].map(|wait| forecast(times, wait));
-        Prospect { crossing, outcome, reason, is_due: true }
+        Prospect { crossing, outcome, reason, is_due: page::is_grace_short(self.grace) }
     }
 
     fn steady(&self) -> Option<Prospect> {
@@ -124,10 +126,15 @@ fn consensus(mut all: Vec<Prospect>) -> Option<Prospect> {
         |fit: &&Prospect| (0.8..1.25).contains(&(fit.reason.rate / median.reason.rate));
     let longest =
         all.iter().filter(is_same_fall).max_by_key(|fit| fit.reason.lasted).unwrap_or(&median);
+    // A fit can begin in the calm before its fall, so the time is what the fall takes at its rate.
+    let lasted = longest
+        .reason
+        .lasted
+        .min(whole_seconds(longest.reason.fallen as f64 / -median.reason.rate));
     Some(Prospect {
         crossing: widened(|fit| fit.crossing),
         outcome: widened(|fit| fit.outcome),
-        reason: Reason { rate: median.reason.rate, ..longest.reason },
+        reason: Reason { rate: median.reason.rate, lasted, ..longest.reason },
         ..median
     })
 }

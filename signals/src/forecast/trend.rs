@@ -13,6 +13,7 @@ const REACH: f64 = 6.0;
 /// The scales whose buckets reach back 80 minutes, and 4 hours.
 const RECENT: usize = 3;
 const HOURS: usize = 4;
+pub const RECENT_SECONDS: f64 = WIDTHS[RECENT] * LONGEST as f64;
 
 #[derive(Clone, Debug)]
 pub struct Trend {

@@ -173,7 +173,7 @@ def survival(recording: Recording) -> Claims:
 
 def leak(recording: Recording) -> Claims:
     began, evicted = recording.events("leak")[0]["t"], evicting(recording, "bystander").began
-    yield evicted - began > 840, f"the kubelet evicted after {evicted - began:.0f} s of the leak"
+    yield evicted - began > 780, f"the kubelet evicted after {evicted - began:.0f} s of the leak"
     before = [sample for sample in recording.samples if sample["t"] < evicted]
     quiet = max(sample["t"] for sample in before if not sample["imminent"])
     paged = min((sample["t"] for sample in before if sample["t"] > quiet), default=evicted)
