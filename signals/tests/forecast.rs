@@ -148,6 +148,17 @@ fn a_reason_does_not_count_the_calm_before_the_fall() {
 }
 
 #[test]
+fn a_page_gives_the_soonest_threshold_even_where_the_signal_has_been_before() {
+    let shape = |t| match t {
+        ..5.0 => 15.0,
+        _ => 90.0 - 12.0 * after(t, 300.0),
+    };
+    let pages = pages(&play(&mut engine(&SOFT), 306 * MINUTE, shape));
+    // The hard threshold is crossed at 306.67, before the soft one's grace period is over.
+    assert!(matches!(pages[..], [_, (at, left)] if (at + left - 306.67).abs() < 0.1), "{pages:?}");
+}
+
+#[test]
 fn a_straight_leak_of_six_minutes_gets_two_minutes_of_notice() {
     for (room, start) in [5.0, 15.0, 40.0, 85.0]
         .into_iter()

@@ -77,6 +77,8 @@ impl Forecaster {
             .min_by_key(|outlook| outlook.forecast.map(|forecast| forecast.expected))
         {
             self.pages[first.signal as usize] = Some(Page::new(now));
+            // With a page up every fall counts, and one to another threshold may be sooner.
+            prediction = self.survey(&situation).0;
         }
         self.mark_pages(&situation, &mut prediction.outlooks);
         prediction

@@ -86,9 +86,7 @@ impl Target<'_> {
             let lowest = self.trend.lowest_before(self.now.at - lasted);
             self.now.value < lowest || lowest < self.level
         };
-        all.retain(|(fit, lasted)| {
-            self.is_paging || (is_due && fit.is_due) || (!is_due && is_news(*lasted))
-        });
+        all.retain(|(_, lasted)| self.is_paging || is_due || is_news(*lasted));
         Some(Prospect { is_due, ..consensus(all.into_iter().map(|(fit, _)| fit).collect())? })
     }
 
