@@ -13,5 +13,6 @@ pods:
     use:
       empty-dir: {0s: 0, 20m: 2Gi}
 expect:
+  - {event: limit-warning, pod: transcoder, before: 5m}
   - {event: evicted, pod: transcoder, signal: emptydirfs.limit, after: 10m, before: 12m}
   - {never: condition}

@@ -138,7 +138,7 @@ proptest! {
         let summaries = (None, summary);
         let active = pods::active(&pods, &summaries.1);
         let (policy, signal) = (Overrides::default().policy(), *signal.get(Signal::ALL));
-        let mut ranking = EvictionRanking::new(Rules { policy: &policy, has_thresholds: true, layout: None }, &summaries, &pods, &active, Some(signal));
+        let mut ranking = EvictionRanking::new(Rules { policy: &policy, has_thresholds: true, layout: None }, &summaries, &pods, &active, Some(signal), |_| {});
         if !active.is_empty() {
             ranking.ask_about(0);
         }

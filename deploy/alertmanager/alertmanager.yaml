@@ -12,7 +12,7 @@ route:
     # EvictionWave goes here too, since EvictionIncident has already paged for it.
     - matchers: [job="evictcast"]
       receiver: tickets
-      group_by: [cluster, alertname, id]
+      group_by: [cluster, alertname, id, namespace]
       group_wait: 2m
       group_interval: 30m
       repeat_interval: 24h

@@ -211,6 +211,39 @@ spec:
               It can clear in {{ .Value | humanizeDuration }} at the soonest.{{ end }}
             runbook_url: docs/runbooks.md#evictionpressure
 
+        # The agent holds the warning for five minutes, and a `for` would only spend the notice.
+        - alert: PodLimitImminent
+          expr: max by (cluster, job, node, namespace, pod, owner_kind, owner_name, limit, part) (evictcast_pod_limit_warning) == 1
+          labels:
+            severity: warning
+          annotations:
+            summary: A pod is about to meet a limit of its own.
+            description: >-
+              {{ $labels.namespace }}/{{ $labels.pod }} is about to
+              {{ if match "memory" $labels.limit }}be OOM-killed at its memory limit{{ else }}be evicted for its storage limit{{ end }}
+              {{- with $labels.part }} ({{ . }}){{ end }}.
+              {{- range printf "evictcast_pod_limit_seconds{cluster=%q,node=%q,namespace=%q,pod=%q,limit=%q,part=%q}" $labels.cluster $labels.node $labels.namespace $labels.pod $labels.limit $labels.part | query }}
+              Time left: {{ .Value | humanizeDuration }}.{{ end }}
+            runbook_url: docs/runbooks.md#podlimitimminent
+        - alert: NodeOutOfMemory
+          expr: sum by (cluster, job, node) (increase(evictcast_oom_kills_total{scope=~"node|kubepods"}[10m])) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: The OOM killer struck before the kubelet could evict.
+            description: >-
+              {{ $labels.node }} ran out of memory for its pods.
+              {{- range printf "topk(1, evictcast_pod_death_timestamp_seconds{cause='oom-node',cluster=%q,node=%q})" $labels.cluster $labels.node | query }}
+              Killed: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ with .Labels.culprit }} Culprit: {{ . }}.{{ end }}{{ end }}
+            runbook_url: docs/runbooks.md#nodeoutofmemory
+        - alert: NodeThrashing
+          expr: max by (cluster, job, node) (evictcast_thrashing) == 1
+          labels:
+            severity: warning
+          annotations:
+            summary: A node stalls for memory, and may go NotReady before it evicts anything.
+            description: The kubelet or the runtime on {{ $labels.node }} stalls for memory.
+            runbook_url: docs/runbooks.md#nodethrashing
         - alert: PodsStuckTerminating
           expr: max by (cluster, job, node) (evictcast_pods_stuck_longest_seconds) > 600
           labels:

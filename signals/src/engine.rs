@@ -8,7 +8,7 @@ use crate::forecast::situation::NodeFacts;
 use crate::manager::EvictionManager;
 use crate::policy::Policy;
 use crate::sample::Sample;
-use crate::signal::Layout;
+use crate::signal::{Layout, Signal};
 
 /// The kubelet's `evictionMonitoringPeriod`.
 pub const PASS_PERIOD: Duration = Duration::from_secs(10);
@@ -42,6 +42,14 @@ impl Engine {
     /// is how long after the origin of that engine's time the origin of this one's lies.
     pub fn inherit(&mut self, earlier: Self, later: Duration) {
         self.forecaster = earlier.forecaster.shifted(later);
+    }
+
+    /// The real kubelet evicted for this signal at that time, which outranks what the samples
+    /// showed. The condition and the page follow at the next sample, which is a pass, as in the kubelet.
+    pub fn evicted(&mut self, at: Duration, signal: Signal) {
+        self.manager.note_met(at, signal.condition());
+        self.forecaster.evicted(signal);
+        self.next_pass = None;
     }
 
     /// Takes one sample of a series. The first of every ten seconds is a pass.

@@ -37,6 +37,7 @@ mod victims;
 
 pub use assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
 pub use engine::{Engine, PASS_PERIOD};
+pub use forecast::limit::{LimitForecaster, LimitOutlook};
 pub use garbage::{Collector, DeadContainer, UnusedImage};
 pub use manager::action::Action;
 pub use outlook::{Cause, Forecast, Outcome, Outlook, Reason};

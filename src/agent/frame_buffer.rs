@@ -75,6 +75,7 @@ impl FrameBuffer {
     pub fn pods(&mut self, recorded: RecordedPods) {
         let Some((last, assessment)) = &self.last else { return };
         let matters = !recorded.outcomes.is_empty()
+            || !recorded.deaths.is_empty()
             || assessment.conditions.iter().any(|state| state.status == Status::True)
             || paging(assessment).next().is_some()
             || self.pods_kept.is_none_or(|at| last.at.saturating_sub(at) >= CALM_PODS);

@@ -1,10 +1,13 @@
 //! The agent: a thread for each job that can block, so that none holds up another.
 
+mod death_log;
 mod disk_budget;
 mod frame_buffer;
+mod inquest;
 mod log;
 mod memory_lock;
 mod observer;
+mod oom_watch;
 mod past;
 mod pod_watch;
 mod published;
@@ -37,8 +40,11 @@ use crate::findings::FindingId;
 use crate::host::Host;
 use crate::host::machine::Machine;
 use crate::http::{Auth, Server};
+use death_log::DeathLog;
+use inquest::Inquest;
 use log::Log;
 use observer::Observer;
+use oom_watch::OomKills;
 use pod_watch::PodWatch;
 use published::Published;
 use recent::RecentSamples;
@@ -71,8 +77,9 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
     let name = machine.name.clone().unwrap_or_default();
     let start = |options| Recorder::start(options, name, &node, log.clone());
     let recorder = options.record.clone().map(start).transpose()?;
+    let (deaths, kills) = (DeathLog::default(), OomKills::default());
     let recall = |(record, recorder): (RecordOptions, &Recorder)| {
-        past::start(record.directory, recorder.started())
+        past::start(record.directory, recorder.started(), deaths.clone())
     };
     let past = options
         .record
@@ -90,20 +97,37 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
 
     let sinks = SampleSinks { recent: RecentSamples::default(), recorder: recorder.clone() };
     let mut observer = Observer::new(node.into(), options.silence, log.clone());
-    observer.past = past;
+    let (evictions, real_evictions) = mpsc::channel();
+    (observer.past, observer.evictions, observer.host) =
+        (past, Some(real_evictions), Some(host.clone()));
     let (updates, latest) = start_sampling(host.clone(), observer, options.interval, sinks.clone())
+        .map_err(Failure::no_thread)?;
+    let (own_kills, own_host, own_latest, own_log) =
+        (kills.clone(), host.clone(), latest.clone(), log.clone());
+    thread::Builder::new()
+        .name("oom".into())
+        .spawn(move || own_kills.watch(&own_host, &own_latest, &own_log))
         .map_err(Failure::no_thread)?;
     let (reports, pods) = watch::channel(None);
     if let Some(client) = source.client.clone() {
-        let watch = PodWatch::new(sinks.recent, sinks.recorder, log.clone());
-        let (host, latest) = (host.clone(), latest.clone());
-        let ask = move || watch.run(&host, &client, &latest, &reports);
+        let inquest = Inquest::new(deaths.clone(), sinks.recent.clone(), evictions, log.clone());
+        let watch = PodWatch::new(sinks.recent, sinks.recorder, inquest, log.clone());
+        let (host, latest, kills) = (host.clone(), latest.clone(), kills.clone());
+        let ask = move || watch.run(&host, &client, &kills, &latest, &reports);
         thread::Builder::new().name("pods".into()).spawn(ask).map_err(Failure::no_thread)?;
     }
     let settings_watch = SettingsWatch::new(host, source.clone(), pods.clone());
     let refused = start_settings_watch(settings_watch, source.overrides, updates)
         .map_err(Failure::no_thread)?;
-    let routes = Routes { latest, pods, recorder: recorder.clone(), machine, log: log.clone() };
+    let routes = Routes {
+        latest,
+        pods,
+        recorder: recorder.clone(),
+        kills,
+        deaths,
+        machine,
+        log: log.clone(),
+    };
     let outcome = server
         .run(move |path: &str| routes.answer(path, Instant::now()), async { refused.await.ok() });
     recorder.inspect(Recorder::flush);

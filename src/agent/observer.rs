@@ -6,17 +6,22 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, SystemTime};
 
 use evictcast_signals::{Engine, Key, Sample};
+use jiff::Timestamp;
 
+use super::inquest::Eviction;
 use super::log::Log;
 use super::past::Past;
 use super::settings_watch::Update;
-use crate::base::text::or_none;
+use crate::base::text::{or_none, sentence};
 use crate::discover::Node;
 use crate::discover::kubelet::KubeletState;
 use crate::findings::{CheckResults, Finding, FindingId, Severity};
+use crate::host::Host;
 use crate::host::sampler::ReaderHealth;
+use crate::host::stall::DAEMONS;
 use crate::model::monitor::Monitor;
 use crate::model::snapshot::Snapshot;
+use crate::model::thrashing::Thrashing;
 use crate::model::timeline::Timeline;
 use crate::report::fix::fix_text;
 use crate::report::{describe_kubelet, notes};
@@ -27,6 +32,11 @@ pub struct Observer {
     pub failures: BTreeMap<&'static str, u64>,
     /// Where the recorded past arrives, once it has been read.
     pub past: Option<Receiver<Past>>,
+    /// Where the real kubelet's evictions arrive.
+    pub evictions: Option<Receiver<Eviction>>,
+    /// Where stalls are read at each pass.
+    pub host: Option<Host>,
+    thrashing: Thrashing,
     log: Log,
     engine: Engine,
     timeline: Timeline,
@@ -40,7 +50,19 @@ impl Observer {
         let engine = Engine::new(node.policy(), node.layout());
         let monitor = Monitor::new(node, silenced, SystemTime::now());
         let (failures, timeline, logged_findings, logged_lines) = Default::default();
-        Self { monitor, failures, past: None, log, engine, timeline, logged_findings, logged_lines }
+        Self {
+            monitor,
+            failures,
+            past: None,
+            evictions: None,
+            host: None,
+            thrashing: Thrashing::default(),
+            log,
+            engine,
+            timeline,
+            logged_findings,
+            logged_lines,
+        }
     }
 
     pub fn adopt(&mut self, Update { node, resets }: Update) {
@@ -85,6 +107,27 @@ impl Observer {
         self.logged_findings = Arc::clone(checked);
     }
 
+    fn watch_stalls(&mut self, at: Duration) {
+        let (Some(host), node) = (&self.host, self.monitor.node()) else { return };
+        if !node.kubelet.presence.is_running() {
+            return self.thrashing =
+                Thrashing::told(DAEMONS.map(|_| Err("no kubelet is running".to_owned())), None);
+        }
+        let before = self.thrashing.clone();
+        self.thrashing.observe(at, host.stalls(&node.plan));
+        match (before.is_warning, self.thrashing.is_warning, self.thrashing.remark()) {
+            (None | Some(false), Some(true), Some(remark)) => self.log.warn(sentence(remark)),
+            (Some(true), None | Some(false), _) => self.log.info("The node no longer thrashes"),
+            (.., Some(remark))
+                if self.thrashing.is_warning != Some(true)
+                    && before.remark().as_ref() != Some(&remark) =>
+            {
+                self.log.info(sentence(remark))
+            }
+            _ => {}
+        }
+    }
+
     /// `at` is the engine's time, which no change of the wall clock moves.
     pub fn observe(
         &mut self,
@@ -96,7 +139,20 @@ impl Observer {
             self.engine.inherit(earlier, later);
             self.log.info("The forecast goes on from the recorded past");
         }
+        let engine_time = |time: Timestamp| {
+            at.saturating_sub(taken.duration_since(time.into()).unwrap_or_default())
+        };
+        let evictions: Vec<_> = self
+            .evictions
+            .iter()
+            .flat_map(Receiver::try_iter)
+            .map(|(signal, time)| (signal, engine_time(time)))
+            .collect();
+        evictions.iter().for_each(|&(signal, time)| self.engine.evicted(time, signal));
         let assessment = self.engine.observe(at, &sample);
+        if assessment.is_pass {
+            self.watch_stalls(at);
+        }
 
         for transition in self.timeline.observe(&sample, &assessment) {
             if transition.is_recovery() {
@@ -109,7 +165,12 @@ impl Observer {
             *self.failures.entry(health.reader).or_default() += u64::from(!health.is_up);
         }
         self.monitor.observe(taken, sample, assessment);
-        let snapshot = Snapshot { health, ..self.monitor.snapshot().clone() };
+        let snapshot = Snapshot {
+            health,
+            evictions,
+            thrashing: self.thrashing.clone(),
+            ..self.monitor.snapshot().clone()
+        };
         self.log_findings(&snapshot.checked);
         snapshot
     }

@@ -1,4 +1,4 @@
-//! Gives a restarted agent the past that it recorded, so that its forecast does not start from nothing.
+//! Gives a restarted agent the past that it recorded, for its forecast and its list of deaths.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
@@ -7,6 +7,7 @@ use std::{io, thread};
 
 use evictcast_signals::Engine;
 
+use super::death_log::DeathLog;
 use crate::discover::settings::Overrides;
 use crate::model::player::Player;
 use crate::storage::entry::Entry;
@@ -19,14 +20,14 @@ const REACH: Duration = Duration::from_hours(8 * 24);
 pub type Past = (Engine, Duration);
 
 /// Reads on a thread of its own, since the disk may hang. `agent` is this run's start, in Unix milliseconds.
-pub fn start(directory: PathBuf, agent: i64) -> io::Result<Receiver<Past>> {
+pub fn start(directory: PathBuf, agent: i64, deaths: DeathLog) -> io::Result<Receiver<Past>> {
     let (sender, past) = mpsc::channel();
-    let recall = move || read(&directory, agent).map(|past| sender.send(past).is_ok());
+    let recall = move || read(&directory, agent, &deaths).map(|past| sender.send(past).is_ok());
     thread::Builder::new().name("past".into()).spawn(recall)?;
     Ok(past)
 }
 
-fn read(directory: &Path, agent: i64) -> Option<Past> {
+fn read(directory: &Path, agent: i64, deaths: &DeathLog) -> Option<Past> {
     let (mut player, mut is_own) = (Player::new(Overrides::default()), false);
     Recording::open(directory).ok()?.recent_passes(REACH, |entry| match entry {
         Entry::Settings(epoch) => {
@@ -36,7 +37,12 @@ fn read(directory: &Path, agent: i64) -> Option<Past> {
             }
         }
         Entry::Sample(timed) if !is_own => {
-            _ = player.assess(timed.at, timed.is_pass, &timed.sample)
+            deaths.reaches(timed.time);
+            player.note_evictions(&timed);
+            player.assess(timed.at, timed.is_pass, &timed.sample);
+        }
+        Entry::Pods(_, recorded) if !is_own => {
+            recorded.deaths.into_iter().for_each(|death| deaths.add(death))
         }
         _ => {}
     });

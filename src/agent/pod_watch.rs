@@ -5,23 +5,31 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use evictcast_signals::Signal;
+use evictcast_signals::{Signal, Status};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
+use super::inquest::{Evidence, Inquest};
 use super::log::Log;
+use super::oom_watch::OomKills;
 use super::published::Published;
 use super::recent::RecentSamples;
 use super::recorder::Recorder;
 use super::series_limiter::SeriesLimiter;
+use crate::base::terms::time_left;
+use crate::clients::agent::LimitStatus;
 use crate::clients::kubelet::{Client, KubeletApi};
 use crate::discover::Node;
 use crate::discover::pod_leftovers::PodLeftovers;
 use crate::host::Host;
+use crate::host::oom::OomKill;
 use crate::kube::pod_list::{self, ListedPod};
 use crate::kube::summary::Summary;
+use crate::model::snapshot::Snapshot;
 use crate::pods::growth::GrowthBaseline;
-use crate::pods::outcomes::PodOutcomes;
+use crate::pods::limit_watch::{LimitWatch, Measurement};
+use crate::pods::limits::OwnLimit;
+use crate::pods::memory_limits::take_from_kernel;
 use crate::pods::stuck::Terminating;
 use crate::pods::top::TopPods;
 use crate::report::metrics::{Scrape, pods as metrics};
@@ -29,6 +37,11 @@ use crate::storage::pods::RecordedPods;
 
 /// The wait between rounds. The kubelet refreshes its figures every 10 to 15 s at best.
 const PERIOD: Duration = Duration::from_secs(15);
+/// The wait after a dip under a threshold that our passes missed. The kubelet's may not have.
+const AFTER_DIP: Duration = Duration::from_secs(5);
+
+/// How many limits the status lists.
+const MAX_LISTED: usize = 100;
 
 pub type Reports = watch::Receiver<Option<Arc<PodReport>>>;
 
@@ -38,6 +51,9 @@ pub struct Round {
     pub pods: Result<Vec<ListedPod>, String>,
     pub summary: Result<Summary, String>,
     pub now: Timestamp,
+    pub kills: Vec<(Timestamp, OomKill)>,
+    /// The kubelet's counts of its evictions, if they were asked for.
+    pub counted: Option<BTreeMap<Signal, u64>>,
 }
 
 /// What one round leaves for scrapes and for the doctor's rules.
@@ -45,6 +61,8 @@ pub struct PodReport {
     scrape: Scrape,
     measured: BTreeMap<Signal, Timestamp>,
     pub evicted: Result<BTreeMap<String, usize>, String>,
+    /// The pods' own limits that are worth listing. `None` if the kubelet gave no pods or no summary.
+    pub limits: Option<Vec<LimitStatus>>,
 }
 
 impl PodReport {
@@ -62,8 +80,10 @@ impl PodReport {
 pub struct PodWatch {
     recent: RecentSamples,
     recorder: Option<Recorder>,
-    outcomes: PodOutcomes,
-    /// What the recorder was given in the last round that listed any pods.
+    inquest: Inquest,
+    /// By pod uid.
+    limits: BTreeMap<String, LimitWatch>,
+    /// The rankings of the last round that listed any pods.
     recorded: RecordedPods,
     log: Log,
     limiter: SeriesLimiter,
@@ -73,9 +93,25 @@ pub struct PodWatch {
 }
 
 impl PodWatch {
-    pub fn new(recent: RecentSamples, recorder: Option<Recorder>, log: Log) -> Self {
-        let (outcomes, recorded, limiter, baseline, orphans, failures) = Default::default();
-        Self { recent, recorder, outcomes, recorded, log, limiter, baseline, orphans, failures }
+    pub fn new(
+        recent: RecentSamples,
+        recorder: Option<Recorder>,
+        inquest: Inquest,
+        log: Log,
+    ) -> Self {
+        let (limits, recorded, limiter, baseline, orphans, failures) = Default::default();
+        Self {
+            recent,
+            recorder,
+            inquest,
+            limits,
+            recorded,
+            log,
+            limiter,
+            baseline,
+            orphans,
+            failures,
+        }
     }
 
     /// Every step of a round has a time limit, so a report is always replaced within a minute or so.
@@ -83,6 +119,7 @@ impl PodWatch {
         mut self,
         host: &Host,
         client: &Client,
+        kills: &OomKills,
         latest: &watch::Receiver<Arc<Published>>,
         reports: &watch::Sender<Option<Arc<PodReport>>>,
     ) {
@@ -93,25 +130,35 @@ impl PodWatch {
         loop {
             let node = Arc::clone(&latest.borrow().snapshot.node);
             let (leftovers, mut kubelet) = (PodLeftovers::read(host, &node), client.session());
-            let round = Round {
-                leftovers,
-                pods: kubelet.pods(),
-                summary: kubelet.summary(),
-                now: Timestamp::now(),
-            };
+            let (pods, summary) = (kubelet.pods(), kubelet.summary());
+            let counted = pods
+                .as_ref()
+                .is_ok_and(|pods| self.inquest.needs_counts(pods))
+                .then(|| kubelet.evictions().ok())
+                .flatten();
+            let kills = if pods.is_ok() { kills.take() } else { Vec::new() };
+            let round = Round { leftovers, pods, summary, now: Timestamp::now(), kills, counted };
             if reports.send(Some(self.observe(origin.elapsed(), &node, round).into())).is_err() {
                 return;
             }
-            std::thread::sleep(PERIOD);
+            let began = Instant::now();
+            loop {
+                std::thread::sleep(AFTER_DIP);
+                if began.elapsed() >= PERIOD || has_missed_a_dip(&latest.borrow().snapshot) {
+                    break;
+                }
+            }
         }
     }
 
     pub fn observe(&mut self, at: Duration, node: &Node, round: Round) -> PodReport {
-        let Round { leftovers, pods, summary, now } = round;
+        let Round { leftovers, pods, summary, now, kills, counted } = round;
         let mut scrape = Scrape::default();
         self.track_reader(&mut scrape, "pods", pods.as_ref().err());
         self.track_reader(&mut scrape, "summary", summary.as_ref().err());
 
+        let unreclaimable =
+            pods.as_ref().map(|pods| leftovers.unreclaimable(pods)).unwrap_or_default();
         if let Ok(pods) = &pods {
             let leftovers = leftovers.of_node_with(pods, node);
             let summary = summary.as_ref().map_err(String::as_str);
@@ -124,7 +171,7 @@ impl PodWatch {
             }
             metrics::add_terminating(&mut scrape, &found);
         }
-        let mut recorded = RecordedPods::default();
+        let (mut recorded, mut series, mut limits) = (RecordedPods::default(), Vec::new(), None);
         if let Ok(summary) = &summary {
             for (&signal, &measured) in &summary.measured {
                 let ours = self.recent.available(signal, measured);
@@ -133,25 +180,60 @@ impl PodWatch {
                 metrics::add_difference(&mut scrape, signal, difference);
             }
             if let Ok(pods) = &pods {
-                let top =
-                    TopPods::find(node, pods, summary, &self.baseline, self.recorder.is_some());
-                let mut series = metrics::pod_series(&top);
-                let withheld = self.limiter.apply(at, &mut series);
-                metrics::add_top_pods(&mut scrape, &top, &series);
-                let help =
-                    "Series of pods that are left out, because too many were new in the last hour.";
-                scrape.add("pod_series_withheld", help, &[], withheld as f64);
-                recorded = top.to_recorded();
+                let refine = |limits: &mut [OwnLimit]| {
+                    take_from_kernel(limits, &unreclaimable);
+                    follow(&mut self.limits, at, limits, &self.log);
+                };
+                let top = TopPods::find(
+                    node,
+                    pods,
+                    summary,
+                    &self.baseline,
+                    self.recorder.is_some(),
+                    refine,
+                );
+                self.inquest.history.push(
+                    now.as_second(),
+                    &summary.sample,
+                    (&top.rules, node.policy().version()),
+                    &top.pods,
+                );
+                metrics::add_limit_counts(&mut scrape, &top);
+                (series, recorded) = (metrics::pod_series(&top), top.to_recorded());
+                limits = Some(
+                    top.near_limits.iter().take(MAX_LISTED).map(OwnLimit::to_status).collect(),
+                );
             }
         }
-        if let (Some(recorder), Ok(pods)) = (&self.recorder, &pods) {
-            let outcomes = self.outcomes.since_last(pods, &self.recorded);
-            recorder.pods(RecordedPods { outcomes, ..recorded.clone() });
+        if let Ok(pods) = &pods {
+            let (deaths, outcomes) = self
+                .inquest
+                .hold(node, Evidence { now, pods, kills, counted, last_round: &self.recorded });
+            self.recorder.iter().for_each(|recorder| {
+                recorder.pods(RecordedPods {
+                    outcomes: outcomes.clone(),
+                    deaths: deaths.clone(),
+                    ..recorded.clone()
+                })
+            });
             self.recorded = recorded;
+        }
+        // Deaths stay although the kubelet does not answer, as it may well not after one.
+        if pods.is_ok() || !self.inquest.counts.is_empty() {
+            series.splice(..0, self.inquest.deaths.series(now));
+            let withheld = self.limiter.apply(at, &mut series);
+            metrics::add_series(&mut scrape, &series);
+            metrics::add_death_counts(&mut scrape, &self.inquest.counts);
+            scrape.add("pod_series_withheld", "Series of pods that are left out, because there were too many, or too many new ones.", &[], withheld as f64);
         }
         let measured = summary.as_ref().map(|summary| summary.measured.clone()).unwrap_or_default();
         self.baseline.update(at, || summary.ok());
-        PodReport { scrape, measured, evicted: pods.map(|pods| pod_list::evicted_by_owner(&pods)) }
+        PodReport {
+            scrape,
+            measured,
+            limits,
+            evicted: pods.map(|pods| pod_list::evicted_by_owner(&pods)),
+        }
     }
 
     /// Counts a reader's failure, and logs when it starts or stops failing.
@@ -165,5 +247,51 @@ impl PodWatch {
         (*count, *last) = (*count + u64::from(fault.is_some()), fault.cloned());
         scrape.add_reader(reader, fault.is_none());
         scrape.add_reader_failures(reader, *count);
+    }
+}
+
+fn has_missed_a_dip(Snapshot { assessment, lowest, .. }: &Snapshot) -> bool {
+    assessment.thresholds.iter().any(|state| {
+        let signal = state.threshold.signal();
+        assessment.condition(signal.condition()).status == Status::False
+            && lowest.get(&signal).zip(state.level).is_some_and(|(lowest, level)| *lowest < level)
+    })
+}
+
+/// Feeds each limit's forecast, and gives the limit what that expects.
+fn follow(
+    watches: &mut BTreeMap<String, LimitWatch>,
+    at: Duration,
+    limits: &mut [OwnLimit],
+    log: &Log,
+) {
+    let mut before = std::mem::take(watches);
+    for limit in limits {
+        let OwnLimit { pod, kind, part, .. } = *limit;
+        let watch = watches
+            .entry(pod.uid.clone())
+            .or_insert_with(|| before.remove(&pod.uid).unwrap_or_default());
+        // A working set that rises may be page cache alone.
+        let Some(usage) = limit.usage.filter(|_| !limit.includes_cache) else { continue };
+        let restarts = pod
+            .containers
+            .iter()
+            .filter(|status| kind.is_memory() && (part.is_empty() || status.name == part))
+            .map(|status| i64::from(status.restarts));
+        let begun = watch.observe(
+            at,
+            Measurement { kind, part, instance: restarts.sum(), usage, limit: limit.limit },
+        );
+        if let Some(forecast) =
+            begun.and_then(|outlook| outlook.forecast).filter(|_| usage < limit.limit)
+        {
+            log.warn(format!(
+                "{pod} meets its {} limit ({}) in {}",
+                kind.noun(),
+                kind.holder(part),
+                time_left(forecast)
+            ));
+        }
+        watch.annotate(at, limit);
     }
 }

@@ -127,7 +127,7 @@ impl Recorder {
             (current.epoch + 1, RecordedSettings::of(node.policy(), node.layout()).into());
     }
 
-    pub fn sample(&self, Snapshot { sample, assessment, taken, .. }: &Snapshot) {
+    pub fn sample(&self, Snapshot { sample, assessment, taken, evictions, .. }: &Snapshot) {
         let time = Timestamp::try_from(*taken).unwrap_or_default();
         let timed = TimedSample {
             time,
@@ -135,6 +135,7 @@ impl Recorder {
             is_pass: assessment.is_pass,
             sample: sample.clone(),
             dip: None,
+            evictions: evictions.clone(),
         };
         let epoch = Arc::clone(&self.current);
         self.send(Message::Sample(Box::new((epoch, timed, assessment.clone()))));

@@ -79,7 +79,7 @@ impl Live {
     fn restarted(directory: &Path, agent: i64) -> Self {
         let (mut live, (sender, receiver)) =
             (Self::new(directory, agent), std::sync::mpsc::channel());
-        super::past::start(directory.into(), agent)
+        super::past::start(directory.into(), agent, Default::default())
             .unwrap()
             .iter()
             .for_each(|past| sender.send(past).unwrap());
@@ -100,8 +100,14 @@ impl Live {
         let time = Timestamp::from_second(1_800_000_000).unwrap()
             + self.at
             + Duration::from_millis(self.at.as_secs() % 7);
-        let timed =
-            TimedSample { time, at: self.at, is_pass: assessment.is_pass, sample, dip: None };
+        let timed = TimedSample {
+            time,
+            at: self.at,
+            is_pass: assessment.is_pass,
+            sample,
+            dip: None,
+            evictions: Vec::new(),
+        };
         self.frames.sample(&self.start, timed, assessment.clone());
         assessment
     }
@@ -174,7 +180,7 @@ impl Live {
                 self.frames.pods(RecordedPods {
                     candidates: 110,
                     rankings: rankings.collect(),
-                    outcomes: Vec::new(),
+                    ..RecordedPods::default()
                 });
             }
             if second % 5 == 0 {

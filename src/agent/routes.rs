@@ -6,20 +6,26 @@ use std::time::Instant;
 use hyper::StatusCode;
 use tokio::sync::watch;
 
+use super::death_log::DeathLog;
 use super::log::Log;
+use super::oom_watch::OomKills;
 use super::pod_watch::Reports;
 use super::published::Published;
 use super::recorder::Recorder;
+use crate::clients::agent;
 use crate::host::machine::Machine;
 use crate::http::{self, Response, text};
 use crate::report::status_json;
 
-const INDEX: &str = "evictcast serves /metrics, /healthz, /readyz and /api/v1/status\n";
+const INDEX: &str =
+    "evictcast serves /metrics, /healthz, /readyz, /api/v1/status and /api/v1/deaths\n";
 
 pub struct Routes {
     pub latest: watch::Receiver<Arc<Published>>,
     pub pods: Reports,
     pub recorder: Option<Recorder>,
+    pub kills: OomKills,
+    pub deaths: DeathLog,
     pub machine: Machine,
     pub log: Log,
 }
@@ -32,13 +38,22 @@ impl Routes {
             "/metrics" => {
                 let mut scrape = latest.scrape(now, self.log.dropped());
                 self.recorder.iter().for_each(|recorder| recorder.add_to(&mut scrape));
+                self.kills.add_to(&mut scrape);
                 if let Some(pods) = &*self.pods.borrow() {
                     pods.add_to(&mut scrape, jiff::Timestamp::now());
                 }
                 http::metrics(scrape.encode())
             }
-            "/api/v1/status" => {
-                let status = status_json::render(&latest.current(now), &self.machine);
+            agent::DEATHS => http::respond(
+                StatusCode::OK,
+                "application/json",
+                serde_json::to_vec(&self.deaths.list()).unwrap_or_default(),
+            ),
+            agent::STATUS => {
+                let mut status = status_json::render(&latest.current(now), &self.machine);
+                status["limits"] = serde_json::json!(
+                    self.pods.borrow().as_ref().and_then(|report| report.limits.as_ref())
+                );
                 http::respond(StatusCode::OK, "application/json", format!("{status:#}\n"))
             }
             "/healthz" | "/readyz" if latest.is_stale(now) => {

@@ -1,4 +1,4 @@
-//! Caps how many new series that name a pod appear in an hour, however fast pods come and go.
+//! Caps how many series name a pod, and how many of them are new in an hour, however fast pods come and go.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::report::metrics::pods::PodSeries;
 
 const HOUR: Duration = Duration::from_secs(3600);
+const AT_ONCE: usize = 100;
 const NEW_PER_HOUR: usize = 400;
 /// This many of each hour's new series are reserved for those that alerts use.
 const RESERVE: usize = 100;
@@ -32,6 +33,7 @@ impl SeriesLimiter {
         series.retain(|entry| distinct.insert((entry.name.clone(), entry.labels.clone())));
 
         let wanted = series.len();
+        series.truncate(AT_ONCE);
         series.retain(|entry| {
             let identity = (entry.name.clone(), entry.labels.clone());
             if !self.seen.contains_key(&identity) {
@@ -67,7 +69,7 @@ mod tests {
             (Key::EnforceNodeAllocatable, "none".to_owned()),
         ];
         let node = Node::unread(&Overrides { flags, ..Overrides::default() }, "");
-        pod_series(&TopPods::find(&node, &pods, &summary, &Default::default(), false))
+        pod_series(&TopPods::find(&node, &pods, &summary, &Default::default(), false, |_| {}))
     }
 
     #[test]

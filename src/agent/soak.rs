@@ -7,6 +7,7 @@ use evictcast_signals::{Observation, Reading, Signal};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::inquest::Inquest;
 use super::log::Log;
 use super::observer::Observer;
 use super::pod_watch::{PodWatch, Round};
@@ -43,7 +44,12 @@ fn memory_stays_flat_over_a_million_samples() {
     let recent = RecentSamples::default();
     let node = Arc::new(node_of(&host));
     let mut observer = Observer::new(Arc::clone(&node), Vec::new(), log.clone());
-    let mut watch = PodWatch::new(recent.clone(), None, log);
+    let mut watch = PodWatch::new(
+        recent.clone(),
+        None,
+        Inquest::new(Default::default(), recent.clone(), std::sync::mpsc::channel().0, log.clone()),
+        log,
+    );
     let ((mut sample, health), mut resident) = (host.sample(&node.plan), Vec::new());
     for second in 1..=1_000_000_u32 {
         // Memory runs out each hour, so that warnings, thresholds and conditions keep moving.
@@ -61,6 +67,8 @@ fn memory_stays_flat_over_a_million_samples() {
                 pods: pod_list::parse(&pods),
                 summary: Summary::parse(&summary),
                 now,
+                kills: Vec::new(),
+                counted: None,
             };
             let report = watch.observe(at, &node, round);
             if second % 1500 == 0 {

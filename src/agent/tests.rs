@@ -20,7 +20,15 @@ fn silent() -> Log {
 
 fn routes(latest: Arc<Published>) -> Routes {
     let (latest, pods) = (watch::channel(latest).1, watch::channel(None).1);
-    Routes { latest, pods, recorder: None, machine: Machine::default(), log: silent() }
+    Routes {
+        latest,
+        pods,
+        recorder: None,
+        kills: Default::default(),
+        deaths: Default::default(),
+        machine: Machine::default(),
+        log: silent(),
+    }
 }
 
 fn hard(node: &Node) -> String {

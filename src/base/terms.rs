@@ -103,7 +103,7 @@ fn outcome_text(outlook: &Outlook) -> String {
 }
 
 /// Rounds a forecast's time, so that it does not look more precise than it is.
-fn roughly(left: Duration) -> String {
+pub fn roughly(left: Duration) -> String {
     let step = match left.as_secs() {
         0..300 => 1,
         300..7200 => 60,

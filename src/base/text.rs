@@ -129,6 +129,13 @@ pub fn syntax_fault(error: &serde_json::Error) -> String {
     }
 }
 
+/// A phrase with a capital and a full stop.
+pub fn sentence(phrase: impl Display) -> String {
+    let phrase = phrase.to_string();
+    let mut letters = phrase.trim_end_matches(['.', ' ']).chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
 /// Joins items with commas.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")

@@ -11,15 +11,19 @@ use crate::base::failure::Failure;
 use crate::base::program;
 use crate::base::progress::say;
 use crate::base::text::{span, suggestion};
+use crate::clients::agent;
 use crate::clients::cluster::objects;
 use crate::clients::cluster::proxy::ProxiedKubelet;
+use crate::clients::http::Url;
 use crate::discover::Node;
 use crate::discover::pod_leftovers::PodLeftovers;
 use crate::discover::settings::Overrides;
 use crate::kube::summary::Summary;
 
 use crate::kube::pod_list::ListedPod;
-use crate::model::ranking::{EvictionRanking, Rules};
+use crate::model::ranking::{EvictionRanking, Rules, Threat};
+use crate::pods::limits::{OwnLimit, take_from_agent};
+use crate::pods::memory_limits::take_from_kernel;
 use crate::pods::stuck::Terminating;
 use crate::pods::{self, ActivePod};
 use crate::report::pods::{order_json, order_text, terminating};
@@ -38,6 +42,9 @@ pub struct Args {
     /// How long to watch a live kubelet, to see which pod grows. 0 answers at once
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = window)]
     growth_window: Duration,
+    /// Take the time left at each pod's own limits from this running agent. With --node, its agent is found
+    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = format!("http://{}", super::agent::ADDRESS), value_parser = agent::url, conflicts_with_all = ["node", "terminating"])]
+    agent_url: Option<Url>,
     #[command(flatten)]
     source: SourceArgs,
 }
@@ -70,20 +77,49 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let summaries = summaries(&source, args.growth_window)?;
     let (listed, _) = source.pods(Some(&summaries.1))?.map_err(no_pod_data)?;
     let pods = pods::active(&listed, &summaries.1);
-    let (policy, has_thresholds, notes) = thresholds(&source, &node);
+    let (policy, has_thresholds, mut notes) = thresholds(&source, &node);
+    let agent = args.agent_url.as_ref().map(agent::ask).or_else(|| source.agent_status());
+    let agent = agent.and_then(|status| {
+        status
+            .map_err(|why| {
+                notes.push(format!("The agent gave no forecast of the pods' own limits: {why}."))
+            })
+            .ok()
+    });
+    let refine = |limits: &mut [OwnLimit]| {
+        if source.is_live_host(&node) {
+            take_from_kernel(
+                limits,
+                &PodLeftovers::read(&source.host, &node).unreclaimable(&listed),
+            );
+        }
+        take_from_agent(limits, agent.as_ref().and_then(|status| status.limits.as_deref()));
+    };
     let layout =
         node.layout().filter(|_| source.is_live_host(&node) && node.kubelet.presence.is_running());
-    let mut ranking = EvictionRanking::new(
-        Rules { policy: &policy, has_thresholds, layout },
-        &summaries,
-        &listed,
-        &pods,
-        args.signal,
-    );
-    ranking.notes.splice(..0, notes);
-    if let Some(name) = &pod {
-        ranking.ask_about(find(name, &pods, &listed)?);
+    let subject = pod.map(|name| find(&name, &pods, &listed)).transpose()?;
+    let rank = |signal| {
+        let mut ranking = EvictionRanking::new(
+            Rules { policy: &policy, has_thresholds, layout },
+            &summaries,
+            &listed,
+            &pods,
+            signal,
+            refine,
+        );
+        subject.into_iter().for_each(|index| ranking.ask_about(index));
+        ranking
+    };
+    let mut ranking = rank(args.signal);
+    // Under a headline on a memory limit, an order by some calm disk would only confuse.
+    let is_pressed = ranking.order.shortfall.is_some_and(|shortfall| shortfall.margin.is_crossed());
+    if args.signal.is_none()
+        && !is_pressed
+        && matches!(ranking.threat(), Threat::OwnLimit(near) if near.kind.is_memory())
+    {
+        ranking = rank(Some(Signal::Memory));
     }
+    ranking.notes.splice(..0, notes);
     shared.output.print(|| order_text::render(&ranking), || order_json::render(&ranking))
 }
 

@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 use std::time::SystemTime;
 
-use evictcast_signals::{Assessment, Sample};
+use evictcast_signals::Sample;
 use jiff::Timestamp;
 
 use super::Shared;
@@ -14,6 +14,7 @@ use super::saved_copies::SavedCopies;
 use crate::base::failure::Failure;
 use crate::base::program;
 use crate::base::text::list;
+use crate::clients::agent::AgentStatus;
 use crate::clients::cluster::objects;
 use crate::clients::cluster::proxy::{self, ProxiedKubelet};
 use crate::clients::kubelet::{KubeletAnswers, KubeletApi};
@@ -238,14 +239,13 @@ impl Source {
         }
     }
 
-    /// Adds the forecast of the agent that runs as a pod on the node. It is `None` if there is no such agent.
-    pub fn add_forecasts(&self, assessment: &mut Assessment) -> Option<Result<(), String>> {
+    /// The status of the agent that runs as a pod on the node. It is `None` if there is no such agent.
+    pub fn agent_status(&self) -> Option<Result<AgentStatus, String>> {
         let ProxiedKubelet { cluster, node } = self.proxied.as_ref()?;
         let (_, path) = cluster
             .wait(objects::agents(&cluster.api, Some(&node.metadata.name)))
             .ok()?
             .pop_first()?;
-        let status = cluster.wait(proxy::ask_agent(&cluster.api, &path));
-        Some(status.map_err(String::from).and_then(|status| status.add_forecasts(assessment)))
+        Some(cluster.wait(proxy::ask_agent(&cluster.api, &path)).map_err(String::from))
     }
 }

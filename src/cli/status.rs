@@ -1,5 +1,7 @@
 //! `evictcast status`.
 
+use std::time::Duration;
+
 use super::Shared;
 use super::node::SilenceArgs;
 use super::source::{Need, SourceArgs};
@@ -35,7 +37,13 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     source.overrides().check(node.policy())?;
     let (machine, (read, taken)) = (source.machine(&node), source.sample(&node));
     let mut snapshot = Snapshot::first(node.into(), read, taken, silence);
-    let remark = match source.add_forecasts(&mut snapshot.assessment) {
+    let agent = source.agent_status();
+    if let Some(Ok(status)) = &agent {
+        snapshot.thrashing = agent_view::thrashing(status);
+    } else if source.is_live_host(&snapshot.node) {
+        snapshot.thrashing.observe(Duration::ZERO, source.host.stalls(&snapshot.node.plan));
+    }
+    let remark = match agent.map(|status| status?.add_forecasts(&mut snapshot.assessment)) {
         Some(Ok(())) => no_fall(&snapshot).to_owned(),
         Some(Err(why)) => format!("\nThe node's agent gave no forecast: {}.\n", clean(why)),
         None => String::new(),

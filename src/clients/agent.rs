@@ -35,9 +35,41 @@ pub struct AgentStatus {
     pub findings: Vec<FindingStatus>,
     #[serde(default)]
     pub notes: Vec<String>,
+    #[serde(default)]
+    pub limits: Option<Vec<LimitStatus>>,
+    #[serde(default)]
+    pub thrashing: ThrashingStatus,
     /// The whole answer, with the keys that only a later release knows.
     #[serde(skip)]
     pub document: serde_json::Value,
+}
+
+/// A limit of a pod's own that is near, or that its use is heading for.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LimitStatus {
+    pub namespace: String,
+    pub name: String,
+    pub kind: String,
+    pub part: Option<String>,
+    pub usage: Option<i64>,
+    pub limit: i64,
+    pub seconds_left: Option<u64>,
+    pub warning: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThrashingStatus {
+    pub warning: Option<bool>,
+    pub stalls: BTreeMap<String, StallStatus>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StallStatus {
+    pub ratio: Option<f64>,
+    pub reason: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -165,13 +197,20 @@ impl ForecastSeconds {
     }
 }
 
-pub fn ask(url: &Url) -> Result<AgentStatus, String> {
-    let request = url.request(Method::GET, "/api/v1/status", None)?;
-    let reply = within(Duration::from_secs(5), url.send(None, request, Bytes::new(), 1 << 20))?;
+pub const STATUS: &str = "/api/v1/status";
+pub const DEATHS: &str = "/api/v1/deaths";
+
+pub fn get(url: &Url, path: &str) -> Result<Bytes, String> {
+    let request = url.request(Method::GET, path, None)?;
+    let reply = within(Duration::from_secs(5), url.send(None, request, Bytes::new(), 8 << 20))?;
     if reply.status != StatusCode::OK {
-        return Err(format!("/api/v1/status gave {}", reply.status.as_u16()));
+        return Err(format!("{path} gave {}", reply.status.as_u16()));
     }
-    AgentStatus::parse(&reply.body?)
+    reply.body
+}
+
+pub fn ask(url: &Url) -> Result<AgentStatus, String> {
+    AgentStatus::parse(&get(url, STATUS)?)
 }
 
 impl AgentStatus {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use evictcast_signals::{Layers, Version};
+use evictcast_signals::{Layers, Signal, Version};
 use hyper::body::Bytes;
 use hyper::{Method, StatusCode};
 use tokio_rustls::rustls::CertificateError;
@@ -101,6 +101,16 @@ pub trait KubeletApi {
     fn version(&mut self) -> Result<Version, String> {
         version(&decode(&self.get(METRICS)?))
             .ok_or("/metrics has no kubernetes_build_info".to_owned())
+    }
+
+    /// How many pods the kubelet has evicted since it started, by signal.
+    fn evictions(&mut self) -> Result<BTreeMap<Signal, u64>, String> {
+        let count = |line: &str| {
+            let (name, rest) =
+                line.strip_prefix("kubelet_evictions{eviction_signal=\"")?.split_once("\"} ")?;
+            Some((Signal::named(name)?, rest.trim().parse().ok()?))
+        };
+        Ok(decode(&self.get(METRICS)?).lines().filter_map(count).collect())
     }
 
     /// The kubelet's settings and version. Its pods are not asked for.

@@ -142,8 +142,13 @@ impl Node {
         );
         let membership = process.and_then(|process| host.read_text(process.file("cgroup")).ok());
         let started = process.and_then(|process| process.started(host));
+        let runtime_process = runtime.kind.and_then(|kind| processes.named(kind.program()).next());
         let plan = SamplingPlan {
             version: release.version,
+            daemons: [
+                membership.clone(),
+                runtime_process.and_then(|process| host.read_text(process.file("cgroup")).ok()),
+            ],
             memory: MemoryRules::new(policy, membership, started),
             disks: [nodefs, imagefs, containerfs],
         };
@@ -194,6 +199,7 @@ impl Node {
         let plan = SamplingPlan {
             version: release.version,
             memory: MemoryRules::new(policy, None, None),
+            daemons: [None, None],
             disks: [(); 3].map(|()| Err(why.to_owned())),
         };
         Self {

@@ -12,8 +12,9 @@ use super::Node;
 use super::disks::Mounts;
 use super::runtime::RuntimeKind;
 use crate::host::Host;
-use crate::host::cgroup::Hierarchy;
+use crate::host::cgroup::{Hierarchy, container_cgroups, pod_cgroups};
 use crate::host::mounts::Mount;
+use crate::host::numbers::StatFile;
 use crate::host::processes::is_confined;
 use crate::host::root::{ReadError, Root, optional};
 use crate::kube::pod_list::ListedPod;
@@ -139,6 +140,45 @@ impl PodLeftovers {
         })?)
     }
 
+    /// What the kernel cannot reclaim of each pod that has a memory limit, and of its containers.
+    /// The keys are the pod's uid and the container's name, which is empty for the whole pod.
+    pub fn unreclaimable(&self, pods: &[ListedPod]) -> BTreeMap<(String, String), i64> {
+        let Ok((hierarchy, cgroups)) = &self.cgroups else { return BTreeMap::new() };
+        let wanted = pods.iter().filter(|pod| !pod.is_finished()).filter_map(|pod| {
+            let limited =
+                pod.pod.containers.iter().filter(|container| container.limits.memory.is_some());
+            let ids: Vec<_> = limited
+                .filter_map(|container| {
+                    Some((container.name.clone(), pod.container(&container.name)?.id.clone()?))
+                })
+                .collect();
+            let path = cgroups
+                .get(&pod.uid)
+                .filter(|_| !ids.is_empty() || pod.pod.limits.memory.is_some())?;
+            Some((pod.uid.clone(), path.clone(), ids))
+        });
+        let (hierarchy, wanted) = (*hierarchy, Vec::from_iter(wanted));
+        let read = move |root: &Root, _: &Path| {
+            let swap_free = StatFile::read(root, "/proc/meminfo")?.find("SwapFree")?.unwrap_or(0);
+            let mut found = BTreeMap::new();
+            for (uid, path, ids) in wanted {
+                let mut inner = container_cgroups(root, &path).unwrap_or_default();
+                let containers =
+                    ids.into_iter().filter_map(|(name, id)| Some((name, inner.remove(&id)?)));
+                for (name, cgroup) in containers.chain([(String::new(), path)]) {
+                    // A cgroup may go at any moment. The kubelet's figure then stands in.
+                    found.extend(
+                        hierarchy
+                            .unreclaimable(root, &cgroup, swap_free)
+                            .map(|bytes| ((uid.clone(), name), bytes)),
+                    );
+                }
+            }
+            Ok(found)
+        };
+        self.host.timed("/sys/fs/cgroup", read).unwrap_or_default()
+    }
+
     /// The runtime's directory for a container, if it still has one.
     pub fn container(&self, id: &str) -> Result<Option<PathBuf>, String> {
         let all = self.containers.as_ref()?;
@@ -157,27 +197,6 @@ fn mounted_for<'a>(point: &'a Path, pods_directory: &Path) -> Option<&'a str> {
         }
         Err(_) => None,
     }
-}
-
-/// After `GetPodContainerName`: `pod<uid>` in the top cgroup, or in that of the pod's QoS class.
-fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
-    let (mut found, mut parents) = (BTreeMap::new(), vec![top.to_owned()]);
-    while let Some(parent) = parents.pop() {
-        for (name, _) in root.list(&parent)?.into_iter().filter(|(_, is_directory)| *is_directory) {
-            let (path, name) = (parent.join(&name), name.to_string_lossy());
-            // systemd's names spell out the ancestors, and have `_` for the uid's `-`.
-            let last_part = match name.strip_suffix(".slice") {
-                Some(slice) => slice.rsplit('-').next().unwrap_or(slice).replace('_', "-"),
-                None => name.into_owned(),
-            };
-            match last_part.strip_prefix("pod") {
-                Some(uid) => drop(found.insert(uid.to_owned(), path)),
-                None if parent == top => parents.push(path),
-                None => {}
-            }
-        }
-    }
-    Ok(found)
 }
 
 fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, ReadError> {

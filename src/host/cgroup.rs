@@ -3,6 +3,7 @@
 //! cgroups-rs cannot do this job. It wants files that the root cgroup of v2 lacks, and it reports a
 //! failed read as zero, so a full node would look empty.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use super::numbers::{StatFile, read_limit, read_number};
@@ -54,17 +55,8 @@ impl Hierarchy {
 
     /// Whether the process with this `/proc/PID/cgroup` is in the visible part of the hierarchy.
     pub fn holds(self, root: &Root, membership: &str) -> Result<bool, ReadError> {
-        let controller = if self == Self::V1 { "memory" } else { "" };
-        let path = membership.lines().find_map(|line| {
-            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-            controllers.split(',').any(|name| name == controller).then_some(path)
-        });
-        match path.map(|path| Path::new(path.trim_start_matches('/'))) {
-            Some(path) if !path.components().any(|part| part == Component::ParentDir) => {
-                root.exists(self.top().join(path))
-            }
-            _ => Ok(false),
-        }
+        let path = cgroup_in(membership, if self == Self::V1 { "memory" } else { "" });
+        path.map_or(Ok(false), |path| root.exists(self.top().join(path)))
     }
 
     pub fn limit(self, root: &Root, cgroup: &Path) -> Result<Option<i64>, ReadError> {
@@ -77,6 +69,37 @@ impl Hierarchy {
         StatFile::read(root, self.top().join("memory.stat"))?.get(name)
     }
 
+    /// What counts against a cgroup's limit and cannot be reclaimed: anonymous memory, tmpfs, and on v2
+    /// the kernel's own. What the cgroup could still move to swap is taken off.
+    pub fn unreclaimable(
+        self,
+        root: &Root,
+        cgroup: &Path,
+        swap_free: i64,
+    ) -> Result<i64, ReadError> {
+        let stat = StatFile::read(root, cgroup.join("memory.stat"))?;
+        let sum = |names: [&str; 3]| {
+            names.into_iter().try_fold(0_i64, |sum, name| {
+                Ok::<_, ReadError>(sum.saturating_add(stat.get(name)?))
+            })
+        };
+        // The pages of a tmpfs are on the anonymous lists, although they count as cache.
+        if self == Self::V1 {
+            return sum(["total_active_anon", "total_inactive_anon", "total_unevictable"]);
+        }
+        let held = read_number(root, cgroup.join("memory.current"))?
+            - sum(["active_file", "inactive_file", "slab_reclaimable"])?;
+        let swap_room = || {
+            let allowed =
+                read_limit(root, cgroup.join("memory.swap.max")).ok()?.unwrap_or(i64::MAX);
+            Some(
+                (allowed - read_number(root, cgroup.join("memory.swap.current")).ok()?)
+                    .clamp(0, swap_free),
+            )
+        };
+        Ok(held.saturating_sub((swap_free > 0).then(swap_room).flatten().unwrap_or(0)).max(0))
+    }
+
     /// Usage less inactive file pages. The v2 root has no usage file, so this cannot read it.
     pub fn working_set(self, root: &Root, cgroup: &Path) -> Result<i64, ReadError> {
         let (usage, inactive) = match self {
@@ -86,6 +109,49 @@ impl Hierarchy {
         let inactive = StatFile::read(root, cgroup.join("memory.stat"))?.get(inactive)?;
         Ok((read_number(root, cgroup.join(usage))? - inactive).max(0))
     }
+}
+
+/// A process's cgroup under one controller, from its `/proc/PID/cgroup`. The v2 hierarchy has no name.
+/// It is `None` if that is outside the part of the hierarchy that we can see.
+pub fn cgroup_in<'a>(membership: &'a str, controller: &str) -> Option<&'a Path> {
+    let path = membership.lines().find_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        controllers.split(',').any(|name| name == controller).then_some(path)
+    });
+    Some(Path::new(path?.trim_start_matches('/')))
+        .filter(|path| path.components().all(|part| part != Component::ParentDir))
+}
+
+/// Each pod's cgroup, by uid. After `GetPodContainerName`, it is `pod<uid>` in the top cgroup, or in that of the pod's QoS class.
+pub fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
+    let (mut found, mut parents) = (BTreeMap::new(), vec![top.to_owned()]);
+    while let Some(parent) = parents.pop() {
+        for (name, _) in root.list(&parent)?.into_iter().filter(|(_, is_directory)| *is_directory) {
+            let (path, name) = (parent.join(&name), name.to_string_lossy());
+            // systemd's names spell out the ancestors, and have `_` for the uid's `-`.
+            let last_part = match name.strip_suffix(".slice") {
+                Some(slice) => slice.rsplit('-').next().unwrap_or(slice).replace('_', "-"),
+                None => name.into_owned(),
+            };
+            match last_part.strip_prefix("pod") {
+                Some(uid) => drop(found.insert(uid.to_owned(), path)),
+                None if parent == top => parents.push(path),
+                None => {}
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The cgroups in a pod's, by container id. They are named like `ID` or `cri-containerd-ID.scope`.
+pub fn container_cgroups(root: &Root, pod: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
+    let directories = root.list(pod)?.into_iter().filter(|(_, is_directory)| *is_directory);
+    let named = directories.filter_map(|(name, _)| {
+        // CRI-O's monitor has a cgroup with its container's id.
+        let text = name.to_str().filter(|text| !text.contains("conmon"))?;
+        Some((text.trim_end_matches(".scope").rsplit('-').next()?.to_owned(), pod.join(&name)))
+    });
+    Ok(named.collect())
 }
 
 /// Where the pods cgroup may be, relative to the top, with the configured driver's path first.

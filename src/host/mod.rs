@@ -7,12 +7,14 @@ pub mod machine;
 pub mod memory;
 pub mod mounts;
 pub mod numbers;
+pub mod oom;
 mod open_files;
 mod pids;
 mod pool;
 pub mod processes;
 pub mod root;
 pub mod sampler;
+pub mod stall;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -59,6 +61,11 @@ impl Host {
 
     pub fn root(&self) -> &Root {
         &self.root
+    }
+
+    /// For a file of the kernel that is read again and again.
+    pub fn root_with_open_files(&self) -> Root {
+        self.root.with_open_files(Arc::clone(&self.open_files))
     }
 
     /// The same machine as seen from another root.

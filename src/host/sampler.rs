@@ -18,6 +18,8 @@ pub struct SamplingPlan {
     pub memory: MemoryRules,
     /// For each of `Filesystem::ALL`, where it is or why that is unknown.
     pub disks: [Result<Location, String>; 3],
+    /// The `/proc/PID/cgroup` of the kubelet and of the runtime, if they run and it could be read.
+    pub daemons: [Option<String>; 2],
 }
 
 /// How one reader fared.
@@ -40,8 +42,7 @@ impl Host {
         let cgroups = Path::new("/sys/fs/cgroup");
         let single =
             |name, signal, path, read: fn(&SamplingPlan, &Root) -> Result<Reading, ReadError>| {
-                let (plan, root) =
-                    (Arc::clone(plan), self.root.with_open_files(Arc::clone(&self.open_files)));
+                let (plan, root) = (Arc::clone(plan), self.root_with_open_files());
                 let read = move || Ok(vec![root.retry_uncached(|root| read(&plan, root))?]);
                 (name, vec![signal], self.start(name, path, read))
             };

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 
+use serde::{Deserialize, Serialize};
+
 use super::message::{ActionKind, KubeletAction};
-use super::pod::{ContainerStatus, Pod, PodCondition};
+use super::pod::{Pod, PodCondition};
 
 const EVICTED: &str = "Evicted";
 
@@ -45,15 +47,177 @@ pub fn disruption_target(pod: &Pod) -> Option<&PodCondition> {
         .find(|condition| condition.r#type == "DisruptionTarget" && condition.status == "True")
 }
 
-/// Kubernetes' message on why the pod was stopped or rejected. A plain deletion leaves none.
-pub fn disruption_message(pod: &Pod) -> Option<&String> {
-    let has_reason = pod.is_failed() && !pod.status.reason.is_empty();
-    has_reason.then_some(&pod.status.message).or_else(|| Some(&disruption_target(pod)?.message))
+/// Why a pod or a container died. The names are part of JSON, of metrics and of recordings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DeathCause {
+    NodePressure,
+    StorageLimit,
+    OomLimit,
+    OomNode,
+    /// The kernel killed it, for a limit that cannot be told.
+    Oom,
+    Preempted,
+    Drained,
+    Taint,
+    NodeShutdown,
+    NodeGone,
+    Rejected,
+    #[default]
+    #[serde(other)]
+    Other,
 }
 
-/// When the last instance of the container that the OOM killer ended had started.
-pub fn last_oom_kill(container: &ContainerStatus) -> Option<Timestamp> {
-    container.exits().find(|exit| exit.reason == "OOMKilled")?.started_at
+impl DeathCause {
+    pub const ALL: [Self; 12] = [
+        Self::NodePressure,
+        Self::StorageLimit,
+        Self::OomLimit,
+        Self::OomNode,
+        Self::Oom,
+        Self::Preempted,
+        Self::Drained,
+        Self::Taint,
+        Self::NodeShutdown,
+        Self::NodeGone,
+        Self::Rejected,
+        Self::Other,
+    ];
+
+    pub fn is_oom(self) -> bool {
+        matches!(self, Self::OomLimit | Self::OomNode | Self::Oom)
+    }
+
+    /// From the reason of a pod's status, of its `DisruptionTarget` condition or of an Event.
+    pub fn of_reason(reason: &str) -> Option<Self> {
+        Some(match reason {
+            "PreemptionByScheduler" | "PreemptionByKubeScheduler" | "Preempted" | "Preempting" => {
+                Self::Preempted
+            }
+            "EvictionByEvictionAPI" => Self::Drained,
+            "DeletionByTaintManager" | "TaintManagerEviction" => Self::Taint,
+            "Terminated" | "Shutdown" | "NodeShutdown" => Self::NodeShutdown,
+            "DeletionByPodGC" | "NodeLost" => Self::NodeGone,
+            "NodeAffinity" | "UnexpectedAdmissionError" | "TopologyAffinityError" => Self::Rejected,
+            _ if reason.starts_with("OutOf") => Self::Rejected,
+            _ => return None,
+        })
+    }
+}
+
+impl std::fmt::Display for DeathCause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Whose memory ran out when the OOM killer struck. `OOMKilled` does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OomScope {
+    Container,
+    Pod,
+    /// One of those two, in a pod whose cgroup had gone before it could be read.
+    ContainerOrPod,
+    /// The cgroup of all pods, whose limit is the node's memory less the reservations.
+    Kubepods,
+    Node,
+    /// No pod's process was killed.
+    OutsidePods,
+    #[serde(other)]
+    Unknown,
+}
+
+impl OomScope {
+    pub const ALL: [Self; 7] = [
+        Self::Container,
+        Self::Pod,
+        Self::ContainerOrPod,
+        Self::Kubepods,
+        Self::Node,
+        Self::OutsidePods,
+        Self::Unknown,
+    ];
+
+    pub fn cause(self) -> DeathCause {
+        match self {
+            Self::Container | Self::Pod | Self::ContainerOrPod => DeathCause::OomLimit,
+            Self::Kubepods | Self::Node => DeathCause::OomNode,
+            Self::OutsidePods | Self::Unknown => DeathCause::Oom,
+        }
+    }
+
+    /// What had run out, to follow "because".
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Container => "the container reached its own memory limit",
+            Self::Pod => "the pod as a whole reached its memory limit",
+            Self::ContainerOrPod => "it reached a memory limit of its own",
+            Self::Kubepods => "all pods together used up the node's allocatable memory",
+            Self::Node => "the node ran out of memory",
+            Self::OutsidePods | Self::Unknown => "memory ran out, at its own limit or on the node",
+        }
+    }
+}
+
+impl std::fmt::Display for OomScope {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What stopped a pod or turned it away. A plain deletion leaves none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ending {
+    pub cause: DeathCause,
+    /// What the kubelet's message names as short.
+    pub resource: Option<String>,
+    pub reason: String,
+    pub message: String,
+    pub time: Option<Timestamp>,
+}
+
+impl Ending {
+    pub fn of(pod: &Pod) -> Option<Self> {
+        let (status, target) = (&pod.status, disruption_target(pod));
+        let own = (pod.is_failed() && !status.reason.is_empty())
+            .then_some((&status.reason, &status.message));
+        let said = own.into_iter().chain(target.map(|target| (&target.reason, &target.message)));
+        // What came first is the cause. A drain or the garbage collector may later mark a dead pod too.
+        let ending = said
+            .map(|(reason, message)| Self::told(reason, message, None))
+            .min_by_key(|ending| ending.cause == DeathCause::Other)?;
+        let stopped = pod
+            .containers()
+            .filter_map(|status| status.state.terminated.as_ref()?.finished())
+            .max()
+            .filter(|_| pod.is_failed());
+        let marked = target.and_then(PodCondition::since);
+        Some(Self {
+            time: marked.into_iter().chain(stopped).min().or_else(|| pod.ended()?.try_into().ok()),
+            ..ending
+        })
+    }
+
+    /// From the reason and the message of a status, a condition or an Event.
+    pub fn told(reason: &str, message: &str, time: Option<Timestamp>) -> Self {
+        let action = KubeletAction::parse(message);
+        let cause = match action.as_ref().map(|action| action.kind) {
+            Some(ActionKind::NodePressure) => DeathCause::NodePressure,
+            Some(ActionKind::StorageLimit) => DeathCause::StorageLimit,
+            Some(ActionKind::Rejected) => DeathCause::Rejected,
+            None if message.contains("imminent node shutdown") => DeathCause::NodeShutdown,
+            None if message.contains("in order to admit critical pod") => DeathCause::Preempted,
+            None => DeathCause::of_reason(reason).unwrap_or_default(),
+        };
+        Self {
+            cause,
+            resource: action.and_then(|action| action.resource),
+            reason: format!("{reason:.64}"),
+            message: format!("{message:.1000}"),
+            time,
+        }
+    }
 }
 
 #[cfg(test)]

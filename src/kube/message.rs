@@ -1,5 +1,6 @@
 //! What the kubelet did to a pod, read from the message that it left.
 
+use evictcast_signals::{Quantity, Resource};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -48,6 +49,53 @@ impl KubeletAction {
         Some(Self { kind, resource })
     }
 }
+/// The figures in the kubelet's message on an eviction. Older kubelets give fewer.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MessageFigures {
+    /// The node's threshold, or the pod's own limit.
+    pub level: Option<i64>,
+    pub available: Option<i64>,
+    /// The use and the request of each container that was over its request.
+    pub over_request: Vec<(i64, i64)>,
+}
+
+impl MessageFigures {
+    pub fn parse(message: &str) -> Self {
+        let after = |text: &str, start: &str| {
+            let word = text.split_once(start)?.1.split([' ', ',']).next()?;
+            word.trim_matches(['.', '"']).parse().ok().map(Quantity::value)
+        };
+        let container = |text: &str| {
+            Some((
+                after(text, " was using ")?,
+                after(text, "request is ").or_else(|| after(text, "request of "))?,
+            ))
+        };
+        let levels = [
+            "Threshold quantity: ",
+            "exceeds the limit ",
+            "limit of containers ",
+            "storage limit ",
+        ];
+        Self {
+            level: levels.into_iter().find_map(|start| after(message, start)),
+            available: after(message, "available: "),
+            over_request: message.split("Container ").skip(1).filter_map(container).collect(),
+        }
+    }
+}
+
+/// The resource that an eviction's message names. Kubelets before 1.11 named the filesystem.
+pub fn starved_resource(name: &str) -> Option<Resource> {
+    match name {
+        "memory" => Some(Resource::Memory),
+        "ephemeral-storage" | "nodefs" | "imagefs" => Some(Resource::Storage),
+        "inodes" | "nodefsInodes" | "imagefsInodes" => Some(Resource::Inodes),
+        "pids" => Some(Resource::Pids),
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;

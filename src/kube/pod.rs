@@ -103,6 +103,10 @@ pub struct ContainerStatus {
     pub name: String,
     #[serde(deserialize_with = "or_default")]
     pub state: ContainerState,
+    #[serde(rename = "containerID")]
+    pub container_id: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub restart_count: u32,
     #[serde(deserialize_with = "or_default")]
     last_state: ContainerState,
     pub allocated_resources: Option<Resources>,
@@ -124,6 +128,19 @@ pub struct Terminated {
     pub reason: String,
     pub started_at: Option<Timestamp>,
     finished_at: Option<String>,
+}
+
+impl PodCondition {
+    pub fn since(&self) -> Option<Timestamp> {
+        self.last_transition_time.as_ref()?.parse().ok()
+    }
+}
+
+impl Terminated {
+    /// A container that never ran has the start of 1970 here.
+    pub fn finished(&self) -> Option<Timestamp> {
+        self.finished_at.as_ref()?.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)
+    }
 }
 
 impl ContainerStatus {

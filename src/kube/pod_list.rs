@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::cause::{Cause, disruption_message, last_oom_kill};
+use super::cause::{Cause, Ending};
 use super::json::{self, Document, MAX_PODS, name};
-use super::pod::{Annotations, ContainerStatus, Metadata, Pod, PodStatus};
+use super::pod::{Annotations, ContainerStatus, Metadata, Pod, PodStatus, Terminated};
 use super::pod_spec::PodSpec;
 use crate::base::yaml::{self, Limits, or_default};
 
@@ -27,7 +27,7 @@ pub struct ListedPod {
     pub phase: String,
     pub is_evicted: bool,
     /// Why it was stopped or turned away, if something other than a plain deletion did that.
-    pub disruption: Option<String>,
+    pub ending: Option<Ending>,
     /// The kind and name of the workload that made it.
     pub owner: Option<(String, String)>,
     /// Set once it is being deleted: the time at which its grace period ends.
@@ -42,13 +42,38 @@ pub struct ListedPod {
 pub struct ListedContainer {
     pub name: String,
     pub is_running: bool,
-    /// The start time of the last instance that the OOM killer ended.
-    pub oom_killed: Option<Timestamp>,
-    /// The runtime's ids of its instances that have exited, each with its start.
-    pub dead: Vec<(String, Option<Timestamp>)>,
+    /// The runtime's id of its present instance.
+    pub id: Option<String>,
+    pub restarts: u32,
+    /// Its instances that have exited, the newest first. Kubernetes keeps two at most.
+    pub exits: Vec<ContainerExit>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerExit {
+    pub id: Option<String>,
+    pub code: i64,
+    pub reason: String,
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+}
+
+impl ContainerExit {
+    pub fn is_oom_kill(&self) -> bool {
+        self.reason == "OOMKilled"
+    }
+
+    /// Whether SIGKILL ended it. The kubelet makes up the same code for a container that it has lost.
+    pub fn was_killed(&self) -> bool {
+        self.code == 137 && self.reason != "ContainerStatusUnknown"
+    }
 }
 
 impl ListedPod {
+    pub fn container(&self, name: &str) -> Option<&ListedContainer> {
+        self.containers.iter().find(|status| status.name == name)
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.phase.as_str(), "Succeeded" | "Failed")
     }
@@ -201,7 +226,7 @@ impl From<Pod> for ListedPod {
             pod,
             phase: written.status.phase.clone(),
             is_evicted: written.is_failed() && Cause::of(&written).is_eviction(),
-            disruption: disruption_message(&written).map(|message| format!("{message:.500}")),
+            ending: Ending::of(&written),
             owner: written.owner().workload,
             deadline: metadata.deletion_timestamp,
             has_no_grace: metadata.deletion_grace_period_seconds == Some(0),
@@ -213,17 +238,25 @@ impl From<Pod> for ListedPod {
 
 impl From<&ContainerStatus> for ListedContainer {
     fn from(status: &ContainerStatus) -> Self {
-        let dead = status.exits().filter_map(|exit| {
-            // The id becomes part of a path, so only a plain one is kept.
-            let (_, id) = exit.container_id.as_ref()?.split_once("://")?;
-            let is_plain = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
-            is_plain.then(|| (id.to_owned(), exit.started_at))
-        });
+        // The id becomes part of a path, so only a plain one is kept.
+        let plain = |id: &Option<String>| {
+            let (_, id) = id.as_ref()?.split_once("://")?;
+            (!id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+                .then(|| id.to_owned())
+        };
+        let exit = |exit: &Terminated| ContainerExit {
+            id: plain(&exit.container_id),
+            code: exit.exit_code,
+            reason: format!("{:.64}", exit.reason),
+            started: exit.started_at,
+            finished: exit.finished(),
+        };
         Self {
             name: status.name.clone(),
             is_running: status.state.running.is_some(),
-            oom_killed: last_oom_kill(status),
-            dead: dead.collect(),
+            id: plain(&status.container_id),
+            restarts: status.restart_count,
+            exits: status.exits().map(exit).collect(),
         }
     }
 }

@@ -106,6 +106,7 @@ struct Memory {
     time: Option<Timestamp>,
     available_bytes: Option<Figure>,
     working_set_bytes: Option<Figure>,
+    rss_bytes: Option<Figure>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -299,6 +300,16 @@ impl PodStats {
 
     pub fn memory(&self) -> Option<i64> {
         value(self.memory.working_set_bytes)
+    }
+
+    /// The anonymous memory and the working set of one container, or with no name, of the pod.
+    pub fn memory_of(&self, container: &str) -> [Option<i64>; 2] {
+        let of_container = || {
+            self.containers.iter().find(|stats| stats.name == container).map(|stats| stats.memory)
+        };
+        let memory =
+            if container.is_empty() { self.memory } else { of_container().unwrap_or_default() };
+        [memory.rss_bytes, memory.working_set_bytes].map(value)
     }
 
     pub fn memory_measured(&self) -> Option<Timestamp> {

@@ -8,6 +8,7 @@ use evictcast_signals::{
 };
 
 use super::snapshot::Snapshot;
+use super::thrashing::Thrashing;
 use crate::base::program;
 use crate::clients::agent::{AgentStatus, FindingStatus, ThresholdStatus};
 use crate::discover::kubelet::{KubeletState, Remote};
@@ -16,6 +17,7 @@ use crate::discover::version::KubeletRelease;
 use crate::discover::{Node, disks};
 use crate::findings::{CheckResults, Finding, FindingId, Severity};
 use crate::host::filesystem::Location;
+use crate::host::stall::DAEMONS;
 
 const UNTOLD: &str = "the agent does not say";
 
@@ -28,6 +30,7 @@ pub fn snapshot(status: &AgentStatus, silence: &[FindingId]) -> Result<Snapshot,
     let taken = status.time.map_or_else(SystemTime::now, Into::into);
     let mut snapshot = Snapshot::assessed(node.into(), checked.into(), (sample, Vec::new()), taken);
     status.add_forecasts(&mut snapshot.assessment)?;
+    snapshot.thrashing = thrashing(status);
 
     // Grace periods, minimum reclaim and the transition period rest on a past that only the agent has.
     let seconds = |time: Option<f64>| Duration::try_from_secs_f64(time?).ok();
@@ -53,6 +56,14 @@ pub fn snapshot(status: &AgentStatus, silence: &[FindingId]) -> Result<Snapshot,
         state.clears_in = told.and_then(|told| seconds(told.clears_in_seconds));
     }
     Ok(snapshot)
+}
+
+pub fn thrashing(status: &AgentStatus) -> Thrashing {
+    let stall = |daemon| {
+        let told = status.thrashing.stalls.get(daemon).ok_or(UNTOLD)?;
+        told.ratio.ok_or_else(|| told.reason.clone().unwrap_or_default())
+    };
+    Thrashing::told(DAEMONS.map(stall), status.thrashing.warning)
 }
 
 fn thresholds(status: &AgentStatus) -> impl Iterator<Item = (Signal, &ThresholdStatus)> {

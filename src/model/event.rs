@@ -20,6 +20,7 @@ use crate::pods::limits::LimitKind;
 pub enum EventKind {
     Warning,
     AllClear,
+    LimitWarning,
     Threshold,
     Condition,
     Taint,
@@ -67,7 +68,7 @@ impl EventKind {
                 (false, true, &[])
             }
             Self::ImageGc | Self::ContainerGc | Self::Cleanup => (false, false, &[]),
-            _ => (true, self == Self::Evicted, &[]),
+            _ => (true, matches!(self, Self::Evicted | Self::LimitWarning), &[]),
         }
     }
 
@@ -163,6 +164,9 @@ pub struct Event {
     pub condition: Option<Condition>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
     pub status: Option<EventStatus>,
+    /// For a warning about a limit of a pod's own, `memory` or `storage`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<&'static str>,
     /// For a warning, the time that is expected to be left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds_left: Option<u64>,
@@ -179,7 +183,7 @@ pub struct Event {
 
 impl Event {
     pub fn new(at: i64, kind: EventKind, message: impl Into<String>) -> Self {
-        let (pod, workload, signal, condition, status, seconds_left, fall, why, tie) =
+        let (pod, workload, signal, condition, status, limit, seconds_left, fall, why, tie) =
             Default::default();
         let message = message.into();
         Self {
@@ -190,6 +194,7 @@ impl Event {
             signal,
             condition,
             status,
+            limit,
             seconds_left,
             fall,
             message,

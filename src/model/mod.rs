@@ -12,6 +12,7 @@ pub mod player;
 pub mod ranking;
 pub mod run;
 pub mod snapshot;
+pub mod thrashing;
 pub mod timeline;
 pub mod verdict;
 pub mod what_if;

@@ -10,7 +10,7 @@ use evictcast_signals::{
 
 use crate::base::figures::kept_from_pods;
 use crate::discover::settings::{Overrides, Settings};
-use crate::storage::entry::SettingsEpoch;
+use crate::storage::entry::{SettingsEpoch, TimedSample};
 use crate::storage::settings::RecordedSettings;
 
 /// One kubelet's engine, under the settings of the time with some changes.
@@ -98,6 +98,30 @@ impl Player {
             before.as_ref().is_some_and(|before| before.refusals().contains(refusal))
         };
         self.policy.refusals().iter().find(|refusal| !is_old(refusal))
+    }
+
+    /// Tells the engine of the real kubelet's evictions. Changed settings get only those for
+    /// which they have a threshold that is at least as high and as quick.
+    pub fn note_evictions(&mut self, timed: &TimedSample) {
+        let Some(epoch) = self.epoch.as_ref().filter(|_| !timed.evictions.is_empty()) else {
+            return;
+        };
+        let then =
+            policy_of(&epoch.settings, &Overrides::default()).thresholds(epoch.settings.layout());
+        for &(signal, at) in &timed.evictions {
+            let capacity = timed.sample.get(signal).observation().map_or(0, |seen| seen.capacity);
+            let is_kept = |old: &Threshold| {
+                self.thresholds.iter().any(|new| {
+                    new.signal() == signal
+                        && new.level(capacity) >= old.level(capacity)
+                        && new.grace_period() <= old.grace_period()
+                })
+            };
+            let has_more_room = signal == Signal::AllocatableMemory && self.more_allocatable > 0;
+            if !has_more_room && then.iter().filter(|old| old.signal() == signal).all(is_kept) {
+                self.engine.evicted(at, signal);
+            }
+        }
     }
 
     pub fn assess(&mut self, at: Duration, is_pass: bool, sample: &Sample) -> Assessment {

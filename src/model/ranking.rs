@@ -1,6 +1,6 @@
 //! A node's pods in the order in which its kubelet would evict them, and what will harm them first.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use evictcast_signals::{
@@ -13,11 +13,12 @@ use crate::base::figures::{Margin, observations};
 use crate::discover::reported;
 use crate::kube::pod_list::ListedPod;
 use crate::kube::summary::Summary;
-use crate::pods::ActivePod;
 use crate::pods::advice::{self, Advice};
 use crate::pods::growth::{self, Counting, Fastest};
-use crate::pods::limits::{NearLimit, has_unchecked_limit, near_limits};
+use crate::pods::limits::{OwnLimit, notable};
 use crate::pods::order::{Order, Row, Shortfall};
+use crate::pods::storage_limits::has_unchecked_limit;
+use crate::pods::{ActivePod, active, own_limits};
 
 /// The kubelet's settings, as far as they are known.
 #[derive(Clone, Copy)]
@@ -31,7 +32,7 @@ pub struct Rules<'a> {
 /// What is nearest to harming a pod.
 #[derive(Clone, Copy)]
 pub enum Threat<'r> {
-    OwnLimit(&'r NearLimit<'r>),
+    OwnLimit(&'r OwnLimit<'r>),
     /// A disk that is nearly full and has no threshold. Nothing is evicted, and writes fail.
     UnguardedDisk(Signal, Observation),
     NodeThreshold,
@@ -45,7 +46,7 @@ pub struct EvictionRanking<'a> {
     pub pods: &'a [ActivePod<'a>],
     pub rows: Vec<Row>,
     pub fastest: Fastest,
-    pub near_limits: Vec<NearLimit<'a>>,
+    pub near_limits: Vec<OwnLimit<'a>>,
     unguarded_disk: Option<(Signal, Observation)>,
     /// The signals that have a threshold, and no figure in the summary.
     pub unread_signals: Vec<Signal>,
@@ -60,12 +61,14 @@ pub struct EvictionRanking<'a> {
 
 impl<'a> EvictionRanking<'a> {
     /// With no `signal`, it ranks by the one that the kubelet acts on, or else by the closest.
+    /// `refine` may add to what the summaries say of the pods' own limits.
     pub fn new(
         Rules { policy, has_thresholds, layout }: Rules,
         (earlier, summary): &'a (Option<Summary>, Summary),
-        listed: &[ListedPod],
+        listed: &'a [ListedPod],
         pods: &'a [ActivePod<'a>],
         signal: Option<Signal>,
+        refine: impl FnOnce(&mut [OwnLimit]),
     ) -> Self {
         let (sample, mut notes) = (&reported::sample(Ok(summary)), Vec::new());
         let layout = layout.or(summary.layout).unwrap_or_else(|| {
@@ -86,6 +89,19 @@ impl<'a> EvictionRanking<'a> {
         let known: HashSet<_> = listed.iter().map(|pod| &pod.uid).collect();
         let rules = PodRules::new(policy, layout);
         let order = Order { rules, signal, shortfall };
+        let mut limits = own_limits(&rules, pods, summary.at);
+        if let Some((earlier, (then, now))) =
+            earlier.as_ref().and_then(|earlier| Some((earlier, earlier.at.zip(summary.at)?)))
+        {
+            let before = own_limits(&rules, &active(listed, earlier), earlier.at);
+            let before: HashMap<_, _> = before.iter().map(|limit| (limit.key(), limit)).collect();
+            for limit in &mut limits {
+                before.get(&limit.key()).into_iter().for_each(|earlier| {
+                    limit.compare(earlier, now.duration_since(then).unsigned_abs())
+                });
+            }
+        }
+        refine(&mut limits);
         Self {
             rows: order.rows(pods),
             fastest: growth::fastest(
@@ -96,7 +112,7 @@ impl<'a> EvictionRanking<'a> {
                 earlier.as_ref(),
                 Counting::BeyondNoise,
             ),
-            near_limits: near_limits(&rules, pods),
+            near_limits: notable(limits),
             unguarded_disk: unguarded_disk(sample, &assessment, layout).filter(|_| has_thresholds),
             unread_signals: unread_signals(sample, &assessment),
             unlisted: summary.pods.keys().filter(|uid| !known.contains(uid)).count(),
@@ -128,10 +144,11 @@ impl<'a> EvictionRanking<'a> {
     /// What comes first for the subject, or with none, for any pod. That is whatever has the least
     /// room left. A limit that is passed comes before all else, as it does in the kubelet's pass.
     pub fn threat(&self) -> Threat<'_> {
-        let limit = self.subject.map_or(self.near_limits.first(), |row| self.near_limit(&row));
-        let limit = limit.map(|near| {
-            (if near.is_over() { f64::MIN } else { 1.0 - near.share }, Threat::OwnLimit(near))
-        });
+        let limit =
+            self.subject.map_or(self.near_limits.first().filter(|near| near.is_threat()), |row| {
+                self.near_limit(&row)
+            });
+        let limit = limit.map(|near| (near.room(), Threat::OwnLimit(near)));
         let disk = self
             .unguarded_disk
             .map(|(signal, seen)| (share_free(seen), Threat::UnguardedDisk(signal, seen)));
@@ -186,16 +203,18 @@ impl<'a> EvictionRanking<'a> {
 
     /// Whether a pod goes at the next pass or when the threshold is met, if that is known.
     pub fn must_go(&self, row: &Row) -> Option<bool> {
-        self.near_limit(row).is_some_and(NearLimit::is_over).then_some(true).or(Verdict::of_pod(
+        self.near_limit(row).is_some_and(OwnLimit::is_over).then_some(true).or(Verdict::of_pod(
             &self.order,
             row,
         )
         .must_go())
     }
 
-    /// The fullest of a pod's own limits, if it is near one.
-    pub fn near_limit(&self, row: &Row) -> Option<&NearLimit<'a>> {
-        self.near_limits.iter().find(|near| std::ptr::eq(near.pod, self.pod(row)))
+    /// The most urgent of a pod's own limits, if one threatens it.
+    pub fn near_limit(&self, row: &Row) -> Option<&OwnLimit<'a>> {
+        self.near_limits
+            .iter()
+            .find(|near| near.is_threat() && std::ptr::eq(near.pod, self.pod(row)))
     }
 
     /// What the pod uses, or `None` if the kubelet has no such figure.

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use evictcast_signals::{Assessment, Engine, Reading, Sample, Signal};
 
+use super::thrashing::Thrashing;
 use crate::discover::Node;
 use crate::findings::{self, CheckResults, FindingId};
 use crate::host::sampler::ReaderHealth;
@@ -22,6 +23,9 @@ pub struct Snapshot {
     pub transition_times: Vec<SystemTime>,
     /// The least that each signal had available in the last minute. One sample has no such past.
     pub lowest: BTreeMap<Signal, i64>,
+    pub thrashing: Thrashing,
+    /// What the real kubelet was found to have evicted for since the last sample, and at which engine time.
+    pub evictions: Vec<(Signal, Duration)>,
 }
 
 impl Snapshot {
@@ -47,6 +51,8 @@ impl Snapshot {
             checked,
             transition_times: vec![taken; assessment.conditions.len()],
             lowest: BTreeMap::new(),
+            thrashing: Thrashing::default(),
+            evictions: Vec::new(),
             node,
             sample,
             health,

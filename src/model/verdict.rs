@@ -25,6 +25,8 @@ pub enum Verdict {
     OverLimit,
     /// The threshold is met, but its grace period is not over or no kubelet is known to act on it.
     Pressure(Margin),
+    /// The kubelet or the runtime stalls for memory.
+    Thrashing,
     /// The forecast pages for this signal.
     Imminent(Outlook),
     /// The page is still up, although the fall has slowed or stopped.
@@ -36,7 +38,7 @@ pub enum Verdict {
     Unguarded,
     /// Little headroom is left. For a pod: it goes as soon as the threshold is crossed.
     Close(Margin),
-    /// A pod has used most of a storage limit of its own.
+    /// A pod is near a limit of its own, or heading for one.
     NearLimit,
     /// There is a warning or a critical finding.
     Misconfigured,
@@ -95,6 +97,7 @@ impl Verdict {
             _ if node.host_facts.missing_imagefs.is_some() => Self::Unguarded,
             Some((Phase::Armed, _, margin)) if has_kubelet => Self::Evicting(margin),
             Some((Phase::Armed | Phase::Grace(_), _, margin)) => Self::Pressure(margin),
+            _ if snapshot.thrashing.is_warning == Some(true) => Self::Thrashing,
             _ if let Some(paging) = Self::of_pages(snapshot) => paging,
             None if has_unknown => Self::Unknown(Unchecked::AllThresholds),
             None => Self::Unguarded,
@@ -147,6 +150,7 @@ impl Verdict {
             Self::OverLimit => "over-limit",
             Self::NearLimit => "near-limit",
             Self::Pressure(_) => "pressure",
+            Self::Thrashing => "thrashing",
             Self::Imminent(_) => "imminent",
             Self::StillPaging(_) => "warned",
             Self::Unknown(_) => "unknown",

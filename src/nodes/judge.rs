@@ -17,10 +17,12 @@ use crate::discover::reported::{self, Reports, Route};
 use crate::findings::{CheckResults, Severity};
 use crate::kube::node::NodeObject;
 use crate::kube::pod_list::evicted_by_owner;
+use crate::model::agent_view;
 use crate::model::ranking::{EvictionRanking, Rules, share_free, unguarded_disk};
 use crate::model::snapshot::Snapshot;
 use crate::model::verdict::{LOW_HEADROOM, Unchecked, Verdict, unread_signal};
 use crate::pods;
+use crate::pods::limits::take_from_agent;
 use crate::report::status_json;
 
 /// With less than this share free, a resource counts as full.
@@ -120,6 +122,9 @@ impl NodeResult {
             SystemTime::now(),
             &options.silence,
         );
+        let agent = answers.agent.as_ref().and_then(|status| status.as_ref().ok());
+        snapshot.thrashing = agent.map(agent_view::thrashing).unwrap_or_default();
+        let agents_limits = agent.and_then(|status| status.limits.clone());
         let forecast = answers.agent.map(|status| {
             status?.add_forecasts(&mut snapshot.assessment).map(|()| soonest(&snapshot))
         });
@@ -141,6 +146,7 @@ impl NodeResult {
                 listed,
                 &active,
                 signal,
+                |limits| take_from_agent(limits, agents_limits.as_deref()),
             );
             let is_threatened = signal.is_some()
                 || matches!(
@@ -217,7 +223,7 @@ impl NodeResult {
         match self.verdict() {
             _ if unguarded.is_some_and(|disk| disk.share < FULL) => Danger::Exhausted,
             Verdict::Evicting(_) => Danger::Evicting,
-            Verdict::Pressure(_) => Danger::Pressure,
+            Verdict::Pressure(_) | Verdict::Thrashing => Danger::Pressure,
             _ if has_pressure || self.object.is_not_ready() => Danger::Reported,
             Verdict::Imminent(_) | Verdict::StillPaging(_) => Danger::Imminent,
             Verdict::Close(_) => Danger::Close,

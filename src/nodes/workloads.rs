@@ -25,7 +25,11 @@ pub struct Risk {
     pub threatened: usize,
     /// The nodes on which one of its pods is first in line, however far they are from a threshold.
     pub next_in_line: usize,
+    /// Those that a storage limit or a memory limit of their own threatens.
     pub near_limit: usize,
+    /// How many of those are threatened by a memory limit, and how many have been OOM-killed.
+    near_memory_limit: usize,
+    oom_killed: usize,
     /// On nodes whose kubelet was not read: those that were evicted, and those that request no
     /// memory under MemoryPressure.
     pub evicted: usize,
@@ -44,7 +48,8 @@ impl Workloads {
         for row in &ranking.rows {
             let (is_first, must_go) =
                 (evicts && row.place == Some(1), is_threatened && row.must_go);
-            let is_near = ranking.near_limit(row).is_some();
+            let limit = ranking.near_limit(row);
+            let is_near = limit.is_some();
             if is_first || must_go || is_near {
                 let request = has_requests(ranking.order.signal).then_some(row.ranked.request);
                 let largest = ranking
@@ -58,6 +63,8 @@ impl Workloads {
                     threatened: must_go.into(),
                     next_in_line: is_first.into(),
                     near_limit: is_near.into(),
+                    near_memory_limit: limit.is_some_and(|limit| limit.kind.is_memory()).into(),
+                    oom_killed: limit.is_some_and(|limit| limit.last_kill.is_some()).into(),
                     largest,
                     ..Risk::default()
                 };
@@ -110,6 +117,8 @@ impl Risk {
         self.threatened += other.threatened;
         self.next_in_line += other.next_in_line;
         self.near_limit += other.near_limit;
+        self.near_memory_limit += other.near_memory_limit;
+        self.oom_killed += other.oom_killed;
         self.evicted += other.evicted;
         self.exposed += other.exposed;
         for (resource, &(pods, figures)) in &other.largest {
@@ -135,6 +144,7 @@ impl Risk {
                 (_, None) => format!("uses {} {noun}", show(usage)),
             }
         });
+        let near_storage_limit = self.near_limit - self.near_memory_limit;
         let reasons = [
             if_any(
                 self.next_in_line,
@@ -146,8 +156,16 @@ impl Risk {
             ),
             usage,
             if_any(
-                self.near_limit,
-                format!("{} near or over a storage limit", count(self.near_limit, "pod")),
+                near_storage_limit,
+                format!("{} near or over a storage limit", count(near_storage_limit, "pod")),
+            ),
+            if_any(
+                self.near_memory_limit,
+                format!("{} near a memory limit", count(self.near_memory_limit, "pod")),
+            ),
+            if_any(
+                self.oom_killed,
+                format!("{} OOM-killed already", count(self.oom_killed, "pod")),
             ),
             if_any(
                 self.exposed,

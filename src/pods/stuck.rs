@@ -216,7 +216,9 @@ impl<'a> BlockerChecks<'a, '_> {
         }
         let mut evidence = Vec::new();
         for container in &self.pod.containers {
-            for (id, started) in &container.dead {
+            for (id, started) in
+                container.exits.iter().filter_map(|exit| Some((exit.id.as_ref()?, exit.started)))
+            {
                 let Some(directory) = self.leftovers.container(id)? else { continue };
                 let age = started.map(|started| self.now.duration_since(started).unsigned_abs());
                 let left = age.and_then(|age| ttl.checked_sub(age)).map(|left| {

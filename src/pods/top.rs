@@ -3,9 +3,9 @@
 use evictcast_signals::{Layout, PodRules, Signal};
 
 use super::growth::{self, Counting, Fastest, Growth, GrowthBaseline};
-use super::limits::{NearLimit, near_limits};
+use super::limits::{OwnLimit, notable};
 use super::order::{Order, Row};
-use super::{ActivePod, active};
+use super::{ActivePod, active, own_limits};
 use crate::discover::Node;
 use crate::kube::pod_list::ListedPod;
 use crate::kube::summary::Summary;
@@ -15,9 +15,10 @@ use crate::storage::pods::{PodGrowth, RankedPod, RecordedPods, RecordedRanking};
 const VICTIMS: usize = 3;
 
 pub struct TopPods<'a> {
+    pub rules: PodRules,
     pub pods: Vec<ActivePod<'a>>,
     pub by_signal: Vec<SignalTop>,
-    pub near_limits: Vec<NearLimit<'a>>,
+    pub near_limits: Vec<OwnLimit<'a>>,
     /// How many of the pods could be evicted.
     candidates: usize,
 }
@@ -32,12 +33,14 @@ pub struct SignalTop {
 
 impl<'a> TopPods<'a> {
     /// A recording needs `all_signals`, because a replay may give any signal a threshold.
+    /// `refine` may add to what the summary says of the pods' own limits.
     pub fn find(
         node: &Node,
         pods: &'a [ListedPod],
         summary: &'a Summary,
         baseline: &GrowthBaseline,
         all_signals: bool,
+        refine: impl FnOnce(&mut [OwnLimit]),
     ) -> Self {
         let layout = node.layout().or(summary.layout);
         let rules = PodRules::new(node.policy(), layout.unwrap_or(Layout::Single));
@@ -65,7 +68,9 @@ impl<'a> TopPods<'a> {
             victims.truncate(VICTIMS);
             by_signal.push(SignalTop { signal, has_threshold, victims, fastest });
         }
-        Self { near_limits: near_limits(&rules, &pods), pods, by_signal, candidates }
+        let mut limits = own_limits(&rules, &pods, summary.at);
+        refine(&mut limits);
+        Self { rules, near_limits: notable(limits), pods, by_signal, candidates }
     }
 
     pub fn to_recorded(&self) -> RecordedPods {
@@ -88,6 +93,6 @@ impl<'a> TopPods<'a> {
                 None => rankings.push(RecordedRanking { signals: vec![signal], first, growing }),
             }
         }
-        RecordedPods { candidates: self.candidates, rankings, outcomes: Vec::new() }
+        RecordedPods { candidates: self.candidates, rankings, ..RecordedPods::default() }
     }
 }

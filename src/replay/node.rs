@@ -118,7 +118,12 @@ impl NodeReplay {
                         &mut self.timelines[0];
                     run.has_pods = true;
                     for outcome in &outcomes {
-                        let event = self.pods.event(run.duration, now, outcome, acted.as_ref());
+                        let event = self.pods.event(
+                            run.duration,
+                            now,
+                            (outcome, &recorded.deaths),
+                            acted.as_ref(),
+                        );
                         event.into_iter().for_each(|event| run.record(event));
                     }
                 }
@@ -300,6 +305,7 @@ impl SideTimeline {
     ) -> Assessment {
         let (now, mut sample) = (timed.time.as_second(), timed.sample.clone());
         player.adjust(&mut sample);
+        player.note_evictions(timed);
         let assessment = player.assess(timed.at, timed.is_pass, &sample);
 
         let pages = || paging(&assessment).map(|outlook| outlook.signal.resource());
@@ -310,7 +316,10 @@ impl SideTimeline {
                 Some(lead) if lead > 0 => format!("the warning came {} earlier", span_of(lead)),
                 _ => "no warning came before it".to_owned(),
             };
-        if let Some(signal) = assessment.action.map(|action| action.threshold.signal()) {
+        let evicted_for = timed.evictions.first().map(|(signal, _)| *signal);
+        if let Some(signal) =
+            assessment.action.map(|action| action.threshold.signal()).or(evicted_for)
+        {
             self.acted = Some((now, signal, notice(signal)));
         }
 

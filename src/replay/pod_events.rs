@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 
 use evictcast_signals::{Resource, Signal};
 
-use crate::base::text::{amount, ordinal, span_of};
+use crate::base::text::{amount, bytes, ordinal, span_of};
 use crate::kube::message::{ActionKind, KubeletAction};
 use crate::model::event::{Event, EventKind};
 use crate::pods::growth::noise_floor;
+use crate::storage::death::Death;
 use crate::storage::pods::{PodOutcome, RankedPod, RecordedPods};
 
 /// Older rounds are ignored. An eviction also shows in the pod list within this time.
@@ -69,7 +70,7 @@ impl PodEvents {
         &self,
         at: i64,
         now: i64,
-        outcome: &PodOutcome,
+        (outcome, deaths): (&PodOutcome, &[Death]),
         acted: Option<&LastAction>,
     ) -> Option<Event> {
         let acted = acted.filter(|(then, ..)| now - then <= FRESH_SECONDS);
@@ -87,11 +88,33 @@ impl PodEvents {
             Event { why: Some(why.join("\n")).filter(|why| !why.is_empty()), ..event.about(signal) }
         };
         Some(match outcome {
-            PodOutcome::OomKilled { pod, container } => about(
-                pod,
-                EventKind::OomKilled,
-                &format!("the kernel killed container {container}, which is no eviction"),
-            ),
+            PodOutcome::OomKilled { pod, container } => {
+                let death = deaths.iter().find(|death| death.cause.is_oom() && death.pod() == *pod);
+                let what = if death.is_some_and(|death| death.survived) {
+                    "a process in container"
+                } else {
+                    "container"
+                };
+                let figures =
+                    death.and_then(|death| death.usage.zip(death.limit)).map(|(usage, limit)| {
+                        format!("it last used {} of a limit of {}", bytes(usage), bytes(limit))
+                    });
+                let why = Vec::from_iter(
+                    death
+                        .and_then(|death| death.oom)
+                        .map(|scope| scope.explanation().to_owned())
+                        .into_iter()
+                        .chain(figures),
+                );
+                Event {
+                    why: Some(why.join("\n")).filter(|why| !why.is_empty()),
+                    ..about(
+                        pod,
+                        EventKind::OomKilled,
+                        &format!("the kernel killed {what} {container}, which is no eviction"),
+                    )
+                }
+            }
             PodOutcome::Vanished { pod } => {
                 let said = "left the node while the kubelet was evicting; a DaemonSet removes its evicted pods at once";
                 explained(about(pod, EventKind::Deleted, said), acted?.1)

@@ -10,9 +10,13 @@ use super::node::{filesystems_json, kubelet_json, refusals_json};
 use super::notes;
 use crate::base::terms::{outcome_name, reading_state, threshold_kind, unit};
 use crate::base::text::rfc3339;
-use crate::clients::agent::{FallStatus, ForecastSeconds, SignalStatus, ThresholdStatus};
+use crate::clients::agent::{
+    FallStatus, ForecastSeconds, SignalStatus, StallStatus, ThrashingStatus, ThresholdStatus,
+};
 use crate::host::machine::Machine;
+use crate::host::stall::DAEMONS;
 use crate::model::snapshot::Snapshot;
+use crate::model::thrashing::Thrashing;
 use crate::model::verdict::Verdict;
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
@@ -28,6 +32,7 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
         "signals": signals.collect::<Map<_, _>>(),
         "conditions": conditions.collect::<Map<_, _>>(),
         "filesystems": filesystems_json(&snapshot.node),
+        "thrashing": thrashing(&snapshot.thrashing),
         "findings": snapshot.checked.findings.iter().map(finding_json).collect::<Value>(),
         "refusals": refusals_json(&snapshot.node.refusals),
         "notes": notes(&snapshot.node),
@@ -55,6 +60,17 @@ fn signal(snapshot: &Snapshot, signal: Signal) -> SignalStatus {
         fall: outlook
             .and_then(|outlook| outlook.reason)
             .map(|reason| FallStatus::new(signal, reason)),
+    }
+}
+
+fn thrashing(Thrashing { stalls, is_warning, .. }: &Thrashing) -> ThrashingStatus {
+    let stall = |stall: &Result<f64, String>| StallStatus {
+        ratio: stall.clone().ok(),
+        reason: stall.clone().err(),
+    };
+    ThrashingStatus {
+        warning: *is_warning,
+        stalls: DAEMONS.map(str::to_owned).into_iter().zip(stalls.iter().map(stall)).collect(),
     }
 }
 

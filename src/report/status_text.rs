@@ -12,7 +12,7 @@ use crate::base::table::{
     BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, bar, cell, join_sections, lines, paint,
 };
 use crate::base::terms::{reason_text, threshold_kind, time_left, warning};
-use crate::base::text::{amount, clean, count, span};
+use crate::base::text::{amount, clean, count, sentence, span};
 use crate::findings::{FindingId, Severity};
 use crate::host::machine::Machine;
 use crate::model::snapshot::Snapshot;
@@ -35,7 +35,11 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
         remote.map_or(format!("{} doctor", program::name()), |remote| remote.doctor.clone());
     let more = format!("`{doctor}` explains {}.", count(lesser.len(), "more finding"));
     sections.push(warnings + &lines(DIM, (!lesser.is_empty()).then_some(more)));
-    sections.push(lines(DIM, notes(&snapshot.node)));
+    let stalls = snapshot.thrashing.remark().filter(|_| {
+        Verdict::of_node(snapshot) != Verdict::Thrashing
+            && snapshot.node.kubelet.presence.is_running()
+    });
+    sections.push(lines(DIM, notes(&snapshot.node).into_iter().chain(stalls.map(sentence))));
     join_sections(sections)
 }
 
@@ -55,6 +59,9 @@ fn headline(snapshot: &Snapshot) -> String {
     match Verdict::of_node(snapshot) {
         Verdict::Evicting(margin) => paint(BAD, format!("EVICTING: {}.", place(margin, "below"))),
         Verdict::Pressure(margin) => paint(BAD, format!("PRESSURE: {}.", place(margin, "below"))),
+        Verdict::Thrashing => {
+            paint(BAD, format!("THRASHING: {}.", snapshot.thrashing.remark().unwrap_or_default()))
+        }
         Verdict::Imminent(outlook) => paint(BAD, format!("IMMINENT: {}.", warning(&outlook))),
         Verdict::StillPaging(Outlook { signal, forecast, .. }) => {
             let fall = if forecast.is_some() { "falls only slowly" } else { "has stopped falling" };

@@ -58,8 +58,12 @@ impl<'a> SimulatedAgent<'a> {
         let (mut scrape, now) = (Scrape::of(snapshot), snapshot.assessment.at);
         if let Ok(summary) = self.model.summary() {
             let listed = self.model.listed();
-            let top = TopPods::find(&snapshot.node, &listed, &summary, &self.baseline, false);
-            pods::add_top_pods(&mut scrape, &top, &pods::pod_series(&top));
+            let top =
+                TopPods::find(&snapshot.node, &listed, &summary, &self.baseline, false, |limits| {
+                    self.model.annotate_limits(limits)
+                });
+            pods::add_series(&mut scrape, &pods::pod_series(&top));
+            pods::add_limit_counts(&mut scrape, &top);
         }
         self.add_stuck(&mut scrape, now);
         let help = "How far the scenario has played.";

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictcast_signals::Sample;
+use evictcast_signals::{Sample, Signal};
 use jiff::Timestamp;
 
 use super::pods::RecordedPods;
@@ -39,4 +39,6 @@ pub struct TimedSample {
     pub sample: Sample,
     /// Each signal's lowest value since the last pass. It is set if the samples between are gone.
     pub dip: Option<Sample>,
+    /// What the real kubelet was found to have evicted for since the last sample, and at which engine time.
+    pub evictions: Vec<(Signal, Duration)>,
 }

@@ -1,5 +1,6 @@
 //! Stored samples: the agent's recordings, and CSV files.
 
+pub mod death;
 pub mod entry;
 pub mod pods;
 pub mod recording;

@@ -5,6 +5,8 @@
 use evictcast_signals::Signal;
 use serde::{Deserialize, Serialize};
 
+use super::death::Death;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RecordedPods {
     /// How many pods could be evicted.
@@ -12,6 +14,8 @@ pub struct RecordedPods {
     pub rankings: Vec<RecordedRanking>,
     #[serde(default, rename = "fates", skip_serializing_if = "Vec::is_empty")]
     pub outcomes: Vec<PodOutcome>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deaths: Vec<Death>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -76,7 +76,7 @@ class Packages(unittest.TestCase):
         run("systemd-analyze", "security", "--offline=true", "--threshold=25", unit)
 
     def test_each_command_has_a_man_page_and_is_completed(self) -> None:
-        listing = run(EVICTCAST, "--help").split("Commands:\n")[1].split("\n\n")[0]
+        listing = run(EVICTCAST, "--help").split("Options:\n")[0]
         commands = set(re.findall(r"^  (\w+)", listing, re.MULTILINE)) - {"help"}
         self.assertIn("agent", commands)
         for command in commands:

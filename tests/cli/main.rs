@@ -18,6 +18,7 @@ mod forecast;
 mod kubelet;
 mod kubelet_api;
 mod lab;
+mod own_limits;
 mod platforms;
 mod pods;
 mod pods_agent;

@@ -197,8 +197,8 @@ fn pods_near_their_own_limits_are_shown_with_no_pressure() {
     assert_eq!(
         report(&pods, &summaries, &[])["near_limits"],
         json!([
-            {"namespace": "shop", "name": "over", "kind": "ephemeralpodfs.limit", "part": null, "usage": 1025 * MI, "limit": 1024 * MI},
-            {"namespace": "shop", "name": "near", "kind": "emptydirfs.limit", "part": "scratch", "usage": 80 * MI, "limit": 100 * MI},
+            {"namespace": "shop", "name": "over", "kind": "ephemeralpodfs.limit", "part": null, "usage": 1025 * MI, "limit": 1024 * MI, "seconds_left": null, "warning": false, "resource": "storage", "threat": true, "last_oom_kill": null},
+            {"namespace": "shop", "name": "near", "kind": "emptydirfs.limit", "part": "scratch", "usage": 80 * MI, "limit": 100 * MI, "seconds_left": null, "warning": false, "resource": "storage", "threat": true, "last_oom_kill": null},
         ])
     );
     assert_eq!(

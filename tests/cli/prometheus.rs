@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::kubelet::{MI, kubelet_with, list, pod, stats, summary};
+use crate::kubelet::{MI, kubelet, list, pod, stats, summary};
 use crate::run::{Outcome, Served, eventually, program};
 use crate::tree::Tree;
 
@@ -48,16 +48,26 @@ fn full_scrape() -> String {
     let tree = Tree::with_kubelet(config).disk(1, "/var/lib/containerd", "xfs");
     let name = "a\"b\\c\nd";
     let stuck = json!({"metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}});
-    let pods = list([pod(name, json!({"limits": {"ephemeral-storage": "1Mi"}}), stuck)]);
+    let victim = pod(name, json!({"limits": {"ephemeral-storage": "1Mi", "memory": "1Mi"}}), stuck);
     let growing = std::sync::atomic::AtomicI64::new(1);
-    let url = kubelet_with(pods, move || {
-        let size = growing.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        summary(
-            jiff::Timestamp::now(),
-            6144,
-            [stats(name, size, json!({"ephemeral-storage": {"usedBytes": MI}}))],
-        )
+    let url = kubelet(None, move |head| match head.split(' ').nth(1) {
+        Some("/pods") => {
+            let drained = json!({"status": {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}]}});
+            let late = (growing.load(std::sync::atomic::Ordering::Relaxed) > 1)
+                .then(|| pod("late", json!({}), drained));
+            (200, list([victim.clone()].into_iter().chain(late)).to_string())
+        }
+        Some("/stats/summary") => {
+            let size = growing.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+            let used = json!({"ephemeral-storage": {"usedBytes": MI}, "containers": [{"name": "app", "memory": {"rssBytes": MI - 1}}]});
+            (200, summary(jiff::Timestamp::now(), 6144, [stats(name, size, used)]).to_string())
+        }
+        _ => (404, String::new()),
     });
+    let tree = tree
+        .file("/proc/vmstat", "oom_kill 0\n")
+        .file("/proc/100/cgroup", "0::/kubelet\n")
+        .file("/sys/fs/cgroup/kubelet/memory.pressure", "full avg10=0.00\n");
     let tree = tree.file(format!("/{name}/pods/uid-{name}/etc-hosts"), "");
     let record = format!("--record={}", tree.at("/recording").display());
     let agent = tree.agent(&[&format!("--root-dir=/{name}"), &url, &record]);
@@ -87,8 +97,14 @@ fn promtool_finds_nothing_to_complain_of() {
 #[test]
 fn the_manual_lists_exactly_the_metrics_that_exist() {
     let scrape = &*FULL_SCRAPE;
-    let families =
-        scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
+    // A limit's warning takes minutes to build up, and the demo has had hours.
+    let demo = Served::start(Command::new(crate::run::BINARY).arg("demo"), "listening on");
+    let simulated = eventually("the demo", || {
+        Some(demo.get("/nodes/batch-1/metrics")).filter(|(code, _)| *code == 200)
+    })
+    .1;
+    let lines = scrape.lines().chain(simulated.lines().filter(|line| line.contains("pod_limit_")));
+    let families = lines.filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let generic = |name: &str| match name.rsplit_once('_') {
         _ if let Some((stem, _)) =
             name.strip_suffix("_per_second").and_then(|rest| rest.rsplit_once('_')) =>

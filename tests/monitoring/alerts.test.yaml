@@ -356,3 +356,41 @@ tests:
               summary: An agent measures something else than its kubelet does.
               description: memory.available on off differs from the kubelet's figure by 2% of its capacity.
               runbook_url: docs/runbooks.md#evictcastdisagreeswithkubelet
+
+  - name: a pod's own limit reaches its team, and the node's OOM killer and thrashing reach the node's
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_pod_limit_warning{node="a",namespace="shop",pod="cart-1",owner_kind="Deployment",owner_name="cart",limit="containermemory.limit",part="app"}', values: _ 1 1}
+      - {series: 'evictcast_pod_limit_seconds{node="a",namespace="shop",pod="cart-1",limit="containermemory.limit",part="app"}', values: _ 420 360}
+      - {series: 'evictcast_oom_kills_total{node="a",scope="kubepods"}', values: 0 0 1}
+      - {series: 'evictcast_oom_kills_total{node="own",scope="container"}', values: 0 4 9}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",namespace="shop",pod="web",cause="oom-node",culprit="batch/etl"}', values: _ _ 100}
+      - {series: 'evictcast_thrashing{node="a"}', values: 0 0 1}
+    alert_rule_test:
+      - {alertname: PodLimitImminent, eval_time: 0m}
+      - {alertname: NodeOutOfMemory, eval_time: 1m}
+      - {alertname: NodeThrashing, eval_time: 1m}
+      - alertname: PodLimitImminent
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, namespace: shop, pod: cart-1, owner_kind: Deployment, owner_name: cart, limit: containermemory.limit, part: app}
+            exp_annotations:
+              summary: A pod is about to meet a limit of its own.
+              description: "shop/cart-1 is about to be OOM-killed at its memory limit (app). Time left: 7m 0s."
+              runbook_url: docs/runbooks.md#podlimitimminent
+      - alertname: NodeOutOfMemory
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a}
+            exp_annotations:
+              summary: The OOM killer struck before the kubelet could evict.
+              description: "a ran out of memory for its pods. Killed: shop/web. Culprit: batch/etl."
+              runbook_url: docs/runbooks.md#nodeoutofmemory
+      - alertname: NodeThrashing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a}
+            exp_annotations:
+              summary: A node stalls for memory, and may go NotReady before it evicts anything.
+              description: The kubelet or the runtime on a stalls for memory.
+              runbook_url: docs/runbooks.md#nodethrashing

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::kubelet::{kubelet_with, list, pod, stats, summary};
+use crate::kubelet::{kubelet, list, pod, stats, summary};
 use crate::run::{Outcome, Served, eventually, program};
 use crate::shipped::{DASHBOARDS, filled, items, parsed, path, queries, word};
 use crate::tree::Tree;
@@ -21,11 +22,36 @@ struct Fleet {
 
 impl Fleet {
     fn start(binary: &Path) -> Self {
-        let url = kubelet_with(list([pod("cart", json!({}), json!({}))]), || {
-            summary(jiff::Timestamp::now(), 6143, [stats("cart", 40, json!({}))])
+        // One pod is near its memory limit, and another is evicted after the first round.
+        let rounds = AtomicUsize::new(0);
+        let url = kubelet(None, move |head| match head.split(' ').nth(1) {
+            Some("/pods") => {
+                let evicted = json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "Usage of EmptyDir volume"}});
+                let late = (rounds.fetch_add(1, Ordering::Relaxed) > 0)
+                    .then(|| pod("late", json!({}), evicted));
+                (
+                    200,
+                    list(
+                        [pod("cart", json!({"limits": {"memory": "42Mi"}}), json!({}))]
+                            .into_iter()
+                            .chain(late),
+                    )
+                    .to_string(),
+                )
+            }
+            Some("/stats/summary") => {
+                let used =
+                    json!({"containers": [{"name": "app", "memory": {"rssBytes": 40 << 20}}]});
+                (200, summary(jiff::Timestamp::now(), 6143, [stats("cart", 40, used)]).to_string())
+            }
+            _ => (404, String::new()),
         });
         let (whole, blind) =
             (Tree::with_kubelet(""), Tree::with_kubelet("").remove("/proc/meminfo"));
+        let whole = whole
+            .file("/proc/vmstat", "oom_kill 0\n")
+            .file("/proc/100/cgroup", "0::/kubelet\n")
+            .file("/sys/fs/cgroup/kubelet/memory.pressure", "full avg10=0.00\n");
         let servers = [Served::demo(), whole.agent(&[&url]), blind.agent(&[])];
 
         // The shipped job, with what pod discovery would find given as static targets.
@@ -108,6 +134,9 @@ fn every_query_returns_data_and_heeds_the_variables() {
         "Agreement with the kubelet A",
         "Blind spots A",
         "Conditions over time B",
+        "Deaths A",
+        "OOM kills A",
+        "Stalls for memory A",
     ];
     assert_eq!(needs_real_agent, expected.map(String::from).into());
     let victim = r#"evictcast_pod_eviction_rank{instance="real",namespace="shop",pod="cart"}"#;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::fit::Point;
-use super::page::Page;
+use super::page::{NODE_PATIENCE, Page};
 use super::prospect::{Prospect, Target, recent_fall};
 use super::situation::Situation;
 use super::trend::Trend;
@@ -21,6 +21,8 @@ pub struct Forecaster {
     passes: Option<[Duration; 2]>,
     trends: [Trend; SIGNAL_COUNT],
     pages: [Option<Page>; SIGNAL_COUNT],
+    /// The signals for which the kubelet has evicted since the last pass.
+    evicted: [bool; SIGNAL_COUNT],
 }
 
 pub struct Prediction {
@@ -33,6 +35,11 @@ impl Forecaster {
     /// For an engine whose clock started this much later.
     pub fn shifted(self, later: Duration) -> Self {
         Self { shift: self.shift.saturating_add(later), ..self }
+    }
+
+    /// An eviction is cause for a page at the next pass, whatever the samples showed.
+    pub fn evicted(&mut self, signal: Signal) {
+        self.evicted[signal as usize] = true;
     }
 
     /// Learns from a pass, and raises or drops pages.
@@ -50,7 +57,10 @@ impl Forecaster {
             }
         }
 
-        let (mut prediction, due) = self.survey(&situation);
+        let (mut prediction, mut due) = self.survey(&situation);
+        for (due, has_evicted) in due.iter_mut().zip(std::mem::take(&mut self.evicted)) {
+            *due |= has_evicted;
+        }
         for &signal in Signal::ALL {
             let index = signal as usize;
             let shares = || {
@@ -142,6 +152,7 @@ impl Forecaster {
                     grace,
                     grace_left,
                     is_paging: self.pages[signal as usize].is_some(),
+                    patience: NODE_PATIENCE,
                 }
                 .prospect()?;
                 if outlook.forecast.is_none_or(|soonest| outcome.expected < soonest.expected) {

@@ -6,10 +6,13 @@
 //! 2. [`habits`] remembers the falls that the signal came back from.
 //! 3. [`prospect`] aims the falls at one level, and [`page`] says which are worth a page.
 //! 4. [`forecaster`] does that for every threshold of the [`situation`], and keeps the pages.
+//!
+//! [`limit`] does the same for one use and a limit of a pod's own.
 
 mod fit;
 pub mod forecaster;
 mod habits;
+pub mod limit;
 mod page;
 mod prospect;
 pub mod situation;

@@ -11,10 +11,12 @@ const NOTICE: f64 = 600.0;
 const NEAR: f64 = 0.1;
 const NOTICE_PER_SECOND: f64 = 0.1;
 const MOST_NOTICE: f64 = 1800.0;
-/// Further off than that, a fall must outlast an ordinary start-up, and be half done.
+/// Further off than that, a fall must outlast an ordinary start-up.
 const START_UP: f64 = 210.0;
-/// A fall must go on for no more than this many times as long as it has so far.
-const TRUST: f64 = 0.8;
+/// A page wakes someone, so a node's fall must have gone most of the way.
+pub const NODE_PATIENCE: Patience = Patience { time: 0.8, distance: 1.0 };
+/// A pod's own limit is only a ticket, and its leaks are short, so it is warned of sooner.
+pub const LIMIT_PATIENCE: Patience = Patience { time: 2.0, distance: 2.0 };
 /// A smaller fall is the wandering of a node that sits still, unless it is twice what is left.
 const LEAST_FALL: f64 = 0.03;
 /// This much of the node's deepest burst is taken off the headroom, as one may come at any time.
@@ -34,17 +36,30 @@ const DIPS: f64 = 2.0;
 /// It then stays for this long in any case.
 const HOLD: Duration = Duration::from_secs(300);
 
+/// How much of a fall may still lie ahead, as a multiple of what has been seen of it.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    time: f64,
+    distance: f64,
+}
+
 /// Whether one fit is cause for a page, when it gives this much time.
-pub fn is_due(approach: &Approach, left: f64, headroom: f64, capacity: f64) -> bool {
+pub fn is_due(
+    approach: &Approach,
+    left: f64,
+    headroom: f64,
+    capacity: f64,
+    patience: Patience,
+) -> bool {
     let Approach { fit, dips, lasted, fallen, burst, .. } = *approach;
     let margin = BURST_WEIGHT * burst;
     let with_burst = left - margin / fit.rate;
     let is_soon = match headroom - margin <= NEAR * capacity {
         true => with_burst <= MOST_NOTICE.min(NOTICE + NOTICE_PER_SECOND * lasted),
-        false => with_burst <= NOTICE && lasted >= START_UP && dips <= fallen,
+        false => with_burst <= NOTICE && lasted >= START_UP && dips <= patience.distance * fallen,
     };
     let is_large = fallen >= (LEAST_FALL * capacity).min(2.0 * headroom);
-    is_soon && is_large && left <= FURTHEST && dips / fit.rate <= TRUST * lasted
+    is_soon && is_large && left <= FURTHEST && dips / fit.rate <= patience.time * lasted
 }
 
 /// How many fits must agree. Near the level, where noise can pass for a fall, it takes more.

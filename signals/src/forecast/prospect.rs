@@ -23,6 +23,7 @@ pub struct Target<'a> {
     /// What is left of the grace period, if the threshold is met.
     pub grace_left: Option<Duration>,
     pub is_paging: bool,
+    pub patience: page::Patience,
 }
 
 #[derive(Clone, Copy)]
@@ -102,7 +103,7 @@ impl Target<'_> {
             crossing: forecast(times(dips), Duration::ZERO),
             outcome: forecast(times(distance), self.grace),
             reason: reason(Cause::SteadyFall, [fallen, lasted, fit.rate], self.headroom()),
-            is_due: page::is_due(approach, left, self.headroom(), self.capacity),
+            is_due: page::is_due(approach, left, self.headroom(), self.capacity, self.patience),
         }
     }
 }

@@ -68,6 +68,12 @@ impl EvictionManager {
         }
     }
 
+    /// The real kubelet met a threshold of this condition at that time.
+    pub fn note_met(&mut self, at: Duration, condition: Condition) {
+        let last_met = &mut self.conditions[condition as usize].last_met;
+        *last_met = Some(at).max(*last_met);
+    }
+
     /// Moves the thresholds and the conditions. Nothing else changes them.
     pub fn pass(&mut self, now: Duration, sample: &Sample) {
         for timer in &mut self.thresholds {

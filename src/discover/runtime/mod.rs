@@ -33,6 +33,15 @@ impl RuntimeKind {
             Self::Crio => "/var/lib/containers/storage",
         }
     }
+    /// The name of its daemon's process.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Docker => "dockerd",
+            Self::Containerd => "containerd",
+            Self::Crio => "crio",
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Docker => "docker",

@@ -187,7 +187,14 @@ impl Fleet {
             for index in (0..figures.grid.points).filter(|index| figures.has(*index)) {
                 let (time, sample) = (figures.grid.timestamp(index), figures.sample(index));
                 let at = Duration::from_secs(time.as_second().unsigned_abs());
-                let sample = TimedSample { time, at, is_pass: true, sample, dip: None };
+                let sample = TimedSample {
+                    time,
+                    at,
+                    is_pass: true,
+                    sample,
+                    dip: None,
+                    evictions: Vec::new(),
+                };
                 take(Entry::Sample(sample.into()));
             }
             approximate.extend(figures.approximate);

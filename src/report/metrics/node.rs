@@ -4,6 +4,7 @@ use evictcast_signals::{Filesystem, Key, Origin};
 
 use super::Scrape;
 use crate::discover::kubelet::KubeletState;
+use crate::host::stall::DAEMONS;
 use crate::model::snapshot::Snapshot;
 
 pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
@@ -42,6 +43,14 @@ pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
         let labels = [("id", finding.id.name()), ("severity", finding.severity.name())];
         scrape.add("finding", "A fault in how the node is set up.", &labels, 1.0);
     }
+
+    for (daemon, stall) in DAEMONS.into_iter().zip(&snapshot.thrashing.stalls) {
+        let help = "The share of the last 10 s in which the daemon's cgroup did nothing but wait for memory.";
+        scrape.add("memory_stall_ratio", help, &[("daemon", daemon)], stall.clone().ok());
+    }
+    let help =
+        "Whether the kubelet or the runtime stalls for memory. Without PSI there is no series.";
+    scrape.add("thrashing", help, &[], snapshot.thrashing.is_warning.map(f64::from));
 
     let is_hidden = matches!(node.kubelet.presence, KubeletState::Hidden(_));
     let settings = ("settings", node.policy().doubt().is_none() && !is_hidden, None);

@@ -1,18 +1,25 @@
 //! The metrics that need the kubelet's API: victims, limits, stuck pods and agreement.
 
+use std::collections::BTreeMap;
+
 use evictcast_signals::Signal;
 
 use super::Scrape;
 use crate::base::terms::unit;
+use crate::kube::cause::DeathCause;
 use crate::kube::pod_list::ListedPod;
 use crate::pods::ActivePod;
-use crate::pods::limits::NearLimit;
+use crate::pods::blame::culprit_name;
+use crate::pods::limits::{NEAR, OwnLimit};
 use crate::pods::order::{Row, has_requests};
 use crate::pods::stuck::{Blocker, Terminating};
 use crate::pods::top::{SignalTop, TopPods};
+use crate::storage::death::Death;
 
-/// The storage limits that are exported.
+/// How many storage limits, memory limits and warnings are exported, of each.
 const LIMITS: usize = 10;
+/// How many deaths are.
+const DEATHS: usize = 20;
 
 /// One series that names a pod. Pods come and go, so the agent limits how many are new.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,27 +46,139 @@ impl PodSeries {
     }
 }
 
+/// The most important come first.
 pub fn pod_series(top: &TopPods) -> Vec<PodSeries> {
-    let help =
-        "Use as a share of a storage limit that is nearly reached. Above 1 the pod is evicted.";
-    let near_limit = |NearLimit { pod, limit, share, .. }: &NearLimit| {
-        let labels = [("limit", limit.label), ("part", limit.name)];
-        let series = PodSeries::new("pod_storage_limit_ratio".into(), help, pod, &labels, *share);
-        PodSeries { is_in_alerts: true, ..series }
+    let warnings = top
+        .near_limits
+        .iter()
+        .filter(|limit| limit.is_warning)
+        .take(LIMITS)
+        .flat_map(limit_warning);
+    let ratios = |is_memory| {
+        let near = top.near_limits.iter().filter(move |limit| {
+            limit.kind.is_memory() == is_memory && limit.share() >= Some(NEAR)
+        });
+        near.take(LIMITS).filter_map(limit_ratio)
     };
     let guarded = top.by_signal.iter().filter(|signal_top| signal_top.has_threshold);
     let victims = guarded.flat_map(|signal_top| victims(signal_top, &top.pods));
-    top.near_limits.iter().take(LIMITS).map(near_limit).chain(victims).collect()
+    warnings.chain(ratios(false)).chain(victims).chain(ratios(true)).collect()
 }
 
-/// `series` is the part of [`pod_series`] that may be exported.
-pub fn add_top_pods(scrape: &mut Scrape, top: &TopPods, series: &[PodSeries]) {
+fn limit_ratio(limit: &OwnLimit) -> Option<PodSeries> {
+    let help = match limit.kind.is_memory() {
+        true => {
+            "What the kernel cannot reclaim, as a share of a memory limit that is nearly reached."
+        }
+        false => {
+            "Use as a share of a storage limit that is nearly reached. Above 1 the pod is evicted."
+        }
+    };
+    let (name, labels) = (
+        format!("pod_{}_limit_ratio", limit.kind.noun()),
+        [("limit", limit.kind.label()), ("part", limit.part)],
+    );
+    Some(PodSeries {
+        is_in_alerts: !limit.kind.is_memory(),
+        ..PodSeries::new(name, help, limit.pod, &labels, limit.share()?)
+    })
+}
+
+/// A pod with no owner stands for itself.
+fn owner_labels<'a>(
+    owner: &'a Option<(String, String)>,
+    pod: &'a str,
+) -> [(&'static str, &'a str); 2] {
+    let (kind, name) = owner.as_ref().map_or(("Pod", pod), |(kind, name)| (kind, name));
+    [("owner_kind", kind), ("owner_name", name)]
+}
+
+fn limit_warning(limit: &OwnLimit) -> impl Iterator<Item = PodSeries> {
+    let labels = [
+        [("limit", limit.kind.label()), ("part", limit.part)],
+        owner_labels(&limit.pod.owner, &limit.pod.name),
+    ]
+    .concat();
+    let new = |name: &str, help, value| PodSeries {
+        is_in_alerts: true,
+        ..PodSeries::new(name.to_owned(), help, limit.pod, &labels, value)
+    };
+    let left = limit.time_left.map(|left| {
+        new(
+            "pod_limit_seconds",
+            "The time until a pod that is warned of meets a limit of its own.",
+            left.get().as_secs_f64(),
+        )
+    });
+    [new("pod_limit_warning", "A pod is about to meet a limit of its own.", 1.0)]
+        .into_iter()
+        .chain(left)
+}
+
+/// One series for each death. `deaths` has the newest first. Rejections come last, since they come in storms.
+pub fn death_series<'a>(deaths: impl Iterator<Item = &'a Death>) -> Vec<PodSeries> {
+    let mut deaths = Vec::from_iter(deaths);
+    deaths.sort_by_key(|death| death.cause == DeathCause::Rejected);
+    let series = |death: &Death| {
+        let own = [
+            ("namespace", death.namespace.clone()),
+            ("pod", death.name.clone()),
+            ("container", death.container.clone().unwrap_or_default()),
+            ("cause", death.cause.to_string()),
+            ("resource", death.resource.clone().unwrap_or_default()),
+            ("signal", death.signal.clone().unwrap_or_default()),
+            ("culprit", culprit_name(death).unwrap_or_default()),
+        ];
+        let owner =
+            owner_labels(&death.owner, &death.name).map(|(name, value)| (name, value.to_owned()));
+        Some(PodSeries {
+            name: "pod_death_timestamp_seconds".to_owned(),
+            help: "When a pod or a container died, for the deaths of the last 15 minutes.",
+            labels: own.into_iter().chain(owner).collect(),
+            value: death.time?.as_second() as f64,
+            is_in_alerts: death.cause != DeathCause::Rejected,
+        })
+    };
+    deaths.into_iter().take(DEATHS).filter_map(series).collect()
+}
+
+pub fn add_death_counts(scrape: &mut Scrape, counts: &BTreeMap<DeathCause, u64>) {
+    for cause in DeathCause::ALL {
+        let count = counts.get(&cause).copied().unwrap_or(0);
+        scrape.add(
+            "deaths_total",
+            "Pods and containers that have died, by cause.",
+            &[("cause", &cause.to_string())],
+            count as f64,
+        );
+    }
+}
+
+pub fn add_series(scrape: &mut Scrape, series: &[PodSeries]) {
     for PodSeries { name, help, labels, value, .. } in series {
         let labels: Vec<_> = labels.iter().map(|(name, value)| (*name, value.as_str())).collect();
         scrape.add(name, help, &labels, *value);
     }
-    let help = "Storage limits of pods that are 80% used or more.";
-    scrape.add("pods_near_storage_limit", help, &[], top.near_limits.len() as f64);
+}
+
+pub fn add_limit_counts(scrape: &mut Scrape, top: &TopPods) {
+    let near = top
+        .near_limits
+        .iter()
+        .filter(|limit| !limit.kind.is_memory() && limit.share() >= Some(NEAR));
+    scrape.add(
+        "pods_near_storage_limit",
+        "Storage limits of pods that are 80% used or more.",
+        &[],
+        near.count() as f64,
+    );
+    let warnings = top.near_limits.iter().filter(|limit| limit.is_warning);
+    scrape.add(
+        "pod_limit_warnings",
+        "Limits of pods' own that are about to be met.",
+        &[],
+        warnings.count() as f64,
+    );
 }
 
 fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {

@@ -2,20 +2,19 @@
 
 use evictcast_signals::{Observation, Quantity, Resource, Signal};
 
-use super::show;
+use super::{limits, show};
 use crate::base::figures::{Margin, percent_full};
 use crate::base::terms::threshold_kind;
-use crate::base::text::{amount, bytes, count, list, ordinal};
+use crate::base::text::{amount, count, list, ordinal};
 use crate::model::ranking::{EvictionRanking, Threat};
 use crate::model::verdict::Verdict;
-use crate::pods::advice::{Advice, with_margin};
-use crate::pods::limits::{Holder, LimitKind, NearLimit};
+use crate::pods::advice::Advice;
 use crate::pods::order::Row;
 
 /// The first line, and the lines that explain it.
 pub fn headline(ranking: &EvictionRanking) -> (String, Vec<String>) {
     match (ranking.threat(), ranking.subject) {
-        (Threat::OwnLimit(near), _) => own_limit(near),
+        (Threat::OwnLimit(near), _) => limits::headline(near),
         (Threat::UnguardedDisk(signal, seen), _) => unguarded_disk(signal, seen),
         (Threat::NodeThreshold, subject) => {
             let advice = ranking.advice.iter().flat_map(advice_lines).collect();
@@ -136,53 +135,6 @@ fn advice_lines(advice: &Advice) -> Vec<String> {
         ));
     }
     lines
-}
-
-pub fn holder_name(holder: Holder) -> String {
-    match holder {
-        Holder::Volume(name) => format!("the volume {name}"),
-        Holder::Layer(name) => format!("the writable layer of {name}"),
-        Holder::Logs(name) => format!("the logs of {name}"),
-    }
-}
-
-fn own_limit(near: &NearLimit) -> (String, Vec<String>) {
-    let (pod, used, limit) = (near.pod, bytes(near.limit.usage), bytes(near.limit.limit.value()));
-    let first = match near.is_over() {
-        true => format!(
-            "{pod} is evicted at the next pass: it uses {used} of storage, over its own limit of {limit}."
-        ),
-        false => format!(
-            "{pod} uses {used} of its own storage limit of {limit}, and is evicted if it passes that."
-        ),
-    };
-    let (setting, origin) = match (near.kind(), &near.set_by()[..]) {
-        (LimitKind::EmptyDir, _) => (
-            "sizeLimit",
-            format!("The limit is the sizeLimit of the emptyDir {}.", near.limit.name),
-        ),
-        (LimitKind::Container, names) => {
-            ("ephemeral-storage limit", format!("The container {} sets the limit.", list(names)))
-        }
-        (LimitKind::Pod, [name]) => (
-            "ephemeral-storage limit",
-            format!(
-                "The container {name} sets the limit, and the whole pod's use counts against it."
-            ),
-        ),
-        (LimitKind::Pod, names) => (
-            "sum of the ephemeral-storage limits",
-            format!("The limit is the sum of those of the containers {}.", list(names)),
-        ),
-    };
-    let holder = near.holder.map(|(holder, held)| {
-        format!("The largest part is {}, with {}.", holder_name(holder), bytes(held))
-    });
-    let enough = Quantity::bytes(with_margin(near.limit.usage.max(near.limit.limit.value())));
-    let advice = format!(
-        "Raise the {setting} to {enough} or more, or write less. No request or priority helps."
-    );
-    (first, [origin].into_iter().chain(holder).chain([advice]).collect())
 }
 
 fn unguarded_disk(signal: Signal, seen: Observation) -> (String, Vec<String>) {

@@ -1,6 +1,7 @@
 //! What `evictcast pods` prints.
 
 mod headline;
+mod limits;
 pub mod order_json;
 pub mod order_text;
 pub mod terminating;

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::headline::{headline, holder_name};
+use super::headline::headline;
+use super::limits::{self, holder_name};
 use super::why;
 use crate::base::terms::{threshold_kind, unit};
 use crate::model::ranking::{EvictionRanking, Threat};
@@ -25,17 +26,7 @@ pub fn render(ranking: &EvictionRanking) -> Value {
             "freed": freed(&ranking.rows),
         })
     });
-    let near_limits = ranking.near_limits.iter().map(|near| {
-        json!({
-            "namespace": near.pod.namespace,
-            "name": near.pod.name,
-            "kind": near.limit.label,
-            "part": Some(near.limit.name).filter(|name| !name.is_empty()),
-            "usage": near.limit.usage,
-            "limit": near.limit.limit.value(),
 
-        })
-    });
     json!({
         "verdict": ranking.verdict().name(),
         "threat": threat_json(ranking),
@@ -51,7 +42,7 @@ pub fn render(ranking: &EvictionRanking) -> Value {
         "threshold": threshold,
         "pods": ranking.rows.iter().map(|row| row_json(ranking, row)).collect::<Value>(),
         "fastest_growing": growth_json(ranking),
-        "near_limits": near_limits.collect::<Value>(),
+        "near_limits": ranking.near_limits.iter().map(limits::json).collect::<Value>(),
         "advice": advice_json(ranking),
         "notes": ranking.notes,
     })
@@ -63,7 +54,7 @@ fn threat_json(ranking: &EvictionRanking) -> Value {
             let largest = near
                 .holder
                 .map(|(holder, bytes)| json!({"name": holder_name(holder), "usage": bytes}));
-            json!({"kind": "storage-limit", "pod": near.pod.to_string(), "set_by": near.set_by(), "largest_part": largest})
+            json!({"kind": format!("{}-limit", near.kind.noun()), "pod": near.pod.to_string(), "set_by": near.set_by(), "largest_part": largest})
         }
         Threat::UnguardedDisk(signal, _) => {
             json!({"kind": "unguarded-disk", "signal": signal.name()})

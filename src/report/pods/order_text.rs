@@ -3,15 +3,15 @@
 use evictcast_signals::Resource;
 
 use super::headline::{headline, node_state};
-use super::{show, why};
+use super::{limits, show, why};
 use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines};
 
-use crate::base::text::{bytes, clean, count, ordinal, span};
+use crate::base::text::{clean, count, ordinal, span};
 use crate::model::ranking::EvictionRanking;
 use crate::model::verdict::Verdict;
 
 use crate::pods::growth::{Fastest, Growth};
-use crate::pods::limits::{LimitKind, NearLimit};
+use crate::pods::limits::OwnLimit;
 use crate::pods::order::{freed, has_requests};
 
 pub fn render(ranking: &EvictionRanking) -> String {
@@ -19,7 +19,7 @@ pub fn render(ranking: &EvictionRanking) -> String {
         lead(ranking),
         victim_and_cause(ranking),
         table(ranking),
-        limits(ranking),
+        limits::table(&ranking.near_limits),
         lines(DIM, &ranking.notes),
     ])
 }
@@ -85,7 +85,7 @@ fn table(ranking: &EvictionRanking) -> String {
         let style = if row.place.is_some() { PLAIN } else { DIM };
         let name_style = match Verdict::of_pod(&ranking.order, row) {
             Verdict::Evicting(_) => BAD,
-            _ if ranking.near_limit(row).is_some_and(NearLimit::is_over) => BAD,
+            _ if ranking.near_limit(row).is_some_and(OwnLimit::is_over) => BAD,
             Verdict::Close(_) => CAUTION,
             _ => style,
         };
@@ -132,28 +132,4 @@ fn cut(ranking: &EvictionRanking, taken: usize) -> String {
         }
         _ => format!("once the threshold is crossed, {pods} would go, freeing {amount}"),
     }
-}
-
-fn limits(ranking: &EvictionRanking) -> String {
-    if ranking.near_limits.is_empty() {
-        return String::new();
-    }
-    let mut table = Table::new(&["POD", "STORAGE", ">USE", ">LIMIT", ""]);
-    for near in &ranking.near_limits {
-        let (name, limit) = (near.limit.name, near.limit.limit.value());
-        let part = match near.kind() {
-            LimitKind::EmptyDir => format!("emptyDir {name}"),
-            LimitKind::Container => format!("container {name}"),
-            LimitKind::Pod => "whole pod".to_owned(),
-        };
-        let state = match near.is_over() {
-            true => cell(BAD, "over: evicted at the next pass"),
-            false => cell(CAUTION, format!("{:.0}% used", (near.share * 100.0).floor())),
-        };
-        let [pod, part, used, limit] =
-            [near.pod.to_string(), part, bytes(near.limit.usage), bytes(limit)]
-                .map(|text| cell(PLAIN, text));
-        table.row([pod, part, used, limit, state]);
-    }
-    format!("Near a limit of their own, which evicts with no node pressure:\n{}", table.render())
 }

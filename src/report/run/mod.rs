@@ -73,6 +73,7 @@ pub fn outcome(run: &Run) -> Vec<String> {
         phrases.push(format!("{name} for {} in {episodes}", span_of(pressure.seconds)));
     }
     for (number, noun, rest) in [
+        (run.count(EventKind::LimitWarning), "limit warning", ""),
         (run.count(EventKind::DiskFull), "disk", " filled up"),
         (run.count(EventKind::VolumeFull), "volume", " filled up"),
         (run.count(EventKind::Rejected), "pod", " rejected"),

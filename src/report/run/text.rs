@@ -21,7 +21,7 @@ pub fn render(run: &Run) -> String {
     for (event, reasons) in &highlights {
         let style = match event.kind {
             kind if kind.is_harm() => BAD,
-            EventKind::Warning => CAUTION,
+            EventKind::Warning | EventKind::LimitWarning => CAUTION,
             _ if event.starts_pressure() => CAUTION,
             _ => PLAIN,
         };

@@ -29,3 +29,9 @@ pods:
       memory: 1Gi
       inodes: {grows: {by: 16k, every: 1m}}
       pids: 4
+  - name: exporter
+    controller: deployment
+    priority: 200
+    limits: {memory: 256Mi}
+    use:
+      memory: {0s: 6Mi, grows: {by: 2Mi, every: 1m}}

@@ -63,7 +63,7 @@ fn pod_stats(pod: &Pod) -> Option<Value> {
     let containers = spec.containers.iter().zip(&usage.containers).map(|(container, used)| {
         json!({
             "name": container.name,
-            "memory": {"workingSetBytes": used.memory},
+            "memory": {"workingSetBytes": used.memory, "rssBytes": used.memory.min(pod.held.anonymous)},
             "rootfs": disk(used.layer),
             "logs": disk(used.logs),
         })
@@ -74,7 +74,7 @@ fn pod_stats(pod: &Pod) -> Option<Value> {
     Some(json!({
         "podRef": {"uid": pod.id.to_string()},
         "startTime": time(pod.admitted),
-        "memory": {"workingSetBytes": usage.memory},
+        "memory": {"workingSetBytes": usage.memory, "rssBytes": pod.held.anonymous},
         "process_stats": {"process_count": usage.processes},
         "containers": containers.collect::<Value>(),
         "volume": volumes.collect::<Value>(),

@@ -34,6 +34,8 @@ pub struct Load {
     /// Its peak of unreclaimable memory, if that is the same at all times.
     pub steady_peak: Option<i64>,
     pub has_storage_limit: bool,
+    /// Whether it has a limit of either kind, and a use that can move towards it.
+    pub has_limit_to_watch: bool,
 }
 
 impl Load {
@@ -64,7 +66,8 @@ impl Load {
                 }
                 false => scenario.node.memory / 2,
             });
-        Self {
+        let mut built = Self {
+            has_limit_to_watch: false,
             wanted: curves.map(|(_, curve)| curve.at(0, 0)),
             varying: curves
                 .into_iter()
@@ -79,7 +82,10 @@ impl Load {
                 .then(|| load.memory.peak(0, 0, None)),
             has_storage_limit: pod.volumes.iter().any(|volume| volume.size_limit.is_some())
                 || pod.containers.iter().any(|container| container.limits.storage.is_some()),
-        }
+        };
+        built.has_limit_to_watch =
+            !built.varying.is_empty() && (built.has_storage_limit || built.memory_limit < i64::MAX);
+        built
     }
 
     /// The emptyDir's use follows the pod's age. Everything else follows the container's.

@@ -9,6 +9,7 @@ mod disks;
 mod explain;
 mod kubelet;
 mod lifecycle;
+mod limits;
 mod load;
 mod memory;
 mod pod;
@@ -194,6 +195,9 @@ impl<'a> Model<'a> {
         }
         for pod in self.pods.iter_mut().filter(|pod| is_housekeeping || pod.seen.is_none()) {
             pod.refresh_stats(now, self.periods.volumes);
+        }
+        if is_housekeeping {
+            self.watch_limits();
         }
         self.report_full_disks();
         if now == self.next_pass {

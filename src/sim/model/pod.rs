@@ -6,6 +6,7 @@ use super::disks::{Disks, bytes};
 use super::load::{Load, Part};
 use crate::base::text;
 use crate::model::event::{Event, EventKind};
+use crate::pods::limit_watch::LimitWatch;
 use crate::sim::scenario::node::Places;
 use crate::sim::scenario::workload::Workload;
 
@@ -29,6 +30,7 @@ pub struct Pod<'a> {
     pub held: Holdings,
     pub load: Load,
     pub seen: Option<LastStats>,
+    pub limits: LimitWatch,
 }
 
 /// What the kubelet last read.
@@ -102,6 +104,7 @@ impl<'a> Pod<'a> {
             backoff: 0,
             held: Holdings::default(),
             seen: None,
+            limits: LimitWatch::default(),
         }
     }
 

@@ -48,6 +48,9 @@ enum Body {
         signals: Vec<Value>,
         /// How far below this pass's figure each signal has been since the last pass.
         dips: Vec<u64>,
+        /// The signals that the kubelet had evicted for, each with its time in the form of `at`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        evicted: Vec<(String, u64)>,
     },
     Sample(Vec<Value>),
     Pods(RecordedPods),
@@ -112,7 +115,14 @@ impl Record {
         let signals = values(&timed.sample);
         let body = match timed.is_pass {
             true => {
-                Body::Pass { signals, dips: SIGNALS.map(|signal| dip(signal).unwrap_or(0)).into() }
+                let evicted = timed.evictions.iter().map(|(signal, at)| {
+                    (signal.to_string(), at.as_nanos().try_into().unwrap_or(u64::MAX))
+                });
+                Body::Pass {
+                    signals,
+                    dips: SIGNALS.map(|signal| dip(signal).unwrap_or(0)).into(),
+                    evicted: evicted.collect(),
+                }
             }
             false => Body::Sample(signals),
         };
@@ -154,17 +164,17 @@ impl Record {
 
     pub fn into_entry(self, with_dips: bool) -> Option<Entry> {
         let (time, at) = (Timestamp::from_millisecond(self.t).ok()?, Duration::from_nanos(self.at));
-        let timed = |is_pass, sample, dip| {
-            Entry::Sample(Box::new(TimedSample { time, at, is_pass, sample, dip }))
+        let timed = |is_pass, sample, dip, evictions| {
+            Entry::Sample(Box::new(TimedSample { time, at, is_pass, sample, dip, evictions }))
         };
         Some(match self.body {
             Body::Settings { agent, epoch, node, in_force } => {
                 Entry::Settings(SettingsEpoch { agent, epoch, node, settings: Arc::new(in_force) })
             }
             Body::Damage => Entry::SettingsMayBeLost,
-            Body::Sample(values) => timed(false, sample(values), None),
+            Body::Sample(values) => timed(false, sample(values), None, Vec::new()),
             Body::Pods(recorded) => Entry::Pods(time, recorded),
-            Body::Pass { signals, dips } => {
+            Body::Pass { signals, dips, evicted } => {
                 let sample = sample(signals);
                 let dip = (with_dips && dips.iter().any(|dip| *dip > 0)).then(|| {
                     let mut lowest = sample.clone();
@@ -176,7 +186,10 @@ impl Record {
                     }
                     lowest
                 });
-                timed(true, sample, dip)
+                let evictions = evicted.iter().filter_map(|(name, at)| {
+                    Some((Signal::named(name)?, Duration::from_nanos(*at)))
+                });
+                timed(true, sample, dip, evictions.collect())
             }
         })
     }

@@ -31,7 +31,6 @@ makeIPTablesUtilChains: false
 tlsCertFile: {CERT}
 tlsPrivateKeyFile: {KEY}
 evictionPressureTransitionPeriod: 25s
-volumeStatsAggPeriod: 10s
 """
 
 Process = subprocess.Popen[str]

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -17,7 +18,7 @@ from guest.cluster import Cluster
 from guest.machine import Machine
 from guest.recorder import Recorder
 from guest.system import sh, wait_for, write
-from guest.web import API_SERVER, KUBELET, agent_status, api, request
+from guest.web import AGENT, API_SERVER, KUBELET, agent_deaths, agent_status, api, request
 from guest.workload import Workload
 
 ROOT_DIR = "/var/lib/kubelet"
@@ -115,7 +116,10 @@ class Lab:
 
         Pods that the last case left are still there.
         """
-        text = f"{daemons.BASE_CONFIG}cgroupDriver: {self.machine.driver}\n{config.lstrip()}"
+        text = f"{daemons.BASE_CONFIG}cgroupDriver: {self.machine.driver}\n"
+        if "volumeStatsAggPeriod" not in config:
+            text += "volumeStatsAggPeriod: 10s\n"
+        text += config.lstrip()
         write(daemons.CONFIG_PATH, text)
         about = {"machine": dataclasses.asdict(self.machine), "config": text, "flags": list(flags)}
         write(self.case.folder / "run.json", json.dumps(about | self.versions, indent=1) + "\n")
@@ -166,6 +170,8 @@ class Lab:
         priority: int | str = 0,
         empty_dir: dict[str, str] | None = None,
         host_path: str | None = None,
+        restart_policy: str = "Never",
+        owner: tuple[str, str] | None = None,
     ) -> Workload:
         """Starts a pod that takes orders. `priority` is a number, or the name of a class."""
         if isinstance(priority, int) and priority:
@@ -176,8 +182,11 @@ class Lab:
                 api("/apis/scheduling.k8s.io/v1/priorityclasses", body)
         created = self.workloads[name] = Workload(name, self.record)
         resources = {"requests": requests, "limits": limits}
-        spec = {"priorityClassName": priority or None}
+        spec = {"priorityClassName": priority or None, "restartPolicy": restart_policy}
         pod = workload.manifest(name, resources, empty_dir or {}, spec)
+        if owner:
+            reference = {"apiVersion": "v1", "kind": owner[0], "name": owner[1], "uid": owner[1]}
+            pod["metadata"]["ownerReferences"] = [reference | {"controller": True}]
         if host_path:
             pod["spec"]["volumes"].append({"name": "host", "hostPath": {"path": host_path}})
             mounts = pod["spec"]["containers"][0]["volumeMounts"]
@@ -220,6 +229,22 @@ class Lab:
         output = self.outputs[label] = json.loads(done.stdout) if done.stdout else None
         self.record("command", label=label, code=done.returncode, output=output, log=done.stderr)
         return output
+
+    def keep_remains(self) -> None:
+        """Saves what the deaths have left: the pods, the Events, and the agent's account."""
+        objects = {kind: api(f"/api/v1/{kind}") for kind in ("pods", "events")}
+        for kind, listed in objects.items():
+            for item in listed["items"]:
+                item["metadata"].pop("managedFields", None)
+            write(self.case.folder / f"left-{kind}.json", json.dumps(listed))
+        metrics = request(AGENT, "/metrics").read().decode().splitlines()
+        counted = [line for line in metrics if re.match("evictcast_(oom_kills|pod_death)", line)]
+        deaths = [death | {"scene": None} for death in agent_deaths()]
+        self.record("deaths", deaths=deaths, series=counted)
+
+    def wait_death(self, name: str, timeout: float = 150) -> None:
+        """Waits until the agent has seen this pod's death."""
+        wait_for(name, lambda: any(death["name"] == name for death in agent_deaths()), timeout, 2)
 
     def wait_passes(self, count: int) -> None:
         target = self.case.passes + count

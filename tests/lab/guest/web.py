@@ -47,3 +47,7 @@ def api(path: str, body: Any = None, method: str | None = None) -> Any:
 
 def agent_status() -> Any:
     return json.load(request(AGENT, "/api/v1/status"))
+
+
+def agent_deaths() -> Any:
+    return json.load(request(AGENT, "/api/v1/deaths"))["deaths"]

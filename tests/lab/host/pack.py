@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 KEPT_WHOLE = ("run.json", "configz.json", "timeline.jsonl", "agent.log")
+COMPRESSED = ("eviction.log", "snapshot.json", "left-pods.json", "left-events.json", "scrapes.prom")
 
 
 def lines(path: Path) -> list[Any]:
@@ -36,6 +37,10 @@ def sample(answer: Any) -> Any:
             name: condition["status"] for name, condition in status["conditions"].items()
         }
         answer["imminent"] = [name for name, signal in signals if signal.get("imminent")]
+        warned = (limit for limit in status.get("limits") or [] if limit["warning"])
+        answer["limit_warnings"] = [limit["name"] for limit in warned]
+        answer["thrashing"] = status["thrashing"]["warning"]
+        answer["stalls"] = [stall["ratio"] for stall in status["thrashing"]["stalls"].values()]
         answer["findings"] = [finding["id"] for finding in status["findings"]]
     return answer
 
@@ -52,7 +57,9 @@ def pack(raw: Path, packed: Path) -> None:
     for name in KEPT_WHOLE:
         if (raw / name).exists():
             shutil.copyfile(raw / name, packed / name)
-    for name in ("eviction.log", "snapshot.json"):
+    if (raw / "recording").exists():
+        shutil.copytree(raw / "recording", packed / "recording")
+    for name in COMPRESSED:
         if (raw / name).exists():
             compress(packed / f"{name}.gz", (raw / name).read_text())
     write_lines(packed / "agent.jsonl.gz", map(sample, lines(raw / "agent.jsonl")))

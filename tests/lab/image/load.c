@@ -2,6 +2,7 @@
  * out each line appended to it and then adds one byte to FILE.ack:
  *
  *   anon MIB             hold this much anonymous memory in all
+ *   child MIB            take this much in a child process, which then stays
  *   threads N            hold at least this many extra threads
  *   processes N          hold at least this many child processes
  *   allocate PATH MIB    reserve disk blocks without writing them
@@ -40,6 +41,12 @@ static void hold_memory(long mib) {
         chunks[held++] = mmap(NULL, MIB, PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     while (held > mib && held > 0) munmap(chunks[--held], MIB);
+}
+
+static void hold_in_child(long mib) {
+    if (fork() != 0) return;
+    hold_memory(mib);
+    idle(NULL);
 }
 
 static void hold_threads(long count) {
@@ -88,6 +95,7 @@ static void carry_out(const char *line) {
     char verb[16], path[256];
     long n;
     if (sscanf(line, "anon %ld", &n) == 1) hold_memory(n);
+    else if (sscanf(line, "child %ld", &n) == 1) hold_in_child(n);
     else if (sscanf(line, "threads %ld", &n) == 1) hold_threads(n);
     else if (sscanf(line, "processes %ld", &n) == 1) hold_processes(n);
     else if (sscanf(line, "files %255s %ld", path, &n) == 2) create_files(path, n);

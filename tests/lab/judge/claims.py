@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from judge import drills, proxy
+from judge import deaths, drills, proxy
 from judge.conditions import kubelets_changes
 from judge.kubelet_log import Pass
 from judge.recording import Recording
@@ -184,6 +184,8 @@ BY_CASE: dict[str, Callable[[Recording], Claims]] = {
     "allocatable": allocatable,
     "containerd_fixed": fixed,
     "containerd_unwatched": unwatched,
+    "deaths_v1": deaths.innocent_victim,
+    "deaths_v2": deaths.innocent_victim,
     "docker_fixed": fixed,
     "docker_unwatched": unwatched,
     "drill_crossing": drills.crossing,
@@ -192,14 +194,19 @@ BY_CASE: dict[str, Callable[[Recording], Claims]] = {
     "leak": leak,
     "memory_v1": soft_then_hard,
     "memory_v2": soft_then_hard,
+    "node_oom": deaths.node_oom,
     "nodefs_ext4": nodefs_ext4,
     "nodefs_xfs": nodefs_xfs,
+    "oom_kills": deaths.oom_kills,
+    "oom_kills_v1": deaths.oom_kills,
+    "own_limits": deaths.own_limits,
     "pids": pids,
     "proxy": proxy.claims,
     "stuck_pods": stuck_pods,
     "survival": survival,
     "survival_memory": survival,
     "swap": swap,
+    "thrashing": deaths.thrashing,
 }
 
 

@@ -1,0 +1,159 @@
+//! What each pod has used in the last hour, so that a death can be explained when it comes.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use evictcast_signals::{Filesystem, PodRules, Quantity, Resource, Sample, Signal, Version};
+
+use super::ActivePod;
+use super::blame::{LOOK_BACK, SKEW};
+use super::memory_limits::pod_limit;
+use crate::storage::death::{Curve, ScenePod};
+
+/// The other signals charge a pod with the same as one of these.
+const CHARGES: [Signal; 6] = [
+    Signal::Memory,
+    Signal::NodefsBytes,
+    Signal::NodefsInodes,
+    Signal::ImagefsBytes,
+    Signal::ImagefsInodes,
+    Signal::Pids,
+];
+/// Every round is kept for this many seconds, and after that one in each `STEP`.
+const DETAILED: i64 = 180;
+const STEP: i64 = 115;
+/// Where pods come and go quickly, those that left longest ago are forgotten first.
+const MAX_PODS: usize = 1000;
+
+#[derive(Default)]
+pub struct UseHistory {
+    node: Track<{ Signal::ALL.len() }>,
+    pods: BTreeMap<String, PodTrack>,
+}
+
+struct PodTrack {
+    /// Without the request and the limit, which are here for memory and for storage.
+    pod: ScenePod,
+    requests: [i64; 2],
+    limits: [i64; 2],
+    uses: Track<{ CHARGES.len() }>,
+}
+
+/// Unix seconds, each with its figures. Seven digits are enough, and NaN stands for no figure.
+struct Track<const N: usize>(VecDeque<(i64, [f32; N])>);
+
+impl<const N: usize> Default for Track<N> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<const N: usize> Track<N> {
+    fn push(&mut self, now: i64, figures: [Option<i64>; N]) {
+        let mut kept = i64::MIN;
+        self.0.retain(|(at, _)| {
+            let stays = (now - LOOK_BACK - 2 * SKEW..now).contains(at)
+                && (now - at < DETAILED || *at >= kept.saturating_add(STEP));
+            kept = if stays { *at } else { kept };
+            stays
+        });
+        self.0.push_back((
+            now,
+            figures.map(|figure| figure.map_or(f32::NAN, |figure| figure as f32)),
+        ));
+    }
+
+    #[expect(clippy::cast_possible_truncation, reason = "the figures came from whole numbers")]
+    fn curve(&self, index: usize) -> Curve {
+        self.0
+            .iter()
+            .filter(|(_, figures)| !figures[index].is_nan())
+            .map(|(at, figures)| (*at, figures[index] as i64))
+            .collect()
+    }
+
+    fn last(&self) -> i64 {
+        self.0.back().map_or(0, |(at, _)| *at)
+    }
+}
+
+impl UseHistory {
+    pub fn push(
+        &mut self,
+        now: i64,
+        sample: &Sample,
+        (rules, version): (&PodRules, Version),
+        pods: &[ActivePod],
+    ) {
+        self.node.push(
+            now,
+            std::array::from_fn(|index| {
+                Some(sample.get(Signal::ALL[index]).observation()?.available)
+            }),
+        );
+        for ActivePod { listed, stats, usage } in pods {
+            let (Some(stats), Some(usage), spec) = (stats, usage, &listed.pod) else { continue };
+            let track = self.pods.entry(listed.uid.clone()).or_insert_with(|| PodTrack {
+                pod: ScenePod {
+                    namespace: listed.namespace.clone(),
+                    name: listed.name.clone(),
+                    owner: listed.owner.clone(),
+                    priority: Some(spec.priority),
+                    is_exempt: spec.is_exempt(version),
+                    ..ScenePod::default()
+                },
+                requests: [0; 2],
+                limits: [0; 2],
+                uses: Track::default(),
+            });
+            let storage_limit = spec
+                .containers
+                .iter()
+                .filter_map(|container| container.limits.storage)
+                .map(Quantity::value)
+                .fold(0, i64::saturating_add);
+            track.requests = [Resource::Memory, Resource::Storage]
+                .map(|resource| spec.request(resource, version));
+            track.limits = [pod_limit(spec).unwrap_or(0), storage_limit];
+            track.uses.push(
+                now,
+                CHARGES.map(|signal| {
+                    stats.has_figure(signal.resource()).then(|| rules.charge(signal, spec, usage))
+                }),
+            );
+        }
+        let mut seen: Vec<i64> = self.pods.values().map(|track| track.uses.last()).collect();
+        seen.sort_unstable();
+        let oldest = seen
+            .len()
+            .checked_sub(MAX_PODS)
+            .map_or(i64::MIN, |excess| seen[excess])
+            .max(now - LOOK_BACK);
+        self.pods.retain(|_, track| track.uses.last() >= oldest);
+    }
+
+    pub fn available(&self, signal: Signal) -> Curve {
+        self.node.curve(signal as usize)
+    }
+
+    /// Every pod, with the curve of what it is charged with under this signal.
+    pub fn pods(&self, signal: Signal) -> Vec<ScenePod> {
+        let is_alike = |other: &Signal| {
+            other.resource() == signal.resource()
+                && (other.filesystem() == Some(Filesystem::Imagefs))
+                    == (signal.filesystem() == Some(Filesystem::Imagefs))
+        };
+        let Some(index) = CHARGES.iter().position(is_alike) else { return Vec::new() };
+        let of_resource = |both: [i64; 2]| match signal.resource() {
+            Resource::Memory => Some(both[0]),
+            Resource::Storage => Some(both[1]),
+            _ => None,
+        };
+        let describe = |track: &PodTrack| ScenePod {
+            request: of_resource(track.requests),
+            limit: of_resource(track.limits),
+            curve: track.uses.curve(index),
+            ..track.pod.clone()
+        };
+        self.pods.values().map(describe).collect()
+    }
+}

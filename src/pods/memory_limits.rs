@@ -1,0 +1,104 @@
+//! A pod's memory limits, which the kernel kills for.
+//!
+//! They are judged by what the kernel cannot reclaim. In the kubelet's summary that is the RSS and
+//! the emptyDirs in memory. The cgroups also show `/dev/shm` and the kernel's own memory.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::{Pod, Quantity, Resources, Role};
+use jiff::{SignedDuration, Timestamp};
+
+use super::ActivePod;
+use super::limits::{Holder, LimitKind, OwnLimit, PastKill};
+use crate::kube::pod_list::ListedContainer;
+
+const RECENT: SignedDuration = SignedDuration::from_hours(1);
+
+fn limit(limits: &Resources) -> Option<i64> {
+    limits.memory.map(Quantity::value).filter(|limit| *limit > 0)
+}
+
+/// The limit of the pod's cgroup, after `ResourceConfigForPod`. It has none unless every container has.
+pub fn pod_limit(pod: &Pod) -> Option<i64> {
+    let of_containers = || {
+        let (mut lasting, mut largest_init) = (0_i64, 0);
+        for container in &pod.containers {
+            let limit = limit(&container.limits)?;
+            if container.role == Role::Init {
+                largest_init = largest_init.max(limit)
+            } else {
+                lasting = lasting.saturating_add(limit)
+            }
+        }
+        Some(lasting.max(largest_init)).filter(|limit| *limit > 0)
+    };
+    Some(
+        limit(&pod.limits)
+            .or_else(of_containers)?
+            .saturating_add(limit(&pod.overhead).unwrap_or(0)),
+    )
+}
+
+/// The pod's own limit comes first, and then those of its containers.
+pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a>> {
+    let (listed, pod) = (active.listed, &active.listed.pod);
+    let volumes = active.usage.iter().flat_map(|usage| pod.volumes.iter().zip(&usage.volumes));
+    let in_memory: Vec<_> = volumes
+        .filter(|(volume, _)| volume.in_memory)
+        .map(|(volume, used)| (Holder::Volume(&volume.name), used.bytes))
+        .collect();
+    let is_alone =
+        pod.containers.iter().filter(|container| container.role != Role::Init).count() == 1;
+    let describe = |kind, part: &'a str, limit| {
+        let [anonymous, working_set] =
+            active.stats.map_or([None; 2], |stats| stats.memory_of(part));
+        // A tmpfs is charged to the container that wrote it, which only the cgroups show.
+        let volumes = if part.is_empty() || is_alone { &in_memory[..] } else { &[] };
+        let usage = anonymous
+            .map(|bytes| volumes.iter().fold(bytes, |sum, (_, bytes)| sum.saturating_add(*bytes)));
+        OwnLimit {
+            includes_cache: usage.is_none() && working_set.is_some(),
+            holder: volumes
+                .iter()
+                .copied()
+                .max_by_key(|(_, bytes)| *bytes)
+                .filter(|(_, bytes)| Some(*bytes) > anonymous),
+            last_kill: listed.container(part).and_then(|status| last_kill(status, now)),
+            ..OwnLimit::new(listed, kind, part, limit, usage.or(working_set))
+        }
+    };
+    // The sum of the containers' limits comes first only through a tmpfs, which outlives its writer.
+    let whole = pod_limit(pod).filter(|_| {
+        limit(&pod.limits).is_some() || pod.volumes.iter().any(|volume| volume.in_memory)
+    });
+    let has_finished = |name: &str| {
+        listed.container(name).is_some_and(|status| {
+            !status.is_running && status.exits.first().is_some_and(|exit| exit.code == 0)
+        })
+    };
+    let containers = pod.containers.iter().filter(|container| !has_finished(&container.name));
+    let containers = containers.filter_map(|container| {
+        Some(describe(LimitKind::ContainerMemory, &container.name, limit(&container.limits)?))
+    });
+    whole
+        .map(|limit| describe(LimitKind::PodMemory, "", limit))
+        .into_iter()
+        .chain(containers)
+        .collect()
+}
+
+fn last_kill(status: &ListedContainer, now: Option<Timestamp>) -> Option<PastKill> {
+    let time = status.exits.first().filter(|exit| exit.is_oom_kill())?.finished;
+    let is_recent = !status.is_running
+        || time.zip(now).is_none_or(|(time, now)| now.duration_since(time) < RECENT);
+    Some(PastKill { restarts: status.restarts, time, is_recent })
+}
+
+/// Replaces the kubelet's figures with the cgroups' own, which are by pod uid and container name.
+pub fn take_from_kernel(limits: &mut [OwnLimit], unreclaimable: &BTreeMap<(String, String), i64>) {
+    for limit in limits.iter_mut().filter(|limit| limit.kind.is_memory()) {
+        if let Some(bytes) = unreclaimable.get(&(limit.pod.uid.clone(), limit.part.to_owned())) {
+            (limit.usage, limit.includes_cache) = (Some(*bytes), false);
+        }
+    }
+}
