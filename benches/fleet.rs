@@ -193,10 +193,23 @@ fn main() -> ExitCode {
     }
     let (_, tenth) = replay(server, "node-0[0-4].", &home);
     let (time, memory) = (whole / alone, peak as f64 / tenth as f64);
+    let began = Instant::now();
+    let period = [
+        format!("--since={START}"),
+        format!("--until={}", START + WEEK),
+        format!("--prometheus=http://{server}"),
+    ];
+    assert_eq!(Outcome::of(run::measured().arg("recommend").args(period)).code, 0);
+    let advising = began.elapsed().as_secs_f64() / (whole / f64::from(ROUNDS));
+    println!("recommend takes {advising:.2} times as long as replay (target: at most 2)");
     println!("replay takes {time:.2} times as long as its queries alone (target: at most 1.5)");
     println!(
         "{NODES} nodes peak at {} MiB, {memory:.2} times a tenth of them (target: at most 1.5)",
         peak >> 10
     );
-    if time <= 1.5 && memory <= 1.5 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if time <= 1.5 && memory <= 1.5 && advising <= 2.0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

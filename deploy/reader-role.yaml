@@ -1,4 +1,4 @@
-# What `nodes`, `--node` and `simulate --from-node` need. They only read. docs/cluster.md says what
+# What `nodes`, `why`, `--node` and `simulate --from-node` need. They only read. docs/cluster.md says what
 # each right is for. Bind the role to those who may have it:
 #   kubectl create clusterrolebinding evictcast-reader --clusterrole=evictcast-reader --group=GROUP
 apiVersion: rbac.authorization.k8s.io/v1
@@ -11,6 +11,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [get, list]
+  # Only for `why`.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # Whoever may get nodes/proxy can also run commands in any container.
   - apiGroups: [""]
     resources: [nodes/proxy]

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
+use crate::base::window::{When, Window};
 use crate::discover::settings::Overrides;
 use crate::host::machine::Machine;
 use crate::kube::pod_list;
@@ -19,7 +20,6 @@ use crate::model::ranking::{EvictionRanking, Rules};
 use crate::model::snapshot::Snapshot;
 use crate::pods;
 use crate::replay::node::NodeReplay;
-use crate::replay::window::{When, Window};
 use crate::report::metrics::Scrape;
 use crate::report::pods::{order_json, order_text};
 

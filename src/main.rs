@@ -9,6 +9,7 @@ mod discover;
 #[cfg(all(feature = "drill", target_os = "linux"))]
 mod drill;
 mod findings;
+mod fleet;
 #[cfg(test)]
 mod fuzz;
 mod host;
@@ -18,6 +19,7 @@ mod model;
 mod nodes;
 mod platform;
 mod pods;
+mod recommend;
 #[cfg(test)]
 mod recorded;
 mod replay;
@@ -27,6 +29,7 @@ mod storage;
 #[cfg(test)]
 mod testing;
 mod usage;
+mod why;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -9,4 +9,5 @@ pub mod progress;
 pub mod table;
 pub mod terms;
 pub mod text;
+pub mod window;
 pub mod yaml;

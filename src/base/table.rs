@@ -55,6 +55,11 @@ impl Table {
         self.row([cell(PLAIN, name), cell(CAUTION, format!("unknown: {why}"))]);
     }
 
+    /// The rows without their styles, the headings first.
+    pub fn texts(&self) -> Vec<Vec<&str>> {
+        self.rows.iter().map(|row| row.iter().map(|cell| cell.1.as_str()).collect()).collect()
+    }
+
     pub fn render(&self) -> String {
         let columns = self.right_aligned.len();
         let runs_on = |row: &[Cell], column| row.len() < columns && column + 1 == row.len();

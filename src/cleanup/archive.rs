@@ -11,9 +11,9 @@ use serde_json::value::RawValue;
 
 use crate::base::failure::Failure;
 use crate::clients::cluster::progress::Progress;
+use crate::kube::pod_list::ARCHIVED_POD;
 
-/// Starts each line. A list's items have no apiVersion or kind, and kubectl needs both.
-const OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"Pod","#;
+const OPENING: &[u8] = ARCHIVED_POD.as_bytes();
 const PRIVATE: u32 = 0o600;
 
 pub struct Archive {

@@ -6,10 +6,10 @@ use crate::base::program;
 use crate::base::table::{BOLD, paint};
 
 const GROUPS: [(&str, &[&str]); 4] = [
-    ("With a kubeconfig", &["nodes", "cleanup"]),
+    ("With a kubeconfig", &["nodes", "why", "cleanup"]),
     ("On a node, or with a kubeconfig and --node NAME", &["status", "config", "doctor", "pods"]),
     ("Only on a node", &["agent", "drill"]),
-    ("Anywhere, with no cluster", &["simulate", "replay", "demo"]),
+    ("Anywhere, with no cluster", &["simulate", "replay", "recommend", "demo"]),
 ];
 
 pub fn arranged(command: Command) -> Command {

@@ -56,7 +56,7 @@ impl KubeletArgs {
     }
 }
 
-fn platform_name() -> impl TypedValueParser<Value = &'static Platform> {
+pub fn platform_name() -> impl TypedValueParser<Value = &'static Platform> {
     PossibleValuesParser::new(platform::names())
         .try_map(|name| platform::named(&name).ok_or("there is no such platform"))
 }

@@ -8,6 +8,7 @@ mod demo;
 mod doctor;
 #[cfg(all(feature = "drill", target_os = "linux"))]
 mod drill;
+mod fleet;
 mod help;
 mod kubelet_client;
 mod kubelet_flags;
@@ -20,6 +21,7 @@ mod nodes;
 mod output;
 mod pods;
 mod prometheus;
+mod recommend;
 mod replay;
 mod replay_fleet;
 mod run_files;
@@ -28,6 +30,7 @@ mod simulate;
 mod source;
 mod status;
 mod targets;
+mod why;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -65,6 +68,8 @@ struct Shared {
 enum Command {
     /// Which nodes are close to eviction or set up wrongly, and which workloads are at risk?
     Nodes(nodes::Args),
+    /// Why did my pod die, whose fault was it, and what do I change?
+    Why(why::Args),
     /// How close is a node to eviction?
     Status(status::Args),
     /// Which settings are in force, and where does each come from?
@@ -83,6 +88,8 @@ enum Command {
     Demo(demo::Args),
     /// What happened, and what would other settings have done?
     Replay(replay::Args),
+    /// Which settings should these nodes have?
+    Recommend(recommend::Args),
     /// Do my alerts really fire? Applies real, bounded pressure to this node
     #[cfg(all(feature = "drill", target_os = "linux"))]
     Drill(drill::Args),
@@ -100,11 +107,13 @@ pub fn run() -> Result<(), Failure> {
         Cli::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
     match command {
         Command::Nodes(args) => nodes::run(args, &shared),
+        Command::Why(args) => why::run(args, &shared),
         Command::Status(args) => status::run(args, &shared),
         Command::Config(args) => config::run(args, &shared),
         Command::Pods(args) => pods::run(args, &shared),
         Command::Simulate(args) => simulate::run(args, &shared),
         Command::Replay(args) => replay::run(args, &shared),
+        Command::Recommend(args) => recommend::run(args, &shared),
         Command::Demo(args) => demo::run(args),
         Command::Doctor(args) => doctor::run(args, &shared),
         Command::Agent(args) => agent::run(args, &shared),

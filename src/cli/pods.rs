@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use evictcast_signals::{Key, Policy, Signal};
 
-use super::Shared;
 use super::saved_copies::PROXY;
 use super::source::{Need, Source, SourceArgs};
+use super::{Shared, why};
 use crate::base::failure::Failure;
 use crate::base::program;
 use crate::base::progress::say;
@@ -19,6 +19,7 @@ use crate::discover::Node;
 use crate::discover::pod_leftovers::PodLeftovers;
 use crate::discover::settings::Overrides;
 use crate::kube::summary::Summary;
+use crate::why::Sources;
 
 use crate::kube::pod_list::ListedPod;
 use crate::model::ranking::{EvictionRanking, Rules, Threat};
@@ -67,7 +68,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     {
         *name = format!("{namespace}/{name}");
     }
-    let source = open(args.source, &mut pod, !args.terminating, shared)?;
+    let Some(source) = open(args.source, &mut pod, !args.terminating, shared)? else {
+        return Ok(());
+    };
     let node = source.node(if args.terminating { Need::HostFiles } else { Need::Settings })?;
     source.overrides().check(node.policy())?;
     if args.terminating {
@@ -78,6 +81,20 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let (listed, _) = source.pods(Some(&summaries.1))?.map_err(no_pod_data)?;
     let pods = pods::active(&listed, &summaries.1);
     let (policy, has_thresholds, mut notes) = thresholds(&source, &node);
+    let named = Vec::from_iter(
+        listed.iter().filter(|listed| pod.as_ref().is_some_and(|name| is_called(listed, name))),
+    );
+    if let [dead] = named[..]
+        && is_dead(dead)
+    {
+        let sources = Sources {
+            pods: vec![dead.clone()],
+            policy: has_thresholds.then_some(policy),
+            cluster: source.cluster(),
+            ..Sources::default()
+        };
+        return why::explain(&dead.namespace, &dead.name, sources, shared);
+    }
     let agent = args.agent_url.as_ref().map(agent::ask).or_else(|| source.agent_status());
     let agent = agent.and_then(|status| {
         status
@@ -124,16 +141,17 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 }
 
 /// With no other source, a pod's name leads to its node. The name then gains its namespace.
+/// A pod that is dead gets the answer of `why` instead, since its node may have gone too.
 fn open(
     args: SourceArgs,
     pod: &mut Option<String>,
     needs_summary: bool,
     shared: &Shared,
-) -> Result<Source, Failure> {
+) -> Result<Option<Source>, Failure> {
     let is_saved =
         args.saved.pods_file.is_some() && !(needs_summary && args.saved.summary_file.is_empty());
     if is_saved || args.node.is_some() || args.here.names_a_kubelet() {
-        return args.open(shared);
+        return args.open(shared).map(Some);
     }
     let Some(pod) = pod.as_mut().filter(|_| !args.saved.is_any() && args.cluster.is_possible())
     else {
@@ -148,9 +166,21 @@ fn open(
     };
     let cluster = args.cluster.connect(0)?;
     let (namespace, name) = pod.split_once('/').unwrap_or((&cluster.namespace, pod));
+    if cluster
+        .wait(objects::pod(&cluster.api, namespace, name))?
+        .is_some_and(|pod| is_dead(&pod.into()))
+    {
+        return why::explain(
+            namespace,
+            name,
+            Sources { cluster: Some(&cluster), ..Sources::default() },
+            shared,
+        )
+        .map(|()| None);
+    }
     let node = cluster.wait(objects::node_of_pod(&cluster.api, namespace, name))?;
     *pod = format!("{namespace}/{name}");
-    args.open_with(Some(ProxiedKubelet { cluster, node }), shared)
+    args.open_with(Some(ProxiedKubelet { cluster, node }), shared).map(Some)
 }
 
 fn no_pod_data(why: impl std::fmt::Display) -> Failure {
@@ -209,8 +239,16 @@ fn thresholds(source: &Source, node: &Node) -> (Policy, bool, Vec<String>) {
     (policy, has_thresholds, notes)
 }
 
+fn is_called(pod: &ListedPod, name: &str) -> bool {
+    pod.name == name || pod.to_string() == name
+}
+
+fn is_dead(pod: &ListedPod) -> bool {
+    pod.phase == "Failed" || (pod.is_finished() && pod.ending.is_some())
+}
+
 fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, Failure> {
-    let is_it = |pod: &ListedPod| pod.name == name || pod.to_string() == name;
+    let is_it = |pod: &ListedPod| is_called(pod, name);
     let hits: Vec<usize> = (0..pods.len()).filter(|&index| is_it(pods[index].listed)).collect();
     let names: Vec<String> = pods.iter().map(|active| active.listed.to_string()).collect();
     Err(Failure::Input(match (&hits[..], listed.iter().find(|pod| is_it(pod))) {

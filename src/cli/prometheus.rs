@@ -13,7 +13,7 @@ use crate::clients::prometheus::matcher::Matcher;
 use crate::clients::tls::Tls;
 use crate::clients::tls_fault;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reaching Prometheus")]
 #[group(requires = "prometheus")]
 pub struct PrometheusArgs {
@@ -34,7 +34,7 @@ pub struct PrometheusArgs {
     client_cert: Option<PathBuf>,
     /// Its key, if that is not in the same file
     #[arg(long, value_name = "FILE", requires = "client_cert")]
-    client_key: Option<PathBuf>,
+    client_cert_key: Option<PathBuf>,
     /// Accept any certificate, and so hand the token to whoever answers
     #[arg(long, conflicts_with = "ca_file")]
     insecure_tls: bool,
@@ -47,6 +47,22 @@ impl PrometheusArgs {
                 "--match: {why}; write it like 'cluster=\"prod\",node=~\"web-.*\"'"
             ))
         })
+    }
+
+    /// One of our agents, which may ask for a login too.
+    pub fn agent(
+        url: &str,
+        header: &[String],
+        ca_file: Option<PathBuf>,
+    ) -> Result<Server, Failure> {
+        let reworded = |why: String| {
+            why.replace("--prometheus", "--recording")
+                .replace("prometheus:9090", "node:10147")
+                .replace("--header", "--agent-header")
+        };
+        Self { header: header.to_vec(), ca_file, ..Self::default() }
+            .try_server(url)
+            .map_err(|why| Failure::Input(reworded(why)))
     }
 
     pub fn server(&self, url: &str) -> Result<Server, Failure> {
@@ -73,7 +89,7 @@ impl PrometheusArgs {
         let identity = self
             .client_cert
             .as_ref()
-            .map(|cert| (cert.clone(), self.client_key.as_ref().unwrap_or(cert).clone()));
+            .map(|cert| (cert.clone(), self.client_cert_key.as_ref().unwrap_or(cert).clone()));
         let tls = Tls {
             ca_file: self.ca_file.clone(),
             trusts_system: true,

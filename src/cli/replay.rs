@@ -6,17 +6,20 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::Shared;
+use super::fleet::FleetArgs;
 use super::kubelet_flags::KubeletArgs;
-use super::prometheus::PrometheusArgs;
-use super::replay_fleet::{self, FleetArgs};
+use super::replay_fleet;
 use super::run_files::{FileArgs, Files};
-use super::targets;
+use super::targets::{self, Documents, Target};
 use crate::base::failure::Failure;
+use crate::base::table::{BAD, lines};
+use crate::base::window::{When, Window};
 use crate::discover::settings::Overrides;
 use crate::model::run::Run;
 use crate::replay;
+use crate::replay::gate::{FailOn, Gate};
 use crate::replay::node::NodeReplay;
-use crate::replay::window::{When, Window};
+use crate::report::document::MARKDOWN_OPENING;
 use crate::report::run::text;
 use crate::storage::recording::read::Recording;
 use crate::storage::series::CsvSeries;
@@ -37,20 +40,35 @@ pub struct Args {
     /// End at this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<When>,
+    /// Also fail if the change has these effects
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    fail_on: Vec<FailOn>,
+    /// With --prometheus: give this node's timeline, even if it has gone
+    #[arg(long, value_name = "NAME", requires = "prometheus", conflicts_with = "selector")]
+    node: Option<String>,
+    /// With --prometheus: also write the fleet's result as Markdown, for a pull request's comment
+    #[arg(long, value_name = "FILE.md", requires = "prometheus", conflicts_with = "node")]
+    markdown: Option<PathBuf>,
     #[command(flatten)]
     files: FileArgs,
     #[command(flatten)]
     fleet: FleetArgs,
-    #[command(flatten)]
-    access: PrometheusArgs,
     #[command(flatten)]
     kubelet: KubeletArgs,
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     targets::check(
-        args.files.targets(),
-        args.source.as_deref().into_iter().chain(args.kubelet.file()),
+        args.files.targets().into_iter().chain([Target {
+            flag: "--markdown",
+            path: args.markdown.as_deref(),
+            opening: MARKDOWN_OPENING,
+        }]),
+        args.source
+            .as_deref()
+            .into_iter()
+            .chain(args.kubelet.file())
+            .chain(args.fleet.current_config.as_deref()),
     )?;
     let changes = args.kubelet.into_overrides()?;
     let window = |end: Option<Timestamp>| {
@@ -67,34 +85,27 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         Some(directory) if directory.is_dir() => {
             recording(directory, window, &changes, &mut files)?
         }
-        Some(file) => {
+        Some(_) if args.fail_on.iter().any(|condition| *condition != FailOn::Unchecked) => return Err(Failure::Input("a CSV file does not say which settings it had, so --fail-on has nothing to compare with; give a recording or --prometheus".to_owned())),
+Some(file) => {
             series(file, args.since.or(args.until).map(|_| window), &changes, &mut files)?
         }
-        None if args.fleet.node.is_some() => {
-            replay_fleet::one_node(args.fleet, &args.access, window(None)?, changes, &mut files)?
-        }
-        None if args.files.is_any() => {
-            return Err(Failure::Input(
-                "a report or a backfill is of one node; name it with --node".to_owned(),
-            ));
-        }
-        None => {
-            return replay_fleet::all_nodes(
-                args.fleet,
-                &args.access,
-                window(None)?,
-                changes,
-                shared,
-            );
-        }
-    };
+        None => match (args.fleet.fleet(window(None)?, changes)?, &args.node) {
+(fleet, Some(name)) => replay_fleet::one_node(&args.fleet, &fleet, name, &mut files)?,
+_ if args.files.openmetrics.is_some() => return Err(Failure::Input("a backfill is of one node; name it with --node".to_owned())),
+(fleet, None) => {
+let documents = Documents { html: args.files.report.as_deref(), markdown: args.markdown.as_deref() };
+return replay_fleet::all_nodes(&args.fleet, &fleet, &args.fail_on, documents, shared);
+}
+},
+};
     run.notes.extend(notes);
     run.notes.extend(
         run.summary.alerts.filter(|_| args.source.is_none()).map(|alerts| alerts.to_string()),
     );
     files.write(&run)?;
-    shared.output.print(|| text::render(&run), || json!(run))?;
-    run.verdict().gate()
+    let gate = Gate::of_run(&args.fail_on, &run);
+    shared.output.print(|| lines(BAD, gate.sentences()) + &text::render(&run), || json!(run))?;
+    gate.close(run.verdict().gate())
 }
 
 fn recording(

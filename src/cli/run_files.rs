@@ -20,10 +20,10 @@ use crate::sim::Step;
 pub struct FileArgs {
     /// Write a page with charts
     #[arg(long, value_name = "FILE.html")]
-    report: Option<PathBuf>,
+    pub report: Option<PathBuf>,
     /// Write the run for Prometheus backfill
     #[arg(long, value_name = "FILE")]
-    openmetrics: Option<PathBuf>,
+    pub openmetrics: Option<PathBuf>,
     /// With --openmetrics: when the run starts, as 2026-01-31T12:00:00Z. By default a run without
     /// dates ends now
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak, requires = "openmetrics")]

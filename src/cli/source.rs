@@ -15,8 +15,8 @@ use crate::base::failure::Failure;
 use crate::base::program;
 use crate::base::text::list;
 use crate::clients::agent::AgentStatus;
-use crate::clients::cluster::objects;
 use crate::clients::cluster::proxy::{self, ProxiedKubelet};
+use crate::clients::cluster::{Cluster, objects};
 use crate::clients::kubelet::{KubeletAnswers, KubeletApi};
 use crate::discover::kubelet::{Kubelet, KubeletState};
 use crate::discover::reported::{self, Reports, Route};
@@ -96,6 +96,10 @@ impl SourceArgs {
 impl Source {
     pub fn overrides(&self) -> &Overrides {
         &self.local.overrides
+    }
+
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.proxied.as_ref().map(|proxied| &proxied.cluster)
     }
 
     /// The kubelet to ask, if one was named.

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use crate::base::failure::Failure;
+use crate::report::document::Document;
 
 pub struct Target<'a> {
     pub flag: &'static str,
@@ -66,4 +67,18 @@ pub fn save(
         .and_then(|mut out| content(&mut out).and_then(|()| out.flush()));
     written
         .map_err(|error| Failure::Environment(format!("cannot write {}: {error}", path.display())))
+}
+
+/// Where a result goes besides the terminal.
+#[derive(Clone, Copy)]
+pub struct Documents<'a> {
+    pub html: Option<&'a Path>,
+    pub markdown: Option<&'a Path>,
+}
+
+impl Documents<'_> {
+    pub fn save(self, document: &Document, title: &str) -> Result<(), Failure> {
+        save(self.html, |out| out.write_all(document.html(title).as_bytes()))?;
+        save(self.markdown, |out| out.write_all(document.markdown(title).as_bytes()))
+    }
 }

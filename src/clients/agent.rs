@@ -200,17 +200,13 @@ impl ForecastSeconds {
 pub const STATUS: &str = "/api/v1/status";
 pub const DEATHS: &str = "/api/v1/deaths";
 
-pub fn get(url: &Url, path: &str) -> Result<Bytes, String> {
-    let request = url.request(Method::GET, path, None)?;
-    let reply = within(Duration::from_secs(5), url.send(None, request, Bytes::new(), 8 << 20))?;
-    if reply.status != StatusCode::OK {
-        return Err(format!("{path} gave {}", reply.status.as_u16()));
-    }
-    reply.body
-}
-
 pub fn ask(url: &Url) -> Result<AgentStatus, String> {
-    AgentStatus::parse(&get(url, STATUS)?)
+    let request = url.request(Method::GET, STATUS, None)?;
+    let reply = within(Duration::from_secs(5), url.send(None, request, Bytes::new(), 1 << 20))?;
+    if reply.status != StatusCode::OK {
+        return Err(format!("{STATUS} gave {}", reply.status.as_u16()));
+    }
+    AgentStatus::parse(&reply.body?)
 }
 
 impl AgentStatus {

@@ -83,6 +83,7 @@ pub fn identity(
     Ok(Arc::new(SingleCertAndKey::from(certified)))
 }
 
+#[derive(Clone)]
 pub struct Connector {
     config: Arc<ClientConfig>,
     server_name: Option<String>,

@@ -10,12 +10,16 @@ use super::runtime::RuntimeKind;
 use super::settings::{Overrides, Settings};
 use super::version::KubeletRelease;
 use crate::base::program;
+use crate::clients::cluster::api::Api;
+use crate::clients::cluster::proxy::ask_kubelet;
+use crate::clients::kubelet::CONFIGZ;
 use crate::clients::kubelet::KubeletAnswers;
 use crate::host::machine::Machine;
 use crate::host::memory::MemoryCapacity;
 use crate::kube::node::NodeObject;
 use crate::kube::summary::Summary;
 use crate::platform::{self, Clues};
+use evictcast_signals::{Policy, Version};
 
 /// Why a rule is skipped, or a value unknown, on a node that we are not on.
 pub const NEEDS_HOST: &str = "it needs the node's own files, which the kubelet's API does not show";
@@ -171,4 +175,12 @@ pub fn missing_imagefs(error: &str) -> Option<PathBuf> {
     let (directory, cause) = rest.split_once('"')?;
     (error.to_lowercase().contains("imagefs") && cause.contains("no such file"))
         .then(|| directory.into())
+}
+
+/// The settings that a node's kubelet has now, asked through the API server.
+pub async fn policy_through_proxy(api: &Api, node: &NodeObject) -> Result<Policy, String> {
+    let configz = ask_kubelet(api, node, CONFIGZ).await?;
+    let mut layers = Layers::new(node.version().unwrap_or(Version::NEWEST));
+    layers.configz(&configz).map_err(|refusal| refusal.to_string())?;
+    Ok(Policy::merge(&layers))
 }

@@ -207,7 +207,15 @@ impl Ending {
             Some(ActionKind::StorageLimit) => DeathCause::StorageLimit,
             Some(ActionKind::Rejected) => DeathCause::Rejected,
             None if message.contains("imminent node shutdown") => DeathCause::NodeShutdown,
-            None if message.contains("in order to admit critical pod") => DeathCause::Preempted,
+            None if message.contains("in order to admit critical pod")
+                || message.contains("preempting to accommodate") =>
+            {
+                DeathCause::Preempted
+            }
+            // A recording of an earlier release has only the message.
+            None if message.starts_with("Eviction API:") => DeathCause::Drained,
+            None if message.starts_with("Taint manager:") => DeathCause::Taint,
+            None if message.starts_with("PodGC:") => DeathCause::NodeGone,
             None => DeathCause::of_reason(reason).unwrap_or_default(),
         };
         Self {

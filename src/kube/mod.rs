@@ -1,6 +1,7 @@
 //! Kubernetes' objects as they are written: the Pod, the kubelet's summary and its messages.
 
 pub mod cause;
+pub mod event;
 mod json;
 pub mod manifest;
 pub mod message;

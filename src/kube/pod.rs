@@ -220,6 +220,12 @@ fn time(text: &Option<String>) -> Option<SystemTime> {
     humantime::parse_rfc3339(text.as_deref()?).ok()
 }
 
+/// Whether this part of a name is one that Kubernetes makes up. Those have no vowels.
+pub fn is_generated(part: &str) -> bool {
+    (5..=10).contains(&part.len())
+        && part.chars().all(|c| "bcdfghjklmnpqrstvwxz0123456789".contains(c))
+}
+
 /// Whether this can be an object's name, and so is safe as one segment of a path. A delete whose
 /// name is empty would be a delete of the whole collection.
 pub fn is_name(text: &str) -> bool {

@@ -16,6 +16,9 @@ use super::pod::{Annotations, ContainerStatus, Metadata, Pod, PodStatus, Termina
 use super::pod_spec::PodSpec;
 use crate::base::yaml::{self, Limits, or_default};
 
+/// Starts each line of `cleanup`'s archive. A list's items have no apiVersion or kind, and kubectl needs both.
+pub const ARCHIVED_POD: &str = r#"{"apiVersion":"v1","kind":"Pod","#;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ListedPod {
     pub namespace: String,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::host::stall::{DAEMONS, Stalls};
 
 /// The share of time stalled from which to warn. docs/limits.md has the lab's figures behind it.
-const LEVEL: f64 = 0.1;
+const LEVEL: f64 = 0.01;
 /// Stalls come in waves, so a warning outlasts the last by this long.
 const HOLD: Duration = Duration::from_secs(300);
 const NOT_READ: &str = "it is read only on the node";
@@ -73,7 +73,7 @@ mod tests {
     #[test]
     fn either_daemon_raises_it_for_five_minutes_and_no_figure_is_not_calm() {
         let mut thrashing = Thrashing::default();
-        let rounds = [(0, None), (10, Some(0.09)), (20, Some(0.4)), (310, None), (320, Some(0.0))];
+        let rounds = [(0, None), (10, Some(0.009)), (20, Some(0.4)), (310, None), (320, Some(0.0))];
         let seen = rounds.map(|(second, runtime)| {
             thrashing.observe(
                 Duration::from_secs(second),

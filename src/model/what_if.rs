@@ -36,6 +36,16 @@ pub struct PressureStats {
     pub first_eviction_signal: Option<Signal>,
 }
 
+/// Positive if the proposed settings are worse. Whether the node evicts counts first, then its
+/// time under pressure, and then its episodes.
+pub fn harm(now: &PressureStats, proposed: &PressureStats) -> (i8, i64, isize) {
+    (
+        i8::from(proposed.first_eviction.is_some()) - i8::from(now.first_eviction.is_some()),
+        proposed.pressure_seconds - now.pressure_seconds,
+        proposed.episodes.cast_signed() - now.episodes.cast_signed(),
+    )
+}
+
 pub struct WhatIf {
     /// The recorded settings, and then the proposed ones if anything is proposed.
     pub sides: Vec<Side>,

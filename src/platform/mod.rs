@@ -18,7 +18,7 @@ mod write;
 
 pub use detect::{Clues, detect};
 pub use given::{GivenConfig, NodeSize, Unknown};
-pub use schema::Platform;
+pub use schema::{Platform, Syntax};
 pub use table::{FLAGS, KUBEADM, KUBELET, named, names};
 pub use value::native_fields;
 pub use write::{Spot, write};

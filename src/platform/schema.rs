@@ -33,9 +33,9 @@ pub struct Platform {
     /// Fields of a KubeletConfiguration that it refuses, and flags with their dashes.
     pub(super) protected: &'static [&'static str],
 
-    pub(super) syntax: Syntax,
+    pub syntax: Syntax,
     /// What a file of its own starts with, and the keys that lead to the settings. `*` is an item of a list.
-    pub(super) header: &'static str,
+    pub header: &'static str,
     pub(super) path: &'static str,
     /// Where the settings go that it has no key for: a text at this path, in another platform's form.
     pub(super) overflow: Option<(&'static str, &'static Platform)>,
@@ -176,5 +176,12 @@ impl Eq for Platform {}
 impl fmt::Debug for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.title)
+    }
+}
+
+impl Platform {
+    /// The memory that its formula reserves on a node of this size, in bytes.
+    pub fn reserved_memory(&self, capacity: i64) -> Option<i64> {
+        Some(self.reservation?(None, Some(capacity >> 20)) << 20)
     }
 }

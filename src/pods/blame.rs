@@ -23,6 +23,8 @@ pub enum Blame<'a> {
         growth: i64,
     },
     OutsidePods(i64),
+    /// Most of the fall came in the last moments, before any pod's figures could show it.
+    TooFast,
     /// There was a fall, and nothing that is known explains most of it.
     Unexplained,
     /// The node had been this short for the whole hour, or nothing is known of that time.
@@ -61,12 +63,18 @@ pub fn scene(
     let died = death.time.map_or(0, |time| time.as_second());
     let fall = fall(&available, died, resource);
     let record_begins = pods.iter().filter_map(|pod| Some(pod.curve.first()?.0)).min().unwrap_or(0);
+    // A kubelet that thrashes gives no figures for minutes, so the last ones may be that old.
+    let last_seen = pods
+        .iter()
+        .filter_map(|pod| Some(between(&pod.curve, i64::MIN, died).next_back()?.0))
+        .max()
+        .unwrap_or(died);
     for pod in &mut pods {
         let highest = |from, to| between(&pod.curve, from, to).map(|(_, value)| value).max();
         // The victim's use falls as it stops, and one that has just begun to grow may show only afterwards.
         pod.usage = match death.is(pod) {
-            true => highest(died - 4 * SKEW, died + SKEW),
-            false => between(&pod.curve, died - 4 * SKEW, died + 5)
+            true => highest(last_seen - 4 * SKEW, died + SKEW),
+            false => between(&pod.curve, last_seen - 2 * SKEW, died + 5)
                 .next_back()
                 .map(|(_, value)| value)
                 .or_else(|| highest(died, died + SKEW)),
@@ -77,7 +85,7 @@ pub fn scene(
                 .map(|(_, value)| value);
             let was_there = first <= record_begins + SKEW && first <= fall.since + SKEW;
             let start = before.or(was_there.then_some(first_value)).unwrap_or(0);
-            highest(fall.until - SKEW, fall.until.max(died) + SKEW)
+            highest(fall.until.min(last_seen) - SKEW, fall.until.max(died) + SKEW)
                 .or(pod.usage)
                 .unwrap_or(0)
                 .saturating_sub(start)
@@ -90,7 +98,9 @@ pub fn scene(
             pod.curve = Curve::new();
         }
     }
-    Scene { available, fall, pods, is_whole }
+    let has_victim =
+        death.name.is_empty() || pods.iter().any(|pod| death.is(pod) && pod.usage.is_some());
+    Scene { available, fall, pods, is_whole: is_whole && has_victim }
 }
 
 /// A workload is named only if it grew by most of the fall, and by more than all the others together.
@@ -112,13 +122,23 @@ pub fn blame(scene: &Scene) -> Blame<'_> {
         .filter(|pods| growth(pods) > fall.amount.max(gained) / 2);
     let net = workloads.values().map(growth).fold(0, i64::saturating_add);
     let outside = fall.amount.saturating_sub(net);
+    // A pod that takes memory in a burst and dies of it looks just like use outside pods.
+    let at =
+        |second| between(&scene.available, fall.since, second).next_back().map(|(_, value)| value);
+    let seen_in_time = at(fall.since)
+        .zip(at(fall.until - 2 * SKEW))
+        .map_or(0, |(start, later)| start.saturating_sub(later));
     match top.and_then(|pods| Some((pods, pods.iter().copied().max_by_key(|pod| pod.growth)?))) {
         Some((pods, pod)) => Blame::Workload {
             pod,
             pods: pods.iter().filter(|pod| pod.growth > Some(0)).count(),
             growth: growth(pods),
         },
-        None if scene.is_whole && !scene.pods.is_empty() && gained < fall.amount / 2 => {
+        None if seen_in_time < fall.amount / 2 && gained < fall.amount / 2 => Blame::TooFast,
+        None if scene.is_whole
+            && !scene.pods.is_empty()
+            && seen_in_time.saturating_sub(gained) > fall.amount / 2 =>
+        {
             Blame::OutsidePods(outside.min(fall.amount))
         }
         None => Blame::Unexplained,
@@ -185,6 +205,18 @@ mod tests {
         assert_eq!(blamed(level, &[("a", late), ("b", late), ("c", late)]), "Unexplained");
         assert_eq!(blamed(level, &[("etl-a", late), ("etl-b", late), ("c", late)]), "etl-b 2 4000");
         assert_eq!(blamed(level, &[("big", large)]), "NoFall");
+        // The kubelet fell silent five minutes before the death.
+        assert_eq!(
+            blamed(
+                |minute| Some(if minute > 55 { 2400 } else { 500 }),
+                &[("leak", |minute| (minute <= 55).then_some(100 * (minute - 40).max(0)))]
+            ),
+            "leak 1 1500"
+        );
+        assert_eq!(
+            blamed(|minute| Some(if minute < 60 { 500 } else { 3000 }), &[("big", large)]),
+            "TooFast"
+        );
         // A pod that grew and levelled off before the node's last high had no part in the fall.
         let early: Shape = |minute| Some(100 * minute.min(20));
         let gone: Shape = |minute| (minute < 30).then_some(3000);

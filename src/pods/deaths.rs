@@ -28,6 +28,8 @@ pub struct DeathWatch {
     seen: BTreeMap<String, Seen>,
     /// Kills that no status has accounted for yet.
     kills: Vec<(Timestamp, OomKill)>,
+    /// The pod and the time of each kill that one has.
+    accounted: Vec<(Option<String>, Timestamp)>,
 }
 
 struct Seen {
@@ -114,6 +116,13 @@ impl DeathWatch {
                 for (time, kill) in self.kills.extract_if(.., |(time, kill)| {
                     kill.pod.as_ref() == Some(&pod.uid) && now.duration_since(*time) > STATUS_LAG
                 }) {
+                    // The processes of one container may have been counted at two readings.
+                    if self.accounted.iter().any(|(uid, other)| {
+                        *uid == kill.pod
+                            && other.duration_since(time).abs() < SignedDuration::from_secs(3)
+                    }) {
+                        continue;
+                    }
                     let status = pod
                         .containers
                         .iter()
@@ -151,6 +160,7 @@ impl DeathWatch {
             now.duration_since(seen.at) < OLD
         });
         self.kills.retain(|(time, _)| now.duration_since(*time) < SAME_KILL);
+        self.accounted.retain(|(_, time)| now.duration_since(*time) < OLD);
         news.deaths.iter().for_each(|death| *news.counts.entry(death.cause).or_default() += 1);
         // If the list must be cut, rejections go first, and evictions for node pressure last.
         news.deaths.sort_by_key(|death| death.cause);
@@ -160,11 +170,12 @@ impl DeathWatch {
 
     /// The kill that ended this instance. One whose pod is unknown counts only if the runtime blames the OOM killer too.
     fn kill_of(&self, pod: &ListedPod, exit: &ContainerExit, now: Timestamp) -> Option<usize> {
-        let near = || {
-            self.kills.iter().enumerate().filter(|(_, (time, _))| {
-                exit.finished.unwrap_or(now).duration_since(*time).abs() < SAME_KILL
-            })
-        };
+        let apart = |time: &Timestamp| exit.finished.unwrap_or(now).duration_since(*time).abs();
+        let mut near = Vec::from_iter(
+            self.kills.iter().enumerate().filter(|(_, (time, _))| apart(time) < SAME_KILL),
+        );
+        near.sort_by_key(|(_, (time, _))| apart(time));
+        let near = || near.iter().copied();
         let own = near().find(|(_, (_, kill))| {
             kill.pod.as_ref() == Some(&pod.uid)
                 && (kill.container.is_none() || exit.id.is_none() || kill.container == exit.id)
@@ -189,13 +200,7 @@ impl DeathWatch {
         now: Timestamp,
     ) -> Option<Death> {
         let kill = self.kill_of(pod, exit, now).map(|index| self.kills.remove(index));
-        if let Some((time, own)) = kill.as_ref().filter(|(_, kill)| kill.pod.is_some()) {
-            // The processes of one container may have been counted at two readings.
-            self.kills.retain(|(other, kill)| {
-                kill.pod != own.pod
-                    || other.duration_since(*time).abs() > SignedDuration::from_secs(3)
-            });
-        }
+        self.accounted.extend(kill.iter().map(|(time, kill)| (kill.pod.clone(), *time)));
         let scope =
             kill.map(|(_, kill)| kill.scope).or(exit.is_oom_kill().then_some(OomScope::Unknown))?;
         Some(killed(pod, Some(&status.name), scope, exit.finished))

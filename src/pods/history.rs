@@ -7,6 +7,7 @@ use evictcast_signals::{Filesystem, PodRules, Quantity, Resource, Sample, Signal
 use super::ActivePod;
 use super::blame::{LOOK_BACK, SKEW};
 use super::memory_limits::pod_limit;
+use crate::kube::pod_list::ListedPod;
 use crate::storage::death::{Curve, ScenePod};
 
 /// The other signals charge a pod with the same as one of these.
@@ -31,10 +32,10 @@ pub struct UseHistory {
 }
 
 struct PodTrack {
-    /// Without the request and the limit, which are here for memory and for storage.
+    /// It has the request and the limit of memory.
     pod: ScenePod,
-    requests: [i64; 2],
-    limits: [i64; 2],
+    /// Those of ephemeral storage.
+    storage: [Option<i64>; 2],
     uses: Track<{ CHARGES.len() }>,
 }
 
@@ -76,6 +77,35 @@ impl<const N: usize> Track<N> {
     }
 }
 
+/// What a pod's spec says, with its request and its limit of one resource.
+pub fn spec_of(
+    ListedPod { namespace, name, owner, pod, .. }: &ListedPod,
+    resource: Resource,
+    version: Version,
+) -> ScenePod {
+    let limit = match resource {
+        Resource::Memory => Some(pod_limit(pod).unwrap_or(0)),
+        Resource::Storage => Some(
+            pod.containers
+                .iter()
+                .filter_map(|container| container.limits.storage)
+                .map(Quantity::value)
+                .fold(0, i64::saturating_add),
+        ),
+        _ => None,
+    };
+    ScenePod {
+        namespace: namespace.clone(),
+        name: name.clone(),
+        owner: owner.clone(),
+        priority: Some(pod.priority),
+        is_exempt: pod.is_exempt(version),
+        request: limit.map(|_| pod.request(resource, version)),
+        limit,
+        ..ScenePod::default()
+    }
+}
+
 impl UseHistory {
     pub fn push(
         &mut self,
@@ -93,27 +123,13 @@ impl UseHistory {
         for ActivePod { listed, stats, usage } in pods {
             let (Some(stats), Some(usage), spec) = (stats, usage, &listed.pod) else { continue };
             let track = self.pods.entry(listed.uid.clone()).or_insert_with(|| PodTrack {
-                pod: ScenePod {
-                    namespace: listed.namespace.clone(),
-                    name: listed.name.clone(),
-                    owner: listed.owner.clone(),
-                    priority: Some(spec.priority),
-                    is_exempt: spec.is_exempt(version),
-                    ..ScenePod::default()
-                },
-                requests: [0; 2],
-                limits: [0; 2],
+                pod: ScenePod::default(),
+                storage: [None; 2],
                 uses: Track::default(),
             });
-            let storage_limit = spec
-                .containers
-                .iter()
-                .filter_map(|container| container.limits.storage)
-                .map(Quantity::value)
-                .fold(0, i64::saturating_add);
-            track.requests = [Resource::Memory, Resource::Storage]
-                .map(|resource| spec.request(resource, version));
-            track.limits = [pod_limit(spec).unwrap_or(0), storage_limit];
+            let ScenePod { request, limit, .. } = spec_of(listed, Resource::Storage, version);
+            (track.pod, track.storage) =
+                (spec_of(listed, Resource::Memory, version), [request, limit]);
             track.uses.push(
                 now,
                 CHARGES.map(|signal| {
@@ -143,16 +159,13 @@ impl UseHistory {
                     == (signal.filesystem() == Some(Filesystem::Imagefs))
         };
         let Some(index) = CHARGES.iter().position(is_alike) else { return Vec::new() };
-        let of_resource = |both: [i64; 2]| match signal.resource() {
-            Resource::Memory => Some(both[0]),
-            Resource::Storage => Some(both[1]),
-            _ => None,
-        };
-        let describe = |track: &PodTrack| ScenePod {
-            request: of_resource(track.requests),
-            limit: of_resource(track.limits),
-            curve: track.uses.curve(index),
-            ..track.pod.clone()
+        let describe = |track: &PodTrack| {
+            let [request, limit] = match signal.resource() {
+                Resource::Memory => [track.pod.request, track.pod.limit],
+                Resource::Storage => track.storage,
+                _ => [None; 2],
+            };
+            ScenePod { request, limit, curve: track.uses.curve(index), ..track.pod.clone() }
         };
         self.pods.values().map(describe).collect()
     }

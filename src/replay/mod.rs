@@ -1,10 +1,10 @@
 //! Plays samples from the past through the engine, one at a time.
 
 pub mod fleet;
+pub mod gate;
 pub mod node;
 mod pod_events;
 mod run_builder;
-pub mod window;
 
 use std::time::Duration;
 

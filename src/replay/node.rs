@@ -9,10 +9,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::pod_events::{LastAction, PodEvents};
 use super::run_builder::RunBuilder;
-use super::window::Window;
 use crate::base::failure::Failure;
 use crate::base::figures::paging;
 use crate::base::text::{count, date, or_none, span_of};
+use crate::base::window::Window;
 use crate::discover::settings::Overrides;
 use crate::model::event::{Event, EventKind};
 use crate::model::player::Player;

@@ -4,6 +4,7 @@ pub mod config_json;
 pub mod config_text;
 pub mod disk_map;
 pub mod doctor;
+pub mod document;
 pub mod findings;
 pub mod fix;
 pub mod metrics;

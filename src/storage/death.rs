@@ -123,3 +123,9 @@ pub struct DeathList {
     pub since: Option<Timestamp>,
     pub deaths: Vec<Death>,
 }
+
+impl DeathList {
+    pub fn parse(body: &[u8]) -> Result<Self, String> {
+        serde_json::from_slice(body).map_err(|_| "its answer is no list of deaths".to_owned())
+    }
+}

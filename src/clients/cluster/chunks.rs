@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use super::api::{Answer, Api, LARGEST_ANSWER};
 use crate::base::failure::Failure;
 use crate::base::text::bytes;
+use crate::kube::event::EventObject;
 use crate::kube::node::NodeObject;
 use crate::kube::pod::Pod;
 
@@ -48,6 +49,13 @@ impl Listed for NodeObject {
 
     fn key(&self) -> String {
         self.metadata.name.clone()
+    }
+}
+
+impl Listed for EventObject {
+    const RESOURCE: &str = "events";
+    fn key(&self) -> String {
+        format!("{}/{}", self.metadata.namespace, self.metadata.name)
     }
 }
 

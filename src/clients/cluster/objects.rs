@@ -59,10 +59,8 @@ pub async fn pod(api: &Api, namespace: &str, name: &str) -> Result<Option<Pod>, 
 /// The Node that a pod is on.
 pub async fn node_of_pod(api: &Api, namespace: &str, name: &str) -> Result<NodeObject, Failure> {
     let Some(found) = pod(api, namespace, name).await? else {
-        let advice = format!(
-            "name it as NAMESPACE/POD, or list a node's with `{} pods --node NODE`",
-            program::name()
-        );
+        let advice =
+            format!("name it as NAMESPACE/POD. If it has died, ask `{} why`", program::name());
         return Err(Failure::Input(format!(
             "{} has no pod {namespace}/{name}; {advice}",
             api.server

@@ -7,7 +7,7 @@ use super::Cluster;
 use super::api::{Answer, Api, LARGEST_ANSWER};
 use crate::base::input::decode;
 use crate::base::text::bytes;
-use crate::clients::agent::AgentStatus;
+use crate::clients::agent::{AgentStatus, DEATHS, STATUS};
 use crate::clients::kubelet::{Endpoint, KubeletApi};
 use crate::kube::node::NodeObject;
 use crate::kube::pod::is_name;
@@ -54,6 +54,11 @@ pub async fn ask_kubelet(
 
 pub async fn ask_agent(api: &Api, path: &str) -> Result<AgentStatus, ProxyFault> {
     AgentStatus::parse(&get(api, path, "pods/proxy").await?).map_err(ProxyFault::Failed)
+}
+
+/// `status_path` is that of the agent's status.
+pub async fn ask_deaths(api: &Api, status_path: &str) -> Result<Bytes, ProxyFault> {
+    get(api, &format!("{}{DEATHS}", status_path.trim_end_matches(STATUS)), "pods/proxy").await
 }
 
 async fn get(api: &Api, path: &str, resource: &'static str) -> Result<Bytes, ProxyFault> {

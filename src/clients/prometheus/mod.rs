@@ -140,6 +140,7 @@ impl From<QueryError> for String {
     }
 }
 
+#[derive(Clone)]
 pub struct Server {
     pub url: Url,
     pub tls: Option<Connector>,
@@ -154,6 +155,21 @@ pub struct QuerySession<'a> {
 }
 
 impl Server {
+    /// One plain GET, with the same login. Our agent is asked this way too.
+    pub fn get(&self, path: &str) -> Result<Bytes, String> {
+        let mut request = self.url.request(Method::GET, path, self.token_file.as_deref())?;
+        request.headers_mut().into_iter().for_each(|sent| sent.extend(self.headers.clone()));
+        let reply = within(
+            Duration::from_secs(15),
+            self.url.send(self.tls.as_ref(), request, Bytes::new(), 16 << 20),
+        )?;
+        if reply.status.is_success() {
+            reply.body
+        } else {
+            Err(format!("{path} gave {}", reply.status.as_u16()))
+        }
+    }
+
     pub fn session(&self) -> QuerySession<'_> {
         QuerySession { server: self, warnings: Mutex::default() }
     }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use evictcast_signals::{Observation, Reading, Resource, Sample, Signal};
 
-use super::figures::NodeSeries;
 use super::result::Impact;
 use crate::base::figures::{Margin, capacity_refusal, kept_from_pods};
 use crate::base::text::bytes;
 use crate::discover::settings::Overrides;
+use crate::fleet::figures::NodeSeries;
 use crate::model::foresight::Foresight;
 use crate::model::player::Player;
 use crate::model::what_if::{Comparison, Side, WhatIf};

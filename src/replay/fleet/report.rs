@@ -6,13 +6,13 @@ use evictcast_signals::Signal;
 
 use super::result::{FleetResult, Impact, Missing, NodeResult};
 use crate::base::figures::{Margin, signed};
-use crate::base::table::{
-    BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines, paint,
-};
+use crate::base::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell};
 use crate::base::terms::threshold_kind;
 use crate::base::text::{amount, bytes, count, date, list, span_of};
 use crate::model::verdict::{Unchecked, Verdict};
 use crate::model::what_if::PressureStats;
+use crate::report::document::Document;
+use anstyle::Style;
 
 /// The most nodes that a table or a note names. JSON has them all.
 const ROWS: usize = 15;
@@ -29,31 +29,36 @@ fn source_of(signal: Signal) -> &'static str {
 }
 
 impl FleetResult {
-    pub fn text(&self) -> String {
+    /// `failed` is why `--fail-on` fails the gate, if it does.
+    pub fn document(&self, failed: &[String]) -> Document {
         let nodes = count(self.nodes.len(), "node");
         let (since, until, step) = (date(self.since), date(self.until), span_of(self.step_seconds));
-        let mut sections = vec![
-            format!("{}{nodes} from {since} to {until} UTC, every {step}\n", self.headline()),
-            self.totals(),
-            lines(PLAIN, self.impacts().next().map(|_| self.alerts.to_string())),
-            self.refusals(),
-            self.restarts(),
-        ];
+        let ((style, headline), mut document) = (self.headline(), Document::default());
+        let style = if failed.is_empty() || style == BAD { style } else { PLAIN };
+        document
+            .section()
+            .lines(BAD, failed)
+            .lines(style, [headline])
+            .lines(PLAIN, [format!("{nodes} from {since} to {until} UTC, every {step}")]);
+        document.section().table(self.totals());
+        document.section().lines(PLAIN, self.impacts().next().map(|_| self.alerts));
+        document.section().lines(PLAIN, self.refusals());
+        document.section().table(self.restarts());
         let hurt = |(_, impact): &(&str, &Impact)| impact.harm() > (0, 0, 0);
         let helped = |(_, impact): &(&str, &Impact)| impact.harm() < (0, 0, 0);
         if self.has_changes {
-            sections.push(self.ranking("Hurt", self.impacts().filter(hurt).collect()));
-            sections.push(self.ranking("Helped", self.impacts().rev().filter(helped).collect()));
+            add_ranking(&mut document, "Hurt", self.impacts().filter(hurt).collect());
+            add_ranking(&mut document, "Helped", self.impacts().rev().filter(helped).collect());
         } else {
             let pressed = self.impacts().filter(|(_, impact)| impact.now.episodes > 0);
-            sections.push(self.ranking("Under pressure", pressed.collect()));
+            add_ranking(&mut document, "Under pressure", pressed.collect());
         }
-        sections.push(lines(CAUTION, self.notes()));
-        sections.push(paint(DIM, "--node NAME gives one node's timeline.") + "\n");
-        join_sections(sections)
+        document.section().lines(CAUTION, self.notes());
+        document.section().lines(DIM, ["--node NAME gives one node's timeline."]);
+        document
     }
 
-    fn totals(&self) -> String {
+    fn totals(&self) -> Table {
         let columns = if self.has_changes { 3 } else { 2 };
         let mut table = Table::new(&["", ">NOW", ">PROPOSED"][..columns]);
         let mut row = |name: &str, values: [String; 2]| {
@@ -79,12 +84,12 @@ impl FleetResult {
             let sign = if change > 0 { "+" } else { "" };
             row("allocatable memory", [String::new(), format!("{sign}{}", bytes(change))]);
         }
-        table.render()
+        table
     }
 
-    fn headline(&self) -> String {
+    fn headline(&self) -> (Style, String) {
         let failing = count(self.evict_on_restart.len(), "node");
-        let (style, text) = match self.verdict() {
+        match self.verdict() {
 Verdict::Pressure(_) if self.breaches().count() == self.evict_on_restart.len() => (BAD, format!("{failing} would evict as soon as the kubelet restarts.")),
 Verdict::Pressure(_) => (BAD, format!("{failing} would evict as soon as the kubelet restarts, or lack room for the reservations.")),
 Verdict::Misconfigured => (BAD, format!("{failing} would lack room for the reservations.")),
@@ -92,8 +97,7 @@ Verdict::Unknown(Unchecked::NodeList) => (CAUTION, "UNKNOWN: the server may have
 Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {} could not be checked. {}", count(self.not_checked.len(), "node"), self.first_shortfall(true))),
 Verdict::PartlyChecked => (CAUTION, format!("PARTLY CHECKED: no figure shows an eviction at the kubelet's restart, but some are missing. {}", self.first_shortfall(false))),
 _ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
-};
-        lines(style, [text])
+}
     }
 
     /// What is missing for the first node that lacks something, and how to get it.
@@ -130,17 +134,12 @@ _ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
         self.nodes.iter().find_map(describe).unwrap_or_default()
     }
 
-    fn refusals(&self) -> String {
-        let refused = self
-            .current()
-            .filter_map(|(node, impact)| Some(format!("{node}: {}.", impact.refusal.as_ref()?)));
-        lines(PLAIN, refused)
+    fn refusals(&self) -> impl Iterator<Item = String> {
+        self.current()
+            .filter_map(|(node, impact)| Some(format!("{node}: {}.", impact.refusal.as_ref()?)))
     }
 
-    fn restarts(&self) -> String {
-        if self.breaches().next().is_none() {
-            return String::new();
-        }
+    fn restarts(&self) -> Table {
         let mut table = Table::new(&["NODE", "SIGNAL", ">AVAILABLE", "THRESHOLD"]);
         for (node, Margin { threshold, level, available, .. }) in self.breaches() {
             let (signal, grace) = (threshold.signal(), threshold.grace_period().as_secs());
@@ -150,39 +149,7 @@ _ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
             let (kind, grace) = (threshold_kind(&threshold), grace.unwrap_or_default());
             table.plain_row([node, signal.name(), &available, &format!("{kind} {level}{grace}")]);
         }
-        table.render()
-    }
-
-    fn ranking(&self, title: &str, nodes: Vec<(&str, &Impact)>) -> String {
-        if nodes.is_empty() {
-            return String::new();
-        }
-        let mut table =
-            Table::new(&["NODE", "EPISODES", "UNDER PRESSURE", "FLAPS", "FIRST EVICTION"]);
-        for (node, impact) in nodes.iter().take(ROWS) {
-            let both = |value: &dyn Fn(&PressureStats) -> String| match [
-                value(&impact.now),
-                value(&impact.proposed),
-            ] {
-                [now, proposed] if now == proposed => cell(PLAIN, now),
-                [now, proposed] => cell(PLAIN, format!("{now} → {proposed}")),
-            };
-            table.row([
-                cell(PLAIN, node),
-                both(&|stats| stats.episodes.to_string()),
-                both(&|stats| span_of(stats.pressure_seconds)),
-                both(&|stats| stats.flaps.to_string()),
-                both(&|stats| {
-                    stats
-                        .first_eviction
-                        .map_or("none".to_owned(), |time| time.strftime("%F %R").to_string())
-                }),
-            ]);
-        }
-        let more = (nodes.len() > ROWS)
-            .then(|| format!("and {} more, which --output json lists\n", nodes.len() - ROWS));
-        let heading = paint(BOLD, format!("{title}: {}", count(nodes.len(), "node")));
-        format!("{heading}\n{}{}", table.render(), more.unwrap_or_default())
+        table
     }
 
     /// Each remark once, with the nodes that it is true of.
@@ -230,4 +197,38 @@ _ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
         });
         stale.into_iter().chain(partial).chain(remarks).collect()
     }
+}
+
+fn add_ranking(document: &mut Document, title: &str, nodes: Vec<(&str, &Impact)>) {
+    if nodes.is_empty() {
+        return;
+    }
+    let mut table = Table::new(&["NODE", "EPISODES", "UNDER PRESSURE", "FLAPS", "FIRST EVICTION"]);
+    for (node, impact) in nodes.iter().take(ROWS) {
+        let both = |value: &dyn Fn(&PressureStats) -> String| match [
+            value(&impact.now),
+            value(&impact.proposed),
+        ] {
+            [now, proposed] if now == proposed => cell(PLAIN, now),
+            [now, proposed] => cell(PLAIN, format!("{now} → {proposed}")),
+        };
+        table.row([
+            cell(PLAIN, node),
+            both(&|stats| stats.episodes.to_string()),
+            both(&|stats| span_of(stats.pressure_seconds)),
+            both(&|stats| stats.flaps.to_string()),
+            both(&|stats| {
+                stats
+                    .first_eviction
+                    .map_or("none".to_owned(), |time| time.strftime("%F %R").to_string())
+            }),
+        ]);
+    }
+    let more = (nodes.len() > ROWS)
+        .then(|| format!("and {} more, which --output json lists", nodes.len() - ROWS));
+    document
+        .section()
+        .lines(BOLD, [format!("{title}: {}", count(nodes.len(), "node"))])
+        .table(table)
+        .lines(PLAIN, more);
 }

@@ -15,7 +15,7 @@ use crate::base::text::as_text;
 use crate::clients::prometheus::Grid;
 use crate::model::foresight::AlertCounts;
 use crate::model::verdict::{Unchecked, Verdict};
-use crate::model::what_if::PressureStats;
+use crate::model::what_if::{PressureStats, harm};
 
 /// Prometheus repeats a series' last value for this long, so a node that is further behind has gone.
 const CURRENT_SECONDS: i64 = 300;
@@ -71,15 +71,8 @@ fn breach_json<S: Serializer>(breach: &Option<Margin>, out: S) -> Result<S::Ok, 
 }
 
 impl Impact {
-    /// Positive if the proposed settings are worse. Whether the node evicts counts first, then its
-    /// time under pressure, and then its episodes.
     pub fn harm(&self) -> (i8, i64, isize) {
-        let (now, proposed) = (&self.now, &self.proposed);
-        (
-            i8::from(proposed.first_eviction.is_some()) - i8::from(now.first_eviction.is_some()),
-            proposed.pressure_seconds - now.pressure_seconds,
-            proposed.episodes.cast_signed() - now.episodes.cast_signed(),
-        )
+        harm(&self.now, &self.proposed)
     }
 }
 

@@ -207,6 +207,8 @@ BY_CASE: dict[str, Callable[[Recording], Claims]] = {
     "survival_memory": survival,
     "swap": swap,
     "thrashing": deaths.thrashing,
+    "under_defaults": deaths.under_defaults,
+    "under_recommended": deaths.under_recommended,
 }
 
 

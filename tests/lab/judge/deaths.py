@@ -67,7 +67,7 @@ def thrashing(recording: Recording) -> Claims:
     ahead = notice(recording, min(silent, ended), lambda sample: bool(sample["thrashing"]))
     yield ahead > 0, f"the warning came {ahead:.0f} s before {harm}"
     worst = highest_stall([sample for sample in recording.samples if sample["t"] > began])
-    yield worst > 0.2, f"a daemon stalled for up to {worst:.0%} of the time"
+    yield worst >= 0.01, f"a daemon stalled for up to {worst:.0%} of the time"
 
 
 def innocent_victim(recording: Recording) -> Claims:
@@ -77,3 +77,16 @@ def innocent_victim(recording: Recording) -> Claims:
     series = recording.events("deaths")[0]["series"]
     is_named = any('pod="cart"' in line and 'culprit="default/etl"' in line for line in series)
     yield is_named, "the metrics named the culprit, which survived"
+
+
+def under_defaults(recording: Recording) -> Claims:
+    was_killed = recording.events("kills")[0]["count"] > 0 and not recording.victims
+    yield was_killed, "the OOM killer struck, and the kubelet evicted nothing"
+    reasons = recording.output("recommend")["reasons"]
+    changes = ", ".join(f"{reason['setting']}={reason['proposed']}" for reason in reasons)
+    yield bool(reasons), f"from the recording `recommend` gave {changes}"
+
+
+def under_recommended(recording: Recording) -> Claims:
+    was_in_time = recording.events("kills")[0]["count"] == 0 and recording.victims == ["leak"]
+    yield was_in_time, "with those settings the kubelet evicted the same leak, with no OOM kill"

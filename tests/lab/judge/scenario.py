@@ -60,7 +60,7 @@ class Restatement:
         for volume in spec["volumes"]:
             if limit := volume.get("emptyDir", {}).get("sizeLimit"):
                 pod["empty-dir"] = {"size-limit": limit}
-        if self.cleared < math.inf:
+        if self.cleared < math.inf and name not in self.evicted:
             pod["delete-at"] = f"{round(self.cleared - self.zero)}s"
         return pod
 

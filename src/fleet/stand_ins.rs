@@ -10,8 +10,9 @@ use super::figures::NodeSeries;
 use super::targets::Exporter;
 use crate::clients::prometheus::Series;
 use crate::clients::prometheus::matcher::any_of;
+use crate::discover::runtime::RuntimeKind;
 
-const WORKING_SET: &str = "container_memory_working_set_bytes";
+pub const WORKING_SET: &str = "container_memory_working_set_bytes";
 pub const MEMORY_LIMIT: &str = "container_spec_memory_limit_bytes";
 const ROOT: &str = r#"id="/""#;
 pub const KUBEPODS: &str = r#"id=~"/kubepods|/kubepods.slice""#;
@@ -21,6 +22,18 @@ pub const KUBEPODS: &str = r#"id=~"/kubepods|/kubepods.slice""#;
 pub struct Directories {
     pub kubelet: PathBuf,
     pub runtime: Vec<PathBuf>,
+}
+
+impl Directories {
+    /// `runtime` is the runtime's data directory, if it is not the usual one.
+    pub fn new(kubelet: PathBuf, runtime: Option<PathBuf>) -> Self {
+        let usual = || {
+            [RuntimeKind::Containerd, RuntimeKind::Docker, RuntimeKind::Crio]
+                .map(|runtime| runtime.default_root().into())
+                .into()
+        };
+        Self { kubelet, runtime: runtime.map_or_else(usual, |root| vec![root]) }
+    }
 }
 
 pub struct StandIns<'a> {
@@ -174,15 +187,17 @@ impl StandIns<'_> {
     }
 }
 
-/// The working set of all the pods, with no container counted twice.
+/// The working set of each pod, with no container counted twice.
 ///
 /// A pod has a series for its own cgroup, which has no container's name, and one for each
 /// container. Either kind may have been dropped, so each pod counts with the larger of the two.
 /// The inner `max` merges the copies that come from two scrapes, or from a container's restart.
-fn sum_of_pods(node: &str) -> String {
-    let marked = format!(
-        r#"label_replace({WORKING_SET}{{{node},pod!=""}}, "whole_pod", "yes", "container", "")"#
-    );
+pub fn by_pod(working_sets: &str) -> String {
+    let marked = format!(r#"label_replace({working_sets}, "whole_pod", "yes", "container", "")"#);
     let once = format!("max by (namespace, pod, container, whole_pod) ({marked})");
-    format!("sum(max by (namespace, pod) (sum by (namespace, pod, whole_pod) ({once})))")
+    format!("max by (namespace, pod) (sum by (namespace, pod, whole_pod) ({once}))")
+}
+
+fn sum_of_pods(node: &str) -> String {
+    format!("sum({})", by_pod(&format!(r#"{WORKING_SET}{{{node},pod!=""}}"#)))
 }

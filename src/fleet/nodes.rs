@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evictcast_signals::Version;
+use evictcast_signals::{Policy, Version};
 
 use super::targets::{Exporter, HOSTNAME_LABELS, Inventory, NAME_LABELS, Target};
 use crate::clients::prometheus::matcher::{Matcher, any_of};
@@ -18,6 +18,17 @@ pub struct FleetNode {
     pub kubelet_version: Option<Version>,
     /// Whether Kubernetes still had it at the end, whatever its exporters did.
     pub is_present: bool,
+    /// Its settings, if its kubelet has been asked for them.
+    pub policy: Option<Policy>,
+}
+
+impl FleetNode {
+    /// Its cluster, if there are several, and its own name.
+    pub fn parts(&self) -> (Option<&str>, &str) {
+        self.name
+            .rsplit_once('/')
+            .map_or((None, &self.name), |(cluster, name)| (Some(cluster), name))
+    }
 }
 
 /// How to select one exporter's series of one node.
@@ -86,6 +97,7 @@ pub fn find(
             is_present: inventory.present.contains(&(cluster.to_owned(), name.to_owned())),
             sources,
             by_name,
+            policy: None,
         }
     };
     Ok(members.into_iter().map(describe).collect())

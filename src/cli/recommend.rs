@@ -1,0 +1,203 @@
+//! `evictcast recommend`.
+
+use std::path::{Path, PathBuf};
+
+use evictcast_signals::{Resource, Version};
+use jiff::Timestamp;
+
+use super::Shared;
+use super::fleet::{FleetArgs, no_data};
+use super::kubelet_flags::platform_name;
+use super::targets::{self, Documents, Target, save};
+use crate::base::failure::Failure;
+use crate::base::progress::Progress;
+use crate::base::text::{count, list};
+use crate::base::window::{When, Window};
+use crate::discover::settings::Overrides;
+use crate::fleet::Fleet;
+use crate::platform::{GivenConfig, KUBELET, Platform, Syntax};
+use crate::recommend::history::NodeHistory;
+use crate::recommend::proposal::Form;
+use crate::recommend::{self, sources};
+use crate::report::document::MARKDOWN_OPENING;
+use crate::report::page;
+use crate::storage::recording::read::Recording;
+use crate::storage::series::CsvSeries;
+
+/// Marks a file as ours to replace. JSON has no comments, so it is never replaced.
+const WRITTEN: &str = "# Written by evictcast recommend.\n";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Directories of `agent --record`, or CSV files as for `replay`. Each is one node
+    #[arg(
+        value_name = "DIR|FILE.csv",
+        required_unless_present = "prometheus",
+        conflicts_with = "prometheus"
+    )]
+    sources: Vec<PathBuf>,
+    /// Start at this time: "2026-01-31 02:00" in UTC, or 14d for that long ago
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    since: Option<When>,
+    /// End at this time
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    until: Option<When>,
+    /// Write the settings in this platform's form, and within its limits [default: that of --current-config]
+    #[arg(long, value_name = "NAME", value_parser = platform_name())]
+    platform: Option<&'static Platform>,
+    /// The kubelet's version, such as 1.34, if the data does not say
+    #[arg(long, value_name = "VERSION")]
+    kubelet_version: Option<Version>,
+    /// Also save the settings alone, in that form
+    #[arg(long, value_name = "FILE")]
+    write: Option<PathBuf>,
+    /// Also write the result as a page
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Also write the result as Markdown, for a pull request's comment
+    #[arg(long, value_name = "FILE.md")]
+    markdown: Option<PathBuf>,
+    #[command(flatten)]
+    fleet: FleetArgs,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    let documents = Documents { html: args.report.as_deref(), markdown: args.markdown.as_deref() };
+    let outputs = [
+        ("--report", documents.html, page::OPENING),
+        ("--markdown", documents.markdown, MARKDOWN_OPENING),
+        ("--write", args.write.as_deref(), WRITTEN),
+    ];
+    targets::check(
+        outputs.map(|(flag, path, opening)| Target { flag, path, opening }),
+        args.sources.iter().chain(&args.fleet.current_config).map(PathBuf::as_path),
+    )?;
+    // The platform says how to write. Only if the present file is in doubt does it also say how to read.
+    let plain = Overrides { version: args.kubelet_version, ..Overrides::default() };
+    let hinted = Overrides { platform: args.platform, ..plain.clone() };
+    let (reading, current) = args
+        .fleet
+        .current(&plain)
+        .map(|current| (plain, current))
+        .or_else(|_| args.fleet.current(&hinted).map(|current| (hinted, current)))?;
+    let own = current
+        .config
+        .as_ref()
+        .filter(|given| !given.is_configz())
+        .and_then(|given| Some((given, given.platform()?)));
+    let own =
+        own.filter(|(_, platform)| args.platform.is_none_or(|wanted| wanted.name == platform.name));
+    let form = Form {
+        platform: own.map(|(_, platform)| platform).or(args.platform).unwrap_or(&KUBELET),
+        spot: own.map(|(given, _)| given).map(GivenConfig::spot).unwrap_or_default(),
+    };
+
+    let (mut missing, now) = (Vec::new(), Timestamp::now());
+    let window = |end: Option<Timestamp>| {
+        Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::Input)
+    };
+    let fleet = args
+        .fleet
+        .prometheus
+        .as_ref()
+        .map(|_| args.fleet.fleet(window(None)?, reading))
+        .transpose()?;
+    let nodes = match &fleet {
+        Some(fleet) => from_prometheus(&args.fleet, fleet, &mut missing)?,
+        None => args
+            .sources
+            .iter()
+            .map(|path| {
+                from_file(path, args.since.or(args.until).map(|_| window), &current, &mut missing)
+            })
+            .collect::<Result<_, _>>()?,
+    };
+    let mut result = recommend::run(nodes, &form, missing);
+    for group in result
+        .groups
+        .iter_mut()
+        .filter(|group| group.cost(Resource::Memory).is_some_and(|(lost, _)| lost > 0))
+    {
+        group.pods_displaced =
+            fleet.as_ref().and_then(|fleet| sources::pods_displaced(fleet, group));
+    }
+    let document = result.document();
+    shared.output.print(|| document.text(), || result.json())?;
+    documents.save(&document, "Recommended kubelet settings")?;
+    if args.write.is_some() && result.groups.iter().any(|group| group.file != result.groups[0].file)
+    {
+        return Err(Failure::Input("--write saves one set of settings, and these groups need different ones; select one with -l or --match".to_owned()));
+    }
+    let mark = if form.platform.syntax == Syntax::Json { "" } else { WRITTEN };
+    save(args.write.as_deref(), |out| write!(out, "{mark}{}", result.groups[0].file))
+}
+
+fn from_prometheus(
+    args: &FleetArgs,
+    fleet: &Fleet,
+    missing: &mut Vec<String>,
+) -> Result<Vec<NodeHistory>, Failure> {
+    let ((found, warnings), progress) = (args.nodes(fleet)?, Progress::new());
+    let show = |done| progress.show(format_args!("Read {done} of {} nodes.", found.len()));
+    let (mut nodes, mut unread, mut fault) = (Vec::new(), Vec::new(), None);
+    for (node, result) in Fleet::each(
+        &found,
+        args.concurrency.into(),
+        |node| sources::of_prometheus(fleet, node),
+        show,
+    ) {
+        match result {
+            Ok(Some(history)) => nodes.push(history),
+            Ok(None) => unread.push(node.name.as_str()),
+            Err(why) => {
+                unread.push(&node.name);
+                fault.get_or_insert(why);
+            }
+        }
+    }
+    if nodes.is_empty() {
+        return Err(fault.map_or_else(|| no_data(fleet), Failure::Environment));
+    }
+    unread.sort_unstable();
+    let why = fault.unwrap_or("the server has no figures".to_owned());
+    missing.extend((!unread.is_empty()).then(|| {
+        format!(
+            "Left out: {}, such as {}, since {why}.",
+            count(unread.len(), "node"),
+            list(unread.iter().take(3))
+        )
+    }));
+    missing.extend(
+        warnings
+            .into_iter()
+            .map(|warning| format!("The list of nodes may be incomplete: {warning}")),
+    );
+    Ok(nodes)
+}
+
+fn from_file(
+    path: &Path,
+    window: Option<impl Fn(Option<Timestamp>) -> Result<Window, Failure>>,
+    current: &Overrides,
+    missing: &mut Vec<String>,
+) -> Result<NodeHistory, Failure> {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    let history = if path.is_dir() {
+        let recording = Recording::open(path).map_err(Failure::Input)?;
+        let window = window
+            .map_or(Ok(Window { since: Timestamp::MIN, until: Timestamp::MAX }), |window| {
+                window(recording.end())
+            })?;
+        sources::of_recording(&name, &recording, window, current, missing)
+    } else {
+        let series = CsvSeries::read(path).map_err(Failure::Input)?;
+        let end = || series.start?.checked_add(series.samples().last()?.0).ok();
+        sources::of_series(&name, &series, window.map(|window| window(end())).transpose()?, current)
+    };
+    history.ok_or_else(|| {
+        Failure::Input(format!(
+            "{} has no figures in that time; check --since and --until",
+            path.display()
+        ))
+    })
+}

@@ -1,0 +1,168 @@
+//! `evictcast why`.
+
+use std::path::PathBuf;
+
+use evictcast_signals::{Key, Layers, Policy, Version};
+use jiff::{SignedDuration, Timestamp};
+
+use super::Shared;
+use super::kubelet_flags::KubeletArgs;
+use super::login::ClusterArgs;
+use super::prometheus::PrometheusArgs;
+use super::saved_copies::SavedCopies;
+use super::targets::{self, Target, save};
+use crate::base::failure::Failure;
+use crate::base::window::{When, Window};
+use crate::clients::prometheus::Grid;
+use crate::discover::settings::{Overrides, Settings};
+use crate::fleet::{Directories, Fleet};
+use crate::report::page;
+use crate::why::subject::{self, Subject};
+use crate::why::{self, Sources};
+
+const SOURCES: &str =
+    "Sources. With any of these, the cluster is asked only if --kubeconfig or --context is given";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// POD, NAMESPACE/POD, an owner such as deploy/NAME, or node/NAME [default: the namespace's deaths of the last day]
+    #[arg(value_name = "WHAT")]
+    subject: Option<Subject>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Only deaths since this time: 6h for that long ago, or "2026-01-31 02:00" in UTC
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    since: Option<When>,
+    /// Only deaths until this time
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    until: Option<When>,
+    /// Also write a page with a chart, to send to the pod's owner
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Pods saved as JSON or YAML, or the archive of `cleanup`
+    #[arg(long, value_name = "FILE", help_heading = SOURCES)]
+    pods_file: Vec<PathBuf>,
+    /// Events saved as JSON or YAML
+    #[arg(long, value_name = "FILE", help_heading = SOURCES)]
+    events_file: Vec<PathBuf>,
+    /// A Prometheus, Thanos or Mimir. It adds the node's curve and the culprit
+    #[arg(long, value_name = "URL", help_heading = SOURCES)]
+    prometheus: Option<String>,
+    /// The directory of `agent --record`, or the address of the node's agent, such as http://node:10147
+    #[arg(long, value_name = "DIR|URL", help_heading = SOURCES)]
+    recording: Vec<String>,
+    /// A header for an agent that asks for a login, as 'Authorization: Basic …'
+    #[arg(long, value_name = "NAME: VALUE", requires = "recording", help_heading = SOURCES, hide_short_help = true)]
+    agent_header: Vec<String>,
+    /// What signed the agent's certificate
+    #[arg(long, value_name = "FILE", requires = "recording", help_heading = SOURCES, hide_short_help = true)]
+    agent_ca_file: Option<PathBuf>,
+    /// The node's saved /configz, which tells a hard threshold from a soft one
+    #[arg(long, value_name = "FILE", conflicts_with = "kubelet_config", help_heading = SOURCES)]
+    configz_file: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    access: PrometheusArgs,
+    #[command(flatten)]
+    kubelet: KubeletArgs,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    let (report, inputs) = (
+        args.report.as_deref(),
+        args.pods_file.iter().chain(&args.events_file).chain(&args.configz_file),
+    );
+    targets::check(
+        [Target { flag: "--report", path: report, opening: page::OPENING }],
+        inputs.map(PathBuf::as_path).chain(args.kubelet.file()),
+    )?;
+    let overrides = args.kubelet.into_overrides()?;
+    overrides.check(&overrides.policy())?;
+    let is_saved =
+        !(args.pods_file.is_empty() && args.events_file.is_empty() && args.recording.is_empty());
+    let asks_cluster = args.cluster.is_given() || !(is_saved || args.prometheus.is_some());
+    if asks_cluster && !args.cluster.is_possible() {
+        return Err(Failure::Input("there is no kubeconfig; pass --kubeconfig, or give --pods-file, --events-file, --prometheus or --recording".to_owned()));
+    }
+    let cluster = asks_cluster.then(|| args.cluster.connect(0)).transpose()?;
+
+    let mut subject = args.subject.unwrap_or_default();
+    let is_everywhere = args.all_namespaces || matches!(subject.target, subject::Target::Node(_));
+    let of_context =
+        cluster.as_ref().filter(|_| !is_everywhere).map(|cluster| cluster.namespace.clone());
+    subject.namespace = subject.namespace.or(args.cluster.namespace.clone()).or(of_context);
+    let last_day = (subject.target == subject::Target::All && !is_saved && args.until.is_none())
+        .then_some(When::Ago(SignedDuration::from_hours(24)));
+    let now = Timestamp::now();
+    let window =
+        Window::new(args.since.or(last_day), args.until, now, now).map_err(Failure::Input)?;
+
+    let (agents, recordings): (Vec<_>, Vec<_>) =
+        args.recording.iter().partition(|place| place.contains("://"));
+    let fleet = |url: &String| {
+        let (grid, directories) = (
+            Grid { start: 0, step: 1, points: 1 },
+            Directories::new(overrides.policy().setting(Key::RootDir).text().into(), None),
+        );
+        let changes = Overrides { version: overrides.version, ..Overrides::default() };
+        Ok(Fleet {
+            server: args.access.server(url)?,
+            matchers: args.access.matchers()?,
+            grid,
+            directories,
+            current: changes.clone(),
+            changes,
+        })
+    };
+    let sources = Sources {
+        cluster: cluster.as_ref(),
+        pods: Vec::new(),
+        agents: agents
+            .into_iter()
+            .map(|url| PrometheusArgs::agent(url, &args.agent_header, args.agent_ca_file.clone()))
+            .collect::<Result<_, _>>()?,
+        recordings: recordings.into_iter().map(PathBuf::from).collect(),
+        prometheus: args.prometheus.as_ref().map(fleet).transpose()?,
+        policy: policy(args.configz_file.clone(), &overrides)?,
+        pod_files: args.pods_file.clone(),
+        event_files: args.events_file.clone(),
+    };
+    let mut answer = why::run(subject, window, sources)?;
+    answer.reach.extend(
+        (args.since.is_none() && last_day.is_some())
+            .then(|| "Only the last day was looked at. --since goes further.".to_owned()),
+    );
+    shared.output.print(|| why::text::render(&answer), || answer.json())?;
+    save(report, |out| out.write_all(why::html::render(&answer).as_bytes()))
+}
+
+fn policy(configz_file: Option<PathBuf>, overrides: &Overrides) -> Result<Option<Policy>, Failure> {
+    let Some(configz) =
+        (SavedCopies { pods_file: None, summary_file: Vec::new(), configz_file }).configz()?
+    else {
+        return Ok(
+            (overrides.config.is_some() || !overrides.flags.is_empty()).then(|| overrides.policy())
+        );
+    };
+    let mut layers = Layers::new(overrides.version.unwrap_or(Version::NEWEST));
+    layers.configz(&configz).map_err(|refusal| Failure::Input(refusal.to_string()))?;
+    Ok(Some(Settings::overridden(layers, overrides).policy))
+}
+
+/// `pods POD`, for a pod that is dead already.
+pub fn explain(
+    namespace: &str,
+    name: &str,
+    sources: Sources,
+    shared: &Shared,
+) -> Result<(), Failure> {
+    let subject = Subject {
+        namespace: Some(namespace.to_owned()),
+        target: subject::Target::Pod(name.to_owned()),
+    };
+    let answer =
+        why::run(subject, Window { since: Timestamp::MIN, until: Timestamp::MAX }, sources)?;
+    shared.output.print(|| why::text::render(&answer), || answer.json())
+}

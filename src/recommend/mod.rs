@@ -1,0 +1,19 @@
+//! `recommend`: settings from a pool's own history.
+
+mod draft;
+pub mod history;
+mod pool;
+pub mod proposal;
+pub mod report;
+mod rules;
+pub mod sources;
+mod trial;
+
+use history::NodeHistory;
+use proposal::{Form, Proposal};
+use report::Recommendation;
+
+pub fn run(nodes: Vec<NodeHistory>, form: &Form, missing: Vec<String>) -> Recommendation {
+    let groups = pool::groups(nodes).into_iter().map(|group| Proposal::new(group, form)).collect();
+    Recommendation { groups, platform: form.platform, missing }
+}

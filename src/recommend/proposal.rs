@@ -1,0 +1,188 @@
+//! One group's proposal: made by the rules, fitted to its platform, checked by the doctor, and replayed.
+
+use std::collections::BTreeSet;
+
+use evictcast_signals::{Key, Policy, Resource, Signal};
+
+use super::draft::{Draft, Reason};
+use super::history::NodeHistory;
+use super::rules::Rules;
+use super::trial::{Trial, play};
+use crate::base::text::{count, span_of};
+use crate::discover::Node;
+use crate::discover::settings::Overrides;
+use crate::findings::{Finding, Severity};
+use crate::model::diagnosis::{Diagnosis, NO_HOST};
+use crate::platform::{self, GivenConfig, KUBELET, NodeSize, Platform, Spot};
+
+/// How the settings are to be written.
+pub struct Form {
+    pub platform: &'static Platform,
+    pub spot: Spot,
+}
+
+pub struct Proposal {
+    pub nodes: Vec<NodeHistory>,
+    pub size: NodeSize,
+    pub present: Policy,
+    /// What the kubelet would end up with.
+    pub proposed: Policy,
+    pub values: Vec<(Key, String)>,
+    pub reasons: Vec<Reason>,
+    /// The whole file, in the platform's form.
+    pub file: String,
+    pub faults: Vec<&'static str>,
+    pub odd: Vec<(String, String)>,
+    pub left_alone: Vec<(&'static str, String)>,
+    pub notes: Vec<String>,
+    /// For each node, its past under the present settings and under the proposed ones.
+    pub trials: Vec<[Trial; 2]>,
+    /// How many pods would no longer fit, if their requests are known.
+    pub pods_displaced: Option<usize>,
+}
+
+/// The findings that are warnings or worse.
+fn diagnose(overrides: &Overrides, size: NodeSize) -> Vec<Finding> {
+    let node = Node::of_settings(overrides, size, NO_HOST);
+    let mut findings = Diagnosis::new(&node, None, &[]).checked.findings;
+    findings.retain(|finding| finding.severity >= Severity::Warning);
+    findings
+}
+
+fn mend(draft: &mut Draft, size: NodeSize) {
+    // One fix can bring on another finding.
+    for _ in 0..8 {
+        let Some(finding) = diagnose(&draft.overrides(), size)
+            .into_iter()
+            .find(|finding| !finding.fix.changes.is_empty())
+        else {
+            return;
+        };
+        let changes =
+            finding.fix.changes.iter().map(|(_, change)| (change.key, change.flag_value()));
+        draft.replace(
+            changes,
+            &format!("`doctor` warns of {}", finding.id.name()),
+            &format!("Its fix for this finding: {}", finding.message),
+        );
+    }
+}
+
+impl Proposal {
+    pub fn new(nodes: Vec<NodeHistory>, form: &Form) -> Self {
+        let present = nodes[nodes.len() / 2].policy.clone();
+        let [memory, nodefs, imagefs] = [Signal::Memory, Signal::NodefsBytes, Signal::ImagefsBytes]
+            .map(|signal| nodes.iter().filter_map(|node| node.capacity(signal)).min());
+        let size = NodeSize { memory, nodefs, imagefs: imagefs.filter(|_| imagefs != nodefs) };
+        let Rules { mut draft, odd, left_alone, faults, mut notes, .. } =
+            Rules::apply(&nodes, &present);
+        mend(&mut draft, size);
+
+        let written =
+            platform::write(form.platform, &form.spot, &Vec::from_iter(draft.values.clone()));
+        let file = format!("{}{}", form.platform.header, written.body);
+        let is_changed = !draft.reasons(&present, &draft.policy(), "").is_empty();
+        // What the platform makes of its own file is what counts.
+        let read_back = GivenConfig::parse("the proposal", file.as_bytes(), Some(form.platform))
+            .ok()
+            .and_then(|mut groups| groups.pop());
+        let effective = read_back
+            .filter(|_| is_changed && *form.platform != KUBELET && !written.remarks.is_empty())
+            .map_or_else(
+                || draft.overrides(),
+                |mut given| {
+                    given.node_memory = size.memory;
+                    Overrides {
+                        config: Some(given.on_node_with(&present)),
+                        version: Some(draft.version),
+                        ..Overrides::default()
+                    }
+                },
+            );
+        let proposed = effective.policy();
+        let reasons = draft.reasons(
+            &present,
+            &proposed,
+            &format!("{} sets this itself", form.platform.title),
+        );
+        notes.extend(written.remarks.into_iter().filter(|_| is_changed));
+        notes.extend(diagnose(&effective, size).iter().map(|finding| {
+            format!("`doctor` would still warn of {}: {}", finding.id.name(), finding.message)
+        }));
+        let trials = nodes
+            .iter()
+            .map(|node| {
+                [&node.policy, if is_changed { &proposed } else { &node.policy }]
+                    .map(|policy| play(node, policy))
+            })
+            .collect();
+        let values = Vec::from_iter(Draft::of(&proposed).values);
+        Self {
+            nodes,
+            size,
+            present,
+            proposed,
+            values,
+            reasons,
+            file,
+            faults,
+            odd,
+            left_alone,
+            notes,
+            trials,
+            pods_displaced: None,
+        }
+    }
+
+    /// What a node loses of what the scheduler may hand out, and how much it has now.
+    pub fn cost(&self, resource: Resource) -> Option<(i64, i64)> {
+        let capacity =
+            if resource == Resource::Memory { self.size.memory } else { self.size.nodefs }?;
+        let [now, proposed] = [&self.present, &self.proposed]
+            .map(|policy| policy.allocatable(resource, capacity, 0).allocatable);
+        Some((now - proposed, now))
+    }
+
+    /// The nodes that would have evicted under the present settings, and under the proposed ones.
+    pub fn evicting(&self) -> [usize; 2] {
+        [0, 1].map(|side| self.trials.iter().filter(|trials| trials[side].evicts).count())
+    }
+
+    pub fn oom_kills(&self) -> usize {
+        self.nodes.iter().map(|node| node.oom_kills).sum()
+    }
+
+    /// If the load does not fit: on how many nodes, the signal, and by how much at the worst.
+    ///
+    /// One node that evicts already is no case against the pool's size.
+    pub fn shortfall(&self) -> Option<(usize, Signal, i64)> {
+        let odd = BTreeSet::from_iter(self.odd.iter().map(|(name, _)| name));
+        let short = self.nodes.iter().zip(&self.trials).filter(|(node, [_, proposed])| {
+            !odd.contains(&node.name) && !proposed.short_by.is_empty()
+        });
+        let short = Vec::from_iter(short.map(|(_, trials)| trials));
+        let is_pools = short.iter().any(|[now, _]| !now.evicts)
+            || short.len() * 10 > self.nodes.len() && (short.len() > 1 || self.nodes.len() < 3);
+        let worst = short
+            .iter()
+            .flat_map(|[_, proposed]| &proposed.short_by)
+            .max_by_key(|(signal, by)| (signal.resource() == Resource::Memory, **by))?;
+        is_pools.then_some((short.len(), *worst.0, *worst.1))
+    }
+
+    /// What the data could not show.
+    pub fn unseen(&self) -> Vec<String> {
+        let (step, seconds) =
+            (self.nodes.iter().filter_map(|node| node.step).max(), self.seconds());
+        let assumed = self.nodes.iter().filter(|node| node.is_assumed).count();
+        [
+            step.filter(|step| *step > 10).map(|step| format!("The samples are {} apart, so a fall that came and went within seconds is not in them. The agent's --record has every second.", span_of(step))),
+            (seconds < 6 * 86_400).then(|| "This is less than a week, so a nightly or weekly peak may be missing.".to_owned()),
+            (assumed > 0).then(|| format!("The present settings of {} are assumed. Give them with --current-config or --kubeconfig.", count(assumed, "node"))),
+        ].into_iter().flatten().collect()
+    }
+
+    pub fn seconds(&self) -> i64 {
+        self.nodes.iter().map(|node| node.seconds).max().unwrap_or(0)
+    }
+}

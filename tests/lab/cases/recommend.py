@@ -1,0 +1,50 @@
+"""A node that the OOM killer hits under the defaults, and the same under what `recommend` gives."""
+
+import json
+import time
+
+from guest import daemons
+from guest.lab import Lab
+from guest.machine import Machine
+from guest.system import counters
+
+MACHINE = Machine()
+RECORDING = "/run/recording"
+MIB_PER_SECOND = 6
+
+
+def kills() -> int:
+    return counters("/proc/vmstat")["oom_kill"]
+
+
+def under_defaults(lab: Lab) -> None:
+    lab.start(agent=[*daemons.ASK_KUBELET, f"--record={RECORDING}"])
+    leak = lab.pod("leak")
+    lab.settle()
+    began = time.time()
+    while not kills() and not lab.case.victims and (spent := time.time() - began) < 600:
+        leak.send(f"anon {round(spent * MIB_PER_SECOND)}")
+        time.sleep(2)
+    lab.wait_death("leak")
+    lab.record("kills", count=kills())
+    lab.wait_passes(2)
+    lab.evictcast("recommend", "recommend", RECORDING)
+    lab.clear()
+
+
+def under_recommended(lab: Lab) -> None:
+    settings, before = lab.outputs["recommend"]["settings"], kills()
+    lab.start("".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items()))
+    leak = lab.pod("leak")
+    lab.settle()
+    began = time.time()
+    while kills() == before and not lab.case.victims and (spent := time.time() - began) < 600:
+        mib = round(spent * MIB_PER_SECOND)
+        leak.send(f"anon {mib}")
+        leak.use("memory", mib << 20)
+        time.sleep(2)
+    lab.wait_relief("MemoryPressure")
+    lab.record("kills", count=kills() - before)
+
+
+CASES = [under_defaults, under_recommended]
