@@ -200,7 +200,7 @@ fn main() -> ExitCode {
         format!("--prometheus=http://{server}"),
     ];
     assert_eq!(Outcome::of(run::measured().arg("recommend").args(period)).code, 0);
-    let advising = began.elapsed().as_secs_f64() / (whole / f64::from(ROUNDS));
+    let advising = began.elapsed().as_secs_f64() / (whole / ROUNDS as f64);
     println!("recommend takes {advising:.2} times as long as replay (target: at most 2)");
     println!("replay takes {time:.2} times as long as its queries alone (target: at most 1.5)");
     println!(

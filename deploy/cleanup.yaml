@@ -73,9 +73,9 @@ spec:
       template:
         metadata:
           labels:
-            app.kubernetes.io/name: evictcast
-            app.kubernetes.io/instance: "evictcast"
             app.kubernetes.io/component: cleanup
+            app.kubernetes.io/instance: evictcast
+            app.kubernetes.io/name: evictcast
         spec:
           serviceAccountName: "evictcast-cleanup"
           restartPolicy: Never
@@ -91,7 +91,11 @@ spec:
             - name: cleanup
               image: "evictcast:0.1.0"
               imagePullPolicy: IfNotPresent
-              args: [cleanup, --delete, --older-than=24h, --keep=1]
+              args:
+                - cleanup
+                - --delete
+                - --older-than=24h
+                - --keep=1
               resources:
                 requests:
                   cpu: 10m

@@ -60,25 +60,24 @@ metadata:
 spec:
   selector:
     matchLabels:
-      app.kubernetes.io/name: evictcast
+      app.kubernetes.io/name: "evictcast"
       app.kubernetes.io/instance: "evictcast"
       app.kubernetes.io/component: agent
   updateStrategy:
-    type: RollingUpdate
     rollingUpdate:
       maxUnavailable: 10%
+    type: RollingUpdate
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: evictcast
-        app.kubernetes.io/instance: "evictcast"
         app.kubernetes.io/component: agent
+        app.kubernetes.io/instance: evictcast
+        app.kubernetes.io/name: evictcast
     spec:
       serviceAccountName: "evictcast"
       automountServiceAccountToken: true
       enableServiceLinks: false
-      # The kubelet never evicts such a pod, and admits it under pressure.
-      priorityClassName: system-node-critical
+      priorityClassName: "system-node-critical"
       tolerations:
         - operator: Exists
       nodeSelector:

@@ -34,6 +34,13 @@ inhibit_rules:
   - source_matchers: [alertname="EvictionPressure"]
     target_matchers: [alertname=~"EvictionForecast|EvictionHeadroomLow"]
     equal: [cluster, node, condition]
+  # A disk that is nearly full stands for its forecast, and for the finding that nothing guards it.
+  - source_matchers: [alertname=~"UnwatchedDiskFilling|EvictionHeadroomLow"]
+    target_matchers: [alertname="EvictionForecast"]
+    equal: [cluster, node, signal]
+  - source_matchers: [alertname=~"UnwatchedDiskFilling|EvictionForecast|EvictionImminent", outcome="full", signal=~"imagefs.*"]
+    target_matchers: [alertname="EvictionFinding", id="imagefs-unwatched"]
+    equal: [cluster, node]
   # Flapping stands for each of its episodes, and for the agent's own finding of it.
   - source_matchers: [alertname="EvictionPressureFlapping"]
     target_matchers: [alertname=~"EvictionGracePeriodRunning|EvictionPressure"]

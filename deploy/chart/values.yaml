@@ -21,6 +21,12 @@ kubelet:
   # Before 1.33 the settings and the pods need nodes/proxy, which also allows exec into every pod.
   allowProxy: false
 
+# Node conditions and Events. docs/conditions.md describes them.
+publish:
+  enabled: false
+  # Confines each agent to its own Node and to our two conditions. It needs Kubernetes 1.30.
+  admissionPolicy: true
+
 # More flags for `evictcast agent`, such as --silence=ID.
 extraArgs: []
 
@@ -35,7 +41,20 @@ resources:
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}
+tolerations:
+  - operator: Exists
+# The kubelet never evicts a pod of this class, and admits it under pressure.
+priorityClassName: system-node-critical
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 10%
 podAnnotations: {}
+podLabels: {}
+# For every object and every pod.
+commonLabels: {}
+nameOverride: ""
+fullnameOverride: ""
 
 # Only for a runtime that gives other users no capability, such as Docker 20.10. Root can use the
 # node's sockets and write below its /proc and /run, so this makes the pod root on the node.
@@ -65,25 +84,45 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Where your copy of docs/runbooks.md can be read. It makes each runbook_url a link.
+  runbookUrl: ""
+  # Alerts to leave out, as in {EvictionHeadroomLow: true}.
+  disabled: {}
+  # For every alert. An alert's own labels win.
+  additionalRuleLabels: {}
+# Routes and inhibitions under which one incident pages once.
+alertmanagerConfig:
+  enabled: false
+  labels: {}
+  # The two receivers' fields, such as pagerdutyConfigs.
+  pager: {}
+  tickets: {}
 
 # ConfigMaps for Grafana's sidecar.
 dashboards:
   enabled: false
   labels:
     grafana_dashboard: "1"
+  annotations: {}
 
-# Lets in only these peers, and lets the agent reach only the kubelet's port.
+# Lets in only these peers, and lets the agent reach only the kubelet's port and, to publish, the API server's.
 networkPolicy:
   enabled: false
   from:
     - namespaceSelector:
         matchLabels:
           kubernetes.io/metadata.name: monitoring
+  apiServerPorts: [443, 6443]
 
-# A CronJob that deletes Failed pods in every namespace.
+# A CronJob that deletes Failed pods.
 cleanup:
   enabled: false
   schedule: "17 * * * *"
   olderThan: 24h
   # How many of each owner's newest stay.
   keep: 1
+  excludeNamespaces: []
+  # By default any. `none` stands for pods with no owner.
+  ownerKinds: []
+  # Name each pod in the log.
+  list: false

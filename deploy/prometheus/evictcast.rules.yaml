@@ -34,6 +34,7 @@ groups:
           summary: Many nodes are about to evict pods, so they probably share a cause.
           description: >-
             {{ $value }} nodes at once were at or near {{ $labels.condition }} in the last 15 minutes.
+            Run: kubectl evictcast nodes
           runbook_url: docs/runbooks.md#evictionwave
 
       # Alertmanager notifies again whenever a group gains an alert. This one keeps its labels
@@ -43,14 +44,16 @@ groups:
         labels:
           severity: info
         annotations:
-          summary: Nodes are about to evict pods.
+          summary: Nodes are at or near an eviction.
           description: >-
             Nodes at or near {{ $labels.condition }}: {{ $value }}.
             {{- $kin := $labels.condition | reReplaceAll "Pressure" "" | reReplaceAll "Disk" "fs" | printf "(?i).*%s.*" }}
             {{- range printf "bottomk(1, evictcast_forecast_seconds{estimate='expected',cluster=%q,signal=~%q} and on (node, signal) evictcast_eviction_imminent{cluster=%[1]q} == 1)" $labels.cluster $kin | query }}
             The soonest is {{ .Labels.signal }} on {{ .Labels.node }}. Time left: {{ .Value | humanizeDuration }}.
             {{- range printf "evictcast_pod_eviction_rank{cluster=%q,node=%q,signal=%q} == 1" $labels.cluster .Labels.node .Labels.signal | query }}
-            Evicted first: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}{{ end }}
+            Next victim: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
+            Run: kubectl evictcast pods --node {{ .Labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }} --signal {{ .Labels.signal }}
+            {{- else }} Run: kubectl evictcast nodes{{ end }}
           runbook_url: docs/runbooks.md#evictionincident
 
       # The engine has already weighed the evidence, and keeps the gauge from flapping. A `for`
@@ -62,16 +65,28 @@ groups:
           condition: &condition >-
             {{ if match "[mM]emory" $labels.signal }}Memory{{ else if match "^pid" $labels.signal }}PID{{ else }}Disk{{ end }}Pressure
         annotations:
-          summary: A node is about to evict pods, or to fill a disk that no threshold guards.
+          summary: A node is at or near an eviction, or is filling a disk that no threshold guards.
           description: >-
             {{ $labels.signal }} on {{ $labels.node }}
-            {{ if eq $labels.outcome "full" }}is about to run out, and no threshold guards it.
-            {{- else }}is about to cause an eviction.{{ end }}
-            {{- $own := printf "cluster=%q,node=%q,signal=%q" $labels.cluster $labels.node $labels.signal }}
-            {{- range printf "evictcast_forecast_seconds{estimate='expected',%s}" $own | query }}
-            Time left: {{ .Value | humanizeDuration }}.
-            {{- else }} The fall has stopped for now.{{ end }}
+            {{- $node := printf "cluster=%q,node=%q" $labels.cluster $labels.node }}
+            {{- $own := printf "%s,signal=%q" $node $labels.signal }}
             {{- $unit := "bytes" }}{{ if match "inodes" $labels.signal }}{{ $unit = "inodes" }}{{ else if match "^pid" $labels.signal }}{{ $unit = "pids" }}{{ end }}
+            {{- $resource := $unit }}{{ if match "[mM]emory" $labels.signal }}{{ $resource = "memory" }}{{ else if eq $unit "bytes" }}{{ $resource = "ephemeral-storage" }}{{ end }}
+            {{- $evicted := printf "sort_desc(topk(3, evictcast_pod_death_timestamp_seconds{%s,cause='node-pressure',resource=%q}))" $node $resource | query }}
+            {{- $left := printf "evictcast_forecast_seconds{estimate='expected',%s}" $own | query }}
+            {{- $isNow := false }}{{ range $left }}{{ $isNow = le .Value 0.0 }}{{ end }}
+            {{- if eq $labels.outcome "full" }}
+            {{- if $isNow }} has run out{{ else if $left }} is about to run out{{ else }} was running out{{ end }}, and no threshold guards it.
+            {{- else if $evicted }} has caused an eviction. Evicted:
+            {{- range $n, $pod := $evicted }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}.
+            {{- else if $isNow }} is past its threshold, so the kubelet can evict now.
+            {{- else if $left }} is about to cause an eviction.
+            {{- else }} was short, or about to be.{{ end }}
+            {{- range printf "evictcast_filesystem_info{%s,filesystem=%q}" $node (reReplaceAll "[.].*" "" $labels.signal) | query }}
+            It is mounted at {{ .Labels.mountpoint }}.{{ end }}
+            {{- if $isNow }}{{ if $evicted }} It is still short.{{ end }}
+            {{- else if $left }} Time left: {{ $left | first | value | humanizeDuration }}.
+            {{- else }} It is not falling now, and this page clears if that lasts.{{ end }}
             {{- $bytes := eq $unit "bytes" }}
             {{- range printf "evictcast_forecast_fallen_%s{%s} > 0" $unit $own | query }}
             It fell {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }}
@@ -79,9 +94,13 @@ groups:
             {{- range printf "-60 * evictcast_forecast_rate_%s_per_second{%s}" $unit $own | query }}, at {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} a minute{{ end }}
             {{- range printf "evictcast_forecast_headroom_%s{%s} >= 0" $unit $own | query }}, with {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} left{{ end }}.{{ end }}
             {{- range printf "evictcast_pod_eviction_rank{%s} == 1" $own | query }}
-            Evicted first: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
+            Next victim: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
             {{- range printf "evictcast_pod_growth_bytes_per_second{%s} or evictcast_pod_growth_inodes_per_second{%[1]s} or evictcast_pod_growth_pids_per_second{%[1]s}" $own | query }}
             Growing fastest: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
+            {{- range printf "evictcast_pod_ranking_age_seconds{%s} > 30" $node | query }}
+            The kubelet last named pods {{ .Value | humanizeDuration }} ago.{{ end }}
+            {{- $name := $labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }}
+            Run: kubectl evictcast {{ if $evicted }}why node/{{ $name }}{{ else }}pods --node {{ $name }} --signal {{ $labels.signal }}{{ end }}
           runbook_url: docs/runbooks.md#evictionimminent
 
   - name: evictcast-tickets
@@ -121,9 +140,20 @@ groups:
             or evictcast_kubelet_difference_pids / (evictcast_signal_capacity_pids > 0)
           )
 
+      # Where nodefs and imagefs are one disk, each alert below fires only for its worst signal.
+      - record: node:evictcast_one_disk:count
+        expr: max by (cluster, job, node) (count by (cluster, job, node, device) (evictcast_filesystem_info{filesystem=~"nodefs|imagefs"}) == 2)
+
       # The half hour bridges a burst or a clean-up that hides the fall, which would restart the `for`.
+      - record: node_signal:evictcast_forecast_seconds:last30m
+        expr: last_over_time(evictcast_forecast_seconds{estimate="expected",signal!~"containerfs.*"}[30m])
+
       - alert: EvictionForecast
-        expr: last_over_time(evictcast_forecast_seconds{estimate="expected"}[30m]) < 48 * 3600
+        expr: |
+          node_signal:evictcast_forecast_seconds:last30m < 48 * 3600 unless (
+            node_signal:evictcast_forecast_seconds:last30m{signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
+            unless bottomk by (cluster, job, node) (1, node_signal:evictcast_forecast_seconds:last30m{signal=~".*fs[.].*"})
+          )
         for: 2h
         labels:
           severity: warning
@@ -145,7 +175,11 @@ groups:
           runbook_url: docs/runbooks.md#evictionforecast
 
       - alert: EvictionHeadroomLow
-        expr: node_signal:evictcast_headroom:ratio{outcome="eviction"} < 0.02
+        expr: |
+          node_signal:evictcast_headroom:ratio{outcome="eviction"} < 0.02 unless (
+            node_signal:evictcast_headroom:ratio{outcome="eviction",signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
+            unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="eviction",signal=~".*fs[.].*"})
+          )
         for: 15m
         labels:
           severity: warning
@@ -161,7 +195,11 @@ groups:
 
       # By default the kubelet would have begun to evict at 15%.
       - alert: UnwatchedDiskFilling
-        expr: node_signal:evictcast_headroom:ratio{outcome="full"} < 0.15
+        expr: |
+          node_signal:evictcast_headroom:ratio{outcome="full"} < 0.15 unless (
+            node_signal:evictcast_headroom:ratio{outcome="full",signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
+            unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="full",signal=~".*fs[.].*"})
+          )
         for: 5m
         labels:
           severity: warning
@@ -177,8 +215,15 @@ groups:
             Time left: {{ .Value | humanizeDuration }}.{{ end }}
           runbook_url: docs/runbooks.md#unwatcheddiskfilling
 
-      - alert: EvictionGracePeriodRunning
+      - record: node_signal:evictcast_grace_left_seconds:min
         expr: min by (cluster, job, node, signal) (evictcast_threshold_grace_left_seconds{signal!~"containerfs.*"}) > 0
+
+      - alert: EvictionGracePeriodRunning
+        expr: |
+          node_signal:evictcast_grace_left_seconds:min unless (
+            node_signal:evictcast_grace_left_seconds:min{signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
+            unless bottomk by (cluster, job, node) (1, node_signal:evictcast_grace_left_seconds:min{signal=~".*fs[.].*"})
+          )
         labels:
           severity: warning
           condition: *condition
@@ -188,7 +233,7 @@ groups:
             {{ $labels.signal }} on {{ $labels.node }} is below its soft threshold.
             Time left: {{ $value | humanizeDuration }}.
             {{- range printf "evictcast_pod_eviction_rank{cluster=%q,node=%q,signal=%q} == 1" $labels.cluster $labels.node $labels.signal | query }}
-            Evicted first: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
+            Next victim: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
           runbook_url: docs/runbooks.md#evictiongraceperiodrunning
 
       - alert: EvictionPressure

@@ -97,6 +97,7 @@ impl Inquest {
         let mut fates: Vec<_> = news.deaths.iter().map(fate).collect();
         fates.extend(news.vanished.iter().map(|death| PodOutcome::Vanished { pod: death.pod() }));
 
+        news.vanished.append(&mut news.completed);
         let signals = self.newly_counted(counted);
         self.uncounted +=
             news.counts.get(&DeathCause::NodePressure).copied().unwrap_or(0).cast_signed();
@@ -105,7 +106,7 @@ impl Inquest {
             if self.uncounted >= 0 {
                 continue;
             }
-            // No status has shown this eviction. The pod that vanished from the head of its line was the victim.
+            // No status has shown this eviction. The pod that vanished or ended at the head of its line was the victim.
             let line = last_round.of(signal).into_iter().flat_map(|ranking| &ranking.first);
             match line
                 .filter_map(|ranked| {

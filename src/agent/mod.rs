@@ -4,13 +4,14 @@ mod death_log;
 mod disk_budget;
 mod frame_buffer;
 mod inquest;
+mod latest;
 mod log;
 mod memory_lock;
 mod observer;
 mod oom_watch;
 mod past;
 mod pod_watch;
-mod published;
+pub mod publish;
 mod recent;
 mod recorder;
 #[cfg(test)]
@@ -21,6 +22,7 @@ mod series_limiter;
 mod settings_watch;
 #[cfg(test)]
 mod soak;
+mod suspects;
 #[cfg(test)]
 mod tests;
 
@@ -42,11 +44,12 @@ use crate::host::machine::Machine;
 use crate::http::{Auth, Server};
 use death_log::DeathLog;
 use inquest::Inquest;
+use latest::Latest;
 use log::Log;
 use observer::Observer;
 use oom_watch::OomKills;
 use pod_watch::PodWatch;
-use published::Published;
+use publish::Publisher;
 use recent::RecentSamples;
 pub use recorder::Options as RecordOptions;
 use recorder::Recorder;
@@ -60,6 +63,7 @@ pub struct Options {
     pub interval: Duration,
     pub silence: Vec<FindingId>,
     pub record: Option<RecordOptions>,
+    pub publish: Option<publish::Options>,
 }
 
 pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failure> {
@@ -116,6 +120,10 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
         let ask = move || watch.run(&host, &client, &kills, &latest, &reports);
         thread::Builder::new().name("pods".into()).spawn(ask).map_err(Failure::no_thread)?;
     }
+    let publisher = options
+        .publish
+        .map(|options| Publisher::start(options, latest.clone(), pods.clone(), log.clone()))
+        .transpose()?;
     let settings_watch = SettingsWatch::new(host, source.clone(), pods.clone());
     let refused = start_settings_watch(settings_watch, source.overrides, updates)
         .map_err(Failure::no_thread)?;
@@ -123,6 +131,7 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
         latest,
         pods,
         recorder: recorder.clone(),
+        publishing: publisher.as_ref().map(|publisher| Arc::clone(&publisher.health)),
         kills,
         deaths,
         machine,
@@ -131,6 +140,7 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
     let outcome = server
         .run(move |path: &str| routes.answer(path, Instant::now()), async { refused.await.ok() });
     recorder.inspect(Recorder::flush);
+    publisher.into_iter().for_each(Publisher::stop);
     log.info("stopped");
     log.flush();
     outcome
@@ -141,8 +151,8 @@ fn start_sampling(
     mut observer: Observer,
     interval: Duration,
     sinks: SampleSinks,
-) -> io::Result<(mpsc::Sender<Update>, watch::Receiver<Arc<Published>>)> {
-    let (publisher, latest) = watch::channel(Arc::new(Published {
+) -> io::Result<(mpsc::Sender<Update>, watch::Receiver<Arc<Latest>>)> {
+    let (publisher, latest) = watch::channel(Arc::new(Latest {
         snapshot: observer.monitor.snapshot().clone(),
         at: Instant::now(),
         interval,

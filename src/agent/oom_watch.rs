@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::latest::Latest;
 use super::log::Log;
-use super::published::Published;
 use crate::base::text::count;
 use crate::host::Host;
 use crate::host::oom::{OomCounters, OomKill, total_kills};
@@ -58,7 +58,7 @@ impl OomKills {
     }
 
     /// Returns when the agent stops.
-    pub fn watch(&self, host: &Host, latest: &watch::Receiver<Arc<Published>>, log: &Log) {
+    pub fn watch(&self, host: &Host, latest: &watch::Receiver<Arc<Latest>>, log: &Log) {
         let (root, mut baseline) = (host.root_with_open_files(), None::<(Instant, OomCounters)>);
         while latest.has_changed().is_ok() {
             let Some(plan) = Some(latest.borrow())

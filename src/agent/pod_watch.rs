@@ -10,12 +10,14 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
 use super::inquest::{Evidence, Inquest};
+use super::latest::Latest;
 use super::log::Log;
 use super::oom_watch::OomKills;
-use super::published::Published;
+use super::publish::notice::Notice;
 use super::recent::RecentSamples;
 use super::recorder::Recorder;
 use super::series_limiter::SeriesLimiter;
+use super::suspects::Suspects;
 use crate::base::terms::time_left;
 use crate::clients::agent::LimitStatus;
 use crate::clients::kubelet::{Client, KubeletApi};
@@ -63,11 +65,16 @@ pub struct PodReport {
     pub evicted: Result<BTreeMap<String, usize>, String>,
     /// The pods' own limits that are worth listing. `None` if the kubelet gave no pods or no summary.
     pub limits: Option<Vec<LimitStatus>>,
+    pub suspects: Suspects,
+    /// This round's deaths, and the pods that are about to meet a limit of their own.
+    pub notices: Vec<Notice>,
 }
 
 impl PodReport {
     pub fn add_to(&self, scrape: &mut Scrape, now: Timestamp) {
         scrape.merge(self.scrape.clone());
+        let age = self.suspects.age(now).map(|age| age.as_secs_f64());
+        scrape.add("pod_ranking_age_seconds", "Time since the kubelet gave the figures that the victims and the fastest grower are from.", &[], age);
         for (signal, measured) in &self.measured {
             let age = now.duration_since(*measured).max(SignedDuration::ZERO);
             let help = "Time since the kubelet measured the figure that we last got from it.";
@@ -85,6 +92,7 @@ pub struct PodWatch {
     limits: BTreeMap<String, LimitWatch>,
     /// The rankings of the last round that listed any pods.
     recorded: RecordedPods,
+    suspects: Suspects,
     log: Log,
     limiter: SeriesLimiter,
     baseline: GrowthBaseline,
@@ -106,6 +114,7 @@ impl PodWatch {
             inquest,
             limits,
             recorded,
+            suspects: Suspects::default(),
             log,
             limiter,
             baseline,
@@ -120,7 +129,7 @@ impl PodWatch {
         host: &Host,
         client: &Client,
         kills: &OomKills,
-        latest: &watch::Receiver<Arc<Published>>,
+        latest: &watch::Receiver<Arc<Latest>>,
         reports: &watch::Sender<Option<Arc<PodReport>>>,
     ) {
         let origin = Instant::now();
@@ -172,6 +181,7 @@ impl PodWatch {
             metrics::add_terminating(&mut scrape, &found);
         }
         let (mut recorded, mut series, mut limits) = (RecordedPods::default(), Vec::new(), None);
+        let mut notices = Vec::new();
         if let Ok(summary) = &summary {
             for (&signal, &measured) in &summary.measured {
                 let ours = self.recent.available(signal, measured);
@@ -199,6 +209,10 @@ impl PodWatch {
                     &top.pods,
                 );
                 metrics::add_limit_counts(&mut scrape, &top);
+                self.suspects = Suspects::of(&top, now);
+                notices.extend(
+                    top.near_limits.iter().filter(|limit| limit.is_warning).map(Notice::of_limit),
+                );
                 (series, recorded) = (metrics::pod_series(&top), top.to_recorded());
                 limits = Some(
                     top.near_limits.iter().take(MAX_LISTED).map(OwnLimit::to_status).collect(),
@@ -217,9 +231,14 @@ impl PodWatch {
                 })
             });
             self.recorded = recorded;
+            notices.splice(..0, deaths.iter().filter_map(Notice::of_death));
+        }
+        if limits.is_none() && self.suspects.age(now).is_some() {
+            pods.iter().for_each(|pods| self.suspects.keep_living(pods));
+            series.clone_from(&self.suspects.series);
         }
         // Deaths stay although the kubelet does not answer, as it may well not after one.
-        if pods.is_ok() || !self.inquest.counts.is_empty() {
+        if pods.is_ok() || !(series.is_empty() && self.inquest.counts.is_empty()) {
             series.splice(..0, self.inquest.deaths.series(now));
             let withheld = self.limiter.apply(at, &mut series);
             metrics::add_series(&mut scrape, &series);
@@ -232,6 +251,8 @@ impl PodWatch {
             scrape,
             measured,
             limits,
+            suspects: self.suspects.clone(),
+            notices,
             evicted: pods.map(|pods| pod_list::evicted_by_owner(&pods)),
         }
     }

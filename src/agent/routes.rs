@@ -7,10 +7,10 @@ use hyper::StatusCode;
 use tokio::sync::watch;
 
 use super::death_log::DeathLog;
+use super::latest::Latest;
 use super::log::Log;
 use super::oom_watch::OomKills;
 use super::pod_watch::Reports;
-use super::published::Published;
 use super::recorder::Recorder;
 use crate::clients::agent;
 use crate::host::machine::Machine;
@@ -21,9 +21,10 @@ const INDEX: &str =
     "evictcast serves /metrics, /healthz, /readyz, /api/v1/status and /api/v1/deaths\n";
 
 pub struct Routes {
-    pub latest: watch::Receiver<Arc<Published>>,
+    pub latest: watch::Receiver<Arc<Latest>>,
     pub pods: Reports,
     pub recorder: Option<Recorder>,
+    pub publishing: Option<Arc<super::publish::Health>>,
     pub kills: OomKills,
     pub deaths: DeathLog,
     pub machine: Machine,
@@ -39,6 +40,7 @@ impl Routes {
                 let mut scrape = latest.scrape(now, self.log.dropped());
                 self.recorder.iter().for_each(|recorder| recorder.add_to(&mut scrape));
                 self.kills.add_to(&mut scrape);
+                self.publishing.iter().for_each(|health| health.add_to(&mut scrape));
                 if let Some(pods) = &*self.pods.borrow() {
                     pods.add_to(&mut scrape, jiff::Timestamp::now());
                 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::watch;
 
+use super::latest::Latest;
 use super::observer::Observer;
-use super::published::Published;
 use super::recent::RecentSamples;
 use super::recorder::Recorder;
 use super::settings_watch::Update;
@@ -29,7 +29,7 @@ pub fn run(
     mut observer: Observer,
     updates: &Receiver<Update>,
     mut sinks: SampleSinks,
-    latest: &watch::Sender<Arc<Published>>,
+    latest: &watch::Sender<Arc<Latest>>,
 ) {
     let (origin, interval) = (Instant::now(), latest.borrow().interval);
     let (mut tick, mut has_settings) = (FIRST_TICK, false);
@@ -63,7 +63,7 @@ pub fn run(
         sinks.recorder.iter().for_each(|recorder| recorder.sample(&snapshot));
         let (samples, failures) = (observer.monitor.samples, observer.failures.clone());
         let published =
-            Published { snapshot, at: Instant::now(), interval, samples, failures, has_settings };
+            Latest { snapshot, at: Instant::now(), interval, samples, failures, has_settings };
         if latest.send(Arc::new(published)).is_err() {
             return;
         }

@@ -18,12 +18,13 @@ fn silent() -> Log {
     Log::start(io::sink()).unwrap()
 }
 
-fn routes(latest: Arc<Published>) -> Routes {
+fn routes(latest: Arc<Latest>) -> Routes {
     let (latest, pods) = (watch::channel(latest).1, watch::channel(None).1);
     Routes {
         latest,
         pods,
         recorder: None,
+        publishing: None,
         kills: Default::default(),
         deaths: Default::default(),
         machine: Machine::default(),
@@ -104,7 +105,7 @@ fn a_stale_sample_turns_unknown() {
     let snapshot =
         Snapshot::first(Arc::clone(&node), tree.host().sample(&node.plan), SystemTime::now(), &[]);
     let at = Instant::now();
-    let latest = Published {
+    let latest = Latest {
         snapshot,
         at,
         interval: SECOND,

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Report;
 use super::counts::{Group, PodCounts, largest_first};
+use super::survey::Selected;
 use crate::base::text::rfc3339;
 
 impl Report<'_> {
@@ -35,9 +36,17 @@ impl Report<'_> {
             "other_reasons": survey.other_reasons,
             "left": left.collect::<Value>(),
             "selected": survey.selected,
+            "excluded": survey.excluded,
+            "unknown_owners": survey.unknown_owners,
+            "pods": survey.listed.as_ref().map(|listed| Value::from_iter(listed.iter().map(selected))),
             "deletion": deletion,
         })
     }
+}
+
+fn selected(pod: &Selected) -> Value {
+    let owner = pod.owner.workload.as_ref().map(|(kind, name)| json!({"kind": kind, "name": name}));
+    json!({"namespace": pod.owner.namespace, "name": pod.name, "owner": owner, "node": pod.node, "reason": pod.reason, "ended": pod.ended.map(rfc3339)})
 }
 
 fn pod_counts(pod_counts: &PodCounts) -> Value {

@@ -39,6 +39,7 @@ pub struct Options {
     pub scope: Scope,
     pub rules: Rules,
     pub delete: bool,
+    pub list: bool,
     pub archive: Option<PathBuf>,
     /// Requests a second, or 0 for no limit.
     pub rate: u32,
@@ -84,8 +85,15 @@ async fn clean(
     };
     let interrupted = |rest| Failure::Environment(format!("interrupted; {rest}"));
 
+    let take = async {
+        let mut survey = Survey::take(api, &options.scope, &options.rules).await?;
+        if options.list {
+            survey.list(api, &options.scope).await?;
+        }
+        Ok::<_, Failure>(survey)
+    };
     let survey = tokio::select! {
-        survey = api.progress.during(Survey::take(api, &options.scope, &options.rules)) => survey?,
+        survey = api.progress.during(take) => survey?,
         () = signalled() => return Err(interrupted("nothing was deleted")),
     };
     let report = Report { options, server: &api.server, survey: &survey, deletions: None };

@@ -14,6 +14,9 @@ use crate::kube::pod::{Owner, Pod};
 pub struct Rules {
     /// Empty for any reason.
     pub reasons: Vec<String>,
+    pub excluded_namespaces: Vec<String>,
+    /// Empty for any kind.
+    pub owner_kinds: Vec<String>,
     pub older_than: Duration,
     pub keep: usize,
     pub include_unfinished_jobs: bool,
@@ -30,7 +33,40 @@ pub enum KeepReason {
     Newest,
 }
 
+/// The controllers of Kubernetes itself, of which we know that they are done with a Failed pod.
+const KNOWN_OWNERS: [(&str, &str); 6] = [
+    ("apps/v1", "ReplicaSet"),
+    ("apps/v1", "StatefulSet"),
+    ("apps/v1", "DaemonSet"),
+    ("batch/v1", "Job"),
+    ("v1", "ReplicationController"),
+    ("v1", "Node"),
+];
+
 impl Rules {
+    /// Whether the pod's namespace and its owner's kind are among those asked for.
+    pub fn admits(&self, pod: &Pod) -> bool {
+        !self.excluded_namespaces.contains(&pod.metadata.namespace)
+            && (self.owner_kinds.is_empty() || self.names_owner_of(pod))
+    }
+
+    /// A Deployment's pod goes by both that kind and ReplicaSet.
+    fn names_owner_of(&self, pod: &Pod) -> bool {
+        let reported = pod.owner().workload.map_or("none".to_owned(), |(kind, _)| kind);
+        self.owner_kinds.iter().any(|kind| {
+            kind.eq_ignore_ascii_case(&reported)
+                || pod.controller().is_some_and(|owner| kind.eq_ignore_ascii_case(&owner.kind))
+        })
+    }
+
+    /// The kind of an owner that may still need the pod, unless that kind was asked for.
+    pub fn unknown_owner<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+        let owner = pod
+            .controller()
+            .filter(|owner| !KNOWN_OWNERS.contains(&(&owner.api_version, &owner.kind)))?;
+        (!self.names_owner_of(pod)).then_some(&owner.kind)
+    }
+
     pub fn covers(&self, cause: &Cause) -> bool {
         self.reasons.is_empty()
             || self.reasons.iter().any(|reason| reason.eq_ignore_ascii_case(&cause.reason))

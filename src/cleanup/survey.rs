@@ -12,10 +12,18 @@ use crate::base::text::count;
 use crate::clients::cluster::api::Api;
 use crate::clients::cluster::chunks::Scope;
 use crate::kube::cause::{Cause, disruption_target};
-use crate::kube::pod::Pod;
+use crate::kube::pod::{Owner, Pod};
 
 /// Field selectors have no "or". Excluding the other phases gives both Failed and Succeeded.
 const ENDED: &str = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
+
+pub struct Selected {
+    pub name: String,
+    pub owner: Owner,
+    pub node: Option<String>,
+    pub reason: String,
+    pub ended: Option<SystemTime>,
+}
 
 pub struct Survey<'a> {
     rules: &'a Rules,
@@ -31,6 +39,12 @@ pub struct Survey<'a> {
     pub other_reasons: BTreeMap<String, usize>,
     pub left: BTreeMap<KeepReason, usize>,
     pub selected: usize,
+    /// The Failed pods that their namespace or their owner's kind leaves out.
+    pub excluded: usize,
+    /// By kind, the selected pods whose owner may still need them.
+    pub unknown_owners: BTreeMap<String, usize>,
+    /// With `--list`, the selected pods.
+    pub listed: Option<Vec<Selected>>,
 }
 
 impl<'a> Survey<'a> {
@@ -51,6 +65,9 @@ impl<'a> Survey<'a> {
             other_reasons: BTreeMap::new(),
             left: BTreeMap::new(),
             selected: 0,
+            excluded: 0,
+            unknown_owners: BTreeMap::new(),
+            listed: None,
         };
         while let Some(pods) = chunk.map(|chunk| chunk.pods) {
             for (pod, _) in pods {
@@ -66,7 +83,32 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
+    /// Takes another list, since which of an owner's pods are its newest is known only at the end of one.
+    pub async fn list(&mut self, api: &Api, scope: &Scope) -> Result<(), Failure> {
+        let (mut chunks, mut listed) =
+            (PodChunks::new(api, scope, "status.phase=Failed"), Vec::new());
+        while listed.len() < self.selected
+            && let Some(chunk) = chunks.next().await?
+        {
+            listed.extend(chunk.pods.iter().filter(|(pod, _)| self.selects(pod)).map(
+                |(pod, _)| Selected {
+                    name: pod.metadata.name.clone(),
+                    owner: pod.owner(),
+                    node: pod.spec.node_name.clone(),
+                    reason: Cause::of(pod).reason,
+                    ended: pod.ended(),
+                },
+            ));
+        }
+        self.listed = Some(listed);
+        Ok(())
+    }
+
     async fn count(&mut self, api: &Api, pod: &Pod) -> Result<(), Failure> {
+        if !self.rules.admits(pod) {
+            self.excluded += usize::from(pod.is_failed());
+            return Ok(());
+        }
         let cause = Cause::of(pod);
         let is_covered = self.rules.covers(&cause);
         if !pod.is_failed() {
@@ -81,7 +123,12 @@ impl<'a> Survey<'a> {
             self.failed.add(pod, &cause, self.is_recent(pod));
             match self.newest.offer(pod, self.keep_reason(pod), self.rules.keep) {
                 Some(Some(reason)) => *self.left.entry(reason).or_default() += 1,
-                Some(None) => self.selected += 1,
+                Some(None) => {
+                    self.selected += 1;
+                    if let Some(kind) = self.rules.unknown_owner(pod) {
+                        *self.unknown_owners.entry(kind.to_owned()).or_default() += 1;
+                    }
+                }
                 None => {}
             }
         } else {
@@ -105,6 +152,7 @@ impl<'a> Survey<'a> {
     pub fn selects(&self, pod: &Pod) -> bool {
         pod.is_failed()
             && pod.resource_version() <= Some(self.version)
+            && self.rules.admits(pod)
             && self.rules.covers(&Cause::of(pod))
             && self.keep_reason(pod).is_none()
             && !self.newest.holds(pod)

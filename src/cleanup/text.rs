@@ -43,6 +43,15 @@ impl Report<'_> {
             let others = list(others.map(|(reason, pods)| format!("{pods} {reason}")));
             sections[0] += &(paint(DIM, format!("--reason leaves out {others}.")) + "\n");
         }
+        if survey.excluded > 0 {
+            sections[0] += &lines(
+                DIM,
+                [format!(
+                    "--exclude-namespace and --owner-kind leave out {}.",
+                    count(survey.excluded, "Failed pod")
+                )],
+            );
+        }
         if failed.all.pods > 0 {
             let node = |node: &Option<String>| node.clone().unwrap_or("none".to_owned());
             sections.extend([
@@ -66,8 +75,34 @@ impl Report<'_> {
         let left = survey.left.iter();
         let left =
             left.map(|(why, pods)| format!("Leaving {}: {}", count(*pods, "pod"), self.why(*why)));
-        sections.push(lines(PLAIN, left));
+        sections.extend([self.selected_pods(), lines(PLAIN, left), lines(CAUTION, self.warning())]);
         join_sections(sections) + "\n"
+    }
+
+    fn selected_pods(&self) -> String {
+        let Some(listed) = self.survey.listed.as_ref().filter(|listed| !listed.is_empty()) else {
+            return String::new();
+        };
+        let mut table = Table::new(&["TO DELETE", "REASON", "ENDED", "NODE"]);
+        for pod in listed {
+            let ended = pod.ended.map_or("unknown".to_owned(), |at| {
+                span(self.survey.now.duration_since(at).unwrap_or_default()) + " ago"
+            });
+            table.plain_row([
+                &format!("{}/{}", pod.owner.namespace, pod.name),
+                &pod.reason,
+                &ended,
+                pod.node.as_deref().unwrap_or("none"),
+            ]);
+        }
+        table.render()
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let kinds = &self.survey.unknown_owners;
+        (!kinds.is_empty()).then(|| format!(
+"Warning: this takes {} whose kind of owner evictcast does not know: {}. Such an owner may still need its Failed pods, as a running workflow does. --owner-kind selects the kinds to take.",
+count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!("{kind} ({pods})")))))
     }
 
     pub(super) fn why(&self, left: KeepReason) -> String {

@@ -7,10 +7,17 @@ use evictcast_signals::Quantity;
 
 use super::Shared;
 use super::node::{NodeArgs, SilenceArgs};
-use crate::agent::{self, Options, RecordOptions};
+use crate::agent::{self, Options, RecordOptions, publish};
 use crate::base::failure::Failure;
+use crate::base::text::count;
+use crate::clients::cluster::Cluster;
+use crate::clients::cluster::login::Login;
+use crate::kube::pod::is_name;
 
 pub const ADDRESS: &str = "127.0.0.1:10147";
+
+/// 5,000 Nodes then take less than the five minutes that Helm waits for a hook.
+const REMOVALS_PER_SECOND: u32 = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +36,18 @@ pub struct Args {
     /// With --record: the most that the directory may hold, from 1Mi
     #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size, requires = "record")]
     record_size: u64,
+    /// Keep the conditions EvictionImminent and EvictionMisconfigured on the Node, and write Events
+    #[arg(long, requires = "node_name", group = "publishing")]
+    publish: bool,
+    /// Take those conditions off every Node, or off --node-name, and exit
+    #[arg(long, group = "publishing")]
+    unpublish: bool,
+    /// This node's name in Kubernetes
+    #[arg(long, value_name = "NAME", requires = "publishing", value_parser = node_name)]
+    node_name: Option<String>,
+    /// How to log in to the API server [default for --publish: the pod's ServiceAccount]
+    #[arg(long, value_name = "FILE", requires = "publishing")]
+    kubeconfig: Option<PathBuf>,
     #[command(flatten)]
     silence: SilenceArgs,
     #[command(flatten)]
@@ -39,14 +58,40 @@ fn interval(text: &str) -> Result<Duration, String> {
     super::duration_within(text, Duration::from_millis(10)..=Duration::from_secs(3600))
 }
 
+fn node_name(text: &str) -> Result<String, &'static str> {
+    is_name(text).then(|| text.to_owned()).ok_or("give the name that `kubectl get nodes` shows")
+}
+
 fn size(text: &str) -> Result<u64, String> {
     let size = text.parse::<Quantity>().map_err(|error| error.to_string())?.value();
     size.try_into().ok().filter(|size| *size >= 1 << 20).ok_or("give 1Mi or more".to_owned())
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let Args { address, web_config, interval, record, record_size: cap, silence, node } = args;
+    let Args {
+        address,
+        web_config,
+        interval,
+        record,
+        record_size: cap,
+        silence,
+        node,
+        node_name,
+        ..
+    } = args;
+    let login =
+        Login { kubeconfig: args.kubeconfig, ignores_defaults: args.publish, ..Login::default() };
+    if args.unpublish {
+        let cluster = Cluster::connect(&login, REMOVALS_PER_SECOND, Duration::from_secs(60))?;
+        let nodes = cluster.wait(publish::removal::remove(&cluster.api, node_name.as_deref()))?;
+        return shared.output.print(
+            || format!("Took the conditions off {}.\n", count(nodes.len(), "Node")),
+            || serde_json::json!({"nodes": nodes}),
+        );
+    }
+    let publish = node_name.map(|node| publish::Options { node, login });
     let record = record.map(|directory| RecordOptions { directory, cap });
-    let options = Options { address, web_config, interval, silence: silence.silence, record };
+    let options =
+        Options { address, web_config, interval, silence: silence.silence, record, publish };
     agent::run(shared.host_root.open()?, node.into_source()?, options)
 }

@@ -9,6 +9,7 @@ use super::Shared;
 use super::login::{HEADING as CONNECTION, LoginArgs, duration, namespace, selector, timeout};
 use super::output::Output;
 use crate::base::failure::Failure;
+use crate::base::progress::say;
 use crate::cleanup::{self, Options, Rules, Stage};
 use crate::clients::cluster::chunks::Scope;
 
@@ -19,6 +20,9 @@ pub struct Args {
     /// Delete the pods. Without this, only report
     #[arg(long)]
     delete: bool,
+    /// Also name each pod that goes, or that would with --delete
+    #[arg(long)]
+    list: bool,
     /// With --delete: first append each pod to this file, which only you can read
     #[arg(long, value_name = "FILE", requires = "delete")]
     archive: Option<PathBuf>,
@@ -26,6 +30,12 @@ pub struct Args {
     /// Only this namespace [default: all of them, whatever the context says]
     #[arg(short, long, value_name = "NAME", value_parser = namespace, help_heading = WHICH)]
     namespace: Option<String>,
+    /// Leave out these namespaces
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = namespace, help_heading = WHICH)]
+    exclude_namespace: Vec<String>,
+    /// Only the pods of these kinds of owner, such as Deployment or Job. `none` is for pods with no owner
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new(), help_heading = WHICH)]
+    owner_kind: Vec<String>,
     /// Only pods with these labels, as in app=web,tier!=db
     #[arg(short = 'l', long, value_name = "LABELS", value_parser = selector, help_heading = WHICH)]
     selector: Option<String>,
@@ -58,18 +68,24 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         scope: Scope { namespace: args.namespace, selector: args.selector },
         rules: Rules {
             reasons: args.reason,
+            excluded_namespaces: args.exclude_namespace,
+            owner_kinds: args.owner_kind,
             older_than: args.older_than.unwrap_or_default(),
             keep: args.keep,
             include_unfinished_jobs: args.include_unfinished_jobs,
         },
         delete: args.delete,
+        list: args.list,
         archive: args.archive,
         rate: args.rate,
         request_timeout: args.request_timeout,
     };
     cleanup::run(&options, |stage, report| match (stage, shared.output) {
         // Text shows the counts before the pods go. JSON is one document, at the end.
-        (Stage::Surveyed, Output::Json) => Ok(()),
+        (Stage::Surveyed, Output::Json) => {
+            report.warning().into_iter().for_each(say);
+            Ok(())
+        }
         _ => shared.output.print(|| report.text(stage), || report.json()),
     })
 }

@@ -78,6 +78,7 @@ impl LoginArgs {
             client_key: self.client_key.clone(),
             tls_server_name: self.tls_server_name.clone(),
             is_insecure: self.insecure_skip_tls_verify == Some(true),
+            ignores_defaults: false,
         }
     }
 }

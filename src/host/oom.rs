@@ -21,6 +21,8 @@ pub struct OomKill {
     /// The pod's uid and the container's id, as far as their cgroups still told.
     pub pod: Option<String>,
     pub container: Option<String>,
+    /// If the scope is unknown, the pods that met their own limit meanwhile. A status may show that it was one of them.
+    pub short_pods: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -138,7 +140,13 @@ impl OomCounters {
     pub fn since(&self, before: &Self) -> Vec<OomKill> {
         let mut left = self.total - before.total;
         let rest = |scope, processes: i64| {
-            (processes > 0).then_some(OomKill { scope, processes, pod: None, container: None })
+            (processes > 0).then_some(OomKill {
+                scope,
+                processes,
+                pod: None,
+                container: None,
+                short_pods: Vec::new(),
+            })
         };
         let (Some((hierarchy, now)), Some((_, then))) = (self.cgroups, before.cgroups) else {
             return Vec::from_iter(rest(OomScope::Unknown, left));
@@ -159,6 +167,7 @@ impl OomCounters {
                     shared
                 };
                 kills.extend((processes > 0).then(|| OomKill {
+                    short_pods: Vec::new(),
                     scope,
                     processes,
                     pod: Some(uid.clone()),
@@ -211,7 +220,14 @@ impl OomCounters {
             [] if is_kubepods_short => (OomScope::Kubepods, None),
             _ => (OomScope::Unknown, None),
         };
-        OomKill { scope, processes, pod, container: None }
+        // A container that is killed as it starts was in neither reading.
+        let short_pods = self
+            .pods
+            .keys()
+            .filter(|uid| scope == OomScope::Unknown && is_short(uid))
+            .cloned()
+            .collect();
+        OomKill { scope, processes, pod, container: None, short_pods }
     }
 }
 

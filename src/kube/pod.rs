@@ -203,9 +203,8 @@ impl Pod {
 
     /// A Deployment names its ReplicaSets for itself and a hash, which is also a label of the pod.
     pub fn owner(&self) -> Owner {
-        let Metadata { namespace, labels, owner_references: references, .. } = &self.metadata;
-        let reference = references.iter().find(|owner| owner.controller).or(references.first());
-        let workload = reference.map(|OwnerReference { kind, name, .. }| {
+        let Metadata { namespace, labels, .. } = &self.metadata;
+        let workload = self.controller().map(|OwnerReference { kind, name, .. }| {
             let hash = labels.get("pod-template-hash").filter(|_| kind == "ReplicaSet");
             match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
                 Some(deployment) => ("Deployment".to_owned(), deployment.to_owned()),
@@ -213,6 +212,12 @@ impl Pod {
             }
         });
         Owner { namespace: namespace.clone(), workload }
+    }
+
+    /// With no controller, the first owner stands in.
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        let references = &self.metadata.owner_references;
+        references.iter().find(|owner| owner.controller).or(references.first())
     }
 }
 

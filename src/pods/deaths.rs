@@ -52,6 +52,8 @@ pub struct News {
     pub counts: BTreeMap<DeathCause, u64>,
     /// The pods that left the list with no sign of why. A DaemonSet deletes an evicted pod within seconds.
     pub vanished: Vec<Death>,
+    /// The pods that ended with no sign of why. Before 1.26 so does an evicted one that exits with 0.
+    pub completed: Vec<Death>,
 }
 
 fn exits(pod: &ListedPod) -> impl Iterator<Item = (ExitKey, &ListedContainer, &ContainerExit)> {
@@ -68,10 +70,13 @@ fn is_alive(pod: &ListedPod) -> bool {
 }
 
 impl DeathWatch {
-    /// Whether a pod that was alive at the last round has vanished, or has been stopped by something.
+    /// Whether a pod that was alive at the last round has vanished, has ended, or has been stopped by something.
     pub fn has_lost_any(&self, pods: &[ListedPod]) -> bool {
-        let spared: BTreeSet<_> =
-            pods.iter().filter(|pod| pod.ending.is_none()).map(|pod| &pod.uid).collect();
+        let spared: BTreeSet<_> = pods
+            .iter()
+            .filter(|pod| pod.ending.is_none() && !pod.is_finished())
+            .map(|pod| &pod.uid)
+            .collect();
         self.seen.iter().any(|(uid, seen)| seen.alive.is_some() && !spared.contains(uid))
     }
 
@@ -133,6 +138,15 @@ impl DeathWatch {
                         ..killed(pod, status.map(|status| &*status.name), kill.scope, Some(time))
                     });
                 }
+            }
+            let was_alive = was.as_ref().is_some_and(|was| was.alive.is_some());
+            if was_alive
+                && pod.is_finished()
+                && pod.ending.is_none()
+                && news.deaths.last().is_none_or(|death| death.uid != pod.uid)
+            {
+                let finished = exits(pod).filter_map(|(.., exit)| exit.finished).max();
+                news.completed.push(Death::of(pod, DeathCause::Other, finished.or(Some(now))));
             }
             let alive = is_alive(pod).then(|| Death::of(pod, DeathCause::Other, None));
             let seen = Seen {
@@ -201,8 +215,13 @@ impl DeathWatch {
     ) -> Option<Death> {
         let kill = self.kill_of(pod, exit, now).map(|index| self.kills.remove(index));
         self.accounted.extend(kill.iter().map(|(time, kill)| (kill.pod.clone(), *time)));
-        let scope =
-            kill.map(|(_, kill)| kill.scope).or(exit.is_oom_kill().then_some(OomScope::Unknown))?;
+        let scope = kill
+            .map(
+                |(_, kill)| {
+                    if kill.short_pods.contains(&pod.uid) { OomScope::Pod } else { kill.scope }
+                },
+            )
+            .or(exit.is_oom_kill().then_some(OomScope::Unknown))?;
         Some(killed(pod, Some(&status.name), scope, exit.finished))
     }
 }

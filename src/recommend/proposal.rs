@@ -21,6 +21,39 @@ pub struct Form {
     pub spot: Spot,
 }
 
+struct Fitted {
+    file: String,
+    /// What the platform could not express.
+    remarks: Vec<String>,
+    effective: Overrides,
+}
+
+impl Form {
+    /// Writes the draft, and reads it back. What the platform makes of its own file is what counts.
+    fn fit(&self, draft: &Draft, present: &Policy, size: NodeSize) -> Fitted {
+        let written =
+            platform::write(self.platform, &self.spot, &Vec::from_iter(draft.values.clone()));
+        let file = format!("{}{}", self.platform.header, written.body);
+        let read_back = GivenConfig::parse("the proposal", file.as_bytes(), Some(self.platform))
+            .ok()
+            .and_then(|mut groups| groups.pop());
+        let effective = read_back
+            .filter(|_| *self.platform != KUBELET && !written.remarks.is_empty())
+            .map_or_else(
+                || draft.overrides(),
+                |mut given| {
+                    given.node_memory = size.memory;
+                    Overrides {
+                        config: Some(given.on_node_with(present)),
+                        version: Some(draft.version),
+                        ..Overrides::default()
+                    }
+                },
+            );
+        Fitted { file, remarks: written.remarks, effective }
+    }
+}
+
 pub struct Proposal {
     pub nodes: Vec<NodeHistory>,
     pub size: NodeSize,
@@ -49,10 +82,11 @@ fn diagnose(overrides: &Overrides, size: NodeSize) -> Vec<Finding> {
     findings
 }
 
-fn mend(draft: &mut Draft, size: NodeSize) {
+/// `effective` gives what the kubelet would end up with under a draft.
+fn mend(draft: &mut Draft, size: NodeSize, effective: impl Fn(&Draft) -> Overrides) {
     // One fix can bring on another finding.
     for _ in 0..8 {
-        let Some(finding) = diagnose(&draft.overrides(), size)
+        let Some(finding) = diagnose(&effective(draft), size)
             .into_iter()
             .find(|finding| !finding.fix.changes.is_empty())
         else {
@@ -76,36 +110,20 @@ impl Proposal {
         let size = NodeSize { memory, nodefs, imagefs: imagefs.filter(|_| imagefs != nodefs) };
         let Rules { mut draft, odd, left_alone, faults, mut notes, .. } =
             Rules::apply(&nodes, &present);
-        mend(&mut draft, size);
-
-        let written =
-            platform::write(form.platform, &form.spot, &Vec::from_iter(draft.values.clone()));
-        let file = format!("{}{}", form.platform.header, written.body);
+        mend(&mut draft, size, Draft::overrides);
         let is_changed = !draft.reasons(&present, &draft.policy(), "").is_empty();
-        // What the platform makes of its own file is what counts.
-        let read_back = GivenConfig::parse("the proposal", file.as_bytes(), Some(form.platform))
-            .ok()
-            .and_then(|mut groups| groups.pop());
-        let effective = read_back
-            .filter(|_| is_changed && *form.platform != KUBELET && !written.remarks.is_empty())
-            .map_or_else(
-                || draft.overrides(),
-                |mut given| {
-                    given.node_memory = size.memory;
-                    Overrides {
-                        config: Some(given.on_node_with(&present)),
-                        version: Some(draft.version),
-                        ..Overrides::default()
-                    }
-                },
-            );
+        if is_changed {
+            mend(&mut draft, size, |draft| form.fit(draft, &present, size).effective);
+        }
+        let Fitted { file, remarks, effective } = form.fit(&draft, &present, size);
+        let effective = if is_changed { effective } else { draft.overrides() };
         let proposed = effective.policy();
         let reasons = draft.reasons(
             &present,
             &proposed,
             &format!("{} sets this itself", form.platform.title),
         );
-        notes.extend(written.remarks.into_iter().filter(|_| is_changed));
+        notes.extend(remarks.into_iter().filter(|_| is_changed));
         notes.extend(diagnose(&effective, size).iter().map(|finding| {
             format!("`doctor` would still warn of {}: {}", finding.id.name(), finding.message)
         }));

@@ -11,6 +11,7 @@ use super::model::Model;
 use super::scenario::Scenario;
 use crate::model::event::Event;
 use crate::model::monitor::Monitor;
+use crate::model::snapshot::Snapshot;
 use crate::pods::growth::GrowthBaseline;
 use crate::pods::stuck::{Blocker, Stuck, Terminating};
 use crate::pods::top::TopPods;
@@ -48,6 +49,10 @@ impl<'a> SimulatedAgent<'a> {
             self.model.stuck().into_iter().map(|pod| (pod.uid.clone(), since(&pod.uid))).collect();
 
         events
+    }
+
+    pub fn snapshot(&mut self) -> &Snapshot {
+        self.monitor.snapshot()
     }
 
     /// The state after the last step.

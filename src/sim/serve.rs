@@ -11,9 +11,13 @@ use super::scenario::Scenario;
 use crate::base::failure::Failure;
 use crate::base::progress::say;
 use crate::base::text::clock;
+use crate::clients::agent::STATUS;
+use crate::host::machine::Machine;
 use crate::http::{self, Server};
 use crate::model::event::Event;
+use crate::model::snapshot::Snapshot;
 use crate::report::metrics::Scrape;
+use crate::report::status_json;
 
 /// A run that is behind its clock publishes this often, and not at each of its steps.
 const PUBLISH_PERIOD: Duration = Duration::from_millis(100);
@@ -26,16 +30,32 @@ pub fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), Failure>
     let latest = spawn(scenario, 0, speed, |event| {
         say(format!("{} {} {}", clock(event.at), event.kind, event.headline()))
     })?;
-    let route = move |path: &str| match (path, latest.borrow().clone()) {
+    let route = move |path: &str| answer(&latest, path);
+    server.run(route, std::future::pending())
+}
+
+/// What an agent on the node would serve now.
+pub(super) struct Served {
+    scrape: Scrape,
+    snapshot: Snapshot,
+    machine: Machine,
+}
+
+pub(super) fn answer(latest: &watch::Receiver<Option<Served>>, path: &str) -> http::Response {
+    match (path, &*latest.borrow()) {
         (_, None) => http::text(StatusCode::SERVICE_UNAVAILABLE, "the scenario has not started\n"),
-        ("/metrics", Some(scrape)) => http::metrics(scrape.encode()),
+        ("/metrics", Some(served)) => http::metrics(served.scrape.clone().encode()),
+        (STATUS, Some(served)) => http::respond(
+            StatusCode::OK,
+            "application/json",
+            format!("{:#}\n", status_json::render(&served.snapshot, &served.machine)),
+        ),
         ("/healthz" | "/readyz", _) => http::text(StatusCode::OK, "ok\n"),
         _ => http::text(
             StatusCode::NOT_FOUND,
-            "a simulation serves /metrics, /healthz and /readyz\n",
+            "a simulation serves /metrics, /healthz, /readyz and /api/v1/status\n",
         ),
-    };
-    server.run(route, std::future::pending())
+    }
 }
 
 /// Plays on a thread of its own. The first `skip` seconds pass at once, and unreported.
@@ -44,7 +64,7 @@ pub(super) fn spawn(
     skip: i64,
     speed: f64,
     report: impl Fn(&Event) + Send + 'static,
-) -> Result<watch::Receiver<Option<Scrape>>, Failure> {
+) -> Result<watch::Receiver<Option<Served>>, Failure> {
     let (publisher, latest) = watch::channel(None);
     let play = move || {
         let real = |seconds: f64| Duration::from_secs_f64(seconds / speed);
@@ -56,7 +76,12 @@ pub(super) fn spawn(
         }
         let due = |at: i64| started + real((at - skip) as f64);
         loop {
-            publisher.send_replace(Some(exporter.scrape()));
+            let machine = Machine { name: Some(scenario.name.clone()), ..Machine::default() };
+            publisher.send_replace(Some(Served {
+                scrape: exporter.scrape(),
+                snapshot: exporter.snapshot().clone(),
+                machine,
+            }));
             let Some(next) = exporter.next_step() else { break };
             thread::sleep(due(next).saturating_duration_since(Instant::now()));
             let woken = Instant::now();

@@ -62,6 +62,8 @@ pub struct Case {
     pub scene_source: Option<Source>,
     /// Whether all that is known is the reason `Evicted`, which three causes share.
     pub is_bare_eviction: bool,
+    /// Whether it only may have been a death. It is dropped unless the kubelet's counts bear it out.
+    pub is_unconfirmed: bool,
     /// How its container exited, if nothing else ended it.
     pub exit_code: Option<i64>,
 }
@@ -79,6 +81,7 @@ impl Case {
             place: None,
             scene_source,
             is_bare_eviction: false,
+            is_unconfirmed: false,
             exit_code: None,
         }
     }
@@ -144,6 +147,7 @@ impl Case {
             ours.cause == DeathCause::Other && (self.is_bare_eviction || other.is_bare_eviction);
         fill!(self, other; pod, named_culprit, place, scene_source, exit_code);
         self.sources.extend(other.sources);
+        self.is_unconfirmed &= other.is_unconfirmed;
         for evidence in other.evidence {
             if self.evidence.iter().all(|known| known.statement != evidence.statement) {
                 self.evidence.push(evidence);

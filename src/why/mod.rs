@@ -220,7 +220,7 @@ impl Inquiry<'_> {
         self.note("Prometheus", reach);
     }
 
-    fn look_into(&mut self, cases: &mut [Case]) {
+    fn look_into(&mut self, cases: &mut Vec<Case>) {
         if let Some(fleet) = &self.sources.prometheus {
             let outcome = Search {
                 session: &fleet.server.session(),
@@ -231,6 +231,7 @@ impl Inquiry<'_> {
             .add_signals(cases);
             self.note("The kubelets' counts of evictions", outcome.map(|()| String::new()));
         }
+        cases.retain(|case| !(case.is_unconfirmed && case.is_bare_eviction));
         let chosen = BTreeSet::from_iter(
             stories(cases)
                 .into_iter()

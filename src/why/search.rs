@@ -98,6 +98,7 @@ impl Search<'_> {
             );
         }
         found.extend(self.last_oom_kills(&pods, &only_there)?);
+        found.extend(self.quiet_ends(&pods, &only_there)?);
         let infos = self.infos(
             found.iter().map(|case| &case.death).chain(
                 cases
@@ -185,6 +186,32 @@ impl Search<'_> {
                 .for_each(|(labels, at)| *at = fine.get(labels).copied().unwrap_or(*at));
         }
         Ok(seen)
+    }
+
+    /// An evicted pod whose containers exit with 0 ends as Succeeded, with no reason. But a replica
+    /// never ends by itself, so one that nobody had deleted was ended by its kubelet.
+    fn quiet_ends(&self, pods: &str, only_there: &str) -> Result<Vec<Case>, String> {
+        let is_replica = format!(
+            r#" and on (namespace, pod) last_over_time(kube_pod_info{{{pods},created_by_kind=~"ReplicaSet|StatefulSet|DaemonSet"}}[1h])"#
+        );
+        let is_not_deleted = format!(
+            " unless on (namespace, pod, uid) last_over_time(kube_pod_deletion_timestamp{{{pods}}}[1h])"
+        );
+        let seen = self.first_seen(
+            &format!(r#"kube_pod_status_phase{{{pods},phase="Succeeded"}}"#),
+            &format!("{only_there}{is_replica}{is_not_deleted}"),
+        )?;
+        let statement = "The pod ended as Succeeded at that time, although it is a replica and nobody had deleted it.";
+        let case = |(labels, second)| Case {
+            is_bare_eviction: true,
+            is_unconfirmed: true,
+            ..Case::new(
+                death(&labels, DeathCause::Other, second),
+                Source::Prometheus,
+                statement.to_owned(),
+            )
+        };
+        Ok(seen.into_iter().map(case).collect())
     }
 
     fn last_oom_kills(&self, pods: &str, only_there: &str) -> Result<Vec<Case>, String> {

@@ -7,7 +7,18 @@ from typing import Any
 
 import yaml
 
-from tools import CHART, EVERYTHING, REPOSITORY, agent_pod, attempt, only, render, run, scratch
+from tools import (
+    CHART,
+    EVERYTHING,
+    EVICTCAST,
+    REPOSITORY,
+    agent_pod,
+    attempt,
+    only,
+    render,
+    run,
+    scratch,
+)
 
 
 class Copies(unittest.TestCase):
@@ -44,7 +55,7 @@ class Copies(unittest.TestCase):
     def test_the_manual_has_every_value(self) -> None:
         page = (REPOSITORY / "docs/install.md").read_text()
         schema = json.loads((CHART / "values.schema.json").read_text())
-        for name in schema["required"]:
+        for name in set(schema["properties"]) - {"global", "enabled"}:
             keys = schema["properties"][name].get("properties")
             for value in [f"{name}.{key}" for key in keys] if keys else [name]:
                 self.assertTrue(f"`{value}`" in page, value)
@@ -119,6 +130,95 @@ class Values(unittest.TestCase):
         self.assertEqual(pod["volumes"][1]["secret"]["secretName"], text)
         self.assertEqual(pod["volumes"][2]["hostPath"]["path"], f"/{text}/evictcast")
 
+    def test_the_values_that_most_charts_take(self) -> None:
+        pods = {"tolerations": [], "priorityClassName": "", "updateStrategy": {"type": "OnDelete"}}
+        labels = {
+            "commonLabels": {"team": "a"},
+            "podLabels": {"app.kubernetes.io/component": "x", "mesh": "off"},
+        }
+        dashboards = {"dashboards": {"enabled": True, "annotations": {"grafana_folder": "Nodes"}}}
+        documents = render(EVERYTHING | pods | labels | dashboards | {"fullnameOverride": "watch"})
+        for document in documents:
+            self.assertEqual(document["metadata"]["labels"]["team"], "a")
+            self.assertRegex(document["metadata"]["name"], "^watch($|-)")
+            if document["kind"] == "ConfigMap":
+                self.assertEqual(document["metadata"]["annotations"], {"grafana_folder": "Nodes"})
+        spec = only("DaemonSet", documents)["spec"]
+        self.assertEqual(spec["updateStrategy"], {"type": "OnDelete"})
+        self.assertFalse({"tolerations", "priorityClassName"} & set(spec["template"]["spec"]))
+        wanted = spec["selector"]["matchLabels"] | {"team": "a", "mesh": "off"}
+        self.assertEqual(spec["template"]["metadata"]["labels"], wanted)
+        renamed = only("DaemonSet", render({"nameOverride": "cast"}, "prod"))
+        self.assertEqual(renamed["metadata"]["name"], "prod-cast")
+
+    def test_an_upgrade_that_reuses_older_values_gets_the_defaults(self) -> None:
+        schema = json.loads((CHART / "values.schema.json").read_text())
+        lacking: Any = {
+            name: None
+            for name in schema["properties"]
+            if name not in [*schema["required"], "global", "enabled"]
+        }
+        older = {name: {"enabled": True} for name in EVERYTHING if name in schema["required"]}
+        for name in older:
+            part = schema["properties"][name]
+            lacking[name] = older[name] | dict.fromkeys(
+                set(part["properties"]) - set(part["required"])
+            )
+        self.assertEqual(render(lacking), render(older))
+
+    def test_alerts_can_be_left_out_labelled_and_linked(self) -> None:
+        options = {
+            "enabled": True,
+            "disabled": {"EvictionPressureFlapping": True, "EvictionWave": False},
+            "additionalRuleLabels": {"team": "nodes", "severity": "none"},
+            "runbookUrl": "https://example.com/runbooks",
+        }
+        groups = only("PrometheusRule", render({"prometheusRule": options}))["spec"]["groups"]
+        self.assertTrue(all(group["rules"] for group in groups))
+        alerts = {rule.get("alert"): rule for group in groups for rule in group["rules"]}
+        self.assertNotIn("EvictionPressureFlapping", alerts)
+        self.assertEqual(
+            alerts["EvictionWave"]["labels"], {"team": "nodes", "severity": "critical"}
+        )
+        link = alerts["EvictionWave"]["annotations"]["runbook_url"]
+        self.assertEqual(link, "https://example.com/runbooks#evictionwave")
+
+    def test_the_alertmanagerconfig_is_the_plain_file(self) -> None:
+        def plain(matchers: list[Any]) -> list[str]:
+            return [f'{m["name"]}{m["matchType"]}"{m["value"]}"' for m in matchers]
+
+        pager = {"webhookConfigs": [{"url": "http://pager"}]}
+        documents = render({"alertmanagerConfig": {"enabled": True, "pager": pager}})
+        spec = only("AlertmanagerConfig", documents)["spec"]
+        file = yaml.safe_load((REPOSITORY / "deploy/alertmanager/alertmanager.yaml").read_text())
+        self.assertEqual(spec["receivers"], [pager | {"name": "pager"}, {"name": "tickets"}])
+        self.assertEqual(
+            [
+                [plain(r["sourceMatch"]), plain(r["targetMatch"]), r["equal"]]
+                for r in spec["inhibitRules"]
+            ],
+            [list(rule.values()) for rule in file["inhibit_rules"]],
+        )
+        self.assertEqual(
+            [(plain(route["matchers"]), route["groupBy"]) for route in spec["route"]["routes"]],
+            [(route["matchers"], route["group_by"]) for route in file["route"]["routes"]],
+        )
+
+    def test_the_cronjob_takes_cleanups_options(self) -> None:
+        options = {
+            "enabled": True,
+            "excludeNamespaces": ["a", "b"],
+            "ownerKinds": ["Job"],
+            "list": True,
+        }
+        job = only("CronJob", render({"cleanup": options}))["spec"]["jobTemplate"]
+        arguments = job["spec"]["template"]["spec"]["containers"][0]["args"]
+        self.assertEqual(arguments[4:], ["--exclude-namespace=a,b", "--owner-kind=Job", "--list"])
+        self.assertIn(
+            "cannot read the kubeconfig",
+            attempt(EVICTCAST, *arguments, "--kubeconfig=/none").stderr,
+        )
+
     def test_mistakes_are_refused_by_name(self) -> None:
         mistakes: dict[str, Any] = {
             "podmonitor": {"podmonitor": {"enabled": True}},
@@ -126,6 +226,10 @@ class Values(unittest.TestCase):
             "path": {"recorder": {"path": "/var/lib"}},
             "from": {"networkPolicy": {"from": []}},
             "olderThan": {"cleanup": {"olderThan": "1h, --keep=0"}},
+            "EvictionIminent": {
+                "prometheusRule": {"enabled": True, "disabled": {"EvictionIminent": True}}
+            },
+            "ownerKinds": {"cleanup": {"ownerKinds": ["Job, --keep=0"]}},
             "web.secret": {"web": {"tls": "server"}},
         }
         for name, values in mistakes.items():

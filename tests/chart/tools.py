@@ -18,7 +18,16 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 CHART = REPOSITORY / "deploy/chart"
 BUILT = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
 EVICTCAST = Path(os.environ.get("EVICTCAST", BUILT / "evictcast"))
-OPTIONAL = ("recorder", "podMonitor", "prometheusRule", "dashboards", "networkPolicy", "cleanup")
+OPTIONAL = (
+    "recorder",
+    "podMonitor",
+    "prometheusRule",
+    "dashboards",
+    "networkPolicy",
+    "cleanup",
+    "publish",
+    "alertmanagerConfig",
+)
 EVERYTHING = {name: {"enabled": True} for name in OPTIONAL}
 
 # Nothing here may reach the cluster of whoever runs it.

@@ -163,3 +163,48 @@ fn memory_stays_flat_from_a_thousand_pods_to_ten_thousand() {
     });
     assert!(lots < few + 2 * 1024, "{few} KiB, and then {lots} KiB");
 }
+
+#[test]
+fn namespaces_and_owners_kinds_select_and_an_unknown_owner_is_warned_of() {
+    let owned = |name, api_version, kind| {
+        with(
+            evicted("a", name),
+            "metadata.ownerReferences",
+            json!([owner(api_version, kind, "x", "x")]),
+        )
+    };
+    let bare = with(evicted("a", "bare"), "metadata.ownerReferences", json!([]));
+    let server = Server::with([
+        bare,
+        owned("step", "argoproj.io/v1alpha1", "Workflow"),
+        evicted("a", "web"),
+        evicted("kube-system", "dns"),
+    ]);
+    let listed = |flags: &[&str]| -> Vec<String> {
+        let report = server.json(&[&["--list"], flags].concat());
+        report["pods"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|pod| pod["name"].as_str().unwrap().to_owned())
+            .collect()
+    };
+    assert_eq!(listed(&["--exclude-namespace=kube-system,b"]), ["bare", "step", "web"]);
+    assert_eq!(listed(&["--owner-kind=none,workflow"]), ["bare", "step"]);
+    assert_eq!(listed(&["--owner-kind=ReplicaSet"]), ["web", "dns"]);
+    assert_eq!(server.json(&["--owner-kind=Workflow"])["unknown_owners"], json!({}));
+    assert!(server.run(&["--output=json"]).stderr.contains("Workflow (1)"));
+    assert!(server.run(&["--list"]).stdout.contains("\nkube-system/dns "));
+    assert_eq!(server.names().len(), 4);
+
+    let report =
+        server.json(&["--delete", "--owner-kind=Deployment", "--exclude-namespace=kube-system"]);
+    assert_eq!(
+        (&report["excluded"], server.names()),
+        (&json!(3), ["bare", "step", "dns"].map(String::from).to_vec())
+    );
+    let text = server.run(&["--delete"]).stdout;
+    assert!(
+        text.find("does not know: Workflow (1)").unwrap() < text.find("Deleted 3 pods").unwrap()
+    );
+}

@@ -70,7 +70,15 @@ fn full_scrape() -> String {
         .file("/sys/fs/cgroup/kubelet/memory.pressure", "full avg10=0.00\n");
     let tree = tree.file(format!("/{name}/pods/uid-{name}/etc-hosts"), "");
     let record = format!("--record={}", tree.at("/recording").display());
-    let agent = tree.agent(&[&format!("--root-dir=/{name}"), &url, &record]);
+    let (_server, publish) = crate::publish::api_server(|_| 200);
+    let agent = tree.agent(&[
+        &format!("--root-dir=/{name}"),
+        &url,
+        &record,
+        &publish[0],
+        &publish[1],
+        &publish[2],
+    ]);
     // Growth takes two rounds.
     eventually("a rate", || {
         Some(agent.get("/metrics").1).filter(|scrape| scrape.contains("pod_growth"))

@@ -20,6 +20,8 @@ mod real;
 #[allow(dead_code, reason = "the other commands' tests use the rest")]
 #[path = "../support/run.rs"]
 mod run;
+mod runbooks;
 mod scripted;
 #[path = "../support/tree.rs"]
 mod tree;
+mod why;

@@ -25,16 +25,16 @@ tests:
         exp_alerts:
           - exp_labels: &page {severity: critical, cluster: eu, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
-              summary: &imminent A node is about to evict pods, or to fill a disk that no threshold guards.
-              description: "memory.available on a is about to cause an eviction. Time left: 14m 0s. Evicted first: shop/cart. Growing fastest: batch/etl."
+              summary: &imminent A node is at or near an eviction, or is filling a disk that no threshold guards.
+              description: "memory.available on a is about to cause an eviction. Time left: 14m 0s. Next victim: shop/cart. Growing fastest: batch/etl. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionIncident
         eval_time: 1m
         exp_alerts:
           - exp_labels: {severity: info, cluster: eu, condition: MemoryPressure}
             exp_annotations:
-              summary: Nodes are about to evict pods.
-              description: "Nodes at or near MemoryPressure: 1. The soonest is memory.available on a. Time left: 14m 0s. Evicted first: shop/cart."
+              summary: Nodes are at or near an eviction.
+              description: "Nodes at or near MemoryPressure: 1. The soonest is memory.available on a. Time left: 14m 0s. Next victim: shop/cart. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionincident
       - alertname: EvictionImminent
         eval_time: 2m
@@ -42,10 +42,60 @@ tests:
           - exp_labels: *page
             exp_annotations:
               summary: *imminent
-              description: memory.available on a is about to cause an eviction. The fall has stopped for now.
+              description: "memory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
       - {alertname: EvictionImminent, eval_time: 3m}
       - {alertname: EvictionIncident, eval_time: 3m}
+
+  - name: after an eviction the page names who went, and says how old its other names are
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1 1}
+      - {series: 'evictcast_forecast_seconds{node="a",signal="memory.available",outcome="eviction",estimate="expected"}', values: 0 stale}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="memory",namespace="shop",pod="cart"}', values: 10 10}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="memory",namespace="shop",pod="web"}', values: _ 20}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="pids",namespace="shop",pod="fork"}', values: 30 30}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="oom-limit",resource="memory",namespace="shop",pod="db"}', values: 30 30}
+      - {series: 'evictcast_pod_eviction_rank{node="a",signal="memory.available",namespace="shop",pod="web"}', values: 1 stale}
+      - {series: 'evictcast_pod_ranking_age_seconds{node="a"}', values: 75 5}
+    alert_rule_test:
+      - alertname: EvictionImminent
+        exp_alerts:
+          - exp_labels: &evicting {severity: critical, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
+            exp_annotations:
+              summary: *imminent
+              description: "memory.available on a has caused an eviction. Evicted: shop/cart. It is still short. Next victim: shop/web. The kubelet last named pods 1m 15s ago. Run: kubectl evictcast why node/a"
+              runbook_url: docs/runbooks.md#evictionimminent
+      - alertname: EvictionImminent
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: *evicting
+            exp_annotations:
+              summary: *imminent
+              description: "memory.available on a has caused an eviction. Evicted: shop/web, shop/cart. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast why node/a"
+              runbook_url: docs/runbooks.md#evictionimminent
+
+  - name: one disk raises one ticket, and two disks raise two
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_filesystem_info{node="one",filesystem="nodefs",device="sda"}', values: 1x130}
+      - {series: 'evictcast_filesystem_info{node="one",filesystem="imagefs",device="sda"}', values: 1x130}
+      - {series: 'evictcast_filesystem_info{node="two",filesystem="nodefs",device="sda"}', values: 1x130}
+      - {series: 'evictcast_filesystem_info{node="two",filesystem="imagefs",device="sdb"}', values: 1x130}
+      - {series: 'evictcast_forecast_seconds{node="one",signal="nodefs.available",estimate="expected"}', values: 9000x130}
+      - {series: 'evictcast_forecast_seconds{node="one",signal="imagefs.available",estimate="expected"}', values: 8000x130}
+      - {series: 'evictcast_forecast_seconds{node="one",signal="containerfs.available",estimate="expected"}', values: 8000x130}
+      - {series: 'evictcast_forecast_seconds{node="one",signal="memory.available",estimate="expected"}', values: 9500x130}
+      - {series: 'evictcast_forecast_seconds{node="two",signal="nodefs.available",estimate="expected"}', values: 9000x130}
+      - {series: 'evictcast_forecast_seconds{node="two",signal="imagefs.available",estimate="expected"}', values: 8000x130}
+    promql_expr_test:
+      - expr: count by (node, signal) (ALERTS{alertname="EvictionForecast",alertstate="firing"})
+        eval_time: 125m
+        exp_samples:
+          - {labels: '{node="one",signal="imagefs.available"}', value: 1}
+          - {labels: '{node="one",signal="memory.available"}', value: 1}
+          - {labels: '{node="two",signal="nodefs.available"}', value: 1}
+          - {labels: '{node="two",signal="imagefs.available"}', value: 1}
 
   - name: each signal pages under its own condition, and odd names stay text
     interval: 1m
@@ -67,17 +117,17 @@ tests:
           - exp_labels: {severity: critical, node: a, signal: allocatableMemory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
               summary: *imminent
-              description: allocatableMemory.available on a is about to cause an eviction. The fall has stopped for now.
+              description: "allocatableMemory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal allocatableMemory.available"
               runbook_url: docs/runbooks.md#evictionimminent
           - exp_labels: {severity: critical, node: a, signal: containerfs.inodesFree, outcome: eviction, condition: DiskPressure}
             exp_annotations:
               summary: *imminent
-              description: containerfs.inodesFree on a is about to cause an eviction. The fall has stopped for now.
+              description: "containerfs.inodesFree on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal containerfs.inodesFree"
               runbook_url: docs/runbooks.md#evictionimminent
           - exp_labels: {severity: critical, node: 'b"}%s\', signal: pid.available, outcome: eviction, condition: PIDPressure}
             exp_annotations:
               summary: *imminent
-              description: 'pid.available on b"}%s\ is about to cause an eviction. Time left: 0s. Growing fastest: ci/{{ fork }}.'
+              description: 'pid.available on b"}%s\ is past its threshold, so the kubelet can evict now. Growing fastest: ci/{{ fork }}. Run: kubectl evictcast pods --node b___s_ --signal pid.available'
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: a wave takes three nodes with one condition, and holds for 15 minutes
@@ -97,7 +147,7 @@ tests:
           - exp_labels: {severity: critical, job: evictcast, condition: MemoryPressure}
             exp_annotations:
               summary: Many nodes are about to evict pods, so they probably share a cause.
-              description: 3 nodes at once were at or near MemoryPressure in the last 15 minutes.
+              description: "3 nodes at once were at or near MemoryPressure in the last 15 minutes. Run: kubectl evictcast nodes"
               runbook_url: docs/runbooks.md#evictionwave
       - {alertname: EvictionWave, eval_time: 19m, exp_alerts: *wave}
       - {alertname: EvictionWave, eval_time: 21m}
@@ -206,7 +256,7 @@ tests:
           - exp_labels: {severity: critical, node: a, signal: imagefs.available, outcome: full, condition: DiskPressure}
             exp_annotations:
               summary: *imminent
-              description: "imagefs.available on a is about to run out, and no threshold guards it. Time left: 30m 0s."
+              description: "imagefs.available on a is about to run out, and no threshold guards it. It is mounted at /data. Time left: 30m 0s. Run: kubectl evictcast pods --node a --signal imagefs.available"
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: a grace period runs until it is over, and pressure names what holds it
@@ -230,7 +280,7 @@ tests:
           - exp_labels: {severity: warning, node: a, signal: nodefs.available, condition: DiskPressure}
             exp_annotations:
               summary: A soft threshold is met, and the kubelet evicts when its grace period ends.
-              description: "nodefs.available on a is below its soft threshold. Time left: 2m 0s. Evicted first: shop/cart."
+              description: "nodefs.available on a is below its soft threshold. Time left: 2m 0s. Next victim: shop/cart."
               runbook_url: docs/runbooks.md#evictiongraceperiodrunning
       - {alertname: EvictionGracePeriodRunning, eval_time: 3m}
       - {alertname: EvictionPressure, eval_time: 2m}

@@ -46,6 +46,9 @@ fn each_node_has_at_once_what_its_story_says_and_nothing_that_a_model_cannot_kno
     }
     assert!(!scrape("web-1").1.contains("evictcast_finding"));
     assert_eq!(scrape("nobody").0, 404);
+    let status =
+        evictcast(&["status", &format!("--agent-url=http://{}/nodes/api-1", demo.address)]);
+    assert!(status.code == 0 && status.stdout.contains("IMMINENT: memory.available"), "{status:?}");
     let (code, log) = demo.stop();
     assert!(code == Some(0) && log.contains("http_sd_configs"), "{log}");
 }
@@ -76,6 +79,10 @@ fn the_demos_prometheus_finds_the_nodes_and_pages_for_the_leak() {
     eventually("eight nodes", || prometheus.query("sum(up{job='evictcast',node!=''}) == 8").pop());
     let page = "ALERTS{alertname='EvictionImminent',alertstate='firing',node='api-1'}";
     eventually("the page", || prometheus.query(page).pop());
+    for block in text("docs/runbooks.md").split("```promql").skip(1) {
+        let query = block.split("```").next().unwrap();
+        eventually(query, || prometheus.query(query).pop());
+    }
     let groups = prometheus.api("rules", &[]);
     let rules = items(&groups["groups"]).iter().flat_map(|group| items(&group["rules"]));
     assert_eq!(rules.filter_map(|rule| rule["lastError"].as_str()).collect::<Vec<_>>(), [""; 0]);

@@ -175,7 +175,7 @@ fn one_incident_pages_once_from_forecast_to_recovery() {
     cluster.reach(1, Stage::Falling, "EvictionImminent");
     let page = cluster.first_page();
     let said = description(&page, "EvictionImminent");
-    for part in ["memory.available on node-0", "Time left: ", "Evicted first: default/slow-leak."] {
+    for part in ["memory.available on node-0", "Time left: ", "Next victim: default/slow-leak."] {
         assert!(said.contains(part), "{said}");
     }
 

@@ -25,8 +25,13 @@ impl Backfill {
         value: impl Fn(i64) -> Option<i64>,
     ) {
         for (minute, value) in minutes.filter_map(|minute| Some((minute, value(minute)?))) {
-            writeln!(self.0, "{name}{{{labels}}} {value} {}", START + minute * 60).unwrap();
+            self.sample(name, labels, value, START + minute * 60);
         }
+    }
+
+    /// The samples of one series must come in the order of their times.
+    pub fn sample(&mut self, name: &str, labels: &str, value: impl std::fmt::Display, second: i64) {
+        writeln!(self.0, "{name}{{{labels}}} {value} {second}").unwrap();
     }
 
     /// `name` is the server's program. `None` if that is missing.

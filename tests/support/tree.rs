@@ -39,6 +39,13 @@ pub fn read_json_lines(path: impl AsRef<Path>) -> Vec<Value> {
         .collect()
 }
 
+/// A file that a case of the lab has left, such as `left-pods.json`.
+#[allow(dead_code, reason = "not every test program needs it")]
+pub fn left_by(case: &str, name: &str) -> String {
+    let file = fs::File::open(fixture(&format!("lab/{case}/{name}.gz"))).unwrap();
+    std::io::read_to_string(flate2::read::GzDecoder::new(file)).unwrap()
+}
+
 pub struct Tree(tempfile::TempDir);
 
 impl Tree {

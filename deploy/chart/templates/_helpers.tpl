@@ -1,6 +1,8 @@
 {{/* Short enough for "-cleanup" within a CronJob's 52 characters. */}}
 {{- define "evictcast.name" -}}
-{{- $name := ternary .Release.Name (printf "%s-evictcast" .Release.Name) (contains "evictcast" .Release.Name) -}}
+{{- $chart := default "evictcast" .Values.nameOverride -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name $chart) (contains $chart .Release.Name) -}}
+{{- $name = default $name .Values.fullnameOverride -}}
 {{- if gt (len $name) 44 -}}
 {{- $name = printf "%s-%s" (trunc 35 $name | trimSuffix ".") (sha256sum $name | trunc 8) -}}
 {{- end -}}
@@ -9,12 +11,18 @@
 
 {{/* Takes the root context and a component. Selectors use these, so they can never change. */}}
 {{- define "evictcast.labels" -}}
-app.kubernetes.io/name: evictcast
+app.kubernetes.io/name: {{ default "evictcast" (first .).Values.nameOverride | quote }}
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
-{{/* Takes `root` and `component`, and optionally `suffix`, `labels` and `isClusterWide`. */}}
+{{/* Takes the root context, a component and more labels. Those that selectors use win. */}}
+{{- define "evictcast.podLabels" -}}
+{{- $standard := include "evictcast.labels" (slice . 0 2) | fromYaml -}}
+{{- mergeOverwrite dict (default dict (first .).Values.commonLabels) (default dict (last .)) $standard | toYaml -}}
+{{- end }}
+
+{{/* Takes `root` and `component`, and optionally `suffix`, `labels`, `annotations` and `isClusterWide`. */}}
 {{- define "evictcast.metadata" -}}
 metadata:
   name: {{ printf "%s%s" (include "evictcast.name" .root) (default "" .suffix) | quote }}
@@ -23,7 +31,11 @@ metadata:
   {{- end }}
   labels:
     {{- $standard := include "evictcast.labels" (list .root .component) | fromYaml }}
-    {{- mergeOverwrite $standard (default dict .labels) | toYaml | nindent 4 }}
+    {{- mergeOverwrite dict (default dict .root.Values.commonLabels) $standard (default dict .labels) | toYaml | nindent 4 }}
+  {{- with .annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}
 
 {{- define "evictcast.image" -}}
@@ -64,4 +76,31 @@ tcpSocket: {port: metrics}
 httpGet: {port: metrics, path: {{ last . }}, scheme: {{ ternary "HTTPS" "HTTP" (eq $tls "server") }}}
 {{- end }}
 timeoutSeconds: 5
+{{- end }}
+
+{{/* Takes the root context and a ServiceAccount. Such a pod talks only to the API server. */}}
+{{- define "evictcast.jobPod" -}}
+serviceAccountName: {{ last . | quote }}
+restartPolicy: Never
+{{- with (first .).Values.image.pullSecrets }}
+{{ include "evictcast.pullSecrets" . }}
+{{- end }}
+nodeSelector:
+  kubernetes.io/os: linux
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65534
+  runAsGroup: 65534
+  seccompProfile:
+    type: RuntimeDefault
+{{- end }}
+
+{{- define "evictcast.jobContainer" -}}
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 192Mi
+{{ include "evictcast.confined" list }}
 {{- end }}

@@ -44,30 +44,25 @@ spec:
       template:
         metadata:
           labels:
-            {{- include "evictcast.labels" (list . "cleanup") | nindent 12 }}
+            {{- include "evictcast.podLabels" (list . "cleanup" dict) | nindent 12 }}
         spec:
-          serviceAccountName: {{ quote $name }}
-          restartPolicy: Never
-          {{- with .Values.image.pullSecrets }}
-          {{- include "evictcast.pullSecrets" . | nindent 10 }}
-          {{- end }}
-          nodeSelector:
-            kubernetes.io/os: linux
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65534
-            runAsGroup: 65534
-            seccompProfile:
-              type: RuntimeDefault
+          {{- include "evictcast.jobPod" (list . $name) | nindent 10 }}
           containers:
             - name: cleanup
               {{- include "evictcast.image" . | nindent 14 }}
-              args: [cleanup, --delete, --older-than={{ .Values.cleanup.olderThan }}, --keep={{ int .Values.cleanup.keep }}]
-              resources:
-                requests:
-                  cpu: 10m
-                  memory: 32Mi
-                limits:
-                  memory: 192Mi
-              {{- include "evictcast.confined" list | nindent 14 }}
+              args:
+                - cleanup
+                - --delete
+                - --older-than={{ .Values.cleanup.olderThan }}
+                - --keep={{ int .Values.cleanup.keep }}
+                {{- with .Values.cleanup.excludeNamespaces }}
+                - --exclude-namespace={{ join "," . }}
+                {{- end }}
+                {{- with .Values.cleanup.ownerKinds }}
+                - --owner-kind={{ join "," . }}
+                {{- end }}
+                {{- if .Values.cleanup.list }}
+                - --list
+                {{- end }}
+              {{- include "evictcast.jobContainer" . | nindent 14 }}
 {{- end }}

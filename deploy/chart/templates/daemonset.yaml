@@ -9,28 +9,30 @@ spec:
     matchLabels:
       {{- include "evictcast.labels" (list . "agent") | nindent 6 }}
   updateStrategy:
-    type: RollingUpdate
-    rollingUpdate:
-      maxUnavailable: 10%
+    {{- $strategy := default (dict "type" "RollingUpdate" "rollingUpdate" (dict "maxUnavailable" "10%")) .Values.updateStrategy }}
+    {{- ternary (pick $strategy "type") $strategy (eq (toString $strategy.type) "OnDelete") | toYaml | nindent 4 }}
   template:
     metadata:
       labels:
-        {{- include "evictcast.labels" (list . "agent") | nindent 8 }}
+        {{- include "evictcast.podLabels" (list . "agent" .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ include "evictcast.name" . | quote }}
-      automountServiceAccountToken: {{ .Values.kubelet.enabled }}
+      automountServiceAccountToken: {{ or (.Values.publish).enabled .Values.kubelet.enabled }}
       enableServiceLinks: false
       {{- with .Values.image.pullSecrets }}
       {{- include "evictcast.pullSecrets" . | nindent 6 }}
       {{- end }}
-      # The kubelet never evicts such a pod, and admits it under pressure.
-      priorityClassName: system-node-critical
+      {{- with ternary .Values.priorityClassName "system-node-critical" (hasKey .Values "priorityClassName") }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with ternary .Values.tolerations (list (dict "operator" "Exists")) (hasKey .Values "tolerations") }}
       tolerations:
-        - operator: Exists
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       {{- with .Values.nodeSelector }}
       nodeSelector:
         {{- toYaml . | nindent 8 }}
@@ -92,6 +94,10 @@ spec:
             {{- if .Values.recorder.enabled }}
             - --record=/var/lib/evictcast
             - --record-size={{ .Values.recorder.size }}
+            {{- end }}
+            {{- if (.Values.publish).enabled }}
+            - --publish
+            - --node-name=$(NODE_NAME)
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ include "evictcast.literal" . }}

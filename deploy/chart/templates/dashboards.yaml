@@ -4,7 +4,7 @@
 ---
 apiVersion: v1
 kind: ConfigMap
-{{ include "evictcast.metadata" (dict "root" $ "component" "dashboard" "suffix" $suffix "labels" $.Values.dashboards.labels) }}
+{{ include "evictcast.metadata" (dict "root" $ "component" "dashboard" "suffix" $suffix "labels" $.Values.dashboards.labels "annotations" $.Values.dashboards.annotations) }}
 data:
   evictcast-{{ base $path }}: {{ $.Files.Get $path | toJson }}
 {{- end }}

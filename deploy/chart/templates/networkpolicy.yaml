@@ -11,9 +11,15 @@ spec:
     - ports: [{protocol: TCP, port: {{ int .Values.web.port }}}]
       from:
         {{- toYaml .Values.networkPolicy.from | nindent 8 }}
-  {{- if .Values.kubelet.enabled }}
-  # A policy cannot name a pod's own node.
+  {{- $ports := ternary (list .Values.kubelet.port) list .Values.kubelet.enabled }}
+  {{- if (.Values.publish).enabled }}
+  {{- $ports = concat $ports (default (list 443 6443) .Values.networkPolicy.apiServerPorts) }}
+  {{- end }}
+  {{- with $ports }}
+  # A policy can name neither a pod's own node nor the API server.
   egress:
-    - ports: [{protocol: TCP, port: {{ int .Values.kubelet.port }}}]
+    {{- range . }}
+    - ports: [{protocol: TCP, port: {{ int . }}}]
+    {{- end }}
   {{- end }}
 {{- end }}

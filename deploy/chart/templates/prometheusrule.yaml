@@ -1,7 +1,33 @@
 {{- if .Values.prometheusRule.enabled -}}
+{{- $options := .Values.prometheusRule -}}
+{{- $disabled := default dict $options.disabled -}}
+{{- $unknown := keys $disabled -}}
+{{- $groups := list -}}
+{{- range $group := (.Files.Get "files/rules.yaml" | fromYaml).groups -}}
+  {{- $rules := list -}}
+  {{- range $rule := $group.rules -}}
+    {{- if $rule.alert -}}
+      {{- $unknown = without $unknown $rule.alert -}}
+      {{- $_ := set $rule "labels" (mergeOverwrite dict (default dict $options.additionalRuleLabels) $rule.labels) -}}
+      {{- with $options.runbookUrl -}}
+        {{- $_ := set $rule.annotations "runbook_url" (replace "docs/runbooks.md" . $rule.annotations.runbook_url) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- if not (get $disabled (default "" $rule.alert)) -}}
+      {{- $rules = append $rules $rule -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if $rules -}}
+    {{- $groups = append $groups (set $group "rules" $rules) -}}
+  {{- end -}}
+{{- end -}}
+{{- with $unknown -}}
+{{- fail (printf "prometheusRule.disabled has %s, which is no alert; docs/alerts.md lists them" (first .)) -}}
+{{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "evictcast.metadata" (dict "root" . "component" "rules" "labels" .Values.prometheusRule.labels) }}
+{{ include "evictcast.metadata" (dict "root" . "component" "rules" "labels" $options.labels) }}
 spec:
-  {{- .Files.Get "files/rules.yaml" | fromYaml | toYaml | nindent 2 }}
+  groups:
+    {{- toYaml $groups | nindent 4 }}
 {{- end }}

@@ -3,15 +3,25 @@
 apiVersion: v1
 kind: ServiceAccount
 {{ include "evictcast.metadata" $object }}
-{{- if .Values.kubelet.enabled }}
+{{- if or .Values.kubelet.enabled (.Values.publish).enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "evictcast.metadata" $clusterWide }}
 rules:
+  {{- if .Values.kubelet.enabled }}
   - apiGroups: [""]
     resources: [nodes/configz, nodes/metrics, nodes/pods, nodes/stats{{ if .Values.kubelet.allowProxy }}, nodes/proxy{{ end }}]
     verbs: [get]
+  {{- end }}
+  {{- if (.Values.publish).enabled }}
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -24,6 +24,8 @@ const TRIES_WHEN_BROKEN: u32 = 4;
 const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
+const MERGE_PATCH: &str = "application/strategic-merge-patch+json";
+
 pub struct Api {
     client: kube_client::Client,
     timeout: Duration,
@@ -39,7 +41,7 @@ pub struct Answer {
     pub body: Option<Bytes>,
     /// The server's clock, so that a wrong clock here cannot make pods look old.
     pub date: SystemTime,
-    retry_after: Option<Duration>,
+    pub retry_after: Option<Duration>,
 }
 
 impl Answer {
@@ -123,6 +125,29 @@ impl Api {
     pub async fn delete(&self, path: &str, options: &Value) -> Result<Answer, Failure> {
         let headers = [(ACCEPT, METADATA), (CONTENT_TYPE, "application/json")];
         self.request(Method::DELETE, path, &headers, options.to_string().into()).await
+    }
+
+    /// One try, for a caller that has a schedule of its own. A patch is a strategic merge.
+    pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<Answer, String> {
+        let kind = if method == Method::PATCH { MERGE_PATCH } else { "application/json" };
+        let headers = [(ACCEPT, METADATA), (CONTENT_TYPE, kind)];
+        let answer = tokio::time::timeout(
+            self.timeout,
+            self.exchange(&method, path, &headers, body.to_string().into()),
+        )
+        .await;
+        answer.map_err(|_| format!("no answer within {}", span(self.timeout)))?
+    }
+
+    /// A strategic merge patch that does no harm if it is made twice.
+    pub async fn patch(&self, path: &str, body: &Value) -> Result<Answer, Failure> {
+        self.request(
+            Method::PATCH,
+            path,
+            &[(ACCEPT, METADATA), (CONTENT_TYPE, MERGE_PATCH)],
+            body.to_string().into(),
+        )
+        .await
     }
 
     pub fn failure(&self, what: impl std::fmt::Display) -> Failure {

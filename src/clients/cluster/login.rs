@@ -35,6 +35,8 @@ pub struct Login {
     pub client_key: Option<String>,
     pub tls_server_name: Option<String>,
     pub is_insecure: bool,
+    /// Heeds neither `$KUBECONFIG` nor `~/.kube/config`, which on a node may be an administrator's.
+    pub ignores_defaults: bool,
 }
 
 impl Login {
@@ -65,6 +67,12 @@ impl Login {
         if !files.is_empty() || self.server.is_some() {
             return self.read(&files).await;
         }
+        if self.ignores_defaults && env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
+            return Err(Failure::Input(
+                "outside a pod there is no ServiceAccount to log in with; give --kubeconfig"
+                    .to_owned(),
+            ));
+        }
         if self.context.is_some() || env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
             return Err(Failure::Environment(
                 "found no kubeconfig in $KUBECONFIG or ~/.kube/config; name one with --kubeconfig"
@@ -89,6 +97,9 @@ impl Login {
     fn files(&self) -> Vec<PathBuf> {
         if let Some(file) = &self.kubeconfig {
             return vec![file.clone()];
+        }
+        if self.ignores_defaults {
+            return Vec::new();
         }
         let Some(list) = env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) else {
             let default = env::home_dir().map(|home| home.join(".kube/config"));

@@ -33,6 +33,10 @@ pub struct PodSeries {
 }
 
 impl PodSeries {
+    pub fn label(&self, name: &str) -> &str {
+        self.labels.iter().find(|(known, _)| *known == name).map_or("", |(_, value)| value)
+    }
+
     fn new(
         name: String,
         help: &'static str,
@@ -44,6 +48,11 @@ impl PodSeries {
         let labels = labels.iter().chain(more).map(|(name, value)| (*name, (*value).to_owned()));
         Self { name, help, labels: labels.collect(), value, is_in_alerts: false }
     }
+}
+
+pub fn victim_series(top: &TopPods) -> Vec<PodSeries> {
+    let guarded = top.by_signal.iter().filter(|signal_top| signal_top.has_threshold);
+    guarded.flat_map(|signal_top| victims(signal_top, &top.pods)).collect()
 }
 
 /// The most important come first.
@@ -60,9 +69,8 @@ pub fn pod_series(top: &TopPods) -> Vec<PodSeries> {
         });
         near.take(LIMITS).filter_map(limit_ratio)
     };
-    let guarded = top.by_signal.iter().filter(|signal_top| signal_top.has_threshold);
-    let victims = guarded.flat_map(|signal_top| victims(signal_top, &top.pods));
-    warnings.chain(ratios(false)).chain(victims).chain(ratios(true)).collect()
+
+    warnings.chain(ratios(false)).chain(victim_series(top)).chain(ratios(true)).collect()
 }
 
 fn limit_ratio(limit: &OwnLimit) -> Option<PodSeries> {

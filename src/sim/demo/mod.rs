@@ -4,13 +4,12 @@ use hyper::StatusCode;
 use serde_json::{Value, json};
 
 use super::scenario::{Scenario, ScenarioText};
-use super::serve::spawn;
+use super::serve::{answer, spawn};
 use crate::base::failure::Failure;
 use crate::base::progress::say;
 use crate::discover::settings::Overrides;
 use crate::http::{self, Server};
 use crate::model::event::Event;
-use crate::report::metrics::Scrape;
 
 macro_rules! nodes {
     ($($name:literal,)+) => { &[$(($name, include_str!(concat!($name, ".yaml"))),)+] };
@@ -38,7 +37,8 @@ pub fn run(address: &str) -> Result<(), Failure> {
         nodes.push((name, spawn(scenario, HEAD_START, 1.0, report)?));
     }
     let usage = format!(
-        "Each node's metrics are at {url}/nodes/NAME/metrics. For Prometheus:\n  \
+        "To rehearse a page: evictcast status --agent-url {url}/nodes/api-1\n\
+         Each node's metrics are at {url}/nodes/NAME/metrics. For Prometheus:\n  \
          scrape_configs: [{{job_name: evictcast, http_sd_configs: [{{url: '{url}/targets'}}]}}]"
     );
     usage.lines().for_each(say);
@@ -52,9 +52,12 @@ pub fn run(address: &str) -> Result<(), Failure> {
     let targets = nodes.iter().map(target).collect::<Value>().to_string();
     let route = move |path: &str| {
         let starting = || http::text(StatusCode::SERVICE_UNAVAILABLE, "the fleet is starting\n");
-        if let Some((_, latest)) = nodes.iter().find(|(name, _)| path_of(name) == path) {
-            let encoded = latest.borrow().clone().map(Scrape::encode);
-            return encoded.map_or_else(starting, http::metrics);
+        for (name, latest) in &nodes {
+            if let Some(rest) =
+                path.strip_prefix(&format!("/nodes/{name}")).filter(|rest| rest.starts_with('/'))
+            {
+                return answer(latest, rest);
+            }
         }
         match path {
             "/targets" => http::respond(StatusCode::OK, "application/json", targets.clone()),

@@ -25,6 +25,7 @@ from guest.web import AGENT, API_SERVER, CERT, api, request, tls, token
 DATA, VOLUME, VOLUME_DEVICE = "/mnt/data", "/mnt/volume", "/dev/vde"
 RECORDINGS = {"pod": "/var/lib/evictcast-pod", "service": "/var/lib/evictcast"}
 PORTS = {"host": AGENT, "pod": 10148, "service": 10149}
+LEAK_MIB_PER_SECOND = 1.5
 GIVEN = Path("/lab/in/files")
 MACHINE = Machine(
     disks=(Disk(DATA, 500), Disk("/mnt/kubelet", 300), Disk(VOLUME, 20)),
@@ -35,10 +36,11 @@ MACHINE = Machine(
 
 CONFIG = """
 evictionHard:
-  memory.available: 123Mi
+  memory.available: 423Mi
   nodefs.available: 7%
   imagefs.available: 11%
   pid.available: 3%
+nodeStatusReportFrequency: 20s
 """
 # As under kubeadm, the kubelet signs its own certificate and asks the API server whom to let in.
 FLAGS = """--tls-cert-file= --tls-private-key-file= --authentication-token-webhook
@@ -52,10 +54,13 @@ StandardOutput=append:/lab/logs/service.log
 """
 TASKS = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
+ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 PATHS = {
     "ServiceAccount": "/api/v1/namespaces/default/serviceaccounts",
     "ClusterRole": f"{RBAC}/clusterroles",
     "ClusterRoleBinding": f"{RBAC}/clusterrolebindings",
+    "ValidatingAdmissionPolicy": f"{ADMISSION}/validatingadmissionpolicies",
+    "ValidatingAdmissionPolicyBinding": f"{ADMISSION}/validatingadmissionpolicybindings",
     "DaemonSet": "/apis/apps/v1/namespaces/default/daemonsets",
 }
 
@@ -97,6 +102,11 @@ def apply_chart() -> Any:
         assert stored[kind]["kind"] == kind, stored[kind]
     pod = stored["DaemonSet"]["spec"]["template"]
     pod["metadata"]["name"] = "evictcast"
+    # The guest has no Services. The kubelet lets a pod's own variables win.
+    address = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(API_SERVER)}
+    pod["spec"]["containers"][0]["env"] += [
+        {"name": name, "value": value} for name, value in address.items()
+    ]
     return pod
 
 
@@ -187,6 +197,31 @@ def release_volume(lab: Lab, pids: dict[str, int]) -> None:
     note_holders(lab, "remounted", pids)
 
 
+def note_conditions(lab: Lab) -> dict[str, str]:
+    stored = {entry["type"]: entry for entry in api("/api/v1/nodes/lab")["status"]["conditions"]}
+    lab.record("node", conditions=stored)
+    return {name: entry["status"] for name, entry in stored.items()}
+
+
+def leak_until_evicted(lab: Lab) -> None:
+    leak = lab.pod("leak")
+    began = time.time()
+    while note_conditions(lab)["MemoryPressure"] != "True" and time.time() < began + 900:
+        with suppress(OSError):
+            leak.send(f"anon {round((time.time() - began) * LEAK_MIB_PER_SECOND)}")
+        time.sleep(4)
+    wait_for(
+        "the page to clear", lambda: note_conditions(lab)["EvictionImminent"] == "False", 1500, 10
+    )
+    events = api("/api/v1/events?fieldSelector=source=evictcast")["items"]
+    lab.record(
+        "told",
+        events=[
+            [event["involvedObject"]["name"], event["reason"], event["message"]] for event in events
+        ],
+    )
+
+
 def purge_package(lab: Lab, pid: int) -> None:
     link = Path("/etc/systemd/system/multi-user.target.wants/evictcast.service")
     was_enabled = link.is_symlink()
@@ -222,6 +257,7 @@ def shipped(lab: Lab) -> None:
     lab.evictcast("host-config", "config")
     try_in_pod(lab, container)
     status = container_status()
+    leak_until_evicted(lab)
     lab.record("container", is_ready=status["ready"], restarts=status["restartCount"])
     purge_package(lab, pids["service"])
 

@@ -13,8 +13,18 @@ from guest.system import counters
 from guest.web import KUBELET_READ_ONLY, request
 
 # The chart drops every series of cAdvisor's that has an id and no pod.
-KEPT = re.compile(r'(container_memory_working_set_bytes\{.*pod="[^"].*\}|machine_memory_bytes\S*) (\S+)')
-MEMINFO = ("MemTotal", "MemFree", "MemAvailable", "AnonPages", "Cached", "Buffers", "Inactive(file)")
+KEPT = re.compile(
+    r'(container_memory_working_set_bytes\{.*pod="[^"].*\}|machine_memory_bytes\S*) (\S+)'
+)
+MEMINFO = (
+    "MemTotal",
+    "MemFree",
+    "MemAvailable",
+    "AnonPages",
+    "Cached",
+    "Buffers",
+    "Inactive(file)",
+)
 
 
 def scrape_into(recorder: Recorder) -> None:
@@ -24,7 +34,9 @@ def scrape_into(recorder: Recorder) -> None:
         lines = [f"node_memory_{names[key]}_bytes {meminfo[key] * 1024}" for key in MEMINFO]
         try:
             text = request(KUBELET_READ_ONLY, "/metrics/cadvisor", timeout=30).read().decode()
-            lines += [" ".join(kept.groups()) for kept in map(KEPT.match, text.splitlines()) if kept]
+            lines += [
+                " ".join(kept.groups()) for kept in map(KEPT.match, text.splitlines()) if kept
+            ]
         except (OSError, http.client.HTTPException):
             pass
         recorder.append("scrapes.prom", "".join(f"{line} {now}\n" for line in lines))

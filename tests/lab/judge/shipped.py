@@ -1,8 +1,11 @@
 """What the chart's pod and the package's service must show."""
 
 import json
+import math
 import statistics
 from collections.abc import Iterator
+from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from judge.figures import MEMORY_TARGET, is_memory
@@ -44,6 +47,38 @@ def agrees(rounds: list[Any], name: str) -> bool:
     return True
 
 
+def published(recording: Recording) -> Claims:
+    seen = [event["conditions"] for event in recording.events("node")]
+
+    def true_since(name: str) -> float:
+        times = (
+            node[name]["lastTransitionTime"] for node in seen if node[name]["status"] == "True"
+        )
+        return min((datetime.fromisoformat(time).timestamp() for time in times), default=math.inf)
+
+    lead = true_since("MemoryPressure") - true_since("EvictionImminent")
+    yield (
+        0 < lead < math.inf,
+        f"the pod set EvictionImminent {lead:.0f} s before the kubelet set MemoryPressure",
+    )
+    statuses = [
+        status for status, _ in groupby(node["EvictionImminent"]["status"] for node in seen)
+    ]
+    paged = [node for node in seen if node["EvictionImminent"]["status"] == "True"]
+    updates = len({node["Ready"]["lastHeartbeatTime"] for node in paged}) - 1
+    is_kept = statuses[-2:] == ["True", "False"] and statuses.count("True") == 1 and updates > 0
+    yield is_kept, f"it outlasted {updates} of the kubelet's status updates, and then cleared"
+    (told,) = recording.events("told")
+    events = {(name, reason) for name, reason, _ in told["events"]}
+    wanted = {
+        ("lab", "EvictionImminent"),
+        ("leak", "NextToBeEvicted"),
+        ("leak", "CausingNodePressure"),
+        ("leak", "CauseOfDeath"),
+    }
+    yield wanted <= events, "the Node and the leaking pod got their Events"
+
+
 def shipped(recording: Recording) -> Claims:
     rounds = recording.events("round")
     processes = {event["name"]: event for event in recording.events("process")}
@@ -57,6 +92,7 @@ def shipped(recording: Recording) -> Claims:
         holds = is_confined and is_whole and agrees(rounds, name)
         yield holds, f"the {name}, without root, gave the bare binary's figures and recorded them"
 
+    yield from published(recording)
     (container,) = recording.events("container")
     yield (
         container["is_ready"] and not container["restarts"],

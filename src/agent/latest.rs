@@ -1,4 +1,4 @@
-//! What the sampling thread last published. Requests read only this, and never the host.
+//! What the sampling thread last found. Requests read only this, and never the host.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use crate::host::READ_TIMEOUT;
 use crate::model::snapshot::Snapshot;
 use crate::report::metrics::Scrape;
 
-pub struct Published {
+pub struct Latest {
     pub snapshot: Snapshot,
     pub at: Instant,
     pub interval: Duration,
@@ -18,7 +18,7 @@ pub struct Published {
     pub has_settings: bool,
 }
 
-impl Published {
+impl Latest {
     fn lifetime(&self) -> Duration {
         self.interval * 3 + READ_TIMEOUT
     }

@@ -1,0 +1,221 @@
+//! `agent --publish`, against a scripted API server. tests/chart has it on a real one.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::kubelet::{MI, kubelet, list, pod, stats, summary};
+use crate::run::eventually;
+use crate::tree::Tree;
+
+const NODE: &str = "PATCH /api/v1/nodes/web-1/status";
+
+pub struct ApiServer {
+    /// The method and path, and the body, of each write that was taken.
+    writes: Arc<Mutex<Vec<(String, Value)>>>,
+    _home: Tree,
+}
+
+/// `code` answers each method and path, and 0 never does. Also gives the flags that publish there.
+pub fn api_server(code: impl Fn(&str) -> u16 + Send + 'static) -> (ApiServer, [String; 3]) {
+    let (listener, writes) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default());
+    let cluster = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
+    let config = json!({"current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a"}}], "clusters": [{"name": "a", "cluster": cluster}]});
+    let (home, log) = (Tree::new().file("/config", config.to_string()), Arc::clone(&writes));
+    std::thread::spawn(move || {
+        let mut hanging = Vec::new();
+        for mut stream in listener.incoming().flatten().map(BufReader::new) {
+            let head = Vec::from_iter(
+                stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
+            );
+            let Some(length) =
+                head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
+            else {
+                continue;
+            };
+            let (request, body) = (
+                head[0].trim_end_matches(" HTTP/1.1"),
+                serde_json::from_reader(stream.by_ref().take(length)).unwrap(),
+            );
+            match code(request) {
+                0 => hanging.push(stream),
+                code => {
+                    log.lock().unwrap().extend((code == 200).then(|| (request.to_owned(), body)));
+                    let _ = write!(
+                        stream.get_mut(),
+                        "HTTP/1.1 {code} X\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{{}}"
+                    );
+                }
+            }
+        }
+    });
+    let flags = [
+        "--publish".to_owned(),
+        "--node-name=web-1".to_owned(),
+        format!("--kubeconfig={}", home.at("/config").display()),
+    ];
+    (ApiServer { writes, _home: home }, flags)
+}
+
+impl ApiServer {
+    fn conditions(&self) -> Value {
+        let writes = self.writes.lock().unwrap();
+        writes
+            .iter()
+            .rfind(|(request, _)| request == NODE)
+            .map_or(Value::Null, |(_, body)| body["status"]["conditions"].clone())
+    }
+
+    fn wait_for(&self, index: usize, status: &str) -> Value {
+        eventually(status, || {
+            Some(self.conditions()[index].clone()).filter(|condition| condition["status"] == status)
+        })
+    }
+
+    fn event(&self, reason: &str) -> Value {
+        eventually(reason, || {
+            self.writes
+                .lock()
+                .unwrap()
+                .iter()
+                .map(|(_, body)| body)
+                .find(|body| body["reason"] == reason)
+                .cloned()
+        })
+    }
+}
+
+fn words(flags: &[String]) -> Vec<&str> {
+    flags.iter().map(String::as_str).collect()
+}
+
+#[test]
+fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
+    let (began, is_evicted) = (Instant::now(), Arc::new(AtomicBool::new(false)));
+    let flag = Arc::clone(&is_evicted);
+    let url = kubelet(None, move |head| {
+        let evicted = json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory. "}});
+        let pods = [
+            pod("cart", json!({}), if flag.load(Relaxed) { evicted } else { json!({}) }),
+            pod("etl", json!({"requests": {"memory": "64Gi"}}), json!({})),
+        ];
+        let used = [
+            stats("cart", 100, json!({})),
+            stats("etl", 10 + 300 * began.elapsed().as_secs().cast_signed(), json!({})),
+        ];
+        match head.split(' ').nth(1) {
+            Some("/pods") => (200, list(pods).to_string()),
+            Some("/stats/summary") => (200, summary(Timestamp::now(), 50, used).to_string()),
+            _ => (404, String::new()),
+        }
+    });
+    let ((server, flags), tree) =
+        (api_server(|_| 200), Tree::with_kubelet("").memory_available(50 * MI));
+    let agent = tree.agent(&[words(&flags), vec![&url]].concat());
+    assert_eq!(server.wait_for(0, "True")["reason"], "memory.available");
+    let about = |reason: &str| {
+        let object = server.event(reason)["involvedObject"].clone();
+        json!([object["kind"], object["name"], object["uid"]])
+    };
+    assert_eq!(about("EvictionImminent"), json!(["Node", "web-1", "web-1"]));
+    assert_eq!(about("NextToBeEvicted"), json!(["Pod", "cart", "uid-cart"]));
+    assert_eq!(about("CausingNodePressure"), json!(["Pod", "etl", "uid-etl"]));
+    assert!(
+        server.event("CausingNodePressure")["message"]
+            .as_str()
+            .unwrap()
+            .ends_with("Next victim: shop/cart. Growing fastest: shop/etl.")
+    );
+    is_evicted.store(true, Relaxed);
+    assert_eq!(about("CauseOfDeath"), json!(["Pod", "cart", "uid-cart"]));
+
+    assert_eq!(agent.stop().0, Some(0));
+    let last = Vec::from_iter(
+        server
+            .conditions()
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|condition| json!([condition["type"], condition["status"]])),
+    );
+    assert_eq!(
+        last,
+        [json!(["EvictionImminent", "Unknown"]), json!(["EvictionMisconfigured", "Unknown"])]
+    );
+}
+
+#[test]
+fn a_critical_finding_is_a_condition_and_what_cannot_be_read_is_unknown() {
+    let (server, flags) = api_server(|_| 200);
+    let tree = Tree::with_kubelet(
+        "evictionHard: {memory.available: 100Mi, nodefs.available: 0.1%}",
+    )
+    .disk(1, "/var/lib/containerd", "xfs");
+    let _agent = tree.agent(&words(&flags));
+    assert_eq!(server.wait_for(1, "True")["reason"], "imagefs-unwatched");
+    server.wait_for(0, "False");
+    let _tree = tree.file("/proc/meminfo", "");
+    assert!(server.wait_for(0, "Unknown")["message"].as_str().unwrap().contains("cannot be read"));
+}
+
+#[test]
+fn a_server_that_hangs_holds_nothing_up_and_is_caught_up_with() {
+    let (is_up, was_asked) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+    let (flag, asked) = (Arc::clone(&is_up), Arc::clone(&was_asked));
+    let (server, flags) = api_server(move |_| {
+        let code = if flag.load(Relaxed) { 200 } else { 0 };
+        asked.store(true, Relaxed);
+        code
+    });
+    let tree = Tree::with_kubelet("");
+    let mut agent = tree.agent(&words(&flags));
+    eventually("a request", || was_asked.load(Relaxed).then_some(()));
+    let _tree = tree.memory_available(50 * MI);
+    assert!(
+        agent
+            .wait_for("signal_available_bytes{signal=\"memory.available\"} 52428800")
+            .contains("publish_up 0")
+    );
+    is_up.store(true, Relaxed);
+    agent.wait_for_log("no answer within 10s");
+    server.wait_for(0, "True");
+    agent.wait_for("publish_up 1");
+}
+
+#[test]
+fn a_refused_event_is_counted_and_blocks_no_condition() {
+    let (server, flags) = api_server(|request| if request == NODE { 200 } else { 403 });
+    let tree = Tree::with_kubelet("").memory_available(50 * MI);
+    let mut agent = tree.agent(&words(&flags));
+    agent.wait_for_log("Cannot write Events");
+    server.wait_for(0, "True");
+    eventually("the count", || {
+        (!agent.get("/metrics").1.contains("publish_events_dropped_total 0")).then_some(())
+    });
+}
+
+#[test]
+fn it_needs_a_name_and_never_falls_back_to_someones_kubeconfig() {
+    let tree = Tree::with_kubelet("");
+    for (flags, said) in [
+        ("--publish", "--node-name"),
+        ("--publish --node-name=../pods", "kubectl get nodes"),
+        ("--node-name=a", "--publish"),
+        ("--publish --node-name=a", "give --kubeconfig"),
+    ] {
+        let mut command = std::process::Command::new(crate::run::BINARY);
+        command
+            .env_clear()
+            .env("KUBECONFIG", tree.at("/none"))
+            .args(["agent", "--web.listen-address=127.0.0.1:0", "--host-root"])
+            .arg(tree.path());
+        let outcome = crate::run::Outcome::of(command.args(flags.split(' ')));
+        assert!(outcome.code == 2 && outcome.stderr.contains(said), "{flags}: {outcome:?}");
+    }
+}

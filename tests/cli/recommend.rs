@@ -1,0 +1,222 @@
+//! `recommend`, and the gate that checks what it gives.
+
+use std::fmt::Write as _;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::backfill::{Backfill, START};
+use crate::kubelet::MI;
+use crate::run::{BINARY, Outcome};
+use crate::tree::{HEADER, Tree};
+
+const SOUND: &str = "kubeReserved: {memory: 1500Mi}\nevictionHard: {memory.available: 500Mi, nodefs.available: 10%, nodefs.inodesFree: 5%, imagefs.available: 15%, imagefs.inodesFree: 5%}\n";
+
+/// An hour of a node of 16Gi, every 10 s. `pods` gives their use in MiB at each pass.
+fn series(daemons: i64, pods: impl Fn(i64) -> i64) -> String {
+    let mut text = "time,memory.available (MiB),memory.available.capacity (MiB),allocatableMemory.available (MiB),allocatableMemory.available.capacity (MiB)\n".to_owned();
+    for pass in 0..360 {
+        writeln!(
+            text,
+            "{},{},16384,{},16384",
+            pass * 10,
+            16384 - daemons - pods(pass),
+            16384 - pods(pass)
+        )
+        .unwrap();
+    }
+    text
+}
+
+fn bursty(pass: i64) -> i64 {
+    if (100..110).contains(&pass) { 8340 } else { 8000 }
+}
+
+fn run(tree: &Tree, line: &str) -> Outcome {
+    Outcome::of(Command::new(BINARY).current_dir(tree.path()).args(line.split_whitespace()))
+}
+
+fn recommend(tree: &Tree, line: &str) -> Value {
+    let outcome = run(tree, &format!("recommend {line} --output=json"));
+    assert_eq!(outcome.code, 0, "{outcome:?}");
+    outcome.json()
+}
+
+fn changes(result: &Value) -> Value {
+    result["reasons"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|reason| (reason["setting"].as_str().unwrap(), reason["proposed"].clone()))
+        .collect()
+}
+
+#[test]
+fn each_number_follows_its_rule_and_has_its_price() {
+    let tree = Tree::new().file("/web.csv", series(1300, bursty));
+    let result = recommend(&tree, "web.csv");
+    assert_eq!(
+        changes(&result),
+        json!({"kubeReserved.memory": "1450Mi", "evictionHard.memory.available": "400Mi"})
+    );
+    assert_eq!(result["cost"]["allocatable_memory"], (1450 + 300) * MI);
+    assert_eq!(result["settings"]["evictionHard"]["nodefs.available"], "10%");
+    insta::assert_snapshot!(run(&tree, "recommend web.csv").stdout);
+}
+
+#[test]
+fn sound_settings_are_kept() {
+    let tree = Tree::new()
+        .file("/web.csv", series(1300, bursty))
+        .file("/now.yaml", format!("{HEADER}{SOUND}"));
+    let result = recommend(&tree, "web.csv --current-config now.yaml");
+    assert_eq!(json!([result["verdict"], result["reasons"]]), json!(["keep", []]));
+    assert!(result["left_alone"].to_string().contains("podPidsLimit"));
+}
+
+#[test]
+fn a_load_that_fits_no_safe_setting_is_called_too_large() {
+    let tree = Tree::new().file("/web.csv", series(1300, |pass| bursty(pass) + 6500));
+    let result = recommend(&tree, "web.csv");
+    assert_eq!(
+        json!([result["verdict"], result["too_small"]["by"]]),
+        json!(["too-small", (14840 + 1450 + 400 - 16384) * MI])
+    );
+}
+
+#[test]
+fn disks_and_pids_have_their_rules() {
+    let mut text = "time,nodefs.available (GiB),nodefs.available.capacity (GiB),imagefs.available (GiB),imagefs.available.capacity (GiB),pid.available,pid.available.capacity\n".to_owned();
+    for minute in 0..60 {
+        writeln!(
+            text,
+            "{},{},100,{},200,{},32768",
+            minute * 60,
+            if minute == 30 { 60 } else { 75 },
+            34 + minute % 2,
+            12_000 + minute
+        )
+        .unwrap();
+    }
+    let expected = json!({
+        "evictionHard.nodefs.available": "17%", "imageGCHighThresholdPercent": "75", "imageGCLowThresholdPercent": "70",
+        "podPidsLimit": "8192", "evictionHard.pid.available": "10%",
+    });
+    assert_eq!(changes(&recommend(&Tree::new().file("/web.csv", text), "web.csv")), expected);
+}
+
+#[test]
+fn slow_falls_get_a_soft_threshold_and_flapping_a_minimum_reclaim() {
+    let mut text = "time,memory.available (MiB),memory.available.capacity (MiB)\n".to_owned();
+    for pass in 0..360 {
+        writeln!(text, "{},{},16384", pass * 10, 900 - pass % 90 * 5).unwrap();
+    }
+    let tree = Tree::new().file("/web.csv", text).file("/now.yaml", format!("{HEADER}{SOUND}"));
+    let expected = json!({
+        "evictionSoft.memory.available": "750Mi", "evictionSoftGracePeriod.memory.available": "120s",
+        "evictionMaxPodGracePeriod": "30", "evictionMinimumReclaim.memory.available": "250Mi",
+    });
+    assert_eq!(changes(&recommend(&tree, "web.csv --current-config now.yaml")), expected);
+}
+
+#[test]
+fn what_is_written_for_any_platform_reads_back_clean() {
+    let tree = Tree::new().file("/web.csv", series(1300, bursty));
+    for platform in "kubelet kubeadm karpenter nodeadm eksctl bottlerocket gke aks openshift talos k3s rke2 k0s kops".split(' ') {
+        recommend(&tree, &format!("web.csv --platform {platform} --write {platform}"));
+        let doctor = run(&tree, &format!("doctor --kubelet-config {platform} --platform {platform}"));
+        assert_eq!(doctor.code, 0, "{platform}: {doctor:?}");
+    }
+    let again = recommend(&tree, "web.csv --current-config karpenter --platform karpenter");
+    assert_eq!(again["reasons"], json!([]), "{again}");
+}
+
+/// Six nodes of 16Gi in the pool `general`, of which one is odd, and one of 64Gi in another.
+fn pools() -> Backfill {
+    let mut data = Backfill::default();
+    for n in 1..=7 {
+        let (node, minutes) = (format!(r#"node="web-{n}""#), 0..=120);
+        let (pool, memory, daemons) = match n {
+            7 => ("large", 65_536, 900),
+            6 => ("general", 16_384, 5000),
+            _ => ("general", 16_384, 1250 + 10 * n),
+        };
+        // One node dips to 620Mi for ten minutes, long before the end.
+        let pods = move |minute: i64| {
+            if n == 1 { 14_504 - 50 * ((minute - 40).abs() - 5).max(0) } else { 8000 }
+        };
+        data.curve(
+            "kube_node_info",
+            &format!(r#"{node},kubelet_version="v1.34.1""#),
+            minutes.clone(),
+            |_| Some(1),
+        );
+        data.curve(
+            "kube_node_labels",
+            &format!(r#"{node},label_example_com_pool="{pool}""#),
+            minutes.clone(),
+            |_| Some(1),
+        );
+        data.curve("machine_memory_bytes", &node, minutes.clone(), |_| Some(memory * MI));
+        data.curve(
+            "container_memory_working_set_bytes",
+            &format!(r#"{node},id="/""#),
+            minutes.clone(),
+            |minute| Some((daemons + pods(minute)) * MI),
+        );
+        data.curve(
+            "container_memory_working_set_bytes",
+            &format!(r#"{node},id="/kubepods""#),
+            minutes.clone(),
+            |minute| Some(pods(minute) * MI),
+        );
+        data.curve(
+            "kube_pod_container_resource_requests",
+            &format!(r#"{node},namespace="shop",pod="cart-{n}",container="app",resource="memory""#),
+            minutes,
+            |_| Some(if n == 2 { 15_500 } else { 8000 } * MI),
+        );
+    }
+    data
+}
+
+#[test]
+fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
+    let Some(server) = pools().prometheus("prometheus") else { return };
+    let (tree, from) = (
+        Tree::new(),
+        format!("--prometheus={} --since={START} --until={}", server.url, START + 7200),
+    );
+    assert_eq!(recommend(&tree, &from)["groups"].as_array().unwrap().len(), 2);
+    assert_eq!(run(&tree, &format!("recommend {from} -l example.com/pool=none")).code, 3);
+    let pool = format!("{from} -l example.com/pool=general");
+    let result =
+        recommend(&tree, &format!("{pool} --write new.yaml --report r.html --markdown r.md"));
+    assert_eq!(changes(&result), json!({"kubeReserved.memory": "1450Mi"}));
+    assert_eq!(
+        json!([result["odd_nodes"][0]["name"], result["cost"]["pods_displaced"]]),
+        json!(["web-6", 1])
+    );
+    assert!(result["notes"].to_string().contains("The samples are 1m apart"), "{result}");
+    let written = |name: &str| std::fs::read_to_string(tree.at(name)).unwrap();
+    assert!(written("/r.html").contains("1450Mi") && written("/r.md").contains("| 1450Mi |"));
+
+    let gate = |line: &str| run(&tree, &format!("replay {pool} {line}")).code;
+    assert_eq!(gate("--kube-reserved=memory=1450Mi --fail-on hurt"), 0);
+    let (higher, lacking) = (
+        "--eviction-soft=memory.available<800Mi --eviction-soft-grace-period=memory.available=1m",
+        "--eviction-hard=memory.available<100Mi",
+    );
+    assert_eq!(
+        [gate(higher), gate(&format!("{higher} --fail-on hurt --report f.html --markdown f.md"))],
+        [0, 1]
+    );
+    assert!(
+        ["/f.html", "/f.md"]
+            .iter()
+            .all(|name| written(name).contains("1 node would have been hurt")
+                && written(name).contains("web-1"))
+    );
+    assert_eq!(gate(&format!("{lacking} --fail-on unguarded")), 1);
+    assert_eq!(gate(&format!("{higher} --fail-on unchecked")), 3);
+}

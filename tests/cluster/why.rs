@@ -1,0 +1,48 @@
+//! `why` through the API server.
+
+use serde_json::json;
+
+use crate::fleet::StandIn;
+use crate::scripted::Scripted;
+use crate::tree::left_by;
+
+fn cluster(may_list_events: bool) -> Scripted {
+    let mut node = StandIn::new("lab", 4000);
+    node.configz["kubeletconfig"]["evictionSoft"]["memory.available"] = "550Mi".into();
+    let [pods, events] =
+        ["left-pods.json", "left-events.json"].map(|name| left_by("deaths_v2", name));
+    Scripted::new([node], move |path| match path.split('?').next()? {
+        "/api/v1/namespaces/default/pods" => Some((200, pods.clone())),
+        "/api/v1/namespaces/default/events" if may_list_events => Some((200, events.clone())),
+        "/api/v1/namespaces/default/events" => {
+            Some((403, json!({"kind": "Status", "message": "events is forbidden"}).to_string()))
+        }
+        _ => None,
+    })
+}
+
+#[test]
+fn the_cluster_gives_the_death_and_the_kubelet_its_threshold() {
+    let cluster = cluster(true);
+    let answer = cluster.json(&["why", "cart"]);
+    let cart = &answer["deaths"][0];
+    assert_eq!(
+        json!([cart["name"], cart["cause"], cart["threshold_kind"], answer["failures"]]),
+        json!(["cart", "node-pressure", "soft", []])
+    );
+    assert_eq!(cluster.count("fieldSelector=metadata.name"), 1);
+    assert_eq!(cluster.count("GET "), cluster.requests.lock().unwrap().len());
+}
+
+#[test]
+fn events_that_may_not_be_listed_cost_only_their_part() {
+    let answer = cluster(false).json(&["why", "too-large"]);
+    assert_eq!(answer["deaths"][0]["cause"], "rejected");
+    assert!(
+        answer["failures"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("The cluster's Events could not be read"),
+        "{answer}"
+    );
+}
