@@ -9,10 +9,14 @@ kind: ValidatingAdmissionPolicy
 {{ include "evictcast.metadata" $object }}
 spec:
   failurePolicy: Fail
+  # The defaults are spelled out, since a server-side apply would otherwise see a change.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status], scope: "*"}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events], scope: "*"}
   matchConditions:
     - name: agent
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}"
