@@ -9,7 +9,7 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# The kubelet's API confirms its settings and names the pods. When off, the agent has no token.
+# The kubelet's API confirms its settings and names the pods. When off, only publishing needs a token.
 kubelet:
   enabled: true
   port: 10250

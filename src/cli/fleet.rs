@@ -59,6 +59,13 @@ fn step(text: &str) -> Result<Duration, String> {
 }
 
 impl FleetArgs {
+    pub fn check(&self) -> Result<(), Failure> {
+        match (&self.selector, &self.prometheus) {
+(Some(_), None) => Err(Failure::Input("-l selects among the nodes of --prometheus; with files, name only those that you want".to_owned())),
+_ => Ok(()),
+}
+    }
+
     /// What --current-config says, for the version and the platform of `changes`.
     pub fn current(&self, changes: &Overrides) -> Result<Overrides, Failure> {
         let config = self

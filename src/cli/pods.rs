@@ -153,6 +153,18 @@ fn open(
     if is_saved || args.node.is_some() || args.here.names_a_kubelet() {
         return args.open(shared).map(Some);
     }
+    if let Some((name, path)) = pod.as_ref().zip(args.saved.pods_file.as_ref()) {
+        let mut named = Vec::new();
+        crate::why::files::pods(path, |listed| {
+            named.extend(is_called(&listed, name).then_some(listed))
+        })?;
+        if let [dead] = &named[..]
+            && is_dead(dead)
+        {
+            let sources = Sources { pods: named.clone(), ..Sources::default() };
+            return why::explain(&dead.namespace, &dead.name, sources, shared).map(|()| None);
+        }
+    }
     let Some(pod) = pod.as_mut().filter(|_| !args.saved.is_any() && args.cluster.is_possible())
     else {
         let program = program::name();

@@ -25,7 +25,8 @@ use crate::storage::recording::read::Recording;
 use crate::storage::series::CsvSeries;
 
 /// Marks a file as ours to replace. JSON has no comments, so it is never replaced.
-const WRITTEN: &str = "# Written by evictcast recommend.\n";
+const WRITTEN: &str =
+    "# Written by evictcast recommend. It has only the settings that bear on eviction.\n";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,6 +73,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         outputs.map(|(flag, path, opening)| Target { flag, path, opening }),
         args.sources.iter().chain(&args.fleet.current_config).map(PathBuf::as_path),
     )?;
+    args.fleet.check()?;
     // The platform says how to write. Only if the present file is in doubt does it also say how to read.
     let plain = Overrides { version: args.kubelet_version, ..Overrides::default() };
     let hinted = Overrides { platform: args.platform, ..plain.clone() };
@@ -126,7 +128,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     documents.save(&document, "Recommended kubelet settings")?;
     if args.write.is_some() && result.groups.iter().any(|group| group.file != result.groups[0].file)
     {
-        return Err(Failure::Input("--write saves one set of settings, and these groups need different ones; select one with -l or --match".to_owned()));
+        return Err(Failure::Input("--write saves one set of settings, and these groups need different ones; select one with -l or --match, or name only its files".to_owned()));
     }
     let mark = if form.platform.syntax == Syntax::Json { "" } else { WRITTEN };
     save(args.write.as_deref(), |out| write!(out, "{mark}{}", result.groups[0].file))

@@ -70,6 +70,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             .chain(args.kubelet.file())
             .chain(args.fleet.current_config.as_deref()),
     )?;
+    args.fleet.check()?;
     let changes = args.kubelet.into_overrides()?;
     let window = |end: Option<Timestamp>| {
         let now = Timestamp::now();
@@ -85,7 +86,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         Some(directory) if directory.is_dir() => {
             recording(directory, window, &changes, &mut files)?
         }
-        Some(_) if args.fail_on.iter().any(|condition| *condition != FailOn::Unchecked) => return Err(Failure::Input("a CSV file does not say which settings it had, so --fail-on has nothing to compare with; give a recording or --prometheus".to_owned())),
+        Some(_) if args.fail_on.iter().any(|condition| *condition != FailOn::Unchecked) => return Err(Failure::Input("a CSV file is replayed under one set of settings, so --fail-on has nothing to compare with; give a recording or --prometheus".to_owned())),
 Some(file) => {
             series(file, args.since.or(args.until).map(|_| window), &changes, &mut files)?
         }

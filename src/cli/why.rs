@@ -134,6 +134,11 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         (args.since.is_none() && last_day.is_some())
             .then(|| "Only the last day was looked at. --since goes further.".to_owned()),
     );
+    answer.reach.extend(
+        args.since
+            .or(args.until)
+            .map(|_| "Deaths outside --since and --until were left out.".to_owned()),
+    );
     shared.output.print(|| why::text::render(&answer), || answer.json())?;
     save(report, |out| out.write_all(why::html::render(&answer).as_bytes()))
 }

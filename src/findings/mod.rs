@@ -134,6 +134,20 @@ impl Finding<()> {
     }
 }
 
+impl FindingId {
+    pub fn can_be_critical(self) -> bool {
+        matches!(
+            self,
+            Self::ImagefsUnwatched
+                | Self::DefaultsDropped
+                | Self::EvictionDisabled
+                | Self::ImagefsMissing
+                | Self::ImageStoreElsewhere
+                | Self::ConfigInvalid
+        )
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skipped {
     pub id: FindingId,
@@ -172,6 +186,8 @@ pub fn check(
         match rule(&facts) {
             Ok(Some(_)) if is_silenced => checked.silenced.push(id),
             Ok(Some(Finding { severity, message, evidence, consequence, fix, .. })) => {
+                debug_assert!(severity != Severity::Critical || id.can_be_critical());
+
                 checked.findings.push(Finding { id, severity, message, evidence, consequence, fix })
             }
             Err(reason) if !is_silenced => checked.skipped.push(Skipped { id, reason }),

@@ -94,7 +94,8 @@ impl DeathCause {
             "PreemptionByScheduler" | "PreemptionByKubeScheduler" | "Preempted" | "Preempting" => {
                 Self::Preempted
             }
-            "EvictionByEvictionAPI" => Self::Drained,
+            // The others are Events of the cluster autoscaler, the vertical one and the descheduler.
+            "EvictionByEvictionAPI" | "ScaleDown" | "EvictedByVPA" | "Descheduled" => Self::Drained,
             "DeletionByTaintManager" | "TaintManagerEviction" => Self::Taint,
             "Terminated" | "Shutdown" | "NodeShutdown" => Self::NodeShutdown,
             "DeletionByPodGC" | "NodeLost" => Self::NodeGone,
@@ -212,6 +213,8 @@ impl Ending {
             {
                 DeathCause::Preempted
             }
+            // Karpenter's Event has the kubelet's reason.
+            None if message.starts_with("Evicted pod") => DeathCause::Drained,
             // A recording of an earlier release has only the message.
             None if message.starts_with("Eviction API:") => DeathCause::Drained,
             None if message.starts_with("Taint manager:") => DeathCause::Taint,

@@ -166,7 +166,7 @@ fn not_pods(kind: &str) -> String {
 fn listed(pod: Pod) -> Result<ListedPod, String> {
     match pod.kind.as_str() {
         "" | "Pod" => Ok(pod.into()),
-        kind => Err(format!("it lists a {kind}, not only pods")),
+        kind => Err(format!("it lists the kind {kind}, not only pods")),
     }
 }
 

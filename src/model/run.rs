@@ -37,6 +37,9 @@ pub struct Run {
     /// Whether a change was given that the figures cannot show.
     #[serde(skip)]
     pub is_change_unchecked: bool,
+    /// A signal that has a threshold and lacked figures for part of the time, as a sentence.
+    #[serde(skip)]
+    pub partly_unread: Option<String>,
     /// Why this node could not run with the proposed settings.
     pub refusal: Option<String>,
     /// For a replay under other settings, how it compares with what happened.

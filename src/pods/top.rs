@@ -48,7 +48,8 @@ impl<'a> TopPods<'a> {
         let (mut by_signal, mut candidates) = (Vec::new(), 0);
         for &signal in Signal::ALL {
             let has_threshold = thresholds.iter().any(|threshold| threshold.signal() == signal);
-            if !has_threshold && !all_signals {
+            // A disk that no threshold guards can page too, and has a pod that fills it.
+            if !has_threshold && !all_signals && signal.filesystem().is_none() {
                 continue;
             }
             let fastest = match growth::fastest(

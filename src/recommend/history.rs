@@ -62,6 +62,9 @@ impl NodeHistory {
     }
 
     pub fn observe(&mut self, second: i64, sample: &Sample) {
+        if observations(sample).next().is_none() {
+            return;
+        }
         let elapsed = self.last.map(|(last, _)| second - last);
         self.step = self.step.into_iter().chain(elapsed.filter(|elapsed| *elapsed > 0)).min();
         let is_gap = elapsed

@@ -13,7 +13,8 @@ use history::NodeHistory;
 use proposal::{Form, Proposal};
 use report::Recommendation;
 
-pub fn run(nodes: Vec<NodeHistory>, form: &Form, missing: Vec<String>) -> Recommendation {
+pub fn run(mut nodes: Vec<NodeHistory>, form: &Form, missing: Vec<String>) -> Recommendation {
+    nodes.iter_mut().for_each(|node| form.assume_reservation(node));
     let groups = pool::groups(nodes).into_iter().map(|group| Proposal::new(group, form)).collect();
     Recommendation { groups, platform: form.platform, missing }
 }

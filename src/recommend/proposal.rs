@@ -8,7 +8,7 @@ use super::draft::{Draft, Reason};
 use super::history::NodeHistory;
 use super::rules::Rules;
 use super::trial::{Trial, play};
-use crate::base::text::{count, span_of};
+use crate::base::text::{amount, count, span_of};
 use crate::discover::Node;
 use crate::discover::settings::Overrides;
 use crate::findings::{Finding, Severity};
@@ -29,6 +29,19 @@ struct Fitted {
 }
 
 impl Form {
+    /// A node of which we know nothing better reserves what its platform does by itself.
+    pub fn assume_reservation(&self, node: &mut NodeHistory) {
+        let formula =
+            node.capacity(Signal::Memory).and_then(|memory| self.platform.reserved_memory(memory));
+        if let Some(reserved) =
+            formula.filter(|_| node.is_assumed && node.policy.reserved(Resource::Memory) == 0)
+        {
+            let mut draft = Draft::of(&node.policy);
+            draft.set(Key::KubeReserved, "memory", format!("{}Mi", reserved >> 20), "", "");
+            node.policy = draft.policy();
+        }
+    }
+
     /// Writes the draft, and reads it back. What the platform makes of its own file is what counts.
     fn fit(&self, draft: &Draft, present: &Policy, size: NodeSize) -> Fitted {
         let written =
@@ -108,10 +121,11 @@ impl Proposal {
         let [memory, nodefs, imagefs] = [Signal::Memory, Signal::NodefsBytes, Signal::ImagefsBytes]
             .map(|signal| nodes.iter().filter_map(|node| node.capacity(signal)).min());
         let size = NodeSize { memory, nodefs, imagefs: imagefs.filter(|_| imagefs != nodefs) };
-        let Rules { mut draft, odd, left_alone, faults, mut notes, .. } =
+        let Rules { mut draft, odd, mut left_alone, faults, mut notes, .. } =
             Rules::apply(&nodes, &present);
         mend(&mut draft, size, Draft::overrides);
-        let is_changed = !draft.reasons(&present, &draft.policy(), "").is_empty();
+        let wishes = draft.reasons(&present, &draft.policy(), "");
+        let is_changed = !wishes.is_empty();
         if is_changed {
             mend(&mut draft, size, |draft| form.fit(draft, &present, size).effective);
         }
@@ -123,6 +137,22 @@ impl Proposal {
             &proposed,
             &format!("{} sets this itself", form.platform.title),
         );
+        left_alone
+            .retain(|(setting, _)| reasons.iter().all(|reason| !reason.setting.ends_with(setting)));
+        let unmet = wishes.iter().filter(|wish| {
+            reasons.iter().all(|reason| {
+                (&reason.setting, &reason.proposed) != (&wish.setting, &wish.proposed)
+            })
+        });
+        notes.extend(unmet.filter_map(|wish| {
+            Some(format!(
+                "{} should be {}, since {}. {} cannot express that.",
+                wish.setting,
+                wish.proposed.as_ref()?,
+                wish.why,
+                form.platform.title
+            ))
+        }));
         notes.extend(remarks.into_iter().filter(|_| is_changed));
         notes.extend(diagnose(&effective, size).iter().map(|finding| {
             format!("`doctor` would still warn of {}: {}", finding.id.name(), finding.message)
@@ -135,7 +165,7 @@ impl Proposal {
             })
             .collect();
         let values = Vec::from_iter(Draft::of(&proposed).values);
-        Self {
+        let mut proposal = Self {
             nodes,
             size,
             present,
@@ -149,6 +179,30 @@ impl Proposal {
             notes,
             trials,
             pods_displaced: None,
+        };
+        proposal.name_overloaded_nodes();
+        proposal
+    }
+
+    /// A few nodes that would evict are no case against the pool's size, but must not go unsaid.
+    fn name_overloaded_nodes(&mut self) {
+        if self.shortfall().is_some() {
+            return;
+        }
+        for (node, [_, proposed]) in self.nodes.iter().zip(&self.trials) {
+            if let Some((signal, by)) = proposed
+                .short_by
+                .first_key_value()
+                .filter(|_| self.odd.iter().all(|(name, _)| *name != node.name))
+            {
+                self.odd.push((
+                    node.name.clone(),
+                    format!(
+                        "it evicts, with {signal} up to {} under its threshold",
+                        amount(signal.resource(), *by)
+                    ),
+                ));
+            }
         }
     }
 

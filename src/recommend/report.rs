@@ -1,5 +1,7 @@
 //! What `recommend` says.
 
+use std::collections::BTreeSet;
+
 use evictcast_signals::{Resource, Signal};
 use serde_json::{Value, json};
 
@@ -30,7 +32,7 @@ impl Proposal {
     fn verdict(&self) -> &'static str {
         match self.shortfall() {
             Some(_) => "too-small",
-            None if !self.reasons.is_empty() => "change",
+            None if !(self.reasons.is_empty() && self.faults.is_empty()) => "change",
             None if self.size.memory.is_none()
                 || self.nodes.iter().all(|node| node.outside_pods.is_none() || node.is_assumed) =>
             {
@@ -43,12 +45,19 @@ impl Proposal {
     fn headline(&self) -> String {
         let what = match (self.shortfall(), self.faults.first()) {
             (Some((nodes, signal, by)), _) => format!("The nodes are too small for their load. At its peak {} would have been under a safe threshold for {signal}, by up to {}.", count(nodes, "node"), amount(signal.resource(), by)),
-            (None, _) if self.verdict() == "keep" => "The settings are sound: keep them.".to_owned(),
+            (None, Some(fault)) if self.reasons.is_empty() => format!("{fault} This platform has no setting that mends it."),
+            (None, _) if self.verdict() == "keep" => "The settings that the data bears on are sound: keep them.".to_owned(),
             (None, _) if self.reasons.is_empty() => "Nothing in the data speaks against the settings, so keep them. Some could not be checked, as said below.".to_owned(),
             (None, Some(fault)) => (*fault).to_owned(),
             (None, None) => "The settings have a gap.".to_owned(),
         };
-        format!("{}, {}. {what}", count(self.nodes.len(), "node"), period(self.seconds()))
+        let odd = BTreeSet::from_iter(self.odd.iter().map(|(name, _)| name));
+        let odd = if odd.is_empty() {
+            String::new()
+        } else {
+            format!(" That leaves out {}, named below.", count(odd.len(), "odd node"))
+        };
+        format!("{}, {}. {what}{odd}", count(self.nodes.len(), "node"), period(self.seconds()))
     }
 
     fn price(&self) -> String {
@@ -129,7 +138,10 @@ impl Proposal {
             }
             document.section().table(table);
             document.section().lines(PLAIN, [self.price(), self.replayed()]);
-            document.section().lines(PLAIN, [format!("In {}:", platform.place)]).code(&self.file);
+            document
+                .section()
+                .lines(PLAIN, [format!("Merge this into {}:", platform.place)])
+                .code(&self.file);
             document.section().table(rules);
         }
         let formulas = Vec::from_iter(

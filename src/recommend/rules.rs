@@ -196,7 +196,7 @@ impl<'a> Rules<'a> {
 
     fn hard_disk(&mut self, signal: Signal) {
         let (Some(capacity), level) = (self.capacity(signal), self.level(signal, true)) else {
-            return self.left_alone.push((signal.name(), "there are no figures for it".to_owned()));
+            return self.left_alone.push((signal.name(), "there are no such figures".to_owned()));
         };
         let what = format!("its {signal} fell at once by");
         let fall = self

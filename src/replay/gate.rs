@@ -81,7 +81,7 @@ impl Gate {
             asked,
             is_hurt.into(),
             comparison.map(|both| both.no_longer_guarded.clone()).unwrap_or_default(),
-            run.missing.first().cloned(),
+            run.missing.first().or(run.partly_unread.as_ref()).cloned(),
         )
     }
 

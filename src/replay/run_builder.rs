@@ -80,6 +80,10 @@ impl RunBuilder {
         });
         run.missing
             .extend(never_read.map(|(signal, why)| format!("{signal} was never read: {why}.")));
+        run.partly_unread = unread
+            .iter()
+            .find(|(signal, _)| known.contains(signal))
+            .map(|(signal, why)| format!("{signal} was not always read: {why}."));
         let unchecked = list(
             changed.iter().filter(|signal| !known.contains(signal) && !unread.contains_key(signal)),
         );

@@ -98,25 +98,7 @@ impl Account {
             DeathCause::NodePressure => shortage::evicted(&mut account, case),
             DeathCause::StorageLimit => account.storage_limit(death),
             DeathCause::OomLimit | DeathCause::OomNode | DeathCause::Oom => account.oom(case),
-            DeathCause::Rejected
-                if death.message.contains("condition") || death.message.is_empty() =>
-            {
-                say(
-                    "The node was under pressure already, and admits few pods until that clears. This was no eviction, although its status says Evicted.",
-                    "Deal with the node's pressure. Leave spec.nodeName to the scheduler, which avoids such a node, and give the pod a memory request.",
-                )
-            }
-            DeathCause::Rejected => say(
-                &format!(
-                    "It did not fit the node{}. This was no eviction.",
-                    death
-                        .resource
-                        .as_ref()
-                        .map(|resource| format!(", for want of {resource}"))
-                        .unwrap_or_default()
-                ),
-                "Leave spec.nodeName to the scheduler, or lower the pod's requests.",
-            ),
+            DeathCause::Rejected => account.rejection(death),
             DeathCause::Preempted => say(
                 &format!(
                     "{} needed its place. This was no eviction by the kubelet for pressure.",
@@ -159,6 +141,19 @@ impl Account {
         }));
         account.unknown.extend(case.gaps.iter().cloned());
         account
+    }
+
+    fn rejection(&mut self, death: &Death) {
+        let (cause, advice) = match death.resource.as_deref() {
+Some(condition) if condition.ends_with("Pressure") => (
+format!("The node had {condition} already, and admits few pods until that clears. This was no eviction, although its status says Evicted."),
+format!("Deal with the node's pressure. The scheduler avoids such a node, unless a pod names it or tolerates its taint.{}", if condition == "MemoryPressure" { " A pod with a memory request is still admitted." } else { "" }),
+),
+Some(resource) => (format!("It did not fit the node, for want of {resource}. This was no eviction."), "Leave spec.nodeName to the scheduler, or lower the pod's requests.".to_owned()),
+None => ("The kubelet would not admit it. This was no eviction.".to_owned(), "The message in the pod's status says what to mend. Its controller will have made another pod.".to_owned()),
+};
+        self.cause.push(cause);
+        self.advice.push(advice);
     }
 
     fn storage_limit(&mut self, death: &Death) {
@@ -232,6 +227,15 @@ impl Account {
                         .to_owned(),
                 );
                 self.unknown.push("Whether the OOM killer sent it, which the runtime does not always report. The agent's --recording would tell.".to_owned());
+                self.advice.push(logs);
+            }
+            Some(code @ (143 | 255)) => {
+                let how = if code == 143 {
+                    "It got SIGTERM, as after a failed probe or when its node shuts down"
+                } else {
+                    "Either its own process failed, or the runtime lost it, as when the node restarts"
+                };
+                self.cause.push(format!("{how}. This was no eviction."));
                 self.advice.push(logs);
             }
             Some(_) => {

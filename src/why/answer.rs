@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use evictcast_signals::Resource;
 use serde_json::{Value, json};
 
 use super::account::Account;
 use super::case::Case;
+use super::shortage::victims_figures;
 use super::subject::Subject;
-use crate::base::text::count;
+use crate::base::text::{bytes, count};
 
 pub struct Answer {
     pub subject: Subject,
@@ -64,8 +66,20 @@ impl Answer {
             .time
             .map(|time| time.strftime(" since %R UTC on %F").to_string())
             .unwrap_or_default();
+        let used = |index: &usize| victims_figures(&self.cases[*index], Resource::Memory).0;
+        let most = story.iter().filter_map(used).max().filter(|most| {
+            newest.resource.as_deref() == Some("memory") && Some(*most) > used(&story[0])
+        });
+        let most = most
+            .map(|most| {
+                format!(
+                    " Some used more than the newest, up to {}, so size a request by that.",
+                    bytes(most)
+                )
+            })
+            .unwrap_or_default();
         Some(format!(
-            "{whose}{} {} with this cause{on}{since}. The newest:",
+            "{whose}{} {} with this cause{on}{since}.{most} The newest:",
             if newest.owner.is_some() { "" } else { " are" },
             count(story.len(), "death")
         ))

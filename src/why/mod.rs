@@ -4,7 +4,7 @@ mod account;
 pub mod answer;
 mod case;
 mod cluster;
-mod files;
+pub mod files;
 mod hour;
 pub mod html;
 mod leaders;
@@ -96,19 +96,21 @@ impl Inquiry<'_> {
     fn read_saved(&mut self, cases: &mut Cases, notes: &mut EventNotes) -> Result<(), Failure> {
         self.sources.pods.iter().for_each(|pod| remains::add_pod(cases, pod));
         for path in &self.sources.pod_files {
-            let mut read = 0;
+            let (mut read, mut has_it) = (0, !matches!(cases.subject.target, Target::Pod(_)));
             let damaged = files::pods(path, |pod| {
                 remains::add_pod(cases, &pod);
                 read += 1;
+                has_it |= matches!(&cases.subject.target, Target::Pod(name) if *name == pod.name);
                 // The living are the victim's neighbours, whose priorities Prometheus lacks.
                 self.sources.pods.extend(
                     (!pod.is_finished() && self.sources.prometheus.is_some()).then_some(pod),
                 );
             })?;
             self.reach.push(format!(
-                "{} has {}. Each shows its own end, and the last exit of each container.",
+                "{} has {}{}. Each shows its own end, and the last exit of each container.",
                 path.display(),
-                count(read, "pod")
+                count(read, "pod"),
+                if has_it { "" } else { ", and none of that name" }
             ));
             self.failures.extend((damaged > 0).then(|| {
                 format!("{} of {} could not be read.", count(damaged, "line"), path.display())
@@ -121,7 +123,7 @@ impl Inquiry<'_> {
                 .iter()
                 .filter_map(|event| event.time())
                 .min()
-                .map(|time| format!(", which reach back to {} UTC", date(time)));
+                .map(|time| format!(", back to {} UTC", date(time)));
             self.reach.push(format!(
                 "{} has {}{}.",
                 path.display(),

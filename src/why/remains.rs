@@ -8,7 +8,7 @@ use super::case::{Case, Cases, Source};
 use super::subject::Target;
 use crate::kube::cause::{DeathCause, Ending, OomScope};
 use crate::kube::event::EventObject;
-use crate::kube::pod_list::{ContainerExit, ListedPod};
+use crate::kube::pod_list::{ContainerExit, ListedContainer, ListedPod};
 use crate::pods::deaths::killed;
 use crate::storage::death::Death;
 
@@ -29,7 +29,8 @@ fn ended(pod: &ListedPod, ending: &Ending, source: Source) -> Case {
     }
 }
 
-fn exited(pod: &ListedPod, container: &str, exit: &ContainerExit) -> Option<Case> {
+fn exited(pod: &ListedPod, status: &ListedContainer, exit: &ContainerExit) -> Option<Case> {
+    let container = &status.name;
     let statement = format!(
         "Container {container} exited with code {} and the reason {}.",
         exit.code,
@@ -47,7 +48,8 @@ fn exited(pod: &ListedPod, container: &str, exit: &ContainerExit) -> Option<Case
         return Some(case);
     }
     // A container that is stopped with its pod exits with a code too, and that is no death of its own.
-    let is_own = exit.code != 0 && pod.ending.is_none() && pod.deadline.is_none();
+    let keeps_ending = status.restarts > 1 && !pod.is_finished();
+    let is_own = (exit.code != 0 || keeps_ending) && pod.ending.is_none() && pod.deadline.is_none();
     let death = Death {
         container: Some(container.to_owned()),
         ..Death::of(pod, DeathCause::Other, exit.finished)
@@ -62,9 +64,22 @@ pub fn add_pod(cases: &mut Cases, pod: &ListedPod) {
     let exits = pod
         .containers
         .iter()
-        .flat_map(|status| status.exits.iter().filter_map(|exit| exited(pod, &status.name, exit)));
+        .flat_map(|status| status.exits.iter().filter_map(|exit| exited(pod, status, exit)));
+    // The control plane marks a pod before it deletes it, and may then think again.
+    let is_carried_out = |ending: &&Ending| {
+        pod.is_finished()
+            || pod.deadline.is_some()
+            || !matches!(
+                ending.cause,
+                DeathCause::Preempted | DeathCause::Drained | DeathCause::Taint
+            )
+    };
     let mut found = Vec::from_iter(
-        pod.ending.iter().map(|ending| ended(pod, ending, Source::Pod)).chain(exits),
+        pod.ending
+            .iter()
+            .filter(is_carried_out)
+            .map(|ending| ended(pod, ending, Source::Pod))
+            .chain(exits),
     );
     if found.is_empty() && pod.phase == "Failed" {
         found.push(Case::new(
@@ -82,6 +97,8 @@ pub struct EventNotes {
     pub oldest: Option<Timestamp>,
     /// By node, when the kernel killed for the node's own memory, and the kubelet's words.
     system_ooms: BTreeMap<String, Vec<(Timestamp, String)>>,
+    /// By pod, the kubelet's words as it killed a container for a probe.
+    probes: BTreeMap<String, String>,
     /// For a pod that is asked about by name: its node, and the Event on its containers being stopped.
     node: Option<String>,
     stopped: Option<Case>,
@@ -127,6 +144,14 @@ impl EventNotes {
                 named_culprit: preemptor.map(|pod| format!("{}/{}", pod.namespace, pod.name)),
                 ..ended(&pod, &ending, Source::Event)
             });
+        } else if event.reason == "Killing" && event.message.contains("probe") {
+            let death = Death::of(&pod, DeathCause::Other, None);
+            self.probes.extend(
+                cases
+                    .subject
+                    .covers(&death)
+                    .then(|| (death.pod(), format!("\"{:.300}\"", event.message))),
+            );
         } else if is_named
             && event.reason == "Killing"
             && event.message.starts_with("Stopping container")
@@ -142,6 +167,12 @@ impl EventNotes {
         }
         for case in cases.iter_mut() {
             case.death.node = case.death.node.take().or(self.node.clone());
+            if let Some(words) =
+                self.probes.get(&case.death.pod()).filter(|_| case.death.cause == DeathCause::Other)
+            {
+                case.note(Source::Event, words);
+                continue;
+            }
             let Death { node: Some(node), time: Some(died), .. } = &case.death else { continue };
             let kill = self
                 .system_ooms
@@ -149,9 +180,14 @@ impl EventNotes {
                 .into_iter()
                 .flatten()
                 .find(|(time, _)| died.duration_since(*time).abs() < SAME_KILL);
-            let was_killed = matches!(case.death.cause, DeathCause::Oom | DeathCause::OomNode)
-                || (case.death.cause == DeathCause::Other && case.exit_code == Some(137));
-            if let Some((_, words)) = kill.filter(|_| was_killed) {
+            // A bare SIGKILL has other causes too, so it must come at the same moment.
+            let was_killed = |time: Timestamp| match case.death.cause {
+                DeathCause::Other => {
+                    case.exit_code == Some(137) && died.duration_since(time).abs() < SAME_KILL / 6
+                }
+                cause => matches!(cause, DeathCause::Oom | DeathCause::OomNode),
+            };
+            if let Some((_, words)) = kill.filter(|(time, _)| was_killed(*time)) {
                 let death = &mut case.death;
                 (death.cause, death.oom, death.resource) =
                     (DeathCause::OomNode, Some(OomScope::Node), Some("memory".to_owned()));

@@ -9,6 +9,7 @@ use crate::base::text::{amount, bytes, count, ordinal, span_of};
 use crate::kube::message::MessageFigures;
 use crate::pods::advice::with_margin;
 use crate::pods::blame::{Blame, blame};
+use crate::pods::memory_limits::pod_limit;
 use crate::storage::death::{Death, ScenePod};
 
 const MEBIBYTE: i64 = 1 << 20;
@@ -35,12 +36,23 @@ fn limit_name(resource: Resource) -> &'static str {
     }
 }
 
+/// The kubelet's message lists only the containers that were over their requests.
+fn is_of_some_containers(case: &Case) -> bool {
+    let listed = MessageFigures::parse(&case.death.message).over_request.len();
+    case.death.usage.is_none()
+        && listed > 0
+        && case.pod.as_ref().is_some_and(|pod| pod.pod.containers.len() > listed)
+}
+
 /// The victim's use and request, from the scene or from the kubelet's message, whichever is higher.
-fn victims_figures(case: &Case, resource: Resource) -> (Option<i64>, Option<i64>) {
+pub fn victims_figures(case: &Case, resource: Resource) -> (Option<i64>, Option<i64>) {
     let (death, figures) = (&case.death, MessageFigures::parse(&case.death.message));
     let in_scene = death.scene.iter().flat_map(|scene| &scene.pods).find(|pod| death.is(pod));
     let [used, requested] = [|(used, _): &(i64, i64)| *used, |(_, request): &(i64, i64)| *request]
         .map(|part| figures.over_request.iter().map(part).reduce(i64::saturating_add));
+    if is_of_some_containers(case) {
+        return (used.filter(|_| resource == Resource::Memory), requested);
+    }
     let of_spec = case
         .pod
         .as_ref()
@@ -102,7 +114,8 @@ pub fn evicted(account: &mut Account, case: &Case) {
     let line = usage.and_then(|usage| Line::new(death, resource, usage));
     let why = &mut account.why_this_pod;
     match (usage, request) {
-        (Some(usage), Some(0)) => why.push(format!("It used {} and requested none.", show(usage))),
+(Some(usage), Some(request)) if is_of_some_containers(case) => why.push(format!("Its containers that were over their requests used {} and requested {}. The others were within theirs.", show(usage), show(request))),
+(Some(usage), Some(0)) => why.push(format!("It used {} and requested none.", show(usage))),
         (Some(usage), Some(request)) => why.push(format!("It used {} and requested {}.", show(usage), show(request))),
         (Some(usage), None) => why.push(format!("It used {}{}.", show(usage), if resource == Resource::Pids { " processes" } else if resource == Resource::Inodes { " inodes" } else { "" })),
         (None, _) if resource == Resource::Storage => account.unknown.push("What it used. The kubelet's message leaves out its volumes. The agent's metrics or --recording would tell.".to_owned()),
@@ -143,7 +156,7 @@ pub fn evicted(account: &mut Account, case: &Case) {
         }
     }));
     if usage.is_some() {
-        advise_victim(account, death, resource, usage.zip(request), line.as_ref());
+        advise_victim(account, case, resource, usage.zip(request), line.as_ref());
     } else if resource == Resource::Storage {
         account.advice.push(format!(
             "Request as much ephemeral-storage for {} as it writes, volumes included.",
@@ -162,12 +175,27 @@ fn would_tell(resource: Resource) -> &'static str {
 
 fn advise_victim(
     account: &mut Account,
-    death: &Death,
+    case: &Case,
     resource: Resource,
     figures: Option<(i64, i64)>,
     line: Option<&Line>,
 ) {
-    let owner = own_workload(death);
+    let (death, is_partial) = (&case.death, is_of_some_containers(case));
+    let owner =
+        format!("{}{}", if is_partial { "those containers of " } else { "" }, own_workload(death));
+    let in_scene = death
+        .scene
+        .iter()
+        .flat_map(|scene| &scene.pods)
+        .find(|pod| death.is(pod))
+        .and_then(|pod| pod.limit);
+    let limit = in_scene
+        .or(case
+            .pod
+            .as_ref()
+            .filter(|_| resource == Resource::Memory)
+            .and_then(|pod| pod_limit(&pod.pod)))
+        .filter(|limit| *limit > 0);
     let outcome = |line: &Line, Standing { place, next }: Standing| {
         let place = if line.is_whole || place < line.len() {
             format!("{} in line", ordinal(place))
@@ -182,7 +210,9 @@ fn advise_victim(
     let request =
         figures.filter(|(usage, request)| usage > request).map(|(usage, _)| with_margin(usage));
     let asked = |request| {
-        format!("Request {} of {} for {owner}", Quantity::bytes(request), resource.name())
+        let also =
+            if limit.is_some_and(|limit| limit < request) { ", with a limit as high" } else { "" };
+        format!("Request {} of {} for {owner}{also}", Quantity::bytes(request), resource.name())
     };
     let Some(line) = line else {
         account.advice.extend(request.map(|request| format!("{}. That is a fifth more than it used, and puts it behind every pod that is over its request.", asked(request))));

@@ -229,6 +229,13 @@ class Values(unittest.TestCase):
             "EvictionIminent": {
                 "prometheusRule": {"enabled": True, "disabled": {"EvictionIminent": True}}
             },
+            "during a wave": {
+                "prometheusRule": {"enabled": True, "disabled": {"EvictionIncident": True}}
+            },
+            "maxSurge": {
+                "publish": {"enabled": True},
+                "updateStrategy": {"rollingUpdate": {"maxSurge": 1}},
+            },
             "ownerKinds": {"cleanup": {"ownerKinds": ["Job, --keep=0"]}},
             "web.secret": {"web": {"tls": "server"}},
         }

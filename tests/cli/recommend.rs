@@ -220,3 +220,35 @@ fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
     assert_eq!(gate(&format!("{lacking} --fail-on unguarded")), 1);
     assert_eq!(gate(&format!("{higher} --fail-on unchecked")), 3);
 }
+
+#[test]
+fn a_platforms_own_reservation_is_the_present_one_and_its_limits_are_said() {
+    let tree = Tree::new()
+        .file("/web.csv", series(1300, |_| 8000))
+        .file("/heavy.csv", series(4096, |_| 8000));
+    assert_eq!(recommend(&tree, "web.csv --platform aks")["reasons"], json!([]));
+    assert_eq!(recommend(&tree, "web.csv --platform karpenter")["reasons"][0]["now"], "574Mi");
+    let heavy = recommend(&tree, "heavy.csv --platform gke");
+    assert!(
+        heavy["verdict"] == "change"
+            && heavy["notes"].to_string().contains("kubeReserved.memory should be 4550Mi"),
+        "{heavy}"
+    );
+}
+
+#[test]
+fn one_full_node_is_named_and_missing_values_are_not_counted() {
+    let holes =
+        "time,memory.available,memory.available.capacity\n0,4Gi,8Gi\n60,4Gi,8Gi\n120,,\n180,,\n";
+    let tree = Tree::new()
+        .file("/ok.csv", series(0, |_| 8000))
+        .file("/full.csv", series(0, |_| 16364))
+        .file("/holes.csv", holes);
+    assert_eq!(recommend(&tree, "ok.csv ok.csv ok.csv full.csv")["odd_nodes"][0]["name"], "full");
+    assert_eq!(recommend(&tree, "holes.csv")["seconds"], 60);
+    assert_eq!(
+        ["replay holes.csv", "replay holes.csv --fail-on unchecked", "recommend ok.csv -l a=b"]
+            .map(|line| run(&tree, line).code),
+        [0, 3, 2]
+    );
+}

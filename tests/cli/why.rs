@@ -157,7 +157,7 @@ fn no_death_exits_with_0_and_says_how_far_the_sources_reach() {
     assert_eq!(outcome.code, 0);
     assert!(
         outcome.stdout.starts_with("No death was found")
-            && outcome.stdout.contains("reach back to 20"),
+            && outcome.stdout.contains("Events, back to 20"),
         "{outcome:?}"
     );
     assert!(deaths(&[&events, "--until=2020-01-01"]).is_empty());
@@ -188,4 +188,74 @@ fn names_stay_text_in_the_terminal_and_the_page() {
         "{outcome:?}"
     );
     assert!(!std::fs::read_to_string(tree.at("/why.html")).unwrap().contains("<script>"));
+}
+
+#[test]
+fn an_answer_claims_only_what_its_source_shows() {
+    let message =
+        |text: &str| json!({"message": format!("The node was low on resource: memory. {text}")});
+    let memory = |name: &str, request: &str, limit: &str| json!({"name": name, "resources": {"requests": {"memory": request}, "limits": {"memory": limit}}});
+    let exit = |code: i64| json!({"phase": "Running", "reason": "", "message": "", "containerStatuses": [{"name": "app", "restartCount": 40, "lastState": {"terminated": {"exitCode": code}}}]});
+    let marked = json!({"phase": "Running", "reason": "", "message": "", "conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]});
+    for (containers, status, said) in [
+        (
+            json!([memory("app", "2Gi", "2Gi"), memory("proxy", "10Mi", "1Gi")]),
+            message(
+                "Container proxy was using 60Mi, request is 10Mi, has larger consumption of memory.",
+            ),
+            "Request 72Mi of memory for those containers of",
+        ),
+        (
+            json!([memory("app", "100Mi", "512Mi")]),
+            message(
+                "Container app was using 500Mi, request is 100Mi, has larger consumption of memory.",
+            ),
+            "600Mi of memory for Deployment shop/cart, with a limit as high",
+        ),
+        (
+            json!([{"name": "app"}]),
+            json!({"message": "Pod was rejected: The node had condition: [DiskPressure]. "}),
+            "The node had DiskPressure already",
+        ),
+        (
+            json!([{"name": "app"}]),
+            json!({"reason": "NodeAffinity", "message": "Pod was rejected: Predicate NodeAffinity failed"}),
+            "would not admit it",
+        ),
+        (json!([{"name": "app"}]), exit(255), "as when the node restarts"),
+        (json!([{"name": "app"}]), exit(0), "It has restarted 40 times"),
+        (json!([{"name": "app"}]), marked, "No death was found"),
+    ] {
+        let pod = crate::kubelet::patched(
+            evicted("cart"),
+            json!({"spec": {"containers": containers}, "status": status}),
+        );
+        let tree = Tree::new().file("/pods", pod.to_string());
+        let text = why(&[&flag("pods-file", tree.at("/pods"))]).stdout;
+        assert!(text.contains(said), "{said}: {text}");
+    }
+}
+
+#[test]
+fn an_autoscalers_eviction_is_a_drain() {
+    let event = |name: &str, reason: &str, message: &str| json!({"kind": "Event", "involvedObject": {"kind": "Pod", "namespace": "shop", "name": name}, "reason": reason, "message": message});
+    let events = [
+        event("a", "Evicted", "Evicted pod: Underutilized"),
+        event("b", "ScaleDown", "deleting pod for node scale down"),
+    ];
+    let tree = Tree::new().file("/events", json!({"kind": "List", "items": events}).to_string());
+    assert_eq!(
+        causes(&[&flag("events-file", tree.at("/events"))]),
+        json!({"a": "drained", "b": "drained"})
+    );
+}
+
+#[test]
+fn pods_explains_a_dead_pod_from_its_file_alone() {
+    let (_tree, [pods, _]) = remains("deaths_v2");
+    assert!(
+        evictcast(&["pods", "default/files", &pods])
+            .stdout
+            .starts_with("default/files was evicted")
+    );
 }

@@ -73,7 +73,8 @@ fn every_command_works_as_it_is_printed() {
     std::thread::scope(|scope| {
         for line in others {
             scope.spawn(move || {
-                let outcome = paste(line);
+                // The wait itself is not what is tested.
+                let outcome = paste(&line.replace("--growth-window 2m", "--growth-window 1s"));
                 // `doctor` exits with 1 when it has a finding.
                 assert!(
                     outcome.code <= i32::from(line.contains("doctor"))

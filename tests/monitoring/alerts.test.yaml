@@ -122,7 +122,7 @@ tests:
           - exp_labels: {severity: critical, node: a, signal: containerfs.inodesFree, outcome: eviction, condition: DiskPressure}
             exp_annotations:
               summary: *imminent
-              description: "containerfs.inodesFree on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal containerfs.inodesFree"
+              description: "containerfs.inodesFree on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal containerfs.inodesFree --growth-window 2m"
               runbook_url: docs/runbooks.md#evictionimminent
           - exp_labels: {severity: critical, node: 'b"}%s\', signal: pid.available, outcome: eviction, condition: PIDPressure}
             exp_annotations:
@@ -256,7 +256,7 @@ tests:
           - exp_labels: {severity: critical, node: a, signal: imagefs.available, outcome: full, condition: DiskPressure}
             exp_annotations:
               summary: *imminent
-              description: "imagefs.available on a is about to run out, and no threshold guards it. It is mounted at /data. Time left: 30m 0s. Run: kubectl evictcast pods --node a --signal imagefs.available"
+              description: "imagefs.available on a is about to run out, and no threshold guards it. It is mounted at /data. Time left: 30m 0s. Run: kubectl evictcast pods --node a --signal imagefs.available --growth-window 2m"
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: a grace period runs until it is over, and pressure names what holds it

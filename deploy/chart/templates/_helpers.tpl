@@ -11,7 +11,7 @@
 
 {{/* Takes the root context and a component. Selectors use these, so they can never change. */}}
 {{- define "evictcast.labels" -}}
-app.kubernetes.io/name: {{ default "evictcast" (first .).Values.nameOverride | quote }}
+app.kubernetes.io/name: evictcast
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}

@@ -1,5 +1,9 @@
 {{- if and (ne .Values.web.tls "none") (not .Values.web.secret) }}
 {{- fail "web.tls only says what web.secret turns on: name that Secret too" }}
+{{- end }}
+{{- $surge := toString (default 0 ((.Values.updateStrategy).rollingUpdate).maxSurge) }}
+{{- if and (.Values.publish).enabled (not (has $surge (list "0" "0%"))) }}
+{{- fail "with maxSurge a stopping agent would overwrite its successor's conditions; use maxUnavailable" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet

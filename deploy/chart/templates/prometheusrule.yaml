@@ -21,6 +21,9 @@
     {{- $groups = append $groups (set $group "rules" $rules) -}}
   {{- end -}}
 {{- end -}}
+{{- if and $disabled.EvictionIncident (not $disabled.EvictionWave) -}}
+{{- fail "EvictionIncident is what pages during a wave, so disable it only together with EvictionWave" -}}
+{{- end -}}
 {{- with $unknown -}}
 {{- fail (printf "prometheusRule.disabled has %s, which is no alert; docs/alerts.md lists them" (first .)) -}}
 {{- end -}}

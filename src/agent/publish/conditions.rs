@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use super::notice::Notice;
 use crate::agent::suspects::Suspects;
 use crate::base::terms::{roughly, warning};
-use crate::base::text::{amount, count, list, span_of};
+use crate::base::text::{amount, list, span_of};
 use crate::findings::Severity;
 use crate::model::snapshot::Snapshot;
-use crate::model::verdict::unread_signal;
+use crate::model::verdict::{Verdict, unread_signal};
 
 pub const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"];
 /// Names that are older than this many seconds have missed a round, so their age is given.
@@ -44,11 +44,15 @@ pub fn conditions(
             format!("{} is unknown: {}.", state.condition, state.message().trim_end_matches('.'))
         })
     };
-    let unknown = unread
+    let no_kubelet = matches!(Verdict::of_node(snapshot), Verdict::NoKubelet)
+        .then(|| "No kubelet was found, so its thresholds are unknown.".to_owned());
+    let unknown = no_kubelet
+        .clone()
+        .or(unread)
         .or_else(undecided)
         .map(|message| Condition::new(Status::Unknown, "CannotRead", message));
 
-    let imminent = page(snapshot).map(|outlook| {
+    let imminent = page(snapshot).filter(|_| no_kubelet.is_none()).map(|outlook| {
         Condition::new(Status::True, outlook.signal.name(), page_message(outlook, suspects, now))
     });
     let critical = Vec::from_iter(
@@ -66,11 +70,14 @@ pub fn conditions(
             format!("{}{also} `evictcast doctor` gives the fix.", first.message),
         )
     });
-    let unchecked = if checked.skipped.is_empty() {
-        String::new()
-    } else {
-        format!(" {} could not be checked.", count(checked.skipped.len(), "rule"))
-    };
+    let unchecked =
+        checked.skipped.iter().find(|skipped| skipped.id.can_be_critical()).map(|skipped| {
+            Condition::new(
+                Status::Unknown,
+                "CannotRead",
+                format!("{} could not be checked: {}.", skipped.id.name(), skipped.reason),
+            )
+        });
     [
         imminent.or(unknown.clone()).unwrap_or_else(|| {
             Condition::new(
@@ -79,12 +86,8 @@ pub fn conditions(
                 "No eviction is forecast for the near future.",
             )
         }),
-        misconfigured.or(unknown).unwrap_or_else(|| {
-            Condition::new(
-                Status::False,
-                "NoCriticalFinding",
-                format!("No finding is critical.{unchecked}"),
-            )
+        misconfigured.or(unknown).or(unchecked).unwrap_or_else(|| {
+            Condition::new(Status::False, "NoCriticalFinding", "No finding is critical.")
         }),
     ]
 }
@@ -154,5 +157,5 @@ pub fn page_notices(snapshot: &Snapshot, suspects: &Suspects, now: Timestamp) ->
             ),
         )
     });
-    victim.into_iter().chain(culprit).collect()
+    victim.into_iter().chain(culprit).map(|notice| Notice { is_urgent: true, ..notice }).collect()
 }

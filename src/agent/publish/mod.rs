@@ -174,8 +174,7 @@ impl Writer<'_> {
                 self.news.notified().await;
                 continue;
             };
-            let (outcome, is_event) =
-                (self.request(&write).await, matches!(write, Write::Event { .. }));
+            let (outcome, is_event) = (self.request(&write).await, write.is_event());
             let what = if is_event { "Events" } else { "the Node's conditions" };
             match (
                 &outcome,
@@ -206,7 +205,7 @@ impl Writer<'_> {
             Write::Conditions(_, body) => {
                 (Method::PATCH, format!("/api/v1/nodes/{}/status", self.node), body)
             }
-            Write::Event { namespace, body } if is_name(namespace) => {
+            Write::Event { namespace, body, .. } if is_name(namespace) => {
                 (Method::POST, format!("/api/v1/namespaces/{namespace}/events"), body)
             }
             Write::Event { namespace, .. } => {

@@ -23,6 +23,8 @@ pub struct Notice {
     pub topic: String,
     pub message: String,
     pub is_warning: bool,
+    /// Whether it is of a page, and so of use only if it comes soon.
+    pub is_urgent: bool,
 }
 
 impl Notice {
@@ -32,7 +34,14 @@ impl Notice {
         topic: &str,
         message: String,
     ) -> Self {
-        Self { pod: pod.cloned(), reason, topic: topic.to_owned(), message, is_warning: true }
+        Self {
+            pod: pod.cloned(),
+            reason,
+            topic: topic.to_owned(),
+            message,
+            is_warning: true,
+            is_urgent: false,
+        }
     }
 
     pub fn of_limit(limit: &OwnLimit) -> Self {
@@ -72,7 +81,7 @@ impl Notice {
             DeathCause::OomNode => format!("The kernel killed {victim} because the node ran out of memory, and not for this pod's own limit."),
             DeathCause::Oom => format!("The kernel killed {victim} for want of memory. Which limit it met is unknown."),
             DeathCause::Rejected | DeathCause::Other => return None,
-            cause => format!("This pod ended with the cause {cause}, and not for want of a resource on its node."),
+            cause => format!("This pod ended with the cause {cause}. It was no eviction for node pressure."),
         };
         let culprit = match culprit_name(death).as_deref() {
             Some("outside-pods") => " Use outside pods explains most of the fall.".to_owned(),

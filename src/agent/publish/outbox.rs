@@ -30,7 +30,13 @@ const MOST_REMEMBERED: usize = 1000;
 #[derive(Debug, PartialEq)]
 pub enum Write {
     Conditions([Condition; 2], Value),
-    Event { namespace: String, body: Value },
+    Event { number: u64, namespace: String, body: Value },
+}
+
+impl Write {
+    pub fn is_event(&self) -> bool {
+        matches!(self, Self::Event { .. })
+    }
 }
 
 type Topic = (Option<PodRef>, &'static str, String);
@@ -49,8 +55,8 @@ pub struct Outbox {
     numbered: u64,
     /// When the Events that have gone will have been paid for.
     events_paid: Duration,
-    failures: u32,
-    not_before: Duration,
+    /// For patches and for Events: how many tries in a row have failed, and when the next may be.
+    retries: [(u32, Duration); 2],
     pub dropped: u64,
 }
 
@@ -68,7 +74,10 @@ impl Outbox {
                 .as_ref()
                 .filter(|(old, _)| old.status == new.status)
                 .map_or(now, |(_, since)| *since);
-            let notice = |reason| Notice::warning(None, reason, new.reason, new.message.clone());
+            let notice = |reason| Notice {
+                is_urgent: true,
+                ..Notice::warning(None, reason, new.reason, new.message.clone())
+            };
             match (old.map(|(old, _)| old), new.status) {
                 (Some(old), Status::True)
                     if (old.status, old.reason) == (new.status, new.reason) => {}
@@ -88,15 +97,20 @@ impl Outbox {
         if self.said.contains_key(&topic) {
             return;
         }
-        if self.said.len() < MOST_REMEMBERED {
+        // The Node's Events come only with a change, and each must be told.
+        if notice.pod.is_some() && self.said.len() < MOST_REMEMBERED {
             self.said.insert(topic, at);
         }
         self.numbered += 1;
-        self.events.push_back((notice, now, self.numbered));
-        // The first may be on its way, and the Node's own say most. So the oldest other pod's goes.
+        let place = if notice.is_urgent {
+            self.events.partition_point(|(other, ..)| other.is_urgent)
+        } else {
+            self.events.len()
+        };
+        self.events.insert(place, (notice, now, self.numbered));
         if self.events.len() > EVENTS_KEPT {
-            let oldest = self.events.iter().skip(1).position(|(notice, ..)| notice.pod.is_some());
-            self.events.remove(oldest.unwrap_or(0) + 1);
+            self.events
+                .remove(self.events.iter().position(|(notice, ..)| !notice.is_urgent).unwrap_or(0));
             self.dropped += 1;
         }
     }
@@ -130,16 +144,16 @@ impl Outbox {
 
     /// Conditions come before Events.
     pub fn next(&self, at: Duration, now: Timestamp) -> Option<Write> {
-        if at < self.not_before {
-            return None;
-        }
-        if self.is_patch_due(at) {
+        let [may_patch, may_post] = self.retries.map(|(_, not_before)| at >= not_before);
+        if may_patch && self.is_patch_due(at) {
             return self.patch(now);
         }
-        let (notice, time, number) = self.events.front().filter(|_| {
-            self.events_paid < at + EVENT_GAP * (EVENT_BURST - 1) + Duration::from_nanos(1)
-        })?;
+        let (notice, time, number) = self
+            .events
+            .front()
+            .filter(|_| may_post && self.events_paid <= at + EVENT_GAP * (EVENT_BURST - 1))?;
         Some(Write::Event {
+            number: *number,
             namespace: notice.namespace().to_owned(),
             body: notice.to_event(&self.node, *time, *number),
         })
@@ -151,13 +165,13 @@ impl Outbox {
     }
 
     pub fn done(&mut self, at: Duration, write: Write) {
-        self.failures = 0;
+        self.retries[usize::from(write.is_event())].0 = 0;
         match write {
             Write::Conditions(conditions, _) => {
                 self.written = Some((conditions, at, self.jitter()))
             }
-            Write::Event { .. } => {
-                self.events.pop_front();
+            Write::Event { number, .. } => {
+                self.events.retain(|(.., other)| *other != number);
                 self.events_paid = self.events_paid.max(at) + EVENT_GAP;
             }
         }
@@ -165,15 +179,13 @@ impl Outbox {
 
     /// `asked` is the server's `Retry-After`. A patch with no answer may have been made, so the next is not skipped.
     pub fn failed(&mut self, at: Duration, write: &Write, asked: Option<Duration>) {
-        if matches!(write, Write::Conditions(..)) {
-            self.written = None;
-        }
-        let pause = FIRST_RETRY
-            .saturating_mul(1 << self.failures.min(10))
-            .min(LAST_RETRY)
-            .mul_f64(self.jitter());
-        self.not_before = at + pause.max(asked.unwrap_or_default().min(HEARTBEAT));
-        self.failures += 1;
+        self.written.take_if(|_| !write.is_event());
+        let (jitter, (failures, not_before)) =
+            (self.jitter(), &mut self.retries[usize::from(write.is_event())]);
+        let pause =
+            FIRST_RETRY.saturating_mul(1 << (*failures).min(10)).min(LAST_RETRY).mul_f64(jitter);
+        (*failures, *not_before) =
+            (*failures + 1, at + pause.max(asked.unwrap_or_default().min(HEARTBEAT)));
     }
 }
 
@@ -272,16 +284,40 @@ mod tests {
             .iter()
             .filter(|(second, _)| *second >= 100)
             .partition(|(second, _)| *second < 1000);
-        assert!(during.len() < 22, "{}", during.len());
-        let [(second, Write::Conditions(_, patch)), (_, Write::Event { body, .. }), ..] = after[..]
-        else {
-            panic!("{after:?}")
-        };
-        assert!(*second <= 1072);
-        assert_eq!(
-            [&patch["status"]["conditions"][0]["lastTransitionTime"], &body["lastTimestamp"]],
-            ["1970-01-01T00:03:20Z"; 2]
+        assert!(during.len() < 44, "{}", during.len());
+        for (second, write) in &after[..2] {
+            let time = match write {
+                Write::Conditions(_, patch) => {
+                    &patch["status"]["conditions"][0]["lastTransitionTime"]
+                }
+                Write::Event { body, .. } => &body["lastTimestamp"],
+            };
+            assert!(*second <= 1072 && time == "1970-01-01T00:03:20Z", "{write:?}");
+        }
+        assert_ne!(after[0].1.is_event(), after[1].1.is_event());
+    }
+
+    #[test]
+    fn each_page_is_told_ahead_of_the_deaths_that_wait() {
+        let tried = hour(
+            1,
+            |_| true,
+            |outbox, at, now| {
+                outbox.want(
+                    at,
+                    now,
+                    both(
+                        if at.as_secs() / 600 % 2 == 1 { Status::True } else { Status::False },
+                        "",
+                    ),
+                );
+                outbox.say(at, now, death(at.as_secs()));
+            },
         );
+        let pages = tried.iter().filter(
+            |(_, write)| matches!(write, Write::Event { body, .. } if body["reason"] == TYPES[0]),
+        );
+        assert_eq!(Vec::from_iter(pages.map(|(second, _)| second % 600 <= 60)), [true; 3]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::Signal;
+use evictcast_signals::{Filesystem, Signal};
 
 use super::Scrape;
 use crate::base::terms::unit;
@@ -51,8 +51,15 @@ impl PodSeries {
 }
 
 pub fn victim_series(top: &TopPods) -> Vec<PodSeries> {
-    let guarded = top.by_signal.iter().filter(|signal_top| signal_top.has_threshold);
-    guarded.flat_map(|signal_top| victims(signal_top, &top.pods)).collect()
+    let can_page = |of: &&SignalTop| {
+        of.has_threshold
+            || matches!(of.signal.filesystem(), Some(Filesystem::Nodefs | Filesystem::Imagefs))
+    };
+    top.by_signal
+        .iter()
+        .filter(can_page)
+        .flat_map(|signal_top| victims(signal_top, &top.pods))
+        .collect()
 }
 
 /// The most important come first.
@@ -195,7 +202,7 @@ fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {
         PodSeries::new(name, help, pods[index].listed, &label, value)
     };
     let mut series = Vec::new();
-    for (Row { ranked, .. }, place) in top.victims.iter().zip(1..) {
+    for (Row { ranked, .. }, place) in top.victims.iter().filter(|_| top.has_threshold).zip(1..) {
         let help = "The pod's place in the order of eviction for the signal, from 1.";
         let rank = new(ranked.index, "pod_eviction_rank".to_owned(), help, f64::from(place));
         series.push(PodSeries { is_in_alerts: place == 1, ..rank });

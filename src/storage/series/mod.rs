@@ -21,6 +21,7 @@ use table::{CsvTable, Row};
 const MAX_BYTES: u64 = 256 << 20;
 
 /// What is wrong with a file, and on which line.
+#[derive(Clone)]
 struct CsvError {
     line: Option<usize>,
     message: String,

@@ -24,11 +24,26 @@ pub struct CsvTable {
     separator: u8,
     titles: StringRecord,
     decimal_mark: OnceCell<Option<char>>,
+    cells: Cells,
+}
+
+/// The bare cells of every row, up to the last column that is used. Each column is gone through
+/// several times, so the text is split only once.
+#[derive(Default)]
+struct Cells {
+    text: String,
+    /// Where each cell begins in that text, and where the last one ends.
+    bounds: Vec<usize>,
+    width: usize,
+    /// Where each row begins in the table's body.
+    offsets: Vec<usize>,
+    /// What is wrong with the row after the last.
+    fault: Option<CsvError>,
 }
 
 pub struct Row<'a> {
     table: &'a CsvTable,
-    cells: StringRecord,
+    number: usize,
 }
 
 fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
@@ -39,6 +54,9 @@ fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
 
 /// A cell without the spaces and quotes around it, or a comment after it.
 fn bare(cell: &str) -> &str {
+    if cell.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".:-+".contains(&byte)) {
+        return cell;
+    }
     let cell = cell.split_once(" #").map_or(cell, |(value, _)| value);
     cell.trim_matches(|c: char| c.is_whitespace() || "\"'“”‘’\u{feff}\u{200b}\u{1a}".contains(c))
 }
@@ -88,7 +106,17 @@ impl CsvTable {
                             body += usize::try_from(below.position().byte()).unwrap_or_default();
                         }
                         let decimal_mark = OnceCell::new();
-                        return Ok(Self { header, text, body, separator, titles, decimal_mark });
+                        let mut table = Self {
+                            header,
+                            text,
+                            body,
+                            separator,
+                            titles,
+                            decimal_mark,
+                            cells: Cells::default(),
+                        };
+                        table.cells = table.split();
+                        return Ok(table);
                     }
                     Err((likeness, message)) => {
                         if likeness > nearest.as_ref().map_or(0, |(best, _)| *best) {
@@ -104,38 +132,79 @@ impl CsvTable {
         Err(nearest.map_or(CsvError { line: None, message }, |(_, fault)| fault))
     }
 
-    /// The rows of data, without comments, empty rows and repeats of the header.
+    /// The rows of data, without comments, empty rows and repeats of the header. A faulty row is the last.
     pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, CsvError>> {
-        let records = reader(&self.text[self.body..], self.separator).into_records();
-        let is_data = |cells: &StringRecord| {
-            let texts = || cells.iter().map(bare);
-            texts().any(|cell| !cell.is_empty())
-                && !is_comment(&cells[0])
-                && !texts().eq(self.titles.iter().map(bare))
-        };
-        records.filter(move |cells| cells.as_ref().map_or(true, is_data)).map(|cells| {
-            let cells = cells.map_err(|_| CsvError {
-                line: None,
-                message: "this cannot be read as CSV".to_owned(),
-            })?;
-            let row = Row { table: self, cells };
-            let (found, titled) = (row.cells.len(), self.titles.len());
-            let is_extra = |index| !row.cell(index).is_empty() && !is_comment(row.cell(index));
-            // A quote that is left open takes the rows below it into its cell.
-            let is_row = |line: &str| line.split(char::from(self.separator)).count() >= titled;
-            if row.cells.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
-                return Err(row.fault_of("a quote opens here and is not closed".to_owned()));
+        (0..self.cells.offsets.len())
+            .map(|number| Ok(Row { table: self, number }))
+            .chain(self.cells.fault.clone().map(Err))
+    }
+
+    fn split(&self) -> Cells {
+        let width = self.header.indexes().max().map_or(0, |last| last + 1);
+        let (mut cells, mut record) =
+            (Cells { width, bounds: vec![0], ..Cells::default() }, StringRecord::new());
+        let mut reader = reader(&self.text[self.body..], self.separator);
+        cells.fault = loop {
+            match reader.read_record(&mut record) {
+                Ok(true) => {}
+                Ok(false) => break None,
+                Err(_) => {
+                    break Some(CsvError {
+                        line: None,
+                        message: "this cannot be read as CSV".to_owned(),
+                    });
+                }
             }
-            let advice = if (titled..found).any(is_extra) {
-                "put quotes around a value that holds the separator"
-            } else if self.header.indexes().any(|index| index >= found) {
-                "write a value or an empty cell for each column, or start a comment with #"
-            } else {
-                return Ok(row);
-            };
-            Err(row
-                .fault_of(format!("the header has {titled} cells, and this row {found}; {advice}")))
-        })
+            let texts = || record.iter().map(bare);
+            if texts().all(str::is_empty)
+                || is_comment(&record[0])
+                || texts().eq(self.titles.iter().map(bare))
+            {
+                continue;
+            }
+            let offset =
+                record.position().and_then(|at| usize::try_from(at.byte()).ok()).unwrap_or(0);
+            if let Some(message) = self.fault_in_shape(&record, width) {
+                break Some(CsvError { line: Some(self.line_at(offset)), message });
+            }
+            cells.offsets.push(offset);
+            for cell in texts().take(width) {
+                cells.text.push_str(cell);
+                cells.bounds.push(cells.text.len());
+            }
+        };
+        cells
+    }
+
+    fn fault_in_shape(&self, record: &StringRecord, width: usize) -> Option<String> {
+        let (found, titled) = (record.len(), self.titles.len());
+        // A quote that is left open takes the rows below it into its cell.
+        let is_row = |line: &str| line.split(char::from(self.separator)).count() >= titled;
+        if record.as_slice().contains('\n')
+            && record.iter().any(|cell| cell.lines().skip(1).any(is_row))
+        {
+            return Some("a quote opens here and is not closed".to_owned());
+        }
+        let advice = if record
+            .iter()
+            .skip(titled)
+            .map(bare)
+            .any(|cell| !cell.is_empty() && !is_comment(cell))
+        {
+            "put quotes around a value that holds the separator"
+        } else if found < width {
+            "write a value or an empty cell for each column, or start a comment with #"
+        } else {
+            return None;
+        };
+        Some(format!("the header has {titled} cells, and this row {found}; {advice}"))
+    }
+
+    /// A record's position is before the empty lines that lead up to it.
+    fn line_at(&self, offset: usize) -> usize {
+        let (before, after) =
+            self.text.split_at_checked(self.body + offset).unwrap_or((&self.text, ""));
+        before.matches('\n').count() + after.lines().take_while(|line| line.is_empty()).count() + 1
     }
 
     pub fn fault_in_row(&self, number: usize, message: &str) -> CsvError {
@@ -164,25 +233,17 @@ impl CsvTable {
 
 impl Row<'_> {
     pub fn cell(&self, index: usize) -> &str {
-        bare(self.cells.get(index).unwrap_or_default())
+        let Cells { text, bounds, width, .. } = &self.table.cells;
+        let cell = self.number * width + index;
+        &text[bounds[cell]..bounds[cell + 1]]
     }
 
     /// An error in one value. `why` continues the sentence, as in "is not a number".
     pub fn fault(&self, column: &str, text: &str, why: &str) -> CsvError {
-        self.fault_of(format!("{column}: {} {why}", quoted(text)))
+        CsvError { line: Some(self.line()), message: format!("{column}: {} {why}", quoted(text)) }
     }
 
-    fn fault_of(&self, message: String) -> CsvError {
-        CsvError { line: Some(self.line()), message }
-    }
-
-    /// A record's position is before the empty lines that lead up to it.
     fn line(&self) -> usize {
-        let offset = self.cells.position().and_then(|at| usize::try_from(at.byte()).ok());
-        let text = &self.table.text;
-        let (before, after) =
-            text.split_at_checked(self.table.body + offset.unwrap_or(0)).unwrap_or((text, ""));
-        let skipped = after.lines().take_while(|line| line.is_empty());
-        before.matches('\n').count() + skipped.count() + 1
+        self.table.line_at(self.table.cells.offsets[self.number])
     }
 }
