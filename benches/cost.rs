@@ -1,11 +1,15 @@
-//! What the agent costs beside node_exporter, and on nodes with many pods and mounts.
+//! What the agent costs beside node_exporter: with no kubelet, and with all that the chart can turn on.
 //!
 //! It needs `prometheus-node-exporter` or `node_exporter`, and exits with 1 if a target is missed.
-//! `EVICTCAST` names another build to measure, such as the static one.
+//! `EVICTCAST` names another build to measure, such as the image's `evictcast-agent`.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 #![allow(dead_code, reason = "the tests use the rest of their support")]
 
+#[path = "../tests/support/certificates.rs"]
+mod certificates;
+#[path = "cost/crowd.rs"]
+mod crowd;
 #[path = "../tests/support/kubelet.rs"]
 mod kubelet;
 #[path = "../tests/support/run.rs"]
@@ -19,10 +23,7 @@ use std::net::TcpStream;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
-use kubelet::{list, pod, stats, summary};
 use run::{Served, program, status_kib};
-use serde_json::json;
-use tree::Tree;
 
 const SCRAPE_PERIOD: u32 = 15;
 /// The first scrapes are left out, while the heaps settle.
@@ -81,64 +82,19 @@ fn bare_sample() {
     nix::sys::statvfs::statvfs("/").unwrap();
 }
 
-/// A host tree with ten mounts for each pod, and a kubelet whose pods are as wordy as real ones.
-fn crowded(pods: usize) -> (Tree, String) {
-    let mount = |n: usize| {
-        let point = format!(
-            "/var/lib/kubelet/pods/uid-p{}/volumes/kubernetes.io~projected/kube-api-access-{n}",
-            n / 10
-        );
-        format!(
-            "{} 1 0:{} / {point} rw,relatime shared:{n} - tmpfs tmpfs rw,size=65536k\n",
-            n + 100,
-            n + 100
-        )
-    };
-    let table = "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n".to_owned()
-        + &(0..pods * 10).map(mount).collect::<String>();
-    let tree = Tree::with_kubelet("").file("/proc/1/mountinfo", table);
-    let names: Vec<String> = (0..pods).map(|n| format!("p{n}")).collect();
-    let tree = names.iter().fold(tree, |tree, name| {
-        tree.file(format!("/var/lib/kubelet/pods/uid-{name}/etc-hosts"), "")
-    });
-    let padding = |kib: usize| {
-        (0..kib * 16)
-            .map(|n| (format!("example.com/key-{n:05}"), json!("v".repeat(36))))
-            .collect::<serde_json::Map<_, _>>()
-    };
-    let listed = list(names.iter().map(|name| {
-        pod(
-            name,
-            json!({"requests": {"memory": "100Mi"}}),
-            json!({"metadata": {"annotations": padding(10)}}),
-        )
-    }));
-    let used = names.iter().zip(1..).map(|(name, n)| stats(name, n, json!({"cpu": padding(3)})));
-    let answers =
-        [listed, summary(jiff::Timestamp::now(), 6000, used)].map(|body| body.to_string());
-    let url = kubelet::kubelet(None, move |head| match head.split(' ').nth(1) {
-        Some("/pods") => (200, answers[0].clone()),
-        Some("/stats/summary") => (200, answers[1].clone()),
-        _ => (404, String::new()),
-    });
-    (tree, url)
-}
-
 fn main() -> ExitCode {
     let Some(exporter) = program("prometheus-node-exporter").or_else(|| program("node_exporter"))
     else {
         return ExitCode::FAILURE;
     };
     let agent =
-        |args: &[&str]| Served::start(run::measured().arg("agent").args(args), "listening on");
-    let crowds = [250, 2500].map(crowded);
-    let crowd =
-        |(tree, url): &(Tree, String)| agent(&["--host-root", tree.path().to_str().unwrap(), url]);
+        |args: &[String]| Served::start(run::measured().arg("agent").args(args), "listening on");
+    let crowds = [110, 1000].map(crowd::node);
     let servers = [
         Served::start(&mut Command::new(exporter), "Listening on"),
         agent(&[]),
-        crowd(&crowds[0]),
-        crowd(&crowds[1]),
+        agent(&crowds[0].1),
+        agent(&crowds[1].1),
     ];
     servers.iter().for_each(Served::discard_log);
     let bare = std::thread::Builder::new().name("bare".into());
@@ -169,9 +125,17 @@ fn main() -> ExitCode {
         }
     }
     let (after, seconds) = (spent(), f64::from(SCRAPES * SCRAPE_PERIOD));
-    assert!(
-        servers[2..].iter().all(|server| server.get("/metrics").1.contains("pod_eviction_rank"))
-    );
+    for server in &servers[2..] {
+        let scrape = server.get("/metrics").1;
+        for wanted in [
+            "pod_eviction_rank",
+            "publish_up 1",
+            r#"reader_up{reader="recorder"} 1"#,
+            r#"reader_up{reader="oom"} 1"#,
+        ] {
+            assert!(scrape.contains(wanted), "the agent lacks {wanted}");
+        }
+    }
     let memory = servers.each_ref().map(|server| {
         ["VmRSS", "VmHWM"].map(|name| status_kib(server.pid(), name).unwrap() as f64 / 1024.0)
     });
@@ -180,8 +144,7 @@ fn main() -> ExitCode {
         "{:30} {:>8} {:>9} {:>9} {:>10} {:>7}",
         "", "RSS MiB", "peak MiB", "CPU ms/s", "median ms", "p99 ms"
     );
-    let names =
-        ["node_exporter", "evictcast", "250 pods, 2,500 mounts", "2,500 pods, 25,000 mounts"];
+    let names = ["node_exporter", "no kubelet", "110 pods", "1,000 pods"];
     let rows = [0, 1, 2, 3].map(|n| {
         let ([resident, peak], cpu, median) =
             (memory[n], (after.0[n] - before.0[n]) * 1e3 / seconds, quantile(&mut times[n], 50));
@@ -199,17 +162,21 @@ fn main() -> ExitCode {
         "a sample takes {sample:.0} µs, {:.1} times its bare system calls ({bare:.0} µs)",
         sample / bare
     );
-    let verdicts = [("resident memory", 3.0), ("CPU time", 2.0), ("median scrape", 10.0)]
-        .into_iter()
-        .enumerate()
-        .map(|(n, (name, part))| {
-            let ratio = rows[1][n] / rows[0][n];
-            println!("{name} is {ratio:.3} of node_exporter's (target: at most {:.3})", 1.0 / part);
-            ratio <= 1.0 / part
-        });
-    if verdicts.filter(|is_met| !is_met).count() == 0 {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    }
+    let targets = [
+        (1, "memory", 0, 0.33),
+        (1, "CPU", 1, 0.5),
+        (1, "median scrape", 2, 0.1),
+        (2, "memory", 0, 0.6),
+        (2, "CPU", 1, 1.0),
+        (2, "median scrape", 2, 0.1),
+    ];
+    let met = targets.map(|(row, name, column, most)| {
+        let ratio = rows[row][column] / rows[0][column];
+        println!(
+            "{}: {name} is {ratio:.3} of node_exporter's (target: at most {most})",
+            names[row]
+        );
+        ratio <= most
+    });
+    if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }

@@ -1,6 +1,7 @@
 //! How fast `simulate` plays a busy node, against real time and against itself.
 //!
 //! It exits with 1 if a target is missed. `EVICTCAST` names another build to measure.
+//! `BASELINE` names the build of 0.1.0, to race in `simulate` and in the replay of a CSV file.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -10,13 +11,15 @@ mod run;
 #[path = "../tests/support/tree.rs"]
 mod tree;
 
+use std::ffi::OsStr;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use nix::sys::resource::{UsageWho, getrusage};
 
 const ROUNDS: usize = 7;
+const ROWS: i64 = 259_200;
 
 /// `scale` × 110 pods, all with noisy memory and rotating logs. One leaks, and is evicted and
 /// replaced several times a day.
@@ -59,6 +62,36 @@ fn crash_loops(pods: usize, file: &Path) -> f64 {
     times[ROUNDS / 2].as_secs_f64()
 }
 
+/// A month of memory and disk at one row in 10 s, with a daily cycle and noise.
+fn series() -> String {
+    let mut random = fastrand::Rng::with_seed(1);
+    let row = |n: i64| {
+        let (time, cycle) = (1_767_225_600 + n * 10, (n % 8640 - 4320).abs() << 18);
+        let [memory, disk] =
+            [4 << 30, 50 << 30].map(|mean: i64| mean + cycle + random.i64(0..50 << 20));
+        format!("{time},{memory},{},{disk},{}\n", 8_i64 << 30, 100_i64 << 30)
+    };
+    "time,memory.available,memory.available.capacity,nodefs.available,nodefs.available.capacity\n"
+        .to_owned()
+        + &(0..ROWS).map(row).collect::<String>()
+}
+
+/// The median seconds that our build and the baseline take for a command, run turn by turn.
+fn race(baseline: &OsStr, command: &str, file: &Path) -> [f64; 2] {
+    let rounds = [(); ROUNDS].map(|()| {
+        [run::measured(), Command::new(baseline)].map(|mut program| {
+            let began = Instant::now();
+            assert!(program.arg(command).arg(file).output().unwrap().status.success());
+            began.elapsed()
+        })
+    });
+    [0, 1].map(|side| {
+        let mut times = rounds.map(|round| round[side]);
+        times.sort();
+        times[ROUNDS / 2].as_secs_f64()
+    })
+}
+
 fn main() -> ExitCode {
     let home = tempfile::tempdir().unwrap();
     let cases =
@@ -89,13 +122,38 @@ fn main() -> ExitCode {
 
     let [few, many] = [500, 5000].map(|pods| crash_loops(pods, &home.path().join("loops.yaml")));
     let mut code = ExitCode::SUCCESS;
-    for (name, ratio, target) in [
+    let mut checks = vec![
         ("times real time", 86_400.0 / day, 500_000.0..=f64::INFINITY),
         ("times the time for ten times the duration", longer / day, 0.0..=12.0),
         ("times the time for ten times the pods", wider / day, 0.0..=12.0),
         ("times the time for ten times the crash loops", many / few, 0.0..=12.0),
         ("times the memory for ten times the duration", peaks[1] / peaks[0], 0.0..=1.1),
-    ] {
+    ];
+    if let Some(baseline) = std::env::var_os("BASELINE") {
+        let [yaml, csv] =
+            [("race.yaml", scenario(1, 10)), ("race.csv", series())].map(|(name, text)| {
+                let file = home.path().join(name);
+                std::fs::write(&file, text).unwrap();
+                file
+            });
+        let (simulate, replay) =
+            (race(&baseline, "simulate", &yaml), race(&baseline, "replay", &csv));
+        println!(
+            "a row of CSV takes {:.1?} µs, ours and the baseline's",
+            replay.map(|time| time * 1e6 / ROWS as f64)
+        );
+        checks.push((
+            "times the baseline's speed in simulate",
+            simulate[1] / simulate[0],
+            1.0..=f64::INFINITY,
+        ));
+        checks.push((
+            "times the baseline's speed in replay",
+            replay[1] / replay[0],
+            3.0..=f64::INFINITY,
+        ));
+    }
+    for (name, ratio, target) in checks {
         println!("{ratio:12.2} {name}: {}", if target.contains(&ratio) { "met" } else { "MISSED" });
         code = if target.contains(&ratio) { code } else { ExitCode::FAILURE };
     }

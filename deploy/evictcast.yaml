@@ -60,7 +60,7 @@ metadata:
 spec:
   selector:
     matchLabels:
-      app.kubernetes.io/name: "evictcast"
+      app.kubernetes.io/name: evictcast
       app.kubernetes.io/instance: "evictcast"
       app.kubernetes.io/component: agent
   updateStrategy:

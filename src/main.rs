@@ -31,14 +31,10 @@ mod testing;
 mod usage;
 mod why;
 
-use std::io::Write;
 use std::process::ExitCode;
 
+use base::failure::Failure;
+
 fn main() -> ExitCode {
-    let Err(failure) = cli::run() else { return ExitCode::SUCCESS };
-    // If stderr is closed too, the exit code is all that can be said.
-    if let Some(message) = failure.message() {
-        let _ = writeln!(std::io::stderr(), "evictcast: {}", base::text::clean_lines(message, ""));
-    }
-    ExitCode::from(failure.exit_code())
+    cli::run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -12,12 +12,15 @@ pub struct Rule {
     /// A recording rule has none.
     #[serde(default)]
     pub alert: String,
+    #[serde(default)]
+    record: String,
     pub expr: String,
     #[serde(rename = "for")]
     wait: Option<String>,
 }
 
-/// The alerting rules of a file in this project.
+/// The rules of a file in this project. Prometheus records nothing over the past, so each name of a
+/// recording rule is replaced with its expression.
 pub fn read(path: &str) -> Vec<Rule> {
     #[derive(Deserialize)]
     struct File {
@@ -29,7 +32,28 @@ pub fn read(path: &str) -> Vec<Rule> {
     }
     let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap();
     let file: File = serde_saphyr::from_str(&text).unwrap();
-    file.groups.into_iter().flat_map(|group| group.rules).collect()
+    let (records, mut alerts): (Vec<_>, Vec<_>) = file
+        .groups
+        .into_iter()
+        .flat_map(|group| group.rules)
+        .partition(|rule| rule.alert.is_empty());
+    for (alert, record) in
+        (0..alerts.len()).flat_map(|alert| records.iter().rev().map(move |record| (alert, record)))
+    {
+        let expr = &mut alerts[alert].expr;
+        let mut pieces = expr.split(&record.record);
+        let first = pieces.next().unwrap().to_owned();
+        *expr = pieces.fold(first, |before, after| {
+            match after.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
+                Some((matchers, after)) => format!(
+                    "{before}({}){after}",
+                    record.expr.replacen('{', &format!("{{{matchers},"), 1)
+                ),
+                None => format!("{before}({}){after}", record.expr),
+            }
+        });
+    }
+    alerts
 }
 
 pub fn seconds(span: &str) -> i64 {
@@ -63,6 +87,7 @@ impl Rule {
         let full = test("node_filesystem_avail_bytes", "node_filesystem_size_bytes");
         Self {
             alert: format!("{name}, for {wait}"),
+            record: String::new(),
             expr: format!("{} or {full}", guarded.join(" or ")),
             wait: Some(wait.to_owned()),
         }

@@ -13,13 +13,15 @@ use caps::{CapSet, Capability};
 use nix::unistd::{getegid, geteuid};
 
 const EVICTCAST: &str = "/evictcast";
+/// The same agent, in a program that takes less memory.
+const AGENT: &str = "/evictcast-agent";
 /// Fixed, since whoever can run this program can take the directory for their own.
 const RECORDING: &str = "/var/lib/evictcast";
 const USAGE: &str = "usage: evictcast-pod read ARGUMENT...   runs evictcast, able to read any file
        evictcast-pod own                takes /var/lib/evictcast for this user";
 
 fn main() -> ExitCode {
-    let mut words = std::env::args_os().skip(1);
+    let mut words = std::env::args_os().skip(1).peekable();
     let outcome = match words.next() {
         // Of the sets that this user can fill, only the ambient one outlasts an exec.
         Some(verb) if verb == "read" => {
@@ -27,7 +29,12 @@ fn main() -> ExitCode {
             // The agent runs without this one, and says what it loses.
             let _ = raise(Capability::CAP_IPC_LOCK, &lasting);
             raise(Capability::CAP_DAC_READ_SEARCH, &lasting).and_then(|()| {
-                Err(format!("{EVICTCAST}: {}", Command::new(EVICTCAST).args(words).exec()))
+                let program = if words.peek().is_some_and(|word| word == "agent") {
+                    AGENT
+                } else {
+                    EVICTCAST
+                };
+                Err(format!("{program}: {}", Command::new(program).args(words).exec()))
             })
         }
         Some(verb) if verb == "own" && words.len() == 0 => {

@@ -17,8 +17,8 @@ use crate::kube::cause::OomScope;
 use crate::report::metrics::Scrape;
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// How old the reading may be that a kill is compared with, on cgroup v1 and on v2.
-const BASELINE_AGES: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(300)];
+/// Where there are no pods, no cgroup can go before it is read.
+const PERIOD_WITHOUT_PODS: Duration = Duration::from_secs(10);
 const MAX_WAITING: usize = 100;
 
 #[derive(Clone, Default)]
@@ -69,8 +69,7 @@ impl OomKills {
                 continue;
             };
             let is_current = baseline.as_ref().is_some_and(|(at, counters)| {
-                at.elapsed() < BASELINE_AGES[usize::from(!counters.drift())]
-                    && total_kills(&root) == Ok(counters.total)
+                at.elapsed() < counters.lifetime() && total_kills(&root) == Ok(counters.total)
             });
             if !is_current {
                 let read = OomCounters::read(host.root(), &plan.memory).map_err(String::from);
@@ -82,7 +81,9 @@ impl OomKills {
                 self.note(read.as_ref().err(), kills.unwrap_or_default(), log);
                 baseline = read.ok().map(|counters| (Instant::now(), counters));
             }
-            std::thread::sleep(PERIOD);
+            let may_have_pods = latest.borrow().snapshot.node.kubelet.presence.is_running()
+                || baseline.as_ref().is_some_and(|(_, counters)| counters.has_pods_cgroup());
+            std::thread::sleep(if may_have_pods { PERIOD } else { PERIOD_WITHOUT_PODS });
         }
     }
 

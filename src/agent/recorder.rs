@@ -4,7 +4,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use evictcast_signals::Assessment;
@@ -57,6 +58,7 @@ struct State {
 #[derive(Clone)]
 pub struct Recorder {
     queue: SyncSender<Message>,
+    writer: Thread,
     dropped: Arc<AtomicU64>,
     state: watch::Receiver<State>,
     current: Arc<SettingsEpoch>,
@@ -96,14 +98,14 @@ impl Recorder {
             .run(&messages);
         };
         let thread = std::thread::Builder::new().name("recorder".into()).spawn(record);
-        if let Some(why) = thread
-            .err()
-            .map(|error| error.to_string())
-            .or_else(|| result.recv_timeout(READ_TIMEOUT).ok()?)
-        {
-            return Err(Failure::Environment(format!(
+        let unusable = |why| {
+            Failure::Environment(format!(
                 "cannot record in {place}: {why}; give --record another directory"
-            )));
+            ))
+        };
+        let writer = thread.map_err(|error| unusable(error.to_string()))?.thread().clone();
+        if let Ok(Some(why)) = result.recv_timeout(READ_TIMEOUT) {
+            return Err(unusable(why));
         }
         let settings = Arc::new(RecordedSettings::of(node.policy(), node.layout()));
         let current = SettingsEpoch {
@@ -112,7 +114,7 @@ impl Recorder {
             node: node_name,
             settings,
         };
-        Ok(Self { queue, dropped: Arc::default(), state, current: current.into() })
+        Ok(Self { queue, writer, dropped: Arc::default(), state, current: current.into() })
     }
 
     /// When this run of the agent started, in Unix milliseconds.
@@ -155,6 +157,7 @@ impl Recorder {
     pub fn flush(&self) {
         let (sender, done) = mpsc::sync_channel(0);
         self.send(Message::Flush(sender));
+        self.writer.unpark();
         let _ = done.recv_timeout(READ_TIMEOUT);
     }
 
@@ -196,17 +199,19 @@ impl Writer {
         self.publisher.send_modify(|state| state.flushed = Some(Instant::now()));
         let mut due = Instant::now() + FLUSH_PERIOD;
         loop {
-            let message = messages.recv_timeout(due.saturating_duration_since(Instant::now()));
-            match message {
+            match messages.try_recv() {
                 Ok(Message::Sample(taken)) => self.frames.sample(&taken.0, taken.1, taken.2),
                 Ok(Message::Pods(recorded)) => self.frames.pods(recorded),
                 Ok(Message::Flush(_done)) => self.flush(),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return,
-            }
-            if Instant::now() >= due {
-                self.flush();
-                due = Instant::now() + FLUSH_PERIOD;
+                Err(TryRecvError::Empty) if Instant::now() >= due => {
+                    self.flush();
+                    due = Instant::now() + FLUSH_PERIOD;
+                }
+                // Messages wait until the flush is due, so that each sample does not wake this thread.
+                Err(TryRecvError::Empty) => {
+                    std::thread::park_timeout(due.saturating_duration_since(Instant::now()))
+                }
+                Err(TryRecvError::Disconnected) => return,
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::discover::kubelet::KubeletState;
 use crate::discover::source::NodeSource;
 use crate::discover::{self, Node};
 use crate::host::Host;
-use crate::host::processes::Processes;
+use crate::host::processes::{Process, Processes};
 
 /// How often to check that the kubelet is the same one.
 pub const POLL_PERIOD: Duration = Duration::from_secs(2);
@@ -67,7 +67,7 @@ impl SettingsWatch {
         // A scan of the whole process table is the costly part, and is needed only after an exit.
         if is_eager
             || (!is_settled && self.polls.is_multiple_of(POLLS_PER_RETRY))
-            || !self.processes.found.iter().all(|process| process.is_running(&self.host))
+            || !Process::all_run(&self.processes.found, &self.host)
         {
             let before = std::mem::replace(&mut self.processes, discover::scan(&self.host));
             if before != self.processes {
@@ -75,7 +75,18 @@ impl SettingsWatch {
             }
         }
         if let Some(client) = self.source.client.as_ref().filter(|_| self.polls >= self.answers.1) {
-            let answers = client.session().settings();
+            // The version is in the kubelet's metrics, which are long. It changes only with the process.
+            let known = self
+                .answers
+                .0
+                .as_ref()
+                .and_then(|before| before.version.clone().ok())
+                .filter(|_| is_settled && self.changed < self.polls);
+            let mut kubelet = client.session();
+            let answers = match known {
+                Some(version) => KubeletAnswers { version: Ok(version), ..kubelet.configz() },
+                None => kubelet.settings(),
+            };
             let wait = if answers.configz.is_ok() { POLLS_PER_REQUEST } else { POLLS_PER_RETRY };
             let before = self.answers.0.as_ref().map(|before| (&before.configz, &before.version));
             is_due |= before != Some((&answers.configz, &answers.version));

@@ -1,8 +1,11 @@
 //! Why a command did not succeed, and the exit code that says so.
 
+use std::io::Write;
+use std::process::ExitCode;
+
 use evictcast_signals::Refusal;
 
-use super::text::clean;
+use super::text::{clean, clean_lines};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -29,6 +32,15 @@ impl Failure {
             Self::Input(_) => 2,
             Self::Environment(_) => 3,
         }
+    }
+
+    /// Says on stderr why the program ends.
+    pub fn report(self) -> ExitCode {
+        // If stderr is closed too, the exit code is all that can be said.
+        if let Some(message) = self.message() {
+            let _ = writeln!(std::io::stderr(), "evictcast: {}", clean_lines(message, ""));
+        }
+        ExitCode::from(self.exit_code())
     }
 
     pub fn message(&self) -> Option<&str> {

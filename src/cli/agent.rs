@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use evictcast_signals::Quantity;
 
-use super::Shared;
 use super::node::{NodeArgs, SilenceArgs};
+use super::shared::{Shared, duration_within};
 use crate::agent::{self, Options, RecordOptions, publish};
 use crate::base::failure::Failure;
 use crate::base::text::count;
@@ -55,7 +55,7 @@ pub struct Args {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    super::duration_within(text, Duration::from_millis(10)..=Duration::from_secs(3600))
+    duration_within(text, Duration::from_millis(10)..=Duration::from_secs(3600))
 }
 
 fn node_name(text: &str) -> Result<String, &'static str> {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::Shared;
 use super::login::{HEADING as CONNECTION, LoginArgs, duration, namespace, selector, timeout};
 use super::output::Output;
+use super::shared::Shared;
 use crate::base::failure::Failure;
 use crate::base::progress::say;
 use crate::cleanup::{self, Options, Rules, Stage};

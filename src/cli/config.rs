@@ -1,6 +1,6 @@
 //! `evictcast config`.
 
-use super::Shared;
+use super::shared::Shared;
 use super::source::{Need, SourceArgs};
 use crate::base::failure::Failure;
 use crate::report::{config_json, config_text};

@@ -6,9 +6,10 @@ use std::sync::atomic::AtomicBool;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::no_host;
 use super::node::SilenceArgs;
+use super::shared::Shared;
 use super::source::{Need, SourceArgs};
-use super::{Shared, no_host};
 use crate::base::failure::Failure;
 use crate::base::progress::Progress;
 use crate::clients::cri::Inventory;

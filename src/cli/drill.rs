@@ -5,9 +5,9 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use evictcast_signals::Signal;
 
-use super::Shared;
 use super::node::NodeArgs;
 use super::output::Output;
+use super::shared::{Shared, duration_within};
 use crate::base::failure::Failure;
 use crate::clients::kubelet::KubeletApi;
 use crate::discover::{Node, scan};
@@ -46,11 +46,11 @@ fn signal(name: String) -> Result<Signal, &'static str> {
 }
 
 fn hold(text: &str) -> Result<Duration, String> {
-    super::duration_within(text, Duration::ZERO..=LONGEST)
+    duration_within(text, Duration::ZERO..=LONGEST)
 }
 
 fn deadline(text: &str) -> Result<Duration, String> {
-    super::duration_within(text, Duration::from_secs(1)..=LONGEST)
+    duration_within(text, Duration::from_secs(1)..=LONGEST)
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {

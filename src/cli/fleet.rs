@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use super::login::{LoginArgs, selector};
 use super::prometheus::PrometheusArgs;
+use super::shared::duration_within;
 use crate::base::failure::Failure;
 use crate::base::progress::say;
 use crate::base::text::{count, date};
@@ -55,7 +56,7 @@ pub struct FleetArgs {
 }
 
 fn step(text: &str) -> Result<Duration, String> {
-    super::duration_within(text, Duration::from_secs(10)..=Duration::from_secs(3600))
+    duration_within(text, Duration::from_secs(10)..=Duration::from_secs(3600))
 }
 
 impl FleetArgs {

@@ -26,21 +26,17 @@ mod replay;
 mod replay_fleet;
 mod run_files;
 mod saved_copies;
+mod shared;
 mod simulate;
 mod source;
 mod status;
 mod targets;
 mod why;
 
-use std::ops::RangeInclusive;
-use std::time::Duration;
-
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::failure::Failure;
-use crate::base::text::{parse_duration, span};
-use node::HostRoot;
-use output::Output;
+use shared::Shared;
 
 /// Tells you before the kubelet evicts pods: its eviction signals, thresholds and conditions
 #[derive(Parser)]
@@ -54,15 +50,6 @@ struct Cli {
 
 const EXIT_CODES: &str = "Exit codes: 0 done, even with some signals unknown; 1 a check failed; \
                           2 bad usage or input; 3 could not run.";
-
-#[derive(clap::Args)]
-struct Shared {
-    #[command(flatten)]
-    host_root: HostRoot,
-    /// The form of the result
-    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
-    output: Output,
-}
 
 #[derive(Subcommand)]
 enum Command {
@@ -123,11 +110,4 @@ pub fn run() -> Result<(), Failure> {
         #[cfg(all(feature = "drill", target_os = "linux"))]
         Command::DrillHolder => crate::drill::serve_as_holder(),
     }
-}
-
-fn duration_within(text: &str, allowed: RangeInclusive<Duration>) -> Result<Duration, String> {
-    let least = humantime::format_duration(*allowed.start());
-    parse_duration(text)?
-        .filter(|duration| allowed.contains(duration))
-        .ok_or(format!("give a time from {least} to {}", span(*allowed.end())))
 }

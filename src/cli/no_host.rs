@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use evictcast_signals::Quantity;
 use serde_json::{Value, json};
 
-use super::Shared;
+use super::shared::Shared;
 use crate::base::failure::Failure;
 use crate::base::progress::say;
 use crate::base::table::join_sections;

@@ -3,11 +3,11 @@
 use std::io::{BufWriter, stdout};
 use std::path::PathBuf;
 
-use super::Shared;
 use super::kubelet_flags::KubeletArgs;
 use super::login::{ClusterArgs, HEADING, selector};
 use super::node::SilenceArgs;
 use super::output::{Output, write, written};
+use super::shared::Shared;
 use super::targets::{self, Target, save};
 use crate::base::failure::Failure;
 use crate::base::progress::say;

@@ -5,8 +5,9 @@ use std::time::Duration;
 use evictcast_signals::{Key, Policy, Signal};
 
 use super::saved_copies::PROXY;
+use super::shared::{Shared, duration_within};
 use super::source::{Need, Source, SourceArgs};
-use super::{Shared, why};
+use super::why;
 use crate::base::failure::Failure;
 use crate::base::program;
 use crate::base::progress::say;
@@ -24,7 +25,7 @@ use crate::why::Sources;
 use crate::kube::pod_list::ListedPod;
 use crate::model::ranking::{EvictionRanking, Rules, Threat};
 use crate::pods::limits::{OwnLimit, take_from_agent};
-use crate::pods::memory_limits::take_from_kernel;
+use crate::pods::memory_limits::{has_own_limit, take_from_kernel};
 use crate::pods::stuck::Terminating;
 use crate::pods::{self, ActivePod};
 use crate::report::pods::{order_json, order_text, terminating};
@@ -56,7 +57,7 @@ fn signal(name: &str) -> Result<Signal, String> {
 }
 
 fn window(text: &str) -> Result<Duration, String> {
-    super::duration_within(text, Duration::ZERO..=Duration::from_secs(600))
+    duration_within(text, Duration::ZERO..=Duration::from_secs(600))
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
@@ -107,7 +108,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         if source.is_live_host(&node) {
             take_from_kernel(
                 limits,
-                &PodLeftovers::read(&source.host, &node).unreclaimable(&listed),
+                &PodLeftovers::read(&source.host, &node).unreclaimable(&listed, has_own_limit),
             );
         }
         take_from_agent(limits, agent.as_ref().and_then(|status| status.limits.as_deref()));

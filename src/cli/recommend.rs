@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use evictcast_signals::{Resource, Version};
 use jiff::Timestamp;
 
-use super::Shared;
 use super::fleet::{FleetArgs, no_data};
 use super::kubelet_flags::platform_name;
+use super::shared::Shared;
 use super::targets::{self, Documents, Target, save};
 use crate::base::failure::Failure;
 use crate::base::progress::Progress;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Shared;
 use super::fleet::FleetArgs;
 use super::kubelet_flags::KubeletArgs;
 use super::replay_fleet;
 use super::run_files::{FileArgs, Files};
+use super::shared::Shared;
 use super::targets::{self, Documents, Target};
 use crate::base::failure::Failure;
 use crate::base::table::{BAD, lines};

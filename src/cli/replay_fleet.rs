@@ -6,9 +6,9 @@ use evictcast_signals::closest;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Shared;
 use super::fleet::{FleetArgs, no_data};
 use super::run_files::Files;
+use super::shared::Shared;
 use super::targets::Documents;
 use crate::base::failure::Failure;
 use crate::base::progress::Progress;

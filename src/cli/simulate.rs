@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Shared;
 use super::kubelet_flags::KubeletArgs;
 use super::login::ClusterArgs;
 use super::output::write;
 use super::run_files::{FileArgs, Files};
+use super::shared::Shared;
 use super::targets::{self, Target, save};
 use crate::base::failure::Failure;
 use crate::clients::cluster::objects;

@@ -7,10 +7,10 @@ use std::time::SystemTime;
 use evictcast_signals::Sample;
 use jiff::Timestamp;
 
-use super::Shared;
 use super::login::ClusterArgs;
 use super::node::NodeArgs;
 use super::saved_copies::SavedCopies;
+use super::shared::Shared;
 use crate::base::failure::Failure;
 use crate::base::program;
 use crate::base::text::list;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Shared;
 use super::node::SilenceArgs;
+use super::shared::Shared;
 use super::source::{Need, SourceArgs};
 use crate::base::failure::Failure;
 use crate::base::text::clean;

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use evictcast_signals::{Key, Layers, Policy, Version};
 use jiff::{SignedDuration, Timestamp};
 
-use super::Shared;
 use super::kubelet_flags::KubeletArgs;
 use super::login::ClusterArgs;
 use super::prometheus::PrometheusArgs;
 use super::saved_copies::SavedCopies;
+use super::shared::Shared;
 use super::targets::{self, Target, save};
 use crate::base::failure::Failure;
 use crate::base::window::{When, Window};

@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tower::ServiceExt;
 
 use super::tls::Connector;
-use super::{collect, describe, tls_fault};
+use super::{describe, read_whole, tls_fault};
 use crate::base::input;
 
 #[derive(Clone, Debug)]
@@ -142,6 +142,6 @@ async fn exchange(
             tls_fault::find(&error).map_or_else(|| describe(&error), tls_fault::describe)
         })?
         .into_parts();
-    let body = collect(body, limit).await.map(|body| body.to_bytes());
+    let body = read_whole(body, limit).await;
     Ok(Reply { status: head.status, headers: head.headers, body })
 }

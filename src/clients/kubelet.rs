@@ -113,9 +113,13 @@ pub trait KubeletApi {
         Ok(decode(&self.get(METRICS)?).lines().filter_map(count).collect())
     }
 
+    fn configz(&mut self) -> KubeletAnswers {
+        KubeletAnswers::of_configz(self.get(CONFIGZ).and_then(parse_configz))
+    }
+
     /// The kubelet's settings and version. Its pods are not asked for.
     fn settings(&mut self) -> KubeletAnswers {
-        let answers = KubeletAnswers::of_configz(self.get(CONFIGZ).and_then(parse_configz));
+        let answers = self.configz();
         KubeletAnswers { version: self.version(), ..answers }
     }
 

@@ -40,12 +40,24 @@ fn within<T>(
 }
 
 async fn collect(body: Incoming, limit: u32) -> Result<Collected<Bytes>, String> {
-    Limited::new(body, limit as usize).collect().await.map_err(|error| {
-        match error.is::<LengthLimitError>() {
-            true => format!("the answer is over the limit of {}B", bytes(limit.into())),
-            false => describe(&*error),
-        }
-    })
+    Limited::new(body, limit as usize).collect().await.map_err(|error| body_fault(&*error, limit))
+}
+
+/// Like [`collect`], but it keeps no pieces beside the whole, and so takes half the memory.
+async fn read_whole(body: Incoming, limit: u32) -> Result<Bytes, String> {
+    let (mut body, mut whole) = (Limited::new(body, limit as usize), Vec::new());
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| body_fault(&*error, limit))?;
+        whole.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+    }
+    Ok(whole.into())
+}
+
+fn body_fault(error: &(dyn Error + 'static), limit: u32) -> String {
+    match error.is::<LengthLimitError>() {
+        true => format!("the answer is over the limit of {}B", bytes(limit.into())),
+        false => describe(error),
+    }
 }
 
 /// An error with its causes.

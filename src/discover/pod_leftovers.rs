@@ -2,9 +2,11 @@
 //!
 //! A volume may be hung, so nothing below a pod's own directory is ever opened or even looked up.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use evictcast_signals::Pod;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 
@@ -28,7 +30,8 @@ pub struct PodLeftovers {
     host: Host,
     pub pods_directory: PathBuf,
     pub directories: Result<BTreeSet<String>, String>,
-    pub mounts: Result<BTreeMap<String, Vec<Mount>>, String>,
+    /// The table is long, and matters only for a pod that is stuck or gone, so it is read on demand.
+    mounts: OnceCell<Result<BTreeMap<String, Vec<Mount>>, String>>,
     cgroups: Result<(Hierarchy, BTreeMap<String, PathBuf>), String>,
     /// Where the runtime has a directory for each container.
     containers: Result<PathBuf, String>,
@@ -58,16 +61,7 @@ impl PodLeftovers {
             let names = names.filter_map(|(name, _)| name.into_string().ok());
             names.filter(|name| name != "lost+found").collect()
         });
-        let real = host.resolve(&pods_directory).unwrap_or_else(|_| pods_directory.clone());
-        let mounts = Mounts::of_host(host).table().map(|table| {
-            let mut by_pod: BTreeMap<String, Vec<Mount>> = BTreeMap::new();
-            for mount in table.iter() {
-                if let Some(uid) = mounted_for(&mount.point, &real) {
-                    by_pod.entry(uid.to_owned()).or_default().push(mount.clone());
-                }
-            }
-            by_pod
-        });
+
         let plan = node.plan.clone();
         let cgroups = host.timed("/sys/fs/cgroup", move |root, path| {
             let hierarchy = Hierarchy::detect(root)?;
@@ -83,7 +77,14 @@ impl PodLeftovers {
             }))
         });
         let cgroups = cgroups.map_err(String::from);
-        Self { host: host.clone(), pods_directory, directories, mounts, cgroups, containers }
+        Self {
+            host: host.clone(),
+            pods_directory,
+            directories,
+            mounts: OnceCell::new(),
+            cgroups,
+            containers,
+        }
     }
 
     /// For a node that we are not on.
@@ -93,7 +94,7 @@ impl PodLeftovers {
             host: host.clone(),
             pods_directory: node.root_dir.join("pods"),
             directories: Err(why()),
-            mounts: Err(why()),
+            mounts: Err(why()).into(),
             cgroups: Err(why()),
             containers: Err(why()),
         }
@@ -101,10 +102,12 @@ impl PodLeftovers {
 
     /// Marks everything unknown if these pods seem to be another node's. They would all look clean.
     pub fn of_node_with(self, pods: &[ListedPod], node: &Node) -> Self {
-        let uids: BTreeSet<&String> = (self.directories.iter().flatten())
-            .chain(self.mounts.iter().flat_map(BTreeMap::keys))
+        let mut uids: BTreeSet<&String> = (self.directories.iter().flatten())
             .chain(self.cgroups.iter().flat_map(|(_, cgroups)| cgroups.keys()))
             .collect();
+        if pods.iter().all(|pod| !uids.contains(&pod.uid)) {
+            uids.extend(self.mounts().iter().flat_map(BTreeMap::keys));
+        }
         let has_kubelet = node.kubelet.presence.process().is_some();
         // A pod that has finished may have left nothing, but one that runs has.
         let may_have_left_nothing = || uids.is_empty() || pods.iter().all(ListedPod::is_finished);
@@ -117,15 +120,31 @@ impl PodLeftovers {
             || "this host has no trace of these pods; run this on their node, as root".to_owned();
         Self {
             directories: Err(why()),
-            mounts: Err(why()),
+            mounts: Err(why()).into(),
             cgroups: Err(why()),
             containers: Err(why()),
             ..self
         }
     }
 
+    fn mounts(&self) -> &Result<BTreeMap<String, Vec<Mount>>, String> {
+        self.mounts.get_or_init(|| {
+            let real = self
+                .host
+                .resolve(&self.pods_directory)
+                .unwrap_or_else(|_| self.pods_directory.clone());
+            let mut by_pod: BTreeMap<String, Vec<Mount>> = BTreeMap::new();
+            for mount in Mounts::of_host(&self.host).table()?.iter() {
+                if let Some(uid) = mounted_for(&mount.point, &real) {
+                    by_pod.entry(uid.to_owned()).or_default().push(mount.clone());
+                }
+            }
+            Ok(by_pod)
+        })
+    }
+
     pub fn mounts_of(&self, uid: &str) -> Result<&[Mount], String> {
-        Ok(self.mounts.as_ref()?.get(uid).map_or(&[], Vec::as_slice))
+        Ok(self.mounts().as_ref()?.get(uid).map_or(&[], Vec::as_slice))
     }
 
     pub fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, String> {
@@ -142,7 +161,11 @@ impl PodLeftovers {
 
     /// What the kernel cannot reclaim of each pod that has a memory limit, and of its containers.
     /// The keys are the pod's uid and the container's name, which is empty for the whole pod.
-    pub fn unreclaimable(&self, pods: &[ListedPod]) -> BTreeMap<(String, String), i64> {
+    pub fn unreclaimable(
+        &self,
+        pods: &[ListedPod],
+        has_own_limit: impl Fn(&Pod) -> bool,
+    ) -> BTreeMap<(String, String), i64> {
         let Ok((hierarchy, cgroups)) = &self.cgroups else { return BTreeMap::new() };
         let wanted = pods.iter().filter(|pod| !pod.is_finished()).filter_map(|pod| {
             let limited =
@@ -152,24 +175,29 @@ impl PodLeftovers {
                     Some((container.name.clone(), pod.container(&container.name)?.id.clone()?))
                 })
                 .collect();
-            let path = cgroups
-                .get(&pod.uid)
-                .filter(|_| !ids.is_empty() || pod.pod.limits.memory.is_some())?;
-            Some((pod.uid.clone(), path.clone(), ids))
+            let whole = has_own_limit(&pod.pod);
+            let path = cgroups.get(&pod.uid).filter(|_| whole || !ids.is_empty())?;
+            Some((pod.uid.clone(), path.clone(), ids, whole))
         });
         let (hierarchy, wanted) = (*hierarchy, Vec::from_iter(wanted));
         let read = move |root: &Root, _: &Path| {
             let swap_free = StatFile::read(root, "/proc/meminfo")?.find("SwapFree")?.unwrap_or(0);
             let mut found = BTreeMap::new();
-            for (uid, path, ids) in wanted {
-                let mut inner = container_cgroups(root, &path).unwrap_or_default();
-                let containers =
-                    ids.into_iter().filter_map(|(name, id)| Some((name, inner.remove(&id)?)));
-                for (name, cgroup) in containers.chain([(String::new(), path)]) {
+            // The cgroups were found by listing, so no link leads to them and none need be looked for.
+            let top = root.resolve(hierarchy.top())?;
+            for (uid, path, ids, whole) in wanted {
+                let Ok(below) = path.strip_prefix(hierarchy.top()) else { continue };
+                let (pod, here) = (root.within(&top.join(below)), Path::new("/"));
+                let mut inner = container_cgroups(&pod, here).unwrap_or_default();
+                let containers = ids
+                    .into_iter()
+                    .filter_map(|(name, id)| Some((name, pod.within(&inner.remove(&id)?))));
+                for (name, cgroup) in containers.chain(whole.then(|| (String::new(), pod.clone())))
+                {
                     // A cgroup may go at any moment. The kubelet's figure then stands in.
                     found.extend(
                         hierarchy
-                            .unreclaimable(root, &cgroup, swap_free)
+                            .unreclaimable(&cgroup, here, swap_free)
                             .map(|bytes| ((uid.clone(), name), bytes)),
                     );
                 }

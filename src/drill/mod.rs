@@ -25,6 +25,7 @@ use crate::base::failure::Failure;
 use crate::base::progress::say;
 use crate::discover::Node;
 use crate::host::Host;
+use crate::host::processes::Process;
 use ballast::Ballast;
 pub use holder::serve as serve_as_holder;
 use plan::Plan;
@@ -70,7 +71,12 @@ pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure
         if interrupted.load(Ordering::Relaxed) {
             break Ending::Interrupted;
         }
-        if node.kubelet.presence.process().is_some_and(|kubelet| !kubelet.is_running(host)) {
+        if node
+            .kubelet
+            .presence
+            .process()
+            .is_some_and(|kubelet| !Process::all_run(std::slice::from_ref(kubelet), host))
+        {
             break Ending::Fault(
                 "the kubelet has stopped, so its thresholds may change".to_owned(),
             );

@@ -4,8 +4,6 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use procfs_core::process::MountInfo;
-
 use super::root::{LARGE_FILE, ReadError, Root};
 use crate::base::input::decode;
 
@@ -24,6 +22,27 @@ pub struct Mount {
 }
 
 impl Mount {
+    /// A line of `mountinfo`. procfs's parser makes two hash maps of each line's options, which we
+    /// do not need, and a node has thousands of lines.
+    fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.split_ascii_whitespace();
+        let mut next = || fields.next();
+        let (id, parent, number, root, point) = (next()?, next()?, next()?, next()?, next()?);
+        let mut fields = fields.skip_while(|field| *field != "-").skip(1);
+        let (fstype, source) = (fields.next()?, fields.next()?);
+        // An empty source leaves only the options after the type.
+        let source = if fields.next().is_some() { source } else { "none" };
+        Some(Self {
+            id: id.parse().ok()?,
+            parent: parent.parse().ok()?,
+            number: number.to_owned(),
+            point: unescape(point).into(),
+            root: unescape(root).into(),
+            fstype: fstype.to_owned(),
+            source: unescape(source).to_string_lossy().into_owned(),
+        })
+    }
+
     /// Bind mounts share a device number. btrfs subvolumes may share only their source.
     pub fn is_same_filesystem(&self, other: &Self) -> bool {
         self.number == other.number
@@ -42,20 +61,10 @@ impl MountTable {
 
     fn parse(text: &str) -> Result<Self, usize> {
         let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
-        let mounts = lines.map(|(index, line)| {
-            let info = MountInfo::from_line(line).map_err(|_| index + 1)?;
-            let source = unescape(info.mount_source.as_deref().unwrap_or("none").as_bytes());
-            Ok(Mount {
-                id: info.mnt_id,
-                parent: info.pid,
-                number: info.majmin,
-                point: unescape(info.mount_point.as_os_str().as_encoded_bytes()).into(),
-                root: unescape(info.root.as_bytes()).into(),
-                fstype: info.fs_type,
-                source: source.to_string_lossy().into_owned(),
-            })
-        });
-        mounts.collect::<Result<_, _>>().map(Self)
+        lines
+            .map(|(index, line)| Mount::parse(line).ok_or(index + 1))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Mount> {
@@ -81,8 +90,12 @@ impl MountTable {
     }
 }
 
-/// Decodes the kernel's octal escapes, such as `\040` for a space, which procfs leaves in.
-fn unescape(mut text: &[u8]) -> OsString {
+/// Decodes the kernel's octal escapes, such as `\040` for a space.
+fn unescape(text: &str) -> OsString {
+    if !text.contains('\\') {
+        return text.into();
+    }
+    let mut text = text.as_bytes();
     let mut bytes = Vec::with_capacity(text.len());
     loop {
         text = match text {

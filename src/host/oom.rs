@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use super::cgroup::{Hierarchy, container_cgroups, pod_cgroups};
 use super::memory::MemoryRules;
@@ -131,9 +132,14 @@ impl OomCounters {
         Ok(Some((hierarchy, all_pods)))
     }
 
-    /// Whether the counters must be read often. On v1 they move without any kill.
-    pub fn drift(&self) -> bool {
-        matches!(self.cgroups, Some((Hierarchy::V1, _)))
+    /// How long this reading is good to compare a kill with. On v1 the counters move without any
+    /// kill. A reading from before the kubelet made the pods' cgroup can tell no kill apart.
+    pub fn lifetime(&self) -> Duration {
+        Duration::from_secs(if matches!(self.cgroups, Some((Hierarchy::V2, _))) { 300 } else { 10 })
+    }
+
+    pub fn has_pods_cgroup(&self) -> bool {
+        self.cgroups.is_some()
     }
 
     /// The kills since an earlier reading.
@@ -277,6 +283,18 @@ mod tests {
                 .file(format!("{path}/memory.events.local"), format!("oom {local}\n"))
             },
         )
+    }
+
+    #[test]
+    fn a_reading_from_before_the_pods_cgroup_is_soon_replaced() {
+        let lifetime = |tree: &Tree| {
+            OomCounters::read(tree.host().root(), &node_of(&tree.host()).plan.memory)
+                .unwrap()
+                .lifetime()
+                .as_secs()
+        };
+        let tree = Tree::with_kubelet("").file("/proc/vmstat", "oom_kill 0\n");
+        assert_eq!([lifetime(&tree), lifetime(&v2(tree, &[[0, 0, 0]]))], [10, 300]);
     }
 
     #[test]

@@ -138,6 +138,11 @@ impl Root {
         self.directory.join(resolved.strip_prefix("/").unwrap_or(resolved))
     }
 
+    /// A directory whose path holds no symlinks, as a root of its own. Reading there takes fewer system calls.
+    pub fn within(&self, resolved: &Path) -> Self {
+        Self::new(&self.join(resolved))
+    }
+
     /// The host's name for a path, with every symlink followed. A missing part is kept as written.
     pub fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf, ReadError> {
         let path = path.as_ref();

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::json::{self, Document};
 use crate::base::yaml::{self, Limits, or_default};
@@ -80,21 +79,20 @@ impl EventObject {
 /// What `kubectl get events` or `kubectl events` prints as JSON or YAML.
 pub fn parse_saved(text: &str) -> Result<Vec<EventObject>, String> {
     #[derive(Deserialize)]
-    struct List<T> {
-        items: Option<T>,
+    struct List {
+        items: Option<Vec<EventObject>>,
+    }
+    #[derive(Deserialize)]
+    struct JsonList<'a> {
+        #[serde(default, borrow, deserialize_with = "json::items")]
+        items: Option<Vec<&'a str>>,
     }
     let mut events = Vec::new();
     if text.trim_start().chars().next().is_none_or(|first| first == '{') {
         let document = Document::new(text)?;
         for value in document.values() {
-            let value = value?;
-            let items = document
-                .parse::<List<&RawValue>>(value)?
-                .items
-                .map(json::items)
-                .transpose()
-                .map_err(|why| why.replace("pods", "Events"))?;
-            let is_empty_list = items.is_none() && value.get().contains("List\"");
+            let (JsonList { items }, value) = value.map_err(|why| why.replace("pods", "Events"))?;
+            let is_empty_list = items.is_none() && value.contains("List\"");
             for item in items.unwrap_or_else(|| Vec::from_iter((!is_empty_list).then_some(value))) {
                 events.push(document.bounded::<EventObject>(item)?);
             }
@@ -105,8 +103,7 @@ pub fn parse_saved(text: &str) -> Result<Vec<EventObject>, String> {
                 format!("line {line}: {}", fault.message)
             })
         };
-        let lists = yaml::documents_within::<Option<List<Vec<EventObject>>>>(text, Limits::OBJECTS)
-            .map_err(fault)?;
+        let lists = yaml::documents_within::<Option<List>>(text, Limits::OBJECTS).map_err(fault)?;
         let singles =
             yaml::documents_within::<Option<EventObject>>(text, Limits::OBJECTS).map_err(fault)?;
         for (list, single) in lists.into_iter().zip(singles) {

@@ -36,28 +36,34 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// The values of the document, one after another.
-    pub fn values(&self) -> impl Iterator<Item = Result<&'a RawValue, String>> + use<'a> {
-        let values = serde_json::Deserializer::from_str(self.text).into_iter();
-        values.map(|value| {
-            value.map_err(|error| format!("it is not valid JSON: {}", syntax_fault(&error)))
+    /// The values of the document, one after another, each with its text.
+    pub fn values<T: Deserialize<'a>>(
+        &self,
+    ) -> impl Iterator<Item = Result<(T, &'a str), String>> + use<'a, T> {
+        let (text, mut values) =
+            (self.text, serde_json::Deserializer::from_str(self.text).into_iter());
+        std::iter::from_fn(move || {
+            let start = values.byte_offset();
+            Some(match values.next()? {
+                Ok(value) => Ok((value, &text[start..values.byte_offset()])),
+                Err(error) if error.is_data() => Err(fault(0, &error)),
+                Err(error) => Err(format!("it is not valid JSON: {}", syntax_fault(&error))),
+            })
         })
     }
 
     /// Parses a part of the document that has no list of unbounded length.
-    pub fn parse<T: Deserialize<'a>>(&self, raw: &'a RawValue) -> Result<T, String> {
-        serde_json::from_str(raw.get()).map_err(|error| {
-            let before = &self.text[..raw.get().as_ptr().addr() - self.text.as_ptr().addr()];
-            let (line, text) = (before.matches('\n').count() + error.line(), error.to_string());
-            let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
-            format!("line {line}: {:.MAX_MESSAGE$}", reworded(cause))
+    pub fn parse<T: Deserialize<'a>>(&self, part: &'a str) -> Result<T, String> {
+        serde_json::from_str(part).map_err(|error| {
+            let before = &self.text[..part.as_ptr().addr() - self.text.as_ptr().addr()];
+            fault(before.matches('\n').count(), &error)
         })
     }
 
     /// Parses one pod. `parts` counts the containers and volumes that are kept of it.
     pub fn pod<T: Deserialize<'a>>(
         &mut self,
-        raw: &'a RawValue,
+        raw: &'a str,
         parts: impl Fn(&T) -> usize,
     ) -> Result<T, String> {
         self.pods += 1;
@@ -74,12 +80,21 @@ impl<'a> Document<'a> {
     }
 
     /// Parses a value of about a pod's size.
-    pub fn bounded<T: Deserialize<'a>>(&self, raw: &'a RawValue) -> Result<T, String> {
-        if raw.get().len() > MAX_POD_BYTES || raw.get().matches('{').count() > MAX_POD_OBJECTS {
+    pub fn bounded<T: Deserialize<'a>>(&self, raw: &'a str) -> Result<T, String> {
+        let objects = || raw.matches('{').count();
+        if raw.len() > MAX_POD_BYTES
+            || (raw.len() > 2 * MAX_POD_OBJECTS && objects() > MAX_POD_OBJECTS)
+        {
             return Err(format!("over the limit of 2 MiB or {MAX_POD_OBJECTS} objects"));
         }
         self.parse(raw)
     }
+}
+
+fn fault(lines_before: usize, error: &serde_json::Error) -> String {
+    let (line, text) = (lines_before + error.line(), error.to_string());
+    let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
+    format!("line {line}: {:.MAX_MESSAGE$}", reworded(cause))
 }
 
 /// serde_json gives its causes only as text. Those that it does not word itself are our own.
@@ -99,14 +114,14 @@ fn reworded(cause: &str) -> String {
     }
 }
 
-/// The items of a list. It stops one past the limit of pods, which is enough to refuse the list.
-pub fn items(list: &RawValue) -> Result<Vec<&RawValue>, String> {
+/// For a field that lists pods: the text of each. Go writes an empty list as `null`.
+pub fn items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
     struct Items;
     impl<'de> Visitor<'de> for Items {
-        type Value = Vec<&'de RawValue>;
+        type Value = Vec<&'de str>;
 
         fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("a list")
+            f.write_str("a sequence")
         }
 
         fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
@@ -114,18 +129,19 @@ pub fn items(list: &RawValue) -> Result<Vec<&RawValue>, String> {
         }
 
         fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
-            std::iter::from_fn(|| seq.next_element().transpose()).take(MAX_PODS + 1).collect()
+            let mut items = Vec::new();
+            while let Some(item) = seq.next_element::<&RawValue>()? {
+                if items.len() == MAX_PODS {
+                    return Err(A::Error::custom(format!(
+                        "it is over the limit of {MAX_PODS} pods"
+                    )));
+                }
+                items.push(item.get());
+            }
+            Ok(items)
         }
     }
-    list.deserialize_any(Items).map_err(|_| match list.get().starts_with('[') {
-        true => format!("it is over the limit of {MAX_PODS} pods"),
-        false => "its pods are not a list".to_owned(),
-    })
-}
-
-/// For a field whose `null` must be told from its absence.
-pub fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<&'de RawValue>, D::Error> {
-    Deserialize::deserialize(field).map(Some)
+    field.deserialize_any(Items).map(Some)
 }
 
 /// A name, which becomes a label. Kubernetes allows none that is longer.

@@ -8,7 +8,6 @@ use std::fmt;
 use evictcast_signals::{Quantity, Volume};
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::cause::{Cause, Ending};
 use super::json::{self, Document, MAX_PODS, name};
@@ -94,17 +93,15 @@ pub fn parse(text: &str) -> Result<Vec<ListedPod>, String> {
     struct Top<'a> {
         #[serde(default, deserialize_with = "name")]
         kind: String,
-        #[serde(default, borrow, deserialize_with = "json::present")]
-        items: Option<&'a RawValue>,
+        #[serde(default, borrow, deserialize_with = "json::items")]
+        items: Option<Vec<&'a str>>,
     }
     let (mut document, mut pods) = (Document::new(text)?, Vec::new());
     for value in document.values() {
-        let value = value?;
-        let items = match document.parse(value)? {
-            Top { kind, .. } if kind == "Pod" => vec![value],
-            Top { kind, items: Some(items) } if matches!(&*kind, "" | "List" | "PodList") => {
-                json::items(items)?
-            }
+        let (top, text) = value?;
+        let items = match top {
+            Top { kind, .. } if kind == "Pod" => vec![text],
+            Top { kind, items: Some(items) } if matches!(&*kind, "" | "List" | "PodList") => items,
             Top { kind, .. } => return Err(not_pods(&kind)),
         };
         for item in items {

@@ -35,17 +35,19 @@ impl Summary {
         struct Top<'a> {
             #[serde(borrow)]
             node: Option<&'a RawValue>,
-            #[serde(default, borrow, deserialize_with = "json::present")]
-            pods: Option<&'a RawValue>,
+            #[serde(default, borrow, deserialize_with = "json::items")]
+            pods: Option<Vec<&'a str>>,
         }
         let mut document = Document::new(text)?;
-        let values: Vec<_> = document.values().take(2).collect::<Result<_, _>>()?;
-        let [value] = values[..] else { return Err("it holds more than one summary".to_owned()) };
-        let Top { node: Some(node), pods } = document.parse(value)? else {
+        let mut values = document.values::<Top>();
+        let (first, None) = (values.next().transpose()?, values.next().transpose()?) else {
+            return Err("it holds more than one summary".to_owned());
+        };
+        let Some((Top { node: Some(node), pods }, _)) = first else {
             return Err("it is no stats summary, since it has no node".to_owned());
         };
-        let mut summary = document.bounded::<NodeStats>(node)?.into_summary();
-        for item in pods.map(json::items).transpose()?.unwrap_or_default() {
+        let mut summary = document.bounded::<NodeStats>(node.get())?.into_summary();
+        for item in pods.unwrap_or_default() {
             let parts = |stats: &PodStats| stats.containers.len() + stats.volume.len();
             let stats = document.pod(item, parts)?;
             summary.pods.insert(stats.pod_ref.uid.clone(), stats);

@@ -191,7 +191,13 @@ mod tests {
     fn the_ticket_is_the_shipped_rule() {
         let (memory, horizon, wait) =
             (TICKET_MEMORY / 60, TICKET_HORIZON / 3600, TICKET_WAIT / 3600);
-        let rule = format!("[{memory}m]) < {horizon} * 3600\n        for: {wait}h\n");
-        assert!(include_str!("../../deploy/prometheus/evictcast.rules.yaml").contains(&rule));
+        let rules = include_str!("../../deploy/prometheus/evictcast.rules.yaml");
+        let (_, ticket) = rules.split_once("alert: EvictionForecast\n").unwrap();
+        assert!(rules.contains(&format!("[{memory}m])\n\n      - alert: EvictionForecast\n")));
+        assert!(ticket.lines().nth(1).unwrap().contains(&format!(" < {horizon} * 3600 ")));
+        assert_eq!(
+            ticket.lines().find_map(|line| line.trim().strip_prefix("for: ")),
+            Some(&*format!("{wait}h"))
+        );
     }
 }

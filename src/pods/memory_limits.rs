@@ -39,6 +39,13 @@ pub fn pod_limit(pod: &Pod) -> Option<i64> {
     )
 }
 
+/// Whether the pod's cgroup can reach its limit before a container does. The sum of the containers'
+/// limits comes first only through a tmpfs, which outlives its writer.
+pub fn has_own_limit(pod: &Pod) -> bool {
+    pod_limit(pod).is_some()
+        && (limit(&pod.limits).is_some() || pod.volumes.iter().any(|volume| volume.in_memory))
+}
+
 /// The pod's own limit comes first, and then those of its containers.
 pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a>> {
     let (listed, pod) = (active.listed, &active.listed.pod);
@@ -67,10 +74,7 @@ pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a
             ..OwnLimit::new(listed, kind, part, limit, usage.or(working_set))
         }
     };
-    // The sum of the containers' limits comes first only through a tmpfs, which outlives its writer.
-    let whole = pod_limit(pod).filter(|_| {
-        limit(&pod.limits).is_some() || pod.volumes.iter().any(|volume| volume.in_memory)
-    });
+    let whole = pod_limit(pod).filter(|_| has_own_limit(pod));
     let has_finished = |name: &str| {
         listed.container(name).is_some_and(|status| {
             !status.is_running && status.exits.first().is_some_and(|exit| exit.code == 0)

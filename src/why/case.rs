@@ -161,16 +161,26 @@ pub struct Cases {
     pub subject: Subject,
     pub window: Window,
     by_pod: BTreeMap<(String, String), Vec<Case>>,
+    /// The owners of replicas that ended with no reason. Only an Event tells of their deaths, and it names no owner.
+    owners: BTreeMap<(String, String), (String, String)>,
 }
 
 impl Cases {
     pub fn new(subject: Subject, window: Window) -> Self {
-        Self { subject, window, by_pod: BTreeMap::new() }
+        Self { subject, window, by_pod: BTreeMap::new(), owners: BTreeMap::new() }
+    }
+
+    pub fn note_owner(&mut self, pod: &ListedPod) {
+        let is_covered = self.subject.covers(&Death::of(pod, DeathCause::Other, None));
+        if let Some(owner) = pod.owner.clone().filter(|(kind, _)| is_covered && kind != "Job") {
+            self.owners.insert((pod.namespace.clone(), pod.name.clone()), owner);
+        }
     }
 
     /// A death that is not asked about by what this source knows may still add to one that is.
-    pub fn add(&mut self, case: Case) {
+    pub fn add(&mut self, mut case: Case) {
         let name = (case.death.namespace.clone(), case.death.name.clone());
+        case.death.owner = case.death.owner.or_else(|| self.owners.get(&name).cloned());
         let same = self
             .by_pod
             .get_mut(&name)

@@ -81,6 +81,9 @@ pub fn add_pod(cases: &mut Cases, pod: &ListedPod) {
             .map(|ending| ended(pod, ending, Source::Pod))
             .chain(exits),
     );
+    if found.is_empty() && pod.phase == "Succeeded" {
+        cases.note_owner(pod);
+    }
     if found.is_empty() && pod.phase == "Failed" {
         found.push(Case::new(
             Death::of(pod, DeathCause::Other, None),

@@ -102,6 +102,7 @@ class Image(unittest.TestCase):
         dist = scratch(cls)
         put(EVICTCAST, dist / "amd64/rootfs/evictcast")
         put(LAUNCHER, dist / "amd64/rootfs/evictcast-pod")
+        put(LAUNCHER.with_name("evictcast-agent"), dist / "amd64/rootfs/evictcast-agent")
         make(dist, "image")
         (dist / "image").mkdir()
         run("tar", "-xf", next(dist.glob("*.tar")), "-C", dist / "image")
@@ -131,6 +132,14 @@ class Image(unittest.TestCase):
         for program, hard in (("/evictcast-pod read", expected), ("/evictcast", None)):
             done = self.enter("+dac_read_search", f"{program} config --host-root=/host -ojson")
             self.assertEqual(json.loads(done.stdout)["hard"], hard, done.stderr)
+
+    def test_the_launcher_runs_the_smaller_agent_which_has_the_same_flags(self) -> None:
+        small, whole = (
+            self.enter("+dac_read_search", f"{program} agent --help").stdout
+            for program in ("/evictcast-pod read", "/evictcast")
+        )
+        self.assertIn("Usage: evictcast-agent agent", small)
+        self.assertEqual(small.replace("evictcast-agent", "evictcast"), whole)
 
     def test_without_the_capability_the_launcher_stops_and_evictcast_still_runs(self) -> None:
         done = self.enter("-dac_read_search", "/evictcast-pod read --version")

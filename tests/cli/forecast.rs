@@ -74,10 +74,11 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
     let scraped = warned.next_multiple_of(300);
     let minutes = (48 * 3600 - scraped) / 60;
     let description = format!(
-        "memory.available on case is about to cause an eviction. Time left: {minutes}m 0s. It fell 5.851GiB in 1d 23h 35m 0s, at 2.099MiB a minute, with 52.47MiB left."
+        "memory.available on case is about to cause an eviction. Time left: {minutes}m 0s. It fell 5.851GiB in 1d 23h 35m 0s, at 2.099MiB a minute, with 52.47MiB left. Run: kubectl evictcast pods --node case --signal memory.available"
     );
     let labels = json!({"condition": "MemoryPressure", "node": "case", "instance": "case", "job": "evictcast", "outcome": "eviction", "severity": "critical", "signal": "memory.available"});
-    let summary = "A node is about to evict pods, or to fill a disk that no threshold guards.";
+    let summary =
+        "A node is at or near an eviction, or is filling a disk that no threshold guards.";
     let test = json!({
         "rule_files": [concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus/evictcast.rules.yaml")],
         "evaluation_interval": "5m",

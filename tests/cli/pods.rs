@@ -113,7 +113,8 @@ fn the_advice_does_what_it_says() {
     }
     let said = |name| run_bytes(shop().to_string(), &summaries, &[name]);
     assert!(said("dns").stdout.contains("shop/dns is exempt"));
-    assert!(said("old").stderr.contains("shop/old is Failed") && said("nobody").code == 2);
+    assert!(said("old").stdout.starts_with("shop/old "), "{:?}", said("old"));
+    assert_eq!(said("nobody").code, 2);
 }
 
 #[test]

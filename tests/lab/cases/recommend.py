@@ -10,7 +10,7 @@ from guest.system import counters
 
 MACHINE = Machine()
 RECORDING = "/run/recording"
-MIB_PER_SECOND = 6
+MIB_PER_SECOND = 8
 
 
 def kills() -> int:
@@ -21,11 +21,8 @@ def under_defaults(lab: Lab) -> None:
     lab.start(agent=[*daemons.ASK_KUBELET, f"--record={RECORDING}"])
     leak = lab.pod("leak")
     lab.settle()
-    began = time.time()
-    while not kills() and not lab.case.victims and (spent := time.time() - began) < 600:
-        leak.send(f"anon {round(spent * MIB_PER_SECOND)}")
-        time.sleep(2)
-    lab.wait_death("leak")
+    leak.send(f"leak {MIB_PER_SECOND}")
+    lab.wait_death("leak", 600)
     lab.record("kills", count=kills())
     lab.wait_passes(2)
     lab.evictcast("recommend", "recommend", RECORDING)
@@ -37,11 +34,10 @@ def under_recommended(lab: Lab) -> None:
     lab.start("".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items()))
     leak = lab.pod("leak")
     lab.settle()
+    leak.send(f"leak {MIB_PER_SECOND}")
     began = time.time()
     while kills() == before and not lab.case.victims and (spent := time.time() - began) < 600:
-        mib = round(spent * MIB_PER_SECOND)
-        leak.send(f"anon {mib}")
-        leak.use("memory", mib << 20)
+        leak.use("memory", round(spent * MIB_PER_SECOND) << 20)
         time.sleep(2)
     lab.wait_relief("MemoryPressure")
     lab.record("kills", count=kills() - before)

@@ -2,6 +2,7 @@
  * out each line appended to it and then adds one byte to FILE.ack:
  *
  *   anon MIB             hold this much anonymous memory in all
+ *   leak MIB             take this much more each second, and obey nothing else
  *   child MIB            take this much in a child process, which then stays
  *   threads N            hold at least this many extra threads
  *   processes N          hold at least this many child processes
@@ -20,6 +21,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MIB (1L << 20)
@@ -41,6 +43,12 @@ static void hold_memory(long mib) {
         chunks[held++] = mmap(NULL, MIB, PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     while (held > mib && held > 0) munmap(chunks[--held], MIB);
+}
+
+/* It goes by the clock, so a node that thrashes does not slow it down. */
+static void leak(long mib_per_second) {
+    for (time_t began = time(NULL);; usleep(250000))
+        hold_memory((time(NULL) - began) * mib_per_second);
 }
 
 static void hold_in_child(long mib) {
@@ -95,6 +103,7 @@ static void carry_out(const char *line) {
     char verb[16], path[256];
     long n;
     if (sscanf(line, "anon %ld", &n) == 1) hold_memory(n);
+    else if (sscanf(line, "leak %ld", &n) == 1) leak(n);
     else if (sscanf(line, "child %ld", &n) == 1) hold_in_child(n);
     else if (sscanf(line, "threads %ld", &n) == 1) hold_threads(n);
     else if (sscanf(line, "processes %ld", &n) == 1) hold_processes(n);

@@ -8,7 +8,7 @@ import type { Dashboard, Panel } from "./model";
 
 // Grafana's types leave these open, so a misspelling would pass.
 const TYPES = ["stat", "table", "timeseries"];
-const UNITS = ["bool", "bytes", "none", "percentunit", "s", "short", "sishort"];
+const UNITS = ["bool", "bytes", "dateTimeAsIso", "none", "percentunit", "s", "short", "sishort"];
 const TARGET_KEYS = ["refId", "expr", "instant", "range", "format", "legendFormat"];
 const TRANSFORMATIONS = ["merge", "organize", "sortBy"];
 
