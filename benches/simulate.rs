@@ -1,7 +1,7 @@
 //! How fast `simulate` plays a busy node, against real time and against itself.
 //!
 //! It exits with 1 if a target is missed. `EVICTCAST` names another build to measure.
-//! `BASELINE` names the build of 0.1.0, to race in `simulate` and in the replay of a CSV file.
+//! `BASELINE` names the build of 0.1.0, to race in `simulate` and in the replay of the CSV file `SERIES`.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -19,7 +19,6 @@ use std::time::Instant;
 use nix::sys::resource::{UsageWho, getrusage};
 
 const ROUNDS: usize = 7;
-const ROWS: i64 = 259_200;
 
 /// `scale` × 110 pods, all with noisy memory and rotating logs. One leaks, and is evicted and
 /// replaced several times a day.
@@ -60,20 +59,6 @@ fn crash_loops(pods: usize, file: &Path) -> f64 {
     });
     times.sort();
     times[ROUNDS / 2].as_secs_f64()
-}
-
-/// A month of memory and disk at one row in 10 s, with a daily cycle and noise.
-fn series() -> String {
-    let mut random = fastrand::Rng::with_seed(1);
-    let row = |n: i64| {
-        let (time, cycle) = (1_767_225_600 + n * 10, (n % 8640 - 4320).abs() << 18);
-        let [memory, disk] =
-            [4 << 30, 50 << 30].map(|mean: i64| mean + cycle + random.i64(0..50 << 20));
-        format!("{time},{memory},{},{disk},{}\n", 8_i64 << 30, 100_i64 << 30)
-    };
-    "time,memory.available,memory.available.capacity,nodefs.available,nodefs.available.capacity\n"
-        .to_owned()
-        + &(0..ROWS).map(row).collect::<String>()
 }
 
 /// The median seconds that our build and the baseline take for a command, run turn by turn.
@@ -130,17 +115,17 @@ fn main() -> ExitCode {
         ("times the memory for ten times the duration", peaks[1] / peaks[0], 0.0..=1.1),
     ];
     if let Some(baseline) = std::env::var_os("BASELINE") {
-        let [yaml, csv] =
-            [("race.yaml", scenario(1, 10)), ("race.csv", series())].map(|(name, text)| {
-                let file = home.path().join(name);
-                std::fs::write(&file, text).unwrap();
-                file
-            });
+        let (file, series) = (
+            home.path().join("race.yaml"),
+            std::env::var_os("SERIES").expect("SERIES names a CSV file"),
+        );
+        std::fs::write(&file, scenario(1, 10)).unwrap();
         let (simulate, replay) =
-            (race(&baseline, "simulate", &yaml), race(&baseline, "replay", &csv));
+            (race(&baseline, "simulate", &file), race(&baseline, "replay", series.as_ref()));
+        let rows = std::fs::read_to_string(series).unwrap().lines().count() as f64;
         println!(
             "a row of CSV takes {:.1?} µs, ours and the baseline's",
-            replay.map(|time| time * 1e6 / ROWS as f64)
+            replay.map(|time| time * 1e6 / rows)
         );
         checks.push((
             "times the baseline's speed in simulate",

@@ -56,7 +56,7 @@ spec:
               The soonest is {{ .Labels.signal }} on {{ .Labels.node }}. Time left: {{ .Value | humanizeDuration }}.
               {{- range printf "evictcast_pod_eviction_rank{cluster=%q,node=%q,signal=%q} == 1" $labels.cluster .Labels.node .Labels.signal | query }}
               Next victim: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
-              Run: kubectl evictcast pods --node {{ .Labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }} --signal {{ .Labels.signal }}
+              Run: kubectl evictcast pods --node {{ .Labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }} --signal {{ .Labels.signal }}{{ if match "fs" .Labels.signal }} --growth-window 2m{{ end }}
               {{- else }} Run: kubectl evictcast nodes{{ end }}
             runbook_url: docs/runbooks.md#evictionincident
 
@@ -76,7 +76,8 @@ spec:
               {{- $own := printf "%s,signal=%q" $node $labels.signal }}
               {{- $unit := "bytes" }}{{ if match "inodes" $labels.signal }}{{ $unit = "inodes" }}{{ else if match "^pid" $labels.signal }}{{ $unit = "pids" }}{{ end }}
               {{- $resource := $unit }}{{ if match "[mM]emory" $labels.signal }}{{ $resource = "memory" }}{{ else if eq $unit "bytes" }}{{ $resource = "ephemeral-storage" }}{{ end }}
-              {{- $evicted := printf "sort_desc(topk(3, evictcast_pod_death_timestamp_seconds{%s,cause='node-pressure',resource=%q}))" $node $resource | query }}
+              {{- $kin := printf "%s|.*[mM]emory.*|" $labels.signal }}{{ if printf "node:evictcast_one_disk:count{%s}" $node | query }}{{ $kin = ".*" }}{{ end }}
+              {{- $evicted := printf "sort_desc(topk(3, evictcast_pod_death_timestamp_seconds{%s,cause='node-pressure',resource=%q,signal=~%q}))" $node $resource $kin | query }}
               {{- $left := printf "evictcast_forecast_seconds{estimate='expected',%s}" $own | query }}
               {{- $isNow := false }}{{ range $left }}{{ $isNow = le .Value 0.0 }}{{ end }}
               {{- if eq $labels.outcome "full" }}
@@ -90,6 +91,7 @@ spec:
               It is mounted at {{ .Labels.mountpoint }}.{{ end }}
               {{- if $isNow }}{{ if $evicted }} It is still short.{{ end }}
               {{- else if $left }} Time left: {{ $left | first | value | humanizeDuration }}.
+              {{- else if printf "evictcast_signal_state{state='unknown',%s} == 1" $own | query }} It cannot be read now.
               {{- else }} It is not falling now, and this page clears if that lasts.{{ end }}
               {{- $bytes := eq $unit "bytes" }}
               {{- range printf "evictcast_forecast_fallen_%s{%s} > 0" $unit $own | query }}
@@ -104,7 +106,8 @@ spec:
               {{- range printf "evictcast_pod_ranking_age_seconds{%s} > 30" $node | query }}
               The kubelet last named pods {{ .Value | humanizeDuration }} ago.{{ end }}
               {{- $name := $labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }}
-              Run: kubectl evictcast {{ if $evicted }}why node/{{ $name }}{{ else }}pods --node {{ $name }} --signal {{ $labels.signal }}{{ end }}
+              Run: kubectl evictcast {{ if $evicted }}why node/{{ $name }}{{ else }}pods --node {{ $name }} --signal {{ $labels.signal }}
+              {{- if match "fs" $labels.signal }} --growth-window 2m{{ end }}{{ end }}
             runbook_url: docs/runbooks.md#evictionimminent
 
     - name: evictcast-tickets
@@ -144,7 +147,8 @@ spec:
               or evictcast_kubelet_difference_pids / (evictcast_signal_capacity_pids > 0)
             )
 
-        # Where nodefs and imagefs are one disk, each alert below fires only for its worst signal.
+        # Where nodefs and imagefs are one disk, each alert below fires only for the worse of the two.
+        # Bytes and inodes are judged apart, since a change of the worst would restart a `for`.
         - record: node:evictcast_one_disk:count
           expr: max by (cluster, job, node) (count by (cluster, job, node, device) (evictcast_filesystem_info{filesystem=~"nodefs|imagefs"}) == 2)
 
@@ -156,7 +160,8 @@ spec:
           expr: |
             node_signal:evictcast_forecast_seconds:last30m < 48 * 3600 unless (
               node_signal:evictcast_forecast_seconds:last30m{signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_forecast_seconds:last30m{signal=~".*fs[.].*"})
+              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_forecast_seconds:last30m{signal=~".*fs.available"})
+              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_forecast_seconds:last30m{signal=~".*fs.inodesFree"})
             )
           for: 2h
           labels:
@@ -182,7 +187,8 @@ spec:
           expr: |
             node_signal:evictcast_headroom:ratio{outcome="eviction"} < 0.02 unless (
               node_signal:evictcast_headroom:ratio{outcome="eviction",signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="eviction",signal=~".*fs[.].*"})
+              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="eviction",signal=~".*fs.available"})
+              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="eviction",signal=~".*fs.inodesFree"})
             )
           for: 15m
           labels:
@@ -202,7 +208,8 @@ spec:
           expr: |
             node_signal:evictcast_headroom:ratio{outcome="full"} < 0.15 unless (
               node_signal:evictcast_headroom:ratio{outcome="full",signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="full",signal=~".*fs[.].*"})
+              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="full",signal=~".*fs.available"})
+              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="full",signal=~".*fs.inodesFree"})
             )
           for: 5m
           labels:
@@ -226,7 +233,8 @@ spec:
           expr: |
             node_signal:evictcast_grace_left_seconds:min unless (
               node_signal:evictcast_grace_left_seconds:min{signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_grace_left_seconds:min{signal=~".*fs[.].*"})
+              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_grace_left_seconds:min{signal=~".*fs.available"})
+              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_grace_left_seconds:min{signal=~".*fs.inodesFree"})
             )
           labels:
             severity: warning

@@ -155,7 +155,7 @@ fn a_page_gives_the_soonest_threshold_even_where_the_signal_has_been_before() {
     };
     let pages = pages(&play(&mut engine(&SOFT), 306 * MINUTE, shape));
     // The hard threshold is crossed at 306.67, before the soft one's grace period is over.
-    assert!(matches!(pages[..], [_, (at, left)] if (at + left - 306.67).abs() < 0.1), "{pages:?}");
+    assert!(matches!(pages[..], [(at, left)] if (at + left - 306.67).abs() < 0.1), "{pages:?}");
 }
 
 #[test]

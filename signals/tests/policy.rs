@@ -108,7 +108,8 @@ fn deep_nesting_and_alias_bombs_are_refused() {
         (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
     for body in [format!("a0: &a0 x\n{bomb}"), format!("a: {}", "[".repeat(100_000))] {
         let policy = Policy::merge(&with_file(34, &body));
-        assert!(policy.refusals()[0].cause.starts_with("not valid YAML"));
+        let cause = &policy.refusals()[0].cause;
+        assert!(cause.contains("past the limit") || cause.starts_with("not valid YAML"), "{cause}");
         assert!(policy.doubt().is_some());
     }
 }

@@ -7,6 +7,7 @@ mod inquest;
 mod latest;
 mod log;
 mod memory_lock;
+mod notice;
 mod observer;
 mod oom_watch;
 mod past;

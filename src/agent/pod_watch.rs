@@ -12,8 +12,8 @@ use tokio::sync::watch;
 use super::inquest::{Evidence, Inquest};
 use super::latest::Latest;
 use super::log::Log;
+use super::notice::Notice;
 use super::oom_watch::OomKills;
-use super::publish::notice::Notice;
 use super::recent::RecentSamples;
 use super::recorder::Recorder;
 use super::series_limiter::SeriesLimiter;
@@ -25,7 +25,7 @@ use crate::discover::Node;
 use crate::discover::pod_leftovers::PodLeftovers;
 use crate::host::Host;
 use crate::host::oom::OomKill;
-use crate::kube::pod_list::{self, ListedPod};
+use crate::kube::pod_list::{self, ListedPod, PodCache};
 use crate::kube::summary::Summary;
 use crate::model::snapshot::Snapshot;
 use crate::pods::growth::GrowthBaseline;
@@ -132,14 +132,14 @@ impl PodWatch {
         latest: &watch::Receiver<Arc<Latest>>,
         reports: &watch::Sender<Option<Arc<PodReport>>>,
     ) {
-        let origin = Instant::now();
+        let (origin, mut cache) = (Instant::now(), PodCache::default());
         while !latest.borrow().has_settings {
             std::thread::sleep(Duration::from_millis(100));
         }
         loop {
             let node = Arc::clone(&latest.borrow().snapshot.node);
             let (leftovers, mut kubelet) = (PodLeftovers::read(host, &node), client.session());
-            let (pods, summary) = (kubelet.pods(), kubelet.summary());
+            let (pods, summary) = (kubelet.pods_again(&mut cache), kubelet.summary());
             let counted = pods
                 .as_ref()
                 .is_ok_and(|pods| self.inquest.needs_counts(pods))

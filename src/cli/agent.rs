@@ -30,7 +30,7 @@ pub struct Args {
     /// Time between samples, from 10ms to 1h
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
     interval: Duration,
-    /// Keep samples, settings and leading pods in this directory, for `evictcast replay`
+    /// Record samples, settings, next victims and deaths in this directory, for `replay` and `why`
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
     /// With --record: the most that the directory may hold, from 1Mi
@@ -39,7 +39,7 @@ pub struct Args {
     /// Keep the conditions EvictionImminent and EvictionMisconfigured on the Node, and write Events
     #[arg(long, requires = "node_name", group = "publishing")]
     publish: bool,
-    /// Take those conditions off every Node, or off --node-name, and exit
+    /// Remove the conditions of --publish from every Node, or from --node-name, and exit
     #[arg(long, group = "publishing")]
     unpublish: bool,
     /// This node's name in Kubernetes

@@ -20,7 +20,7 @@ pub struct Args {
     /// Delete the pods. Without this, only report
     #[arg(long)]
     delete: bool,
-    /// Also name each pod that goes, or that would with --delete
+    /// Also name each pod that is deleted, or would be
     #[arg(long)]
     list: bool,
     /// With --delete: first append each pod to this file, which only you can read
@@ -30,7 +30,7 @@ pub struct Args {
     /// Only this namespace [default: all of them, whatever the context says]
     #[arg(short, long, value_name = "NAME", value_parser = namespace, help_heading = WHICH)]
     namespace: Option<String>,
-    /// Leave out these namespaces
+    /// Skip these namespaces
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = namespace, help_heading = WHICH)]
     exclude_namespace: Vec<String>,
     /// Only the pods of these kinds of owner, such as Deployment or Job. `none` is for pods with no owner

@@ -27,13 +27,13 @@ pub struct Args {
     /// With --no-host: files of settings, each in any form that --kubelet-config takes
     #[arg(value_name = "FILE", requires = "no_host")]
     files: Vec<PathBuf>,
-    /// Judge only the given files and kubelet flags, and look at no host
+    /// Check only the given files and kubelet flags. Read nothing of this machine
     #[arg(long,  conflicts_with_all = ["usage", "kubelet_url", "runtime_root", "node", "pods_file", "summary_file", "configz_file"])]
     no_host: bool,
     /// With --no-host: the node's memory, as in 16Gi, or memory=16Gi,nodefs=100Gi,imagefs=200Gi. Give imagefs only if it is a disk of its own
     #[arg(long, value_name = "SIZE", requires = "no_host", value_parser = no_host::node_size)]
     node_size: Option<NodeSize>,
-    /// With --no-host: pass over the files that are of no known kind, as in a repository's hook
+    /// With --no-host: skip files that hold no kubelet settings, as a pre-commit hook must
     #[arg(long, requires = "no_host")]
     skip_unknown: bool,
     /// Also walk each filesystem, and say what fills it

@@ -33,7 +33,7 @@ pub struct Args {
     /// How long to stay there
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = hold)]
     hold: Duration,
-    /// Release everything this long after the start, come what may [default: the plan's length,
+    /// Release everything this long after the start, whatever has happened [default: the plan's length,
     /// with a quarter and 1m to spare]
     #[arg(long, value_name = "DURATION", value_parser = deadline)]
     deadline: Option<Duration>,

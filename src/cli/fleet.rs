@@ -30,7 +30,7 @@ const KUBELET_TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(clap::Args)]
 #[command(next_help_heading = "The fleet, from Prometheus")]
 pub struct FleetArgs {
-    /// Take every node that this Prometheus, Thanos or Mimir knows. By default for the last week
+    /// Read the nodes' history from this Prometheus, Thanos or Mimir. The default is the last week
     #[arg(long, value_name = "URL")]
     pub prometheus: Option<String>,
     /// Only nodes with these labels, as in pool=general. They come from kube_node_labels, or with --kubeconfig from the cluster

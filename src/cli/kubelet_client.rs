@@ -21,16 +21,16 @@ pub struct ClientArgs {
     /// A client certificate in PEM form
     #[arg(long, value_name = "FILE", requires = "kubelet_url", hide_short_help = true)]
     kubelet_client_cert: Option<PathBuf>,
-    /// Its key, if that is not in the same file
+    /// The client certificate's key, if it is in a separate file
     #[arg(long, value_name = "FILE", requires = "kubelet_client_cert", hide_short_help = true)]
     kubelet_client_key: Option<PathBuf>,
-    /// What signed the kubelet's certificate. In a pod, the cluster's CA by default
+    /// The CA that signed the kubelet's certificate. In a pod, the cluster's CA by default
     #[arg(long, value_name = "FILE", requires = "kubelet_url", hide_short_help = true)]
     kubelet_ca_file: Option<PathBuf>,
     /// The name in the kubelet's certificate, if it is not the URL's
     #[arg(long, value_name = "NAME", requires = "kubelet_url", hide_short_help = true)]
     kubelet_server_name: Option<String>,
-    /// Accept any certificate, and so hand the token to whoever answers
+    /// Accept any certificate. Whoever answers then gets the token
     #[arg(
         long,
         requires = "kubelet_url",
@@ -50,7 +50,7 @@ impl ClientArgs {
             .map_err(|advice| Failure::Input(format!("--kubelet-url: {advice}")))?;
         if self.kubelet_token_file.is_some() && !url.is_https && !url.is_loopback() {
             return Err(Failure::Input(
-                "a token is not sent across a network in the clear; use https".to_owned(),
+                "the token would cross the network unencrypted; use an https URL".to_owned(),
             ));
         }
         let in_pod = |name| {

@@ -19,7 +19,7 @@ pub struct KubeletArgs {
     /// platform's own file. The kubelet's flags are taken too, such as --eviction-hard, and --help lists them
     #[arg(long, value_name = "FILE")]
     pub kubelet_config: Vec<PathBuf>,
-    /// Write settings in this platform's form. It also settles whose a file is, if that is in doubt
+    /// Write fixes for this platform, and read --kubelet-config as this platform's file
     #[arg(long, value_name = "NAME", value_parser = platform_name())]
     platform: Option<&'static Platform>,
     /// The kubelet's version, such as 1.34

@@ -45,19 +45,19 @@ pub struct LoginArgs {
         hide_short_help = true
     )]
     impersonate_groups: Vec<String>,
-    /// What signed the API server's certificate
+    /// The CA that signed the API server's certificate
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     certificate_authority: Option<String>,
     /// A client certificate in PEM form
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     client_certificate: Option<String>,
-    /// Its key
+    /// The client certificate's key
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     client_key: Option<String>,
     /// The name in the API server's certificate, if it is not the URL's
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     tls_server_name: Option<String>,
-    /// Accept any certificate, and so hand the credentials to whoever answers
+    /// Accept any certificate. Whoever answers then gets the credentials
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_short_help = true)]
     insecure_skip_tls_verify: Option<bool>,
 }
@@ -88,7 +88,7 @@ impl LoginArgs {
 pub struct ClusterArgs {
     #[command(flatten)]
     login: LoginArgs,
-    /// The namespace of the pods that are asked about
+    /// The namespace of the pods
     #[arg(short, long, value_name = "NAME", value_parser = namespace, help_heading = HEADING)]
     pub namespace: Option<String>,
     /// How long to wait for each answer

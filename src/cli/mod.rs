@@ -48,7 +48,7 @@ struct Cli {
     shared: Shared,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 done, even with some signals unknown; 1 a check failed; \
+const EXIT_CODES: &str = "Exit codes: 0 done, even if some signals are unknown; 1 a check failed; \
                           2 bad usage or input; 3 could not run.";
 
 #[derive(Subcommand)]
@@ -63,11 +63,11 @@ enum Command {
     Config(config::Args),
     /// What is set up wrongly on a node, and how do I fix it?
     Doctor(doctor::Args),
-    /// Who is evicted first, and why? Who is stuck terminating?
+    /// Which pod is the next victim, and why? Which pods are stuck terminating?
     Pods(pods::Args),
     /// Samples continuously and serves the result to Prometheus
     Agent(agent::Args),
-    /// Reports failed and evicted pod objects, and removes them safely
+    /// Reports Failed and evicted pods, and with --delete removes them
     Cleanup(cleanup::Args),
     /// What would a node do under this load, with these settings?
     Simulate(simulate::Args),

@@ -51,7 +51,7 @@ pub fn run(
 ) -> Result<(), Failure> {
     if files.is_empty() && flags.flags.is_empty() {
         return Err(Failure::Input(
-            "--no-host needs settings to judge; give files, or flags such as --eviction-hard"
+            "--no-host needs settings to check; give files, or flags such as --eviction-hard"
                 .to_owned(),
         ));
     }

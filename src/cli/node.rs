@@ -14,7 +14,7 @@ use crate::host::Host;
 
 #[derive(clap::Args)]
 pub struct HostRoot {
-    /// The directory that is the host's /, as when it is mounted into a container
+    /// Where the host's / is mounted, if evictcast runs in a container
     #[arg(long, global = true, value_name = "DIR", default_value = "/")]
     host_root: PathBuf,
 }
@@ -54,7 +54,7 @@ impl NodeArgs {
 
 #[derive(clap::Args)]
 pub struct SilenceArgs {
-    /// Findings to leave out, by id
+    /// Do not report the findings with these ids
     #[arg(long, value_name = "ID,...", value_delimiter = ',', hide_possible_values = true, value_parser = finding_id())]
     pub silence: Vec<FindingId>,
 }

@@ -32,8 +32,8 @@ use crate::report::pods::{order_json, order_text, terminating};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pod, as NAMESPACE/NAME or NAME, for which to say what will harm it first and what would help.
-    /// With no other source, its node is found through the API server
+    /// Say what will harm this pod first, and what would help. Write NAMESPACE/NAME or NAME.
+    /// Unless you name a node, the API server is asked for the pod's
     pod: Option<String>,
     /// The signal to rank by. By default, the one with the least headroom
     #[arg(long, value_name = "SIGNAL", value_parser = signal)]

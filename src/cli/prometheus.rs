@@ -26,16 +26,16 @@ pub struct PrometheusArgs {
     /// A header for each request, as 'X-Scope-OrgID: team-a'
     #[arg(long, value_name = "NAME: VALUE")]
     header: Vec<String>,
-    /// What signed the server's certificate, if this machine does not trust it
+    /// The CA that signed the server's certificate, if this machine does not trust it
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// A client certificate in PEM form
     #[arg(long, value_name = "FILE")]
     client_cert: Option<PathBuf>,
-    /// Its key, if that is not in the same file
+    /// The client certificate's key, if it is in a separate file
     #[arg(long, value_name = "FILE", requires = "client_cert")]
     client_cert_key: Option<PathBuf>,
-    /// Accept any certificate, and so hand the token to whoever answers
+    /// Accept any certificate. Whoever answers then gets the token
     #[arg(long, conflicts_with = "ca_file")]
     insecure_tls: bool,
 }

@@ -49,7 +49,7 @@ pub struct Args {
     /// The kubelet's version, such as 1.34, if the data does not say
     #[arg(long, value_name = "VERSION")]
     kubelet_version: Option<Version>,
-    /// Also save the settings alone, in that form
+    /// Also save the proposed settings to this file, to merge into your own
     #[arg(long, value_name = "FILE")]
     write: Option<PathBuf>,
     /// Also write the result as a page

@@ -92,7 +92,7 @@ Some(file) => {
         }
         None => match (args.fleet.fleet(window(None)?, changes)?, &args.node) {
 (fleet, Some(name)) => replay_fleet::one_node(&args.fleet, &fleet, name, &mut files)?,
-_ if args.files.openmetrics.is_some() => return Err(Failure::Input("a backfill is of one node; name it with --node".to_owned())),
+_ if args.files.openmetrics.is_some() => return Err(Failure::Input("--openmetrics writes one node's series; name the node with --node".to_owned())),
 (fleet, None) => {
 let documents = Documents { html: args.files.report.as_deref(), markdown: args.markdown.as_deref() };
 return replay_fleet::all_nodes(&args.fleet, &fleet, &args.fail_on, documents, shared);

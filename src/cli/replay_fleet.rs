@@ -72,7 +72,7 @@ pub fn one_node(
             let example = closest(name, found.iter().map(|node| node.name.as_str()))
                 .unwrap_or(&found[0].name);
             return Err(Failure::Input(format!(
-                "the server has no node {name:?} in that time; it has {example:?}, for one"
+                "the server has no node {name:?} in that time; one that it does have is {example:?}"
             )));
         }
         [first, ..] => {

@@ -21,7 +21,7 @@ pub struct SavedCopies {
     /// From `kubectl get --raw /api/v1/nodes/NODE/proxy/pods`, or `kubectl get pods -A` as JSON or YAML
     #[arg(long, value_name = "FILE", conflicts_with = "node")]
     pub pods_file: Option<PathBuf>,
-    /// From .../proxy/stats/summary. Give two, a while apart, to see which pod grows
+    /// From .../proxy/stats/summary. Give two that were saved a while apart to see which pod grows
     #[arg(long, value_name = "FILE", conflicts_with = "node")]
     pub summary_file: Vec<PathBuf>,
     /// From .../proxy/configz, for the node's own thresholds

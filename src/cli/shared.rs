@@ -11,7 +11,7 @@ use crate::base::text::{parse_duration, span};
 pub struct Shared {
     #[command(flatten)]
     pub host_root: HostRoot,
-    /// The form of the result
+    /// Print the result as text or as JSON
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Output,
 }

@@ -42,7 +42,7 @@ pub struct Args {
     /// Print the JSON Schema of scenario files
     #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
     schema: bool,
-    /// Show side by side a scenario without and with the kubelet flags given here, or two scenarios
+    /// Compare two scenarios, or one scenario with and without the kubelet flags that you give
     #[arg(long, group = "mode")]
     compare: bool,
     /// Serve the run as the agent's metrics while it plays

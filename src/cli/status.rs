@@ -18,7 +18,7 @@ use crate::report::{status_json, status_text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show the node of this running agent, with the forecast that one sample cannot give
+    /// Ask this running agent about its node. Only an agent has a forecast
     #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = format!("http://{}", super::agent::ADDRESS),
         conflicts_with_all = ["node", "pods_file", "summary_file", "configz_file"])]
     agent_url: Option<String>,

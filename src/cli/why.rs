@@ -55,7 +55,7 @@ pub struct Args {
     /// A header for an agent that asks for a login, as 'Authorization: Basic …'
     #[arg(long, value_name = "NAME: VALUE", requires = "recording", help_heading = SOURCES, hide_short_help = true)]
     agent_header: Vec<String>,
-    /// What signed the agent's certificate
+    /// The CA that signed the agent's certificate
     #[arg(long, value_name = "FILE", requires = "recording", help_heading = SOURCES, hide_short_help = true)]
     agent_ca_file: Option<PathBuf>,
     /// The node's saved /configz, which tells a hard threshold from a soft one

@@ -20,6 +20,9 @@ use super::tls::Connector;
 use super::{describe, read_whole, tls_fault};
 use crate::base::input;
 
+/// It must hold the headers of an answer. hyper would let it grow to 400 KiB for a long body.
+const READ_BUFFER: usize = 64 << 10;
+
 #[derive(Clone, Debug)]
 pub struct Url {
     pub is_https: bool,
@@ -132,8 +135,11 @@ async fn exchange(
     request: Request<Full<Bytes>>,
     limit: u32,
 ) -> Result<Reply, String> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(describe)?;
+    let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
+        .max_buf_size(READ_BUFFER)
+        .handshake(TokioIo::new(stream))
+        .await
+        .map_err(describe)?;
     tokio::spawn(connection);
     let (head, body) = sender
         .send_request(request)

@@ -14,7 +14,7 @@ use super::tls::Tls;
 use super::{tls_fault, within};
 use crate::base::input::decode;
 use crate::kube::SIZE_LIMIT;
-use crate::kube::pod_list::{self, ListedPod};
+use crate::kube::pod_list::{self, ListedPod, PodCache};
 use crate::kube::summary::Summary;
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -125,6 +125,10 @@ pub trait KubeletApi {
 
     fn pods(&mut self) -> Result<Vec<ListedPod>, String> {
         parse_pods(self.get(PODS)?)
+    }
+
+    fn pods_again(&mut self, cache: &mut PodCache) -> Result<Vec<ListedPod>, String> {
+        cache.parse(&decode(&self.get(PODS)?)).map_err(|why| format!("{}: {why}", PODS.path))
     }
 
     fn summary(&mut self) -> Result<Summary, String> {

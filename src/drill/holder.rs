@@ -62,7 +62,11 @@ impl BallastKind {
 }
 
 pub fn serve() -> Result<(), Failure> {
-    let not_ours = |_| Failure::Input("this is a part of `evictcast drill`; run that".to_owned());
+    let not_ours = |_| {
+        Failure::Input(
+            "this command is only for `evictcast drill` to start; run that instead".to_owned(),
+        )
+    };
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().map_err(not_ours)?);
     socket.set_read_timeout(Some(LEASE)).map_err(not_ours)?;
     let mut lines = BufReader::new(&socket).lines().map_while(Result::ok);

@@ -74,7 +74,12 @@ impl MountTable {
     /// The mount that holds a path without symlinks: the deepest that nothing is mounted over.
     pub fn holding(&self, path: &Path) -> Option<&Mount> {
         let mut visible: Vec<&Mount> = Vec::new();
-        for mount in self.0.iter().filter(|mount| path.starts_with(&mount.point)) {
+        // Comparing the lengths first rules out the pods' thousands of mounts at no cost.
+        let holds = |mount: &&Mount| {
+            mount.point.as_os_str().len() <= path.as_os_str().len()
+                && path.starts_with(&mount.point)
+        };
+        for mount in self.0.iter().filter(holds) {
             // A later mount hides the earlier ones beneath its point, unless they sit on it: the
             // table does not always list a parent before its children.
             let mut stack = vec![mount.id];

@@ -66,17 +66,21 @@ impl<'a> Document<'a> {
         raw: &'a str,
         parts: impl Fn(&T) -> usize,
     ) -> Result<T, String> {
-        self.pods += 1;
+        let pod = self.bounded(raw).map_err(|why| format!("pod {}, {why}", self.pods + 1))?;
+        self.count(parts(&pod))?;
+        Ok(pod)
+    }
+
+    /// Counts a pod with this many containers and volumes against the limits.
+    pub fn count(&mut self, parts: usize) -> Result<(), String> {
+        (self.pods, self.parts) = (self.pods + 1, self.parts + parts);
         if self.pods > MAX_PODS {
             return Err(format!("it is over the limit of {MAX_PODS} pods"));
         }
-        let place = |why| format!("pod {}, {why}", self.pods);
-        let pod = self.bounded(raw).map_err(place)?;
-        self.parts += parts(&pod);
         if self.parts > MAX_PARTS {
             return Err(format!("it is over the limit of {MAX_PARTS} containers and volumes"));
         }
-        Ok(pod)
+        Ok(())
     }
 
     /// Parses a value of about a pod's size.

@@ -2,8 +2,9 @@
 //!
 //! Each Pod is cut down to a [`ListedPod`] as soon as it is parsed, so a long list takes little memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 
 use evictcast_signals::{Quantity, Volume};
 use jiff::Timestamp;
@@ -89,6 +90,40 @@ impl fmt::Display for ListedPod {
 
 /// The pods of a list, or of several lists and single pods in a row, in the order of their names.
 pub fn parse(text: &str) -> Result<Vec<ListedPod>, String> {
+    parse_with(text, |document, item| listed(document.pod(item, parts)?))
+}
+
+/// For a list that is read again and again. A pod whose text has not changed is not parsed again.
+#[derive(Default)]
+pub struct PodCache {
+    hasher: RandomState,
+    /// By the hash of its text, each pod of the last list with the count of its parts.
+    pods: HashMap<u64, (ListedPod, usize)>,
+}
+
+impl PodCache {
+    pub fn parse(&mut self, text: &str) -> Result<Vec<ListedPod>, String> {
+        let mut before = std::mem::take(&mut self.pods);
+        parse_with(text, |document, item| {
+            let hash = self.hasher.hash_one(item);
+            let (pod, parts) = match before.remove(&hash) {
+                Some((pod, parts)) => (document.count(parts).map(|()| pod)?, parts),
+                None => {
+                    let pod = document.pod(item, parts)?;
+                    let parts = parts(&pod);
+                    (listed(pod)?, parts)
+                }
+            };
+            self.pods.insert(hash, (pod.clone(), parts));
+            Ok(pod)
+        })
+    }
+}
+
+fn parse_with<'t>(
+    text: &'t str,
+    mut read: impl FnMut(&mut Document<'t>, &'t str) -> Result<ListedPod, String>,
+) -> Result<Vec<ListedPod>, String> {
     #[derive(Deserialize)]
     struct Top<'a> {
         #[serde(default, deserialize_with = "name")]
@@ -105,7 +140,7 @@ pub fn parse(text: &str) -> Result<Vec<ListedPod>, String> {
             Top { kind, .. } => return Err(not_pods(&kind)),
         };
         for item in items {
-            pods.push(listed(document.pod(item, parts)?)?);
+            pods.push(read(&mut document, item)?);
         }
     }
     Ok(in_order(pods))
@@ -257,6 +292,28 @@ impl From<&ContainerStatus> for ListedContainer {
             id: plain(&status.container_id),
             restarts: status.restart_count,
             exits: status.exits().map(exit).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_cache_follows_each_change_and_keeps_only_the_last_list() {
+        let pod = |name, phase| json!({"metadata": {"name": name, "uid": name}, "status": {"phase": phase}});
+        let mut cache = PodCache::default();
+        for items in [
+            vec![pod("a", "Running"), pod("b", "Running")],
+            vec![pod("b", "Running"), pod("c", "Pending"), pod("a", "Failed")],
+            vec![pod("c", "Pending")],
+        ] {
+            let text = json!({"items": items}).to_string();
+            assert_eq!(cache.parse(&text), parse(&text));
+            assert_eq!(cache.pods.len(), items.len());
         }
     }
 }

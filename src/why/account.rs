@@ -2,34 +2,16 @@
 
 use evictcast_signals::{Quantity, Resource};
 
-use super::case::{Case, Evidence};
+use super::case::Case;
 use super::shortage;
+use super::wording::{Account, node_name, resource_of};
 use crate::base::text::{bytes, count};
 use crate::kube::cause::{DeathCause, OomScope};
-use crate::kube::message::{MessageFigures, starved_resource};
+use crate::kube::message::MessageFigures;
 use crate::pods::advice::with_margin;
 use crate::storage::death::Death;
 
-#[derive(Default)]
-pub struct Account {
-    pub headline: String,
-    pub cause: Vec<String>,
-    pub why_this_pod: Vec<String>,
-    pub advice: Vec<String>,
-    pub evidence: Vec<Evidence>,
-    /// What cannot be known, each with the source that would have told.
-    pub unknown: Vec<String>,
-}
-
 const NOT_THE_NODE: &str = "The node was not at fault.";
-
-pub fn node_name(death: &Death) -> String {
-    death.node.as_ref().map_or("its node".to_owned(), |node| format!("node {node}"))
-}
-
-pub fn resource_of(death: &Death) -> Option<Resource> {
-    death.resource.as_deref().and_then(starved_resource)
-}
 
 fn headline(case: &Case) -> String {
     let (death, node) = (&case.death, node_name(&case.death));

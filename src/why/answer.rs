@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use evictcast_signals::Resource;
 use serde_json::{Value, json};
 
-use super::account::Account;
 use super::case::Case;
 use super::shortage::victims_figures;
 use super::subject::Subject;
+use super::wording::Account;
 use crate::base::text::{bytes, count};
 
 pub struct Answer {

@@ -3,10 +3,10 @@
 use evictcast_signals::Resource;
 use jiff::Timestamp;
 
-use super::account::{Account, resource_of};
 use super::answer::{Answer, stories};
 use super::case::Case;
 use super::text::sections;
+use super::wording::{Account, resource_of};
 use crate::base::text::{amount, markup};
 use crate::kube::cause::DeathCause;
 use crate::report::page::{page, paragraphs};

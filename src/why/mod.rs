@@ -17,6 +17,7 @@ pub mod subject;
 pub mod text;
 mod threshold;
 pub mod timeline;
+mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;

@@ -2,9 +2,9 @@
 
 use evictcast_signals::{Quantity, Resource, Version};
 
-use super::account::{Account, node_name, resource_of};
 use super::case::{Case, Evidence, Source};
 use super::line::{Line, Standing};
+use super::wording::{Account, node_name, resource_of};
 use crate::base::text::{amount, bytes, count, ordinal, span_of};
 use crate::kube::message::MessageFigures;
 use crate::pods::advice::with_margin;

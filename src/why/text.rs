@@ -1,7 +1,7 @@
 //! `why` for a terminal.
 
-use super::account::Account;
 use super::answer::{Answer, stories};
+use super::wording::Account;
 use crate::base::table::{BOLD, CAUTION, DIM, PLAIN, join_sections, lines, paint};
 use crate::base::text::count;
 

@@ -3,11 +3,11 @@
 use evictcast_signals::Signal;
 use jiff::Timestamp;
 
-use super::account::Account;
 use super::hour::Hour;
 use super::line::Line;
 use super::shortage::workload;
 use super::subject::{Subject, Target};
+use super::wording::Account;
 use super::{LOOKED_INTO, Sources};
 use crate::base::text::amount;
 use crate::base::window::Window;

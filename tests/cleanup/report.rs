@@ -11,7 +11,11 @@ use crate::surface::{assert_still_offered, key_paths};
 /// A Deployment that is pinned to a full node, and the ordinary failures of a cluster.
 fn storm() -> Server {
     let owned = |pod, kind, name| {
-        with(pod, "metadata.ownerReferences", vec![owner("batch/v1", kind, name, name)])
+        with(
+            pod,
+            "metadata.ownerReferences",
+            vec![owner(if kind == "Job" { "batch/v1" } else { "apps/v1" }, kind, name, name)],
+        )
     };
     let rejected = many(294).zip(0..).map(|(pod, n)| {
         let message = "Pod was rejected: The node had condition: [DiskPressure]. ";

@@ -91,7 +91,7 @@ fn a_fault_names_its_cause() {
             "the permission to get nodes/proxy is missing. Its Node reports DiskPressure",
         ),
         (&["status", "--node=other"], 2, "has no node \"other\""),
-        (&["nodes", "../secrets"], 2, "is no name"),
+        (&["nodes", "../secrets"], 2, "is not a valid name"),
         (&["pods", "shop/other"], 2, "has no pod shop/other"),
         (&["doctor", "--pods-file=config"], 2, "--summary-file"),
         (&["status", "--context=test"], 2, "name one with --node"),

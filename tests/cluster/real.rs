@@ -69,7 +69,7 @@ fn the_readers_role_is_enough_for_every_command() {
     }
 
     cluster.must(
-        r#"patch clusterrole evictcast-reader --type=json -p [{"op":"remove","path":"/rules/1"}]"#,
+        r#"patch clusterrole evictcast-reader --type=json -p [{"op":"remove","path":"/rules/2"}]"#,
     );
     let refused =
         eventually("the refusal", || Some(run("nodes")).filter(|outcome| outcome.code == 3));

@@ -63,6 +63,7 @@ pub fn filled(query: &str, cluster: &str, node: &str) -> String {
     query
         .replace("\"$cluster\"", &json!(cluster).to_string())
         .replace("\"$node\"", &json!(node).to_string())
+        .replace("$__range", "1h")
 }
 
 impl Served {

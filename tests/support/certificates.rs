@@ -8,8 +8,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedKey, IsCa, KeyPair, PublicKeyData, SigningKey,
-    date_time_ymd,
+    BasicConstraints, CertificateParams, CertifiedKey, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256,
+    PublicKeyData, SigningKey, date_time_ymd,
 };
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
@@ -20,8 +20,10 @@ use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
 /// `openssl req -x509` marks its certificates as authorities.
 pub fn self_signed(name: &str, is_authority: bool, last_year: i32) -> CertifiedKey<KeyPair> {
-    let (mut params, signing_key) =
-        (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
+    let (mut params, signing_key) = (
+        CertificateParams::new([name.to_owned()]).unwrap(),
+        KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap(),
+    );
     params.not_after = date_time_ymd(last_year, 1, 1);
     if is_authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use evictcast_signals::{Outcome, Outlook, Status};
 use jiff::Timestamp;
 
-use super::notice::Notice;
+use crate::agent::notice::Notice;
 use crate::agent::suspects::Suspects;
 use crate::base::terms::{roughly, warning};
 use crate::base::text::{amount, list, span_of};

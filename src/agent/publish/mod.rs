@@ -1,7 +1,6 @@
 //! `agent --publish`: keeps our Node conditions and writes Events, on a thread that nothing else waits for.
 
 mod conditions;
-pub mod notice;
 mod outbox;
 pub mod removal;
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::conditions::{Condition, TYPES};
-use super::notice::Notice;
+use crate::agent::notice::Notice;
 use crate::agent::suspects::PodRef;
 
 /// The least time between two patches: for a new status or reason, for a new message, and for no news.

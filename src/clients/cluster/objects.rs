@@ -21,7 +21,7 @@ async fn get<T: Listed>(
 ) -> Result<Option<T>, Failure> {
     if let Some(text) = namespace.into_iter().chain([name]).find(|text| !is_name(text)) {
         return Err(Failure::Input(format!(
-            "{text:?} is no name; a name has lower-case letters, digits, dashes and dots"
+            "{text:?} is not a valid name; a name has lower-case letters, digits, dashes and dots"
         )));
     }
     let within = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();

@@ -15,9 +15,9 @@ const to = Math.floor(Date.now() / 1000);
 const [from, step] = [to - span, Math.ceil(span / 300)];
 
 async function ask({ expr, instant }: Target): Promise<Series[]> {
-  const query = expr.replace(/"\$(cluster|node)"/g, (_, name) =>
-    JSON.stringify(variables[name] ?? ""),
-  );
+  const query = expr
+    .replace(/"\$(cluster|node)"/g, (_, name) => JSON.stringify(variables[name] ?? ""))
+    .replaceAll("$__range", `${span}s`);
   const times = instant ? `query?time=${to}` : `query_range?start=${from}&end=${to}&step=${step}`;
   const response = await fetch(`${url}/api/v1/${times}&query=${encodeURIComponent(query)}`);
   if (!response.ok) throw new Error(`${query}: ${await response.text()}`);

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::agent::suspects::PodRef;
+use super::suspects::PodRef;
 use crate::base::terms::roughly;
 use crate::base::text::bytes;
 use crate::kube::cause::DeathCause;
