@@ -1,4 +1,4 @@
-//! Scores the warning about a memory limit on real heaps. docs/limits.md has the method.
+//! Scores the warning about a memory limit on real heaps. docs/measurements.md has the method.
 //!
 //! `cargo bench --bench limits -- DIR` takes gzipped CSV files of seconds, MiB available and MiB of capacity.
 

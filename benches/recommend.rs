@@ -1,6 +1,6 @@
 //! `recommend` beside the kubelet's defaults and three platforms' formulas, on made-up pools.
 //!
-//! It exits with 1 if the target is missed. docs/recommend.md has the method. `EVICTCAST` names another build.
+//! It exits with 1 if the target is missed. docs/measurements.md has the method. `EVICTCAST` names another build.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 

@@ -1,4 +1,4 @@
-# The agent, on every node. docs/install.md says what each privilege buys and exposes.
+# The agent, on every node. docs/reference/security.md says what each privilege buys and exposes.
 # deploy/render writes this from the chart. No image is published, so name your own.
 apiVersion: v1
 kind: Namespace

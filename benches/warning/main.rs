@@ -1,6 +1,6 @@
 //! How well the shipped alerts warn, beside the standard ones and two baselines.
 //!
-//! It prints its tables as Markdown, and exits with 1 if a target is missed. docs/forecast-benchmark.md has
+//! It prints its tables as Markdown, and exits with 1 if a target is missed. docs/measurements.md has
 //! the method. `EVICTCAST` names another build to measure.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]

@@ -1,4 +1,4 @@
-# docs/install.md says what each privilege buys and exposes.
+# docs/reference/security.md says what each privilege buys and exposes.
 
 # No image is published. Build the repository's Dockerfile, push it, and name it here.
 image:

@@ -1,6 +1,10 @@
-//! Man pages and shell completions. `deploy/package manual` has this test write them to
+//! The page of flags, man pages and shell completions. `deploy/package manual` has a test write the last two to
 //! `$EVICTCAST_MANUAL`, so that the binary need not carry their generators.
 
+#[path = "../../tests/support/generated.rs"]
+mod generated;
+
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -38,4 +42,52 @@ fn every_flag_is_in_its_man_page_and_in_each_completion() {
         }
     }
     assert!(checked > 50, "only {checked} flags were found");
+}
+
+fn entry(flag: &clap::Arg) -> String {
+    let value = flag
+        .get_value_names()
+        .filter(|_| flag.get_action().takes_values())
+        .map(|names| names[0].as_str());
+    let words = Vec::from_iter(
+        flag.get_long().map(|long| format!("--{long}")).into_iter().chain(value.map(str::to_owned)),
+    );
+    let short = flag.get_short().map(|short| format!("`-{short}`, ")).unwrap_or_default();
+    let default = flag.get_default_values().first().filter(|_| value.is_some());
+    let default =
+        default.map(|value| format!(" [default: {}]", value.display())).unwrap_or_default();
+    format!("- {short}`{}`: {}{default}\n", words.join(" "), flag.get_help().unwrap())
+}
+
+/// A flag that several commands share is described once, and the kubelet's own are only named.
+#[test]
+fn the_page_of_flags_is_that_of_the_help() {
+    let kubelets = Vec::from_iter(evictcast_signals::Key::ALL.iter().filter_map(|key| key.flag()));
+    let is_kubelets =
+        |flag: &&clap::Arg| flag.get_long().is_some_and(|long| kubelets.contains(&long));
+    let (program, mut described) = (Cli::command(), BTreeSet::new());
+    let mut page = "\n## Every command\n\n".to_owned()
+        + &program.get_arguments().map(entry).collect::<String>();
+    for command in program.get_subcommands().filter(|command| !command.is_hide_set()) {
+        let (theirs, ours): (Vec<_>, Vec<_>) =
+            command.get_arguments().filter(|flag| !flag.is_hide_set()).partition(is_kubelets);
+        let (new, shared): (Vec<_>, Vec<_>) =
+            ours.into_iter().partition(|flag| described.insert(entry(flag)));
+        page += &format!(
+            "\n## {}\n\n{}\n\n{}",
+            command.get_name(),
+            command.get_about().unwrap(),
+            new.into_iter().map(entry).collect::<String>()
+        );
+        let names = shared.iter().filter_map(|flag| Some(format!("`--{}`", flag.get_long()?)));
+        let names = Vec::from_iter(names.chain(
+            (!theirs.is_empty()).then(|| "[the kubelet's flags](#the-kubelets-flags)".to_owned()),
+        ));
+        page.extend((!names.is_empty()).then(|| format!("- Also: {}\n", names.join(", "))));
+    }
+    let names = Vec::from_iter(kubelets.iter().map(|name| format!("`--{name}`"))).join(", ");
+    page += &format!(
+        "\n## The kubelet's flags\n\nThese mean what they mean to the kubelet: {names}.\n\n"
+    );
+    generated::assert_generated("docs/reference/flags.md", &page);
 }

@@ -53,7 +53,7 @@ class Copies(unittest.TestCase):
         self.assertEqual(held, [{f"evictcast-{file.name}": file.read_text()} for file in files])
 
     def test_the_manual_has_every_value(self) -> None:
-        page = (REPOSITORY / "docs/install.md").read_text()
+        page = (REPOSITORY / "docs/reference/chart.md").read_text()
         schema = json.loads((CHART / "values.schema.json").read_text())
         for name in set(schema["properties"]) - {"global", "enabled"}:
             keys = schema["properties"][name].get("properties")

@@ -77,7 +77,7 @@ fn json_has_the_same_counts_and_the_manual_lists_its_keys() {
             _ => BTreeSet::new(),
         }
     }
-    let manual = include_str!("../../docs/cleanup.md").split_once("## JSON").unwrap().1;
+    let manual = include_str!("../../docs/reference/json.md").split_once("## cleanup").unwrap().1;
     for key in keys(&report) {
         assert!(
             [format!("`{key}`"), format!("{key}[]`")]

@@ -14,6 +14,8 @@ mod doctor;
 mod drill;
 mod faults;
 mod forecast;
+#[path = "../support/generated.rs"]
+mod generated;
 #[path = "../support/kubelet.rs"]
 mod kubelet;
 mod kubelet_api;

@@ -1,6 +1,6 @@
 //! The agent against a real Prometheus.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -103,7 +103,7 @@ fn promtool_finds_nothing_to_complain_of() {
 }
 
 #[test]
-fn the_manual_lists_exactly_the_metrics_that_exist() {
+fn the_manuals_metrics_are_those_of_a_scrape() {
     let scrape = &*FULL_SCRAPE;
     // A limit's warning takes minutes to build up, and the demo has had hours.
     let demo = Served::start(Command::new(crate::run::BINARY).arg("demo"), "listening on");
@@ -112,7 +112,7 @@ fn the_manual_lists_exactly_the_metrics_that_exist() {
     })
     .1;
     let lines = scrape.lines().chain(simulated.lines().filter(|line| line.contains("pod_limit_")));
-    let families = lines.filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
+
     let generic = |name: &str| match name.rsplit_once('_') {
         _ if let Some((stem, _)) =
             name.strip_suffix("_per_second").and_then(|rest| rest.rsplit_once('_')) =>
@@ -126,11 +126,23 @@ fn the_manual_lists_exactly_the_metrics_that_exist() {
         }
         _ => name.to_owned(),
     };
-    let rows = include_str!("../../docs/metrics.md")
-        .lines()
-        .filter_map(|line| line.strip_prefix("| `evictcast_")?.split('`').next());
-    assert_eq!(
-        families.map(generic).collect::<BTreeSet<_>>(),
-        rows.map(|name| format!("evictcast_{name}")).collect()
-    );
+    let label = regex::Regex::new(r#"[{,](\w+)=""#).unwrap();
+    let mut metrics: BTreeMap<String, (BTreeSet<&str>, &str)> = BTreeMap::new();
+    for line in lines {
+        if let Some((name, help)) =
+            line.strip_prefix("# HELP ").and_then(|rest| rest.split_once(' '))
+        {
+            metrics.entry(generic(name)).or_insert((BTreeSet::new(), help));
+        } else if let Some((name, _)) = line.split_once('{') {
+            let names = label.captures_iter(line).map(|found| found.extract::<1>().1[0]);
+            metrics.get_mut(&generic(name)).unwrap().0.extend(names);
+        }
+    }
+    let rows = metrics.into_iter().map(|(name, (labels, help))| {
+        format!("| `{name}` | {} | {help} |\n", Vec::from_iter(labels).join(", "))
+    });
+    let table = "\n| Metric | Labels | Value |\n|---|---|---|\n".to_owned()
+        + &rows.collect::<String>()
+        + "\n";
+    crate::generated::assert_generated("docs/reference/metrics.md", &table);
 }

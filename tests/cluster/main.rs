@@ -13,6 +13,7 @@ mod from_node;
 #[allow(dead_code, reason = "the other commands' tests use the rest")]
 #[path = "../support/kubelet.rs"]
 mod kubelet;
+mod manual;
 mod nodes;
 mod one_node;
 mod plugin;

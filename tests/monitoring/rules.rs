@@ -85,8 +85,11 @@ fn metrics_in(text: &str) -> impl Iterator<Item = &str> {
 
 #[test]
 fn every_metric_in_a_rule_or_a_dashboard_is_in_the_manual_or_recorded() {
-    let (manual, rules) = (text("docs/metrics.md"), rules());
-    let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    let (manual, rules) = (text("docs/reference/metrics.md"), rules());
+    let rows = manual
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split('`').next())
+        .filter(|name| name.starts_with("evictcast_"));
     let mut known: BTreeSet<String> = rows
         .flat_map(|name| {
             // A template fills the unit in, so there the name breaks off before it.
@@ -105,9 +108,8 @@ fn every_metric_in_a_rule_or_a_dashboard_is_in_the_manual_or_recorded() {
     let unknown: Vec<_> = used.iter().filter(|&&name| !known.contains(name)).collect();
     assert!(unknown.is_empty(), "{unknown:?}");
 
-    let manual = text("docs/alerts.md");
     for name in recorded {
         assert!(used.contains(name), "nothing reads {name}");
-        assert!(manual.contains(&format!("| `{name}` |")), "docs/alerts.md lacks {name}");
+        assert!(manual.contains(&format!("| `{name}` |")), "the manual lacks {name}");
     }
 }

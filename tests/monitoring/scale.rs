@@ -1,4 +1,4 @@
-//! Measures the rules and the fleet view at 5,000 nodes. docs/dashboards.md has the figures.
+//! Measures the rules and the fleet view at 5,000 nodes. docs/measurements.md has the figures.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};

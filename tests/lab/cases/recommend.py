@@ -1,6 +1,7 @@
 """A node that the OOM killer hits under the defaults, and the same under what `recommend` gives."""
 
 import json
+import shutil
 import time
 
 from guest import daemons
@@ -25,6 +26,7 @@ def under_defaults(lab: Lab) -> None:
     lab.wait_death("leak", 600)
     lab.record("kills", count=kills())
     lab.wait_passes(2)
+    shutil.copytree(RECORDING, lab.case.folder / "recording")
     lab.evictcast("recommend", "recommend", RECORDING)
     lab.clear()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from judge import claims, conditions, figures, simulator, victims
 from judge.recording import Recording
 from judge.shipped import shipped
-from judge.verdict import judge, report
+from judge.verdict import judge, report, totals
 
 REPOSITORY = Path(__file__).resolve().parents[3]
 KEPT = REPOSITORY / "tests/fixtures/lab"
@@ -20,10 +20,10 @@ def kept(name: str) -> Recording:
 class KeptRecordings(unittest.TestCase):
     maxDiff = None
 
-    def test_they_give_the_table_in_the_docs(self) -> None:
-        page = (REPOSITORY / "docs/fidelity.md").read_text()
-        documented = page.split("<!-- tests/lab/run --kept -->\n")[1].split("<!-- end -->")[0]
-        self.assertEqual(report([judge(kept(name)) for name in sorted(claims.BY_CASE)]), documented)
+    def test_they_give_the_kept_results_and_the_manuals_totals(self) -> None:
+        verdicts = [judge(kept(name)) for name in sorted(claims.BY_CASE)]
+        self.assertEqual(report(verdicts), (KEPT / "results.md").read_text())
+        self.assertIn(totals(verdicts), (REPOSITORY / "docs/measurements.md").read_text())
 
     def test_the_chart_and_the_package_did_all_that_they_must(self) -> None:
         self.assertEqual([text for holds, text in shipped(kept("shipped")) if not holds], [])

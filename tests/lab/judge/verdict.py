@@ -56,8 +56,20 @@ def judge(recording: Recording) -> Verdict:
     return Verdict(recording.name, row, [text for holds, text in claimed if holds], misses)
 
 
+def totals(verdicts: list[Verdict]) -> str:
+    """The sums that docs/measurements.md quotes."""
+
+    def summed(heading: str) -> str:
+        cells = (verdict.row[HEADINGS.index(heading) - 1 :][:1] for verdict in verdicts)
+        pairs = [map(int, cell[0].split(" of ")) for cell in cells if cell]
+        return " of ".join(f"{sum(column):,}" for column in zip(*pairs, strict=True))
+
+    headings = ("Disk figures equal", "Condition changes made", "Victims named")
+    return "".join(f"- {heading}: {summed(heading)}\n" for heading in headings)
+
+
 def report(verdicts: list[Verdict]) -> str:
-    """In Markdown, as docs/fidelity.md has it."""
+    """In Markdown, as tests/fixtures/lab/results.md has it."""
     rows = [HEADINGS] + [[f"`{verdict.case}`", *verdict.row] for verdict in verdicts]
     lines = ["| " + " | ".join(row) + " |" * (1 + len(HEADINGS) - len(row)) for row in rows]
     lines.insert(1, "|---" * len(HEADINGS) + "|")
@@ -66,4 +78,4 @@ def report(verdicts: list[Verdict]) -> str:
         lines += [f"| `{verdict.case}` | {'; '.join(verdict.shown)} |" for verdict in shown]
     misses = [f"- `{verdict.case}`: {miss}" for verdict in verdicts for miss in verdict.misses]
     lines += ["", "Targets missed:", "", *misses] if misses else ["", "No target was missed."]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + f"\n\nIn all:\n\n{totals(verdicts)}"
