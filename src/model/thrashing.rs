@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::host::stall::{DAEMONS, Stalls};
 
-/// The share of time stalled from which to warn. docs/limits.md has the lab's figures behind it.
+/// The share of time stalled from which to warn. docs/reference/deaths.md says why it is so low.
 const LEVEL: f64 = 0.01;
 /// Stalls come in waves, so a warning outlasts the last by this long.
 const HOLD: Duration = Duration::from_secs(300);

@@ -1,4 +1,4 @@
-//! One entry for each platform. docs/platforms.md says what each was checked against.
+//! One entry for each platform. docs/reference/platforms.md says what each was checked against.
 
 use evictcast_signals::Key;
 use evictcast_signals::Key::{

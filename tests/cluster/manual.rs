@@ -2,6 +2,7 @@
 //! and a real Prometheus. The lines that a page shows under a command must be in its output, in
 //! order. Only their numbers and their spacing may differ.
 
+use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -95,13 +96,13 @@ fn history(home: &Tree) -> Served {
             .filter(|line| !line.starts_with('#'))
             .filter_map(|line| line.rsplit(' ').next()),
     );
-    let labels: String = times
-        .iter()
-        .map(|time| {
-            format!("kube_node_labels{{node=\"web-17\",label_pool=\"general\"}} 1 {time}\n")
-        })
-        .collect();
-    std::fs::write(&file, labels + &series).unwrap();
+    let node = |name| {
+        times
+            .iter()
+            .map(move |time| format!("{name}{{node=\"web-17\",label_pool=\"general\"}} 1 {time}\n"))
+    };
+    let nodes: String = node("kube_node_labels").chain(node("kube_node_info")).collect();
+    std::fs::write(&file, nodes + &series).unwrap();
     let backfill = ["tsdb", "create-blocks-from", "openmetrics", "history.txt", "data"];
     let outcome = Outcome::of(Command::new("promtool").current_dir(home.path()).args(backfill));
     assert_eq!(outcome.code, 0, "{outcome:?}");
@@ -145,8 +146,13 @@ fn every_command_works_and_prints_what_is_shown() {
     let serve = |line: &str| {
         let server =
             Process(shell(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-        let port = if line.starts_with("prometheus") { 9090 } else { 10147 };
-        eventually(line, || TcpStream::connect(("127.0.0.1", port)).ok());
+        let (port, path) =
+            if line.starts_with("prometheus") { (9090, "/-/ready") } else { (10147, "/readyz") };
+        eventually(line, || {
+            let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
+            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
+            std::io::read_to_string(stream).ok().filter(|answer| answer.starts_with("HTTP/1.0 200"))
+        });
         server
     };
 

@@ -1,4 +1,4 @@
-//! The flight recorder's files. docs/recording.md has the format, which later releases must open.
+//! The flight recorder's files. docs/reference/formats.md has the format, which must stay readable.
 
 pub mod frame;
 pub mod read;
