@@ -45,6 +45,7 @@ jobs:
           image=$(sudo cat target/dist/*-image-*.tar | docker load | sed -n 's/^Loaded image: //p')
           docker run --rm --cap-drop ALL --cap-add DAC_READ_SEARCH --volume /:/host:ro \
             --entrypoint /evictcast-pod "$image" read status --host-root /host
+          docker run --rm --cap-drop ALL --cap-add DAC_READ_SEARCH --entrypoint /evictcast-pod "$image" read agent --help
       - name: Package the chart
         if: matrix.arch == 'amd64'
         run: deploy/package chart

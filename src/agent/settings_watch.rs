@@ -11,7 +11,7 @@ use crate::discover::kubelet::KubeletState;
 use crate::discover::source::NodeSource;
 use crate::discover::{self, Node};
 use crate::host::Host;
-use crate::host::processes::{Process, Processes};
+use crate::host::processes::Processes;
 
 /// How often to check that the kubelet is the same one.
 pub const POLL_PERIOD: Duration = Duration::from_secs(2);
@@ -67,7 +67,7 @@ impl SettingsWatch {
         // A scan of the whole process table is the costly part, and is needed only after an exit.
         if is_eager
             || (!is_settled && self.polls.is_multiple_of(POLLS_PER_RETRY))
-            || !Process::all_run(&self.processes.found, &self.host)
+            || !self.processes.found.iter().all(|process| process.is_running(&self.host))
         {
             let before = std::mem::replace(&mut self.processes, discover::scan(&self.host));
             if before != self.processes {

@@ -183,11 +183,16 @@ impl PodLeftovers {
         let read = move |root: &Root, _: &Path| {
             let swap_free = StatFile::read(root, "/proc/meminfo")?.find("SwapFree")?.unwrap_or(0);
             let mut found = BTreeMap::new();
-            // The cgroups were found by listing, so no link leads to them and none need be looked for.
-            let top = root.resolve(hierarchy.top())?;
+            // Pods share a few parents. All below those was found by listing, and so is no link.
+            let mut parents = BTreeMap::new();
             for (uid, path, ids, whole) in wanted {
-                let Ok(below) = path.strip_prefix(hierarchy.top()) else { continue };
-                let (pod, here) = (root.within(&top.join(below)), Path::new("/"));
+                let Some((parent, name)) = path.parent().zip(path.file_name()) else { continue };
+                let Ok(parent) =
+                    parents.entry(parent.to_owned()).or_insert_with(|| root.resolve(parent))
+                else {
+                    continue;
+                };
+                let (pod, here) = (root.within(&parent.join(name)), Path::new("/"));
                 let mut inner = container_cgroups(&pod, here).unwrap_or_default();
                 let containers = ids
                     .into_iter()

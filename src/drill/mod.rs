@@ -25,7 +25,6 @@ use crate::base::failure::Failure;
 use crate::base::progress::say;
 use crate::discover::Node;
 use crate::host::Host;
-use crate::host::processes::Process;
 use ballast::Ballast;
 pub use holder::serve as serve_as_holder;
 use plan::Plan;
@@ -71,12 +70,7 @@ pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure
         if interrupted.load(Ordering::Relaxed) {
             break Ending::Interrupted;
         }
-        if node
-            .kubelet
-            .presence
-            .process()
-            .is_some_and(|kubelet| !Process::all_run(std::slice::from_ref(kubelet), host))
-        {
+        if node.kubelet.presence.process().is_some_and(|kubelet| !kubelet.is_running(host)) {
             break Ending::Fault(
                 "the kubelet has stopped, so its thresholds may change".to_owned(),
             );

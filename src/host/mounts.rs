@@ -25,13 +25,13 @@ impl Mount {
     /// A line of `mountinfo`. procfs's parser makes two hash maps of each line's options, which we
     /// do not need, and a node has thousands of lines.
     fn parse(line: &str) -> Option<Self> {
-        let mut fields = line.split_ascii_whitespace();
+        // The kernel escapes a space in a path, but not every other kind of white space.
+        let mut fields = line.split(' ');
         let mut next = || fields.next();
         let (id, parent, number, root, point) = (next()?, next()?, next()?, next()?, next()?);
         let mut fields = fields.skip_while(|field| *field != "-").skip(1);
-        let (fstype, source) = (fields.next()?, fields.next()?);
-        // An empty source leaves only the options after the type.
-        let source = if fields.next().is_some() { source } else { "none" };
+        let (fstype, source, _options) = (fields.next()?, fields.next()?, fields.next()?);
+        let source = if source.is_empty() { "none" } else { source };
         Some(Self {
             id: id.parse().ok()?,
             parent: parent.parse().ok()?,
@@ -129,6 +129,12 @@ mod tests {
         };
         let table = MountTable::parse(&mounts.iter().map(line).collect::<String>()).unwrap();
         table.holding(Path::new(path)).unwrap().source.clone()
+    }
+
+    #[test]
+    fn only_a_space_ends_a_field() {
+        let mount = Mount::parse("3 1 0:50 /x\r/var /mnt/a\x0cb rw shared:1 - tmpfs  rw").unwrap();
+        assert_eq!((mount.point.to_str(), mount.source.as_str()), (Some("/mnt/a\x0cb"), "none"));
     }
 
     #[test]

@@ -11,7 +11,6 @@ use procfs_core::process::Stat;
 use super::Host;
 use super::numbers::StatFile;
 use super::root::{ReadCause, ReadError, Root, optional};
-use crate::base::input::SMALL_FILE;
 
 /// The link that the kernel gives the machine's own PID namespace, `PROC_PID_INIT_INO`.
 const INITIAL_PID_NAMESPACE: &str = "pid:[4026531836]";
@@ -76,28 +75,17 @@ impl Process {
         }))
     }
 
-    /// Whether every one of these runs is still going. A process that does not answer has not exited.
-    pub fn all_run(processes: &[Self], host: &Host) -> bool {
-        let runs: Vec<_> = processes
-            .iter()
-            .filter_map(|process| Some((process.pid, process.start_ticks?, process.name.clone())))
-            .collect();
-        let goes_on = |root: &Root, (pid, ticks, name): &(u32, u64, String)| {
-            optional(root.read(file(*pid, "stat"), SMALL_FILE)).map_or(true, |stat| {
-                stat.and_then(|stat| Stat::from_read(stat.as_slice()).ok()).is_some_and(|now| {
-                    (now.starttime, &now.comm) == (*ticks, name) && now.state != 'Z'
-                })
+    /// Whether this very run is still going. A process that does not answer has not exited.
+    pub fn is_running(&self, host: &Host) -> bool {
+        let Some(ticks) = self.start_ticks else {
+            return Self::read(host, self.pid, &self.name)
+                .map_or(true, |now| now.as_ref() == Some(self));
+        };
+        optional(stat(host, self.pid)).map_or(true, |now| {
+            now.flatten().is_some_and(|now| {
+                (now.starttime, &now.comm) == (ticks, &self.name) && now.state != 'Z'
             })
-        };
-        let is_unchanged = |process: &Process| {
-            Self::read(host, process.pid, &process.name)
-                .map_or(true, |now| now.as_ref() == Some(process))
-        };
-        processes.iter().filter(|process| process.start_ticks.is_none()).all(is_unchanged)
-            && (runs.is_empty()
-                || host
-                    .timed("/proc", move |root, _| Ok(runs.iter().all(|run| goes_on(root, run))))
-                    .unwrap_or(true))
+        })
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
