@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::Resource;
+use evictcast_signals::{Resource, Signal};
 
 use super::growth::noise_floor;
 use crate::storage::death::{Curve, Death, Fall, Scene, ScenePod};
@@ -104,7 +104,9 @@ pub fn scene(
 }
 
 /// A workload is named only if it grew by most of the fall, and by more than all the others together.
-pub fn blame(scene: &Scene) -> Blame<'_> {
+pub fn blame<'a>(scene: &'a Scene, death: &Death) -> Blame<'a> {
+    // Nothing outside pods counts against their own cgroup. Its signal also falls when the reservations go up.
+    let can_be_outside = death.signal.as_deref() != Some(Signal::AllocatableMemory.name());
     let Some(fall) = scene.fall else { return Blame::NoFall };
     let mut workloads: BTreeMap<_, Vec<&ScenePod>> = BTreeMap::new();
     for pod in &scene.pods {
@@ -136,6 +138,7 @@ pub fn blame(scene: &Scene) -> Blame<'_> {
         },
         None if seen_in_time < fall.amount / 2 && gained < fall.amount / 2 => Blame::TooFast,
         None if scene.is_whole
+            && can_be_outside
             && !scene.pods.is_empty()
             && seen_in_time.saturating_sub(gained) > fall.amount / 2 =>
         {
@@ -148,7 +151,7 @@ pub fn blame(scene: &Scene) -> Blame<'_> {
 /// The culprit as NAMESPACE/POD, or `outside-pods`. A pod that reaches its own limit is its own.
 pub fn culprit_name(death: &Death) -> Option<String> {
     use crate::kube::cause::DeathCause::{OomLimit, StorageLimit};
-    match death.scene.as_ref().map(blame) {
+    match death.scene.as_ref().map(|scene| blame(scene, death)) {
         _ if matches!(death.cause, OomLimit | StorageLimit) => Some(death.pod()),
         Some(Blame::Workload { pod, .. }) => Some(pod.to_string()),
         Some(Blame::OutsidePods(_)) => Some("outside-pods".to_owned()),
@@ -181,17 +184,34 @@ mod tests {
             ..ScenePod::default()
         };
         let death = Death { time: jiff::Timestamp::from_second(3600).ok(), ..Death::default() };
-        match blame(&scene(
+        match blame(
+            &scene(&death, Resource::Memory, available, pods.iter().map(pod).collect(), true),
             &death,
-            Resource::Memory,
-            available,
-            pods.iter().map(pod).collect(),
-            true,
-        )) {
+        ) {
             Blame::Workload { pod, pods, growth } => format!("{} {pods} {}", pod.name, growth / MI),
             Blame::OutsidePods(growth) => format!("outside {}", growth / MI),
             other => format!("{other:?}"),
         }
+    }
+
+    #[test]
+    fn a_smaller_cgroup_for_pods_is_not_use_outside_them() {
+        let curve = |before: i64, after: i64| {
+            (0..=60)
+                .map(|minute| (minute * 60, MI * if minute < 50 { before } else { after }))
+                .collect()
+        };
+        let is_outside = |signal: Signal| {
+            let death = Death {
+                time: jiff::Timestamp::from_second(3600).ok(),
+                signal: Some(signal.to_string()),
+                ..Death::default()
+            };
+            let pods = vec![ScenePod { curve: curve(500, 500), ..ScenePod::default() }];
+            let scene = scene(&death, Resource::Memory, curve(1400, 100), pods, true);
+            matches!(blame(&scene, &death), Blame::OutsidePods(_))
+        };
+        assert_eq!([Signal::Memory, Signal::AllocatableMemory].map(is_outside), [true, false]);
     }
 
     #[test]

@@ -132,10 +132,17 @@ impl DeathWatch {
                         .containers
                         .iter()
                         .find(|status| status.id.is_some() && status.id == kill.container);
+                    // A container that dies twice between two rounds has a status for only one of its ends.
+                    let lone = pod.containers.first().filter(|_| pod.containers.len() == 1);
                     process_killed = Some(time);
                     news.deaths.push(Death {
                         survived: status.is_some_and(|status| status.is_running),
-                        ..killed(pod, status.map(|status| &*status.name), kill.scope, Some(time))
+                        ..killed(
+                            pod,
+                            status.or(lone).map(|status| &*status.name),
+                            kill.scope,
+                            Some(time),
+                        )
                     });
                 }
             }
@@ -293,5 +300,39 @@ pub fn thresholds_met(
         of_resource().filter(|threshold| level_of(threshold).is_none()).collect()
     } else {
         exact
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::kube::pod_list::parse;
+
+    #[test]
+    fn a_kill_that_no_status_shows_is_that_of_a_pods_only_container() {
+        let pod = json!({
+            "kind": "Pod",
+            "metadata": {"name": "cart", "uid": "u"},
+            "spec": {"containers": [{"name": "app", "resources": {"limits": {"memory": "48Mi"}}}]},
+            "status": {"phase": "Running", "containerStatuses": [{"name": "app", "containerID": "containerd://third"}]},
+        });
+        let (pods, mut watch) = (parse(&pod.to_string()).unwrap(), DeathWatch::default());
+        let at = |second| Timestamp::from_second(second).unwrap();
+        watch.since_last(at(0), &pods);
+        let kill = OomKill {
+            scope: OomScope::Pod,
+            processes: 1,
+            pod: Some("u".to_owned()),
+            container: Some("first".to_owned()),
+            short_pods: Vec::new(),
+        };
+        watch.add_kills([(at(5), kill)]);
+        let [death] = &watch.since_last(at(30), &pods).deaths[..] else { panic!("not one death") };
+        assert_eq!(
+            (death.container.as_deref(), death.oom, death.survived),
+            (Some("app"), Some(OomScope::Container), false)
+        );
     }
 }

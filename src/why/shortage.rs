@@ -302,7 +302,7 @@ fn name_culprit<'a>(
     if !growers.is_empty() {
         note(format!("In that time these grew most: {growers}."));
     }
-    match blame(scene) {
+    match blame(scene, death) {
         Blame::Workload { pod, pods, growth } => {
             let name = workload(pod);
             let who = if death.is(pod) { format!("{name} itself") } else if pods > 1 { format!("{} of {name}", count(pods, "pod")) } else { name.clone() };
@@ -323,7 +323,7 @@ fn name_culprit<'a>(
             });
         }
         Blame::TooFast => account.unknown.push(format!("Whose growth it was. Most of the fall of {} came within a minute, before the pods' figures could show it. No source would tell.", show(fall.amount))),
-_ if scene.is_whole => account.cause.push(format!("No one workload explains most of the fall of {} in the {lasted} before.", show(fall.amount))),
+        _ if scene.is_whole => account.cause.push(format!("No one workload explains most of the fall of {} in the {lasted} before.", show(fall.amount))),
         _ => account.unknown.push(format!("Whose growth it was. No pod that we have figures for explains most of the fall. {}", if source == Source::Prometheus { would_tell(resource) } else { "" }).trim_end().to_owned()),
     }
     None

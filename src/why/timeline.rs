@@ -72,11 +72,12 @@ fn suspects(fleet: &Fleet, node: &str, signal: Signal, second: i64) -> Option<Ve
     let mut moment = Death {
         time: Timestamp::from_second(second).ok(),
         node: Some(node.to_owned()),
+        signal: Some(signal.to_string()),
         ..Death::default()
     };
     let (scene, _) =
         Hour::fetch(fleet, &session, node, second).ok()?.scene(&moment, signal, &[]).ok()?;
-    let grower = match blame(&scene) {
+    let grower = match blame(&scene, &moment) {
         Blame::Workload { pod, growth, .. } if pod.owner.is_some() => {
             Some(format!("grew most: {pod} of {}, +{}", workload(pod), amount(resource, growth)))
         }

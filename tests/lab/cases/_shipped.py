@@ -88,6 +88,7 @@ def prepare_cluster() -> None:
     # What the controller manager would make.
     trust = {"metadata": {"name": "kube-root-ca.crt"}, "data": {"ca.crt": Path(CERT).read_text()}}
     api("/api/v1/namespaces/default/configmaps", trust)
+    api("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}})
 
 
 def apply_chart() -> Any:
