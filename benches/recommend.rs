@@ -122,8 +122,9 @@ fn csv(backfill: &str) -> String {
             continue;
         };
         let mut words = line.rsplit(' ');
-        rows.entry(words.next().unwrap().split('.').next().unwrap().parse().unwrap())
-            .or_default()[2 * signal + kind] = words.next().unwrap();
+        let (time, value) = (words.next().unwrap(), words.next().unwrap());
+        rows.entry(time.split('.').next().unwrap().parse().unwrap()).or_default()
+            [2 * signal + kind] = value;
     }
     let body: String =
         rows.iter().map(|(time, cells)| format!("{time},{}\n", cells.join(","))).collect();
