@@ -58,6 +58,7 @@ class Kubelet(ThreadingHTTPServer):
 
     def __init__(self, host: Path, pods: int) -> None:
         shutil.copytree(RECORDING / "snapshot/root", host)
+        (host / "proc/vmstat").write_text("oom_kill 0\n")
         pki = host / "var/lib/kubelet/pki"
         pki.mkdir(parents=True)
         request = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes

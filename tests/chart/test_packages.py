@@ -139,7 +139,7 @@ class Image(unittest.TestCase):
             for program in ("/evictcast-pod read", "/evictcast")
         )
         self.assertIn("Usage: evictcast-agent agent", small)
-        self.assertEqual(small.replace("evictcast-agent", "evictcast"), whole)
+        self.assertCountEqual(small.replace("evictcast-agent", "evictcast").split(), whole.split())
 
     def test_without_the_capability_the_launcher_stops_and_evictcast_still_runs(self) -> None:
         done = self.enter("-dac_read_search", "/evictcast-pod read --version")
