@@ -105,7 +105,14 @@ impl DeathWatch {
                 let ending = pod.ending.as_ref().filter(|ending| {
                     !was.as_ref().is_some_and(|was| was.has_ended) && is_news(ending.time)
                 });
-                news.deaths.extend(ending.map(|ending| dated(Death::ended(pod, ending))));
+                // The kubelet gives an eviction's reason before any new time, so the latest may be the pod's start.
+                let last_alive = was.as_ref().filter(|was| was.alive.is_some()).map(|was| was.at);
+                let is_since = |time: &Timestamp| {
+                    last_alive.is_none_or(|at| at.duration_since(*time) < SAME_KILL)
+                };
+                news.deaths.extend(ending.map(|ending| {
+                    dated(Death { time: ending.time.filter(is_since), ..Death::ended(pod, ending) })
+                }));
                 for (key, status, exit) in exits(pod) {
                     // The runtime may call a later exit OOMKilled for a child's death that has been reported.
                     let is_reported = process_killed.is_some_and(|at| {
@@ -309,6 +316,22 @@ mod tests {
 
     use super::*;
     use crate::kube::pod_list::parse;
+
+    #[test]
+    fn a_pod_did_not_die_before_it_was_last_seen_alive() {
+        let pods = |status| {
+            parse(
+                &json!({"kind": "Pod", "metadata": {"name": "cart", "uid": "u"}, "status": status})
+                    .to_string(),
+            )
+            .unwrap()
+        };
+        let (mut watch, at) =
+            (DeathWatch::default(), |second| Timestamp::from_second(second).unwrap());
+        watch.since_last(at(300), &pods(json!({"phase": "Running"})));
+        let evicted = json!({"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory. ", "startTime": at(10)});
+        assert_eq!(watch.since_last(at(315), &pods(evicted)).deaths[0].time, Some(at(315)));
+    }
 
     #[test]
     fn a_kill_that_no_status_shows_is_that_of_a_pods_only_container() {
