@@ -138,7 +138,7 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
     let gone = run(&["--node=gone", proposal]).stdout;
     assert!(gone.contains("2026-01-01 03:20:00  condition  MemoryPressure is True"), "{gone}");
 
-    assert!(run(&["--node=gonne"]).stderr.contains("it has \"gone\""));
+    assert!(run(&["--node=gonne"]).stderr.contains("does have is \"gone\""));
     assert_eq!(
         [run(&["--eviction-hard=memory.available<1GB"]).code, replay(&url, &[]).code],
         [2, 3]
