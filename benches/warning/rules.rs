@@ -37,23 +37,27 @@ pub fn read(path: &str) -> Vec<Rule> {
         .into_iter()
         .flat_map(|group| group.rules)
         .partition(|rule| rule.alert.is_empty());
-    for (alert, record) in
-        (0..alerts.len()).flat_map(|alert| records.iter().rev().map(move |record| (alert, record)))
-    {
-        let expr = &mut alerts[alert].expr;
-        let mut pieces = expr.split(&record.record);
-        let first = pieces.next().unwrap().to_owned();
-        *expr = pieces.fold(first, |before, after| {
-            match after.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
-                Some((matchers, after)) => format!(
-                    "{before}({}){after}",
-                    record.expr.replacen('{', &format!("{{{matchers},"), 1)
-                ),
-                None => format!("{before}({}){after}", record.expr),
-            }
-        });
+    for alert in &mut alerts {
+        for record in records.iter().rev() {
+            alert.expr = inlined(&alert.expr, record);
+        }
     }
     alerts
+}
+
+/// The expression with each use of a recording rule spelled out. Matchers on a use go into the rule's first selector.
+fn inlined(expr: &str, record: &Rule) -> String {
+    let mut pieces = expr.split(&record.record);
+    let first = pieces.next().unwrap().to_owned();
+    pieces.fold(first, |before, after| {
+        match after.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
+            Some((matchers, after)) => format!(
+                "{before}({}){after}",
+                record.expr.replacen('{', &format!("{{{matchers},"), 1)
+            ),
+            None => format!("{before}({}){after}", record.expr),
+        }
+    })
 }
 
 pub fn seconds(span: &str) -> i64 {

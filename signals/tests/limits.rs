@@ -52,11 +52,11 @@ fn a_real_eviction_sets_the_condition_and_the_page_although_no_sample_showed_it(
         Reading::Known(Observation { available: 4000 * MI, capacity: 8000 * MI }),
     );
     let mut states = Vec::new();
-    for second in [0, 10, 13, 305, 310, 315] {
+    for second in [0, 10, 13, 295, 310, 315] {
         if second == 13 {
             engine.evicted(Duration::from_secs(8), Signal::Memory);
         }
-        let assessment = engine.pass(Duration::from_secs(second), &sample);
+        let assessment = engine.observe(Duration::from_secs(second), &sample);
         let is_paging = assessment.outlook(Signal::Memory).and_then(|outlook| outlook.is_imminent);
         states.push((
             assessment.condition(Condition::MemoryPressure).status == Status::True,

@@ -106,10 +106,13 @@ fn a_file_saved_on_windows_gives_the_same_settings() {
 fn deep_nesting_and_alias_bombs_are_refused() {
     let bomb: String =
         (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
-    for body in [format!("a0: &a0 x\n{bomb}"), format!("a: {}", "[".repeat(100_000))] {
+    for (body, start) in [
+        (format!("a0: &a0 x\n{bomb}"), "the configuration is past the limit"),
+        (format!("a: {}", "[".repeat(100_000)), "not valid YAML"),
+    ] {
         let policy = Policy::merge(&with_file(34, &body));
         let cause = &policy.refusals()[0].cause;
-        assert!(cause.contains("past the limit") || cause.starts_with("not valid YAML"), "{cause}");
+        assert!(cause.starts_with(start), "{cause}");
         assert!(policy.doubt().is_some());
     }
 }
