@@ -31,7 +31,7 @@ use crate::model::snapshot::Snapshot;
 use crate::pods::growth::GrowthBaseline;
 use crate::pods::limit_watch::{LimitWatch, Measurement};
 use crate::pods::limits::OwnLimit;
-use crate::pods::memory_limits::{has_own_limit, take_from_kernel};
+use crate::pods::memory_limits::take_from_kernel;
 use crate::pods::stuck::Terminating;
 use crate::pods::top::TopPods;
 use crate::report::metrics::{Scrape, pods as metrics};
@@ -166,10 +166,8 @@ impl PodWatch {
         self.track_reader(&mut scrape, "pods", pods.as_ref().err());
         self.track_reader(&mut scrape, "summary", summary.as_ref().err());
 
-        let unreclaimable = pods
-            .as_ref()
-            .map(|pods| leftovers.unreclaimable(pods, has_own_limit))
-            .unwrap_or_default();
+        let unreclaimable =
+            pods.as_ref().map(|pods| leftovers.unreclaimable(pods)).unwrap_or_default();
         if let Ok(pods) = &pods {
             let leftovers = leftovers.of_node_with(pods, node);
             let summary = summary.as_ref().map_err(String::as_str);

@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use super::disk_budget::{Disk, DiskBudget};
 use super::frame_buffer::FrameBuffer;
 use super::log::Log;
+use super::settings_watch::Update;
 use crate::base::failure::Failure;
 use crate::discover::Node;
 use crate::host::READ_TIMEOUT;
@@ -122,11 +123,11 @@ impl Recorder {
         self.current.agent
     }
 
-    /// Records that the kubelet's timers have started again, with this node's settings.
-    pub fn restart(&mut self, node: &Node) {
+    /// Records this node's settings, and whether the kubelet's timers have started again.
+    pub fn adopt(&mut self, Update { node, resets }: &Update) {
         let current = Arc::make_mut(&mut self.current);
-        (current.epoch, current.settings) =
-            (current.epoch + 1, RecordedSettings::of(node.policy(), node.layout()).into());
+        current.epoch += u64::from(*resets);
+        current.settings = RecordedSettings::of(node.policy(), node.layout()).into();
     }
 
     pub fn sample(&self, Snapshot { sample, assessment, taken, evictions, .. }: &Snapshot) {

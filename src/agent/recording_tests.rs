@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
-use evictcast_signals::{Assessment, Engine, Observation, Reading, Sample, Signal};
+use evictcast_signals::{Assessment, Engine, Observation, Reading, Sample, Signal, Status};
 use jiff::Timestamp;
 use proptest::prelude::*;
 
@@ -13,6 +13,7 @@ use super::disk_budget::{Disk, DiskBudget};
 use super::frame_buffer::FrameBuffer;
 use super::log::Log;
 use super::observer::Observer;
+use super::recorder::{Options, Recorder};
 use super::settings_watch::Update;
 use crate::discover::Node;
 use crate::discover::settings::Overrides;
@@ -454,4 +455,41 @@ fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
         _ => {}
     });
     assert_eq!(last, Some(first));
+}
+
+#[test]
+fn a_version_that_is_learned_late_is_recorded_and_restarts_no_timer() {
+    let (home, log) = (Tree::new(), Log::start(std::io::sink()).unwrap());
+    let host = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
+    let node_of = |version: &str| {
+        let overrides = Overrides { version: version.parse().ok(), ..Overrides::default() };
+        let host = host.host();
+        Arc::new(Node::discover(&host, &crate::discover::scan(&host), &overrides, None))
+    };
+    let options = Options { directory: home.path().into(), cap: 64 << 20 };
+    let mut recorder = Recorder::start(options, String::new(), &NODES[5], log.clone()).unwrap();
+    let mut observer = Observer::new(Arc::clone(&NODES[5]), Vec::new(), log);
+    for (second, version, resets, available) in [(0, "1.34", true, 0), (10, "1.33", false, 4 * GI)]
+    {
+        let update = Update { node: node_of(version), resets };
+        recorder.adopt(&update);
+        observer.adopt(update);
+        let mut sample = Sample::default();
+        sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 8 * GI }));
+        recorder.sample(&observer.observe(
+            second * SECOND,
+            SystemTime::now(),
+            (sample, Vec::new()),
+        ));
+    }
+    recorder.flush();
+
+    let (mut player, mut last) = (Player::new(Overrides::default()), None);
+    read(home.path()).0.into_iter().for_each(|entry| match entry {
+        Entry::Settings(epoch) => player.adopt(&epoch),
+        Entry::Sample(timed) => last = Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
+        _ => {}
+    });
+    assert_eq!(player.policy.version().to_string(), "1.33");
+    assert_eq!(last.unwrap().condition(Signal::Memory.condition()).status, Status::True);
 }

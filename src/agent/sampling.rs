@@ -39,10 +39,8 @@ pub fn run(
                 Ok(update) => {
                     if update.resets {
                         tick = origin.elapsed();
-                        if let Some(recorder) = &mut sinks.recorder {
-                            recorder.restart(&update.node);
-                        }
                     }
+                    sinks.recorder.iter_mut().for_each(|recorder| recorder.adopt(&update));
                     observer.adopt(update);
                     has_settings = true;
                 }

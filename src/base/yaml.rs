@@ -6,7 +6,8 @@ use std::fmt;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::{DuplicateKeyPolicy, Error, Location, Options, Spanned};
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{DuplicateKeyPolicy, Error, ExternalMessageSource, Location, Options, Spanned};
 
 use super::input::decode;
 use super::text::suggestion;
@@ -61,7 +62,7 @@ impl YamlError {
 fn describe(error: &Error, limits @ Limits { depth, values, .. }: Limits) -> String {
     let needs = |what: &str| format!("this must be {what}");
     match error {
-        _ if error.budget_breach().is_some() => format!("the YAML is past the limit of {depth} levels or {values} values"),
+        _ if error.budget_breach().is_some() || is_too_deep_to_scan(error) => format!("the YAML is past the limit of {depth} levels or {values} values"),
         Error::AliasReplayLimitExceeded { .. } | Error::AliasExpansionLimitExceeded { .. } => {
 format!("its aliases make the YAML too large or too complex, past the limit of {values} values")
 }
@@ -76,6 +77,12 @@ format!("its aliases make the YAML too large or too complex, past the limit of {
         Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } | Error::SerdeInvalidLength { expected, .. } => needs(plainly(expected)),
         _ => "this is not valid YAML; check the quotes and brackets here and above, and indent with spaces".to_owned(),
     }
+}
+
+/// The scanner reads ahead of the budget, and has a limit of its own on open brackets.
+fn is_too_deep_to_scan(error: &Error) -> bool {
+    let Error::ExternalMessage { source, .. } = error else { return false };
+    matches!(&**source, ExternalMessageSource::Parser(fault) if matches!(fault.kind(), ErrorKind::RecursionLimitExceeded))
 }
 
 /// What serde says that it expected, in a user's words. Our own types' descriptions pass through.

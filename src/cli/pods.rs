@@ -25,7 +25,7 @@ use crate::why::Sources;
 use crate::kube::pod_list::ListedPod;
 use crate::model::ranking::{EvictionRanking, Rules, Threat};
 use crate::pods::limits::{OwnLimit, take_from_agent};
-use crate::pods::memory_limits::{has_own_limit, take_from_kernel};
+use crate::pods::memory_limits::take_from_kernel;
 use crate::pods::stuck::Terminating;
 use crate::pods::{self, ActivePod};
 use crate::report::pods::{order_json, order_text, terminating};
@@ -108,7 +108,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         if source.is_live_host(&node) {
             take_from_kernel(
                 limits,
-                &PodLeftovers::read(&source.host, &node).unreclaimable(&listed, has_own_limit),
+                &PodLeftovers::read(&source.host, &node).unreclaimable(&listed),
             );
         }
         take_from_agent(limits, agent.as_ref().and_then(|status| status.limits.as_deref()));

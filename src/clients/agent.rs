@@ -203,7 +203,11 @@ pub const DEATHS: &str = "/api/v1/deaths";
 pub fn ask(url: &Url) -> Result<AgentStatus, String> {
     let request = url.request(Method::GET, STATUS, None)?;
     let reply = within(Duration::from_secs(5), url.send(None, request, Bytes::new(), 1 << 20))?;
-    if reply.status != StatusCode::OK {
+    if reply.status == StatusCode::NOT_FOUND {
+        return Err(format!(
+            "{STATUS} gave 404, so that is no agent's URL. For a node of the demo, add /nodes/NAME"
+        ));
+    } else if reply.status != StatusCode::OK {
         return Err(format!("{STATUS} gave {}", reply.status.as_u16()));
     }
     AgentStatus::parse(&reply.body?)

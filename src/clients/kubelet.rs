@@ -31,6 +31,12 @@ pub struct Endpoint {
     limit: u32,
 }
 
+impl Endpoint {
+    fn fault(self, why: String) -> String {
+        format!("{}: {why}", self.path)
+    }
+}
+
 pub const CONFIGZ: Endpoint = Endpoint {
     path: "/configz",
     resource: "nodes/configz (before 1.33, nodes/proxy)",
@@ -87,11 +93,11 @@ pub fn parse_configz(body: Bytes) -> Result<Bytes, String> {
 }
 
 pub fn parse_pods(body: Bytes) -> Result<Vec<ListedPod>, String> {
-    pod_list::parse(&decode(&body)).map_err(|why| format!("{}: {why}", PODS.path))
+    pod_list::parse(&decode(&body)).map_err(|why| PODS.fault(why))
 }
 
 pub fn parse_summary(body: Bytes) -> Result<Summary, String> {
-    Summary::parse(&decode(&body)).map_err(|why| format!("{}: {why}", SUMMARY.path))
+    Summary::parse(&decode(&body)).map_err(|why| SUMMARY.fault(why))
 }
 
 /// A kubelet that is asked directly, or through the API server.
@@ -128,7 +134,7 @@ pub trait KubeletApi {
     }
 
     fn pods_again(&mut self, cache: &mut PodCache) -> Result<Vec<ListedPod>, String> {
-        cache.parse(&decode(&self.get(PODS)?)).map_err(|why| format!("{}: {why}", PODS.path))
+        cache.parse(&decode(&self.get(PODS)?)).map_err(|why| PODS.fault(why))
     }
 
     fn summary(&mut self) -> Result<Summary, String> {

@@ -6,7 +6,6 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use evictcast_signals::Pod;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 
@@ -19,6 +18,7 @@ use crate::host::mounts::Mount;
 use crate::host::numbers::StatFile;
 use crate::host::processes::is_confined;
 use crate::host::root::{ReadError, Root, optional};
+use crate::kube::pod_cgroup::has_own_limit;
 use crate::kube::pod_list::ListedPod;
 
 /// The most cgroups that are searched in one pod, and the most processes that are named.
@@ -161,11 +161,7 @@ impl PodLeftovers {
 
     /// What the kernel cannot reclaim of each pod that has a memory limit, and of its containers.
     /// The keys are the pod's uid and the container's name, which is empty for the whole pod.
-    pub fn unreclaimable(
-        &self,
-        pods: &[ListedPod],
-        has_own_limit: impl Fn(&Pod) -> bool,
-    ) -> BTreeMap<(String, String), i64> {
+    pub fn unreclaimable(&self, pods: &[ListedPod]) -> BTreeMap<(String, String), i64> {
         let Ok((hierarchy, cgroups)) = &self.cgroups else { return BTreeMap::new() };
         let wanted = pods.iter().filter(|pod| !pod.is_finished()).filter_map(|pod| {
             let limited =

@@ -7,6 +7,7 @@ pub mod manifest;
 pub mod message;
 pub mod node;
 pub mod pod;
+pub mod pod_cgroup;
 pub mod pod_list;
 pub mod pod_spec;
 pub mod summary;

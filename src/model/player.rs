@@ -43,18 +43,23 @@ impl Player {
             return;
         }
         let (policy, layout) = (policy_of(&epoch.settings, &self.changes), epoch.settings.layout());
-        if self.epoch.as_ref().is_some_and(|before| before.agent == epoch.agent) {
-            self.engine.restart(&policy, layout);
-        } else {
-            let past = self.past_for(epoch.agent);
-            self.engine = Engine::new(&policy, layout);
-            past.into_iter().for_each(|(earlier, later)| self.engine.inherit(earlier, later));
+        match self.epoch.as_ref().filter(|before| before.agent == epoch.agent) {
+            Some(before) if epoch.continues(before) => {}
+            Some(_) => {
+                self.engine.restart(&policy, layout);
+                self.last_pass = None;
+            }
+            None => {
+                let past = self.past_for(epoch.agent);
+                (self.engine, self.last_pass) = (Engine::new(&policy, layout), None);
+                past.into_iter().for_each(|(earlier, later)| self.engine.inherit(earlier, later));
+            }
         }
         self.epoch = Some(epoch.clone());
         let kept_then = kept_from_pods(&policy_of(&epoch.settings, &Overrides::default()));
         self.more_allocatable = kept_then.saturating_sub(kept_from_pods(&policy));
         self.thresholds = policy.thresholds(layout);
-        (self.policy, self.last_pass) = (policy, None);
+        self.policy = policy;
     }
 
     /// The engine, for an agent that started at this Unix millisecond, and how much later that was.

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use evictcast_signals::{Quantity, Resource, Signal, Threshold};
 use jiff::{SignedDuration, Timestamp};
 
-use super::memory_limits::pod_limit;
 use crate::host::oom::OomKill;
 use crate::kube::cause::{DeathCause, OomScope};
+use crate::kube::pod_cgroup::pod_limit;
 use crate::kube::pod_list::{ContainerExit, ListedContainer, ListedPod};
 use crate::storage::death::Death;
 

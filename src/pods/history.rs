@@ -6,7 +6,7 @@ use evictcast_signals::{Filesystem, PodRules, Quantity, Resource, Sample, Signal
 
 use super::ActivePod;
 use super::blame::{LOOK_BACK, SKEW};
-use super::memory_limits::pod_limit;
+use crate::kube::pod_cgroup::pod_limit;
 use crate::kube::pod_list::ListedPod;
 use crate::storage::death::{Curve, ScenePod};
 

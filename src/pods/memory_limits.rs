@@ -5,46 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::{Pod, Quantity, Resources, Role};
+use evictcast_signals::Role;
 use jiff::{SignedDuration, Timestamp};
 
 use super::ActivePod;
 use super::limits::{Holder, LimitKind, OwnLimit, PastKill};
+use crate::kube::pod_cgroup::{has_own_limit, memory_limit, pod_limit};
 use crate::kube::pod_list::ListedContainer;
 
 const RECENT: SignedDuration = SignedDuration::from_hours(1);
-
-fn limit(limits: &Resources) -> Option<i64> {
-    limits.memory.map(Quantity::value).filter(|limit| *limit > 0)
-}
-
-/// The limit of the pod's cgroup, after `ResourceConfigForPod`. It has none unless every container has.
-pub fn pod_limit(pod: &Pod) -> Option<i64> {
-    let of_containers = || {
-        let (mut lasting, mut largest_init) = (0_i64, 0);
-        for container in &pod.containers {
-            let limit = limit(&container.limits)?;
-            if container.role == Role::Init {
-                largest_init = largest_init.max(limit)
-            } else {
-                lasting = lasting.saturating_add(limit)
-            }
-        }
-        Some(lasting.max(largest_init)).filter(|limit| *limit > 0)
-    };
-    Some(
-        limit(&pod.limits)
-            .or_else(of_containers)?
-            .saturating_add(limit(&pod.overhead).unwrap_or(0)),
-    )
-}
-
-/// Whether the pod's cgroup can reach its limit before a container does. The sum of the containers'
-/// limits comes first only through a tmpfs, which outlives its writer.
-pub fn has_own_limit(pod: &Pod) -> bool {
-    pod_limit(pod).is_some()
-        && (limit(&pod.limits).is_some() || pod.volumes.iter().any(|volume| volume.in_memory))
-}
 
 /// The pod's own limit comes first, and then those of its containers.
 pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a>> {
@@ -82,7 +51,11 @@ pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a
     };
     let containers = pod.containers.iter().filter(|container| !has_finished(&container.name));
     let containers = containers.filter_map(|container| {
-        Some(describe(LimitKind::ContainerMemory, &container.name, limit(&container.limits)?))
+        Some(describe(
+            LimitKind::ContainerMemory,
+            &container.name,
+            memory_limit(&container.limits)?,
+        ))
     });
     whole
         .map(|limit| describe(LimitKind::PodMemory, "", limit))

@@ -95,7 +95,7 @@ impl NodeReplay {
             Entry::Settings(epoch) => {
                 self.what_if.adopt(&epoch);
                 let before = self.epoch.replace(epoch.clone());
-                let change = match before.filter(|before| *before != epoch) {
+                let change = match before.filter(|before| !epoch.continues(before)) {
                     Some(before) if before.agent != epoch.agent => {
                         Some("the agent started, and its timers with it")
                     }

@@ -30,6 +30,13 @@ pub struct SettingsEpoch {
     pub settings: Arc<RecordedSettings>,
 }
 
+impl SettingsEpoch {
+    /// Whether the timers run on. The agent may still have learned more, such as the kubelet's version.
+    pub fn continues(&self, before: &Self) -> bool {
+        (self.agent, self.epoch) == (before.agent, before.epoch)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimedSample {
     pub time: Timestamp,

@@ -7,9 +7,9 @@ use super::line::{Line, Standing};
 use super::wording::{Account, node_name, resource_of};
 use crate::base::text::{amount, bytes, count, ordinal, span_of};
 use crate::kube::message::MessageFigures;
+use crate::kube::pod_cgroup::pod_limit;
 use crate::pods::advice::with_margin;
 use crate::pods::blame::{Blame, blame};
-use crate::pods::memory_limits::pod_limit;
 use crate::storage::death::{Death, ScenePod};
 
 const MEBIBYTE: i64 = 1 << 20;

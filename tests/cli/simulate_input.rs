@@ -71,6 +71,7 @@ fn a_file_past_a_limit_is_refused() {
     for (scenario, said) in [
         (format!("{LEAK}#{}", "x".repeat(1 << 20)), "over the limit of 1 MiB"),
         (within_config("{a: ".repeat(40) + &"}".repeat(40)), "past the limit of 32 levels"),
+        (within_config("[".repeat(100_000)), "past the limit of 32 levels"),
         (within_config(format!("{{a0: &a0 x{bomb}}}")), "too large or too complex"),
         (String::new(), "the file is empty"),
     ] {

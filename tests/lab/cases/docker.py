@@ -42,4 +42,5 @@ def drill_v1(lab: Lab) -> None:
     drill.stop_short(lab, ["memory.available", "pid.available"])
 
 
-CASES = [docker_unwatched, docker_fixed, stuck_pods, nodefs_xfs, pids, memory_v1, drill_v1]
+# memory_v1 comes first, because what the others leave in memory takes the node under its threshold.
+CASES = [memory_v1, docker_unwatched, docker_fixed, stuck_pods, nodefs_xfs, pids, drill_v1]

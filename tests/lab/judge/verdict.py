@@ -1,6 +1,6 @@
 """Judges a recording against every target, and lays the results out as tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from judge import claims, conditions, figures, simulator, victims
 from judge.recording import Recording
@@ -13,6 +13,8 @@ class Verdict:
     # What the case showed beyond the targets.
     shown: list[str]
     misses: list[str]
+    # By heading: how many agreed, and of how many.
+    counts: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
 HEADINGS = [
@@ -53,19 +55,23 @@ def judge(recording: Recording) -> Verdict:
     ]
     misses = read.misses + changed.misses + evicted.misses + (simulated or [])
     misses += [f"it is not so that {text}" for holds, text in claimed if not holds]
-    return Verdict(recording.name, row, [text for holds, text in claimed if holds], misses)
+    counts = {
+        "Disk figures equal": (read.disk_equal, read.disk),
+        "Condition changes made": (changed.matched, changed.theirs),
+        "Victims named": (evicted.named, evicted.theirs),
+    }
+    shown = [text for holds, text in claimed if holds]
+    return Verdict(recording.name, row, shown, misses, counts)
 
 
 def totals(verdicts: list[Verdict]) -> str:
     """The sums that docs/measurements.md quotes."""
-
-    def summed(heading: str) -> str:
-        cells = (verdict.row[HEADINGS.index(heading) - 1 :][:1] for verdict in verdicts)
-        pairs = [map(int, cell[0].split(" of ")) for cell in cells if cell]
-        return " of ".join(f"{sum(column):,}" for column in zip(*pairs, strict=True))
-
-    headings = ("Disk figures equal", "Condition changes made", "Victims named")
-    return "".join(f"- {heading}: {summed(heading)}\n" for heading in headings)
+    sums: dict[str, tuple[int, int]] = {}
+    for verdict in verdicts:
+        for heading, (agreed, total) in verdict.counts.items():
+            before = sums.get(heading, (0, 0))
+            sums[heading] = (before[0] + agreed, before[1] + total)
+    return "".join(f"- {name}: {agreed:,} of {total:,}\n" for name, (agreed, total) in sums.items())
 
 
 def report(verdicts: list[Verdict]) -> str:
