@@ -16,7 +16,6 @@ use tokio::sync::watch;
 use super::disk_budget::{Disk, DiskBudget};
 use super::frame_buffer::FrameBuffer;
 use super::log::Log;
-use super::settings_watch::Update;
 use crate::base::failure::Failure;
 use crate::discover::Node;
 use crate::host::READ_TIMEOUT;
@@ -124,9 +123,9 @@ impl Recorder {
     }
 
     /// Records this node's settings, and whether the kubelet's timers have started again.
-    pub fn adopt(&mut self, Update { node, resets }: &Update) {
+    pub fn adopt(&mut self, node: &Node, resets: bool) {
         let current = Arc::make_mut(&mut self.current);
-        current.epoch += u64::from(*resets);
+        current.epoch += u64::from(resets);
         current.settings = RecordedSettings::of(node.policy(), node.layout()).into();
     }
 

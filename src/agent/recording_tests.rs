@@ -472,7 +472,7 @@ fn a_version_that_is_learned_late_is_recorded_and_restarts_no_timer() {
     for (second, version, resets, available) in [(0, "1.34", true, 0), (10, "1.33", false, 4 * GI)]
     {
         let update = Update { node: node_of(version), resets };
-        recorder.adopt(&update);
+        recorder.adopt(&update.node, update.resets);
         observer.adopt(update);
         let mut sample = Sample::default();
         sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 8 * GI }));

@@ -40,7 +40,10 @@ pub fn run(
                     if update.resets {
                         tick = origin.elapsed();
                     }
-                    sinks.recorder.iter_mut().for_each(|recorder| recorder.adopt(&update));
+                    sinks
+                        .recorder
+                        .iter_mut()
+                        .for_each(|recorder| recorder.adopt(&update.node, update.resets));
                     observer.adopt(update);
                     has_settings = true;
                 }

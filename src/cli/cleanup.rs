@@ -30,6 +30,9 @@ pub struct Args {
     /// Only this namespace [default: all of them, whatever the context says]
     #[arg(short, long, value_name = "NAME", value_parser = namespace, help_heading = WHICH)]
     namespace: Option<String>,
+    /// Every namespace, which is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace", help_heading = WHICH)]
+    all_namespaces: bool,
     /// Skip these namespaces
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = namespace, help_heading = WHICH)]
     exclude_namespace: Vec<String>,

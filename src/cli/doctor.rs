@@ -25,7 +25,7 @@ use crate::usage::{self, WalkControl};
 #[derive(clap::Args)]
 pub struct Args {
     /// With --no-host: files of settings, each in any form that --kubelet-config takes
-    #[arg(value_name = "FILE", requires = "no_host")]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Check only the given files and kubelet flags. Read nothing of this machine
     #[arg(long,  conflicts_with_all = ["usage", "kubelet_url", "runtime_root", "node", "pods_file", "summary_file", "configz_file"])]
@@ -52,6 +52,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    if !args.no_host && !args.files.is_empty() {
+        return Err(Failure::Input(
+            "to check a file, add --no-host; to check a node of the cluster, write --node NAME"
+                .to_owned(),
+        ));
+    }
     if args.no_host {
         let (kubelet, size) = (&args.source.here.kubelet, args.node_size.unwrap_or_default());
         let files = [&kubelet.kubelet_config[..], &args.files].concat();

@@ -29,9 +29,14 @@ pub fn arranged(command: Command) -> Command {
     command
         .bin_name(name)
         .help_template(format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{groups}{options}\n{{options}}{{after-help}}"))
-        .mut_subcommand("replay", |replay| {
-            replay.override_usage(format!("{name} replay [OPTIONS] <DIR|FILE.csv>\n       {name} replay [OPTIONS] --prometheus <URL>"))
-        })
+        .mut_subcommand("replay", |replay| with_two_usages(replay, "<DIR|FILE.csv>"))
+.mut_subcommand("recommend", |recommend| with_two_usages(recommend, "<DIR|FILE.csv>..."))
+}
+
+/// For a command that reads either files or a Prometheus.
+fn with_two_usages(command: Command, files: &str) -> Command {
+    let start = format!("{} {} [OPTIONS]", program::name(), command.get_name());
+    command.override_usage(format!("{start} {files}\n       {start} --prometheus <URL>"))
 }
 
 #[cfg(test)]

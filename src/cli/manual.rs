@@ -23,7 +23,15 @@ fn every_flag_is_in_its_man_page_and_in_each_completion() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = std::env::var_os("EVICTCAST_MANUAL").map_or(scratch.path().into(), PathBuf::from);
     fs::create_dir_all(&folder).unwrap();
-    clap_mangen::generate_to(in_full(Cli::command()), &folder).unwrap();
+    let versioned = |command: clap::Command| {
+        command.version(env!("CARGO_PKG_VERSION")).disable_version_flag(true)
+    };
+    let further = format!(
+        "{}\n\nThe manual is in share/doc/evictcast, under /usr or /usr/local.",
+        super::EXIT_CODES
+    );
+    let program = Cli::command().mut_subcommands(versioned).after_help(further);
+    clap_mangen::generate_to(in_full(program), &folder).unwrap();
     let completions = [Shell::Bash, Shell::Zsh, Shell::Fish].map(|shell| {
         let file = clap_complete::generate_to(shell, &mut Cli::command(), "evictcast", &folder);
         fs::read_to_string(file.unwrap()).unwrap()

@@ -15,7 +15,12 @@ use crate::base::terms::{CAUSES, cause_name, reason_text};
 
 pub fn url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text, [10147; 2]).filter(|url| !url.is_https);
-    url.ok_or("write it like http://127.0.0.1:10147")
+    // The URL that people have at hand is the one that Prometheus scrapes.
+    let bare = |mut url: Url| {
+        url.prefix = url.prefix.trim_end_matches("/metrics").to_owned();
+        url
+    };
+    url.map(bare).ok_or("write it like http://127.0.0.1:10147")
 }
 
 /// The status as it is read back. `report::status_json` writes it, with the same types for the signals.
@@ -203,14 +208,14 @@ pub const DEATHS: &str = "/api/v1/deaths";
 pub fn ask(url: &Url) -> Result<AgentStatus, String> {
     let request = url.request(Method::GET, STATUS, None)?;
     let reply = within(Duration::from_secs(5), url.send(None, request, Bytes::new(), 1 << 20))?;
-    if reply.status == StatusCode::NOT_FOUND {
-        return Err(format!(
-            "{STATUS} gave 404, so that is no agent's URL. For a node of the demo, add /nodes/NAME"
-        ));
-    } else if reply.status != StatusCode::OK {
-        return Err(format!("{STATUS} gave {}", reply.status.as_u16()));
+    let path = format!("{}{STATUS}", url.prefix);
+    match reply.status {
+        StatusCode::OK => AgentStatus::parse(&reply.body?),
+        StatusCode::NOT_FOUND => Err(format!(
+            "{path} gave 404, so no agent is at that URL (a node of the demo is at one like /nodes/api-1)"
+        )),
+        status => Err(format!("{path} gave {}", status.as_u16())),
     }
-    AgentStatus::parse(&reply.body?)
 }
 
 impl AgentStatus {

@@ -118,7 +118,7 @@ impl Node {
             description: format!("Kubelet{version}{with} {how}."),
             is_running: summary.is_ok() || answers.configz.is_ok(),
             layout: summary.ok().and_then(|summary| summary.layout),
-            doctor: format!("{} doctor {flags}", program::name()),
+            doctor: format!("`{} doctor {flags}`", program::name()),
             notes: None,
         });
         node.answers = Some(answers);

@@ -133,7 +133,7 @@ fn node(status: &AgentStatus) -> Node {
         description: status.kubelet.description.clone(),
         is_running: status.kubelet.state == "running",
         layout: disks::layout(&node.plan.disks),
-        doctor: format!("{} doctor", program::name()),
+        doctor: format!("On that node, `{} doctor`", program::name()),
         notes: Some(notes(status)),
     });
     node

@@ -123,7 +123,11 @@ impl fmt::Display for AlertCounts {
         let (pages, tickets) = (count(self.pages, "page"), count(self.tickets, "ticket"));
         write!(f, "The forecast would have raised {pages} and {tickets}.")?;
         if self.false_pages > 0 {
-            write!(f, " No crossing came during {}.", count(self.false_pages, "page"))?;
+            write!(
+                f,
+                " {} would have been false, with no crossing.",
+                count(self.false_pages, "page")
+            )?;
         }
         match self.crossings {
             0 => f.write_str(" There was no crossing to foresee."),

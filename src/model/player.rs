@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evictcast_signals::{
-    Assessment, Engine, Observation, PASS_PERIOD, Policy, Reading, Refusal, Sample, Signal,
+    Assessment, Engine, Key, Observation, PASS_PERIOD, Policy, Reading, Refusal, Sample, Signal,
     Threshold,
 };
 
@@ -43,8 +43,12 @@ impl Player {
             return;
         }
         let (policy, layout) = (policy_of(&epoch.settings, &self.changes), epoch.settings.layout());
+        // Under proposed settings, a version that was learned late can change what the timers run for.
+        let timed = |policy: &Policy| policy.setting(Key::TransitionPeriod).duration();
+        let is_same =
+            policy.thresholds(layout) == self.thresholds && timed(&policy) == timed(&self.policy);
         match self.epoch.as_ref().filter(|before| before.agent == epoch.agent) {
-            Some(before) if epoch.continues(before) => {}
+            Some(before) if is_same && epoch.continues(before) => {}
             Some(_) => {
                 self.engine.restart(&policy, layout);
                 self.last_pass = None;

@@ -110,7 +110,7 @@ fn mend(draft: &mut Draft, size: NodeSize, effective: impl Fn(&Draft) -> Overrid
         draft.replace(
             changes,
             &format!("`doctor` warns of {}", finding.id.name()),
-            &format!("Its fix for this finding: {}", finding.message),
+            &format!("The finding: {}", finding.message),
         );
     }
 }

@@ -49,7 +49,7 @@ impl Proposal {
             (None, _) if self.verdict() == "keep" => "The settings that the data bears on are sound: keep them.".to_owned(),
             (None, _) if self.reasons.is_empty() => "Nothing in the data speaks against the settings, so keep them. Some could not be checked, as said below.".to_owned(),
             (None, Some(fault)) => (*fault).to_owned(),
-            (None, None) => "The settings have a gap.".to_owned(),
+            (None, None) => "Some settings should change.".to_owned(),
         };
         let odd = BTreeSet::from_iter(self.odd.iter().map(|(name, _)| name));
         let odd = if odd.is_empty() {
@@ -94,10 +94,10 @@ impl Proposal {
         let killed = (self.oom_kills() > 0).then(|| format!(" The node's OOM killer struck {} in that time, and an eviction is what should have come first.", count(self.oom_kills(), "time")));
         let outcome = match self.evicting() {
             [now, proposed] if proposed <= now => {
-                "Replayed, no more nodes would have evicted.".to_owned()
+                "Under the same load, no more nodes would have evicted.".to_owned()
             }
             [now, proposed] => format!(
-                "Replayed, {} would have evicted, against {now} now.",
+                "Under the same load, {} would have evicted, against {now} with the present settings.",
                 count(proposed, "node")
             ),
         };

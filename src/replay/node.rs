@@ -95,6 +95,13 @@ impl NodeReplay {
             Entry::Settings(epoch) => {
                 self.what_if.adopt(&epoch);
                 let before = self.epoch.replace(epoch.clone());
+                if before.as_ref().is_some_and(|before| *before != epoch && epoch.continues(before))
+                {
+                    // The agent learned more of the same kubelet, so the headings are made again.
+                    self.timelines
+                        .iter_mut()
+                        .for_each(|timeline| timeline.builder.has_settings = false);
+                }
                 let change = match before.filter(|before| !epoch.continues(before)) {
                     Some(before) if before.agent != epoch.agent => {
                         Some("the agent started, and its timers with it")
@@ -291,7 +298,11 @@ impl SideTimeline {
         run.summary.allocatable_memory =
             allocatable.map(|memory| memory.allocatable).unwrap_or_default();
         let is_shadowed = |ignored: &&Ignored| matches!(ignored.replaced_by, Some(Origin::Flag(_)));
-        run.notes.extend(policy.ignored().iter().filter(is_shadowed).map(no_effect));
+        for note in policy.ignored().iter().filter(is_shadowed).map(no_effect) {
+            if !run.notes.contains(&note) {
+                run.notes.push(note);
+            }
+        }
     }
 
     /// `shown` is the sample's second in the run, if it is inside the window.

@@ -73,8 +73,8 @@ Verdict::Unknown(Unchecked::Host) => (CAUTION, "UNKNOWN: this is no host's root,
 Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {}", unknown_thresholds(node.policy()))),
 Verdict::PartlyChecked => {
 let reasons: BTreeSet<_> = checked.skipped.iter().map(|skipped| &skipped.reason).collect();
-let reasons = Vec::from_iter(reasons.into_iter().map(String::as_str)).join("; ");
-(CAUTION, format!("PARTLY CHECKED: {totals} {} could not run: {reasons}.", count(checked.skipped.len(), "rule")))
+let reasons = Vec::from_iter(reasons.into_iter().map(String::as_str)).join(", or ");
+            (CAUTION, format!("PARTLY CHECKED: {totals} {} could not run. A rule is skipped when {reasons}.", count(checked.skipped.len(), "rule")))
 }
 Verdict::Fine(_) => (GOOD, format!("OK: {totals}")),
 _ => (BAD, format!("FAULTS: {totals}")),

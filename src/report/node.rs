@@ -13,7 +13,9 @@ pub fn describe_kubelet(node: &Node) -> String {
     let runtime =
         node.runtime.kind.map(|kind| format!(", with {}", kind.name())).unwrap_or_default();
     match (&node.kubelet.presence, &node.kubelet.launch) {
-        (KubeletState::Running(process), _) if process.name == "kubelet" => {
+        // Only a simulated kubelet has no pid.
+(KubeletState::Running(process), _) if process.pid == 0 => format!("Kubelet{version} is simulated."),
+(KubeletState::Running(process), _) if process.name == "kubelet" => {
             format!("Kubelet{version} is running as pid {}{runtime}.", process.pid)
         }
         (KubeletState::Running(process), _) => {
@@ -31,7 +33,7 @@ pub fn describe_kubelet(node: &Node) -> String {
             "The kubelet has exited. Its settings are kept until one starts.".to_owned()
         }
         (KubeletState::Absent, _) => {
-            "No kubelet was found on this host, so the kubelet's defaults are used.".to_owned()
+            "No kubelet was found on this host, so the kubelet's defaults stand in for any setting that is not given.".to_owned()
         }
         (KubeletState::Hidden(why), Ok(Some(launch))) if !launch.source.as_os_str().is_empty() => {
             let file = launch.source.display();

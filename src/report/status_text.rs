@@ -32,8 +32,8 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     let warnings: String = warnings.copied().map(findings::headline).collect();
     let remote = snapshot.node.kubelet.presence.remote();
     let doctor =
-        remote.map_or(format!("{} doctor", program::name()), |remote| remote.doctor.clone());
-    let more = format!("`{doctor}` explains {}.", count(lesser.len(), "more finding"));
+        remote.map_or(format!("`{} doctor`", program::name()), |remote| remote.doctor.clone());
+    let more = format!("{doctor} explains {}.", count(lesser.len(), "more finding"));
     sections.push(warnings + &lines(DIM, (!lesser.is_empty()).then_some(more)));
     let stalls = snapshot.thrashing.remark().filter(|_| {
         Verdict::of_node(snapshot) != Verdict::Thrashing

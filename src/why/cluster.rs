@@ -22,17 +22,21 @@ pub fn words(failure: Failure) -> String {
     failure.message().unwrap_or_default().to_owned()
 }
 
-/// Lists are read a chunk at a time, and only the dead are kept.
-pub fn add_pods(cluster: &Cluster, cases: &mut Cases) -> Result<(), Failure> {
+/// Lists are read a chunk at a time, and only the dead are kept. Returns whether the subject has any pod, dead or alive.
+pub fn add_pods(cluster: &Cluster, cases: &mut Cases) -> Result<bool, Failure> {
     let scope = Scope { namespace: cases.subject.namespace.clone(), selector: None };
     let fields = match &cases.subject.target {
         Target::Pod(name) => format!("metadata.name={name}"),
         Target::Node(name) => format!("spec.nodeName={name}"),
         Target::All | Target::Owner(..) => String::new(),
     };
-    cluster.wait(
-        Chunks::new(&cluster.api, &scope, &fields).for_each(|pod: Pod| add_pod(cases, &pod.into())),
-    )
+    let mut has_pods = false;
+    cluster.wait(Chunks::new(&cluster.api, &scope, &fields).for_each(|pod: Pod| {
+        let pod = ListedPod::from(pod);
+        has_pods |= cases.subject.covers_pod(&pod);
+        add_pod(cases, &pod);
+    }))?;
+    Ok(has_pods)
 }
 
 pub fn add_events(

@@ -68,11 +68,14 @@ struct Inquiry<'a> {
     sources: Sources<'a>,
     reach: Vec<String>,
     failures: Vec<String>,
+    /// Whether the cluster was asked, and has no pod of the subject.
+    is_absent: bool,
 }
 
 pub fn run(subject: Subject, window: Window, sources: Sources) -> Result<Answer, Failure> {
     let (mut cases, mut notes) = (Cases::new(subject.clone(), window), EventNotes::default());
-    let mut inquiry = Inquiry { sources, reach: Vec::new(), failures: Vec::new() };
+    let mut inquiry =
+        Inquiry { sources, reach: Vec::new(), failures: Vec::new(), is_absent: false };
     inquiry.read_saved(&mut cases, &mut notes)?;
     inquiry.ask_cluster(&mut cases, &mut notes);
     inquiry.ask_agents(&mut cases);
@@ -83,7 +86,11 @@ pub fn run(subject: Subject, window: Window, sources: Sources) -> Result<Answer,
     }
     let mut cases = cases.into_sorted();
     inquiry.look_into(&mut cases);
-    Ok(Answer { subject, cases, reach: inquiry.reach, failures: inquiry.failures })
+    let Inquiry { mut reach, failures, is_absent, .. } = inquiry;
+    if is_absent && cases.is_empty() {
+        reach.insert(0, subject.absence());
+    }
+    Ok(Answer { subject, cases, reach, failures })
 }
 
 impl Inquiry<'_> {
@@ -152,7 +159,8 @@ impl Inquiry<'_> {
     fn ask_cluster(&mut self, cases: &mut Cases, notes: &mut EventNotes) {
         let Some(cluster) = self.sources.cluster else { return };
         let pods = cluster::add_pods(cluster, cases).map_err(words);
-        self.note("The cluster's Pods", pods.map(|()| "The cluster's Pods show a death until the pod is deleted, and only the last exit of each container.".to_owned()));
+        self.is_absent = pods == Ok(false);
+        self.note("The cluster's Pods", pods.map(|_| "The cluster's Pods show a death until the pod is deleted, and only the last exit of each container.".to_owned()));
         let events = cluster::add_events(cluster, cases, notes).map_err(words);
         let oldest = notes
             .oldest
@@ -218,7 +226,7 @@ impl Inquiry<'_> {
         self.failures.extend(matches!(outcome, Ok((_, true))).then(|| format!("Prometheus has more deaths than the newest {}. Name a namespace or an owner, or give a shorter --since.", search::MOST)));
         let reach = outcome.and_then(|(has_series, _)| match has_series {
             true => Ok(format!("Prometheus was searched back to {from} UTC. --since goes further.")),
-            false => Err(format!("it has no series of kube-state-metrics or of the agent since {from} UTC; check --since, --match and any tenant header")),
+            false => Err(format!("it has no series of kube-state-metrics, or of an agent that watches pods, since {from} UTC; check --since, --match and any tenant header")),
         });
         self.note("Prometheus", reach);
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::clients::prometheus::matcher::{any_of, quoted};
 use crate::kube::pod::{is_generated, is_name};
+use crate::kube::pod_list::ListedPod;
 use crate::storage::death::Death;
 
 /// Each kind, with kubectl's short name for it.
@@ -94,6 +95,33 @@ impl Subject {
                 // An Event does not name the pod's owner.
                 (Target::Owner(_, name), None) => is_made_from(&death.name, name),
             }
+    }
+
+    pub fn covers_pod(&self, pod: &ListedPod) -> bool {
+        let ListedPod { namespace, name, node, owner, .. } = pod;
+        let (namespace, name, node, owner) =
+            (namespace.clone(), name.clone(), node.clone(), owner.clone());
+        self.covers(&Death { namespace, name, node, owner, ..Death::default() })
+    }
+
+    /// Says that the cluster has no pod of it, and what to try.
+    pub fn absence(&self) -> String {
+        let advice = match &self.target {
+            Target::All => String::new(),
+            Target::Pod(name) => {
+                format!(" Check the name. For a workload, write deploy/{name} or the like.")
+            }
+            Target::Owner(..) => " Check the name and the kind.".to_owned(),
+            Target::Node(_) => " Check the name with `kubectl get nodes`.".to_owned(),
+        };
+        let elsewhere = self
+            .namespace
+            .as_ref()
+            .map(|namespace| format!(" Only the namespace {namespace} was searched."));
+        format!(
+            "The cluster has no pod, dead or alive, {self}.{advice}{}",
+            elsewhere.unwrap_or_default()
+        )
     }
 
     /// Prometheus's matchers for the pods that it may cover, whatever their node.

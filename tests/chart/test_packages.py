@@ -68,6 +68,16 @@ class Packages(unittest.TestCase):
             self.assertIn("evicted", [event["kind"] for event in events])
         run("md5sum", "--check", "DEBIAN/md5sums", cwd=self.root)
 
+    def test_the_manual_has_the_files_that_it_names(self) -> None:
+        manual = self.root / "usr/share/doc/evictcast"
+        named = []
+        for page in manual.rglob("*.md"):
+            text = page.read_text()
+            named += [page.parent / link for link in re.findall(r"\]\(([^):#]+)[)#]", text)]
+            named += [manual / path for path in re.findall(r"tests/fixtures/\S+/recording", text)]
+        self.assertGreater(len(named), 100)
+        self.assertEqual([path for path in named if not path.exists()], [])
+
     def test_the_unit_is_sound_and_hardened(self) -> None:
         verify = ("systemd-analyze", "verify", "--recursive-errors=no", "--man=no")
         done = attempt(*verify, f"--root={self.root}", "evictcast.service")

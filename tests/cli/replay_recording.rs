@@ -282,3 +282,30 @@ fn a_file_that_was_unzipped_is_read_and_one_that_was_renamed_or_lost_is_told() {
         assert!(renamed.contains(said), "{said}: {renamed}");
     }
 }
+
+#[test]
+fn a_version_that_the_agent_learned_late_heads_the_run_and_moves_no_timer() {
+    let mut file = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    for pass in 0..8_i64 {
+        let settings = json!({
+            "agent": 1, "epoch": 1, "node": "n", "kubelet": if pass < 3 { "1.34" } else { "1.33" }, "layout": "single", "flags": {}, "doubt": null,
+            "config": {"eviction-hard": "", "eviction-soft": "memory.available<1Gi", "eviction-soft-grace-period": "memory.available=1m"},
+        });
+        let (t, at) = ((1_800_000_000 + pass * 10) * 1000, pass * 10_000_000_000);
+        writeln!(file, "{}", json!({"t": t, "at": at, "settings": settings})).unwrap();
+        writeln!(
+            file,
+            "{}",
+            json!({"t": t, "at": at, "pass": {"signals": [[1, 8_i64 << 30]], "dips": []}})
+        )
+        .unwrap();
+    }
+    let tree = Tree::new().file(PASSES, file.finish().unwrap());
+    let (run, text) = (json_of(&tree, &[]), replay(&tree, &[]).stdout);
+    let armed = run["events"].as_array().unwrap().iter().find(|event| event["status"] == "armed");
+    assert_eq!(armed.unwrap()["at"], 60);
+    assert!(
+        text.contains("kubelet: 1.33") && !text.contains("1.34") && !text.contains("started again"),
+        "{text}"
+    );
+}

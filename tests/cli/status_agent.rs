@@ -13,6 +13,12 @@ fn the_forecast_comes_from_an_agent_with_the_same_thresholds() {
     let mut status = tree.json(&["status", &real]);
     assert_eq!(status["signals"]["memory.available"]["imminent"], false);
     assert!(tree.run(&["status", &real]).stdout.ends_with("The agent sees no steady fall.\n"));
+    assert_eq!(tree.run(&["status", &format!("{real}/metrics")]).code, 0);
+    let astray = tree.run(&["status", &format!("{real}/nodes/a")]);
+    assert!(
+        astray.code == 3 && astray.stderr.contains("/nodes/a/api/v1/status gave 404, so no agent"),
+        "{astray:?}"
+    );
     let other = tree.run(&["status", &real, "--eviction-hard=memory.available<1Gi"]);
     assert!(
         other.code == 3 && other.stderr.contains("thresholds on memory.available are not"),

@@ -129,6 +129,7 @@ fn an_agents_node_is_shown_whole_from_any_machine() {
                 .filter(|line| {
                     !line.contains("fs.") && !line.contains("AVAILABLE") && !line.is_empty()
                 })
+                .map(|line| line.replace("On that node, ", ""))
                 .map(|line| Vec::from_iter(line.split_whitespace()).join(" ")),
         )
     };

@@ -46,3 +46,19 @@ fn events_that_may_not_be_listed_cost_only_their_part() {
         "{answer}"
     );
 }
+
+#[test]
+fn a_name_that_matches_no_pod_is_no_all_clear() {
+    let cluster = cluster(true);
+    let first_line = |subject: &str| {
+        let answer = cluster.json(&["why", subject]);
+        assert_eq!(answer["deaths"], json!([]));
+        answer["reach"][0].as_str().unwrap().to_owned()
+    };
+    assert_eq!(
+        first_line("shop"),
+        "The cluster has no pod, dead or alive, for default/shop. Check the name. For a workload, write deploy/shop or the like. Only the namespace default was searched."
+    );
+    assert!(first_line("deploy/etl").contains("Check the name and the kind."));
+    assert!(first_line("web").starts_with("The cluster's Pods show"));
+}

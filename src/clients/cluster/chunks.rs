@@ -201,6 +201,7 @@ impl<'a, T: Listed> Chunks<'a, T> {
             (StatusCode::FORBIDDEN, _, None) if T::RESOURCE == Pod::RESOURCE => {
                 "; try one namespace, with --namespace"
             }
+
             _ => "",
         };
         self.api.failure(format!("would not list {}: {description}{advice}", T::RESOURCE))

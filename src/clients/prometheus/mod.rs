@@ -288,7 +288,7 @@ impl QuerySession<'_> {
             }
             400 | 422 => QueryError::Final(told),
             _ => QueryError::Final(format!(
-                "{why}, which is no answer of Prometheus; give the URL up to /api/v1, as in https://mimir/prometheus"
+                "{why}, which is no answer of Prometheus; give the URL without /api/v1 or /graph, as in https://mimir/prometheus"
             )),
         })
     }

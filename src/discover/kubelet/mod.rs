@@ -37,7 +37,7 @@ pub struct Remote {
     pub description: String,
     pub is_running: bool,
     pub layout: Option<Layout>,
-    /// The command that explains this node's findings.
+    /// How to name the command that explains this node's findings, at the start of a sentence.
     pub doctor: String,
     /// An agent's own notes, which stand in for ours.
     pub notes: Option<Vec<String>>,
