@@ -1,4 +1,4 @@
-"""The chart's pod and the Debian package's service, beside the bare binary.
+"""The chart's pod and the service of each package, beside the bare binary.
 
 It needs a release to be built first, so `run-shipped` runs it and `run` does not.
 """
@@ -26,12 +26,13 @@ DATA, VOLUME, VOLUME_DEVICE = "/mnt/data", "/mnt/volume", "/dev/vde"
 RECORDINGS = {"pod": "/var/lib/evictcast-pod", "service": "/var/lib/evictcast"}
 PORTS = {"host": AGENT, "pod": 10148, "service": 10149}
 LEAK_MIB_PER_SECOND = 1.5
+INPUTS = ("image.tar", "package.deb", "package.tar.gz", "chart.yaml")
 GIVEN = Path("/lab/in/files")
 MACHINE = Machine(
     disks=(Disk(DATA, 500), Disk("/mnt/kubelet", 300), Disk(VOLUME, 20)),
     runtime_root=f"{DATA}/containerd",
     root_dir_from="/mnt/kubelet/root",
-    files=tuple(f"target/lab-inputs/{name}" for name in ("image.tar", "package.deb", "chart.yaml")),
+    files=tuple(f"target/lab-inputs/{name}" for name in INPUTS),
 )
 
 CONFIG = """
@@ -231,6 +232,17 @@ def purge_package(lab: Lab, pid: int) -> None:
     lab.record("purged", was_enabled=was_enabled, is_left=is_left)
 
 
+def install_tarball(lab: Lab) -> None:
+    """These are the two commands of docs/install.md."""
+    sh("tar", "-xzf", str(GIVEN / "package.tar.gz"), "-C", "/usr/local", "--strip-components=1")
+    sh("systemctl", "enable", "--now", "evictcast")
+    wait_for("the tarball's agent", lambda: request(PORTS["service"], "/readyz"), 300, 2)
+    pid = sh("systemctl", "show", "--property=MainPID", "--value", "evictcast").strip()
+    status = json.load(request(PORTS["service"], "/api/v1/status"))
+    program = os.readlink(f"/proc/{pid}/exe")
+    lab.record("tarball", program=program, kubelet=status["kubelet"]["state"])
+
+
 def shipped(lab: Lab) -> None:
     prepare_cluster()
     lab.import_image(str(GIVEN / "image.tar"))
@@ -261,6 +273,7 @@ def shipped(lab: Lab) -> None:
     leak_until_evicted(lab)
     lab.record("container", is_ready=status["ready"], restarts=status["restartCount"])
     purge_package(lab, pids["service"])
+    install_tarball(lab)
 
 
 CASES = [shipped]

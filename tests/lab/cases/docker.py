@@ -38,7 +38,7 @@ def memory_v1(lab: Lab) -> None:
 
 
 def drill_v1(lab: Lab) -> None:
-    drill.start(lab, "evictionHard: {memory.available: 650Mi, pid.available: 60%}\n")
+    drill.start(lab, "evictionHard: {memory.available: 550Mi, pid.available: 60%}\n")
     drill.stop_short(lab, ["memory.available", "pid.available"])
 
 

@@ -120,3 +120,6 @@ def shipped(recording: Recording) -> Claims:
     yield held == expected, "both let go of an unmounted volume, which private mounts did not"
     purges = [(event["was_enabled"], event["is_left"]) for event in recording.events("purged")]
     yield purges == [(True, False)], "a purge removed the service"
+    unpacked = [(event["program"], event["kubelet"]) for event in recording.events("tarball")]
+    is_up = unpacked == [("/usr/local/bin/evictcast", "running")]
+    yield is_up, "the tarball's service started, and found the kubelet"
