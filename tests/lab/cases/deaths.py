@@ -47,6 +47,8 @@ def innocent_victim(lab: Lab) -> None:
     lab.wait_death("cart")
     lab.wait_passes(1)
     lab.keep_remains()
+    # The recorder writes every five seconds, and the death must be on the disk.
+    time.sleep(10)
     shutil.copytree(directory, lab.case.folder / "recording")
     lab.clear()
 
