@@ -197,6 +197,17 @@ fn read(directory: &Path) -> (Vec<Entry>, Vec<String>) {
     (entries, damage)
 }
 
+/// The player at the end of a recording, and its last assessment.
+fn replayed(directory: &Path) -> (Player, Option<Assessment>) {
+    let (mut player, mut last) = (Player::new(Overrides::default()), None);
+    read(directory).0.into_iter().for_each(|entry| match entry {
+        Entry::Settings(epoch) => player.adopt(&epoch),
+        Entry::Sample(timed) => last = Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
+        _ => {}
+    });
+    (player, last)
+}
+
 fn moments(entries: Vec<Entry>) -> Vec<TimedSample> {
     let timed = |entry| if let Entry::Sample(timed) = entry { Some(*timed) } else { None };
     entries.into_iter().filter_map(timed).collect()
@@ -448,12 +459,7 @@ fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
     assert_eq!(first.outlook(Signal::Memory).unwrap().forecast.unwrap().expected, 3539 * SECOND);
     live.flush(AMPLE);
 
-    let (mut player, mut last) = (Player::new(Overrides::default()), None);
-    read(home.path()).0.into_iter().for_each(|entry| match entry {
-        Entry::Settings(epoch) => player.adopt(&epoch),
-        Entry::Sample(timed) => last = Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
-        _ => {}
-    });
+    let (_, last) = replayed(home.path());
     assert_eq!(last, Some(first));
 }
 
@@ -484,12 +490,7 @@ fn a_version_that_is_learned_late_is_recorded_and_restarts_no_timer() {
     }
     recorder.flush();
 
-    let (mut player, mut last) = (Player::new(Overrides::default()), None);
-    read(home.path()).0.into_iter().for_each(|entry| match entry {
-        Entry::Settings(epoch) => player.adopt(&epoch),
-        Entry::Sample(timed) => last = Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
-        _ => {}
-    });
+    let (player, last) = replayed(home.path());
     assert_eq!(player.policy.version().to_string(), "1.33");
     assert_eq!(last.unwrap().condition(Signal::Memory.condition()).status, Status::True);
 }

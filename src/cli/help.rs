@@ -30,7 +30,7 @@ pub fn arranged(command: Command) -> Command {
         .bin_name(name)
         .help_template(format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{groups}{options}\n{{options}}{{after-help}}"))
         .mut_subcommand("replay", |replay| with_two_usages(replay, "<DIR|FILE.csv>"))
-.mut_subcommand("recommend", |recommend| with_two_usages(recommend, "<DIR|FILE.csv>..."))
+        .mut_subcommand("recommend", |recommend| with_two_usages(recommend, "<DIR|FILE.csv>..."))
 }
 
 /// For a command that reads either files or a Prometheus.

@@ -45,8 +45,8 @@ impl Player {
         let (policy, layout) = (policy_of(&epoch.settings, &self.changes), epoch.settings.layout());
         // Under proposed settings, a version that was learned late can change what the timers run for.
         let timed = |policy: &Policy| policy.setting(Key::TransitionPeriod).duration();
-        let is_same =
-            policy.thresholds(layout) == self.thresholds && timed(&policy) == timed(&self.policy);
+        let thresholds = policy.thresholds(layout);
+        let is_same = thresholds == self.thresholds && timed(&policy) == timed(&self.policy);
         match self.epoch.as_ref().filter(|before| before.agent == epoch.agent) {
             Some(before) if is_same && epoch.continues(before) => {}
             Some(_) => {
@@ -62,8 +62,7 @@ impl Player {
         self.epoch = Some(epoch.clone());
         let kept_then = kept_from_pods(&policy_of(&epoch.settings, &Overrides::default()));
         self.more_allocatable = kept_then.saturating_sub(kept_from_pods(&policy));
-        self.thresholds = policy.thresholds(layout);
-        self.policy = policy;
+        (self.policy, self.thresholds) = (policy, thresholds);
     }
 
     /// The engine, for an agent that started at this Unix millisecond, and how much later that was.

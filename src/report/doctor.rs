@@ -69,15 +69,15 @@ fn headline(diagnosis: &Diagnosis) -> String {
         });
     let totals = format!("{critical} critical, {}, {info} info.", count(warnings, "warning"));
     let (style, text) = match diagnosis.verdict() {
-Verdict::Unknown(Unchecked::Host) => (CAUTION, "UNKNOWN: this is no host's root, since its /proc cannot be read. Give the directory that holds proc and sys as --host-root, or use --no-host.".to_owned()),
-Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {}", unknown_thresholds(node.policy()))),
-Verdict::PartlyChecked => {
-let reasons: BTreeSet<_> = checked.skipped.iter().map(|skipped| &skipped.reason).collect();
-let reasons = Vec::from_iter(reasons.into_iter().map(String::as_str)).join(", or ");
+        Verdict::Unknown(Unchecked::Host) => (CAUTION, "UNKNOWN: this is no host's root, since its /proc cannot be read. Give the directory that holds proc and sys as --host-root, or use --no-host.".to_owned()),
+        Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {}", unknown_thresholds(node.policy()))),
+        Verdict::PartlyChecked => {
+            let reasons: BTreeSet<_> = checked.skipped.iter().map(|skipped| &skipped.reason).collect();
+            let reasons = Vec::from_iter(reasons.into_iter().map(String::as_str)).join(", or ");
             (CAUTION, format!("PARTLY CHECKED: {totals} {} could not run. A rule is skipped when {reasons}.", count(checked.skipped.len(), "rule")))
-}
-Verdict::Fine(_) => (GOOD, format!("OK: {totals}")),
-_ => (BAD, format!("FAULTS: {totals}")),
+        }
+        Verdict::Fine(_) => (GOOD, format!("OK: {totals}")),
+        _ => (BAD, format!("FAULTS: {totals}")),
 };
     lines(style, [text])
 }

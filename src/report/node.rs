@@ -14,8 +14,8 @@ pub fn describe_kubelet(node: &Node) -> String {
         node.runtime.kind.map(|kind| format!(", with {}", kind.name())).unwrap_or_default();
     match (&node.kubelet.presence, &node.kubelet.launch) {
         // Only a simulated kubelet has no pid.
-(KubeletState::Running(process), _) if process.pid == 0 => format!("Kubelet{version} is simulated."),
-(KubeletState::Running(process), _) if process.name == "kubelet" => {
+        (KubeletState::Running(process), _) if process.pid == 0 => format!("Kubelet{version} is simulated."),
+        (KubeletState::Running(process), _) if process.name == "kubelet" => {
             format!("Kubelet{version} is running as pid {}{runtime}.", process.pid)
         }
         (KubeletState::Running(process), _) => {

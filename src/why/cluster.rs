@@ -33,7 +33,7 @@ pub fn add_pods(cluster: &Cluster, cases: &mut Cases) -> Result<bool, Failure> {
     let mut has_pods = false;
     cluster.wait(Chunks::new(&cluster.api, &scope, &fields).for_each(|pod: Pod| {
         let pod = ListedPod::from(pod);
-        has_pods |= cases.subject.covers_pod(&pod);
+        has_pods = has_pods || cases.subject.covers_pod(&pod);
         add_pod(cases, &pod);
     }))?;
     Ok(has_pods)

@@ -201,7 +201,6 @@ impl<'a, T: Listed> Chunks<'a, T> {
             (StatusCode::FORBIDDEN, _, None) if T::RESOURCE == Pod::RESOURCE => {
                 "; try one namespace, with --namespace"
             }
-
             _ => "",
         };
         self.api.failure(format!("would not list {}: {description}{advice}", T::RESOURCE))

@@ -90,14 +90,14 @@ impl FleetResult {
     fn headline(&self) -> (Style, String) {
         let failing = count(self.evict_on_restart.len(), "node");
         match self.verdict() {
-Verdict::Pressure(_) if !self.has_changes && self.breaches().count() == self.evict_on_restart.len() => (BAD, format!("Below a threshold at the last sample: {failing}.")),
+            Verdict::Pressure(_) if !self.has_changes && self.breaches().count() == self.evict_on_restart.len() => (BAD, format!("Below a threshold at the last sample: {failing}.")),
             Verdict::Pressure(_) if self.breaches().count() == self.evict_on_restart.len() => (BAD, format!("{failing} would evict as soon as the kubelet restarts.")),
-Verdict::Pressure(_) => (BAD, format!("{failing} would evict as soon as the kubelet restarts, or lack room for the reservations.")),
-Verdict::Misconfigured => (BAD, format!("{failing} would lack room for the reservations.")),
-Verdict::Unknown(Unchecked::NodeList) => (CAUTION, "UNKNOWN: the server may have left nodes out of its list. Ask again once it is whole.".to_owned()),
-Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {} could not be checked. {}", count(self.not_checked.len(), "node"), self.first_shortfall(true))),
-Verdict::PartlyChecked => (CAUTION, format!("PARTLY CHECKED: no figure shows an eviction at the kubelet's restart, but some are missing. {}", self.first_shortfall(false))),
-_ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
+            Verdict::Pressure(_) => (BAD, format!("{failing} would evict as soon as the kubelet restarts, or lack room for the reservations.")),
+            Verdict::Misconfigured => (BAD, format!("{failing} would lack room for the reservations.")),
+            Verdict::Unknown(Unchecked::NodeList) => (CAUTION, "UNKNOWN: the server may have left nodes out of its list. Ask again once it is whole.".to_owned()),
+            Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {} could not be checked. {}", count(self.not_checked.len(), "node"), self.first_shortfall(true))),
+            Verdict::PartlyChecked => (CAUTION, format!("PARTLY CHECKED: no figure shows an eviction at the kubelet's restart, but some are missing. {}", self.first_shortfall(false))),
+            _ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
 }
     }
 
