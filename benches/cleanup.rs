@@ -5,17 +5,14 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 #![allow(dead_code, reason = "the tests use the rest of their support")]
 
-#[path = "../tests/support/api_server.rs"]
-mod api_server;
-#[path = "../tests/support/run.rs"]
-mod run;
-#[path = "../tests/support/tree.rs"]
-mod tree;
-
 use std::process::ExitCode;
 use std::time::Instant;
 
-use api_server::{Cluster, cleanup, evicted, peak_memory, running};
+use evictcast_testkit::api_server::Cluster;
+use evictcast_testkit::api_server::cleanup;
+use evictcast_testkit::api_server::evicted;
+use evictcast_testkit::api_server::peak_memory;
+use evictcast_testkit::api_server::running;
 
 const FAILED: usize = 3000;
 const RUNNING: usize = 300;
@@ -53,7 +50,7 @@ fn main() -> ExitCode {
         }
         assert_eq!(cluster.pods("").len(), RUNNING);
     }
-    let archived = tree::read_json_lines(cluster.home.at("/pods.jsonl")).len();
+    let archived = evictcast_testkit::tree::read_json_lines(cluster.home.at("/pods.jsonl")).len();
     assert_eq!(archived, 2 * FAILED + FAILED / 10);
 
     let (ratio, is_met) = (theirs / ours, theirs / ours >= TARGET);

@@ -4,21 +4,28 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
-#[path = "../tests/support/run.rs"]
-#[allow(dead_code, reason = "the tests use the rest")]
-mod run;
-#[path = "../tests/support/tree.rs"]
-mod tree;
-
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::{Command, ExitCode, Stdio};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::BufWriter;
+use std::io::Read;
+use std::io::Write;
+use std::io::{self};
+use std::net::TcpListener;
+use std::net::TcpStream;
+use std::process::Command;
+use std::process::ExitCode;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::time::Duration;
+use std::time::Instant;
 
-use run::{Outcome, Served, eventually, program};
-use tree::Tree;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 const NODES: i64 = 500;
 /// The start of one of Prometheus's largest blocks, so that the backfill is read only once.
@@ -107,7 +114,7 @@ fn tap(server: String) -> (String, Arc<Mutex<Vec<Vec<u8>>>>) {
 /// The seconds that it took, and its peak memory in KiB.
 fn replay(server: &str, nodes: &str, home: &Tree) -> (f64, u64) {
     let began = Instant::now();
-    let mut child = run::measured()
+    let mut child = evictcast_testkit::run::measured()
         .args([
             "replay",
             PROPOSAL,
@@ -126,11 +133,12 @@ fn replay(server: &str, nodes: &str, home: &Tree) -> (f64, u64) {
         .unwrap();
     let mut peak = 0;
     while child.try_wait().unwrap().is_none() {
-        peak = peak.max(run::status_kib(child.id(), "VmHWM").unwrap_or_default());
+        peak =
+            peak.max(evictcast_testkit::run::status_kib(child.id(), "VmHWM").unwrap_or_default());
         std::thread::sleep(Duration::from_millis(20));
     }
     let seconds = began.elapsed().as_secs_f64();
-    let report = tree::read_json(home.at("/report"));
+    let report = evictcast_testkit::tree::read_json(home.at("/report"));
     let nodes = report["nodes"].as_array().unwrap();
     assert!(nodes.iter().all(|node| node["gaps"] == 0 && node["settings_assumed"] == false));
     assert_eq!(
@@ -199,7 +207,10 @@ fn main() -> ExitCode {
         format!("--until={}", START + WEEK),
         format!("--prometheus=http://{server}"),
     ];
-    assert_eq!(Outcome::of(run::measured().arg("recommend").args(period)).code, 0);
+    assert_eq!(
+        Outcome::of(evictcast_testkit::run::measured().arg("recommend").args(period)).code,
+        0
+    );
     let advising = began.elapsed().as_secs_f64() / (whole / ROUNDS as f64);
     println!("recommend takes {advising:.2} times as long as replay (target: at most 2)");
     println!("replay takes {time:.2} times as long as its queries alone (target: at most 1.5)");

@@ -6,28 +6,26 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 #![allow(dead_code, reason = "the tests use the rest of their support")]
 
-#[path = "../tests/support/api_server.rs"]
-mod api_server;
-#[path = "../tests/support/certificates.rs"]
-mod certificates;
-#[path = "../tests/support/fleet.rs"]
-mod fleet;
-#[path = "../tests/support/kubelet.rs"]
-mod kubelet;
-#[path = "../tests/support/run.rs"]
-mod run;
-#[path = "../tests/support/tree.rs"]
-mod tree;
-
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 
-use api_server::{Cluster, isolated, peak_memory, running, with};
-use fleet::{API_FLAGS, StandIn, at_port, is_in_own_network, serve_kubelet};
-use futures_util::{StreamExt, stream};
+use evictcast_testkit::api_server::Cluster;
+use evictcast_testkit::api_server::isolated;
+use evictcast_testkit::api_server::peak_memory;
+use evictcast_testkit::api_server::running;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::fleet::API_FLAGS;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::at_port;
+use evictcast_testkit::fleet::is_in_own_network;
+use evictcast_testkit::fleet::serve_kubelet;
+use futures_util::StreamExt;
+use futures_util::stream;
 use http_body_util::BodyExt;
 use kube_client::config::Kubeconfig;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
 const NODES: usize = 1000;
 const PODS: usize = 100;
@@ -41,9 +39,10 @@ const MOST_MIB: f64 = 100.0;
 /// Each pod's figures are those of a pod in a real kubelet's summary.
 fn busy_node() -> StandIn {
     let mut node = StandIn::new("web", 4000);
-    let real =
-        tree::read_json(tree::fixture("recordings/single-disk/snapshot/summary.json"))["pods"][0]
-            .clone();
+    let real = evictcast_testkit::tree::read_json(evictcast_testkit::tree::fixture(
+        "recordings/single-disk/snapshot/summary.json",
+    ))["pods"][0]
+        .clone();
     let uid = |number| format!("uid-{number}");
     node.summary["pods"] =
         (0..PODS).map(|number| with(real.clone(), "podRef.uid", uid(number))).collect();
@@ -100,10 +99,13 @@ fn main() {
             at_port(with(node.object.clone(), "metadata.name", format!("web-{number}")), port)
         }),
     );
-    let program = run::measured().get_program().to_owned();
-    let report =
-        run::Outcome::of(isolated(&program, &reader).args(["nodes", "--rate=0", "--output=json"]))
-            .json();
+    let program = evictcast_testkit::run::measured().get_program().to_owned();
+    let report = evictcast_testkit::run::Outcome::of(isolated(&program, &reader).args([
+        "nodes",
+        "--rate=0",
+        "--output=json",
+    ]))
+    .json();
     assert_eq!(
         json!([report["nodes"].as_array().unwrap().len(), report["unread"]]),
         json!([NODES, 0])

@@ -4,20 +4,15 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
-#[path = "../tests/support/run.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod run;
-#[path = "../tests/support/tree.rs"]
-mod tree;
-
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use run::Outcome;
-use tree::Tree;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::tree::Tree;
 
 const POOLS: u64 = 100;
 const WEEK: i64 = 7 * 86_400;
@@ -103,7 +98,10 @@ impl Pool {
 }
 
 fn evictcast(home: &Tree, args: &[&str]) -> Value {
-    Outcome::of(run::measured().current_dir(home.path()).args(args).arg("--output=json")).json()
+    Outcome::of(
+        evictcast_testkit::run::measured().current_dir(home.path()).args(args).arg("--output=json"),
+    )
+    .json()
 }
 
 /// The memory signals of a backfill, as a CSV file with a row a minute, as Prometheus would give them.

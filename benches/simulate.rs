@@ -5,18 +5,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
-#[path = "../tests/support/run.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod run;
-#[path = "../tests/support/tree.rs"]
-mod tree;
-
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::Command;
+use std::process::ExitCode;
 use std::time::Instant;
 
-use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::resource::UsageWho;
+use nix::sys::resource::getrusage;
 
 const ROUNDS: usize = 7;
 
@@ -53,7 +49,7 @@ fn crash_loops(pods: usize, file: &Path) -> f64 {
     .unwrap();
     let mut times = [(); ROUNDS].map(|()| {
         let began = Instant::now();
-        let output = run::measured().arg("simulate").arg(file).output().unwrap();
+        let output = evictcast_testkit::run::measured().arg("simulate").arg(file).output().unwrap();
         assert!(String::from_utf8_lossy(&output.stdout).contains("OOM kills"), "{output:?}");
         began.elapsed()
     });
@@ -64,7 +60,7 @@ fn crash_loops(pods: usize, file: &Path) -> f64 {
 /// The median seconds that our build and the baseline take for a command, run turn by turn.
 fn race(baseline: &OsStr, command: &str, file: &Path) -> [f64; 2] {
     let rounds = [(); ROUNDS].map(|()| {
-        [run::measured(), Command::new(baseline)].map(|mut program| {
+        [evictcast_testkit::run::measured(), Command::new(baseline)].map(|mut program| {
             let began = Instant::now();
             assert!(program.arg(command).arg(file).output().unwrap().status.success());
             began.elapsed()
@@ -87,7 +83,8 @@ fn main() -> ExitCode {
             let file = home.path().join("bench.yaml");
             std::fs::write(&file, scenario(scale, days)).unwrap();
             let began = Instant::now();
-            let output = run::measured().arg("simulate").arg(&file).output().unwrap();
+            let output =
+                evictcast_testkit::run::measured().arg("simulate").arg(&file).output().unwrap();
             times.push(began.elapsed().as_secs_f64());
             assert!(String::from_utf8_lossy(&output.stdout).contains("pods evicted"), "{output:?}");
             // This is the largest of all children so far, so only the first round tells.

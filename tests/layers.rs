@@ -3,7 +3,8 @@
 //! Unit tests may import from anywhere, so they are left out.
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 

@@ -7,8 +7,14 @@ use std::path::Path;
 use regex::Regex;
 
 const PAGES: [&str; 3] = ["*.md", "docs/**/*.md", "tests/fixtures/*.md"];
-const SOURCES: [&str; 5] =
-    ["src/**/*.rs", "benches/**/*.rs", "deploy/**/*.yaml", "deploy/*", "grafana/**/*.json"];
+const SOURCES: [&str; 6] = [
+    "src/**/*.rs",
+    "crates/*/src/**/*.rs",
+    "benches/**/*.rs",
+    "deploy/**/*.yaml",
+    "deploy/*",
+    "grafana/**/*.json",
+];
 
 fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))

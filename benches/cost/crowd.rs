@@ -1,12 +1,21 @@
 //! An invented node that is full of pods: its host tree, its kubelet and its API server.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering;
 
-use serde_json::{Map, Value, json};
+use serde_json::Map;
+use serde_json::Value;
+use serde_json::json;
 
-use crate::certificates::{self_signed, server_config};
-use crate::kubelet::{kubelet, list, pod, serve_many, stats, summary};
-use crate::tree::Tree;
+use evictcast_testkit::certificates::self_signed;
+use evictcast_testkit::certificates::server_config;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::serve_many;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::tree::Tree;
 
 const KUBEPODS: &str = "/sys/fs/cgroup/kubepods.slice";
 const MOUNTS_PER_POD: usize = 10;

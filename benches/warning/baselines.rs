@@ -3,7 +3,8 @@
 
 use crate::corpus::MINUTE;
 use crate::real::Trace;
-use crate::score::{self, Episode};
+use crate::score::Episode;
+use crate::score::{self};
 
 /// A rule's `for`, and its `keep_firing_for`, in minutes. Our own page is held too, so it is only
 /// fair that theirs may be.

@@ -1,8 +1,12 @@
 //! The simulated part of the corpus: busy nodes, some of which have an incident.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::node::{Dice, Node, Resource, points};
+use crate::node::Dice;
+use crate::node::Node;
+use crate::node::Resource;
+use crate::node::points;
 
 pub const MINUTE: i64 = 60;
 pub const HOUR: i64 = 3600;
@@ -34,12 +38,24 @@ enum Shape {
 }
 
 const SHAPES: [Shape; 7] = {
-    use Shape::{Joined, Linear, Quickening, Slowing, Stairs, Toothed, Uneven};
+    use Shape::Joined;
+    use Shape::Linear;
+    use Shape::Quickening;
+    use Shape::Slowing;
+    use Shape::Stairs;
+    use Shape::Toothed;
+    use Shape::Uneven;
     [Linear, Quickening, Slowing, Uneven, Stairs, Toothed, Joined]
 };
 
 const RESOURCES: [Resource; 10] = {
-    use Resource::{EmptyDir, Inodes, Layer, Logs, Memory, Pids, Unwatched};
+    use Resource::EmptyDir;
+    use Resource::Inodes;
+    use Resource::Layer;
+    use Resource::Logs;
+    use Resource::Memory;
+    use Resource::Pids;
+    use Resource::Unwatched;
     [Memory, Memory, Memory, Memory, Logs, EmptyDir, Layer, Unwatched, Inodes, Pids]
 };
 

@@ -3,10 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::corpus::{DAY, HOUR, MINUTE};
+use crate::Verdict;
+use crate::baselines;
+use crate::corpus::DAY;
+use crate::corpus::HOUR;
+use crate::corpus::MINUTE;
+use crate::heading;
+use crate::median_lead;
+use crate::play;
 use crate::real::Trace;
-use crate::score::{self, Episode};
-use crate::{Verdict, baselines, heading, median_lead, play};
+use crate::score::Episode;
+use crate::score::{self};
 
 /// An alarm says nothing of a crossing that is further off than this.
 const REACH: i64 = 4 * HOUR;

@@ -4,13 +4,26 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeBounds;
 
-use crate::corpus::{CALM, Case, DAY, HOUR, MINUTE};
-use crate::play::{self, Played};
-use crate::prometheus::{Alarms, Job, Prometheus};
+use crate::corpus::CALM;
+use crate::corpus::Case;
+use crate::corpus::DAY;
+use crate::corpus::HOUR;
+use crate::corpus::MINUTE;
+use crate::play::Played;
+use crate::play::{self};
+use crate::prometheus::Alarms;
+use crate::prometheus::Job;
+use crate::prometheus::Prometheus;
 
-use crate::rules::{self, PAGE, Rule, TICKET};
-use crate::score::{self, Episode};
-use crate::{Verdict, heading, median_lead};
+use crate::Verdict;
+use crate::heading;
+use crate::median_lead;
+use crate::rules::PAGE;
+use crate::rules::Rule;
+use crate::rules::TICKET;
+use crate::rules::{self};
+use crate::score::Episode;
+use crate::score::{self};
 
 const IN_TIME: i64 = 5 * MINUTE;
 const FAST: std::ops::RangeInclusive<i64> = 15 * MINUTE..=6 * HOUR;

@@ -15,12 +15,7 @@ mod prometheus;
 mod ranges;
 mod real;
 mod rules;
-#[path = "../../tests/support/run.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod run;
 mod score;
-#[path = "../../tests/support/tree.rs"]
-mod tree;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

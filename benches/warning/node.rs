@@ -3,9 +3,12 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::corpus::{DAY, HOUR, MINUTE};
+use crate::corpus::DAY;
+use crate::corpus::HOUR;
+use crate::corpus::MINUTE;
 
 const GI: f64 = (1 << 30) as f64;
 const INODES: f64 = 3e6;

@@ -1,16 +1,20 @@
 //! Plays the corpus through the real binary, and keeps the series that the rules need.
 
 use std::fmt::Write;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
+use std::time::SystemTime;
 
 use serde_json::Value;
 
-use crate::corpus::{Case, HOUR};
+use crate::corpus::Case;
+use crate::corpus::HOUR;
 use crate::prometheus::START;
 use crate::real::Trace;
-use crate::run::{Outcome, measured};
-use crate::score::{Episode, STEP};
-use crate::tree::Tree;
+use crate::score::Episode;
+use crate::score::STEP;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::measured;
+use evictcast_testkit::tree::Tree;
 
 /// What befell one node.
 pub struct Played {

@@ -9,12 +9,18 @@ use std::sync::Mutex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::corpus::{DAY, HOUR};
+use crate::corpus::DAY;
+use crate::corpus::HOUR;
 use crate::play::Played;
 use crate::rules::Rule;
-use crate::run::{Outcome, Served, eventually, program};
-use crate::score::{self, Episode, STEP};
-use crate::tree::Tree;
+use crate::score::Episode;
+use crate::score::STEP;
+use crate::score::{self};
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 /// promtool reads its whole input again for each block, so every run lies within one.
 const BLOCK: i64 = 486 * HOUR;

@@ -2,15 +2,26 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{
-    Engine, Forecast, Key, Layers, Layout, Observation, Origin, Policy, Reading, Sample, Signal,
-    Version,
-};
+use evictcast_signals::Engine;
+use evictcast_signals::Forecast;
+use evictcast_signals::Key;
+use evictcast_signals::Layers;
+use evictcast_signals::Layout;
+use evictcast_signals::Observation;
+use evictcast_signals::Origin;
+use evictcast_signals::Policy;
+use evictcast_signals::Reading;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+use evictcast_signals::Version;
 
-use crate::corpus::{DAY, HOUR, MINUTE};
+use crate::corpus::DAY;
+use crate::corpus::HOUR;
+use crate::corpus::MINUTE;
 use crate::fleet::Share;
+use crate::heading;
 use crate::real::Trace;
-use crate::{heading, score};
+use crate::score;
 
 /// A forecast, and the time until the crossing if one ever came.
 struct Judged {

@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::read_to_string;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 
 use flate2::read::GzDecoder;
 
-use crate::corpus::{DAY, HOUR, MINUTE};
+use crate::corpus::DAY;
+use crate::corpus::HOUR;
+use crate::corpus::MINUTE;
 
 /// Amounts are in mebibytes.
 pub struct Trace {

@@ -3,14 +3,18 @@
 //! Kubernetes gives a user other than root no capability unless the program's file carries it. This
 //! small program's file does, so that evictcast's need not, and stays fit for a pod that has none.
 
-use std::io::{self, Write};
+use std::io::Write;
+use std::io::{self};
 use std::os::unix::fs::lchown;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::Command;
+use std::process::ExitCode;
 
-use caps::{CapSet, Capability};
-use nix::unistd::{getegid, geteuid};
+use caps::CapSet;
+use caps::Capability;
+use nix::unistd::getegid;
+use nix::unistd::geteuid;
 
 const EVICTCAST: &str = "/evictcast";
 /// The same agent, in a program that takes less memory.

@@ -4,8 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::manager::action::Action;
-use crate::outlook::{Forecast, Outlook};
-use crate::signal::{Condition, Signal};
+use crate::outlook::Forecast;
+use crate::outlook::Outlook;
+use crate::signal::Condition;
+use crate::signal::Signal;
 use crate::threshold::Threshold;
 
 /// The state of every threshold and condition at one time.
@@ -144,7 +146,9 @@ impl ConditionState {
 
     /// After `MemoryPressureCondition` and its two siblings in `nodestatus/setters.go`.
     fn wording(&self) -> (&'static str, &'static str) {
-        use Condition::{DiskPressure, MemoryPressure, PidPressure};
+        use Condition::DiskPressure;
+        use Condition::MemoryPressure;
+        use Condition::PidPressure;
         match (self.condition, self.status) {
             (_, Status::Unknown) => ("Unreadable", ""),
             (MemoryPressure, Status::True) => {

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use crate::assessment::Assessment;
-use crate::forecast::forecaster::{Forecaster, Prediction};
+use crate::forecast::forecaster::Forecaster;
+use crate::forecast::forecaster::Prediction;
 use crate::forecast::situation::NodeFacts;
 use crate::manager::EvictionManager;
 use crate::policy::Policy;
 use crate::sample::Sample;
-use crate::signal::{Layout, Signal};
+use crate::signal::Layout;
+use crate::signal::Signal;
 
 /// The kubelet's `evictionMonitoringPeriod`.
 pub const PASS_PERIOD: Duration = Duration::from_secs(10);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::signal::Resource;
 use crate::units::quantity::Quantity;
-use crate::version::{Fact, Version};
+use crate::version::Fact;
+use crate::version::Version;
 
 /// The lowest priority of the two system classes.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::signal::{SIGNAL_COUNT, Signal};
+use crate::signal::SIGNAL_COUNT;
+use crate::signal::Signal;
 
 /// A signal's figures, in bytes, inodes or process ids according to its resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use evictcast_signals::*;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::Config;
+use proptest::test_runner::RngSeed;
 
 const MINUTE: u32 = 60;
 const HOUR: u32 = 3600;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use evictcast_signals::*;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::Config;
+use proptest::test_runner::RngSeed;
 
 fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(10147), failure_persistence: None, ..Config::default() }

@@ -5,13 +5,21 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::login::{HEADING as CONNECTION, LoginArgs, duration, namespace, selector, timeout};
-use super::output::Output;
-use super::shared::Shared;
-use crate::base::failure::Failure;
-use crate::base::progress::say;
-use crate::cleanup::{self, Options, Rules, Stage};
-use crate::clients::cluster::chunks::Scope;
+use super::login::HEADING as CONNECTION;
+use super::login::LoginArgs;
+use super::login::duration;
+use super::login::namespace;
+use super::login::selector;
+use super::login::timeout;
+use evictcast_agent::cli::output::Output;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_cluster::cleanup::Options;
+use evictcast_cluster::cleanup::Rules;
+use evictcast_cluster::cleanup::Stage;
+use evictcast_cluster::cleanup::{self};
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::progress::say;
+use evictcast_net::cluster::chunks::Scope;
 
 const WHICH: &str = "Which pods";
 

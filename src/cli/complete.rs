@@ -1,9 +1,11 @@
 //! Completion for `kubectl evictcast`. kubectl runs `kubectl_complete-evictcast` with the words so
 //! far, and reads a candidate from each line, and then a directive.
 
-use clap::{Arg, Command, ValueHint};
+use clap::Arg;
+use clap::Command;
+use clap::ValueHint;
 
-use crate::base::program;
+use evictcast_formats::base::program;
 
 /// Cobra's directives.
 const OFFER_FILES: &str = ":0\n";

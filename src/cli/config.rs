@@ -1,9 +1,11 @@
 //! `evictcast config`.
 
-use super::shared::Shared;
-use super::source::{Need, SourceArgs};
-use crate::base::failure::Failure;
-use crate::report::{config_json, config_text};
+use super::source::Need;
+use super::source::SourceArgs;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_report::config_json;
+use evictcast_report::config_text;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,7 +1,7 @@
 //! `evictcast demo`.
 
-use crate::base::failure::Failure;
-use crate::sim::demo;
+use crate::serve::demo;
+use evictcast_formats::base::failure::Failure;
 
 #[derive(clap::Args)]
 pub struct Args {

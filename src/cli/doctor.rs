@@ -4,23 +4,25 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::SIGINT;
+use signal_hook::consts::SIGTERM;
 
 use super::no_host;
-use super::node::SilenceArgs;
-use super::shared::Shared;
-use super::source::{Need, SourceArgs};
-use crate::base::failure::Failure;
-use crate::base::progress::Progress;
-use crate::clients::cri::Inventory;
-use crate::discover::Node;
-use crate::discover::settings::Overrides;
-use crate::host::Host;
-use crate::model::diagnosis::Diagnosis;
-use crate::platform::NodeSize;
-use crate::report::doctor;
-use crate::usage::breakdown::Breakdown;
-use crate::usage::{self, WalkControl};
+use super::source::Need;
+use super::source::SourceArgs;
+use evictcast_agent::cli::node::SilenceArgs;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::progress::Progress;
+use evictcast_formats::platform::NodeSize;
+use evictcast_node::discover::Node;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::host::Host;
+use evictcast_node::model::diagnosis::Diagnosis;
+use evictcast_node::usage::WalkControl;
+use evictcast_node::usage::breakdown::Breakdown;
+use evictcast_node::usage::{self};
+use evictcast_report::doctor;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -87,8 +89,15 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let usage = args.usage.then(|| measure(&source.host, &node, endpoint, args.usage_rate));
     let usage = usage.transpose()?;
 
-    let text = || doctor::text(&diagnosis, usage.iter().flatten().map(Breakdown::text).collect());
-    let usage_json = || usage.as_ref().map(|usage| usage.iter().map(Breakdown::json).collect());
+    let text = || {
+        doctor::text(
+            &diagnosis,
+            usage.iter().flatten().map(evictcast_report::disk_usage::text).collect(),
+        )
+    };
+    let usage_json = || {
+        usage.as_ref().map(|usage| usage.iter().map(evictcast_report::disk_usage::json).collect())
+    };
     shared.output.print(text, || doctor::json(&diagnosis, usage_json()))?;
     if usage.iter().flatten().any(|breakdown| breakdown.is_partial) {
         return Err(Failure::Environment(
@@ -106,7 +115,7 @@ fn measure(
 ) -> Result<Vec<Breakdown>, Failure> {
     let inventory = endpoint.ok_or("it needs --runtime-endpoint".to_owned()).and_then(|endpoint| {
         let socket = host.root().local_path(endpoint.trim_start_matches("unix://").as_ref())?;
-        Inventory::read(&socket).map_err(|why| format!("{endpoint}: {why}"))
+        evictcast_net::cri::read_inventory(&socket).map_err(|why| format!("{endpoint}: {why}"))
     });
 
     // The first signal ends the walk and prints what it has. A second ends the process.

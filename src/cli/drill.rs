@@ -2,16 +2,25 @@
 
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::PossibleValuesParser;
+use clap::builder::TypedValueParser;
 use evictcast_signals::Signal;
 
-use super::node::NodeArgs;
-use super::output::Output;
-use super::shared::{Shared, duration_within};
-use crate::base::failure::Failure;
-use crate::clients::kubelet::KubeletApi;
-use crate::discover::{Node, scan};
-use crate::drill::{self, Aim, LONGEST, Request, SIGNALS, Size, report};
+use crate::drill::Aim;
+use crate::drill::LONGEST;
+use crate::drill::Request;
+use crate::drill::SIGNALS;
+use crate::drill::Size;
+use crate::drill::report;
+use crate::drill::{self};
+use evictcast_agent::cli::node::NodeArgs;
+use evictcast_agent::cli::output::Output;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_agent::cli::shared::duration_within;
+use evictcast_formats::base::failure::Failure;
+use evictcast_net::kubelet::KubeletApi;
+use evictcast_node::discover::Node;
+use evictcast_node::discover::scan;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,8 +2,9 @@
 
 use clap::Command;
 
-use crate::base::program;
-use crate::base::table::{BOLD, paint};
+use evictcast_formats::base::program;
+use evictcast_report::table::BOLD;
+use evictcast_report::table::paint;
 
 const GROUPS: [(&str, &[&str]); 4] = [
     ("With a kubeconfig", &["nodes", "why", "cleanup"]),

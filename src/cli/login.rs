@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::base::failure::Failure;
-use crate::base::text::parse_duration;
-use crate::clients::cluster::Cluster;
-use crate::clients::cluster::login::Login;
-use crate::kube::pod::is_name;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::parse_duration;
+use evictcast_formats::kube::pod::is_name;
+use evictcast_net::cluster::Cluster;
+use evictcast_net::cluster::login::Login;
 
 pub const HEADING: &str = "Connection";
 

@@ -1,9 +1,6 @@
 //! The page of flags, man pages and shell completions. `deploy/package manual` has a test write the last two to
 //! `$EVICTCAST_MANUAL`, so that the binary need not carry their generators.
 
-#[path = "../../tests/support/generated.rs"]
-mod generated;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
@@ -97,5 +94,5 @@ fn the_page_of_flags_is_that_of_the_help() {
     page += &format!(
         "\n## The kubelet's flags\n\nThese mean what they mean to the kubelet: {names}.\n\n"
     );
-    generated::assert_generated("docs/reference/flags.md", &page);
+    evictcast_testkit::generated::assert_generated("docs/reference/flags.md", &page);
 }

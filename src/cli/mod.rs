@@ -1,6 +1,5 @@
 //! Arguments, and one thin file for each command.
 
-mod agent;
 mod cleanup;
 mod complete;
 mod config;
@@ -10,15 +9,11 @@ mod doctor;
 mod drill;
 mod fleet;
 mod help;
-mod kubelet_client;
-mod kubelet_flags;
 mod login;
 #[cfg(test)]
 mod manual;
 mod no_host;
-mod node;
 mod nodes;
-mod output;
 mod pods;
 mod prometheus;
 mod recommend;
@@ -26,17 +21,21 @@ mod replay;
 mod replay_fleet;
 mod run_files;
 mod saved_copies;
-mod shared;
 mod simulate;
 mod source;
 mod status;
 mod targets;
 mod why;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::CommandFactory;
+use clap::FromArgMatches;
+use clap::Parser;
+use clap::Subcommand;
 
-use crate::base::failure::Failure;
-use shared::Shared;
+use evictcast_agent::cli::agent;
+use evictcast_agent::cli::output;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
 
 /// Tells you before the kubelet evicts pods: its eviction signals, thresholds and conditions
 #[derive(Parser)]

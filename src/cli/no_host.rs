@@ -3,19 +3,23 @@
 use std::path::PathBuf;
 
 use evictcast_signals::Quantity;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use super::shared::Shared;
-use crate::base::failure::Failure;
-use crate::base::progress::say;
-use crate::base::table::join_sections;
-use crate::base::text::count;
-use crate::discover::Node;
-use crate::discover::settings::Overrides;
-use crate::findings::FindingId;
-use crate::model::diagnosis::{Diagnosis, NO_HOST};
-use crate::platform::{GivenConfig, NodeSize, Unknown};
-use crate::report::doctor;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::progress::say;
+use evictcast_formats::base::text::count;
+use evictcast_formats::platform::GivenConfig;
+use evictcast_formats::platform::NodeSize;
+use evictcast_formats::platform::Unknown;
+use evictcast_node::discover::Node;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::findings::FindingId;
+use evictcast_node::model::diagnosis::Diagnosis;
+use evictcast_node::model::diagnosis::NO_HOST;
+use evictcast_report::doctor;
+use evictcast_report::table::join_sections;
 
 pub struct Options<'a> {
     pub size: NodeSize,

@@ -1,18 +1,26 @@
 //! `evictcast nodes`.
 
-use std::io::{BufWriter, stdout};
+use std::io::BufWriter;
+use std::io::stdout;
 use std::path::PathBuf;
 
-use super::kubelet_flags::KubeletArgs;
-use super::login::{ClusterArgs, HEADING, selector};
-use super::node::SilenceArgs;
-use super::output::{Output, write, written};
-use super::shared::Shared;
-use super::targets::{self, Target, save};
-use crate::base::failure::Failure;
-use crate::base::progress::say;
-use crate::nodes::{self, Options};
-use crate::report::page;
+use super::login::ClusterArgs;
+use super::login::HEADING;
+use super::login::selector;
+use super::targets::Target;
+use super::targets::save;
+use super::targets::{self};
+use evictcast_agent::cli::kubelet_flags::KubeletArgs;
+use evictcast_agent::cli::node::SilenceArgs;
+use evictcast_agent::cli::output::Output;
+use evictcast_agent::cli::output::write;
+use evictcast_agent::cli::output::written;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_cluster::nodes::Options;
+use evictcast_cluster::nodes::{self};
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::progress::say;
+use evictcast_report::page;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,33 +2,45 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{Key, Policy, Signal};
+use evictcast_signals::Key;
+use evictcast_signals::Policy;
+use evictcast_signals::Signal;
 
 use super::saved_copies::PROXY;
-use super::shared::{Shared, duration_within};
-use super::source::{Need, Source, SourceArgs};
+use super::source::Need;
+use super::source::Source;
+use super::source::SourceArgs;
 use super::why;
-use crate::base::failure::Failure;
-use crate::base::program;
-use crate::base::progress::say;
-use crate::base::text::{span, suggestion};
-use crate::clients::agent;
-use crate::clients::cluster::objects;
-use crate::clients::cluster::proxy::ProxiedKubelet;
-use crate::clients::http::Url;
-use crate::discover::Node;
-use crate::discover::pod_leftovers::PodLeftovers;
-use crate::discover::settings::Overrides;
-use crate::kube::summary::Summary;
-use crate::why::Sources;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_agent::cli::shared::duration_within;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::program;
+use evictcast_formats::base::progress::say;
+use evictcast_formats::base::text::span;
+use evictcast_formats::base::text::suggestion;
+use evictcast_formats::kube::summary::Summary;
+use evictcast_history::why::Sources;
+use evictcast_net::agent;
+use evictcast_net::cluster::objects;
+use evictcast_net::cluster::proxy::ProxiedKubelet;
+use evictcast_net::http::Url;
+use evictcast_node::discover::Node;
+use evictcast_node::discover::pod_leftovers::PodLeftovers;
+use evictcast_node::discover::settings::Overrides;
 
-use crate::kube::pod_list::ListedPod;
-use crate::model::ranking::{EvictionRanking, Rules, Threat};
-use crate::pods::limits::{OwnLimit, take_from_agent};
-use crate::pods::memory_limits::take_from_kernel;
-use crate::pods::stuck::Terminating;
-use crate::pods::{self, ActivePod};
-use crate::report::pods::{order_json, order_text, terminating};
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_node::model::ranking::EvictionRanking;
+use evictcast_node::model::ranking::Rules;
+use evictcast_node::model::ranking::Threat;
+use evictcast_node::pods::ActivePod;
+use evictcast_node::pods::limits::OwnLimit;
+use evictcast_node::pods::limits::take_from_agent;
+use evictcast_node::pods::memory_limits::take_from_kernel;
+use evictcast_node::pods::stuck::Terminating;
+use evictcast_node::pods::{self};
+use evictcast_report::pods::order_json;
+use evictcast_report::pods::order_text;
+use evictcast_report::pods::terminating;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -156,7 +168,7 @@ fn open(
     }
     if let Some((name, path)) = pod.as_ref().zip(args.saved.pods_file.as_ref()) {
         let mut named = Vec::new();
-        crate::why::files::pods(path, |listed| {
+        evictcast_history::why::files::pods(path, |listed| {
             named.extend(is_called(&listed, name).then_some(listed))
         })?;
         if let [dead] = &named[..]

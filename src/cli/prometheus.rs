@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use hyper::HeaderMap;
-use hyper::header::{HeaderName, HeaderValue};
+use hyper::header::HeaderName;
+use hyper::header::HeaderValue;
 
-use crate::base::failure::Failure;
-use crate::base::input;
-use crate::clients::http::Url;
-use crate::clients::prometheus::Server;
-use crate::clients::prometheus::matcher::Matcher;
-use crate::clients::tls::Tls;
-use crate::clients::tls_fault;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::input;
+use evictcast_net::http::Url;
+use evictcast_net::prometheus::Server;
+use evictcast_net::prometheus::matcher::Matcher;
+use evictcast_net::tls::Tls;
+use evictcast_net::tls_fault;
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reaching Prometheus")]

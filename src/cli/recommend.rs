@@ -1,28 +1,40 @@
 //! `evictcast recommend`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 
-use evictcast_signals::{Resource, Version};
+use evictcast_signals::Resource;
+use evictcast_signals::Version;
 use jiff::Timestamp;
 
-use super::fleet::{FleetArgs, no_data};
-use super::kubelet_flags::platform_name;
-use super::shared::Shared;
-use super::targets::{self, Documents, Target, save};
-use crate::base::failure::Failure;
-use crate::base::progress::Progress;
-use crate::base::text::{count, list};
-use crate::base::window::{When, Window};
-use crate::discover::settings::Overrides;
-use crate::fleet::Fleet;
-use crate::platform::{GivenConfig, KUBELET, Platform, Syntax};
-use crate::recommend::history::NodeHistory;
-use crate::recommend::proposal::Form;
-use crate::recommend::{self, sources};
-use crate::report::document::MARKDOWN_OPENING;
-use crate::report::page;
-use crate::storage::recording::read::Recording;
-use crate::storage::series::CsvSeries;
+use super::fleet::FleetArgs;
+use super::fleet::no_data;
+use super::targets::Documents;
+use super::targets::Target;
+use super::targets::save;
+use super::targets::{self};
+use evictcast_agent::cli::kubelet_flags::platform_name;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::progress::Progress;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::list;
+use evictcast_formats::base::window::When;
+use evictcast_formats::base::window::Window;
+use evictcast_formats::platform::GivenConfig;
+use evictcast_formats::platform::KUBELET;
+use evictcast_formats::platform::Platform;
+use evictcast_formats::platform::Syntax;
+use evictcast_formats::storage::recording::read::Recording;
+use evictcast_formats::storage::series::CsvSeries;
+use evictcast_history::prometheus::Fleet;
+use evictcast_history::recommend::history::NodeHistory;
+use evictcast_history::recommend::proposal::Form;
+use evictcast_history::recommend::sources;
+use evictcast_history::recommend::{self};
+use evictcast_node::discover::settings::Overrides;
+use evictcast_report::document::MARKDOWN_OPENING;
+use evictcast_report::page;
 
 /// Marks a file as ours to replace. JSON has no comments, so it is never replaced.
 const WRITTEN: &str =

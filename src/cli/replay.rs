@@ -1,28 +1,35 @@
 //! `evictcast replay`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::fleet::FleetArgs;
-use super::kubelet_flags::KubeletArgs;
 use super::replay_fleet;
-use super::run_files::{FileArgs, Files};
-use super::shared::Shared;
-use super::targets::{self, Documents, Target};
-use crate::base::failure::Failure;
-use crate::base::table::{BAD, lines};
-use crate::base::window::{When, Window};
-use crate::discover::settings::Overrides;
-use crate::model::run::Run;
-use crate::replay;
-use crate::replay::gate::{FailOn, Gate};
-use crate::replay::node::NodeReplay;
-use crate::report::document::MARKDOWN_OPENING;
-use crate::report::run::text;
-use crate::storage::recording::read::Recording;
-use crate::storage::series::CsvSeries;
+use super::run_files::FileArgs;
+use super::run_files::Files;
+use super::targets::Documents;
+use super::targets::Target;
+use super::targets::{self};
+use evictcast_agent::cli::kubelet_flags::KubeletArgs;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::window::When;
+use evictcast_formats::base::window::Window;
+use evictcast_formats::storage::recording::read::Recording;
+use evictcast_formats::storage::series::CsvSeries;
+use evictcast_history::replay;
+use evictcast_history::replay::gate::FailOn;
+use evictcast_history::replay::gate::Gate;
+use evictcast_history::replay::node::NodeReplay;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::model::run::Run;
+use evictcast_report::document::MARKDOWN_OPENING;
+use evictcast_report::run::text;
+use evictcast_report::table::BAD;
+use evictcast_report::table::lines;
 
 #[derive(clap::Args)]
 pub struct Args {

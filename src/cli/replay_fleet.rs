@@ -6,21 +6,25 @@ use evictcast_signals::closest;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::fleet::{FleetArgs, no_data};
+use super::fleet::FleetArgs;
+use super::fleet::no_data;
 use super::run_files::Files;
-use super::shared::Shared;
 use super::targets::Documents;
-use crate::base::failure::Failure;
-use crate::base::progress::Progress;
-use crate::base::text::count;
-use crate::base::window::Window;
-use crate::fleet::{Fleet, FleetNode};
-use crate::model::run::Run;
-use crate::replay::fleet::compare;
-use crate::replay::fleet::result::{FleetResult, NodeError};
-use crate::replay::gate::{FailOn, Gate};
-use crate::replay::node::NodeReplay;
-use crate::why::timeline::name_pods;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::progress::Progress;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::window::Window;
+use evictcast_history::prometheus::Fleet;
+use evictcast_history::prometheus::FleetNode;
+use evictcast_history::replay::fleet::compare;
+use evictcast_history::replay::fleet::result::FleetResult;
+use evictcast_history::replay::fleet::result::NodeError;
+use evictcast_history::replay::gate::FailOn;
+use evictcast_history::replay::gate::Gate;
+use evictcast_history::replay::node::NodeReplay;
+use evictcast_history::why::timeline::name_pods;
+use evictcast_node::model::run::Run;
 
 pub fn all_nodes(
     args: &FleetArgs,

@@ -3,18 +3,22 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use evictcast_signals::{Assessment, Sample};
+use evictcast_signals::Assessment;
+use evictcast_signals::Sample;
 use jiff::Timestamp;
 
-use super::targets::{Target, save};
-use crate::base::failure::Failure;
+use super::targets::Target;
+use super::targets::save;
+use evictcast_formats::base::failure::Failure;
 
-use crate::model::minima::Minima;
-use crate::model::run::Run;
-use crate::report::page;
-use crate::report::run::html::{self, Charts};
-use crate::report::run::openmetrics::{self, Backfill};
-use crate::sim::Step;
+use evictcast_node::model::minima::Minima;
+use evictcast_node::model::run::Run;
+use evictcast_report::page;
+use evictcast_report::run::html::Charts;
+use evictcast_report::run::html::{self};
+use evictcast_report::run::openmetrics::Backfill;
+use evictcast_report::run::openmetrics::{self};
+use evictcast_simulator::Step;
 
 #[derive(clap::Args)]
 pub struct FileArgs {

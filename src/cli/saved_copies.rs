@@ -1,17 +1,21 @@
 //! Saved copies of a kubelet's answers.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 
-use evictcast_signals::{Layers, Version};
+use evictcast_signals::Layers;
+use evictcast_signals::Version;
 use hyper::body::Bytes;
 use jiff::Timestamp;
 
-use crate::base::failure::Failure;
-use crate::base::input::{self, decode};
-use crate::kube::SIZE_LIMIT;
-use crate::kube::pod_list::{self, ListedPod};
-use crate::kube::summary::Summary;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::input::decode;
+use evictcast_formats::base::input::{self};
+use evictcast_formats::kube::SIZE_LIMIT;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::pod_list::{self};
+use evictcast_formats::kube::summary::Summary;
 
 pub const PROXY: &str = "kubectl get --raw /api/v1/nodes/NODE/proxy";
 

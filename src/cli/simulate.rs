@@ -1,28 +1,37 @@
 //! `evictcast simulate`.
 
+use crate::serve;
 use std::io;
 use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::kubelet_flags::KubeletArgs;
 use super::login::ClusterArgs;
-use super::output::write;
-use super::run_files::{FileArgs, Files};
-use super::shared::Shared;
-use super::targets::{self, Target, save};
-use crate::base::failure::Failure;
-use crate::clients::cluster::objects;
-use crate::clients::cluster::proxy::ProxiedKubelet;
-use crate::clients::kubelet::KubeletApi;
-use crate::discover::Node;
-use crate::discover::reported::{Reports, Route};
-use crate::discover::settings::Overrides;
-use crate::model::run::Run;
-use crate::pods;
-use crate::report::run::{compare, junit, text};
-use crate::sim::scenario::{self, Scenario};
-use crate::sim::{self, library};
+use super::run_files::FileArgs;
+use super::run_files::Files;
+use super::targets::Target;
+use super::targets::save;
+use super::targets::{self};
+use evictcast_agent::cli::kubelet_flags::KubeletArgs;
+use evictcast_agent::cli::output::write;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_net::cluster::objects;
+use evictcast_net::cluster::proxy::ProxiedKubelet;
+use evictcast_net::kubelet::KubeletApi;
+use evictcast_node::discover::Node;
+use evictcast_node::discover::reported::Reports;
+use evictcast_node::discover::reported::Route;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::model::run::Run;
+use evictcast_node::pods;
+use evictcast_report::run::compare;
+use evictcast_report::run::junit;
+use evictcast_report::run::text;
+use evictcast_simulator::library;
+use evictcast_simulator::scenario::Scenario;
+use evictcast_simulator::scenario::{self};
+use evictcast_simulator::{self};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("mode").conflicts_with("openmetrics"))]
@@ -97,7 +106,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         ));
     }
     let runs = if args.serve {
-        return sim::serve::run(scenarios.remove(0), &args.address, args.speed);
+        return serve::scenario::run(scenarios.remove(0), &args.address, args.speed);
     } else if args.compare {
         vec![play_both(&args, &overrides, &scenarios, shared)?]
     } else if let [scenario] = scenarios.as_slice() {
@@ -106,7 +115,8 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         shared.output.print(|| text::render(&run), || json!(run))?;
         vec![run]
     } else {
-        let runs: Vec<Run> = scenarios.iter().map(|scenario| sim::play(scenario, |_| {})).collect();
+        let runs: Vec<Run> =
+            scenarios.iter().map(|scenario| evictcast_simulator::play(scenario, |_| {})).collect();
         shared.output.print(|| text::render_many(&runs), || json!({"scenarios": runs}))?;
         runs
     };
@@ -116,7 +126,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
 fn play<'a>(scenario: &Scenario, args: &'a Args) -> (Run, Files<'a>) {
     let mut files = args.files.open();
-    (sim::play(scenario, |step| files.observe_step(step, scenario.duration)), files)
+    (evictcast_simulator::play(scenario, |step| files.observe_step(step, scenario.duration)), files)
 }
 
 fn from_node(name: &str, args: &Args) -> Result<String, Failure> {

@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use super::node::SilenceArgs;
-use super::shared::Shared;
-use super::source::{Need, SourceArgs};
-use crate::base::failure::Failure;
-use crate::base::text::clean;
-use crate::clients::agent;
-use crate::discover::settings::Overrides;
-use crate::findings::FindingId;
-use crate::host::machine::Machine;
-use crate::model::agent_view;
-use crate::model::snapshot::Snapshot;
-use crate::model::verdict::Verdict;
-use crate::report::{status_json, status_text};
+use super::source::Need;
+use super::source::SourceArgs;
+use evictcast_agent::cli::node::SilenceArgs;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::clean;
+use evictcast_net::agent;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::findings::FindingId;
+use evictcast_node::host::machine::Machine;
+use evictcast_node::model::agent_view;
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::model::verdict::Verdict;
+use evictcast_report::status_json;
+use evictcast_report::status_text;
 
 #[derive(clap::Args)]
 pub struct Args {

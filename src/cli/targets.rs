@@ -1,11 +1,15 @@
 //! Files that a command writes. None may replace anything but an earlier output of its own kind.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::BufWriter;
+use std::io::Read;
+use std::io::Write;
+use std::io::{self};
+use std::path::Path;
+use std::path::PathBuf;
 
-use crate::base::failure::Failure;
-use crate::report::document::Document;
+use evictcast_formats::base::failure::Failure;
+use evictcast_report::document::Document;
 
 pub struct Target<'a> {
     pub flag: &'static str,

@@ -2,23 +2,34 @@
 
 use std::path::PathBuf;
 
-use evictcast_signals::{Key, Layers, Policy, Version};
-use jiff::{SignedDuration, Timestamp};
+use evictcast_signals::Key;
+use evictcast_signals::Layers;
+use evictcast_signals::Policy;
+use evictcast_signals::Version;
+use jiff::SignedDuration;
+use jiff::Timestamp;
 
-use super::kubelet_flags::KubeletArgs;
 use super::login::ClusterArgs;
 use super::prometheus::PrometheusArgs;
 use super::saved_copies::SavedCopies;
-use super::shared::Shared;
-use super::targets::{self, Target, save};
-use crate::base::failure::Failure;
-use crate::base::window::{When, Window};
-use crate::clients::prometheus::Grid;
-use crate::discover::settings::{Overrides, Settings};
-use crate::fleet::{Directories, Fleet};
-use crate::report::page;
-use crate::why::subject::{self, Subject};
-use crate::why::{self, Sources};
+use super::targets::Target;
+use super::targets::save;
+use super::targets::{self};
+use evictcast_agent::cli::kubelet_flags::KubeletArgs;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::window::When;
+use evictcast_formats::base::window::Window;
+use evictcast_history::prometheus::Directories;
+use evictcast_history::prometheus::Fleet;
+use evictcast_history::why::Sources;
+use evictcast_history::why::subject::Subject;
+use evictcast_history::why::subject::{self};
+use evictcast_history::why::{self};
+use evictcast_net::prometheus::Grid;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::discover::settings::Settings;
+use evictcast_report::page;
 
 const SOURCES: &str =
     "Sources. With any of these, the cluster is asked only if --kubeconfig or --context is given";

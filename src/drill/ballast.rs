@@ -1,14 +1,21 @@
 //! Starts the holder processes, gives each its share of the ballast, and ends them.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::Write;
+use std::io::{self};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
+use std::process::Command;
+use std::process::Stdio;
 
 use super::HOLDER_COMMAND;
 use super::cgroup::DrillCgroup;
-use super::holder::{BallastKind, HolderSpec, LEASE};
+use super::holder::BallastKind;
+use super::holder::HolderSpec;
+use super::holder::LEASE;
 use super::plan::Plan;
 
 /// What a holder needs before it holds anything, with much to spare.

@@ -1,13 +1,17 @@
 //! A cgroup of the ballast's own, whose limits hold even if the drill's own count is wrong.
 
+use std::fs;
 use std::path::Path;
-use std::{fs, process};
+use std::process;
 
+use cgroups_rs::Cgroup;
 use cgroups_rs::CgroupPid;
+use cgroups_rs::Controller;
+use cgroups_rs::MaxValue;
 use cgroups_rs::error::Result;
+use cgroups_rs::hierarchies;
 use cgroups_rs::memory::MemController;
 use cgroups_rs::pid::PidController;
-use cgroups_rs::{Cgroup, Controller, MaxValue, hierarchies};
 
 const PREFIX: &str = "evictcast-drill-";
 

@@ -3,25 +3,36 @@
 //! All that it holds is memory, threads and files with no name, so the kernel takes it back however
 //! the process ends. It ends when the drill closes its socket, dies, or falls silent.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::File;
+use std::fs::OpenOptions;
+use std::fs::{self};
 use std::hint::black_box;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::Write;
+use std::io::{self};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::mpsc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
+use std::thread::{self};
 use std::time::Duration;
 
 use evictcast_signals::Resource;
-use nix::fcntl::{FallocateFlags, OFlag, fallocate};
-use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
-use serde::{Deserialize, Serialize};
+use nix::fcntl::FallocateFlags;
+use nix::fcntl::OFlag;
+use nix::fcntl::fallocate;
+use nix::sys::resource::Resource::RLIMIT_NOFILE;
+use nix::sys::resource::getrlimit;
+use nix::sys::resource::setrlimit;
+use serde::Deserialize;
+use serde::Serialize;
 
 use super::cgroup::DrillCgroup;
 use super::plan::granule;
-use crate::base::failure::Failure;
+use evictcast_formats::base::failure::Failure;
 
 /// How long a holder goes on with no word from the drill, and how long the drill waits for it.
 pub const LEASE: Duration = Duration::from_secs(15);

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use evictcast_signals::{Observation, Reading, Resource, Signal};
+use evictcast_signals::Observation;
+use evictcast_signals::Reading;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
 
-use crate::base::text;
-use crate::discover::Node;
-use crate::host::Host;
-use crate::host::numbers::StatFile;
+use evictcast_formats::base::text;
+use evictcast_node::discover::Node;
+use evictcast_node::host::Host;
+use evictcast_node::host::numbers::StatFile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Meter {

@@ -16,20 +16,30 @@ mod site;
 mod tests;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+use std::time::Instant;
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::SIGHUP;
+use signal_hook::consts::SIGINT;
+use signal_hook::consts::SIGTERM;
 
-use crate::base::failure::Failure;
-use crate::base::progress::say;
-use crate::discover::Node;
-use crate::host::Host;
 use ballast::Ballast;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::progress::say;
+use evictcast_node::discover::Node;
+use evictcast_node::host::Host;
 pub use holder::serve as serve_as_holder;
 use plan::Plan;
-use regulator::{DrillProgress, Ending, Regulator};
-pub use request::{Aim, LONGEST, Request, SIGNALS, Size};
+use regulator::DrillProgress;
+use regulator::Ending;
+use regulator::Regulator;
+pub use request::Aim;
+pub use request::LONGEST;
+pub use request::Request;
+pub use request::SIGNALS;
+pub use request::Size;
 
 /// The hidden command by which the binary starts itself to hold ballast.
 pub const HOLDER_COMMAND: &str = "drill-holder";

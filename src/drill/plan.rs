@@ -2,12 +2,19 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{Observation, Resource, Signal, Threshold};
+use evictcast_signals::Observation;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+use evictcast_signals::Threshold;
 
-use super::meter::{Meter, Readings};
-use super::request::{Aim, LONGEST, Request};
-use crate::base::failure::Failure;
-use crate::base::text::{bytes, span};
+use super::meter::Meter;
+use super::meter::Readings;
+use super::request::Aim;
+use super::request::LONGEST;
+use super::request::Request;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::base::text::span;
 
 /// Long enough for a forecast, and for an alert's `for`.
 const DEFAULT_RAMP_SECONDS: i64 = 600;

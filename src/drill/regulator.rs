@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use evictcast_signals::Resource;
 
-use super::meter::{Meter, Readings};
-use super::plan::{Plan, granule};
-use crate::base::failure::Failure;
+use super::meter::Meter;
+use super::meter::Readings;
+use super::plan::Plan;
+use super::plan::granule;
+use evictcast_formats::base::failure::Failure;
 
 /// Why the ballast was released.
 #[derive(Clone, Debug, PartialEq, Eq)]

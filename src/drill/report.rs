@@ -2,16 +2,25 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{Resource, Threshold};
-use serde_json::{Value, json};
+use evictcast_signals::Resource;
+use evictcast_signals::Threshold;
+use serde_json::Value;
+use serde_json::json;
 
 use super::DrillResult;
 use super::plan::Plan;
-use super::regulator::{DrillProgress, Ending};
-use crate::base::terms::{threshold_kind, threshold_text, unit};
-use crate::base::text::{bytes, clean, clock, span};
-use crate::discover::Node;
-use crate::report::{describe_kubelet, notes};
+use super::regulator::DrillProgress;
+use super::regulator::Ending;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::base::text::clean;
+use evictcast_formats::base::text::clock;
+use evictcast_formats::base::text::span;
+use evictcast_formats::terms::threshold_kind;
+use evictcast_formats::terms::threshold_text;
+use evictcast_formats::terms::unit;
+use evictcast_node::discover::Node;
+use evictcast_report::describe_kubelet;
+use evictcast_report::notes;
 
 /// The kubelet's containerfs thresholds only repeat others on the same filesystem.
 fn written(plan: &Plan) -> impl Iterator<Item = &(Threshold, i64)> {

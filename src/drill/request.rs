@@ -3,7 +3,8 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use evictcast_signals::{Quantity, Signal};
+use evictcast_signals::Quantity;
+use evictcast_signals::Signal;
 
 pub const SIGNALS: [Signal; 6] = [
     Signal::Memory,

@@ -1,13 +1,16 @@
 //! What a drill needs to know of the node, and the nodes on which it does not run.
 
-use evictcast_signals::{Filesystem, Resource, Signal};
+use evictcast_signals::Filesystem;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
 
 use super::holder::BallastKind;
 use super::meter;
-use super::plan::{NodeFacts, Plan};
-use crate::base::failure::Failure;
-use crate::discover::Node;
-use crate::host::Host;
+use super::plan::NodeFacts;
+use super::plan::Plan;
+use evictcast_formats::base::failure::Failure;
+use evictcast_node::discover::Node;
+use evictcast_node::host::Host;
 
 const MOST_HOLDERS: i64 = 200;
 
@@ -81,7 +84,8 @@ fn check_open_files(wanted: i64, share: i64, file_nr: &str) -> Result<(), String
 mod tests {
     use super::*;
     use crate::drill::tests::plan_of;
-    use crate::testing::{Tree, node_of};
+    use evictcast_node::testing::node_of;
+    use evictcast_testkit::tree::Tree;
 
     #[test]
     fn open_files_are_left_for_the_rest_of_the_node() {

@@ -2,14 +2,29 @@
 
 use std::time::Duration;
 
-use evictcast_signals::{Key, Layers, Layout, Observation, Origin, Policy, Signal, Version};
+use evictcast_signals::Key;
+use evictcast_signals::Layers;
+use evictcast_signals::Layout;
+use evictcast_signals::Observation;
+use evictcast_signals::Origin;
+use evictcast_signals::Policy;
+use evictcast_signals::Signal;
+use evictcast_signals::Version;
 use proptest::prelude::*;
 
 use super::TICK;
 use super::meter::Meter;
-use super::plan::{NodeFacts, Plan, granule};
-use super::regulator::{DrillProgress, Ending, Regulator};
-use super::request::{Aim, LONGEST, Request, SIGNALS, Size};
+use super::plan::NodeFacts;
+use super::plan::Plan;
+use super::plan::granule;
+use super::regulator::DrillProgress;
+use super::regulator::Ending;
+use super::regulator::Regulator;
+use super::request::Aim;
+use super::request::LONGEST;
+use super::request::Request;
+use super::request::SIGNALS;
+use super::request::Size;
 
 const MI: i64 = 1 << 20;
 const GI: i64 = 1 << 30;
@@ -216,7 +231,7 @@ fn any_plan() -> impl Strategy<Value = (Plan, bool)> {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded())]
+    #![proptest_config(evictcast_testkit::seeded())]
 
     #[test]
     fn by_itself_it_passes_no_floor_and_unbidden_no_threshold((plan, crosses) in any_plan()) {

@@ -1,14 +1,23 @@
 //! `--archive`.
 
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs::File;
+use std::fs::Permissions;
+use std::fs::{self};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::symlink;
 
 use serde_json::Value;
 
-use crate::api_server::{isolated, with};
-use crate::run::{BINARY, Outcome};
-use crate::scripted::{Server, assert_fails, many, names, refusal};
-use crate::tree::read_json_lines;
+use crate::scripted::Server;
+use crate::scripted::assert_fails;
+use crate::scripted::many;
+use crate::scripted::names;
+use crate::scripted::refusal;
+use evictcast_testkit::api_server::isolated;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::read_json_lines;
 
 const ARGS: &[&str] = &["--delete", "--archive=pods.jsonl"];
 
@@ -85,7 +94,7 @@ fn a_pod_that_does_not_fit_in_the_archive_is_not_deleted() {
     // A limit on the file's size, in blocks of 512 bytes, stands in for a full disk.
     let script = format!("trap '' XFSZ; ulimit -f {}; exec \"$@\"", page * 3 / 2 / 512);
     let mut command = isolated("/bin/sh", &server.home.at("/kubeconfig"));
-    command.args(["-c", &script, "sh", BINARY, "cleanup", "--rate=0"]).args(ARGS);
+    command.args(["-c", &script, "sh", binary(), "cleanup", "--rate=0"]).args(ARGS);
     assert_fails(&Outcome::of(&mut command), 3, "no pod was deleted without its copy");
     let archived = names(&read_json_lines(server.home.at("/pods.jsonl")));
     assert_eq!(archived.len(), 250);

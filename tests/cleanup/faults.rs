@@ -1,22 +1,32 @@
 //! A server that is busy, broken or unwilling, and a run that is interrupted.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::api_server::{evicted, with};
-use crate::run::eventually;
-use crate::scripted::{
-    Reply, Server, assert_fails, finish, many, refusal, reply, retry_after, signal,
-};
-use crate::tree::read_json_lines;
+use crate::scripted::Reply;
+use crate::scripted::Server;
+use crate::scripted::assert_fails;
+use crate::scripted::finish;
+use crate::scripted::many;
+use crate::scripted::refusal;
+use crate::scripted::reply;
+use crate::scripted::retry_after;
+use crate::scripted::signal;
+use evictcast_testkit::api_server::evicted;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::tree::read_json_lines;
 
 #[test]
 fn by_default_twenty_requests_take_at_least_a_second() {
     let server = Server::with(many(19));
-    let (mut command, began) =
-        (crate::api_server::cleanup(&server.home.at("/kubeconfig"), &["--delete"]), Instant::now());
+    let (mut command, began) = (
+        evictcast_testkit::api_server::cleanup(&server.home.at("/kubeconfig"), &["--delete"]),
+        Instant::now(),
+    );
     assert!(command.output().unwrap().status.success());
     assert!(server.state().requests[20].at - began >= Duration::from_secs(1));
 }

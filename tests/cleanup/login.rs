@@ -2,13 +2,20 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::api_server::{Cluster, cleanup, kubeconfig};
-use crate::certificates::{pem, self_signed, version_1};
-use crate::run::Outcome;
-use crate::scripted::{Server, assert_fails, many};
-use crate::tree::Tree;
+use crate::scripted::Server;
+use crate::scripted::assert_fails;
+use crate::scripted::many;
+use evictcast_testkit::api_server::Cluster;
+use evictcast_testkit::api_server::cleanup;
+use evictcast_testkit::api_server::kubeconfig;
+use evictcast_testkit::certificates::pem;
+use evictcast_testkit::certificates::self_signed;
+use evictcast_testkit::certificates::version_1;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn the_flag_beats_the_variable_and_a_context_chooses_among_merged_files() {

@@ -3,15 +3,26 @@
 use std::process::Stdio;
 
 use nix::sys::signal::Signal;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::api_server::{
-    Cluster, Process, cleanup, crashed, evicted, evicted_politely, owner, peak_memory, running,
-    with,
-};
-use crate::run::{Outcome, eventually};
-use crate::scripted::{finish, left, names, signal};
-use crate::tree::read_json_lines;
+use crate::scripted::finish;
+use crate::scripted::left;
+use crate::scripted::names;
+use crate::scripted::signal;
+use evictcast_testkit::api_server::Cluster;
+use evictcast_testkit::api_server::Process;
+use evictcast_testkit::api_server::cleanup;
+use evictcast_testkit::api_server::crashed;
+use evictcast_testkit::api_server::evicted;
+use evictcast_testkit::api_server::evicted_politely;
+use evictcast_testkit::api_server::owner;
+use evictcast_testkit::api_server::peak_memory;
+use evictcast_testkit::api_server::running;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::tree::read_json_lines;
 
 fn report(cluster: &Cluster, args: &[&str]) -> Value {
     let outcome = Outcome::of(cleanup(&cluster.service_account(), args).arg("--output=json"));

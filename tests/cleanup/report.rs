@@ -2,11 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::api_server::{crashed, evicted, evicted_politely, owner, running, with};
-use crate::scripted::{Server, aged, many, refusal};
-use crate::surface::{assert_still_offered, key_paths};
+use crate::scripted::Server;
+use crate::scripted::aged;
+use crate::scripted::many;
+use crate::scripted::refusal;
+use evictcast_testkit::api_server::crashed;
+use evictcast_testkit::api_server::evicted;
+use evictcast_testkit::api_server::evicted_politely;
+use evictcast_testkit::api_server::owner;
+use evictcast_testkit::api_server::running;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::surface::assert_still_offered;
+use evictcast_testkit::surface::key_paths;
 
 /// A Deployment that is pinned to a full node, and the ordinary failures of a cluster.
 fn storm() -> Server {

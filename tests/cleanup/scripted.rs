@@ -1,20 +1,34 @@
 //! A loopback API server that lists and deletes pods, and misbehaves as a test's script says.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::Read;
+use std::io::Write;
+use std::net::TcpListener;
+use std::net::TcpStream;
 use std::ops::Bound;
-use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant, SystemTime};
+use std::process::Command;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::MutexGuard;
+use std::time::Duration;
+use std::time::Instant;
+use std::time::SystemTime;
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
+use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::api_server::{Process, cleanup, kubeconfig, with};
-use crate::run::Outcome;
-use crate::tree::Tree;
+use evictcast_testkit::api_server::Process;
+use evictcast_testkit::api_server::cleanup;
+use evictcast_testkit::api_server::kubeconfig;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::tree::Tree;
 
 /// The server's clock stands still, far from the real one.
 fn now() -> SystemTime {
@@ -244,7 +258,7 @@ pub fn finish(mut process: Process) -> Outcome {
 }
 
 pub fn many(count: usize) -> impl Iterator<Item = Value> {
-    (0..count).map(|n| crate::api_server::evicted("shop", &format!("web-{n:05}")))
+    (0..count).map(|n| evictcast_testkit::api_server::evicted("shop", &format!("web-{n:05}")))
 }
 
 #[track_caller]

@@ -2,8 +2,21 @@
 
 use serde_json::json;
 
-use crate::api_server::{crashed, evicted, evicted_politely, owner, peak_memory, running, with};
-use crate::scripted::{Server, aged, assert_fails, left, many, minutes_ago, refusal, reply};
+use crate::scripted::Server;
+use crate::scripted::aged;
+use crate::scripted::assert_fails;
+use crate::scripted::left;
+use crate::scripted::many;
+use crate::scripted::minutes_ago;
+use crate::scripted::refusal;
+use crate::scripted::reply;
+use evictcast_testkit::api_server::crashed;
+use evictcast_testkit::api_server::evicted;
+use evictcast_testkit::api_server::evicted_politely;
+use evictcast_testkit::api_server::owner;
+use evictcast_testkit::api_server::peak_memory;
+use evictcast_testkit::api_server::running;
+use evictcast_testkit::api_server::with;
 
 #[test]
 fn only_failed_pods_are_deleted_even_if_the_server_ignores_the_selector() {

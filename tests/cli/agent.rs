@@ -3,11 +3,15 @@
 use std::net::TcpStream;
 use std::process::Command;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::Resource;
+use nix::sys::resource::getrlimit;
+use nix::sys::resource::setrlimit;
 use serde_json::Value;
 
-use crate::run::{BINARY, Served, eventually};
-use crate::tree::Tree;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn it_serves_its_routes_and_stops_cleanly() {
@@ -94,7 +98,7 @@ fn closed_stdout_and_stderr_cost_only_the_log() {
     command.args([
         "-c",
         r#"exec "$0" "$@" >&- 2> >(head -n 1 >&2)"#,
-        BINARY,
+        binary(),
         "agent",
         "--interval=50ms",
         "--host-root",

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::tree::{HEADER, Tree};
+use evictcast_testkit::tree::HEADER;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn each_setting_shows_its_origin() {

@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::tree::{HEADER, Tree, folders, read_json};
+use evictcast_testkit::tree::HEADER;
+use evictcast_testkit::tree::Tree;
+use evictcast_testkit::tree::folders;
+use evictcast_testkit::tree::read_json;
 
 #[test]
 fn every_miniature_node_gives_its_expected_settings() {

@@ -1,9 +1,15 @@
 //! `doctor` on whole nodes.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::run::{Outcome, evictcast};
-use crate::tree::{HEADER, Tree, fixture, folders, read_json};
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::HEADER;
+use evictcast_testkit::tree::Tree;
+use evictcast_testkit::tree::fixture;
+use evictcast_testkit::tree::folders;
+use evictcast_testkit::tree::read_json;
 
 pub fn ids(report: &Value) -> Vec<&str> {
     report["findings"]

@@ -1,9 +1,10 @@
 //! `drill`'s plan. No test here passes `--yes`: real pressure belongs in the lab's guest.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::run::evictcast;
-use crate::tree::Tree;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::Tree;
 
 const MI: i64 = 1 << 20;
 const CONFIG: &str = "evictionHard: {memory.available: 500Mi}\n\

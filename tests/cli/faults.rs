@@ -1,14 +1,17 @@
 //! What cannot be read is unknown, with a reason, and costs nothing else.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs::Permissions;
+use std::fs::{self};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::run::{BINARY, Outcome};
-use crate::tree::Tree;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::Tree;
 
 fn unknown_signals(status: &Value) -> Vec<&str> {
     let signals = status["signals"].as_object().unwrap().iter();
@@ -66,11 +69,11 @@ fn a_garbled_runtime_config_costs_only_the_runtimes_filesystems_and_shows_no_sec
 fn denied(tree: &Tree, path: &str) -> Value {
     fs::set_permissions(tree.path(), Permissions::from_mode(0o755)).unwrap();
     fs::set_permissions(tree.at(path), Permissions::from_mode(0o000)).unwrap();
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     if tree.path().metadata().unwrap().uid() == 0 {
         // The build directory may be closed to that user too.
         assert!(
-            Command::new("cp").arg(BINARY).arg(tree.at("/evictcast")).status().unwrap().success()
+            Command::new("cp").arg(binary()).arg(tree.at("/evictcast")).status().unwrap().success()
         );
         command = Command::new(tree.at("/evictcast"));
         command.uid(65534).gid(65534);

@@ -5,9 +5,12 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::replay::events;
-use crate::run::{Outcome, evictcast, program};
-use crate::simulate::{LEAK, simulate};
-use crate::tree::Tree;
+use crate::simulate::LEAK;
+use crate::simulate::simulate;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn a_warning_gives_the_time_to_the_eviction_and_its_lead_can_be_expected() {

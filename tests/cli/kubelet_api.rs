@@ -5,13 +5,20 @@
 use std::net::TcpListener;
 
 use rcgen::CertifiedKey;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 
-use crate::certificates::{self_signed, server_config, serving, version_1};
 use crate::doctor::ids;
-use crate::kubelet::kubelet;
-use crate::tree::{Tree, fixture, read_json, recordings};
+use evictcast_testkit::certificates::self_signed;
+use evictcast_testkit::certificates::server_config;
+use evictcast_testkit::certificates::serving;
+use evictcast_testkit::certificates::version_1;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::tree::Tree;
+use evictcast_testkit::tree::fixture;
+use evictcast_testkit::tree::read_json;
+use evictcast_testkit::tree::recordings;
 
 const CONFIGZ: &str = r#"{"kubeletconfig": {"evictionHard": {"memory.available": "750Mi"}}}"#;
 

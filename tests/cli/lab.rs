@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::run::{BINARY, Outcome, program};
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::program;
 
 fn python(arguments: &[&str]) -> Option<Outcome> {
     let lab = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lab");
     let mut command = Command::new(program("python3")?);
-    command.current_dir(lab).arg("-B").args(arguments).env("EVICTCAST", BINARY);
+    command.current_dir(lab).arg("-B").args(arguments).env("EVICTCAST", binary());
     Some(Outcome::of(&mut command))
 }
 

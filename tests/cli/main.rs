@@ -3,10 +3,6 @@
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
 mod agent;
-#[path = "../support/backfill.rs"]
-mod backfill;
-#[path = "../support/certificates.rs"]
-mod certificates;
 mod config;
 mod discovery;
 mod doctor;
@@ -14,10 +10,6 @@ mod doctor;
 mod drill;
 mod faults;
 mod forecast;
-#[path = "../support/generated.rs"]
-mod generated;
-#[path = "../support/kubelet.rs"]
-mod kubelet;
 mod kubelet_api;
 mod lab;
 mod own_limits;
@@ -41,19 +33,13 @@ mod replay_recording;
 mod replay_server;
 mod replay_stock;
 mod restated;
-#[path = "../support/run.rs"]
-mod run;
 mod simulate;
 mod simulate_input;
 mod simulate_model;
 mod simulate_output;
 mod status;
 mod status_agent;
-#[path = "../support/surface.rs"]
-mod surface;
 mod targets;
-#[path = "../support/tree.rs"]
-mod tree;
 mod usage;
 mod web;
 mod why;

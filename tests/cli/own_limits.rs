@@ -1,13 +1,22 @@
 //! Memory limits in `pods`, and deaths, OOM kills and stalls in the agent.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering;
 
-use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use jiff::SignedDuration;
+use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::json;
 
-use crate::kubelet::{MI, kubelet, list, pod, stats, summary};
-use crate::run::{eventually, evictcast};
-use crate::tree::Tree;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::Tree;
 
 fn limited(name: &str, patch: Value) -> Value {
     pod(name, json!({"limits": {"memory": "1000Mi"}}), patch)

@@ -3,8 +3,10 @@
 use serde_json::json;
 
 use crate::doctor::ids;
-use crate::run::{BINARY, Outcome};
-use crate::tree::{HEADER, Tree};
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::HEADER;
+use evictcast_testkit::tree::Tree;
 
 const TALOS: &str = "machine:\n  kubelet:\n    extraConfig:\n      evictionHard:\n        memory.available: 750Mi\n";
 const GROUPS: &str = "apiVersion: eksctl.io/v1alpha5
@@ -16,7 +18,9 @@ nodeGroups:
 ";
 
 fn run(home: &Tree, words: &str) -> Outcome {
-    Outcome::of(std::process::Command::new(BINARY).current_dir(home.path()).args(words.split(' ')))
+    Outcome::of(
+        std::process::Command::new(binary()).current_dir(home.path()).args(words.split(' ')),
+    )
 }
 
 #[test]

@@ -1,13 +1,22 @@
 //! `pods`: the order, the cut, growth, advice, limits, and files as users save them.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::kubelet::{MI, kubelet, kubelet_with, list, patched, pod, stats, summary};
-use crate::run::Outcome;
-use crate::tree::Tree;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::kubelet::kubelet_with;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::patched;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::tree::Tree;
 
 pub fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()

@@ -1,16 +1,23 @@
 //! The agent's pod metrics, against a scripted kubelet.
 
+use crate::pods_stuck::StuckPods;
 use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::kubelet::{kubelet, list, pod, stats, summary};
-use crate::pods_stuck::{deleted, node};
-use crate::run::eventually;
-use crate::tree::Tree;
+use crate::pods_stuck::deleted;
+use crate::pods_stuck::node;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn victims_agreement_and_stuck_pods_are_exported_and_a_departed_pod_leaves_nothing() {

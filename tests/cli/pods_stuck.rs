@@ -2,11 +2,18 @@
 
 use std::fs;
 
-use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use jiff::SignedDuration;
+use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::json;
 
-use crate::kubelet::{MI, list, patched, pod, stats, summary};
-use crate::tree::Tree;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::patched;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::tree::Tree;
 
 const PODS: &str = "/sys/fs/cgroup/kubepods.slice";
 
@@ -22,7 +29,15 @@ pub fn deleted(name: &str, patch: Value) -> Value {
     )
 }
 
-impl Tree {
+/// Adds to a host what a stuck pod leaves behind, and asks about it.
+pub trait StuckPods: Sized {
+    fn pod_cgroup(self, name: &str, pids: &str) -> Self;
+    /// Adds a line to the mount table. The point is a loop of links, so that touching it would fail.
+    fn mounted(self, point: &str, what: &str) -> Self;
+    fn stuck(self, pods: Value, args: &[&str]) -> (Value, String);
+}
+
+impl StuckPods for Tree {
     fn pod_cgroup(self, name: &str, pids: &str) -> Self {
         let cgroup =
             format!("{PODS}/kubepods-burstable.slice/kubepods-burstable-poduid_{name}.slice");
@@ -31,8 +46,7 @@ impl Tree {
             .file(format!("{cgroup}/cri-containerd-1.scope/cgroup.procs"), pids)
     }
 
-    /// Adds a line to the mount table. The point is a loop of links, so that touching it would fail.
-    pub fn mounted(self, point: &str, what: &str) -> Self {
+    fn mounted(self, point: &str, what: &str) -> Self {
         let table = fs::read_to_string(self.at("/proc/1/mountinfo")).unwrap();
         self.file("/proc/1/mountinfo", format!("{table}50 1 0:50 / {point} rw - {what} rw\n"))
             .link(point, point)

@@ -1,10 +1,20 @@
 //! `pods` leads with what will harm a pod first, and claims nothing that it has not read.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::kubelet::{MI, list, patched, pod, stats, summary};
-use crate::pods::{at, column, report, requests, run_bytes};
-use crate::tree::Tree;
+use crate::pods::at;
+use crate::pods::column;
+use crate::pods::report;
+use crate::pods::requests;
+use crate::pods::run_bytes;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::patched;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::tree::Tree;
 
 const SETTINGS: &str = "--eviction-hard=memory.available<500Mi,nodefs.available<10%";
 

@@ -1,15 +1,25 @@
 //! The agent against a real Prometheus.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::kubelet::{MI, kubelet, list, pod, stats, summary};
-use crate::run::{Outcome, Served, eventually, program};
-use crate::tree::Tree;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn prometheus_scrapes_this_host_and_a_query_returns_the_condition() {
@@ -106,7 +116,8 @@ fn promtool_finds_nothing_to_complain_of() {
 fn the_manuals_metrics_are_those_of_a_scrape() {
     let scrape = &*FULL_SCRAPE;
     // A limit's warning takes minutes to build up, and the demo has had hours.
-    let demo = Served::start(Command::new(crate::run::BINARY).arg("demo"), "listening on");
+    let demo =
+        Served::start(Command::new(evictcast_testkit::run::binary()).arg("demo"), "listening on");
     let simulated = eventually("the demo", || {
         Some(demo.get("/nodes/batch-1/metrics")).filter(|(code, _)| *code == 200)
     })
@@ -144,5 +155,5 @@ fn the_manuals_metrics_are_those_of_a_scrape() {
     let table = "\n| Metric | Labels | Value |\n|---|---|---|\n".to_owned()
         + &rows.collect::<String>()
         + "\n";
-    crate::generated::assert_generated("docs/reference/metrics.md", &table);
+    evictcast_testkit::generated::assert_generated("docs/reference/metrics.md", &table);
 }

@@ -1,17 +1,28 @@
 //! `agent --publish`, against a scripted API server. tests/chart has it on a real one.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::Read;
+use std::io::Write;
 use std::net::TcpListener;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::kubelet::{MI, kubelet, list, pod, stats, summary};
-use crate::run::eventually;
-use crate::tree::Tree;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::tree::Tree;
 
 const NODE: &str = "PATCH /api/v1/nodes/web-1/status";
 
@@ -209,13 +220,13 @@ fn it_needs_a_name_and_never_falls_back_to_someones_kubeconfig() {
         ("--node-name=a", "--publish"),
         ("--publish --node-name=a", "give --kubeconfig"),
     ] {
-        let mut command = std::process::Command::new(crate::run::BINARY);
+        let mut command = std::process::Command::new(evictcast_testkit::run::binary());
         command
             .env_clear()
             .env("KUBECONFIG", tree.at("/none"))
             .args(["agent", "--web.listen-address=127.0.0.1:0", "--host-root"])
             .arg(tree.path());
-        let outcome = crate::run::Outcome::of(command.args(flags.split(' ')));
+        let outcome = evictcast_testkit::run::Outcome::of(command.args(flags.split(' ')));
         assert!(outcome.code == 2 && outcome.stderr.contains(said), "{flags}: {outcome:?}");
     }
 }

@@ -3,12 +3,16 @@
 use std::fmt::Write as _;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::backfill::{Backfill, START};
-use crate::kubelet::MI;
-use crate::run::{BINARY, Outcome};
-use crate::tree::{HEADER, Tree};
+use evictcast_testkit::backfill::Backfill;
+use evictcast_testkit::backfill::START;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::HEADER;
+use evictcast_testkit::tree::Tree;
 
 const SOUND: &str = "kubeReserved: {memory: 1500Mi}\nevictionHard: {memory.available: 500Mi, nodefs.available: 10%, nodefs.inodesFree: 5%, imagefs.available: 15%, imagefs.inodesFree: 5%}\n";
 
@@ -33,7 +37,7 @@ fn bursty(pass: i64) -> i64 {
 }
 
 fn run(tree: &Tree, line: &str) -> Outcome {
-    Outcome::of(Command::new(BINARY).current_dir(tree.path()).args(line.split_whitespace()))
+    Outcome::of(Command::new(binary()).current_dir(tree.path()).args(line.split_whitespace()))
 }
 
 fn recommend(tree: &Tree, line: &str) -> Value {

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use evictcast_signals::Quantity;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::tree::{Tree, fixture, read_json_lines};
+use evictcast_testkit::tree::Tree;
+use evictcast_testkit::tree::fixture;
+use evictcast_testkit::tree::read_json_lines;
 
 const GUEST_DISK: i64 = 1_566_072_832;
 

@@ -1,13 +1,17 @@
 //! The observations that real kubelets logged, fed to the engine, against their conditions.
 
-use std::fs::{self, File};
+use std::fs::File;
+use std::fs::{self};
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
+use std::time::UNIX_EPOCH;
 
 use evictcast_signals::*;
 use flate2::read::MultiGzDecoder;
 
-use crate::tree::{read_json, read_json_lines, recordings};
+use evictcast_testkit::tree::read_json;
+use evictcast_testkit::tree::read_json_lines;
+use evictcast_testkit::tree::recordings;
 
 /// One run of `synchronize`, as its log shows it.
 #[derive(Default)]

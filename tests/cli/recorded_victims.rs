@@ -2,12 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
+use std::time::UNIX_EPOCH;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::recorded_loop::{logged_at, unzipped};
-use crate::tree::{Tree, read_json, read_json_lines, recordings};
+use crate::recorded_loop::logged_at;
+use crate::recorded_loop::unzipped;
+use evictcast_testkit::tree::Tree;
+use evictcast_testkit::tree::read_json;
+use evictcast_testkit::tree::read_json_lines;
+use evictcast_testkit::tree::recordings;
 
 /// What `pods` says at time `t`, once these pods have been evicted.
 fn report(recording: &Path, t: f64, gone: &BTreeSet<String>) -> Value {

@@ -3,8 +3,11 @@
 use std::process::Command;
 use std::time::Duration;
 
-use crate::run::{BINARY, Served, eventually, evictcast};
-use crate::tree::Tree;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::Tree;
 
 /// With no threshold on a disk, the recording does not depend on how full this machine's is.
 const MEMORY_ONLY: &str = "evictionHard: {memory.available: 1Gi}";
@@ -79,7 +82,7 @@ fn a_disk_that_takes_nothing_never_stops_the_metrics() {
     limited.args([
         "-c",
         "ulimit -f 0; exec \"$0\" \"$@\"",
-        BINARY,
+        binary(),
         "agent",
         "--interval=50ms",
         "--host-root",

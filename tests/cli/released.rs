@@ -1,16 +1,33 @@
 //! Whatever was written against a release keeps working: nothing that it offered may go.
 
+use crate::pods_stuck::StuckPods;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering;
 
-use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use jiff::SignedDuration;
+use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::json;
 
-use crate::kubelet::{MI, kubelet, kubelet_with, list, patched, pod, stats, summary};
-use crate::pods_stuck::{deleted, node};
-use crate::run::{BINARY, Served, eventually, evictcast};
-use crate::surface::{assert_still_offered, key_paths};
-use crate::tree::{Tree, fixture};
+use crate::pods_stuck::deleted;
+use crate::pods_stuck::node;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::kubelet::kubelet_with;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::patched;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::surface::assert_still_offered;
+use evictcast_testkit::surface::key_paths;
+use evictcast_testkit::tree::Tree;
+use evictcast_testkit::tree::fixture;
 
 /// Memory is below its soft threshold, and the runtime's disk has no threshold.
 const CONFIG: &str = "evictionHard: {memory.available: 1Gi, nodefs.available: 1Ki, nodefs.inodesFree: 1k, pid.available: 1k}
@@ -193,7 +210,7 @@ fn metrics_and_routes() {
     };
     let scrape = eventually("a full scrape", || Some(agent.get("/metrics").1).filter(is_complete));
 
-    let start = |args: &[&str]| Served::start(Command::new(BINARY).args(args), "listening on");
+    let start = |args: &[&str]| Served::start(Command::new(binary()).args(args), "listening on");
     let (simulation, demo) = (start(&["simulate", "memory-leak", "--serve"]), start(&["demo"]));
     let paths = [
         "/",

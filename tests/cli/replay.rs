@@ -1,16 +1,18 @@
 //! `replay` of a series: its events, its settings and its outputs.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::run::{BINARY, Outcome};
-use crate::tree::Tree;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::Tree;
 
 pub const HEADER: &str = "time,memory.available,memory.available.capacity";
 pub const MI: i64 = 1 << 20;
 
 /// Replays a file named `case.csv` in this folder.
 fn replay_in(home: &Tree, flags: &[&str]) -> Outcome {
-    let mut command = std::process::Command::new(BINARY);
+    let mut command = std::process::Command::new(binary());
     Outcome::of(command.current_dir(home.path()).args(["replay", "case.csv"]).args(flags))
 }
 

@@ -1,10 +1,12 @@
 //! `replay --prometheus` on our own metrics, against a real Prometheus with backfilled data.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::backfill::Backfill;
-use crate::kubelet::MI;
-use crate::run::{Outcome, evictcast};
+use evictcast_testkit::backfill::Backfill;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::evictcast;
 
 /// Ten hours.
 const MINUTES: i64 = 600;

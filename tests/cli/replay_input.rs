@@ -1,10 +1,15 @@
 //! Series as people save and type them.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::replay::{HEADER, MI, leak, plain, replay};
-use crate::run::evictcast;
-use crate::tree::Tree;
+use crate::replay::HEADER;
+use crate::replay::MI;
+use crate::replay::leak;
+use crate::replay::plain;
+use crate::replay::replay;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::Tree;
 
 fn result(series: impl AsRef<[u8]>) -> Value {
     let run = replay(series, &["--output=json"]).json();

@@ -4,11 +4,14 @@ use std::fs;
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
 use crate::recorded_loop::unzipped;
-use crate::run::{Outcome, evictcast};
-use crate::tree::{Tree, fixture};
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::Tree;
+use evictcast_testkit::tree::fixture;
 
 const PASSES: &str = "/00000001.passes.v1.jsonl.gz";
 
@@ -132,7 +135,7 @@ fn other_settings_are_shown_beside_the_recorded_ones_with_where_certainty_ends()
         "/new.yaml",
         format!(
             "{}evictionHard: {{memory.available: 100Mi}}\nevictionMaxPodGracePeriod: 5",
-            crate::tree::HEADER
+            evictcast_testkit::tree::HEADER
         ),
     );
     let file = format!("--kubelet-config={}", config.at("/new.yaml").display());

@@ -1,17 +1,27 @@
 //! `replay --prometheus` against scripted servers: faults, refusals, proxies and logins.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::Write;
+use std::net::TcpListener;
+use std::net::TcpStream;
 use std::process::Command;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::mpsc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::certificates::{self_signed, server_config};
-use crate::kubelet::{MI, kubelet};
-use crate::replay_fleet::{WINDOW, replay};
-use crate::run::{BINARY, Outcome};
-use crate::tree::Tree;
+use crate::replay_fleet::WINDOW;
+use crate::replay_fleet::replay;
+use evictcast_testkit::certificates::self_signed;
+use evictcast_testkit::certificates::server_config;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::Tree;
 
 const NO_SERIES: &str = "the server has no series";
 
@@ -209,7 +219,7 @@ fn https_proxy_is_heeded() {
     });
     let args = ["replay", "--prometheus=https://prometheus.invalid", "--insecure-tls"];
     let outcome =
-        Outcome::of(Command::new(BINARY).env_clear().env("HTTPS_PROXY", proxy_url).args(args));
+        Outcome::of(Command::new(binary()).env_clear().env("HTTPS_PROXY", proxy_url).args(args));
     assert!(outcome.stderr.contains(NO_SERIES), "{outcome:?}");
     let head = heads.recv().unwrap();
     assert!(

@@ -2,12 +2,17 @@
 
 use std::ops::RangeInclusive;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::backfill::{Backfill, START, Tsdb};
-use crate::kubelet::MI;
-use crate::run::{Outcome, evictcast};
-use crate::tree::{read_json, recordings};
+use evictcast_testkit::backfill::Backfill;
+use evictcast_testkit::backfill::START;
+use evictcast_testkit::backfill::Tsdb;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::read_json;
+use evictcast_testkit::tree::recordings;
 
 const GI: i64 = 1 << 30;
 const WHOLE: RangeInclusive<i64> = 0..=60;

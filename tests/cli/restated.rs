@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use crate::run::evictcast;
-use crate::tree::{fixture, folders, read_json_lines};
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::fixture;
+use evictcast_testkit::tree::folders;
+use evictcast_testkit::tree::read_json_lines;
 
 /// Each pod that was evicted or rejected, with the first sentence of the kubelet's message.
 fn simulated(name: &str, flags: &[&str]) -> Vec<(String, String)> {

@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::run::{Outcome, evictcast};
-use crate::tree::Tree;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::Tree;
 
 /// Plays a scenario from a file named `case.yaml`.
 pub fn simulate(scenario: &str, flags: &[&str]) -> Outcome {
     let home = Tree::new().file("/case.yaml", scenario);
     Outcome::of(
-        std::process::Command::new(crate::run::BINARY)
+        std::process::Command::new(evictcast_testkit::run::binary())
             .current_dir(home.path())
             .args(["simulate", "case.yaml"])
             .args(flags),

@@ -1,8 +1,10 @@
 //! Scenario files as people write them, and as they get them wrong.
 
-use crate::run::evictcast;
-use crate::simulate::{LEAK, simulate, with_manifest};
-use crate::tree::Tree;
+use crate::simulate::LEAK;
+use crate::simulate::simulate;
+use crate::simulate::with_manifest;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn a_fault_is_reported_with_its_line_its_column_and_a_suggestion() {

@@ -1,6 +1,7 @@
 //! The model node's behaviour, one rule at a time.
 
-use crate::simulate::{simulate, with_manifest};
+use crate::simulate::simulate;
+use crate::simulate::with_manifest;
 
 /// When events of a kind come, and to whom, on an 8Gi node over an hour.
 fn events(kind: &str, node: &str, rest: &str, flags: &[&str]) -> Vec<String> {

@@ -4,11 +4,17 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::run::{BINARY, Outcome, Served, eventually, evictcast, program};
 use crate::simulate::LEAK;
-use crate::tree::Tree;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 /// Runs in a copy of the page, and leaves what the browser laid out as the text of the page.
 const PROBE: &str = r#"<script>
@@ -85,7 +91,7 @@ fn prometheus_answers_queries_on_a_backfilled_run() {
         assert_eq!(outcome.code, 0, "{outcome:?}");
     };
     run(
-        BINARY.as_ref(),
+        binary().as_ref(),
         &["simulate", "le\"ak.yaml", "--openmetrics=run.txt", "--start-time=2026-01-01T00:00:00Z"],
     );
     run(&promtool, &["tsdb", "create-blocks-from", "openmetrics", "run.txt", "data"]);
@@ -105,7 +111,7 @@ fn prometheus_answers_queries_on_a_backfilled_run() {
 
 #[test]
 fn a_served_run_has_the_agents_metric_names() {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     let served = Served::start(
         command.args(["simulate", "flapping-with-transition-period", "--serve", "--speed=100000"]),
         "listening on",

@@ -4,8 +4,10 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::run::{BINARY, Outcome, evictcast};
-use crate::tree::Tree;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn json_has_signals_thresholds_and_conditions() {
@@ -121,7 +123,7 @@ fn a_pipe_gets_no_colour_and_a_hosts_text_cannot_steer_a_terminal() {
 fn a_terminal_gets_colour() {
     let terminal = nix::pty::openpty(None, None).unwrap();
     let tree = Tree::bare();
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     command.env_clear().env("TERM", "xterm").arg("status").arg("--host-root").arg(tree.path());
     assert!(command.stdout(terminal.slave).status().unwrap().success());
     let mut first = [0; 2];
@@ -133,6 +135,6 @@ fn a_terminal_gets_colour() {
 fn a_closed_pipe_is_no_error() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let outcome = Outcome::of(Command::new(BINARY).arg("status").stdout(writer));
+    let outcome = Outcome::of(Command::new(binary()).arg("status").stdout(writer));
     assert_eq!((outcome.code, outcome.stderr.as_str()), (0, ""));
 }

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use crate::kubelet::{kubelet, patched};
-use crate::tree::Tree;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::kubelet::patched;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn the_forecast_comes_from_an_agent_with_the_same_thresholds() {

@@ -4,12 +4,13 @@ use std::fs;
 use std::process::Command;
 
 use crate::replay::plain;
-use crate::run::{BINARY, Outcome};
 use crate::simulate::LEAK;
-use crate::tree::Tree;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::Tree;
 
 fn run(home: &Tree, words: &str) -> Outcome {
-    Outcome::of(Command::new(BINARY).current_dir(home.path()).args(words.split(' ')))
+    Outcome::of(Command::new(binary()).current_dir(home.path()).args(words.split(' ')))
 }
 
 #[test]

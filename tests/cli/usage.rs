@@ -1,18 +1,25 @@
 //! `doctor --usage` on a tree of real files, with a scripted runtime.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::io::BufRead;
+use std::io::BufReader;
+use std::process::Command;
+use std::process::Stdio;
 
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
+use http_body_util::Full;
+use hyper::HeaderMap;
+use hyper::Response;
 use hyper::body::Bytes;
-use hyper::{HeaderMap, Response};
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use nix::sys::signal::{Signal, kill};
+use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::TokioIo;
+use nix::sys::signal::Signal;
+use nix::sys::signal::kill;
 use prost::encoding::encode_varint;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::run::BINARY;
-use crate::tree::Tree;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::Tree;
 
 const MIB: u64 = 1 << 20;
 const EMPTY_DIR: &str = "/var/lib/kubelet/pods/uid1/volumes/kubernetes.io~empty-dir/tmp";
@@ -169,7 +176,7 @@ fn the_runtime_divides_its_directory_into_images_and_layers() {
 fn a_paced_walk_shows_progress_and_can_be_interrupted() {
     let tree = node();
     (0..6000).for_each(|n| drop(std::fs::File::create(tree.at(format!("/many/{n}")))));
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     command
         .args(["doctor", "--usage", "--usage-rate=100", "--output=json", "--host-root"])
         .arg(tree.path());

@@ -2,17 +2,25 @@
 
 #![allow(deprecated, reason = "ring is the provider that the binary uses too")]
 
-use std::io::{Read, Write};
+use std::io::Read;
+use std::io::Write;
 use std::net::TcpStream;
 use std::process::Command;
 
-use rcgen::{CertifiedKey, KeyPair};
+use rcgen::CertifiedKey;
+use rcgen::KeyPair;
+use tokio_rustls::rustls::ClientConfig;
+use tokio_rustls::rustls::ClientConnection;
+use tokio_rustls::rustls::RootCertStore;
+use tokio_rustls::rustls::StreamOwned;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
-use tokio_rustls::rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use crate::kubelet_api::identity;
-use crate::run::{BINARY, Served, eventually, program};
-use crate::tree::Tree;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 /// `prometheus:sesame`, and the same with `sesamE`.
 const LOGIN: &str = "Authorization: Basic cHJvbWV0aGV1czpzZXNhbWU=\r\n";
@@ -29,7 +37,7 @@ fn users() -> String {
 }
 
 fn agent(tree: &Tree) -> Served {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     command
         .args(["agent", "--host-root"])
         .arg(tree.path())

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::run::{Outcome, evictcast};
-use crate::tree::{Tree, fixture, left_by};
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::Tree;
+use evictcast_testkit::tree::fixture;
+use evictcast_testkit::tree::left_by;
 
 /// The kubelets 1.34 and 1.23.
 pub const VICTIM_CASES: [&str; 2] = ["deaths_v2", "deaths_v1"];
@@ -166,7 +170,7 @@ fn no_death_exits_with_0_and_says_how_far_the_sources_reach() {
 #[test]
 fn a_source_that_fails_costs_only_its_own_part() {
     let (_tree, [_, events]) = remains("deaths_v2");
-    let port = crate::kubelet::serve_many("127.0.0.1", None, |_| (403, String::new()));
+    let port = evictcast_testkit::kubelet::serve_many("127.0.0.1", None, |_| (403, String::new()));
     let prometheus = format!("--prometheus=http://127.0.0.1:{port}");
     let outcome = why(&["cart", &events, &prometheus]);
     assert_eq!(outcome.code, 0);
@@ -226,7 +230,7 @@ fn an_answer_claims_only_what_its_source_shows() {
         (json!([{"name": "app"}]), exit(0), "It has restarted 40 times"),
         (json!([{"name": "app"}]), marked, "No death was found"),
     ] {
-        let pod = crate::kubelet::patched(
+        let pod = evictcast_testkit::kubelet::patched(
             evicted("cart"),
             json!({"spec": {"containers": containers}, "status": status}),
         );

@@ -1,16 +1,20 @@
 //! `why` from a real Prometheus that has what kube-prometheus-stack keeps, and nothing of ours.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use evictcast_signals::Quantity;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::backfill::{Backfill, START};
-use crate::kubelet::MI;
-use crate::run::evictcast;
-use crate::tree::left_by;
-use crate::why::{causes, deaths};
+use crate::why::causes;
+use crate::why::deaths;
+use evictcast_testkit::backfill::Backfill;
+use evictcast_testkit::backfill::START;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::tree::left_by;
 
 /// The lab's scrapes, with the labels of the stack's targets. kube-state-metrics' series and the
 /// kubelet's count of evictions are restated from the Pods and Events. Also gives the times of the scrapes.

@@ -1,11 +1,17 @@
 //! `simulate --from-node`.
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::fleet::StandIn;
-use crate::kubelet::{MI, list, patched, pod, stats, summary};
 use crate::scripted::Scripted;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::patched;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
 
 /// A node of random pods, whose closest signal is the `seed`th.
 fn random_node(seed: u64) -> StandIn {

@@ -6,15 +6,29 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::process::Stdio;
 
 use regex::Regex;
 use serde_json::json;
 
-use crate::api_server::{Cluster, Process, evicted, isolated, with};
-use crate::fleet::{API_FLAGS, StandIn, cart, is_in_own_network};
-use crate::run::{BINARY, Outcome, Served, eventually, evictcast, program};
-use crate::tree::{HEADER, Tree};
+use evictcast_testkit::api_server::Cluster;
+use evictcast_testkit::api_server::Process;
+use evictcast_testkit::api_server::evicted;
+use evictcast_testkit::api_server::isolated;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::fleet::API_FLAGS;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::cart;
+use evictcast_testkit::fleet::is_in_own_network;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::HEADER;
+use evictcast_testkit::tree::Tree;
 
 /// Getting started comes first, since the demo that it starts serves a later page. Cleanup deletes, so it is last.
 const PAGES: [&str; 9] = [
@@ -133,7 +147,7 @@ fn every_command_works_and_prints_what_is_shown() {
             .unwrap();
     }
     for name in ["evictcast", "kubectl-evictcast"] {
-        symlink(BINARY, clone.path().join(name)).unwrap();
+        symlink(binary(), clone.path().join(name)).unwrap();
     }
     let shell = |line: &str| {
         let mut shell = isolated("/bin/sh", &cluster.admin());

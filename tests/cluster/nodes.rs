@@ -1,19 +1,28 @@
 //! `nodes` against a scripted API server.
 
 use std::process::Stdio;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
+use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::api_server::{evicted, with};
-use crate::fleet::StandIn;
-use crate::kubelet::{MI, patched, pod};
-use crate::run::eventually;
-use crate::scripted::{Scripted, items};
+use crate::scripted::Scripted;
+use crate::scripted::items;
+use evictcast_testkit::api_server::evicted;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::patched;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::run::eventually;
 
 pub fn column(report: &Value, key: &str) -> Value {
     report["nodes"].as_array().unwrap().iter().map(|node| node[key].clone()).collect()

@@ -1,11 +1,13 @@
 //! `status`, `config`, `doctor` and `pods` on a node that is another machine.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::fleet::StandIn;
-use crate::kubelet::{MI, kubelet};
 use crate::scripted::Scripted;
-use crate::tree::Tree;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::kubelet::MI;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::tree::Tree;
 
 fn node() -> StandIn {
     StandIn::new("build-3", 200).with_unwatched_disk(0)

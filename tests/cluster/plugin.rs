@@ -2,17 +2,20 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::api_server::isolated;
-use crate::fleet::StandIn;
-use crate::run::{BINARY, Outcome, evictcast, program};
 use crate::scripted::Scripted;
+use evictcast_testkit::api_server::isolated;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::program;
 
 #[test]
 fn kubectl_runs_and_completes_it() {
     let Some(kubectl) = program("kubectl") else { return };
     let cluster = Scripted::of([StandIn::new("web-1", 100)]);
     for name in ["/kubectl-evictcast", "/kubectl_complete-evictcast"] {
-        symlink(BINARY, cluster.home.at(name)).unwrap();
+        symlink(binary(), cluster.home.at(name)).unwrap();
     }
     let run = |words: &str| {
         Outcome::of(

@@ -2,11 +2,23 @@
 
 use serde_json::json;
 
-use crate::api_server::{Cluster, evicted, isolated, with};
-use crate::fleet::{ADDRESS, API_FLAGS, StandIn, at_port, cart, is_in_own_network};
-use crate::kubelet::serve_many;
-use crate::nodes::{agent_pod, column, paging};
-use crate::run::{BINARY, Outcome, eventually};
+use crate::nodes::agent_pod;
+use crate::nodes::column;
+use crate::nodes::paging;
+use evictcast_testkit::api_server::Cluster;
+use evictcast_testkit::api_server::evicted;
+use evictcast_testkit::api_server::isolated;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::fleet::ADDRESS;
+use evictcast_testkit::fleet::API_FLAGS;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::at_port;
+use evictcast_testkit::fleet::cart;
+use evictcast_testkit::fleet::is_in_own_network;
+use evictcast_testkit::kubelet::serve_many;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::eventually;
 
 #[test]
 fn the_readers_role_is_enough_for_every_command() {
@@ -15,7 +27,7 @@ fn the_readers_role_is_enough_for_every_command() {
     }
     let cluster = Cluster::start(API_FLAGS).unwrap();
     let reader = cluster.reader();
-    let run = |words: &str| Outcome::of(isolated(BINARY, &reader).args(words.split(' ')));
+    let run = |words: &str| Outcome::of(isolated(binary(), &reader).args(words.split(' ')));
     let served = [
         StandIn::new("web-1", 4000),
         StandIn::new("web-2", 467),

@@ -1,13 +1,20 @@
 //! Every command of the runbooks and of the pages, pasted into a shell, against a real API server.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use crate::api_server::{Cluster, isolated, with};
-use crate::fleet::{API_FLAGS, StandIn, cart, is_in_own_network};
-use crate::run::{BINARY, Outcome};
-use crate::tree::Tree;
+use evictcast_testkit::api_server::Cluster;
+use evictcast_testkit::api_server::isolated;
+use evictcast_testkit::api_server::with;
+use evictcast_testkit::fleet::API_FLAGS;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::cart;
+use evictcast_testkit::fleet::is_in_own_network;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::Tree;
 
 /// The lines of the `sh` blocks, and the commands between backticks.
 fn runbooks() -> Vec<&'static str> {
@@ -50,10 +57,10 @@ fn every_command_works_as_it_is_printed() {
     // The bare command runs on the node, which a tree stands in for.
     let programs = Tree::new().file(
         "/evictcast",
-        format!("#!/bin/sh\nexec '{BINARY}' \"$@\" --host-root '{}'\n", host.path().display()),
+        format!("#!/bin/sh\nexec '{}' \"$@\" --host-root '{}'\n", binary(), host.path().display()),
     );
     std::fs::set_permissions(programs.at("/evictcast"), PermissionsExt::from_mode(0o755)).unwrap();
-    symlink(BINARY, programs.at("/kubectl-evictcast")).unwrap();
+    symlink(binary(), programs.at("/kubectl-evictcast")).unwrap();
     let path = format!("{}:{}", programs.path().display(), std::env::var("PATH").unwrap());
     let paste = |line: &str| {
         let names = [

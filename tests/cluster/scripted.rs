@@ -1,15 +1,19 @@
 //! A scripted API server on loopback, which serves stand-in nodes and their kubelets.
 
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::Mutex;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::api_server::{isolated, kubeconfig};
-use crate::fleet::StandIn;
-use crate::kubelet::serve_many;
-use crate::run::{BINARY, Outcome};
-use crate::tree::Tree;
+use evictcast_testkit::api_server::isolated;
+use evictcast_testkit::api_server::kubeconfig;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::kubelet::serve_many;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::tree::Tree;
 
 pub struct Scripted {
     pub home: Tree,
@@ -48,7 +52,7 @@ impl Scripted {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = isolated(BINARY, &self.home.at("/config"));
+        let mut command = isolated(binary(), &self.home.at("/config"));
         command.args(args);
         command
     }

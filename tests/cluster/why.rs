@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::fleet::StandIn;
 use crate::scripted::Scripted;
-use crate::tree::left_by;
+use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::tree::left_by;
 
 fn cluster(may_list_events: bool) -> Scripted {
     let mut node = StandIn::new("lab", 4000);

@@ -1,16 +1,32 @@
 //! The dashboards, against a Prometheus that holds the demo's nodes and two real agents.
 
+use crate::shipped::Monitoring;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::kubelet::{kubelet, list, pod, stats, summary};
-use crate::run::{Outcome, Served, eventually, program};
-use crate::shipped::{DASHBOARDS, filled, items, parsed, path, queries, word};
-use crate::tree::Tree;
+use crate::shipped::DASHBOARDS;
+use crate::shipped::filled;
+use crate::shipped::items;
+use crate::shipped::parsed;
+use crate::shipped::path;
+use crate::shipped::queries;
+use crate::shipped::word;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::kubelet::list;
+use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::stats;
+use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 /// The real agents' cluster. The demo's nodes have no such label.
 const CLUSTER: &str = r#"eu "1" \ .*"#;

@@ -1,14 +1,25 @@
 //! `evictcast demo`, and the files that put Prometheus and Grafana beside it.
 
+use crate::shipped::Monitoring;
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::run::{Outcome, Served, eventually, evictcast, program};
-use crate::shipped::{RULES, items, parsed, path, text, word};
-use crate::tree::Tree;
+use crate::shipped::RULES;
+use crate::shipped::items;
+use crate::shipped::parsed;
+use crate::shipped::path;
+use crate::shipped::text;
+use crate::shipped::word;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 #[test]
 fn each_node_has_at_once_what_its_story_says_and_nothing_that_a_model_cannot_know() {

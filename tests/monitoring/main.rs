@@ -4,15 +4,7 @@
 
 mod dashboards;
 mod demo;
-#[allow(dead_code, reason = "each test binary uses a part")]
-#[path = "../support/kubelet.rs"]
-mod kubelet;
 mod paging;
 mod rules;
-#[allow(dead_code, reason = "each test binary uses a part")]
-#[path = "../support/run.rs"]
-mod run;
 mod scale;
 mod shipped;
-#[path = "../support/tree.rs"]
-mod tree;

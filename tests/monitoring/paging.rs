@@ -1,18 +1,32 @@
 //! How often a person is paged: a simulated incident, through Prometheus and Alertmanager.
 
+use crate::shipped::Monitoring;
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::Read;
+use std::io::Write;
 use std::net::TcpListener;
 use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::Arc;
+use std::sync::LazyLock;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::kubelet::kubelet;
-use crate::run::{BINARY, Outcome, Served, eventually, evictcast, program};
-use crate::shipped::{items, parsed, word};
-use crate::tree::Tree;
+use crate::shipped::items;
+use crate::shipped::parsed;
+use crate::shipped::word;
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 /// Four moments of the scenario `memory-leak`.
 #[derive(Clone, Copy)]
@@ -29,7 +43,7 @@ static SAMPLES: LazyLock<[Vec<String>; 4]> = LazyLock::new(|| {
     [10, 1140, 1290, 1500].map(|seconds| {
         let cut = scenario.replace("duration: 1h", &format!("duration: {seconds}s"));
         let home = Tree::new().file("/leak.yaml", cut);
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(binary());
         command.args(["simulate", "--serve", "--speed=1000000"]).arg(home.at("/leak.yaml"));
         let scrape = Served::start(&mut command, "listening on")
             .wait_for(&format!("simulated_seconds {seconds}"));
@@ -78,7 +92,12 @@ fn alertmanager(adjust: fn(&mut Value)) -> Option<(Served, Notifications, Tree)>
     Some((served.ready("/-/ready"), received, home))
 }
 
-impl Served {
+/// What the tests ask of a running Alertmanager.
+pub trait Alertmanager: Sized {
+    fn alerts(&self, filter: &str) -> Vec<Value>;
+}
+
+impl Alertmanager for Served {
     fn alerts(&self, filter: &str) -> Vec<Value> {
         serde_json::from_str(&self.get(&format!("/api/v2/alerts?{filter}")).1).unwrap()
     }

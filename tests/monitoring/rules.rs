@@ -5,8 +5,17 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::run::{Outcome, program};
-use crate::shipped::{DASHBOARDS, RULES, items, parsed, path, queries, rules, text, word};
+use crate::shipped::DASHBOARDS;
+use crate::shipped::RULES;
+use crate::shipped::items;
+use crate::shipped::parsed;
+use crate::shipped::path;
+use crate::shipped::queries;
+use crate::shipped::rules;
+use crate::shipped::text;
+use crate::shipped::word;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::program;
 
 const CASES: &str = "tests/monitoring/alerts.test.yaml";
 const RESOURCE: &str = "deploy/prometheus/prometheusrule.yaml";

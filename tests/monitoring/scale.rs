@@ -1,16 +1,27 @@
 //! Measures the rules and the fleet view at 5,000 nodes. docs/measurements.md has the figures.
 
+use crate::shipped::Monitoring;
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
+use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::run::{Outcome, Served, program};
-use crate::shipped::{DASHBOARDS, RULES, items, parsed, path, queries, word};
-use crate::tree::Tree;
+use crate::shipped::DASHBOARDS;
+use crate::shipped::RULES;
+use crate::shipped::items;
+use crate::shipped::parsed;
+use crate::shipped::path;
+use crate::shipped::queries;
+use crate::shipped::word;
+use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::program;
+use evictcast_testkit::tree::Tree;
 
 const NODES: usize = 5000;
 const DAY: i64 = 86_400;

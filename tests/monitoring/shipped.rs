@@ -1,12 +1,16 @@
 //! The files that we ship, and the servers that run them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 
-use crate::run::{BINARY, Served, eventually};
-use crate::tree::Tree;
+use evictcast_testkit::run::Served;
+use evictcast_testkit::run::binary;
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::tree::Tree;
 
 pub const RULES: &str = "deploy/prometheus/evictcast.rules.yaml";
 pub const DASHBOARDS: [&str; 2] = ["grafana/dashboards/fleet.json", "grafana/dashboards/node.json"];
@@ -66,26 +70,37 @@ pub fn filled(query: &str, cluster: &str, node: &str) -> String {
         .replace("$__range", "1h")
 }
 
-impl Served {
-    pub fn demo() -> Self {
-        Self::start(Command::new(BINARY).arg("demo"), "listening on").ready("/readyz")
+/// Starts the servers of a monitoring stack, and asks its Prometheus.
+pub trait Monitoring: Sized {
+    fn demo() -> Self;
+    fn ready(self, path: &str) -> Self;
+    /// A Prometheus with this configuration and the hurried rules.
+    fn hurried_prometheus(binary: &Path, home: Tree, config: Value) -> (Self, Tree);
+    /// The data of an answer from Prometheus, which must be a success.
+    fn api(&self, path: &str, parameters: &[(&str, &str)]) -> Value;
+    fn query(&self, query: &str) -> Vec<Value>;
+    /// Runs a panel's query as Grafana would: at one instant, or at 720 over this many seconds.
+    fn panel_query(&self, target: &Value, variables: [&str; 2], span: i64) -> Vec<Value>;
+}
+
+impl Monitoring for Served {
+    fn demo() -> Self {
+        Self::start(Command::new(binary()).arg("demo"), "listening on").ready("/readyz")
     }
 
-    pub fn ready(self, path: &str) -> Self {
+    fn ready(self, path: &str) -> Self {
         eventually(path, || (self.get(path).0 == 200).then_some(()));
         self
     }
 
-    /// A Prometheus with this configuration and the hurried rules.
-    pub fn hurried_prometheus(binary: &Path, home: Tree, mut config: Value) -> (Self, Tree) {
+    fn hurried_prometheus(binary: &Path, home: Tree, mut config: Value) -> (Self, Tree) {
         config["rule_files"] = json!(["rules.json"]);
         let home =
             home.file("/prometheus.yml", config.to_string()).file("/rules.json", hurried_rules());
         (Self::prometheus(binary, &home).ready("/-/ready"), home)
     }
 
-    /// The data of an answer from Prometheus, which must be a success.
-    pub fn api(&self, path: &str, parameters: &[(&str, &str)]) -> Value {
+    fn api(&self, path: &str, parameters: &[(&str, &str)]) -> Value {
         let query =
             form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
         let (status, body) = self.get(&format!("/api/v1/{path}?{query}"));
@@ -93,12 +108,11 @@ impl Served {
         serde_json::from_str::<Value>(&body).unwrap()["data"].take()
     }
 
-    pub fn query(&self, query: &str) -> Vec<Value> {
+    fn query(&self, query: &str) -> Vec<Value> {
         items(&self.api("query", &[("query", query)])["result"]).to_vec()
     }
 
-    /// Runs a panel's query as Grafana would: at one instant, or at 720 over this many seconds.
-    pub fn panel_query(&self, target: &Value, [cluster, node]: [&str; 2], span: i64) -> Vec<Value> {
+    fn panel_query(&self, target: &Value, [cluster, node]: [&str; 2], span: i64) -> Vec<Value> {
         let query = filled(word(&target["expr"]), cluster, node);
         if target["instant"] == true {
             return self.query(&query);

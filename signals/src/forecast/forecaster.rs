@@ -3,14 +3,21 @@
 use std::time::Duration;
 
 use super::fit::Point;
-use super::page::{NODE_PATIENCE, Page};
-use super::prospect::{Prospect, Target, recent_fall};
+use super::page::NODE_PATIENCE;
+use super::page::Page;
+use super::prospect::Prospect;
+use super::prospect::Target;
+use super::prospect::recent_fall;
 use super::situation::Situation;
 use super::trend::Trend;
 
-use crate::outlook::{Cause, Forecast, Outcome, Outlook};
+use crate::outlook::Cause;
+use crate::outlook::Forecast;
+use crate::outlook::Outcome;
+use crate::outlook::Outlook;
 use crate::sample::Observation;
-use crate::signal::{SIGNAL_COUNT, Signal};
+use crate::signal::SIGNAL_COUNT;
+use crate::signal::Signal;
 
 /// It knows no settings, so it outlasts a change of them.
 #[derive(Clone, Debug, Default)]

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use super::fit::Point;
-use super::page::{LIMIT_PATIENCE, Page};
+use super::page::LIMIT_PATIENCE;
+use super::page::Page;
 use super::prospect::Target;
 use super::trend::Trend;
-use crate::outlook::{Forecast, Reason};
+use crate::outlook::Forecast;
+use crate::outlook::Reason;
 
 /// Most uses hardly move. One gets no trend, and costs nothing, until it has risen by this share of
 /// its limit.

@@ -4,8 +4,12 @@ use std::time::Duration;
 
 use super::fit::Point;
 use super::page;
-use super::trend::{Approach, RECENT_SECONDS, Trend};
-use crate::outlook::{Cause, Forecast, Reason};
+use super::trend::Approach;
+use super::trend::RECENT_SECONDS;
+use super::trend::Trend;
+use crate::outlook::Cause;
+use crate::outlook::Forecast;
+use crate::outlook::Reason;
 
 /// The dip that crosses comes some time after the line of the dips has, so the expected time counts
 /// this share of the way from that line to the present reading. The page does not wait for it.

@@ -2,11 +2,17 @@
 
 use std::time::Duration;
 
-use crate::assessment::{Assessment, ThresholdState};
+use crate::assessment::Assessment;
+use crate::assessment::ThresholdState;
 use crate::outlook::Outcome;
 use crate::policy::Policy;
-use crate::sample::{Observation, Reading, Sample};
-use crate::signal::{Filesystem, Layout, Resource, Signal};
+use crate::sample::Observation;
+use crate::sample::Reading;
+use crate::sample::Sample;
+use crate::signal::Filesystem;
+use crate::signal::Layout;
+use crate::signal::Resource;
+use crate::signal::Signal;
 
 /// What the forecast needs to know of the node and its settings.
 #[derive(Clone, Copy, Debug)]

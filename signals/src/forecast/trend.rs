@@ -1,7 +1,12 @@
 //! One signal's past at eight scales of time, in constant memory.
 
-use super::fit::{Bucket, Fit, LONGEST, Point};
-use super::habits::{BURST, Fall, Habits};
+use super::fit::Bucket;
+use super::fit::Fit;
+use super::fit::LONGEST;
+use super::fit::Point;
+use super::habits::BURST;
+use super::habits::Fall;
+use super::habits::Habits;
 
 /// The width of a bucket at each scale, in seconds. Sixteen of the last make four days.
 const WIDTHS: [f64; 8] = [10.0, 30.0, 90.0, 300.0, 900.0, 2400.0, 7200.0, 21_600.0];

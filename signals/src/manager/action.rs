@@ -1,8 +1,11 @@
 //! What the kubelet does about its armed thresholds, after the second half of `synchronize`.
 
-use crate::signal::{Filesystem, Layout, Resource};
+use crate::signal::Filesystem;
+use crate::signal::Layout;
+use crate::signal::Resource;
 use crate::threshold::Threshold;
-use crate::version::{Fact, Version};
+use crate::version::Fact;
+use crate::version::Version;
 
 /// The threshold that the kubelet acts on. It reclaims first, and evicts one pod if that is not enough.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,13 +6,20 @@ pub mod action;
 
 use std::time::Duration;
 
-use crate::assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
+use crate::assessment::Assessment;
+use crate::assessment::ConditionState;
+use crate::assessment::Phase;
+use crate::assessment::Status;
+use crate::assessment::ThresholdState;
 use crate::policy::Policy;
 use crate::policy::key::Key;
-use crate::sample::{Reading, Sample};
-use crate::signal::{Condition, Layout};
+use crate::sample::Reading;
+use crate::sample::Sample;
+use crate::signal::Condition;
+use crate::signal::Layout;
 use crate::threshold::Threshold;
-use crate::version::{Fact, Version};
+use crate::version::Fact;
+use crate::version::Version;
 use action::Action;
 
 #[derive(Clone, Debug)]

@@ -2,8 +2,10 @@
 
 use super::Policy;
 use super::key::Key;
-use super::origin::{Origin, Refusal};
-use crate::signal::{Resource, Signal};
+use super::origin::Origin;
+use super::origin::Refusal;
+use crate::signal::Resource;
+use crate::signal::Signal;
 use crate::threshold::Threshold;
 use crate::units::quantity::Quantity;
 

@@ -2,11 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::key::{Key, Kind};
-use super::origin::{Ignored, Origin, Place, Refusal};
+use super::key::Key;
+use super::key::Kind;
+use super::origin::Ignored;
+use super::origin::Origin;
+use super::origin::Place;
+use super::origin::Refusal;
 use super::reserved_memory;
-use super::setting::{Assignment, Change};
-use super::yaml::{self, Field, Node};
+use super::setting::Assignment;
+use super::setting::Change;
+use super::yaml::Field;
+use super::yaml::Node;
+use super::yaml::{self};
 use crate::spelling::closest;
 use crate::units::quoted;
 use crate::version::Version;

@@ -1,9 +1,11 @@
 //! Reads one kubelet flag into an assignment, as pflag and `k8s.io/component-base/cli/flag` do.
 
-use super::key::{Key, Kind};
+use super::key::Key;
+use super::key::Kind;
 use super::origin::Origin;
 use super::reserved_memory;
-use super::setting::{Assignment, Change};
+use super::setting::Assignment;
+use super::setting::Change;
 use crate::units::quoted;
 
 pub fn assignment(key: Key, value: Option<&str>, origin: Origin) -> Assignment {

@@ -2,7 +2,8 @@
 //!
 //! Defaults follow `SetDefaults_KubeletConfiguration` and `NewKubeletFlags` in 1.36.
 
-use crate::version::{Fact, Version};
+use crate::version::Fact;
+use crate::version::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {

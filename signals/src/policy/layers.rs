@@ -1,9 +1,11 @@
 //! The sources of a kubelet's settings, gathered before they are merged.
 
-use super::file::{ConfigFile, Role};
+use super::file::ConfigFile;
+use super::file::Role;
 use super::flag;
 use super::key::Key;
-use super::origin::{Origin, Refusal};
+use super::origin::Origin;
+use super::origin::Refusal;
 use super::setting::Assignment;
 use crate::version::Version;
 

@@ -2,16 +2,26 @@
 //!
 //! After `loadConfigFile`, `mergeKubeletConfigurations` and `kubeletConfigFlagPrecedence` in 1.36.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::file::ConfigFile;
-use super::key::{Key, Kind};
+use super::key::Key;
+use super::key::Kind;
 use super::layers::Layers;
-use super::origin::{Ignored, Origin, Refusal};
-use super::setting::{Assignment, Change, Entry, Setting, Value, is_same};
+use super::origin::Ignored;
+use super::origin::Origin;
+use super::origin::Refusal;
+use super::setting::Assignment;
+use super::setting::Change;
+use super::setting::Entry;
+use super::setting::Setting;
+use super::setting::Value;
+use super::setting::is_same;
 use crate::signal::Signal;
 use crate::units::quoted;
-use crate::version::{Fact, Version};
+use crate::version::Fact;
+use crate::version::Version;
 
 /// The hard thresholds that a kubelet of this version applies when its file names none.
 pub fn default_hard_thresholds(version: Version) -> impl Iterator<Item = (Signal, &'static str)> {

@@ -13,14 +13,20 @@ mod thresholds;
 mod validate;
 mod yaml;
 
-use crate::signal::{Layout, Signal};
+use crate::signal::Layout;
+use crate::signal::Signal;
 use crate::threshold::Threshold;
-use crate::version::{Fact, Version};
+use crate::version::Fact;
+use crate::version::Version;
 use key::Key;
 use layers::Layers;
 use merge::Merged;
-use origin::{Ignored, Origin, Refusal};
-use setting::{Entry, Setting, Value};
+use origin::Ignored;
+use origin::Origin;
+use origin::Refusal;
+use setting::Entry;
+use setting::Setting;
+use setting::Value;
 
 const THRESHOLD_KEYS: [Key; 4] = [
     Key::EvictionHard,

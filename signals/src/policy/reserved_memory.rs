@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 
 use super::Policy;
 use super::key::Key;
-use super::origin::{Origin, Refusal};
+use super::origin::Origin;
+use super::origin::Refusal;
 use super::setting::Change;
 use super::yaml::Node;
 use crate::signal::Resource;

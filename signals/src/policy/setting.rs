@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::key::{Key, Kind};
+use super::key::Key;
+use super::key::Kind;
 use super::origin::Origin;
 use super::thresholds::is_turned_off;
 use crate::units::amount::Amount;
 use crate::units::duration::GoDuration;
-use crate::version::{Fact, Version};
+use crate::version::Fact;
+use crate::version::Version;
 
 /// One value of a map, such as the `100Mi` of `memory.available`.
 #[derive(Clone, Debug, PartialEq, Eq)]

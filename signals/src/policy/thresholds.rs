@@ -6,13 +6,16 @@ use std::time::Duration;
 use super::Policy;
 use super::key::Key;
 use super::origin::Refusal;
-use crate::signal::{Filesystem, Layout, Signal};
+use crate::signal::Filesystem;
+use crate::signal::Layout;
+use crate::signal::Signal;
 use crate::spelling::closest;
 use crate::threshold::Threshold;
 use crate::units::amount::Amount;
 use crate::units::duration::GoDuration;
 use crate::units::quoted;
-use crate::version::{Fact, Version};
+use crate::version::Fact;
+use crate::version::Version;
 
 /// The thresholds as they are set, before the kubelet copies any, and what it would refuse.
 pub fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Policy;
 use super::key::Key;
-use super::origin::{Origin, Refusal};
+use super::origin::Origin;
+use super::origin::Refusal;
 use crate::units::quantity::Quantity;
 use crate::units::quoted;
 

@@ -3,8 +3,14 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned};
+use serde::de::Deserializer;
+use serde::de::Error;
+use serde::de::MapAccess;
+use serde::de::SeqAccess;
+use serde::de::Visitor;
+use serde_saphyr::DuplicateKeyPolicy;
+use serde_saphyr::NonFiniteFloatPolicy;
+use serde_saphyr::Spanned;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {

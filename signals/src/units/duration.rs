@@ -4,7 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{ParseError, split_decimal, split_sign};
+use super::ParseError;
+use super::split_decimal;
+use super::split_sign;
 
 const SECOND: u64 = 1_000_000_000;
 

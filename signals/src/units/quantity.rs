@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ParseError, split_decimal, split_sign};
+use super::ParseError;
+use super::split_decimal;
+use super::split_sign;
 
 const NANO: i128 = 1_000_000_000;
 const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];

@@ -2,7 +2,9 @@
 
 use super::PodRules;
 use super::rank::disk_use;
-use crate::pod::{Pod, PodUsage, Role};
+use crate::pod::Pod;
+use crate::pod::PodUsage;
+use crate::pod::Role;
 use crate::signal::Layout;
 use crate::units::quantity::Quantity;
 use crate::version::Fact;

@@ -1,9 +1,11 @@
 //! The message on an evicted pod, after `evictionMessage`. Its wording is the kubelet's.
 
 use super::PodRules;
-use crate::pod::{Pod, PodUsage};
+use crate::pod::Pod;
+use crate::pod::PodUsage;
 use crate::sample::Observation;
-use crate::signal::{Filesystem, Resource};
+use crate::signal::Filesystem;
+use crate::signal::Resource;
 use crate::threshold::Threshold;
 use crate::units::quantity::Quantity;
 use crate::version::Fact;

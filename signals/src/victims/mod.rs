@@ -7,12 +7,16 @@ pub mod stop;
 
 use std::time::Duration;
 
-use crate::assessment::{Assessment, Status};
-use crate::pod::{Pod, Qos};
+use crate::assessment::Assessment;
+use crate::assessment::Status;
+use crate::pod::Pod;
+use crate::pod::Qos;
 use crate::policy::Policy;
 use crate::policy::key::Key;
-use crate::signal::{Condition, Layout};
-use crate::version::{Fact, Version};
+use crate::signal::Condition;
+use crate::signal::Layout;
+use crate::version::Fact;
+use crate::version::Version;
 
 /// One kubelet's rules for pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

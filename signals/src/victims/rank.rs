@@ -3,8 +3,13 @@
 use std::cmp::Reverse;
 
 use super::PodRules;
-use crate::pod::{DiskUsage, Pod, PodUsage};
-use crate::signal::{Filesystem, Layout, Resource, Signal};
+use crate::pod::DiskUsage;
+use crate::pod::Pod;
+use crate::pod::PodUsage;
+use crate::signal::Filesystem;
+use crate::signal::Layout;
+use crate::signal::Resource;
+use crate::signal::Signal;
 use crate::version::Fact;
 
 /// One pod's place in the order, and the figures that gave it that place.

@@ -1,0 +1,134 @@
+//! What an Event says, and to whom.
+
+use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::json;
+
+use crate::suspects::PodRef;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::storage::death::Death;
+use evictcast_formats::terms::roughly;
+use evictcast_node::pods::blame::culprit_name;
+use evictcast_node::pods::limits::OwnLimit;
+
+/// The API server refuses a longer message.
+const LONGEST_MESSAGE: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// `None` for the Node.
+    pub pod: Option<PodRef>,
+    pub reason: &'static str,
+    /// What tells it from other notices with this reason, such as the signal.
+    pub topic: String,
+    pub message: String,
+    pub is_warning: bool,
+    /// Whether it is of a page, and so of use only if it comes soon.
+    pub is_urgent: bool,
+}
+
+impl Notice {
+    pub fn warning(
+        pod: Option<&PodRef>,
+        reason: &'static str,
+        topic: &str,
+        message: String,
+    ) -> Self {
+        Self {
+            pod: pod.cloned(),
+            reason,
+            topic: topic.to_owned(),
+            message,
+            is_warning: true,
+            is_urgent: false,
+        }
+    }
+
+    pub fn of_limit(limit: &OwnLimit) -> Self {
+        let (noun, holder) = (limit.kind.noun(), limit.kind.holder(limit.part));
+        let when = limit
+            .time_left
+            .map_or("soon".to_owned(), |left| format!("in about {}", roughly(left.get())));
+        let fate = if limit.kind.is_memory() {
+            "The kernel then kills a process"
+        } else {
+            "The kubelet then evicts the pod"
+        };
+        let message = format!(
+            "This pod meets its {noun} limit of {} ({holder}) {when}. {fate}. The node is not at fault.",
+            bytes(limit.limit)
+        );
+        Self::warning(
+            Some(&limit.pod.into()),
+            "LimitImminent",
+            &format!("{noun} {holder}"),
+            message,
+        )
+    }
+
+    /// Rejections come in storms, and have the kubelet's own Event. Other ends say all that we know.
+    pub fn of_death(death: &Death) -> Option<Self> {
+        let (short, victim) = (
+            death.signal.as_deref().or(death.resource.as_deref()).unwrap_or("a resource"),
+            death.container.as_ref().map_or("a process".to_owned(), |name| {
+                format!("{}container {name}", if death.survived { "a process of " } else { "" })
+            }),
+        );
+        let what = match death.cause {
+            DeathCause::NodePressure => format!("The kubelet evicted this pod because the node was low on {short}."),
+            DeathCause::StorageLimit => "The kubelet evicted this pod for passing a storage limit of its own. The node was not at fault.".to_owned(),
+            DeathCause::OomLimit => format!("The kernel killed {victim} at this pod's own memory limit. The node was not at fault."),
+            DeathCause::OomNode => format!("The kernel killed {victim} because the node ran out of memory, and not for this pod's own limit."),
+            DeathCause::Oom => format!("The kernel killed {victim} for want of memory. Which limit it met is unknown."),
+            DeathCause::Rejected | DeathCause::Other => return None,
+            cause => format!("This pod ended with the cause {cause}. It was no eviction for node pressure."),
+        };
+        let culprit = match culprit_name(death).as_deref() {
+            Some("outside-pods") => " Use outside pods explains most of the fall.".to_owned(),
+            Some(pod) => format!(" The growth of {pod} explains most of the fall."),
+            None => String::new(),
+        };
+        let pod = PodRef {
+            namespace: death.namespace.clone(),
+            name: death.name.clone(),
+            uid: death.uid.clone(),
+        };
+        let message = format!("{what}{culprit} For more: kubectl evictcast why {pod}");
+        Some(Self::warning(
+            Some(&pod),
+            "CauseOfDeath",
+            &format!("{} {victim}", death.cause),
+            message,
+        ))
+    }
+
+    /// The kubelet puts its Node's Events in this namespace too.
+    pub fn namespace(&self) -> &str {
+        self.pod.as_ref().map_or("default", |pod| &pod.namespace)
+    }
+
+    /// Its name comes from its time, so one that is sent twice is stored once.
+    pub fn to_event(&self, node: &str, at: Timestamp, number: u64) -> Value {
+        // `kubectl describe node` finds Events that give the Node's name as its UID, as the kubelet's do.
+        let (kind, name, uid) =
+            self.pod.as_ref().map_or(("Node", node, node), |pod| ("Pod", &pod.name, &pod.uid));
+        let (stem, time) = (
+            name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']),
+            format!("{at:.0}"),
+        );
+        json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{stem}.{:x}{number:x}", at.as_nanosecond()), "namespace": self.namespace()},
+            "involvedObject": {"apiVersion": "v1", "kind": kind, "namespace": self.pod.as_ref().map(|pod| &pod.namespace), "name": name, "uid": uid},
+            "type": if self.is_warning { "Warning" } else { "Normal" },
+            "reason": self.reason,
+            "message": &self.message[..self.message.floor_char_boundary(LONGEST_MESSAGE)],
+            "source": {"component": "evictcast", "host": node},
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        })
+    }
+}

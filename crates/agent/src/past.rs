@@ -1,0 +1,53 @@
+//! Gives a restarted agent the past that it recorded, for its forecast and its list of deaths.
+
+use std::io;
+use std::path::Path;
+use std::path::PathBuf;
+use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{self};
+use std::thread;
+use std::time::Duration;
+
+use evictcast_signals::Engine;
+
+use crate::death_log::DeathLog;
+use evictcast_formats::storage::entry::Entry;
+use evictcast_formats::storage::recording::read::Recording;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::model::player::Player;
+
+/// The forecast remembers nothing for longer.
+const REACH: Duration = Duration::from_hours(8 * 24);
+
+/// An engine that has seen the earlier passes, and how much later this agent's clock started.
+pub type Past = (Engine, Duration);
+
+/// Reads on a thread of its own, since the disk may hang. `agent` is this run's start, in Unix milliseconds.
+pub fn start(directory: PathBuf, agent: i64, deaths: DeathLog) -> io::Result<Receiver<Past>> {
+    let (sender, past) = mpsc::channel();
+    let recall = move || read(&directory, agent, &deaths).map(|past| sender.send(past).is_ok());
+    thread::Builder::new().name("past".into()).spawn(recall)?;
+    Ok(past)
+}
+
+fn read(directory: &Path, agent: i64, deaths: &DeathLog) -> Option<Past> {
+    let (mut player, mut is_own) = (Player::new(Overrides::default()), false);
+    Recording::open(directory).ok()?.recent_passes(REACH, |entry| match entry {
+        Entry::Settings(epoch) => {
+            is_own = epoch.agent == agent;
+            if !is_own {
+                player.adopt(&epoch);
+            }
+        }
+        Entry::Sample(timed) if !is_own => {
+            deaths.reaches(timed.time);
+            player.note_evictions(&timed);
+            player.assess(timed.at, timed.is_pass, &timed.sample);
+        }
+        Entry::Pods(_, recorded) if !is_own => {
+            recorded.deaths.into_iter().for_each(|death| deaths.add(death))
+        }
+        _ => {}
+    });
+    player.past_for(agent)
+}

@@ -1,0 +1,328 @@
+//! Asks the kubelet about its pods, round after round, and turns the answers into metrics.
+
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use std::time::Instant;
+
+use evictcast_signals::Signal;
+use evictcast_signals::Status;
+use jiff::SignedDuration;
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use crate::inquest::Evidence;
+use crate::inquest::Inquest;
+use crate::latest::Latest;
+use crate::log::Log;
+use crate::notice::Notice;
+use crate::oom_watch::OomKills;
+use crate::recent::RecentSamples;
+use crate::recorder::Recorder;
+use crate::series_limiter::SeriesLimiter;
+use crate::suspects::Suspects;
+use evictcast_formats::agent_status::LimitStatus;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::pod_list::PodCache;
+use evictcast_formats::kube::pod_list::{self};
+use evictcast_formats::kube::summary::Summary;
+use evictcast_formats::storage::pods::RecordedPods;
+use evictcast_formats::terms::time_left;
+use evictcast_net::kubelet::Client;
+use evictcast_net::kubelet::KubeletApi;
+use evictcast_node::discover::Node;
+use evictcast_node::discover::pod_leftovers::PodLeftovers;
+use evictcast_node::host::Host;
+use evictcast_node::host::oom::OomKill;
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::pods::growth::GrowthBaseline;
+use evictcast_node::pods::limit_watch::LimitWatch;
+use evictcast_node::pods::limit_watch::Measurement;
+use evictcast_node::pods::limits::OwnLimit;
+use evictcast_node::pods::memory_limits::take_from_kernel;
+use evictcast_node::pods::stuck::Terminating;
+use evictcast_node::pods::top::TopPods;
+use evictcast_report::metrics::Scrape;
+use evictcast_report::metrics::pods as metrics;
+
+/// The wait between rounds. The kubelet refreshes its figures every 10 to 15 s at best.
+const PERIOD: Duration = Duration::from_secs(15);
+/// The wait after a dip under a threshold that our passes missed. The kubelet's may not have.
+const AFTER_DIP: Duration = Duration::from_secs(5);
+
+/// How many limits the status lists.
+const MAX_LISTED: usize = 100;
+
+pub type Reports = watch::Receiver<Option<Arc<PodReport>>>;
+
+/// What the kubelet answered in one round.
+pub struct Round {
+    pub leftovers: PodLeftovers,
+    pub pods: Result<Vec<ListedPod>, String>,
+    pub summary: Result<Summary, String>,
+    pub now: Timestamp,
+    pub kills: Vec<(Timestamp, OomKill)>,
+    /// The kubelet's counts of its evictions, if they were asked for.
+    pub counted: Option<BTreeMap<Signal, u64>>,
+}
+
+/// What one round leaves for scrapes and for the doctor's rules.
+pub struct PodReport {
+    scrape: Scrape,
+    measured: BTreeMap<Signal, Timestamp>,
+    pub evicted: Result<BTreeMap<String, usize>, String>,
+    /// The pods' own limits that are worth listing. `None` if the kubelet gave no pods or no summary.
+    pub limits: Option<Vec<LimitStatus>>,
+    pub suspects: Suspects,
+    /// This round's deaths, and the pods that are about to meet a limit of their own.
+    pub notices: Vec<Notice>,
+}
+
+impl PodReport {
+    pub fn add_to(&self, scrape: &mut Scrape, now: Timestamp) {
+        scrape.merge(self.scrape.clone());
+        let age = self.suspects.age(now).map(|age| age.as_secs_f64());
+        scrape.add("pod_ranking_age_seconds", "Time since the kubelet gave the figures that the victims and the fastest grower are from.", &[], age);
+        for (signal, measured) in &self.measured {
+            let age = now.duration_since(*measured).max(SignedDuration::ZERO);
+            let help = "Time since the kubelet measured the figure that we last got from it.";
+            let labels = [("signal", signal.name())];
+            scrape.add("kubelet_figure_age_seconds", help, &labels, age.as_secs_f64());
+        }
+    }
+}
+
+pub struct PodWatch {
+    recent: RecentSamples,
+    recorder: Option<Recorder>,
+    inquest: Inquest,
+    /// By pod uid.
+    limits: BTreeMap<String, LimitWatch>,
+    /// The rankings of the last round that listed any pods.
+    recorded: RecordedPods,
+    suspects: Suspects,
+    log: Log,
+    limiter: SeriesLimiter,
+    baseline: GrowthBaseline,
+    orphans: BTreeSet<PathBuf>,
+    failures: BTreeMap<&'static str, (u64, Option<String>)>,
+}
+
+impl PodWatch {
+    pub fn new(
+        recent: RecentSamples,
+        recorder: Option<Recorder>,
+        inquest: Inquest,
+        log: Log,
+    ) -> Self {
+        let (limits, recorded, limiter, baseline, orphans, failures) = Default::default();
+        Self {
+            recent,
+            recorder,
+            inquest,
+            limits,
+            recorded,
+            suspects: Suspects::default(),
+            log,
+            limiter,
+            baseline,
+            orphans,
+            failures,
+        }
+    }
+
+    /// Every step of a round has a time limit, so a report is always replaced within a minute or so.
+    pub fn run(
+        mut self,
+        host: &Host,
+        client: &Client,
+        kills: &OomKills,
+        latest: &watch::Receiver<Arc<Latest>>,
+        reports: &watch::Sender<Option<Arc<PodReport>>>,
+    ) {
+        let (origin, mut cache) = (Instant::now(), PodCache::default());
+        while !latest.borrow().has_settings {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        loop {
+            let node = Arc::clone(&latest.borrow().snapshot.node);
+            let (leftovers, mut kubelet) = (PodLeftovers::read(host, &node), client.session());
+            let (pods, summary) = (kubelet.pods_again(&mut cache), kubelet.summary());
+            let counted = pods
+                .as_ref()
+                .is_ok_and(|pods| self.inquest.needs_counts(pods))
+                .then(|| kubelet.evictions().ok())
+                .flatten();
+            let kills = if pods.is_ok() { kills.take() } else { Vec::new() };
+            let round = Round { leftovers, pods, summary, now: Timestamp::now(), kills, counted };
+            if reports.send(Some(self.observe(origin.elapsed(), &node, round).into())).is_err() {
+                return;
+            }
+            let began = Instant::now();
+            loop {
+                std::thread::sleep(AFTER_DIP);
+                if began.elapsed() >= PERIOD || has_missed_a_dip(&latest.borrow().snapshot) {
+                    break;
+                }
+            }
+        }
+    }
+
+    pub fn observe(&mut self, at: Duration, node: &Node, round: Round) -> PodReport {
+        let Round { leftovers, pods, summary, now, kills, counted } = round;
+        let mut scrape = Scrape::default();
+        self.track_reader(&mut scrape, "pods", pods.as_ref().err());
+        self.track_reader(&mut scrape, "summary", summary.as_ref().err());
+
+        let unreclaimable =
+            pods.as_ref().map(|pods| leftovers.unreclaimable(pods)).unwrap_or_default();
+        if let Ok(pods) = &pods {
+            let leftovers = leftovers.of_node_with(pods, node);
+            let summary = summary.as_ref().map_err(String::as_str);
+            let mut found = Terminating::find(pods, summary, node, &leftovers, now);
+            // A pod's directory normally outlives it by seconds, so report it only when seen twice.
+            if let Ok(orphans) = &mut found.orphans {
+                let all = orphans.iter().map(|orphan| orphan.directory.clone()).collect();
+                let before = std::mem::replace(&mut self.orphans, all);
+                orphans.retain(|orphan| before.contains(&orphan.directory));
+            }
+            metrics::add_terminating(&mut scrape, &found);
+        }
+        let (mut recorded, mut series, mut limits) = (RecordedPods::default(), Vec::new(), None);
+        let mut notices = Vec::new();
+        if let Ok(summary) = &summary {
+            for (&signal, &measured) in &summary.measured {
+                let ours = self.recent.available(signal, measured);
+                let both = ours.zip(summary.sample.get(signal).observation());
+                let difference = both.map(|(ours, theirs)| ours.saturating_sub(theirs.available));
+                metrics::add_difference(&mut scrape, signal, difference);
+            }
+            if let Ok(pods) = &pods {
+                let refine = |limits: &mut [OwnLimit]| {
+                    take_from_kernel(limits, &unreclaimable);
+                    follow(&mut self.limits, at, limits, &self.log);
+                };
+                let top = TopPods::find(
+                    node,
+                    pods,
+                    summary,
+                    &self.baseline,
+                    self.recorder.is_some(),
+                    refine,
+                );
+                self.inquest.history.push(
+                    now.as_second(),
+                    &summary.sample,
+                    (&top.rules, node.policy().version()),
+                    &top.pods,
+                );
+                metrics::add_limit_counts(&mut scrape, &top);
+                self.suspects = Suspects::of(&top, now);
+                notices.extend(
+                    top.near_limits.iter().filter(|limit| limit.is_warning).map(Notice::of_limit),
+                );
+                (series, recorded) = (metrics::pod_series(&top), top.to_recorded());
+                limits = Some(
+                    top.near_limits.iter().take(MAX_LISTED).map(OwnLimit::to_status).collect(),
+                );
+            }
+        }
+        if let Ok(pods) = &pods {
+            let (deaths, outcomes) = self
+                .inquest
+                .hold(node, Evidence { now, pods, kills, counted, last_round: &self.recorded });
+            self.recorder.iter().for_each(|recorder| {
+                recorder.pods(RecordedPods {
+                    outcomes: outcomes.clone(),
+                    deaths: deaths.clone(),
+                    ..recorded.clone()
+                })
+            });
+            self.recorded = recorded;
+            notices.splice(..0, deaths.iter().filter_map(Notice::of_death));
+        }
+        if limits.is_none() && self.suspects.age(now).is_some() {
+            pods.iter().for_each(|pods| self.suspects.keep_living(pods));
+            series.clone_from(&self.suspects.series);
+        }
+        // Deaths stay although the kubelet does not answer, as it may well not after one.
+        if pods.is_ok() || !(series.is_empty() && self.inquest.counts.is_empty()) {
+            series.splice(..0, self.inquest.deaths.series(now));
+            let withheld = self.limiter.apply(at, &mut series);
+            metrics::add_series(&mut scrape, &series);
+            metrics::add_death_counts(&mut scrape, &self.inquest.counts);
+            scrape.add("pod_series_withheld", "Series of pods that are left out, because there were too many, or too many new ones.", &[], withheld as f64);
+        }
+        let measured = summary.as_ref().map(|summary| summary.measured.clone()).unwrap_or_default();
+        self.baseline.update(at, || summary.ok());
+        PodReport {
+            scrape,
+            measured,
+            limits,
+            suspects: self.suspects.clone(),
+            notices,
+            evicted: pods.map(|pods| pod_list::evicted_by_owner(&pods)),
+        }
+    }
+
+    /// Counts a reader's failure, and logs when it starts or stops failing.
+    fn track_reader(&mut self, scrape: &mut Scrape, reader: &'static str, fault: Option<&String>) {
+        let (count, last) = self.failures.entry(reader).or_default();
+        match (fault, &*last) {
+            (Some(why), None) => self.log.warn(format!("The kubelet gave no {reader}: {why}")),
+            (None, Some(_)) => self.log.info(format!("The kubelet gives its {reader} again")),
+            _ => {}
+        }
+        (*count, *last) = (*count + u64::from(fault.is_some()), fault.cloned());
+        scrape.add_reader(reader, fault.is_none());
+        scrape.add_reader_failures(reader, *count);
+    }
+}
+
+fn has_missed_a_dip(Snapshot { assessment, lowest, .. }: &Snapshot) -> bool {
+    assessment.thresholds.iter().any(|state| {
+        let signal = state.threshold.signal();
+        assessment.condition(signal.condition()).status == Status::False
+            && lowest.get(&signal).zip(state.level).is_some_and(|(lowest, level)| *lowest < level)
+    })
+}
+
+/// Feeds each limit's forecast, and gives the limit what that expects.
+fn follow(
+    watches: &mut BTreeMap<String, LimitWatch>,
+    at: Duration,
+    limits: &mut [OwnLimit],
+    log: &Log,
+) {
+    let mut before = std::mem::take(watches);
+    for limit in limits {
+        let OwnLimit { pod, kind, part, .. } = *limit;
+        let watch = watches
+            .entry(pod.uid.clone())
+            .or_insert_with(|| before.remove(&pod.uid).unwrap_or_default());
+        // A working set that rises may be page cache alone.
+        let Some(usage) = limit.usage.filter(|_| !limit.includes_cache) else { continue };
+        let restarts = pod
+            .containers
+            .iter()
+            .filter(|status| kind.is_memory() && (part.is_empty() || status.name == part))
+            .map(|status| i64::from(status.restarts));
+        let begun = watch.observe(
+            at,
+            Measurement { kind, part, instance: restarts.sum(), usage, limit: limit.limit },
+        );
+        if let Some(forecast) =
+            begun.and_then(|outlook| outlook.forecast).filter(|_| usage < limit.limit)
+        {
+            log.warn(format!(
+                "{pod} meets its {} limit ({}) in {}",
+                kind.noun(),
+                kind.holder(part),
+                time_left(forecast)
+            ));
+        }
+        watch.annotate(at, limit);
+    }
+}

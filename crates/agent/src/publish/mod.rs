@@ -1,0 +1,254 @@
+//! `agent --publish`: keeps our Node conditions and writes Events, on a thread that nothing else waits for.
+
+mod conditions;
+mod outbox;
+pub mod removal;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
+use std::time::Duration;
+use std::time::Instant;
+
+use evictcast_signals::Status;
+use hyper::Method;
+use hyper::StatusCode;
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::sync::oneshot;
+use tokio::sync::watch;
+
+use crate::latest::Latest;
+use crate::log::Log;
+use crate::pod_watch::Reports;
+use conditions::Condition;
+use conditions::conditions;
+use conditions::page_notices;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::kube::pod::is_name;
+use evictcast_net::cluster::Cluster;
+use evictcast_net::cluster::api::Api;
+use evictcast_net::cluster::login::Login;
+use evictcast_report::metrics::Scrape;
+use outbox::Outbox;
+use outbox::Write;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a stopping agent waits for its last patch.
+const FAREWELL: Duration = Duration::from_secs(3);
+/// We look after so many samples, and at least this often. A page changes only every tenth second.
+const SAMPLES_PER_LOOK: u32 = 5;
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub node: String,
+    pub login: Login,
+}
+
+#[derive(Default)]
+pub struct Health {
+    is_up: AtomicBool,
+    dropped: AtomicU64,
+}
+
+impl Health {
+    pub fn add_to(&self, scrape: &mut Scrape) {
+        scrape.add(
+            "publish_up",
+            "Whether the Node's conditions were last written without fault.",
+            &[],
+            f64::from(self.is_up.load(Relaxed)),
+        );
+        scrape.add(
+            "publish_events_dropped_total",
+            "Events that were refused, or that waited among too many.",
+            &[],
+            self.dropped.load(Relaxed) as f64,
+        );
+    }
+}
+
+pub struct Publisher {
+    pub health: Arc<Health>,
+    stop: oneshot::Sender<()>,
+    /// Says how the login went, and is closed when the thread ends.
+    outcome: mpsc::Receiver<Result<(), Failure>>,
+}
+
+impl Publisher {
+    /// Fails if there is nothing to log in with. A server that does not answer is no failure.
+    pub fn start(
+        options: Options,
+        latest: watch::Receiver<Arc<Latest>>,
+        pods: Reports,
+        log: Log,
+    ) -> Result<Self, Failure> {
+        let ((stop, stopped), (report, outcome)) = (oneshot::channel(), mpsc::channel());
+        let health = Arc::<Health>::default();
+        let own_health = Arc::clone(&health);
+        let work = move || match Cluster::connect(&options.login, 0, REQUEST_TIMEOUT) {
+            Err(failure) => drop(report.send(Err(failure))),
+            Ok(cluster) => {
+                let _ = report.send(Ok(()));
+                let outbox = RefCell::new(Outbox::new(&options.node, fastrand::Rng::new()));
+                let writer = Writer {
+                    api: &cluster.api,
+                    node: &options.node,
+                    outbox,
+                    news: Notify::new(),
+                    origin: Instant::now(),
+                    health: &own_health,
+                    log,
+                };
+                cluster.wait(async {
+                    tokio::select! { () = writer.observe(&latest, pods) => {}, () = writer.send() => {}, _ = stopped => {} }
+                    writer.say_farewell().await;
+                });
+            }
+        };
+        std::thread::Builder::new()
+            .name("publish".into())
+            .spawn(work)
+            .map_err(Failure::no_thread)?;
+        outcome.recv().unwrap_or(Ok(()))?;
+        Ok(Self { health, stop, outcome })
+    }
+
+    /// Sets the conditions to Unknown, if the server answers soon.
+    pub fn stop(self) {
+        let _ = self.stop.send(());
+        let _ = self.outcome.recv_timeout(FAREWELL);
+    }
+}
+
+struct Writer<'a> {
+    api: &'a Api,
+    node: &'a str,
+    outbox: RefCell<Outbox>,
+    news: Notify,
+    origin: Instant,
+    health: &'a Health,
+    log: Log,
+}
+
+enum Fault {
+    /// Trying again cannot help.
+    Refused(String),
+    Passing(String, Option<Duration>),
+}
+
+impl Writer<'_> {
+    /// Goes on while a request hangs, so that nothing is missed.
+    async fn observe(&self, latest: &watch::Receiver<Arc<Latest>>, mut pods: Reports) {
+        while !latest.borrow().has_settings {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        loop {
+            let (latest, at, now) =
+                (Arc::clone(&latest.borrow()), self.origin.elapsed(), Timestamp::now());
+            let report = pods.borrow_and_update().clone();
+            {
+                let (snapshot, mut outbox) =
+                    (latest.current(Instant::now()), self.outbox.borrow_mut());
+                outbox.want(
+                    at,
+                    now,
+                    conditions(&snapshot, report.as_ref().map(|report| &report.suspects), now),
+                );
+                let notices = report.iter().flat_map(|report| {
+                    page_notices(&snapshot, &report.suspects, now)
+                        .into_iter()
+                        .chain(report.notices.iter().cloned())
+                });
+                notices.for_each(|notice| outbox.say(at, now, notice));
+                self.health.dropped.store(outbox.dropped, Relaxed);
+            }
+            self.news.notify_one();
+            tokio::select! {
+                Ok(()) = pods.changed() => {}
+                () = tokio::time::sleep((latest.interval * SAMPLES_PER_LOOK).min(LONGEST_WAIT)) => {}
+            }
+        }
+    }
+
+    async fn send(&self) {
+        // Each kind of write logs when it starts or stops failing.
+        let mut is_failing = [false; 2];
+        loop {
+            let next = self.outbox.borrow().next(self.origin.elapsed(), Timestamp::now());
+            let Some(write) = next else {
+                self.news.notified().await;
+                continue;
+            };
+            let (outcome, is_event) = (self.request(&write).await, write.is_event());
+            let what = if is_event { "Events" } else { "the Node's conditions" };
+            match (
+                &outcome,
+                std::mem::replace(&mut is_failing[usize::from(is_event)], outcome.is_err()),
+            ) {
+                (Err(Fault::Refused(why) | Fault::Passing(why, _)), false) => {
+                    self.log.warn(format!("Cannot write {what} to {}: {why}", self.api.server))
+                }
+                (Ok(()), true) => self.log.info(format!("Writing {what} works again")),
+                _ => {}
+            }
+            self.health.is_up.store(!is_failing[0], Relaxed);
+            let (at, mut outbox) = (self.origin.elapsed(), self.outbox.borrow_mut());
+            match outcome {
+                Ok(()) => outbox.done(at, write),
+                Err(Fault::Refused(_)) if is_event => {
+                    outbox.dropped += 1;
+                    outbox.done(at, write);
+                }
+                Err(Fault::Refused(_)) => outbox.failed(at, &write, None),
+                Err(Fault::Passing(_, asked)) => outbox.failed(at, &write, asked),
+            }
+        }
+    }
+
+    async fn request(&self, write: &Write) -> Result<(), Fault> {
+        let (method, path, body) = match write {
+            Write::Conditions(_, body) => {
+                (Method::PATCH, format!("/api/v1/nodes/{}/status", self.node), body)
+            }
+            Write::Event { namespace, body, .. } if is_name(namespace) => {
+                (Method::POST, format!("/api/v1/namespaces/{namespace}/events"), body)
+            }
+            Write::Event { namespace, .. } => {
+                return Err(Fault::Refused(format!("{namespace:?} is no namespace")));
+            }
+        };
+        let answer = self
+            .api
+            .write(method.clone(), &path, body)
+            .await
+            .map_err(|why| Fault::Passing(why, None))?;
+        match answer.code {
+            code if code.is_success() => Ok(()),
+            // An earlier try arrived, although its answer did not.
+            StatusCode::CONFLICT if method == Method::POST => Ok(()),
+            StatusCode::NOT_FOUND if method == Method::PATCH => {
+                Err(Fault::Refused(format!("it has no Node {}; check --node-name", self.node)))
+            }
+            code if code.is_server_error() || matches!(code.as_u16(), 401 | 408 | 429) => {
+                Err(Fault::Passing(answer.description(), answer.retry_after))
+            }
+            _ => Err(Fault::Refused(answer.description())),
+        }
+    }
+
+    async fn say_farewell(&self) {
+        let (stopped, now) = (
+            Condition::new(Status::Unknown, "AgentStopped", "The evictcast agent has stopped."),
+            Timestamp::now(),
+        );
+        self.outbox.borrow_mut().want(self.origin.elapsed(), now, [stopped.clone(), stopped]);
+        let Some(patch) = self.outbox.borrow().patch(now) else { return };
+        if let Err(Fault::Refused(why) | Fault::Passing(why, _)) = self.request(&patch).await {
+            self.log.warn(format!("Cannot set the Node's conditions to Unknown: {why}"));
+        }
+    }
+}

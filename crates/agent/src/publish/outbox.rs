@@ -1,0 +1,330 @@
+//! What is still to be written to the API server, and when it may be. It has no I/O and no clock.
+
+use std::collections::BTreeMap;
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use evictcast_signals::Status;
+use fastrand::Rng;
+use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::json;
+
+use super::conditions::Condition;
+use super::conditions::TYPES;
+use crate::notice::Notice;
+use crate::suspects::PodRef;
+
+/// The least time between two patches: for a new status or reason, for a new message, and for no news.
+const FOR_CHANGE: Duration = Duration::from_secs(5);
+const FOR_MESSAGE: Duration = Duration::from_secs(60);
+const HEARTBEAT: Duration = Duration::from_secs(300);
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LAST_RETRY: Duration = Duration::from_secs(60);
+/// So many Events may go at once, and then one for each `EVENT_GAP`.
+const EVENT_BURST: u32 = 10;
+const EVENT_GAP: Duration = Duration::from_secs(60);
+const EVENTS_KEPT: usize = 30;
+/// The same thing is not said again for this long.
+const QUIET: Duration = Duration::from_secs(1800);
+/// Bounds what is remembered when pods die faster than Events may go.
+const MOST_REMEMBERED: usize = 1000;
+
+#[derive(Debug, PartialEq)]
+pub enum Write {
+    Conditions([Condition; 2], Value),
+    Event { number: u64, namespace: String, body: Value },
+}
+
+impl Write {
+    pub fn is_event(&self) -> bool {
+        matches!(self, Self::Event { .. })
+    }
+}
+
+type Topic = (Option<PodRef>, &'static str, String);
+
+#[derive(Default)]
+pub struct Outbox {
+    node: String,
+    dice: Rng,
+    /// Each with the time at which it took its status.
+    wanted: Option<[(Condition, Timestamp); 2]>,
+    /// What the server has, when it got it, and by what its next waits are stretched.
+    written: Option<([Condition; 2], Duration, f64)>,
+    /// Each with its number.
+    events: VecDeque<(Notice, Timestamp, u64)>,
+    said: BTreeMap<Topic, Duration>,
+    numbered: u64,
+    /// When the Events that have gone will have been paid for.
+    events_paid: Duration,
+    /// For patches and for Events: how many tries in a row have failed, and when the next may be.
+    retries: [(u32, Duration); 2],
+    pub dropped: u64,
+}
+
+impl Outbox {
+    pub fn new(node: &str, dice: Rng) -> Self {
+        Self { node: node.to_owned(), dice, ..Self::default() }
+    }
+
+    /// A condition that becomes True or gets another reason, and one that clears, has an Event on the Node.
+    pub fn want(&mut self, at: Duration, now: Timestamp, conditions: [Condition; 2]) {
+        let mut wanted = conditions.map(|condition| (condition, now));
+        for (index, (new, since)) in wanted.iter_mut().enumerate() {
+            let old = self.wanted.as_ref().map(|old| old[index].clone());
+            *since = old
+                .as_ref()
+                .filter(|(old, _)| old.status == new.status)
+                .map_or(now, |(_, since)| *since);
+            let notice = |reason| Notice {
+                is_urgent: true,
+                ..Notice::warning(None, reason, new.reason, new.message.clone())
+            };
+            match (old.map(|(old, _)| old), new.status) {
+                (Some(old), Status::True)
+                    if (old.status, old.reason) == (new.status, new.reason) => {}
+                (_, Status::True) => self.say(at, now, notice(TYPES[index])),
+                (Some(old), Status::False) if old.status == Status::True => {
+                    self.say(at, now, Notice { is_warning: false, ..notice(new.reason) })
+                }
+                _ => {}
+            }
+        }
+        self.wanted = Some(wanted);
+    }
+
+    pub fn say(&mut self, at: Duration, now: Timestamp, notice: Notice) {
+        self.said.retain(|_, said| at < *said + QUIET);
+        let topic = (notice.pod.clone(), notice.reason, notice.topic.clone());
+        if self.said.contains_key(&topic) {
+            return;
+        }
+        // The Node's Events come only with a change, and each must be told.
+        if notice.pod.is_some() && self.said.len() < MOST_REMEMBERED {
+            self.said.insert(topic, at);
+        }
+        self.numbered += 1;
+        let place = if notice.is_urgent {
+            self.events.partition_point(|(other, ..)| other.is_urgent)
+        } else {
+            self.events.len()
+        };
+        self.events.insert(place, (notice, now, self.numbered));
+        if self.events.len() > EVENTS_KEPT {
+            self.events
+                .remove(self.events.iter().position(|(notice, ..)| !notice.is_urgent).unwrap_or(0));
+            self.dropped += 1;
+        }
+    }
+
+    /// The patch for the conditions as they are wanted now.
+    pub fn patch(&self, now: Timestamp) -> Option<Write> {
+        let wanted = self.wanted.as_ref()?;
+        let entries = wanted.iter().zip(TYPES).map(|((condition, since), kind)| json!({
+            "type": kind,
+            "status": match condition.status { Status::True => "True", Status::False => "False", Status::Unknown => "Unknown" },
+            "reason": condition.reason,
+            "message": condition.message,
+            "lastHeartbeatTime": format!("{now:.0}"),
+            "lastTransitionTime": format!("{since:.0}"),
+        }));
+        let body = json!({"status": {"conditions": entries.collect::<Value>()}});
+        Some(Write::Conditions(wanted.clone().map(|(condition, _)| condition), body))
+    }
+
+    fn is_patch_due(&self, at: Duration) -> bool {
+        let (Some(wanted), Some((written, then, jitter))) = (&self.wanted, &self.written) else {
+            return self.wanted.is_some();
+        };
+        let wait = wanted.iter().zip(written).map(|((new, _), old)| match new {
+            _ if (new.status, new.reason) != (old.status, old.reason) => FOR_CHANGE,
+            _ if new != old && new.status == Status::True => FOR_MESSAGE.mul_f64(*jitter),
+            _ => HEARTBEAT.mul_f64(*jitter),
+        });
+        wait.min().is_some_and(|wait| at >= *then + wait)
+    }
+
+    /// Conditions come before Events.
+    pub fn next(&self, at: Duration, now: Timestamp) -> Option<Write> {
+        let [may_patch, may_post] = self.retries.map(|(_, not_before)| at >= not_before);
+        if may_patch && self.is_patch_due(at) {
+            return self.patch(now);
+        }
+        let (notice, time, number) = self
+            .events
+            .front()
+            .filter(|_| may_post && self.events_paid <= at + EVENT_GAP * (EVENT_BURST - 1))?;
+        Some(Write::Event {
+            number: *number,
+            namespace: notice.namespace().to_owned(),
+            body: notice.to_event(&self.node, *time, *number),
+        })
+    }
+
+    /// From 0.8 to 1.2, so that agents which start together drift apart.
+    fn jitter(&mut self) -> f64 {
+        0.8 + 0.4 * self.dice.f64()
+    }
+
+    pub fn done(&mut self, at: Duration, write: Write) {
+        self.retries[usize::from(write.is_event())].0 = 0;
+        match write {
+            Write::Conditions(conditions, _) => {
+                self.written = Some((conditions, at, self.jitter()))
+            }
+            Write::Event { number, .. } => {
+                self.events.retain(|(.., other)| *other != number);
+                self.events_paid = self.events_paid.max(at) + EVENT_GAP;
+            }
+        }
+    }
+
+    /// `asked` is the server's `Retry-After`. A patch with no answer may have been made, so the next is not skipped.
+    pub fn failed(&mut self, at: Duration, write: &Write, asked: Option<Duration>) {
+        self.written.take_if(|_| !write.is_event());
+        let (jitter, (failures, not_before)) =
+            (self.jitter(), &mut self.retries[usize::from(write.is_event())]);
+        let pause =
+            FIRST_RETRY.saturating_mul(1 << (*failures).min(10)).min(LAST_RETRY).mul_f64(jitter);
+        (*failures, *not_before) =
+            (*failures + 1, at + pause.max(asked.unwrap_or_default().min(HEARTBEAT)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn both(status: Status, message: impl ToString) -> [Condition; 2] {
+        [
+            Condition::new(status, "memory.available", message.to_string()),
+            Condition::new(Status::False, "NoCriticalFinding", ""),
+        ]
+    }
+
+    fn death(second: u64) -> Notice {
+        let pod = PodRef {
+            namespace: "shop".to_owned(),
+            name: format!("cart-{second}"),
+            uid: second.to_string(),
+        };
+        Notice::warning(Some(&pod), "CauseOfDeath", "", String::new())
+    }
+
+    /// Plays an hour, and gives each write that was tried with its second.
+    fn hour(
+        seed: u64,
+        is_up: impl Fn(u64) -> bool,
+        mut news: impl FnMut(&mut Outbox, Duration, Timestamp),
+    ) -> Vec<(u64, Write)> {
+        let (mut outbox, mut tried) = (Outbox::new("web-1", Rng::with_seed(seed)), Vec::new());
+        for second in 0..3600 {
+            let (at, now) = (
+                Duration::from_secs(second),
+                Timestamp::from_second(second.cast_signed()).unwrap(),
+            );
+            news(&mut outbox, at, now);
+            while let Some(write) = outbox.next(at, now) {
+                tried.push((second, outbox.next(at, now).unwrap()));
+                if is_up(second) { outbox.done(at, write) } else { outbox.failed(at, &write, None) }
+            }
+        }
+        tried
+    }
+
+    fn patches(tried: &[(u64, Write)]) -> Vec<u64> {
+        tried
+            .iter()
+            .filter(|(_, write)| matches!(write, Write::Conditions(..)))
+            .map(|(second, _)| *second)
+            .collect()
+    }
+
+    #[test]
+    fn at_rest_there_is_only_a_heartbeat_and_agents_drift_apart() {
+        let rest = |seed| {
+            hour(seed, |_| true, |outbox, at, now| outbox.want(at, now, both(Status::False, "")))
+        };
+        let (one, other) = (rest(1), rest(2));
+        assert_eq!(patches(&one).len(), one.len());
+        assert!(
+            patches(&one).windows(2).all(|pair| (240..=361).contains(&(pair[1] - pair[0])))
+                && one.len() >= 10
+        );
+        assert_ne!(patches(&one), patches(&other));
+    }
+
+    #[test]
+    fn a_wave_with_a_death_each_second_stays_within_the_stated_load() {
+        let tried = hour(
+            1,
+            |_| true,
+            |outbox, at, now| {
+                outbox.want(at, now, both(Status::True, at.as_secs()));
+                outbox.say(at, now, death(at.as_secs()));
+                assert!(outbox.events.len() <= EVENTS_KEPT && outbox.said.len() <= MOST_REMEMBERED);
+            },
+        );
+        assert!((50..=75).contains(&patches(&tried).len()));
+        assert_eq!(tried.len() - patches(&tried).len(), 10 + 59);
+    }
+
+    #[test]
+    fn after_an_outage_it_writes_what_holds_now_and_the_events_with_their_own_times() {
+        let tried = hour(
+            1,
+            |second| !(100..1000).contains(&second),
+            |outbox, at, now| {
+                outbox.want(
+                    at,
+                    now,
+                    both(if at.as_secs() < 200 { Status::False } else { Status::True }, ""),
+                );
+            },
+        );
+        let (during, after): (Vec<_>, Vec<_>) = tried
+            .iter()
+            .filter(|(second, _)| *second >= 100)
+            .partition(|(second, _)| *second < 1000);
+        assert!(during.len() < 44, "{}", during.len());
+        for (second, write) in &after[..2] {
+            let time = match write {
+                Write::Conditions(_, patch) => {
+                    &patch["status"]["conditions"][0]["lastTransitionTime"]
+                }
+                Write::Event { body, .. } => &body["lastTimestamp"],
+            };
+            assert!(*second <= 1072 && time == "1970-01-01T00:03:20Z", "{write:?}");
+        }
+        assert_ne!(after[0].1.is_event(), after[1].1.is_event());
+    }
+
+    #[test]
+    fn each_page_is_told_ahead_of_the_deaths_that_wait() {
+        let tried = hour(
+            1,
+            |_| true,
+            |outbox, at, now| {
+                outbox.want(
+                    at,
+                    now,
+                    both(
+                        if at.as_secs() / 600 % 2 == 1 { Status::True } else { Status::False },
+                        "",
+                    ),
+                );
+                outbox.say(at, now, death(at.as_secs()));
+            },
+        );
+        let pages = tried.iter().filter(
+            |(_, write)| matches!(write, Write::Event { body, .. } if body["reason"] == TYPES[0]),
+        );
+        assert_eq!(Vec::from_iter(pages.map(|(second, _)| second % 600 <= 60)), [true; 3]);
+    }
+
+    #[test]
+    fn the_same_thing_is_said_once_in_half_an_hour() {
+        assert_eq!(hour(1, |_| true, |outbox, at, now| outbox.say(at, now, death(0))).len(), 2);
+    }
+}

@@ -1,0 +1,69 @@
+//! Our last samples, to compare with the kubelet's figures of the same moment and to explain a death.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use evictcast_signals::Observation;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+use jiff::Timestamp;
+
+use evictcast_formats::storage::death::Curve;
+
+/// The kubelet's node figures are up to about 30 s old.
+const KEPT: usize = 120;
+const SPACING: Duration = Duration::from_millis(500);
+/// If our nearest sample is further off, a difference would show a change of load, not our error.
+const FARTHEST: Duration = Duration::from_millis(1500);
+
+type Entry = (Timestamp, Vec<Option<Observation>>);
+
+#[derive(Clone, Default)]
+pub struct RecentSamples(Arc<Mutex<VecDeque<Entry>>>);
+
+fn distance(a: Timestamp, b: Timestamp) -> Duration {
+    a.duration_since(b).unsigned_abs()
+}
+
+impl RecentSamples {
+    pub fn push(&self, taken: Timestamp, sample: &Sample) {
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if entries.back().is_some_and(|(last, _)| distance(*last, taken) < SPACING) {
+            return;
+        }
+        if entries.len() == KEPT {
+            entries.pop_front();
+        }
+        let available = |&signal| sample.get(signal).observation();
+        entries.push_back((taken, Signal::ALL.iter().map(available).collect()));
+    }
+
+    /// What we had available during the second that starts at this time.
+    pub fn available(&self, signal: Signal, second: Timestamp) -> Option<i64> {
+        let middle = second.checked_add(Duration::from_millis(500)).ok()?;
+        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (taken, values) = entries.iter().min_by_key(|(taken, _)| distance(*taken, middle))?;
+        values[signal as usize]
+            .filter(|_| distance(*taken, middle) <= FARTHEST)
+            .map(|seen| seen.available)
+    }
+
+    /// What was available at each of the samples.
+    pub fn curve(&self, signal: Signal) -> Curve {
+        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        entries
+            .iter()
+            .filter_map(|(taken, values)| {
+                Some((taken.as_second(), values[signal as usize]?.available))
+            })
+            .collect()
+    }
+
+    pub fn capacity(&self, signal: Signal) -> Option<i64> {
+        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        entries.iter().rev().find_map(|(_, values)| Some(values[signal as usize]?.capacity))
+    }
+}

@@ -1,0 +1,76 @@
+//! The sampling loop. It has a thread to itself, and waits for nothing but its next tick.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+use std::time::Instant;
+use std::time::SystemTime;
+
+use tokio::sync::watch;
+
+use crate::latest::Latest;
+use crate::observer::Observer;
+use crate::recent::RecentSamples;
+use crate::recorder::Recorder;
+use crate::settings_watch::Update;
+use evictcast_node::host::Host;
+
+/// The first sample is due this long after the start, or as soon as the settings are known.
+const FIRST_TICK: Duration = Duration::from_secs(1);
+
+/// Where samples are kept after the next one has replaced them.
+#[derive(Clone, Default)]
+pub struct SampleSinks {
+    pub recent: RecentSamples,
+    pub recorder: Option<Recorder>,
+}
+
+/// Returns when the agent stops.
+pub fn run(
+    host: &Host,
+    mut observer: Observer,
+    updates: &Receiver<Update>,
+    mut sinks: SampleSinks,
+    latest: &watch::Sender<Arc<Latest>>,
+) {
+    let (origin, interval) = (Instant::now(), latest.borrow().interval);
+    let (mut tick, mut has_settings) = (FIRST_TICK, false);
+    loop {
+        loop {
+            match updates.recv_timeout(tick.saturating_sub(origin.elapsed())) {
+                Ok(update) => {
+                    if update.resets {
+                        tick = origin.elapsed();
+                    }
+                    sinks
+                        .recorder
+                        .iter_mut()
+                        .for_each(|recorder| recorder.adopt(&update.node, update.resets));
+                    observer.adopt(update);
+                    has_settings = true;
+                }
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+        // Missed ticks are skipped. The engine gets the tick's own time, so that a late wake-up
+        // cannot leave a 30 s period a millisecond short at the third pass.
+        let late = origin.elapsed().saturating_sub(tick).as_nanos();
+        tick += Duration::from_nanos_u128(late - late % interval.as_nanos());
+
+        let read = host.sample(&observer.monitor.node().plan);
+        let snapshot = observer.observe(tick, SystemTime::now(), read);
+        if let Ok(taken) = snapshot.taken.try_into() {
+            sinks.recent.push(taken, &snapshot.sample);
+        }
+        sinks.recorder.iter().for_each(|recorder| recorder.sample(&snapshot));
+        let (samples, failures) = (observer.monitor.samples, observer.failures.clone());
+        let published =
+            Latest { snapshot, at: Instant::now(), interval, samples, failures, has_settings };
+        if latest.send(Arc::new(published)).is_err() {
+            return;
+        }
+        tick += interval;
+    }
+}

@@ -1,0 +1,90 @@
+//! The agent's parts over a million samples, with pods coming and going.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::time::SystemTime;
+
+use evictcast_signals::Observation;
+use evictcast_signals::Reading;
+use evictcast_signals::Signal;
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::inquest::Inquest;
+use crate::log::Log;
+use crate::observer::Observer;
+use crate::pod_watch::PodWatch;
+use crate::pod_watch::Round;
+use crate::recent::RecentSamples;
+use evictcast_formats::kube::pod_list;
+use evictcast_formats::kube::summary::Summary;
+use evictcast_node::discover::pod_leftovers::PodLeftovers;
+use evictcast_node::testing::HostTree;
+use evictcast_node::testing::node_of;
+use evictcast_report::metrics::Scrape;
+use evictcast_testkit::tree::Tree;
+
+fn resident_kib() -> u64 {
+    procfs::process::Process::myself().unwrap().status().unwrap().rssanon.unwrap()
+}
+
+/// Eight pods, of which one is new in each round.
+fn answers(round: u32) -> [String; 2] {
+    let uids = || (round..round + 8).map(|n| format!("pod-{n}"));
+    let pods = uids().map(|uid| json!({"metadata": {"name": uid, "uid": uid}}));
+    let used = uids()
+        .zip(1..)
+        .map(|(uid, n)| json!({"podRef": {"uid": uid}, "memory": {"workingSetBytes": n << 20}}));
+    [
+        json!({"items": pods.collect::<Vec<_>>()}),
+        json!({"node": {}, "pods": used.collect::<Vec<_>>()}),
+    ]
+    .map(|body| body.to_string())
+}
+
+#[test]
+#[ignore = "it takes minutes, and needs the process to itself"]
+fn memory_stays_flat_over_a_million_samples() {
+    let tree = Tree::with_kubelet("");
+    let (host, log) = (tree.host(), Log::start(std::io::sink()).unwrap());
+    let recent = RecentSamples::default();
+    let node = Arc::new(node_of(&host));
+    let mut observer = Observer::new(Arc::clone(&node), Vec::new(), log.clone());
+    let mut watch = PodWatch::new(
+        recent.clone(),
+        None,
+        Inquest::new(Default::default(), recent.clone(), std::sync::mpsc::channel().0, log.clone()),
+        log,
+    );
+    let ((mut sample, health), mut resident) = (host.sample(&node.plan), Vec::new());
+    for second in 1..=1_000_000_u32 {
+        // Memory runs out each hour, so that warnings, thresholds and conditions keep moving.
+        let available = i64::from(3599 - second % 3600) << 20;
+        sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 8 << 30 }));
+        let (at, now) =
+            (Duration::from_secs(second.into()), Timestamp::from_second(second.into()).unwrap());
+        let snapshot =
+            observer.observe(at, SystemTime::UNIX_EPOCH + at, (sample.clone(), health.clone()));
+        recent.push(now, &sample);
+        if second % 15 == 0 {
+            let [pods, summary] = answers(second / 15);
+            let round = Round {
+                leftovers: PodLeftovers::read(&host, &node),
+                pods: pod_list::parse(&pods),
+                summary: Summary::parse(&summary),
+                now,
+                kills: Vec::new(),
+                counted: None,
+            };
+            let report = watch.observe(at, &node, round);
+            if second % 1500 == 0 {
+                let mut scrape = Scrape::of(&snapshot);
+                report.add_to(&mut scrape, now);
+                assert!(scrape.encode().unwrap().contains("evictcast_pod_series_withheld"));
+            }
+        }
+        resident.extend((second % 100_000 == 0).then(resident_kib));
+    }
+    println!("KiB of heap and stacks after each 100,000 samples: {resident:?}");
+    assert!(resident.iter().all(|later| *later <= resident[0] + 256), "{resident:?}");
+}

@@ -1,0 +1,91 @@
+//! The next victims and the fastest growers, kept through the rounds in which the kubelet does not answer.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::Signal;
+use jiff::SignedDuration;
+use jiff::Timestamp;
+
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_node::pods::growth::Growth;
+use evictcast_node::pods::top::SignalTop;
+use evictcast_node::pods::top::TopPods;
+use evictcast_report::metrics::pods::PodSeries;
+use evictcast_report::metrics::pods::victim_series;
+
+/// A kubelet under pressure answers slowly, just when the names matter.
+const KEPT_FOR: SignedDuration = SignedDuration::from_mins(2);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodRef {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl From<&ListedPod> for PodRef {
+    fn from(pod: &ListedPod) -> Self {
+        Self { namespace: pod.namespace.clone(), name: pod.name.clone(), uid: pod.uid.clone() }
+    }
+}
+
+impl std::fmt::Display for PodRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Suspects {
+    /// When the kubelet last gave both its pods and their use.
+    pub found: Timestamp,
+    pub victims: BTreeMap<Signal, PodRef>,
+    pub growers: BTreeMap<Signal, (PodRef, Growth)>,
+    pub series: Vec<PodSeries>,
+}
+
+impl Suspects {
+    pub fn of(top: &TopPods, found: Timestamp) -> Self {
+        let pod = |index: usize| PodRef::from(top.pods[index].listed);
+        let victim = |of: &SignalTop| Some((of.signal, pod(of.victims.first()?.ranked.index)));
+        let grower = |of: &SignalTop| Some((of.signal, (pod(of.fastest?.index), of.fastest?)));
+        Self {
+            found,
+            victims: top.by_signal.iter().filter_map(victim).collect(),
+            growers: top.by_signal.iter().filter_map(grower).collect(),
+            series: victim_series(top),
+        }
+    }
+
+    /// `None` once they are too old to name.
+    pub fn age(&self, now: Timestamp) -> Option<SignedDuration> {
+        Some(now.duration_since(self.found).max(SignedDuration::ZERO))
+            .filter(|age| *age <= KEPT_FOR)
+    }
+
+    /// A pod that has ended is no longer next, however old the ranking is.
+    pub fn keep_living(&mut self, pods: &[ListedPod]) {
+        let lives = |namespace: &str, name: &str| {
+            pods.iter()
+                .any(|pod| pod.name == name && pod.namespace == namespace && !pod.is_finished())
+        };
+        self.victims.retain(|_, pod| lives(&pod.namespace, &pod.name));
+        self.growers.retain(|_, (pod, _)| lives(&pod.namespace, &pod.name));
+        self.series.retain(|series| lives(series.label("namespace"), series.label("pod")));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_kept_for_two_minutes() {
+        let age = |second| {
+            Suspects::default()
+                .age(Timestamp::from_second(second).unwrap())
+                .map(|age| age.as_secs())
+        };
+        assert_eq!([age(-5), age(120), age(121)], [Some(0), Some(120), None]);
+    }
+}

@@ -1,0 +1,85 @@
+//! Whether a pod's Job has finished. Nothing on the pod says, so the Job is read.
+
+use std::collections::HashMap;
+use std::collections::HashSet;
+
+use hyper::StatusCode;
+
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::kube::pod::OwnerReference;
+use evictcast_formats::kube::pod::Pod;
+use evictcast_formats::kube::pod::is_name;
+use evictcast_net::cluster::api::Answer;
+use evictcast_net::cluster::api::Api;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum JobState {
+    /// It is complete, has failed, or no longer exists.
+    Finished,
+    Unfinished,
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct Jobs {
+    by_uid: HashMap<String, JobState>,
+    /// The namespaces that refused a read, and are not asked again.
+    forbidden: HashSet<String>,
+    /// Why the first unknown Job is unknown.
+    pub first_error: Option<String>,
+}
+
+fn job_of(pod: &Pod) -> Option<&OwnerReference> {
+    pod.metadata.owner_references.iter().find(|owner| owner.kind == "Job")
+}
+
+impl Jobs {
+    /// `None` if the pod belongs to no Job.
+    pub fn state(&self, pod: &Pod) -> Option<JobState> {
+        job_of(pod).map(|job| self.by_uid.get(&job.uid).copied().unwrap_or(JobState::Unknown))
+    }
+
+    /// Reads the pod's Job, unless that has been tried.
+    pub async fn learn(&mut self, api: &Api, pod: &Pod) -> Result<(), Failure> {
+        let namespace = &pod.metadata.namespace;
+        let Some(job) = job_of(pod) else { return Ok(()) };
+        if self.by_uid.contains_key(&job.uid) || self.forbidden.contains(namespace) {
+            return Ok(());
+        }
+        let state = if job.api_version == "batch/v1" && is_name(&job.name) {
+            let path = format!("/apis/batch/v1/namespaces/{namespace}/jobs/{}", job.name);
+            let answer = api.get(&path).await?;
+            if answer.code == StatusCode::FORBIDDEN {
+                self.forbidden.insert(namespace.clone());
+            }
+            judge(job, &answer)
+        } else {
+            Err(format!("{:.64} of {:.64} is not a batch/v1 Job", job.name, job.api_version))
+        };
+        let state = state.unwrap_or_else(|why| {
+            self.first_error.get_or_insert(why);
+            JobState::Unknown
+        });
+        self.by_uid.insert(job.uid.clone(), state);
+        Ok(())
+    }
+}
+
+fn judge(job: &OwnerReference, answer: &Answer) -> Result<JobState, String> {
+    let found = answer.json();
+    match (answer.code, found["metadata"]["uid"].as_str()) {
+        // A 404 that does not name the Job may be a proxy's, and proves nothing.
+        (StatusCode::NOT_FOUND, _) if found["details"]["name"] == job.name => {
+            Ok(JobState::Finished)
+        }
+        (StatusCode::OK, Some(uid)) => {
+            let mut conditions = found["status"]["conditions"].as_array().into_iter().flatten();
+            let has_ended = conditions.any(|condition| {
+                (condition["type"] == "Complete" || condition["type"] == "Failed")
+                    && condition["status"] == "True"
+            });
+            Ok(if has_ended || uid != job.uid { JobState::Finished } else { JobState::Unfinished })
+        }
+        _ => Err(answer.description()),
+    }
+}

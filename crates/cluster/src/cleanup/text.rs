@@ -1,0 +1,252 @@
+//! The report for a terminal.
+
+use std::collections::BTreeMap;
+
+use super::Report;
+use super::Stage;
+use super::counts::Group;
+use super::counts::PodCounts;
+use super::counts::RECENT;
+use super::counts::largest_first;
+use super::selection::KeepReason;
+use super::sweep::DeletionCounts;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::list;
+use evictcast_formats::base::text::span;
+use evictcast_formats::kube::cause::Cause;
+use evictcast_formats::kube::message::ActionKind;
+use evictcast_formats::kube::message::KubeletAction;
+use evictcast_report::table::BAD;
+use evictcast_report::table::BOLD;
+use evictcast_report::table::CAUTION;
+use evictcast_report::table::DIM;
+use evictcast_report::table::GOOD;
+use evictcast_report::table::PLAIN;
+use evictcast_report::table::Table;
+use evictcast_report::table::cell;
+use evictcast_report::table::join_sections;
+use evictcast_report::table::lines;
+use evictcast_report::table::paint;
+
+const ROWS: usize = 10;
+
+impl Report<'_> {
+    /// The part of the report that is new at this moment.
+    pub fn text(&self, stage: Stage) -> String {
+        match (stage, self.deletions) {
+            (Stage::Surveyed, _) => self.survey_text(),
+            (Stage::Ended, _) if self.survey.selected == 0 => "Nothing to delete.\n".to_owned(),
+            (Stage::Ended, Some(deletions)) => self.sweep_text(&deletions.counts()),
+            (Stage::Ended, None) => format!(
+                "Nothing was deleted. Add --delete to remove {}, and --archive FILE to keep a copy.\n",
+                count(self.survey.selected, "pod")
+            ),
+        }
+    }
+
+    fn survey_text(&self) -> String {
+        let (survey, scope) = (self.survey, &self.options.scope);
+        let (failed, succeeded) = (&survey.failed, &survey.succeeded);
+        let labels = scope.selector.iter().map(|selector| format!(" matching {selector}"));
+        let (pods, labels) = (count(failed.all.pods, "Failed pod"), labels.collect::<String>());
+        let namespace = scope.namespace.as_ref().map(|name| format!("namespace {name}"));
+        let namespace = namespace.unwrap_or("all namespaces".into());
+        let heading = format!("{pods}{labels} in {namespace} of {}", self.server);
+        let mut sections = vec![paint(BOLD, heading) + "\n"];
+        if !survey.other_reasons.is_empty() {
+            let others = largest_first(&survey.other_reasons, |pods| *pods).into_iter();
+            let others = list(others.map(|(reason, pods)| format!("{pods} {reason}")));
+            sections[0] += &(paint(DIM, format!("--reason leaves out {others}.")) + "\n");
+        }
+        if survey.excluded > 0 {
+            sections[0] += &lines(
+                DIM,
+                [format!(
+                    "--exclude-namespace and --owner-kind leave out {}.",
+                    count(survey.excluded, "Failed pod")
+                )],
+            );
+        }
+        if failed.all.pods > 0 {
+            let node = |node: &Option<String>| node.clone().unwrap_or("none".to_owned());
+            sections.extend([
+                causes(&failed.all),
+                self.groups("NODE", &failed.nodes, node),
+                self.groups("NAMESPACE", &failed.namespaces, String::clone),
+                self.groups("OWNER", &failed.owners, ToString::to_string),
+                growing(failed),
+            ]);
+        }
+        if succeeded.all.pods > 0 {
+            let pods = count(succeeded.all.pods, "disrupted pod");
+            let heading =
+                format!("{pods} exited with 0 and ended as Succeeded, which is never deleted");
+            sections.extend([
+                paint(BOLD, heading) + "\n",
+                self.groups("OWNER", &succeeded.owners, ToString::to_string),
+                growing(succeeded),
+            ]);
+        }
+        let left = survey.left.iter();
+        let left =
+            left.map(|(why, pods)| format!("Leaving {}: {}", count(*pods, "pod"), self.why(*why)));
+        sections.extend([self.selected_pods(), lines(PLAIN, left), lines(CAUTION, self.warning())]);
+        join_sections(sections) + "\n"
+    }
+
+    fn selected_pods(&self) -> String {
+        let Some(listed) = self.survey.listed.as_ref().filter(|listed| !listed.is_empty()) else {
+            return String::new();
+        };
+        let mut table = Table::new(&["TO DELETE", "REASON", "ENDED", "NODE"]);
+        for pod in listed {
+            let ended = pod.ended.map_or("unknown".to_owned(), |at| {
+                span(self.survey.now.duration_since(at).unwrap_or_default()) + " ago"
+            });
+            table.plain_row([
+                &format!("{}/{}", pod.owner.namespace, pod.name),
+                &pod.reason,
+                &ended,
+                pod.node.as_deref().unwrap_or("none"),
+            ]);
+        }
+        table.render()
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let kinds = &self.survey.unknown_owners;
+        (!kinds.is_empty()).then(|| format!(
+"Warning: this takes {} whose kind of owner evictcast does not know: {}. Such an owner may still need its Failed pods, as a running workflow does. --owner-kind selects the kinds to take.",
+count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!("{kind} ({pods})")))))
+    }
+
+    pub(super) fn why(&self, left: KeepReason) -> String {
+        let rules = &self.options.rules;
+        match left {
+            KeepReason::Terminating => "already deleted, and held by a finalizer.".to_owned(),
+            KeepReason::JobUnfinished => {
+                "the Job has not finished. --include-unfinished-jobs overrides this.".to_owned()
+            }
+            KeepReason::JobUnknown => format!(
+                "cannot tell whether the Job has finished ({}). Allow get on jobs, or give --include-unfinished-jobs.",
+                self.survey.jobs.first_error.as_deref().unwrap_or_default()
+            ),
+            KeepReason::TooRecent => format!("ended less than {} ago.", span(rules.older_than)),
+            KeepReason::Newest => format!("the newest {} of each owner.", rules.keep),
+        }
+    }
+
+    fn groups<K>(
+        &self,
+        heading: &str,
+        groups: &BTreeMap<K, Group>,
+        name: impl Fn(&K) -> String,
+    ) -> String {
+        let mut table = Table::new(&[">PODS", heading, "LATEST", "COMMONEST REASON"]);
+        let rows = largest_first(groups, |group| group.pods);
+        for (key, group) in rows.iter().take(ROWS) {
+            let age =
+                group.last_ended.map(|at| self.survey.now.duration_since(at).unwrap_or_default());
+            let commonest = group.causes().first().map(|(cause, pods)| {
+                let words = [Some(cause.reason.clone()), action(cause)].into_iter().flatten();
+                let share = if **pods < group.pods { format!(" ({pods})") } else { String::new() };
+                list(words) + &share
+            });
+            table.row([
+                cell(PLAIN, group.pods),
+                cell(PLAIN, name(key)),
+                cell(PLAIN, age.map_or("unknown".to_owned(), |age| span(age) + " ago")),
+                cell(PLAIN, commonest.unwrap_or_default()),
+            ]);
+        }
+        with_rest(table, rows.iter().map(|(_, group)| group.pods))
+    }
+
+    fn sweep_text(&self, counts: &DeletionCounts) -> String {
+        let remaining = counts.remaining(self.survey);
+        let pods = |number| count(number, "pod");
+        let style = if remaining + counts.refused == 0 { GOOD } else { CAUTION };
+        let mut lines = vec![paint(style, format!("Deleted {}.", pods(counts.deleted)))];
+        let mut add = |number, style, line| lines.extend((number > 0).then(|| paint(style, line)));
+        if let Some(path) = &self.options.archive {
+            let line = format!("Archived {} in {}.", pods(counts.archived), path.display());
+            add(counts.archived, PLAIN, line);
+        }
+        let finalizers = list(&counts.finalizers);
+        let held =
+            format!("{} will stay Terminating until released by {finalizers}.", pods(counts.held));
+        add(counts.held, CAUTION, held);
+        let changed =
+            format!("Skipped {} that changed or went away meanwhile.", pods(counts.changed));
+        add(counts.changed, PLAIN, changed);
+        add(remaining, CAUTION, format!("Stopped with {} to go.", pods(remaining)));
+        let such_as = if counts.refused > counts.refusals.len() { ", such as" } else { "" };
+        let refused = format!("The server refused to delete {}{such_as}:", pods(counts.refused));
+        add(counts.refused, BAD, refused);
+        lines.extend(
+            counts.refusals.iter().map(|(pod, why)| paint(PLAIN, format!("  {pod}: {why}"))),
+        );
+        lines.join("\n") + "\n"
+    }
+}
+
+fn action(cause: &Cause) -> Option<String> {
+    let KubeletAction { kind, resource } = cause.action.as_ref()?;
+    Some(match (kind, resource) {
+        (ActionKind::NodePressure, Some(resource)) => format!("node low on {resource}"),
+        (ActionKind::StorageLimit, Some(resource)) => format!("over its {resource} limit"),
+        (ActionKind::Rejected, Some(resource)) => format!("rejected for {resource}"),
+        (_, None) => "rejected".to_owned(),
+    })
+}
+
+fn causes(group: &Group) -> String {
+    let (mut table, rows) = (Table::new(&[">PODS", "REASON", "CAUSE"]), group.causes());
+    for (cause, pods) in rows.iter().take(ROWS) {
+        let action = action(cause).unwrap_or_default();
+        table.row([cell(PLAIN, pods), cell(PLAIN, &cause.reason), cell(PLAIN, action)]);
+    }
+    with_rest(table, rows.iter().map(|(_, pods)| **pods))
+}
+
+/// Renders the table, with one last row for all those that had no room.
+fn with_rest(mut table: Table, sizes: impl Iterator<Item = usize>) -> String {
+    let rest: Vec<usize> = sizes.skip(ROWS).collect();
+    if !rest.is_empty() {
+        let more = format!("in {} more, which --output json lists", rest.len());
+        table.row([cell(DIM, rest.iter().sum::<usize>()), cell(DIM, more)]);
+    }
+    table.render()
+}
+
+fn growing(pod_counts: &PodCounts) -> String {
+    let mut owners = largest_first(&pod_counts.owners, |group| group.recent);
+    owners.retain(|(_, group)| group.is_growing());
+    let line = |(owner, group): &(_, &Group)| {
+        let place = group.recent_node.iter().map(|node| format!(", all on {node}"));
+        let (recent, within, place) = (group.recent, span(RECENT), place.collect::<String>());
+        let text = format!(
+            "{owner} is still producing them: {recent} created in the last {within}{place}."
+        );
+        paint(BAD, text) + "\n"
+    };
+    let mut text: String = owners.iter().take(ROWS).map(line).collect();
+    if owners.len() > ROWS {
+        text += &format!("The same goes for {}.\n", count(owners.len() - ROWS, "other owner"));
+    }
+    if !owners.is_empty() {
+        text += "Deleting them cures nothing.";
+        let is_pinned = |group: &Group| {
+            let was_rejected = |cause: &Cause| {
+                matches!(cause.action, Some(KubeletAction { kind: ActionKind::Rejected, .. }))
+            };
+            group.recent_node.is_some()
+                && group.causes().iter().any(|(cause, _)| was_rejected(cause))
+        };
+        if owners.iter().any(|(_, group)| is_pinned(group)) {
+            text += " Look for a nodeName or a toleration that sends them back to that node.";
+        }
+        text += "\n";
+    }
+    text
+}

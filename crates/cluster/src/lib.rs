@@ -1,0 +1,4 @@
+//! The live cluster: `nodes` and `cleanup`.
+
+pub mod cleanup;
+pub mod nodes;

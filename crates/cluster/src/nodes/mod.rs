@@ -1,0 +1,63 @@
+//! `nodes`: every node of a cluster in one sweep through the API server, with the one in most danger first.
+
+mod fleet;
+pub mod html;
+pub mod json;
+mod judge;
+mod objects_only;
+mod rows;
+mod sweep;
+pub mod text;
+mod workloads;
+
+use std::sync::Arc;
+
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::kube::node::NodeObject;
+use evictcast_net::cluster::api::Api;
+use evictcast_net::cluster::chunks::Chunks;
+use evictcast_net::cluster::chunks::Scope;
+use evictcast_net::cluster::objects;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::findings::FindingId;
+pub use fleet::Fleet;
+
+pub struct Options {
+    pub names: Vec<String>,
+    pub selector: Option<String>,
+    /// Only this namespace's workloads are listed.
+    pub namespace: Option<String>,
+    pub overrides: Overrides,
+    pub silence: Vec<FindingId>,
+}
+
+/// Ctrl-C ends the sweep, and gives what is known by then.
+pub async fn run(api: &Api, options: Options) -> Result<Fleet, Failure> {
+    let options = Arc::new(options);
+    api.progress
+        .during(async {
+            api.progress.set("Listing the nodes.".to_owned());
+            sweep::run(api, select(api, &options).await?, &options).await
+        })
+        .await
+}
+
+async fn select(api: &Api, options: &Options) -> Result<Vec<NodeObject>, Failure> {
+    let mut nodes = Vec::new();
+    for name in &options.names {
+        nodes.push(objects::node(api, name).await?);
+    }
+    if options.names.is_empty() {
+        let scope = Scope { namespace: None, selector: options.selector.clone() };
+        Chunks::new(api, &scope, "").for_each(|node| nodes.push(node)).await?;
+    }
+    nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+    nodes.dedup_by(|a, b| a.metadata.name == b.metadata.name);
+    match (&options.selector, nodes.is_empty()) {
+        (_, false) => Ok(nodes),
+        (Some(selector), true) => Err(api.failure(format!(
+            "has no node with the labels {selector}; `kubectl get nodes --show-labels` lists them"
+        ))),
+        (None, true) => Err(api.failure("has no nodes; check the context")),
+    }
+}

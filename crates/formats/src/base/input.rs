@@ -1,0 +1,82 @@
+//! Files that the user names, as opposed to those found on the host.
+
+use std::borrow::Cow;
+use std::fs::OpenOptions;
+use std::io::Read;
+use std::io::{self};
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use nix::fcntl::FcntlArg;
+use nix::fcntl::OFlag;
+use nix::fcntl::fcntl;
+
+use super::text::clean;
+
+/// The most that is read of a configuration file or a small kernel file.
+pub const SMALL_FILE: u64 = 1 << 20;
+
+/// Turns a user's bytes into text. A byte order mark decides the encoding and is dropped, so the
+/// UTF-16 that PowerShell's `>` writes is read too.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+pub fn read_text(path: &Path) -> Result<String, String> {
+    Ok(decode(&read(path)?).into_owned())
+}
+
+/// Reads a whole file, which may be a pipe. The error names the file.
+pub fn read(path: &Path) -> Result<Vec<u8>, String> {
+    read_up_to(path, SMALL_FILE)
+}
+
+/// Like [`read`], for a file of at most `limit` bytes.
+pub fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
+    read_whole(path, limit).map_err(|why| clean(format!("cannot read {}: {why}", path.display())))
+}
+
+/// Like [`read_up_to`], for a caller that words the error itself.
+pub fn read_whole(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    // A plain open of a named pipe waits for a writer, which may never come.
+    let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
+    fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
+    let too_long = || Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
+    if file.metadata()?.len() > limit {
+        return too_long();
+    }
+    let mut bytes = Vec::new();
+    match (&file).take(limit + 1).read_to_end(&mut bytes)? as u64 {
+        0 if file.metadata()?.file_type().is_fifo() => {
+            Err(io::Error::other("it is a pipe that nothing writes to; start its writer first"))
+        }
+        length if length <= limit => Ok(bytes),
+        _ => too_long(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn a_pipe_is_read_to_its_end_and_one_without_a_writer_is_refused() {
+        let (reader, mut writer) = io::pipe().unwrap();
+        let sent = vec![b'x'; 1 << 18];
+        std::thread::scope(|scope| {
+            let sent = &sent;
+            scope.spawn(move || writer.write_all(sent).unwrap());
+            let path = format!("/proc/self/fd/{}", reader.as_raw_fd());
+            assert_eq!(read(path.as_ref()).as_ref(), Ok(sent));
+        });
+
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("pipe");
+        nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        assert!(read(&path).unwrap_err().contains("nothing writes to"));
+    }
+}

@@ -1,0 +1,58 @@
+//! Progress on stderr: in place on a terminal, and otherwise a line now and then.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::io::IsTerminal;
+use std::io::Write;
+use std::io::stderr;
+use std::time::Duration;
+use std::time::Instant;
+
+use super::text::clean;
+
+const ERASE_LINE: &str = "\r\x1b[2K";
+
+/// Dropping it erases its line from the terminal.
+pub struct Progress {
+    is_terminal: bool,
+    shown: Cell<Instant>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { is_terminal: stderr().is_terminal(), shown: Cell::new(Instant::now()) }
+    }
+
+    pub fn period(&self) -> Duration {
+        Duration::from_millis(if self.is_terminal { 200 } else { 2000 })
+    }
+
+    /// Shows the state, unless one was shown within the period.
+    pub fn show(&self, state: impl Display) {
+        if self.shown.get().elapsed() >= self.period() {
+            self.shown.set(Instant::now());
+            self.write(&format!("{state}{}", if self.is_terminal { "" } else { "\n" }));
+        }
+    }
+
+    /// Prints a line that later progress does not overwrite.
+    pub fn notice(&self, text: impl Display) {
+        self.write(&format!("{}\n", clean(text)));
+    }
+
+    fn write(&self, text: &str) {
+        let erase = if self.is_terminal { ERASE_LINE } else { "" };
+        let _ = stderr().write_all(format!("{erase}{text}").as_bytes());
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.write("");
+    }
+}
+
+/// Writes one line to stderr.
+pub fn say(line: impl Display) {
+    let _ = writeln!(stderr(), "{}", clean(line));
+}

@@ -1,0 +1,219 @@
+//! Reading users' YAML into our own types, with errors that say where and what to try.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use schemars::JsonSchema;
+use schemars::Schema;
+use schemars::SchemaGenerator;
+use serde::Deserialize;
+use serde::Deserializer;
+use serde::de::DeserializeOwned;
+use serde::de::DeserializeSeed;
+use serde_saphyr::DuplicateKeyPolicy;
+use serde_saphyr::Error;
+use serde_saphyr::ExternalMessageSource;
+use serde_saphyr::Location;
+use serde_saphyr::Options;
+use serde_saphyr::Spanned;
+use serde_saphyr::granit_parser::ErrorKind;
+
+use super::input::decode;
+use super::text::suggestion;
+
+/// What is wrong at one position of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct YamlError {
+    /// The line and the column.
+    pub at: Option<(u64, u64)>,
+    pub message: String,
+    /// The key, if the fault is that it is not known.
+    pub unknown_key: Option<String>,
+}
+
+impl YamlError {
+    /// The same fault, in a text that has this many more lines at its top.
+    pub fn below(self, lines: usize) -> Self {
+        Self { at: self.at.map(|(line, column)| (line + lines as u64, column)), ..self }
+    }
+
+    pub fn in_file(&self, file: impl fmt::Display) -> String {
+        match self.at {
+            Some((line, column)) => format!("{file}:{line}:{column}: {}", self.message),
+            None => format!("{file}: {}", self.message),
+        }
+    }
+}
+
+impl YamlError {
+    fn of(error: &Error, limits: Limits) -> Self {
+        let unknown = |what, name: &str, known: &[&str]| {
+            let advice = suggestion(name, known.iter().copied(), known.len());
+            format!("unknown {what} {name:?}; {advice}")
+        };
+        let at = error.location().map(|at| (at.line(), at.column())).filter(|(line, _)| *line > 0);
+        let mut unknown_key = None;
+        let message = match error.original_error() {
+            Error::SerdeUnknownField { field, expected, .. } => {
+                unknown_key = Some(field.clone());
+                unknown("key", field, expected)
+            }
+            Error::SerdeUnknownVariant { variant, expected, .. } => {
+                unknown("value", variant, expected)
+            }
+            other => describe(other, limits),
+        };
+        Self { at, message, unknown_key }
+    }
+}
+
+/// Our own words for a fault. The parser's are for programmers, and can quote a secret.
+fn describe(error: &Error, limits @ Limits { depth, values, .. }: Limits) -> String {
+    let needs = |what: &str| format!("this must be {what}");
+    match error {
+        _ if error.budget_breach().is_some() || is_too_deep_to_scan(error) => format!("the YAML is past the limit of {depth} levels or {values} values"),
+        Error::AliasReplayLimitExceeded { .. } | Error::AliasExpansionLimitExceeded { .. } => {
+format!("its aliases make the YAML too large or too complex, past the limit of {values} values")
+}
+// These come from our own types.
+        Error::Message { msg, .. } => msg.clone(),
+        Error::AliasError { error, .. } => describe(error, limits),
+        Error::SerdeMissingField { field, .. } => format!("the key {field} is missing"),
+        Error::DuplicateMappingKey { key, .. } => format!("the key {:?} is written twice; keep one", key.as_deref().unwrap_or_default()),
+        Error::UnknownAnchor { .. } => "this alias names no anchor above it; put a text that starts with * in quotes".to_owned(),
+        Error::NullIntoString { .. } => "a value is missing here".to_owned(),
+        Error::InvalidScalar { ty: expected, .. } | Error::Unexpected { expected, .. } => needs(plainly(expected)),
+        Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } | Error::SerdeInvalidLength { expected, .. } => needs(plainly(expected)),
+        _ => "this is not valid YAML; check the quotes and brackets here and above, and indent with spaces".to_owned(),
+    }
+}
+
+/// The scanner reads ahead of the budget, and has a limit of its own on open brackets.
+fn is_too_deep_to_scan(error: &Error) -> bool {
+    let Error::ExternalMessage { source, .. } = error else { return false };
+    matches!(&**source, ExternalMessageSource::Parser(fault) if matches!(fault.kind(), ErrorKind::RecursionLimitExceeded))
+}
+
+/// What serde says that it expected, in a user's words. Our own types' descriptions pass through.
+pub fn plainly(expected: &str) -> &str {
+    let has = |words: &[&str]| words.iter().any(|word| expected.contains(word));
+    match expected {
+        _ if has(&["such as"]) => expected,
+        _ if has(&["map", "struct"]) => "a map of keys and values",
+        _ if has(&["sequence", "array", "tuple"]) => "a list",
+        _ if has(&["bool"]) => "true or false",
+        _ if has(&["datetime"]) => "a time such as 2026-01-31T12:00:00Z",
+        _ if has(&["u8", "u16", "u32", "u64", "usize"]) => {
+            "a whole number that is not negative, without quotes"
+        }
+        _ if has(&["i32", "i64"]) => "a whole number, without quotes",
+        _ if has(&["f32", "f64"]) => "a number",
+        _ => "one value, such as a name",
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    depth: usize,
+    values: usize,
+    /// Whether the last of two equal keys wins, as it does for kubectl.
+    allows_repeats: bool,
+}
+
+impl Limits {
+    /// For files in a format of our own.
+    const OURS: Self = Self { depth: 32, values: 250_000, allows_repeats: false };
+    /// For Kubernetes' objects, among which a CRD's schema is the deepest.
+    pub const OBJECTS: Self = Self { depth: 100, values: 1_000_000, allows_repeats: true };
+
+    fn options(self) -> Options {
+        serde_saphyr::options! {
+            budget: serde_saphyr::budget! { max_depth: self.depth, max_nodes: self.values, max_events: 2 * self.values, max_documents: self.values, enforce_alias_anchor_ratio: false },
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: self.values },
+            duplicate_keys: if self.allows_repeats { DuplicateKeyPolicy::LastWins } else { DuplicateKeyPolicy::Error },
+            // Errors must not quote the file, because a manifest can hold secrets.
+            with_snippet: false,
+        }
+    }
+}
+
+/// Every document of a file in a format of our own.
+pub fn documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, YamlError> {
+    documents_within(&decode(bytes), Limits::OURS)
+}
+
+pub fn documents_within<T: DeserializeOwned>(
+    text: &str,
+    limits: Limits,
+) -> Result<Vec<T>, YamlError> {
+    let documents: Result<_, _> =
+        serde_saphyr::read_with_options(&mut text.as_bytes(), limits.options()).collect();
+    documents.map_err(|error| YamlError::of(&error, limits))
+}
+
+/// One of Kubernetes' objects, whose type depends on what an earlier reading found.
+pub fn document_with<'de, Seed: DeserializeSeed<'de>>(
+    text: &'de str,
+    seed: Seed,
+) -> Result<Seed::Value, YamlError> {
+    let read = serde_saphyr::with_deserializer_from_str_with_options(
+        text,
+        Limits::OBJECTS.options(),
+        |document| seed.deserialize(document),
+    );
+    read.map_err(|error| YamlError::of(&error, Limits::OBJECTS))
+}
+
+/// A value and its position, for a check that comes after parsing.
+#[derive(Clone, Debug)]
+pub struct At<T> {
+    pub value: T,
+    location: Location,
+}
+
+impl<T> At<T> {
+    pub fn line(&self) -> u64 {
+        self.location.line()
+    }
+
+    pub fn fault(&self, message: impl Into<String>) -> YamlError {
+        let at = Some((self.line(), self.location.column()));
+        YamlError { at, message: message.into(), unknown_key: None }
+    }
+}
+
+impl<T> std::ops::Deref for At<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Spanned::deserialize(deserializer)
+            .map(|spanned| Self { value: spanned.value, location: spanned.referenced })
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for At<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+}
+
+/// To Kubernetes a null is an unset field, and templates leave many of them.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}

@@ -1,0 +1,16 @@
+//! Kubernetes' objects as they are written: the Pod, the kubelet's summary and its messages.
+
+pub mod cause;
+pub mod event;
+mod json;
+pub mod kubelet_answers;
+pub mod manifest;
+pub mod message;
+pub mod node;
+pub mod pod;
+pub mod pod_cgroup;
+pub mod pod_list;
+pub mod pod_spec;
+pub mod summary;
+
+pub use json::SIZE_LIMIT;

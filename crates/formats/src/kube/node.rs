@@ -1,0 +1,136 @@
+//! A Node as the API server writes it. Only the fields that we use are read.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::Condition;
+use evictcast_signals::Quantity;
+use evictcast_signals::Version;
+use serde::Deserialize;
+
+use super::pod::Metadata;
+use crate::base::yaml::or_default;
+
+/// The labels by which platforms name a group of alike nodes.
+const POOL_LABELS: [&str; 6] = [
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "kops.k8s.io/instancegroup",
+];
+
+#[derive(Deserialize)]
+pub struct NodeObject {
+    pub metadata: Metadata,
+    #[serde(default, deserialize_with = "or_default")]
+    spec: NodeSpec,
+    #[serde(default, deserialize_with = "or_default")]
+    status: NodeStatus,
+}
+
+#[derive(Default, Deserialize)]
+struct NodeSpec {
+    #[serde(default, rename = "providerID")]
+    provider_id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeStatus {
+    #[serde(deserialize_with = "or_default")]
+    capacity: BTreeMap<String, String>,
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<NodeCondition>,
+    #[serde(deserialize_with = "or_default")]
+    node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeCondition {
+    r#type: String,
+    status: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeInfo {
+    pub kubelet_version: String,
+    operating_system: String,
+    /// Such as `containerd://2.1.4`.
+    pub container_runtime_version: String,
+    pub os_image: String,
+    pub kernel_version: String,
+}
+
+impl NodeObject {
+    pub fn info(&self) -> &NodeInfo {
+        &self.status.node_info
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.metadata.labels.get(key).map(String::as_str)
+    }
+
+    pub fn pool(&self) -> Option<&str> {
+        POOL_LABELS.into_iter().find_map(|key| self.label(key))
+    }
+
+    pub fn version(&self) -> Result<Version, String> {
+        self.info()
+            .kubelet_version
+            .parse()
+            .map_err(|_| "the Node gives no kubelet version".to_owned())
+    }
+
+    /// `True`, `False` or `Unknown`, if the Node has that condition.
+    pub fn condition(&self, name: &str) -> Option<&str> {
+        let found = self.status.conditions.iter().find(|condition| condition.r#type == name);
+        found.map(|condition| condition.status.as_str())
+    }
+
+    pub fn is_not_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(|status| status != "True")
+    }
+
+    pub fn has(&self, condition: Condition) -> bool {
+        self.condition(condition.name()) == Some("True")
+    }
+
+    /// The conditions that are amiss, as `kubectl get nodes` would name them.
+    pub fn troubles(&self) -> Vec<&'static str> {
+        let pressures = Condition::ALL.iter().filter(|&&condition| self.has(condition));
+        self.is_not_ready()
+            .then_some("NotReady")
+            .into_iter()
+            .chain(pressures.map(|condition| condition.name()))
+            .collect()
+    }
+
+    /// All of its memory, and how much of that is huge pages.
+    pub fn memory(&self) -> Option<(i64, i64)> {
+        let amount = |text: &String| text.parse().ok().map(Quantity::value);
+        let huge = self.status.capacity.iter().filter(|(name, _)| name.starts_with("hugepages-"));
+        let huge = huge.filter_map(|(_, text)| amount(text)).fold(0, i64::saturating_add);
+        Some((amount(self.status.capacity.get("memory")?)?, huge))
+    }
+
+    /// Whether it is a kind or minikube node, which turns eviction off on purpose.
+    pub fn is_sandbox(&self) -> bool {
+        self.spec.provider_id.starts_with("kind://") || self.label("minikube.k8s.io/name").is_some()
+    }
+
+    /// Why the kubelet's rules, as we know them, do not hold on this node.
+    pub fn why_unsupported(&self) -> Option<&'static str> {
+        if self.info().operating_system == "windows"
+            || self.label("kubernetes.io/os") == Some("windows")
+        {
+            Some("it runs Windows, whose eviction signals evictcast does not know")
+        } else if matches!(self.label("type"), Some("virtual-kubelet" | "kwok")) {
+            Some("it is a virtual node, with no kubelet that could evict")
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,333 @@
+//! Reads the kubelet's `/pods`, or what `kubectl get pods` prints as JSON or YAML.
+//!
+//! Each Pod is cut down to a [`ListedPod`] as soon as it is parsed, so a long list takes little memory.
+
+use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::BuildHasher;
+use std::hash::RandomState;
+
+use evictcast_signals::Quantity;
+use evictcast_signals::Volume;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::cause::Cause;
+use super::cause::Ending;
+use super::json::Document;
+use super::json::MAX_PODS;
+use super::json::name;
+use super::json::{self};
+use super::pod::Annotations;
+use super::pod::ContainerStatus;
+use super::pod::Metadata;
+use super::pod::Pod;
+use super::pod::PodStatus;
+use super::pod::Terminated;
+use super::pod_spec::PodSpec;
+use crate::base::yaml::Limits;
+use crate::base::yaml::or_default;
+use crate::base::yaml::{self};
+
+/// Starts each line of `cleanup`'s archive. A list's items have no apiVersion or kind, and kubectl needs both.
+pub const ARCHIVED_POD: &str = r#"{"apiVersion":"v1","kind":"Pod","#;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ListedPod {
+    pub namespace: String,
+    pub name: String,
+    /// The uid that the kubelet knows it by, which for a mirror pod is its static pod's.
+    pub uid: String,
+    pub node: Option<String>,
+    pub pod: evictcast_signals::Pod,
+    pub phase: String,
+    pub is_evicted: bool,
+    /// Why it was stopped or turned away, if something other than a plain deletion did that.
+    pub ending: Option<Ending>,
+    /// The kind and name of the workload that made it.
+    pub owner: Option<(String, String)>,
+    /// Set once it is being deleted: the time at which its grace period ends.
+    pub deadline: Option<Timestamp>,
+    /// Whether that period is zero, as the kubelet makes it once it has finished with the pod.
+    pub has_no_grace: bool,
+    pub finalizers: Vec<String>,
+    pub containers: Vec<ListedContainer>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ListedContainer {
+    pub name: String,
+    pub is_running: bool,
+    /// The runtime's id of its present instance.
+    pub id: Option<String>,
+    pub restarts: u32,
+    /// Its instances that have exited, the newest first. Kubernetes keeps two at most.
+    pub exits: Vec<ContainerExit>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerExit {
+    pub id: Option<String>,
+    pub code: i64,
+    pub reason: String,
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+}
+
+impl ContainerExit {
+    pub fn is_oom_kill(&self) -> bool {
+        self.reason == "OOMKilled"
+    }
+
+    /// Whether SIGKILL ended it. The kubelet makes up the same code for a container that it has lost.
+    pub fn was_killed(&self) -> bool {
+        self.code == 137 && self.reason != "ContainerStatusUnknown"
+    }
+}
+
+impl ListedPod {
+    pub fn container(&self, name: &str) -> Option<&ListedContainer> {
+        self.containers.iter().find(|status| status.name == name)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase.as_str(), "Succeeded" | "Failed")
+    }
+}
+
+impl fmt::Display for ListedPod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// The pods of a list, or of several lists and single pods in a row, in the order of their names.
+pub fn parse(text: &str) -> Result<Vec<ListedPod>, String> {
+    parse_with(text, |document, item| listed(document.pod(item, parts)?))
+}
+
+/// For a list that is read again and again. A pod whose text has not changed is not parsed again.
+#[derive(Default)]
+pub struct PodCache {
+    hasher: RandomState,
+    /// By the hash of its text, each pod of the last list with the count of its parts.
+    pods: HashMap<u64, (ListedPod, usize)>,
+}
+
+impl PodCache {
+    pub fn parse(&mut self, text: &str) -> Result<Vec<ListedPod>, String> {
+        let mut before = std::mem::take(&mut self.pods);
+        parse_with(text, |document, item| {
+            let hash = self.hasher.hash_one(item);
+            let (pod, parts) = match before.remove(&hash) {
+                Some((pod, parts)) => (document.count(parts).map(|()| pod)?, parts),
+                None => {
+                    let pod = document.pod(item, parts)?;
+                    let parts = parts(&pod);
+                    (listed(pod)?, parts)
+                }
+            };
+            self.pods.insert(hash, (pod.clone(), parts));
+            Ok(pod)
+        })
+    }
+}
+
+fn parse_with<'t>(
+    text: &'t str,
+    mut read: impl FnMut(&mut Document<'t>, &'t str) -> Result<ListedPod, String>,
+) -> Result<Vec<ListedPod>, String> {
+    #[derive(Deserialize)]
+    struct Top<'a> {
+        #[serde(default, deserialize_with = "name")]
+        kind: String,
+        #[serde(default, borrow, deserialize_with = "json::items")]
+        items: Option<Vec<&'a str>>,
+    }
+    let (mut document, mut pods) = (Document::new(text)?, Vec::new());
+    for value in document.values() {
+        let (top, text) = value?;
+        let items = match top {
+            Top { kind, .. } if kind == "Pod" => vec![text],
+            Top { kind, items: Some(items) } if matches!(&*kind, "" | "List" | "PodList") => items,
+            Top { kind, .. } => return Err(not_pods(&kind)),
+        };
+        for item in items {
+            pods.push(read(&mut document, item)?);
+        }
+    }
+    Ok(in_order(pods))
+}
+
+/// Like [`parse`], for a file, which may also be what `kubectl get pods -o yaml` prints.
+pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, String> {
+    #[derive(Deserialize)]
+    struct Top {
+        #[serde(default, deserialize_with = "name")]
+        kind: String,
+        items: Option<Vec<Pod>>,
+        #[serde(default, deserialize_with = "or_default")]
+        metadata: Metadata,
+        #[serde(default, deserialize_with = "or_default")]
+        spec: PodSpec,
+        #[serde(default, deserialize_with = "or_default")]
+        status: PodStatus,
+    }
+    if text.trim_start().chars().next().is_none_or(|first| first == '{') {
+        return parse(text);
+    } else if !text.contains("metadata:") {
+        return Err("it is not YAML that lists pods, and it is not a JSON object".to_owned());
+    }
+    let documents = yaml::documents_within::<Option<Top>>(text, Limits::OBJECTS).map_err(
+        |fault| match fault.at {
+            Some((line, _)) => format!("line {line}: {}", fault.message),
+            None => fault.message,
+        },
+    )?;
+    let mut pods = Vec::new();
+    for Top { kind, items, metadata, spec, status } in documents.into_iter().flatten() {
+        match (kind.as_str(), items) {
+            ("Pod", _) => pods.push(listed(Pod { kind, metadata, spec, status })?),
+            ("" | "List" | "PodList", Some(items)) => {
+                pods.extend(items.into_iter().map(listed).collect::<Result<Vec<_>, _>>()?)
+            }
+            (kind, _) => return Err(not_pods(kind)),
+        }
+    }
+    if pods.len() > MAX_PODS {
+        return Err(format!("it is over the limit of {MAX_PODS} pods"));
+    }
+    Ok(in_order(pods))
+}
+
+fn not_pods(kind: &str) -> String {
+    if kind.is_empty() {
+        "it has no list of pods".to_owned()
+    } else {
+        format!("it is a {kind}, not a list of pods")
+    }
+}
+
+fn listed(pod: Pod) -> Result<ListedPod, String> {
+    match pod.kind.as_str() {
+        "" | "Pod" => Ok(pod.into()),
+        kind => Err(format!("it lists the kind {kind}, not only pods")),
+    }
+}
+
+fn in_order(mut pods: Vec<ListedPod>) -> Vec<ListedPod> {
+    pods.sort_by(|a, b| (&a.namespace, &a.name, &a.uid).cmp(&(&b.namespace, &b.name, &b.uid)));
+    pods.dedup_by(|a, b| !a.uid.is_empty() && (&a.uid, &a.name) == (&b.uid, &b.name));
+    pods
+}
+
+/// How many pods are Failed with reason Evicted, by owner.
+pub fn evicted_by_owner(pods: &[ListedPod]) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for pod in pods.iter().filter(|pod| pod.is_evicted) {
+        let owner =
+            pod.owner.as_ref().map(|(kind, name)| format!("{kind} {}/{name}", pod.namespace));
+        *counts.entry(owner.unwrap_or("no owner".to_owned())).or_default() += 1;
+    }
+    counts
+}
+
+/// How many containers, volumes and finalizers are kept of a pod.
+fn parts(pod: &Pod) -> usize {
+    pod.spec.parts() + pod.containers().count() + pod.metadata.finalizers.len()
+}
+
+impl From<Pod> for ListedPod {
+    fn from(written: Pod) -> Self {
+        let Annotations { source, mirror } = &written.metadata.annotations;
+        let mut pod = written.spec.to_pod();
+        pod.is_static = mirror.is_some() || source.as_ref().is_some_and(|source| source != "api");
+        pod.volumes.extend(written.spec.other_local_volumes().map(|name| {
+            let mut volume = Volume::default();
+            volume.name = name.to_owned();
+            volume
+        }));
+        let statuses: BTreeMap<_, _> =
+            written.containers().map(|status| (&status.name, status)).collect();
+        for container in &mut pod.containers {
+            // During a resize the kubelet ranks by what it has granted, not by what is asked for.
+            let granted =
+                statuses.get(&container.name).and_then(|status| status.allocated_resources);
+            let granted = granted.map(evictcast_signals::Resources::from).unwrap_or_default();
+            container.requests.memory = granted.memory.or(container.requests.memory);
+        }
+        // The same holds for a pod-level request, where what was granted includes the overhead.
+        let granted = written
+            .status
+            .allocated_resources
+            .and_then(|granted| evictcast_signals::Resources::from(granted).memory);
+        if let Some(granted) = granted.filter(|_| pod.requests.memory.is_some()) {
+            let overhead = pod.overhead.memory.map_or(0, Quantity::value);
+            pod.requests.memory = Some(Quantity::bytes(granted.value().saturating_sub(overhead)));
+        }
+        let metadata = &written.metadata;
+        Self {
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+            uid: mirror.as_ref().filter(|uid| !uid.is_empty()).unwrap_or(&metadata.uid).clone(),
+            node: written.spec.node_name.clone().filter(|node| !node.is_empty()),
+            pod,
+            phase: written.status.phase.clone(),
+            is_evicted: written.is_failed() && Cause::of(&written).is_eviction(),
+            ending: Ending::of(&written),
+            owner: written.owner().workload,
+            deadline: metadata.deletion_timestamp,
+            has_no_grace: metadata.deletion_grace_period_seconds == Some(0),
+            finalizers: metadata.finalizers.clone(),
+            containers: statuses.into_values().map(ListedContainer::from).collect(),
+        }
+    }
+}
+
+impl From<&ContainerStatus> for ListedContainer {
+    fn from(status: &ContainerStatus) -> Self {
+        // The id becomes part of a path, so only a plain one is kept.
+        let plain = |id: &Option<String>| {
+            let (_, id) = id.as_ref()?.split_once("://")?;
+            (!id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+                .then(|| id.to_owned())
+        };
+        let exit = |exit: &Terminated| ContainerExit {
+            id: plain(&exit.container_id),
+            code: exit.exit_code,
+            reason: format!("{:.64}", exit.reason),
+            started: exit.started_at,
+            finished: exit.finished(),
+        };
+        Self {
+            name: status.name.clone(),
+            is_running: status.state.running.is_some(),
+            id: plain(&status.container_id),
+            restarts: status.restart_count,
+            exits: status.exits().map(exit).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_cache_follows_each_change_and_keeps_only_the_last_list() {
+        let pod = |name, phase| json!({"metadata": {"name": name, "uid": name}, "status": {"phase": phase}});
+        let mut cache = PodCache::default();
+        for items in [
+            vec![pod("a", "Running"), pod("b", "Running")],
+            vec![pod("b", "Running"), pod("c", "Pending"), pod("a", "Failed")],
+            vec![pod("c", "Pending")],
+        ] {
+            let text = json!({"items": items}).to_string();
+            assert_eq!(cache.parse(&text), parse(&text));
+            assert_eq!(cache.pods.len(), items.len());
+        }
+    }
+}

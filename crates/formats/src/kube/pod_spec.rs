@@ -1,0 +1,279 @@
+//! The parts of a pod's `spec` that bear on eviction, and their form for the engine.
+
+use std::time::Duration;
+
+use evictcast_signals::Condition;
+use evictcast_signals::Pod;
+use evictcast_signals::Quantity;
+use evictcast_signals::Resource;
+use evictcast_signals::Role;
+use evictcast_signals::{self as signals};
+use serde::Deserialize;
+use serde::Deserializer;
+use serde::de::Error;
+use serde::de::IgnoredAny;
+use serde::de::Visitor;
+
+use crate::base::yaml::At;
+use crate::base::yaml::or_default;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    #[serde(deserialize_with = "or_default")]
+    pub containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    init_containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    resources: Requirements,
+    #[serde(deserialize_with = "or_default")]
+    overhead: Resources,
+    #[serde(deserialize_with = "or_default")]
+    volumes: Vec<Volume>,
+    #[serde(deserialize_with = "or_default")]
+    tolerations: Vec<Toleration>,
+    termination_grace_period_seconds: Option<i64>,
+    pub priority: Option<i32>,
+    pub priority_class_name: Option<At<String>>,
+    pub restart_policy: Option<String>,
+    pub node_name: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    #[serde(deserialize_with = "or_default")]
+    pub name: String,
+    pub image: Option<String>,
+    #[serde(deserialize_with = "ports")]
+    pub ports: Vec<Port>,
+    #[serde(deserialize_with = "or_default")]
+    resources: Requirements,
+    restart_policy: Option<String>,
+    pub liveness_probe: Option<Probe>,
+    #[serde(deserialize_with = "or_default")]
+    pub lifecycle: Lifecycle,
+}
+
+#[derive(Debug)]
+pub struct Port {
+    pub name: String,
+    pub container_port: u16,
+}
+
+/// No port bears on eviction, so one that a template has left unfinished is no fault.
+fn ports<'de, D: Deserializer<'de>>(field: D) -> Result<Vec<Port>, D::Error> {
+    let written = serde_json::Value::deserialize(field)?;
+    let port = |port: &serde_json::Value| {
+        let name = port["name"].as_str().unwrap_or_default().to_owned();
+        Some(Port { name, container_port: port["containerPort"].as_u64()?.try_into().ok()? })
+    };
+    Ok(written.as_array().into_iter().flatten().filter_map(port).collect())
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    pub period_seconds: Option<u32>,
+    pub failure_threshold: Option<u32>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lifecycle {
+    #[serde(deserialize_with = "or_default")]
+    pub pre_stop: Hook,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Hook {
+    #[serde(deserialize_with = "or_default")]
+    pub sleep: Sleep,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Sleep {
+    pub seconds: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    #[serde(deserialize_with = "or_default")]
+    requests: Resources,
+    #[serde(deserialize_with = "or_default")]
+    limits: Resources,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Resources {
+    cpu: Option<Amount>,
+    memory: Option<Amount>,
+    ephemeral_storage: Option<Amount>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Amount(pub Quantity);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        /// An error from a visitor gets the value's own line and column, so a visitor is used.
+        struct Text;
+        impl Visitor<'_> for Text {
+            type Value = Amount;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a quantity in quotes, such as \"100Mi\"")
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<Amount, E> {
+                text.parse().map(Amount).map_err(E::custom)
+            }
+        }
+        deserializer.deserialize_string(Text)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    #[serde(deserialize_with = "or_default")]
+    name: String,
+    empty_dir: Option<EmptyDir>,
+    config_map: Option<IgnoredAny>,
+    git_repo: Option<IgnoredAny>,
+    host_path: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EmptyDir {
+    #[serde(deserialize_with = "or_default")]
+    medium: String,
+    size_limit: Option<Amount>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Toleration {
+    #[serde(deserialize_with = "or_default")]
+    key: String,
+    #[serde(deserialize_with = "or_default")]
+    operator: String,
+    #[serde(deserialize_with = "or_default")]
+    effect: String,
+}
+
+/// The API server gives a resource that has only a limit a request of the same size.
+pub fn default_requests(requests: &mut signals::Resources, limits: &signals::Resources) {
+    requests.cpu = requests.cpu.or(limits.cpu);
+    requests.memory = requests.memory.or(limits.memory);
+    requests.storage = requests.storage.or(limits.storage);
+}
+
+/// What the scheduler counts a pod as, after `PodRequests`. The kubelet's ranking can count less.
+pub fn scheduled_request(pod: &Pod, resource: Resource) -> i64 {
+    let part = |all: signals::Resources| {
+        if resource == Resource::Memory { all.memory } else { all.storage }.map(Quantity::value)
+    };
+    part(pod.requests)
+        .or(part(pod.container_requests()))
+        .unwrap_or(0)
+        .saturating_add(part(pod.overhead).unwrap_or(0))
+}
+
+impl From<Resources> for signals::Resources {
+    fn from(written: Resources) -> Self {
+        let mut resources = Self::default();
+        [resources.cpu, resources.memory, resources.storage] =
+            [written.cpu, written.memory, written.ephemeral_storage].map(|amount| Some(amount?.0));
+        resources
+    }
+}
+
+impl PodSpec {
+    pub fn tolerates(&self, condition: Condition) -> bool {
+        self.tolerations.iter().any(|Toleration { key, operator, effect }| {
+            let covers_key = *key == taint(condition) || (key.is_empty() && operator == "Exists");
+            covers_key && (effect.is_empty() || effect == "NoSchedule")
+        })
+    }
+
+    /// The volumes besides `emptyDir` whose use is charged to the pod, after `localVolumeNames`.
+    pub fn other_local_volumes(&self) -> impl Iterator<Item = &str> {
+        let is_local =
+            |volume: &&Volume| volume.config_map.or(volume.git_repo).or(volume.host_path).is_some();
+        self.volumes.iter().filter(is_local).map(|volume| volume.name.as_str())
+    }
+
+    /// How many containers and volumes it has.
+    pub fn parts(&self) -> usize {
+        self.containers.len() + self.init_containers.len() + self.volumes.len()
+    }
+
+    /// A pod's spec as the engine needs it.
+    pub fn to_pod(&self) -> Pod {
+        let convert = |written: &Container, role| {
+            let mut container = signals::Container::default();
+            (container.name, container.role) = (written.name.clone(), role);
+            (container.requests, container.limits) =
+                (written.resources.requests.into(), written.resources.limits.into());
+            default_requests(&mut container.requests, &container.limits);
+            container
+        };
+        let init_role = |written: &Container| {
+            if written.restart_policy.as_deref() == Some("Always") {
+                Role::Sidecar
+            } else {
+                Role::Init
+            }
+        };
+        let empty_dir = |written: &Volume| {
+            let (mut volume, empty_dir) = (signals::Volume::default(), written.empty_dir.as_ref()?);
+            (volume.name, volume.in_memory) = (written.name.clone(), !empty_dir.medium.is_empty());
+            volume.size_limit = empty_dir.size_limit.map(|limit| limit.0);
+            Some(volume)
+        };
+
+        let mut pod = Pod::default();
+        pod.containers.extend(
+            self.init_containers.iter().map(|written| convert(written, init_role(written))),
+        );
+        pod.containers
+            .extend(self.containers.iter().map(|written| convert(written, Role::Regular)));
+        pod.volumes.extend(self.volumes.iter().filter_map(empty_dir));
+        (pod.requests, pod.limits) = (self.resources.requests.into(), self.resources.limits.into());
+        // After `defaultPodRequests`: the containers' sum comes before the pod's own limit.
+        if pod.limits != signals::Resources::default() {
+            let mut sum = pod.container_requests();
+            sum.storage = None;
+            default_requests(&mut pod.requests, &sum);
+            default_requests(&mut pod.requests, &pod.limits);
+        }
+        pod.overhead = self.overhead.into();
+        pod.priority = self.priority.unwrap_or_default();
+        // The kubelet takes a negative period for one second.
+        let grace = self.termination_grace_period_seconds.unwrap_or(30).min(u32::MAX.into());
+        pod.grace_period = Duration::from_secs(grace.try_into().unwrap_or(1));
+        pod.tolerates_memory_pressure = self.tolerates(Condition::MemoryPressure);
+        pod
+    }
+}
+
+/// The `NoSchedule` taint that the node controller adds under a condition.
+pub fn taint(condition: Condition) -> String {
+    let resource = condition.name().trim_end_matches("Pressure").to_lowercase();
+    format!("node.kubernetes.io/{resource}-pressure")
+}
+
+/// The priority of a class that every cluster has.
+pub fn system_priority(class: &str) -> Option<i32> {
+    match class {
+        "system-node-critical" => Some(2_000_001_000),
+        "system-cluster-critical" => Some(2_000_000_000),
+        _ => None,
+    }
+}

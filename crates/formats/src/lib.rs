@@ -1,0 +1,10 @@
+//! What evictcast reads and writes: Kubernetes' objects, platforms' files, recordings, CSV and the
+//! agent's JSON.
+
+pub mod agent_status;
+pub mod base;
+pub mod cri;
+pub mod kube;
+pub mod platform;
+pub mod storage;
+pub mod terms;

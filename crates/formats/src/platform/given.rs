@@ -1,0 +1,336 @@
+//! Settings that the user gave in a file, in whichever form, as layers of the kubelet's.
+
+use std::path::Path;
+
+use evictcast_signals::Fact;
+use evictcast_signals::Key;
+use evictcast_signals::Layers;
+use evictcast_signals::Origin;
+use evictcast_signals::Place;
+use evictcast_signals::Policy;
+use evictcast_signals::Quantity;
+use evictcast_signals::Version;
+use serde_json::Value;
+use serde_json::json;
+
+use super::locate::Found;
+use super::locate::{self};
+use super::part::Part;
+use super::part::Piece;
+use super::schema::Platform;
+use super::table::CONFIGZ;
+use super::table::KUBELET;
+use super::value::flag;
+use super::value::native;
+use super::write::Spot;
+use crate::base::failure::Failure;
+use crate::base::input::decode;
+use crate::base::input::{self};
+use crate::base::text::clean;
+use crate::base::text::list;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GivenConfig {
+    pub file: String,
+    /// The kubelet's own file, which is read exactly as the kubelet reads it.
+    exact: Option<Vec<u8>>,
+    part: Part,
+    /// What a platform's default depends on, where it is known: the node's memory, and what the node reserves now.
+    pub node_memory: Option<i64>,
+    present_reservation: Option<String>,
+}
+
+/// The capacities that rules are judged against when there is no node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeSize {
+    pub memory: Option<i64>,
+    pub nodefs: Option<i64>,
+    /// Set if the runtime has a disk of its own.
+    pub imagefs: Option<i64>,
+}
+
+/// A file that is of no kind that we know, or that could not be parsed. It says which.
+pub struct Unknown(pub String);
+
+impl GivenConfig {
+    /// Every group of nodes in a file. `FILE#NAME` picks one.
+    pub fn read_all(
+        path: &Path,
+        hint: Option<&'static Platform>,
+    ) -> Result<Result<Vec<Self>, Unknown>, Failure> {
+        let label = path.display().to_string();
+        let (file, name) = label
+            .rsplit_once('#')
+            .filter(|_| !path.exists())
+            .map_or((label.as_str(), None), |(file, name)| (file, Some(name)));
+        let bytes = input::read(if name.is_some() { file.as_ref() } else { path })
+            .map_err(Failure::Input)?;
+        let (name, all) = match (name, Self::parse(file, &bytes, hint)) {
+            (Some(name), Ok(all)) => (name, all),
+            (_, Err(Unknown(why))) if locate::is_broken(&decode(&bytes)) => {
+                return Err(Failure::Input(why));
+            }
+            (_, parsed) => return Ok(parsed),
+        };
+        let picked = Vec::from_iter(all.iter().filter(|given| given.name() == Some(name)).cloned());
+        if picked.is_empty() {
+            return Err(Failure::Input(clean(format!(
+                "{file} has no group {name:?}; it has {}",
+                list(all.iter().filter_map(Self::name))
+            ))));
+        }
+        Ok(Ok(picked))
+    }
+
+    /// The one group of nodes in a file, or the only one that has any settings.
+    pub fn read(path: &Path, hint: Option<&'static Platform>) -> Result<Self, Failure> {
+        let mut all = Self::read_all(path, hint)?.map_err(|Unknown(why)| Failure::Input(why))?;
+        if all.iter().any(|given| given.part.has_settings()) {
+            all.retain(|given| given.part.has_settings());
+        } else {
+            all.truncate(1);
+        }
+        match all.len() {
+            1 => Ok(all.remove(0)),
+            _ => {
+                let (file, names) = (path.display(), list(all.iter().filter_map(Self::name)));
+                Err(Failure::Input(clean(format!(
+                    "{file} has settings for several groups of nodes: {names}; pick one, as in {file}#NAME"
+                ))))
+            }
+        }
+    }
+
+    pub fn parse(
+        file: &str,
+        bytes: &[u8],
+        hint: Option<&'static Platform>,
+    ) -> Result<Vec<Self>, Unknown> {
+        let given = |part, exact| Self {
+            file: file.to_owned(),
+            exact,
+            part,
+            node_memory: None,
+            present_reservation: None,
+        };
+        let advice = "give a KubeletConfiguration, or a file of one of the platforms that --platform lists in --help";
+        let unknown = |why: String| Err(Unknown(clean(why)));
+        match locate::find(&decode(bytes).replace("\r\n", "\n").replace('\r', "\n"), hint) {
+            Ok(Found::Parts(parts)) => {
+                Ok(parts.into_iter().map(|part| given(part, None)).collect())
+            }
+            Ok(Found::KubeletsOwn(unused)) => {
+                Ok(vec![given(Part { unused, ..Part::new(&KUBELET) }, Some(bytes.to_vec()))])
+            }
+            Ok(Found::Unknown(Some(kind))) => unknown(format!(
+                "{file} is of the kind {kind:.60}, in which evictcast knows of no kubelet settings; {advice}"
+            )),
+            Ok(Found::Unknown(None)) => {
+                unknown(format!("{file} is of no kind that evictcast knows; {advice}"))
+            }
+            Err((line, why)) => {
+                unknown(format!("{}: {why}", Place { file: file.to_owned(), line }))
+            }
+        }
+    }
+
+    /// Where in the file a change of settings goes.
+    pub fn spot(&self) -> Spot {
+        Spot { group: self.part.name.clone(), ..self.part.spot.clone() }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.part.name.as_deref()
+    }
+
+    /// `None` for the kubelet's own file, and for a saved `/configz`, which nobody edits.
+    pub fn platform(&self) -> Option<&'static Platform> {
+        Some(self.part.platform).filter(|platform| ![&KUBELET, &CONFIGZ].contains(platform))
+    }
+
+    pub fn is_configz(&self) -> bool {
+        *self.part.platform == CONFIGZ
+    }
+
+    /// Whether it was taken for the kubelet's own file only by the names of its keys, or by being empty.
+    pub fn lacks_header(&self) -> bool {
+        self.exact.as_ref().is_some_and(|bytes| !decode(bytes).contains("KubeletConfig"))
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.exact.as_ref().is_some_and(|bytes| decode(bytes).trim_start().starts_with('{'))
+    }
+
+    /// The Kubernetes version that the file names.
+    pub fn version(&self) -> Option<Version> {
+        self.part.version
+    }
+
+    /// Where the platform sizes the reservation for each node, the node's present one is the best guess.
+    pub fn on_node_with(&self, present: &Policy) -> Self {
+        Self {
+            present_reservation: present
+                .entry(Key::KubeReserved, "memory")
+                .map(|entry| entry.text.clone()),
+            ..self.clone()
+        }
+    }
+
+    fn place(&self, line: u64) -> Place {
+        Place { file: self.file.clone(), line: Some(line) }
+    }
+
+    /// What the platform would refuse.
+    pub fn faults(&self) -> Vec<(Place, &str)> {
+        self.part.faults.iter().map(|(line, why)| (self.place(*line), why.as_str())).collect()
+    }
+
+    /// What is written where it has no effect.
+    pub fn unused(&self) -> Vec<(Place, &str)> {
+        self.part.unused.iter().map(|(line, why)| (self.place(*line), why.as_str())).collect()
+    }
+
+    pub fn check(&self) -> Result<(), Failure> {
+        let lines: String = self
+            .faults()
+            .iter()
+            .map(|(place, why)| format!("\n  {}", clean(format!("{place}: {why}"))))
+            .collect();
+        if lines.is_empty() {
+            Ok(())
+        } else {
+            Err(Failure::Input(format!(
+                "{} would refuse these settings:{lines}",
+                self.part.platform.title
+            )))
+        }
+    }
+
+    /// Whether an origin is the platform's defaults, which we assumed.
+    pub fn is_assumed(&self, origin: &Origin) -> bool {
+        *origin == self.defaults_origin()
+    }
+
+    fn defaults_origin(&self) -> Origin {
+        Origin::File(Place { file: format!("default of {}", self.part.platform.title), line: None })
+    }
+
+    /// The platform's defaults that the file leaves in force.
+    fn defaults(&self, version: Version) -> Vec<(Key, Value)> {
+        let (part, platform) = (&self.part, self.part.platform);
+        let mut defaults =
+            Vec::from_iter(platform.defaults.iter().map(|&(key, value)| (key, native(key, value))));
+        if let Some(formula) = platform.reservation {
+            let pods = part
+                .piece("maxPods", None)
+                .and_then(|piece| piece.value.as_i64())
+                .filter(|pods| (1..100_000).contains(pods));
+            let sized = || {
+                Quantity::bytes(formula(pods, self.node_memory.map(|bytes| bytes >> 20)) << 20)
+                    .to_string()
+            };
+            let memory = json!(self.present_reservation.clone().unwrap_or_else(sized));
+            match defaults.iter_mut().find(|(key, _)| *key == Key::KubeReserved) {
+                Some((_, reserved)) => reserved["memory"] = memory,
+                None => defaults.push((Key::KubeReserved, json!({"memory": memory}))),
+            }
+        }
+        // The kubelet leaves an empty map out of its answer.
+        defaults.extend(self.is_configz().then(|| (Key::EvictionHard, json!({}))));
+        let is_replaced = |key: Key| {
+            part.flags.iter().any(|flag| {
+                flag.key == key && !(flag.is_added && version.has(Fact::K3sPassesFlags))
+            }) || (part.sets(key) && !platform.by_key.contains(&key))
+        };
+        defaults.retain(|(key, _)| !is_replaced(*key));
+        for (key, map) in defaults
+            .iter_mut()
+            .filter_map(|(key, value)| Some((key.field()?, value.as_object_mut()?)))
+        {
+            map.retain(|name, _| part.piece(key, Some(name)).is_none());
+        }
+        defaults
+    }
+
+    /// Stands in for the kubelet's `--config` file, and adds the flags that the platform would.
+    pub fn add_to(&self, layers: &mut Layers) {
+        if let Some(bytes) = &self.exact {
+            return layers.config_file(&self.file, bytes);
+        }
+        layers.empty_config_file();
+        for (key, value) in self.defaults(layers.version()) {
+            match self.part.flags.iter().any(|flag| flag.key == key) {
+                true => layers.flag(key, Some(&flag(key, &value)), self.defaults_origin()),
+                false => layers.config_piece(
+                    json!({key.name(): value}).to_string().as_bytes(),
+                    &self.defaults_origin(),
+                ),
+            }
+        }
+        for Piece { field, entry, value, line } in &self.part.pieces {
+            let piece = match entry {
+                // Where maps are merged by key, a null removes the entry.
+                Some(_) if value.is_null() && !self.part.platform.by_key.is_empty() => continue,
+                Some(entry) => json!({field: {entry: value}}),
+                None => json!({field: value}),
+            };
+            layers.config_piece(piece.to_string().as_bytes(), &Origin::File(self.place(*line)));
+        }
+        for flag in &self.part.flags {
+            layers.flag(flag.key, flag.value.as_deref(), Origin::Flag(Some(self.place(flag.line))));
+        }
+        self.part
+            .doubt
+            .iter()
+            .for_each(|why| layers.unread_file(format!("in {}, {why}", self.file)));
+    }
+
+    /// How the file was read, and what was assumed.
+    pub fn notes(&self, policy: &Policy) -> Vec<String> {
+        let (platform, file) = (self.part.platform, &self.file);
+        let is_ours = |origin: &Origin| origin.place().is_some_and(|place| place.file == *file);
+        let is_used = Key::ALL.iter().any(|&key| is_ours(policy.setting(key).origin()))
+            || !policy.refusals().is_empty();
+        let group = self.name().map(|name| format!(" for {name}")).unwrap_or_default();
+        let mut notes = Vec::from_iter((!is_used).then(|| format!("{file} gives no setting that bears on eviction{group}, so these are only the defaults.")));
+        if self.platform().is_none() {
+            return notes;
+        }
+        let assumed =
+            self.defaults(policy.version()).into_iter().filter(|(_, value)| *value != json!({}));
+        let assumed = Vec::from_iter(
+            assumed.map(|(key, value)| format!("{} {}", key.name(), flag(key, &value))),
+        );
+        notes.push(match assumed.is_empty() {
+            true => format!("{file} was read as a file of {} ({}). Whatever it leaves out has the kubelet's default.", platform.title, platform.defaults_from),
+            false => format!("{file} was read as a file of {}, with these defaults assumed ({}): {}.", platform.title, platform.defaults_from, assumed.join("; ")),
+        });
+        let is_sized = platform.reservation.is_some()
+            && policy
+                .entry(Key::KubeReserved, "memory")
+                .is_some_and(|entry| self.is_assumed(&entry.origin));
+        notes.extend((is_sized && self.present_reservation.is_none()).then(|| {
+            "That kubeReserved.memory is a guess, since the platform sizes it for each node."
+                .to_owned()
+        }));
+        notes.extend(self.merging());
+        notes
+    }
+
+    /// What the file's hard thresholds do to the others.
+    pub fn merging(&self) -> Option<String> {
+        let (title, is_flag) = (
+            self.platform()?.title,
+            self.part.flags.iter().any(|flag| flag.key == Key::EvictionHard),
+        );
+        match self.part.platform.by_key.contains(&Key::EvictionHard) && !is_flag {
+            _ if !is_flag && !self.part.sets(Key::EvictionHard) => None,
+            true => Some(format!(
+                "Under {title}, hard thresholds that are left out keep the platform's defaults."
+            )),
+            false => Some(format!(
+                "Under {title}, hard thresholds that are given like this replace all the defaults."
+            )),
+        }
+    }
+}

@@ -1,0 +1,392 @@
+//! Finds the kubelet's parts in the text of a file, and so tells which platform's it is.
+
+use super::flags;
+use super::part::Flag;
+use super::part::Part;
+use super::part::is_telling;
+use super::schema::Form;
+use super::schema::Holds;
+use super::schema::Locator;
+use super::schema::Platform;
+use super::schema::Scope;
+use super::schema::Syntax;
+use super::table::ALL;
+use super::table::EKSCTL_MANAGED;
+use super::table::FLAGS;
+use super::table::KUBEADM;
+use super::table::KUBELET;
+use super::tree::Content;
+use super::tree::Fault;
+use super::tree::Tree;
+use super::value::with_field;
+use super::write::Style;
+
+/// A file of node groups that each hold a text of node groups would otherwise never end.
+const MOST_NESTING: u8 = 2;
+const MOST_PARTS: usize = 500;
+
+pub enum Found {
+    /// The kubelet's own file, to be read exactly as the kubelet would. It comes with the settings
+    /// in it that are not where the kubelet looks.
+    KubeletsOwn(Vec<(u64, String)>),
+    Parts(Vec<Part>),
+    /// What kind of file it is, if it says.
+    Unknown(Option<String>),
+}
+
+/// `hint` settles what the content leaves open.
+pub fn find(text: &str, hint: Option<&'static Platform>) -> Result<Found, Fault> {
+    Reader { lines: text.lines().collect(), hint, nesting: 0 }.read(text, &|line| line)
+}
+
+/// Whether a text plainly is a platform's file, and no template, but cannot be parsed.
+pub fn is_broken(text: &str) -> bool {
+    let locators = ALL.iter().flat_map(|platform| platform.locators);
+    let groups =
+        locators.filter_map(|locator| Some(locator.header?.0).filter(|group| group.contains('.')));
+    let mut marks = groups.chain(["[settings.kubernetes", "kubelet-arg", "kubeletConfig:"]);
+    marks.any(|mark| text.contains(mark)) && !text.contains("{{") && find(text, None).is_err()
+}
+
+struct Reader<'a> {
+    lines: Vec<&'a str>,
+    hint: Option<&'static Platform>,
+    nesting: u8,
+}
+
+impl Reader<'_> {
+    /// `place` gives the line in the file of a line of `text`.
+    fn read(&self, text: &str, place: &dyn Fn(u64) -> u64) -> Result<Found, Fault> {
+        let is_toml = !text.lines().any(|line| line.starts_with("apiVersion"))
+            && text.lines().any(|line| {
+                line.trim_start().trim_start_matches(['[', ' ', '"']).starts_with("settings")
+                    && (line.contains('=') || line.contains(']'))
+            });
+        let parsed = if is_toml {
+            Tree::toml(text).map(|tree| vec![tree])
+        } else {
+            Tree::yaml(&without_mime(text)?)
+        };
+        let flags = flags::find(text);
+        let is_script = text.starts_with("#!")
+            || !parsed
+                .as_ref()
+                .is_ok_and(|documents| documents.iter().any(|tree| tree.scalar().is_none()));
+        if is_script && !flags.is_empty() && !text.contains("apiVersion") && !is_toml {
+            let flags = flags.into_iter().map(|(key, value, line)| Flag {
+                key,
+                value,
+                line: place(line),
+                is_added: false,
+            });
+            return Ok(Found::Parts(vec![Part { flags: flags.collect(), ..Part::new(&FLAGS) }]));
+        }
+        let is_patch =
+            parsed.iter().flatten().flat_map(Tree::items).any(|item| item.get("op").is_some());
+        let mut documents = match parsed {
+            Ok(documents) => documents.into_iter().flat_map(patched_in).collect::<Vec<_>>(),
+            Err(_) if text.contains("KubeletConfiguration") && !text.contains("kubeadm.k8s.io") => {
+                return Ok(Found::KubeletsOwn(Vec::new()));
+            }
+            Err((line, why)) => return Err((line.map(place), why)),
+        };
+        documents.iter_mut().for_each(|document| document.move_lines(&place));
+
+        let is_kubelets = |document: &Tree| {
+            document.text("apiVersion").is_some_and(|version| version.starts_with("kubelet.config"))
+                || document.text("kind") == Some("KubeletConfiguration")
+        };
+        let has_kubeadm = documents.iter().any(|document| {
+            document.text("apiVersion").is_some_and(|version| version.starts_with("kubeadm.k8s.io"))
+        });
+        if self.nesting == 0 && !has_kubeadm && documents.first().is_none_or(is_kubelets) {
+            let nested = documents
+                .iter()
+                .take(1)
+                .flat_map(|document| document.entries())
+                .filter(|(_, value)| value.scalar().is_none());
+            return Ok(Found::KubeletsOwn(
+                nested.flat_map(|(name, value)| misplaced(value, name, &[])).collect(),
+            ));
+        }
+        let describes = |platform: &&Platform| {
+            documents.iter().any(|document| {
+                platform.locators.iter().any(|locator| matches(platform, locator, document))
+            })
+        };
+        let has_native_key = documents.first().is_some_and(|first| {
+            first.get("kind").is_none()
+                && first.entries().iter().any(|(name, _)| with_field(name).is_some())
+        });
+        let mut parts =
+            match (self.hint.into_iter().chain(ALL.iter().copied()).find(describes), self.hint) {
+                (Some(platform), _) => self.parts(platform, &documents),
+                // A fragment of what the platform takes.
+                (None, Some(platform))
+                    if has_native_key
+                        && *platform != KUBELET
+                        && !matches!(platform.form, Form::Flags | Form::Nothing) =>
+                {
+                    let mut part = Part::new(platform);
+                    part.add_settings(platform, &documents[0]);
+                    part.check_rules(&documents[0]);
+                    vec![part]
+                }
+                // These have no header, so a file that leaves the kubelet alone shows nothing.
+                (None, Some(platform))
+                    if platform.header.is_empty()
+                        && documents.iter().all(|document| {
+                            document.is_map() && document.get("kind").is_none()
+                        }) =>
+                {
+                    vec![Part::new(platform)]
+                }
+                (None, _) if has_native_key => return Ok(Found::KubeletsOwn(Vec::new())),
+                (None, _) => {
+                    return Ok(Found::Unknown(
+                        documents
+                            .iter()
+                            .find_map(|document| document.text("kind"))
+                            .map(str::to_owned),
+                    ));
+                }
+            };
+        if parts.len() > MOST_PARTS {
+            return Err((None, format!("it is past the limit of {MOST_PARTS} groups of nodes")));
+        }
+        let has = |path| documents.iter().any(|document| document.get(path).is_some());
+        for part in &mut parts {
+            part.spot.style = match *part.platform == KUBEADM {
+                true if documents.iter().any(is_kubelets) => Style::OwnDocument,
+                true if has("data.kubelet") => Style::InText("data.kubelet"),
+                true if has_kubeadm => Style::NewDocument,
+                _ if is_patch => Style::JsonPatch,
+                _ if has("kubelet-arg+") => Style::Appended,
+                _ => Style::Usual,
+            };
+        }
+        let stray =
+            Vec::from_iter(documents.iter().flat_map(|document| misplaced(document, "", &parts)));
+        parts.iter_mut().take(1).for_each(|part| part.unused.extend_from_slice(&stray));
+        Ok(Found::Parts(parts))
+    }
+
+    fn parts(&self, platform: &'static Platform, documents: &[Tree]) -> Vec<Part> {
+        let found = || {
+            documents.iter().flat_map(|document| {
+                let locators = platform
+                    .locators
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, locator)| matches(platform, locator, document));
+                locators.map(move |(index, locator)| (document, index, locator.scope))
+            })
+        };
+        let mut shared = Part::new(platform);
+        for (document, index, _) in found().filter(|(.., scope)| matches!(scope, Scope::Shared)) {
+            self.fill(&mut shared, platform, index, document);
+        }
+        let mut groups = Vec::new();
+        for (document, index, scope) in found() {
+            let name =
+                || document.text("metadata.name").or(document.text("kind")).unwrap_or_default();
+            let holders = match scope {
+                Scope::Shared => Vec::new(),
+                Scope::Group(word) => vec![(format!("{}{word}", name()), document)],
+                Scope::Each(path) => Vec::from_iter(
+                    document
+                        .get(path)
+                        .map_or(&[][..], Tree::items)
+                        .iter()
+                        .map(|item| (item.text("name").unwrap_or_default().to_owned(), item)),
+                ),
+            };
+            // One past the limit is enough to refuse the file.
+            for (name, holder) in
+                holders.into_iter().take((MOST_PARTS + 1).saturating_sub(groups.len()))
+            {
+                let mut part = Part { name: Some(name), ..shared.clone() };
+                if let Scope::Each(list) = scope {
+                    part.spot.list = Some(list);
+                }
+                self.fill(&mut part, platform, index, holder);
+                let is_same = |other: &Part| {
+                    (other.platform, &other.pieces, &other.flags, &other.faults, &other.unused)
+                        == (part.platform, &part.pieces, &part.flags, &part.faults, &part.unused)
+                };
+                if !(part.has_settings() && groups.iter().any(is_same)) {
+                    groups.push(part);
+                }
+            }
+        }
+        if groups.is_empty() { vec![shared] } else { groups }
+    }
+
+    /// A variant has the same locators as its platform, in the same order.
+    fn fill(&self, part: &mut Part, platform: &'static Platform, locator: usize, holder: &Tree) {
+        let is_managed =
+            matches!(platform.locators[locator].scope, Scope::Each("managedNodeGroups"));
+        part.platform = (platform.variant)(holder)
+            .or(is_managed.then_some(&EKSCTL_MANAGED))
+            .unwrap_or(part.platform);
+        for &(path, holds) in part.platform.locators[locator].holds {
+            let Some(value) = holder.get(path).filter(|value| !value.is_null()) else { continue };
+            match holds {
+                Holds::Settings => part.add_settings(part.platform, value),
+                Holds::SettingsOf(other) => part.add_settings(other, value),
+                Holds::Flags => part.add_flags(value),
+                Holds::Text => self.add_text(part, value),
+                Holds::Other => {}
+                Holds::Version => {
+                    part.version = value
+                        .plain()
+                        .and_then(|text| text.rsplit(':').next()?.parse().ok())
+                        .or(part.version)
+                }
+                Holds::Refused(why) | Holds::Unused(why) => {
+                    part.seen.extend(
+                        value.entries().iter().map(|(name, inner)| (inner.line, name.clone())),
+                    );
+                    let remarks = if matches!(holds, Holds::Refused(_)) {
+                        &mut part.faults
+                    } else {
+                        &mut part.unused
+                    };
+                    remarks.push((value.line, format!("{path} {why}")));
+                }
+            }
+        }
+        part.check_rules(holder);
+        part.faults.sort();
+        part.faults.dedup();
+    }
+
+    /// Reads a file that is written inside this one, as user data is.
+    fn add_text(&self, part: &mut Part, value: &Tree) {
+        let Some(text) = value.text("").filter(|_| self.nesting < MOST_NESTING) else { return };
+        let own_line =
+            usize::try_from(value.line).ok().and_then(|line| self.lines.get(line.checked_sub(1)?));
+        let is_block = own_line.is_some_and(|line| {
+            line.split(" #")
+                .next()
+                .unwrap_or(line)
+                .trim_end()
+                .trim_end_matches(['-', '+'])
+                .ends_with('|')
+        });
+        let reader = Reader { lines: self.lines.clone(), hint: None, nesting: self.nesting + 1 };
+        match reader.read(text, &|line| value.line + if is_block { line } else { 0 }) {
+            Ok(Found::Parts(inner)) => inner.into_iter().for_each(|inner| {
+                part.pieces.extend(inner.pieces);
+                part.flags.extend(inner.flags);
+                part.faults.extend(inner.faults);
+                part.unused.extend(inner.unused);
+                part.doubt = part.doubt.take().or(inner.doubt);
+            }),
+            // A script can do anything, but one that never names these is unlikely to set them.
+            _ if ["evict", "reserved"].iter().any(|word| text.to_lowercase().contains(word)) => {
+                part.doubt = Some(format!(
+                    "the text on line {} names settings of the kubelet in a way that could not be read",
+                    value.line
+                ));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn matches(platform: &Platform, locator: &Locator, document: &Tree) -> bool {
+    let has =
+        |path: &str| document.get(&Vec::from_iter(path.split('.').take(2)).join(".")).is_some();
+    match (locator.header, platform.form) {
+        (Some((group, kind)), _) => {
+            document.text("kind") == Some(kind)
+                && document.text("apiVersion").is_some_and(|version| version.starts_with(group))
+                && (kind != "ConfigMap" || document.get("data.kubelet").is_some())
+        }
+        (None, _) if document.get("kind").is_some() => false,
+        // Its settings are the whole document, so only their names can tell.
+        (None, Form::Fields(fields)) if platform.syntax == Syntax::Json => {
+            let paths =
+                fields.iter().map(|field| field.0).chain(["cpuCfsQuota", "cpuCfsQuotaPeriod"]);
+            paths.filter(|path| with_field(path).is_none()).any(|path| document.get(path).is_some())
+        }
+        (None, _) => {
+            locator.holds.iter().any(|(path, holds)| !matches!(holds, Holds::Version) && has(path))
+        }
+    }
+}
+
+/// Turns a JSON patch into the documents that it would add.
+fn patched_in(document: Tree) -> Vec<Tree> {
+    let Content::List(operations) = &document.content else { return vec![document] };
+    let added = |operation: &Tree| {
+        let keys = Vec::from_iter(
+            operation
+                .text("path")?
+                .split('/')
+                .skip(1)
+                .map(|key| key.replace("~1", "/").replace("~0", "~")),
+        );
+        Some(
+            operation
+                .get("value")
+                .filter(|_| keys.len() < 16)?
+                .clone()
+                .under(keys.iter().map(String::as_str)),
+        )
+    };
+    Some(Vec::from_iter(operations.iter().filter_map(added)))
+        .filter(|added| !added.is_empty())
+        .unwrap_or(vec![document])
+}
+
+/// Blanks all of a multipart text but its NodeConfigs, so that each keeps its lines.
+fn without_mime(text: &str) -> Result<String, Fault> {
+    let Some((_, rest)) = text.split_once("boundary=").filter(|_| {
+        text.trim_start().to_lowercase().starts_with("mime-version")
+            || text.trim_start().starts_with("Content-Type")
+    }) else {
+        return Ok(text.to_owned());
+    };
+    let boundary =
+        format!("--{}", rest.lines().next().unwrap_or_default().trim().trim_matches('"'));
+    let (mut is_wanted, mut is_body, mut kept) = (false, false, String::new());
+    for (line, number) in text.lines().zip(1..) {
+        let header = line.to_lowercase();
+        if line.starts_with(&boundary) {
+            (is_wanted, is_body) = (false, false);
+            kept += "---";
+        } else if is_body {
+            kept += if is_wanted { line } else { "" };
+        } else if is_wanted && header.contains("base64") {
+            return Err((Some(number), "this part is in base64; decode it first".to_owned()));
+        } else {
+            (is_wanted, is_body) =
+                (is_wanted || header.contains("application/node.eks.aws"), line.trim().is_empty());
+        }
+        kept.push('\n');
+    }
+    Ok(kept)
+}
+
+/// The kubelet's settings within a tree that none of these parts has looked at.
+fn misplaced(tree: &Tree, parent: &str, parts: &[Part]) -> Vec<(u64, String)> {
+    let mut found =
+        Vec::from_iter(tree.items().iter().flat_map(|item| misplaced(item, parent, parts)));
+    for (name, value) in tree.entries() {
+        if parts.iter().any(|part| part.seen.contains(&(value.line, name.clone()))) {
+            continue;
+        } else if is_telling(name) {
+            let within = if parent.is_empty() {
+                "at the top".to_owned()
+            } else {
+                format!("under {parent:.80}")
+            };
+            found.push((value.line, format!("{name} is {within}, where nothing reads it")));
+        } else {
+            found.extend(misplaced(value, name, parts));
+        }
+    }
+    found
+}

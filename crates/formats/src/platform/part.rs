@@ -1,0 +1,500 @@
+//! The kubelet's part of a platform's file, for one group of nodes, in the kubelet's own names.
+
+use std::collections::BTreeSet;
+
+use evictcast_signals::Key;
+use evictcast_signals::Signal;
+use evictcast_signals::Version;
+use evictcast_signals::closest;
+use serde_json::Value;
+use serde_json::json;
+
+use super::limits::number;
+use super::limits::{self};
+use super::schema::Field;
+use super::schema::Form;
+use super::schema::Platform;
+use super::schema::Rule;
+use super::schema::Shape;
+use super::schema::Syntax;
+use super::tree::Tree;
+use super::value::joint;
+use super::value::native;
+use super::value::plain;
+use super::value::with_field;
+use super::value::with_flag;
+use super::write::Spot;
+use crate::base::text::list;
+use crate::base::text::suggestion;
+
+/// One field, or one entry of a field that is a map.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Piece {
+    pub field: String,
+    pub entry: Option<String>,
+    pub value: Value,
+    pub line: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flag {
+    pub key: Key,
+    pub value: Option<String>,
+    pub line: u64,
+    /// Whether it is written `name+=value`, which k3s adds to its own flag.
+    pub is_added: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    pub platform: &'static Platform,
+    /// The node group, class or profile.
+    pub name: Option<String>,
+    pub spot: Spot,
+    pub pieces: Vec<Piece>,
+    pub flags: Vec<Flag>,
+    pub version: Option<Version>,
+    /// What the platform would refuse, and what is written to no effect, each with its line.
+    pub faults: Vec<(u64, String)>,
+    pub unused: Vec<(u64, String)>,
+    /// Why there may be settings that the file does not show.
+    pub doubt: Option<String>,
+    /// The keys that were looked at, each with its line.
+    pub seen: BTreeSet<(u64, String)>,
+}
+
+/// Whether a key means nothing anywhere but among the kubelet's settings of eviction.
+pub fn is_telling(name: &str) -> bool {
+    let key = with_field(name).or(with_flag(name));
+    key.is_some_and(|key| {
+        joint(key).is_some()
+            || matches!(
+                key,
+                Key::TransitionPeriod | Key::MergeDefaults | Key::ImageGcHigh | Key::PodPidsLimit
+            )
+    })
+}
+
+impl Part {
+    pub fn new(platform: &'static Platform) -> Self {
+        let (name, spot, pieces, flags, version, faults, unused, doubt, seen) = Default::default();
+        Self { platform, name, spot, pieces, flags, version, faults, unused, doubt, seen }
+    }
+
+    /// Whether it gives any setting that bears on eviction.
+    pub fn has_settings(&self) -> bool {
+        !self.flags.is_empty() || self.pieces.iter().any(|piece| with_field(&piece.field).is_some())
+    }
+
+    pub fn sets(&self, key: Key) -> bool {
+        self.pieces.iter().any(|piece| Some(piece.field.as_str()) == key.field())
+    }
+
+    /// The last value of a field, or of one of its entries.
+    pub fn piece(&self, field: &str, entry: Option<&str>) -> Option<&Piece> {
+        self.pieces.iter().rfind(|piece| piece.field == field && piece.entry.as_deref() == entry)
+    }
+
+    /// Takes settings that are written in the form of `platform`.
+    pub fn add_settings(&mut self, platform: &'static Platform, settings: &Tree) {
+        if !settings.is_map() && !settings.is_null() {
+            return self
+                .faults
+                .push((settings.line, "this must be a map of keys and values".to_owned()));
+        }
+        let before = self.pieces.len();
+        for (name, value) in
+            settings.entries().iter().filter(|(_, value)| value.get("$patch").is_none())
+        {
+            self.seen.insert((value.line, name.clone()));
+            match platform.form {
+                _ if platform.protected.contains(&name.as_str()) => {
+                    self.faults.push((value.line, format!("{name} may not be set here; remove it")))
+                }
+                Form::Fields(fields) => self.add_own_key(fields, name, value),
+                _ => self.add_native(platform, name, value),
+            }
+        }
+        self.check_limits(platform, before);
+        if platform.later_replaces {
+            let later = self.pieces.split_off(before);
+            let is_merged =
+                |field: &str| with_field(field).is_some_and(|key| platform.by_key.contains(&key));
+            self.pieces.retain(|piece| {
+                is_merged(&piece.field) || later.iter().all(|new| new.field != piece.field)
+            });
+            self.pieces.extend(later);
+        }
+    }
+
+    fn add_native(&mut self, platform: &Platform, name: &str, value: &Tree) {
+        let key = with_field(name);
+        let meant = || {
+            closest(name, Key::ALL.iter().filter_map(|key| key.field()))
+                .filter(|meant| *meant != name)
+        };
+        match (platform.form, key) {
+            (Form::NativeOnly(keys), Some(key)) if !keys.contains(&key) => {
+                self.faults.push((
+                    value.line,
+                    format!("{name} is not a field here; set it in the user data"),
+                ));
+            }
+            (_, None)
+                if platform.rules.contains(&Rule::NoUnknownFields)
+                    && let Some(meant) = meant() =>
+            {
+                self.faults.push((value.line, format!("{name:.80} is not a field; write {meant}")));
+            }
+            (_, Some(Key::MergeDefaults)) if self.platform.rules.contains(&Rule::DropIn) => {
+                self.unused.push((
+                    value.line,
+                    format!("{name} does nothing here, since these settings go into a drop-in"),
+                ));
+            }
+            _ if name == "apiVersion" || name == "kind" => {}
+            _ => self.add_value(name, value),
+        }
+    }
+
+    /// A map gives a piece for each entry, and then an empty one with the line of its own key.
+    fn add_value(&mut self, field: &str, value: &Tree) {
+        let entries = value.entries().iter().filter(|(_, entry)| entry.get("$patch").is_none());
+        for (name, entry) in entries {
+            match entry.entries() {
+                [(rest, _), ..] if self.platform.syntax == Syntax::Toml => self.faults.push((
+                    entry.line,
+                    format!(
+                        "TOML splits a key at its dot; write \"{name:.40}.{rest:.40}\" in quotes"
+                    ),
+                )),
+                _ => self.add(field, Some(name), entry.to_json(), entry.line),
+            }
+        }
+        self.add(field, None, if value.is_map() { json!({}) } else { value.to_json() }, value.line);
+    }
+
+    fn add(&mut self, field: &str, entry: Option<&str>, value: Value, line: u64) {
+        self.pieces.push(Piece {
+            field: field.to_owned(),
+            entry: entry.map(str::to_owned),
+            value,
+            line,
+        });
+    }
+
+    fn add_own_key(&mut self, fields: &[Field], name: &str, value: &Tree) {
+        let first = |path: &'static str| path.split('.').next().unwrap_or(path);
+        let known = || fields.iter().map(|field| first(field.0));
+        let mut matching = fields.iter().filter(|field| first(field.0) == name).peekable();
+        if matching.peek().is_none() {
+            let native = with_field(name)
+                .or(with_flag(name))
+                .map(|key| fields.iter().find(|field| field.1 == key));
+            let advice = match (native, closest(name, known())) {
+                _ if name == "max-pods" => {
+                    return self.add("maxPods", None, value.to_json(), value.line);
+                }
+                (Some(Some(field)), _) => format!("write {}", field.0),
+                (Some(None), _) if is_telling(name) => {
+                    format!("{} cannot set that", self.platform.title)
+                }
+                (None, Some(meant)) => format!("write {meant}"),
+                _ => return,
+            };
+            let said = (value.line, format!("{name:.80} is not a key here; {advice}"));
+            return if self.platform.rules.contains(&Rule::NoUnknownFields) {
+                self.faults.push(said)
+            } else {
+                self.unused.push(said)
+            };
+        }
+        let inner = |field: &Field| field.0.split_once('.').map(|(_, inner)| inner);
+        let inner_keys = Vec::from_iter(matching.clone().filter_map(inner));
+        for (key, entry) in value
+            .entries()
+            .iter()
+            .filter(|(key, _)| !inner_keys.is_empty() && !inner_keys.contains(&key.as_str()))
+        {
+            self.faults.push((
+                entry.line,
+                format!("{key:.80} is not a key of {name}; use {}", list(&inner_keys)),
+            ));
+        }
+        for field in matching {
+            if let Some(value) =
+                value.get(inner(field).unwrap_or_default()).filter(|value| !value.is_null())
+            {
+                let fault = self.add_field(field, value).err();
+                self.faults.extend(
+                    fault.map(|wanted| (value.line, format!("{} must be {wanted}", field.0))),
+                );
+            }
+        }
+    }
+
+    /// The error is what the value should have been.
+    fn add_field(
+        &mut self,
+        &Field(path, key, shape): &Field,
+        value: &Tree,
+    ) -> Result<(), &'static str> {
+        let (field, line) = (key.field().unwrap_or_default(), value.line);
+        let whole =
+            || value.scalar().and_then(Value::as_i64).ok_or("a whole number, without quotes");
+        match shape {
+            Shape::Native => self.add_value(field, value),
+            Shape::Renamed(names) => {
+                value.is_map().then_some(()).ok_or("a map of keys and values")?;
+                for (name, entry) in value.entries() {
+                    match (names.iter().find(|(theirs, _)| theirs == name), entry.text("")) {
+                        (Some(_), Some("")) => {}
+                        (Some((_, ours)), Some(text)) => {
+                            self.add(field, Some(ours), json!(text), entry.line)
+                        }
+                        (Some(_), None) => self.faults.push((
+                            entry.line,
+                            format!("{path}.{name} must be a string; put it in quotes"),
+                        )),
+                        (None, _) => {
+                            let advice = suggestion(
+                                name,
+                                names.iter().map(|(theirs, _)| *theirs),
+                                names.len(),
+                            );
+                            self.faults.push((
+                                entry.line,
+                                format!("{name:.80} is not a key of {path}; {advice}"),
+                            ));
+                        }
+                    }
+                }
+                self.add(field, None, json!({}), line);
+            }
+            Shape::FlagText => {
+                let wanted = if joint(key) == Some('<') {
+                    "one string, such as memory.available<500Mi,nodefs.available<10%"
+                } else {
+                    "one string of name=value pairs"
+                };
+                let is_whole = |text: &&str| {
+                    text.split(',').all(|piece| {
+                        piece.is_empty() || joint(key).is_some_and(|joint| piece.contains(joint))
+                    })
+                };
+                let map = native(key, value.text("").filter(is_whole).ok_or(wanted)?);
+                map.as_object()
+                    .into_iter()
+                    .flatten()
+                    .for_each(|(name, entry)| self.add(field, Some(name), entry.clone(), line));
+                self.add(field, None, json!({}), line);
+            }
+            Shape::LooseNumber => self.add(
+                field,
+                None,
+                json!(
+                    value
+                        .plain()
+                        .and_then(|text| text.parse::<i64>().ok())
+                        .ok_or("a whole number")?
+                ),
+                line,
+            ),
+            Shape::Unit(unit, entry) => {
+                self.add(field, entry, json!(format!("{}{unit}", whole()?)), line);
+                entry.into_iter().for_each(|_| self.add(field, None, json!({}), line));
+            }
+            Shape::Policy => {
+                let policy = ["None", "Static"].into_iter().find(|policy| {
+                    value.text("").is_some_and(|text| text.eq_ignore_ascii_case(policy))
+                });
+                self.add(field, None, json!(policy.ok_or("none or static")?), line);
+            }
+            Shape::NumaTable => {
+                let enabled = value.entries().iter().filter(|(_, node)| {
+                    node.get("enabled").and_then(Tree::scalar) == Some(&json!(true))
+                });
+                let nodes = enabled.map(|(id, node)| {
+                    let limits = node.entries().iter().filter(|(name, _)| name != "enabled").map(|(name, amount)| (name.clone(), amount.to_json()));
+                    Some(json!({"numaNode": id.parse::<u32>().ok()?, "limits": Value::Object(limits.collect())}))
+                });
+                self.add(
+                    field,
+                    None,
+                    nodes
+                        .collect::<Option<Value>>()
+                        .ok_or("a table with a number for each NUMA node")?,
+                    line,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Flags as a map, as a list of `name` and `value`, or as one string or a list of strings.
+    pub fn add_flags(&mut self, flags: &Tree) {
+        let each = |tree: &'_ Tree| -> Vec<(String, u64)> {
+            let values =
+                if tree.scalar().is_some() { std::slice::from_ref(tree) } else { tree.items() };
+            values.iter().filter_map(|value| Some((value.plain()?, value.line))).collect()
+        };
+        let of_map = flags.entries().iter().flat_map(|(name, value)| {
+            each(value).into_iter().map(move |(value, line)| (format!("{name}={value}"), line))
+        });
+        let of_pairs = flags.items().iter().filter_map(|pair| {
+            Some((
+                format!(
+                    "{}={}",
+                    pair.text("name")?,
+                    pair.get("value").and_then(Tree::plain).unwrap_or_default()
+                ),
+                pair.line,
+            ))
+        });
+        self.seen.extend(flags.entries().iter().map(|(name, value)| (value.line, name.clone())));
+        // nodeadm joins its flags with spaces, so one item can hold several.
+        let words = |(text, line): (String, u64)| {
+            Vec::from_iter(text.split(" --").map(|word| (word.to_owned(), line)))
+        };
+        for (text, line) in of_map.chain(of_pairs).chain(each(flags).into_iter().flat_map(words)) {
+            let text = text.trim().trim_start_matches('-');
+            let (name, value) = text
+                .split_once(['=', ' '])
+                .map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
+            match with_flag(name.trim_end_matches('+')) {
+                _ if self
+                    .platform
+                    .protected
+                    .iter()
+                    .any(|denied| denied.strip_prefix("--") == Some(name)) =>
+                {
+                    self.faults
+                        .push((line, format!("the flag {name} may not be set here; remove it")));
+                }
+                Some(key) => {
+                    self.flags.push(Flag { key, value, line, is_added: name.ends_with('+') })
+                }
+                None if name == "config" || name == "config-dir" => {
+                    self.doubt = Some(format!(
+                        "line {line} gives the kubelet --{name}, and that file was not read"
+                    ));
+                }
+                None => {
+                    let meant = with_field(name).and_then(Key::flag).or(closest(
+                        name,
+                        Key::ALL.iter().filter_map(|key| key.flag()),
+                    )
+                    .filter(|meant| meant.starts_with("evict")));
+                    self.faults.extend(meant.map(|meant| (line, format!("the kubelet has no flag --{name:.80}, and would not start; write {meant}"))));
+                }
+            }
+        }
+    }
+
+    fn check_limits(&mut self, platform: &Platform, from: usize) {
+        for Piece { field, entry, value, line } in &self.pieces[from..] {
+            let (Some(key), entry) = (with_field(field), entry.as_deref().unwrap_or_default())
+            else {
+                continue;
+            };
+            let is_signal = joint(key).is_some()
+                && !matches!(key, Key::KubeReserved | Key::SystemReserved)
+                && !entry.is_empty();
+            let is_copy = Signal::named(entry).is_some()
+                && (entry.starts_with("containerfs") || entry.starts_with("allocatable"));
+            if is_signal && is_copy && platform.rules.contains(&Rule::SixSignals) {
+                self.faults.push((
+                    *line,
+                    format!("{entry} is not a signal that may be set here; remove it"),
+                ));
+            } else if let Some((_, range)) =
+                limits::check(platform.limits, key, entry, &plain(value))
+            {
+                self.faults.push((
+                    *line,
+                    format!(
+                        "{} is out of range for {}; write {range}",
+                        plain(value),
+                        format!("{field} {entry}").trim_end()
+                    ),
+                ));
+            }
+        }
+    }
+
+    /// The rules that look at several settings. `holder` is the document or the item that they are in.
+    pub fn check_rules(&mut self, holder: &Tree) {
+        let has = |rule| self.platform.rules.contains(&rule);
+        let (mut faults, entries) = (
+            Vec::new(),
+            self.pieces.iter().filter_map(|piece| Some((piece, piece.entry.as_deref()?))),
+        );
+        for (piece, signal) in entries {
+            let partner = match piece.field.as_str() {
+                "evictionSoft" => "evictionSoftGracePeriod",
+                "evictionSoftGracePeriod" => "evictionSoft",
+                _ => continue,
+            };
+            if has(Rule::GracePairs) && self.piece(partner, Some(signal)).is_none() {
+                faults.push((
+                    piece.line,
+                    format!(
+                        "{signal} needs both a soft threshold and a grace period; add the other"
+                    ),
+                ));
+            }
+            let default = self
+                .platform
+                .defaults
+                .iter()
+                .find(|(key, _)| *key == Key::EvictionHard)
+                .map(|(key, flag)| native(*key, flag)[signal].clone());
+            let hard = self
+                .piece("evictionHard", Some(signal))
+                .map(|hard| hard.value.clone())
+                .or(default)
+                .map(|hard| plain(&hard))
+                .unwrap_or_default();
+            let (soft, level) = (plain(&piece.value), |text| number(Key::EvictionHard, text));
+            if has(Rule::SoftAboveHard)
+                && piece.field == "evictionSoft"
+                && soft.ends_with('%') == hard.ends_with('%')
+                && level(&soft).zip(level(&hard)).is_some_and(|(soft, hard)| soft <= hard)
+            {
+                faults.push((
+                    piece.line,
+                    format!(
+                        "the soft threshold of {signal} must be above the hard one, which is {hard}"
+                    ),
+                ));
+            }
+        }
+        let is_sized =
+            holder.get("spec.autoSizingReserved").and_then(Tree::scalar) == Some(&json!(true));
+        if let Some(piece) = self
+            .piece("systemReserved", None)
+            .filter(|_| is_sized && has(Rule::NoReservationWithAutoSizing))
+        {
+            faults.push((
+                piece.line,
+                "systemReserved may not stand beside autoSizingReserved: true; remove one"
+                    .to_owned(),
+            ));
+        }
+        if let Some(args) =
+            holder.get("nodeRegistration.kubeletExtraArgs").filter(|args| !args.is_null())
+        {
+            let takes_list = holder.text("apiVersion") == Some("kubeadm.k8s.io/v1beta4");
+            let wanted = if takes_list {
+                "a list of name and value in v1beta4"
+            } else {
+                "a map before v1beta4"
+            };
+            faults.extend(
+                (args.is_map() == takes_list)
+                    .then(|| (args.line, format!("kubeletExtraArgs must be {wanted}"))),
+            );
+        }
+        self.faults.extend(faults);
+    }
+}

@@ -1,0 +1,379 @@
+//! Writes settings in a platform's form, with the nearest that it has for what it cannot express.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::Key;
+use evictcast_signals::Quantity;
+use serde_json::Map;
+use serde_json::Value;
+use serde_json::json;
+
+use super::limits::number;
+use super::limits::{self};
+use super::schema::Field;
+use super::schema::Form;
+use super::schema::Platform;
+use super::schema::Shape;
+use super::schema::Syntax;
+use super::value::flag;
+use super::value::native;
+use super::value::plain;
+use crate::base::text::clean;
+use crate::base::text::list;
+
+type Settings = BTreeMap<Key, Value>;
+
+pub struct Written {
+    /// Empty if nothing could be expressed.
+    pub body: String,
+    /// A sentence for each thing that was changed or left out.
+    pub remarks: Vec<String>,
+}
+
+/// Where in a given file the settings go, when that is not its platform's usual place.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Spot {
+    /// The name of the node group, and the path of the list that has it.
+    pub(super) group: Option<String>,
+    pub(super) list: Option<&'static str>,
+    pub(super) style: Style,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Style {
+    #[default]
+    Usual,
+    /// The file has documents of several kinds, and one of them is the kubelet's.
+    OwnDocument,
+    /// None of its documents is the kubelet's.
+    NewDocument,
+    /// The kubelet's file is a text at this path.
+    InText(&'static str),
+    JsonPatch,
+    /// The key ends in a plus, with which k3s adds to the list of an earlier file.
+    Appended,
+}
+
+impl Spot {
+    fn path(&self, usual: &str) -> String {
+        match (self.list, usual.split_once(".*")) {
+            (Some(list), Some((_, rest))) => format!("{list}.*{rest}"),
+            _ if self.style == Style::Appended => format!("{usual}+"),
+            _ => usual.to_owned(),
+        }
+    }
+
+    fn restyle(&self, platform: &Platform, mut document: Value) -> Value {
+        match self.style {
+            Style::InText(path) => {
+                let mut outer = Value::Null;
+                *at(&mut outer, path, None) = json!(yaml(&document, 0));
+                outer
+            }
+            Style::JsonPatch => {
+                let parent = platform.path.replace('.', "/");
+                let fields =
+                    at(&mut document, platform.path, None).as_object().into_iter().flatten();
+                fields.map(|(key, value)| json!({"op": "add", "path": format!("/{parent}/{key}"), "value": value})).collect()
+            }
+            _ => document,
+        }
+    }
+}
+
+/// `settings` are in the syntax of the flags, and each map is whole.
+pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Written {
+    let mut settings: Settings =
+        settings.iter().map(|(key, value)| (*key, native(*key, value))).collect();
+    let mut remarks = Vec::new();
+    substitute(platform, &mut settings, &mut remarks);
+    keep_in_range(platform, &mut settings, &mut remarks);
+    let (ours, others): (Settings, Settings) =
+        settings.into_iter().partition(|(key, _)| expresses(platform, *key));
+
+    let mut document = Value::Null;
+    let mut put = |path: &str, value: Value| {
+        *at(&mut document, &spot.path(path), spot.group.as_deref()) = value
+    };
+    if !ours.is_empty() {
+        put(platform.path, own_form(platform, &ours, &mut remarks));
+    }
+    match platform.overflow.filter(|_| !others.is_empty()) {
+        Some((path, inner)) => {
+            let written = write(
+                inner,
+                &Spot::default(),
+                &Vec::from_iter(others.iter().map(|(key, value)| (*key, flag(*key, value)))),
+            );
+            remarks.extend(written.remarks);
+            if !written.body.is_empty() {
+                put(path, json!(format!("{}{}", inner.header, written.body)));
+                let key = path.rsplit('.').next().unwrap_or(path);
+                remarks.push(format!("If {key} has something already, keep that and add these settings to it. Beside a script, a NodeConfig is a MIME part of its own."));
+            }
+        }
+        None if others.is_empty() => {}
+        None => remarks.push(format!(
+            "{} cannot set {}, and has nothing near it.",
+            platform.title,
+            list(others.keys().map(|key| key.name()))
+        )),
+    }
+    let body = match platform.syntax {
+        _ if document.is_null() || document == json!({}) => String::new(),
+        Syntax::Yaml if spot.style == Style::NewDocument => {
+            format!("---\n{}{}", platform.header, yaml(&document, 0))
+        }
+        Syntax::Yaml => yaml(&spot.restyle(platform, document), 0),
+        Syntax::Json => format!("{document:#}\n"),
+        Syntax::Toml => toml(&document, ""),
+        Syntax::Shell => document
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|word| format!("{}\n", shell(&plain(word))))
+            .collect(),
+    };
+    remarks.extend(match spot.style {
+        _ if body.is_empty() => None,
+        Style::OwnDocument => {
+            Some("That goes in the document of the kind KubeletConfiguration.".to_owned())
+        }
+        Style::InText(_) => Some("Keep the rest of that text.".to_owned()),
+        _ => None,
+    });
+    Written { body, remarks }
+}
+
+fn expresses(platform: &Platform, key: Key) -> bool {
+    match platform.form {
+        Form::Native => key.field().is_some(),
+        Form::NativeOnly(keys) => keys.contains(&key),
+        Form::Fields(fields) => fields.iter().any(|field| field.1 == key),
+        Form::Flags => key.flag().is_some(),
+        Form::Nothing => false,
+    }
+}
+
+fn default_of(platform: &Platform, key: Key) -> Value {
+    platform
+        .defaults
+        .iter()
+        .find(|(known, _)| *known == key)
+        .map_or(json!({}), |(_, value)| native(key, value))
+}
+
+/// Puts the nearest setting that the platform has in the place of one that it lacks.
+fn substitute(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<String>) {
+    let has = |key| expresses(platform, key);
+    let defaults = default_of(platform, Key::EvictionHard);
+    if let Some(Value::Object(hard)) = settings
+        .get_mut(&Key::EvictionHard)
+        .filter(|_| platform.by_key.contains(&Key::EvictionHard))
+    {
+        // A default stays unless it is turned off. Where that is out of range, leave it.
+        let can_turn_off = |signal: &&String| {
+            limits::check(platform.limits, Key::EvictionHard, signal, "0%").is_none()
+                && matches!(platform.form, Form::Native | Form::NativeOnly(_))
+        };
+        for signal in defaults.as_object().into_iter().flat_map(Map::keys).filter(can_turn_off) {
+            hard.entry(signal).or_insert(json!("0%"));
+        }
+    }
+    if !has(Key::EvictionHard)
+        && has(Key::EvictionSoft)
+        && let Some(Value::Object(hard)) = settings.remove(&Key::EvictionHard)
+    {
+        for (signal, level) in hard.iter().filter(|(signal, level)| defaults[signal] != **level) {
+            let soft = &mut settings.entry(Key::EvictionSoft).or_insert(json!({}))[signal];
+            if soft.is_null() {
+                *soft = level.clone();
+                settings.entry(Key::EvictionSoftGracePeriod).or_insert(json!({}))[signal] =
+                    json!("1s");
+            }
+        }
+        remarks.push(format!("{} cannot set hard thresholds. The nearest is a soft one with a grace period of a second.", platform.title));
+    }
+    if !has(Key::SystemReserved)
+        && has(Key::KubeReserved)
+        && let Some(system) = settings.remove(&Key::SystemReserved)
+    {
+        let bytes = |value: &Value| plain(value).parse().map_or(0, Quantity::value);
+        let kube = settings.get(&Key::KubeReserved).map(|kube| bytes(&kube["memory"]));
+        let sum = kube.unwrap_or(0).saturating_add(bytes(&system["memory"]));
+        settings.entry(Key::KubeReserved).or_insert(json!({}))["memory"] =
+            json!(Quantity::bytes(sum).to_string());
+        let rest = if kube.is_some() { "" } else { " Add to it what the nodes reserve now." };
+        remarks.push(format!("{} cannot set systemReserved. The nearest is to count its memory in kubeReserved.{rest}", platform.title));
+    }
+}
+
+fn keep_in_range(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<String>) {
+    for (&key, value) in settings.iter_mut().filter(|(key, _)| expresses(platform, **key)) {
+        let values = match value {
+            Value::Object(map) => {
+                Vec::from_iter(map.iter_mut().map(|(name, value)| (name.as_str(), value)))
+            }
+            scalar => vec![("", scalar)],
+        };
+        for (entry, value) in values {
+            if let Some((nearest, range)) =
+                limits::check(platform.limits, key, entry, &plain(value))
+            {
+                let name = format!("{} {entry}", key.name());
+                remarks.push(format!(
+                    "{} takes {range} for {}, so {nearest} stands in for {}.",
+                    platform.title,
+                    name.trim_end(),
+                    plain(value)
+                ));
+                *value = if entry.is_empty() { native(key, nearest) } else { json!(nearest) };
+            }
+        }
+    }
+}
+
+fn own_form(platform: &Platform, settings: &Settings, remarks: &mut Vec<String>) -> Value {
+    let fields = match platform.form {
+        Form::Flags => {
+            return settings
+                .iter()
+                .filter_map(|(key, value)| Some(format!("{}={}", key.flag()?, flag(*key, value))))
+                .collect();
+        }
+        Form::Fields(fields) => fields,
+        _ => {
+            return Value::Object(
+                settings.iter().map(|(key, value)| (key.name(), value.clone())).collect(),
+            );
+        }
+    };
+    let mut out = json!({});
+    for (&key, value) in settings {
+        let mut written = Vec::new();
+        for &Field(path, _, shape) in fields.iter().filter(|field| field.1 == key) {
+            let own = match shape {
+                Shape::Native | Shape::LooseNumber => value.clone(),
+                Shape::Renamed(names) => {
+                    written.extend(names.iter().map(|(_, ours)| *ours));
+                    Value::Object(
+                        names
+                            .iter()
+                            .filter_map(|(theirs, ours)| {
+                                Some(((*theirs).to_owned(), value.get(ours)?.clone()))
+                            })
+                            .collect(),
+                    )
+                }
+                Shape::FlagText => json!(flag(key, value)),
+                Shape::Unit(unit, entry) => {
+                    written.extend(entry);
+                    let amount = entry
+                        .map_or(Some(value), |entry| value.get(entry))
+                        .and_then(|amount| number(key, &plain(amount)));
+                    let Some((amount, unit)) = amount.zip(number(key, &format!("1{unit}"))) else {
+                        continue;
+                    };
+                    format!("{:.0}", (amount / unit).ceil()).parse().unwrap_or_default()
+                }
+                Shape::Policy => json!(plain(value).to_lowercase()),
+                Shape::NumaTable => {
+                    let node = |node: &Value| {
+                        (
+                            node["numaNode"].to_string(),
+                            json!({"enabled": true, "memory": node["limits"]["memory"]}),
+                        )
+                    };
+                    Value::Object(value.as_array().into_iter().flatten().map(node).collect())
+                }
+            };
+            if own != json!({}) || value == &json!({}) {
+                *at(&mut out, path, None) = own;
+            }
+        }
+        let defaults = default_of(platform, key);
+        let is_lost = |(name, level): &(&String, &Value)| {
+            !written.is_empty() && !written.contains(&name.as_str()) && defaults[name] != **level
+        };
+        let lost =
+            list(value.as_object().into_iter().flatten().filter(is_lost).map(|(name, _)| name));
+        remarks.extend((!lost.is_empty()).then(|| {
+            format!("{} cannot set {lost} in {}, so that is left out.", platform.title, key.name())
+        }));
+    }
+    out
+}
+
+/// The place at a path, which is made if it is not there.
+fn at<'a>(document: &'a mut Value, path: &str, group: Option<&str>) -> &'a mut Value {
+    path.split('.').filter(|key| !key.is_empty()).fold(document, |parent, key| match key {
+        "*" => {
+            if parent.is_null() {
+                *parent = json!([{"name": group.unwrap_or("default")}]);
+            }
+            &mut parent[0]
+        }
+        key => &mut parent[key],
+    })
+}
+
+/// JSON's quoting is also YAML's and TOML's.
+fn quoted(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), |text| json!(clean(text)).to_string())
+}
+
+fn name(key: &str, has_dots: bool) -> String {
+    let is_bare = key
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '+' || (has_dots && c == '.'));
+    if is_bare && !key.is_empty() { key.to_owned() } else { quoted(&json!(key)) }
+}
+
+fn yaml(value: &Value, depth: usize) -> String {
+    let indent = "  ".repeat(depth);
+    let after = |value: &Value| match value {
+        Value::Object(map) if !map.is_empty() => format!("\n{}", yaml(value, depth + 1)),
+        Value::Array(items) if !items.is_empty() => format!("\n{}", yaml(value, depth + 1)),
+        Value::String(text) if text.contains('\n') => format!(
+            " |\n{}",
+            text.lines()
+                .map(|line| format!("{indent}  {line}").trim_end().to_owned() + "\n")
+                .collect::<String>()
+        ),
+        scalar => format!(" {}\n", quoted(scalar)),
+    };
+    match value {
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, value)| format!("{indent}{}:{}", name(key, true), after(value)))
+            .collect(),
+        Value::Array(items) => {
+            items.iter().map(|item| format!("{indent}- {}", after(item).trim_start())).collect()
+        }
+        scalar => format!("{indent}{}\n", quoted(scalar)),
+    }
+}
+
+fn toml(table: &Value, path: &str) -> String {
+    let (tables, values): (Vec<_>, Vec<_>) =
+        table.as_object().into_iter().flatten().partition(|(_, value)| value.is_object());
+    let heading =
+        if values.is_empty() && !tables.is_empty() { String::new() } else { format!("[{path}]\n") };
+    let values =
+        values.iter().map(|(key, value)| format!("{} = {}\n", name(key, false), quoted(value)));
+    let tables = tables.iter().map(|(key, value)| {
+        toml(value, format!("{path}.{}", name(key, false)).trim_start_matches('.'))
+    });
+    [heading].into_iter().chain(values).chain(tables).collect()
+}
+
+/// To a shell, `<` redirects and `;` ends the command.
+fn shell(flag: &str) -> String {
+    let (name, value) = flag.split_once('=').unwrap_or((flag, ""));
+    let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "%,-./:=_".contains(c));
+    if is_plain {
+        format!("--{flag}")
+    } else {
+        format!("--{name}='{}'", clean(value).replace('\'', r"'\''"))
+    }
+}

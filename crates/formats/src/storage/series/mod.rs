@@ -1,0 +1,198 @@
+//! A series of samples in CSV, as people type it and as Grafana and spreadsheets export it.
+
+mod date;
+mod header;
+mod number;
+mod table;
+mod time;
+
+use std::path::Path;
+use std::time::Duration;
+
+use evictcast_signals::Filesystem;
+use evictcast_signals::Layout;
+use evictcast_signals::Observation;
+use evictcast_signals::Reading;
+use evictcast_signals::Resource;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+use jiff::Timestamp;
+
+use crate::base::input;
+use crate::base::text::bytes;
+use crate::base::text::clean;
+use header::Column;
+use header::Pair;
+use number::Amount;
+use number::has_unit;
+use number::is_blank;
+use table::CsvTable;
+use table::Row;
+
+const MAX_BYTES: u64 = 256 << 20;
+
+/// What is wrong with a file, and on which line.
+#[derive(Clone)]
+struct CsvError {
+    line: Option<usize>,
+    message: String,
+}
+
+pub struct CsvSeries {
+    /// When it begins, if its times are dates.
+    pub start: Option<Timestamp>,
+    pub notes: Vec<String>,
+    /// Each row's number in the columns and its time from the start, in time order.
+    rows: Vec<(usize, Duration)>,
+    columns: Vec<(Signal, Vec<Option<Observation>>)>,
+}
+
+impl CsvSeries {
+    /// The error names the file, and the line if there is one.
+    pub fn read(path: &Path) -> Result<Self, String> {
+        Self::parse(&input::read_up_to(path, MAX_BYTES)?).map_err(|CsvError { line, message }| {
+            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+            clean(format!("{}{line}: {message}", path.display()))
+        })
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, CsvError> {
+        let table = CsvTable::find(bytes)?;
+        let mut notes = table.header.notes.clone();
+        let (start, times) = time::read(&table, &mut notes)?;
+        let column = |pair: &Pair| Ok((pair.signal, observations(&table, pair)?));
+        let columns: Vec<_> = table.header.pairs.iter().map(column).collect::<Result<_, _>>()?;
+
+        for (pair, (_, values)) in table.header.pairs.iter().zip(&columns) {
+            notes.extend(check_units(&table, pair, values)?);
+        }
+        let mut rows: Vec<_> = times.into_iter().enumerate().collect();
+        let differ = |a: usize, b: usize| columns.iter().any(|(_, values)| values[a] != values[b]);
+        let is_clash = |[a, b]: &&[(usize, Duration); 2]| a.1 == b.1 && differ(a.0, b.0);
+        if let Some([_, (row, _)]) = rows.array_windows().find(is_clash) {
+            return Err(table.fault_in_row(
+                *row,
+                "this row has the time of the one before, with other values; keep the seconds in \
+                 the times, and one node in a file",
+            ));
+        }
+        rows.dedup_by_key(|(_, time)| *time);
+        rows.sort_by_key(|(_, time)| *time);
+        Ok(Self { start, notes, rows, columns })
+    }
+
+    /// Filesystems whose figures never differ are taken for one disk.
+    pub fn layout(&self) -> Layout {
+        let column = |signal| self.columns.iter().find(|(known, _)| *known == signal);
+        let differ = |a, b| {
+            let Some(((_, a), (_, b))) = column(a).zip(column(b)) else { return false };
+            a.iter().zip(b).any(|(a, b)| a.is_some() && b.is_some() && a != b)
+        };
+        let are_apart = |a: Filesystem, b: Filesystem| {
+            differ(a.bytes(), b.bytes()) || differ(a.inodes(), b.inodes())
+        };
+        if are_apart(Filesystem::Imagefs, Filesystem::Containerfs) {
+            Layout::Split
+        } else if Filesystem::ALL.into_iter().any(|role| are_apart(Filesystem::Nodefs, role)) {
+            Layout::Dedicated
+        } else {
+            Layout::Single
+        }
+    }
+
+    pub fn samples(&self) -> impl Iterator<Item = (Duration, Sample)> {
+        self.rows.iter().map(|&(row, time)| {
+            let mut sample = Sample::default();
+            for (signal, column) in &self.columns {
+                let blank = Reading::Unreadable("the series has no value".into());
+                sample.set(*signal, column[row].map_or(blank, Reading::Known));
+            }
+            (time, sample)
+        })
+    }
+}
+
+/// One signal in each row. A blank capacity repeats the one above, or at the top, the first below.
+fn observations(table: &CsvTable, pair: &Pair) -> Result<Vec<Option<Observation>>, CsvError> {
+    let amount = |row: &Row, column: &Column| {
+        let text = row.cell(column.index);
+        let amount = || Amount::parse(text, column.unit, || table.decimal_mark());
+        (!is_blank(text)).then(amount).transpose().map_err(|why| row.fault(&column.name, text, why))
+    };
+    let capacity = |row: &Row| match amount(row, &pair.capacity)? {
+        None => Ok(None),
+        Some(Amount::Whole(capacity @ 0..)) => Ok(Some(capacity)),
+        Some(_) => {
+            let why = "is no capacity; write the whole size, such as 8Gi";
+            Err(row.fault(&pair.capacity.name, row.cell(pair.capacity.index), why))
+        }
+    };
+    let first = table.rows().find_map(|row| row.and_then(|row| capacity(&row)).transpose());
+    let mut last = first.transpose()?;
+    let observe = |row: Result<Row, CsvError>| {
+        let row = row?;
+        last = capacity(&row)?.or(last);
+        let Some(available) = amount(&row, &pair.available)? else { return Ok(None) };
+        let fault = |why| row.fault(&pair.available.name, row.cell(pair.available.index), why);
+        let capacity = last.ok_or_else(|| fault("has no capacity; fill in that column"))?;
+        let available = available.of(capacity);
+        // Rounding in an export can put an idle node a little over.
+        if available.saturating_sub(capacity) > capacity / 20 {
+            return Err(fault(
+                "is more than the capacity; check the columns' order and their units",
+            ));
+        }
+        Ok(Some(Observation { available, capacity }))
+    };
+    table.rows().map(observe).collect()
+}
+
+/// A number with no unit is taken for bytes. This catches a column in which that cannot be right:
+/// it is refused if it is tiny beside its capacity, and gets a note if both are small.
+fn check_units(
+    table: &CsvTable,
+    pair: &Pair,
+    values: &[Option<Observation>],
+) -> Result<Option<String>, CsvError> {
+    let is_bare = |column: &Column| {
+        column.unit.is_none()
+            && !table
+                .rows()
+                .flatten()
+                .any(|row| has_unit(row.cell(column.index)) && !is_blank(row.cell(column.index)))
+    };
+    let (name, mut seen) = (&pair.available.name, values.iter().flatten());
+    let is_bytes = matches!(pair.signal.resource(), Resource::Memory | Resource::Storage);
+    // A fraction of a byte has been rounded to none, so the cells are looked at.
+    let has_some = || {
+        table
+            .rows()
+            .flatten()
+            .any(|row| row.cell(pair.available.index).contains(|c| ('1'..='9').contains(&c)))
+    };
+    let is_below = |share: i64| {
+        seen.clone().all(|seen| (0..=seen.capacity / share).contains(&seen.available)) && has_some()
+    };
+    let is_tiny =
+        if is_bare(&pair.capacity) { is_bytes && is_below(1 << 20) } else { is_below(1024) };
+    if is_tiny && is_bare(&pair.available) {
+        let beside = if is_bare(&pair.capacity) {
+            ", and its values are all tiny beside its capacity"
+        } else {
+            " while its capacity has one, and its values are all tiny beside that"
+        };
+        let message = format!(
+            "{name} has no unit{beside}; title it like \"{name} (MiB)\" or \"{name} (bytes)\""
+        );
+        return Err(table.fault_in_row(0, &message));
+    }
+    let small =
+        seen.next().filter(|seen| is_bytes && seen.capacity < 128 << 20 && is_bare(&pair.capacity));
+    Ok(small.map(|seen| format!("{name} has no unit, so its capacity is read as {}B. If that is wrong, title both columns like \"{name} (MiB)\".", bytes(seen.capacity))))
+}
+
+/// A user's text, quoted and cut short for a message.
+fn quoted(text: &str) -> String {
+    let shown: String = text.chars().take(60).collect();
+    format!("\"{shown}{}\"", if shown.len() < text.len() { "…" } else { "" })
+}

@@ -1,0 +1,113 @@
+//! The settings that were in force, as far as a replay needs them.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::Key;
+use evictcast_signals::Layers;
+use evictcast_signals::Layout;
+use evictcast_signals::Origin;
+use evictcast_signals::Place;
+use evictcast_signals::Policy;
+use evictcast_signals::Version;
+use serde::Deserialize;
+use serde::Serialize;
+
+/// No other setting is stored, since a command line or a file can hold secrets.
+const STORED: [Key; 13] = [
+    Key::EvictionHard,
+    Key::EvictionSoft,
+    Key::EvictionSoftGracePeriod,
+    Key::EvictionMinimumReclaim,
+    Key::TransitionPeriod,
+    Key::MaxPodGracePeriod,
+    Key::KubeReserved,
+    Key::SystemReserved,
+    Key::EnforceNodeAllocatable,
+    Key::AllocatableIgnoresEviction,
+    Key::LocalStorageIsolation,
+    Key::MemoryManagerPolicy,
+    Key::ReservedMemory,
+];
+
+/// This type is part of the recording format. Both maps are in the syntax of the kubelet's flags.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordedSettings {
+    pub kubelet: String,
+    pub layout: Option<DiskLayout>,
+    /// The settings from files or defaults. Another configuration file would replace these.
+    pub config: BTreeMap<String, String>,
+    /// The settings from flags, which override any file.
+    pub flags: BTreeMap<String, String>,
+    /// Why there may have been other thresholds.
+    pub doubt: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DiskLayout {
+    Single,
+    Dedicated,
+    Split,
+}
+
+impl From<Layout> for DiskLayout {
+    fn from(layout: Layout) -> Self {
+        match layout {
+            Layout::Single => Self::Single,
+            Layout::Dedicated => Self::Dedicated,
+            _ => Self::Split,
+        }
+    }
+}
+
+impl RecordedSettings {
+    pub fn of(policy: &Policy, layout: Option<Layout>) -> Self {
+        let mut recorded = Self {
+            kubelet: policy.version().to_string(),
+            layout: layout.map(DiskLayout::from),
+            doubt: policy.doubt().map(str::to_owned),
+            ..Self::default()
+        };
+        for (key, flag) in STORED.into_iter().filter_map(|key| Some((key, key.flag()?))) {
+            let setting = policy.setting(key);
+            let map = match setting.origin() {
+                Origin::Default | Origin::Unknown if key != Key::EvictionHard => continue,
+                Origin::Flag(_) => &mut recorded.flags,
+                _ => &mut recorded.config,
+            };
+            map.insert(flag.to_owned(), setting.to_string());
+        }
+        recorded
+    }
+
+    pub fn layout(&self) -> Option<Layout> {
+        self.layout.map(|disks| match disks {
+            DiskLayout::Single => Layout::Single,
+            DiskLayout::Dedicated => Layout::Dedicated,
+            DiskLayout::Split => Layout::Split,
+        })
+    }
+
+    /// The layers of the kubelet's settings. `replaces_config` leaves out those that a file gave.
+    pub fn layers(&self, version: Option<Version>, replaces_config: bool) -> Layers {
+        let version = version.or(self.kubelet.parse().ok()).unwrap_or(Version::NEWEST);
+        let mut layers = Layers::new(version);
+        layers.empty_config_file();
+        let mut add = |map: &BTreeMap<String, String>, origin: Origin| {
+            for key in STORED {
+                if let Some(value) = key.flag().and_then(|flag| map.get(flag)) {
+                    layers.flag(key, Some(value), origin.clone());
+                }
+            }
+        };
+        if !replaces_config {
+            let place = Place { file: "the settings of the time".to_owned(), line: None };
+            add(&self.config, Origin::File(place));
+        }
+        add(&self.flags, Origin::Flag(None));
+        if let Some(doubt) = self.doubt.clone().filter(|_| !replaces_config) {
+            layers.unread_flags(doubt);
+        }
+        layers
+    }
+}

@@ -1,0 +1,91 @@
+//! One node's series, as a value for each time of a grid.
+//!
+//! Each query names one metric exactly, because Google's and Azure's services refuse anything else.
+
+use super::nodes::FleetNode;
+use super::targets::Exporter;
+use evictcast_net::prometheus::Grid;
+use evictcast_net::prometheus::QuerySession;
+use evictcast_net::prometheus::Series;
+
+/// NaN stands for no value.
+pub type Column = Vec<f64>;
+
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the cast saturates, and no figure has a fraction"
+)]
+pub fn whole(value: f64) -> i64 {
+    value as i64
+}
+
+pub struct NodeQueries<'a> {
+    pub session: &'a QuerySession<'a>,
+    pub node: &'a FleetNode,
+    pub grid: Grid,
+}
+
+impl NodeQueries<'_> {
+    /// `query` is given the matchers that select the node.
+    pub fn range(
+        &self,
+        exporter: Exporter,
+        query: impl Fn(&str) -> String,
+    ) -> Result<Vec<Series>, String> {
+        let mut series = Vec::new();
+        for source in self.node.sources.get(&exporter).into_iter().flatten() {
+            let only_while =
+                source.only_while.as_ref().map(|presence| format!(" and on() {presence}"));
+            series.extend(
+                self.session.range(
+                    &(query(&source.matchers) + &only_while.unwrap_or_default()),
+                    self.grid,
+                )?,
+            );
+        }
+        Ok(series)
+    }
+
+    /// `more` is further matchers, or nothing.
+    pub fn series(
+        &self,
+        exporter: Exporter,
+        metric: &str,
+        more: &str,
+    ) -> Result<Vec<Series>, String> {
+        let comma = if more.is_empty() { "" } else { "," };
+        let mut series = self.range(exporter, |node| format!("{metric}{{{node}{comma}{more}}}"))?;
+        series.retain(|series| ["", metric].contains(&series.label("__name__")));
+        Ok(series)
+    }
+
+    pub fn column(&self, exporter: Exporter, metric: &str, more: &str) -> Result<Column, String> {
+        Ok(self.merge(&self.series(exporter, metric, more)?))
+    }
+
+    /// Replicas and restarts give several series of one figure, and the lowest value wins.
+    pub fn merge<'s>(&self, series: impl IntoIterator<Item = &'s Series>) -> Column {
+        let Grid { start, step, points } = self.grid;
+        let mut column = vec![f64::NAN; points];
+        for point in series.into_iter().flat_map(|series| &series.values) {
+            let index = usize::try_from(whole(point.0).saturating_sub(start).div_euclid(step)).ok();
+            if let Some(value) = index.and_then(|index| column.get_mut(index)) {
+                *value = point.1.min(*value);
+            }
+        }
+        column
+    }
+}
+
+pub fn combine(left: &[f64], right: &[f64], with: impl Fn(f64, f64) -> f64) -> Column {
+    left.iter().zip(right).map(|(left, right)| with(*left, *right)).collect()
+}
+
+pub fn minus(left: &[f64], right: &[f64]) -> Column {
+    combine(left, right, |left, right| left - right)
+}
+
+/// The first column's values, and the second's where it has none.
+pub fn or(first: &[f64], second: &[f64]) -> Column {
+    combine(first, second, |first, second| if first.is_nan() { second } else { first })
+}

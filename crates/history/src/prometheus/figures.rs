@@ -1,0 +1,115 @@
+//! One node's signals over a stretch of time: our own figures, and wherever those lack, stand-ins.
+
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+
+use evictcast_signals::Filesystem;
+use evictcast_signals::Observation;
+use evictcast_signals::Reading;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+
+use super::columns::Column;
+use super::columns::NodeQueries;
+use super::columns::whole;
+use super::targets::Exporter;
+use evictcast_formats::terms::unit;
+use evictcast_net::prometheus::Grid;
+
+pub struct NodeSeries {
+    pub grid: Grid,
+    /// What was available, and the capacity.
+    signals: BTreeMap<Signal, [Column; 2]>,
+    /// The times at which our agent ran. A signal that it could not read then stays unknown.
+    has_agent: Vec<bool>,
+    /// The signals that are not our own figures throughout, each with what it was worked out from.
+    pub approximate: BTreeSet<(Signal, &'static str)>,
+}
+
+impl NodeSeries {
+    /// The figures that the node's agent exported.
+    pub fn of_agent(queries: &NodeQueries) -> Result<Self, String> {
+        let (grid, signals, approximate) = (queries.grid, BTreeMap::new(), BTreeSet::new());
+        let mut figures = Self { grid, signals, has_agent: vec![false; grid.points], approximate };
+        for name in ["bytes", "inodes", "pids"] {
+            let fetch = |what| {
+                let metric = format!("evictcast_signal_{what}_{name}");
+                queries.series(Exporter::Evictcast, &metric, r#"signal!~"containerfs.*""#)
+            };
+            let both = [fetch("available")?, fetch("capacity")?];
+            let is_exported = |signal: &&Signal| {
+                unit(**signal) == name && signal.filesystem() != Some(Filesystem::Containerfs)
+            };
+            for &signal in Signal::ALL.iter().filter(is_exported) {
+                let [available, capacity] = both.each_ref().map(|all| {
+                    queries
+                        .merge(all.iter().filter(|series| series.label("signal") == signal.name()))
+                });
+                figures.fill(signal, &available, &capacity);
+            }
+        }
+        figures.has_agent = (0..grid.points).map(|index| figures.has(index)).collect();
+        Ok(figures)
+    }
+
+    /// Whether a stand-in could add anything to a signal.
+    pub fn lacks(&self, signal: Signal) -> bool {
+        (0..self.grid.points)
+            .any(|index| !self.has_agent[index] && self.observation(signal, index).is_none())
+    }
+
+    /// `source` says what the figures were worked out from.
+    pub fn stand_in(
+        &mut self,
+        signal: Signal,
+        available: &[f64],
+        capacity: &[f64],
+        source: &'static str,
+    ) {
+        if self.fill(signal, available, capacity) {
+            self.approximate.insert((signal, source));
+        }
+    }
+
+    /// Gives a signal these figures wherever it has none yet, and says whether it took any.
+    fn fill(&mut self, signal: Signal, available: &[f64], capacity: &[f64]) -> bool {
+        let is_usable = |index: &usize| {
+            !self.has_agent[*index] && available[*index].is_finite() && capacity[*index].is_finite()
+        };
+        let mut is_used = false;
+        for index in (0..self.grid.points).filter(is_usable) {
+            let empty = || [(); 2].map(|()| vec![f64::NAN; available.len()]);
+            let columns = self.signals.entry(signal).or_insert_with(empty);
+            if columns[0][index].is_nan() {
+                (columns[0][index], columns[1][index], is_used) =
+                    (available[index], capacity[index], true);
+            }
+        }
+        is_used
+    }
+
+    pub fn signals(&self) -> impl Iterator<Item = Signal> {
+        self.signals.keys().copied()
+    }
+
+    /// Whether any signal has a figure at this time.
+    pub fn has(&self, index: usize) -> bool {
+        self.signals.values().any(|[available, _]| !available[index].is_nan())
+    }
+
+    pub fn observation(&self, signal: Signal, index: usize) -> Option<Observation> {
+        let [available, capacity] =
+            self.signals.get(&signal)?.each_ref().map(|column| column[index]);
+        (!available.is_nan())
+            .then(|| Observation { available: whole(available), capacity: whole(capacity) })
+    }
+
+    pub fn sample(&self, index: usize) -> Sample {
+        let mut sample = Sample::default();
+        for signal in self.signals() {
+            let missing = Reading::Unreadable("the server has no figure for that time".into());
+            sample.set(signal, self.observation(signal, index).map_or(missing, Reading::Known));
+        }
+        sample
+    }
+}

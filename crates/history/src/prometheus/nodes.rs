@@ -1,0 +1,257 @@
+//! Works out which node each scrape target belongs to, so that a machine is one node.
+
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+
+use evictcast_signals::Policy;
+use evictcast_signals::Version;
+
+use super::targets::Exporter;
+use super::targets::HOSTNAME_LABELS;
+use super::targets::Inventory;
+use super::targets::NAME_LABELS;
+use super::targets::Target;
+use evictcast_net::prometheus::Grid;
+use evictcast_net::prometheus::QuerySession;
+use evictcast_net::prometheus::matcher::Matcher;
+use evictcast_net::prometheus::matcher::any_of;
+
+#[derive(Clone, Debug, Default)]
+pub struct FleetNode {
+    /// It starts with the cluster if there are several.
+    pub name: String,
+    pub sources: BTreeMap<Exporter, BTreeSet<Source>>,
+    /// Selects its series of kube-state-metrics.
+    pub by_name: String,
+    pub kubelet_version: Option<Version>,
+    /// Whether Kubernetes still had it at the end, whatever its exporters did.
+    pub is_present: bool,
+    /// Its settings, if its kubelet has been asked for them.
+    pub policy: Option<Policy>,
+}
+
+impl FleetNode {
+    /// Its cluster, if there are several, and its own name.
+    pub fn parts(&self) -> (Option<&str>, &str) {
+        self.name
+            .rsplit_once('/')
+            .map_or((None, &self.name), |(cluster, name)| (Some(cluster), name))
+    }
+}
+
+/// How to select one exporter's series of one node.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Source {
+    pub matchers: String,
+    /// If the address was reused: a series that is there only while this node had it.
+    pub only_while: Option<String>,
+}
+
+/// A cluster, and a name or an address in it.
+type InCluster<'a> = (&'a str, &'a str);
+
+/// Every node that the user's matchers select. A matcher on a node's name selects the node with
+/// all its series, since node_exporter's often have no such label.
+pub fn find(
+    session: &QuerySession,
+    matchers: &[Matcher],
+    grid: Grid,
+) -> Result<Vec<FleetNode>, String> {
+    let names_node = |matcher: &Matcher| {
+        NAME_LABELS.iter().chain(&HOSTNAME_LABELS).any(|label| *label == matcher.label)
+    };
+    let (on_nodes, on_series): (Vec<_>, Vec<_>) = matchers.iter().cloned().partition(names_node);
+    let inventory = Inventory::fetch(session, &on_series, grid)?;
+    let directory = Directory::new(&inventory);
+
+    let mut members: BTreeMap<InCluster, Vec<&Target>> = BTreeMap::new();
+    for info in inventory.infos.iter().filter(|info| info.is_selected) {
+        members.entry((&info.cluster, &info.name)).or_default();
+    }
+    for target in &inventory.targets {
+        for name in directory.names_of(target) {
+            members.entry((&target.cluster, name)).or_default().push(target);
+        }
+    }
+    let has_clusters =
+        members.keys().map(|(cluster, _)| cluster).collect::<BTreeSet<_>>().len() > 1;
+    members.retain(|(_, name), targets| {
+        on_nodes.iter().all(|matcher| matcher.accepts(name_for(matcher, name, targets)))
+    });
+
+    // If a node was upgraded in this time, its newest version is the one that it has now.
+    let mut versions = BTreeMap::new();
+    for info in &inventory.infos {
+        let version = versions.entry((info.cluster.as_str(), info.name.as_str())).or_default();
+        *version = (info.is_selected, info.kubelet_version.parse::<Version>().ok()).max(*version);
+    }
+
+    let narrowing: String = on_series.iter().map(|matcher| format!(",{matcher}")).collect();
+    let describe = |(key @ (cluster, name), targets): (InCluster, Vec<&Target>)| {
+        let by_name = format!("{},{}", any_of("node", [name]), any_of("cluster", [cluster]));
+        let mut sources: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for target in &targets {
+            sources
+                .entry(target.exporter)
+                .or_default()
+                .insert(directory.source(target, name, &targets, &narrowing));
+        }
+        // The pods' series may be all that is kept of cAdvisor's.
+        let pods = Source { matchers: format!("{by_name}{narrowing}"), only_while: None };
+        sources.entry(Exporter::Cadvisor).or_insert([pods].into());
+        FleetNode {
+            name: if has_clusters { format!("{cluster}/{name}") } else { name.to_owned() },
+            kubelet_version: versions.get(&key).and_then(|(_, version)| *version),
+            is_present: inventory.present.contains(&(cluster.to_owned(), name.to_owned())),
+            sources,
+            by_name,
+            policy: None,
+        }
+    };
+    Ok(members.into_iter().map(describe).collect())
+}
+
+/// What a matcher on a node's name or hostname is compared with.
+fn name_for<'a>(matcher: &Matcher, name: &'a str, targets: &[&'a Target]) -> &'a str {
+    let hostname = |target: &&'a Target| match &target.node {
+        Some((label, value)) if *label == matcher.label => Some(value.as_str()),
+        _ => target.hostname.as_deref().filter(|_| matcher.label == "nodename"),
+    };
+    targets.iter().find_map(hostname).unwrap_or(name)
+}
+
+/// A hostname is often the first part of its Node's name, or the other way round.
+fn short(name: &str) -> String {
+    name.split('.').next().unwrap_or_default().to_lowercase()
+}
+
+/// The names and addresses that all the targets give, by cluster.
+#[derive(Default)]
+struct Directory<'a> {
+    /// The names that are known to be Nodes', by their first part.
+    names: BTreeMap<(&'a str, String), BTreeSet<&'a str>>,
+    /// The nodes that have had each address.
+    residents: BTreeMap<InCluster<'a>, BTreeSet<&'a str>>,
+    /// The hostnames that have had each address.
+    hostnames: BTreeMap<InCluster<'a>, BTreeSet<&'a str>>,
+    /// One exporter on several ports of an address stands for several nodes, as in the demo.
+    ports: BTreeMap<(Exporter, InCluster<'a>), BTreeSet<&'a str>>,
+}
+
+impl<'a> Directory<'a> {
+    fn new(inventory: &'a Inventory) -> Self {
+        let mut directory = Self::default();
+        let infos = || inventory.infos.iter().filter(|info| info.is_selected);
+        let labelled = inventory.targets.iter().filter_map(|target| {
+            let (label, name) = target.node.as_ref()?;
+            NAME_LABELS.contains(label).then_some((&target.cluster, name))
+        });
+        for (cluster, name) in infos().map(|info| (&info.cluster, &info.name)).chain(labelled) {
+            directory.names.entry((cluster, short(name))).or_default().insert(name);
+        }
+        for info in infos().filter(|info| !info.address.is_empty()) {
+            directory
+                .residents
+                .entry((&info.cluster, &info.address))
+                .or_default()
+                .insert(&info.name);
+        }
+        for target in &inventory.targets {
+            let (address, name) = (target.address(), directory.labelled_name(target));
+            directory.residents.entry(address).or_default().extend(name);
+            directory.hostnames.entry(address).or_default().extend(target.hostname.as_deref());
+            directory.ports.entry((target.exporter, address)).or_default().insert(&target.instance);
+        }
+        directory
+    }
+
+    /// The Node that has this name, or the only one whose name differs just by a domain.
+    fn node_called(&self, cluster: &'a str, name: &str) -> Option<&'a str> {
+        let alike = self.names.get(&(cluster, short(name)))?;
+        let is_short = |name: &str| !name.contains('.');
+        let only =
+            alike.first().filter(|only| alike.len() == 1 && (is_short(only) || is_short(name)));
+        alike.get(name).or(only).copied()
+    }
+
+    /// The name that a target's own labels give.
+    fn labelled_name(&self, target: &'a Target) -> Option<&'a str> {
+        let called = |name| self.node_called(&target.cluster, name);
+        match &target.node {
+            Some((label, name)) if NAME_LABELS.contains(label) => Some(name),
+            Some((_, hostname)) => {
+                called(target.address().1).or(called(hostname)).or(Some(hostname))
+            }
+            None => called(target.address().1),
+        }
+    }
+
+    fn is_reused(&self, target: &Target) -> bool {
+        [&self.residents, &self.hostnames].iter().any(|users| users[&target.address()].len() > 1)
+    }
+
+    /// Several names mean that the target was each of those nodes in turn.
+    fn names_of(&self, target: &'a Target) -> Vec<&'a str> {
+        let (address, hostname) = (target.address(), target.hostname.as_deref());
+        let is_alone = self.ports[&(target.exporter, address)].len() == 1;
+        let residents =
+            Vec::from_iter(self.residents[&address].iter().copied().filter(|_| is_alone));
+        let by_hostname = hostname.and_then(|hostname| self.node_called(&target.cluster, hostname));
+        let is_claimed = |name: &&str| {
+            self.hostnames[&address]
+                .iter()
+                .any(|other| self.node_called(&target.cluster, other) == Some(name))
+        };
+
+        if let Some(name) = self.labelled_name(target) {
+            vec![name]
+        } else if residents.len() == 1 && !self.is_reused(target) {
+            residents
+        } else if let Some(name) = by_hostname {
+            vec![name]
+        } else if !residents.iter().all(is_claimed) {
+            residents.into_iter().filter(|name| !is_claimed(name)).collect()
+        } else {
+            let fallback = if is_alone { address.1 } else { &target.instance };
+            vec![hostname.or(Some(fallback).filter(|name| !name.is_empty())).unwrap_or("unnamed")]
+        }
+    }
+
+    /// `siblings` are all the targets of the node with this name.
+    fn source(
+        &self,
+        target: &'a Target,
+        name: &str,
+        siblings: &[&'a Target],
+        narrowing: &str,
+    ) -> Source {
+        let selector = |target: &Target| {
+            let (label, value) = target
+                .node
+                .as_ref()
+                .map_or(("instance", &target.instance), |(label, name)| (label, name));
+            format!(
+                "{},{}{narrowing}",
+                any_of(label, [value.as_str()]),
+                any_of("cluster", [target.cluster.as_str()])
+            )
+        };
+        if self.labelled_name(target).is_some() || !self.is_reused(target) {
+            return Source { matchers: selector(target), only_while: None };
+        }
+        let matchers = format!("{},{}", selector(target), any_of("pod", [target.pod.as_str()]));
+        let named_sibling = siblings.iter().find(|sibling| sibling.node.is_some());
+        let presence = match (&target.hostname, named_sibling) {
+            (_, Some(sibling)) => format!("{}{{{}}}", sibling.marker, selector(sibling)),
+            (Some(hostname), None) if short(hostname) == short(name) => {
+                format!("node_uname_info{{{matchers},{}}}", any_of("nodename", [hostname.as_str()]))
+            }
+            _ => format!(
+                "kube_node_info{{{},{}}}",
+                any_of("node", [name]),
+                any_of("cluster", [target.cluster.as_str()])
+            ),
+        };
+        Source { matchers, only_while: Some(presence) }
+    }
+}

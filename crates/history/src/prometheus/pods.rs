@@ -1,0 +1,126 @@
+//! What a server has of one node's pods: their use, their owners and what they asked for.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+
+use super::columns::NodeQueries;
+use super::columns::whole;
+use super::stand_ins::WORKING_SET;
+use super::stand_ins::by_pod;
+use super::targets::Exporter;
+use evictcast_formats::kube::pod::is_generated;
+use evictcast_formats::kube::pod_spec::system_priority;
+use evictcast_formats::storage::death::Curve;
+use evictcast_formats::storage::death::ScenePod;
+use evictcast_formats::terms::unit;
+use evictcast_net::prometheus::Labels;
+use evictcast_net::prometheus::Series;
+use evictcast_net::prometheus::matcher::any_of;
+
+/// A namespace and a name.
+pub type PodName = (String, String);
+
+pub fn name_of(labels: &Labels) -> PodName {
+    ["namespace", "pod"].map(|name| labels.get(name).cloned().unwrap_or_default()).into()
+}
+
+pub fn curve(series: &Series) -> Curve {
+    series
+        .values
+        .iter()
+        .filter(|point| point.1.is_finite())
+        .map(|point| (whole(point.0), whole(point.1)))
+        .collect()
+}
+
+/// From the labels of `kube_pod_info`. A Deployment names its ReplicaSets for itself and a hash.
+pub fn owner_of(info: &Labels) -> Option<(String, String)> {
+    let [kind, name] = ["created_by_kind", "created_by_name"]
+        .map(|label| info.get(label).filter(|value| !["", "<none>"].contains(&value.as_str())));
+    Some(
+        match name?
+            .rsplit_once('-')
+            .filter(|(_, hash)| kind.is_some_and(|kind| kind == "ReplicaSet") && is_generated(hash))
+        {
+            Some((deployment, _)) => ("Deployment".to_owned(), deployment.to_owned()),
+            None => (kind?.clone(), name?.clone()),
+        },
+    )
+}
+
+impl NodeQueries<'_> {
+    fn by_pod(series: Vec<Series>) -> BTreeMap<PodName, Curve> {
+        let mut curves: BTreeMap<PodName, Curve> = BTreeMap::new();
+        for series in series {
+            curves.entry(name_of(&series.labels)).or_default().extend(curve(&series));
+        }
+        curves.values_mut().for_each(|curve| curve.sort_unstable());
+        curves
+    }
+
+    /// cAdvisor gives its own timestamps, so a dead pod's last figure would otherwise stand for five minutes.
+    pub fn working_sets(&self) -> Result<BTreeMap<PodName, Curve>, String> {
+        Ok(Self::by_pod(self.range(Exporter::Cadvisor, |node| {
+            by_pod(&format!(r#"last_over_time({WORKING_SET}{{{node},pod!=""}}[75s])"#))
+        })?))
+    }
+
+    /// One of our agent's metrics that name a pod under a signal. `UNIT` in the name is filled in.
+    pub fn of_agent(&self, name: &str, signal: Signal) -> Result<Vec<Series>, String> {
+        self.series(
+            Exporter::Evictcast,
+            &format!("evictcast_pod_{}", name.replace("UNIT", unit(signal))),
+            &any_of("signal", [signal.name()]),
+        )
+    }
+
+    /// What kube-state-metrics says of each pod. It has only the name of a priority class, and not its value.
+    pub fn specs(&self, resource: Resource) -> Result<BTreeMap<PodName, ScenePod>, String> {
+        let (node, mut pods) = (&self.node.by_name, BTreeMap::new());
+        for info in self.session.series(&format!("kube_pod_info{{{node}}}"), self.grid)? {
+            let ((namespace, name), owner) = (name_of(&info), owner_of(&info));
+            let priority = info
+                .get("priority_class")
+                .filter(|class| !class.is_empty())
+                .map_or(Some(0), |class| system_priority(class));
+            let is_exempt =
+                priority > Some(0) || owner.as_ref().is_some_and(|(kind, _)| kind == "Node");
+            pods.insert(
+                name_of(&info),
+                ScenePod { namespace, name, owner, priority, is_exempt, ..ScenePod::default() },
+            );
+        }
+        let label = match resource {
+            Resource::Memory => "memory",
+            Resource::Storage => "ephemeral_storage",
+            _ => return Ok(pods),
+        };
+        let seconds = self.grid.end() - self.grid.start + self.grid.step;
+        let totals = |what: &str| {
+            let series = format!(
+                "max_over_time(kube_pod_container_resource_{what}{{{node},resource=\"{label}\"}}[{seconds}s])"
+            );
+            let totals = self.session.instant(
+                &format!("sum by (namespace, pod) (max by (namespace, pod, container) ({series}))"),
+                self.grid.end(),
+            )?;
+            Ok::<BTreeMap<_, _>, String>(
+                totals
+                    .iter()
+                    .filter_map(|series| Some((name_of(&series.labels), whole(series.value?.1))))
+                    .collect(),
+            )
+        };
+        let (requests, limits) = (totals("requests")?, totals("limits")?);
+        // With no such series at all, they may have been dropped.
+        if !requests.is_empty() || !limits.is_empty() {
+            for (name, pod) in &mut pods {
+                [pod.request, pod.limit] =
+                    [&requests, &limits].map(|totals| Some(totals.get(name).copied().unwrap_or(0)));
+            }
+        }
+        Ok(pods)
+    }
+}

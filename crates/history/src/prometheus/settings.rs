@@ -1,0 +1,237 @@
+//! A node's present settings, worked out from what its agent last exported or from its other series.
+
+use std::collections::BTreeSet;
+
+use evictcast_signals::Filesystem;
+use evictcast_signals::Key;
+use evictcast_signals::Quantity;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+use evictcast_signals::Version;
+
+use super::columns::whole;
+use super::nodes::FleetNode;
+use super::stand_ins::KUBEPODS;
+use super::stand_ins::MEMORY_LIMIT;
+use super::targets::Exporter;
+use evictcast_formats::base::figures::hard_thresholds;
+use evictcast_formats::storage::settings::DiskLayout;
+use evictcast_formats::storage::settings::RecordedSettings;
+use evictcast_formats::terms::unit;
+use evictcast_net::prometheus::Grid;
+use evictcast_net::prometheus::QuerySession;
+use evictcast_net::prometheus::Series;
+
+/// The agent's metrics that tell its settings, without `evictcast_`.
+fn metrics() -> impl Iterator<Item = String> {
+    let stems = ["threshold", "threshold_recovery", "signal_capacity"].into_iter();
+    let amounts =
+        stems.flat_map(|stem| ["bytes", "inodes", "pids"].map(|unit| format!("{stem}_{unit}")));
+    let others = [
+        "threshold_grace_period_seconds",
+        "pressure_transition_period_seconds",
+        "kubelet_info",
+        "filesystem_info",
+    ];
+    amounts.chain(others.map(str::to_owned))
+}
+
+/// `None` if the node has no agent, or none that knew its thresholds.
+pub fn fetch(
+    session: &QuerySession,
+    node: &FleetNode,
+    grid: Grid,
+) -> Result<Option<RecordedSettings>, String> {
+    let sources = node.sources.get(&Exporter::Evictcast).into_iter().flatten();
+    let matchers: Vec<&str> = sources.map(|source| source.matchers.as_str()).collect();
+    let settings_at = |matchers: &str, time| {
+        let mut series = Vec::new();
+        for metric in metrics() {
+            series.extend(session.instant(&format!("evictcast_{metric}{{{matchers}}}"), time)?);
+        }
+        Ok::<_, String>(Exported(series).settings())
+    };
+    for matchers in &matchers {
+        if let Some(settings) = settings_at(matchers, grid.end())? {
+            return Ok(Some(settings));
+        }
+    }
+    // The node or its agent has gone, so it is asked about the moment of its last sample.
+    for matchers in matchers {
+        let (range, step) = (grid.end() - grid.start + grid.step, grid.step);
+        let last = format!(
+            "max(max_over_time(timestamp(max(evictcast_signal_available_bytes{{{matchers}}}))[{range}s:{step}s]))"
+        );
+        let Some(last) =
+            session.instant(&last, grid.end())?.first().and_then(|series| series.value)
+        else {
+            continue;
+        };
+        if let Some(settings) = settings_at(matchers, whole(last.1))? {
+            return Ok(Some(settings));
+        }
+    }
+    Ok(None)
+}
+
+/// The memory that a node with no agent reserves now, if its other series tell.
+///
+/// `hard` is the hard threshold that it is assumed to have, which its allocatable leaves out too.
+pub fn reserved_memory(
+    session: &QuerySession,
+    node: &FleetNode,
+    grid: Grid,
+    hard: impl Fn(i64) -> i64,
+) -> Result<Option<i64>, String> {
+    let value = |query: String| {
+        let series = session.instant(&query, grid.end())?;
+        Ok::<_, String>(series.first().and_then(|series| series.value).map(|point| whole(point.1)))
+    };
+    for source in node.sources.get(&Exporter::Cadvisor).into_iter().flatten() {
+        let node = &source.matchers;
+        let kept = format!(
+            "max(machine_memory_bytes{{{node}}}) - max({MEMORY_LIMIT}{{{node},{KUBEPODS}}} > 0)"
+        );
+        if let Some(kept) = value(kept)? {
+            return Ok(Some(kept));
+        }
+    }
+    let status = |name, resource| {
+        value(format!(
+            "sum(max by (resource) (kube_node_status_{name}{{{},resource=~\"{resource}\"}}))",
+            node.by_name
+        ))
+    };
+    let Some(capacity) = status("capacity", "memory")? else { return Ok(None) };
+    let for_pods = status("allocatable", "memory")?;
+    let others = status("capacity", "hugepages.*")?.unwrap_or(0).saturating_add(hard(capacity));
+    Ok(for_pods.map(|for_pods| capacity.saturating_sub(for_pods).saturating_sub(others)))
+}
+
+pub fn cores(session: &QuerySession, node: &FleetNode, grid: Grid) -> Result<Option<i64>, String> {
+    let of_cadvisor = node.sources.get(&Exporter::Cadvisor).into_iter().flatten();
+    let of_cadvisor =
+        of_cadvisor.map(|source| format!("max(machine_cpu_cores{{{}}})", source.matchers));
+    for query in [format!("max(kube_node_status_capacity{{{},resource=\"cpu\"}})", node.by_name)]
+        .into_iter()
+        .chain(of_cadvisor)
+    {
+        if let Some(point) =
+            session.instant(&query, grid.end())?.first().and_then(|series| series.value)
+        {
+            return Ok(Some(whole(point.1)));
+        }
+    }
+    Ok(None)
+}
+
+struct Exported(Vec<Series>);
+
+impl Exported {
+    fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Series> {
+        self.0
+            .iter()
+            .filter(move |series| series.label("__name__").strip_prefix("evictcast_") == Some(name))
+    }
+
+    fn value(&self, name: &str, signal: &str, kind: &str) -> Option<i64> {
+        let series = self
+            .named(name)
+            .find(|series| series.label("signal") == signal && series.label("kind") == kind);
+        Some(whole(series?.value?.1))
+    }
+
+    fn amount(&self, stem: &str, signal: Signal, kind: &str) -> Option<i64> {
+        let unit = unit(signal);
+        self.value(&format!("{stem}_{unit}"), signal.name(), kind)
+    }
+
+    fn settings(&self) -> Option<RecordedSettings> {
+        let period = self.value("pressure_transition_period_seconds", "", "");
+        let mut maps: [Vec<String>; 4] = Default::default();
+        let [hard, soft, grace, reclaim] = &mut maps;
+        // The kubelet makes the other signals' thresholds itself.
+        let is_written = |signal: &&Signal| {
+            **signal != Signal::AllocatableMemory
+                && signal.filesystem() != Some(Filesystem::Containerfs)
+        };
+        for &signal in Signal::ALL.iter().filter(is_written) {
+            let mut minimum = 0;
+            for (kind, map) in [("hard", &mut *hard), ("soft", &mut *soft)] {
+                let Some(level) = self.amount("threshold", signal, kind).filter(|level| *level > 0)
+                else {
+                    continue;
+                };
+                let capacity = self.amount("signal_capacity", signal, "");
+                map.push(format!("{signal}<{}", spell(signal, level, capacity)));
+                minimum = self
+                    .amount("threshold_recovery", signal, kind)
+                    .map_or(minimum, |recovery| recovery.saturating_sub(level));
+            }
+            let seconds = self.value("threshold_grace_period_seconds", signal.name(), "soft");
+            grace.extend(seconds.map(|seconds| format!("{signal}={seconds}s")));
+            reclaim.extend(
+                (minimum > 0).then(|| format!("{signal}={}", spell(signal, minimum, None))),
+            );
+        }
+        if period.is_none() && hard.is_empty() && soft.is_empty() {
+            return None;
+        }
+
+        let has_copy = self.amount("threshold", Signal::AllocatableMemory, "hard").is_some();
+        let capacities = [Signal::Memory, Signal::AllocatableMemory]
+            .map(|signal| self.amount("signal_capacity", signal, ""));
+        let reserved =
+            capacities[0].zip(capacities[1]).map(|(node, pods)| node.saturating_sub(pods));
+        let is_unenforced = !has_copy
+            && capacities[1].is_some()
+            && self.amount("threshold", Signal::Memory, "hard").is_some();
+        let keys = [
+            Key::EvictionHard,
+            Key::EvictionSoft,
+            Key::EvictionSoftGracePeriod,
+            Key::EvictionMinimumReclaim,
+        ];
+        let maps = keys.into_iter().zip(maps);
+        let maps = maps.filter(|(key, map)| *key == Key::EvictionHard || !map.is_empty());
+        let settings = maps
+            .map(|(key, map)| (key, map.join(",")))
+            .chain(period.map(|seconds| (Key::TransitionPeriod, format!("{seconds}s"))))
+            .chain(
+                reserved
+                    .filter(|bytes| *bytes > 0)
+                    .map(|bytes| (Key::KubeReserved, format!("memory={}", Quantity::bytes(bytes)))),
+            )
+            .chain(is_unenforced.then(|| (Key::EnforceNodeAllocatable, "none".to_owned())));
+        let devices: BTreeSet<_> =
+            self.named("filesystem_info").map(|series| series.label("device")).collect();
+        Some(RecordedSettings {
+            kubelet: self
+                .named("kubelet_info")
+                .next()
+                .map_or(Version::NEWEST.to_string(), |series| series.label("version").to_owned()),
+            layout: (!devices.is_empty()).then_some(if devices.len() == 1 {
+                DiskLayout::Single
+            } else {
+                DiskLayout::Dedicated
+            }),
+            config: settings
+                .filter_map(|(key, value)| Some((key.flag()?.to_owned(), value)))
+                .collect(),
+            ..RecordedSettings::default()
+        })
+    }
+}
+
+/// A level as it was most likely written: as a round percentage, if one gives exactly that level.
+fn spell(signal: Signal, level: i64, capacity: Option<i64>) -> String {
+    let as_percent = capacity.filter(|capacity| *capacity > 0).and_then(|capacity| {
+        let text = format!("{}%", (level as f64 * 1000.0 / capacity as f64).round() / 10.0);
+        let thresholds = hard_thresholds(Version::NEWEST, &format!("{signal}<{text}"));
+        (thresholds.first()?.level(capacity) == level).then_some(text)
+    });
+    let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
+    as_percent.unwrap_or_else(|| {
+        if is_bytes { Quantity::bytes(level).to_string() } else { level.to_string() }
+    })
+}

@@ -1,0 +1,166 @@
+//! One node's past, and the few figures of it that the rules rest on.
+
+use std::collections::BTreeMap;
+use std::collections::VecDeque;
+
+use evictcast_signals::Layout;
+use evictcast_signals::Observation;
+use evictcast_signals::Policy;
+use evictcast_signals::Reading;
+use evictcast_signals::Resource;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+
+use evictcast_formats::base::figures::kept_from_pods;
+use evictcast_formats::base::figures::observations;
+
+/// The kubelet looks at memory and PIDs every 10 s, and its figure for a disk is up to a minute old.
+fn blind_seconds(resource: Resource) -> i64 {
+    if matches!(resource, Resource::Memory | Resource::Pids) { 10 } else { 60 }
+}
+
+#[derive(Clone)]
+pub struct NodeHistory {
+    pub name: String,
+    pub policy: Policy,
+    /// Whether nothing told us its settings, so that they are the defaults.
+    pub is_assumed: bool,
+    pub layout: Option<Layout>,
+    pub signals: BTreeMap<Signal, SignalHistory>,
+    /// The peak of the memory used outside pods that lasted for two samples. A single one may be
+    /// two sources that were scraped a moment apart.
+    pub outside_pods: Option<i64>,
+    /// How many kills for the node's own memory a recording has.
+    pub oom_kills: usize,
+    /// The Unix second of each pass.
+    pub times: Vec<i64>,
+    /// The shortest time between two samples, and the time that the samples cover.
+    pub step: Option<i64>,
+    pub seconds: i64,
+    /// The second of the last sample, and its use outside pods.
+    last: Option<(i64, Option<i64>)>,
+}
+
+#[derive(Clone, Default)]
+pub struct SignalHistory {
+    pub capacity: i64,
+    pub lowest: i64,
+    /// The most that it fell within the kubelet's blind time, or between two samples that are further apart.
+    pub fall: i64,
+    /// What was in use at each pass, with NaN for no figure. It is empty if the signal never came near any threshold.
+    used: Vec<f32>,
+    recent: VecDeque<(i64, i64)>,
+}
+
+impl NodeHistory {
+    pub fn new(name: String, policy: Policy, is_assumed: bool, layout: Option<Layout>) -> Self {
+        Self {
+            name,
+            policy,
+            is_assumed,
+            layout,
+            signals: BTreeMap::new(),
+            outside_pods: None,
+            oom_kills: 0,
+            times: Vec::new(),
+            step: None,
+            seconds: 0,
+            last: None,
+        }
+    }
+
+    pub fn observe(&mut self, second: i64, sample: &Sample) {
+        if observations(sample).next().is_none() {
+            return;
+        }
+        let elapsed = self.last.map(|(last, _)| second - last);
+        self.step = self.step.into_iter().chain(elapsed.filter(|elapsed| *elapsed > 0)).min();
+        let is_gap = elapsed
+            .is_none_or(|elapsed| elapsed < 0 || elapsed > (3 * self.step.unwrap_or(0)).max(30));
+        self.seconds += elapsed.filter(|_| !is_gap).unwrap_or(0);
+        let is_pass = self.times.last().is_none_or(|last| second - last >= 10);
+        self.times.extend(is_pass.then_some(second));
+        for (signal, seen) in observations(sample).filter(|(_, seen)| seen.capacity > 0) {
+            let history = self.signals.entry(signal).or_insert_with(|| SignalHistory {
+                lowest: seen.available,
+                ..SignalHistory::default()
+            });
+            let blind = blind_seconds(signal.resource());
+            let longest = blind.max(elapsed.unwrap_or(0));
+            history.recent.retain(|(at, _)| {
+                !is_gap
+                    && history.capacity == seen.capacity
+                    && (0..=longest).contains(&(second - at))
+            });
+            let high = history.recent.iter().map(|(_, available)| *available).max();
+            history.fall =
+                history.fall.max(high.map_or(0, |high| high.saturating_sub(seen.available)));
+            history.recent.push_back((second, seen.available));
+            (history.capacity, history.lowest) =
+                (seen.capacity, history.lowest.min(seen.available));
+            if is_pass {
+                history.used.resize(self.times.len() - 1, f32::NAN);
+                history.used.push(seen.capacity.saturating_sub(seen.available) as f32);
+            }
+        }
+        let [node, pods] = [Signal::Memory, Signal::AllocatableMemory].map(|signal| {
+            sample
+                .get(signal)
+                .observation()
+                .map(|seen| seen.capacity.saturating_sub(seen.available))
+        });
+        let outside = node.zip(pods).map(|(node, pods)| node.saturating_sub(pods).max(0));
+        let lasting = outside
+            .zip(self.last.filter(|_| !is_gap).and_then(|(_, before)| before))
+            .map(|(now, before)| now.min(before));
+        (self.outside_pods, self.last) = (self.outside_pods.max(lasting), Some((second, outside)));
+    }
+
+    /// Drops the passes of each disk and of the PIDs, if over half was always free. No threshold that we propose is that high.
+    pub fn finish(mut self) -> Option<Self> {
+        let guards = self.policy.thresholds(self.layout);
+        for (signal, history) in &mut self.signals {
+            let highest = guards
+                .iter()
+                .filter(|threshold| threshold.signal() == *signal)
+                .map(|threshold| threshold.level(history.capacity))
+                .max();
+            if signal.resource() != Resource::Memory
+                && history.lowest > highest.unwrap_or(0).max(history.capacity / 2)
+            {
+                history.used = Vec::new();
+            }
+            history.used.shrink_to_fit();
+        }
+        Some(self).filter(|node| !node.signals.is_empty())
+    }
+
+    pub fn capacity(&self, signal: Signal) -> Option<i64> {
+        Some(self.signals.get(&signal)?.capacity)
+    }
+
+    /// The figures of one pass, as a kubelet with this policy would have seen them. Its reservations set the limit of the pods' cgroup.
+    #[expect(clippy::cast_possible_truncation, reason = "the figures came from whole numbers")]
+    pub fn seen(&self, signal: Signal, pass: usize, kept: i64) -> Option<Observation> {
+        let history = self.signals.get(&signal)?;
+        let used = *history.used.get(pass).filter(|used| !used.is_nan())? as i64;
+        let capacity = match (signal, self.capacity(Signal::Memory)) {
+            (Signal::AllocatableMemory, Some(memory)) => memory.saturating_sub(kept),
+            (Signal::AllocatableMemory, None) => {
+                history.capacity.saturating_add(kept_from_pods(&self.policy)).saturating_sub(kept)
+            }
+            _ => history.capacity,
+        };
+        Some(Observation { available: capacity.saturating_sub(used), capacity })
+    }
+
+    pub fn sample(&self, pass: usize, kept: i64) -> Sample {
+        let mut sample = Sample::default();
+        for &signal in self.signals.keys() {
+            self.seen(signal, pass, kept)
+                .into_iter()
+                .for_each(|seen| sample.set(signal, Reading::Known(seen)));
+        }
+        sample
+    }
+}

@@ -1,0 +1,21 @@
+//! `recommend`: settings from a pool's own history.
+
+mod draft;
+pub mod history;
+mod pool;
+pub mod proposal;
+pub mod report;
+mod rules;
+pub mod sources;
+mod trial;
+
+use history::NodeHistory;
+use proposal::Form;
+use proposal::Proposal;
+use report::Recommendation;
+
+pub fn run(mut nodes: Vec<NodeHistory>, form: &Form, missing: Vec<String>) -> Recommendation {
+    nodes.iter_mut().for_each(|node| form.assume_reservation(node));
+    let groups = pool::groups(nodes).into_iter().map(|group| Proposal::new(group, form)).collect();
+    Recommendation { groups, platform: form.platform, missing }
+}

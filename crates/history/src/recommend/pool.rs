@@ -1,0 +1,70 @@
+//! Nodes that can share one set of settings, and the figure that stands for them all.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::Key;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+
+use super::history::NodeHistory;
+
+/// The largest node of a group has at most this many times the memory of the smallest.
+const SIZE_RATIO: f64 = 1.4;
+/// A node is odd if its figure is over this many times the median, and such nodes are few.
+const ODD_RATIO: f64 = 1.5;
+const MOST_ODD: f64 = 0.1;
+
+/// The largest group comes first.
+pub fn groups(mut nodes: Vec<NodeHistory>) -> Vec<Vec<NodeHistory>> {
+    let memory = |node: &NodeHistory| {
+        node.capacity(Signal::Memory).or(node.capacity(Signal::AllocatableMemory)).unwrap_or(0)
+    };
+    nodes.sort_by_key(|node| (memory(node), node.name.clone()));
+    let mut by_settings: BTreeMap<_, Vec<Vec<NodeHistory>>> = BTreeMap::new();
+    for node in nodes {
+        let maps =
+            [Key::EvictionHard, Key::EvictionSoft].map(|key| node.policy.setting(key).to_string());
+        let alike = by_settings.entry(maps).or_default();
+        // A reservation that was worked out from series is a little different on each node.
+        let is_alike = |first: &NodeHistory| {
+            memory(&node) as f64 <= memory(first) as f64 * SIZE_RATIO
+                && first
+                    .policy
+                    .reserved(Resource::Memory)
+                    .abs_diff(node.policy.reserved(Resource::Memory))
+                    <= 64 << 20
+        };
+        match alike.iter().position(|group| is_alike(&group[0])) {
+            Some(index) => alike[index].push(node),
+            None => alike.push(vec![node]),
+        }
+    }
+    let mut groups = Vec::from_iter(by_settings.into_values().flatten());
+    groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
+    groups
+}
+
+/// The highest figure of any node that is not odd.
+pub struct Peak<'a> {
+    pub value: i64,
+    pub odd: Vec<(&'a str, i64)>,
+}
+
+/// `floor` is the least difference that matters. Of fewer than three nodes, none can be called the odd one.
+pub fn peak(
+    nodes: &[NodeHistory],
+    floor: i64,
+    figure: impl Fn(&NodeHistory) -> Option<i64>,
+) -> Option<Peak<'_>> {
+    let mut all =
+        Vec::from_iter(nodes.iter().filter_map(|node| Some((node.name.as_str(), figure(node)?))));
+    all.sort_by_key(|(_, value)| *value);
+    let median = all.get(all.len().checked_sub(1)? / 2)?.1;
+    let usual = all.partition_point(|(_, value)| {
+        *value as f64 <= median as f64 * ODD_RATIO || value.saturating_sub(median) <= floor
+    });
+    let are_few =
+        all.len() >= 3 && (all.len() - usual) as f64 <= (all.len() as f64 * MOST_ODD).max(1.0);
+    let odd = if are_few { all.split_off(usual) } else { Vec::new() };
+    Some(Peak { value: all.last()?.1, odd })
+}

@@ -1,0 +1,415 @@
+//! The rules that turn a group's history into settings. docs/recommend.md states each.
+//!
+//! A rule changes a setting only if the history shows that it falls short, and never lowers a guard.
+
+use std::collections::BTreeSet;
+
+use evictcast_signals::Condition;
+use evictcast_signals::Key;
+use evictcast_signals::Policy;
+use evictcast_signals::Quantity;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+use evictcast_signals::Threshold;
+
+use super::draft::Draft;
+use super::history::NodeHistory;
+use super::pool::Peak;
+use super::pool::peak;
+use super::trial::play;
+use evictcast_formats::base::text::amount;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::span_of;
+
+const MEBIBYTE: i64 = 1 << 20;
+const DISKS: [Signal; 4] =
+    [Signal::NodefsBytes, Signal::ImagefsBytes, Signal::NodefsInodes, Signal::ImagefsInodes];
+
+/// A tenth more, rounded up to 50Mi.
+fn with_margin(bytes: i64) -> i64 {
+    let step = 50 * MEBIBYTE;
+    bytes.saturating_add(bytes / 10).saturating_add(step - 1) / step * step
+}
+
+fn in_mebibytes(bytes: i64) -> String {
+    format!("{}Mi", bytes / MEBIBYTE)
+}
+
+pub struct Rules<'a> {
+    nodes: &'a [NodeHistory],
+    pub draft: Draft,
+    /// The nodes that were left out of a figure, and why.
+    pub odd: Vec<(String, String)>,
+    /// The settings on which the data says nothing, each with the reason.
+    pub left_alone: Vec<(&'static str, String)>,
+    /// What the first line says is wrong, the most important first.
+    pub faults: Vec<&'static str>,
+    pub notes: Vec<String>,
+}
+
+impl<'a> Rules<'a> {
+    pub fn apply(nodes: &'a [NodeHistory], present: &Policy) -> Self {
+        let (odd, left_alone, faults, notes) = Default::default();
+        let mut rules = Self { nodes, draft: Draft::of(present), odd, left_alone, faults, notes };
+        rules.reservation();
+        rules.hard_memory();
+        DISKS.into_iter().for_each(|signal| rules.hard_disk(signal));
+        rules.soft_memory();
+        rules.minimum_reclaim();
+        rules.image_gc();
+        rules.pids();
+        rules.left_alone.push((
+            "the reservations of CPU, disk and PIDs",
+            "nothing here tells the daemons' use of them from the pods'".to_owned(),
+        ));
+        rules
+    }
+
+    fn usual_nodes(&self) -> impl Iterator<Item = &'a NodeHistory> + use<'a> {
+        let odd = BTreeSet::from_iter(self.odd.iter().map(|(name, _)| name.clone()));
+        self.nodes.iter().filter(move |node| !odd.contains(&node.name))
+    }
+
+    fn capacity(&self, signal: Signal) -> Option<i64> {
+        self.nodes.iter().filter_map(|node| node.capacity(signal)).min()
+    }
+
+    fn threshold(&self, signal: Signal, is_hard: bool) -> Option<Threshold> {
+        let all = self.draft.policy().thresholds(None).into_iter();
+        all.filter(|threshold| threshold.signal() == signal && threshold.is_hard() == is_hard)
+            .max_by_key(|threshold| threshold.level(self.capacity(signal).unwrap_or(0)))
+    }
+
+    fn level(&self, signal: Signal, is_hard: bool) -> i64 {
+        self.threshold(signal, is_hard)
+            .map_or(0, |threshold| threshold.level(self.capacity(signal).unwrap_or(0)))
+    }
+
+    /// The group's figure. An odd node is named only if it would have needed more than `enough`.
+    fn figure(
+        &mut self,
+        what: &str,
+        resource: Resource,
+        (floor, enough): (i64, i64),
+        figure: impl Fn(&NodeHistory) -> Option<i64>,
+    ) -> Option<i64> {
+        let Peak { value, odd } = peak(self.nodes, floor, figure)?;
+        let notable = odd.into_iter().filter(|(_, own)| *own > enough);
+        self.odd.extend(notable.map(|(name, own)| {
+            (
+                name.to_owned(),
+                format!(
+                    "{what} {}, and on the others {} at most",
+                    amount(resource, own),
+                    amount(resource, value)
+                ),
+            )
+        }));
+        Some(value)
+    }
+
+    fn interval(&self, blind: i64) -> String {
+        match self.nodes.iter().filter_map(|node| node.step).max().filter(|step| *step > blind) {
+            Some(step) => format!("between two samples {} apart", span_of(step)),
+            None if blind == 10 => "between two passes".to_owned(),
+            None => "in a minute".to_owned(),
+        }
+    }
+
+    fn reservation(&mut self) {
+        let policy = self.draft.policy();
+        let reserved = policy.reserved(Resource::Memory);
+        let Some(peak) = self.figure(
+            "its use outside pods peaked at",
+            Resource::Memory,
+            (256 * MEBIBYTE, reserved),
+            |node| node.outside_pods,
+        ) else {
+            return self.left_alone.push((
+                "kubeReserved.memory",
+                "it takes figures for both the node's memory and the pods'".to_owned(),
+            ));
+        };
+        if peak > reserved {
+            let of_system = policy
+                .entry(Key::SystemReserved, "memory")
+                .and_then(|entry| entry.text.parse().ok())
+                .map_or(0, Quantity::value);
+            let rule =
+                "The two reservations together are the peak plus a tenth, rounded up to 50Mi.";
+            self.draft.set(
+                Key::KubeReserved,
+                "memory",
+                in_mebibytes(with_margin(peak) - of_system / MEBIBYTE * MEBIBYTE),
+                &format!("use outside pods peaked at {}", bytes(peak)),
+                rule,
+            );
+            self.faults.push("The daemons use more memory than is reserved for them.");
+        } else if reserved > 2 * with_margin(peak) {
+            self.notes.push(format!(
+                "Use outside pods peaked at {}, and {} is reserved. That is safe, but {} would do.",
+                bytes(peak),
+                bytes(reserved),
+                in_mebibytes(with_margin(peak))
+            ));
+        }
+    }
+
+    fn hard_memory(&mut self) {
+        let (signal, level) = (Signal::Memory, self.level(Signal::Memory, true));
+        let fall = self.figure(
+            "its memory fell at once by",
+            Resource::Memory,
+            (128 * MEBIBYTE, level),
+            |node| {
+                node.signals
+                    .get(&signal)
+                    .filter(|_| node.step.is_some())
+                    .map(|history| history.fall)
+            },
+        );
+        let Some((fall, capacity)) = fall.zip(self.capacity(signal)) else {
+            return self.left_alone.push((
+                "the memory thresholds",
+                "there are no figures for memory.available".to_owned(),
+            ));
+        };
+        let most =
+            (capacity / 10 / (50 * MEBIBYTE) * 50 * MEBIBYTE).max(500 * MEBIBYTE).min(capacity / 4);
+        // The kernel's own memory counts as available, so it kills before the signal reaches zero.
+        let killed_at = self
+            .usual_nodes()
+            .filter(|node| node.oom_kills > 0)
+            .filter_map(|node| Some(node.signals.get(&signal)?.lowest))
+            .max();
+        let needed = fall.saturating_add(killed_at.unwrap_or(0).clamp(0, most / 2));
+        if needed > level && with_margin(needed).min(most) > level {
+            let killed = killed_at
+                .map(|left| format!(", and the OOM killer struck with {} left", bytes(left.max(0))))
+                .unwrap_or_default();
+            let why = format!("memory fell by up to {} {}{killed}", bytes(fall), self.interval(10));
+            let rule = "The largest fall, and what was left at any OOM kill, plus a tenth, rounded up to 50Mi. At most a tenth of the node, or 500Mi.";
+            self.draft.set(
+                Key::EvictionHard,
+                signal.name(),
+                in_mebibytes(with_margin(needed).min(most)),
+                &why,
+                rule,
+            );
+            self.faults.push("Memory can run out between two of the kubelet's passes.");
+        }
+        if needed > most.max(level) {
+            self.notes.push(format!("Memory fell by up to {} at once, which no sensible threshold covers. Give the pods that do that a memory limit.", bytes(fall)));
+        }
+    }
+
+    fn hard_disk(&mut self, signal: Signal) {
+        let (Some(capacity), level) = (self.capacity(signal), self.level(signal, true)) else {
+            return self.left_alone.push((signal.name(), "there are no such figures".to_owned()));
+        };
+        let what = format!("its {signal} fell at once by");
+        let fall = self
+            .figure(&what, signal.resource(), (capacity / 50, level), |node| {
+                Some(node.signals.get(&signal)?.fall)
+            })
+            .unwrap_or(0);
+        let percent = (with_tenth(fall).saturating_mul(100) / capacity + 1).min(25);
+        if level > 0 && fall > level && percent.saturating_mul(capacity) / 100 > level {
+            let why = format!(
+                "it fell by up to {} {}",
+                amount(signal.resource(), fall),
+                self.interval(60)
+            );
+            self.draft.set(
+                Key::EvictionHard,
+                signal.name(),
+                format!("{percent}%"),
+                &why,
+                "The largest fall plus a tenth, rounded up to a whole percent. At most 25%.",
+            );
+            self.faults.push("A disk can fill before the kubelet has measured it again.");
+        }
+    }
+
+    /// The seconds that a node spent between the two levels just before each fall through the lower.
+    fn stays(node: &NodeHistory, hard: i64, soft: i64) -> Vec<i64> {
+        let (mut entered, mut stays) = (None, Vec::new());
+        for (pass, second) in node.times.iter().enumerate() {
+            match node.seen(Signal::Memory, pass, 0).map(|seen| seen.available) {
+                Some(left) if left < hard => {
+                    stays.extend(entered.take().map(|since| second - since))
+                }
+                Some(left) if left < soft => entered = entered.or(Some(*second)),
+                _ => entered = None,
+            }
+        }
+        stays
+    }
+
+    fn soft_memory(&mut self) {
+        let (signal, hard) = (Signal::Memory, self.level(Signal::Memory, true));
+        let (name, soft) = (signal.name(), in_mebibytes(hard.saturating_mul(3) / 2));
+        if self.threshold(signal, false).is_some() {
+            if self.level(signal, false) <= hard {
+                self.draft.set(
+                    Key::EvictionSoft,
+                    name,
+                    soft,
+                    "it would be no higher than the hard threshold",
+                    "Half as much again as the hard threshold.",
+                );
+            }
+            return;
+        }
+        let stays = self
+            .usual_nodes()
+            .flat_map(|node| Self::stays(node, hard, hard.saturating_mul(3) / 2))
+            .filter(|seconds| *seconds >= 120);
+        let stays = Vec::from_iter(stays);
+        let Some(shortest) = stays.iter().min().filter(|_| stays.len() >= 2) else { return };
+        let (mut draft, grace) = (self.draft.clone(), (shortest / 2 / 30 * 30).min(120));
+        let why = format!(
+            "memory sank slowly to the hard threshold {}, which gives a pod no time to stop",
+            count(stays.len(), "time")
+        );
+        draft.set(
+            Key::EvictionSoft,
+            name,
+            soft,
+            &why,
+            "Half as much again as the hard threshold, if no more nodes evict for it.",
+        );
+        draft.set(
+            Key::EvictionSoftGracePeriod,
+            name,
+            format!("{grace}s"),
+            &format!("the quickest of those took {}", span_of(*shortest)),
+            "Half of that time, from 1m to 2m.",
+        );
+        if draft.policy().setting(Key::MaxPodGracePeriod).integer().unwrap_or(0) <= 0 {
+            draft.set(
+                Key::MaxPodGracePeriod,
+                "",
+                30,
+                "without it a soft eviction gives no time either",
+                "A pod's default grace period.",
+            );
+        }
+        let (without, with) = (self.draft.policy(), draft.policy());
+        if self.nodes.iter().all(|node| play(node, &without).evicts || !play(node, &with).evicts) {
+            self.draft = draft;
+        }
+    }
+
+    fn minimum_reclaim(&mut self) {
+        let policy = self.draft.policy();
+        let trials = Vec::from_iter(self.usual_nodes().map(|node| play(node, &policy)));
+        for signal in [Signal::Memory, Signal::NodefsBytes, Signal::ImagefsBytes] {
+            let is_its = |short: &Signal| {
+                *short == signal
+                    || (signal == Signal::Memory && *short == Signal::AllocatableMemory)
+            };
+            let flaps: usize = trials
+                .iter()
+                .filter(|trial| trial.short_by.keys().any(is_its))
+                .filter_map(|trial| trial.flaps.get(&signal.condition()))
+                .sum();
+            if flaps >= 2 && policy.entry(Key::EvictionMinimumReclaim, signal.name()).is_none() {
+                let (value, rule) = match signal.condition() {
+                    Condition::MemoryPressure => {
+                        (in_mebibytes(self.level(signal, true) / 2), "Half of the hard threshold.")
+                    }
+                    _ => ("5%".to_owned(), "A twentieth of the disk."),
+                };
+                self.draft.set(
+                    Key::EvictionMinimumReclaim,
+                    signal.name(),
+                    value,
+                    &format!(
+                        "{} came back within 15 minutes {}",
+                        signal.condition(),
+                        count(flaps, "time")
+                    ),
+                    rule,
+                );
+                self.faults.push("Pressure comes and goes.");
+            }
+        }
+    }
+
+    fn image_gc(&mut self) {
+        let signal = Signal::ImagefsBytes;
+        let fullest = self
+            .usual_nodes()
+            .filter_map(|node| node.signals.get(&signal))
+            .map(|history| 100 - history.lowest.saturating_mul(100) / history.capacity)
+            .max();
+        let Some((fullest, capacity)) = fullest.zip(self.capacity(signal)) else {
+            return self
+                .left_alone
+                .push(("image GC", "there are no figures for imagefs.available".to_owned()));
+        };
+        let evicts_at = 100
+            - (self.level(signal, true).max(self.level(signal, false)).saturating_mul(100)
+                + capacity / 2)
+                / capacity;
+        let [high, low] = [Key::ImageGcHigh, Key::ImageGcLow]
+            .map(|key| self.draft.policy().setting(key).integer().unwrap_or(0));
+        if fullest >= evicts_at - 5 && high > evicts_at - 5 && high < 100 && evicts_at >= 50 {
+            let why = format!(
+                "imagefs was up to {fullest}% full, and the kubelet evicts at {evicts_at}%"
+            );
+            self.draft.set(Key::ImageGcHigh, "", evicts_at - 10, &why, "Ten points before the kubelet evicts, since image GC looks only every five minutes.");
+            if low > evicts_at - 15 {
+                self.draft.set(
+                    Key::ImageGcLow,
+                    "",
+                    evicts_at - 15,
+                    "it must stay under the high level",
+                    "Five points under the high level.",
+                );
+            }
+            self.faults.push("Image GC starts too late to prevent DiskPressure.");
+        }
+    }
+
+    fn pids(&mut self) {
+        let (signal, policy) = (Signal::Pids, self.draft.policy());
+        let used = |node: &NodeHistory| {
+            node.signals.get(&signal).map(|history| history.capacity - history.lowest)
+        };
+        let Some((peak, capacity)) =
+            self.nodes.iter().filter_map(used).max().zip(self.capacity(signal))
+        else {
+            return self
+                .left_alone
+                .push(("podPidsLimit", "there are no figures for pid.available".to_owned()));
+        };
+        // A single node counts here, because a pod that forks without end can land on any.
+        if peak > capacity / 2 && policy.setting(Key::PodPidsLimit).integer() <= Some(0) {
+            let why = format!("up to {peak} of {capacity} PIDs were in use");
+            self.draft.set(
+                Key::PodPidsLimit,
+                "",
+                (capacity / 4).max(1024),
+                &why,
+                "A quarter of the node's PIDs, once over half of them have been in use.",
+            );
+            if self.threshold(signal, true).is_none() && policy.version().observes(signal) {
+                self.draft.set(
+                    Key::EvictionHard,
+                    signal.name(),
+                    "10%",
+                    &why,
+                    "A tenth of the node's PIDs.",
+                );
+            }
+            self.faults.push("One pod can use up the node's PIDs.");
+        }
+    }
+}
+
+fn with_tenth(amount: i64) -> i64 {
+    amount.saturating_add(amount / 10)
+}

@@ -1,0 +1,60 @@
+//! Replays one node's past through the engine, under one set of settings.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use evictcast_signals::Condition;
+use evictcast_signals::Engine;
+use evictcast_signals::Policy;
+use evictcast_signals::Signal;
+
+use super::history::NodeHistory;
+use evictcast_formats::base::figures::kept_from_pods;
+use evictcast_node::model::episodes::Episodes;
+
+#[derive(Clone, Debug, Default)]
+pub struct Trial {
+    pub evicts: bool,
+    /// By condition, the episodes that began soon after the last.
+    pub flaps: BTreeMap<Condition, usize>,
+    /// By signal, the furthest that it went under a hard threshold.
+    pub short_by: BTreeMap<Signal, i64>,
+}
+
+pub fn play(node: &NodeHistory, policy: &Policy) -> Trial {
+    let (thresholds, kept) = (policy.thresholds(node.layout), kept_from_pods(policy));
+    let (mut engine, mut trial, mut episodes) =
+        (Engine::new(policy, node.layout), Trial::default(), Episodes::default());
+    let mut was_met = false;
+    for (pass, &second) in node.times.iter().enumerate() {
+        let is_crossed = thresholds.iter().any(|threshold| {
+            node.seen(threshold.signal(), pass, kept)
+                .is_some_and(|seen| seen.available < threshold.level(seen.capacity))
+        });
+        // On a calm node a pass changes nothing, and that is nearly every pass.
+        if !(is_crossed || was_met || episodes.is_under_pressure()) {
+            continue;
+        }
+        let assessment = engine.pass(
+            Duration::from_secs((second - node.times[0]).unsigned_abs()),
+            &node.sample(pass, kept),
+        );
+        let flaps = episodes.flaps;
+        episodes.observe(second, &assessment);
+        (trial.evicts, was_met) = (trial.evicts || assessment.action.is_some(), false);
+        for state in assessment.thresholds.iter().filter(|state| state.phase.is_met() == Some(true))
+        {
+            let signal = state.threshold.signal();
+            if !std::mem::replace(&mut was_met, true) && episodes.flaps > flaps {
+                *trial.flaps.entry(signal.condition()).or_default() += 1;
+            }
+            if let Some(headroom) =
+                state.headroom.filter(|headroom| *headroom < 0 && state.threshold.is_hard())
+            {
+                let short_by = trial.short_by.entry(signal).or_default();
+                *short_by = headroom.saturating_neg().max(*short_by);
+            }
+        }
+    }
+    trial
+}

@@ -1,0 +1,180 @@
+//! Works out what the proposed settings would have done to one node of the fleet.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use evictcast_signals::Observation;
+use evictcast_signals::Reading;
+use evictcast_signals::Resource;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+
+use super::result::Impact;
+use crate::prometheus::figures::NodeSeries;
+use evictcast_formats::base::figures::Margin;
+use evictcast_formats::base::figures::capacity_refusal;
+use evictcast_formats::base::figures::kept_from_pods;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::storage::entry::SettingsEpoch;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::model::foresight::Foresight;
+use evictcast_node::model::player::Player;
+use evictcast_node::model::what_if::Comparison;
+use evictcast_node::model::what_if::Side;
+use evictcast_node::model::what_if::WhatIf;
+
+pub struct ImpactBuilder {
+    pub what_if: WhatIf,
+    /// For each side, whether a threshold was met at its last pass.
+    was_met: [bool; 2],
+    /// The signals that the proposal bears on.
+    changed: BTreeSet<Signal>,
+    foresight: Foresight,
+    impact: Impact,
+}
+
+/// The thresholds that the node is below at one of the grid's times.
+fn breaches<'a>(
+    player: &'a Player,
+    figures: &'a NodeSeries,
+    index: usize,
+) -> impl Iterator<Item = Margin> {
+    player.thresholds.iter().filter_map(move |&threshold| {
+        let signal = threshold.signal();
+        let seen = player.adjusted(signal, figures.observation(signal, index)?);
+        Some(Margin::new(threshold, seen)).filter(Margin::is_crossed)
+    })
+}
+
+/// Whether the pods are sure to stay clear of their cgroup's threshold, although their use is unknown.
+/// They use no more than the whole node does. A change of the reservation gets no such credit,
+/// because the pods' use is all that it acts on.
+fn must_fit(now: &Player, proposed: &Player, memory: Option<Observation>) -> bool {
+    let kept = kept_from_pods(&proposed.policy);
+    let Some(memory) = memory.filter(|_| kept == kept_from_pods(&now.policy)) else { return false };
+    let least = Observation {
+        available: memory.available.saturating_sub(kept),
+        capacity: memory.capacity.saturating_sub(kept),
+    };
+    let mut thresholds = proposed
+        .thresholds
+        .iter()
+        .filter(|threshold| threshold.signal() == Signal::AllocatableMemory);
+    thresholds.all(|threshold| !Margin::new(*threshold, least).is_crossed())
+}
+
+/// Why the node could not run with the proposed reservations, whatever its thresholds.
+fn too_much_reserved(now: &Player, proposed: &Player, sample: &Sample) -> Option<String> {
+    let pods = sample.get(Signal::AllocatableMemory).observation();
+    let mut sample = sample.clone();
+    if let (None, Some(pods)) = (sample.get(Signal::Memory).observation(), pods) {
+        let capacity = pods.capacity.saturating_add(kept_from_pods(&now.policy));
+        sample.set(Signal::Memory, Reading::Known(Observation { capacity, ..pods }));
+    }
+    if let Some(refusal) = capacity_refusal(&proposed.policy, &sample) {
+        return Some(format!("its kubelet would not start: {}", refusal.cause));
+    }
+    let pods = proposed.adjusted(Signal::AllocatableMemory, pods?);
+    let [used, limit] = [pods.capacity.saturating_sub(pods.available), pods.capacity].map(bytes);
+    (pods.available < 0)
+        .then(|| format!("its pods use {used} of memory, and would be limited to {limit}"))
+}
+
+impl ImpactBuilder {
+    pub fn new(epoch: &SettingsEpoch, is_assumed: bool, changes: &Overrides) -> Self {
+        let mut what_if = WhatIf::new(changes);
+        what_if.adopt(epoch);
+        let mut changed = what_if.changed_signals();
+        // A threshold may equal the one that we assumed, and still be a change for the real node.
+        if is_assumed {
+            changed.extend(changes.signals_set_in(&what_if.pair()[1].player.policy));
+        }
+        Self {
+            what_if,
+            changed,
+            was_met: [false; 2],
+            foresight: Foresight::default(),
+            impact: Impact::default(),
+        }
+    }
+
+    pub fn play(&mut self, figures: &NodeSeries) {
+        let (grid, mut latest, proposed) = (figures.grid, None, self.what_if.sides.len() - 1);
+        for index in (0..grid.points).filter(|index| figures.has(*index)) {
+            let (time, second) = (grid.timestamp(index), grid.time(index));
+            let last = self.impact.last_sample.replace(time);
+            let missing = last.map_or(0, |last| second - last.as_second() - grid.step);
+            if missing > 0 {
+                self.impact.gaps += 1;
+                self.impact.gap_seconds += missing;
+                self.what_if.skip_gap();
+            }
+            self.impact.first_sample.get_or_insert(time);
+            latest = Some(index);
+
+            self.what_if.play(Some(time), |side, Side { player, episodes, .. }| {
+                // On a calm node a pass changes no threshold and no condition. That is nearly
+                // every pass, so those are skipped on the side whose forecast is not scored.
+                let is_calm = !self.was_met[side] && !episodes.is_under_pressure();
+                if side != proposed && is_calm && breaches(player, figures, index).next().is_none()
+                {
+                    return None;
+                }
+                let mut sample = figures.sample(index);
+                player.adjust(&mut sample);
+                let assessment =
+                    player.assess(Duration::from_secs(second.unsigned_abs()), true, &sample);
+                self.was_met[side] =
+                    assessment.thresholds.iter().any(|state| state.phase.is_met() == Some(true));
+                if side == proposed {
+                    self.foresight.observe(second, &assessment);
+                }
+                Some(assessment)
+            });
+        }
+        let approximate = figures.approximate.iter();
+        self.impact.approximate.extend(approximate.map(|(signal, from)| (signal.name(), *from)));
+        if let Some(index) = latest {
+            self.check_latest(figures, index);
+        }
+    }
+
+    /// Notes what holds at the node's latest sample so far.
+    fn check_latest(&mut self, figures: &NodeSeries, index: usize) {
+        let [now, proposed] = self.what_if.pair().map(|side| &side.player);
+        self.impact.is_over_now = breaches(now, figures, index).next().is_some();
+        self.impact.over_at_end = breaches(proposed, figures, index)
+            .min_by_key(|Margin { threshold, .. }| (threshold.grace_period(), threshold.signal()));
+        let seen = |signal| figures.observation(signal, index);
+        let is_settled = |signal| {
+            seen(signal).is_some()
+                || (signal == Signal::AllocatableMemory
+                    && must_fit(now, proposed, seen(Signal::Memory)))
+        };
+        let needed = proposed.guarded_signals().into_iter().chain(self.changed.iter().copied());
+        self.impact.unchecked = needed.filter(|signal| !is_settled(*signal)).collect();
+        self.impact.is_change_unchecked = !self.impact.unchecked.is_disjoint(&self.changed);
+        self.impact.refusal = too_much_reserved(now, proposed, &figures.sample(index));
+        let memory = figures.observation(Signal::Memory, index);
+        self.impact.allocatable_memory_change = memory.map(|seen| {
+            let divide =
+                |player: &Player| player.policy.allocatable(Resource::Memory, seen.capacity, 0);
+            divide(proposed).allocatable - divide(now).allocatable
+        });
+    }
+
+    /// `None` if the node had no data.
+    pub fn finish(self) -> Option<Impact> {
+        let Comparison { recorded: now, proposed, certain_until, no_longer_guarded } =
+            self.what_if.comparison();
+        let impact = Impact {
+            now,
+            proposed,
+            certain_until,
+            alerts: self.foresight.counts,
+            no_longer_guarded,
+            ..self.impact
+        };
+        impact.last_sample.is_some().then_some(impact)
+    }
+}

@@ -1,0 +1,103 @@
+//! `--fail-on`: what else, besides an eviction at the restart, makes a replay fail.
+
+use std::collections::BTreeSet;
+
+use super::fleet::result::FleetResult;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::list;
+use evictcast_node::model::run::Run;
+use evictcast_node::model::what_if::harm;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum FailOn {
+    /// Some node would have evicted, or been under pressure, more than it was
+    Hurt,
+    /// Something that bears on the result could not be read. The exit code is 3
+    Unchecked,
+    /// Some signal would lose its last threshold
+    Unguarded,
+}
+
+/// The conditions that were asked for and hold, each with a sentence.
+pub struct Gate(Vec<(FailOn, String)>);
+
+impl Gate {
+    fn new(
+        asked: &[FailOn],
+        hurt: usize,
+        unguarded: BTreeSet<&str>,
+        unchecked: Option<String>,
+    ) -> Self {
+        let all = [
+            (
+                FailOn::Hurt,
+                (hurt > 0)
+                    .then(|| format!("FAILED: {} would have been hurt.", count(hurt, "node"))),
+            ),
+            (
+                FailOn::Unguarded,
+                (!unguarded.is_empty())
+                    .then(|| format!("FAILED: no threshold would guard {}.", list(&unguarded))),
+            ),
+            (
+                FailOn::Unchecked,
+                unchecked.map(|what| format!("FAILED: not everything could be checked. {what}")),
+            ),
+        ];
+        Self(
+            all.into_iter()
+                .filter(|(condition, _)| asked.contains(condition))
+                .filter_map(|(condition, why)| Some((condition, why?)))
+                .collect(),
+        )
+    }
+
+    pub fn of_fleet(asked: &[FailOn], fleet: &FleetResult) -> Self {
+        let hurt = fleet.impacts().filter(|(_, impact)| impact.harm() > (0, 0, 0)).count();
+        let unguarded = fleet
+            .impacts()
+            .flat_map(|(_, impact)| impact.no_longer_guarded.iter().copied())
+            .collect();
+        let shortfall = [true, false]
+            .map(|is_needed| fleet.first_shortfall(is_needed))
+            .into_iter()
+            .find(|what| !what.is_empty());
+        Self::new(
+            asked,
+            hurt,
+            unguarded,
+            shortfall.or(fleet
+                .warnings
+                .first()
+                .map(|warning| format!("The list of nodes may be incomplete: {warning}"))),
+        )
+    }
+
+    pub fn of_run(asked: &[FailOn], run: &Run) -> Self {
+        let comparison = run.what_if.as_ref().map(|baseline| &baseline.comparison);
+        let is_hurt =
+            comparison.is_some_and(|both| harm(&both.recorded, &both.proposed) > (0, 0, 0));
+        Self::new(
+            asked,
+            is_hurt.into(),
+            comparison.map(|both| both.no_longer_guarded.clone()).unwrap_or_default(),
+            run.missing.first().or(run.partly_unread.as_ref()).cloned(),
+        )
+    }
+
+    pub fn sentences(&self) -> Vec<String> {
+        self.0.iter().map(|(_, why)| why.clone()).collect()
+    }
+
+    /// `usual` is how the replay would have ended without `--fail-on`. A known harm outranks a doubt.
+    pub fn close(&self, usual: Result<(), Failure>) -> Result<(), Failure> {
+        match self.0.first() {
+            Some((FailOn::Unchecked, _)) => {
+                usual.and(Err(Failure::Environment("not everything could be checked".to_owned())))
+            }
+            Some(_) => Err(Failure::Check),
+            None => usual,
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Plays samples from the past through the engine, one at a time.
+
+pub mod fleet;
+pub mod gate;
+pub mod node;
+mod pod_events;
+mod run_builder;
+
+use std::time::Duration;
+
+use evictcast_signals::Assessment;
+use evictcast_signals::Engine;
+use evictcast_signals::Layout;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+
+use evictcast_formats::base::figures::kept_from_pods;
+use evictcast_formats::base::figures::signed;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::model::run::Run;
+use run_builder::RunBuilder;
+
+/// Plays a bare series, in time order and from any origin, under the given settings.
+///
+/// `watch` sees each sample, with its second in the run.
+pub fn series(
+    name: &str,
+    overrides: &Overrides,
+    layout: Option<Layout>,
+    samples: impl IntoIterator<Item = (Duration, Sample)>,
+    mut watch: impl FnMut(i64, &Sample, &Assessment),
+) -> Run {
+    let policy = &overrides.policy();
+    let (mut engine, mut builder, mut origin) =
+        (Engine::new(policy, layout), RunBuilder::default(), None);
+    builder.head(name, policy, true);
+    for (time, sample) in samples {
+        let now = time.saturating_sub(*origin.get_or_insert(time));
+        let at = signed(now.as_secs());
+        if builder.samples == 0 {
+            builder.check_fit(policy, &sample);
+        }
+        let assessment = engine.observe(now, &sample);
+        watch(at, &sample, &assessment);
+        builder.observe(at, &sample, &assessment, |_| None);
+    }
+    let mut changed = overrides.signals_set_in(policy);
+    changed.extend((kept_from_pods(policy) > 0).then_some(Signal::AllocatableMemory));
+    builder.finish(&changed)
+}

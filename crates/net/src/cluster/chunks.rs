@@ -1,0 +1,210 @@
+//! Lists objects a chunk at a time. Each comes once, even if the list expires on the way.
+
+use std::collections::HashSet;
+use std::hash::BuildHasher;
+use std::time::SystemTime;
+
+use hyper::StatusCode;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::api::Answer;
+use super::api::Api;
+use super::api::LARGEST_ANSWER;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::kube::event::EventObject;
+use evictcast_formats::kube::node::NodeObject;
+use evictcast_formats::kube::pod::Pod;
+
+const CHUNK_SIZE: usize = 250;
+/// How often in a row a list may expire without giving a new object.
+const EXPIRIES: u32 = 3;
+
+/// The filters that the server applies.
+#[derive(Default)]
+pub struct Scope {
+    pub namespace: Option<String>,
+    pub selector: Option<String>,
+}
+
+/// A kind of object that can be listed.
+pub trait Listed: DeserializeOwned {
+    /// Its name in paths and in roles, such as `pods`.
+    const RESOURCE: &str;
+
+    /// What the server sorts a list by.
+    fn key(&self) -> String;
+}
+
+impl Listed for Pod {
+    const RESOURCE: &str = "pods";
+
+    fn key(&self) -> String {
+        Pod::key(self)
+    }
+}
+
+impl Listed for NodeObject {
+    const RESOURCE: &str = "nodes";
+
+    fn key(&self) -> String {
+        self.metadata.name.clone()
+    }
+}
+
+impl Listed for EventObject {
+    const RESOURCE: &str = "events";
+    fn key(&self) -> String {
+        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+    }
+}
+
+pub struct Chunk<T> {
+    /// Each object, with its JSON as the server sent it.
+    pub items: Vec<(T, Box<RawValue>)>,
+    /// The list's `resourceVersion`.
+    pub version: String,
+    pub date: SystemTime,
+}
+
+#[derive(Deserialize)]
+struct List {
+    metadata: ListMetadata,
+    items: Option<Vec<Box<RawValue>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListMetadata {
+    #[serde(default)]
+    resource_version: String,
+    #[serde(default)]
+    r#continue: String,
+}
+
+pub struct Chunks<'a, T> {
+    kind: std::marker::PhantomData<T>,
+    api: &'a Api,
+    scope: &'a Scope,
+    fields: &'a str,
+    limit: usize,
+    /// The continue token. It is empty for the first chunk, and `None` after the last.
+    token: Option<String>,
+    /// The hashes of the tokens so far. One that comes again would make the list endless.
+    seen_tokens: HashSet<u64>,
+    /// The server lists in the order of this key.
+    last_key: String,
+    /// After starting again, the objects up to this key have been handed out already.
+    resume_after: String,
+    expiries: u32,
+}
+
+impl<'a, T: Listed> Chunks<'a, T> {
+    pub fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
+        let (token, last_key, resume_after) = (Some(String::new()), String::new(), String::new());
+        Self {
+            kind: std::marker::PhantomData,
+            api,
+            scope,
+            fields,
+            limit: CHUNK_SIZE,
+            token,
+            seen_tokens: HashSet::new(),
+            last_key,
+            resume_after,
+            expiries: 0,
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Chunk<T>>, Failure> {
+        while let Some(token) = &self.token {
+            let answer = self.api.list(&self.path(token)).await?;
+            match (answer.code, &answer.body) {
+                (StatusCode::OK, Some(body)) => return self.read(body, answer.date).map(Some),
+                (StatusCode::OK, None) if self.limit > 1 => self.limit = self.limit.div_ceil(4),
+                (StatusCode::OK, None) => {
+                    let limit = bytes(LARGEST_ANSWER.into());
+                    return Err(self.api.failure(format!("sent over {limit}B for one object")));
+                }
+                (StatusCode::GONE, _) if self.expiries < EXPIRIES => self.resume(&answer),
+                _ => return Err(self.refusal(&answer)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Hands over every object, and keeps none.
+    pub async fn for_each(mut self, mut take: impl FnMut(T)) -> Result<(), Failure> {
+        while let Some(chunk) = self.next().await? {
+            chunk.items.into_iter().for_each(|(object, _)| take(object));
+        }
+        Ok(())
+    }
+
+    fn path(&self, token: &str) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query
+            .extend_pairs((!self.fields.is_empty()).then_some(("fieldSelector", self.fields)))
+            .append_pair("limit", &self.limit.to_string())
+            .extend_pairs(self.scope.selector.iter().map(|labels| ("labelSelector", labels)))
+            .extend_pairs((!token.is_empty()).then_some(("continue", token)));
+        match &self.scope.namespace {
+            Some(namespace) => {
+                format!("/api/v1/namespaces/{namespace}/{}?{}", T::RESOURCE, query.finish())
+            }
+            None => format!("/api/v1/{}?{}", T::RESOURCE, query.finish()),
+        }
+    }
+
+    fn read(&mut self, body: &[u8], date: SystemTime) -> Result<Chunk<T>, Failure> {
+        let malformed =
+            |why: &str| self.api.failure(format!("did not send a list of {}: {why}", T::RESOURCE));
+        let List { metadata, items } =
+            serde_json::from_slice(body).map_err(|_| malformed("its answer is not the JSON of a list; check for a proxy or a login page in front of it"))?;
+        let mut objects = Vec::new();
+        for raw in items.unwrap_or_default() {
+            let object: T = serde_json::from_str(raw.get()).map_err(|_| {
+                malformed(&format!("one of its items is no {}", T::RESOURCE.trim_end_matches('s')))
+            })?;
+            let key = object.key();
+            if key > self.resume_after {
+                (self.last_key, self.expiries) = (key, 0);
+                objects.push((object, raw));
+            }
+        }
+        let next = Some(metadata.r#continue).filter(|token| !token.is_empty());
+        let hash = next.as_ref().map(|token| self.seen_tokens.hasher().hash_one(token));
+        if hash.is_some_and(|hash| !self.seen_tokens.insert(hash)) {
+            return Err(self.api.failure("sent the same page twice"));
+        }
+        self.token = next;
+        Ok(Chunk { items: objects, version: metadata.resource_version, date })
+    }
+
+    /// After a 410 the server usually offers a token to go on with. Without one, start again.
+    fn resume(&mut self, answer: &Answer) {
+        self.api.progress.notice("The list expired; going on with a fresh one.");
+        let offered = answer.json()["metadata"]["continue"].as_str().map(str::to_owned);
+        self.token = Some(offered.unwrap_or_default());
+        self.resume_after.clone_from(&self.last_key);
+        self.seen_tokens.clear();
+        self.expiries += 1;
+    }
+
+    fn refusal(&self, answer: &Answer) -> Failure {
+        let description = answer.description();
+        let advice = match (answer.code, &self.scope.selector, &self.scope.namespace) {
+            (StatusCode::BAD_REQUEST, Some(selector), _) => {
+                let advice = "write it as for kubectl, such as app=web,tier!=db";
+                return Failure::Input(format!("--selector {selector:?}: {description}; {advice}"));
+            }
+            (StatusCode::FORBIDDEN, _, None) if T::RESOURCE == Pod::RESOURCE => {
+                "; try one namespace, with --namespace"
+            }
+            _ => "",
+        };
+        self.api.failure(format!("would not list {}: {description}{advice}", T::RESOURCE))
+    }
+}

@@ -1,0 +1,67 @@
+//! Decides when the next request may start, given the rate limit, Retry-After and Ctrl-C.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use tokio::sync::SetOnce;
+use tokio::time::Instant;
+use tokio::time::sleep_until;
+
+use evictcast_formats::base::failure::Failure;
+
+const MOST_IN_FLIGHT: u32 = 32;
+
+pub struct RateLimiter {
+    gap: Duration,
+    next: Cell<Instant>,
+    halt: SetOnce<Failure>,
+    /// How many requests may be under way at once.
+    pub in_flight: usize,
+}
+
+impl RateLimiter {
+    /// A rate of 0 is no limit.
+    pub fn new(rate: u32) -> Self {
+        // This keeps the rate while answers take up to 200 ms. A slower server then slows us down.
+        let in_flight = if rate == 0 { MOST_IN_FLIGHT } else { rate.div_ceil(5) };
+        Self {
+            gap: Duration::from_secs(1).checked_div(rate).unwrap_or_default(),
+            next: Cell::new(Instant::now()),
+            halt: SetOnce::new(),
+            in_flight: in_flight.min(MOST_IN_FLIGHT) as usize,
+        }
+    }
+
+    /// Waits until a request may start. Time spent idle does not allow a burst later.
+    pub async fn turn(&self) -> Result<(), Failure> {
+        loop {
+            self.check()?;
+            let now = Instant::now();
+            if now >= self.next.get() {
+                self.next.set(now + self.gap);
+                return Ok(());
+            }
+            tokio::select! { () = sleep_until(self.next.get()) => {}, _ = self.halted() => {} }
+        }
+    }
+
+    /// Delays every request, since a server that is too busy for one is too busy for all. Returns
+    /// true if this starts a pause, and false if one was already under way.
+    pub fn pause(&self, length: Duration) -> bool {
+        let now = Instant::now();
+        self.next.replace(self.next.get().max(now + length)) <= now + self.gap
+    }
+
+    /// Lets no more requests start. If it is called twice, the first reason is kept.
+    pub fn halt(&self, why: Failure) {
+        let _ = self.halt.set(why);
+    }
+
+    pub async fn halted(&self) -> Failure {
+        self.halt.wait().await.clone()
+    }
+
+    pub fn check(&self) -> Result<(), Failure> {
+        self.halt.get().cloned().map_or(Ok(()), Err)
+    }
+}

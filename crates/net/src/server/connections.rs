@@ -1,0 +1,140 @@
+//! Accepts connections and answers requests, with limits so that one client cannot block others.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use http_body_util::BodyExt;
+use http_body_util::Full;
+use hyper::Method;
+use hyper::Request;
+use hyper::StatusCode;
+use hyper::body::Incoming;
+use hyper::header::ACCEPT_ENCODING;
+use hyper::header::ALLOW;
+use hyper::header::AUTHORIZATION;
+use hyper::header::CONTENT_ENCODING;
+use hyper::header::HeaderValue;
+use hyper::header::VARY;
+use hyper::header::WWW_AUTHENTICATE;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use hyper_util::rt::TokioTimer;
+use tokio::io::AsyncRead;
+use tokio::io::AsyncWrite;
+use tokio::net::TcpListener;
+use tokio::net::TcpStream;
+use tokio::task::JoinHandle;
+use tokio_rustls::TlsAcceptor;
+
+use super::Auth;
+use super::Response;
+use super::text;
+
+/// A connection past this closes the oldest, so idle clients cannot lock out a scrape.
+const MAX_CONNECTIONS: usize = 128;
+const MAX_HEADER_BYTES: usize = 16 << 10;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// These need no login. They reveal nothing of the node, and a kubelet's probe has no password.
+const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+
+pub struct Routes {
+    pub route: Box<dyn Fn(&str) -> Response + Send + Sync>,
+    pub auth: Auth,
+}
+
+pub async fn accept(listener: TcpListener, routes: Arc<Routes>) -> Infallible {
+    let mut open: VecDeque<JoinHandle<_>> = VecDeque::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of file descriptors, most likely. Trying again at once would spin.
+            open.pop_front().inspect(JoinHandle::abort);
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        open.retain(|connection| !connection.is_finished());
+        if open.len() >= MAX_CONNECTIONS {
+            open.pop_front().inspect(JoinHandle::abort);
+        }
+        open.push_back(tokio::spawn(greet(stream, Arc::clone(&routes))));
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn greet(stream: TcpStream, routes: Arc<Routes>) {
+    let _ = stream.set_nodelay(true);
+    let Some(tls) = routes.auth.tls() else { return serve(stream, &routes).await };
+    // Boxed, so that plain connections do not each reserve memory for the TLS state.
+    Box::pin(async {
+        if let Ok(Ok(stream)) =
+            tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await
+        {
+            serve(stream, &routes).await;
+        }
+    })
+    .await;
+}
+
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: &Arc<Routes>) {
+    let service = service_fn(|request| {
+        let routes = Arc::clone(routes);
+        async move { Ok::<_, Infallible>(routes.answer(request).await) }
+    });
+    let mut server = http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    server.max_buf_size(MAX_HEADER_BYTES).half_close(true);
+    let _ = server.serve_connection(TokioIo::new(stream), service).await;
+}
+
+impl Routes {
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        let refusal = |status, said, name, value| {
+            let mut response = text(status, said);
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+            response
+        };
+        let (head, _) = request.into_parts();
+        let path = head.uri.path();
+        if !matches!(head.method, Method::GET | Method::HEAD) {
+            return refusal(StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n", ALLOW, "GET, HEAD");
+        }
+        if !PROBES.contains(&path)
+            && let Err(status) = self.auth.admit(head.headers.get(AUTHORIZATION)).await
+        {
+            return refusal(status, "Log in.\n", WWW_AUTHENTICATE, "Basic realm=\"evictcast\"");
+        }
+        let mut response = (self.route)(path);
+        response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
+        let headers = head.headers.get_all(ACCEPT_ENCODING).iter();
+        let mut offers =
+            headers.filter_map(|offers| offers.to_str().ok()).flat_map(|offers| offers.split(','));
+        if offers.any(offers_gzip) && !PROBES.contains(&path) {
+            gzipped(response).await
+        } else {
+            response
+        }
+    }
+}
+
+fn offers_gzip(offer: &str) -> bool {
+    let (coding, weight) = offer.split_once(';').unwrap_or((offer, ""));
+    coding.trim().eq_ignore_ascii_case("gzip")
+        && weight.trim().strip_prefix("q=").and_then(|q| q.parse().ok()) != Some(0.0)
+}
+
+async fn gzipped(response: Response) -> Response {
+    let (mut head, body) = response.into_parts();
+    let Ok(body) = body.collect().await.map(|body| body.to_bytes());
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let Ok(packed) = encoder.write_all(&body).and_then(|()| encoder.finish()) else {
+        return Response::from_parts(head, Full::new(body));
+    };
+    head.headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    Response::from_parts(head, Full::new(packed.into()))
+}

@@ -1,0 +1,109 @@
+//! A small HTTP server for read-only routes.
+
+mod auth;
+mod config;
+mod connections;
+
+use std::net::SocketAddr;
+use std::net::ToSocketAddrs;
+use std::sync::Arc;
+
+use http_body_util::Full;
+use hyper::StatusCode;
+use hyper::body::Bytes;
+use hyper::header::CONTENT_TYPE;
+use hyper::header::HeaderValue;
+use hyper::header::X_CONTENT_TYPE_OPTIONS;
+use tokio::net::TcpListener;
+use tokio::signal::unix::SignalKind;
+use tokio::signal::unix::signal;
+
+use evictcast_formats::base::failure::Failure;
+
+pub use auth::Auth;
+use connections::Routes;
+use connections::accept;
+
+pub type Response = hyper::Response<Full<Bytes>>;
+
+pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response.headers_mut().extend([
+        (CONTENT_TYPE, HeaderValue::from_static(content_type)),
+        (X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+    ]);
+    response
+}
+
+pub fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
+    respond(status, "text/plain; charset=utf-8", body)
+}
+
+/// A scrape in Prometheus's text format.
+pub fn metrics(encoded: Result<String, impl std::error::Error>) -> Response {
+    match encoded {
+        Ok(body) => respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", body),
+        Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    }
+}
+
+/// A bound port, with the signals that stop it already caught.
+pub struct Server {
+    runtime: tokio::runtime::Runtime,
+    listener: TcpListener,
+    stops: [tokio::signal::unix::Signal; 2],
+    pub address: SocketAddr,
+    pub auth: Auth,
+}
+
+impl Server {
+    /// `:PORT` means every interface, as it does to Prometheus's own programs.
+    pub fn bind(address: &str) -> Result<Self, Failure> {
+        let advice = "write it like 127.0.0.1:10147, or :10147 for every interface";
+        let hosts: &[&str] = if address.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
+        let resolved: Result<Vec<_>, _> =
+            hosts.iter().map(|host| format!("{host}{address}").to_socket_addrs()).collect();
+        let resolved = resolved.map_err(|error| {
+            Failure::Input(format!("--web.listen-address {address:?}: {error}; {advice}"))
+        })?;
+        let candidates: Vec<SocketAddr> = resolved.into_iter().flatten().collect();
+
+        let start = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let (listener, stops) = runtime.block_on(async {
+                let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+                std::io::Result::Ok((TcpListener::bind(candidates.as_slice()).await?, stops))
+            })?;
+            Ok(Self {
+                address: listener.local_addr()?,
+                auth: Auth::open(),
+                runtime,
+                listener,
+                stops,
+            })
+        };
+        start().map_err(|error: std::io::Error| {
+            Failure::Environment(format!(
+                "cannot listen on {address}: {error}; choose another with --web.listen-address"
+            ))
+        })
+    }
+
+    /// Answers each GET by its path until SIGTERM or SIGINT, or until `failure` gives one.
+    pub fn run(
+        self,
+        route: impl Fn(&str) -> Response + Send + Sync + 'static,
+        failure: impl Future<Output = Option<Failure>>,
+    ) -> Result<(), Failure> {
+        let Self { runtime, listener, stops: [mut terminate, mut interrupt], auth, .. } = self;
+        runtime.block_on(async {
+            tokio::select! {
+                never = accept(listener, Arc::new(Routes { route: Box::new(route), auth })) => match never {},
+                Some(failure) = failure => Err(failure),
+                _ = terminate.recv() => Ok(()),
+                _ = interrupt.recv() => Ok(()),
+            }
+        })
+    }
+}

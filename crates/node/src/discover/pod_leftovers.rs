@@ -1,0 +1,264 @@
+//! What pods have left on the host: directories, mounts, cgroups and processes.
+//!
+//! A volume may be hung, so nothing below a pod's own directory is ever opened or even looked up.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::path::PathBuf;
+
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
+
+use super::Node;
+use super::disks::Mounts;
+use super::runtime::RuntimeKind;
+use crate::host::Host;
+use crate::host::cgroup::Hierarchy;
+use crate::host::cgroup::container_cgroups;
+use crate::host::cgroup::pod_cgroups;
+use crate::host::mounts::Mount;
+use crate::host::numbers::StatFile;
+use crate::host::processes::is_confined;
+use crate::host::root::ReadError;
+use crate::host::root::Root;
+use crate::host::root::optional;
+use evictcast_formats::kube::pod_cgroup::has_own_limit;
+use evictcast_formats::kube::pod_list::ListedPod;
+
+/// The most cgroups that are searched in one pod, and the most processes that are named.
+const MAX_CGROUPS: usize = 256;
+const MAX_NAMED: usize = 64;
+
+/// Each part is by pod uid, or is the reason why it could not be read.
+pub struct PodLeftovers {
+    host: Host,
+    pub pods_directory: PathBuf,
+    pub directories: Result<BTreeSet<String>, String>,
+    /// The table is long, and matters only for a pod that is stuck or gone, so it is read on demand.
+    mounts: OnceCell<Result<BTreeMap<String, Vec<Mount>>, String>>,
+    cgroups: Result<(Hierarchy, BTreeMap<String, PathBuf>), String>,
+    /// Where the runtime has a directory for each container.
+    containers: Result<PathBuf, String>,
+}
+
+/// A pod's cgroup.
+#[derive(Clone, Debug)]
+pub struct Cgroup {
+    pub path: PathBuf,
+    pub working_set: Option<i64>,
+    pub tasks: Result<Tasks, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tasks {
+    pub count: usize,
+    /// The pid, name and state of the first few that we can see.
+    pub named: Vec<(i32, String, char)>,
+}
+
+impl PodLeftovers {
+    /// Read these before the list of pods, or a pod that starts in between looks like an orphan.
+    pub fn read(host: &Host, node: &Node) -> Self {
+        let pods_directory = node.root_dir.join("pods");
+        let directories = host.list(&pods_directory).map_err(String::from).map(|entries| {
+            let names = entries.into_iter().filter(|(_, is_directory)| *is_directory);
+            let names = names.filter_map(|(name, _)| name.into_string().ok());
+            names.filter(|name| name != "lost+found").collect()
+        });
+
+        let plan = node.plan.clone();
+        let cgroups = host.timed("/sys/fs/cgroup", move |root, path| {
+            let hierarchy = Hierarchy::detect(root)?;
+            let top = plan.memory.find_pods(root, hierarchy)?;
+            let top = top.ok_or_else(|| ReadError::invalid(path, "has no kubepods cgroup"))?;
+            Ok((hierarchy, pod_cgroups(root, &top)?))
+        });
+        let containers = node.runtime.storage.clone().and_then(|storage| {
+            Ok(storage.root.join(match node.runtime.kind.ok_or("the runtime is unknown")? {
+                RuntimeKind::Docker => "containers",
+                RuntimeKind::Containerd => "io.containerd.grpc.v1.cri/containers",
+                RuntimeKind::Crio => "overlay-containers",
+            }))
+        });
+        let cgroups = cgroups.map_err(String::from);
+        Self {
+            host: host.clone(),
+            pods_directory,
+            directories,
+            mounts: OnceCell::new(),
+            cgroups,
+            containers,
+        }
+    }
+
+    /// For a node that we are not on.
+    pub fn unread(host: &Host, node: &Node) -> Self {
+        let why = || "it needs the node's own files; run this on the node, as root".to_owned();
+        Self {
+            host: host.clone(),
+            pods_directory: node.root_dir.join("pods"),
+            directories: Err(why()),
+            mounts: Err(why()).into(),
+            cgroups: Err(why()),
+            containers: Err(why()),
+        }
+    }
+
+    /// Marks everything unknown if these pods seem to be another node's. They would all look clean.
+    pub fn of_node_with(self, pods: &[ListedPod], node: &Node) -> Self {
+        let mut uids: BTreeSet<&String> = (self.directories.iter().flatten())
+            .chain(self.cgroups.iter().flat_map(|(_, cgroups)| cgroups.keys()))
+            .collect();
+        if pods.iter().all(|pod| !uids.contains(&pod.uid)) {
+            uids.extend(self.mounts().iter().flat_map(BTreeMap::keys));
+        }
+        let has_kubelet = node.kubelet.presence.process().is_some();
+        // A pod that has finished may have left nothing, but one that runs has.
+        let may_have_left_nothing = || uids.is_empty() || pods.iter().all(ListedPod::is_finished);
+        if pods.iter().any(|pod| uids.contains(&pod.uid))
+            || (has_kubelet && may_have_left_nothing())
+        {
+            return self;
+        }
+        let why =
+            || "this host has no trace of these pods; run this on their node, as root".to_owned();
+        Self {
+            directories: Err(why()),
+            mounts: Err(why()).into(),
+            cgroups: Err(why()),
+            containers: Err(why()),
+            ..self
+        }
+    }
+
+    fn mounts(&self) -> &Result<BTreeMap<String, Vec<Mount>>, String> {
+        self.mounts.get_or_init(|| {
+            let real = self
+                .host
+                .resolve(&self.pods_directory)
+                .unwrap_or_else(|_| self.pods_directory.clone());
+            let mut by_pod: BTreeMap<String, Vec<Mount>> = BTreeMap::new();
+            for mount in Mounts::of_host(&self.host).table()?.iter() {
+                if let Some(uid) = mounted_for(&mount.point, &real) {
+                    by_pod.entry(uid.to_owned()).or_default().push(mount.clone());
+                }
+            }
+            Ok(by_pod)
+        })
+    }
+
+    pub fn mounts_of(&self, uid: &str) -> Result<&[Mount], String> {
+        Ok(self.mounts().as_ref()?.get(uid).map_or(&[], Vec::as_slice))
+    }
+
+    pub fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, String> {
+        let (hierarchy, cgroups) = self.cgroups.as_ref()?;
+        let (hierarchy, Some(path)) = (*hierarchy, cgroups.get(uid)) else { return Ok(None) };
+        Ok(self.host.timed(path, move |root, path| {
+            Ok(root.exists(path)?.then(|| Cgroup {
+                path: path.to_owned(),
+                working_set: hierarchy.working_set(root, path).ok(),
+                tasks: tasks(root, hierarchy, path).map_err(String::from),
+            }))
+        })?)
+    }
+
+    /// What the kernel cannot reclaim of each pod that has a memory limit, and of its containers.
+    /// The keys are the pod's uid and the container's name, which is empty for the whole pod.
+    pub fn unreclaimable(&self, pods: &[ListedPod]) -> BTreeMap<(String, String), i64> {
+        let Ok((hierarchy, cgroups)) = &self.cgroups else { return BTreeMap::new() };
+        let wanted = pods.iter().filter(|pod| !pod.is_finished()).filter_map(|pod| {
+            let limited =
+                pod.pod.containers.iter().filter(|container| container.limits.memory.is_some());
+            let ids: Vec<_> = limited
+                .filter_map(|container| {
+                    Some((container.name.clone(), pod.container(&container.name)?.id.clone()?))
+                })
+                .collect();
+            let whole = has_own_limit(&pod.pod);
+            let path = cgroups.get(&pod.uid).filter(|_| whole || !ids.is_empty())?;
+            Some((pod.uid.clone(), path.clone(), ids, whole))
+        });
+        let (hierarchy, wanted) = (*hierarchy, Vec::from_iter(wanted));
+        let read = move |root: &Root, _: &Path| {
+            let swap_free = StatFile::read(root, "/proc/meminfo")?.find("SwapFree")?.unwrap_or(0);
+            let mut found = BTreeMap::new();
+            // Pods share a few parents. All below those was found by listing, and so is no link.
+            let mut parents = BTreeMap::new();
+            for (uid, path, ids, whole) in wanted {
+                let Some((parent, name)) = path.parent().zip(path.file_name()) else { continue };
+                let Ok(parent) =
+                    parents.entry(parent.to_owned()).or_insert_with(|| root.resolve(parent))
+                else {
+                    continue;
+                };
+                let (pod, here) = (root.within(&parent.join(name)), Path::new("/"));
+                let mut inner = container_cgroups(&pod, here).unwrap_or_default();
+                let containers = ids
+                    .into_iter()
+                    .filter_map(|(name, id)| Some((name, pod.within(&inner.remove(&id)?))));
+                for (name, cgroup) in containers.chain(whole.then(|| (String::new(), pod.clone())))
+                {
+                    // A cgroup may go at any moment. The kubelet's figure then stands in.
+                    found.extend(
+                        hierarchy
+                            .unreclaimable(&cgroup, here, swap_free)
+                            .map(|bytes| ((uid.clone(), name), bytes)),
+                    );
+                }
+            }
+            Ok(found)
+        };
+        self.host.timed("/sys/fs/cgroup", read).unwrap_or_default()
+    }
+
+    /// The runtime's directory for a container, if it still has one.
+    pub fn container(&self, id: &str) -> Result<Option<PathBuf>, String> {
+        let all = self.containers.as_ref()?;
+        self.host.timed(all, |root, path| root.metadata(path).map(drop))?;
+        let path = all.join(id);
+        Ok(self.host.exists(&path)?.then_some(path))
+    }
+}
+
+/// The pod that a mount is for. A raw block volume is published apart, on a file named for the pod.
+fn mounted_for<'a>(point: &'a Path, pods_directory: &Path) -> Option<&'a str> {
+    match point.strip_prefix(pods_directory) {
+        Ok(inside) => inside.iter().next()?.to_str(),
+        Err(_) if point.ancestors().nth(2)?.ends_with("volumeDevices/publish") => {
+            point.file_name()?.to_str()
+        }
+        Err(_) => None,
+    }
+}
+
+fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, ReadError> {
+    // Seen from another PID namespace, cgroup v2 lists each process as 0, and v1 lists none.
+    if hierarchy == Hierarchy::V1 && is_confined(root) {
+        let why = "hides its processes from a container; use hostPID";
+        return Err(ReadError::invalid(cgroup, why));
+    }
+    let (mut tasks, mut ahead) = (Tasks::default(), vec![cgroup.to_owned()]);
+    for _ in 0..MAX_CGROUPS {
+        let Some(cgroup) = ahead.pop() else { return Ok(tasks) };
+        let inner = optional(root.list(&cgroup))?.unwrap_or_default().into_iter();
+        ahead.extend(
+            inner.filter(|(_, is_directory)| *is_directory).map(|entry| cgroup.join(entry.0)),
+        );
+        let pids = optional(root.read_text(cgroup.join("cgroup.procs")))?.unwrap_or_default();
+        for pid in pids.lines().filter_map(|pid| pid.parse::<u32>().ok()) {
+            tasks.count += 1;
+            if tasks.count <= MAX_NAMED {
+                let stat = root.read_text(format!("/proc/{pid}/stat")).ok();
+                let stat = stat.and_then(|text| Stat::from_read(text.as_bytes()).ok());
+                tasks.named.extend(stat.map(|stat| (stat.pid, stat.comm, stat.state)));
+            }
+        }
+    }
+    match tasks.count {
+        0 => Err(ReadError::invalid(cgroup, format!("holds over {MAX_CGROUPS} cgroups"))),
+        _ => Ok(tasks),
+    }
+}

@@ -1,0 +1,247 @@
+//! What a systemd service would start: its unit, drop-ins and environment files.
+
+mod env_file;
+pub mod words;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::path::PathBuf;
+
+use evictcast_signals::Place;
+
+use super::args::Args;
+use super::args::Word;
+use crate::host::Host;
+use crate::host::root::ReadError;
+use crate::host::root::optional;
+
+/// In order of precedence.
+const UNIT_DIRECTORIES: [&str; 5] = [
+    "/etc/systemd/system",
+    "/run/systemd/system",
+    "/usr/local/lib/systemd/system",
+    "/usr/lib/systemd/system",
+    "/lib/systemd/system",
+];
+/// More than the kernel passes to a program.
+const MAX_COMMAND_BYTES: usize = 2 << 20;
+
+pub type Environment = BTreeMap<String, Word>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Service {
+    pub unit: PathBuf,
+    pub environment: Environment,
+    pub directory: Option<PathBuf>,
+    /// Lines of environment files that systemd drops: what stands for the name, and the value.
+    pub dropped: Vec<(String, Word)>,
+    command: Vec<Word>,
+}
+
+impl Service {
+    /// The service `NAME.service`, or `None` if there is no such unit or it is masked.
+    pub fn load(host: &Host, name: &str) -> Result<Option<Self>, ReadError> {
+        let Some(files) = unit_files(host, name)? else { return Ok(None) };
+        let mut service = Self { unit: files[0].clone(), ..Self::default() };
+        let mut environment_files = Vec::new();
+        for file in &files {
+            for (line, key, value) in service_section(&host.read_text(file)?) {
+                let (value, place) = (with_specifiers(&value, name), place(file, line));
+                let words = words::split(&value).into_iter();
+                match key.as_str() {
+                    "ExecStart" if value.is_empty() => service.command.clear(),
+                    "ExecStart" => {
+                        service.command = words.map(|word| Word::new(word, Some(&place))).collect()
+                    }
+                    "Environment" if value.is_empty() => service.environment.clear(),
+                    "Environment" => service.environment.extend(words.filter_map(|word| {
+                        let (name, value) = word.split_once('=')?;
+                        Some((name.to_owned(), Word::new(value, Some(&place))))
+                    })),
+                    "EnvironmentFile" if value.is_empty() => environment_files.clear(),
+                    "EnvironmentFile" => environment_files.push(value),
+                    "WorkingDirectory" => {
+                        service.directory = Some(value.trim_start_matches('-').into())
+                    }
+                    _ => {}
+                }
+            }
+        }
+        for pattern in &environment_files {
+            service.read_environment(host, pattern)?;
+        }
+        service.command = service.expand(&service.command)?;
+        Ok(Some(service))
+    }
+
+    fn read_environment(&mut self, host: &Host, pattern: &str) -> Result<(), ReadError> {
+        let is_optional = pattern.starts_with('-');
+        for file in host.glob(Path::new(pattern.trim_start_matches('-')))? {
+            let read = host.read(&file);
+            let bytes = if is_optional { optional(read)?.unwrap_or_default() } else { read? };
+            // This avoids `decode`, because systemd takes a byte order mark for part of the first
+            // name.
+            for line in env_file::parse(&String::from_utf8_lossy(&bytes)) {
+                let value = Word::new(line.value, Some(&place(&file, line.number)));
+                if is_variable_name(&line.name) {
+                    self.environment.insert(line.name, value);
+                } else if !line.name.starts_with("\u{feff}#") {
+                    self.dropped.push((line.name, value));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn expand(&self, words: &[Word]) -> Result<Vec<Word>, ReadError> {
+        let mut size = 0;
+        let within_limit = |word: Word| {
+            size += word.text.len() + 8;
+            let too_long = || ReadError::invalid(&self.unit, "gives a command line of over 2 MiB");
+            if size <= MAX_COMMAND_BYTES { Ok(word) } else { Err(too_long()) }
+        };
+        words
+            .iter()
+            .flat_map(|word| words::expand(word, &self.environment))
+            .map(within_limit)
+            .collect()
+    }
+
+    /// The path and arguments of a program, which may be behind a wrapper or `sh -c`.
+    pub fn start_of(&self, program: &str) -> Option<(PathBuf, Args)> {
+        let find = |words: &[Word]| {
+            let path = |word: &Word| {
+                PathBuf::from(word.text.trim_start_matches(['-', '@', '+', '!', ':']))
+            };
+            let at = words.iter().position(|word| {
+                !word.text.contains([' ', '=']) && path(word).ends_with(program)
+            })?;
+            let is_operator =
+                |word: &&Word| word.text.trim_start_matches('2').starts_with(['>', '|', '&', ';']);
+            let arguments = words[at + 1..].iter().take_while(|word| !is_operator(word)).cloned();
+            Some((path(&words[at]), Args::parse(arguments)))
+        };
+        find(&self.command).or_else(|| {
+            let script = self.command.iter().skip_while(|word| word.text != "-c").nth(1)?;
+            let words = words::split_at(&script.text, script.place.as_ref());
+            find(&self.expand(&words).ok()?)
+        })
+    }
+}
+
+fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+fn place(file: &Path, line: u64) -> Place {
+    Place { file: file.display().to_string(), line: Some(line) }
+}
+
+/// The unit and then its drop-ins by name. Of two files with one name, only the winning one is
+/// read.
+fn unit_files(host: &Host, name: &str) -> Result<Option<Vec<PathBuf>>, ReadError> {
+    let is_masked =
+        |path: &Path| host.link_target(path).is_some_and(|to| to == Path::new("/dev/null"));
+    let mut unit = None;
+    for path in
+        UNIT_DIRECTORIES.map(|directory| Path::new(directory).join(format!("{name}.service")))
+    {
+        if is_masked(&path) {
+            return Ok(None);
+        } else if host.exists(&path)? {
+            unit = Some(path);
+            break;
+        }
+    }
+    let Some(unit) = unit else { return Ok(None) };
+    let mut drop_ins = BTreeMap::new();
+    for directory in UNIT_DIRECTORIES {
+        for path in host.glob(&Path::new(directory).join(format!("{name}.service.d/[!.]*.conf")))? {
+            drop_ins.entry(path.file_name().map(ToOwned::to_owned)).or_insert(path);
+        }
+    }
+    let drop_ins = drop_ins.into_values().filter(|path| !is_masked(path));
+    Ok(Some([unit].into_iter().chain(drop_ins).collect()))
+}
+
+/// The line, key and value of each setting under `[Service]`.
+fn service_section(text: &str) -> Vec<(u64, String, String)> {
+    let (mut settings, mut in_service) = (Vec::new(), false);
+    // A comment may stand in the middle of a continued line.
+    let is_comment = |line: &str| line.trim_start().starts_with(['#', ';']);
+    // systemd also ends a line at a lone carriage return.
+    let mut lines = (1..)
+        .zip(text.lines().flat_map(|line| line.split('\r')))
+        .filter(|(_, line)| !is_comment(line));
+    while let Some((number, mut part)) = lines.next() {
+        let mut line = String::new();
+        while let Some(start) = part.trim_end().strip_suffix('\\') {
+            line.extend([start, " "]);
+            part = lines.next().map_or("", |(_, next)| next);
+        }
+        line.push_str(part);
+        if line.trim_start().starts_with('[') {
+            in_service = line.trim() == "[Service]";
+        } else if let Some((key, value)) = line.split_once('=').filter(|_| in_service) {
+            settings.push((number, key.trim().to_owned(), value.trim().to_owned()));
+        }
+    }
+    settings
+}
+
+/// Replaces `%%` and the unit's name. No other specifier is used in settings that we read.
+fn with_specifiers(text: &str, name: &str) -> String {
+    let parts = text.split("%%").map(|part| {
+        part.replace("%n", &format!("{name}.service")).replace("%N", name).replace("%p", name)
+    });
+    parts.collect::<Vec<_>>().join("%")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::HostTree;
+    use evictcast_testkit::tree::Tree;
+
+    fn flags(tree: &Tree) -> Option<Vec<String>> {
+        let service = Service::load(&tree.host(), "kubelet").unwrap()?;
+        let (_, args) = service.start_of("kubelet")?;
+        let show = |flag: &crate::discover::args::Flag| {
+            let (value, place) = (flag.value.as_ref().unwrap(), flag.place.as_ref().unwrap());
+            format!("{}={value} {place}", flag.name)
+        };
+        Some(args.flags.iter().map(show).collect())
+    }
+
+    #[test]
+    fn drop_ins_apply_by_name_and_environment_files_beat_the_unit() {
+        let unit =
+            "[Service]\nEnvironmentFile=-/etc/%N.env\nEnvironmentFile=-/none\nExecStart=/old\n";
+        let start =
+            "\u{feff}[Service]\r\nExecStart=\r\nExecStart=/bin/kubelet \\\r\n# x\r\n $A $B -c=5%%";
+        let tree = Tree::new()
+            .file("/lib/systemd/system/kubelet.service", unit)
+            .file("/lib/systemd/system/kubelet.service.d/10.conf", start)
+            .file("/lib/systemd/system/kubelet.service.d/20.conf", "[Service]\nExecStart=\n")
+            .file(
+                "/run/systemd/system/kubelet.service.d/20.conf",
+                "[Service]\rEnvironment=A=-a=1 B=-b=1",
+            )
+            .file("/etc/kubelet.env", "B=-b=2\n");
+        let expected = [
+            "a=1 /run/systemd/system/kubelet.service.d/20.conf:2",
+            "b=2 /etc/kubelet.env:1",
+            "c=5% /lib/systemd/system/kubelet.service.d/10.conf:3",
+        ];
+        assert_eq!(flags(&tree).unwrap(), expected);
+    }
+
+    #[test]
+    fn the_program_is_found_behind_a_shell() {
+        let unit = "[Service]\nEnvironment=A=-a=1\nExecStart=/bin/sh -c 'exec /bin/kubelet $$A 2>&1 | tee'";
+        let tree = Tree::new().file("/lib/systemd/system/kubelet.service", unit);
+        assert_eq!(flags(&tree).unwrap(), ["a=1 /lib/systemd/system/kubelet.service:2"]);
+        assert_eq!(flags(&tree.link("/etc/systemd/system/kubelet.service", "/dev/null")), None);
+    }
+}

@@ -1,0 +1,113 @@
+//! systemd's splitting of words and its expansion of variables, which are not the shell's.
+
+use evictcast_signals::Place;
+
+use super::Environment;
+use crate::discover::args::Word;
+
+/// Splits at white space outside quotes, and removes quotes and escapes.
+pub fn split(text: &str) -> Vec<String> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut chars = text.chars();
+    while let Some(c) = chars.next() {
+        let literal = match c {
+            '\\' => Some(unescape(&mut chars)),
+            _ if quote == Some(c) => quote.take().and(None),
+            '"' | '\'' if quote.is_none() => quote.replace(c),
+            _ if quote.is_none() && c.is_ascii_whitespace() => {
+                words.extend(word.take());
+                continue;
+            }
+            _ => Some(c),
+        };
+        word.get_or_insert_default().extend(literal);
+    }
+    words.extend(word);
+    words
+}
+
+fn unescape(chars: &mut std::str::Chars<'_>) -> char {
+    let rest = chars.as_str();
+    let code = rest.strip_prefix('x').and_then(|hex| u8::from_str_radix(hex.get(..2)?, 16).ok());
+    match (code, chars.next()) {
+        (Some(code), _) => chars.nth(1).map_or('x', |_| code.into()),
+        (_, Some('n')) => '\n',
+        (_, Some('t')) => '\t',
+        (_, Some('s')) => ' ',
+        (_, other) => other.unwrap_or('\\'),
+    }
+}
+
+/// `$NAME` by itself becomes any number of words. `${NAME}` stays within its word.
+pub fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
+    if let Some(name) = word.text.strip_prefix('$').filter(|name| super::is_variable_name(name)) {
+        let Some(value) = environment.get(name) else { return Vec::new() };
+        return split_at(&value.text, value.place.as_ref());
+    }
+    let mut expanded = Word::new("", word.place.as_ref());
+    let mut rest = word.text.as_str();
+    while let Some((before, after)) = rest.split_once('$') {
+        expanded.text.push_str(before);
+        let braced = after.strip_prefix('{').and_then(|inside| {
+            let end = inside.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
+            Some((&inside[..end], inside[end..].strip_prefix('}')?))
+        });
+        rest = match braced {
+            Some((name, tail)) => {
+                if let Some(value) = environment.get(name) {
+                    expanded.text.push_str(&value.text);
+                    expanded.place.clone_from(&value.place);
+                }
+                tail
+            }
+            None => {
+                expanded.text.push('$');
+                after.strip_prefix('$').unwrap_or(after)
+            }
+        };
+        // The kernel would not start a program with an argument this long.
+        if expanded.text.len() > 1 << 17 {
+            break;
+        }
+    }
+    expanded.text.push_str(rest);
+    if expanded.text.is_empty() && !word.text.is_empty() { Vec::new() } else { vec![expanded] }
+}
+
+/// Like [`split`], with the place where the words were written.
+pub fn split_at(text: &str, place: Option<&Place>) -> Vec<Word> {
+    split(text).into_iter().map(|word| Word::new(word, place)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn quotes_group_anywhere_in_a_word() {
+        assert_eq!(split(r#" a="b c"d 'e "f' \x41\s "" "#), ["a=b cd", "e \"f", "A ", ""]);
+    }
+
+    #[test]
+    fn only_a_bare_variable_is_split() {
+        let environment = Environment::from([("A".to_owned(), Word::new("1 '2 3'", None))]);
+        let texts = |word| -> Vec<String> {
+            expand(&Word::new(word, None), &environment).into_iter().map(|word| word.text).collect()
+        };
+        assert_eq!(texts("$A"), ["1", "2 3"]);
+        assert_eq!(texts("x${A}$A$${A}"), ["x1 '2 3'$A${A}"]);
+        assert!(texts("$UNSET").is_empty() && texts("${UNSET}").is_empty());
+    }
+
+    proptest! {
+        #![proptest_config(evictcast_testkit::seeded())]
+
+        #[test]
+        fn quoted_words_come_back_whole(words in prop::collection::vec(r#"[a-z '"\\é<%]{0,6}"#, 0..5)) {
+            let quote = |word: &String| format!("\"{}\" ", word.replace('\\', "\\\\").replace('"', "\\\""));
+            prop_assert_eq!(split(&words.iter().map(quote).collect::<String>()), words);
+        }
+    }
+}

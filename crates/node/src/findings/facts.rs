@@ -1,0 +1,210 @@
+//! What the rules look at. Whatever is unknown is an error, which makes the rule that needs it skip.
+
+use evictcast_signals::Fact;
+use evictcast_signals::Filesystem;
+use evictcast_signals::Key;
+use evictcast_signals::Layout;
+use evictcast_signals::Observation;
+use evictcast_signals::Origin;
+use evictcast_signals::Place;
+use evictcast_signals::Policy;
+use evictcast_signals::Sample;
+use evictcast_signals::Setting;
+use evictcast_signals::Signal;
+use evictcast_signals::Threshold;
+
+use super::history::History;
+use crate::discover::Node;
+use crate::discover::reported::NEEDS_HOST;
+use crate::host::filesystem::Location;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::base::text::clean;
+use evictcast_formats::platform::NodeSize;
+
+pub struct Facts<'a> {
+    pub node: &'a Node,
+    pub policy: &'a Policy,
+    pub history: Option<&'a History>,
+    sample: &'a Sample,
+    thresholds: Vec<Threshold>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(node: &'a Node, sample: &'a Sample, history: Option<&'a History>) -> Self {
+        Self { node, policy: node.policy(), history, sample, thresholds: Vec::new() }
+            .under(node.policy())
+    }
+
+    /// The same node with other settings.
+    pub fn under<'b>(&self, policy: &'b Policy) -> Facts<'b>
+    where
+        'a: 'b,
+    {
+        let mut thresholds = policy.thresholds(self.node.layout());
+        // The kubelet keeps a threshold of 0.0%, but it is never met.
+        thresholds.retain(|threshold| threshold.percent() != Some(0.0));
+        Facts { node: self.node, policy, history: self.history, sample: self.sample, thresholds }
+    }
+
+    pub fn capacity(&self, signal: Signal) -> Option<i64> {
+        let size = self.node.stated_size;
+        match (signal, &self.node.host_facts.memory) {
+            (Signal::Memory, Ok(memory)) => Some(memory.total),
+            (Signal::NodefsBytes, _) if size.nodefs.is_some() => size.nodefs,
+            (Signal::ImagefsBytes, _) if size.imagefs.or(size.nodefs).is_some() => {
+                size.imagefs.or(size.nodefs)
+            }
+            _ => self
+                .observed(signal)
+                .ok()
+                .map(|seen| seen.capacity)
+                .filter(|capacity| *capacity > 0),
+        }
+    }
+
+    /// The thresholds that are active.
+    pub fn thresholds(&self) -> Result<&[Threshold], String> {
+        if let Some(doubt) = self.policy.doubt() {
+            return Err(format!("the thresholds are unknown: {doubt}"));
+        }
+        let hard = self.policy.setting(Key::EvictionHard).entries();
+        let has_defaults = hard.is_some_and(|entries| !entries.is_empty());
+        let may_have_defaults =
+            self.node.release.is_assumed && !self.is_known_to(Fact::DefaultsNeedConfigFile, true);
+        if !has_defaults
+            && *self.policy.setting(Key::EvictionHard).origin() == Origin::Default
+            && may_have_defaults
+        {
+            let why =
+                "with no --config the thresholds depend on the version; pass --kubelet-version";
+            return Err(why.to_owned());
+        }
+        Ok(&self.thresholds)
+    }
+
+    /// Whether eviction is off altogether. One finding says so, and the other rules stay quiet.
+    pub fn is_disabled(&self) -> Result<bool, String> {
+        Ok(self.thresholds()?.is_empty())
+    }
+
+    pub fn thresholds_on(
+        &self,
+        signal: Signal,
+    ) -> Result<impl Iterator<Item = &Threshold>, String> {
+        Ok(self.thresholds()?.iter().filter(move |threshold| threshold.signal() == signal))
+    }
+
+    pub fn is_active(&self, signal: Signal) -> Result<bool, String> {
+        Ok(self.thresholds_on(signal)?.next().is_some())
+    }
+
+    pub fn observed(&self, signal: Signal) -> Result<Observation, String> {
+        let reading = self.sample.get(signal);
+        reading.observation().ok_or_else(|| reading.reason().unwrap_or_default().to_owned())
+    }
+
+    /// A threshold in base units. Only a percentage needs the capacity.
+    pub fn level(&self, threshold: &Threshold) -> Result<i64, String> {
+        let signal = threshold.signal();
+        let observed = || {
+            self.observed(signal)
+                .map(|seen| seen.capacity)
+                .or_else(|why| self.capacity(signal).ok_or(why))
+        };
+        let capacity = if threshold.percent().is_some() { observed()? } else { 0 };
+        Ok(threshold.level(capacity))
+    }
+
+    pub fn setting(&self, key: Key) -> Result<&Setting, String> {
+        let setting = self.policy.setting(key);
+        let is_refused = self.policy.refusals().iter().any(|refusal| refusal.key == Some(key));
+        match *setting.origin() == Origin::Unknown || is_refused {
+            true => Err(format!("{} is unknown", key.name())),
+            false => Ok(setting),
+        }
+    }
+
+    pub fn disk(&self, role: Filesystem) -> Result<&Location, String> {
+        Ok(self.node.disk(role)?)
+    }
+
+    pub fn is_dedicated(&self) -> Result<bool, String> {
+        if let Some(remote) = self.node.kubelet.presence.remote() {
+            self.observed(Signal::NodefsBytes).and(self.observed(Signal::ImagefsBytes))?;
+            return Ok(remote.layout.ok_or("the layout of the disks is unknown")? != Layout::Single);
+        }
+        if let Some(layout) =
+            self.node.layout().filter(|_| self.node.stated_size != NodeSize::default())
+        {
+            return Ok(layout != Layout::Single);
+        }
+        let imagefs = self.disk(Filesystem::Imagefs)?;
+        Ok(!imagefs.mount.is_same_filesystem(&self.disk(Filesystem::Nodefs)?.mount))
+    }
+
+    /// Fails for a rule about the kubelet's files, if they are on another machine.
+    pub fn own_files(&self) -> Result<(), String> {
+        if self.node.is_remote() { Err(NEEDS_HOST.to_owned()) } else { Ok(()) }
+    }
+
+    /// What to edit so that a line of the kubelet's files changes.
+    pub fn source_of(&self, place: &Place) -> String {
+        match self.node.generator_of(&place.file) {
+            Some(platform) => {
+                format!("{}, from which {} generates {place}", platform.place, platform.title)
+            }
+            None => place.to_string(),
+        }
+    }
+
+    /// A filesystem as evidence: where it is, or if that is unknown, how large.
+    pub fn describe(&self, role: Filesystem) -> Result<String, String> {
+        self.disk(role).map(place).or_else(|_| {
+            let stated = |why| {
+                self.capacity(role.bytes())
+                    .map(|size| format!("{} has {}", role.name(), bytes(size)))
+                    .ok_or(why)
+            };
+            self.observed(role.bytes())
+                .map(|seen| {
+                    format!(
+                        "{} has {} available of {}",
+                        role.name(),
+                        bytes(seen.available),
+                        bytes(seen.capacity)
+                    )
+                })
+                .or_else(stated)
+        })
+    }
+
+    /// Whether it is certain that the kubelet has, or lacks, a behaviour that changed before 1.28.
+    /// An assumed version proves nothing, but `--config-dir` shows that it is 1.28 or newer.
+    pub fn is_known_to(&self, fact: Fact, holds: bool) -> bool {
+        let is_recent = self.node.launch().is_some_and(|launch| launch.args.has(&["config-dir"]));
+        self.node.release.version.has(fact) == holds && (is_recent || !self.node.release.is_assumed)
+    }
+
+    /// A setting with its value and its origin, as evidence.
+    pub fn cite(&self, key: Key) -> String {
+        cite(self.policy, key)
+    }
+}
+
+pub fn cite(policy: &Policy, key: Key) -> String {
+    let setting = policy.setting(key);
+    let value = Some(setting.to_string()).filter(|value| !value.is_empty());
+    format!("{} is {} ({})", key.name(), value.as_deref().unwrap_or("empty"), setting.origin())
+}
+
+/// A directory with its filesystem, as evidence.
+pub fn place(location: &Location) -> String {
+    let mount = &location.mount;
+    let (directory, point) = (location.directory.display(), mount.point.display());
+    format!("{directory} is on {point} ({}, {})", mount.source, mount.fstype)
+}
+
+/// A mount point, for a sentence.
+pub fn point(location: &Location) -> String {
+    clean(location.mount.point.display())
+}

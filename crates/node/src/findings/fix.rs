@@ -1,0 +1,339 @@
+//! A finding's fix as data: which settings change, to what, and where on this node.
+//!
+//! `report::fix` puts it into words.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::path::PathBuf;
+
+use evictcast_signals::Key;
+use evictcast_signals::Layers;
+use evictcast_signals::Origin;
+use evictcast_signals::Place;
+use evictcast_signals::Policy;
+use evictcast_signals::Quantity;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+
+use super::facts::Facts;
+use crate::discover::kubelet::Distribution;
+use crate::discover::settings::absolute;
+use evictcast_formats::base::figures::Margin;
+use evictcast_formats::base::figures::hard_thresholds;
+use evictcast_formats::base::text::clean;
+use evictcast_formats::platform::FLAGS;
+use evictcast_formats::platform::KUBEADM;
+use evictcast_formats::platform::KUBELET;
+use evictcast_formats::platform::Platform;
+use evictcast_formats::platform::Spot;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fix {
+    /// What to do besides changing the kubelet's settings. Indented lines are to be pasted.
+    pub manual_steps: Option<String>,
+    pub changes: Vec<(Destination, Change)>,
+    /// A signal that is already below a hard threshold which the changes set. A restarted kubelet
+    /// can run its first pass before it has admitted its own pods again, and it then rejects them.
+    pub drain_for: Option<Signal>,
+    /// The memory manager's checkpoint, if it must go. The kubelet does not start with one that was
+    /// made under other reservations.
+    pub stale_checkpoint: Option<PathBuf>,
+    /// Flags that would override the changes, each with its line.
+    pub overriding_flags: Vec<(Key, Place)>,
+    /// A sentence of advice on the changes.
+    pub note: Option<&'static str>,
+    /// Whether to show the changes as plain flags too, wherever they go.
+    pub shows_flags: bool,
+    /// Another way to end the finding.
+    pub alternative: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub key: Key,
+    pub value: NewValue,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NewValue {
+    Scalar(String),
+    /// The whole map, because the kubelet would drop the entries that a partial one leaves out.
+    Map(BTreeMap<String, String>),
+    /// The bytes of memory for each NUMA node.
+    NumaMemory(BTreeMap<String, i64>),
+}
+
+/// Where a setting must be written to take effect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Destination {
+    ConfigFile(String),
+    JsonFile(String),
+    /// A platform's own form: in the user's file if one was given, and for this group of nodes.
+    Platform {
+        platform: &'static Platform,
+        file: Option<String>,
+        spot: Spot,
+    },
+    /// The configuration of a kubelet whose files we cannot see.
+    UnseenConfig,
+    /// The kubelet's flags, with the line that has the present value if that is known.
+    Flags(Option<Place>),
+    SystemdUnit(Place),
+    /// MicroK8s's file of flags.
+    MicroK8s,
+}
+
+impl From<String> for Fix {
+    fn from(steps: String) -> Self {
+        Self { manual_steps: Some(steps), ..Self::default() }
+    }
+}
+
+impl From<&str> for Fix {
+    fn from(steps: &str) -> Self {
+        steps.to_owned().into()
+    }
+}
+
+impl Fix {
+    /// These changes, and any that the kubelet needs along with them.
+    pub(super) fn set(facts: &Facts, changes: impl IntoIterator<Item = Change>) -> Self {
+        let mut changes = Vec::from_iter(changes);
+        let reserved_memory = matching_reserved_memory(facts, &changes);
+        let stale_checkpoint =
+            reserved_memory.is_some().then(|| facts.node.root_dir.join("memory_manager_state"));
+        changes.extend(reserved_memory);
+        let drain_for = changes.iter().find_map(|change| met_at_once(facts, change));
+        let changes = Vec::from_iter(
+            changes.into_iter().map(|change| (destination(facts, change.key), change)),
+        );
+        let in_platform = changes.iter().filter(|(to, _)| matches!(to, Destination::Platform { platform, .. } if !platform.writes_flags()));
+        // A fix in another platform's form takes the place of the file that was given.
+        let is_left_behind = |file: &str| {
+            let settings = &facts.node.settings;
+            settings.given.as_ref().is_some_and(|given| {
+                given.file == file
+                    && given
+                        .platform()
+                        .zip(settings.wanted_form)
+                        .is_some_and(|(own, wanted)| own.name != wanted.name)
+            })
+        };
+        let overriding_flags =
+            in_platform.filter_map(|(_, change)| match facts.policy.setting(change.key).origin() {
+                Origin::Flag(Some(place))
+                    if facts.node.generator_of(&place.file).is_none()
+                        && !is_left_behind(&place.file) =>
+                {
+                    Some((change.key, place.clone()))
+                }
+                _ => None,
+            });
+        Self {
+            overriding_flags: overriding_flags.collect(),
+            changes,
+            drain_for,
+            stale_checkpoint,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn with_note(self, note: &'static str) -> Self {
+        Self { note: Some(note), ..self }
+    }
+}
+
+impl Change {
+    pub(super) fn value(key: Key, value: impl ToString) -> Self {
+        Self { key, value: NewValue::Scalar(value.to_string()) }
+    }
+
+    /// The map in force, with these entries set.
+    pub(super) fn entries<'a>(
+        facts: &Facts,
+        key: Key,
+        added: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        // A reservation that the platform sizes for each node is not to be pinned to our guess of it.
+        let is_guess = |origin| {
+            key == Key::KubeReserved
+                && facts.node.settings.given.as_ref().is_some_and(|given| given.is_assumed(origin))
+        };
+        let existing = facts
+            .policy
+            .setting(key)
+            .entries()
+            .into_iter()
+            .flatten()
+            .filter(|(_, entry)| !is_guess(&entry.origin));
+        let mut map: BTreeMap<_, _> =
+            existing.map(|(name, entry)| (name.clone(), entry.text.clone())).collect();
+        map.extend(added.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())));
+        Self { key, value: NewValue::Map(map) }
+    }
+
+    pub(super) fn hard<'a>(
+        facts: &Facts,
+        added: impl IntoIterator<Item = (Signal, &'a str)>,
+    ) -> Self {
+        let added = added.into_iter().map(|(signal, text)| (signal.name(), text));
+        Self::entries(facts, Key::EvictionHard, added)
+    }
+
+    /// The value in the syntax of the kubelet's flag.
+    pub fn flag_value(&self) -> String {
+        let sign =
+            if matches!(self.key, Key::EvictionHard | Key::EvictionSoft) { '<' } else { '=' };
+        match &self.value {
+            NewValue::Scalar(value) => value.clone(),
+            NewValue::NumaMemory(nodes) => Vec::from_iter(
+                nodes
+                    .iter()
+                    .map(|(node, bytes)| format!("{node}:memory={}", Quantity::bytes(*bytes))),
+            )
+            .join(";"),
+            NewValue::Map(map) => {
+                Vec::from_iter(map.iter().map(|(name, text)| format!("{name}{sign}{text}")))
+                    .join(",")
+            }
+        }
+    }
+}
+
+/// The settings after these changes.
+pub(super) fn revised(policy: &Policy, changes: &[Change]) -> Policy {
+    let mut layers = Layers::new(policy.version());
+    layers.empty_config_file();
+    for &key in Key::ALL {
+        let (setting, change) =
+            (policy.setting(key), changes.iter().find(|change| change.key == key));
+        let is_set = key == Key::EvictionHard
+            || !matches!(setting.origin(), Origin::Default | Origin::Unknown);
+        if let Some(value) = change.map(Change::flag_value).or(is_set.then(|| setting.to_string()))
+        {
+            layers.flag(key, Some(&value), Origin::Override);
+        }
+    }
+    Policy::merge(&layers)
+}
+
+/// The `reservedMemory` that the Static memory manager needs after these changes, if it is another.
+fn matching_reserved_memory(facts: &Facts, changes: &[Change]) -> Option<Change> {
+    let policy =
+        facts.policy.has_static_memory_manager().then(|| revised(facts.policy, changes))?;
+    let is_share = policy
+        .entry(Key::EvictionHard, Signal::Memory.name())
+        .is_some_and(|hard| hard.text.ends_with('%'));
+    let capacity = if is_share { facts.capacity(Signal::Memory)? } else { 0 };
+    let needed = policy
+        .allocatable(Resource::Memory, capacity, 0)
+        .hard_threshold
+        .saturating_add(policy.reserved(Resource::Memory));
+
+    let limits =
+        policy.reserved_memory().filter(|(_, resource, bytes)| *resource == "memory" && *bytes > 0);
+    let mut nodes: BTreeMap<String, i64> =
+        limits.map(|(node, _, bytes)| (node.to_owned(), bytes)).collect();
+    // The first NUMA node takes the difference, and the last ones give way if that is not enough.
+    let rest =
+        |nodes: &BTreeMap<_, i64>| nodes.values().skip(1).copied().fold(0, i64::saturating_add);
+    while nodes.len() > 1 && rest(&nodes) >= needed {
+        nodes.pop_last();
+    }
+    nodes.insert(nodes.keys().next().cloned().unwrap_or("0".to_owned()), needed - rest(&nodes));
+    let change = Change { key: Key::ReservedMemory, value: NewValue::NumaMemory(nodes) };
+    (needed > 0 && change.flag_value() != policy.setting(Key::ReservedMemory).to_string())
+        .then_some(change)
+}
+
+/// Whether the kubelet would start after these changes, and leave pods some memory.
+pub(super) fn leaves_room(facts: &Facts, changes: &[Change]) -> bool {
+    let Ok(memory) = &facts.node.host_facts.memory else { return true };
+    revised(facts.policy, changes)
+        .allocatable(Resource::Memory, memory.total, memory.hugepages)
+        .allocatable
+        > 0
+}
+
+fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
+    let value = (change.key == Key::EvictionHard).then(|| change.flag_value())?;
+    hard_thresholds(facts.policy.version(), &value).into_iter().find_map(|threshold| {
+        let seen = facts.observed(threshold.signal()).ok()?;
+        Margin::new(threshold, seen).is_crossed().then_some(threshold.signal())
+    })
+}
+
+fn destination(facts: &Facts, key: Key) -> Destination {
+    let (node, launch, given) =
+        (facts.node, facts.node.launch(), facts.node.settings.given.as_deref());
+    let in_form = |platform| Destination::Platform { platform, file: None, spot: Spot::default() };
+    let of_file = given.and_then(|given| Some((given, given.platform()?)));
+    match (node.settings.wanted_form, of_file) {
+        (wanted, Some((given, platform)))
+            if wanted.is_none_or(|wanted| wanted.name == platform.name) =>
+        {
+            return Destination::Platform {
+                platform,
+                file: Some(given.file.clone()),
+                spot: given.spot(),
+            };
+        }
+        (Some(wanted), _)
+            if *wanted != KUBELET || given.is_none_or(|given| given.platform().is_some()) =>
+        {
+            return in_form(
+                node.platform.filter(|found| found.name == wanted.name).unwrap_or(wanted),
+            );
+        }
+        _ if launch.is_some_and(|launch| launch.distribution == Some(Distribution::MicroK8s)) => {
+            return Destination::MicroK8s;
+        }
+        _ => {}
+    }
+
+    // A running process does not say which file a flag came from, but the next start does.
+    let origin =
+        node.next_start.as_ref().map_or(node.policy(), |next| &next.policy).setting(key).origin();
+    let own =
+        || launch?.args.value(&["config"]).map(|path| absolute(launch, path).display().to_string());
+    let config =
+        given.map(|given| given.file.clone()).or_else(own).filter(|_| key.field().is_some());
+    let in_file =
+        |file: String| match (node.generator_of(&file), given.filter(|given| given.file == file)) {
+            (Some(platform), _) => in_form(platform),
+            (_, Some(given)) if given.is_configz() => Destination::UnseenConfig,
+            (_, Some(given)) if given.is_json() => Destination::JsonFile(file),
+            _ if node.settings.json_files.iter().any(|json| json == Path::new(&file)) => {
+                Destination::JsonFile(file)
+            }
+            _ => Destination::ConfigFile(file),
+        };
+    match (
+        origin,
+        config,
+        node.platform.filter(|platform| given.is_none() && **platform != KUBEADM),
+    ) {
+        (Origin::Flag(Some(place)), ..)
+            if place.file.contains("/systemd/") && node.generator_of(&place.file).is_none() =>
+        {
+            Destination::SystemdUnit(place.clone())
+        }
+        (.., Some(platform)) => in_form(platform),
+        (Origin::File(place), ..) => in_file(place.file.clone()),
+        (Origin::Flag(place), ..) => Destination::Flags(place.clone()),
+        (Origin::Configz | Origin::Default, None, _)
+            if node.is_remote() && key.field().is_some() =>
+        {
+            Destination::UnseenConfig
+        }
+        (Origin::Override, ..) | (_, None, _) if launch.is_none() => in_form(&FLAGS),
+        (Origin::Override, ..) | (_, None, _) => Destination::Flags(None),
+        (_, Some(file), _) => in_file(file),
+    }
+}
+
+/// An `/etc/fstab` line that puts `directory` on the disk that holds `source`.
+pub(super) fn bind_mount(source: &Path, directory: &Path) -> String {
+    let field = |path: &Path| clean(path.display()).replace(' ', r"\040");
+    format!("  {} {} none bind 0 0", field(source), field(directory))
+}

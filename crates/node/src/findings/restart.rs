@@ -1,0 +1,204 @@
+//! Rules about what is written on disk, against what is in force.
+
+use evictcast_signals::Key;
+use evictcast_signals::Origin;
+use evictcast_signals::Refusal;
+use evictcast_signals::Signal;
+
+use super::RuleResult;
+use super::Severity::Critical;
+use super::Severity::Info;
+use super::Severity::Warning;
+use super::facts::Facts;
+use super::facts::cite;
+use super::fix::Fix;
+use evictcast_formats::base::text::clean;
+
+/// The settings of eviction, reservations, image GC and directories.
+const WATCHED: [Key; 17] = [
+    Key::EvictionHard,
+    Key::EvictionSoft,
+    Key::EvictionSoftGracePeriod,
+    Key::EvictionMinimumReclaim,
+    Key::TransitionPeriod,
+    Key::MaxPodGracePeriod,
+    Key::MergeDefaults,
+    Key::KubeReserved,
+    Key::SystemReserved,
+    Key::ImageGcHigh,
+    Key::ImageGcLow,
+    Key::ImageMinimumAge,
+    Key::ImageMaximumAge,
+    Key::RootDir,
+    Key::PodLogsDir,
+    Key::MemoryManagerPolicy,
+    Key::ReservedMemory,
+];
+
+pub fn setting_ignored(facts: &Facts) -> RuleResult {
+    // For each: whether it deserves a warning, its evidence, and its remedy.
+    let mut found: Vec<(bool, String, String)> = Vec::new();
+    for ignored in facts.policy.ignored().iter().filter(|ignored| WATCHED.contains(&ignored.key)) {
+        let (name, at) = (ignored.key.name(), &ignored.origin);
+        let evidence = format!("{name} at {at}: {}", ignored.cause);
+        let next = facts.node.next_start.as_ref();
+        let flag = next.and_then(|next| next.policy.setting(ignored.key).origin().place());
+        match &ignored.replaced_by {
+            Some(Origin::Override) => {}
+            Some(winner) => {
+                let at = at.place().map_or(at.to_string(), |place| facts.source_of(place));
+                let flag =
+                    flag.or(winner.place()).map(|place| format!(" at {place}")).unwrap_or_default();
+                found.push((false, evidence, format!("Set {name} in one place: remove the kubelet's flag{flag}, or the lines at {at}.")));
+            }
+            None => {
+                let at = at.place().map_or(at.to_string(), |place| facts.source_of(place));
+                found.push((true, evidence, format!("At {at}: {}.", ignored.cause)));
+            }
+        }
+    }
+    for (place, why) in facts.node.settings.given.iter().flat_map(|given| given.unused()) {
+        found.push((
+            true,
+            format!("{place}: {why}"),
+            format!("Move or remove what is at {place}."),
+        ));
+    }
+    for misplaced in &facts.node.misplaced {
+        let settings: Vec<_> =
+            misplaced.settings.iter().filter(|(key, _)| WATCHED.contains(key)).collect();
+        for (key, value) in &settings {
+            let (place, cause, in_force) = (&misplaced.place, &misplaced.cause, facts.cite(*key));
+            let evidence = format!("{value} at {place}: {cause}, so {in_force}");
+            found.push((true, evidence, format!("{}: {}.", misplaced.remedy, misplaced.place)));
+        }
+    }
+    for key in [Key::EvictionHard, Key::EvictionSoft] {
+        let entries = facts.policy.setting(key).entries().into_iter().flatten();
+        for (name, entry) in entries.filter(|(name, _)| name.starts_with("containerfs.")) {
+            let evidence =
+                format!("{name} at {}: the kubelet overwrites it with a copy", entry.origin);
+            let remedy = format!("Remove {name}, and set the nodefs or imagefs threshold instead.");
+            found.push((true, evidence, remedy));
+        }
+    }
+    if found.is_empty() {
+        if facts.node.settings.given.is_none() {
+            facts.own_files()?;
+        }
+        return facts.setting(Key::EvictionHard).map(|_| None);
+    }
+    let mut remedies: Vec<String> = found.iter().map(|(.., remedy)| clean(remedy)).collect();
+    remedies.dedup();
+    (if found.iter().any(|(is_worse, ..)| *is_worse) { Warning } else { Info })
+        .finding("A setting is written where it has no effect.")
+        .evidence(found.iter().map(|(_, evidence, _)| evidence))
+        .consequence("The node does not behave as that text suggests.")
+        .fix(remedies.join("\n"))
+}
+
+pub fn config_invalid(facts: &Facts) -> RuleResult {
+    if let Some((given, platform)) = facts
+        .node
+        .settings
+        .given
+        .as_ref()
+        .filter(|given| !given.faults().is_empty())
+        .and_then(|given| Some((given, given.platform()?)))
+    {
+        let faults = given.faults().into_iter().map(|(place, why)| format!("{place}: {why}"));
+        let faults =
+            Vec::from_iter(faults.chain(facts.policy.refusals().iter().map(ToString::to_string)));
+        return Critical
+            .finding(format!("{} would refuse this file.", platform.title))
+            .evidence(&faults)
+            .consequence("The change does not reach the nodes, or new nodes do not join.")
+            .fix(
+                Vec::from_iter(faults.iter().map(|fault| clean(format!("Edit {fault}."))))
+                    .join("\n"),
+            );
+    }
+    let next = facts.node.next_start.as_ref();
+    let refusals: &[Refusal] = next.map_or(&facts.node.refusals, |next| &next.refusals);
+    if refusals.is_empty() {
+        if facts.node.settings.given.is_none() {
+            facts.own_files()?;
+        }
+        let hard = facts.policy.entry(Key::EvictionHard, Signal::Memory.name());
+        if facts.policy.has_static_memory_manager()
+            && hard.is_some_and(|hard| hard.text.ends_with('%'))
+            && facts.capacity(Signal::Memory).is_none()
+        {
+            return Err(
+                "reservedMemory must match a percentage of the node's memory, which is unknown"
+                    .to_owned(),
+            );
+        }
+        let doubt = next.map_or(facts.policy, |next| &next.policy).doubt();
+        return doubt.map_or(Ok(None), |doubt| Err(format!("the settings are unknown: {doubt}")));
+    }
+    let edit = |refusal: &Refusal| {
+        let place = refusal
+            .origin
+            .place()
+            .map_or("the settings".to_owned(), |place| facts.source_of(place));
+        clean(format!("Edit {place}: {}.", refusal.cause))
+    };
+    let edits = Vec::from_iter(refusals.iter().map(edit)).join("\n");
+    let is_only_numa = refusals.iter().all(|refusal| refusal.key == Some(Key::ReservedMemory));
+    let is_in_force = next
+        .is_none_or(|next| WATCHED.iter().all(|key| facts.policy.agrees_on(&next.policy, *key)));
+    let numa = (is_only_numa && is_in_force)
+        .then(|| Fix::set(facts, []))
+        .filter(|fix| !fix.changes.is_empty());
+    Critical
+        .finding("The kubelet would refuse the settings on disk.")
+        .evidence(refusals)
+        .consequence(if next.is_some() {
+            "It runs now, but its next start will fail, and the node will go NotReady."
+        } else {
+            "It cannot start."
+        })
+        .fix(numa.unwrap_or(edits.into()))
+}
+
+pub fn restart_pending(facts: &Facts) -> RuleResult {
+    facts.own_files()?;
+    let node = facts.node;
+    let Some(next) = &node.next_start else { return Ok(None) };
+    let is_known = |key: &Key| {
+        [facts.policy, &next.policy]
+            .iter()
+            .all(|policy| *policy.setting(*key).origin() != Origin::Unknown)
+    };
+    let known = WATCHED.into_iter().filter(is_known);
+    let changed = known.filter(|&key| !facts.policy.agrees_on(&next.policy, key));
+    let mut evidence: Vec<String> = changed
+        .flat_map(|key| {
+            [
+                format!("now {}", facts.cite(key)),
+                format!("after a restart {}", cite(&next.policy, key)),
+            ]
+        })
+        .collect();
+
+    let measured = node.runtime.storage.as_ref().ok().map(|storage| &storage.root);
+    let roots =
+        node.log_and_docker.old_docker_root.as_ref().or(measured).zip(next.runtime_root.as_ref());
+    if let Some((old, new)) = roots.filter(|(old, new)| old != new) {
+        evidence.push(format!(
+            "the runtime's root is now set to {}, and the kubelet still measures {}",
+            new.display(),
+            old.display()
+        ));
+    }
+    if evidence.is_empty() {
+        node.kubelet.next.as_ref()?;
+        return facts.setting(Key::EvictionHard).map(|_| None);
+    }
+    Warning
+        .finding("The files would give other settings than the running kubelet has.")
+        .evidence(evidence)
+        .consequence("The change takes effect unannounced at the next restart or reboot, and can evict pods at once.")
+        .fix("Undo the edit, or restart the kubelet at a time of your choosing.")
+}

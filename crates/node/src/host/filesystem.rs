@@ -1,0 +1,102 @@
+//! A filesystem's bytes and inodes, after cAdvisor's `GetVfsStats`.
+
+use std::io;
+use std::path::Path;
+use std::path::PathBuf;
+
+use evictcast_signals::Observation;
+use evictcast_signals::Reading;
+
+use super::mounts::Mount;
+use super::root::ReadError;
+use super::root::Root;
+use evictcast_formats::base::figures::signed;
+
+pub type Statvfs = dyn Fn(&Path) -> io::Result<Usage> + Send + Sync;
+
+/// What `statvfs` says, in bytes and inodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage {
+    pub size: u64,
+    /// Free bytes, those that only root may use included.
+    pub free: u64,
+    pub available: u64,
+    pub inodes: u64,
+    pub inodes_free: u64,
+}
+
+/// On macOS these counts have 32 bits.
+fn wide(count: impl Into<u64>) -> u64 {
+    count.into()
+}
+
+pub fn statvfs(path: &Path) -> io::Result<Usage> {
+    let stats = nix::sys::statvfs::statvfs(path)?;
+    let bytes = |blocks| wide(blocks).saturating_mul(stats.fragment_size());
+    Ok(Usage {
+        size: bytes(stats.blocks()),
+        free: bytes(stats.blocks_free()),
+        available: bytes(stats.blocks_available()),
+        inodes: wide(stats.files()),
+        inodes_free: wide(stats.files_free()),
+    })
+}
+
+/// A directory and the filesystem that it is on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// The directory as it is configured.
+    pub directory: PathBuf,
+    pub mount: Mount,
+    /// The root in which the mount point is named.
+    pub root: Root,
+    /// Whether the kubelet asks ZFS itself about it.
+    pub asks_zfs: bool,
+}
+
+impl Location {
+    /// A filesystem that we were told of, and never measure. Its device tells it from the others.
+    pub fn described(directory: &Path, point: &Path, device: &str, fstype: &str) -> Self {
+        let mount = Mount {
+            id: 0,
+            parent: 0,
+            number: format!("0:{device}"),
+            point: point.to_owned(),
+            root: PathBuf::from("/"),
+            fstype: fstype.to_owned(),
+            source: device.to_owned(),
+        };
+        Self {
+            directory: directory.to_owned(),
+            mount,
+            root: Root::new(Path::new("/")),
+            asks_zfs: false,
+        }
+    }
+    /// Like the kubelet, this measures the mount point.
+    pub fn usage(&self, statvfs: &Statvfs) -> Result<Usage, ReadError> {
+        let point = &self.mount.point;
+        statvfs(&self.root.local_path(point)?).map_err(|error| ReadError::io(point, &error))
+    }
+
+    /// Its bytes and its inodes.
+    pub fn measure(&self, statvfs: &Statvfs) -> Result<(Observation, Reading), ReadError> {
+        let (point, usage) = (&self.mount.point, self.usage(statvfs)?);
+        if usage.size == 0 {
+            return Err(ReadError::invalid(point, "reports no size"));
+        }
+        let known = |available: u64, capacity: u64| Observation {
+            available: signed(available),
+            capacity: signed(capacity),
+        };
+        if self.asks_zfs {
+            // `GetZfsStats` adds `used`, `avail` and `usedbydataset`. The first and the last are
+            // both what statvfs calls used, unless the dataset has snapshots or children.
+            let capacity = usage.size.saturating_add(usage.size.saturating_sub(usage.free));
+            let inodes = Reading::Absent("the kubelet reads no inodes on ZFS".into());
+            return Ok((known(usage.available, capacity), inodes));
+        }
+        let inodes = Reading::Known(known(usage.inodes_free, usage.inodes));
+        Ok((known(usage.available, usage.size), inodes))
+    }
+}

@@ -1,0 +1,199 @@
+//! Reading a node under a host root: cgroups, mounts, filesystems, PIDs and processes.
+
+pub mod cgroup;
+pub mod filesystem;
+pub mod linux;
+pub mod machine;
+pub mod memory;
+pub mod mounts;
+pub mod numbers;
+pub mod oom;
+mod open_files;
+mod pids;
+mod pool;
+pub mod processes;
+pub mod root;
+pub mod sampler;
+pub mod stall;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::PoisonError;
+use std::time::Duration;
+use std::time::Instant;
+use std::time::SystemTime;
+
+use evictcast_formats::base::input::SMALL_FILE;
+use filesystem::Location;
+use filesystem::Statvfs;
+use filesystem::Usage;
+use open_files::OpenFiles;
+use pool::Pool;
+use root::ReadCause;
+use root::ReadError;
+use root::Root;
+
+/// How long a read may take before it counts as hung. cAdvisor gives `statfs` as long.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_WALK: usize = 1000;
+
+/// A host root on which no call blocks for longer than [`READ_TIMEOUT`].
+#[derive(Clone)]
+pub struct Host {
+    root: Root,
+    pool: Pool,
+    open_files: Arc<OpenFiles>,
+    statvfs: Arc<Statvfs>,
+    cache: Arc<Mutex<BTreeMap<String, Cached>>>,
+}
+
+/// A file's inode, length and time of change, and the answer that was worked out from it.
+type Cached = ((u64, u64, Option<SystemTime>), Option<String>);
+
+impl Host {
+    pub fn new(directory: &Path) -> Self {
+        let statvfs = Arc::new(filesystem::statvfs);
+        let (pool, open_files, cache) = Default::default();
+        Self { root: Root::new(directory), pool, open_files, statvfs, cache }
+    }
+
+    /// Replaces the system call, since a saved host tree has no disks of its own.
+    #[cfg(any(test, feature = "testing"))]
+    pub(crate) fn with_statvfs(self, statvfs: Arc<Statvfs>) -> Self {
+        Self { statvfs, ..self }
+    }
+
+    pub fn root(&self) -> &Root {
+        &self.root
+    }
+
+    /// For a file of the kernel that is read again and again.
+    pub fn root_with_open_files(&self) -> Root {
+        self.root.with_open_files(Arc::clone(&self.open_files))
+    }
+
+    /// The same machine as seen from another root.
+    pub fn at(&self, root: Root) -> Self {
+        Self { root, open_files: Arc::default(), ..self.clone() }
+    }
+
+    /// Runs a read that touches `path`, and gives up on it if it hangs.
+    pub fn timed<T: Send + 'static>(
+        &self,
+        path: impl AsRef<Path>,
+        read: impl FnOnce(&Root, &Path) -> Result<T, ReadError> + Send + 'static,
+    ) -> Result<T, ReadError> {
+        let (root, owned) = (self.root.clone(), path.as_ref().to_owned());
+        // A stuck `statvfs` must not block another kind of read of the same path.
+        let key = format!("{} {}", std::any::type_name_of_val(&read), owned.display());
+        let pending = self.pool.start(key, move || read(&root, &owned));
+        let outcome = pending.wait(Instant::now() + READ_TIMEOUT);
+        outcome.unwrap_or_else(|| Err(ReadError::new(path, ReadCause::Hung)))
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>, ReadError> {
+        self.timed(path, |root, path| root.read(path, SMALL_FILE))
+    }
+
+    pub fn read_text(&self, path: impl AsRef<Path>) -> Result<String, ReadError> {
+        self.timed(path, |root, path| root.read_text(path))
+    }
+
+    pub fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf, ReadError> {
+        self.timed(path, |root, path| root.resolve(path))
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> Result<bool, ReadError> {
+        self.timed(path, |root, path| root.exists(path))
+    }
+
+    pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        self.timed(path, |root, path| Ok(root.link_target(path))).ok().flatten()
+    }
+
+    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<(OsString, bool)>, ReadError> {
+        self.timed(path, |root, path| root.list(path))
+    }
+
+    /// Caches a value that is parsed from a long file, until that file changes.
+    pub fn cached(
+        &self,
+        path: &str,
+        question: &str,
+        work_out: impl FnOnce() -> Result<Option<String>, ReadError>,
+    ) -> Result<Option<String>, ReadError> {
+        let file = self.timed(path, |root, path| root.metadata(path))?;
+        let (key, stamp) =
+            (format!("{path} {question}"), (file.ino(), file.len(), file.modified().ok()));
+        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, answer)) = cache().get(&key).filter(|(then, _)| *then == stamp) {
+            return Ok(answer.clone());
+        }
+        let answer = work_out()?;
+        cache().insert(key, (stamp, answer.clone()));
+        Ok(answer)
+    }
+
+    /// Whether a file was written after a process started. Start times are good to a second.
+    pub fn changed_after(&self, path: &Path, started: SystemTime) -> bool {
+        let modified = self.timed(path, |root, path| Ok(root.metadata(path)?.modified().ok()));
+        modified.is_ok_and(|at| at > started.checked_add(Duration::from_secs(2)))
+    }
+
+    pub fn usage_of(&self, location: &Location) -> Result<Usage, ReadError> {
+        let (statvfs, owned) = (Arc::clone(&self.statvfs), location.clone());
+        self.timed(&location.mount.point, move |_, _| owned.usage(&*statvfs))
+    }
+
+    /// A filesystem's capacity in bytes.
+    pub fn size_of(&self, location: Location) -> Result<i64, ReadError> {
+        let statvfs = Arc::clone(&self.statvfs);
+        self.timed(location.mount.point.clone(), move |_, _| {
+            Ok(location.measure(&*statvfs)?.0.capacity)
+        })
+    }
+
+    /// The files under a directory in the order of Go's `filepath.WalkDir`, which follows no link.
+    pub fn walk(&self, directory: &Path) -> Result<Vec<PathBuf>, ReadError> {
+        let mut files = Vec::new();
+        let mut ahead = vec![(directory.to_owned(), true)];
+        for _ in 0..MAX_WALK {
+            match ahead.pop() {
+                None => return Ok(files),
+                Some((path, false)) => files.push(path),
+                Some((path, true)) => {
+                    let entries = self.list(&path)?.into_iter().rev();
+                    ahead.extend(entries.map(|(name, is_dir)| (path.join(name), is_dir)));
+                }
+            }
+        }
+        Err(ReadError::new(directory, ReadCause::Other(format!("holds over {MAX_WALK} entries"))))
+    }
+
+    /// The paths that match a pattern, in name order. A plain path matches itself, existing or not.
+    pub fn glob(&self, pattern: &Path) -> Result<Vec<PathBuf>, ReadError> {
+        let mut paths = vec![PathBuf::from("/")];
+        for part in pattern {
+            let wildcard = part.to_str().filter(|part| part.contains(['*', '?', '[']));
+            let Some(wildcard) = wildcard.and_then(|part| glob::Pattern::new(part).ok()) else {
+                paths.iter_mut().for_each(|path| path.push(part));
+                continue;
+            };
+            for directory in std::mem::take(&mut paths) {
+                let names = root::optional(self.list(&directory))?.unwrap_or_default();
+                let hits = names.iter().filter(|(name, _)| wildcard.matches_path(name.as_ref()));
+                paths.extend(hits.map(|(name, _)| directory.join(name)));
+                if paths.len() > MAX_WALK {
+                    let why = format!("matches over {MAX_WALK} files");
+                    return Err(ReadError::invalid(pattern, why));
+                }
+            }
+        }
+        Ok(paths)
+    }
+}

@@ -1,0 +1,120 @@
+//! Keeps the kernel's files open between samples.
+//!
+//! Opening such a file costs several times as much as reading it, and under --host-root each part
+//! of its path costs another system call. None of these files is on a disk, so no volume is pinned.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::MutexGuard;
+use std::sync::PoisonError;
+use std::time::Instant;
+
+use evictcast_signals::PASS_PERIOD;
+use nix::sys::statfs::fstatfs;
+
+use super::linux::KernelFilesystem;
+use super::linux::kernel_filesystem;
+
+/// Several times the longest file that a sample reads.
+const LONGEST: usize = 8192;
+
+#[derive(Debug, Default)]
+pub struct OpenFiles(Mutex<Known>);
+
+#[derive(Debug, Default)]
+struct Known {
+    since: Option<Instant>,
+    files: BTreeMap<OsString, Arc<File>>,
+    exists: BTreeMap<OsString, bool>,
+}
+
+impl OpenFiles {
+    fn lock(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Each path is looked up again once a pass, so that a new cgroup or mount is seen.
+    pub fn expire(&self, now: Instant) {
+        let mut known = self.lock();
+        if known.since.is_none_or(|since| now.duration_since(since) >= PASS_PERIOD) {
+            *known = Known { since: Some(now), ..Known::default() };
+        }
+    }
+
+    pub fn forget(&self) {
+        *self.lock() = Known::default();
+    }
+
+    /// The kernel writes each of these files afresh, and whole, for a read from its start.
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        let file = Arc::clone(self.lock().files.get(path.as_os_str())?);
+        let mut bytes = [0; LONGEST];
+        let length = file.read_at(&mut bytes, 0).ok().filter(|length| *length < LONGEST)?;
+        Some(bytes[..length].to_vec())
+    }
+
+    /// A saved copy of a kernel file is not kept, since it can be replaced.
+    pub fn keep(&self, path: &Path, file: File) {
+        if matches!(
+            fstatfs(&file).ok().and_then(kernel_filesystem),
+            Some(KernelFilesystem::Proc | KernelFilesystem::Cgroup)
+        ) {
+            self.lock().files.insert(path.into(), file.into());
+        }
+    }
+
+    /// The answer is cached only on a running kernel. Having a file open shows that it is one.
+    pub fn exists<E>(
+        &self,
+        path: &Path,
+        look: impl FnOnce() -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        if let Some(exists) = self.lock().exists.get(path.as_os_str()) {
+            return Ok(*exists);
+        }
+        let (exists, mut known) = (look()?, self.lock());
+        if !known.files.is_empty() {
+            known.exists.insert(path.into(), exists);
+        }
+        Ok(exists)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use evictcast_testkit::tree::Tree;
+
+    #[test]
+    fn a_kernel_file_is_read_afresh_and_a_saved_one_is_not_held() {
+        let (held, tree) = (OpenFiles::default(), Tree::new().file("/saved", "1"));
+        let (counters, saved) = (Path::new("/proc/thread-self/status"), tree.path().join("saved"));
+        [counters, &saved].iter().for_each(|path| held.keep(path, File::open(path).unwrap()));
+        let switches = || {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            let text = String::from_utf8(held.read(counters).unwrap()).unwrap();
+            text.lines().find(|line| line.starts_with("voluntary")).unwrap().to_owned()
+        };
+        assert_ne!(switches(), switches());
+        assert_eq!(held.read(&saved), None);
+    }
+
+    #[test]
+    fn a_path_is_looked_up_again_after_a_pass() {
+        let (held, start, path) =
+            (OpenFiles::default(), Instant::now(), Path::new("/proc/loadavg"));
+        let exists_at = |now, truth| {
+            held.expire(now);
+            held.keep(path, File::open(path).unwrap());
+            held.exists(Path::new("/kubepods"), || Ok::<_, ()>(truth)).unwrap()
+        };
+        assert!(!exists_at(start, false));
+        assert!(!exists_at(start + PASS_PERIOD / 2, true));
+        assert!(exists_at(start + PASS_PERIOD, true));
+    }
+}

@@ -1,0 +1,152 @@
+//! Runs reads that may never return on threads of their own.
+//!
+//! Nothing can cancel a system call that is stuck on a dead mount. So each job has a key, and no
+//! second job with that key starts while one is stuck: a hung mount costs one thread. Threads are
+//! kept, so that reading goes on when the node has no PIDs left for new ones.
+//!
+//! Waking a thread costs more than most reads. So none is woken until a result is waited for. Then
+//! the first thread works through the queue, and the others join in only if it is slow.
+
+use std::collections::BTreeSet;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::Condvar;
+use std::sync::Mutex;
+use std::sync::MutexGuard;
+use std::sync::PoisonError;
+use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{self};
+use std::thread;
+use std::time::Duration;
+use std::time::Instant;
+
+const MAX_THREADS: usize = 64;
+const PATIENCE: Duration = Duration::from_millis(20);
+
+/// A job returns a closure that delivers its result. That runs after its key is free again.
+type Job = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
+
+#[derive(Clone, Default)]
+pub struct Pool(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    /// The first thread waits on this condition variable, and all others on the next.
+    first: Condvar,
+    others: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<(String, Job)>,
+    /// The keys of the jobs that are queued or running.
+    busy: BTreeSet<String>,
+    threads: usize,
+    is_first_busy: bool,
+}
+
+/// A result that is on its way.
+pub struct Pending<T>(Receiver<T>, Pool);
+
+impl<T> Pending<T> {
+    /// The result, or `None` if this job or an earlier one with its key has not finished in time.
+    pub fn wait(self, deadline: Instant) -> Option<T> {
+        let (Self(result, Pool(shared)), left) =
+            (self, || deadline.saturating_duration_since(Instant::now()));
+        let wait = |wake: fn(&Shared), limit| {
+            wake(&shared);
+            result.recv_timeout(limit).ok()
+        };
+        (result.try_recv().ok())
+            .or_else(|| wait(Shared::wake_one, left().min(PATIENCE)))
+            .or_else(|| wait(Shared::wake_all, left()))
+    }
+}
+
+impl Pool {
+    pub fn start<T: Send + 'static>(
+        &self,
+        key: String,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Pending<T> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let mut state = self.0.lock();
+        if !state.busy.insert(key.clone()) {
+            return Pending(receiver, self.clone());
+        }
+        let job: Job = Box::new(move || {
+            let result = job();
+            Box::new(move || drop(sender.send(result)))
+        });
+        state.queue.push_back((key, job));
+        if state.threads < state.busy.len().min(MAX_THREADS) {
+            let (shared, is_first) = (Arc::clone(&self.0), state.threads == 0);
+            // If no thread can be had, the job waits its turn on those that exist.
+            let spawned =
+                thread::Builder::new().name("reader".into()).spawn(move || shared.serve(is_first));
+            state.threads += usize::from(spawned.is_ok());
+        }
+        Pending(receiver, self.clone())
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wake_one(&self) {
+        let is_first_busy = self.lock().is_first_busy;
+        if is_first_busy { self.others.notify_one() } else { self.first.notify_one() }
+    }
+
+    fn wake_all(&self) {
+        self.first.notify_one();
+        self.others.notify_all();
+    }
+
+    fn serve(&self, is_first: bool) {
+        let work = if is_first { &self.first } else { &self.others };
+        loop {
+            let waited = work.wait_while(self.lock(), |state| state.queue.is_empty());
+            let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+            let Some((key, job)) = state.queue.pop_front() else { continue };
+            if is_first {
+                state.is_first_busy = true;
+            }
+            drop(state);
+
+            let deliver = job();
+            let mut state = self.lock();
+            state.busy.remove(&key);
+            if is_first {
+                state.is_first_busy = false;
+            }
+            drop(state);
+            deliver();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stuck_job_costs_one_thread_and_holds_up_only_its_own_key() {
+        let pool = Pool::default();
+        let far = Instant::now() + Duration::from_secs(600);
+        let (release, gate) = mpsc::channel::<()>();
+        let stuck = pool.start("mount".into(), move || gate.recv().is_ok());
+        for round in 0..100 {
+            assert_eq!(pool.start("mount".into(), || true).wait(far), None);
+            assert_eq!(pool.start("memory".into(), move || round).wait(far), Some(round));
+        }
+        assert_eq!(pool.0.lock().threads, 2);
+
+        release.send(()).unwrap();
+        assert_eq!(stuck.wait(far), Some(true));
+        assert_eq!(pool.start("mount".into(), || true).wait(far), Some(true));
+    }
+}

@@ -1,0 +1,10 @@
+//! One node: reading its host, its settings and its pods, and judging how it stands.
+
+pub mod discover;
+pub mod findings;
+pub mod host;
+pub mod model;
+pub mod pods;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+pub mod usage;

@@ -1,0 +1,102 @@
+//! Which directory sits on which filesystem, and which thresholds guard it.
+
+use evictcast_signals::Filesystem;
+use evictcast_signals::Layout;
+use evictcast_signals::Observation;
+use evictcast_signals::Resource;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+use evictcast_signals::Threshold;
+
+use crate::discover::Node;
+use crate::host::filesystem::Location;
+use evictcast_formats::base::figures::percent_full;
+
+/// One filesystem, however many mounts it has.
+pub struct Disk<'a> {
+    pub location: &'a Location,
+    pub roles: Roles,
+    /// What it holds, and where.
+    pub directories: Vec<(&'static str, &'a Location)>,
+}
+
+pub fn disks(node: &Node) -> Vec<Disk<'_>> {
+    let names = ["root-dir", "images", "writable layers"];
+    let roles = Filesystem::ALL.into_iter().zip(names);
+    let roles = roles.map(|(role, name)| (Some(role), name, node.disk(role).ok()));
+
+    let others = [
+        (None, "logs", node.log_and_docker.logs.as_ref().ok()),
+        (None, "Docker's layers", node.log_and_docker.containerd_store()),
+    ];
+    let mut disks: Vec<Disk> = Vec::new();
+    for (role, name, location) in
+        roles.chain(others).filter_map(|(role, name, location)| Some((role, name, location?)))
+    {
+        let is_same = |disk: &Disk| disk.location.mount.is_same_filesystem(&location.mount);
+        let disk = match disks.iter().position(is_same) {
+            Some(index) => &mut disks[index],
+            None => {
+                disks.push_mut(Disk { location, roles: Roles(Vec::new()), directories: Vec::new() })
+            }
+        };
+        disk.roles.0.extend(role);
+        if disk.directories.iter().all(|(_, other)| other.directory != location.directory) {
+            disk.directories.push((name, location));
+        }
+    }
+    disks
+}
+
+/// What one filesystem is to the kubelet.
+pub struct Roles(pub Vec<Filesystem>);
+
+/// The filesystems of a node on another machine, of which only the layout is known.
+pub fn reported_disks(node: &Node) -> Vec<Roles> {
+    use Filesystem::Containerfs;
+    use Filesystem::Imagefs;
+    use Filesystem::Nodefs;
+    let groups: &[&[Filesystem]] = match node.layout().filter(|_| node.is_remote()) {
+        None => &[],
+        Some(Layout::Single) => &[&Filesystem::ALL],
+        Some(Layout::Dedicated) => &[&[Nodefs], &[Imagefs, Containerfs]],
+        Some(_) => &[&[Nodefs, Containerfs], &[Imagefs]],
+    };
+    groups.iter().map(|roles| Roles(roles.to_vec())).collect()
+}
+
+impl Roles {
+    pub fn thresholds(&self, node: &Node) -> Vec<Threshold> {
+        let mut thresholds = node.thresholds();
+        let is_here =
+            |signal: Signal| signal.filesystem().is_some_and(|role| self.0.contains(&role));
+        thresholds.retain(|threshold| is_here(threshold.signal()));
+        // Leave out a threshold that the kubelet copied from another on the same disk.
+        thresholds.retain(|threshold| !threshold.copied_from().is_some_and(is_here));
+        thresholds
+    }
+
+    /// The most bytes that any threshold keeps free.
+    pub fn guard_level(&self, node: &Node, capacity: i64) -> Option<i64> {
+        let thresholds = self.thresholds(node).into_iter();
+        let on_bytes =
+            thresholds.filter(|threshold| threshold.signal().resource() == Resource::Storage);
+        on_bytes.map(|threshold| threshold.level(capacity)).max()
+    }
+
+    pub fn is_guarded(&self, node: &Node) -> bool {
+        self.guard_level(node, 0).is_some()
+    }
+
+    /// Its bytes as the kubelet sees them. A disk with no role is not measured.
+    pub fn observation(&self, sample: &Sample) -> Option<Observation> {
+        sample.get(self.0.first()?.bytes()).observation()
+    }
+
+    /// How full it is, and how full it may get before the kubelet evicts, in percent.
+    pub fn fullness(&self, node: &Node, sample: &Sample) -> (Option<f64>, Option<f64>) {
+        let Some(seen) = self.observation(sample) else { return (None, None) };
+        let full = |available| percent_full(available, seen.capacity);
+        (Some(full(seen.available)), self.guard_level(node, seen.capacity).map(full))
+    }
+}

@@ -1,0 +1,283 @@
+//! One thing that happened in a run.
+
+use evictcast_signals::Condition;
+use std::fmt;
+
+use evictcast_signals::Phase;
+use evictcast_signals::Signal;
+use evictcast_signals::Status;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::Serialize;
+
+use super::timeline::Transition;
+use crate::pods::limits::LimitKind;
+use evictcast_formats::base::text::as_text;
+use evictcast_formats::terms::reason_text;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[schemars(rename = "Kind")]
+pub enum EventKind {
+    Warning,
+    AllClear,
+    LimitWarning,
+    Threshold,
+    Condition,
+    Taint,
+    DiskFull,
+    Reclaim,
+    NoVictim,
+    ImageGc,
+    ContainerGc,
+    Cleanup,
+    Evicted,
+    Rejected,
+    BudgetBroken,
+    OomKilled,
+    Pending,
+    Started,
+    Unhealthy,
+    BackOff,
+    Restarted,
+    Deleted,
+    Killed,
+    Stopped,
+    Completed,
+    Failed,
+    Stuck,
+    Released,
+    VolumeFull,
+    // Only a replay has these, so no scenario can expect them.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Settings,
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Gap,
+}
+
+impl EventKind {
+    /// Whether such events name a pod, whether they name a signal, and the statuses they have.
+    pub fn fields(self) -> (bool, bool, &'static [EventStatus]) {
+        use EventStatus::Added;
+        use EventStatus::Armed;
+        use EventStatus::Cleared;
+        use EventStatus::Condition;
+        use EventStatus::Met;
+        use EventStatus::Removed;
+        match self {
+            Self::Threshold => (false, true, &[Met, Armed, Cleared]),
+            Self::Condition => (false, false, &[Condition(Status::True), Condition(Status::False)]),
+            Self::Taint => (false, false, &[Added, Removed]),
+            Self::Warning | Self::AllClear | Self::DiskFull | Self::Reclaim | Self::NoVictim => {
+                (false, true, &[])
+            }
+            Self::ImageGc | Self::ContainerGc | Self::Cleanup => (false, false, &[]),
+            _ => (true, matches!(self, Self::Evicted | Self::LimitWarning), &[]),
+        }
+    }
+
+    /// Whether it costs a pod or a node something.
+    pub fn is_harm(self) -> bool {
+        use EventKind::BudgetBroken;
+        use EventKind::DiskFull;
+        use EventKind::Evicted;
+        use EventKind::Failed;
+        use EventKind::NoVictim;
+        use EventKind::OomKilled;
+        use EventKind::Rejected;
+        use EventKind::Stuck;
+        use EventKind::VolumeFull;
+        matches!(
+            self,
+            Evicted
+                | Rejected
+                | BudgetBroken
+                | OomKilled
+                | DiskFull
+                | NoVictim
+                | Stuck
+                | Failed
+                | VolumeFull
+        )
+    }
+}
+
+impl fmt::Display for EventKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One of the node's signals, or the kind of a pod's own limit, which the kubelet counts as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EventSignal {
+    Node(Signal),
+    Limit(LimitKind),
+}
+
+impl fmt::Display for EventSignal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Node(signal) => signal.name(),
+            Self::Limit(kind) => kind.label(),
+        })
+    }
+}
+
+/// What a threshold, a condition or a taint has changed to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventStatus {
+    Met,
+    Armed,
+    Cleared,
+    Unknown,
+    Added,
+    Removed,
+    #[serde(skip)]
+    Condition(Status),
+}
+
+impl fmt::Display for EventStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Condition(status) => status.fmt(f),
+            _ => self.serialize(f),
+        }
+    }
+}
+
+/// What a warning rests on.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Fall {
+    pub reason: String,
+    /// In base units a second. It is negative for a fall.
+    pub rate: f64,
+    /// The signal's value then, from which a chart draws the projected line.
+    #[serde(skip)]
+    pub available: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Event {
+    /// Seconds from the start.
+    pub at: i64,
+    pub kind: EventKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    pub signal: Option<EventSignal>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    pub condition: Option<Condition>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    pub status: Option<EventStatus>,
+    /// For a warning about a limit of a pod's own, `memory` or `storage`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<&'static str>,
+    /// For a warning, the time that is expected to be left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds_left: Option<u64>,
+    #[serde(flatten)]
+    pub fall: Option<Fall>,
+    pub message: String,
+    /// The reasons, one on each line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    /// Whether a real kubelet could have chosen otherwise.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tie: bool,
+}
+
+impl Event {
+    pub fn new(at: i64, kind: EventKind, message: impl Into<String>) -> Self {
+        let (pod, workload, signal, condition, status, limit, seconds_left, fall, why, tie) =
+            Default::default();
+        let message = message.into();
+        Self {
+            at,
+            kind,
+            pod,
+            workload,
+            signal,
+            condition,
+            status,
+            limit,
+            seconds_left,
+            fall,
+            message,
+            why,
+            tie,
+        }
+    }
+
+    pub fn about(self, signal: Signal) -> Self {
+        Self { signal: Some(EventSignal::Node(signal)), ..self }
+    }
+
+    pub fn is_about(&self, signal: Signal) -> bool {
+        self.signal == Some(EventSignal::Node(signal))
+    }
+
+    pub fn because(self, why: impl Into<String>) -> Self {
+        Self { why: Some(why.into()), ..self }
+    }
+
+    pub fn of(at: i64, transition: &Transition) -> Self {
+        let new = |kind, status| Self { status, ..Self::new(at, kind, transition.to_string()) };
+        match transition {
+            Transition::Warning(outlook, available) => {
+                let fall = outlook.reason.map(|reason| Fall {
+                    reason: reason_text(outlook.signal, reason),
+                    rate: reason.rate,
+                    available: *available,
+                });
+                let seconds_left = outlook.forecast.map(|forecast| forecast.expected.as_secs());
+                Self { seconds_left, fall, ..new(EventKind::Warning, None).about(outlook.signal) }
+            }
+            Transition::AllClear(signal) => new(EventKind::AllClear, None).about(*signal),
+            Transition::Signal(signal, _) => {
+                new(EventKind::Threshold, Some(EventStatus::Unknown)).about(*signal)
+            }
+            Transition::Threshold(state) => {
+                let status = match state.phase {
+                    Phase::Armed => EventStatus::Armed,
+                    Phase::Grace(_) => EventStatus::Met,
+                    _ => EventStatus::Cleared,
+                };
+                new(EventKind::Threshold, Some(status)).about(state.threshold.signal())
+            }
+            Transition::Condition(state) => {
+                let status = Some(EventStatus::Condition(state.status));
+                Self { condition: Some(state.condition), ..new(EventKind::Condition, status) }
+            }
+        }
+    }
+
+    pub fn of_pod(self, pod: &str, workload: &str) -> Self {
+        Self { pod: Some(pod.to_owned()), workload: Some(workload.to_owned()), ..self }
+    }
+
+    /// Whether a condition became True.
+    pub fn starts_pressure(&self) -> bool {
+        self.status == Some(EventStatus::Condition(Status::True))
+    }
+
+    /// The message, with its pod in front.
+    pub fn headline(&self) -> String {
+        let joint =
+            if matches!(self.kind, EventKind::Evicted | EventKind::Rejected | EventKind::OomKilled)
+            {
+                ": "
+            } else {
+                " "
+            };
+        let pod = self.pod.iter().map(|pod| format!("{pod}{joint}"));
+        pod.chain([self.message.trim_end().to_owned()]).collect()
+    }
+}

@@ -1,0 +1,164 @@
+//! Runs the engine on samples from the past, as the agent ran it when they were taken.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use evictcast_signals::Assessment;
+use evictcast_signals::Engine;
+use evictcast_signals::Key;
+use evictcast_signals::Observation;
+use evictcast_signals::PASS_PERIOD;
+use evictcast_signals::Policy;
+use evictcast_signals::Reading;
+use evictcast_signals::Refusal;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+use evictcast_signals::Threshold;
+
+use crate::discover::settings::Overrides;
+use crate::discover::settings::Settings;
+use evictcast_formats::base::figures::kept_from_pods;
+use evictcast_formats::storage::entry::SettingsEpoch;
+use evictcast_formats::storage::entry::TimedSample;
+use evictcast_formats::storage::settings::RecordedSettings;
+
+/// One kubelet's engine, under the settings of the time with some changes.
+pub struct Player {
+    changes: Overrides,
+    epoch: Option<SettingsEpoch>,
+    pub policy: Policy,
+    pub thresholds: Vec<Threshold>,
+    engine: Engine,
+    /// What the changes add to the limit of the pods' cgroup.
+    more_allocatable: i64,
+    last_pass: Option<Duration>,
+}
+
+impl Player {
+    pub fn new(changes: Overrides) -> Self {
+        let unknown = RecordedSettings {
+            doubt: Some("the settings of that time are lost".to_owned()),
+            ..RecordedSettings::default()
+        };
+        let policy = policy_of(&unknown, &changes);
+        let engine = Engine::new(&policy, None);
+        let (epoch, thresholds, more_allocatable, last_pass) =
+            (None, policy.thresholds(None), 0, None);
+        Self { changes, epoch, policy, thresholds, engine, more_allocatable, last_pass }
+    }
+
+    pub fn adopt(&mut self, epoch: &SettingsEpoch) {
+        if self.epoch.as_ref() == Some(epoch) {
+            return;
+        }
+        let (policy, layout) = (policy_of(&epoch.settings, &self.changes), epoch.settings.layout());
+        // Under proposed settings, a version that was learned late can change what the timers run for.
+        let timed = |policy: &Policy| policy.setting(Key::TransitionPeriod).duration();
+        let thresholds = policy.thresholds(layout);
+        let is_same = thresholds == self.thresholds && timed(&policy) == timed(&self.policy);
+        match self.epoch.as_ref().filter(|before| before.agent == epoch.agent) {
+            Some(before) if is_same && epoch.continues(before) => {}
+            Some(_) => {
+                self.engine.restart(&policy, layout);
+                self.last_pass = None;
+            }
+            None => {
+                let past = self.past_for(epoch.agent);
+                (self.engine, self.last_pass) = (Engine::new(&policy, layout), None);
+                past.into_iter().for_each(|(earlier, later)| self.engine.inherit(earlier, later));
+            }
+        }
+        self.epoch = Some(epoch.clone());
+        let kept_then = kept_from_pods(&policy_of(&epoch.settings, &Overrides::default()));
+        self.more_allocatable = kept_then.saturating_sub(kept_from_pods(&policy));
+        (self.policy, self.thresholds) = (policy, thresholds);
+    }
+
+    /// The engine, for an agent that started at this Unix millisecond, and how much later that was.
+    pub fn past_for(&self, agent: i64) -> Option<(Engine, Duration)> {
+        let later = u64::try_from(agent.checked_sub(self.epoch.as_ref()?.agent)?).ok()?;
+        Some((self.engine.clone(), Duration::from_millis(later)))
+    }
+
+    /// The signals that the settings give a threshold, without those that the kubelet copies one to.
+    pub fn guarded_signals(&self) -> BTreeSet<Signal> {
+        let written = self.thresholds.iter().filter(|threshold| threshold.copied_from().is_none());
+        written.map(Threshold::signal).collect()
+    }
+
+    pub fn has_given_version(&self) -> bool {
+        self.changes.version.is_some()
+    }
+
+    /// A figure as this kubelet would have seen it: reservations set the pods' cgroup's limit.
+    pub fn adjusted(&self, signal: Signal, seen: Observation) -> Observation {
+        let more = if signal == Signal::AllocatableMemory { self.more_allocatable } else { 0 };
+        Observation {
+            available: seen.available.saturating_add(more),
+            capacity: seen.capacity.saturating_add(more),
+        }
+    }
+
+    pub fn adjust(&self, sample: &mut Sample) {
+        let signal = Signal::AllocatableMemory;
+        if let Some(seen) = sample.get(signal).observation() {
+            sample.set(signal, Reading::Known(self.adjusted(signal, seen)));
+        }
+    }
+
+    /// What the kubelet would refuse of the changes. Refusals of the recorded settings do not
+    /// count.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        let before =
+            self.epoch.as_ref().map(|epoch| policy_of(&epoch.settings, &Overrides::default()));
+        let is_old = |refusal: &&Refusal| {
+            before.as_ref().is_some_and(|before| before.refusals().contains(refusal))
+        };
+        self.policy.refusals().iter().find(|refusal| !is_old(refusal))
+    }
+
+    /// Tells the engine of the real kubelet's evictions. Changed settings get only those for
+    /// which they have a threshold that is at least as high and as quick.
+    pub fn note_evictions(&mut self, timed: &TimedSample) {
+        let Some(epoch) = self.epoch.as_ref().filter(|_| !timed.evictions.is_empty()) else {
+            return;
+        };
+        let then =
+            policy_of(&epoch.settings, &Overrides::default()).thresholds(epoch.settings.layout());
+        for &(signal, at) in &timed.evictions {
+            let capacity = timed.sample.get(signal).observation().map_or(0, |seen| seen.capacity);
+            let is_kept = |old: &Threshold| {
+                self.thresholds.iter().any(|new| {
+                    new.signal() == signal
+                        && new.level(capacity) >= old.level(capacity)
+                        && new.grace_period() <= old.grace_period()
+                })
+            };
+            let has_more_room = signal == Signal::AllocatableMemory && self.more_allocatable > 0;
+            if !has_more_room && then.iter().filter(|old| old.signal() == signal).all(is_kept) {
+                self.engine.evicted(at, signal);
+            }
+        }
+    }
+
+    pub fn assess(&mut self, at: Duration, is_pass: bool, sample: &Sample) -> Assessment {
+        // The clock went back, so the agent restarted and the record of that was lost to damage.
+        if self.last_pass.is_some_and(|last| at < last) {
+            let layout = self.epoch.as_ref().and_then(|epoch| epoch.settings.layout());
+            (self.engine, self.last_pass) = (Engine::new(&self.policy, layout), None);
+        }
+        // A pass is overdue only if its record was damaged. This sample then stands in for it.
+        if is_pass || self.last_pass.is_none_or(|last| at - last >= PASS_PERIOD) {
+            self.last_pass = Some(at);
+            return self.engine.pass(at, sample);
+        }
+        self.engine.between_passes(at, sample)
+    }
+}
+
+/// The recorded settings with these changes, made as they would be on the node.
+fn policy_of(settings: &RecordedSettings, changes: &Overrides) -> Policy {
+    let changes = changes.on_node_with(|| Policy::merge(&settings.layers(None, false)));
+    Settings::overridden(settings.layers(changes.version, changes.config.is_some()), &changes)
+        .policy
+}

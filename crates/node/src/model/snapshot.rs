@@ -1,0 +1,87 @@
+//! Everything that is reported about a node at one instant.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use std::time::SystemTime;
+
+use evictcast_signals::Assessment;
+use evictcast_signals::Engine;
+use evictcast_signals::Reading;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+
+use super::thrashing::Thrashing;
+use crate::discover::Node;
+use crate::findings::CheckResults;
+use crate::findings::FindingId;
+use crate::findings::{self};
+use crate::host::sampler::ReaderHealth;
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub node: Arc<Node>,
+    pub checked: Arc<CheckResults>,
+    pub sample: Sample,
+    pub health: Vec<ReaderHealth>,
+    pub assessment: Assessment,
+    pub taken: SystemTime,
+    /// When each of the assessment's conditions took its status.
+    pub transition_times: Vec<SystemTime>,
+    /// The least that each signal had available in the last minute. One sample has no such past.
+    pub lowest: BTreeMap<Signal, i64>,
+    pub thrashing: Thrashing,
+    /// What the real kubelet was found to have evicted for since the last sample, and at which engine time.
+    pub evictions: Vec<(Signal, Duration)>,
+}
+
+impl Snapshot {
+    /// What a kubelet that had just started would make of one sample.
+    pub fn first(
+        node: Arc<Node>,
+        (sample, health): (Sample, Vec<ReaderHealth>),
+        taken: SystemTime,
+        silence: &[FindingId],
+    ) -> Self {
+        let checked = findings::check(&node, &sample, None, silence).into();
+        Self::assessed(node, checked, (sample, health), taken)
+    }
+
+    pub(super) fn assessed(
+        node: Arc<Node>,
+        checked: Arc<CheckResults>,
+        (sample, health): (Sample, Vec<ReaderHealth>),
+        taken: SystemTime,
+    ) -> Self {
+        let assessment = Engine::new(node.policy(), node.layout()).pass(Duration::ZERO, &sample);
+        Self {
+            checked,
+            transition_times: vec![taken; assessment.conditions.len()],
+            lowest: BTreeMap::new(),
+            thrashing: Thrashing::default(),
+            evictions: Vec::new(),
+            node,
+            sample,
+            health,
+            assessment,
+            taken,
+        }
+    }
+
+    /// The node with every signal unknown, and so every condition that has a threshold.
+    pub fn unknown(
+        node: Arc<Node>,
+        checked: Arc<CheckResults>,
+        reason: &'static str,
+        since: SystemTime,
+    ) -> Self {
+        Self::assessed(node, checked, (unreadable(reason), Vec::new()), since)
+    }
+}
+
+/// A sample of which nothing could be read.
+pub fn unreadable(reason: &'static str) -> Sample {
+    let mut sample = Sample::default();
+    Signal::ALL.iter().for_each(|&signal| sample.set(signal, Reading::Unreadable(reason.into())));
+    sample
+}

@@ -1,0 +1,154 @@
+//! Plays one node's past under the settings of the time and under proposed ones, and compares them.
+
+use std::collections::BTreeSet;
+
+use evictcast_signals::Assessment;
+use evictcast_signals::Filesystem;
+use evictcast_signals::Refusal;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+use evictcast_signals::Threshold;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::episodes::Episodes;
+use super::player::Player;
+use crate::discover::settings::Overrides;
+use evictcast_formats::base::figures::kept_from_pods;
+use evictcast_formats::base::text::as_text;
+use evictcast_formats::storage::entry::SettingsEpoch;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Comparison {
+    pub recorded: PressureStats,
+    pub proposed: PressureStats,
+    /// The first pass at which one kubelet evicts and the other does not, if there is one.
+    pub certain_until: Option<Timestamp>,
+    /// The signals that lose their last threshold.
+    pub no_longer_guarded: BTreeSet<&'static str>,
+}
+
+/// What the past comes to under one set of settings.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct PressureStats {
+    pub episodes: usize,
+    /// The time for which any condition was True.
+    pub pressure_seconds: i64,
+    pub flaps: usize,
+    /// When the kubelet first had to act. On a disk, reclaim may have been enough.
+    pub first_eviction: Option<Timestamp>,
+    #[serde(serialize_with = "as_text")]
+    pub first_eviction_signal: Option<Signal>,
+}
+
+/// Positive if the proposed settings are worse. Whether the node evicts counts first, then its
+/// time under pressure, and then its episodes.
+pub fn harm(now: &PressureStats, proposed: &PressureStats) -> (i8, i64, isize) {
+    (
+        i8::from(proposed.first_eviction.is_some()) - i8::from(now.first_eviction.is_some()),
+        proposed.pressure_seconds - now.pressure_seconds,
+        proposed.episodes.cast_signed() - now.episodes.cast_signed(),
+    )
+}
+
+pub struct WhatIf {
+    /// The recorded settings, and then the proposed ones if anything is proposed.
+    pub sides: Vec<Side>,
+    certain_until: Option<Timestamp>,
+}
+
+pub struct Side {
+    pub player: Player,
+    pub episodes: Episodes,
+    first_eviction: Option<(Timestamp, Signal)>,
+}
+
+impl WhatIf {
+    pub fn new(changes: &Overrides) -> Self {
+        let changes = [Overrides::default()]
+            .into_iter()
+            .chain((!changes.is_empty()).then(|| changes.clone()));
+        let (players, episodes) = (changes.map(Player::new), Episodes::default);
+        let sides =
+            players.map(|player| Side { player, episodes: episodes(), first_eviction: None });
+        Self { sides: sides.collect(), certain_until: None }
+    }
+
+    /// The recorded side and the proposed one. With nothing proposed they are the same.
+    pub fn pair(&self) -> [&Side; 2] {
+        [&self.sides[0], &self.sides[self.sides.len() - 1]]
+    }
+
+    pub fn adopt(&mut self, epoch: &SettingsEpoch) {
+        self.sides.iter_mut().for_each(|side| side.player.adopt(epoch));
+    }
+
+    /// What the kubelet would refuse of the proposed settings.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.sides.get(1)?.player.refusal()
+    }
+
+    /// The signals that the proposed thresholds and reservations act on differently.
+    pub fn changed_signals(&self) -> BTreeSet<Signal> {
+        let [now, proposed] = self.pair().map(|side| &side.player);
+        let new =
+            proposed.thresholds.iter().filter(|threshold| !now.thresholds.contains(threshold));
+        let mut changed: BTreeSet<_> = new.map(Threshold::signal).collect();
+        changed.retain(|signal| signal.filesystem() != Some(Filesystem::Containerfs));
+
+        let is_moved =
+            |resource| now.policy.reserved(resource) != proposed.policy.reserved(resource);
+        let limits_pods = kept_from_pods(&now.policy) != kept_from_pods(&proposed.policy);
+        changed.extend(limits_pods.then_some(Signal::AllocatableMemory));
+        changed.extend((is_moved(Resource::Memory) && !limits_pods).then_some(Signal::Memory));
+        changed.extend(is_moved(Resource::Storage).then_some(Signal::NodefsBytes));
+        changed
+    }
+
+    /// Those of [`Self::changed_signals`] that the user would name. A new memory threshold is copied to
+    /// the pods' cgroup too, but that is named only if a reservation has moved.
+    pub fn named_changes(&self) -> BTreeSet<Signal> {
+        let [now, proposed] = self.pair().map(|side| kept_from_pods(&side.player.policy));
+        let mut changed = self.changed_signals();
+        changed.retain(|signal| *signal != Signal::AllocatableMemory || now != proposed);
+        changed
+    }
+
+    pub fn skip_gap(&mut self) {
+        self.sides.iter_mut().for_each(|side| side.episodes.skip_gap());
+    }
+
+    /// Plays one sample. `assess` gets each side with its index, and may skip it by giving `None`.
+    /// With no `time` the sample only warms the engines up, and is not counted.
+    pub fn play(
+        &mut self,
+        time: Option<Timestamp>,
+        mut assess: impl FnMut(usize, &mut Side) -> Option<Assessment>,
+    ) {
+        let mut evicts_for = [None; 2];
+        for (index, side) in self.sides.iter_mut().enumerate() {
+            let Some((assessment, time)) = assess(index, side).zip(time) else { continue };
+            side.episodes.observe(time.as_second(), &assessment);
+            let signal = assessment.action.map(|action| action.threshold.signal());
+            side.first_eviction = side.first_eviction.or(signal.map(|signal| (time, signal)));
+            evicts_for[index] = signal.map(Signal::resource);
+        }
+        if evicts_for[0] != evicts_for[self.sides.len() - 1] {
+            self.certain_until = self.certain_until.or(time);
+        }
+    }
+
+    pub fn comparison(&self) -> Comparison {
+        let [recorded, proposed] =
+            self.pair().map(|Side { episodes, first_eviction, .. }| PressureStats {
+                episodes: episodes.total(),
+                pressure_seconds: episodes.seconds,
+                flaps: episodes.flaps,
+                first_eviction: first_eviction.map(|(time, _)| time),
+                first_eviction_signal: first_eviction.map(|(_, signal)| signal),
+            });
+        let [before, after] = self.pair().map(|side| side.player.guarded_signals());
+        let no_longer_guarded = before.difference(&after).map(|signal| signal.name()).collect();
+        Comparison { recorded, proposed, certain_until: self.certain_until, no_longer_guarded }
+    }
+}

@@ -1,0 +1,112 @@
+//! The pods worth naming in metrics and recordings: next victims, fastest growers, those near a limit.
+
+use evictcast_signals::Layout;
+use evictcast_signals::PodRules;
+use evictcast_signals::Signal;
+
+use super::ActivePod;
+use super::active;
+use super::growth::Counting;
+use super::growth::Fastest;
+use super::growth::Growth;
+use super::growth::GrowthBaseline;
+use super::growth::{self};
+use super::limits::OwnLimit;
+use super::limits::notable;
+use super::order::Order;
+use super::order::Row;
+use super::own_limits;
+use crate::discover::Node;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::summary::Summary;
+use evictcast_formats::storage::pods::PodGrowth;
+use evictcast_formats::storage::pods::RankedPod;
+use evictcast_formats::storage::pods::RecordedPods;
+use evictcast_formats::storage::pods::RecordedRanking;
+
+/// How many victims are named for each signal.
+const VICTIMS: usize = 3;
+
+pub struct TopPods<'a> {
+    pub rules: PodRules,
+    pub pods: Vec<ActivePod<'a>>,
+    pub by_signal: Vec<SignalTop>,
+    pub near_limits: Vec<OwnLimit<'a>>,
+    /// How many of the pods could be evicted.
+    candidates: usize,
+}
+
+pub struct SignalTop {
+    pub signal: Signal,
+    pub has_threshold: bool,
+    /// The first few in the order of eviction.
+    pub victims: Vec<Row>,
+    pub fastest: Option<Growth>,
+}
+
+impl<'a> TopPods<'a> {
+    /// A recording needs `all_signals`, because a replay may give any signal a threshold.
+    /// `refine` may add to what the summary says of the pods' own limits.
+    pub fn find(
+        node: &Node,
+        pods: &'a [ListedPod],
+        summary: &'a Summary,
+        baseline: &GrowthBaseline,
+        all_signals: bool,
+        refine: impl FnOnce(&mut [OwnLimit]),
+    ) -> Self {
+        let layout = node.layout().or(summary.layout);
+        let rules = PodRules::new(node.policy(), layout.unwrap_or(Layout::Single));
+        let (pods, thresholds) = (active(pods, summary), node.policy().thresholds(layout));
+        let (mut by_signal, mut candidates) = (Vec::new(), 0);
+        for &signal in Signal::ALL {
+            let has_threshold = thresholds.iter().any(|threshold| threshold.signal() == signal);
+            // A disk that no threshold guards can page too, and has a pod that fills it.
+            if !has_threshold && !all_signals && signal.filesystem().is_none() {
+                continue;
+            }
+            let fastest = match growth::fastest(
+                &rules,
+                signal,
+                &pods,
+                summary,
+                baseline.get(),
+                Counting::Any,
+            ) {
+                Fastest::Recent(growth) => growth,
+                Fastest::SinceStart(_) | Fastest::Unknown => None,
+            };
+            let mut victims = Order { rules, signal, shortfall: None }.rows(&pods);
+            victims.retain(|row| row.place.is_some());
+            candidates = victims.len();
+            victims.truncate(VICTIMS);
+            by_signal.push(SignalTop { signal, has_threshold, victims, fastest });
+        }
+        let mut limits = own_limits(&rules, &pods, summary.at);
+        refine(&mut limits);
+        Self { rules, near_limits: notable(limits), pods, by_signal, candidates }
+    }
+
+    pub fn to_recorded(&self) -> RecordedPods {
+        let ranked = |Row { ranked, .. }: &Row| {
+            let (listed, usage, request) =
+                (self.pods[ranked.index].listed, ranked.usage, ranked.request);
+            RankedPod { pod: listed.to_string(), usage, request, priority: listed.pod.priority }
+        };
+        let mut rankings: Vec<RecordedRanking> = Vec::new();
+        for top in &self.by_signal {
+            let (signal, first) =
+                (top.signal.to_string(), Vec::from_iter(top.victims.iter().map(ranked)));
+            let growing = top.fastest.map(|Growth { index, amount, seconds }| PodGrowth {
+                pod: self.pods[index].listed.to_string(),
+                amount,
+                seconds,
+            });
+            match rankings.iter_mut().find(|old| old.first == first && old.growing == growing) {
+                Some(same) => same.signals.push(signal),
+                None => rankings.push(RecordedRanking { signals: vec![signal], first, growing }),
+            }
+        }
+        RecordedPods { candidates: self.candidates, rankings, ..RecordedPods::default() }
+    }
+}

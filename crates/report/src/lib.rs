@@ -1,0 +1,21 @@
+//! Metrics, tables and JSON. Outputs only format: nothing here reads the host or decides anything.
+
+pub mod config_json;
+pub mod config_text;
+pub mod disk_map;
+pub mod disk_usage;
+pub mod doctor;
+pub mod document;
+pub mod findings;
+pub mod fix;
+pub mod metrics;
+mod node;
+pub mod page;
+pub mod pods;
+pub mod run;
+pub mod status_json;
+pub mod status_text;
+pub mod table;
+
+pub use node::describe_kubelet;
+pub use node::notes;

@@ -1,0 +1,163 @@
+//! What `pods` says first: whatever will harm the pod soonest, and what would help against that.
+
+use evictcast_signals::Observation;
+use evictcast_signals::Quantity;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+
+use super::limits;
+use super::show;
+use evictcast_formats::base::figures::Margin;
+use evictcast_formats::base::figures::percent_full;
+use evictcast_formats::base::text::amount;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::list;
+use evictcast_formats::base::text::ordinal;
+use evictcast_formats::terms::threshold_kind;
+use evictcast_node::model::ranking::EvictionRanking;
+use evictcast_node::model::ranking::Threat;
+use evictcast_node::model::verdict::Verdict;
+use evictcast_node::pods::advice::Advice;
+use evictcast_node::pods::order::Row;
+
+/// The first line, and the lines that explain it.
+pub fn headline(ranking: &EvictionRanking) -> (String, Vec<String>) {
+    match (ranking.threat(), ranking.subject) {
+        (Threat::OwnLimit(near), _) => limits::headline(near),
+        (Threat::UnguardedDisk(signal, seen), _) => unguarded_disk(signal, seen),
+        (Threat::NodeThreshold, subject) => {
+            let advice = ranking.advice.iter().flat_map(advice_lines).collect();
+            let first = match (ranking.verdict(), subject) {
+                (Verdict::PartlyChecked, _) => unmeasured(ranking),
+                (Verdict::Unknown(_) | Verdict::Unguarded, _) | (_, None) => node_state(ranking),
+                (_, Some(row)) => return (standing(ranking, &row), advice),
+            };
+            (first, [Vec::from_iter(subject.map(|row| standing(ranking, &row))), advice].concat())
+        }
+    }
+}
+
+/// How the node stands under the signal that its pods are ranked by.
+pub fn node_state(ranking: &EvictionRanking) -> String {
+    let EvictionRanking { order, summary, .. } = ranking;
+    let (signal, node) =
+        (order.signal, Some(summary.node.as_str()).filter(|node| !node.is_empty()));
+    if !ranking.has_thresholds {
+        let (whose, node) = (node.unwrap_or("the node"), node.unwrap_or("NODE"));
+        return format!(
+            "UNKNOWN: the thresholds of {whose} were not read, so this is only the order for {signal}. \
+             Give them as --kubelet-config, or save them with `kubectl get --raw /api/v1/nodes/{node}/proxy/configz` and pass --configz-file."
+        );
+    }
+    let place = |margin: Margin, side| {
+        let (gap, kind) = (margin.headroom().saturating_abs(), threshold_kind(&margin.threshold));
+        format!(
+            "is {} {side} its {kind} threshold of {}",
+            show(ranking, gap),
+            show(ranking, margin.level)
+        )
+    };
+    let wanted = show(ranking, order.shortfall.map_or(0, |shortfall| shortfall.amount));
+    let state = match Verdict::of_signal(order, &summary.sample) {
+        Verdict::Pressure(margin) => {
+            format!("{}. The kubelet must free {wanted}", place(margin, "below"))
+        }
+        Verdict::Fine(Some(margin)) => {
+            format!("{}, so no pod is evicted for it now", place(margin, "above"))
+        }
+        _ if let Some(why) = summary.sample.get(signal).reason() => {
+            format!("is not observed: {why}")
+        }
+        _ => "has no threshold, so no pod is ever evicted for it".to_owned(),
+    };
+    format!("{}{signal} {state}.", node.map(|node| format!("{node}: ")).unwrap_or_default())
+}
+
+fn unmeasured(ranking: &EvictionRanking) -> String {
+    if !ranking.unread_signals.is_empty() {
+        return format!(
+            "PARTLY CHECKED: the summary has no figure for {}. Ask the kubelet again, and read its log if that does not help.",
+            list(&ranking.unread_signals)
+        );
+    } else if ranking.unlisted > 0 {
+        return format!(
+            "PARTLY CHECKED: the summary has {} that the list of pods lacks. List every namespace, at the same time as the summary.",
+            count(ranking.unlisted, "pod")
+        );
+    }
+    let rows = ranking.subject.as_ref().map_or(&ranking.rows[..], std::slice::from_ref);
+    let pods: Vec<_> =
+        rows.iter().filter(|row| ranking.lacks_figures(row)).map(|row| ranking.pod(row)).collect();
+    let more = if pods.len() > 3 { format!(" and {} more", pods.len() - 3) } else { String::new() };
+    format!(
+        "PARTLY CHECKED: the summary lacks figures for {}{more}. The kubelet measures a new pod within two minutes, so ask again.",
+        list(pods.iter().take(3))
+    )
+}
+
+fn standing(ranking: &EvictionRanking, row: &Row) -> String {
+    let (pod, signal) = (ranking.pod(row), ranking.order.signal);
+    let Some(place) = row.place else {
+        return format!("{pod} is exempt, so the kubelet never evicts it.");
+    };
+    let total = ranking.rows.iter().filter(|row| row.place.is_some()).count();
+    let risk = match Verdict::of_pod(&ranking.order, row) {
+        Verdict::Evicting(_) => ", and must go".to_owned(),
+        Verdict::Close(_) => ", and goes once the threshold is crossed".to_owned(),
+        _ if place == 1 => String::new(),
+        _ => {
+            format!(", and its turn comes only if over {} must be freed", show(ranking, row.ahead))
+        }
+    };
+    format!("{pod} is {} of {total} in line for {signal}{risk}.", ordinal(place))
+}
+
+fn advice_lines(advice: &Advice) -> Vec<String> {
+    let outcome = |row: Row| {
+        format!(
+            "would make it {}{}",
+            ordinal(row.place.unwrap_or_default()),
+            if advice.now.must_go { ", and spare it" } else { "" }
+        )
+    };
+    let request = advice.request.map(|change| {
+        let limit =
+            if advice.needs_higher_limit { " Its limit must rise to that too." } else { "" };
+        format!(
+            "Requesting {} of {} {}.{limit}",
+            Quantity::bytes(change.value),
+            advice.requested.name(),
+            outcome(change.row)
+        )
+    });
+    let priority =
+        advice.priority.map(|change| format!("Priority {} {}.", change.value, outcome(change.row)));
+    let mut lines = Vec::from_iter(request.into_iter().chain(priority));
+    if lines.is_empty() && advice.now.must_go {
+        let request = if advice.requested == Resource::Pids {
+            "PIDs cannot be requested, and no"
+        } else {
+            "No request or"
+        };
+        lines.push(format!(
+            "{request} priority spares it. Have it use less, or give the node more room."
+        ));
+    }
+    lines
+}
+
+fn unguarded_disk(signal: Signal, seen: Observation) -> (String, Vec<String>) {
+    let (left, full) = (
+        amount(signal.resource(), seen.available),
+        percent_full(seen.available, seen.capacity).floor(),
+    );
+    let first = format!(
+        "{signal} has {left} left ({full}% full), and no threshold guards that disk. Nothing is evicted, and pods' writes will fail."
+    );
+    (
+        first,
+        vec![format!(
+            "Free some space, and give {signal} a threshold. No request or priority helps."
+        )],
+    )
+}

@@ -1,0 +1,173 @@
+//! What `pods` says of the limits of a pod's own.
+
+use evictcast_signals::Quantity;
+use serde_json::Value;
+use serde_json::json;
+
+use crate::table::BAD;
+use crate::table::CAUTION;
+use crate::table::DIM;
+use crate::table::PLAIN;
+use crate::table::Table;
+use crate::table::cell;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::date;
+use evictcast_formats::base::text::list;
+use evictcast_formats::base::text::span;
+use evictcast_formats::terms::roughly;
+use evictcast_node::pods::advice::with_margin;
+use evictcast_node::pods::limits::Holder;
+use evictcast_node::pods::limits::LimitKind;
+use evictcast_node::pods::limits::OwnLimit;
+use evictcast_node::pods::limits::PastKill;
+use evictcast_node::pods::limits::TimeLeft;
+
+pub fn holder_name(holder: Holder) -> String {
+    match holder {
+        Holder::Volume(name) => format!("the volume {name}"),
+        Holder::Layer(name) => format!("the writable layer of {name}"),
+        Holder::Logs(name) => format!("the logs of {name}"),
+    }
+}
+
+/// The first line, and the lines that explain it.
+pub fn headline(near: &OwnLimit) -> (String, Vec<String>) {
+    let (first, origin, advice) = if near.kind.is_memory() { memory(near) } else { storage(near) };
+    let left = near.time_left.filter(|_| !near.is_over()).map(|left| match left {
+        TimeLeft::Forecast(left) => {
+            format!("The agent expects it to meet the limit in {}.", roughly(left))
+        }
+        TimeLeft::AtRate { left, over } => format!(
+            "At the rate of the last {} it meets the limit in {}.",
+            span(over),
+            roughly(left)
+        ),
+    });
+    let holder = near.holder.map(|(holder, held)| {
+        format!("The largest part is {}, with {}.", holder_name(holder), bytes(held))
+    });
+    (first, left.into_iter().chain(origin).chain(holder).chain([advice]).collect())
+}
+
+fn enough(near: &OwnLimit) -> Quantity {
+    Quantity::bytes(with_margin(near.usage.unwrap_or(0).max(near.limit)))
+}
+
+fn memory(near: &OwnLimit) -> (String, Vec<String>, String) {
+    let (pod, limit) = (near.pod, bytes(near.limit));
+    let whose = if near.part.is_empty() {
+        "its own memory limit".to_owned()
+    } else {
+        format!("the memory limit of its container {}", near.part)
+    };
+    let first = match near.usage {
+        Some(used) => format!(
+            "{pod} uses {} of {limit}, {whose}, and is OOM-killed if it reaches that.",
+            bytes(used)
+        ),
+        None => format!("{pod} was OOM-killed, and is not running. {limit} is {whose}."),
+    };
+    let kill = near.last_kill.map(|PastKill { restarts, time, .. }| {
+        let when = time.map(|time| format!(", at {} UTC", date(time))).unwrap_or_default();
+        format!(
+            "It has restarted {}, and its last exit was an OOM kill{when}. That is no eviction.",
+            count(restarts as usize, "time")
+        )
+    });
+    let cache = near.includes_cache.then(|| {
+        "The summary has no RSS, so this is the working set, which includes page cache.".to_owned()
+    });
+    let advice = format!(
+        "Raise the memory limit to {} or more, or use less. No request or priority helps.",
+        enough(near)
+    );
+    (first, kill.into_iter().chain(cache).collect(), advice)
+}
+
+fn storage(near: &OwnLimit) -> (String, Vec<String>, String) {
+    let (pod, used, limit) = (near.pod, bytes(near.usage.unwrap_or(0)), bytes(near.limit));
+    let first = match near.is_over() {
+        true => format!(
+            "{pod} is evicted at the next pass: it uses {used} of storage, over its own limit of {limit}."
+        ),
+        false => format!(
+            "{pod} uses {used} of its own storage limit of {limit}, and is evicted if it passes that."
+        ),
+    };
+    let (setting, origin) = match (near.kind, &near.set_by()[..]) {
+        (LimitKind::EmptyDir, _) => {
+            ("sizeLimit", format!("The limit is the sizeLimit of the emptyDir {}.", near.part))
+        }
+        (LimitKind::Container, names) => {
+            ("ephemeral-storage limit", format!("The container {} sets the limit.", list(names)))
+        }
+        (_, [name]) => (
+            "ephemeral-storage limit",
+            format!(
+                "The container {name} sets the limit, and the whole pod's use counts against it."
+            ),
+        ),
+        (_, names) => (
+            "sum of the ephemeral-storage limits",
+            format!("The limit is the sum of those of the containers {}.", list(names)),
+        ),
+    };
+    (
+        first,
+        vec![origin],
+        format!(
+            "Raise the {setting} to {} or more, or write less. No request or priority helps.",
+            enough(near)
+        ),
+    )
+}
+
+pub fn table(limits: &[OwnLimit]) -> String {
+    if limits.is_empty() {
+        return String::new();
+    }
+    let mut table = Table::new(&["POD", "RESOURCE", "OF", ">USE", ">LIMIT", ">TIME LEFT", ""]);
+    for near in limits {
+        let share = near.share().map(|share| {
+            format!(
+                "{:.0}% used{}",
+                (share * 100.0).floor(),
+                if near.includes_cache { ", with page cache" } else { "" }
+            )
+        });
+        let kill = near
+            .last_kill
+            .map(|kill| format!("OOM-killed, {}", count(kill.restarts as usize, "restart")));
+        let state = match near.is_over() {
+            true => cell(BAD, "over: evicted at the next pass"),
+            false => cell(
+                if near.is_threat() { CAUTION } else { DIM },
+                Vec::from_iter(share.into_iter().chain(kill)).join("; "),
+            ),
+        };
+        let left = near
+            .time_left
+            .filter(|_| !near.is_over())
+            .map_or("-".to_owned(), |left| roughly(left.get()));
+        let texts = [
+            near.pod.to_string(),
+            near.kind.noun().to_owned(),
+            near.kind.holder(near.part),
+            near.usage.map_or("unknown".to_owned(), bytes),
+            bytes(near.limit),
+            left,
+        ];
+        table.row(texts.into_iter().map(|text| cell(PLAIN, text)).chain([state]));
+    }
+    format!("Near a limit of their own, which needs no node pressure:\n{}", table.render())
+}
+
+pub fn json(near: &OwnLimit) -> Value {
+    let mut value = json!(near.to_status());
+    value["resource"] = near.kind.noun().into();
+    value["threat"] = near.is_threat().into();
+    value["last_oom_kill"] =
+        json!(near.last_kill.map(|kill| json!({"time": kill.time, "restarts": kill.restarts})));
+    value
+}

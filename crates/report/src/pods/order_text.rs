@@ -1,0 +1,152 @@
+//! `pods` for a terminal: the verdict, victim and cause, the order, and pods near their own limits.
+
+use evictcast_signals::Resource;
+
+use super::headline::headline;
+use super::headline::node_state;
+use super::limits;
+use super::show;
+use super::why;
+use crate::table::BAD;
+use crate::table::BOLD;
+use crate::table::CAUTION;
+use crate::table::DIM;
+use crate::table::GOOD;
+use crate::table::PLAIN;
+use crate::table::Table;
+use crate::table::cell;
+use crate::table::join_sections;
+use crate::table::lines;
+
+use evictcast_formats::base::text::clean;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::ordinal;
+use evictcast_formats::base::text::span;
+use evictcast_node::model::ranking::EvictionRanking;
+use evictcast_node::model::verdict::Verdict;
+
+use evictcast_node::pods::growth::Fastest;
+use evictcast_node::pods::growth::Growth;
+use evictcast_node::pods::limits::OwnLimit;
+use evictcast_node::pods::order::freed;
+use evictcast_node::pods::order::has_requests;
+
+pub fn render(ranking: &EvictionRanking) -> String {
+    join_sections([
+        lead(ranking),
+        victim_and_cause(ranking),
+        table(ranking),
+        limits::table(&ranking.near_limits),
+        lines(DIM, &ranking.notes),
+    ])
+}
+
+fn lead(ranking: &EvictionRanking) -> String {
+    let (first, details) = headline(ranking);
+    let style = match ranking.verdict() {
+        Verdict::Evicting(_) | Verdict::Pressure(_) | Verdict::OverLimit => BAD,
+        Verdict::Fine(_) => GOOD,
+        _ => CAUTION,
+    };
+    let node = Some(node_state(ranking)).filter(|node| *node != first);
+    lines(style, [first])
+        + &lines(PLAIN, details.iter().map(|line| format!("  {line}")).chain(node))
+}
+
+fn victim_and_cause(ranking: &EvictionRanking) -> String {
+    let Some(first) = ranking.rows.first().filter(|row| row.place.is_some()) else {
+        return "No pod here can be evicted.\n".to_owned();
+    };
+    let listed = ranking.pod(first);
+    let victim = match ranking.near_limits.first().filter(|near| near.is_over()) {
+        Some(near) => format!("{}: over its own storage limit", near.pod),
+        None if ranking.has_thresholds && ranking.order.shortfall.is_none() => {
+            format!("none, since nothing evicts for {}", ranking.order.signal)
+        }
+        None => format!("{listed}: {}, priority {}", why(ranking, first), listed.pod.priority),
+    };
+    let describe = |growth: Growth, over: &dyn Fn(String) -> String| {
+        let time = over(span(std::time::Duration::from_secs_f64(growth.seconds)));
+        let place = ranking.rows.iter().find(|row| row.ranked.index == growth.index);
+        let place = place
+            .and_then(|row| row.place)
+            .map_or("exempt".to_owned(), |place| format!("{} in line", ordinal(place)));
+        let (pod, gain) = (&ranking.pods[growth.index].listed, show(ranking, growth.amount));
+        format!("{pod}: +{gain} {time}, {place}")
+    };
+    let cause = match ranking.fastest {
+        Fastest::Recent(Some(growth)) => describe(growth, &|time| format!("in the last {time}")),
+        Fastest::Recent(None) => "no pod grew by more than noise".to_owned(),
+        Fastest::SinceStart(growth) => {
+            describe(growth, &|time| format!("in the {time} since it started"))
+        }
+        Fastest::Unknown => "unknown: it takes two summaries, a while apart".to_owned(),
+    };
+    format!("Next victim      {}\nGrowing fastest  {}\n", clean(victim), clean(cause))
+}
+
+fn table(ranking: &EvictionRanking) -> String {
+    if ranking.rows.is_empty() {
+        return String::new();
+    }
+    let used = match ranking.resource() {
+        Resource::Inodes => ">INODES",
+        Resource::Pids => ">PROCESSES",
+        _ => ">USE",
+    };
+    let mut table = Table::new(&[">#", "POD", used, ">REQUEST", ">PRIORITY", "QOS", "WHY"]);
+    let last_taken = ranking.rows.iter().rposition(|row| row.must_go);
+
+    for (index, row) in ranking.rows.iter().enumerate() {
+        let listed = ranking.pod(row);
+        let style = if row.place.is_some() { PLAIN } else { DIM };
+        let name_style = match Verdict::of_pod(&ranking.order, row) {
+            Verdict::Evicting(_) => BAD,
+            _ if ranking.near_limit(row).is_some_and(OwnLimit::is_over) => BAD,
+            Verdict::Close(_) => CAUTION,
+            _ => style,
+        };
+        let or_dash = |text: Option<String>| cell(style, text.unwrap_or("-".to_owned()));
+        table.row([
+            or_dash(row.place.map(|place| place.to_string())),
+            cell(name_style, listed),
+            cell(
+                style,
+                ranking.usage(row).map_or("unknown".to_owned(), |used| show(ranking, used)),
+            ),
+            or_dash(has_requests(ranking.order.signal).then(|| show(ranking, row.ranked.request))),
+            cell(style, listed.pod.priority),
+            cell(style, format!("{:?}", listed.pod.qos())),
+            cell(style, why(ranking, row)),
+        ]);
+        if Some(index) == last_taken {
+            table.row([cell(PLAIN, ""), cell(BOLD, format!("── {} ──", cut(ranking, index + 1)))]);
+        }
+    }
+    table.render()
+}
+
+/// What evicting the first `taken` pods does.
+fn cut(ranking: &EvictionRanking, taken: usize) -> String {
+    let (pods, freed) = (count(taken, "pod"), freed(&ranking.rows));
+    let is_partial = ranking.rows.iter().any(|row| row.must_go && ranking.usage(row).is_none());
+    let amount = match ranking.resource() {
+        _ if is_partial => {
+            return format!(
+                "{pods} could go; what that frees is unknown, since some have no figures"
+            );
+        }
+        Resource::Pids => format!("{freed} or more"),
+        _ => show(ranking, freed),
+    };
+    match ranking.order.shortfall {
+        Some(shortfall) if freed < shortfall.amount => {
+            let needed = show(ranking, shortfall.amount);
+            format!("every pod that can go frees only {amount}, of {needed} needed")
+        }
+        Some(shortfall) if shortfall.margin.is_crossed() => {
+            format!("evicting {pods} frees {amount}, which clears the threshold")
+        }
+        _ => format!("once the threshold is crossed, {pods} would go, freeing {amount}"),
+    }
+}

@@ -1,0 +1,221 @@
+//! A chart of one signal as inline SVG, with its thresholds, its condition, warnings and evictions.
+
+use std::collections::BTreeMap;
+
+use evictcast_signals::Assessment;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+
+use evictcast_formats::base::figures::observations;
+use evictcast_formats::base::figures::signed;
+use evictcast_formats::base::text::amount;
+use evictcast_formats::base::text::clock;
+use evictcast_formats::base::text::markup;
+use evictcast_formats::base::text::span_of;
+use evictcast_formats::terms::threshold_kind;
+use evictcast_node::model::event::Event;
+use evictcast_node::model::event::EventKind;
+use evictcast_node::model::run::Run;
+
+pub const WIDTH: f64 = 960.0;
+pub const LEFT: f64 = 150.0;
+pub const RIGHT: f64 = 835.0;
+pub const TOP: f64 = 24.0;
+pub const BOTTOM: f64 = 174.0;
+/// A signal keeps its lowest and highest value for each of at most this many slices of time.
+const SLICES: i64 = 1400;
+const MAX_MARKS: usize = 300;
+
+/// Every signal over a run, in memory that does not grow with its length.
+#[derive(Default)]
+pub struct ChartData {
+    /// A slice lasts two to the power of this, in seconds. It goes up as the run goes on.
+    scale: u32,
+    pub signals: BTreeMap<Signal, SignalPoints>,
+}
+
+#[derive(Default, PartialEq)]
+pub struct SignalPoints {
+    capacity: i64,
+    /// Each threshold's kind, setting and level.
+    thresholds: Vec<(&'static str, String, i64)>,
+    /// By slice, the value and time of its lowest and of its highest point.
+    slices: BTreeMap<i64, [(i64, i64); 2]>,
+}
+
+impl ChartData {
+    pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
+        while at >> self.scale >= SLICES {
+            self.scale += 1;
+            for line in self.signals.values_mut() {
+                let points = std::mem::take(&mut line.slices).into_values().flatten();
+                points.for_each(|point| line.add(point, self.scale));
+            }
+        }
+        for (signal, seen) in observations(sample) {
+            let line = self.signals.entry(signal).or_insert_with(|| {
+                let thresholds = assessment.thresholds_on(signal);
+                let thresholds = thresholds.filter_map(|state| {
+                    Some((
+                        threshold_kind(&state.threshold),
+                        state.threshold.to_string(),
+                        state.level?,
+                    ))
+                });
+                SignalPoints {
+                    capacity: seen.capacity,
+                    thresholds: thresholds.collect(),
+                    slices: BTreeMap::new(),
+                }
+            });
+            line.capacity = line.capacity.max(seen.capacity);
+            line.add((seen.available, at), self.scale);
+        }
+    }
+}
+
+impl SignalPoints {
+    fn add(&mut self, point: (i64, i64), scale: u32) {
+        let [low, high] = self.slices.entry(point.1 >> scale).or_insert([point; 2]);
+        (*low, *high) = (point.min(*low), point.max(*high));
+    }
+
+    pub fn is_level(&self) -> bool {
+        let mut values = self.slices.values().flatten().map(|(value, _)| value);
+        values.next().is_none_or(|first| values.all(|value| value == first))
+    }
+
+    pub fn has_same_values(&self, other: &Self) -> bool {
+        self.slices == other.slices
+    }
+}
+
+pub fn x_of(at: i64, duration: i64) -> f64 {
+    LEFT + (RIGHT - LEFT) * at as f64 / duration.max(1) as f64
+}
+
+/// Grid lines from `top` to `bottom`, with times under them.
+pub fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
+    let steps = [
+        1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400, 172_800,
+        604_800,
+    ];
+    let step = steps.into_iter().find(|step| duration / step <= 8);
+    let step = step.unwrap_or((duration / 6_912_000 + 1) * 864_000);
+    let tick = |n| {
+        let (x, y, label) = (x_of(n * step, duration), bottom + 16.0, span_of(n * step));
+        format!(
+            r#"<path class="grid" d="M{x:.1} {top}V{bottom}"/><text x="{x:.1}" y="{y}" text-anchor="middle">{label}</text>"#
+        )
+    };
+    (0..=duration / step).map(tick).collect()
+}
+
+pub fn tooltip(event: &Event) -> String {
+    format!("<title>{} {} {}</title>", clock(event.at), event.kind, markup(event.headline()))
+}
+
+/// The ends of the line that a warning projected, cut off at zero and at the end of the run.
+#[expect(clippy::cast_possible_truncation, reason = "a chart needs no fractions")]
+fn projection(warning: &Event, duration: i64) -> Option<[(i64, i64); 2]> {
+    let fall = warning.fall.as_ref().filter(|fall| fall.rate < 0.0)?;
+    let available = fall.available?;
+    let seconds = signed(warning.seconds_left?)
+        .min(duration - warning.at)
+        .min((available as f64 / -fall.rate) as i64);
+    let end = available + (fall.rate * seconds as f64) as i64;
+    (seconds > 0).then_some([(warning.at, available), (warning.at + seconds, end)])
+}
+
+pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
+    let x = |at| x_of(at, run.duration);
+    let y = |value: i64| {
+        BOTTOM - (BOTTOM - TOP) * (value as f64 / line.capacity.max(1) as f64).clamp(0.0, 1.0)
+    };
+    let mut svg = format!(
+        r#"<svg class="chart" viewBox="0 0 {WIDTH} 198" role="img" aria-label="{signal} over time">"#
+    );
+
+    let condition = signal.condition();
+    let changes = run
+        .events
+        .iter()
+        .filter(|event| event.kind == EventKind::Condition && event.condition == Some(condition));
+    let changes: Vec<_> = changes.collect();
+    for (index, start) in changes.iter().enumerate().filter(|(_, event)| event.starts_pressure()) {
+        let (from, to) =
+            (x(start.at), x(changes.get(index + 1).map_or(run.duration, |end| end.at)));
+        let (width, height) = ((to - from).max(1.0), BOTTOM - TOP);
+        svg += &format!(
+            r#"<rect class="band" x="{from:.1}" y="{TOP}" width="{width:.1}" height="{height}">{}</rect>"#,
+            tooltip(start)
+        );
+    }
+    svg += &time_axis(run.duration, TOP, BOTTOM);
+    for value in [0, line.capacity / 2, line.capacity] {
+        let (y, label, x) = (y(value), amount(signal.resource(), value), LEFT - 8.0);
+        svg += &format!(
+            r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/><text x="{x}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#
+        );
+    }
+
+    // Labels go from the lowest up, each pushed clear of the one below.
+    let (mut thresholds, mut label_y) = (line.thresholds.clone(), f64::MAX);
+    thresholds.sort_by_key(|(.., level)| *level);
+    for (kind, setting, level) in thresholds {
+        let (y, x) = (y(level), RIGHT + 8.0);
+        label_y = y.min(label_y - 14.0);
+        svg += &format!(
+            r#"<path class="{kind}" d="M{LEFT} {y:.1}H{RIGHT}"/><text class="{kind}" x="{x}" y="{label_y:.1}" dy="4">{kind} {setting}</text>"#
+        );
+    }
+    if line.thresholds.is_empty() {
+        svg += &format!(r#"<text x="{}" y="{BOTTOM}" dy="4">no threshold</text>"#, RIGHT + 8.0);
+    }
+
+    let in_order =
+        |&[low, high]: &[(i64, i64); 2]| if low.1 <= high.1 { [low, high] } else { [high, low] };
+    let points = line.slices.values().flat_map(in_order);
+    let mut points: Vec<String> =
+        points.map(|(value, at)| format!("{:.1},{:.1}", x(at), y(value))).collect();
+    points.dedup();
+    svg += &format!(r#"<polyline class="signal" points="{}"/>"#, points.join(" "));
+
+    let is_warning = |event: &&Event| event.kind == EventKind::Warning && event.is_about(signal);
+    for event in run.events.iter().filter(is_warning).take(MAX_MARKS) {
+        let (x, tooltip) = (x(event.at), tooltip(event));
+        svg += &format!(
+            r#"<path class="warning" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{tooltip}</path>"#
+        );
+        if let Some([(_, from), (at, to)]) = projection(event, run.duration) {
+            let (from, end, to) = (y(from), x_of(at, run.duration), y(to));
+            svg += &format!(
+                r#"<path class="projected" d="M{x:.1} {from:.1}L{end:.1} {to:.1}">{tooltip}</path>"#
+            );
+        }
+    }
+
+    let is_own = |event: &&Event| match event.kind {
+        EventKind::Evicted => event.is_about(signal),
+        kind => kind == EventKind::OomKilled && signal == Signal::Memory,
+    };
+    let mut clear_from = 0.0;
+    for event in run.events.iter().filter(is_own).take(MAX_MARKS) {
+        let (x, name) = (x(event.at), event.pod.as_deref().unwrap_or_default());
+        svg += &format!(
+            r#"<path class="mark {}" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{}</path>"#,
+            event.kind,
+            tooltip(event)
+        );
+        let half = name.chars().count() as f64 * 3.6;
+        if x - half > clear_from && x + half < WIDTH {
+            svg += &format!(
+                r#"<text class="{}" x="{x:.1}" y="12" text-anchor="middle">{}</text>"#,
+                event.kind,
+                markup(name)
+            );
+            clear_from = x + half + 6.0;
+        }
+    }
+    svg + "</svg>"
+}

@@ -1,0 +1,137 @@
+//! Two runs side by side: for `simulate --compare`, and for a replay under proposed settings.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use evictcast_signals::Condition;
+use evictcast_signals::Filesystem;
+use evictcast_signals::Signal;
+
+use super::time;
+use crate::table::BOLD;
+use crate::table::DIM;
+use crate::table::PLAIN;
+use crate::table::Table;
+use crate::table::cell;
+use evictcast_formats::base::text::amount;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::base::text::clock;
+use evictcast_formats::base::text::date;
+use evictcast_formats::base::text::list;
+use evictcast_formats::base::text::or_none;
+use evictcast_formats::base::text::span_of;
+use evictcast_node::model::event::EventKind;
+use evictcast_node::model::run::Baseline;
+use evictcast_node::model::run::Run;
+use evictcast_node::model::what_if::Comparison;
+use evictcast_node::model::what_if::PressureStats;
+
+const VICTIMS_SHOWN: usize = 3;
+
+/// A name, and a value for each of the two runs.
+pub type Row = [String; 3];
+
+fn row(name: impl Display, [left, right]: [String; 2]) -> Row {
+    [name.to_string(), left, right]
+}
+
+/// The settings in which the runs differ.
+fn setting_rows(runs: [&Run; 2]) -> Vec<Row> {
+    let names: BTreeSet<_> = runs.iter().flat_map(|run| &run.setup).map(|(name, _)| name).collect();
+    let values = |name: &String| row(name, runs.map(|run| run.setting(name).to_owned()));
+    let mut rows: Vec<_> = names.into_iter().map(values).filter(|[_, a, b]| a != b).collect();
+    let allocatable = runs.map(|run| run.summary.allocatable_memory);
+    if allocatable[0] != allocatable[1] {
+        rows.push(row("allocatable memory", allocatable.map(bytes)));
+    }
+    rows
+}
+
+pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
+    let mut rows = setting_rows(runs);
+    rows.retain(|[_, left, right]| left != right);
+    let mut add = |name: &str, always: bool, value: &dyn Fn(&Run) -> String| {
+        rows.extend(Some(row(name, runs.map(value))).filter(|[_, a, b]| always || a != b));
+    };
+    add("first warning", runs[0].count(EventKind::Warning) > 0, &|run| {
+        run.summary.first_warning.map_or("none".to_owned(), |at| time(run, at))
+    });
+    add("pods evicted", true, &|run| run.count(EventKind::Evicted).to_string());
+    add("first eviction", true, &|run| run.summary.first_eviction.map_or("none".to_owned(), clock));
+    add("first victims", true, &|run| {
+        let evictions = run.events.iter().filter(|event| event.kind == EventKind::Evicted);
+        or_none(list(evictions.filter_map(|event| event.pod.as_ref()).take(VICTIMS_SHOWN)))
+    });
+    for (name, kind) in [
+        ("pods rejected", EventKind::Rejected),
+        ("OOM kills", EventKind::OomKilled),
+        ("disks filled", EventKind::DiskFull),
+        ("budgets broken", EventKind::BudgetBroken),
+    ] {
+        add(name, runs[0].count(kind) > 0, &|run| run.count(kind).to_string());
+    }
+    add("pods Terminating", false, &|run| run.summary.terminating_pods.to_string());
+    for name in Condition::ALL.iter().map(|condition| condition.name()) {
+        let pressure = |run: &Run| run.summary.pressure.by_name().remove(name).unwrap_or_default();
+        let always = pressure(runs[0]).episodes > 0;
+        add(&format!("{name} episodes"), always, &|run| pressure(run).episodes.to_string());
+        add(&format!("{name} time"), always, &|run| span_of(pressure(run).seconds));
+    }
+    for signal in
+        Signal::ALL.iter().filter(|signal| signal.filesystem() != Some(Filesystem::Containerfs))
+    {
+        add(&format!("lowest {signal}"), false, &|run| {
+            let lowest = run.summary.lowest.get(signal.name());
+            lowest.map_or("-".to_owned(), |&value| amount(signal.resource(), value))
+        });
+    }
+    rows
+}
+
+pub fn what_if_rows(Baseline { comparison, recorded_run }: &Baseline, proposed: &Run) -> Vec<Row> {
+    let stats = [&comparison.recorded, &comparison.proposed];
+    let first = |stats: &PressureStats| match stats.first_eviction.zip(stats.first_eviction_signal)
+    {
+        Some((time, signal)) => format!("{} for {signal}", date(time)),
+        None => "none".to_owned(),
+    };
+    let mut rows = setting_rows([recorded_run, proposed]);
+    rows.extend([
+        row("episodes of pressure", stats.map(|stats| stats.episodes.to_string())),
+        row("time under pressure", stats.map(|stats| span_of(stats.pressure_seconds))),
+        row("flaps", stats.map(|stats| stats.flaps.to_string())),
+        row("first eviction", stats.map(first)),
+    ]);
+    rows
+}
+
+pub fn what_if_remarks(comparison: &Comparison) -> Vec<String> {
+    let certainty = match comparison.certain_until {
+        Some(time) => format!(
+            "This is certain up to {}, where one kubelet evicts and the other does not. From \
+             there the real load would have differed too, so the rest is only a guide.",
+            date(time)
+        ),
+        None => "The two never differ on an eviction, so this is certain throughout.".to_owned(),
+    };
+    let unguarded = list(&comparison.no_longer_guarded);
+    let unguarded = (!unguarded.is_empty()).then(|| format!("No longer guarded: {unguarded}."));
+    [certainty].into_iter().chain(unguarded).collect()
+}
+
+/// A value that is a list, such as of thresholds, gets a line for each item.
+pub fn table(rows: &[Row], headings: [&str; 2]) -> String {
+    let mut table = Table::new(&["", headings[0], headings[1]]);
+    for [name, left, right] in rows {
+        let (mut name, style) = (name.as_str(), if left == right { DIM } else { BOLD });
+        let mut items = [left, right].map(|list| list.split(',').map(str::trim));
+        while let [left, right] = items.each_mut().map(Iterator::next)
+            && left.or(right).is_some()
+        {
+            let (name, left, right) =
+                (std::mem::take(&mut name), left.unwrap_or(""), right.unwrap_or(""));
+            table.row([cell(PLAIN, name), cell(PLAIN, left), cell(style, right)]);
+        }
+    }
+    table.render()
+}

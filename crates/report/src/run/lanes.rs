@@ -1,0 +1,105 @@
+//! A lane for each pod, as inline SVG.
+
+use std::collections::BTreeMap;
+
+use super::chart::LEFT;
+use super::chart::WIDTH;
+use super::chart::time_axis;
+use super::chart::tooltip;
+use super::chart::x_of;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::markup;
+use evictcast_node::model::event::Event;
+use evictcast_node::model::event::EventKind;
+use evictcast_node::model::run::Run;
+
+const MAX_LANES: usize = 250;
+const MAX_EVENTS_IN_LANE: usize = 400;
+/// A storm's rejected pods would leave no lanes for the rest.
+const MAX_REJECTED: usize = 10;
+const LANE_HEIGHT: f64 = 18.0;
+const LONGEST_LABEL: usize = 20;
+
+pub fn render(run: &Run) -> String {
+    let (mut lanes, mut numbers): (Vec<(&str, Vec<&Event>)>, _) = (Vec::new(), BTreeMap::new());
+    for (event, pod) in run.events.iter().filter_map(|event| Some((event, event.pod.as_deref()?))) {
+        let number = *numbers.entry(pod).or_insert(lanes.len());
+        lanes.extend((number == lanes.len()).then(|| (pod, Vec::new())));
+        lanes[number].1.push(event);
+    }
+    let mut rejected = 0..MAX_REJECTED;
+    lanes.retain(|(_, events)| {
+        events.iter().any(|event| event.kind != EventKind::Rejected) || rejected.next().is_some()
+    });
+    if lanes.len() > MAX_LANES {
+        lanes.sort_by_key(|(_, events)| !events.iter().any(|event| event.kind.is_harm()));
+        lanes.truncate(MAX_LANES);
+    }
+
+    let bottom = LANE_HEIGHT * lanes.len() as f64 + 4.0;
+    let mut svg = format!(
+        r#"<svg class="lanes" viewBox="0 0 {WIDTH} {}" role="img" aria-label="Pods over time">"#,
+        bottom + 24.0
+    );
+    svg += &time_axis(run.duration, 0.0, bottom);
+    for (number, (pod, events)) in lanes.iter().enumerate() {
+        let top = LANE_HEIGHT * number as f64 + 4.0;
+        let lane = lane(run, pod, events);
+        svg += &format!(r#"<g class="lane" transform="translate(0 {top})">{lane}</g>"#);
+    }
+    let hidden = numbers.len() - lanes.len();
+    svg + "</svg>"
+        + &if hidden > 0 {
+            format!("<p class=\"dim\">{} not drawn.</p>", count(hidden, "more pod"))
+        } else {
+            String::new()
+        }
+}
+
+fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
+    let x = |at| x_of(at, run.duration);
+    let label = match pod.char_indices().rev().nth(LONGEST_LABEL) {
+        Some(_) => format!(
+            "…{}",
+            &pod[pod.char_indices().rev().nth(LONGEST_LABEL - 2).map_or(0, |(at, _)| at)..]
+        ),
+        None => pod.to_owned(),
+    };
+    let (end, name, label) = (LEFT - 8.0, markup(pod), markup(label));
+    let mut svg =
+        format!(r#"<text x="{end}" y="11" text-anchor="end"><title>{name}</title>{label}</text>"#);
+    let (mut state, mut marks) = (None, String::new());
+    for (index, event) in events.iter().enumerate().take(MAX_EVENTS_IN_LANE) {
+        state = match event.kind {
+            EventKind::Started | EventKind::Restarted => Some("running"),
+            // A recording knows when a pod was stopped, and nothing else of its life.
+            _ if run.start.is_some() => None,
+            EventKind::Pending | EventKind::BackOff | EventKind::OomKilled => Some("waiting"),
+            EventKind::Evicted | EventKind::Deleted | EventKind::Unhealthy | EventKind::Stuck => {
+                Some("terminating")
+            }
+            EventKind::Stopped
+            | EventKind::Completed
+            | EventKind::Failed
+            | EventKind::Released
+            | EventKind::Rejected => None,
+            _ => state,
+        };
+        let (from, to) =
+            (x(event.at), x(events.get(index + 1).map_or(run.duration, |next| next.at)));
+        if let Some(state) = state {
+            svg += &format!(
+                r#"<rect class="{state}" x="{from:.1}" y="2" width="{:.1}" height="10">{}</rect>"#,
+                to - from,
+                tooltip(event)
+            );
+        }
+        if matches!(event.kind, EventKind::Evicted | EventKind::OomKilled | EventKind::Rejected) {
+            let (kind, tooltip) = (event.kind, tooltip(event));
+            marks += &format!(
+                r#"<circle class="{kind}" cx="{from:.1}" cy="7" r="5">{tooltip}</circle>"#
+            );
+        }
+    }
+    svg + &marks
+}

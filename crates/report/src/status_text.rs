@@ -1,0 +1,296 @@
+//! `status` for a terminal: the verdict, a row for each threshold, conditions and warnings.
+
+use evictcast_signals::Filesystem;
+use evictcast_signals::Forecast;
+use evictcast_signals::Layout;
+use evictcast_signals::Observation;
+use evictcast_signals::Outcome;
+use evictcast_signals::Outlook;
+use evictcast_signals::Phase;
+use evictcast_signals::Reading;
+use evictcast_signals::Signal;
+use evictcast_signals::Status;
+
+use crate::describe_kubelet;
+use crate::findings;
+use crate::node::unknown_thresholds;
+use crate::notes;
+use crate::table::BAD;
+use crate::table::CAUTION;
+use crate::table::Cell;
+use crate::table::DIM;
+use crate::table::GOOD;
+use crate::table::PLAIN;
+use crate::table::Table;
+use crate::table::bar;
+use crate::table::cell;
+use crate::table::join_sections;
+use crate::table::lines;
+use crate::table::paint;
+use evictcast_formats::base::figures::Margin;
+use evictcast_formats::base::program;
+use evictcast_formats::base::text::amount;
+use evictcast_formats::base::text::clean;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::sentence;
+use evictcast_formats::base::text::span;
+use evictcast_formats::terms::reason_text;
+use evictcast_formats::terms::threshold_kind;
+use evictcast_formats::terms::time_left;
+use evictcast_formats::terms::warning;
+use evictcast_node::findings::FindingId;
+use evictcast_node::findings::Severity;
+use evictcast_node::host::machine::Machine;
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::model::verdict::LOW_HEADROOM;
+use evictcast_node::model::verdict::Verdict;
+use evictcast_node::model::verdict::unread_signal;
+
+pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
+    let name = machine.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    let kubelet = clean(name + &describe_kubelet(&snapshot.node));
+    let heading = format!("{}\n{kubelet}\n", headline(snapshot));
+    let mut sections = vec![heading, signals(snapshot), reasons(snapshot), conditions(snapshot)];
+    // Only critical findings are shown in full. The doctor has the rest.
+    let found = snapshot.checked.findings.iter();
+    let (critical, lesser): (Vec<_>, _) =
+        found.partition(|finding| finding.severity == Severity::Critical);
+    sections.extend(critical.into_iter().map(findings::finding_text));
+    let warnings = lesser.iter().filter(|finding| finding.severity == Severity::Warning);
+    let warnings: String = warnings.copied().map(findings::headline).collect();
+    let remote = snapshot.node.kubelet.presence.remote();
+    let doctor =
+        remote.map_or(format!("`{} doctor`", program::name()), |remote| remote.doctor.clone());
+    let more = format!("{doctor} explains {}.", count(lesser.len(), "more finding"));
+    sections.push(warnings + &lines(DIM, (!lesser.is_empty()).then_some(more)));
+    let stalls = snapshot.thrashing.remark().filter(|_| {
+        Verdict::of_node(snapshot) != Verdict::Thrashing
+            && snapshot.node.kubelet.presence.is_running()
+    });
+    sections.push(lines(DIM, notes(&snapshot.node).into_iter().chain(stalls.map(sentence))));
+    join_sections(sections)
+}
+
+fn headline(snapshot: &Snapshot) -> String {
+    let place = |margin: Margin, side| {
+        let (signal, kind) = (margin.threshold.signal(), threshold_kind(&margin.threshold));
+        let gap = amount(signal.resource(), margin.headroom().saturating_abs());
+        format!("{signal} is {gap} {side} its {kind} threshold")
+    };
+    let caution = |text: &str| paint(CAUTION, text);
+    let missing = match unread_signal(&snapshot.sample, &snapshot.assessment) {
+        Some((signal, why)) if snapshot.node.policy().doubt().is_none() => {
+            format!("{signal} could not be read: {why}.")
+        }
+        _ => unknown_thresholds(snapshot.node.policy()),
+    };
+    match Verdict::of_node(snapshot) {
+        Verdict::Evicting(margin) => paint(BAD, format!("EVICTING: {}.", place(margin, "below"))),
+        Verdict::Pressure(margin) => paint(BAD, format!("PRESSURE: {}.", place(margin, "below"))),
+        Verdict::Thrashing => {
+            paint(BAD, format!("THRASHING: {}.", snapshot.thrashing.remark().unwrap_or_default()))
+        }
+        Verdict::Imminent(outlook) => paint(BAD, format!("IMMINENT: {}.", warning(&outlook))),
+        Verdict::StillPaging(Outlook { signal, forecast, .. }) => {
+            let fall = if forecast.is_some() { "falls only slowly" } else { "has stopped falling" };
+            paint(CAUTION, format!("WARNED: {signal} {fall}, and its page is still up."))
+        }
+        Verdict::NoKubelet => caution(&format!(
+            "NO KUBELET: this machine is no node. To see your cluster's nodes, run `{} nodes`.",
+            program::name()
+        )),
+        Verdict::Unknown(_) => caution(&format!("UNKNOWN: {missing}")),
+        Verdict::Unguarded if snapshot.node.host_facts.missing_imagefs.is_some() => {
+            paint(BAD, "UNGUARDED: the kubelet's eviction passes fail, so nothing is ever evicted.")
+        }
+        Verdict::Unguarded => {
+            caution("UNGUARDED: no threshold applies, so nothing is ever evicted.")
+        }
+        Verdict::Close(margin) => paint(CAUTION, format!("CLOSE: {}.", place(margin, "above"))),
+        Verdict::Misconfigured | Verdict::OverLimit | Verdict::NearLimit => {
+            caution("WARNING: no threshold is met, but see below.")
+        }
+        Verdict::PartlyChecked => {
+            caution(&format!("PARTLY CHECKED: no threshold is met, but {missing}"))
+        }
+        Verdict::Fine(closest) => {
+            let closest =
+                closest.map(|margin| format!(" At the closest, {}.", place(margin, "above")));
+            paint(GOOD, format!("OK: no threshold is met.{}", closest.unwrap_or_default()))
+        }
+    }
+}
+
+fn signals(snapshot: &Snapshot) -> String {
+    // One sample shows no trend, and a column of dashes would read as an all-clear.
+    let crossings = snapshot.assessment.thresholds.iter().filter_map(|state| state.crossing);
+    let fills = Signal::ALL.iter().filter_map(|&signal| until_full(snapshot, signal));
+    let has_forecast = crossings.chain(fills).any(|forecast| !forecast.expected.is_zero());
+    let mut headings = vec!["SIGNAL", ">AVAILABLE", ">CAPACITY", "THRESHOLD", ">HEADROOM", ""];
+    headings.extend(has_forecast.then_some("CROSSES IN").into_iter().chain([""]));
+    let mut table = Table::new(&headings);
+    for &signal in Signal::ALL.iter().filter(|signal| is_shown(snapshot, **signal)) {
+        match snapshot.sample.get(signal) {
+            Reading::Known(seen) => known_rows(&mut table, snapshot, signal, *seen, has_forecast),
+            Reading::Absent(why) => {
+                table.row([cell(DIM, signal), cell(DIM, format!("not observed: {why}"))])
+            }
+            Reading::Unreadable(why) => table.unknown_row(signal, why),
+        }
+    }
+    table.render()
+}
+
+/// What each forecast rests on, unless the headline has said it or a single sample is all there is.
+fn reasons(snapshot: &Snapshot) -> String {
+    let verdict = Verdict::of_node(snapshot);
+    let outlooks = snapshot.assessment.outlooks.iter().filter(|outlook| {
+        verdict != Verdict::Imminent(**outlook) && is_shown(snapshot, outlook.signal)
+    });
+    let reasons = outlooks.filter_map(|outlook| {
+        Some((outlook.signal, outlook.reason.filter(|reason| reason.fallen > 0)?))
+    });
+    lines(
+        PLAIN,
+        reasons.map(|(signal, reason)| format!("{signal} {}.", reason_text(signal, reason))),
+    )
+}
+
+/// Unless the layout is split, containerfs repeats other rows.
+fn is_shown(snapshot: &Snapshot, signal: Signal) -> bool {
+    signal.filesystem() != Some(Filesystem::Containerfs)
+        || snapshot.node.layout() == Some(Layout::Split)
+}
+
+fn until_full(snapshot: &Snapshot, signal: Signal) -> Option<Forecast> {
+    snapshot.assessment.outlook(signal).filter(|outlook| outlook.outcome == Outcome::Full)?.forecast
+}
+
+fn known_rows(
+    table: &mut Table,
+    snapshot: &Snapshot,
+    signal: Signal,
+    seen: Observation,
+    has_forecast: bool,
+) {
+    let show = |value| amount(signal.resource(), value);
+    let disk = snapshot.node.disk_of(signal);
+    let on = disk.map(|disk| format!("on {}", disk.mount.point.display())).unwrap_or_default();
+    let mut lead = [signal.to_string(), show(seen.available), show(seen.capacity)];
+    let is_imminent = snapshot.assessment.outlook(signal).and_then(|outlook| outlook.is_imminent);
+    let mut row = |figures: [Cell; 3], crossing: Option<String>, remark: Cell| {
+        let crossing = has_forecast.then(|| match crossing {
+            Some(text) => cell(if is_imminent == Some(true) { BAD } else { CAUTION }, text),
+            None => cell(DIM, "-"),
+        });
+        let lead = std::mem::take(&mut lead).map(|text| cell(PLAIN, text));
+        table.row(lead.into_iter().chain(figures).chain(crossing).chain([remark]));
+    };
+
+    let mut states = snapshot.assessment.thresholds_on(signal).peekable();
+    if states.peek().is_none() {
+        let none = if snapshot.node.policy().doubt().is_some() { "unknown" } else { "none" };
+        let is_unwatched =
+            signal == Signal::ImagefsBytes && snapshot.checked.has(FindingId::ImagefsUnwatched);
+        let remark =
+            if is_unwatched { cell(BAD, format!("UNWATCHED {on}")) } else { cell(DIM, &on) };
+        let left = (seen.capacity > 0).then(|| seen.available as f64 / seen.capacity as f64);
+        let full = until_full(snapshot, signal).map(|left| format!("full: {}", time_left(left)));
+        row([cell(DIM, none), cell(DIM, "-"), bar(DIM, left)], full, remark);
+    }
+    for state in states {
+        let (threshold, left) = (&state.threshold, Margin::new(state.threshold, seen).share_left());
+        let level = state.level.filter(|_| threshold.percent().is_some());
+        let level = level.map(|level| format!(" ({})", show(level))).unwrap_or_default();
+        let (style, remark) = match state.phase {
+            Phase::Armed => (BAD, cell(BAD, format!("MET {on}").trim_end())),
+            Phase::Grace(left) => {
+                (BAD, cell(BAD, format!("MET, evicts within {} {on}", span(left)).trim_end()))
+            }
+            _ if left.is_some_and(|left| left < LOW_HEADROOM) => (CAUTION, cell(DIM, &on)),
+            _ => (GOOD, cell(DIM, &on)),
+        };
+        let figures = [
+            cell(PLAIN, format!("{} {threshold}{level}", threshold_kind(threshold))),
+            cell(style, state.headroom.map(show).unwrap_or_default()),
+            bar(style, left),
+        ];
+        row(figures, state.crossing.map(time_left), remark);
+    }
+}
+
+fn conditions(snapshot: &Snapshot) -> String {
+    let mut table = Table::new(&["CONDITION", "STATUS", ""]);
+    for state in &snapshot.assessment.conditions {
+        let (style, remark) = match (state.status, state.clears_in) {
+            (Status::True, Some(left)) => {
+                (BAD, format!("{}; clears {} after recovery", state.message(), span(left)))
+            }
+            (Status::Unknown, _) if snapshot.node.policy().doubt().is_some() => {
+                (CAUTION, "the thresholds are unknown".to_owned())
+            }
+            (Status::Unknown, _) => (CAUTION, state.message().to_owned()),
+            _ => (GOOD, state.message().to_owned()),
+        };
+        table.row([cell(PLAIN, state.condition), cell(style, state.status), cell(DIM, remark)]);
+    }
+    table.render()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+    use std::time::SystemTime;
+
+    use evictcast_signals::Engine;
+
+    use super::*;
+    use crate::status_json;
+    use evictcast_node::testing::HostTree;
+    use evictcast_node::testing::node_of;
+    use evictcast_testkit::tree::Tree;
+
+    #[test]
+    fn status_shows_a_forecast_once_there_is_one() {
+        let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
+        let host = tree.host();
+        let node = node_of(&host);
+        let (mut engine, read) =
+            (Engine::new(node.policy(), node.layout()), host.sample(&node.plan));
+        let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
+        assert!(!render(&snapshot, &Default::default()).contains("CROSSES IN"));
+
+        // At 4Mi a second, 1200Mi are left above the threshold at the end.
+        for at in (0..=900_i64).step_by(10) {
+            let seen = Observation { available: (5824 - 4 * at) << 20, capacity: 8 << 30 };
+            snapshot.sample.set(Signal::Memory, Reading::Known(seen));
+            snapshot.assessment =
+                engine.observe(Duration::from_secs(at.unsigned_abs()), &snapshot.sample);
+        }
+        let text = render(&snapshot, &Default::default());
+        let text = anstream::adapter::strip_str(&text).to_string();
+        let headline = "IMMINENT: memory.available leads to eviction in 5m: it fell 3.5Gi in 15m, at 240Mi a minute, with 1.2Gi left.\n";
+        assert!(text.starts_with(headline), "{text}");
+        assert!(text.contains("CROSSES IN") && text.contains("░  5m\n"), "{text}");
+        let status = status_json::render(&snapshot, &Default::default());
+        let memory = &status["signals"]["memory.available"];
+        assert_eq!(
+            (&memory["imminent"], &memory["fall"]["cause"]),
+            (&true.into(), &"steady-fall".into())
+        );
+        assert_eq!(memory["fall"]["rate"].as_f64().map(f64::round), Some(-4_194_304.0));
+        assert_eq!(memory["forecast"]["expected_seconds"], 300.0);
+        assert_eq!(memory["thresholds"][0]["crossing"], memory["forecast"]);
+
+        for at in (910..=2700).step_by(10) {
+            snapshot.assessment = engine.observe(Duration::from_secs(at), &snapshot.sample);
+        }
+        let text = render(&snapshot, &Default::default());
+        assert!(text.contains("WARNED: memory.available has stopped falling"), "{text}");
+
+        let day = Duration::from_secs(86_400);
+        snapshot.assessment.outlooks[0].forecast = Some(Forecast::new(day, day, day));
+        let text = render(&snapshot, &Default::default());
+        assert!(text.contains("WARNED: memory.available falls only slowly,"), "{text}");
+    }
+}

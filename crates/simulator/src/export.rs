@@ -1,0 +1,102 @@
+//! Plays a model node, and gives the metrics that an agent on it would.
+//!
+//! The metrics of agreement with the kubelet are left out, since there is no real one to compare.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use std::time::SystemTime;
+
+use crate::discovered::UNKNOWN;
+use crate::discovered::{self};
+use crate::model::Model;
+use crate::scenario::Scenario;
+use evictcast_node::model::event::Event;
+use evictcast_node::model::monitor::Monitor;
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::pods::growth::GrowthBaseline;
+use evictcast_node::pods::stuck::Blocker;
+use evictcast_node::pods::stuck::Stuck;
+use evictcast_node::pods::stuck::Terminating;
+use evictcast_node::pods::top::TopPods;
+use evictcast_report::metrics::Scrape;
+use evictcast_report::metrics::pods;
+
+pub struct SimulatedAgent<'a> {
+    model: Model<'a>,
+    monitor: Monitor,
+    baseline: GrowthBaseline,
+    /// When each stuck pod became stuck, by uid.
+    stuck: BTreeMap<String, Duration>,
+}
+
+impl<'a> SimulatedAgent<'a> {
+    pub fn new(scenario: &'a Scenario) -> Self {
+        let monitor =
+            Monitor::new(discovered::node(scenario).into(), Vec::new(), SystemTime::UNIX_EPOCH);
+        let (baseline, stuck) = Default::default();
+        Self { model: Model::new(scenario), monitor, baseline, stuck }
+    }
+
+    /// When the next step is due, unless the run is over.
+    pub fn next_step(&self) -> Option<i64> {
+        self.model.next_step()
+    }
+
+    /// `wall` gives the real time of a simulated one.
+    pub fn step(&mut self, wall: impl Fn(Duration) -> SystemTime) -> Vec<Event> {
+        let Some(step) = self.model.step() else { return Vec::new() };
+        let (at, events) = (step.assessment.at, step.events);
+        self.monitor.observe(wall(at), step.sample.clone(), step.assessment.clone());
+        self.baseline.update(at, || self.model.summary().ok());
+        let since = |uid: &str| self.stuck.get(uid).copied().unwrap_or(at);
+        self.stuck =
+            self.model.stuck().into_iter().map(|pod| (pod.uid.clone(), since(&pod.uid))).collect();
+
+        events
+    }
+
+    pub fn snapshot(&mut self) -> &Snapshot {
+        self.monitor.snapshot()
+    }
+
+    /// The state after the last step.
+    pub fn scrape(&mut self) -> Scrape {
+        Arc::make_mut(self.monitor.node_mut()).host_facts.active_file =
+            Ok(self.model.active_cache());
+        let snapshot = self.monitor.snapshot();
+        let (mut scrape, now) = (Scrape::of(snapshot), snapshot.assessment.at);
+        if let Ok(summary) = self.model.summary() {
+            let listed = self.model.listed();
+            let top =
+                TopPods::find(&snapshot.node, &listed, &summary, &self.baseline, false, |limits| {
+                    self.model.annotate_limits(limits)
+                });
+            pods::add_series(&mut scrape, &pods::pod_series(&top));
+            pods::add_limit_counts(&mut scrape, &top);
+        }
+        self.add_stuck(&mut scrape, now);
+        let help = "How far the scenario has played.";
+        scrape.add("simulated_seconds", help, &[], now.as_secs_f64());
+        scrape
+    }
+
+    /// A dead container is the only blocker that the model has.
+    fn add_stuck(&self, scrape: &mut Scrape, now: Duration) {
+        let listed = self.model.stuck();
+        let stuck = listed.iter().map(|pod| Stuck {
+            pod,
+            overdue: self.stuck.get(&pod.uid).map_or(Duration::ZERO, |since| now - *since),
+            blockers: vec![(Blocker::DeadContainers, Vec::new())],
+            unchecked: Vec::new(),
+            memory: Err(UNKNOWN.to_owned()),
+            disk: Err(UNKNOWN.to_owned()),
+            is_unkillable: false,
+            has_lasting_volume: false,
+        });
+        let mut stuck: Vec<_> = stuck.collect();
+        stuck.sort_by_key(|stuck| std::cmp::Reverse(stuck.overdue));
+        let found = Terminating { stuck, in_grace: 0, orphans: Err(UNKNOWN.to_owned()) };
+        pods::add_terminating(scrape, &found);
+    }
+}

@@ -1,0 +1,76 @@
+//! The scenarios that are built into the binary.
+
+use std::path::Path;
+
+use evictcast_signals::closest;
+
+use crate::scenario::Scenario;
+use crate::scenario::ScenarioText;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::input;
+use evictcast_node::discover::settings::Overrides;
+
+macro_rules! built_in {
+    ($($name:literal,)+) => {
+        &[$(($name, include_str!(concat!("../scenarios/", $name, ".yaml"))),)+]
+    };
+}
+
+const BUILT_IN: &[(&str, &str)] = built_in![
+    "docker-data-disk-fills",
+    "system-disk-fills-with-logs",
+    "fix-imagefs-thresholds",
+    "fix-move-root-dir",
+    "memory-leak",
+    "victim-order",
+    "oom-before-eviction",
+    "page-cache",
+    "flapping",
+    "flapping-with-transition-period",
+    "minimum-reclaim",
+    "inode-exhaustion",
+    "pid-exhaustion",
+    "emptydir-over-limit",
+    "ephemeral-storage-limit",
+    "container-memory-limit",
+    "tmpfs-memory-limit",
+    "quiet-at-the-limit",
+    "image-gc-in-time",
+    "image-gc-too-late",
+    "defaults-dropped",
+    "eviction-storm",
+    "stuck-terminating",
+    "slow-termination",
+];
+
+pub fn text_of(name: &str) -> Result<&'static str, String> {
+    let found = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| *text);
+    found.ok_or_else(|| match closest(name, BUILT_IN.iter().map(|(name, _)| *name)) {
+        Some(meant) => format!("there is no built-in scenario {name:?}; did you mean {meant}?"),
+        None => format!("there is no built-in scenario {name:?}; see `evictcast simulate --list`"),
+    })
+}
+
+/// A file, or if there is none of that name, the built-in.
+pub fn open(path: &Path) -> Result<ScenarioText, Failure> {
+    let label = path.display().to_string();
+    let bytes = match input::read(path) {
+        Ok(bytes) => bytes,
+        Err(why) if label.contains(['/', '.']) || path.is_file() => {
+            return Err(Failure::Input(why));
+        }
+        Err(why) => {
+            text_of(&label).map_err(|also| Failure::Input(format!("{why}, and {also}")))?.into()
+        }
+    };
+    Ok(ScenarioText { label, bytes })
+}
+
+/// Each built-in's name and story.
+pub fn stories() -> Result<Vec<(&'static str, String)>, Failure> {
+    let story = |&(name, text): &(&'static str, &str)| {
+        let source = ScenarioText { label: name.to_owned(), bytes: text.into() };
+        Ok((name, Scenario::load(&source, &Overrides::default())?.story))
+    };
+    BUILT_IN.iter().map(story).collect()
+}

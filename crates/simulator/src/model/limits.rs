@@ -1,0 +1,99 @@
+//! The agent's forecast of each pod's own limits, on the model's figures.
+
+use super::Model;
+use super::duration;
+use super::pod::Pod;
+use super::pod::State;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::terms::roughly;
+use evictcast_formats::terms::time_left;
+use evictcast_node::model::event::Event;
+use evictcast_node::model::event::EventKind;
+use evictcast_node::model::event::EventSignal;
+use evictcast_node::pods::limit_watch::Measurement;
+use evictcast_node::pods::limits::LimitKind;
+use evictcast_node::pods::limits::OwnLimit;
+
+impl Model<'_> {
+    pub(super) fn watch_limits(&mut self) {
+        let now = self.now;
+        for pod in
+            self.pods.iter_mut().filter(|pod| pod.load.has_limit_to_watch && pod.stop.is_none())
+        {
+            let (State::Running { since, .. }, workload) = (pod.state, pod.workload) else {
+                continue;
+            };
+            let main = &workload.pod.containers[workload.main];
+            let (kind, part) = match main
+                .limits
+                .memory
+                .is_some_and(|limit| limit.value() == pod.load.memory_limit)
+            {
+                true => (LimitKind::ContainerMemory, main.name.as_str()),
+                false => (LimitKind::PodMemory, ""),
+            };
+            let memory = (pod.load.memory_limit < i64::MAX).then(|| Measurement {
+                kind,
+                part,
+                instance: since,
+                usage: pod.held.unreclaimable(),
+                limit: pod.load.memory_limit,
+            });
+            let stats = pod.load.has_storage_limit.then(|| pod.stats()).flatten();
+            let storage =
+                stats.iter().flat_map(|stats| self.rules.storage_limits(&workload.pod, stats));
+            let storage = storage.filter_map(|own| {
+                Some(Measurement {
+                    kind: LimitKind::labelled(own.label)?,
+                    part: own.name,
+                    instance: 0,
+                    usage: own.usage,
+                    limit: own.limit.value(),
+                })
+            });
+            let mut last_warned = None;
+            for measurement in memory.into_iter().chain(storage) {
+                let (kind, limit) = (measurement.kind, measurement.limit);
+                let event = warning(pod, now, measurement);
+                // A lone container's storage limit is also the pod's, and one warning is enough.
+                self.events.extend(event.filter(|_| {
+                    last_warned.replace((kind.is_memory(), limit))
+                        != Some((kind.is_memory(), limit))
+                }));
+            }
+        }
+    }
+
+    /// Gives each limit its time left and its warning.
+    pub fn annotate_limits(&self, limits: &mut [OwnLimit]) {
+        for limit in limits {
+            let pod = self.pods.iter().find(|pod| pod.id.to_string() == limit.pod.uid);
+            pod.into_iter().for_each(|pod| pod.limits.annotate(duration(self.now), limit));
+        }
+    }
+}
+
+fn warning(pod: &mut Pod, now: i64, measurement: Measurement) -> Option<Event> {
+    let Measurement { kind, part, usage, limit, .. } = measurement;
+    let outlook = pod.limits.observe(duration(now), measurement)?;
+    let (forecast, reason) = outlook.forecast.zip(outlook.reason).filter(|_| usage < limit)?;
+    let message = format!(
+        "meets its {} limit of {} ({}) in {}",
+        kind.noun(),
+        bytes(limit),
+        kind.holder(part),
+        time_left(forecast)
+    );
+    let why = format!(
+        "it grew by {} in {}, and has {} left",
+        bytes(reason.fallen),
+        roughly(reason.lasted),
+        bytes(reason.headroom)
+    );
+    Some(Event {
+        limit: Some(kind.noun()),
+        signal: Some(EventSignal::Limit(kind)),
+        seconds_left: Some(forecast.expected.as_secs()),
+        ..pod.event(now, EventKind::LimitWarning, message).because(why)
+    })
+}
