@@ -12,7 +12,6 @@ use crate::threshold::Threshold;
 
 /// The state of every threshold and condition at one time.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Assessment {
     /// The time that was passed in.
     pub at: Duration,
@@ -39,6 +38,16 @@ impl Assessment {
         self.outlooks.iter().find(|outlook| outlook.signal == signal)
     }
 
+    /// The outlooks whose page is up.
+    pub fn paging(&self) -> impl Iterator<Item = &Outlook> {
+        self.outlooks.iter().filter(|outlook| outlook.is_imminent == Some(true))
+    }
+
+    /// Whether any threshold watches this signal.
+    pub fn guards(&self, signal: Signal) -> bool {
+        self.thresholds_on(signal).next().is_some()
+    }
+
     /// The state of one condition.
     pub fn condition(&self, condition: Condition) -> &ConditionState {
         &self.conditions[condition as usize]
@@ -47,7 +56,6 @@ impl Assessment {
 
 /// Where one threshold stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct ThresholdState {
     /// The threshold.
     pub threshold: Threshold,
@@ -65,7 +73,6 @@ pub struct ThresholdState {
 
 /// What the eviction manager thinks of a threshold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Phase {
     /// Its signal could not be read.
     Unknown,
@@ -120,14 +127,12 @@ impl fmt::Display for Status {
 
 /// Where one condition stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ConditionState {
     /// The condition.
     pub condition: Condition,
     /// Its status at the last pass.
     pub status: Status,
-    /// The time of the pass that gave it this status.
-    pub last_transition: Duration,
+
     /// While it is True, the least time until it can clear.
     pub clears_in: Option<Duration>,
     pub(crate) doubt: Option<String>,

@@ -13,7 +13,6 @@ use crate::version::Fact;
 
 /// An image that no container refers to, not even a dead one, and that is not pinned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct UnusedImage {
     /// The size that the runtime reports.
     pub size: i64,
@@ -25,7 +24,6 @@ pub struct UnusedImage {
 
 /// A container that has exited and is still in the runtime.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct DeadContainer {
     /// The same for all instances of one container in one pod.
     pub group: u64,

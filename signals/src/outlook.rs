@@ -6,7 +6,6 @@ use crate::signal::Signal;
 
 /// The time until something happens, if the present fall goes on. It is zero once it has happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Forecast {
     /// The time at the fall's usual rate.
     pub expected: Duration,
@@ -29,7 +28,6 @@ impl Forecast {
 
 /// What a signal's fall ends in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Outcome {
     /// A threshold outlasts its grace period, so the kubelet reclaims or evicts.
     Eviction,
@@ -39,7 +37,6 @@ pub enum Outcome {
 
 /// Why there is a forecast or a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Cause {
     /// The signal falls at a steady rate.
     SteadyFall,
@@ -53,7 +50,6 @@ pub enum Cause {
 
 /// The figures behind a forecast or a page, in the signal's base units.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Reason {
     /// Which rule applies.
     pub cause: Cause,
@@ -78,7 +74,6 @@ impl Reason {
 
 /// Where one signal is heading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Outlook {
     /// The signal.
     pub signal: Signal,

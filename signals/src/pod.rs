@@ -12,7 +12,6 @@ const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
 /// The parts of a pod's specification that bear on eviction.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Pod {
     /// Its priority, which is 0 when unset.
     pub priority: i32,
@@ -36,7 +35,6 @@ pub struct Pod {
 
 /// One container of a pod.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Container {
     /// Its name.
     pub name: String,
@@ -50,7 +48,6 @@ pub struct Container {
 
 /// When a container runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Role {
     /// For the life of the pod.
     #[default]
@@ -63,7 +60,6 @@ pub enum Role {
 
 /// A set of requests or limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Resources {
     /// `cpu`, which matters only to the QoS class.
     pub cpu: Option<Quantity>,
@@ -75,7 +71,6 @@ pub struct Resources {
 
 /// A volume on the node's disk or in its memory.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Volume {
     /// Its name.
     pub name: String,
@@ -98,7 +93,6 @@ pub enum Qos {
 
 /// The kubelet's latest figures for a pod. They may be older than the pass that uses them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct PodUsage {
     /// The working set of the pod's cgroup.
     pub memory: i64,
@@ -114,7 +108,6 @@ pub struct PodUsage {
 
 /// The kubelet's latest figures for a container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ContainerUsage {
     /// Its working set.
     pub memory: i64,

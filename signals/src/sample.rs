@@ -14,6 +14,23 @@ pub struct Observation {
     pub capacity: i64,
 }
 
+impl Observation {
+    /// What is in use.
+    pub fn used(self) -> i64 {
+        self.capacity.saturating_sub(self.available)
+    }
+
+    /// What is in use, in percent of the capacity.
+    pub fn percent_full(self) -> f64 {
+        100.0 - self.available as f64 * 100.0 / self.capacity as f64
+    }
+
+    /// What is left, as a share of the capacity.
+    pub fn share_free(self) -> f64 {
+        self.available.max(0) as f64 / self.capacity as f64
+    }
+}
+
 /// The outcome of reading one signal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reading {
@@ -59,6 +76,22 @@ impl Sample {
     /// The reading of one signal.
     pub fn get(&self, signal: Signal) -> &Reading {
         &self.readings[signal as usize]
+    }
+
+    /// The figures of one signal, if they are known.
+    pub fn observation(&self, signal: Signal) -> Option<Observation> {
+        self.readings[signal as usize].observation()
+    }
+
+    /// The signals that have figures, in order.
+    pub fn observations(&self) -> impl Iterator<Item = (Signal, Observation)> {
+        Signal::ALL.iter().filter_map(|&signal| Some((signal, self.observation(signal)?)))
+    }
+
+    /// A sample of which nothing could be read, for this reason.
+    pub fn unreadable(reason: impl Into<Cow<'static, str>>) -> Self {
+        let reading = Reading::Unreadable(reason.into());
+        Self { readings: std::array::from_fn(|_| reading.clone()) }
     }
 
     /// Replaces the reading of one signal.

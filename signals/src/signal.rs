@@ -2,11 +2,15 @@
 
 use std::fmt;
 
+use serde::Deserialize;
+use serde::Deserializer;
+use serde::Serialize;
+use serde::Serializer;
+
 /// A figure that the kubelet compares with its thresholds.
 ///
 /// The order is also our tie-break between thresholds, where the kubelet's is arbitrary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Signal {
     /// Total memory less the root cgroup's working set.
     Memory,
@@ -95,9 +99,21 @@ impl fmt::Display for Signal {
     }
 }
 
+impl Serialize for Signal {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Signal {
+    fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(field)?;
+        Self::named(&name).ok_or_else(|| serde::de::Error::custom("there is no such signal"))
+    }
+}
+
 /// What a node can run short of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Resource {
     /// Bytes of memory.
     Memory,
@@ -110,6 +126,19 @@ pub enum Resource {
 }
 
 impl Resource {
+    /// Every resource, in order.
+    pub const ALL: [Self; 4] = [Self::Memory, Self::Storage, Self::Inodes, Self::Pids];
+
+    /// The signals that count this resource, in order.
+    pub fn signals(self) -> impl Iterator<Item = Signal> {
+        Signal::ALL.iter().copied().filter(move |signal| signal.resource() == self)
+    }
+
+    /// Whether a pod can request it. Inodes and PIDs cannot be requested.
+    pub fn can_be_requested(self) -> bool {
+        matches!(self, Self::Memory | Self::Storage)
+    }
+
     /// The name in the kubelet's messages, such as `ephemeral-storage`.
     pub fn name(self) -> &'static str {
         match self {
@@ -165,8 +194,8 @@ impl Filesystem {
 }
 
 /// How the three filesystem roles are spread over disks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Layout {
     /// Everything is on nodefs.
     Single,
@@ -191,7 +220,6 @@ impl Layout {
 
 /// A node condition that eviction thresholds control.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Condition {
     /// Raised by the two memory signals.
     MemoryPressure,

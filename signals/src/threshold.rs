@@ -1,11 +1,40 @@
 //! One eviction threshold, and the level that it stands for on a given capacity.
 
 use std::fmt;
+
+use serde::Deserialize;
+use serde::Serialize;
 use std::time::Duration;
 
 use crate::signal::Signal;
 use crate::units::amount::Amount;
 use crate::units::quantity::Quantity;
+
+/// Whether a threshold has a grace period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ThresholdKind {
+    /// The kubelet acts at once.
+    Hard,
+    /// The kubelet waits out a grace period.
+    Soft,
+}
+
+impl ThresholdKind {
+    /// `hard` or `soft`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hard => "hard",
+            Self::Soft => "soft",
+        }
+    }
+}
+
+impl fmt::Display for ThresholdKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
 
 /// A threshold that is in force.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +60,11 @@ impl Threshold {
     /// Whether the kubelet acts at once. A soft threshold with a grace period of zero is hard.
     pub fn is_hard(&self) -> bool {
         self.grace_period.is_zero()
+    }
+
+    /// Hard or soft, as [`Self::is_hard`] has it.
+    pub fn kind(&self) -> ThresholdKind {
+        if self.is_hard() { ThresholdKind::Hard } else { ThresholdKind::Soft }
     }
 
     /// The signal whose threshold the kubelet copied to make this one, if it did.

@@ -65,7 +65,6 @@ macro_rules! facts {
     ($($(#[$doc:meta])+ $fact:ident: from $first:literal $(to $last:literal)?,)+) => {
         /// Something that only some kubelet releases do.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
         pub enum Fact {
             $($(#[$doc])+ $fact,)+
         }

@@ -79,12 +79,12 @@ fn a_condition_outlasts_its_threshold_by_the_transition_period() {
     let mut at = |seconds, value| {
         let seen = engine.observe(secs(seconds), &sample(&[(Signal::Pids, known(value))]));
         let state = seen.condition(Condition::PidPressure);
-        (state.status, state.last_transition, state.clears_in, state.reason())
+        (state.status, state.clears_in, state.reason())
     };
-    assert_eq!(at(0, 500), (Status::False, secs(0), None, "KubeletHasSufficientPID"));
-    assert_eq!(at(10, 50), (Status::True, secs(10), Some(secs(30)), "KubeletHasInsufficientPID"));
-    assert_eq!(at(33, 500), (Status::True, secs(10), Some(secs(7)), "KubeletHasInsufficientPID"));
-    assert_eq!(at(40, 500), (Status::False, secs(40), None, "KubeletHasSufficientPID"));
+    assert_eq!(at(0, 500), (Status::False, None, "KubeletHasSufficientPID"));
+    assert_eq!(at(10, 50), (Status::True, Some(secs(30)), "KubeletHasInsufficientPID"));
+    assert_eq!(at(33, 500), (Status::True, Some(secs(7)), "KubeletHasInsufficientPID"));
+    assert_eq!(at(40, 500), (Status::False, None, "KubeletHasSufficientPID"));
 }
 
 #[test]

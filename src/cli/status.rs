@@ -80,7 +80,7 @@ fn show_agent(
 
     // A forecast holds only for the thresholds that it was made for.
     for signal in overrides.signals_set_in(&given) {
-        let capacity = snapshot.sample.get(signal).observation().map_or(0, |seen| seen.capacity);
+        let capacity = snapshot.sample.observation(signal).map_or(0, |seen| seen.capacity);
         let ours =
             given.thresholds(None).into_iter().filter(|threshold| threshold.signal() == signal);
         let mut ours = ours.map(|threshold| Some(threshold.level(capacity)));

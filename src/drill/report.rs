@@ -15,7 +15,6 @@ use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::clean;
 use evictcast_formats::base::text::clock;
 use evictcast_formats::base::text::span;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_formats::terms::threshold_text;
 use evictcast_formats::terms::unit;
 use evictcast_node::discover::Node;
@@ -110,7 +109,7 @@ pub fn json(plan: &Plan, node: &Node, outcome: Option<&DrillResult>) -> Value {
     let thresholds = written(plan).map(|(threshold, level)| {
         json!({
             "signal": threshold.signal().name(),
-            "kind": threshold_kind(threshold),
+            "kind": threshold.kind(),
             "value": level,
             "crossed": plan.target < *level,
         })

@@ -6,7 +6,7 @@ use evictcast_signals::Resource;
 use evictcast_signals::Sample;
 use evictcast_signals::Status;
 
-use evictcast_formats::base::figures::signed;
+use evictcast_formats::base::number::signed;
 use evictcast_formats::storage::recording::store::Allowance;
 use evictcast_node::host::filesystem::Usage;
 
@@ -52,7 +52,7 @@ impl Disk {
             let kind = usize::from(signal.resource() == Resource::Inodes);
             match signal.filesystem() {
                 Some(role)
-                    if !sample.get(role.bytes()).observation().is_some_and(is_other)
+                    if !sample.observation(role.bytes()).is_some_and(is_other)
                         && ours[kind].capacity > 0 =>
                 {
                     let levels = [

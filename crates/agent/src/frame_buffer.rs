@@ -10,8 +10,6 @@ use evictcast_signals::Reading;
 use evictcast_signals::Sample;
 use evictcast_signals::Status;
 
-use evictcast_formats::base::figures::observations;
-use evictcast_formats::base::figures::paging;
 use evictcast_formats::storage::entry::SettingsEpoch;
 use evictcast_formats::storage::entry::TimedSample;
 use evictcast_formats::storage::pods::RecordedPods;
@@ -67,8 +65,8 @@ impl FrameBuffer {
             self.headings[1] = self.headings[0].clone();
         }
         let lowest = self.lowest.get_or_insert_with(|| timed.sample.clone());
-        for (signal, seen) in observations(&timed.sample) {
-            if lowest.get(signal).observation().is_none_or(|low| seen.available < low.available) {
+        for (signal, seen) in timed.sample.observations() {
+            if lowest.observation(signal).is_none_or(|low| seen.available < low.available) {
                 lowest.set(signal, Reading::Known(seen));
             }
         }
@@ -84,7 +82,7 @@ impl FrameBuffer {
         let matters = !recorded.outcomes.is_empty()
             || !recorded.deaths.is_empty()
             || assessment.conditions.iter().any(|state| state.status == Status::True)
-            || paging(assessment).next().is_some()
+            || assessment.paging().next().is_some()
             || self.pods_kept.is_none_or(|at| last.at.saturating_sub(at) >= CALM_PODS);
         if matters {
             self.pods_kept = Some(last.at);

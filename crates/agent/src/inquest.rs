@@ -19,7 +19,6 @@ use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::storage::pods::PodOutcome;
 use evictcast_formats::storage::pods::RecordedPods;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_node::discover::Node;
 use evictcast_node::host::oom::OomKill;
 use evictcast_node::pods::blame::culprit_name;
@@ -249,7 +248,7 @@ impl Inquest {
                 .filter(|threshold| headroom(threshold) < 0)
                 .min_by_key(|threshold| threshold.grace_period()),
         };
-        death.threshold_kind = met.map(|threshold| threshold_kind(threshold).to_owned());
+        death.threshold_kind = met.map(|threshold| threshold.kind().to_string());
         death.limit = level.or_else(|| Some(met?.level(capacity(signal)?)));
         Some(signal)
     }

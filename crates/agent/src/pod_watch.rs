@@ -195,7 +195,7 @@ impl PodWatch {
         if let Ok(summary) = &summary {
             for (&signal, &measured) in &summary.measured {
                 let ours = self.recent.available(signal, measured);
-                let both = ours.zip(summary.sample.get(signal).observation());
+                let both = ours.zip(summary.sample.observation(signal));
                 let difference = both.map(|(ours, theirs)| ours.saturating_sub(theirs.available));
                 metrics::add_difference(&mut scrape, signal, difference);
             }

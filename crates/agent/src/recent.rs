@@ -37,7 +37,7 @@ impl RecentSamples {
         if entries.len() == KEPT {
             entries.pop_front();
         }
-        let available = |&signal| sample.get(signal).observation();
+        let available = |&signal| sample.observation(signal);
         entries.push_back((taken, Signal::ALL.iter().map(available).collect()));
     }
 

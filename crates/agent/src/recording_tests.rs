@@ -275,7 +275,7 @@ proptest! {
                     }
                     assessments.push(live.sample(Duration::from_micros(gap * 1001), sample));
                 },
-                Act::Unreadable => assessments.push(live.sample(SECOND, evictcast_node::model::snapshot::unreadable("it \"hung\"\n"))),
+                Act::Unreadable => assessments.push(live.sample(SECOND, Sample::unreadable("it \"hung\"\n"))),
                 Act::KubeletRestart(node) => live.restart(&NODES[node]),
                 // Segments are short under this allowance, and none is recycled.
                 Act::Flush => live.flush(Allowance { bytes: (1 << 17) + live.store.taken().bytes, ..AMPLE }),
@@ -397,7 +397,7 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
     let mut live = Live::new(whole.path(), 0);
     (0..30).for_each(|_| live.run(60, AMPLE));
     let (whole, pass) = (moments(read(whole.path()).0), first(true));
-    let memory = |sample: &Sample| sample.get(Signal::Memory).observation().unwrap().available;
+    let memory = |sample: &Sample| sample.observation(Signal::Memory).unwrap().available;
     let since_last =
         whole.iter().filter(|timed| timed.at <= pass.at && timed.at + 10 * SECOND > pass.at);
     assert_eq!(pass.dip.as_ref().map(memory), since_last.map(|timed| memory(&timed.sample)).min());

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictcast_signals::Key;
-
 use crate::cli::node_source::NodeSource;
 use crate::pod_watch::Reports;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
@@ -122,13 +120,9 @@ fn unread(node: &Node) -> usize {
 /// Combines a fresh reading with the current node. Also says whether the timers start again.
 fn merge(current: &Node, fresh: Node) -> (Node, bool) {
     // Only these affect the timers. Learning a setting's origin or the version must not reset them.
-    let timed = |node: &Node| {
-        let policy = node.policy();
-        let period = policy.setting(Key::TransitionPeriod).duration();
-        let doubt = policy.doubt().map(str::to_owned);
-        (node.thresholds(), period, doubt, node.layout())
-    };
-    let is_other = timed(current) != timed(&fresh);
+    let is_other = current.layout() != fresh.layout()
+        || current.policy().doubt() != fresh.policy().doubt()
+        || !current.policy().has_same_timers(fresh.policy(), fresh.layout());
     let mut kept = current.clone();
     match (&current.kubelet.presence, &fresh.kubelet.presence) {
         (KubeletState::Running(old), KubeletState::Running(new)) if old == new => {

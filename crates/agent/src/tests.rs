@@ -80,7 +80,7 @@ fn a_hung_mount_costs_only_its_own_signals() {
     drop(hang);
     let is_back = |_| {
         thread::sleep(SECOND / 100);
-        host.sample(&node.plan).0.get(Signal::ImagefsBytes).observation().is_some()
+        host.sample(&node.plan).0.observation(Signal::ImagefsBytes).is_some()
     };
     assert!((0..6000).any(is_back));
 }
@@ -99,7 +99,7 @@ fn sampling_goes_on_while_discovery_never_returns() {
     assert!((0..6000).any(has_samples));
 
     let latest = Arc::clone(&latest.borrow());
-    let memory = latest.snapshot.sample.get(Signal::Memory).observation().unwrap();
+    let memory = latest.snapshot.sample.observation(Signal::Memory).unwrap();
     assert_eq!(memory.available, 6 << 30);
     let pressure = latest.snapshot.assessment.condition(Condition::MemoryPressure);
     assert_eq!(pressure.status, Status::Unknown);

@@ -24,10 +24,6 @@ pub fn reading_state(reading: &Reading) -> &'static str {
     }
 }
 
-pub fn threshold_kind(threshold: &Threshold) -> &'static str {
-    if threshold.is_hard() { "hard" } else { "soft" }
-}
-
 pub fn unit(signal: Signal) -> &'static str {
     match signal.resource() {
         Resource::Inodes => "inodes",
@@ -122,7 +118,7 @@ pub fn roughly(left: Duration) -> String {
 
 /// Such as `hard memory.available<100Mi`.
 pub fn threshold_text(threshold: &Threshold) -> String {
-    format!("{} {}<{threshold}", threshold_kind(threshold), threshold.signal())
+    format!("{} {}<{threshold}", threshold.kind(), threshold.signal())
 }
 
 #[cfg(test)]

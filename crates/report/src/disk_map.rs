@@ -15,7 +15,6 @@ use crate::table::cell;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::list;
 use evictcast_formats::base::text::or_none;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_formats::terms::threshold_text;
 use evictcast_node::discover::Node;
 use evictcast_node::host::filesystem::Location;
@@ -88,7 +87,7 @@ pub fn text(node: &Node, sample: &Sample) -> String {
 }
 
 pub fn json(node: &Node, sample: &Sample) -> Value {
-    let threshold = |threshold: &Threshold| json!({"signal": threshold.signal().name(), "kind": threshold_kind(threshold), "setting": threshold.to_string()});
+    let threshold = |threshold: &Threshold| json!({"signal": threshold.signal().name(), "kind": threshold.kind(), "setting": threshold.to_string()});
     let describe = |(roles, mount, directories): Entry| {
         let seen = roles.observation(sample);
         let directories =

@@ -24,7 +24,6 @@ use evictcast_formats::agent_status::ThresholdStatus;
 use evictcast_formats::base::text::rfc3339;
 use evictcast_formats::terms::outcome_name;
 use evictcast_formats::terms::reading_state;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_formats::terms::unit;
 use evictcast_node::host::machine::Machine;
 use evictcast_node::host::stall::DAEMONS;
@@ -89,7 +88,7 @@ fn thrashing(Thrashing { stalls, is_warning, .. }: &Thrashing) -> ThrashingStatu
 
 fn threshold(state: &ThresholdState) -> ThresholdStatus {
     ThresholdStatus {
-        kind: threshold_kind(&state.threshold).to_owned(),
+        kind: state.threshold.kind().to_string(),
         setting: state.threshold.to_string(),
         copied_from: state.threshold.copied_from().map(|signal| signal.to_string()),
         value: state.level,

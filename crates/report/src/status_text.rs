@@ -27,7 +27,6 @@ use crate::table::cell;
 use crate::table::join_sections;
 use crate::table::lines;
 use crate::table::paint;
-use evictcast_formats::base::figures::Margin;
 use evictcast_formats::base::program;
 use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::clean;
@@ -35,7 +34,6 @@ use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::sentence;
 use evictcast_formats::base::text::span;
 use evictcast_formats::terms::reason_text;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_formats::terms::time_left;
 use evictcast_formats::terms::warning;
 use evictcast_node::findings::FindingId;
@@ -45,6 +43,7 @@ use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::verdict::LOW_HEADROOM;
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::model::verdict::unread_signal;
+use evictcast_signals::Margin;
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     let name = machine.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
@@ -73,7 +72,7 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
 
 fn headline(snapshot: &Snapshot) -> String {
     let place = |margin: Margin, side| {
-        let (signal, kind) = (margin.threshold.signal(), threshold_kind(&margin.threshold));
+        let (signal, kind) = (margin.threshold.signal(), margin.threshold.kind());
         let gap = amount(signal.resource(), margin.headroom().saturating_abs());
         format!("{signal} is {gap} {side} its {kind} threshold")
     };
@@ -211,7 +210,7 @@ fn known_rows(
             _ => (GOOD, cell(DIM, &on)),
         };
         let figures = [
-            cell(PLAIN, format!("{} {threshold}{level}", threshold_kind(threshold))),
+            cell(PLAIN, format!("{} {threshold}{level}", threshold.kind())),
             cell(style, state.headroom.map(show).unwrap_or_default()),
             bar(style, left),
         ];

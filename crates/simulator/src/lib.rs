@@ -9,7 +9,7 @@ pub mod scenario;
 
 use evictcast_signals::Resource;
 
-use evictcast_formats::base::figures::signed;
+use evictcast_formats::base::number::signed;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::list;

@@ -140,7 +140,7 @@ impl Forecaster {
         let (mut outlooks, mut due) = (Vec::with_capacity(SIGNAL_COUNT), [false; SIGNAL_COUNT]);
         for &signal in Signal::ALL {
             let Some(outcome) = situation.outcome(signal) else { continue };
-            let seen = situation.sample.get(signal).observation();
+            let seen = situation.sample.observation(signal);
             let is_imminent = seen.map(|_| false);
             let outlook = outlooks.push_mut(Outlook {
                 signal,

@@ -36,7 +36,6 @@ struct Followed {
 
 /// Where a use is heading.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LimitOutlook {
     /// The time until it meets its limit. There is none without a credible rise.
     pub forecast: Option<Forecast>,

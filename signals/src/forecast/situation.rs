@@ -48,7 +48,7 @@ impl Situation<'_> {
 
     /// A signal's reading, and what it has left above its nearest threshold, or else above zero.
     pub fn headroom(&self, signal: Signal) -> Option<(Observation, f64)> {
-        let seen = self.sample.get(signal).observation()?;
+        let seen = self.sample.observation(signal)?;
         let nearest = self.on(signal).filter_map(|state| state.headroom).min();
         Some((seen, nearest.unwrap_or(seen.available) as f64))
     }

@@ -9,7 +9,6 @@ use crate::version::Version;
 
 /// The threshold that the kubelet acts on. It reclaims first, and evicts one pod if that is not enough.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Action {
     /// The chosen threshold.
     pub threshold: Threshold,

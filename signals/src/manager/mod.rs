@@ -45,7 +45,6 @@ struct ConditionTimer {
     condition: Condition,
     last_met: Option<Duration>,
     status: Status,
-    since: Option<Duration>,
     doubt: Option<String>,
 }
 
@@ -61,7 +60,6 @@ impl EvictionManager {
             condition,
             last_met: None,
             status: Status::False,
-            since: None,
             doubt: None,
         };
         Self {
@@ -109,9 +107,7 @@ impl EvictionManager {
                 None if holds => Status::True,
                 None => Status::False,
             };
-            if status != state.status || state.since.is_none() {
-                (state.status, state.since) = (status, Some(now));
-            }
+            state.status = status;
         }
     }
 
@@ -119,7 +115,7 @@ impl EvictionManager {
         let heeds_minimum = self.version.has(Fact::ReclaimCheckHeedsMinimum);
         let level = if heeds_minimum { Threshold::recovery_level } else { Threshold::level };
         self.thresholds.iter().any(|ThresholdTimer { threshold, .. }| {
-            let seen = sample.get(threshold.signal).observation();
+            let seen = sample.observation(threshold.signal);
             seen.is_some_and(|seen| seen.available < level(threshold, seen.capacity))
         })
     }
@@ -128,7 +124,7 @@ impl EvictionManager {
         let conditions = self.conditions.iter().map(|state| ConditionState {
             condition: state.condition,
             status: state.status,
-            last_transition: state.since.unwrap_or(now),
+
             clears_in: (state.last_met.filter(|_| state.status == Status::True))
                 .map(|at| self.transition_period.saturating_sub(now.saturating_sub(at))),
             doubt: state.doubt.clone(),
@@ -163,7 +159,7 @@ impl ThresholdTimer {
 
     fn state(&self, now: Duration, sample: &Sample) -> ThresholdState {
         let threshold = self.threshold;
-        let seen = sample.get(threshold.signal).observation();
+        let seen = sample.observation(threshold.signal);
         let level = match seen {
             Some(seen) => Some(threshold.level(seen.capacity)),
             None => threshold.percent().is_none().then(|| threshold.level(0)),

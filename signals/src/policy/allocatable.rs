@@ -4,6 +4,7 @@ use super::Policy;
 use super::key::Key;
 use super::origin::Origin;
 use super::origin::Refusal;
+use crate::Sample;
 use crate::signal::Resource;
 use crate::signal::Signal;
 use crate::threshold::Threshold;
@@ -11,7 +12,6 @@ use crate::units::quantity::Quantity;
 
 /// How a node's capacity of one resource is divided.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Allocatable {
     /// The whole.
     pub capacity: i64,
@@ -103,4 +103,47 @@ impl Policy {
 
 fn reservation_name(resource: Resource) -> &'static str {
     if resource == Resource::Pids { "pid" } else { resource.name() }
+}
+
+impl Policy {
+    /// The memory that the kubelet keeps back from the pods' cgroup.
+    pub fn kept_from_pods(&self) -> i64 {
+        if self.enforces_pods() { self.reserved(Resource::Memory) } else { 0 }
+    }
+
+    /// The sum of the two reservations of CPU, in thousandths of a core.
+    pub fn reserved_millicores(&self) -> i64 {
+        [Key::KubeReserved, Key::SystemReserved]
+            .into_iter()
+            .filter_map(|key| self.entry(key, "cpu"))
+            .map(|entry| millicores(&entry.text))
+            .fold(0, i64::saturating_add)
+    }
+
+    /// Why a kubelet with these settings would not start on a node of this sample's size.
+    pub fn capacity_refusal(&self, sample: &Sample) -> Option<Refusal> {
+        let refusal_for = |signal: Signal| {
+            let capacity = sample.observation(signal)?.capacity;
+            self.allocatable(signal.resource(), capacity, 0).refusal
+        };
+        if let Some(refusal) = refusal_for(Signal::Memory) {
+            return Some(refusal);
+        }
+        // Without isolation the kubelet gives the node no ephemeral storage to reserve.
+        if !self.setting(Key::LocalStorageIsolation).is_on() {
+            return None;
+        }
+        refusal_for(Signal::NodefsBytes)
+    }
+}
+
+/// An amount of CPU, in thousandths of a core. A text that is no quantity gives 0.
+pub fn millicores(text: &str) -> i64 {
+    let whole = |text: &str| text.parse().ok().map(Quantity::value);
+    let scaled = match text.strip_suffix('m') {
+        Some(thousandths) => whole(thousandths),
+        // The suffix `k` multiplies by 1000 before a fraction such as 0.5 is rounded.
+        None => whole(&format!("{text}k")),
+    };
+    scaled.or_else(|| Some(whole(text)?.saturating_mul(1000))).unwrap_or(0)
 }

@@ -25,7 +25,6 @@ macro_rules! keys {
     ($($key:ident: $field:literal, $flag:literal, $kind:expr, $default:literal, $help:literal;)+) => {
         /// One kubelet setting.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        #[non_exhaustive]
         pub enum Key {
             $(#[doc = $help] $key,)+
         }

@@ -7,6 +7,7 @@ use super::key::Key;
 use super::origin::Origin;
 use super::origin::Refusal;
 use super::setting::Assignment;
+use super::setting::Change;
 use crate::version::Version;
 
 /// Everything that one kubelet is given. With nothing added, that is a kubelet with no arguments.
@@ -90,6 +91,20 @@ impl Layers {
     /// Adds one occurrence of a flag. Those from [`Origin::Override`] beat all others.
     pub fn flag(&mut self, key: Key, value: Option<&str>, origin: Origin) {
         self.flags.push(flag::assignment(key, value, origin));
+    }
+
+    /// Sets a map, such as the hard thresholds, as its flag would. Each entry is a name and a value.
+    pub fn map(
+        &mut self,
+        key: Key,
+        entries: impl IntoIterator<Item = (String, String)>,
+        origin: &Origin,
+    ) {
+        let entries = entries
+            .into_iter()
+            .map(|(name, value)| (name, origin.clone(), Change::Text(value)))
+            .collect();
+        self.flags.push(Assignment { key, origin: origin.clone(), change: Change::Map(entries) });
     }
 
     /// Adds a running kubelet's answer to `/configz`, which beats its files and its flags.

@@ -156,6 +156,12 @@ impl Policy {
         self.setting(key).agrees_with(other.setting(key))
     }
 
+    /// Whether a kubelet's grace and transition timers mean the same under both policies.
+    pub fn has_same_timers(&self, other: &Self, layout: Option<Layout>) -> bool {
+        let period = |policy: &Self| policy.setting(Key::TransitionPeriod).duration();
+        self.thresholds(layout) == other.thresholds(layout) && period(self) == period(other)
+    }
+
     /// Whether the kubelet drives Docker itself instead of calling a runtime's socket.
     pub fn uses_dockershim(&self) -> bool {
         self.version.has(Fact::Dockershim) && self.setting(Key::ContainerRuntime).text() != "remote"

@@ -22,7 +22,6 @@ impl fmt::Display for Place {
 
 /// What gave a setting its value.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Origin {
     /// Nothing set it.
     Default,
@@ -68,7 +67,6 @@ impl fmt::Display for Origin {
 
 /// A reason why the kubelet would not start.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Refusal {
     /// Where the fault is.
     pub origin: Origin,
@@ -99,7 +97,6 @@ impl fmt::Display for Refusal {
 
 /// A setting that is written down but has no effect.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Ignored {
     /// The setting that was meant.
     pub key: Key,

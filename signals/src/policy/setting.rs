@@ -15,7 +15,6 @@ use crate::version::Version;
 
 /// One value of a map, such as the `100Mi` of `memory.available`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Entry {
     /// The value as it was written.
     pub text: String,

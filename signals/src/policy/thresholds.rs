@@ -87,6 +87,20 @@ pub fn in_force(policy: &Policy, layout: Option<Layout>) -> Vec<Threshold> {
     all
 }
 
+impl Threshold {
+    /// A hard threshold of an amount such as `10%`. `None` if that turns the threshold off, or if
+    /// the kubelet would refuse it.
+    pub fn hard(signal: Signal, amount: &str, version: Version) -> Option<Self> {
+        Some(Self {
+            signal,
+            amount: level(amount, version).ok()??,
+            grace_period: Duration::ZERO,
+            minimum_reclaim: None,
+            copied_from: None,
+        })
+    }
+}
+
 /// Whether a threshold is written in one of the two spellings that turn it off.
 pub fn is_turned_off(text: &str) -> bool {
     text == "0%" || text == "100%"

@@ -15,7 +15,6 @@ const CONTAINER: &str = "ephemeralcontainerfs.limit";
 
 /// A storage limit that the kubelet holds a pod to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct StorageLimit<'a> {
     /// The `eviction_signal` label of `kubelet_evictions`, such as `emptydirfs.limit`.
     pub label: &'static str,
@@ -29,7 +28,6 @@ pub struct StorageLimit<'a> {
 
 /// A storage limit that a pod has passed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Breach {
     /// The `eviction_signal` label of `kubelet_evictions`, such as `emptydirfs.limit`.
     pub label: &'static str,

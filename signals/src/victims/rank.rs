@@ -14,7 +14,6 @@ use crate::version::Fact;
 
 /// One pod's place in the order, and the figures that gave it that place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Ranked {
     /// Its position among the pods that were passed in.
     pub index: usize,

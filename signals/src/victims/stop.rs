@@ -12,7 +12,6 @@ const MINIMUM_NOTICE: Duration = Duration::from_secs(2);
 
 /// Why a pod is being stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum StopCause {
     /// A hard threshold, or one of its own storage limits.
     HardEviction,
@@ -24,7 +23,6 @@ pub enum StopCause {
 
 /// The times, from the start of a stop, at which its steps come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct StopPlan {
     /// When the preStop hook ends or is cut off, and SIGTERM is sent.
     pub sigterm: Duration,

@@ -14,7 +14,6 @@ use super::fleet::Fleet;
 use super::judge::Danger;
 use super::judge::NodeResult;
 use evictcast_formats::base::text::rfc3339;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_report::findings::finding_json;
 
 #[derive(Serialize)]
@@ -65,7 +64,7 @@ fn node(node: &NodeResult) -> Value {
         (condition.to_string(), both)
     });
     let closest = node.closest().map(|closest| {
-        json!({"signal": closest.signal.name(), "kind": closest.threshold.as_ref().map(threshold_kind), "headroom": closest.headroom})
+        json!({"signal": closest.signal.name(), "kind": closest.threshold.map(|threshold| threshold.kind()), "headroom": closest.headroom})
     });
     let victim = figures.and_then(|figures| figures.next_victim.as_ref());
     json!({

@@ -15,8 +15,6 @@ use super::Options;
 use super::workloads::Workloads;
 use evictcast_formats::agent_status::AgentStatus;
 use evictcast_formats::agent_status::SignalStatus;
-use evictcast_formats::base::figures::Margin;
-use evictcast_formats::base::figures::paging;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod_list::evicted_by_owner;
@@ -33,7 +31,6 @@ use evictcast_node::findings::Severity;
 use evictcast_node::model::agent_view;
 use evictcast_node::model::ranking::EvictionRanking;
 use evictcast_node::model::ranking::Rules;
-use evictcast_node::model::ranking::share_free;
 use evictcast_node::model::ranking::unguarded_disk;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::verdict::LOW_HEADROOM;
@@ -43,6 +40,7 @@ use evictcast_node::model::verdict::unread_signal;
 use evictcast_node::pods;
 use evictcast_node::pods::limits::take_from_agent;
 use evictcast_report::status_json;
+use evictcast_signals::Margin;
 
 /// With less than this share free, a resource counts as full.
 pub const FULL: f64 = 0.01;
@@ -258,7 +256,9 @@ impl NodeResult {
 fn soonest(snapshot: &Snapshot) -> Option<Outlook> {
     let time = |outlook: &&Outlook| outlook.forecast.map(|forecast| forecast.expected);
     let timed = snapshot.assessment.outlooks.iter().filter(|outlook| time(outlook).is_some());
-    paging(&snapshot.assessment)
+    snapshot
+        .assessment
+        .paging()
         .find(|outlook| time(outlook).is_some())
         .or(timed.min_by_key(time))
         .copied()
@@ -266,7 +266,7 @@ fn soonest(snapshot: &Snapshot) -> Option<Outlook> {
 
 fn closest(Snapshot { node, sample, assessment, .. }: &Snapshot) -> Option<Closest> {
     let guarded = assessment.thresholds.iter().filter_map(|state| {
-        let margin = Margin::of(sample, state)?;
+        let margin = Margin::of(sample, state.threshold)?;
         Some(Closest {
             signal: margin.threshold.signal(),
             threshold: Some(margin.threshold),
@@ -288,15 +288,15 @@ fn closest(Snapshot { node, sample, assessment, .. }: &Snapshot) -> Option<Close
     let others = [Signal::Memory, Signal::Pids]
         .into_iter()
         .filter(is_bare)
-        .filter_map(|signal| Some((signal, sample.get(signal).observation()?)));
+        .filter_map(|signal| Some((signal, sample.observation(signal)?)));
     let unguarded = unguarded
         .into_iter()
-        .chain(others.filter(|(_, seen)| share_free(*seen) < LOW_HEADROOM))
+        .chain(others.filter(|(_, seen)| seen.share_free() < LOW_HEADROOM))
         .map(|(signal, seen)| Closest {
             signal,
             threshold: None,
             headroom: seen.available,
-            share: share_free(seen),
+            share: seen.share_free(),
         });
     // A hard threshold that is crossed acts first, although a soft one above it is crossed by more.
     let is_acting = |closest: &Closest| {

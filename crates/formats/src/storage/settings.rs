@@ -33,7 +33,7 @@ const STORED: [Key; 13] = [
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RecordedSettings {
     pub kubelet: String,
-    pub layout: Option<DiskLayout>,
+    pub layout: Option<Layout>,
     /// The settings from files or defaults. Another configuration file would replace these.
     pub config: BTreeMap<String, String>,
     /// The settings from flags, which override any file.
@@ -42,29 +42,11 @@ pub struct RecordedSettings {
     pub doubt: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DiskLayout {
-    Single,
-    Dedicated,
-    Split,
-}
-
-impl From<Layout> for DiskLayout {
-    fn from(layout: Layout) -> Self {
-        match layout {
-            Layout::Single => Self::Single,
-            Layout::Dedicated => Self::Dedicated,
-            _ => Self::Split,
-        }
-    }
-}
-
 impl RecordedSettings {
     pub fn of(policy: &Policy, layout: Option<Layout>) -> Self {
         let mut recorded = Self {
             kubelet: policy.version().to_string(),
-            layout: layout.map(DiskLayout::from),
+            layout,
             doubt: policy.doubt().map(str::to_owned),
             ..Self::default()
         };
@@ -80,12 +62,9 @@ impl RecordedSettings {
         recorded
     }
 
-    pub fn layout(&self) -> Option<Layout> {
-        self.layout.map(|disks| match disks {
-            DiskLayout::Single => Layout::Single,
-            DiskLayout::Dedicated => Layout::Dedicated,
-            DiskLayout::Split => Layout::Split,
-        })
+    /// The policy that the kubelet had.
+    pub fn policy(&self) -> Policy {
+        Policy::merge(&self.layers(None, false))
     }
 
     /// The layers of the kubelet's settings. `replaces_config` leaves out those that a file gave.

@@ -19,12 +19,10 @@ use std::time::Duration;
 
 use evictcast_signals::Key;
 use evictcast_signals::Layout;
-use evictcast_signals::Policy;
 use evictcast_signals::Quantity;
 use evictcast_signals::Resource;
 
 use columns::NodeQueries;
-use evictcast_formats::base::figures::kept_from_pods;
 use evictcast_formats::storage::entry::Entry;
 use evictcast_formats::storage::entry::SettingsEpoch;
 use evictcast_formats::storage::entry::TimedSample;
@@ -131,13 +129,13 @@ impl Fleet {
         node: &'a FleetNode,
         (epoch, is_assumed): (&SettingsEpoch, bool),
     ) -> impl Iterator<Item = Result<NodeSeries, String>> + use<'a> {
-        let present = Policy::merge(&epoch.settings.layers(None, false));
+        let present = epoch.settings.policy();
         let version = self
             .changes
             .version
             .or(node.kubelet_version)
             .or((!is_assumed).then(|| present.version()));
-        let kept_from_pods = kept_from_pods(&present);
+        let kept_from_pods = present.kept_from_pods();
         self.grid.parts(MAX_POINTS).map(move |grid| {
             let queries = NodeQueries { session, node, grid };
             let mut figures = NodeSeries::of_agent(&queries)?;

@@ -1,5 +1,7 @@
 //! A node's present settings, worked out from what its agent last exported or from its other series.
 
+use evictcast_signals::Layout;
+use evictcast_signals::Threshold;
 use std::collections::BTreeSet;
 
 use evictcast_signals::Filesystem;
@@ -14,8 +16,6 @@ use super::nodes::FleetNode;
 use super::stand_ins::KUBEPODS;
 use super::stand_ins::MEMORY_LIMIT;
 use super::targets::Exporter;
-use evictcast_formats::base::figures::hard_thresholds;
-use evictcast_formats::storage::settings::DiskLayout;
 use evictcast_formats::storage::settings::RecordedSettings;
 use evictcast_formats::terms::unit;
 use evictcast_net::prometheus::Grid;
@@ -211,9 +211,9 @@ impl Exported {
                 .next()
                 .map_or(Version::NEWEST.to_string(), |series| series.label("version").to_owned()),
             layout: (!devices.is_empty()).then_some(if devices.len() == 1 {
-                DiskLayout::Single
+                Layout::Single
             } else {
-                DiskLayout::Dedicated
+                Layout::Dedicated
             }),
             config: settings
                 .filter_map(|(key, value)| Some((key.flag()?.to_owned(), value)))
@@ -227,8 +227,8 @@ impl Exported {
 fn spell(signal: Signal, level: i64, capacity: Option<i64>) -> String {
     let as_percent = capacity.filter(|capacity| *capacity > 0).and_then(|capacity| {
         let text = format!("{}%", (level as f64 * 1000.0 / capacity as f64).round() / 10.0);
-        let thresholds = hard_thresholds(Version::NEWEST, &format!("{signal}<{text}"));
-        (thresholds.first()?.level(capacity) == level).then_some(text)
+        let threshold = Threshold::hard(signal, &text, Version::NEWEST)?;
+        (threshold.level(capacity) == level).then_some(text)
     });
     let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
     as_percent.unwrap_or_else(|| {

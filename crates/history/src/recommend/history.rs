@@ -11,9 +11,6 @@ use evictcast_signals::Resource;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
-use evictcast_formats::base::figures::kept_from_pods;
-use evictcast_formats::base::figures::observations;
-
 /// The kubelet looks at memory and PIDs every 10 s, and its figure for a disk is up to a minute old.
 fn blind_seconds(resource: Resource) -> i64 {
     if matches!(resource, Resource::Memory | Resource::Pids) { 10 } else { 60 }
@@ -70,7 +67,7 @@ impl NodeHistory {
     }
 
     pub fn observe(&mut self, second: i64, sample: &Sample) {
-        if observations(sample).next().is_none() {
+        if sample.observations().next().is_none() {
             return;
         }
         let elapsed = self.last.map(|(last, _)| second - last);
@@ -80,7 +77,7 @@ impl NodeHistory {
         self.seconds += elapsed.filter(|_| !is_gap).unwrap_or(0);
         let is_pass = self.times.last().is_none_or(|last| second - last >= 10);
         self.times.extend(is_pass.then_some(second));
-        for (signal, seen) in observations(sample).filter(|(_, seen)| seen.capacity > 0) {
+        for (signal, seen) in sample.observations().filter(|(_, seen)| seen.capacity > 0) {
             let history = self.signals.entry(signal).or_insert_with(|| SignalHistory {
                 lowest: seen.available,
                 ..SignalHistory::default()
@@ -104,10 +101,7 @@ impl NodeHistory {
             }
         }
         let [node, pods] = [Signal::Memory, Signal::AllocatableMemory].map(|signal| {
-            sample
-                .get(signal)
-                .observation()
-                .map(|seen| seen.capacity.saturating_sub(seen.available))
+            sample.observation(signal).map(|seen| seen.capacity.saturating_sub(seen.available))
         });
         let outside = node.zip(pods).map(|(node, pods)| node.saturating_sub(pods).max(0));
         let lasting = outside
@@ -147,7 +141,7 @@ impl NodeHistory {
         let capacity = match (signal, self.capacity(Signal::Memory)) {
             (Signal::AllocatableMemory, Some(memory)) => memory.saturating_sub(kept),
             (Signal::AllocatableMemory, None) => {
-                history.capacity.saturating_add(kept_from_pods(&self.policy)).saturating_sub(kept)
+                history.capacity.saturating_add(self.policy.kept_from_pods()).saturating_sub(kept)
             }
             _ => history.capacity,
         };

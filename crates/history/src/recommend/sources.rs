@@ -44,10 +44,9 @@ fn finish(mut node: NodeHistory, current: &Overrides) -> Option<NodeHistory> {
 pub fn of_prometheus(fleet: &Fleet, node: &FleetNode) -> Result<Option<NodeHistory>, String> {
     let session = fleet.server.session();
     let (epoch, is_assumed) = fleet.start(&session, node)?;
-    let policy =
-        node.policy.clone().unwrap_or_else(|| Policy::merge(&epoch.settings.layers(None, false)));
+    let policy = node.policy.clone().unwrap_or_else(|| epoch.settings.policy());
     let mut history =
-        NodeHistory::new(node.name.clone(), policy, is_assumed, epoch.settings.layout());
+        NodeHistory::new(node.name.clone(), policy, is_assumed, epoch.settings.layout);
     for figures in fleet.stretches(&session, node, (&epoch, is_assumed)) {
         let figures = figures?;
         (0..figures.grid.points)
@@ -75,7 +74,7 @@ pub fn of_recording(
             Entry::Settings(epoch) if epoch.settings.doubt.is_none() => {
                 (history.policy, history.layout, history.is_assumed) = (
                     Policy::merge(&epoch.settings.layers(current.version, false)),
-                    epoch.settings.layout(),
+                    epoch.settings.layout,
                     false,
                 );
                 history.name =

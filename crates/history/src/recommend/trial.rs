@@ -9,7 +9,6 @@ use evictcast_signals::Policy;
 use evictcast_signals::Signal;
 
 use super::history::NodeHistory;
-use evictcast_formats::base::figures::kept_from_pods;
 use evictcast_node::model::episodes::Episodes;
 
 #[derive(Clone, Debug, Default)]
@@ -22,7 +21,7 @@ pub struct Trial {
 }
 
 pub fn play(node: &NodeHistory, policy: &Policy) -> Trial {
-    let (thresholds, kept) = (policy.thresholds(node.layout), kept_from_pods(policy));
+    let (thresholds, kept) = (policy.thresholds(node.layout), policy.kept_from_pods());
     let (mut engine, mut trial, mut episodes) =
         (Engine::new(policy, node.layout), Trial::default(), Episodes::default());
     let mut was_met = false;

@@ -14,8 +14,7 @@ use evictcast_signals::Layout;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
-use evictcast_formats::base::figures::kept_from_pods;
-use evictcast_formats::base::figures::signed;
+use evictcast_formats::base::number::signed;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::run::Run;
 use run_builder::RunBuilder;
@@ -45,6 +44,6 @@ pub fn series(
         builder.observe(at, &sample, &assessment, |_| None);
     }
     let mut changed = overrides.signals_set_in(policy);
-    changed.extend((kept_from_pods(policy) > 0).then_some(Signal::AllocatableMemory));
+    changed.extend((policy.kept_from_pods() > 0).then_some(Signal::AllocatableMemory));
     builder.finish(&changed)
 }

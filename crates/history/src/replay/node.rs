@@ -18,7 +18,6 @@ use super::pod_events::LastAction;
 use super::pod_events::PodEvents;
 use super::run_builder::RunBuilder;
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::figures::paging;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::date;
 use evictcast_formats::base::text::or_none;
@@ -308,7 +307,7 @@ impl SideTimeline {
     fn describe(&mut self, policy: &Policy, start: Timestamp, first: &TimedSample) {
         let run = &mut self.builder.run;
         run.start = Timestamp::from_second(start.as_second()).ok();
-        let memory = first.sample.get(Signal::Memory).observation();
+        let memory = first.sample.observation(Signal::Memory);
         let allocatable = memory.map(|seen| policy.allocatable(Resource::Memory, seen.capacity, 0));
 
         run.summary.allocatable_memory =
@@ -335,7 +334,7 @@ impl SideTimeline {
         player.note_evictions(timed);
         let assessment = player.assess(timed.at, timed.is_pass, &sample);
 
-        let pages = || paging(&assessment).map(|outlook| outlook.signal.resource());
+        let pages = || assessment.paging().map(|outlook| outlook.signal.resource());
         self.warned.retain(|resource, _| pages().any(|paged| paged == *resource));
         pages().for_each(|resource| _ = self.warned.entry(resource).or_insert(now));
         let notice =

@@ -10,8 +10,6 @@ use evictcast_signals::Reading;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
-use evictcast_formats::base::figures::capacity_refusal;
-use evictcast_formats::base::figures::observations;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::list;
 use evictcast_node::model::event::Event;
@@ -68,7 +66,7 @@ impl RunBuilder {
         let is_observed = |signal: &&Signal| !matches!(sample.get(**signal), Reading::Absent(_));
         self.observed.extend(Signal::ALL.iter().filter(is_observed));
         self.watched.extend(assessment.outlooks.iter().map(|outlook| outlook.signal));
-        self.known.extend(observations(sample).map(|(signal, _)| signal));
+        self.known.extend(sample.observations().map(|(signal, _)| signal));
         for signal in assessment.thresholds.iter().map(|state| state.threshold.signal()) {
             if let Reading::Unreadable(why) = sample.get(signal) {
                 self.unread.entry(signal).or_insert_with(|| why.to_string());
@@ -78,7 +76,8 @@ impl RunBuilder {
 
     /// Notes what the user's own changes come to on a node of this sample's size.
     pub fn check_fit(&mut self, policy: &Policy, sample: &Sample) {
-        self.run.refusal = capacity_refusal(policy, sample)
+        self.run.refusal = policy
+            .capacity_refusal(sample)
             .map(|refusal| format!("the kubelet would not start: {}", refusal.cause));
     }
 

@@ -8,7 +8,6 @@ use super::remains::add_pod;
 use super::subject::Target;
 use super::threshold::NodeSettings;
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::figures::observations;
 use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_formats::kube::pod_list::ListedPod;
@@ -90,7 +89,7 @@ pub fn settings(cluster: &Cluster, name: &str) -> Result<NodeSettings, String> {
         .and_then(parse_summary)
         .unwrap_or_default();
     let capacities = BTreeMap::from_iter(
-        observations(&summary.sample).map(|(signal, seen)| (signal, seen.capacity)),
+        summary.sample.observations().map(|(signal, seen)| (signal, seen.capacity)),
     );
     Ok(NodeSettings {
         thresholds: policy.thresholds(summary.layout),

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::Policy;
 use evictcast_signals::Resource;
 use evictcast_signals::Signal;
 
@@ -20,7 +19,6 @@ use crate::prometheus::figures::NodeSeries;
 use crate::prometheus::pods::PodName;
 use crate::prometheus::pods::curve;
 use crate::prometheus::pods::name_of;
-use evictcast_formats::base::figures::observations;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::message::starved_resource;
@@ -72,13 +70,13 @@ impl<'a> Hour<'a> {
         let capacities = samples
             .next_back()
             .map(|sample| {
-                observations(&sample).map(|(signal, seen)| (signal, seen.capacity)).collect()
+                sample.observations().map(|(signal, seen)| (signal, seen.capacity)).collect()
             })
             .unwrap_or_default();
         let thresholds = if is_assumed {
             Vec::new()
         } else {
-            Policy::merge(&epoch.settings.layers(None, false)).thresholds(epoch.settings.layout())
+            epoch.settings.policy().thresholds(epoch.settings.layout)
         };
         Ok(Self {
             session,

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::collections::VecDeque;
 
-use evictcast_signals::Policy;
 use evictcast_signals::Signal;
 use evictcast_signals::Threshold;
 use jiff::Timestamp;
@@ -15,7 +14,6 @@ use super::leaders::Rate;
 use super::leaders::{self};
 use super::threshold::NodeSettings;
 use super::threshold::{self};
-use evictcast_formats::base::figures::observations;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::cause::Ending;
 use evictcast_formats::kube::message::MessageFigures;
@@ -61,15 +59,15 @@ pub fn add(
         match entry {
             Entry::Settings(epoch) => {
                 hour.node = Some(epoch.node.clone()).filter(|node| !node.is_empty());
-                hour.settings.thresholds = Policy::merge(&epoch.settings.layers(None, false))
-                    .thresholds(epoch.settings.layout());
+                hour.settings.thresholds =
+                    epoch.settings.policy().thresholds(epoch.settings.layout);
                 hour.settings.origin = "as they were then";
             }
             Entry::Sample(timed) => {
                 span =
                     Some([span.map_or(timed.time, |[first, _]: [Timestamp; 2]| first), timed.time]);
                 let now = timed.time.as_second();
-                for (signal, seen) in observations(&timed.sample) {
+                for (signal, seen) in timed.sample.observations() {
                     let curve = hour.available.entry(signal).or_default();
                     while curve.pop_front_if(|(at, _)| *at < now - LOOK_BACK - 2 * SKEW).is_some() {
                     }

@@ -11,7 +11,6 @@ use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::list;
 use evictcast_formats::kube::message::MessageFigures;
 use evictcast_formats::kube::message::starved_resource;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_formats::terms::threshold_text;
 use evictcast_node::pods::deaths::thresholds_met;
 
@@ -47,7 +46,7 @@ pub fn identify(case: &mut Case, settings: &NodeSettings) {
     death.threshold_kind = death
         .threshold_kind
         .take()
-        .or(agreed(fitting.iter().map(|threshold| threshold_kind(threshold).to_owned())));
+        .or(agreed(fitting.iter().map(|threshold| threshold.kind().to_string())));
     let level_of = |threshold: &Threshold| {
         capacity(threshold.signal())
             .or(threshold.percent().is_none().then_some(0))

@@ -18,14 +18,13 @@ use evictcast_signals::Signal;
 use super::facts::Facts;
 use crate::discover::kubelet::Distribution;
 use crate::discover::settings::absolute;
-use evictcast_formats::base::figures::Margin;
-use evictcast_formats::base::figures::hard_thresholds;
 use evictcast_formats::base::text::clean;
 use evictcast_formats::platform::FLAGS;
 use evictcast_formats::platform::KUBEADM;
 use evictcast_formats::platform::KUBELET;
 use evictcast_formats::platform::Platform;
 use evictcast_formats::platform::Spot;
+use evictcast_signals::Margin;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fix {
@@ -256,11 +255,19 @@ pub(super) fn leaves_room(facts: &Facts, changes: &[Change]) -> bool {
 }
 
 fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
-    let value = (change.key == Key::EvictionHard).then(|| change.flag_value())?;
-    hard_thresholds(facts.policy.version(), &value).into_iter().find_map(|threshold| {
-        let seen = facts.observed(threshold.signal()).ok()?;
-        Margin::new(threshold, seen).is_crossed().then_some(threshold.signal())
-    })
+    if change.key != Key::EvictionHard {
+        return None;
+    }
+    let mut layers = Layers::new(facts.policy.version());
+    layers.flag(Key::EvictionHard, Some(&change.flag_value()), Origin::Override);
+    for threshold in Policy::merge(&layers).thresholds(None) {
+        if let Ok(seen) = facts.observed(threshold.signal())
+            && Margin::new(threshold, seen).is_crossed()
+        {
+            return Some(threshold.signal());
+        }
+    }
+    None
 }
 
 fn destination(facts: &Facts, key: Key) -> Destination {

@@ -13,9 +13,9 @@ use super::Severity::Warning;
 use super::facts::Facts;
 use super::fix::Change;
 use super::fix::Fix;
-use evictcast_formats::base::figures::millicores;
 use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::bytes;
+use evictcast_signals::millicores;
 
 const MIB: i64 = 1 << 20;
 /// A count of inodes or PIDs up to this is a percentage that has lost its sign.

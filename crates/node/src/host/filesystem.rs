@@ -10,7 +10,7 @@ use evictcast_signals::Reading;
 use super::mounts::Mount;
 use super::root::ReadError;
 use super::root::Root;
-use evictcast_formats::base::figures::signed;
+use evictcast_formats::base::number::signed;
 
 pub type Statvfs = dyn Fn(&Path) -> io::Result<Usage> + Send + Sync;
 

@@ -2,7 +2,6 @@
 
 use evictcast_signals::Sample;
 
-use super::snapshot::unreadable;
 use super::verdict::Unchecked;
 use super::verdict::Verdict;
 use crate::discover::Node;
@@ -26,7 +25,7 @@ pub struct Diagnosis<'a> {
 
 impl<'a> Diagnosis<'a> {
     pub fn new(node: &'a Node, sample: Option<Sample>, silence: &[FindingId]) -> Self {
-        let figures = sample.clone().unwrap_or_else(|| unreadable(NO_HOST));
+        let figures = sample.clone().unwrap_or_else(|| Sample::unreadable(NO_HOST));
         let checked = findings::check(node, &figures, None, silence);
         Self { node, sample, checked, merged_fix: merged_fix(node, &figures, silence) }
     }

@@ -10,7 +10,6 @@ use evictcast_signals::Threshold;
 
 use crate::discover::Node;
 use crate::host::filesystem::Location;
-use evictcast_formats::base::figures::percent_full;
 
 /// One filesystem, however many mounts it has.
 pub struct Disk<'a> {
@@ -96,7 +95,9 @@ impl Roles {
     /// How full it is, and how full it may get before the kubelet evicts, in percent.
     pub fn fullness(&self, node: &Node, sample: &Sample) -> (Option<f64>, Option<f64>) {
         let Some(seen) = self.observation(sample) else { return (None, None) };
-        let full = |available| percent_full(available, seen.capacity);
+        let full = |available| {
+            Observation { available: available, capacity: seen.capacity }.percent_full()
+        };
         (Some(full(seen.available)), self.guard_level(node, seen.capacity).map(full))
     }
 }

@@ -17,7 +17,7 @@ impl Minima {
     pub fn observe(&mut self, now: Duration, sample: &Sample) -> BTreeMap<Signal, i64> {
         let lowest = Signal::ALL.iter().filter_map(|&signal| {
             let rising = self.0.entry(signal).or_default();
-            if let Some(seen) = sample.get(signal).observation() {
+            if let Some(seen) = sample.observation(signal) {
                 while rising.pop_back_if(|(_, value)| *value >= seen.available).is_some() {}
                 rising.push_back((now, seen.available));
             }

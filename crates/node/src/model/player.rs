@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use evictcast_signals::Assessment;
 use evictcast_signals::Engine;
-use evictcast_signals::Key;
 use evictcast_signals::Observation;
 use evictcast_signals::PASS_PERIOD;
 use evictcast_signals::Policy;
@@ -17,7 +16,6 @@ use evictcast_signals::Threshold;
 
 use crate::discover::settings::Overrides;
 use crate::discover::settings::Settings;
-use evictcast_formats::base::figures::kept_from_pods;
 use evictcast_formats::storage::entry::SettingsEpoch;
 use evictcast_formats::storage::entry::TimedSample;
 use evictcast_formats::storage::settings::RecordedSettings;
@@ -51,11 +49,10 @@ impl Player {
         if self.epoch.as_ref() == Some(epoch) {
             return;
         }
-        let (policy, layout) = (policy_of(&epoch.settings, &self.changes), epoch.settings.layout());
+        let (policy, layout) = (policy_of(&epoch.settings, &self.changes), epoch.settings.layout);
         // Under proposed settings, a version that was learned late can change what the timers run for.
-        let timed = |policy: &Policy| policy.setting(Key::TransitionPeriod).duration();
         let thresholds = policy.thresholds(layout);
-        let is_same = thresholds == self.thresholds && timed(&policy) == timed(&self.policy);
+        let is_same = thresholds == self.thresholds && policy.has_same_timers(&self.policy, layout);
         match self.epoch.as_ref().filter(|before| before.agent == epoch.agent) {
             Some(before) if is_same && epoch.continues(before) => {}
             Some(_) => {
@@ -69,8 +66,8 @@ impl Player {
             }
         }
         self.epoch = Some(epoch.clone());
-        let kept_then = kept_from_pods(&policy_of(&epoch.settings, &Overrides::default()));
-        self.more_allocatable = kept_then.saturating_sub(kept_from_pods(&policy));
+        let kept_then = policy_of(&epoch.settings, &Overrides::default()).kept_from_pods();
+        self.more_allocatable = kept_then.saturating_sub(policy.kept_from_pods());
         (self.policy, self.thresholds) = (policy, thresholds);
     }
 
@@ -101,7 +98,7 @@ impl Player {
 
     pub fn adjust(&self, sample: &mut Sample) {
         let signal = Signal::AllocatableMemory;
-        if let Some(seen) = sample.get(signal).observation() {
+        if let Some(seen) = sample.observation(signal) {
             sample.set(signal, Reading::Known(self.adjusted(signal, seen)));
         }
     }
@@ -124,9 +121,9 @@ impl Player {
             return;
         };
         let then =
-            policy_of(&epoch.settings, &Overrides::default()).thresholds(epoch.settings.layout());
+            policy_of(&epoch.settings, &Overrides::default()).thresholds(epoch.settings.layout);
         for &(signal, at) in &timed.evictions {
-            let capacity = timed.sample.get(signal).observation().map_or(0, |seen| seen.capacity);
+            let capacity = timed.sample.observation(signal).map_or(0, |seen| seen.capacity);
             let is_kept = |old: &Threshold| {
                 self.thresholds.iter().any(|new| {
                     new.signal() == signal
@@ -144,7 +141,7 @@ impl Player {
     pub fn assess(&mut self, at: Duration, is_pass: bool, sample: &Sample) -> Assessment {
         // The clock went back, so the agent restarted and the record of that was lost to damage.
         if self.last_pass.is_some_and(|last| at < last) {
-            let layout = self.epoch.as_ref().and_then(|epoch| epoch.settings.layout());
+            let layout = self.epoch.as_ref().and_then(|epoch| epoch.settings.layout);
             (self.engine, self.last_pass) = (Engine::new(&self.policy, layout), None);
         }
         // A pass is overdue only if its record was damaged. This sample then stands in for it.
@@ -158,7 +155,7 @@ impl Player {
 
 /// The recorded settings with these changes, made as they would be on the node.
 fn policy_of(settings: &RecordedSettings, changes: &Overrides) -> Policy {
-    let changes = changes.on_node_with(|| Policy::merge(&settings.layers(None, false)));
+    let changes = changes.on_node_with(|| settings.policy());
     Settings::overridden(settings.layers(changes.version, changes.config.is_some()), &changes)
         .policy
 }

@@ -34,10 +34,9 @@ use crate::pods::order::Row;
 use crate::pods::order::Shortfall;
 use crate::pods::own_limits;
 use crate::pods::storage_limits::has_unchecked_limit;
-use evictcast_formats::base::figures::Margin;
-use evictcast_formats::base::figures::observations;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
+use evictcast_signals::Margin;
 
 /// The kubelet's settings, as far as they are known.
 #[derive(Clone, Copy)]
@@ -150,7 +149,7 @@ impl<'a> EvictionRanking<'a> {
     pub fn ask_about(&mut self, index: usize) {
         self.subject = self.rows.iter().find(|row| row.ranked.index == index).copied();
         if matches!(self.threat(), Threat::NodeThreshold) && self.pods[index].usage.is_some() {
-            let seen = self.summary.sample.get(self.order.signal).observation();
+            let seen = self.summary.sample.observation(self.order.signal);
             self.advice = advice::advise(
                 &self.order,
                 self.pods,
@@ -170,7 +169,7 @@ impl<'a> EvictionRanking<'a> {
         let limit = limit.map(|near| (near.room(), Threat::OwnLimit(near)));
         let disk = self
             .unguarded_disk
-            .map(|(signal, seen)| (share_free(seen), Threat::UnguardedDisk(signal, seen)));
+            .map(|(signal, seen)| (seen.share_free(), Threat::UnguardedDisk(signal, seen)));
         let shortfall = self.order.shortfall.filter(|_| self.subject.is_none_or(|row| row.must_go));
         let threshold = shortfall
             .and_then(|shortfall| Some((shortfall.margin.share_left()?, Threat::NodeThreshold)));
@@ -253,22 +252,18 @@ impl<'a> EvictionRanking<'a> {
 
 fn unread_signals(sample: &Sample, assessment: &Assessment) -> Vec<Signal> {
     let is_unread = |signal: &Signal| {
-        matches!(sample.get(*signal), Reading::Unreadable(_))
-            && assessment.thresholds_on(*signal).next().is_some()
+        matches!(sample.get(*signal), Reading::Unreadable(_)) && assessment.guards(*signal)
     };
     Signal::ALL.iter().copied().filter(is_unread).collect()
 }
 
 /// The signal that has the least headroom, as a share of its range.
 pub fn closest_signal(sample: &Sample, assessment: &Assessment) -> Option<Signal> {
-    let margins = assessment.thresholds.iter().filter_map(|state| Margin::of(sample, state));
+    let margins =
+        assessment.thresholds.iter().filter_map(|state| Margin::of(sample, state.threshold));
     let shares =
         margins.filter_map(|margin| Some((margin.threshold.signal(), margin.share_left()?)));
     shares.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(signal, _)| signal)
-}
-
-pub fn share_free(seen: Observation) -> f64 {
-    seen.available.max(0) as f64 / seen.capacity as f64
 }
 
 /// The fullest disk that has little left, and that no threshold guards under any of its roles.
@@ -289,10 +284,10 @@ pub fn unguarded_disk(
     let is_guarded = |signal| {
         assessment.thresholds.iter().any(|state| is_same_disk(signal, state.threshold.signal()))
     };
-    let disks = observations(sample).filter(|(signal, seen)| {
+    let disks = sample.observations().filter(|(signal, seen)| {
         signal.filesystem().is_some() && seen.capacity > 0 && !is_guarded(*signal)
     });
     disks
-        .filter(|(_, seen)| share_free(*seen) < LOW_HEADROOM)
-        .min_by(|a, b| share_free(a.1).total_cmp(&share_free(b.1)))
+        .filter(|(_, seen)| seen.share_free() < LOW_HEADROOM)
+        .min_by(|a, b| a.1.share_free().total_cmp(&b.1.share_free()))
 }

@@ -19,7 +19,6 @@ use super::foresight::AlertCounts;
 use super::verdict::Unchecked;
 use super::verdict::Verdict;
 use super::what_if::Comparison;
-use evictcast_formats::base::figures::observations;
 use evictcast_formats::base::text::or_none;
 
 /// Later events are counted and judged, but not kept, so a long run takes no more memory.
@@ -142,7 +141,7 @@ impl Run {
     }
 
     pub fn note_lowest(&mut self, sample: &Sample) {
-        for (signal, seen) in observations(sample) {
+        for (signal, seen) in sample.observations() {
             let lowest = self.summary.lowest.entry(signal.name()).or_insert(seen.available);
             *lowest = seen.available.min(*lowest);
         }

@@ -7,7 +7,6 @@ use std::time::SystemTime;
 
 use evictcast_signals::Assessment;
 use evictcast_signals::Engine;
-use evictcast_signals::Reading;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
@@ -75,13 +74,6 @@ impl Snapshot {
         reason: &'static str,
         since: SystemTime,
     ) -> Self {
-        Self::assessed(node, checked, (unreadable(reason), Vec::new()), since)
+        Self::assessed(node, checked, (Sample::unreadable(reason), Vec::new()), since)
     }
-}
-
-/// A sample of which nothing could be read.
-pub fn unreadable(reason: &'static str) -> Sample {
-    let mut sample = Sample::default();
-    Signal::ALL.iter().for_each(|&signal| sample.set(signal, Reading::Unreadable(reason.into())));
-    sample
 }

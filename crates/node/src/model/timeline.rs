@@ -14,10 +14,8 @@ use evictcast_signals::Signal;
 use evictcast_signals::Status;
 use evictcast_signals::ThresholdState;
 
-use evictcast_formats::base::figures::paging;
 use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::span;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_formats::terms::warning;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +54,7 @@ impl Timeline {
             }
         }
 
-        let pages = || paging(assessment);
+        let pages = || assessment.paging();
         // A page also lapses when its signal stays unreadable, but that must not read as an
         // all-clear.
         let over =
@@ -65,7 +63,7 @@ impl Timeline {
             over.filter(|signal| !self.unreadable.contains(signal)).map(Transition::AllClear),
         );
         let new = pages().filter(|outlook| self.warned.insert(outlook.signal));
-        let available = |signal| sample.get(signal).observation().map(|seen| seen.available);
+        let available = |signal| sample.observation(signal).map(|seen| seen.available);
         transitions
             .extend(new.map(|outlook| Transition::Warning(*outlook, available(outlook.signal))));
 
@@ -122,7 +120,7 @@ impl fmt::Display for Transition {
             Self::Threshold(state) => state,
         };
         let (threshold, signal) = (&state.threshold, state.threshold.signal());
-        write!(f, "{} threshold {signal}<{threshold} ", threshold_kind(threshold))?;
+        write!(f, "{} threshold {signal}<{threshold} ", threshold.kind())?;
         match state.phase {
             Phase::Grace(left) => write!(f, "is met, and its {} of grace begin", span(left))?,
             Phase::Armed if threshold.is_hard() => f.write_str("is met")?,

@@ -17,9 +17,8 @@ use crate::discover::kubelet::KubeletState;
 use crate::pods::order::Order;
 use crate::pods::order::Row;
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::figures::Margin;
-use evictcast_formats::base::figures::paging;
 use evictcast_formats::base::text::count;
+use evictcast_signals::Margin;
 
 /// Headroom is low below this share of the range between a threshold and the capacity.
 pub const LOW_HEADROOM: f64 = 0.1;
@@ -75,7 +74,7 @@ pub enum Unchecked {
 
 /// The first signal that bears on the node and could not be read, with the reason.
 pub fn unread_signal<'a>(sample: &'a Sample, assessment: &Assessment) -> Option<(Signal, &'a str)> {
-    let has_threshold = |signal: &Signal| assessment.thresholds_on(*signal).next().is_some();
+    let has_threshold = |signal: &Signal| assessment.guards(*signal);
     let (guarded, others): (Vec<_>, Vec<_>) = Signal::ALL.iter().copied().partition(has_threshold);
     let disks = others.into_iter().filter(|signal| signal.filesystem().is_some());
     guarded.into_iter().chain(disks).find_map(|signal| match sample.get(signal) {
@@ -88,7 +87,7 @@ impl Verdict {
     pub fn of_node(snapshot: &Snapshot) -> Self {
         let Snapshot { node, sample, assessment, checked, .. } = snapshot;
         let margins = assessment.thresholds.iter().filter_map(|state| {
-            let margin = Margin::of(sample, state)?;
+            let margin = Margin::of(sample, state.threshold)?;
             Some((state.phase, margin.share_left()?, margin))
         });
         let closest = margins.min_by(|(a, a_left, _), (b, b_left, _)| {
@@ -121,10 +120,10 @@ impl Verdict {
     }
 
     fn of_pages(Snapshot { sample, assessment, .. }: &Snapshot) -> Option<Self> {
-        let pages = || paging(assessment);
+        let pages = || assessment.paging();
         let timed = pages().filter_map(|outlook| Some((outlook.forecast?.expected, *outlook)));
         let soonest = timed.filter(|(left, _)| *left < IMMINENT).min_by_key(|(left, _)| *left);
-        let held = pages().find(|outlook| sample.get(outlook.signal).observation().is_some());
+        let held = pages().find(|outlook| sample.observation(outlook.signal).is_some());
         soonest.map(|(_, outlook)| Self::Imminent(outlook)).or(held.copied().map(Self::StillPaging))
     }
 
@@ -133,7 +132,7 @@ impl Verdict {
         match order.shortfall {
             Some(shortfall) if shortfall.margin.is_crossed() => Self::Pressure(shortfall.margin),
             Some(shortfall) => Self::Fine(Some(shortfall.margin)),
-            None if sample.get(order.signal).observation().is_some() => Self::Unguarded,
+            None if sample.observation(order.signal).is_some() => Self::Unguarded,
             None => Self::Unknown(Unchecked::AllThresholds),
         }
     }

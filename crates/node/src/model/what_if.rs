@@ -14,7 +14,6 @@ use serde::Serialize;
 use super::episodes::Episodes;
 use super::player::Player;
 use crate::discover::settings::Overrides;
-use evictcast_formats::base::figures::kept_from_pods;
 use evictcast_formats::base::text::as_text;
 use evictcast_formats::storage::entry::SettingsEpoch;
 
@@ -98,7 +97,7 @@ impl WhatIf {
 
         let is_moved =
             |resource| now.policy.reserved(resource) != proposed.policy.reserved(resource);
-        let limits_pods = kept_from_pods(&now.policy) != kept_from_pods(&proposed.policy);
+        let limits_pods = now.policy.kept_from_pods() != proposed.policy.kept_from_pods();
         changed.extend(limits_pods.then_some(Signal::AllocatableMemory));
         changed.extend((is_moved(Resource::Memory) && !limits_pods).then_some(Signal::Memory));
         changed.extend(is_moved(Resource::Storage).then_some(Signal::NodefsBytes));
@@ -108,7 +107,7 @@ impl WhatIf {
     /// Those of [`Self::changed_signals`] that the user would name. A new memory threshold is copied to
     /// the pods' cgroup too, but that is named only if a reservation has moved.
     pub fn named_changes(&self) -> BTreeSet<Signal> {
-        let [now, proposed] = self.pair().map(|side| kept_from_pods(&side.player.policy));
+        let [now, proposed] = self.pair().map(|side| side.player.policy.kept_from_pods());
         let mut changed = self.changed_signals();
         changed.retain(|signal| *signal != Signal::AllocatableMemory || now != proposed);
         changed

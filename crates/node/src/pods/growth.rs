@@ -102,7 +102,7 @@ pub fn fastest(
         Resource::Memory => stats.memory_measured().or(summary.at),
         _ => summary.at,
     };
-    let available = now.sample.get(signal).observation().map_or(i64::MAX, |seen| seen.available);
+    let available = now.sample.observation(signal).map_or(i64::MAX, |seen| seen.available);
     // The outer `None` means that no pod could be compared, and the inner one that none grew.
     let top = |start: &dyn Fn(&ActivePod) -> Option<(Timestamp, i64)>| {
         let growths = pods.iter().enumerate().filter_map(|(index, active)| {

@@ -9,7 +9,7 @@ use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
 use super::ActivePod;
-use evictcast_formats::base::figures::Margin;
+use evictcast_signals::Margin;
 
 /// Whether the kubelet compares a pod's use with its request under this signal.
 pub fn has_requests(signal: Signal) -> bool {
@@ -28,7 +28,7 @@ impl Shortfall {
     /// For the crossed threshold that is hardest to clear, or else for the nearest.
     pub fn of(signal: Signal, sample: &Sample, assessment: &Assessment) -> Option<Self> {
         let shortfalls = assessment.thresholds_on(signal).filter_map(|state| {
-            let margin = Margin::of(sample, state)?;
+            let margin = Margin::of(sample, state.threshold)?;
             let just_below = margin.available.min(margin.level.saturating_sub(1));
             let amount = state.recovery_level?.saturating_sub(just_below);
             Some(Self { margin, amount })

@@ -28,7 +28,7 @@ use breakdown::FreedBy;
 use breakdown::Part;
 use classify::Class;
 use classify::FileTotals;
-use evictcast_formats::base::figures::signed;
+use evictcast_formats::base::number::signed;
 use evictcast_formats::base::text::count;
 use evictcast_formats::cri::Inventory;
 use parts::OwnerNames;

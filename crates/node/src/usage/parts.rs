@@ -11,7 +11,7 @@ use super::breakdown::add;
 use super::breakdown::sum;
 use super::classify::Class;
 use super::classify::FileTotals;
-use evictcast_formats::base::figures::signed;
+use evictcast_formats::base::number::signed;
 use evictcast_formats::cri::Container;
 use evictcast_formats::cri::Inventory;
 

@@ -14,7 +14,6 @@ use super::Scrape;
 use super::forecast;
 use super::unix_seconds;
 use evictcast_formats::terms::reading_state;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_formats::terms::unit;
 
 pub fn add(
@@ -71,7 +70,7 @@ pub fn add(
 
 fn add_threshold(scrape: &mut Scrape, state: &ThresholdState) {
     let (threshold, signal) = (&state.threshold, state.threshold.signal());
-    let labels = [("kind", threshold_kind(threshold)), ("signal", signal.name())];
+    let labels = [("kind", threshold.kind().name()), ("signal", signal.name())];
     for (name, help, value) in [
         ("threshold", "The threshold is met when less than this is available.", state.level),
         ("threshold_headroom", "Available less the threshold. Negative below it.", state.headroom),

@@ -7,18 +7,16 @@ use evictcast_signals::Signal;
 
 use super::limits;
 use super::show;
-use evictcast_formats::base::figures::Margin;
-use evictcast_formats::base::figures::percent_full;
 use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::list;
 use evictcast_formats::base::text::ordinal;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_node::model::ranking::EvictionRanking;
 use evictcast_node::model::ranking::Threat;
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::pods::advice::Advice;
 use evictcast_node::pods::order::Row;
+use evictcast_signals::Margin;
 
 /// The first line, and the lines that explain it.
 pub fn headline(ranking: &EvictionRanking) -> (String, Vec<String>) {
@@ -50,7 +48,7 @@ pub fn node_state(ranking: &EvictionRanking) -> String {
         );
     }
     let place = |margin: Margin, side| {
-        let (gap, kind) = (margin.headroom().saturating_abs(), threshold_kind(&margin.threshold));
+        let (gap, kind) = (margin.headroom().saturating_abs(), margin.threshold.kind());
         format!(
             "is {} {side} its {kind} threshold of {}",
             show(ranking, gap),
@@ -147,10 +145,7 @@ fn advice_lines(advice: &Advice) -> Vec<String> {
 }
 
 fn unguarded_disk(signal: Signal, seen: Observation) -> (String, Vec<String>) {
-    let (left, full) = (
-        amount(signal.resource(), seen.available),
-        percent_full(seen.available, seen.capacity).floor(),
-    );
+    let (left, full) = (amount(signal.resource(), seen.available), seen.percent_full().floor());
     let first = format!(
         "{signal} has {left} left ({full}% full), and no threshold guards that disk. Nothing is evicted, and pods' writes will fail."
     );

@@ -7,8 +7,6 @@ use super::headline::headline;
 use super::limits::holder_name;
 use super::limits::{self};
 use super::why;
-use evictcast_formats::storage::settings::DiskLayout;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_formats::terms::unit;
 use evictcast_node::model::ranking::EvictionRanking;
 use evictcast_node::model::ranking::Threat;
@@ -24,7 +22,7 @@ pub fn render(ranking: &EvictionRanking) -> Value {
     let reading = ranking.summary.sample.get(signal);
     let threshold = ranking.order.shortfall.map(|shortfall| {
         json!({
-            "kind": threshold_kind(&shortfall.margin.threshold),
+            "kind": shortfall.margin.threshold.kind(),
             "value": shortfall.margin.level,
             "headroom": shortfall.margin.headroom(),
             "met": shortfall.margin.is_crossed(),
@@ -39,7 +37,7 @@ pub fn render(ranking: &EvictionRanking) -> Value {
         "headline": headline(ranking).0,
         "node": ranking.summary.node,
         "time": ranking.summary.at,
-        "layout": DiskLayout::from(ranking.layout),
+        "layout": ranking.layout,
         "signal": signal.name(),
         "unit": unit(signal),
         "available": reading.observation().map(|seen| seen.available),

@@ -1,18 +1,17 @@
 //! A chart of one signal as inline SVG, with its thresholds, its condition, warnings and evictions.
 
+use evictcast_signals::ThresholdKind;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Assessment;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
-use evictcast_formats::base::figures::observations;
-use evictcast_formats::base::figures::signed;
+use evictcast_formats::base::number::signed;
 use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::clock;
 use evictcast_formats::base::text::markup;
 use evictcast_formats::base::text::span_of;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::run::Run;
@@ -38,7 +37,7 @@ pub struct ChartData {
 pub struct SignalPoints {
     capacity: i64,
     /// Each threshold's kind, setting and level.
-    thresholds: Vec<(&'static str, String, i64)>,
+    thresholds: Vec<(ThresholdKind, String, i64)>,
     /// By slice, the value and time of its lowest and of its highest point.
     slices: BTreeMap<i64, [(i64, i64); 2]>,
 }
@@ -52,15 +51,11 @@ impl ChartData {
                 points.for_each(|point| line.add(point, self.scale));
             }
         }
-        for (signal, seen) in observations(sample) {
+        for (signal, seen) in sample.observations() {
             let line = self.signals.entry(signal).or_insert_with(|| {
                 let thresholds = assessment.thresholds_on(signal);
                 let thresholds = thresholds.filter_map(|state| {
-                    Some((
-                        threshold_kind(&state.threshold),
-                        state.threshold.to_string(),
-                        state.level?,
-                    ))
+                    Some((state.threshold.kind(), state.threshold.to_string(), state.level?))
                 });
                 SignalPoints {
                     capacity: seen.capacity,

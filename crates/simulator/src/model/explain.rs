@@ -22,7 +22,6 @@ use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::clock;
 use evictcast_formats::base::text::span;
 use evictcast_formats::base::text::span_of;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::event::EventSignal;
@@ -73,7 +72,7 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
         }
         Some(_) => "within its request".to_owned(),
     };
-    let (spec, kind) = (&pod.workload.pod, threshold_kind(&action.threshold));
+    let (spec, kind) = (&pod.workload.pod, action.threshold.kind());
     let (total, priority, qos) = (order.len(), spec.priority, spec.qos());
     let mut why =
         format!("first of {total} for {kind} {signal}: {standing}, priority {priority}, {qos:?}");
@@ -114,7 +113,7 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
         why += &format!("\na tie: a real kubelet could as well take {}", name(equal));
     }
     if let Some(other) = action.tied_with {
-        let kind = threshold_kind(&other);
+        let kind = other.kind();
         why += &format!("\na tie: a real kubelet could as well act on {kind} {}", other.signal());
     }
     why

@@ -103,7 +103,7 @@ impl Model<'_> {
             return None;
         };
         let pod = &self.pods[victim.index];
-        let seen = self.sample.get(signal).observation()?;
+        let seen = self.sample.observation(signal)?;
         let message =
             self.rules.message(threshold, seen, &pod.workload.pod, stats[victim.index].as_ref());
         let event = pod

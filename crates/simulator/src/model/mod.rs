@@ -35,7 +35,6 @@ use evictcast_signals::Signal;
 use crate::scenario::Scenario;
 use cluster::Cluster;
 use disks::Disks;
-use evictcast_formats::base::figures::kept_from_pods;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::run::PodUse;
 use evictcast_node::model::timeline::Timeline;
@@ -135,7 +134,7 @@ impl<'a> Model<'a> {
         let (node, policy) = (&scenario.node, &scenario.policy);
         let period = |key| policy.setting(key).duration().map_or(1, seconds).max(1);
         let engine = Engine::new(policy, Some(node.layout));
-        let reserved = kept_from_pods(policy);
+        let reserved = policy.kept_from_pods();
         let mut model = Self {
             scenario,
             now: 0,

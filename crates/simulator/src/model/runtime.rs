@@ -14,7 +14,6 @@ use super::disks::total;
 use super::duration;
 use super::pod::Holdings;
 use super::pod::State;
-use evictcast_formats::base::figures::percent_full;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::{self};
 use evictcast_node::model::event::Event;
@@ -189,7 +188,7 @@ impl Model<'_> {
         let (removed, freed) = self.collect_images(false);
         let message =
             format!("removed {}, freeing {}", count(removed, "unused image"), text::bytes(freed));
-        let full = percent_full(before.available, before.capacity);
+        let full = before.percent_full();
         let why = format!("imagefs was {full:.0}% full at its five-minute check");
         self.events.extend(
             (removed > 0).then(|| Event::new(self.now, EventKind::ImageGc, message).because(why)),

@@ -102,7 +102,7 @@ fn audit(model: &Model) {
     assert_eq!(pods + (1 << 30), memory.unreclaimable);
     assert!(pods <= model.pods_limit);
     assert!(memory.unreclaimable + memory.active_cache + memory.cache <= node.memory);
-    for seen in Signal::ALL.iter().filter_map(|&signal| model.sample.get(signal).observation()) {
+    for seen in Signal::ALL.iter().filter_map(|&signal| model.sample.observation(signal)) {
         assert!((0..=seen.capacity).contains(&seen.available));
     }
     let cluster = &model.cluster;

@@ -68,7 +68,7 @@ impl Folded {
 /// The error says which figure the kubelet did not give.
 pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<String, String> {
     let seen = |signal: Signal| {
-        summary.sample.get(signal).observation().ok_or(format!("its summary has no {signal}"))
+        summary.sample.observation(signal).ok_or(format!("its summary has no {signal}"))
     };
     let used = |seen: Observation, by_pods: i64| {
         seen.capacity.saturating_sub(seen.available).saturating_sub(by_pods).max(0)

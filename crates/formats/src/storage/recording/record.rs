@@ -114,8 +114,8 @@ impl Record {
 
     pub fn sample(timed: &TimedSample) -> Self {
         let dip = |signal| {
-            let lowest = timed.dip.as_ref()?.get(signal).observation()?;
-            let available = timed.sample.get(signal).observation()?.available;
+            let lowest = timed.dip.as_ref()?.observation(signal)?;
+            let available = timed.sample.observation(signal)?.available;
             available.checked_sub(lowest.available)?.try_into().ok()
         };
         let signals = values(&timed.sample);
@@ -185,7 +185,7 @@ impl Record {
                 let dip = (with_dips && dips.iter().any(|dip| *dip > 0)).then(|| {
                     let mut lowest = sample.clone();
                     for (signal, dip) in SIGNALS.into_iter().zip(dips) {
-                        if let Some(seen) = sample.get(signal).observation() {
+                        if let Some(seen) = sample.observation(signal) {
                             let available = seen.available.saturating_sub_unsigned(dip);
                             lowest.set(signal, Reading::Known(Observation { available, ..seen }));
                         }

@@ -11,9 +11,6 @@ use evictcast_signals::Signal;
 
 use super::result::Impact;
 use crate::prometheus::figures::NodeSeries;
-use evictcast_formats::base::figures::Margin;
-use evictcast_formats::base::figures::capacity_refusal;
-use evictcast_formats::base::figures::kept_from_pods;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::storage::entry::SettingsEpoch;
 use evictcast_node::discover::settings::Overrides;
@@ -22,6 +19,7 @@ use evictcast_node::model::player::Player;
 use evictcast_node::model::what_if::Comparison;
 use evictcast_node::model::what_if::Side;
 use evictcast_node::model::what_if::WhatIf;
+use evictcast_signals::Margin;
 
 pub struct ImpactBuilder {
     pub what_if: WhatIf,
@@ -50,8 +48,8 @@ fn breaches<'a>(
 /// They use no more than the whole node does. A change of the reservation gets no such credit,
 /// because the pods' use is all that it acts on.
 fn must_fit(now: &Player, proposed: &Player, memory: Option<Observation>) -> bool {
-    let kept = kept_from_pods(&proposed.policy);
-    let Some(memory) = memory.filter(|_| kept == kept_from_pods(&now.policy)) else { return false };
+    let kept = proposed.policy.kept_from_pods();
+    let Some(memory) = memory.filter(|_| kept == now.policy.kept_from_pods()) else { return false };
     let least = Observation {
         available: memory.available.saturating_sub(kept),
         capacity: memory.capacity.saturating_sub(kept),
@@ -65,13 +63,13 @@ fn must_fit(now: &Player, proposed: &Player, memory: Option<Observation>) -> boo
 
 /// Why the node could not run with the proposed reservations, whatever its thresholds.
 fn too_much_reserved(now: &Player, proposed: &Player, sample: &Sample) -> Option<String> {
-    let pods = sample.get(Signal::AllocatableMemory).observation();
+    let pods = sample.observation(Signal::AllocatableMemory);
     let mut sample = sample.clone();
-    if let (None, Some(pods)) = (sample.get(Signal::Memory).observation(), pods) {
-        let capacity = pods.capacity.saturating_add(kept_from_pods(&now.policy));
+    if let (None, Some(pods)) = (sample.observation(Signal::Memory), pods) {
+        let capacity = pods.capacity.saturating_add(now.policy.kept_from_pods());
         sample.set(Signal::Memory, Reading::Known(Observation { capacity, ..pods }));
     }
-    if let Some(refusal) = capacity_refusal(&proposed.policy, &sample) {
+    if let Some(refusal) = proposed.policy.capacity_refusal(&sample) {
         return Some(format!("its kubelet would not start: {}", refusal.cause));
     }
     let pods = proposed.adjusted(Signal::AllocatableMemory, pods?);

@@ -7,7 +7,6 @@ pub mod result;
 use crate::prometheus::Fleet;
 use crate::prometheus::FleetNode;
 use crate::prometheus::settings;
-use evictcast_formats::base::figures::reserved_millicores;
 use impact::ImpactBuilder;
 use result::NodeError;
 use result::NodeResult;
@@ -39,8 +38,8 @@ fn compare_one(fleet: &Fleet, node: &FleetNode) -> Result<NodeResult, String> {
     for figures in fleet.stretches(&session, node, (&epoch, settings_assumed)) {
         builder.play(&figures?);
     }
-    let reserved = reserved_millicores(&builder.what_if.pair()[1].player.policy);
-    let is_raised = reserved > reserved_millicores(&builder.what_if.pair()[0].player.policy);
+    let reserved = builder.what_if.pair()[1].player.policy.reserved_millicores();
+    let is_raised = reserved > builder.what_if.pair()[0].player.policy.reserved_millicores();
     let mut impact = builder.finish();
     // Every node has one core at least.
     if let Some(impact) = impact.as_mut().filter(|_| is_raised && reserved > 1000) {

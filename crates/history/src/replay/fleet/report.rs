@@ -10,15 +10,13 @@ use super::result::Impact;
 use super::result::Missing;
 use super::result::NodeResult;
 use anstyle::Style;
-use evictcast_formats::base::figures::Margin;
-use evictcast_formats::base::figures::signed;
+use evictcast_formats::base::number::signed;
 use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::date;
 use evictcast_formats::base::text::list;
 use evictcast_formats::base::text::span_of;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_node::model::verdict::Unchecked;
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::model::what_if::PressureStats;
@@ -31,6 +29,7 @@ use evictcast_report::table::GOOD;
 use evictcast_report::table::PLAIN;
 use evictcast_report::table::Table;
 use evictcast_report::table::cell;
+use evictcast_signals::Margin;
 
 /// The most nodes that a table or a note names. JSON has them all.
 const ROWS: usize = 15;
@@ -165,7 +164,7 @@ impl FleetResult {
             let [level, available] =
                 [level, available].map(|value| amount(signal.resource(), value));
             let grace = (grace > 0).then(|| format!(", after {}", span_of(grace.cast_signed())));
-            let (kind, grace) = (threshold_kind(&threshold), grace.unwrap_or_default());
+            let (kind, grace) = (threshold.kind(), grace.unwrap_or_default());
             table.plain_row([node, signal.name(), &available, &format!("{kind} {level}{grace}")]);
         }
         table

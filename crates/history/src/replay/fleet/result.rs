@@ -12,15 +12,14 @@ use serde::Serialize;
 use serde::Serializer;
 use serde_json::json;
 
-use evictcast_formats::base::figures::Margin;
 use evictcast_formats::base::text::as_text;
-use evictcast_formats::terms::threshold_kind;
 use evictcast_net::prometheus::Grid;
 use evictcast_node::model::foresight::AlertCounts;
 use evictcast_node::model::verdict::Unchecked;
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::model::what_if::PressureStats;
 use evictcast_node::model::what_if::harm;
+use evictcast_signals::Margin;
 
 /// Prometheus repeats a series' last value for this long, so a node that is further behind has gone.
 const CURRENT_SECONDS: i64 = 300;
@@ -66,7 +65,7 @@ fn breach_json<S: Serializer>(breach: &Option<Margin>, out: S) -> Result<S::Ok, 
     let describe = |Margin { threshold, level, available, .. }| {
         json!({
             "signal": threshold.signal().name(),
-            "kind": threshold_kind(&threshold),
+            "kind": threshold.kind(),
             "available": available,
             "threshold": level,
             "grace_seconds": threshold.grace_period().as_secs(),
