@@ -4,6 +4,8 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
+use evictcast_formats::base::provenance::Sourced;
+use evictcast_node::model::ranking::RankingInput;
 use std::fs;
 use std::path::Path;
 use std::path::PathBuf;
@@ -23,7 +25,6 @@ use evictcast_history::replay::node::NodeReplay;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::host::machine::Machine;
 use evictcast_node::model::ranking::EvictionRanking;
-use evictcast_node::model::ranking::Rules;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::pods;
 use evictcast_report::metrics::Scrape;
@@ -135,7 +136,7 @@ proptest! {
         static POOL: std::sync::LazyLock<evictcast_node::host::Host> = std::sync::LazyLock::new(|| evictcast_node::host::Host::new("/".as_ref()));
         let host = POOL.at(evictcast_node::host::root::Root::new(tree.path()));
         let node = node_of(&host);
-        let read = host.sample(&node.plan);
+        let read = node.measure(&host);
         let snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
         prop_assert!(status_json::render(&snapshot, &Machine::default())["signals"].is_object());
         prop_assert!(!status_text::render(&snapshot, &Machine::default()).contains('\0') && Scrape::of(&snapshot).encode().is_ok());
@@ -148,10 +149,10 @@ proptest! {
         let [pods, summary] = texts.each_ref().map(|text| String::from_utf8_lossy(text));
         let (Ok(pods), Ok(summary)) = (pod_list::parse(&pods), Summary::parse(&summary)) else { return Ok(()) };
 
-        let summaries = (None, summary);
-        let active = pods::active(&pods, &summaries.1);
+        let active = pods::active(&pods, &summary);
         let (policy, signal) = (Overrides::default().policy(), *signal.get(Signal::ALL));
-        let mut ranking = EvictionRanking::new(Rules { policy: &policy, has_thresholds: true, layout: None }, &summaries, &pods, &active, Some(signal), |_| {});
+        let input = RankingInput { policy: Sourced::given(&policy), layout: None, summary: &summary, earlier: None, listed: &pods, active: &active };
+        let mut ranking = EvictionRanking::new(input, Some(signal), |_| {});
         if !active.is_empty() {
             ranking.ask_about(0);
         }
@@ -165,7 +166,7 @@ proptest! {
         frame::decode(&fs::read(fixture(&format!("v1/recording{name}"))).unwrap(), |frame, _| (lines.extend(frame), true).1);
         let tree = Tree::new().file(name, frame::encode(&mangle(&lines, &edits)).unwrap());
         let changes = Overrides { version: Some(Version::minor(30)), ..Overrides::default() };
-        let mut replay = NodeReplay::new("", Window { since: Timestamp::MIN, until: Timestamp::MAX }, &changes);
+        let mut replay = NodeReplay::new("", Window::ALL_TIME, &changes);
         let mut chart_data = html::Charts::default();
         for entry in Recording::open(tree.path()).unwrap().entries(&mut Vec::new()) {
             replay.take(entry, &mut |at, sample, assessment| chart_data.signals.observe(at, sample, assessment));

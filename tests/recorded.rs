@@ -4,6 +4,8 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
+use evictcast_node::host::sampler::Measurement;
+use evictcast_signals::Resource;
 use std::path::Path;
 use std::time::Duration;
 use std::time::SystemTime;
@@ -41,10 +43,10 @@ fn snapshot_of(recording: &Path) -> Snapshot {
         }
     });
     let node = node_of(&host);
-    let (sample, mut health) = host.sample(&node.plan);
+    let Measurement { sample, mut health } = node.measure(&host);
     health.iter_mut().for_each(|reader| reader.took = None);
     let taken = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
-    Snapshot::first(node.into(), (sample, health), taken, &[])
+    Snapshot::first(node.into(), Measurement { sample, health }, taken, &[])
 }
 
 /// Each signal's available amount and capacity, as `makeSignalObservations` takes them.
@@ -97,7 +99,8 @@ fn every_snapshot_gives_the_nodes_allocatable() {
     let mut compared = 0;
     for recording in recordings() {
         let node = snapshot_of(&recording).node;
-        for (resource, figures) in node.host_facts.allocatable(node.policy()) {
+        for resource in [Resource::Memory, Resource::Storage] {
+            let figures = node.allocatable(node.policy(), resource);
             // A kubelet with no API server has no Node to compare with.
             let run = read_json(recording.join("run.json"));
             let Some(theirs) = run["allocatable"][resource.name()].as_str() else { continue };

@@ -24,32 +24,45 @@ const RECORDING: &str = "/var/lib/evictcast";
 const USAGE: &str = "usage: evictcast-pod read ARGUMENT...   runs evictcast, able to read any file
        evictcast-pod own                takes /var/lib/evictcast for this user";
 
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error(
+        "{capability} is not to be had ({cause}). The container must add it, and the image must have kept this file's capabilities. On a runtime that gives them only to root, such as Docker 20.10, set the chart's runAsRoot"
+    )]
+    NoCapability { capability: Capability, cause: caps::errors::CapsError },
+    #[error("{path}: {cause}")]
+    File { path: &'static str, cause: io::Error },
+}
+
 fn main() -> ExitCode {
-    let mut words = std::env::args_os().skip(1).peekable();
+    let mut words = std::env::args_os().skip(1);
     let outcome = match words.next() {
-        // Of the sets that this user can fill, only the ambient one outlasts an exec.
-        Some(verb) if verb == "read" => {
-            let lasting = [CapSet::Inheritable, CapSet::Ambient];
-            // The agent runs without this one, and says what it loses.
-            let _ = raise(Capability::CAP_IPC_LOCK, &lasting);
-            raise(Capability::CAP_DAC_READ_SEARCH, &lasting).and_then(|()| {
-                let program = if words.peek().is_some_and(|word| word == "agent") {
-                    AGENT
-                } else {
-                    EVICTCAST
-                };
-                Err(format!("{program}: {}", Command::new(program).args(words).exec()))
-            })
-        }
-        Some(verb) if verb == "own" && words.len() == 0 => {
-            raise(Capability::CAP_CHOWN, &[CapSet::Effective]).and_then(|()| {
-                take_ownership(Path::new(RECORDING))
-                    .map_err(|error| format!("{RECORDING}: {error}"))
-            })
-        }
+        Some(verb) if verb == "read" => run_as_reader(&words.collect::<Vec<_>>()),
+        Some(verb) if verb == "own" && words.len() == 0 => own_recording(),
         _ => return fail(2, USAGE),
     };
-    outcome.map_or_else(|why| fail(3, &format!("evictcast-pod: {why}")), |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(why) => fail(3, &format!("evictcast-pod: {why}")),
+    }
+}
+
+/// Returns only if the program could not be started.
+fn run_as_reader(words: &[std::ffi::OsString]) -> Result<(), Fault> {
+    // Of the sets that this user can fill, only the ambient one outlasts an exec.
+    let lasting = [CapSet::Inheritable, CapSet::Ambient];
+    // The agent runs without this one, and says what it loses.
+    let _ = raise(Capability::CAP_IPC_LOCK, &lasting);
+    raise(Capability::CAP_DAC_READ_SEARCH, &lasting)?;
+
+    let is_agent = words.first().is_some_and(|word| word == "agent");
+    let path = if is_agent { AGENT } else { EVICTCAST };
+    Err(Fault::File { path, cause: Command::new(path).args(words).exec() })
+}
+
+fn own_recording() -> Result<(), Fault> {
+    raise(Capability::CAP_CHOWN, &[CapSet::Effective])?;
+    take_ownership(Path::new(RECORDING)).map_err(|cause| Fault::File { path: RECORDING, cause })
 }
 
 fn fail(code: u8, message: &str) -> ExitCode {
@@ -57,14 +70,12 @@ fn fail(code: u8, message: &str) -> ExitCode {
     ExitCode::from(code)
 }
 
-fn raise(capability: Capability, sets: &[CapSet]) -> Result<(), String> {
-    sets.iter().try_for_each(|&set| caps::raise(None, set, capability)).map_err(|error| {
-        format!(
-            "{capability} is not to be had ({error}). The container must add it, and the image must \
-             have kept this file's capabilities. On a runtime that gives them only to root, such as \
-             Docker 20.10, set the chart's runAsRoot"
-        )
-    })
+fn raise(capability: Capability, sets: &[CapSet]) -> Result<(), Fault> {
+    for &set in sets {
+        caps::raise(None, set, capability)
+            .map_err(|cause| Fault::NoCapability { capability, cause })?;
+    }
+    Ok(())
 }
 
 /// The files are taken too, since the agent may have run as another user before.

@@ -127,7 +127,8 @@ pub struct DiskUsage {
 }
 
 impl Resources {
-    pub(crate) fn get(&self, resource: Resource) -> Option<Quantity> {
+    /// The amount of one resource. Inodes and PIDs cannot be requested, and have none.
+    pub fn get(&self, resource: Resource) -> Option<Quantity> {
         match resource {
             Resource::Memory => self.memory,
             Resource::Storage => self.storage,
@@ -221,7 +222,8 @@ impl Pod {
         }
     }
 
-    fn has_own_resources(&self) -> bool {
+    /// Whether it has pod-level requests or limits, which take the place of its containers'.
+    pub fn has_own_resources(&self) -> bool {
         self.requests != Resources::default() || self.limits != Resources::default()
     }
 }

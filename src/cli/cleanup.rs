@@ -1,5 +1,7 @@
 //! `evictcast cleanup`.
 
+use evictcast_formats::base::duration::parse_duration;
+use evictcast_formats::base::duration::parse_positive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,10 +9,8 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::login::HEADING as CONNECTION;
 use super::login::LoginArgs;
-use super::login::duration;
 use super::login::namespace;
 use super::login::selector;
-use super::login::timeout;
 use evictcast_agent::cli::output::Output;
 use evictcast_agent::cli::shared::Shared;
 use evictcast_cluster::cleanup::Options;
@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(long, value_name = "REASON,...", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new(), help_heading = WHICH)]
     reason: Vec<String>,
     /// Leave the pods that ended more recently than this, as in 30m or 7d
-    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = WHICH)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = WHICH)]
     older_than: Option<Duration>,
     /// Leave this many of each owner's newest pods
     #[arg(long, value_name = "COUNT", default_value_t = 0, help_heading = WHICH)]
@@ -69,7 +69,7 @@ pub struct Args {
     #[arg(long, value_name = "COUNT", default_value_t = 20, help_heading = CONNECTION)]
     rate: u32,
     /// How long to wait for each answer
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = timeout, help_heading = CONNECTION)]
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_positive, help_heading = CONNECTION)]
     request_timeout: Duration,
 }
 

@@ -1,5 +1,7 @@
 //! `evictcast doctor`.
 
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::cri::Inventory;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -15,10 +17,10 @@ use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
 use evictcast_formats::platform::NodeSize;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::host::Host;
 use evictcast_node::model::diagnosis::Diagnosis;
+use evictcast_node::model::node::Node;
 use evictcast_node::usage::WalkControl;
 use evictcast_node::usage::breakdown::Breakdown;
 use evictcast_node::usage::{self};
@@ -83,7 +85,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     }
     // Bad flags are an error. What else the kubelet would refuse becomes a finding.
     Overrides::check_flags(node.policy())?;
-    let sample = Some(source.sample(&node).0.0);
+    let sample = Some(source.sample(&node).0.sample);
     let diagnosis = Diagnosis::new(&node, sample, &args.silence.silence);
     let endpoint = args.runtime_endpoint.as_deref();
     let usage = args.usage.then(|| measure(&source.host, &node, endpoint, args.usage_rate));
@@ -113,10 +115,7 @@ fn measure(
     endpoint: Option<&str>,
     entries_per_second: u32,
 ) -> Result<Vec<Breakdown>, Failure> {
-    let inventory = endpoint.ok_or("it needs --runtime-endpoint".to_owned()).and_then(|endpoint| {
-        let socket = host.root().local_path(endpoint.trim_start_matches("unix://").as_ref())?;
-        evictcast_net::cri::read_inventory(&socket).map_err(|why| format!("{endpoint}: {why}"))
-    });
+    let inventory = read_inventory(host, endpoint);
 
     // The first signal ends the walk and prints what it has. A second ends the process.
     let interrupted = Arc::new(AtomicBool::new(false));
@@ -131,5 +130,12 @@ fn measure(
     };
     let mut control =
         WalkControl { entries_per_second, interrupted: &interrupted, progress: &mut progress };
-    Ok(usage::measure(host, node, inventory.as_ref().map_err(String::as_str), &mut control))
+    Ok(usage::measure(host, node, inventory.as_ref(), &mut control))
+}
+
+fn read_inventory(host: &Host, endpoint: Option<&str>) -> Result<Inventory, Unknown> {
+    let endpoint = endpoint.ok_or(Unknown::Needs("--runtime-endpoint"))?;
+    let socket = host.root().local_path(endpoint.trim_start_matches("unix://").as_ref())?;
+    evictcast_net::cri::read_inventory(&socket)
+        .map_err(|why| Unknown::unreadable(format!("{endpoint}: {why}")))
 }

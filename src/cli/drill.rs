@@ -1,5 +1,8 @@
 //! `evictcast drill`.
 
+use evictcast_formats::base::duration::DurationError;
+use evictcast_formats::base::duration::parse_within;
+use evictcast_net::kubelet::KubeletSession;
 use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
@@ -16,11 +19,10 @@ use crate::drill::{self};
 use evictcast_agent::cli::node::NodeArgs;
 use evictcast_agent::cli::output::Output;
 use evictcast_agent::cli::shared::Shared;
-use evictcast_agent::cli::shared::duration_within;
 use evictcast_formats::base::failure::Failure;
 use evictcast_net::kubelet::KubeletApi;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::scan;
+use evictcast_node::model::node::Node;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,17 +56,17 @@ fn signal(name: String) -> Result<Signal, &'static str> {
     Signal::named(&name).ok_or("there is no such signal")
 }
 
-fn hold(text: &str) -> Result<Duration, String> {
-    duration_within(text, Duration::ZERO..=LONGEST)
+fn hold(text: &str) -> Result<Duration, DurationError> {
+    parse_within(text, Duration::ZERO..=LONGEST)
 }
 
-fn deadline(text: &str) -> Result<Duration, String> {
-    duration_within(text, Duration::from_secs(1)..=LONGEST)
+fn deadline(text: &str) -> Result<Duration, DurationError> {
+    parse_within(text, Duration::from_secs(1)..=LONGEST)
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let (host, source) = (shared.host_root.open()?, args.node.into_source()?);
-    let answers = source.client.as_ref().map(|client| client.session().settings());
+    let answers = source.client.as_ref().map(|client| KubeletSession::new(client).settings());
     let node = Node::discover(&host, &scan(&host), &source.overrides, answers);
     source.overrides.check(node.policy())?;
     let request = Request {

@@ -1,5 +1,9 @@
 //! The options that choose a fleet's nodes and their past in Prometheus, for `replay` and `recommend`.
 
+use evictcast_formats::base::duration::DurationError;
+use evictcast_formats::base::duration::parse_within;
+use evictcast_history::prometheus::NodeList;
+use evictcast_history::prometheus::Prometheus;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,7 +14,6 @@ use jiff::Timestamp;
 use super::login::LoginArgs;
 use super::login::selector;
 use super::prometheus::PrometheusArgs;
-use evictcast_agent::cli::shared::duration_within;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
 use evictcast_formats::base::text::count;
@@ -18,14 +21,12 @@ use evictcast_formats::base::text::date;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::platform::GivenConfig;
 use evictcast_history::prometheus::Directories;
-use evictcast_history::prometheus::Fleet;
-use evictcast_history::prometheus::FleetNode;
+use evictcast_history::prometheus::ScrapedNode;
 use evictcast_history::prometheus::cluster;
 use evictcast_history::prometheus::labels;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::login::Login;
-use evictcast_net::prometheus::Grid;
-use evictcast_net::prometheus::matcher::any_of;
+use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
 
 const WEEK: i64 = 7 * 86_400;
@@ -61,8 +62,8 @@ pub struct FleetArgs {
     login: LoginArgs,
 }
 
-fn step(text: &str) -> Result<Duration, String> {
-    duration_within(text, Duration::from_secs(10)..=Duration::from_secs(3600))
+fn step(text: &str) -> Result<Duration, DurationError> {
+    parse_within(text, Duration::from_secs(10)..=Duration::from_secs(3600))
 }
 
 impl FleetArgs {
@@ -86,94 +87,92 @@ _ => Ok(()),
         Ok(current)
     }
 
-    /// The nodes that are asked for, and what the server said was missing from its list.
-    pub fn nodes(&self, fleet: &Fleet) -> Result<(Vec<FleetNode>, BTreeSet<String>), Failure> {
-        let (login, wanted) = (
-            self.login.to_login(),
-            self.selector.as_deref().map(labels::parse).transpose().map_err(Failure::Input)?,
-        );
-        let (mut nodes, warnings) = fleet.nodes().map_err(Failure::Environment)?;
-        let has_any = !nodes.is_empty();
+    /// The nodes that are asked for.
+    pub fn nodes(&self, prometheus: &Prometheus, grid: Grid) -> Result<NodeList, Failure> {
+        let wanted =
+            self.selector.as_deref().map(labels::parse).transpose().map_err(Failure::input)?;
+        let mut list = prometheus.nodes(grid).map_err(Failure::environment)?;
+        let had_any = !list.nodes.is_empty();
+
+        let login = self.login.to_login();
         if login != Login::default() {
-            let policies = cluster::policies(
-                &Cluster::connect(&login, KUBELET_RATE, KUBELET_TIMEOUT)?,
-                self.selector.as_deref(),
-            )?;
-            nodes.retain(|node| wanted.is_none() || policies.contains_key(node.parts().1));
-            nodes.iter_mut().for_each(|node| {
-                node.policy = policies.get(node.parts().1).cloned().and_then(Result::ok)
-            });
-            // A node of the pool that the server has never heard of has not been checked.
-            let known = BTreeSet::from_iter(nodes.iter().map(|node| node.parts().1.to_owned()));
-            let unheard_of =
-                policies.keys().filter(|name| wanted.is_some() && !known.contains(*name));
-            nodes.extend(unheard_of.map(|name| FleetNode {
-                name: name.clone(),
-                by_name: any_of("node", [name.as_str()]),
-                is_present: true,
-                ..FleetNode::default()
-            }));
-            let faults =
-                Vec::from_iter(policies.values().filter_map(|policy| policy.as_ref().err()));
-            faults.first().into_iter().for_each(|why| {
-                say(format!(
-                    "The settings of {} could not be read from the cluster: {why}.",
-                    count(faults.len(), "node")
-                ))
-            });
+            self.ask_cluster(&login, &mut list.nodes)?;
         } else if let Some(wanted) = &wanted {
-            let selected = fleet.labelled(wanted).map_err(Failure::Environment)?;
-            let names = BTreeSet::from_iter(
-                selected
-                    .iter()
-                    .flat_map(|(cluster, name)| [name.clone(), format!("{cluster}/{name}")]),
-            );
-            nodes.retain(|node| names.contains(&node.name));
+            prometheus
+                .keep_labelled(&mut list.nodes, wanted, grid)
+                .map_err(Failure::environment)?;
         }
-        match &self.selector {
-            Some(selector) if has_any && nodes.is_empty() => Err(Failure::Environment(format!(
+        if let Some(selector) = &self.selector
+            && had_any
+            && list.nodes.is_empty()
+        {
+            return Err(Failure::environment(format!(
                 "no node has the labels {selector}; check -l with `kubectl get nodes --show-labels`"
-            ))),
-            _ => Ok((nodes, warnings)),
+            )));
         }
+        Ok(list)
     }
 
-    pub fn fleet(&self, window: Window, changes: Overrides) -> Result<Fleet, Failure> {
+    /// The cluster knows each node's labels, and its kubelet's present settings.
+    fn ask_cluster(&self, login: &Login, nodes: &mut Vec<ScrapedNode>) -> Result<(), Failure> {
+        let cluster = Cluster::connect(login, KUBELET_RATE, KUBELET_TIMEOUT)?;
+        let policies = cluster::policies(&cluster, self.selector.as_deref())?;
+        for node in nodes.iter_mut() {
+            node.policy = policies.get(&node.own_name).cloned().and_then(Result::ok);
+        }
+        if self.selector.is_some() {
+            nodes.retain(|node| policies.contains_key(&node.own_name));
+            // A node of the pool that the server has never heard of has not been checked.
+            let scraped: BTreeSet<String> =
+                nodes.iter().map(|node| node.own_name.clone()).collect();
+            for name in policies.keys().filter(|name| !scraped.contains(*name)) {
+                nodes.push(ScrapedNode::unscraped(name));
+            }
+        }
+
+        let faults: Vec<_> = policies.values().filter_map(|policy| policy.as_ref().err()).collect();
+        if let Some(why) = faults.first() {
+            say(format!(
+                "The settings of {} could not be read from the cluster: {why}.",
+                count(faults.len(), "node")
+            ));
+        }
+        Ok(())
+    }
+
+    /// The times at which the nodes are sampled.
+    pub fn grid(&self, window: Window) -> Result<Grid, Failure> {
         let step = self.step.as_secs().cast_signed();
         let until = window.until.min(Timestamp::now()).as_second();
         let is_open = window.since == Timestamp::MIN;
         let since = if is_open { until - WEEK } else { window.since.as_second().max(0) };
         // Align to the step, because a query frontend caches only aligned ranges.
-        let (start, end) = (since - since.rem_euclid(step), until - until.rem_euclid(step));
-        let is_allowed = (0..MAX_STEPS * step).contains(&(end - start));
-        let Some(points) = usize::try_from((end - start) / step + 1).ok().filter(|_| is_allowed)
-        else {
-            let advice =
-                format!("give a time in the past of at most {MAX_STEPS} steps, or a longer --step");
-            return Err(Failure::Input(advice));
-        };
-        let (current, proposed) = (self.current(&changes)?, changes.policy());
-        // A flag may be valid only with a node's own settings. A file replaces them, so check it
-        // now.
-        Failure::if_refused(proposed.refusals().iter().filter(|_| changes.config.is_some()))?;
+        let start = since - since.rem_euclid(step);
+        let end = until - until.rem_euclid(step);
+        if !(0..MAX_STEPS * step).contains(&(end - start)) {
+            return Err(Failure::input(format!(
+                "give a time in the past of at most {MAX_STEPS} steps, or a longer --step"
+            )));
+        }
+        Ok(Grid::between(start, end, step))
+    }
 
-        Ok(Fleet {
-            server: self.access.server(self.prometheus.as_deref().unwrap_or_default())?,
-            matchers: self.access.matchers()?,
-
-            grid: Grid { start, step, points },
-            directories: Directories::new(
-                proposed.setting(Key::RootDir).text().into(),
-                self.runtime_root.clone(),
-            ),
-            current,
-            changes,
-        })
+    pub fn connect(&self, changes: &Overrides) -> Result<Prometheus, Failure> {
+        let current = self.current(changes)?;
+        let proposed = changes.policy();
+        // A flag may be valid only with a node's own settings. A file replaces them, so check it now.
+        if changes.config.is_some() {
+            Failure::if_refused(proposed.refusals())?;
+        }
+        let root_dir = proposed.setting(Key::RootDir).text().into();
+        let directories = Directories::new(root_dir, self.runtime_root.clone());
+        self.access.connect(self.prometheus.as_deref().unwrap_or_default(), directories, current)
     }
 }
 
-pub fn no_data(fleet: &Fleet) -> Failure {
-    let [since, until] = fleet.grid.bounds().map(date);
+pub fn no_data(grid: Grid) -> Failure {
+    let since = date(grid.window().since);
+    let until = date(grid.window().until);
     Failure::Environment(format!(
         "the server has no series of evictcast, node_exporter or cAdvisor from {since} to {until} UTC; \
          check --since, --match and any tenant header"

@@ -1,12 +1,12 @@
 //! kubectl's flags for choosing a cluster and logging in to it.
 
+use evictcast_formats::base::duration::parse_positive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::parse_duration;
 use evictcast_formats::kube::pod::is_name;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::login::Login;
@@ -92,7 +92,7 @@ pub struct ClusterArgs {
     #[arg(short, long, value_name = "NAME", value_parser = namespace, help_heading = HEADING)]
     pub namespace: Option<String>,
     /// How long to wait for each answer
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = timeout, help_heading = HEADING, hide_short_help = true)]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_positive, help_heading = HEADING, hide_short_help = true)]
     request_timeout: Duration,
 }
 
@@ -121,12 +121,4 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
 /// Refuses a blank selector. An unset shell variable gives one, and it would select everything.
 pub fn selector(text: &str) -> Result<String, &'static str> {
     (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("leave the flag out for all of them")
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    parse_duration(text)?.ok_or("it cannot be negative".to_owned())
-}
-
-pub fn timeout(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("give a time above 0".to_owned())
 }

@@ -1,5 +1,6 @@
 //! `evictcast doctor --no-host`: a gate for files of settings, as in a repository's CI.
 
+use evictcast_formats::platform::ConfigError;
 use std::path::PathBuf;
 
 use evictcast_signals::Quantity;
@@ -12,12 +13,10 @@ use evictcast_formats::base::progress::say;
 use evictcast_formats::base::text::count;
 use evictcast_formats::platform::GivenConfig;
 use evictcast_formats::platform::NodeSize;
-use evictcast_formats::platform::Unknown;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
 use evictcast_node::model::diagnosis::Diagnosis;
-use evictcast_node::model::diagnosis::NO_HOST;
+use evictcast_node::model::node::Node;
 use evictcast_report::doctor;
 use evictcast_report::table::join_sections;
 
@@ -27,21 +26,33 @@ pub struct Options<'a> {
     pub silence: &'a [FindingId],
 }
 
-pub fn node_size(text: &str) -> Result<NodeSize, String> {
+/// No node or disk is smaller, so a size below this has lost its unit.
+const SMALLEST_SIZE: i64 = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NodeSizeError {
+    #[error(transparent)]
+    NotAQuantity(#[from] evictcast_signals::ParseError),
+    #[error("{0} is too small; give a unit, as in 16Gi")]
+    TooSmall(String),
+    #[error("write it like 16Gi, or memory=16Gi,nodefs=100Gi")]
+    UnknownPart,
+}
+
+pub fn node_size(text: &str) -> Result<NodeSize, NodeSizeError> {
     let mut size = NodeSize::default();
     for piece in text.split(',') {
         let (name, amount) = piece.split_once('=').unwrap_or(("memory", piece));
-        let bytes = amount.trim().parse::<Quantity>().map_err(|error| error.to_string())?.value();
-        *match name.trim() {
-            "memory" => &mut size.memory,
-            "nodefs" | "disk" => &mut size.nodefs,
-            "imagefs" => &mut size.imagefs,
-            _ => return Err("write it like 16Gi, or memory=16Gi,nodefs=100Gi".to_owned()),
-        } = Some(
-            Some(bytes)
-                .filter(|bytes| *bytes >= 64 << 20)
-                .ok_or(format!("{amount} is too small; give a unit, as in 16Gi"))?,
-        );
+        let bytes = amount.trim().parse::<Quantity>()?.value();
+        if bytes < SMALLEST_SIZE {
+            return Err(NodeSizeError::TooSmall(amount.to_owned()));
+        }
+        match name.trim() {
+            "memory" => size.memory = Some(bytes),
+            "nodefs" | "disk" => size.nodefs = Some(bytes),
+            "imagefs" => size.imagefs = Some(bytes),
+            _ => return Err(NodeSizeError::UnknownPart),
+        }
     }
     Ok(size)
 }
@@ -60,29 +71,29 @@ pub fn run(
         ));
     }
     let (mut nodes, mut faults) = (Vec::new(), Vec::new());
-    nodes.extend(files.is_empty().then(|| Node::of_settings(flags, options.size, NO_HOST)));
+    if files.is_empty() {
+        nodes.push(Node::of_settings(flags, options.size));
+    }
     for file in files {
         match GivenConfig::read_all(file, flags.platform) {
-            Ok(Ok(groups))
-                if options.skips_unknown && groups.iter().any(GivenConfig::lacks_header) =>
-            {
-                say(format!("Skipped: {} names no kind", file.display()))
+            Ok(groups) if options.skips_unknown && groups.iter().any(GivenConfig::lacks_header) => {
+                say(format!("Skipped: {} names no kind", file.display()));
             }
-            Ok(Ok(groups)) => {
+            Ok(groups) => {
                 nodes.extend(groups.into_iter().map(|given| node(given, flags, options.size)))
             }
-            Ok(Err(Unknown(why))) if options.skips_unknown => {
-                say(format!("Skipped: {}", why.split("; ").next().unwrap_or(&why)))
+            Err(ConfigError::Unrecognised(why)) if options.skips_unknown => {
+                say(format!("Skipped: {why}"))
             }
-            Ok(Err(Unknown(why))) => faults.push(why),
-            Err(failure) => faults.extend(failure.message().map(str::to_owned)),
+            Err(error) => faults.push(error.to_string()),
         }
     }
     // With a file, bad flags are an error. Alone they are what is judged, and become a finding.
-    nodes
-        .iter()
-        .filter(|_| !files.is_empty())
-        .try_for_each(|node| Overrides::check_flags(node.policy()))?;
+    if !files.is_empty() {
+        for node in &nodes {
+            Overrides::check_flags(node.policy())?;
+        }
+    }
 
     let diagnoses =
         Vec::from_iter(nodes.iter().map(|node| Diagnosis::new(node, None, options.silence)));
@@ -109,16 +120,16 @@ pub fn run(
     if !diagnoses.is_empty() || faults.is_empty() {
         shared.output.print(text, json)?;
     }
-    match gates.into_iter().min_by_key(Failure::exit_code) {
-        _ if !faults.is_empty() => Err(Failure::Input(faults.join("\n"))),
-        gate => gate.map_or(Ok(()), Err),
+    if !faults.is_empty() {
+        return Err(Failure::Input(faults.join("\n")));
     }
+    gates.into_iter().min_by_key(Failure::exit_code).map_or(Ok(()), Err)
 }
 
 fn node(mut given: GivenConfig, flags: &Overrides, size: NodeSize) -> Node {
     given.node_memory = size.memory;
     let version = flags.version.or(given.version());
-    Node::of_settings(&Overrides { config: Some(given), version, ..flags.clone() }, size, NO_HOST)
+    Node::of_settings(&Overrides { config: Some(given), version, ..flags.clone() }, size)
 }
 
 /// Each report, and all of their findings in one list.

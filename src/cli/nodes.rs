@@ -1,5 +1,6 @@
 //! `evictcast nodes`.
 
+use evictcast_report::document::HTML_OPENING;
 use std::io::BufWriter;
 use std::io::stdout;
 use std::path::PathBuf;
@@ -20,7 +21,6 @@ use evictcast_cluster::nodes::Options;
 use evictcast_cluster::nodes::{self};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
-use evictcast_report::page;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,7 +47,7 @@ pub struct Args {
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let report = args.report.as_deref();
     targets::check(
-        [Target { flag: "--report", path: report, opening: page::OPENING }],
+        [Target { flag: "--report", path: report, opening: HTML_OPENING }],
         args.kubelet.file(),
     )?;
     let overrides = args.kubelet.into_overrides()?;
@@ -63,11 +63,11 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     };
 
     let cluster = args.cluster.connect(args.rate)?;
-    let fleet = cluster.wait(nodes::run(&cluster.api, options))?;
+    let overview = cluster.wait(nodes::run(&cluster.api, options))?;
     match shared.output {
-        Output::Text => write(anstream::stdout(), &nodes::text::render(&fleet))?,
-        Output::Json => written(nodes::json::write(&fleet, BufWriter::new(stdout())))?,
+        Output::Text => write(anstream::stdout(), &nodes::document(&overview).text())?,
+        Output::Json => written(nodes::json::write(&overview, BufWriter::new(stdout())))?,
     }
-    save(report, |out| out.write_all(nodes::html::render(&fleet).as_bytes()))?;
-    fleet.gate()
+    save(report, |out| out.write_all(nodes::document(&overview).html("Nodes").as_bytes()))?;
+    overview.gate()
 }

@@ -1,5 +1,14 @@
 //! `evictcast pods`.
 
+use crate::cli::saved_copies::PodListing;
+use crate::cli::source::no_pod_data;
+use evictcast_formats::base::duration::DurationError;
+use evictcast_formats::base::duration::parse_within;
+use evictcast_formats::base::provenance::Provenance;
+use evictcast_formats::base::provenance::Sourced;
+use evictcast_net::agent::AgentClient;
+use evictcast_net::http::Access;
+use evictcast_node::model::ranking::RankingInput;
 use std::time::Duration;
 
 use evictcast_signals::Key;
@@ -12,7 +21,6 @@ use super::source::Source;
 use super::source::SourceArgs;
 use super::why;
 use evictcast_agent::cli::shared::Shared;
-use evictcast_agent::cli::shared::duration_within;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
 use evictcast_formats::base::progress::say;
@@ -23,14 +31,13 @@ use evictcast_history::why::Sources;
 use evictcast_net::agent;
 use evictcast_net::cluster::objects;
 use evictcast_net::cluster::proxy::ProxiedKubelet;
-use evictcast_net::http::Url;
-use evictcast_node::discover::Node;
+use evictcast_net::http::url::Url;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::discover::settings::Overrides;
+use evictcast_node::model::node::Node;
 
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_node::model::ranking::EvictionRanking;
-use evictcast_node::model::ranking::Rules;
 use evictcast_node::model::ranking::Threat;
 use evictcast_node::pods::ActivePod;
 use evictcast_node::pods::limits::OwnLimit;
@@ -63,13 +70,17 @@ pub struct Args {
     source: SourceArgs,
 }
 
-fn signal(name: &str) -> Result<Signal, String> {
-    let names = Signal::ALL.iter().map(|signal| signal.name());
-    Signal::named(name).ok_or_else(|| suggestion(name, names, Signal::ALL.len()))
+/// It says which name was probably meant.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", suggestion(.0, Signal::ALL.iter().map(|signal| signal.name()), Signal::ALL.len()))]
+struct UnknownSignal(String);
+
+fn signal(name: &str) -> Result<Signal, UnknownSignal> {
+    Signal::named(name).ok_or_else(|| UnknownSignal(name.to_owned()))
 }
 
-fn window(text: &str) -> Result<Duration, String> {
-    duration_within(text, Duration::ZERO..=Duration::from_secs(600))
+fn window(text: &str) -> Result<Duration, DurationError> {
+    parse_within(text, Duration::ZERO..=Duration::from_secs(600))
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
@@ -90,10 +101,10 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         return list_stuck(&source, &node, shared);
     }
 
-    let summaries = summaries(&source, args.growth_window)?;
-    let (listed, _) = source.pods(Some(&summaries.1))?.map_err(no_pod_data)?;
-    let pods = pods::active(&listed, &summaries.1);
-    let (policy, has_thresholds, mut notes) = thresholds(&source, &node);
+    let Summaries { earlier, latest } = summaries(&source, args.growth_window)?;
+    let listed = source.pods(Some(&latest))?.pods;
+    let pods = pods::active(&listed, &latest);
+    let (policy, mut notes) = thresholds(&source, &node);
     let named = Vec::from_iter(
         listed.iter().filter(|listed| pod.as_ref().is_some_and(|name| is_called(listed, name))),
     );
@@ -102,20 +113,20 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     {
         let sources = Sources {
             pods: vec![dead.clone()],
-            policy: has_thresholds.then_some(policy),
+            policy: policy.fact().cloned(),
             cluster: source.cluster(),
             ..Sources::default()
         };
         return why::explain(&dead.namespace, &dead.name, sources, shared);
     }
-    let agent = args.agent_url.as_ref().map(agent::ask).or_else(|| source.agent_status());
-    let agent = agent.and_then(|status| {
-        status
-            .map_err(|why| {
-                notes.push(format!("The agent gave no forecast of the pods' own limits: {why}."))
-            })
-            .ok()
-    });
+    let status = match args.agent_url {
+        Some(url) => Some(AgentClient::new(Access::plain(url)).status()),
+        None => source.agent_status(),
+    };
+    if let Some(Err(why)) = &status {
+        notes.push(format!("The agent gave no forecast of the pods' own limits: {why}."));
+    }
+    let agent = status.and_then(Result::ok);
     let refine = |limits: &mut [OwnLimit]| {
         if source.is_live_host(&node) {
             take_from_kernel(
@@ -125,18 +136,18 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         }
         take_from_agent(limits, agent.as_ref().and_then(|status| status.limits.as_deref()));
     };
-    let layout =
-        node.layout().filter(|_| source.is_live_host(&node) && node.kubelet.presence.is_running());
+    let is_measured_here = source.is_live_host(&node) && node.has_running_kubelet();
+    let input = RankingInput {
+        policy: Sourced { value: &policy.value, provenance: policy.provenance },
+        layout: if is_measured_here { node.layout } else { None },
+        summary: &latest,
+        earlier: earlier.as_ref(),
+        listed: &listed,
+        active: &pods,
+    };
     let subject = pod.map(|name| find(&name, &pods, &listed)).transpose()?;
     let rank = |signal| {
-        let mut ranking = EvictionRanking::new(
-            Rules { policy: &policy, has_thresholds, layout },
-            &summaries,
-            &listed,
-            &pods,
-            signal,
-            refine,
-        );
+        let mut ranking = EvictionRanking::new(input, signal, refine);
         subject.into_iter().for_each(|index| ranking.ask_about(index));
         ranking
     };
@@ -208,32 +219,30 @@ fn open(
     args.open_with(Some(ProxiedKubelet { cluster, node }), shared).map(Some)
 }
 
-fn no_pod_data(why: impl std::fmt::Display) -> Failure {
-    Failure::Environment(format!("the kubelet gave no pod data: {why}"))
+struct Summaries {
+    earlier: Option<Summary>,
+    latest: Summary,
 }
 
-/// The latest summary, after an earlier one if there is any.
-fn summaries(source: &Source, window: Duration) -> Result<(Option<Summary>, Summary), Failure> {
+fn summaries(source: &Source, window: Duration) -> Result<Summaries, Failure> {
     let first = source.summary().map_err(no_pod_data)?.clone();
-    let Some(mut kubelet) =
-        source.kubelet().filter(|_| source.saved.summary_file.is_empty() && !window.is_zero())
-    else {
-        return Ok((source.earlier_summary().cloned(), first));
-    };
-    say(format!(
-        "Watching for {} to see which pod grows. --growth-window 0 skips this.",
-        span(window)
-    ));
-    std::thread::sleep(window);
-    Ok(match kubelet.summary() {
-        Ok(second) => (Some(first), second),
-        Err(_) => (None, first),
-    })
+    let should_watch = source.saved.summary_file.is_empty() && !window.is_zero();
+    if should_watch && let Some(mut kubelet) = source.kubelet() {
+        say(format!(
+            "Watching for {} to see which pod grows. --growth-window 0 skips this.",
+            span(window)
+        ));
+        std::thread::sleep(window);
+        if let Ok(latest) = kubelet.summary() {
+            return Ok(Summaries { earlier: Some(first), latest });
+        }
+    }
+    Ok(Summaries { earlier: source.earlier_summary().cloned(), latest: first })
 }
 
-/// The settings to rank by, whether their thresholds are the node's, and notes on whose they are.
+/// The settings to rank by, and notes on whose they are.
 /// Defaults choose the signal, and give no verdict.
-fn thresholds(source: &Source, node: &Node) -> (Policy, bool, Vec<String>) {
+fn thresholds(source: &Source, node: &Node) -> (Sourced<Policy>, Vec<String>) {
     let overrides = source.overrides();
     let is_threshold = |(key, _): &(Key, _)| matches!(key, Key::EvictionHard | Key::EvictionSoft);
     let is_given = overrides.config.is_some()
@@ -255,13 +264,20 @@ fn thresholds(source: &Source, node: &Node) -> (Policy, bool, Vec<String>) {
     } else if !is_given && !source.is_live_host(node) {
         notes.push("The thresholds are those of this host's kubelet.".to_owned());
     }
-    if node.release.is_assumed {
+    if node.release.is_assumed() {
         notes.push(format!(
             "The kubelet's version is assumed to be {}. Set it with --kubelet-version.",
             node.release.version
         ));
     }
-    (policy, has_thresholds, notes)
+    let provenance = if !has_thresholds {
+        Provenance::Assumed
+    } else if is_given && !node.settings.is_confirmed {
+        Provenance::Given
+    } else {
+        Provenance::Measured
+    };
+    (Sourced { value: policy, provenance }, notes)
 }
 
 fn is_called(pod: &ListedPod, name: &str) -> bool {
@@ -290,7 +306,7 @@ fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, F
 fn list_stuck(source: &Source, node: &Node, shared: &Shared) -> Result<(), Failure> {
     let read = if node.is_remote() { PodLeftovers::unread } else { PodLeftovers::read };
     let leftovers = read(&source.host, node);
-    let (listed, at) = source.pods(source.summary().ok())?.map_err(no_pod_data)?;
+    let PodListing { pods: listed, at } = source.pods(source.summary().ok())?;
     let leftovers =
         if node.is_remote() { leftovers } else { leftovers.of_node_with(&listed, node) };
     let found = Terminating::find(&listed, source.summary(), node, &leftovers, at);

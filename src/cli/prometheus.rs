@@ -1,18 +1,23 @@
 //! The options for reaching a Prometheus-compatible server.
 
+use evictcast_history::prometheus::Directories;
+use evictcast_history::prometheus::Prometheus;
+use evictcast_net::agent::AgentClient;
+use evictcast_net::http::Access;
+use evictcast_net::http::HttpClient;
+use evictcast_net::http::TrustAdvice;
+use evictcast_net::http::url::DefaultPorts;
+use evictcast_net::tls::IdentityFiles;
+use evictcast_node::discover::settings::Overrides;
 use std::path::PathBuf;
 
-use hyper::HeaderMap;
 use hyper::header::HeaderName;
 use hyper::header::HeaderValue;
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::input;
-use evictcast_net::http::Url;
-use evictcast_net::prometheus::Server;
+use evictcast_net::http::url::Url;
 use evictcast_net::prometheus::matcher::Matcher;
 use evictcast_net::tls::Tls;
-use evictcast_net::tls_fault;
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reaching Prometheus")]
@@ -41,8 +46,41 @@ pub struct PrometheusArgs {
     insecure_tls: bool,
 }
 
+/// The flags that name a server and its login, for messages.
+struct FlagNames {
+    url: &'static str,
+    example: &'static str,
+    header: &'static str,
+    trust_advice: &'static str,
+}
+
+const PROMETHEUS_FLAGS: FlagNames = FlagNames {
+    url: "--prometheus",
+    example: "http://prometheus:9090",
+    header: "--header",
+    trust_advice: "; name its signer with --ca-file, or pass --insecure-tls",
+};
+
+const AGENT_FLAGS: FlagNames = FlagNames {
+    url: "--recording",
+    example: "http://node:10147",
+    header: "--agent-header",
+    trust_advice: "; name its signer with --agent-ca-file",
+};
+
 impl PrometheusArgs {
-    pub fn matchers(&self) -> Result<Vec<Matcher>, Failure> {
+    /// `current` are the settings of nodes that have no agent.
+    pub fn connect(
+        &self,
+        url: &str,
+        directories: Directories,
+        current: Overrides,
+    ) -> Result<Prometheus, Failure> {
+        let client = HttpClient::new(self.access(url, &PROMETHEUS_FLAGS)?);
+        Ok(Prometheus { client, matchers: self.matchers()?, directories, current })
+    }
+
+    fn matchers(&self) -> Result<Vec<Matcher>, Failure> {
         Matcher::parse_list(self.matchers.as_deref().unwrap_or_default()).map_err(|why| {
             Failure::Input(format!(
                 "--match: {why}; write it like 'cluster=\"prod\",node=~\"web-.*\"'"
@@ -55,56 +93,54 @@ impl PrometheusArgs {
         url: &str,
         header: &[String],
         ca_file: Option<PathBuf>,
-    ) -> Result<Server, Failure> {
-        let reworded = |why: String| {
-            why.replace("--prometheus", "--recording")
-                .replace("prometheus:9090", "node:10147")
-                .replace("--header", "--agent-header")
-        };
-        Self { header: header.to_vec(), ca_file, ..Self::default() }
-            .try_server(url)
-            .map_err(|why| Failure::Input(reworded(why)))
-    }
-
-    pub fn server(&self, url: &str) -> Result<Server, Failure> {
-        self.try_server(url).map_err(Failure::Input)
+    ) -> Result<AgentClient, Failure> {
+        let login = Self { header: header.to_vec(), ca_file, ..Self::default() };
+        Ok(AgentClient::new(login.access(url, &AGENT_FLAGS)?))
     }
 
     /// No error repeats the URL or a header, since either could hold a password.
-    fn try_server(&self, url: &str) -> Result<Server, String> {
-        let advice =
-            "--prometheus: write it like http://prometheus:9090, and pass a login with --header";
-        let url = Url::parse(url, [80, 443]).ok_or(advice)?.through_proxy();
-        let header = |text: &String| {
-            let (name, value) = text.split_once(':')?;
-            HeaderName::try_from(name.trim()).ok().zip(HeaderValue::try_from(value.trim()).ok())
+    fn access(&self, url: &str, flags: &FlagNames) -> Result<Access, Failure> {
+        let Some(url) = Url::parse(url, DefaultPorts { http: 80, https: 443 }) else {
+            let FlagNames { url, example, header, .. } = flags;
+            return Err(Failure::input(format!(
+                "{url}: write it like {example}, and pass a login with {header}"
+            )));
         };
-        let headers: Option<HeaderMap> = self.header.iter().map(header).collect();
-        let headers =
-            headers.ok_or("--header: write it like 'X-Scope-OrgID: team-a', on one line")?;
-        self.bearer_token_file.as_deref().map(input::read).transpose()?;
-
+        let Some(headers) = self.header.iter().map(|text| parse_header(text)).collect() else {
+            return Err(Failure::input(format!(
+                "{}: write it like 'X-Scope-OrgID: team-a', on one line",
+                flags.header
+            )));
+        };
         if self.client_cert.is_some() && !url.is_https {
-            return Err("--client-cert needs a URL that starts with https".to_owned());
+            return Err(Failure::input("--client-cert needs a URL that starts with https"));
         }
-        let identity = self
-            .client_cert
-            .as_ref()
-            .map(|cert| (cert.clone(), self.client_cert_key.as_ref().unwrap_or(cert).clone()));
-        let tls = Tls {
-            ca_file: self.ca_file.clone(),
-            trusts_system: true,
-            is_insecure: self.insecure_tls,
-            identity,
-            ..Tls::default()
+
+        let mut access = Access {
+            token_file: self.bearer_token_file.clone(),
+            headers,
+            heeds_proxy: true,
+            trust_advice: TrustAdvice { for_signer: flags.trust_advice, name_flag: None },
+            ..Access::plain(url)
         };
-        let explain = |fault: &_| {
-            format!(
-                "its certificate is not trusted ({}); name its signer with --ca-file, or pass --insecure-tls",
-                tls_fault::of_certificate(fault)
-            )
-        };
-        let tls = url.is_https.then(|| tls.connector(explain)).transpose()?;
-        Ok(Server { url, tls, token_file: self.bearer_token_file.clone(), headers })
+        if access.url.is_https {
+            access.tls = Tls {
+                ca_file: self.ca_file.clone(),
+                trusts_system: true,
+                is_insecure: self.insecure_tls,
+                identity: self
+                    .client_cert
+                    .clone()
+                    .map(|cert| IdentityFiles::new(cert, self.client_cert_key.clone())),
+                ..Tls::default()
+            };
+        }
+        access.check().map_err(Failure::input)?;
+        Ok(access)
     }
+}
+
+fn parse_header(text: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = text.split_once(':')?;
+    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
 }

@@ -1,5 +1,11 @@
 //! `evictcast recommend`.
 
+use evictcast_formats::storage::recording::error::Damage;
+use evictcast_history::prometheus::NodeList;
+use evictcast_history::prometheus::Prometheus;
+use evictcast_history::prometheus::parallel::for_each_node;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_report::document::HTML_OPENING;
 use std::path::Path;
 use std::path::PathBuf;
 
@@ -27,14 +33,12 @@ use evictcast_formats::platform::Platform;
 use evictcast_formats::platform::Syntax;
 use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::series::CsvSeries;
-use evictcast_history::prometheus::Fleet;
 use evictcast_history::recommend::history::NodeHistory;
 use evictcast_history::recommend::proposal::Form;
 use evictcast_history::recommend::sources;
 use evictcast_history::recommend::{self};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_report::document::MARKDOWN_OPENING;
-use evictcast_report::page;
 
 /// Marks a file as ours to replace. JSON has no comments, so it is never replaced.
 const WRITTEN: &str =
@@ -77,7 +81,7 @@ pub struct Args {
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let documents = Documents { html: args.report.as_deref(), markdown: args.markdown.as_deref() };
     let outputs = [
-        ("--report", documents.html, page::OPENING),
+        ("--report", documents.html, HTML_OPENING),
         ("--markdown", documents.markdown, MARKDOWN_OPENING),
         ("--write", args.write.as_deref(), WRITTEN),
     ];
@@ -108,32 +112,26 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
     let (mut missing, now) = (Vec::new(), Timestamp::now());
     let window = |end: Option<Timestamp>| {
-        Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::Input)
+        Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::input)
     };
-    let fleet = args
-        .fleet
-        .prometheus
-        .as_ref()
-        .map(|_| args.fleet.fleet(window(None)?, reading))
-        .transpose()?;
-    let nodes = match &fleet {
-        Some(fleet) => from_prometheus(&args.fleet, fleet, &mut missing)?,
-        None => args
-            .sources
-            .iter()
-            .map(|path| {
-                from_file(path, args.since.or(args.until).map(|_| window), &current, &mut missing)
-            })
-            .collect::<Result<_, _>>()?,
-    };
-    let mut result = recommend::run(nodes, &form, missing);
-    for group in result
-        .groups
-        .iter_mut()
-        .filter(|group| group.cost(Resource::Memory).is_some_and(|(lost, _)| lost > 0))
-    {
-        group.pods_displaced =
-            fleet.as_ref().and_then(|fleet| sources::pods_displaced(fleet, group));
+    let mut result;
+    if args.fleet.prometheus.is_some() {
+        let grid = args.fleet.grid(window(None)?)?;
+        let prometheus = args.fleet.connect(&reading)?;
+        let nodes = from_prometheus(&args.fleet, &prometheus, grid, &mut missing)?;
+        result = recommend::run(nodes, &form, missing);
+        for group in &mut result.groups {
+            if group.cost(Resource::Memory).is_some_and(|(lost, _)| lost > 0) {
+                group.pods_displaced = sources::pods_displaced(&prometheus, grid.end(), group);
+            }
+        }
+    } else {
+        let mut nodes = Vec::new();
+        for path in &args.sources {
+            let window = args.since.or(args.until).map(|_| window);
+            nodes.push(from_file(path, window, &current, &mut missing)?);
+        }
+        result = recommend::run(nodes, &form, missing);
     }
     let document = result.document();
     shared.output.print(|| document.text(), || result.json())?;
@@ -148,16 +146,18 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
 fn from_prometheus(
     args: &FleetArgs,
-    fleet: &Fleet,
+    prometheus: &Prometheus,
+    grid: Grid,
     missing: &mut Vec<String>,
 ) -> Result<Vec<NodeHistory>, Failure> {
-    let ((found, warnings), progress) = (args.nodes(fleet)?, Progress::new());
+    let NodeList { nodes: found, warnings } = args.nodes(prometheus, grid)?;
+    let progress = Progress::new();
     let show = |done| progress.show(format_args!("Read {done} of {} nodes.", found.len()));
     let (mut nodes, mut unread, mut fault) = (Vec::new(), Vec::new(), None);
-    for (node, result) in Fleet::each(
+    for (node, result) in for_each_node(
         &found,
         args.concurrency.into(),
-        |node| sources::of_prometheus(fleet, node),
+        |node| sources::of_prometheus(prometheus, node, grid),
         show,
     ) {
         match result {
@@ -170,10 +170,10 @@ fn from_prometheus(
         }
     }
     if nodes.is_empty() {
-        return Err(fault.map_or_else(|| no_data(fleet), Failure::Environment));
+        return Err(fault.map_or_else(|| no_data(grid), Failure::environment));
     }
     unread.sort_unstable();
-    let why = fault.unwrap_or("the server has no figures".to_owned());
+    let why = fault.map_or("the server has no figures".to_owned(), |error| error.to_string());
     missing.extend((!unread.is_empty()).then(|| {
         format!(
             "Left out: {}, such as {}, since {why}.",
@@ -197,14 +197,14 @@ fn from_file(
 ) -> Result<NodeHistory, Failure> {
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     let history = if path.is_dir() {
-        let recording = Recording::open(path).map_err(Failure::Input)?;
-        let window = window
-            .map_or(Ok(Window { since: Timestamp::MIN, until: Timestamp::MAX }), |window| {
-                window(recording.end())
-            })?;
-        sources::of_recording(&name, &recording, window, current, missing)
+        let recording = Recording::open(path).map_err(Failure::input)?;
+        let window = window.map_or(Ok(Window::ALL_TIME), |window| window(recording.end()))?;
+        let mut damage = Vec::new();
+        let history = sources::of_recording(&name, &recording, window, current, &mut damage);
+        missing.extend(damage.iter().map(Damage::to_string));
+        history
     } else {
-        let series = CsvSeries::read(path).map_err(Failure::Input)?;
+        let series = CsvSeries::read(path).map_err(Failure::input)?;
         let end = || series.start?.checked_add(series.samples().last()?.0).ok();
         sources::of_series(&name, &series, window.map(|window| window(end())).transpose()?, current)
     };

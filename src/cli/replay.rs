@@ -1,5 +1,7 @@
 //! `evictcast replay`.
 
+use evictcast_formats::storage::recording::error::Damage;
+use evictcast_history::replay::fleet::FleetReplay;
 use std::path::Path;
 use std::path::PathBuf;
 
@@ -81,7 +83,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let changes = args.kubelet.into_overrides()?;
     let window = |end: Option<Timestamp>| {
         let now = Timestamp::now();
-        Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::Input)
+        Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::input)
     };
     let (mut files, mut notes) = (args.files.open(), changes.notes(&changes.policy()));
     notes.extend(
@@ -97,13 +99,18 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 Some(file) => {
             series(file, args.since.or(args.until).map(|_| window), &changes, &mut files)?
         }
-        None => match (args.fleet.fleet(window(None)?, changes)?, &args.node) {
-(fleet, Some(name)) => replay_fleet::one_node(&args.fleet, &fleet, name, &mut files)?,
-_ if args.files.openmetrics.is_some() => return Err(Failure::Input("--openmetrics writes one node's series; name the node with --node".to_owned())),
-(fleet, None) => {
-let documents = Documents { html: args.files.report.as_deref(), markdown: args.markdown.as_deref() };
-return replay_fleet::all_nodes(&args.fleet, &fleet, &args.fail_on, documents, shared);
-}
+        None => {
+    let grid = args.fleet.grid(window(None)?)?;
+    let prometheus = args.fleet.connect(&changes)?;
+    let fleet = FleetReplay { prometheus: &prometheus, grid, changes: &changes };
+    if let Some(name) = &args.node {
+        replay_fleet::one_node(&args.fleet, &fleet, name, &mut files)?
+    } else if args.files.openmetrics.is_some() {
+        return Err(Failure::input("--openmetrics writes one node's series; name the node with --node"));
+    } else {
+        let documents = Documents { html: args.files.report.as_deref(), markdown: args.markdown.as_deref() };
+        return replay_fleet::all_nodes(&args.fleet, &fleet, &args.fail_on, documents, shared);
+    }
 },
 };
     run.notes.extend(notes);
@@ -122,7 +129,7 @@ fn recording(
     changes: &Overrides,
     files: &mut Files,
 ) -> Result<Run, Failure> {
-    let recording = Recording::open(directory).map_err(Failure::Input)?;
+    let recording = Recording::open(directory).map_err(Failure::input)?;
     let (name, mut damage) = (directory.display().to_string(), Vec::new());
     let mut replay = NodeReplay::new(&name, window(recording.end())?, changes);
     recording.entries(&mut damage).for_each(|entry| {
@@ -132,7 +139,7 @@ fn recording(
     if !damage.is_empty() {
         run.missing.insert(0, "Part of the recording could not be read, as the notes say. Copy it from the node again.".to_owned());
     }
-    run.notes.append(&mut damage);
+    run.notes.extend(damage.iter().map(Damage::to_string));
     Ok(run)
 }
 
@@ -143,7 +150,7 @@ fn series(
     files: &mut Files,
 ) -> Result<Run, Failure> {
     Failure::if_refused(overrides.policy().refusals())?;
-    let series = CsvSeries::read(path).map_err(Failure::Input)?;
+    let series = CsvSeries::read(path).map_err(Failure::input)?;
     let time = |offset| series.start?.checked_add::<std::time::Duration>(offset).ok();
     let window = window
         .map(|window| window(series.samples().last().and_then(|(offset, _)| time(offset))))

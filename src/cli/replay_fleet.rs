@@ -1,9 +1,11 @@
 //! `evictcast replay --prometheus`.
 
+use evictcast_history::prometheus::NodeList;
+use evictcast_history::prometheus::NodeLookupError;
+use evictcast_history::replay::fleet::FleetReplay;
+use evictcast_history::replay::from_prometheus;
 use std::collections::BTreeSet;
 
-use evictcast_signals::closest;
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::fleet::FleetArgs;
@@ -15,9 +17,6 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::window::Window;
-use evictcast_history::prometheus::Fleet;
-use evictcast_history::prometheus::FleetNode;
-use evictcast_history::replay::fleet::compare;
 use evictcast_history::replay::fleet::result::FleetResult;
 use evictcast_history::replay::fleet::result::NodeError;
 use evictcast_history::replay::gate::FailOn;
@@ -28,19 +27,19 @@ use evictcast_node::model::run::Run;
 
 pub fn all_nodes(
     args: &FleetArgs,
-    fleet: &Fleet,
+    fleet: &FleetReplay,
     fail_on: &[FailOn],
     documents: Documents,
     shared: &Shared,
 ) -> Result<(), Failure> {
-    let (found, warnings) = args.nodes(fleet)?;
+    let NodeList { nodes: found, warnings } = args.nodes(fleet.prometheus, fleet.grid)?;
     let progress = Progress::new();
-    for settings in [&fleet.current, &fleet.changes] {
+    for settings in [&fleet.prometheus.current, fleet.changes] {
         settings.notes(&settings.policy()).into_iter().for_each(|note| progress.notice(note));
     }
     progress.notice(format_args!("Replaying {}.", count(found.len(), "node")));
     let show = |done| progress.show(format_args!("Replayed {done} of {} nodes.", found.len()));
-    let nodes = compare(fleet, &found, args.concurrency.into(), show);
+    let nodes = fleet.compare(&found, args.concurrency.into(), show);
     drop(progress);
     for node in &nodes {
         if let Some(NodeError::Refused(refusal)) = &node.error {
@@ -49,7 +48,7 @@ pub fn all_nodes(
     }
     let result = FleetResult::new(fleet.grid, nodes, warnings, !fleet.changes.is_empty());
     if result.nodes.iter().all(|node| node.impact.is_none() && node.error.is_none()) {
-        return Err(no_data(fleet));
+        return Err(no_data(fleet.grid));
     }
     let gate = Gate::of_fleet(fail_on, &result);
     let (document, mut json) = (result.document(&gate.sentences()), json!(result));
@@ -61,45 +60,30 @@ pub fn all_nodes(
 
 pub fn one_node(
     args: &FleetArgs,
-    fleet: &Fleet,
+    fleet: &FleetReplay,
     name: &str,
     files: &mut Files,
 ) -> Result<Run, Failure> {
-    let (found, _) = args.nodes(fleet)?;
-    let is_it = |node: &&FleetNode| {
-        node.name == name || node.name.split_once('/').is_some_and(|(_, rest)| rest == name)
+    let list = args.nodes(fleet.prometheus, fleet.grid)?;
+    let node = match list.named(name) {
+        Ok(node) => node,
+        Err(NodeLookupError::NoNodes) => return Err(no_data(fleet.grid)),
+        Err(error) => return Err(Failure::input(error)),
     };
-    let node = match found.iter().filter(is_it).collect::<Vec<_>>()[..] {
-        [only] => only,
-        [] if found.is_empty() => return Err(no_data(fleet)),
-        [] => {
-            let example = closest(name, found.iter().map(|node| node.name.as_str()))
-                .unwrap_or(&found[0].name);
-            return Err(Failure::Input(format!(
-                "the server has no node {name:?} in that time; one that it does have is {example:?}"
-            )));
-        }
-        [first, ..] => {
-            return Err(Failure::Input(format!(
-                "several clusters have a node {name:?}; name one, such as {:?}",
-                first.name
-            )));
-        }
-    };
-    let everything = Window { since: Timestamp::MIN, until: Timestamp::MAX };
-    let mut replay = NodeReplay::new(&node.name, everything, &fleet.changes);
-    let notes = fleet.replay_node(node, |entry| {
+
+    let mut replay = NodeReplay::new(&node.name, Window::ALL_TIME, fleet.changes);
+    let notes = from_prometheus::entries(fleet.prometheus, node, fleet.grid, |entry| {
         replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment))
     });
-    let notes = notes.map_err(Failure::Environment)?;
+    let notes = notes.map_err(Failure::environment)?;
     let mut run = replay.finish()?;
     run.notes.extend(notes);
-    name_pods(&mut run, fleet, node.parts().1);
+    name_pods(&mut run, fleet.prometheus, node, fleet.grid);
     if !fleet.changes.is_empty() {
         // The gate is the fleet's, for a fleet of one.
         let result = FleetResult::new(
             fleet.grid,
-            compare(fleet, std::slice::from_ref(node), 1, |_| {}),
+            fleet.compare(std::slice::from_ref(node), 1, |_| {}),
             BTreeSet::new(),
             true,
         );

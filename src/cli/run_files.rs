@@ -1,5 +1,6 @@
 //! The files that `simulate` and `replay` write beside their result.
 
+use evictcast_report::document::HTML_OPENING;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -13,7 +14,6 @@ use evictcast_formats::base::failure::Failure;
 
 use evictcast_node::model::minima::Minima;
 use evictcast_node::model::run::Run;
-use evictcast_report::page;
 use evictcast_report::run::html::Charts;
 use evictcast_report::run::html::{self};
 use evictcast_report::run::openmetrics::Backfill;
@@ -58,7 +58,7 @@ impl FileArgs {
 
     pub fn targets(&self) -> [Target<'_>; 2] {
         [
-            Target { flag: "--report", path: self.report.as_deref(), opening: page::OPENING },
+            Target { flag: "--report", path: self.report.as_deref(), opening: HTML_OPENING },
             Target {
                 flag: "--openmetrics",
                 path: self.openmetrics.as_deref(),

@@ -1,5 +1,6 @@
 //! Saved copies of a kubelet's answers.
 
+use evictcast_formats::base::text::non_empty;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::path::PathBuf;
@@ -33,17 +34,31 @@ pub struct SavedCopies {
     pub configz_file: Option<PathBuf>,
 }
 
+pub struct PodListing {
+    pub pods: Vec<ListedPod>,
+    /// When they were listed, or saved.
+    pub at: Timestamp,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ListMismatch {
+    #[error("none of its pods is on {0:?}, which the summary is of")]
+    OtherNode(String),
+    #[error(
+        "its pods are on {0} nodes; pass the node's --summary-file, or list with --field-selector spec.nodeName=NODE"
+    )]
+    SeveralNodes(usize),
+}
+
 impl SavedCopies {
     pub fn is_any(&self) -> bool {
         self.pods_file.is_some() || !self.summary_file.is_empty() || self.configz_file.is_some()
     }
 
     pub fn configz(&self) -> Result<Option<Bytes>, Failure> {
-        let parse = |text: &str| {
-            Layers::new(Version::NEWEST)
-                .configz(text.as_bytes())
-                .map_err(|refusal| refusal.cause)?;
-            Ok(text.to_owned().into())
+        let parse = |text: &str| match Layers::new(Version::NEWEST).configz(text.as_bytes()) {
+            Ok(()) => Ok(text.to_owned().into()),
+            Err(refusal) => Err(refusal.cause),
         };
         self.configz_file.as_deref().map(|path| read(path, "configz", parse)).transpose()
     }
@@ -63,26 +78,23 @@ impl SavedCopies {
         Ok(summaries)
     }
 
-    /// The pods of the summary's node, and the time at which they were saved.
-    pub fn pods(
-        &self,
-        summary: Option<&Summary>,
-    ) -> Result<Option<(Vec<ListedPod>, Timestamp)>, Failure> {
+    /// The pods of the summary's node.
+    pub fn pods(&self, summary: Option<&Summary>) -> Result<Option<PodListing>, Failure> {
         let Some(path) = &self.pods_file else { return Ok(None) };
         let pods = of_one_node(read(path, "pods", pod_list::parse_saved)?, summary)
             .map_err(|why| Failure::Input(format!("{}: {why}", path.display())))?;
         let saved = path.metadata().ok().filter(|file| file.is_file());
         let saved = saved.and_then(|file| file.modified().ok()?.try_into().ok());
-        Ok(Some((pods, saved.unwrap_or_else(Timestamp::now))))
+        Ok(Some(PodListing { pods, at: saved.unwrap_or_else(Timestamp::now) }))
     }
 }
 
-fn read<T>(
+fn read<T, E: std::fmt::Display>(
     path: &Path,
     endpoint: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
+    parse: impl Fn(&str) -> Result<T, E>,
 ) -> Result<T, Failure> {
-    let bytes = input::read_up_to(path, SIZE_LIMIT.into()).map_err(Failure::Input)?;
+    let bytes = input::read_up_to(path, SIZE_LIMIT.into()).map_err(Failure::input)?;
     parse(&decode(&bytes)).map_err(|why| {
         Failure::Input(format!("{}: {why}; save it with `{PROXY}/{endpoint}`", path.display()))
     })
@@ -92,20 +104,16 @@ fn read<T>(
 fn of_one_node(
     mut pods: Vec<ListedPod>,
     summary: Option<&Summary>,
-) -> Result<Vec<ListedPod>, String> {
+) -> Result<Vec<ListedPod>, ListMismatch> {
     let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.clone()).collect();
-    match summary.map(|summary| &summary.node).filter(|node| !node.is_empty()) {
-        _ if nodes.is_empty() => {}
-        Some(node) if nodes.contains(node) => pods.retain(|pod| pod.node.as_ref() == Some(node)),
-        Some(node) => {
-            return Err(format!("none of its pods is on {node:?}, which the summary is of"));
-        }
+    if nodes.is_empty() {
+        return Ok(pods);
+    }
+    match summary.and_then(|summary| non_empty(&summary.node)) {
+        Some(node) if nodes.contains(&node) => pods.retain(|pod| pod.node.as_ref() == Some(&node)),
+        Some(node) => return Err(ListMismatch::OtherNode(node)),
         None if nodes.len() == 1 => {}
-        None => {
-            let advice =
-                "pass the node's --summary-file, or list with --field-selector spec.nodeName=NODE";
-            return Err(format!("its pods are on {} nodes; {advice}", nodes.len()));
-        }
+        None => return Err(ListMismatch::SeveralNodes(nodes.len())),
     }
     Ok(pods)
 }

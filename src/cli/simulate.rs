@@ -1,6 +1,7 @@
 //! `evictcast simulate`.
 
 use crate::serve;
+use evictcast_node::model::node::KubeletRoute;
 use std::io;
 use std::path::PathBuf;
 
@@ -19,10 +20,9 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_net::cluster::objects;
 use evictcast_net::cluster::proxy::ProxiedKubelet;
 use evictcast_net::kubelet::KubeletApi;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::reported::Reports;
-use evictcast_node::discover::reported::Route;
 use evictcast_node::discover::settings::Overrides;
+use evictcast_node::model::node::Node;
 use evictcast_node::model::run::Run;
 use evictcast_node::pods;
 use evictcast_report::run::compare;
@@ -87,7 +87,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             || all.iter().map(|(name, story)| json!({"name": name, "story": story})).collect();
         return shared.output.print(|| all.iter().map(line).collect(), json);
     } else if let Some(name) = &args.print {
-        return write(io::stdout(), library::text_of(name).map_err(Failure::Input)?);
+        return write(io::stdout(), library::text_of(name).map_err(Failure::input)?);
     } else if let Some(name) = &args.from_node {
         let text = from_node(name, &args)?;
         return shared.output.print(|| text.clone(), || json!({"scenario": text}));
@@ -143,8 +143,12 @@ fn from_node(name: &str, args: &Args) -> Result<String, Failure> {
     let describe = || {
         let mut kubelet = &proxied;
         let (summary, listed, answers) = (kubelet.summary()?, kubelet.pods()?, kubelet.settings());
-        let reports =
-            Reports { route: Route::ApiServer(&proxied.node), answers, summary: Ok(&summary) };
+        let reports = Reports {
+            route: KubeletRoute::ApiServer { node: proxied.node.metadata.name.clone() },
+            object: Some(&proxied.node),
+            answers,
+            summary: Ok(&summary),
+        };
         scenario::from_node::write(
             &Node::of_reports(reports, &overrides),
             &summary,
@@ -189,7 +193,7 @@ fn play_both(
         }
     };
     files.write_comparison(&first_files, [&before, &after], headings)?;
-    let table = || compare::table(&compare::simulation_rows([&before, &after]), headings);
+    let table = || compare::table(&compare::simulation_rows([&before, &after]), headings).render();
     let text = || format!("{}\n{}", table(), text::expectations(&after, true));
     let json = || {
         let mut json = json!(after);

@@ -1,42 +1,47 @@
 //! Where `status`, `config`, `doctor` and `pods` get their node: from this host, from its kubelet,
 //! directly or through the API server, or from saved copies. Each gives the same model.
 
+use crate::cli::saved_copies::PodListing;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::node::NodeObject;
+use evictcast_net::agent::AgentError;
+use evictcast_net::kubelet::KubeletSession;
+use evictcast_node::host::sampler::Measurement;
+use evictcast_node::model::node::KubeletRoute;
 use std::cell::OnceCell;
 use std::time::SystemTime;
 
-use evictcast_signals::Sample;
 use jiff::Timestamp;
 
 use super::login::ClusterArgs;
 use super::saved_copies::SavedCopies;
 use evictcast_agent::cli::node::NodeArgs;
-use evictcast_agent::cli::node_source::NodeSource;
+use evictcast_agent::cli::node_options::NodeOptions;
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::agent_status::AgentStatus;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
 use evictcast_formats::base::text::list;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::pod_list::{self};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::objects;
 use evictcast_net::cluster::proxy::ProxiedKubelet;
-use evictcast_net::cluster::proxy::{self};
 use evictcast_net::kubelet::KubeletApi;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::kubelet::Kubelet;
 use evictcast_node::discover::kubelet::KubeletState;
 use evictcast_node::discover::reported::Reports;
-use evictcast_node::discover::reported::Route;
 use evictcast_node::discover::reported::{self};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::discover::{self};
 use evictcast_node::host::Host;
 use evictcast_node::host::machine::Machine;
 use evictcast_node::host::processes::Processes;
-use evictcast_node::host::sampler::ReaderHealth;
+use evictcast_node::model::node::Node;
+
+const NEEDS_CONFIGZ: Unknown = Unknown::Needs("--configz-file");
+const NEEDS_PODS: Unknown = Unknown::Needs("--pods-file");
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -64,10 +69,10 @@ pub enum Need {
 pub struct Source {
     pub host: Host,
     pub saved: SavedCopies,
-    local: NodeSource,
+    local: NodeOptions,
     proxied: Option<ProxiedKubelet>,
     saved_summaries: Vec<Summary>,
-    asked_summary: OnceCell<Result<Summary, String>>,
+    asked_summary: OnceCell<Result<Summary, Unknown>>,
 }
 
 impl SourceArgs {
@@ -77,11 +82,12 @@ impl SourceArgs {
                 format!("name one with --node, or see them all with `{} nodes`", program::name());
             return Err(Failure::Input(format!("a cluster was given, but no node; {advice}")));
         }
-        let connect = |name: &String| {
+        let mut proxied = None;
+        if let Some(name) = &self.node {
             let cluster = self.cluster.connect(0)?;
-            Ok(ProxiedKubelet { node: cluster.wait(objects::node(&cluster.api, name))?, cluster })
-        };
-        let proxied = self.node.as_ref().map(connect).transpose()?;
+            let node = cluster.wait(objects::node(&cluster.api, name))?;
+            proxied = Some(ProxiedKubelet { cluster, node });
+        }
         self.open_with(proxied, shared)
     }
 
@@ -114,26 +120,32 @@ impl Source {
     pub fn kubelet(&self) -> Option<Box<dyn KubeletApi + '_>> {
         match (&self.proxied, &self.local.client) {
             (Some(proxied), _) => Some(Box::new(proxied)),
-            (None, Some(client)) => Some(Box::new(client.session())),
+            (None, Some(client)) => Some(Box::new(KubeletSession::new(client))),
             (None, None) => None,
         }
     }
 
-    fn route(&self) -> Route<'_> {
-        match &self.proxied {
-            Some(proxied) => Route::ApiServer(&proxied.node),
-            None if self.local.client.is_some() && self.saved_summaries.is_empty() => Route::Direct,
-            None => Route::SavedCopies,
+    fn route(&self) -> KubeletRoute {
+        if let Some(object) = self.object() {
+            KubeletRoute::ApiServer { node: object.metadata.name.clone() }
+        } else if self.local.client.is_some() && self.saved_summaries.is_empty() {
+            KubeletRoute::Direct
+        } else {
+            KubeletRoute::SavedCopies
         }
     }
 
+    fn object(&self) -> Option<&NodeObject> {
+        self.proxied.as_ref().map(|proxied| &proxied.node)
+    }
+
     /// The latest saved summary, or else the first that the kubelet gave.
-    pub fn summary(&self) -> Result<&Summary, &str> {
-        let ask = || self.kubelet().ok_or("it needs --summary-file")?.summary();
-        self.saved_summaries.last().map_or_else(
-            || self.asked_summary.get_or_init(ask).as_ref().map_err(String::as_str),
-            Ok,
-        )
+    pub fn summary(&self) -> Result<&Summary, &Unknown> {
+        if let Some(saved) = self.saved_summaries.last() {
+            return Ok(saved);
+        }
+        let ask = || self.kubelet().ok_or(Unknown::Needs("--summary-file"))?.summary();
+        self.asked_summary.get_or_init(ask).as_ref()
     }
 
     /// The oldest saved summary, if there are several.
@@ -141,66 +153,73 @@ impl Source {
         self.saved_summaries.split_last()?.1.first()
     }
 
-    /// The node's pods and the time at which they were listed, or why the kubelet gave none.
-    pub fn pods(
-        &self,
-        summary: Option<&Summary>,
-    ) -> Result<Result<(Vec<ListedPod>, Timestamp), String>, Failure> {
-        let ask = || Ok((self.kubelet().ok_or("it needs --pods-file")?.pods()?, Timestamp::now()));
-        Ok(self.saved.pods(summary)?.map_or_else(ask, Ok))
+    pub fn pods(&self, summary: Option<&Summary>) -> Result<PodListing, Failure> {
+        if let Some(saved) = self.saved.pods(summary)? {
+            return Ok(saved);
+        }
+        let mut kubelet = self.kubelet().ok_or(NEEDS_PODS).map_err(no_pod_data)?;
+        Ok(PodListing { pods: kubelet.pods().map_err(no_pod_data)?, at: Timestamp::now() })
     }
 
     pub fn node(&self, need: Need) -> Result<Node, Failure> {
-        let mut kubelet = self.kubelet();
-        if need != Need::HostFiles
-            && kubelet.is_none()
-            && self.saved.pods_file.is_some()
+        let has_only_pods = self.saved.pods_file.is_some()
             && self.saved_summaries.is_empty()
             && self.saved.configz_file.is_none()
-        {
-            return Err(Failure::Input("--pods-file does not say how its node stands; give that node's --summary-file and --configz-file too".to_owned()));
+            && self.kubelet().is_none();
+        if has_only_pods && need != Need::HostFiles {
+            return Err(Failure::input(
+                "--pods-file does not say how its node stands; give that node's --summary-file and --configz-file too",
+            ));
         }
-        let mut answers = match (self.saved.configz()?, &mut kubelet) {
-            (Some(configz), _) => Some(KubeletAnswers::of_configz(Ok(configz))),
-            (None, Some(kubelet)) => Some(kubelet.settings()),
-            (None, None) => self
-                .saved
-                .is_any()
-                .then(|| KubeletAnswers::of_configz(Err("it needs --configz-file".to_owned()))),
+        let answers = self.answers(need)?;
+
+        if self.proxied.is_none() {
+            let processes = discover::scan(&self.host);
+            if need == Need::HostFiles || self.is_this_host(&processes, answers.as_ref()) {
+                let was_asked = self.local.client.is_some() || self.saved.configz_file.is_some();
+                let answers = answers.filter(|answers| was_asked || answers.evicted.is_ok());
+                return Ok(Node::discover(&self.host, &processes, self.overrides(), answers));
+            }
+        }
+
+        let answers = answers.unwrap_or(KubeletAnswers::of_configz(Err(NEEDS_CONFIGZ)));
+        if let Some(object) = self.object()
+            && let Err(why) = self.summary()
+            && answers.configz.is_err()
+        {
+            let mut message = format!("{} could not be read: {why}", object.metadata.name);
+            if !object.troubles().is_empty() {
+                message += &format!(". Its Node reports {}", list(object.troubles()));
+            }
+            return Err(Failure::Environment(message));
+        }
+        let reports = Reports {
+            route: self.route(),
+            object: self.object(),
+            answers,
+            summary: self.summary(),
         };
-        if let (Some(answers), Need::Findings) = (&mut answers, need) {
-            let saved = self.saved.pods(self.saved_summaries.last())?.map(|(pods, _)| Ok(pods));
-            let pods = saved.unwrap_or_else(|| kubelet.ok_or("it needs --pods-file")?.pods());
+        Ok(Node::of_reports(reports, self.overrides()))
+    }
+
+    /// `None` if there is neither a kubelet to ask nor any saved copy.
+    fn answers(&self, need: Need) -> Result<Option<KubeletAnswers>, Failure> {
+        let mut kubelet = self.kubelet();
+        let mut answers = match (self.saved.configz()?, &mut kubelet) {
+            (Some(configz), _) => KubeletAnswers::of_configz(Ok(configz)),
+            (None, Some(kubelet)) => kubelet.settings(),
+            (None, None) if self.saved.is_any() => KubeletAnswers::of_configz(Err(NEEDS_CONFIGZ)),
+            (None, None) => return Ok(None),
+        };
+        if need == Need::Findings {
+            let pods = match (self.saved.pods(self.saved_summaries.last())?, &mut kubelet) {
+                (Some(saved), _) => Ok(saved.pods),
+                (None, Some(kubelet)) => kubelet.pods(),
+                (None, None) => Err(NEEDS_PODS),
+            };
             answers.evicted = pods.map(|pods| pod_list::evicted_by_owner(&pods));
         }
-        let processes = self.proxied.is_none().then(|| discover::scan(&self.host));
-        let is_this_host = |processes: &Processes| {
-            need == Need::HostFiles || self.is_this_host(processes, answers.as_ref())
-        };
-        if let Some(processes) = processes.filter(is_this_host) {
-            let was_asked = self.local.client.is_some() || self.saved.configz_file.is_some();
-            let answers = answers.filter(|answers| was_asked || answers.evicted.is_ok());
-            return Ok(Node::discover(&self.host, &processes, self.overrides(), answers));
-        }
-        let answers = answers.unwrap_or_else(|| {
-            KubeletAnswers::of_configz(Err("it needs --configz-file".to_owned()))
-        });
-        if let (Some(ProxiedKubelet { node, .. }), Err(why), Err(_)) =
-            (&self.proxied, self.summary(), &answers.configz)
-        {
-            let troubles = Some(list(node.troubles())).filter(|troubles| !troubles.is_empty());
-            let troubles = troubles
-                .map(|troubles| format!(". Its Node reports {troubles}"))
-                .unwrap_or_default();
-            return Err(Failure::Environment(format!(
-                "{} could not be read: {why}{troubles}",
-                node.metadata.name
-            )));
-        }
-        Ok(Node::of_reports(
-            Reports { route: self.route(), answers, summary: self.summary() },
-            self.overrides(),
-        ))
+        Ok(Some(answers))
     }
 
     /// Whether the answers or the saved copies are of this host's own kubelet. If they are not,
@@ -219,7 +238,8 @@ impl Source {
             Some(client) if self.saved_summaries.is_empty() => {
                 let has_none = here.presence == KubeletState::Absent || !cfg!(target_os = "linux");
                 let has_answered = || answers.configz.is_ok() || self.summary().is_ok();
-                !(has_none && has_answered()) && (client.url.is_loopback() || !is_elsewhere())
+                !(has_none && has_answered())
+                    && (client.access.url.is_loopback() || !is_elsewhere())
             }
             _ if self.saved_summaries.is_empty() => self.saved.configz_file.is_none(),
             _ => here.launch.is_ok_and(|launch| launch.is_some()) && !is_elsewhere(),
@@ -232,32 +252,30 @@ impl Source {
     }
 
     /// The node's signals, and when they were measured.
-    pub fn sample(&self, node: &Node) -> ((Sample, Vec<ReaderHealth>), SystemTime) {
+    pub fn sample(&self, node: &Node) -> (Measurement, SystemTime) {
         if self.is_live_host(node) {
-            return (self.host.sample(&node.plan), SystemTime::now());
+            return (node.measure(&self.host), SystemTime::now());
         }
         let at = self.summary().ok().and_then(|summary| summary.at);
-        (
-            (reported::sample(self.summary()), Vec::new()),
-            at.map_or_else(SystemTime::now, Into::into),
-        )
+        (reported::sample(self.summary()).into(), at.map_or_else(SystemTime::now, Into::into))
     }
 
     pub fn machine(&self, node: &Node) -> Machine {
         if self.is_live_host(node) {
             Machine::read(self.host.root())
         } else {
-            self.route().machine(self.summary().ok())
+            reported::machine(self.object(), self.summary().ok())
         }
     }
 
     /// The status of the agent that runs as a pod on the node. It is `None` if there is no such agent.
-    pub fn agent_status(&self) -> Option<Result<AgentStatus, String>> {
+    pub fn agent_status(&self) -> Option<Result<AgentStatus, AgentError>> {
         let ProxiedKubelet { cluster, node } = self.proxied.as_ref()?;
-        let (_, path) = cluster
-            .wait(objects::agents(&cluster.api, Some(&node.metadata.name)))
-            .ok()?
-            .pop_first()?;
-        Some(cluster.wait(proxy::ask_agent(&cluster.api, &path)).map_err(String::from))
+        let agent = cluster.wait(objects::agent_on(&cluster.api, &node.metadata.name))?;
+        Some(cluster.wait(agent.status(&cluster.api)))
     }
+}
+
+pub fn no_pod_data(why: impl std::fmt::Display) -> Failure {
+    Failure::Environment(format!("the kubelet gave no pod data: {why}"))
 }

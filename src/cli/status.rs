@@ -1,5 +1,8 @@
 //! `evictcast status`.
 
+use evictcast_net::agent::AgentClient;
+use evictcast_net::agent::AgentError;
+use evictcast_net::http::Access;
 use std::time::Duration;
 
 use super::source::Need;
@@ -43,9 +46,11 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     if let Some(Ok(status)) = &agent {
         snapshot.thrashing = agent_view::thrashing(status);
     } else if source.is_live_host(&snapshot.node) {
-        snapshot.thrashing.observe(Duration::ZERO, source.host.stalls(&snapshot.node.plan));
+        snapshot.thrashing.observe(Duration::ZERO, snapshot.node.stalls(&source.host));
     }
-    let remark = match agent.map(|status| status?.add_forecasts(&mut snapshot.assessment)) {
+    let remark = match agent
+        .map(|status| status?.add_forecasts(&mut snapshot.assessment).map_err(AgentError::from))
+    {
         Some(Ok(())) => no_fall(&snapshot).to_owned(),
         Some(Err(why)) => format!("\nThe node's agent gave no forecast: {}.\n", clean(why)),
         None => String::new(),
@@ -70,13 +75,8 @@ fn show_agent(
     let url = agent::url(url).map_err(|advice| Failure::Input(format!("--agent-url: {advice}")))?;
     let given = overrides.policy();
     overrides.check(&given)?;
-    let failed = |why| {
-        Failure::Environment(format!(
-            "the agent gave no forecast: {why}; leave out --agent-url to look at this machine"
-        ))
-    };
-    let status = agent::ask(&url).map_err(failed)?;
-    let snapshot = agent_view::snapshot(&status, silence).map_err(failed)?;
+    let status = AgentClient::new(Access::plain(url)).status().map_err(no_forecast)?;
+    let snapshot = agent_view::snapshot(&status, silence).map_err(no_forecast)?;
 
     // A forecast holds only for the thresholds that it was made for.
     for signal in overrides.signals_set_in(&given) {
@@ -87,7 +87,9 @@ fn show_agent(
         if !ours.all(|level| {
             snapshot.assessment.thresholds_on(signal).any(|state| state.level == level)
         }) {
-            return Err(failed(format!("its thresholds on {signal} are not the ones given here")));
+            return Err(no_forecast(format!(
+                "its thresholds on {signal} are not the ones given here"
+            )));
         }
     }
     let machine = Machine { name: status.host.name.clone(), ..Machine::default() };
@@ -100,4 +102,10 @@ fn show_agent(
         document
     };
     shared.output.print(|| status_text::render(&snapshot, &machine) + no_fall(&snapshot), json)
+}
+
+fn no_forecast(why: impl std::fmt::Display) -> Failure {
+    Failure::Environment(format!(
+        "the agent gave no forecast: {why}; leave out --agent-url to look at this machine"
+    ))
 }

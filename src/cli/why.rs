@@ -1,5 +1,6 @@
 //! `evictcast why`.
 
+use evictcast_report::document::HTML_OPENING;
 use std::path::PathBuf;
 
 use evictcast_signals::Key;
@@ -21,15 +22,12 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::window::When;
 use evictcast_formats::base::window::Window;
 use evictcast_history::prometheus::Directories;
-use evictcast_history::prometheus::Fleet;
 use evictcast_history::why::Sources;
 use evictcast_history::why::subject::Subject;
 use evictcast_history::why::subject::{self};
 use evictcast_history::why::{self};
-use evictcast_net::prometheus::Grid;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::discover::settings::Settings;
-use evictcast_report::page;
 
 const SOURCES: &str =
     "Sources. With any of these, the cluster is asked only if --kubeconfig or --context is given";
@@ -86,7 +84,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         args.pods_file.iter().chain(&args.events_file).chain(&args.configz_file),
     );
     targets::check(
-        [Target { flag: "--report", path: report, opening: page::OPENING }],
+        [Target { flag: "--report", path: report, opening: HTML_OPENING }],
         inputs.map(PathBuf::as_path).chain(args.kubelet.file()),
     )?;
     let overrides = args.kubelet.into_overrides()?;
@@ -108,25 +106,18 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         .then_some(When::Ago(SignedDuration::from_hours(24)));
     let now = Timestamp::now();
     let window =
-        Window::new(args.since.or(last_day), args.until, now, now).map_err(Failure::Input)?;
+        Window::new(args.since.or(last_day), args.until, now, now).map_err(Failure::input)?;
 
     let (agents, recordings): (Vec<_>, Vec<_>) =
         args.recording.iter().partition(|place| place.contains("://"));
-    let fleet = |url: &String| {
-        let (grid, directories) = (
-            Grid { start: 0, step: 1, points: 1 },
-            Directories::new(overrides.policy().setting(Key::RootDir).text().into(), None),
-        );
-        let changes = Overrides { version: overrides.version, ..Overrides::default() };
-        Ok(Fleet {
-            server: args.access.server(url)?,
-            matchers: args.access.matchers()?,
-            grid,
-            directories,
-            current: changes.clone(),
-            changes,
-        })
-    };
+    let directories =
+        Directories::new(overrides.policy().setting(Key::RootDir).text().into(), None);
+    let current = Overrides { version: overrides.version, ..Overrides::default() };
+    let prometheus = args
+        .prometheus
+        .as_ref()
+        .map(|url| args.access.connect(url, directories, current))
+        .transpose()?;
     let sources = Sources {
         cluster: cluster.as_ref(),
         pods: Vec::new(),
@@ -135,7 +126,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             .map(|url| PrometheusArgs::agent(url, &args.agent_header, args.agent_ca_file.clone()))
             .collect::<Result<_, _>>()?,
         recordings: recordings.into_iter().map(PathBuf::from).collect(),
-        prometheus: args.prometheus.as_ref().map(fleet).transpose()?,
+        prometheus: prometheus.as_ref(),
         policy: policy(args.configz_file.clone(), &overrides)?,
         pod_files: args.pods_file.clone(),
         event_files: args.events_file.clone(),
@@ -178,7 +169,6 @@ pub fn explain(
         namespace: Some(namespace.to_owned()),
         target: subject::Target::Pod(name.to_owned()),
     };
-    let answer =
-        why::run(subject, Window { since: Timestamp::MIN, until: Timestamp::MAX }, sources)?;
+    let answer = why::run(subject, Window::ALL_TIME, sources)?;
     shared.output.print(|| why::text::render(&answer), || answer.json())
 }

@@ -1,5 +1,7 @@
 //! Starts the holder processes, gives each its share of the ballast, and ends them.
 
+use crate::drill::error::BallastError;
+use crate::drill::error::CgroupError;
 use std::io::BufRead;
 use std::io::BufReader;
 use std::io::Write;
@@ -27,7 +29,7 @@ pub struct Ballast {
     /// Declared before the cgroup so that it is dropped first. Only an empty cgroup can be removed.
     holders: Vec<Holder>,
     /// `None` for files, which no cgroup limits. An error says why one could not be had.
-    cgroup: Option<Result<DrillCgroup, String>>,
+    cgroup: Option<Result<DrillCgroup, CgroupError>>,
 }
 
 impl Ballast {
@@ -44,22 +46,24 @@ impl Ballast {
     }
 
     /// The cgroup's name, or why there is none.
-    pub fn cgroup(&self) -> Option<Result<String, String>> {
+    pub fn cgroup(&self) -> Option<Result<String, CgroupError>> {
         let cgroup = self.cgroup.as_ref()?;
-        Some(cgroup.as_ref().map(|cgroup| cgroup.name().to_owned()).map_err(String::clone))
+        Some(cgroup.as_ref().map(|cgroup| cgroup.name().to_owned()).map_err(CgroupError::clone))
     }
 
     /// Returns once this much is held. It also renews every holder's lease.
-    pub fn resize(&mut self, total: i64) -> Result<(), String> {
+    pub fn resize(&mut self, total: i64) -> Result<(), BallastError> {
         let (mut left, share, mut next) = (total, self.kind.share(), 0);
         while left > 0 || next < self.holders.len() {
             if next == self.holders.len() {
                 let cgroup = self.cgroup.as_ref().and_then(|cgroup| cgroup.as_ref().ok());
                 let holder = Holder::start(&self.kind, cgroup);
-                self.holders.push(holder.map_err(|why| format!("cannot start a holder: {why}"))?);
+                self.holders
+                    .push(holder.map_err(|error| BallastError::NotStarted(error.to_string()))?);
             }
             self.holders[next].order(left.min(share))?;
-            (left, next) = (left - left.min(share), next + 1);
+            left -= left.min(share);
+            next += 1;
         }
         Ok(())
     }
@@ -94,19 +98,14 @@ impl Holder {
         Ok(holder)
     }
 
-    fn order(&mut self, amount: i64) -> Result<(), String> {
+    fn order(&mut self, amount: i64) -> Result<(), BallastError> {
         let mut answer = String::new();
         let sent = self.socket.get_ref().write_all(format!("{amount}\n").as_bytes());
         match sent.and_then(|()| self.socket.read_line(&mut answer)) {
             Ok(1) => Ok(()),
-            Ok(2..) => Err(format!("cannot take more: {}", answer.trim_end())),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                Err("the ballast's holder stopped answering".to_owned())
-            }
-            _ => {
-                Err("the ballast's holder is gone: it was killed, or the drill was paused"
-                    .to_owned())
-            }
+            Ok(2..) => Err(BallastError::Refused(answer.trim_end().to_owned())),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(BallastError::Silent),
+            _ => Err(BallastError::Gone),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A cgroup of the ballast's own, whose limits hold even if the drill's own count is wrong.
 
+use crate::drill::error::CgroupError;
 use std::fs;
 use std::path::Path;
 use std::process;
@@ -20,12 +21,12 @@ pub struct DrillCgroup(Cgroup);
 
 impl DrillCgroup {
     /// It sits at the top of the hierarchy, so its use is charged to no pod and no service.
-    pub fn new(memory: i64, tasks: i64) -> std::result::Result<Self, String> {
+    pub fn new(memory: i64, tasks: i64) -> std::result::Result<Self, CgroupError> {
         sweep();
         let cgroup = Self(load(&format!("{PREFIX}{}", process::id())));
         let controllers = cgroup.0.controller_of::<MemController>().zip(cgroup.0.controller_of());
         let (of_memory, of_pids): (_, &PidController) =
-            controllers.ok_or("the memory or the pids controller is missing")?;
+            controllers.ok_or(CgroupError::NoController)?;
         // `Cgroup::create` of 0.3 refuses the controller that the kernel lists last, often pids.
         if cgroup.0.v2() {
             for controller in ["+memory", "+pids"] {
@@ -33,13 +34,14 @@ impl DrillCgroup {
             }
         }
         for directory in [of_memory.path(), of_pids.path()] {
-            fs::create_dir_all(directory).map_err(|error| error.to_string())?;
+            fs::create_dir_all(directory)
+                .map_err(|error| CgroupError::Refused(error.to_string()))?;
         }
         let confine = || -> Result<()> {
             of_memory.set_limit(memory)?;
             of_pids.set_pid_max(MaxValue::Value(tasks))
         };
-        confine().map_err(|error| error.to_string())?;
+        confine().map_err(|error| CgroupError::Refused(error.to_string()))?;
         // Swapped-out ballast would cause no pressure. A kernel without swap has no such file.
         let setting = if cgroup.0.v2() { "memory.swap.max" } else { "memory.swappiness" };
         let _ = fs::write(of_memory.path().join(setting), "0");

@@ -3,6 +3,7 @@
 //! All that it holds is memory, threads and files with no name, so the kernel takes it back however
 //! the process ends. It ends when the drill closes its socket, dies, or falls silent.
 
+use crate::drill::error::HolderError;
 use std::fs::File;
 use std::fs::OpenOptions;
 use std::fs::{self};
@@ -87,11 +88,12 @@ pub fn serve() -> Result<(), Failure> {
     let mut store = Store::default();
     let is_ready = prepare();
     for line in lines {
-        let result = is_ready.clone().and_then(|()| {
-            let amount = line.parse().map_err(|_| format!("{line:?} is no amount"))?;
-            store.resize(&spec.kind, amount).map_err(|error| error.to_string())
-        });
-        if writeln!(&socket, "{}", result.err().unwrap_or_default()).is_err() {
+        let answer = match &is_ready {
+            Ok(()) => store.obey(&spec.kind, &line).err().map(|error| error.to_string()),
+            Err(error) => Some(error.to_string()),
+        };
+        // An empty line means that the order was carried out.
+        if writeln!(&socket, "{}", answer.unwrap_or_default()).is_err() {
             break;
         }
     }
@@ -103,12 +105,10 @@ pub fn serve() -> Result<(), Failure> {
     Ok(())
 }
 
-fn prepare() -> Result<(), String> {
-    fs::write("/proc/self/oom_score_adj", "1000")
-        .map_err(|error| format!("cannot become the OOM killer's first choice: {error}"))?;
-    getrlimit(RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard))
-        .map_err(|error| format!("cannot raise the limit on open files: {error}"))
+fn prepare() -> Result<(), HolderError> {
+    fs::write("/proc/self/oom_score_adj", "1000").map_err(HolderError::OomScore)?;
+    let (_, hard) = getrlimit(RLIMIT_NOFILE).map_err(HolderError::OpenFiles)?;
+    setrlimit(RLIMIT_NOFILE, hard, hard).map_err(HolderError::OpenFiles)
 }
 
 #[derive(Default)]
@@ -119,6 +119,12 @@ struct Store {
 }
 
 impl Store {
+    /// An order is the amount to hold from now on.
+    fn obey(&mut self, kind: &BallastKind, order: &str) -> Result<(), HolderError> {
+        let amount = order.parse().map_err(|_| HolderError::BadOrder(order.to_owned()))?;
+        self.resize(kind, amount).map_err(HolderError::Resize)
+    }
+
     fn resize(&mut self, kind: &BallastKind, amount: usize) -> io::Result<()> {
         let unnamed = |directory: &PathBuf| {
             let mut options = OpenOptions::new();

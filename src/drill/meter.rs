@@ -1,5 +1,6 @@
 //! The figures that a drill watches.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -9,9 +10,9 @@ use evictcast_signals::Resource;
 use evictcast_signals::Signal;
 
 use evictcast_formats::base::text;
-use evictcast_node::discover::Node;
 use evictcast_node::host::Host;
 use evictcast_node::host::numbers::StatFile;
+use evictcast_node::model::node::Node;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Meter {
@@ -22,7 +23,7 @@ pub enum Meter {
 }
 
 /// A meter that the node lacks has no entry. One that could not be read has the reason.
-pub type Readings = BTreeMap<Meter, Result<Observation, String>>;
+pub type Readings = BTreeMap<Meter, Result<Observation, Unknown>>;
 
 impl Meter {
     pub fn resource(self) -> Resource {
@@ -57,12 +58,12 @@ impl fmt::Display for Meter {
 }
 
 pub fn read(host: &Host, node: &Node) -> Readings {
-    let (sample, _) = host.sample(&node.plan);
+    let sample = node.measure(host).sample;
     let signals = Signal::ALL.iter().filter_map(|&signal| {
         let reading = match sample.get(signal) {
             // btrfs has no inodes to count.
             Reading::Known(seen) if seen.capacity > 0 => Ok(*seen),
-            Reading::Unreadable(why) => Err(why.to_string()),
+            Reading::Unreadable(why) => Err(Unknown::unreadable(why)),
             _ => return None,
         };
         Some((Meter::Signal(signal), reading))
@@ -71,5 +72,5 @@ pub fn read(host: &Host, node: &Node) -> Readings {
         let table = StatFile::read(root, path)?;
         Ok(Observation { available: table.get("MemAvailable")?, capacity: table.get("MemTotal")? })
     });
-    signals.chain([(Meter::MemAvailable, kernel.map_err(String::from))]).collect()
+    signals.chain([(Meter::MemAvailable, kernel.map_err(Unknown::from))]).collect()
 }

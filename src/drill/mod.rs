@@ -5,6 +5,7 @@
 
 mod ballast;
 mod cgroup;
+mod error;
 mod holder;
 mod meter;
 mod plan;
@@ -15,6 +16,8 @@ mod site;
 #[cfg(test)]
 mod tests;
 
+use crate::drill::error::CgroupError;
+use regulator::Fault;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering;
@@ -28,8 +31,8 @@ use signal_hook::consts::SIGTERM;
 use ballast::Ballast;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
-use evictcast_node::discover::Node;
 use evictcast_node::host::Host;
+use evictcast_node::model::node::Node;
 pub use holder::serve as serve_as_holder;
 use plan::Plan;
 use regulator::DrillProgress;
@@ -52,7 +55,7 @@ pub struct DrillResult {
     took: Duration,
     progress: DrillProgress,
     /// For memory and PIDs: the cgroup's name, or why there was none.
-    cgroup: Option<Result<String, String>>,
+    cgroup: Option<Result<String, CgroupError>>,
 }
 
 pub fn plan(host: &Host, node: &Node, request: &Request) -> Result<Plan, Failure> {
@@ -61,7 +64,7 @@ pub fn plan(host: &Host, node: &Node, request: &Request) -> Result<Plan, Failure
 
 /// Applies the pressure. It has been released by the time this returns.
 pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure> {
-    let kind = site::ballast_kind(host, node, plan).map_err(Failure::Environment)?;
+    let kind = site::ballast_kind(host, node, plan).map_err(Failure::environment)?;
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&interrupted))
@@ -80,14 +83,14 @@ pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure
         if interrupted.load(Ordering::Relaxed) {
             break Ending::Interrupted;
         }
-        if node.kubelet.presence.process().is_some_and(|kubelet| !kubelet.is_running(host)) {
-            break Ending::Fault(
-                "the kubelet has stopped, so its thresholds may change".to_owned(),
-            );
+        if node.kubelet_process().is_some_and(|kubelet| !kubelet.is_running(host)) {
+            break Ending::Fault(Fault::KubeletStopped);
         }
         let (readings, now) = (meter::read(host, node), began.elapsed());
         let step = regulator.step(now, &readings);
-        if let Err(ending) = step.and_then(|held| ballast.resize(held).map_err(Ending::Fault)) {
+        if let Err(ending) = step.and_then(|held| {
+            ballast.resize(held).map_err(|error| Ending::Fault(Fault::Ballast(error)))
+        }) {
             break ending;
         }
         if now >= next_line || regulator.progress.arrived == Some(now) {

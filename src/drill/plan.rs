@@ -67,7 +67,7 @@ impl Plan {
         let mut known = Vec::new();
         for (meter, reading) in &facts.readings {
             let unknown = |why| format!("a drill watches {meter}, which is unknown: {why}");
-            known.push((*meter, reading.clone().map_err(unknown).map_err(Failure::Environment)?));
+            known.push((*meter, reading.clone().map_err(unknown).map_err(Failure::environment)?));
         }
         let seen = |wanted| known.iter().find(|(meter, _)| *meter == wanted).map(|found| found.1);
         let start = seen(drilled)

@@ -1,5 +1,7 @@
 //! Decides how much ballast to hold, from the time and the readings alone.
 
+use crate::drill::error::BallastError;
+use evictcast_formats::base::unknown::Unknown;
 use std::time::Duration;
 
 use evictcast_signals::Resource;
@@ -19,7 +21,19 @@ pub enum Ending {
     Low(Meter, i64),
     Interrupted,
     /// The drill could no longer read the node or resize the ballast.
-    Fault(String),
+    Fault(Fault),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("{0} is unknown: {1}")]
+    MeterUnknown(Meter, Unknown),
+    #[error("{0} is no longer there")]
+    MeterGone(Meter),
+    #[error("the kubelet has stopped, so its thresholds may change")]
+    KubeletStopped,
+    #[error(transparent)]
+    Ballast(BallastError),
 }
 
 impl Ending {
@@ -28,7 +42,7 @@ impl Ending {
             Self::Completed => Ok(()),
             Self::Deadline | Self::Low(..) => Err(Failure::Check),
             Self::Interrupted => Err(Failure::Environment("interrupted".to_owned())),
-            Self::Fault(why) => Err(Failure::Environment(why.clone())),
+            Self::Fault(why) => Err(Failure::environment(why)),
         }
     }
 }
@@ -103,8 +117,10 @@ impl<'a> Regulator<'a> {
             let meter = limit.meter;
             let available = match readings.get(&meter) {
                 Some(Ok(seen)) => seen.available,
-                Some(Err(why)) => return Err(Ending::Fault(format!("{meter} is unknown: {why}"))),
-                None => return Err(Ending::Fault(format!("{meter} is no longer there"))),
+                Some(Err(why)) => {
+                    return Err(Ending::Fault(Fault::MeterUnknown(meter, why.clone())));
+                }
+                None => return Err(Ending::Fault(Fault::MeterGone(meter))),
             };
             if meter == Meter::Signal(self.plan.signal) {
                 self.progress.available = available;

@@ -17,7 +17,7 @@ use evictcast_formats::base::text::clock;
 use evictcast_formats::base::text::span;
 use evictcast_formats::terms::threshold_text;
 use evictcast_formats::terms::unit;
-use evictcast_node::discover::Node;
+use evictcast_node::model::node::Node;
 use evictcast_report::describe_kubelet;
 use evictcast_report::notes;
 
@@ -91,7 +91,7 @@ fn describe(ending: &Ending) -> (&'static str, String) {
         Ending::Deadline => ("deadline", "the deadline came first".to_owned()),
         Ending::Low(meter, left) => ("low", format!("{meter} fell to {}", meter.amount(*left))),
         Ending::Interrupted => ("interrupted", "it was told to stop".to_owned()),
-        Ending::Fault(why) => ("fault", why.clone()),
+        Ending::Fault(why) => ("fault", why.to_string()),
     }
 }
 
@@ -125,7 +125,7 @@ pub fn json(plan: &Plan, node: &Node, outcome: Option<&DrillResult>) -> Value {
             "ballast": outcome.progress.most_held,
             "lowest": outcome.progress.lowest,
             "cgroup": cgroup.and_then(|cgroup| cgroup.as_ref().ok()),
-            "cgroup_reason": cgroup.and_then(|cgroup| cgroup.as_ref().err()),
+            "cgroup_reason": cgroup.and_then(|cgroup| cgroup.as_ref().err()).map(ToString::to_string),
         })
     });
     json!({

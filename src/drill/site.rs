@@ -1,21 +1,23 @@
 //! What a drill needs to know of the node, and the nodes on which it does not run.
 
+use crate::drill::error::SiteError;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Resource;
 use evictcast_signals::Signal;
+use std::path::PathBuf;
 
 use super::holder::BallastKind;
 use super::meter;
 use super::plan::NodeFacts;
 use super::plan::Plan;
 use evictcast_formats::base::failure::Failure;
-use evictcast_node::discover::Node;
 use evictcast_node::host::Host;
+use evictcast_node::model::node::Node;
 
 const MOST_HOLDERS: i64 = 200;
 
 pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<NodeFacts, Failure> {
-    let edited = node.unverified.first();
+    let edited = node.host().ok().and_then(|host| host.unverified.first());
     let edited = edited.map(|file| format!("{} changed after the kubelet read it", file.display()));
     let refused = node.policy().refusals().first();
     let refused = refused.map(|refusal| format!("the kubelet would refuse {refusal}"));
@@ -41,15 +43,16 @@ pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<NodeFacts, Fai
 }
 
 /// What to hold and where, if this machine can take it.
-pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<BallastKind, String> {
+pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<BallastKind, SiteError> {
     // A saved tree's figures never change, so the drill would fill this machine without limit.
     if !host.root().is_live() {
-        return Err("--host-root is a saved copy, and a drill needs the live host".to_owned());
+        return Err(SiteError::SavedHost);
     }
     // Files go on the mount point, since that is what the kubelet measures.
-    let directory = || {
-        let disk = node.disk_of(plan.signal).ok_or("the filesystem is unknown")?;
-        disk.root.local_path(&disk.mount.point).map_err(String::from)
+    let directory = || -> Result<PathBuf, SiteError> {
+        let role = plan.signal.filesystem().unwrap_or(Filesystem::Nodefs);
+        let disk = node.host()?.plan.disks[role as usize].clone()?;
+        Ok(disk.root.local_path(&disk.mount.point)?)
     };
     Ok(match plan.signal.resource() {
         Resource::Memory => BallastKind::Memory,
@@ -64,18 +67,14 @@ pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<BallastKind
 }
 
 /// Each inode is held by an open file, and the rest of the node must still be able to open its own.
-fn check_open_files(wanted: i64, share: i64, file_nr: &str) -> Result<(), String> {
+fn check_open_files(wanted: i64, share: i64, file_nr: &str) -> Result<(), SiteError> {
     let numbers: Vec<u64> = file_nr.split_whitespace().flat_map(str::parse).collect();
-    let [open, _, most] = numbers[..] else {
-        return Err("/proc/sys/fs/file-nr is garbled".to_owned());
-    };
+    let [open, _, most] = numbers[..] else { return Err(SiteError::GarbledFileCount) };
     if wanted.unsigned_abs() > most.saturating_sub(open) / 2 {
-        return Err(format!(
-            "{wanted} open files are over half of what fs.file-max leaves; give more --headroom"
-        ));
+        return Err(SiteError::TooManyFiles(wanted));
     }
     if wanted / share >= MOST_HOLDERS {
-        return Err(format!("{wanted} open files need too many processes; raise `ulimit -Hn`"));
+        return Err(SiteError::TooManyHolders(wanted));
     }
     Ok(())
 }
@@ -89,10 +88,17 @@ mod tests {
 
     #[test]
     fn open_files_are_left_for_the_rest_of_the_node() {
-        assert_eq!(check_open_files(4000, 1000, "2000\t0\t10000\n"), Ok(()));
-        assert!(check_open_files(4001, 1000, "2000 0 10000").unwrap_err().contains("file-max"));
-        assert!(check_open_files(4000, 20, "0 0 10000").unwrap_err().contains("ulimit"));
-        assert!(check_open_files(1, 1000, "").unwrap_err().contains("garbled"));
+        assert!(check_open_files(4000, 1000, "2000\t0\t10000\n").is_ok());
+        assert!(
+            check_open_files(4001, 1000, "2000 0 10000")
+                .unwrap_err()
+                .to_string()
+                .contains("file-max")
+        );
+        assert!(
+            check_open_files(4000, 20, "0 0 10000").unwrap_err().to_string().contains("ulimit")
+        );
+        assert!(check_open_files(1, 1000, "").unwrap_err().to_string().contains("garbled"));
     }
 
     #[test]
@@ -100,6 +106,6 @@ mod tests {
         let tree = Tree::with_kubelet("");
         let host = Host::new(tree.path());
         let why = ballast_kind(&host, &node_of(&host), &plan_of(Signal::Memory)).unwrap_err();
-        assert!(why.contains("saved copy"), "{why}");
+        assert!(matches!(why, SiteError::SavedHost), "{why}");
     }
 }

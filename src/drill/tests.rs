@@ -1,5 +1,7 @@
 //! The plan and the regulator against a model node. Nothing here applies pressure.
 
+use super::regulator::Fault;
+use evictcast_formats::base::unknown::Unknown;
 use std::time::Duration;
 
 use evictcast_signals::Key;
@@ -168,8 +170,11 @@ fn any_gauge_that_is_lost_or_low_ends_it() {
     assert_eq!(step(&with(node.clone(), MEMORY, 510 * MI)), Err(Ending::Low(MEMORY, 510 * MI)));
     for limit in &plan.limits {
         let mut node = node.clone();
-        node.readings.insert(limit.meter, Err("hung".to_owned()));
-        assert_eq!(step(&node), Err(Ending::Fault(format!("{} is unknown: hung", limit.meter))));
+        node.readings.insert(limit.meter, Err(Unknown::because("hung")));
+        assert_eq!(
+            step(&node),
+            Err(Ending::Fault(Fault::MeterUnknown(limit.meter, Unknown::because("hung"))))
+        );
         node.readings.remove(&limit.meter);
         assert!(matches!(step(&node), Err(Ending::Fault(_))));
     }
@@ -199,7 +204,7 @@ fn kernel_memory_raises_the_target() {
 fn a_drill_that_is_blind_pointless_or_too_costly_is_refused() {
     let (memory, pids, disk) = (Signal::Memory, Signal::Pids, Signal::NodefsBytes);
     let mut blind = facts(pids, HARD);
-    blind.readings.insert(MEMORY, Err("hung".to_owned()));
+    blind.readings.insert(MEMORY, Err(Unknown::because("hung")));
     let mut lacking = facts(pids, HARD);
     lacking.readings.remove(&Meter::Signal(pids));
     let slow = Request { rate: Some(Size::Units(1)), ..request(memory, above(MI)) };

@@ -66,7 +66,7 @@ fn each_node_has_at_once_what_its_story_says_and_nothing_that_a_model_cannot_kno
 
 #[test]
 fn a_node_that_sits_near_its_threshold_for_a_day_never_pages() {
-    let day = text("src/sim/demo/cache-1.yaml").replace("duration: 90d", "duration: 1d");
+    let day = text("src/serve/demo/cache-1.yaml").replace("duration: 90d", "duration: 1d");
     let expect =
         "expect: [{never: warning}, {lowest: memory.available, at-least: 500Mi, at-most: 800Mi}]";
     let home = Tree::new().file("/day.yaml", day + expect);

@@ -19,8 +19,8 @@ use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::storage::pods::PodOutcome;
 use evictcast_formats::storage::pods::RecordedPods;
-use evictcast_node::discover::Node;
 use evictcast_node::host::oom::OomKill;
+use evictcast_node::model::node::Node;
 use evictcast_node::pods::blame::culprit_name;
 use evictcast_node::pods::blame::{self};
 use evictcast_node::pods::deaths::DeathWatch;
@@ -218,7 +218,7 @@ impl Inquest {
         let resource: Resource = starved_resource(death.resource.as_deref()?)?;
         let capacity = |signal| self.recent.capacity(signal);
         let mut candidates =
-            thresholds_met(&node.policy().thresholds(node.layout()), resource, level, capacity);
+            thresholds_met(&node.policy().thresholds(node.layout), resource, level, capacity);
         let headroom = |threshold: &Threshold| {
             let lowest = self
                 .recent

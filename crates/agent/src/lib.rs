@@ -40,16 +40,16 @@ use std::time::Instant;
 use tokio::sync::oneshot;
 use tokio::sync::watch;
 
-use crate::cli::node_source::NodeSource;
+use crate::cli::node_options::NodeOptions;
 use death_log::DeathLog;
 use evictcast_formats::base::failure::Failure;
 use evictcast_net::server::Auth;
 use evictcast_net::server::Server;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
 use evictcast_node::host::Host;
 use evictcast_node::host::machine::Machine;
+use evictcast_node::model::node::Node;
 use inquest::Inquest;
 use latest::Latest;
 use log::Log;
@@ -75,7 +75,7 @@ pub struct Options {
     pub publish: Option<publish::Options>,
 }
 
-pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failure> {
+pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Failure> {
     let locked = memory_lock::lock();
     let mut server = Server::bind(&options.address)?;
     let log = Log::start(io::stderr()).map_err(Failure::no_thread)?;
@@ -86,7 +86,7 @@ pub fn run(host: Host, source: NodeSource, options: Options) -> Result<(), Failu
         })?;
     }
     let machine = Machine::read(host.root());
-    let node = Node::unread(&source.overrides, "the search for the kubelet has not finished");
+    let node = Node::undiscovered(&source.overrides, "the search for the kubelet has not finished");
     let name = machine.name.clone().unwrap_or_default();
     let start = |options| Recorder::start(options, name, &node, log.clone());
     let recorder = options.record.clone().map(start).transpose()?;

@@ -1,5 +1,7 @@
 //! Runs the engine on the live samples, and logs each change once.
 
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_node::host::sampler::Measurement;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +11,6 @@ use std::time::SystemTime;
 
 use evictcast_signals::Engine;
 use evictcast_signals::Key;
-use evictcast_signals::Sample;
 use jiff::Timestamp;
 
 use crate::inquest::Eviction;
@@ -18,16 +19,14 @@ use crate::past::Past;
 use crate::settings_watch::Update;
 use evictcast_formats::base::text::or_none;
 use evictcast_formats::base::text::sentence;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::kubelet::KubeletState;
 use evictcast_node::findings::CheckResults;
 use evictcast_node::findings::Finding;
 use evictcast_node::findings::FindingId;
 use evictcast_node::findings::Severity;
 use evictcast_node::host::Host;
-use evictcast_node::host::sampler::ReaderHealth;
-use evictcast_node::host::stall::DAEMONS;
 use evictcast_node::model::monitor::Monitor;
+use evictcast_node::model::node::Node;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::thrashing::Thrashing;
 use evictcast_node::model::timeline::Timeline;
@@ -56,45 +55,55 @@ pub struct Observer {
 
 impl Observer {
     pub fn new(node: Arc<Node>, silenced: Vec<FindingId>, log: Log) -> Self {
-        let engine = Engine::new(node.policy(), node.layout());
+        let engine = Engine::new(node.policy(), node.layout);
         let monitor = Monitor::new(node, silenced, SystemTime::now());
-        let (failures, timeline, logged_findings, logged_lines) = Default::default();
+
         Self {
             monitor,
-            failures,
+            failures: BTreeMap::new(),
             past: None,
             evictions: None,
             host: None,
             thrashing: Thrashing::default(),
             log,
             engine,
-            timeline,
-            logged_findings,
-            logged_lines,
+            timeline: Timeline::default(),
+            logged_findings: Arc::default(),
+            logged_lines: BTreeSet::new(),
         }
     }
 
     pub fn adopt(&mut self, Update { node, resets }: Update) {
         if resets {
-            self.engine.restart(node.policy(), node.layout());
+            self.engine.restart(node.policy(), node.layout);
         }
-        let is_expected =
-            matches!(node.kubelet.presence, KubeletState::Running(_) | KubeletState::Absent);
-        let mut lines = vec![(!is_expected, describe_kubelet(&node))];
-        if node.policy().doubt().is_none() {
-            let keys = [Key::EvictionHard, Key::EvictionSoft];
-            let [hard, soft] = keys.map(|key| or_none(node.policy().setting(key)));
-            lines.push((false, format!("Hard thresholds: {hard}. Soft thresholds: {soft}.")));
-        }
-        lines.extend(notes(&node).into_iter().map(|note| (true, note)));
-        let refusals = node.refusals.iter();
-        lines.extend(refusals.map(|refusal| (true, format!("The kubelet would refuse {refusal}"))));
-        for (is_warning, line) in lines.iter().filter(|(_, line)| !self.logged_lines.contains(line))
-        {
-            if *is_warning { self.log.warn(line) } else { self.log.info(line) }
-        }
-        self.logged_lines = lines.into_iter().map(|(_, line)| line).collect();
+        self.log_node(&node);
         *self.monitor.node_mut() = node;
+    }
+
+    fn log_node(&mut self, node: &Node) {
+        let logged_before = std::mem::take(&mut self.logged_lines);
+        let mut say = |write: fn(&Log, String), line: String| {
+            if !logged_before.contains(&line) {
+                write(&self.log, line.clone());
+            }
+            self.logged_lines.insert(line);
+        };
+
+        let is_expected =
+            node.has_running_kubelet() || node.kubelet_state() == Some(&KubeletState::Absent);
+        say(if is_expected { Log::info } else { Log::warn }, describe_kubelet(node));
+        if node.policy().doubt().is_none() {
+            let hard = or_none(node.policy().setting(Key::EvictionHard));
+            let soft = or_none(node.policy().setting(Key::EvictionSoft));
+            say(Log::info, format!("Hard thresholds: {hard}. Soft thresholds: {soft}."));
+        }
+        for note in notes(node) {
+            say(Log::warn, note);
+        }
+        for refusal in &node.refusals {
+            say(Log::warn, format!("The kubelet would refuse {refusal}"));
+        }
     }
 
     fn log_findings(&mut self, checked: &Arc<CheckResults>) {
@@ -118,22 +127,24 @@ impl Observer {
 
     fn watch_stalls(&mut self, at: Duration) {
         let (Some(host), node) = (&self.host, self.monitor.node()) else { return };
-        if !node.kubelet.presence.is_running() {
-            return self.thrashing =
-                Thrashing::told(DAEMONS.map(|_| Err("no kubelet is running".to_owned())), None);
+        if !node.has_running_kubelet() {
+            self.thrashing = Thrashing::unknown(&Unknown::because("no kubelet is running"));
+            return;
         }
         let before = self.thrashing.clone();
-        self.thrashing.observe(at, host.stalls(&node.plan));
-        match (before.is_warning, self.thrashing.is_warning, self.thrashing.remark()) {
-            (None | Some(false), Some(true), Some(remark)) => self.log.warn(sentence(remark)),
-            (Some(true), None | Some(false), _) => self.log.info("The node no longer thrashes"),
-            (.., Some(remark))
-                if self.thrashing.is_warning != Some(true)
-                    && before.remark().as_ref() != Some(&remark) =>
-            {
-                self.log.info(sentence(remark))
+        self.thrashing.observe(at, node.stalls(host));
+
+        let was_thrashing = before.is_warning == Some(true);
+        let is_thrashing = self.thrashing.is_warning == Some(true);
+        let remark = self.thrashing.remark();
+        if was_thrashing && !is_thrashing {
+            self.log.info("The node no longer thrashes");
+        } else if !was_thrashing && let Some(remark) = remark {
+            if is_thrashing {
+                self.log.warn(sentence(remark));
+            } else if before.remark().as_ref() != Some(&remark) {
+                self.log.info(sentence(remark));
             }
-            _ => {}
         }
     }
 
@@ -142,7 +153,7 @@ impl Observer {
         &mut self,
         at: Duration,
         taken: SystemTime,
-        (sample, health): (Sample, Vec<ReaderHealth>),
+        Measurement { sample, health }: Measurement,
     ) -> Snapshot {
         if let Some((earlier, later)) = self.past.as_ref().and_then(|past| past.try_recv().ok()) {
             self.engine.inherit(earlier, later);

@@ -1,6 +1,7 @@
 //! Watches the kernel's count of OOM kills. A dead container's cgroup goes within seconds, so the
 //! cgroups are read as soon as that count moves.
 
+use evictcast_node::host::sampler::SamplingPlan;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::Mutex;
@@ -32,8 +33,8 @@ pub struct OomKills(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    /// `None` before the first attempt.
-    fault: Option<Option<String>>,
+    /// Whether the counters could be read at the last attempt. `None` before the first.
+    is_readable: Option<bool>,
     counts: BTreeMap<OomScope, i64>,
     /// The kills that the pods' thread has not taken yet.
     waiting: Vec<(Timestamp, OomKill)>,
@@ -50,9 +51,12 @@ impl OomKills {
 
     pub fn add_to(&self, scrape: &mut Scrape) {
         let state = self.state();
-        let Some(fault) = &state.fault else { return };
-        scrape.add_reader("oom", fault.is_none());
-        for scope in OomScope::ALL.into_iter().filter(|_| fault.is_none()) {
+        let Some(is_readable) = state.is_readable else { return };
+        scrape.add_reader("oom", is_readable);
+        if !is_readable {
+            return;
+        }
+        for scope in OomScope::ALL {
             let help = "Processes that the OOM killer has ended since the agent started, by whose memory ran out.";
             scrape.add(
                 "oom_kills_total",
@@ -67,10 +71,7 @@ impl OomKills {
     pub fn watch(&self, host: &Host, latest: &watch::Receiver<Arc<Latest>>, log: &Log) {
         let (root, mut baseline) = (host.root_with_open_files(), None::<(Instant, OomCounters)>);
         while latest.has_changed().is_ok() {
-            let Some(plan) = Some(latest.borrow())
-                .filter(|latest| latest.has_settings)
-                .map(|latest| Arc::clone(&latest.snapshot.node.plan))
-            else {
+            let Some(plan) = sampling_plan(&latest.borrow()) else {
                 std::thread::sleep(PERIOD / 10);
                 continue;
             };
@@ -78,26 +79,29 @@ impl OomKills {
                 at.elapsed() < counters.lifetime() && total_kills(&root) == Ok(counters.total)
             });
             if !is_current {
-                let read = OomCounters::read(host.root(), &plan.memory).map_err(String::from);
-                let kills = read
-                    .as_ref()
-                    .ok()
-                    .zip(baseline.as_ref())
-                    .map(|(now, (_, before))| now.since(before));
-                self.note(read.as_ref().err(), kills.unwrap_or_default(), log);
-                baseline = read.ok().map(|counters| (Instant::now(), counters));
+                match OomCounters::read(host.root(), &plan.memory) {
+                    Ok(counters) => {
+                        let kills = baseline.map(|(_, before)| counters.since(&before));
+                        self.note_kills(kills.unwrap_or_default(), log);
+                        baseline = Some((Instant::now(), counters));
+                    }
+                    Err(why) => {
+                        if self.state().is_readable.replace(false) != Some(false) {
+                            log.info(format!("OOM kills cannot be counted: {why}"));
+                        }
+                        baseline = None;
+                    }
+                }
             }
-            let may_have_pods = latest.borrow().snapshot.node.kubelet.presence.is_running()
+            let may_have_pods = latest.borrow().snapshot.node.has_running_kubelet()
                 || baseline.as_ref().is_some_and(|(_, counters)| counters.has_pods_cgroup());
             std::thread::sleep(if may_have_pods { PERIOD } else { PERIOD_WITHOUT_PODS });
         }
     }
 
-    fn note(&self, fault: Option<&String>, kills: Vec<OomKill>, log: &Log) {
+    fn note_kills(&self, kills: Vec<OomKill>, log: &Log) {
         let mut state = self.state();
-        if let (Some(why), None) = (fault, state.fault.replace(fault.cloned()).flatten()) {
-            log.info(format!("OOM kills cannot be counted: {why}"));
-        }
+        state.is_readable = Some(true);
         for kill in kills {
             let processes = count(kill.processes.try_into().unwrap_or(0), "kill");
             log.warn(match kill.scope {
@@ -114,4 +118,12 @@ impl OomKills {
         let excess = state.waiting.len().saturating_sub(MAX_WAITING);
         state.waiting.drain(..excess);
     }
+}
+
+/// `None` until the kubelet's settings have been read, since they say where the pods' cgroups are.
+fn sampling_plan(latest: &Latest) -> Option<Arc<SamplingPlan>> {
+    if !latest.has_settings {
+        return None;
+    }
+    Some(Arc::clone(&latest.snapshot.node.host().ok()?.plan))
 }

@@ -1,5 +1,8 @@
 //! Asks the kubelet about its pods, round after round, and turns the answers into metrics.
 
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_net::http::HttpClient;
+use evictcast_net::kubelet::KubeletSession;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -30,16 +33,15 @@ use evictcast_formats::kube::pod_list::{self};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_formats::terms::time_left;
-use evictcast_net::kubelet::Client;
 use evictcast_net::kubelet::KubeletApi;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::host::Host;
 use evictcast_node::host::oom::OomKill;
+use evictcast_node::model::node::Node;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::pods::growth::GrowthBaseline;
+use evictcast_node::pods::limit_watch::LimitUse;
 use evictcast_node::pods::limit_watch::LimitWatch;
-use evictcast_node::pods::limit_watch::Measurement;
 use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::memory_limits::take_from_kernel;
 use evictcast_node::pods::stuck::Terminating;
@@ -60,8 +62,8 @@ pub type Reports = watch::Receiver<Option<Arc<PodReport>>>;
 /// What the kubelet answered in one round.
 pub struct Round {
     pub leftovers: PodLeftovers,
-    pub pods: Result<Vec<ListedPod>, String>,
-    pub summary: Result<Summary, String>,
+    pub pods: Result<Vec<ListedPod>, Unknown>,
+    pub summary: Result<Summary, Unknown>,
     pub now: Timestamp,
     pub kills: Vec<(Timestamp, OomKill)>,
     /// The kubelet's counts of its evictions, if they were asked for.
@@ -72,7 +74,7 @@ pub struct Round {
 pub struct PodReport {
     scrape: Scrape,
     measured: BTreeMap<Signal, Timestamp>,
-    pub evicted: Result<BTreeMap<String, usize>, String>,
+    pub evicted: Result<BTreeMap<String, usize>, Unknown>,
     /// The pods' own limits that are worth listing. `None` if the kubelet gave no pods or no summary.
     pub limits: Option<Vec<LimitStatus>>,
     pub suspects: Suspects,
@@ -107,7 +109,13 @@ pub struct PodWatch {
     limiter: SeriesLimiter,
     baseline: GrowthBaseline,
     orphans: BTreeSet<PathBuf>,
-    failures: BTreeMap<&'static str, (u64, Option<String>)>,
+    readers: BTreeMap<&'static str, ReaderState>,
+}
+
+#[derive(Default)]
+struct ReaderState {
+    failures: u64,
+    is_failing: bool,
 }
 
 impl PodWatch {
@@ -117,19 +125,18 @@ impl PodWatch {
         inquest: Inquest,
         log: Log,
     ) -> Self {
-        let (limits, recorded, limiter, baseline, orphans, failures) = Default::default();
         Self {
             recent,
             recorder,
             inquest,
-            limits,
-            recorded,
+            limits: BTreeMap::new(),
+            recorded: RecordedPods::default(),
             suspects: Suspects::default(),
             log,
-            limiter,
-            baseline,
-            orphans,
-            failures,
+            limiter: SeriesLimiter::default(),
+            baseline: GrowthBaseline::default(),
+            orphans: BTreeSet::new(),
+            readers: BTreeMap::new(),
         }
     }
 
@@ -137,7 +144,7 @@ impl PodWatch {
     pub fn run(
         mut self,
         host: &Host,
-        client: &Client,
+        client: &HttpClient,
         kills: &OomKills,
         latest: &watch::Receiver<Arc<Latest>>,
         reports: &watch::Sender<Option<Arc<PodReport>>>,
@@ -148,7 +155,8 @@ impl PodWatch {
         }
         loop {
             let node = Arc::clone(&latest.borrow().snapshot.node);
-            let (leftovers, mut kubelet) = (PodLeftovers::read(host, &node), client.session());
+            let (leftovers, mut kubelet) =
+                (PodLeftovers::read(host, &node), KubeletSession::new(client));
             let (pods, summary) = (kubelet.pods_again(&mut cache), kubelet.summary());
             let counted = pods
                 .as_ref()
@@ -180,7 +188,7 @@ impl PodWatch {
             pods.as_ref().map(|pods| leftovers.unreclaimable(pods)).unwrap_or_default();
         if let Ok(pods) = &pods {
             let leftovers = leftovers.of_node_with(pods, node);
-            let summary = summary.as_ref().map_err(String::as_str);
+            let summary = summary.as_ref();
             let mut found = Terminating::find(pods, summary, node, &leftovers, now);
             // A pod's directory normally outlives it by seconds, so report it only when seen twice.
             if let Ok(orphans) = &mut found.orphans {
@@ -268,16 +276,19 @@ impl PodWatch {
     }
 
     /// Counts a reader's failure, and logs when it starts or stops failing.
-    fn track_reader(&mut self, scrape: &mut Scrape, reader: &'static str, fault: Option<&String>) {
-        let (count, last) = self.failures.entry(reader).or_default();
-        match (fault, &*last) {
-            (Some(why), None) => self.log.warn(format!("The kubelet gave no {reader}: {why}")),
-            (None, Some(_)) => self.log.info(format!("The kubelet gives its {reader} again")),
-            _ => {}
+    fn track_reader(&mut self, scrape: &mut Scrape, reader: &'static str, fault: Option<&Unknown>) {
+        let state = self.readers.entry(reader).or_default();
+        if let Some(why) = fault {
+            state.failures += 1;
+            if !state.is_failing {
+                self.log.warn(format!("The kubelet gave no {reader}: {why}"));
+            }
+        } else if state.is_failing {
+            self.log.info(format!("The kubelet gives its {reader} again"));
         }
-        (*count, *last) = (*count + u64::from(fault.is_some()), fault.cloned());
+        state.is_failing = fault.is_some();
         scrape.add_reader(reader, fault.is_none());
-        scrape.add_reader_failures(reader, *count);
+        scrape.add_reader_failures(reader, state.failures);
     }
 }
 
@@ -311,7 +322,7 @@ fn follow(
             .map(|status| i64::from(status.restarts));
         let begun = watch.observe(
             at,
-            Measurement { kind, part, instance: restarts.sum(), usage, limit: limit.limit },
+            LimitUse { kind, part, instance: restarts.sum(), usage, limit: limit.limit },
         );
         if let Some(forecast) =
             begun.and_then(|outlook| outlook.forecast).filter(|_| usage < limit.limit)

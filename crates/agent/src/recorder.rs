@@ -30,11 +30,11 @@ use evictcast_formats::storage::entry::TimedSample;
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_formats::storage::recording::store::Store;
 use evictcast_formats::storage::settings::RecordedSettings;
-use evictcast_node::discover::Node;
 use evictcast_node::host::READ_TIMEOUT;
 use evictcast_node::host::filesystem::statvfs;
 use evictcast_node::host::linux::KernelFilesystem;
 use evictcast_node::host::linux::kernel_filesystem;
+use evictcast_node::model::node::Node;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_report::metrics::Scrape;
 
@@ -117,7 +117,7 @@ impl Recorder {
         if let Ok(Some(why)) = result.recv_timeout(READ_TIMEOUT) {
             return Err(unusable(why));
         }
-        let settings = Arc::new(RecordedSettings::of(node.policy(), node.layout()));
+        let settings = Arc::new(RecordedSettings::of(node.policy(), node.layout));
         let current = SettingsEpoch {
             agent: Timestamp::now().as_millisecond(),
             epoch: 0,
@@ -136,7 +136,7 @@ impl Recorder {
     pub fn adopt(&mut self, node: &Node, resets: bool) {
         let current = Arc::make_mut(&mut self.current);
         current.epoch += u64::from(resets);
-        current.settings = RecordedSettings::of(node.policy(), node.layout()).into();
+        current.settings = RecordedSettings::of(node.policy(), node.layout).into();
     }
 
     pub fn sample(&self, Snapshot { sample, assessment, taken, evictions, .. }: &Snapshot) {

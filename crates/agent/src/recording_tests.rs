@@ -36,10 +36,10 @@ use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::recording::store::Allowance;
 use evictcast_formats::storage::recording::store::Store;
 use evictcast_formats::storage::settings::RecordedSettings;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
 use evictcast_node::host::filesystem::Usage;
+use evictcast_node::model::node::Node;
 use evictcast_node::model::player::Player;
 use evictcast_node::testing::HostTree;
 use evictcast_node::testing::node_of;
@@ -64,7 +64,7 @@ static NODES: LazyLock<Vec<Arc<Node>>> = LazyLock::new(|| {
             "--eviction-hard=pid.available<10% --eviction-pressure-transition-period=0s",
         ),
     ];
-    let unread = Node::unread(&Overrides::default(), "the process table is hidden");
+    let unread = Node::undiscovered(&Overrides::default(), "the process table is hidden");
     trees.iter().map(|tree| node_of(&tree.host())).chain([unread]).map(Arc::new).collect()
 });
 
@@ -81,7 +81,7 @@ impl Live {
     fn new(directory: &Path, agent: i64) -> Self {
         let node = &NODES[0];
         let silence = FindingId::all().collect();
-        let settings = RecordedSettings::of(node.policy(), node.layout()).into();
+        let settings = RecordedSettings::of(node.policy(), node.layout).into();
         Self {
             observer: Observer::new(
                 Arc::clone(node),
@@ -110,12 +110,12 @@ impl Live {
     fn restart(&mut self, node: &Arc<Node>) {
         self.observer.adopt(Update { node: Arc::clone(node), resets: true });
         self.start.epoch += 1;
-        self.start.settings = RecordedSettings::of(node.policy(), node.layout()).into();
+        self.start.settings = RecordedSettings::of(node.policy(), node.layout).into();
     }
 
     fn sample(&mut self, after: Duration, sample: Sample) -> Assessment {
         self.at += after;
-        let read = (sample.clone(), Vec::new());
+        let read = sample.clone().into();
         let assessment = self.observer.observe(self.at, SystemTime::UNIX_EPOCH, read).assessment;
         let time = Timestamp::from_second(1_800_000_000).unwrap()
             + self.at
@@ -213,7 +213,7 @@ impl Live {
 fn read(directory: &Path) -> (Vec<Entry>, Vec<String>) {
     let mut damage = Vec::new();
     let entries = Recording::open(directory).unwrap().entries(&mut damage).collect();
-    (entries, damage)
+    (entries, damage.iter().map(ToString::to_string).collect())
 }
 
 /// The player at the end of a recording, and its last assessment.
@@ -411,7 +411,7 @@ fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
             .into_iter()
             .for_each(|signal| sample.set(signal, Reading::Known(nodefs)));
         let assessment =
-            Engine::new(NODES[0].policy(), NODES[0].layout()).pass(Duration::ZERO, &sample);
+            Engine::new(NODES[0].policy(), NODES[0].layout).pass(Duration::ZERO, &sample);
         let free = own_free.cast_unsigned();
         let usage =
             Usage { size: 100 << 30, free, available: free, inodes: 1 << 20, inodes_free: 1 << 19 };
@@ -501,11 +501,7 @@ fn a_version_that_is_learned_late_is_recorded_and_restarts_no_timer() {
         observer.adopt(update);
         let mut sample = Sample::default();
         sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 8 * GI }));
-        recorder.sample(&observer.observe(
-            second * SECOND,
-            SystemTime::now(),
-            (sample, Vec::new()),
-        ));
+        recorder.sample(&observer.observe(second * SECOND, SystemTime::now(), sample.into()));
     }
     recorder.flush();
 

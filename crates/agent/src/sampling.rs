@@ -59,7 +59,7 @@ pub fn run(
         let late = origin.elapsed().saturating_sub(tick).as_nanos();
         tick += Duration::from_nanos_u128(late - late % interval.as_nanos());
 
-        let read = host.sample(&observer.monitor.node().plan);
+        let read = observer.monitor.node().measure(&host);
         let snapshot = observer.observe(tick, SystemTime::now(), read);
         if let Ok(taken) = snapshot.taken.try_into() {
             sinks.recent.push(taken, &snapshot.sample);

@@ -60,8 +60,8 @@ mod tests {
     use super::*;
     use evictcast_formats::kube::pod_list::ListedPod;
     use evictcast_formats::kube::summary::Summary;
-    use evictcast_node::discover::Node;
     use evictcast_node::discover::settings::Overrides;
+    use evictcast_node::model::node::Node;
     use evictcast_node::pods::top::TopPods;
     use evictcast_report::metrics::pods::pod_series;
 
@@ -72,7 +72,7 @@ mod tests {
             (Key::EvictionHard, "memory.available<1Gi".to_owned()),
             (Key::EnforceNodeAllocatable, "none".to_owned()),
         ];
-        let node = Node::unread(&Overrides { flags, ..Overrides::default() }, "");
+        let node = Node::undiscovered(&Overrides { flags, ..Overrides::default() }, "");
         pod_series(&TopPods::find(&node, &pods, &summary, &Default::default(), false, |_| {}))
     }
 

@@ -1,17 +1,19 @@
 //! Follows the kubelet's settings. A kubelet reads them once, so ours change when it restarts.
 
+use evictcast_net::kubelet::KubeletSession;
+use evictcast_node::model::node::NodeSource;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cli::node_source::NodeSource;
+use crate::cli::node_options::NodeOptions;
 use crate::pod_watch::Reports;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_net::kubelet::KubeletApi;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::kubelet::KubeletState;
 use evictcast_node::discover::{self};
 use evictcast_node::host::Host;
 use evictcast_node::host::processes::Processes;
+use evictcast_node::model::node::Node;
 
 /// How often to check that the kubelet is the same one.
 pub const POLL_PERIOD: Duration = Duration::from_secs(2);
@@ -32,19 +34,21 @@ pub struct Update {
 
 pub struct SettingsWatch {
     host: Host,
-    source: NodeSource,
+    source: NodeOptions,
     processes: Processes,
     current: Option<Arc<Node>>,
     polls: u32,
     /// The poll at which the processes last changed.
     changed: u32,
-    /// What the kubelet last said, and the poll at which to ask it again.
-    answers: (Option<KubeletAnswers>, u32),
+    /// What the kubelet last said.
+    answers: Option<KubeletAnswers>,
+    /// The poll at which to ask it again.
+    next_request: u32,
     pods: Reports,
 }
 
 impl SettingsWatch {
-    pub fn new(host: Host, source: NodeSource, pods: Reports) -> Self {
+    pub fn new(host: Host, source: NodeOptions, pods: Reports) -> Self {
         Self {
             host,
             pods,
@@ -53,14 +57,15 @@ impl SettingsWatch {
             current: None,
             polls: 0,
             changed: 0,
-            answers: (None, 0),
+            answers: None,
+            next_request: 0,
         }
     }
 
     /// Looks at the host, and gives the node if anything about it has changed.
     pub fn poll(&mut self) -> Option<Update> {
         self.polls += 1;
-        let is_whole = |node: &Node| node.kubelet.presence.process().is_some() && unread(node) == 0;
+        let is_whole = |node: &Node| node.kubelet_process().is_some() && unread(node) == 0;
         let is_settled = self.current.as_deref().is_some_and(is_whole);
         let is_eager = !is_settled && self.polls < self.changed + EAGER_POLLS;
         let mut is_due = is_eager || self.polls.is_multiple_of(POLLS_PER_REREAD);
@@ -71,86 +76,124 @@ impl SettingsWatch {
         {
             let before = std::mem::replace(&mut self.processes, discover::scan(&self.host));
             if before != self.processes {
-                (self.changed, self.answers.1, is_due) = (self.polls, 0, true);
+                self.changed = self.polls;
+                self.next_request = 0;
+                is_due = true;
             }
         }
-        if let Some(client) = self.source.client.as_ref().filter(|_| self.polls >= self.answers.1) {
-            // The version is in the kubelet's metrics, which are long. It changes only with the process.
-            let known = self
-                .answers
-                .0
-                .as_ref()
-                .and_then(|before| before.version.clone().ok())
-                .filter(|_| is_settled && self.changed < self.polls);
-            let mut kubelet = client.session();
-            let answers = match known {
-                Some(version) => KubeletAnswers { version: Ok(version), ..kubelet.configz() },
-                None => kubelet.settings(),
-            };
-            let wait = if answers.configz.is_ok() { POLLS_PER_REQUEST } else { POLLS_PER_RETRY };
-            let before = self.answers.0.as_ref().map(|before| (&before.configz, &before.version));
-            is_due |= before != Some((&answers.configz, &answers.version));
-            self.answers = (Some(answers), self.polls + wait);
+        if self.polls >= self.next_request {
+            is_due |= self.ask_kubelet(is_settled);
         }
         if !is_due {
             return None;
         }
-        if let (Some(answers), Some(report)) = (&mut self.answers.0, &*self.pods.borrow()) {
+        if let (Some(answers), Some(report)) = (&mut self.answers, &*self.pods.borrow()) {
             answers.evicted.clone_from(&report.evicted);
         }
-        let answers = self.answers.0.clone();
+        let answers = self.answers.clone();
         let fresh = Node::discover(&self.host, &self.processes, &self.source.overrides, answers);
-        let (node, resets) = match self.current.as_deref() {
+        let update = match self.current.as_deref() {
             Some(current) => merge(current, fresh),
-            None => (fresh, true),
+            None => Update::new(fresh, true),
         };
-        if !resets && self.current.as_deref() == Some(&node) {
+        if !update.resets && self.current.as_ref() == Some(&update.node) {
             return None;
         }
-        Some(Update { node: Arc::clone(self.current.insert(Arc::new(node))), resets })
+        self.current = Some(Arc::clone(&update.node));
+        Some(update)
+    }
+
+    /// Returns whether the kubelet said anything new.
+    fn ask_kubelet(&mut self, is_settled: bool) -> bool {
+        let Some(client) = &self.source.client else { return false };
+        let mut kubelet = KubeletSession::new(client);
+        // The version is in the kubelet's metrics, which are long. It changes only with the process.
+        let is_same_process = is_settled && self.changed < self.polls;
+        let answers = match &self.answers {
+            Some(KubeletAnswers { version: Ok(version), .. }) if is_same_process => {
+                KubeletAnswers { version: Ok(*version), ..kubelet.configz() }
+            }
+            _ => kubelet.settings(),
+        };
+        let wait = if answers.configz.is_ok() { POLLS_PER_REQUEST } else { POLLS_PER_RETRY };
+        self.next_request = self.polls + wait;
+        let is_new = self.answers.as_ref().is_none_or(|before| {
+            before.configz != answers.configz || before.version != answers.version
+        });
+        self.answers = Some(answers);
+        is_new
+    }
+}
+
+impl Update {
+    fn new(node: Node, resets: bool) -> Self {
+        Self { node: Arc::new(node), resets }
     }
 }
 
 /// A score for how much of the node could not be read. Unknown thresholds outweigh all three disks.
 fn unread(node: &Node) -> usize {
-    let disks = node.plan.disks.iter().filter(|disk| disk.is_err()).count();
+    let disks = node.filesystems.iter().filter(|disk| disk.is_err()).count();
     disks + 4 * usize::from(node.policy().doubt().is_some())
 }
 
-/// Combines a fresh reading with the current node. Also says whether the timers start again.
-fn merge(current: &Node, fresh: Node) -> (Node, bool) {
+/// Combines a fresh reading with the current node.
+fn merge(current: &Node, fresh: Node) -> Update {
     // Only these affect the timers. Learning a setting's origin or the version must not reset them.
-    let is_other = current.layout() != fresh.layout()
+    let has_other_timers = current.layout != fresh.layout
         || current.policy().doubt() != fresh.policy().doubt()
-        || !current.policy().has_same_timers(fresh.policy(), fresh.layout());
-    let mut kept = current.clone();
-    match (&current.kubelet.presence, &fresh.kubelet.presence) {
+        || !current.policy().has_same_timers(fresh.policy(), fresh.layout);
+    let (Some(before), Some(now)) = (current.kubelet_state(), fresh.kubelet_state()) else {
+        return Update::new(fresh, has_other_timers);
+    };
+
+    let state = match (before, now) {
         (KubeletState::Running(old), KubeletState::Running(new)) if old == new => {
-            // /configz may answer only later, because the kubelet's API is not up when it starts.
-            let is_told_more = fresh.settings.is_confirmed
-                && (!current.settings.is_confirmed
-                    || (current.release.is_assumed && !fresh.release.is_assumed));
-            if unread(&fresh) < unread(current)
-                || (is_told_more && unread(&fresh) == unread(current))
-            {
-                return (fresh, is_other);
+            if is_better_reading(&fresh, current) {
+                return Update::new(fresh, has_other_timers);
             }
+            before.clone()
         }
-        (_, KubeletState::Running(_)) => return (fresh, true),
+        (_, KubeletState::Running(_)) => return Update::new(fresh, true),
         // We could not look this time, which does not mean that the kubelet has gone.
-        (KubeletState::Running(_), KubeletState::Hidden(_)) => return (kept, false),
-        (KubeletState::Running(_) | KubeletState::Exited, _) => {
-            kept.kubelet.presence = KubeletState::Exited
+        (KubeletState::Running(_), KubeletState::Hidden(_)) => {
+            return Update::new(current.clone(), false);
         }
-        _ => return (fresh, is_other),
+        (KubeletState::Running(_) | KubeletState::Exited, _) => KubeletState::Exited,
+        _ => return Update::new(fresh, has_other_timers),
+    };
+    Update::new(with_settings_kept(current, fresh, state), false)
+}
+
+fn is_better_reading(fresh: &Node, current: &Node) -> bool {
+    // /configz may answer only later, because the kubelet's API is not up when it starts.
+    let learns_version = current.release.is_assumed() && !fresh.release.is_assumed();
+    let is_told_more =
+        fresh.settings.is_confirmed && (!current.settings.is_confirmed || learns_version);
+    unread(fresh) < unread(current) || (is_told_more && unread(fresh) == unread(current))
+}
+
+/// The settings in force stay, but what is on disk decides whether the next start will work.
+fn with_settings_kept(current: &Node, fresh: Node, state: KubeletState) -> Node {
+    let has_launch = fresh.launch().is_some();
+    let mut kept = Node {
+        answers: fresh.answers,
+        memory: fresh.memory,
+        active_file: fresh.active_file,
+        nodefs_size: fresh.nodefs_size,
+        ..current.clone()
+    };
+    if let (NodeSource::Host(host), NodeSource::Host(fresh_host)) = (&mut kept.source, fresh.source)
+    {
+        host.kubelet.presence = state;
+        host.kernel = fresh_host.kernel;
+        host.next_start = fresh_host.next_start;
+        if has_launch {
+            host.misplaced = fresh_host.misplaced;
+            kept.refusals = fresh.refusals;
+        }
     }
-    // The settings in force stay, but what is on disk decides whether the next start will work.
-    if fresh.launch().is_some() {
-        (kept.refusals, kept.misplaced) = (fresh.refusals, fresh.misplaced);
-    }
-    (kept.next_start, kept.host_facts, kept.answers) =
-        (fresh.next_start, fresh.host_facts, fresh.answers);
-    (kept, false)
+    kept
 }
 
 #[cfg(test)]
@@ -179,7 +222,7 @@ mod tests {
             };
             let processes = discover::scan(&host);
             let fresh = Node::discover(&host, &processes, &Overrides::default(), Some(answers));
-            let (node, resets) = merge(&before, fresh);
+            let Update { node, resets } = merge(&before, fresh);
             (node.release.version, resets)
         };
         let version = Version::minor(34);

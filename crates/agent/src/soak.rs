@@ -1,5 +1,6 @@
 //! The agent's parts over a million samples, with pods coming and going.
 
+use evictcast_node::host::sampler::Measurement;
 use std::sync::Arc;
 use std::time::Duration;
 use std::time::SystemTime;
@@ -56,22 +57,26 @@ fn memory_stays_flat_over_a_million_samples() {
         Inquest::new(Default::default(), recent.clone(), std::sync::mpsc::channel().0, log.clone()),
         log,
     );
-    let ((mut sample, health), mut resident) = (host.sample(&node.plan), Vec::new());
+    let Measurement { mut sample, health } = node.measure(&host);
+    let mut resident = Vec::new();
     for second in 1..=1_000_000_u32 {
         // Memory runs out each hour, so that warnings, thresholds and conditions keep moving.
         let available = i64::from(3599 - second % 3600) << 20;
         sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 8 << 30 }));
         let (at, now) =
             (Duration::from_secs(second.into()), Timestamp::from_second(second.into()).unwrap());
-        let snapshot =
-            observer.observe(at, SystemTime::UNIX_EPOCH + at, (sample.clone(), health.clone()));
+        let snapshot = observer.observe(
+            at,
+            SystemTime::UNIX_EPOCH + at,
+            Measurement { sample: sample.clone(), health: health.clone() },
+        );
         recent.push(now, &sample);
         if second % 15 == 0 {
             let [pods, summary] = answers(second / 15);
             let round = Round {
                 leftovers: PodLeftovers::read(&host, &node),
-                pods: pod_list::parse(&pods),
-                summary: Summary::parse(&summary),
+                pods: Ok(pod_list::parse(&pods).unwrap()),
+                summary: Ok(Summary::parse(&summary).unwrap()),
                 now,
                 kills: Vec::new(),
                 counted: None,

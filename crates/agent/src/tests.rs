@@ -47,7 +47,7 @@ fn hard(node: &Node) -> String {
 }
 
 fn watch_settings(tree: &Tree) -> SettingsWatch {
-    SettingsWatch::new(tree.host(), NodeSource::default(), watch::channel(None).1)
+    SettingsWatch::new(tree.host(), NodeOptions::default(), watch::channel(None).1)
 }
 
 /// Polls until the files have been read again.
@@ -69,7 +69,7 @@ fn a_hung_mount_costs_only_its_own_signals() {
     let hang = gate.write().unwrap();
     for _ in 0..20 {
         let snapshot =
-            Snapshot::first(Arc::clone(&node), host.sample(&node.plan), SystemTime::now(), &[]);
+            Snapshot::first(Arc::clone(&node), node.measure(&host), SystemTime::now(), &[]);
         let reason = snapshot.sample.get(Signal::ImagefsBytes).reason().unwrap();
         assert!(reason.starts_with("/var/lib/containerd: does not answer"), "{reason}");
         assert!(matches!(snapshot.sample.get(Signal::NodefsBytes), Reading::Known(_)));
@@ -80,7 +80,7 @@ fn a_hung_mount_costs_only_its_own_signals() {
     drop(hang);
     let is_back = |_| {
         thread::sleep(SECOND / 100);
-        host.sample(&node.plan).0.observation(Signal::ImagefsBytes).is_some()
+        node.measure(&host).sample.observation(Signal::ImagefsBytes).is_some()
     };
     assert!((0..6000).any(is_back));
 }
@@ -88,7 +88,7 @@ fn a_hung_mount_costs_only_its_own_signals() {
 #[test]
 fn sampling_goes_on_while_discovery_never_returns() {
     let tree = Tree::with_kubelet("");
-    let node = Node::unread(&Overrides::default(), "not yet").into();
+    let node = Node::undiscovered(&Overrides::default(), "not yet").into();
     let observer = Observer::new(node, Vec::new(), silent());
     let (_no_updates, latest) =
         start_sampling(tree.host(), observer, SECOND / 100, SampleSinks::default()).unwrap();
@@ -113,7 +113,7 @@ fn a_stale_sample_turns_unknown() {
     let tree = Tree::with_kubelet("");
     let node = Arc::new(node_of(&tree.host()));
     let snapshot =
-        Snapshot::first(Arc::clone(&node), tree.host().sample(&node.plan), SystemTime::now(), &[]);
+        Snapshot::first(Arc::clone(&node), node.measure(&tree.host()), SystemTime::now(), &[]);
     let at = Instant::now();
     let latest = Latest {
         snapshot,
@@ -150,7 +150,7 @@ fn settings_change_when_the_kubelet_restarts_and_not_before() {
     let tree = tree.config("evictionHard: {memory.available: 2Gi}").remove("/proc/100");
     let gone = settings_watch.poll().unwrap();
     assert_eq!(hard(&gone.node), "memory.available<1Gi");
-    assert_eq!(gone.node.kubelet.presence.name(), "stopped");
+    assert_eq!(gone.node.kubelet_state_name(), "stopped");
 
     let _tree = tree.kubelet(200, "");
     let restarted = settings_watch.poll().unwrap();
@@ -171,7 +171,7 @@ fn each_transition_is_logged_once() {
         tree = tree.memory_available(if (15..55).contains(&second) { 512 << 20 } else { 2 << 30 });
         observer.adopt(Update { node: Arc::clone(&node), resets: false });
         let time = SystemTime::UNIX_EPOCH + SECOND * second;
-        let snapshot = observer.observe(SECOND * second, time, host.sample(&node.plan));
+        let snapshot = observer.observe(SECOND * second, time, node.measure(&host));
         if second == 25 {
             let scrape = evictcast_report::metrics::Scrape::of(&snapshot).encode().unwrap();
             let grace = "grace_left_seconds{kind=\"soft\",signal=\"memory.available\"} 15\n";
@@ -240,7 +240,7 @@ fn a_step_of_the_clock_or_a_suspend_moves_no_timer() {
         let mut observer = Observer::new(Arc::clone(&node), Vec::new(), silent());
         let observe = |second| {
             let time = SystemTime::UNIX_EPOCH + SECOND * wall(second);
-            observer.observe(SECOND * second, time, host.sample(&node.plan)).assessment
+            observer.observe(SECOND * second, time, node.measure(&host)).assessment
         };
         (0..70).map(observe).collect::<Vec<_>>()
     };

@@ -13,6 +13,18 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+/// Why an agent's answer is of no use.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AnswerError {
+    #[error("its answer is no status")]
+    NotAStatus,
+    #[error("its answer is no list of deaths")]
+    NotADeathList,
+    /// A forecast holds only for the thresholds that it was made for.
+    #[error("its thresholds on {0} are not the ones found here")]
+    OtherThresholds(Signal),
+}
+
 /// The status as it is read back. `report::status_json` writes it, with the same types for the signals.
 #[derive(Deserialize)]
 pub struct AgentStatus {
@@ -78,6 +90,7 @@ pub struct KubeletStatus {
     pub state: String,
     pub description: String,
     pub version: String,
+    pub version_assumed: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -92,6 +105,9 @@ pub struct ConditionStatus {
 pub struct FilesystemStatus {
     pub mount_point: Option<String>,
     pub device: Option<String>,
+    pub directory: Option<String>,
+    #[serde(rename = "type")]
+    pub fstype: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -193,15 +209,14 @@ impl ForecastSeconds {
 }
 
 impl AgentStatus {
-    pub fn parse(body: &[u8]) -> Result<Self, String> {
-        let read = serde_json::from_slice(body)
-            .and_then(|document| Ok((Self::deserialize(&document)?, document)));
-        read.map(|(status, document)| Self { document, ..status })
-            .map_err(|_| "its answer is no status".to_owned())
+    pub fn parse(body: &[u8]) -> Result<Self, AnswerError> {
+        let document = serde_json::from_slice(body).map_err(|_| AnswerError::NotAStatus)?;
+        let status = Self::deserialize(&document).map_err(|_| AnswerError::NotAStatus)?;
+        Ok(Self { document, ..status })
     }
 
     /// Copies the agent's forecasts into our own assessment. The thresholds must be the same.
-    pub fn add_forecasts(&self, assessment: &mut Assessment) -> Result<(), String> {
+    pub fn add_forecasts(&self, assessment: &mut Assessment) -> Result<(), AnswerError> {
         for outlook in &mut assessment.outlooks {
             let signal = outlook.signal;
             let Some(theirs) = self.signals.get(signal.name()) else { continue };
@@ -213,7 +228,7 @@ impl AgentStatus {
                 .map(|state| state.level)
                 .eq(theirs.thresholds.iter().map(|told| told.value))
             {
-                return Err(format!("its thresholds on {signal} are not the ones found here"));
+                return Err(AnswerError::OtherThresholds(signal));
             }
             // If our own sample has crossed a threshold, its crossing is already zero and stays so.
             for (ours, theirs) in ours.into_iter().zip(&theirs.thresholds) {

@@ -1,37 +1,118 @@
-//! A running agent's `/api/v1/status`: its node, with the forecasts that only its history can give.
+//! Asks one of our agents for its status or its deaths, directly or through the API server.
 
-use evictcast_formats::agent_status::AgentStatus;
 use std::time::Duration;
 
-use hyper::Method;
+use evictcast_formats::agent_status::AgentStatus;
+use evictcast_formats::agent_status::AnswerError;
+use evictcast_formats::kube::pod::Pod;
+use evictcast_formats::kube::pod::is_name;
+use evictcast_formats::storage::death::DeathList;
 use hyper::StatusCode;
 use hyper::body::Bytes;
 
-use crate::http::Url;
-use crate::within;
-
-pub fn url(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text, [10147; 2]).filter(|url| !url.is_https);
-    // The URL that people have at hand is the one that Prometheus scrapes.
-    let bare = |mut url: Url| {
-        url.prefix = url.prefix.trim_end_matches("/metrics").to_owned();
-        url
-    };
-    url.map(bare).ok_or("write it like http://127.0.0.1:10147")
-}
+use crate::cluster::api::Api;
+use crate::cluster::proxy::ProxyError;
+use crate::cluster::proxy::{self};
+use crate::http::Access;
+use crate::http::HttpClient;
+use crate::http::Query;
+use crate::http::error::HttpError;
+use crate::http::url::DefaultPorts;
+use crate::http::url::Url;
+use crate::http::url::UrlError;
 
 pub const STATUS: &str = "/api/v1/status";
 pub const DEATHS: &str = "/api/v1/deaths";
+const PORT: u16 = 10147;
 
-pub fn ask(url: &Url) -> Result<AgentStatus, String> {
-    let request = url.request(Method::GET, STATUS, None)?;
-    let reply = within(Duration::from_secs(5), url.send(None, request, Bytes::new(), 1 << 20))?;
-    let path = format!("{}{STATUS}", url.prefix);
-    match reply.status {
-        StatusCode::OK => AgentStatus::parse(&reply.body?),
-        StatusCode::NOT_FOUND => Err(format!(
-            "{path} gave 404, so no agent is at that URL (a node of the demo is at one like /nodes/api-1)"
-        )),
-        status => Err(format!("{path} gave {}", status.as_u16())),
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum AgentError {
+    #[error(transparent)]
+    Http(#[from] HttpError),
+    #[error(transparent)]
+    Proxy(#[from] ProxyError),
+    #[error(
+        "{path} gave 404, so no agent is at that URL (a node of the demo is at one like /nodes/api-1)"
+    )]
+    NotAnAgent { path: String },
+    #[error("{path} gave {}", .status.as_u16())]
+    Refused { path: String, status: StatusCode },
+    #[error(transparent)]
+    Answer(#[from] AnswerError),
+}
+
+pub fn url(text: &str) -> Result<Url, UrlError> {
+    let ports = DefaultPorts { http: PORT, https: PORT };
+    let mut url =
+        Url::parse(text, ports).filter(|url| !url.is_https).ok_or(UrlError::NotAnAgent)?;
+    // The URL that people have at hand is the one that Prometheus scrapes.
+    url.prefix = url.prefix.trim_end_matches("/metrics").to_owned();
+    Ok(url)
+}
+
+/// An agent whose URL the user gave.
+pub struct AgentClient(HttpClient);
+
+impl AgentClient {
+    pub fn new(access: Access) -> Self {
+        Self(HttpClient::new(access))
+    }
+
+    pub fn status(&self) -> Result<AgentStatus, AgentError> {
+        // An agent answers from memory, and a status is a few KiB.
+        let body = self.get(&Query::get(STATUS, Duration::from_secs(5), 1 << 20))?;
+        Ok(AgentStatus::parse(&body)?)
+    }
+
+    pub fn deaths(&self) -> Result<DeathList, AgentError> {
+        // Each of the newest deaths has a row for every pod of the node.
+        let body = self.get(&Query::get(DEATHS, Duration::from_secs(15), 16 << 20))?;
+        Ok(DeathList::parse(&body)?)
+    }
+
+    fn get(&self, query: &Query) -> Result<Bytes, AgentError> {
+        let reply = self.0.send(query)?;
+        let path = format!("{}{}", self.0.access.url.prefix, query.path);
+        match reply.status {
+            StatusCode::OK => Ok(reply.body?),
+            // Every agent has a status, but one of an early release has no deaths.
+            StatusCode::NOT_FOUND if query.path == STATUS => Err(AgentError::NotAnAgent { path }),
+            status => Err(AgentError::Refused { path, status }),
+        }
+    }
+}
+
+/// An agent that runs as a pod, and is asked through the API server.
+pub struct AgentPod {
+    proxy_path: String,
+}
+
+impl AgentPod {
+    /// `None` for another of our pods, such as cleanup's.
+    pub(crate) fn of(pod: &Pod) -> Option<Self> {
+        let namespace = &pod.metadata.namespace;
+        let name = &pod.metadata.name;
+        let component = pod.metadata.labels.get("app.kubernetes.io/component");
+        if !is_name(namespace) || !is_name(name) || component.is_some_and(|name| name != "agent") {
+            return None;
+        }
+        let ports = pod.spec.containers.iter().flat_map(|container| &container.ports);
+        let metrics_or_first = ports.min_by_key(|port| port.name != "metrics");
+        let port = metrics_or_first.map_or(PORT, |port| port.container_port);
+        Some(Self {
+            proxy_path: format!("/api/v1/namespaces/{namespace}/pods/{name}:{port}/proxy"),
+        })
+    }
+
+    pub async fn status(&self, api: &Api) -> Result<AgentStatus, AgentError> {
+        Ok(AgentStatus::parse(&self.get(api, STATUS).await?)?)
+    }
+
+    pub async fn deaths(&self, api: &Api) -> Result<DeathList, AgentError> {
+        Ok(DeathList::parse(&self.get(api, DEATHS).await?)?)
+    }
+
+    async fn get(&self, api: &Api, path: &str) -> Result<Bytes, ProxyError> {
+        proxy::get(api, &format!("{}{path}", self.proxy_path), proxy::PODS_PROXY).await
     }
 }

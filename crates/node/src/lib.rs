@@ -1,5 +1,6 @@
 //! One node: reading its host, its settings and its pods, and judging how it stands.
 
+pub mod advice;
 pub mod discover;
 pub mod findings;
 pub mod host;

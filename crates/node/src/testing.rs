@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::discover::Node;
 use crate::discover::settings::Overrides;
 use crate::discover::{self};
 use crate::host::Host;
 use crate::host::filesystem::Usage;
+use crate::model::node::Node;
 
 /// A disk of this many GiB, half full.
 pub fn half_full(gib: u64) -> Usage {

@@ -1,11 +1,12 @@
 //! `config --output json`.
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Allocatable;
-use evictcast_signals::Filesystem;
 use evictcast_signals::Key;
 use evictcast_signals::Layout;
 use evictcast_signals::Origin;
 use evictcast_signals::Policy;
+use evictcast_signals::Resource;
 use serde_json::Map;
 use serde_json::Value;
 use serde_json::json;
@@ -14,52 +15,52 @@ use crate::node::filesystems_json;
 use crate::node::kubelet_json;
 use crate::node::refusals_json;
 use crate::notes;
-use evictcast_node::discover::Node;
+use evictcast_node::model::node::Node;
 
 pub fn render(node: &Node) -> Value {
     let policy = node.policy();
-    let storage = node.runtime.storage.as_ref();
+    let storage = node.runtime_storage();
     let is_unknown = |key| *policy.setting(key).origin() == Origin::Unknown;
     let thresholds = |key| {
         let written =
             policy.written(key).map(|(signal, entry)| (signal.to_string(), json!(entry.text)));
         (!is_unknown(key) || policy.doubt().is_none()).then(|| written.collect::<Map<_, _>>())
     };
-    let unknown = [
-        ("hard", policy.doubt().filter(|_| thresholds(Key::EvictionHard).is_none())),
-        ("soft", policy.doubt().filter(|_| thresholds(Key::EvictionSoft).is_none())),
-        (
-            "root_dir",
-            node.kubelet
-                .launch
-                .as_ref()
-                .err()
-                .filter(|_| is_unknown(Key::RootDir))
-                .map(String::as_str),
-        ),
-        ("runtime_root", storage.err().map(String::as_str)),
-        (
-            "dedicated_imagefs",
-            Filesystem::ALL
-                .into_iter()
-                .find_map(|role| node.disk(role).err())
-                .filter(|_| node.layout().is_none()),
-        ),
-    ];
-    let unknown = unknown.into_iter().filter_map(|(key, why)| Some((key.to_owned(), json!(why?))));
+    let mut unknown = Map::new();
+    for (name, key) in [("hard", Key::EvictionHard), ("soft", Key::EvictionSoft)] {
+        if let Some(why) = policy.doubt()
+            && is_unknown(key)
+        {
+            unknown.insert(name.to_owned(), json!(why));
+        }
+    }
+    if is_unknown(Key::RootDir)
+        && let Some(why) = node.why_flags_are_unknown()
+    {
+        unknown.insert("root_dir".to_owned(), json!(why));
+    }
+    if let Err(why) = &storage {
+        unknown.insert("runtime_root".to_owned(), json!(why));
+    }
+    if node.layout.is_none()
+        && let Some(why) = node.filesystems.iter().find_map(|disk| disk.as_ref().err())
+    {
+        unknown.insert("dedicated_imagefs".to_owned(), json!(why));
+    }
+    let storage = storage.ok();
     let settings = Key::ALL.iter().map(|&key| (key.name(), setting(policy, key)));
-    let figures = node.host_facts.allocatable(policy);
-    let figures =
-        figures.map(|(resource, figures)| (resource.name().to_owned(), allocatable(&figures)));
+    let figures = [Resource::Memory, Resource::Storage].map(|resource| {
+        (resource.name().to_owned(), allocatable(&node.allocatable(policy, resource)))
+    });
     json!({
         "root_dir": (!is_unknown(Key::RootDir)).then(|| node.root_dir.to_string_lossy()),
-        "runtime": node.runtime.kind.map(|kind| kind.name()),
-        "runtime_root": storage.ok().map(|storage| storage.root.to_string_lossy()),
-        "runtime_root_origin": storage.ok().map(|storage| &storage.origin),
-        "dedicated_imagefs": node.layout().map(|layout| layout != Layout::Single),
+        "runtime": node.runtime.map(|kind| kind.name()),
+        "runtime_root": storage.map(|storage| storage.root.to_string_lossy()),
+        "runtime_root_origin": storage.map(|storage| &storage.origin),
+        "dedicated_imagefs": node.layout.map(|layout| layout != Layout::Single),
         "hard": thresholds(Key::EvictionHard),
         "soft": thresholds(Key::EvictionSoft),
-        "unknown": unknown.collect::<Map<_, _>>(),
+        "unknown": unknown,
         "kubelet": kubelet_json(node),
         "platform": node.platform.map(|platform| platform.name),
         "filesystems": filesystems_json(node),
@@ -100,7 +101,7 @@ fn sourced(value: Option<&str>, origin: &Origin) -> Value {
     })
 }
 
-fn allocatable(figures: &Result<Allocatable, String>) -> Value {
+fn allocatable(figures: &Result<Allocatable, Unknown>) -> Value {
     let part = |get: fn(&Allocatable) -> i64| figures.as_ref().ok().map(get);
     json!({
         "capacity": part(|figures| figures.capacity),

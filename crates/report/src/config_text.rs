@@ -4,6 +4,7 @@ use evictcast_signals::Filesystem;
 use evictcast_signals::Key;
 use evictcast_signals::Origin;
 use evictcast_signals::Policy;
+use evictcast_signals::Resource;
 
 use crate::describe_kubelet;
 use crate::notes;
@@ -19,7 +20,7 @@ use crate::table::paint;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::clean;
 use evictcast_formats::base::text::or_none;
-use evictcast_node::discover::Node;
+use evictcast_node::model::node::Node;
 
 pub fn render(node: &Node) -> String {
     let label = paint(CAUTION, "No effect:");
@@ -43,10 +44,10 @@ pub fn render(node: &Node) -> String {
 fn settings(node: &Node) -> String {
     let mut table = Table::new(&["SETTING", "VALUE", "ORIGIN"]);
     let release = &node.release;
-    let basis = format!("{}{}", if release.is_assumed { "assumed: " } else { "" }, release.basis);
+    let basis = format!("{}{}", if release.is_assumed() { "assumed: " } else { "" }, release.basis);
     table.plain_row(["kubelet version".to_owned(), release.version.to_string(), basis]);
-    let name = format!("{} root", node.runtime.kind.map_or("runtime", |kind| kind.name()));
-    match &node.runtime.storage {
+    let name = format!("{} root", node.runtime.map_or("runtime", |kind| kind.name()));
+    match node.runtime_storage() {
         Ok(storage) => {
             table.plain_row([&name, &storage.root.display().to_string(), &storage.origin])
         }
@@ -109,8 +110,8 @@ fn allocatable(node: &Node) -> String {
         ">= ALLOCATABLE",
     ];
     let mut table = Table::new(&headings);
-    for (resource, figures) in node.host_facts.allocatable(node.policy()) {
-        match figures {
+    for resource in [Resource::Memory, Resource::Storage] {
+        match node.allocatable(node.policy(), resource) {
             Ok(parts) => {
                 let figures = [
                     parts.capacity,

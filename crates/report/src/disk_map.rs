@@ -1,5 +1,8 @@
 //! The doctor's map of filesystems, for a terminal and as JSON.
 
+use crate::table::Cell;
+use evictcast_node::model::placement::MountedDisk;
+use evictcast_node::model::placement::Placement;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Sample;
 use evictcast_signals::Threshold;
@@ -16,79 +19,115 @@ use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::list;
 use evictcast_formats::base::text::or_none;
 use evictcast_formats::terms::threshold_text;
-use evictcast_node::discover::Node;
-use evictcast_node::host::filesystem::Location;
-use evictcast_node::host::mounts::Mount;
 use evictcast_node::model::disks::Roles;
 use evictcast_node::model::disks::disks;
 use evictcast_node::model::disks::reported_disks;
+use evictcast_node::model::node::Node;
 
-/// A filesystem's roles, and if the node is this machine, its mount and what it holds.
-type Entry<'a> = (Roles, Option<&'a Mount>, Vec<(&'static str, &'a Location)>);
+struct Entry<'a> {
+    roles: Roles,
+    /// Of a node on another machine, neither the mount nor the directories are known.
+    mount: Option<&'a MountedDisk>,
+    directories: Vec<(&'static str, &'a Placement)>,
+}
 
 fn entries(node: &Node) -> Vec<Entry<'_>> {
-    match node.is_remote() {
-        true => reported_disks(node).into_iter().map(|roles| (roles, None, Vec::new())).collect(),
-        false => disks(node)
-            .into_iter()
-            .map(|disk| (disk.roles, Some(&disk.location.mount), disk.directories))
-            .collect(),
+    let mut entries = Vec::new();
+    if node.is_remote() {
+        for roles in reported_disks(node) {
+            entries.push(Entry { roles, mount: None, directories: Vec::new() });
+        }
+    } else {
+        for disk in disks(node) {
+            entries.push(Entry {
+                roles: disk.roles,
+                mount: Some(&disk.location.mount),
+                directories: disk.directories,
+            });
+        }
     }
+    entries
 }
 
 pub fn text(node: &Node, sample: &Sample) -> String {
-    let mut table = Table::new(match node.is_remote() {
-        true => &["ROLE", ">SIZE", ">FULL", "GUARD", ""],
-        false => &["MOUNT", "DEVICE", "ROLE", ">FULL", "GUARD", "HOLDS"],
-    });
-    for (roles, mount, directories) in entries(node) {
-        let (full, limit) = roles.fullness(node, sample);
-        let summary = match limit {
-            _ if node.host_facts.missing_imagefs.is_some() => cell(BAD, "NEVER EVICTS, despite:"),
-            _ if node.policy().doubt().is_some() => cell(CAUTION, "unknown"),
-            Some(limit) => cell(PLAIN, format!("evicts at {limit:.0}% full")),
-            None if roles.is_guarded(node) => cell(PLAIN, "evicts at:"),
-            None => cell(BAD, "NEVER EVICTS for space"),
-        };
-        let thresholds = roles.thresholds(node).into_iter();
-        let thresholds = thresholds.map(|threshold| cell(DIM, threshold_text(&threshold)));
-        let mut guards = [summary].into_iter().chain(thresholds);
-
-        let is_shown = |role: &&Filesystem| **role != Filesystem::Containerfs || roles.0.len() == 1;
-        let role = or_none(list(roles.0.iter().filter(is_shown).map(|role| role.name())));
-        let mut lead = match mount {
-            Some(mount) => vec![
-                mount.point.display().to_string(),
-                format!("{} {}", mount.source, mount.fstype),
-                role,
-            ],
-            None => vec![
-                role,
-                roles.observation(sample).map_or("-".to_owned(), |seen| bytes(seen.capacity)),
-            ],
-        };
-        lead.push(full.map_or("-".to_owned(), |full| format!("{full:.0}%")));
-        let mut holds = directories.iter().map(|(name, location)| {
-            cell(PLAIN, format!("{name}: {}", location.directory.display()))
-        });
-        while let rest @ ([Some(_), _] | [_, Some(_)]) = [guards.next(), holds.next()] {
-            let lead = lead.iter_mut().map(|text| cell(PLAIN, std::mem::take(text)));
-            table.row(lead.chain(rest.map(|text| text.unwrap_or(cell(PLAIN, "")))));
-        }
+    let mut table = if node.is_remote() {
+        Table::new(&["ROLE", ">SIZE", ">FULL", "GUARD", ""])
+    } else {
+        Table::new(&["MOUNT", "DEVICE", "ROLE", ">FULL", "GUARD", "HOLDS"])
+    };
+    for entry in entries(node) {
+        add_rows(&mut table, &entry, node, sample);
     }
     for role in Filesystem::ALL {
-        let why = match node.is_remote() {
-            true => sample.get(role.bytes()).reason().filter(|_| node.layout().is_none()),
-            false => node.disk(role).err(),
-        };
-        why.into_iter().for_each(|why| table.unknown_row(role.name(), why));
+        if node.is_remote() {
+            if node.layout.is_none()
+                && let Some(why) = sample.get(role.bytes()).reason()
+            {
+                table.unknown_row(role.name(), why);
+            }
+        } else if let Err(why) = node.disk(role) {
+            table.unknown_row(role.name(), why);
+        }
     }
     table.render()
 }
 
+/// A disk takes as many rows as it has thresholds or directories.
+fn add_rows(table: &mut Table, entry: &Entry, node: &Node, sample: &Sample) {
+    let Entry { roles, mount, directories } = entry;
+    let is_shown = |role: &&Filesystem| **role != Filesystem::Containerfs || roles.0.len() == 1;
+    let role = or_none(list(roles.0.iter().filter(is_shown).map(|role| role.name())));
+    let seen = roles.observation(sample);
+    let full = seen.map_or("-".to_owned(), |seen| format!("{:.0}%", seen.percent_full()));
+    let first_columns = match mount {
+        Some(mount) => vec![
+            mount.point.display().to_string(),
+            format!("{} {}", mount.source, mount.fstype),
+            role,
+            full,
+        ],
+        None => vec![role, seen.map_or("-".to_owned(), |seen| bytes(seen.capacity)), full],
+    };
+
+    let mut guards = vec![guard_summary(roles, node, sample)];
+    for threshold in roles.thresholds(node) {
+        guards.push(cell(DIM, threshold_text(&threshold)));
+    }
+    let rows = guards.len().max(directories.len());
+    let mut guards = guards.into_iter();
+    for index in 0..rows {
+        let mut row: Vec<Cell> = first_columns
+            .iter()
+            .map(|text| cell(PLAIN, if index == 0 { text } else { "" }))
+            .collect();
+        row.push(guards.next().unwrap_or(cell(PLAIN, "")));
+        row.push(match directories.get(index) {
+            Some((name, placement)) => {
+                cell(PLAIN, format!("{name}: {}", placement.directory.display()))
+            }
+            None => cell(PLAIN, ""),
+        });
+        table.row(row);
+    }
+}
+
+fn guard_summary(roles: &Roles, node: &Node, sample: &Sample) -> Cell {
+    if node.missing_imagefs.is_some() {
+        cell(BAD, "NEVER EVICTS, despite:")
+    } else if node.policy().doubt().is_some() {
+        cell(CAUTION, "unknown")
+    } else if let (_, Some(limit)) = roles.fullness(node, sample) {
+        cell(PLAIN, format!("evicts at {limit:.0}% full"))
+    } else if roles.is_guarded(node) {
+        cell(PLAIN, "evicts at:")
+    } else {
+        cell(BAD, "NEVER EVICTS for space")
+    }
+}
+
 pub fn json(node: &Node, sample: &Sample) -> Value {
     let threshold = |threshold: &Threshold| json!({"signal": threshold.signal().name(), "kind": threshold.kind(), "setting": threshold.to_string()});
-    let describe = |(roles, mount, directories): Entry| {
+    let describe = |Entry { roles, mount, directories }: Entry| {
         let seen = roles.observation(sample);
         let directories =
             directories.iter().map(|(_, location)| location.directory.to_string_lossy());

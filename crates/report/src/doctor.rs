@@ -67,9 +67,9 @@ pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>) -> String {
         sections.push(format!("{heading}\n  {}\n", clean_lines(&fix_text(fix), "  ")));
     }
 
-    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for skipped in &checked.skipped {
-        by_reason.entry(&skipped.reason).or_default().push(skipped.id.name());
+        by_reason.entry(skipped.reason.to_string()).or_default().push(skipped.id.name());
     }
     let skipped = by_reason.iter().map(|(reason, ids)| format!("Skipped {}: {reason}.", list(ids)));
     let silenced = list(checked.silenced.iter().map(|id| id.name()));
@@ -90,8 +90,8 @@ fn headline(diagnosis: &Diagnosis) -> String {
         Verdict::Unknown(Unchecked::Host) => (CAUTION, "UNKNOWN: this is no host's root, since its /proc cannot be read. Give the directory that holds proc and sys as --host-root, or use --no-host.".to_owned()),
         Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {}", unknown_thresholds(node.policy()))),
         Verdict::PartlyChecked => {
-            let reasons: BTreeSet<_> = checked.skipped.iter().map(|skipped| &skipped.reason).collect();
-            let reasons = Vec::from_iter(reasons.into_iter().map(String::as_str)).join(", or ");
+            let reasons: BTreeSet<_> = checked.skipped.iter().map(|skipped| skipped.reason.to_string()).collect();
+let reasons = reasons.into_iter().collect::<Vec<_>>().join(", or ");
             (CAUTION, format!("PARTLY CHECKED: {totals} {} could not run. A rule is skipped when {reasons}.", count(checked.skipped.len(), "rule")))
         }
         Verdict::Fine(_) => (GOOD, format!("OK: {totals}")),

@@ -10,7 +10,7 @@ pub mod findings;
 pub mod fix;
 pub mod metrics;
 mod node;
-pub mod page;
+
 pub mod pods;
 pub mod run;
 pub mod status_json;

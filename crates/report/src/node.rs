@@ -1,5 +1,13 @@
 //! What was found of the kubelet, in the words that every output shares.
 
+use evictcast_formats::base::program;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
+use evictcast_node::discover::kubelet::Kubelet;
+use evictcast_node::discover::runtime::RuntimeKind;
+use evictcast_node::discover::version::KubeletRelease;
+use evictcast_node::model::node::KubeletRoute;
+use evictcast_node::model::node::NodeSource;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Policy;
 use evictcast_signals::Refusal;
@@ -7,43 +15,74 @@ use serde_json::Map;
 use serde_json::Value;
 use serde_json::json;
 
-use evictcast_node::discover::Node;
 use evictcast_node::discover::kubelet::KubeletState;
+use evictcast_node::model::node::Node;
 
 /// One sentence on whose settings these are.
 pub fn describe_kubelet(node: &Node) -> String {
-    let version =
-        if node.release.is_assumed { String::new() } else { format!(" {}", node.release.version) };
-    let runtime =
-        node.runtime.kind.map(|kind| format!(", with {}", kind.name())).unwrap_or_default();
-    match (&node.kubelet.presence, &node.kubelet.launch) {
-        // Only a simulated kubelet has no pid.
-        (KubeletState::Running(process), _) if process.pid == 0 => format!("Kubelet{version} is simulated."),
-        (KubeletState::Running(process), _) if process.name == "kubelet" => {
-            format!("Kubelet{version} is running as pid {}{runtime}.", process.pid)
+    let kubelet = if node.release.is_assumed() {
+        "Kubelet".to_owned()
+    } else {
+        format!("Kubelet {}", node.release.version)
+    };
+    match &node.source {
+        NodeSource::Host(host) => describe_on_host(&kubelet, &host.kubelet, node.runtime),
+        NodeSource::KubeletApi { route, .. } => {
+            let runtime =
+                node.runtime.map(|kind| format!(", with {},", kind.name())).unwrap_or_default();
+            let how = match route {
+                KubeletRoute::ApiServer { .. } => "was asked through the API server",
+                KubeletRoute::Direct => "was asked through its API",
+                KubeletRoute::SavedCopies => "is known from saved copies",
+            };
+            format!("{kubelet}{runtime} {how}.")
         }
-        (KubeletState::Running(process), _) => {
-            let (name, pid) = (&process.name, process.pid);
-            format!("Kubelet{version} is running inside {name}, pid {pid}{runtime}.")
+        NodeSource::Agent { description, .. } => description.clone(),
+        NodeSource::Scenario => format!("{kubelet} is simulated."),
+        NodeSource::Settings(_) => {
+            format!("Could not look for the kubelet: {}.", Unknown::NeedsNode)
         }
-        (KubeletState::Stopped(file), _) => {
-            let file = file.display();
-            format!(
-                "Kubelet{version} is stopped. These are the settings that {file} would give it."
-            )
+    }
+}
+
+fn describe_on_host(name: &str, kubelet: &Kubelet, runtime: Option<RuntimeKind>) -> String {
+    let runtime = runtime.map(|kind| format!(", with {}", kind.name())).unwrap_or_default();
+    match &kubelet.presence {
+        KubeletState::Running(process) if process.name == "kubelet" => {
+            format!("{name} is running as pid {}{runtime}.", process.pid)
         }
-        (KubeletState::Remote(remote), _) => remote.description.clone(),
-        (KubeletState::Exited, _) => {
-            "The kubelet has exited. Its settings are kept until one starts.".to_owned()
+        KubeletState::Running(process) => {
+            format!("{name} is running inside {}, pid {}{runtime}.", process.name, process.pid)
         }
-        (KubeletState::Absent, _) => {
+        KubeletState::Stopped(file) => {
+            format!("{name} is stopped. These are the settings that {} would give it.", file.display())
+        }
+        KubeletState::Exited => "The kubelet has exited. Its settings are kept until one starts.".to_owned(),
+        KubeletState::Absent => {
             "No kubelet was found on this host, so the kubelet's defaults stand in for any setting that is not given.".to_owned()
         }
-        (KubeletState::Hidden(why), Ok(Some(launch))) if !launch.source.as_os_str().is_empty() => {
-            let file = launch.source.display();
-            format!("Could not look for a running kubelet ({why}), so {file} was read.")
-        }
-        (KubeletState::Hidden(why), _) => format!("Could not look for the kubelet: {why}."),
+        KubeletState::Hidden(why) => match &kubelet.launch {
+            Ok(Some(launch)) if !launch.source.as_os_str().is_empty() => {
+                format!("Could not look for a running kubelet ({why}), so {} was read.", launch.source.display())
+            }
+            _ => format!("Could not look for the kubelet: {why}."),
+        },
+    }
+}
+
+/// The command that shows this node's findings in full, as the subject of a sentence.
+pub fn doctor_command(node: &Node) -> String {
+    let program = program::name();
+    match &node.source {
+        NodeSource::KubeletApi { route, .. } => match route {
+            KubeletRoute::ApiServer { node } => format!("`{program} doctor --node {node}`"),
+            KubeletRoute::Direct => format!("`{program} doctor --kubelet-url URL`"),
+            KubeletRoute::SavedCopies => {
+                format!("`{program} doctor --summary-file FILE --configz-file FILE`")
+            }
+        },
+        NodeSource::Agent { .. } => format!("On that node, `{program} doctor`"),
+        _ => format!("`{program} doctor`"),
     }
 }
 
@@ -57,37 +96,39 @@ pub fn unknown_thresholds(policy: &Policy) -> String {
 
 /// Notes on what was assumed or could not be read.
 pub fn notes(node: &Node) -> Vec<String> {
-    if let Some(notes) = node.kubelet.presence.remote().and_then(|remote| remote.notes.clone()) {
-        return notes;
+    if let NodeSource::Agent { notes, .. } = &node.source {
+        return notes.clone();
     }
-    let mut notes =
-        Vec::from_iter(node.settings.given.iter().flat_map(|given| given.notes(node.policy())));
-    let doubt = node.policy().doubt().filter(|_| node.refusals.is_empty());
-    let advice = "To supply them, pass --kubelet-config or --eviction-hard.";
-    match (&node.kubelet.presence, doubt) {
-        (KubeletState::Hidden(_), Some(_)) if node.kubelet.launch.is_err() => {
+    let mut notes = Vec::new();
+    if let Some(given) = &node.settings.given {
+        notes.extend(given.notes(node.policy()));
+    }
+    if let Some(why) = node.policy().doubt()
+        && node.refusals.is_empty()
+    {
+        let advice = "To supply them, pass --kubelet-config or --eviction-hard.";
+        let is_hidden = matches!(node.kubelet_state(), Some(KubeletState::Hidden(_)))
+            || matches!(node.source, NodeSource::Settings(_));
+        if is_hidden && node.why_flags_are_unknown().is_some() {
             notes.push(format!(
                 "The thresholds are unknown, and the directories are assumed. {advice}"
             ));
+        } else {
+            notes.push(format!("The thresholds are unknown: {why}. {advice}"));
         }
-        (_, Some(why)) => notes.push(format!("The thresholds are unknown: {why}. {advice}")),
-        (_, None) => {}
     }
-    if node.release.is_assumed && node.kubelet.presence != KubeletState::Absent {
-        let (version, basis) = (node.release.version, &node.release.basis);
+    if node.release.is_assumed() && node.kubelet_state() != Some(&KubeletState::Absent) {
+        let KubeletRelease { version, basis, .. } = &node.release;
         notes.push(format!("The kubelet's version is assumed to be {version}, {basis}. Set it with --kubelet-version."));
     }
-    match node.answers.as_ref().and_then(|answers| answers.configz.as_ref().err()) {
-        _ if node.settings.is_confirmed => {
-            notes.push("The settings in force are those of the kubelet's /configz.".to_owned())
-        }
-        Some(_) if node.is_remote() => {}
-        Some(why) => {
-            notes.push(format!("The kubelet's API gave no settings, so its files are used: {why}."))
-        }
-        None => {}
+    if node.settings.is_confirmed {
+        notes.push("The settings in force are those of the kubelet's /configz.".to_owned());
+    } else if let Some(KubeletAnswers { configz: Err(why), .. }) = &node.answers
+        && !node.is_remote()
+    {
+        notes.push(format!("The kubelet's API gave no settings, so its files are used: {why}."));
     }
-    for file in &node.unverified {
+    for file in node.host().iter().flat_map(|host| &host.unverified) {
         let file = file.display();
         notes.push(format!("{file} is unverified: it changed after the kubelet started."));
     }
@@ -100,11 +141,11 @@ pub fn notes(node: &Node) -> Vec<String> {
 
 pub fn kubelet_json(node: &Node) -> Value {
     json!({
-        "state": node.kubelet.presence.name(),
+        "state": node.kubelet_state_name(),
         "description": describe_kubelet(node),
-        "pid": node.kubelet.presence.process().map(|process| process.pid),
+        "pid": node.kubelet_process().map(|process| process.pid),
         "version": node.release.version.to_string(),
-        "version_assumed": node.release.is_assumed,
+        "version_assumed": node.release.is_assumed(),
         "version_basis": node.release.basis,
     })
 }

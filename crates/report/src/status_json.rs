@@ -1,5 +1,6 @@
 //! `status --output json` and `/api/v1/status`.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::time::SystemTime;
 
 use evictcast_signals::ConditionState;
@@ -76,9 +77,9 @@ fn signal(snapshot: &Snapshot, signal: Signal) -> SignalStatus {
 }
 
 fn thrashing(Thrashing { stalls, is_warning, .. }: &Thrashing) -> ThrashingStatus {
-    let stall = |stall: &Result<f64, String>| StallStatus {
+    let stall = |stall: &Result<f64, Unknown>| StallStatus {
         ratio: stall.clone().ok(),
-        reason: stall.clone().err(),
+        reason: stall.as_ref().err().map(Unknown::to_string),
     };
     ThrashingStatus {
         warning: *is_warning,

@@ -1,5 +1,8 @@
 //! `status` for a terminal: the verdict, a row for each threshold, conditions and warnings.
 
+use crate::node::doctor_command;
+use evictcast_formats::base::text::list;
+use evictcast_node::model::closest::Closest;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Forecast;
 use evictcast_signals::Layout;
@@ -39,8 +42,8 @@ use evictcast_formats::terms::warning;
 use evictcast_node::findings::FindingId;
 use evictcast_node::findings::Severity;
 use evictcast_node::host::machine::Machine;
+use evictcast_node::model::closest::LOW_HEADROOM;
 use evictcast_node::model::snapshot::Snapshot;
-use evictcast_node::model::verdict::LOW_HEADROOM;
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::model::verdict::unread_signal;
 use evictcast_signals::Margin;
@@ -57,14 +60,11 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     sections.extend(critical.into_iter().map(findings::finding_text));
     let warnings = lesser.iter().filter(|finding| finding.severity == Severity::Warning);
     let warnings: String = warnings.copied().map(findings::headline).collect();
-    let remote = snapshot.node.kubelet.presence.remote();
-    let doctor =
-        remote.map_or(format!("`{} doctor`", program::name()), |remote| remote.doctor.clone());
+    let doctor = doctor_command(&snapshot.node);
     let more = format!("{doctor} explains {}.", count(lesser.len(), "more finding"));
     sections.push(warnings + &lines(DIM, (!lesser.is_empty()).then_some(more)));
     let stalls = snapshot.thrashing.remark().filter(|_| {
-        Verdict::of_node(snapshot) != Verdict::Thrashing
-            && snapshot.node.kubelet.presence.is_running()
+        Verdict::of_node(snapshot) != Verdict::Thrashing && snapshot.node.has_running_kubelet()
     });
     sections.push(lines(DIM, notes(&snapshot.node).into_iter().chain(stalls.map(sentence))));
     join_sections(sections)
@@ -99,13 +99,28 @@ fn headline(snapshot: &Snapshot) -> String {
             program::name()
         )),
         Verdict::Unknown(_) => caution(&format!("UNKNOWN: {missing}")),
-        Verdict::Unguarded if snapshot.node.host_facts.missing_imagefs.is_some() => {
+        Verdict::Exhausted(closest) => {
+            paint(BAD, format!("EXHAUSTED: {}.", without_threshold(closest)))
+        }
+        Verdict::Reported => paint(
+            BAD,
+            format!(
+                "REPORTED: the Node reports {}, although no threshold is met now.",
+                list(&snapshot.node.reported_troubles)
+            ),
+        ),
+        Verdict::PassesFail => {
             paint(BAD, "UNGUARDED: the kubelet's eviction passes fail, so nothing is ever evicted.")
         }
-        Verdict::Unguarded => {
+        Verdict::Unguarded | Verdict::EvictionOff => {
             caution("UNGUARDED: no threshold applies, so nothing is ever evicted.")
         }
-        Verdict::Close(margin) => paint(CAUTION, format!("CLOSE: {}.", place(margin, "above"))),
+        Verdict::Close(Closest::Guarded(margin)) => {
+            paint(CAUTION, format!("CLOSE: {}.", place(margin, "above")))
+        }
+        Verdict::Close(unguarded) => {
+            paint(CAUTION, format!("CLOSE: {}.", without_threshold(unguarded)))
+        }
         Verdict::Misconfigured | Verdict::OverLimit | Verdict::NearLimit => {
             caution("WARNING: no threshold is met, but see below.")
         }
@@ -118,6 +133,12 @@ fn headline(snapshot: &Snapshot) -> String {
             paint(GOOD, format!("OK: no threshold is met.{}", closest.unwrap_or_default()))
         }
     }
+}
+
+fn without_threshold(closest: Closest) -> String {
+    let signal = closest.signal();
+    let left = amount(signal.resource(), closest.headroom());
+    format!("{signal} has {left} left, and no threshold guards it, so nothing is evicted for it")
 }
 
 fn signals(snapshot: &Snapshot) -> String {
@@ -158,7 +179,7 @@ fn reasons(snapshot: &Snapshot) -> String {
 /// Unless the layout is split, containerfs repeats other rows.
 fn is_shown(snapshot: &Snapshot, signal: Signal) -> bool {
     signal.filesystem() != Some(Filesystem::Containerfs)
-        || snapshot.node.layout() == Some(Layout::Split)
+        || snapshot.node.layout == Some(Layout::Split)
 }
 
 fn until_full(snapshot: &Snapshot, signal: Signal) -> Option<Forecast> {
@@ -254,8 +275,7 @@ mod tests {
         let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
         let host = tree.host();
         let node = node_of(&host);
-        let (mut engine, read) =
-            (Engine::new(node.policy(), node.layout()), host.sample(&node.plan));
+        let (mut engine, read) = (Engine::new(node.policy(), node.layout), node.measure(&host));
         let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
         assert!(!render(&snapshot, &Default::default()).contains("CROSSES IN"));
 

@@ -21,24 +21,32 @@ pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", clean(text))
 }
 
-pub struct Cell(Style, String);
+pub struct Cell {
+    pub(crate) style: Style,
+    pub(crate) text: String,
+}
 
 pub fn cell(style: Style, text: impl Display) -> Cell {
-    Cell(style, clean(text))
+    Cell { style, text: clean(text) }
 }
 
 pub struct Table {
     right_aligned: Vec<bool>,
+    /// `None` if every heading is empty.
+    headings: Option<Vec<Cell>>,
     rows: Vec<Vec<Cell>>,
 }
 
 impl Table {
     /// A heading that starts with `>` marks a column that is aligned to the right.
     pub fn new(headings: &[&str]) -> Self {
-        let heading = |text: &&str| cell(BOLD, text.trim_start_matches('>'));
+        let cells: Vec<Cell> =
+            headings.iter().map(|text| cell(BOLD, text.trim_start_matches('>'))).collect();
+        let has_headings = cells.iter().any(|cell| !cell.text.is_empty());
         Self {
             right_aligned: headings.iter().map(|text| text.starts_with('>')).collect(),
-            rows: vec![headings.iter().map(heading).collect()],
+            headings: has_headings.then_some(cells),
+            rows: Vec::new(),
         }
     }
 
@@ -56,35 +64,55 @@ impl Table {
         self.row([cell(PLAIN, name), cell(CAUTION, format!("unknown: {why}"))]);
     }
 
-    /// The rows without their styles, the headings first.
-    pub fn texts(&self) -> Vec<Vec<&str>> {
-        self.rows.iter().map(|row| row.iter().map(|cell| cell.1.as_str()).collect()).collect()
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub(crate) fn headings(&self) -> Option<&[Cell]> {
+        self.headings.as_deref()
+    }
+
+    pub(crate) fn rows(&self) -> &[Vec<Cell>] {
+        &self.rows
+    }
+
+    pub(crate) fn columns(&self) -> usize {
+        self.right_aligned.len()
+    }
+
+    /// Whether this is the last cell of a short row.
+    pub(crate) fn runs_on(&self, row: &[Cell], column: usize) -> bool {
+        row.len() < self.columns() && column + 1 == row.len()
+    }
+
+    fn width_of(&self, column: usize) -> usize {
+        let mut widest = 0;
+        for row in self.headings.iter().chain(&self.rows) {
+            let Some(cell) = row.get(column) else { continue };
+            let width = cell.text.chars().count();
+            if width <= WIDEST_COLUMN && !self.runs_on(row, column) {
+                widest = widest.max(width);
+            }
+        }
+        widest
     }
 
     pub fn render(&self) -> String {
-        let columns = self.right_aligned.len();
-        let runs_on = |row: &[Cell], column| row.len() < columns && column + 1 == row.len();
-        let width = |column: usize| {
-            let rows = self.rows.iter().filter(|row| !runs_on(row, column));
-            let cells = rows.filter_map(|row| row.get(column));
-            let widths = cells.map(|cell| cell.1.chars().count());
-            widths.filter(|&width| width <= WIDEST_COLUMN).max().unwrap_or(0)
-        };
-        let widths: Vec<usize> = (0..columns).map(width).collect();
+        let widths: Vec<usize> = (0..self.columns()).map(|column| self.width_of(column)).collect();
         let mut out = String::new();
-        for row in &self.rows {
+        for row in self.headings.iter().chain(&self.rows) {
             let mut line = String::new();
-            for (column, Cell(style, text)) in row.iter().enumerate() {
+            for (column, Cell { style, text }) in row.iter().enumerate() {
                 let padding = " ".repeat(widths[column].saturating_sub(text.chars().count()));
                 let text = if text.is_empty() { String::new() } else { paint(*style, text) };
-                let is_right = self.right_aligned[column] && !runs_on(row, column);
-                line.extend(if is_right {
-                    [&padding, &text, "  "]
+                if self.right_aligned[column] && !self.runs_on(row, column) {
+                    line += &format!("{padding}{text}  ");
                 } else {
-                    [&text, &padding, "  "]
-                });
+                    line += &format!("{text}{padding}  ");
+                }
             }
-            out.extend([line.trim_end(), "\n"]);
+            out += line.trim_end();
+            out.push('\n');
         }
         out
     }
@@ -105,9 +133,9 @@ const BAR_WIDTH: u8 = 10;
 /// Any headroom at all shows as one block, so an empty bar means that none is left.
 pub fn bar(style: Style, left: Option<f64>) -> Cell {
     let Some(left) = left else { return cell(style, "") };
-    let is_full = |block: u8| {
-        left * f64::from(BAR_WIDTH) > (f64::from(block) + 0.5) * f64::from(block.min(1))
-    };
+    let full_blocks = left * f64::from(BAR_WIDTH);
+    let is_full =
+        |block: u8| if block == 0 { left > 0.0 } else { full_blocks > f64::from(block) + 0.5 };
     let blocks = (0..BAR_WIDTH).map(|block| if is_full(block) { '█' } else { '░' });
     cell(style, blocks.collect::<String>())
 }

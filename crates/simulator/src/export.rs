@@ -2,12 +2,12 @@
 //!
 //! The metrics of agreement with the kubelet are left out, since there is no real one to compare.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use std::time::SystemTime;
 
-use crate::discovered::UNKNOWN;
 use crate::discovered::{self};
 use crate::model::Model;
 use crate::scenario::Scenario;
@@ -62,8 +62,7 @@ impl<'a> SimulatedAgent<'a> {
 
     /// The state after the last step.
     pub fn scrape(&mut self) -> Scrape {
-        Arc::make_mut(self.monitor.node_mut()).host_facts.active_file =
-            Ok(self.model.active_cache());
+        Arc::make_mut(self.monitor.node_mut()).active_file = Ok(self.model.active_cache());
         let snapshot = self.monitor.snapshot();
         let (mut scrape, now) = (Scrape::of(snapshot), snapshot.assessment.at);
         if let Ok(summary) = self.model.summary() {
@@ -89,14 +88,14 @@ impl<'a> SimulatedAgent<'a> {
             overdue: self.stuck.get(&pod.uid).map_or(Duration::ZERO, |since| now - *since),
             blockers: vec![(Blocker::DeadContainers, Vec::new())],
             unchecked: Vec::new(),
-            memory: Err(UNKNOWN.to_owned()),
-            disk: Err(UNKNOWN.to_owned()),
+            memory: Err(Unknown::NotInScenario),
+            disk: Err(Unknown::NotInScenario),
             is_unkillable: false,
             has_lasting_volume: false,
         });
         let mut stuck: Vec<_> = stuck.collect();
         stuck.sort_by_key(|stuck| std::cmp::Reverse(stuck.overdue));
-        let found = Terminating { stuck, in_grace: 0, orphans: Err(UNKNOWN.to_owned()) };
+        let found = Terminating { stuck, in_grace: 0, orphans: Err(Unknown::NotInScenario) };
         pods::add_terminating(scrape, &found);
     }
 }

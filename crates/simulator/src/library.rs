@@ -43,11 +43,21 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "slow-termination",
 ];
 
-pub fn text_of(name: &str) -> Result<&'static str, String> {
-    let found = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| *text);
-    found.ok_or_else(|| match closest(name, BUILT_IN.iter().map(|(name, _)| *name)) {
-        Some(meant) => format!("there is no built-in scenario {name:?}; did you mean {meant}?"),
-        None => format!("there is no built-in scenario {name:?}; see `evictcast simulate --list`"),
+#[derive(Debug, thiserror::Error)]
+pub enum LibraryError {
+    #[error("there is no built-in scenario {name:?}; did you mean {meant}?")]
+    Misspelt { name: String, meant: &'static str },
+    #[error("there is no built-in scenario {0:?}; see `evictcast simulate --list`")]
+    NotFound(String),
+}
+
+pub fn text_of(name: &str) -> Result<&'static str, LibraryError> {
+    if let Some((_, text)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
+        return Ok(text);
+    }
+    Err(match closest(name, BUILT_IN.iter().map(|(name, _)| *name)) {
+        Some(meant) => LibraryError::Misspelt { name: name.to_owned(), meant },
+        None => LibraryError::NotFound(name.to_owned()),
     })
 }
 
@@ -57,7 +67,7 @@ pub fn open(path: &Path) -> Result<ScenarioText, Failure> {
     let bytes = match input::read(path) {
         Ok(bytes) => bytes,
         Err(why) if label.contains(['/', '.']) || path.is_file() => {
-            return Err(Failure::Input(why));
+            return Err(Failure::input(why));
         }
         Err(why) => {
             text_of(&label).map_err(|also| Failure::Input(format!("{why}, and {also}")))?.into()

@@ -1,6 +1,8 @@
 //! Turns the four eviction maps into thresholds, after `ParseThresholdConfig` in 1.36.
 
+use crate::ParseError;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use super::Policy;
@@ -106,6 +108,64 @@ pub fn is_turned_off(text: &str) -> bool {
     text == "0%" || text == "100%"
 }
 
+/// Why the kubelet refuses one entry of a map of signals.
+enum EntryFault {
+    Unparsed(ParseError),
+    NotASignal(String),
+    NotObserved(Signal, Version),
+    PercentageOutOfRange(String),
+    ThresholdNotPositive(String),
+    NegativePeriod(GoDuration),
+    ReclaimNotPositive(String),
+    NegativeReclaim(String),
+}
+
+impl From<ParseError> for EntryFault {
+    fn from(error: ParseError) -> Self {
+        Self::Unparsed(error)
+    }
+}
+
+impl fmt::Display for EntryFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unparsed(error) => error.fmt(f),
+            Self::NotASignal(name) => {
+                write!(f, "{} is not a signal; {}", quoted(name), signal_advice(name))
+            }
+            Self::NotObserved(signal, version) => {
+                write!(f, "kubelet {version} has no signal {signal}; remove it")
+            }
+            Self::PercentageOutOfRange(text) => {
+                write!(f, "{} is out of range; write a percentage from 0% to 100%", quoted(text))
+            }
+            Self::ThresholdNotPositive(text) => {
+                write!(f, "{} is not above zero; write 0% to turn a threshold off", quoted(text))
+            }
+            Self::NegativePeriod(period) => {
+                write!(f, "{period} is negative; write a period such as 1m30s")
+            }
+            Self::ReclaimNotPositive(text) => {
+                write!(f, "{} is not above zero; for no minimum reclaim write 0", quoted(text))
+            }
+            Self::NegativeReclaim(text) => {
+                write!(f, "{} is negative; write 0 or more", quoted(text))
+            }
+        }
+    }
+}
+
+fn signal_advice(name: &str) -> String {
+    if name.starts_with(['"', '\'']) {
+        return "the kubelet keeps the quotes around a value, so remove them".to_owned();
+    }
+    let names: Vec<&str> = Signal::ALL.iter().map(|signal| signal.name()).collect();
+    match closest(name, names.iter().copied()) {
+        Some(meant) => format!("write {meant}"),
+        None => format!("use one of {}", names.join(", ")),
+    }
+}
+
 struct Maps<'a> {
     policy: &'a Policy,
     refusals: Vec<Refusal>,
@@ -115,70 +175,60 @@ impl Maps<'_> {
     fn read<T>(
         &mut self,
         key: Key,
-        parse: impl Fn(&str) -> Result<T, String>,
+        parse: impl Fn(&str) -> Result<T, EntryFault>,
     ) -> BTreeMap<Signal, T> {
         let mut values = BTreeMap::new();
         for (name, entry) in self.policy.setting(key).pairs() {
-            let value = signal(name, self.policy.version).and_then(|signal| {
-                let value = parse(&entry.text).map_err(|cause| format!("{signal}: {cause}"))?;
-                Ok((signal, value))
-            });
-            match value {
-                Ok(value) => values.extend([value]),
-                Err(cause) => self.refusals.push(Refusal::new(&entry.origin, key, cause)),
-            }
+            let cause = match (signal(name, self.policy.version), parse(&entry.text)) {
+                (Ok(signal), Ok(value)) => {
+                    values.insert(signal, value);
+                    continue;
+                }
+                (Ok(signal), Err(fault)) => format!("{signal}: {fault}"),
+                (Err(fault), _) => fault.to_string(),
+            };
+            self.refusals.push(Refusal::new(&entry.origin, key, cause));
         }
         values
     }
 }
 
-fn signal(name: &str, version: Version) -> Result<Signal, String> {
-    let names = || Signal::ALL.iter().map(|signal| signal.name());
-    match Signal::named(name) {
-        Some(signal) if version.observes(signal) => Ok(signal),
-        Some(signal) => Err(format!("kubelet {version} has no signal {signal}; remove it")),
-        None if name.starts_with(['"', '\'']) => Err(format!(
-            "{} is not a signal; the kubelet keeps the quotes around a value, so remove them",
-            quoted(name)
-        )),
-        None => Err(match closest(name, names()) {
-            Some(meant) => format!("{} is not a signal; write {meant}", quoted(name)),
-            None => {
-                let known = names().collect::<Vec<_>>().join(", ");
-                format!("{} is not a signal; use one of {known}", quoted(name))
-            }
-        }),
+fn signal(name: &str, version: Version) -> Result<Signal, EntryFault> {
+    let signal = Signal::named(name).ok_or_else(|| EntryFault::NotASignal(name.to_owned()))?;
+    if !version.observes(signal) {
+        return Err(EntryFault::NotObserved(signal, version));
     }
+    Ok(signal)
 }
 
-fn level(text: &str, version: Version) -> Result<Option<Amount>, String> {
+fn level(text: &str, version: Version) -> Result<Option<Amount>, EntryFault> {
     if is_turned_off(text) {
         return Ok(None);
     }
     let most = if version.has(Fact::PercentagesEndAt100) { 1.0 } else { 100.0 };
-    match text.parse::<Amount>().map_err(|error| error.to_string())? {
+    match text.parse::<Amount>()? {
         Amount::Share(share) if share < 0.0 || share > most => {
-            Err(format!("{} is out of range; write a percentage from 0% to 100%", quoted(text)))
+            Err(EntryFault::PercentageOutOfRange(text.to_owned()))
         }
         Amount::Quantity(quantity) if quantity.signum() <= 0 => {
-            Err(format!("{} is not above zero; write 0% to turn a threshold off", quoted(text)))
+            Err(EntryFault::ThresholdNotPositive(text.to_owned()))
         }
         amount => Ok(Some(amount)),
     }
 }
 
-fn grace_period(text: &str) -> Result<Duration, String> {
-    let period = text.parse::<GoDuration>().map_err(|error| error.to_string())?;
-    period.to_std().ok_or_else(|| format!("{period} is negative; write a period such as 1m30s"))
+fn grace_period(text: &str) -> Result<Duration, EntryFault> {
+    let period = text.parse::<GoDuration>()?;
+    period.to_std().ok_or(EntryFault::NegativePeriod(period))
 }
 
-fn minimum_reclaim(text: &str) -> Result<Amount, String> {
-    match text.parse::<Amount>().map_err(|error| error.to_string())? {
+fn minimum_reclaim(text: &str) -> Result<Amount, EntryFault> {
+    match text.parse::<Amount>()? {
         Amount::Share(share) if share <= 0.0 => {
-            Err(format!("{} is not above zero; for no minimum reclaim write 0", quoted(text)))
+            Err(EntryFault::ReclaimNotPositive(text.to_owned()))
         }
         Amount::Quantity(quantity) if quantity.signum() < 0 => {
-            Err(format!("{} is negative; write 0 or more", quoted(text)))
+            Err(EntryFault::NegativeReclaim(text.to_owned()))
         }
         amount => Ok(amount),
     }

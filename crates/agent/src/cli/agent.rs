@@ -1,5 +1,7 @@
 //! `evictcast agent`.
 
+use evictcast_formats::base::duration::DurationError;
+use evictcast_formats::base::duration::parse_within;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,7 +10,6 @@ use evictcast_signals::Quantity;
 use super::node::NodeArgs;
 use super::node::SilenceArgs;
 use super::shared::Shared;
-use super::shared::duration_within;
 use crate::Options;
 use crate::RecordOptions;
 use crate::publish;
@@ -58,17 +59,28 @@ pub struct Args {
     node: NodeArgs,
 }
 
-fn interval(text: &str) -> Result<Duration, String> {
-    duration_within(text, Duration::from_millis(10)..=Duration::from_secs(3600))
+fn interval(text: &str) -> Result<Duration, DurationError> {
+    parse_within(text, Duration::from_millis(10)..=Duration::from_secs(3600))
 }
 
 fn node_name(text: &str) -> Result<String, &'static str> {
     is_name(text).then(|| text.to_owned()).ok_or("give the name that `kubectl get nodes` shows")
 }
 
-fn size(text: &str) -> Result<u64, String> {
-    let size = text.parse::<Quantity>().map_err(|error| error.to_string())?.value();
-    size.try_into().ok().filter(|size| *size >= 1 << 20).ok_or("give 1Mi or more".to_owned())
+#[derive(Debug, thiserror::Error)]
+enum SizeError {
+    #[error(transparent)]
+    NotAQuantity(#[from] evictcast_signals::ParseError),
+    #[error("give 1Mi or more")]
+    TooSmall,
+}
+
+fn size(text: &str) -> Result<u64, SizeError> {
+    let size = text.parse::<Quantity>()?.value();
+    if size < 1 << 20 {
+        return Err(SizeError::TooSmall);
+    }
+    Ok(size.cast_unsigned())
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {

@@ -1,11 +1,12 @@
 //! The options for asking the kubelet's API.
 
+use evictcast_net::http::Access;
+use evictcast_net::http::HttpClient;
+use evictcast_net::tls::IdentityFiles;
 use std::path::Path;
 use std::path::PathBuf;
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::input;
-use evictcast_net::kubelet::Client;
 use evictcast_net::kubelet::{self};
 use evictcast_net::tls::Tls;
 
@@ -46,25 +47,28 @@ impl ClientArgs {
     pub fn is_given(&self) -> bool {
         self.kubelet_url.is_some()
     }
-    pub fn into_client(self) -> Result<Option<Client>, Failure> {
+    pub fn into_client(self) -> Result<Option<HttpClient>, Failure> {
         let Some(url) = self.kubelet_url else { return Ok(None) };
         let url = kubelet::url(&url)
-            .map_err(|advice| Failure::Input(format!("--kubelet-url: {advice}")))?;
+            .map_err(|advice| Failure::input(format!("--kubelet-url: {advice}")))?;
         if self.kubelet_token_file.is_some() && !url.is_https && !url.is_loopback() {
-            return Err(Failure::Input(
-                "the token would cross the network unencrypted; use an https URL".to_owned(),
+            return Err(Failure::input(
+                "the token would cross the network unencrypted; use an https URL",
             ));
         }
-        let in_pod = |name| {
-            Some(Path::new(SERVICE_ACCOUNT).join(name)).filter(|path| url.is_https && path.exists())
+
+        let of_service_account = |name| {
+            let path = Path::new(SERVICE_ACCOUNT).join(name);
+            (url.is_https && path.exists()).then_some(path)
         };
-        let identity = self
-            .kubelet_client_cert
-            .map(|cert| (cert.clone(), self.kubelet_client_key.unwrap_or(cert)));
-        let token_file = self.kubelet_token_file.or(in_pod("token").filter(|_| identity.is_none()));
-        let ca_file = self.kubelet_ca_file.or(in_pod("ca.crt"));
+        let identity =
+            self.kubelet_client_cert.map(|cert| IdentityFiles::new(cert, self.kubelet_client_key));
+        let mut token_file = self.kubelet_token_file;
+        if token_file.is_none() && identity.is_none() {
+            token_file = of_service_account("token");
+        }
         let tls = Tls {
-            ca_file,
+            ca_file: self.kubelet_ca_file.or(of_service_account("ca.crt")),
             trusts_system: false,
             // The certificate that a kubelet makes for itself expires after a year, and is never renewed.
             accepts_expired: true,
@@ -72,10 +76,9 @@ impl ClientArgs {
             is_insecure: self.kubelet_insecure_tls,
             identity,
         };
-        // Read the files once now, so that a wrong path is reported as bad usage straight away.
-        tls.config()
-            .and(token_file.as_deref().map(input::read).transpose())
-            .map_err(Failure::Input)?;
-        Ok(Some(Client { url, tls, token_file }))
+        let access =
+            Access { tls, token_file, trust_advice: kubelet::TRUST_ADVICE, ..Access::plain(url) };
+        access.check().map_err(Failure::input)?;
+        Ok(Some(HttpClient::new(access)))
     }
 }

@@ -4,7 +4,7 @@ pub mod agent;
 pub mod kubelet_client;
 pub mod kubelet_flags;
 pub mod node;
-pub mod node_source;
+pub mod node_options;
 pub mod output;
 pub mod shared;
 

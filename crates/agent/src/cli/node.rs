@@ -1,13 +1,14 @@
 //! The options of every command that looks at a node.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::builder::PossibleValuesParser;
 use clap::builder::TypedValueParser;
 
 use super::kubelet_client::ClientArgs;
 use super::kubelet_flags::KubeletArgs;
-use crate::cli::node_source::NodeSource;
+use crate::cli::node_options::NodeOptions;
 use evictcast_formats::base::failure::Failure;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
@@ -46,10 +47,10 @@ impl NodeArgs {
     pub fn names_a_kubelet(&self) -> bool {
         self.client.is_given()
     }
-    pub fn into_source(self) -> Result<NodeSource, Failure> {
+    pub fn into_source(self) -> Result<NodeOptions, Failure> {
         let overrides =
             Overrides { runtime_root: self.runtime_root, ..self.kubelet.into_overrides()? };
-        Ok(NodeSource { overrides, client: self.client.into_client()? })
+        Ok(NodeOptions { overrides, client: self.client.into_client()?.map(Arc::new) })
     }
 }
 

@@ -225,8 +225,8 @@ impl Writer<'_> {
             .api
             .write(method.clone(), &path, body)
             .await
-            .map_err(|why| Fault::Passing(why, None))?;
-        match answer.code {
+            .map_err(|why| Fault::Passing(why.to_string(), None))?;
+        match answer.status {
             code if code.is_success() => Ok(()),
             // An earlier try arrived, although its answer did not.
             StatusCode::CONFLICT if method == Method::POST => Ok(()),
@@ -234,7 +234,7 @@ impl Writer<'_> {
                 Err(Fault::Refused(format!("it has no Node {}; check --node-name", self.node)))
             }
             code if code.is_server_error() || matches!(code.as_u16(), 401 | 408 | 429) => {
-                Err(Fault::Passing(answer.description(), answer.retry_after))
+                Err(Fault::Passing(answer.description(), answer.retry_after()))
             }
             _ => Err(Fault::Refused(answer.description())),
         }

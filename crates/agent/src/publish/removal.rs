@@ -25,7 +25,7 @@ pub async fn remove(api: &Api, only: Option<&str>) -> Result<Vec<String>, Failur
     let patch = json!({"status": {"conditions": TYPES.map(|kind| json!({"type": kind, "$patch": "delete"}))}});
     for name in &names {
         let answer = api.patch(&format!("/api/v1/nodes/{name}/status"), &patch).await?;
-        if !answer.code.is_success() && answer.code != StatusCode::NOT_FOUND {
+        if !answer.status.is_success() && answer.status != StatusCode::NOT_FOUND {
             return Err(
                 api.failure(format!("would not patch the Node {name}: {}", answer.description()))
             );

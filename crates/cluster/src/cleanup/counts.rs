@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::time::SystemTime;
 
 use evictcast_formats::kube::cause::Cause;
-use evictcast_formats::kube::pod::Owner;
+use evictcast_formats::kube::pod::OwnerGroup;
 use evictcast_formats::kube::pod::Pod;
 
 /// An owner is still producing dead pods if [`SEVERAL`] of them were created this recently. The
@@ -20,7 +20,7 @@ pub struct PodCounts {
     /// A pod that was never scheduled has no node.
     pub nodes: BTreeMap<Option<String>, Group>,
     pub namespaces: BTreeMap<String, Group>,
-    pub owners: BTreeMap<Owner, Group>,
+    pub owners: BTreeMap<OwnerGroup, Group>,
 }
 
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Whether a pod's Job has finished. Nothing on the pod says, so the Job is read.
 
+use evictcast_net::http::reply::Reply;
 use std::collections::HashMap;
 use std::collections::HashSet;
 
@@ -9,7 +10,6 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::pod::OwnerReference;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_formats::kube::pod::is_name;
-use evictcast_net::cluster::api::Answer;
 use evictcast_net::cluster::api::Api;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub struct Jobs {
     /// The namespaces that refused a read, and are not asked again.
     forbidden: HashSet<String>,
     /// Why the first unknown Job is unknown.
-    pub first_error: Option<String>,
+    pub first_error: Option<JobError>,
 }
 
 fn job_of(pod: &Pod) -> Option<&OwnerReference> {
@@ -49,12 +49,15 @@ impl Jobs {
         let state = if job.api_version == "batch/v1" && is_name(&job.name) {
             let path = format!("/apis/batch/v1/namespaces/{namespace}/jobs/{}", job.name);
             let answer = api.get(&path).await?;
-            if answer.code == StatusCode::FORBIDDEN {
+            if answer.status == StatusCode::FORBIDDEN {
                 self.forbidden.insert(namespace.clone());
             }
             judge(job, &answer)
         } else {
-            Err(format!("{:.64} of {:.64} is not a batch/v1 Job", job.name, job.api_version))
+            Err(JobError::OtherKind {
+                name: job.name.clone(),
+                api_version: job.api_version.clone(),
+            })
         };
         let state = state.unwrap_or_else(|why| {
             self.first_error.get_or_insert(why);
@@ -65,9 +68,19 @@ impl Jobs {
     }
 }
 
-fn judge(job: &OwnerReference, answer: &Answer) -> Result<JobState, String> {
+/// Why the state of a Job is unknown.
+#[derive(Debug, thiserror::Error)]
+pub enum JobError {
+    #[error("{name:.64} of {api_version:.64} is not a batch/v1 Job")]
+    OtherKind { name: String, api_version: String },
+    /// With the API server's own words.
+    #[error("{0}")]
+    Refused(String),
+}
+
+fn judge(job: &OwnerReference, answer: &Reply) -> Result<JobState, JobError> {
     let found = answer.json();
-    match (answer.code, found["metadata"]["uid"].as_str()) {
+    match (answer.status, found["metadata"]["uid"].as_str()) {
         // A 404 that does not name the Job may be a proxy's, and proves nothing.
         (StatusCode::NOT_FOUND, _) if found["details"]["name"] == job.name => {
             Ok(JobState::Finished)
@@ -80,6 +93,6 @@ fn judge(job: &OwnerReference, answer: &Answer) -> Result<JobState, String> {
             });
             Ok(if has_ended || uid != job.uid { JobState::Finished } else { JobState::Unfinished })
         }
-        _ => Err(answer.description()),
+        _ => Err(JobError::Refused(answer.description())),
     }
 }

@@ -20,28 +20,43 @@ pub struct Chunk {
     pub date: SystemTime,
 }
 
-pub struct PodChunks<'a>(&'a Api, Chunks<'a, Pod>);
+pub struct PodChunks<'a> {
+    api: &'a Api,
+    chunks: Chunks<'a, Pod>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ListFault {
+    #[error("{0:?} is no resourceVersion")]
+    BadVersion(String),
+    #[error("{0:?} is no name")]
+    BadName(String),
+    #[error("{0} lacks a uid or a resourceVersion")]
+    Unidentified(String),
+}
 
 impl<'a> PodChunks<'a> {
     pub fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
-        Self(api, Chunks::new(api, scope, fields))
+        Self { api, chunks: Chunks::new(api, scope, fields) }
     }
 
     pub async fn next(&mut self) -> Result<Option<Chunk>, Failure> {
-        let chunk = self.1.next().await?.map(checked).transpose();
-        chunk.map_err(|why| self.0.failure(format!("did not send a list of pods: {why:.200}")))
+        let chunk = self.chunks.next().await?.map(checked).transpose();
+        chunk.map_err(|why| {
+            self.api.failure(format!("did not send a list of pods: {:.200}", why.to_string()))
+        })
     }
 }
 
 /// The names go into a delete's path, and the uid and the version into its preconditions.
-fn checked(chunks::Chunk { items, version, date }: chunks::Chunk<Pod>) -> Result<Chunk, String> {
-    let version = version.parse().map_err(|_| format!("{version:?} is no resourceVersion"))?;
+fn checked(chunks::Chunk { items, version, date }: chunks::Chunk<Pod>) -> Result<Chunk, ListFault> {
+    let version = version.parse().map_err(|_| ListFault::BadVersion(version.clone()))?;
     for (pod, _) in &items {
         let Metadata { namespace, name, uid, .. } = &pod.metadata;
         if let Some(text) = [namespace, name].into_iter().find(|text| !is_name(text)) {
-            return Err(format!("{text:?} is no name"));
+            return Err(ListFault::BadName(text.clone()));
         } else if uid.is_empty() || pod.resource_version().is_none() {
-            return Err(format!("{} lacks a uid or a resourceVersion", pod.key()));
+            return Err(ListFault::Unidentified(pod.key()));
         }
     }
     Ok(Chunk { pods: items, version, date })

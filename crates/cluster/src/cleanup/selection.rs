@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::jobs::JobState;
 use evictcast_formats::kube::cause::Cause;
-use evictcast_formats::kube::pod::Owner;
+use evictcast_formats::kube::pod::OwnerGroup;
 use evictcast_formats::kube::pod::Pod;
 
 /// The filters that the server cannot apply.
@@ -107,7 +107,7 @@ type Candidate = Reverse<(Recency, Option<KeepReason>)>;
 
 /// The newest pods of each owner so far.
 #[derive(Default)]
-pub struct NewestPods(BTreeMap<Owner, BinaryHeap<Candidate>>);
+pub struct NewestPods(BTreeMap<OwnerGroup, BinaryHeap<Candidate>>);
 
 impl NewestPods {
     /// Adds a pod. If the owner now has too many, returns the `keep_reason` of the one pushed out.

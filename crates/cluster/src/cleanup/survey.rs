@@ -15,7 +15,7 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::count;
 use evictcast_formats::kube::cause::Cause;
 use evictcast_formats::kube::cause::disruption_target;
-use evictcast_formats::kube::pod::Owner;
+use evictcast_formats::kube::pod::OwnerGroup;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::Scope;
@@ -25,7 +25,7 @@ const ENDED: &str = "status.phase!=Pending,status.phase!=Running,status.phase!=U
 
 pub struct Selected {
     pub name: String,
-    pub owner: Owner,
+    pub owner: OwnerGroup,
     pub node: Option<String>,
     pub reason: String,
     pub ended: Option<SystemTime>,

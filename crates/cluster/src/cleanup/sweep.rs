@@ -113,14 +113,14 @@ async fn delete(api: &Api, pod: &Pod, deletions: &Deletions) -> Result<(), Failu
         api.delete(&format!("/api/v1/namespaces/{namespace}/pods/{name}"), &options).await?;
 
     // A login page or a proxy's error page says nothing of the pod, whatever its code is.
-    let is_settled = answer.code.is_success()
-        || matches!(answer.code, StatusCode::NOT_FOUND | StatusCode::CONFLICT);
+    let is_settled = answer.status.is_success()
+        || matches!(answer.status, StatusCode::NOT_FOUND | StatusCode::CONFLICT);
     if is_settled && !answer.json().is_object() {
         let advice = "check for a proxy or a login page in front of it";
-        return Err(api.failure(format!("answered the delete of {} with {} and something that is not from an API server; {advice}", pod.key(), answer.code)));
+        return Err(api.failure(format!("answered the delete of {} with {} and something that is not from an API server; {advice}", pod.key(), answer.status)));
     }
     let mut counts = deletions.0.borrow_mut();
-    match answer.code {
+    match answer.status {
         code if code.is_success() && finalizers.is_empty() => counts.deleted += 1,
         code if code.is_success() => {
             counts.held += 1;

@@ -1,5 +1,6 @@
 //! The report for a terminal.
 
+use crate::cleanup::jobs::JobError;
 use std::collections::BTreeMap;
 
 use super::Report;
@@ -129,7 +130,7 @@ count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!
             }
             KeepReason::JobUnknown => format!(
                 "cannot tell whether the Job has finished ({}). Allow get on jobs, or give --include-unfinished-jobs.",
-                self.survey.jobs.first_error.as_deref().unwrap_or_default()
+                self.survey.jobs.first_error.as_ref().map(JobError::to_string).unwrap_or_default()
             ),
             KeepReason::TooRecent => format!("ended less than {} ago.", span(rules.older_than)),
             KeepReason::Newest => format!("the newest {} of each owner.", rules.keep),

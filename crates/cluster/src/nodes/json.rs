@@ -1,5 +1,9 @@
-//! `nodes --output json`. It is written a node at a time, so that a large fleet takes little memory.
+//! `nodes --output json`. It is written a node at a time, so that a large overview takes little memory.
 
+use crate::nodes::judge::AgentForecast;
+use crate::nodes::judge::Figures;
+use crate::nodes::judge::NextVictim;
+use crate::nodes::judge::ReadFault;
 use std::io::Write;
 use std::io::{self};
 
@@ -10,26 +14,25 @@ use serde_json::Map;
 use serde_json::Value;
 use serde_json::json;
 
-use super::fleet::Fleet;
-use super::judge::Danger;
-use super::judge::NodeResult;
+use super::judge::JudgedNode;
+use super::overview::Overview;
 use evictcast_formats::base::text::rfc3339;
 use evictcast_report::findings::finding_json;
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct Body<'a> {
     #[serde(flatten)]
     totals: Value,
     #[serde(serialize_with = "each_node")]
-    nodes: &'a [NodeResult],
+    nodes: &'a [JudgedNode],
 }
 
-fn each_node<S: Serializer>(nodes: &[NodeResult], out: S) -> Result<S::Ok, S::Error> {
+fn each_node<S: Serializer>(nodes: &[JudgedNode], out: S) -> Result<S::Ok, S::Error> {
     out.collect_seq(nodes.iter().map(node))
 }
 
-pub fn write(fleet: &Fleet, mut out: impl Write) -> io::Result<()> {
-    let at_risk = fleet.at_risk.iter().map(|(workload, risk)| {
+pub fn write(overview: &Overview, mut out: impl Write) -> io::Result<()> {
+    let at_risk = overview.at_risk.iter().map(|(workload, risk)| {
         json!({
             "namespace": workload.namespace,
             "kind": workload.kind,
@@ -39,48 +42,65 @@ pub fn write(fleet: &Fleet, mut out: impl Write) -> io::Result<()> {
             "why": risk.why(),
         })
     });
-    let findings = fleet.findings().into_iter().map(|shared| {
+    let findings = overview.findings().into_iter().map(|shared| {
         json!({"id": shared.finding.id.name(), "severity": shared.finding.severity.name(), "nodes": shared.nodes.len()})
     });
     let totals = json!({
-        "time": rfc3339(fleet.taken),
-        "server": fleet.server,
-        "headline": fleet.headline(),
-        "need_attention": fleet.needing_attention(),
-        "unread": fleet.unread(),
-        "interrupted": fleet.was_interrupted,
+        "time": rfc3339(overview.taken),
+        "server": overview.server,
+        "headline": overview.headline(),
+        "need_attention": overview.needing_attention(),
+        "unread": overview.unread(),
+        "interrupted": overview.was_interrupted,
         "at_risk": at_risk.collect::<Value>(),
         "findings": findings.collect::<Value>(),
-        "notes": fleet.refusal().into_iter().chain(fleet.notes()).collect::<Value>(),
+        "notes": overview.refusal().into_iter().chain(overview.notes()).collect::<Value>(),
     });
-    serde_json::to_writer_pretty(&mut out, &Document { totals, nodes: &fleet.nodes })?;
+    serde_json::to_writer_pretty(&mut out, &Body { totals, nodes: &overview.nodes })?;
     writeln!(out).and_then(|()| out.flush())
 }
 
-fn node(node: &NodeResult) -> Value {
-    let figures = node.figures.as_ref();
-    let conditions = Condition::ALL.iter().map(|&condition| {
-        let both = json!({"node": node.object.condition(condition.name()), "evictcast": node.our_status(condition).to_string()});
-        (condition.to_string(), both)
-    });
+fn node(node: &JudgedNode) -> Value {
+    let mut conditions = Map::new();
+    for &condition in Condition::ALL {
+        let told = node.object.condition(condition.name());
+        let ours = node.our_status(condition).to_string();
+        conditions.insert(condition.to_string(), json!({"node": told, "evictcast": ours}));
+    }
     let closest = node.closest().map(|closest| {
-        json!({"signal": closest.signal.name(), "kind": closest.threshold.map(|threshold| threshold.kind()), "headroom": closest.headroom})
+        json!({
+            "signal": closest.signal().name(),
+            "kind": closest.threshold().map(|threshold| threshold.kind()),
+            "headroom": closest.headroom(),
+        })
     });
-    let victim = figures.and_then(|figures| figures.next_victim.as_ref());
+    let figures = node.figures.as_ref();
+    let signals: Option<Map<_, _>> = figures.map(|figures| {
+        figures.signals.iter().map(|(signal, status)| (signal.to_string(), json!(status))).collect()
+    });
+    let findings: Option<Value> =
+        figures.map(|figures| figures.checked.findings.iter().map(finding_json).collect());
+    let skipped: Option<Value> =
+        figures.map(|figures| figures.checked.skipped.iter().map(|rule| rule.id.name()).collect());
+    let next_victim = match figures {
+        Some(Figures { next_victim: NextVictim::Pod(pod), .. }) => Some(pod),
+        _ => None,
+    };
+    let has_forecast = matches!(figures, Some(Figures { forecast: AgentForecast::Given(_), .. }));
     json!({
         "name": node.name(),
-        "error": node.error.clone().map(String::from),
-        "verdict": node.verdict().name(),
-        "needs_attention": Some(node.danger() < Danger::Unread).filter(|needs| *needs || node.error.is_none()),
+        "error": node.fault.as_ref().map(ReadFault::to_string),
+        "verdict": node.verdict.name(),
+        "needs_attention": node.needs_attention(),
         "pool": node.object.pool(),
         "ready": node.object.condition("Ready"),
-        "conditions": conditions.collect::<Map<_, _>>(),
+        "conditions": conditions,
         "closest": closest,
-        "signals": figures.map(|figures| figures.signals.iter().map(|(signal, status)| (signal.to_string(), json!(status))).collect::<Map<_, _>>()),
-        "findings": figures.map(|figures| figures.checked.findings.iter().map(finding_json).collect::<Value>()),
-        "skipped": figures.map(|figures| figures.checked.skipped.iter().map(|rule| rule.id.name()).collect::<Value>()),
-        "next_victim": victim.map(|(namespace, name)| json!({"namespace": namespace, "name": name})),
+        "signals": signals,
+        "findings": findings,
+        "skipped": skipped,
+        "next_victim": next_victim,
         "evicted_pods": node.evicted_pods,
-        "has_forecast": figures.is_some_and(|figures| matches!(figures.forecast, Some(Ok(_)))),
+        "has_forecast": has_forecast,
     })
 }

@@ -1,110 +1,121 @@
 //! Judges one node as the agent would, and keeps only what the report needs of it.
 
-use std::sync::Arc;
-use std::time::SystemTime;
-
+use crate::nodes::Options;
+use crate::nodes::workloads::Workloads;
+use evictcast_formats::agent_status::AgentStatus;
+use evictcast_formats::agent_status::SignalStatus;
+use evictcast_formats::base::provenance::Sourced;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::identity::PodId;
+use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
+use evictcast_formats::kube::node::NodeObject;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::pod_list::evicted_by_owner;
+use evictcast_formats::kube::summary::Summary;
+use evictcast_net::agent::AgentError;
+use evictcast_net::kubelet::KubeletError;
+use evictcast_net::kubelet::parse_configz;
+use evictcast_net::kubelet::parse_pods;
+use evictcast_net::kubelet::parse_summary;
+use evictcast_node::discover::reported;
+use evictcast_node::discover::reported::Reports;
+use evictcast_node::findings::CheckResults;
+use evictcast_node::findings::FindingId;
+use evictcast_node::model::agent_view;
+use evictcast_node::model::closest::Closest;
+use evictcast_node::model::closest::closest_threshold;
+use evictcast_node::model::node::KubeletRoute;
+use evictcast_node::model::node::Node;
+use evictcast_node::model::ranking::EvictionRanking;
+use evictcast_node::model::ranking::RankingInput;
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::model::verdict::Verdict;
+use evictcast_node::model::verdict::unread_signal;
+use evictcast_node::pods;
+use evictcast_node::pods::limits::OwnLimit;
+use evictcast_node::pods::limits::take_from_agent;
+use evictcast_report::status_json;
+use evictcast_signals::Assessment;
 use evictcast_signals::Condition;
 use evictcast_signals::Outcome;
 use evictcast_signals::Outlook;
 use evictcast_signals::Signal;
 use evictcast_signals::Status;
-use evictcast_signals::Threshold;
 use hyper::body::Bytes;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use super::Options;
-use super::workloads::Workloads;
-use evictcast_formats::agent_status::AgentStatus;
-use evictcast_formats::agent_status::SignalStatus;
-use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_formats::kube::node::NodeObject;
-use evictcast_formats::kube::pod_list::evicted_by_owner;
-use evictcast_net::cluster::proxy::ProxyFault;
-use evictcast_net::kubelet::parse_configz;
-use evictcast_net::kubelet::parse_pods;
-use evictcast_net::kubelet::parse_summary;
-use evictcast_node::discover::Node;
-use evictcast_node::discover::reported::Reports;
-use evictcast_node::discover::reported::Route;
-use evictcast_node::discover::reported::{self};
-use evictcast_node::findings::CheckResults;
-use evictcast_node::findings::Severity;
-use evictcast_node::model::agent_view;
-use evictcast_node::model::ranking::EvictionRanking;
-use evictcast_node::model::ranking::Rules;
-use evictcast_node::model::ranking::unguarded_disk;
-use evictcast_node::model::snapshot::Snapshot;
-use evictcast_node::model::verdict::LOW_HEADROOM;
-use evictcast_node::model::verdict::Unchecked;
-use evictcast_node::model::verdict::Verdict;
-use evictcast_node::model::verdict::unread_signal;
-use evictcast_node::pods;
-use evictcast_node::pods::limits::take_from_agent;
-use evictcast_report::status_json;
-use evictcast_signals::Margin;
-
-/// With less than this share free, a resource counts as full.
-pub const FULL: f64 = 0.01;
-
+/// What a node's kubelet and its agent sent.
 pub struct Answers {
-    pub summary: Result<Bytes, String>,
-    pub configz: Result<Bytes, String>,
-    pub pods: Result<Bytes, String>,
+    pub summary: Result<Bytes, KubeletError>,
+    pub configz: Result<Bytes, KubeletError>,
+    pub pods: Result<Bytes, KubeletError>,
     /// `None` if no agent runs there.
-    pub agent: Option<Result<AgentStatus, String>>,
+    pub agent: Option<Result<AgentStatus, AgentError>>,
 }
 
-/// Where a node comes in the list. The worst are first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Danger {
-    /// What no threshold guards has run out, so writes fail or the OOM killer comes.
-    Exhausted,
-    Evicting,
-    Pressure,
-    /// The Node reports trouble that the figures do not show, or that they no longer show.
-    Reported,
-    Imminent,
-    Close,
-    Misconfigured,
-    Unread,
-    Fine,
+/// Why a node, or a part of it, could not be read.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ReadFault {
+    #[error(transparent)]
+    Kubelet(#[from] KubeletError),
+    #[error(transparent)]
+    Part(#[from] Unknown),
+    #[error("{signal}: {why}")]
+    Signal { signal: Signal, why: String },
+    #[error("the sweep was interrupted")]
+    Interrupted,
 }
 
-/// The signal that has the least room left.
-#[derive(Clone, Copy)]
-pub struct Closest {
-    pub signal: Signal,
-    /// `None` if no threshold guards it.
-    pub threshold: Option<Threshold>,
-    pub headroom: i64,
-    pub share: f64,
-}
-
-pub struct NodeResult {
+pub struct JudgedNode {
     pub object: Arc<NodeObject>,
-    /// Why the node, or a part of it, could not be read.
-    pub error: Option<ProxyFault>,
+    pub verdict: Verdict,
+    pub fault: Option<ReadFault>,
+    /// `None` if the kubelet could not be asked.
     pub figures: Option<Figures>,
     /// How many of its pods are Failed with reason Evicted.
     pub evicted_pods: Option<usize>,
 }
 
 pub struct Figures {
-    pub verdict: Verdict,
     pub signals: Vec<(Signal, SignalStatus)>,
-    pub conditions: Vec<(Condition, Status)>,
+    pub conditions: BTreeMap<Condition, Status>,
     pub checked: Arc<CheckResults>,
     pub closest: Option<Closest>,
-    /// Its namespace and name.
-    pub next_victim: Option<(String, String)>,
-    /// Whether `next_victim` could be worked out.
-    pub has_order: bool,
-    /// The soonest forecast of the node's agent, or why that gave none. `None` if it has no agent.
-    pub forecast: Option<Result<Option<Outlook>, String>>,
+    pub next_victim: NextVictim,
+    pub forecast: AgentForecast,
 }
 
-impl NodeResult {
-    pub fn unread(object: &Arc<NodeObject>, fault: ProxyFault) -> Self {
-        Self { object: Arc::clone(object), error: Some(fault), figures: None, evicted_pods: None }
+pub enum NextVictim {
+    /// The node's pods or its thresholds were not read.
+    Unknown,
+    Nobody,
+    Pod(PodId),
+}
+
+pub enum AgentForecast {
+    NoAgent,
+    Failed(AgentError),
+    /// The soonest of the agent's forecasts, if it has any.
+    Given(Option<Outlook>),
+}
+
+/// What the order of eviction on one node comes to.
+struct PodsAtRisk {
+    next_victim: NextVictim,
+    workloads: Workloads,
+}
+
+impl JudgedNode {
+    pub fn unread(object: &Arc<NodeObject>, fault: ReadFault) -> Self {
+        Self {
+            object: Arc::clone(object),
+            verdict: Verdict::of_unread_node(&object.troubles()),
+            fault: Some(fault),
+            figures: None,
+            evicted_pods: None,
+        }
     }
 
     pub fn judge(
@@ -112,82 +123,49 @@ impl NodeResult {
         answers: Answers,
         options: &Options,
     ) -> (Self, Workloads) {
-        let summary = match answers.summary.map(parse_summary) {
-            Ok(Err(why)) => {
-                return (Self::unread(object, ProxyFault::Failed(why)), Workloads::default());
+        let summary = match answers.summary.map(|body| parse_summary(&body)) {
+            Ok(Ok(summary)) => Ok(summary),
+            Ok(Err(malformed)) => {
+                return (Self::unread(object, malformed.into()), Workloads::default());
             }
-            parsed => parsed.flatten().map(|summary| (None, summary)),
+            Err(refused) => Err(Unknown::from(refused)),
         };
-        let (listed, latest) = (
-            answers.pods.and_then(parse_pods),
-            summary.as_ref().map(|(_, latest)| latest).map_err(String::as_str),
-        );
-        let evicted = listed.as_deref().map(evicted_by_owner).map_err(String::clone);
+        let listed = answers.pods.and_then(|body| parse_pods(&body)).map_err(Unknown::from);
+        let evicted = listed.as_deref().map(evicted_by_owner).map_err(Unknown::clone);
         let evicted_pods = evicted.as_ref().ok().map(|owners| owners.values().sum());
-        let told = KubeletAnswers {
-            configz: answers.configz.and_then(parse_configz),
-            version: object.version(),
-            evicted,
-        };
-        let node = Node::of_reports(
-            Reports { route: Route::ApiServer(object), answers: told, summary: latest },
-            &options.overrides,
-        );
-        let mut snapshot = Snapshot::first(
-            node.into(),
-            (reported::sample(latest), Vec::new()),
-            SystemTime::now(),
-            &options.silence,
-        );
-        let agent = answers.agent.as_ref().and_then(|status| status.as_ref().ok());
-        snapshot.thrashing = agent.map(agent_view::thrashing).unwrap_or_default();
-        let agents_limits = agent.and_then(|status| status.limits.clone());
-        let forecast = answers.agent.map(|status| {
-            status?.add_forecasts(&mut snapshot.assessment).map(|()| soonest(&snapshot))
-        });
 
-        let (verdict, closest, policy) =
-            (Verdict::of_node(&snapshot), closest(&snapshot), snapshot.node.policy());
-        let (mut next_victim, mut has_order, mut workloads) = (None, false, Workloads::default());
-        if let (Ok(summaries), Ok(listed), None) = (&summary, &listed, policy.doubt()) {
-            let active = pods::active(listed, &summaries.1);
-            let signal = match verdict {
-                Verdict::Imminent(outlook) if outlook.outcome == Outcome::Eviction => {
-                    Some(outlook.signal)
-                }
-                _ => None,
-            };
-            let ranking = EvictionRanking::new(
-                Rules { policy, has_thresholds: true, layout: None },
-                summaries,
-                listed,
-                &active,
-                signal,
-                |limits| take_from_agent(limits, agents_limits.as_deref()),
-            );
-            let is_threatened = signal.is_some()
-                || matches!(
-                    verdict,
-                    Verdict::Evicting(_) | Verdict::Pressure(_) | Verdict::Close(_)
-                );
-            let evicts =
-                is_threatened || closest.is_some_and(|closest| closest.threshold.is_some());
-            let victim = ranking
-                .next_victim()
-                .filter(|_| evicts || ranking.near_limits.iter().any(|near| near.is_over()));
-            (next_victim, has_order) =
-                (victim.map(|pod| (pod.namespace.clone(), pod.name.clone())), true);
-            workloads = Workloads::of_node(&ranking, evicts, is_threatened);
-        }
-        let unread = unread_signal(&snapshot.sample, &snapshot.assessment)
-            .map(|(signal, why)| format!("{signal}: {why}"));
-        let error = latest.err().or(policy.doubt()).map(str::to_owned).or(listed.err()).or(unread);
-        let figures = Figures {
-            verdict: if error.is_some() && matches!(verdict, Verdict::Fine(_)) {
-                Verdict::PartlyChecked
-            } else {
-                verdict
+        let reports = Reports {
+            route: KubeletRoute::ApiServer { node: object.metadata.name.clone() },
+            object: Some(object),
+            answers: KubeletAnswers {
+                configz: answers.configz.and_then(parse_configz).map_err(Unknown::from),
+                version: object.version(),
+                evicted,
             },
+            summary: summary.as_ref(),
+        };
+        let node = Node::of_reports(reports, &options.overrides);
+        let sample = reported::sample(summary.as_ref());
+        let mut snapshot =
+            Snapshot::first(node.into(), sample.into(), SystemTime::now(), &options.silence);
+        let forecast = add_agents_knowledge(&mut snapshot, answers.agent.as_ref());
+
+        let fault = first_fault(&snapshot, summary.as_ref().err(), listed.as_ref().err());
+        let mut verdict = Verdict::of_node(&snapshot);
+        if fault.is_some() {
+            verdict = verdict.with_gap();
+        }
+
+        let mut at_risk =
+            PodsAtRisk { next_victim: NextVictim::Unknown, workloads: Workloads::default() };
+        if let (Ok(summary), Ok(listed)) = (&summary, &listed)
+            && snapshot.node.policy().doubt().is_none()
+        {
+            let agent = answers.agent.as_ref().and_then(|status| status.as_ref().ok());
+            at_risk = rank_pods(&snapshot, summary, listed, agent);
+        }
+
+        let figures = Figures {
             signals: status_json::signals(&snapshot).collect(),
             conditions: snapshot
                 .assessment
@@ -195,114 +173,124 @@ impl NodeResult {
                 .iter()
                 .map(|state| (state.condition, state.status))
                 .collect(),
+            closest: snapshot.closest(),
             checked: snapshot.checked,
-            closest,
-            next_victim,
-            has_order,
+            next_victim: at_risk.next_victim,
             forecast,
         };
-        (
-            Self {
-                object: Arc::clone(object),
-                error: error.map(ProxyFault::Failed),
-                figures: Some(figures),
-                evicted_pods,
-            },
-            workloads,
-        )
+        let object = Arc::clone(object);
+        (Self { object, verdict, fault, figures: Some(figures), evicted_pods }, at_risk.workloads)
     }
 
     pub fn name(&self) -> &str {
         &self.object.metadata.name
     }
 
-    pub fn verdict(&self) -> Verdict {
-        self.figures
-            .as_ref()
-            .map_or(Verdict::Unknown(Unchecked::Nodes(1)), |figures| figures.verdict)
-    }
-
     pub fn closest(&self) -> Option<Closest> {
         self.figures.as_ref()?.closest
     }
 
+    /// A warning is a known fault, even on a node whose verdict is unknown.
+    pub fn needs_attention(&self) -> Option<bool> {
+        let has_warning =
+            self.figures.as_ref().is_some_and(|figures| figures.checked.has_warning());
+        if has_warning { Some(true) } else { self.verdict.needs_attention() }
+    }
+
+    pub fn has_finding(&self, id: FindingId) -> bool {
+        self.figures.as_ref().is_some_and(|figures| figures.checked.has(id))
+    }
+
+    /// The condition as we compute it, as opposed to what the Node object says.
     pub fn our_status(&self, condition: Condition) -> Status {
-        let mut ours = self.figures.iter().flat_map(|figures| &figures.conditions);
-        ours.find(|(known, _)| *known == condition).map_or(Status::Unknown, |(_, status)| *status)
+        let status = self.figures.as_ref().and_then(|figures| figures.conditions.get(&condition));
+        status.copied().unwrap_or(Status::Unknown)
     }
 
-    pub fn danger(&self) -> Danger {
-        let unguarded = self.closest().filter(|closest| closest.threshold.is_none());
-        let has_warning = self.figures.as_ref().is_some_and(|figures| {
-            figures.checked.findings.iter().any(|finding| finding.severity >= Severity::Warning)
-        });
-        let has_pressure = Condition::ALL.iter().any(|&condition| self.object.has(condition));
-        match self.verdict() {
-            _ if unguarded.is_some_and(|disk| disk.share < FULL) => Danger::Exhausted,
-            Verdict::Evicting(_) => Danger::Evicting,
-            Verdict::Pressure(_) | Verdict::Thrashing => Danger::Pressure,
-            _ if has_pressure || self.object.is_not_ready() => Danger::Reported,
-            Verdict::Imminent(_) | Verdict::StillPaging(_) => Danger::Imminent,
-            Verdict::Close(_) => Danger::Close,
-            _ if unguarded.is_some() => Danger::Close,
-            _ if has_warning => Danger::Misconfigured,
-            _ if self.error.is_some() => Danger::Unread,
-            Verdict::Unguarded if !self.object.is_sandbox() => Danger::Misconfigured,
-            _ => Danger::Fine,
-        }
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self.fault, Some(ReadFault::Kubelet(KubeletError::ProxyForbidden(_))))
     }
 }
 
-fn soonest(snapshot: &Snapshot) -> Option<Outlook> {
-    let time = |outlook: &&Outlook| outlook.forecast.map(|forecast| forecast.expected);
-    let timed = snapshot.assessment.outlooks.iter().filter(|outlook| time(outlook).is_some());
-    snapshot
-        .assessment
-        .paging()
-        .find(|outlook| time(outlook).is_some())
-        .or(timed.min_by_key(time))
-        .copied()
+/// Adds what only a running agent can know: the forecasts, and whether the node thrashes.
+fn add_agents_knowledge(
+    snapshot: &mut Snapshot,
+    agent: Option<&Result<AgentStatus, AgentError>>,
+) -> AgentForecast {
+    let status = match agent {
+        None => return AgentForecast::NoAgent,
+        Some(Err(error)) => return AgentForecast::Failed(error.clone()),
+        Some(Ok(status)) => status,
+    };
+    snapshot.thrashing = agent_view::thrashing(status);
+    match status.add_forecasts(&mut snapshot.assessment) {
+        Ok(()) => AgentForecast::Given(soonest(&snapshot.assessment)),
+        Err(error) => AgentForecast::Failed(error.into()),
+    }
 }
 
-fn closest(Snapshot { node, sample, assessment, .. }: &Snapshot) -> Option<Closest> {
-    let guarded = assessment.thresholds.iter().filter_map(|state| {
-        let margin = Margin::of(sample, state.threshold)?;
-        Some(Closest {
-            signal: margin.threshold.signal(),
-            threshold: Some(margin.threshold),
-            headroom: margin.headroom(),
-            share: margin.share_left()?,
-        })
+/// A forecast that pages comes before a sooner one that does not.
+fn soonest(assessment: &Assessment) -> Option<Outlook> {
+    let time_left = |outlook: &&Outlook| outlook.forecast.map(|forecast| forecast.expected);
+    let paging = assessment.paging().find(|outlook| outlook.forecast.is_some());
+    let timed = assessment.outlooks.iter().filter(|outlook| outlook.forecast.is_some());
+    paging.or(timed.min_by_key(time_left)).copied()
+}
+
+fn first_fault(
+    snapshot: &Snapshot,
+    summary: Option<&Unknown>,
+    pods: Option<&Unknown>,
+) -> Option<ReadFault> {
+    if let Some(why) = summary {
+        return Some(why.clone().into());
+    }
+    if let Some(why) = snapshot.node.policy().doubt() {
+        return Some(Unknown::unreadable(why).into());
+    }
+    if let Some(why) = pods {
+        return Some(why.clone().into());
+    }
+    let (signal, why) = unread_signal(&snapshot.sample, &snapshot.assessment)?;
+    Some(ReadFault::Signal { signal, why: why.to_owned() })
+}
+
+fn rank_pods(
+    snapshot: &Snapshot,
+    summary: &Summary,
+    listed: &[ListedPod],
+    agent: Option<&AgentStatus>,
+) -> PodsAtRisk {
+    let verdict = Verdict::of_node(snapshot);
+    let forecast_signal = match verdict {
+        Verdict::Imminent(outlook) if outlook.outcome == Outcome::Eviction => Some(outlook.signal),
+        _ => None,
+    };
+    let active = pods::active(listed, summary);
+    let input = RankingInput {
+        policy: Sourced::measured(snapshot.node.policy()),
+        layout: None,
+        summary,
+        earlier: None,
+        listed,
+        active: &active,
+    };
+    let agents_limits = agent.and_then(|status| status.limits.as_deref());
+    let ranking = EvictionRanking::new(input, forecast_signal, |limits| {
+        take_from_agent(limits, agents_limits)
     });
-    let unguarded = node
-        .layout()
-        .filter(|_| node.policy().doubt().is_none())
-        .and_then(|layout| unguarded_disk(sample, assessment, layout));
-    let is_bare = |signal: &Signal| {
-        node.policy().doubt().is_none()
-            && assessment
-                .thresholds
-                .iter()
-                .all(|state| state.threshold.signal().resource() != signal.resource())
+
+    let guarded = closest_threshold(&snapshot.sample, &snapshot.assessment);
+    let is_near_threshold = guarded.is_some_and(|margin| Closest::Guarded(margin).is_low());
+    let is_threatened = forecast_signal.is_some()
+        || is_near_threshold
+        || matches!(verdict, Verdict::Evicting(_) | Verdict::Pressure(_));
+    // If a disk that no threshold guards is closest, it fills up and nothing is evicted.
+    let evicts = is_threatened || snapshot.closest().and_then(Closest::threshold).is_some();
+    let is_any_over_limit = ranking.near_limits.iter().any(OwnLimit::is_over);
+    let next_victim = match ranking.next_victim() {
+        Some(pod) if evicts || is_any_over_limit => NextVictim::Pod(pod.id()),
+        _ => NextVictim::Nobody,
     };
-    let others = [Signal::Memory, Signal::Pids]
-        .into_iter()
-        .filter(is_bare)
-        .filter_map(|signal| Some((signal, sample.observation(signal)?)));
-    let unguarded = unguarded
-        .into_iter()
-        .chain(others.filter(|(_, seen)| seen.share_free() < LOW_HEADROOM))
-        .map(|(signal, seen)| Closest {
-            signal,
-            threshold: None,
-            headroom: seen.available,
-            share: seen.share_free(),
-        });
-    // A hard threshold that is crossed acts first, although a soft one above it is crossed by more.
-    let is_acting = |closest: &Closest| {
-        closest.headroom < 0 && closest.threshold.is_some_and(|threshold| threshold.is_hard())
-    };
-    guarded
-        .chain(unguarded)
-        .min_by(|a, b| is_acting(b).cmp(&is_acting(a)).then(a.share.total_cmp(&b.share)))
+    PodsAtRisk { next_victim, workloads: Workloads::of_node(&ranking, evicts, is_threatened) }
 }

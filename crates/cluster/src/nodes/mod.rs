@@ -1,16 +1,14 @@
 //! `nodes`: every node of a cluster in one sweep through the API server, with the one in most danger first.
 
-mod fleet;
-pub mod html;
+mod document;
 pub mod json;
 mod judge;
 mod objects_only;
+mod overview;
+mod picture;
 mod rows;
 mod sweep;
-pub mod text;
 mod workloads;
-
-use std::sync::Arc;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::node::NodeObject;
@@ -20,7 +18,10 @@ use evictcast_net::cluster::chunks::Scope;
 use evictcast_net::cluster::objects;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
-pub use fleet::Fleet;
+use std::sync::Arc;
+
+pub use document::document;
+pub use overview::Overview;
 
 pub struct Options {
     pub names: Vec<String>,
@@ -32,7 +33,7 @@ pub struct Options {
 }
 
 /// Ctrl-C ends the sweep, and gives what is known by then.
-pub async fn run(api: &Api, options: Options) -> Result<Fleet, Failure> {
+pub async fn run(api: &Api, options: Options) -> Result<Overview, Failure> {
     let options = Arc::new(options);
     api.progress
         .during(async {

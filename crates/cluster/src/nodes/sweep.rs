@@ -1,5 +1,16 @@
 //! Asks each node's kubelet once. The API server does not throttle its proxy, so we do.
 
+use crate::nodes::judge::ReadFault;
+use crate::nodes::overview::SweepGap;
+use crate::nodes::overview::sort_worst_first;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_net::agent::AgentError;
+use evictcast_net::agent::AgentPod;
+use evictcast_net::cluster::chunks::Scope;
+use evictcast_net::cluster::proxy::NODES_PROXY;
+use evictcast_net::cluster::proxy::PODS_PROXY;
+use evictcast_net::cluster::proxy::ProxyError;
+use evictcast_net::kubelet::KubeletError;
 use std::cell::Cell;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -13,10 +24,10 @@ use tokio::signal::unix::SignalKind;
 use tokio::signal::unix::signal;
 use tokio::sync::Semaphore;
 
-use super::Fleet;
 use super::Options;
+use super::Overview;
 use super::judge::Answers;
-use super::judge::NodeResult;
+use super::judge::JudgedNode;
 use super::objects_only;
 use super::workloads::Workloads;
 use evictcast_formats::agent_status::AgentStatus;
@@ -24,13 +35,10 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::objects;
-use evictcast_net::cluster::proxy::ProxyFault;
-use evictcast_net::cluster::proxy::ask_agent;
 use evictcast_net::cluster::proxy::ask_kubelet;
 use evictcast_net::kubelet::CONFIGZ;
 use evictcast_net::kubelet::PODS;
 use evictcast_net::kubelet::SUMMARY;
-use evictcast_node::discover::reported::missing_imagefs;
 
 /// How many nodes are asked at once. Each has one request under way.
 const IN_FLIGHT: usize = 12;
@@ -49,29 +57,24 @@ struct Permission {
 }
 
 impl Permission {
-    async fn ask<T>(
-        &self,
-        resource: &'static str,
-        request: impl Future<Output = Result<T, ProxyFault>>,
-    ) -> Result<T, ProxyFault> {
-        if self.refusals.get() >= REFUSALS && !self.is_granted.get() {
-            return Err(ProxyFault::Forbidden(resource));
+    fn is_missing(&self) -> bool {
+        self.refusals.get() >= REFUSALS && !self.is_granted.get()
+    }
+
+    fn note(&self, was_refused: bool) {
+        if was_refused {
+            self.refusals.update(|refusals| refusals + 1);
+        } else {
+            self.is_granted.set(true);
         }
-        let answer = request.await;
-        match answer {
-            Err(ProxyFault::Forbidden(_)) => self.refusals.update(|refusals| refusals + 1),
-            Err(ProxyFault::NotAsked(_)) => {}
-            _ => self.is_granted.set(true),
-        }
-        answer
     }
 }
 
 struct Sweep<'a> {
     api: &'a Api,
     options: &'a Arc<Options>,
-    /// By node, the path of its agent's status.
-    agents: BTreeMap<String, String>,
+    /// By node.
+    agents: BTreeMap<String, AgentPod>,
     places: Semaphore,
     /// Answers are parsed beside the requests, one node at a time.
     parser: Semaphore,
@@ -83,7 +86,7 @@ pub async fn run(
     api: &Api,
     mut nodes: Vec<NodeObject>,
     options: &Arc<Options>,
-) -> Result<Fleet, Failure> {
+) -> Result<Overview, Failure> {
     let catch = |kind| signal(kind).map_err(Failure::no_signal_handler);
     let (mut interrupt, mut terminate) =
         (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
@@ -91,11 +94,11 @@ pub async fn run(
     nodes.sort_by_key(NodeObject::is_not_ready);
     let nodes = Vec::from_iter(nodes.into_iter().map(Arc::new));
     let (results, workloads) = (RefCell::new(BTreeMap::new()), RefCell::new(Workloads::default()));
-    let mut notes = Vec::new();
+    let mut gaps = Vec::new();
 
     let work = async {
         let agents = objects::agents(api, None).await.unwrap_or_else(|_| {
-            notes.push("No agent was looked for, since the pods could not be listed. So there is no forecast.".to_owned());
+            gaps.push(SweepGap::AgentsNotListed);
             BTreeMap::new()
         });
         let (places, parser) = (Semaphore::new(IN_FLIGHT), Semaphore::new(1));
@@ -120,31 +123,37 @@ pub async fn run(
             ));
         };
         stream::iter(&nodes).for_each_concurrent(MOST_WAITING, read).await;
-        notes.extend(objects_only::add(api, options.namespace.clone(), &results, &workloads).await);
+        let scope = Scope { namespace: options.namespace.clone(), selector: None };
+        if let Err(failure) = objects_only::add(api, &scope, &results, &workloads).await {
+            gaps.push(SweepGap::PodsNotListed(failure));
+        }
     };
-    let was_interrupted = tokio::select! { () = work => false, _ = interrupt.recv() => true, _ = terminate.recv() => true };
+    let was_interrupted = tokio::select! {
+        () = work => false,
+        _ = interrupt.recv() => true,
+        _ = terminate.recv() => true,
+    };
 
     let mut results = results.take();
-    let unasked =
-        |node| NodeResult::unread(node, ProxyFault::Failed("the sweep was interrupted".to_owned()));
-    let nodes = nodes
-        .iter()
-        .map(|node| results.remove(&node.metadata.name).unwrap_or_else(|| unasked(node)));
-    let at_risk = workloads.take().at_risk(options.namespace.as_deref());
-    let mut fleet = Fleet::new(
-        &api.server,
-        SystemTime::now(),
-        nodes.collect(),
-        at_risk,
-        notes,
+    let mut judged = Vec::new();
+    for node in &nodes {
+        let result = results.remove(&node.metadata.name);
+        judged.push(result.unwrap_or_else(|| JudgedNode::unread(node, ReadFault::Interrupted)));
+    }
+    sort_worst_first(&mut judged);
+    Ok(Overview {
+        server: api.server.clone(),
+        taken: SystemTime::now(),
+        nodes: judged,
+        at_risk: workloads.take().at_risk(options.namespace.as_deref()),
+        gaps,
         was_interrupted,
-    );
-    fleet.is_what_if = options.overrides.config.is_some() || !options.overrides.flags.is_empty();
-    Ok(fleet)
+        is_what_if: options.overrides.config.is_some() || !options.overrides.flags.is_empty(),
+    })
 }
 
 impl Sweep<'_> {
-    async fn read(&self, node: &Arc<NodeObject>) -> (NodeResult, Workloads) {
+    async fn read(&self, node: &Arc<NodeObject>) -> (JudgedNode, Workloads) {
         let mut place = self.places.acquire().await.ok();
         let give_way = async {
             tokio::time::sleep(PATIENCE).await;
@@ -153,34 +162,46 @@ impl Sweep<'_> {
         };
         let answers =
             tokio::select! { answers = self.ask(node) => answers, never = give_way => never };
-        let failed = |fault| (NodeResult::unread(node, fault), Workloads::default());
+        let failed = |fault| (JudgedNode::unread(node, fault), Workloads::default());
         let answers = match answers {
             Ok(answers) => answers,
-            Err(fault) => return failed(fault),
+            Err(error) => return failed(ReadFault::Kubelet(error)),
         };
         let _turn = self.parser.acquire().await;
         let (node, options) = (Arc::clone(node), Arc::clone(self.options));
         let judged =
-            tokio::task::spawn_blocking(move || NodeResult::judge(&node, answers, &options)).await;
-        judged.unwrap_or_else(|error| failed(ProxyFault::Failed(error.to_string())))
+            tokio::task::spawn_blocking(move || JudgedNode::judge(&node, answers, &options)).await;
+        judged.unwrap_or_else(|error| failed(Unknown::unreadable(error).into()))
     }
 
-    async fn ask(&self, node: &NodeObject) -> Result<Answers, ProxyFault> {
-        let ask = |endpoint| ask_kubelet(self.api, node, endpoint);
-        let summary = match self.node_proxy.ask("nodes/proxy", ask(SUMMARY)).await {
+    async fn ask(&self, node: &NodeObject) -> Result<Answers, KubeletError> {
+        if self.node_proxy.is_missing() {
+            return Err(KubeletError::ProxyForbidden(NODES_PROXY));
+        }
+        let summary = ask_kubelet(self.api, node, SUMMARY).await;
+        if !matches!(summary, Err(KubeletError::Unsupported(_))) {
+            self.node_proxy.note(matches!(summary, Err(KubeletError::ProxyForbidden(_))));
+        }
+        let summary = match summary {
             // A kubelet that cannot find its imagefs says so here, and that is a finding.
-            Err(ProxyFault::Failed(why)) if missing_imagefs(&why).is_some() => Err(why),
-            answer => Ok(answer?),
+            Ok(_) | Err(KubeletError::Proxy { missing_imagefs: Some(_), .. }) => summary,
+            Err(error) => return Err(error),
         };
-        let (configz, pods) =
-            (ask(CONFIGZ).await.map_err(String::from), ask(PODS).await.map_err(String::from));
-        Ok(Answers { summary, configz, pods, agent: self.ask_agent(node).await })
+        Ok(Answers {
+            summary,
+            configz: ask_kubelet(self.api, node, CONFIGZ).await,
+            pods: ask_kubelet(self.api, node, PODS).await,
+            agent: self.ask_agent(node).await,
+        })
     }
 
-    async fn ask_agent(&self, node: &NodeObject) -> Option<Result<AgentStatus, String>> {
-        let path = self.agents.get(&node.metadata.name)?;
-        Some(
-            self.pod_proxy.ask("pods/proxy", ask_agent(self.api, path)).await.map_err(String::from),
-        )
+    async fn ask_agent(&self, node: &NodeObject) -> Option<Result<AgentStatus, AgentError>> {
+        let agent = self.agents.get(&node.metadata.name)?;
+        if self.pod_proxy.is_missing() {
+            return Some(Err(ProxyError::Forbidden(PODS_PROXY).into()));
+        }
+        let status = agent.status(self.api).await;
+        self.pod_proxy.note(matches!(status, Err(AgentError::Proxy(ProxyError::Forbidden(_)))));
+        Some(status)
     }
 }

@@ -1,5 +1,6 @@
 //! The workloads at risk, added up over the nodes.
 
+use evictcast_formats::kube::identity::Workload;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Resource;
@@ -8,15 +9,6 @@ use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::count;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_node::model::ranking::EvictionRanking;
-use evictcast_node::pods::order::has_requests;
-
-/// A pod with no owner stands for itself, with the kind `Pod`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Workload {
-    pub namespace: String,
-    pub kind: String,
-    pub name: String,
-}
 
 #[derive(Clone, Default)]
 pub struct Risk {
@@ -35,8 +27,21 @@ pub struct Risk {
     /// memory under MemoryPressure.
     pub evicted: usize,
     pub exposed: usize,
-    /// For each resource that threatens its pods: how many, and the use and request of the largest.
-    largest: BTreeMap<Resource, (usize, (i64, Option<i64>))>,
+    /// For each resource that threatens its pods.
+    threats: BTreeMap<Resource, Threatened>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Threatened {
+    pods: usize,
+    largest: PodUse,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct PodUse {
+    usage: i64,
+    /// `None` for a resource that cannot be requested.
+    request: Option<i64>,
 }
 
 #[derive(Default)]
@@ -52,13 +57,15 @@ impl Workloads {
             let limit = ranking.near_limit(row);
             let is_near = limit.is_some();
             if is_first || must_go || is_near {
-                let request = has_requests(ranking.order.signal).then_some(row.ranked.request);
-                let largest = ranking
-                    .usage(row)
-                    .filter(|usage| must_go && *usage > 0)
-                    .map(|usage| (ranking.resource(), (1, (usage, request))))
-                    .into_iter()
-                    .collect();
+                let mut threats = BTreeMap::new();
+                if must_go && let Some(usage @ 1..) = ranking.usage(row) {
+                    let resource = ranking.resource();
+                    let request = resource.can_be_requested().then_some(row.ranked.request);
+                    threats.insert(
+                        resource,
+                        Threatened { pods: 1, largest: PodUse { usage, request } },
+                    );
+                }
                 let risk = Risk {
                     pods: 1,
                     threatened: must_go.into(),
@@ -66,7 +73,7 @@ impl Workloads {
                     near_limit: is_near.into(),
                     near_memory_limit: limit.is_some_and(|limit| limit.kind.is_memory()).into(),
                     oom_killed: limit.is_some_and(|limit| limit.last_kill.is_some()).into(),
-                    largest,
+                    threats,
                     ..Risk::default()
                 };
                 workloads.add(ranking.pod(row), &risk);
@@ -76,11 +83,7 @@ impl Workloads {
     }
 
     pub fn add(&mut self, pod: &ListedPod, risk: &Risk) {
-        let (kind, name) = pod.owner.clone().unwrap_or(("Pod".to_owned(), pod.name.clone()));
-        self.0
-            .entry(Workload { namespace: pod.namespace.clone(), kind, name })
-            .or_default()
-            .add(risk);
+        self.0.entry(pod.workload()).or_default().add(risk);
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -122,61 +125,52 @@ impl Risk {
         self.oom_killed += other.oom_killed;
         self.evicted += other.evicted;
         self.exposed += other.exposed;
-        for (resource, &(pods, figures)) in &other.largest {
-            let known = self.largest.entry(*resource).or_default();
-            *known = (known.0 + pods, known.1.max(figures));
+        for (resource, threatened) in &other.threats {
+            let known = self.threats.entry(*resource).or_default();
+            known.pods += threatened.pods;
+            known.largest = known.largest.max(threatened.largest);
         }
     }
 
     pub fn why(&self) -> String {
-        let if_any = |number: usize, text: String| (number > 0).then_some(text);
-        let commonest = self.largest.iter().rev().max_by_key(|(_, (pods, _))| *pods);
-        let usage = commonest.map(|(&resource, &(_, (usage, request)))| {
-            let (show, noun) = (|value| amount(resource, value), resource.name());
-            match (resource, request) {
-                (Resource::Memory, Some(0)) => format!("uses {} and requests none", show(usage)),
-                (Resource::Memory, Some(request)) => {
-                    format!("uses {} and requests {}", show(usage), show(request))
-                }
-                (_, Some(0)) => format!("uses {} of {noun} and requests none", show(usage)),
-                (_, Some(request)) => {
-                    format!("uses {} of {noun} and requests {}", show(usage), show(request))
-                }
-                (_, None) => format!("uses {} {noun}", show(usage)),
+        let mut reasons = Vec::new();
+        if self.next_in_line > 0 {
+            reasons.push(format!("next in line on {}", count(self.next_in_line, "node")));
+        }
+        if self.threatened > self.next_in_line {
+            reasons.push(format!("{} would go", count(self.threatened, "pod")));
+        }
+        let commonest = self.threats.iter().rev().max_by_key(|(_, threatened)| threatened.pods);
+        if let Some((resource, threatened)) = commonest {
+            reasons.push(threatened.largest.describe(*resource));
+        }
+        for (pods, state) in [
+            (self.near_limit - self.near_memory_limit, "near or over a storage limit"),
+            (self.near_memory_limit, "near a memory limit"),
+            (self.oom_killed, "OOM-killed already"),
+            (self.exposed, "with no memory request under MemoryPressure"),
+            (self.evicted, "evicted already"),
+        ] {
+            if pods > 0 {
+                reasons.push(format!("{} {state}", count(pods, "pod")));
             }
-        });
-        let near_storage_limit = self.near_limit - self.near_memory_limit;
-        let reasons = [
-            if_any(
-                self.next_in_line,
-                format!("next in line on {}", count(self.next_in_line, "node")),
-            ),
-            if_any(
-                self.threatened.saturating_sub(self.next_in_line),
-                format!("{} would go", count(self.threatened, "pod")),
-            ),
-            usage,
-            if_any(
-                near_storage_limit,
-                format!("{} near or over a storage limit", count(near_storage_limit, "pod")),
-            ),
-            if_any(
-                self.near_memory_limit,
-                format!("{} near a memory limit", count(self.near_memory_limit, "pod")),
-            ),
-            if_any(
-                self.oom_killed,
-                format!("{} OOM-killed already", count(self.oom_killed, "pod")),
-            ),
-            if_any(
-                self.exposed,
-                format!(
-                    "{} with no memory request under MemoryPressure",
-                    count(self.exposed, "pod")
-                ),
-            ),
-            if_any(self.evicted, format!("{} evicted already", count(self.evicted, "pod"))),
-        ];
-        Vec::from_iter(reasons.into_iter().flatten()).join("; ")
+        }
+        reasons.join("; ")
+    }
+}
+
+impl PodUse {
+    fn describe(self, resource: Resource) -> String {
+        let usage = amount(resource, self.usage);
+        let request = match self.request {
+            None => return format!("uses {usage} {}", resource.name()),
+            Some(0) => "none".to_owned(),
+            Some(request) => amount(resource, request),
+        };
+        if resource == Resource::Memory {
+            format!("uses {usage} and requests {request}")
+        } else {
+            format!("uses {usage} of {} and requests {request}", resource.name())
+        }
     }
 }

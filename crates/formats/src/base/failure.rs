@@ -8,17 +8,28 @@ use evictcast_signals::Refusal;
 use super::text::clean;
 use super::text::clean_lines;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
     /// The check that was asked for failed, and the output says how.
+    #[error("the check failed")]
     Check,
     /// Bad usage or input.
+    #[error("{0}")]
     Input(String),
     /// The command could not run.
+    #[error("{0}")]
     Environment(String),
 }
 
 impl Failure {
+    pub fn input(error: impl std::fmt::Display) -> Self {
+        Self::Input(error.to_string())
+    }
+
+    pub fn environment(error: impl std::fmt::Display) -> Self {
+        Self::Environment(error.to_string())
+    }
+
     pub fn no_thread(error: std::io::Error) -> Self {
         Self::Environment(format!("cannot start a thread: {error}"))
     }

@@ -1,10 +1,13 @@
-//! What every other folder needs: text, input, failures, progress and tables.
+//! What every crate needs: text, input files, failures, progress, and where a value came from.
 
+pub mod duration;
 pub mod failure;
 pub mod input;
 pub mod number;
 pub mod program;
 pub mod progress;
+pub mod provenance;
 pub mod text;
+pub mod unknown;
 pub mod window;
 pub mod yaml;

@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::time::Duration;
 use std::time::SystemTime;
 
-use evictcast_signals::GoDuration;
 use evictcast_signals::Resource;
 use evictcast_signals::closest;
 use jiff::Timestamp;
@@ -67,19 +66,6 @@ pub fn span(duration: Duration) -> String {
     if text.is_empty() { "0s".to_owned() } else { text }
 }
 
-/// A duration as Go writes it, which may start with days, as in `7d` or `1d12h`. It is `None` if it
-/// is negative.
-pub fn parse_duration(text: &str) -> Result<Option<Duration>, String> {
-    let bad = || format!("{text:?} is not a duration; write it like 90s, 1h30m or 7d");
-    let go = |text: &str| text.parse().map(GoDuration::to_std).map_err(|_| bad());
-    let Some((days, rest)) = text.split_once('d') else { return go(text) };
-    if days.contains(char::is_alphabetic) || rest.starts_with(['+', '-']) {
-        return Err(bad());
-    }
-    let rest = if rest.is_empty() { Some(Duration::ZERO) } else { go(rest)? };
-    Ok(go(&format!("{days}h"))?.zip(rest).map(|(hours, rest)| hours * 24 + rest))
-}
-
 pub fn span_of(seconds: i64) -> String {
     span(Duration::from_secs(seconds.unsigned_abs()))
 }
@@ -94,6 +80,16 @@ pub fn clock(seconds: i64) -> String {
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Joins lines, and gives `None` if there are none.
+pub fn lines_or_none(lines: &[String]) -> Option<String> {
+    if lines.is_empty() { None } else { Some(lines.join("\n")) }
+}
+
+/// The text, unless it is empty.
+pub fn non_empty(text: &str) -> Option<String> {
+    if text.is_empty() { None } else { Some(text.to_owned()) }
 }
 
 pub fn ordinal(number: usize) -> String {
@@ -169,6 +165,7 @@ pub fn suggestion<'a>(
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]
@@ -178,20 +175,6 @@ mod tests {
         assert_eq!([99_999, 4_194_304].map(|n| amount(Resource::Pids, n)), ["99999", "4.2M"]);
         let spans = [0, 48, 120, 3725, 90_000].map(|seconds| span(Duration::from_secs(seconds)));
         assert_eq!(spans, ["0s", "48s", "2m", "1h2m", "1d1h"]);
-    }
-
-    #[test]
-    fn a_duration_may_start_with_days() {
-        let hours =
-            |text| parse_duration(text).map(|time| time.map(|time| time.as_secs() / 3600)).ok();
-        assert_eq!(
-            ["7d", "1.5d", "1d12h", "36h"].map(hours),
-            [168, 36, 36, 36].map(|hours| Some(Some(hours)))
-        );
-        assert_eq!(
-            ["-1d", "d", "1d-1h", "1h1d", "1day"].map(hours),
-            [Some(None), None, None, None, None]
-        );
     }
 
     #[test]

@@ -1,14 +1,27 @@
 //! `--since` and `--until`.
 
-use std::str::FromStr;
-
 use jiff::SignedDuration;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
+use std::str::FromStr;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
+/// A smaller number is no Unix time that anyone means. This one is in March 1973.
+const EARLIEST_UNIX_TIME: i64 = 100_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WindowError {
+    #[error(
+        "write it like 02:00, \"2026-01-31 02:00\" (both UTC), 2026-01-31T02:00+01:00, or 6h for that long ago"
+    )]
+    Malformed,
+    #[error("{flag} is too far from now; give a time such as 7d or 2026-01-31")]
+    TooFar { flag: &'static str },
+    #[error("--since is {since:.0}, which is not before --until, {until:.0}")]
+    Empty { since: Timestamp, until: Timestamp },
+}
 
 /// A time as it was typed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,24 +33,54 @@ pub enum When {
 }
 
 impl FromStr for When {
-    type Err = &'static str;
+    type Err = WindowError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
-        let ago =
-            text.trim_start_matches("now").trim_start_matches('-').trim_end_matches("ago").trim();
-        let utc = |time: DateTime| TimeZone::UTC.to_timestamp(time).ok();
-        let epoch = text.parse().ok().filter(|second| *second >= 100_000_000);
-        let clock = Some(format!("{:0>2}", text.split(':').next().unwrap_or_default()))
-            .zip(text.split_once(':'));
-        (epoch.and_then(|second| Timestamp::from_second(second).ok()))
-            .or_else(|| text.parse().ok())
-            .or_else(|| text.parse().ok().and_then(utc))
-            .map(Self::At)
-            .or_else(|| clock.and_then(|(hour, (_, rest))| format!("{hour}:{rest}").parse().ok()).map(Self::Clock))
-            .or_else(|| (text == "now").then_some(Self::Ago(SignedDuration::ZERO)))
-            .or_else(|| Some(Self::Ago(humantime::parse_duration(ago).ok()?.try_into().ok()?)))
-            .ok_or("write it like 02:00, \"2026-01-31 02:00\" (both UTC), 2026-01-31T02:00+01:00, or 6h for that long ago")
+        if let Some(time) = instant(text) {
+            return Ok(Self::At(time));
+        }
+        if let Some((hour, rest)) = text.split_once(':')
+            && let Ok(clock) = format!("{hour:0>2}:{rest}").parse()
+        {
+            return Ok(Self::Clock(clock));
+        }
+        time_ago(text).map(Self::Ago).ok_or(WindowError::Malformed)
+    }
+}
+
+/// A Unix time, a time with its offset, or a date and time in UTC.
+fn instant(text: &str) -> Option<Timestamp> {
+    if let Ok(second @ EARLIEST_UNIX_TIME..) = text.parse() {
+        return Timestamp::from_second(second).ok();
+    }
+    if let Ok(time) = text.parse() {
+        return Some(time);
+    }
+    TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok()
+}
+
+/// Such as `6h`, `6h ago` or Grafana's `now-6h`.
+fn time_ago(text: &str) -> Option<SignedDuration> {
+    if text == "now" {
+        return Some(SignedDuration::ZERO);
+    }
+    let span = text.trim_start_matches("now").trim_start_matches('-').trim_end_matches("ago");
+    humantime::parse_duration(span.trim()).ok()?.try_into().ok()
+}
+
+impl When {
+    /// A time of day is its last occurrence up to `latest`.
+    fn resolve(self, now: Timestamp, latest: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::At(time) => Some(time),
+            Self::Ago(span) => now.checked_sub(span).ok(),
+            Self::Clock(clock) => {
+                let day = TimeZone::UTC.to_datetime(latest).date();
+                let time = TimeZone::UTC.to_timestamp(day.to_datetime(clock)).ok()?;
+                if time > latest { time.checked_sub(DAY).ok() } else { Some(time) }
+            }
+        }
     }
 }
 
@@ -48,37 +91,28 @@ pub struct Window {
 }
 
 impl Window {
+    pub const ALL_TIME: Self = Self { since: Timestamp::MIN, until: Timestamp::MAX };
+
     /// A time of day is its last occurrence up to `end`, or for `until`, its first after `since`.
     pub fn new(
         since: Option<When>,
         until: Option<When>,
         now: Timestamp,
         end: Timestamp,
-    ) -> Result<Self, String> {
-        let resolve = |when: When, latest: Timestamp| match when {
-            When::At(time) => Some(time),
-            When::Ago(span) => now.checked_sub(span).ok(),
-            When::Clock(clock) => {
-                let day = TimeZone::UTC.to_datetime(latest).date();
-                let time = TimeZone::UTC.to_timestamp(day.to_datetime(clock)).ok()?;
-                if time > latest { time.checked_sub(DAY).ok() } else { Some(time) }
-            }
-        };
-        let too_far =
-            |flag| format!("{flag} is too far from now; give a time such as 7d or 2026-01-31");
-        let start = since.map(|since| resolve(since, end).ok_or(too_far("--since"))).transpose()?;
-        let latest = start.and_then(|start| start.checked_add(DAY).ok()).unwrap_or(end);
-        let finish =
-            until.map(|until| resolve(until, latest).ok_or(too_far("--until"))).transpose()?;
-        let window = Self {
-            since: start.unwrap_or(Timestamp::MIN),
-            until: finish.unwrap_or(Timestamp::MAX),
-        };
+    ) -> Result<Self, WindowError> {
+        let mut window = Self::ALL_TIME;
+        let mut latest_until = end;
+        if let Some(since) = since {
+            window.since =
+                since.resolve(now, end).ok_or(WindowError::TooFar { flag: "--since" })?;
+            latest_until = window.since.checked_add(DAY).unwrap_or(end);
+        }
+        if let Some(until) = until {
+            window.until =
+                until.resolve(now, latest_until).ok_or(WindowError::TooFar { flag: "--until" })?;
+        }
         if window.since >= window.until {
-            return Err(format!(
-                "--since is {:.0}, which is not before --until, {:.0}",
-                window.since, window.until
-            ));
+            return Err(WindowError::Empty { since: window.since, until: window.until });
         }
         Ok(window)
     }
@@ -98,7 +132,7 @@ mod tests {
             ("2026-03-09T12:00:00Z".parse().unwrap(), "2026-03-05T02:30:00Z".parse().unwrap());
         let window = |since: &str, until: &str| {
             let window = Window::new(Some(since.parse()?), Some(until.parse()?), now, end)?;
-            Ok::<_, String>(
+            Ok::<_, WindowError>(
                 [window.since, window.until].map(|time| time.strftime("%d %R").to_string()),
             )
         };
@@ -108,9 +142,11 @@ mod tests {
         let bounds = window("2026-03-01", "2026-03-01T04:00+01:00").unwrap();
         assert_eq!(bounds, ["01 00:00", "01 03:00"]);
         assert_eq!(window("2026-03-01 02:00", "1772600000").unwrap(), ["01 02:00", "04 04:53"]);
-        assert!(window("99999y", "now").unwrap_err().starts_with("--since is too far"));
-        assert!(window("1h", "99999y").unwrap_err().starts_with("--until is too far"));
-        assert!(window("1h", "2 hours ago").unwrap_err().contains("not before --until"));
+        assert!(window("99999y", "now").unwrap_err().to_string().starts_with("--since is too far"));
+        assert!(window("1h", "99999y").unwrap_err().to_string().starts_with("--until is too far"));
+        assert!(
+            window("1h", "2 hours ago").unwrap_err().to_string().contains("not before --until")
+        );
         assert!(
             ["yesterday", "1200", "25:00", ""].iter().all(|text| text.parse::<When>().is_err())
         );

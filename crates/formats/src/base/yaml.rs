@@ -37,10 +37,24 @@ impl YamlError {
         Self { at: self.at.map(|(line, column)| (line + lines as u64, column)), ..self }
     }
 
-    pub fn in_file(&self, file: impl fmt::Display) -> String {
-        match self.at {
-            Some((line, column)) => format!("{file}:{line}:{column}: {}", self.message),
-            None => format!("{file}: {}", self.message),
+    pub fn in_file(self, file: impl fmt::Display) -> YamlFileError {
+        YamlFileError { file: file.to_string(), fault: self }
+    }
+}
+
+/// A fault, with the name of the file that has it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct YamlFileError {
+    pub file: String,
+    pub fault: YamlError,
+}
+
+impl fmt::Display for YamlFileError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { file, fault } = self;
+        match fault.at {
+            Some((line, column)) => write!(out, "{file}:{line}:{column}: {}", fault.message),
+            None => write!(out, "{file}: {}", fault.message),
         }
     }
 }
@@ -176,9 +190,9 @@ impl<T> At<T> {
         self.location.line()
     }
 
-    pub fn fault(&self, message: impl Into<String>) -> YamlError {
+    pub fn fault(&self, message: impl fmt::Display) -> YamlError {
         let at = Some((self.line(), self.location.column()));
-        YamlError { at, message: message.into(), unknown_key: None }
+        YamlError { at, message: message.to_string(), unknown_key: None }
     }
 }
 

@@ -1,9 +1,11 @@
 //! An Event, in the form of core v1 or of `events.k8s.io`. Only the fields that we use are read.
 
+use crate::base::text::non_empty;
+use crate::kube::error::ObjectError;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::json::Document;
+use super::json::JsonReader;
 use super::json::{self};
 use crate::base::yaml::Limits;
 use crate::base::yaml::or_default;
@@ -65,63 +67,76 @@ impl EventObject {
 
     /// The kubelet signs its Events with its node. The scheduler names the node last in its message.
     pub fn node(&self) -> Option<String> {
-        let is_schedulers = matches!(self.reason.as_str(), "Preempted" | "Scheduled");
-        let named = self
-            .message
-            .rsplit_once(" on node ")
-            .or_else(|| self.message.rsplit_once(" to "))
-            .filter(|_| is_schedulers);
-        self.source
-            .host
-            .clone()
-            .filter(|host| !host.is_empty())
-            .or(named.map(|(_, node)| node.trim().to_owned()))
+        if let Some(host) = self.source.host.as_deref().and_then(non_empty) {
+            return Some(host);
+        }
+        if !matches!(self.reason.as_str(), "Preempted" | "Scheduled") {
+            return None;
+        }
+        let (_, node) =
+            self.message.rsplit_once(" on node ").or_else(|| self.message.rsplit_once(" to "))?;
+        Some(node.trim().to_owned())
     }
 }
 
 /// What `kubectl get events` or `kubectl events` prints as JSON or YAML.
-pub fn parse_saved(text: &str) -> Result<Vec<EventObject>, String> {
+pub fn parse_saved(text: &str) -> Result<Vec<EventObject>, ObjectError> {
+    let events = if json::looks_like_json(text) { parse_json(text)? } else { parse_yaml(text)? };
+    for event in &events {
+        match event.kind.as_str() {
+            "Event" => {}
+            // The items of an `EventList` have no kind.
+            "" if !event.involved_object.kind.is_empty() => {}
+            "" => return Err(ObjectError::NotEvents),
+            other => return Err(ObjectError::OtherKindAmongEvents(other.to_owned())),
+        }
+    }
+    Ok(events)
+}
+
+fn parse_json(text: &str) -> Result<Vec<EventObject>, ObjectError> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(default, borrow, deserialize_with = "json::event_items")]
+        items: Option<Vec<&'a str>>,
+    }
+
+    let reader = JsonReader::new(text)?;
+    let mut events = Vec::new();
+    for value in reader.values() {
+        let (List { items }, whole) = value?;
+        let is_list = whole.contains("List\"");
+        match items {
+            Some(items) => {
+                for item in items {
+                    events.push(reader.bounded(item)?);
+                }
+            }
+            None if is_list => {}
+            None => events.push(reader.bounded(whole)?),
+        }
+    }
+    Ok(events)
+}
+
+fn parse_yaml(text: &str) -> Result<Vec<EventObject>, ObjectError> {
     #[derive(Deserialize)]
     struct List {
         items: Option<Vec<EventObject>>,
     }
-    #[derive(Deserialize)]
-    struct JsonList<'a> {
-        #[serde(default, borrow, deserialize_with = "json::items")]
-        items: Option<Vec<&'a str>>,
-    }
+
+    // Each reader is a list or a single Event, so it is read as both.
+    let lists = yaml::documents_within::<Option<List>>(text, Limits::OBJECTS)?;
+    let singles = yaml::documents_within::<Option<EventObject>>(text, Limits::OBJECTS)?;
     let mut events = Vec::new();
-    if text.trim_start().chars().next().is_none_or(|first| first == '{') {
-        let document = Document::new(text)?;
-        for value in document.values() {
-            let (JsonList { items }, value) = value.map_err(|why| why.replace("pods", "Events"))?;
-            let is_empty_list = items.is_none() && value.contains("List\"");
-            for item in items.unwrap_or_else(|| Vec::from_iter((!is_empty_list).then_some(value))) {
-                events.push(document.bounded::<EventObject>(item)?);
-            }
-        }
-    } else {
-        let fault = |fault: yaml::YamlError| {
-            fault.at.map_or(fault.message.clone(), |(line, _)| {
-                format!("line {line}: {}", fault.message)
-            })
-        };
-        let lists = yaml::documents_within::<Option<List>>(text, Limits::OBJECTS).map_err(fault)?;
-        let singles =
-            yaml::documents_within::<Option<EventObject>>(text, Limits::OBJECTS).map_err(fault)?;
-        for (list, single) in lists.into_iter().zip(singles) {
-            events.extend(list.and_then(|list| list.items).unwrap_or_else(|| {
-                Vec::from_iter(single.filter(|single| !single.kind.ends_with("List")))
-            }));
+    for (list, single) in lists.into_iter().zip(singles) {
+        if let Some(List { items: Some(items) }) = list {
+            events.extend(items);
+        } else if let Some(single) = single
+            && !single.kind.ends_with("List")
+        {
+            events.push(single);
         }
     }
-    match events.iter().find(|event| {
-        event.kind != "Event" && (!event.kind.is_empty() || event.involved_object.kind.is_empty())
-    }) {
-        Some(other) if other.kind.is_empty() => {
-            Err("it holds something other than Events".to_owned())
-        }
-        Some(other) => Err(format!("it holds a {:.64}, not only Events", other.kind)),
-        None => Ok(events),
-    }
+    Ok(events)
 }

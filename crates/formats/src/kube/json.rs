@@ -1,16 +1,15 @@
 //! Reads a long JSON list one pod at a time, so that no answer can take memory without bound.
 
-use std::fmt;
-
+use crate::base::text::syntax_fault;
+use crate::base::yaml::plainly;
+use crate::kube::error::ObjectError;
 use serde::Deserialize;
 use serde::de::Deserializer;
 use serde::de::Error;
 use serde::de::SeqAccess;
 use serde::de::Visitor;
 use serde_json::value::RawValue;
-
-use crate::base::text::syntax_fault;
-use crate::base::yaml::plainly;
+use std::fmt;
 
 /// The most that is read of `/pods` or `/stats/summary`, or of a saved copy.
 pub const SIZE_LIMIT: u32 = 64 << 20;
@@ -19,47 +18,43 @@ pub const MAX_PODS: usize = 20_000;
 /// etcd stores no object over 1.5 MiB.
 const MAX_POD_BYTES: usize = 2 << 20;
 /// An empty object takes two bytes of JSON but hundreds of bytes of memory.
-const MAX_POD_OBJECTS: usize = 20_000;
-const MAX_PARTS: usize = 100_000;
+pub const MAX_POD_OBJECTS: usize = 20_000;
+/// Five containers and volumes for each of [`MAX_PODS`].
+pub const MAX_PARTS: usize = 100_000;
+/// An error may quote a value, which can be of any length.
 const MAX_MESSAGE: usize = 200;
+/// Kubernetes allows no name that is longer.
+const MAX_NAME: usize = 253;
 
 /// One answer or file, and how much of it has been kept so far.
-pub struct Document<'a> {
+pub struct JsonReader<'a> {
     text: &'a str,
     pods: usize,
     parts: usize,
 }
 
-impl<'a> Document<'a> {
-    pub fn new(text: &'a str) -> Result<Self, String> {
+impl<'a> JsonReader<'a> {
+    pub fn new(text: &'a str) -> Result<Self, ObjectError> {
         match text.trim_start().chars().next() {
-            None => Err("it is empty".to_owned()),
+            None => Err(ObjectError::Empty),
             Some('{') => Ok(Self { text, pods: 0, parts: 0 }),
-            Some(_) => Err("it is not a JSON object".to_owned()),
+            Some(_) => Err(ObjectError::NotAnObject),
         }
     }
 
     /// The values of the document, one after another, each with its text.
     pub fn values<T: Deserialize<'a>>(
         &self,
-    ) -> impl Iterator<Item = Result<(T, &'a str), String>> + use<'a, T> {
-        let (text, mut values) =
-            (self.text, serde_json::Deserializer::from_str(self.text).into_iter());
+    ) -> impl Iterator<Item = Result<(T, &'a str), ObjectError>> + use<'a, T> {
+        let text = self.text;
+        let mut values = serde_json::Deserializer::from_str(text).into_iter();
         std::iter::from_fn(move || {
             let start = values.byte_offset();
             Some(match values.next()? {
                 Ok(value) => Ok((value, &text[start..values.byte_offset()])),
-                Err(error) if error.is_data() => Err(fault(0, &error)),
-                Err(error) => Err(format!("it is not valid JSON: {}", syntax_fault(&error))),
+                Err(error) if error.is_data() => Err(wrong_value(0, &error)),
+                Err(error) => Err(ObjectError::JsonSyntax(syntax_fault(&error))),
             })
-        })
-    }
-
-    /// Parses a part of the document that has no list of unbounded length.
-    pub fn parse<T: Deserialize<'a>>(&self, part: &'a str) -> Result<T, String> {
-        serde_json::from_str(part).map_err(|error| {
-            let before = &self.text[..part.as_ptr().addr() - self.text.as_ptr().addr()];
-            fault(before.matches('\n').count(), &error)
         })
     }
 
@@ -68,52 +63,65 @@ impl<'a> Document<'a> {
         &mut self,
         raw: &'a str,
         parts: impl Fn(&T) -> usize,
-    ) -> Result<T, String> {
-        let pod = self.bounded(raw).map_err(|why| format!("pod {}, {why}", self.pods + 1))?;
+    ) -> Result<T, ObjectError> {
+        let number = self.pods + 1;
+        let pod = self
+            .bounded(raw)
+            .map_err(|cause| ObjectError::InPod { number, cause: cause.into() })?;
         self.count(parts(&pod))?;
         Ok(pod)
     }
 
     /// Counts a pod with this many containers and volumes against the limits.
-    pub fn count(&mut self, parts: usize) -> Result<(), String> {
-        (self.pods, self.parts) = (self.pods + 1, self.parts + parts);
+    pub fn count(&mut self, parts: usize) -> Result<(), ObjectError> {
+        self.pods += 1;
+        self.parts += parts;
         if self.pods > MAX_PODS {
-            return Err(format!("it is over the limit of {MAX_PODS} pods"));
+            return Err(ObjectError::TooManyItems("pods"));
         }
         if self.parts > MAX_PARTS {
-            return Err(format!("it is over the limit of {MAX_PARTS} containers and volumes"));
+            return Err(ObjectError::TooManyParts);
         }
         Ok(())
     }
 
-    /// Parses a value of about a pod's size.
-    pub fn bounded<T: Deserialize<'a>>(&self, raw: &'a str) -> Result<T, String> {
-        let objects = || raw.matches('{').count();
-        if raw.len() > MAX_POD_BYTES
-            || (raw.len() > 2 * MAX_POD_OBJECTS && objects() > MAX_POD_OBJECTS)
-        {
-            return Err(format!("over the limit of 2 MiB or {MAX_POD_OBJECTS} objects"));
+    /// Parses a part of the document that is of about a pod's size.
+    pub fn bounded<T: Deserialize<'a>>(&self, raw: &'a str) -> Result<T, ObjectError> {
+        // An object takes two bytes at least, so a short text need not be searched.
+        let has_too_many_objects =
+            raw.len() > 2 * MAX_POD_OBJECTS && raw.matches('{').count() > MAX_POD_OBJECTS;
+        if raw.len() > MAX_POD_BYTES || has_too_many_objects {
+            return Err(ObjectError::ObjectTooLarge);
         }
-        self.parse(raw)
+        serde_json::from_str(raw).map_err(|error| {
+            let before = &self.text[..raw.as_ptr().addr() - self.text.as_ptr().addr()];
+            wrong_value(before.matches('\n').count(), &error)
+        })
     }
 }
 
-fn fault(lines_before: usize, error: &serde_json::Error) -> String {
-    let (line, text) = (lines_before + error.line(), error.to_string());
-    let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
-    format!("line {line}: {:.MAX_MESSAGE$}", reworded(cause))
+/// Whether a saved file is JSON. Anything else is tried as YAML.
+pub fn looks_like_json(text: &str) -> bool {
+    text.trim_start().chars().next().is_none_or(|first| first == '{')
 }
 
-/// serde_json gives its causes only as text. Those that it does not word itself are our own.
-fn reworded(cause: &str) -> String {
+fn wrong_value(lines_before: usize, error: &serde_json::Error) -> ObjectError {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
+    ObjectError::AtLine {
+        line: (lines_before + error.line()) as u64,
+        fault: format!("{:.MAX_MESSAGE$}", in_plain_words(cause)),
+    }
+}
+
+/// serde_json gives its causes only as text, in words that are meant for programmers.
+fn in_plain_words(cause: &str) -> String {
     if let Some((_, expected)) = cause.rsplit_once(", expected ") {
         format!("this must be {}", plainly(expected))
-    } else if let Some((fault, key)) = cause.split_once(" field `") {
-        format!(
-            "the key {} is {}",
-            key.split('`').next().unwrap_or(key),
-            if fault == "missing" { fault } else { "written twice" }
-        )
+    } else if let Some((fault, rest)) = cause.split_once(" field `") {
+        let key = rest.split('`').next().unwrap_or(rest);
+        let fault = if fault == "missing" { "missing" } else { "written twice" };
+        format!("the key {key} is {fault}")
     } else if cause.starts_with("failed to") {
         format!("this must be {}", plainly("datetime"))
     } else {
@@ -121,39 +129,49 @@ fn reworded(cause: &str) -> String {
     }
 }
 
-/// For a field that lists pods: the text of each. Go writes an empty list as `null`.
-pub fn items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
-    struct Items;
-    impl<'de> Visitor<'de> for Items {
-        type Value = Vec<&'de str>;
-
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("a sequence")
-        }
-
-        fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
-            Ok(Vec::new())
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
-            let mut items = Vec::new();
-            while let Some(item) = seq.next_element::<&RawValue>()? {
-                if items.len() == MAX_PODS {
-                    return Err(A::Error::custom(format!(
-                        "it is over the limit of {MAX_PODS} pods"
-                    )));
-                }
-                items.push(item.get());
-            }
-            Ok(items)
-        }
-    }
-    field.deserialize_any(Items).map(Some)
+/// For a field that lists pods: the text of each.
+pub fn pod_items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
+    field.deserialize_any(Items { noun: "pods" }).map(Some)
 }
 
-/// A name, which becomes a label. Kubernetes allows none that is longer.
+/// For a field that lists Events: the text of each.
+pub fn event_items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
+    field.deserialize_any(Items { noun: "Events" }).map(Some)
+}
+
+struct Items {
+    noun: &'static str,
+}
+
+impl<'de> Visitor<'de> for Items {
+    type Value = Vec<&'de str>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a sequence")
+    }
+
+    /// Go writes an empty list as `null`.
+    fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+        Ok(Vec::new())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = seq.next_element::<&RawValue>()? {
+            if items.len() == MAX_PODS {
+                return Err(A::Error::custom(ObjectError::TooManyItems(self.noun)));
+            }
+            items.push(item.get());
+        }
+        Ok(items)
+    }
+}
+
+/// A name, which becomes a label.
 pub fn name<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
-    Some(Option::<String>::deserialize(field)?.unwrap_or_default())
-        .filter(|name| name.len() <= 253)
-        .ok_or_else(|| D::Error::custom("a name is over 253 bytes"))
+    let name = Option::<String>::deserialize(field)?.unwrap_or_default();
+    if name.len() > MAX_NAME {
+        return Err(D::Error::custom(format!("a name is over {MAX_NAME} bytes")));
+    }
+    Ok(name)
 }

@@ -3,6 +3,7 @@
 use evictcast_signals::Quantity;
 use evictcast_signals::Resource;
 use serde::Serialize;
+use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -95,6 +96,16 @@ pub fn starved_resource(name: &str) -> Option<Resource> {
         "pids" => Some(Resource::Pids),
         _ => None,
     }
+}
+
+/// The directory in the kubelet's error, when it makes no summary because its imagefs is missing.
+pub fn missing_imagefs(error: &str) -> Option<PathBuf> {
+    let (_, rest) = error.split_once("failed to get device for dir \"")?;
+    let (directory, cause) = rest.split_once('"')?;
+    if !error.to_lowercase().contains("imagefs") || !cause.contains("no such file") {
+        return None;
+    }
+    Some(directory.into())
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! Kubernetes' objects as they are written: the Pod, the kubelet's summary and its messages.
 
 pub mod cause;
+pub mod error;
 pub mod event;
+pub mod identity;
 mod json;
 pub mod kubelet_answers;
 pub mod manifest;

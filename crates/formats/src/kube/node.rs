@@ -1,5 +1,6 @@
 //! A Node as the API server writes it. Only the fields that we use are read.
 
+use crate::base::unknown::Unknown;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Condition;
@@ -77,11 +78,9 @@ impl NodeObject {
         POOL_LABELS.into_iter().find_map(|key| self.label(key))
     }
 
-    pub fn version(&self) -> Result<Version, String> {
-        self.info()
-            .kubelet_version
-            .parse()
-            .map_err(|_| "the Node gives no kubelet version".to_owned())
+    pub fn version(&self) -> Result<Version, Unknown> {
+        let version = self.info().kubelet_version.parse();
+        version.map_err(|_| Unknown::because("the Node gives no kubelet version"))
     }
 
     /// `True`, `False` or `Unknown`, if the Node has that condition.
@@ -100,20 +99,28 @@ impl NodeObject {
 
     /// The conditions that are amiss, as `kubectl get nodes` would name them.
     pub fn troubles(&self) -> Vec<&'static str> {
-        let pressures = Condition::ALL.iter().filter(|&&condition| self.has(condition));
-        self.is_not_ready()
-            .then_some("NotReady")
-            .into_iter()
-            .chain(pressures.map(|condition| condition.name()))
-            .collect()
+        let mut troubles = Vec::new();
+        if self.is_not_ready() {
+            troubles.push("NotReady");
+        }
+        for &condition in Condition::ALL {
+            if self.has(condition) {
+                troubles.push(condition.name());
+            }
+        }
+        troubles
     }
 
-    /// All of its memory, and how much of that is huge pages.
-    pub fn memory(&self) -> Option<(i64, i64)> {
-        let amount = |text: &String| text.parse().ok().map(Quantity::value);
-        let huge = self.status.capacity.iter().filter(|(name, _)| name.starts_with("hugepages-"));
-        let huge = huge.filter_map(|(_, text)| amount(text)).fold(0, i64::saturating_add);
-        Some((amount(self.status.capacity.get("memory")?)?, huge))
+    /// All of its memory, huge pages included.
+    pub fn memory(&self) -> Option<i64> {
+        self.status.capacity.get("memory")?.parse().ok().map(Quantity::value)
+    }
+
+    /// The bytes in huge pages of every size.
+    pub fn hugepages(&self) -> i64 {
+        let pools = self.status.capacity.iter().filter(|(name, _)| name.starts_with("hugepages-"));
+        let sizes = pools.filter_map(|(_, size)| size.parse().ok()).map(Quantity::value);
+        sizes.fold(0, i64::saturating_add)
     }
 
     /// Whether it is a kind or minikube node, which turns eviction off on purpose.

@@ -153,13 +153,13 @@ impl ContainerStatus {
 
 /// The workload that made a pod. The pods of a namespace that have none share one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Owner {
+pub struct OwnerGroup {
     pub namespace: String,
     /// Its kind and name.
     pub workload: Option<(String, String)>,
 }
 
-impl fmt::Display for Owner {
+impl fmt::Display for OwnerGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.workload {
             Some((kind, name)) => write!(f, "{kind} {}/{name}", self.namespace),
@@ -203,7 +203,7 @@ impl Pod {
     }
 
     /// A Deployment names its ReplicaSets for itself and a hash, which is also a label of the pod.
-    pub fn owner(&self) -> Owner {
+    pub fn owner(&self) -> OwnerGroup {
         let Metadata { namespace, labels, .. } = &self.metadata;
         let workload = self.controller().map(|OwnerReference { kind, name, .. }| {
             let hash = labels.get("pod-template-hash").filter(|_| kind == "ReplicaSet");
@@ -212,7 +212,7 @@ impl Pod {
                 None => (kind.clone(), name.clone()),
             }
         });
-        Owner { namespace: namespace.clone(), workload }
+        OwnerGroup { namespace: namespace.clone(), workload }
     }
 
     /// With no controller, the first owner stands in.

@@ -2,6 +2,10 @@
 //!
 //! Each Pod is cut down to a [`ListedPod`] as soon as it is parsed, so a long list takes little memory.
 
+use crate::kube::error::ObjectError;
+use crate::kube::identity::Owner;
+use crate::kube::identity::PodId;
+use crate::kube::identity::Workload;
 use std::collections::BTreeMap;
 use std::collections::HashMap;
 use std::fmt;
@@ -15,7 +19,7 @@ use serde::Deserialize;
 
 use super::cause::Cause;
 use super::cause::Ending;
-use super::json::Document;
+use super::json::JsonReader;
 use super::json::MAX_PODS;
 use super::json::name;
 use super::json::{self};
@@ -87,6 +91,14 @@ impl ContainerExit {
 }
 
 impl ListedPod {
+    pub fn id(&self) -> PodId {
+        PodId::new(&self.namespace, &self.name)
+    }
+
+    pub fn workload(&self) -> Workload {
+        Workload::of(self.id(), self.owner.clone().map(Owner::from).as_ref())
+    }
+
     pub fn container(&self, name: &str) -> Option<&ListedContainer> {
         self.containers.iter().find(|status| status.name == name)
     }
@@ -103,8 +115,8 @@ impl fmt::Display for ListedPod {
 }
 
 /// The pods of a list, or of several lists and single pods in a row, in the order of their names.
-pub fn parse(text: &str) -> Result<Vec<ListedPod>, String> {
-    parse_with(text, |document, item| listed(document.pod(item, parts)?))
+pub fn parse(text: &str) -> Result<Vec<ListedPod>, ObjectError> {
+    parse_with(text, |reader, item| listed(reader.pod(item, parts)?))
 }
 
 /// For a list that is read again and again. A pod whose text has not changed is not parsed again.
@@ -116,14 +128,14 @@ pub struct PodCache {
 }
 
 impl PodCache {
-    pub fn parse(&mut self, text: &str) -> Result<Vec<ListedPod>, String> {
+    pub fn parse(&mut self, text: &str) -> Result<Vec<ListedPod>, ObjectError> {
         let mut before = std::mem::take(&mut self.pods);
-        parse_with(text, |document, item| {
+        parse_with(text, |reader, item| {
             let hash = self.hasher.hash_one(item);
             let (pod, parts) = match before.remove(&hash) {
-                Some((pod, parts)) => (document.count(parts).map(|()| pod)?, parts),
+                Some((pod, parts)) => (reader.count(parts).map(|()| pod)?, parts),
                 None => {
-                    let pod = document.pod(item, parts)?;
+                    let pod = reader.pod(item, parts)?;
                     let parts = parts(&pod);
                     (listed(pod)?, parts)
                 }
@@ -136,17 +148,17 @@ impl PodCache {
 
 fn parse_with<'t>(
     text: &'t str,
-    mut read: impl FnMut(&mut Document<'t>, &'t str) -> Result<ListedPod, String>,
-) -> Result<Vec<ListedPod>, String> {
+    mut read: impl FnMut(&mut JsonReader<'t>, &'t str) -> Result<ListedPod, ObjectError>,
+) -> Result<Vec<ListedPod>, ObjectError> {
     #[derive(Deserialize)]
     struct Top<'a> {
         #[serde(default, deserialize_with = "name")]
         kind: String,
-        #[serde(default, borrow, deserialize_with = "json::items")]
+        #[serde(default, borrow, deserialize_with = "json::pod_items")]
         items: Option<Vec<&'a str>>,
     }
-    let (mut document, mut pods) = (Document::new(text)?, Vec::new());
-    for value in document.values() {
+    let (mut reader, mut pods) = (JsonReader::new(text)?, Vec::new());
+    for value in reader.values() {
         let (top, text) = value?;
         let items = match top {
             Top { kind, .. } if kind == "Pod" => vec![text],
@@ -154,14 +166,14 @@ fn parse_with<'t>(
             Top { kind, .. } => return Err(not_pods(&kind)),
         };
         for item in items {
-            pods.push(read(&mut document, item)?);
+            pods.push(read(&mut reader, item)?);
         }
     }
     Ok(in_order(pods))
 }
 
 /// Like [`parse`], for a file, which may also be what `kubectl get pods -o yaml` prints.
-pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, String> {
+pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, ObjectError> {
     #[derive(Deserialize)]
     struct Top {
         #[serde(default, deserialize_with = "name")]
@@ -174,17 +186,13 @@ pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, String> {
         #[serde(default, deserialize_with = "or_default")]
         status: PodStatus,
     }
-    if text.trim_start().chars().next().is_none_or(|first| first == '{') {
+    if json::looks_like_json(text) {
         return parse(text);
-    } else if !text.contains("metadata:") {
-        return Err("it is not YAML that lists pods, and it is not a JSON object".to_owned());
     }
-    let documents = yaml::documents_within::<Option<Top>>(text, Limits::OBJECTS).map_err(
-        |fault| match fault.at {
-            Some((line, _)) => format!("line {line}: {}", fault.message),
-            None => fault.message,
-        },
-    )?;
+    if !text.contains("metadata:") {
+        return Err(ObjectError::NeitherYamlNorJson);
+    }
+    let documents = yaml::documents_within::<Option<Top>>(text, Limits::OBJECTS)?;
     let mut pods = Vec::new();
     for Top { kind, items, metadata, spec, status } in documents.into_iter().flatten() {
         match (kind.as_str(), items) {
@@ -196,23 +204,19 @@ pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, String> {
         }
     }
     if pods.len() > MAX_PODS {
-        return Err(format!("it is over the limit of {MAX_PODS} pods"));
+        return Err(ObjectError::TooManyItems("pods"));
     }
     Ok(in_order(pods))
 }
 
-fn not_pods(kind: &str) -> String {
-    if kind.is_empty() {
-        "it has no list of pods".to_owned()
-    } else {
-        format!("it is a {kind}, not a list of pods")
-    }
+fn not_pods(kind: &str) -> ObjectError {
+    if kind.is_empty() { ObjectError::NoPodList } else { ObjectError::NotAPodList(kind.to_owned()) }
 }
 
-fn listed(pod: Pod) -> Result<ListedPod, String> {
+fn listed(pod: Pod) -> Result<ListedPod, ObjectError> {
     match pod.kind.as_str() {
         "" | "Pod" => Ok(pod.into()),
-        kind => Err(format!("it lists the kind {kind}, not only pods")),
+        kind => Err(ObjectError::OtherKindAmongPods(kind.to_owned())),
     }
 }
 

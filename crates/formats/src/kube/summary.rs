@@ -1,5 +1,6 @@
 //! The kubelet's `/stats/summary`: the node's signals as it sees them, and what each pod uses.
 
+use crate::kube::error::ObjectError;
 use std::collections::BTreeMap;
 use std::collections::HashMap;
 
@@ -18,7 +19,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::json::Document;
+use super::json::JsonReader;
 use super::json::name;
 use super::json::{self};
 use crate::base::yaml::or_default;
@@ -40,26 +41,26 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, ObjectError> {
         #[derive(Deserialize)]
         struct Top<'a> {
             #[serde(borrow)]
             node: Option<&'a RawValue>,
-            #[serde(default, borrow, deserialize_with = "json::items")]
+            #[serde(default, borrow, deserialize_with = "json::pod_items")]
             pods: Option<Vec<&'a str>>,
         }
-        let mut document = Document::new(text)?;
-        let mut values = document.values::<Top>();
+        let mut reader = JsonReader::new(text)?;
+        let mut values = reader.values::<Top>();
         let (first, None) = (values.next().transpose()?, values.next().transpose()?) else {
-            return Err("it holds more than one summary".to_owned());
+            return Err(ObjectError::SeveralSummaries);
         };
         let Some((Top { node: Some(node), pods }, _)) = first else {
-            return Err("it is no stats summary, since it has no node".to_owned());
+            return Err(ObjectError::NotASummary);
         };
-        let mut summary = document.bounded::<NodeStats>(node.get())?.into_summary();
+        let mut summary = reader.bounded::<NodeStats>(node.get())?.into_summary();
         for item in pods.unwrap_or_default() {
             let parts = |stats: &PodStats| stats.containers.len() + stats.volume.len();
-            let stats = document.pod(item, parts)?;
+            let stats = reader.pod(item, parts)?;
             summary.pods.insert(stats.pod_ref.uid.clone(), stats);
         }
         Ok(summary)

@@ -1,5 +1,6 @@
 //! Settings that the user gave in a file, in whichever form, as layers of the kubelet's.
 
+use crate::base::input::FileError;
 use std::path::Path;
 
 use evictcast_signals::Fact;
@@ -49,87 +50,137 @@ pub struct NodeSize {
     pub imagefs: Option<i64>,
 }
 
-/// A file that is of no kind that we know, or that could not be parsed. It says which.
-pub struct Unknown(pub String);
+/// Why the text of a file gives no kubelet settings.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unrecognised {
+    #[error(
+        "{} is of the kind {}, in which evictcast knows of no kubelet settings",
+        clean(.file),
+        clean(format_args!("{:.60}", .kind))
+    )]
+    OtherKind { file: String, kind: String },
+    #[error("{} is of no kind that evictcast knows", clean(.file))]
+    NoKind { file: String },
+    #[error("{}: {}", clean(.place), clean(.fault))]
+    Malformed { place: Place, fault: String },
+}
+
+impl Unrecognised {
+    fn advice(&self) -> &'static str {
+        match self {
+            Self::OtherKind { .. } | Self::NoKind { .. } => {
+                "; give a KubeletConfiguration, or a file of one of the platforms that --platform lists in --help"
+            }
+            Self::Malformed { .. } => "",
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error(transparent)]
+    Unreadable(#[from] FileError),
+    /// The file may be about something else altogether, so a hook may skip it.
+    #[error("{}{}", .0, .0.advice())]
+    Unrecognised(Unrecognised),
+    /// The file is meant to hold kubelet settings, and cannot be parsed.
+    #[error("{}{}", .0, .0.advice())]
+    Broken(Unrecognised),
+    #[error("{} has no group {name:?}; it has {}", clean(.file), clean(list(.groups)))]
+    NoSuchGroup { file: String, name: String, groups: Vec<String> },
+    #[error(
+        "{0} has settings for several groups of nodes: {1}; pick one, as in {0}#NAME",
+        clean(.file),
+        clean(list(.groups))
+    )]
+    SeveralGroups { file: String, groups: Vec<String> },
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::input(error)
+    }
+}
+
+fn group_names(groups: &[GivenConfig]) -> Vec<String> {
+    groups.iter().filter_map(|given| given.part.name.clone()).collect()
+}
 
 impl GivenConfig {
     /// Every group of nodes in a file. `FILE#NAME` picks one.
     pub fn read_all(
         path: &Path,
         hint: Option<&'static Platform>,
-    ) -> Result<Result<Vec<Self>, Unknown>, Failure> {
+    ) -> Result<Vec<Self>, ConfigError> {
         let label = path.display().to_string();
-        let (file, name) = label
-            .rsplit_once('#')
-            .filter(|_| !path.exists())
-            .map_or((label.as_str(), None), |(file, name)| (file, Some(name)));
-        let bytes = input::read(if name.is_some() { file.as_ref() } else { path })
-            .map_err(Failure::Input)?;
-        let (name, all) = match (name, Self::parse(file, &bytes, hint)) {
-            (Some(name), Ok(all)) => (name, all),
-            (_, Err(Unknown(why))) if locate::is_broken(&decode(&bytes)) => {
-                return Err(Failure::Input(why));
-            }
-            (_, parsed) => return Ok(parsed),
+        // A file's own name may hold a `#` too.
+        let Some((file, name)) = label.rsplit_once('#').filter(|_| !path.exists()) else {
+            return Self::read_file(path, hint);
         };
-        let picked = Vec::from_iter(all.iter().filter(|given| given.name() == Some(name)).cloned());
-        if picked.is_empty() {
-            return Err(Failure::Input(clean(format!(
-                "{file} has no group {name:?}; it has {}",
-                list(all.iter().filter_map(Self::name))
-            ))));
+        let mut groups = Self::read_file(file.as_ref(), hint)?;
+        let names = group_names(&groups);
+        groups.retain(|given| given.name() == Some(name));
+        if groups.is_empty() {
+            return Err(ConfigError::NoSuchGroup {
+                file: file.to_owned(),
+                name: name.to_owned(),
+                groups: names,
+            });
         }
-        Ok(Ok(picked))
+        Ok(groups)
+    }
+
+    fn read_file(path: &Path, hint: Option<&'static Platform>) -> Result<Vec<Self>, ConfigError> {
+        let bytes = input::read(path)?;
+        Self::parse(&path.display().to_string(), &bytes, hint).map_err(|why| {
+            if locate::is_broken(&decode(&bytes)) {
+                ConfigError::Broken(why)
+            } else {
+                ConfigError::Unrecognised(why)
+            }
+        })
     }
 
     /// The one group of nodes in a file, or the only one that has any settings.
-    pub fn read(path: &Path, hint: Option<&'static Platform>) -> Result<Self, Failure> {
-        let mut all = Self::read_all(path, hint)?.map_err(|Unknown(why)| Failure::Input(why))?;
-        if all.iter().any(|given| given.part.has_settings()) {
-            all.retain(|given| given.part.has_settings());
+    pub fn read(path: &Path, hint: Option<&'static Platform>) -> Result<Self, ConfigError> {
+        let mut groups = Self::read_all(path, hint)?;
+        if groups.iter().any(|given| given.part.has_settings()) {
+            groups.retain(|given| given.part.has_settings());
         } else {
-            all.truncate(1);
+            groups.truncate(1);
         }
-        match all.len() {
-            1 => Ok(all.remove(0)),
-            _ => {
-                let (file, names) = (path.display(), list(all.iter().filter_map(Self::name)));
-                Err(Failure::Input(clean(format!(
-                    "{file} has settings for several groups of nodes: {names}; pick one, as in {file}#NAME"
-                ))))
-            }
+        if groups.len() != 1 {
+            let file = path.display().to_string();
+            return Err(ConfigError::SeveralGroups { file, groups: group_names(&groups) });
         }
+        Ok(groups.remove(0))
     }
 
     pub fn parse(
         file: &str,
         bytes: &[u8],
         hint: Option<&'static Platform>,
-    ) -> Result<Vec<Self>, Unknown> {
+    ) -> Result<Vec<Self>, Unrecognised> {
+        let file = file.to_owned();
         let given = |part, exact| Self {
-            file: file.to_owned(),
+            file: file.clone(),
             exact,
             part,
             node_memory: None,
             present_reservation: None,
         };
-        let advice = "give a KubeletConfiguration, or a file of one of the platforms that --platform lists in --help";
-        let unknown = |why: String| Err(Unknown(clean(why)));
-        match locate::find(&decode(bytes).replace("\r\n", "\n").replace('\r', "\n"), hint) {
+        let text = decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        match locate::find(&text, hint) {
             Ok(Found::Parts(parts)) => {
                 Ok(parts.into_iter().map(|part| given(part, None)).collect())
             }
             Ok(Found::KubeletsOwn(unused)) => {
                 Ok(vec![given(Part { unused, ..Part::new(&KUBELET) }, Some(bytes.to_vec()))])
             }
-            Ok(Found::Unknown(Some(kind))) => unknown(format!(
-                "{file} is of the kind {kind:.60}, in which evictcast knows of no kubelet settings; {advice}"
-            )),
-            Ok(Found::Unknown(None)) => {
-                unknown(format!("{file} is of no kind that evictcast knows; {advice}"))
-            }
-            Err((line, why)) => {
-                unknown(format!("{}: {why}", Place { file: file.to_owned(), line }))
+            Ok(Found::Unknown(Some(kind))) => Err(Unrecognised::OtherKind { file, kind }),
+            Ok(Found::Unknown(None)) => Err(Unrecognised::NoKind { file }),
+            Err((line, fault)) => {
+                Err(Unrecognised::Malformed { place: Place { file, line }, fault })
             }
         }
     }

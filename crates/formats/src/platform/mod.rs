@@ -18,9 +18,9 @@ mod write;
 
 pub use detect::Clues;
 pub use detect::detect;
+pub use given::ConfigError;
 pub use given::GivenConfig;
 pub use given::NodeSize;
-pub use given::Unknown;
 pub use schema::Platform;
 pub use schema::Syntax;
 pub use table::FLAGS;

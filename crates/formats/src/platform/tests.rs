@@ -15,8 +15,7 @@ use super::*;
 use evictcast_testkit::seeded;
 
 fn read(text: &str, hint: Option<&'static Platform>) -> Vec<GivenConfig> {
-    GivenConfig::parse("f", text.as_bytes(), hint)
-        .unwrap_or_else(|Unknown(why)| panic!("{why}\n{text}"))
+    GivenConfig::parse("f", text.as_bytes(), hint).unwrap_or_else(|why| panic!("{why}\n{text}"))
 }
 
 fn policy_in(version: u16, given: &GivenConfig) -> Policy {

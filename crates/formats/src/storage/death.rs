@@ -2,6 +2,7 @@
 //!
 //! These types are part of the recording format, and of the agent's `/api/v1/deaths`.
 
+use crate::agent_status::AnswerError;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::Serialize;
@@ -128,7 +129,7 @@ pub struct DeathList {
 }
 
 impl DeathList {
-    pub fn parse(body: &[u8]) -> Result<Self, String> {
-        serde_json::from_slice(body).map_err(|_| "its answer is no list of deaths".to_owned())
+    pub fn parse(body: &[u8]) -> Result<Self, AnswerError> {
+        serde_json::from_slice(body).map_err(|_| AnswerError::NotADeathList)
     }
 }

@@ -1,5 +1,7 @@
 //! What the cluster adds to a fleet: which nodes have some labels, and the settings that each has now.
 
+use evictcast_net::cluster::proxy::ask_policy;
+use evictcast_net::kubelet::KubeletError;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Policy;
@@ -10,7 +12,6 @@ use evictcast_formats::kube::node::NodeObject;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::chunks::Chunks;
 use evictcast_net::cluster::chunks::Scope;
-use evictcast_net::cluster::proxy::policy_through_proxy;
 
 /// How many kubelets are asked at once.
 const AT_ONCE: usize = 16;
@@ -19,14 +20,14 @@ const AT_ONCE: usize = 16;
 pub fn policies(
     cluster: &Cluster,
     selector: Option<&str>,
-) -> Result<BTreeMap<String, Result<Policy, String>>, Failure> {
+) -> Result<BTreeMap<String, Result<Policy, KubeletError>>, Failure> {
     let (api, scope) =
         (&cluster.api, Scope { namespace: None, selector: selector.map(str::to_owned) });
     cluster.wait(async {
         let (mut chunks, mut found) = (Chunks::<NodeObject>::new(api, &scope, ""), BTreeMap::new());
         while let Some(chunk) = chunks.next().await? {
             let answers = chunk.items.iter().map(|(node, _)| async move {
-                (node.metadata.name.clone(), policy_through_proxy(api, node).await)
+                (node.metadata.name.clone(), ask_policy(api, node).await)
             });
             found.extend(
                 futures_util::stream::iter(answers)

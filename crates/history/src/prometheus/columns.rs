@@ -2,26 +2,22 @@
 //!
 //! Each query names one metric exactly, because Google's and Azure's services refuse anything else.
 
-use super::nodes::FleetNode;
+use super::nodes::ScrapedNode;
 use super::targets::Exporter;
-use evictcast_net::prometheus::Grid;
 use evictcast_net::prometheus::QuerySession;
-use evictcast_net::prometheus::Series;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_net::prometheus::series::Series;
+use evictcast_net::prometheus::series::whole;
 
 /// NaN stands for no value.
 pub type Column = Vec<f64>;
 
-#[expect(
-    clippy::cast_possible_truncation,
-    reason = "the cast saturates, and no figure has a fraction"
-)]
-pub fn whole(value: f64) -> i64 {
-    value as i64
-}
+#[derive(Clone, Copy)]
 
 pub struct NodeQueries<'a> {
     pub session: &'a QuerySession<'a>,
-    pub node: &'a FleetNode,
+    pub node: &'a ScrapedNode,
     pub grid: Grid,
 }
 
@@ -31,17 +27,14 @@ impl NodeQueries<'_> {
         &self,
         exporter: Exporter,
         query: impl Fn(&str) -> String,
-    ) -> Result<Vec<Series>, String> {
+    ) -> Result<Vec<Series>, QueryError> {
         let mut series = Vec::new();
         for source in self.node.sources.get(&exporter).into_iter().flatten() {
-            let only_while =
-                source.only_while.as_ref().map(|presence| format!(" and on() {presence}"));
-            series.extend(
-                self.session.range(
-                    &(query(&source.matchers) + &only_while.unwrap_or_default()),
-                    self.grid,
-                )?,
-            );
+            let mut query = query(&source.matchers);
+            if let Some(presence) = &source.only_while {
+                query += &format!(" and on() {presence}");
+            }
+            series.extend(self.session.range(&query, self.grid)?);
         }
         Ok(series)
     }
@@ -52,14 +45,19 @@ impl NodeQueries<'_> {
         exporter: Exporter,
         metric: &str,
         more: &str,
-    ) -> Result<Vec<Series>, String> {
+    ) -> Result<Vec<Series>, QueryError> {
         let comma = if more.is_empty() { "" } else { "," };
         let mut series = self.range(exporter, |node| format!("{metric}{{{node}{comma}{more}}}"))?;
         series.retain(|series| ["", metric].contains(&series.label("__name__")));
         Ok(series)
     }
 
-    pub fn column(&self, exporter: Exporter, metric: &str, more: &str) -> Result<Column, String> {
+    pub fn column(
+        &self,
+        exporter: Exporter,
+        metric: &str,
+        more: &str,
+    ) -> Result<Column, QueryError> {
         Ok(self.merge(&self.series(exporter, metric, more)?))
     }
 
@@ -68,9 +66,10 @@ impl NodeQueries<'_> {
         let Grid { start, step, points } = self.grid;
         let mut column = vec![f64::NAN; points];
         for point in series.into_iter().flat_map(|series| &series.values) {
-            let index = usize::try_from(whole(point.0).saturating_sub(start).div_euclid(step)).ok();
+            let index =
+                usize::try_from(whole(point.time).saturating_sub(start).div_euclid(step)).ok();
             if let Some(value) = index.and_then(|index| column.get_mut(index)) {
-                *value = point.1.min(*value);
+                *value = point.value.min(*value);
             }
         }
         column

@@ -1,5 +1,6 @@
 //! One node's signals over a stretch of time: our own figures, and wherever those lack, stand-ins.
 
+use evictcast_net::prometheus::error::QueryError;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
@@ -11,24 +12,29 @@ use evictcast_signals::Signal;
 
 use super::columns::Column;
 use super::columns::NodeQueries;
-use super::columns::whole;
 use super::targets::Exporter;
 use evictcast_formats::terms::unit;
-use evictcast_net::prometheus::Grid;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_net::prometheus::series::whole;
 
 pub struct NodeSeries {
     pub grid: Grid,
-    /// What was available, and the capacity.
-    signals: BTreeMap<Signal, [Column; 2]>,
+
+    signals: BTreeMap<Signal, SignalColumns>,
     /// The times at which our agent ran. A signal that it could not read then stays unknown.
     has_agent: Vec<bool>,
     /// The signals that are not our own figures throughout, each with what it was worked out from.
     pub approximate: BTreeSet<(Signal, &'static str)>,
 }
 
+struct SignalColumns {
+    available: Column,
+    capacity: Column,
+}
+
 impl NodeSeries {
     /// The figures that the node's agent exported.
-    pub fn of_agent(queries: &NodeQueries) -> Result<Self, String> {
+    pub fn of_agent(queries: &NodeQueries) -> Result<Self, QueryError> {
         let (grid, signals, approximate) = (queries.grid, BTreeMap::new(), BTreeSet::new());
         let mut figures = Self { grid, signals, has_agent: vec![false; grid.points], approximate };
         for name in ["bytes", "inodes", "pids"] {
@@ -78,11 +84,14 @@ impl NodeSeries {
         };
         let mut is_used = false;
         for index in (0..self.grid.points).filter(is_usable) {
-            let empty = || [(); 2].map(|()| vec![f64::NAN; available.len()]);
-            let columns = self.signals.entry(signal).or_insert_with(empty);
-            if columns[0][index].is_nan() {
-                (columns[0][index], columns[1][index], is_used) =
-                    (available[index], capacity[index], true);
+            let columns = self.signals.entry(signal).or_insert_with(|| SignalColumns {
+                available: vec![f64::NAN; available.len()],
+                capacity: vec![f64::NAN; available.len()],
+            });
+            if columns.available[index].is_nan() {
+                columns.available[index] = available[index];
+                columns.capacity[index] = capacity[index];
+                is_used = true;
             }
         }
         is_used
@@ -92,16 +101,25 @@ impl NodeSeries {
         self.signals.keys().copied()
     }
 
+    /// The places in the grid at which any signal has a figure.
+    pub fn indices(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.grid.points).filter(|index| self.has(*index))
+    }
+
     /// Whether any signal has a figure at this time.
     pub fn has(&self, index: usize) -> bool {
-        self.signals.values().any(|[available, _]| !available[index].is_nan())
+        self.signals.values().any(|columns| !columns.available[index].is_nan())
     }
 
     pub fn observation(&self, signal: Signal, index: usize) -> Option<Observation> {
-        let [available, capacity] =
-            self.signals.get(&signal)?.each_ref().map(|column| column[index]);
-        (!available.is_nan())
-            .then(|| Observation { available: whole(available), capacity: whole(capacity) })
+        let columns = self.signals.get(&signal)?;
+        if columns.available[index].is_nan() {
+            return None;
+        }
+        Some(Observation {
+            available: whole(columns.available[index]),
+            capacity: whole(columns.capacity[index]),
+        })
     }
 
     pub fn sample(&self, index: usize) -> Sample {

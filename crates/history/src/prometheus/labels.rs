@@ -1,9 +1,12 @@
 //! Selects nodes by their Kubernetes labels, as `kube_node_labels` has them.
 
+use crate::prometheus::Prometheus;
+use crate::prometheus::nodes::ScrapedNode;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
 use std::collections::BTreeSet;
 
-use super::Fleet;
-use evictcast_net::prometheus::Labels;
+use evictcast_net::prometheus::series::Labels;
 
 /// One part of a label selector, as kubectl takes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,43 +17,66 @@ pub struct Requirement {
     is_negated: bool,
 }
 
-pub fn parse(selector: &str) -> Result<Vec<Requirement>, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum SelectorError {
+    #[error("-l: {0:?} is no selector; write it as for kubectl, such as pool=general,tier!=db")]
+    Malformed(String),
+    #[error(
+        "kube_node_labels does not have the label {0}; give kube-state-metrics --metric-labels-allowlist=nodes=[{0}], or pass --kubeconfig to ask the cluster"
+    )]
+    NotExported(String),
+    #[error(transparent)]
+    Query(#[from] QueryError),
+}
+
+pub fn parse(selector: &str) -> Result<Vec<Requirement>, SelectorError> {
+    // A comma within brackets parts the values of a set.
     let mut depth = 0;
     let is_separator = |c: char| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
+        match c {
+            '(' => depth += 1,
+            ')' => depth -= 1,
+            _ => {}
+        }
         c == ',' && depth == 0
     };
-    let is_word =
-        |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    let one = |part: &str| {
-        let set = |word| {
-            part.split_once(word).and_then(|(key, rest): (&str, &str)| {
-                Some((key, rest.trim().strip_prefix('(')?.strip_suffix(')')?))
-            })
-        };
-        let (key, values, is_negated) = match (
-            set(" notin").or(part.split_once("!=")),
-            set(" in").or(part.split_once("==")).or(part.split_once('=')),
-        ) {
-            (Some((key, values)), _) => (key, Some(values), true),
-            (_, Some((key, values))) => (key, Some(values), false),
-            _ => (part.trim().trim_start_matches('!'), None, part.trim().starts_with('!')),
-        };
-        let values = Vec::from_iter(
-            values
-                .into_iter()
-                .flat_map(|values| values.split(','))
-                .map(|value| value.trim().to_owned()),
-        );
-        let is_sound = !key.trim().is_empty()
-            && is_word(key.trim())
-            && values.iter().all(|value| is_word(value));
-        is_sound.then(|| Requirement { key: key.trim().to_owned(), values, is_negated }).ok_or(format!("-l: {part:?} is no selector; write it as for kubectl, such as pool=general,tier!=db"))
-    };
-    selector.split(is_separator).map(one).collect()
+    let parts = selector.split(is_separator);
+    parts
+        .map(|part| {
+            Requirement::parse(part).ok_or_else(|| SelectorError::Malformed(part.to_owned()))
+        })
+        .collect()
 }
 
 impl Requirement {
+    fn parse(text: &str) -> Option<Self> {
+        let set = |operator| {
+            let (key, rest) = text.split_once(operator)?;
+            Some((key, rest.trim().strip_prefix('(')?.strip_suffix(')')?))
+        };
+        if let Some((key, values)) = set(" notin").or(text.split_once("!=")) {
+            Self::new(key, values.split(',').collect(), true)
+        } else if let Some((key, values)) =
+            set(" in").or(text.split_once("==")).or(text.split_once('='))
+        {
+            Self::new(key, values.split(',').collect(), false)
+        } else {
+            let text = text.trim();
+            Self::new(text.trim_start_matches('!'), Vec::new(), text.starts_with('!'))
+        }
+    }
+
+    fn new(key: &str, values: Vec<&str>, is_negated: bool) -> Option<Self> {
+        let is_word =
+            |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        let key = key.trim().to_owned();
+        let values: Vec<String> = values.into_iter().map(|value| value.trim().to_owned()).collect();
+        if key.is_empty() || !is_word(&key) || !values.iter().all(|value| is_word(value)) {
+            return None;
+        }
+        Some(Self { key, values, is_negated })
+    }
+
     /// kube-state-metrics turns `karpenter.sh/nodePool` into `label_karpenter_sh_node_pool`.
     fn label(&self) -> String {
         let (mut label, mut last) = ("label_".to_owned(), '_');
@@ -73,27 +99,32 @@ impl Requirement {
     }
 }
 
-impl Fleet {
-    /// The cluster and the name of each node that had these labels at some time.
-    pub fn labelled(&self, selector: &[Requirement]) -> Result<BTreeSet<(String, String)>, String> {
-        let all = self.server.session().series("kube_node_labels", self.grid)?;
+impl Prometheus {
+    /// Keeps the nodes that had these labels at some time.
+    pub fn keep_labelled(
+        &self,
+        nodes: &mut Vec<ScrapedNode>,
+        selector: &[Requirement],
+        grid: Grid,
+    ) -> Result<(), SelectorError> {
+        let all = self.session().series("kube_node_labels", grid)?;
         // By default kube-state-metrics exports no labels, and then every node would lack this one.
-        if let Some(missing) = selector
-            .iter()
-            .find(|wanted| all.iter().all(|labels| !labels.contains_key(&wanted.label())))
-        {
-            let key = &missing.key;
-            return Err(format!(
-                "kube_node_labels does not have the label {key}; give kube-state-metrics --metric-labels-allowlist=nodes=[{key}], or pass --kubeconfig to ask the cluster"
-            ));
+        for wanted in selector {
+            if !all.iter().any(|labels| labels.contains_key(&wanted.label())) {
+                return Err(SelectorError::NotExported(wanted.key.clone()));
+            }
         }
-        let selected =
-            all.iter().filter(|labels| selector.iter().all(|wanted| wanted.holds(labels)));
-        Ok(selected
-            .map(|labels| {
-                ["cluster", "node"].map(|name| labels.get(name).cloned().unwrap_or_default()).into()
-            })
-            .collect())
+
+        let mut names = BTreeSet::new();
+        for labels in &all {
+            if selector.iter().all(|wanted| wanted.holds(labels)) {
+                let label = |name| labels.get(name).map_or("", String::as_str);
+                names.insert(label("node").to_owned());
+                names.insert(format!("{}/{}", label("cluster"), label("node")));
+            }
+        }
+        nodes.retain(|node| names.contains(&node.name));
+        Ok(())
     }
 }
 

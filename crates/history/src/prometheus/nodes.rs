@@ -1,5 +1,7 @@
 //! Works out which node each scrape target belongs to, so that a machine is one node.
 
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_signals::closest;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
@@ -10,17 +12,19 @@ use super::targets::Exporter;
 use super::targets::HOSTNAME_LABELS;
 use super::targets::Inventory;
 use super::targets::NAME_LABELS;
-use super::targets::Target;
-use evictcast_net::prometheus::Grid;
+use super::targets::ScrapeTarget;
 use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::matcher::Matcher;
 use evictcast_net::prometheus::matcher::any_of;
+use evictcast_net::prometheus::series::Grid;
 
 #[derive(Clone, Debug, Default)]
-pub struct FleetNode {
-    /// It starts with the cluster if there are several.
+pub struct ScrapedNode {
+    /// What reports call it. It starts with the cluster if there are several.
     pub name: String,
-    pub sources: BTreeMap<Exporter, BTreeSet<Source>>,
+    /// The name of its Node object.
+    pub own_name: String,
+    pub sources: BTreeMap<Exporter, BTreeSet<SeriesSelector>>,
     /// Selects its series of kube-state-metrics.
     pub by_name: String,
     pub kubelet_version: Option<Version>,
@@ -30,18 +34,63 @@ pub struct FleetNode {
     pub policy: Option<Policy>,
 }
 
-impl FleetNode {
-    /// Its cluster, if there are several, and its own name.
-    pub fn parts(&self) -> (Option<&str>, &str) {
-        self.name
-            .rsplit_once('/')
-            .map_or((None, &self.name), |(cluster, name)| (Some(cluster), name))
+impl ScrapedNode {
+    /// A Node of which the server lists no target.
+    pub fn unscraped(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            own_name: name.to_owned(),
+            by_name: any_of("node", [name]),
+            is_present: true,
+            ..Self::default()
+        }
     }
+}
+
+pub struct NodeList {
+    pub nodes: Vec<ScrapedNode>,
+    /// What the server said was missing from the list.
+    pub warnings: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NodeLookupError {
+    #[error("the server has no node in that time")]
+    NoNodes,
+    #[error("the server has no node {name:?} in that time; one that it does have is {example:?}")]
+    NotFound { name: String, example: String },
+    #[error("several clusters have a node {name:?}; name one, such as {example:?}")]
+    Ambiguous { name: String, example: String },
+}
+
+impl NodeList {
+    /// `name` is a Node's, and may start with its cluster and a slash.
+    pub fn named(&self, name: &str) -> Result<&ScrapedNode, NodeLookupError> {
+        let Some(any) = self.nodes.first() else { return Err(NodeLookupError::NoNodes) };
+        let found: Vec<&ScrapedNode> =
+            self.nodes.iter().filter(|node| node.name == name || node.own_name == name).collect();
+        match found[..] {
+            [only] => Ok(only),
+            [first, ..] => Err(NodeLookupError::Ambiguous {
+                name: name.to_owned(),
+                example: first.name.clone(),
+            }),
+            [] => {
+                let names = self.nodes.iter().map(|node| node.name.as_str());
+                let example = closest(name, names).unwrap_or(&any.name).to_owned();
+                Err(NodeLookupError::NotFound { name: name.to_owned(), example })
+            }
+        }
+    }
+}
+
+pub(super) fn after_commas(matchers: &[Matcher]) -> String {
+    matchers.iter().map(|matcher| format!(",{matcher}")).collect()
 }
 
 /// How to select one exporter's series of one node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Source {
+pub struct SeriesSelector {
     pub matchers: String,
     /// If the address was reused: a series that is there only while this node had it.
     pub only_while: Option<String>,
@@ -56,7 +105,7 @@ pub fn find(
     session: &QuerySession,
     matchers: &[Matcher],
     grid: Grid,
-) -> Result<Vec<FleetNode>, String> {
+) -> Result<Vec<ScrapedNode>, QueryError> {
     let names_node = |matcher: &Matcher| {
         NAME_LABELS.iter().chain(&HOSTNAME_LABELS).any(|label| *label == matcher.label)
     };
@@ -64,7 +113,7 @@ pub fn find(
     let inventory = Inventory::fetch(session, &on_series, grid)?;
     let directory = Directory::new(&inventory);
 
-    let mut members: BTreeMap<InCluster, Vec<&Target>> = BTreeMap::new();
+    let mut members: BTreeMap<InCluster, Vec<&ScrapeTarget>> = BTreeMap::new();
     for info in inventory.infos.iter().filter(|info| info.is_selected) {
         members.entry((&info.cluster, &info.name)).or_default();
     }
@@ -86,8 +135,8 @@ pub fn find(
         *version = (info.is_selected, info.kubelet_version.parse::<Version>().ok()).max(*version);
     }
 
-    let narrowing: String = on_series.iter().map(|matcher| format!(",{matcher}")).collect();
-    let describe = |(key @ (cluster, name), targets): (InCluster, Vec<&Target>)| {
+    let narrowing = after_commas(&on_series);
+    let describe = |(key @ (cluster, name), targets): (InCluster, Vec<&ScrapeTarget>)| {
         let by_name = format!("{},{}", any_of("node", [name]), any_of("cluster", [cluster]));
         let mut sources: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for target in &targets {
@@ -97,10 +146,11 @@ pub fn find(
                 .insert(directory.source(target, name, &targets, &narrowing));
         }
         // The pods' series may be all that is kept of cAdvisor's.
-        let pods = Source { matchers: format!("{by_name}{narrowing}"), only_while: None };
+        let pods = SeriesSelector { matchers: format!("{by_name}{narrowing}"), only_while: None };
         sources.entry(Exporter::Cadvisor).or_insert([pods].into());
-        FleetNode {
+        ScrapedNode {
             name: if has_clusters { format!("{cluster}/{name}") } else { name.to_owned() },
+            own_name: name.to_owned(),
             kubelet_version: versions.get(&key).and_then(|(_, version)| *version),
             is_present: inventory.present.contains(&(cluster.to_owned(), name.to_owned())),
             sources,
@@ -112,8 +162,8 @@ pub fn find(
 }
 
 /// What a matcher on a node's name or hostname is compared with.
-fn name_for<'a>(matcher: &Matcher, name: &'a str, targets: &[&'a Target]) -> &'a str {
-    let hostname = |target: &&'a Target| match &target.node {
+fn name_for<'a>(matcher: &Matcher, name: &'a str, targets: &[&'a ScrapeTarget]) -> &'a str {
+    let hostname = |target: &&'a ScrapeTarget| match &target.node {
         Some((label, value)) if *label == matcher.label => Some(value.as_str()),
         _ => target.hostname.as_deref().filter(|_| matcher.label == "nodename"),
     };
@@ -175,7 +225,7 @@ impl<'a> Directory<'a> {
     }
 
     /// The name that a target's own labels give.
-    fn labelled_name(&self, target: &'a Target) -> Option<&'a str> {
+    fn labelled_name(&self, target: &'a ScrapeTarget) -> Option<&'a str> {
         let called = |name| self.node_called(&target.cluster, name);
         match &target.node {
             Some((label, name)) if NAME_LABELS.contains(label) => Some(name),
@@ -186,16 +236,16 @@ impl<'a> Directory<'a> {
         }
     }
 
-    fn is_reused(&self, target: &Target) -> bool {
+    fn is_reused(&self, target: &ScrapeTarget) -> bool {
         [&self.residents, &self.hostnames].iter().any(|users| users[&target.address()].len() > 1)
     }
 
     /// Several names mean that the target was each of those nodes in turn.
-    fn names_of(&self, target: &'a Target) -> Vec<&'a str> {
+    fn names_of(&self, target: &'a ScrapeTarget) -> Vec<&'a str> {
         let (address, hostname) = (target.address(), target.hostname.as_deref());
         let is_alone = self.ports[&(target.exporter, address)].len() == 1;
-        let residents =
-            Vec::from_iter(self.residents[&address].iter().copied().filter(|_| is_alone));
+        let residents: Vec<&str> =
+            if is_alone { self.residents[&address].iter().copied().collect() } else { Vec::new() };
         let by_hostname = hostname.and_then(|hostname| self.node_called(&target.cluster, hostname));
         let is_claimed = |name: &&str| {
             self.hostnames[&address]
@@ -220,12 +270,12 @@ impl<'a> Directory<'a> {
     /// `siblings` are all the targets of the node with this name.
     fn source(
         &self,
-        target: &'a Target,
+        target: &'a ScrapeTarget,
         name: &str,
-        siblings: &[&'a Target],
+        siblings: &[&'a ScrapeTarget],
         narrowing: &str,
-    ) -> Source {
-        let selector = |target: &Target| {
+    ) -> SeriesSelector {
+        let selector = |target: &ScrapeTarget| {
             let (label, value) = target
                 .node
                 .as_ref()
@@ -237,7 +287,7 @@ impl<'a> Directory<'a> {
             )
         };
         if self.labelled_name(target).is_some() || !self.is_reused(target) {
-            return Source { matchers: selector(target), only_while: None };
+            return SeriesSelector { matchers: selector(target), only_while: None };
         }
         let matchers = format!("{},{}", selector(target), any_of("pod", [target.pod.as_str()]));
         let named_sibling = siblings.iter().find(|sibling| sibling.node.is_some());
@@ -252,6 +302,6 @@ impl<'a> Directory<'a> {
                 any_of("cluster", [target.cluster.as_str()])
             ),
         };
-        Source { matchers, only_while: Some(presence) }
+        SeriesSelector { matchers, only_while: Some(presence) }
     }
 }

@@ -1,12 +1,13 @@
 //! What a server has of one node's pods: their use, their owners and what they asked for.
 
+use crate::prometheus::Prometheus;
+use evictcast_net::prometheus::error::QueryError;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Resource;
 use evictcast_signals::Signal;
 
 use super::columns::NodeQueries;
-use super::columns::whole;
 use super::stand_ins::WORKING_SET;
 use super::stand_ins::by_pod;
 use super::targets::Exporter;
@@ -15,9 +16,10 @@ use evictcast_formats::kube::pod_spec::system_priority;
 use evictcast_formats::storage::death::Curve;
 use evictcast_formats::storage::death::ScenePod;
 use evictcast_formats::terms::unit;
-use evictcast_net::prometheus::Labels;
-use evictcast_net::prometheus::Series;
 use evictcast_net::prometheus::matcher::any_of;
+use evictcast_net::prometheus::series::Labels;
+use evictcast_net::prometheus::series::Series;
+use evictcast_net::prometheus::series::whole;
 
 /// A namespace and a name.
 pub type PodName = (String, String);
@@ -30,8 +32,8 @@ pub fn curve(series: &Series) -> Curve {
     series
         .values
         .iter()
-        .filter(|point| point.1.is_finite())
-        .map(|point| (whole(point.0), whole(point.1)))
+        .filter(|point| point.value.is_finite())
+        .map(|point| (whole(point.time), whole(point.value)))
         .collect()
 }
 
@@ -61,14 +63,14 @@ impl NodeQueries<'_> {
     }
 
     /// cAdvisor gives its own timestamps, so a dead pod's last figure would otherwise stand for five minutes.
-    pub fn working_sets(&self) -> Result<BTreeMap<PodName, Curve>, String> {
+    pub fn working_sets(&self) -> Result<BTreeMap<PodName, Curve>, QueryError> {
         Ok(Self::by_pod(self.range(Exporter::Cadvisor, |node| {
             by_pod(&format!(r#"last_over_time({WORKING_SET}{{{node},pod!=""}}[75s])"#))
         })?))
     }
 
     /// One of our agent's metrics that name a pod under a signal. `UNIT` in the name is filled in.
-    pub fn of_agent(&self, name: &str, signal: Signal) -> Result<Vec<Series>, String> {
+    pub fn of_agent(&self, name: &str, signal: Signal) -> Result<Vec<Series>, QueryError> {
         self.series(
             Exporter::Evictcast,
             &format!("evictcast_pod_{}", name.replace("UNIT", unit(signal))),
@@ -77,7 +79,7 @@ impl NodeQueries<'_> {
     }
 
     /// What kube-state-metrics says of each pod. It has only the name of a priority class, and not its value.
-    pub fn specs(&self, resource: Resource) -> Result<BTreeMap<PodName, ScenePod>, String> {
+    pub fn specs(&self, resource: Resource) -> Result<BTreeMap<PodName, ScenePod>, QueryError> {
         let (node, mut pods) = (&self.node.by_name, BTreeMap::new());
         for info in self.session.series(&format!("kube_pod_info{{{node}}}"), self.grid)? {
             let ((namespace, name), owner) = (name_of(&info), owner_of(&info));
@@ -97,7 +99,7 @@ impl NodeQueries<'_> {
             Resource::Storage => "ephemeral_storage",
             _ => return Ok(pods),
         };
-        let seconds = self.grid.end() - self.grid.start + self.grid.step;
+        let seconds = self.grid.seconds();
         let totals = |what: &str| {
             let series = format!(
                 "max_over_time(kube_pod_container_resource_{what}{{{node},resource=\"{label}\"}}[{seconds}s])"
@@ -106,10 +108,10 @@ impl NodeQueries<'_> {
                 &format!("sum by (namespace, pod) (max by (namespace, pod, container) ({series}))"),
                 self.grid.end(),
             )?;
-            Ok::<BTreeMap<_, _>, String>(
+            Ok::<BTreeMap<_, _>, QueryError>(
                 totals
                     .iter()
-                    .filter_map(|series| Some((name_of(&series.labels), whole(series.value?.1))))
+                    .filter_map(|series| Some((name_of(&series.labels), series.whole_value()?)))
                     .collect(),
             )
         };
@@ -123,4 +125,26 @@ impl NodeQueries<'_> {
         }
         Ok(pods)
     }
+}
+
+/// By node, the memory request of each pod that runs there at this time.
+pub fn memory_requests(
+    prometheus: &Prometheus,
+    nodes: &[&str],
+    time: i64,
+) -> Result<BTreeMap<String, Vec<i64>>, QueryError> {
+    let narrowing = prometheus.narrowing();
+    let nodes = any_of("node", nodes.iter().copied());
+    let requests =
+        format!(r#"kube_pod_container_resource_requests{{{nodes},resource="memory"{narrowing}}}"#);
+    let finished = format!(r#"kube_pod_status_phase{{phase=~"Failed|Succeeded"{narrowing}}} == 1"#);
+    let query = format!(
+        "sum by (node, namespace, pod) (max by (node, namespace, pod, container) ({requests})) unless on (namespace, pod) ({finished})"
+    );
+
+    let mut by_node: BTreeMap<String, Vec<i64>> = BTreeMap::new();
+    for series in prometheus.session().instant(&query, time)? {
+        by_node.entry(series.label("node").to_owned()).or_default().extend(series.whole_value());
+    }
+    Ok(by_node)
 }

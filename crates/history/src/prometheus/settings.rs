@@ -1,5 +1,6 @@
 //! A node's present settings, worked out from what its agent last exported or from its other series.
 
+use evictcast_net::prometheus::error::QueryError;
 use evictcast_signals::Layout;
 use evictcast_signals::Threshold;
 use std::collections::BTreeSet;
@@ -11,16 +12,15 @@ use evictcast_signals::Resource;
 use evictcast_signals::Signal;
 use evictcast_signals::Version;
 
-use super::columns::whole;
-use super::nodes::FleetNode;
+use super::nodes::ScrapedNode;
 use super::stand_ins::KUBEPODS;
 use super::stand_ins::MEMORY_LIMIT;
 use super::targets::Exporter;
 use evictcast_formats::storage::settings::RecordedSettings;
 use evictcast_formats::terms::unit;
-use evictcast_net::prometheus::Grid;
 use evictcast_net::prometheus::QuerySession;
-use evictcast_net::prometheus::Series;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_net::prometheus::series::Series;
 
 /// The agent's metrics that tell its settings, without `evictcast_`.
 fn metrics() -> impl Iterator<Item = String> {
@@ -39,9 +39,9 @@ fn metrics() -> impl Iterator<Item = String> {
 /// `None` if the node has no agent, or none that knew its thresholds.
 pub fn fetch(
     session: &QuerySession,
-    node: &FleetNode,
+    node: &ScrapedNode,
     grid: Grid,
-) -> Result<Option<RecordedSettings>, String> {
+) -> Result<Option<RecordedSettings>, QueryError> {
     let sources = node.sources.get(&Exporter::Evictcast).into_iter().flatten();
     let matchers: Vec<&str> = sources.map(|source| source.matchers.as_str()).collect();
     let settings_at = |matchers: &str, time| {
@@ -49,7 +49,7 @@ pub fn fetch(
         for metric in metrics() {
             series.extend(session.instant(&format!("evictcast_{metric}{{{matchers}}}"), time)?);
         }
-        Ok::<_, String>(Exported(series).settings())
+        Ok::<_, QueryError>(Exported(series).settings())
     };
     for matchers in &matchers {
         if let Some(settings) = settings_at(matchers, grid.end())? {
@@ -58,16 +58,13 @@ pub fn fetch(
     }
     // The node or its agent has gone, so it is asked about the moment of its last sample.
     for matchers in matchers {
-        let (range, step) = (grid.end() - grid.start + grid.step, grid.step);
+        let (range, step) = (grid.seconds(), grid.step);
         let last = format!(
             "max(max_over_time(timestamp(max(evictcast_signal_available_bytes{{{matchers}}}))[{range}s:{step}s]))"
         );
-        let Some(last) =
-            session.instant(&last, grid.end())?.first().and_then(|series| series.value)
-        else {
-            continue;
-        };
-        if let Some(settings) = settings_at(matchers, whole(last.1))? {
+        if let Some(last) = session.single_value(&last, grid.end())?
+            && let Some(settings) = settings_at(matchers, last)?
+        {
             return Ok(Some(settings));
         }
     }
@@ -79,14 +76,11 @@ pub fn fetch(
 /// `hard` is the hard threshold that it is assumed to have, which its allocatable leaves out too.
 pub fn reserved_memory(
     session: &QuerySession,
-    node: &FleetNode,
+    node: &ScrapedNode,
     grid: Grid,
     hard: impl Fn(i64) -> i64,
-) -> Result<Option<i64>, String> {
-    let value = |query: String| {
-        let series = session.instant(&query, grid.end())?;
-        Ok::<_, String>(series.first().and_then(|series| series.value).map(|point| whole(point.1)))
-    };
+) -> Result<Option<i64>, QueryError> {
+    let value = |query: String| session.single_value(&query, grid.end());
     for source in node.sources.get(&Exporter::Cadvisor).into_iter().flatten() {
         let node = &source.matchers;
         let kept = format!(
@@ -108,7 +102,11 @@ pub fn reserved_memory(
     Ok(for_pods.map(|for_pods| capacity.saturating_sub(for_pods).saturating_sub(others)))
 }
 
-pub fn cores(session: &QuerySession, node: &FleetNode, grid: Grid) -> Result<Option<i64>, String> {
+pub fn cores(
+    session: &QuerySession,
+    node: &ScrapedNode,
+    grid: Grid,
+) -> Result<Option<i64>, QueryError> {
     let of_cadvisor = node.sources.get(&Exporter::Cadvisor).into_iter().flatten();
     let of_cadvisor =
         of_cadvisor.map(|source| format!("max(machine_cpu_cores{{{}}})", source.matchers));
@@ -116,10 +114,8 @@ pub fn cores(session: &QuerySession, node: &FleetNode, grid: Grid) -> Result<Opt
         .into_iter()
         .chain(of_cadvisor)
     {
-        if let Some(point) =
-            session.instant(&query, grid.end())?.first().and_then(|series| series.value)
-        {
-            return Ok(Some(whole(point.1)));
+        if let Some(cores) = session.single_value(&query, grid.end())? {
+            return Ok(Some(cores));
         }
     }
     Ok(None)
@@ -138,7 +134,7 @@ impl Exported {
         let series = self
             .named(name)
             .find(|series| series.label("signal") == signal && series.label("kind") == kind);
-        Some(whole(series?.value?.1))
+        series?.whole_value()
     }
 
     fn amount(&self, stem: &str, signal: Signal, kind: &str) -> Option<i64> {

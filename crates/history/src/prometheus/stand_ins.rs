@@ -1,5 +1,6 @@
 //! Works out the kubelet's signals from cAdvisor's and node_exporter's series, for a node with no agent.
 
+use evictcast_net::prometheus::error::QueryError;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::path::PathBuf;
@@ -16,8 +17,8 @@ use super::columns::minus;
 use super::columns::or;
 use super::figures::NodeSeries;
 use super::targets::Exporter;
-use evictcast_net::prometheus::Series;
 use evictcast_net::prometheus::matcher::any_of;
+use evictcast_net::prometheus::series::Series;
 use evictcast_node::discover::runtime::RuntimeKind;
 
 pub const WORKING_SET: &str = "container_memory_working_set_bytes";
@@ -54,7 +55,7 @@ pub struct StandIns<'a> {
 }
 
 impl StandIns<'_> {
-    pub fn add_to(&self, figures: &mut NodeSeries) -> Result<(), String> {
+    pub fn add_to(&self, figures: &mut NodeSeries) -> Result<(), QueryError> {
         if !figures.lacks(Signal::Memory) {
             return Ok(());
         }
@@ -65,22 +66,22 @@ impl StandIns<'_> {
         self.add_pids(figures)
     }
 
-    fn cadvisor(&self, metric: &str, more: &str) -> Result<Column, String> {
+    fn cadvisor(&self, metric: &str, more: &str) -> Result<Column, QueryError> {
         self.queries.column(Exporter::Cadvisor, metric, more)
     }
 
-    fn meminfo(&self, name: &str) -> Result<Column, String> {
+    fn meminfo(&self, name: &str) -> Result<Column, QueryError> {
         self.queries.column(Exporter::Node, &format!("node_memory_{name}_bytes"), "")
     }
 
     /// cAdvisor gives a cgroup with no limit a limit of zero.
-    fn limit(&self, cgroup: &str) -> Result<Column, String> {
+    fn limit(&self, cgroup: &str) -> Result<Column, QueryError> {
         let limits = self.cadvisor(MEMORY_LIMIT, cgroup)?.into_iter();
         Ok(limits.map(|limit| if limit > 0.0 { limit } else { f64::NAN }).collect())
     }
 
     /// Tries the closest formula first, and asks for another's series only if some time is left over.
-    fn add_memory(&self, figures: &mut NodeSeries, total: &[f64]) -> Result<(), String> {
+    fn add_memory(&self, figures: &mut NodeSeries, total: &[f64]) -> Result<(), QueryError> {
         let version = self.version.unwrap_or(Version::NEWEST);
         let total = or(total, &self.limit(ROOT)?);
         let zeros = vec![0.0; total.len()];
@@ -127,7 +128,7 @@ impl StandIns<'_> {
         Ok(())
     }
 
-    fn add_allocatable(&self, figures: &mut NodeSeries, total: &[f64]) -> Result<(), String> {
+    fn add_allocatable(&self, figures: &mut NodeSeries, total: &[f64]) -> Result<(), QueryError> {
         let reserved = vec![self.kept_from_pods as f64; total.len()];
         let capacity = or(&self.limit(KUBEPODS)?, &minus(total, &reserved));
         let signal = Signal::AllocatableMemory;
@@ -150,7 +151,7 @@ impl StandIns<'_> {
         Ok(())
     }
 
-    fn add_disks(&self, figures: &mut NodeSeries) -> Result<(), String> {
+    fn add_disks(&self, figures: &mut NodeSeries) -> Result<(), QueryError> {
         let Directories { kubelet, runtime } = self.directories;
         let ancestors =
             [kubelet].into_iter().chain(runtime).flat_map(|directory| directory.ancestors());
@@ -178,7 +179,7 @@ impl StandIns<'_> {
         Ok(())
     }
 
-    fn add_pids(&self, figures: &mut NodeSeries) -> Result<(), String> {
+    fn add_pids(&self, figures: &mut NodeSeries) -> Result<(), QueryError> {
         let fetch =
             |name| self.queries.column(Exporter::Node, &format!("node_processes_{name}"), "");
         let used = fetch("threads")?;

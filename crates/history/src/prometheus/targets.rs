@@ -1,11 +1,12 @@
 //! The scrape targets that a server has for nodes, and what kube-state-metrics says of the Nodes.
 
+use evictcast_net::prometheus::error::QueryError;
 use std::collections::BTreeSet;
 
-use evictcast_net::prometheus::Grid;
-use evictcast_net::prometheus::Labels;
 use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::matcher::Matcher;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_net::prometheus::series::Labels;
 
 /// The labels that hold a Node's name, as the common scrape configurations set them.
 pub const NAME_LABELS: [&str; 3] = ["node", "kubernetes_node", "node_name"];
@@ -29,7 +30,7 @@ const MARKERS: [(Exporter, &str, &str); 5] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Target {
+pub struct ScrapeTarget {
     pub exporter: Exporter,
     pub cluster: String,
     pub instance: String,
@@ -54,7 +55,7 @@ pub struct NodeInfo {
 }
 
 pub struct Inventory {
-    pub targets: BTreeSet<Target>,
+    pub targets: BTreeSet<ScrapeTarget>,
     pub infos: Vec<NodeInfo>,
     /// The cluster and the name of each Node that existed at the end.
     pub present: BTreeSet<(String, String)>,
@@ -64,7 +65,7 @@ fn label(labels: &Labels, name: &str) -> String {
     labels.get(name).cloned().unwrap_or_default()
 }
 
-impl Target {
+impl ScrapeTarget {
     /// Its cluster, and its address without the port.
     pub fn address(&self) -> (&str, &str) {
         let split = self.instance.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
@@ -86,7 +87,11 @@ impl Target {
 
 impl Inventory {
     /// Every target has the labels that `matchers` ask for.
-    pub fn fetch(session: &QuerySession, matchers: &[Matcher], grid: Grid) -> Result<Self, String> {
+    pub fn fetch(
+        session: &QuerySession,
+        matchers: &[Matcher],
+        grid: Grid,
+    ) -> Result<Self, QueryError> {
         // Azure refuses a regular expression when it lists series, so those are applied here.
         let equalities = matchers.iter().filter(|matcher| matcher.is_equality());
         let equalities: Vec<String> = equalities.map(Matcher::to_string).collect();
@@ -97,13 +102,13 @@ impl Inventory {
             let mut series =
                 session.series(&format!("{metric}{{{}}}", Vec::from_iter(all).join(",")), grid)?;
             series.retain(is_selected);
-            Ok::<_, String>(series)
+            Ok::<_, QueryError>(series)
         };
 
-        let mut targets: Vec<Target> = Vec::new();
+        let mut targets: Vec<ScrapeTarget> = Vec::new();
         for (exporter, metric, more) in MARKERS {
             targets.extend(
-                list(metric, more)?.iter().map(|labels| Target::of(exporter, metric, labels)),
+                list(metric, more)?.iter().map(|labels| ScrapeTarget::of(exporter, metric, labels)),
             );
         }
         let unames = list("node_uname_info", "")?;
@@ -147,11 +152,11 @@ impl Inventory {
 }
 
 /// The target once for each machine that it has been.
-fn with_hostnames(target: Target, unames: &BTreeSet<[String; 4]>) -> Vec<Target> {
+fn with_hostnames(target: ScrapeTarget, unames: &BTreeSet<[String; 4]>) -> Vec<ScrapeTarget> {
     let first = [&target.cluster, &target.instance, &target.pod, ""].map(str::to_owned);
     let own = unames.range(first.clone()..).take_while(|uname| uname[..3] == first[..3]);
     let named: Vec<_> = own
-        .map(|[.., hostname]| Target { hostname: Some(hostname.clone()), ..target.clone() })
+        .map(|[.., hostname]| ScrapeTarget { hostname: Some(hostname.clone()), ..target.clone() })
         .collect();
     if named.is_empty() { vec![target] } else { named }
 }

@@ -22,12 +22,11 @@ use evictcast_formats::platform::NodeSize;
 use evictcast_formats::platform::Platform;
 use evictcast_formats::platform::Spot;
 use evictcast_formats::platform::{self};
-use evictcast_node::discover::Node;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::Finding;
 use evictcast_node::findings::Severity;
 use evictcast_node::model::diagnosis::Diagnosis;
-use evictcast_node::model::diagnosis::NO_HOST;
+use evictcast_node::model::node::Node;
 
 /// How the settings are to be written.
 pub struct Form {
@@ -103,7 +102,7 @@ pub struct Proposal {
 
 /// The findings that are warnings or worse.
 fn diagnose(overrides: &Overrides, size: NodeSize) -> Vec<Finding> {
-    let node = Node::of_settings(overrides, size, NO_HOST);
+    let node = Node::of_settings(overrides, size);
     let mut findings = Diagnosis::new(&node, None, &[]).checked.findings;
     findings.retain(|finding| finding.severity >= Severity::Warning);
     findings

@@ -1,6 +1,11 @@
 //! Reads nodes' histories from Prometheus, a recording or a CSV file.
 
-use std::collections::BTreeMap;
+use crate::prometheus::NodePast;
+use crate::prometheus::Prometheus;
+use crate::prometheus::pods::memory_requests;
+use evictcast_formats::storage::recording::error::Damage;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
 
 use evictcast_signals::Policy;
 use evictcast_signals::Resource;
@@ -8,15 +13,12 @@ use evictcast_signals::Signal;
 
 use super::history::NodeHistory;
 use super::proposal::Proposal;
-use crate::prometheus::Fleet;
-use crate::prometheus::FleetNode;
-use crate::prometheus::columns::whole;
+use crate::prometheus::ScrapedNode;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::storage::entry::Entry;
 use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::series::CsvSeries;
-use evictcast_net::prometheus::matcher::any_of;
 use evictcast_node::discover::settings::Overrides;
 
 /// --current-config, as it would be on this node.
@@ -41,23 +43,28 @@ fn finish(mut node: NodeHistory, current: &Overrides) -> Option<NodeHistory> {
 }
 
 /// `None` if the server has no figures for the node.
-pub fn of_prometheus(fleet: &Fleet, node: &FleetNode) -> Result<Option<NodeHistory>, String> {
-    let session = fleet.server.session();
-    let (epoch, is_assumed) = fleet.start(&session, node)?;
-    let policy = node.policy.clone().unwrap_or_else(|| epoch.settings.policy());
+pub fn of_prometheus(
+    prometheus: &Prometheus,
+    node: &ScrapedNode,
+    grid: Grid,
+) -> Result<Option<NodeHistory>, QueryError> {
+    let session = prometheus.session();
+    let past = NodePast::open(prometheus, &session, node, grid)?;
+    let settings = &past.settings.value.settings;
+    let policy = node.policy.clone().unwrap_or_else(|| settings.policy());
     let mut history =
-        NodeHistory::new(node.name.clone(), policy, is_assumed, epoch.settings.layout);
-    for figures in fleet.stretches(&session, node, (&epoch, is_assumed)) {
+        NodeHistory::new(node.name.clone(), policy, past.settings.is_assumed(), settings.layout);
+    for figures in past.stretches() {
         let figures = figures?;
-        (0..figures.grid.points)
-            .filter(|index| figures.has(*index))
-            .for_each(|index| history.observe(figures.grid.time(index), &figures.sample(index)));
+        for index in figures.indices() {
+            history.observe(figures.grid.time(index), &figures.sample(index));
+        }
     }
-    match session.into_warnings().first() {
-        Some(warning) => Err(format!("the answer is partial: {warning}")),
+    match session.into_warnings().pop_first() {
+        Some(warning) => Err(QueryError::Partial(warning)),
         // What a kubelet says of itself outranks the user's file.
         None if node.policy.is_some() => Ok(history.finish()),
-        None => Ok(finish(history, &fleet.current)),
+        None => Ok(finish(history, &prometheus.current)),
     }
 }
 
@@ -66,7 +73,7 @@ pub fn of_recording(
     recording: &Recording,
     window: Window,
     current: &Overrides,
-    damage: &mut Vec<String>,
+    damage: &mut Vec<Damage>,
 ) -> Option<NodeHistory> {
     let mut history = NodeHistory::new(name.to_owned(), current.policy(), true, None);
     for entry in recording.entries(damage) {
@@ -119,35 +126,23 @@ pub fn of_series(
 }
 
 /// How many of the pods that run now would have to move, the largest first. `None` if their requests are not known.
-pub fn pods_displaced(fleet: &Fleet, proposal: &Proposal) -> Option<usize> {
-    let (session, narrowing, mut displaced, mut is_known) =
-        (fleet.server.session(), fleet.narrowing(), 0, false);
-    let own_name = |node: &NodeHistory| node.name.rsplit('/').next().unwrap_or_default().to_owned();
-    for batch in proposal.nodes.chunks(50) {
-        let names = Vec::from_iter(batch.iter().map(own_name));
-        let requests = format!(
-            r#"kube_pod_container_resource_requests{{{},resource="memory"{narrowing}}}"#,
-            any_of("node", names.iter().map(String::as_str))
-        );
-        let query = format!(
-            r#"sum by (node, namespace, pod) (max by (node, namespace, pod, container) ({requests})) unless on (namespace, pod) (kube_pod_status_phase{{phase=~"Failed|Succeeded"{narrowing}}} == 1)"#
-        );
-        let mut by_node: BTreeMap<String, Vec<i64>> = BTreeMap::new();
-        for series in session.instant(&query, fleet.grid.end()).ok()? {
-            by_node
-                .entry(series.label("node").to_owned())
-                .or_default()
-                .push(whole(series.value?.1));
-        }
+pub fn pods_displaced(prometheus: &Prometheus, time: i64, proposal: &Proposal) -> Option<usize> {
+    // So many names keep a query well within the length that servers take.
+    const NODES_PER_QUERY: usize = 50;
+
+    let mut displaced = 0;
+    let mut is_known = false;
+    for batch in proposal.nodes.chunks(NODES_PER_QUERY) {
+        let names: Vec<&str> =
+            batch.iter().map(|node| node.name.rsplit('/').next().unwrap_or_default()).collect();
+        let mut by_node = memory_requests(prometheus, &names, time).ok()?;
         is_known |= !by_node.is_empty();
-        for node in batch {
-            let room = proposal
-                .proposed
-                .allocatable(Resource::Memory, node.capacity(Signal::Memory)?, 0)
-                .allocatable;
-            let mut requests = by_node.remove(&own_name(node)).unwrap_or_default();
+        for (node, name) in batch.iter().zip(names) {
+            let capacity = node.capacity(Signal::Memory)?;
+            let room = proposal.proposed.allocatable(Resource::Memory, capacity, 0).allocatable;
+            let mut requests = by_node.remove(name).unwrap_or_default();
             requests.sort_unstable();
-            while requests.iter().fold(0_i64, |sum, request| sum.saturating_add(*request)) > room
+            while requests.iter().copied().fold(0, i64::saturating_add) > room
                 && requests.pop().is_some()
             {
                 displaced += 1;

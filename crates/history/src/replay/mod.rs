@@ -1,6 +1,7 @@
 //! Plays samples from the past through the engine, one at a time.
 
 pub mod fleet;
+pub mod from_prometheus;
 pub mod gate;
 pub mod node;
 mod pod_events;

@@ -1,5 +1,6 @@
 //! Puts one death into words: what happened, whose fault it was, and what to change.
 
+use evictcast_node::advice::size_for;
 use evictcast_signals::Quantity;
 use evictcast_signals::Resource;
 
@@ -14,7 +15,6 @@ use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::cause::OomScope;
 use evictcast_formats::kube::message::MessageFigures;
 use evictcast_formats::storage::death::Death;
-use evictcast_node::pods::advice::with_margin;
 
 const NOT_THE_NODE: &str = "The node was not at fault.";
 
@@ -163,7 +163,7 @@ None => ("The kubelet would not admit it. This was no eviction.".to_owned(), "Th
             .map(|limit| {
                 format!(
                     " to {} or more",
-                    Quantity::bytes(with_margin(limit.max(death.usage.unwrap_or(0))))
+                    Quantity::bytes(size_for(limit.max(death.usage.unwrap_or(0))))
                 )
             })
             .unwrap_or_default();
@@ -176,7 +176,7 @@ None => ("The kubelet would not admit it. This was no eviction.".to_owned(), "Th
         let limit = death.limit.map(|limit| format!(" of {}", bytes(limit))).unwrap_or_default();
         let enough = death
             .limit
-            .map(|limit| format!(" to {} or more", Quantity::bytes(with_margin(limit))))
+            .map(|limit| format!(" to {} or more", Quantity::bytes(size_for(limit))))
             .unwrap_or_default();
         match death.cause {
             DeathCause::OomLimit => {

@@ -1,5 +1,7 @@
 //! What the API server has: Pods, Events, and through it a node's kubelet and agent.
 
+use evictcast_net::agent::AgentError;
+use evictcast_net::cluster::proxy::ask_policy;
 use std::collections::BTreeMap;
 
 use super::case::Cases;
@@ -17,8 +19,6 @@ use evictcast_net::cluster::chunks::Chunks;
 use evictcast_net::cluster::chunks::Scope;
 use evictcast_net::cluster::objects;
 use evictcast_net::cluster::proxy::ask_kubelet;
-use evictcast_net::cluster::proxy::policy_through_proxy;
-use evictcast_net::cluster::proxy::{self};
 use evictcast_net::kubelet::SUMMARY;
 use evictcast_net::kubelet::parse_summary;
 
@@ -82,11 +82,11 @@ pub fn pods_on(cluster: &Cluster, node: &str) -> Result<Vec<ListedPod>, Failure>
 
 pub fn settings(cluster: &Cluster, name: &str) -> Result<NodeSettings, String> {
     let node = cluster.wait(objects::node(&cluster.api, name)).map_err(words)?;
-    let policy = cluster.wait(policy_through_proxy(&cluster.api, &node))?;
+    let policy =
+        cluster.wait(ask_policy(&cluster.api, &node)).map_err(|error| error.to_string())?;
     let summary = cluster
         .wait(ask_kubelet(&cluster.api, &node, SUMMARY))
-        .map_err(String::from)
-        .and_then(parse_summary)
+        .and_then(|body| parse_summary(&body))
         .unwrap_or_default();
     let capacities = BTreeMap::from_iter(
         summary.sample.observations().map(|(signal, seen)| (signal, seen.capacity)),
@@ -99,12 +99,7 @@ pub fn settings(cluster: &Cluster, name: &str) -> Result<NodeSettings, String> {
 }
 
 /// `None` if no agent runs on the node.
-pub fn agents_deaths(cluster: &Cluster, node: &str) -> Option<Result<DeathList, String>> {
-    let (_, path) = cluster.wait(objects::agents(&cluster.api, Some(node))).ok()?.pop_first()?;
-    Some(
-        cluster
-            .wait(proxy::ask_deaths(&cluster.api, &path))
-            .map_err(String::from)
-            .and_then(|body| DeathList::parse(&body)),
-    )
+pub fn agents_deaths(cluster: &Cluster, node: &str) -> Option<Result<DeathList, AgentError>> {
+    let agent = cluster.wait(objects::agent_on(&cluster.api, node))?;
+    Some(cluster.wait(agent.deaths(&cluster.api)))
 }

@@ -1,5 +1,6 @@
 //! Saved Pods and Events, and `cleanup`'s archive.
 
+use evictcast_formats::kube::error::ObjectError;
 use std::fs::File;
 use std::io::BufRead;
 use std::io::BufReader;
@@ -22,9 +23,9 @@ const LONGEST_LINE: u64 = 4 << 20;
 fn read<T>(
     path: &Path,
     kind: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
+    parse: impl Fn(&str) -> Result<T, ObjectError>,
 ) -> Result<T, Failure> {
-    let bytes = input::read_up_to(path, SIZE_LIMIT.into()).map_err(Failure::Input)?;
+    let bytes = input::read_up_to(path, SIZE_LIMIT.into()).map_err(Failure::input)?;
     parse(&decode(&bytes)).map_err(|why| {
         Failure::Input(format!(
             "{}: {why}; save it with `kubectl get {kind} -A -o json`",

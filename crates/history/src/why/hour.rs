@@ -1,5 +1,8 @@
 //! One node's hour before a death, from Prometheus.
 
+use crate::prometheus::NodePast;
+use crate::prometheus::Prometheus;
+use evictcast_net::prometheus::error::QueryError;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Resource;
@@ -11,10 +14,8 @@ use super::leaders::Rate;
 use super::leaders::SHORTEST_WINDOW;
 use super::leaders::{self};
 use super::threshold::NodeSettings;
-use crate::prometheus::Fleet;
-use crate::prometheus::FleetNode;
+use crate::prometheus::ScrapedNode;
 use crate::prometheus::columns::NodeQueries;
-use crate::prometheus::columns::whole;
 use crate::prometheus::figures::NodeSeries;
 use crate::prometheus::pods::PodName;
 use crate::prometheus::pods::curve;
@@ -27,8 +28,9 @@ use evictcast_formats::storage::death::Curve;
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::storage::death::Scene;
 use evictcast_formats::storage::death::ScenePod;
-use evictcast_net::prometheus::Grid;
 use evictcast_net::prometheus::QuerySession;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_net::prometheus::series::whole;
 use evictcast_node::pods::blame::LOOK_BACK;
 use evictcast_node::pods::blame::SKEW;
 use evictcast_node::pods::blame::{self};
@@ -38,7 +40,7 @@ const STEP: i64 = 15;
 
 pub struct Hour<'a> {
     session: &'a QuerySession<'a>,
-    node: FleetNode,
+    node: &'a ScrapedNode,
     figures: NodeSeries,
     /// The thresholds are there only if our agent exported them.
     pub settings: NodeSettings,
@@ -47,24 +49,21 @@ pub struct Hour<'a> {
 impl<'a> Hour<'a> {
     /// `until` is a Unix second.
     pub fn fetch(
-        fleet: &Fleet,
+        prometheus: &'a Prometheus,
         session: &'a QuerySession<'a>,
-        name: &str,
+        node: &'a ScrapedNode,
         until: i64,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, QueryError> {
         let start = until - LOOK_BACK - until.rem_euclid(STEP);
         let grid = Grid {
             start,
             step: STEP,
             points: usize::try_from((LOOK_BACK + 2 * SKEW) / STEP).unwrap_or(1),
         };
-        let fleet = Fleet { grid, ..fleet.clone() };
-        let node = fleet.node_named(session, name)?;
-        let (epoch, is_assumed) = fleet.start(session, &node)?;
-        let figures = fleet
-            .stretches(session, &node, (&epoch, is_assumed))
-            .next()
-            .ok_or("there is no such time")??;
+        let past = NodePast::open(prometheus, session, node, grid)?;
+        let figures = past.figures(grid)?;
+        let is_assumed = past.settings.is_assumed();
+        let epoch = past.settings.value;
         let mut samples =
             (0..grid.points).filter(|index| figures.has(*index)).map(|index| figures.sample(index));
         let capacities = samples
@@ -87,7 +86,7 @@ impl<'a> Hour<'a> {
     }
 
     fn queries(&self) -> NodeQueries<'_> {
-        NodeQueries { session: self.session, node: &self.node, grid: self.figures.grid }
+        NodeQueries { session: self.session, node: self.node, grid: self.figures.grid }
     }
 
     fn available(&self, signal: Signal) -> Curve {
@@ -105,7 +104,7 @@ impl<'a> Hour<'a> {
         death: &Death,
         signal: Signal,
         known: &[ListedPod],
-    ) -> Result<(Scene, Source), String> {
+    ) -> Result<(Scene, Source), QueryError> {
         let (resource, queries) = (signal.resource(), self.queries());
         let mut specs = queries.specs(resource)?;
         for pod in known.iter().filter(|pod| pod.node == death.node) {
@@ -140,8 +139,8 @@ impl<'a> Hour<'a> {
             let pod = format!("{}/{}", series.label("namespace"), series.label("pod"));
             rates.extend(series.values.iter().map(|point| Rate {
                 pod: pod.clone(),
-                at: whole(point.0),
-                per_second: point.1,
+                at: whole(point.time),
+                per_second: point.value,
                 seconds: SHORTEST_WINDOW,
             }));
         }
@@ -172,7 +171,7 @@ impl<'a> Hour<'a> {
         metric: &str,
         signal: Signal,
         death: &Death,
-    ) -> Result<BTreeMap<PodName, i64>, String> {
+    ) -> Result<BTreeMap<PodName, i64>, QueryError> {
         let died = death.time.map_or(0, |time| time.as_second());
         let last = |series| {
             curve(series).into_iter().rev().find(|(at, _)| (died - 3 * SKEW..=died).contains(at))
@@ -185,7 +184,7 @@ impl<'a> Hour<'a> {
             .collect())
     }
 
-    pub fn explain(&self, case: &mut Case, known: &[ListedPod]) -> Result<(), String> {
+    pub fn explain(&self, case: &mut Case, known: &[ListedPod]) -> Result<(), QueryError> {
         let death = &case.death;
         let resource = death
             .resource

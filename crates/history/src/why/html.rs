@@ -1,5 +1,12 @@
 //! `why --report`: a page to send to the pod's owner.
 
+use evictcast_report::document::Document;
+use evictcast_report::document::Field;
+use evictcast_report::document::Figure;
+use evictcast_report::document::HeadingLevel;
+use evictcast_report::table::BAD;
+use evictcast_report::table::DIM;
+use evictcast_report::table::PLAIN;
 use evictcast_signals::Resource;
 use jiff::Timestamp;
 
@@ -13,8 +20,6 @@ use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::markup;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::storage::death::Curve;
-use evictcast_report::page::page;
-use evictcast_report::page::paragraphs;
 use evictcast_report::run::chart::BOTTOM;
 use evictcast_report::run::chart::LEFT;
 use evictcast_report::run::chart::RIGHT;
@@ -25,37 +30,29 @@ use evictcast_report::run::chart::x_of;
 const STORIES: usize = 50;
 
 pub fn render(answer: &Answer) -> String {
-    let (title, stories) = (format!("Deaths {}", answer.subject), stories(&answer.cases));
-    let mut body = format!("<h1>{}</h1>\n", markup(&title));
-    body += &paragraphs("", stories.is_empty().then(|| answer.nothing_found()));
-    body += &paragraphs("bad", &answer.failures);
+    let stories = stories(&answer.cases);
+    let mut document = Document::default();
+    document
+        .lines(PLAIN, stories.is_empty().then(|| answer.nothing_found()))
+        .lines(BAD, &answer.failures);
     for story in stories.iter().take(STORIES) {
-        let (case, account) = (&answer.cases[story[0]], Account::of(&answer.cases[story[0]]));
-        body += &format!("<h2>{}</h2>\n", markup(&account.headline));
-        body += &paragraphs(
-            "dim",
-            answer.tally(story).map(|tally| tally.replace(" The newest:", " This is the newest.")),
-        );
-        body += &chart(case).unwrap_or_default();
-        let row = |(heading, sentences): (&str, Vec<String>)| {
-            (!sentences.is_empty()).then(|| {
-                format!(
-                    "<tr><th class=\"tight\">{heading}<td>{}\n",
-                    Vec::from_iter(sentences.iter().map(markup)).join("<br>")
-                )
-            })
-        };
-        body += &format!(
-            "<table>\n{}</table>\n",
-            sections(&account).into_iter().filter_map(row).collect::<String>()
+        let case = &answer.cases[story[0]];
+        let account = Account::of(case);
+        document.lines(DIM, answer.tally(story)).heading(HeadingLevel::Section, &account.headline);
+        document.figure(Figure(chart(case).unwrap_or_default()));
+        document.fields(
+            sections(&account)
+                .map(|(label, sentences)| Field { label, style: PLAIN, sentences })
+                .into(),
         );
     }
-    body += &paragraphs(
-        "dim",
-        (stories.len() > STORIES)
-            .then(|| format!("Only the newest {STORIES} of {} stories are shown.", stories.len())),
-    );
-    page(&title, &(body + &paragraphs("dim", &answer.reach)))
+    if stories.len() > STORIES {
+        document.line(
+            DIM,
+            format!("Only the newest {STORIES} of {} stories are shown.", stories.len()),
+        );
+    }
+    document.lines(DIM, &answer.reach).html(&format!("Deaths {}", answer.subject))
 }
 
 /// The node's signal with the culprit's and the victim's use, on one scale.

@@ -19,6 +19,11 @@ mod threshold;
 pub mod timeline;
 mod wording;
 
+use crate::prometheus::Prometheus;
+use crate::prometheus::ScrapedNode;
+use evictcast_net::agent::AgentClient;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -26,7 +31,6 @@ use std::path::PathBuf;
 use evictcast_signals::Policy;
 use jiff::Timestamp;
 
-use crate::prometheus::Fleet;
 use answer::Answer;
 use answer::stories;
 use case::Case;
@@ -40,9 +44,7 @@ use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::DeathList;
 use evictcast_formats::storage::recording::read::Recording;
-use evictcast_net::agent::DEATHS;
 use evictcast_net::cluster::Cluster;
-use evictcast_net::prometheus::Server;
 use hour::Hour;
 use remains::EventNotes;
 use search::Search;
@@ -63,8 +65,8 @@ pub struct Sources<'a> {
     pub pod_files: Vec<PathBuf>,
     pub event_files: Vec<PathBuf>,
     pub recordings: Vec<PathBuf>,
-    pub agents: Vec<Server>,
-    pub prometheus: Option<Fleet>,
+    pub agents: Vec<AgentClient>,
+    pub prometheus: Option<&'a Prometheus>,
     /// The kubelet's settings, if the user gave them.
     pub policy: Option<Policy>,
 }
@@ -145,11 +147,13 @@ impl Inquiry<'_> {
             ));
         }
         for directory in &self.sources.recordings {
+            let mut damage = Vec::new();
             let span = recording::add(
                 cases,
-                &Recording::open(directory).map_err(Failure::Input)?,
-                &mut self.failures,
+                &Recording::open(directory).map_err(Failure::input)?,
+                &mut damage,
             );
+            self.failures.extend(damage.iter().map(ToString::to_string));
             self.reach.extend(span.map(|span| span.map(date)).map(|[first, last]| {
                 format!("The recording in {} runs from {first} to {last} UTC.", directory.display())
             }));
@@ -182,9 +186,9 @@ impl Inquiry<'_> {
     }
 
     fn ask_agents(&mut self, cases: &mut Cases) {
-        let mut answers = Vec::from_iter(self.sources.agents.iter().map(|agent| {
-            ("The agent".to_owned(), agent.get(DEATHS).and_then(|body| DeathList::parse(&body)))
-        }));
+        let mut answers = Vec::from_iter(
+            self.sources.agents.iter().map(|agent| ("The agent".to_owned(), agent.deaths())),
+        );
         if let Some(cluster) = self.sources.cluster {
             let mut newest = Vec::from_iter(cases.iter_mut().filter_map(|case| {
                 Some((std::cmp::Reverse(case.death.time), case.death.node.clone()?))
@@ -206,14 +210,14 @@ impl Inquiry<'_> {
                 deaths.into_iter().for_each(|death| cases.add(recording::case(death)));
                 format!("{who} knows of deaths since {} UTC.", since.map(date).unwrap_or_default())
             });
-            self.note(&who, reach);
+            self.note(&who, reach.map_err(|error| error.to_string()));
         }
     }
 
     fn search_prometheus(&mut self, cases: &mut Cases) {
         let Some(fleet) = &self.sources.prometheus else { return };
         let (session, until) =
-            (fleet.server.session(), cases.window.until.min(Timestamp::now()).as_second());
+            (fleet.session(), cases.window.until.min(Timestamp::now()).as_second());
         let since = if cases.window.since == Timestamp::MIN {
             until - SEARCHED
         } else {
@@ -229,7 +233,7 @@ impl Inquiry<'_> {
                 .map(|warning| format!("Prometheus's answer is partial: {warning}")),
         );
         self.failures.extend(matches!(outcome, Ok((_, true))).then(|| format!("Prometheus has more deaths than the newest {}. Name a namespace or an owner, or give a shorter --since.", search::MOST)));
-        let reach = outcome.and_then(|(has_series, _)| match has_series {
+        let reach = outcome.map_err(|error| error.to_string()).and_then(|(has_series, _)| match has_series {
             true => Ok(format!("Prometheus was searched back to {from} UTC. --since goes further.")),
             false => Err(format!("it has no series of kube-state-metrics, or of an agent that watches pods, since {from} UTC; check --since, --match and any tenant header")),
         });
@@ -239,13 +243,16 @@ impl Inquiry<'_> {
     fn look_into(&mut self, cases: &mut Vec<Case>) {
         if let Some(fleet) = &self.sources.prometheus {
             let outcome = Search {
-                session: &fleet.server.session(),
+                session: &fleet.session(),
                 narrowing: fleet.narrowing(),
                 since: 0,
                 until: 0,
             }
             .add_signals(cases);
-            self.note("The kubelets' counts of evictions", outcome.map(|()| String::new()));
+            self.note(
+                "The kubelets' counts of evictions",
+                outcome.map(|()| String::new()).map_err(|error| error.to_string()),
+            );
         }
         cases.retain(|case| !(case.is_unconfirmed && case.is_bare_eviction));
         let chosen = BTreeSet::from_iter(
@@ -282,14 +289,16 @@ impl Inquiry<'_> {
         }
     }
 
-    fn add_hour(&self, case: &mut Case) -> Result<Option<NodeSettings>, String> {
+    fn add_hour(&self, case: &mut Case) -> Result<Option<NodeSettings>, QueryError> {
         let (Some(fleet), Some(node), Some(time)) =
             (&self.sources.prometheus, &case.death.node, case.death.time)
         else {
             return Ok(None);
         };
-        let session = fleet.server.session();
-        let hour = Hour::fetch(fleet, &session, node, time.as_second())?;
+        let session = fleet.session();
+        let list = fleet.nodes(Grid::between(time.as_second() - 3600, time.as_second(), 60))?;
+        let scraped = list.named(node).cloned().unwrap_or(ScrapedNode::unscraped(node));
+        let hour = Hour::fetch(fleet, &session, &scraped, time.as_second())?;
         let neighbours = self
             .sources
             .cluster

@@ -1,5 +1,6 @@
 //! The deaths in an agent's recording, or in the list that a running agent keeps.
 
+use evictcast_formats::storage::recording::error::Damage;
 use std::collections::BTreeMap;
 use std::collections::VecDeque;
 
@@ -52,7 +53,7 @@ struct LastHour {
 pub fn add(
     cases: &mut Cases,
     recording: &Recording,
-    damage: &mut Vec<String>,
+    damage: &mut Vec<Damage>,
 ) -> Option<[Timestamp; 2]> {
     let (mut hour, mut span) = (LastHour::default(), None);
     for entry in recording.entries(damage) {

@@ -1,5 +1,6 @@
 //! The deaths that a Prometheus knows of: from our agents, and from kube-state-metrics.
 
+use evictcast_net::prometheus::error::QueryError;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
@@ -11,18 +12,17 @@ use super::case::Case;
 use super::case::Cases;
 use super::case::Source;
 use super::subject::Target;
-use crate::prometheus::columns::whole;
 use crate::prometheus::pods::PodName;
 use crate::prometheus::pods::curve;
 use crate::prometheus::pods::name_of;
 use crate::prometheus::pods::owner_of;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::storage::death::Death;
-use evictcast_net::prometheus::Grid;
-use evictcast_net::prometheus::Labels;
 use evictcast_net::prometheus::QuerySession;
-use evictcast_net::prometheus::Series;
 use evictcast_net::prometheus::matcher::any_of;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_net::prometheus::series::Labels;
+use evictcast_net::prometheus::series::Series;
 use evictcast_node::pods::limits::LimitKind;
 
 /// The most deaths that one query gives. They are the newest.
@@ -70,7 +70,7 @@ impl Search<'_> {
     }
 
     /// Returns whether the server has any series that could have shown a death, and whether some may have been left out.
-    pub fn add(&self, cases: &mut Cases) -> Result<(bool, bool), String> {
+    pub fn add(&self, cases: &mut Cases) -> Result<(bool, bool), QueryError> {
         let (pods, seconds) = (
             format!("{}{}", cases.subject.matchers(), self.narrowing),
             self.until - self.since + 1,
@@ -146,7 +146,7 @@ impl Search<'_> {
             cases.add(case);
         }
         let has_any = |metric| {
-            Ok::<_, String>(
+            Ok::<_, QueryError>(
                 !self
                     .session
                     .instant(
@@ -166,7 +166,7 @@ impl Search<'_> {
     }
 
     /// The labels of each series that turned 1 in the time asked about, with the second at which it did.
-    fn first_seen(&self, series: &str, only_there: &str) -> Result<Vec<(Labels, i64)>, String> {
+    fn first_seen(&self, series: &str, only_there: &str) -> Result<Vec<(Labels, i64)>, QueryError> {
         let ask = |since: i64, until: i64, step: i64| {
             let set = format!(
                 "max by (namespace, pod, uid, container, reason) (max_over_time({series}[{step}s])) == 1{only_there}"
@@ -181,8 +181,10 @@ impl Search<'_> {
             );
             let answer =
                 self.session.instant(&query, until + step - until.rem_euclid(step))?.into_iter();
-            Ok::<Vec<_>, String>(
-                answer.filter_map(|series| Some((series.labels, whole(series.value?.1)))).collect(),
+            Ok::<Vec<_>, QueryError>(
+                answer
+                    .filter_map(|series| Some((series.labels.clone(), series.whole_value()?)))
+                    .collect(),
             )
         };
         let step = ((self.until - self.since) / STEPS).max(FINE);
@@ -200,7 +202,7 @@ impl Search<'_> {
 
     /// An evicted pod whose containers exit with 0 ends as Succeeded, with no reason. But a replica
     /// never ends by itself, so one that nobody had deleted was ended by its kubelet.
-    fn quiet_ends(&self, pods: &str, only_there: &str) -> Result<Vec<Case>, String> {
+    fn quiet_ends(&self, pods: &str, only_there: &str) -> Result<Vec<Case>, QueryError> {
         let is_replica = format!(
             r#" and on (namespace, pod) last_over_time(kube_pod_info{{{pods},created_by_kind=~"ReplicaSet|StatefulSet|DaemonSet"}}[1h])"#
         );
@@ -224,7 +226,7 @@ impl Search<'_> {
         Ok(seen.into_iter().map(case).collect())
     }
 
-    fn last_oom_kills(&self, pods: &str, only_there: &str) -> Result<Vec<Case>, String> {
+    fn last_oom_kills(&self, pods: &str, only_there: &str) -> Result<Vec<Case>, QueryError> {
         let (metric, seconds) =
             ("kube_pod_container_status_last_terminated", self.until - self.since + 1);
         let killed = format!(
@@ -236,7 +238,7 @@ impl Search<'_> {
             Some(Case {
                 exit_code: Some(137),
                 ..Case::new(
-                    death(&series.labels, DeathCause::Oom, whole(series.value?.1)),
+                    death(&series.labels, DeathCause::Oom, series.whole_value()?),
                     Source::Prometheus,
                     "The container's last exit has the reason OOMKilled.".to_owned(),
                 )
@@ -249,7 +251,7 @@ impl Search<'_> {
     fn infos<'d>(
         &self,
         deaths: impl Iterator<Item = &'d Death>,
-    ) -> Result<BTreeMap<PodName, Vec<Labels>>, String> {
+    ) -> Result<BTreeMap<PodName, Vec<Labels>>, QueryError> {
         let mut deaths =
             Vec::from_iter(deaths.filter_map(|death| Some((death.time?.as_second(), death))));
         deaths.sort_by_key(|(second, _)| std::cmp::Reverse(*second));
@@ -283,7 +285,7 @@ impl Search<'_> {
     }
 
     /// The kubelet's own counts say what it evicted for. They settle a bare `Evicted`, and name the signal.
-    pub fn add_signals(&self, cases: &mut [Case]) -> Result<(), String> {
+    pub fn add_signals(&self, cases: &mut [Case]) -> Result<(), QueryError> {
         let mut by_node: BTreeMap<(String, i64), Vec<&mut Case>> = BTreeMap::new();
         for case in cases.iter_mut().filter(|case| {
             case.is_bare_eviction
@@ -332,7 +334,7 @@ fn of_agent(series: &Series) -> Option<Case> {
         owner,
         resource: label("resource"),
         signal: label("signal"),
-        ..death(&series.labels, cause, whole(series.value?.1))
+        ..death(&series.labels, cause, series.whole_value()?)
     };
     let culprit = label("culprit")
         .map(|culprit| format!(", and named {culprit} as the culprit"))

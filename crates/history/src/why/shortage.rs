@@ -1,5 +1,6 @@
 //! The account of a death for which the node was short: the culprit, the victim's place, and what would have spared it.
 
+use evictcast_node::advice::size_for;
 use evictcast_signals::Quantity;
 use evictcast_signals::Resource;
 use evictcast_signals::Version;
@@ -21,7 +22,6 @@ use evictcast_formats::kube::message::MessageFigures;
 use evictcast_formats::kube::pod_cgroup::pod_limit;
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::storage::death::ScenePod;
-use evictcast_node::pods::advice::with_margin;
 use evictcast_node::pods::blame::Blame;
 use evictcast_node::pods::blame::blame;
 
@@ -221,7 +221,7 @@ fn advise_victim(
         )
     };
     let request =
-        figures.filter(|(usage, request)| usage > request).map(|(usage, _)| with_margin(usage));
+        figures.filter(|(usage, request)| usage > request).map(|(usage, _)| size_for(usage));
     let asked = |request| {
         let also =
             if limit.is_some_and(|limit| limit < request) { ", with a limit as high" } else { "" };
@@ -331,7 +331,7 @@ fn name_culprit<'a>(
         Blame::OutsidePods(growth) => {
             account.cause.push(format!("Use outside pods grew by {} in the {lasted} before. No pod was at fault.", show(growth)));
             account.advice.push(match resource {
-                Resource::Memory => format!("Find the daemon that grew, with `systemd-cgtop` on the node. If it must, raise systemReserved by {}.", Quantity::bytes(with_margin(growth))),
+                Resource::Memory => format!("Find the daemon that grew, with `systemd-cgtop` on the node. If it must, raise systemReserved by {}.", Quantity::bytes(size_for(growth))),
                 _ => "Find what grew with `evictcast doctor --usage` on the node. Images are the usual cause.".to_owned(),
             });
         }

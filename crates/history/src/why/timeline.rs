@@ -1,5 +1,8 @@
 //! Names the pods in one node's replay from Prometheus: who died, and who grew.
 
+use crate::prometheus::Prometheus;
+use crate::prometheus::ScrapedNode;
+use evictcast_net::prometheus::series::Grid;
 use evictcast_signals::Signal;
 use jiff::Timestamp;
 
@@ -11,9 +14,7 @@ use super::shortage::workload;
 use super::subject::Subject;
 use super::subject::Target;
 use super::wording::Account;
-use crate::prometheus::Fleet;
 use evictcast_formats::base::text::amount;
-use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::storage::death::Death;
 use evictcast_node::model::event::Event;
@@ -25,7 +26,7 @@ use evictcast_node::pods::blame::Blame;
 use evictcast_node::pods::blame::blame;
 
 /// A server that has no series of pods leaves the run as it is.
-pub fn name_pods(run: &mut Run, fleet: &Fleet, node: &str) {
+pub fn name_pods(run: &mut Run, fleet: &Prometheus, node: &ScrapedNode, grid: Grid) {
     let Some(start) = run.start.map(Timestamp::as_second) else { return };
     let is_turning_point = |event: &&mut Event| {
         event.kind == EventKind::Warning || event.status == Some(EventStatus::Armed)
@@ -39,12 +40,11 @@ pub fn name_pods(run: &mut Run, fleet: &Fleet, node: &str) {
             .chain(suspects(fleet, node, signal, start + event.at).unwrap_or_default());
         event.why = Some(Vec::from_iter(lines).join("\n")).filter(|why| !why.is_empty());
     }
-    let ([since, until], subject) =
-        (fleet.grid.bounds(), Subject { namespace: None, target: Target::Node(node.to_owned()) });
+    let subject = Subject { namespace: None, target: Target::Node(node.own_name.clone()) };
     let Ok(answer) = super::run(
         subject,
-        Window { since, until },
-        Sources { prometheus: Some(fleet.clone()), ..Sources::default() },
+        grid.window(),
+        Sources { prometheus: Some(fleet), ..Sources::default() },
     ) else {
         return;
     };
@@ -73,11 +73,16 @@ pub fn name_pods(run: &mut Run, fleet: &Fleet, node: &str) {
     run.notes.extend(answer.failures);
 }
 
-fn suspects(fleet: &Fleet, node: &str, signal: Signal, second: i64) -> Option<Vec<String>> {
-    let (session, resource) = (fleet.server.session(), signal.resource());
+fn suspects(
+    fleet: &Prometheus,
+    node: &ScrapedNode,
+    signal: Signal,
+    second: i64,
+) -> Option<Vec<String>> {
+    let (session, resource) = (fleet.session(), signal.resource());
     let mut moment = Death {
         time: Timestamp::from_second(second).ok(),
-        node: Some(node.to_owned()),
+        node: Some(node.own_name.clone()),
         signal: Some(signal.to_string()),
         ..Death::default()
     };

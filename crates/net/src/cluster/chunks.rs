@@ -1,5 +1,6 @@
 //! Lists objects a chunk at a time. Each comes once, even if the list expires on the way.
 
+use crate::http::reply::Reply;
 use std::collections::HashSet;
 use std::hash::BuildHasher;
 use std::time::SystemTime;
@@ -9,7 +10,6 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::api::Answer;
 use super::api::Api;
 use super::api::LARGEST_ANSWER;
 use evictcast_formats::base::failure::Failure;
@@ -120,11 +120,11 @@ impl<'a, T: Listed> Chunks<'a, T> {
 
     pub async fn next(&mut self) -> Result<Option<Chunk<T>>, Failure> {
         while let Some(token) = &self.token {
-            let answer = self.api.list(&self.path(token)).await?;
-            match (answer.code, &answer.body) {
-                (StatusCode::OK, Some(body)) => return self.read(body, answer.date).map(Some),
-                (StatusCode::OK, None) if self.limit > 1 => self.limit = self.limit.div_ceil(4),
-                (StatusCode::OK, None) => {
+            let answer = self.api.get(&self.path(token)).await?;
+            match (answer.status, &answer.body) {
+                (StatusCode::OK, Ok(body)) => return self.read(body, answer.date).map(Some),
+                (StatusCode::OK, Err(_)) if self.limit > 1 => self.limit = self.limit.div_ceil(4),
+                (StatusCode::OK, Err(_)) => {
                     let limit = bytes(LARGEST_ANSWER.into());
                     return Err(self.api.failure(format!("sent over {limit}B for one object")));
                 }
@@ -145,16 +145,20 @@ impl<'a, T: Listed> Chunks<'a, T> {
 
     fn path(&self, token: &str) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
-        query
-            .extend_pairs((!self.fields.is_empty()).then_some(("fieldSelector", self.fields)))
-            .append_pair("limit", &self.limit.to_string())
-            .extend_pairs(self.scope.selector.iter().map(|labels| ("labelSelector", labels)))
-            .extend_pairs((!token.is_empty()).then_some(("continue", token)));
+        if !self.fields.is_empty() {
+            query.append_pair("fieldSelector", self.fields);
+        }
+        query.append_pair("limit", &self.limit.to_string());
+        if let Some(labels) = &self.scope.selector {
+            query.append_pair("labelSelector", labels);
+        }
+        if !token.is_empty() {
+            query.append_pair("continue", token);
+        }
+        let query = query.finish();
         match &self.scope.namespace {
-            Some(namespace) => {
-                format!("/api/v1/namespaces/{namespace}/{}?{}", T::RESOURCE, query.finish())
-            }
-            None => format!("/api/v1/{}?{}", T::RESOURCE, query.finish()),
+            Some(namespace) => format!("/api/v1/namespaces/{namespace}/{}?{query}", T::RESOURCE),
+            None => format!("/api/v1/{}?{query}", T::RESOURCE),
         }
     }
 
@@ -184,7 +188,7 @@ impl<'a, T: Listed> Chunks<'a, T> {
     }
 
     /// After a 410 the server usually offers a token to go on with. Without one, start again.
-    fn resume(&mut self, answer: &Answer) {
+    fn resume(&mut self, answer: &Reply) {
         self.api.progress.notice("The list expired; going on with a fresh one.");
         let offered = answer.json()["metadata"]["continue"].as_str().map(str::to_owned);
         self.token = Some(offered.unwrap_or_default());
@@ -193,9 +197,9 @@ impl<'a, T: Listed> Chunks<'a, T> {
         self.expiries += 1;
     }
 
-    fn refusal(&self, answer: &Answer) -> Failure {
+    fn refusal(&self, answer: &Reply) -> Failure {
         let description = answer.description();
-        let advice = match (answer.code, &self.scope.selector, &self.scope.namespace) {
+        let advice = match (answer.status, &self.scope.selector, &self.scope.namespace) {
             (StatusCode::BAD_REQUEST, Some(selector), _) => {
                 let advice = "write it as for kubectl, such as app=web,tier!=db";
                 return Failure::Input(format!("--selector {selector:?}: {description}; {advice}"));

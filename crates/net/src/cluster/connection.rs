@@ -4,22 +4,17 @@
 //! things that kubectl accepts: a client certificate of X.509 version 1, and a self-signed server
 //! certificate that is given as the authority.
 
-use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hyper::Uri;
-use hyper::rt::Read;
-use hyper::rt::Write;
-use hyper_rustls::FixedServerNameResolver;
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::connect::Connection;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::SocksV5;
-use hyper_util::client::legacy::connect::proxy::Tunnel;
+use evictcast_formats::base::input::FileError;
+use evictcast_formats::base::input::decode;
+use evictcast_formats::base::input::{self};
+use evictcast_formats::base::text::span;
+use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::TokioExecutor;
 use kube_client::Client;
 use kube_client::Config;
 use kube_client::client::AuthError;
@@ -28,68 +23,107 @@ use kube_client::config::AuthInfo;
 use secrecy::ExposeSecret;
 use tokio_rustls::rustls::ClientConfig;
 use tower::BoxError;
-use tower::Service;
 use tower::ServiceBuilder;
 
+use crate::http::error::HttpError;
+use crate::http::error::root_cause;
+use crate::http::pool;
+use crate::tls::IdentityError;
 use crate::tls::certificates_in;
+use crate::tls::fault::TlsFault;
+use crate::tls::fault::is_version_1;
 use crate::tls::key_in;
+use crate::tls::trust::Trust;
 use crate::tls::{self};
-use crate::tls_fault;
-use crate::trust::Trust;
-use evictcast_formats::base::input::decode;
-use evictcast_formats::base::input::{self};
 
-/// No request is made yet.
-pub fn client(mut config: Config) -> Result<Client, String> {
-    let tls = tls_config(&mut config)?;
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let Some(url) = &config.proxy_url else { return over(tcp, tls, &config) };
-
-    let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
-    let proxy = proxy.ok_or("its proxy is no http, https or socks5 URL")?;
-    if matches!(url.scheme_str(), Some("socks5" | "socks5h")) {
-        return over(SocksV5::new(proxy.uri().clone(), tcp), tls, &config);
-    }
-    let to_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
-    let tunnel = Tunnel::new(proxy.uri().clone(), to_proxy.enable_http1().wrap_connector(tcp));
-    over(proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth), tls, &config)
+/// Why we could not log in to the API server, or got no answer from it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ConnectionError {
+    #[error(transparent)]
+    Http(#[from] HttpError),
+    #[error("--request-timeout of {} passed", span(*.0))]
+    RequestTimeout(Duration),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Identity(#[from] IdentityError),
+    #[error("its client {0} is not in PEM form")]
+    NotPem(&'static str),
+    #[error("its client certificate or key is not in base64")]
+    NotBase64,
+    #[error("its user needs both a client certificate and a client key")]
+    HalfAnIdentity,
+    /// The plugin's stdout is left out, since it holds tokens.
+    #[error("the credential plugin {command} failed {outcome}")]
+    PluginFailed { command: String, outcome: String },
+    #[error("the credential plugin did not print an ExecCredential")]
+    PluginOutput,
+    #[error("cannot run the kubeconfig's credential plugin: {0}")]
+    PluginStart(String),
+    #[error(
+        "the credential plugin gave a client certificate of X.509 version 1; have it give version 3"
+    )]
+    PluginVersion1,
+    /// Another failure of the login, in kube-client's words.
+    #[error("{0}")]
+    Login(String),
 }
 
-fn over<Transport>(
-    transport: Transport,
-    tls: ClientConfig,
-    config: &Config,
-) -> Result<Client, String>
-where
-    Transport: Service<Uri> + Clone + Send + Sync + 'static,
-    Transport::Response: Connection + Read + Write + Send + Unpin,
-    Transport::Future: Send,
-    Transport::Error: Into<BoxError>,
-{
-    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    if let Some(name) = &config.tls_server_name {
-        let name = name.clone().try_into().map_err(|_| "its tls-server-name is no host name")?;
-        https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+impl ConnectionError {
+    pub(crate) fn is_about_a_certificate(&self) -> bool {
+        matches!(self, Self::Http(HttpError::Tls(fault)) if fault.is_about_a_certificate())
     }
-    let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+}
+
+impl From<kube_client::Error> for ConnectionError {
+    fn from(error: kube_client::Error) -> Self {
+        match &error {
+            kube_client::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
+                let outcome = format!("({}) {}", out.status, decode(&out.stderr));
+                Self::PluginFailed { command: cmd.clone(), outcome: outcome.trim().to_owned() }
+            }
+            kube_client::Error::Auth(AuthError::AuthExecParse(_)) => Self::PluginOutput,
+            kube_client::Error::Auth(AuthError::AuthExecStart(cause)) => {
+                Self::PluginStart(cause.to_string())
+            }
+            kube_client::Error::Auth(cause) => Self::Login(cause.to_string()),
+            // Only a credential plugin's certificate is left for kube-client to parse.
+            kube_client::Error::RustlsTls(cause) if is_version_1(&root_cause(cause)) => {
+                Self::PluginVersion1
+            }
+            _ => match TlsFault::behind(&error) {
+                Some(fault) => Self::Http(HttpError::Tls(fault)),
+                None => Self::Http(HttpError::Broken(root_cause(&error))),
+            },
+        }
+    }
+}
+
+/// No request is made yet.
+pub(crate) fn client(mut config: Config) -> Result<Client, ConnectionError> {
+    let tls = tls_config(&mut config)?;
+    let pool = pool::new(tls, config.tls_server_name.as_deref(), proxy(&config)?.as_ref())?;
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer().map_err(|error| explain(&error))?)
-        .layer(config.extra_headers_layer().map_err(|error| explain(&error))?)
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(pool.build(https.enable_http1().wrap_connector(transport)));
+        .service(pool);
     Ok(Client::new(service, &config.default_namespace))
 }
 
-fn tls_config(config: &mut Config) -> Result<ClientConfig, String> {
+fn proxy(config: &Config) -> Result<Option<Intercept>, HttpError> {
+    let Some(url) = &config.proxy_url else { return Ok(None) };
+    let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
+    proxy.map(Some).ok_or(HttpError::BadProxy)
+}
+
+fn tls_config(config: &mut Config) -> Result<ClientConfig, ConnectionError> {
     let identity = take_identity(&mut config.auth_info)?;
-    let mut tls = config.rustls_client_config().map_err(|error| explain(&error))?;
-    if let Some([certificate, key]) = identity {
-        let chain =
-            certificates_in(&certificate).ok_or("its client certificate is not in PEM form")?;
-        let key = key_in(&key).ok_or("its client key is not in PEM form")?;
+    let mut tls = config.rustls_client_config()?;
+    if let Some(PemIdentity { certificate, key }) = identity {
+        let chain = certificates_in(&certificate).ok_or(ConnectionError::NotPem("certificate"))?;
+        let key = key_in(&key).ok_or(ConnectionError::NotPem("key"))?;
         tls.client_auth_cert_resolver = tls::identity(chain, key)?;
     }
     if config.accept_invalid_certs {
@@ -101,54 +135,34 @@ fn tls_config(config: &mut Config) -> Result<ClientConfig, String> {
     Ok(tls)
 }
 
-/// Takes the user's certificate and key out of the kubeconfig, so that kube-client does not parse them.
-fn take_identity(user: &mut AuthInfo) -> Result<Option<[String; 2]>, String> {
-    let load = |data: Option<&str>, file: Option<String>| match data.filter(|data| !data.is_empty())
-    {
-        Some(data) => BASE64_STANDARD
-            .decode(data.split_whitespace().collect::<String>())
-            .map(|bytes| Some(decode(&bytes).into_owned()))
-            .map_err(|_| "its client certificate or key is not in base64".to_owned()),
-        None => file
-            .filter(|file| !file.is_empty())
-            .map(|file| input::read_text(file.as_ref()))
-            .transpose(),
-    };
-    let certificate =
-        load(user.client_certificate_data.take().as_deref(), user.client_certificate.take())?;
-    let key = user.client_key_data.take();
-    match (
-        certificate,
-        load(key.as_ref().map(ExposeSecret::expose_secret), user.client_key.take())?,
-    ) {
-        (Some(certificate), Some(key)) => Ok(Some([certificate, key])),
+struct PemIdentity {
+    certificate: String,
+    key: String,
+}
+
+/// Takes the user's certificate and key out of the kubeconfig, so that kube-client does not parse
+/// them.
+fn take_identity(user: &mut AuthInfo) -> Result<Option<PemIdentity>, ConnectionError> {
+    let certificate_data = user.client_certificate_data.take();
+    let certificate = load_pem(certificate_data.as_deref(), user.client_certificate.take())?;
+    let key_data = user.client_key_data.take();
+    let key = load_pem(key_data.as_ref().map(ExposeSecret::expose_secret), user.client_key.take())?;
+    match (certificate, key) {
+        (Some(certificate), Some(key)) => Ok(Some(PemIdentity { certificate, key })),
         (None, None) => Ok(None),
-        _ => Err("its user needs both a client certificate and a client key".to_owned()),
+        _ => Err(ConnectionError::HalfAnIdentity),
     }
 }
 
-/// The cause of a client's error. A credential plugin's stdout is left out, since it holds tokens.
-pub fn explain(error: &kube_client::Error) -> String {
-    match error {
-        kube_client::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
-            let said = decode(&out.stderr);
-            format!("the credential plugin {cmd} failed ({}) {said}", out.status).trim().to_owned()
-        }
-        kube_client::Error::Auth(AuthError::AuthExecParse(_)) => {
-            "the credential plugin did not print an ExecCredential".to_owned()
-        }
-        kube_client::Error::Auth(AuthError::AuthExecStart(error)) => {
-            format!("cannot run the kubeconfig's credential plugin: {error}")
-        }
-        kube_client::Error::Auth(error) => error.to_string(),
-        // Only a credential plugin's certificate is left for kube-client to parse.
-kube_client::Error::RustlsTls(error) if root_cause(error).contains("UnsupportedCertVersion") => {
-"the credential plugin gave a client certificate of X.509 version 1; have it give version 3".to_owned()
-}
-_ => tls_fault::find(error).map_or_else(|| root_cause(error), tls_fault::describe), }
-}
-
-/// The innermost error. The outer ones only repeat it.
-pub fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
+/// A kubeconfig holds a certificate or a key as base64, or names its file.
+fn load_pem(data: Option<&str>, file: Option<String>) -> Result<Option<String>, ConnectionError> {
+    if let Some(data) = data.filter(|data| !data.is_empty()) {
+        let unwrapped: String = data.split_whitespace().collect();
+        let bytes = BASE64_STANDARD.decode(unwrapped).map_err(|_| ConnectionError::NotBase64)?;
+        return Ok(Some(decode(&bytes).into_owned()));
+    }
+    match file.filter(|file| !file.is_empty()) {
+        Some(file) => Ok(Some(input::read_text(file.as_ref())?)),
+        None => Ok(None),
+    }
 }

@@ -199,7 +199,8 @@ impl Login {
 }
 
 fn read_file(file: &Path) -> Result<Kubeconfig, Failure> {
-    let bytes = input::read_whole(file, SIZE_LIMIT).map_err(|error| unreadable(file, error))?;
+    let bytes =
+        input::read_up_to(file, SIZE_LIMIT).map_err(|error| unreadable(file, error.cause))?;
     // kube-client resolves relative paths only in a file that it reads itself. A pipe cannot be
     // read a second time, and nothing is relative to it.
     let read = if file.is_file() {

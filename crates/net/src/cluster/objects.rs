@@ -1,5 +1,6 @@
 //! Reads Nodes and Pods from the API server.
 
+use crate::agent::AgentPod;
 use std::collections::BTreeMap;
 
 use hyper::StatusCode;
@@ -14,8 +15,6 @@ use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_formats::kube::pod::is_name;
 
-const AGENT_PORT: u16 = 10147;
-
 /// One object, or `None` if there is none of that name.
 async fn get<T: Listed>(
     api: &Api,
@@ -29,8 +28,8 @@ async fn get<T: Listed>(
     }
     let within = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
     let answer = api.get(&format!("/api/v1/{within}{}/{name}", T::RESOURCE)).await?;
-    match (answer.code, &answer.body) {
-        (StatusCode::OK, Some(body)) => serde_json::from_slice(body).map(Some).map_err(|_| {
+    match (answer.status, &answer.body) {
+        (StatusCode::OK, Ok(body)) => serde_json::from_slice(body).map(Some).map_err(|_| {
             api.failure(format!(
                 "did not send {name} as JSON; check for a proxy or a login page in front of it"
             ))
@@ -77,26 +76,27 @@ pub async fn node_of_pod(api: &Api, namespace: &str, name: &str) -> Result<NodeO
     }
 }
 
-/// For each node that runs our agent as a pod, the path of that agent's status.
-pub async fn agents(api: &Api, node: Option<&str>) -> Result<BTreeMap<String, String>, Failure> {
-    let scope =
-        Scope { namespace: None, selector: Some("app.kubernetes.io/name=evictcast".to_owned()) };
-    let on_node = node.map(|node| format!(",spec.nodeName={node}")).unwrap_or_default();
-    let (fields, mut paths) = (format!("status.phase=Running{on_node}"), BTreeMap::new());
+/// By node, the pod that runs our agent there.
+pub async fn agents(api: &Api, node: Option<&str>) -> Result<BTreeMap<String, AgentPod>, Failure> {
+    let selector = Some("app.kubernetes.io/name=evictcast".to_owned());
+    let scope = Scope { namespace: None, selector };
+    let fields = match node {
+        Some(node) => format!("status.phase=Running,spec.nodeName={node}"),
+        None => "status.phase=Running".to_owned(),
+    };
+    let mut agents = BTreeMap::new();
     let note = |pod: Pod| {
-        paths.extend(status_path(&pod).and_then(|path| Some((pod.spec.node_name?, path))))
+        if let Some(agent) = AgentPod::of(&pod)
+            && let Some(node) = pod.spec.node_name
+        {
+            agents.insert(node, agent);
+        }
     };
     Chunks::new(api, &scope, &fields).for_each(note).await?;
-    Ok(paths)
+    Ok(agents)
 }
 
-fn status_path(pod: &Pod) -> Option<String> {
-    let (namespace, name) = (&pod.metadata.namespace, &pod.metadata.name);
-    let component = pod.metadata.labels.get("app.kubernetes.io/component");
-    let ports = pod.spec.containers.iter().flat_map(|container| &container.ports);
-    let port = ports
-        .min_by_key(|port| port.name != "metrics")
-        .map_or(AGENT_PORT, |port| port.container_port);
-    (is_name(namespace) && is_name(name) && component.is_none_or(|component| component == "agent"))
-        .then(|| format!("/api/v1/namespaces/{namespace}/pods/{name}:{port}/proxy/api/v1/status"))
+/// `None` if no agent runs on the node, or if the pods may not be listed.
+pub async fn agent_on(api: &Api, node: &str) -> Option<AgentPod> {
+    agents(api, Some(node)).await.ok()?.into_values().next()
 }

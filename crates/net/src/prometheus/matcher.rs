@@ -5,7 +5,33 @@ use std::fmt;
 use regex::Regex;
 use regex::RegexBuilder;
 
-use super::Labels;
+use crate::prometheus::series::Labels;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MatcherError {
+    #[error("a comma is missing before {0:?}")]
+    NoComma(String),
+    #[error("{0:?} does not start with a label's name")]
+    NoLabel(String),
+    #[error("{0} must be followed by =, !=, =~ or !~")]
+    NoOperator(String),
+    #[error("the value of {label} {fault}")]
+    BadValue { label: String, fault: QuoteFault },
+    #[error("{0:?} is no regular expression; write .* for any text")]
+    BadPattern(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum QuoteFault {
+    #[error("must be in quotes")]
+    Unquoted,
+    #[error("has no closing quote")]
+    Unclosed,
+    #[error("has a bad escape")]
+    BadEscape,
+    #[error("has a single backslash; write two")]
+    LoneBackslash,
+}
 
 /// Such as `node=~"web-.*"`.
 #[derive(Clone, Debug)]
@@ -18,58 +44,51 @@ pub struct Matcher {
 
 impl Matcher {
     /// Matchers with commas between them, and perhaps braces around them.
-    pub fn parse_list(text: &str) -> Result<Vec<Self>, String> {
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, MatcherError> {
         let text = text.trim();
-        let mut rest =
-            text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text).trim();
+        let inside_braces = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+        let mut rest = inside_braces.unwrap_or(text).trim();
         let mut matchers = Vec::new();
         while !rest.is_empty() {
             let (matcher, after) = Self::parse_first(rest)?;
-            rest = match after.trim_start() {
-                "" => "",
-                after => after
-                    .strip_prefix(',')
-                    .ok_or(format!("a comma is missing before {after:?}"))?
-                    .trim_start(),
-            };
             matchers.push(matcher);
+            rest = after.trim_start();
+            if !rest.is_empty() {
+                let after_comma = rest.strip_prefix(',');
+                rest =
+                    after_comma.ok_or_else(|| MatcherError::NoComma(rest.to_owned()))?.trim_start();
+            }
         }
         Ok(matchers)
     }
 
     /// The first matcher, and the text after it.
-    fn parse_first(text: &str) -> Result<(Self, &str), String> {
+    fn parse_first(text: &str) -> Result<(Self, &str), MatcherError> {
         let rest = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-        let label = &text[..text.len() - rest.len()];
+        let label = text[..text.len() - rest.len()].to_owned();
         if !label.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') || label == "__name__"
         {
-            return Err(format!("{text:?} does not start with a label's name"));
+            return Err(MatcherError::NoLabel(text.to_owned()));
         }
         let rest = rest.trim_start();
-        let operator =
-            ["=~", "!~", "!=", "="].into_iter().find(|operator| rest.starts_with(operator));
-        let operator = operator.ok_or(format!("{label} must be followed by =, !=, =~ or !~"))?;
-        let (value, rest) = unquote(rest[operator.len()..].trim_start())
-            .map_err(|why| format!("the value of {label} {why}"))?;
-        // Prometheus matches the whole value. The pattern is tried alone first, since the brackets
-        // that are put around it could close one of its own.
-        let compile = |pattern: &str| RegexBuilder::new(pattern).dot_matches_new_line(true).build();
-        let pattern = operator
-            .ends_with('~')
-            .then(|| without_quoting(&value))
-            .map(|value| compile(&value).and(compile(&format!("^(?:{value})$"))));
-        let pattern = pattern
-            .transpose()
-            .map_err(|_| format!("{value:?} is no regular expression; write .* for any text"))?;
-        Ok((
-            Self { label: label.to_owned(), value, is_negated: operator.starts_with('!'), pattern },
-            rest,
-        ))
+        let operators = ["=~", "!~", "!=", "="];
+        let Some(operator) = operators.into_iter().find(|operator| rest.starts_with(operator))
+        else {
+            return Err(MatcherError::NoOperator(label));
+        };
+        let (value, rest) = match unquote(rest[operator.len()..].trim_start()) {
+            Ok(split) => split,
+            Err(fault) => return Err(MatcherError::BadValue { label, fault }),
+        };
+        let pattern = if operator.ends_with('~') { Some(compile(&value)?) } else { None };
+        Ok((Self { label, value, is_negated: operator.starts_with('!'), pattern }, rest))
     }
 
     pub fn accepts(&self, value: &str) -> bool {
-        let is_match =
-            self.pattern.as_ref().map_or(value == self.value, |pattern| pattern.is_match(value));
+        let is_match = match &self.pattern {
+            Some(pattern) => pattern.is_match(value),
+            None => value == self.value,
+        };
         is_match != self.is_negated
     }
 
@@ -95,6 +114,18 @@ impl fmt::Display for Matcher {
     }
 }
 
+/// A pattern that, as in Prometheus, must match the whole value.
+fn compile(value: &str) -> Result<Regex, MatcherError> {
+    let build = |pattern: &str| {
+        let regex = RegexBuilder::new(pattern).dot_matches_new_line(true).build();
+        regex.map_err(|_| MatcherError::BadPattern(value.to_owned()))
+    };
+    let pattern = without_quoting(value);
+    // It is tried alone first, since the brackets around it could close one of its own.
+    build(&pattern)?;
+    build(&format!("^(?:{pattern})$"))
+}
+
 /// In Go's syntax `\Q…\E` is literal text. Ours lacks that, so the text is escaped instead.
 fn without_quoting(pattern: &str) -> String {
     let (mut out, mut rest) = (String::new(), pattern);
@@ -118,12 +149,12 @@ fn without_quoting(pattern: &str) -> String {
 }
 
 /// The string at the start of the text, and the text after it.
-fn unquote(text: &str) -> Result<(String, &str), &'static str> {
+fn unquote(text: &str) -> Result<(String, &str), QuoteFault> {
     let mut chars = text.chars();
-    let quote = chars.next().filter(|c| "\"'`".contains(*c)).ok_or("must be in quotes")?;
+    let quote = chars.next().filter(|c| "\"'`".contains(*c)).ok_or(QuoteFault::Unquoted)?;
     let mut value = String::new();
     loop {
-        value.push(match chars.next().ok_or("has no closing quote")? {
+        value.push(match chars.next().ok_or(QuoteFault::Unclosed)? {
             c if c == quote => return Ok((value, chars.as_str())),
             '\\' if quote != '`' => match chars.next() {
                 Some(c @ ('\\' | '"' | '\'')) => c,
@@ -135,9 +166,9 @@ fn unquote(text: &str) -> Result<(String, &str), &'static str> {
                     u32::from_str_radix(&digits, 16)
                         .ok()
                         .and_then(char::from_u32)
-                        .ok_or("has a bad escape")?
+                        .ok_or(QuoteFault::BadEscape)?
                 }
-                _ => return Err("has a single backslash; write two"),
+                _ => return Err(QuoteFault::LoneBackslash),
             },
             c => c,
         });
@@ -152,16 +183,23 @@ pub fn quoted(text: &str) -> String {
 /// A matcher for a label that has one of these values.
 pub fn any_of<'a>(label: &str, values: impl IntoIterator<Item = &'a str>) -> String {
     let values: Vec<&str> = values.into_iter().collect();
-    let escape = |value: &&str| -> String {
-        let escape = |c| r"\.+*?()|[]{}^$".contains(c).then_some('\\');
-        value.chars().flat_map(|c| escape(c).into_iter().chain([c])).collect()
-    };
-    match values[..] {
-        [only] => format!("{label}={}", quoted(only)),
-        _ => {
-            format!("{label}=~{}", quoted(&values.iter().map(escape).collect::<Vec<_>>().join("|")))
-        }
+    if let [only] = values[..] {
+        return format!("{label}={}", quoted(only));
     }
+    let patterns: Vec<String> = values.into_iter().map(literal_pattern).collect();
+    format!("{label}=~{}", quoted(&patterns.join("|")))
+}
+
+/// A pattern for exactly this text, after Go's `regexp.QuoteMeta`.
+pub fn literal_pattern(text: &str) -> String {
+    let mut pattern = String::new();
+    for c in text.chars() {
+        if r"\.+*?()|[]{}^$".contains(c) {
+            pattern.push('\\');
+        }
+        pattern.push(c);
+    }
+    pattern
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! TLS and passwords. A change to their files takes effect without a restart.
 
+use crate::server::config::WebConfigError;
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::Mutex;
@@ -27,7 +29,12 @@ const RELOAD_PERIOD: Duration = Duration::from_secs(5);
 const WAITING_LOGINS: usize = 8;
 const REMEMBERED_LOGINS: usize = 64;
 
-type LoginCheck = (Vec<u8>, String, oneshot::Sender<bool>);
+/// A password that waits for the thread that runs bcrypt.
+struct LoginCheck {
+    password: Vec<u8>,
+    hash: String,
+    result: oneshot::Sender<bool>,
+}
 
 #[derive(Default)]
 struct AuthState {
@@ -38,8 +45,9 @@ struct AuthState {
 }
 
 impl AuthState {
-    fn new(settings: WebConfig) -> Result<Arc<Self>, String> {
-        Ok(Arc::new(Self { tls: settings.server()?, settings, passed: Mutex::default() }))
+    fn new(settings: WebConfig, path: &Path) -> Result<Arc<Self>, WebConfigError> {
+        let tls = settings.server().map_err(|fault| fault.in_file(path))?;
+        Ok(Arc::new(Self { tls, settings, passed: Mutex::default() }))
     }
 }
 
@@ -60,16 +68,14 @@ impl Auth {
         path: PathBuf,
         tell: impl Fn(Result<&str, &str>) + Send + 'static,
     ) -> Result<Self, Failure> {
-        let first = WebConfig::read(&path).and_then(|settings| {
-            AuthState::new(settings).map_err(|why| format!("{}: {why}", path.display()))
-        });
-        let (publisher, rules) = watch::channel(first.map_err(Failure::Input)?);
+        let first = WebConfig::read(&path).and_then(|settings| AuthState::new(settings, &path));
+        let (publisher, rules) = watch::channel(first.map_err(Failure::input)?);
         let reload = move || {
             let mut fault = None;
             while !publisher.is_closed() {
                 std::thread::sleep(RELOAD_PERIOD);
                 let before = Arc::clone(&publisher.borrow());
-                match WebConfig::read(&path).and_then(|settings| successor(&before, settings)) {
+                match reread(&path, &before) {
                     Ok(rules) => {
                         fault = None;
                         if let Some(rules) = rules {
@@ -87,8 +93,11 @@ impl Auth {
         };
         let (checks, waiting) = mpsc::sync_channel::<LoginCheck>(WAITING_LOGINS);
         let check = move || {
-            for (password, hash, result) in waiting.iter().filter(|check| !check.2.is_closed()) {
-                let _ = result.send(bcrypt::verify(password, &hash).unwrap_or(false));
+            for check in waiting {
+                if !check.result.is_closed() {
+                    let is_right = bcrypt::verify(check.password, &check.hash).unwrap_or(false);
+                    let _ = check.result.send(is_right);
+                }
             }
         };
         let thread = |name: &str| std::thread::Builder::new().name(name.to_owned());
@@ -123,7 +132,11 @@ impl Auth {
             str::from_utf8(&login[..colon]).ok().and_then(|user| rules.settings.users.get(user));
         // An unknown user takes as long as a known one, so that names cannot be probed.
         let (sender, result) = oneshot::channel();
-        let check = (login[colon + 1..].to_vec(), hash.unwrap_or(any_hash).clone(), sender);
+        let check = LoginCheck {
+            password: login[colon + 1..].to_vec(),
+            hash: hash.unwrap_or(any_hash).clone(),
+            result: sender,
+        };
         self.checks.try_send(check).map_err(|_| StatusCode::TOO_MANY_REQUESTS)?;
         if !(result.await == Ok(true) && hash.is_some()) {
             return Err(StatusCode::UNAUTHORIZED);
@@ -137,11 +150,13 @@ impl Auth {
 }
 
 /// The new rules, if they differ. A half-written file must not remove the port's protection.
-fn successor(before: &AuthState, settings: WebConfig) -> Result<Option<Arc<AuthState>>, String> {
-    let mut guards = settings.guards().into_iter().zip(before.settings.guards());
-    if guards.any(|(now, before)| before && !now) {
-        let why = "the new one drops TLS, client certificates or passwords, which takes a restart";
-        return Err(why.to_owned());
+fn reread(path: &Path, before: &AuthState) -> Result<Option<Arc<AuthState>>, WebConfigError> {
+    let settings = WebConfig::read(path)?;
+    if !settings.keeps_protection_of(&before.settings) {
+        return Err(WebConfigError::DropsProtection);
     }
-    (settings != before.settings).then(|| AuthState::new(settings)).transpose()
+    if settings == before.settings {
+        return Ok(None);
+    }
+    AuthState::new(settings, path).map(Some)
 }

@@ -1,5 +1,7 @@
 //! `--web.config.file`, in the format of the Prometheus exporter toolkit.
 
+use evictcast_formats::base::input::FileError;
+use evictcast_formats::base::yaml::YamlFileError;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::path::PathBuf;
@@ -11,9 +13,9 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::version;
 
-use crate::provider;
 use crate::tls::certificates_in;
 use crate::tls::key_in;
+use crate::tls::provider;
 use evictcast_formats::base::input;
 use evictcast_formats::base::yaml::At;
 use evictcast_formats::base::yaml::or_default;
@@ -61,7 +63,7 @@ struct HttpKeys {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-enum ClientAuth {
+pub enum ClientAuth {
     NoClientCert,
     VerifyClientCertIfGiven,
     RequireAndVerifyClientCert,
@@ -84,15 +86,68 @@ pub struct WebConfig {
 
 #[derive(Clone, PartialEq, Eq)]
 struct Tls {
-    /// These three are in PEM form.
+    /// The chain and the key are in PEM form.
     chain: String,
     key: String,
-    client_ca: Option<(String, ClientAuth)>,
-    versions: [TlsVersion; 2],
+    client_ca: Option<ClientCa>,
+    versions: std::ops::RangeInclusive<TlsVersion>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct ClientCa {
+    pem: String,
+    auth: ClientAuth,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WebConfigError {
+    #[error(transparent)]
+    Unreadable(#[from] FileError),
+    #[error(transparent)]
+    Yaml(#[from] YamlFileError),
+    #[error("{}: it holds several YAML documents; join them into one", .0.display())]
+    SeveralDocuments(PathBuf),
+    #[error("{}: {fault}", .path.display())]
+    Tls { path: PathBuf, fault: TlsConfigFault },
+    #[error("the new one drops TLS, client certificates or passwords, which takes a restart")]
+    DropsProtection,
+}
+
+/// What is wrong under `tls_server_config`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TlsConfigFault {
+    #[error(transparent)]
+    Unreadable(#[from] FileError),
+    #[error(
+        "a client CA has no effect without client_auth_type; set it to RequireAndVerifyClientCert"
+    )]
+    ClientCaUnused,
+    #[error("{0:?} needs client_ca_file")]
+    ClientCaMissing(ClientAuth),
+    #[error("the client CA holds no certificate in PEM form")]
+    ClientCaNotPem,
+    #[error("the client CA: {0}")]
+    ClientCaRefused(String),
+    #[error("tls_server_config needs both cert_file and key_file")]
+    Incomplete,
+    #[error("min_version is above max_version")]
+    NoVersion,
+    #[error("the certificate is not in PEM form")]
+    CertificateNotPem,
+    #[error("the key is no private key in PEM form")]
+    KeyNotPem,
+    #[error("the certificate and the key do not work together: {0}")]
+    Mismatch(String),
+}
+
+impl TlsConfigFault {
+    pub fn in_file(self, path: &Path) -> WebConfigError {
+        WebConfigError::Tls { path: path.to_owned(), fault: self }
+    }
 }
 
 impl WebConfig {
-    pub fn read(path: &Path) -> Result<Self, String> {
+    pub fn read(path: &Path) -> Result<Self, WebConfigError> {
         let place = path.display();
         let explain = |mut fault: yaml::YamlError| {
             if let Some(key) = fault.unknown_key.take_if(|key| UNSUPPORTED.contains(&key.as_str()))
@@ -104,111 +159,112 @@ impl WebConfig {
         };
         let documents = yaml::documents::<Option<File>>(&input::read(path)?).map_err(explain)?;
         let mut documents = documents.into_iter().flatten();
-        let (file, None) = (documents.next().unwrap_or_default(), documents.next()) else {
-            return Err(format!("{place}: it holds several YAML documents; join them into one"));
-        };
-        if let Some(http2) = file.http_server_config.http2.filter(|http2| **http2) {
-            return Err(http2
-                .fault("evictcast serves only HTTP/1.1; remove http2, or set it to false")
-                .in_file(&place));
+        let file = documents.next().unwrap_or_default();
+        if documents.next().is_some() {
+            return Err(WebConfigError::SeveralDocuments(path.to_owned()));
         }
-        let is_bcrypt = |hash: &str| hash.parse::<bcrypt::HashParts>().is_ok();
-        if let Some((user, hash)) = file.basic_auth_users.iter().find(|(_, hash)| !is_bcrypt(hash))
+        if let Some(http2) = file.http_server_config.http2
+            && *http2
         {
-            let said = format!(
-                "the password of {user:?} is no bcrypt hash; make one with `htpasswd -nBC 10 USER`"
-            );
-            return Err(hash.fault(said).in_file(&place));
+            let fault =
+                http2.fault("evictcast serves only HTTP/1.1; remove http2, or set it to false");
+            return Err(fault.in_file(&place).into());
         }
-        Ok(Self {
-            tls: file
-                .tls_server_config
-                .read(path.parent().unwrap_or(path))
-                .map_err(|why| format!("{place}: {why}"))?,
-            users: file
-                .basic_auth_users
-                .into_iter()
-                .map(|(user, hash)| (user, hash.value))
-                .collect(),
-        })
+        let mut users = BTreeMap::new();
+        for (user, hash) in file.basic_auth_users {
+            if hash.parse::<bcrypt::HashParts>().is_err() {
+                let fault = hash.fault(format!("the password of {user:?} is no bcrypt hash; make one with `htpasswd -nBC 10 USER`"));
+                return Err(fault.in_file(&place).into());
+            }
+            users.insert(user, hash.value);
+        }
+        let directory = path.parent().unwrap_or(path);
+        let tls = file.tls_server_config.read(directory).map_err(|fault| fault.in_file(path))?;
+        Ok(Self { tls, users })
     }
 
-    /// Which of TLS, client certificates and passwords it demands.
-    pub fn guards(&self) -> [bool; 3] {
-        let client_auth =
-            self.tls.as_ref().and_then(|tls| tls.client_ca.as_ref()).map(|(_, auth)| *auth);
-        [
-            self.tls.is_some(),
-            client_auth == Some(ClientAuth::RequireAndVerifyClientCert),
-            !self.users.is_empty(),
-        ]
+    /// Whether it demands TLS, client certificates and passwords wherever `before` does.
+    pub fn keeps_protection_of(&self, before: &Self) -> bool {
+        let keeps_tls = self.tls.is_some() || before.tls.is_none();
+        let keeps_certificates =
+            self.demands_client_certificate() || !before.demands_client_certificate();
+        let keeps_passwords = !self.users.is_empty() || before.users.is_empty();
+        keeps_tls && keeps_certificates && keeps_passwords
     }
 
-    pub fn server(&self) -> Result<Option<Arc<ServerConfig>>, String> {
-        let Some(Tls { chain, key, client_ca, versions: [least, most] }) = &self.tls else {
-            return Ok(None);
+    fn demands_client_certificate(&self) -> bool {
+        let client_ca = self.tls.as_ref().and_then(|tls| tls.client_ca.as_ref());
+        client_ca.is_some_and(|ca| ca.auth == ClientAuth::RequireAndVerifyClientCert)
+    }
+
+    pub fn server(&self) -> Result<Option<Arc<ServerConfig>>, TlsConfigFault> {
+        let Some(tls) = &self.tls else { return Ok(None) };
+        let verifier = match &tls.client_ca {
+            Some(client_ca) => client_ca.verifier()?,
+            None => WebPkiClientVerifier::no_client_auth(),
         };
-        let verifier = client_ca.as_ref().map_or(
-            Ok(WebPkiClientVerifier::no_client_auth()),
-            |(ca, auth)| {
-                let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(
-                    certificates_in(ca).ok_or("the client CA holds no certificate in PEM form")?,
-                );
-                let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
-                let builder = if *auth == ClientAuth::VerifyClientCertIfGiven {
-                    builder.allow_unauthenticated()
-                } else {
-                    builder
-                };
-                builder.build().map_err(|error| format!("the client CA: {error}"))
-            },
-        )?;
-        let versions = [(TlsVersion::Tls12, &version::TLS12), (TlsVersion::Tls13, &version::TLS13)];
-        let versions =
-            versions.into_iter().filter(|(version, _)| (least..=most).contains(&version));
-        let versions: Vec<_> = versions.map(|(_, protocol)| protocol).collect();
-        let config = ServerConfig::builder_with_provider(provider())
-            .with_protocol_versions(&versions)
-            .map_err(|_| "min_version is above max_version")?
+        let mut protocols = Vec::new();
+        if tls.versions.contains(&TlsVersion::Tls12) {
+            protocols.push(&version::TLS12);
+        }
+        if tls.versions.contains(&TlsVersion::Tls13) {
+            protocols.push(&version::TLS13);
+        }
+        let builder = ServerConfig::builder_with_provider(provider())
+            .with_protocol_versions(&protocols)
+            .map_err(|_| TlsConfigFault::NoVersion)?;
+        let chain = certificates_in(&tls.chain).ok_or(TlsConfigFault::CertificateNotPem)?;
+        let key = key_in(&tls.key).ok_or(TlsConfigFault::KeyNotPem)?;
+        let config = builder
             .with_client_cert_verifier(verifier)
-            .with_single_cert(
-                certificates_in(chain).ok_or("the certificate is not in PEM form")?,
-                key_in(key).ok_or("the key is no private key in PEM form")?,
-            );
-        let mismatch = |error| format!("the certificate and the key do not work together: {error}");
-        Ok(Some(config.map_err(mismatch)?.into()))
+            .with_single_cert(chain, key)
+            .map_err(|error| TlsConfigFault::Mismatch(error.to_string()))?;
+        Ok(Some(config.into()))
+    }
+}
+
+impl ClientCa {
+    fn verifier(
+        &self,
+    ) -> Result<Arc<dyn tokio_rustls::rustls::server::danger::ClientCertVerifier>, TlsConfigFault>
+    {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(
+            certificates_in(&self.pem).ok_or(TlsConfigFault::ClientCaNotPem)?,
+        );
+        let mut builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
+        if self.auth == ClientAuth::VerifyClientCertIfGiven {
+            builder = builder.allow_unauthenticated();
+        }
+        builder.build().map_err(|error| TlsConfigFault::ClientCaRefused(error.to_string()))
     }
 }
 
 impl TlsKeys {
     /// As in the toolkit, a file beats text, and a path is relative to the configuration.
-    fn read(self, directory: &Path) -> Result<Option<Tls>, String> {
-        let text = |file: Option<PathBuf>, text: Option<String>| match file
-            .filter(|file| !file.as_os_str().is_empty())
-        {
-            Some(file) => input::read_text(&directory.join(file)).map(Some),
-            None => Ok(text.filter(|text| !text.is_empty())),
+    fn read(self, directory: &Path) -> Result<Option<Tls>, TlsConfigFault> {
+        let pem = |file: Option<PathBuf>, text: Option<String>| match file {
+            Some(file) if !file.as_os_str().is_empty() => {
+                input::read_text(&directory.join(file)).map(Some)
+            }
+            _ => Ok(text.filter(|text| !text.is_empty())),
         };
-        let (chain, key) = (text(self.cert_file, self.cert)?, text(self.key_file, self.key)?);
+        let chain = pem(self.cert_file, self.cert)?;
+        let key = pem(self.key_file, self.key)?;
         let auth = self.client_auth_type.filter(|auth| *auth != ClientAuth::NoClientCert);
-        let client_ca = match (text(self.client_ca_file, self.client_ca)?, auth) {
-            (Some(_), None) => return Err("a client CA has no effect without client_auth_type; set it to RequireAndVerifyClientCert".to_owned()),
-            (None, Some(auth)) => return Err(format!("{auth:?} needs client_ca_file")),
-            (ca, auth) => ca.zip(auth),
+        let client_ca = match (pem(self.client_ca_file, self.client_ca)?, auth) {
+            (Some(pem), Some(auth)) => Some(ClientCa { pem, auth }),
+            (Some(_), None) => return Err(TlsConfigFault::ClientCaUnused),
+            (None, Some(auth)) => return Err(TlsConfigFault::ClientCaMissing(auth)),
+            (None, None) => None,
         };
-        let versions = [
-            self.min_version.unwrap_or(TlsVersion::Tls12),
-            self.max_version.unwrap_or(TlsVersion::Tls13),
-        ];
+        let has_other_keys = client_ca.is_some() || self.min_version.or(self.max_version).is_some();
+        let versions = self.min_version.unwrap_or(TlsVersion::Tls12)
+            ..=self.max_version.unwrap_or(TlsVersion::Tls13);
         match (chain, key) {
             (Some(chain), Some(key)) => Ok(Some(Tls { chain, key, client_ca, versions })),
-            (None, None)
-                if client_ca.is_none() && self.min_version.or(self.max_version).is_none() =>
-            {
-                Ok(None)
-            }
-            _ => Err("tls_server_config needs both cert_file and key_file".to_owned()),
+            (None, None) if !has_other_keys => Ok(None),
+            _ => Err(TlsConfigFault::Incomplete),
         }
     }
 }

@@ -1,10 +1,9 @@
 //! Puts directories on filesystems, by the host's mount table.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::path::PathBuf;
-
-use evictcast_signals::Layout;
 
 use super::runtime::Storage;
 use crate::host::Host;
@@ -37,15 +36,16 @@ impl Mounts {
         (view.root() != host.root()).then(|| Self { host: view.clone(), table: Ok(table) })
     }
 
-    pub fn table(&self) -> Result<&MountTable, String> {
-        self.table.as_ref().map_err(ToString::to_string)
+    pub fn table(&self) -> Result<&MountTable, Unknown> {
+        self.table.as_ref().map_err(Unknown::unreadable)
     }
 
-    pub fn locate(&self, directory: &Path) -> Result<Location, String> {
+    pub fn locate(&self, directory: &Path) -> Result<Location, Unknown> {
         let table = self.table()?;
         let mount = table.holding(&self.host.resolve(directory)?).cloned();
-        let mount =
-            mount.ok_or_else(|| format!("no mount in the table holds {}", directory.display()))?;
+        let mount = mount.ok_or_else(|| {
+            Unknown::because(format!("no mount in the table holds {}", directory.display()))
+        })?;
         let location = Location {
             directory: directory.to_owned(),
             root: self.host.root().clone(),
@@ -77,7 +77,7 @@ impl Mounts {
         &self,
         kubelets: Option<&Self>,
         directory: &Path,
-    ) -> Result<Location, String> {
+    ) -> Result<Location, Unknown> {
         let Some(kubelets) = kubelets else { return self.locate(directory) };
         let inside = kubelets.locate(directory)?;
         let is_same = |mount: &_| inside.mount.is_same_filesystem(mount);
@@ -92,14 +92,14 @@ impl Mounts {
     /// imagefs and containerfs.
     pub fn locate_storage(
         &self,
-        storage: &Result<Storage, String>,
-    ) -> [Result<Location, String>; 2] {
+        storage: &Result<Storage, Unknown>,
+    ) -> [Result<Location, Unknown>; 2] {
         let images = storage.clone().and_then(|storage| self.deepest(&storage.images));
         let apart = storage.as_ref().ok().and_then(|storage| storage.containers.as_ref());
         [images.clone(), apart.map_or(images, |directory| self.locate(directory))]
     }
 
-    fn deepest(&self, directories: &[PathBuf]) -> Result<Location, String> {
+    fn deepest(&self, directories: &[PathBuf]) -> Result<Location, Unknown> {
         let mut best = self.locate(&directories[0])?;
         for directory in &directories[1..] {
             // cAdvisor compares these with the mount points as text, so a symlink does not count.
@@ -112,12 +112,4 @@ impl Mounts {
         }
         Ok(best)
     }
-}
-
-pub fn layout(disks: &[Result<Location, String>; 3]) -> Option<Layout> {
-    let [Ok(nodefs), Ok(imagefs), Ok(containerfs)] = disks else { return None };
-    let all = [nodefs, imagefs, containerfs];
-    let device =
-        |disk: &Location| all.iter().position(|other| other.mount.is_same_filesystem(&disk.mount));
-    Some(Layout::of(&device(nodefs), &device(imagefs), &device(containerfs)))
 }

@@ -1,10 +1,10 @@
-//! Finding the kubelet's and the runtime's effective settings.
+//! Finds the kubelet's and the runtime's effective settings on a host.
 
 pub mod args;
 pub mod disks;
-pub mod host_facts;
+pub mod docker_facts;
+pub mod kernel;
 pub mod kubelet;
-pub mod log_and_docker_facts;
 pub mod misplaced;
 mod platform;
 pub mod pod_leftovers;
@@ -14,38 +14,42 @@ pub mod settings;
 mod systemd;
 pub mod version;
 
+use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_signals::Fact;
-use evictcast_signals::Filesystem;
 use evictcast_signals::Key;
-use evictcast_signals::Layout;
 use evictcast_signals::Origin;
 use evictcast_signals::Policy;
 use evictcast_signals::Refusal;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
 use evictcast_signals::Version;
 
 use crate::host::Host;
+use crate::host::cgroup::Hierarchy;
 use crate::host::filesystem::Location;
 use crate::host::memory::MemoryCapacity;
 use crate::host::memory::MemoryRules;
+use crate::host::processes::Process;
 use crate::host::processes::Processes;
 use crate::host::sampler::SamplingPlan;
+use crate::model::node::Node;
+use crate::model::node::NodeSource;
+use crate::model::placement::Placement;
+use crate::model::placement::layout_of;
 use disks::Mounts;
-use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_formats::platform::NodeSize;
-use evictcast_formats::platform::Platform;
-use host_facts::HostFacts;
+use docker_facts::DockerFacts;
+use kernel::KernelFacts;
 use kubelet::Kubelet;
 use kubelet::KubeletState;
 use kubelet::Launch;
-use log_and_docker_facts::LogAndDockerFacts;
 use misplaced::MisplacedSettings;
 use runtime::Daemons;
 use runtime::Runtime;
+use runtime::RuntimeKind;
+use runtime::Storage;
 use settings::Overrides;
 use settings::Settings;
 use settings::absolute;
@@ -53,31 +57,28 @@ use version::KubeletRelease;
 
 const RUNTIME_NAMES: [&str; 3] = ["containerd", "dockerd", "crio"];
 
-/// Everything that is known of a node, except its present load.
+/// The part of a node's model that only its own host can tell.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Node {
+pub struct HostFacts {
     pub kubelet: Kubelet,
-    pub release: KubeletRelease,
-    /// The settings in force.
-    pub settings: Settings,
-    pub root_dir: PathBuf,
-    pub runtime: Runtime,
-    pub host_facts: HostFacts,
-    pub log_and_docker: LogAndDockerFacts,
+    pub runtime_storage: Result<Storage, Unknown>,
     pub plan: Arc<SamplingPlan>,
-    /// Why the kubelet would not start with its arguments and its files as they now are.
-    pub refusals: Vec<Refusal>,
+    pub kernel: KernelFacts,
+    /// Set if the runtime is Docker.
+    pub docker: Option<DockerFacts>,
+    /// The root-dir or its `pods` directory, if that is a symlink.
+    pub root_link: Option<Symlink>,
     /// Files that were changed after the running kubelet read them.
     pub unverified: Vec<PathBuf>,
     /// Set if a kubelet is running.
     pub next_start: Option<NextStart>,
     pub misplaced: Vec<MisplacedSettings>,
-    /// What generates the kubelet's settings, if that is known.
-    pub platform: Option<&'static Platform>,
-    /// The capacities that the user stated, where there is no node.
-    pub stated_size: NodeSize,
-    /// Set if the kubelet was asked.
-    pub answers: Option<KubeletAnswers>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symlink {
+    pub path: PathBuf,
+    pub target: PathBuf,
 }
 
 /// What a restart would give.
@@ -99,209 +100,283 @@ impl Node {
         overrides: &Overrides,
         answers: Option<KubeletAnswers>,
     ) -> Self {
-        // --kubelet-config asks what that file would do, so the running kubelet's /configz is
-        // ignored.
-        let configz = answers.as_ref().and_then(|answers| answers.configz.as_deref().ok());
-        let configz = configz.filter(|_| overrides.config.is_none());
-        let mut kubelet = Kubelet::find(host, processes);
-        if configz.is_some() && kubelet.presence == KubeletState::Absent {
-            kubelet = Kubelet::hidden("its API answers, but it has no process on this host");
-        }
-        let process = kubelet.presence.process();
-        let launch = kubelet.launch.as_ref().map(Option::as_ref).map_err(String::as_str);
-        let found = launch.ok().flatten();
-        // A kubelet in a container resolves paths in its own mounts.
-        let own_root = process.and_then(|process| {
-            let pid = process.pid;
-            host.timed(process.file("root"), move |root, _| Ok(root.of_process(pid))).ok()?
-        });
-        let view = own_root.map_or_else(|| host.clone(), |root| host.at(root));
-
-        let daemons = Daemons { host, processes };
-        let told = answers.as_ref().and_then(|answers| answers.version.as_ref().ok());
-        let mut release = match (overrides.version, told, found) {
-            (Some(version), ..) => KubeletRelease::known(version, "--kubelet-version"),
-            (None, Some(version), _) => KubeletRelease::known(*version, "the kubelet's /metrics"),
-            (None, None, Some(launch)) => KubeletRelease::learn(host, &kubelet.presence, launch),
-            (None, None, None) => KubeletRelease::newest(),
-        };
-        let read =
-            |launch, version, configz| Settings::read(&view, launch, version, configz, overrides);
-        let mut written = read(launch, release.version, None);
-        if release.is_assumed
-            && release.version == Version::NEWEST
-            && found.is_some_and(|launch| may_use_dockershim(launch, &written.policy))
-            && daemons.only_docker()
-        {
-            let why = "the last that drives Docker itself";
-            release = KubeletRelease::assumed(Fact::Dockershim.newest(), why);
-            written = read(launch, release.version, None);
-        }
-        let settings =
-            configz.map_or_else(|| written.clone(), |_| read(launch, release.version, configz));
-        let policy = &settings.policy;
-
-        let root_dir = absolute(found, policy.setting(Key::RootDir).text());
-        let runtime = daemons.runtime(policy, found, overrides.runtime_root.as_deref());
-        let mounts = Mounts::of_host(host);
-        let own_mounts = process.and_then(|process| Mounts::of_process(host, &view, process));
-        let nodefs = mounts.locate_within(own_mounts.as_ref(), &root_dir);
-        let [imagefs, containerfs] = mounts.locate_storage(&runtime.storage);
-        let host_facts = HostFacts::read(
-            host,
-            &nodefs,
-            runtime.storage.as_ref().ok().filter(|_| found.is_some()),
-        );
-        let membership = process.and_then(|process| host.read_text(process.file("cgroup")).ok());
-        let started = process.and_then(|process| process.started(host));
-        let runtime_process = runtime.kind.and_then(|kind| processes.named(kind.program()).next());
-        let plan = SamplingPlan {
-            version: release.version,
-            daemons: [
-                membership.clone(),
-                runtime_process.and_then(|process| host.read_text(process.file("cgroup")).ok()),
-            ],
-            memory: MemoryRules::new(policy, membership, started),
-            disks: [nodefs, imagefs, containerfs],
-        };
-
-        let next = kubelet.next.as_ref().ok().and_then(Option::as_ref);
-        let next_start = process.map(|_| {
-            let policy_of = |next| read(Ok(Some(next)), release.version, None).policy;
-            let policy = next.map_or_else(|| written.policy.clone(), policy_of);
-            let runtime_root = runtime.storage.as_ref().ok().map(|storage| storage.root.clone());
-            NextStart {
-                refusals: host_facts.refusals(&policy, Some(&release)),
-                policy,
-                runtime_root,
-            }
-        });
-        let started = started.filter(|_| configz.is_none());
-        let is_newer =
-            |file: &&PathBuf| started.is_some_and(|started| view.changed_after(file, started));
-        Self {
-            unverified: settings.files.iter().filter(is_newer).cloned().collect(),
-            refusals: host_facts.refusals(&written.policy, found.map(|_| &release)),
-            log_and_docker: LogAndDockerFacts::read(
-                &daemons, &mounts, found, policy, &root_dir, &runtime,
-            ),
-            misplaced: misplaced::find(&view, next.or(found), &settings),
-            platform: found.and_then(|launch| platform::find(host, launch)),
-            stated_size: NodeSize::default(),
-            plan: Arc::new(plan),
-            kubelet,
-            release,
-            settings,
-            root_dir,
-            runtime,
-            host_facts,
-            next_start,
-            answers,
-        }
-    }
-
-    /// A node of which nothing has been read, for this reason. Only the overrides are known.
-    pub fn unread(overrides: &Overrides, why: &str) -> Self {
-        let release = overrides.version.map_or_else(KubeletRelease::newest, |version| {
-            KubeletRelease::known(version, "--kubelet-version")
-        });
-        let unread = Settings::without_launch(Some(why), release.version, overrides);
-        let settings = Settings::overridden(unread, overrides);
-        let policy = &settings.policy;
-        let plan = SamplingPlan {
-            version: release.version,
-            memory: MemoryRules::new(policy, None, None),
-            daemons: [None, None],
-            disks: [(); 3].map(|()| Err(why.to_owned())),
-        };
-        Self {
-            kubelet: Kubelet::hidden(why),
-            root_dir: absolute(None, policy.setting(Key::RootDir).text()),
-            runtime: Runtime { kind: None, storage: Err(why.to_owned()) },
-            host_facts: HostFacts::unread(why),
-            log_and_docker: LogAndDockerFacts::unread(why),
-            plan: Arc::new(plan),
-            refusals: policy.refusals().to_vec(),
-            unverified: Vec::new(),
-            next_start: None,
-            misplaced: Vec::new(),
-            answers: None,
-            platform: None,
-            stated_size: NodeSize::default(),
-            release,
-            settings,
-        }
-    }
-
-    /// A node that has only the given settings, as if they were all of its kubelet's.
-    pub fn of_settings(overrides: &Overrides, size: NodeSize, why: &str) -> Self {
-        let mut node = Self {
-            settings: overrides.settings(),
-            stated_size: size,
-            ..Self::unread(overrides, why)
-        };
-        let unknown = || "it needs the node's size, which --node-size gives".to_owned();
-        node.host_facts.memory =
-            size.memory.map(|total| MemoryCapacity { total, hugepages: 0 }).ok_or_else(unknown);
-        node.host_facts.nodefs_size = size.nodefs.ok_or_else(unknown);
-        node.refusals = node.host_facts.refusals(node.policy(), None);
+        let mut node = Discovery::new(host, processes, overrides, answers.as_ref()).node();
+        node.answers = answers;
         node
     }
 
-    /// Whether nothing that every Linux machine has could be read.
-    pub fn is_no_host(&self) -> bool {
-        self.launch().is_none()
-            && !self.is_remote()
-            && self.host_facts.memory.is_err()
-            && self.plan.disks.iter().all(Result::is_err)
-    }
-
-    /// The platform that would overwrite an edit of this file.
-    pub fn generator_of(&self, file: &str) -> Option<&'static Platform> {
-        let is_given = self.settings.given.as_ref().is_some_and(|given| given.file == file);
-        // These are what a platform's users edit themselves.
-        let is_source = |platform: &&Platform| match platform.name {
-            "kubeadm" => file != "/var/lib/kubelet/config.yaml",
-            _ => {
-                file.starts_with("/etc/rancher/")
-                    || (platform.name == "k0s" && file.contains("/systemd/"))
-            }
+    /// A host that has not been looked at, for this reason. Only the overrides are known.
+    pub fn undiscovered(overrides: &Overrides, reason: &'static str) -> Self {
+        let why = Unknown::because(reason);
+        let release = KubeletRelease::given_or_newest(overrides.version);
+        let layers = Settings::without_launch(Some(&why), release.version, overrides);
+        let settings = Settings::overridden(layers, overrides);
+        let plan = SamplingPlan {
+            version: release.version,
+            memory: MemoryRules::new(&settings.policy, None, None),
+            daemons: [None, None],
+            disks: std::array::from_fn(|_| Err(why.clone())),
         };
-        self.platform.filter(|platform| !is_given && !is_source(platform))
+        let host = HostFacts {
+            kubelet: Kubelet::hidden(&why),
+            plan: Arc::new(plan),
+            kernel: KernelFacts::unknown(&why),
+            runtime_storage: Err(why),
+            docker: None,
+            root_link: None,
+            unverified: Vec::new(),
+            next_start: None,
+            misplaced: Vec::new(),
+        };
+        Self::new(NodeSource::Host(host.into()), release, settings)
+    }
+}
+
+/// One look at a host, from the point at which its kubelet has been searched for.
+struct Discovery<'a> {
+    daemons: Daemons<'a>,
+    overrides: &'a Overrides,
+    kubelet: Kubelet,
+    /// The host as the kubelet sees it. One in a container resolves paths in its own mounts.
+    kubelets_view: Host,
+    configz: Option<&'a [u8]>,
+    version_in_metrics: Option<Version>,
+}
+
+impl<'a> Discovery<'a> {
+    fn new(
+        host: &'a Host,
+        processes: &'a Processes,
+        overrides: &'a Overrides,
+        answers: Option<&'a KubeletAnswers>,
+    ) -> Self {
+        // --kubelet-config asks what that file would do, so the running kubelet's own is ignored.
+        let configz = match answers {
+            Some(answers) if overrides.config.is_none() => answers.configz.as_deref().ok(),
+            _ => None,
+        };
+        let mut kubelet = Kubelet::find(host, processes);
+        if configz.is_some() && kubelet.presence == KubeletState::Absent {
+            let why = Unknown::because("its API answers, but it has no process on this host");
+            kubelet = Kubelet::hidden(&why);
+        }
+        let own_root = kubelet.presence.process().and_then(|process| {
+            let pid = process.pid;
+            host.timed(process.file("root"), move |root, _| Ok(root.of_process(pid))).ok()?
+        });
+        Self {
+            daemons: Daemons { host, processes },
+            overrides,
+            kubelet,
+            kubelets_view: own_root.map_or_else(|| host.clone(), |root| host.at(root)),
+            configz,
+            version_in_metrics: answers.and_then(|answers| answers.version.clone().ok()),
+        }
     }
 
-    pub fn is_remote(&self) -> bool {
-        self.kubelet.presence.remote().is_some()
+    fn node(&self) -> Node {
+        let host = self.daemons.host;
+        let (release, written) = self.release_and_written_settings();
+        let settings = match self.configz {
+            Some(configz) => self.read_settings(release.version, Some(configz)),
+            None => written.clone(),
+        };
+        let policy = &settings.policy;
+        let root_dir = absolute(self.launch(), policy.setting(Key::RootDir).text());
+        let runtime =
+            self.daemons.runtime(policy, self.launch(), self.overrides.runtime_root.as_deref());
+        let mounts = Mounts::of_host(host);
+        let plan = self.plan(policy, &root_dir, &runtime, &mounts);
+        let logs = logs_directory(policy, &runtime).and_then(|logs| mounts.locate(&logs));
+        let is_docker = runtime.kind == Some(RuntimeKind::Docker);
+
+        let filesystems = plan.disks.each_ref().map(placement);
+        let nodefs_size = plan.disks[0].clone().and_then(|nodefs| Ok(host.size_of(nodefs)?));
+        let facts = HostFacts {
+            kubelet: self.kubelet.clone(),
+            runtime_storage: runtime.storage.clone(),
+            plan: Arc::new(plan),
+            kernel: KernelFacts::read(host),
+            docker: is_docker.then(|| DockerFacts::read(&self.daemons, &mounts, &runtime)),
+            root_link: symlink(host, root_dir.clone())
+                .or_else(|| symlink(host, root_dir.join("pods"))),
+            unverified: self.changed_since_start(&settings),
+            next_start: None,
+            misplaced: misplaced::find(
+                &self.kubelets_view,
+                self.next_launch().or(self.launch()),
+                &settings,
+            ),
+        };
+        let mut node = Node {
+            platform: self.launch().and_then(|launch| platform::find(host, launch)),
+            root_dir,
+            runtime: runtime.kind,
+            layout: layout_of(&filesystems),
+            filesystems,
+            logs: placement(&logs),
+            memory: host
+                .timed("/proc/meminfo", |root, _| MemoryCapacity::read(root))
+                .map_err(Unknown::from),
+            active_file: host
+                .timed("/sys/fs/cgroup", |root, _| Hierarchy::detect(root)?.active_file(root))
+                .map_err(Unknown::from),
+            nodefs_size,
+            missing_imagefs: self.missing_imagefs(&runtime),
+            is_sandbox: self.is_sandbox(),
+            ..Node::new(NodeSource::Host(facts.into()), release, settings)
+        };
+
+        node.refusals = refusals(&node, &written.policy, self.launch().is_some());
+        let next_start = self.next_start(&node, written.policy);
+        if let NodeSource::Host(facts) = &mut node.source {
+            facts.next_start = next_start;
+        }
+        node
     }
 
-    /// The launch of the kubelet, if one was found.
-    pub fn launch(&self) -> Option<&Launch> {
+    fn process(&self) -> Option<&Process> {
+        self.kubelet.presence.process()
+    }
+
+    fn launch(&self) -> Option<&Launch> {
         self.kubelet.launch.as_ref().ok()?.as_ref()
     }
 
-    pub fn thresholds(&self) -> Vec<Threshold> {
-        self.policy().thresholds(self.layout())
+    fn next_launch(&self) -> Option<&Launch> {
+        self.kubelet.next.as_ref().ok()?.as_ref()
     }
 
-    pub fn disk_of(&self, signal: Signal) -> Option<&Location> {
-        self.disk(signal.filesystem()?).ok()
+    fn read_settings(&self, version: Version, configz: Option<&[u8]>) -> Settings {
+        let launch = self.kubelet.launch.as_ref().map(Option::as_ref);
+        Settings::read(&self.kubelets_view, launch, version, configz, self.overrides)
     }
 
-    pub fn policy(&self) -> &Policy {
-        &self.settings.policy
-    }
-
-    pub fn disk(&self, role: Filesystem) -> Result<&Location, &str> {
-        self.plan.disks[role as usize].as_ref().map_err(String::as_str)
-    }
-
-    pub fn layout(&self) -> Option<Layout> {
-        match (self.kubelet.presence.remote(), self.stated_size) {
-            (Some(remote), _) => remote.layout,
-            (_, NodeSize { imagefs: Some(_), .. }) => Some(Layout::Dedicated),
-            (_, NodeSize { nodefs: Some(_), .. }) => Some(Layout::Single),
-            _ => disks::layout(&self.plan.disks),
+    /// The kubelet's version, and the settings that its flags and files give it.
+    fn release_and_written_settings(&self) -> (KubeletRelease, Settings) {
+        let release = match (self.overrides.version, self.version_in_metrics, self.launch()) {
+            (None, Some(version), _) => KubeletRelease::measured(version, "the kubelet's /metrics"),
+            (None, None, Some(launch)) => {
+                KubeletRelease::learn(self.daemons.host, &self.kubelet.presence, launch)
+            }
+            (given, ..) => KubeletRelease::given_or_newest(given),
+        };
+        let written = self.read_settings(release.version, None);
+        let must_be_older = release.is_assumed()
+            && release.version == Version::NEWEST
+            && self.launch().is_some_and(|launch| may_use_dockershim(launch, &written.policy))
+            && self.daemons.only_docker();
+        if !must_be_older {
+            return (release, written);
         }
+        let version = Fact::Dockershim.newest();
+        let release = KubeletRelease::assumed(version, "the last that drives Docker itself");
+        (release, self.read_settings(version, None))
+    }
+
+    fn plan(
+        &self,
+        policy: &Policy,
+        root_dir: &Path,
+        runtime: &Runtime,
+        mounts: &Mounts,
+    ) -> SamplingPlan {
+        let Daemons { host, processes } = self.daemons;
+        let own_mounts = self
+            .process()
+            .and_then(|process| Mounts::of_process(host, &self.kubelets_view, process));
+        let nodefs = mounts.locate_within(own_mounts.as_ref(), root_dir);
+        let [imagefs, containerfs] = mounts.locate_storage(&runtime.storage);
+
+        let cgroups_of = |process: &Process| host.read_text(process.file("cgroup")).ok();
+        let kubelets_cgroups = self.process().and_then(cgroups_of);
+        let runtime_process = runtime.kind.and_then(|kind| processes.named(kind.program()).next());
+        let started = self.process().and_then(|process| process.started(host));
+        SamplingPlan {
+            version: policy.version(),
+            memory: MemoryRules::new(policy, kubelets_cgroups.clone(), started),
+            daemons: [kubelets_cgroups, runtime_process.and_then(cgroups_of)],
+            disks: [nodefs, imagefs, containerfs],
+        }
+    }
+
+    /// With `/configz` the settings are known, whatever the files hold now.
+    fn changed_since_start(&self, settings: &Settings) -> Vec<PathBuf> {
+        if self.configz.is_some() {
+            return Vec::new();
+        }
+        let Some(started) = self.process().and_then(|process| process.started(self.daemons.host))
+        else {
+            return Vec::new();
+        };
+        let files = settings.files.iter();
+        files.filter(|file| self.kubelets_view.changed_after(file, started)).cloned().collect()
+    }
+
+    fn next_start(&self, node: &Node, written: Policy) -> Option<NextStart> {
+        self.process()?;
+        let policy = match self.next_launch() {
+            Some(next) => {
+                let version = node.release.version;
+                Settings::read(&self.kubelets_view, Ok(Some(next)), version, None, self.overrides)
+                    .policy
+            }
+            None => written,
+        };
+        Some(NextStart {
+            refusals: refusals(node, &policy, true),
+            runtime_root: node.runtime_storage().ok().map(|storage| storage.root.clone()),
+            policy,
+        })
+    }
+
+    fn missing_imagefs(&self, runtime: &Runtime) -> Option<PathBuf> {
+        self.launch()?;
+        let host = self.daemons.host;
+        let storage = runtime.storage.as_ref().ok()?;
+        let directory = storage.images.first()?;
+        if host.exists(directory) != Ok(false) {
+            return None;
+        }
+        // A runtime that has never run has no directories yet, and that is no fault.
+        let has_run = host.exists(storage.root.join("io.containerd.metadata.v1.bolt")) == Ok(true);
+        (has_run || storage.is_proxied).then(|| directory.clone())
+    }
+
+    fn is_sandbox(&self) -> bool {
+        if let Some(launch) = self.launch() {
+            let provider = launch.args.value(&["provider-id"]).unwrap_or_default();
+            if provider.starts_with("kind://") || launch.binary.starts_with("/var/lib/minikube") {
+                return true;
+            }
+        }
+        self.daemons.host.exists("/kind/version") == Ok(true)
+    }
+}
+
+/// Swap and cgroup v1 are no fault of a machine that has no kubelet.
+fn refusals(node: &Node, policy: &Policy, has_kubelet: bool) -> Vec<Refusal> {
+    let mut refusals = node.refusals_under(policy);
+    if has_kubelet && let Ok(host) = node.host() {
+        refusals.extend(host.kernel.refusals(policy, &node.release));
+    }
+    refusals
+}
+
+fn placement(location: &Result<Location, Unknown>) -> Result<Placement, Unknown> {
+    Ok(location.as_ref()?.placement())
+}
+
+fn symlink(host: &Host, path: PathBuf) -> Option<Symlink> {
+    Some(Symlink { target: host.link_target(&path)?, path })
+}
+
+/// Under Docker the pod log directory holds only links.
+fn logs_directory(policy: &Policy, runtime: &Runtime) -> Result<PathBuf, Unknown> {
+    if runtime.kind == Some(RuntimeKind::Docker) {
+        Ok(runtime.storage.as_ref()?.root.join("containers"))
+    } else {
+        Ok(policy.setting(Key::PodLogsDir).text().into())
     }
 }
 

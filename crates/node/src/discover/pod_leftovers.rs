@@ -2,6 +2,7 @@
 //!
 //! A volume may be hung, so nothing below a pod's own directory is ever opened or even looked up.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
@@ -11,7 +12,6 @@ use std::path::PathBuf;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 
-use super::Node;
 use super::disks::Mounts;
 use super::runtime::RuntimeKind;
 use crate::host::Host;
@@ -24,6 +24,7 @@ use crate::host::processes::is_confined;
 use crate::host::root::ReadError;
 use crate::host::root::Root;
 use crate::host::root::optional;
+use crate::model::node::Node;
 use evictcast_formats::kube::pod_cgroup::has_own_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
 
@@ -35,12 +36,12 @@ const MAX_NAMED: usize = 64;
 pub struct PodLeftovers {
     host: Host,
     pub pods_directory: PathBuf,
-    pub directories: Result<BTreeSet<String>, String>,
+    pub directories: Result<BTreeSet<String>, Unknown>,
     /// The table is long, and matters only for a pod that is stuck or gone, so it is read on demand.
-    mounts: OnceCell<Result<BTreeMap<String, Vec<Mount>>, String>>,
-    cgroups: Result<(Hierarchy, BTreeMap<String, PathBuf>), String>,
+    mounts: OnceCell<Result<BTreeMap<String, Vec<Mount>>, Unknown>>,
+    cgroups: Result<(Hierarchy, BTreeMap<String, PathBuf>), Unknown>,
     /// Where the runtime has a directory for each container.
-    containers: Result<PathBuf, String>,
+    containers: Result<PathBuf, Unknown>,
 }
 
 /// A pod's cgroup.
@@ -48,7 +49,7 @@ pub struct PodLeftovers {
 pub struct Cgroup {
     pub path: PathBuf,
     pub working_set: Option<i64>,
-    pub tasks: Result<Tasks, String>,
+    pub tasks: Result<Tasks, Unknown>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -62,27 +63,30 @@ impl PodLeftovers {
     /// Read these before the list of pods, or a pod that starts in between looks like an orphan.
     pub fn read(host: &Host, node: &Node) -> Self {
         let pods_directory = node.root_dir.join("pods");
-        let directories = host.list(&pods_directory).map_err(String::from).map(|entries| {
+        let directories = host.list(&pods_directory).map_err(Unknown::from).map(|entries| {
             let names = entries.into_iter().filter(|(_, is_directory)| *is_directory);
             let names = names.filter_map(|(name, _)| name.into_string().ok());
             names.filter(|name| name != "lost+found").collect()
         });
 
-        let plan = node.plan.clone();
+        let Ok(host_facts) = node.host() else { return Self::unread(host, node) };
+        let plan = host_facts.plan.clone();
         let cgroups = host.timed("/sys/fs/cgroup", move |root, path| {
             let hierarchy = Hierarchy::detect(root)?;
             let top = plan.memory.find_pods(root, hierarchy)?;
             let top = top.ok_or_else(|| ReadError::invalid(path, "has no kubepods cgroup"))?;
             Ok((hierarchy, pod_cgroups(root, &top)?))
         });
-        let containers = node.runtime.storage.clone().and_then(|storage| {
-            Ok(storage.root.join(match node.runtime.kind.ok_or("the runtime is unknown")? {
-                RuntimeKind::Docker => "containers",
-                RuntimeKind::Containerd => "io.containerd.grpc.v1.cri/containers",
-                RuntimeKind::Crio => "overlay-containers",
-            }))
+        let containers = node.runtime_storage().and_then(|storage| {
+            Ok(storage.root.join(
+                match node.runtime.ok_or(Unknown::because("the runtime is unknown"))? {
+                    RuntimeKind::Docker => "containers",
+                    RuntimeKind::Containerd => "io.containerd.grpc.v1.cri/containers",
+                    RuntimeKind::Crio => "overlay-containers",
+                },
+            ))
         });
-        let cgroups = cgroups.map_err(String::from);
+        let cgroups = cgroups.map_err(Unknown::from);
         Self {
             host: host.clone(),
             pods_directory,
@@ -95,7 +99,8 @@ impl PodLeftovers {
 
     /// For a node that we are not on.
     pub fn unread(host: &Host, node: &Node) -> Self {
-        let why = || "it needs the node's own files; run this on the node, as root".to_owned();
+        let why =
+            || Unknown::because("it needs the node's own files; run this on the node, as root");
         Self {
             host: host.clone(),
             pods_directory: node.root_dir.join("pods"),
@@ -114,7 +119,7 @@ impl PodLeftovers {
         if pods.iter().all(|pod| !uids.contains(&pod.uid)) {
             uids.extend(self.mounts().iter().flat_map(BTreeMap::keys));
         }
-        let has_kubelet = node.kubelet.presence.process().is_some();
+        let has_kubelet = node.kubelet_process().is_some();
         // A pod that has finished may have left nothing, but one that runs has.
         let may_have_left_nothing = || uids.is_empty() || pods.iter().all(ListedPod::is_finished);
         if pods.iter().any(|pod| uids.contains(&pod.uid))
@@ -122,8 +127,11 @@ impl PodLeftovers {
         {
             return self;
         }
-        let why =
-            || "this host has no trace of these pods; run this on their node, as root".to_owned();
+        let why = || {
+            Unknown::because(
+                "this host has no trace of these pods; run this on their node, as root",
+            )
+        };
         Self {
             directories: Err(why()),
             mounts: Err(why()).into(),
@@ -133,7 +141,7 @@ impl PodLeftovers {
         }
     }
 
-    fn mounts(&self) -> &Result<BTreeMap<String, Vec<Mount>>, String> {
+    fn mounts(&self) -> &Result<BTreeMap<String, Vec<Mount>>, Unknown> {
         self.mounts.get_or_init(|| {
             let real = self
                 .host
@@ -149,18 +157,18 @@ impl PodLeftovers {
         })
     }
 
-    pub fn mounts_of(&self, uid: &str) -> Result<&[Mount], String> {
+    pub fn mounts_of(&self, uid: &str) -> Result<&[Mount], Unknown> {
         Ok(self.mounts().as_ref()?.get(uid).map_or(&[], Vec::as_slice))
     }
 
-    pub fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, String> {
+    pub fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, Unknown> {
         let (hierarchy, cgroups) = self.cgroups.as_ref()?;
         let (hierarchy, Some(path)) = (*hierarchy, cgroups.get(uid)) else { return Ok(None) };
         Ok(self.host.timed(path, move |root, path| {
             Ok(root.exists(path)?.then(|| Cgroup {
                 path: path.to_owned(),
                 working_set: hierarchy.working_set(root, path).ok(),
-                tasks: tasks(root, hierarchy, path).map_err(String::from),
+                tasks: tasks(root, hierarchy, path).map_err(Unknown::from),
             }))
         })?)
     }
@@ -215,7 +223,7 @@ impl PodLeftovers {
     }
 
     /// The runtime's directory for a container, if it still has one.
-    pub fn container(&self, id: &str) -> Result<Option<PathBuf>, String> {
+    pub fn container(&self, id: &str) -> Result<Option<PathBuf>, Unknown> {
         let all = self.containers.as_ref()?;
         self.host.timed(all, |root, path| root.metadata(path).map(drop))?;
         let path = all.join(id);

@@ -1,182 +1,134 @@
 //! A node on another machine, from what its kubelet and its Node object report.
 
-use std::path::PathBuf;
-
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
+use evictcast_formats::base::text::non_empty;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
+use evictcast_formats::kube::node::NodeObject;
+use evictcast_formats::kube::summary::Summary;
+use evictcast_formats::platform::Clues;
+use evictcast_formats::platform::{self};
 use evictcast_signals::Layers;
 use evictcast_signals::Reading;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
-use super::Node;
-use super::kubelet::KubeletState;
-use super::kubelet::Remote;
 use super::runtime::RuntimeKind;
 use super::settings::Overrides;
 use super::settings::Settings;
 use super::version::KubeletRelease;
 use crate::host::machine::Machine;
 use crate::host::memory::MemoryCapacity;
-use evictcast_formats::base::program;
-use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_formats::kube::node::NodeObject;
-use evictcast_formats::kube::summary::Summary;
-use evictcast_formats::platform::Clues;
-use evictcast_formats::platform::{self};
+use crate::model::node::KubeletRoute;
+use crate::model::node::Node;
+use crate::model::node::NodeSource;
 
-/// Why a rule is skipped, or a value unknown, on a node that we are not on.
-pub const NEEDS_HOST: &str = "it needs the node's own files, which the kubelet's API does not show";
-
-/// How the reports reached us.
-#[derive(Clone, Copy)]
-pub enum Route<'a> {
-    ApiServer(&'a NodeObject),
-    Direct,
-    SavedCopies,
-}
+/// Every Linux node has these, so a summary that lacks one has failed to measure it.
+const USUAL_SIGNALS: [Signal; 4] =
+    [Signal::Memory, Signal::Pids, Signal::NodefsBytes, Signal::ImagefsBytes];
 
 pub struct Reports<'a> {
-    pub route: Route<'a>,
+    pub route: KubeletRoute,
+    /// Set if the kubelet was asked through the API server.
+    pub object: Option<&'a NodeObject>,
     pub answers: KubeletAnswers,
-    pub summary: Result<&'a Summary, &'a str>,
-}
-
-impl<'a> Route<'a> {
-    fn object(self) -> Option<&'a NodeObject> {
-        match self {
-            Self::ApiServer(object) => Some(object),
-            _ => None,
-        }
-    }
-
-    pub fn machine(self, summary: Option<&Summary>) -> Machine {
-        let known = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
-        let object = self.object();
-        Machine {
-            name: object
-                .map(|object| &object.metadata.name)
-                .or(summary.map(|summary| &summary.node))
-                .and_then(known),
-            os: object.and_then(|object| known(&object.info().os_image)),
-            kernel: object.and_then(|object| known(&object.info().kernel_version)),
-        }
-    }
+    pub summary: Result<&'a Summary, &'a Unknown>,
 }
 
 impl Node {
-    pub fn of_reports(Reports { route, answers, summary }: Reports, overrides: &Overrides) -> Self {
-        let (mut node, object) = (Self::unread(overrides, NEEDS_HOST), route.object());
-        if let (None, Ok(version)) = (overrides.version, &answers.version) {
-            let basis =
-                if object.is_some() { "the Node's status" } else { "the kubelet's /metrics" };
-            node.release = KubeletRelease::known(*version, basis);
-        }
-        node.settings = settings(&answers, &node.release, overrides);
-        node.refusals = node.policy().refusals().to_vec();
-        node.root_dir = node.policy().setting(Key::RootDir).text().into();
-
-        node.platform = object.and_then(|object| {
-            let (labels, info) = (&object.metadata.labels, object.info());
-            platform::detect(&Clues {
-                labels,
-                system: &info.os_image,
-                build: &info.kubelet_version,
-                has_file: &|_| false,
-            })
-        });
-        node.runtime.kind =
-            object.and_then(|object| runtime(&object.info().container_runtime_version));
-        node.log_and_docker.docker =
-            (node.runtime.kind == Some(RuntimeKind::Docker)).then(|| Err(NEEDS_HOST.to_owned()));
-        node.log_and_docker.is_sandbox = object.is_some_and(NodeObject::is_sandbox);
-        let memory = object
-            .and_then(NodeObject::memory)
-            .map(|(total, hugepages)| MemoryCapacity { total, hugepages });
-        node.host_facts.memory =
-            memory.ok_or("it needs the Node's capacity, which --node gives".to_owned());
-        let nodefs = sample(summary).get(Signal::NodefsBytes).clone();
-        node.host_facts.nodefs_size = nodefs
-            .observation()
-            .map(|seen| seen.capacity)
-            .ok_or(nodefs.reason().unwrap_or_default().to_owned());
-        node.host_facts.missing_imagefs = summary.err().and_then(missing_imagefs);
-
-        let version = if node.release.is_assumed {
-            String::new()
-        } else {
-            format!(" {}", node.release.version)
-        };
-        let with =
-            node.runtime.kind.map(|kind| format!(", with {},", kind.name())).unwrap_or_default();
-        let (how, flags) = match route {
-            Route::ApiServer(object) => {
-                ("was asked through the API server", format!("--node {}", object.metadata.name))
+    pub fn of_reports(reports: Reports, overrides: &Overrides) -> Self {
+        let Reports { route, object, answers, summary } = reports;
+        let release = match (overrides.version, &answers.version, object) {
+            (None, Ok(version), Some(_)) => KubeletRelease::measured(*version, "the Node's status"),
+            (None, Ok(version), None) => {
+                KubeletRelease::measured(*version, "the kubelet's /metrics")
             }
-            Route::Direct => ("was asked through its API", "--kubelet-url URL".to_owned()),
-            Route::SavedCopies => {
-                ("is known from saved copies", "--summary-file FILE --configz-file FILE".to_owned())
-            }
+            (given, ..) => KubeletRelease::given_or_newest(given),
         };
-        node.kubelet.presence = KubeletState::Remote(Remote {
-            description: format!("Kubelet{version}{with} {how}."),
-            is_running: summary.is_ok() || answers.configz.is_ok(),
-            layout: summary.ok().and_then(|summary| summary.layout),
-            doctor: format!("`{} doctor {flags}`", program::name()),
-            notes: None,
-        });
+        let settings = settings(&answers, &release, overrides);
+        let has_answered = summary.is_ok() || answers.configz.is_ok();
+        let mut node = Self::new(NodeSource::KubeletApi { route, has_answered }, release, settings);
         node.answers = Some(answers);
+
+        node.layout = summary.ok().and_then(|summary| summary.layout);
+        node.nodefs_size = match sample(summary).get(Signal::NodefsBytes) {
+            Reading::Known(seen) => Ok(seen.capacity),
+            Reading::Absent(why) | Reading::Unreadable(why) => Err(Unknown::because(why.clone())),
+        };
+        if let Err(Unknown::ImagefsMissing { directory, .. }) = summary {
+            node.missing_imagefs = Some(directory.clone());
+        }
+        node.memory = Err(Unknown::because("it needs the Node's capacity, which --node gives"));
+        if let Some(object) = object {
+            node.add_object(object);
+        }
         node
+    }
+
+    fn add_object(&mut self, object: &NodeObject) {
+        let info = object.info();
+        self.platform = platform::detect(&Clues {
+            labels: &object.metadata.labels,
+            system: &info.os_image,
+            build: &info.kubelet_version,
+            has_file: &|_| false,
+        });
+        self.runtime = runtime(&info.container_runtime_version);
+        self.is_sandbox = object.is_sandbox();
+        self.reported_troubles = object.troubles();
+        if let Some(total) = object.memory() {
+            self.memory = Ok(MemoryCapacity { total, hugepages: object.hugepages() });
+        }
     }
 }
 
 /// `/configz` has the flags that have a field merged in. The others stay unknown.
 fn settings(answers: &KubeletAnswers, release: &KubeletRelease, overrides: &Overrides) -> Settings {
+    let mut layers = Layers::new(release.version);
     if overrides.config.is_some() {
         let present = || settings(answers, release, &Overrides::default()).policy;
-        return Settings::overridden(
-            Layers::new(release.version),
-            &overrides.on_node_with(present),
-        );
+        return Settings::overridden(layers, &overrides.on_node_with(present));
     }
-    let mut layers = Layers::new(release.version);
-    let read = answers
-        .configz
-        .clone()
-        .and_then(|configz| layers.configz(&configz).map_err(|refusal| refusal.to_string()));
-    layers.unread_flags(read.clone().err().unwrap_or(NEEDS_HOST.to_owned()));
-    Settings { is_confirmed: read.is_ok(), ..Settings::overridden(layers, overrides) }
+    let fault = match &answers.configz {
+        Ok(configz) => layers.configz(configz).err().map(Unknown::unreadable),
+        Err(why) => Some(why.clone()),
+    };
+    let is_confirmed = fault.is_none();
+    layers.unread_flags(fault.unwrap_or(Unknown::NeedsHost).to_string());
+    Settings { is_confirmed, ..Settings::overridden(layers, overrides) }
 }
 
 /// The node's signals. A figure that every Linux node has, and that the summary lacks, is unknown.
-pub fn sample(summary: Result<&Summary, &str>) -> Sample {
-    let mut sample = summary.map(|summary| summary.sample.clone()).unwrap_or_default();
-    for &signal in Signal::ALL {
-        let is_usual =
-            [Signal::Memory, Signal::Pids, Filesystem::Nodefs.bytes(), Filesystem::Imagefs.bytes()]
-                .contains(&signal);
-        match (summary, sample.get(signal)) {
-            (Err(why), _) => sample.set(signal, Reading::Unreadable(why.to_owned().into())),
-            (Ok(_), Reading::Absent(why)) if is_usual => {
-                sample.set(signal, Reading::Unreadable(why.clone()))
-            }
-            _ => {}
+pub fn sample(summary: Result<&Summary, &Unknown>) -> Sample {
+    let mut sample = match summary {
+        Ok(summary) => summary.sample.clone(),
+        Err(why) => return Sample::unreadable(why.to_string()),
+    };
+    for signal in USUAL_SIGNALS {
+        if let Reading::Absent(why) = sample.get(signal) {
+            sample.set(signal, Reading::Unreadable(why.clone()));
         }
     }
     sample
 }
 
+pub fn machine(object: Option<&NodeObject>, summary: Option<&Summary>) -> Machine {
+    match object {
+        Some(object) => Machine {
+            name: non_empty(&object.metadata.name),
+            os: non_empty(&object.info().os_image),
+            kernel: non_empty(&object.info().kernel_version),
+        },
+        None => Machine {
+            name: summary.and_then(|summary| non_empty(&summary.node)),
+            ..Machine::default()
+        },
+    }
+}
+
+/// From a version such as `containerd://2.1.4`.
 fn runtime(version: &str) -> Option<RuntimeKind> {
-    let name = version.split_once("://")?.0;
+    let (name, _) = version.split_once("://")?;
     [RuntimeKind::Containerd, RuntimeKind::Crio, RuntimeKind::Docker]
         .into_iter()
         .find(|kind| kind.name() == name)
-}
-
-/// The directory in the kubelet's error, when it cannot make a summary for want of the imagefs.
-pub fn missing_imagefs(error: &str) -> Option<PathBuf> {
-    let (_, rest) = error.split_once("failed to get device for dir \"")?;
-    let (directory, cause) = rest.split_once('"')?;
-    (error.to_lowercase().contains("imagefs") && cause.contains("no such file"))
-        .then(|| directory.into())
 }

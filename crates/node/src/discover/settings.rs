@@ -1,5 +1,6 @@
 //! Reads the files that a kubelet's arguments name, and hands everything over as layers.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::path::PathBuf;
@@ -120,7 +121,7 @@ impl Settings {
     /// `launch` is `Ok(None)` if there is no kubelet, and an error if we could not look.
     pub fn read(
         host: &Host,
-        launch: Result<Option<&Launch>, &str>,
+        launch: Result<Option<&Launch>, &Unknown>,
         version: Version,
         configz: Option<&[u8]>,
         overrides: &Overrides,
@@ -149,10 +150,14 @@ impl Settings {
     }
 
     /// A kubelet given an empty file, unless there is a real one that we could not read.
-    pub fn without_launch(unread: Option<&str>, version: Version, overrides: &Overrides) -> Layers {
+    pub fn without_launch(
+        unread: Option<&Unknown>,
+        version: Version,
+        overrides: &Overrides,
+    ) -> Layers {
         let mut layers = Layers::new(version);
         match unread {
-            Some(why) if overrides.config.is_none() => layers.unread_flags(why.to_owned()),
+            Some(why) if overrides.config.is_none() => layers.unread_flags(why.to_string()),
             _ => layers.empty_config_file(),
         }
         layers

@@ -1,5 +1,6 @@
 //! Learns the kubelet's version without running anything on the host.
 
+use evictcast_formats::base::provenance::Provenance;
 use std::path::Path;
 
 use evictcast_signals::Fact;
@@ -26,22 +27,38 @@ const DOCKERSHIM_FLAGS: [&str; 5] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KubeletRelease {
     pub version: Version,
-    pub is_assumed: bool,
+    pub provenance: Provenance,
     /// Where the version was learned, or why it was assumed.
     pub basis: String,
 }
 
 impl KubeletRelease {
-    pub fn known(version: Version, source: impl Into<String>) -> Self {
-        Self { version, is_assumed: false, basis: source.into() }
+    pub fn measured(version: Version, source: impl Into<String>) -> Self {
+        Self { version, provenance: Provenance::Measured, basis: source.into() }
+    }
+
+    pub fn given(version: Version, source: impl Into<String>) -> Self {
+        Self { version, provenance: Provenance::Given, basis: source.into() }
     }
 
     pub fn assumed(version: Version, why: impl Into<String>) -> Self {
-        Self { version, is_assumed: true, basis: why.into() }
+        Self { version, provenance: Provenance::Assumed, basis: why.into() }
     }
 
     pub fn newest() -> Self {
         Self::assumed(Version::NEWEST, "the newest that evictcast knows")
+    }
+
+    /// `given` is the value of `--kubelet-version`.
+    pub fn given_or_newest(given: Option<Version>) -> Self {
+        match given {
+            Some(version) => Self::given(version, "--kubelet-version"),
+            None => Self::newest(),
+        }
+    }
+
+    pub fn is_assumed(&self) -> bool {
+        self.provenance == Provenance::Assumed
     }
 
     pub fn learn(host: &Host, presence: &KubeletState, launch: &Launch) -> Self {
@@ -51,7 +68,7 @@ impl KubeletRelease {
         };
         let paths = [executable.as_ref(), Some(&launch.binary)];
         if let Some(version) = paths.into_iter().flatten().find_map(|path| in_path(path)) {
-            return Self::known(version, "the binary's path");
+            return Self::measured(version, "the binary's path");
         }
         match recorded(host, launch) {
             // The kernel adds this to the name of a binary that an upgrade has replaced.
@@ -61,7 +78,7 @@ impl KubeletRelease {
             {
                 Self::assumed(version, format!("that in {file}, which is newer than the process"))
             }
-            Some((version, file)) => Self::known(version, file),
+            Some((version, file)) => Self::measured(version, file),
             None => bounded(launch),
         }
     }

@@ -1,5 +1,7 @@
 //! Rules about pods that will not go away.
 
+use crate::discover::Symlink;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Fact;
 use evictcast_signals::Key;
 
@@ -20,7 +22,7 @@ pub fn container_ttl_blocks_deletion(facts: &Facts) -> RuleResult {
         return Ok(None);
     }
     let release = &facts.node.release;
-    let version = match release.is_assumed {
+    let version = match release.is_assumed() {
         true => "the kubelet's version is unknown, and 1.22 and newer are not affected".to_owned(),
         false => format!("the kubelet is {} ({})", release.version, release.basis),
     };
@@ -32,7 +34,13 @@ pub fn container_ttl_blocks_deletion(facts: &Facts) -> RuleResult {
 }
 
 pub fn evicted_pods_piling(facts: &Facts) -> RuleResult {
-    let owners = facts.node.answers.as_ref().ok_or("it needs --kubelet-url")?.evicted.as_ref()?;
+    let owners = facts
+        .node
+        .answers
+        .as_ref()
+        .ok_or(Unknown::because("it needs --kubelet-url"))?
+        .evicted
+        .as_ref()?;
     let total: usize = owners.values().sum();
     let Some((owner, most)) =
         owners.iter().max_by_key(|(_, count)| **count).filter(|_| total >= PILE)
@@ -59,7 +67,8 @@ pub fn evicted_pods_piling(facts: &Facts) -> RuleResult {
 
 pub fn root_dir_symlink(facts: &Facts) -> RuleResult {
     facts.disk(evictcast_signals::Filesystem::Nodefs)?;
-    let Some((link, target)) = &facts.node.log_and_docker.root_link else { return Ok(None) };
+    let root_link = facts.node.host().ok().and_then(|host| host.root_link.as_ref());
+    let Some(Symlink { path: link, target }) = root_link else { return Ok(None) };
     let mount = bind_mount(&link.with_file_name("").join(target), link);
     Warning
         .finding(format!("{} is a symbolic link.", link.display()))

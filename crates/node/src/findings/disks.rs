@@ -1,5 +1,9 @@
 //! Rules about filesystems: which are watched, and what lands on them.
 
+use crate::discover::docker_facts::DockerFacts;
+use crate::discover::runtime::RuntimeKind;
+use crate::model::placement::Placement;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Filesystem::Containerfs;
 use evictcast_signals::Filesystem::Imagefs;
 use evictcast_signals::Filesystem::Nodefs;
@@ -19,7 +23,6 @@ use super::fix::Change;
 use super::fix::Fix;
 use super::fix::bind_mount;
 use crate::discover::runtime::Docker;
-use crate::host::filesystem::Location;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::clean;
 
@@ -57,12 +60,12 @@ pub fn imagefs_unwatched(facts: &Facts) -> RuleResult {
 }
 
 pub fn imagefs_missing(facts: &Facts) -> RuleResult {
-    let Some(directory) = &facts.node.host_facts.missing_imagefs else {
+    let Some(directory) = &facts.node.missing_imagefs else {
         // A kubelet that reports its imagefs has found it.
         let known = if facts.node.is_remote() {
             facts.observed(Signal::ImagefsBytes).map(drop)
         } else {
-            facts.node.runtime.storage.as_ref().map(drop).map_err(String::clone)
+            facts.node.runtime_storage().map(drop)
         };
         return known.map(|()| None);
     };
@@ -79,13 +82,13 @@ pub fn imagefs_missing(facts: &Facts) -> RuleResult {
 }
 
 pub fn logs_unwatched(facts: &Facts) -> RuleResult {
-    let logs = facts.node.log_and_docker.logs.as_ref()?;
+    let logs = facts.node.logs.as_ref()?;
     let watched = [facts.disk(Nodefs)?, facts.disk(Imagefs)?, facts.disk(Containerfs)?];
-    let pool = |disk: &Location| {
+    let pool = |disk: &Placement| {
         let pool = disk.mount.source.split('/').next();
         pool.filter(|_| disk.mount.fstype == "zfs").map(str::to_owned)
     };
-    let shares_space = |disk: &&Location| {
+    let shares_space = |disk: &&Placement| {
         disk.mount.is_same_filesystem(&logs.mount)
             || (pool(logs).is_some() && pool(logs) == pool(disk))
     };
@@ -135,11 +138,23 @@ pub fn inodes_unwatched(facts: &Facts) -> RuleResult {
         .fix(Fix::set(facts, [Change::hard(facts, roles.iter().map(|role| (role.inodes(), "5%")))]))
 }
 
-fn docker<'a>(facts: &Facts<'a>) -> Result<Option<&'a Docker>, String> {
-    if facts.node.runtime.kind.is_none() {
-        facts.node.runtime.storage.as_ref()?;
+fn docker<'a>(facts: &Facts<'a>) -> Result<Option<&'a Docker>, Unknown> {
+    if facts.node.runtime.is_none() {
+        facts.node.runtime_storage()?;
     }
-    Ok(facts.node.log_and_docker.docker.as_ref().map(Result::as_ref).transpose()?)
+    match docker_facts(facts)? {
+        Some(docker) => Ok(Some(docker.settings.as_ref()?)),
+        None => Ok(None),
+    }
+}
+
+/// `None` if the runtime is known to be another.
+fn docker_facts<'a>(facts: &Facts<'a>) -> Result<Option<&'a DockerFacts>, Unknown> {
+    if facts.node.runtime == Some(RuntimeKind::Docker) {
+        Ok(facts.node.host()?.docker.as_ref())
+    } else {
+        Ok(None)
+    }
 }
 
 pub fn docker_logs_unrotated(facts: &Facts) -> RuleResult {
@@ -159,8 +174,8 @@ pub fn docker_logs_unrotated(facts: &Facts) -> RuleResult {
 }
 
 pub fn image_store_elsewhere(facts: &Facts) -> RuleResult {
-    let Some((docker, snapshots)) =
-        docker(facts)?.zip(facts.node.log_and_docker.docker_snapshots.as_ref())
+    let (Some(docker), Some(DockerFacts { snapshots, .. })) =
+        (docker(facts)?, docker_facts(facts)?)
     else {
         return Ok(None);
     };
@@ -215,7 +230,7 @@ _ => ("imagefs".to_owned(), "Put the kubelet's root-dir and the pods' logs on th
         .fix(steps)
 }
 
-fn is_pooled(disk: &Location) -> bool {
+fn is_pooled(disk: &Placement) -> bool {
     matches!(disk.mount.fstype.as_str(), "btrfs" | "zfs")
 }
 

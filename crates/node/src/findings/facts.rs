@@ -1,5 +1,7 @@
 //! What the rules look at. Whatever is unknown is an error, which makes the rule that needs it skip.
 
+use crate::model::placement::Placement;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Fact;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Key;
@@ -14,9 +16,7 @@ use evictcast_signals::Signal;
 use evictcast_signals::Threshold;
 
 use super::history::History;
-use crate::discover::Node;
-use crate::discover::reported::NEEDS_HOST;
-use crate::host::filesystem::Location;
+use crate::model::node::Node;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::clean;
 use evictcast_formats::platform::NodeSize;
@@ -40,15 +40,15 @@ impl<'a> Facts<'a> {
     where
         'a: 'b,
     {
-        let mut thresholds = policy.thresholds(self.node.layout());
+        let mut thresholds = policy.thresholds(self.node.layout);
         // The kubelet keeps a threshold of 0.0%, but it is never met.
         thresholds.retain(|threshold| threshold.percent() != Some(0.0));
         Facts { node: self.node, policy, history: self.history, sample: self.sample, thresholds }
     }
 
     pub fn capacity(&self, signal: Signal) -> Option<i64> {
-        let size = self.node.stated_size;
-        match (signal, &self.node.host_facts.memory) {
+        let size = self.node.stated_size();
+        match (signal, &self.node.memory) {
             (Signal::Memory, Ok(memory)) => Some(memory.total),
             (Signal::NodefsBytes, _) if size.nodefs.is_some() => size.nodefs,
             (Signal::ImagefsBytes, _) if size.imagefs.or(size.nodefs).is_some() => {
@@ -63,48 +63,50 @@ impl<'a> Facts<'a> {
     }
 
     /// The thresholds that are active.
-    pub fn thresholds(&self) -> Result<&[Threshold], String> {
+    pub fn thresholds(&self) -> Result<&[Threshold], Unknown> {
         if let Some(doubt) = self.policy.doubt() {
-            return Err(format!("the thresholds are unknown: {doubt}"));
+            return Err(Unknown::because(format!("the thresholds are unknown: {doubt}")));
         }
         let hard = self.policy.setting(Key::EvictionHard).entries();
         let has_defaults = hard.is_some_and(|entries| !entries.is_empty());
         let may_have_defaults =
-            self.node.release.is_assumed && !self.is_known_to(Fact::DefaultsNeedConfigFile, true);
+            self.node.release.is_assumed() && !self.is_known_to(Fact::DefaultsNeedConfigFile, true);
         if !has_defaults
             && *self.policy.setting(Key::EvictionHard).origin() == Origin::Default
             && may_have_defaults
         {
             let why =
                 "with no --config the thresholds depend on the version; pass --kubelet-version";
-            return Err(why.to_owned());
+            return Err(Unknown::because(why));
         }
         Ok(&self.thresholds)
     }
 
     /// Whether eviction is off altogether. One finding says so, and the other rules stay quiet.
-    pub fn is_disabled(&self) -> Result<bool, String> {
+    pub fn is_disabled(&self) -> Result<bool, Unknown> {
         Ok(self.thresholds()?.is_empty())
     }
 
     pub fn thresholds_on(
         &self,
         signal: Signal,
-    ) -> Result<impl Iterator<Item = &Threshold>, String> {
+    ) -> Result<impl Iterator<Item = &Threshold>, Unknown> {
         Ok(self.thresholds()?.iter().filter(move |threshold| threshold.signal() == signal))
     }
 
-    pub fn is_active(&self, signal: Signal) -> Result<bool, String> {
+    pub fn is_active(&self, signal: Signal) -> Result<bool, Unknown> {
         Ok(self.thresholds_on(signal)?.next().is_some())
     }
 
-    pub fn observed(&self, signal: Signal) -> Result<Observation, String> {
+    pub fn observed(&self, signal: Signal) -> Result<Observation, Unknown> {
         let reading = self.sample.get(signal);
-        reading.observation().ok_or_else(|| reading.reason().unwrap_or_default().to_owned())
+        reading
+            .observation()
+            .ok_or_else(|| Unknown::unreadable(reading.reason().unwrap_or_default()))
     }
 
     /// A threshold in base units. Only a percentage needs the capacity.
-    pub fn level(&self, threshold: &Threshold) -> Result<i64, String> {
+    pub fn level(&self, threshold: &Threshold) -> Result<i64, Unknown> {
         let signal = threshold.signal();
         let observed = || {
             self.observed(signal)
@@ -115,26 +117,29 @@ impl<'a> Facts<'a> {
         Ok(threshold.level(capacity))
     }
 
-    pub fn setting(&self, key: Key) -> Result<&Setting, String> {
+    pub fn setting(&self, key: Key) -> Result<&Setting, Unknown> {
         let setting = self.policy.setting(key);
         let is_refused = self.policy.refusals().iter().any(|refusal| refusal.key == Some(key));
         match *setting.origin() == Origin::Unknown || is_refused {
-            true => Err(format!("{} is unknown", key.name())),
+            true => Err(Unknown::because(format!("{} is unknown", key.name()))),
             false => Ok(setting),
         }
     }
 
-    pub fn disk(&self, role: Filesystem) -> Result<&Location, String> {
+    pub fn disk(&self, role: Filesystem) -> Result<&Placement, Unknown> {
         Ok(self.node.disk(role)?)
     }
 
-    pub fn is_dedicated(&self) -> Result<bool, String> {
-        if let Some(remote) = self.node.kubelet.presence.remote() {
-            self.observed(Signal::NodefsBytes).and(self.observed(Signal::ImagefsBytes))?;
-            return Ok(remote.layout.ok_or("the layout of the disks is unknown")? != Layout::Single);
+    pub fn is_dedicated(&self) -> Result<bool, Unknown> {
+        if self.node.is_remote() {
+            self.observed(Signal::NodefsBytes)?;
+            self.observed(Signal::ImagefsBytes)?;
+            let layout =
+                self.node.layout.ok_or(Unknown::because("the layout of the disks is unknown"))?;
+            return Ok(layout != Layout::Single);
         }
-        if let Some(layout) =
-            self.node.layout().filter(|_| self.node.stated_size != NodeSize::default())
+        if let Some(layout) = self.node.layout
+            && self.node.stated_size() != NodeSize::default()
         {
             return Ok(layout != Layout::Single);
         }
@@ -143,8 +148,8 @@ impl<'a> Facts<'a> {
     }
 
     /// Fails for a rule about the kubelet's files, if they are on another machine.
-    pub fn own_files(&self) -> Result<(), String> {
-        if self.node.is_remote() { Err(NEEDS_HOST.to_owned()) } else { Ok(()) }
+    pub fn own_files(&self) -> Result<(), Unknown> {
+        if self.node.is_remote() { Err(Unknown::NeedsHost) } else { Ok(()) }
     }
 
     /// What to edit so that a line of the kubelet's files changes.
@@ -158,31 +163,30 @@ impl<'a> Facts<'a> {
     }
 
     /// A filesystem as evidence: where it is, or if that is unknown, how large.
-    pub fn describe(&self, role: Filesystem) -> Result<String, String> {
-        self.disk(role).map(place).or_else(|_| {
-            let stated = |why| {
-                self.capacity(role.bytes())
-                    .map(|size| format!("{} has {}", role.name(), bytes(size)))
-                    .ok_or(why)
-            };
-            self.observed(role.bytes())
-                .map(|seen| {
-                    format!(
-                        "{} has {} available of {}",
-                        role.name(),
-                        bytes(seen.available),
-                        bytes(seen.capacity)
-                    )
-                })
-                .or_else(stated)
-        })
+    pub fn describe(&self, role: Filesystem) -> Result<String, Unknown> {
+        if let Ok(placement) = self.disk(role) {
+            return Ok(place(placement));
+        }
+        let name = role.name();
+        match self.observed(role.bytes()) {
+            Ok(seen) => Ok(format!(
+                "{name} has {} available of {}",
+                bytes(seen.available),
+                bytes(seen.capacity)
+            )),
+            Err(why) => {
+                let stated_size = self.capacity(role.bytes()).ok_or(why)?;
+                Ok(format!("{name} has {}", bytes(stated_size)))
+            }
+        }
     }
 
     /// Whether it is certain that the kubelet has, or lacks, a behaviour that changed before 1.28.
     /// An assumed version proves nothing, but `--config-dir` shows that it is 1.28 or newer.
     pub fn is_known_to(&self, fact: Fact, holds: bool) -> bool {
         let is_recent = self.node.launch().is_some_and(|launch| launch.args.has(&["config-dir"]));
-        self.node.release.version.has(fact) == holds && (is_recent || !self.node.release.is_assumed)
+        self.node.release.version.has(fact) == holds
+            && (is_recent || !self.node.release.is_assumed())
     }
 
     /// A setting with its value and its origin, as evidence.
@@ -198,13 +202,13 @@ pub fn cite(policy: &Policy, key: Key) -> String {
 }
 
 /// A directory with its filesystem, as evidence.
-pub fn place(location: &Location) -> String {
+pub fn place(location: &Placement) -> String {
     let mount = &location.mount;
     let (directory, point) = (location.directory.display(), mount.point.display());
     format!("{directory} is on {point} ({}, {})", mount.source, mount.fstype)
 }
 
 /// A mount point, for a sentence.
-pub fn point(location: &Location) -> String {
+pub fn point(location: &Placement) -> String {
     clean(location.mount.point.display())
 }

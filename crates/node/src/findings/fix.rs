@@ -247,7 +247,7 @@ fn matching_reserved_memory(facts: &Facts, changes: &[Change]) -> Option<Change>
 
 /// Whether the kubelet would start after these changes, and leave pods some memory.
 pub(super) fn leaves_room(facts: &Facts, changes: &[Change]) -> bool {
-    let Ok(memory) = &facts.node.host_facts.memory else { return true };
+    let Ok(memory) = &facts.node.memory else { return true };
     revised(facts.policy, changes)
         .allocatable(Resource::Memory, memory.total, memory.hugepages)
         .allocatable
@@ -299,8 +299,7 @@ fn destination(facts: &Facts, key: Key) -> Destination {
     }
 
     // A running process does not say which file a flag came from, but the next start does.
-    let origin =
-        node.next_start.as_ref().map_or(node.policy(), |next| &next.policy).setting(key).origin();
+    let origin = node.next_start().map_or(node.policy(), |next| &next.policy).setting(key).origin();
     let own =
         || launch?.args.value(&["config"]).map(|path| absolute(launch, path).display().to_string());
     let config =

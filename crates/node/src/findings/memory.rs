@@ -1,5 +1,6 @@
 //! Rules about memory.
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Key;
 use evictcast_signals::Resource;
 use evictcast_signals::Signal;
@@ -22,7 +23,7 @@ fn if_room(facts: &Facts, changes: Vec<Change>, otherwise: &str) -> Fix {
     if leaves_room(facts, &changes) { Fix::set(facts, changes) } else { otherwise.into() }
 }
 
-fn largest_threshold(facts: &Facts, only_hard: bool) -> Result<Option<i64>, String> {
+fn largest_threshold(facts: &Facts, only_hard: bool) -> Result<Option<i64>, Unknown> {
     let thresholds =
         facts.thresholds_on(Signal::Memory)?.filter(|threshold| threshold.is_hard() || !only_hard);
     let levels = thresholds.map(|threshold| facts.level(threshold));
@@ -52,13 +53,14 @@ pub fn unreserved(facts: &Facts) -> RuleResult {
 
 pub fn overstated(facts: &Facts) -> RuleResult {
     let Some(threshold) = largest_threshold(facts, true)? else { return Ok(None) };
-    let (host_facts, reserved) = (&facts.node.host_facts, facts.policy.reserved(Resource::Memory));
-    let is_subtracted = !facts.node.release.is_assumed && facts.policy.subtracts_hugepages();
-    let hugepages = if is_subtracted { 0 } else { host_facts.memory.as_ref()?.hugepages };
+    let reserved = facts.policy.reserved(Resource::Memory);
+    let is_subtracted = !facts.node.release.is_assumed() && facts.policy.subtracts_hugepages();
+    let hugepages = if is_subtracted { 0 } else { facts.node.memory.as_ref()?.hugepages };
     let margin = threshold.saturating_add(reserved);
     // If huge pages alone exceed the margin, the rule fires even when min_free is unknown.
     let if_unread = |why| if hugepages >= margin { Ok(0) } else { Err(why) };
-    let min_free = host_facts.min_free.clone().or_else(if_unread)?;
+    let min_free =
+        facts.node.host().and_then(|host| host.kernel.min_free.clone()).or_else(if_unread)?;
     let unusable = hugepages.saturating_add(min_free);
     if unusable < margin {
         return Ok(None);
@@ -82,7 +84,7 @@ pub fn overstated(facts: &Facts) -> RuleResult {
             ),
         ])
         .evidence(
-            (hugepages > 0 && facts.node.release.is_assumed).then_some(
+            (hugepages > 0 && facts.node.release.is_assumed()).then_some(
                 "the kubelet is not known to be 1.37 or newer, which allows for huge pages",
             ),
         )
@@ -96,8 +98,8 @@ pub fn page_cache_pressure(facts: &Facts) -> RuleResult {
     if seen.available >= threshold.saturating_mul(2) {
         return Ok(None);
     }
-    let Some(active) = Some(facts.node.host_facts.active_file.clone()?)
-        .filter(|active| *active > seen.capacity / 4)
+    let Some(active) =
+        Some(facts.node.active_file.clone()?).filter(|active| *active > seen.capacity / 4)
     else {
         return Ok(None);
     };
@@ -112,11 +114,13 @@ pub fn page_cache_pressure(facts: &Facts) -> RuleResult {
 }
 
 pub fn swap_enabled(facts: &Facts) -> RuleResult {
-    if facts.setting(Key::FailSwapOn)?.is_on() || facts.node.host_facts.swaps.as_ref()?.is_empty() {
+    if facts.setting(Key::FailSwapOn)?.is_on()
+        || facts.node.host()?.kernel.swaps.as_ref()?.is_empty()
+    {
         return Ok(None);
     }
     Info.finding("The node has swap, which memory.available ignores.")
-        .evidence(facts.node.host_facts.swaps.iter().flatten().map(|device| format!("{device} is in use as swap")))
+        .evidence(facts.node.host()?.kernel.swaps.iter().flatten().map(|device| format!("{device} is in use as swap")))
         .evidence([facts.cite(Key::FailSwapOn)])
         .consequence("Pods are evicted with swap unused, or the node pages heavily without crossing a threshold.")
         .fix("Set the memory threshold with the kernel's watermarks in mind, or remove swap from /etc/fstab and run:\n  swapoff -a")

@@ -11,7 +11,7 @@ use super::facts::Facts;
 use super::fix::Change;
 use super::fix::Fix;
 use super::fix::revised;
-use crate::discover::Node;
+use crate::model::node::Node;
 
 /// One fix can bring another finding about, as a new threshold does that lies beyond image GC's.
 const ROUNDS: usize = 4;

@@ -13,19 +13,20 @@ mod slips;
 mod soft;
 mod thresholds;
 
+use evictcast_formats::base::unknown::Unknown;
 use std::cmp::Reverse;
 use std::fmt::Display;
 
 use evictcast_signals::Sample;
 
-use crate::discover::Node;
+use crate::model::node::Node;
 use evictcast_formats::base::text::clean;
 use facts::Facts;
 use fix::Fix;
 use history::History;
 
 /// A finding, none, or why the rule could not be checked.
-type RuleResult = Result<Option<Finding<()>>, String>;
+type RuleResult = Result<Option<Finding<()>>, Unknown>;
 
 macro_rules! rules {
     ($($id:ident $name:literal $rule:path,)+) => {
@@ -149,7 +150,7 @@ impl FindingId {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skipped {
     pub id: FindingId,
-    pub reason: String,
+    pub reason: Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

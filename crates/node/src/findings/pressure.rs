@@ -1,5 +1,6 @@
 //! Rules about how pressure has come and gone, which only a running agent knows.
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Key;
 
 use super::RuleResult;
@@ -11,7 +12,7 @@ use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::span;
 
 const FLAPS: usize = 3;
-const NEEDS_AGENT: &str = "it needs the history that a running agent keeps";
+const NEEDS_AGENT: Unknown = Unknown::Needs("the history that a running agent keeps");
 
 pub fn pressure_flapping(facts: &Facts) -> RuleResult {
     let history = facts.history.ok_or(NEEDS_AGENT)?;

@@ -1,5 +1,7 @@
 //! Rules about what is written on disk, against what is in force.
 
+use crate::findings::Severity;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Key;
 use evictcast_signals::Origin;
 use evictcast_signals::Refusal;
@@ -35,13 +37,18 @@ const WATCHED: [Key; 17] = [
     Key::ReservedMemory,
 ];
 
+struct IgnoredSetting {
+    severity: Severity,
+    evidence: String,
+    remedy: String,
+}
+
 pub fn setting_ignored(facts: &Facts) -> RuleResult {
-    // For each: whether it deserves a warning, its evidence, and its remedy.
-    let mut found: Vec<(bool, String, String)> = Vec::new();
+    let mut found: Vec<IgnoredSetting> = Vec::new();
     for ignored in facts.policy.ignored().iter().filter(|ignored| WATCHED.contains(&ignored.key)) {
         let (name, at) = (ignored.key.name(), &ignored.origin);
         let evidence = format!("{name} at {at}: {}", ignored.cause);
-        let next = facts.node.next_start.as_ref();
+        let next = facts.node.next_start();
         let flag = next.and_then(|next| next.policy.setting(ignored.key).origin().place());
         match &ignored.replaced_by {
             Some(Origin::Override) => {}
@@ -49,28 +56,33 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
                 let at = at.place().map_or(at.to_string(), |place| facts.source_of(place));
                 let flag =
                     flag.or(winner.place()).map(|place| format!(" at {place}")).unwrap_or_default();
-                found.push((false, evidence, format!("Set {name} in one place: remove the kubelet's flag{flag}, or the lines at {at}.")));
+                let remedy = format!(
+                    "Set {name} in one place: remove the kubelet's flag{flag}, or the lines at {at}."
+                );
+                found.push(IgnoredSetting { severity: Info, evidence, remedy });
             }
             None => {
                 let at = at.place().map_or(at.to_string(), |place| facts.source_of(place));
-                found.push((true, evidence, format!("At {at}: {}.", ignored.cause)));
+                let remedy = format!("At {at}: {}.", ignored.cause);
+                found.push(IgnoredSetting { severity: Warning, evidence, remedy });
             }
         }
     }
     for (place, why) in facts.node.settings.given.iter().flat_map(|given| given.unused()) {
-        found.push((
-            true,
-            format!("{place}: {why}"),
-            format!("Move or remove what is at {place}."),
-        ));
+        found.push(IgnoredSetting {
+            severity: Warning,
+            evidence: format!("{place}: {why}"),
+            remedy: format!("Move or remove what is at {place}."),
+        });
     }
-    for misplaced in &facts.node.misplaced {
+    for misplaced in facts.node.host().map_or(&[][..], |host| &host.misplaced) {
         let settings: Vec<_> =
             misplaced.settings.iter().filter(|(key, _)| WATCHED.contains(key)).collect();
         for (key, value) in &settings {
             let (place, cause, in_force) = (&misplaced.place, &misplaced.cause, facts.cite(*key));
             let evidence = format!("{value} at {place}: {cause}, so {in_force}");
-            found.push((true, evidence, format!("{}: {}.", misplaced.remedy, misplaced.place)));
+            let remedy = format!("{}: {}.", misplaced.remedy, misplaced.place);
+            found.push(IgnoredSetting { severity: Warning, evidence, remedy });
         }
     }
     for key in [Key::EvictionHard, Key::EvictionSoft] {
@@ -79,7 +91,7 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
             let evidence =
                 format!("{name} at {}: the kubelet overwrites it with a copy", entry.origin);
             let remedy = format!("Remove {name}, and set the nodefs or imagefs threshold instead.");
-            found.push((true, evidence, remedy));
+            found.push(IgnoredSetting { severity: Warning, evidence, remedy });
         }
     }
     if found.is_empty() {
@@ -88,11 +100,12 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
         }
         return facts.setting(Key::EvictionHard).map(|_| None);
     }
-    let mut remedies: Vec<String> = found.iter().map(|(.., remedy)| clean(remedy)).collect();
+    let mut remedies: Vec<String> = found.iter().map(|ignored| clean(&ignored.remedy)).collect();
     remedies.dedup();
-    (if found.iter().any(|(is_worse, ..)| *is_worse) { Warning } else { Info })
+    let severity = found.iter().map(|ignored| ignored.severity).max().unwrap_or(Info);
+    severity
         .finding("A setting is written where it has no effect.")
-        .evidence(found.iter().map(|(_, evidence, _)| evidence))
+        .evidence(found.iter().map(|ignored| &ignored.evidence))
         .consequence("The node does not behave as that text suggests.")
         .fix(remedies.join("\n"))
 }
@@ -118,7 +131,7 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
                     .join("\n"),
             );
     }
-    let next = facts.node.next_start.as_ref();
+    let next = facts.node.next_start();
     let refusals: &[Refusal] = next.map_or(&facts.node.refusals, |next| &next.refusals);
     if refusals.is_empty() {
         if facts.node.settings.given.is_none() {
@@ -129,13 +142,14 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
             && hard.is_some_and(|hard| hard.text.ends_with('%'))
             && facts.capacity(Signal::Memory).is_none()
         {
-            return Err(
-                "reservedMemory must match a percentage of the node's memory, which is unknown"
-                    .to_owned(),
-            );
+            return Err(Unknown::because(
+                "reservedMemory must match a percentage of the node's memory, which is unknown",
+            ));
         }
         let doubt = next.map_or(facts.policy, |next| &next.policy).doubt();
-        return doubt.map_or(Ok(None), |doubt| Err(format!("the settings are unknown: {doubt}")));
+        return doubt.map_or(Ok(None), |doubt| {
+            Err(Unknown::because(format!("the settings are unknown: {doubt}")))
+        });
     }
     let edit = |refusal: &Refusal| {
         let place = refusal
@@ -165,7 +179,8 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
 pub fn restart_pending(facts: &Facts) -> RuleResult {
     facts.own_files()?;
     let node = facts.node;
-    let Some(next) = &node.next_start else { return Ok(None) };
+    let Some(next) = node.next_start() else { return Ok(None) };
+    let host = node.host()?;
     let is_known = |key: &Key| {
         [facts.policy, &next.policy]
             .iter()
@@ -182,9 +197,9 @@ pub fn restart_pending(facts: &Facts) -> RuleResult {
         })
         .collect();
 
-    let measured = node.runtime.storage.as_ref().ok().map(|storage| &storage.root);
-    let roots =
-        node.log_and_docker.old_docker_root.as_ref().or(measured).zip(next.runtime_root.as_ref());
+    let measured = node.runtime_storage().ok().map(|storage| &storage.root);
+    let old_docker_root = host.docker.as_ref().and_then(|docker| docker.old_root.as_ref());
+    let roots = old_docker_root.or(measured).zip(next.runtime_root.as_ref());
     if let Some((old, new)) = roots.filter(|(old, new)| old != new) {
         evidence.push(format!(
             "the runtime's root is now set to {}, and the kubelet still measures {}",
@@ -193,7 +208,7 @@ pub fn restart_pending(facts: &Facts) -> RuleResult {
         ));
     }
     if evidence.is_empty() {
-        node.kubelet.next.as_ref()?;
+        host.kubelet.next.as_ref()?;
         return facts.setting(Key::EvictionHard).map(|_| None);
     }
     Warning

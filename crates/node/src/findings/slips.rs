@@ -90,7 +90,7 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<(String, Str
         return Some((format!("it keeps at most {size} free{unit}"), corrected()));
     }
     // Before 1.37 the threshold must cover the huge pages too, which count as available.
-    let memory = facts.node.host_facts.memory.as_ref().ok().filter(|_| signal == Signal::Memory);
+    let memory = facts.node.memory.as_ref().ok().filter(|_| signal == Signal::Memory);
     let hugepages = memory.map_or(0, |memory| memory.hugepages);
     match facts
         .capacity(signal)

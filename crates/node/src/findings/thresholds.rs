@@ -1,5 +1,6 @@
 //! Rules about the thresholds themselves.
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Key;
 use evictcast_signals::Origin;
@@ -79,7 +80,7 @@ pub fn eviction_disabled(facts: &Facts) -> RuleResult {
         }
         false => "the map of hard thresholds is empty",
     };
-    let is_sandbox = facts.node.log_and_docker.is_sandbox;
+    let is_sandbox = facts.node.is_sandbox;
     (if is_sandbox { Info } else { Critical })
         .finding(format!("No threshold is active: {cause}."))
         .evidence([facts.cite(Key::EvictionHard)])
@@ -117,7 +118,7 @@ pub fn pids_unprotected(facts: &Facts) -> RuleResult {
 }
 
 /// The percentage of a disk that a threshold keeps free.
-fn percent_of(facts: &Facts, threshold: &Threshold) -> Result<f64, String> {
+fn percent_of(facts: &Facts, threshold: &Threshold) -> Result<f64, Unknown> {
     threshold.percent().map_or_else(
         || {
             let signal = threshold.signal();

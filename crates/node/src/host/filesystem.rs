@@ -1,5 +1,6 @@
 //! A filesystem's bytes and inodes, after cAdvisor's `GetVfsStats`.
 
+use crate::model::placement::Placement;
 use std::io;
 use std::path::Path;
 use std::path::PathBuf;
@@ -42,7 +43,7 @@ pub fn statvfs(path: &Path) -> io::Result<Usage> {
     })
 }
 
-/// A directory and the filesystem that it is on.
+/// A directory of this host, with what it takes to measure its filesystem.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
     /// The directory as it is configured.
@@ -55,24 +56,14 @@ pub struct Location {
 }
 
 impl Location {
-    /// A filesystem that we were told of, and never measure. Its device tells it from the others.
-    pub fn described(directory: &Path, point: &Path, device: &str, fstype: &str) -> Self {
-        let mount = Mount {
-            id: 0,
-            parent: 0,
-            number: format!("0:{device}"),
-            point: point.to_owned(),
-            root: PathBuf::from("/"),
-            fstype: fstype.to_owned(),
-            source: device.to_owned(),
-        };
-        Self {
-            directory: directory.to_owned(),
-            mount,
-            root: Root::new(Path::new("/")),
-            asks_zfs: false,
+    pub fn placement(&self) -> Placement {
+        Placement {
+            directory: self.directory.clone(),
+            mount: self.mount.disk(),
+            asks_zfs: self.asks_zfs,
         }
     }
+
     /// Like the kubelet, this measures the mount point.
     pub fn usage(&self, statvfs: &Statvfs) -> Result<Usage, ReadError> {
         let point = &self.mount.point;

@@ -164,6 +164,7 @@ impl MemoryRules {
 
 #[cfg(test)]
 mod tests {
+    use evictcast_formats::base::unknown::Unknown;
     use std::time::UNIX_EPOCH;
 
     use evictcast_signals::Layers;
@@ -173,7 +174,7 @@ mod tests {
     use super::*;
     use evictcast_testkit::tree::Tree;
 
-    fn read(tree: &Tree, minor: u16, membership: &str) -> Result<(i64, i64), String> {
+    fn read(tree: &Tree, minor: u16, membership: &str) -> Result<(i64, i64), Unknown> {
         let policy = Policy::merge(&Layers::new(Version::minor(minor)));
         let rules = MemoryRules::new(&policy, Some(membership.to_owned()), None);
         let seen = rules.node(&Root::new(tree.path()))?.observation().unwrap();
@@ -200,7 +201,12 @@ mod tests {
             .file("/sys/fs/cgroup/memory/notify_on_release", "0");
         for (tree, kubelet) in [(&v2, "0::/../../system.slice"), (&v1, "4:memory:/system.slice")] {
             for membership in ["", kubelet] {
-                assert!(read(tree, 34, membership).unwrap_err().contains("container's own cgroup"));
+                assert!(
+                    read(tree, 34, membership)
+                        .unwrap_err()
+                        .to_string()
+                        .contains("container's own cgroup")
+                );
             }
         }
     }
@@ -237,7 +243,10 @@ mod tests {
     fn a_garbled_figure_is_an_error_and_never_zero() {
         for stat in ["", "anon 1\nfile 1\n", "anon x\nfile 1\ninactive_file 0", "anon -1\nfile 1"] {
             let error = read(&v2().file("/sys/fs/cgroup/memory.stat", stat), 34, "").unwrap_err();
-            assert!(error.starts_with("/sys/fs/cgroup/memory.stat: is garbled"), "{error}");
+            assert!(
+                error.to_string().starts_with("/sys/fs/cgroup/memory.stat: is garbled"),
+                "{error}"
+            );
         }
     }
 

@@ -1,5 +1,6 @@
 //! The mount table, and which filesystem holds a path.
 
+use crate::model::placement::MountedDisk;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
@@ -46,10 +47,17 @@ impl Mount {
         })
     }
 
-    /// Bind mounts share a device number. btrfs subvolumes may share only their source.
+    pub fn disk(&self) -> MountedDisk {
+        MountedDisk {
+            point: self.point.clone(),
+            source: self.source.clone(),
+            fstype: self.fstype.clone(),
+            number: Some(self.number.clone()),
+        }
+    }
+
     pub fn is_same_filesystem(&self, other: &Self) -> bool {
-        self.number == other.number
-            || (self.source.starts_with("/dev/") && self.source == other.source)
+        self.disk().is_same_filesystem(&other.disk())
     }
 }
 

@@ -254,7 +254,11 @@ mod tests {
     /// The kills that a change of the tree shows, each as its scope, pod, container and count.
     fn kills(tree: Tree, total: i64, change: impl FnOnce(Tree) -> Tree) -> Vec<String> {
         let read = |tree: &Tree| {
-            OomCounters::read(tree.host().root(), &node_of(&tree.host()).plan.memory).unwrap()
+            OomCounters::read(
+                tree.host().root(),
+                &node_of(&tree.host()).host().unwrap().plan.memory,
+            )
+            .unwrap()
         };
         let tree = tree.file("/proc/vmstat", "oom_kill 7\n");
         let before = read(&tree);
@@ -294,10 +298,13 @@ mod tests {
     #[test]
     fn a_reading_from_before_the_pods_cgroup_is_soon_replaced() {
         let lifetime = |tree: &Tree| {
-            OomCounters::read(tree.host().root(), &node_of(&tree.host()).plan.memory)
-                .unwrap()
-                .lifetime()
-                .as_secs()
+            OomCounters::read(
+                tree.host().root(),
+                &node_of(&tree.host()).host().unwrap().plan.memory,
+            )
+            .unwrap()
+            .lifetime()
+            .as_secs()
         };
         let tree = Tree::with_kubelet("").file("/proc/vmstat", "oom_kill 0\n");
         assert_eq!([lifetime(&tree), lifetime(&v2(tree, &[[0, 0, 0]]))], [10, 300]);

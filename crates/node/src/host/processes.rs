@@ -1,5 +1,6 @@
 //! The host's process table.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -39,21 +40,26 @@ pub struct Processes {
     /// Oldest first.
     pub found: Vec<Process>,
     /// By name, why a process could not be read.
-    pub unread: BTreeMap<String, String>,
+    pub unread: BTreeMap<String, Unknown>,
     /// Why there may be processes that we cannot see.
-    pub hidden: Option<String>,
+    pub hidden: Option<Unknown>,
 }
 
 impl Processes {
     pub fn scan(host: &Host, names: Vec<&'static str>) -> Self {
-        let (candidates, hidden) = host
-            .timed("/proc", move |root, _| list(root, &names))
-            .unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
-        let mut processes = Self { hidden, ..Self::default() };
-        for (pid, name) in candidates {
+        let listing = host.timed("/proc", move |root, _| list(root, &names));
+        let listing = match listing {
+            Ok(listing) => listing,
+            Err(error) => return Self { hidden: Some(error.into()), ..Self::default() },
+        };
+        let mut processes = Self { hidden: listing.hidden, ..Self::default() };
+        for (pid, name) in listing.names {
             match Process::read(host, pid, &name) {
-                Ok(process) => processes.found.extend(process),
-                Err(error) => drop(processes.unread.insert(name, error.to_string())),
+                Ok(Some(process)) => processes.found.push(process),
+                Ok(None) => {}
+                Err(error) => {
+                    processes.unread.insert(name, error.into());
+                }
             }
         }
         processes.found.sort_by_key(|process| (process.start_ticks, process.pid));
@@ -117,7 +123,11 @@ fn file(pid: u32, name: &str) -> PathBuf {
     format!("/proc/{pid}/{name}").into()
 }
 
-type Listing = (Vec<(u32, String)>, Option<String>);
+struct Listing {
+    /// By pid, the names of the processes that were asked for.
+    names: BTreeMap<u32, String>,
+    hidden: Option<Unknown>,
+}
 
 pub fn pids(root: &Root) -> Result<Vec<u32>, ReadError> {
     Ok(root.list("/proc")?.iter().filter_map(|(name, _)| name.to_str()?.parse().ok()).collect())
@@ -126,17 +136,18 @@ pub fn pids(root: &Root) -> Result<Vec<u32>, ReadError> {
 fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {
     let pids = pids(root)?;
     let mut hidden = hidden(root, &pids);
-    let (mut found, kernel) = (Vec::new(), kernel_threads(root).unwrap_or_default());
+    let mut found = BTreeMap::new();
+    let kernel = kernel_threads(root).unwrap_or_default();
     for &pid in pids.iter().filter(|pid| !kernel.contains(pid)) {
         match root.read_text(file(pid, "comm")) {
             Ok(name) if names.contains(&name.trim_end()) && !is_foreign(root, pid) => {
-                found.push((pid, name.trim_end().to_owned()));
+                found.insert(pid, name.trim_end().to_owned());
             }
             Ok(_) | Err(ReadError { cause: ReadCause::Missing, .. }) => {}
-            Err(error) => drop(hidden.get_or_insert(error.to_string())),
+            Err(error) => hidden = hidden.or(Some(error.into())),
         }
     }
-    Ok((found, hidden))
+    Ok(Listing { names: found, hidden })
 }
 
 /// Only the machine's own `/proc` has these.
@@ -156,16 +167,19 @@ pub fn is_confined(root: &Root) -> bool {
         .is_some_and(|link| link != Path::new(INITIAL_PID_NAMESPACE))
 }
 
-fn hidden(root: &Root, pids: &[u32]) -> Option<String> {
+fn hidden(root: &Root, pids: &[u32]) -> Option<Unknown> {
     if !pids.contains(&1) {
-        let advice = "run as root, or check that /proc is mounted, and without hidepid";
-        return Some(format!("the process table is hidden: /proc has no process 1; {advice}"));
+        return Some(Unknown::because(
+            "the process table is hidden: /proc has no process 1; run as root, or check that /proc is mounted, and without hidepid",
+        ));
     }
     // A confined reader can still be given the machine's /proc.
-    (is_confined(root) && !has_kernel_threads(root)).then(|| {
-        let advice = "mount the host's / and name it with --host-root";
-        format!("the host's process table is hidden: /proc is a container's own; {advice}")
-    })
+    if is_confined(root) && !has_kernel_threads(root) {
+        return Some(Unknown::because(
+            "the host's process table is hidden: /proc is a container's own; mount the host's / and name it with --host-root",
+        ));
+    }
+    None
 }
 
 /// Whether a process belongs to a container or a user, whatever it calls itself.

@@ -1,5 +1,6 @@
 //! Files under a host root. Every path, symlink targets included, resolves inside it.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::ffi::OsString;
 use std::fmt;
 use std::fs::Metadata;
@@ -85,9 +86,11 @@ impl fmt::Display for ReadError {
     }
 }
 
-impl From<ReadError> for String {
+impl std::error::Error for ReadError {}
+
+impl From<ReadError> for Unknown {
     fn from(error: ReadError) -> Self {
-        error.to_string()
+        Self::unreadable(error)
     }
 }
 

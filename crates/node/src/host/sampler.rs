@@ -1,5 +1,6 @@
 //! Takes one sample: every reader runs at once, and one that fails or hangs costs only its signals.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +28,7 @@ pub struct SamplingPlan {
     pub version: Version,
     pub memory: MemoryRules,
     /// For each of `Filesystem::ALL`, where it is or why that is unknown.
-    pub disks: [Result<Location, String>; 3],
+    pub disks: [Result<Location, Unknown>; 3],
     /// The `/proc/PID/cgroup` of the kubelet and of the runtime, if they run and it could be read.
     pub daemons: [Option<String>; 2],
 }
@@ -41,98 +42,148 @@ pub struct ReaderHealth {
     pub took: Option<Duration>,
 }
 
-type ReadResult = (Result<Vec<Reading>, String>, Option<Duration>);
-type Waiter = Box<dyn FnOnce(Instant) -> ReadResult>;
+/// A sample, with how each of its readers fared.
+pub struct Measurement {
+    pub sample: Sample,
+    pub health: Vec<ReaderHealth>,
+}
+
+/// A sample that came from somewhere else has no readers of ours.
+impl From<Sample> for Measurement {
+    fn from(sample: Sample) -> Self {
+        Self { sample, health: Vec::new() }
+    }
+}
+
+struct ReadOutcome {
+    /// One for each of the reader's signals.
+    readings: Result<Vec<Reading>, Unknown>,
+    took: Option<Duration>,
+}
+
+impl ReadOutcome {
+    fn not_run(why: Unknown) -> Self {
+        Self { readings: Err(why), took: None }
+    }
+}
+
+/// A reader that is under way.
+struct Reader {
+    name: &'static str,
+    signals: Vec<Signal>,
+    /// Waits for it until a deadline.
+    wait: Box<dyn FnOnce(Instant) -> ReadOutcome>,
+}
+
+impl SamplingPlan {
+    /// The earlier role that is on the same filesystem. Roles that share a filesystem share one
+    /// reading of it, so their figures are equal.
+    fn measured_as(&self, role: Filesystem) -> Option<Filesystem> {
+        let mount = |role: Filesystem| Some(&self.disks[role as usize].as_ref().ok()?.mount);
+        let own = mount(role)?;
+        let mut earlier = Filesystem::ALL.into_iter().filter(|other| *other < role);
+        earlier.find(|other| mount(*other).is_some_and(|other| other.is_same_filesystem(own)))
+    }
+}
 
 impl Host {
-    pub fn sample(&self, plan: &Arc<SamplingPlan>) -> (Sample, Vec<ReaderHealth>) {
+    pub fn sample(&self, plan: &Arc<SamplingPlan>) -> Measurement {
         let began = Instant::now();
-        let deadline = began + READ_TIMEOUT;
         self.open_files.expire(began);
+        let readers = self.start_readers(plan);
+
+        let mut sample = Sample::default();
+        let mut health = Vec::new();
+        // Wait for the last reader first, so that this thread is woken once and not once for each.
+        for Reader { name, signals, wait } in readers.into_iter().rev() {
+            let ReadOutcome { readings, took } = wait(began + READ_TIMEOUT);
+            health.push(ReaderHealth { reader: name, is_up: readings.is_ok(), took });
+            let readings = readings.unwrap_or_else(|why| {
+                vec![Reading::Unreadable(why.to_string().into()); signals.len()]
+            });
+            for (signal, reading) in signals.into_iter().zip(readings) {
+                sample.set(signal, reading);
+            }
+        }
+        health.reverse();
+
+        for role in Filesystem::ALL {
+            let Some(measured) = plan.measured_as(role) else { continue };
+            sample.set(role.bytes(), sample.get(measured.bytes()).clone());
+            sample.set(role.inodes(), sample.get(measured.inodes()).clone());
+            if let Some(shared) = health.iter().find(|health| health.reader == measured.name()) {
+                health.push(ReaderHealth { reader: role.name(), ..*shared });
+            }
+        }
+        for &signal in Signal::ALL {
+            if !plan.version.observes(signal) {
+                let reason = format!("kubelet {} has no such signal", plan.version);
+                sample.set(signal, Reading::Absent(reason.into()));
+            }
+        }
+        Measurement { sample, health }
+    }
+
+    fn start_readers(&self, plan: &Arc<SamplingPlan>) -> Vec<Reader> {
         let cgroups = Path::new("/sys/fs/cgroup");
-        let single =
+        let of_kernel_files =
             |name, signal, path, read: fn(&SamplingPlan, &Root) -> Result<Reading, ReadError>| {
-                let (plan, root) = (Arc::clone(plan), self.root_with_open_files());
+                let plan = Arc::clone(plan);
+                let root = self.root_with_open_files();
                 let read = move || Ok(vec![root.retry_uncached(|root| read(&plan, root))?]);
-                (name, vec![signal], self.start(name, path, read))
+                self.start(name, vec![signal], path, read)
             };
         let mut readers = vec![
-            single("memory", Signal::Memory, cgroups, |plan, root| plan.memory.node(root)),
-            single("pods_cgroup", Signal::AllocatableMemory, cgroups, |plan, root| {
+            of_kernel_files("memory", Signal::Memory, cgroups, |plan, root| plan.memory.node(root)),
+            of_kernel_files("pods_cgroup", Signal::AllocatableMemory, cgroups, |plan, root| {
                 plan.memory.allocatable(root, SystemTime::now())
             }),
-            single("pids", Signal::Pids, Path::new("/proc"), |plan, root| {
+            of_kernel_files("pids", Signal::Pids, Path::new("/proc"), |plan, root| {
                 pids::read(root, plan.version)
             }),
         ];
-
-        // Roles that share a filesystem share one reading of it, so their figures are equal.
-        let mut shared = Vec::new();
         for (role, disk) in Filesystem::ALL.into_iter().zip(&plan.disks) {
-            let is_twin = |other: &Filesystem| match (disk, &plan.disks[*other as usize]) {
-                (Ok(a), Ok(b)) => *other < role && a.mount.is_same_filesystem(&b.mount),
-                _ => false,
-            };
-            match Filesystem::ALL.into_iter().find(is_twin) {
-                Some(measured) => shared.push((role, measured)),
-                None => {
-                    let signals = vec![role.bytes(), role.inodes()];
-                    readers.push((role.name(), signals, self.start_disk(role, disk)));
-                }
+            if plan.measured_as(role).is_none() {
+                readers.push(self.start_disk(role, disk.clone()));
             }
         }
-
-        let (mut sample, mut health) = (Sample::default(), Vec::new());
-        // Wait for the last reader first, so that this thread is woken once and not once for each.
-        let readers = readers.into_iter().rev();
-        let outcomes: Vec<_> =
-            readers.map(|(reader, signals, wait)| (reader, signals, wait(deadline))).collect();
-        for (reader, signals, (result, took)) in outcomes.into_iter().rev() {
-            health.push(ReaderHealth { reader, is_up: result.is_ok(), took });
-            let readings =
-                result.unwrap_or_else(|why| vec![Reading::Unreadable(why.into()); signals.len()]);
-            signals.into_iter().zip(readings).for_each(|(signal, read)| sample.set(signal, read));
-        }
-        for (role, measured) in shared {
-            sample.set(role.bytes(), sample.get(measured.bytes()).clone());
-            sample.set(role.inodes(), sample.get(measured.inodes()).clone());
-            let fared = health.iter().find(|health| health.reader == measured.name()).cloned();
-            health.extend(fared.map(|fared| ReaderHealth { reader: role.name(), ..fared }));
-        }
-        for &signal in Signal::ALL.iter().filter(|&&signal| !plan.version.observes(signal)) {
-            let reason = format!("kubelet {} has no such signal", plan.version);
-            sample.set(signal, Reading::Absent(reason.into()));
-        }
-        (sample, health)
+        readers
     }
 
-    fn start_disk(&self, role: Filesystem, disk: &Result<Location, String>) -> Waiter {
-        match disk.clone() {
-            Err(why) => Box::new(|_| (Err(why), None)),
-            Ok(location) => {
-                let (statvfs, point) = (Arc::clone(&self.statvfs), location.mount.point.clone());
-                self.start(role.name(), &point, move || {
-                    let (bytes, inodes) = location.measure(&*statvfs)?;
-                    Ok(vec![Reading::Known(bytes), inodes])
-                })
+    fn start_disk(&self, role: Filesystem, disk: Result<Location, Unknown>) -> Reader {
+        let name = role.name();
+        let signals = vec![role.bytes(), role.inodes()];
+        let location = match disk {
+            Ok(location) => location,
+            Err(why) => {
+                return Reader { name, signals, wait: Box::new(|_| ReadOutcome::not_run(why)) };
             }
-        }
+        };
+        let statvfs = Arc::clone(&self.statvfs);
+        let point = location.mount.point.clone();
+        self.start(name, signals, &point, move || {
+            let (bytes, inodes) = location.measure(&*statvfs)?;
+            Ok(vec![Reading::Known(bytes), inodes])
+        })
     }
 
     fn start(
         &self,
-        reader: &str,
+        name: &'static str,
+        signals: Vec<Signal>,
         path: &Path,
         read: impl FnOnce() -> Result<Vec<Reading>, ReadError> + Send + 'static,
-    ) -> Waiter {
+    ) -> Reader {
         let path = path.to_owned();
-        let pending = self.pool.start(format!("{reader} {}", path.display()), move || {
+        let pending = self.pool.start(format!("{name} {}", path.display()), move || {
             let began = Instant::now();
-            (read().map_err(String::from), Some(began.elapsed()))
+            let readings = read().map_err(Unknown::from);
+            ReadOutcome { readings, took: Some(began.elapsed()) }
         });
-        Box::new(move |deadline| {
-            let hung = || (Err(ReadError::new(path, ReadCause::Hung).into()), None);
+        let wait = move |deadline| {
+            let hung = || ReadOutcome::not_run(ReadError::new(path, ReadCause::Hung).into());
             pending.wait(deadline).unwrap_or_else(hung)
-        })
+        };
+        Reader { name, signals, wait: Box::new(wait) }
     }
 }

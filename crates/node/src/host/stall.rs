@@ -2,6 +2,7 @@
 //!
 //! The node's figure is not used, because one pod that reclaims against its own limit raises it.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ const MOUNTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
 
 /// For each of [`DAEMONS`], the share of the last ten seconds in which all its running tasks
 /// waited for memory, or why that is unknown.
-pub type Stalls = [Result<f64, String>; 2];
+pub type Stalls = [Result<f64, Unknown>; 2];
 
 impl Host {
     pub fn stalls(&self, plan: &Arc<SamplingPlan>) -> Stalls {
@@ -25,22 +26,23 @@ impl Host {
         let read = move |root: &Root, _: &Path| {
             Ok(plan.daemons.each_ref().map(|membership| stall(root, membership.as_deref())))
         };
-        self.timed(MOUNTS[0], read).unwrap_or_else(|error| DAEMONS.map(|_| Err(error.to_string())))
+        self.timed(MOUNTS[0], read)
+            .unwrap_or_else(|error| DAEMONS.map(|_| Err(Unknown::unreadable(&error))))
     }
 }
 
-fn stall(root: &Root, membership: Option<&str>) -> Result<f64, String> {
-    let membership = membership.ok_or("its process was not found")?;
+fn stall(root: &Root, membership: Option<&str>) -> Result<f64, Unknown> {
+    let membership = membership.ok_or(Unknown::because("its process was not found"))?;
     if !membership.lines().any(|line| line.starts_with("0::")) {
-        return Err("the node has only cgroup v1, which has no PSI".to_owned());
+        return Err(Unknown::because("the node has only cgroup v1, which has no PSI"));
     }
     let cgroup = match cgroup_in(membership, "") {
         Some(cgroup) => cgroup.to_owned(),
         None => outside_namespace(root, membership)
-            .ok_or("its cgroup cannot be seen from this container")?,
+            .ok_or(Unknown::because("its cgroup cannot be seen from this container"))?,
     };
     if cgroup.as_os_str().is_empty() {
-        return Err("it runs in the root cgroup, whose figure includes the pods".to_owned());
+        return Err(Unknown::because("it runs in the root cgroup, whose figure includes the pods"));
     }
     for mount in MOUNTS {
         if let Some(text) =
@@ -52,10 +54,12 @@ fn stall(root: &Root, membership: Option<&str>) -> Result<f64, String> {
             let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
             return percent
                 .map(|percent| percent / 100.0)
-                .ok_or("its memory.pressure is garbled".to_owned());
+                .ok_or(Unknown::because("its memory.pressure is garbled"));
         }
     }
-    Err("the kernel has no PSI; it needs Linux 4.20, and on some distributions the boot option psi=1".to_owned())
+    Err(Unknown::because(
+        "the kernel has no PSI; it needs Linux 4.20, and on some distributions the boot option psi=1",
+    ))
 }
 
 /// In a pod's cgroup namespace a daemon's cgroup reads like `/../../../system.slice/kubelet.service`.
@@ -96,7 +100,7 @@ mod tests {
             ("0::/other\n", "psi=1"),
             ("0::/../other\n", "cannot be seen"),
         ] {
-            assert!(read(membership).unwrap_err().contains(why), "{membership}");
+            assert!(read(membership).unwrap_err().to_string().contains(why), "{membership}");
         }
     }
 }

@@ -1,9 +1,17 @@
-//! The snapshot that a running agent holds, made again from its status. Nothing of this machine goes in.
+//! The snapshot that a running agent holds, made again from its status. Nothing of this machine
+//! goes in.
 
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
 use std::time::SystemTime;
 
+use evictcast_formats::agent_status::AgentStatus;
+use evictcast_formats::agent_status::AnswerError;
+use evictcast_formats::agent_status::FindingStatus;
+use evictcast_formats::agent_status::SignalStatus;
+use evictcast_formats::agent_status::ThresholdStatus;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_signals::Assessment;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Key;
 use evictcast_signals::Layers;
@@ -14,14 +22,15 @@ use evictcast_signals::Reading;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 use evictcast_signals::Status;
+use evictcast_signals::ThresholdKind;
 use evictcast_signals::Version;
 
+use super::node::Node;
+use super::node::NodeSource;
+use super::placement::Placement;
+use super::placement::layout_of;
 use super::snapshot::Snapshot;
 use super::thrashing::Thrashing;
-use crate::discover::Node;
-use crate::discover::disks;
-use crate::discover::kubelet::KubeletState;
-use crate::discover::kubelet::Remote;
 use crate::discover::settings::Overrides;
 use crate::discover::settings::Settings;
 use crate::discover::version::KubeletRelease;
@@ -29,149 +38,171 @@ use crate::findings::CheckResults;
 use crate::findings::Finding;
 use crate::findings::FindingId;
 use crate::findings::Severity;
-use crate::host::filesystem::Location;
 use crate::host::stall::DAEMONS;
-use evictcast_formats::agent_status::AgentStatus;
-use evictcast_formats::agent_status::FindingStatus;
-use evictcast_formats::agent_status::ThresholdStatus;
-use evictcast_formats::base::program;
 
-const UNTOLD: &str = "the agent does not say";
-
-pub fn snapshot(status: &AgentStatus, silence: &[FindingId]) -> Result<Snapshot, String> {
-    let (sample, mut node) = (sample(status), node(status));
-    let findings =
-        status.findings.iter().filter_map(finding).filter(|finding| !silence.contains(&finding.id));
-    let checked = CheckResults { findings: findings.collect(), ..CheckResults::default() };
-    node.host_facts.missing_imagefs = checked.has(FindingId::ImagefsMissing).then(Default::default);
+pub fn snapshot(status: &AgentStatus, silence: &[FindingId]) -> Result<Snapshot, AnswerError> {
+    let findings = status.findings.iter().filter_map(finding);
+    let findings = findings.filter(|finding| !silence.contains(&finding.id)).collect();
+    let checked = CheckResults { findings, ..CheckResults::default() };
+    let mut node = node(status);
+    if checked.has(FindingId::ImagefsMissing) {
+        // The status has the finding, and not the directory.
+        node.missing_imagefs = Some(PathBuf::new());
+    }
     let taken = status.time.map_or_else(SystemTime::now, Into::into);
-    let mut snapshot = Snapshot::assessed(node.into(), checked.into(), (sample, Vec::new()), taken);
+    let mut snapshot =
+        Snapshot::assessed(node.into(), checked.into(), sample(status).into(), taken);
     status.add_forecasts(&mut snapshot.assessment)?;
     snapshot.thrashing = thrashing(status);
+    copy_timers(status, &mut snapshot.assessment);
+    Ok(snapshot)
+}
 
-    // Grace periods, minimum reclaim and the transition period rest on a past that only the agent has.
-    let seconds = |time: Option<f64>| Duration::try_from_secs_f64(time?).ok();
-    for state in &mut snapshot.assessment.thresholds {
-        let is_same = |(signal, told): &(Signal, &ThresholdStatus)| {
-            *signal == state.threshold.signal()
-                && (told.kind == "hard") == state.threshold.is_hard()
+/// Grace periods, minimum reclaim and the transition period rest on a past that only the agent has.
+fn copy_timers(status: &AgentStatus, assessment: &mut Assessment) {
+    let duration = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
+    for state in &mut assessment.thresholds {
+        let Some((_, theirs)) = thresholds(status).find(|(signal, theirs)| {
+            *signal == state.threshold.signal() && theirs.kind == state.threshold.kind().name()
+        }) else {
+            continue;
         };
-        let Some((_, told)) = thresholds(status).find(is_same) else { continue };
-        state.phase = match (told.met, told.armed) {
+        state.phase = match (theirs.met, theirs.armed) {
             (None, _) => Phase::Unknown,
             (Some(false), _) => Phase::Clear,
-            (_, Some(true)) => Phase::Armed,
-            _ => Phase::Grace(seconds(told.grace_left_seconds).unwrap_or_default()),
+            (Some(true), Some(true)) => Phase::Armed,
+            (Some(true), _) => {
+                Phase::Grace(duration(theirs.grace_left_seconds).unwrap_or_default())
+            }
         };
     }
-    for state in &mut snapshot.assessment.conditions {
-        let told = status.conditions.get(state.condition.name());
-        let mut statuses = [Status::True, Status::False].into_iter();
-        state.status = statuses
-            .find(|status| told.is_some_and(|told| told.status == status.to_string()))
-            .unwrap_or(Status::Unknown);
-        state.clears_in = told.and_then(|told| seconds(told.clears_in_seconds));
+    for state in &mut assessment.conditions {
+        let theirs = status.conditions.get(state.condition.name());
+        state.status = match theirs.map(|theirs| theirs.status.as_str()) {
+            Some("True") => Status::True,
+            Some("False") => Status::False,
+            _ => Status::Unknown,
+        };
+        state.clears_in = theirs.and_then(|theirs| duration(theirs.clears_in_seconds));
     }
-    Ok(snapshot)
 }
 
 pub fn thrashing(status: &AgentStatus) -> Thrashing {
     let stall = |daemon| {
-        let told = status.thrashing.stalls.get(daemon).ok_or(UNTOLD)?;
-        told.ratio.ok_or_else(|| told.reason.clone().unwrap_or_default())
+        let stall = status.thrashing.stalls.get(daemon).ok_or(Unknown::NotInAgentStatus)?;
+        stall.ratio.ok_or_else(|| Unknown::because(stall.reason.clone().unwrap_or_default()))
     };
-    Thrashing::told(DAEMONS.map(stall), status.thrashing.warning)
+    Thrashing::reported(DAEMONS.map(stall), status.thrashing.warning)
 }
 
 fn thresholds(status: &AgentStatus) -> impl Iterator<Item = (Signal, &ThresholdStatus)> {
-    let signals =
-        status.signals.iter().filter_map(|(name, told)| Some((Signal::named(name)?, told)));
-    signals
-        .flat_map(|(signal, told)| told.thresholds.iter().map(move |threshold| (signal, threshold)))
+    Signal::ALL.iter().flat_map(|&signal| {
+        let of_signal = status.signals.get(signal.name()).into_iter();
+        of_signal.flat_map(|state| &state.thresholds).map(move |threshold| (signal, threshold))
+    })
 }
 
 fn sample(status: &AgentStatus) -> Sample {
-    let mut sample = Sample::default();
+    let mut sample = Sample::unreadable(Unknown::NotInAgentStatus.to_string());
     for &signal in Signal::ALL {
-        let told = status.signals.get(signal.name());
-        let why = told.and_then(|told| told.reason.clone()).unwrap_or(UNTOLD.to_owned()).into();
-        let reading =
-            match told.map(|told| (told.available.zip(told.capacity), told.state.as_str())) {
-                Some((Some((available, capacity)), _)) => {
-                    Reading::Known(Observation { available, capacity })
-                }
-                Some((None, "absent")) => Reading::Absent(why),
-                _ => Reading::Unreadable(why),
-            };
-        sample.set(signal, reading);
+        if let Some(state) = status.signals.get(signal.name()) {
+            sample.set(signal, reading(state));
+        }
     }
     sample
 }
 
-fn layers(status: &AgentStatus, version: Version) -> Layers {
-    let mut layers = Layers::new(version);
-    let written = || thresholds(status).filter(|(_, told)| told.copied_from.is_none());
-    // A condition that is unknown, with every signal of it read, shows that the thresholds are unknown.
-    let doubt = status.conditions.iter().find(|(name, told)| {
-        let is_unread = |(signal, told): (Signal, &ThresholdStatus)| {
-            signal.condition().name() == *name && told.met.is_none()
-        };
-        told.status == "Unknown" && !thresholds(status).any(is_unread)
-    });
-    if let Some((_, told)) = doubt {
-        layers.unread_flags(told.message.clone());
+fn reading(state: &SignalStatus) -> Reading {
+    if let (Some(available), Some(capacity)) = (state.available, state.capacity) {
+        return Reading::Known(Observation { available, capacity });
     }
-    for (key, kind) in [
-        (Key::EvictionHard, "hard"),
-        (Key::EvictionSoft, "soft"),
-        (Key::EvictionSoftGracePeriod, "soft"),
-    ] {
-        let entries =
-            written().filter(|(_, told)| told.kind == kind).map(|(signal, told)| match key {
-                Key::EvictionSoftGracePeriod => format!("{signal}={}s", told.grace_period_seconds),
-                _ => format!("{signal}<{}", told.setting),
-            });
-        layers.flag(key, Some(&Vec::from_iter(entries).join(",")), Origin::Configz);
+    let why = state.reason.clone().unwrap_or_else(|| Unknown::NotInAgentStatus.to_string());
+    if state.state == "absent" {
+        Reading::Absent(why.into())
+    } else {
+        Reading::Unreadable(why.into())
+    }
+}
+
+fn layers(status: &AgentStatus, version: Version) -> Layers {
+    let mut hard = Vec::new();
+    let mut soft = Vec::new();
+    let mut grace_periods = Vec::new();
+    // The engine makes the kubelet's copies again.
+    for (signal, threshold) in thresholds(status).filter(|(_, it)| it.copied_from.is_none()) {
+        let entry = (signal.to_string(), threshold.setting.clone());
+        if threshold.kind == ThresholdKind::Hard.name() {
+            hard.push(entry);
+        } else {
+            soft.push(entry);
+            grace_periods
+                .push((signal.to_string(), format!("{}s", threshold.grace_period_seconds)));
+        }
+    }
+    let mut layers = Layers::new(version);
+    layers.map(Key::EvictionHard, hard, &Origin::Configz);
+    layers.map(Key::EvictionSoft, soft, &Origin::Configz);
+    layers.map(Key::EvictionSoftGracePeriod, grace_periods, &Origin::Configz);
+
+    // A condition that is unknown with every signal of it read shows that the thresholds are unknown.
+    for (name, condition) in &status.conditions {
+        let has_unread_signal = thresholds(status).any(|(signal, threshold)| {
+            signal.condition().name() == name && threshold.met.is_none()
+        });
+        if condition.status == "Unknown" && !has_unread_signal {
+            layers.unread_flags(condition.message.clone());
+        }
     }
     layers
 }
 
 fn node(status: &AgentStatus) -> Node {
     let version = status.kubelet.version.parse().unwrap_or(Version::NEWEST);
-    let mut node = Node::unread(&Overrides::default(), UNTOLD);
-    node.release = KubeletRelease::known(version, "the agent");
-    node.settings = Settings::overridden(layers(status, version), &Overrides::default());
-    Arc::make_mut(&mut node.plan).disks = Filesystem::ALL.map(|role| {
-        let told = status.filesystems.get(role.name()).ok_or(UNTOLD)?;
-        let (point, device) = told.mount_point.as_ref().zip(told.device.as_ref()).ok_or(UNTOLD)?;
-        Ok(Location::described(point.as_ref(), point.as_ref(), device, ""))
-    });
-    node.kubelet.presence = KubeletState::Remote(Remote {
+    let source = NodeSource::Agent {
         description: status.kubelet.description.clone(),
         is_running: status.kubelet.state == "running",
-        layout: disks::layout(&node.plan.disks),
-        doctor: format!("On that node, `{} doctor`", program::name()),
-        notes: Some(notes(status)),
-    });
+        notes: notes(status),
+    };
+    let release = if status.kubelet.version_assumed {
+        KubeletRelease::assumed(version, "the agent")
+    } else {
+        KubeletRelease::measured(version, "the agent")
+    };
+    let settings = Settings::overridden(layers(status, version), &Overrides::default());
+    let mut node = Node::new(source, release, settings);
+    for role in Filesystem::ALL {
+        if let Some(filesystem) = status.filesystems.get(role.name())
+            && let Some(point) = &filesystem.mount_point
+            && let Some(device) = &filesystem.device
+        {
+            let directory = filesystem.directory.as_ref().unwrap_or(point);
+            let fstype = filesystem.fstype.as_deref().unwrap_or_default();
+            node.filesystems[role as usize] =
+                Ok(Placement::described(directory.as_ref(), point.as_ref(), device, fstype));
+        }
+    }
+    node.layout = layout_of(&node.filesystems);
     node
 }
 
+/// An agent of a later release may have findings that we do not know.
 fn notes(status: &AgentStatus) -> Vec<String> {
-    let newer = status.findings.iter().filter(|told| finding(told).is_none());
-    let newer = newer.map(|told| {
-        format!("The agent also reports {} {}: {}", told.severity, told.id, told.message)
-    });
-    status.notes.iter().cloned().chain(newer).collect()
+    let mut notes = status.notes.clone();
+    for newer in status.findings.iter().filter(|reported| finding(reported).is_none()) {
+        let FindingStatus { severity, id, message, .. } = newer;
+        notes.push(format!("The agent also reports {severity} {id}: {message}"));
+    }
+    notes
 }
 
-fn finding(told: &FindingStatus) -> Option<Finding> {
+fn finding(reported: &FindingStatus) -> Option<Finding> {
     let severities = [Severity::Info, Severity::Warning, Severity::Critical];
     Some(Finding {
-        id: FindingId::named(&told.id)?,
-        severity: severities.into_iter().find(|severity| severity.name() == told.severity)?,
-        message: told.message.clone(),
-        evidence: told.evidence.clone(),
-        consequence: told.consequence.clone(),
-        fix: told.fix.clone().into(),
+        id: FindingId::named(&reported.id)?,
+        severity: severities.into_iter().find(|severity| severity.name() == reported.severity)?,
+        message: reported.message.clone(),
+        evidence: reported.evidence.clone(),
+        consequence: reported.consequence.clone(),
+        fix: reported.fix.clone().into(),
     })
 }

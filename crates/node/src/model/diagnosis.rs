@@ -1,18 +1,16 @@
 //! The findings on a node, or on its settings alone.
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Sample;
 
 use super::verdict::Unchecked;
 use super::verdict::Verdict;
-use crate::discover::Node;
 use crate::findings::CheckResults;
 use crate::findings::FindingId;
 use crate::findings::fix::Fix;
 use crate::findings::merged::merged_fix;
 use crate::findings::{self};
-
-/// Why a rule is skipped when only the settings are judged.
-pub const NO_HOST: &str = "it needs the node, and --no-host was given";
+use crate::model::node::Node;
 
 pub struct Diagnosis<'a> {
     pub node: &'a Node,
@@ -25,20 +23,23 @@ pub struct Diagnosis<'a> {
 
 impl<'a> Diagnosis<'a> {
     pub fn new(node: &'a Node, sample: Option<Sample>, silence: &[FindingId]) -> Self {
-        let figures = sample.clone().unwrap_or_else(|| Sample::unreadable(NO_HOST));
+        let figures =
+            sample.clone().unwrap_or_else(|| Sample::unreadable(Unknown::NeedsNode.to_string()));
         let checked = findings::check(node, &figures, None, silence);
         Self { node, sample, checked, merged_fix: merged_fix(node, &figures, silence) }
     }
 
     pub fn verdict(&self) -> Verdict {
-        match self.node.policy().doubt() {
-            _ if self.sample.is_some() && self.node.is_no_host() => {
-                Verdict::Unknown(Unchecked::Host)
-            }
-            _ if self.checked.has_warning() => Verdict::Misconfigured,
-            Some(_) => Verdict::Unknown(Unchecked::AllThresholds),
-            None if !self.checked.skipped.is_empty() => Verdict::PartlyChecked,
-            None => Verdict::Fine(None),
+        if self.node.is_no_host() {
+            Verdict::Unknown(Unchecked::Host)
+        } else if self.checked.has_warning() {
+            Verdict::Misconfigured
+        } else if self.node.policy().doubt().is_some() {
+            Verdict::Unknown(Unchecked::AllThresholds)
+        } else if !self.checked.skipped.is_empty() {
+            Verdict::PartlyChecked
+        } else {
+            Verdict::Fine(None)
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Which directory sits on which filesystem, and which thresholds guard it.
 
+use crate::model::placement::Placement;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Layout;
 use evictcast_signals::Observation;
@@ -8,15 +9,14 @@ use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 use evictcast_signals::Threshold;
 
-use crate::discover::Node;
-use crate::host::filesystem::Location;
+use crate::model::node::Node;
 
 /// One filesystem, however many mounts it has.
 pub struct Disk<'a> {
-    pub location: &'a Location,
+    pub location: &'a Placement,
     pub roles: Roles,
     /// What it holds, and where.
-    pub directories: Vec<(&'static str, &'a Location)>,
+    pub directories: Vec<(&'static str, &'a Placement)>,
 }
 
 pub fn disks(node: &Node) -> Vec<Disk<'_>> {
@@ -25,8 +25,8 @@ pub fn disks(node: &Node) -> Vec<Disk<'_>> {
     let roles = roles.map(|(role, name)| (Some(role), name, node.disk(role).ok()));
 
     let others = [
-        (None, "logs", node.log_and_docker.logs.as_ref().ok()),
-        (None, "Docker's layers", node.log_and_docker.containerd_store()),
+        (None, "logs", node.logs.as_ref().ok()),
+        (None, "Docker's layers", node.docker_image_store()),
     ];
     let mut disks: Vec<Disk> = Vec::new();
     for (role, name, location) in
@@ -55,7 +55,7 @@ pub fn reported_disks(node: &Node) -> Vec<Roles> {
     use Filesystem::Containerfs;
     use Filesystem::Imagefs;
     use Filesystem::Nodefs;
-    let groups: &[&[Filesystem]] = match node.layout().filter(|_| node.is_remote()) {
+    let groups: &[&[Filesystem]] = match node.layout.filter(|_| node.is_remote()) {
         None => &[],
         Some(Layout::Single) => &[&Filesystem::ALL],
         Some(Layout::Dedicated) => &[&[Nodefs], &[Imagefs, Containerfs]],
@@ -95,9 +95,7 @@ impl Roles {
     /// How full it is, and how full it may get before the kubelet evicts, in percent.
     pub fn fullness(&self, node: &Node, sample: &Sample) -> (Option<f64>, Option<f64>) {
         let Some(seen) = self.observation(sample) else { return (None, None) };
-        let full = |available| {
-            Observation { available: available, capacity: seen.capacity }.percent_full()
-        };
+        let full = |available| Observation { available, capacity: seen.capacity }.percent_full();
         (Some(full(seen.available)), self.guard_level(node, seen.capacity).map(full))
     }
 }

@@ -1,6 +1,7 @@
 //! What the commands share that is built on the engine's results. Nothing here does I/O.
 
 pub mod agent_view;
+pub mod closest;
 pub mod diagnosis;
 pub mod disks;
 pub mod episodes;
@@ -8,6 +9,8 @@ pub mod event;
 pub mod foresight;
 pub mod minima;
 pub mod monitor;
+pub mod node;
+pub mod placement;
 pub mod player;
 pub mod ranking;
 pub mod run;

@@ -8,10 +8,10 @@ use evictcast_signals::Sample;
 
 use super::minima::Minima;
 use super::snapshot::Snapshot;
-use crate::discover::Node;
 use crate::findings::FindingId;
 use crate::findings::history::History;
 use crate::findings::{self};
+use crate::model::node::Node;
 
 /// It takes assessments and holds no engine, because the simulator keeps the kubelet's cadence itself.
 pub struct Monitor {

@@ -1,5 +1,7 @@
 //! Everything that is reported about a node at one instant.
 
+use crate::host::sampler::Measurement;
+use crate::model::closest::Closest;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +13,11 @@ use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
 use super::thrashing::Thrashing;
-use crate::discover::Node;
 use crate::findings::CheckResults;
 use crate::findings::FindingId;
 use crate::findings::{self};
 use crate::host::sampler::ReaderHealth;
+use crate::model::node::Node;
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -38,21 +40,22 @@ impl Snapshot {
     /// What a kubelet that had just started would make of one sample.
     pub fn first(
         node: Arc<Node>,
-        (sample, health): (Sample, Vec<ReaderHealth>),
+        measurement: Measurement,
         taken: SystemTime,
         silence: &[FindingId],
     ) -> Self {
-        let checked = findings::check(&node, &sample, None, silence).into();
-        Self::assessed(node, checked, (sample, health), taken)
+        let checked = findings::check(&node, &measurement.sample, None, silence).into();
+        Self::assessed(node, checked, measurement, taken)
     }
 
     pub(super) fn assessed(
         node: Arc<Node>,
         checked: Arc<CheckResults>,
-        (sample, health): (Sample, Vec<ReaderHealth>),
+        measurement: Measurement,
         taken: SystemTime,
     ) -> Self {
-        let assessment = Engine::new(node.policy(), node.layout()).pass(Duration::ZERO, &sample);
+        let Measurement { sample, health } = measurement;
+        let assessment = Engine::new(node.policy(), node.layout).pass(Duration::ZERO, &sample);
         Self {
             checked,
             transition_times: vec![taken; assessment.conditions.len()],
@@ -67,6 +70,12 @@ impl Snapshot {
         }
     }
 
+    /// The signal that has the least room left.
+    pub fn closest(&self) -> Option<Closest> {
+        let are_thresholds_known = self.node.policy().doubt().is_none();
+        Closest::find(&self.sample, &self.assessment, self.node.layout, are_thresholds_known)
+    }
+
     /// The node with every signal unknown, and so every condition that has a threshold.
     pub fn unknown(
         node: Arc<Node>,
@@ -74,6 +83,6 @@ impl Snapshot {
         reason: &'static str,
         since: SystemTime,
     ) -> Self {
-        Self::assessed(node, checked, (Sample::unreadable(reason), Vec::new()), since)
+        Self::assessed(node, checked, Sample::unreadable(reason).into(), since)
     }
 }

@@ -1,9 +1,13 @@
-//! How a node or a pod stands. Headlines, JSON and exit codes are all taken from this.
+//! How a node or a pod stands. Headlines, JSON, the order of `nodes` and exit codes all come from
+//! this.
 
 use std::time::Duration;
 
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::count;
 use evictcast_signals::Assessment;
 use evictcast_signals::Key;
+use evictcast_signals::Margin;
 use evictcast_signals::Origin;
 use evictcast_signals::Outlook;
 use evictcast_signals::Phase;
@@ -12,22 +16,21 @@ use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 use evictcast_signals::Status;
 
+use super::closest::Closest;
+use super::closest::closest_threshold;
+use super::node::Node;
 use super::snapshot::Snapshot;
 use crate::discover::kubelet::KubeletState;
 use crate::pods::order::Order;
 use crate::pods::order::Row;
-use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::count;
-use evictcast_signals::Margin;
 
-/// Headroom is low below this share of the range between a threshold and the capacity.
-pub const LOW_HEADROOM: f64 = 0.1;
 /// A page whose forecast is further off than this has outlasted its cause.
-const IMMINENT: Duration = Duration::from_secs(4 * 3600);
+const IMMINENT: Duration = Duration::from_hours(4);
 
-/// The worst come first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
+    /// What no threshold guards has run out, so writes or forks fail, or the OOM killer comes.
+    Exhausted(Closest),
     /// The kubelet is evicting for this threshold. For a pod: it is one of those that must go.
     Evicting(Margin),
     /// A pod is over a storage limit of its own, and goes at the next pass.
@@ -40,19 +43,25 @@ pub enum Verdict {
     Imminent(Outlook),
     /// The page is still up, although the fall has slowed or stopped.
     StillPaging(Outlook),
+    /// The Node object reports trouble that the figures do not show, or no longer show.
+    Reported,
+    /// Little headroom is left. For a pod: it goes as soon as the threshold is crossed.
+    Close(Closest),
+    /// A pod is near a limit of its own, or heading for one.
+    NearLimit,
+    /// The kubelet's eviction passes fail, so nothing is ever evicted.
+    PassesFail,
+    /// No threshold applies, so nothing is ever evicted.
+    Unguarded,
+    /// There is a warning or a critical finding.
+    Misconfigured,
     Unknown(Unchecked),
     /// This machine is no node, and no thresholds were given for it.
     NoKubelet,
-    /// No threshold applies or acts, so nothing is ever evicted.
-    Unguarded,
-    /// Little headroom is left. For a pod: it goes as soon as the threshold is crossed.
-    Close(Margin),
-    /// A pod is near a limit of its own, or heading for one.
-    NearLimit,
-    /// There is a warning or a critical finding.
-    Misconfigured,
     /// Nothing that was read is wrong, and what was not read is not what the user asked about.
     PartlyChecked,
+    /// No threshold applies, as kind and minikube intend.
+    EvictionOff,
     /// With the closest threshold, if any was looked at.
     Fine(Option<Margin>),
 }
@@ -74,10 +83,11 @@ pub enum Unchecked {
 
 /// The first signal that bears on the node and could not be read, with the reason.
 pub fn unread_signal<'a>(sample: &'a Sample, assessment: &Assessment) -> Option<(Signal, &'a str)> {
-    let has_threshold = |signal: &Signal| assessment.guards(*signal);
-    let (guarded, others): (Vec<_>, Vec<_>) = Signal::ALL.iter().copied().partition(has_threshold);
-    let disks = others.into_iter().filter(|signal| signal.filesystem().is_some());
-    guarded.into_iter().chain(disks).find_map(|signal| match sample.get(signal) {
+    let signals = || Signal::ALL.iter().copied();
+    let guarded = signals().filter(|signal| assessment.guards(*signal));
+    // A disk that no threshold guards can be full, so it bears on the verdict too.
+    let disks = signals().filter(|signal| signal.filesystem().is_some());
+    guarded.chain(disks).find_map(|signal| match sample.get(signal) {
         Reading::Unreadable(why) => Some((signal, &**why)),
         _ => None,
     })
@@ -85,46 +95,82 @@ pub fn unread_signal<'a>(sample: &'a Sample, assessment: &Assessment) -> Option<
 
 impl Verdict {
     pub fn of_node(snapshot: &Snapshot) -> Self {
-        let Snapshot { node, sample, assessment, checked, .. } = snapshot;
-        let margins = assessment.thresholds.iter().filter_map(|state| {
-            let margin = Margin::of(sample, state.threshold)?;
-            Some((state.phase, margin.share_left()?, margin))
-        });
-        let closest = margins.min_by(|(a, a_left, _), (b, b_left, _)| {
-            (*b == Phase::Armed).cmp(&(*a == Phase::Armed)).then(a_left.total_cmp(b_left))
-        });
-        let has_unknown = assessment.conditions.iter().any(|state| state.status == Status::Unknown);
-        let has_kubelet = node.kubelet.presence.is_running();
-        let is_given = node.settings.given.is_some()
-            || [Key::EvictionHard, Key::EvictionSoft]
-                .iter()
-                .any(|&key| *node.policy().setting(key).origin() == Origin::Override);
-        let is_no_node = node.kubelet.presence == KubeletState::Absent
-            || !(cfg!(target_os = "linux") || node.is_remote());
-        match closest {
-            _ if is_no_node && !is_given => Self::NoKubelet,
-            _ if node.host_facts.missing_imagefs.is_some() => Self::Unguarded,
-            Some((Phase::Armed, _, margin)) if has_kubelet => Self::Evicting(margin),
-            Some((Phase::Armed | Phase::Grace(_), _, margin)) => Self::Pressure(margin),
-            _ if snapshot.thrashing.is_warning == Some(true) => Self::Thrashing,
-            _ if let Some(paging) = Self::of_pages(snapshot) => paging,
-            None if has_unknown => Self::Unknown(Unchecked::AllThresholds),
-            None => Self::Unguarded,
-            Some(_) if has_unknown => Self::Unknown(Unchecked::SomeThresholds),
-            Some((_, left, margin)) if left < LOW_HEADROOM => Self::Close(margin),
-            Some(_) if checked.has_warning() => Self::Misconfigured,
-            // A disk that no threshold guards can be full, so it bears on the verdict too.
-            Some(_) if unread_signal(sample, assessment).is_some() => Self::PartlyChecked,
-            Some((.., margin)) => Self::Fine(Some(margin)),
+        let node = &snapshot.node;
+        if is_no_node(node) && !has_given_thresholds(node) {
+            return Self::NoKubelet;
+        }
+        if node.missing_imagefs.is_some() {
+            return Self::PassesFail;
+        }
+        Self::of_present_harm(snapshot)
+            .or_else(|| Self::of_pages(snapshot))
+            .unwrap_or_else(|| Self::of_calm_node(snapshot))
+    }
+
+    /// A node whose kubelet could not be asked, from the troubles that its Node object reports.
+    pub fn of_unread_node(reported_troubles: &[&str]) -> Self {
+        if reported_troubles.is_empty() {
+            Self::Unknown(Unchecked::Nodes(1))
+        } else {
+            Self::Reported
         }
     }
 
-    fn of_pages(Snapshot { sample, assessment, .. }: &Snapshot) -> Option<Self> {
-        let pages = || assessment.paging();
-        let timed = pages().filter_map(|outlook| Some((outlook.forecast?.expected, *outlook)));
-        let soonest = timed.filter(|(left, _)| *left < IMMINENT).min_by_key(|(left, _)| *left);
-        let held = pages().find(|outlook| sample.observation(outlook.signal).is_some());
-        soonest.map(|(_, outlook)| Self::Imminent(outlook)).or(held.copied().map(Self::StillPaging))
+    fn of_present_harm(snapshot: &Snapshot) -> Option<Self> {
+        let Snapshot { node, sample, assessment, .. } = snapshot;
+        if let Some(margin) = closest_threshold(sample, assessment) {
+            let state = assessment.thresholds.iter().find(|it| it.threshold == margin.threshold)?;
+            match state.phase {
+                Phase::Armed if node.has_running_kubelet() => return Some(Self::Evicting(margin)),
+                Phase::Armed | Phase::Grace(_) => return Some(Self::Pressure(margin)),
+                Phase::Clear | Phase::Unknown => {}
+            }
+        }
+        if let Some(closest) = snapshot.closest()
+            && closest.is_exhausted()
+        {
+            return Some(Self::Exhausted(closest));
+        }
+        (snapshot.thrashing.is_warning == Some(true)).then_some(Self::Thrashing)
+    }
+
+    fn of_pages(snapshot: &Snapshot) -> Option<Self> {
+        let time_left =
+            |outlook: &Outlook| outlook.forecast.map_or(Duration::MAX, |it| it.expected);
+        let soonest = snapshot.assessment.paging().min_by_key(|outlook| time_left(outlook))?;
+        if time_left(soonest) < IMMINENT {
+            return Some(Self::Imminent(*soonest));
+        }
+        let mut pages = snapshot.assessment.paging();
+        let held = pages.find(|outlook| snapshot.sample.observation(outlook.signal).is_some())?;
+        Some(Self::StillPaging(*held))
+    }
+
+    /// A node on which no threshold is met and no page is up.
+    fn of_calm_node(snapshot: &Snapshot) -> Self {
+        let Snapshot { node, sample, assessment, checked, .. } = snapshot;
+        let threshold = closest_threshold(sample, assessment);
+        let has_unknown = assessment.conditions.iter().any(|state| state.status == Status::Unknown);
+
+        if !node.reported_troubles.is_empty() {
+            Self::Reported
+        } else if let Some(closest) = snapshot.closest().filter(|closest| closest.is_low()) {
+            Self::Close(closest)
+        } else if has_unknown && threshold.is_none() {
+            Self::Unknown(Unchecked::AllThresholds)
+        } else if has_unknown {
+            Self::Unknown(Unchecked::SomeThresholds)
+        } else if threshold.is_none() && node.is_sandbox && !checked.has_warning() {
+            Self::EvictionOff
+        } else if threshold.is_none() {
+            Self::Unguarded
+        } else if checked.has_warning() {
+            Self::Misconfigured
+        } else if unread_signal(sample, assessment).is_some() {
+            Self::PartlyChecked
+        } else {
+            Self::Fine(threshold)
+        }
     }
 
     /// The node under the one signal that its pods are ranked by.
@@ -137,36 +183,93 @@ impl Verdict {
         }
     }
 
+    /// Pods on a node where this signal has little left, and no threshold.
+    pub fn of_unguarded(closest: Closest) -> Self {
+        if closest.is_exhausted() { Self::Exhausted(closest) } else { Self::Unguarded }
+    }
+
     pub fn of_pod(order: &Order, row: &Row) -> Self {
-        match order.shortfall {
-            Some(shortfall) if !row.must_go => Self::Fine(Some(shortfall.margin)),
-            Some(shortfall) if shortfall.margin.is_crossed() => Self::Evicting(shortfall.margin),
-            Some(shortfall) => Self::Close(shortfall.margin),
-            None => Self::Unknown(Unchecked::AllThresholds),
+        let Some(shortfall) = order.shortfall else {
+            return Self::Unknown(Unchecked::AllThresholds);
+        };
+        if !row.must_go {
+            Self::Fine(Some(shortfall.margin))
+        } else if shortfall.margin.is_crossed() {
+            Self::Evicting(shortfall.margin)
+        } else {
+            Self::Close(Closest::Guarded(shortfall.margin))
+        }
+    }
+
+    /// The same verdict, given that something else of the node could not be read.
+    #[must_use]
+    pub fn with_gap(self) -> Self {
+        match self {
+            Self::Fine(_) | Self::EvictionOff => Self::PartlyChecked,
+            other => other,
         }
     }
 
     /// Whether a pod goes when its node's threshold is met, if that is known.
     pub fn must_go(self) -> Option<bool> {
-        (!matches!(self, Self::Unknown(_)))
-            .then_some(matches!(self, Self::Evicting(_) | Self::Close(_)))
+        match self {
+            Self::Unknown(_) => None,
+            Self::Evicting(_) | Self::Close(_) => Some(true),
+            _ => Some(false),
+        }
+    }
+
+    /// Its place in a list that has the worst first. Verdicts that are equally bad share one.
+    pub fn rank(self) -> u8 {
+        match self {
+            Self::Exhausted(_) => 0,
+            Self::Evicting(_) | Self::OverLimit => 1,
+            Self::Pressure(_) | Self::Thrashing => 2,
+            Self::Reported => 3,
+            Self::Imminent(_) | Self::StillPaging(_) => 4,
+            Self::Close(_) | Self::NearLimit => 5,
+            Self::PassesFail | Self::Unguarded | Self::Misconfigured => 6,
+            Self::Unknown(_) | Self::NoKubelet | Self::PartlyChecked => 7,
+            Self::EvictionOff | Self::Fine(_) => 8,
+        }
+    }
+
+    /// Whether pods are being harmed, or are about to be.
+    pub fn is_urgent(self) -> bool {
+        self.rank() < Self::NearLimit.rank()
+    }
+
+    /// Whether the load is the trouble, and not only the settings.
+    pub fn is_about_load(self) -> bool {
+        self.rank() < Self::Misconfigured.rank()
+    }
+
+    /// `None` if nothing that was read needs attention, but not everything was read.
+    pub fn needs_attention(self) -> Option<bool> {
+        match self {
+            Self::Unknown(_) | Self::NoKubelet | Self::PartlyChecked => None,
+            Self::EvictionOff | Self::Fine(_) => Some(false),
+            _ => Some(true),
+        }
     }
 
     /// The word for it in JSON.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Exhausted(_) => "exhausted",
             Self::Evicting(_) => "evicting",
             Self::OverLimit => "over-limit",
-            Self::NearLimit => "near-limit",
             Self::Pressure(_) => "pressure",
             Self::Thrashing => "thrashing",
             Self::Imminent(_) => "imminent",
             Self::StillPaging(_) => "warned",
+            Self::Reported => "reported",
+            Self::Close(_) => "close",
+            Self::NearLimit => "near-limit",
+            Self::PassesFail | Self::Unguarded | Self::EvictionOff => "unguarded",
+            Self::Misconfigured => "misconfigured",
             Self::Unknown(_) => "unknown",
             Self::NoKubelet => "no-kubelet",
-            Self::Unguarded => "unguarded",
-            Self::Close(_) => "close",
-            Self::Misconfigured => "misconfigured",
             Self::PartlyChecked => "partly-checked",
             Self::Fine(_) => "ok",
         }
@@ -175,17 +278,36 @@ impl Verdict {
     /// How a command that is used as a check ends.
     pub fn gate(self) -> Result<(), Failure> {
         match self {
-            Self::Evicting(_) | Self::Pressure(_) | Self::Misconfigured => Err(Failure::Check),
-            Self::Unknown(unchecked) => Err(Failure::Environment(match unchecked {
-                Unchecked::Nodes(nodes) => format!("{} could not be checked", count(nodes, "node")),
-                Unchecked::NodeList => "the list of nodes may be incomplete".to_owned(),
-                Unchecked::Change => "the change could not be checked".to_owned(),
-                Unchecked::Host => "there is no host to check".to_owned(),
-                Unchecked::AllThresholds | Unchecked::SomeThresholds => {
-                    "the thresholds could not be checked".to_owned()
-                }
-            })),
+            Self::Exhausted(_) | Self::Evicting(_) | Self::Pressure(_) | Self::Misconfigured => {
+                Err(Failure::Check)
+            }
+            Self::Unknown(unchecked) => Err(Failure::environment(unchecked)),
             _ => Ok(()),
         }
     }
+}
+
+impl std::fmt::Display for Unchecked {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Nodes(nodes) => write!(f, "{} could not be checked", count(*nodes, "node")),
+            Self::NodeList => f.write_str("the list of nodes may be incomplete"),
+            Self::Change => f.write_str("the change could not be checked"),
+            Self::Host => f.write_str("there is no host to check"),
+            Self::AllThresholds | Self::SomeThresholds => {
+                f.write_str("the thresholds could not be checked")
+            }
+        }
+    }
+}
+
+/// A host with no kubelet, or one that cannot have one.
+fn is_no_node(node: &Node) -> bool {
+    node.kubelet_state()
+        .is_some_and(|state| *state == KubeletState::Absent || !cfg!(target_os = "linux"))
+}
+
+fn has_given_thresholds(node: &Node) -> bool {
+    let is_given = |key| *node.policy().setting(key).origin() == Origin::Override;
+    node.settings.given.is_some() || is_given(Key::EvictionHard) || is_given(Key::EvictionSoft)
 }

@@ -26,7 +26,7 @@ struct FollowedLimit {
     outlook: LimitOutlook,
 }
 
-pub struct Measurement<'a> {
+pub struct LimitUse<'a> {
     pub kind: LimitKind,
     pub part: &'a str,
     pub instance: i64,
@@ -39,7 +39,7 @@ impl LimitWatch {
     pub fn observe(
         &mut self,
         now: Duration,
-        Measurement { kind, part, instance, usage, limit }: Measurement,
+        LimitUse { kind, part, instance, usage, limit }: LimitUse,
     ) -> Option<LimitOutlook> {
         let fresh = || FollowedLimit {
             kind,

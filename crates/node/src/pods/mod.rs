@@ -1,6 +1,5 @@
 //! A node's pods as its kubelet reports them: who is evicted first, and who will not go away.
 
-pub mod advice;
 pub mod blame;
 pub mod deaths;
 pub mod growth;

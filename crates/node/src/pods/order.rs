@@ -1,20 +1,14 @@
 //! The order of eviction for one signal, and how far down it the kubelet must go.
 
+use super::ActivePod;
 use evictcast_signals::Assessment;
+use evictcast_signals::Margin;
 use evictcast_signals::Pod;
 use evictcast_signals::PodRules;
+use evictcast_signals::PodUsage;
 use evictcast_signals::Ranked;
-use evictcast_signals::Resource;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
-
-use super::ActivePod;
-use evictcast_signals::Margin;
-
-/// Whether the kubelet compares a pod's use with its request under this signal.
-pub fn has_requests(signal: Signal) -> bool {
-    matches!(signal.resource(), Resource::Memory | Resource::Storage)
-}
 
 /// What evictions must free before the kubelet stops.
 #[derive(Clone, Copy, Debug)]
@@ -27,16 +21,33 @@ pub struct Shortfall {
 impl Shortfall {
     /// For the crossed threshold that is hardest to clear, or else for the nearest.
     pub fn of(signal: Signal, sample: &Sample, assessment: &Assessment) -> Option<Self> {
-        let shortfalls = assessment.thresholds_on(signal).filter_map(|state| {
-            let margin = Margin::of(sample, state.threshold)?;
-            let just_below = margin.available.min(margin.level.saturating_sub(1));
-            let amount = state.recovery_level?.saturating_sub(just_below);
-            Some(Self { margin, amount })
-        });
-        shortfalls.max_by_key(|&Self { margin, amount }| {
-            (margin.is_crossed(), if margin.is_crossed() { amount } else { margin.level })
-        })
+        let mut shortfalls = Vec::new();
+        for state in assessment.thresholds_on(signal) {
+            if let Some(margin) = Margin::of(sample, state.threshold)
+                && let Some(recovery_level) = state.recovery_level
+            {
+                let just_below = margin.available.min(margin.level.saturating_sub(1));
+                shortfalls.push(Self { margin, amount: recovery_level.saturating_sub(just_below) });
+            }
+        }
+        let crossed = shortfalls.iter().filter(|shortfall| shortfall.margin.is_crossed());
+        let hardest = crossed.max_by_key(|shortfall| shortfall.amount);
+        hardest.or_else(|| shortfalls.iter().max_by_key(|it| it.margin.level)).copied()
     }
+}
+
+/// A pod as the kubelet's ranking sees it.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub pod: &'a Pod,
+    /// `None` if the kubelet has no figures for it yet.
+    pub usage: Option<&'a PodUsage>,
+}
+
+pub fn candidates<'a>(pods: &'a [ActivePod]) -> Vec<Candidate<'a>> {
+    let candidate =
+        |active: &'a ActivePod| Candidate { pod: &active.listed.pod, usage: active.usage.as_ref() };
+    pods.iter().map(candidate).collect()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,27 +71,21 @@ pub struct Order {
 
 impl Order {
     /// The first victim comes first, and the exempt pods last.
-    pub fn rows(&self, pods: &[ActivePod]) -> Vec<Row> {
-        self.rows_if(pods, None)
-    }
-
-    /// Like [`Self::rows`], with another spec for the pod at one index.
-    pub fn rows_if(&self, pods: &[ActivePod], changed: Option<(usize, &Pod)>) -> Vec<Row> {
-        let specs = pods.iter().enumerate().map(|(index, active)| {
-            let changed = changed.filter(|(at, _)| *at == index);
-            (changed.map_or(&active.listed.pod, |(_, pod)| pod), active.usage.as_ref())
-        });
-        let mut ranking = self.rules.rank(self.signal, specs);
+    pub fn rows(&self, pods: &[Candidate]) -> Vec<Row> {
+        let mut ranking = self.rules.rank(self.signal, pods.iter().map(|it| (it.pod, it.usage)));
         ranking.sort_by_key(|ranked| ranked.is_exempt);
+        let mut rows = Vec::new();
         let mut ahead = 0_i64;
-        let row = |(index, ranked): (usize, Ranked)| {
-            let place = (!ranked.is_exempt).then_some(index + 1);
-            let is_short = self.shortfall.is_some_and(|shortfall| ahead < shortfall.amount);
-            let row = Row { ranked, place, ahead, must_go: place.is_some() && is_short };
-            ahead = ahead.saturating_add(place.and(ranked.usage).unwrap_or_default());
-            row
-        };
-        ranking.into_iter().enumerate().map(row).collect()
+        for (index, ranked) in ranking.into_iter().enumerate() {
+            if ranked.is_exempt {
+                rows.push(Row { ranked, place: None, ahead, must_go: false });
+                continue;
+            }
+            let must_go = self.shortfall.is_some_and(|shortfall| ahead < shortfall.amount);
+            rows.push(Row { ranked, place: Some(index + 1), ahead, must_go });
+            ahead = ahead.saturating_add(ranked.usage.unwrap_or_default());
+        }
+        rows
     }
 }
 

@@ -1,5 +1,6 @@
 //! Pods past their deletion deadline, and what blocks each, after `SyncTerminatedPod`.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,11 +9,11 @@ use evictcast_signals::Fact;
 use evictcast_signals::Key;
 use jiff::Timestamp;
 
-use crate::discover::Node;
 use crate::discover::pod_leftovers::Cgroup;
 use crate::discover::pod_leftovers::PodLeftovers;
 use crate::discover::pod_leftovers::Tasks;
 use crate::host::mounts::Mount;
+use crate::model::node::Node;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::span;
 use evictcast_formats::kube::pod_list::ListedPod;
@@ -58,9 +59,9 @@ pub struct Stuck<'a> {
     /// Each blocker that was found, with its evidence.
     pub blockers: Vec<(Blocker, Vec<String>)>,
     /// Each that could not be checked, with the reason.
-    pub unchecked: Vec<(Blocker, String)>,
-    pub memory: Result<i64, String>,
-    pub disk: Result<i64, String>,
+    pub unchecked: Vec<(Blocker, Unknown)>,
+    pub memory: Result<i64, Unknown>,
+    pub disk: Result<i64, Unknown>,
     /// Whether one of its processes waits in the kernel, where no signal reaches it.
     pub is_unkillable: bool,
     /// Whether a mounted volume holds data that outlives the pod.
@@ -70,7 +71,7 @@ pub struct Stuck<'a> {
 /// A pod's directory that the kubelet has no pod for.
 pub struct Orphan {
     pub directory: PathBuf,
-    pub mounts: Result<Vec<String>, String>,
+    pub mounts: Result<Vec<String>, Unknown>,
 }
 
 pub struct Terminating<'a> {
@@ -78,13 +79,13 @@ pub struct Terminating<'a> {
     pub stuck: Vec<Stuck<'a>>,
     /// How many pods are being deleted and still have time.
     pub in_grace: usize,
-    pub orphans: Result<Vec<Orphan>, String>,
+    pub orphans: Result<Vec<Orphan>, Unknown>,
 }
 
 impl<'a> Terminating<'a> {
     pub fn find(
         pods: &'a [ListedPod],
-        summary: Result<&Summary, &str>,
+        summary: Result<&Summary, &Unknown>,
         node: &Node,
         leftovers: &PodLeftovers,
         now: Timestamp,
@@ -104,7 +105,7 @@ impl<'a> Terminating<'a> {
             directory: leftovers.pods_directory.join(uid),
             mounts: leftovers.mounts_of(uid).map(describe_mounts),
         };
-        let directories = leftovers.directories.as_ref().map_err(String::clone);
+        let directories = leftovers.directories.as_ref().map_err(Unknown::clone);
         let orphans = directories
             .map(|all| all.iter().filter(|uid| !known.contains(uid)).map(orphan).collect());
         Self { stuck, in_grace: timely.len(), orphans }
@@ -119,10 +120,10 @@ struct BlockerChecks<'a, 'b> {
 }
 
 /// The evidence for a blocker, which is empty if it is not there.
-type Check = Result<Vec<String>, String>;
+type Check = Result<Vec<String>, Unknown>;
 
 impl<'a> BlockerChecks<'a, '_> {
-    fn examine(&self, overdue: Duration, summary: Result<&Summary, &str>) -> Stuck<'a> {
+    fn examine(&self, overdue: Duration, summary: Result<&Summary, &Unknown>) -> Stuck<'a> {
         let pod = self.pod;
         let has_cgroups = self.node.policy().setting(Key::CgroupsPerQos).is_on();
         let (cgroup, mounts) =
@@ -152,7 +153,7 @@ impl<'a> BlockerChecks<'a, '_> {
 
         let reported = |figure: fn(&PodStats) -> Option<i64>| {
             let stats = summary?.pods.get(&pod.uid);
-            stats.and_then(figure).ok_or("the kubelet no longer measures it".to_owned())
+            stats.and_then(figure).ok_or(Unknown::because("the kubelet no longer measures it"))
         };
         let has_directory = self.leftovers.directories.as_ref().map(|all| all.contains(&pod.uid));
         let is_gone = has_directory == Ok(false)
@@ -185,7 +186,7 @@ impl<'a> BlockerChecks<'a, '_> {
         finalizers.iter().map(|name| format!("finalizer {name:?} is set")).collect()
     }
 
-    fn running(&self, tasks: &Result<Tasks, String>) -> Check {
+    fn running(&self, tasks: &Result<Tasks, Unknown>) -> Check {
         let running = self.pod.containers.iter().filter(|container| container.is_running);
         let said = running.map(|container| {
             format!("the pod's status has container {:?} running", container.name)
@@ -216,7 +217,7 @@ impl<'a> BlockerChecks<'a, '_> {
         let ttl =
             self.node.policy().setting(Key::ContainerMinimumAge).duration().unwrap_or_default();
         let is_affected = release.version.has(Fact::DeadContainersBlockDeletion);
-        if !is_affected && (!release.is_assumed || ttl.is_zero()) {
+        if !is_affected && (!release.is_assumed() || ttl.is_zero()) {
             return Ok(Vec::new());
         }
         let mut evidence = Vec::new();
@@ -237,11 +238,11 @@ impl<'a> BlockerChecks<'a, '_> {
         }
         match is_affected || evidence.is_empty() {
             true => Ok(evidence),
-            false => Err(format!(
+            false => Err(Unknown::because(format!(
                 "{}, which blocks only a kubelet up to {}; give its version with --kubelet-version",
                 evidence.join("; "),
                 Fact::DeadContainersBlockDeletion.newest()
-            )),
+            ))),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The pods worth naming in metrics and recordings: next victims, fastest growers, those near a limit.
 
+use crate::pods::order::candidates;
 use evictcast_signals::Layout;
 use evictcast_signals::PodRules;
 use evictcast_signals::Signal;
@@ -16,7 +17,7 @@ use super::limits::notable;
 use super::order::Order;
 use super::order::Row;
 use super::own_limits;
-use crate::discover::Node;
+use crate::model::node::Node;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::storage::pods::PodGrowth;
@@ -33,7 +34,7 @@ pub struct TopPods<'a> {
     pub by_signal: Vec<SignalTop>,
     pub near_limits: Vec<OwnLimit<'a>>,
     /// How many of the pods could be evicted.
-    candidates: usize,
+    evictable: usize,
 }
 
 pub struct SignalTop {
@@ -55,10 +56,10 @@ impl<'a> TopPods<'a> {
         all_signals: bool,
         refine: impl FnOnce(&mut [OwnLimit]),
     ) -> Self {
-        let layout = node.layout().or(summary.layout);
+        let layout = node.layout.or(summary.layout);
         let rules = PodRules::new(node.policy(), layout.unwrap_or(Layout::Single));
         let (pods, thresholds) = (active(pods, summary), node.policy().thresholds(layout));
-        let (mut by_signal, mut candidates) = (Vec::new(), 0);
+        let (mut by_signal, mut evictable) = (Vec::new(), 0);
         for &signal in Signal::ALL {
             let has_threshold = thresholds.iter().any(|threshold| threshold.signal() == signal);
             // A disk that no threshold guards can page too, and has a pod that fills it.
@@ -76,15 +77,15 @@ impl<'a> TopPods<'a> {
                 Fastest::Recent(growth) => growth,
                 Fastest::SinceStart(_) | Fastest::Unknown => None,
             };
-            let mut victims = Order { rules, signal, shortfall: None }.rows(&pods);
+            let mut victims = Order { rules, signal, shortfall: None }.rows(&candidates(&pods));
             victims.retain(|row| row.place.is_some());
-            candidates = victims.len();
+            evictable = victims.len();
             victims.truncate(VICTIMS);
             by_signal.push(SignalTop { signal, has_threshold, victims, fastest });
         }
         let mut limits = own_limits(&rules, &pods, summary.at);
         refine(&mut limits);
-        Self { rules, near_limits: notable(limits), pods, by_signal, candidates }
+        Self { rules, near_limits: notable(limits), pods, by_signal, evictable }
     }
 
     pub fn to_recorded(&self) -> RecordedPods {
@@ -107,6 +108,6 @@ impl<'a> TopPods<'a> {
                 None => rankings.push(RecordedRanking { signals: vec![signal], first, growing }),
             }
         }
-        RecordedPods { candidates: self.candidates, rankings, ..RecordedPods::default() }
+        RecordedPods { candidates: self.evictable, rankings, ..RecordedPods::default() }
     }
 }

@@ -1,5 +1,6 @@
 //! What fills one filesystem, in parts that add up to `df`.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ const OWNERS_KEPT: usize = 10;
 pub struct Breakdown {
     pub mount_point: PathBuf,
     /// Why nothing was measured.
-    pub reason: Option<String>,
+    pub reason: Option<Unknown>,
     pub is_partial: bool,
     pub size: i64,
     pub available: i64,
@@ -27,7 +28,7 @@ pub struct Breakdown {
 pub struct Part {
     pub name: &'static str,
     pub freed_by: FreedBy,
-    pub usage: Result<DiskUsage, String>,
+    pub usage: Result<DiskUsage, Unknown>,
     pub is_estimate: bool,
     /// The largest first.
     pub owners: Vec<(String, DiskUsage)>,
@@ -75,11 +76,11 @@ impl Part {
         Self { name, freed_by, usage, is_estimate: false, owners }
     }
 
-    pub fn unknown(name: &'static str, why: &str) -> Self {
+    pub fn unknown(name: &'static str, why: &Unknown) -> Self {
         Self {
             name,
             freed_by: FreedBy::Other(""),
-            usage: Err(why.to_owned()),
+            usage: Err(why.clone()),
             is_estimate: false,
             owners: Vec::new(),
         }

@@ -1,5 +1,6 @@
 //! Files that are deleted but still open, which `df` counts and no walk can find.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -14,9 +15,9 @@ use crate::host::root::ReadCause;
 use crate::host::root::Root;
 
 /// Each such file on one filesystem with who holds it, and how many processes could not be read.
-pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>, usize), String> {
+pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>, usize), Unknown> {
     if !root.is_live() {
-        return Err("it needs a running kernel's /proc".to_owned());
+        return Err(Unknown::because("it needs a running kernel's /proc"));
     }
     let (mut files, mut seen, mut denied) = (Vec::new(), BTreeSet::new(), 0);
     for pid in crate::host::processes::pids(root)? {

@@ -8,6 +8,7 @@ mod parts;
 mod tests;
 mod walk;
 
+use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 use std::path::PathBuf;
 
@@ -15,7 +16,6 @@ use evictcast_signals::DiskUsage;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Key;
 
-use crate::discover::Node;
 use crate::discover::disks::Mounts;
 use crate::host::Host;
 use crate::host::filesystem::Location;
@@ -23,6 +23,7 @@ use crate::host::mounts::Mount;
 use crate::host::mounts::MountTable;
 use crate::model::disks::Disk;
 use crate::model::disks::disks;
+use crate::model::node::Node;
 use breakdown::Breakdown;
 use breakdown::FreedBy;
 use breakdown::Part;
@@ -44,7 +45,7 @@ const LOCAL_TYPES: [&str; 11] =
 pub fn measure(
     host: &Host,
     node: &Node,
-    inventory: Result<&Inventory, &str>,
+    inventory: Result<&Inventory, &Unknown>,
     control: &mut WalkControl,
 ) -> Vec<Breakdown> {
     let mounts = Mounts::of_host(host);
@@ -54,13 +55,9 @@ pub fn measure(
     let measure = |disk: &Disk| {
         let mut breakdown =
             Breakdown { mount_point: disk.location.mount.point.clone(), ..Breakdown::default() };
-        let scan = mounts.table().map(|table| DiskScan {
-            host,
-            node,
-            table,
-            disk,
-            inventory,
-            owner_names: &owner_names,
+        let scan = mounts.table().and_then(|table| {
+            let location = locate(node, &mounts, disk)?;
+            Ok(DiskScan { host, node, table, disk, location, inventory, owner_names: &owner_names })
         });
         breakdown.reason = scan.and_then(|scan| scan.run(control, &mut breakdown)).err();
         breakdown
@@ -68,26 +65,35 @@ pub fn measure(
     disks(node).iter().map(measure).collect()
 }
 
+/// The way to measure a disk. Where the kubelet measures it too, we measure it as the kubelet does.
+fn locate(node: &Node, mounts: &Mounts, disk: &Disk) -> Result<Location, Unknown> {
+    match disk.roles.0.first() {
+        Some(role) => node.host()?.plan.disks[*role as usize].clone(),
+        None => mounts.locate(&disk.location.directory),
+    }
+}
+
 struct DiskScan<'a> {
+    location: Location,
     host: &'a Host,
     node: &'a Node,
     table: &'a MountTable,
     disk: &'a Disk<'a>,
-    inventory: Result<&'a Inventory, &'a str>,
+    inventory: Result<&'a Inventory, &'a Unknown>,
     owner_names: &'a OwnerNames<'a>,
 }
 
 impl DiskScan<'_> {
-    fn run(&self, control: &mut WalkControl, breakdown: &mut Breakdown) -> Result<(), String> {
-        let Location { mount, .. } = self.disk.location;
+    fn run(&self, control: &mut WalkControl, breakdown: &mut Breakdown) -> Result<(), Unknown> {
+        let mount = &self.location.mount;
         if !LOCAL_TYPES.contains(&mount.fstype.as_str()) {
-            return Err(format!(
+            return Err(Unknown::because(format!(
                 "{} is not known to be a local filesystem, so it is not touched",
                 mount.fstype
-            ));
+            )));
         }
         // Try statvfs first. It has a time limit, and the walk would hang on a dead disk.
-        self.host.usage_of(self.disk.location)?;
+        self.host.usage_of(&self.location)?;
         let (mut totals, mut walk) = (self.totals(), Walk::new(control));
         let starts = self.starts();
         for start in &starts {
@@ -137,7 +143,7 @@ impl DiskScan<'_> {
             format!("{paths} could not be read; run as root.")
         }));
         breakdown.is_partial = walk.is_interrupted();
-        let df = self.host.usage_of(self.disk.location)?;
+        let df = self.host.usage_of(&self.location)?;
         let used = DiskUsage {
             bytes: signed(df.size.saturating_sub(df.free)),
             inodes: signed(df.inodes.saturating_sub(df.inodes_free)),
@@ -149,7 +155,7 @@ impl DiskScan<'_> {
 
     /// The mounts that between them show all that can be seen of the filesystem, each part once.
     fn starts(&self) -> Vec<&Mount> {
-        let is_on_disk = |mount: &&Mount| mount.is_same_filesystem(&self.disk.location.mount);
+        let is_on_disk = |mount: &&Mount| mount.is_same_filesystem(&self.location.mount);
         let mut mounts: Vec<&Mount> = self.table.iter().filter(is_on_disk).collect();
         mounts.sort_by_key(|mount| mount.root.components().count());
         let mut starts: Vec<&Mount> = Vec::new();
@@ -164,30 +170,33 @@ impl DiskScan<'_> {
     }
 
     fn totals(&self) -> FileTotals {
-        let node = self.node;
-        let logs =
-            node.log_and_docker.logs.iter().map(|logs| (Class::Logs, logs.directory.clone()));
-        let runtime = node.runtime.storage.iter().flat_map(|storage| {
-            [&storage.root].into_iter().chain(&storage.images).chain(&storage.store)
-        });
-        let snapshots = node.log_and_docker.containerd_store();
-        let runtime = runtime
-            .chain(snapshots.map(|snapshots| &snapshots.directory))
-            .map(|directory| (Class::Runtime, directory.clone()));
-        let all = logs.chain([(Class::EmptyDirs, node.root_dir.join("pods"))]).chain(runtime);
-        FileTotals {
-            directories: all
-                .filter_map(|(class, directory)| Some((class, self.inner_path(&directory)?)))
-                .collect(),
-            ..FileTotals::default()
+        let mut totals = FileTotals::default();
+        let mut classify = |class, directory: &Path| {
+            if let Some(inner) = self.inner_path(directory) {
+                totals.directories.push((class, inner));
+            }
+        };
+        if let Ok(logs) = &self.node.logs {
+            classify(Class::Logs, &logs.directory);
         }
+        classify(Class::EmptyDirs, &self.node.root_dir.join("pods"));
+        if let Ok(storage) = self.node.runtime_storage() {
+            classify(Class::Runtime, &storage.root);
+            for directory in storage.images.iter().chain(&storage.store) {
+                classify(Class::Runtime, directory);
+            }
+        }
+        if let Some(snapshots) = self.node.docker_image_store() {
+            classify(Class::Runtime, &snapshots.directory);
+        }
+        totals
     }
 
     /// Where a directory is within this filesystem, if it is on it.
     fn inner_path(&self, directory: &Path) -> Option<PathBuf> {
         let resolved = self.host.resolve(directory).ok()?;
         let mount = self.table.holding(&resolved);
-        let mount = mount.filter(|mount| mount.is_same_filesystem(&self.disk.location.mount))?;
+        let mount = mount.filter(|mount| mount.is_same_filesystem(&self.location.mount))?;
         Some(mount.root.join(resolved.strip_prefix(&mount.point).ok()?))
     }
 }

@@ -1,5 +1,6 @@
 //! Turns the walk's totals and the runtime's inventory into the parts that are reported.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -68,7 +69,7 @@ pub fn of_pods(totals: &FileTotals, owner_names: &OwnerNames, freed_by: FreedBy)
 /// The walk measures the runtime's directory. The runtime says how much of it is writable layers.
 pub fn of_runtime(
     totals: &FileTotals,
-    inventory: Result<&Inventory, &str>,
+    inventory: Result<&Inventory, &Unknown>,
     roles: Roles,
     freed_by: FreedBy,
 ) -> Vec<Part> {

@@ -14,10 +14,10 @@ pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
     let labels = [("version", env!("CARGO_PKG_VERSION"))];
     scrape.add("build_info", "The version of evictcast.", &labels, 1.0);
     let labels = [
-        ("runtime", node.runtime.kind.map_or("unknown", |kind| kind.name())),
-        ("state", node.kubelet.presence.name()),
+        ("runtime", node.runtime.map_or("unknown", |kind| kind.name())),
+        ("state", node.kubelet_state_name()),
         ("version", &node.release.version.to_string()),
-        ("version_assumed", &node.release.is_assumed.to_string()),
+        ("version_assumed", &node.release.is_assumed().to_string()),
     ];
     scrape.add("kubelet_info", "The kubelet whose settings are used.", &labels, 1.0);
 
@@ -54,7 +54,7 @@ pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
         "Whether the kubelet or the runtime stalls for memory. Without PSI there is no series.";
     scrape.add("thrashing", help, &[], snapshot.thrashing.is_warning.map(f64::from));
 
-    let is_hidden = matches!(node.kubelet.presence, KubeletState::Hidden(_));
+    let is_hidden = matches!(node.kubelet_state(), Some(KubeletState::Hidden(_)));
     let settings = ("settings", node.policy().doubt().is_none() && !is_hidden, None);
     let readers = snapshot.health.iter().map(|health| (health.reader, health.is_up, health.took));
     let api = node.answers.as_ref().map(|answers| ("configz", answers.configz.is_ok(), None));

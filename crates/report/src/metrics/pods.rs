@@ -15,7 +15,6 @@ use evictcast_node::pods::blame::culprit_name;
 use evictcast_node::pods::limits::NEAR;
 use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::order::Row;
-use evictcast_node::pods::order::has_requests;
 use evictcast_node::pods::stuck::Blocker;
 use evictcast_node::pods::stuck::Terminating;
 use evictcast_node::pods::top::SignalTop;
@@ -215,7 +214,7 @@ fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {
             let help = "What the kubelet charges a leading pod with under the signal.";
             series.push(new(ranked.index, format!("pod_usage_{unit}"), help, used as f64));
         }
-        if has_requests(top.signal) {
+        if top.signal.resource().can_be_requested() {
             let help = "The request that a leading pod's use is compared with.";
             series.push(new(ranked.index, "pod_request_bytes".into(), help, ranked.request as f64));
         }

@@ -1,5 +1,6 @@
 //! What `pods` says first: whatever will harm the pod soonest, and what would help against that.
 
+use evictcast_node::advice::rank::RankAdvice;
 use evictcast_signals::Observation;
 use evictcast_signals::Quantity;
 use evictcast_signals::Resource;
@@ -14,7 +15,6 @@ use evictcast_formats::base::text::ordinal;
 use evictcast_node::model::ranking::EvictionRanking;
 use evictcast_node::model::ranking::Threat;
 use evictcast_node::model::verdict::Verdict;
-use evictcast_node::pods::advice::Advice;
 use evictcast_node::pods::order::Row;
 use evictcast_signals::Margin;
 
@@ -22,7 +22,7 @@ use evictcast_signals::Margin;
 pub fn headline(ranking: &EvictionRanking) -> (String, Vec<String>) {
     match (ranking.threat(), ranking.subject) {
         (Threat::OwnLimit(near), _) => limits::headline(near),
-        (Threat::UnguardedDisk(signal, seen), _) => unguarded_disk(signal, seen),
+        (Threat::Unguarded { signal, seen }, _) => unguarded(signal, seen),
         (Threat::NodeThreshold, subject) => {
             let advice = ranking.advice.iter().flat_map(advice_lines).collect();
             let first = match (ranking.verdict(), subject) {
@@ -110,7 +110,7 @@ fn standing(ranking: &EvictionRanking, row: &Row) -> String {
     format!("{pod} is {} of {total} in line for {signal}{risk}.", ordinal(place))
 }
 
-fn advice_lines(advice: &Advice) -> Vec<String> {
+fn advice_lines(advice: &RankAdvice) -> Vec<String> {
     let outcome = |row: Row| {
         format!(
             "would make it {}{}",
@@ -144,15 +144,19 @@ fn advice_lines(advice: &Advice) -> Vec<String> {
     lines
 }
 
-fn unguarded_disk(signal: Signal, seen: Observation) -> (String, Vec<String>) {
-    let (left, full) = (amount(signal.resource(), seen.available), seen.percent_full().floor());
+fn unguarded(signal: Signal, seen: Observation) -> (String, Vec<String>) {
+    let left = amount(signal.resource(), seen.available);
+    let full = seen.percent_full().floor();
+    let (guarded, harm, relief) = match signal.resource() {
+        Resource::Memory => ("it", "the kernel's OOM killer will choose", "Free some memory"),
+        Resource::Pids => ("it", "new processes will fail to start", "End some processes"),
+        Resource::Storage | Resource::Inodes => {
+            ("that disk", "pods' writes will fail", "Free some space")
+        }
+    };
     let first = format!(
-        "{signal} has {left} left ({full}% full), and no threshold guards that disk. Nothing is evicted, and pods' writes will fail."
+        "{signal} has {left} left ({full}% full), and no threshold guards {guarded}. Nothing is evicted, and {harm}."
     );
-    (
-        first,
-        vec![format!(
-            "Free some space, and give {signal} a threshold. No request or priority helps."
-        )],
-    )
+    let advice = format!("{relief}, and give {signal} a threshold. No request or priority helps.");
+    (first, vec![advice])
 }

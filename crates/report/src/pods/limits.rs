@@ -1,5 +1,6 @@
 //! What `pods` says of the limits of a pod's own.
 
+use evictcast_node::advice::size_for;
 use evictcast_signals::Quantity;
 use serde_json::Value;
 use serde_json::json;
@@ -16,7 +17,6 @@ use evictcast_formats::base::text::date;
 use evictcast_formats::base::text::list;
 use evictcast_formats::base::text::span;
 use evictcast_formats::terms::roughly;
-use evictcast_node::pods::advice::with_margin;
 use evictcast_node::pods::limits::Holder;
 use evictcast_node::pods::limits::LimitKind;
 use evictcast_node::pods::limits::OwnLimit;
@@ -51,7 +51,7 @@ pub fn headline(near: &OwnLimit) -> (String, Vec<String>) {
 }
 
 fn enough(near: &OwnLimit) -> Quantity {
-    Quantity::bytes(with_margin(near.usage.unwrap_or(0).max(near.limit)))
+    Quantity::bytes(size_for(near.usage.unwrap_or(0).max(near.limit)))
 }
 
 fn memory(near: &OwnLimit) -> (String, Vec<String>, String) {

@@ -1,5 +1,6 @@
 //! `pods --output json`.
 
+use evictcast_node::advice::rank::PodChange;
 use serde_json::Value;
 use serde_json::json;
 
@@ -11,11 +12,9 @@ use evictcast_formats::terms::unit;
 use evictcast_node::model::ranking::EvictionRanking;
 use evictcast_node::model::ranking::Threat;
 use evictcast_node::model::verdict::Verdict;
-use evictcast_node::pods::advice::PodChange;
 use evictcast_node::pods::growth::Fastest;
 use evictcast_node::pods::order::Row;
 use evictcast_node::pods::order::freed;
-use evictcast_node::pods::order::has_requests;
 
 pub fn render(ranking: &EvictionRanking) -> Value {
     let signal = ranking.order.signal;
@@ -60,8 +59,9 @@ fn threat_json(ranking: &EvictionRanking) -> Value {
                 .map(|(holder, bytes)| json!({"name": holder_name(holder), "usage": bytes}));
             json!({"kind": format!("{}-limit", near.kind.noun()), "pod": near.pod.to_string(), "set_by": near.set_by(), "largest_part": largest})
         }
-        Threat::UnguardedDisk(signal, _) => {
-            json!({"kind": "unguarded-disk", "signal": signal.name()})
+        Threat::Unguarded { signal, .. } => {
+            let kind = if signal.filesystem().is_some() { "unguarded-disk" } else { "unguarded" };
+            json!({"kind": kind, "signal": signal.name()})
         }
         Threat::NodeThreshold => {
             json!({"kind": "node-threshold", "signal": ranking.order.signal.name()})
@@ -77,7 +77,7 @@ fn row_json(ranking: &EvictionRanking, row: &Row) -> Value {
         "exempt": row.ranked.is_exempt,
         "place": row.place,
         "usage": ranking.usage(row),
-        "request": has_requests(ranking.order.signal).then_some(row.ranked.request),
+        "request": ranking.order.signal.resource().can_be_requested().then_some(row.ranked.request),
         "priority": listed.pod.priority,
         "qos": format!("{:?}", listed.pod.qos()),
         "reason": why(ranking, row),

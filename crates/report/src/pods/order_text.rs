@@ -29,7 +29,6 @@ use evictcast_node::pods::growth::Fastest;
 use evictcast_node::pods::growth::Growth;
 use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::order::freed;
-use evictcast_node::pods::order::has_requests;
 
 pub fn render(ranking: &EvictionRanking) -> String {
     join_sections([
@@ -114,7 +113,14 @@ fn table(ranking: &EvictionRanking) -> String {
                 style,
                 ranking.usage(row).map_or("unknown".to_owned(), |used| show(ranking, used)),
             ),
-            or_dash(has_requests(ranking.order.signal).then(|| show(ranking, row.ranked.request))),
+            or_dash(
+                ranking
+                    .order
+                    .signal
+                    .resource()
+                    .can_be_requested()
+                    .then(|| show(ranking, row.ranked.request)),
+            ),
             cell(style, listed.pod.priority),
             cell(style, format!("{:?}", listed.pod.qos())),
             cell(style, why(ranking, row)),

@@ -1,5 +1,6 @@
 //! `pods --terminating`: each stuck pod with its evidence, its remedy and the cost of forcing it.
 
+use evictcast_formats::base::unknown::Unknown;
 use serde_json::Value;
 use serde_json::json;
 
@@ -121,7 +122,7 @@ fn stuck_text(stuck: &Stuck) -> String {
     let unchecked = stuck.unchecked.chunk_by(|a, b| a.1 == b.1).map(|same| {
         format!("{}: {}", list(same.iter().map(|(blocker, _)| blocker.name())), same[0].1)
     });
-    let held = |what, amount: &Result<i64, String>| match amount {
+    let held = |what, amount: &Result<i64, Unknown>| match amount {
         Ok(0) => format!("no {what}"),
         Ok(amount) => format!("{} of {what}", bytes(*amount)),
         Err(why) => format!("{what} unknown: {why}"),
@@ -166,7 +167,7 @@ fn stuck_json(stuck: &Stuck) -> Value {
         .unchecked
         .iter()
         .map(|(blocker, why)| json!({"blocker": blocker.name(), "reason": why}));
-    let held = |amount: &Result<i64, String>| json!({"bytes": amount.as_ref().ok(), "reason": amount.as_ref().err()});
+    let held = |amount: &Result<i64, Unknown>| json!({"bytes": amount.as_ref().ok(), "reason": amount.as_ref().err()});
     json!({
         "namespace": stuck.pod.namespace,
         "name": stuck.pod.name,

@@ -1,5 +1,6 @@
 //! A chart of one signal as inline SVG, with its thresholds, its condition, warnings and evictions.
 
+use crate::document::Figure;
 use evictcast_signals::ThresholdKind;
 use std::collections::BTreeMap;
 
@@ -213,4 +214,20 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         }
     }
     svg + "</svg>"
+}
+
+/// What the lines and marks of every signal's chart stand for.
+pub fn key(has_pods: bool) -> Figure {
+    let mut entries = vec![
+        ("running", "━ available"),
+        ("hard", "╍ hard threshold"),
+        ("soft", "╍ soft threshold"),
+        ("soft", "▒ condition True"),
+        ("warning", "▼ warning"),
+        ("evicted", "━ projected"),
+    ];
+    if has_pods {
+        entries.extend([("evicted", "▼ evicted"), ("oom-killed", "▼ OOM kill")]);
+    }
+    Figure::key(entries)
 }

@@ -1,5 +1,7 @@
 //! Two runs side by side: for `simulate --compare`, and for a replay under proposed settings.
 
+use crate::document::Document;
+use crate::table::CAUTION;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
@@ -28,18 +30,28 @@ use evictcast_node::model::what_if::PressureStats;
 
 const VICTIMS_SHOWN: usize = 3;
 
-/// A name, and a value for each of the two runs.
-pub type Row = [String; 3];
+/// One figure or setting, as each of the two runs has it.
+pub struct Row {
+    pub name: String,
+    pub left: String,
+    pub right: String,
+}
+
+impl Row {
+    fn differs(&self) -> bool {
+        self.left != self.right
+    }
+}
 
 fn row(name: impl Display, [left, right]: [String; 2]) -> Row {
-    [name.to_string(), left, right]
+    Row { name: name.to_string(), left, right }
 }
 
 /// The settings in which the runs differ.
 fn setting_rows(runs: [&Run; 2]) -> Vec<Row> {
     let names: BTreeSet<_> = runs.iter().flat_map(|run| &run.setup).map(|(name, _)| name).collect();
     let values = |name: &String| row(name, runs.map(|run| run.setting(name).to_owned()));
-    let mut rows: Vec<_> = names.into_iter().map(values).filter(|[_, a, b]| a != b).collect();
+    let mut rows: Vec<_> = names.into_iter().map(values).filter(Row::differs).collect();
     let allocatable = runs.map(|run| run.summary.allocatable_memory);
     if allocatable[0] != allocatable[1] {
         rows.push(row("allocatable memory", allocatable.map(bytes)));
@@ -49,9 +61,12 @@ fn setting_rows(runs: [&Run; 2]) -> Vec<Row> {
 
 pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
     let mut rows = setting_rows(runs);
-    rows.retain(|[_, left, right]| left != right);
+    rows.retain(Row::differs);
     let mut add = |name: &str, always: bool, value: &dyn Fn(&Run) -> String| {
-        rows.extend(Some(row(name, runs.map(value))).filter(|[_, a, b]| always || a != b));
+        let row = row(name, runs.map(value));
+        if always || row.differs() {
+            rows.push(row);
+        }
     };
     add("first warning", runs[0].count(EventKind::Warning) > 0, &|run| {
         run.summary.first_warning.map_or("none".to_owned(), |at| time(run, at))
@@ -88,7 +103,13 @@ pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
     rows
 }
 
-pub fn what_if_rows(Baseline { comparison, recorded_run }: &Baseline, proposed: &Run) -> Vec<Row> {
+/// A replay under the recorded settings, beside one under the proposed ones.
+pub fn add_what_if(document: &mut Document, baseline: &Baseline, proposed: &Run) {
+    document.table(table(&what_if_rows(baseline, proposed), ["RECORDED", "PROPOSED"]));
+    document.section().lines(CAUTION, what_if_remarks(&baseline.comparison));
+}
+
+fn what_if_rows(Baseline { comparison, recorded_run }: &Baseline, proposed: &Run) -> Vec<Row> {
     let stats = [&comparison.recorded, &comparison.proposed];
     let first = |stats: &PressureStats| match stats.first_eviction.zip(stats.first_eviction_signal)
     {
@@ -120,18 +141,19 @@ pub fn what_if_remarks(comparison: &Comparison) -> Vec<String> {
 }
 
 /// A value that is a list, such as of thresholds, gets a line for each item.
-pub fn table(rows: &[Row], headings: [&str; 2]) -> String {
+pub fn table(rows: &[Row], headings: [&str; 2]) -> Table {
     let mut table = Table::new(&["", headings[0], headings[1]]);
-    for [name, left, right] in rows {
-        let (mut name, style) = (name.as_str(), if left == right { DIM } else { BOLD });
-        let mut items = [left, right].map(|list| list.split(',').map(str::trim));
-        while let [left, right] = items.each_mut().map(Iterator::next)
-            && left.or(right).is_some()
-        {
-            let (name, left, right) =
-                (std::mem::take(&mut name), left.unwrap_or(""), right.unwrap_or(""));
-            table.row([cell(PLAIN, name), cell(PLAIN, left), cell(style, right)]);
+    for row in rows {
+        let style = if row.differs() { BOLD } else { DIM };
+        let left: Vec<&str> = row.left.split(',').map(str::trim).collect();
+        let right: Vec<&str> = row.right.split(',').map(str::trim).collect();
+        for index in 0..left.len().max(right.len()) {
+            table.row([
+                cell(PLAIN, if index == 0 { &row.name } else { "" }),
+                cell(PLAIN, left.get(index).unwrap_or(&"")),
+                cell(style, right.get(index).unwrap_or(&"")),
+            ]);
         }
     }
-    table.render()
+    table
 }

@@ -1,29 +1,28 @@
 //! A run, or two side by side, as an HTML report.
 
-use evictcast_signals::Filesystem;
-
 use super::caveat;
 use super::chart::ChartData;
 use super::chart::{self};
 use super::compare;
-use super::highlights;
 use super::lanes;
-use super::nothing;
-use super::outcome;
+use super::outcome_sentence;
 use super::pod_chart::PodLines;
-use super::time;
-use crate::page::page;
-use crate::page::paragraphs;
-use crate::page::table;
-use evictcast_formats::base::text::markup;
+use super::timeline;
+use crate::document::Document;
+use crate::document::Figure;
+use crate::document::HeadingLevel;
+use crate::table::BAD;
+use crate::table::BOLD;
+use crate::table::DIM;
+use crate::table::GOOD;
+use crate::table::PLAIN;
+use crate::table::Table;
+use crate::table::cell;
+use evictcast_formats::base::text::non_empty;
 use evictcast_formats::base::text::span_of;
-use evictcast_node::model::run::ExpectationResult;
 use evictcast_node::model::run::Run;
-
-const CHART_KEY: &str = r#"<p class="key dim"><span class="running">━ available</span><span class="hard">╍ hard threshold</span><span class="soft">╍ soft threshold</span><span class="soft">▒ condition True</span><span class="warning">▼ warning</span><span class="evicted">━ projected</span>"#;
-const POD_MARKS: &str =
-    r#"<span class="evicted">▼ evicted</span><span class="oom-killed">▼ OOM kill</span>"#;
-const LANE_KEY: &str = r#"<p class="key dim"><span class="running">■ running</span><span class="waiting">■ waiting</span><span class="terminating">■ terminating</span><span class="evicted">● evicted</span><span class="oom-killed">● OOM kill</span><span class="rejected">● rejected</span></p>"#;
+use evictcast_signals::Filesystem;
+use evictcast_signals::Signal;
 
 /// What is gathered for a report's charts while a run plays.
 #[derive(Default)]
@@ -33,133 +32,92 @@ pub struct Charts {
 }
 
 pub fn render(run: &Run, charts: &Charts) -> String {
-    page(&run.name, &section(run, &run.name, charts))
+    let mut document = Document::default();
+    add_run(&mut document, run, &run.name, charts);
+    document.html(&run.name)
 }
 
 /// The table of differences, and then each run in full.
 pub fn render_comparison(runs: [(&Run, &Charts); 2], headings: [&str; 2]) -> String {
+    let [_, (second, _)] = runs;
     let rows = compare::simulation_rows(runs.map(|(run, _)| run));
-    let rows =
-        rows.into_iter().map(|row| row.map(|text| text.replace(',', ", ").replace("  ", " ")));
-    let differences = table("Side by side", ["", headings[0], headings[1]], rows);
-    let sections: String = runs
-        .into_iter()
-        .zip(headings)
-        .map(|((run, charts), heading)| section(run, heading, charts))
-        .collect();
-    let title = &runs[1].0.name;
-    page(
-        title,
-        &format!(
-            "<h1>{}</h1>\n<div class=\"compared\">{differences}</div>\n{sections}",
-            markup(title)
-        ),
-    )
+    let mut document = Document::default();
+    document.heading(HeadingLevel::Title, &second.name);
+    document.titled_table("Side by side", compare::table(&rows, headings));
+    for ((run, charts), heading) in runs.into_iter().zip(headings) {
+        add_run(&mut document, run, heading, charts);
+    }
+    document.html(&second.name)
 }
 
-fn section(run: &Run, title: &str, data: &Charts) -> String {
-    let (title, story, outcome) =
-        (markup(title), markup(&run.story), markup(outcome(run).join("; ")));
-    let (duration, charts) = (span_of(run.duration), charts(run, &data.signals));
-    let (marks, pods) = match run.events.iter().any(|event| event.pod.is_some()) {
-        true => (
-            POD_MARKS,
-            format!(
-                "<h2>Pods</h2>\n{}{LANE_KEY}\n{}",
-                data.pods.render(run.duration),
-                lanes::render(run)
-            ),
-        ),
-        false => ("", String::new()),
-    };
-    let (timeline, expectations, what_if) = (timeline(run), expectations(run), what_if(run));
-    let setting = |(name, value): &(String, String)| {
-        format!("<tr><th class=\"tight\">{}<td>{}\n", markup(name), markup(value))
-    };
-    let setup: String = run.setup.iter().map(setting).collect();
-    let (caveats, notes) = (paragraphs("bad", caveat(run)), paragraphs("dim", &run.notes));
-    format!(
-        r#"<h1>{title}, for {duration}</h1>
-{caveats}<p class="dim">{story}</p>
-<p><strong>{outcome}.</strong></p>
-{what_if}{CHART_KEY}{marks}</p>
-{charts}
-{pods}
-<h2>Timeline</h2>
-{timeline}
-{expectations}
-<h2>Settings</h2>
-<table>
-{setup}</table>
-{notes}"#
-    )
+fn add_run(document: &mut Document, run: &Run, title: &str, charts: &Charts) {
+    document.heading(HeadingLevel::Title, format!("{title}, for {}", span_of(run.duration)));
+    document.lines(BAD, caveat(run));
+    document.lines(DIM, non_empty(&run.story));
+    document.line(BOLD, outcome_sentence(run));
+    if let Some(baseline) = &run.what_if {
+        compare::add_what_if(document, baseline, run);
+    }
+
+    let has_pods = run.events.iter().any(|event| event.pod.is_some());
+    document.figure(chart::key(has_pods));
+    add_signal_charts(document, run, &charts.signals);
+    if has_pods {
+        document.heading(HeadingLevel::Section, "Pods");
+        document.figure(Figure(charts.pods.render(run.duration)));
+        document.figure(lanes::key()).figure(Figure(lanes::render(run)));
+    }
+
+    timeline::add(document.heading(HeadingLevel::Section, "Timeline"), run);
+    document.titled_table("Expectations", expectations(run));
+
+    let mut settings = Table::new(&["", ""]);
+    for (name, value) in &run.setup {
+        settings.row([cell(BOLD, name), cell(PLAIN, value)]);
+    }
+    document.titled_table("Settings", settings).lines(DIM, &run.notes);
 }
 
 /// Signals with events come first. Those that never move, or repeat another, are folded away.
-fn charts(run: &Run, chart_data: &ChartData) -> String {
-    let (mut eventful, mut moving, mut folded) = (String::new(), String::new(), String::new());
-    for (&signal, line) in &chart_data.signals {
+fn add_signal_charts(document: &mut Document, run: &Run, data: &ChartData) {
+    let mut eventful = Vec::new();
+    let mut moving = Vec::new();
+    let mut quiet = Vec::new();
+    for (&signal, line) in &data.signals {
         let repeats =
-            chart_data.signals.range(..signal).any(|(_, earlier)| earlier.has_same_values(line));
-        let is_echo = repeats && signal.filesystem() == Some(Filesystem::Containerfs);
-        let is_named = run.events.iter().any(|event| event.is_about(signal));
-        let group = match is_named {
-            true if !is_echo => &mut eventful,
-            _ if repeats || line.is_level() => &mut folded,
-            _ => &mut moving,
-        };
-        *group += &format!("<h3>{signal}</h3>\n{}\n", chart::render(run, signal, line));
+            data.signals.range(..signal).any(|(_, earlier)| earlier.has_same_values(line));
+        let is_copy = repeats && signal.filesystem() == Some(Filesystem::Containerfs);
+        if !is_copy && run.events.iter().any(|event| event.is_about(signal)) {
+            eventful.push(signal);
+        } else if repeats || line.is_level() {
+            quiet.push(signal);
+        } else {
+            moving.push(signal);
+        }
     }
-    if folded.is_empty() || (eventful.is_empty() && moving.is_empty()) {
-        return eventful + &moving + &folded;
-    }
-    format!(
-        "{eventful}{moving}<details><summary>Signals that stay level or repeat another</summary>\n{folded}</details>"
-    )
-}
 
-fn timeline(run: &Run) -> String {
-    let mut rows = String::new();
-    for (event, reasons) in highlights(run) {
-        let reasons: String =
-            reasons.iter().map(|why| format!("<small>{}</small>", markup(why))).collect();
-        let (at, kind) = (time(run, event.at), event.kind);
-        let class = if kind.is_harm() { "bad" } else { "dim" };
-        rows += &format!(
-            "<tr><td class=\"tight\">{at}<td class=\"tight {class}\">{kind}<td>{}{reasons}\n",
-            markup(event.headline())
-        );
-    }
-    if rows.is_empty() {
-        format!("<p>{}</p>", nothing(run))
-    } else {
-        format!("<table>\n{rows}</table>")
-    }
-}
-
-fn expectations(run: &Run) -> String {
-    let row = |result: &ExpectationResult| {
-        let (class, word) = if result.passed { ("good", "holds") } else { ("bad", "failed") };
-        let (expected, actual) = (markup(&result.expected), markup(&result.actual));
-        format!("<tr><td class=\"tight {class}\">{word}<td>{expected}<td>{actual}\n")
+    let draw = |document: &mut Document, signals: &[Signal]| {
+        for signal in signals {
+            document.heading(HeadingLevel::Subsection, signal);
+            document.figure(Figure(chart::render(run, *signal, &data.signals[signal])));
+        }
     };
-    let rows: String = run.expectations.iter().map(row).collect();
-    if rows.is_empty() {
-        rows
-    } else {
-        format!("<h2>Expectations</h2>\n<table>\n<tr><th><th>Expected<th>Actual\n{rows}</table>")
+    draw(document, &eventful);
+    draw(document, &moving);
+    if eventful.is_empty() && moving.is_empty() {
+        draw(document, &quiet);
+    } else if !quiet.is_empty() {
+        let mut folded = Document::default();
+        draw(&mut folded, &quiet);
+        document.folded("Signals that stay level or repeat another", folded);
     }
 }
 
-fn what_if(run: &Run) -> String {
-    let Some(baseline) = &run.what_if else { return String::new() };
-    let row = |row: &[String; 3]| {
-        let [name, recorded, proposed] = row.each_ref().map(|text| markup(text.replace(',', ", ")));
-        format!("<tr><th class=\"tight\">{name}<td>{recorded}<td>{proposed}\n")
-    };
-    let rows: String = compare::what_if_rows(baseline, run).iter().map(row).collect();
-    let remarks = compare::what_if_remarks(&baseline.comparison);
-    let remarks: String =
-        remarks.iter().map(|remark| format!("<p>{}</p>\n", markup(remark))).collect();
-    format!("<table>\n<tr><th><th>Recorded<th>Proposed\n{rows}</table>\n{remarks}")
+fn expectations(run: &Run) -> Table {
+    let mut table = Table::new(&["", "EXPECTED", "ACTUAL"]);
+    for result in &run.expectations {
+        let word = if result.passed { cell(GOOD, "holds") } else { cell(BAD, "failed") };
+        table.row([word, cell(PLAIN, &result.expected), cell(PLAIN, &result.actual)]);
+    }
+    table
 }

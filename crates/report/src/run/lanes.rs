@@ -1,5 +1,6 @@
 //! A lane for each pod, as inline SVG.
 
+use crate::document::Figure;
 use std::collections::BTreeMap;
 
 use super::chart::LEFT;
@@ -102,4 +103,15 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
         }
     }
     svg + &marks
+}
+
+pub fn key() -> Figure {
+    Figure::key([
+        ("running", "■ running"),
+        ("waiting", "■ waiting"),
+        ("terminating", "■ terminating"),
+        ("evicted", "● evicted"),
+        ("oom-killed", "● OOM kill"),
+        ("rejected", "● rejected"),
+    ])
 }

@@ -8,8 +8,7 @@ mod lanes;
 pub mod openmetrics;
 pub mod pod_chart;
 pub mod text;
-
-use std::collections::BTreeMap;
+mod timeline;
 
 use jiff::SignedDuration;
 
@@ -17,7 +16,6 @@ use evictcast_formats::base::text::clock;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::date;
 use evictcast_formats::base::text::span_of;
-use evictcast_node::model::event::Event;
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::run::Run;
 
@@ -37,39 +35,31 @@ pub fn caveat(run: &Run) -> Option<String> {
     }
 }
 
-/// What stands in for an empty timeline.
-fn nothing(run: &Run) -> &'static str {
-    if run.missing.is_empty() {
-        "Nothing happened."
-    } else {
-        "What happened is unknown. No event is in what could be read."
-    }
+fn outcome_sentence(run: &Run) -> String {
+    outcome(run).join("; ") + "."
 }
 
 /// The outcome in a few phrases.
 pub fn outcome(run: &Run) -> Vec<String> {
     let summary = &run.summary;
     let mut phrases = Vec::new();
-    phrases.extend(run.has_pods.then(|| match summary.first_eviction {
-        Some(at) => format!(
-            "{} evicted, the first at {}",
-            count(run.count(EventKind::Evicted), "pod"),
-            time(run, at)
-        ),
-        None if !run.missing.is_empty() => "Evictions unknown".to_owned(),
-        None => "No pod evicted".to_owned(),
-    }));
-    phrases.extend(match summary.first_warning {
-        Some(at) => Some(format!(
-            "{}, the first at {}",
-            count(run.count(EventKind::Warning), "warning"),
-            time(run, at)
-        )),
-        None if !run.missing.is_empty() => {
-            Some(if run.has_pods { "warnings unknown" } else { "Warnings unknown" }.to_owned())
-        }
-        None => (!run.has_pods).then(|| "No warning".to_owned()),
-    });
+    let is_incomplete = !run.missing.is_empty();
+    if run.has_pods {
+        let evicted = count(run.count(EventKind::Evicted), "pod");
+        phrases.push(match summary.first_eviction {
+            Some(at) => format!("{evicted} evicted, the first at {}", time(run, at)),
+            None if is_incomplete => "Evictions unknown".to_owned(),
+            None => "No pod evicted".to_owned(),
+        });
+    }
+    if let Some(at) = summary.first_warning {
+        let warnings = count(run.count(EventKind::Warning), "warning");
+        phrases.push(format!("{warnings}, the first at {}", time(run, at)));
+    } else if is_incomplete {
+        phrases.push(if run.has_pods { "warnings unknown" } else { "Warnings unknown" }.to_owned());
+    } else if !run.has_pods {
+        phrases.push("No warning".to_owned());
+    }
     for (name, pressure) in
         summary.pressure.by_name().into_iter().filter(|(_, pressure)| pressure.episodes > 0)
     {
@@ -90,27 +80,4 @@ pub fn outcome(run: &Run) -> Vec<String> {
         phrases.extend((number > 0).then(|| count(number, noun) + rest));
     }
     phrases
-}
-
-/// The events worth a line, each with its reasons. The last one shown of a kind says how many follow.
-pub fn highlights(run: &Run) -> Vec<(&Event, Vec<String>)> {
-    let mut shown: Vec<(&Event, usize)> = Vec::new();
-    let mut seen = BTreeMap::new();
-    let is_news = |event: &&Event| event.kind != EventKind::Started || event.at > 0;
-    for event in run.events.iter().filter(is_news) {
-        let kind = (event.kind, &event.workload, event.signal, event.condition);
-        let (times, last) = seen.entry(kind).or_insert((0, 0));
-        *times += 1;
-        if *times > if event.pod.is_none() || event.kind == EventKind::Evicted { 12 } else { 3 } {
-            shown[*last].1 += 1;
-        } else {
-            *last = shown.len();
-            shown.push((event, 0));
-        }
-    }
-    let reasons = |event: &Event, more| {
-        let more = (more > 0).then(|| format!("and {more} more like it later"));
-        event.why.iter().flat_map(|why| why.lines()).map(str::to_owned).chain(more).collect()
-    };
-    shown.into_iter().map(|(event, more)| (event, reasons(event, more))).collect()
 }

@@ -2,92 +2,78 @@
 
 use super::caveat;
 use super::compare;
-use super::highlights;
-use super::nothing;
 use super::outcome;
-use super::time;
+use super::outcome_sentence;
+use super::timeline;
+use crate::document::Document;
+use crate::document::HeadingLevel;
 use crate::table::BAD;
 use crate::table::BOLD;
 use crate::table::CAUTION;
 use crate::table::DIM;
 use crate::table::GOOD;
 use crate::table::PLAIN;
+use crate::table::lines;
 use crate::table::paint;
 use evictcast_formats::base::text::clean;
+use evictcast_formats::base::text::non_empty;
 use evictcast_formats::base::text::span_of;
-use evictcast_node::model::event::EventKind;
 use evictcast_node::model::run::Run;
 
 pub fn render(run: &Run) -> String {
-    let mut lines = Vec::from_iter(caveat(run).map(|caveat| paint(BAD, caveat)));
-    lines.push(format!("{}, for {}", paint(BOLD, &run.name), span_of(run.duration)));
-    lines.extend((!run.story.is_empty()).then(|| clean(&run.story)));
-    lines.extend(run.setup.iter().map(|(name, value)| paint(DIM, format!("{name}: {value}"))));
-    lines.extend(run.notes.iter().map(|note| paint(CAUTION, note)));
-    lines.push(String::new());
+    let mut document = Document::default();
+    document.lines(BAD, caveat(run));
+    document.heading(HeadingLevel::Title, format!("{}, for {}", run.name, span_of(run.duration)));
+    document.lines(PLAIN, non_empty(&run.story));
+    document.lines(DIM, run.setup.iter().map(|(name, value)| format!("{name}: {value}")));
+    document.lines(CAUTION, &run.notes);
 
-    let highlights = highlights(run);
-    let width = time(run, run.duration).len();
-    let kind_width =
-        highlights.iter().map(|(event, _)| event.kind.to_string().len()).max().unwrap_or(0);
-    for (event, reasons) in &highlights {
-        let style = match event.kind {
-            kind if kind.is_harm() => BAD,
-            EventKind::Warning | EventKind::LimitWarning => CAUTION,
-            _ if event.starts_pressure() => CAUTION,
-            _ => PLAIN,
-        };
-        let kind = paint(style, format!("{:kind_width$}", event.kind.to_string()));
-        lines.push(format!("{:>width$}  {kind}  {}", time(run, event.at), clean(event.headline())));
-        let indent = " ".repeat(width + kind_width + 6);
-        lines.extend(reasons.iter().map(|why| indent.clone() + &paint(DIM, why)));
+    timeline::add(document.section(), run);
+
+    document.section().line(BOLD, outcome_sentence(run));
+    if let Some(next) = &run.summary.next_victim
+        && run.summary.first_eviction.is_none()
+    {
+        document.line(PLAIN, format!("Next victim: {}, for {}.", next.pod, next.signal));
     }
-    lines.extend(highlights.is_empty().then(|| nothing(run).to_owned()));
-    let omitted = format!("{} later events are counted but not listed.", run.events_omitted);
-    lines.extend((run.events_omitted > 0).then_some(omitted));
-
-    lines.extend([String::new(), paint(BOLD, outcome(run).join("; ") + ".")]);
-    let next = run.summary.next_victim.as_ref().filter(|_| run.summary.first_eviction.is_none());
-    lines.extend(
-        next.map(|next| format!("Next victim: {}, for {}.", clean(&next.pod), next.signal)),
-    );
     if let Some(baseline) = &run.what_if {
-        let table = compare::table(&compare::what_if_rows(baseline, run), ["RECORDED", "PROPOSED"]);
-        lines.extend([String::new(), table]);
-        let remarks = compare::what_if_remarks(&baseline.comparison);
-        lines.extend(remarks.iter().map(|remark| paint(CAUTION, remark)));
+        compare::add_what_if(document.section(), baseline, run);
     }
-    lines.join("\n") + "\n" + &expectations(run, true)
+    document.text() + &expectations(run, true)
 }
 
 /// A line for each run, with its failed expectations.
 pub fn render_many(runs: &[Run]) -> String {
     let width = runs.iter().map(|run| clean(&run.name).chars().count()).max().unwrap_or(0);
-    let line = |run: &Run| {
-        let result = match (run.expectations.len(), run.failures().count()) {
-            (0, _) => paint(DIM, "ran   "),
-            (_, 0) => paint(GOOD, "ok    "),
-            _ => paint(BAD, "FAILED"),
+    let mut out = String::new();
+    let mut failed = 0;
+    for run in runs {
+        let result = if run.expectations.is_empty() {
+            paint(DIM, "ran   ")
+        } else if run.failures().count() == 0 {
+            paint(GOOD, "ok    ")
+        } else {
+            failed += 1;
+            paint(BAD, "FAILED")
         };
-        let (name, outcome) = (clean(&run.name), &outcome(run)[0]);
-        format!("{result}  {name:width$}  {outcome}\n{}", expectations(run, false))
-    };
-    let failed = runs.iter().filter(|run| run.failures().count() > 0).count();
-    runs.iter().map(line).collect::<String>()
-        + &format!("\n{} scenarios, {failed} failed\n", runs.len())
+        out += &format!("{result}  {:width$}  {}\n", clean(&run.name), outcome(run)[0]);
+        out += &expectations(run, false);
+    }
+    out + &format!("\n{} scenarios, {failed} failed\n", runs.len())
 }
 
 pub fn expectations(run: &Run, with_total: bool) -> String {
     let mut out = String::new();
     for result in run.failures() {
         out += &format!("{} line {}\n", paint(BAD, "Expectation failed:"), result.line);
-        let (expected, actual) = (clean(&result.expected), clean(&result.actual));
-        out += &format!("  expected  {expected}\n  actual    {actual}\n");
+        out += &format!("  expected  {}\n", clean(&result.expected));
+        out += &format!("  actual    {}\n", clean(&result.actual));
     }
-    let (all, failed) = (run.expectations.len(), run.failures().count());
+    let all = run.expectations.len();
+    let failed = run.failures().count();
     if with_total && all > 0 {
         let style = if failed == 0 { GOOD } else { BAD };
-        out += &(paint(style, format!("{} of {all} expectations hold.", all - failed)) + "\n");
+        out += &lines(style, [format!("{} of {all} expectations hold.", all - failed)]);
     }
     out
 }

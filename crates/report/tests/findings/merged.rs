@@ -1,7 +1,8 @@
 //! The one fix for all of a node's findings, pasted into its settings.
 
-use evictcast_node::discover::Node;
 use evictcast_node::findings::merged::merged_fix;
+use evictcast_node::model::node::Node;
+use evictcast_signals::Resource;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::sample::subsequence;
@@ -82,7 +83,7 @@ proptest! {
         let tree = tree.file("/proc/meminfo", meminfo).memory_available(8 << 30).file("/proc/sys/vm/min_free_kbytes", "67584");
         let tree = if has_data_disk { tree.disk(1, "/var/lib/containerd", "xfs") } else { tree }.config(&config);
         let host = tree.host_with(move |_| half_full(disk));
-        let memory = |node: &Node| node.host_facts.allocatable(node.policy())[0].1.clone();
+        let memory = |node: &Node| node.allocatable(node.policy(), Resource::Memory);
 
         let node = node_of(&host);
         prop_assume!(node.refusals.is_empty() && memory(&node).is_ok_and(|memory| memory.allocatable > 0));
@@ -96,13 +97,13 @@ proptest! {
         let node = node_of(&host);
         prop_assert_eq!(&node.refusals, &[]);
 
-        let block = merged_fix(&node, &host.sample(&node.plan).0, &[]).map(|fix| fix_text(&fix)).unwrap_or_default();
+        let block = merged_fix(&node, &node.measure(&host).sample, &[]).map(|fix| fix_text(&fix)).unwrap_or_default();
         let pasted: String = block.lines().filter_map(|line| Some(format!("{}\n", line.strip_prefix("  ")?))).collect();
         let _tree = tree.config(&(config + &pasted));
         let node = node_of(&host);
         prop_assert_eq!(&node.refusals, &[], "{}", block);
         prop_assert!(memory(&node).is_ok_and(|memory| memory.allocatable > 0), "{}", block);
-        let mut left = check(&node, &host.sample(&node.plan).0, None, &[]).findings;
+        let mut left = check(&node, &node.measure(&host).sample, None, &[]).findings;
         left.retain(|finding| !finding.fix.changes.is_empty());
         prop_assert_eq!(left, [], "{}", block);
     }

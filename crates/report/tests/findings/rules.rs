@@ -1,7 +1,8 @@
 //! Each rule where it fires and where it must stay quiet.
 
-use evictcast_node::discover::Node;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_node::findings::history::History;
+use evictcast_node::model::node::Node;
 use evictcast_signals::Sample;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -31,7 +32,7 @@ fn run(tree: &Tree, adjust: impl FnOnce(&mut Node), history: Option<&History>) -
         .host_with(move |point| half_full(if point.ends_with("big") { 4000 } else { usual_size }));
     let mut node = node_of(&host);
     adjust(&mut node);
-    check(&node, &host.sample(&node.plan).0, history, &[])
+    check(&node, &node.measure(&host).sample, history, &[])
 }
 
 /// The rule's severity, or `None` if it ran and stayed quiet.
@@ -329,7 +330,7 @@ fn fifty_evicted_pods_are_a_pile() {
     let piling = |count| {
         let evicted = Ok([("ReplicaSet shop/web".to_owned(), count)].into());
         let answers =
-            KubeletAnswers { configz: Err(String::new()), version: Err(String::new()), evicted };
+            KubeletAnswers { evicted, ..KubeletAnswers::of_configz(Err(Unknown::NotAskedYet)) };
         severity("evicted-pods-piling", &run(&node(""), |node| node.answers = Some(answers), None))
     };
     assert_eq!([piling(49), piling(50)], [None, Some(Warning)]);
@@ -342,7 +343,7 @@ fn a_fix_whose_threshold_is_met_already_says_to_drain_first() {
     let node = node_of(&host);
     let says_drain = |finding: &Finding| fix_text(&finding.fix).contains("Drain the node");
     let warned = [14, 16].map(|available| {
-        let mut sample = host.sample(&node.plan).0;
+        let mut sample = node.measure(&host).sample;
         sample.set(Signal::ImagefsBytes, Reading::Known(Observation { available, capacity: 100 }));
         let findings = check(&node, &sample, None, &[]).findings;
         findings.iter().find(|finding| finding.id == FindingId::ImagefsUnwatched).map(says_drain)

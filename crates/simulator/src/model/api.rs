@@ -1,5 +1,6 @@
 //! What an agent beside the model kubelet could learn from it.
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::DiskUsage;
 use jiff::SignedDuration;
 use jiff::Timestamp;
@@ -51,9 +52,10 @@ impl Model<'_> {
     }
 
     /// The pods' part of `/stats/summary`.
-    pub fn summary(&self) -> Result<Summary, String> {
+    pub fn summary(&self) -> Result<Summary, Unknown> {
         let pods: Vec<_> = self.pods.iter().filter_map(pod_stats).collect();
-        let mut summary = Summary::parse(&json!({"node": {}, "pods": pods}).to_string())?;
+        let mut summary = Summary::parse(&json!({"node": {}, "pods": pods}).to_string())
+            .map_err(Unknown::unreadable)?;
         summary.at = Some(time(self.now));
         Ok(summary)
     }

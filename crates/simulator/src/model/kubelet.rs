@@ -1,5 +1,6 @@
 //! The model kubelet's eviction pass. It carries out what the engine decides.
 
+use evictcast_node::model::closest::closest_threshold;
 use evictcast_signals::Action;
 use evictcast_signals::PASS_PERIOD;
 use evictcast_signals::StopCause;
@@ -11,7 +12,6 @@ use super::seconds;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::event::EventSignal;
-use evictcast_node::model::ranking::closest_signal;
 use evictcast_node::model::run::NextVictim;
 use evictcast_node::pods::limits::LimitKind;
 
@@ -39,7 +39,8 @@ impl Model<'_> {
     /// The pod that is first in line for the signal that has the least headroom.
     pub fn next_victim(&self) -> Option<NextVictim> {
         let acted_on = self.assessment.action.map(|action| action.threshold.signal());
-        let signal = acted_on.or(closest_signal(&self.sample, &self.assessment))?;
+        let closest = closest_threshold(&self.sample, &self.assessment);
+        let signal = acted_on.or(closest.map(|margin| margin.threshold.signal()))?;
         let stats: Vec<_> = self.pods.iter().map(Pod::stats).collect();
         let pods =
             self.pods.iter().zip(&stats).map(|(pod, stats)| (&pod.workload.pod, stats.as_ref()));

@@ -10,7 +10,7 @@ use evictcast_formats::terms::time_left;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::event::EventSignal;
-use evictcast_node::pods::limit_watch::Measurement;
+use evictcast_node::pods::limit_watch::LimitUse;
 use evictcast_node::pods::limits::LimitKind;
 use evictcast_node::pods::limits::OwnLimit;
 
@@ -32,7 +32,7 @@ impl Model<'_> {
                 true => (LimitKind::ContainerMemory, main.name.as_str()),
                 false => (LimitKind::PodMemory, ""),
             };
-            let memory = (pod.load.memory_limit < i64::MAX).then(|| Measurement {
+            let memory = (pod.load.memory_limit < i64::MAX).then(|| LimitUse {
                 kind,
                 part,
                 instance: since,
@@ -43,7 +43,7 @@ impl Model<'_> {
             let storage =
                 stats.iter().flat_map(|stats| self.rules.storage_limits(&workload.pod, stats));
             let storage = storage.filter_map(|own| {
-                Some(Measurement {
+                Some(LimitUse {
                     kind: LimitKind::labelled(own.label)?,
                     part: own.name,
                     instance: 0,
@@ -73,8 +73,8 @@ impl Model<'_> {
     }
 }
 
-fn warning(pod: &mut Pod, now: i64, measurement: Measurement) -> Option<Event> {
-    let Measurement { kind, part, usage, limit, .. } = measurement;
+fn warning(pod: &mut Pod, now: i64, measurement: LimitUse) -> Option<Event> {
+    let LimitUse { kind, part, usage, limit, .. } = measurement;
     let outlook = pod.limits.observe(duration(now), measurement)?;
     let (forecast, reason) = outlook.forecast.zip(outlook.reason).filter(|_| usage < limit)?;
     let message = format!(

@@ -1,5 +1,6 @@
 //! An amount over time: the sum of a line through points, steady growth, a saw-tooth and noise.
 
+use crate::scenario::value::ValueError;
 use std::borrow::Cow;
 use std::fmt;
 
@@ -115,14 +116,13 @@ impl Curve {
         self.grows.map_or(0, |growth| scale(growth.by.0, second, growth.every.0))
     }
 
-    fn finish(mut self) -> Result<Self, String> {
+    fn finish(mut self) -> Result<Self, ValueError> {
         self.points.sort_by_key(|(second, _)| *second);
         if let Some(pair) = self.points.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            let at = pair[0].0;
-            return Err(format!("two points are at {at}s; for a step, put them a second apart"));
+            return Err(ValueError::TwoPoints(pair[0].0));
         }
         if [self.grows, self.sawtooth].into_iter().flatten().any(|growth| growth.every.0 == 0) {
-            return Err("`every` is zero; write 1s or more".to_owned());
+            return Err(ValueError::ZeroPeriod);
         }
         if self.points.is_empty() {
             self.points.push((0, 0));

@@ -1,5 +1,6 @@
 //! Writes a scenario of a real node, with its settings, disks and pods as they are now.
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::DiskUsage;
 use evictcast_signals::Filesystem;
 use evictcast_signals::Key;
@@ -19,8 +20,8 @@ use serde_json::json;
 use super::value::MAX_SECONDS;
 use evictcast_formats::base::program;
 use evictcast_formats::kube::summary::Summary;
-use evictcast_node::discover::Node;
 use evictcast_node::discover::runtime::RuntimeKind;
+use evictcast_node::model::node::Node;
 use evictcast_node::pods::ActivePod;
 
 const LEAST_MINUTES: u64 = 10;
@@ -66,9 +67,12 @@ impl Folded {
 }
 
 /// The error says which figure the kubelet did not give.
-pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<String, String> {
+pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<String, Unknown> {
     let seen = |signal: Signal| {
-        summary.sample.observation(signal).ok_or(format!("its summary has no {signal}"))
+        summary
+            .sample
+            .observation(signal)
+            .ok_or_else(|| Unknown::because(format!("its summary has no {signal}")))
     };
     let used = |seen: Observation, by_pods: i64| {
         seen.capacity.saturating_sub(seen.available).saturating_sub(by_pods).max(0)
@@ -100,11 +104,11 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
         size(used(memory, sum(&|pod| pod.memory)))
     ));
 
-    let layout = summary.layout.ok_or("its summary lacks a filesystem")?;
+    let layout = summary.layout.ok_or(Unknown::because("its summary lacks a filesystem"))?;
     let runtime = if layout == Layout::Split {
         RuntimeKind::Crio
     } else {
-        node.runtime.kind.unwrap_or(RuntimeKind::Containerd)
+        node.runtime.unwrap_or(RuntimeKind::Containerd)
     };
     let store = if layout == Layout::Split {
         format!(", image-store: {IMAGE_STORE}")
@@ -154,13 +158,10 @@ fn size(bytes: i64) -> String {
 }
 
 /// The settings that differ from the defaults, as `/configz` gave them.
-fn kubelet(node: &Node) -> Result<String, String> {
-    let configz = node
-        .answers
-        .as_ref()
-        .map_or(Err("it was not asked".to_owned()), |answers| answers.configz.clone())?;
-    let configz: Value =
-        serde_json::from_slice(&configz).map_err(|_| "its /configz is not JSON")?;
+fn kubelet(node: &Node) -> Result<String, Unknown> {
+    let answers = node.answers.as_ref().ok_or(Unknown::because("it was not asked"))?;
+    let configz: Value = serde_json::from_slice(answers.configz.as_ref()?)
+        .map_err(|_| Unknown::because("its /configz is not JSON"))?;
     let mut out = format!("kubelet:\n  version: \"{}\"\n  config:", node.release.version);
     for &key in Key::ALL
         .iter()

@@ -44,9 +44,8 @@ pub fn policy(
         None => layers.empty_config_file(),
         Some((config, Value::String(path))) => {
             let given = GivenConfig::read(&source.beside(Path::new(path)), overrides.platform)
-                .and_then(|given| given.check().map(|()| given));
-            let given =
-                given.map_err(|failure| config.fault(failure.message().unwrap_or_default()))?;
+                .map_err(|error| config.fault(error))?;
+            given.check().map_err(|failure| config.fault(failure))?;
             given.add_to(&mut layers);
             own_file.config = Some(given);
         }

@@ -1,5 +1,6 @@
 //! The scalar values of a scenario: times, sizes and counts.
 
+use evictcast_formats::base::duration::parse_duration;
 use std::borrow::Cow;
 use std::str::FromStr;
 
@@ -13,7 +14,6 @@ use serde::Deserializer;
 use serde::de::DeserializeOwned;
 use serde::de::Error;
 
-use evictcast_formats::base::text::parse_duration;
 use evictcast_formats::base::yaml;
 
 /// The longest time, which is also the longest run: 90 days.
@@ -32,47 +32,66 @@ pub struct Size(pub i64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delay(pub Option<i64>);
 
+#[derive(Debug, thiserror::Error)]
+pub enum ValueError {
+    #[error("{0:?} is not a time; write whole seconds with units, such as 90s, 1h30m or 7d")]
+    NotATime(String),
+    #[error("{0} is past the limit of 90d")]
+    TooLong(String),
+    #[error(transparent)]
+    NotAQuantity(#[from] evictcast_signals::ParseError),
+    #[error("{0}m is in thousandths; did you mean {0}Mi?")]
+    Thousandths(String),
+    #[error("{0} is negative; write 0 or more")]
+    Negative(String),
+    #[error("{0} is past the limit of 256Ti")]
+    TooLarge(String),
+    #[error("two points are at {0}s; for a step, put them a second apart")]
+    TwoPoints(i64),
+    #[error("`every` is zero; write 1s or more")]
+    ZeroPeriod,
+}
+
 impl FromStr for Seconds {
-    type Err = String;
+    type Err = ValueError;
 
     /// A Go duration, which may start with a number of days.
-    fn from_str(text: &str) -> Result<Self, String> {
-        let bad = || {
-            format!(
-                "{text:?} is not a time; write whole seconds with units, such as 90s, 1h30m or 7d"
-            )
-        };
-        let time = parse_duration(text).ok().flatten().filter(|time| time.subsec_nanos() == 0);
-        match time.ok_or_else(bad)?.as_secs().cast_signed() {
-            seconds @ ..=MAX_SECONDS => Ok(Self(seconds)),
-            _ => Err(format!("{text} is past the limit of 90d")),
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        let time = parse_duration(text).ok().filter(|time| time.subsec_nanos() == 0);
+        let time = time.ok_or_else(|| ValueError::NotATime(text.to_owned()))?;
+        let seconds = time.as_secs().cast_signed();
+        if seconds > MAX_SECONDS {
+            return Err(ValueError::TooLong(text.to_owned()));
         }
+        Ok(Self(seconds))
     }
 }
 
 impl FromStr for Size {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let value = text.parse::<Quantity>().map_err(|error| error.to_string())?.value();
-        match (value, text.strip_suffix('m')) {
-            (_, Some(number)) => Err(format!("{text} is in thousandths; did you mean {number}Mi?")),
-            (..0, _) => Err(format!("{text} is negative; write 0 or more")),
-            (value @ ..=MAX_AMOUNT, _) => Ok(Self(value)),
-            _ => Err(format!("{text} is past the limit of 256Ti")),
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        let value = text.parse::<Quantity>()?.value();
+        if let Some(number) = text.strip_suffix('m') {
+            return Err(ValueError::Thousandths(number.to_owned()));
+        }
+        match value {
+            ..0 => Err(ValueError::Negative(text.to_owned())),
+            0..=MAX_AMOUNT => Ok(Self(value)),
+            _ => Err(ValueError::TooLarge(text.to_owned())),
         }
     }
 }
 
 impl FromStr for Delay {
-    type Err = String;
+    type Err = ValueError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ValueError> {
         if text == "never" {
-            Ok(Self(None))
-        } else {
-            text.parse().map(|Seconds(seconds)| Self(Some(seconds)))
+            return Ok(Self(None));
         }
+        let Seconds(seconds) = text.parse()?;
+        Ok(Self(Some(seconds)))
     }
 }
 
@@ -80,13 +99,13 @@ impl FromStr for Delay {
 pub fn unquoted<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
-    let read = |text: String| {
-        yaml::documents::<T>(text.as_bytes())
-            .map_err(|fault| fault.message)?
-            .pop()
-            .ok_or("a value is missing here".to_owned())
-    };
-    Option::deserialize(deserializer)?.map(read).transpose().map_err(D::Error::custom)
+    let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
+    let mut values =
+        yaml::documents::<T>(text.as_bytes()).map_err(|fault| D::Error::custom(fault.message))?;
+    match values.pop() {
+        Some(value) => Ok(Some(value)),
+        None => Err(D::Error::custom("a value is missing here")),
+    }
 }
 
 pub const TIME_PATTERN: &str = r"^(0|([0-9.]+(d|h|m|s|ms))+)$";

@@ -1,5 +1,6 @@
 //! The flight recorder's files. docs/reference/formats.md has the format, which must stay readable.
 
+pub mod error;
 pub mod frame;
 pub mod read;
 pub mod record;

@@ -1,5 +1,6 @@
 //! Dates as people and programs write them. jiff parses each form.
 
+use crate::storage::series::error::CellFault;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::civil::Time;
@@ -54,7 +55,7 @@ impl DateReader {
     }
 
     /// `None` if the text is no date.
-    pub fn read(&mut self, text: &str) -> Option<Result<Timestamp, &'static str>> {
+    pub fn read(&mut self, text: &str) -> Option<Result<Timestamp, CellFault>> {
         let text = year_before_clock(&text.replace(['\u{a0}', '\u{202f}'], " "));
         let prefix = |format: &str, text: &'_ str| BrokenDownTime::parse_prefix(format, text).ok();
         let found = [self.format].into_iter().chain(0..DATES.len()).find_map(|format| {
@@ -76,9 +77,7 @@ impl DateReader {
             "" => self.zone,
             name if let Some(offset) = zone(name) => offset,
             name if name.chars().all(char::is_alphabetic) => {
-                return Some(Err(
-                    "has a zone's abbreviation, which can mean several; export in UTC, or with an offset such as +01:00",
-                ));
+                return Some(Err(CellFault::ZoneAbbreviation));
             }
             _ => return None,
         };

@@ -1,11 +1,14 @@
 //! A series of samples in CSV, as people type it and as Grafana and spreadsheets export it.
 
 mod date;
+pub mod error;
 mod header;
 mod number;
 mod table;
 mod time;
 
+use crate::storage::series::error::CellFault;
+use crate::storage::series::error::SeriesError;
 use std::path::Path;
 use std::time::Duration;
 
@@ -20,7 +23,6 @@ use jiff::Timestamp;
 
 use crate::base::input;
 use crate::base::text::bytes;
-use crate::base::text::clean;
 use header::Column;
 use header::Pair;
 use number::Amount;
@@ -48,11 +50,14 @@ pub struct CsvSeries {
 }
 
 impl CsvSeries {
-    /// The error names the file, and the line if there is one.
-    pub fn read(path: &Path) -> Result<Self, String> {
-        Self::parse(&input::read_up_to(path, MAX_BYTES)?).map_err(|CsvError { line, message }| {
-            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-            clean(format!("{}{line}: {message}", path.display()))
+    pub fn read(path: &Path) -> Result<Self, SeriesError> {
+        let bytes = input::read_up_to(path, MAX_BYTES)?;
+        Self::parse(&bytes).map_err(|CsvError { line, message }| {
+            let file = path.to_owned();
+            match line {
+                Some(line) => SeriesError::InLine { file, line, message },
+                None => SeriesError::InFile { file, message },
+            }
         })
     }
 
@@ -123,7 +128,7 @@ fn observations(table: &CsvTable, pair: &Pair) -> Result<Vec<Option<Observation>
         None => Ok(None),
         Some(Amount::Whole(capacity @ 0..)) => Ok(Some(capacity)),
         Some(_) => {
-            let why = "is no capacity; write the whole size, such as 8Gi";
+            let why = CellFault::NotACapacity;
             Err(row.fault(&pair.capacity.name, row.cell(pair.capacity.index), why))
         }
     };
@@ -134,13 +139,11 @@ fn observations(table: &CsvTable, pair: &Pair) -> Result<Vec<Option<Observation>
         last = capacity(&row)?.or(last);
         let Some(available) = amount(&row, &pair.available)? else { return Ok(None) };
         let fault = |why| row.fault(&pair.available.name, row.cell(pair.available.index), why);
-        let capacity = last.ok_or_else(|| fault("has no capacity; fill in that column"))?;
+        let capacity = last.ok_or_else(|| fault(CellFault::NoCapacity))?;
         let available = available.of(capacity);
         // Rounding in an export can put an idle node a little over.
         if available.saturating_sub(capacity) > capacity / 20 {
-            return Err(fault(
-                "is more than the capacity; check the columns' order and their units",
-            ));
+            return Err(fault(CellFault::OverCapacity));
         }
         Ok(Some(Observation { available, capacity }))
     };

@@ -1,10 +1,10 @@
 //! Numbers as they are formatted for people: with units, thousands separators and decimal commas.
 
+use crate::storage::series::error::CellFault;
+
 const BLANKS: [&str; 9] = ["", "-", "null", "nan", "na", "n/a", "#n/a", "none", "undefined"];
 /// These only ever separate thousands. U+FFFD is what decoding makes of Windows' no-break space.
 const SPACERS: [char; 8] = [' ', '\u{fffd}', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_'];
-const NOT_AN_AMOUNT: &str = "is not an amount; write one such as 2147483648, 2Gi or 1.5 GB";
-const AMBIGUOUS: &str = "could hold a decimal mark or a thousands separator; export plain numbers";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {
@@ -52,17 +52,20 @@ impl Amount {
         text: &str,
         unit: Option<Unit>,
         mark: impl Fn() -> Option<char>,
-    ) -> Result<Self, &'static str> {
+    ) -> Result<Self, CellFault> {
         let (digits, suffix) = split_suffix(text);
-        let unit =
-            if suffix.is_empty() { unit } else { Some(Unit::named(suffix).ok_or(NOT_AN_AMOUNT)?) };
-        let value = parse(digits, mark)?.ok_or(NOT_AN_AMOUNT)?;
+        let unit = if suffix.is_empty() {
+            unit
+        } else {
+            Some(Unit::named(suffix).ok_or(CellFault::NotAnAmount)?)
+        };
+        let value = parse(digits, mark)?.ok_or(CellFault::NotAnAmount)?;
         match unit.unwrap_or(Unit::Times(1.0)) {
             Unit::Percent => Ok(Self::Percent(value)),
             Unit::Times(factor) if (value * factor).abs() < i64::MAX as f64 => {
                 Ok(Self::Whole(rounded(value * factor)))
             }
-            Unit::Times(_) => Err("is past the limit of 8Ei"),
+            Unit::Times(_) => Err(CellFault::TooLarge),
         }
     }
 
@@ -89,10 +92,10 @@ fn split_suffix(text: &str) -> (&str, &str) {
 }
 
 /// A finite number, or `None` if the text is something else. It is an error if it could be two.
-pub fn parse(text: &str, mark: impl Fn() -> Option<char>) -> Result<Option<f64>, &'static str> {
+pub fn parse(text: &str, mark: impl Fn() -> Option<char>) -> Result<Option<f64>, CellFault> {
     match readings(text) {
         [Some(point), Some(comma)] if point != comma => {
-            Ok(Some(if mark().ok_or(AMBIGUOUS)? == '.' { point } else { comma }))
+            Ok(Some(if mark().ok_or(CellFault::AmbiguousNumber)? == '.' { point } else { comma }))
         }
         [point, comma] => Ok(point.or(comma)),
     }

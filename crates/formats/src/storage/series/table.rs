@@ -1,5 +1,6 @@
 //! Finds the table in a file: its header, its separator and the rows that hold data.
 
+use crate::storage::series::error::CellFault;
 use std::cell::OnceCell;
 
 use csv::Reader;
@@ -211,9 +212,9 @@ impl CsvTable {
         before.matches('\n').count() + after.lines().take_while(|line| line.is_empty()).count() + 1
     }
 
-    pub fn fault_in_row(&self, number: usize, message: &str) -> CsvError {
+    pub fn fault_in_row(&self, number: usize, message: impl std::fmt::Display) -> CsvError {
         let line = self.rows().nth(number).and_then(Result::ok).map(|row| row.line());
-        CsvError { line, message: message.to_owned() }
+        CsvError { line, message: message.to_string() }
     }
 
     /// The file's decimal mark, if its numbers agree on one. Failing that, a file that commas
@@ -243,7 +244,7 @@ impl Row<'_> {
     }
 
     /// An error in one value. `why` continues the sentence, as in "is not a number".
-    pub fn fault(&self, column: &str, text: &str, why: &str) -> CsvError {
+    pub fn fault(&self, column: &str, text: &str, why: CellFault) -> CsvError {
         CsvError { line: Some(self.line()), message: format!("{column}: {} {why}", quoted(text)) }
     }
 

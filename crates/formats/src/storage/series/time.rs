@@ -1,5 +1,6 @@
 //! The time column: seconds, Unix times, spans or dates.
 
+use crate::storage::series::error::CellFault;
 use std::time::Duration;
 
 use evictcast_signals::PASS_PERIOD;
@@ -23,7 +24,6 @@ const SERIAL_DAYS: std::ops::Range<u64> = 40_000..60_000;
 /// Nobody samples a node more often than once a second.
 const MOST_IN_A_PASS: f64 = 10.0;
 const DAY: SignedDuration = SignedDuration::from_hours(24);
-const NOT_A_TIME: &str = "is not a time; write seconds, or a date such as 2026-01-31T12:00:00Z";
 
 /// Times since the Unix epoch if they are dates, and otherwise since any origin.
 struct Times {
@@ -71,7 +71,7 @@ pub fn read(
             let faults = faults.into_iter().filter_map(|(_, times)| times.err()).rev();
             Err(faults
                 .max_by_key(|(rows, _)| *rows)
-                .map_or_else(|| table.fault_in_row(0, NOT_A_TIME), |(_, fault)| fault))
+                .map_or_else(|| table.fault_in_row(0, CellFault::NotATime), |(_, fault)| fault))
         }
         [(_, only)] => Ok(std::mem::take(only)),
         [(0 | 1, a), (0 | 1, b)] if a.1 == b.1 => {
@@ -140,19 +140,15 @@ impl Reader<'_> {
                 (time, days) = (time + turn, days + turn);
             }
             if is_date && time > latest {
-                return Err(fault("would be years from now; write it like 2026-01-31 12:00:00"));
+                return Err(fault(CellFault::FarFuture));
             }
             is_run_together &= date::is_run_together(&text);
             are_bare &= text.parse::<f64>().is_ok() || number::mark_in(&text).is_some();
             let step = times.values.last().map_or(0, |last| (time - *last).signum());
             if number > 0 && is_date != times.are_dates {
-                return Err(fault(
-                    "is not of one kind with the times above; use dates or seconds throughout",
-                ));
+                return Err(fault(CellFault::MixedKinds));
             } else if step * direction < 0 {
-                return Err(fault(
-                    "is out of order; sort the rows by time, and export them in UTC if the clocks changed",
-                ));
+                return Err(fault(CellFault::OutOfOrder));
             }
             direction = if step == 0 { direction } else { step };
             times.are_dates = is_date;
@@ -188,9 +184,12 @@ impl Reader<'_> {
     }
 
     /// The time, and whether it is a date.
-    fn cell(&mut self, text: &str) -> Result<(SignedDuration, bool), &'static str> {
+    fn cell(&mut self, text: &str) -> Result<(SignedDuration, bool), CellFault> {
         if let Some(time) = date::compact(text).filter(|_| self.is_compact) {
-            return Ok((self.zone.to_timestamp(time).map_err(|_| NOT_A_TIME)?.as_duration(), true));
+            return Ok((
+                self.zone.to_timestamp(time).map_err(|_| CellFault::NotATime)?.as_duration(),
+                true,
+            ));
         } else if let Some(value) = number::parse(text, || self.table.decimal_mark())? {
             return from_number(value, &self.table.header.time_unit);
         } else if let Ok(time) = text.parse::<Timestamp>() {
@@ -205,16 +204,14 @@ impl Reader<'_> {
             (_, [Ok(hours), Ok(minutes), Ok(seconds)]) => {
                 from_number((hours * 60.0 + minutes) * 60.0 + seconds, "s")
             }
-            (_, [Ok(_), Ok(_)]) => {
-                Err("could be hours and minutes, or minutes and seconds; write all three")
-            }
-            _ => Err(NOT_A_TIME),
+            (_, [Ok(_), Ok(_)]) => Err(CellFault::AmbiguousClock),
+            _ => Err(CellFault::NotATime),
         }
     }
 }
 
 /// With no unit in the title, a Unix time's size tells seconds from milliseconds and finer.
-fn from_number(value: f64, unit: &str) -> Result<(SignedDuration, bool), &'static str> {
+fn from_number(value: f64, unit: &str) -> Result<(SignedDuration, bool), CellFault> {
     let seconds = match unit {
         "ms" | "milliseconds" => value / 1e3,
         "min" | "minutes" => value * 60.0,
@@ -226,13 +223,11 @@ fn from_number(value: f64, unit: &str) -> Result<(SignedDuration, bool), &'stati
             .find(|seconds| *seconds < 1e11)
             .unwrap_or(value),
         _ => {
-            return Err(
-                "is in a unit that is unknown; title the column time (s), (ms), (min) or (h)",
-            );
+            return Err(CellFault::UnknownUnit);
         }
     };
     // Round to milliseconds, since a float's error could move a sample into another pass.
     let millis = SignedDuration::try_from_secs_f64((seconds * 1e3).round()).ok();
-    let millis = millis.filter(|_| seconds.abs() < 1e11).ok_or(NOT_A_TIME)?;
+    let millis = millis.filter(|_| seconds.abs() < 1e11).ok_or(CellFault::NotATime)?;
     Ok((SignedDuration::from_millis(millis.as_secs()), seconds >= FIRST_UNIX_TIME))
 }

@@ -1,62 +1,82 @@
 //! Replays every node that a Prometheus-compatible server knows, under the present and the proposed settings.
 
-mod impact;
-mod report;
-pub mod result;
-
-use crate::prometheus::Fleet;
-use crate::prometheus::FleetNode;
+use crate::prometheus::NodePast;
+use crate::prometheus::Prometheus;
+use crate::prometheus::ScrapedNode;
+use crate::prometheus::parallel::for_each_node;
 use crate::prometheus::settings;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_node::discover::settings::Overrides;
 use impact::ImpactBuilder;
 use result::NodeError;
 use result::NodeResult;
 
-pub fn compare(
-    fleet: &Fleet,
-    nodes: &[FleetNode],
-    threads: usize,
-    progress: impl FnMut(usize),
-) -> Vec<NodeResult> {
-    let results =
-        Fleet::each(nodes, threads, |node| compare_one(fleet, node), progress).into_iter();
-    results
-        .map(|(node, result)| result.unwrap_or_else(|why| failed(node, NodeError::Query(why))))
-        .collect()
+mod impact;
+mod report;
+pub mod result;
+
+/// A change of settings, and the past that it is tried on.
+pub struct FleetReplay<'a> {
+    pub prometheus: &'a Prometheus,
+    pub grid: Grid,
+    pub changes: &'a Overrides,
 }
 
-fn failed(node: &FleetNode, error: NodeError) -> NodeResult {
+impl FleetReplay<'_> {
+    pub fn compare(
+        &self,
+        nodes: &[ScrapedNode],
+        threads: usize,
+        progress: impl FnMut(usize),
+    ) -> Vec<NodeResult> {
+        let results = for_each_node(nodes, threads, |node| self.compare_one(node), progress);
+        results
+            .into_iter()
+            .map(|(node, result)| result.unwrap_or_else(|why| failed(node, NodeError::Query(why))))
+            .collect()
+    }
+
+    fn compare_one(&self, node: &ScrapedNode) -> Result<NodeResult, QueryError> {
+        let session = self.prometheus.session();
+        let past = NodePast::open(self.prometheus, &session, node, self.grid)?;
+        let settings_assumed = past.settings.is_assumed();
+        let mut builder = ImpactBuilder::new(&past.settings.value, settings_assumed, self.changes);
+        if let Some(refusal) = builder.what_if.refusal() {
+            return Ok(failed(node, NodeError::Refused(refusal.clone())));
+        }
+        for figures in past.stretches() {
+            builder.play(&figures?);
+        }
+
+        let [present, proposed] =
+            builder.what_if.pair().map(|replay| replay.player.policy.reserved_millicores());
+        let mut impact = builder.finish();
+        // Every node has one core at least, so a reservation up to that needs no check.
+        if let Some(impact) = &mut impact
+            && proposed > present
+            && proposed > 1000
+        {
+            match settings::cores(&session, node, self.grid)? {
+                None => impact.lacks_cores = true,
+                Some(cores) if proposed > cores.saturating_mul(1000) => {
+                    let reserved = proposed as f64 / 1000.0;
+                    impact.refusal.get_or_insert(format!("its kubelet would not start: the reservations keep back {reserved} cores, and the node has {cores}"));
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(NodeResult {
+            node: node.name.clone(),
+            error: None,
+            is_present: node.is_present,
+            settings_assumed,
+            warnings: session.into_warnings(),
+            impact,
+        })
+    }
+}
+
+fn failed(node: &ScrapedNode, error: NodeError) -> NodeResult {
     NodeResult { node: node.name.clone(), error: Some(error), ..NodeResult::default() }
-}
-
-fn compare_one(fleet: &Fleet, node: &FleetNode) -> Result<NodeResult, String> {
-    let session = fleet.server.session();
-    let (epoch, settings_assumed) = fleet.start(&session, node)?;
-    let mut builder = ImpactBuilder::new(&epoch, settings_assumed, &fleet.changes);
-    if let Some(refusal) = builder.what_if.refusal() {
-        return Ok(failed(node, NodeError::Refused(refusal.clone())));
-    }
-    for figures in fleet.stretches(&session, node, (&epoch, settings_assumed)) {
-        builder.play(&figures?);
-    }
-    let reserved = builder.what_if.pair()[1].player.policy.reserved_millicores();
-    let is_raised = reserved > builder.what_if.pair()[0].player.policy.reserved_millicores();
-    let mut impact = builder.finish();
-    // Every node has one core at least.
-    if let Some(impact) = impact.as_mut().filter(|_| is_raised && reserved > 1000) {
-        let cores = settings::cores(&session, node, fleet.grid)?;
-        impact.lacks_cores = cores.is_none();
-        let refusal = cores.filter(|cores| reserved > cores.saturating_mul(1000)).map(|cores| {
-        format!("its kubelet would not start: the reservations keep back {} cores, and the node has {cores}", reserved as f64 / 1000.0)
-    });
-        impact.refusal = impact.refusal.take().or(refusal);
-    }
-    let warnings = session.into_warnings();
-    Ok(NodeResult {
-        node: node.name.clone(),
-        error: None,
-        is_present: node.is_present,
-        settings_assumed,
-        warnings,
-        impact,
-    })
 }

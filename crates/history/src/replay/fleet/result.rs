@@ -1,5 +1,7 @@
 //! What the proposed settings would have done to each node of a fleet, and to the fleet as a whole.
 
+use evictcast_formats::base::window::Window;
+use evictcast_net::prometheus::error::QueryError;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
@@ -13,7 +15,7 @@ use serde::Serializer;
 use serde_json::json;
 
 use evictcast_formats::base::text::as_text;
-use evictcast_net::prometheus::Grid;
+use evictcast_net::prometheus::series::Grid;
 use evictcast_node::model::foresight::AlertCounts;
 use evictcast_node::model::verdict::Unchecked;
 use evictcast_node::model::verdict::Verdict;
@@ -83,13 +85,15 @@ impl Impact {
 pub enum NodeError {
     /// The node's kubelet would refuse the proposed settings, which makes them bad input.
     Refused(Refusal),
-    Query(String),
+    Query(QueryError),
 }
 
 impl fmt::Display for NodeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Refused(Refusal { cause, .. }) | Self::Query(cause)) = self;
-        f.write_str(cause)
+        match self {
+            Self::Refused(refusal) => f.write_str(&refusal.cause),
+            Self::Query(error) => error.fmt(f),
+        }
     }
 }
 
@@ -153,16 +157,16 @@ impl FleetResult {
             (Reverse(rank), node.clone())
         });
         let last_sample = nodes.iter().filter_map(|node| node.impact.as_ref()?.last_sample).max();
-        let ([since, until], step_seconds) = (grid.bounds(), grid.step);
+        let Window { since, until } = grid.window();
         let alerts = nodes.iter().filter_map(|node| Some(node.impact.as_ref()?.alerts)).sum();
-        let (evict_on_restart, not_checked) = Default::default();
+
         let fleet = Self {
             since,
             until,
-            step_seconds,
+            step_seconds: grid.step,
             last_sample,
-            evict_on_restart,
-            not_checked,
+            evict_on_restart: Default::default(),
+            not_checked: Default::default(),
             alerts,
             nodes,
             warnings,

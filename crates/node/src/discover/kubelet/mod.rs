@@ -4,10 +4,10 @@ mod k0s;
 mod k3s;
 pub mod microk8s;
 
+use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 use std::path::PathBuf;
 
-use evictcast_signals::Layout;
 use evictcast_signals::Version;
 
 use super::args::Args;
@@ -30,21 +30,7 @@ pub enum KubeletState {
     Exited,
     Absent,
     /// We could not look, for this reason.
-    Hidden(String),
-    /// It is on another machine, and all that we know of it was reported to us.
-    Remote(Remote),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Remote {
-    /// One sentence on whose figures these are.
-    pub description: String,
-    pub is_running: bool,
-    pub layout: Option<Layout>,
-    /// How to name the command that explains this node's findings, at the start of a sentence.
-    pub doctor: String,
-    /// An agent's own notes, which stand in for ours.
-    pub notes: Option<Vec<String>>,
+    Hidden(Unknown),
 }
 
 impl KubeletState {
@@ -52,26 +38,6 @@ impl KubeletState {
         match self {
             Self::Running(process) => Some(process),
             _ => None,
-        }
-    }
-
-    pub fn remote(&self) -> Option<&Remote> {
-        match self {
-            Self::Remote(remote) => Some(remote),
-            _ => None,
-        }
-    }
-
-    pub fn is_running(&self) -> bool {
-        matches!(self, Self::Running(_) | Self::Remote(Remote { is_running: true, .. }))
-    }
-
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Running(_) | Self::Remote(Remote { is_running: true, .. }) => "running",
-            Self::Stopped(_) | Self::Exited => "stopped",
-            Self::Absent => "absent",
-            Self::Hidden(_) | Self::Remote(_) => "unknown",
         }
     }
 }
@@ -107,26 +73,26 @@ pub struct Launch {
 pub struct Kubelet {
     pub presence: KubeletState,
     /// The launch in force, `None` if there is no kubelet, or why it could not be read.
-    pub launch: Result<Option<Launch>, String>,
+    pub launch: Result<Option<Launch>, Unknown>,
     /// What the next start would get, if one is running and that can be known.
-    pub next: Result<Option<Launch>, String>,
+    pub next: Result<Option<Launch>, Unknown>,
 }
 
 impl Kubelet {
-    pub fn hidden(why: &str) -> Self {
+    pub fn hidden(why: &Unknown) -> Self {
         Self {
-            presence: KubeletState::Hidden(why.to_owned()),
-            launch: Err(why.to_owned()),
+            presence: KubeletState::Hidden(why.clone()),
+            launch: Err(why.clone()),
             next: Ok(None),
         }
     }
 
     pub fn find(host: &Host, processes: &Processes) -> Self {
-        let mut stopped = stopped(host).map_err(String::from);
+        let mut stopped = stopped(host).map_err(Unknown::from);
         let running = NAMES.iter().flat_map(|name| processes.named(name));
         for process in running {
             if let Some(launch) = of_process(host, process).transpose() {
-                let mut launch = launch.map_err(String::from);
+                let mut launch = launch.map_err(Unknown::from);
                 // A distribution rewrites its kubelet's settings at each start. We can only guess
                 // at those, so they must not be compared with the running ones.
                 if let (Ok(launch), Ok(Some(next))) = (&mut launch, &mut stopped)

@@ -1,5 +1,6 @@
 //! containerd's root, and the snapshotter's directory that it reports as imagefs.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeSet;
 use std::collections::VecDeque;
 use std::path::Path;
@@ -32,7 +33,7 @@ pub fn storage(
     daemons: &Daemons,
     socket: Option<&str>,
     bundled: Option<&Args>,
-) -> Result<Option<Storage>, String> {
+) -> Result<Option<Storage>, Unknown> {
     let bundled_socket = bundled.and_then(|args| args.value(&["address", "a"])).map(socket_path);
     let socket = socket.or(bundled_socket.as_deref());
     let mut launches = daemons.launches("containerd", "containerd")?;

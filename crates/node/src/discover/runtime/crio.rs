@@ -1,5 +1,6 @@
 //! CRI-O's graphroot and image store, after cAdvisor's `addCrioImagesLabel`.
 
+use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 
 use super::Daemons;
@@ -7,7 +8,7 @@ use super::Storage;
 use super::toml_file::TomlFiles;
 use crate::host::root::optional;
 
-pub fn storage(daemons: &Daemons) -> Result<Storage, String> {
+pub fn storage(daemons: &Daemons) -> Result<Storage, Unknown> {
     let (host, args) = (daemons.host, daemons.args("crio", "crio")?);
     let mut files = TomlFiles::default();
     if files.add(host, Path::new("/etc/containers/storage.conf"))?.is_none() {

@@ -1,5 +1,6 @@
 //! Docker's data-root, its log settings and its image store.
 
+use evictcast_formats::base::unknown::Unknown;
 use serde_json::Value;
 
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ pub const CONFIG: &str = "/etc/docker/daemon.json";
 const DRIVER_DIRECTORIES: [&str; 6] =
     ["overlay2", "overlay", "aufs", "btrfs", "zfs", "devicemapper"];
 
-pub fn storage(daemons: &Daemons, uses_dockershim: bool) -> Result<Storage, String> {
+pub fn storage(daemons: &Daemons, uses_dockershim: bool) -> Result<Storage, Unknown> {
     let mut storage = Daemon::load(daemons)?.storage();
     if uses_dockershim {
         storage.images.extend(DRIVER_DIRECTORIES.map(|name| storage.root.join(name)));
@@ -34,12 +35,12 @@ pub struct Docker {
     pub log_driver: String,
     pub has_log_limit: bool,
     /// Whether containerd keeps its layers, or why that cannot be told.
-    pub uses_containerd_store: Result<bool, String>,
+    pub uses_containerd_store: Result<bool, Unknown>,
     /// Where containerd would keep them.
-    pub snapshots: Result<PathBuf, String>,
+    pub snapshots: Result<PathBuf, Unknown>,
 }
 
-pub fn settings(daemons: &Daemons) -> Result<Docker, String> {
+pub fn settings(daemons: &Daemons) -> Result<Docker, Unknown> {
     let daemon = Daemon::load(daemons)?;
     let (args, config, root) = (&daemon.args, &daemon.config, daemon.storage().root);
     let values = |name| args.all(name).filter_map(|flag| flag.value.as_deref());
@@ -57,13 +58,13 @@ pub fn settings(daemons: &Daemons) -> Result<Docker, String> {
         }
         None => major_version(daemons)
             .map(|major| major >= 29)
-            .ok_or("Docker's version is unknown".to_owned()),
+            .ok_or(Unknown::because("Docker's version is unknown")),
     };
     // With no containerd on the system, Docker runs its own inside the data-root.
     let socket = args.value(&["containerd"]).or(config["containerd"].as_str()).map(socket_path);
     let snapshots = match socket.is_some() || containerd::is_present(daemons) {
         true => containerd::storage(daemons, socket.as_deref(), None).and_then(|storage| {
-            Ok(storage.ok_or("its containerd was not found")?.images.remove(0))
+            Ok(storage.ok_or(Unknown::because("its containerd was not found"))?.images.remove(0))
         }),
         false => Ok(root),
     };
@@ -94,7 +95,7 @@ struct Daemon {
 }
 
 impl Daemon {
-    fn load(daemons: &Daemons) -> Result<Self, String> {
+    fn load(daemons: &Daemons) -> Result<Self, Unknown> {
         let args = daemons.args("dockerd", "docker")?;
         let file = args.value(&["config-file"]).unwrap_or(CONFIG).to_owned();
         let text = optional(daemons.host.read_text(&file))?.filter(|text| !text.trim().is_empty());

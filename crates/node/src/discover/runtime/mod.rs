@@ -5,6 +5,7 @@ mod crio;
 mod docker;
 mod toml_file;
 
+use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 use std::path::PathBuf;
 
@@ -58,7 +59,7 @@ impl RuntimeKind {
 pub struct Runtime {
     /// `None` for an endpoint that belongs to no runtime we know.
     pub kind: Option<RuntimeKind>,
-    pub storage: Result<Storage, String>,
+    pub storage: Result<Storage, Unknown>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,9 +128,9 @@ impl Daemons<'_> {
             }
         };
         let unknown_runtime = || {
-            format!(
+            Unknown::because(format!(
                 "no known runtime listens on {socket}; give its data directory as --runtime-root"
-            )
+            ))
         };
         Runtime {
             kind: (found != Ok(None)).then_some(kind),
@@ -142,7 +143,7 @@ impl Daemons<'_> {
         }
     }
 
-    pub fn docker(&self) -> Result<Docker, String> {
+    pub fn docker(&self) -> Result<Docker, Unknown> {
         docker::settings(self)
     }
 
@@ -167,7 +168,7 @@ impl Daemons<'_> {
     }
 
     /// The arguments of each such process, or with none running, those that its unit would give.
-    fn launches(&self, program: &str, unit: &str) -> Result<Vec<Args>, String> {
+    fn launches(&self, program: &str, unit: &str) -> Result<Vec<Args>, Unknown> {
         let running: Vec<Args> =
             self.processes.named(program).map(|process| Args::of(&process.words[1..])).collect();
         match self.processes.unread.get(program) {
@@ -180,7 +181,7 @@ impl Daemons<'_> {
         }
     }
 
-    fn args(&self, program: &str, unit: &str) -> Result<Args, String> {
+    fn args(&self, program: &str, unit: &str) -> Result<Args, Unknown> {
         Ok(self.launches(program, unit)?.into_iter().next().unwrap_or_default())
     }
 }

@@ -1,10 +1,11 @@
 //! What the command line adds to discovery: overrides, and a kubelet to ask.
 
-use evictcast_net::kubelet::Client;
+use evictcast_net::http::HttpClient;
 use evictcast_node::discover::settings::Overrides;
+use std::sync::Arc;
 
-#[derive(Clone, Debug, Default)]
-pub struct NodeSource {
+#[derive(Clone, Default)]
+pub struct NodeOptions {
     pub overrides: Overrides,
-    pub client: Option<Client>,
+    pub client: Option<Arc<HttpClient>>,
 }

@@ -1,0 +1,58 @@
+//! One node's past in Prometheus, as the entries that a recording of it would have.
+
+use crate::prometheus::NodePast;
+use crate::prometheus::Prometheus;
+use crate::prometheus::ScrapedNode;
+use evictcast_formats::storage::entry::Entry;
+use evictcast_formats::storage::entry::TimedSample;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// Gives `take` the entries in order. Returns notes on how far the data can be trusted.
+pub fn entries(
+    prometheus: &Prometheus,
+    node: &ScrapedNode,
+    grid: Grid,
+    mut take: impl FnMut(Entry),
+) -> Result<Vec<String>, QueryError> {
+    let session = prometheus.session();
+    let past = NodePast::open(prometheus, &session, node, grid)?;
+    take(Entry::Settings(past.settings.value.clone()));
+
+    let mut approximate = BTreeSet::new();
+    for figures in past.stretches() {
+        let figures = figures?;
+        for index in figures.indices() {
+            let time = figures.grid.timestamp(index);
+            let sample = TimedSample {
+                time,
+                at: Duration::from_secs(time.as_second().unsigned_abs()),
+                is_pass: true,
+                sample: figures.sample(index),
+                dip: None,
+                evictions: Vec::new(),
+            };
+            take(Entry::Sample(sample.into()));
+        }
+        approximate.extend(figures.approximate);
+    }
+
+    let mut notes = Vec::new();
+    if past.settings.is_assumed() {
+        notes.push(
+            "The node has no agent, so its settings are assumed. Give them with --current-config."
+                .to_owned(),
+        );
+    } else {
+        notes.push("The node's latest settings are taken to have held throughout.".to_owned());
+    }
+    for (signal, source) in approximate {
+        notes.push(format!("{signal} is approximate: it is from {source}."));
+    }
+    for warning in session.into_warnings() {
+        notes.push(format!("The server's answer is partial: {warning}"));
+    }
+    Ok(notes)
+}

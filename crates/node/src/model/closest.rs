@@ -1,0 +1,164 @@
+//! Which signal has the least room left. The verdict, `pods` and `nodes` all ask here.
+
+use evictcast_signals::Assessment;
+use evictcast_signals::Filesystem;
+use evictcast_signals::Layout;
+use evictcast_signals::Margin;
+use evictcast_signals::Observation;
+use evictcast_signals::Phase;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+use evictcast_signals::Threshold;
+
+/// Headroom is low below this share of the range between a threshold and the capacity. It is the
+/// share that the kubelet's own default keeps free of nodefs.
+pub const LOW_HEADROOM: f64 = 0.1;
+/// With less than this share free, a resource counts as full. Allocations fail before the very
+/// last byte or PID has gone.
+const FULL: f64 = 0.01;
+
+/// A signal, with the limit that it would meet first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Closest {
+    Guarded(Margin),
+    /// No threshold guards it, so its limit is its capacity.
+    Unguarded {
+        signal: Signal,
+        seen: Observation,
+    },
+}
+
+impl Closest {
+    /// `layout` is that of the disks. With `are_thresholds_known` false, a signal that seems to have
+    /// no threshold may well have one, so it is not called unguarded.
+    pub fn find(
+        sample: &Sample,
+        assessment: &Assessment,
+        layout: Option<Layout>,
+        are_thresholds_known: bool,
+    ) -> Option<Self> {
+        let guarded = closest_threshold(sample, assessment);
+        if let Some(margin) = guarded
+            && margin.is_crossed()
+        {
+            return Some(Self::Guarded(margin));
+        }
+        let mut candidates: Vec<Self> = guarded.into_iter().map(Self::Guarded).collect();
+        if are_thresholds_known {
+            candidates.extend(unguarded(sample, assessment, layout));
+        }
+        least_room(candidates)
+    }
+
+    pub fn signal(self) -> Signal {
+        match self {
+            Self::Guarded(margin) => margin.threshold.signal(),
+            Self::Unguarded { signal, .. } => signal,
+        }
+    }
+
+    pub fn threshold(self) -> Option<Threshold> {
+        match self {
+            Self::Guarded(margin) => Some(margin.threshold),
+            Self::Unguarded { .. } => None,
+        }
+    }
+
+    pub fn headroom(self) -> i64 {
+        match self {
+            Self::Guarded(margin) => margin.headroom(),
+            Self::Unguarded { seen, .. } => seen.available,
+        }
+    }
+
+    /// The headroom as a share of its range.
+    pub fn share_left(self) -> f64 {
+        match self {
+            Self::Guarded(margin) => margin.share_left().unwrap_or_default(),
+            Self::Unguarded { seen, .. } => seen.share_free(),
+        }
+    }
+
+    pub fn is_low(self) -> bool {
+        self.share_left() < LOW_HEADROOM
+    }
+
+    /// Whether it has run out with no threshold to guard it, so that writes or forks fail.
+    pub fn is_exhausted(self) -> bool {
+        self.threshold().is_none() && self.share_left() < FULL
+    }
+}
+
+fn least_room(candidates: impl IntoIterator<Item = Closest>) -> Option<Closest> {
+    candidates.into_iter().min_by(|a, b| a.share_left().total_cmp(&b.share_left()))
+}
+
+/// The threshold with the least headroom. One that the kubelet acts on comes first, although a
+/// soft one above it is crossed by more.
+pub fn closest_threshold(sample: &Sample, assessment: &Assessment) -> Option<Margin> {
+    let mut all = Vec::new();
+    let mut armed = Vec::new();
+    for state in &assessment.thresholds {
+        if let Some(margin) = Margin::of(sample, state.threshold)
+            && let Some(share_left) = margin.share_left()
+        {
+            all.push((share_left, margin));
+            if state.phase == Phase::Armed {
+                armed.push((share_left, margin));
+            }
+        }
+    }
+    let candidates = if armed.is_empty() { all } else { armed };
+    let (_, margin) = candidates.into_iter().min_by(|(a, _), (b, _)| a.total_cmp(b))?;
+    Some(margin)
+}
+
+/// The fullest signal that has little left and no threshold. Disks count only if the layout is
+/// known.
+pub fn unguarded(
+    sample: &Sample,
+    assessment: &Assessment,
+    layout: Option<Layout>,
+) -> Option<Closest> {
+    let disk = layout.and_then(|layout| unguarded_disk(sample, assessment, layout));
+    least_room(disk.into_iter().chain(unguarded_memory_and_pids(sample, assessment)))
+}
+
+/// The fullest disk that has little left, and that no threshold guards under any of its roles.
+fn unguarded_disk(sample: &Sample, assessment: &Assessment, layout: Layout) -> Option<Closest> {
+    let is_guarded = |signal| {
+        let mut guarded = assessment.thresholds.iter().map(|state| state.threshold.signal());
+        guarded.any(|other| count_the_same(signal, other, layout))
+    };
+    let unguarded = sample
+        .observations()
+        .filter(|(signal, seen)| signal.filesystem().is_some() && seen.capacity > 0)
+        .filter(|(signal, _)| !is_guarded(*signal))
+        .map(|(signal, seen)| Closest::Unguarded { signal, seen });
+    least_room(unguarded).filter(|fullest| fullest.is_low())
+}
+
+/// Those of the two that have little left, and no threshold.
+fn unguarded_memory_and_pids(sample: &Sample, assessment: &Assessment) -> Vec<Closest> {
+    let mut low = Vec::new();
+    for signal in [Signal::Memory, Signal::Pids] {
+        let is_guarded = signal.resource().signals().any(|signal| assessment.guards(signal));
+        if !is_guarded && let Some(seen) = sample.observation(signal) {
+            low.push(Closest::Unguarded { signal, seen });
+        }
+    }
+    low.retain(|unguarded| unguarded.is_low());
+    low
+}
+
+/// Whether two signals both count the bytes, or both the inodes, of one disk.
+fn count_the_same(a: Signal, b: Signal, layout: Layout) -> bool {
+    let disk = |signal: Signal| {
+        Some(match (layout, signal.filesystem()?) {
+            (Layout::Dedicated, Filesystem::Imagefs | Filesystem::Containerfs)
+            | (Layout::Split, Filesystem::Imagefs) => Filesystem::Imagefs,
+            _ => Filesystem::Nodefs,
+        })
+    };
+    a.resource() == b.resource() && disk(a) == disk(b)
+}

@@ -1,0 +1,123 @@
+//! A document as an HTML page. A page has no script, and nothing to fetch.
+
+use super::Block;
+use crate::document::Document;
+use crate::document::Field;
+use crate::document::Figure;
+use crate::document::HeadingLevel;
+use crate::document::Medium;
+use crate::table::BAD;
+use crate::table::BOLD;
+use crate::table::CAUTION;
+use crate::table::DIM;
+use crate::table::GOOD;
+use crate::table::Table;
+use anstyle::Style;
+use evictcast_formats::base::text::markup;
+
+pub const HTML_OPENING: &str = r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>"#;
+
+const STYLE: &str = include_str!("page.css");
+
+impl Document {
+    /// The title also heads the page, unless the document has a title of its own.
+    pub fn html(&self, title: &str) -> String {
+        let title = markup(title);
+        let heading = if self.has_title() { String::new() } else { format!("<h1>{title}</h1>\n") };
+        let body = self.html_body();
+        format!(
+            "{HTML_OPENING}{title} · evictcast</title>\n<style>\n{STYLE}</style>\n{heading}{body}</html>\n"
+        )
+    }
+
+    fn has_title(&self) -> bool {
+        self.blocks().any(|block| match block {
+            Block::Heading(level, _) => *level == HeadingLevel::Title,
+            Block::Only(Medium::Page, part) => part.has_title(),
+            _ => false,
+        })
+    }
+
+    fn html_body(&self) -> String {
+        self.blocks().map(block).collect()
+    }
+}
+
+fn block(block: &Block) -> String {
+    match block {
+        Block::Heading(level, text) => {
+            let tag = match level {
+                HeadingLevel::Title => "h1",
+                HeadingLevel::Section => "h2",
+                HeadingLevel::Subsection => "h3",
+            };
+            format!("<{tag}>{}</{tag}>\n", markup(text))
+        }
+        Block::Lines(style, texts) => {
+            let class = class(*style);
+            texts.iter().map(|text| format!("<p{class}>{}</p>\n", markup(text))).collect()
+        }
+        Block::Table(rows) => table(rows),
+        Block::Fields(fields) => {
+            format!("<table>\n{}</table>\n", fields.iter().map(field).collect::<String>())
+        }
+        Block::Code(text) => {
+            format!("<pre>{}</pre>\n", text.lines().map(markup).collect::<Vec<_>>().join("\n"))
+        }
+        Block::Figure(Figure(svg)) => format!("{svg}\n"),
+        Block::Folded { summary, content } => {
+            format!(
+                "<details><summary>{}</summary>\n{}</details>\n",
+                markup(summary),
+                content.html_body()
+            )
+        }
+        Block::Only(Medium::Page, part) => part.html_body(),
+        Block::Only(Medium::Terminal, _) => String::new(),
+    }
+}
+
+/// The attribute that gives an element this style.
+fn class(style: Style) -> String {
+    let classes = [(BAD, "bad"), (GOOD, "good"), (CAUTION, "soft"), (DIM, "dim"), (BOLD, "bold")];
+    match classes.iter().find(|(known, _)| *known == style) {
+        Some((_, class)) => format!(" class=\"{class}\""),
+        None => String::new(),
+    }
+}
+
+fn table(table: &Table) -> String {
+    let mut html = "<table>\n".to_owned();
+    if let Some(headings) = table.headings() {
+        html += "<tr>";
+        for heading in headings {
+            html += &format!("<th>{}", markup(&heading.text));
+        }
+        html.push('\n');
+    }
+    for row in table.rows() {
+        // A row that starts with an empty cell goes on from the row above.
+        let goes_on = row.first().is_some_and(|cell| cell.text.is_empty());
+        html += if goes_on { "<tr class=\"more\">" } else { "<tr>" };
+        for (column, cell) in row.iter().enumerate() {
+            html += "<td";
+            html += &class(cell.style);
+            if table.runs_on(row, column) {
+                html += &format!(" colspan=\"{}\"", table.columns() - column);
+            }
+            html += &format!(">{}", markup(cell.text.trim_start()));
+        }
+        html.push('\n');
+    }
+    html + "</table>\n"
+}
+
+fn field(field: &Field) -> String {
+    let sentences: Vec<String> = field.sentences.iter().map(markup).collect();
+    format!("<tr><th class=\"tight\">{}<td>{}\n", field.label, sentences.join("<br>"))
+}
