@@ -179,7 +179,7 @@ fn open(
     }
     if let Some((name, path)) = pod.as_ref().zip(args.saved.pods_file.as_ref()) {
         let mut named = Vec::new();
-        evictcast_history::why::files::pods(path, |listed| {
+        evictcast_history::why::sources::files::pods(path, |listed| {
             named.extend(is_called(&listed, name).then_some(listed))
         })?;
         if let [dead] = &named[..]

@@ -1,6 +1,6 @@
 //! `evictcast recommend`.
 
-use evictcast_formats::storage::recording::error::Damage;
+use evictcast_history::coverage::Gap;
 use evictcast_history::prometheus::NodeList;
 use evictcast_history::prometheus::Prometheus;
 use evictcast_history::prometheus::parallel::for_each_node;
@@ -23,8 +23,6 @@ use evictcast_agent::cli::kubelet_flags::platform_name;
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
 use evictcast_formats::base::window::When;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::platform::GivenConfig;
@@ -33,7 +31,7 @@ use evictcast_formats::platform::Platform;
 use evictcast_formats::platform::Syntax;
 use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::series::CsvSeries;
-use evictcast_history::recommend::history::NodeHistory;
+use evictcast_history::recommend::history::LoadHistory;
 use evictcast_history::recommend::proposal::Form;
 use evictcast_history::recommend::sources;
 use evictcast_history::recommend::{self};
@@ -148,8 +146,8 @@ fn from_prometheus(
     args: &FleetArgs,
     prometheus: &Prometheus,
     grid: Grid,
-    missing: &mut Vec<String>,
-) -> Result<Vec<NodeHistory>, Failure> {
+    missing: &mut Vec<Gap>,
+) -> Result<Vec<LoadHistory>, Failure> {
     let NodeList { nodes: found, warnings } = args.nodes(prometheus, grid)?;
     let progress = Progress::new();
     let show = |done| progress.show(format_args!("Read {done} of {} nodes.", found.len()));
@@ -162,9 +160,9 @@ fn from_prometheus(
     ) {
         match result {
             Ok(Some(history)) => nodes.push(history),
-            Ok(None) => unread.push(node.name.as_str()),
+            Ok(None) => unread.push(node.name.clone()),
             Err(why) => {
-                unread.push(&node.name);
+                unread.push(node.name.clone());
                 fault.get_or_insert(why);
             }
         }
@@ -173,19 +171,10 @@ fn from_prometheus(
         return Err(fault.map_or_else(|| no_data(grid), Failure::environment));
     }
     unread.sort_unstable();
-    let why = fault.map_or("the server has no figures".to_owned(), |error| error.to_string());
-    missing.extend((!unread.is_empty()).then(|| {
-        format!(
-            "Left out: {}, such as {}, since {why}.",
-            count(unread.len(), "node"),
-            list(unread.iter().take(3))
-        )
-    }));
-    missing.extend(
-        warnings
-            .into_iter()
-            .map(|warning| format!("The list of nodes may be incomplete: {warning}")),
-    );
+    if !unread.is_empty() {
+        missing.push(Gap::NodesLeftOut { names: unread, why: fault });
+    }
+    missing.extend(warnings.into_iter().map(Gap::PartialNodeList));
     Ok(nodes)
 }
 
@@ -193,15 +182,15 @@ fn from_file(
     path: &Path,
     window: Option<impl Fn(Option<Timestamp>) -> Result<Window, Failure>>,
     current: &Overrides,
-    missing: &mut Vec<String>,
-) -> Result<NodeHistory, Failure> {
+    missing: &mut Vec<Gap>,
+) -> Result<LoadHistory, Failure> {
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     let history = if path.is_dir() {
         let recording = Recording::open(path).map_err(Failure::input)?;
         let window = window.map_or(Ok(Window::ALL_TIME), |window| window(recording.end()))?;
         let mut damage = Vec::new();
         let history = sources::of_recording(&name, &recording, window, current, &mut damage);
-        missing.extend(damage.iter().map(Damage::to_string));
+        missing.extend(damage.into_iter().map(Gap::DamagedRecording));
         history
     } else {
         let series = CsvSeries::read(path).map_err(Failure::input)?;

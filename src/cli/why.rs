@@ -1,5 +1,6 @@
 //! `evictcast why`.
 
+use evictcast_history::coverage::Covered;
 use evictcast_report::document::HTML_OPENING;
 use std::path::PathBuf;
 
@@ -132,17 +133,13 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         event_files: args.events_file.clone(),
     };
     let mut answer = why::run(subject, window, sources)?;
-    answer.reach.extend(
-        (args.since.is_none() && last_day.is_some())
-            .then(|| "Only the last day was looked at. --since goes further.".to_owned()),
-    );
-    answer.reach.extend(
-        args.since
-            .or(args.until)
-            .map(|_| "Deaths outside --since and --until were left out.".to_owned()),
-    );
-    shared.output.print(|| why::text::render(&answer), || answer.json())?;
-    save(report, |out| out.write_all(why::html::render(&answer).as_bytes()))
+    if args.since.is_some() || args.until.is_some() {
+        answer.coverage.covered.push(Covered::OnlyGivenTimes);
+    } else if last_day.is_some() {
+        answer.coverage.covered.push(Covered::OnlyLastDay);
+    }
+    shared.output.print(|| answer.text(), || answer.json())?;
+    save(report, |out| out.write_all(answer.html().as_bytes()))
 }
 
 fn policy(configz_file: Option<PathBuf>, overrides: &Overrides) -> Result<Option<Policy>, Failure> {
@@ -170,5 +167,5 @@ pub fn explain(
         target: subject::Target::Pod(name.to_owned()),
     };
     let answer = why::run(subject, Window::ALL_TIME, sources)?;
-    shared.output.print(|| why::text::render(&answer), || answer.json())
+    shared.output.print(|| answer.text(), || answer.json())
 }

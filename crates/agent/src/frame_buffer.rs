@@ -79,7 +79,7 @@ impl FrameBuffer {
 
     pub fn pods(&mut self, recorded: RecordedPods) {
         let Some((last, assessment)) = &self.last else { return };
-        let matters = !recorded.outcomes.is_empty()
+        let matters = !recorded.vanished.is_empty()
             || !recorded.deaths.is_empty()
             || assessment.conditions.iter().any(|state| state.status == Status::True)
             || assessment.paging().next().is_some()

@@ -1,11 +1,12 @@
 //! The agent: a thread for each job that can block, so that none holds up another.
 
 pub mod cli;
+mod death_detector;
 mod death_log;
 mod disk_budget;
 mod frame_buffer;
-mod inquest;
 mod latest;
+mod leading_pods;
 mod log;
 mod memory_lock;
 mod notice;
@@ -24,7 +25,6 @@ mod series_limiter;
 mod settings_watch;
 #[cfg(test)]
 mod soak;
-mod suspects;
 #[cfg(test)]
 mod tests;
 
@@ -41,6 +41,7 @@ use tokio::sync::oneshot;
 use tokio::sync::watch;
 
 use crate::cli::node_options::NodeOptions;
+use death_detector::DeathDetector;
 use death_log::DeathLog;
 use evictcast_formats::base::failure::Failure;
 use evictcast_net::server::Auth;
@@ -50,7 +51,6 @@ use evictcast_node::findings::FindingId;
 use evictcast_node::host::Host;
 use evictcast_node::host::machine::Machine;
 use evictcast_node::model::node::Node;
-use inquest::Inquest;
 use latest::Latest;
 use log::Log;
 use observer::Observer;
@@ -123,8 +123,9 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         .map_err(Failure::no_thread)?;
     let (reports, pods) = watch::channel(None);
     if let Some(client) = source.client.clone() {
-        let inquest = Inquest::new(deaths.clone(), sinks.recent.clone(), evictions, log.clone());
-        let watch = PodWatch::new(sinks.recent, sinks.recorder, inquest, log.clone());
+        let death_detector =
+            DeathDetector::new(deaths.clone(), sinks.recent.clone(), evictions, log.clone());
+        let watch = PodWatch::new(sinks.recent, sinks.recorder, death_detector, log.clone());
         let (host, latest, kills) = (host.clone(), latest.clone(), kills.clone());
         let ask = move || watch.run(&host, &client, &kills, &latest, &reports);
         thread::Builder::new().name("pods".into()).spawn(ask).map_err(Failure::no_thread)?;

@@ -1,15 +1,16 @@
 //! What an Event says, and to whom.
 
+use evictcast_formats::kube::identity::Culprit;
+use evictcast_node::deaths::culprit::culprit;
 use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::json;
 
-use crate::suspects::PodRef;
+use crate::leading_pods::PodRef;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::terms::roughly;
-use evictcast_node::pods::blame::culprit_name;
 use evictcast_node::pods::limits::OwnLimit;
 
 /// The API server refuses a longer message.
@@ -69,12 +70,16 @@ impl Notice {
 
     /// Rejections come in storms, and have the kubelet's own Event. Other ends say all that we know.
     pub fn of_death(death: &Death) -> Option<Self> {
-        let (short, victim) = (
-            death.signal.as_deref().or(death.resource.as_deref()).unwrap_or("a resource"),
-            death.container.as_ref().map_or("a process".to_owned(), |name| {
-                format!("{}container {name}", if death.survived { "a process of " } else { "" })
-            }),
-        );
+        let short = match (death.signal, &death.resource) {
+            (Some(signal), _) => signal.to_string(),
+            (None, Some(resource)) => resource.to_string(),
+            (None, None) => "a resource".to_owned(),
+        };
+        let victim = match &death.container {
+            Some(name) if death.survived => format!("a process of container {name}"),
+            Some(name) => format!("container {name}"),
+            None => "a process".to_owned(),
+        };
         let what = match death.cause {
             DeathCause::NodePressure => format!("The kubelet evicted this pod because the node was low on {short}."),
             DeathCause::StorageLimit => "The kubelet evicted this pod for passing a storage limit of its own. The node was not at fault.".to_owned(),
@@ -84,16 +89,12 @@ impl Notice {
             DeathCause::Rejected | DeathCause::Other => return None,
             cause => format!("This pod ended with the cause {cause}. It was no eviction for node pressure."),
         };
-        let culprit = match culprit_name(death).as_deref() {
-            Some("outside-pods") => " Use outside pods explains most of the fall.".to_owned(),
-            Some(pod) => format!(" The growth of {pod} explains most of the fall."),
+        let culprit = match culprit(death) {
+            Some(Culprit::OutsidePods) => " Use outside pods explains most of the fall.".to_owned(),
+            Some(Culprit::Pod(pod)) => format!(" The growth of {pod} explains most of the fall."),
             None => String::new(),
         };
-        let pod = PodRef {
-            namespace: death.namespace.clone(),
-            name: death.name.clone(),
-            uid: death.uid.clone(),
-        };
+        let pod = PodRef { id: death.pod.clone(), uid: death.uid.clone() };
         let message = format!("{what}{culprit} For more: kubectl evictcast why {pod}");
         Some(Self::warning(
             Some(&pod),
@@ -105,14 +106,14 @@ impl Notice {
 
     /// The kubelet puts its Node's Events in this namespace too.
     pub fn namespace(&self) -> &str {
-        self.pod.as_ref().map_or("default", |pod| &pod.namespace)
+        self.pod.as_ref().map_or("default", |pod| &pod.id.namespace)
     }
 
     /// Its name comes from its time, so one that is sent twice is stored once.
     pub fn to_event(&self, node: &str, at: Timestamp, number: u64) -> Value {
         // `kubectl describe node` finds Events that give the Node's name as its UID, as the kubelet's do.
         let (kind, name, uid) =
-            self.pod.as_ref().map_or(("Node", node, node), |pod| ("Pod", &pod.name, &pod.uid));
+            self.pod.as_ref().map_or(("Node", node, node), |pod| ("Pod", &pod.id.name, &pod.uid));
         let (stem, time) = (
             name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']),
             format!("{at:.0}"),
@@ -121,7 +122,7 @@ impl Notice {
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"name": format!("{stem}.{:x}{number:x}", at.as_nanosecond()), "namespace": self.namespace()},
-            "involvedObject": {"apiVersion": "v1", "kind": kind, "namespace": self.pod.as_ref().map(|pod| &pod.namespace), "name": name, "uid": uid},
+            "involvedObject": {"apiVersion": "v1", "kind": kind, "namespace": self.pod.as_ref().map(|pod| &pod.id.namespace), "name": name, "uid": uid},
             "type": if self.is_warning { "Warning" } else { "Normal" },
             "reason": self.reason,
             "message": &self.message[..self.message.floor_char_boundary(LONGEST_MESSAGE)],

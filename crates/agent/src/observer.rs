@@ -13,7 +13,7 @@ use evictcast_signals::Engine;
 use evictcast_signals::Key;
 use jiff::Timestamp;
 
-use crate::inquest::Eviction;
+use crate::death_detector::Eviction;
 use crate::log::Log;
 use crate::past::Past;
 use crate::settings_watch::Update;
@@ -166,7 +166,7 @@ impl Observer {
             .evictions
             .iter()
             .flat_map(Receiver::try_iter)
-            .map(|(signal, time)| (signal, engine_time(time)))
+            .map(|Eviction { signal, time }| (signal, engine_time(time)))
             .collect();
         evictions.iter().for_each(|&(signal, time)| self.engine.evicted(time, signal));
         let assessment = self.engine.observe(at, &sample);

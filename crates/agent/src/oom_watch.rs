@@ -1,6 +1,7 @@
 //! Watches the kernel's count of OOM kills. A dead container's cgroup goes within seconds, so the
 //! cgroups are read as soon as that count moves.
 
+use evictcast_node::deaths::watch::TimedKill;
 use evictcast_node::host::sampler::SamplingPlan;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -37,7 +38,7 @@ struct State {
     is_readable: Option<bool>,
     counts: BTreeMap<OomScope, i64>,
     /// The kills that the pods' thread has not taken yet.
-    waiting: Vec<(Timestamp, OomKill)>,
+    waiting: Vec<TimedKill>,
 }
 
 impl OomKills {
@@ -45,7 +46,7 @@ impl OomKills {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn take(&self) -> Vec<(Timestamp, OomKill)> {
+    pub fn take(&self) -> Vec<TimedKill> {
         std::mem::take(&mut self.state().waiting)
     }
 
@@ -113,7 +114,7 @@ impl OomKills {
                 }
             });
             *state.counts.entry(kill.scope).or_default() += kill.processes;
-            state.waiting.push((Timestamp::now(), kill));
+            state.waiting.push(TimedKill { time: Timestamp::now(), kill });
         }
         let excess = state.waiting.len().saturating_sub(MAX_WAITING);
         state.waiting.drain(..excess);

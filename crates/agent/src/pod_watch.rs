@@ -1,8 +1,11 @@
 //! Asks the kubelet about its pods, round after round, and turns the answers into metrics.
 
+use crate::death_detector::Losses;
+use crate::death_detector::Observed;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_net::http::HttpClient;
 use evictcast_net::kubelet::KubeletSession;
+use evictcast_node::deaths::watch::TimedKill;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,16 +19,15 @@ use jiff::SignedDuration;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::inquest::Evidence;
-use crate::inquest::Inquest;
+use crate::death_detector::DeathDetector;
 use crate::latest::Latest;
+use crate::leading_pods::LeadingPods;
 use crate::log::Log;
 use crate::notice::Notice;
 use crate::oom_watch::OomKills;
 use crate::recent::RecentSamples;
 use crate::recorder::Recorder;
 use crate::series_limiter::SeriesLimiter;
-use crate::suspects::Suspects;
 use evictcast_formats::agent_status::LimitStatus;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::pod_list::PodCache;
@@ -36,7 +38,6 @@ use evictcast_formats::terms::time_left;
 use evictcast_net::kubelet::KubeletApi;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::host::Host;
-use evictcast_node::host::oom::OomKill;
 use evictcast_node::model::node::Node;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::pods::growth::GrowthBaseline;
@@ -65,7 +66,7 @@ pub struct Round {
     pub pods: Result<Vec<ListedPod>, Unknown>,
     pub summary: Result<Summary, Unknown>,
     pub now: Timestamp,
-    pub kills: Vec<(Timestamp, OomKill)>,
+    pub kills: Vec<TimedKill>,
     /// The kubelet's counts of its evictions, if they were asked for.
     pub counted: Option<BTreeMap<Signal, u64>>,
 }
@@ -77,7 +78,7 @@ pub struct PodReport {
     pub evicted: Result<BTreeMap<String, usize>, Unknown>,
     /// The pods' own limits that are worth listing. `None` if the kubelet gave no pods or no summary.
     pub limits: Option<Vec<LimitStatus>>,
-    pub suspects: Suspects,
+    pub leading_pods: LeadingPods,
     /// This round's deaths, and the pods that are about to meet a limit of their own.
     pub notices: Vec<Notice>,
 }
@@ -85,7 +86,7 @@ pub struct PodReport {
 impl PodReport {
     pub fn add_to(&self, scrape: &mut Scrape, now: Timestamp) {
         scrape.merge(self.scrape.clone());
-        let age = self.suspects.age(now).map(|age| age.as_secs_f64());
+        let age = self.leading_pods.age(now).map(|age| age.as_secs_f64());
         scrape.add("pod_ranking_age_seconds", "Time since the kubelet gave the figures that the victims and the fastest grower are from.", &[], age);
         for (signal, measured) in &self.measured {
             let age = now.duration_since(*measured).max(SignedDuration::ZERO);
@@ -99,12 +100,12 @@ impl PodReport {
 pub struct PodWatch {
     recent: RecentSamples,
     recorder: Option<Recorder>,
-    inquest: Inquest,
+    death_detector: DeathDetector,
     /// By pod uid.
     limits: BTreeMap<String, LimitWatch>,
     /// The rankings of the last round that listed any pods.
     recorded: RecordedPods,
-    suspects: Suspects,
+    leading_pods: LeadingPods,
     log: Log,
     limiter: SeriesLimiter,
     baseline: GrowthBaseline,
@@ -122,16 +123,16 @@ impl PodWatch {
     pub fn new(
         recent: RecentSamples,
         recorder: Option<Recorder>,
-        inquest: Inquest,
+        death_detector: DeathDetector,
         log: Log,
     ) -> Self {
         Self {
             recent,
             recorder,
-            inquest,
+            death_detector,
             limits: BTreeMap::new(),
             recorded: RecordedPods::default(),
-            suspects: Suspects::default(),
+            leading_pods: LeadingPods::default(),
             log,
             limiter: SeriesLimiter::default(),
             baseline: GrowthBaseline::default(),
@@ -158,11 +159,9 @@ impl PodWatch {
             let (leftovers, mut kubelet) =
                 (PodLeftovers::read(host, &node), KubeletSession::new(client));
             let (pods, summary) = (kubelet.pods_again(&mut cache), kubelet.summary());
-            let counted = pods
-                .as_ref()
-                .is_ok_and(|pods| self.inquest.needs_counts(pods))
-                .then(|| kubelet.evictions().ok())
-                .flatten();
+            let needs_counts =
+                pods.as_ref().is_ok_and(|pods| self.death_detector.needs_counts(pods));
+            let counted = if needs_counts { kubelet.evictions().ok() } else { None };
             let kills = if pods.is_ok() { kills.take() } else { Vec::new() };
             let round = Round { leftovers, pods, summary, now: Timestamp::now(), kills, counted };
             if reports.send(Some(self.observe(origin.elapsed(), &node, round).into())).is_err() {
@@ -220,14 +219,15 @@ impl PodWatch {
                     self.recorder.is_some(),
                     refine,
                 );
-                self.inquest.history.push(
+                self.death_detector.history.push(
                     now.as_second(),
                     &summary.sample,
-                    (&top.rules, node.policy().version()),
+                    &top.rules,
+                    node.policy().version(),
                     &top.pods,
                 );
                 metrics::add_limit_counts(&mut scrape, &top);
-                self.suspects = Suspects::of(&top, now);
+                self.leading_pods = LeadingPods::of(&top, now);
                 notices.extend(
                     top.near_limits.iter().filter(|limit| limit.is_warning).map(Notice::of_limit),
                 );
@@ -238,29 +238,28 @@ impl PodWatch {
             }
         }
         if let Ok(pods) = &pods {
-            let (deaths, outcomes) = self
-                .inquest
-                .hold(node, Evidence { now, pods, kills, counted, last_round: &self.recorded });
-            self.recorder.iter().for_each(|recorder| {
+            let observed = Observed { now, pods, kills, counted, last_round: &self.recorded };
+            let Losses { deaths, vanished } = self.death_detector.observe(node, observed);
+            if let Some(recorder) = &self.recorder {
                 recorder.pods(RecordedPods {
-                    outcomes: outcomes.clone(),
                     deaths: deaths.clone(),
+                    vanished,
                     ..recorded.clone()
-                })
-            });
+                });
+            }
             self.recorded = recorded;
             notices.splice(..0, deaths.iter().filter_map(Notice::of_death));
         }
-        if limits.is_none() && self.suspects.age(now).is_some() {
-            pods.iter().for_each(|pods| self.suspects.keep_living(pods));
-            series.clone_from(&self.suspects.series);
+        if limits.is_none() && self.leading_pods.age(now).is_some() {
+            pods.iter().for_each(|pods| self.leading_pods.keep_living(pods));
+            series.clone_from(&self.leading_pods.series);
         }
         // Deaths stay although the kubelet does not answer, as it may well not after one.
-        if pods.is_ok() || !(series.is_empty() && self.inquest.counts.is_empty()) {
-            series.splice(..0, self.inquest.deaths.series(now));
+        if pods.is_ok() || !(series.is_empty() && self.death_detector.counts.is_empty()) {
+            series.splice(..0, self.death_detector.deaths.series(now));
             let withheld = self.limiter.apply(at, &mut series);
             metrics::add_series(&mut scrape, &series);
-            metrics::add_death_counts(&mut scrape, &self.inquest.counts);
+            metrics::add_death_counts(&mut scrape, &self.death_detector.counts);
             scrape.add("pod_series_withheld", "Series of pods that are left out, because there were too many, or too many new ones.", &[], withheld as f64);
         }
         let measured = summary.as_ref().map(|summary| summary.measured.clone()).unwrap_or_default();
@@ -269,7 +268,7 @@ impl PodWatch {
             scrape,
             measured,
             limits,
-            suspects: self.suspects.clone(),
+            leading_pods: self.leading_pods.clone(),
             notices,
             evicted: pods.map(|pods| pod_list::evicted_by_owner(&pods)),
         }

@@ -1,5 +1,6 @@
 //! The recorder's parts together, with time passed in.
 
+use evictcast_formats::kube::identity::PodId;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -181,17 +182,17 @@ impl Live {
                 let rankings =
                     names.into_iter().zip(Signal::ALL).map(|([grower, first @ ..], signal)| {
                         RecordedRanking {
-                            signals: vec![signal.to_string()],
+                            signals: vec![*signal],
                             first: first
                                 .map(|pod| RankedPod {
-                                    pod,
+                                    pod: PodId::parse(&pod).unwrap(),
                                     usage: Some(random(1 << 20) * 4096),
                                     request: random(8) << 28,
                                     priority: 0,
                                 })
                                 .into(),
                             growing: Some(PodGrowth {
-                                pod: grower,
+                                pod: PodId::parse(&grower).unwrap(),
                                 amount: random(1 << 16) * 4096,
                                 seconds: 150.0 + random(150) as f64,
                             }),

@@ -11,7 +11,7 @@ use evictcast_signals::Signal;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::inquest::Inquest;
+use crate::death_detector::DeathDetector;
 use crate::log::Log;
 use crate::observer::Observer;
 use crate::pod_watch::PodWatch;
@@ -54,7 +54,12 @@ fn memory_stays_flat_over_a_million_samples() {
     let mut watch = PodWatch::new(
         recent.clone(),
         None,
-        Inquest::new(Default::default(), recent.clone(), std::sync::mpsc::channel().0, log.clone()),
+        DeathDetector::new(
+            Default::default(),
+            recent.clone(),
+            std::sync::mpsc::channel().0,
+            log.clone(),
+        ),
         log,
     );
     let Measurement { mut sample, health } = node.measure(&host);

@@ -1,5 +1,6 @@
 //! What Prometheus and recordings know of the past: `why`, `replay` and `recommend`.
 
+pub mod coverage;
 pub mod prometheus;
 pub mod recommend;
 pub mod replay;

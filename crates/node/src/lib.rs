@@ -1,6 +1,7 @@
 //! One node: reading its host, its settings and its pods, and judging how it stands.
 
 pub mod advice;
+pub mod deaths;
 pub mod discover;
 pub mod findings;
 pub mod host;

@@ -1,5 +1,6 @@
 //! Metrics, tables and JSON. Outputs only format: nothing here reads the host or decides anything.
 
+pub mod chart;
 pub mod config_json;
 pub mod config_text;
 pub mod disk_map;

@@ -7,8 +7,8 @@ use evictcast_signals::Outlook;
 use evictcast_signals::Status;
 use jiff::Timestamp;
 
+use crate::leading_pods::LeadingPods;
 use crate::notice::Notice;
-use crate::suspects::Suspects;
 use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::list;
 use evictcast_formats::base::text::span_of;
@@ -39,7 +39,7 @@ impl Condition {
 /// In the order of [`TYPES`]. What could not be read makes a condition Unknown, unless it is True anyway.
 pub fn conditions(
     snapshot: &Snapshot,
-    suspects: Option<&Suspects>,
+    leading_pods: Option<&LeadingPods>,
     now: Timestamp,
 ) -> [Condition; 2] {
     let Snapshot { sample, assessment, checked, .. } = snapshot;
@@ -59,7 +59,11 @@ pub fn conditions(
         .map(|message| Condition::new(Status::Unknown, "CannotRead", message));
 
     let imminent = page(snapshot).filter(|_| no_kubelet.is_none()).map(|outlook| {
-        Condition::new(Status::True, outlook.signal.name(), page_message(outlook, suspects, now))
+        Condition::new(
+            Status::True,
+            outlook.signal.name(),
+            page_message(outlook, leading_pods, now),
+        )
     });
     let critical = Vec::from_iter(
         checked.findings.iter().filter(|finding| finding.severity == Severity::Critical),
@@ -107,19 +111,21 @@ fn page(snapshot: &Snapshot) -> Option<&Outlook> {
     })
 }
 
-fn page_message(outlook: &Outlook, suspects: Option<&Suspects>, now: Timestamp) -> String {
-    let Some((suspects, age)) =
-        suspects.and_then(|suspects| Some((suspects, suspects.age(now)?.as_secs())))
+fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Timestamp) -> String {
+    let Some((leading_pods, age)) = leading_pods
+        .and_then(|leading_pods| Some((leading_pods, leading_pods.age(now)?.as_secs())))
     else {
         return format!("{}. The kubelet's API has named no pods.", warning(outlook));
     };
-    let victim = suspects
+    let victim = leading_pods
         .victims
         .get(&outlook.signal)
         .filter(|_| outlook.outcome != Outcome::Full)
         .map(|pod| format!(" Next victim: {pod}."));
-    let grower =
-        suspects.growers.get(&outlook.signal).map(|(pod, _)| format!(" Growing fastest: {pod}."));
+    let grower = leading_pods
+        .growers
+        .get(&outlook.signal)
+        .map(|(pod, _)| format!(" Growing fastest: {pod}."));
     let age = (age > FRESH).then(|| format!(" These names are {} old.", span_of(age)));
     format!(
         "{}.{}",
@@ -129,15 +135,21 @@ fn page_message(outlook: &Outlook, suspects: Option<&Suspects>, now: Timestamp) 
 }
 
 /// For the next victim, and for the pod whose growth explains most of the fall. A page that is only held has neither.
-pub fn page_notices(snapshot: &Snapshot, suspects: &Suspects, now: Timestamp) -> Vec<Notice> {
-    let Some(outlook) =
-        page(snapshot).filter(|outlook| outlook.forecast.is_some() && suspects.age(now).is_some())
+pub fn page_notices(
+    snapshot: &Snapshot,
+    leading_pods: &LeadingPods,
+    now: Timestamp,
+) -> Vec<Notice> {
+    let Some(outlook) = page(snapshot)
+        .filter(|outlook| outlook.forecast.is_some() && leading_pods.age(now).is_some())
     else {
         return Vec::new();
     };
-    let (signal, news) =
-        (outlook.signal, format!("On its node, {}", page_message(outlook, Some(suspects), now)));
-    let victim = suspects.victims.get(&signal).filter(|_| outlook.outcome != Outcome::Full);
+    let (signal, news) = (
+        outlook.signal,
+        format!("On its node, {}", page_message(outlook, Some(leading_pods), now)),
+    );
+    let victim = leading_pods.victims.get(&signal).filter(|_| outlook.outcome != Outcome::Full);
     let victim = victim.map(|pod| {
         Notice::warning(
             Some(pod),
@@ -146,7 +158,7 @@ pub fn page_notices(snapshot: &Snapshot, suspects: &Suspects, now: Timestamp) ->
             format!("This pod would be evicted first. {news}"),
         )
     });
-    let culprit = suspects.growers.get(&signal).filter(|(_, growth)| {
+    let culprit = leading_pods.growers.get(&signal).filter(|(_, growth)| {
         outlook.reason.is_some_and(|fall| {
             growth.amount >= fall.fallen / 2 || growth.per_second() >= -fall.rate / 2.0
         })

@@ -156,10 +156,10 @@ impl Writer<'_> {
                 outbox.want(
                     at,
                     now,
-                    conditions(&snapshot, report.as_ref().map(|report| &report.suspects), now),
+                    conditions(&snapshot, report.as_ref().map(|report| &report.leading_pods), now),
                 );
                 let notices = report.iter().flat_map(|report| {
-                    page_notices(&snapshot, &report.suspects, now)
+                    page_notices(&snapshot, &report.leading_pods, now)
                         .into_iter()
                         .chain(report.notices.iter().cloned())
                 });

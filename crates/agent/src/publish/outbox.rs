@@ -12,8 +12,8 @@ use serde_json::json;
 
 use super::conditions::Condition;
 use super::conditions::TYPES;
+use crate::leading_pods::PodRef;
 use crate::notice::Notice;
-use crate::suspects::PodRef;
 
 /// The least time between two patches: for a new status or reason, for a new message, and for no news.
 const FOR_CHANGE: Duration = Duration::from_secs(5);
@@ -195,6 +195,7 @@ impl Outbox {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use evictcast_formats::kube::identity::PodId;
 
     fn both(status: Status, message: impl ToString) -> [Condition; 2] {
         [
@@ -204,11 +205,8 @@ mod tests {
     }
 
     fn death(second: u64) -> Notice {
-        let pod = PodRef {
-            namespace: "shop".to_owned(),
-            name: format!("cart-{second}"),
-            uid: second.to_string(),
-        };
+        let pod =
+            PodRef { id: PodId::new("shop", &format!("cart-{second}")), uid: second.to_string() };
         Notice::warning(Some(&pod), "CauseOfDeath", "", String::new())
     }
 

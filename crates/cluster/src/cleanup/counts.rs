@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use std::time::SystemTime;
 
-use evictcast_formats::kube::cause::Cause;
+use evictcast_formats::kube::finish_reason::FinishReason;
 use evictcast_formats::kube::pod::OwnerGroup;
 use evictcast_formats::kube::pod::Pod;
 
@@ -26,7 +26,7 @@ pub struct PodCounts {
 #[derive(Default)]
 pub struct Group {
     pub pods: usize,
-    causes: BTreeMap<Cause, usize>,
+    causes: BTreeMap<FinishReason, usize>,
     pub last_ended: Option<SystemTime>,
     /// The pods that were created within [`RECENT`], by an owner that can make more.
     pub recent: usize,
@@ -35,7 +35,7 @@ pub struct Group {
 }
 
 impl PodCounts {
-    pub fn add(&mut self, pod: &Pod, cause: &Cause, is_recent: bool) {
+    pub fn add(&mut self, pod: &Pod, cause: &FinishReason, is_recent: bool) {
         let (node, ended) = (&pod.spec.node_name, pod.ended());
         for group in [
             &mut self.all,
@@ -56,7 +56,7 @@ impl PodCounts {
 }
 
 impl Group {
-    pub fn causes(&self) -> Vec<(&Cause, &usize)> {
+    pub fn causes(&self) -> Vec<(&FinishReason, &usize)> {
         largest_first(&self.causes, |pods| *pods)
     }
 

@@ -48,26 +48,28 @@ impl Report<'_> {
 }
 
 fn selected(pod: &Selected) -> Value {
-    let owner = pod.owner.workload.as_ref().map(|(kind, name)| json!({"kind": kind, "name": name}));
+    let owner =
+        pod.owner.workload.as_ref().map(|owner| json!({"kind": owner.kind, "name": owner.name}));
     json!({"namespace": pod.owner.namespace, "name": pod.name, "owner": owner, "node": pod.node, "reason": pod.reason, "ended": pod.ended.map(rfc3339)})
 }
 
 fn pod_counts(pod_counts: &PodCounts) -> Value {
     json!({
-        "pods": pod_counts.all.pods,
-        "reasons": reasons(&pod_counts.all),
-        "nodes": groups(&pod_counts.nodes, |node, _| json!({"name": node})),
-        "namespaces": groups(&pod_counts.namespaces, |namespace, _| json!({"name": namespace})),
-        "owners": groups(&pod_counts.owners, |owner, group| {
-            let (kind, name) = owner.workload.clone().unzip();
-            json!({
-                "namespace": owner.namespace,
-                "kind": kind,
-                "name": name,
-                "still_producing": group.is_growing(),
-            })
-        }),
-    })
+            "pods": pod_counts.all.pods,
+            "reasons": reasons(&pod_counts.all),
+            "nodes": groups(&pod_counts.nodes, |node, _| json!({"name": node})),
+            "namespaces": groups(&pod_counts.namespaces, |namespace, _| json!({"name": namespace})),
+            "owners": groups(&pod_counts.owners, |owner, group| {
+                let kind = owner.workload.as_ref().map(|workload| &workload.kind);
+    let name = owner.workload.as_ref().map(|workload| &workload.name);
+                json!({
+                    "namespace": owner.namespace,
+                    "kind": kind,
+                    "name": name,
+                    "still_producing": group.is_growing(),
+                })
+            }),
+        })
 }
 
 fn groups<K>(groups: &BTreeMap<K, Group>, identify: impl Fn(&K, &Group) -> Value) -> Value {
@@ -83,9 +85,7 @@ fn groups<K>(groups: &BTreeMap<K, Group>, identify: impl Fn(&K, &Group) -> Value
 
 fn reasons(group: &Group) -> Value {
     let entries = group.causes().into_iter().map(|(cause, pods)| {
-        let (action, resource) =
-            cause.action.clone().map(|action| (action.kind, action.resource)).unzip();
-        json!({"reason": cause.reason, "cause": action, "resource": resource, "pods": pods})
+        json!({"reason": cause.reason, "cause": cause.cause, "resource": cause.resource, "pods": pods})
     });
     entries.collect()
 }

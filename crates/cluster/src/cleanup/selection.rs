@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::jobs::JobState;
-use evictcast_formats::kube::cause::Cause;
+use evictcast_formats::kube::finish_reason::FinishReason;
 use evictcast_formats::kube::pod::OwnerGroup;
 use evictcast_formats::kube::pod::Pod;
 
@@ -55,7 +55,7 @@ impl Rules {
 
     /// A Deployment's pod goes by both that kind and ReplicaSet.
     fn names_owner_of(&self, pod: &Pod) -> bool {
-        let reported = pod.owner().workload.map_or("none".to_owned(), |(kind, _)| kind);
+        let reported = pod.owner().workload.map_or("none".to_owned(), |owner| owner.kind);
         self.owner_kinds.iter().any(|kind| {
             kind.eq_ignore_ascii_case(&reported)
                 || pod.controller().is_some_and(|owner| kind.eq_ignore_ascii_case(&owner.kind))
@@ -70,7 +70,7 @@ impl Rules {
         (!self.names_owner_of(pod)).then_some(&owner.kind)
     }
 
-    pub fn covers(&self, cause: &Cause) -> bool {
+    pub fn covers(&self, cause: &FinishReason) -> bool {
         self.reasons.is_empty()
             || self.reasons.iter().any(|reason| reason.eq_ignore_ascii_case(&cause.reason))
     }

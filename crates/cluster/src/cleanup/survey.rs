@@ -13,8 +13,8 @@ use super::selection::NewestPods;
 use super::selection::Rules;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::count;
-use evictcast_formats::kube::cause::Cause;
 use evictcast_formats::kube::cause::disruption_target;
+use evictcast_formats::kube::finish_reason::FinishReason;
 use evictcast_formats::kube::pod::OwnerGroup;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_net::cluster::api::Api;
@@ -101,7 +101,7 @@ impl<'a> Survey<'a> {
                     name: pod.metadata.name.clone(),
                     owner: pod.owner(),
                     node: pod.spec.node_name.clone(),
-                    reason: Cause::of(pod).reason,
+                    reason: FinishReason::of(pod).reason,
                     ended: pod.ended(),
                 },
             ));
@@ -115,10 +115,10 @@ impl<'a> Survey<'a> {
             self.excluded += usize::from(pod.is_failed());
             return Ok(());
         }
-        let cause = Cause::of(pod);
+        let cause = FinishReason::of(pod);
         let is_covered = self.rules.covers(&cause);
         if !pod.is_failed() {
-            let was_disrupted = disruption_target(pod).is_some() || cause.is_eviction();
+            let was_disrupted = disruption_target(pod).is_some() || cause.is_evicted();
             if pod.status.phase == "Succeeded" && was_disrupted && is_covered {
                 self.succeeded.add(pod, &cause, self.is_recent(pod));
             }
@@ -159,7 +159,7 @@ impl<'a> Survey<'a> {
         pod.is_failed()
             && pod.resource_version() <= Some(self.version)
             && self.rules.admits(pod)
-            && self.rules.covers(&Cause::of(pod))
+            && self.rules.covers(&FinishReason::of(pod))
             && self.keep_reason(pod).is_none()
             && !self.newest.holds(pod)
     }

@@ -1,6 +1,7 @@
 //! The report for a terminal.
 
 use crate::cleanup::jobs::JobError;
+use evictcast_formats::kube::cause::DeathCause;
 use std::collections::BTreeMap;
 
 use super::Report;
@@ -14,9 +15,7 @@ use super::sweep::DeletionCounts;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::list;
 use evictcast_formats::base::text::span;
-use evictcast_formats::kube::cause::Cause;
-use evictcast_formats::kube::message::ActionKind;
-use evictcast_formats::kube::message::KubeletAction;
+use evictcast_formats::kube::finish_reason::FinishReason;
 use evictcast_report::table::BAD;
 use evictcast_report::table::BOLD;
 use evictcast_report::table::CAUTION;
@@ -191,13 +190,12 @@ count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!
     }
 }
 
-fn action(cause: &Cause) -> Option<String> {
-    let KubeletAction { kind, resource } = cause.action.as_ref()?;
-    Some(match (kind, resource) {
-        (ActionKind::NodePressure, Some(resource)) => format!("node low on {resource}"),
-        (ActionKind::StorageLimit, Some(resource)) => format!("over its {resource} limit"),
-        (ActionKind::Rejected, Some(resource)) => format!("rejected for {resource}"),
-        (_, None) => "rejected".to_owned(),
+fn action(cause: &FinishReason) -> Option<String> {
+    let Some(resource) = &cause.resource else { return cause.cause.map(|_| "rejected".to_owned()) };
+    Some(match cause.cause? {
+        DeathCause::NodePressure => format!("node low on {resource}"),
+        DeathCause::StorageLimit => format!("over its {resource} limit"),
+        _ => format!("rejected for {resource}"),
     })
 }
 
@@ -238,9 +236,7 @@ fn growing(pod_counts: &PodCounts) -> String {
     if !owners.is_empty() {
         text += "Deleting them cures nothing.";
         let is_pinned = |group: &Group| {
-            let was_rejected = |cause: &Cause| {
-                matches!(cause.action, Some(KubeletAction { kind: ActionKind::Rejected, .. }))
-            };
+            let was_rejected = |cause: &FinishReason| cause.cause == Some(DeathCause::Rejected);
             group.recent_node.is_some()
                 && group.causes().iter().any(|(cause, _)| was_rejected(cause))
         };

@@ -1,47 +1,15 @@
-//! What ended a pod. Every command that needs to know asks here.
+//! What ended a pod, from the words that Kubernetes left. Every command that needs to know asks here.
 
+use crate::kube::event::EventObject;
+use crate::kube::shortage::Shortage;
+use evictcast_signals::Resource;
 use jiff::Timestamp;
 
 use serde::Deserialize;
 use serde::Serialize;
 
-use super::message::ActionKind;
-use super::message::KubeletAction;
 use super::pod::Pod;
 use super::pod::PodCondition;
-
-const EVICTED: &str = "Evicted";
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cause {
-    /// The most telling of the reasons that Kubernetes left, such as `Evicted` or `OOMKilled`.
-    pub reason: String,
-    /// Set if a message shows that the kubelet ended the pod.
-    pub action: Option<KubeletAction>,
-}
-
-impl Cause {
-    pub fn of(pod: &Pod) -> Self {
-        let (status, target) = (&pod.status, disruption_target(pod));
-        let action = KubeletAction::parse(&status.message)
-            .or_else(|| KubeletAction::parse(&target?.message));
-        let was_evicted = action.as_ref().is_some_and(|action| action.kind != ActionKind::Rejected);
-        let mut exits = pod.containers().filter_map(|status| status.state.terminated.as_ref());
-        let failure = exits.find(|exit| exit.exit_code != 0);
-        let reasons = [
-            Some(status.reason.as_str()),
-            was_evicted.then_some(EVICTED),
-            target.map(|condition| condition.reason.as_str()),
-            failure.map(|exit| if exit.reason.is_empty() { "Error" } else { &exit.reason }),
-        ];
-        let reason = reasons.into_iter().flatten().find(|reason| !reason.is_empty());
-        Self { reason: format!("{:.64}", reason.unwrap_or("Unknown")), action }
-    }
-
-    pub fn is_eviction(&self) -> bool {
-        self.reason == EVICTED
-    }
-}
 
 /// An evicted pod that exits with 0 ends as Succeeded, and only this condition shows what happened.
 pub fn disruption_target(pod: &Pod) -> Option<&PodCondition> {
@@ -87,12 +55,31 @@ impl DeathCause {
         Self::Other,
     ];
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|cause| cause.to_string() == name)
+    }
+
+    /// Whether the kubelet evicted the pod, for the node's sake or for a limit of the pod's own.
+    pub fn is_eviction(self) -> bool {
+        matches!(self, Self::NodePressure | Self::StorageLimit)
+    }
+
+    /// Whether the pod reached a limit of its own, so that the node was not at fault.
+    pub fn is_own_limit(self) -> bool {
+        matches!(self, Self::OomLimit | Self::StorageLimit)
+    }
+
+    /// Whether the node's figures can say more of it.
+    pub fn is_resource_death(self) -> bool {
+        self == Self::NodePressure || self.is_oom()
+    }
+
     pub fn is_oom(self) -> bool {
         matches!(self, Self::OomLimit | Self::OomNode | Self::Oom)
     }
 
     /// From the reason of a pod's status, of its `DisruptionTarget` condition or of an Event.
-    pub fn of_reason(reason: &str) -> Option<Self> {
+    fn of_reason(reason: &str) -> Option<Self> {
         Some(match reason {
             "PreemptionByScheduler" | "PreemptionByKubeScheduler" | "Preempted" | "Preempting" => {
                 Self::Preempted
@@ -103,7 +90,9 @@ impl DeathCause {
             "Terminated" | "Shutdown" | "NodeShutdown" => Self::NodeShutdown,
             "DeletionByPodGC" | "NodeLost" => Self::NodeGone,
             "NodeAffinity" | "UnexpectedAdmissionError" | "TopologyAffinityError" => Self::Rejected,
-            _ if reason.starts_with("OutOf") => Self::Rejected,
+            "OOMKilled" => Self::Oom,
+            // As in OutOfcpu and OutOfmemory.
+            other if other.starts_with("OutOf") => Self::Rejected,
             _ => return None,
         })
     }
@@ -175,7 +164,7 @@ impl std::fmt::Display for OomScope {
 pub struct Ending {
     pub cause: DeathCause,
     /// What the kubelet's message names as short.
-    pub resource: Option<String>,
+    pub resource: Option<Shortage>,
     pub reason: String,
     pub message: String,
     pub time: Option<Timestamp>,
@@ -183,79 +172,177 @@ pub struct Ending {
 
 impl Ending {
     pub fn of(pod: &Pod) -> Option<Self> {
-        let (status, target) = (&pod.status, disruption_target(pod));
-        let own = (pod.is_failed() && !status.reason.is_empty())
-            .then_some((&status.reason, &status.message));
-        let said = own.into_iter().chain(target.map(|target| (&target.reason, &target.message)));
+        let status = &pod.status;
+        let target = disruption_target(pod);
+        let mut told = Vec::new();
+        let own = Self::told(&status.reason, &status.message, None);
+        let is_finished = pod.is_failed() || status.phase == "Succeeded";
+        if (pod.is_failed() && !own.reason.is_empty())
+            || (is_finished && own.cause != DeathCause::Other)
+        {
+            told.push(own);
+        }
+        if let Some(target) = target {
+            told.push(Self::told(&target.reason, &target.message, None));
+        }
         // What came first is the cause. A drain or the garbage collector may later mark a dead pod too.
-        let ending = said
-            .map(|(reason, message)| Self::told(reason, message, None))
-            .min_by_key(|ending| ending.cause == DeathCause::Other)?;
-        let stopped = pod
-            .containers()
-            .filter_map(|status| status.state.terminated.as_ref()?.finished())
-            .max()
-            .filter(|_| pod.is_failed());
-        let marked = target.and_then(PodCondition::since);
-        Some(Self {
-            time: marked.into_iter().chain(stopped).min().or_else(|| pod.ended()?.try_into().ok()),
-            ..ending
-        })
+        let mut ending = told.into_iter().min_by_key(|ending| ending.cause == DeathCause::Other)?;
+
+        let mut times: Vec<Timestamp> = target.and_then(PodCondition::since).into_iter().collect();
+        if pod.is_failed() {
+            let exits = pod.containers().filter_map(|status| status.state.terminated.as_ref());
+            times.extend(exits.filter_map(|exit| exit.finished()).max());
+        }
+        ending.time = times.into_iter().min().or_else(|| pod.ended()?.try_into().ok());
+        Some(ending)
     }
 
-    /// From the reason and the message of a status, a condition or an Event.
+    /// `None` if the Event tells of no death. Our own Events only comment on one.
+    pub fn of_event(event: &EventObject) -> Option<Self> {
+        // The taint manager uses one reason for an eviction and for calling it off.
+        if event.reason == "TaintManagerEviction" && event.message.starts_with("Cancelling") {
+            return None;
+        }
+        // Other programs' Events about an OOM kill do not say which container it was.
+        let cause = DeathCause::of_reason(&event.reason).filter(|cause| !cause.is_oom());
+        if event.reason != "Evicted" && cause.is_none() {
+            return None;
+        }
+        Some(Self::told(&event.reason, &event.message, event.time()))
+    }
+
+    /// From the reason and the message of a status, a condition or an Event. Either may be empty.
     pub fn told(reason: &str, message: &str, time: Option<Timestamp>) -> Self {
-        let action = KubeletAction::parse(message);
-        let cause = match action.as_ref().map(|action| action.kind) {
-            Some(ActionKind::NodePressure) => DeathCause::NodePressure,
-            Some(ActionKind::StorageLimit) => DeathCause::StorageLimit,
-            Some(ActionKind::Rejected) => DeathCause::Rejected,
-            None if message.contains("imminent node shutdown") => DeathCause::NodeShutdown,
-            None if message.contains("in order to admit critical pod")
-                || message.contains("preempting to accommodate") =>
-            {
-                DeathCause::Preempted
-            }
-            // Karpenter's Event has the kubelet's reason.
-            None if message.starts_with("Evicted pod") => DeathCause::Drained,
-            // A recording of an earlier release has only the message.
-            None if message.starts_with("Eviction API:") => DeathCause::Drained,
-            None if message.starts_with("Taint manager:") => DeathCause::Taint,
-            None if message.starts_with("PodGC:") => DeathCause::NodeGone,
-            None => DeathCause::of_reason(reason).unwrap_or_default(),
+        let (cause, resource) = match read_kubelets_message(message) {
+            Some(read) => read,
+            None => (
+                cause_in_other_message(message)
+                    .or(DeathCause::of_reason(reason))
+                    .unwrap_or_default(),
+                None,
+            ),
         };
+        // The lengths are well above any that Kubernetes writes, and bound what a bad source can cost.
         Self {
             cause,
-            resource: action.and_then(|action| action.resource),
+            resource,
             reason: format!("{reason:.64}"),
             message: format!("{message:.1000}"),
             time,
         }
     }
+
+    /// Whether all that is known is that the kubelet did it. Node pressure, a storage limit and a
+    /// rejection share these reasons.
+    pub fn is_bare_eviction(&self) -> bool {
+        self.cause == DeathCause::Other
+            && matches!(self.reason.as_str(), "Evicted" | "TerminationByKubelet")
+    }
+}
+
+/// The kubelet's three messages, each with what it names as short.
+fn read_kubelets_message(message: &str) -> Option<(DeathCause, Option<Shortage>)> {
+    let between = |start: &str, end: &str| {
+        let (_, rest) = message.split_once(start)?;
+        let name = rest.split_once(end).map_or(rest, |(name, _)| name);
+        Some(Shortage::named(&format!("{:.64}", name.trim_end_matches('.'))))
+    };
+    // Up to 1.10 a rejection had the words of an eviction, with the condition in brackets.
+    let rejected_for = between("The node had condition: [", "]")
+        .or_else(|| between("The node was low on resource: [", "]"))
+        .or_else(|| between("Node didn't have enough resource: ", ","));
+
+    if rejected_for.is_some() || message.starts_with("Pod was rejected") {
+        Some((DeathCause::Rejected, rejected_for))
+    } else if let Some(shortage) = between("The node was low on resource: ", ". ") {
+        Some((DeathCause::NodePressure, Some(shortage)))
+    } else if message.starts_with("Usage of EmptyDir volume") {
+        Some((DeathCause::StorageLimit, Some(Shortage::EmptyDir)))
+    } else if message.starts_with("Pod ephemeral local storage usage exceeds")
+        || message.contains("exceeded its local ephemeral storage limit")
+    {
+        Some((DeathCause::StorageLimit, Some(Shortage::Resource(Resource::Storage))))
+    } else {
+        None
+    }
+}
+
+/// These messages outrank their reasons. Some of them come with the kubelet's reason, as
+/// Karpenter's does, and old recordings kept only the message.
+fn cause_in_other_message(message: &str) -> Option<DeathCause> {
+    if message.contains("imminent node shutdown") {
+        Some(DeathCause::NodeShutdown)
+    } else if message.contains("in order to admit critical pod")
+        || message.contains("preempting to accommodate")
+    {
+        Some(DeathCause::Preempted)
+    } else if message.starts_with("Evicted pod") || message.starts_with("Eviction API:") {
+        Some(DeathCause::Drained)
+    } else if message.starts_with("Taint manager:") {
+        Some(DeathCause::Taint)
+    } else if message.starts_with("PodGC:") {
+        Some(DeathCause::NodeGone)
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use std::collections::BTreeSet;
 
+    use serde_json::Value;
+
+    use super::DeathCause::NodePressure;
+    use super::DeathCause::Rejected;
+    use super::DeathCause::StorageLimit;
     use super::*;
-    use crate::kube::pod::tests::pod;
 
     #[test]
-    fn the_pods_own_reason_comes_before_a_containers() {
-        let reason = |status| Cause::of(&pod(json!({}), status)).reason;
-        let exits = json!([
-            {"state": {"terminated": {"exitCode": 0, "reason": "Completed"}}},
-            {"state": {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}},
-        ]);
-        let disrupted = |status, message| {
-            let (kind, reason) = ("DisruptionTarget", "TerminationByKubelet");
-            json!({"conditions": [{"type": kind, "status": status, "reason": reason, "message": message}]})
-        };
-        assert_eq!(reason(json!({"reason": "Evicted", "containerStatuses": exits})), "Evicted");
-        assert_eq!(reason(json!({"containerStatuses": exits})), "ContainerStatusUnknown");
-        assert_eq!(reason(disrupted("True", "The node was low on resource: pids. ")), "Evicted");
-        assert_eq!(reason(disrupted("True", "shutdown")), "TerminationByKubelet");
-        assert_eq!(reason(disrupted("False", "")), "Unknown");
+    fn every_recorded_eviction_names_its_resource() {
+        let mut seen = BTreeSet::new();
+        let recordings = evictcast_testkit::tree::fixture("recordings");
+        for file in glob::glob(&format!("{}/*/timeline.jsonl", recordings.display())).unwrap() {
+            for line in std::fs::read_to_string(file.unwrap()).unwrap().lines() {
+                let entry: Value = serde_json::from_str(line).unwrap();
+                if entry["kind"] == "pod" && entry["reason"] == "Evicted" {
+                    let ending = Ending::told("Evicted", entry["message"].as_str().unwrap(), None);
+                    seen.insert((ending.cause, ending.resource.unwrap().to_string()));
+                }
+            }
+        }
+        let expected = [
+            (NodePressure, "ephemeral-storage"),
+            (NodePressure, "inodes"),
+            (NodePressure, "memory"),
+            (NodePressure, "pids"),
+            (StorageLimit, "emptyDir"),
+            (StorageLimit, "ephemeral-storage"),
+            (Rejected, "DiskPressure"),
+            (Rejected, "MemoryPressure"),
+        ];
+        assert_eq!(seen, expected.map(|(action, name)| (action, name.to_owned())).into());
+    }
+
+    #[test]
+    fn other_wordings_are_read_too() {
+        for (message, expected, resource) in [
+            ("The node was low on resource: nodefsInodes.", NodePressure, Some("nodefsInodes")),
+            ("Pod The node was low on resource: [DiskPressure].", Rejected, Some("DiskPressure")),
+            ("Pod The node had condition: [A B]. ", Rejected, Some("A B")),
+            ("Pod Node didn't have enough resource: cpu, requested: 1", Rejected, Some("cpu")),
+            ("Pod was rejected: Predicate NodeAffinity failed", Rejected, None),
+            (
+                "Container a exceeded its local ephemeral storage limit \"1Mi\". ",
+                StorageLimit,
+                Some("ephemeral-storage"),
+            ),
+        ] {
+            let ending = Ending::told("", message, None);
+            assert_eq!(ending.cause, expected, "{message}");
+            assert_eq!(ending.resource, resource.map(Shortage::named), "{message}");
+        }
+        let shutdown = "Pod was terminated in response to imminent node shutdown.";
+        assert_eq!(Ending::told("", shutdown, None).cause, DeathCause::NodeShutdown);
     }
 }

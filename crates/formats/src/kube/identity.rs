@@ -7,6 +7,7 @@ use serde::Serialize;
 
 /// A pod, by the names that a user knows it by. It is written as `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PodId {
     pub namespace: String,
     pub name: String,
@@ -27,6 +28,24 @@ impl PodId {
 impl fmt::Display for PodId {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// For a field that holds a pod as the text `namespace/name`.
+pub mod as_text {
+    use serde::Deserialize;
+    use serde::Deserializer;
+    use serde::Serializer;
+
+    use super::PodId;
+
+    pub fn serialize<S: Serializer>(pod: &PodId, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(pod)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<PodId, D::Error> {
+        let text = String::deserialize(input)?;
+        Ok(PodId::parse(&text).unwrap_or_else(|| PodId::new("", &text)))
     }
 }
 
@@ -70,6 +89,53 @@ impl Workload {
         match owner.cloned() {
             Some(Owner { kind, name }) => Self { namespace: pod.namespace, kind, name },
             None => Self { namespace: pod.namespace, kind: "Pod".to_owned(), name: pod.name },
+        }
+    }
+}
+
+impl Workload {
+    /// For a sentence, in which a pod with no owner needs no kind.
+    pub fn short_name(&self) -> String {
+        if self.kind == "Pod" {
+            format!("{}/{}", self.namespace, self.name)
+        } else {
+            self.to_string()
+        }
+    }
+}
+
+/// Whose growth made a node run short. In metrics it is `namespace/name` or `outside-pods`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Culprit {
+    Pod(PodId),
+    /// The node's daemons, its images, or anything else that is no pod.
+    OutsidePods,
+}
+
+impl Culprit {
+    const OUTSIDE_PODS: &str = "outside-pods";
+
+    pub fn parse(text: &str) -> Option<Self> {
+        if text == Self::OUTSIDE_PODS {
+            Some(Self::OutsidePods)
+        } else {
+            PodId::parse(text).map(Self::Pod)
+        }
+    }
+
+    pub fn pod(&self) -> Option<&PodId> {
+        match self {
+            Self::Pod(pod) => Some(pod),
+            Self::OutsidePods => None,
+        }
+    }
+}
+
+impl fmt::Display for Culprit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Pod(pod) => pod.fmt(out),
+            Self::OutsidePods => out.write_str(Self::OUTSIDE_PODS),
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod cause;
 pub mod error;
 pub mod event;
+pub mod finish_reason;
 pub mod identity;
 mod json;
 pub mod kubelet_answers;
@@ -13,6 +14,7 @@ pub mod pod;
 pub mod pod_cgroup;
 pub mod pod_list;
 pub mod pod_spec;
+pub mod shortage;
 pub mod summary;
 
 pub use json::SIZE_LIMIT;

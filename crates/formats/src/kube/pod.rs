@@ -1,5 +1,6 @@
 //! A Pod as the API server and the kubelet write it. Only the fields that we use are read.
 
+use crate::kube::identity::Owner;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::SystemTime;
@@ -155,14 +156,13 @@ impl ContainerStatus {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OwnerGroup {
     pub namespace: String,
-    /// Its kind and name.
-    pub workload: Option<(String, String)>,
+    pub workload: Option<Owner>,
 }
 
 impl fmt::Display for OwnerGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.workload {
-            Some((kind, name)) => write!(f, "{kind} {}/{name}", self.namespace),
+            Some(Owner { kind, name }) => write!(f, "{kind} {}/{name}", self.namespace),
             None => write!(f, "none, in {}", self.namespace),
         }
     }
@@ -208,8 +208,8 @@ impl Pod {
         let workload = self.controller().map(|OwnerReference { kind, name, .. }| {
             let hash = labels.get("pod-template-hash").filter(|_| kind == "ReplicaSet");
             match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
-                Some(deployment) => ("Deployment".to_owned(), deployment.to_owned()),
-                None => (kind.clone(), name.clone()),
+                Some(deployment) => Owner::new("Deployment", deployment),
+                None => Owner::new(kind, name),
             }
         });
         OwnerGroup { namespace: namespace.clone(), workload }

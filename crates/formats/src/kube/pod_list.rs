@@ -17,8 +17,8 @@ use evictcast_signals::Volume;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::cause::Cause;
 use super::cause::Ending;
+use super::finish_reason::FinishReason;
 use super::json::JsonReader;
 use super::json::MAX_PODS;
 use super::json::name;
@@ -49,8 +49,7 @@ pub struct ListedPod {
     pub is_evicted: bool,
     /// Why it was stopped or turned away, if something other than a plain deletion did that.
     pub ending: Option<Ending>,
-    /// The kind and name of the workload that made it.
-    pub owner: Option<(String, String)>,
+    pub owner: Option<Owner>,
     /// Set once it is being deleted: the time at which its grace period ends.
     pub deadline: Option<Timestamp>,
     /// Whether that period is zero, as the kubelet makes it once it has finished with the pod.
@@ -96,7 +95,7 @@ impl ListedPod {
     }
 
     pub fn workload(&self) -> Workload {
-        Workload::of(self.id(), self.owner.clone().map(Owner::from).as_ref())
+        Workload::of(self.id(), self.owner.as_ref())
     }
 
     pub fn container(&self, name: &str) -> Option<&ListedContainer> {
@@ -231,8 +230,8 @@ pub fn evicted_by_owner(pods: &[ListedPod]) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
     for pod in pods.iter().filter(|pod| pod.is_evicted) {
         let owner =
-            pod.owner.as_ref().map(|(kind, name)| format!("{kind} {}/{name}", pod.namespace));
-        *counts.entry(owner.unwrap_or("no owner".to_owned())).or_default() += 1;
+            if pod.owner.is_some() { pod.workload().to_string() } else { "no owner".to_owned() };
+        *counts.entry(owner).or_default() += 1;
     }
     counts
 }
@@ -278,7 +277,7 @@ impl From<Pod> for ListedPod {
             node: written.spec.node_name.clone().filter(|node| !node.is_empty()),
             pod,
             phase: written.status.phase.clone(),
-            is_evicted: written.is_failed() && Cause::of(&written).is_eviction(),
+            is_evicted: written.is_failed() && FinishReason::of(&written).is_evicted(),
             ending: Ending::of(&written),
             owner: written.owner().workload,
             deadline: metadata.deletion_timestamp,

@@ -3,14 +3,22 @@
 //! These types are part of the recording format, and of the agent's `/api/v1/deaths`.
 
 use crate::agent_status::AnswerError;
-use jiff::Timestamp;
-use serde::Deserialize;
-use serde::Serialize;
-
 use crate::kube::cause::DeathCause;
 use crate::kube::cause::Ending;
 use crate::kube::cause::OomScope;
+use crate::kube::identity::Owner;
+use crate::kube::identity::PodId;
+use crate::kube::identity::Workload;
+use crate::kube::message::MessageFigures;
 use crate::kube::pod_list::ListedPod;
+use crate::kube::shortage::Shortage;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+use evictcast_signals::ThresholdKind;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::Deserializer;
+use serde::Serialize;
 
 /// Unix seconds, each with a value.
 pub type Curve = Vec<(i64, i64)>;
@@ -18,38 +26,46 @@ pub type Curve = Vec<(i64, i64)>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Death {
-    pub namespace: String,
-    pub name: String,
+    #[serde(flatten)]
+    pub pod: PodId,
     pub uid: String,
     /// Set if one container died, and not the pod.
     pub container: Option<String>,
-    /// The kind and name of the pod's workload.
-    pub owner: Option<(String, String)>,
+    pub owner: Option<Owner>,
     pub node: Option<String>,
     pub time: Option<Timestamp>,
     pub cause: DeathCause,
-    pub resource: Option<String>,
+    pub resource: Option<Shortage>,
     /// Kubernetes' own words, if it left any.
     pub message: String,
-    /// The signal that was short, and `hard` or `soft`, as far as they are known.
-    pub signal: Option<String>,
-    pub threshold_kind: Option<String>,
+    /// The signal that was short, and its threshold's kind. Neither is ever a guess.
+    #[serde(deserialize_with = "known_signal")]
+    pub signal: Option<Signal>,
+    pub threshold_kind: Option<ThresholdKind>,
     pub oom: Option<OomScope>,
     /// Whether only a process was killed, and its container lived.
     pub survived: bool,
-    /// The node's threshold or the pod's own limit, and what the pod was last seen to use.
+    /// The node's threshold or the pod's own limit.
     pub limit: Option<i64>,
+    /// What the pod was last seen to use.
     pub usage: Option<i64>,
-    pub scene: Option<Scene>,
+    #[serde(rename = "scene")]
+    pub before: Option<UsageBeforeDeath>,
+}
+
+/// A newer agent may name a signal that this release lacks.
+fn known_signal<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Signal>, D::Error> {
+    let name = Option::<String>::deserialize(input)?;
+    Ok(name.as_deref().and_then(Signal::named))
 }
 
 /// One resource of a node in the hour before a death.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Scene {
+pub struct UsageBeforeDeath {
     pub available: Curve,
     pub fall: Option<Fall>,
-    pub pods: Vec<ScenePod>,
+    pub pods: Vec<PodBeforeDeath>,
     /// Whether `pods` has every pod of the node, with all that it used.
     pub is_whole: bool,
 }
@@ -64,17 +80,18 @@ pub struct Fall {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct ScenePod {
-    pub namespace: String,
-    pub name: String,
-    pub owner: Option<(String, String)>,
+pub struct PodBeforeDeath {
+    #[serde(flatten)]
+    pub id: PodId,
+    pub owner: Option<Owner>,
     pub priority: Option<i32>,
     pub is_exempt: bool,
     pub request: Option<i64>,
     /// It is 0 if the pod has no limit.
     pub limit: Option<i64>,
-    /// At the death, and how much more that is than at the start of the fall.
+    /// At the death.
     pub usage: Option<i64>,
+    /// How much more that is than at the start of the fall.
     pub growth: Option<i64>,
     /// Kept only for the victim and for those that grew most.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -82,18 +99,17 @@ pub struct ScenePod {
 }
 
 impl Death {
+    pub fn new(pod: PodId, cause: DeathCause, time: Option<Timestamp>) -> Self {
+        let resource = cause.is_oom().then_some(Shortage::MEMORY);
+        Self { pod, time, cause, resource, ..Self::default() }
+    }
+
     pub fn of(pod: &ListedPod, cause: DeathCause, time: Option<Timestamp>) -> Self {
-        let ListedPod { namespace, name, uid, owner, node, .. } = pod;
         Self {
-            namespace: namespace.clone(),
-            name: name.clone(),
-            uid: uid.clone(),
-            owner: owner.clone(),
-            node: node.clone(),
-            time,
-            cause,
-            resource: cause.is_oom().then(|| "memory".to_owned()),
-            ..Self::default()
+            uid: pod.uid.clone(),
+            owner: pod.owner.clone(),
+            node: pod.node.clone(),
+            ..Self::new(pod.id(), cause, time)
         }
     }
 
@@ -105,18 +121,50 @@ impl Death {
         }
     }
 
-    pub fn pod(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+    /// Makes it a kill by the OOM killer, for the memory of this scope.
+    pub fn set_oom_scope(&mut self, scope: OomScope) {
+        self.cause = scope.cause();
+        self.oom = Some(scope);
+        self.resource = Some(Shortage::MEMORY);
     }
 
-    pub fn is(&self, pod: &ScenePod) -> bool {
-        (&self.namespace, &self.name) == (&pod.namespace, &pod.name)
+    pub fn workload(&self) -> Workload {
+        Workload::of(self.pod.clone(), self.owner.as_ref())
+    }
+
+    pub fn short_resource(&self) -> Option<Resource> {
+        self.resource.as_ref()?.resource()
+    }
+
+    /// The Unix second of the death.
+    pub fn second(&self) -> Option<i64> {
+        self.time.map(Timestamp::as_second)
+    }
+
+    pub fn message_figures(&self) -> MessageFigures {
+        MessageFigures::parse(&self.message)
+    }
+
+    /// The dead pod's own figures from before its death.
+    pub fn victim(&self) -> Option<&PodBeforeDeath> {
+        self.before.as_ref()?.pod(&self.pod)
     }
 }
 
-impl std::fmt::Display for ScenePod {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
+impl UsageBeforeDeath {
+    pub fn pod(&self, id: &PodId) -> Option<&PodBeforeDeath> {
+        self.pods.iter().find(|pod| pod.id == *id)
+    }
+}
+
+impl PodBeforeDeath {
+    /// A pod of which only the name is known.
+    pub fn named(id: PodId) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    pub fn workload(&self) -> Workload {
+        Workload::of(self.id.clone(), self.owner.as_ref())
     }
 }
 

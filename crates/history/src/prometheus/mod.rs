@@ -3,6 +3,7 @@
 
 pub mod cluster;
 pub mod columns;
+pub mod deaths;
 pub mod figures;
 pub mod labels;
 mod nodes;

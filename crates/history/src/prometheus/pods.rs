@@ -1,6 +1,8 @@
 //! What a server has of one node's pods: their use, their owners and what they asked for.
 
 use crate::prometheus::Prometheus;
+use evictcast_formats::kube::identity::Owner;
+use evictcast_formats::kube::identity::PodId;
 use evictcast_net::prometheus::error::QueryError;
 use std::collections::BTreeMap;
 
@@ -14,18 +16,16 @@ use super::targets::Exporter;
 use evictcast_formats::kube::pod::is_generated;
 use evictcast_formats::kube::pod_spec::system_priority;
 use evictcast_formats::storage::death::Curve;
-use evictcast_formats::storage::death::ScenePod;
+use evictcast_formats::storage::death::PodBeforeDeath;
 use evictcast_formats::terms::unit;
 use evictcast_net::prometheus::matcher::any_of;
 use evictcast_net::prometheus::series::Labels;
 use evictcast_net::prometheus::series::Series;
 use evictcast_net::prometheus::series::whole;
 
-/// A namespace and a name.
-pub type PodName = (String, String);
-
-pub fn name_of(labels: &Labels) -> PodName {
-    ["namespace", "pod"].map(|name| labels.get(name).cloned().unwrap_or_default()).into()
+pub fn pod_of(labels: &Labels) -> PodId {
+    let label = |name| labels.get(name).map_or("", String::as_str);
+    PodId::new(label("namespace"), label("pod"))
 }
 
 pub fn curve(series: &Series) -> Curve {
@@ -38,32 +38,31 @@ pub fn curve(series: &Series) -> Curve {
 }
 
 /// From the labels of `kube_pod_info`. A Deployment names its ReplicaSets for itself and a hash.
-pub fn owner_of(info: &Labels) -> Option<(String, String)> {
-    let [kind, name] = ["created_by_kind", "created_by_name"]
-        .map(|label| info.get(label).filter(|value| !["", "<none>"].contains(&value.as_str())));
-    Some(
-        match name?
-            .rsplit_once('-')
-            .filter(|(_, hash)| kind.is_some_and(|kind| kind == "ReplicaSet") && is_generated(hash))
-        {
-            Some((deployment, _)) => ("Deployment".to_owned(), deployment.to_owned()),
-            None => (kind?.clone(), name?.clone()),
-        },
-    )
+pub fn owner_of(info: &Labels) -> Option<Owner> {
+    let label = |name| info.get(name).filter(|value| !value.is_empty() && *value != "<none>");
+    let kind = label("created_by_kind")?;
+    let name = label("created_by_name")?;
+    if kind == "ReplicaSet"
+        && let Some((deployment, hash)) = name.rsplit_once('-')
+        && is_generated(hash)
+    {
+        return Some(Owner::new("Deployment", deployment));
+    }
+    Some(Owner::new(kind, name))
 }
 
 impl NodeQueries<'_> {
-    fn by_pod(series: Vec<Series>) -> BTreeMap<PodName, Curve> {
-        let mut curves: BTreeMap<PodName, Curve> = BTreeMap::new();
+    fn by_pod(series: Vec<Series>) -> BTreeMap<PodId, Curve> {
+        let mut curves: BTreeMap<PodId, Curve> = BTreeMap::new();
         for series in series {
-            curves.entry(name_of(&series.labels)).or_default().extend(curve(&series));
+            curves.entry(pod_of(&series.labels)).or_default().extend(curve(&series));
         }
         curves.values_mut().for_each(|curve| curve.sort_unstable());
         curves
     }
 
     /// cAdvisor gives its own timestamps, so a dead pod's last figure would otherwise stand for five minutes.
-    pub fn working_sets(&self) -> Result<BTreeMap<PodName, Curve>, QueryError> {
+    pub fn working_sets(&self) -> Result<BTreeMap<PodId, Curve>, QueryError> {
         Ok(Self::by_pod(self.range(Exporter::Cadvisor, |node| {
             by_pod(&format!(r#"last_over_time({WORKING_SET}{{{node},pod!=""}}[75s])"#))
         })?))
@@ -79,19 +78,20 @@ impl NodeQueries<'_> {
     }
 
     /// What kube-state-metrics says of each pod. It has only the name of a priority class, and not its value.
-    pub fn specs(&self, resource: Resource) -> Result<BTreeMap<PodName, ScenePod>, QueryError> {
+    pub fn specs(&self, resource: Resource) -> Result<BTreeMap<PodId, PodBeforeDeath>, QueryError> {
         let (node, mut pods) = (&self.node.by_name, BTreeMap::new());
         for info in self.session.series(&format!("kube_pod_info{{{node}}}"), self.grid)? {
-            let ((namespace, name), owner) = (name_of(&info), owner_of(&info));
+            let id = pod_of(&info);
+            let owner = owner_of(&info);
             let priority = info
                 .get("priority_class")
                 .filter(|class| !class.is_empty())
                 .map_or(Some(0), |class| system_priority(class));
             let is_exempt =
-                priority > Some(0) || owner.as_ref().is_some_and(|(kind, _)| kind == "Node");
+                priority > Some(0) || owner.as_ref().is_some_and(|owner| owner.kind == "Node");
             pods.insert(
-                name_of(&info),
-                ScenePod { namespace, name, owner, priority, is_exempt, ..ScenePod::default() },
+                id.clone(),
+                PodBeforeDeath { id, owner, priority, is_exempt, ..PodBeforeDeath::default() },
             );
         }
         let label = match resource {
@@ -111,7 +111,7 @@ impl NodeQueries<'_> {
             Ok::<BTreeMap<_, _>, QueryError>(
                 totals
                     .iter()
-                    .filter_map(|series| Some((name_of(&series.labels), series.whole_value()?)))
+                    .filter_map(|series| Some((pod_of(&series.labels), series.whole_value()?)))
                     .collect(),
             )
         };
@@ -119,8 +119,8 @@ impl NodeQueries<'_> {
         // With no such series at all, they may have been dropped.
         if !requests.is_empty() || !limits.is_empty() {
             for (name, pod) in &mut pods {
-                [pod.request, pod.limit] =
-                    [&requests, &limits].map(|totals| Some(totals.get(name).copied().unwrap_or(0)));
+                pod.request = Some(requests.get(name).copied().unwrap_or(0));
+                pod.limit = Some(limits.get(name).copied().unwrap_or(0));
             }
         }
         Ok(pods)

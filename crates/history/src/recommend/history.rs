@@ -17,7 +17,7 @@ fn blind_seconds(resource: Resource) -> i64 {
 }
 
 #[derive(Clone)]
-pub struct NodeHistory {
+pub struct LoadHistory {
     pub name: String,
     pub policy: Policy,
     /// Whether nothing told us its settings, so that they are the defaults.
@@ -49,7 +49,7 @@ pub struct SignalHistory {
     recent: VecDeque<(i64, i64)>,
 }
 
-impl NodeHistory {
+impl LoadHistory {
     pub fn new(name: String, policy: Policy, is_assumed: bool, layout: Option<Layout>) -> Self {
         Self {
             name,

@@ -9,12 +9,13 @@ mod rules;
 pub mod sources;
 mod trial;
 
-use history::NodeHistory;
+use crate::coverage::Gap;
+use history::LoadHistory;
 use proposal::Form;
 use proposal::Proposal;
 use report::Recommendation;
 
-pub fn run(mut nodes: Vec<NodeHistory>, form: &Form, missing: Vec<String>) -> Recommendation {
+pub fn run(mut nodes: Vec<LoadHistory>, form: &Form, missing: Vec<Gap>) -> Recommendation {
     nodes.iter_mut().for_each(|node| form.assume_reservation(node));
     let groups = pool::groups(nodes).into_iter().map(|group| Proposal::new(group, form)).collect();
     Recommendation { groups, platform: form.platform, missing }

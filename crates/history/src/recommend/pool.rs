@@ -6,7 +6,7 @@ use evictcast_signals::Key;
 use evictcast_signals::Resource;
 use evictcast_signals::Signal;
 
-use super::history::NodeHistory;
+use super::history::LoadHistory;
 
 /// The largest node of a group has at most this many times the memory of the smallest.
 const SIZE_RATIO: f64 = 1.4;
@@ -15,18 +15,18 @@ const ODD_RATIO: f64 = 1.5;
 const MOST_ODD: f64 = 0.1;
 
 /// The largest group comes first.
-pub fn groups(mut nodes: Vec<NodeHistory>) -> Vec<Vec<NodeHistory>> {
-    let memory = |node: &NodeHistory| {
+pub fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
+    let memory = |node: &LoadHistory| {
         node.capacity(Signal::Memory).or(node.capacity(Signal::AllocatableMemory)).unwrap_or(0)
     };
     nodes.sort_by_key(|node| (memory(node), node.name.clone()));
-    let mut by_settings: BTreeMap<_, Vec<Vec<NodeHistory>>> = BTreeMap::new();
+    let mut by_settings: BTreeMap<_, Vec<Vec<LoadHistory>>> = BTreeMap::new();
     for node in nodes {
         let maps =
             [Key::EvictionHard, Key::EvictionSoft].map(|key| node.policy.setting(key).to_string());
         let alike = by_settings.entry(maps).or_default();
         // A reservation that was worked out from series is a little different on each node.
-        let is_alike = |first: &NodeHistory| {
+        let is_alike = |first: &LoadHistory| {
             memory(&node) as f64 <= memory(first) as f64 * SIZE_RATIO
                 && first
                     .policy
@@ -52,9 +52,9 @@ pub struct Peak<'a> {
 
 /// `floor` is the least difference that matters. Of fewer than three nodes, none can be called the odd one.
 pub fn peak(
-    nodes: &[NodeHistory],
+    nodes: &[LoadHistory],
     floor: i64,
-    figure: impl Fn(&NodeHistory) -> Option<i64>,
+    figure: impl Fn(&LoadHistory) -> Option<i64>,
 ) -> Option<Peak<'_>> {
     let mut all =
         Vec::from_iter(nodes.iter().filter_map(|node| Some((node.name.as_str(), figure(node)?))));

@@ -9,7 +9,7 @@ use evictcast_signals::Signal;
 
 use super::draft::Draft;
 use super::draft::Reason;
-use super::history::NodeHistory;
+use super::history::LoadHistory;
 use super::rules::Rules;
 use super::trial::Trial;
 use super::trial::play;
@@ -43,7 +43,7 @@ struct Fitted {
 
 impl Form {
     /// A node of which we know nothing better reserves what its platform does by itself.
-    pub fn assume_reservation(&self, node: &mut NodeHistory) {
+    pub fn assume_reservation(&self, node: &mut LoadHistory) {
         let formula =
             node.capacity(Signal::Memory).and_then(|memory| self.platform.reserved_memory(memory));
         if let Some(reserved) =
@@ -81,7 +81,7 @@ impl Form {
 }
 
 pub struct Proposal {
-    pub nodes: Vec<NodeHistory>,
+    pub nodes: Vec<LoadHistory>,
     pub size: NodeSize,
     pub present: Policy,
     /// What the kubelet would end up with.
@@ -129,7 +129,7 @@ fn mend(draft: &mut Draft, size: NodeSize, effective: impl Fn(&Draft) -> Overrid
 }
 
 impl Proposal {
-    pub fn new(nodes: Vec<NodeHistory>, form: &Form) -> Self {
+    pub fn new(nodes: Vec<LoadHistory>, form: &Form) -> Self {
         let present = nodes[nodes.len() / 2].policy.clone();
         let [memory, nodefs, imagefs] = [Signal::Memory, Signal::NodefsBytes, Signal::ImagefsBytes]
             .map(|signal| nodes.iter().filter_map(|node| node.capacity(signal)).min());

@@ -1,5 +1,6 @@
 //! What `recommend` says.
 
+use crate::coverage::Gap;
 use std::collections::BTreeSet;
 
 use evictcast_signals::Resource;
@@ -32,7 +33,7 @@ pub struct Recommendation {
     pub groups: Vec<Proposal>,
     pub platform: &'static Platform,
     /// What could not be read.
-    pub missing: Vec<String>,
+    pub missing: Vec<Gap>,
 }
 
 fn period(seconds: i64) -> String {

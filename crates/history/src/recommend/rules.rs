@@ -13,7 +13,7 @@ use evictcast_signals::Signal;
 use evictcast_signals::Threshold;
 
 use super::draft::Draft;
-use super::history::NodeHistory;
+use super::history::LoadHistory;
 use super::pool::Peak;
 use super::pool::peak;
 use super::trial::play;
@@ -37,7 +37,7 @@ fn in_mebibytes(bytes: i64) -> String {
 }
 
 pub struct Rules<'a> {
-    nodes: &'a [NodeHistory],
+    nodes: &'a [LoadHistory],
     pub draft: Draft,
     /// The nodes that were left out of a figure, and why.
     pub odd: Vec<(String, String)>,
@@ -49,7 +49,7 @@ pub struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    pub fn apply(nodes: &'a [NodeHistory], present: &Policy) -> Self {
+    pub fn apply(nodes: &'a [LoadHistory], present: &Policy) -> Self {
         let (odd, left_alone, faults, notes) = Default::default();
         let mut rules = Self { nodes, draft: Draft::of(present), odd, left_alone, faults, notes };
         rules.reservation();
@@ -66,7 +66,7 @@ impl<'a> Rules<'a> {
         rules
     }
 
-    fn usual_nodes(&self) -> impl Iterator<Item = &'a NodeHistory> + use<'a> {
+    fn usual_nodes(&self) -> impl Iterator<Item = &'a LoadHistory> + use<'a> {
         let odd = BTreeSet::from_iter(self.odd.iter().map(|(name, _)| name.clone()));
         self.nodes.iter().filter(move |node| !odd.contains(&node.name))
     }
@@ -92,7 +92,7 @@ impl<'a> Rules<'a> {
         what: &str,
         resource: Resource,
         (floor, enough): (i64, i64),
-        figure: impl Fn(&NodeHistory) -> Option<i64>,
+        figure: impl Fn(&LoadHistory) -> Option<i64>,
     ) -> Option<i64> {
         let Peak { value, odd } = peak(self.nodes, floor, figure)?;
         let notable = odd.into_iter().filter(|(_, own)| *own > enough);
@@ -233,7 +233,7 @@ impl<'a> Rules<'a> {
     }
 
     /// The seconds that a node spent between the two levels just before each fall through the lower.
-    fn stays(node: &NodeHistory, hard: i64, soft: i64) -> Vec<i64> {
+    fn stays(node: &LoadHistory, hard: i64, soft: i64) -> Vec<i64> {
         let (mut entered, mut stays) = (None, Vec::new());
         for (pass, second) in node.times.iter().enumerate() {
             match node.seen(Signal::Memory, pass, 0).map(|seen| seen.available) {
@@ -376,7 +376,7 @@ impl<'a> Rules<'a> {
 
     fn pids(&mut self) {
         let (signal, policy) = (Signal::Pids, self.draft.policy());
-        let used = |node: &NodeHistory| {
+        let used = |node: &LoadHistory| {
             node.signals.get(&signal).map(|history| history.capacity - history.lowest)
         };
         let Some((peak, capacity)) =

@@ -11,7 +11,7 @@ use evictcast_signals::Policy;
 use evictcast_signals::Resource;
 use evictcast_signals::Signal;
 
-use super::history::NodeHistory;
+use super::history::LoadHistory;
 use super::proposal::Proposal;
 use crate::prometheus::ScrapedNode;
 use evictcast_formats::base::window::Window;
@@ -35,7 +35,7 @@ fn given(current: &Overrides, known: &Policy, memory: Option<i64>) -> Option<Pol
     )
 }
 
-fn finish(mut node: NodeHistory, current: &Overrides) -> Option<NodeHistory> {
+fn finish(mut node: LoadHistory, current: &Overrides) -> Option<LoadHistory> {
     if let Some(policy) = given(current, &node.policy, node.capacity(Signal::Memory)) {
         (node.policy, node.is_assumed) = (policy, false);
     }
@@ -47,13 +47,13 @@ pub fn of_prometheus(
     prometheus: &Prometheus,
     node: &ScrapedNode,
     grid: Grid,
-) -> Result<Option<NodeHistory>, QueryError> {
+) -> Result<Option<LoadHistory>, QueryError> {
     let session = prometheus.session();
     let past = NodePast::open(prometheus, &session, node, grid)?;
     let settings = &past.settings.value.settings;
     let policy = node.policy.clone().unwrap_or_else(|| settings.policy());
     let mut history =
-        NodeHistory::new(node.name.clone(), policy, past.settings.is_assumed(), settings.layout);
+        LoadHistory::new(node.name.clone(), policy, past.settings.is_assumed(), settings.layout);
     for figures in past.stretches() {
         let figures = figures?;
         for index in figures.indices() {
@@ -74,8 +74,8 @@ pub fn of_recording(
     window: Window,
     current: &Overrides,
     damage: &mut Vec<Damage>,
-) -> Option<NodeHistory> {
-    let mut history = NodeHistory::new(name.to_owned(), current.policy(), true, None);
+) -> Option<LoadHistory> {
+    let mut history = LoadHistory::new(name.to_owned(), current.policy(), true, None);
     for entry in recording.entries(damage) {
         match entry {
             Entry::Settings(epoch) if epoch.settings.doubt.is_none() => {
@@ -107,9 +107,9 @@ pub fn of_series(
     series: &CsvSeries,
     window: Option<Window>,
     current: &Overrides,
-) -> Option<NodeHistory> {
+) -> Option<LoadHistory> {
     let mut history =
-        NodeHistory::new(name.to_owned(), current.policy(), true, Some(series.layout()));
+        LoadHistory::new(name.to_owned(), current.policy(), true, Some(series.layout()));
     let is_wanted = |offset| {
         window.is_none_or(|window| {
             series

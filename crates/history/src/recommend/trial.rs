@@ -8,7 +8,7 @@ use evictcast_signals::Engine;
 use evictcast_signals::Policy;
 use evictcast_signals::Signal;
 
-use super::history::NodeHistory;
+use super::history::LoadHistory;
 use evictcast_node::model::episodes::Episodes;
 
 #[derive(Clone, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct Trial {
     pub short_by: BTreeMap<Signal, i64>,
 }
 
-pub fn play(node: &NodeHistory, policy: &Policy) -> Trial {
+pub fn play(node: &LoadHistory, policy: &Policy) -> Trial {
     let (thresholds, kept) = (policy.thresholds(node.layout), policy.kept_from_pods());
     let (mut engine, mut trial, mut episodes) =
         (Engine::new(policy, node.layout), Trial::default(), Episodes::default());

@@ -133,23 +133,17 @@ impl NodeReplay {
             Entry::SettingsMayBeLost => self.is_after_damage = true,
             Entry::Sample(timed) if timed.time <= self.window.until => self.sample(&timed, watch),
             Entry::Sample(timed) => self.extend(timed.time),
-            Entry::Pods(time, mut recorded) => {
-                let (now, outcomes) = (time.as_second(), std::mem::take(&mut recorded.outcomes));
+            Entry::Pods(time, round) => {
+                let now = time.as_second();
                 if self.window.holds(time) {
                     let SideTimeline { builder: RunBuilder { run, .. }, acted, .. } =
                         &mut self.timelines[0];
                     run.has_pods = true;
-                    for outcome in &outcomes {
-                        let event = self.pods.event(
-                            run.duration,
-                            now,
-                            (outcome, &recorded.deaths),
-                            acted.as_ref(),
-                        );
-                        event.into_iter().for_each(|event| run.record(event));
+                    for event in self.pods.events(run.duration, now, &round, acted.as_ref()) {
+                        run.record(event);
                     }
                 }
-                self.pods.add(now, recorded);
+                self.pods.add(now, round);
             }
         }
     }
@@ -346,7 +340,7 @@ impl SideTimeline {
         if let Some(signal) =
             assessment.action.map(|action| action.threshold.signal()).or(evicted_for)
         {
-            self.acted = Some((now, signal, notice(signal)));
+            self.acted = Some(LastAction { second: now, signal, warning: notice(signal) });
         }
 
         if let Some(at) = shown {

@@ -1,5 +1,10 @@
 //! What the recorded pods add to a timeline: who ranked first, who grew, and who was evicted.
 
+use evictcast_formats::base::text::non_empty;
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::identity::PodId;
+use evictcast_node::deaths::signal::NodeAtDeath;
+use evictcast_node::model::event::EventSignal;
 use std::collections::VecDeque;
 
 use evictcast_signals::Resource;
@@ -9,10 +14,7 @@ use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::ordinal;
 use evictcast_formats::base::text::span_of;
-use evictcast_formats::kube::message::ActionKind;
-use evictcast_formats::kube::message::KubeletAction;
 use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::pods::PodOutcome;
 use evictcast_formats::storage::pods::RankedPod;
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_node::model::event::Event;
@@ -22,18 +24,27 @@ use evictcast_node::pods::growth::noise_floor;
 /// Older rounds are ignored. An eviction also shows in the pod list within this time.
 const FRESH_SECONDS: i64 = 150;
 
+/// Rounds are 5 s apart at the least, so no more than these are fresh unless the clock stood still.
+const MOST_ROUNDS: usize = 32;
+
 /// The latest rounds, each with its Unix second.
 #[derive(Default)]
 pub struct PodEvents(VecDeque<(i64, RecordedPods)>);
 
-/// The kubelet's last action: its second, its signal, and what is known of the warning for it.
-pub type LastAction = (i64, Signal, String);
+/// The last time at which the replayed kubelet would have evicted.
+pub struct LastAction {
+    /// A Unix second.
+    pub second: i64,
+    pub signal: Signal,
+    /// What is known of the warning for it.
+    pub warning: String,
+}
 
 impl PodEvents {
     pub fn add(&mut self, now: i64, recorded: RecordedPods) {
         self.0.retain(|(then, _)| (0..=FRESH_SECONDS).contains(&(now - then)));
         self.0.push_back((now, recorded));
-        self.0.drain(..self.0.len().saturating_sub(32));
+        self.0.drain(..self.0.len().saturating_sub(MOST_ROUNDS));
     }
 
     fn fresh(&self, now: i64) -> impl Iterator<Item = &RecordedPods> {
@@ -63,94 +74,103 @@ impl PodEvents {
     }
 
     /// The pod's earliest place in line in recent rounds. Once it shows as evicted it has no place.
-    fn place(&self, now: i64, signal: Signal, pod: &str) -> Option<String> {
+    fn place(&self, now: i64, signal: Signal, pod: &PodId) -> Option<String> {
         let places = self.fresh(now).filter_map(|recorded| {
             let mut line = recorded.of(signal)?.first.iter().enumerate();
-            let (index, ranked) = line.find(|(_, ranked)| ranked.pod == pod)?;
+            let (index, ranked) = line.find(|(_, ranked)| ranked.pod == *pod)?;
             Some((index + 1, recorded.candidates, ranked))
         });
         let (place, candidates, ranked) = places.min_by_key(|(place, ..)| *place)?;
         Some(format!("it ranked {} of {candidates}: {}", ordinal(place), standing(ranked, signal)))
     }
 
-    /// The event for an outcome that was seen at second `at` of the run, and Unix second `now`.
-    pub fn event(
+    /// The events of a round that was seen at second `at` of the run, and Unix second `now`.
+    pub fn events(
         &self,
         at: i64,
         now: i64,
-        (outcome, deaths): (&PodOutcome, &[Death]),
+        round: &RecordedPods,
         acted: Option<&LastAction>,
-    ) -> Option<Event> {
-        let acted = acted.filter(|(then, ..)| now - then <= FRESH_SECONDS);
-        let about = |pod: &String, kind, message: &str| Event {
-            pod: Some(pod.clone()),
-            ..Event::new(at, kind, message)
-        };
-        let explained = |event: Event, signal: Signal| {
-            let warning = acted
-                .filter(|(_, acted_on, _)| *acted_on == signal)
-                .map(|(.., warning)| warning.clone());
-            let place = self.place(now, signal, event.pod.as_deref().unwrap_or_default());
-            let why: Vec<_> =
-                [place, self.growth(now, signal), warning].into_iter().flatten().collect();
-            Event { why: Some(why.join("\n")).filter(|why| !why.is_empty()), ..event.about(signal) }
-        };
-        Some(match outcome {
-            PodOutcome::OomKilled { pod, container } => {
-                let death = deaths.iter().find(|death| death.cause.is_oom() && death.pod() == *pod);
-                let what = if death.is_some_and(|death| death.survived) {
-                    "a process in container"
-                } else {
-                    "container"
-                };
-                let figures =
-                    death.and_then(|death| death.usage.zip(death.limit)).map(|(usage, limit)| {
-                        format!("it last used {} of a limit of {}", bytes(usage), bytes(limit))
-                    });
-                let why = Vec::from_iter(
-                    death
-                        .and_then(|death| death.oom)
-                        .map(|scope| scope.explanation().to_owned())
-                        .into_iter()
-                        .chain(figures),
-                );
-                Event {
-                    why: Some(why.join("\n")).filter(|why| !why.is_empty()),
-                    ..about(
-                        pod,
-                        EventKind::OomKilled,
-                        &format!("the kernel killed {what} {container}, which is no eviction"),
-                    )
+    ) -> Vec<Event> {
+        let acted = acted.filter(|acted| now - acted.second <= FRESH_SECONDS);
+        let mut events = Vec::new();
+        for death in &round.deaths {
+            let mut event = event_of(death, at);
+            if death.cause == DeathCause::NodePressure {
+                // Only an old recording's death lacks the signal. The replayed kubelet's stands in.
+                let counted = acted.iter().map(|acted| acted.signal).collect();
+                if let Some(attribution) =
+                    (NodeAtDeath { counted, ..NodeAtDeath::default() }).attribute(death)
+                {
+                    event.why = self.reasons(now, attribution.signal.value, &death.pod, acted);
+                    event.signal = attribution.signal.fact().copied().map(EventSignal::Node);
                 }
             }
-            PodOutcome::Vanished { pod } => {
+            events.push(event);
+        }
+
+        if let Some(action) = acted {
+            for pod in &round.vanished {
                 let said = "left the node while the kubelet was evicting; a DaemonSet removes its evicted pods at once";
-                explained(about(pod, EventKind::Deleted, said), acted?.1)
+                events.push(Event {
+                    pod: Some(pod.to_string()),
+                    why: self.reasons(now, action.signal, pod, acted),
+                    ..Event::new(at, EventKind::Deleted, said).about(action.signal)
+                });
             }
-            PodOutcome::Disrupted { pod, message } => match KubeletAction::parse(message)
-                .map(|action| (action.kind, action.resource))
-            {
-                None => about(
-                    pod,
-                    EventKind::Deleted,
-                    &format!("was stopped, but not for node pressure: {message}"),
-                ),
-                Some((ActionKind::Rejected, _)) => about(pod, EventKind::Rejected, message),
-                Some((ActionKind::StorageLimit, _)) => about(pod, EventKind::Evicted, message)
-                    .because("its own limit did this, not the node's pressure"),
-                Some((ActionKind::NodePressure, resource)) => {
-                    let mut signals =
-                        acted.map(|acted| acted.1).into_iter().chain(Signal::ALL.iter().copied());
-                    let event = about(pod, EventKind::Evicted, message);
-                    match signals
-                        .find(|signal| resource.as_deref() == Some(signal.resource().name()))
-                    {
-                        Some(signal) => explained(event, signal),
-                        None => event,
-                    }
-                }
-            },
-        })
+        }
+        events
+    }
+
+    /// Why this pod went under this signal.
+    fn reasons(
+        &self,
+        now: i64,
+        signal: Signal,
+        pod: &PodId,
+        acted: Option<&LastAction>,
+    ) -> Option<String> {
+        let mut lines = Vec::new();
+        lines.extend(self.place(now, signal, pod));
+        lines.extend(self.growth(now, signal));
+        if let Some(acted) = acted
+            && acted.signal == signal
+        {
+            lines.push(acted.warning.clone());
+        }
+        non_empty(&lines.join("\n"))
+    }
+}
+
+fn event_of(death: &Death, at: i64) -> Event {
+    let kind = EventKind::of_death(death.cause);
+    let mut reasons = Vec::new();
+    let said = match kind {
+        EventKind::OomKilled => {
+            if let Some(scope) = death.oom {
+                reasons.push(scope.explanation().to_owned());
+            }
+            if let (Some(usage), Some(limit)) = (death.usage, death.limit) {
+                reasons.push(format!(
+                    "it last used {} of a limit of {}",
+                    bytes(usage),
+                    bytes(limit)
+                ));
+            }
+            let what = if death.survived { "a process in container" } else { "container" };
+            let container = death.container.as_deref().unwrap_or_default();
+            format!("the kernel killed {what} {container}, which is no eviction")
+        }
+        EventKind::Deleted => format!("was stopped, but not for node pressure: {}", death.message),
+        _ => non_empty(&death.message).unwrap_or(format!("died, with the cause {}", death.cause)),
+    };
+    if death.cause == DeathCause::StorageLimit {
+        reasons.push("its own limit did this, not the node's pressure".to_owned());
+    }
+    Event {
+        pod: Some(death.pod.to_string()),
+        why: non_empty(&reasons.join("\n")),
+        ..Event::new(at, kind, said)
     }
 }
 

@@ -1,66 +1,52 @@
 //! One death, with everything that the sources have said of it.
 
+use super::evidence::Evidence;
+use super::evidence::EvidenceSource;
+use super::evidence::SettingsOrigin;
+use super::evidence::Statement;
+use super::evidence::ThresholdSearch;
+use super::subject::Subject;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::base::window::Window;
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::identity::Culprit;
+use evictcast_formats::kube::identity::Owner;
+use evictcast_formats::kube::identity::PodId;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::storage::death::Death;
+use evictcast_node::deaths::culprit::culprit;
+use evictcast_node::deaths::signal::Attribution;
+use evictcast_node::deaths::victim::VictimUse;
+use evictcast_signals::Resource;
+use jiff::SignedDuration;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
-use jiff::SignedDuration;
-use serde::Serialize;
-
-use super::subject::Subject;
-use evictcast_formats::base::window::Window;
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::Death;
-use evictcast_node::pods::blame::culprit_name;
-
 /// Two sources may date one death this far apart. A pod's grace period lies between its Event and its status.
 const SAME_POD: SignedDuration = SignedDuration::from_mins(10);
+/// A container may die again within minutes, so only the lag of a scrape or two is allowed for.
 const SAME_CONTAINER: SignedDuration = SignedDuration::from_secs(90);
+/// A report is compared with this many of its pod's latest deaths, so that a crash loop stays cheap.
+const MOST_COMPARED: usize = 64;
 
-/// Those that know most come first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Source {
-    Recording,
-    Event,
-    Pod,
-    AgentMetrics,
-    Prometheus,
-    Settings,
-}
-
-impl Source {
-    pub fn title(self) -> &'static str {
-        [
-            "the agent's recording",
-            "an Event",
-            "the pod's status",
-            "the agent's metrics",
-            "Prometheus",
-            "the kubelet's settings",
-        ][self as usize]
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Evidence {
-    pub source: Source,
-    pub statement: String,
-}
+/// The exit code of a process that got SIGKILL.
+pub const KILLED: i64 = 137;
 
 #[derive(Clone, Debug)]
 pub struct Case {
     pub death: Death,
-    pub sources: BTreeSet<Source>,
+    pub sources: BTreeSet<EvidenceSource>,
     pub evidence: Vec<Evidence>,
-    /// What could not be read for it, and why.
-    pub gaps: Vec<String>,
-    pub pod: Option<Box<ListedPod>>,
-    /// A culprit that a source names itself, as NAMESPACE/POD or `outside-pods`.
-    pub named_culprit: Option<String>,
+    pub gaps: Vec<CaseGap>,
+    /// The pod's object, if a source had it.
+    pub object: Option<Box<ListedPod>>,
+    /// A culprit that a source names itself.
+    pub named_culprit: Option<Culprit>,
     /// The pod's place in line, if a source gave that.
     pub place: Option<usize>,
-    pub scene_source: Option<Source>,
+    /// Where the figures from before the death came from.
+    pub figures_source: Option<EvidenceSource>,
     /// Whether all that is known is the reason `Evicted`, which three causes share.
     pub is_bare_eviction: bool,
     /// Whether it only may have been a death. It is dropped unless the kubelet's counts bear it out.
@@ -69,59 +55,99 @@ pub struct Case {
     pub exit_code: Option<i64>,
 }
 
+/// What could not be read for one death.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CaseGap {
+    #[error("Prometheus was not asked about this one. Name the pod to have it looked into.")]
+    NotLookedInto,
+    #[error("Prometheus has a node {0} in several clusters. Choose one with --match.")]
+    AmbiguousNode(String),
+    #[error("The kubelet's settings could not be read: {0}.")]
+    SettingsUnread(Unknown),
+}
+
 impl Case {
-    pub fn new(death: Death, source: Source, statement: String) -> Self {
-        let scene_source = death.scene.as_ref().map(|_| source);
+    pub fn new(death: Death, source: EvidenceSource, statement: Statement) -> Self {
         Self {
+            figures_source: death.before.as_ref().map(|_| source),
             death,
             sources: [source].into(),
             evidence: vec![Evidence { source, statement }],
             gaps: Vec::new(),
-            pod: None,
+            object: None,
             named_culprit: None,
             place: None,
-            scene_source,
             is_bare_eviction: false,
             is_unconfirmed: false,
             exit_code: None,
         }
     }
 
-    pub fn note(&mut self, source: Source, statement: impl Into<String>) {
-        let evidence = Evidence { source, statement: statement.into() };
-        if !self.evidence.contains(&evidence) {
-            self.evidence.push(evidence);
+    /// A statement that another source has made already is not repeated.
+    pub fn note(&mut self, source: EvidenceSource, statement: Statement) {
+        if self.evidence.iter().all(|known| known.statement != statement) {
+            self.evidence.push(Evidence { source, statement });
         }
     }
 
-    pub fn culprit(&self) -> Option<String> {
-        self.named_culprit.clone().or_else(|| culprit_name(&self.death))
+    /// Takes the signal and the threshold of an eviction, and notes which settings they rest on.
+    pub fn note_threshold(&mut self, attribution: Attribution, origin: Option<SettingsOrigin>) {
+        attribution.record(&mut self.death);
+        let Some(origin) = origin else { return };
+        let search = ThresholdSearch {
+            resource: attribution.signal.value.resource(),
+            message_level: self.death.message_figures().level,
+            fitting: attribution.fitting,
+            origin,
+        };
+        self.note(EvidenceSource::Settings, Statement::Thresholds(search));
     }
 
+    pub fn culprit(&self) -> Option<Culprit> {
+        self.named_culprit.clone().or_else(|| culprit(&self.death))
+    }
+
+    pub fn victim_use(&self, resource: Resource) -> VictimUse {
+        VictimUse::of(&self.death, self.object.as_deref(), resource)
+    }
+
+    /// `None` unless the dead container has restarted.
     pub fn restarts(&self) -> Option<u32> {
-        Some(self.pod.as_ref()?.container(self.death.container.as_deref()?)?.restarts)
-            .filter(|restarts| *restarts > 0)
+        let container = self.object.as_ref()?.container(self.death.container.as_deref()?)?;
+        (container.restarts > 0).then_some(container.restarts)
     }
 
+    fn is_of_container(&self) -> bool {
+        self.death.container.is_some() || self.death.cause.is_oom()
+    }
+
+    /// Both are of pods with one name.
     fn is_same(&self, other: &Self) -> bool {
-        let (a, b) = (&self.death, &other.death);
-        let apart = a.time.zip(b.time).map(|(a, b)| a.duration_since(b).abs());
-        let is_new_source = self.sources.is_disjoint(&other.sources);
-        let is_container = |death: &Death| death.container.is_some() || death.cause.is_oom();
-        match (!a.uid.is_empty() && !b.uid.is_empty()).then(|| a.uid == b.uid) {
-            Some(false) => false,
-            _ if is_container(a) || is_container(b) => {
-                let is_one_container = is_container(a)
-                    && is_container(b)
-                    && a.container.as_ref().zip(b.container.as_ref()).is_none_or(|(a, b)| a == b);
-                is_one_container
-                    && (apart == Some(SignedDuration::ZERO)
-                        || is_new_source && apart.is_none_or(|apart| apart < SAME_CONTAINER))
-            }
-            Some(true) => true,
-            None => apart
-                .is_none_or(|apart| apart < if is_new_source { SAME_POD } else { SAME_CONTAINER }),
+        let ours = &self.death;
+        let theirs = &other.death;
+        let has_both_uids = !ours.uid.is_empty() && !theirs.uid.is_empty();
+        if (has_both_uids && ours.uid != theirs.uid)
+            || self.is_of_container() != other.is_of_container()
+        {
+            return false;
         }
+        let apart =
+            ours.time.zip(theirs.time).map(|(ours, theirs)| ours.duration_since(theirs).abs());
+        let is_within = |limit| apart.is_none_or(|apart| apart < limit);
+        let is_new_source = self.sources.is_disjoint(&other.sources);
+
+        if !self.is_of_container() {
+            // A pod dies only once.
+            return has_both_uids
+                || is_within(if is_new_source { SAME_POD } else { SAME_CONTAINER });
+        }
+        if ours.container.is_some()
+            && theirs.container.is_some()
+            && ours.container != theirs.container
+        {
+            return false;
+        }
+        apart == Some(SignedDuration::ZERO) || (is_new_source && is_within(SAME_CONTAINER))
     }
 
     /// Keeps what the better source says, and takes from the other what that lacks.
@@ -129,41 +155,58 @@ impl Case {
         if other.sources.first() < self.sources.first() {
             std::mem::swap(self, &mut other);
         }
-        let (ours, theirs) = (&mut self.death, other.death);
-        if ours.cause == DeathCause::Other
-            || (ours.cause == DeathCause::Oom && theirs.cause.is_oom())
-        {
-            ours.cause = theirs.cause;
-        }
-        macro_rules! fill {
-            ($to:expr, $from:expr; $($field:ident),+) => { $($to.$field = $to.$field.take().or($from.$field);)+ };
-        }
-        fill!(ours, theirs; container, owner, node, time, resource, signal, threshold_kind, oom, limit, usage, scene);
-        for (text, more) in [(&mut ours.uid, theirs.uid), (&mut ours.message, theirs.message)] {
-            if text.is_empty() {
-                *text = more;
-            }
-        }
-        self.is_bare_eviction =
-            ours.cause == DeathCause::Other && (self.is_bare_eviction || other.is_bare_eviction);
-        fill!(self, other; pod, named_culprit, place, scene_source, exit_code);
-        self.sources.extend(other.sources);
+        merge_deaths(&mut self.death, other.death);
+        fill(&mut self.object, other.object);
+        fill(&mut self.named_culprit, other.named_culprit);
+        fill(&mut self.place, other.place);
+        fill(&mut self.figures_source, other.figures_source);
+        fill(&mut self.exit_code, other.exit_code);
+        self.is_bare_eviction = self.death.cause == DeathCause::Other
+            && (self.is_bare_eviction || other.is_bare_eviction);
         self.is_unconfirmed &= other.is_unconfirmed;
-        for evidence in other.evidence {
-            if self.evidence.iter().all(|known| known.statement != evidence.statement) {
-                self.evidence.push(evidence);
-            }
+        self.sources.extend(other.sources);
+        for Evidence { source, statement } in other.evidence {
+            self.note(source, statement);
         }
     }
+}
+
+fn fill<T>(ours: &mut Option<T>, theirs: Option<T>) {
+    if ours.is_none() {
+        *ours = theirs;
+    }
+}
+
+fn merge_deaths(ours: &mut Death, theirs: Death) {
+    if ours.cause == DeathCause::Other || (ours.cause == DeathCause::Oom && theirs.cause.is_oom()) {
+        ours.cause = theirs.cause;
+    }
+    if ours.uid.is_empty() {
+        ours.uid = theirs.uid;
+    }
+    if ours.message.is_empty() {
+        ours.message = theirs.message;
+    }
+    fill(&mut ours.container, theirs.container);
+    fill(&mut ours.owner, theirs.owner);
+    fill(&mut ours.node, theirs.node);
+    fill(&mut ours.time, theirs.time);
+    fill(&mut ours.resource, theirs.resource);
+    fill(&mut ours.signal, theirs.signal);
+    fill(&mut ours.threshold_kind, theirs.threshold_kind);
+    fill(&mut ours.oom, theirs.oom);
+    fill(&mut ours.limit, theirs.limit);
+    fill(&mut ours.usage, theirs.usage);
+    fill(&mut ours.before, theirs.before);
 }
 
 /// The deaths that were asked about, by pod. Those of other pods are not kept.
 pub struct Cases {
     pub subject: Subject,
     pub window: Window,
-    by_pod: BTreeMap<(String, String), Vec<Case>>,
+    by_pod: BTreeMap<PodId, Vec<Case>>,
     /// The owners of replicas that ended with no reason. Only an Event tells of their deaths, and it names no owner.
-    owners: BTreeMap<(String, String), (String, String)>,
+    owners: BTreeMap<PodId, Owner>,
 }
 
 impl Cases {
@@ -172,29 +215,31 @@ impl Cases {
     }
 
     pub fn note_owner(&mut self, pod: &ListedPod) {
-        let is_covered = self.subject.covers(&Death::of(pod, DeathCause::Other, None));
-        if let Some(owner) = pod.owner.clone().filter(|(kind, _)| is_covered && kind != "Job") {
-            self.owners.insert((pod.namespace.clone(), pod.name.clone()), owner);
+        if let Some(owner) = &pod.owner
+            && owner.kind != "Job"
+            && self.subject.covers_pod(pod)
+        {
+            self.owners.insert(pod.id(), owner.clone());
         }
     }
 
     /// A death that is not asked about by what this source knows may still add to one that is.
     pub fn add(&mut self, mut case: Case) {
-        let name = (case.death.namespace.clone(), case.death.name.clone());
-        case.death.owner = case.death.owner.or_else(|| self.owners.get(&name).cloned());
-        let same = self
-            .by_pod
-            .get_mut(&name)
-            .and_then(|known| known.iter_mut().rev().take(64).find(|known| known.is_same(&case)));
-        match same {
-            Some(known) => known.merge(case),
-            None if self.subject.covers(&case.death)
-                && case.death.time.is_none_or(|time| self.window.holds(time)) =>
-            {
-                self.by_pod.entry(name).or_default().push(case)
-            }
-            None => {}
+        fill(&mut case.death.owner, self.owners.get(&case.death.pod).cloned());
+        if let Some(known) = self.by_pod.get_mut(&case.death.pod)
+            && let Some(same) =
+                known.iter_mut().rev().take(MOST_COMPARED).find(|known| known.is_same(&case))
+        {
+            same.merge(case);
+        } else if self.subject.covers(&case.death)
+            && case.death.time.is_none_or(|time| self.window.holds(time))
+        {
+            self.by_pod.entry(case.death.pod.clone()).or_default().push(case);
         }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Case> {
+        self.by_pod.values().flatten()
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Case> {
@@ -207,10 +252,9 @@ impl Cases {
 
     /// The newest comes first.
     pub fn into_sorted(self) -> Vec<Case> {
-        let mut all = Vec::from_iter(
-            self.by_pod.into_values().flatten().filter(|case| self.subject.covers(&case.death)),
-        );
-        all.sort_by_key(|case| std::cmp::Reverse(case.death.time));
+        let mut all: Vec<Case> = self.by_pod.into_values().flatten().collect();
+        all.retain(|case| self.subject.covers(&case.death));
+        all.sort_by_key(|case| Reverse(case.death.time));
         all
     }
 }

@@ -1,13 +1,14 @@
 //! What `why` is asked about: a pod, an owner, a node, or everything in a namespace.
 
+use crate::prometheus::deaths::PodFilter;
+use evictcast_formats::kube::identity::Owner;
+use evictcast_formats::kube::identity::PodId;
 use std::fmt;
 
 use evictcast_formats::kube::pod::is_generated;
 use evictcast_formats::kube::pod::is_name;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
-use evictcast_net::prometheus::matcher::any_of;
-use evictcast_net::prometheus::matcher::quoted;
 
 /// Each kind, with kubectl's short name for it.
 const KINDS: [(&str, &str); 8] = [
@@ -26,8 +27,7 @@ pub enum Target {
     #[default]
     All,
     Pod(String),
-    /// Its kind and name.
-    Owner(String, String),
+    Owner(Owner),
     Node(String),
 }
 
@@ -38,8 +38,12 @@ pub struct Subject {
     pub target: Target,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("write it like POD, NAMESPACE/POD, deploy/NAME or node/NAME")]
+pub struct SubjectError;
+
 impl std::str::FromStr for Subject {
-    type Err = &'static str;
+    type Err = SubjectError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (first, name) = text.trim().split_once('/').unwrap_or(("pod", text.trim()));
@@ -52,21 +56,22 @@ impl std::str::FromStr for Subject {
         };
         let is_other_kind = written.starts_with(|c: char| c.is_ascii_uppercase())
             && written.chars().all(|c| c.is_ascii_alphanumeric());
-        let (namespace, target) = match KINDS
-            .iter()
-            .find(|kind| is_it(kind))
-            .map(|(kind, _)| *kind)
-            .or(is_other_kind.then_some(written))
-        {
-            Some("Pod") => (None, Target::Pod(name.to_owned())),
-            Some("Node") => (None, Target::Node(name.to_owned())),
-            Some(kind) => (None, Target::Owner(kind.to_owned(), name.to_owned())),
-            None => (Some(first.to_owned()), Target::Pod(name.to_owned())),
+        let known_kind = KINDS.iter().find(|kind| is_it(kind)).map(|(kind, _)| *kind);
+        let mut namespace = None;
+        let target = match known_kind {
+            Some("Pod") => Target::Pod(name.to_owned()),
+            Some("Node") => Target::Node(name.to_owned()),
+            Some(kind) => Target::Owner(Owner::new(kind, name)),
+            None if is_other_kind => Target::Owner(Owner::new(written, name)),
+            None => {
+                namespace = Some(first.to_owned());
+                Target::Pod(name.to_owned())
+            }
         };
-        let is_sound = is_name(name) && namespace.as_deref().is_none_or(is_name);
-        is_sound
-            .then_some(Self { namespace, target })
-            .ok_or("write it like POD, NAMESPACE/POD, deploy/NAME or node/NAME")
+        if !is_name(name) || !namespace.as_deref().is_none_or(is_name) {
+            return Err(SubjectError);
+        }
+        Ok(Self { namespace, target })
     }
 }
 
@@ -80,30 +85,33 @@ fn is_made_from(name: &str, stem: &str) -> bool {
 
 impl Subject {
     pub fn covers(&self, death: &Death) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| *namespace == death.namespace)
-            && match (&self.target, &death.owner) {
-                (Target::All, _) => true,
-                (Target::Pod(name), _) => *name == death.name,
-                (Target::Node(name), _) => death.node.as_ref() == Some(name),
-                (Target::Owner(kind, name), Some((own_kind, own))) => {
-                    match (kind.as_str(), own_kind.as_str()) {
-                        ("CronJob", "Job") | ("Deployment", "ReplicaSet") => {
-                            is_made_from(own, name)
-                        }
-                        ("ReplicaSet", "Deployment") => is_made_from(&death.name, name),
-                        _ => (kind, name) == (own_kind, own),
-                    }
-                }
-                // An Event does not name the pod's owner.
-                (Target::Owner(_, name), None) => is_made_from(&death.name, name),
-            }
+        self.includes(&death.pod, death.owner.as_ref(), death.node.as_ref())
     }
 
     pub fn covers_pod(&self, pod: &ListedPod) -> bool {
-        let ListedPod { namespace, name, node, owner, .. } = pod;
-        let (namespace, name, node, owner) =
-            (namespace.clone(), name.clone(), node.clone(), owner.clone());
-        self.covers(&Death { namespace, name, node, owner, ..Death::default() })
+        self.includes(&pod.id(), pod.owner.as_ref(), pod.node.as_ref())
+    }
+
+    fn includes(&self, pod: &PodId, owner: Option<&Owner>, node: Option<&String>) -> bool {
+        if self.namespace.as_ref().is_some_and(|namespace| *namespace != pod.namespace) {
+            return false;
+        }
+        match (&self.target, owner) {
+            (Target::All, _) => true,
+            (Target::Pod(name), _) => *name == pod.name,
+            (Target::Node(name), _) => node == Some(name),
+            (Target::Owner(wanted), Some(owner)) => {
+                match (wanted.kind.as_str(), owner.kind.as_str()) {
+                    ("CronJob", "Job") | ("Deployment", "ReplicaSet") => {
+                        is_made_from(&owner.name, &wanted.name)
+                    }
+                    ("ReplicaSet", "Deployment") => is_made_from(&pod.name, &wanted.name),
+                    _ => wanted == owner,
+                }
+            }
+            // An Event does not name the pod's owner.
+            (Target::Owner(wanted), None) => is_made_from(&pod.name, &wanted.name),
+        }
     }
 
     /// Says that the cluster has no pod of it, and what to try.
@@ -126,19 +134,16 @@ impl Subject {
         )
     }
 
-    /// Prometheus's matchers for the pods that it may cover, whatever their node.
-    pub fn matchers(&self) -> String {
-        let namespace = self
-            .namespace
-            .as_deref()
-            .map_or(r#"namespace!="""#.to_owned(), |namespace| any_of("namespace", [namespace]));
+    /// The pods that it may cover, as far as their names tell.
+    pub fn filter(&self) -> PodFilter<'_> {
+        let mut filter = PodFilter { namespace: self.namespace.as_deref(), ..PodFilter::default() };
         match &self.target {
-            Target::Pod(name) => format!("{namespace},{}", any_of("pod", [name.as_str()])),
-            Target::Owner(_, name) => {
-                format!("{namespace},pod=~{}", quoted(&format!("{}-.*", regex::escape(name))))
-            }
-            Target::All | Target::Node(_) => namespace,
+            Target::All => {}
+            Target::Pod(name) => filter.name = Some(name),
+            Target::Owner(owner) => filter.owner_name = Some(&owner.name),
+            Target::Node(name) => filter.node = Some(name),
         }
+        filter
     }
 }
 
@@ -150,7 +155,7 @@ impl fmt::Display for Subject {
             (Target::All, Some(namespace)) => write!(f, "in the namespace {namespace}"),
             (Target::All, None) => f.write_str("in any namespace"),
             (Target::Pod(name), _) => write!(f, "for {within}{name}"),
-            (Target::Owner(kind, name), _) => write!(f, "for {kind} {within}{name}"),
+            (Target::Owner(Owner { kind, name }), _) => write!(f, "for {kind} {within}{name}"),
             (Target::Node(name), _) => write!(f, "on node {name}"),
         }
     }
@@ -163,10 +168,9 @@ mod tests {
     #[test]
     fn kubectls_spellings_are_taken_and_a_neighbour_with_a_like_name_is_not() {
         let covers = |text: &str, name: &str, owner: Option<(&str, &str)>| {
-            let owner = owner.map(|(kind, name)| (kind.to_owned(), name.to_owned()));
+            let owner = owner.map(|(kind, name)| Owner::new(kind, name));
             text.parse::<Subject>().unwrap().covers(&Death {
-                namespace: "shop".into(),
-                name: name.into(),
+                pod: PodId::new("shop", name),
                 owner,
                 node: Some("n1".into()),
                 ..Death::default()

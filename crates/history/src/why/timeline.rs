@@ -1,115 +1,102 @@
 //! Names the pods in one node's replay from Prometheus: who died, and who grew.
 
+use super::explain::explain;
+use crate::coverage::Gap;
 use crate::prometheus::Prometheus;
 use crate::prometheus::ScrapedNode;
-use evictcast_net::prometheus::series::Grid;
-use evictcast_signals::Signal;
-use jiff::Timestamp;
-
-use super::LOOKED_INTO;
-use super::Sources;
-use super::hour::Hour;
-use super::line::Line;
-use super::shortage::workload;
-use super::subject::Subject;
-use super::subject::Target;
-use super::wording::Account;
+use crate::why::Sources;
 use evictcast_formats::base::text::amount;
-use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::base::text::non_empty;
 use evictcast_formats::storage::death::Death;
+use evictcast_formats::storage::death::UsageBeforeDeath;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_node::deaths::culprit::Blame;
+use evictcast_node::deaths::culprit::blame;
+use evictcast_node::deaths::victim::EvictionOrder;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::event::EventSignal;
 use evictcast_node::model::event::EventStatus;
 use evictcast_node::model::run::Run;
-use evictcast_node::pods::blame::Blame;
-use evictcast_node::pods::blame::blame;
+use evictcast_signals::Resource;
+use evictcast_signals::Signal;
+use jiff::Timestamp;
+
+use super::case::Case;
+use super::look_into::LOOKED_INTO;
+use super::sources::node_history::NodeHistory;
+use super::subject::Subject;
+use super::subject::Target;
 
 /// A server that has no series of pods leaves the run as it is.
-pub fn name_pods(run: &mut Run, fleet: &Prometheus, node: &ScrapedNode, grid: Grid) {
+pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, grid: Grid) {
     let Some(start) = run.start.map(Timestamp::as_second) else { return };
     let is_turning_point = |event: &&mut Event| {
         event.kind == EventKind::Warning || event.status == Some(EventStatus::Armed)
     };
     for event in run.events.iter_mut().filter(is_turning_point).take(LOOKED_INTO) {
-        let Some(EventSignal::Node(signal)) = event.signal else { continue };
-        let lines = event
-            .why
-            .take()
-            .into_iter()
-            .chain(suspects(fleet, node, signal, start + event.at).unwrap_or_default());
-        event.why = Some(Vec::from_iter(lines).join("\n")).filter(|why| !why.is_empty());
+        if let Some(EventSignal::Node(signal)) = event.signal
+            && let Ok(before) = usage_at(prometheus, node, signal, start + event.at)
+        {
+            let mut lines: Vec<String> = event.why.take().into_iter().collect();
+            lines.extend(first_in_line(&before, signal.resource()));
+            lines.extend(grew_most(&before, signal));
+            event.why = non_empty(&lines.join("\n"));
+        }
     }
+
     let subject = Subject { namespace: None, target: Target::Node(node.own_name.clone()) };
-    let Ok(answer) = super::run(
-        subject,
-        grid.window(),
-        Sources { prometheus: Some(fleet), ..Sources::default() },
-    ) else {
-        return;
-    };
+    let sources = Sources { prometheus: Some(prometheus), ..Sources::default() };
+    let Ok(answer) = super::run(subject, grid.window(), sources) else { return };
     for case in answer.cases.iter().rev() {
-        let (death, account) = (&case.death, Account::of(case));
-        let kind = match death.cause {
-            DeathCause::NodePressure | DeathCause::StorageLimit => EventKind::Evicted,
-            DeathCause::Other if case.is_bare_eviction => EventKind::Evicted,
-            DeathCause::Rejected => EventKind::Rejected,
-            cause if cause.is_oom() => EventKind::OomKilled,
-            _ => EventKind::Deleted,
-        };
-        let at = death.time.map_or(0, |time| time.as_second() - start).clamp(0, run.duration);
-        let why = Some([account.cause, account.why_this_pod].concat().join("\n"))
-            .filter(|why| !why.is_empty());
-        let signal = death.signal.as_deref().and_then(Signal::named).map(EventSignal::Node);
-        run.record(Event {
-            pod: Some(death.pod()),
-            signal,
-            why,
-            ..Event::new(at, kind, format!("died, with the cause {}", death.cause))
-        });
+        let at = case.death.second().map_or(0, |second| second - start);
+        run.record(event_of(case, at.clamp(0, run.duration)));
         run.has_pods = true;
     }
     run.events.sort_by_key(|event| event.at);
-    run.notes.extend(answer.failures);
+    run.notes.extend(answer.coverage.gaps.iter().map(Gap::to_string));
 }
 
-fn suspects(
-    fleet: &Prometheus,
+fn event_of(case: &Case, at: i64) -> Event {
+    let death = &case.death;
+    let kind =
+        if case.is_bare_eviction { EventKind::Evicted } else { EventKind::of_death(death.cause) };
+    Event {
+        pod: Some(death.pod.to_string()),
+        signal: death.signal.map(EventSignal::Node),
+        why: non_empty(&explain(case).reasons().join("\n")),
+        ..Event::new(at, kind, format!("died, with the cause {}", death.cause))
+    }
+}
+
+fn usage_at(
+    prometheus: &Prometheus,
     node: &ScrapedNode,
     signal: Signal,
     second: i64,
-) -> Option<Vec<String>> {
-    let (session, resource) = (fleet.session(), signal.resource());
-    let mut moment = Death {
-        time: Timestamp::from_second(second).ok(),
-        node: Some(node.own_name.clone()),
-        signal: Some(signal.to_string()),
-        ..Death::default()
-    };
-    let (scene, _) =
-        Hour::fetch(fleet, &session, node, second).ok()?.scene(&moment, signal, &[]).ok()?;
-    let grower = match blame(&scene, &moment) {
+) -> Result<UsageBeforeDeath, QueryError> {
+    let session = prometheus.session();
+    let moment = Death { time: Timestamp::from_second(second).ok(), ..Death::default() };
+    let history = NodeHistory::fetch(prometheus, &session, node, second)?;
+    Ok(history.figures(&moment, signal, &[])?.before)
+}
+
+fn first_in_line(before: &UsageBeforeDeath, resource: Resource) -> Option<String> {
+    // An order is made around one pod, and any that could be evicted will do.
+    let any = before.pods.iter().find(|pod| pod.usage.is_some() && !pod.is_exempt)?;
+    let order = EvictionOrder::new(before, resource, &any.id, any.usage?)?;
+    Some(format!("first in line: {}", order.ranked().first()?))
+}
+
+fn grew_most(before: &UsageBeforeDeath, signal: Signal) -> Option<String> {
+    let (who, growth) = match blame(before, Some(signal)) {
         Blame::Workload { pod, growth, .. } if pod.owner.is_some() => {
-            Some(format!("grew most: {pod} of {}, +{}", workload(pod), amount(resource, growth)))
+            (format!("{} of {}", pod.id, pod.workload()), growth)
         }
-        Blame::Workload { pod, growth, .. } => {
-            Some(format!("grew most: {pod}, +{}", amount(resource, growth)))
-        }
-        Blame::OutsidePods(growth) => {
-            Some(format!("grew most: use outside pods, +{}", amount(resource, growth)))
-        }
-        Blame::TooFast | Blame::Unexplained | Blame::NoFall => None,
+        Blame::Workload { pod, growth, .. } => (pod.id.to_string(), growth),
+        Blame::OutsidePods(growth) => ("use outside pods".to_owned(), growth),
+        Blame::TooFast | Blame::Unexplained | Blame::NoFall => return None,
     };
-    // A line is ranked around one pod, and any that could be evicted will do.
-    let any = scene.pods.iter().find(|pod| pod.usage.is_some() && !pod.is_exempt).cloned();
-    moment.scene = Some(scene);
-    let first = any.and_then(|pod| {
-        (moment.namespace, moment.name) = (pod.namespace.clone(), pod.name.clone());
-        let standing = Line::new(&moment, resource, pod.usage?)?.standing(None, None);
-        Some(format!(
-            "first in line: {}",
-            standing.next.filter(|_| standing.place > 1).unwrap_or(&pod)
-        ))
-    });
-    Some(first.into_iter().chain(grower).collect())
+    Some(format!("grew most: {who}, +{}", amount(signal.resource(), growth)))
 }

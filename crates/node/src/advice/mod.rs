@@ -1,6 +1,11 @@
 //! What to change in a workload. `pods` and `why` both ask here.
 
+pub mod after_death;
 pub mod rank;
+mod remedy;
+
+pub use remedy::Remedy;
+pub use remedy::StorageSetting;
 
 const MEBIBYTE: i64 = 1 << 20;
 

@@ -59,15 +59,37 @@ pub fn advise(
     })
 }
 
-/// The least priority that spares the pod, once it also has this request.
-pub(super) fn priority_with_request(
+/// What would have kept an evicted pod from going first.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reprieve {
+    /// Set if the request alone would not have been enough.
+    pub priority: Option<i64>,
+    /// Where the pod would then have stood.
+    pub place: usize,
+}
+
+/// For the pod at `index`, once it has this request. `None` if no priority helps either.
+pub(super) fn reprieve(
     order: &Order,
     pods: &[Candidate],
     index: usize,
-    request: i64,
-) -> Option<PodChange> {
-    let changed = with_request(pods[index].pod, order.signal.resource(), request)?;
-    Search::new(order, pods, index)?.priority(&changed)
+    request: Option<i64>,
+) -> Option<Reprieve> {
+    let mut search = Search::new(order, pods, index)?;
+    // Whatever our figures say, the kubelet found it to be the first.
+    search.now.place = Some(1);
+
+    let mut spec = pods[index].pod.clone();
+    if let Some(request) = request {
+        spec = with_request(&spec, order.signal.resource(), request)?;
+        let row = search.row_with(&spec)?;
+        if search.is_better(row) {
+            return Some(Reprieve { priority: None, place: row.place? });
+        }
+    }
+    spec.priority = spec.priority.saturating_add(1);
+    let change = search.priority(&spec)?;
+    Some(Reprieve { priority: Some(change.value), place: change.row.place? })
 }
 
 struct Search<'a> {

@@ -1,5 +1,6 @@
 //! One thing that happened in a run.
 
+use evictcast_formats::kube::cause::DeathCause;
 use evictcast_signals::Condition;
 use std::fmt;
 
@@ -60,6 +61,18 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    pub fn of_death(cause: DeathCause) -> Self {
+        if cause.is_eviction() {
+            Self::Evicted
+        } else if cause.is_oom() {
+            Self::OomKilled
+        } else if cause == DeathCause::Rejected {
+            Self::Rejected
+        } else {
+            Self::Deleted
+        }
+    }
+
     /// Whether such events name a pod, whether they name a signal, and the statuses they have.
     pub fn fields(self) -> (bool, bool, &'static [EventStatus]) {
         use EventStatus::Added;
@@ -153,7 +166,7 @@ impl fmt::Display for EventStatus {
 
 /// What a warning rests on.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Fall {
+pub struct EventFall {
     pub reason: String,
     /// In base units a second. It is negative for a fall.
     pub rate: f64,
@@ -184,7 +197,7 @@ pub struct Event {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds_left: Option<u64>,
     #[serde(flatten)]
-    pub fall: Option<Fall>,
+    pub fall: Option<EventFall>,
     pub message: String,
     /// The reasons, one on each line.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -232,7 +245,7 @@ impl Event {
         let new = |kind, status| Self { status, ..Self::new(at, kind, transition.to_string()) };
         match transition {
             Transition::Warning(outlook, available) => {
-                let fall = outlook.reason.map(|reason| Fall {
+                let fall = outlook.reason.map(|reason| EventFall {
                     reason: reason_text(outlook.signal, reason),
                     rate: reason.rate,
                     available: *available,

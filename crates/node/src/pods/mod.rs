@@ -1,9 +1,6 @@
 //! A node's pods as its kubelet reports them: who is evicted first, and who will not go away.
 
-pub mod blame;
-pub mod deaths;
 pub mod growth;
-pub mod history;
 pub mod limit_watch;
 pub mod limits;
 pub mod memory_limits;

@@ -92,14 +92,13 @@ impl<'a> TopPods<'a> {
         let ranked = |Row { ranked, .. }: &Row| {
             let (listed, usage, request) =
                 (self.pods[ranked.index].listed, ranked.usage, ranked.request);
-            RankedPod { pod: listed.to_string(), usage, request, priority: listed.pod.priority }
+            RankedPod { pod: listed.id(), usage, request, priority: listed.pod.priority }
         };
         let mut rankings: Vec<RecordedRanking> = Vec::new();
         for top in &self.by_signal {
-            let (signal, first) =
-                (top.signal.to_string(), Vec::from_iter(top.victims.iter().map(ranked)));
+            let (signal, first) = (top.signal, Vec::from_iter(top.victims.iter().map(ranked)));
             let growing = top.fastest.map(|Growth { index, amount, seconds }| PodGrowth {
-                pod: self.pods[index].listed.to_string(),
+                pod: self.pods[index].listed.id(),
                 amount,
                 seconds,
             });

@@ -1,5 +1,8 @@
 //! The metrics that need the kubelet's API: victims, limits, stuck pods and agreement.
 
+use evictcast_formats::kube::identity::Culprit;
+use evictcast_formats::kube::shortage::Shortage;
+use evictcast_node::deaths::culprit::culprit;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Filesystem;
@@ -11,7 +14,6 @@ use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::terms::unit;
 use evictcast_node::pods::ActivePod;
-use evictcast_node::pods::blame::culprit_name;
 use evictcast_node::pods::limits::NEAR;
 use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::order::Row;
@@ -103,21 +105,14 @@ fn limit_ratio(limit: &OwnLimit) -> Option<PodSeries> {
     })
 }
 
-/// A pod with no owner stands for itself.
-fn owner_labels<'a>(
-    owner: &'a Option<(String, String)>,
-    pod: &'a str,
-) -> [(&'static str, &'a str); 2] {
-    let (kind, name) = owner.as_ref().map_or(("Pod", pod), |(kind, name)| (kind, name));
-    [("owner_kind", kind), ("owner_name", name)]
-}
-
 fn limit_warning(limit: &OwnLimit) -> impl Iterator<Item = PodSeries> {
+    let workload = limit.pod.workload();
     let labels = [
-        [("limit", limit.kind.label()), ("part", limit.part)],
-        owner_labels(&limit.pod.owner, &limit.pod.name),
-    ]
-    .concat();
+        ("limit", limit.kind.label()),
+        ("part", limit.part),
+        ("owner_kind", &workload.kind),
+        ("owner_name", &workload.name),
+    ];
     let new = |name: &str, help, value| PodSeries {
         is_in_alerts: true,
         ..PodSeries::new(name.to_owned(), help, limit.pod, &labels, value)
@@ -139,21 +134,22 @@ pub fn death_series<'a>(deaths: impl Iterator<Item = &'a Death>) -> Vec<PodSerie
     let mut deaths = Vec::from_iter(deaths);
     deaths.sort_by_key(|death| death.cause == DeathCause::Rejected);
     let series = |death: &Death| {
-        let own = [
-            ("namespace", death.namespace.clone()),
-            ("pod", death.name.clone()),
+        let workload = death.workload();
+        let labels = [
+            ("namespace", death.pod.namespace.clone()),
+            ("pod", death.pod.name.clone()),
             ("container", death.container.clone().unwrap_or_default()),
             ("cause", death.cause.to_string()),
-            ("resource", death.resource.clone().unwrap_or_default()),
-            ("signal", death.signal.clone().unwrap_or_default()),
-            ("culprit", culprit_name(death).unwrap_or_default()),
+            ("resource", death.resource.as_ref().map(Shortage::to_string).unwrap_or_default()),
+            ("signal", death.signal.map(Signal::name).unwrap_or_default().to_owned()),
+            ("culprit", culprit(death).as_ref().map(Culprit::to_string).unwrap_or_default()),
+            ("owner_kind", workload.kind),
+            ("owner_name", workload.name),
         ];
-        let owner =
-            owner_labels(&death.owner, &death.name).map(|(name, value)| (name, value.to_owned()));
         Some(PodSeries {
             name: "pod_death_timestamp_seconds".to_owned(),
             help: "When a pod or a container died, for the deaths of the last 15 minutes.",
-            labels: own.into_iter().chain(owner).collect(),
+            labels: labels.into(),
             value: death.time?.as_second() as f64,
             is_in_alerts: death.cause != DeathCause::Rejected,
         })

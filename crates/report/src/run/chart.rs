@@ -1,5 +1,10 @@
 //! A chart of one signal as inline SVG, with its thresholds, its condition, warnings and evictions.
 
+use crate::chart::BOTTOM;
+use crate::chart::LEFT;
+use crate::chart::RIGHT;
+use crate::chart::TOP;
+use crate::chart::WIDTH;
 use crate::document::Figure;
 use evictcast_signals::ThresholdKind;
 use std::collections::BTreeMap;
@@ -17,11 +22,6 @@ use evictcast_node::model::event::Event;
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::run::Run;
 
-pub const WIDTH: f64 = 960.0;
-pub const LEFT: f64 = 150.0;
-pub const RIGHT: f64 = 835.0;
-pub const TOP: f64 = 24.0;
-pub const BOTTOM: f64 = 174.0;
 /// A signal keeps its lowest and highest value for each of at most this many slices of time.
 const SLICES: i64 = 1400;
 const MAX_MARKS: usize = 300;

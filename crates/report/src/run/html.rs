@@ -64,7 +64,7 @@ fn add_run(document: &mut Document, run: &Run, title: &str, charts: &Charts) {
     add_signal_charts(document, run, &charts.signals);
     if has_pods {
         document.heading(HeadingLevel::Section, "Pods");
-        document.figure(Figure(charts.pods.render(run.duration)));
+        charts.pods.add_to(document, run.duration);
         document.figure(lanes::key()).figure(Figure(lanes::render(run)));
     }
 

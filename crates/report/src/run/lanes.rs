@@ -3,11 +3,11 @@
 use crate::document::Figure;
 use std::collections::BTreeMap;
 
-use super::chart::LEFT;
-use super::chart::WIDTH;
 use super::chart::time_axis;
 use super::chart::tooltip;
 use super::chart::x_of;
+use crate::chart::LEFT;
+use crate::chart::WIDTH;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::markup;
 use evictcast_node::model::event::Event;

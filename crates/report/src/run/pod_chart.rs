@@ -1,19 +1,15 @@
 //! Charts of what each pod uses, as inline SVG.
 
+use crate::chart::LineChart;
+use crate::document::Document;
+use crate::document::Figure;
+use crate::document::HeadingLevel;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Resource;
 
-use super::chart::BOTTOM;
-use super::chart::LEFT;
-use super::chart::RIGHT;
-use super::chart::TOP;
-use super::chart::WIDTH;
-use super::chart::time_axis;
-use super::chart::x_of;
 use evictcast_formats::base::text::amount;
 use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::markup;
 use evictcast_node::model::run::PodUse;
 
 /// A line keeps its highest value in each of this many slices of the run.
@@ -58,9 +54,12 @@ impl PodLines {
         }
     }
 
-    pub fn render(&self, duration: i64) -> String {
-        let charts = self.0.iter().filter(|(_, lines)| !lines.is_empty());
-        charts.map(|(resource, lines)| chart(*resource, lines, duration)).collect()
+    pub fn add_to(&self, document: &mut Document, duration: i64) {
+        for (resource, lines) in &self.0 {
+            if !lines.is_empty() {
+                add_chart(document, *resource, lines, duration);
+            }
+        }
     }
 }
 
@@ -73,37 +72,31 @@ fn highest_first<T>(
     lines.into_iter()
 }
 
-fn chart(resource: Resource, lines: &BTreeMap<String, Line>, duration: i64) -> String {
-    let top = lines.values().map(|line| line.peak).fold(1, i64::max);
-    let y = |value: i64| BOTTOM - (BOTTOM - TOP) * value as f64 / top as f64;
-    let (mut svg, mut key) = (time_axis(duration, TOP, BOTTOM), String::new());
-    for value in [0, top / 2, top] {
-        let (x, y, label) = (LEFT - 8.0, y(value), amount(resource, value));
-        svg += &format!(
-            r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/><text x="{x}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#
-        );
-    }
+fn add_chart(
+    document: &mut Document,
+    resource: Resource,
+    lines: &BTreeMap<String, Line>,
+    duration: i64,
+) {
+    let highest = lines.values().map(|line| line.peak).max().unwrap_or(0);
+    let mut chart = LineChart::new(resource, 0..=duration, highest);
+    chart.add_elapsed_axis();
+    let mut key = Vec::new();
     for (index, (name, line)) in highest_first(lines, |(_, line)| line.peak).take(DRAWN).enumerate()
     {
-        let points = line
-            .points
-            .iter()
-            .map(|&(at, value)| format!("{:.1},{:.1}", x_of(at, duration), y(value)));
-        let label = format!("{}, up to {}", markup(name), amount(resource, line.peak));
-        svg += &format!(
-            r#"<polyline class="pod-line pod-{index}" points="{}"><title>{label}</title></polyline>"#,
-            Vec::from_iter(points).join(" ")
-        );
-        key += &format!(r#"<span class="pod-{index}">━ {label}</span> "#);
+        let class = format!("pod-{index}");
+        let label = format!("{name}, up to {}", amount(resource, line.peak));
+        chart.add_line(&class, &label, &line.points);
+        key.push((class, format!("━ {label}")));
     }
-    let more = lines
-        .len()
-        .checked_sub(DRAWN)
-        .filter(|more| *more > 0)
-        .map(|more| format!("and {} with less", count(more, "pod")));
-    let (name, more) = (resource.name(), more.unwrap_or_default());
-    format!(
-        "<h3>Use of {name}</h3>\n<svg class=\"chart\" viewBox=\"0 0 {WIDTH} 198\" role=\"img\" aria-label=\"Each pod's use of {name}\">{svg}</svg>\n\
-         <p class=\"key dim\">{key}{more}</p>\n"
-    )
+    if lines.len() > DRAWN {
+        key.push((
+            "dim".to_owned(),
+            format!("and {} with less", count(lines.len() - DRAWN, "pod")),
+        ));
+    }
+
+    document.heading(HeadingLevel::Subsection, format!("Use of {}", resource.name()));
+    document.figure(chart.finish(&format!("Each pod's use of {}", resource.name())));
+    document.figure(Figure::key(key));
 }

@@ -179,7 +179,7 @@ impl Record {
             }
             Body::Damage => Entry::SettingsMayBeLost,
             Body::Sample(values) => timed(false, sample(values), None, Vec::new()),
-            Body::Pods(recorded) => Entry::Pods(time, recorded),
+            Body::Pods(recorded) => Entry::Pods(time, recorded.dated(time)),
             Body::Pass { signals, dips, evicted } => {
                 let sample = sample(signals);
                 let dip = (with_dips && dips.iter().any(|dip| *dip > 0)).then(|| {

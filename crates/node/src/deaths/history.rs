@@ -1,5 +1,8 @@
 //! What each pod has used in the last hour, so that a death can be explained when it comes.
 
+use crate::deaths::LOOK_BACK;
+use crate::deaths::SKEW;
+use crate::pods::ActivePod;
 use std::collections::BTreeMap;
 use std::collections::VecDeque;
 
@@ -11,13 +14,10 @@ use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 use evictcast_signals::Version;
 
-use super::ActivePod;
-use super::blame::LOOK_BACK;
-use super::blame::SKEW;
 use evictcast_formats::kube::pod_cgroup::pod_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Curve;
-use evictcast_formats::storage::death::ScenePod;
+use evictcast_formats::storage::death::PodBeforeDeath;
 
 /// The other signals charge a pod with the same as one of these.
 const CHARGES: [Signal; 6] = [
@@ -42,9 +42,9 @@ pub struct UseHistory {
 
 struct PodTrack {
     /// It has the request and the limit of memory.
-    pod: ScenePod,
-    /// Those of ephemeral storage.
-    storage: [Option<i64>; 2],
+    pod: PodBeforeDeath,
+    storage_request: Option<i64>,
+    storage_limit: Option<i64>,
     uses: Track<{ CHARGES.len() }>,
 }
 
@@ -87,11 +87,8 @@ impl<const N: usize> Track<N> {
 }
 
 /// What a pod's spec says, with its request and its limit of one resource.
-pub fn spec_of(
-    ListedPod { namespace, name, owner, pod, .. }: &ListedPod,
-    resource: Resource,
-    version: Version,
-) -> ScenePod {
+pub fn spec_of(listed: &ListedPod, resource: Resource, version: Version) -> PodBeforeDeath {
+    let pod = &listed.pod;
     let limit = match resource {
         Resource::Memory => Some(pod_limit(pod).unwrap_or(0)),
         Resource::Storage => Some(
@@ -103,15 +100,14 @@ pub fn spec_of(
         ),
         _ => None,
     };
-    ScenePod {
-        namespace: namespace.clone(),
-        name: name.clone(),
-        owner: owner.clone(),
+    PodBeforeDeath {
+        id: listed.id(),
+        owner: listed.owner.clone(),
         priority: Some(pod.priority),
         is_exempt: pod.is_exempt(version),
         request: limit.map(|_| pod.request(resource, version)),
         limit,
-        ..ScenePod::default()
+        ..PodBeforeDeath::default()
     }
 }
 
@@ -120,7 +116,8 @@ impl UseHistory {
         &mut self,
         now: i64,
         sample: &Sample,
-        (rules, version): (&PodRules, Version),
+        rules: &PodRules,
+        version: Version,
         pods: &[ActivePod],
     ) {
         self.node.push(
@@ -132,13 +129,15 @@ impl UseHistory {
         for ActivePod { listed, stats, usage } in pods {
             let (Some(stats), Some(usage), spec) = (stats, usage, &listed.pod) else { continue };
             let track = self.pods.entry(listed.uid.clone()).or_insert_with(|| PodTrack {
-                pod: ScenePod::default(),
-                storage: [None; 2],
+                pod: PodBeforeDeath::default(),
+                storage_request: None,
+                storage_limit: None,
                 uses: Track::default(),
             });
-            let ScenePod { request, limit, .. } = spec_of(listed, Resource::Storage, version);
-            (track.pod, track.storage) =
-                (spec_of(listed, Resource::Memory, version), [request, limit]);
+            let storage = spec_of(listed, Resource::Storage, version);
+            track.pod = spec_of(listed, Resource::Memory, version);
+            track.storage_request = storage.request;
+            track.storage_limit = storage.limit;
             track.uses.push(
                 now,
                 CHARGES.map(|signal| {
@@ -161,7 +160,7 @@ impl UseHistory {
     }
 
     /// Every pod, with the curve of what it is charged with under this signal.
-    pub fn pods(&self, signal: Signal) -> Vec<ScenePod> {
+    pub fn pods(&self, signal: Signal) -> Vec<PodBeforeDeath> {
         let is_alike = |other: &Signal| {
             other.resource() == signal.resource()
                 && (other.filesystem() == Some(Filesystem::Imagefs))
@@ -169,12 +168,12 @@ impl UseHistory {
         };
         let Some(index) = CHARGES.iter().position(is_alike) else { return Vec::new() };
         let describe = |track: &PodTrack| {
-            let [request, limit] = match signal.resource() {
-                Resource::Memory => [track.pod.request, track.pod.limit],
-                Resource::Storage => track.storage,
-                _ => [None; 2],
+            let (request, limit) = match signal.resource() {
+                Resource::Memory => (track.pod.request, track.pod.limit),
+                Resource::Storage => (track.storage_request, track.storage_limit),
+                Resource::Inodes | Resource::Pids => (None, None),
             };
-            ScenePod { request, limit, curve: track.uses.curve(index), ..track.pod.clone() }
+            PodBeforeDeath { request, limit, curve: track.uses.curve(index), ..track.pod.clone() }
         };
         self.pods.values().map(describe).collect()
     }

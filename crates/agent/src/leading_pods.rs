@@ -1,5 +1,6 @@
 //! The next victims and the fastest growers, kept through the rounds in which the kubelet does not answer.
 
+use evictcast_formats::kube::identity::PodId;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Signal;
@@ -18,25 +19,24 @@ const KEPT_FOR: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodRef {
-    pub namespace: String,
-    pub name: String,
+    pub id: PodId,
     pub uid: String,
 }
 
 impl From<&ListedPod> for PodRef {
     fn from(pod: &ListedPod) -> Self {
-        Self { namespace: pod.namespace.clone(), name: pod.name.clone(), uid: pod.uid.clone() }
+        Self { id: pod.id(), uid: pod.uid.clone() }
     }
 }
 
 impl std::fmt::Display for PodRef {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
+        self.id.fmt(f)
     }
 }
 
 #[derive(Clone, Default)]
-pub struct Suspects {
+pub struct LeadingPods {
     /// When the kubelet last gave both its pods and their use.
     pub found: Timestamp,
     pub victims: BTreeMap<Signal, PodRef>,
@@ -44,7 +44,7 @@ pub struct Suspects {
     pub series: Vec<PodSeries>,
 }
 
-impl Suspects {
+impl LeadingPods {
     pub fn of(top: &TopPods, found: Timestamp) -> Self {
         let pod = |index: usize| PodRef::from(top.pods[index].listed);
         let victim = |of: &SignalTop| Some((of.signal, pod(of.victims.first()?.ranked.index)));
@@ -69,8 +69,8 @@ impl Suspects {
             pods.iter()
                 .any(|pod| pod.name == name && pod.namespace == namespace && !pod.is_finished())
         };
-        self.victims.retain(|_, pod| lives(&pod.namespace, &pod.name));
-        self.growers.retain(|_, (pod, _)| lives(&pod.namespace, &pod.name));
+        self.victims.retain(|_, pod| lives(&pod.id.namespace, &pod.id.name));
+        self.growers.retain(|_, (pod, _)| lives(&pod.id.namespace, &pod.id.name));
         self.series.retain(|series| lives(series.label("namespace"), series.label("pod")));
     }
 }
@@ -82,7 +82,7 @@ mod tests {
     #[test]
     fn names_are_kept_for_two_minutes() {
         let age = |second| {
-            Suspects::default()
+            LeadingPods::default()
                 .age(Timestamp::from_second(second).unwrap())
                 .map(|age| age.as_secs())
         };

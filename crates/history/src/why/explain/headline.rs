@@ -1,0 +1,62 @@
+//! The one sentence that says who died, when and why.
+
+use crate::why::case::Case;
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_signals::Resource;
+
+pub fn of(case: &Case) -> String {
+    let death = &case.death;
+    let pod = &death.pod;
+    let who = match &death.container {
+        Some(container) if death.survived => format!("A process in container {container} of {pod}"),
+        Some(container) => format!("Container {container} of {pod}"),
+        None => pod.to_string(),
+    };
+    let when = death.time.map_or("at an unknown time".to_owned(), |time| {
+        time.strftime("at %R UTC on %F").to_string()
+    });
+    let node = death.node.as_ref().map_or("its node".to_owned(), |name| format!("node {name}"));
+    let short_of = match death.short_resource() {
+        Some(Resource::Storage) => "disk space",
+        Some(Resource::Pids) => "process IDs",
+        Some(resource) => resource.name(),
+        None => "disk space or inodes",
+    };
+
+    match death.cause {
+        DeathCause::NodePressure => {
+            format!("{who} was evicted {when}, because {node} ran short of {short_of}.")
+        }
+        DeathCause::StorageLimit => {
+            format!("{who} was evicted {when}, because it passed a storage limit of its own.")
+        }
+        DeathCause::Rejected => {
+            format!("{who} never ran. The kubelet of {node} turned it away {when}.")
+        }
+        DeathCause::OomLimit => {
+            format!("{who} was OOM-killed {when}, because it reached its own memory limit.")
+        }
+        DeathCause::OomNode => {
+            format!("{who} was OOM-killed {when}, because {node} ran out of memory for its pods.")
+        }
+        DeathCause::Oom => format!("{who} was OOM-killed {when}."),
+        DeathCause::Preempted => format!(
+            "{who} was preempted {when}, to make room on {node} for a pod of higher priority."
+        ),
+        DeathCause::Drained => format!(
+            "{who} was removed from {node} {when} through the Eviction API, as a drain does."
+        ),
+        DeathCause::Taint => format!(
+            "{who} was deleted {when}, because {node} got a NoExecute taint that it does not tolerate."
+        ),
+        DeathCause::NodeShutdown => format!("{who} was stopped {when}, because {node} shut down."),
+        DeathCause::NodeGone => format!("{who} was given up {when}, because {node} had gone."),
+        DeathCause::Other if case.is_bare_eviction => {
+            format!("{who} got the status Evicted {when}.")
+        }
+        DeathCause::Other => match case.exit_code {
+            Some(code) => format!("{who} exited with code {code} {when}."),
+            None => format!("{who} ended {when}."),
+        },
+    }
+}

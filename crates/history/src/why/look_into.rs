@@ -1,0 +1,200 @@
+//! Adds to each death what its node was doing: the signal, the threshold and the pods' use.
+
+use super::case::Case;
+use super::case::CaseGap;
+use super::sources::Sources;
+use super::sources::cluster;
+use super::sources::node_history::NodeHistory;
+use super::sources::prometheus;
+use super::stories::Story;
+use super::stories::stories;
+use crate::coverage::Coverage;
+use crate::coverage::Gap;
+use crate::coverage::Part;
+use crate::prometheus::NodeList;
+use crate::prometheus::NodeLookupError;
+use crate::prometheus::Prometheus;
+use crate::prometheus::ScrapedNode;
+use crate::why::evidence::SettingsOrigin;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
+use evictcast_node::deaths::LOOK_BACK;
+use evictcast_node::deaths::SKEW;
+use evictcast_node::deaths::signal::NodeAtDeath;
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+
+/// Looking into a death takes some thirty queries. So only this many of the newest get that, and as
+/// many more that are the newest of their story.
+pub const LOOKED_INTO: usize = 10;
+
+/// The newest case comes first.
+pub fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Coverage) {
+    if let Some(server) = sources.prometheus
+        && let Err(error) = prometheus::add_counts(server, cases)
+    {
+        coverage.add_unread(Part::EvictionCounts, error);
+    }
+    cases.retain(|case| !(case.is_unconfirmed && case.is_bare_eviction));
+
+    let mut chosen: BTreeSet<usize> =
+        stories(cases).iter().take(LOOKED_INTO).map(Story::newest).collect();
+    chosen.extend(0..LOOKED_INTO.min(cases.len()));
+    let seconds = || chosen.iter().filter_map(|index| cases[*index].death.second());
+    let mut lookups = Lookups {
+        sources,
+        prometheus: sources.prometheus,
+        times: Grid::between(
+            seconds().min().unwrap_or(0) - LOOK_BACK,
+            seconds().max().unwrap_or(0) + SKEW,
+            1,
+        ),
+        nodes: None,
+        kubelets: BTreeMap::new(),
+        coverage,
+    };
+    for (index, case) in cases.iter_mut().enumerate() {
+        if case.death.cause.is_resource_death() {
+            lookups.look_into(case, chosen.contains(&index));
+        }
+    }
+}
+
+/// Asks each server for each thing once.
+struct Lookups<'a> {
+    sources: &'a Sources<'a>,
+    /// `None` once it has failed, too.
+    prometheus: Option<&'a Prometheus>,
+    /// It takes in the hours of all the deaths that are looked into.
+    times: Grid,
+    nodes: Option<NodeList>,
+    /// By node, what its kubelet says now.
+    kubelets: BTreeMap<String, Result<NodeAtDeath, Unknown>>,
+    coverage: &'a mut Coverage,
+}
+
+impl Lookups<'_> {
+    fn look_into(&mut self, case: &mut Case, is_chosen: bool) {
+        if let Some(prometheus) = self.prometheus
+            && case.death.before.is_none()
+        {
+            if is_chosen {
+                match self.add_history(prometheus, case) {
+                    Ok(true) => return,
+                    Ok(false) => {}
+                    Err(why) => {
+                        self.coverage
+                            .gaps
+                            .push(Gap::NoFiguresFor { pod: case.death.pod.clone(), why });
+                        self.prometheus = None;
+                    }
+                }
+            } else {
+                case.gaps.push(CaseGap::NotLookedInto);
+            }
+        }
+        let mut node = NodeAtDeath::default();
+        let origin = self.add_thresholds(case, &mut node, is_chosen);
+        if let Some(attribution) = node.attribute(&case.death) {
+            case.note_threshold(attribution, origin);
+        }
+    }
+
+    /// Returns whether the node's hour could be looked up.
+    fn add_history(
+        &mut self,
+        prometheus: &Prometheus,
+        case: &mut Case,
+    ) -> Result<bool, QueryError> {
+        let (Some(name), Some(died)) = (case.death.node.clone(), case.death.second()) else {
+            return Ok(false);
+        };
+        let scraped = match self.nodes(prometheus)?.named(&name) {
+            Ok(scraped) => scraped.clone(),
+            Err(NodeLookupError::NoNodes | NodeLookupError::NotFound { .. }) => {
+                ScrapedNode::unscraped(&name)
+            }
+            Err(NodeLookupError::Ambiguous { .. }) => {
+                case.gaps.push(CaseGap::AmbiguousNode(name));
+                return Ok(false);
+            }
+        };
+        let session = prometheus.session();
+        let history = NodeHistory::fetch(prometheus, &session, &scraped, died)?;
+
+        let mut node = history.node.clone();
+        let origin = self.add_thresholds(case, &mut node, true);
+        if let Some(attribution) = node.attribute(&case.death) {
+            history.add_to(case, attribution.signal.value, &self.pods_on(&name, case))?;
+            // The figures may have shown that the pod never ran.
+            if case.death.cause != DeathCause::Rejected {
+                case.note_threshold(attribution, origin);
+            }
+        }
+        self.coverage.add_warnings(session.into_warnings());
+        Ok(true)
+    }
+
+    fn nodes(&mut self, prometheus: &Prometheus) -> Result<&NodeList, QueryError> {
+        let list = match self.nodes.take() {
+            Some(list) => list,
+            None => prometheus.nodes(self.times)?,
+        };
+        self.coverage.add_warnings(list.warnings.clone());
+        Ok(self.nodes.insert(list))
+    }
+
+    /// The Pod objects of a death's node. Later ones outrank earlier ones of the same name.
+    fn pods_on(&self, node: &str, case: &Case) -> Vec<ListedPod> {
+        let saved = self.sources.pods.iter().filter(|pod| pod.node.as_deref() == Some(node));
+        let mut pods: Vec<ListedPod> = saved.cloned().collect();
+        if let Some(cluster) = self.sources.cluster {
+            pods.extend(cluster::pods_on(cluster, node).unwrap_or_default());
+        }
+        pods.extend(case.object.as_deref().cloned());
+        pods
+    }
+
+    /// Gives the node the best thresholds that there are, if the death still needs them. The user's
+    /// come first, then those of the time, and then those that the node has now.
+    fn add_thresholds(
+        &mut self,
+        case: &mut Case,
+        node: &mut NodeAtDeath,
+        may_ask: bool,
+    ) -> Option<SettingsOrigin> {
+        if case.death.cause != DeathCause::NodePressure || case.death.threshold_kind.is_some() {
+            return None;
+        }
+        if let Some(policy) = &self.sources.policy {
+            node.thresholds = policy.thresholds(None);
+            return Some(SettingsOrigin::Given);
+        }
+        if !node.thresholds.is_empty() {
+            return Some(SettingsOrigin::AgentMetrics);
+        }
+        if !may_ask {
+            return None;
+        }
+
+        let cluster = self.sources.cluster?;
+        let answer = self
+            .kubelets
+            .entry(case.death.node.clone()?)
+            .or_insert_with_key(|name| cluster::node_now(cluster, name));
+        match answer {
+            Ok(now) => {
+                node.thresholds.clone_from(&now.thresholds);
+                node.capacities.extend(&now.capacities);
+                Some(SettingsOrigin::KubeletNow)
+            }
+            Err(why) => {
+                case.gaps.push(CaseGap::SettingsUnread(why.clone()));
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Where deaths are found. Each source adds cases with their evidence, and says what it covered.
+
+mod agents;
+pub(super) mod cluster;
+pub mod files;
+pub(super) mod node_history;
+mod pods_and_events;
+pub(super) mod prometheus;
+mod recording;
+
+use super::case::Cases;
+use crate::coverage::Coverage;
+use crate::prometheus::Prometheus;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_net::agent::AgentClient;
+use evictcast_net::cluster::Cluster;
+use evictcast_signals::Policy;
+use pods_and_events::EventNotes;
+use std::path::PathBuf;
+
+#[derive(Default)]
+pub struct Sources<'a> {
+    pub cluster: Option<&'a Cluster>,
+    pub pods: Vec<ListedPod>,
+    pub pod_files: Vec<PathBuf>,
+    pub event_files: Vec<PathBuf>,
+    pub recordings: Vec<PathBuf>,
+    pub agents: Vec<AgentClient>,
+    pub prometheus: Option<&'a Prometheus>,
+    /// The kubelet's settings, if the user gave them.
+    pub policy: Option<Policy>,
+}
+
+impl Sources<'_> {
+    /// Only a file that the user named fails the command. Any other source that fails is a gap.
+    pub(super) fn gather(&mut self, cases: &mut Cases) -> Result<Coverage, Failure> {
+        let mut coverage = Coverage::default();
+        let mut notes = EventNotes::default();
+
+        for pod in &self.pods {
+            pods_and_events::add_pod(cases, pod);
+        }
+        for path in &self.pod_files {
+            // The living are the victim's neighbours, whose priorities Prometheus lacks.
+            let living = self.prometheus.is_some().then_some(&mut self.pods);
+            files::add_pods(path, cases, &mut coverage, living)?;
+        }
+        for path in &self.event_files {
+            files::add_events(path, cases, &mut coverage, &mut notes)?;
+        }
+        for directory in &self.recordings {
+            recording::add(directory, cases, &mut coverage)?;
+        }
+        if let Some(cluster) = self.cluster {
+            cluster::add(cluster, cases, &mut coverage, &mut notes);
+        }
+        agents::add(&self.agents, self.cluster, cases, &mut coverage);
+        if let Some(server) = self.prometheus {
+            prometheus::add(server, cases, &mut coverage);
+        }
+        notes.apply(cases);
+        Ok(coverage)
+    }
+}

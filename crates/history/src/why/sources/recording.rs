@@ -1,0 +1,205 @@
+//! The deaths in an agent's recording.
+
+use crate::coverage::Coverage;
+use crate::coverage::Covered;
+use crate::coverage::Gap;
+use crate::why::evidence::EvidenceSource;
+use crate::why::evidence::SettingsOrigin;
+use crate::why::evidence::Statement;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::non_empty;
+use evictcast_formats::base::window::Window;
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::storage::death::Curve;
+use evictcast_formats::storage::death::Death;
+use evictcast_formats::storage::death::PodBeforeDeath;
+use evictcast_formats::storage::entry::Entry;
+use evictcast_formats::storage::pods::RankedPod;
+use evictcast_formats::storage::pods::RecordedPods;
+use evictcast_formats::storage::recording::read::Recording;
+use evictcast_node::deaths::LEAD_TIME;
+use evictcast_node::deaths::LOOK_BACK;
+use evictcast_node::deaths::SKEW;
+use evictcast_node::deaths::fall;
+use evictcast_node::deaths::fall::GrowthRate;
+use evictcast_node::deaths::signal::NodeAtDeath;
+use evictcast_signals::Sample;
+use evictcast_signals::Signal;
+use evictcast_signals::Threshold;
+use std::collections::BTreeMap;
+use std::collections::VecDeque;
+use std::path::Path;
+
+use crate::why::case::Case;
+use crate::why::case::Cases;
+
+/// An evicted pod leaves the line at once, and its status may show the eviction this many rounds later.
+const ROUNDS_UNTIL_SHOWN: usize = 10;
+
+/// A death as the agent saw it.
+pub fn case(death: Death) -> Case {
+    let statement = match (death.oom, non_empty(death.message.trim())) {
+        (Some(scope), _) => Statement::KernelCounters(scope),
+        (None, Some(message)) => Statement::Message(message),
+        (None, None) => Statement::AgentSaw(death.cause),
+    };
+    Case::new(death, EvidenceSource::Recording, statement)
+}
+
+pub fn add(directory: &Path, cases: &mut Cases, coverage: &mut Coverage) -> Result<(), Failure> {
+    let recording = Recording::open(directory).map_err(Failure::input)?;
+    let mut damage = Vec::new();
+    let mut hour = LastHour::default();
+    let mut span: Option<Window> = None;
+    for entry in recording.entries(&mut damage) {
+        match entry {
+            Entry::Settings(epoch) => {
+                hour.node = non_empty(&epoch.node);
+                hour.thresholds = epoch.settings.policy().thresholds(epoch.settings.layout);
+            }
+            Entry::Sample(timed) => {
+                span.get_or_insert(Window { since: timed.time, until: timed.time }).until =
+                    timed.time;
+                hour.add_sample(timed.time.as_second(), &timed.sample);
+            }
+            Entry::Pods(time, mut round) => {
+                let deaths = std::mem::take(&mut round.deaths);
+                hour.add_round(time.as_second(), round);
+                for mut death in deaths {
+                    death.node = death.node.or(hour.node.clone());
+                    let mut case = case(death);
+                    if cases.subject.covers(&case.death) {
+                        hour.add_figures(&mut case);
+                    }
+                    cases.add(case);
+                }
+            }
+            Entry::SettingsMayBeLost => {}
+        }
+    }
+
+    coverage.gaps.extend(damage.into_iter().map(Gap::DamagedRecording));
+    match span {
+        Some(span) => {
+            coverage.covered.push(Covered::Recording { directory: directory.to_owned(), span })
+        }
+        None => coverage.gaps.push(Gap::EmptyRecording(directory.to_owned())),
+    }
+    Ok(())
+}
+
+/// The hour before the entry that is being read. Its times are Unix seconds.
+#[derive(Default)]
+struct LastHour {
+    node: Option<String>,
+    thresholds: Vec<Threshold>,
+    capacities: BTreeMap<Signal, i64>,
+    available: BTreeMap<Signal, VecDeque<(i64, i64)>>,
+    rounds: VecDeque<(i64, RecordedPods)>,
+}
+
+impl LastHour {
+    fn add_sample(&mut self, now: i64, sample: &Sample) {
+        let oldest = now - LOOK_BACK - 2 * SKEW;
+        for (signal, seen) in sample.observations() {
+            let curve = self.available.entry(signal).or_default();
+            while curve.front().is_some_and(|(at, _)| *at < oldest) {
+                curve.pop_front();
+            }
+            curve.push_back((now, seen.available));
+            self.capacities.insert(signal, seen.capacity);
+        }
+    }
+
+    fn add_round(&mut self, now: i64, round: RecordedPods) {
+        while self.rounds.front().is_some_and(|(at, _)| *at < now - LOOK_BACK) {
+            self.rounds.pop_front();
+        }
+        self.rounds.push_back((now, round));
+    }
+
+    fn curve(&self, signal: Signal) -> Curve {
+        self.available.get(&signal).into_iter().flatten().copied().collect()
+    }
+
+    fn node_at(&self, died: i64) -> NodeAtDeath {
+        let mut node = NodeAtDeath {
+            thresholds: self.thresholds.clone(),
+            capacities: self.capacities.clone(),
+            ..NodeAtDeath::default()
+        };
+        for (signal, curve) in &self.available {
+            let recent = curve.iter().filter(|(at, _)| *at >= died - LEAD_TIME);
+            if let Some(lowest) = recent.map(|(_, available)| *available).min() {
+                node.lowest.insert(*signal, lowest);
+            }
+        }
+        node
+    }
+
+    fn add_figures(&self, case: &mut Case) {
+        let mut signal = case.death.signal;
+        if case.death.cause == DeathCause::NodePressure
+            && let Some(attribution) =
+                self.node_at(case.death.second().unwrap_or(0)).attribute(&case.death)
+        {
+            signal = Some(attribution.signal.value);
+            case.note_threshold(attribution, Some(SettingsOrigin::Recording));
+        }
+        let Some(signal) = signal else { return };
+
+        let curve = self.curve(signal);
+        match &mut case.death.before {
+            // The recording has every sample, and the death only some of them. A signal that is
+            // only assumed may not be the one whose curve the agent kept.
+            Some(before) if curve.len() > before.available.len() && case.death.signal.is_some() => {
+                before.available = curve
+            }
+            Some(_) => {}
+            None => self.add_leading_pods(case, signal, curve),
+        }
+    }
+
+    /// An older recording has only the rankings of each round.
+    fn add_leading_pods(&self, case: &mut Case, signal: Signal, available: Curve) {
+        let rankings =
+            || self.rounds.iter().filter_map(|(at, round)| Some((*at, round.of(signal)?)));
+        let mut rates = Vec::new();
+        for (at, ranking) in rankings() {
+            if let Some(growth) = &ranking.growing
+                && growth.seconds > 0.0
+            {
+                let per_second = growth.amount as f64 / growth.seconds;
+                rates.push(GrowthRate {
+                    pod: growth.pod.clone(),
+                    at,
+                    per_second,
+                    seconds: growth.seconds,
+                });
+            }
+        }
+
+        let mut pods = Vec::new();
+        for (_, ranking) in rankings().rev().take(ROUNDS_UNTIL_SHOWN) {
+            if let Some(index) =
+                ranking.first.iter().position(|ranked| ranked.pod == case.death.pod)
+            {
+                case.place = Some(index + 1);
+                pods = ranking.first.iter().map(figures_of).collect();
+                break;
+            }
+        }
+        case.death.before =
+            Some(fall::from_rates(&case.death, signal.resource(), available, pods, &rates));
+        case.figures_source = Some(EvidenceSource::Recording);
+    }
+}
+
+fn figures_of(ranked: &RankedPod) -> PodBeforeDeath {
+    PodBeforeDeath {
+        usage: ranked.usage,
+        request: Some(ranked.request),
+        priority: Some(ranked.priority),
+        ..PodBeforeDeath::named(ranked.pod.clone())
+    }
+}

@@ -1,0 +1,78 @@
+//! Whose memory ran out when the OOM killer struck: the pod's own, or the node's.
+
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::cause::OomScope;
+use evictcast_formats::kube::pod_cgroup::pod_limit;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::storage::death::Death;
+use evictcast_signals::Observation;
+use evictcast_signals::Quantity;
+use jiff::Timestamp;
+
+/// The death of a container by the OOM killer, with what the pod's limits add to the kernel's `scope`.
+pub fn killed(
+    pod: &ListedPod,
+    container: Option<&str>,
+    mut scope: OomScope,
+    time: Option<Timestamp>,
+) -> Death {
+    let spec = pod.pod.containers.iter().find(|spec| Some(spec.name.as_str()) == container);
+    let own_limit = spec.and_then(|spec| spec.limits.memory).map(Quantity::value);
+    let pods_limit = pod_limit(&pod.pod);
+
+    // A lone container's limit is the pod's too, and the sandbox makes the pod reach it first.
+    let is_one_limit = own_limit.is_some() && (pods_limit.is_none() || pods_limit == own_limit);
+    if is_one_limit && matches!(scope, OomScope::Pod | OomScope::ContainerOrPod) {
+        scope = OomScope::Container;
+    }
+
+    let mut death = Death::of(pod, DeathCause::Oom, time);
+    death.container = container.map(str::to_owned);
+    death.limit = if scope == OomScope::Pod { pods_limit } else { own_limit.or(pods_limit) };
+    if scope != OomScope::Unknown {
+        death.set_oom_scope(scope);
+    } else if spec.is_some() && death.limit.is_none() {
+        // With no limit of its own it can only have been the node's memory, or that of all its pods.
+        death.cause = DeathCause::OomNode;
+    }
+    death
+}
+
+/// What the figures show of a kill that the kernel's counters did not place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OomFinding {
+    NodeHadRoom { available: i64 },
+    PodHadNoLimit,
+    PodHadRoom { available: i64, under_limit: i64 },
+}
+
+impl OomFinding {
+    /// A kill is put down to one side only if the other had room to spare.
+    ///
+    /// `node` is the node's memory at its lowest. `pods_limit` is 0 if the pod is known to have none.
+    pub fn of(death: &Death, node: Observation, pods_limit: Option<i64>) -> Option<Self> {
+        let Observation { available, capacity } = node;
+        let Some(limit) = pods_limit.filter(|limit| *limit > 0).or(death.limit) else {
+            return (pods_limit == Some(0)).then_some(Self::PodHadNoLimit);
+        };
+        let under_limit = death.usage.map(|usage| limit.saturating_sub(usage));
+
+        // The figures are a scrape apart, so a side has room only if it has a good share left: the
+        // node a tenth, or the pod a fifth while the node is under a twentieth.
+        if available > capacity / 10 && available > under_limit.unwrap_or(limit) {
+            return Some(Self::NodeHadRoom { available });
+        }
+        let under_limit = under_limit?;
+        if available < capacity / 20 && under_limit > limit / 5 && under_limit > available {
+            return Some(Self::PodHadRoom { available, under_limit });
+        }
+        None
+    }
+
+    pub fn cause(self) -> DeathCause {
+        match self {
+            Self::NodeHadRoom { .. } => DeathCause::OomLimit,
+            Self::PodHadNoLimit | Self::PodHadRoom { .. } => DeathCause::OomNode,
+        }
+    }
+}

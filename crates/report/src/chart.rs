@@ -1,0 +1,115 @@
+//! Lines of one resource over time, as inline SVG. Every chart has this frame.
+
+use crate::document::Figure;
+use crate::run::chart::time_axis;
+use crate::run::chart::x_of;
+use evictcast_formats::base::text::amount;
+use evictcast_formats::base::text::markup;
+use evictcast_signals::Resource;
+use jiff::Timestamp;
+use std::ops::RangeInclusive;
+
+pub const WIDTH: f64 = 960.0;
+pub const LEFT: f64 = 150.0;
+pub const RIGHT: f64 = 835.0;
+pub const TOP: f64 = 24.0;
+pub const BOTTOM: f64 = 174.0;
+
+/// More labels than this would touch.
+const MOST_TICKS: i64 = 8;
+
+pub struct LineChart {
+    resource: Resource,
+    /// In seconds.
+    times: RangeInclusive<i64>,
+    highest: i64,
+    svg: String,
+}
+
+impl LineChart {
+    /// Its scale of amounts runs from zero to `highest`.
+    pub fn new(resource: Resource, times: RangeInclusive<i64>, highest: i64) -> Self {
+        let mut chart = Self { resource, times, highest: highest.max(1), svg: String::new() };
+        for value in [0, chart.highest / 2, chart.highest] {
+            let x = LEFT - 8.0;
+            let y = chart.y(value);
+            let label = amount(resource, value);
+            chart.svg += &format!(r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/>"#);
+            chart.svg +=
+                &format!(r#"<text x="{x}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#);
+        }
+        chart
+    }
+
+    fn seconds(&self) -> i64 {
+        self.times.end() - self.times.start()
+    }
+
+    fn x(&self, at: i64) -> f64 {
+        x_of(at - self.times.start(), self.seconds())
+    }
+
+    fn y(&self, value: i64) -> f64 {
+        BOTTOM - (BOTTOM - TOP) * value.max(0) as f64 / self.highest as f64
+    }
+
+    /// For times that count from the start of a run.
+    pub fn add_elapsed_axis(&mut self) {
+        self.svg += &time_axis(self.seconds(), TOP, BOTTOM);
+    }
+
+    /// For times that are Unix seconds. They are shown in UTC.
+    pub fn add_clock_axis(&mut self) {
+        let round_steps = [60, 120, 300, 600, 900];
+        let step = round_steps.into_iter().find(|step| self.seconds() / step <= MOST_TICKS);
+        let step = step.unwrap_or(self.seconds() / MOST_TICKS);
+        for tick in self.times.start() / step + 1..=self.times.end() / step {
+            let Ok(time) = Timestamp::from_second(tick * step) else { continue };
+            let x = self.x(tick * step);
+            let y = BOTTOM + 16.0;
+            let label = time.strftime("%R");
+            self.svg += &format!(r#"<path class="grid" d="M{x:.1} {TOP}V{BOTTOM}"/>"#);
+            self.svg += &format!(r#"<text x="{x:.1}" y="{y}" text-anchor="middle">{label}</text>"#);
+        }
+    }
+
+    /// A threshold or a limit.
+    pub fn add_level(&mut self, name: &'static str, value: i64) {
+        let x = RIGHT + 6.0;
+        let y = self.y(value);
+        let label = amount(self.resource, value);
+        self.svg += &format!(r#"<path class="hard" d="M{LEFT} {y:.1}H{RIGHT}"/>"#);
+        self.svg +=
+            &format!(r#"<text class="hard" x="{x}" y="{y:.1}" dy="4">{name} {label}</text>"#);
+    }
+
+    pub fn add_moment(&mut self, name: &'static str, at: i64) {
+        let x = self.x(at);
+        let y = TOP - 8.0;
+        self.svg += &format!(r#"<path class="warning" d="M{x:.1} {TOP}V{BOTTOM}"/>"#);
+        self.svg += &format!(r#"<text x="{x:.1}" y="{y}" text-anchor="middle">{name}</text>"#);
+    }
+
+    /// `class` gives the line its colour.
+    pub fn add_line(&mut self, class: &str, name: &str, points: &[(i64, i64)]) {
+        let points: Vec<String> = points
+            .iter()
+            .map(|&(at, value)| format!("{:.1},{:.1}", self.x(at), self.y(value)))
+            .collect();
+        let points = points.join(" ");
+        let name = markup(name);
+        self.svg += &format!(
+            r#"<polyline class="pod-line {class}" points="{points}"><title>{name}</title></polyline>"#
+        );
+    }
+
+    /// `description` is for a reader who cannot see it.
+    pub fn finish(self, description: &str) -> Figure {
+        let description = markup(description);
+        let height = BOTTOM + 24.0;
+        Figure(format!(
+            r#"<svg class="chart" viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{description}">{}</svg>"#,
+            self.svg
+        ))
+    }
+}
