@@ -32,18 +32,20 @@ fn main() -> ExitCode {
     fail(FAILED / 10);
     println!("evictcast, on a tenth of the pods, {:.1} MiB", clean());
 
-    let (mut ours, mut theirs) = (0.0, 0.0);
+    let mut ours = 0.0;
+    let mut theirs = 0.0;
     // This order cancels a steady drift, as from etcd's growing history.
     for is_ours in [true, false, false, true] {
         fail(FAILED);
         let began = Instant::now();
         if is_ours {
-            let (peak, seconds) = (clean(), began.elapsed().as_secs_f64());
+            let peak = clean();
+            let seconds = began.elapsed().as_secs_f64();
             println!("evictcast {seconds:5.1} s {peak:5.1} MiB");
             ours += seconds;
         } else {
-            let (outcome, seconds) =
-                (cluster.kubectl(&account, THEIRS), began.elapsed().as_secs_f64());
+            let outcome = cluster.kubectl(&account, THEIRS);
+            let seconds = began.elapsed().as_secs_f64();
             assert_eq!(outcome.code, 0, "{}", outcome.stderr);
             println!("kubectl   {seconds:5.1} s");
             theirs += seconds;
@@ -53,7 +55,8 @@ fn main() -> ExitCode {
     let archived = evictcast_testkit::tree::read_json_lines(cluster.home.at("/pods.jsonl")).len();
     assert_eq!(archived, 2 * FAILED + FAILED / 10);
 
-    let (ratio, is_met) = (theirs / ours, theirs / ours >= TARGET);
+    let ratio = theirs / ours;
+    let is_met = theirs / ours >= TARGET;
     println!("{ratio:.2} times as fast as kubectl: {}", if is_met { "met" } else { "MISSED" });
     if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

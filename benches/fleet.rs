@@ -61,7 +61,8 @@ fn backfill(out: &mut impl Write) -> io::Result<()> {
             } else {
                 43_200
             };
-            let (available, time) = (capacity / 86_400 * (86_400 - share) + noise, START + second);
+            let available = capacity / 86_400 * (86_400 - share) + noise;
+            let time = START + second;
             writeln!(out, "evictcast_signal_available_{unit}{{{labels}}} {available} {time}")?;
             writeln!(out, "evictcast_signal_capacity_{unit}{{{labels}}} {capacity} {time}")?;
         }
@@ -84,9 +85,10 @@ fn fetch(server: &str, request: &[u8], to: &mut impl Write) -> u64 {
 
 /// A relay that keeps each request, made to close its connection.
 fn tap(server: String) -> (String, Arc<Mutex<Vec<Vec<u8>>>>) {
-    let (listener, requests) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default());
-    let (address, kept) = (listener.local_addr().unwrap().to_string(), Arc::clone(&requests));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let requests = Arc::<Mutex<Vec<_>>>::default();
+    let address = listener.local_addr().unwrap().to_string();
+    let kept = Arc::clone(&requests);
     let relay = move |mut stream: TcpStream| {
         let mut reader = BufReader::new(&stream);
         let head: Vec<_> = reader
@@ -105,7 +107,9 @@ fn tap(server: String) -> (String, Arc<Mutex<Vec<Vec<u8>>>>) {
     };
     std::thread::spawn(move || {
         std::thread::scope(|scope| {
-            listener.incoming().for_each(|stream| drop(scope.spawn(|| relay(stream.unwrap()))))
+            for stream in listener.incoming() {
+                drop(scope.spawn(|| relay(stream.unwrap())));
+            }
         });
     });
     (address, requests)
@@ -149,7 +153,10 @@ fn replay(server: &str, nodes: &str, home: &Tree) -> (f64, u64) {
 }
 
 fn main() -> ExitCode {
-    let (Some(binary), Some(promtool)) = (program("prometheus"), program("promtool")) else {
+    let Some(binary) = program("prometheus") else {
+        return ExitCode::FAILURE;
+    };
+    let Some(promtool) = program("promtool") else {
         return ExitCode::FAILURE;
     };
     let home = Tree::new().file("/prometheus.yml", "");
@@ -174,9 +181,12 @@ fn main() -> ExitCode {
     let (relay, requests) = tap(server.to_owned());
     replay(&relay, ".*", &home);
     let requests = requests.lock().unwrap().clone();
-    let (mut alone, mut whole, mut peak) = (0.0, 0.0, 0);
+    let mut alone = 0.0;
+    let mut whole = 0.0;
+    let mut peak = 0;
     for round in 1..=ROUNDS {
-        let (began, queue) = (Instant::now(), Mutex::new(requests.iter()));
+        let began = Instant::now();
+        let queue = Mutex::new(requests.iter());
         let next = || queue.lock().unwrap().next();
         let work = || {
             std::iter::from_fn(next)
@@ -197,10 +207,13 @@ fn main() -> ExitCode {
             requests.len(),
             bytes >> 20
         );
-        (alone, whole, peak) = (alone + fetching, whole + seconds, peak.max(memory));
+        alone = alone + fetching;
+        whole = whole + seconds;
+        peak = peak.max(memory);
     }
     let (_, tenth) = replay(server, "node-0[0-4].", &home);
-    let (time, memory) = (whole / alone, peak as f64 / tenth as f64);
+    let time = whole / alone;
+    let memory = peak as f64 / tenth as f64;
     let began = Instant::now();
     let period = [
         format!("--since={START}"),

@@ -33,15 +33,19 @@ fn heap(path: &Path) -> Vec<(u64, i64)> {
 
 /// The second at which each warning began, and the second of the death with the notice given.
 fn play(heap: &[(u64, i64)], limit: i64) -> (Vec<u64>, Option<(u64, u64)>) {
-    let (mut forecaster, mut warnings, mut since) = (LimitForecaster::default(), Vec::new(), None);
+    let mut forecaster = LimitForecaster::default();
+    let mut warnings = Vec::new();
+    let mut since = None;
     for &(at, used) in heap {
         if used >= limit {
             warnings.truncate(warnings.len() - usize::from(since.is_some()));
             return (warnings, Some((at, since.map_or(0, |since| at - since))));
         }
         let is_warning = forecaster.observe(Duration::from_secs(at), used, limit).is_warning;
-        warnings.extend((is_warning && since.is_none()).then_some(at));
-        since = since.or(Some(at)).filter(|_| is_warning);
+        if is_warning && since.is_none() {
+            warnings.push(at);
+        }
+        since = if is_warning { since.or(Some(at)) } else { None };
     }
     (warnings, None)
 }
@@ -51,14 +55,18 @@ fn main() {
         return println!("No heaps were scored. Name their folder.");
     };
     let paths = Path::new(&directory).read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let heaps = Vec::from_iter(
-        paths.filter(|path| path.to_string_lossy().ends_with(".csv.gz")).map(|path| heap(&path)),
-    );
+    let heaps: Vec<_> = paths
+        .filter(|path| path.to_string_lossy().ends_with(".csv.gz"))
+        .map(|path| heap(&path))
+        .collect();
     println!(
         "| Peak as a share of the limit | Hours | Deaths | Warned 5 minutes ahead | False warnings | Of those, at start-up |\n|---|---|---|---|---|---|"
     );
     for percent in [50, 75, 90, 110, 125, 150] {
-        let (mut seconds, mut deaths, mut foreseen, mut false_warnings) = (0, 0, 0, Vec::new());
+        let mut seconds = 0;
+        let mut deaths = 0;
+        let mut foreseen = 0;
+        let mut false_warnings = Vec::new();
         for heap in &heaps {
             let peak = heap.iter().map(|(_, used)| *used).max().unwrap();
             let (warnings, death) = play(heap, peak * 100 / percent);

@@ -58,8 +58,8 @@ fn throw_away(kubeconfig: &Path, rate: u32) -> f64 {
     runtime.block_on(async {
         let client =
             kube_client::Client::try_from(Kubeconfig::read_from(kubeconfig).unwrap()).unwrap();
-        let (began, gap) =
-            (Instant::now(), Duration::from_secs(1).checked_div(rate).unwrap_or_default());
+        let began = Instant::now();
+        let gap = Duration::from_secs(1).checked_div(rate).unwrap_or_default();
         let proxied = (0..NODES)
             .flat_map(|node| PATHS.map(|path| format!("/api/v1/nodes/web-{node}/proxy{path}")));
         let get = async |(path, index): (String, u32)| {
@@ -84,7 +84,8 @@ fn main() {
         return;
     }
     let cluster = Cluster::start(API_FLAGS).unwrap();
-    let (reader, node) = (cluster.reader(), busy_node());
+    let reader = cluster.reader();
+    let node = busy_node();
     let answers = PATHS.map(|path| (path, node.answer(path)));
     println!(
         "each node answers with {} KiB",
@@ -113,7 +114,9 @@ fn main() {
 
     let mut is_met = true;
     for rate in [100, 0] {
-        let (mut ours, mut bare, mut peak) = (0.0, 0.0, 0);
+        let mut ours = 0.0;
+        let mut bare = 0.0;
+        let mut peak = 0;
         // This order cancels a steady drift.
         for is_ours in [true, false, false, true] {
             let began = Instant::now();
@@ -128,7 +131,8 @@ fn main() {
                 bare += throw_away(&reader, rate) / 2.0;
             }
         }
-        let (ratio, mib) = (ours / bare, peak as f64 / 1024.0);
+        let ratio = ours / bare;
+        let mib = peak as f64 / 1024.0;
         let holds = ratio <= MOST_TIME && mib < MOST_MIB;
         println!(
             "--rate={rate}: {ours:.1} s against {bare:.1} s, {ratio:.2} times, {mib:.0} MiB: {}",

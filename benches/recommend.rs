@@ -67,8 +67,8 @@ impl Pool {
             let mut curve =
                 serde_json::Map::from_iter([("0s".to_owned(), json!(format!("{base}Mi")))]);
             for start in (0..WEEK / every).map(|n| n * every + 600) {
-                let (start, top) =
-                    (start + dice.i64(0..every - 2400), base + most * dice.i64(50..=100) / 100);
+                let start = start + dice.i64(0..every - 2400);
+                let top = base + most * dice.i64(50..=100) / 100;
                 for (at, mib) in [
                     (start, base),
                     (start + rise, top),
@@ -81,10 +81,8 @@ impl Pool {
             curve
         };
         let each = allocatable * self.packing / 100 / 4;
-        let (system, job) = (
-            bumps(self.daemons[0], self.daemons[1], 300, 86_400),
-            bumps(10, self.burst, self.burst_seconds, 43_200),
-        );
+        let system = bumps(self.daemons[0], self.daemons[1], 300, 86_400);
+        let job = bumps(10, self.burst, self.burst_seconds, 43_200);
         json!({
             "version": 1, "duration": "7d", "seed": week,
             "node": {"memory": format!("{}Mi", self.memory), "system": {"memory": system}},
@@ -120,7 +118,8 @@ fn csv(backfill: &str) -> String {
             continue;
         };
         let mut words = line.rsplit(' ');
-        let (time, value) = (words.next().unwrap(), words.next().unwrap());
+        let time = words.next().unwrap();
+        let value = words.next().unwrap();
         rows.entry(time.split('.').next().unwrap().parse().unwrap()).or_default()
             [2 * signal + kind] = value;
     }
@@ -133,7 +132,8 @@ fn csv(backfill: &str) -> String {
 
 /// For each contender: OOM kills, evictions, and MiB given up.
 fn score(seed: u64) -> [[i64; 3]; 5] {
-    let (pool, home) = (Pool::new(seed), Tree::new());
+    let pool = Pool::new(seed);
+    let home = Tree::new();
     let play = |week, config: &Value, given_up: i64, more: &[&str]| {
         std::fs::write(
             home.at("/week.json"),
@@ -169,7 +169,7 @@ fn score(seed: u64) -> [[i64; 3]; 5] {
 }
 
 fn main() -> ExitCode {
-    let scores = Vec::from_iter((1..=POOLS).map(score));
+    let scores: Vec<_> = (1..=POOLS).map(score).collect();
     let totals: [[i64; 3]; 5] = std::array::from_fn(|contender| {
         std::array::from_fn(|column| scores.iter().map(|pool| pool[contender][column]).sum())
     });
@@ -179,7 +179,8 @@ fn main() -> ExitCode {
     for (name, [kills, evictions, given_up]) in CONTENDERS.iter().zip(totals) {
         println!("| {name} | {kills} | {evictions} | {} MiB |", given_up / POOLS.cast_signed());
     }
-    let (safest, ours) = (totals[..4].iter().min().unwrap(), totals[4]);
+    let safest = totals[..4].iter().min().unwrap();
+    let ours = totals[4];
     let is_met = ours[0] <= safest[0] && ours[1] <= safest[1] && ours[2] < safest[2];
     println!(
         "\nNo more kills and evictions than the safest, for less memory: {}",

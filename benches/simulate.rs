@@ -77,7 +77,8 @@ fn main() -> ExitCode {
     let home = tempfile::tempdir().unwrap();
     let cases =
         [("110 pods, 1 day", 1, 1), ("110 pods, 10 days", 1, 10), ("1100 pods, 1 day", 10, 1)];
-    let (mut times, mut peaks) = ([const { Vec::new() }; 3], Vec::new());
+    let mut times = [const { Vec::new() }; 3];
+    let mut peaks = Vec::new();
     for round in 0..ROUNDS {
         for ((_, scale, days), times) in cases.into_iter().zip(&mut times) {
             let file = home.path().join("bench.yaml");
@@ -88,10 +89,9 @@ fn main() -> ExitCode {
             times.push(began.elapsed().as_secs_f64());
             assert!(String::from_utf8_lossy(&output.stdout).contains("pods evicted"), "{output:?}");
             // This is the largest of all children so far, so only the first round tells.
-            peaks.extend(
-                (round == 0)
-                    .then(|| getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64),
-            );
+            if round == 0 {
+                peaks.push(getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64);
+            }
         }
     }
     let [day, longer, wider] = times.map(|mut times| {
@@ -102,7 +102,8 @@ fn main() -> ExitCode {
         println!("{name:18} {:7.1} ms {:5.1} MiB", time * 1000.0, peak / 1024.0);
     }
 
-    let [few, many] = [500, 5000].map(|pods| crash_loops(pods, &home.path().join("loops.yaml")));
+    let few = crash_loops(500, &home.path().join("loops.yaml"));
+    let many = crash_loops(5000, &home.path().join("loops.yaml"));
     let mut code = ExitCode::SUCCESS;
     let mut checks = vec![
         ("times real time", 86_400.0 / day, 500_000.0..=f64::INFINITY),
@@ -112,13 +113,11 @@ fn main() -> ExitCode {
         ("times the memory for ten times the duration", peaks[1] / peaks[0], 0.0..=1.1),
     ];
     if let Some(baseline) = std::env::var_os("BASELINE") {
-        let (file, series) = (
-            home.path().join("race.yaml"),
-            std::env::var_os("SERIES").expect("SERIES names a CSV file"),
-        );
+        let series = std::env::var_os("SERIES").expect("SERIES names a CSV file");
+        let file = home.path().join("race.yaml");
         std::fs::write(&file, scenario(1, 10)).unwrap();
-        let (simulate, replay) =
-            (race(&baseline, "simulate", &file), race(&baseline, "replay", series.as_ref()));
+        let simulate = race(&baseline, "simulate", &file);
+        let replay = race(&baseline, "replay", series.as_ref());
         let rows = std::fs::read_to_string(series).unwrap().lines().count() as f64;
         println!(
             "a row of CSV takes {:.1?} µs, ours and the baseline's",

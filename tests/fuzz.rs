@@ -87,7 +87,8 @@ fn edits() -> impl Strategy<Value = Vec<Edit>> {
 fn mangle(text: &[u8], edits: &[Edit]) -> Vec<u8> {
     let mut text = text.to_vec();
     for (place, word, how) in edits {
-        let (start, word) = (place.index(text.len() + 1), word.get(&WORDS).as_bytes());
+        let start = place.index(text.len() + 1);
+        let word = word.get(&WORDS).as_bytes();
         let run = |from: usize, fits: fn(&u8) -> bool| {
             from + text[from..].iter().take_while(|byte| fits(byte)).count()
         };
@@ -147,10 +148,12 @@ proptest! {
         let mut texts = ["pods.jsonl", "snapshot/summary.json"].map(|name| fs::read(fixture("recordings/single-disk").join(name)).unwrap());
         texts[usize::from(!is_of_pods)] = mangle(&texts[usize::from(!is_of_pods)], &edits);
         let [pods, summary] = texts.each_ref().map(|text| String::from_utf8_lossy(text));
-        let (Ok(pods), Ok(summary)) = (pod_list::parse(&pods), Summary::parse(&summary)) else { return Ok(()) };
+        let Ok(pods) = pod_list::parse(&pods) else { return Ok(()) };
+let Ok(summary) = Summary::parse(&summary) else { return Ok(()) };
 
         let active = pods::active(&pods, &summary);
-        let (policy, signal) = (Overrides::default().policy(), *signal.get(Signal::ALL));
+        let policy = Overrides::default().policy();
+let signal = *signal.get(Signal::ALL);
         let input = RankingInput { policy: Sourced::given(&policy), layout: None, summary: &summary, earlier: None, listed: &pods, active: &active };
         let mut ranking = EvictionRanking::new(input, Some(signal), |_| {});
         if !active.is_empty() {
@@ -162,7 +165,8 @@ proptest! {
 
     #[test]
     fn a_recording_whose_checksums_are_sound(edits in edits()) {
-        let (name, mut lines) = ("/00000001.passes.v1.jsonl.gz", Vec::new());
+        let name = "/00000001.passes.v1.jsonl.gz";
+let mut lines = Vec::new();
         frame::decode(&fs::read(fixture(&format!("v1/recording{name}"))).unwrap(), |frame, _| (lines.extend(frame), true).1);
         let tree = Tree::new().file(name, frame::encode(&mangle(&lines, &edits)).unwrap());
         let changes = Overrides { version: Some(Version::minor(30)), ..Overrides::default() };

@@ -41,8 +41,8 @@ fn exists(from: &Path, link: &str) -> bool {
 
 /// Each link that the pattern finds in these files, with its file.
 fn links(files: &[&str], pattern: &str) -> Vec<(std::path::PathBuf, String)> {
-    let (pattern, root) =
-        (Regex::new(pattern).unwrap(), glob::Pattern::escape(project().to_str().unwrap()));
+    let pattern = Regex::new(pattern).unwrap();
+    let root = glob::Pattern::escape(project().to_str().unwrap());
     let mut links = Vec::new();
     for file in files.iter().flat_map(|files| glob::glob(&format!("{root}/{files}")).unwrap()) {
         let file = file.unwrap();

@@ -44,7 +44,9 @@ fn snapshot_of(recording: &Path) -> Snapshot {
     });
     let node = node_of(&host);
     let Measurement { sample, mut health } = node.measure(&host);
-    health.iter_mut().for_each(|reader| reader.took = None);
+    for reader in &mut health {
+        reader.took = None;
+    }
     let taken = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
     Snapshot::first(node.into(), Measurement { sample, health }, taken, &[])
 }

@@ -64,12 +64,13 @@ fn host(pods: usize) -> Tree {
 /// The node's tree, and the flags of an agent that watches it, records and publishes.
 /// Every pod has a limit on memory and one on storage, and its use changes in each summary.
 pub fn node(pods: usize) -> (Tree, Vec<String>) {
-    let listed = Vec::from_iter((0..pods).map(|n| {
+    let listed: Vec<_> = (0..pods).map(|n| {
         let resources = json!({"requests": {"memory": "100Mi"}, "limits": {"memory": "4Gi", "ephemeral-storage": "4Gi"}});
         let status = json!({"name": "app", "containerID": format!("containerd://c{n}"), "state": {"running": {}}});
         pod(&format!("p{n}"), resources, json!({"metadata": {"annotations": padding(10)}, "status": {"containerStatuses": [status]}}))
-    }));
-    let (certificate, round) = (self_signed("127.0.0.1", false, 2099), AtomicI64::new(0));
+    }).collect();
+    let certificate = self_signed("127.0.0.1", false, 2099);
+    let round = AtomicI64::new(0);
     let tls = || Some(server_config(&certificate, None));
     let kubelet_url = kubelet(tls(), move |head| {
         match head.split(' ').nth(1) {

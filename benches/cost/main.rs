@@ -42,7 +42,8 @@ fn cpu(pid: u32, fits: impl Fn(&str) -> bool) -> f64 {
 
 /// Milliseconds for a scrape with gzip, as Prometheus asks for it.
 fn scrape(server: &Served) -> f64 {
-    let (began, mut answer) = (Instant::now(), Vec::new());
+    let began = Instant::now();
+    let mut answer = Vec::new();
     let mut stream = TcpStream::connect(&server.address).unwrap();
     stream.write_all(b"GET /metrics HTTP/1.0\r\nAccept-Encoding: gzip\r\n\r\n").unwrap();
     stream.read_to_end(&mut answer).unwrap();
@@ -93,7 +94,9 @@ fn main() -> ExitCode {
         agent(&crowds[0].1),
         agent(&crowds[1].1),
     ];
-    servers.iter().for_each(Served::discard_log);
+    for item in &servers {
+        Served::discard_log(item);
+    }
     let bare = std::thread::Builder::new().name("bare".into());
     bare.spawn(|| {
         loop {
@@ -111,17 +114,20 @@ fn main() -> ExitCode {
             cpu(std::process::id(), |name| name == "bare"),
         )
     };
-    let (mut before, mut times) = (spent(), [const { Vec::new() }; 4]);
+    let mut before = spent();
+    let mut times = [const { Vec::new() }; 4];
     for round in 0..WARM_UP + SCRAPES {
         if round == WARM_UP {
-            (before, times) = (spent(), Default::default());
+            before = spent();
+            times = Default::default();
         }
         for (server, times) in servers.iter().zip(&mut times) {
             std::thread::sleep(Duration::from_secs(SCRAPE_PERIOD.into()) / 4);
             times.push(scrape(server));
         }
     }
-    let (after, seconds) = (spent(), f64::from(SCRAPES * SCRAPE_PERIOD));
+    let after = spent();
+    let seconds = f64::from(SCRAPES * SCRAPE_PERIOD);
     for server in &servers[2..] {
         let scrape = server.get("/metrics").1;
         for wanted in [
@@ -143,8 +149,9 @@ fn main() -> ExitCode {
     );
     let names = ["node_exporter", "no kubelet", "110 pods", "1,000 pods"];
     let rows = [0, 1, 2, 3].map(|n| {
-        let ([resident, peak], cpu, median) =
-            (memory[n], (after.0[n] - before.0[n]) * 1e3 / seconds, quantile(&mut times[n], 50));
+        let [resident, peak] = memory[n];
+        let cpu = (after.0[n] - before.0[n]) * 1e3 / seconds;
+        let median = quantile(&mut times[n], 50);
         times[n].extend((0..BURST).map(|_| scrape(&servers[n])));
         println!(
             "{:30} {resident:8.1} {peak:9.1} {cpu:9.2} {median:10.2} {:7.2}",
@@ -153,8 +160,8 @@ fn main() -> ExitCode {
         );
         [resident, cpu, median]
     });
-    let (sample, bare) =
-        ((after.1 - before.1) * 1e6 / seconds, (after.2 - before.2) * 1e6 / seconds);
+    let sample = (after.1 - before.1) * 1e6 / seconds;
+    let bare = (after.2 - before.2) * 1e6 / seconds;
     println!(
         "a sample takes {sample:.0} µs, {:.1} times its bare system calls ({bare:.0} µs)",
         sample / bare

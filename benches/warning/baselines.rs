@@ -13,7 +13,8 @@ const HOLDS: [i64; 4] = [0, 60, 120, 180];
 
 /// Each setting's name and its alarms, for `predict_linear` and for a margin.
 pub fn sweeps(trace: &Trace) -> [Vec<(String, Vec<Episode>)>; 2] {
-    let (mut linear, mut margin) = (Vec::new(), Vec::new());
+    let mut linear = Vec::new();
+    let mut margin = Vec::new();
     for window in [15, 30, 60, 120, 360] {
         let lines = least_squares(trace, window * MINUTE);
         for ahead in [10, 15, 20, 30, 45, 60, 120] {
@@ -39,28 +40,36 @@ fn with_waits(
     name: &str,
     holds: impl Iterator<Item = bool>,
 ) -> Vec<(String, Vec<Episode>)> {
-    let rows = Vec::from_iter(trace.rows.iter().map(|(at, _)| *at).zip(holds));
+    let rows: Vec<_> = trace.rows.iter().map(|(at, _)| *at).zip(holds).collect();
     let runs = rows.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
-    let runs = Vec::from_iter(runs.map(|run| (run[0].0, run[run.len() - 1].0)));
+    let runs: Vec<_> = runs.map(|run| (run[0].0, run[run.len() - 1].0)).collect();
     let settings = WAITS.into_iter().flat_map(|wait| HOLDS.map(|hold| (wait, hold)));
-    Vec::from_iter(settings.map(|(wait, hold)| {
-        let lasting = runs.iter().filter(|(from, to)| to - from >= wait * MINUTE);
-        let firing = lasting.map(|(from, to)| from + wait * MINUTE..=to + hold * MINUTE);
-        (format!("{name}, for {wait}m, held {hold}m"), score::alarms(firing.collect()))
-    }))
+    settings
+        .map(|(wait, hold)| {
+            let lasting = runs.iter().filter(|(from, to)| to - from >= wait * MINUTE);
+            let firing = lasting.map(|(from, to)| from + wait * MINUTE..=to + hold * MINUTE);
+            (format!("{name}, for {wait}m, held {hold}m"), score::alarms(firing.collect()))
+        })
+        .collect::<Vec<_>>()
 }
 
 /// At each row, the headroom and the slope of the line through the window before it.
 fn least_squares(trace: &Trace, window: i64) -> Vec<(f64, f64)> {
     let terms = |&(at, left): &(i64, i64)| {
-        let (x, y) = (i128::from(at), i128::from(left - trace.threshold));
+        let x = i128::from(at);
+        let y = i128::from(left - trace.threshold);
         [1, x, y, x * x, x * y]
     };
-    let (mut sums, mut oldest) = ([0; 5], trace.rows.iter().peekable());
+    let mut sums = [0; 5];
+    let mut oldest = trace.rows.iter().peekable();
     let lines = trace.rows.iter().map(|row| {
-        sums.iter_mut().zip(terms(row)).for_each(|(sum, term)| *sum += term);
+        for (sum, term) in sums.iter_mut().zip(terms(row)) {
+            *sum += term;
+        }
         while let Some(old) = oldest.next_if(|old| old.0 <= row.0 - window) {
-            sums.iter_mut().zip(terms(old)).for_each(|(sum, term)| *sum -= term);
+            for (sum, term) in sums.iter_mut().zip(terms(old)) {
+                *sum -= term;
+            }
         }
         let [n, x, y, xx, xy] = sums;
         let slope = (n * xy - x * y) as f64 / (n * xx - x * x) as f64;

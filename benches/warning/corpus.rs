@@ -88,7 +88,8 @@ pub fn cases(seed: u64) -> Vec<Case> {
 }
 
 fn incident(kind: &str, n: usize, dice: &mut Dice, shortest: i64, longest: i64) -> Case {
-    let (shape, resource) = (SHAPES[n % SHAPES.len()], RESOURCES[n % RESOURCES.len()]);
+    let shape = SHAPES[n % SHAPES.len()];
+    let resource = RESOURCES[n % RESOURCES.len()];
     let name = format!("{kind}-{n}-{resource:?}-{shape:?}").to_lowercase();
     let build_up = dice.time(shortest, longest);
     // Some agents have only just started, and most have seen less than a day.
@@ -116,7 +117,8 @@ fn incident(kind: &str, n: usize, dice: &mut Dice, shortest: i64, longest: i64) 
     };
     let step = (build_up / i64::from(pieces)).max(2);
     let corners = (0..=2 * pieces).flat_map(|piece| {
-        let (at, amount) = (step * i64::from(piece), room * used(piece));
+        let at = step * i64::from(piece);
+        let amount = room * used(piece);
         let tread = matches!(shape, Shape::Stairs).then_some((at + step - 1, amount));
         [Some((at, amount)), tread].into_iter().flatten()
     });

@@ -35,7 +35,9 @@ impl Tally {
                 .map(|alarm| at - alarm.start())
                 .filter(|lead| (5 * MINUTE..=REACH).contains(lead));
             self.first += usize::from(lead.is_some());
-            self.leads.extend(lead.filter(|_| is_gradual));
+            if is_gradual {
+                self.leads.extend(lead);
+            }
         }
         let is_false = |alarm: &&Episode| {
             let until = (alarm.end() + score::GAP).min(alarm.start() + REACH);
@@ -52,7 +54,8 @@ impl Tally {
 
     fn print(&self, name: &str, chosen: &str) {
         let Self { first, leads, false_near, false_healthy } = self;
-        let (gradual, lead) = (leads.len(), median_lead(leads.clone()));
+        let gradual = leads.len();
+        let lead = median_lead(leads.clone());
         println!(
             "| {name} | {chosen} | {gradual} | {first} | {lead} | {false_near} | {false_healthy} |"
         );
@@ -61,21 +64,22 @@ impl Tally {
 
 pub fn compare(traces: &[Trace]) -> Vec<Verdict> {
     eprintln!("Playing real traces against {} thresholds.", traces.len());
-    let (mut page, mut tickets) = (Tally::default(), 0);
+    let mut page = Tally::default();
+    let mut tickets = 0;
     let mut sweeps: [BTreeMap<String, Tally>; 2] = Default::default();
     for trace in traces {
         let (pages, raised) = play::replay(trace);
         page.add(trace, &score::alarms(pages));
         tickets += if trace.is_healthy { raised } else { 0 };
         for (sweep, settings) in sweeps.iter_mut().zip(baselines::sweeps(trace)) {
-            settings
-                .into_iter()
-                .for_each(|(name, alarms)| sweep.entry(name).or_default().add(trace, &alarms));
+            for (name, alarms) in settings {
+                sweep.entry(name).or_default().add(trace, &alarms);
+            }
         }
     }
     let crossings = || traces.iter().flat_map(Trace::first_crossings);
-    let (first, gradual) =
-        (crossings().count(), crossings().filter(|(_, is_gradual)| *is_gradual).count());
+    let first = crossings().count();
+    let gradual = crossings().filter(|(_, is_gradual)| *is_gradual).count();
     let days = traces.iter().filter(|trace| trace.is_healthy).map(Trace::end).sum::<i64>() / DAY;
     println!(
         "{first} first crossings on real traces, of which {gradual} are gradual, and {days} healthy days."
@@ -101,7 +105,8 @@ pub fn compare(traces: &[Trace]) -> Vec<Verdict> {
         let quietest = as_good.min_by_key(|(_, tally)| tally.false_pages());
         quietest.inspect(|(name, tally)| tally.print(name, "Quietest that catches as many"));
     }
-    let (paged, a_month) = (page.leads.len(), tickets as f64 * 30.0 / days as f64);
+    let paged = page.leads.len();
+    let a_month = tickets as f64 * 30.0 / days as f64;
     vec![
         (
             "75 in 106 gradual first crossings are paged",

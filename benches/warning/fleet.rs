@@ -100,7 +100,7 @@ pub fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
     let left_out = cases.len() - all.len();
     let (calm, all): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|node| node.name.starts_with(CALM));
-    let healthy = Vec::from_iter(all.iter().filter(|node| node.incident.is_none()));
+    let healthy: Vec<_> = all.iter().filter(|node| node.incident.is_none()).collect();
     let within = |share| healthy.iter().filter(|node| node.closest < share).count();
     println!(
         "\n{} incidents on busy nodes and {} on calm ones; {} scenarios left out, as they did not go to plan. {:.0} healthy node-weeks \
@@ -123,9 +123,12 @@ pub fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
         Rule::margin(5.0, "0m"),
         Rule::margin(15.0, "0m"),
     ];
-    let (mut rows, mut named) = (Vec::new(), BTreeSet::new());
+    let mut rows = Vec::new();
+    let mut named = BTreeSet::new();
     let rules = || ours.iter().chain(&standard).chain(&baselines);
-    rules().for_each(|rule| prometheus.check_metrics(rule));
+    for rule in rules() {
+        prometheus.check_metrics(rule);
+    }
     for name in rules().map(|rule| rule.alert.as_str()).filter(|name| named.insert(*name)) {
         rows.push((name, prometheus.alarms(rules().filter(|rule| rule.alert == name))));
     }
@@ -147,8 +150,8 @@ pub fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
         );
     }
 
-    let [pages, tickets] =
-        [PAGE, TICKET].map(|wanted| &rows.iter().find(|(name, _)| *name == wanted).unwrap().1);
+    let pages = &rows.iter().find(|(name, _)| *name == PAGE).unwrap().1;
+    let tickets = &rows.iter().find(|(name, _)| *name == TICKET).unwrap().1;
     heading(&["Build-up", "Paged 5m ahead", "Time within a factor of two"]);
     for (name, build_up) in [
         ("Under 15m", 0..=15 * MINUTE - 1),
@@ -164,7 +167,8 @@ pub fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
     }
 
     let gradual = *FAST.start()..;
-    let (paged, timed) = (in_time(&calm, pages, gradual.clone()), accurate(&calm, gradual));
+    let paged = in_time(&calm, pages, gradual.clone());
+    let timed = accurate(&calm, gradual);
     println!("| 15m or more, on a calm node | {paged} | {timed} |");
 
     println!(

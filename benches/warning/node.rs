@@ -135,7 +135,8 @@ impl Node {
             curve["sawtooth"] = dice.sawtooth(tooth * capacity, MINUTE, 6 * HOUR);
             curve
         };
-        let (memory, disk) = (sit(node.memory, node.usable), sit(node.disk, 0.85));
+        let memory = sit(node.memory, node.usable);
+        let disk = sit(node.disk, 0.85);
         node.scenario["node"]["disks"] =
             json!([{"mount": "/", "size": whole(node.disk), "used": disk}]);
         node.add(json!({"name": "cache", "use": {"memory": memory}}));
@@ -196,10 +197,12 @@ impl Node {
     fn load_memory(&mut self, dice: &mut Dice, margin: f64) {
         let shares = [0.0..0.2, 0.0..0.08, 0.002..0.02, 0.0..0.08, 0.0..0.25]
             .map(|range| dice.between(range));
-        let (allowed, wanted) = (self.usable - margin, shares.iter().sum::<f64>());
+        let allowed = self.usable - margin;
+        let wanted = shares.iter().sum::<f64>();
         let fit = ((allowed - 0.1) / wanted).min(1.0);
         let [cycle, drift, noise, heap, job] = shares.map(|share| share * fit);
-        let (base, phase) = (allowed - wanted * fit, dice.between(0.0..1.0));
+        let base = allowed - wanted * fit;
+        let phase = dice.between(0.0..1.0);
         self.rooms[0] = margin + job + (cycle + drift) / 2.0;
 
         let daily =
@@ -214,10 +217,12 @@ impl Node {
 
     /// Logs that rotate, jobs with scratch space, and rollouts whose images are collected.
     fn load_disks(&mut self, dice: &mut Dice, margin: f64, is_unwatched: bool) {
-        let (disk, is_dedicated) = (self.disk, is_unwatched || dice.pick(&[false, false, true]));
-        let (high, image) = (dice.pick(&[70, 75, 80]), dice.between(0.005..0.03));
-        let (scratch, logs) =
-            (dice.between(0.0..0.15), [(); 3].map(|()| dice.between(0.001..0.02)));
+        let disk = self.disk;
+        let is_dedicated = is_unwatched || dice.pick(&[false, false, true]);
+        let high = dice.pick(&[70, 75, 80]);
+        let image = dice.between(0.005..0.03);
+        let scratch = dice.between(0.0..0.15);
+        let logs = [(); 3].map(|()| dice.between(0.001..0.02));
         let churn = scratch + logs.iter().sum::<f64>();
         // Without old images, the disk stays under the level at which they are collected.
         let collected_at = f64::from(high) / 100.0;
@@ -248,10 +253,11 @@ impl Node {
         self.add_jobs(dice, "empty-dir", scratch * disk, (10 * MINUTE, 90 * MINUTE));
         let mut start = 0;
         while start < self.duration {
-            let (name, end) =
-                (format!("release{start}"), start + dice.time(20 * MINUTE, 12 * HOUR));
+            let name = format!("release{start}");
+            let end = start + dice.time(20 * MINUTE, 12 * HOUR);
             let size = whole(image * disk * dice.between(0.3..1.0));
-            let (from, until) = (format!("{start}s"), format!("{}s", end + MINUTE));
+            let from = format!("{start}s");
+            let until = format!("{}s", end + MINUTE);
             self.add(json!({"name": name, "start": from, "delete-at": until, "image": {"name": name, "size": size}}));
             start = end;
         }
@@ -260,8 +266,8 @@ impl Node {
     /// Jobs that ramp up, hold and end, one at a time: alike and on a schedule, or each different.
     fn add_jobs(&mut self, dice: &mut Dice, key: &str, largest: f64, ramps: (i64, i64)) {
         let period = dice.pick(&[None, None, Some(HOUR), Some(6 * HOUR), Some(DAY)]);
-        let (usual, mut start) =
-            (dice.time(ramps.0, ramps.1), dice.time(MINUTE, period.unwrap_or(DAY)));
+        let usual = dice.time(ramps.0, ramps.1);
+        let mut start = dice.time(MINUTE, period.unwrap_or(DAY));
         while start < self.duration {
             let (ramp, share) = match period {
                 Some(_) => (whole(usual as f64 * dice.between(0.8..1.25)), dice.between(0.85..1.0)),

@@ -41,7 +41,8 @@ fn run(command: &str, file: &str, content: String, flags: &[&str]) -> Value {
 
 /// There is no result if the incident came to nothing, or if other harm came first.
 pub fn simulate(case: &Case) -> Option<(Played, String)> {
-    let (file, mut scenario) = (format!("/{}.yaml", case.name), case.scenario.clone());
+    let file = format!("/{}.yaml", case.name);
+    let mut scenario = case.scenario.clone();
     let whole = run("simulate", &file, scenario.to_string(), &[]);
     let harm = events(&whole, &["evicted", "oom-killed", "disk-full"]).next().map(|(at, _)| at);
     match (case.onset, harm) {
@@ -61,10 +62,12 @@ pub fn simulate(case: &Case) -> Option<(Played, String)> {
 pub fn replay(trace: &Trace) -> (Vec<Episode>, u64) {
     let Trace { signal, capacity, threshold, .. } = trace;
     let mut text = format!("time,{signal} (MiB),{signal}.capacity (MiB)\n");
-    trace.rows.iter().for_each(|(at, left)| writeln!(text, "{at},{left},{capacity}").unwrap());
+    for (at, left) in &trace.rows {
+        writeln!(text, "{at},{left},{capacity}").unwrap();
+    }
     let played =
         run("replay", "/trace.csv", text, &[&format!("--eviction-hard={signal}<{threshold}Mi")]);
-    let changes = Vec::from_iter(events(&played, &["warning", "all-clear"]).map(|(at, _)| at));
+    let changes: Vec<_> = events(&played, &["warning", "all-clear"]).map(|(at, _)| at).collect();
     let pages = changes.chunks(2).map(|page| page[0]..=*page.get(1).unwrap_or(&trace.end()));
     (pages.collect(), played["summary"]["alerts"]["tickets"].as_u64().unwrap())
 }
@@ -77,11 +80,15 @@ fn scrape(disks: usize, play: impl FnOnce(&[&str]) -> Value) -> (Played, String)
         &format!("--start-time={}", humantime::format_rfc3339(start)),
         &format!("--scrape-interval={STEP}s"),
     ]);
-    let (name, duration) = (run["name"].as_str().unwrap(), run["duration"].as_i64().unwrap());
+    let name = run["name"].as_str().unwrap();
+    let duration = run["duration"].as_i64().unwrap();
     let text = std::fs::read_to_string(home.at("/run.txt")).unwrap();
 
-    let (mut series, mut last, mut names) = (String::new(), "", Vec::new());
-    let (mut headroom, mut capacity) = (f64::MAX, 0.0);
+    let mut series = String::new();
+    let mut last = "";
+    let mut names = Vec::new();
+    let mut headroom = f64::MAX;
+    let mut capacity = 0.0;
     for (metric, point) in text.lines().filter_map(|line| line.split_once("} ")) {
         if metric != std::mem::replace(&mut last, metric) {
             names = exported_as(metric, name, disks);
@@ -91,12 +98,11 @@ fn scrape(disks: usize, play: impl FnOnce(&[&str]) -> Value) -> (Played, String)
         }
         if !names.is_empty() && metric.contains("\"memory.available\"") {
             let value: f64 = point.split(' ').next().unwrap().parse().unwrap();
-            match metric {
-                _ if metric.starts_with("evictcast_threshold_headroom") => {
-                    headroom = headroom.min(value)
-                }
-                _ if metric.starts_with("evictcast_signal_capacity") => capacity = value,
-                _ => {}
+            if metric.starts_with("evictcast_threshold_headroom") {
+                headroom = headroom.min(value)
+            } else if metric.starts_with("evictcast_signal_capacity") {
+                capacity = value
+            } else {
             }
         }
     }
@@ -119,7 +125,8 @@ fn scrape(disks: usize, play: impl FnOnce(&[&str]) -> Value) -> (Played, String)
 fn exported_as(series: &str, instance: &str, disks: usize) -> Vec<String> {
     let (metric, labels) = series.trim_start_matches("evictcast_").split_once('{').unwrap();
     let has = |label: &str| labels.contains(label);
-    let (is_memory, is_nodefs) = (has("\"memory."), has("\"nodefs."));
+    let is_memory = has("\"memory.");
+    let is_nodefs = has("\"nodefs.");
     let is_mount = is_nodefs || (disks > 1 && has("\"imagefs."));
     let other = |name: &str, labels: &str| Some(format!("{name}{{{labels}instance=\"{instance}\""));
     let mount =

@@ -34,15 +34,17 @@ struct Judged {
 /// The forecasts at the start of a page and at every tenth minute, on a node that has not crossed
 /// for a day. One whose latest time is past the trace's end cannot be judged.
 fn judge(trace: &Trace) -> Vec<Judged> {
-    let (signal, mut layers) =
-        (Signal::named(&trace.signal).unwrap(), Layers::new(Version::NEWEST));
+    let signal = Signal::named(&trace.signal).unwrap();
+    let mut layers = Layers::new(Version::NEWEST);
     layers.flag(
         Key::EvictionHard,
         Some(&format!("{signal}<{}Mi", trace.threshold)),
         Origin::Override,
     );
     let mut engine = Engine::new(&Policy::merge(&layers), Some(Layout::Single));
-    let (mut was_paging, mut next, mut judged) = (false, 0, Vec::new());
+    let mut was_paging = false;
+    let mut next = 0;
+    let mut judged = Vec::new();
     for &(at, left) in &trace.rows {
         let mut sample = Sample::default();
         sample.set(
@@ -74,7 +76,7 @@ fn judge(trace: &Trace) -> Vec<Judged> {
 }
 
 pub fn print(traces: &[Trace]) {
-    let all = Vec::from_iter(traces.iter().filter(|trace| !trace.is_healthy).flat_map(judge));
+    let all: Vec<_> = traces.iter().filter(|trace| !trace.is_healthy).flat_map(judge).collect();
     heading(&[
         "Forecasts",
         "No crossing before `earliest`",

@@ -27,16 +27,15 @@ pub struct Trace {
 
 fn files(directory: &Path) -> Vec<PathBuf> {
     let paths = directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let mut found = Vec::from_iter(
-        paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }),
-    );
+    let mut found: Vec<_> =
+        paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect();
     found.retain(|path| path.to_string_lossy().ends_with(".csv.gz"));
     found.sort();
     found
 }
 
 pub fn traces(directory: &Path) -> Vec<Trace> {
-    let traces = Vec::from_iter(files(directory).iter().flat_map(|path| placements(path)));
+    let traces: Vec<_> = files(directory).iter().flat_map(|path| placements(path)).collect();
     assert!(!traces.is_empty(), "{} has no .csv.gz files", directory.display());
     traces
 }
@@ -45,26 +44,28 @@ fn placements(path: &Path) -> Vec<Trace> {
     let text = read_to_string(GzDecoder::new(File::open(path).unwrap())).unwrap();
     let signal = text.split([',', ' ']).nth(1).unwrap();
     let cell = |line: &str, column| line.split(',').nth(column).unwrap().parse::<i64>().unwrap();
-    let rows = Vec::from_iter(text.lines().skip(1).map(|line| (cell(line, 0), cell(line, 1))));
+    let rows: Vec<_> = text.lines().skip(1).map(|line| (cell(line, 0), cell(line, 1))).collect();
     let capacity = cell(text.lines().nth(1).unwrap(), 2);
     let trace = |lift: i64, capacity, threshold, is_healthy| {
-        let rows = Vec::from_iter(rows.iter().map(|(at, left)| (*at, left + lift)));
+        let rows: Vec<_> = rows.iter().map(|(at, left)| (*at, left + lift)).collect();
         let below = rows.iter().filter(|(_, left)| *left < threshold).map(|(at, _)| *at).collect();
         Trace { signal: signal.to_owned(), rows, capacity, threshold, is_healthy, below }
     };
 
     // The first hour is a start-up, and does not count towards the range.
-    let mut settled =
-        Vec::from_iter(rows.iter().filter(|(at, _)| *at >= HOUR).map(|(_, left)| *left));
+    let mut settled: Vec<_> =
+        rows.iter().filter(|(at, _)| *at >= HOUR).map(|(_, left)| *left).collect();
     settled.sort_unstable();
-    let (low, high) = (settled[0], settled[settled.len() - 1]);
+    let low = settled[0];
+    let high = settled[settled.len() - 1];
     let mut thresholds = BTreeSet::from([5, 7, 9].map(|tenths| high - (high - low) * tenths / 10));
     thresholds.insert(settled[settled.len() / 100]);
     thresholds.retain(|threshold| *threshold > low && (high - low) * 50 >= capacity);
     let inside = thresholds.into_iter().map(|threshold| trace(0, capacity, threshold, false));
 
     let amounts = || rows.iter().map(|(_, left)| *left);
-    let (least, most) = (amounts().min().unwrap(), amounts().max().unwrap());
+    let least = amounts().min().unwrap();
+    let most = amounts().max().unwrap();
     let room = capacity.max((most - least) * 100 / 89 + 3);
     let lift = (room * 11 / 100 - least).max(0);
     inside.chain([trace(lift, room, ((least + lift) * 10 - room) / 10, true)]).collect()

@@ -29,8 +29,8 @@ pub struct Engine {
 impl Engine {
     /// A kubelet that has just started. `layout` is `None` while its filesystems are unknown.
     pub fn new(policy: &Policy, layout: Option<Layout>) -> Self {
-        let (manager, facts) =
-            (EvictionManager::new(policy, layout), NodeFacts::new(policy, layout));
+        let manager = EvictionManager::new(policy, layout);
+        let facts = NodeFacts::new(policy, layout);
         Self { manager, next_pass: None, facts, forecaster: Forecaster::default() }
     }
 

@@ -89,7 +89,8 @@ impl Collector {
 
         // Integer division rounds the usage up, so a high threshold of 85 acts below 16% free.
         let freed: i128 = removed.iter().map(|&index| i128::from(images[index].size)).sum();
-        let (available, capacity) = (i128::from(disk.available) + freed, i128::from(disk.capacity));
+        let available = i128::from(disk.available) + freed;
+        let capacity = i128::from(disk.capacity);
         if capacity > 0 && 100 - available * 100 / capacity >= self.high.into() {
             let mut wanted = capacity * i128::from(100 - self.low) / 100 - available;
             removed.extend(rest.into_iter().take_while(|&index| {

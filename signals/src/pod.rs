@@ -180,7 +180,9 @@ impl Pod {
     pub fn request(&self, resource: Resource, version: Version) -> i64 {
         let value = |resources: &Resources| resources.get(resource).map_or(0, Quantity::value);
         let counts_sidecars = version.has(Fact::SidecarAndPodRequestsCount);
-        let (mut regular, mut sidecars, mut peak) = (0_i64, 0_i64, 0);
+        let mut regular = 0_i64;
+        let mut sidecars = 0_i64;
+        let mut peak = 0;
         for container in &self.containers {
             let requested = value(&container.requests);
             match container.role {
@@ -205,7 +207,9 @@ impl Pod {
             let plus = |a: Option<Quantity>, b: Option<Quantity>| {
                 a.into_iter().chain(b).reduce(Quantity::plus)
             };
-            let (mut regular, mut sidecars, mut inits) = (None, None, Vec::new());
+            let mut regular = None;
+            let mut sidecars = None;
+            let mut inits = Vec::new();
             for container in &self.containers {
                 match container.role {
                     Role::Regular => regular = plus(regular, part(&container.requests)),

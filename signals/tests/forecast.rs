@@ -23,7 +23,9 @@ const SOFT: [(Key, &str); 3] = [
 
 fn policy(flags: &[(Key, &str)]) -> Policy {
     let mut layers = Layers::new(Version::minor(34));
-    flags.iter().for_each(|(key, value)| layers.flag(*key, Some(value), Origin::Override));
+    for (key, value) in flags {
+        layers.flag(*key, Some(value), Origin::Override);
+    }
     Policy::merge(&layers)
 }
 
@@ -38,7 +40,9 @@ fn sample(signals: &[Signal], percent: f64) -> Sample {
     let reading =
         if percent.is_nan() { Reading::Unreadable("hung".into()) } else { Reading::Known(seen) };
     let mut sample = Sample::default();
-    signals.iter().for_each(|&signal| sample.set(signal, reading.clone()));
+    for &signal in signals {
+        sample.set(signal, reading.clone());
+    }
     sample
 }
 
@@ -182,8 +186,8 @@ fn a_straight_leak_after_dips_that_recovered_gets_five_minutes_of_notice() {
         let shape = |t: f64| {
             60.0 - if t < 240.0 { depth * (t % period) / period } else { rate * (t - 240.0) }
         };
-        let (pages, crossing) =
-            (pages(&play(&mut engine(&[HARD]), 6 * HOUR, shape)), 240.0 + 50.0 / rate);
+        let pages = pages(&play(&mut engine(&[HARD]), 6 * HOUR, shape));
+        let crossing = 240.0 + 50.0 / rate;
         assert!(
             matches!(pages[..], [.., (at, _)] if at > 240.0 && at <= crossing - 5.0),
             "{period}, {rate}: {pages:?}"
@@ -210,7 +214,8 @@ fn a_step_to_almost_nothing_pages_and_says_why_until_it_clears() {
 #[test]
 fn an_engine_goes_on_from_an_earlier_ones_past_unless_that_lies_in_the_future() {
     let left = |later| {
-        let (mut earlier, mut engine) = (engine(&[HARD]), engine(&[HARD]));
+        let mut earlier = engine(&[HARD]);
+        let mut engine = engine(&[HARD]);
         play(&mut earlier, 30 * MINUTE, |t| 60.0 - t);
         engine.inherit(earlier, secs(later));
         outlook(&engine.observe(secs(0), &sample(&[DISK], 29.0)))
@@ -349,7 +354,9 @@ fn a_fall_that_stops_loses_its_forecast_and_its_page() {
 #[test]
 fn what_is_crossed_is_zero_and_what_is_unread_is_unknown() {
     let run = play(&mut engine(&[HARD]), 30 * MINUTE, |t| if t < 1.0 { 5.0 } else { f64::NAN });
-    let [crossed, lost, long_lost] = [0, 6, 180].map(|pass| outlook(&run[pass]));
+    let crossed = outlook(&run[0]);
+    let lost = outlook(&run[6]);
+    let long_lost = outlook(&run[180]);
     let zero = Forecast::new(Duration::ZERO, Duration::ZERO, Duration::ZERO);
     assert_eq!((crossed.forecast, crossed.is_imminent), (Some(zero), Some(true)));
     assert_eq!((lost.forecast, lost.is_imminent), (None, Some(true)));
@@ -380,8 +387,8 @@ fn each_disk_pages_once_and_an_unwatched_one_is_forecast_to_fill() {
             })
             .collect::<Vec<_>>()
     };
-    let [nodefs, inodes] =
-        [(DISK, Outcome::Eviction, 0), (Signal::NodefsInodes, Outcome::Full, 300)];
+    let nodefs = (DISK, Outcome::Eviction, 0);
+    let inodes = (Signal::NodefsInodes, Outcome::Full, 300);
     assert_eq!(paging(Layout::Single), [nodefs, inodes]);
     assert_eq!(
         paging(Layout::Dedicated),
@@ -436,9 +443,13 @@ proptest! {
         scale in prop::sample::select(&[0.1, 1.0, 1e9][..]),
         origin: u32,
     ) {
-        let (mut a, mut b, mut at, mut percent) = (engine(&[HARD]), engine(&[HARD]), 0, 90.0);
+        let mut a = engine(&[HARD]);
+let mut b = engine(&[HARD]);
+let mut at = 0;
+let mut percent = 90.0;
         for (gap, change) in steps {
-            (at, percent) = (at + gap, percent + change * scale);
+            at = at + gap;
+percent = percent + change * scale;
             let seen = sample(&[DISK], percent);
             let predicted = outlook(&a.observe(secs(at), &seen));
             prop_assert_eq!(predicted, outlook(&b.observe(secs(at) + secs(origin), &seen)));

@@ -21,7 +21,8 @@ fn a_steady_leak_of_ten_minutes_or_more_gets_five_minutes_of_notice() {
     for (minutes, start, step) in [10, 15, 60, 600].into_iter().flat_map(|minutes| {
         [(minutes, 0, 15), (minutes, 500, 15), (minutes, 900, 15), (minutes, 100, 90)]
     }) {
-        let (calm, length) = (3600, minutes * 60_i64);
+        let calm = 3600;
+        let length = minutes * 60_i64;
         let used = |second: i64| start + (1000 - start) * (second - calm).max(0) / length;
         let end = (calm + length).cast_unsigned();
         let warned = first_warning(step, end, used).unwrap_or(end);

@@ -100,11 +100,12 @@ proptest! {
             let level = 100 + if armed(&met) { reclaim.cast_signed() } else { 0 };
             met.push(value.is_some_and(|value| value < level));
             let recent = (0..).zip(met.iter().rev()).any(|(age, &met)| met && age * 10 < transition);
-            let status = match value {
-                _ if recent => Status::True,
+            let status = if recent { Status::True
+} else { match value {
+
                 None => Status::Unknown,
                 Some(_) => Status::False,
-            };
+            } };
             let seen = engine.observe(Duration::from_secs(step * 10), &pids(value));
             prop_assert_eq!(seen.condition(Condition::PidPressure).status, status);
             prop_assert_eq!(seen.thresholds[0].phase == Phase::Armed, armed(&met));
@@ -113,7 +114,8 @@ proptest! {
 
     #[test]
     fn samples_between_passes_change_no_pass(values in series(), noise in series()) {
-        let (mut sparse, mut dense) = (engine(20, 30, 30), engine(20, 30, 30));
+        let mut sparse = engine(20, 30, 30);
+let mut dense = engine(20, 30, 30);
         for ((step, value), noise) in (0..).zip(values).zip(noise) {
             let at = Duration::from_secs(step * 10);
             prop_assert_eq!(dense.observe(at, &pids(value)), sparse.observe(at, &pids(value)));

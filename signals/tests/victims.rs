@@ -9,7 +9,9 @@ use evictcast_signals::*;
 fn policy(minor: u16, flags: &[(Key, &str)]) -> Policy {
     let mut layers = Layers::new(Version::minor(minor));
     layers.empty_config_file();
-    flags.iter().for_each(|(key, value)| layers.flag(*key, Some(value), Origin::Override));
+    for (key, value) in flags {
+        layers.flag(*key, Some(value), Origin::Override);
+    }
     Policy::merge(&layers)
 }
 
@@ -23,14 +25,16 @@ fn secs(seconds: u64) -> Duration {
 
 fn container(role: Role, request: i64) -> Container {
     let mut container = Container::default();
-    (container.name, container.role) = ("app".to_owned(), role);
+    container.name = "app".to_owned();
+    container.role = role;
     container.requests.memory = Some(Quantity::bytes(request));
     container
 }
 
 fn pod(priority: i32, request: i64) -> Pod {
     let mut pod = Pod::default();
-    (pod.priority, pod.grace_period) = (priority, secs(30));
+    pod.priority = priority;
+    pod.grace_period = secs(30);
     pod.containers.push(container(Role::Regular, request));
     pod.volumes.push(Volume::default());
     pod
@@ -38,9 +42,14 @@ fn pod(priority: i32, request: i64) -> Pod {
 
 /// `memory` also stands for the count of processes.
 fn usage(memory: i64, [layer, logs, volume]: [i64; 3]) -> PodUsage {
-    let (mut usage, mut container) = (PodUsage::default(), ContainerUsage::default());
-    (container.memory, container.layer.bytes, container.logs.bytes) = (memory, layer, logs);
-    (usage.memory, usage.processes, usage.containers) = (memory, memory, vec![container]);
+    let mut usage = PodUsage::default();
+    let mut container = ContainerUsage::default();
+    container.memory = memory;
+    container.layer.bytes = layer;
+    container.logs.bytes = logs;
+    usage.memory = memory;
+    usage.processes = memory;
+    usage.containers = vec![container];
     usage.volumes.push(DiskUsage { bytes: volume, inodes: 0 });
     usage
 }
@@ -124,9 +133,9 @@ fn a_victims_grace_depends_on_the_version() {
 
 fn assess(policy: &Policy, layout: Layout, low: &[Signal]) -> Assessment {
     let mut sample = Sample::default();
-    low.iter().for_each(|&signal| {
-        sample.set(signal, Reading::Known(Observation { available: 1, capacity: 1000 }))
-    });
+    for &signal in low {
+        sample.set(signal, Reading::Known(Observation { available: 1, capacity: 1000 }));
+    }
     Engine::new(policy, Some(layout)).pass(secs(0), &sample)
 }
 
@@ -167,7 +176,8 @@ fn memory_is_acted_on_first_and_a_dedicated_nodefs_reclaims_nothing() {
 fn image_gc_starts_below_16_percent_and_frees_the_least_recently_used() {
     let images = [Some(50), None, Some(10)].map(|used| {
         let mut image = UnusedImage::default();
-        (image.size, image.last_used) = (30, used.map(secs));
+        image.size = 30;
+        image.last_used = used.map(secs);
         image
     });
     let run = |minor, now, available| {
@@ -185,8 +195,10 @@ fn image_gc_starts_below_16_percent_and_frees_the_least_recently_used() {
 fn container_gc_keeps_the_newest_and_spares_the_young() {
     let dead = [(1, 0), (1, 10), (2, 20), (3, 30), (4, 90)].map(|(group, created)| {
         let mut dead = DeadContainer::default();
-        (dead.group, dead.created, dead.is_finished, dead.is_deleted) =
-            (group, secs(created), group == 2, group == 4);
+        dead.group = group;
+        dead.created = secs(created);
+        dead.is_finished = group == 2;
+        dead.is_deleted = group == 4;
         dead
     });
     let run = |flags: &[(Key, &str)], under_pressure| {

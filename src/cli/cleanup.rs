@@ -94,7 +94,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     cleanup::run(&options, |stage, report| match (stage, shared.output) {
         // Text shows the counts before the pods go. JSON is one document, at the end.
         (Stage::Surveyed, Output::Json) => {
-            report.warning().into_iter().for_each(say);
+            if let Some(item) = report.warning() {
+                say(item);
+            }
             Ok(())
         }
         _ => shared.output.print(|| report.text(stage), || report.json()),

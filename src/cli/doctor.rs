@@ -63,7 +63,8 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         ));
     }
     if args.no_host {
-        let (kubelet, size) = (&args.source.here.kubelet, args.node_size.unwrap_or_default());
+        let kubelet = &args.source.here.kubelet;
+        let size = args.node_size.unwrap_or_default();
         let files = [&kubelet.kubelet_config[..], &args.files].concat();
         return no_host::run(
             &files,

@@ -65,7 +65,8 @@ fn deadline(text: &str) -> Result<Duration, DurationError> {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let (host, source) = (shared.host_root.open()?, args.node.into_source()?);
+    let host = shared.host_root.open()?;
+    let source = args.node.into_source()?;
     let answers = source.client.as_ref().map(|client| KubeletSession::new(client).settings());
     let node = Node::discover(&host, &scan(&host), &source.overrides, answers);
     source.overrides.check(node.policy())?;

@@ -81,7 +81,9 @@ _ => Ok(()),
             .as_deref()
             .map(|path| GivenConfig::read(path, changes.platform))
             .transpose()?;
-        config.iter().try_for_each(GivenConfig::check)?;
+        if let Some(item) = &config {
+            GivenConfig::check(item)?;
+        }
         let current = Overrides { config, version: changes.version, ..Overrides::default() };
         Failure::if_refused(current.policy().refusals())?;
         Ok(current)

@@ -26,7 +26,8 @@ pub fn arranged(command: Command) -> Command {
             names.iter().filter_map(entry).collect::<String>()
         )
     };
-    let (groups, options) = (GROUPS.map(group).concat(), paint(BOLD.underline(), "Options:"));
+    let groups = GROUPS.map(group).concat();
+    let options = paint(BOLD.underline(), "Options:");
     command
         .bin_name(name)
         .help_template(format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{groups}{options}\n{{options}}{{after-help}}"))

@@ -52,13 +52,16 @@ fn every_flag_is_in_its_man_page_and_in_each_completion() {
 fn entry(flag: &clap::Arg) -> String {
     let value = flag
         .get_value_names()
-        .filter(|_| flag.get_action().takes_values())
-        .map(|names| names[0].as_str());
-    let words = Vec::from_iter(
-        flag.get_long().map(|long| format!("--{long}")).into_iter().chain(value.map(str::to_owned)),
-    );
+        .map(|names| names[0].as_str())
+        .filter(|_| flag.get_action().takes_values());
+    let words: Vec<_> = flag
+        .get_long()
+        .map(|long| format!("--{long}"))
+        .into_iter()
+        .chain(value.map(str::to_owned))
+        .collect();
     let short = flag.get_short().map(|short| format!("`-{short}`, ")).unwrap_or_default();
-    let default = flag.get_default_values().first().filter(|_| value.is_some());
+    let default = if value.is_some() { flag.get_default_values().first() } else { None };
     let default =
         default.map(|value| format!(" [default: {}]", value.display())).unwrap_or_default();
     format!("- {short}`{}`: {}{default}\n", words.join(" "), flag.get_help().unwrap())
@@ -67,10 +70,12 @@ fn entry(flag: &clap::Arg) -> String {
 /// A flag that several commands share is described once, and the kubelet's own are only named.
 #[test]
 fn the_page_of_flags_is_that_of_the_help() {
-    let kubelets = Vec::from_iter(evictcast_signals::Key::ALL.iter().filter_map(|key| key.flag()));
+    let kubelets: Vec<_> =
+        evictcast_signals::Key::ALL.iter().filter_map(|key| key.flag()).collect();
     let is_kubelets =
         |flag: &&clap::Arg| flag.get_long().is_some_and(|long| kubelets.contains(&long));
-    let (program, mut described) = (Cli::command(), BTreeSet::new());
+    let program = Cli::command();
+    let mut described = BTreeSet::new();
     let mut page = "\n## Every command\n\n".to_owned()
         + &program.get_arguments().map(entry).collect::<String>();
     for command in program.get_subcommands().filter(|command| !command.is_hide_set()) {
@@ -85,12 +90,17 @@ fn the_page_of_flags_is_that_of_the_help() {
             new.into_iter().map(entry).collect::<String>()
         );
         let names = shared.iter().filter_map(|flag| Some(format!("`--{}`", flag.get_long()?)));
-        let names = Vec::from_iter(names.chain(
-            (!theirs.is_empty()).then(|| "[the kubelet's flags](#the-kubelets-flags)".to_owned()),
-        ));
-        page.extend((!names.is_empty()).then(|| format!("- Also: {}\n", names.join(", "))));
+        let names: Vec<_> = names
+            .chain(
+                (!theirs.is_empty())
+                    .then(|| "[the kubelet's flags](#the-kubelets-flags)".to_owned()),
+            )
+            .collect();
+        if !names.is_empty() {
+            page.push_str(&format!("- Also: {}\n", names.join(", ")));
+        }
     }
-    let names = Vec::from_iter(kubelets.iter().map(|name| format!("`--{name}`"))).join(", ");
+    let names = kubelets.iter().map(|name| format!("`--{name}`")).collect::<Vec<_>>().join(", ");
     page += &format!(
         "\n## The kubelet's flags\n\nThese mean what they mean to the kubelet: {names}.\n\n"
     );

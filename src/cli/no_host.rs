@@ -70,7 +70,8 @@ pub fn run(
                 .to_owned(),
         ));
     }
-    let (mut nodes, mut faults) = (Vec::new(), Vec::new());
+    let mut nodes = Vec::new();
+    let mut faults = Vec::new();
     if files.is_empty() {
         nodes.push(Node::of_settings(flags, options.size));
     }
@@ -95,10 +96,10 @@ pub fn run(
         }
     }
 
-    let diagnoses =
-        Vec::from_iter(nodes.iter().map(|node| Diagnosis::new(node, None, options.silence)));
-    let gates =
-        Vec::from_iter(diagnoses.iter().filter_map(|diagnosis| diagnosis.verdict().gate().err()));
+    let diagnoses: Vec<_> =
+        nodes.iter().map(|node| Diagnosis::new(node, None, options.silence)).collect();
+    let gates: Vec<_> =
+        diagnoses.iter().filter_map(|diagnosis| diagnosis.verdict().gate().err()).collect();
     let is_one = diagnoses.len() == 1 && files.len() <= 1;
     let text = || {
         let total = (!is_one).then(|| {
@@ -113,8 +114,8 @@ pub fn run(
         )
     };
     let json = || {
-        let mut all =
-            Vec::from_iter(diagnoses.iter().map(|diagnosis| doctor::json(diagnosis, None)));
+        let mut all: Vec<_> =
+            diagnoses.iter().map(|diagnosis| doctor::json(diagnosis, None)).collect();
         if is_one { all.remove(0) } else { together(all) }
     };
     if !diagnoses.is_empty() || faults.is_empty() {
@@ -137,7 +138,8 @@ fn together(reports: Vec<Value>) -> Value {
     let findings = reports.iter().flat_map(|report| {
         let own = report["findings"].as_array().into_iter().flatten().cloned();
         own.map(|mut finding| {
-            (finding["file"], finding["group"]) = (report["file"].clone(), report["group"].clone());
+            finding["file"] = report["file"].clone();
+            finding["group"] = report["group"].clone();
             finding
         })
     });

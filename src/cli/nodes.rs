@@ -52,7 +52,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     )?;
     let overrides = args.kubelet.into_overrides()?;
     overrides.check(&overrides.policy())?;
-    overrides.notes(&overrides.policy()).into_iter().for_each(say);
+    for item in overrides.notes(&overrides.policy()) {
+        say(item);
+    }
     let namespace = args.cluster.namespace.clone();
     let options = Options {
         names: args.names,

@@ -105,9 +105,10 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let listed = source.pods(Some(&latest))?.pods;
     let pods = pods::active(&listed, &latest);
     let (policy, mut notes) = thresholds(&source, &node);
-    let named = Vec::from_iter(
-        listed.iter().filter(|listed| pod.as_ref().is_some_and(|name| is_called(listed, name))),
-    );
+    let named: Vec<_> = listed
+        .iter()
+        .filter(|listed| pod.as_ref().is_some_and(|name| is_called(listed, name)))
+        .collect();
     if let [dead] = named[..]
         && is_dead(dead)
     {
@@ -148,7 +149,9 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let subject = pod.map(|name| find(&name, &pods, &listed)).transpose()?;
     let rank = |signal| {
         let mut ranking = EvictionRanking::new(input, signal, refine);
-        subject.into_iter().for_each(|index| ranking.ask_about(index));
+        if let Some(index) = subject {
+            ranking.ask_about(index);
+        }
         ranking
     };
     let mut ranking = rank(args.signal);
@@ -180,7 +183,9 @@ fn open(
     if let Some((name, path)) = pod.as_ref().zip(args.saved.pods_file.as_ref()) {
         let mut named = Vec::new();
         evictcast_history::why::sources::files::pods(path, |listed| {
-            named.extend(is_called(&listed, name).then_some(listed))
+            if is_called(&listed, name) {
+                named.push(listed);
+            }
         })?;
         if let [dead] = &named[..]
             && is_dead(dead)
@@ -248,16 +253,19 @@ fn thresholds(source: &Source, node: &Node) -> (Sourced<Policy>, Vec<String>) {
     let is_given = overrides.config.is_some()
         || overrides.flags.iter().any(is_threshold)
         || node.settings.is_confirmed;
-    let policy = match node.is_remote() && !node.settings.is_confirmed {
-        true => Overrides { version: Some(node.release.version), ..overrides.clone() }.policy(),
-        false => node.policy().clone(),
+    let policy = if node.is_remote() && !node.settings.is_confirmed {
+        Overrides { version: Some(node.release.version), ..overrides.clone() }.policy()
+    } else {
+        node.policy().clone()
     };
     let has_thresholds = policy.doubt().is_none() && (is_given || node.launch().is_some());
 
     let mut notes = overrides.notes(&policy);
-    if let Some(why) =
-        policy.doubt().or(node.policy().doubt().filter(|_| !is_given && source.kubelet().is_some()))
-    {
+    if let Some(why) = policy.doubt().or(if !is_given && source.kubelet().is_some() {
+        node.policy().doubt()
+    } else {
+        None
+    }) {
         notes.push(format!("The thresholds are unknown: {why}."));
     } else if !has_thresholds {
         notes.push("The kubelet's default thresholds chose the signal, and nothing else. --signal ranks by another.".to_owned());
@@ -310,8 +318,8 @@ fn list_stuck(source: &Source, node: &Node, shared: &Shared) -> Result<(), Failu
     let leftovers =
         if node.is_remote() { leftovers } else { leftovers.of_node_with(&listed, node) };
     let found = Terminating::find(&listed, source.summary(), node, &leftovers, at);
-    let notes = Vec::from_iter(source.saved.pods_file.as_ref().map(|file| {
+    let notes: Vec<_> = source.saved.pods_file.as_ref().map(|file| {
         format!("Deadlines are judged at {at:.0}, when {} was saved. A pod that it lacks looks like a directory with no pod.", file.display())
-    }));
+    }).into_iter().collect();
     shared.output.print(|| terminating::text(&found, &notes), || terminating::json(&found, &notes))
 }

@@ -108,7 +108,8 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         spot: own.map(|(given, _)| given).map(GivenConfig::spot).unwrap_or_default(),
     };
 
-    let (mut missing, now) = (Vec::new(), Timestamp::now());
+    let mut missing = Vec::new();
+    let now = Timestamp::now();
     let window = |end: Option<Timestamp>| {
         Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::input)
     };
@@ -151,7 +152,9 @@ fn from_prometheus(
     let NodeList { nodes: found, warnings } = args.nodes(prometheus, grid)?;
     let progress = Progress::new();
     let show = |done| progress.show(format_args!("Read {done} of {} nodes.", found.len()));
-    let (mut nodes, mut unread, mut fault) = (Vec::new(), Vec::new(), None);
+    let mut nodes = Vec::new();
+    let mut unread = Vec::new();
+    let mut fault = None;
     for (node, result) in for_each_node(
         &found,
         args.concurrency.into(),

@@ -85,12 +85,11 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         let now = Timestamp::now();
         Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::input)
     };
-    let (mut files, mut notes) = (args.files.open(), changes.notes(&changes.policy()));
-    notes.extend(
-        (args.source.is_some() && args.fleet.current_config.is_some()).then(|| {
-            "--current-config was not read, since it is only for --prometheus.".to_owned()
-        }),
-    );
+    let mut files = args.files.open();
+    let mut notes = changes.notes(&changes.policy());
+    if args.source.is_some() && args.fleet.current_config.is_some() {
+        notes.push("--current-config was not read, since it is only for --prometheus.".to_owned());
+    }
     let mut run = match &args.source {
         Some(directory) if directory.is_dir() => {
             recording(directory, window, &changes, &mut files)?
@@ -114,9 +113,11 @@ Some(file) => {
 },
 };
     run.notes.extend(notes);
-    run.notes.extend(
-        run.summary.alerts.filter(|_| args.source.is_none()).map(|alerts| alerts.to_string()),
-    );
+    if args.source.is_none()
+        && let Some(alerts) = run.summary.alerts
+    {
+        run.notes.push(alerts.to_string());
+    }
     files.write(&run)?;
     let gate = Gate::of_run(&args.fail_on, &run);
     shared.output.print(|| lines(BAD, gate.sentences()) + &text::render(&run), || json!(run))?;
@@ -130,11 +131,12 @@ fn recording(
     files: &mut Files,
 ) -> Result<Run, Failure> {
     let recording = Recording::open(directory).map_err(Failure::input)?;
-    let (name, mut damage) = (directory.display().to_string(), Vec::new());
+    let name = directory.display().to_string();
+    let mut damage = Vec::new();
     let mut replay = NodeReplay::new(&name, window(recording.end())?, changes);
-    recording.entries(&mut damage).for_each(|entry| {
-        replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment))
-    });
+    for entry in recording.entries(&mut damage) {
+        replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment));
+    }
     let mut run = replay.finish()?;
     if !damage.is_empty() {
         run.missing.insert(0, "Part of the recording could not be read, as the notes say. Copy it from the node again.".to_owned());

@@ -35,7 +35,9 @@ pub fn all_nodes(
     let NodeList { nodes: found, warnings } = args.nodes(fleet.prometheus, fleet.grid)?;
     let progress = Progress::new();
     for settings in [&fleet.prometheus.current, fleet.changes] {
-        settings.notes(&settings.policy()).into_iter().for_each(|note| progress.notice(note));
+        for note in settings.notes(&settings.policy()) {
+            progress.notice(note);
+        }
     }
     progress.notice(format_args!("Replaying {}.", count(found.len(), "node")));
     let show = |done| progress.show(format_args!("Replayed {done} of {} nodes.", found.len()));
@@ -51,7 +53,8 @@ pub fn all_nodes(
         return Err(no_data(fleet.grid));
     }
     let gate = Gate::of_fleet(fail_on, &result);
-    let (document, mut json) = (result.document(&gate.sentences()), json!(result));
+    let document = result.document(&gate.sentences());
+    let mut json = json!(result);
     json["failed"] = gate.sentences().into();
     shared.output.print(|| document.text(), || json)?;
     documents.save(&document, "Replay of the fleet")?;

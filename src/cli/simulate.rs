@@ -142,7 +142,9 @@ fn from_node(name: &str, args: &Args) -> Result<String, Failure> {
         ProxiedKubelet { node: cluster.wait(objects::node(&cluster.api, name))?, cluster };
     let describe = || {
         let mut kubelet = &proxied;
-        let (summary, listed, answers) = (kubelet.summary()?, kubelet.pods()?, kubelet.settings());
+        let summary = kubelet.summary()?;
+        let listed = kubelet.pods()?;
+        let answers = kubelet.settings();
         let reports = Reports {
             route: KubeletRoute::ApiServer { node: proxied.node.metadata.name.clone() },
             object: Some(&proxied.node),

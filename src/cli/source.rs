@@ -241,8 +241,13 @@ impl Source {
                 !(has_none && has_answered())
                     && (client.access.url.is_loopback() || !is_elsewhere())
             }
-            _ if self.saved_summaries.is_empty() => self.saved.configz_file.is_none(),
-            _ => here.launch.is_ok_and(|launch| launch.is_some()) && !is_elsewhere(),
+            _ => {
+                if self.saved_summaries.is_empty() {
+                    self.saved.configz_file.is_none()
+                } else {
+                    here.launch.is_ok_and(|launch| launch.is_some()) && !is_elsewhere()
+                }
+            }
         }
     }
 

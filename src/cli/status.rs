@@ -34,13 +34,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let (source, silence) = (args.source.open(shared)?, &args.silence.silence);
+    let source = args.source.open(shared)?;
+    let silence = &args.silence.silence;
     if let Some(url) = &args.agent_url {
         return show_agent(url, source.overrides(), silence, shared);
     }
     let node = source.node(Need::Findings)?;
     source.overrides().check(node.policy())?;
-    let (machine, (read, taken)) = (source.machine(&node), source.sample(&node));
+    let machine = source.machine(&node);
+    let (read, taken) = source.sample(&node);
     let mut snapshot = Snapshot::first(node.into(), read, taken, silence);
     let agent = source.agent_status();
     if let Some(Ok(status)) = &agent {

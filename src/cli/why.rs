@@ -80,10 +80,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let (report, inputs) = (
-        args.report.as_deref(),
-        args.pods_file.iter().chain(&args.events_file).chain(&args.configz_file),
-    );
+    let report = args.report.as_deref();
+    let inputs = args.pods_file.iter().chain(&args.events_file).chain(&args.configz_file);
     targets::check(
         [Target { flag: "--report", path: report, opening: HTML_OPENING }],
         inputs.map(PathBuf::as_path).chain(args.kubelet.file()),
@@ -101,7 +99,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let mut subject = args.subject.unwrap_or_default();
     let is_everywhere = args.all_namespaces || matches!(subject.target, subject::Target::Node(_));
     let of_context =
-        cluster.as_ref().filter(|_| !is_everywhere).map(|cluster| cluster.namespace.clone());
+        cluster.as_ref().map(|cluster| cluster.namespace.clone()).filter(|_| !is_everywhere);
     subject.namespace = subject.namespace.or(args.cluster.namespace.clone()).or(of_context);
     let last_day = (subject.target == subject::Target::All && !is_saved && args.until.is_none())
         .then_some(When::Ago(SignedDuration::from_hours(24)));

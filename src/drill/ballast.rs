@@ -53,7 +53,9 @@ impl Ballast {
 
     /// Returns once this much is held. It also renews every holder's lease.
     pub fn resize(&mut self, total: i64) -> Result<(), BallastError> {
-        let (mut left, share, mut next) = (total, self.kind.share(), 0);
+        let mut left = total;
+        let share = self.kind.share();
+        let mut next = 0;
         while left > 0 || next < self.holders.len() {
             if next == self.holders.len() {
                 let cgroup = self.cgroup.as_ref().and_then(|cgroup| cgroup.as_ref().ok());

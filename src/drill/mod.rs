@@ -77,7 +77,8 @@ pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure
         say(format!("The ballast has no cgroup of its own: {why}"));
     }
 
-    let (began, mut regulator) = (Instant::now(), Regulator::new(plan));
+    let began = Instant::now();
+    let mut regulator = Regulator::new(plan);
     let mut next_line = Duration::ZERO;
     let ending = loop {
         if interrupted.load(Ordering::Relaxed) {
@@ -86,7 +87,8 @@ pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure
         if node.kubelet_process().is_some_and(|kubelet| !kubelet.is_running(host)) {
             break Ending::Fault(Fault::KubeletStopped);
         }
-        let (readings, now) = (meter::read(host, node), began.elapsed());
+        let readings = meter::read(host, node);
+        let now = began.elapsed();
         let step = regulator.step(now, &readings);
         if let Err(ending) = step.and_then(|held| {
             ballast.resize(held).map_err(|error| Ending::Fault(Fault::Ballast(error)))

@@ -63,7 +63,8 @@ pub struct SafetyFloor {
 
 impl Plan {
     pub fn new(request: &Request, facts: &NodeFacts) -> Result<Self, Failure> {
-        let (signal, drilled) = (request.signal, Meter::Signal(request.signal));
+        let signal = request.signal;
+        let drilled = Meter::Signal(request.signal);
         let mut known = Vec::new();
         for (meter, reading) in &facts.readings {
             let unknown = |why| format!("a drill watches {meter}, which is unknown: {why}");
@@ -109,14 +110,17 @@ impl Plan {
                     "{meter} is down to {left} already; drill a node that has room"
                 )));
             }
-            if let (Meter::MemAvailable, Some(keep)) = (meter, limit.keep) {
+            if let Meter::MemAvailable = meter
+                && let Some(keep) = limit.keep
+            {
                 least.push((start.available - (seen.available - keep), Some(meter)));
             }
             limits.push(limit);
         }
         let (target, limited_by) =
             least.into_iter().rev().max_by_key(|(level, _)| *level).unwrap_or((asked, None));
-        if let (Aim::Below(_), Some(first)) = (request.aim, first.filter(|first| target >= *first))
+        if let Aim::Below(_) = request.aim
+            && let Some(first) = first.filter(|first| target >= *first)
         {
             return Err(Failure::Input(format!(
                 "the safety floor keeps {} of {signal}, so the threshold of {} cannot be crossed; \

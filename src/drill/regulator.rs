@@ -76,7 +76,8 @@ impl<'a> Regulator<'a> {
 
     /// How much ballast to hold from now on. The readings must be from after the last resize.
     pub fn step(&mut self, now: Duration, readings: &Readings) -> Result<i64, Ending> {
-        let (plan, resource) = (self.plan, self.plan.signal.resource());
+        let plan = self.plan;
+        let resource = self.plan.signal.resource();
         let room = self.room(readings)?;
         let progress = &mut self.progress;
         if progress.arrived.is_some_and(|arrived| now >= arrived + plan.hold) {

@@ -31,7 +31,8 @@ pub fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
     let amount = |value| plan.amount(value);
     let mut lines = vec![describe_kubelet(node)];
     lines.extend(notes(node));
-    let (available, capacity) = (amount(plan.start.available), amount(plan.start.capacity));
+    let available = amount(plan.start.available);
+    let capacity = amount(plan.start.capacity);
     lines.extend([String::new(), format!("{} is {available} of {capacity}.", plan.signal)]);
     let mut row = |label: &str, text: String| lines.push(format!("  {label:10}{text}"));
 
@@ -45,11 +46,14 @@ pub fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
         }
         _ => format!("threads (about {} of memory)", bytes(plan.memory)),
     };
-    let (ballast, rate, ramp) = (amount(plan.ballast), amount(plan.rate), span(plan.ramp()));
+    let ballast = amount(plan.ballast);
+    let rate = amount(plan.rate);
+    let ramp = span(plan.ramp());
     row("Take", format!("at most {ballast} {form}, at {rate} a second, for {ramp}"));
     let limited =
         plan.limited_by.map(|meter| format!(", the least that the floor on {meter} allows"));
-    let (target, limited) = (amount(plan.target), limited.unwrap_or_default());
+    let target = amount(plan.target);
+    let limited = limited.unwrap_or_default();
     row("Hold", format!("for {} with {target} available{limited}", span(plan.hold)));
     for (threshold, level) in written(plan) {
         let name = threshold_text(threshold);

@@ -90,10 +90,12 @@ type Tick = (Duration, i64, i64, i64);
 
 /// Runs a drill to its end. `available` gives the signal from the tick's number and the ballast.
 fn play(plan: &Plan, available: impl Fn(u32, i64) -> i64) -> (Ending, DrillProgress, Vec<Tick>) {
-    let (mut regulator, mut ticks) = (Regulator::new(plan), Vec::new());
+    let mut regulator = Regulator::new(plan);
+    let mut ticks = Vec::new();
     let mut node = facts(plan.signal, HARD);
     for n in 0.. {
-        let (now, held) = (TICK * n, regulator.progress.held);
+        let now = TICK * n;
+        let held = regulator.progress.held;
         node = with(node, Meter::Signal(plan.signal), available(n, held));
         match regulator.step(now, &node.readings) {
             Ok(next) => ticks.push((now, available(n, held), held, next)),
@@ -164,7 +166,8 @@ fn what_an_eviction_frees_is_not_taken_up() {
 
 #[test]
 fn any_gauge_that_is_lost_or_low_ends_it() {
-    let (plan, node) = (plan_of(Signal::Pids), facts(Signal::Pids, HARD));
+    let plan = plan_of(Signal::Pids);
+    let node = facts(Signal::Pids, HARD);
     let step = |node: &NodeFacts| Regulator::new(&plan).step(TICK, &node.readings);
     assert!(step(&node).unwrap() > 0);
     assert_eq!(step(&with(node.clone(), MEMORY, 510 * MI)), Err(Ending::Low(MEMORY, 510 * MI)));
@@ -182,8 +185,10 @@ fn any_gauge_that_is_lost_or_low_ends_it() {
 
 #[test]
 fn ballast_that_counts_against_the_pods_cgroup_stops_short_of_its_threshold() {
-    let (plan, pods) = (plan_of(Signal::Memory), Meter::Signal(Signal::AllocatableMemory));
-    let (mut regulator, mut held) = (Regulator::new(&plan), 0);
+    let plan = plan_of(Signal::Memory);
+    let pods = Meter::Signal(Signal::AllocatableMemory);
+    let mut regulator = Regulator::new(&plan);
+    let mut held = 0;
     for n in 0..100 {
         let node = with(facts(Signal::Memory, HARD), MEMORY, 4 * GI - held);
         held = regulator.step(TICK * n, &with(node, pods, GI - held).readings).unwrap();
@@ -202,7 +207,9 @@ fn kernel_memory_raises_the_target() {
 
 #[test]
 fn a_drill_that_is_blind_pointless_or_too_costly_is_refused() {
-    let (memory, pids, disk) = (Signal::Memory, Signal::Pids, Signal::NodefsBytes);
+    let memory = Signal::Memory;
+    let pids = Signal::Pids;
+    let disk = Signal::NodefsBytes;
     let mut blind = facts(pids, HARD);
     blind.readings.insert(MEMORY, Err(Unknown::because("hung")));
     let mut lacking = facts(pids, HARD);
@@ -228,7 +235,8 @@ fn any_plan() -> impl Strategy<Value = (Plan, bool)> {
     let share = |range: std::ops::Range<f64>| range.prop_map(Size::Percent);
     let parts = (0..SIGNALS.len(), any::<bool>(), share(0.001..30.0), share(0.5..99.0), 1..60_u64);
     parts.prop_filter_map("refused", |(signal, crosses, size, rate, deadline)| {
-        let (signal, aim) = (SIGNALS[signal], if crosses { Aim::Below } else { Aim::Above }(size));
+        let signal = SIGNALS[signal];
+        let aim = if crosses { Aim::Below } else { Aim::Above }(size);
         let deadline = Some(Duration::from_secs(deadline));
         let request = Request { rate: Some(rate), deadline, ..request(signal, aim) };
         Some((Plan::new(&request, &facts(signal, HARD)).ok()?, crosses))

@@ -28,7 +28,8 @@ const PUBLISH_PERIOD: Duration = Duration::from_millis(100);
 /// `speed` is simulated seconds for each real one. The last state is served until a signal comes.
 pub fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), Failure> {
     let server = Server::bind(address)?;
-    let (name, address) = (&scenario.name, server.address);
+    let name = &scenario.name;
+    let address = server.address;
     say(format!("{name} at {speed} times real speed is listening on http://{address}/metrics"));
     let latest = spawn(scenario, 0, speed, |event| {
         say(format!("{} {} {}", clock(event.at), event.kind, event.headline()))
@@ -73,11 +74,14 @@ pub(super) fn spawn(
     let (publisher, latest) = watch::channel(None);
     let play = move || {
         let real = |seconds: f64| Duration::from_secs_f64(seconds / speed);
-        let (started, origin) = (Instant::now(), SystemTime::now() - real(skip as f64));
+        let started = Instant::now();
+        let origin = SystemTime::now() - real(skip as f64);
         let wall = |at: Duration| origin + real(at.as_secs_f64());
         let mut exporter = SimulatedAgent::new(&scenario);
         while exporter.next_step().is_some_and(|at| at <= skip) {
-            exporter.step(wall).iter().filter(|event| event.at == skip).for_each(&report);
+            for item in exporter.step(wall).iter().filter(|event| event.at == skip) {
+                &report(item);
+            }
         }
         let due = |at: i64| started + real((at - skip) as f64);
         loop {
@@ -93,7 +97,9 @@ pub(super) fn spawn(
             while exporter.next_step().is_some_and(|at| due(at) <= Instant::now())
                 && woken.elapsed() < PUBLISH_PERIOD
             {
-                exporter.step(wall).iter().for_each(&report);
+                for item in exporter.step(wall).iter() {
+                    &report(item);
+                }
             }
         }
         say("The scenario has ended, and its last state is still served.");

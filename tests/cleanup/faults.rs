@@ -23,10 +23,9 @@ use evictcast_testkit::tree::read_json_lines;
 #[test]
 fn by_default_twenty_requests_take_at_least_a_second() {
     let server = Server::with(many(19));
-    let (mut command, began) = (
-        evictcast_testkit::api_server::cleanup(&server.home.at("/kubeconfig"), &["--delete"]),
-        Instant::now(),
-    );
+    let mut command =
+        evictcast_testkit::api_server::cleanup(&server.home.at("/kubeconfig"), &["--delete"]);
+    let began = Instant::now();
     assert!(command.output().unwrap().status.success());
     assert!(server.state().requests[20].at - began >= Duration::from_secs(1));
 }

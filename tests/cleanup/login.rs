@@ -19,7 +19,8 @@ use evictcast_testkit::tree::Tree;
 
 #[test]
 fn the_flag_beats_the_variable_and_a_context_chooses_among_merged_files() {
-    let [current, other] = [1, 2].map(|count| Server::with(many(count)));
+    let current = Server::with(many(1));
+    let other = Server::with(many(2));
     let text = fs::read_to_string(other.home.at("/kubeconfig")).unwrap();
     fs::write(current.home.at("/other"), text.replace("\"test\"", "\"other\"")).unwrap();
     assert_eq!(current.json(&["--kubeconfig=other"])["server"], other.url);
@@ -116,8 +117,8 @@ fn a_kubeconfig_past_the_limit_is_refused() {
 
 #[test]
 fn a_client_certificate_of_version_1_logs_in_to_a_self_signed_server() {
-    let (key, server) =
-        (rcgen::KeyPair::generate().unwrap(), self_signed("other.invalid", true, 2999));
+    let key = rcgen::KeyPair::generate().unwrap();
+    let server = self_signed("other.invalid", true, 2999);
     let home = Tree::new()
         .file("/me.crt", pem(&version_1(&key)))
         .file("/me.key", key.serialize_pem())

@@ -70,9 +70,12 @@ fn the_cron_job_is_sound(cluster: &Cluster) -> Vec<String> {
 fn the_service_account_deletes_3000_failed_pods_in_flat_memory_and_touches_no_other() {
     let Some(cluster) = Cluster::start(&[]) else { return };
     let namespaces = ["shop", "shop-eu", "tools"];
-    namespaces.iter().for_each(|name| cluster.add_namespace(name));
+    for name in &namespaces {
+        cluster.add_namespace(name);
+    }
     let failed = |n: usize| {
-        let (namespace, name) = (namespaces[n % 3], format!("web-{n:05}"));
+        let namespace = namespaces[n % 3];
+        let name = format!("web-{n:05}");
         match n % 10 {
             0 => crashed(namespace, &name, "Error"),
             1 => crashed(namespace, &name, "ContainerStatusUnknown"),
@@ -183,7 +186,9 @@ fn jobs_are_read_if_that_is_allowed(cluster: &Cluster) {
     // These are the commands that docs/cleanup.md gives.
     let manual = include_str!("../../docs/cleanup.md").replace(" \\\n  ", " ");
     let grants = manual.lines().filter_map(|line| line.strip_prefix("kubectl create cluster"));
-    grants.for_each(|rest| drop(cluster.must(&format!("create cluster{rest}"))));
+    for rest in grants {
+        drop(cluster.must(&format!("create cluster{rest}")));
+    }
     eventually("the grant to take effect", || {
         (left(&report(cluster, &["-n=batch", "--delete"])) == json!({"job-unfinished": 1}))
             .then_some(())

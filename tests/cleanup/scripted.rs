@@ -142,7 +142,9 @@ pub struct Server {
 impl Server {
     pub fn with(pods: impl IntoIterator<Item = Value>) -> Self {
         let mut state = State::default();
-        pods.into_iter().for_each(|pod| state.put(pod));
+        for pod in pods {
+            state.put(pod);
+        }
         let shared =
             Arc::new((Mutex::new(state), Mutex::new(Box::new(|_: &_, _: &mut _| None) as Script)));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -203,7 +205,8 @@ fn converse(mut stream: &TcpStream, state: &Mutex<State>, script: &Mutex<Script>
         let lines = reader.by_ref().lines().map_while(Result::ok);
         let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
         let mut words = head.first()?.split(' ');
-        let (is_delete, target) = (words.next()? == "DELETE", words.next()?);
+        let is_delete = words.next()? == "DELETE";
+        let target = words.next()?;
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let headers = head.iter().filter_map(|line| line.split_once(": "));
         let headers: BTreeMap<_, _> =
@@ -227,7 +230,8 @@ fn converse(mut stream: &TcpStream, state: &Mutex<State>, script: &Mutex<Script>
         drop(state);
         match reply {
             Reply::Send { code, headers, body } => {
-                let (date, length) = (httpdate::fmt_http_date(now()), body.len());
+                let date = httpdate::fmt_http_date(now());
+                let length = body.len();
                 let head = format!("HTTP/1.1 {code} -\r\nDate: {date}\r\nContent-Length: {length}");
                 stream.write_all(format!("{head}\r\n{headers}\r\n{body}").as_bytes()).ok()?;
             }

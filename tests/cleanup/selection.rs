@@ -33,7 +33,8 @@ fn only_failed_pods_are_deleted_even_if_the_server_ignores_the_selector() {
 
 #[test]
 fn the_namespace_and_the_labels_reach_the_server_as_text() {
-    let (server, selector) = (Server::with(many(1)), "app in (web, a),b!=c&limit=1#");
+    let server = Server::with(many(1));
+    let selector = "app in (web, a),b!=c&limit=1#";
     server.json(&["--delete", "-n", "shop", "-l", selector]);
     for list in &server.state().requests[..2] {
         assert_eq!(list.path, "/api/v1/namespaces/shop/pods");

@@ -12,7 +12,8 @@ fn every_miniature_node_gives_its_expected_settings() {
     let cases = folders("nodes");
     assert_eq!(cases.len(), 15);
     for case in cases {
-        let (tree, expected) = (Tree::of_node(&case), read_json(case.join("expected.json")));
+        let tree = Tree::of_node(&case);
+        let expected = read_json(case.join("expected.json"));
         let config = tree.json(&["config"]);
         for key in ["root_dir", "runtime", "runtime_root", "hard", "soft", "dedicated_imagefs"] {
             assert_eq!(config[key], expected[key], "{}: {key}", case.display());

@@ -27,10 +27,8 @@ fn doctor(case: &str, flags: &[&str]) -> Outcome {
 #[test]
 fn every_miniature_node_gives_its_expected_findings() {
     for case in folders("nodes") {
-        let (outcome, expected) = (
-            Tree::of_node(&case).run(&["doctor", "--output=json"]),
-            read_json(case.join("expected.json")),
-        );
+        let outcome = Tree::of_node(&case).run(&["doctor", "--output=json"]);
+        let expected = read_json(case.join("expected.json"));
         let report = outcome.json();
         for (key, is_wanted) in [("findings", true), ("absent", false)] {
             for id in expected[key].as_array().unwrap() {
@@ -178,7 +176,9 @@ fn secrets_on_command_lines_and_in_files_reach_no_output() {
         outputs.push(outcome.stdout + &outcome.stderr);
     }
     assert!(outputs.concat().contains("--root-dir is"));
-    outputs.iter().for_each(|output| assert!(!output.contains("hunter2"), "{output}"));
+    for output in &outputs {
+        assert!(!output.contains("hunter2"), "{output}");
+    }
 }
 
 #[test]

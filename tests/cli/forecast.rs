@@ -43,8 +43,8 @@ fn a_warning_gives_the_time_to_the_eviction_and_its_lead_can_be_expected() {
 fn an_unwatched_disk_is_warned_of_before_it_fills() {
     let run = evictcast(&["simulate", "docker-data-disk-fills", "-ojson"]).json();
     assert_eq!(events(&run, "warning", ["signal"]), json!([["imagefs.available"]]));
-    let [warning, full] =
-        ["warning", "disk-full"].map(|kind| events(&run, kind, ["at"])[0][0].as_i64().unwrap());
+    let warning = events(&run, "warning", ["at"])[0][0].as_i64().unwrap();
+    let full = events(&run, "disk-full", ["at"])[0][0].as_i64().unwrap();
     assert!(full - warning >= 300, "{warning} {full}");
 }
 

@@ -34,10 +34,8 @@ fn notes(config: &Value) -> String {
 
 #[test]
 fn configz_is_the_authority_and_files_that_differ_are_a_finding() {
-    let (tree, url) = (
-        Tree::with_kubelet("evictionHard: {memory.available: 1Gi}"),
-        kubelet(None, only_configz(CONFIGZ.to_owned())),
-    );
+    let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
+    let url = kubelet(None, only_configz(CONFIGZ.to_owned()));
     let config = tree.json(&["config", &url]);
     assert_eq!(
         json!([config["hard"], config["settings"]["evictionHard"]["origin"]]),

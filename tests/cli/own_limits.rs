@@ -25,7 +25,8 @@ fn limited(name: &str, patch: Value) -> Value {
 fn using(name: &str, rss: i64, working_set: i64, patch: Value) -> Value {
     let memory = json!({"rssBytes": rss * MI, "workingSetBytes": working_set * MI});
     let mut stats = stats(name, working_set, patch);
-    (stats["containers"], stats["memory"]) = (json!([{"name": "app", "memory": memory}]), memory);
+    stats["containers"] = json!([{"name": "app", "memory": memory}]);
+    stats["memory"] = memory;
     stats
 }
 
@@ -87,7 +88,7 @@ fn memory_is_judged_by_what_cannot_be_reclaimed() {
             near["seconds_left"]
         )
     };
-    let rows = Vec::from_iter(report["near_limits"].as_array().unwrap().iter().map(row));
+    let rows: Vec<_> = report["near_limits"].as_array().unwrap().iter().map(row).collect();
     assert_eq!(
         rows,
         [

@@ -85,13 +85,12 @@ fn the_gate_judges_every_group_of_every_file() {
         .file("/values.yaml", "podPidsLimit: 1\n");
     let outcome = run(&home, "doctor --no-host -o json groups.yaml plain.yaml");
     let report = outcome.json();
-    let groups = Vec::from_iter(
-        report["files"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|file| json!([file["group"], file["verdict"]])),
-    );
+    let groups: Vec<_> = report["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|file| json!([file["group"], file["verdict"]]))
+        .collect();
     assert_eq!(
         json!([outcome.code, groups]),
         json!([

@@ -238,7 +238,8 @@ fn a_live_kubelet_is_asked_twice_to_see_which_pod_grows() {
 
 #[test]
 fn a_file_as_users_save_it_gives_the_same_or_names_the_cause() {
-    let (text, summaries) = (format!("{:#}", shop()), [shop_summary(0, 300, 1000)]);
+    let text = format!("{:#}", shop());
+    let summaries = [shop_summary(0, 300, 1000)];
     let clean = run_bytes(&text, &summaries, &[]).stdout;
     let utf16: Vec<u8> =
         format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -118,14 +118,22 @@ fn a_malformed_huge_slow_or_empty_reply_costs_only_the_pod_data() {
 #[test]
 fn the_victims_name_outlasts_a_kubelet_that_stops_answering() {
     let asked = Mutex::new(0);
-    let url = kubelet(None, move |head| match head.split(' ').nth(1) {
-        _ if *asked.lock().unwrap() > 0 => (503, String::new()),
-        Some("/pods") => (200, list([pod("cart", json!({}), json!({}))]).to_string()),
-        Some("/stats/summary") => {
-            *asked.lock().unwrap() += 1;
-            (200, summary(Timestamp::now(), 6143, [stats("cart", 10, json!({}))]).to_string())
+    let url = kubelet(None, move |head| {
+        if *asked.lock().unwrap() > 0 {
+            (503, String::new())
+        } else {
+            match head.split(' ').nth(1) {
+                Some("/pods") => (200, list([pod("cart", json!({}), json!({}))]).to_string()),
+                Some("/stats/summary") => {
+                    *asked.lock().unwrap() += 1;
+                    (
+                        200,
+                        summary(Timestamp::now(), 6143, [stats("cart", 10, json!({}))]).to_string(),
+                    )
+                }
+                _ => (404, String::new()),
+            }
         }
-        _ => (404, String::new()),
     });
     let tree = Tree::with_kubelet("");
     let scrape = tree.agent(&[&url]).wait_for("reader_up{reader=\"summary\"} 0");

@@ -173,7 +173,7 @@ fn a_gap_in_the_summary_or_in_the_list_is_no_all_clear() {
         (web(), summary(at(0), 6000, []), Some("web"), "lacks figures for shop/web"),
     ] {
         let json =
-            report(&pods, &[summary], &Vec::from_iter([SETTINGS].into_iter().chain(subject)));
+            report(&pods, &[summary], &[SETTINGS].into_iter().chain(subject).collect::<Vec<_>>());
         assert!(
             json["verdict"] == "partly-checked"
                 && json["headline"].as_str().unwrap().contains(said),

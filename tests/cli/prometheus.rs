@@ -124,18 +124,21 @@ fn the_manuals_metrics_are_those_of_a_scrape() {
     .1;
     let lines = scrape.lines().chain(simulated.lines().filter(|line| line.contains("pod_limit_")));
 
-    let generic = |name: &str| match name.rsplit_once('_') {
-        _ if let Some((stem, _)) =
-            name.strip_suffix("_per_second").and_then(|rest| rest.rsplit_once('_')) =>
+    let generic = |name: &str| {
+        if let Some((stem, _)) =
+            name.strip_suffix("_per_second").and_then(|rest| rest.rsplit_once('_'))
         {
             format!("{stem}_UNIT_per_second")
+        } else {
+            match name.rsplit_once('_') {
+                Some((stem, "bytes" | "inodes" | "pids"))
+                    if !["evictcast_pod_request", "evictcast_recording_size"].contains(&stem) =>
+                {
+                    format!("{stem}_UNIT")
+                }
+                _ => name.to_owned(),
+            }
         }
-        Some((stem, "bytes" | "inodes" | "pids"))
-            if !["evictcast_pod_request", "evictcast_recording_size"].contains(&stem) =>
-        {
-            format!("{stem}_UNIT")
-        }
-        _ => name.to_owned(),
     };
     let label = regex::Regex::new(r#"[{,](\w+)=""#).unwrap();
     let mut metrics: BTreeMap<String, (BTreeSet<&str>, &str)> = BTreeMap::new();
@@ -150,7 +153,7 @@ fn the_manuals_metrics_are_those_of_a_scrape() {
         }
     }
     let rows = metrics.into_iter().map(|(name, (labels, help))| {
-        format!("| `{name}` | {} | {help} |\n", Vec::from_iter(labels).join(", "))
+        format!("| `{name}` | {} | {help} |\n", labels.into_iter().collect::<Vec<_>>().join(", "))
     });
     let table = "\n| Metric | Labels | Value |\n|---|---|---|\n".to_owned()
         + &rows.collect::<String>()

@@ -34,30 +34,34 @@ pub struct ApiServer {
 
 /// `code` answers each method and path, and 0 never does. Also gives the flags that publish there.
 pub fn api_server(code: impl Fn(&str) -> u16 + Send + 'static) -> (ApiServer, [String; 3]) {
-    let (listener, writes) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let writes = Arc::<Mutex<Vec<_>>>::default();
     let cluster = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
     let config = json!({"current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a"}}], "clusters": [{"name": "a", "cluster": cluster}]});
-    let (home, log) = (Tree::new().file("/config", config.to_string()), Arc::clone(&writes));
+    let home = Tree::new().file("/config", config.to_string());
+    let log = Arc::clone(&writes);
     std::thread::spawn(move || {
         let mut hanging = Vec::new();
         for mut stream in listener.incoming().flatten().map(BufReader::new) {
-            let head = Vec::from_iter(
-                stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
-            );
+            let head: Vec<_> = stream
+                .by_ref()
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
             let Some(length) =
                 head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
             else {
                 continue;
             };
-            let (request, body) = (
-                head[0].trim_end_matches(" HTTP/1.1"),
-                serde_json::from_reader(stream.by_ref().take(length)).unwrap(),
-            );
+            let request = head[0].trim_end_matches(" HTTP/1.1");
+            let body = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
             match code(request) {
                 0 => hanging.push(stream),
                 code => {
-                    log.lock().unwrap().extend((code == 200).then(|| (request.to_owned(), body)));
+                    if code == 200 {
+                        log.lock().unwrap().push((request.to_owned(), body));
+                    }
                     let _ = write!(
                         stream.get_mut(),
                         "HTTP/1.1 {code} X\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{{}}"
@@ -108,7 +112,8 @@ fn words(flags: &[String]) -> Vec<&str> {
 
 #[test]
 fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
-    let (began, is_evicted) = (Instant::now(), Arc::new(AtomicBool::new(false)));
+    let began = Instant::now();
+    let is_evicted = Arc::new(AtomicBool::new(false));
     let flag = Arc::clone(&is_evicted);
     let url = kubelet(None, move |head| {
         let evicted = json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory. "}});
@@ -126,8 +131,8 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
             _ => (404, String::new()),
         }
     });
-    let ((server, flags), tree) =
-        (api_server(|_| 200), Tree::with_kubelet("").memory_available(50 * MI));
+    let (server, flags) = api_server(|_| 200);
+    let tree = Tree::with_kubelet("").memory_available(50 * MI);
     let agent = tree.agent(&[words(&flags), vec![&url]].concat());
     assert_eq!(server.wait_for(0, "True")["reason"], "memory.available");
     let about = |reason: &str| {
@@ -147,14 +152,13 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
     assert_eq!(about("CauseOfDeath"), json!(["Pod", "cart", "uid-cart"]));
 
     assert_eq!(agent.stop().0, Some(0));
-    let last = Vec::from_iter(
-        server
-            .conditions()
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|condition| json!([condition["type"], condition["status"]])),
-    );
+    let last: Vec<_> = server
+        .conditions()
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|condition| json!([condition["type"], condition["status"]]))
+        .collect();
     assert_eq!(
         last,
         [json!(["EvictionImminent", "Unknown"]), json!(["EvictionMisconfigured", "Unknown"])]
@@ -177,8 +181,10 @@ fn a_critical_finding_is_a_condition_and_what_cannot_be_read_is_unknown() {
 
 #[test]
 fn a_server_that_hangs_holds_nothing_up_and_is_caught_up_with() {
-    let (is_up, was_asked) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
-    let (flag, asked) = (Arc::clone(&is_up), Arc::clone(&was_asked));
+    let is_up = Arc::new(AtomicBool::new(false));
+    let was_asked = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&is_up);
+    let asked = Arc::clone(&was_asked);
     let (server, flags) = api_server(move |_| {
         let code = if flag.load(Relaxed) { 200 } else { 0 };
         asked.store(true, Relaxed);

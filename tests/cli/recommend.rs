@@ -139,7 +139,8 @@ fn what_is_written_for_any_platform_reads_back_clean() {
 fn pools() -> Backfill {
     let mut data = Backfill::default();
     for n in 1..=7 {
-        let (node, minutes) = (format!(r#"node="web-{n}""#), 0..=120);
+        let node = format!(r#"node="web-{n}""#);
+        let minutes = 0..=120;
         let (pool, memory, daemons) = match n {
             7 => ("large", 65_536, 900),
             6 => ("general", 16_384, 5000),
@@ -187,10 +188,8 @@ fn pools() -> Backfill {
 #[test]
 fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
     let Some(server) = pools().prometheus("prometheus") else { return };
-    let (tree, from) = (
-        Tree::new(),
-        format!("--prometheus={} --since={START} --until={}", server.url, START + 7200),
-    );
+    let tree = Tree::new();
+    let from = format!("--prometheus={} --since={START} --until={}", server.url, START + 7200);
     assert_eq!(recommend(&tree, &from)["groups"].as_array().unwrap().len(), 2);
     assert_eq!(run(&tree, &format!("recommend {from} -l example.com/pool=none")).code, 3);
     let pool = format!("{from} -l example.com/pool=general");
@@ -207,10 +206,9 @@ fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
 
     let gate = |line: &str| run(&tree, &format!("replay {pool} {line}")).code;
     assert_eq!(gate("--kube-reserved=memory=1450Mi --fail-on hurt"), 0);
-    let (higher, lacking) = (
-        "--eviction-soft=memory.available<800Mi --eviction-soft-grace-period=memory.available=1m",
-        "--eviction-hard=memory.available<100Mi",
-    );
+    let higher =
+        "--eviction-soft=memory.available<800Mi --eviction-soft-grace-period=memory.available=1m";
+    let lacking = "--eviction-hard=memory.available<100Mi";
     assert_eq!(
         [gate(higher), gate(&format!("{higher} --fail-on hurt --report f.html --markdown f.md"))],
         [0, 1]

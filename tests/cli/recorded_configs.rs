@@ -30,8 +30,8 @@ fn host_of(case: &Value) -> Tree {
 fn logged_thresholds(case: &Value) -> BTreeMap<String, String> {
     let mut logged = BTreeMap::new();
     for entry in case["hard_eviction_thresholds"].as_array().into_iter().flatten() {
-        let (quantity, share) =
-            (entry["Value"]["Quantity"].as_str(), &entry["Value"]["Percentage"]);
+        let quantity = entry["Value"]["Quantity"].as_str();
+        let share = &entry["Value"]["Percentage"];
         logged.insert(
             entry["Signal"].as_str().unwrap().to_owned(),
             quantity.map_or(share.to_string(), str::to_owned),
@@ -119,6 +119,8 @@ fn each_configuration_gets_the_kubelets_verdict_and_thresholds() {
     for (file, count) in [("config-cases.jsonl", 48), ("config-edge-cases.jsonl", 78)] {
         let cases = read_json_lines(fixture(file));
         assert_eq!(cases.len(), count);
-        cases.iter().for_each(check);
+        for item in &cases {
+            check(item);
+        }
     }
 }

@@ -88,12 +88,14 @@ fn engine_of(recording: &Path) -> Engine {
 
 #[test]
 fn logged_observations_give_the_kubelets_conditions_in_order() {
-    let (mut changes, mut compared) = (0, 0);
+    let mut changes = 0;
+    let mut compared = 0;
     for recording in recordings() {
         let timeline = read_json_lines(recording.join("timeline.jsonl"));
         let started = UNIX_EPOCH + Duration::from_secs_f64(timeline[0]["t"].as_f64().unwrap());
         let mut engine = engine_of(&recording);
-        let (mut ours, mut statuses) = (Vec::new(), [Status::False; 3]);
+        let mut ours = Vec::new();
+        let mut statuses = [Status::False; 3];
         for pass in passes(&recording, &humantime::format_rfc3339(started).to_string()[..4]) {
             let assessment = engine.pass(pass.at.unwrap(), &pass.sample);
             let armed = assessment.thresholds.iter().filter(|state| state.phase == Phase::Armed);

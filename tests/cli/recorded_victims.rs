@@ -46,18 +46,21 @@ fn report(recording: &Path, t: f64, gone: &BTreeSet<String>) -> Value {
 
 #[test]
 fn the_first_pod_is_the_one_that_the_kubelet_evicted_next() {
-    let (mut by_threshold, mut by_limit) = (0, 0);
+    let mut by_threshold = 0;
+    let mut by_limit = 0;
     for recording in recordings().iter().filter(|path| path.join("summaries.jsonl.gz").exists()) {
         let mut gone = BTreeSet::new();
         let start = read_json_lines(recording.join("timeline.jsonl"))[0]["t"].as_f64().unwrap();
         let start =
             humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs_f64(start)).to_string();
-        let (log, mut ranked_at) = (unzipped(&recording.join("eviction.log.gz")), None);
+        let log = unzipped(&recording.join("eviction.log.gz"));
+        let mut ranked_at = None;
         let mut pass_at = 0.0;
         for line in log.lines().filter(|line| line.starts_with(['I', 'E'])) {
             let t = || logged_at(line, &start[..4]).as_secs_f64();
             if line.contains(r#"log="observations" "#) {
-                (pass_at, ranked_at) = (t(), None);
+                pass_at = t();
+                ranked_at = None;
             } else if line.contains("pods ranked for eviction") {
                 ranked_at = Some(pass_at);
             }

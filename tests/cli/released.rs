@@ -99,7 +99,8 @@ fn json_keys_of_a_node() {
         .file("/before.json", summary_of(1).to_string())
         .file("/now.json", summary_of(0).to_string());
     let file = |flag: &str, name: &str| format!("--{flag}={}", tree.at(name).display());
-    let (pods, now) = (file("pods-file", "/pods.json"), file("summary-file", "/now.json"));
+    let pods = file("pods-file", "/pods.json");
+    let now = file("summary-file", "/now.json");
     let before = file("summary-file", "/before.json");
     let refusing = Tree::with_kubelet("evictionHard: {memory.available: 1GB}");
     let mut offered = Vec::new();
@@ -140,7 +141,8 @@ fn json_keys_of_a_drills_plan() {
 
 #[test]
 fn json_keys_of_simulations_and_replays() {
-    let [scenario, recording] = ["v1/scenario.yaml", "v1/recording"].map(fixture);
+    let scenario = fixture("v1/scenario.yaml");
+    let recording = fixture("v1/recording");
     let [scenario, recording] = [&scenario, &recording].map(|path| path.to_str().unwrap());
     let change = "--eviction-hard=memory.available<5Gi";
     let prometheus = kubelet(None, |request| {
@@ -211,7 +213,8 @@ fn metrics_and_routes() {
     let scrape = eventually("a full scrape", || Some(agent.get("/metrics").1).filter(is_complete));
 
     let start = |args: &[&str]| Served::start(Command::new(binary()).args(args), "listening on");
-    let (simulation, demo) = (start(&["simulate", "memory-leak", "--serve"]), start(&["demo"]));
+    let simulation = start(&["simulate", "memory-leak", "--serve"]);
+    let demo = start(&["demo"]);
     let paths = [
         "/",
         "/metrics",

@@ -120,8 +120,8 @@ fn a_dated_series_is_reported_and_backfilled_at_its_own_times() {
     let flags = ["--report=page.html", "--openmetrics=run.txt", "--scrape-interval=2m"];
     insta::assert_snapshot!(replay_in(&home, &flags).stdout);
 
-    let [page, metrics] =
-        ["/page.html", "/run.txt"].map(|name| std::fs::read_to_string(home.at(name)).unwrap());
+    let page = std::fs::read_to_string(home.at("/page.html")).unwrap();
+    let metrics = std::fs::read_to_string(home.at("/run.txt")).unwrap();
     assert_eq!(page.matches("<path class=\"warning\"").count(), 1);
     assert!(page.contains("2026-01-01 00:24:00") && !page.contains("Pods"));
     let pages: Vec<_> =

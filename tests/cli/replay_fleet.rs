@@ -31,10 +31,10 @@ fn backfill() -> Backfill {
         out.curve(name, labels, 0..=MINUTES, value)
     };
     for node in ["dips", "tight", "gone", "gappy", "strict", HOSTILE] {
-        let (label, hard) = (format!("node=\"{node}\""), if node == "strict" { 1024 } else { 100 });
-        let (signal, constant) = (format!("{label},signal=\"memory.available\""), |value| {
-            move |minute| memory(node, minute).map(|_| value)
-        });
+        let label = format!("node=\"{node}\"");
+        let hard = if node == "strict" { 1024 } else { 100 };
+        let signal = format!("{label},signal=\"memory.available\"");
+        let constant = |value| move |minute| memory(node, minute).map(|_| value);
         series("evictcast_signal_available_bytes", &signal, &|minute| {
             Some(memory(node, minute)? * MI)
         });
@@ -47,8 +47,8 @@ fn backfill() -> Backfill {
         series("evictcast_pressure_transition_period_seconds", &label, &constant(300));
     }
     // A node with no agent. Only its name for itself and its address tie the two exporters together.
-    let (exporter, cadvisor) =
-        ("instance=\"10.0.0.7:9100\"", "instance=\"10.0.0.7:10250\",node=\"bare\"");
+    let exporter = "instance=\"10.0.0.7:9100\"";
+    let cadvisor = "instance=\"10.0.0.7:10250\",node=\"bare\"";
     series("node_memory_MemTotal_bytes", exporter, &|_| Some(8192 * MI));
     series("node_memory_MemAvailable_bytes", exporter, &|_| Some(7000 * MI));
     series("machine_memory_bytes", cadvisor, &|_| Some(8192 * MI));

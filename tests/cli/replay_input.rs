@@ -29,7 +29,8 @@ fn grouped(number: i64, separator: &str) -> String {
 
 #[test]
 fn the_layout_of_a_file_makes_no_difference() {
-    let (clean, expected) = (plain(), result(plain()));
+    let clean = plain();
+    let expected = result(plain());
     let reversed: Vec<_> = [HEADER]
         .into_iter()
         .chain(clean.lines().skip(1).collect::<Vec<_>>().into_iter().rev())
@@ -65,7 +66,8 @@ fn the_layout_of_a_file_makes_no_difference() {
 
 #[test]
 fn the_spelling_of_an_amount_makes_no_difference() {
-    let (expected, semicolons) = (result(plain()), HEADER.replace(',', ";"));
+    let expected = result(plain());
+    let semicolons = HEADER.replace(',', ";");
     let gibibytes = |free| free as f64 / 1024.0;
     for series in [
         table(HEADER, |at, free| format!("{at},{} GiB,8 gib", gibibytes(free))),
@@ -246,7 +248,9 @@ fn windows_no_break_spaces_separate_thousands_too() {
         format!("{at};{};8Gi", grouped(free * MI, "~"))
     });
     assert_eq!(
-        result(Vec::from_iter(series.bytes().map(|byte| if byte == b'~' { 0xa0 } else { byte }))),
+        result(
+            series.bytes().map(|byte| if byte == b'~' { 0xa0 } else { byte }).collect::<Vec<_>>()
+        ),
         result(plain())
     );
 }

@@ -102,7 +102,8 @@ fn a_window_shows_only_its_time_but_the_timers_run_from_before_it() {
     let tree = copy();
     let whole = json_of(&tree, &[]);
     // By now the threshold is clear, and only the transition period holds the condition.
-    let (since, until) = (time(&whole, 172), time(&whole, 176));
+    let since = time(&whole, 172);
+    let until = time(&whole, 176);
     let part = json_of(&tree, &["--since", &since[11..19], "--until", &until]);
     assert_eq!(
         (events(&part, &["condition", "evicted", "oom-killed"]), &part["samples"]),
@@ -163,7 +164,8 @@ fn other_settings_are_shown_beside_the_recorded_ones_with_where_certainty_ends()
 
 #[test]
 fn damage_is_reported_with_exit_0_and_a_newer_format_is_refused() {
-    let (tree, whole) = (copy(), fs::read(fixture(&format!("v1/recording{PASSES}"))).unwrap());
+    let tree = copy();
+    let whole = fs::read(fixture(&format!("v1/recording{PASSES}"))).unwrap();
     let all = json_of(&tree, &[]);
     let tree = tree
         .file(PASSES, &whole[..whole.len() - 9])
@@ -212,7 +214,9 @@ fn a_suspend_and_a_clock_that_is_set_back_move_no_timer() {
 
 fn frame(lines: &[Value]) -> Vec<u8> {
     let mut frame = flate2::GzBuilder::new().write(Vec::new(), flate2::Compression::default());
-    lines.iter().for_each(|line| writeln!(frame, "{line}").unwrap());
+    for line in lines {
+        writeln!(frame, "{line}").unwrap();
+    }
     frame.finish().unwrap()
 }
 
@@ -294,7 +298,8 @@ fn a_version_that_the_agent_learned_late_heads_the_run_and_moves_no_timer() {
             "agent": 1, "epoch": 1, "node": "n", "kubelet": if pass < 3 { "1.34" } else { "1.33" }, "layout": "single", "flags": {}, "doubt": null,
             "config": {"eviction-hard": "", "eviction-soft": "memory.available<1Gi", "eviction-soft-grace-period": "memory.available=1m"},
         });
-        let (t, at) = ((1_800_000_000 + pass * 10) * 1000, pass * 10_000_000_000);
+        let t = (1_800_000_000 + pass * 10) * 1000;
+        let at = pass * 10_000_000_000;
         writeln!(file, "{}", json!({"t": t, "at": at, "settings": settings})).unwrap();
         writeln!(
             file,
@@ -304,7 +309,8 @@ fn a_version_that_the_agent_learned_late_heads_the_run_and_moves_no_timer() {
         .unwrap();
     }
     let tree = Tree::new().file(PASSES, file.finish().unwrap());
-    let (run, text) = (json_of(&tree, &[]), replay(&tree, &[]).stdout);
+    let run = json_of(&tree, &[]);
+    let text = replay(&tree, &[]).stdout;
     let armed = run["events"].as_array().unwrap().iter().find(|event| event["status"] == "armed");
     assert_eq!(armed.unwrap()["at"], 60);
     assert!(

@@ -51,42 +51,49 @@ fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
                     .to_string(),
             )
         };
-        match request.split(' ').nth(1).unwrap() {
-            _ if seen.len() == 1 => (503, String::new()),
-            _ if !request.contains("authorization: Bearer sesame")
-                || !request.contains("x-scope-orgid: team-a") =>
-            {
-                (401, "no org id".to_owned())
-            }
-            "/prom/api/v1/series" if form["match[]"] == "evictcast_signal_available_bytes{}" => {
-                success(json!([{"node": "good"}, {"node": "bad"}]))
-            }
-            // What Google's and Azure's services refuse.
-            _ if form.values().any(|text| text.contains("__name__")) => {
-                (400, "no exact name".to_owned())
-            }
-            "/prom/api/v1/series" if form["match[]"].contains('~') => (400, "a regex".to_owned()),
-            "/prom/api/v1/series" | "/prom/api/v1/query" => nothing(request),
-            _ if form["query"].contains("bad") => (200, "<html>".to_owned()),
-            _ if !form["query"].contains("_bytes") => nothing(request),
-            _ if number("end") - number("start") > 200 * 60 => {
-                (422, json!({"error": "query processing would load too many samples"}).to_string())
-            }
-            _ => {
-                let series = |value: i64| {
-                    let values: Vec<_> = (number("start")..=number("end"))
-                        .step_by(60)
-                        .map(|time| json!([time, value.to_string()]))
-                        .collect();
-                    json!({"metric": {"signal": "memory.available"}, "values": values})
-                };
-                let is_capacity = form["query"].contains("capacity");
-                success(json!({"result": [series(if is_capacity { 8192 } else { 4000 } * MI)]}))
+        if seen.len() == 1 {
+            (503, String::new())
+        } else if !request.contains("authorization: Bearer sesame")
+            || !request.contains("x-scope-orgid: team-a")
+        {
+            (401, "no org id".to_owned())
+        } else {
+            match request.split(' ').nth(1).unwrap() {
+                "/prom/api/v1/series"
+                    if form["match[]"] == "evictcast_signal_available_bytes{}" =>
+                {
+                    success(json!([{"node": "good"}, {"node": "bad"}]))
+                }
+                // What Google's and Azure's services refuse.
+                _ if form.values().any(|text| text.contains("__name__")) => {
+                    (400, "no exact name".to_owned())
+                }
+                "/prom/api/v1/series" if form["match[]"].contains('~') => {
+                    (400, "a regex".to_owned())
+                }
+                "/prom/api/v1/series" | "/prom/api/v1/query" => nothing(request),
+                _ if form["query"].contains("bad") => (200, "<html>".to_owned()),
+                _ if !form["query"].contains("_bytes") => nothing(request),
+                _ if number("end") - number("start") > 200 * 60 => (
+                    422,
+                    json!({"error": "query processing would load too many samples"}).to_string(),
+                ),
+                _ => {
+                    let series = |value: i64| {
+                        let values: Vec<_> = (number("start")..=number("end"))
+                            .step_by(60)
+                            .map(|time| json!([time, value.to_string()]))
+                            .collect();
+                        json!({"metric": {"signal": "memory.available"}, "values": values})
+                    };
+                    let is_capacity = form["query"].contains("capacity");
+                    success(json!({"result": [series(if is_capacity { 8192 } else { 4000 } * MI)]}))
+                }
             }
         }
     });
-    let (url, tree) =
-        (url.replace("--kubelet-url=", "") + "/prom", Tree::new().file("/token", "sesame\r\n"));
+    let url = url.replace("--kubelet-url=", "") + "/prom";
+    let tree = Tree::new().file("/token", "sesame\r\n");
     let token = format!("--bearer-token-file={}", tree.at("/token").display());
     let outcome = replay(
         &url,
@@ -106,7 +113,8 @@ fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
         (3, true),
         "{outcome:?}"
     );
-    let [good, bad] = [0, 1].map(|index| &report["nodes"][index]);
+    let good = &report["nodes"][0];
+    let bad = &report["nodes"][1];
     assert_eq!(
         json!([good["gaps"], good["last_sample"], good["warnings"]]),
         json!([0, "2026-01-01T10:00:00Z", ["store 2 is down"]])
@@ -177,7 +185,8 @@ fn a_redirect_is_reported_without_its_query() {
 
 #[test]
 fn a_self_signed_server_is_accepted_as_its_own_authority_or_with_the_insecure_switch() {
-    let (server, client) = (self_signed("127.0.0.1", true, 2999), self_signed("me", false, 2999));
+    let server = self_signed("127.0.0.1", true, 2999);
+    let client = self_signed("me", false, 2999);
     let home = Tree::new()
         .file("/server", server.cert.pem())
         .file("/me", client.cert.pem() + &client.signing_key.serialize_pem());
@@ -201,13 +210,14 @@ fn https_proxy_is_heeded() {
     let certified = self_signed("prometheus.invalid", false, 2999);
     let server =
         url_of(&kubelet(Some(server_config(&certified, None)), nothing)).replace("https://", "");
-    let (proxy, (sender, heads)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (sender, heads) = mpsc::channel();
     let proxy_url = format!("http://me:hunter2@{}", proxy.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut client in proxy.incoming().map(Result::unwrap) {
             let lines = BufReader::new(&client).lines().map(Result::unwrap);
             sender
-                .send(Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n"))
+                .send(lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n"))
                 .unwrap();
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
             let server = TcpStream::connect(&server).unwrap();

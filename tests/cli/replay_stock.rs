@@ -199,10 +199,8 @@ fn fleet() -> Backfill {
         let lines = text.lines().filter_map(|line| line.strip_suffix(" kB")?.split_once(' '));
         let meminfo: Vec<_> =
             lines.map(|(name, kib)| (name, kib.trim().parse::<i64>().unwrap() * 1024)).collect();
-        let (name, run) = (
-            recording.file_name().unwrap().to_str().unwrap(),
-            read_json(recording.join("run.json")),
-        );
+        let name = recording.file_name().unwrap().to_str().unwrap();
+        let run = read_json(recording.join("run.json"));
         let mut machine = Machine {
             data: &mut data,
             case: "lab",
@@ -230,7 +228,7 @@ fn check(server: &Tsdb) {
             server.url,
             START + 3600
         );
-        evictcast(&[&Vec::from_iter(fixed.split(' ')), args].concat())
+        evictcast(&[&fixed.split(' ').collect::<Vec<_>>(), args].concat())
     };
     let run = |case: &str, flag: &str| {
         let outcome = replay(&format!("case='{case}'"), &[flag, "--output=json"]);
@@ -310,9 +308,12 @@ fn check(server: &Tsdb) {
     assert_eq!(json!([code, column(&report, "node")]), json!([1, ["i-0abc"]]));
     for case in ["reused", "reused-static", "reused-hostname"] {
         let (code, report) = run(case, "--step=1m");
-        let episodes = Vec::from_iter(
-            column(&report, "now").as_array().unwrap().iter().map(|now| now["episodes"].clone()),
-        );
+        let episodes: Vec<_> = column(&report, "now")
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|now| now["episodes"].clone())
+            .collect();
         assert_eq!(
             json!([code, column(&report, "node"), episodes]),
             json!([0, ["old", "new"], [1, 0]]),
@@ -350,15 +351,21 @@ fn check(server: &Tsdb) {
 
 #[test]
 fn on_prometheus_2() {
-    fleet().prometheus("prometheus").iter().for_each(check);
+    for item in fleet().prometheus("prometheus").iter() {
+        check(item);
+    }
 }
 
 #[test]
 fn on_prometheus_3() {
-    fleet().prometheus("prometheus3").iter().for_each(check);
+    for item in fleet().prometheus("prometheus3").iter() {
+        check(item);
+    }
 }
 
 #[test]
 fn on_victoria_metrics() {
-    fleet().victoria_metrics().iter().for_each(check);
+    for item in fleet().victoria_metrics().iter() {
+        check(item);
+    }
 }

@@ -36,9 +36,9 @@ fn the_same_pods_are_lost_in_the_same_order_for_the_same_reasons() {
         let mut both =
             [simulated(name, &[]), real.map(|event| loss(&event["object"], event)).collect()];
         // When a rejection falls among the evictions depends on how long each kill took.
-        both.iter_mut().for_each(|losses| {
-            losses.sort_by_key(|(_, message)| message.contains("had condition"))
-        });
+        for losses in &mut both {
+            losses.sort_by_key(|(_, message)| message.contains("had condition"));
+        }
         assert_eq!(both[0], both[1], "{name}");
         compared += both[1].len();
     }

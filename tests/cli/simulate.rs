@@ -151,8 +151,8 @@ fn flags_override_the_file_and_compare_shows_both() {
 fn several_files_give_one_junit_report() {
     let home = Tree::new()
         .file("/a<b.yaml", format!("{LEAK}expect: [{{victims: []}}, {{victims: [leaky]}}]"));
-    let [file, junit] =
-        ["/a<b.yaml", "/junit.xml"].map(|name| home.at(name).to_str().unwrap().to_owned());
+    let file = home.at("/a<b.yaml").to_str().unwrap().to_owned();
+    let junit = home.at("/junit.xml").to_str().unwrap().to_owned();
     let outcome = evictcast(&["simulate", &file, "page-cache", "--junit", &junit]);
     assert!(
         outcome.code == 1 && outcome.stdout.ends_with("2 scenarios, 1 failed\n"),

@@ -159,11 +159,10 @@ fn a_jobs_back_off_grows_to_ten_minutes_or_before_1_28_to_six() {
             &["--kubelet-version", version],
         )
         .json();
-        Vec::from_iter(
-            crate::replay::events(&run, "started", ["at"]).as_array().unwrap()[6..]
-                .iter()
-                .map(|at| at[0].clone()),
-        )
+        crate::replay::events(&run, "started", ["at"]).as_array().unwrap()[6..]
+            .iter()
+            .map(|at| at[0].clone())
+            .collect::<Vec<_>>()
     };
     assert_eq!([starts("1.34"), starts("1.27")], [[630, 1230, 1830], [630, 990, 1350]]);
 }

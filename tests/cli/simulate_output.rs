@@ -46,8 +46,8 @@ fn chromium_draws_the_report_and_takes_names_for_text() {
     let hostile = "'<img src=x onerror=alert(1)></title></svg><script>'";
     let scenario = format!("{LEAK}  - name: {hostile}\nstory: {hostile}\n");
     let home = Tree::new().file("/case.yaml", scenario);
-    let [file, report] =
-        ["/case.yaml", "/report.html"].map(|name| home.at(name).to_str().unwrap().to_owned());
+    let file = home.at("/case.yaml").to_str().unwrap().to_owned();
+    let report = home.at("/report.html").to_str().unwrap().to_owned();
     assert_eq!(evictcast(&["simulate", &file, "--report", &report]).code, 0);
 
     // The page's own policy forbids every script, ours too.

@@ -202,7 +202,8 @@ fn gzip_is_given_only_on_request() {
 fn slow_deaf_and_wordy_clients_starve_nobody() {
     let (tree, server) = identity(Tree::with_kubelet(""), "server");
     let tree = tree.file("/web.yml", SERVER);
-    let (open, guarded) = (tree.agent(&[]), agent(&tree));
+    let open = tree.agent(&[]);
+    let guarded = agent(&tree);
     let start = |agent: &Served, bytes: &[u8]| {
         let mut stream = TcpStream::connect(&agent.address).unwrap();
         let _ = stream.write_all(bytes);

@@ -79,7 +79,7 @@ fn the_kubelets_settings_tell_which_threshold_it_was() {
 fn a_kill_is_put_down_to_the_node_only_with_evidence() {
     let (_tree, [pods, events]) = remains("node_oom");
     let kinds = |args: &[&str]| {
-        Vec::from_iter(deaths(args).into_values().map(|death| death["cause"].clone()))
+        deaths(args).into_values().map(|death| death["cause"].clone()).collect::<Vec<_>>()
     };
     assert!(kinds(&[&pods, &events]).contains(&json!("oom-node")));
     for case in ["oom_kills", "oom_kills_v1"] {
@@ -105,8 +105,8 @@ fn what_the_control_plane_did_is_no_eviction_by_the_kubelet() {
 #[test]
 fn the_recording_alone_names_the_culprit_that_survived() {
     for case in VICTIM_CASES {
-        let (tree, recording) =
-            (Tree::new(), flag("recording", fixture(&format!("lab/{case}/recording"))));
+        let tree = Tree::new();
+        let recording = flag("recording", fixture(&format!("lab/{case}/recording")));
         let cart = &deaths(&["cart", &recording, &flag("report", tree.at("/why.html"))])["cart"];
         assert_eq!(
             json!([cart["culprit"]["name"], cart["threshold_kind"]]),
@@ -136,7 +136,7 @@ fn evicted(name: &str) -> Value {
 
 #[test]
 fn five_hundred_deaths_with_one_cause_are_one_story() {
-    let pods = Vec::from_iter((0..500).map(|n| evicted(&format!("cart-7d9f5c6b8-{n}"))));
+    let pods: Vec<_> = (0..500).map(|n| evicted(&format!("cart-7d9f5c6b8-{n}"))).collect();
     let tree = Tree::new().file("/pods", json!({"kind": "List", "items": pods}).to_string());
     let text = why(&["-n", "shop", "deploy/cart", &flag("pods-file", tree.at("/pods"))]).stdout;
     assert!(text.contains("Deployment shop/cart: 500 deaths with this cause on 1 node"), "{text}");

@@ -19,13 +19,12 @@ use evictcast_testkit::tree::left_by;
 /// The lab's scrapes, with the labels of the stack's targets. kube-state-metrics' series and the
 /// kubelet's count of evictions are restated from the Pods and Events. Also gives the times of the scrapes.
 fn stock(case: &str) -> (Backfill, BTreeSet<i64>) {
-    let (mut data, mut times) = (Backfill::default(), BTreeSet::new());
-    let (exporter, kubelet) = (
-        r#"job="node-exporter",instance="10.0.0.1:9100""#,
-        r#"job="kubelet",instance="10.0.0.1:10250",node="lab""#,
-    );
+    let mut data = Backfill::default();
+    let mut times = BTreeSet::new();
+    let exporter = r#"job="node-exporter",instance="10.0.0.1:9100""#;
+    let kubelet = r#"job="kubelet",instance="10.0.0.1:10250",node="lab""#;
     for line in left_by(case, "scrapes.prom").lines() {
-        let [second, value, series] = Vec::from_iter(line.rsplitn(3, ' '))[..] else {
+        let [second, value, series] = line.rsplitn(3, ' ').collect::<Vec<_>>()[..] else {
             panic!("{line}")
         };
         let (name, labels) = match series.split_once('{') {
@@ -44,10 +43,13 @@ fn stock(case: &str) -> (Backfill, BTreeSet<i64>) {
             .clone()
     });
     let second = |time: &Value| time.as_str().unwrap().parse::<Timestamp>().unwrap().as_second();
-    let evicted =
-        BTreeMap::from_iter(events.iter().filter(|event| event["reason"] == "Evicted").map(
-            |event| (event["involvedObject"]["name"].to_string(), second(&event["firstTimestamp"])),
-        ));
+    let evicted: BTreeMap<_, _> = events
+        .iter()
+        .filter(|event| event["reason"] == "Evicted")
+        .map(|event| {
+            (event["involvedObject"]["name"].to_string(), second(&event["firstTimestamp"]))
+        })
+        .collect();
     for &at in &times {
         data.sample("node_uname_info", &format!(r#"{exporter},nodename="lab""#), 1, at);
         data.sample(
@@ -67,10 +69,11 @@ fn stock(case: &str) -> (Backfill, BTreeSet<i64>) {
             }
         }
         for pod in pods.iter().filter(|pod| second(&pod["metadata"]["creationTimestamp"]) <= at) {
-            let (metadata, name) = (&pod["metadata"], pod["metadata"]["name"].to_string());
+            let name = pod["metadata"]["name"].to_string();
+            let metadata = &pod["metadata"];
             let labels = format!(r#"namespace="default",pod={name},uid={}"#, metadata["uid"]);
-            let [kind, owner] = ["kind", "name"]
-                .map(|key| metadata["ownerReferences"][0][key].as_str().unwrap_or_default());
+            let kind = metadata["ownerReferences"][0]["kind"].as_str().unwrap_or_default();
+            let owner = metadata["ownerReferences"][0]["name"].as_str().unwrap_or_default();
             data.sample(
                 "kube_pod_info",
                 &format!(
@@ -111,8 +114,8 @@ fn stock(case: &str) -> (Backfill, BTreeSet<i64>) {
 fn a_stock_prometheus_alone_names_the_culprit_that_survived() {
     let (data, times) = stock("deaths_v2");
     for server in [data.prometheus("prometheus"), data.victoria_metrics()].into_iter().flatten() {
-        let (url, until) =
-            (format!("--prometheus={}", server.url), format!("--until={}", times.last().unwrap()));
+        let url = format!("--prometheus={}", server.url);
+        let until = format!("--until={}", times.last().unwrap());
         let since = format!("--since={}", times.first().unwrap());
         for window in [&[&*until][..], &[&until, &since]] {
             let cart = &deaths(&[&["-n", "default", "cart", &url], window].concat())["cart"];
@@ -146,7 +149,8 @@ fn a_stock_prometheus_alone_names_the_culprit_that_survived() {
 
 /// On a node of 8Gi something takes 100Mi a minute, and at minute 50 the pod `cart` is evicted.
 fn slow_fall(data: &mut Backfill, node: &str, growth_of: impl Fn(&str) -> i64) {
-    let (minutes, on) = (0..=55, format!(r#"node="{node}""#));
+    let minutes = 0..=55;
+    let on = format!(r#"node="{node}""#);
     data.curve("kube_node_info", &on, minutes.clone(), |_| Some(1));
     data.curve("machine_memory_bytes", &on, minutes.clone(), |_| Some(8192 * MI));
     data.curve(
@@ -207,11 +211,11 @@ fn a_culprit_is_named_only_if_it_explains_most_of_the_fall() {
     }
     slow_fall(&mut data, "everyone", |_| 25);
     let Some(server) = data.prometheus("prometheus") else { return };
-    let (url, until) =
-        (format!("--prometheus={}", server.url), format!("--until={}", START + 3600));
+    let url = format!("--prometheus={}", server.url);
+    let until = format!("--until={}", START + 3600);
     let blamed = |node: &str| {
         let found = deaths(&[&format!("node/{node}"), &url, &until]);
-        assert_eq!(Vec::from_iter(found.keys()), ["cart"]);
+        assert_eq!(found.keys().collect::<Vec<_>>(), ["cart"]);
         let cart = &found["cart"];
         json!([cart["namespace"], cart["culprit"]["name"], cart["outside_pods"]])
     };
@@ -222,7 +226,8 @@ fn a_culprit_is_named_only_if_it_explains_most_of_the_fall() {
 
 #[test]
 fn the_agents_series_outlive_the_node_and_a_restarting_container_is_found() {
-    let (mut data, died) = (Backfill::default(), START + 600);
+    let mut data = Backfill::default();
+    let died = START + 600;
     let labels = r#"node="gone",namespace="shop",pod="cart",cause="node-pressure",resource="ephemeral-storage",signal="nodefs.available",culprit="batch/etl""#;
     data.curve("evictcast_pod_death_timestamp_seconds", labels, 10..=20, |_| Some(died));
     let container = r#"namespace="shop",pod="db",uid="db",container="db""#;

@@ -15,8 +15,10 @@ use evictcast_testkit::kubelet::summary;
 
 /// A node of random pods, whose closest signal is the `seed`th.
 fn random_node(seed: u64) -> StandIn {
-    let (mut random, mut node) = (fastrand::Rng::with_seed(seed), StandIn::new("node-1", 0));
-    let (mut pods, mut used) = (Vec::new(), Vec::new());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut node = StandIn::new("node-1", 0);
+    let mut pods = Vec::new();
+    let mut used = Vec::new();
     for number in 0..12 {
         let mut container = |name: &str| {
             let limits =
@@ -50,8 +52,8 @@ fn random_node(seed: u64) -> StandIn {
     };
     node.configz["kubeletconfig"]["evictionHard"]["pid.available"] = "10%".into();
     let tight = patched(json!({"rlimit": {"curproc": 12_000}}), tight);
-    (node.pods, node.summary) =
-        (list(pods), patched(summary(Timestamp::now(), 3000, used), json!({"node": tight})));
+    node.pods = list(pods);
+    node.summary = patched(summary(Timestamp::now(), 3000, used), json!({"node": tight}));
     node
 }
 
@@ -67,11 +69,9 @@ fn simulate(cluster: &Scripted) -> Value {
 fn the_scenario_runs_unedited_and_has_the_nodes_figures_and_next_victim() {
     for seed in 0..15 {
         let cluster = Scripted::of([random_node(seed)]);
-        let (run, pods, status) = (
-            simulate(&cluster),
-            cluster.json(&["pods", "--node=node-1", "--growth-window=0"]),
-            cluster.json(&["status", "--node=node-1"]),
-        );
+        let run = simulate(&cluster);
+        let pods = cluster.json(&["pods", "--node=node-1", "--growth-window=0"]);
+        let status = cluster.json(&["status", "--node=node-1"]);
         let real = json!({"pod": format!("shop/{}", pods["pods"][0]["name"].as_str().unwrap()), "signal": pods["signal"]});
         assert_eq!(run["summary"]["next_victim"], real, "seed {seed}");
         assert_eq!(run["summary"]["counts"], json!({"started": 12}), "seed {seed}");

@@ -72,7 +72,7 @@ fn commands(page: &str) -> Vec<(String, Vec<String>)> {
 fn first_missing<'a>(shown: &'a [String], output: &str) -> Option<&'a String> {
     let figure = Regex::new(r"[0-9][0-9.ms]*(?:[KMG]i)?").unwrap();
     let plain =
-        |line: &str| Vec::from_iter(figure.replace_all(line, "0").split_whitespace()).join(" ");
+        |line: &str| figure.replace_all(line, "0").split_whitespace().collect::<Vec<_>>().join(" ");
     let mut lines = output.lines().map(plain);
     shown.iter().find(|wanted| !lines.any(|line| line == plain(wanted)))
 }
@@ -133,7 +133,8 @@ fn every_command_works_and_prints_what_is_shown() {
     {
         return;
     }
-    let (cluster, home) = (cluster(), Tree::new().file("/prometheus.yml", "{}"));
+    let cluster = cluster();
+    let home = Tree::new().file("/prometheus.yml", "{}");
     let history = history(&home);
     let settings = |threshold| {
         format!(
@@ -170,7 +171,8 @@ fn every_command_works_and_prints_what_is_shown() {
         server
     };
 
-    let (mut servers, mut faults) = (Vec::new(), String::new());
+    let mut servers = Vec::new();
+    let mut faults = String::new();
     for (line, shown) in PAGES.into_iter().flat_map(commands) {
         if let Some(server) = line.strip_suffix(" &") {
             servers.push(serve(server));

@@ -74,7 +74,8 @@ fn the_node_in_most_danger_comes_first_and_the_rest_fold() {
     assert_eq!(cluster.count("GET /"), cluster.requests.lock().unwrap().len());
 
     let report = cluster.json(&["nodes", "--rate=0"]);
-    let (disk, soft) = (&report["nodes"][0], &report["nodes"][1]);
+    let disk = &report["nodes"][0];
+    let soft = &report["nodes"][1];
     assert_eq!(
         json!([disk["name"], disk["next_victim"], disk["findings"][0]["id"], disk["error"]]),
         json!(["build-3", null, "imagefs-unwatched", null])
@@ -161,17 +162,22 @@ fn what_was_read_in_part_is_not_healthy() {
 #[test]
 fn a_refused_proxy_is_said_once_with_what_the_objects_tell() {
     let nodes = healthy(200).chain([StandIn::new("node-1", 100).with_condition(1, "True")]);
-    let cluster = Scripted::new(nodes, |path| match path {
-        _ if path.contains("/proxy/") => Some((403, json!({"kind": "Status"}).to_string())),
-        _ if path.contains("Failed") => Some(items([
-            evicted("shop", "web-a"),
-            with(evicted("shop", "web-b"), "status.reason", "Other"),
-        ])),
-        _ if path.contains("nodeName%3Dnode-1") => Some(items([
-            pod("batch", json!({}), json!({})),
-            pod("db", json!({"requests": {"memory": "1Gi"}}), json!({})),
-        ])),
-        _ => None,
+    let cluster = Scripted::new(nodes, |path| {
+        if path.contains("/proxy/") {
+            Some((403, json!({"kind": "Status"}).to_string()))
+        } else if path.contains("Failed") {
+            Some(items([
+                evicted("shop", "web-a"),
+                with(evicted("shop", "web-b"), "status.reason", "Other"),
+            ]))
+        } else if path.contains("nodeName%3Dnode-1") {
+            Some(items([
+                pod("batch", json!({}), json!({})),
+                pod("db", json!({"requests": {"memory": "1Gi"}}), json!({})),
+            ]))
+        } else {
+            None
+        }
     });
     let outcome = cluster.run(&["nodes", "--rate=0"]);
     assert_eq!(
@@ -194,7 +200,8 @@ fn slow_nodes_hold_up_no_other() {
     let slow = (0..20).map(|number| StandIn::new(&format!("slow-{number}"), 4000));
     // They answer only once the last healthy node has been asked.
     let (release, released) = mpsc::channel::<()>();
-    let (release, released) = (Mutex::new(Some(release)), Mutex::new(released));
+    let release = Mutex::new(Some(release));
+    let released = Mutex::new(released);
     let cluster =
         Scripted::new(slow.chain(healthy(3)).chain([StandIn::new("zombie", 4000)]), move |path| {
             if path.contains("slow-") {
@@ -215,7 +222,8 @@ fn slow_nodes_hold_up_no_other() {
 
 #[test]
 fn the_requests_under_way_are_bounded() {
-    let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let now = AtomicUsize::new(0);
+    let most = Arc::new(AtomicUsize::new(0));
     let seen = Arc::clone(&most);
     let cluster = Scripted::new(healthy(150), move |_| {
         seen.fetch_max(now.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
@@ -280,17 +288,16 @@ fn a_forecast_counts_only_from_an_agent_with_the_nodes_thresholds() {
     let status = paging(Scripted::of(healthy(1)).json(&["status", "--node=web-000"]));
     let mut other = status.clone();
     other["signals"]["memory.available"]["thresholds"][0]["value"] = 1.into();
-    let cluster = Scripted::new(healthy(3), move |path| match path {
-        _ if path.contains("labelSelector") => {
+    let cluster = Scripted::new(healthy(3), move |path| {
+        if path.contains("labelSelector") {
             Some(items([agent_pod("web-001", 1), agent_pod("web-002", 2)]))
-        }
-        _ if path.ends_with("agent-web-001:1/proxy/api/v1/status") => {
+        } else if path.ends_with("agent-web-001:1/proxy/api/v1/status") {
             Some((200, other.to_string()))
-        }
-        _ if path.ends_with("agent-web-002:2/proxy/api/v1/status") => {
+        } else if path.ends_with("agent-web-002:2/proxy/api/v1/status") {
             Some((200, status.to_string()))
+        } else {
+            None
         }
-        _ => None,
     });
     assert_eq!(column(&cluster.json(&["nodes"]), "verdict"), json!(["imminent", "ok", "ok"]));
     let text = cluster.run(&["nodes"]).stdout;

@@ -15,7 +15,8 @@ fn node() -> StandIn {
 
 #[test]
 fn every_source_gives_the_same_node_and_nothing_of_this_machine() {
-    let (cluster, served) = (Scripted::of([node()]), node());
+    let cluster = Scripted::of([node()]);
+    let served = node();
     let url = kubelet(None, move |head| served.answer(head.split(' ').nth(1).unwrap()));
     let laptop = Tree::bare()
         .file("/s", node().summary.to_string())
@@ -29,8 +30,10 @@ fn every_source_gives_the_same_node_and_nothing_of_this_machine() {
         let json = |command: &[&str]| {
             cluster.json(&[command, source, &[&root, "--kubelet-version=1.34"]].concat())
         };
-        let [status, config, doctor, pods] =
-            [&["status"][..], &["config"], &["doctor"], &["pods", "--growth-window=0"]].map(json);
+        let status = json(&["status"][..]);
+        let config = json(&["config"]);
+        let doctor = json(&["doctor"]);
+        let pods = json(&["pods", "--growth-window=0"]);
         let ids: Value = doctor["findings"]
             .as_array()
             .unwrap()
@@ -126,17 +129,14 @@ fn an_agents_node_is_shown_whole_from_any_machine() {
     let laptop = Tree::with_kubelet("evictionHard: {memory.available: 1Mi}");
     // The disks are this machine's own, so their figures move.
     let steady = |text: String| {
-        Vec::from_iter(
-            text.lines()
-                .filter(|line| {
-                    !line.contains("fs.") && !line.contains("AVAILABLE") && !line.is_empty()
-                })
-                .map(|line| line.replace("On that node, ", ""))
-                .map(|line| Vec::from_iter(line.split_whitespace()).join(" ")),
-        )
+        text.lines()
+            .filter(|line| !line.contains("fs.") && !line.contains("AVAILABLE") && !line.is_empty())
+            .map(|line| line.replace("On that node, ", ""))
+            .map(|line| Vec::from_iter(line.split_whitespace()).join(" "))
+            .collect::<Vec<_>>()
     };
-    let (there, mut here) =
-        (steady(node.run(&["status"]).stdout), steady(laptop.run(&["status", &url]).stdout));
+    let there = steady(node.run(&["status"]).stdout);
+    let mut here = steady(laptop.run(&["status", &url]).stdout);
     here.retain(|line| !line.starts_with("The agent sees"));
     assert_eq!(here, there);
     assert!(

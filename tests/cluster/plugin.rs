@@ -36,7 +36,8 @@ fn kubectl_runs_and_completes_it() {
 
 #[test]
 fn kubectls_flags_replace_what_the_kubeconfig_says() {
-    let (cluster, other) = (Scripted::of([StandIn::new("web-1", 4000)]), Scripted::of([]));
+    let cluster = Scripted::of([StandIn::new("web-1", 4000)]);
+    let other = Scripted::of([]);
     let flags =
         ["nodes", "--server", &cluster.url, "--token=secret", "--as=audit", "--as-group=ops"];
     assert_eq!(other.run(&flags).code, 0);

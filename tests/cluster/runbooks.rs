@@ -20,7 +20,9 @@ use evictcast_testkit::tree::Tree;
 fn runbooks() -> Vec<&'static str> {
     let parts = include_str!("../../docs/runbooks.md").split("```").enumerate();
     let of_part = |(index, part): (usize, &'static str)| match part.strip_prefix("sh\n") {
-        Some(block) => Vec::from_iter(block.lines().map(str::trim).filter(|line| !line.is_empty())),
+        Some(block) => {
+            block.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>()
+        }
         None if index % 2 == 1 => Vec::new(),
         None => part
             .split('`')
@@ -43,7 +45,8 @@ fn every_command_works_as_it_is_printed() {
     if !is_in_own_network(&["--exact", "runbooks::every_command_works_as_it_is_printed"]) {
         return;
     }
-    let (cluster, host) = (Cluster::start(API_FLAGS).unwrap(), Tree::with_kubelet(""));
+    let cluster = Cluster::start(API_FLAGS).unwrap();
+    let host = Tree::with_kubelet("");
     cluster.add("nodes", [StandIn::new("a", 4000).serve()]);
     cluster.add_namespace("shop");
     let mut pod = with(cart("a"), "spec.containers", json!([{"name": "app", "image": "cart"}]));

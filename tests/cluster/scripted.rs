@@ -36,7 +36,8 @@ impl Scripted {
         nodes: impl IntoIterator<Item = StandIn>,
         first: impl Fn(&str) -> Option<(u16, String)> + Send + Sync + 'static,
     ) -> Self {
-        let (nodes, requests) = (Vec::from_iter(nodes), Arc::<Mutex<Vec<String>>>::default());
+        let nodes = Vec::from_iter(nodes);
+        let requests = Arc::<Mutex<Vec<String>>>::default();
         let log = Arc::clone(&requests);
         let port = serve_many("127.0.0.1", None, move |head| {
             log.lock().unwrap().push(head.to_owned());
@@ -73,7 +74,7 @@ impl Scripted {
 fn answer(nodes: &[StandIn], path: &str) -> Option<(u16, String)> {
     let named = |name: &str| nodes.iter().find(|node| node.name() == name);
     let mut pods = nodes.iter().flat_map(|node| node.pods["items"].as_array().unwrap());
-    match Vec::from_iter(path.split('?').next()?.splitn(7, '/').skip(3))[..] {
+    match path.split('?').next()?.splitn(7, '/').skip(3).collect::<Vec<_>>()[..] {
         ["nodes"] => Some(items(nodes.iter().map(|node| node.object.clone()))),
         ["pods"] => Some(items([])),
         ["nodes", name] => Some((200, named(name)?.object.to_string())),

@@ -9,8 +9,8 @@ use evictcast_testkit::tree::left_by;
 fn cluster(may_list_events: bool) -> Scripted {
     let mut node = StandIn::new("lab", 4000);
     node.configz["kubeletconfig"]["evictionSoft"]["memory.available"] = "550Mi".into();
-    let [pods, events] =
-        ["left-pods.json", "left-events.json"].map(|name| left_by("deaths_v2", name));
+    let pods = left_by("deaths_v2", "left-pods.json");
+    let events = left_by("deaths_v2", "left-events.json");
     Scripted::new([node], move |path| match path.split('?').next()? {
         "/api/v1/namespaces/default/pods" => Some((200, pods.clone())),
         "/api/v1/namespaces/default/events" if may_list_events => Some((200, events.clone())),

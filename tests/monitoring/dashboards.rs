@@ -62,8 +62,8 @@ impl Fleet {
             }
             _ => (404, String::new()),
         });
-        let (whole, blind) =
-            (Tree::with_kubelet(""), Tree::with_kubelet("").remove("/proc/meminfo"));
+        let whole = Tree::with_kubelet("");
+        let blind = Tree::with_kubelet("").remove("/proc/meminfo");
         let whole = whole
             .file("/proc/vmstat", "oom_kill 0\n")
             .file("/proc/100/cgroup", "0::/kubelet\n")
@@ -138,7 +138,9 @@ fn every_query_returns_data_and_heeds_the_variables() {
             };
             let in_demo = || simulated.iter().any(|node| has_data("", node));
             eventually(&what, || (in_demo() || has_data(CLUSTER, "real")).then_some(()));
-            needs_real_agent.extend((!in_demo()).then(|| what.clone()));
+            if !in_demo() {
+                needs_real_agent.insert(what.clone());
+            }
             let others = simulated.iter().map(String::as_str).chain(["real"]);
             assert!(!others.into_iter().any(|node| has_data("other", node)), "{what}");
             assert!(!has_node || !has_data("", "other") && !has_data(CLUSTER, "other"), "{what}");
@@ -161,11 +163,14 @@ fn every_query_returns_data_and_heeds_the_variables() {
 
 #[test]
 fn grafanas_components_draw_both_dashboards() {
-    let (Some(binary), Some(preview)) = (program("prometheus"), program("preview-dashboard"))
-    else {
+    let Some(binary) = program("prometheus") else {
         return;
     };
-    let (fleet, pictures) = (Fleet::start(&binary), Tree::new());
+    let Some(preview) = program("preview-dashboard") else {
+        return;
+    };
+    let fleet = Fleet::start(&binary);
+    let pictures = Tree::new();
     let draw = |file, variables: &[&str]| {
         let mut command = Command::new(&preview);
         command.arg(format!("http://{}", fleet.prometheus.address)).arg(path(file));
@@ -200,14 +205,17 @@ fn grafanas_components_draw_both_dashboards() {
 fn panels_are_described_do_not_overlap_and_use_the_data_source_variable() {
     for dashboard in DASHBOARDS.map(parsed) {
         assert_eq!(dashboard["templating"]["list"][0]["name"], "datasource");
-        let (mut cells, mut ids) = (BTreeSet::new(), BTreeSet::new());
+        let mut cells = BTreeSet::new();
+        let mut ids = BTreeSet::new();
         for panel in items(&dashboard["panels"]) {
             let title = &panel["title"];
             assert!(word(&panel["description"]).ends_with('.'), "{title}");
             assert!(panel["fieldConfig"]["defaults"]["unit"].is_string(), "{title}");
             assert_eq!(panel["datasource"]["uid"], "${datasource}", "{title}");
-            let [x, y, w, h] =
-                ["x", "y", "w", "h"].map(|key| panel["gridPos"][key].as_u64().unwrap());
+            let x = panel["gridPos"]["x"].as_u64().unwrap();
+            let y = panel["gridPos"]["y"].as_u64().unwrap();
+            let w = panel["gridPos"]["w"].as_u64().unwrap();
+            let h = panel["gridPos"]["h"].as_u64().unwrap();
             let mut covered = (x..x + w).flat_map(|x| (y..y + h).map(move |y| (x, y)));
             assert!(covered.all(|cell| cell.0 < 24 && cells.insert(cell)), "{title}");
             assert!(ids.insert(panel["id"].as_u64().unwrap()), "{title}");

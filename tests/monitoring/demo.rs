@@ -114,8 +114,9 @@ fn compose_accepts_its_file_and_every_path_leads_to_ours() {
     let mut command = Command::new(compose);
     command.arg("--file").arg(path("deploy/demo/compose.yaml")).args(["config", "--format=json"]);
     let project = Outcome::of(&mut command).json();
-    let [fleet, prometheus, grafana] =
-        ["fleet", "prometheus", "grafana"].map(|name| &project["services"][name]);
+    let fleet = &project["services"]["fleet"];
+    let prometheus = &project["services"]["prometheus"];
+    let grafana = &project["services"]["grafana"];
     let ours = |file| path(file).canonicalize().unwrap();
 
     assert_eq!(Path::new(word(&fleet["build"]["context"])).canonicalize().unwrap(), ours(""));

@@ -56,9 +56,10 @@ type Notifications = Arc<Mutex<Vec<Value>>>;
 
 /// Keeps what is posted to it.
 fn webhook() -> (String, Notifications) {
-    let (listener, received) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), Notifications::default());
-    let (url, log) = (format!("http://{}/", listener.local_addr().unwrap()), Arc::clone(&received));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let received = Notifications::default();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let log = Arc::clone(&received);
     std::thread::spawn(move || {
         for mut stream in listener.incoming().map_while(Result::ok).map(BufReader::new) {
             let head =
@@ -76,13 +77,14 @@ fn webhook() -> (String, Notifications) {
 /// The shipped configuration, with a webhook for each receiver and its waits cut to seconds.
 fn alertmanager(adjust: fn(&mut Value)) -> Option<(Served, Notifications, Tree)> {
     let binary = program("alertmanager")?;
-    let (mut config, (url, received)) =
-        (parsed("deploy/alertmanager/alertmanager.yaml"), webhook());
+    let mut config = parsed("deploy/alertmanager/alertmanager.yaml");
+    let (url, received) = webhook();
     for receiver in config["receivers"].as_array_mut().unwrap() {
         receiver["webhook_configs"] = json!([{"url": url}]);
     }
     for route in config["route"]["routes"].as_array_mut().unwrap() {
-        (route["group_wait"], route["group_interval"]) = (json!("4s"), json!("1s"));
+        route["group_wait"] = json!("4s");
+        route["group_interval"] = json!("1s");
     }
     adjust(&mut config);
     let home = Tree::new().file("/config.json", config.to_string());
@@ -119,11 +121,12 @@ impl Cluster {
         let binary = program("prometheus")?;
         let (alertmanager, received, home) = alertmanager(adjust)?;
         let stages = Arc::new(Mutex::new(vec![Stage::Quiet; nodes]));
-        let (current, samples) = (Arc::clone(&stages), &*SAMPLES);
+        let current = Arc::clone(&stages);
+        let samples = &*SAMPLES;
         let url = kubelet(None, move |_| {
             // Stamped ahead, so that a scrape cannot land between two rules of one evaluation.
-            let (at, stages) =
-                (jiff::Timestamp::now().as_millisecond() + 2000, current.lock().unwrap());
+            let at = jiff::Timestamp::now().as_millisecond() + 2000;
+            let stages = current.lock().unwrap();
             let lines = stages.iter().enumerate().flat_map(|(index, &stage)| {
                 let node = format!("{{node=\"node-{index}\",");
                 samples[stage as usize]
@@ -264,7 +267,10 @@ fn without_the_inhibitions_a_rollout_pages_again_and_raises_tickets() {
 
 #[test]
 fn an_alert_holds_back_only_its_own_cluster_node_and_condition() {
-    let (Some(amtool), Some((served, ..))) = (program("amtool"), &alertmanager(|_| {})) else {
+    let Some(amtool) = program("amtool") else {
+        return;
+    };
+    let Some((served, ..)) = &alertmanager(|_| {}) else {
         return;
     };
     let cases = [

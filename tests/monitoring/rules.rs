@@ -71,7 +71,9 @@ fn the_prometheusrule_is_the_rule_file() {
 
 #[test]
 fn every_alert_links_its_runbook_and_is_in_the_manual() {
-    let (runbooks, manual, alerts) = (text("docs/runbooks.md"), text("docs/alerts.md"), alerts());
+    let runbooks = text("docs/runbooks.md");
+    let manual = text("docs/alerts.md");
+    let alerts = alerts();
     for rule in &alerts {
         let name = word(&rule["alert"]);
         let anchor = format!("runbooks.md#{}", name.to_lowercase());
@@ -94,7 +96,8 @@ fn metrics_in(text: &str) -> impl Iterator<Item = &str> {
 
 #[test]
 fn every_metric_in_a_rule_or_a_dashboard_is_in_the_manual_or_recorded() {
-    let (manual, rules) = (text("docs/reference/metrics.md"), rules());
+    let manual = text("docs/reference/metrics.md");
+    let rules = rules();
     let rows = manual
         .lines()
         .filter_map(|line| line.strip_prefix("| `")?.split('`').next())

@@ -30,7 +30,9 @@ const MOST_SERIES: usize = 125;
 
 fn backfill(promtool: &Path, home: &Tree, lines: impl Iterator<Item = String>) {
     let mut out = BufWriter::new(File::create(home.at("/samples")).unwrap());
-    lines.chain(["# EOF".to_owned()]).for_each(|line| writeln!(out, "{line}").unwrap());
+    for line in lines.chain(["# EOF".to_owned()]) {
+        writeln!(out, "{line}").unwrap();
+    }
     out.flush().unwrap();
     let args = [
         "tsdb",
@@ -74,7 +76,10 @@ fn moved(line: &str, node: usize) -> String {
 #[test]
 #[ignore = "a measurement, which takes minutes"]
 fn the_fleet_view_stays_bounded_at_5000_nodes() {
-    let (Some(binary), Some(promtool)) = (program("prometheus"), program("promtool")) else {
+    let Some(binary) = program("prometheus") else {
+        return;
+    };
+    let Some(promtool) = program("promtool") else {
         return;
     };
     let demo = Served::demo();
@@ -118,7 +123,8 @@ fn the_fleet_view_stays_bounded_at_5000_nodes() {
         let labels =
             series["metric"].as_object().unwrap().iter().filter(|(name, _)| *name != "__name__");
         let labels: Vec<_> = labels.map(|(name, value)| format!("{name}={value}")).collect();
-        let (name, value) = (word(&series["metric"]["__name__"]), word(&series["value"][1]));
+        let name = word(&series["metric"]["__name__"]);
+        let value = word(&series["value"][1]);
         (now - DAY..now)
             .step_by(15)
             .map(move |at| format!("{name}{{{}}} {value} {at}", labels.join(",")))
@@ -126,7 +132,8 @@ fn the_fleet_view_stays_bounded_at_5000_nodes() {
     backfill(&promtool, &home, history);
 
     let home = home.file("/prometheus.yml", "{}");
-    let (server, mut total) = (prometheus(&binary, &home), 0.0);
+    let server = prometheus(&binary, &home);
+    let mut total = 0.0;
     for (panel, target) in queries(&parsed(DASHBOARDS[0])) {
         let before = cpu_seconds(&server);
         let [series, ..] = [(); 3].map(|()| server.panel_query(target, ["", ""], DAY).len());

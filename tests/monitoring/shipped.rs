@@ -25,9 +25,10 @@ pub fn text(file: &str) -> String {
 
 /// A YAML or JSON file.
 pub fn parsed(file: &str) -> Value {
-    match file.ends_with(".json") {
-        true => serde_json::from_str(&text(file)).unwrap(),
-        false => serde_saphyr::from_str(&text(file)).unwrap(),
+    if file.ends_with(".json") {
+        serde_json::from_str(&text(file)).unwrap()
+    } else {
+        serde_saphyr::from_str(&text(file)).unwrap()
     }
 }
 
@@ -52,7 +53,9 @@ pub fn rules() -> Vec<Value> {
 /// The rules as one group that runs every second, with no `for`, so that a test need not wait.
 pub fn hurried_rules() -> String {
     let mut rules = rules();
-    rules.iter_mut().for_each(|rule| drop(rule.as_object_mut().unwrap().remove("for")));
+    for rule in &mut rules {
+        drop(rule.as_object_mut().unwrap().remove("for"));
+    }
     json!({"groups": [{"name": "all", "interval": "1s", "rules": rules}]}).to_string()
 }
 

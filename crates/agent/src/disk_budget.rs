@@ -45,10 +45,14 @@ impl Disk {
         let mut headrooms = [0, 1].map(|kind| {
             let kept =
                 if is_in_doubt { ours[kind].capacity / 100 * UNKNOWN_PERCENT[kind] } else { 0 };
-            Vec::from_iter((ours[kind].capacity > 0).then(|| ours[kind].available - kept))
+            (ours[kind].capacity > 0)
+                .then(|| ours[kind].available - kept)
+                .into_iter()
+                .collect::<Vec<_>>()
         });
         for state in &assessment.thresholds {
-            let (threshold, signal) = (state.threshold, state.threshold.signal());
+            let threshold = state.threshold;
+            let signal = state.threshold.signal();
             let kind = usize::from(signal.resource() == Resource::Inodes);
             match signal.filesystem() {
                 Some(role)

@@ -58,7 +58,9 @@ impl FrameBuffer {
             Record::settings(&timed, epoch).write(&mut line);
             self.headings[0] = frame::encode(&line).ok().map(Arc::from);
             // Both files get the settings, so that either can be read without the other.
-            self.lines.iter_mut().for_each(|lines| lines.extend(&line));
+            for lines in &mut self.lines {
+                lines.extend(&line);
+            }
             self.epoch = Some(epoch.clone());
         }
         if self.headings[1].is_none() {
@@ -96,8 +98,9 @@ impl FrameBuffer {
     /// Starts each frame of passes with the settings, so that no lost frame can hide a change of them.
     fn open(&mut self, stream: Stream, first: &TimedSample) {
         let lines = &mut self.lines[stream as usize];
-        if let Some(epoch) =
-            self.epoch.as_ref().filter(|_| stream == Stream::Passes && lines.is_empty())
+        if stream == Stream::Passes
+            && lines.is_empty()
+            && let Some(epoch) = self.epoch.as_ref()
         {
             Record::settings(first, epoch).write(lines);
         }
@@ -120,7 +123,8 @@ impl FrameBuffer {
         while total > MAX_BACKLOG
             && let Some(oldest) = self.backlog.pop_front()
         {
-            (total, self.lost) = (total - size(&oldest), self.lost + 1);
+            total = total - size(&oldest);
+            self.lost = self.lost + 1;
         }
     }
 

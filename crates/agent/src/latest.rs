@@ -33,7 +33,8 @@ impl Latest {
         if !self.is_stale(now) {
             return Cow::Borrowed(&self.snapshot);
         }
-        let (node, since) = (self.snapshot.node.clone(), self.snapshot.taken + self.lifetime());
+        let node = self.snapshot.node.clone();
+        let since = self.snapshot.taken + self.lifetime();
         let checked = self.snapshot.checked.clone();
         Cow::Owned(Snapshot::unknown(node, checked, "the last sample is stale", since))
     }

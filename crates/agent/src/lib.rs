@@ -90,7 +90,8 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     let name = machine.name.clone().unwrap_or_default();
     let start = |options| Recorder::start(options, name, &node, log.clone());
     let recorder = options.record.clone().map(start).transpose()?;
-    let (deaths, kills) = (DeathLog::default(), OomKills::default());
+    let deaths = DeathLog::default();
+    let kills = OomKills::default();
     let recall = |(record, recorder): (RecordOptions, &Recorder)| {
         past::start(record.directory, recorder.started(), deaths.clone())
     };
@@ -101,7 +102,8 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         .transpose()
         .map_err(Failure::no_thread)?;
     let scheme = if server.auth.tls().is_some() { "https" } else { "http" };
-    let (version, address) = (env!("CARGO_PKG_VERSION"), server.address);
+    let version = env!("CARGO_PKG_VERSION");
+    let address = server.address;
     log.info(format!("evictcast {version} is listening on {scheme}://{address}/metrics"));
 
     if let Err(why) = locked {
@@ -111,12 +113,15 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     let sinks = SampleSinks { recent: RecentSamples::default(), recorder: recorder.clone() };
     let mut observer = Observer::new(node.into(), options.silence, log.clone());
     let (evictions, real_evictions) = mpsc::channel();
-    (observer.past, observer.evictions, observer.host) =
-        (past, Some(real_evictions), Some(host.clone()));
+    observer.past = past;
+    observer.evictions = Some(real_evictions);
+    observer.host = Some(host.clone());
     let (updates, latest) = start_sampling(host.clone(), observer, options.interval, sinks.clone())
         .map_err(Failure::no_thread)?;
-    let (own_kills, own_host, own_latest, own_log) =
-        (kills.clone(), host.clone(), latest.clone(), log.clone());
+    let own_kills = kills.clone();
+    let own_host = host.clone();
+    let own_latest = latest.clone();
+    let own_log = log.clone();
     thread::Builder::new()
         .name("oom".into())
         .spawn(move || own_kills.watch(&own_host, &own_latest, &own_log))
@@ -126,7 +131,9 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         let death_detector =
             DeathDetector::new(deaths.clone(), sinks.recent.clone(), evictions, log.clone());
         let watch = PodWatch::new(sinks.recent, sinks.recorder, death_detector, log.clone());
-        let (host, latest, kills) = (host.clone(), latest.clone(), kills.clone());
+        let host = host.clone();
+        let latest = latest.clone();
+        let kills = kills.clone();
         let ask = move || watch.run(&host, &client, &kills, &latest, &reports);
         thread::Builder::new().name("pods".into()).spawn(ask).map_err(Failure::no_thread)?;
     }
@@ -150,7 +157,9 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     let outcome = server
         .run(move |path: &str| routes.answer(path, Instant::now()), async { refused.await.ok() });
     recorder.inspect(Recorder::flush);
-    publisher.into_iter().for_each(Publisher::stop);
+    if let Some(item) = publisher {
+        Publisher::stop(item);
+    }
     log.info("stopped");
     log.flush();
     outcome

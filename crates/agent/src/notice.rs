@@ -47,7 +47,8 @@ impl Notice {
     }
 
     pub fn of_limit(limit: &OwnLimit) -> Self {
-        let (noun, holder) = (limit.kind.noun(), limit.kind.holder(limit.part));
+        let noun = limit.kind.noun();
+        let holder = limit.kind.holder(limit.part);
         let when = limit
             .time_left
             .map_or("soon".to_owned(), |left| format!("in about {}", roughly(left.get())));
@@ -114,10 +115,8 @@ impl Notice {
         // `kubectl describe node` finds Events that give the Node's name as its UID, as the kubelet's do.
         let (kind, name, uid) =
             self.pod.as_ref().map_or(("Node", node, node), |pod| ("Pod", &pod.id.name, &pod.uid));
-        let (stem, time) = (
-            name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']),
-            format!("{at:.0}"),
-        );
+        let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+        let time = format!("{at:.0}");
         json!({
             "apiVersion": "v1",
             "kind": "Event",

@@ -107,7 +107,8 @@ impl Observer {
     }
 
     fn log_findings(&mut self, checked: &Arc<CheckResults>) {
-        let (old, new) = (&self.logged_findings.findings, &checked.findings);
+        let old = &self.logged_findings.findings;
+        let new = &checked.findings;
         let is_same = |a: &Finding, b: &Finding| (a.id, a.severity) == (b.id, b.severity);
         for finding in new.iter().filter(|finding| !old.iter().any(|other| is_same(finding, other)))
         {
@@ -126,7 +127,8 @@ impl Observer {
     }
 
     fn watch_stalls(&mut self, at: Duration) {
-        let (Some(host), node) = (&self.host, self.monitor.node()) else { return };
+        let Some(host) = &self.host else { return };
+        let node = self.monitor.node();
         if !node.has_running_kubelet() {
             self.thrashing = Thrashing::unknown(&Unknown::because("no kubelet is running"));
             return;
@@ -168,7 +170,9 @@ impl Observer {
             .flat_map(Receiver::try_iter)
             .map(|Eviction { signal, time }| (signal, engine_time(time)))
             .collect();
-        evictions.iter().for_each(|&(signal, time)| self.engine.evicted(time, signal));
+        for &(signal, time) in &evictions {
+            self.engine.evicted(time, signal);
+        }
         let assessment = self.engine.observe(at, &sample);
         if assessment.is_pass {
             self.watch_stalls(at);

@@ -70,7 +70,8 @@ impl OomKills {
 
     /// Returns when the agent stops.
     pub fn watch(&self, host: &Host, latest: &watch::Receiver<Arc<Latest>>, log: &Log) {
-        let (root, mut baseline) = (host.root_with_open_files(), None::<(Instant, OomCounters)>);
+        let root = host.root_with_open_files();
+        let mut baseline = None::<(Instant, OomCounters)>;
         while latest.has_changed().is_ok() {
             let Some(plan) = sampling_plan(&latest.borrow()) else {
                 std::thread::sleep(PERIOD / 10);

@@ -31,7 +31,8 @@ pub fn start(directory: PathBuf, agent: i64, deaths: DeathLog) -> io::Result<Rec
 }
 
 fn read(directory: &Path, agent: i64, deaths: &DeathLog) -> Option<Past> {
-    let (mut player, mut is_own) = (Player::new(Overrides::default()), false);
+    let mut player = Player::new(Overrides::default());
+    let mut is_own = false;
     Recording::open(directory).ok()?.recent_passes(REACH, |entry| match entry {
         Entry::Settings(epoch) => {
             is_own = epoch.agent == agent;
@@ -45,7 +46,9 @@ fn read(directory: &Path, agent: i64, deaths: &DeathLog) -> Option<Past> {
             player.assess(timed.at, timed.is_pass, &timed.sample);
         }
         Entry::Pods(_, recorded) if !is_own => {
-            recorded.deaths.into_iter().for_each(|death| deaths.add(death))
+            for death in recorded.deaths {
+                deaths.add(death);
+            }
         }
         _ => {}
     });

@@ -150,15 +150,17 @@ impl PodWatch {
         latest: &watch::Receiver<Arc<Latest>>,
         reports: &watch::Sender<Option<Arc<PodReport>>>,
     ) {
-        let (origin, mut cache) = (Instant::now(), PodCache::default());
+        let origin = Instant::now();
+        let mut cache = PodCache::default();
         while !latest.borrow().has_settings {
             std::thread::sleep(Duration::from_millis(100));
         }
         loop {
             let node = Arc::clone(&latest.borrow().snapshot.node);
-            let (leftovers, mut kubelet) =
-                (PodLeftovers::read(host, &node), KubeletSession::new(client));
-            let (pods, summary) = (kubelet.pods_again(&mut cache), kubelet.summary());
+            let leftovers = PodLeftovers::read(host, &node);
+            let mut kubelet = KubeletSession::new(client);
+            let pods = kubelet.pods_again(&mut cache);
+            let summary = kubelet.summary();
             let needs_counts =
                 pods.as_ref().is_ok_and(|pods| self.death_detector.needs_counts(pods));
             let counted = if needs_counts { kubelet.evictions().ok() } else { None };
@@ -197,7 +199,9 @@ impl PodWatch {
             }
             metrics::add_terminating(&mut scrape, &found);
         }
-        let (mut recorded, mut series, mut limits) = (RecordedPods::default(), Vec::new(), None);
+        let mut recorded = RecordedPods::default();
+        let mut series = Vec::new();
+        let mut limits = None;
         let mut notices = Vec::new();
         if let Ok(summary) = &summary {
             for (&signal, &measured) in &summary.measured {
@@ -231,7 +235,8 @@ impl PodWatch {
                 notices.extend(
                     top.near_limits.iter().filter(|limit| limit.is_warning).map(Notice::of_limit),
                 );
-                (series, recorded) = (metrics::pod_series(&top), top.to_recorded());
+                series = metrics::pod_series(&top);
+                recorded = top.to_recorded();
                 limits = Some(
                     top.near_limits.iter().take(MAX_LISTED).map(OwnLimit::to_status).collect(),
                 );
@@ -251,7 +256,9 @@ impl PodWatch {
             notices.splice(..0, deaths.iter().filter_map(Notice::of_death));
         }
         if limits.is_none() && self.leading_pods.age(now).is_some() {
-            pods.iter().for_each(|pods| self.leading_pods.keep_living(pods));
+            if let Ok(pods) = &pods {
+                self.leading_pods.keep_living(pods);
+            }
             series.clone_from(&self.leading_pods.series);
         }
         // Deaths stay although the kubelet does not answer, as it may well not after one.
@@ -313,7 +320,10 @@ fn follow(
             .entry(pod.uid.clone())
             .or_insert_with(|| before.remove(&pod.uid).unwrap_or_default());
         // A working set that rises may be page cache alone.
-        let Some(usage) = limit.usage.filter(|_| !limit.includes_cache) else { continue };
+        if limit.includes_cache {
+            continue;
+        }
+        let Some(usage) = limit.usage else { continue };
         let restarts = pod
             .containers
             .iter()
@@ -323,8 +333,8 @@ fn follow(
             at,
             LimitUse { kind, part, instance: restarts.sum(), usage, limit: limit.limit },
         );
-        if let Some(forecast) =
-            begun.and_then(|outlook| outlook.forecast).filter(|_| usage < limit.limit)
+        if usage < limit.limit
+            && let Some(forecast) = begun.and_then(|outlook| outlook.forecast)
         {
             log.warn(format!(
                 "{pod} meets its {} limit ({}) in {}",

@@ -47,8 +47,8 @@ impl RecentSamples {
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (taken, values) = entries.iter().min_by_key(|(taken, _)| distance(*taken, middle))?;
         values[signal as usize]
-            .filter(|_| distance(*taken, middle) <= FARTHEST)
             .map(|seen| seen.available)
+            .filter(|_| distance(*taken, middle) <= FARTHEST)
     }
 
     /// What was available at each of the samples.

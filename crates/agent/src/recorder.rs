@@ -228,7 +228,8 @@ impl Writer {
 
     fn flush(&mut self) {
         self.frames.cut();
-        let (outcome, before) = (self.write(), *self.publisher.borrow());
+        let outcome = self.write();
+        let before = *self.publisher.borrow();
         let place = self.directory.display();
         match (&outcome, before.flushed) {
             (Err(error), Some(_)) => self

@@ -98,12 +98,11 @@ impl Live {
 
     /// One whose past has been read by its first sample.
     fn restarted(directory: &Path, agent: i64) -> Self {
-        let (mut live, (sender, receiver)) =
-            (Self::new(directory, agent), std::sync::mpsc::channel());
-        super::past::start(directory.into(), agent, Default::default())
-            .unwrap()
-            .iter()
-            .for_each(|past| sender.send(past).unwrap());
+        let mut live = Self::new(directory, agent);
+        let (sender, receiver) = std::sync::mpsc::channel();
+        for past in super::past::start(directory.into(), agent, Default::default()).unwrap() {
+            sender.send(past).unwrap();
+        }
         live.observer.past = Some(receiver);
         live
     }
@@ -219,12 +218,17 @@ fn read(directory: &Path) -> (Vec<Entry>, Vec<String>) {
 
 /// The player at the end of a recording, and its last assessment.
 fn replayed(directory: &Path) -> (Player, Option<Assessment>) {
-    let (mut player, mut last) = (Player::new(Overrides::default()), None);
-    read(directory).0.into_iter().for_each(|entry| match entry {
-        Entry::Settings(epoch) => player.adopt(&epoch),
-        Entry::Sample(timed) => last = Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
-        _ => {}
-    });
+    let mut player = Player::new(Overrides::default());
+    let mut last = None;
+    for entry in read(directory).0 {
+        match entry {
+            Entry::Settings(epoch) => player.adopt(&epoch),
+            Entry::Sample(timed) => {
+                last = Some(player.assess(timed.at, timed.is_pass, &timed.sample))
+            }
+            _ => {}
+        }
+    }
     (player, last)
 }
 
@@ -265,7 +269,9 @@ proptest! {
     #[test]
     fn live_and_replayed_assessments_are_identical(acts in prop::collection::vec(act(), 1..25)) {
         let tree = Tree::new();
-        let (mut live, mut assessments, mut free) = (Live::new(tree.path(), 0), Vec::new(), 3 * GI);
+        let mut live = Live::new(tree.path(), 0);
+let mut assessments = Vec::new();
+let mut free = 3 * GI;
         for (act, index) in acts.into_iter().chain([Act::Unreadable, Act::Flush]).zip(1..) {
             match act {
                 Act::Fall(samples, gap, fall) => for _ in 0..samples {
@@ -287,7 +293,8 @@ proptest! {
                 }
             }
         }
-        let ((entries, damage), mut player) = (read(tree.path()), Player::new(Overrides::default()));
+        let (entries, damage) = read(tree.path());
+let mut player = Player::new(Overrides::default());
         let replayed = entries.into_iter().filter_map(|entry| match entry {
             Entry::Settings(start) => (player.adopt(&start), None).1,
             Entry::Sample(timed) => Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
@@ -300,10 +307,12 @@ proptest! {
 #[test]
 fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
     let tree = Tree::new();
-    let (mut live, path) = (Live::new(tree.path(), 0), tree.at("/00000001.passes.v1.jsonl.gz"));
+    let mut live = Live::new(tree.path(), 0);
+    let path = tree.at("/00000001.passes.v1.jsonl.gz");
     let ends: Vec<usize> =
         (0..4).map(|_| (live.run(10, AMPLE), fs::read(&path).unwrap().len()).1).collect();
-    let (whole, all) = (fs::read(&path).unwrap(), moments(read(tree.path()).0));
+    let whole = fs::read(&path).unwrap();
+    let all = moments(read(tree.path()).0);
     let passes = |moments: &[TimedSample]| moments.iter().filter(|timed| timed.is_pass).count();
     assert_eq!((all.len(), passes(&all)), (40, 4));
 
@@ -332,7 +341,8 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
 #[test]
 fn losing_any_one_frame_leaves_the_rest_under_the_right_settings() {
     let tree = Tree::new();
-    let (mut live, path) = (Live::new(tree.path(), 0), tree.at("/00000001.passes.v1.jsonl.gz"));
+    let mut live = Live::new(tree.path(), 0);
+    let path = tree.at("/00000001.passes.v1.jsonl.gz");
     for node in &NODES[1..4] {
         live.run(25, AMPLE);
         live.restart(node);
@@ -370,7 +380,8 @@ fn losing_any_one_frame_leaves_the_rest_under_the_right_settings() {
 fn the_default_size_holds_a_day_of_samples_and_a_week_of_passes() {
     let tree = Tree::new();
     Live::new(tree.path(), 0).run(1800, AMPLE);
-    let (day, week) = (size(tree.path(), "samples") * 48, size(tree.path(), "passes") * 48 * 7);
+    let day = size(tree.path(), "samples") * 48;
+    let week = size(tree.path(), "passes") * 48 * 7;
     println!("a day of samples takes {day} bytes, and a week of passes {week}");
     // Samples are sure of a quarter, and a segment at each end may be partly gone or partly written.
     let fits = day + (2 << 20) < AMPLE.bytes / 4 && week + (2 << 20) < AMPLE.bytes / 4 * 3;
@@ -379,8 +390,8 @@ fn the_default_size_holds_a_day_of_samples_and_a_week_of_passes() {
 
 #[test]
 fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
-    let (tree, small) =
-        (Tree::new().file("/notes.txt", "mine"), Allowance { bytes: 128 << 10, ..AMPLE });
+    let tree = Tree::new().file("/notes.txt", "mine");
+    let small = Allowance { bytes: 128 << 10, ..AMPLE };
     let mut live = Live::new(tree.path(), 0);
     for _ in 0..30 {
         live.run(60, small);
@@ -396,8 +407,11 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
 
     let whole = Tree::new();
     let mut live = Live::new(whole.path(), 0);
-    (0..30).for_each(|_| live.run(60, AMPLE));
-    let (whole, pass) = (moments(read(whole.path()).0), first(true));
+    for _ in (0..30) {
+        live.run(60, AMPLE);
+    }
+    let whole = moments(read(whole.path()).0);
+    let pass = first(true);
     let memory = |sample: &Sample| sample.observation(Signal::Memory).unwrap().available;
     let since_last =
         whole.iter().filter(|timed| timed.at <= pass.at && timed.at + 10 * SECOND > pass.at);
@@ -408,9 +422,9 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
 fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
     let allowance = |budget: &mut DiskBudget, taken, own_free: i64, nodefs: Observation| {
         let mut sample = Sample::default();
-        [Signal::NodefsBytes, Signal::ImagefsBytes]
-            .into_iter()
-            .for_each(|signal| sample.set(signal, Reading::Known(nodefs)));
+        for signal in [Signal::NodefsBytes, Signal::ImagefsBytes] {
+            sample.set(signal, Reading::Known(nodefs));
+        }
         let assessment =
             Engine::new(NODES[0].policy(), NODES[0].layout).pass(Duration::ZERO, &sample);
         let free = own_free.cast_unsigned();
@@ -429,13 +443,14 @@ fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
     // A new recording gets a little, unless that little could cross the line.
     assert_eq!([14 * GI, line + (1 << 19)].map(|free| bytes(0, free)), [256 << 10, 0]);
 
-    let (tree, mut budget) = (Tree::new(), DiskBudget::new(AMPLE.bytes));
+    let tree = Tree::new();
+    let mut budget = DiskBudget::new(AMPLE.bytes);
     let mut live = Live::new(tree.path(), 0);
     let another_disk = Observation { available: 400 * GI, capacity: 500 * GI };
     assert_eq!(allowance(&mut budget, live.store.taken(), 14 * GI, another_disk), AMPLE);
     live.run(1800, AMPLE);
-    let (before, own_disk) =
-        (live.store.taken(), Observation { available: 14 * GI, capacity: 100 * GI });
+    let before = live.store.taken();
+    let own_disk = Observation { available: 14 * GI, capacity: 100 * GI };
     for _ in 0..30 {
         live.run(60, allowance(&mut budget, live.store.taken(), 14 * GI, own_disk));
         assert!(live.store.taken().bytes <= before.bytes.max(256 << 10));
@@ -458,7 +473,8 @@ fn what_a_disk_refuses_waits_and_is_written_later() {
 
 #[test]
 fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
-    let (home, restart) = (Tree::new(), 3_660_000);
+    let home = Tree::new();
+    let restart = 3_660_000;
     // It falls by 1Mi a second, to the threshold of 100Mi at second 7200.
     let leak = |second: i64| {
         let mut sample = Sample::default();
@@ -469,7 +485,9 @@ fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
         sample
     };
     let mut live = Live::new(home.path(), 0);
-    (1..=360).for_each(|pass| _ = live.sample(10 * SECOND, leak(10 * pass)));
+    for pass in (1..=360) {
+        _ = live.sample(10 * SECOND, leak(10 * pass));
+    }
     live.flush(AMPLE);
     drop(live);
 
@@ -485,7 +503,8 @@ fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
 
 #[test]
 fn a_version_that_is_learned_late_is_recorded_and_restarts_no_timer() {
-    let (home, log) = (Tree::new(), Log::start(std::io::sink()).unwrap());
+    let home = Tree::new();
+    let log = Log::start(std::io::sink()).unwrap();
     let host = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
     let node_of = |version: &str| {
         let overrides = Overrides { version: version.parse().ok(), ..Overrides::default() };

@@ -40,9 +40,13 @@ impl Routes {
         match path {
             "/metrics" => {
                 let mut scrape = latest.scrape(now, self.log.dropped());
-                self.recorder.iter().for_each(|recorder| recorder.add_to(&mut scrape));
+                if let Some(recorder) = &self.recorder {
+                    recorder.add_to(&mut scrape);
+                }
                 self.kills.add_to(&mut scrape);
-                self.publishing.iter().for_each(|health| health.add_to(&mut scrape));
+                if let Some(health) = &self.publishing {
+                    health.add_to(&mut scrape);
+                }
                 if let Some(pods) = &*self.pods.borrow() {
                     pods.add_to(&mut scrape, jiff::Timestamp::now());
                 }

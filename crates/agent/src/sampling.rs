@@ -34,8 +34,10 @@ pub fn run(
     mut sinks: SampleSinks,
     latest: &watch::Sender<Arc<Latest>>,
 ) {
-    let (origin, interval) = (Instant::now(), latest.borrow().interval);
-    let (mut tick, mut has_settings) = (FIRST_TICK, false);
+    let origin = Instant::now();
+    let interval = latest.borrow().interval;
+    let mut tick = FIRST_TICK;
+    let mut has_settings = false;
     loop {
         loop {
             match updates.recv_timeout(tick.saturating_sub(origin.elapsed())) {
@@ -43,10 +45,9 @@ pub fn run(
                     if update.resets {
                         tick = origin.elapsed();
                     }
-                    sinks
-                        .recorder
-                        .iter_mut()
-                        .for_each(|recorder| recorder.adopt(&update.node, update.resets));
+                    if let Some(recorder) = &mut sinks.recorder {
+                        recorder.adopt(&update.node, update.resets);
+                    }
                     observer.adopt(update);
                     has_settings = true;
                 }
@@ -64,8 +65,11 @@ pub fn run(
         if let Ok(taken) = snapshot.taken.try_into() {
             sinks.recent.push(taken, &snapshot.sample);
         }
-        sinks.recorder.iter().for_each(|recorder| recorder.sample(&snapshot));
-        let (samples, failures) = (observer.monitor.samples, observer.failures.clone());
+        if let Some(recorder) = &sinks.recorder {
+            recorder.sample(&snapshot);
+        }
+        let samples = observer.monitor.samples;
+        let failures = observer.failures.clone();
         let published =
             Latest { snapshot, at: Instant::now(), interval, samples, failures, has_settings };
         if latest.send(Arc::new(published)).is_err() {

@@ -67,7 +67,8 @@ mod tests {
 
     fn series(round: u32) -> Vec<PodSeries> {
         let pod = |n| ListedPod { name: format!("{round}-{n}"), ..ListedPod::default() };
-        let (pods, summary): (Vec<_>, _) = ((0..110).map(pod).collect(), Summary::default());
+        let pods: Vec<_> = (0..110).map(pod).collect();
+        let summary = Summary::default();
         let flags = vec![
             (Key::EvictionHard, "memory.available<1Gi".to_owned()),
             (Key::EnforceNodeAllocatable, "none".to_owned()),
@@ -78,8 +79,9 @@ mod tests {
 
     #[test]
     fn pods_that_are_all_new_in_every_round_stay_within_the_cap_and_steady_ones_cost_nothing() {
-        let (mut series_limiter, mut admitted, mut vital) =
-            (SeriesLimiter::default(), Vec::new(), Vec::new());
+        let mut series_limiter = SeriesLimiter::default();
+        let mut admitted = Vec::new();
+        let mut vital = Vec::new();
         for round in 0..720 {
             let mut wanted = [series(round), series(u32::MAX)].concat();
             let withheld = series_limiter.apply(Duration::from_secs(15) * round, &mut wanted);

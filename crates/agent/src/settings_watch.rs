@@ -87,7 +87,9 @@ impl SettingsWatch {
         if !is_due {
             return None;
         }
-        if let (Some(answers), Some(report)) = (&mut self.answers, &*self.pods.borrow()) {
+        if let Some(answers) = &mut self.answers
+            && let Some(report) = &*self.pods.borrow()
+        {
             answers.evicted.clone_from(&report.evicted);
         }
         let answers = self.answers.clone();
@@ -183,7 +185,8 @@ fn with_settings_kept(current: &Node, fresh: Node, state: KubeletState) -> Node 
         nodefs_size: fresh.nodefs_size,
         ..current.clone()
     };
-    if let (NodeSource::Host(host), NodeSource::Host(fresh_host)) = (&mut kept.source, fresh.source)
+    if let NodeSource::Host(host) = &mut kept.source
+        && let NodeSource::Host(fresh_host) = fresh.source
     {
         host.kubelet.presence = state;
         host.kernel = fresh_host.kernel;
@@ -211,7 +214,8 @@ mod tests {
         let tree = Tree::bare()
             .config("evictionHard: {memory.available: 1Gi}")
             .process(100, "/opt/kubelet --config=/etc/kubelet.yaml");
-        let (host, before) = (tree.host(), node_of(&tree.host()));
+        let host = tree.host();
+        let before = node_of(&tree.host());
         let told = |memory: &str| {
             let configz = format!(
                 r#"{{"kubeletconfig": {{"evictionHard": {{"memory.available": "{memory}"}}, "enforceNodeAllocatable": ["pods"]}}}}"#

@@ -47,7 +47,8 @@ fn answers(round: u32) -> [String; 2] {
 #[ignore = "it takes minutes, and needs the process to itself"]
 fn memory_stays_flat_over_a_million_samples() {
     let tree = Tree::with_kubelet("");
-    let (host, log) = (tree.host(), Log::start(std::io::sink()).unwrap());
+    let host = tree.host();
+    let log = Log::start(std::io::sink()).unwrap();
     let recent = RecentSamples::default();
     let node = Arc::new(node_of(&host));
     let mut observer = Observer::new(Arc::clone(&node), Vec::new(), log.clone());
@@ -68,8 +69,8 @@ fn memory_stays_flat_over_a_million_samples() {
         // Memory runs out each hour, so that warnings, thresholds and conditions keep moving.
         let available = i64::from(3599 - second % 3600) << 20;
         sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 8 << 30 }));
-        let (at, now) =
-            (Duration::from_secs(second.into()), Timestamp::from_second(second.into()).unwrap());
+        let at = Duration::from_secs(second.into());
+        let now = Timestamp::from_second(second.into()).unwrap();
         let snapshot = observer.observe(
             at,
             SystemTime::UNIX_EPOCH + at,
@@ -93,7 +94,9 @@ fn memory_stays_flat_over_a_million_samples() {
                 assert!(scrape.encode().unwrap().contains("evictcast_pod_series_withheld"));
             }
         }
-        resident.extend((second % 100_000 == 0).then(resident_kib));
+        if second % 100_000 == 0 {
+            resident.push(resident_kib());
+        }
     }
     println!("KiB of heap and stacks after each 100,000 samples: {resident:?}");
     assert!(resident.iter().all(|later| *later <= resident[0] + 256), "{resident:?}");

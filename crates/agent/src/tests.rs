@@ -29,7 +29,8 @@ fn silent() -> Log {
 }
 
 fn routes(latest: Arc<Latest>) -> Routes {
-    let (latest, pods) = (watch::channel(latest).1, watch::channel(None).1);
+    let latest = watch::channel(latest).1;
+    let pods = watch::channel(None).1;
     Routes {
         latest,
         pods,
@@ -124,7 +125,8 @@ fn a_stale_sample_turns_unknown() {
         has_settings: true,
     };
 
-    let [fresh, stale] = [5, 6].map(|age| latest.scrape(at + SECOND * age, 0).encode().unwrap());
+    let fresh = latest.scrape(at + SECOND * 5, 0).encode().unwrap();
+    let stale = latest.scrape(at + SECOND * 6, 0).encode().unwrap();
     assert!(
         fresh.contains("evictcast_signal_available_bytes{signal=\"memory.available\"} 6442450944")
     );
@@ -163,7 +165,8 @@ fn each_transition_is_logged_once() {
     let config = "evictionHard: {}\nevictionSoft: {memory.available: 1Gi}\n\
                   evictionSoftGracePeriod: {memory.available: 20s}\nevictionPressureTransitionPeriod: 30s";
     let mut tree = Tree::with_kubelet(config);
-    let (host, (lines, sink)) = (tree.host(), pipe().unwrap());
+    let host = tree.host();
+    let (lines, sink) = pipe().unwrap();
     let node = Arc::new(node_of(&host));
     let mut observer =
         Observer::new(Arc::clone(&node), FindingId::all().collect(), Log::start(sink).unwrap());
@@ -235,7 +238,8 @@ fn a_step_of_the_clock_or_a_suspend_moves_no_timer() {
     let config =
         "evictionSoft: {memory.available: 7Gi}\nevictionSoftGracePeriod: {memory.available: 1m}";
     let tree = Tree::with_kubelet(config);
-    let (host, node) = (tree.host(), Arc::new(node_of(&tree.host())));
+    let host = tree.host();
+    let node = Arc::new(node_of(&tree.host()));
     let play = |wall: fn(u32) -> u32| {
         let mut observer = Observer::new(Arc::clone(&node), Vec::new(), silent());
         let observe = |second| {

@@ -152,7 +152,8 @@ pub struct FallStatus {
 impl FallStatus {
     pub fn new(signal: Signal, reason: Reason) -> Self {
         let Reason { cause, fallen, lasted, rate, headroom, .. } = reason;
-        let (reason, cause) = (reason_text(signal, reason), cause_name(cause).to_owned());
+        let reason = reason_text(signal, reason);
+        let cause = cause_name(cause).to_owned();
         Self { reason, cause, rate, fallen, seconds: lasted.as_secs(), headroom }
     }
 

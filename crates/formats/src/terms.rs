@@ -39,12 +39,18 @@ pub fn outcome_name(outcome: Outcome) -> &'static str {
 
 /// Such as `14m (9m to 25m)`.
 pub fn time_left(forecast: Forecast) -> String {
-    let [expected, earliest, latest] =
-        [forecast.expected, forecast.earliest, forecast.latest].map(roughly);
+    let expected = roughly(forecast.expected);
+    let earliest = roughly(forecast.earliest);
+    let latest = roughly(forecast.latest);
     match forecast.latest {
         Duration::ZERO => "now".to_owned(),
-        _ if earliest == latest => expected,
-        _ => format!("{expected} ({earliest} to {latest})"),
+        _ => {
+            if earliest == latest {
+                expected
+            } else {
+                format!("{expected} ({earliest} to {latest})")
+            }
+        }
     }
 }
 

@@ -51,9 +51,9 @@ pub fn text(breakdown: &Breakdown) -> String {
             largest.map(|(owner, used)| format!("{owner} {}", bytes(used.bytes))).collect();
         let many = (breakdown.used.inodes / 3).max(1000);
         let crowded = part.owners.iter().find(|(_, used)| used.inodes > many);
-        owners.extend(crowded.map(|(owner, used)| {
-            format!("{owner} {} inodes", amount(Resource::Inodes, used.inodes))
-        }));
+        if let Some((owner, used)) = crowded {
+            owners.push(format!("{owner} {} inodes", amount(Resource::Inodes, used.inodes)));
+        }
         table.row([
             cell(PLAIN, part.name),
             cell(PLAIN, format!("{about}{}", bytes(usage.bytes))),
@@ -63,18 +63,26 @@ pub fn text(breakdown: &Breakdown) -> String {
         ]);
     }
     let mut notes = breakdown.notes.clone();
-    notes.extend(breakdown.is_partial.then(|| {
-        "The walk was interrupted, so most of what it missed is under unaccounted.".to_owned()
-    }));
-    if let Some(Reclaimable { by_gc, by_eviction, never, stays_below }) = breakdown.reclaimable() {
-        let [by_gc, by_eviction, never] = [by_gc, by_eviction, never].map(bytes);
-        notes.push(format!("The kubelet can free {by_gc} by GC and {by_eviction} by evicting every pod. It never frees the other {never}."));
-        notes.extend(stays_below.map(|line| {
-            format!("That is not enough to bring it above its threshold of {}.", bytes(line))
-        }));
+    if breakdown.is_partial {
+        notes.push(
+            "The walk was interrupted, so most of what it missed is under unaccounted.".to_owned(),
+        );
     }
-    let [used, size, available] =
-        [breakdown.used.bytes, breakdown.size, breakdown.available].map(bytes);
+    if let Some(Reclaimable { by_gc, by_eviction, never, stays_below }) = breakdown.reclaimable() {
+        let by_gc = bytes(by_gc);
+        let by_eviction = bytes(by_eviction);
+        let never = bytes(never);
+        notes.push(format!("The kubelet can free {by_gc} by GC and {by_eviction} by evicting every pod. It never frees the other {never}."));
+        if let Some(line) = stays_below {
+            notes.push(format!(
+                "That is not enough to bring it above its threshold of {}.",
+                bytes(line)
+            ));
+        }
+    }
+    let used = bytes(breakdown.used.bytes);
+    let size = bytes(breakdown.size);
+    let available = bytes(breakdown.available);
     let heading = format!("{point}: {used} of {size} used, {available} available");
     format!("{}\n{}{}", paint(BOLD, heading), table.render(), lines(PLAIN, notes))
 }

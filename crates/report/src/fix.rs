@@ -12,12 +12,15 @@ use evictcast_node::findings::fix::Destination;
 use evictcast_node::findings::fix::Fix;
 
 pub fn fix_text(fix: &Fix) -> String {
-    let (mut lines, mut platform) = (Vec::from_iter(fix.manual_steps.clone()), None);
+    let mut lines = Vec::from_iter(fix.manual_steps.clone());
+    let mut platform = None;
     for group in fix.changes.chunk_by(|a, b| a.0 == b.0) {
-        let (destination, changes) =
-            (&group[0].0, Vec::from_iter(group.iter().map(|(_, change)| change)));
+        let destination = &group[0].0;
+        let changes = Vec::from_iter(group.iter().map(|(_, change)| change));
         let (pasted, remarks) = settings(destination, &changes);
-        lines.extend((!pasted.is_empty()).then(|| clean(heading(destination))));
+        if !pasted.is_empty() {
+            lines.push(clean(heading(destination)));
+        }
         lines.extend(pasted.lines().map(|line| format!("  {line}")).chain(remarks));
         if let Destination::Platform { platform: found, .. } = destination {
             platform = Some(*found);
@@ -28,7 +31,9 @@ pub fn fix_text(fix: &Fix) -> String {
     lines.extend(overriding.map(|(flag, place)| {
         clean(format!("Remove the flag {flag} at {place}, which would override that."))
     }));
-    lines.extend((!fix.changes.is_empty()).then(|| rollout(fix, platform.unwrap_or(&KUBELET))));
+    if !fix.changes.is_empty() {
+        lines.push(rollout(fix, platform.unwrap_or(&KUBELET)));
+    }
     for (destination, change) in fix.changes.iter().filter(|_| fix.shows_flags) {
         if !matches!(destination, Destination::Flags(_) | Destination::Platform { .. }) {
             lines.push(format!("As a flag, that is:\n  --{}", flag(change)));
@@ -40,22 +45,25 @@ pub fn fix_text(fix: &Fix) -> String {
 
 fn rollout(fix: &Fix, platform: &Platform) -> String {
     let note = fix.note.map(|note| format!(" {note}")).unwrap_or_default();
-    let steps = match (&fix.stale_checkpoint, fix.drain_for) {
-        _ if platform.replaces_nodes => platform.rollout.to_owned(),
-        (Some(file), _) => format!(
-            "{}drain the node, stop the kubelet, remove {}, and start the kubelet. It does not start with the old file.",
-            if platform.rollout == KUBELET.rollout {
-                "Then ".to_owned()
-            } else {
-                format!("{} For that restart, ", platform.rollout)
-            },
-            clean(file.display())
-        ),
-        (None, Some(signal)) => format!(
-            "{} Drain the node first: {signal} is below its threshold already, and a kubelet that starts under pressure can fail every running pod.",
-            platform.rollout
-        ),
-        (None, None) => platform.rollout.to_owned(),
+    let steps = if platform.replaces_nodes {
+        platform.rollout.to_owned()
+    } else {
+        match (&fix.stale_checkpoint, fix.drain_for) {
+            (Some(file), _) => format!(
+                "{}drain the node, stop the kubelet, remove {}, and start the kubelet. It does not start with the old file.",
+                if platform.rollout == KUBELET.rollout {
+                    "Then ".to_owned()
+                } else {
+                    format!("{} For that restart, ", platform.rollout)
+                },
+                clean(file.display())
+            ),
+            (None, Some(signal)) => format!(
+                "{} Drain the node first: {signal} is below its threshold already, and a kubelet that starts under pressure can fail every running pod.",
+                platform.rollout
+            ),
+            (None, None) => platform.rollout.to_owned(),
+        }
     };
     steps + &note
 }
@@ -80,7 +88,7 @@ fn heading(destination: &Destination) -> String {
 
 /// The lines to paste, and remarks on what could not be written as it is.
 fn settings(destination: &Destination, changes: &[&Change]) -> (String, Vec<String>) {
-    let values = Vec::from_iter(changes.iter().map(|change| (change.key, change.flag_value())));
+    let values: Vec<_> = changes.iter().map(|change| (change.key, change.flag_value())).collect();
     let flags = |write: fn(String) -> String| {
         (changes.iter().map(|change| format!("--{}\n", write(flag(change)))).collect(), Vec::new())
     };

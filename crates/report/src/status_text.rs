@@ -63,16 +63,21 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     let doctor = doctor_command(&snapshot.node);
     let more = format!("{doctor} explains {}.", count(lesser.len(), "more finding"));
     sections.push(warnings + &lines(DIM, (!lesser.is_empty()).then_some(more)));
-    let stalls = snapshot.thrashing.remark().filter(|_| {
-        Verdict::of_node(snapshot) != Verdict::Thrashing && snapshot.node.has_running_kubelet()
-    });
+    let stalls = if Verdict::of_node(snapshot) != Verdict::Thrashing
+        && snapshot.node.has_running_kubelet()
+    {
+        snapshot.thrashing.remark()
+    } else {
+        None
+    };
     sections.push(lines(DIM, notes(&snapshot.node).into_iter().chain(stalls.map(sentence))));
     join_sections(sections)
 }
 
 fn headline(snapshot: &Snapshot) -> String {
     let place = |margin: Margin, side| {
-        let (signal, kind) = (margin.threshold.signal(), margin.threshold.kind());
+        let signal = margin.threshold.signal();
+        let kind = margin.threshold.kind();
         let gap = amount(signal.resource(), margin.headroom().saturating_abs());
         format!("{signal} is {gap} {side} its {kind} threshold")
     };
@@ -219,16 +224,22 @@ fn known_rows(
         row([cell(DIM, none), cell(DIM, "-"), bar(DIM, left)], full, remark);
     }
     for state in states {
-        let (threshold, left) = (&state.threshold, Margin::new(state.threshold, seen).share_left());
-        let level = state.level.filter(|_| threshold.percent().is_some());
+        let threshold = &state.threshold;
+        let left = Margin::new(state.threshold, seen).share_left();
+        let level = if threshold.percent().is_some() { state.level } else { None };
         let level = level.map(|level| format!(" ({})", show(level))).unwrap_or_default();
         let (style, remark) = match state.phase {
             Phase::Armed => (BAD, cell(BAD, format!("MET {on}").trim_end())),
             Phase::Grace(left) => {
                 (BAD, cell(BAD, format!("MET, evicts within {} {on}", span(left)).trim_end()))
             }
-            _ if left.is_some_and(|left| left < LOW_HEADROOM) => (CAUTION, cell(DIM, &on)),
-            _ => (GOOD, cell(DIM, &on)),
+            _ => {
+                if left.is_some_and(|left| left < LOW_HEADROOM) {
+                    (CAUTION, cell(DIM, &on))
+                } else {
+                    (GOOD, cell(DIM, &on))
+                }
+            }
         };
         let figures = [
             cell(PLAIN, format!("{} {threshold}{level}", threshold.kind())),
@@ -275,7 +286,8 @@ mod tests {
         let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
         let host = tree.host();
         let node = node_of(&host);
-        let (mut engine, read) = (Engine::new(node.policy(), node.layout), node.measure(&host));
+        let mut engine = Engine::new(node.policy(), node.layout);
+        let read = node.measure(&host);
         let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
         assert!(!render(&snapshot, &Default::default()).contains("CROSSES IN"));
 

@@ -17,7 +17,8 @@ use evictcast_node::model::node::Node;
 
 /// What a scenario leaves out, such as swap, stays unknown, so the rules that need it are skipped.
 pub fn node(scenario: &Scenario) -> Node {
-    let (described, policy) = (&scenario.node, &scenario.policy);
+    let described = &scenario.node;
+    let policy = &scenario.policy;
     let release = KubeletRelease::given(policy.version(), "the scenario");
     let settings = Settings { policy: policy.clone(), ..Overrides::default().settings() };
     let mut node = Node::new(NodeSource::Scenario, release, settings);

@@ -46,7 +46,8 @@ impl<'a> SimulatedAgent<'a> {
     /// `wall` gives the real time of a simulated one.
     pub fn step(&mut self, wall: impl Fn(Duration) -> SystemTime) -> Vec<Event> {
         let Some(step) = self.model.step() else { return Vec::new() };
-        let (at, events) = (step.assessment.at, step.events);
+        let at = step.assessment.at;
+        let events = step.events;
         self.monitor.observe(wall(at), step.sample.clone(), step.assessment.clone());
         self.baseline.update(at, || self.model.summary().ok());
         let since = |uid: &str| self.stuck.get(uid).copied().unwrap_or(at);
@@ -64,7 +65,8 @@ impl<'a> SimulatedAgent<'a> {
     pub fn scrape(&mut self) -> Scrape {
         Arc::make_mut(self.monitor.node_mut()).active_file = Ok(self.model.active_cache());
         let snapshot = self.monitor.snapshot();
-        let (mut scrape, now) = (Scrape::of(snapshot), snapshot.assessment.at);
+        let mut scrape = Scrape::of(snapshot);
+        let now = snapshot.assessment.at;
         if let Ok(summary) = self.model.summary() {
             let listed = self.model.listed();
             let top =

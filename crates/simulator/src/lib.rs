@@ -26,25 +26,30 @@ pub fn play(scenario: &Scenario, mut watch: impl FnMut(&Step)) -> Run {
     run.notes.clone_from(&scenario.notes);
     run.setup = setup(scenario);
     run.summary.allocatable_memory = scenario.allocatable(Resource::Memory).allocatable;
-    let (mut model, mut expectations) = (Model::new(scenario), scenario.expectations.clone());
+    let mut model = Model::new(scenario);
+    let mut expectations = scenario.expectations.clone();
     while let Some(step) = model.step() {
         watch(&step);
         run.observe(step.at, step.sample, step.assessment);
         for event in step.events {
-            expectations.iter_mut().for_each(|expectation| expectation.observe(&event));
+            for expectation in &mut expectations {
+                expectation.observe(&event);
+            }
             run.record(event);
         }
     }
     run.summary.next_victim = model.next_victim();
     let (failed, terminating) = model.leftovers();
-    (run.summary.failed_pods, run.summary.terminating_pods) = (signed(failed), terminating);
+    run.summary.failed_pods = signed(failed);
+    run.summary.terminating_pods = terminating;
     run.expectations = expectations.iter().map(|expectation| expectation.result(&run)).collect();
     run
 }
 
 /// The node and the settings, as named facts for a report's heading.
 fn setup(scenario: &Scenario) -> Vec<(String, String)> {
-    let (node, policy) = (&scenario.node, &scenario.policy);
+    let node = &scenario.node;
+    let policy = &scenario.policy;
     let pods = scenario.workloads.iter().map(|workload| workload.replicas as usize).sum();
     let disk = |(index, disk): (usize, &scenario::node::Disk)| {
         let places = [
@@ -57,7 +62,9 @@ fn setup(scenario: &Scenario) -> Vec<(String, String)> {
         let held = if held.is_empty() { "unused" } else { &held };
         format!("{} {} ({held})", disk.mount.display(), bytes(disk.size))
     };
-    let (version, memory, pods) = (policy.version(), bytes(node.memory), count(pods, "pod"));
+    let version = policy.version();
+    let memory = bytes(node.memory);
+    let pods = count(pods, "pod");
     let disks: Vec<_> = node.disks.iter().enumerate().map(disk).collect();
     let mut setup = vec![
         ("node".to_owned(), format!("kubelet {version}, {memory} of memory, {pods}")),

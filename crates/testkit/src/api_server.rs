@@ -145,8 +145,12 @@ pub struct Cluster {
 impl Cluster {
     /// `None` if a program is missing. `deploy/cleanup.yaml` is applied, warnings being errors.
     pub fn start(flags: &[&str]) -> Option<Self> {
-        let [etcd, api_server, kubectl] = ["etcd", "kube-apiserver", "kubectl"].map(program);
-        let (etcd, api_server, kubectl) = (etcd?, api_server?, kubectl?);
+        let etcd = program("etcd");
+        let api_server = program("kube-apiserver");
+        let kubectl = program("kubectl");
+        let etcd = etcd?;
+        let api_server = api_server?;
+        let kubectl = kubectl?;
         let [client, peer, secure] = [(); 3]
             .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
             .map(|listener| listener.local_addr().unwrap().port());
@@ -258,8 +262,8 @@ impl Cluster {
                 client.request_text(request.unwrap()).await.unwrap();
             };
             let add = async |object: Value| {
-                let [namespace, name] =
-                    ["namespace", "name"].map(|key| object["metadata"][key].as_str());
+                let namespace = object["metadata"]["namespace"].as_str();
+                let name = object["metadata"]["name"].as_str();
                 let within = namespace
                     .map(|namespace| format!("namespaces/{namespace}/"))
                     .unwrap_or_default();

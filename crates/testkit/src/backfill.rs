@@ -63,7 +63,8 @@ impl Backfill {
     }
 
     pub fn victoria_metrics(&self) -> Option<Tsdb> {
-        let (binary, home) = (program("victoria-metrics")?, Tree::new());
+        let binary = program("victoria-metrics")?;
+        let home = Tree::new();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let flags = format!(
             "-httpListenAddr={address} -retentionPeriod=100y -storageDataPath=data -search.disableCache"

@@ -26,10 +26,8 @@ use tokio_rustls::rustls::sign::{self};
 
 /// `openssl req -x509` marks its certificates as authorities.
 pub fn self_signed(name: &str, is_authority: bool, last_year: i32) -> CertifiedKey<KeyPair> {
-    let (mut params, signing_key) = (
-        CertificateParams::new([name.to_owned()]).unwrap(),
-        KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap(),
-    );
+    let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+    let signing_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap();
     params.not_after = date_time_ymd(last_year, 1, 1);
     if is_authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -45,12 +45,14 @@ pub fn serve_many(
     script: impl Fn(&str) -> (u16, String) + Send + Sync + 'static,
 ) -> u16 {
     let listener = TcpListener::bind((address, 0)).unwrap();
-    let (port, tls, script) =
-        (listener.local_addr().unwrap().port(), tls.map(Arc::new), Arc::new(script));
+    let port = listener.local_addr().unwrap().port();
+    let tls = tls.map(Arc::new);
+    let script = Arc::new(script);
     std::thread::spawn(move || {
         for stream in listener.incoming().map_while(Result::ok) {
             stream.set_nodelay(true).unwrap();
-            let (tls, script) = (tls.clone(), Arc::clone(&script));
+            let tls = tls.clone();
+            let script = Arc::clone(&script);
             std::thread::spawn(move || {
                 let mut stream = secured(stream, tls);
                 while answer(&mut stream, &*script).is_ok() {}

@@ -11,7 +11,7 @@ use crate::tree::fixture;
 /// added to the list first. Nothing is ever taken out of it.
 pub fn assert_still_offered(list: &str, offered: impl IntoIterator<Item = String>) {
     let path = fixture(&format!("released/{list}.txt"));
-    let offered = BTreeSet::from_iter(offered);
+    let offered: BTreeSet<_> = offered.into_iter().collect();
     let mut released: BTreeSet<_> =
         fs::read_to_string(&path).unwrap().lines().map(str::to_owned).collect();
     if std::env::var_os("RELEASE_SURFACE").is_some() {

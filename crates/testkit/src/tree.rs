@@ -90,9 +90,10 @@ impl Tree {
     pub fn copy(self, from: &Path, to: &Path) -> Self {
         fs::read_dir(from).unwrap().map(Result::unwrap).fold(self, |tree, entry| {
             let to = to.join(entry.file_name());
-            match entry.path().is_dir() {
-                true => tree.copy(&entry.path(), &to),
-                false => tree.file(to, fs::read(entry.path()).unwrap()),
+            if entry.path().is_dir() {
+                tree.copy(&entry.path(), &to)
+            } else {
+                tree.file(to, fs::read(entry.path()).unwrap())
             }
         })
     }

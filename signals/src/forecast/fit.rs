@@ -50,14 +50,16 @@ impl Fit {
     /// noise, and wider ones nearly all straddle any step.
     pub fn of(buckets: &[Bucket]) -> Option<Self> {
         let quarter = buckets.len() / 4;
-        let (mut rates, mut count) = ([0.0; LONGEST * LONGEST / 4], 0);
+        let mut rates = [0.0; LONGEST * LONGEST / 4];
+        let mut count = 0;
         for lag in quarter..=buckets.len() * 3 / 5 {
             for (a, b) in buckets.iter().zip(&buckets[lag..]) {
                 rates[count] = (a.mean.value - b.mean.value) / (b.mean.at - a.mean.at);
                 count += 1;
             }
         }
-        let (rates, outliers) = (&mut rates[..count], count / OUTLIERS);
+        let rates = &mut rates[..count];
+        let outliers = count / OUTLIERS;
         // Most runs fail here, which saves the sort.
         if rates.iter().filter(|rate| **rate > 0.0).count() < count - outliers {
             return None;
@@ -77,7 +79,8 @@ impl Fit {
         let intercept = |point: Point| point.value + rate * point.at;
         let recent = || buckets.rchunks(quarter).take(2);
         let dip = |part: &[Bucket]| part.iter().map(|b| intercept(b.low)).fold(f64::MAX, f64::min);
-        let (start, end) = (buckets[0].mean, buckets[buckets.len() - 1].mean);
+        let start = buckets[0].mean;
+        let end = buckets[buckets.len() - 1].mean;
         let span = end.at - start.at;
         Some(Self {
             rate,
@@ -95,7 +98,8 @@ impl Fit {
     /// How far its dips, and how far its middle, have yet to fall to a level. There is no answer
     /// once the signal has left the fall behind.
     pub fn distances(&self, now: Point, level: f64) -> Option<(f64, f64)> {
-        let [floor, ceiling] = [self.floor, self.ceiling].map(|line| line - self.rate * now.at);
+        let floor = self.floor - self.rate * now.at;
+        let ceiling = self.ceiling - self.rate * now.at;
         let dips = (floor.min(now.value) - level).max(LEAST_LEFT * (now.value - level));
         (now.value <= ceiling + self.slack).then(|| (dips, dips + (ceiling - floor) / 2.0))
     }

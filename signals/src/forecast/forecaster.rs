@@ -77,9 +77,8 @@ impl Forecaster {
                         .map(|amount| amount / seen.capacity as f64),
                 )
             };
-            self.pages[index] = self.pages[index].and_then(|page| match due[index] {
-                true => Some(Page::new(now)),
-                false => page.linger(now, shares()),
+            self.pages[index] = self.pages[index].and_then(|page| {
+                if due[index] { Some(Page::new(now)) } else { page.linger(now, shares()) }
             });
         }
         while let Some(first) = prediction
@@ -137,7 +136,8 @@ impl Forecaster {
     /// Forecasts every threshold and unguarded disk. Also says which signals have cause to page.
     fn survey(&self, situation: &Situation) -> (Prediction, [bool; SIGNAL_COUNT]) {
         let mut crossings = vec![None; situation.thresholds.len()];
-        let (mut outlooks, mut due) = (Vec::with_capacity(SIGNAL_COUNT), [false; SIGNAL_COUNT]);
+        let mut outlooks = Vec::with_capacity(SIGNAL_COUNT);
+        let mut due = [false; SIGNAL_COUNT];
         for &signal in Signal::ALL {
             let Some(outcome) = situation.outcome(signal) else { continue };
             let seen = situation.sample.observation(signal);
@@ -163,7 +163,8 @@ impl Forecaster {
                 }
                 .prospect()?;
                 if outlook.forecast.is_none_or(|soonest| outcome.expected < soonest.expected) {
-                    (outlook.forecast, outlook.reason) = (Some(outcome), Some(reason));
+                    outlook.forecast = Some(outcome);
+                    outlook.reason = Some(reason);
                 }
                 due[signal as usize] |= is_due;
                 Some(crossing)

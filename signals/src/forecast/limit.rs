@@ -52,7 +52,8 @@ impl LimitForecaster {
         self.lowest = Some(lowest);
         let (origin, before) = self.previous.replace((now, used)).unwrap_or((now, used));
         // The forecaster follows what falls, so the use is negated. The limit may then be resized.
-        let (value, capacity) = (-(used as f64), limit as f64);
+        let value = -(used as f64);
+        let capacity = limit as f64;
         let headroom = capacity + value;
         let has_risen =
             used.saturating_sub(lowest) as f64 > (FIRST_RISE * capacity).min(headroom.abs() / 4.0);
@@ -60,7 +61,8 @@ impl LimitForecaster {
             return LimitOutlook::default();
         }
         let followed = self.followed.get_or_insert_with(|| {
-            let (last, mut trend) = (Point { at: 0.0, value: -(before as f64) }, Trend::default());
+            let last = Point { at: 0.0, value: -(before as f64) };
+            let mut trend = Trend::default();
             trend.observe(last, capacity + last.value);
             Box::new(Followed { origin, trend, last, warning: None })
         });

@@ -54,9 +54,10 @@ pub fn is_due(
     let Approach { fit, dips, lasted, fallen, burst, .. } = *approach;
     let margin = BURST_WEIGHT * burst;
     let with_burst = left - margin / fit.rate;
-    let is_soon = match headroom - margin <= NEAR * capacity {
-        true => with_burst <= MOST_NOTICE.min(NOTICE + NOTICE_PER_SECOND * lasted),
-        false => with_burst <= NOTICE && lasted >= START_UP && dips <= patience.distance * fallen,
+    let is_soon = if headroom - margin <= NEAR * capacity {
+        with_burst <= MOST_NOTICE.min(NOTICE + NOTICE_PER_SECOND * lasted)
+    } else {
+        with_burst <= NOTICE && lasted >= START_UP && dips <= patience.distance * fallen
     };
     let is_large = fallen >= (LEAST_FALL * capacity).min(2.0 * headroom);
     is_soon && is_large && left <= FURTHEST && dips / fit.rate <= patience.time * lasted

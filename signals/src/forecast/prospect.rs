@@ -46,10 +46,13 @@ impl Target<'_> {
         }
         let steady = self.steady();
         let fallen = || self.trend.recent_top(self.now).value - self.now.value;
-        match steady {
-            _ if !page::is_at_floor(self.headroom(), self.capacity, fallen) => steady,
-            Some(steady) if steady.is_due => Some(steady),
-            _ => Some(self.at_floor()),
+        if !page::is_at_floor(self.headroom(), self.capacity, fallen) {
+            steady
+        } else {
+            match steady {
+                Some(steady) if steady.is_due => Some(steady),
+                _ => Some(self.at_floor()),
+            }
         }
     }
 
@@ -76,14 +79,15 @@ impl Target<'_> {
         let left = RECENT_SECONDS * self.headroom() / (reason.fallen as f64).max(1.0);
         let factor = f64::from(ALIKE);
         let times = [left, (left / factor).min(self.headroom() / -reason.rate), left * factor];
-        let [crossing, outcome] = [Duration::ZERO, self.grace].map(|wait| forecast(times, wait));
+        let crossing = forecast(times, Duration::ZERO);
+        let outcome = forecast(times, self.grace);
         Prospect { crossing, outcome, reason, is_due: page::is_grace_short(self.grace) }
     }
 
     fn steady(&self) -> Option<Prospect> {
         let approaches = self.trend.approaches(self.now, self.level);
-        let mut all =
-            Vec::from_iter(approaches.map(|approach| (self.along(&approach), approach.lasted)));
+        let mut all: Vec<_> =
+            approaches.map(|approach| (self.along(&approach), approach.lasted)).collect();
         let votes = all.iter().filter(|(fit, _)| fit.is_due).count();
         let is_due = votes >= page::quorum(self.is_paging, self.headroom(), self.capacity);
         // A node that has been this low before, with no harm, is most likely on its usual way down.
@@ -121,7 +125,9 @@ fn consensus(mut all: Vec<Prospect>) -> Option<Prospect> {
     let last = all.len() - 1;
     let [early, median, late] = [last / 4, last / 2, last - last / 4].map(|n| all[n]);
     let widened = |part: fn(Prospect) -> Forecast| {
-        let [early, own, late] = [early, median, late].map(part);
+        let early = part(early);
+        let own = part(median);
+        let late = part(late);
         Forecast::new(own.expected, own.earliest.min(early.expected), own.latest.max(late.expected))
     };
     // A fine scale takes a fall up late, so the longest fit at about that rate says most about it.
@@ -145,13 +151,15 @@ fn consensus(mut all: Vec<Prospect>) -> Option<Prospect> {
 /// How far the signal is under its recent top, whether or not it fell steadily.
 pub fn recent_fall(cause: Cause, trend: &Trend, now: Point, headroom: f64) -> Reason {
     let top = trend.recent_top(now);
-    let (fallen, lasted) = (top.value - now.value, now.at - top.at);
+    let fallen = top.value - now.value;
+    let lasted = now.at - top.at;
     reason(cause, [fallen, lasted, fallen / lasted.max(1.0)], headroom)
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "the amounts came from whole numbers")]
 fn reason(cause: Cause, [fallen, lasted, rate]: [f64; 3], headroom: f64) -> Reason {
-    let (fallen, headroom) = (fallen.max(0.0).round() as i64, headroom.round() as i64);
+    let fallen = fallen.max(0.0).round() as i64;
+    let headroom = headroom.round() as i64;
     Reason { cause, fallen, lasted: whole_seconds(lasted), rate: 0.0 - rate, headroom }
 }
 

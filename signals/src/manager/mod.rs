@@ -101,7 +101,7 @@ impl EvictionManager {
                 let signal = timer.threshold.signal;
                 format!("{signal} is unknown: {}", sample.get(signal).reason().unwrap_or_default())
             });
-            state.doubt = unreadable.or_else(|| self.doubt.clone()).filter(|_| !holds);
+            state.doubt = if !holds { unreadable.or_else(|| self.doubt.clone()) } else { None };
             let status = match state.doubt {
                 Some(_) => Status::Unknown,
                 None if holds => Status::True,
@@ -125,7 +125,7 @@ impl EvictionManager {
             condition: state.condition,
             status: state.status,
 
-            clears_in: (state.last_met.filter(|_| state.status == Status::True))
+            clears_in: (if state.status == Status::True { state.last_met } else { None })
                 .map(|at| self.transition_period.saturating_sub(now.saturating_sub(at))),
             doubt: state.doubt.clone(),
         });
@@ -169,11 +169,15 @@ impl ThresholdTimer {
             level,
             recovery_level: seen.map(|seen| threshold.recovery_level(seen.capacity)),
             headroom: seen.zip(level).map(|(seen, level)| seen.available.saturating_sub(level)),
-            phase: match self.grace_left(now) {
-                _ if self.unreadable => Phase::Unknown,
-                _ if self.armed => Phase::Armed,
-                Some(left) => Phase::Grace(left),
-                None => Phase::Clear,
+            phase: if self.unreadable {
+                Phase::Unknown
+            } else if self.armed {
+                Phase::Armed
+            } else {
+                match self.grace_left(now) {
+                    Some(left) => Phase::Grace(left),
+                    None => Phase::Clear,
+                }
             },
             crossing: None,
         }

@@ -47,11 +47,14 @@ impl Policy {
     /// The hard threshold that is kept back from pods. A soft threshold with no grace evicts like a
     /// hard one, but keeps nothing back.
     pub(super) fn kept_threshold(&self, resource: Resource) -> Option<&Threshold> {
-        let signal = match resource {
-            _ if self.setting(Key::AllocatableIgnoresEviction).is_on() => return None,
-            Resource::Memory => Signal::Memory,
-            Resource::Storage => Signal::NodefsBytes,
-            Resource::Inodes | Resource::Pids => return None,
+        let signal = if self.setting(Key::AllocatableIgnoresEviction).is_on() {
+            return None;
+        } else {
+            match resource {
+                Resource::Memory => Signal::Memory,
+                Resource::Storage => Signal::NodefsBytes,
+                Resource::Inodes | Resource::Pids => return None,
+            }
         };
         self.written(Key::EvictionHard).find(|(named, _)| *named == signal)?;
         self.thresholds.iter().find(|threshold| threshold.signal == signal)
@@ -75,7 +78,7 @@ impl Policy {
             (system_reserved, Key::SystemReserved, self.entry(Key::SystemReserved, name)),
         ];
         let largest = parts.into_iter().max_by_key(|(amount, ..)| *amount);
-        let refusal = largest.filter(|_| kept > capacity).map(|(_, key, entry)| {
+        let refusal = largest.map(|(_, key, entry)| {
             let cause = format!(
                 "reservations and the hard threshold keep back {} of {name}, and the node has {}; \
                  lower them",
@@ -83,9 +86,13 @@ impl Policy {
                 Quantity::bytes(capacity),
             );
             Refusal::new(entry.map_or(&Origin::Default, |entry| &entry.origin), key, cause)
-        });
+        }).filter(|_| kept > capacity);
         let mismatch = || {
-            self.reserved_memory_mismatch(Some(capacity)).filter(|_| resource == Resource::Memory)
+            if resource == Resource::Memory {
+                self.reserved_memory_mismatch(Some(capacity))
+            } else {
+                None
+            }
         };
         let refusal = refusal.or_else(mismatch);
         let allocatable = capacity.saturating_sub(kept).saturating_sub(hugepages).max(0);

@@ -121,11 +121,15 @@ fn hidden_cause(root: &Node, bytes: &[u8]) -> &'static str {
     let text = String::from_utf8_lossy(bytes);
     match root {
         Node::Null => ", as the file is empty",
-        _ if text.contains('\u{a0}') => ", perhaps because the file has a no-break space",
-        _ if text.lines().any(|line| line.trim_start().starts_with("//")) => {
-            ", perhaps because // starts no comment"
+        _ => {
+            if text.contains('\u{a0}') {
+                ", perhaps because the file has a no-break space"
+            } else if text.lines().any(|line| line.trim_start().starts_with("//")) {
+                ", perhaps because // starts no comment"
+            } else {
+                ""
+            }
         }
-        _ => "",
     }
 }
 

@@ -105,10 +105,13 @@ impl Merged {
             // Go decodes a null into a string as "", which is no valid duration or map value.
             let mut assignment = assignment.clone();
             match (assignment.key.kind(), &mut assignment.change) {
-                (_, Change::Map(entries)) => entries
-                    .iter_mut()
-                    .filter(|(_, _, change)| matches!(change, Change::Null))
-                    .for_each(|(_, _, change)| *change = Change::Text(String::new())),
+                (_, Change::Map(entries)) => {
+                    for (_, _, change) in
+                        entries.iter_mut().filter(|(_, _, change)| matches!(change, Change::Null))
+                    {
+                        *change = Change::Text(String::new());
+                    }
+                }
                 (Kind::Duration, change @ Change::Null) => *change = Change::duration(""),
                 (_, Change::Null) => continue,
                 _ => {}
@@ -138,11 +141,15 @@ impl Merged {
                 continue;
             }
             for mut assignment in file.assignments.iter().cloned() {
-                match &mut assignment.change {
-                    _ if self.version.has(Fact::DropInNullDeletes) => {}
-                    Change::Null => continue,
-                    Change::Map(entries) => entries.retain(|(.., c)| !matches!(c, Change::Null)),
-                    _ => {}
+                if self.version.has(Fact::DropInNullDeletes) {
+                } else {
+                    match &mut assignment.change {
+                        Change::Null => continue,
+                        Change::Map(entries) => {
+                            entries.retain(|(.., c)| !matches!(c, Change::Null))
+                        }
+                        _ => {}
+                    }
                 }
                 self.patch(&assignment, &mut faults);
             }
@@ -160,10 +167,13 @@ impl Merged {
         whole.apply_main_file(file);
         for (below, above) in self.settings.iter_mut().zip(whole.settings) {
             let is_empty = matches!(above.to_string().as_str(), "" | "0" | "0s");
-            match (&mut below.value, above.value) {
-                _ if is_empty => continue,
-                (Value::Map(below), Value::Map(above)) => below.extend(above),
-                (below, above) => *below = above,
+            if is_empty {
+                continue;
+            } else {
+                match (&mut below.value, above.value) {
+                    (Value::Map(below), Value::Map(above)) => below.extend(above),
+                    (below, above) => *below = above,
+                }
             }
             below.origin = above.origin;
         }
@@ -186,7 +196,9 @@ impl Merged {
             if is_reported && !is_flag_only && merged.to_string() != told.to_string() {
                 told.origin = Origin::Configz;
                 if let Value::Map(entries) = &mut told.value {
-                    entries.values_mut().for_each(|entry| entry.origin = Origin::Configz);
+                    for entry in entries.values_mut() {
+                        entry.origin = Origin::Configz;
+                    }
                 }
                 *merged = told;
             }
@@ -200,7 +212,8 @@ impl Merged {
         let before = self.settings.clone();
         let mut seen = BTreeSet::new();
         for &flag in flags {
-            let (first, mut flag) = (seen.insert(flag.key), flag.clone());
+            let first = seen.insert(flag.key);
+            let mut flag = flag.clone();
             match (flag.key.kind(), &mut flag.change) {
                 (Kind::Map(_), _) if first => self.reset(flag.key),
                 (_, Change::List(items)) if !first => {
@@ -234,7 +247,8 @@ impl Merged {
     /// A JSON merge patch: maps merge by name, a null deletes, and all else replaces.
     fn patch(&mut self, Assignment { key, origin, change }: &Assignment, faults: &mut Faults) {
         faults.remove(&(*key, None));
-        let (version, setting) = (self.version, self.get(*key));
+        let version = self.version;
+        let setting = self.get(*key);
         match (change, &mut setting.value) {
             (Change::Invalid(cause), _) => {
                 faults.insert((*key, None), Refusal::new(origin, *key, cause));

@@ -87,8 +87,8 @@ impl Policy {
     }
 
     fn find_doubt(&self, layers: &Layers) -> Option<String> {
-        let [hard, soft] =
-            [Key::EvictionHard, Key::EvictionSoft].map(|key| self.setting(key).origin());
+        let hard = self.setting(Key::EvictionHard).origin();
+        let soft = self.setting(Key::EvictionSoft).origin();
         // Hard thresholds on our own command line are taken as the truth, and end any doubt.
         let settled = layers.configz.is_some()
             || *hard == Origin::Override
@@ -96,7 +96,7 @@ impl Policy {
         let unread = layers.unread_flags.as_ref().or(layers.unread_file.as_ref());
         let is_on_thresholds =
             |refusal: &&Refusal| refusal.key.is_some_and(|key| THRESHOLD_KEYS.contains(&key));
-        unread.filter(|_| !settled).cloned().or_else(|| {
+        unread.cloned().filter(|_| !settled).or_else(|| {
             let refusal = self.refusals.iter().find(is_on_thresholds)?;
             Some(format!("the kubelet would refuse these thresholds ({})", refusal.origin))
         })

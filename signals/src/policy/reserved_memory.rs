@@ -19,7 +19,8 @@ use crate::version::Fact;
 
 /// One limit, in the form in which the setting holds it.
 fn item(node: &str, resource: &str, amount: &str) -> Option<String> {
-    let (node, amount) = (node.parse::<i32>().ok()?, amount.parse::<Quantity>().ok()?);
+    let node = node.parse::<i32>().ok()?;
+    let amount = amount.parse::<Quantity>().ok()?;
     Some(format!("{node}:{resource}={amount}"))
 }
 
@@ -31,7 +32,7 @@ pub fn of_flag(text: &str) -> Change {
         };
         limits.split(',').map(limit).collect()
     };
-    let nodes: Option<Vec<_>> = text.split(';').filter(|_| !text.is_empty()).map(of_node).collect();
+    let nodes: Option<Vec<_>> = text.split(';').map(of_node).filter(|_| !text.is_empty()).collect();
     let advice = || format!("{} is not a reservation; write it like 0:memory=1Gi", quoted(text));
     nodes.map_or_else(|| Change::Invalid(advice()), |nodes| Change::List(nodes.concat()))
 }
@@ -85,7 +86,8 @@ impl Policy {
     /// What is refused whatever the size of the node.
     pub(super) fn memory_manager_refusals(&self) -> Vec<Refusal> {
         let refuse = |key, cause: String| Refusal::new(self.setting(key).origin(), key, cause);
-        let (mut refusals, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut refusals = Vec::new();
+        let mut seen = BTreeSet::new();
         let name = self.setting(Key::MemoryManagerPolicy).text();
         if self.runs_memory_manager() && !matches!(name, "None" | "Static") {
             refusals.push(refuse(
@@ -94,7 +96,8 @@ impl Policy {
             ));
         }
         for (node, resource, amount) in self.reserved_memory() {
-            let (is_memory, name) = (resource == "memory", quoted(resource));
+            let is_memory = resource == "memory";
+            let name = quoted(resource);
             let cause = if !is_memory && !resource.starts_with("hugepages-") {
                 format!("{name} cannot be reserved here; use memory")
             } else if amount == 0 {
@@ -145,7 +148,8 @@ impl Policy {
                 Quantity::bytes(needed)
             )
         } else if given != needed {
-            let [given, needed] = [given, needed].map(Quantity::bytes);
+            let given = Quantity::bytes(given);
+            let needed = Quantity::bytes(needed);
             format!(
                 "it adds up to {given}, but under the Static memory manager it must equal kubeReserved plus systemReserved plus the hard memory threshold, which is {needed}"
             )

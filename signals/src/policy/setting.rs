@@ -47,14 +47,15 @@ pub(crate) enum Value {
 
 impl Setting {
     pub(crate) fn default_of(key: Key, version: Version) -> Self {
-        let value = match key.kind() {
-            _ if key == Key::FailCgroupV1 => {
-                Value::Text(version.has(Fact::RefusesCgroupV1).to_string())
+        let value = if key == Key::FailCgroupV1 {
+            Value::Text(version.has(Fact::RefusesCgroupV1).to_string())
+        } else {
+            match key.kind() {
+                Kind::Map(_) | Kind::Gates => Value::Map(BTreeMap::new()),
+                Kind::List => Value::List(vec![key.default_text().to_owned()]),
+                Kind::NumaLimits => Value::List(Vec::new()),
+                _ => Value::Text(key.default_text().to_owned()),
             }
-            Kind::Map(_) | Kind::Gates => Value::Map(BTreeMap::new()),
-            Kind::List => Value::List(vec![key.default_text().to_owned()]),
-            Kind::NumaLimits => Value::List(Vec::new()),
-            _ => Value::Text(key.default_text().to_owned()),
         };
         Self { key, origin: Origin::Default, value }
     }

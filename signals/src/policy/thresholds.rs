@@ -69,7 +69,9 @@ pub fn in_force(policy: &Policy, layout: Option<Layout>) -> Vec<Threshold> {
         copies.extend(hard_memory.map(|threshold| threshold.copy_to(Signal::AllocatableMemory)));
     }
     // After `UpdateContainerFsThresholds`, which overwrites any that were set by hand.
-    if let Some(layout) = layout.filter(|_| policy.version.has(Fact::ContainerfsSignals)) {
+    if policy.version.has(Fact::ContainerfsSignals)
+        && let Some(layout) = layout
+    {
         let from =
             if layout == Layout::Dedicated { Filesystem::Imagefs } else { Filesystem::Nodefs };
         let pairs =

@@ -120,19 +120,16 @@ impl Check<'_> {
     fn reservations(&mut self) {
         for key in [Key::KubeReserved, Key::SystemReserved] {
             for (name, entry) in self.policy.setting(key).pairs() {
-                let cause = match entry.text.parse::<Quantity>() {
-                    _ if !RESERVABLE.contains(&name) => {
-                        format!(
-                            "{} cannot be reserved; use {}",
-                            quoted(name),
-                            RESERVABLE.join(", ")
-                        )
+                let cause = if !RESERVABLE.contains(&name) {
+                    format!("{} cannot be reserved; use {}", quoted(name), RESERVABLE.join(", "))
+                } else {
+                    match entry.text.parse::<Quantity>() {
+                        Err(error) => format!("{name}: {error}"),
+                        Ok(quantity) if quantity.signum() < 0 => {
+                            format!("{name}: {quantity} is negative; write 0 or more")
+                        }
+                        Ok(_) => continue,
                     }
-                    Err(error) => format!("{name}: {error}"),
-                    Ok(quantity) if quantity.signum() < 0 => {
-                        format!("{name}: {quantity} is negative; write 0 or more")
-                    }
-                    Ok(_) => continue,
                 };
                 self.refusals.push(Refusal::new(&entry.origin, key, cause));
             }

@@ -76,7 +76,8 @@ impl fmt::Display for GoDuration {
             f.write_str("-")?;
         }
         let nanos = self.0.unsigned_abs();
-        let (hours, minutes) = (nanos / (3600 * SECOND), nanos / (60 * SECOND) % 60);
+        let hours = nanos / (3600 * SECOND);
+        let minutes = nanos / (60 * SECOND) % 60;
         if hours > 0 {
             write!(f, "{hours}h")?;
         }
@@ -91,7 +92,8 @@ impl fmt::Display for GoDuration {
         };
         let digits = format!("{:010}", nanos % (60 * SECOND));
         let (whole, fraction) = digits.split_at(digits.len() - places);
-        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        let whole = whole.trim_start_matches('0');
+        let fraction = fraction.trim_end_matches('0');
         let point = if fraction.is_empty() { "" } else { "." };
         write!(f, "{whole:0>1}{point}{fraction}{unit}")
     }

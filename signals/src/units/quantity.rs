@@ -67,7 +67,7 @@ impl FromStr for Quantity {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (negative, unsigned) = split_sign(text);
         let (whole, fraction, suffix) = split_decimal(unsigned);
-        let scale = interpret(suffix).filter(|_| !text.is_empty());
+        let scale = if !text.is_empty() { interpret(suffix) } else { None };
         let Some((family, power_of_1024, power_of_10)) = scale else {
             return Err(ParseError::new(text, "a quantity", &advice(text, suffix)));
         };

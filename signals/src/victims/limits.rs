@@ -64,7 +64,10 @@ impl PodRules {
                 || (role == Role::Sidecar && self.version.has(Fact::SidecarStorageLimits))
         };
         limits.extend(pod.containers.iter().zip(&usage.containers).filter_map(|(spec, used)| {
-            let limit = positive(spec.limits.storage).filter(|_| is_held(spec.role))?;
+            if !is_held(spec.role) {
+                return None;
+            }
+            let limit = positive(spec.limits.storage)?;
             let usage =
                 used.logs.bytes.saturating_add(if is_single { used.layer.bytes } else { 0 });
             Some(StorageLimit { label: CONTAINER, name: &spec.name, usage, limit })

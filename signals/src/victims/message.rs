@@ -19,7 +19,8 @@ impl PodRules {
         pod: &Pod,
         usage: Option<&PodUsage>,
     ) -> String {
-        let (signal, resource) = (threshold.signal(), threshold.signal().resource());
+        let signal = threshold.signal();
+        let resource = threshold.signal().resource();
         if !self.version.has(Fact::MessagesNameContainers) {
             let role = signal.filesystem().map_or(resource.name(), Filesystem::name);
             let suffix = if resource == Resource::Inodes { "Inodes" } else { "" };
@@ -51,9 +52,10 @@ impl PodRules {
             if used > request.value() {
                 message +=
                     &format!("Container {} was using {}, ", container.name, Quantity::bytes(used));
-                message += &match is_detailed {
-                    true => format!("request is {request}, has larger consumption of {name}. "),
-                    false => format!("which exceeds its request of {request}. "),
+                message += &if is_detailed {
+                    format!("request is {request}, has larger consumption of {name}. ")
+                } else {
+                    format!("which exceeds its request of {request}. ")
                 };
             }
         }

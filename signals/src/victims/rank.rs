@@ -86,8 +86,13 @@ impl PodRules {
         let Some(role) = signal.filesystem() else {
             return match signal {
                 Signal::Pids => usage.processes,
-                _ if self.version.has(Fact::RanksByPodWorkingSet) => usage.memory,
-                _ => usage.containers.iter().map(|container| container.memory).sum(),
+                _ => {
+                    if self.version.has(Fact::RanksByPodWorkingSet) {
+                        usage.memory
+                    } else {
+                        usage.containers.iter().map(|container| container.memory).sum()
+                    }
+                }
             };
         };
         let (layers, the_rest) = match (self.layout, role) {

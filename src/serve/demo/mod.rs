@@ -29,7 +29,8 @@ pub fn run(address: &str) -> Result<(), Failure> {
     let server = Server::bind(address)?;
     let url = format!("http://{}", server.address);
     say(format!("A fleet of {} simulated nodes is listening on {url}/", NODES.len()));
-    let (mut nodes, mut stories) = (Vec::new(), String::new());
+    let mut nodes = Vec::new();
+    let mut stories = String::new();
     for &(name, text) in NODES {
         let source = ScenarioText { label: name.to_owned(), bytes: text.into() };
         let scenario = Scenario::load(&source, &Overrides::default())?;
@@ -45,7 +46,9 @@ pub fn run(address: &str) -> Result<(), Failure> {
          Each node's metrics are at {url}/nodes/NAME/metrics. For Prometheus:\n  \
          scrape_configs: [{{job_name: evictcast, http_sd_configs: [{{url: '{url}/targets'}}]}}]"
     );
-    usage.lines().for_each(say);
+    for item in usage.lines() {
+        say(item);
+    }
     let index = format!("evictcast's demo has these simulated nodes:\n{stories}{usage}\n");
 
     let path_of = |name: &str| format!("/nodes/{name}/metrics");

@@ -51,7 +51,9 @@ impl KubeletArgs {
             ));
         }
         let config = self.file().map(|path| GivenConfig::read(path, self.platform)).transpose()?;
-        config.iter().try_for_each(GivenConfig::check)?;
+        if let Some(item) = &config {
+            GivenConfig::check(item)?;
+        }
         Ok(Overrides { config, ..self.without_file() })
     }
 

@@ -58,16 +58,17 @@ pub fn conditions(
         .or_else(undecided)
         .map(|message| Condition::new(Status::Unknown, "CannotRead", message));
 
-    let imminent = page(snapshot).filter(|_| no_kubelet.is_none()).map(|outlook| {
-        Condition::new(
-            Status::True,
-            outlook.signal.name(),
-            page_message(outlook, leading_pods, now),
-        )
-    });
-    let critical = Vec::from_iter(
-        checked.findings.iter().filter(|finding| finding.severity == Severity::Critical),
-    );
+    let imminent = page(snapshot)
+        .map(|outlook| {
+            Condition::new(
+                Status::True,
+                outlook.signal.name(),
+                page_message(outlook, leading_pods, now),
+            )
+        })
+        .filter(|_| no_kubelet.is_none());
+    let critical: Vec<_> =
+        checked.findings.iter().filter(|finding| finding.severity == Severity::Critical).collect();
     let misconfigured = critical.split_first().map(|(first, others)| {
         let also = if others.is_empty() {
             String::new()
@@ -120,8 +121,8 @@ fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Time
     let victim = leading_pods
         .victims
         .get(&outlook.signal)
-        .filter(|_| outlook.outcome != Outcome::Full)
-        .map(|pod| format!(" Next victim: {pod}."));
+        .map(|pod| format!(" Next victim: {pod}."))
+        .filter(|_| outlook.outcome != Outcome::Full);
     let grower = leading_pods
         .growers
         .get(&outlook.signal)
@@ -130,7 +131,7 @@ fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Time
     format!(
         "{}.{}",
         warning(outlook),
-        String::from_iter([victim, grower, age].into_iter().flatten())
+        [victim, grower, age].into_iter().flatten().collect::<String>()
     )
 }
 
@@ -145,11 +146,10 @@ pub fn page_notices(
     else {
         return Vec::new();
     };
-    let (signal, news) = (
-        outlook.signal,
-        format!("On its node, {}", page_message(outlook, Some(leading_pods), now)),
-    );
-    let victim = leading_pods.victims.get(&signal).filter(|_| outlook.outcome != Outcome::Full);
+    let signal = outlook.signal;
+    let news = format!("On its node, {}", page_message(outlook, Some(leading_pods), now));
+    let victim =
+        if outlook.outcome != Outcome::Full { leading_pods.victims.get(&signal) } else { None };
     let victim = victim.map(|pod| {
         Notice::warning(
             Some(pod),

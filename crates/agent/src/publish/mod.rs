@@ -86,7 +86,8 @@ impl Publisher {
         pods: Reports,
         log: Log,
     ) -> Result<Self, Failure> {
-        let ((stop, stopped), (report, outcome)) = (oneshot::channel(), mpsc::channel());
+        let (stop, stopped) = oneshot::channel();
+        let (report, outcome) = mpsc::channel();
         let health = Arc::<Health>::default();
         let own_health = Arc::clone(&health);
         let work = move || match Cluster::connect(&options.login, 0, REQUEST_TIMEOUT) {
@@ -147,12 +148,13 @@ impl Writer<'_> {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         loop {
-            let (latest, at, now) =
-                (Arc::clone(&latest.borrow()), self.origin.elapsed(), Timestamp::now());
+            let latest = Arc::clone(&latest.borrow());
+            let at = self.origin.elapsed();
+            let now = Timestamp::now();
             let report = pods.borrow_and_update().clone();
             {
-                let (snapshot, mut outbox) =
-                    (latest.current(Instant::now()), self.outbox.borrow_mut());
+                let snapshot = latest.current(Instant::now());
+                let mut outbox = self.outbox.borrow_mut();
                 outbox.want(
                     at,
                     now,
@@ -163,7 +165,9 @@ impl Writer<'_> {
                         .into_iter()
                         .chain(report.notices.iter().cloned())
                 });
-                notices.for_each(|notice| outbox.say(at, now, notice));
+                for notice in notices {
+                    outbox.say(at, now, notice);
+                }
                 self.health.dropped.store(outbox.dropped, Relaxed);
             }
             self.news.notify_one();
@@ -183,7 +187,8 @@ impl Writer<'_> {
                 self.news.notified().await;
                 continue;
             };
-            let (outcome, is_event) = (self.request(&write).await, write.is_event());
+            let outcome = self.request(&write).await;
+            let is_event = write.is_event();
             let what = if is_event { "Events" } else { "the Node's conditions" };
             match (
                 &outcome,
@@ -196,7 +201,8 @@ impl Writer<'_> {
                 _ => {}
             }
             self.health.is_up.store(!is_failing[0], Relaxed);
-            let (at, mut outbox) = (self.origin.elapsed(), self.outbox.borrow_mut());
+            let at = self.origin.elapsed();
+            let mut outbox = self.outbox.borrow_mut();
             match outcome {
                 Ok(()) => outbox.done(at, write),
                 Err(Fault::Refused(_)) if is_event => {
@@ -241,10 +247,9 @@ impl Writer<'_> {
     }
 
     async fn say_farewell(&self) {
-        let (stopped, now) = (
-            Condition::new(Status::Unknown, "AgentStopped", "The evictcast agent has stopped."),
-            Timestamp::now(),
-        );
+        let stopped =
+            Condition::new(Status::Unknown, "AgentStopped", "The evictcast agent has stopped.");
+        let now = Timestamp::now();
         self.outbox.borrow_mut().want(self.origin.elapsed(), now, [stopped.clone(), stopped]);
         let Some(patch) = self.outbox.borrow().patch(now) else { return };
         if let Err(Fault::Refused(why) | Fault::Passing(why, _)) = self.request(&patch).await {

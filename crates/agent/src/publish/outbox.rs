@@ -134,13 +134,20 @@ impl Outbox {
     }
 
     fn is_patch_due(&self, at: Duration) -> bool {
-        let (Some(wanted), Some((written, then, jitter))) = (&self.wanted, &self.written) else {
+        let Some(wanted) = &self.wanted else {
             return self.wanted.is_some();
         };
-        let wait = wanted.iter().zip(written).map(|((new, _), old)| match new {
-            _ if (new.status, new.reason) != (old.status, old.reason) => FOR_CHANGE,
-            _ if new != old && new.status == Status::True => FOR_MESSAGE.mul_f64(*jitter),
-            _ => HEARTBEAT.mul_f64(*jitter),
+        let Some((written, then, jitter)) = &self.written else {
+            return self.wanted.is_some();
+        };
+        let wait = wanted.iter().zip(written).map(|((new, _), old)| {
+            if (new.status, new.reason) != (old.status, old.reason) {
+                FOR_CHANGE
+            } else if new != old && new.status == Status::True {
+                FOR_MESSAGE.mul_f64(*jitter)
+            } else {
+                HEARTBEAT.mul_f64(*jitter)
+            }
         });
         wait.min().is_some_and(|wait| at >= *then + wait)
     }
@@ -151,10 +158,10 @@ impl Outbox {
         if may_patch && self.is_patch_due(at) {
             return self.patch(now);
         }
-        let (notice, time, number) = self
-            .events
-            .front()
-            .filter(|_| may_post && self.events_paid <= at + EVENT_GAP * (EVENT_BURST - 1))?;
+        if !(may_post && self.events_paid <= at + EVENT_GAP * (EVENT_BURST - 1)) {
+            return None;
+        }
+        let (notice, time, number) = self.events.front()?;
         Some(Write::Event {
             number: *number,
             namespace: notice.namespace().to_owned(),
@@ -183,12 +190,12 @@ impl Outbox {
     /// `asked` is the server's `Retry-After`. A patch with no answer may have been made, so the next is not skipped.
     pub fn failed(&mut self, at: Duration, write: &Write, asked: Option<Duration>) {
         self.written.take_if(|_| !write.is_event());
-        let (jitter, (failures, not_before)) =
-            (self.jitter(), &mut self.retries[usize::from(write.is_event())]);
+        let jitter = self.jitter();
+        let (failures, not_before) = &mut self.retries[usize::from(write.is_event())];
         let pause =
             FIRST_RETRY.saturating_mul(1 << (*failures).min(10)).min(LAST_RETRY).mul_f64(jitter);
-        (*failures, *not_before) =
-            (*failures + 1, at + pause.max(asked.unwrap_or_default().min(HEARTBEAT)));
+        *failures = *failures + 1;
+        *not_before = at + pause.max(asked.unwrap_or_default().min(HEARTBEAT));
     }
 }
 
@@ -216,12 +223,11 @@ mod tests {
         is_up: impl Fn(u64) -> bool,
         mut news: impl FnMut(&mut Outbox, Duration, Timestamp),
     ) -> Vec<(u64, Write)> {
-        let (mut outbox, mut tried) = (Outbox::new("web-1", Rng::with_seed(seed)), Vec::new());
+        let mut outbox = Outbox::new("web-1", Rng::with_seed(seed));
+        let mut tried = Vec::new();
         for second in 0..3600 {
-            let (at, now) = (
-                Duration::from_secs(second),
-                Timestamp::from_second(second.cast_signed()).unwrap(),
-            );
+            let at = Duration::from_secs(second);
+            let now = Timestamp::from_second(second.cast_signed()).unwrap();
             news(&mut outbox, at, now);
             while let Some(write) = outbox.next(at, now) {
                 tried.push((second, outbox.next(at, now).unwrap()));
@@ -244,7 +250,8 @@ mod tests {
         let rest = |seed| {
             hour(seed, |_| true, |outbox, at, now| outbox.want(at, now, both(Status::False, "")))
         };
-        let (one, other) = (rest(1), rest(2));
+        let one = rest(1);
+        let other = rest(2);
         assert_eq!(patches(&one).len(), one.len());
         assert!(
             patches(&one).windows(2).all(|pair| (240..=361).contains(&(pair[1] - pair[0])))
@@ -318,7 +325,7 @@ mod tests {
         let pages = tried.iter().filter(
             |(_, write)| matches!(write, Write::Event { body, .. } if body["reason"] == TYPES[0]),
         );
-        assert_eq!(Vec::from_iter(pages.map(|(second, _)| second % 600 <= 60)), [true; 3]);
+        assert_eq!(pages.map(|(second, _)| second % 600 <= 60).collect::<Vec<_>>(), [true; 3]);
     }
 
     #[test]

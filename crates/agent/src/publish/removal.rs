@@ -12,14 +12,14 @@ use evictcast_net::cluster::chunks::Scope;
 
 /// Returns the names of the Nodes that had them.
 pub async fn remove(api: &Api, only: Option<&str>) -> Result<Vec<String>, Failure> {
-    let (scope, fields, mut names) = (
-        Scope::default(),
-        only.map(|name| format!("metadata.name={name}")).unwrap_or_default(),
-        Vec::new(),
-    );
+    let scope = Scope::default();
+    let fields = only.map(|name| format!("metadata.name={name}")).unwrap_or_default();
+    let mut names = Vec::new();
     let note = |node: NodeObject| {
         let has_ours = TYPES.iter().any(|kind| node.condition(kind).is_some());
-        names.extend(has_ours.then_some(node.metadata.name));
+        if has_ours {
+            names.push(node.metadata.name);
+        }
     };
     Chunks::new(api, &scope, &fields).for_each(note).await?;
     let patch = json!({"status": {"conditions": TYPES.map(|kind| json!({"type": kind, "$patch": "delete"}))}});

@@ -36,7 +36,8 @@ pub struct Group {
 
 impl PodCounts {
     pub fn add(&mut self, pod: &Pod, cause: &FinishReason, is_recent: bool) {
-        let (node, ended) = (&pod.spec.node_name, pod.ended());
+        let node = &pod.spec.node_name;
+        let ended = pod.ended();
         for group in [
             &mut self.all,
             self.nodes.entry(node.clone()).or_default(),
@@ -48,7 +49,7 @@ impl PodCounts {
             group.last_ended = group.last_ended.max(ended);
             if is_recent {
                 let is_shared = group.recent == 0 || group.recent_node == *node;
-                group.recent_node = node.clone().filter(|_| is_shared);
+                group.recent_node = if is_shared { node.clone() } else { None };
                 group.recent += 1;
             }
         }

@@ -79,8 +79,8 @@ async fn clean(
     show: impl Fn(Stage, &Report) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let catch = |kind| signal(kind).map_err(Failure::no_signal_handler);
-    let (mut interrupt, mut terminate) =
-        (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
+    let mut interrupt = catch(SignalKind::interrupt())?;
+    let mut terminate = catch(SignalKind::terminate())?;
     let mut signalled = async || {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     };

@@ -87,7 +87,7 @@ impl Rules {
         if pod.metadata.deletion_timestamp.is_some() && !pod.metadata.finalizers.is_empty() {
             return Some(KeepReason::Terminating);
         }
-        match job.filter(|_| !self.include_unfinished_jobs) {
+        match if !self.include_unfinished_jobs { job } else { None } {
             Some(JobState::Unfinished) => Some(KeepReason::JobUnfinished),
             Some(JobState::Unknown) => Some(KeepReason::JobUnknown),
             _ => (age.unwrap_or_default() < self.older_than).then_some(KeepReason::TooRecent),

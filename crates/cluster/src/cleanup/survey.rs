@@ -91,8 +91,8 @@ impl<'a> Survey<'a> {
 
     /// Takes another list, since which of an owner's pods are its newest is known only at the end of one.
     pub async fn list(&mut self, api: &Api, scope: &Scope) -> Result<(), Failure> {
-        let (mut chunks, mut listed) =
-            (PodChunks::new(api, scope, "status.phase=Failed"), Vec::new());
+        let mut chunks = PodChunks::new(api, scope, "status.phase=Failed");
+        let mut listed = Vec::new();
         while listed.len() < self.selected
             && let Some(chunk) = chunks.next().await?
         {

@@ -45,10 +45,13 @@ impl Report<'_> {
     }
 
     fn survey_text(&self) -> String {
-        let (survey, scope) = (self.survey, &self.options.scope);
-        let (failed, succeeded) = (&survey.failed, &survey.succeeded);
+        let survey = self.survey;
+        let scope = &self.options.scope;
+        let failed = &survey.failed;
+        let succeeded = &survey.succeeded;
         let labels = scope.selector.iter().map(|selector| format!(" matching {selector}"));
-        let (pods, labels) = (count(failed.all.pods, "Failed pod"), labels.collect::<String>());
+        let pods = count(failed.all.pods, "Failed pod");
+        let labels = labels.collect::<String>();
         let namespace = scope.namespace.as_ref().map(|name| format!("namespace {name}"));
         let namespace = namespace.unwrap_or("all namespaces".into());
         let heading = format!("{pods}{labels} in {namespace} of {}", self.server);
@@ -200,7 +203,8 @@ fn action(cause: &FinishReason) -> Option<String> {
 }
 
 fn causes(group: &Group) -> String {
-    let (mut table, rows) = (Table::new(&[">PODS", "REASON", "CAUSE"]), group.causes());
+    let mut table = Table::new(&[">PODS", "REASON", "CAUSE"]);
+    let rows = group.causes();
     for (cause, pods) in rows.iter().take(ROWS) {
         let action = action(cause).unwrap_or_default();
         table.row([cell(PLAIN, pods), cell(PLAIN, &cause.reason), cell(PLAIN, action)]);
@@ -223,7 +227,9 @@ fn growing(pod_counts: &PodCounts) -> String {
     owners.retain(|(_, group)| group.is_growing());
     let line = |(owner, group): &(_, &Group)| {
         let place = group.recent_node.iter().map(|node| format!(", all on {node}"));
-        let (recent, within, place) = (group.recent, span(RECENT), place.collect::<String>());
+        let recent = group.recent;
+        let within = span(RECENT);
+        let place = place.collect::<String>();
         let text = format!(
             "{owner} is still producing them: {recent} created in the last {within}{place}."
         );

@@ -158,7 +158,8 @@ impl JudgedNode {
 
         let mut at_risk =
             PodsAtRisk { next_victim: NextVictim::Unknown, workloads: Workloads::default() };
-        if let (Ok(summary), Ok(listed)) = (&summary, &listed)
+        if let Ok(summary) = &summary
+            && let Ok(listed) = &listed
             && snapshot.node.policy().doubt().is_none()
         {
             let agent = answers.agent.as_ref().and_then(|status| status.as_ref().ok());

@@ -76,7 +76,8 @@ fn fullness(node: &JudgedNode, signals: &[Signal]) -> Option<f64> {
     let mut shares = Vec::new();
     for (signal, status) in &node.figures.as_ref()?.signals {
         if signals.contains(signal)
-            && let (Some(available), Some(capacity @ 1..)) = (status.available, status.capacity)
+            && let Some(available) = status.available
+            && let Some(capacity @ 1..) = status.capacity
         {
             let level =
                 status.thresholds.iter().filter_map(|threshold| threshold.value).max().unwrap_or(0);

@@ -88,12 +88,13 @@ pub async fn run(
     options: &Arc<Options>,
 ) -> Result<Overview, Failure> {
     let catch = |kind| signal(kind).map_err(Failure::no_signal_handler);
-    let (mut interrupt, mut terminate) =
-        (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
+    let mut interrupt = catch(SignalKind::interrupt())?;
+    let mut terminate = catch(SignalKind::terminate())?;
     // Those that may hang come last.
     nodes.sort_by_key(NodeObject::is_not_ready);
-    let nodes = Vec::from_iter(nodes.into_iter().map(Arc::new));
-    let (results, workloads) = (RefCell::new(BTreeMap::new()), RefCell::new(Workloads::default()));
+    let nodes: Vec<_> = nodes.into_iter().map(Arc::new).collect();
+    let results = RefCell::new(BTreeMap::new());
+    let workloads = RefCell::new(Workloads::default());
     let mut gaps = Vec::new();
 
     let work = async {
@@ -101,7 +102,8 @@ pub async fn run(
             gaps.push(SweepGap::AgentsNotListed);
             BTreeMap::new()
         });
-        let (places, parser) = (Semaphore::new(IN_FLIGHT), Semaphore::new(1));
+        let places = Semaphore::new(IN_FLIGHT);
+        let parser = Semaphore::new(1);
         let sweep = Sweep {
             api,
             options,
@@ -168,7 +170,8 @@ impl Sweep<'_> {
             Err(error) => return failed(ReadFault::Kubelet(error)),
         };
         let _turn = self.parser.acquire().await;
-        let (node, options) = (Arc::clone(node), Arc::clone(self.options));
+        let node = Arc::clone(node);
+        let options = Arc::clone(self.options);
         let judged =
             tokio::task::spawn_blocking(move || JudgedNode::judge(&node, answers, &options)).await;
         judged.unwrap_or_else(|error| failed(Unknown::unreadable(error).into()))

@@ -52,8 +52,8 @@ impl Workloads {
     pub fn of_node(ranking: &EvictionRanking, evicts: bool, is_threatened: bool) -> Self {
         let mut workloads = Self::default();
         for row in &ranking.rows {
-            let (is_first, must_go) =
-                (evicts && row.place == Some(1), is_threatened && row.must_go);
+            let is_first = evicts && row.place == Some(1);
+            let must_go = is_threatened && row.must_go;
             let limit = ranking.near_limit(row);
             let is_near = limit.is_some();
             if is_first || must_go || is_near {
@@ -87,15 +87,14 @@ impl Workloads {
     }
 
     pub fn merge(&mut self, other: Self) {
-        other
-            .0
-            .into_iter()
-            .for_each(|(workload, risk)| self.0.entry(workload).or_default().add(&risk));
+        for (workload, risk) in other.0 {
+            self.0.entry(workload).or_default().add(&risk);
+        }
     }
 
     /// Every node has a pod that is first in line, so that alone is no risk. The worst come first.
     pub fn at_risk(self, namespace: Option<&str>) -> Vec<(Workload, Risk)> {
-        let mut all = Vec::from_iter(self.0);
+        let mut all: Vec<_> = self.0.into_iter().collect();
         all.retain(|(workload, risk)| {
             risk.threatened + risk.near_limit + risk.evicted + risk.exposed > 0
                 && namespace.is_none_or(|namespace| namespace == workload.namespace)

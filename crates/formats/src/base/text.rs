@@ -33,8 +33,13 @@ pub fn clean_lines(text: &str, indent: &str) -> String {
 pub fn amount(resource: Resource, value: i64) -> String {
     match resource {
         Resource::Memory | Resource::Storage => bytes(value),
-        _ if value.unsigned_abs() < 100_000 => value.to_string(),
-        _ => scaled(value, 1000.0, &["", "k", "M", "G", "T", "P", "E"]),
+        _ => {
+            if value.unsigned_abs() < 100_000 {
+                value.to_string()
+            } else {
+                scaled(value, 1000.0, &["", "k", "M", "G", "T", "P", "E"])
+            }
+        }
     }
 }
 
@@ -43,9 +48,11 @@ pub fn bytes(value: i64) -> String {
 }
 
 fn scaled(value: i64, base: f64, suffixes: &[&str]) -> String {
-    let (mut number, mut step) = (value as f64, 0);
+    let mut number = value as f64;
+    let mut step = 0;
     while number.abs().round() >= base && step + 1 < suffixes.len() {
-        (number, step) = (number / base, step + 1);
+        number = number / base;
+        step = step + 1;
     }
     let digits = format!("{number:.*}", usize::from(number.abs() < 100.0));
     format!("{}{}", digits.strip_suffix(".0").unwrap_or(&digits), suffixes[step])
@@ -119,13 +126,14 @@ pub fn rfc3339(time: SystemTime) -> String {
 
 /// Why a text is not JSON, in our own words.
 pub fn syntax_fault(error: &serde_json::Error) -> String {
-    match error.is_eof() {
-        true => format!("it is cut short at line {}", error.line()),
-        false => format!(
+    if error.is_eof() {
+        format!("it is cut short at line {}", error.line())
+    } else {
+        format!(
             "check the commas, quotes and brackets at line {}, column {}",
             error.line(),
             error.column()
-        ),
+        )
     }
 }
 

@@ -128,8 +128,8 @@ mod tests {
 
     #[test]
     fn times_are_read_as_people_type_them() {
-        let (now, end) =
-            ("2026-03-09T12:00:00Z".parse().unwrap(), "2026-03-05T02:30:00Z".parse().unwrap());
+        let now = "2026-03-09T12:00:00Z".parse().unwrap();
+        let end = "2026-03-05T02:30:00Z".parse().unwrap();
         let window = |since: &str, until: &str| {
             let window = Window::new(Some(since.parse()?), Some(until.parse()?), now, end)?;
             Ok::<_, WindowError>(

@@ -84,8 +84,11 @@ impl YamlError {
 /// Our own words for a fault. The parser's are for programmers, and can quote a secret.
 fn describe(error: &Error, limits @ Limits { depth, values, .. }: Limits) -> String {
     let needs = |what: &str| format!("this must be {what}");
-    match error {
-        _ if error.budget_breach().is_some() || is_too_deep_to_scan(error) => format!("the YAML is past the limit of {depth} levels or {values} values"),
+    if error.budget_breach().is_some() || is_too_deep_to_scan(error) {
+        format!("the YAML is past the limit of {depth} levels or {values} values")
+    } else {
+        match error {
+
         Error::AliasReplayLimitExceeded { .. } | Error::AliasExpansionLimitExceeded { .. } => {
 format!("its aliases make the YAML too large or too complex, past the limit of {values} values")
 }
@@ -100,6 +103,7 @@ format!("its aliases make the YAML too large or too complex, past the limit of {
         Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } | Error::SerdeInvalidLength { expected, .. } => needs(plainly(expected)),
         _ => "this is not valid YAML; check the quotes and brackets here and above, and indent with spaces".to_owned(),
     }
+    }
 }
 
 /// The scanner reads ahead of the budget, and has a limit of its own on open brackets.
@@ -111,18 +115,24 @@ fn is_too_deep_to_scan(error: &Error) -> bool {
 /// What serde says that it expected, in a user's words. Our own types' descriptions pass through.
 pub fn plainly(expected: &str) -> &str {
     let has = |words: &[&str]| words.iter().any(|word| expected.contains(word));
-    match expected {
-        _ if has(&["such as"]) => expected,
-        _ if has(&["map", "struct"]) => "a map of keys and values",
-        _ if has(&["sequence", "array", "tuple"]) => "a list",
-        _ if has(&["bool"]) => "true or false",
-        _ if has(&["datetime"]) => "a time such as 2026-01-31T12:00:00Z",
-        _ if has(&["u8", "u16", "u32", "u64", "usize"]) => {
-            "a whole number that is not negative, without quotes"
-        }
-        _ if has(&["i32", "i64"]) => "a whole number, without quotes",
-        _ if has(&["f32", "f64"]) => "a number",
-        _ => "one value, such as a name",
+    if has(&["such as"]) {
+        expected
+    } else if has(&["map", "struct"]) {
+        "a map of keys and values"
+    } else if has(&["sequence", "array", "tuple"]) {
+        "a list"
+    } else if has(&["bool"]) {
+        "true or false"
+    } else if has(&["datetime"]) {
+        "a time such as 2026-01-31T12:00:00Z"
+    } else if has(&["u8", "u16", "u32", "u64", "usize"]) {
+        "a whole number that is not negative, without quotes"
+    } else if has(&["i32", "i64"]) {
+        "a whole number, without quotes"
+    } else if has(&["f32", "f64"]) {
+        "a number"
+    } else {
+        "one value, such as a name"
     }
 }
 

@@ -65,7 +65,8 @@ mod tests {
             {"state": {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}},
         ]);
         let disrupted = |status, message| {
-            let (kind, reason) = ("DisruptionTarget", "TerminationByKubelet");
+            let kind = "DisruptionTarget";
+            let reason = "TerminationByKubelet";
             json!({"conditions": [{"type": kind, "status": status, "reason": reason, "message": message}]})
         };
         assert_eq!(reason(json!({"reason": "Evicted", "containerStatuses": exits})), "Evicted");

@@ -259,8 +259,10 @@ const MAX_OBJECTS: usize = 1000;
 fn split(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let starts = text.match_indices("\n---").map(|(at, _)| at + 1).chain([text.len()]);
     starts.scan((0, 0), |(start, lines), end| {
-        let (document, before) = (&text[*start..end], *lines);
-        (*start, *lines) = (end, before + document.matches('\n').count());
+        let document = &text[*start..end];
+        let before = *lines;
+        *start = end;
+        *lines = before + document.matches('\n').count();
         Some((before, document))
     })
 }

@@ -206,7 +206,7 @@ impl Pod {
     pub fn owner(&self) -> OwnerGroup {
         let Metadata { namespace, labels, .. } = &self.metadata;
         let workload = self.controller().map(|OwnerReference { kind, name, .. }| {
-            let hash = labels.get("pod-template-hash").filter(|_| kind == "ReplicaSet");
+            let hash = if kind == "ReplicaSet" { labels.get("pod-template-hash") } else { None };
             match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
                 Some(deployment) => Owner::new("Deployment", deployment),
                 None => Owner::new(kind, name),
@@ -271,7 +271,8 @@ pub mod tests {
 
     #[test]
     fn a_pod_ended_at_the_latest_time_that_it_gives() {
-        let [old, new] = ["2026-01-01T00:00:00Z", "2026-03-01T00:00:00Z"];
+        let old = "2026-01-01T00:00:00Z";
+        let new = "2026-03-01T00:00:00Z";
         for status in [
             json!({"startTime": new}),
             json!({"conditions": [{"lastTransitionTime": new}, {"lastTransitionTime": null}]}),

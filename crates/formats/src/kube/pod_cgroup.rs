@@ -13,7 +13,8 @@ pub fn memory_limit(limits: &Resources) -> Option<i64> {
 /// The limit of the pod's cgroup, after `ResourceConfigForPod`. It has none unless every container has.
 pub fn pod_limit(pod: &Pod) -> Option<i64> {
     let of_containers = || {
-        let (mut lasting, mut largest_init) = (0_i64, 0);
+        let mut lasting = 0_i64;
+        let mut largest_init = 0;
         for container in &pod.containers {
             let limit = memory_limit(&container.limits)?;
             if container.role == Role::Init {

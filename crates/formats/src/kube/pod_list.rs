@@ -156,7 +156,8 @@ fn parse_with<'t>(
         #[serde(default, borrow, deserialize_with = "json::pod_items")]
         items: Option<Vec<&'a str>>,
     }
-    let (mut reader, mut pods) = (JsonReader::new(text)?, Vec::new());
+    let mut reader = JsonReader::new(text)?;
+    let mut pods = Vec::new();
     for value in reader.values() {
         let (top, text) = value?;
         let items = match top {
@@ -265,7 +266,9 @@ impl From<Pod> for ListedPod {
             .status
             .allocated_resources
             .and_then(|granted| evictcast_signals::Resources::from(granted).memory);
-        if let Some(granted) = granted.filter(|_| pod.requests.memory.is_some()) {
+        if pod.requests.memory.is_some()
+            && let Some(granted) = granted
+        {
             let overhead = pod.overhead.memory.map_or(0, Quantity::value);
             pod.requests.memory = Some(Quantity::bytes(granted.value().saturating_sub(overhead)));
         }

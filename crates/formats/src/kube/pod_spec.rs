@@ -218,9 +218,10 @@ impl PodSpec {
     pub fn to_pod(&self) -> Pod {
         let convert = |written: &Container, role| {
             let mut container = signals::Container::default();
-            (container.name, container.role) = (written.name.clone(), role);
-            (container.requests, container.limits) =
-                (written.resources.requests.into(), written.resources.limits.into());
+            container.name = written.name.clone();
+            container.role = role;
+            container.requests = written.resources.requests.into();
+            container.limits = written.resources.limits.into();
             default_requests(&mut container.requests, &container.limits);
             container
         };
@@ -232,8 +233,10 @@ impl PodSpec {
             }
         };
         let empty_dir = |written: &Volume| {
-            let (mut volume, empty_dir) = (signals::Volume::default(), written.empty_dir.as_ref()?);
-            (volume.name, volume.in_memory) = (written.name.clone(), !empty_dir.medium.is_empty());
+            let mut volume = signals::Volume::default();
+            let empty_dir = written.empty_dir.as_ref()?;
+            volume.name = written.name.clone();
+            volume.in_memory = !empty_dir.medium.is_empty();
             volume.size_limit = empty_dir.size_limit.map(|limit| limit.0);
             Some(volume)
         };
@@ -245,7 +248,8 @@ impl PodSpec {
         pod.containers
             .extend(self.containers.iter().map(|written| convert(written, Role::Regular)));
         pod.volumes.extend(self.volumes.iter().filter_map(empty_dir));
-        (pod.requests, pod.limits) = (self.resources.requests.into(), self.resources.limits.into());
+        pod.requests = self.resources.requests.into();
+        pod.limits = self.resources.limits.into();
         // After `defaultPodRequests`: the containers' sum comes before the pod's own limit.
         if pod.limits != signals::Resources::default() {
             let mut sum = pod.container_requests();

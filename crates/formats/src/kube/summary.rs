@@ -188,7 +188,8 @@ fn observation(available: Option<i64>, capacity: Option<i64>) -> Option<Observat
 
 impl Memory {
     fn observation(&self) -> Option<Observation> {
-        let (available, used) = (value(self.available_bytes)?, value(self.working_set_bytes)?);
+        let available = value(self.available_bytes)?;
+        let used = value(self.working_set_bytes)?;
         Some(Observation { available, capacity: available.saturating_add(used) })
     }
 }
@@ -261,7 +262,8 @@ impl PodStats {
         let convert = |stats: &ContainerStats| {
             let mut usage = ContainerUsage::default();
             usage.memory = counted(stats.memory.working_set_bytes);
-            (usage.layer, usage.logs) = (stats.rootfs.used(), stats.logs.used());
+            usage.layer = stats.rootfs.used();
+            usage.logs = stats.logs.used();
             usage
         };
         let mut containers: BTreeMap<_, _> =

@@ -268,9 +268,10 @@ impl GivenConfig {
 
     /// The platform's defaults that the file leaves in force.
     fn defaults(&self, version: Version) -> Vec<(Key, Value)> {
-        let (part, platform) = (&self.part, self.part.platform);
-        let mut defaults =
-            Vec::from_iter(platform.defaults.iter().map(|&(key, value)| (key, native(key, value))));
+        let part = &self.part;
+        let platform = self.part.platform;
+        let mut defaults: Vec<_> =
+            platform.defaults.iter().map(|&(key, value)| (key, native(key, value))).collect();
         if let Some(formula) = platform.reservation {
             let pods = part
                 .piece("maxPods", None)
@@ -287,7 +288,9 @@ impl GivenConfig {
             }
         }
         // The kubelet leaves an empty map out of its answer.
-        defaults.extend(self.is_configz().then(|| (Key::EvictionHard, json!({}))));
+        if self.is_configz() {
+            defaults.push((Key::EvictionHard, json!({})));
+        }
         let is_replaced = |key: Key| {
             part.flags.iter().any(|flag| {
                 flag.key == key && !(flag.is_added && version.has(Fact::K3sPassesFlags))
@@ -310,12 +313,13 @@ impl GivenConfig {
         }
         layers.empty_config_file();
         for (key, value) in self.defaults(layers.version()) {
-            match self.part.flags.iter().any(|flag| flag.key == key) {
-                true => layers.flag(key, Some(&flag(key, &value)), self.defaults_origin()),
-                false => layers.config_piece(
+            if self.part.flags.iter().any(|flag| flag.key == key) {
+                layers.flag(key, Some(&flag(key, &value)), self.defaults_origin())
+            } else {
+                layers.config_piece(
                     json!({key.name(): value}).to_string().as_bytes(),
                     &self.defaults_origin(),
-                ),
+                )
             }
         }
         for Piece { field, entry, value, line } in &self.part.pieces {
@@ -330,58 +334,58 @@ impl GivenConfig {
         for flag in &self.part.flags {
             layers.flag(flag.key, flag.value.as_deref(), Origin::Flag(Some(self.place(flag.line))));
         }
-        self.part
-            .doubt
-            .iter()
-            .for_each(|why| layers.unread_file(format!("in {}, {why}", self.file)));
+        if let Some(why) = &self.part.doubt {
+            layers.unread_file(format!("in {}, {why}", self.file));
+        }
     }
 
     /// How the file was read, and what was assumed.
     pub fn notes(&self, policy: &Policy) -> Vec<String> {
-        let (platform, file) = (self.part.platform, &self.file);
+        let platform = self.part.platform;
+        let file = &self.file;
         let is_ours = |origin: &Origin| origin.place().is_some_and(|place| place.file == *file);
         let is_used = Key::ALL.iter().any(|&key| is_ours(policy.setting(key).origin()))
             || !policy.refusals().is_empty();
         let group = self.name().map(|name| format!(" for {name}")).unwrap_or_default();
-        let mut notes = Vec::from_iter((!is_used).then(|| format!("{file} gives no setting that bears on eviction{group}, so these are only the defaults.")));
+        let mut notes: Vec<_> = (!is_used).then(|| format!("{file} gives no setting that bears on eviction{group}, so these are only the defaults.")).into_iter().collect();
         if self.platform().is_none() {
             return notes;
         }
         let assumed =
             self.defaults(policy.version()).into_iter().filter(|(_, value)| *value != json!({}));
-        let assumed = Vec::from_iter(
-            assumed.map(|(key, value)| format!("{} {}", key.name(), flag(key, &value))),
-        );
-        notes.push(match assumed.is_empty() {
-            true => format!("{file} was read as a file of {} ({}). Whatever it leaves out has the kubelet's default.", platform.title, platform.defaults_from),
-            false => format!("{file} was read as a file of {}, with these defaults assumed ({}): {}.", platform.title, platform.defaults_from, assumed.join("; ")),
-        });
+        let assumed: Vec<_> =
+            assumed.map(|(key, value)| format!("{} {}", key.name(), flag(key, &value))).collect();
+        notes.push(if assumed.is_empty() { format!("{file} was read as a file of {} ({}). Whatever it leaves out has the kubelet's default.", platform.title, platform.defaults_from)
+} else { format!("{file} was read as a file of {}, with these defaults assumed ({}): {}.", platform.title, platform.defaults_from, assumed.join("; "))
+});
         let is_sized = platform.reservation.is_some()
             && policy
                 .entry(Key::KubeReserved, "memory")
                 .is_some_and(|entry| self.is_assumed(&entry.origin));
-        notes.extend((is_sized && self.present_reservation.is_none()).then(|| {
-            "That kubeReserved.memory is a guess, since the platform sizes it for each node."
-                .to_owned()
-        }));
+        if is_sized && self.present_reservation.is_none() {
+            notes.push(
+                "That kubeReserved.memory is a guess, since the platform sizes it for each node."
+                    .to_owned(),
+            );
+        }
         notes.extend(self.merging());
         notes
     }
 
     /// What the file's hard thresholds do to the others.
     pub fn merging(&self) -> Option<String> {
-        let (title, is_flag) = (
-            self.platform()?.title,
-            self.part.flags.iter().any(|flag| flag.key == Key::EvictionHard),
-        );
-        match self.part.platform.by_key.contains(&Key::EvictionHard) && !is_flag {
-            _ if !is_flag && !self.part.sets(Key::EvictionHard) => None,
-            true => Some(format!(
+        let title = self.platform()?.title;
+        let is_flag = self.part.flags.iter().any(|flag| flag.key == Key::EvictionHard);
+        if !is_flag && !self.part.sets(Key::EvictionHard) {
+            None
+        } else if self.part.platform.by_key.contains(&Key::EvictionHard) && !is_flag {
+            Some(format!(
                 "Under {title}, hard thresholds that are left out keep the platform's defaults."
-            )),
-            false => Some(format!(
+            ))
+        } else {
+            Some(format!(
                 "Under {title}, hard thresholds that are given like this replace all the defaults."
-            )),
+            ))
         }
     }
 }

@@ -30,11 +30,10 @@ pub fn check(
     entry: &str,
     text: &str,
 ) -> Option<(&'static str, String)> {
-    let limits = Vec::from_iter(
-        limits
-            .iter()
-            .filter(|Limit(keys, start, ..)| keys.contains(&key) && entry.starts_with(start)),
-    );
+    let limits: Vec<_> = limits
+        .iter()
+        .filter(|Limit(keys, start, ..)| keys.contains(&key) && entry.starts_with(start))
+        .collect();
     let value = number(key, text)?;
     let nearest = match limits
         .iter()
@@ -48,5 +47,5 @@ pub fn check(
     let range = |Limit(.., least, most): &&Limit| {
         if most.is_empty() { format!("{least} or more") } else { format!("{least} to {most}") }
     };
-    Some((nearest, Vec::from_iter(limits.iter().map(range)).join(", or ")))
+    Some((nearest, limits.iter().map(range).collect::<Vec<_>>().join(", or ")))
 }

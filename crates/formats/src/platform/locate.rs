@@ -90,7 +90,9 @@ impl Reader<'_> {
             }
             Err((line, why)) => return Err((line.map(place), why)),
         };
-        documents.iter_mut().for_each(|document| document.move_lines(&place));
+        for document in &mut documents {
+            document.move_lines(&place);
+        }
 
         let is_kubelets = |document: &Tree| {
             document.text("apiVersion").is_some_and(|version| version.starts_with("kubelet.config"))
@@ -160,14 +162,22 @@ impl Reader<'_> {
                 true if documents.iter().any(is_kubelets) => Style::OwnDocument,
                 true if has("data.kubelet") => Style::InText("data.kubelet"),
                 true if has_kubeadm => Style::NewDocument,
-                _ if is_patch => Style::JsonPatch,
-                _ if has("kubelet-arg+") => Style::Appended,
-                _ => Style::Usual,
+                _ => {
+                    if is_patch {
+                        Style::JsonPatch
+                    } else if has("kubelet-arg+") {
+                        Style::Appended
+                    } else {
+                        Style::Usual
+                    }
+                }
             };
         }
-        let stray =
-            Vec::from_iter(documents.iter().flat_map(|document| misplaced(document, "", &parts)));
-        parts.iter_mut().take(1).for_each(|part| part.unused.extend_from_slice(&stray));
+        let stray: Vec<_> =
+            documents.iter().flat_map(|document| misplaced(document, "", &parts)).collect();
+        for part in parts.iter_mut().take(1) {
+            part.unused.extend_from_slice(&stray);
+        }
         Ok(Found::Parts(parts))
     }
 
@@ -193,13 +203,12 @@ impl Reader<'_> {
             let holders = match scope {
                 Scope::Shared => Vec::new(),
                 Scope::Group(word) => vec![(format!("{}{word}", name()), document)],
-                Scope::Each(path) => Vec::from_iter(
-                    document
-                        .get(path)
-                        .map_or(&[][..], Tree::items)
-                        .iter()
-                        .map(|item| (item.text("name").unwrap_or_default().to_owned(), item)),
-                ),
+                Scope::Each(path) => document
+                    .get(path)
+                    .map_or(&[][..], Tree::items)
+                    .iter()
+                    .map(|item| (item.text("name").unwrap_or_default().to_owned(), item))
+                    .collect::<Vec<_>>(),
             };
             // One past the limit is enough to refuse the file.
             for (name, holder) in
@@ -263,7 +272,10 @@ impl Reader<'_> {
 
     /// Reads a file that is written inside this one, as user data is.
     fn add_text(&self, part: &mut Part, value: &Tree) {
-        let Some(text) = value.text("").filter(|_| self.nesting < MOST_NESTING) else { return };
+        if !(self.nesting < MOST_NESTING) {
+            return;
+        }
+        let Some(text) = value.text("") else { return };
         let own_line =
             usize::try_from(value.line).ok().and_then(|line| self.lines.get(line.checked_sub(1)?));
         let is_block = own_line.is_some_and(|line| {
@@ -276,28 +288,32 @@ impl Reader<'_> {
         });
         let reader = Reader { lines: self.lines.clone(), hint: None, nesting: self.nesting + 1 };
         match reader.read(text, &|line| value.line + if is_block { line } else { 0 }) {
-            Ok(Found::Parts(inner)) => inner.into_iter().for_each(|inner| {
-                part.pieces.extend(inner.pieces);
-                part.flags.extend(inner.flags);
-                part.faults.extend(inner.faults);
-                part.unused.extend(inner.unused);
-                part.doubt = part.doubt.take().or(inner.doubt);
-            }),
-            // A script can do anything, but one that never names these is unlikely to set them.
-            _ if ["evict", "reserved"].iter().any(|word| text.to_lowercase().contains(word)) => {
-                part.doubt = Some(format!(
-                    "the text on line {} names settings of the kubelet in a way that could not be read",
-                    value.line
-                ));
+            Ok(Found::Parts(inner)) => {
+                for inner in inner {
+                    part.pieces.extend(inner.pieces);
+                    part.flags.extend(inner.flags);
+                    part.faults.extend(inner.faults);
+                    part.unused.extend(inner.unused);
+                    part.doubt = part.doubt.take().or(inner.doubt);
+                }
             }
-            _ => {}
+            _ => {
+                if ["evict", "reserved"].iter().any(|word| text.to_lowercase().contains(word)) {
+                    // A script can do anything, but one that never names these is unlikely to set them.
+                    part.doubt = Some(format!(
+                        "the text on line {} names settings of the kubelet in a way that could not be read",
+                        value.line
+                    ));
+                } else {
+                }
+            }
         }
     }
 }
 
 fn matches(platform: &Platform, locator: &Locator, document: &Tree) -> bool {
     let has =
-        |path: &str| document.get(&Vec::from_iter(path.split('.').take(2)).join(".")).is_some();
+        |path: &str| document.get(&path.split('.').take(2).collect::<Vec<_>>().join(".")).is_some();
     match (locator.header, platform.form) {
         (Some((group, kind)), _) => {
             document.text("kind") == Some(kind)
@@ -321,13 +337,12 @@ fn matches(platform: &Platform, locator: &Locator, document: &Tree) -> bool {
 fn patched_in(document: Tree) -> Vec<Tree> {
     let Content::List(operations) = &document.content else { return vec![document] };
     let added = |operation: &Tree| {
-        let keys = Vec::from_iter(
-            operation
-                .text("path")?
-                .split('/')
-                .skip(1)
-                .map(|key| key.replace("~1", "/").replace("~0", "~")),
-        );
+        let keys: Vec<_> = operation
+            .text("path")?
+            .split('/')
+            .skip(1)
+            .map(|key| key.replace("~1", "/").replace("~0", "~"))
+            .collect();
         Some(
             operation
                 .get("value")
@@ -336,34 +351,39 @@ fn patched_in(document: Tree) -> Vec<Tree> {
                 .under(keys.iter().map(String::as_str)),
         )
     };
-    Some(Vec::from_iter(operations.iter().filter_map(added)))
+    Some(operations.iter().filter_map(added).collect::<Vec<_>>())
         .filter(|added| !added.is_empty())
         .unwrap_or(vec![document])
 }
 
 /// Blanks all of a multipart text but its NodeConfigs, so that each keeps its lines.
 fn without_mime(text: &str) -> Result<String, Fault> {
-    let Some((_, rest)) = text.split_once("boundary=").filter(|_| {
-        text.trim_start().to_lowercase().starts_with("mime-version")
-            || text.trim_start().starts_with("Content-Type")
-    }) else {
+    if !(text.trim_start().to_lowercase().starts_with("mime-version")
+        || text.trim_start().starts_with("Content-Type"))
+    {
+        return Ok(text.to_owned());
+    }
+    let Some((_, rest)) = text.split_once("boundary=") else {
         return Ok(text.to_owned());
     };
     let boundary =
         format!("--{}", rest.lines().next().unwrap_or_default().trim().trim_matches('"'));
-    let (mut is_wanted, mut is_body, mut kept) = (false, false, String::new());
+    let mut is_wanted = false;
+    let mut is_body = false;
+    let mut kept = String::new();
     for (line, number) in text.lines().zip(1..) {
         let header = line.to_lowercase();
         if line.starts_with(&boundary) {
-            (is_wanted, is_body) = (false, false);
+            is_wanted = false;
+            is_body = false;
             kept += "---";
         } else if is_body {
             kept += if is_wanted { line } else { "" };
         } else if is_wanted && header.contains("base64") {
             return Err((Some(number), "this part is in base64; decode it first".to_owned()));
         } else {
-            (is_wanted, is_body) =
-                (is_wanted || header.contains("application/node.eks.aws"), line.trim().is_empty());
+            is_wanted = is_wanted || header.contains("application/node.eks.aws");
+            is_body = line.trim().is_empty();
         }
         kept.push('\n');
     }
@@ -372,8 +392,8 @@ fn without_mime(text: &str) -> Result<String, Fault> {
 
 /// The kubelet's settings within a tree that none of these parts has looked at.
 fn misplaced(tree: &Tree, parent: &str, parts: &[Part]) -> Vec<(u64, String)> {
-    let mut found =
-        Vec::from_iter(tree.items().iter().flat_map(|item| misplaced(item, parent, parts)));
+    let mut found: Vec<_> =
+        tree.items().iter().flat_map(|item| misplaced(item, parent, parts)).collect();
     for (name, value) in tree.entries() {
         if parts.iter().any(|part| part.seen.contains(&(value.line, name.clone()))) {
             continue;

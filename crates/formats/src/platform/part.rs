@@ -107,12 +107,13 @@ impl Part {
             settings.entries().iter().filter(|(_, value)| value.get("$patch").is_none())
         {
             self.seen.insert((value.line, name.clone()));
-            match platform.form {
-                _ if platform.protected.contains(&name.as_str()) => {
-                    self.faults.push((value.line, format!("{name} may not be set here; remove it")))
+            if platform.protected.contains(&name.as_str()) {
+                self.faults.push((value.line, format!("{name} may not be set here; remove it")))
+            } else {
+                match platform.form {
+                    Form::Fields(fields) => self.add_own_key(fields, name, value),
+                    _ => self.add_native(platform, name, value),
                 }
-                Form::Fields(fields) => self.add_own_key(fields, name, value),
-                _ => self.add_native(platform, name, value),
             }
         }
         self.check_limits(platform, before);
@@ -152,8 +153,12 @@ impl Part {
                     format!("{name} does nothing here, since these settings go into a drop-in"),
                 ));
             }
-            _ if name == "apiVersion" || name == "kind" => {}
-            _ => self.add_value(name, value),
+            _ => {
+                if name == "apiVersion" || name == "kind" {
+                } else {
+                    self.add_value(name, value)
+                }
+            }
         }
     }
 
@@ -191,16 +196,17 @@ impl Part {
             let native = with_field(name)
                 .or(with_flag(name))
                 .map(|key| fields.iter().find(|field| field.1 == key));
-            let advice = match (native, closest(name, known())) {
-                _ if name == "max-pods" => {
-                    return self.add("maxPods", None, value.to_json(), value.line);
+            let advice = if name == "max-pods" {
+                return self.add("maxPods", None, value.to_json(), value.line);
+            } else {
+                match (native, closest(name, known())) {
+                    (Some(Some(field)), _) => format!("write {}", field.0),
+                    (Some(None), _) if is_telling(name) => {
+                        format!("{} cannot set that", self.platform.title)
+                    }
+                    (None, Some(meant)) => format!("write {meant}"),
+                    _ => return,
                 }
-                (Some(Some(field)), _) => format!("write {}", field.0),
-                (Some(None), _) if is_telling(name) => {
-                    format!("{} cannot set that", self.platform.title)
-                }
-                (None, Some(meant)) => format!("write {meant}"),
-                _ => return,
             };
             let said = (value.line, format!("{name:.80} is not a key here; {advice}"));
             return if self.platform.rules.contains(&Rule::NoUnknownFields) {
@@ -210,7 +216,7 @@ impl Part {
             };
         }
         let inner = |field: &Field| field.0.split_once('.').map(|(_, inner)| inner);
-        let inner_keys = Vec::from_iter(matching.clone().filter_map(inner));
+        let inner_keys: Vec<_> = matching.clone().filter_map(inner).collect();
         for (key, entry) in value
             .entries()
             .iter()
@@ -226,9 +232,9 @@ impl Part {
                 value.get(inner(field).unwrap_or_default()).filter(|value| !value.is_null())
             {
                 let fault = self.add_field(field, value).err();
-                self.faults.extend(
-                    fault.map(|wanted| (value.line, format!("{} must be {wanted}", field.0))),
-                );
+                if let Some(wanted) = fault {
+                    self.faults.push((value.line, format!("{} must be {wanted}", field.0)));
+                }
             }
         }
     }
@@ -239,7 +245,8 @@ impl Part {
         &Field(path, key, shape): &Field,
         value: &Tree,
     ) -> Result<(), &'static str> {
-        let (field, line) = (key.field().unwrap_or_default(), value.line);
+        let field = key.field().unwrap_or_default();
+        let line = value.line;
         let whole =
             || value.scalar().and_then(Value::as_i64).ok_or("a whole number, without quotes");
         match shape {
@@ -283,10 +290,9 @@ impl Part {
                     })
                 };
                 let map = native(key, value.text("").filter(is_whole).ok_or(wanted)?);
-                map.as_object()
-                    .into_iter()
-                    .flatten()
-                    .for_each(|(name, entry)| self.add(field, Some(name), entry.clone(), line));
+                for (name, entry) in map.as_object().into_iter().flatten() {
+                    self.add(field, Some(name), entry.clone(), line);
+                }
                 self.add(field, None, json!({}), line);
             }
             Shape::LooseNumber => self.add(
@@ -302,7 +308,9 @@ impl Part {
             ),
             Shape::Unit(unit, entry) => {
                 self.add(field, entry, json!(format!("{}{unit}", whole()?)), line);
-                entry.into_iter().for_each(|_| self.add(field, None, json!({}), line));
+                if let Some(_) = entry {
+                    self.add(field, None, json!({}), line);
+                }
             }
             Shape::Policy => {
                 let policy = ["None", "Static"].into_iter().find(|policy| {
@@ -354,38 +362,34 @@ impl Part {
         self.seen.extend(flags.entries().iter().map(|(name, value)| (value.line, name.clone())));
         // nodeadm joins its flags with spaces, so one item can hold several.
         let words = |(text, line): (String, u64)| {
-            Vec::from_iter(text.split(" --").map(|word| (word.to_owned(), line)))
+            text.split(" --").map(|word| (word.to_owned(), line)).collect::<Vec<_>>()
         };
         for (text, line) in of_map.chain(of_pairs).chain(each(flags).into_iter().flat_map(words)) {
             let text = text.trim().trim_start_matches('-');
             let (name, value) = text
                 .split_once(['=', ' '])
                 .map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
-            match with_flag(name.trim_end_matches('+')) {
-                _ if self
-                    .platform
-                    .protected
-                    .iter()
-                    .any(|denied| denied.strip_prefix("--") == Some(name)) =>
-                {
-                    self.faults
-                        .push((line, format!("the flag {name} may not be set here; remove it")));
-                }
-                Some(key) => {
-                    self.flags.push(Flag { key, value, line, is_added: name.ends_with('+') })
-                }
-                None if name == "config" || name == "config-dir" => {
-                    self.doubt = Some(format!(
-                        "line {line} gives the kubelet --{name}, and that file was not read"
-                    ));
-                }
-                None => {
-                    let meant = with_field(name).and_then(Key::flag).or(closest(
-                        name,
-                        Key::ALL.iter().filter_map(|key| key.flag()),
-                    )
-                    .filter(|meant| meant.starts_with("evict")));
-                    self.faults.extend(meant.map(|meant| (line, format!("the kubelet has no flag --{name:.80}, and would not start; write {meant}"))));
+            if self.platform.protected.iter().any(|denied| denied.strip_prefix("--") == Some(name))
+            {
+                self.faults.push((line, format!("the flag {name} may not be set here; remove it")));
+            } else {
+                match with_flag(name.trim_end_matches('+')) {
+                    Some(key) => {
+                        self.flags.push(Flag { key, value, line, is_added: name.ends_with('+') })
+                    }
+                    None if name == "config" || name == "config-dir" => {
+                        self.doubt = Some(format!(
+                            "line {line} gives the kubelet --{name}, and that file was not read"
+                        ));
+                    }
+                    None => {
+                        let meant = with_field(name).and_then(Key::flag).or(closest(
+                            name,
+                            Key::ALL.iter().filter_map(|key| key.flag()),
+                        )
+                        .filter(|meant| meant.starts_with("evict")));
+                        self.faults.extend(meant.map(|meant| (line, format!("the kubelet has no flag --{name:.80}, and would not start; write {meant}"))));
+                    }
                 }
             }
         }
@@ -393,10 +397,10 @@ impl Part {
 
     fn check_limits(&mut self, platform: &Platform, from: usize) {
         for Piece { field, entry, value, line } in &self.pieces[from..] {
-            let (Some(key), entry) = (with_field(field), entry.as_deref().unwrap_or_default())
-            else {
+            let Some(key) = with_field(field) else {
                 continue;
             };
+            let entry = entry.as_deref().unwrap_or_default();
             let is_signal = joint(key).is_some()
                 && !matches!(key, Key::KubeReserved | Key::SystemReserved)
                 && !entry.is_empty();
@@ -425,10 +429,8 @@ impl Part {
     /// The rules that look at several settings. `holder` is the document or the item that they are in.
     pub fn check_rules(&mut self, holder: &Tree) {
         let has = |rule| self.platform.rules.contains(&rule);
-        let (mut faults, entries) = (
-            Vec::new(),
-            self.pieces.iter().filter_map(|piece| Some((piece, piece.entry.as_deref()?))),
-        );
+        let mut faults = Vec::new();
+        let entries = self.pieces.iter().filter_map(|piece| Some((piece, piece.entry.as_deref()?)));
         for (piece, signal) in entries {
             let partner = match piece.field.as_str() {
                 "evictionSoft" => "evictionSoftGracePeriod",
@@ -455,7 +457,8 @@ impl Part {
                 .or(default)
                 .map(|hard| plain(&hard))
                 .unwrap_or_default();
-            let (soft, level) = (plain(&piece.value), |text| number(Key::EvictionHard, text));
+            let soft = plain(&piece.value);
+            let level = |text| number(Key::EvictionHard, text);
             if has(Rule::SoftAboveHard)
                 && piece.field == "evictionSoft"
                 && soft.ends_with('%') == hard.ends_with('%')
@@ -471,9 +474,9 @@ impl Part {
         }
         let is_sized =
             holder.get("spec.autoSizingReserved").and_then(Tree::scalar) == Some(&json!(true));
-        if let Some(piece) = self
-            .piece("systemReserved", None)
-            .filter(|_| is_sized && has(Rule::NoReservationWithAutoSizing))
+        if is_sized
+            && has(Rule::NoReservationWithAutoSizing)
+            && let Some(piece) = self.piece("systemReserved", None)
         {
             faults.push((
                 piece.line,
@@ -490,10 +493,9 @@ impl Part {
             } else {
                 "a map before v1beta4"
             };
-            faults.extend(
-                (args.is_map() == takes_list)
-                    .then(|| (args.line, format!("kubeletExtraArgs must be {wanted}"))),
-            );
+            if args.is_map() == takes_list {
+                faults.push((args.line, format!("kubeletExtraArgs must be {wanted}")));
+            }
         }
         self.faults.extend(faults);
     }

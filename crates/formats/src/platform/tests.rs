@@ -95,7 +95,7 @@ proptest! {
                 // A platform keeps its defaults for what it has no key for, or merges by key.
                 let is_default = |name: &str| policy.entry(*key, name).is_some_and(|entry| given.is_assumed(&entry.origin));
                 let mut found = native(*key, &policy.setting(*key).to_string());
-                found.as_object_mut().into_iter().for_each(|map| map.retain(|name, _| !is_default(name) || wanted.entry(*key, name).is_some()));
+                if let Some(map) = found.as_object_mut() { map.retain(|name, _| !is_default(name) || wanted.entry(*key, name).is_some()); }
                 prop_assert_eq!(found, native(*key, &wanted.setting(*key).to_string()), "{}", text);
             }
             let is_whole = !matches!(platform.name, "gke" | "aks" | "bottlerocket");
@@ -111,8 +111,8 @@ const HARD: &str = "{evictionHard: {memory.available: 1Gi}}";
 
 #[test]
 fn a_partial_map_keeps_or_drops_the_others_as_the_platform_does() {
-    let (alone, with_eks) =
-        ("memory.available<1Gi", "memory.available<1Gi,nodefs.available<10%,nodefs.inodesFree<5%");
+    let alone = "memory.available<1Gi";
+    let with_eks = "memory.available<1Gi,nodefs.available<10%,nodefs.inodesFree<5%";
     let mime = format!(
         "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"B\"\n\n--B\nContent-Type: text/x-shellscript\n\n#!/bin/sh\nif: [\n--B\nContent-Type: application/node.eks.aws\n\n{NODEADM}    config: {HARD}\n--B--\n"
     );

@@ -51,7 +51,7 @@ impl Tree {
 
     /// No fault quotes the text, which can hold passwords.
     pub fn toml(text: &str) -> Result<Self, Fault> {
-        let breaks = Vec::from_iter(text.match_indices('\n').map(|(at, _)| at));
+        let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line = |at: usize| breaks.partition_point(|line_break| *line_break < at) as u64 + 1;
         let why =
             "this is not valid TOML; check the quotes and brackets, and that no key is set twice";
@@ -123,8 +123,16 @@ impl Tree {
         self.line = to(self.line);
         match &mut self.content {
             Content::Scalar(_) => {}
-            Content::List(items) => items.iter_mut().for_each(|item| item.move_lines(to)),
-            Content::Map(entries) => entries.iter_mut().for_each(|(_, value)| value.move_lines(to)),
+            Content::List(items) => {
+                for item in items.iter_mut() {
+                    item.move_lines(to);
+                }
+            }
+            Content::Map(entries) => {
+                for (_, value) in entries.iter_mut() {
+                    value.move_lines(to);
+                }
+            }
         }
     }
 

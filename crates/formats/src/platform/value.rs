@@ -27,36 +27,37 @@ pub fn with_flag(flag: &str) -> Option<Key> {
 /// The value of a flag as a KubeletConfiguration has it.
 pub fn native(key: Key, flag: &str) -> Value {
     let pieces = |separator| flag.split(separator).filter(|piece| !piece.is_empty());
-    match key {
-        _ if let Some(joint) = joint(key) => {
-            let pairs = pieces(',').filter_map(|piece| piece.split_once(joint));
-            Value::Object(
-                pairs.map(|(name, value)| (name.trim().to_owned(), json!(value.trim()))).collect(),
-            )
+    if let Some(joint) = joint(key) {
+        let pairs = pieces(',').filter_map(|piece| piece.split_once(joint));
+        Value::Object(
+            pairs.map(|(name, value)| (name.trim().to_owned(), json!(value.trim()))).collect(),
+        )
+    } else {
+        match key {
+            Key::ReservedMemory => {
+                let limits = pieces(';').filter_map(|piece| {
+                    Some((piece.split_once(':')?.0.parse::<u32>().ok()?, piece.split_once('=')?.1))
+                });
+                limits
+                    .map(|(node, amount)| json!({"numaNode": node, "limits": {"memory": amount}}))
+                    .collect()
+            }
+            Key::EnforceNodeAllocatable => pieces(',').collect(),
+            Key::MaxPodGracePeriod
+            | Key::ImageGcHigh
+            | Key::ImageGcLow
+            | Key::PodPidsLimit
+            | Key::LogMaxFiles => flag.parse::<i64>().map_or_else(|_| json!(flag), Value::from),
+            _ if key.is_switch() => json!(flag == "true"),
+            _ => json!(flag),
         }
-        Key::ReservedMemory => {
-            let limits = pieces(';').filter_map(|piece| {
-                Some((piece.split_once(':')?.0.parse::<u32>().ok()?, piece.split_once('=')?.1))
-            });
-            limits
-                .map(|(node, amount)| json!({"numaNode": node, "limits": {"memory": amount}}))
-                .collect()
-        }
-        Key::EnforceNodeAllocatable => pieces(',').collect(),
-        Key::MaxPodGracePeriod
-        | Key::ImageGcHigh
-        | Key::ImageGcLow
-        | Key::PodPidsLimit
-        | Key::LogMaxFiles => flag.parse::<i64>().map_or_else(|_| json!(flag), Value::from),
-        _ if key.is_switch() => json!(flag == "true"),
-        _ => json!(flag),
     }
 }
 
 /// The opposite of [`native`].
 pub fn flag(key: Key, value: &Value) -> String {
     let join = |pieces: &mut dyn Iterator<Item = String>, separator| {
-        Vec::from_iter(pieces).join(separator)
+        pieces.collect::<Vec<_>>().join(separator)
     };
     match value {
         Value::Object(map) => join(

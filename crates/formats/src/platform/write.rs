@@ -58,8 +58,13 @@ impl Spot {
     fn path(&self, usual: &str) -> String {
         match (self.list, usual.split_once(".*")) {
             (Some(list), Some((_, rest))) => format!("{list}.*{rest}"),
-            _ if self.style == Style::Appended => format!("{usual}+"),
-            _ => usual.to_owned(),
+            _ => {
+                if self.style == Style::Appended {
+                    format!("{usual}+")
+                } else {
+                    usual.to_owned()
+                }
+            }
         }
     }
 
@@ -98,12 +103,12 @@ pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Wr
     if !ours.is_empty() {
         put(platform.path, own_form(platform, &ours, &mut remarks));
     }
-    match platform.overflow.filter(|_| !others.is_empty()) {
+    match if !others.is_empty() { platform.overflow } else { None } {
         Some((path, inner)) => {
             let written = write(
                 inner,
                 &Spot::default(),
-                &Vec::from_iter(others.iter().map(|(key, value)| (*key, flag(*key, value)))),
+                &others.iter().map(|(key, value)| (*key, flag(*key, value))).collect::<Vec<_>>(),
             );
             remarks.extend(written.remarks);
             if !written.body.is_empty() {
@@ -119,28 +124,34 @@ pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Wr
             list(others.keys().map(|key| key.name()))
         )),
     }
-    let body = match platform.syntax {
-        _ if document.is_null() || document == json!({}) => String::new(),
-        Syntax::Yaml if spot.style == Style::NewDocument => {
-            format!("---\n{}{}", platform.header, yaml(&document, 0))
+    let body = if document.is_null() || document == json!({}) {
+        String::new()
+    } else {
+        match platform.syntax {
+            Syntax::Yaml if spot.style == Style::NewDocument => {
+                format!("---\n{}{}", platform.header, yaml(&document, 0))
+            }
+            Syntax::Yaml => yaml(&spot.restyle(platform, document), 0),
+            Syntax::Json => format!("{document:#}\n"),
+            Syntax::Toml => toml(&document, ""),
+            Syntax::Shell => document
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|word| format!("{}\n", shell(&plain(word))))
+                .collect(),
         }
-        Syntax::Yaml => yaml(&spot.restyle(platform, document), 0),
-        Syntax::Json => format!("{document:#}\n"),
-        Syntax::Toml => toml(&document, ""),
-        Syntax::Shell => document
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|word| format!("{}\n", shell(&plain(word))))
-            .collect(),
     };
-    remarks.extend(match spot.style {
-        _ if body.is_empty() => None,
-        Style::OwnDocument => {
-            Some("That goes in the document of the kind KubeletConfiguration.".to_owned())
+    remarks.extend(if body.is_empty() {
+        None
+    } else {
+        match spot.style {
+            Style::OwnDocument => {
+                Some("That goes in the document of the kind KubeletConfiguration.".to_owned())
+            }
+            Style::InText(_) => Some("Keep the rest of that text.".to_owned()),
+            _ => None,
         }
-        Style::InText(_) => Some("Keep the rest of that text.".to_owned()),
-        _ => None,
     });
     Written { body, remarks }
 }
@@ -167,9 +178,8 @@ fn default_of(platform: &Platform, key: Key) -> Value {
 fn substitute(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<String>) {
     let has = |key| expresses(platform, key);
     let defaults = default_of(platform, Key::EvictionHard);
-    if let Some(Value::Object(hard)) = settings
-        .get_mut(&Key::EvictionHard)
-        .filter(|_| platform.by_key.contains(&Key::EvictionHard))
+    if platform.by_key.contains(&Key::EvictionHard)
+        && let Some(Value::Object(hard)) = settings.get_mut(&Key::EvictionHard)
     {
         // A default stays unless it is turned off. Where that is out of range, leave it.
         let can_turn_off = |signal: &&String| {
@@ -212,7 +222,7 @@ fn keep_in_range(platform: &Platform, settings: &mut Settings, remarks: &mut Vec
     for (&key, value) in settings.iter_mut().filter(|(key, _)| expresses(platform, **key)) {
         let values = match value {
             Value::Object(map) => {
-                Vec::from_iter(map.iter_mut().map(|(name, value)| (name.as_str(), value)))
+                map.iter_mut().map(|(name, value)| (name.as_str(), value)).collect::<Vec<_>>()
             }
             scalar => vec![("", scalar)],
         };
@@ -297,9 +307,13 @@ fn own_form(platform: &Platform, settings: &Settings, remarks: &mut Vec<String>)
         };
         let lost =
             list(value.as_object().into_iter().flatten().filter(is_lost).map(|(name, _)| name));
-        remarks.extend((!lost.is_empty()).then(|| {
-            format!("{} cannot set {lost} in {}, so that is left out.", platform.title, key.name())
-        }));
+        if !lost.is_empty() {
+            remarks.push(format!(
+                "{} cannot set {lost} in {}, so that is left out.",
+                platform.title,
+                key.name()
+            ));
+        }
     }
     out
 }

@@ -84,7 +84,7 @@ impl RecordedSettings {
             add(&self.config, Origin::File(place));
         }
         add(&self.flags, Origin::Flag(None));
-        if let Some(doubt) = self.doubt.clone().filter(|_| !replaces_config) {
+        if !replaces_config && let Some(doubt) = self.doubt.clone() {
             layers.unread_flags(doubt);
         }
         layers

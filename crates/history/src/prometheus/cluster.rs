@@ -21,10 +21,11 @@ pub fn policies(
     cluster: &Cluster,
     selector: Option<&str>,
 ) -> Result<BTreeMap<String, Result<Policy, KubeletError>>, Failure> {
-    let (api, scope) =
-        (&cluster.api, Scope { namespace: None, selector: selector.map(str::to_owned) });
+    let api = &cluster.api;
+    let scope = Scope { namespace: None, selector: selector.map(str::to_owned) };
     cluster.wait(async {
-        let (mut chunks, mut found) = (Chunks::<NodeObject>::new(api, &scope, ""), BTreeMap::new());
+        let mut chunks = Chunks::<NodeObject>::new(api, &scope, "");
+        let mut found = BTreeMap::new();
         while let Some(chunk) = chunks.next().await? {
             let answers = chunk.items.iter().map(|(node, _)| async move {
                 (node.metadata.name.clone(), ask_policy(api, node).await)

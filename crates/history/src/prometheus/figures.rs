@@ -35,7 +35,9 @@ struct SignalColumns {
 impl NodeSeries {
     /// The figures that the node's agent exported.
     pub fn of_agent(queries: &NodeQueries) -> Result<Self, QueryError> {
-        let (grid, signals, approximate) = (queries.grid, BTreeMap::new(), BTreeSet::new());
+        let grid = queries.grid;
+        let signals = BTreeMap::new();
+        let approximate = BTreeSet::new();
         let mut figures = Self { grid, signals, has_agent: vec![false; grid.points], approximate };
         for name in ["bytes", "inodes", "pids"] {
             let fetch = |what| {

@@ -79,12 +79,12 @@ impl Requirement {
 
     /// kube-state-metrics turns `karpenter.sh/nodePool` into `label_karpenter_sh_node_pool`.
     fn label(&self) -> String {
-        let (mut label, mut last) = ("label_".to_owned(), '_');
+        let mut label = "label_".to_owned();
+        let mut last = '_';
         for c in self.key.chars() {
-            label.extend(
-                (c.is_ascii_uppercase() && (last.is_ascii_lowercase() || last.is_ascii_digit()))
-                    .then_some('_'),
-            );
+            if c.is_ascii_uppercase() && (last.is_ascii_lowercase() || last.is_ascii_digit()) {
+                label.push('_');
+            }
             label.push(if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' });
             last = c;
         }

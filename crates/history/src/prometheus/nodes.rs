@@ -165,7 +165,13 @@ pub fn find(
 fn name_for<'a>(matcher: &Matcher, name: &'a str, targets: &[&'a ScrapeTarget]) -> &'a str {
     let hostname = |target: &&'a ScrapeTarget| match &target.node {
         Some((label, value)) if *label == matcher.label => Some(value.as_str()),
-        _ => target.hostname.as_deref().filter(|_| matcher.label == "nodename"),
+        _ => {
+            if matcher.label == "nodename" {
+                target.hostname.as_deref()
+            } else {
+                None
+            }
+        }
     };
     targets.iter().find_map(hostname).unwrap_or(name)
 }
@@ -207,7 +213,8 @@ impl<'a> Directory<'a> {
                 .insert(&info.name);
         }
         for target in &inventory.targets {
-            let (address, name) = (target.address(), directory.labelled_name(target));
+            let address = target.address();
+            let name = directory.labelled_name(target);
             directory.residents.entry(address).or_default().extend(name);
             directory.hostnames.entry(address).or_default().extend(target.hostname.as_deref());
             directory.ports.entry((target.exporter, address)).or_default().insert(&target.instance);
@@ -242,7 +249,8 @@ impl<'a> Directory<'a> {
 
     /// Several names mean that the target was each of those nodes in turn.
     fn names_of(&self, target: &'a ScrapeTarget) -> Vec<&'a str> {
-        let (address, hostname) = (target.address(), target.hostname.as_deref());
+        let address = target.address();
+        let hostname = target.hostname.as_deref();
         let is_alone = self.ports[&(target.exporter, address)].len() == 1;
         let residents: Vec<&str> =
             if is_alone { self.residents[&address].iter().copied().collect() } else { Vec::new() };

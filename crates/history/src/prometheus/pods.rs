@@ -57,7 +57,9 @@ impl NodeQueries<'_> {
         for series in series {
             curves.entry(pod_of(&series.labels)).or_default().extend(curve(&series));
         }
-        curves.values_mut().for_each(|curve| curve.sort_unstable());
+        for curve in curves.values_mut() {
+            curve.sort_unstable();
+        }
         curves
     }
 
@@ -79,7 +81,8 @@ impl NodeQueries<'_> {
 
     /// What kube-state-metrics says of each pod. It has only the name of a priority class, and not its value.
     pub fn specs(&self, resource: Resource) -> Result<BTreeMap<PodId, PodBeforeDeath>, QueryError> {
-        let (node, mut pods) = (&self.node.by_name, BTreeMap::new());
+        let node = &self.node.by_name;
+        let mut pods = BTreeMap::new();
         for info in self.session.series(&format!("kube_pod_info{{{node}}}"), self.grid)? {
             let id = pod_of(&info);
             let owner = owner_of(&info);
@@ -115,7 +118,8 @@ impl NodeQueries<'_> {
                     .collect(),
             )
         };
-        let (requests, limits) = (totals("requests")?, totals("limits")?);
+        let requests = totals("requests")?;
+        let limits = totals("limits")?;
         // With no such series at all, they may have been dropped.
         if !requests.is_empty() || !limits.is_empty() {
             for (name, pod) in &mut pods {

@@ -58,7 +58,8 @@ pub fn fetch(
     }
     // The node or its agent has gone, so it is asked about the moment of its last sample.
     for matchers in matchers {
-        let (range, step) = (grid.seconds(), grid.step);
+        let range = grid.seconds();
+        let step = grid.step;
         let last = format!(
             "max(max_over_time(timestamp(max(evictcast_signal_available_bytes{{{matchers}}}))[{range}s:{step}s]))"
         );
@@ -165,10 +166,12 @@ impl Exported {
                     .map_or(minimum, |recovery| recovery.saturating_sub(level));
             }
             let seconds = self.value("threshold_grace_period_seconds", signal.name(), "soft");
-            grace.extend(seconds.map(|seconds| format!("{signal}={seconds}s")));
-            reclaim.extend(
-                (minimum > 0).then(|| format!("{signal}={}", spell(signal, minimum, None))),
-            );
+            if let Some(seconds) = seconds {
+                grace.push(format!("{signal}={seconds}s"));
+            }
+            if minimum > 0 {
+                reclaim.push(format!("{signal}={}", spell(signal, minimum, None)));
+            }
         }
         if period.is_none() && hard.is_empty() && soft.is_empty() {
             return None;

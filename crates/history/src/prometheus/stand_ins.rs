@@ -85,9 +85,10 @@ impl StandIns<'_> {
         let version = self.version.unwrap_or(Version::NEWEST);
         let total = or(total, &self.limit(ROOT)?);
         let zeros = vec![0.0; total.len()];
-        let hugepages = match version.has(Fact::HugepagesAreUnavailable) {
-            true => or(&self.meminfo("Hugetlb")?, &zeros),
-            false => zeros.clone(),
+        let hugepages = if version.has(Fact::HugepagesAreUnavailable) {
+            or(&self.meminfo("Hugetlb")?, &zeros)
+        } else {
+            zeros.clone()
         };
         let usable = minus(&total, &hugepages);
         let mut add_used = |used: Column, source| {

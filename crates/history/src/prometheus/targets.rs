@@ -79,8 +79,9 @@ impl ScrapeTarget {
         let names = NAME_LABELS.into_iter().chain(HOSTNAME_LABELS);
         let node =
             names.map(|name| (name, label(labels, name))).find(|(_, value)| !value.is_empty());
-        let [cluster, instance, pod] =
-            ["cluster", "instance", "pod"].map(|name| label(labels, name));
+        let cluster = label(labels, "cluster");
+        let instance = label(labels, "instance");
+        let pod = label(labels, "pod");
         Self { exporter, cluster, instance, pod, node, hostname: None, marker }
     }
 }
@@ -99,8 +100,8 @@ impl Inventory {
         let list = |metric: &str, more: &str| {
             let all =
                 equalities.iter().map(String::as_str).chain((!more.is_empty()).then_some(more));
-            let mut series =
-                session.series(&format!("{metric}{{{}}}", Vec::from_iter(all).join(",")), grid)?;
+            let mut series = session
+                .series(&format!("{metric}{{{}}}", all.collect::<Vec<_>>().join(",")), grid)?;
             series.retain(is_selected);
             Ok::<_, QueryError>(series)
         };

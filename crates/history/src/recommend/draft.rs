@@ -89,7 +89,7 @@ impl Draft {
 
     pub fn overrides(&self) -> Overrides {
         Overrides {
-            flags: Vec::from_iter(self.values.clone()),
+            flags: self.values.clone().into_iter().collect::<Vec<_>>(),
             version: Some(self.version),
             ..Overrides::default()
         }
@@ -103,13 +103,16 @@ impl Draft {
     pub fn set(&mut self, key: Key, entry: &str, value: impl ToString, why: &str, rule: &str) {
         let text = match self.policy().setting(key).entries() {
             Some(entries) => {
-                let mut map = BTreeMap::from_iter(
-                    entries.iter().map(|(name, entry)| (name.clone(), entry.text.clone())),
-                );
+                let mut map: BTreeMap<_, _> = entries
+                    .iter()
+                    .map(|(name, entry)| (name.clone(), entry.text.clone()))
+                    .collect();
                 map.insert(entry.to_owned(), value.to_string());
                 let sign =
                     if matches!(key, Key::EvictionHard | Key::EvictionSoft) { '<' } else { '=' };
-                Vec::from_iter(map.iter().map(|(name, text)| format!("{name}{sign}{text}")))
+                map.iter()
+                    .map(|(name, text)| format!("{name}{sign}{text}"))
+                    .collect::<Vec<_>>()
                     .join(",")
             }
             None => value.to_string(),
@@ -125,7 +128,7 @@ impl Draft {
         why: &str,
         rule: &str,
     ) {
-        let before = BTreeMap::from_iter(flattened(&self.policy()));
+        let before: BTreeMap<_, _> = flattened(&self.policy()).into_iter().collect();
         self.values.extend(values);
         for (name, _) in flattened(&self.policy())
             .into_iter()

@@ -76,7 +76,9 @@ impl LoadHistory {
             .is_none_or(|elapsed| elapsed < 0 || elapsed > (3 * self.step.unwrap_or(0)).max(30));
         self.seconds += elapsed.filter(|_| !is_gap).unwrap_or(0);
         let is_pass = self.times.last().is_none_or(|last| second - last >= 10);
-        self.times.extend(is_pass.then_some(second));
+        if is_pass {
+            self.times.push(second);
+        }
         for (signal, seen) in sample.observations().filter(|(_, seen)| seen.capacity > 0) {
             let history = self.signals.entry(signal).or_insert_with(|| SignalHistory {
                 lowest: seen.available,
@@ -93,8 +95,8 @@ impl LoadHistory {
             history.fall =
                 history.fall.max(high.map_or(0, |high| high.saturating_sub(seen.available)));
             history.recent.push_back((second, seen.available));
-            (history.capacity, history.lowest) =
-                (seen.capacity, history.lowest.min(seen.available));
+            history.capacity = seen.capacity;
+            history.lowest = history.lowest.min(seen.available);
             if is_pass {
                 history.used.resize(self.times.len() - 1, f32::NAN);
                 history.used.push(seen.capacity.saturating_sub(seen.available) as f32);
@@ -105,9 +107,10 @@ impl LoadHistory {
         });
         let outside = node.zip(pods).map(|(node, pods)| node.saturating_sub(pods).max(0));
         let lasting = outside
-            .zip(self.last.filter(|_| !is_gap).and_then(|(_, before)| before))
+            .zip(self.last.and_then(|(_, before)| before).filter(|_| !is_gap))
             .map(|(now, before)| now.min(before));
-        (self.outside_pods, self.last) = (self.outside_pods.max(lasting), Some((second, outside)));
+        self.outside_pods = self.outside_pods.max(lasting);
+        self.last = Some((second, outside));
     }
 
     /// Drops the passes of each disk and of the PIDs, if over half was always free. No threshold that we propose is that high.
@@ -151,9 +154,9 @@ impl LoadHistory {
     pub fn sample(&self, pass: usize, kept: i64) -> Sample {
         let mut sample = Sample::default();
         for &signal in self.signals.keys() {
-            self.seen(signal, pass, kept)
-                .into_iter()
-                .for_each(|seen| sample.set(signal, Reading::Known(seen)));
+            if let Some(seen) = self.seen(signal, pass, kept) {
+                sample.set(signal, Reading::Known(seen));
+            }
         }
         sample
     }

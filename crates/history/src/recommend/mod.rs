@@ -16,7 +16,9 @@ use proposal::Proposal;
 use report::Recommendation;
 
 pub fn run(mut nodes: Vec<LoadHistory>, form: &Form, missing: Vec<Gap>) -> Recommendation {
-    nodes.iter_mut().for_each(|node| form.assume_reservation(node));
+    for node in &mut nodes {
+        form.assume_reservation(node);
+    }
     let groups = pool::groups(nodes).into_iter().map(|group| Proposal::new(group, form)).collect();
     Recommendation { groups, platform: form.platform, missing }
 }

@@ -39,7 +39,7 @@ pub fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
             None => alike.push(vec![node]),
         }
     }
-    let mut groups = Vec::from_iter(by_settings.into_values().flatten());
+    let mut groups: Vec<_> = by_settings.into_values().flatten().collect();
     groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
     groups
 }
@@ -56,8 +56,8 @@ pub fn peak(
     floor: i64,
     figure: impl Fn(&LoadHistory) -> Option<i64>,
 ) -> Option<Peak<'_>> {
-    let mut all =
-        Vec::from_iter(nodes.iter().filter_map(|node| Some((node.name.as_str(), figure(node)?))));
+    let mut all: Vec<_> =
+        nodes.iter().filter_map(|node| Some((node.name.as_str(), figure(node)?))).collect();
     all.sort_by_key(|(_, value)| *value);
     let median = all.get(all.len().checked_sub(1)? / 2)?.1;
     let usual = all.partition_point(|(_, value)| {

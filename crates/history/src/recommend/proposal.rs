@@ -46,8 +46,9 @@ impl Form {
     pub fn assume_reservation(&self, node: &mut LoadHistory) {
         let formula =
             node.capacity(Signal::Memory).and_then(|memory| self.platform.reserved_memory(memory));
-        if let Some(reserved) =
-            formula.filter(|_| node.is_assumed && node.policy.reserved(Resource::Memory) == 0)
+        if node.is_assumed
+            && node.policy.reserved(Resource::Memory) == 0
+            && let Some(reserved) = formula
         {
             let mut draft = Draft::of(&node.policy);
             draft.set(Key::KubeReserved, "memory", format!("{}Mi", reserved >> 20), "", "");
@@ -57,8 +58,11 @@ impl Form {
 
     /// Writes the draft, and reads it back. What the platform makes of its own file is what counts.
     fn fit(&self, draft: &Draft, present: &Policy, size: NodeSize) -> Fitted {
-        let written =
-            platform::write(self.platform, &self.spot, &Vec::from_iter(draft.values.clone()));
+        let written = platform::write(
+            self.platform,
+            &self.spot,
+            &draft.values.clone().into_iter().collect::<Vec<_>>(),
+        );
         let file = format!("{}{}", self.platform.header, written.body);
         let read_back = GivenConfig::parse("the proposal", file.as_bytes(), Some(self.platform))
             .ok()
@@ -131,9 +135,11 @@ fn mend(draft: &mut Draft, size: NodeSize, effective: impl Fn(&Draft) -> Overrid
 impl Proposal {
     pub fn new(nodes: Vec<LoadHistory>, form: &Form) -> Self {
         let present = nodes[nodes.len() / 2].policy.clone();
-        let [memory, nodefs, imagefs] = [Signal::Memory, Signal::NodefsBytes, Signal::ImagefsBytes]
-            .map(|signal| nodes.iter().filter_map(|node| node.capacity(signal)).min());
-        let size = NodeSize { memory, nodefs, imagefs: imagefs.filter(|_| imagefs != nodefs) };
+        let memory = nodes.iter().filter_map(|node| node.capacity(Signal::Memory)).min();
+        let nodefs = nodes.iter().filter_map(|node| node.capacity(Signal::NodefsBytes)).min();
+        let imagefs = nodes.iter().filter_map(|node| node.capacity(Signal::ImagefsBytes)).min();
+        let size =
+            NodeSize { memory, nodefs, imagefs: if imagefs != nodefs { imagefs } else { None } };
         let Rules { mut draft, odd, mut left_alone, faults, mut notes, .. } =
             Rules::apply(&nodes, &present);
         mend(&mut draft, size, Draft::overrides);
@@ -166,7 +172,9 @@ impl Proposal {
                 form.platform.title
             ))
         }));
-        notes.extend(remarks.into_iter().filter(|_| is_changed));
+        if is_changed {
+            notes.extend(remarks.into_iter());
+        }
         notes.extend(diagnose(&effective, size).iter().map(|finding| {
             format!("`doctor` would still warn of {}: {}", finding.id.name(), finding.message)
         }));
@@ -177,7 +185,7 @@ impl Proposal {
                     .map(|policy| play(node, policy))
             })
             .collect();
-        let values = Vec::from_iter(Draft::of(&proposed).values);
+        let values: Vec<_> = Draft::of(&proposed).values.into_iter().collect();
         let mut proposal = Self {
             nodes,
             size,
@@ -203,10 +211,8 @@ impl Proposal {
             return;
         }
         for (node, [_, proposed]) in self.nodes.iter().zip(&self.trials) {
-            if let Some((signal, by)) = proposed
-                .short_by
-                .first_key_value()
-                .filter(|_| self.odd.iter().all(|(name, _)| *name != node.name))
+            if self.odd.iter().all(|(name, _)| *name != node.name)
+                && let Some((signal, by)) = proposed.short_by.first_key_value()
             {
                 self.odd.push((
                     node.name.clone(),
@@ -241,11 +247,11 @@ impl Proposal {
     ///
     /// One node that evicts already is no case against the pool's size.
     pub fn shortfall(&self) -> Option<(usize, Signal, i64)> {
-        let odd = BTreeSet::from_iter(self.odd.iter().map(|(name, _)| name));
+        let odd: BTreeSet<_> = self.odd.iter().map(|(name, _)| name).collect();
         let short = self.nodes.iter().zip(&self.trials).filter(|(node, [_, proposed])| {
             !odd.contains(&node.name) && !proposed.short_by.is_empty()
         });
-        let short = Vec::from_iter(short.map(|(_, trials)| trials));
+        let short: Vec<_> = short.map(|(_, trials)| trials).collect();
         let is_pools = short.iter().any(|[now, _]| !now.evicts)
             || short.len() * 10 > self.nodes.len() && (short.len() > 1 || self.nodes.len() < 3);
         let worst = short
@@ -257,8 +263,8 @@ impl Proposal {
 
     /// What the data could not show.
     pub fn unseen(&self) -> Vec<String> {
-        let (step, seconds) =
-            (self.nodes.iter().filter_map(|node| node.step).max(), self.seconds());
+        let step = self.nodes.iter().filter_map(|node| node.step).max();
+        let seconds = self.seconds();
         let assumed = self.nodes.iter().filter(|node| node.is_assumed).count();
         [
             step.filter(|step| *step > 10).map(|step| format!("The samples are {} apart, so a fall that came and went within seconds is not in them. The agent's --record has every second.", span_of(step))),

@@ -66,7 +66,7 @@ impl Proposal {
             (None, Some(fault)) => (*fault).to_owned(),
             (None, None) => "Some settings should change.".to_owned(),
         };
-        let odd = BTreeSet::from_iter(self.odd.iter().map(|(name, _)| name));
+        let odd: BTreeSet<_> = self.odd.iter().map(|(name, _)| name).collect();
         let odd = if odd.is_empty() {
             String::new()
         } else {
@@ -84,16 +84,19 @@ impl Proposal {
                 lost as f64 * 100.0 / now.max(1) as f64
             ))
         };
-        let costs = Vec::from_iter(
-            [cost(Resource::Memory, "memory"), cost(Resource::Storage, "disk")]
-                .into_iter()
-                .flatten(),
-        );
-        let pods = match self.pods_displaced {
-            _ if self.cost(Resource::Memory).is_none_or(|(lost, _)| lost <= 0) => String::new(),
+        let costs: Vec<_> = [cost(Resource::Memory, "memory"), cost(Resource::Storage, "disk")]
+            .into_iter()
+            .flatten()
+            .collect();
+        let pods = if self.cost(Resource::Memory).is_none_or(|(lost, _)| lost <= 0) {
+            String::new()
+        } else {
+            match self.pods_displaced {
+
             Some(0) => " Every pod that runs now would still fit.".to_owned(),
             Some(pods) => format!(" {} of those that run now would no longer fit.", count(pods, "pod")),
             None => " Which pods would no longer fit is unknown, since that takes their requests from kube-state-metrics.".to_owned(),
+        }
         };
         format!(
             "It costs {}.{pods}",
@@ -141,10 +144,8 @@ impl Proposal {
         };
         document.section().lines(style, [self.headline()]);
         if !self.reasons.is_empty() {
-            let (mut table, mut rules) = (
-                Table::new(&["SETTING", "NOW", "PROPOSED", "WHY"]),
-                Table::new(&["SETTING", "RULE"]),
-            );
+            let mut table = Table::new(&["SETTING", "NOW", "PROPOSED", "WHY"]);
+            let mut rules = Table::new(&["SETTING", "RULE"]);
             for reason in &self.reasons {
                 let [now, proposed] =
                     [&reason.now, &reason.proposed].map(|value| value.as_deref().unwrap_or("none"));
@@ -159,11 +160,11 @@ impl Proposal {
                 .code(&self.file);
             document.section().table(rules);
         }
-        let formulas = Vec::from_iter(
-            self.formulas(platform)
-                .into_iter()
-                .map(|(title, reserved)| format!("{title} {}", bytes(reserved))),
-        );
+        let formulas: Vec<_> = self
+            .formulas(platform)
+            .into_iter()
+            .map(|(title, reserved)| format!("{title} {}", bytes(reserved)))
+            .collect();
         let formulas = (!formulas.is_empty()).then(|| {
             format!("By the node's size alone, the memory reserved would be: {}.", list(formulas))
         });
@@ -208,7 +209,8 @@ impl Proposal {
 
 impl Recommendation {
     pub fn document(&self) -> Document {
-        let (mut document, groups) = (Document::default(), self.groups.len());
+        let mut document = Document::default();
+        let groups = self.groups.len();
         document.section().lines(
             CAUTION,
             self.missing
@@ -235,9 +237,10 @@ impl Recommendation {
 
     /// The keys at the top are those of the largest group.
     pub fn json(&self) -> Value {
-        let groups = Vec::from_iter(self.groups.iter().map(|group| group.json(self.platform)));
+        let groups: Vec<_> = self.groups.iter().map(|group| group.json(self.platform)).collect();
         let mut json = groups.first().cloned().unwrap_or_default();
-        (json["groups"], json["missing"]) = (groups.into(), json!(self.missing));
+        json["groups"] = groups.into();
+        json["missing"] = json!(self.missing);
         json
     }
 }

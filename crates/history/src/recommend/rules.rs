@@ -54,7 +54,9 @@ impl<'a> Rules<'a> {
         let mut rules = Self { nodes, draft: Draft::of(present), odd, left_alone, faults, notes };
         rules.reservation();
         rules.hard_memory();
-        DISKS.into_iter().for_each(|signal| rules.hard_disk(signal));
+        for signal in DISKS {
+            rules.hard_disk(signal);
+        }
         rules.soft_memory();
         rules.minimum_reclaim();
         rules.image_gc();
@@ -67,7 +69,7 @@ impl<'a> Rules<'a> {
     }
 
     fn usual_nodes(&self) -> impl Iterator<Item = &'a LoadHistory> + use<'a> {
-        let odd = BTreeSet::from_iter(self.odd.iter().map(|(name, _)| name.clone()));
+        let odd: BTreeSet<_> = self.odd.iter().map(|(name, _)| name.clone()).collect();
         self.nodes.iter().filter(move |node| !odd.contains(&node.name))
     }
 
@@ -157,7 +159,8 @@ impl<'a> Rules<'a> {
     }
 
     fn hard_memory(&mut self) {
-        let (signal, level) = (Signal::Memory, self.level(Signal::Memory, true));
+        let signal = Signal::Memory;
+        let level = self.level(Signal::Memory, true);
         let fall = self.figure(
             "its memory fell at once by",
             Resource::Memory,
@@ -165,8 +168,8 @@ impl<'a> Rules<'a> {
             |node| {
                 node.signals
                     .get(&signal)
-                    .filter(|_| node.step.is_some())
                     .map(|history| history.fall)
+                    .filter(|_| node.step.is_some())
             },
         );
         let Some((fall, capacity)) = fall.zip(self.capacity(signal)) else {
@@ -234,11 +237,14 @@ impl<'a> Rules<'a> {
 
     /// The seconds that a node spent between the two levels just before each fall through the lower.
     fn stays(node: &LoadHistory, hard: i64, soft: i64) -> Vec<i64> {
-        let (mut entered, mut stays) = (None, Vec::new());
+        let mut entered = None;
+        let mut stays = Vec::new();
         for (pass, second) in node.times.iter().enumerate() {
             match node.seen(Signal::Memory, pass, 0).map(|seen| seen.available) {
                 Some(left) if left < hard => {
-                    stays.extend(entered.take().map(|since| second - since))
+                    if let Some(since) = entered.take() {
+                        stays.push(second - since);
+                    }
                 }
                 Some(left) if left < soft => entered = entered.or(Some(*second)),
                 _ => entered = None,
@@ -248,8 +254,10 @@ impl<'a> Rules<'a> {
     }
 
     fn soft_memory(&mut self) {
-        let (signal, hard) = (Signal::Memory, self.level(Signal::Memory, true));
-        let (name, soft) = (signal.name(), in_mebibytes(hard.saturating_mul(3) / 2));
+        let signal = Signal::Memory;
+        let hard = self.level(Signal::Memory, true);
+        let name = signal.name();
+        let soft = in_mebibytes(hard.saturating_mul(3) / 2);
         if self.threshold(signal, false).is_some() {
             if self.level(signal, false) <= hard {
                 self.draft.set(
@@ -266,9 +274,13 @@ impl<'a> Rules<'a> {
             .usual_nodes()
             .flat_map(|node| Self::stays(node, hard, hard.saturating_mul(3) / 2))
             .filter(|seconds| *seconds >= 120);
-        let stays = Vec::from_iter(stays);
-        let Some(shortest) = stays.iter().min().filter(|_| stays.len() >= 2) else { return };
-        let (mut draft, grace) = (self.draft.clone(), (shortest / 2 / 30 * 30).min(120));
+        let stays: Vec<_> = stays.collect();
+        if !(stays.len() >= 2) {
+            return;
+        }
+        let Some(shortest) = stays.iter().min() else { return };
+        let mut draft = self.draft.clone();
+        let grace = (shortest / 2 / 30 * 30).min(120);
         let why = format!(
             "memory sank slowly to the hard threshold {}, which gives a pod no time to stop",
             count(stays.len(), "time")
@@ -296,7 +308,8 @@ impl<'a> Rules<'a> {
                 "A pod's default grace period.",
             );
         }
-        let (without, with) = (self.draft.policy(), draft.policy());
+        let without = self.draft.policy();
+        let with = draft.policy();
         if self.nodes.iter().all(|node| play(node, &without).evicts || !play(node, &with).evicts) {
             self.draft = draft;
         }
@@ -304,7 +317,7 @@ impl<'a> Rules<'a> {
 
     fn minimum_reclaim(&mut self) {
         let policy = self.draft.policy();
-        let trials = Vec::from_iter(self.usual_nodes().map(|node| play(node, &policy)));
+        let trials: Vec<_> = self.usual_nodes().map(|node| play(node, &policy)).collect();
         for signal in [Signal::Memory, Signal::NodefsBytes, Signal::ImagefsBytes] {
             let is_its = |short: &Signal| {
                 *short == signal
@@ -354,8 +367,8 @@ impl<'a> Rules<'a> {
             - (self.level(signal, true).max(self.level(signal, false)).saturating_mul(100)
                 + capacity / 2)
                 / capacity;
-        let [high, low] = [Key::ImageGcHigh, Key::ImageGcLow]
-            .map(|key| self.draft.policy().setting(key).integer().unwrap_or(0));
+        let high = self.draft.policy().setting(Key::ImageGcHigh).integer().unwrap_or(0);
+        let low = self.draft.policy().setting(Key::ImageGcLow).integer().unwrap_or(0);
         if fullest >= evicts_at - 5 && high > evicts_at - 5 && high < 100 && evicts_at >= 50 {
             let why = format!(
                 "imagefs was up to {fullest}% full, and the kubelet evicts at {evicts_at}%"
@@ -375,7 +388,8 @@ impl<'a> Rules<'a> {
     }
 
     fn pids(&mut self) {
-        let (signal, policy) = (Signal::Pids, self.draft.policy());
+        let signal = Signal::Pids;
+        let policy = self.draft.policy();
         let used = |node: &LoadHistory| {
             node.signals.get(&signal).map(|history| history.capacity - history.lowest)
         };

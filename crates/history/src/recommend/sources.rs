@@ -37,7 +37,8 @@ fn given(current: &Overrides, known: &Policy, memory: Option<i64>) -> Option<Pol
 
 fn finish(mut node: LoadHistory, current: &Overrides) -> Option<LoadHistory> {
     if let Some(policy) = given(current, &node.policy, node.capacity(Signal::Memory)) {
-        (node.policy, node.is_assumed) = (policy, false);
+        node.policy = policy;
+        node.is_assumed = false;
     }
     node.finish()
 }
@@ -79,17 +80,17 @@ pub fn of_recording(
     for entry in recording.entries(damage) {
         match entry {
             Entry::Settings(epoch) if epoch.settings.doubt.is_none() => {
-                (history.policy, history.layout, history.is_assumed) = (
-                    Policy::merge(&epoch.settings.layers(current.version, false)),
-                    epoch.settings.layout,
-                    false,
-                );
+                history.policy = Policy::merge(&epoch.settings.layers(current.version, false));
+                history.layout = epoch.settings.layout;
+                history.is_assumed = false;
                 history.name =
                     Some(epoch.node).filter(|node| !node.is_empty()).unwrap_or(history.name);
             }
             Entry::Sample(timed) if window.holds(timed.time) => {
                 // Of older times only the passes are left, each with the lowest figures since the last.
-                timed.dip.iter().for_each(|dip| history.observe(timed.time.as_second() - 1, dip));
+                if let Some(dip) = &timed.dip {
+                    history.observe(timed.time.as_second() - 1, dip);
+                }
                 history.observe(timed.time.as_second(), &timed.sample);
             }
             Entry::Pods(time, round) if window.holds(time) => {
@@ -118,10 +119,9 @@ pub fn of_series(
                 .is_some_and(|time| window.holds(time))
         })
     };
-    series
-        .samples()
-        .filter(|(offset, _)| is_wanted(*offset))
-        .for_each(|(offset, sample)| history.observe(offset.as_secs().cast_signed(), &sample));
+    for (offset, sample) in series.samples().filter(|(offset, _)| is_wanted(*offset)) {
+        history.observe(offset.as_secs().cast_signed(), &sample);
+    }
     finish(history, current)
 }
 

@@ -21,9 +21,11 @@ pub struct Trial {
 }
 
 pub fn play(node: &LoadHistory, policy: &Policy) -> Trial {
-    let (thresholds, kept) = (policy.thresholds(node.layout), policy.kept_from_pods());
-    let (mut engine, mut trial, mut episodes) =
-        (Engine::new(policy, node.layout), Trial::default(), Episodes::default());
+    let thresholds = policy.thresholds(node.layout);
+    let kept = policy.kept_from_pods();
+    let mut engine = Engine::new(policy, node.layout);
+    let mut trial = Trial::default();
+    let mut episodes = Episodes::default();
     let mut was_met = false;
     for (pass, &second) in node.times.iter().enumerate() {
         let is_crossed = thresholds.iter().any(|threshold| {
@@ -40,7 +42,8 @@ pub fn play(node: &LoadHistory, policy: &Policy) -> Trial {
         );
         let flaps = episodes.flaps;
         episodes.observe(second, &assessment);
-        (trial.evicts, was_met) = (trial.evicts || assessment.action.is_some(), false);
+        trial.evicts = trial.evicts || assessment.action.is_some();
+        was_met = false;
         for state in assessment.thresholds.iter().filter(|state| state.phase.is_met() == Some(true))
         {
             let signal = state.threshold.signal();

@@ -31,8 +31,9 @@ pub fn series(
     mut watch: impl FnMut(i64, &Sample, &Assessment),
 ) -> Run {
     let policy = &overrides.policy();
-    let (mut engine, mut builder, mut origin) =
-        (Engine::new(policy, layout), RunBuilder::default(), None);
+    let mut engine = Engine::new(policy, layout);
+    let mut builder = RunBuilder::default();
+    let mut origin = None;
     builder.head(name, policy, true);
     for (time, sample) in samples {
         let now = time.saturating_sub(*origin.get_or_insert(time));
@@ -45,6 +46,8 @@ pub fn series(
         builder.observe(at, &sample, &assessment, |_| None);
     }
     let mut changed = overrides.signals_set_in(policy);
-    changed.extend((policy.kept_from_pods() > 0).then_some(Signal::AllocatableMemory));
+    if policy.kept_from_pods() > 0 {
+        changed.insert(Signal::AllocatableMemory);
+    }
     builder.finish(&changed)
 }

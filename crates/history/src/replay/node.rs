@@ -82,7 +82,8 @@ pub struct NodeReplay {
 
 impl NodeReplay {
     pub fn new(name: &str, window: Window, changes: &Overrides) -> Self {
-        let (name, what_if) = (name.to_owned(), WhatIf::new(changes));
+        let name = name.to_owned();
+        let what_if = WhatIf::new(changes);
         let timelines = what_if.sides.iter().map(|_| SideTimeline::default()).collect();
         let (epoch, change, first, shown, span, pods, doubt, is_after_damage, missing) =
             Default::default();
@@ -113,9 +114,9 @@ impl NodeReplay {
                 if before.as_ref().is_some_and(|before| *before != epoch && epoch.continues(before))
                 {
                     // The agent learned more of the same kubelet, so the headings are made again.
-                    self.timelines
-                        .iter_mut()
-                        .for_each(|timeline| timeline.builder.has_settings = false);
+                    for timeline in &mut self.timelines {
+                        timeline.builder.has_settings = false;
+                    }
                 }
                 let change = match before.filter(|before| !epoch.continues(before)) {
                     Some(before) if before.agent != epoch.agent => {
@@ -194,7 +195,9 @@ impl NodeReplay {
             );
             timeline.describe(&side.player.policy, self.first.unwrap_or(timed.time), timed);
         }
-        if let ([_, proposed], [_, side]) = (&mut self.timelines[..], &self.what_if.sides[..]) {
+        if let [_, proposed] = &mut self.timelines[..]
+            && let [_, side] = &self.what_if.sides[..]
+        {
             proposed.builder.check_fit(&side.player.policy, &timed.sample);
         }
     }
@@ -206,9 +209,9 @@ impl NodeReplay {
         }
         if std::mem::take(&mut self.is_after_damage) {
             let said = "damage here may have hidden a change of settings; what follows is judged under the earlier ones";
-            self.timelines.iter_mut().for_each(|timeline| {
-                timeline.builder.run.record(Event::new(at, EventKind::Gap, said))
-            });
+            for timeline in &mut self.timelines {
+                timeline.builder.run.record(Event::new(at, EventKind::Gap, said));
+            }
             if self.missing.is_empty() {
                 self.missing.push(format!("The damage may have hidden a change of settings, so what follows {} may be misjudged.", date(time)));
             }
@@ -244,7 +247,8 @@ impl NodeReplay {
             self.what_if.skip_gap();
         }
         now.spacing = Some(if is_gap { last.spacing.unwrap_or(elapsed) } else { elapsed });
-        let (at, time) = (second(now.time), now.time);
+        let at = second(now.time);
+        let time = now.time;
         for (timeline, side) in self.timelines.iter_mut().zip(&self.what_if.sides) {
             let run = &mut timeline.builder.run;
             if is_gap {
@@ -259,7 +263,9 @@ impl NodeReplay {
                 Event::new(at, EventKind::Settings, change)
                     .because(format!("hard thresholds: {hard}"))
             });
-            events.iter().cloned().chain(settings).for_each(|event| run.record(event));
+            for event in events.iter().cloned().chain(settings) {
+                run.record(event);
+            }
         }
         self.shown = Some(now);
         (at, time)
@@ -269,8 +275,12 @@ impl NodeReplay {
     /// sample.
     pub fn finish(mut self) -> Result<Run, Failure> {
         Failure::if_refused(self.what_if.refusal())?;
-        if let (None, Some([first, last])) = (self.first, self.span) {
-            let (name, first, last) = (&self.name, date(first), date(last));
+        if self.first.is_none()
+            && let Some([first, last]) = self.span
+        {
+            let name = &self.name;
+            let first = date(first);
+            let last = date(last);
             return Err(Failure::Input(format!(
                 "{name} has no sample in that time; it runs from {first} to {last} UTC"
             )));
@@ -281,7 +291,8 @@ impl NodeReplay {
             self.missing.push("There is no sample, so nothing is known.".to_owned());
             run.notes.extend_from_slice(&self.missing);
         }
-        let (samples, changed) = (self.timelines[0].builder.samples, self.what_if.named_changes());
+        let samples = self.timelines[0].builder.samples;
+        let changed = self.what_if.named_changes();
         let mut runs = self.timelines.into_iter().map(|timeline| timeline.builder.finish(&changed));
         let mut run = runs.next_back().unwrap_or_default();
         // An agent that takes a moment to find the kubelet has missed nothing.
@@ -323,14 +334,17 @@ impl SideTimeline {
         pods: &PodEvents,
         watch: &mut impl FnMut(i64, &Sample, &Assessment),
     ) -> Assessment {
-        let (now, mut sample) = (timed.time.as_second(), timed.sample.clone());
+        let now = timed.time.as_second();
+        let mut sample = timed.sample.clone();
         player.adjust(&mut sample);
         player.note_evictions(timed);
         let assessment = player.assess(timed.at, timed.is_pass, &sample);
 
         let pages = || assessment.paging().map(|outlook| outlook.signal.resource());
         self.warned.retain(|resource, _| pages().any(|paged| paged == *resource));
-        pages().for_each(|resource| _ = self.warned.entry(resource).or_insert(now));
+        for resource in pages() {
+            _ = self.warned.entry(resource).or_insert(now);
+        }
         let notice =
             |signal: Signal| match self.warned.get(&signal.resource()).map(|then| now - then) {
                 Some(lead) if lead > 0 => format!("the warning came {} earlier", span_of(lead)),

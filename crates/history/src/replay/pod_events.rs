@@ -150,7 +150,9 @@ fn event_of(death: &Death, at: i64) -> Event {
             if let Some(scope) = death.oom {
                 reasons.push(scope.explanation().to_owned());
             }
-            if let (Some(usage), Some(limit)) = (death.usage, death.limit) {
+            if let Some(usage) = death.usage
+                && let Some(limit) = death.limit
+            {
                 reasons.push(format!(
                     "it last used {} of a limit of {}",
                     bytes(usage),
@@ -175,7 +177,8 @@ fn event_of(death: &Death, at: i64) -> Event {
 }
 
 fn standing(ranked: &RankedPod, signal: Signal) -> String {
-    let (resource, priority) = (signal.resource(), ranked.priority);
+    let resource = signal.resource();
+    let priority = ranked.priority;
     match (ranked.usage.map(|usage| amount(resource, usage)), resource) {
         (None, _) => format!("with no figures yet and priority {priority}"),
         (Some(usage), Resource::Pids) => format!("with {usage} processes and priority {priority}"),

@@ -62,7 +62,8 @@ impl RunBuilder {
         for transition in self.timeline.observe(sample, assessment) {
             self.run.record(Event { why: explain(&transition), ..Event::of(at, &transition) });
         }
-        (self.run.duration, self.samples) = (at, self.samples + 1);
+        self.run.duration = at;
+        self.samples = self.samples + 1;
         let is_observed = |signal: &&Signal| !matches!(sample.get(**signal), Reading::Absent(_));
         self.observed.extend(Signal::ALL.iter().filter(is_observed));
         self.watched.extend(assessment.outlooks.iter().map(|outlook| outlook.signal));

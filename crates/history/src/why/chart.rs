@@ -22,8 +22,13 @@ pub fn add(document: &mut Document, case: &Case) {
     let curves = curves(case, resource);
     let points = || curves.iter().flat_map(|curve| curve.points);
     let times = || points().map(|(at, _)| *at);
-    let (Some(died), Some(start), Some(end)) = (death.second(), times().min(), times().max())
-    else {
+    let Some(died) = death.second() else {
+        return;
+    };
+    let Some(start) = times().min() else {
+        return;
+    };
+    let Some(end) = times().max() else {
         return;
     };
 

@@ -109,7 +109,10 @@ impl Lookups<'_> {
         prometheus: &Prometheus,
         case: &mut Case,
     ) -> Result<bool, QueryError> {
-        let (Some(name), Some(died)) = (case.death.node.clone(), case.death.second()) else {
+        let Some(name) = case.death.node.clone() else {
+            return Ok(false);
+        };
+        let Some(died) = case.death.second() else {
             return Ok(false);
         };
         let scraped = match self.nodes(prometheus)?.named(&name) {

@@ -176,7 +176,8 @@ mod tests {
                 ..Death::default()
             })
         };
-        let (pod, owner) = ("cart-7d9f8b6c4-x2k4q", Some(("Deployment", "cart")));
+        let pod = "cart-7d9f8b6c4-x2k4q";
+        let owner = Some(("Deployment", "cart"));
         for text in [
             pod,
             "shop/cart-7d9f8b6c4-x2k4q",

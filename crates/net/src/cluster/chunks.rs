@@ -103,7 +103,9 @@ pub struct Chunks<'a, T> {
 
 impl<'a, T: Listed> Chunks<'a, T> {
     pub fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
-        let (token, last_key, resume_after) = (Some(String::new()), String::new(), String::new());
+        let token = Some(String::new());
+        let last_key = String::new();
+        let resume_after = String::new();
         Self {
             kind: std::marker::PhantomData,
             api,
@@ -138,7 +140,9 @@ impl<'a, T: Listed> Chunks<'a, T> {
     /// Hands over every object, and keeps none.
     pub async fn for_each(mut self, mut take: impl FnMut(T)) -> Result<(), Failure> {
         while let Some(chunk) = self.next().await? {
-            chunk.items.into_iter().for_each(|(object, _)| take(object));
+            for (object, _) in chunk.items {
+                take(object);
+            }
         }
         Ok(())
     }
@@ -174,7 +178,8 @@ impl<'a, T: Listed> Chunks<'a, T> {
             })?;
             let key = object.key();
             if key > self.resume_after {
-                (self.last_key, self.expiries) = (key, 0);
+                self.last_key = key;
+                self.expiries = 0;
                 objects.push((object, raw));
             }
         }

@@ -181,15 +181,18 @@ impl Login {
 
     fn apply_to_user(&self, user: &mut AuthInfo) {
         if let Some(token) = &self.token {
-            (user.token, user.token_file) = (Some(token.as_str().into()), None);
-            (user.exec, user.auth_provider) = (None, None);
+            user.token = Some(token.as_str().into());
+            user.token_file = None;
+            user.exec = None;
+            user.auth_provider = None;
         }
         if self.client_certificate.is_some() {
-            (user.client_certificate, user.client_certificate_data) =
-                (self.client_certificate.clone(), None);
+            user.client_certificate = self.client_certificate.clone();
+            user.client_certificate_data = None;
         }
         if self.client_key.is_some() {
-            (user.client_key, user.client_key_data) = (self.client_key.clone(), None);
+            user.client_key = self.client_key.clone();
+            user.client_key_data = None;
         }
         if self.impersonate.is_some() {
             user.impersonate.clone_from(&self.impersonate);

@@ -128,7 +128,8 @@ fn compile(value: &str) -> Result<Regex, MatcherError> {
 
 /// In Go's syntax `\Q…\E` is literal text. Ours lacks that, so the text is escaped instead.
 fn without_quoting(pattern: &str) -> String {
-    let (mut out, mut rest) = (String::new(), pattern);
+    let mut out = String::new();
+    let mut rest = pattern;
     while let Some((before, after)) = rest.split_once('\\') {
         out += before;
         rest = match after.strip_prefix('Q') {
@@ -209,7 +210,7 @@ mod tests {
     #[test]
     fn matchers_are_read_as_prometheus_reads_them() {
         let read = Matcher::parse_list(r#" {a = 'x"y', b!~`\d+`, c=~"w\\.(1|2)",} "#).unwrap();
-        let written = Vec::from_iter(read.iter().map(Matcher::to_string));
+        let written: Vec<_> = read.iter().map(Matcher::to_string).collect();
         assert_eq!(written, [r#"a="x\"y""#, r#"b!~"\\d+""#, r#"c=~"w\\.(1|2)""#]);
         assert_eq!(
             ["w.1", "w.12", "wx1"].map(|value| read[2].accepts(value)),

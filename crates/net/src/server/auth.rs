@@ -118,7 +118,7 @@ impl Auth {
         let login = authorization.and_then(|header| {
             let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
             let decoded = BASE64_STANDARD.decode(encoded.trim()).ok();
-            decoded.filter(|_| scheme.eq_ignore_ascii_case("basic"))
+            if scheme.eq_ignore_ascii_case("basic") { decoded } else { None }
         });
         let login = login.ok_or(StatusCode::UNAUTHORIZED)?;
         let fingerprint = digest(&SHA256, &login).as_ref().to_vec();

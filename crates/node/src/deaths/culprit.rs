@@ -144,9 +144,10 @@ mod tests {
 
     #[test]
     fn only_what_explains_most_of_the_fall_is_named() {
-        let (level, large): (Shape, Shape) = (|_| Some(500), |_| Some(4000));
-        let (late, new): (Shape, Shape) =
-            (|minute| Some(100 * (minute - 40).max(0)), |minute| (minute > 55).then_some(2000));
+        let level: Shape = |_| Some(500);
+        let large: Shape = |_| Some(4000);
+        let late: Shape = |minute| Some(100 * (minute - 40).max(0));
+        let new: Shape = |minute| (minute > 55).then_some(2000);
         assert_eq!(blamed(level, &[("big", large), ("leak", late)]), "leak 1 2000");
         assert_eq!(blamed(level, &[("big", large), ("new", new)]), "new 1 2000");
         assert_eq!(blamed(late, &[("big", large)]), "outside 2000");

@@ -127,7 +127,9 @@ impl UseHistory {
             }),
         );
         for ActivePod { listed, stats, usage } in pods {
-            let (Some(stats), Some(usage), spec) = (stats, usage, &listed.pod) else { continue };
+            let Some(stats) = stats else { continue };
+            let Some(usage) = usage else { continue };
+            let spec = &listed.pod;
             let track = self.pods.entry(listed.uid.clone()).or_insert_with(|| PodTrack {
                 pod: PodBeforeDeath::default(),
                 storage_request: None,

@@ -106,7 +106,8 @@ impl Change<'_> {
         }
         let mut death = Death::ended(self.pod, ending);
         // The kubelet gives an eviction's reason before any new time, so the latest may be the pod's start.
-        if let (Some(time), Some(alive)) = (death.time, self.last_alive())
+        if let Some(time) = death.time
+            && let Some(alive) = self.last_alive()
             && alive.duration_since(time) >= SAME_KILL
         {
             death.time = None;
@@ -324,8 +325,8 @@ mod tests {
             )
             .unwrap()
         };
-        let (mut watch, at) =
-            (DeathWatch::default(), |second| Timestamp::from_second(second).unwrap());
+        let mut watch = DeathWatch::default();
+        let at = |second| Timestamp::from_second(second).unwrap();
         watch.since_last(at(300), &pods(json!({"phase": "Running"})));
         let evicted = json!({"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory. ", "startTime": at(10)});
         assert_eq!(watch.since_last(at(315), &pods(evicted)).deaths[0].time, Some(at(315)));
@@ -339,7 +340,8 @@ mod tests {
             "spec": {"containers": [{"name": "app", "resources": {"limits": {"memory": "48Mi"}}}]},
             "status": {"phase": "Running", "containerStatuses": [{"name": "app", "containerID": "containerd://third"}]},
         });
-        let (pods, mut watch) = (parse(&pod.to_string()).unwrap(), DeathWatch::default());
+        let pods = parse(&pod.to_string()).unwrap();
+        let mut watch = DeathWatch::default();
         let at = |second| Timestamp::from_second(second).unwrap();
         watch.since_last(at(0), &pods);
         let kill = OomKill {

@@ -23,9 +23,8 @@ impl Mounts {
     pub fn of_host(host: &Host) -> Self {
         let read = |path| host.timed(path, MountTable::read);
         // With hidepid only our own table shows, and on the host that is the same one.
-        let table = read("/proc/1/mountinfo").or_else(|error| match host.root().is_own() {
-            true => read("/proc/self/mountinfo"),
-            false => Err(error),
+        let table = read("/proc/1/mountinfo").or_else(|error| {
+            if host.root().is_own() { read("/proc/self/mountinfo") } else { Err(error) }
         });
         Self { host: host.clone(), table }
     }

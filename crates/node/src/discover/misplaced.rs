@@ -32,14 +32,13 @@ pub fn find(host: &Host, launch: Option<&Launch>, settings: &Settings) -> Vec<Mi
     let dropped = launch.iter().flat_map(|launch| &launch.dropped).filter_map(|(name, value)| {
         let mut layers = Layers::new(in_force.version());
         Args::parse(words::split_at(&value.text, None)).add_to(&mut layers);
-        let (cause, remedy) = match name.starts_with('\u{feff}') {
-            true => (
+        let (cause, remedy) = if name.starts_with('\u{feff}') {
+            (
                 "systemd drops a line that starts with a byte order mark",
                 "Save the file without the mark",
-            ),
-            false => {
-                ("systemd drops a line such as `export NAME=…`", "Leave only NAME=… on the line")
-            }
+            )
+        } else {
+            ("systemd drops a line such as `export NAME=…`", "Leave only NAME=… on the line")
         };
         Some(MisplacedSettings {
             place: value.place.clone()?,

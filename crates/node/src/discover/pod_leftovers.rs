@@ -163,7 +163,8 @@ impl PodLeftovers {
 
     pub fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, Unknown> {
         let (hierarchy, cgroups) = self.cgroups.as_ref()?;
-        let (hierarchy, Some(path)) = (*hierarchy, cgroups.get(uid)) else { return Ok(None) };
+        let hierarchy = *hierarchy;
+        let Some(path) = cgroups.get(uid) else { return Ok(None) };
         Ok(self.host.timed(path, move |root, path| {
             Ok(root.exists(path)?.then(|| Cgroup {
                 path: path.to_owned(),
@@ -186,10 +187,14 @@ impl PodLeftovers {
                 })
                 .collect();
             let whole = has_own_limit(&pod.pod);
-            let path = cgroups.get(&pod.uid).filter(|_| whole || !ids.is_empty())?;
+            if !(whole || !ids.is_empty()) {
+                return None;
+            }
+            let path = cgroups.get(&pod.uid)?;
             Some((pod.uid.clone(), path.clone(), ids, whole))
         });
-        let (hierarchy, wanted) = (*hierarchy, Vec::from_iter(wanted));
+        let hierarchy = *hierarchy;
+        let wanted = Vec::from_iter(wanted);
         let read = move |root: &Root, _: &Path| {
             let swap_free = StatFile::read(root, "/proc/meminfo")?.find("SwapFree")?.unwrap_or(0);
             let mut found = BTreeMap::new();
@@ -202,7 +207,8 @@ impl PodLeftovers {
                 else {
                     continue;
                 };
-                let (pod, here) = (root.within(&parent.join(name)), Path::new("/"));
+                let pod = root.within(&parent.join(name));
+                let here = Path::new("/");
                 let mut inner = container_cgroups(&pod, here).unwrap_or_default();
                 let containers = ids
                     .into_iter()
@@ -248,7 +254,8 @@ fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, Read
         let why = "hides its processes from a container; use hostPID";
         return Err(ReadError::invalid(cgroup, why));
     }
-    let (mut tasks, mut ahead) = (Tasks::default(), vec![cgroup.to_owned()]);
+    let mut tasks = Tasks::default();
+    let mut ahead = vec![cgroup.to_owned()];
     for _ in 0..MAX_CGROUPS {
         let Some(cgroup) = ahead.pop() else { return Ok(tasks) };
         let inner = optional(root.list(&cgroup))?.unwrap_or_default().into_iter();
@@ -261,7 +268,9 @@ fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, Read
             if tasks.count <= MAX_NAMED {
                 let stat = root.read_text(format!("/proc/{pid}/stat")).ok();
                 let stat = stat.and_then(|text| Stat::from_read(text.as_bytes()).ok());
-                tasks.named.extend(stat.map(|stat| (stat.pid, stat.comm, stat.state)));
+                if let Some(stat) = stat {
+                    tasks.named.push((stat.pid, stat.comm, stat.state));
+                }
             }
         }
     }

@@ -164,7 +164,9 @@ impl Settings {
     }
 
     pub fn overridden(mut layers: Layers, overrides: &Overrides) -> Self {
-        overrides.config.iter().for_each(|given| given.add_to(&mut layers));
+        if let Some(given) = &overrides.config {
+            given.add_to(&mut layers);
+        }
         for (key, value) in &overrides.flags {
             layers.flag(*key, Some(value), Origin::Override);
         }
@@ -197,7 +199,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn launch(&mut self, launch: &Launch, version: Version, with_config: bool) {
         let path = |flag| launch.args.value(&[flag]).map(|path| absolute(Some(launch), path));
-        if let Some(file) = path("config").filter(|_| with_config) {
+        if with_config && let Some(file) = path("config") {
             self.layers.empty_config_file();
             self.file(file, Layers::config_file);
         }
@@ -230,8 +232,9 @@ impl Reader<'_> {
     fn file(&mut self, path: PathBuf, add: fn(&mut Layers, &str, &[u8])) {
         match self.host.read(&path) {
             Ok(bytes) => {
-                self.json_files
-                    .extend(bytes.trim_ascii_start().starts_with(b"{").then(|| path.clone()));
+                if bytes.trim_ascii_start().starts_with(b"{") {
+                    self.json_files.push(path.clone());
+                }
                 add(&mut self.layers, &path.display().to_string(), &bytes);
             }
             Err(error) => self.failed(error),

@@ -124,8 +124,11 @@ fn installed<'a>(status: &'a str, package: &str) -> Option<&'a str> {
     let lines = lines.skip_while(|line| line.strip_prefix("Package: ") != Some(package));
     let stanza: Vec<&str> = lines.take_while(|line| !line.is_empty()).collect();
     let field = |name| stanza.iter().find_map(|line| line.strip_prefix(name));
-    field("Version:")
-        .filter(|_| field("Status:").is_none_or(|status| status.ends_with(" installed")))
+    if field("Status:").is_none_or(|status| status.ends_with(" installed")) {
+        field("Version:")
+    } else {
+        None
+    }
 }
 
 /// The newest version that accepts the kubelet's flags.

@@ -22,9 +22,10 @@ pub fn container_ttl_blocks_deletion(facts: &Facts) -> RuleResult {
         return Ok(None);
     }
     let release = &facts.node.release;
-    let version = match release.is_assumed() {
-        true => "the kubelet's version is unknown, and 1.22 and newer are not affected".to_owned(),
-        false => format!("the kubelet is {} ({})", release.version, release.basis),
+    let version = if release.is_assumed() {
+        "the kubelet's version is unknown, and 1.22 and newer are not affected".to_owned()
+    } else {
+        format!("the kubelet is {} ({})", release.version, release.basis)
     };
     Warning
         .finding(format!("Dead containers are kept for {ttl}, and up to 1.21 a pod's deletion waits for them."))
@@ -42,9 +43,10 @@ pub fn evicted_pods_piling(facts: &Facts) -> RuleResult {
         .evicted
         .as_ref()?;
     let total: usize = owners.values().sum();
-    let Some((owner, most)) =
-        owners.iter().max_by_key(|(_, count)| **count).filter(|_| total >= PILE)
-    else {
+    if !(total >= PILE) {
+        return Ok(None);
+    }
+    let Some((owner, most)) = owners.iter().max_by_key(|(_, count)| **count) else {
         return Ok(None);
     };
     let program = evictcast_formats::base::program::name();

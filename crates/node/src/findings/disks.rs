@@ -86,7 +86,7 @@ pub fn logs_unwatched(facts: &Facts) -> RuleResult {
     let watched = [facts.disk(Nodefs)?, facts.disk(Imagefs)?, facts.disk(Containerfs)?];
     let pool = |disk: &Placement| {
         let pool = disk.mount.source.split('/').next();
-        pool.filter(|_| disk.mount.fstype == "zfs").map(str::to_owned)
+        pool.map(str::to_owned).filter(|_| disk.mount.fstype == "zfs")
     };
     let shares_space = |disk: &&Placement| {
         disk.mount.is_same_filesystem(&logs.mount)
@@ -105,8 +105,8 @@ pub fn logs_unwatched(facts: &Facts) -> RuleResult {
 }
 
 pub fn inodes_unwatched(facts: &Facts) -> RuleResult {
-    let [on_nodefs, on_imagefs] =
-        [facts.is_active(Signal::NodefsInodes)?, facts.is_active(Signal::ImagefsInodes)?];
+    let on_nodefs = facts.is_active(Signal::NodefsInodes)?;
+    let on_imagefs = facts.is_active(Signal::ImagefsInodes)?;
     if facts.is_disabled()? || (on_nodefs && on_imagefs) {
         return Ok(None);
     }
@@ -174,15 +174,17 @@ pub fn docker_logs_unrotated(facts: &Facts) -> RuleResult {
 }
 
 pub fn image_store_elsewhere(facts: &Facts) -> RuleResult {
-    let (Some(docker), Some(DockerFacts { snapshots, .. })) =
-        (docker(facts)?, docker_facts(facts)?)
-    else {
+    let Some(docker) = docker(facts)? else {
+        return Ok(None);
+    };
+    let Some(DockerFacts { snapshots, .. }) = docker_facts(facts)? else {
         return Ok(None);
     };
     if docker.uses_containerd_store == Ok(false) {
         return Ok(None);
     }
-    let (imagefs, snapshots) = (facts.disk(Imagefs)?, snapshots.as_ref()?);
+    let imagefs = facts.disk(Imagefs)?;
+    let snapshots = snapshots.as_ref()?;
     if imagefs.mount.is_same_filesystem(&snapshots.mount)
         || !docker.uses_containerd_store.clone()?
     {
@@ -202,8 +204,8 @@ pub fn nodefs_on_small_disk(facts: &Facts) -> RuleResult {
     if !facts.is_dedicated()? {
         return Ok(None);
     }
-    let (small, large) =
-        (facts.observed(Signal::NodefsBytes)?, facts.observed(Signal::ImagefsBytes)?);
+    let small = facts.observed(Signal::NodefsBytes)?;
+    let large = facts.observed(Signal::ImagefsBytes)?;
     if small.capacity >= SMALL_DISK || large.capacity / 4 < small.capacity {
         return Ok(None);
     }

@@ -120,9 +120,10 @@ impl<'a> Facts<'a> {
     pub fn setting(&self, key: Key) -> Result<&Setting, Unknown> {
         let setting = self.policy.setting(key);
         let is_refused = self.policy.refusals().iter().any(|refusal| refusal.key == Some(key));
-        match *setting.origin() == Origin::Unknown || is_refused {
-            true => Err(Unknown::because(format!("{} is unknown", key.name()))),
-            false => Ok(setting),
+        if *setting.origin() == Origin::Unknown || is_refused {
+            Err(Unknown::because(format!("{} is unknown", key.name())))
+        } else {
+            Ok(setting)
         }
     }
 
@@ -204,7 +205,8 @@ pub fn cite(policy: &Policy, key: Key) -> String {
 /// A directory with its filesystem, as evidence.
 pub fn place(location: &Placement) -> String {
     let mount = &location.mount;
-    let (directory, point) = (location.directory.display(), mount.point.display());
+    let directory = location.directory.display();
+    let point = mount.point.display();
     format!("{directory} is on {point} ({}, {})", mount.source, mount.fstype)
 }
 

@@ -97,15 +97,14 @@ impl From<&str> for Fix {
 impl Fix {
     /// These changes, and any that the kubelet needs along with them.
     pub(super) fn set(facts: &Facts, changes: impl IntoIterator<Item = Change>) -> Self {
-        let mut changes = Vec::from_iter(changes);
+        let mut changes: Vec<_> = changes.into_iter().collect();
         let reserved_memory = matching_reserved_memory(facts, &changes);
         let stale_checkpoint =
             reserved_memory.is_some().then(|| facts.node.root_dir.join("memory_manager_state"));
         changes.extend(reserved_memory);
         let drain_for = changes.iter().find_map(|change| met_at_once(facts, change));
-        let changes = Vec::from_iter(
-            changes.into_iter().map(|change| (destination(facts, change.key), change)),
-        );
+        let changes: Vec<_> =
+            changes.into_iter().map(|change| (destination(facts, change.key), change)).collect();
         let in_platform = changes.iter().filter(|(to, _)| matches!(to, Destination::Platform { platform, .. } if !platform.writes_flags()));
         // A fix in another platform's form takes the place of the file that was given.
         let is_left_behind = |file: &str| {
@@ -185,16 +184,16 @@ impl Change {
             if matches!(self.key, Key::EvictionHard | Key::EvictionSoft) { '<' } else { '=' };
         match &self.value {
             NewValue::Scalar(value) => value.clone(),
-            NewValue::NumaMemory(nodes) => Vec::from_iter(
-                nodes
-                    .iter()
-                    .map(|(node, bytes)| format!("{node}:memory={}", Quantity::bytes(*bytes))),
-            )
-            .join(";"),
-            NewValue::Map(map) => {
-                Vec::from_iter(map.iter().map(|(name, text)| format!("{name}{sign}{text}")))
-                    .join(",")
-            }
+            NewValue::NumaMemory(nodes) => nodes
+                .iter()
+                .map(|(node, bytes)| format!("{node}:memory={}", Quantity::bytes(*bytes)))
+                .collect::<Vec<_>>()
+                .join(";"),
+            NewValue::Map(map) => map
+                .iter()
+                .map(|(name, text)| format!("{name}{sign}{text}"))
+                .collect::<Vec<_>>()
+                .join(","),
         }
     }
 }
@@ -204,8 +203,8 @@ pub(super) fn revised(policy: &Policy, changes: &[Change]) -> Policy {
     let mut layers = Layers::new(policy.version());
     layers.empty_config_file();
     for &key in Key::ALL {
-        let (setting, change) =
-            (policy.setting(key), changes.iter().find(|change| change.key == key));
+        let setting = policy.setting(key);
+        let change = changes.iter().find(|change| change.key == key);
         let is_set = key == Key::EvictionHard
             || !matches!(setting.origin(), Origin::Default | Origin::Unknown);
         if let Some(value) = change.map(Change::flag_value).or(is_set.then(|| setting.to_string()))
@@ -271,8 +270,9 @@ fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
 }
 
 fn destination(facts: &Facts, key: Key) -> Destination {
-    let (node, launch, given) =
-        (facts.node, facts.node.launch(), facts.node.settings.given.as_deref());
+    let node = facts.node;
+    let launch = facts.node.launch();
+    let given = facts.node.settings.given.as_deref();
     let in_form = |platform| Destination::Platform { platform, file: None, spot: Spot::default() };
     let of_file = given.and_then(|given| Some((given, given.platform()?)));
     match (node.settings.wanted_form, of_file) {
@@ -292,27 +292,35 @@ fn destination(facts: &Facts, key: Key) -> Destination {
                 node.platform.filter(|found| found.name == wanted.name).unwrap_or(wanted),
             );
         }
-        _ if launch.is_some_and(|launch| launch.distribution == Some(Distribution::MicroK8s)) => {
-            return Destination::MicroK8s;
+        _ => {
+            if launch.is_some_and(|launch| launch.distribution == Some(Distribution::MicroK8s)) {
+                return Destination::MicroK8s;
+            } else {
+            }
         }
-        _ => {}
     }
 
     // A running process does not say which file a flag came from, but the next start does.
     let origin = node.next_start().map_or(node.policy(), |next| &next.policy).setting(key).origin();
     let own =
         || launch?.args.value(&["config"]).map(|path| absolute(launch, path).display().to_string());
-    let config =
-        given.map(|given| given.file.clone()).or_else(own).filter(|_| key.field().is_some());
+    let config = if key.field().is_some() {
+        given.map(|given| given.file.clone()).or_else(own)
+    } else {
+        None
+    };
     let in_file =
         |file: String| match (node.generator_of(&file), given.filter(|given| given.file == file)) {
             (Some(platform), _) => in_form(platform),
             (_, Some(given)) if given.is_configz() => Destination::UnseenConfig,
             (_, Some(given)) if given.is_json() => Destination::JsonFile(file),
-            _ if node.settings.json_files.iter().any(|json| json == Path::new(&file)) => {
-                Destination::JsonFile(file)
+            _ => {
+                if node.settings.json_files.iter().any(|json| json == Path::new(&file)) {
+                    Destination::JsonFile(file)
+                } else {
+                    Destination::ConfigFile(file)
+                }
             }
-            _ => Destination::ConfigFile(file),
         };
     match (
         origin,

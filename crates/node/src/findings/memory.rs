@@ -44,7 +44,9 @@ pub fn unreserved(facts: &Facts) -> RuleResult {
         Key::SystemReserved,
         [("memory", if is_small { "128Mi" } else { "512Mi" })],
     )];
-    changes.extend((!is_small).then(|| Change::hard(facts, [(Signal::Memory, "500Mi")])));
+    if !is_small {
+        changes.push(Change::hard(facts, [(Signal::Memory, "500Mi")]));
+    }
     Info.finding("No memory is reserved for the system, and the memory threshold is small.")
         .evidence([Key::KubeReserved, Key::SystemReserved, Key::EvictionHard].map(|key| facts.cite(key)))
         .consequence("Pods may take nearly all memory, so the node thrashes or a daemon is killed before the kubelet's next pass.")

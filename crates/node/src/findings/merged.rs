@@ -20,7 +20,8 @@ const ROUNDS: usize = 4;
 /// side by side would undo each other, since each writes a whole map.
 pub fn merged_fix(node: &Node, sample: &Sample, silence: &[FindingId]) -> Option<Fix> {
     let facts = Facts::new(node, sample, None);
-    let (mut policy, mut changes) = (node.policy().clone(), BTreeMap::<Key, Change>::new());
+    let mut policy = node.policy().clone();
+    let mut changes = BTreeMap::<Key, Change>::new();
     // What the kubelet refuses or we could not read is not in the policy, and would be lost.
     let is_whole = policy.refusals().iter().all(|refusal| refusal.key == Some(Key::ReservedMemory));
     let is_refused = node.settings.given.as_ref().is_some_and(|given| !given.faults().is_empty());
@@ -29,22 +30,23 @@ pub fn merged_fix(node: &Node, sample: &Sample, silence: &[FindingId]) -> Option
     }
 
     // A slip must be mended first, or the other fixes would be fitted to it.
-    let mut rules = Vec::from_iter(
-        RULES.iter().filter(|(id, ..)| !silence.contains(id) && *id != FindingId::ConfigInvalid),
-    );
+    let mut rules: Vec<_> = RULES
+        .iter()
+        .filter(|(id, ..)| !silence.contains(id) && *id != FindingId::ConfigInvalid)
+        .collect();
     rules.sort_by_key(|(id, ..)| {
         !matches!(id, FindingId::ThresholdImplausible | FindingId::ReservationImplausible)
     });
     for (.., rule) in rules.iter().cycle().take(ROUNDS * rules.len()) {
         let Ok(Some(finding)) = rule(&facts.under(&policy)) else { continue };
         changes.extend(finding.fix.changes.into_iter().map(|(_, change)| (change.key, change)));
-        policy = revised(node.policy(), &Vec::from_iter(changes.values().cloned()));
+        policy = revised(node.policy(), &changes.values().cloned().collect::<Vec<_>>());
     }
     changes.retain(|key, _| *key != Key::ReservedMemory && !policy.agrees_on(node.policy(), *key));
 
     let mut fix = Fix::set(&facts, changes.into_values());
     // Changes that go to one place stand together.
-    let places = Vec::from_iter(fix.changes.iter().map(|(destination, _)| destination.clone()));
+    let places: Vec<_> = fix.changes.iter().map(|(destination, _)| destination.clone()).collect();
     fix.changes
         .sort_by_key(|(destination, _)| places.iter().position(|place| place == destination));
     Some(fix).filter(|fix| !fix.changes.is_empty())

@@ -179,7 +179,8 @@ pub fn check(
     history: Option<&History>,
     silence: &[FindingId],
 ) -> CheckResults {
-    let (facts, mut checked) = (Facts::new(node, sample, history), CheckResults::default());
+    let facts = Facts::new(node, sample, history);
+    let mut checked = CheckResults::default();
     for &(id, _, rule) in RULES {
         let is_silenced = silence.contains(&id);
         match rule(&facts) {

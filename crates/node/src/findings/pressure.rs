@@ -39,8 +39,8 @@ pub fn reclaim_holds_pressure(facts: &Facts) -> RuleResult {
         return Ok(None);
     };
     let signal = state.threshold.signal();
-    let (show, available) =
-        (|value| amount(signal.resource(), value), facts.observed(signal)?.available);
+    let show = |value| amount(signal.resource(), value);
+    let available = facts.observed(signal)?.available;
     let recovery = state.recovery_level.unwrap_or_default();
     let lower = Change::entries(facts, Key::EvictionMinimumReclaim, [(signal.name(), "0")]);
     let short = show(recovery.saturating_sub(available));

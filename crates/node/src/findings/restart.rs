@@ -46,7 +46,8 @@ struct IgnoredSetting {
 pub fn setting_ignored(facts: &Facts) -> RuleResult {
     let mut found: Vec<IgnoredSetting> = Vec::new();
     for ignored in facts.policy.ignored().iter().filter(|ignored| WATCHED.contains(&ignored.key)) {
-        let (name, at) = (ignored.key.name(), &ignored.origin);
+        let name = ignored.key.name();
+        let at = &ignored.origin;
         let evidence = format!("{name} at {at}: {}", ignored.cause);
         let next = facts.node.next_start();
         let flag = next.and_then(|next| next.policy.setting(ignored.key).origin().place());
@@ -79,7 +80,9 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
         let settings: Vec<_> =
             misplaced.settings.iter().filter(|(key, _)| WATCHED.contains(key)).collect();
         for (key, value) in &settings {
-            let (place, cause, in_force) = (&misplaced.place, &misplaced.cause, facts.cite(*key));
+            let place = &misplaced.place;
+            let cause = &misplaced.cause;
+            let in_force = facts.cite(*key);
             let evidence = format!("{value} at {place}: {cause}, so {in_force}");
             let remedy = format!("{}: {}.", misplaced.remedy, misplaced.place);
             found.push(IgnoredSetting { severity: Warning, evidence, remedy });
@@ -120,14 +123,17 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
         .and_then(|given| Some((given, given.platform()?)))
     {
         let faults = given.faults().into_iter().map(|(place, why)| format!("{place}: {why}"));
-        let faults =
-            Vec::from_iter(faults.chain(facts.policy.refusals().iter().map(ToString::to_string)));
+        let faults: Vec<_> =
+            faults.chain(facts.policy.refusals().iter().map(ToString::to_string)).collect();
         return Critical
             .finding(format!("{} would refuse this file.", platform.title))
             .evidence(&faults)
             .consequence("The change does not reach the nodes, or new nodes do not join.")
             .fix(
-                Vec::from_iter(faults.iter().map(|fault| clean(format!("Edit {fault}."))))
+                faults
+                    .iter()
+                    .map(|fault| clean(format!("Edit {fault}.")))
+                    .collect::<Vec<_>>()
                     .join("\n"),
             );
     }
@@ -158,7 +164,7 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
             .map_or("the settings".to_owned(), |place| facts.source_of(place));
         clean(format!("Edit {place}: {}.", refusal.cause))
     };
-    let edits = Vec::from_iter(refusals.iter().map(edit)).join("\n");
+    let edits = refusals.iter().map(edit).collect::<Vec<_>>().join("\n");
     let is_only_numa = refusals.iter().all(|refusal| refusal.key == Some(Key::ReservedMemory));
     let is_in_force = next
         .is_none_or(|next| WATCHED.iter().all(|key| facts.policy.agrees_on(&next.policy, *key)));

@@ -36,22 +36,20 @@ fn meant(text: &str) -> Option<String> {
 
 /// What is wrong with a threshold, and a value to set instead.
 fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<(String, String)> {
-    let (signal, is_hard) = (threshold.signal(), threshold.is_hard());
+    let signal = threshold.signal();
+    let is_hard = threshold.is_hard();
     let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
-    let usual = match default_hard_thresholds(Version::NEWEST).find(|(known, _)| *known == signal) {
-        _ if signal == Signal::Memory => {
-            if is_hard {
-                "500Mi"
-            } else {
-                "1Gi"
-            }
-        }
-        Some((_, default)) if is_hard => default,
-        _ => {
-            if is_hard {
-                "10%"
-            } else {
-                "20%"
+    let usual = if signal == Signal::Memory {
+        if is_hard { "500Mi" } else { "1Gi" }
+    } else {
+        match default_hard_thresholds(Version::NEWEST).find(|(known, _)| *known == signal) {
+            Some((_, default)) if is_hard => default,
+            _ => {
+                if is_hard {
+                    "10%"
+                } else {
+                    "20%"
+                }
             }
         }
     };
@@ -90,7 +88,7 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<(String, Str
         return Some((format!("it keeps at most {size} free{unit}"), corrected()));
     }
     // Before 1.37 the threshold must cover the huge pages too, which count as available.
-    let memory = facts.node.memory.as_ref().ok().filter(|_| signal == Signal::Memory);
+    let memory = if signal == Signal::Memory { facts.node.memory.as_ref().ok() } else { None };
     let hugepages = memory.map_or(0, |memory| memory.hugepages);
     match facts
         .capacity(signal)
@@ -105,7 +103,8 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<(String, Str
 }
 
 pub fn threshold_implausible(facts: &Facts) -> RuleResult {
-    let (mut evidence, mut changes) = (Vec::new(), Vec::new());
+    let mut evidence = Vec::new();
+    let mut changes = Vec::new();
     for key in [Key::EvictionHard, Key::EvictionSoft] {
         let mut values = Vec::new();
         for threshold in facts
@@ -114,9 +113,10 @@ pub fn threshold_implausible(facts: &Facts) -> RuleResult {
             .filter(|threshold| threshold.is_hard() == (key == Key::EvictionHard))
         {
             let name = threshold.signal().name();
-            let Some(entry) =
-                facts.policy.entry(key, name).filter(|_| threshold.copied_from().is_none())
-            else {
+            if threshold.copied_from().is_some() {
+                continue;
+            }
+            let Some(entry) = facts.policy.entry(key, name) else {
                 continue;
             };
             if let Some((fault, value)) = slip(facts, threshold, &entry.text) {
@@ -125,7 +125,9 @@ pub fn threshold_implausible(facts: &Facts) -> RuleResult {
             }
         }
         let entries = values.iter().map(|(name, value)| (*name, value.as_str()));
-        changes.extend((!values.is_empty()).then(|| Change::entries(facts, key, entries)));
+        if !values.is_empty() {
+            changes.push(Change::entries(facts, key, entries));
+        }
     }
     if evidence.is_empty() {
         return Ok(None);
@@ -138,13 +140,16 @@ pub fn threshold_implausible(facts: &Facts) -> RuleResult {
 }
 
 pub fn reservation_implausible(facts: &Facts) -> RuleResult {
-    let (mut evidence, mut changes) = (Vec::new(), Vec::new());
-    let (capacity, mut needs_thought) = (facts.capacity(Signal::Memory), false);
+    let mut evidence = Vec::new();
+    let mut changes = Vec::new();
+    let capacity = facts.capacity(Signal::Memory);
+    let mut needs_thought = false;
     for key in [Key::KubeReserved, Key::SystemReserved] {
         facts.setting(key)?;
         let mut values = Vec::new();
         for (name, entry) in facts.policy.setting(key).entries().into_iter().flatten() {
-            let (text, reserved) = (&entry.text, entry.text.parse().map_or(0, Quantity::value));
+            let text = &entry.text;
+            let reserved = entry.text.parse().map_or(0, Quantity::value);
             let fits = |value: &String| {
                 capacity
                     .is_none_or(|capacity| value.parse().map_or(0, Quantity::value) <= capacity / 4)
@@ -173,10 +178,14 @@ pub fn reservation_implausible(facts: &Facts) -> RuleResult {
                 entry.origin
             ));
             needs_thought |= value.is_none();
-            values.extend(value.map(|value| (name.as_str(), value)));
+            if let Some(value) = value {
+                values.push((name.as_str(), value));
+            }
         }
         let entries = values.iter().map(|(name, value)| (*name, value.as_str()));
-        changes.extend((!values.is_empty()).then(|| Change::entries(facts, key, entries)));
+        if !values.is_empty() {
+            changes.push(Change::entries(facts, key, entries));
+        }
     }
     if evidence.is_empty() {
         return Ok(None);

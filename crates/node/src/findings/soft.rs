@@ -35,7 +35,8 @@ fn usual_sizes(resource: Resource) -> [f64; 2] {
 
 #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
 fn useless<'a>(facts: &Facts, soft: &Threshold, hard: &'a Threshold) -> Option<Useless<'a>> {
-    let (signal, resource) = (soft.signal(), soft.signal().resource());
+    let signal = soft.signal();
+    let resource = soft.signal().resource();
     let evidence = format!("{signal}: soft {soft} is not above hard {hard}");
     let [smallest, largest] = usual_sizes(resource);
     // With a percentage on one side only, the two meet at one capacity.
@@ -92,18 +93,20 @@ pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
     let likely = found.iter().filter(|useless| useless.is_likely);
     let raised: Vec<_> =
         likely.map(|Useless { hard, .. }| (hard.signal().name(), half_more(hard))).collect();
-    let mut changes =
-        Vec::from_iter(gives_no_time.then(|| Change::value(Key::MaxPodGracePeriod, 60)));
+    let mut changes: Vec<_> =
+        gives_no_time.then(|| Change::value(Key::MaxPodGracePeriod, 60)).into_iter().collect();
     let entries = raised.iter().map(|(name, text)| (*name, text.as_str()));
-    changes
-        .extend((!raised.is_empty()).then(|| Change::entries(facts, Key::EvictionSoft, entries)));
-    let (severity, fix) = match changes.is_empty() {
-        true => (
+    if !raised.is_empty() {
+        changes.push(Change::entries(facts, Key::EvictionSoft, entries));
+    }
+    let (severity, fix) = if changes.is_empty() {
+        (
             Info,
             "If you have such nodes, write both thresholds as amounts, or both as percentages."
                 .into(),
-        ),
-        false => (Warning, Fix::set(facts, changes)),
+        )
+    } else {
+        (Warning, Fix::set(facts, changes))
     };
     severity
         .finding(if gives_no_time {

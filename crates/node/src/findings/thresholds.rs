@@ -101,7 +101,9 @@ pub fn pids_unprotected(facts: &Facts) -> RuleResult {
     let seen = facts.observed(Signal::Pids).ok();
     let mut changes = vec![Change::value(Key::PodPidsLimit, 4096)];
     let has_signal = facts.policy.version().observes(Signal::Pids);
-    changes.extend(has_signal.then(|| Change::hard(facts, [(Signal::Pids, "10%")])));
+    if has_signal {
+        changes.push(Change::hard(facts, [(Signal::Pids, "10%")]));
+    }
     (if seen.is_some_and(|seen| seen.available <= seen.capacity / 2) { Warning } else { Info })
         .finding("Nothing limits the PIDs that pods may use.")
         .evidence([
@@ -165,7 +167,9 @@ pub fn oversized(facts: &Facts) -> RuleResult {
             facts.thresholds_on(role.bytes())?.filter(|threshold| threshold.percent().is_some())
         {
             let level = facts.level(threshold)?;
-            found.extend((level > OVERSIZED).then_some((threshold, level)));
+            if level > OVERSIZED {
+                found.push((threshold, level));
+            }
         }
     }
     let Some(most) = found.iter().map(|(_, level)| *level).max() else { return Ok(None) };

@@ -131,10 +131,12 @@ pub fn cgroup_in<'a>(membership: &'a str, controller: &str) -> Option<&'a Path> 
 
 /// Each pod's cgroup, by uid. After `GetPodContainerName`, it is `pod<uid>` in the top cgroup, or in that of the pod's QoS class.
 pub fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
-    let (mut found, mut parents) = (BTreeMap::new(), vec![top.to_owned()]);
+    let mut found = BTreeMap::new();
+    let mut parents = vec![top.to_owned()];
     while let Some(parent) = parents.pop() {
         for (name, _) in root.list(&parent)?.into_iter().filter(|(_, is_directory)| *is_directory) {
-            let (path, name) = (parent.join(&name), name.to_string_lossy());
+            let path = parent.join(&name);
+            let name = name.to_string_lossy();
             // systemd's names spell out the ancestors, and have `_` for the uid's `-`.
             let last_part = match name.strip_suffix(".slice") {
                 Some(slice) => slice.rsplit('-').next().unwrap_or(slice).replace('_', "-"),
@@ -166,7 +168,9 @@ pub fn container_cgroups(root: &Root, pod: &Path) -> Result<BTreeMap<String, Pat
 /// Both are tried, because from 1.31 the runtime's driver overrides the kubelet's.
 pub fn pods_cgroups(cgroup_root: &str, driver: &str) -> [PathBuf; 2] {
     let names = cgroup_root.split('/').filter(|name| !name.is_empty()).chain(["kubepods"]);
-    let (mut cgroupfs, mut systemd, mut unit) = (PathBuf::new(), PathBuf::new(), String::new());
+    let mut cgroupfs = PathBuf::new();
+    let mut systemd = PathBuf::new();
+    let mut unit = String::new();
     for name in names {
         cgroupfs.push(name);
         // After `ToSystemd`: a slice's name spells out its ancestors, joined by dashes.

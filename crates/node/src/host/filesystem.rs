@@ -72,7 +72,8 @@ impl Location {
 
     /// Its bytes and its inodes.
     pub fn measure(&self, statvfs: &Statvfs) -> Result<(Observation, Reading), ReadError> {
-        let (point, usage) = (&self.mount.point, self.usage(statvfs)?);
+        let point = &self.mount.point;
+        let usage = self.usage(statvfs)?;
         if usage.size == 0 {
             return Err(ReadError::invalid(point, "reports no size"));
         }

@@ -88,7 +88,8 @@ impl Host {
         path: impl AsRef<Path>,
         read: impl FnOnce(&Root, &Path) -> Result<T, ReadError> + Send + 'static,
     ) -> Result<T, ReadError> {
-        let (root, owned) = (self.root.clone(), path.as_ref().to_owned());
+        let root = self.root.clone();
+        let owned = path.as_ref().to_owned();
         // A stuck `statvfs` must not block another kind of read of the same path.
         let key = format!("{} {}", std::any::type_name_of_val(&read), owned.display());
         let pending = self.pool.start(key, move || read(&root, &owned));
@@ -128,8 +129,8 @@ impl Host {
         work_out: impl FnOnce() -> Result<Option<String>, ReadError>,
     ) -> Result<Option<String>, ReadError> {
         let file = self.timed(path, |root, path| root.metadata(path))?;
-        let (key, stamp) =
-            (format!("{path} {question}"), (file.ino(), file.len(), file.modified().ok()));
+        let key = format!("{path} {question}");
+        let stamp = (file.ino(), file.len(), file.modified().ok());
         let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, answer)) = cache().get(&key).filter(|(then, _)| *then == stamp) {
             return Ok(answer.clone());
@@ -146,7 +147,8 @@ impl Host {
     }
 
     pub fn usage_of(&self, location: &Location) -> Result<Usage, ReadError> {
-        let (statvfs, owned) = (Arc::clone(&self.statvfs), location.clone());
+        let statvfs = Arc::clone(&self.statvfs);
+        let owned = location.clone();
         self.timed(&location.mount.point, move |_, _| owned.usage(&*statvfs))
     }
 
@@ -181,7 +183,9 @@ impl Host {
         for part in pattern {
             let wildcard = part.to_str().filter(|part| part.contains(['*', '?', '[']));
             let Some(wildcard) = wildcard.and_then(|part| glob::Pattern::new(part).ok()) else {
-                paths.iter_mut().for_each(|path| path.push(part));
+                for path in &mut paths {
+                    path.push(part);
+                }
                 continue;
             };
             for directory in std::mem::take(&mut paths) {

@@ -32,9 +32,15 @@ impl Mount {
         // The kernel escapes a space in a path, but not every other kind of white space.
         let mut fields = line.split(' ');
         let mut next = || fields.next();
-        let (id, parent, number, root, point) = (next()?, next()?, next()?, next()?, next()?);
+        let id = next()?;
+        let parent = next()?;
+        let number = next()?;
+        let root = next()?;
+        let point = next()?;
         let mut fields = fields.skip_while(|field| *field != "-").skip(1);
-        let (fstype, source, _options) = (fields.next()?, fields.next()?, fields.next()?);
+        let fstype = fields.next()?;
+        let source = fields.next()?;
+        let _options = fields.next()?;
         let source = if source.is_empty() { "none" } else { source };
         Some(Self {
             id: id.parse().ok()?,
@@ -96,7 +102,9 @@ impl MountTable {
             let mut stack = vec![mount.id];
             visible.retain(|earlier| {
                 let sits_on_it = stack.contains(&earlier.parent);
-                stack.extend(sits_on_it.then_some(earlier.id));
+                if sits_on_it {
+                    stack.push(earlier.id);
+                }
                 let is_beneath = earlier.point.starts_with(&mount.point);
                 sits_on_it || !is_beneath || mount.point == Path::new("/")
             });

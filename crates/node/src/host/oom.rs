@@ -159,11 +159,12 @@ impl OomCounters {
             })
         };
         let (Some((hierarchy, now)), Some((_, then))) = (self.cgroups, before.cgroups) else {
-            return Vec::from_iter(rest(OomScope::Unknown, left));
+            return rest(OomScope::Unknown, left).into_iter().collect::<Vec<_>>();
         };
         let all_pods = now.since(Some(&then));
         let shared = if all_pods.shortages > 0 { OomScope::Kubepods } else { OomScope::Node };
-        let (mut kills, mut unexplained_shortages) = (Vec::new(), all_pods.inner_shortages);
+        let mut kills = Vec::new();
+        let mut unexplained_shortages = all_pods.inner_shortages;
         for (uid, pod) in &self.pods {
             let was = before.pods.get(uid);
             let own = pod.own.since(was.map(|was| &was.own));
@@ -176,13 +177,15 @@ impl OomCounters {
                 } else {
                     shared
                 };
-                kills.extend((processes > 0).then(|| OomKill {
-                    short_pods: Vec::new(),
-                    scope,
-                    processes,
-                    pod: Some(uid.clone()),
-                    container: container.cloned(),
-                }));
+                if processes > 0 {
+                    kills.push(OomKill {
+                        short_pods: Vec::new(),
+                        scope,
+                        processes,
+                        pod: Some(uid.clone()),
+                        container: container.cloned(),
+                    });
+                }
             };
             let mut in_containers = 0;
             for (id, counts) in &pod.containers {

@@ -77,7 +77,8 @@ impl OpenFiles {
         if let Some(exists) = self.lock().exists.get(path.as_os_str()) {
             return Ok(*exists);
         }
-        let (exists, mut known) = (look()?, self.lock());
+        let exists = look()?;
+        let mut known = self.lock();
         if !known.files.is_empty() {
             known.exists.insert(path.into(), exists);
         }
@@ -92,9 +93,13 @@ mod tests {
 
     #[test]
     fn a_kernel_file_is_read_afresh_and_a_saved_one_is_not_held() {
-        let (held, tree) = (OpenFiles::default(), Tree::new().file("/saved", "1"));
-        let (counters, saved) = (Path::new("/proc/thread-self/status"), tree.path().join("saved"));
-        [counters, &saved].iter().for_each(|path| held.keep(path, File::open(path).unwrap()));
+        let held = OpenFiles::default();
+        let tree = Tree::new().file("/saved", "1");
+        let counters = Path::new("/proc/thread-self/status");
+        let saved = tree.path().join("saved");
+        for path in [counters, &saved] {
+            held.keep(path, File::open(path).unwrap());
+        }
         let switches = || {
             std::thread::sleep(std::time::Duration::from_millis(1));
             let text = String::from_utf8(held.read(counters).unwrap()).unwrap();
@@ -106,8 +111,9 @@ mod tests {
 
     #[test]
     fn a_path_is_looked_up_again_after_a_pass() {
-        let (held, start, path) =
-            (OpenFiles::default(), Instant::now(), Path::new("/proc/loadavg"));
+        let held = OpenFiles::default();
+        let start = Instant::now();
+        let path = Path::new("/proc/loadavg");
         let exists_at = |now, truth| {
             held.expire(now);
             held.keep(path, File::open(path).unwrap());

@@ -52,8 +52,8 @@ pub struct Pending<T>(Receiver<T>, Pool);
 impl<T> Pending<T> {
     /// The result, or `None` if this job or an earlier one with its key has not finished in time.
     pub fn wait(self, deadline: Instant) -> Option<T> {
-        let (Self(result, Pool(shared)), left) =
-            (self, || deadline.saturating_duration_since(Instant::now()));
+        let Self(result, Pool(shared)) = self;
+        let left = || deadline.saturating_duration_since(Instant::now());
         let wait = |wake: fn(&Shared), limit| {
             wake(&shared);
             result.recv_timeout(limit).ok()
@@ -81,7 +81,8 @@ impl Pool {
         });
         state.queue.push_back((key, job));
         if state.threads < state.busy.len().min(MAX_THREADS) {
-            let (shared, is_first) = (Arc::clone(&self.0), state.threads == 0);
+            let shared = Arc::clone(&self.0);
+            let is_first = state.threads == 0;
             // If no thread can be had, the job waits its turn on those that exist.
             let spawned =
                 thread::Builder::new().name("reader".into()).spawn(move || shared.serve(is_first));

@@ -113,7 +113,9 @@ fn sample(status: &AgentStatus) -> Sample {
 }
 
 fn reading(state: &SignalStatus) -> Reading {
-    if let (Some(available), Some(capacity)) = (state.available, state.capacity) {
+    if let Some(available) = state.available
+        && let Some(capacity) = state.capacity
+    {
         return Reading::Known(Observation { available, capacity });
     }
     let why = state.reason.clone().unwrap_or_else(|| Unknown::NotInAgentStatus.to_string());

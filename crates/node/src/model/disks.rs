@@ -55,7 +55,7 @@ pub fn reported_disks(node: &Node) -> Vec<Roles> {
     use Filesystem::Containerfs;
     use Filesystem::Imagefs;
     use Filesystem::Nodefs;
-    let groups: &[&[Filesystem]] = match node.layout.filter(|_| node.is_remote()) {
+    let groups: &[&[Filesystem]] = match if node.is_remote() { node.layout } else { None } {
         None => &[],
         Some(Layout::Single) => &[&Filesystem::ALL],
         Some(Layout::Dedicated) => &[&[Nodefs], &[Imagefs, Containerfs]],

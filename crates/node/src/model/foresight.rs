@@ -77,7 +77,8 @@ impl Alerts {
         } else if self.page.is_none() {
             self.page = Some((now, false));
             // It counts as false until a crossing comes.
-            (counts.pages, counts.false_pages) = (counts.pages + 1, counts.false_pages + 1);
+            counts.pages = counts.pages + 1;
+            counts.false_pages = counts.false_pages + 1;
         }
     }
 
@@ -90,7 +91,7 @@ impl Alerts {
         };
         let is_firing = self.pending.is_some_and(|[since, _]| now - since >= TICKET_WAIT);
         counts.tickets += usize::from(is_firing && self.ticket.is_none());
-        self.ticket = self.ticket.or(Some(now)).filter(|_| is_firing);
+        self.ticket = if is_firing { self.ticket.or(Some(now)) } else { None };
     }
 
     fn cross(&mut self, now: i64, counts: &mut AlertCounts) {
@@ -102,7 +103,8 @@ impl Alerts {
             counts.crossings_ticketed += in_time(self.ticket);
         }
         if let Some((_, has_crossed @ false)) = &mut self.page {
-            (*has_crossed, counts.false_pages) = (true, counts.false_pages - 1);
+            *has_crossed = true;
+            counts.false_pages = counts.false_pages - 1;
         }
     }
 }
@@ -122,7 +124,8 @@ impl std::iter::Sum for AlertCounts {
 
 impl fmt::Display for AlertCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (pages, tickets) = (count(self.pages, "page"), count(self.tickets, "ticket"));
+        let pages = count(self.pages, "page");
+        let tickets = count(self.tickets, "ticket");
         write!(f, "The forecast would have raised {pages} and {tickets}.")?;
         if self.false_pages > 0 {
             write!(
@@ -165,8 +168,8 @@ mod tests {
     fn counts(minutes: i64, shape: impl Fn(i64) -> i64) -> [usize; 6] {
         let mut layers = Layers::new(Version::minor(34));
         layers.flag(Key::EvictionHard, Some("memory.available<1000Mi"), Origin::Override);
-        let (mut engine, mut foresight) =
-            (Engine::new(&Policy::merge(&layers), None), Foresight::default());
+        let mut engine = Engine::new(&Policy::merge(&layers), None);
+        let mut foresight = Foresight::default();
         for minute in 0..minutes {
             let mut sample = Sample::default();
             sample.set(
@@ -202,8 +205,9 @@ mod tests {
 
     #[test]
     fn the_ticket_is_the_shipped_rule() {
-        let (memory, horizon, wait) =
-            (TICKET_MEMORY / 60, TICKET_HORIZON / 3600, TICKET_WAIT / 3600);
+        let memory = TICKET_MEMORY / 60;
+        let horizon = TICKET_HORIZON / 3600;
+        let wait = TICKET_WAIT / 3600;
         let rules = include_str!("../../../../deploy/prometheus/evictcast.rules.yaml");
         let (_, ticket) = rules.split_once("alert: EvictionForecast\n").unwrap();
         assert!(rules.contains(&format!("[{memory}m])\n\n      - alert: EvictionForecast\n")));

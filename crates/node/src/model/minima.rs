@@ -37,24 +37,26 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(evictcast_testkit::seeded())]
+            #![proptest_config(evictcast_testkit::seeded())]
 
-        #[test]
-        fn equals_the_least_of_the_last_minute(
-            steps in prop::collection::vec((1_u64..40, prop::option::of(-5_i64..50)), 1..40)
-        ) {
-            let (mut minima, mut history, mut now) = (Minima::default(), Vec::new(), 0);
-            for (gap, value) in steps {
-                now += gap;
-                let mut sample = Sample::default();
-                if let Some(available) = value {
-                    sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 50 }));
-                    history.push((now, available));
+            #[test]
+            fn equals_the_least_of_the_last_minute(
+                steps in prop::collection::vec((1_u64..40, prop::option::of(-5_i64..50)), 1..40)
+            ) {
+                let mut minima = Minima::default();
+    let mut history = Vec::new();
+    let mut now = 0;
+                for (gap, value) in steps {
+                    now += gap;
+                    let mut sample = Sample::default();
+                    if let Some(available) = value {
+                        sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 50 }));
+                        history.push((now, available));
+                    }
+                    let least = history.iter().filter(|(at, _)| now - at < 60).map(|(_, value)| value).min();
+                    let lowest = minima.observe(Duration::from_secs(now), &sample);
+                    prop_assert_eq!(lowest.get(&Signal::Memory), least);
                 }
-                let least = history.iter().filter(|(at, _)| now - at < 60).map(|(_, value)| value).min();
-                let lowest = minima.observe(Duration::from_secs(now), &sample);
-                prop_assert_eq!(lowest.get(&Signal::Memory), least);
             }
         }
-    }
 }

@@ -53,7 +53,9 @@ impl Monitor {
             self.needs_check = true;
         }
         last.lowest = self.minima.observe(assessment.at, &sample);
-        (last.sample, last.assessment, last.taken) = (sample, assessment, taken);
+        last.sample = sample;
+        last.assessment = assessment;
+        last.taken = taken;
         self.samples += 1;
     }
 

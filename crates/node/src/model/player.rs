@@ -40,8 +40,10 @@ impl Player {
         };
         let policy = policy_of(&unknown, &changes);
         let engine = Engine::new(&policy, None);
-        let (epoch, thresholds, more_allocatable, last_pass) =
-            (None, policy.thresholds(None), 0, None);
+        let epoch = None;
+        let thresholds = policy.thresholds(None);
+        let more_allocatable = 0;
+        let last_pass = None;
         Self { changes, epoch, policy, thresholds, engine, more_allocatable, last_pass }
     }
 
@@ -49,7 +51,8 @@ impl Player {
         if self.epoch.as_ref() == Some(epoch) {
             return;
         }
-        let (policy, layout) = (policy_of(&epoch.settings, &self.changes), epoch.settings.layout);
+        let policy = policy_of(&epoch.settings, &self.changes);
+        let layout = epoch.settings.layout;
         // Under proposed settings, a version that was learned late can change what the timers run for.
         let thresholds = policy.thresholds(layout);
         let is_same = thresholds == self.thresholds && policy.has_same_timers(&self.policy, layout);
@@ -61,14 +64,18 @@ impl Player {
             }
             None => {
                 let past = self.past_for(epoch.agent);
-                (self.engine, self.last_pass) = (Engine::new(&policy, layout), None);
-                past.into_iter().for_each(|(earlier, later)| self.engine.inherit(earlier, later));
+                self.engine = Engine::new(&policy, layout);
+                self.last_pass = None;
+                if let Some((earlier, later)) = past {
+                    self.engine.inherit(earlier, later);
+                }
             }
         }
         self.epoch = Some(epoch.clone());
         let kept_then = policy_of(&epoch.settings, &Overrides::default()).kept_from_pods();
         self.more_allocatable = kept_then.saturating_sub(policy.kept_from_pods());
-        (self.policy, self.thresholds) = (policy, thresholds);
+        self.policy = policy;
+        self.thresholds = thresholds;
     }
 
     /// The engine, for an agent that started at this Unix millisecond, and how much later that was.
@@ -117,7 +124,10 @@ impl Player {
     /// Tells the engine of the real kubelet's evictions. Changed settings get only those for
     /// which they have a threshold that is at least as high and as quick.
     pub fn note_evictions(&mut self, timed: &TimedSample) {
-        let Some(epoch) = self.epoch.as_ref().filter(|_| !timed.evictions.is_empty()) else {
+        if timed.evictions.is_empty() {
+            return;
+        }
+        let Some(epoch) = self.epoch.as_ref() else {
             return;
         };
         let then =
@@ -142,7 +152,8 @@ impl Player {
         // The clock went back, so the agent restarted and the record of that was lost to damage.
         if self.last_pass.is_some_and(|last| at < last) {
             let layout = self.epoch.as_ref().and_then(|epoch| epoch.settings.layout);
-            (self.engine, self.last_pass) = (Engine::new(&self.policy, layout), None);
+            self.engine = Engine::new(&self.policy, layout);
+            self.last_pass = None;
         }
         // A pass is overdue only if its record was damaged. This sample then stands in for it.
         if is_pass || self.last_pass.is_none_or(|last| at - last >= PASS_PERIOD) {

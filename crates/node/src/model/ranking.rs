@@ -262,7 +262,8 @@ impl<'a> EvictionRanking<'a> {
 /// Gives each limit the time that is left at its rate since the earlier summary.
 fn add_rates(limits: &mut [OwnLimit], rules: &PodRules, input: RankingInput) {
     let Some(earlier) = input.earlier else { return };
-    let (Some(then), Some(now)) = (earlier.at, input.summary.at) else { return };
+    let Some(then) = earlier.at else { return };
+    let Some(now) = input.summary.at else { return };
     let before = own_limits(rules, &active(input.listed, earlier), earlier.at);
     let before: HashMap<_, _> = before.iter().map(|limit| (limit.key(), limit)).collect();
     for limit in limits {

@@ -48,9 +48,11 @@ impl Timeline {
                     transitions.push(Transition::Signal(signal, Some(why.to_string())));
                 }
                 Reading::Unreadable(_) => {}
-                _ => transitions.extend(
-                    self.unreadable.remove(&signal).then_some(Transition::Signal(signal, None)),
-                ),
+                _ => {
+                    if self.unreadable.remove(&signal) {
+                        transitions.push(Transition::Signal(signal, None));
+                    }
+                }
             }
         }
 
@@ -82,7 +84,9 @@ impl Timeline {
             if state.phase != Phase::Unknown && discriminant(&was) != discriminant(&state.phase) {
                 transitions.push(Transition::Threshold(*state));
             }
-            self.met.extend((state.phase.is_met() == Some(true)).then_some(*state));
+            if state.phase.is_met() == Some(true) {
+                self.met.push(*state);
+            }
         }
 
         self.statuses.resize(assessment.conditions.len(), Status::False);
@@ -119,7 +123,8 @@ impl fmt::Display for Transition {
             }
             Self::Threshold(state) => state,
         };
-        let (threshold, signal) = (&state.threshold, state.threshold.signal());
+        let threshold = &state.threshold;
+        let signal = state.threshold.signal();
         write!(f, "{} threshold {signal}<{threshold} ", threshold.kind())?;
         match state.phase {
             Phase::Grace(left) => write!(f, "is met, and its {} of grace begin", span(left))?,

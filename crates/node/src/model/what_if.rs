@@ -67,7 +67,8 @@ impl WhatIf {
         let changes = [Overrides::default()]
             .into_iter()
             .chain((!changes.is_empty()).then(|| changes.clone()));
-        let (players, episodes) = (changes.map(Player::new), Episodes::default);
+        let players = changes.map(Player::new);
+        let episodes = Episodes::default;
         let sides =
             players.map(|player| Side { player, episodes: episodes(), first_eviction: None });
         Self { sides: sides.collect(), certain_until: None }
@@ -79,7 +80,9 @@ impl WhatIf {
     }
 
     pub fn adopt(&mut self, epoch: &SettingsEpoch) {
-        self.sides.iter_mut().for_each(|side| side.player.adopt(epoch));
+        for side in &mut self.sides {
+            side.player.adopt(epoch);
+        }
     }
 
     /// What the kubelet would refuse of the proposed settings.
@@ -98,9 +101,15 @@ impl WhatIf {
         let is_moved =
             |resource| now.policy.reserved(resource) != proposed.policy.reserved(resource);
         let limits_pods = now.policy.kept_from_pods() != proposed.policy.kept_from_pods();
-        changed.extend(limits_pods.then_some(Signal::AllocatableMemory));
-        changed.extend((is_moved(Resource::Memory) && !limits_pods).then_some(Signal::Memory));
-        changed.extend(is_moved(Resource::Storage).then_some(Signal::NodefsBytes));
+        if limits_pods {
+            changed.insert(Signal::AllocatableMemory);
+        }
+        if is_moved(Resource::Memory) && !limits_pods {
+            changed.insert(Signal::Memory);
+        }
+        if is_moved(Resource::Storage) {
+            changed.insert(Signal::NodefsBytes);
+        }
         changed
     }
 
@@ -114,7 +123,9 @@ impl WhatIf {
     }
 
     pub fn skip_gap(&mut self) {
-        self.sides.iter_mut().for_each(|side| side.episodes.skip_gap());
+        for side in &mut self.sides {
+            side.episodes.skip_gap();
+        }
     }
 
     /// Plays one sample. `assess` gets each side with its index, and may skip it by giving `None`.

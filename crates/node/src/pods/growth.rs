@@ -106,9 +106,10 @@ pub fn fastest(
     // The outer `None` means that no pod could be compared, and the inner one that none grew.
     let top = |start: &dyn Fn(&ActivePod) -> Option<(Timestamp, i64)>| {
         let growths = pods.iter().enumerate().filter_map(|(index, active)| {
-            let (then, before) = start(active).filter(|_| {
-                active.stats.is_some_and(|stats| stats.has_figure(signal.resource()))
-            })?;
+            if !active.stats.is_some_and(|stats| stats.has_figure(signal.resource())) {
+                return None;
+            }
+            let (then, before) = start(active)?;
             let seconds = time(active.stats?, now)?.duration_since(then).as_secs_f64();
             let charge = rules.charge(signal, &active.listed.pod, active.usage.as_ref()?);
             let growth = Growth { index, amount: charge.saturating_sub(before), seconds };

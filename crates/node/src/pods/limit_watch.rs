@@ -75,8 +75,8 @@ impl LimitWatch {
             .0
             .iter()
             .find(|followed| followed.kind == limit.kind && followed.part == limit.part);
-        if let Some(FollowedLimit { outlook, last: Some((at, _)), .. }) =
-            followed.filter(|_| limit.usage.is_some())
+        if limit.usage.is_some()
+            && let Some(FollowedLimit { outlook, last: Some((at, _)), .. }) = followed
         {
             limit.time_left = outlook.forecast.map(|forecast| {
                 TimeLeft::Forecast(forecast.expected.saturating_sub(now.saturating_sub(*at)))

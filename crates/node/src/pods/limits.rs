@@ -151,20 +151,27 @@ impl<'a> OwnLimit<'a> {
     /// Whether it is likely to harm the pod. Memory that is level, or that may be cache, is not.
     pub fn is_threat(&self) -> bool {
         let is_near = self.share() >= Some(NEAR);
-        match self.last_kill {
-            _ if self.is_rising_to_it() => true,
-            _ if !self.kind.is_memory() => is_near,
-            Some(kill) => is_near || kill.is_recent,
-            None => !self.includes_cache && self.share() >= Some(MEMORY_FULL),
+        if self.is_rising_to_it() {
+            true
+        } else if !self.kind.is_memory() {
+            is_near
+        } else {
+            match self.last_kill {
+                Some(kill) => is_near || kill.is_recent,
+                None => !self.includes_cache && self.share() >= Some(MEMORY_FULL),
+            }
         }
     }
 
     /// The share of it that is left, to compare with a node's headroom. The most urgent has least.
     pub fn room(&self) -> f64 {
-        match self.share() {
-            _ if self.is_over() => f64::MIN,
-            Some(share) if !self.is_rising_to_it() => 1.0 - share,
-            _ => 0.0,
+        if self.is_over() {
+            f64::MIN
+        } else {
+            match self.share() {
+                Some(share) if !self.is_rising_to_it() => 1.0 - share,
+                _ => 0.0,
+            }
         }
     }
 
@@ -186,8 +193,10 @@ impl<'a> OwnLimit<'a> {
 
     /// Takes the rate from the same limit in a summary that is `over` older.
     pub fn compare(&mut self, earlier: &OwnLimit, over: Duration) {
-        let Some((now, then)) = self.usage.zip(earlier.usage).filter(|_| !self.includes_cache)
-        else {
+        if self.includes_cache {
+            return;
+        }
+        let Some((now, then)) = self.usage.zip(earlier.usage) else {
             return;
         };
         let rise = now.saturating_sub(then);

@@ -23,7 +23,8 @@ const RECENT: SignedDuration = SignedDuration::from_hours(1);
 
 /// The pod's own limit comes first, and then those of its containers.
 pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a>> {
-    let (listed, pod) = (active.listed, &active.listed.pod);
+    let listed = active.listed;
+    let pod = &active.listed.pod;
     let volumes = active.usage.iter().flat_map(|usage| pod.volumes.iter().zip(&usage.volumes));
     let in_memory: Vec<_> = volumes
         .filter(|(volume, _)| volume.in_memory)
@@ -49,7 +50,7 @@ pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a
             ..OwnLimit::new(listed, kind, part, limit, usage.or(working_set))
         }
     };
-    let whole = pod_limit(pod).filter(|_| has_own_limit(pod));
+    let whole = if has_own_limit(pod) { pod_limit(pod) } else { None };
     let has_finished = |name: &str| {
         listed.container(name).is_some_and(|status| {
             !status.is_running && status.exits.first().is_some_and(|exit| exit.code == 0)
@@ -81,7 +82,8 @@ fn last_kill(status: &ListedContainer, now: Option<Timestamp>) -> Option<PastKil
 pub fn take_from_kernel(limits: &mut [OwnLimit], unreclaimable: &BTreeMap<(String, String), i64>) {
     for limit in limits.iter_mut().filter(|limit| limit.kind.is_memory()) {
         if let Some(bytes) = unreclaimable.get(&(limit.pod.uid.clone(), limit.part.to_owned())) {
-            (limit.usage, limit.includes_cache) = (Some(*bytes), false);
+            limit.usage = Some(*bytes);
+            limit.includes_cache = false;
         }
     }
 }

@@ -126,8 +126,8 @@ impl<'a> BlockerChecks<'a, '_> {
     fn examine(&self, overdue: Duration, summary: Result<&Summary, &Unknown>) -> Stuck<'a> {
         let pod = self.pod;
         let has_cgroups = self.node.policy().setting(Key::CgroupsPerQos).is_on();
-        let (cgroup, mounts) =
-            (self.leftovers.cgroup_of(&pod.uid), self.leftovers.mounts_of(&pod.uid));
+        let cgroup = self.leftovers.cgroup_of(&pod.uid);
+        let mounts = self.leftovers.mounts_of(&pod.uid);
         let tasks = cgroup
             .clone()
             .and_then(|cgroup| cgroup.map_or(Ok(Tasks::default()), |cgroup| cgroup.tasks));
@@ -136,13 +136,15 @@ impl<'a> BlockerChecks<'a, '_> {
             self.running(&tasks),
             self.dead_containers(),
             mounts.clone().map(describe_mounts),
-            match has_cgroups {
-                true => cgroup.clone().map(|cgroup| cgroup.map(present).into_iter().collect()),
-                false => Ok(Vec::new()),
+            if has_cgroups {
+                cgroup.clone().map(|cgroup| cgroup.map(present).into_iter().collect())
+            } else {
+                Ok(Vec::new())
             },
             Ok(self.finalizers()),
         ];
-        let (mut blockers, mut unchecked) = (Vec::new(), Vec::new());
+        let mut blockers = Vec::new();
+        let mut unchecked = Vec::new();
         for (blocker, check) in Blocker::ALL.into_iter().zip(checks) {
             match check {
                 Ok(evidence) if evidence.is_empty() => {}
@@ -231,18 +233,20 @@ impl<'a> BlockerChecks<'a, '_> {
                     let flag = format!("--minimum-container-ttl-duration={}", span(ttl));
                     format!("; {flag} keeps it about {} longer", span(left))
                 });
-                let (name, directory, left) =
-                    (&container.name, directory.display(), left.unwrap_or_default());
+                let name = &container.name;
+                let directory = directory.display();
+                let left = left.unwrap_or_default();
                 evidence.push(format!("exited container {name:?} is still in {directory}{left}"));
             }
         }
-        match is_affected || evidence.is_empty() {
-            true => Ok(evidence),
-            false => Err(Unknown::because(format!(
+        if is_affected || evidence.is_empty() {
+            Ok(evidence)
+        } else {
+            Err(Unknown::because(format!(
                 "{}, which blocks only a kubelet up to {}; give its version with --kubelet-version",
                 evidence.join("; "),
                 Fact::DeadContainersBlockDeletion.newest()
-            ))),
+            )))
         }
     }
 }

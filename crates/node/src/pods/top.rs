@@ -58,8 +58,10 @@ impl<'a> TopPods<'a> {
     ) -> Self {
         let layout = node.layout.or(summary.layout);
         let rules = PodRules::new(node.policy(), layout.unwrap_or(Layout::Single));
-        let (pods, thresholds) = (active(pods, summary), node.policy().thresholds(layout));
-        let (mut by_signal, mut evictable) = (Vec::new(), 0);
+        let pods = active(pods, summary);
+        let thresholds = node.policy().thresholds(layout);
+        let mut by_signal = Vec::new();
+        let mut evictable = 0;
         for &signal in Signal::ALL {
             let has_threshold = thresholds.iter().any(|threshold| threshold.signal() == signal);
             // A disk that no threshold guards can page too, and has a pod that fills it.
@@ -90,13 +92,15 @@ impl<'a> TopPods<'a> {
 
     pub fn to_recorded(&self) -> RecordedPods {
         let ranked = |Row { ranked, .. }: &Row| {
-            let (listed, usage, request) =
-                (self.pods[ranked.index].listed, ranked.usage, ranked.request);
+            let listed = self.pods[ranked.index].listed;
+            let usage = ranked.usage;
+            let request = ranked.request;
             RankedPod { pod: listed.id(), usage, request, priority: listed.pod.priority }
         };
         let mut rankings: Vec<RecordedRanking> = Vec::new();
         for top in &self.by_signal {
-            let (signal, first) = (top.signal, Vec::from_iter(top.victims.iter().map(ranked)));
+            let signal = top.signal;
+            let first = Vec::from_iter(top.victims.iter().map(ranked));
             let growing = top.fastest.map(|Growth { index, amount, seconds }| PodGrowth {
                 pod: self.pods[index].listed.id(),
                 amount,

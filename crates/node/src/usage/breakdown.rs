@@ -50,7 +50,9 @@ pub fn add(total: &mut DiskUsage, more: DiskUsage) {
 
 pub fn sum(amounts: impl IntoIterator<Item = DiskUsage>) -> DiskUsage {
     let mut total = DiskUsage::default();
-    amounts.into_iter().for_each(|more| add(&mut total, more));
+    for more in amounts {
+        add(&mut total, more);
+    }
     total
 }
 
@@ -93,7 +95,10 @@ impl Breakdown {
         let found = sum(parts.iter().filter_map(|part| part.usage.clone().ok()));
         let rest =
             DiskUsage { bytes: used.bytes - found.bytes, inodes: used.inodes - found.inodes };
-        (self.parts, self.used, self.size, self.available) = (parts, used, size, available);
+        self.parts = parts;
+        self.used = used;
+        self.size = size;
+        self.available = available;
         let unaccounted = [(String::new(), rest)];
         self.parts.push(Part::of("unaccounted", FreedBy::Other("nothing"), unaccounted));
     }

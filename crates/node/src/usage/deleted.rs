@@ -19,7 +19,9 @@ pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>
     if !root.is_live() {
         return Err(Unknown::because("it needs a running kernel's /proc"));
     }
-    let (mut files, mut seen, mut denied) = (Vec::new(), BTreeSet::new(), 0);
+    let mut files = Vec::new();
+    let mut seen = BTreeSet::new();
+    let mut denied = 0;
     for pid in crate::host::processes::pids(root)? {
         let process = Path::new("/proc").join(pid.to_string());
         let listing = root.list(process.join("fd"));

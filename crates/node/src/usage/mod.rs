@@ -94,7 +94,8 @@ impl DiskScan<'_> {
         }
         // Try statvfs first. It has a time limit, and the walk would hang on a dead disk.
         self.host.usage_of(&self.location)?;
-        let (mut totals, mut walk) = (self.totals(), Walk::new(control));
+        let mut totals = self.totals();
+        let mut walk = Walk::new(control);
         let starts = self.starts();
         for start in &starts {
             let below =
@@ -121,9 +122,11 @@ impl DiskScan<'_> {
         parts.extend(parts::of_pods(&totals, self.owner_names, freed_by));
         parts.push(match deleted::find(self.host.root(), mount) {
             Ok((files, denied)) => {
-                breakdown.notes.extend((denied > 0).then(|| {
-                    format!("The open files of {denied} of the processes could not be read.")
-                }));
+                if denied > 0 {
+                    breakdown.notes.push(format!(
+                        "The open files of {denied} of the processes could not be read."
+                    ));
+                }
                 Part::of("deleted-but-open", FreedBy::Other("restarting the process"), files)
             }
             Err(why) => Part::unknown("deleted-but-open", &why),
@@ -138,10 +141,10 @@ impl DiskScan<'_> {
             .map(|(inner, usage)| (shown(&inner).unwrap_or(inner).display().to_string(), usage));
         parts.push(Part::of("other", FreedBy::Other("you"), others));
 
-        breakdown.notes.extend((walk.unreadable > 0).then(|| {
+        if walk.unreadable > 0 {
             let paths = count(walk.unreadable.try_into().unwrap_or(usize::MAX), "path");
-            format!("{paths} could not be read; run as root.")
-        }));
+            breakdown.notes.push(format!("{paths} could not be read; run as root."));
+        }
         breakdown.is_partial = walk.is_interrupted();
         let df = self.host.usage_of(&self.location)?;
         let used = DiskUsage {

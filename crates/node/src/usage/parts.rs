@@ -77,14 +77,15 @@ pub fn of_runtime(
         sum(totals.owners.get(&Class::Runtime).into_iter().flatten().map(|(_, usage)| *usage));
     let means = if inventory.is_ok() { FreedBy::Other("nothing") } else { FreedBy::Unknown };
     let rest = |left| Part::of("runtime-data", means, [(String::new(), left)]);
-    let inventory = match inventory {
-        _ if !roles.images && !roles.layers => {
-            return Vec::from_iter((left.inodes > 0).then(|| rest(left)));
-        }
-        Ok(inventory) => inventory,
-        Err(why) => {
-            let unknown = |name| Part::unknown(name, why);
-            return vec![unknown("images"), unknown("writable-layers"), rest(left)];
+    let inventory = if !roles.images && !roles.layers {
+        return Vec::from_iter((left.inodes > 0).then(|| rest(left)));
+    } else {
+        match inventory {
+            Ok(inventory) => inventory,
+            Err(why) => {
+                let unknown = |name| Part::unknown(name, why);
+                return vec![unknown("images"), unknown("writable-layers"), rest(left)];
+            }
         }
     };
 
@@ -107,8 +108,8 @@ pub fn of_runtime(
             inventory.containers.iter().filter(|container| container.is_dead() == is_dead);
         let layers = containers.filter_map(|container| {
             let layer = inventory.layers.get(&container.id)?;
-            let [bytes, inodes] =
-                [layer.bytes, layer.inodes].map(|figure| signed(figure.unwrap_or(0)));
+            let bytes = signed(layer.bytes.unwrap_or(0));
+            let inodes = signed(layer.inodes.unwrap_or(0));
             let owner = container.pod().map_or(container.id.clone(), |(_, pod)| pod);
             Some((owner, take(&mut left, DiskUsage { bytes, inodes })))
         });
@@ -131,6 +132,8 @@ pub fn of_runtime(
         });
         parts.push(Part { is_estimate: true, ..Part::of(name, freed_by, images) });
     }
-    parts.extend((left != DiskUsage::default()).then(|| rest(left)));
+    if left != DiskUsage::default() {
+        parts.push(rest(left));
+    }
     parts
 }

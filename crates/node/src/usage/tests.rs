@@ -7,7 +7,8 @@ use crate::host::Host;
 
 #[test]
 fn a_deleted_file_that_is_open_twice_counts_once() {
-    let (host, directory) = (Host::new("/".as_ref()), tempfile::tempdir().unwrap());
+    let host = Host::new("/".as_ref());
+    let directory = tempfile::tempdir().unwrap();
     let mut file = tempfile::tempfile_in(&directory).unwrap();
     let noise = (0..3 << 20).map(|n: u32| n.wrapping_mul(2_654_435_761).to_be_bytes()[0]);
     file.write_all(&noise.collect::<Vec<_>>()).unwrap();

@@ -159,8 +159,9 @@ mod tests {
 
     #[test]
     fn a_users_text_stays_text() {
-        let (mut document, mut table, name) =
-            (Document::default(), Table::new(&["NODE"]), "<b>|[a](http://x) @team\n# ```");
+        let mut document = Document::default();
+        let mut table = Table::new(&["NODE"]);
+        let name = "<b>|[a](http://x) @team\n# ```";
         table.plain_row([name]);
         document.section().lines(PLAIN, [name]).table(table).code("```\n<b>");
         let markdown = document.markdown(name);

@@ -18,7 +18,8 @@ pub fn add_outlook(scrape: &mut Scrape, outlook: &Outlook) {
     add(scrape, "forecast_seconds", help, &labels, outlook.forecast);
 
     let Some(reason) = outlook.reason else { return };
-    let (labels, unit) = ([("reason", cause_name(reason.cause)), labels[1]], unit(outlook.signal));
+    let labels = [("reason", cause_name(reason.cause)), labels[1]];
+    let unit = unit(outlook.signal);
     let help =
         "The change each second that the forecast or the page rests on. It is negative for a fall.";
     scrape.add(&format!("forecast_rate_{unit}_per_second"), help, &labels, reason.rate);

@@ -87,18 +87,13 @@ pub fn pod_series(top: &TopPods) -> Vec<PodSeries> {
 }
 
 fn limit_ratio(limit: &OwnLimit) -> Option<PodSeries> {
-    let help = match limit.kind.is_memory() {
-        true => {
-            "What the kernel cannot reclaim, as a share of a memory limit that is nearly reached."
-        }
-        false => {
-            "Use as a share of a storage limit that is nearly reached. Above 1 the pod is evicted."
-        }
+    let help = if limit.kind.is_memory() {
+        "What the kernel cannot reclaim, as a share of a memory limit that is nearly reached."
+    } else {
+        "Use as a share of a storage limit that is nearly reached. Above 1 the pod is evicted."
     };
-    let (name, labels) = (
-        format!("pod_{}_limit_ratio", limit.kind.noun()),
-        [("limit", limit.kind.label()), ("part", limit.part)],
-    );
+    let name = format!("pod_{}_limit_ratio", limit.kind.noun());
+    let labels = [("limit", limit.kind.label()), ("part", limit.part)];
     Some(PodSeries {
         is_in_alerts: !limit.kind.is_memory(),
         ..PodSeries::new(name, help, limit.pod, &labels, limit.share()?)
@@ -131,7 +126,7 @@ fn limit_warning(limit: &OwnLimit) -> impl Iterator<Item = PodSeries> {
 
 /// One series for each death. `deaths` has the newest first. Rejections come last, since they come in storms.
 pub fn death_series<'a>(deaths: impl Iterator<Item = &'a Death>) -> Vec<PodSeries> {
-    let mut deaths = Vec::from_iter(deaths);
+    let mut deaths: Vec<_> = deaths.collect();
     deaths.sort_by_key(|death| death.cause == DeathCause::Rejected);
     let series = |death: &Death| {
         let workload = death.workload();
@@ -197,12 +192,13 @@ pub fn add_limit_counts(scrape: &mut Scrape, top: &TopPods) {
 }
 
 fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {
-    let (label, unit) = ([("signal", top.signal.name())], unit(top.signal));
+    let label = [("signal", top.signal.name())];
+    let unit = unit(top.signal);
     let new = |index: usize, name, help, value| {
         PodSeries::new(name, help, pods[index].listed, &label, value)
     };
     let mut series = Vec::new();
-    for (Row { ranked, .. }, place) in top.victims.iter().filter(|_| top.has_threshold).zip(1..) {
+    for (Row { ranked, .. }, place) in top.victims.iter().zip(1..).filter(|_| top.has_threshold) {
         let help = "The pod's place in the order of eviction for the signal, from 1.";
         let rank = new(ranked.index, "pod_eviction_rank".to_owned(), help, f64::from(place));
         series.push(PodSeries { is_in_alerts: place == 1, ..rank });

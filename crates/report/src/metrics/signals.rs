@@ -23,7 +23,8 @@ pub fn add(
     lowest: &BTreeMap<Signal, i64>,
 ) {
     for &signal in Signal::ALL {
-        let (reading, label) = (sample.get(signal), ("signal", signal.name()));
+        let reading = sample.get(signal);
+        let label = ("signal", signal.name());
         for state in ["known", "absent", "unknown"] {
             let help = "Whether the signal was read, is not observed by the kubelet either, or could not be read.";
             let is_current = state == reading_state(reading);
@@ -51,7 +52,9 @@ pub fn add(
         }
     }
 
-    assessment.outlooks.iter().for_each(|outlook| forecast::add_outlook(scrape, outlook));
+    for outlook in &assessment.outlooks {
+        forecast::add_outlook(scrape, outlook);
+    }
 
     for state in &assessment.conditions {
         let label = ("condition", state.condition.name());
@@ -69,7 +72,8 @@ pub fn add(
 }
 
 fn add_threshold(scrape: &mut Scrape, state: &ThresholdState) {
-    let (threshold, signal) = (&state.threshold, state.threshold.signal());
+    let threshold = &state.threshold;
+    let signal = state.threshold.signal();
     let labels = [("kind", threshold.kind().name()), ("signal", signal.name())];
     for (name, help, value) in [
         ("threshold", "The threshold is met when less than this is available.", state.level),

@@ -30,7 +30,14 @@ pub fn headline(ranking: &EvictionRanking) -> (String, Vec<String>) {
                 (Verdict::Unknown(_) | Verdict::Unguarded, _) | (_, None) => node_state(ranking),
                 (_, Some(row)) => return (standing(ranking, &row), advice),
             };
-            (first, [Vec::from_iter(subject.map(|row| standing(ranking, &row))), advice].concat())
+            (
+                first,
+                [
+                    subject.map(|row| standing(ranking, &row)).into_iter().collect::<Vec<_>>(),
+                    advice,
+                ]
+                .concat(),
+            )
         }
     }
 }
@@ -38,17 +45,19 @@ pub fn headline(ranking: &EvictionRanking) -> (String, Vec<String>) {
 /// How the node stands under the signal that its pods are ranked by.
 pub fn node_state(ranking: &EvictionRanking) -> String {
     let EvictionRanking { order, summary, .. } = ranking;
-    let (signal, node) =
-        (order.signal, Some(summary.node.as_str()).filter(|node| !node.is_empty()));
+    let signal = order.signal;
+    let node = Some(summary.node.as_str()).filter(|node| !node.is_empty());
     if !ranking.has_thresholds {
-        let (whose, node) = (node.unwrap_or("the node"), node.unwrap_or("NODE"));
+        let whose = node.unwrap_or("the node");
+        let node = node.unwrap_or("NODE");
         return format!(
             "UNKNOWN: the thresholds of {whose} were not read, so this is only the order for {signal}. \
              Give them as --kubelet-config, or save them with `kubectl get --raw /api/v1/nodes/{node}/proxy/configz` and pass --configz-file."
         );
     }
     let place = |margin: Margin, side| {
-        let (gap, kind) = (margin.headroom().saturating_abs(), margin.threshold.kind());
+        let gap = margin.headroom().saturating_abs();
+        let kind = margin.threshold.kind();
         format!(
             "is {} {side} its {kind} threshold of {}",
             show(ranking, gap),
@@ -63,10 +72,13 @@ pub fn node_state(ranking: &EvictionRanking) -> String {
         Verdict::Fine(Some(margin)) => {
             format!("{}, so no pod is evicted for it now", place(margin, "above"))
         }
-        _ if let Some(why) = summary.sample.get(signal).reason() => {
-            format!("is not observed: {why}")
+        _ => {
+            if let Some(why) = summary.sample.get(signal).reason() {
+                format!("is not observed: {why}")
+            } else {
+                "has no threshold, so no pod is ever evicted for it".to_owned()
+            }
         }
-        _ => "has no threshold, so no pod is ever evicted for it".to_owned(),
     };
     format!("{}{signal} {state}.", node.map(|node| format!("{node}: ")).unwrap_or_default())
 }
@@ -94,7 +106,8 @@ fn unmeasured(ranking: &EvictionRanking) -> String {
 }
 
 fn standing(ranking: &EvictionRanking, row: &Row) -> String {
-    let (pod, signal) = (ranking.pod(row), ranking.order.signal);
+    let pod = ranking.pod(row);
+    let signal = ranking.order.signal;
     let Some(place) = row.place else {
         return format!("{pod} is exempt, so the kubelet never evicts it.");
     };
@@ -102,9 +115,15 @@ fn standing(ranking: &EvictionRanking, row: &Row) -> String {
     let risk = match Verdict::of_pod(&ranking.order, row) {
         Verdict::Evicting(_) => ", and must go".to_owned(),
         Verdict::Close(_) => ", and goes once the threshold is crossed".to_owned(),
-        _ if place == 1 => String::new(),
         _ => {
-            format!(", and its turn comes only if over {} must be freed", show(ranking, row.ahead))
+            if place == 1 {
+                String::new()
+            } else {
+                format!(
+                    ", and its turn comes only if over {} must be freed",
+                    show(ranking, row.ahead)
+                )
+            }
         }
     };
     format!("{pod} is {} of {total} in line for {signal}{risk}.", ordinal(place))
@@ -130,7 +149,7 @@ fn advice_lines(advice: &RankAdvice) -> Vec<String> {
     });
     let priority =
         advice.priority.map(|change| format!("Priority {} {}.", change.value, outcome(change.row)));
-    let mut lines = Vec::from_iter(request.into_iter().chain(priority));
+    let mut lines: Vec<_> = request.into_iter().chain(priority).collect();
     if lines.is_empty() && advice.now.must_go {
         let request = if advice.requested == Resource::Pids {
             "PIDs cannot be requested, and no"

@@ -34,16 +34,19 @@ pub fn holder_name(holder: Holder) -> String {
 /// The first line, and the lines that explain it.
 pub fn headline(near: &OwnLimit) -> (String, Vec<String>) {
     let (first, origin, advice) = if near.kind.is_memory() { memory(near) } else { storage(near) };
-    let left = near.time_left.filter(|_| !near.is_over()).map(|left| match left {
-        TimeLeft::Forecast(left) => {
-            format!("The agent expects it to meet the limit in {}.", roughly(left))
-        }
-        TimeLeft::AtRate { left, over } => format!(
-            "At the rate of the last {} it meets the limit in {}.",
-            span(over),
-            roughly(left)
-        ),
-    });
+    let left = near
+        .time_left
+        .map(|left| match left {
+            TimeLeft::Forecast(left) => {
+                format!("The agent expects it to meet the limit in {}.", roughly(left))
+            }
+            TimeLeft::AtRate { left, over } => format!(
+                "At the rate of the last {} it meets the limit in {}.",
+                span(over),
+                roughly(left)
+            ),
+        })
+        .filter(|_| !near.is_over());
     let holder = near.holder.map(|(holder, held)| {
         format!("The largest part is {}, with {}.", holder_name(holder), bytes(held))
     });
@@ -55,7 +58,8 @@ fn enough(near: &OwnLimit) -> Quantity {
 }
 
 fn memory(near: &OwnLimit) -> (String, Vec<String>, String) {
-    let (pod, limit) = (near.pod, bytes(near.limit));
+    let pod = near.pod;
+    let limit = bytes(near.limit);
     let whose = if near.part.is_empty() {
         "its own memory limit".to_owned()
     } else {
@@ -86,14 +90,17 @@ fn memory(near: &OwnLimit) -> (String, Vec<String>, String) {
 }
 
 fn storage(near: &OwnLimit) -> (String, Vec<String>, String) {
-    let (pod, used, limit) = (near.pod, bytes(near.usage.unwrap_or(0)), bytes(near.limit));
-    let first = match near.is_over() {
-        true => format!(
+    let pod = near.pod;
+    let used = bytes(near.usage.unwrap_or(0));
+    let limit = bytes(near.limit);
+    let first = if near.is_over() {
+        format!(
             "{pod} is evicted at the next pass: it uses {used} of storage, over its own limit of {limit}."
-        ),
-        false => format!(
+        )
+    } else {
+        format!(
             "{pod} uses {used} of its own storage limit of {limit}, and is evicted if it passes that."
-        ),
+        )
     };
     let (setting, origin) = match (near.kind, &near.set_by()[..]) {
         (LimitKind::EmptyDir, _) => {
@@ -139,12 +146,13 @@ pub fn table(limits: &[OwnLimit]) -> String {
         let kill = near
             .last_kill
             .map(|kill| format!("OOM-killed, {}", count(kill.restarts as usize, "restart")));
-        let state = match near.is_over() {
-            true => cell(BAD, "over: evicted at the next pass"),
-            false => cell(
+        let state = if near.is_over() {
+            cell(BAD, "over: evicted at the next pass")
+        } else {
+            cell(
                 if near.is_threat() { CAUTION } else { DIM },
                 Vec::from_iter(share.into_iter().chain(kill)).join("; "),
-            ),
+            )
         };
         let left = near
             .time_left

@@ -14,23 +14,28 @@ use evictcast_node::pods::order::Row;
 
 /// What gives a pod its place, besides its priority.
 fn why(ranking: &EvictionRanking, row: &Row) -> String {
-    let (listed, request) = (ranking.pod(row), row.ranked.request);
-    let standing = match (row.ranked.usage, ranking.resource()) {
-        _ if row.ranked.is_exempt && listed.pod.is_static => "exempt: a static pod".to_owned(),
-        _ if row.ranked.is_exempt => "exempt: a critical priority".to_owned(),
-        (None, _) => "no figures yet, which puts it ahead".to_owned(),
-        (Some(_), _) if ranking.usage(row).is_none() => {
-            "this figure is missing, and the kubelet counts it as 0".to_owned()
+    let listed = ranking.pod(row);
+    let request = row.ranked.request;
+    let standing = if row.ranked.is_exempt && listed.pod.is_static {
+        "exempt: a static pod".to_owned()
+    } else if row.ranked.is_exempt {
+        "exempt: a critical priority".to_owned()
+    } else {
+        match (row.ranked.usage, ranking.resource()) {
+            (None, _) => "no figures yet, which puts it ahead".to_owned(),
+            (Some(_), _) if ranking.usage(row).is_none() => {
+                "this figure is missing, and the kubelet counts it as 0".to_owned()
+            }
+            (Some(_), Resource::Pids) => "by priority, then by processes".to_owned(),
+            (Some(0), Resource::Inodes) => "uses no inodes".to_owned(),
+            (Some(_), Resource::Inodes) => "uses inodes, which cannot be requested".to_owned(),
+            (Some(0), _) if request == 0 => "uses none".to_owned(),
+            (Some(_), _) if request == 0 => "requests none".to_owned(),
+            (Some(usage), _) if usage > request => {
+                format!("{} over its request", show(ranking, usage.saturating_sub(request)))
+            }
+            (Some(_), _) => "within its request".to_owned(),
         }
-        (Some(_), Resource::Pids) => "by priority, then by processes".to_owned(),
-        (Some(0), Resource::Inodes) => "uses no inodes".to_owned(),
-        (Some(_), Resource::Inodes) => "uses inodes, which cannot be requested".to_owned(),
-        (Some(0), _) if request == 0 => "uses none".to_owned(),
-        (Some(_), _) if request == 0 => "requests none".to_owned(),
-        (Some(usage), _) if usage > request => {
-            format!("{} over its request", show(ranking, usage.saturating_sub(request)))
-        }
-        (Some(_), _) => "within its request".to_owned(),
     };
     let tie = if row.ranked.is_tied { "; tied with the next" } else { "" };
     format!("{standing}{tie}{}", if listed.deadline.is_some() { "; terminating" } else { "" })

@@ -105,7 +105,8 @@ fn growth_json(ranking: &EvictionRanking) -> Option<Value> {
 }
 
 fn advice_json(ranking: &EvictionRanking) -> Option<Value> {
-    let (listed, advice) = (ranking.pod(&ranking.subject?), ranking.advice);
+    let listed = ranking.pod(&ranking.subject?);
+    let advice = ranking.advice;
     let change = |PodChange { value, row }| {
         let must_go = Verdict::of_pod(&ranking.order, &row).must_go();
         json!({"value": value, "place": row.place, "must_go": must_go})

@@ -70,7 +70,8 @@ fn victim_and_cause(ranking: &EvictionRanking) -> String {
         let place = place
             .and_then(|row| row.place)
             .map_or("exempt".to_owned(), |place| format!("{} in line", ordinal(place)));
-        let (pod, gain) = (&ranking.pods[growth.index].listed, show(ranking, growth.amount));
+        let pod = &ranking.pods[growth.index].listed;
+        let gain = show(ranking, growth.amount);
         format!("{pod}: +{gain} {time}, {place}")
     };
     let cause = match ranking.fastest {
@@ -134,16 +135,16 @@ fn table(ranking: &EvictionRanking) -> String {
 
 /// What evicting the first `taken` pods does.
 fn cut(ranking: &EvictionRanking, taken: usize) -> String {
-    let (pods, freed) = (count(taken, "pod"), freed(&ranking.rows));
+    let pods = count(taken, "pod");
+    let freed = freed(&ranking.rows);
     let is_partial = ranking.rows.iter().any(|row| row.must_go && ranking.usage(row).is_none());
-    let amount = match ranking.resource() {
-        _ if is_partial => {
-            return format!(
-                "{pods} could go; what that frees is unknown, since some have no figures"
-            );
+    let amount = if is_partial {
+        return format!("{pods} could go; what that frees is unknown, since some have no figures");
+    } else {
+        match ranking.resource() {
+            Resource::Pids => format!("{freed} or more"),
+            _ => show(ranking, freed),
         }
-        Resource::Pids => format!("{freed} or more"),
-        _ => show(ranking, freed),
     };
     match ranking.order.shortfall {
         Some(shortfall) if freed < shortfall.amount => {

@@ -49,7 +49,9 @@ impl ChartData {
             self.scale += 1;
             for line in self.signals.values_mut() {
                 let points = std::mem::take(&mut line.slices).into_values().flatten();
-                points.for_each(|point| line.add(point, self.scale));
+                for point in points {
+                    line.add(point, self.scale);
+                }
             }
         }
         for (signal, seen) in sample.observations() {
@@ -73,7 +75,8 @@ impl ChartData {
 impl SignalPoints {
     fn add(&mut self, point: (i64, i64), scale: u32) {
         let [low, high] = self.slices.entry(point.1 >> scale).or_insert([point; 2]);
-        (*low, *high) = (point.min(*low), point.max(*high));
+        *low = point.min(*low);
+        *high = point.max(*high);
     }
 
     pub fn is_level(&self) -> bool {
@@ -99,7 +102,9 @@ pub fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
     let step = steps.into_iter().find(|step| duration / step <= 8);
     let step = step.unwrap_or((duration / 6_912_000 + 1) * 864_000);
     let tick = |n| {
-        let (x, y, label) = (x_of(n * step, duration), bottom + 16.0, span_of(n * step));
+        let x = x_of(n * step, duration);
+        let y = bottom + 16.0;
+        let label = span_of(n * step);
         format!(
             r#"<path class="grid" d="M{x:.1} {top}V{bottom}"/><text x="{x:.1}" y="{y}" text-anchor="middle">{label}</text>"#
         )
@@ -139,9 +144,10 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         .filter(|event| event.kind == EventKind::Condition && event.condition == Some(condition));
     let changes: Vec<_> = changes.collect();
     for (index, start) in changes.iter().enumerate().filter(|(_, event)| event.starts_pressure()) {
-        let (from, to) =
-            (x(start.at), x(changes.get(index + 1).map_or(run.duration, |end| end.at)));
-        let (width, height) = ((to - from).max(1.0), BOTTOM - TOP);
+        let from = x(start.at);
+        let to = x(changes.get(index + 1).map_or(run.duration, |end| end.at));
+        let width = (to - from).max(1.0);
+        let height = BOTTOM - TOP;
         svg += &format!(
             r#"<rect class="band" x="{from:.1}" y="{TOP}" width="{width:.1}" height="{height}">{}</rect>"#,
             tooltip(start)
@@ -149,17 +155,21 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     }
     svg += &time_axis(run.duration, TOP, BOTTOM);
     for value in [0, line.capacity / 2, line.capacity] {
-        let (y, label, x) = (y(value), amount(signal.resource(), value), LEFT - 8.0);
+        let y = y(value);
+        let label = amount(signal.resource(), value);
+        let x = LEFT - 8.0;
         svg += &format!(
             r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/><text x="{x}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#
         );
     }
 
     // Labels go from the lowest up, each pushed clear of the one below.
-    let (mut thresholds, mut label_y) = (line.thresholds.clone(), f64::MAX);
+    let mut thresholds = line.thresholds.clone();
+    let mut label_y = f64::MAX;
     thresholds.sort_by_key(|(.., level)| *level);
     for (kind, setting, level) in thresholds {
-        let (y, x) = (y(level), RIGHT + 8.0);
+        let y = y(level);
+        let x = RIGHT + 8.0;
         label_y = y.min(label_y - 14.0);
         svg += &format!(
             r#"<path class="{kind}" d="M{LEFT} {y:.1}H{RIGHT}"/><text class="{kind}" x="{x}" y="{label_y:.1}" dy="4">{kind} {setting}</text>"#
@@ -179,12 +189,15 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
 
     let is_warning = |event: &&Event| event.kind == EventKind::Warning && event.is_about(signal);
     for event in run.events.iter().filter(is_warning).take(MAX_MARKS) {
-        let (x, tooltip) = (x(event.at), tooltip(event));
+        let x = x(event.at);
+        let tooltip = tooltip(event);
         svg += &format!(
             r#"<path class="warning" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{tooltip}</path>"#
         );
         if let Some([(_, from), (at, to)]) = projection(event, run.duration) {
-            let (from, end, to) = (y(from), x_of(at, run.duration), y(to));
+            let from = y(from);
+            let end = x_of(at, run.duration);
+            let to = y(to);
             svg += &format!(
                 r#"<path class="projected" d="M{x:.1} {from:.1}L{end:.1} {to:.1}">{tooltip}</path>"#
             );
@@ -197,7 +210,8 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     };
     let mut clear_from = 0.0;
     for event in run.events.iter().filter(is_own).take(MAX_MARKS) {
-        let (x, name) = (x(event.at), event.pod.as_deref().unwrap_or_default());
+        let x = x(event.at);
+        let name = event.pod.as_deref().unwrap_or_default();
         svg += &format!(
             r#"<path class="mark {}" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{}</path>"#,
             event.kind,

@@ -8,13 +8,15 @@ pub const OPENING: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuit
 pub fn render(runs: &[Run]) -> String {
     let mut out = String::from(OPENING);
     for run in runs {
-        let (suite, tests, failures) =
-            (markup(&run.name), run.expectations.len(), run.failures().count());
+        let suite = markup(&run.name);
+        let tests = run.expectations.len();
+        let failures = run.failures().count();
         out +=
             &format!("  <testsuite name=\"{suite}\" tests=\"{tests}\" failures=\"{failures}\">\n");
         for result in &run.expectations {
-            let (line, expected, actual) =
-                (result.line, markup(&result.expected), markup(&result.actual));
+            let line = result.line;
+            let expected = markup(&result.expected);
+            let actual = markup(&result.actual);
             out +=
                 &format!("    <testcase classname=\"{suite}\" name=\"line {line}: {expected}\">");
             if !result.passed {

@@ -22,10 +22,13 @@ const LANE_HEIGHT: f64 = 18.0;
 const LONGEST_LABEL: usize = 20;
 
 pub fn render(run: &Run) -> String {
-    let (mut lanes, mut numbers): (Vec<(&str, Vec<&Event>)>, _) = (Vec::new(), BTreeMap::new());
+    let mut lanes: Vec<(&str, Vec<&Event>)> = Vec::new();
+    let mut numbers = BTreeMap::new();
     for (event, pod) in run.events.iter().filter_map(|event| Some((event, event.pod.as_deref()?))) {
         let number = *numbers.entry(pod).or_insert(lanes.len());
-        lanes.extend((number == lanes.len()).then(|| (pod, Vec::new())));
+        if number == lanes.len() {
+            lanes.push((pod, Vec::new()));
+        }
         lanes[number].1.push(event);
     }
     let mut rejected = 0..MAX_REJECTED;
@@ -66,10 +69,13 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
         ),
         None => pod.to_owned(),
     };
-    let (end, name, label) = (LEFT - 8.0, markup(pod), markup(label));
+    let end = LEFT - 8.0;
+    let name = markup(pod);
+    let label = markup(label);
     let mut svg =
         format!(r#"<text x="{end}" y="11" text-anchor="end"><title>{name}</title>{label}</text>"#);
-    let (mut state, mut marks) = (None, String::new());
+    let mut state = None;
+    let mut marks = String::new();
     for (index, event) in events.iter().enumerate().take(MAX_EVENTS_IN_LANE) {
         state = match event.kind {
             EventKind::Started | EventKind::Restarted => Some("running"),
@@ -86,8 +92,8 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
             | EventKind::Rejected => None,
             _ => state,
         };
-        let (from, to) =
-            (x(event.at), x(events.get(index + 1).map_or(run.duration, |next| next.at)));
+        let from = x(event.at);
+        let to = x(events.get(index + 1).map_or(run.duration, |next| next.at));
         if let Some(state) = state {
             svg += &format!(
                 r#"<rect class="{state}" x="{from:.1}" y="2" width="{:.1}" height="10">{}</rect>"#,
@@ -96,7 +102,8 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
             );
         }
         if matches!(event.kind, EventKind::Evicted | EventKind::OomKilled | EventKind::Rejected) {
-            let (kind, tooltip) = (event.kind, tooltip(event));
+            let kind = event.kind;
+            let tooltip = tooltip(event);
             marks += &format!(
                 r#"<circle class="{kind}" cx="{from:.1}" cy="7" r="5">{tooltip}</circle>"#
             );

@@ -77,7 +77,9 @@ pub fn outcome(run: &Run) -> Vec<String> {
         (summary.terminating_pods, "pod", " still Terminating"),
         (summary.failed_pods.try_into().unwrap_or_default(), "Failed pod object", " left"),
     ] {
-        phrases.extend((number > 0).then(|| count(number, noun) + rest));
+        if number > 0 {
+            phrases.push(count(number, noun) + rest);
+        }
     }
     phrases
 }

@@ -52,7 +52,8 @@ impl Backfill {
         if !assessment.is_pass || is_early {
             return;
         }
-        let (mut scrape, index) = (Scrape::default(), self.times.len());
+        let mut scrape = Scrape::default();
+        let index = self.times.len();
         self.times.push(at);
         signals::add(&mut scrape, sample, assessment, lowest);
         for scraped in scrape.into_families() {
@@ -63,8 +64,8 @@ impl Backfill {
             for metric in scraped.get_metric() {
                 let labels = metric.get_label().iter();
                 let labels = labels.map(|pair| label(pair.name(), pair.value()) + ",").collect();
-                let (stretches, value) =
-                    (family.series.entry(labels).or_default(), metric.get_gauge().get_value());
+                let stretches = family.series.entry(labels).or_default();
+                let value = metric.get_gauge().get_value();
                 match stretches.last_mut() {
                     Some(last) if last.value == value && last.times.end == index => {
                         last.times.end += 1
@@ -82,9 +83,9 @@ impl Backfill {
             writeln!(out, "# HELP {name} {}\n# TYPE {name} gauge", family.help)?;
             for (labels, stretches) in &family.series {
                 for Stretch { times, value } in stretches {
-                    self.times[times.clone()].iter().try_for_each(|at| {
-                        writeln!(out, "{name}{{{labels}{target}}} {value} {}", start + at)
-                    })?;
+                    for at in &self.times[times.clone()] {
+                        writeln!(out, "{name}{{{labels}{target}}} {value} {}", start + at)?;
+                    }
                 }
             }
         }

@@ -67,7 +67,7 @@ fn highest_first<T>(
     lines: impl IntoIterator<Item = T>,
     peak: impl Fn(&T) -> i64,
 ) -> impl Iterator<Item = T> {
-    let mut lines = Vec::from_iter(lines);
+    let mut lines: Vec<_> = lines.into_iter().collect();
     lines.sort_by_key(|line| std::cmp::Reverse(peak(line)));
     lines.into_iter()
 }

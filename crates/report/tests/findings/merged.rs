@@ -50,9 +50,9 @@ fn config() -> impl Strategy<Value = String> {
         |(hard, soft, others)| {
             let map = |name: &str, entries: &[(&str, &str)]| {
                 let entries = entries.iter().map(|(signal, value)| format!("{signal}: '{value}'"));
-                format!("{name}: {{{}}}\n", Vec::from_iter(entries).join(", "))
+                format!("{name}: {{{}}}\n", entries.collect::<Vec<_>>().join(", "))
             };
-            let graces = Vec::from_iter(soft.iter().map(|(signal, _)| (*signal, "1m")));
+            let graces: Vec<_> = soft.iter().map(|(signal, _)| (*signal, "1m")).collect();
             let hard = hard.map(|hard| map("evictionHard", &hard)).unwrap_or_default();
             [
                 hard,
@@ -91,7 +91,7 @@ proptest! {
         if numa_nodes > 0 && kept > 1 {
             let share = |index| kept / numa_nodes + if index == 0 { kept % numa_nodes } else { 0 };
             let limits = (0..numa_nodes).map(|index| format!("{{numaNode: {index}, limits: {{memory: '{}'}}}}", share(index)));
-            config += &format!("memoryManagerPolicy: Static\nreservedMemory: [{}]\n", Vec::from_iter(limits).join(", "));
+            config += &format!("memoryManagerPolicy: Static\nreservedMemory: [{}]\n", limits.collect::<Vec<_>>().join(", "));
         }
         let tree = tree.config(&config);
         let node = node_of(&host);

@@ -292,8 +292,8 @@ fn a_rule_whose_input_is_unknown_is_skipped() {
 /// Plays `memory.available`, in MiB, at one value a minute. `None` is a failed reading.
 fn after(config: &str, values: &[Option<i64>]) -> CheckResults {
     let tree = node(&format!("evictionPressureTransitionPeriod: 90s\n{config}"));
-    let (mut engine, mut history) =
-        (Engine::new(node_of(&tree.host()).policy(), None), History::default());
+    let mut engine = Engine::new(node_of(&tree.host()).policy(), None);
+    let mut history = History::default();
     for (minute, value) in (0..).zip(values) {
         let known =
             |mib: i64| Reading::Known(Observation { available: mib << 20, capacity: 8 << 30 });
@@ -307,7 +307,8 @@ fn after(config: &str, values: &[Option<i64>]) -> CheckResults {
 #[test]
 fn three_rises_in_an_hour_are_flapping_but_not_by_way_of_unknown() {
     let flapping = |values: &[Option<i64>]| severity("pressure-flapping", &after("", values));
-    let (low, high) = (Some(50), Some(500));
+    let low = Some(50);
+    let high = Some(500);
     assert_eq!(flapping(&[high, high, low].repeat(3)), Some(Warning));
     assert_eq!(flapping(&[high, high, low].repeat(2)), None);
     assert_eq!(flapping(&[None, None, low].repeat(5)), None);
@@ -356,5 +357,8 @@ fn the_manual_has_a_section_for_each_rule() {
     let headings = include_str!("../../../../docs/findings.md")
         .lines()
         .filter_map(|line| line.strip_prefix("### "));
-    assert_eq!(Vec::from_iter(headings), Vec::from_iter(FindingId::all().map(FindingId::name)));
+    assert_eq!(
+        headings.collect::<Vec<_>>(),
+        FindingId::all().map(FindingId::name).collect::<Vec<_>>()
+    );
 }

@@ -21,7 +21,9 @@ fn time(seconds: i64) -> Timestamp {
 }
 
 fn listed(id: u64, name: &str) -> ListedPod {
-    let (namespace, name, uid) = (NAMESPACE.to_owned(), name.to_owned(), id.to_string());
+    let namespace = NAMESPACE.to_owned();
+    let name = name.to_owned();
+    let uid = id.to_string();
     ListedPod { namespace, name, uid, ..ListedPod::default() }
 }
 
@@ -62,7 +64,8 @@ impl Model<'_> {
 }
 
 fn pod_stats(pod: &Pod) -> Option<Value> {
-    let (usage, spec) = (pod.stats()?, &pod.workload.pod);
+    let usage = pod.stats()?;
+    let spec = &pod.workload.pod;
     let disk = |used: DiskUsage| json!({"usedBytes": used.bytes, "inodesUsed": used.inodes});
     let containers = spec.containers.iter().zip(&usage.containers).map(|(container, used)| {
         json!({

@@ -75,20 +75,26 @@ impl<'a> Model<'a> {
         if self.cluster.next_change <= self.now {
             self.change_workloads();
         }
-        let (now, mut quota) = (self.now, 0..CREATIONS_PER_SECOND);
+        let now = self.now;
+        let mut quota = 0..CREATIONS_PER_SECOND;
         let is_due = |(at, _): &mut (i64, _)| *at <= now && quota.next().is_some();
         let due: Vec<_> = self.cluster.due.extract_if(.., is_due).collect();
-        due.into_iter().for_each(|(_, owner)| self.create(owner));
+        for (_, owner) in due {
+            self.create(owner);
+        }
         self.schedule();
         self.collect_objects();
     }
 
     fn change_workloads(&mut self) {
-        let (now, mut next) = (self.now, i64::MAX);
+        let now = self.now;
+        let mut next = i64::MAX;
         for (index, workload) in self.scenario.workloads.iter().enumerate() {
             let expires = self.cluster.owners[index].expires;
             if workload.start == now {
-                (0..workload.replicas).for_each(|replica| self.create((index, replica)));
+                for replica in (0..workload.replicas) {
+                    self.create((index, replica));
+                }
             } else if workload.delete_at == Some(now) {
                 self.delete(index);
             } else if expires == Some(now) {
@@ -102,12 +108,18 @@ impl<'a> Model<'a> {
     }
 
     fn create(&mut self, (index, replica): (usize, u32)) {
-        let (workload, owner) = (&self.scenario.workloads[index], &mut self.cluster.owners[index]);
+        let workload = &self.scenario.workloads[index];
+        let owner = &mut self.cluster.owners[index];
         owner.created += 1;
         let name = match workload.controller {
             Controller::Statefulset => format!("{}-{replica}", workload.name),
-            _ if workload.replicas == 1 && owner.created == 1 => workload.name.clone(),
-            _ => format!("{}-{}", workload.name, owner.created),
+            _ => {
+                if workload.replicas == 1 && owner.created == 1 {
+                    workload.name.clone()
+                } else {
+                    format!("{}-{}", workload.name, owner.created)
+                }
+            }
         };
         // Seed each pod's noise by itself, so that adding a later workload does not change it.
         let stream = mix(mix(self.scenario.seed, index as u64), owner.created.into());
@@ -125,7 +137,8 @@ impl<'a> Model<'a> {
         if self.cluster.unscheduled.is_empty() {
             return;
         }
-        let (scenario, now) = (self.scenario, self.now);
+        let scenario = self.scenario;
+        let now = self.now;
         let resources = [Resource::Memory, Resource::Storage];
         let request = |pod: &Pod, resource| scheduled_request(&pod.workload.pod, resource);
         let mut room = resources.map(|resource| {
@@ -157,7 +170,9 @@ impl<'a> Model<'a> {
             }
 
             self.admissions += 1;
-            (pod.id, pod.admitted, pod.has_waited) = (self.admissions, now, false);
+            pod.id = self.admissions;
+            pod.admitted = now;
+            pod.has_waited = false;
             if let Some(message) = self.rules.rejection(&workload.pod, &self.assessment) {
                 let why = if workload.is_pinned {
                     "it names its node, so no taint holds it back"
@@ -168,9 +183,9 @@ impl<'a> Model<'a> {
                 pod.is_evicted = true;
                 self.pod_ended(&pod, Exit::Failure);
             } else {
-                room.iter_mut()
-                    .zip(resources)
-                    .for_each(|(room, resource)| *room -= request(&pod, resource));
+                for (room, resource) in room.iter_mut().zip(resources) {
+                    *room -= request(&pod, resource);
+                }
                 self.pods.push(pod);
             }
         }
@@ -194,7 +209,9 @@ impl<'a> Model<'a> {
 
     /// Keeps or removes the pod's object, and has its controller replace it.
     pub(super) fn pod_ended(&mut self, pod: &Pod, exit: Exit) {
-        let (workload, now, cluster) = (pod.workload, self.now, &mut self.cluster);
+        let workload = pod.workload;
+        let now = self.now;
+        let cluster = &mut self.cluster;
         let owner = &mut cluster.owners[pod.owner.0];
         *(if exit == Exit::Failure { &mut owner.failures } else { &mut owner.successes }) += 1;
         owner.failures_in_a_row =
@@ -208,18 +225,24 @@ impl<'a> Model<'a> {
         let doubling = |first: i64, longest: i64| {
             (first << owner.failures_in_a_row.saturating_sub(1).min(16)).min(longest)
         };
-        let delay = match workload.controller {
-            _ if pod.is_deleted => None,
-            Controller::None => None,
-            Controller::Deployment | Controller::Statefulset => Some(1),
-            Controller::Daemonset => Some(doubling(1, 900)),
-            Controller::Job => (exit == Exit::Failure && owner.failures <= workload.backoff_limit)
-                .then(|| doubling(10, job_cap)),
+        let delay = if pod.is_deleted {
+            None
+        } else {
+            match workload.controller {
+                Controller::None => None,
+                Controller::Deployment | Controller::Statefulset => Some(1),
+                Controller::Daemonset => Some(doubling(1, 900)),
+                Controller::Job => (exit == Exit::Failure
+                    && owner.failures <= workload.backoff_limit)
+                    .then(|| doubling(10, job_cap)),
+            }
         };
-        cluster.due.extend(delay.map(|delay| (now + delay, pod.owner)));
+        if let Some(delay) = delay {
+            cluster.due.push((now + delay, pod.owner));
+        }
         let is_over =
             owner.successes == workload.replicas || owner.failures > workload.backoff_limit;
-        if let Some(ttl) = workload.ttl.filter(|_| is_over) {
+        if is_over && let Some(ttl) = workload.ttl {
             owner.expires = Some(now + ttl.max(1));
             cluster.next_change = cluster.next_change.min(now + ttl.max(1));
         }
@@ -280,9 +303,13 @@ impl<'a> Model<'a> {
         let objects = count(removed.len(), "finished pod object");
         let message = format!("deletes {objects} and leaves {}", self.cluster.finished.len());
         let event = Event::new(self.now, EventKind::Cleanup, message).because(why);
-        self.events.extend((!removed.is_empty()).then_some(event));
+        if !removed.is_empty() {
+            self.events.push(event);
+        }
         let never_evicted = removed.iter().filter(|object| !object.is_evicted);
-        never_evicted.for_each(|object| self.orphan_containers(object.id));
+        for object in never_evicted {
+            self.orphan_containers(object.id);
+        }
     }
 
     pub(super) fn stale_taints(&self) -> impl Iterator<Item = Condition> {
@@ -298,7 +325,9 @@ impl<'a> Model<'a> {
         for condition in self.stale_taints().collect::<Vec<_>>() {
             let is_added =
                 self.cluster.taints.extract_if(.., |taint| *taint == condition).count() == 0;
-            self.cluster.taints.extend(is_added.then_some(condition));
+            if is_added {
+                self.cluster.taints.push(condition);
+            }
             let status = if is_added { EventStatus::Added } else { EventStatus::Removed };
             let event =
                 Event::new(self.now, EventKind::Taint, format!("{} is {status}", taint(condition)));

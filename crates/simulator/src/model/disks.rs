@@ -34,7 +34,8 @@ impl<'a> Disks<'a> {
         if *held == wanted {
             return;
         }
-        let (spec, used) = (&self.node.disks[disk], &mut self.used[disk]);
+        let spec = &self.node.disks[disk];
+        let used = &mut self.used[disk];
         let more_bytes = (wanted.bytes - held.bytes).min(spec.size - used.bytes);
         let more_inodes = (wanted.inodes - held.inodes).min(spec.inodes - used.inodes);
         for amount in [held, used] {
@@ -60,7 +61,8 @@ impl<'a> Disks<'a> {
             self.release(disk, held);
         }
         for (index, disk) in self.node.disks.iter().enumerate() {
-            let (mut held, stream) = (self.other[index], seed.wrapping_sub(2 * index as u64 + 10));
+            let mut held = self.other[index];
+            let stream = seed.wrapping_sub(2 * index as u64 + 10);
             let wanted = DiskUsage {
                 bytes: super::whole_pages(disk.used.at(now, stream)),
                 inodes: disk.inodes_used.at(now, !stream),
@@ -72,7 +74,8 @@ impl<'a> Disks<'a> {
 
     /// Bytes and inodes.
     pub fn observe(&self, disk: usize) -> [Observation; 2] {
-        let (spec, used) = (&self.node.disks[disk], self.used[disk]);
+        let spec = &self.node.disks[disk];
+        let used = self.used[disk];
         [(spec.size, used.bytes), (spec.inodes, used.inodes)]
             .map(|(capacity, used)| Observation { available: capacity - used, capacity })
     }

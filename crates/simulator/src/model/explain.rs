@@ -29,7 +29,8 @@ use evictcast_node::model::timeline::Transition;
 
 pub fn transition(model: &Model, transition: &Transition) -> Event {
     let event = Event::of(model.now, transition);
-    let (memory, total) = (model.memory, model.scenario.node.memory);
+    let memory = model.memory;
+    let total = model.scenario.node.memory;
     match transition {
         Transition::Condition(state) if state.status == Status::False => {
             let period =
@@ -43,7 +44,8 @@ pub fn transition(model: &Model, transition: &Transition) -> Event {
                 && state.phase != Phase::Clear
                 && memory.active_cache > total / 10 =>
         {
-            let (active, free) = (bytes(memory.active_cache), bytes(total - memory.unreclaimable));
+            let active = bytes(memory.active_cache);
+            let free = bytes(total - memory.unreclaimable);
             let cache = bytes(memory.active_cache + memory.cache);
             event.because(format!("{active} of active page cache counts as used, while `free` shows {free} available, {cache} of it cache"))
         }
@@ -61,7 +63,8 @@ pub fn transition(model: &Model, transition: &Transition) -> Event {
 }
 
 pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked) -> String {
-    let (signal, pod) = (action.threshold.signal(), &model.pods[victim.index]);
+    let signal = action.threshold.signal();
+    let pod = &model.pods[victim.index];
     let show = |value| amount(signal.resource(), value);
     let standing = match victim.usage {
         None => "it has no figures, as it has not started".to_owned(),
@@ -72,8 +75,11 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
         }
         Some(_) => "within its request".to_owned(),
     };
-    let (spec, kind) = (&pod.workload.pod, action.threshold.kind());
-    let (total, priority, qos) = (order.len(), spec.priority, spec.qos());
+    let spec = &pod.workload.pod;
+    let kind = action.threshold.kind();
+    let total = order.len();
+    let priority = spec.priority;
+    let qos = spec.qos();
     let mut why =
         format!("first of {total} for {kind} {signal}: {standing}, priority {priority}, {qos:?}");
 
@@ -98,17 +104,20 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
             );
         }
         let lingering: i64 = model.disks.lingering.iter().map(|(.., held)| held.bytes).sum();
-        why.extend((lingering > 0).then(|| {
-            format!("\nthe runtime has not yet freed {} of removed containers", bytes(lingering))
-        }));
+        if lingering > 0 {
+            why.push_str(&format!(
+                "\nthe runtime has not yet freed {} of removed containers",
+                bytes(lingering)
+            ));
+        }
     }
     if let Some(slow) = model.pods.iter().find(|other| other.id != pod.id && other.stop.is_some()) {
         let held = &slow.held;
         let holds = holdings(held);
         why += &format!("\n{} is terminating, and still holds {holds}", slow.name);
     }
-    if let Some(equal) =
-        order.iter().filter(|ranked| !ranked.is_exempt).nth(1).filter(|_| victim.is_tied)
+    if victim.is_tied
+        && let Some(equal) = order.iter().filter(|ranked| !ranked.is_exempt).nth(1)
     {
         why += &format!("\na tie: a real kubelet could as well take {}", name(equal));
     }
@@ -122,7 +131,8 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
 pub fn breach(pod: &Pod, breach: &Breach, now: i64) -> String {
     let measured_at = pod.seen.map(|seen| seen.volume_at).filter(|at| *at < now);
     let age = measured_at.map(|at| format!(", with its volumes as of {} ago", span_of(now - at)));
-    let (usage, age) = (bytes(breach.usage), age.unwrap_or_default());
+    let usage = bytes(breach.usage);
+    let age = age.unwrap_or_default();
     format!("its own limit, which needs no node pressure: {usage} in use{age}")
 }
 

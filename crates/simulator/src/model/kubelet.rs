@@ -69,7 +69,8 @@ impl Model<'_> {
 
     /// Reclaims, and if that is not enough, evicts one pod.
     fn reclaim_or_evict(&mut self, action: &Action) -> Option<i64> {
-        let (threshold, now) = (&action.threshold, self.now);
+        let threshold = &action.threshold;
+        let now = self.now;
         let signal = threshold.signal();
 
         if action.reclaims_containers || action.reclaims_images {
@@ -81,7 +82,9 @@ impl Model<'_> {
                 "a threshold is still met, so a pod must go"
             };
             let event = |removed| Event::new(now, EventKind::Reclaim, removed).about(signal);
-            self.events.extend(removed.map(|removed| event(removed).because(why)));
+            if let Some(removed) = removed {
+                self.events.push(event(removed).because(why));
+            }
             if is_enough {
                 return None;
             }
@@ -119,7 +122,8 @@ impl Model<'_> {
 
     /// Gives the time of the next pass, which starts as soon as the victim is cleaned up.
     fn evict(&mut self, index: usize, cause: StopCause, mut event: Event) -> i64 {
-        let (now, was_available) = (self.now, self.pods[index].is_available());
+        let now = self.now;
+        let was_available = self.pods[index].is_available();
         let (plan, ends) = self.stop_pod(index, cause);
         // A victim that outlasts the wait is still a candidate, and may be chosen again.
         if !std::mem::replace(&mut self.pods[index].is_evicted, true) {
@@ -129,7 +133,7 @@ impl Model<'_> {
             self.events.push(event);
         }
         let pod = &self.pods[index];
-        if let Some(budget) = pod.workload.budget.filter(|_| was_available) {
+        if was_available && let Some(budget) = pod.workload.budget {
             let available = self
                 .pods
                 .iter()

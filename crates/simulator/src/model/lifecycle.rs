@@ -42,7 +42,8 @@ impl Model<'_> {
     }
 
     fn run_timer(&mut self, index: usize) {
-        let (pod, now) = (&self.pods[index], self.now);
+        let pod = &self.pods[index];
+        let now = self.now;
         match (pod.stop, pod.state) {
             (Some(stop), _) => {
                 let took = span_of(now - stop.began);
@@ -69,15 +70,20 @@ impl Model<'_> {
     }
 
     fn start_container(&mut self, index: usize) {
-        let (now, node) = (self.now, &self.scenario.node);
-        let (was, image) = (self.pods[index].state, self.pods[index].workload.image);
-        let obstacle = match self.disks.exhausted(node.places.layers) {
-            _ if was != State::Pending => None,
-            Some(resource) => Some(explain::exhausted(self, node.places.layers, resource)),
-            None if image.is_some_and(|image| !self.pull(image)) => {
-                Some("its image does not fit".to_owned())
+        let now = self.now;
+        let node = &self.scenario.node;
+        let was = self.pods[index].state;
+        let image = self.pods[index].workload.image;
+        let obstacle = if was != State::Pending {
+            None
+        } else {
+            match self.disks.exhausted(node.places.layers) {
+                Some(resource) => Some(explain::exhausted(self, node.places.layers, resource)),
+                None if image.is_some_and(|image| !self.pull(image)) => {
+                    Some("its image does not fit".to_owned())
+                }
+                None => None,
             }
-            None => None,
         };
         let pod = &mut self.pods[index];
         if let Some(obstacle) = obstacle {
@@ -98,7 +104,8 @@ impl Model<'_> {
 
     /// Begins to stop a pod's container. A stop that is under way can only get shorter.
     pub(super) fn stop_pod(&mut self, index: usize, cause: StopCause) -> (StopPlan, i64) {
-        let (pod, now) = (&mut self.pods[index], self.now);
+        let pod = &mut self.pods[index];
+        let now = self.now;
         let plan = self.rules.stop_plan(&pod.workload.pod, cause, duration(pod.workload.pre_stop));
         let exit =
             pod.workload.exits_after.map_or(Duration::MAX, |after| plan.sigterm + duration(after));
@@ -129,7 +136,9 @@ impl Model<'_> {
         let pod = &mut self.pods[index];
         let places = self.scenario.node.places;
         pod.grow(now, &mut self.disks, places, &mut self.free_tasks, self.pid_limit);
-        let (held, stop, was) = (pod.held, pod.stop.take(), pod.state);
+        let held = pod.held;
+        let stop = pod.stop.take();
+        let was = pod.state;
         pod.held = Holdings { shared: held.shared, volume: held.volume, ..Holdings::default() };
         self.free_tasks += held.processes + held.threads;
         if let State::Running { since, .. } = was {
@@ -149,7 +158,9 @@ impl Model<'_> {
             pod.backoff = (wait * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
             pod.state = State::BackOff { until: now + wait.max(1) };
             let message = format!("waits {} before its next restart", span_of(wait));
-            self.events.extend((wait > 0).then(|| pod.event(now, EventKind::BackOff, message)));
+            if wait > 0 {
+                self.events.push(pod.event(now, EventKind::BackOff, message));
+            }
             return;
         }
 
@@ -157,15 +168,18 @@ impl Model<'_> {
         self.disks.release(self.scenario.node.places.root_dir, pod.held.volume);
         let took = span_of(stop.map_or(0, |stop| now - stop.began));
         let freed = super::explain::holdings(&held);
-        self.events.push(match exit {
-            _ if pod.is_evicted || pod.is_deleted => {
-                pod.event(now, EventKind::Stopped, format!("is gone after {took}; it held {freed}"))
-            }
-            Exit::Success => {
-                pod.event(now, EventKind::Completed, "has succeeded, and keeps its dead container")
-            }
-            Exit::Failure => {
-                pod.event(now, EventKind::Failed, "has failed, and its restart policy is Never")
+        self.events.push(if pod.is_evicted || pod.is_deleted {
+            pod.event(now, EventKind::Stopped, format!("is gone after {took}; it held {freed}"))
+        } else {
+            match exit {
+                Exit::Success => pod.event(
+                    now,
+                    EventKind::Completed,
+                    "has succeeded, and keeps its dead container",
+                ),
+                Exit::Failure => {
+                    pod.event(now, EventKind::Failed, "has failed, and its restart policy is Never")
+                }
             }
         });
         self.end_containers(pod.id, pod.is_evicted || pod.is_deleted);

@@ -20,18 +20,17 @@ impl Model<'_> {
         for pod in
             self.pods.iter_mut().filter(|pod| pod.load.has_limit_to_watch && pod.stop.is_none())
         {
-            let (State::Running { since, .. }, workload) = (pod.state, pod.workload) else {
+            let State::Running { since, .. } = pod.state else {
                 continue;
             };
+            let workload = pod.workload;
             let main = &workload.pod.containers[workload.main];
-            let (kind, part) = match main
-                .limits
-                .memory
-                .is_some_and(|limit| limit.value() == pod.load.memory_limit)
-            {
-                true => (LimitKind::ContainerMemory, main.name.as_str()),
-                false => (LimitKind::PodMemory, ""),
-            };
+            let (kind, part) =
+                if main.limits.memory.is_some_and(|limit| limit.value() == pod.load.memory_limit) {
+                    (LimitKind::ContainerMemory, main.name.as_str())
+                } else {
+                    (LimitKind::PodMemory, "")
+                };
             let memory = (pod.load.memory_limit < i64::MAX).then(|| LimitUse {
                 kind,
                 part,
@@ -53,13 +52,14 @@ impl Model<'_> {
             });
             let mut last_warned = None;
             for measurement in memory.into_iter().chain(storage) {
-                let (kind, limit) = (measurement.kind, measurement.limit);
+                let kind = measurement.kind;
+                let limit = measurement.limit;
                 let event = warning(pod, now, measurement);
                 // A lone container's storage limit is also the pod's, and one warning is enough.
-                self.events.extend(event.filter(|_| {
-                    last_warned.replace((kind.is_memory(), limit))
-                        != Some((kind.is_memory(), limit))
-                }));
+                if last_warned.replace((kind.is_memory(), limit)) != Some((kind.is_memory(), limit))
+                {
+                    self.events.extend(event);
+                }
             }
         }
     }
@@ -68,7 +68,9 @@ impl Model<'_> {
     pub fn annotate_limits(&self, limits: &mut [OwnLimit]) {
         for limit in limits {
             let pod = self.pods.iter().find(|pod| pod.id.to_string() == limit.pod.uid);
-            pod.into_iter().for_each(|pod| pod.limits.annotate(duration(self.now), limit));
+            if let Some(pod) = pod {
+                pod.limits.annotate(duration(self.now), limit);
+            }
         }
     }
 }
@@ -76,7 +78,10 @@ impl Model<'_> {
 fn warning(pod: &mut Pod, now: i64, measurement: LimitUse) -> Option<Event> {
     let LimitUse { kind, part, usage, limit, .. } = measurement;
     let outlook = pod.limits.observe(duration(now), measurement)?;
-    let (forecast, reason) = outlook.forecast.zip(outlook.reason).filter(|_| usage < limit)?;
+    if !(usage < limit) {
+        return None;
+    }
+    let (forecast, reason) = outlook.forecast.zip(outlook.reason)?;
     let message = format!(
         "meets its {} limit of {} ({}) in {}",
         kind.noun(),

@@ -43,7 +43,8 @@ pub struct Load {
 impl Load {
     /// `stream` picks the noise.
     pub fn new(scenario: &Scenario, workload: &Workload, stream: u64) -> Self {
-        let (pod, load) = (&workload.pod, &workload.load);
+        let pod = &workload.pod;
+        let load = &workload.load;
         let curves = [
             (Part::Memory, &load.memory),
             (Part::ActiveCache, &load.active_cache),
@@ -61,13 +62,13 @@ impl Load {
         };
         let tmpfs = pod.volumes.first().filter(|volume| volume.in_memory);
         // After `calculateEmptyDirMemorySize`. An unsized tmpfs gets the kernel's default.
-        let tmpfs_size =
-            tmpfs.map(|volume| match scenario.policy.version().has(Fact::MemoryVolumesAreSized) {
-                true => {
-                    limit(volume.size_limit).min(scenario.allocatable(Resource::Memory).allocatable)
-                }
-                false => scenario.node.memory / 2,
-            });
+        let tmpfs_size = tmpfs.map(|volume| {
+            if scenario.policy.version().has(Fact::MemoryVolumesAreSized) {
+                limit(volume.size_limit).min(scenario.allocatable(Resource::Memory).allocatable)
+            } else {
+                scenario.node.memory / 2
+            }
+        });
         let mut built = Self {
             has_limit_to_watch: false,
             wanted: curves.map(|(_, curve)| curve.at(0, 0)),

@@ -33,14 +33,18 @@ impl Model<'_> {
 
     /// Adds up what is wanted, and says whether that is more than some limit allows.
     pub(super) fn count_memory(&mut self) -> bool {
-        let (mut by_pods, mut active, mut cache, mut is_over) = (0, 0, 0, false);
+        let mut by_pods = 0;
+        let mut active = 0;
+        let mut cache = 0;
+        let mut is_over = false;
         for pod in &self.pods {
             by_pods += pod.held.unreclaimable();
             active += pod.held.active_cache;
             cache += pod.held.cache;
             is_over |= pod.held.unreclaimable() > pod.load.memory_limit;
         }
-        let (node, stream) = (&self.scenario.node, self.scenario.seed ^ SYSTEM_STREAM);
+        let node = &self.scenario.node;
+        let stream = self.scenario.seed ^ SYSTEM_STREAM;
         let wanted = by_pods + self.system_memory();
         let unreclaimable = wanted.min(node.memory);
         let room = node.memory - unreclaimable;
@@ -59,7 +63,8 @@ impl Model<'_> {
 
     /// `memory.available` and `allocatableMemory.available`.
     pub(super) fn observe_memory(&self) -> [Observation; 2] {
-        let (memory, total) = (self.memory, self.scenario.node.memory);
+        let memory = self.memory;
+        let total = self.scenario.node.memory;
         [(total, memory.unreclaimable + memory.active_cache), (self.pods_limit, memory.pods)]
             .map(|(capacity, used)| Observation { available: capacity - used, capacity })
     }
@@ -96,7 +101,8 @@ impl Model<'_> {
         }
 
         let mut by_pods: i64 = self.pods.iter().map(|pod| pod.held.unreclaimable()).sum();
-        let (system, total) = (self.system_memory(), self.scenario.node.memory);
+        let system = self.system_memory();
+        let total = self.scenario.node.memory;
         let node = ("the node", total, total - system);
         for (scope, size, room) in [node, ("the pods' cgroup", self.pods_limit, self.pods_limit)] {
             let mut victims = if by_pods > room { self.by_oom_score(size) } else { Vec::new() };
@@ -141,8 +147,9 @@ impl Model<'_> {
             pod.held.anonymous + self.score_adjustment(pod) * (size / 1000)
         });
         let describe = |pod: &Pod| {
-            let (using, qos, adjustment) =
-                (bytes(pod.held.anonymous), pod.workload.pod.qos(), self.score_adjustment(pod));
+            let using = bytes(pod.held.anonymous);
+            let qos = pod.workload.pod.qos();
+            let adjustment = self.score_adjustment(pod);
             (
                 pod.id,
                 format!(
@@ -155,18 +162,23 @@ impl Model<'_> {
 
     /// After `GetContainerOOMScoreAdjust`.
     fn score_adjustment(&self, pod: &Pod) -> i64 {
-        let (spec, version) = (&pod.workload.pod, self.scenario.policy.version());
+        let spec = &pod.workload.pod;
+        let version = self.scenario.policy.version();
         let guaranteed = if version.has(Fact::GuaranteedOomScoreIs997) { -997 } else { -998 };
-        match spec.qos() {
-            _ if Some(spec.priority) == system_priority("system-node-critical") => guaranteed,
-            Qos::Guaranteed => guaranteed,
-            Qos::BestEffort => 1000,
-            Qos::Burstable => {
-                let of_container = spec.containers[pod.workload.main].requests.memory;
-                let of_pod = || spec.request(Resource::Memory, version);
-                let request = of_container.map_or_else(of_pod, |of_container| of_container.value());
-                (1000 - request.saturating_mul(1000) / self.scenario.node.memory)
-                    .clamp(1000 + guaranteed, 999)
+        if Some(spec.priority) == system_priority("system-node-critical") {
+            guaranteed
+        } else {
+            match spec.qos() {
+                Qos::Guaranteed => guaranteed,
+                Qos::BestEffort => 1000,
+                Qos::Burstable => {
+                    let of_container = spec.containers[pod.workload.main].requests.memory;
+                    let of_pod = || spec.request(Resource::Memory, version);
+                    let request =
+                        of_container.map_or_else(of_pod, |of_container| of_container.value());
+                    (1000 - request.saturating_mul(1000) / self.scenario.node.memory)
+                        .clamp(1000 + guaranteed, 999)
+                }
             }
         }
     }

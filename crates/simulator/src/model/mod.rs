@@ -131,7 +131,8 @@ pub struct Model<'a> {
 
 impl<'a> Model<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
-        let (node, policy) = (&scenario.node, &scenario.policy);
+        let node = &scenario.node;
+        let policy = &scenario.policy;
         let period = |key| policy.setting(key).duration().map_or(1, seconds).max(1);
         let engine = Engine::new(policy, Some(node.layout));
         let reserved = policy.kept_from_pods();
@@ -252,7 +253,8 @@ impl<'a> Model<'a> {
     }
 
     fn take_sample(&self) -> Sample {
-        let (node, policy) = (&self.scenario.node, &self.scenario.policy);
+        let node = &self.scenario.node;
+        let policy = &self.scenario.policy;
         let mut sample = Sample::default();
         let mut set = |signal, seen| {
             if policy.version().observes(signal) {

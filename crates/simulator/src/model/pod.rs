@@ -143,7 +143,8 @@ impl<'a> Pod<'a> {
     ) {
         let State::Running { since, .. } = self.state else { return };
         self.load.advance(now - self.admitted, now - since);
-        let (load, held) = (&self.load, &mut self.held);
+        let load = &self.load;
+        let held = &mut self.held;
 
         let volume =
             DiskUsage { bytes: load.bytes(Part::Volume), inodes: load.count(Part::VolumeInodes) };
@@ -180,7 +181,8 @@ impl<'a> Pod<'a> {
             .tmpfs_size
             .filter(|size| !self.has_filled_tmpfs && self.load.bytes(Part::Volume) > *size)?;
         self.has_filled_tmpfs = true;
-        let (name, size) = (&self.workload.pod.volumes[0].name, text::bytes(size));
+        let name = &self.workload.pod.volumes[0].name;
+        let size = text::bytes(size);
         let message = format!(
             "has filled its emptyDir {name} of {size}, so its writes fail with \"no space left\""
         );
@@ -190,9 +192,11 @@ impl<'a> Pod<'a> {
     /// An upper bound on its unreclaimable memory between two times.
     pub fn peak(&self, from: i64, to: i64) -> i64 {
         let State::Running { since, .. } = self.state else { return self.held.shared };
-        let (load, stream) = (&self.workload.load, |part| Some(self.load.stream(part)));
+        let load = &self.workload.load;
+        let stream = |part| Some(self.load.stream(part));
         let shared = |size: i64| {
-            let (from, to) = (from - self.admitted, to - self.admitted);
+            let from = from - self.admitted;
+            let to = to - self.admitted;
             load.empty_dir.peak(from, to, stream(Part::Volume)).min(size)
         };
         load.memory.peak(from - since, to - since, stream(Part::Memory))
@@ -209,7 +213,9 @@ impl<'a> Pod<'a> {
         let is_first = self.seen.is_none();
         let seen = self.seen.get_or_insert_default();
         seen.memory = held.unreclaimable() + held.active_cache;
-        (seen.processes, seen.layer, seen.logs) = (held.processes, held.layer, held.logs);
+        seen.processes = held.processes;
+        seen.layer = held.layer;
+        seen.logs = held.logs;
         if is_first || now - seen.volume_at >= volume_period {
             seen.volume = DiskUsage { bytes: held.volume.bytes + held.shared, ..held.volume };
             seen.volume_at = now;
@@ -218,15 +224,16 @@ impl<'a> Pod<'a> {
 
     /// The kubelet's figures, as the engine takes them.
     pub fn stats(&self) -> Option<PodUsage> {
-        let (seen, pod, mut stats) = (
-            self.seen.filter(|_| self.workload.is_measured)?,
-            &self.workload.pod,
-            PodUsage::default(),
-        );
-        (stats.memory, stats.processes) = (seen.memory, seen.processes);
+        let seen = self.seen.filter(|_| self.workload.is_measured)?;
+        let pod = &self.workload.pod;
+        let mut stats = PodUsage::default();
+        stats.memory = seen.memory;
+        stats.processes = seen.processes;
         stats.containers = vec![ContainerUsage::default(); pod.containers.len()];
         let main = &mut stats.containers[self.workload.main];
-        (main.memory, main.layer, main.logs) = (seen.memory, seen.layer, seen.logs);
+        main.memory = seen.memory;
+        main.layer = seen.layer;
+        main.logs = seen.logs;
         stats.volumes.push(seen.volume);
         stats.volumes.resize(pod.volumes.len(), DiskUsage::default());
         Some(stats)

@@ -55,7 +55,8 @@ impl Model<'_> {
     pub(super) fn keep_exited(&mut self, index: usize, created: i64, held: &Holdings) {
         let pod = &self.pods[index];
         let mut facts = DeadContainer::default();
-        (facts.group, facts.created) = (pod.id, duration(created));
+        facts.group = pod.id;
+        facts.created = duration(created);
         let group = self.dead.entry(pod.id).or_default();
         group.push(DeadInstance {
             facts,
@@ -73,18 +74,17 @@ impl Model<'_> {
         if removes {
             self.remove_containers(pod, |_| true);
         } else {
-            self.dead
-                .get_mut(&pod)
-                .into_iter()
-                .flatten()
-                .for_each(|dead| dead.facts.is_finished = true);
+            for dead in self.dead.get_mut(&pod).into_iter().flatten() {
+                dead.facts.is_finished = true;
+            }
         }
     }
 
     /// Removes some of one pod's containers, chosen by their position. Gives their bytes.
     fn remove_containers(&mut self, pod: u64, is_chosen: impl Fn(usize) -> bool) -> i64 {
         let Some(group) = self.dead.get_mut(&pod) else { return 0 };
-        let (mut positions, mut freed) = (0.., 0);
+        let mut positions = 0..;
+        let mut freed = 0;
         let removed: Vec<_> =
             group.extract_if(.., |_| positions.next().is_some_and(&is_chosen)).collect();
         let is_last = group.is_empty();
@@ -140,7 +140,8 @@ impl Model<'_> {
     }
 
     fn collect_images(&mut self, under_pressure: bool) -> (usize, i64) {
-        let (node, now) = (&self.scenario.node, duration(self.now));
+        let node = &self.scenario.node;
+        let now = duration(self.now);
         let images = node.images.iter().zip(&self.images);
         let mut is_free: Vec<bool> =
             images.map(|(spec, image)| image.is_present && spec.pinned != Some(true)).collect();
@@ -149,24 +150,24 @@ impl Model<'_> {
         let users = running.chain(
             self.dead.values().flatten().map(|dead| &self.scenario.workloads[dead.workload]),
         );
-        users.filter_map(|workload| workload.image).for_each(|image| is_free[image] = false);
+        for image in users.filter_map(|workload| workload.image) {
+            is_free[image] = false;
+        }
 
         let free: Vec<usize> = (0..is_free.len()).filter(|&index| is_free[index]).collect();
         let describe = |&index: &usize| {
-            let (mut unused, image) = (UnusedImage::default(), self.images[index]);
+            let mut unused = UnusedImage::default();
+            let image = self.images[index];
             unused.size = node.images[index].size.0;
             unused.pulled = image.pulled.map(duration);
             unused.last_used = image.last_used.map(duration);
             unused
         };
         let unused: Vec<_> = free.iter().map(describe).collect();
-        let chosen = match under_pressure {
-            true => self.collector.all_images(now, &unused),
-            false => self.collector.routine_images(
-                now,
-                &unused,
-                self.disks.observe(node.places.images)[0],
-            ),
+        let chosen = if under_pressure {
+            self.collector.all_images(now, &unused)
+        } else {
+            self.collector.routine_images(now, &unused, self.disks.observe(node.places.images)[0])
         };
         for &choice in &chosen {
             self.images[free[choice]].is_present = false;
@@ -179,8 +180,9 @@ impl Model<'_> {
         let (removed, freed) = self.collect_containers(false);
         let message =
             format!("removed {}, freeing {}", count(removed, "dead container"), text::bytes(freed));
-        self.events
-            .extend((removed > 0).then(|| Event::new(self.now, EventKind::ContainerGc, message)));
+        if removed > 0 {
+            self.events.push(Event::new(self.now, EventKind::ContainerGc, message));
+        }
     }
 
     pub(super) fn routine_image_gc(&mut self) {
@@ -190,9 +192,9 @@ impl Model<'_> {
             format!("removed {}, freeing {}", count(removed, "unused image"), text::bytes(freed));
         let full = before.percent_full();
         let why = format!("imagefs was {full:.0}% full at its five-minute check");
-        self.events.extend(
-            (removed > 0).then(|| Event::new(self.now, EventKind::ImageGc, message).because(why)),
-        );
+        if removed > 0 {
+            self.events.push(Event::new(self.now, EventKind::ImageGc, message).because(why));
+        }
     }
 
     /// Node-level reclaim. Says what it removed, if it removed anything.
@@ -202,8 +204,8 @@ impl Model<'_> {
         let (images, sizes) =
             if action.reclaims_images { self.collect_images(true) } else { (0, 0) };
         let any = containers + images > 0;
-        let (containers, images) =
-            (count(containers, "dead container"), count(images, "unused image"));
+        let containers = count(containers, "dead container");
+        let images = count(images, "unused image");
         any.then(|| {
             format!("removed {containers} and {images}, freeing {}", text::bytes(layers + sizes))
         })

@@ -69,7 +69,8 @@ fn load(text: &str) -> Scenario {
 
 /// Checks every ledger against what its owners hold.
 fn audit(model: &Model) {
-    let (node, places) = (&model.scenario.node, model.scenario.node.places);
+    let node = &model.scenario.node;
+    let places = model.scenario.node.places;
     let mut held: Vec<(usize, DiskUsage)> = model.disks.other.iter().copied().enumerate().collect();
     held.extend(model.disks.lingering.iter().map(|&(_, disk, amount)| (disk, amount)));
     held.extend(
@@ -97,8 +98,8 @@ fn audit(model: &Model) {
 
     let tasks: i64 = model.pods.iter().map(|pod| pod.held.processes + pod.held.threads).sum();
     assert_eq!(tasks + model.system_tasks + model.free_tasks, node.pids);
-    let (pods, memory): (i64, _) =
-        (model.pods.iter().map(|pod| pod.held.unreclaimable()).sum(), model.memory);
+    let pods: i64 = model.pods.iter().map(|pod| pod.held.unreclaimable()).sum();
+    let memory = model.memory;
     assert_eq!(pods + (1 << 30), memory.unreclaimable);
     assert!(pods <= model.pods_limit);
     assert!(memory.unreclaimable + memory.active_cache + memory.cache <= node.memory);

@@ -217,8 +217,8 @@ impl JsonSchema for Curve {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let (size, growth) =
-            (generator.subschema_for::<Size>(), generator.subschema_for::<Growth>());
+        let size = generator.subschema_for::<Size>();
+        let growth = generator.subschema_for::<Growth>();
         json_schema!({
             "description": "A constant, or the sum of points joined by lines, growth, a saw-tooth and noise.",
             "anyOf": [size, {

@@ -73,7 +73,8 @@ impl Expectation {
         entry: &At<file::Expectation>,
         workloads: &[Workload],
     ) -> Result<Self, YamlError> {
-        let (least, most) = (entry.count.or(entry.at_least), entry.count.or(entry.at_most));
+        let least = entry.count.or(entry.at_least);
+        let most = entry.count.or(entry.at_most);
         let bounds = (least.is_some() || most.is_some())
             .then(|| least.map_or(0, |n| n.0)..=most.map_or(i64::MAX, |n| n.0));
         let is_filtered = [
@@ -134,7 +135,9 @@ impl Expectation {
                 let is_within = filter.window.contains(&event.at);
                 *count += i64::from(is_within);
                 let times = if is_within { within } else { outside };
-                times.extend((times.len() < SHOWN).then_some(event.at));
+                if times.len() < SHOWN {
+                    times.push(event.at);
+                }
             }
             Check::Victims { wanted, seen }
                 if event.kind == EventKind::Evicted && seen.len() < wanted.len() + SHOWN =>
@@ -180,8 +183,8 @@ impl Expectation {
                         .all(|(name, (pod, owner))| name == pod || name == owner),
             ),
             Check::Lowest(signal, wanted) => {
-                let (lowest, show) =
-                    (run.summary.lowest.get(signal.name()), |n| amount(signal.resource(), n));
+                let lowest = run.summary.lowest.get(signal.name());
+                let show = |n| amount(signal.resource(), n);
                 let actual = lowest.map_or("not observed".to_owned(), |&lowest| show(lowest));
                 let expected = format!("lowest {signal}: {}", range(wanted, show));
                 (expected, actual, lowest.is_some_and(|lowest| wanted.contains(lowest)))
@@ -285,14 +288,25 @@ impl Filter {
     }
 
     fn describe(&self) -> String {
-        let (after, before) = (*self.window.start(), *self.window.end());
+        let after = *self.window.start();
+        let before = *self.window.end();
         let mut words = vec![self.kind.to_string()];
         words.extend(self.pod.clone());
-        words.extend(self.signal.map(|signal| signal.to_string()));
-        words.extend(self.condition.map(|condition| condition.to_string()));
-        words.extend(self.status.map(|status| status.to_string()));
-        words.extend((after > 0).then(|| format!("after {}", clock(after))));
-        words.extend((before < i64::MAX).then(|| format!("before {}", clock(before))));
+        if let Some(signal) = self.signal {
+            words.push(signal.to_string());
+        }
+        if let Some(condition) = self.condition {
+            words.push(condition.to_string());
+        }
+        if let Some(status) = self.status {
+            words.push(status.to_string());
+        }
+        if after > 0 {
+            words.push(format!("after {}", clock(after)));
+        }
+        if before < i64::MAX {
+            words.push(format!("before {}", clock(before)));
+        }
         words.join(" ")
     }
 }

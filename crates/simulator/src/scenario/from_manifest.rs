@@ -88,7 +88,7 @@ pub fn load(
 
     let of_kind = |kind: &'static str| objects.iter().filter(move |object| *object.kind == kind);
     let is_unset = spec.priority.is_none() && entry.priority.is_none();
-    if let Some(class) = spec.priority_class_name.as_ref().filter(|_| is_unset) {
+    if is_unset && let Some(class) = spec.priority_class_name.as_ref() {
         let defined = of_kind("PriorityClass").find(|object| object.metadata.name == class.value);
         let advice = "this class's value is unknown; add the PriorityClass to the file, or set priority in the scenario";
         let priority = system_priority(class).or(defined.and_then(|object| object.value));

@@ -77,11 +77,19 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
     let used = |seen: Observation, by_pods: i64| {
         seen.capacity.saturating_sub(seen.available).saturating_sub(by_pods).max(0)
     };
-    let folded = Vec::from_iter(pods.iter().map(|active| {
-        active.usage.as_ref().map(|usage| Folded::of(&active.listed.pod, usage)).unwrap_or_default()
-    }));
+    let folded: Vec<_> = pods
+        .iter()
+        .map(|active| {
+            active
+                .usage
+                .as_ref()
+                .map(|usage| Folded::of(&active.listed.pod, usage))
+                .unwrap_or_default()
+        })
+        .collect();
     let sum = |part: &dyn Fn(&Folded) -> i64| folded.iter().map(part).fold(0, i64::saturating_add);
-    let (memory, pids) = (seen(Signal::Memory)?, seen(Signal::Pids).ok());
+    let memory = seen(Signal::Memory)?;
+    let pids = seen(Signal::Pids).ok();
     let graces =
         node.thresholds().into_iter().map(|threshold| threshold.grace_period().as_secs() / 60 + 5);
     let minutes = graces.fold(LEAST_MINUTES, u64::max).min(MAX_SECONDS.cast_unsigned() / 60);
@@ -97,7 +105,9 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
         size(memory.capacity),
     );
     let mut line = |text: String| out.extend([&text, "\n"]);
-    pids.into_iter().for_each(|pids| line(format!("  pids: {}", pids.capacity)));
+    if let Some(pids) = pids {
+        line(format!("  pids: {}", pids.capacity));
+    }
     let tasks = pids.map_or(0, |pids| used(pids, sum(&|pod| pod.processes)));
     line(format!(
         "  system: {{memory: {}, pids: {tasks}}}",
@@ -131,10 +141,8 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
             folded.iter().flat_map(|pod| [(layers, &pod.layer), (Filesystem::Nodefs, &pod.volume)]);
         let by_pods = total(parts.filter(|(place, _)| *place == role).map(|(_, part)| part));
         let log_bytes = if logs == role { sum(&|pod| pod.logs.bytes) } else { 0 };
-        let (bytes, inodes) = (
-            seen(role.bytes())?,
-            seen(role.inodes()).unwrap_or(Observation { available: 0, capacity: 0 }),
-        );
+        let bytes = seen(role.bytes())?;
+        let inodes = seen(role.inodes()).unwrap_or(Observation { available: 0, capacity: 0 });
         let log_inodes =
             if logs == layers && logs == role { sum(&|pod| pod.logs.inodes) } else { 0 };
         line(format!(
@@ -147,9 +155,9 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
     }
     line(kubelet(node)?);
     line(format!("pods:{}", if pods.is_empty() { " []" } else { "" }));
-    pods.iter()
-        .zip(&folded)
-        .for_each(|(active, used)| line(pod(node, active, used, logs == layers)));
+    for (active, used) in pods.iter().zip(&folded) {
+        line(pod(node, active, used, logs == layers));
+    }
     Ok(out)
 }
 
@@ -169,7 +177,10 @@ fn kubelet(node: &Node) -> Result<String, Unknown> {
     {
         let is_set =
             key == Key::EvictionHard || *node.policy().setting(key).origin() == Origin::Configz;
-        let Some(field) = key.field().filter(|_| is_set) else { continue };
+        if !is_set {
+            continue;
+        }
+        let Some(field) = key.field() else { continue };
         // The kubelet leaves out a map or a list that is empty.
         let value = match (&configz["kubeletconfig"][field], key) {
             (Value::Null, Key::EvictionHard) => &json!({}),
@@ -185,8 +196,8 @@ fn kubelet(node: &Node) -> Result<String, Unknown> {
 /// `has_logs_with_layer` says whether the logs' inodes can be counted with the layer's.
 fn pod(node: &Node, active: &ActivePod, used: &Folded, has_logs_with_layer: bool) -> String {
     let spec = &active.listed.pod;
-    let [memory, storage] = [Resource::Memory, Resource::Storage]
-        .map(|resource| spec.request(resource, node.release.version));
+    let memory = spec.request(Resource::Memory, node.release.version);
+    let storage = spec.request(Resource::Storage, node.release.version);
     let running = || spec.containers.iter().filter(|container| container.role != Role::Init);
     let limits: Option<Vec<_>> = running().map(|container| container.limits.memory).collect();
     let memory_limit = spec
@@ -203,9 +214,10 @@ fn pod(node: &Node, active: &ActivePod, used: &Folded, has_logs_with_layer: bool
     let cpu = spec.requests.cpu.or(spec.container_requests().cpu).map(|cpu| format!("\"{cpu}\""));
 
     let map = |key: &str, entries: &[(&str, Option<String>)]| {
-        let entries = Vec::from_iter(
-            entries.iter().filter_map(|(name, value)| Some(format!("{name}: {}", value.as_ref()?))),
-        );
+        let entries: Vec<_> = entries
+            .iter()
+            .filter_map(|(name, value)| Some(format!("{name}: {}", value.as_ref()?)))
+            .collect();
         if entries.is_empty() {
             String::new()
         } else {
@@ -239,7 +251,7 @@ fn pod(node: &Node, active: &ActivePod, used: &Folded, has_logs_with_layer: bool
         map(
             "limits",
             &[
-                ("cpu", cpu.filter(|_| spec.qos() == Qos::Guaranteed)),
+                ("cpu", if spec.qos() == Qos::Guaranteed { cpu } else { None }),
                 ("memory", memory_limit.map(size)),
                 ("ephemeral-storage", storage_limit.map(size)),
             ],

@@ -39,7 +39,7 @@ pub fn policy(
 
     let mut layers = Layers::new(version.unwrap_or(Version::NEWEST));
     let mut own_file = Overrides::default();
-    let config = kubelet.config.as_ref().filter(|_| overrides.config.is_none());
+    let config = if overrides.config.is_none() { kubelet.config.as_ref() } else { None };
     match config.map(|config| (config, &config.value)) {
         None => layers.empty_config_file(),
         Some((config, Value::String(path))) => {

@@ -91,7 +91,9 @@ impl Scenario {
             return Err(cleanup.fault("`every` is zero; write a period such as 10m"));
         }
         let mut node = Node::resolve(&file.node, &policy, file.duration.0)?;
-        let (mut workloads, mut names, mut pods) = (Vec::new(), BTreeSet::new(), 0);
+        let mut workloads = Vec::new();
+        let mut names = BTreeSet::new();
+        let mut pods = 0;
         for entry in file.pods.iter().flatten() {
             let mut workload = match &entry.manifest {
                 Some(path) => from_manifest::load(source, path, entry, &node.images)?,

@@ -84,7 +84,8 @@ impl Node {
         let runtime = node.runtime.clone().unwrap_or_default();
         let places = places(node, &runtime, &disks, policy)?;
         let images = node.images.as_deref().unwrap_or_default();
-        let (disk, mut names) = (&disks[places.images], std::collections::BTreeSet::new());
+        let disk = &disks[places.images];
+        let mut names = std::collections::BTreeSet::new();
         let mut room = disk.size - disk.used.at(0, 0);
         for image in images {
             room -= image.size.0;
@@ -122,9 +123,10 @@ fn plausible(size: &At<super::value::Size>) -> Result<i64, YamlError> {
 }
 
 fn absolute(path: &At<String>) -> Result<PathBuf, YamlError> {
-    match path.starts_with('/') {
-        true => Ok(Path::new(&path.value).components().collect()),
-        false => Err(path.fault(format!("the path is not absolute; write /{}", path.value))),
+    if path.starts_with('/') {
+        Ok(Path::new(&path.value).components().collect())
+    } else {
+        Err(path.fault(format!("the path is not absolute; write /{}", path.value)))
     }
 }
 
@@ -194,7 +196,8 @@ fn places(
             })
     };
     let name = runtime.name.unwrap_or(RuntimeKind::Containerd);
-    let (default, inner) = (name.default_root(), layers_directory(name));
+    let default = name.default_root();
+    let inner = layers_directory(name);
     let root = runtime.root.as_ref().map_or(Ok(default.into()), absolute)?;
     let layers = holding(&root.join(inner))?;
     let images = match &runtime.image_store {

@@ -65,7 +65,9 @@ impl Budget {
         minimum: Option<&At<String>>,
         maximum: Option<&At<String>>,
     ) -> Result<Option<Self>, YamlError> {
-        if let (Some(_), Some(second)) = (minimum, maximum) {
+        if minimum.is_some()
+            && let Some(second) = maximum
+        {
             return Err(second.fault("a budget has a minimum or a maximum; remove one"));
         }
         let Some(text) = minimum.or(maximum) else { return Ok(None) };
@@ -114,9 +116,11 @@ impl Workload {
     pub fn plain(entry: &At<file::Pod>) -> Result<Self, YamlError> {
         let name =
             entry.name.as_ref().ok_or_else(|| entry.fault("a pod needs a name or a manifest"))?;
-        let (mut pod, mut container) = (Pod::default(), Container::default());
+        let mut pod = Pod::default();
+        let mut container = Container::default();
         container.name = entry.container.as_deref().unwrap_or(name).clone();
-        (pod.containers, pod.grace_period) = (vec![container], Duration::from_secs(30));
+        pod.containers = vec![container];
+        pod.grace_period = Duration::from_secs(30);
         Ok(Self::of(name.clone(), pod))
     }
 
@@ -129,7 +133,9 @@ impl Workload {
         if let Some(image) = &entry.image {
             let index = images.iter().position(|known| known.name == image.name);
             self.image = index.or(Some(images.len()));
-            images.extend(index.is_none().then(|| image.clone()));
+            if index.is_none() {
+                images.push(image.clone());
+            }
         }
         self.apply_spec(entry)?;
         self.apply_lifecycle(entry)
@@ -149,7 +155,8 @@ impl Workload {
         overlay(&mut container.requests, entry.requests);
         overlay(&mut container.limits, entry.limits);
         default_requests(&mut container.requests, &container.limits);
-        let (requests, limits) = (container.requests, container.limits);
+        let requests = container.requests;
+        let limits = container.limits;
         let pairs = [requests.memory.zip(limits.memory), requests.storage.zip(limits.storage)];
         for (request, limit) in pairs.into_iter().flatten() {
             if request.value() > limit.value() {
@@ -166,7 +173,9 @@ impl Workload {
             pod.volumes.push(Volume::default());
             pod.volumes[0].name = "scratch".to_owned();
         }
-        if let (Some(written), Some(volume)) = (entry.empty_dir, pod.volumes.first_mut()) {
+        if let Some(written) = entry.empty_dir
+            && let Some(volume) = pod.volumes.first_mut()
+        {
             volume.size_limit =
                 written.size_limit.map(|limit| Quantity::bytes(limit.0)).or(volume.size_limit);
             volume.in_memory = written.in_memory.unwrap_or(volume.in_memory);
@@ -179,8 +188,8 @@ impl Workload {
         self.name = entry.name.clone().unwrap_or(self.name.clone());
         self.replicas = entry.replicas.unwrap_or(self.replicas);
         self.controller = entry.controller.unwrap_or(self.controller);
-        (self.start, self.delete_at) =
-            (entry.start.unwrap_or_default().0, seconds(entry.delete_at));
+        self.start = entry.start.unwrap_or_default().0;
+        self.delete_at = seconds(entry.delete_at);
         self.is_pinned = entry.pinned.unwrap_or(self.is_pinned) || self.pod.is_static;
         self.is_measured = entry.measured.unwrap_or(true);
         self.runs_for = seconds(entry.runs_for).map(|time| time.max(1));

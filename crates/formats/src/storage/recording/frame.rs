@@ -25,7 +25,9 @@ pub fn encode(lines: &[u8]) -> std::io::Result<Vec<u8>> {
 /// Gives `take` each intact frame, and whether one was skipped just before it, until it returns
 /// false. Returns the ranges that were skipped.
 pub fn decode(file: &[u8], mut take: impl FnMut(&[u8], bool) -> bool) -> Vec<Range<usize>> {
-    let (mut position, mut lines, mut failures) = (0, Vec::new(), 0);
+    let mut position = 0;
+    let mut lines = Vec::new();
+    let mut failures = 0;
     let mut damaged: Vec<Range<usize>> = Vec::new();
     while position < file.len() {
         let mut rest = &file[position..];
@@ -38,7 +40,7 @@ pub fn decode(file: &[u8], mut take: impl FnMut(&[u8], bool) -> bool) -> Vec<Ran
         }
         failures += 1;
         let next = file[position + 1..].windows(HEADER.len()).position(|bytes| bytes == HEADER);
-        let next = next.filter(|_| !is_sound && failures < MAX_FAILURES);
+        let next = if !is_sound && failures < MAX_FAILURES { next } else { None };
         let end = next.map_or(file.len(), |offset| position + 1 + offset);
         match damaged.last_mut().filter(|last| last.end == position) {
             Some(last) => last.end = end,

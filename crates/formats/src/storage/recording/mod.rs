@@ -44,7 +44,9 @@ pub struct Name {
 
 impl Name {
     fn path(&self, directory: &Path) -> PathBuf {
-        let (segment, stream, format) = (self.segment, self.stream.name(), self.format);
+        let segment = self.segment;
+        let stream = self.stream.name();
+        let format = self.format;
         directory.join(format!("{segment:08}.{stream}.v{format}.jsonl.gz"))
     }
 

@@ -119,18 +119,17 @@ impl Record {
             available.checked_sub(lowest.available)?.try_into().ok()
         };
         let signals = values(&timed.sample);
-        let body = match timed.is_pass {
-            true => {
-                let evicted = timed.evictions.iter().map(|(signal, at)| {
-                    (signal.to_string(), at.as_nanos().try_into().unwrap_or(u64::MAX))
-                });
-                Body::Pass {
-                    signals,
-                    dips: SIGNALS.map(|signal| dip(signal).unwrap_or(0)).into(),
-                    evicted: evicted.collect(),
-                }
+        let body = if timed.is_pass {
+            let evicted = timed.evictions.iter().map(|(signal, at)| {
+                (signal.to_string(), at.as_nanos().try_into().unwrap_or(u64::MAX))
+            });
+            Body::Pass {
+                signals,
+                dips: SIGNALS.map(|signal| dip(signal).unwrap_or(0)).into(),
+                evicted: evicted.collect(),
             }
-            false => Body::Sample(signals),
+        } else {
+            Body::Sample(signals)
         };
         Self::new(timed, body)
     }
@@ -169,7 +168,8 @@ impl Record {
     }
 
     pub fn into_entry(self, with_dips: bool) -> Option<Entry> {
-        let (time, at) = (Timestamp::from_millisecond(self.t).ok()?, Duration::from_nanos(self.at));
+        let time = Timestamp::from_millisecond(self.t).ok()?;
+        let at = Duration::from_nanos(self.at);
         let timed = |is_pass, sample, dip, evictions| {
             Entry::Sample(Box::new(TimedSample { time, at, is_pass, sample, dip, evictions }))
         };

@@ -93,7 +93,8 @@ impl Store {
         frame: &[u8],
         allowance: Allowance,
     ) -> io::Result<()> {
-        let (name, before) = (self.name(stream), self.length(stream));
+        let name = self.name(stream);
+        let before = self.length(stream);
         let data = if before == 0 { [heading, frame].concat() } else { frame.to_owned() };
         let after = before + data.len() as u64;
         let more = Allowance {

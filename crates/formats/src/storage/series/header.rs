@@ -69,8 +69,10 @@ fn name(signal: Signal, is_capacity: bool) -> String {
 impl Header {
     /// An error has a score for how much the line looks like a header, and what is wrong with it.
     pub fn of<'a>(titles: impl Iterator<Item = &'a str>) -> Result<Self, (usize, String)> {
-        let (mut times, mut columns) = (BTreeMap::new(), BTreeMap::new());
-        let (mut unused, mut fault) = (Vec::new(), None);
+        let mut times = BTreeMap::new();
+        let mut columns = BTreeMap::new();
+        let mut unused = Vec::new();
+        let mut fault = None;
         for (index, title) in titles.enumerate().filter(|(_, title)| !title.is_empty()) {
             let (stem, unit) = split_unit(title);
             if let Some(known) = TIME_TITLES.into_iter().find(|known| *known == folded(stem)) {

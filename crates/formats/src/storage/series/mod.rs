@@ -164,7 +164,8 @@ fn check_units(
                 .flatten()
                 .any(|row| has_unit(row.cell(column.index)) && !is_blank(row.cell(column.index)))
     };
-    let (name, mut seen) = (&pair.available.name, values.iter().flatten());
+    let name = &pair.available.name;
+    let mut seen = values.iter().flatten();
     let is_bytes = matches!(pair.signal.resource(), Resource::Memory | Resource::Storage);
     // A fraction of a byte has been rounded to none, so the cells are looked at.
     let has_some = || {

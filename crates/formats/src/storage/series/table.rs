@@ -84,7 +84,8 @@ impl CsvTable {
         // A comment leaves an empty line, so that the lines keep their numbers.
         let kept = |line| if is_comment(line) { "\n" } else { line };
         let text: String = text.split_inclusive('\n').map(kept).collect();
-        let (mut body, mut nearest) = (0, None);
+        let mut body = 0;
+        let mut nearest = None;
         let lines = (1..).zip(text.split_inclusive('\n')).filter_map(|(number, line)| {
             body += line.len();
             (!line.trim().is_empty()).then_some((number, line, body))
@@ -146,8 +147,8 @@ impl CsvTable {
 
     fn split(&self) -> Cells {
         let width = self.header.indexes().max().map_or(0, |last| last + 1);
-        let (mut cells, mut record) =
-            (Cells { width, bounds: vec![0], ..Cells::default() }, StringRecord::new());
+        let mut cells = Cells { width, bounds: vec![0], ..Cells::default() };
+        let mut record = StringRecord::new();
         let mut reader = reader(&self.text[self.body..], self.separator);
         cells.fault = loop {
             match reader.read_record(&mut record) {
@@ -182,7 +183,8 @@ impl CsvTable {
     }
 
     fn fault_in_shape(&self, record: &StringRecord, width: usize) -> Option<String> {
-        let (found, titled) = (record.len(), self.titles.len());
+        let found = record.len();
+        let titled = self.titles.len();
         // A quote that is left open takes the rows below it into its cell.
         let is_row = |line: &str| line.split(char::from(self.separator)).count() >= titled;
         if record.as_slice().contains('\n')

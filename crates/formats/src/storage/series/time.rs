@@ -91,7 +91,12 @@ pub fn read(
 }
 
 fn text_of(table: &CsvTable, row: &Row) -> String {
-    Vec::from_iter(table.header.time.iter().map(|&index| row.cell(index)))
+    table
+        .header
+        .time
+        .iter()
+        .map(|&index| row.cell(index))
+        .collect::<Vec<_>>()
         .join(" ")
         .trim()
         .to_owned()
@@ -100,7 +105,7 @@ fn text_of(table: &CsvTable, row: &Row) -> String {
 impl Times {
     fn split(self) -> (Option<Timestamp>, Vec<Duration>) {
         let first = self.values.iter().min().copied().unwrap_or_default();
-        let start = Timestamp::from_duration(first).ok().filter(|_| self.are_dates);
+        let start = if self.are_dates { Timestamp::from_duration(first).ok() } else { None };
         (start, self.values.iter().map(|time| (*time - first).unsigned_abs()).collect())
     }
 }
@@ -119,17 +124,22 @@ impl Reader<'_> {
     /// Times that run one way, forwards or backwards. An error has the number of rows before it.
     fn column(&mut self) -> Result<Times, (usize, CsvError)> {
         let table = self.table;
-        let (mut times, mut direction) = (Times { are_dates: false, values: Vec::new() }, 0);
-        let (mut days, mut are_bare) = (SignedDuration::ZERO, table.header.time_unit.is_empty());
-        let (latest, mut is_run_together) = (Timestamp::now().as_duration() + DAY * 731, true);
+        let mut times = Times { are_dates: false, values: Vec::new() };
+        let mut direction = 0;
+        let mut days = SignedDuration::ZERO;
+        let mut are_bare = table.header.time_unit.is_empty();
+        let latest = Timestamp::now().as_duration() + DAY * 731;
+        let mut is_run_together = true;
         for (number, row) in table.rows().enumerate() {
             let row = row.map_err(|fault| (number, fault))?;
             let text = text_of(table, &row);
             let fault = |why| (number, row.fault("time", &text, why));
             let (mut time, is_date) = self.cell(&text).map_err(fault)?;
             // A clock starts again at midnight.
-            if let Some(&last) =
-                times.values.last().filter(|_| !is_date && text.contains(':') && time < DAY)
+            if !is_date
+                && text.contains(':')
+                && time < DAY
+                && let Some(&last) = times.values.last()
             {
                 time += days;
                 let turn = match time - last {
@@ -137,7 +147,8 @@ impl Reader<'_> {
                     step if step > DAY / 2 && direction < 0 => -DAY,
                     _ => SignedDuration::ZERO,
                 };
-                (time, days) = (time + turn, days + turn);
+                time = time + turn;
+                days = days + turn;
             }
             if is_date && time > latest {
                 return Err(fault(CellFault::FarFuture));
@@ -160,8 +171,8 @@ impl Reader<'_> {
                 CsvError { line: None, message: "there are no rows under the header".to_owned() },
             )),
             [first, .., last] if are_bare && !times.are_dates && first != last => {
-                let (span, steps) =
-                    ((*last - *first).abs().as_secs_f64(), (times.values.len() - 1) as f64);
+                let span = (*last - *first).abs().as_secs_f64();
+                let steps = (times.values.len() - 1) as f64;
                 let looks =
                     if SERIAL_DAYS.contains(&first.as_secs().unsigned_abs()) && span <= steps {
                         "look like a spreadsheet's day numbers"
@@ -185,7 +196,9 @@ impl Reader<'_> {
 
     /// The time, and whether it is a date.
     fn cell(&mut self, text: &str) -> Result<(SignedDuration, bool), CellFault> {
-        if let Some(time) = date::compact(text).filter(|_| self.is_compact) {
+        if self.is_compact
+            && let Some(time) = date::compact(text)
+        {
             return Ok((
                 self.zone.to_timestamp(time).map_err(|_| CellFault::NotATime)?.as_duration(),
                 true,

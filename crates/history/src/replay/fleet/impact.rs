@@ -49,7 +49,10 @@ fn breaches<'a>(
 /// because the pods' use is all that it acts on.
 fn must_fit(now: &Player, proposed: &Player, memory: Option<Observation>) -> bool {
     let kept = proposed.policy.kept_from_pods();
-    let Some(memory) = memory.filter(|_| kept == now.policy.kept_from_pods()) else { return false };
+    if kept != now.policy.kept_from_pods() {
+        return false;
+    }
+    let Some(memory) = memory else { return false };
     let least = Observation {
         available: memory.available.saturating_sub(kept),
         capacity: memory.capacity.saturating_sub(kept),
@@ -65,7 +68,9 @@ fn must_fit(now: &Player, proposed: &Player, memory: Option<Observation>) -> boo
 fn too_much_reserved(now: &Player, proposed: &Player, sample: &Sample) -> Option<String> {
     let pods = sample.observation(Signal::AllocatableMemory);
     let mut sample = sample.clone();
-    if let (None, Some(pods)) = (sample.observation(Signal::Memory), pods) {
+    if sample.observation(Signal::Memory).is_none()
+        && let Some(pods) = pods
+    {
         let capacity = pods.capacity.saturating_add(now.policy.kept_from_pods());
         sample.set(Signal::Memory, Reading::Known(Observation { capacity, ..pods }));
     }
@@ -73,7 +78,8 @@ fn too_much_reserved(now: &Player, proposed: &Player, sample: &Sample) -> Option
         return Some(format!("its kubelet would not start: {}", refusal.cause));
     }
     let pods = proposed.adjusted(Signal::AllocatableMemory, pods?);
-    let [used, limit] = [pods.capacity.saturating_sub(pods.available), pods.capacity].map(bytes);
+    let used = bytes(pods.capacity.saturating_sub(pods.available));
+    let limit = bytes(pods.capacity);
     (pods.available < 0)
         .then(|| format!("its pods use {used} of memory, and would be limited to {limit}"))
 }
@@ -97,9 +103,12 @@ impl ImpactBuilder {
     }
 
     pub fn play(&mut self, figures: &NodeSeries) {
-        let (grid, mut latest, proposed) = (figures.grid, None, self.what_if.sides.len() - 1);
+        let grid = figures.grid;
+        let mut latest = None;
+        let proposed = self.what_if.sides.len() - 1;
         for index in (0..grid.points).filter(|index| figures.has(*index)) {
-            let (time, second) = (grid.timestamp(index), grid.time(index));
+            let time = grid.timestamp(index);
+            let second = grid.time(index);
             let last = self.impact.last_sample.replace(time);
             let missing = last.map_or(0, |last| second - last.as_second() - grid.step);
             if missing > 0 {

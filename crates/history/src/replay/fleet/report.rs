@@ -49,8 +49,11 @@ impl FleetResult {
     /// `failed` is why `--fail-on` fails the gate, if it does.
     pub fn document(&self, failed: &[String]) -> Document {
         let nodes = count(self.nodes.len(), "node");
-        let (since, until, step) = (date(self.since), date(self.until), span_of(self.step_seconds));
-        let ((style, headline), mut document) = (self.headline(), Document::default());
+        let since = date(self.since);
+        let until = date(self.until);
+        let step = span_of(self.step_seconds);
+        let (style, headline) = self.headline();
+        let mut document = Document::default();
         let style = if failed.is_empty() || style == BAD { style } else { PLAIN };
         document
             .section()
@@ -160,11 +163,13 @@ impl FleetResult {
     fn restarts(&self) -> Table {
         let mut table = Table::new(&["NODE", "SIGNAL", ">AVAILABLE", "THRESHOLD"]);
         for (node, Margin { threshold, level, available, .. }) in self.breaches() {
-            let (signal, grace) = (threshold.signal(), threshold.grace_period().as_secs());
-            let [level, available] =
-                [level, available].map(|value| amount(signal.resource(), value));
+            let signal = threshold.signal();
+            let grace = threshold.grace_period().as_secs();
+            let level = amount(signal.resource(), level);
+            let available = amount(signal.resource(), available);
             let grace = (grace > 0).then(|| format!(", after {}", span_of(grace.cast_signed())));
-            let (kind, grace) = (threshold.kind(), grace.unwrap_or_default());
+            let kind = threshold.kind();
+            let grace = grace.unwrap_or_default();
             table.plain_row([node, signal.name(), &available, &format!("{kind} {level}{grace}")]);
         }
         table
@@ -174,13 +179,17 @@ impl FleetResult {
     fn notes(&self) -> Vec<String> {
         let mut remarks: BTreeMap<(u8, String), Vec<&str>> = BTreeMap::new();
         for result in &self.nodes {
-            let mut applying =
-                Vec::from_iter(result.error.iter().map(|why| (0, format!("Not checked ({why})"))));
+            let mut applying: Vec<_> =
+                result.error.iter().map(|why| (0, format!("Not checked ({why})"))).collect();
             applying.extend(
                 result.warnings.iter().map(|warning| (1, format!("Partial answers ({warning})"))),
             );
             match &result.impact {
-                None => applying.extend(result.error.is_none().then(|| (2, "No data".to_owned()))),
+                None => {
+                    if result.error.is_none() {
+                        applying.push((2, "No data".to_owned()));
+                    }
+                }
                 Some(impact) => {
                     let sources: BTreeSet<_> = impact.approximate.values().collect();
                     applying.extend(sources.into_iter().map(|source| {
@@ -198,9 +207,9 @@ impl FleetResult {
                     ].into_iter().filter_map(|(holds, order, remark)| holds.then_some((order, remark))));
                 }
             }
-            applying
-                .into_iter()
-                .for_each(|remark| remarks.entry(remark).or_default().push(&result.node));
+            for remark in applying {
+                remarks.entry(remark).or_default().push(&result.node);
+            }
         }
         let stale = self.last_sample.filter(|last| !self.is_recent(*last, self.until));
         let stale = stale

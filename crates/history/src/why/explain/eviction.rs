@@ -121,7 +121,8 @@ fn why_spared(culprit: &PodBeforeDeath, death: &Death) -> Option<String> {
     if culprit.is_exempt {
         return Some(format!("{pod} is critical, so the kubelet never evicts it."));
     }
-    if let (Some(usage), Some(request)) = (culprit.usage, culprit.request)
+    if let Some(usage) = culprit.usage
+        && let Some(request) = culprit.request
         && usage <= request
     {
         return Some(format!("{pod} was within its request."));

@@ -121,7 +121,8 @@ pub fn add_counts(prometheus: &Prometheus, cases: &mut [Case]) -> Result<(), Que
         let lacks_signal =
             case.death.cause == DeathCause::NodePressure && case.death.signal.is_none();
         if (case.is_bare_eviction || lacks_signal)
-            && let (Some(node), Some(second)) = (&case.death.node, case.death.second())
+            && let Some(node) = &case.death.node
+            && let Some(second) = case.death.second()
         {
             let key = (node.clone(), second / COUNTED_TOGETHER);
             if groups.len() < MOST_COUNTED || groups.contains_key(&key) {

@@ -79,9 +79,12 @@ fn launch(
     let data_dir = k3s_args.value(&["data-dir", "d"]).map(str::to_owned).or(variable("DATA_DIR"));
     let agent =
         PathBuf::from(data_dir.unwrap_or(format!("/var/lib/rancher/{program}"))).join("agent");
-    let endpoint = match k3s_args.value(&["container-runtime-endpoint"]) {
-        _ if is_on("docker") => "/run/k3s/cri-dockerd/cri-dockerd.sock",
-        endpoint => endpoint.unwrap_or(SOCKET),
+    let endpoint = if is_on("docker") {
+        "/run/k3s/cri-dockerd/cri-dockerd.sock"
+    } else {
+        match k3s_args.value(&["container-runtime-endpoint"]) {
+            endpoint => endpoint.unwrap_or(SOCKET),
+        }
     };
     let drop_ins = agent.join("etc/kubelet.conf.d");
     let has_drop_ins = host.exists(&drop_ins)?;

@@ -95,7 +95,8 @@ impl Kubelet {
                 let mut launch = launch.map_err(Unknown::from);
                 // A distribution rewrites its kubelet's settings at each start. We can only guess
                 // at those, so they must not be compared with the running ones.
-                if let (Ok(launch), Ok(Some(next))) = (&mut launch, &mut stopped)
+                if let Ok(launch) = &mut launch
+                    && let Ok(Some(next)) = &mut stopped
                     && launch.distribution.or(next.distribution).is_some()
                 {
                     launch.distribution = launch.distribution.or(next.distribution);
@@ -127,17 +128,20 @@ fn of_process(host: &Host, process: &Process) -> Result<Option<Launch>, ReadErro
     let program = process.words.iter().take(2).position(is_program).unwrap_or(0);
     let mut args = Args::of(&process.words[program + 1..]);
     let subcommand = args.positionals.first().map(|word| word.text.clone());
-    let launch = match (process.name.as_str(), subcommand.as_deref()) {
-        _ if args.has(&["version", "help", "h"]) => None,
-        ("kubelite", _) => microk8s::launch(host, args.value(&["kubelet-args-file"]))?,
-        ("hyperkube", Some("kubelet")) => {
-            args.positionals.remove(0);
-            Some(Launch { args, ..Launch::default() })
+    let launch = if args.has(&["version", "help", "h"]) {
+        None
+    } else {
+        match (process.name.as_str(), subcommand.as_deref()) {
+            ("kubelite", _) => microk8s::launch(host, args.value(&["kubelet-args-file"]))?,
+            ("hyperkube", Some("kubelet")) => {
+                args.positionals.remove(0);
+                Some(Launch { args, ..Launch::default() })
+            }
+            ("kubelet", _) => Some(Launch { args, ..Launch::default() }),
+            ("k3s-server", _) | ("k3s", Some("server")) => k3s::running(host, "server", args)?,
+            ("k3s-agent", _) | ("k3s", Some("agent")) => k3s::running(host, "agent", args)?,
+            _ => None,
         }
-        ("kubelet", _) => Some(Launch { args, ..Launch::default() }),
-        ("k3s-server", _) | ("k3s", Some("server")) => k3s::running(host, "server", args)?,
-        ("k3s-agent", _) | ("k3s", Some("agent")) => k3s::running(host, "agent", args)?,
-        _ => None,
     };
     Ok(launch.map(|launch| Launch {
         binary: PathBuf::from(&process.words[program]),

@@ -39,7 +39,8 @@ pub fn storage(
     let mut launches = daemons.launches("containerd", "containerd")?;
     launches.extend(bundled.cloned());
 
-    let (mut failure, mut loaded) = (None, Vec::new());
+    let mut failure = None;
+    let mut loaded = Vec::new();
     // Prefer a daemon that names its socket, because k3s's containerd blanks its arguments.
     launches.sort_by_key(|args| !args.has(&["address", "a"]));
     for args in launches {
@@ -92,7 +93,8 @@ impl Daemon {
     /// After `LoadConfig`: imports are read breadth first, each once, and later files win.
     fn load(host: &Host, args: Args) -> Result<Self, ReadError> {
         let main = PathBuf::from(args.value(&["config", "c"]).unwrap_or(CONFIG));
-        let (mut files, mut ahead) = (TomlFiles::default(), VecDeque::from([main.clone()]));
+        let mut files = TomlFiles::default();
+        let mut ahead = VecDeque::from([main.clone()]);
         let mut seen = BTreeSet::new();
         for _ in 0..MAX_FILES {
             let Some(path) = ahead.pop_front() else { return Ok(Self { args, files }) };

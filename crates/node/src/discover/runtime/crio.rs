@@ -9,7 +9,8 @@ use super::toml_file::TomlFiles;
 use crate::host::root::optional;
 
 pub fn storage(daemons: &Daemons) -> Result<Storage, Unknown> {
-    let (host, args) = (daemons.host, daemons.args("crio", "crio")?);
+    let host = daemons.host;
+    let args = daemons.args("crio", "crio")?;
     let mut files = TomlFiles::default();
     if files.add(host, Path::new("/etc/containers/storage.conf"))?.is_none() {
         files.add(host, Path::new("/usr/share/containers/storage.conf"))?;

@@ -42,7 +42,9 @@ pub struct Docker {
 
 pub fn settings(daemons: &Daemons) -> Result<Docker, Unknown> {
     let daemon = Daemon::load(daemons)?;
-    let (args, config, root) = (&daemon.args, &daemon.config, daemon.storage().root);
+    let args = &daemon.args;
+    let config = &daemon.config;
+    let root = daemon.storage().root;
     let values = |name| args.all(name).filter_map(|flag| flag.value.as_deref());
     let feature = values(&["feature"])
         .find_map(|value| value.strip_prefix("containerd-snapshotter"))
@@ -62,11 +64,12 @@ pub fn settings(daemons: &Daemons) -> Result<Docker, Unknown> {
     };
     // With no containerd on the system, Docker runs its own inside the data-root.
     let socket = args.value(&["containerd"]).or(config["containerd"].as_str()).map(socket_path);
-    let snapshots = match socket.is_some() || containerd::is_present(daemons) {
-        true => containerd::storage(daemons, socket.as_deref(), None).and_then(|storage| {
+    let snapshots = if socket.is_some() || containerd::is_present(daemons) {
+        containerd::storage(daemons, socket.as_deref(), None).and_then(|storage| {
             Ok(storage.ok_or(Unknown::because("its containerd was not found"))?.images.remove(0))
-        }),
-        false => Ok(root),
+        })
+    } else {
+        Ok(root)
     };
     Ok(Docker {
         log_driver: args

@@ -114,11 +114,18 @@ impl Daemons<'_> {
 
         let kind = match launch {
             None if !is_set => self.installed(),
-            _ if name.contains("docker") => RuntimeKind::Docker,
-            // A distribution that brings its own containerd never used dockershim by default.
-            _ if policy.uses_dockershim() && bundled.is_none() => RuntimeKind::Docker,
-            _ if name.contains("crio") => RuntimeKind::Crio,
-            _ => RuntimeKind::Containerd,
+            _ => {
+                if name.contains("docker") {
+                    RuntimeKind::Docker
+                } else if policy.uses_dockershim() && bundled.is_none() {
+                    // A distribution that brings its own containerd never used dockershim by default.
+                    RuntimeKind::Docker
+                } else if name.contains("crio") {
+                    RuntimeKind::Crio
+                } else {
+                    RuntimeKind::Containerd
+                }
+            }
         };
         let found = match kind {
             RuntimeKind::Docker => docker::storage(self, policy.uses_dockershim()).map(Some),

@@ -46,7 +46,8 @@ impl Service {
         let mut environment_files = Vec::new();
         for file in &files {
             for (line, key, value) in service_section(&host.read_text(file)?) {
-                let (value, place) = (with_specifiers(&value, name), place(file, line));
+                let value = with_specifiers(&value, name);
+                let place = place(file, line);
                 let words = words::split(&value).into_iter();
                 match key.as_str() {
                     "ExecStart" if value.is_empty() => service.command.clear(),
@@ -167,7 +168,8 @@ fn unit_files(host: &Host, name: &str) -> Result<Option<Vec<PathBuf>>, ReadError
 
 /// The line, key and value of each setting under `[Service]`.
 fn service_section(text: &str) -> Vec<(u64, String, String)> {
-    let (mut settings, mut in_service) = (Vec::new(), false);
+    let mut settings = Vec::new();
+    let mut in_service = false;
     // A comment may stand in the middle of a continued line.
     let is_comment = |line: &str| line.trim_start().starts_with(['#', ';']);
     // systemd also ends a line at a lone carriage return.
@@ -183,7 +185,7 @@ fn service_section(text: &str) -> Vec<(u64, String, String)> {
         line.push_str(part);
         if line.trim_start().starts_with('[') {
             in_service = line.trim() == "[Service]";
-        } else if let Some((key, value)) = line.split_once('=').filter(|_| in_service) {
+        } else if in_service && let Some((key, value)) = line.split_once('=') {
             settings.push((number, key.trim().to_owned(), value.trim().to_owned()));
         }
     }
@@ -208,7 +210,8 @@ mod tests {
         let service = Service::load(&tree.host(), "kubelet").unwrap()?;
         let (_, args) = service.start_of("kubelet")?;
         let show = |flag: &crate::discover::args::Flag| {
-            let (value, place) = (flag.value.as_ref().unwrap(), flag.place.as_ref().unwrap());
+            let value = flag.value.as_ref().unwrap();
+            let place = flag.place.as_ref().unwrap();
             format!("{}={value} {place}", flag.name)
         };
         Some(args.flags.iter().map(show).collect())

@@ -7,7 +7,9 @@ use crate::discover::args::Word;
 
 /// Splits at white space outside quotes, and removes quotes and escapes.
 pub fn split(text: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
     let mut chars = text.chars();
     while let Some(c) = chars.next() {
         let literal = match c {
