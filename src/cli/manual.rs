@@ -50,10 +50,11 @@ fn every_flag_is_in_its_man_page_and_in_each_completion() {
 }
 
 fn entry(flag: &clap::Arg) -> String {
-    let value = flag
-        .get_value_names()
-        .map(|names| names[0].as_str())
-        .filter(|_| flag.get_action().takes_values());
+    let value = if flag.get_action().takes_values() {
+        flag.get_value_names().map(|names| names[0].as_str())
+    } else {
+        None
+    };
     let words: Vec<_> = flag
         .get_long()
         .map(|long| format!("--{long}"))

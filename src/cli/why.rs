@@ -98,8 +98,11 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
     let mut subject = args.subject.unwrap_or_default();
     let is_everywhere = args.all_namespaces || matches!(subject.target, subject::Target::Node(_));
-    let of_context =
-        cluster.as_ref().map(|cluster| cluster.namespace.clone()).filter(|_| !is_everywhere);
+    let of_context = if !is_everywhere {
+        cluster.as_ref().map(|cluster| cluster.namespace.clone())
+    } else {
+        None
+    };
     subject.namespace = subject.namespace.or(args.cluster.namespace.clone()).or(of_context);
     let last_day = (subject.target == subject::Target::All && !is_saved && args.until.is_none())
         .then_some(When::Ago(SignedDuration::from_hours(24)));

@@ -132,7 +132,7 @@ fn an_agents_node_is_shown_whole_from_any_machine() {
         text.lines()
             .filter(|line| !line.contains("fs.") && !line.contains("AVAILABLE") && !line.is_empty())
             .map(|line| line.replace("On that node, ", ""))
-            .map(|line| Vec::from_iter(line.split_whitespace()).join(" "))
+            .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
             .collect::<Vec<_>>()
     };
     let there = steady(node.run(&["status"]).stdout);

@@ -36,7 +36,7 @@ impl Scripted {
         nodes: impl IntoIterator<Item = StandIn>,
         first: impl Fn(&str) -> Option<(u16, String)> + Send + Sync + 'static,
     ) -> Self {
-        let nodes = Vec::from_iter(nodes);
+        let nodes: Vec<_> = nodes.into_iter().collect();
         let requests = Arc::<Mutex<Vec<String>>>::default();
         let log = Arc::clone(&requests);
         let port = serve_many("127.0.0.1", None, move |head| {

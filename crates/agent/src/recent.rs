@@ -46,9 +46,11 @@ impl RecentSamples {
         let middle = second.checked_add(Duration::from_millis(500)).ok()?;
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (taken, values) = entries.iter().min_by_key(|(taken, _)| distance(*taken, middle))?;
-        values[signal as usize]
-            .map(|seen| seen.available)
-            .filter(|_| distance(*taken, middle) <= FARTHEST)
+        if distance(*taken, middle) <= FARTHEST {
+            values[signal as usize].map(|seen| seen.available)
+        } else {
+            None
+        }
     }
 
     /// What was available at each of the samples.

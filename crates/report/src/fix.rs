@@ -12,11 +12,11 @@ use evictcast_node::findings::fix::Destination;
 use evictcast_node::findings::fix::Fix;
 
 pub fn fix_text(fix: &Fix) -> String {
-    let mut lines = Vec::from_iter(fix.manual_steps.clone());
+    let mut lines: Vec<_> = fix.manual_steps.clone().into_iter().collect();
     let mut platform = None;
     for group in fix.changes.chunk_by(|a, b| a.0 == b.0) {
         let destination = &group[0].0;
-        let changes = Vec::from_iter(group.iter().map(|(_, change)| change));
+        let changes: Vec<_> = group.iter().map(|(_, change)| change).collect();
         let (pasted, remarks) = settings(destination, &changes);
         if !pasted.is_empty() {
             lines.push(clean(heading(destination)));

@@ -78,7 +78,8 @@ impl Policy {
             (system_reserved, Key::SystemReserved, self.entry(Key::SystemReserved, name)),
         ];
         let largest = parts.into_iter().max_by_key(|(amount, ..)| *amount);
-        let refusal = largest.map(|(_, key, entry)| {
+        let refusal = if kept > capacity {
+            largest.map(|(_, key, entry)| {
             let cause = format!(
                 "reservations and the hard threshold keep back {} of {name}, and the node has {}; \
                  lower them",
@@ -86,7 +87,10 @@ impl Policy {
                 Quantity::bytes(capacity),
             );
             Refusal::new(entry.map_or(&Origin::Default, |entry| &entry.origin), key, cause)
-        }).filter(|_| kept > capacity);
+        })
+        } else {
+            None
+        };
         let mismatch = || {
             if resource == Resource::Memory {
                 self.reserved_memory_mismatch(Some(capacity))

@@ -58,15 +58,17 @@ pub fn conditions(
         .or_else(undecided)
         .map(|message| Condition::new(Status::Unknown, "CannotRead", message));
 
-    let imminent = page(snapshot)
-        .map(|outlook| {
+    let imminent = if no_kubelet.is_none() {
+        page(snapshot).map(|outlook| {
             Condition::new(
                 Status::True,
                 outlook.signal.name(),
                 page_message(outlook, leading_pods, now),
             )
         })
-        .filter(|_| no_kubelet.is_none());
+    } else {
+        None
+    };
     let critical: Vec<_> =
         checked.findings.iter().filter(|finding| finding.severity == Severity::Critical).collect();
     let misconfigured = critical.split_first().map(|(first, others)| {
@@ -118,11 +120,11 @@ fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Time
     else {
         return format!("{}. The kubelet's API has named no pods.", warning(outlook));
     };
-    let victim = leading_pods
-        .victims
-        .get(&outlook.signal)
-        .map(|pod| format!(" Next victim: {pod}."))
-        .filter(|_| outlook.outcome != Outcome::Full);
+    let victim = if outlook.outcome != Outcome::Full {
+        leading_pods.victims.get(&outlook.signal).map(|pod| format!(" Next victim: {pod}."))
+    } else {
+        None
+    };
     let grower = leading_pods
         .growers
         .get(&outlook.signal)

@@ -388,7 +388,9 @@ impl Part {
                             Key::ALL.iter().filter_map(|key| key.flag()),
                         )
                         .filter(|meant| meant.starts_with("evict")));
-                        self.faults.extend(meant.map(|meant| (line, format!("the kubelet has no flag --{name:.80}, and would not start; write {meant}"))));
+                        if let Some(meant) = meant {
+                            self.faults.push((line, format!("the kubelet has no flag --{name:.80}, and would not start; write {meant}")));
+                        }
                     }
                 }
             }

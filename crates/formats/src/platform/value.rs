@@ -48,8 +48,13 @@ pub fn native(key: Key, flag: &str) -> Value {
             | Key::ImageGcLow
             | Key::PodPidsLimit
             | Key::LogMaxFiles => flag.parse::<i64>().map_or_else(|_| json!(flag), Value::from),
-            _ if key.is_switch() => json!(flag == "true"),
-            _ => json!(flag),
+            _ => {
+                if key.is_switch() {
+                    json!(flag == "true")
+                } else {
+                    json!(flag)
+                }
+            }
         }
     }
 }

@@ -107,7 +107,7 @@ impl LoadHistory {
         });
         let outside = node.zip(pods).map(|(node, pods)| node.saturating_sub(pods).max(0));
         let lasting = outside
-            .zip(self.last.and_then(|(_, before)| before).filter(|_| !is_gap))
+            .zip(if !is_gap { self.last.and_then(|(_, before)| before) } else { None })
             .map(|(now, before)| now.min(before));
         self.outside_pods = self.outside_pods.max(lasting);
         self.last = Some((second, outside));

@@ -166,10 +166,11 @@ impl<'a> Rules<'a> {
             Resource::Memory,
             (128 * MEBIBYTE, level),
             |node| {
-                node.signals
-                    .get(&signal)
-                    .map(|history| history.fall)
-                    .filter(|_| node.step.is_some())
+                if node.step.is_some() {
+                    node.signals.get(&signal).map(|history| history.fall)
+                } else {
+                    None
+                }
             },
         );
         let Some((fall, capacity)) = fall.zip(self.capacity(signal)) else {

@@ -194,7 +194,7 @@ impl PodLeftovers {
             Some((pod.uid.clone(), path.clone(), ids, whole))
         });
         let hierarchy = *hierarchy;
-        let wanted = Vec::from_iter(wanted);
+        let wanted: Vec<_> = wanted.collect();
         let read = move |root: &Root, _: &Path| {
             let swap_free = StatFile::read(root, "/proc/meminfo")?.find("SwapFree")?.unwrap_or(0);
             let mut found = BTreeMap::new();

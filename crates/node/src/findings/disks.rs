@@ -86,7 +86,7 @@ pub fn logs_unwatched(facts: &Facts) -> RuleResult {
     let watched = [facts.disk(Nodefs)?, facts.disk(Imagefs)?, facts.disk(Containerfs)?];
     let pool = |disk: &Placement| {
         let pool = disk.mount.source.split('/').next();
-        pool.map(str::to_owned).filter(|_| disk.mount.fstype == "zfs")
+        if disk.mount.fstype == "zfs" { pool.map(str::to_owned) } else { None }
     };
     let shares_space = |disk: &&Placement| {
         disk.mount.is_same_filesystem(&logs.mount)

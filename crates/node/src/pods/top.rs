@@ -100,7 +100,7 @@ impl<'a> TopPods<'a> {
         let mut rankings: Vec<RecordedRanking> = Vec::new();
         for top in &self.by_signal {
             let signal = top.signal;
-            let first = Vec::from_iter(top.victims.iter().map(ranked));
+            let first: Vec<_> = top.victims.iter().map(ranked).collect();
             let growing = top.fastest.map(|Growth { index, amount, seconds }| PodGrowth {
                 pod: self.pods[index].listed.id(),
                 amount,

@@ -78,7 +78,7 @@ pub fn of_runtime(
     let means = if inventory.is_ok() { FreedBy::Other("nothing") } else { FreedBy::Unknown };
     let rest = |left| Part::of("runtime-data", means, [(String::new(), left)]);
     let inventory = if !roles.images && !roles.layers {
-        return Vec::from_iter((left.inodes > 0).then(|| rest(left)));
+        return (left.inodes > 0).then(|| rest(left)).into_iter().collect::<Vec<_>>();
     } else {
         match inventory {
             Ok(inventory) => inventory,

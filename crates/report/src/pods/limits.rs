@@ -34,9 +34,8 @@ pub fn holder_name(holder: Holder) -> String {
 /// The first line, and the lines that explain it.
 pub fn headline(near: &OwnLimit) -> (String, Vec<String>) {
     let (first, origin, advice) = if near.kind.is_memory() { memory(near) } else { storage(near) };
-    let left = near
-        .time_left
-        .map(|left| match left {
+    let left = if !near.is_over() {
+        near.time_left.map(|left| match left {
             TimeLeft::Forecast(left) => {
                 format!("The agent expects it to meet the limit in {}.", roughly(left))
             }
@@ -46,7 +45,9 @@ pub fn headline(near: &OwnLimit) -> (String, Vec<String>) {
                 roughly(left)
             ),
         })
-        .filter(|_| !near.is_over());
+    } else {
+        None
+    };
     let holder = near.holder.map(|(holder, held)| {
         format!("The largest part is {}, with {}.", holder_name(holder), bytes(held))
     });
@@ -151,7 +152,7 @@ pub fn table(limits: &[OwnLimit]) -> String {
         } else {
             cell(
                 if near.is_threat() { CAUTION } else { DIM },
-                Vec::from_iter(share.into_iter().chain(kill)).join("; "),
+                share.into_iter().chain(kill).collect::<Vec<_>>().join("; "),
             )
         };
         let left = near

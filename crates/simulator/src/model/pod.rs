@@ -224,7 +224,10 @@ impl<'a> Pod<'a> {
 
     /// The kubelet's figures, as the engine takes them.
     pub fn stats(&self) -> Option<PodUsage> {
-        let seen = self.seen.filter(|_| self.workload.is_measured)?;
+        if !self.workload.is_measured {
+            return None;
+        }
+        let seen = self.seen?;
         let pod = &self.workload.pod;
         let mut stats = PodUsage::default();
         stats.memory = seen.memory;
