@@ -3,7 +3,6 @@
 //! It needs kube-apiserver, etcd and kubectl on `PATH`, and exits with 1 if a target is missed.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
-#![allow(dead_code, reason = "the tests use the rest of their support")]
 
 use std::process::ExitCode;
 use std::time::Instant;

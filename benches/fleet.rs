@@ -4,14 +4,12 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+use evictcast_testkit::server::Reply;
+use evictcast_testkit::server::StandIn;
 use std::fs::File;
-use std::io::BufRead;
-use std::io::BufReader;
 use std::io::BufWriter;
-use std::io::Read;
 use std::io::Write;
 use std::io::{self};
-use std::net::TcpListener;
 use std::net::TcpStream;
 use std::process::Command;
 use std::process::ExitCode;
@@ -85,34 +83,17 @@ fn fetch(server: &str, request: &[u8], to: &mut impl Write) -> u64 {
 
 /// A relay that keeps each request, made to close its connection.
 fn tap(server: String) -> (String, Arc<Mutex<Vec<Vec<u8>>>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let requests = Arc::<Mutex<Vec<_>>>::default();
-    let address = listener.local_addr().unwrap().to_string();
     let kept = Arc::clone(&requests);
-    let relay = move |mut stream: TcpStream| {
-        let mut reader = BufReader::new(&stream);
-        let head: Vec<_> = reader
-            .by_ref()
-            .lines()
-            .map(Result::unwrap)
-            .take_while(|line| !line.is_empty())
-            .collect();
-        let length =
-            head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        let mut request =
-            format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).into_bytes();
-        reader.take(length.unwrap()).read_to_end(&mut request).unwrap();
-        fetch(&server, &request, &mut stream);
+    let relay = StandIn::start(move |request| {
+        let head = request.head.replace('\n', "\r\n");
+        let request = format!("{head}\r\nconnection: close\r\n\r\n{}", request.body).into_bytes();
+        let mut answer = Vec::new();
+        fetch(&server, &request, &mut answer);
         kept.lock().unwrap().push(request);
-    };
-    std::thread::spawn(move || {
-        std::thread::scope(|scope| {
-            for stream in listener.incoming() {
-                drop(scope.spawn(|| relay(stream.unwrap())));
-            }
-        });
+        Reply::Raw(answer)
     });
-    (address, requests)
+    (relay.address.to_string(), requests)
 }
 
 /// The seconds that it took, and its peak memory in KiB.

@@ -4,7 +4,6 @@
 //! It needs kube-apiserver, etcd, kubectl, unshare and ip on `PATH`, and fails if a target is missed.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
-#![allow(dead_code, reason = "the tests use the rest of their support")]
 
 use std::path::Path;
 use std::time::Duration;
@@ -16,7 +15,7 @@ use evictcast_testkit::api_server::peak_memory;
 use evictcast_testkit::api_server::running;
 use evictcast_testkit::api_server::with;
 use evictcast_testkit::fleet::API_FLAGS;
-use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::fleet::at_port;
 use evictcast_testkit::fleet::is_in_own_network;
 use evictcast_testkit::fleet::serve_kubelet;
@@ -37,8 +36,8 @@ const MOST_TIME: f64 = 1.3;
 const MOST_MIB: f64 = 100.0;
 
 /// Each pod's figures are those of a pod in a real kubelet's summary.
-fn busy_node() -> StandIn {
-    let mut node = StandIn::new("web", 4000);
+fn busy_node() -> StandInNode {
+    let mut node = StandInNode::new("web", 4000);
     let real = evictcast_testkit::tree::read_json(evictcast_testkit::tree::fixture(
         "recordings/single-disk/snapshot/summary.json",
     ))["pods"][0]

@@ -1,5 +1,8 @@
 //! An invented node that is full of pods: its host tree, its kubelet and its API server.
 
+use evictcast_testkit::api_server::kubeconfig;
+use evictcast_testkit::server::StandIn;
+use evictcast_testkit::server::reply;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering;
 
@@ -12,7 +15,6 @@ use evictcast_testkit::certificates::server_config;
 use evictcast_testkit::kubelet::kubelet;
 use evictcast_testkit::kubelet::list;
 use evictcast_testkit::kubelet::pod;
-use evictcast_testkit::kubelet::serve_many;
 use evictcast_testkit::kubelet::stats;
 use evictcast_testkit::kubelet::summary;
 use evictcast_testkit::tree::Tree;
@@ -72,15 +74,15 @@ pub fn node(pods: usize) -> (Tree, Vec<String>) {
     let certificate = self_signed("127.0.0.1", false, 2099);
     let round = AtomicI64::new(0);
     let tls = || Some(server_config(&certificate, None));
-    let kubelet_url = kubelet(tls(), move |head| {
-        match head.split(' ').nth(1) {
-        Some("/pods") => {
+    let kubelet_url = kubelet(tls(), move |request| {
+        match request.path.as_str() {
+        "/pods" => {
             // A kubelet lists its pods in no fixed order.
             let mut listed = listed.clone();
             fastrand::shuffle(&mut listed);
             (200, list(listed).to_string())
         }
-        Some("/stats/summary") => {
+        "/stats/summary" => {
             let wobble = round.fetch_add(1, Ordering::Relaxed) % 3;
             let used = (0..pods).zip(1..).map(|(n, mebibytes)| {
                 let more = json!({"cpu": padding(3), "ephemeral-storage": {"usedBytes": (mebibytes + wobble) << 20}});
@@ -88,21 +90,16 @@ pub fn node(pods: usize) -> (Tree, Vec<String>) {
             });
             (200, summary(jiff::Timestamp::now(), 6000, used).to_string())
         }
-        Some("/configz") => (200, json!({"kubeletconfig": {"evictionHard": {"memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%", "imagefs.available": "15%"}}}).to_string()),
-        Some("/metrics") => (200, "kubernetes_build_info{git_version=\"v1.34.3\"} 1\n".to_owned() + &"kubelet_other_total 1\n".repeat(10_000)),
+        "/configz" => (200, json!({"kubeletconfig": {"evictionHard": {"memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%", "imagefs.available": "15%"}}}).to_string()),
+        "/metrics" => (200, "kubernetes_build_info{git_version=\"v1.34.3\"} 1\n".to_owned() + &"kubelet_other_total 1\n".repeat(10_000)),
         _ => (404, String::new()),
     }
     });
-    let port = serve_many("127.0.0.1", tls(), |_| (200, "{}".to_owned()));
-    let kubeconfig = json!({
-        "current-context": "it",
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": "ca.crt"}}],
-        "users": [{"name": "it", "user": {"token": "secret"}}],
-    });
+    let api_server = StandIn::start_on("127.0.0.1", tls(), |_| reply(200, "{}"));
+    let cluster = json!({"server": api_server.url, "certificate-authority": "ca.crt"});
     let tree = host(pods)
         .file("/ca.crt", certificate.cert.pem())
-        .file("/kubeconfig", kubeconfig.to_string());
+        .file("/kubeconfig", kubeconfig(cluster, json!({"token": "secret"})));
     let paths = [
         ("host-root", "/"),
         ("kubelet-ca-file", "/ca.crt"),

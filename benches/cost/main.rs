@@ -4,7 +4,6 @@
 //! `EVICTCAST` names another build to measure, such as the image's `evictcast-agent`.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
-#![allow(dead_code, reason = "the tests use the rest of their support")]
 
 mod crowd;
 
@@ -94,8 +93,8 @@ fn main() -> ExitCode {
         agent(&crowds[0].1),
         agent(&crowds[1].1),
     ];
-    for item in &servers {
-        Served::discard_log(item);
+    for server in &servers {
+        server.discard_log();
     }
     let bare = std::thread::Builder::new().name("bare".into());
     bare.spawn(|| {

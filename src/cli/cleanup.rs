@@ -94,8 +94,8 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     cleanup::run(&options, |stage, report| match (stage, shared.output) {
         // Text shows the counts before the pods go. JSON is one document, at the end.
         (Stage::Surveyed, Output::Json) => {
-            if let Some(item) = report.warning() {
-                say(item);
+            if let Some(warning) = report.warning() {
+                say(warning);
             }
             Ok(())
         }

@@ -81,8 +81,8 @@ _ => Ok(()),
             .as_deref()
             .map(|path| GivenConfig::read(path, changes.platform))
             .transpose()?;
-        if let Some(item) = &config {
-            GivenConfig::check(item)?;
+        if let Some(config) = &config {
+            config.check()?;
         }
         let current = Overrides { config, version: changes.version, ..Overrides::default() };
         Failure::if_refused(current.policy().refusals())?;

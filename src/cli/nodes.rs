@@ -52,8 +52,8 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     )?;
     let overrides = args.kubelet.into_overrides()?;
     overrides.check(&overrides.policy())?;
-    for item in overrides.notes(&overrides.policy()) {
-        say(item);
+    for note in overrides.notes(&overrides.policy()) {
+        say(note);
     }
     let namespace = args.cluster.namespace.clone();
     let options = Options {

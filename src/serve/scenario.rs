@@ -79,8 +79,8 @@ pub(super) fn spawn(
         let wall = |at: Duration| origin + real(at.as_secs_f64());
         let mut exporter = SimulatedAgent::new(&scenario);
         while exporter.next_step().is_some_and(|at| at <= skip) {
-            for item in exporter.step(wall).iter().filter(|event| event.at == skip) {
-                &report(item);
+            for event in exporter.step(wall).iter().filter(|event| event.at == skip) {
+                report(event);
             }
         }
         let due = |at: i64| started + real((at - skip) as f64);
@@ -97,8 +97,8 @@ pub(super) fn spawn(
             while exporter.next_step().is_some_and(|at| due(at) <= Instant::now())
                 && woken.elapsed() < PUBLISH_PERIOD
             {
-                for item in exporter.step(wall).iter() {
-                    &report(item);
+                for event in exporter.step(wall).iter() {
+                    report(event);
                 }
             }
         }

@@ -32,7 +32,7 @@ fn each_pod_is_in_the_private_file_whole_before_its_delete_arrives() {
     let expected: Vec<_> = server.state().pods.values().map(typed).collect();
     let archive = server.home.at("/pods.jsonl");
     server.script(move |request, _| {
-        let uid = request.body["preconditions"].get("uid")?.to_string();
+        let uid = request.json()["preconditions"].get("uid")?.to_string();
         (!fs::read_to_string(&archive).unwrap().contains(&uid)).then(|| refusal(400, "not saved"))
     });
     assert_eq!(server.json(ARGS)["deletion"]["archived"], 260);

@@ -1,23 +1,24 @@
 //! A server that is busy, broken or unwilling, and a run that is interrupted.
 
+use super::scripted::is_second_list;
 use std::time::Duration;
 use std::time::Instant;
 
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::scripted::Reply;
 use crate::scripted::Server;
 use crate::scripted::assert_fails;
 use crate::scripted::finish;
 use crate::scripted::many;
 use crate::scripted::refusal;
-use crate::scripted::reply;
 use crate::scripted::retry_after;
 use crate::scripted::signal;
 use evictcast_testkit::api_server::evicted;
 use evictcast_testkit::api_server::with;
 use evictcast_testkit::run::eventually;
+use evictcast_testkit::server::Reply;
+use evictcast_testkit::server::reply;
 use evictcast_testkit::tree::read_json_lines;
 
 #[test]
@@ -68,15 +69,15 @@ fn an_expired_list_goes_on_with_or_without_a_new_token_and_counts_each_pod_once(
             let token = request.query.get("continue")?;
             let metadata = if is_offered { json!({"continue": token}) } else { json!({}) };
             let is_first =
-                !std::mem::replace(&mut expired[usize::from(request.is_second_list())], true);
+                !std::mem::replace(&mut expired[usize::from(is_second_list(request))], true);
             is_first.then(|| reply(410, json!({"reason": "Expired", "metadata": metadata})))
         });
         let report = server.json(&["--delete", "--keep=1", "--archive=pods.jsonl"]);
         assert_eq!([&report["failed"]["pods"], &report["deletion"]["deleted"]], [550, 548]);
         assert_eq!(read_json_lines(server.home.at("/pods.jsonl")).len(), 548);
         let starts = server.state().requests.clone().into_iter();
-        let starts =
-            starts.filter(|request| !request.is_delete && !request.query.contains_key("continue"));
+        let starts = starts
+            .filter(|request| !request.is_delete() && !request.query.contains_key("continue"));
         assert_eq!(starts.count(), if is_offered { 2 } else { 4 });
     }
 }
@@ -138,7 +139,7 @@ fn a_server_that_will_not_list_is_explained_without_a_retry() {
 fn a_delete_whose_answer_is_lost_is_repeated_without_harm_to_a_new_pod() {
     let server = Server::with([evicted("shop", "db-0")]);
     server.script(|request, state| {
-        (request.is_delete && state.deletes().len() == 1).then(|| {
+        (request.is_delete() && state.deletes().len() == 1).then(|| {
             state.put(evicted("shop", "db-0"));
             Reply::HangUp
         })
@@ -233,7 +234,7 @@ fn a_web_page_is_no_deletion() {
     for code in [200, 404] {
         let server = Server::with(many(1));
         server.script(move |request, _| {
-            request.is_delete.then(|| reply(code, "<html>Sign in</html>"))
+            request.is_delete().then(|| reply(code, "<html>Sign in</html>"))
         });
         let outcome = server.run(&["--delete", "-ojson"]);
         assert_fails(&outcome, 3, "not from an API server");

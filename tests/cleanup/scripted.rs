@@ -1,12 +1,10 @@
 //! A loopback API server that lists and deletes pods, and misbehaves as a test's script says.
 
+use evictcast_testkit::server::Reply;
+use evictcast_testkit::server::Request;
+use evictcast_testkit::server::StandIn;
+use evictcast_testkit::server::reply;
 use std::collections::BTreeMap;
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Read;
-use std::io::Write;
-use std::net::TcpListener;
-use std::net::TcpStream;
 use std::ops::Bound;
 use std::process::Command;
 use std::process::Stdio;
@@ -14,7 +12,6 @@ use std::sync::Arc;
 use std::sync::Mutex;
 use std::sync::MutexGuard;
 use std::time::Duration;
-use std::time::Instant;
 use std::time::SystemTime;
 
 use nix::sys::signal::Signal;
@@ -44,30 +41,8 @@ pub fn aged(pod: Value, minutes: u64) -> Value {
     with(pod, "metadata.creationTimestamp", minutes_ago(minutes))
 }
 
-#[derive(Clone, Debug)]
-pub struct Request {
-    pub is_delete: bool,
-    pub path: String,
-    pub query: BTreeMap<String, String>,
-    pub headers: BTreeMap<String, String>,
-    pub body: Value,
-    pub at: Instant,
-}
-
-impl Request {
-    pub fn is_second_list(&self) -> bool {
-        self.query.get("fieldSelector").is_some_and(|fields| fields == "status.phase=Failed")
-    }
-}
-
-pub enum Reply {
-    Send { code: u16, headers: String, body: String },
-    HangUp,
-    Stall,
-}
-
-pub fn reply(code: u16, body: impl ToString) -> Reply {
-    Reply::Send { code, headers: String::new(), body: body.to_string() }
+pub fn is_second_list(request: &Request) -> bool {
+    request.query.get("fieldSelector").is_some_and(|fields| fields == "status.phase=Failed")
 }
 
 pub fn refusal(code: u16, message: &str) -> Reply {
@@ -75,7 +50,7 @@ pub fn refusal(code: u16, message: &str) -> Reply {
 }
 
 pub fn retry_after(code: u16, seconds: u32) -> Reply {
-    Reply::Send { code, headers: format!("Retry-After: {seconds}\r\n"), body: "busy".to_owned() }
+    reply(code, "busy").with_header("Retry-After", seconds)
 }
 
 #[derive(Default)]
@@ -98,24 +73,24 @@ impl State {
     }
 
     pub fn deletes(&self) -> Vec<Request> {
-        self.requests.iter().filter(|request| request.is_delete).cloned().collect()
+        self.requests.iter().filter(|request| request.is_delete()).cloned().collect()
     }
 
     /// A list ignores its selectors, so that only the client keeps other pods safe.
     pub fn serve(&mut self, request: &Request) -> Reply {
         let parts: Vec<&str> = request.path.split('/').collect();
         match parts[1..] {
-            ["api", "v1", "namespaces", namespace, "pods", name] if request.is_delete => {
+            ["api", "v1", "namespaces", namespace, "pods", name] if request.is_delete() => {
                 let key = format!("{namespace}/{name}");
                 let Some(pod) = self.pods.get(&key) else { return refusal(404, "not found") };
-                let mut preconditions =
-                    request.body["preconditions"].as_object().into_iter().flatten();
+                let options = request.json();
+                let mut preconditions = options["preconditions"].as_object().into_iter().flatten();
                 if preconditions.any(|(field, value)| pod["metadata"][field] != *value) {
                     return refusal(409, "a precondition failed");
                 }
                 reply(200, self.pods.remove(&key).unwrap()["metadata"].take())
             }
-            ["api", "v1", .., "pods"] if !request.is_delete => {
+            ["api", "v1", .., "pods"] if !request.is_delete() => {
                 let after = request.query.get("continue").cloned().unwrap_or_default();
                 let mut rest = self.pods.range((Bound::Excluded(after), Bound::Unbounded));
                 let page: Vec<_> =
@@ -134,7 +109,8 @@ impl State {
 type Script = Box<dyn FnMut(&Request, &mut State) -> Option<Reply> + Send>;
 
 pub struct Server {
-    shared: Arc<(Mutex<State>, Mutex<Script>)>,
+    state: Arc<Mutex<State>>,
+    script: Arc<Mutex<Script>>,
     pub url: String,
     pub home: Tree,
 }
@@ -145,19 +121,19 @@ impl Server {
         for pod in pods {
             state.put(pod);
         }
-        let shared =
-            Arc::new((Mutex::new(state), Mutex::new(Box::new(|_: &_, _: &mut _| None) as Script)));
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let served = Arc::clone(&shared);
-        std::thread::spawn(move || {
-            for stream in listener.incoming() {
-                let served = Arc::clone(&served);
-                std::thread::spawn(move || converse(&stream.unwrap(), &served.0, &served.1));
-            }
+        let state = Arc::new(Mutex::new(state));
+        let script: Arc<Mutex<Script>> = Arc::new(Mutex::new(Box::new(|_, _| None)));
+        let served_state = Arc::clone(&state);
+        let served_script = Arc::clone(&script);
+        let StandIn { url, .. } = StandIn::start(move |request| {
+            let mut state = served_state.lock().unwrap();
+            state.requests.push(request.clone());
+            let scripted = served_script.lock().unwrap()(request, &mut state);
+            let reply = scripted.unwrap_or_else(|| state.serve(request));
+            reply.with_header("Date", httpdate::fmt_http_date(now()))
         });
         let config = kubeconfig(json!({"server": url}), json!({"token": "hunter2"}));
-        Self { shared, url, home: Tree::new().file("/kubeconfig", config) }
+        Self { state, script, url, home: Tree::new().file("/kubeconfig", config) }
     }
 
     /// The script sees each request first. Where it gives `None`, the server answers as usual.
@@ -165,11 +141,11 @@ impl Server {
         &self,
         script: impl FnMut(&Request, &mut State) -> Option<Reply> + Send + 'static,
     ) {
-        *self.shared.1.lock().unwrap() = Box::new(script);
+        *self.script.lock().unwrap() = Box::new(script);
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.shared.0.lock().unwrap()
+        self.state.lock().unwrap()
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -196,48 +172,6 @@ impl Server {
         let outcome = self.run(&[args, &["--output=json"]].concat());
         assert_eq!(outcome.code, 0, "{outcome:?}");
         outcome.json()
-    }
-}
-
-fn converse(mut stream: &TcpStream, state: &Mutex<State>, script: &Mutex<Script>) -> Option<()> {
-    let mut reader = BufReader::new(stream);
-    loop {
-        let lines = reader.by_ref().lines().map_while(Result::ok);
-        let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-        let mut words = head.first()?.split(' ');
-        let is_delete = words.next()? == "DELETE";
-        let target = words.next()?;
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let headers = head.iter().filter_map(|line| line.split_once(": "));
-        let headers: BTreeMap<_, _> =
-            headers.map(|(k, v)| (k.to_lowercase(), v.to_owned())).collect();
-        let mut body =
-            vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
-        reader.read_exact(&mut body).ok()?;
-        let request = Request {
-            is_delete,
-            path: path.to_owned(),
-            query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
-            headers,
-            body: serde_json::from_slice(&body).unwrap_or_default(),
-            at: Instant::now(),
-        };
-
-        let mut state = state.lock().unwrap();
-        state.requests.push(request.clone());
-        let scripted = script.lock().unwrap()(&request, &mut state);
-        let reply = scripted.unwrap_or_else(|| state.serve(&request));
-        drop(state);
-        match reply {
-            Reply::Send { code, headers, body } => {
-                let date = httpdate::fmt_http_date(now());
-                let length = body.len();
-                let head = format!("HTTP/1.1 {code} -\r\nDate: {date}\r\nContent-Length: {length}");
-                stream.write_all(format!("{head}\r\n{headers}\r\n{body}").as_bytes()).ok()?;
-            }
-            Reply::HangUp => return None,
-            Reply::Stall => return reader.read_to_end(&mut Vec::new()).ok().map(drop),
-        }
     }
 }
 

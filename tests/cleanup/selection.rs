@@ -1,5 +1,6 @@
 //! Which pods go, and which stay.
 
+use super::scripted::is_second_list;
 use serde_json::json;
 
 use crate::scripted::Server;
@@ -9,7 +10,6 @@ use crate::scripted::left;
 use crate::scripted::many;
 use crate::scripted::minutes_ago;
 use crate::scripted::refusal;
-use crate::scripted::reply;
 use evictcast_testkit::api_server::crashed;
 use evictcast_testkit::api_server::evicted;
 use evictcast_testkit::api_server::evicted_politely;
@@ -17,6 +17,7 @@ use evictcast_testkit::api_server::owner;
 use evictcast_testkit::api_server::peak_memory;
 use evictcast_testkit::api_server::running;
 use evictcast_testkit::api_server::with;
+use evictcast_testkit::server::reply;
 
 #[test]
 fn only_failed_pods_are_deleted_even_if_the_server_ignores_the_selector() {
@@ -27,7 +28,7 @@ fn only_failed_pods_are_deleted_even_if_the_server_ignores_the_selector() {
     let server = Server::with(pods.into_iter().chain([evicted_politely("a", "z")]));
     assert_eq!(server.json(&["--delete"])["deletion"]["deleted"], 1);
     assert_eq!(server.names(), ["p", "ppending", "prunning", "psucceeded", "punknown", "z"]);
-    let preconditions = &server.state().deletes()[0].body["preconditions"];
+    let preconditions = &server.state().deletes()[0].json()["preconditions"];
     assert_eq!(*preconditions, json!({"uid": "uid-1", "resourceVersion": "1"}));
 }
 
@@ -154,7 +155,7 @@ fn a_jobs_pods_stay_unless_it_is_known_to_have_finished_or_that_is_overridden() 
 fn a_pod_that_is_new_or_changed_since_the_report_is_left_for_the_next_run() {
     let server = Server::with(["a", "b", "c", "d"].map(|name| evicted("shop", name)));
     server.script(|request, state| {
-        if request.is_second_list() {
+        if is_second_list(request) {
             state.put(evicted("shop", "a-new"));
             state.put(with(state.pods["shop/b"].clone(), "metadata.labels.keep", "me"));
         } else if request.path.ends_with("/c") {

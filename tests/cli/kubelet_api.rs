@@ -2,6 +2,7 @@
 
 #![allow(deprecated, reason = "ring is the provider that the binary uses too")]
 
+use evictcast_testkit::server::Request;
 use std::net::TcpListener;
 
 use rcgen::CertifiedKey;
@@ -22,9 +23,9 @@ use evictcast_testkit::tree::recordings;
 
 const CONFIGZ: &str = r#"{"kubeletconfig": {"evictionHard": {"memory.available": "750Mi"}}}"#;
 
-fn only_configz(answer: String) -> impl Fn(&str) -> (u16, String) {
-    move |head| {
-        if head.starts_with("GET /configz ") { (200, answer.clone()) } else { (404, String::new()) }
+fn only_configz(answer: String) -> impl Fn(&Request) -> (u16, String) {
+    move |request| {
+        if request.path == "/configz" { (200, answer.clone()) } else { (404, String::new()) }
     }
 }
 
@@ -75,8 +76,8 @@ fn the_version_and_the_evicted_pods_come_from_the_api() {
     let pod = |reason| json!({"metadata": {"namespace": "a", "ownerReferences": [{"kind": "Job", "name": "b"}]}, "status": {"phase": "Failed", "reason": reason}});
     let pods =
         json!({"items": ([vec![pod("Evicted"); 50], vec![pod("Error"); 9]].concat())}).to_string();
-    let url = kubelet(None, move |head| match head.split(' ').nth(1) {
-        Some("/metrics") => {
+    let url = kubelet(None, move |request| match request.path.as_str() {
+        "/metrics" => {
             (200, "kubernetes_build_info{git_version=\"v1.31.2-eks-1\",major=\"1\"} 1\n".to_owned())
         }
         _ => (200, pods.clone()),
@@ -162,8 +163,11 @@ fn a_client_certificate_logs_in() {
 #[test]
 fn the_agent_works_without_the_api_and_picks_up_a_rotated_token() {
     let (tree, server) = identity(Tree::with_kubelet("").file("/token", "old\n"), "server");
-    let url = kubelet(Some(server_config(&server, None)), |head| {
-        (if head.contains("authorization: Bearer new") { 200 } else { 401 }, CONFIGZ.to_owned())
+    let url = kubelet(Some(server_config(&server, None)), |request| {
+        (
+            if request.head.contains("authorization: Bearer new") { 200 } else { 401 },
+            CONFIGZ.to_owned(),
+        )
     });
     let agent = tree.agent(&[
         &url,

@@ -127,8 +127,8 @@ fn counted(tree: Tree, kills: i64) -> Tree {
 #[test]
 fn deaths_that_no_pass_of_ours_saw_are_counted_named_and_recorded() {
     let rounds = AtomicUsize::new(0);
-    let url = kubelet(None, move |head| {
-        let path = head.split(' ').nth(1).unwrap();
+    let url = kubelet(None, move |request| {
+        let path = request.target.as_str();
         rounds.fetch_add(usize::from(path == "/pods"), Ordering::Relaxed);
         let is_later = rounds.load(Ordering::Relaxed) > 1;
         let message =

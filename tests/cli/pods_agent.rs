@@ -23,8 +23,8 @@ use evictcast_testkit::tree::Tree;
 fn victims_agreement_and_stuck_pods_are_exported_and_a_departed_pod_leaves_nothing() {
     let asked = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&asked);
-    let url = kubelet(None, move |head| {
-        let path = head.split(' ').nth(1).unwrap().to_owned();
+    let url = kubelet(None, move |request| {
+        let path = request.target.as_str().to_owned();
         let mut log = log.lock().unwrap();
         let is_first = log.iter().all(|(earlier, _)| *earlier != path);
         log.push((path.clone(), Instant::now()));
@@ -80,8 +80,8 @@ fn victims_agreement_and_stuck_pods_are_exported_and_a_departed_pod_leaves_nothi
 fn a_malformed_huge_slow_or_empty_reply_costs_only_the_pod_data() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let always = |body: String| {
-        kubelet(None, move |head| match head.split(' ').nth(1) {
-            Some("/pods" | "/stats/summary") => (200, body.clone()),
+        kubelet(None, move |request| match request.path.as_str() {
+            "/pods" | "/stats/summary" => (200, body.clone()),
             _ => (404, String::new()),
         })
     };
@@ -118,13 +118,13 @@ fn a_malformed_huge_slow_or_empty_reply_costs_only_the_pod_data() {
 #[test]
 fn the_victims_name_outlasts_a_kubelet_that_stops_answering() {
     let asked = Mutex::new(0);
-    let url = kubelet(None, move |head| {
+    let url = kubelet(None, move |request| {
         if *asked.lock().unwrap() > 0 {
             (503, String::new())
         } else {
-            match head.split(' ').nth(1) {
-                Some("/pods") => (200, list([pod("cart", json!({}), json!({}))]).to_string()),
-                Some("/stats/summary") => {
+            match request.path.as_str() {
+                "/pods" => (200, list([pod("cart", json!({}), json!({}))]).to_string()),
+                "/stats/summary" => {
                     *asked.lock().unwrap() += 1;
                     (
                         200,

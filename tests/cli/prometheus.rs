@@ -60,14 +60,14 @@ fn full_scrape() -> String {
     let stuck = json!({"metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}});
     let victim = pod(name, json!({"limits": {"ephemeral-storage": "1Mi", "memory": "1Mi"}}), stuck);
     let growing = std::sync::atomic::AtomicI64::new(1);
-    let url = kubelet(None, move |head| match head.split(' ').nth(1) {
-        Some("/pods") => {
+    let url = kubelet(None, move |request| match request.path.as_str() {
+        "/pods" => {
             let drained = json!({"status": {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}]}});
             let late = (growing.load(std::sync::atomic::Ordering::Relaxed) > 1)
                 .then(|| pod("late", json!({}), drained));
             (200, list([victim.clone()].into_iter().chain(late)).to_string())
         }
-        Some("/stats/summary") => {
+        "/stats/summary" => {
             let size = growing.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
             let used = json!({"ephemeral-storage": {"usedBytes": MI}, "containers": [{"name": "app", "memory": {"rssBytes": MI - 1}}]});
             (200, summary(jiff::Timestamp::now(), 6144, [stats(name, size, used)]).to_string())

@@ -1,10 +1,9 @@
 //! `agent --publish`, against a scripted API server. tests/chart has it on a real one.
 
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Read;
-use std::io::Write;
-use std::net::TcpListener;
+use evictcast_testkit::api_server::kubeconfig;
+use evictcast_testkit::server::Reply;
+use evictcast_testkit::server::StandIn;
+use evictcast_testkit::server::reply;
 use std::sync::Arc;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -33,43 +32,18 @@ pub struct ApiServer {
 }
 
 /// `code` answers each method and path, and 0 never does. Also gives the flags that publish there.
-pub fn api_server(code: impl Fn(&str) -> u16 + Send + 'static) -> (ApiServer, [String; 3]) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+pub fn api_server(code: impl Fn(&str) -> u16 + Send + Sync + 'static) -> (ApiServer, [String; 3]) {
     let writes = Arc::<Mutex<Vec<_>>>::default();
-    let cluster = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
-    let config = json!({"current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a"}}], "clusters": [{"name": "a", "cluster": cluster}]});
-    let home = Tree::new().file("/config", config.to_string());
     let log = Arc::clone(&writes);
-    std::thread::spawn(move || {
-        let mut hanging = Vec::new();
-        for mut stream in listener.incoming().flatten().map(BufReader::new) {
-            let head: Vec<_> = stream
-                .by_ref()
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let Some(length) =
-                head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
-            else {
-                continue;
-            };
-            let request = head[0].trim_end_matches(" HTTP/1.1");
-            let body = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
-            match code(request) {
-                0 => hanging.push(stream),
-                code => {
-                    if code == 200 {
-                        log.lock().unwrap().push((request.to_owned(), body));
-                    }
-                    let _ = write!(
-                        stream.get_mut(),
-                        "HTTP/1.1 {code} X\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{{}}"
-                    );
-                }
-            }
+    let server = StandIn::start(move |request| {
+        let line = format!("{} {}", request.method, request.path);
+        let status = code(&line);
+        if status == 200 {
+            log.lock().unwrap().push((line, request.json()));
         }
+        if status == 0 { Reply::Stall } else { reply(status, "{}") }
     });
+    let home = Tree::new().file("/config", kubeconfig(json!({"server": server.url}), json!({})));
     let flags = [
         "--publish".to_owned(),
         "--node-name=web-1".to_owned(),
@@ -115,7 +89,7 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
     let began = Instant::now();
     let is_evicted = Arc::new(AtomicBool::new(false));
     let flag = Arc::clone(&is_evicted);
-    let url = kubelet(None, move |head| {
+    let url = kubelet(None, move |request| {
         let evicted = json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory. "}});
         let pods = [
             pod("cart", json!({}), if flag.load(Relaxed) { evicted } else { json!({}) }),
@@ -125,9 +99,9 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
             stats("cart", 100, json!({})),
             stats("etl", 10 + 300 * began.elapsed().as_secs().cast_signed(), json!({})),
         ];
-        match head.split(' ').nth(1) {
-            Some("/pods") => (200, list(pods).to_string()),
-            Some("/stats/summary") => (200, summary(Timestamp::now(), 50, used).to_string()),
+        match request.path.as_str() {
+            "/pods" => (200, list(pods).to_string()),
+            "/stats/summary" => (200, summary(Timestamp::now(), 50, used).to_string()),
             _ => (404, String::new()),
         }
     });

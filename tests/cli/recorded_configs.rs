@@ -119,8 +119,8 @@ fn each_configuration_gets_the_kubelets_verdict_and_thresholds() {
     for (file, count) in [("config-cases.jsonl", 48), ("config-edge-cases.jsonl", 78)] {
         let cases = read_json_lines(fixture(file));
         assert_eq!(cases.len(), count);
-        for item in &cases {
-            check(item);
+        for case in &cases {
+            check(case);
         }
     }
 }

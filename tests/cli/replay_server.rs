@@ -1,10 +1,9 @@
 //! `replay --prometheus` against scripted servers: faults, refusals, proxies and logins.
 
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Write;
-use std::net::TcpListener;
-use std::net::TcpStream;
+use evictcast_testkit::server::Reply;
+use evictcast_testkit::server::Request;
+use evictcast_testkit::server::StandIn;
+use evictcast_testkit::server::reply;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::Mutex;
@@ -29,8 +28,8 @@ fn url_of(flag: &str) -> String {
     flag.replace("--kubelet-url=", "")
 }
 
-fn nothing(request: &str) -> (u16, String) {
-    let data = if request.contains("/series ") { json!([]) } else { json!({"result": []}) };
+fn nothing(request: &Request) -> (u16, String) {
+    let data = if request.head.contains("/series ") { json!([]) } else { json!({"result": []}) };
     (200, json!({"status": "success", "data": data}).to_string())
 }
 
@@ -40,9 +39,9 @@ fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
     let seen = Arc::clone(&requests);
     let url = kubelet(None, move |request| {
         let mut seen = seen.lock().unwrap();
-        seen.push(request.to_owned());
+        seen.push(format!("{}\n{}", request.head, request.body));
         let form: std::collections::BTreeMap<_, _> =
-            form_urlencoded::parse(request.lines().last().unwrap().as_bytes()).collect();
+            form_urlencoded::parse(request.body.as_bytes()).collect();
         let number = |name: &str| form[name].parse::<i64>().unwrap();
         let success = |data: Value| {
             (
@@ -53,12 +52,12 @@ fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
         };
         if seen.len() == 1 {
             (503, String::new())
-        } else if !request.contains("authorization: Bearer sesame")
-            || !request.contains("x-scope-orgid: team-a")
+        } else if !request.head.contains("authorization: Bearer sesame")
+            || !request.head.contains("x-scope-orgid: team-a")
         {
             (401, "no org id".to_owned())
         } else {
-            match request.split(' ').nth(1).unwrap() {
+            match request.target.as_str() {
                 "/prom/api/v1/series"
                     if form["match[]"] == "evictcast_signal_available_bytes{}" =>
                 {
@@ -164,19 +163,8 @@ fn bad_usage_is_refused_before_any_request() {
 
 #[test]
 fn a_redirect_is_reported_without_its_query() {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        let (mut stream, _) = listener.accept().unwrap();
-        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
-        write!(
-            stream,
-            "HTTP/1.1 302 X\r\nLocation: /login?state=hunter2\r\nContent-Length: 0\r\n\r\n"
-        )
-        .unwrap();
-        std::io::copy(&mut stream, &mut std::io::sink())
-    });
-    let outcome = replay(&url, &[]);
+    let server = StandIn::start(|_| reply(302, "").with_header("Location", "/login?state=hunter2"));
+    let outcome = replay(&server.url, &[]);
     assert!(
         outcome.code == 3 && outcome.stderr.contains("302, a redirect to /login, which"),
         "{outcome:?}"
@@ -210,23 +198,12 @@ fn https_proxy_is_heeded() {
     let certified = self_signed("prometheus.invalid", false, 2999);
     let server =
         url_of(&kubelet(Some(server_config(&certified, None)), nothing)).replace("https://", "");
-    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     let (sender, heads) = mpsc::channel();
-    let proxy_url = format!("http://me:hunter2@{}", proxy.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut client in proxy.incoming().map(Result::unwrap) {
-            let lines = BufReader::new(&client).lines().map(Result::unwrap);
-            sender
-                .send(lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n"))
-                .unwrap();
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            let server = TcpStream::connect(&server).unwrap();
-            std::thread::scope(|scope| {
-                scope.spawn(|| std::io::copy(&mut &client, &mut &server));
-                let _ = std::io::copy(&mut &server, &mut &client);
-            });
-        }
+    let proxy = StandIn::start(move |request| {
+        sender.send(request.head.clone()).unwrap();
+        Reply::Tunnel(server.clone())
     });
+    let proxy_url = format!("http://me:hunter2@{}", proxy.address);
     let args = ["replay", "--prometheus=https://prometheus.invalid", "--insecure-tls"];
     let outcome =
         Outcome::of(Command::new(binary()).env_clear().env("HTTPS_PROXY", proxy_url).args(args));

@@ -351,21 +351,21 @@ fn check(server: &Tsdb) {
 
 #[test]
 fn on_prometheus_2() {
-    for item in fleet().prometheus("prometheus").iter() {
-        check(item);
+    if let Some(server) = fleet().prometheus("prometheus") {
+        check(&server);
     }
 }
 
 #[test]
 fn on_prometheus_3() {
-    for item in fleet().prometheus("prometheus3").iter() {
-        check(item);
+    if let Some(server) = fleet().prometheus("prometheus3") {
+        check(&server);
     }
 }
 
 #[test]
 fn on_victoria_metrics() {
-    for item in fleet().victoria_metrics().iter() {
-        check(item);
+    if let Some(server) = fleet().victoria_metrics() {
+        check(&server);
     }
 }

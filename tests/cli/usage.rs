@@ -175,7 +175,7 @@ fn the_runtime_divides_its_directory_into_images_and_layers() {
 #[test]
 fn a_paced_walk_shows_progress_and_can_be_interrupted() {
     let tree = node();
-    for n in (0..6000) {
+    for n in 0..6000 {
         drop(std::fs::File::create(tree.at(format!("/many/{n}"))));
     }
     let mut command = Command::new(binary());

@@ -1,5 +1,6 @@
 //! `why` on what real kubelets, a real scheduler and a real controller manager have left.
 
+use evictcast_testkit::server::StandIn;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
@@ -170,7 +171,7 @@ fn no_death_exits_with_0_and_says_how_far_the_sources_reach() {
 #[test]
 fn a_source_that_fails_costs_only_its_own_part() {
     let (_tree, [_, events]) = remains("deaths_v2");
-    let port = evictcast_testkit::kubelet::serve_many("127.0.0.1", None, |_| (403, String::new()));
+    let port = StandIn::start_on("127.0.0.1", None, |_| (403, String::new())).address.port();
     let prometheus = format!("--prometheus=http://127.0.0.1:{port}");
     let outcome = why(&["cart", &events, &prometheus]);
     assert_eq!(outcome.code, 0);

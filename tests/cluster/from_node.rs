@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::json;
 
 use crate::scripted::Scripted;
-use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::kubelet::MI;
 use evictcast_testkit::kubelet::list;
 use evictcast_testkit::kubelet::patched;
@@ -14,9 +14,9 @@ use evictcast_testkit::kubelet::stats;
 use evictcast_testkit::kubelet::summary;
 
 /// A node of random pods, whose closest signal is the `seed`th.
-fn random_node(seed: u64) -> StandIn {
+fn random_node(seed: u64) -> StandInNode {
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut node = StandIn::new("node-1", 0);
+    let mut node = StandInNode::new("node-1", 0);
     let mut pods = Vec::new();
     let mut used = Vec::new();
     for number in 0..12 {
@@ -92,7 +92,7 @@ fn the_scenario_runs_unedited_and_has_the_nodes_figures_and_next_victim() {
 
 #[test]
 fn a_node_under_pressure_evicts_its_next_victim() {
-    let run = simulate(&Scripted::of([StandIn::new("node-1", 467)]));
+    let run = simulate(&Scripted::of([StandInNode::new("node-1", 467)]));
     let evicted =
         run["events"].as_array().unwrap().iter().find(|event| event["kind"] == "evicted").unwrap();
     assert_eq!(json!([evicted["pod"], evicted["at"]]), json!(["shop/cart-node-1", 60]));
@@ -100,7 +100,7 @@ fn a_node_under_pressure_evicts_its_next_victim() {
 
 #[test]
 fn a_node_with_no_thresholds_gets_none() {
-    let mut node = StandIn::new("node-1", 50);
+    let mut node = StandInNode::new("node-1", 50);
     node.configz = json!({"kubeletconfig": {}});
     assert_eq!(simulate(&Scripted::of([node]))["summary"]["first_eviction"], Value::Null);
 }

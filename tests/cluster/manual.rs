@@ -18,7 +18,7 @@ use evictcast_testkit::api_server::evicted;
 use evictcast_testkit::api_server::isolated;
 use evictcast_testkit::api_server::with;
 use evictcast_testkit::fleet::API_FLAGS;
-use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::fleet::cart;
 use evictcast_testkit::fleet::is_in_own_network;
 use evictcast_testkit::run::Outcome;
@@ -79,10 +79,10 @@ fn first_missing<'a>(shown: &'a [String], output: &str) -> Option<&'a String> {
 
 fn cluster() -> Cluster {
     let cluster = Cluster::start(API_FLAGS).unwrap();
-    let healthy = (1..=10).map(|n| StandIn::new(&format!("web-{n}"), 5000 + n * 100));
+    let healthy = (1..=10).map(|n| StandInNode::new(&format!("web-{n}"), 5000 + n * 100));
     let troubled =
-        [StandIn::new("web-17", 467), StandIn::new("build-3", 5000).with_unwatched_disk(0)];
-    cluster.add("nodes", healthy.chain(troubled).map(StandIn::serve));
+        [StandInNode::new("web-17", 467), StandInNode::new("build-3", 5000).with_unwatched_disk(0)];
+    cluster.add("nodes", healthy.chain(troubled).map(StandInNode::serve));
     cluster.add_namespace("shop");
     cluster.must("create serviceaccount default");
     let mut pod =

@@ -18,7 +18,7 @@ use crate::scripted::Scripted;
 use crate::scripted::items;
 use evictcast_testkit::api_server::evicted;
 use evictcast_testkit::api_server::with;
-use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::kubelet::MI;
 use evictcast_testkit::kubelet::patched;
 use evictcast_testkit::kubelet::pod;
@@ -28,8 +28,8 @@ pub fn column(report: &Value, key: &str) -> Value {
     report["nodes"].as_array().unwrap().iter().map(|node| node[key].clone()).collect()
 }
 
-fn healthy(count: usize) -> impl Iterator<Item = StandIn> {
-    (0..count).map(|number| StandIn::new(&format!("web-{number:03}"), 4000))
+fn healthy(count: usize) -> impl Iterator<Item = StandInNode> {
+    (0..count).map(|number| StandInNode::new(&format!("web-{number:03}"), 4000))
 }
 
 fn hang() -> Option<(u16, String)> {
@@ -39,18 +39,19 @@ fn hang() -> Option<(u16, String)> {
 }
 
 fn mixed() -> Scripted {
-    let mut windows = StandIn::new("win-1", 4000);
+    let mut windows = StandInNode::new("win-1", 4000);
     windows.object["status"]["nodeInfo"]["operatingSystem"] = "windows".into();
     let others = [
-        StandIn::new("web-soft", 467).with_condition(1, "True"),
-        StandIn::new("web-close", 800),
-        StandIn::new("web-recovered", 4000).with_condition(2, "True"),
-        StandIn::new("web-gone", 4000).with_condition(0, "Unknown"),
-        StandIn::new("build-3", 4000).with_unwatched_disk(0),
+        StandInNode::new("web-soft", 467).with_condition(1, "True"),
+        StandInNode::new("web-close", 800),
+        StandInNode::new("web-recovered", 4000).with_condition(2, "True"),
+        StandInNode::new("web-gone", 4000).with_condition(0, "Unknown"),
+        StandInNode::new("build-3", 4000).with_unwatched_disk(0),
         windows,
     ];
-    let pool = (4..8)
-        .map(|number| StandIn::new(&format!("build-{number}"), 4000).with_unwatched_disk(100_000));
+    let pool = (4..8).map(|number| {
+        StandInNode::new(&format!("build-{number}"), 4000).with_unwatched_disk(100_000)
+    });
     let gone = json!({"kind": "Status", "message": "error trying to reach service: dial tcp 192.0.2.7:10250: connect: no route to host"});
     Scripted::new(healthy(20).chain(others).chain(pool), move |path| {
         path.contains("web-gone/proxy").then(|| (503, gone.to_string()))
@@ -94,7 +95,7 @@ fn the_node_in_most_danger_comes_first_and_the_rest_fold() {
 
 #[test]
 fn memory_that_no_threshold_guards_is_not_far_from_anything() {
-    let cluster = Scripted::of([StandIn::new("low-1", 50), StandIn::new("web-1", 4000)]);
+    let cluster = Scripted::of([StandInNode::new("low-1", 50), StandInNode::new("web-1", 4000)]);
     let text =
         cluster.run(&["nodes", "--eviction-hard=nodefs.available<10%", "--eviction-soft="]).stdout;
     assert!(
@@ -106,7 +107,7 @@ fn memory_that_no_threshold_guards_is_not_far_from_anything() {
 
 #[test]
 fn the_page_draws_every_node_and_keeps_text_as_text() {
-    let mut odd = StandIn::new("web-odd", 100);
+    let mut odd = StandInNode::new("web-odd", 100);
     odd.object["metadata"]["labels"]["karpenter.sh/nodepool"] = "<script>".into();
     odd.pods["items"][0]["metadata"]["name"] = "<b>\u{1b}[2J".into();
     let cluster = Scripted::of(healthy(5).chain([odd]));
@@ -130,7 +131,7 @@ fn the_page_draws_every_node_and_keeps_text_as_text() {
 
 #[test]
 fn what_was_read_in_part_is_not_healthy() {
-    let mut blind = StandIn::new("web-blind", 4000);
+    let mut blind = StandInNode::new("web-blind", 4000);
     blind.summary["node"]["memory"] = Value::Null;
     let nodes = healthy(4).chain([blind]);
     let missing = r#"Internal Error: failed to get imageFs stats: failed to get device for dir "/var/lib/lazy": stat failed on /var/lib/lazy with error: no such file or directory"#;
@@ -161,7 +162,7 @@ fn what_was_read_in_part_is_not_healthy() {
 
 #[test]
 fn a_refused_proxy_is_said_once_with_what_the_objects_tell() {
-    let nodes = healthy(200).chain([StandIn::new("node-1", 100).with_condition(1, "True")]);
+    let nodes = healthy(200).chain([StandInNode::new("node-1", 100).with_condition(1, "True")]);
     let cluster = Scripted::new(nodes, |path| {
         if path.contains("/proxy/") {
             Some((403, json!({"kind": "Status"}).to_string()))
@@ -197,13 +198,14 @@ fn a_refused_proxy_is_said_once_with_what_the_objects_tell() {
 
 #[test]
 fn slow_nodes_hold_up_no_other() {
-    let slow = (0..20).map(|number| StandIn::new(&format!("slow-{number}"), 4000));
+    let slow = (0..20).map(|number| StandInNode::new(&format!("slow-{number}"), 4000));
     // They answer only once the last healthy node has been asked.
     let (release, released) = mpsc::channel::<()>();
     let release = Mutex::new(Some(release));
     let released = Mutex::new(released);
-    let cluster =
-        Scripted::new(slow.chain(healthy(3)).chain([StandIn::new("zombie", 4000)]), move |path| {
+    let cluster = Scripted::new(
+        slow.chain(healthy(3)).chain([StandInNode::new("zombie", 4000)]),
+        move |path| {
             if path.contains("slow-") {
                 released.lock().unwrap().recv().unwrap_err();
             } else if path.ends_with("web-002/proxy/pods") {
@@ -212,7 +214,8 @@ fn slow_nodes_hold_up_no_other() {
                 return hang();
             }
             None
-        });
+        },
+    );
     let report = cluster.json(&["nodes", "--request-timeout=8s"]);
     assert_eq!(
         json!([report["unread"], report["nodes"][0]["error"]]),
@@ -241,9 +244,10 @@ fn the_requests_under_way_are_bounded() {
 
 #[test]
 fn ctrl_c_prints_what_is_known() {
-    let cluster = Scripted::new([StandIn::new("a-1", 100), StandIn::new("b-1", 4000)], |path| {
-        path.contains("b-1/proxy").then(hang)?
-    });
+    let cluster =
+        Scripted::new([StandInNode::new("a-1", 100), StandInNode::new("b-1", 4000)], |path| {
+            path.contains("b-1/proxy").then(hang)?
+        });
     let mut child = cluster
         .command(&["nodes", "--request-timeout=1h"])
         .stdout(Stdio::piped())

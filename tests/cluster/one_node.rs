@@ -4,20 +4,20 @@ use serde_json::Value;
 use serde_json::json;
 
 use crate::scripted::Scripted;
-use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::kubelet::MI;
 use evictcast_testkit::kubelet::kubelet;
 use evictcast_testkit::tree::Tree;
 
-fn node() -> StandIn {
-    StandIn::new("build-3", 200).with_unwatched_disk(0)
+fn node() -> StandInNode {
+    StandInNode::new("build-3", 200).with_unwatched_disk(0)
 }
 
 #[test]
 fn every_source_gives_the_same_node_and_nothing_of_this_machine() {
     let cluster = Scripted::of([node()]);
     let served = node();
-    let url = kubelet(None, move |head| served.answer(head.split(' ').nth(1).unwrap()));
+    let url = kubelet(None, move |request| served.answer(request.target.as_str()));
     let laptop = Tree::bare()
         .file("/s", node().summary.to_string())
         .file("/c", node().configz.to_string())
@@ -68,7 +68,7 @@ fn the_doctor_says_what_only_the_node_could_show() {
 
 #[test]
 fn a_pods_name_leads_to_its_node() {
-    let cluster = Scripted::of([StandIn::new("web-1", 4000), node()]);
+    let cluster = Scripted::of([StandInNode::new("web-1", 4000), node()]);
     for name in [&["shop/db-build-3"][..], &["-n", "shop", "pod/db-build-3"]] {
         let report = cluster.json(&[&["pods", "--growth-window=0"], name].concat());
         assert_eq!(
@@ -86,7 +86,7 @@ fn a_pods_name_leads_to_its_node() {
 
 #[test]
 fn a_fault_names_its_cause() {
-    let nodes = [StandIn::new("locked", 4000).with_condition(2, "True")];
+    let nodes = [StandInNode::new("locked", 4000).with_condition(2, "True")];
     let cluster =
         Scripted::new(nodes, |path| path.contains("/proxy/").then(|| (403, "{}".to_owned())));
     for (args, code, said) in [

@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use crate::scripted::Scripted;
 use evictcast_testkit::api_server::isolated;
-use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::run::Outcome;
 use evictcast_testkit::run::binary;
 use evictcast_testkit::run::evictcast;
@@ -13,7 +13,7 @@ use evictcast_testkit::run::program;
 #[test]
 fn kubectl_runs_and_completes_it() {
     let Some(kubectl) = program("kubectl") else { return };
-    let cluster = Scripted::of([StandIn::new("web-1", 100)]);
+    let cluster = Scripted::of([StandInNode::new("web-1", 100)]);
     for name in ["/kubectl-evictcast", "/kubectl_complete-evictcast"] {
         symlink(binary(), cluster.home.at(name)).unwrap();
     }
@@ -36,7 +36,7 @@ fn kubectl_runs_and_completes_it() {
 
 #[test]
 fn kubectls_flags_replace_what_the_kubeconfig_says() {
-    let cluster = Scripted::of([StandIn::new("web-1", 4000)]);
+    let cluster = Scripted::of([StandInNode::new("web-1", 4000)]);
     let other = Scripted::of([]);
     let flags =
         ["nodes", "--server", &cluster.url, "--token=secret", "--as=audit", "--as-group=ops"];

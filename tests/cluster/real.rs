@@ -1,5 +1,6 @@
 //! Through a real API server's proxy, under the shipped role.
 
+use evictcast_testkit::server::StandIn;
 use serde_json::json;
 
 use crate::nodes::agent_pod;
@@ -11,11 +12,10 @@ use evictcast_testkit::api_server::isolated;
 use evictcast_testkit::api_server::with;
 use evictcast_testkit::fleet::ADDRESS;
 use evictcast_testkit::fleet::API_FLAGS;
-use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::fleet::at_port;
 use evictcast_testkit::fleet::cart;
 use evictcast_testkit::fleet::is_in_own_network;
-use evictcast_testkit::kubelet::serve_many;
 use evictcast_testkit::run::Outcome;
 use evictcast_testkit::run::binary;
 use evictcast_testkit::run::eventually;
@@ -29,22 +29,25 @@ fn the_readers_role_is_enough_for_every_command() {
     let reader = cluster.reader();
     let run = |words: &str| Outcome::of(isolated(binary(), &reader).args(words.split(' ')));
     let served = [
-        StandIn::new("web-1", 4000),
-        StandIn::new("web-2", 467),
-        StandIn::new("build-3", 4000).with_unwatched_disk(0),
+        StandInNode::new("web-1", 4000),
+        StandInNode::new("web-2", 467),
+        StandInNode::new("build-3", 4000).with_unwatched_disk(0),
     ];
     cluster.add(
         "nodes",
         served
-            .map(StandIn::serve)
+            .map(StandInNode::serve)
             .into_iter()
-            .chain([at_port(StandIn::new("web-down", 0).object, 1)]),
+            .chain([at_port(StandInNode::new("web-down", 0).object, 1)]),
     );
     cluster.add_namespace("shop");
     let mut pod = with(cart("web-2"), "spec.containers", json!([{"name": "app", "image": "cart"}]));
     pod["metadata"].as_object_mut().unwrap().remove("uid");
     let status = paging(run("status --node=web-1 -o json").json()).to_string();
-    let agent = agent_pod("web-1", serve_many(ADDRESS, None, move |_| (200, status.clone())));
+    let agent = agent_pod(
+        "web-1",
+        StandIn::start_on(ADDRESS, None, move |_| (200, status.clone())).address.port(),
+    );
     cluster.add_pods([
         pod,
         with(agent, "status.podIP", ADDRESS),

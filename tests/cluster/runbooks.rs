@@ -9,7 +9,7 @@ use evictcast_testkit::api_server::Cluster;
 use evictcast_testkit::api_server::isolated;
 use evictcast_testkit::api_server::with;
 use evictcast_testkit::fleet::API_FLAGS;
-use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::fleet::cart;
 use evictcast_testkit::fleet::is_in_own_network;
 use evictcast_testkit::run::Outcome;
@@ -47,7 +47,7 @@ fn every_command_works_as_it_is_printed() {
     }
     let cluster = Cluster::start(API_FLAGS).unwrap();
     let host = Tree::with_kubelet("");
-    cluster.add("nodes", [StandIn::new("a", 4000).serve()]);
+    cluster.add("nodes", [StandInNode::new("a", 4000).serve()]);
     cluster.add_namespace("shop");
     let mut pod = with(cart("a"), "spec.containers", json!([{"name": "app", "image": "cart"}]));
     pod["metadata"].as_object_mut().unwrap().remove("uid");

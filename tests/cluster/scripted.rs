@@ -1,5 +1,6 @@
 //! A scripted API server on loopback, which serves stand-in nodes and their kubelets.
 
+use evictcast_testkit::server::StandIn;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::Mutex;
@@ -9,8 +10,7 @@ use serde_json::json;
 
 use evictcast_testkit::api_server::isolated;
 use evictcast_testkit::api_server::kubeconfig;
-use evictcast_testkit::fleet::StandIn;
-use evictcast_testkit::kubelet::serve_many;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::run::Outcome;
 use evictcast_testkit::run::binary;
 use evictcast_testkit::tree::Tree;
@@ -23,28 +23,27 @@ pub struct Scripted {
 }
 
 pub fn items(items: impl IntoIterator<Item = Value>) -> (u16, String) {
-    (200, json!({"metadata": {"resourceVersion": "1"}, "items": Vec::from_iter(items)}).to_string())
+    (200, json!({"metadata": {"resourceVersion": "1"}, "items": items.into_iter().collect::<Value>()}).to_string())
 }
 
 impl Scripted {
-    pub fn of(nodes: impl IntoIterator<Item = StandIn>) -> Self {
+    pub fn of(nodes: impl IntoIterator<Item = StandInNode>) -> Self {
         Self::new(nodes, |_| None)
     }
 
     /// `first` gets each path, and may answer it in place of the nodes.
     pub fn new(
-        nodes: impl IntoIterator<Item = StandIn>,
+        nodes: impl IntoIterator<Item = StandInNode>,
         first: impl Fn(&str) -> Option<(u16, String)> + Send + Sync + 'static,
     ) -> Self {
         let nodes: Vec<_> = nodes.into_iter().collect();
         let requests = Arc::<Mutex<Vec<String>>>::default();
         let log = Arc::clone(&requests);
-        let port = serve_many("127.0.0.1", None, move |head| {
-            log.lock().unwrap().push(head.to_owned());
-            let path = head.split(' ').nth(1).unwrap();
+        let StandIn { url, .. } = StandIn::start(move |request| {
+            log.lock().unwrap().push(request.head.clone());
+            let path = request.target.as_str();
             first(path).or_else(|| answer(&nodes, path)).unwrap_or((404, "{}".to_owned()))
         });
-        let url = format!("http://127.0.0.1:{port}");
         Self {
             home: Tree::new().file("/config", kubeconfig(json!({"server": url}), json!({}))),
             url,
@@ -71,7 +70,7 @@ impl Scripted {
     }
 }
 
-fn answer(nodes: &[StandIn], path: &str) -> Option<(u16, String)> {
+fn answer(nodes: &[StandInNode], path: &str) -> Option<(u16, String)> {
     let named = |name: &str| nodes.iter().find(|node| node.name() == name);
     let mut pods = nodes.iter().flat_map(|node| node.pods["items"].as_array().unwrap());
     match path.split('?').next()?.splitn(7, '/').skip(3).collect::<Vec<_>>()[..] {

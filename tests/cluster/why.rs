@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use crate::scripted::Scripted;
-use evictcast_testkit::fleet::StandIn;
+use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::tree::left_by;
 
 fn cluster(may_list_events: bool) -> Scripted {
-    let mut node = StandIn::new("lab", 4000);
+    let mut node = StandInNode::new("lab", 4000);
     node.configz["kubeletconfig"]["evictionSoft"]["memory.available"] = "550Mi".into();
     let pods = left_by("deaths_v2", "left-pods.json");
     let events = left_by("deaths_v2", "left-events.json");

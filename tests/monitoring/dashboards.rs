@@ -40,8 +40,8 @@ impl Fleet {
     fn start(binary: &Path) -> Self {
         // One pod is near its memory limit, and another is evicted after the first round.
         let rounds = AtomicUsize::new(0);
-        let url = kubelet(None, move |head| match head.split(' ').nth(1) {
-            Some("/pods") => {
+        let url = kubelet(None, move |request| match request.path.as_str() {
+            "/pods" => {
                 let evicted = json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "Usage of EmptyDir volume"}});
                 let late = (rounds.fetch_add(1, Ordering::Relaxed) > 0)
                     .then(|| pod("late", json!({}), evicted));
@@ -55,7 +55,7 @@ impl Fleet {
                     .to_string(),
                 )
             }
-            Some("/stats/summary") => {
+            "/stats/summary" => {
                 let used =
                     json!({"containers": [{"name": "app", "memory": {"rssBytes": 40 << 20}}]});
                 (200, summary(jiff::Timestamp::now(), 6143, [stats("cart", 40, used)]).to_string())

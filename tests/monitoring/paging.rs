@@ -1,12 +1,9 @@
 //! How often a person is paged: a simulated incident, through Prometheus and Alertmanager.
 
 use crate::shipped::Monitoring;
+use evictcast_testkit::server::StandIn;
+use evictcast_testkit::server::reply;
 use std::collections::BTreeSet;
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Read;
-use std::io::Write;
-use std::net::TcpListener;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::LazyLock;
@@ -56,22 +53,13 @@ type Notifications = Arc<Mutex<Vec<Value>>>;
 
 /// Keeps what is posted to it.
 fn webhook() -> (String, Notifications) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let received = Notifications::default();
-    let url = format!("http://{}/", listener.local_addr().unwrap());
     let log = Arc::clone(&received);
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().map_while(Result::ok).map(BufReader::new) {
-            let head =
-                stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            let lengths =
-                head.filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
-            let length = lengths.last().unwrap_or(0);
-            log.lock().unwrap().extend(serde_json::from_reader(stream.by_ref().take(length)).ok());
-            let _ = stream.get_mut().write_all(b"HTTP/1.0 200 OK\r\n\r\n");
-        }
+    let server = StandIn::start(move |request| {
+        log.lock().unwrap().push(request.json());
+        reply(200, "")
     });
-    (url, received)
+    (server.url, received)
 }
 
 /// The shipped configuration, with a webhook for each receiver and its waits cut to seconds.

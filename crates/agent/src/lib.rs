@@ -157,8 +157,8 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     let outcome = server
         .run(move |path: &str| routes.answer(path, Instant::now()), async { refused.await.ok() });
     recorder.inspect(Recorder::flush);
-    if let Some(item) = publisher {
-        Publisher::stop(item);
+    if let Some(publisher) = publisher {
+        publisher.stop();
     }
     log.info("stopped");
     log.flush();

@@ -80,7 +80,7 @@ mod tests {
     fn a_blocked_sink_costs_lines_and_blocks_nobody() {
         let (_never_read, sink) = io::pipe().unwrap();
         let log = Log::start(sink).unwrap();
-        for _ in (0..10_000) {
+        for _ in 0..10_000 {
             log.warn("x".repeat(1000));
         }
         assert!(log.dropped() > 8000, "{}", log.dropped());

@@ -407,7 +407,7 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
 
     let whole = Tree::new();
     let mut live = Live::new(whole.path(), 0);
-    for _ in (0..30) {
+    for _ in 0..30 {
         live.run(60, AMPLE);
     }
     let whole = moments(read(whole.path()).0);
@@ -485,7 +485,7 @@ fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
         sample
     };
     let mut live = Live::new(home.path(), 0);
-    for pass in (1..=360) {
+    for pass in 1..=360 {
         _ = live.sample(10 * SECOND, leak(10 * pass));
     }
     live.flush(AMPLE);

@@ -1,5 +1,6 @@
 //! Stand-in nodes, and a network namespace in which a real API server will proxy to them.
 
+use crate::server::StandIn;
 use std::process::Command;
 
 use jiff::Timestamp;
@@ -11,7 +12,6 @@ use crate::certificates::server_config;
 use crate::kubelet::list;
 use crate::kubelet::patched;
 use crate::kubelet::pod;
-use crate::kubelet::serve_many;
 use crate::kubelet::stats;
 use crate::kubelet::summary;
 use crate::run::program;
@@ -49,7 +49,7 @@ pub fn is_in_own_network(args: &[&str]) -> bool {
 }
 
 #[derive(Clone)]
-pub struct StandIn {
+pub struct StandInNode {
     pub object: Value,
     pub summary: Value,
     pub configz: Value,
@@ -66,7 +66,7 @@ pub fn cart(node: &str) -> Value {
     )
 }
 
-impl StandIn {
+impl StandInNode {
     /// A node of 8Gi with this many MiB available, and a soft threshold of 500Mi. Its cart is over
     /// its request, and its database is larger but within its own.
     pub fn new(name: &str, available: i64) -> Self {
@@ -146,7 +146,9 @@ impl StandIn {
 
 pub fn serve_kubelet(answer: impl Fn(&str) -> (u16, String) + Send + Sync + 'static) -> u16 {
     let tls = server_config(&self_signed("kubelet", false, 2999), None);
-    serve_many(ADDRESS, Some(tls), move |head| answer(head.split(' ').nth(1).unwrap()))
+    StandIn::start_on(ADDRESS, Some(tls), move |request| answer(request.target.as_str()))
+        .address
+        .port()
 }
 
 pub fn at_port(node: Value, port: u16) -> Value {

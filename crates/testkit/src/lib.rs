@@ -9,6 +9,7 @@ pub mod fleet;
 pub mod generated;
 pub mod kubelet;
 pub mod run;
+pub mod server;
 pub mod surface;
 pub mod tree;
 

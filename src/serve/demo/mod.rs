@@ -46,8 +46,8 @@ pub fn run(address: &str) -> Result<(), Failure> {
          Each node's metrics are at {url}/nodes/NAME/metrics. For Prometheus:\n  \
          scrape_configs: [{{job_name: evictcast, http_sd_configs: [{{url: '{url}/targets'}}]}}]"
     );
-    for item in usage.lines() {
-        say(item);
+    for line in usage.lines() {
+        say(line);
     }
     let index = format!("evictcast's demo has these simulated nodes:\n{stories}{usage}\n");
 

@@ -51,8 +51,8 @@ impl KubeletArgs {
             ));
         }
         let config = self.file().map(|path| GivenConfig::read(path, self.platform)).transpose()?;
-        if let Some(item) = &config {
-            GivenConfig::check(item)?;
+        if let Some(config) = &config {
+            config.check()?;
         }
         Ok(Overrides { config, ..self.without_file() })
     }

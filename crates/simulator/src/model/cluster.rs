@@ -92,7 +92,7 @@ impl<'a> Model<'a> {
         for (index, workload) in self.scenario.workloads.iter().enumerate() {
             let expires = self.cluster.owners[index].expires;
             if workload.start == now {
-                for replica in (0..workload.replicas) {
+                for replica in 0..workload.replicas {
                     self.create((index, replica));
                 }
             } else if workload.delete_at == Some(now) {
