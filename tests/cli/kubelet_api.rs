@@ -3,7 +3,11 @@
 #![allow(deprecated, reason = "ring is the provider that the binary uses too")]
 
 use evictcast_testkit::server::Request;
+use evictcast_testkit::server::StandIn;
 use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering;
 
 use rcgen::CertifiedKey;
 use serde_json::Value;
@@ -213,4 +217,18 @@ fn the_insecure_switch_accepts_a_certificate_of_version_1() {
     let url = kubelet(Some(server), only_configz(CONFIGZ.to_owned()));
     let config = Tree::with_kubelet("").json(&["config", &url, "--kubelet-insecure-tls"]);
     assert_eq!(config["hard"]["memory.available"], "750Mi");
+}
+
+#[test]
+fn one_connection_serves_every_request() {
+    let answer = only_configz(CONFIGZ.to_owned());
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&requests);
+    let server = StandIn::start(move |request| {
+        counted.fetch_add(1, Ordering::Relaxed);
+        answer(request)
+    });
+    Tree::with_kubelet("").json(&["status", "--kubelet-url", &server.url]);
+    assert!(requests.load(Ordering::Relaxed) > 1);
+    assert_eq!(server.connections(), 1);
 }

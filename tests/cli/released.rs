@@ -1,6 +1,7 @@
 //! Whatever was written against a release keeps working: nothing that it offered may go.
 
 use crate::pods_stuck::StuckPods;
+use evictcast_testkit::tree::left_by;
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering;
@@ -177,6 +178,36 @@ fn json_keys_of_simulations_and_replays() {
     assert_still_offered("json-runs", offered);
 }
 
+#[test]
+fn json_keys_of_why_and_recommend() {
+    let recording = fixture("lab/deaths_v2/recording");
+    let recording = recording.to_str().unwrap();
+    let tree = Tree::new().file("/pods.json", left_by("deaths_v2", "left-pods.json"));
+    let pods = tree.at("/pods.json");
+
+    let mut offered = Vec::new();
+    for args in [
+        &["why", "--recording", recording, "--pods-file", pods.to_str().unwrap()][..],
+        &["recommend", recording],
+    ] {
+        let json = evictcast(&[args, &["--output=json"]].concat()).json();
+        offered.extend(key_paths(args[0], &json));
+    }
+    assert_still_offered("json-history", offered);
+}
+
+/// A restarted agent serves the deaths that its recording holds.
+#[test]
+fn json_keys_of_an_agents_deaths() {
+    let tree = host().copy(&fixture("lab/deaths_v2/recording"), "/recording".as_ref());
+    let agent = tree.agent(&[&format!("--record={}", tree.at("/recording").display())]);
+    let list = eventually("the recorded deaths", || {
+        let list: Value = serde_json::from_str(&agent.get("/api/v1/deaths").1).ok()?;
+        (list["deaths"].as_array()?.len() == 4).then_some(list)
+    });
+    assert_still_offered("json-deaths", key_paths("/api/v1/deaths", &list));
+}
+
 /// Each metric's name, and each of its labels after it.
 fn metrics_and_labels(scrape: &str) -> Vec<String> {
     let mut found = Vec::new();
@@ -221,6 +252,7 @@ fn metrics_and_routes() {
         "/healthz",
         "/readyz",
         "/api/v1/status",
+        "/api/v1/deaths",
         "/targets",
         "/nodes/web-1/metrics",
     ];

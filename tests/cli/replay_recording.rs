@@ -318,3 +318,38 @@ fn a_version_that_the_agent_learned_late_heads_the_run_and_moves_no_timer() {
         "{text}"
     );
 }
+
+/// That release stored each death twice. One of its pods vanished, and the kubelet's count showed
+/// that to be an eviction.
+#[test]
+fn a_recording_of_9cfc9f1_opens_whole_and_has_each_death_once() {
+    let recording = fixture("v1/with-deaths");
+    let recording = recording.to_str().unwrap();
+
+    let run = evictcast(&["replay", recording, "--output=json"]).json();
+    assert_eq!(run["missing"], json!([]));
+    let events = run["events"].as_array().unwrap().iter().filter(|event| event["pod"].is_string());
+    let events: Value = events.map(|event| json!([event["pod"], event["kind"]])).collect();
+    let expected = json!([
+        ["shop/cart", "evicted"],
+        ["shop/web", "oom-killed"],
+        ["shop/shipper", "evicted"],
+        ["shop/cache", "deleted"],
+    ]);
+    assert_eq!(events, expected);
+
+    let why = evictcast(&["why", "--recording", recording, "--output=json"]).json();
+    assert_eq!(why["failures"], json!([]));
+    let deaths = why["deaths"].as_array().unwrap().iter();
+    let deaths: Value = deaths
+        .map(|death| {
+            json!([death["name"], death["cause"], death["signal"], death["culprit"]["name"]])
+        })
+        .collect();
+    let expected = json!([
+        ["cart", "node-pressure", "memory.available", "etl"],
+        ["shipper", "node-pressure", "memory.available", "etl"],
+        ["web", "oom", null, "etl"],
+    ]);
+    assert_eq!(deaths, expected);
+}

@@ -1,5 +1,7 @@
 //! `nodes` against a scripted API server.
 
+use evictcast_testkit::surface::assert_still_offered;
+use evictcast_testkit::surface::key_paths;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::Mutex;
@@ -309,4 +311,26 @@ fn a_forecast_counts_only_from_an_agent_with_the_nodes_thresholds() {
         text.contains("evicts in 14m (9m to 25m)") && text.contains("1 agent gave no forecast"),
         "{text}"
     );
+}
+
+#[test]
+fn the_released_json_keys_stay() {
+    let report = mixed().json(&["nodes", "--rate=0"]);
+    assert_still_offered("json-nodes", key_paths("nodes", &report));
+}
+
+#[test]
+fn status_and_nodes_give_each_node_one_verdict() {
+    let cluster = mixed();
+    for (name, verdict) in [
+        ("build-3", "exhausted"),
+        ("web-soft", "pressure"),
+        ("web-recovered", "reported"),
+        ("web-close", "close"),
+        ("build-4", "misconfigured"),
+        ("web-000", "ok"),
+    ] {
+        assert_eq!(cluster.json(&["nodes", name])["nodes"][0]["verdict"], verdict, "{name}");
+        assert_eq!(cluster.json(&["status", "--node", name])["verdict"], verdict, "{name}");
+    }
 }
