@@ -9,7 +9,6 @@ use evictcast_report::document::HTML_OPENING;
 use std::path::Path;
 use std::path::PathBuf;
 
-use evictcast_signals::Resource;
 use evictcast_signals::Version;
 use jiff::Timestamp;
 
@@ -120,7 +119,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         let nodes = from_prometheus(&args.fleet, &prometheus, grid, &mut missing)?;
         result = recommend::run(nodes, &form, missing);
         for group in &mut result.groups {
-            if group.cost(Resource::Memory).is_some_and(|(lost, _)| lost > 0) {
+            if group.takes_memory_from_pods() {
                 group.pods_displaced = sources::pods_displaced(&prometheus, grid.end(), group);
             }
         }

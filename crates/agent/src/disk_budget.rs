@@ -5,6 +5,7 @@ use evictcast_signals::Observation;
 use evictcast_signals::Resource;
 use evictcast_signals::Sample;
 use evictcast_signals::Status;
+use evictcast_signals::Threshold;
 
 use evictcast_formats::base::number::signed;
 use evictcast_formats::storage::recording::store::Allowance;
@@ -13,12 +14,56 @@ use evictcast_node::host::filesystem::Usage;
 /// Even near a threshold the recording may grow to this size, which holds about half an hour.
 /// Otherwise the nodes that most need a recording would have none.
 const MINIMUM: Allowance = Allowance { bytes: 256 << 10, files: 8 };
-/// With less headroom than this, in bytes and inodes, even the minimum could cross the threshold.
-const TOO_CLOSE: [i64; 2] = [1 << 20, 32];
-/// A threshold counts as near at this headroom or less, in bytes and inodes.
-const NEAR: [i64; 2] = [256 << 20, 1000];
-/// The percent to keep free while the thresholds are unknown: the kubelet's highest defaults.
-const UNKNOWN_PERCENT: [i64; 2] = [15, 5];
+/// What counts as little headroom, of bytes or of inodes.
+struct Margins {
+    /// With less than this, even the minimum could cross the threshold. It is four times that.
+    too_close: i64,
+    /// A threshold counts as near at this headroom or less. It is several times the default recording.
+    near: i64,
+    /// The percent to keep free while the thresholds are unknown: the kubelet's highest default.
+    unknown_percent: i64,
+}
+
+const BYTES: Margins = Margins { too_close: 1 << 20, near: 256 << 20, unknown_percent: 15 };
+const INODES: Margins = Margins { too_close: 32, near: 1000, unknown_percent: 5 };
+
+/// Of bytes or of inodes, the headroom to each threshold that writing brings closer.
+struct Headrooms {
+    margins: &'static Margins,
+    disk: Observation,
+    all: Vec<i64>,
+}
+
+impl Headrooms {
+    fn new(margins: &'static Margins, available: u64, capacity: u64, is_in_doubt: bool) -> Self {
+        let disk = Observation { available: signed(available), capacity: signed(capacity) };
+        let mut all = Vec::new();
+        // btrfs has no inodes to count.
+        if disk.capacity > 0 {
+            let kept = if is_in_doubt { disk.capacity / 100 * margins.unknown_percent } else { 0 };
+            all.push(disk.available - kept);
+        }
+        Self { margins, disk, all }
+    }
+
+    fn add(&mut self, threshold: Threshold) {
+        let Observation { available, capacity } = self.disk;
+        if capacity > 0 {
+            self.all.push(available.saturating_sub(threshold.level(capacity)));
+            self.all.push(available.saturating_sub(threshold.recovery_level(capacity)));
+        }
+    }
+
+    fn is_near(&self) -> bool {
+        // On a small disk the fixed margin would always apply, so it is capped at 2% of the disk.
+        let near = self.margins.near.min(self.disk.capacity / 50).max(self.margins.too_close);
+        self.all.iter().any(|headroom| *headroom <= near)
+    }
+
+    fn is_too_close(&self) -> bool {
+        self.all.iter().any(|headroom| (0..self.margins.too_close).contains(headroom))
+    }
+}
 
 /// The filesystem that the recording is on.
 #[derive(Clone, Copy, Debug)]
@@ -28,51 +73,34 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// The headroom to each threshold that writing brings closer, in bytes and in inodes.
-    fn headrooms(&self, sample: &Sample, assessment: &Assessment) -> [Vec<i64>; 2] {
-        let Usage { available, size, inodes_free, inodes, .. } = self.usage;
-        let ours = [(available, size), (inodes_free, inodes)].map(|(available, capacity)| {
-            Observation { available: signed(available), capacity: signed(capacity) }
-        });
+    /// Those of bytes, and those of inodes.
+    fn headrooms(&self, sample: &Sample, assessment: &Assessment) -> [Headrooms; 2] {
+        let is_in_doubt = assessment.conditions.iter().all(|state| state.status == Status::Unknown);
+        let mut bytes = Headrooms::new(&BYTES, self.usage.available, self.usage.size, is_in_doubt);
+        let mut inodes =
+            Headrooms::new(&INODES, self.usage.inodes_free, self.usage.inodes, is_in_doubt);
+
         // Device numbers do not identify a disk on btrfs or ZFS. So a signal is taken to be on our
         // disk unless both its capacity and its free space clearly differ.
-        let differs = |a: i64, b: i64| a.abs_diff(b) > size / 100;
+        let ours = bytes.disk;
+        let differs = |a: i64, b: i64| a.abs_diff(b) > self.usage.size / 100;
         let is_other = |seen: Observation| {
-            differs(seen.capacity, ours[0].capacity) && differs(seen.available, ours[0].available)
+            differs(seen.capacity, ours.capacity) && differs(seen.available, ours.available)
         };
 
-        let is_in_doubt = assessment.conditions.iter().all(|state| state.status == Status::Unknown);
-        let mut headrooms = [0, 1].map(|kind| {
-            let kept =
-                if is_in_doubt { ours[kind].capacity / 100 * UNKNOWN_PERCENT[kind] } else { 0 };
-            (ours[kind].capacity > 0)
-                .then(|| ours[kind].available - kept)
-                .into_iter()
-                .collect::<Vec<_>>()
-        });
         for state in &assessment.thresholds {
-            let threshold = state.threshold;
             let signal = state.threshold.signal();
-            let kind = usize::from(signal.resource() == Resource::Inodes);
-            match signal.filesystem() {
-                Some(role)
-                    if !sample.observation(role.bytes()).is_some_and(is_other)
-                        && ours[kind].capacity > 0 =>
-                {
-                    let levels = [
-                        threshold.level(ours[kind].capacity),
-                        threshold.recovery_level(ours[kind].capacity),
-                    ];
-                    headrooms[kind]
-                        .extend(levels.map(|level| ours[kind].available.saturating_sub(level)));
-                }
-                None if self.is_memory && signal.resource() == Resource::Memory => {
-                    headrooms[0].extend(state.headroom)
-                }
+            let is_on_our_disk = signal
+                .filesystem()
+                .is_some_and(|role| !sample.observation(role.bytes()).is_some_and(is_other));
+            match signal.resource() {
+                Resource::Storage if is_on_our_disk => bytes.add(state.threshold),
+                Resource::Inodes if is_on_our_disk => inodes.add(state.threshold),
+                Resource::Memory if self.is_memory => bytes.all.extend(state.headroom),
                 _ => {}
             }
         }
-        headrooms
+        [bytes, inodes]
     }
 }
 
@@ -100,23 +128,12 @@ impl DiskBudget {
         assessment: &Assessment,
     ) -> Allowance {
         let headrooms = disk.headrooms(sample, assessment);
-        let any = |test: &dyn Fn(i64, usize) -> bool| {
-            [0, 1]
-                .into_iter()
-                .any(|kind| headrooms[kind].iter().any(|headroom| test(*headroom, kind)))
-        };
-        // On a small disk the fixed margin would always apply, so it is capped at 2% of the disk.
-        let near = [disk.usage.size, disk.usage.inodes].map(|capacity| signed(capacity / 50));
-        if !any(&|headroom, kind| headroom <= NEAR[kind].min(near[kind]).max(TOO_CLOSE[kind])) {
+        if !headrooms.iter().any(Headrooms::is_near) {
             self.held = None;
             return Allowance { bytes: self.cap, files: usize::MAX };
         }
         let held = *self.held.get_or_insert(taken);
-        let least = if any(&|headroom, kind| (0..TOO_CLOSE[kind]).contains(&headroom)) {
-            taken
-        } else {
-            MINIMUM
-        };
+        let least = if headrooms.iter().any(Headrooms::is_too_close) { taken } else { MINIMUM };
         Allowance {
             bytes: held.bytes.max(least.bytes).min(self.cap),
             files: held.files.max(least.files),

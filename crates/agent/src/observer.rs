@@ -2,6 +2,7 @@
 
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_node::host::sampler::Measurement;
+use evictcast_node::model::player::Past;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,7 +16,6 @@ use jiff::Timestamp;
 
 use crate::death_detector::Eviction;
 use crate::log::Log;
-use crate::past::Past;
 use crate::settings_watch::Update;
 use evictcast_formats::base::text::or_none;
 use evictcast_formats::base::text::sentence;
@@ -157,8 +157,10 @@ impl Observer {
         taken: SystemTime,
         Measurement { sample, health }: Measurement,
     ) -> Snapshot {
-        if let Some((earlier, later)) = self.past.as_ref().and_then(|past| past.try_recv().ok()) {
-            self.engine.inherit(earlier, later);
+        if let Some(Past { engine, clock_offset }) =
+            self.past.as_ref().and_then(|past| past.try_recv().ok())
+        {
+            self.engine.inherit(engine, clock_offset);
             self.log.info("The forecast goes on from the recorded past");
         }
         let engine_time = |time: Timestamp| {

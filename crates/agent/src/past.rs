@@ -1,5 +1,6 @@
 //! Gives a restarted agent the past that it recorded, for its forecast and its list of deaths.
 
+use evictcast_node::model::player::Past;
 use std::io;
 use std::path::Path;
 use std::path::PathBuf;
@@ -7,8 +8,6 @@ use std::sync::mpsc::Receiver;
 use std::sync::mpsc::{self};
 use std::thread;
 use std::time::Duration;
-
-use evictcast_signals::Engine;
 
 use crate::death_log::DeathLog;
 use evictcast_formats::storage::entry::Entry;
@@ -18,9 +17,6 @@ use evictcast_node::model::player::Player;
 
 /// The forecast remembers nothing for longer.
 const REACH: Duration = Duration::from_hours(8 * 24);
-
-/// An engine that has seen the earlier passes, and how much later this agent's clock started.
-pub type Past = (Engine, Duration);
 
 /// Reads on a thread of its own, since the disk may hang. `agent` is this run's start, in Unix milliseconds.
 pub fn start(directory: PathBuf, agent: i64, deaths: DeathLog) -> io::Result<Receiver<Past>> {

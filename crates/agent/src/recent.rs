@@ -19,7 +19,11 @@ const SPACING: Duration = Duration::from_millis(500);
 /// If our nearest sample is further off, a difference would show a change of load, not our error.
 const FARTHEST: Duration = Duration::from_millis(1500);
 
-type Entry = (Timestamp, Vec<Option<Observation>>);
+struct Entry {
+    taken: Timestamp,
+    /// One for each of `Signal::ALL`.
+    values: Vec<Option<Observation>>,
+}
 
 #[derive(Clone, Default)]
 pub struct RecentSamples(Arc<Mutex<VecDeque<Entry>>>);
@@ -31,21 +35,22 @@ fn distance(a: Timestamp, b: Timestamp) -> Duration {
 impl RecentSamples {
     pub fn push(&self, taken: Timestamp, sample: &Sample) {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if entries.back().is_some_and(|(last, _)| distance(*last, taken) < SPACING) {
+        if entries.back().is_some_and(|last| distance(last.taken, taken) < SPACING) {
             return;
         }
         if entries.len() == KEPT {
             entries.pop_front();
         }
         let available = |&signal| sample.observation(signal);
-        entries.push_back((taken, Signal::ALL.iter().map(available).collect()));
+        entries.push_back(Entry { taken, values: Signal::ALL.iter().map(available).collect() });
     }
 
     /// What we had available during the second that starts at this time.
     pub fn available(&self, signal: Signal, second: Timestamp) -> Option<i64> {
         let middle = second.checked_add(Duration::from_millis(500)).ok()?;
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (taken, values) = entries.iter().min_by_key(|(taken, _)| distance(*taken, middle))?;
+        let Entry { taken, values } =
+            entries.iter().min_by_key(|entry| distance(entry.taken, middle))?;
         if distance(*taken, middle) <= FARTHEST {
             values[signal as usize].map(|seen| seen.available)
         } else {
@@ -58,7 +63,7 @@ impl RecentSamples {
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         entries
             .iter()
-            .filter_map(|(taken, values)| {
+            .filter_map(|Entry { taken, values }| {
                 Some((taken.as_second(), values[signal as usize]?.available))
             })
             .collect()
@@ -66,6 +71,6 @@ impl RecentSamples {
 
     pub fn capacity(&self, signal: Signal) -> Option<i64> {
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        entries.iter().rev().find_map(|(_, values)| Some(values[signal as usize]?.capacity))
+        entries.iter().rev().find_map(|entry| Some(entry.values[signal as usize]?.capacity))
     }
 }

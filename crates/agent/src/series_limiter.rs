@@ -8,12 +8,23 @@ use std::time::Duration;
 use evictcast_report::metrics::pods::PodSeries;
 
 const HOUR: Duration = Duration::from_secs(3600);
+/// These two keep what a node costs Prometheus near what its node_exporter does, even in a storm.
 const AT_ONCE: usize = 100;
 const NEW_PER_HOUR: usize = 400;
 /// This many of each hour's new series are reserved for those that alerts use.
 const RESERVE: usize = 100;
 
-type Identity = (String, Vec<(&'static str, String)>);
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Identity {
+    name: String,
+    labels: Vec<(&'static str, String)>,
+}
+
+impl Identity {
+    fn of(series: &PodSeries) -> Self {
+        Self { name: series.name.clone(), labels: series.labels.clone() }
+    }
+}
 
 #[derive(Default)]
 pub struct SeriesLimiter {
@@ -32,16 +43,16 @@ impl SeriesLimiter {
         // Two pods with one name would give a duplicate series, and Prometheus would reject the
         // scrape.
         let mut distinct = BTreeSet::new();
-        series.retain(|entry| distinct.insert((entry.name.clone(), entry.labels.clone())));
+        series.retain(|entry| distinct.insert(Identity::of(entry)));
 
         let wanted = series.len();
         series.truncate(AT_ONCE);
         series.retain(|entry| {
-            let identity = (entry.name.clone(), entry.labels.clone());
+            let identity = Identity::of(entry);
             if !self.seen.contains_key(&identity) {
-                if self.admitted.len() + if entry.is_in_alerts { 0 } else { RESERVE }
-                    >= NEW_PER_HOUR
-                {
+                let allowed =
+                    if entry.is_in_alerts { NEW_PER_HOUR } else { NEW_PER_HOUR - RESERVE };
+                if self.admitted.len() >= allowed {
                     return false;
                 }
                 self.admitted.push_back(now);

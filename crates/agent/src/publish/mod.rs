@@ -4,6 +4,7 @@ mod conditions;
 mod outbox;
 pub mod removal;
 
+use evictcast_net::cluster::connection::ConnectionError;
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -105,7 +106,11 @@ impl Publisher {
                     log,
                 };
                 cluster.wait(async {
-                    tokio::select! { () = writer.observe(&latest, pods) => {}, () = writer.send() => {}, _ = stopped => {} }
+                    tokio::select! {
+                        () = writer.observe(&latest, pods) => {}
+                        () = writer.send() => {}
+                        _ = stopped => {}
+                    }
                     writer.say_farewell().await;
                 });
             }
@@ -135,10 +140,26 @@ struct Writer<'a> {
     log: Log,
 }
 
+/// Why a write failed.
+#[derive(Debug, thiserror::Error)]
 enum Fault {
-    /// Trying again cannot help.
+    #[error("{0:?} is no namespace")]
+    BadNamespace(String),
+    #[error("it has no Node {0}; check --node-name")]
+    NoSuchNode(String),
+    /// With the server's own words.
+    #[error("{0}")]
     Refused(String),
-    Passing(String, Option<Duration>),
+    #[error("{words}")]
+    Busy { words: String, retry_after: Option<Duration> },
+    #[error(transparent)]
+    Connection(#[from] ConnectionError),
+}
+
+impl Fault {
+    fn may_pass(&self) -> bool {
+        matches!(self, Self::Busy { .. } | Self::Connection(_))
+    }
 }
 
 impl Writer<'_> {
@@ -160,13 +181,12 @@ impl Writer<'_> {
                     now,
                     conditions(&snapshot, report.as_ref().map(|report| &report.leading_pods), now),
                 );
-                let notices = report.iter().flat_map(|report| {
-                    page_notices(&snapshot, &report.leading_pods, now)
-                        .into_iter()
-                        .chain(report.notices.iter().cloned())
-                });
-                for notice in notices {
-                    outbox.say(at, now, notice);
+                if let Some(report) = &report {
+                    let mut notices = page_notices(&snapshot, &report.leading_pods, now);
+                    notices.extend_from_slice(&report.notices);
+                    for notice in notices {
+                        outbox.say(at, now, notice);
+                    }
                 }
                 self.health.dropped.store(outbox.dropped, Relaxed);
             }
@@ -180,7 +200,8 @@ impl Writer<'_> {
 
     async fn send(&self) {
         // Each kind of write logs when it starts or stops failing.
-        let mut is_failing = [false; 2];
+        let mut are_patches_failing = false;
+        let mut are_events_failing = false;
         loop {
             let next = self.outbox.borrow().next(self.origin.elapsed(), Timestamp::now());
             let Some(write) = next else {
@@ -190,27 +211,27 @@ impl Writer<'_> {
             let outcome = self.request(&write).await;
             let is_event = write.is_event();
             let what = if is_event { "Events" } else { "the Node's conditions" };
-            match (
-                &outcome,
-                std::mem::replace(&mut is_failing[usize::from(is_event)], outcome.is_err()),
-            ) {
-                (Err(Fault::Refused(why) | Fault::Passing(why, _)), false) => {
+            let is_failing =
+                if is_event { &mut are_events_failing } else { &mut are_patches_failing };
+            match &outcome {
+                Err(why) if !*is_failing => {
                     self.log.warn(format!("Cannot write {what} to {}: {why}", self.api.server))
                 }
-                (Ok(()), true) => self.log.info(format!("Writing {what} works again")),
+                Ok(()) if *is_failing => self.log.info(format!("Writing {what} works again")),
                 _ => {}
             }
-            self.health.is_up.store(!is_failing[0], Relaxed);
+            *is_failing = outcome.is_err();
+            self.health.is_up.store(!are_patches_failing, Relaxed);
             let at = self.origin.elapsed();
             let mut outbox = self.outbox.borrow_mut();
             match outcome {
                 Ok(()) => outbox.done(at, write),
-                Err(Fault::Refused(_)) if is_event => {
+                Err(fault) if is_event && !fault.may_pass() => {
                     outbox.dropped += 1;
                     outbox.done(at, write);
                 }
-                Err(Fault::Refused(_)) => outbox.failed(at, &write, None),
-                Err(Fault::Passing(_, asked)) => outbox.failed(at, &write, asked),
+                Err(Fault::Busy { retry_after, .. }) => outbox.failed(at, &write, retry_after),
+                Err(_) => outbox.failed(at, &write, None),
             }
         }
     }
@@ -224,23 +245,19 @@ impl Writer<'_> {
                 (Method::POST, format!("/api/v1/namespaces/{namespace}/events"), body)
             }
             Write::Event { namespace, .. } => {
-                return Err(Fault::Refused(format!("{namespace:?} is no namespace")));
+                return Err(Fault::BadNamespace(namespace.clone()));
             }
         };
-        let answer = self
-            .api
-            .write(method.clone(), &path, body)
-            .await
-            .map_err(|why| Fault::Passing(why.to_string(), None))?;
+        let answer = self.api.write(method.clone(), &path, body).await?;
         match answer.status {
             code if code.is_success() => Ok(()),
             // An earlier try arrived, although its answer did not.
             StatusCode::CONFLICT if method == Method::POST => Ok(()),
             StatusCode::NOT_FOUND if method == Method::PATCH => {
-                Err(Fault::Refused(format!("it has no Node {}; check --node-name", self.node)))
+                Err(Fault::NoSuchNode(self.node.to_owned()))
             }
             code if code.is_server_error() || matches!(code.as_u16(), 401 | 408 | 429) => {
-                Err(Fault::Passing(answer.description(), answer.retry_after()))
+                Err(Fault::Busy { words: answer.description(), retry_after: answer.retry_after() })
             }
             _ => Err(Fault::Refused(answer.description())),
         }
@@ -252,7 +269,7 @@ impl Writer<'_> {
         let now = Timestamp::now();
         self.outbox.borrow_mut().want(self.origin.elapsed(), now, [stopped.clone(), stopped]);
         let Some(patch) = self.outbox.borrow().patch(now) else { return };
-        if let Err(Fault::Refused(why) | Fault::Passing(why, _)) = self.request(&patch).await {
+        if let Err(why) = self.request(&patch).await {
             self.log.warn(format!("Cannot set the Node's conditions to Unknown: {why}"));
         }
     }

@@ -42,24 +42,54 @@ impl Write {
     }
 }
 
-type Topic = (Option<PodRef>, &'static str, String);
+/// What makes two notices the same.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Topic {
+    pod: Option<PodRef>,
+    reason: &'static str,
+    detail: String,
+}
+
+#[derive(Clone)]
+struct WantedCondition {
+    condition: Condition,
+    /// When it took its status.
+    since: Timestamp,
+}
+
+/// What the server has.
+struct LastPatch {
+    conditions: [Condition; 2],
+    at: Duration,
+    /// The factor by which the waits for the next patch are stretched.
+    jitter: f64,
+}
+
+struct QueuedEvent {
+    notice: Notice,
+    time: Timestamp,
+    number: u64,
+}
+
+#[derive(Default)]
+struct Backoff {
+    failures_in_a_row: u32,
+    not_before: Duration,
+}
 
 #[derive(Default)]
 pub struct Outbox {
     node: String,
     dice: Rng,
-    /// Each with the time at which it took its status.
-    wanted: Option<[(Condition, Timestamp); 2]>,
-    /// What the server has, when it got it, and by what its next waits are stretched.
-    written: Option<([Condition; 2], Duration, f64)>,
-    /// Each with its number.
-    events: VecDeque<(Notice, Timestamp, u64)>,
+    wanted: Option<[WantedCondition; 2]>,
+    last_patch: Option<LastPatch>,
+    events: VecDeque<QueuedEvent>,
     said: BTreeMap<Topic, Duration>,
     numbered: u64,
-    /// When the Events that have gone will have been paid for.
-    events_paid: Duration,
-    /// For patches and for Events: how many tries in a row have failed, and when the next may be.
-    retries: [(u32, Duration); 2],
+    /// Token bucket for Events: the time at which it is full again.
+    bucket_full_at: Duration,
+    patch_backoff: Backoff,
+    event_backoff: Backoff,
     pub dropped: u64,
 }
 
@@ -70,25 +100,27 @@ impl Outbox {
 
     /// A condition that becomes True or gets another reason, and one that clears, has an Event on the Node.
     pub fn want(&mut self, at: Duration, now: Timestamp, conditions: [Condition; 2]) {
-        let mut wanted = conditions.map(|condition| (condition, now));
-        for (index, (new, since)) in wanted.iter_mut().enumerate() {
-            let old = self.wanted.as_ref().map(|old| old[index].clone());
-            *since = old
-                .as_ref()
-                .filter(|(old, _)| old.status == new.status)
-                .map_or(now, |(_, since)| *since);
+        let before = self.wanted.take();
+        let mut wanted = conditions.map(|condition| WantedCondition { condition, since: now });
+        for (index, WantedCondition { condition: new, since }) in wanted.iter_mut().enumerate() {
+            let old = before.as_ref().map(|before| &before[index]);
+            if let Some(old) = old
+                && old.condition.status == new.status
+            {
+                *since = old.since;
+            }
+
             let notice = |reason| Notice {
                 is_urgent: true,
                 ..Notice::warning(None, reason, new.reason, new.message.clone())
             };
-            match (old.map(|(old, _)| old), new.status) {
-                (Some(old), Status::True)
-                    if (old.status, old.reason) == (new.status, new.reason) => {}
-                (_, Status::True) => self.say(at, now, notice(TYPES[index])),
-                (Some(old), Status::False) if old.status == Status::True => {
-                    self.say(at, now, Notice { is_warning: false, ..notice(new.reason) })
-                }
-                _ => {}
+            let was_true_for = old
+                .filter(|old| old.condition.status == Status::True)
+                .map(|old| old.condition.reason);
+            if new.status == Status::True && was_true_for != Some(new.reason) {
+                self.say(at, now, notice(TYPES[index]));
+            } else if new.status == Status::False && was_true_for.is_some() {
+                self.say(at, now, Notice { is_warning: false, ..notice(new.reason) });
             }
         }
         self.wanted = Some(wanted);
@@ -96,7 +128,8 @@ impl Outbox {
 
     pub fn say(&mut self, at: Duration, now: Timestamp, notice: Notice) {
         self.said.retain(|_, said| at < *said + QUIET);
-        let topic = (notice.pod.clone(), notice.reason, notice.topic.clone());
+        let topic =
+            Topic { pod: notice.pod.clone(), reason: notice.reason, detail: notice.topic.clone() };
         if self.said.contains_key(&topic) {
             return;
         }
@@ -106,14 +139,14 @@ impl Outbox {
         }
         self.numbered += 1;
         let place = if notice.is_urgent {
-            self.events.partition_point(|(other, ..)| other.is_urgent)
+            self.events.partition_point(|other| other.notice.is_urgent)
         } else {
             self.events.len()
         };
-        self.events.insert(place, (notice, now, self.numbered));
+        self.events.insert(place, QueuedEvent { notice, time: now, number: self.numbered });
         if self.events.len() > EVENTS_KEPT {
-            self.events
-                .remove(self.events.iter().position(|(notice, ..)| !notice.is_urgent).unwrap_or(0));
+            let oldest_calm = self.events.iter().position(|event| !event.notice.is_urgent);
+            self.events.remove(oldest_calm.unwrap_or(0));
             self.dropped += 1;
         }
     }
@@ -121,52 +154,55 @@ impl Outbox {
     /// The patch for the conditions as they are wanted now.
     pub fn patch(&self, now: Timestamp) -> Option<Write> {
         let wanted = self.wanted.as_ref()?;
-        let entries = wanted.iter().zip(TYPES).map(|((condition, since), kind)| json!({
-            "type": kind,
-            "status": match condition.status { Status::True => "True", Status::False => "False", Status::Unknown => "Unknown" },
-            "reason": condition.reason,
-            "message": condition.message,
-            "lastHeartbeatTime": format!("{now:.0}"),
-            "lastTransitionTime": format!("{since:.0}"),
-        }));
-        let body = json!({"status": {"conditions": entries.collect::<Value>()}});
-        Some(Write::Conditions(wanted.clone().map(|(condition, _)| condition), body))
+        let mut entries = Vec::new();
+        for (WantedCondition { condition, since }, kind) in wanted.iter().zip(TYPES) {
+            entries.push(json!({
+                "type": kind,
+                "status": condition.status.to_string(),
+                "reason": condition.reason,
+                "message": condition.message,
+                "lastHeartbeatTime": format!("{now:.0}"),
+                "lastTransitionTime": format!("{since:.0}"),
+            }));
+        }
+        let body = json!({"status": {"conditions": entries}});
+        Some(Write::Conditions(wanted.clone().map(|wanted| wanted.condition), body))
     }
 
     fn is_patch_due(&self, at: Duration) -> bool {
-        let Some(wanted) = &self.wanted else {
-            return self.wanted.is_some();
-        };
-        let Some((written, then, jitter)) = &self.written else {
-            return self.wanted.is_some();
-        };
-        let wait = wanted.iter().zip(written).map(|((new, _), old)| {
-            if (new.status, new.reason) != (old.status, old.reason) {
+        let Some(wanted) = &self.wanted else { return false };
+        let Some(last) = &self.last_patch else { return true };
+        wanted.iter().zip(&last.conditions).any(|(WantedCondition { condition: new, .. }, old)| {
+            let wait = if new.status != old.status || new.reason != old.reason {
                 FOR_CHANGE
             } else if new != old && new.status == Status::True {
-                FOR_MESSAGE.mul_f64(*jitter)
+                FOR_MESSAGE.mul_f64(last.jitter)
             } else {
-                HEARTBEAT.mul_f64(*jitter)
-            }
-        });
-        wait.min().is_some_and(|wait| at >= *then + wait)
+                HEARTBEAT.mul_f64(last.jitter)
+            };
+            at >= last.at + wait
+        })
     }
 
     /// Conditions come before Events.
     pub fn next(&self, at: Duration, now: Timestamp) -> Option<Write> {
-        let [may_patch, may_post] = self.retries.map(|(_, not_before)| at >= not_before);
-        if may_patch && self.is_patch_due(at) {
+        if at >= self.patch_backoff.not_before && self.is_patch_due(at) {
             return self.patch(now);
         }
-        if !(may_post && self.events_paid <= at + EVENT_GAP * (EVENT_BURST - 1)) {
+        let is_bucket_empty = self.bucket_full_at > at + EVENT_GAP * (EVENT_BURST - 1);
+        if at < self.event_backoff.not_before || is_bucket_empty {
             return None;
         }
-        let (notice, time, number) = self.events.front()?;
+        let QueuedEvent { notice, time, number } = self.events.front()?;
         Some(Write::Event {
             number: *number,
             namespace: notice.namespace().to_owned(),
             body: notice.to_event(&self.node, *time, *number),
         })
+    }
+
+    fn backoff(&mut self, write: &Write) -> &mut Backoff {
+        if write.is_event() { &mut self.event_backoff } else { &mut self.patch_backoff }
     }
 
     /// From 0.8 to 1.2, so that agents which start together drift apart.
@@ -175,27 +211,30 @@ impl Outbox {
     }
 
     pub fn done(&mut self, at: Duration, write: Write) {
-        self.retries[usize::from(write.is_event())].0 = 0;
+        self.backoff(&write).failures_in_a_row = 0;
         match write {
             Write::Conditions(conditions, _) => {
-                self.written = Some((conditions, at, self.jitter()))
+                self.last_patch = Some(LastPatch { conditions, at, jitter: self.jitter() });
             }
             Write::Event { number, .. } => {
-                self.events.retain(|(.., other)| *other != number);
-                self.events_paid = self.events_paid.max(at) + EVENT_GAP;
+                self.events.retain(|event| event.number != number);
+                self.bucket_full_at = self.bucket_full_at.max(at) + EVENT_GAP;
             }
         }
     }
 
     /// `asked` is the server's `Retry-After`. A patch with no answer may have been made, so the next is not skipped.
     pub fn failed(&mut self, at: Duration, write: &Write, asked: Option<Duration>) {
-        self.written.take_if(|_| !write.is_event());
+        if !write.is_event() {
+            self.last_patch = None;
+        }
         let jitter = self.jitter();
-        let (failures, not_before) = &mut self.retries[usize::from(write.is_event())];
-        let pause =
-            FIRST_RETRY.saturating_mul(1 << (*failures).min(10)).min(LAST_RETRY).mul_f64(jitter);
-        *failures = *failures + 1;
-        *not_before = at + pause.max(asked.unwrap_or_default().min(HEARTBEAT));
+        let backoff = self.backoff(write);
+        // Ten doublings are well past the longest pause, and more would overflow.
+        let doubled = FIRST_RETRY.saturating_mul(1 << backoff.failures_in_a_row.min(10));
+        let pause = doubled.min(LAST_RETRY).mul_f64(jitter);
+        backoff.failures_in_a_row += 1;
+        backoff.not_before = at + pause.max(asked.unwrap_or_default().min(HEARTBEAT));
     }
 }
 

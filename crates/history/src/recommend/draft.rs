@@ -1,6 +1,8 @@
 //! A set of settings that is being changed, with the reason for each change.
 
+use evictcast_signals::Quantity;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use evictcast_signals::Key;
 use evictcast_signals::Origin;
@@ -31,7 +33,7 @@ const CARRIED: [Key; 16] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Reason {
+pub struct SettingChange {
     /// Such as `evictionHard.memory.available`.
     pub setting: String,
     pub now: Option<String>,
@@ -46,35 +48,71 @@ pub struct Draft {
     pub version: Version,
     /// In the syntax of the kubelet's flags.
     pub values: BTreeMap<Key, String>,
-    /// By setting, its `why` and its `rule`.
-    causes: BTreeMap<String, (String, String)>,
+    grounds: BTreeMap<SettingName, Grounds>,
 }
 
-fn name_of(key: Key, entry: &str) -> String {
-    if entry.is_empty() { key.name() } else { format!("{}.{entry}", key.name()) }
+/// A plain setting, or one entry of a map.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct SettingName {
+    key: Key,
+    /// It is empty for a plain setting.
+    entry: String,
 }
 
-/// Every value, by its name such as `kubeReserved.memory`.
-fn flattened(policy: &Policy) -> Vec<(String, String)> {
-    let of_key = |key: Key| match policy.setting(key).entries() {
-        Some(entries) => {
-            entries.iter().map(|(name, entry)| (name_of(key, name), entry.text.clone())).collect()
+impl fmt::Display for SettingName {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if self.entry.is_empty() {
+            out.write_str(&self.key.name())
+        } else {
+            write!(out, "{}.{}", self.key.name(), self.entry)
         }
-        None => vec![(key.name(), policy.setting(key).to_string())],
-    };
-    CARRIED.into_iter().flat_map(of_key).collect()
+    }
+}
+
+/// What the data showed, and the rule that turns that into a number.
+#[derive(Clone)]
+struct Grounds {
+    why: String,
+    rule: String,
+}
+
+impl Grounds {
+    fn new(why: &str, rule: &str) -> Self {
+        Self { why: why.to_owned(), rule: rule.to_owned() }
+    }
+}
+
+/// Every value, in the order of [`CARRIED`].
+fn flattened(policy: &Policy) -> Vec<(SettingName, String)> {
+    let mut values = Vec::new();
+    for key in CARRIED {
+        let setting = policy.setting(key);
+        if let Some(entries) = setting.entries() {
+            for (name, entry) in entries {
+                values.push((SettingName { key, entry: name.clone() }, entry.text.clone()));
+            }
+        } else {
+            values.push((SettingName { key, entry: String::new() }, setting.to_string()));
+        }
+    }
+    values
+}
+
+/// `1Gi` and `1024Mi` are the same.
+fn is_same_value(a: &str, b: &str) -> bool {
+    let amount = |text: &str| text.parse().ok().map(Quantity::value);
+    a == b || (amount(a).is_some() && amount(a) == amount(b))
 }
 
 impl Draft {
     pub fn of(policy: &Policy) -> Self {
+        let defaults =
+            Overrides { version: Some(policy.version()), ..Overrides::default() }.policy();
         let is_set = |key: &Key| {
-            *key == Key::EvictionHard
-                || !(matches!(policy.setting(*key).origin(), Origin::Default | Origin::Unknown)
-                    || policy.agrees_on(
-                        &Overrides { version: Some(policy.version()), ..Overrides::default() }
-                            .policy(),
-                        *key,
-                    ))
+            let is_written =
+                !matches!(policy.setting(*key).origin(), Origin::Default | Origin::Unknown);
+            // Any hard threshold that is written drops the default ones, so these are always carried.
+            *key == Key::EvictionHard || (is_written && !policy.agrees_on(&defaults, *key))
         };
         Self {
             version: policy.version(),
@@ -83,7 +121,7 @@ impl Draft {
                 .filter(is_set)
                 .map(|key| (key, policy.setting(key).to_string()))
                 .collect(),
-            causes: BTreeMap::new(),
+            grounds: BTreeMap::new(),
         }
     }
 
@@ -118,7 +156,7 @@ impl Draft {
             None => value.to_string(),
         };
         self.values.insert(key, text);
-        self.causes.insert(name_of(key, entry), (why.to_owned(), rule.to_owned()));
+        self.grounds.insert(SettingName { key, entry: entry.to_owned() }, Grounds::new(why, rule));
     }
 
     /// Takes other values. Those that differ, and have no reason yet, get this one.
@@ -130,49 +168,43 @@ impl Draft {
     ) {
         let before: BTreeMap<_, _> = flattened(&self.policy()).into_iter().collect();
         self.values.extend(values);
-        for (name, _) in flattened(&self.policy())
-            .into_iter()
-            .filter(|(name, value)| before.get(name) != Some(value))
-        {
-            self.causes.entry(name).or_insert_with(|| (why.to_owned(), rule.to_owned()));
+        for (name, value) in flattened(&self.policy()) {
+            if before.get(&name) != Some(&value) {
+                self.grounds.entry(name).or_insert_with(|| Grounds::new(why, rule));
+            }
         }
     }
 
     /// What differs between two policies. `other` is the reason for a difference that this draft did not make.
-    pub fn reasons(&self, present: &Policy, proposed: &Policy, other: &str) -> Vec<Reason> {
+    pub fn reasons(&self, present: &Policy, proposed: &Policy, other: &str) -> Vec<SettingChange> {
+        let fallback = Grounds::new(other, "The nearest that the platform can express.");
+        let reason = |name: SettingName, now, proposed| {
+            let Grounds { why, rule } = self.grounds_for(&name).unwrap_or(&fallback).clone();
+            SettingChange { setting: name.to_string(), now, proposed, why, rule }
+        };
+
         let mut before = flattened(present);
-        let mut pairs = Vec::new();
+        let mut reasons = Vec::new();
         for (name, value) in flattened(proposed) {
             let now = before.extract_if(.., |(known, _)| *known == name).next().map(|(_, now)| now);
-            pairs.push((name, now, Some(value)));
+            if !now.as_ref().is_some_and(|now| is_same_value(now, &value)) {
+                reasons.push(reason(name, now, Some(value)));
+            }
         }
-        pairs.extend(before.into_iter().map(|(name, now)| (name, Some(now), None)));
-        let is_same = |now: &Option<String>, new: &Option<String>| {
-            now == new
-                || [now, new]
-                    .map(|text| {
-                        text.as_ref()
-                            .and_then(|text| text.parse().ok())
-                            .map(evictcast_signals::Quantity::value)
-                    })
-                    .windows(2)
-                    .all(|pair| pair[0].is_some() && pair[0] == pair[1])
-        };
-        pairs.retain(|(_, now, new)| !is_same(now, new));
-        let reason = |(setting, now, proposed): (String, _, _)| {
-            let like = || {
-                self.causes.get(
-                    &setting
-                        .replace("evictionSoftGracePeriod", "evictionHard")
-                        .replace("evictionSoft", "evictionHard"),
-                )
-            };
-            let (why, rule) = self.causes.get(&setting).or_else(like).cloned().unwrap_or((
-                other.to_owned(),
-                "The nearest that the platform can express.".to_owned(),
-            ));
-            Reason { setting, now, proposed, why, rule }
-        };
-        pairs.into_iter().map(reason).collect()
+        for (name, dropped) in before {
+            reasons.push(reason(name, Some(dropped), None));
+        }
+        reasons
+    }
+
+    /// A platform that has no hard thresholds gets a soft one instead, for the same reason.
+    fn grounds_for(&self, name: &SettingName) -> Option<&Grounds> {
+        let own = self.grounds.get(name);
+        if own.is_none() && matches!(name.key, Key::EvictionSoft | Key::EvictionSoftGracePeriod) {
+            return self
+                .grounds
+                .get(&SettingName { key: Key::EvictionHard, entry: name.entry.clone() });
+        }
+        own
     }
 }

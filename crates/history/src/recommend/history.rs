@@ -34,8 +34,13 @@ pub struct LoadHistory {
     /// The shortest time between two samples, and the time that the samples cover.
     pub step: Option<i64>,
     pub seconds: i64,
-    /// The second of the last sample, and its use outside pods.
-    last: Option<(i64, Option<i64>)>,
+    last: Option<LastSample>,
+}
+
+#[derive(Clone, Copy)]
+struct LastSample {
+    second: i64,
+    outside_pods: Option<i64>,
 }
 
 #[derive(Clone, Default)]
@@ -70,11 +75,14 @@ impl LoadHistory {
         if sample.observations().next().is_none() {
             return;
         }
-        let elapsed = self.last.map(|(last, _)| second - last);
+        let elapsed = self.last.map(|last| second - last.second);
         self.step = self.step.into_iter().chain(elapsed.filter(|elapsed| *elapsed > 0)).min();
-        let is_gap = elapsed
-            .is_none_or(|elapsed| elapsed < 0 || elapsed > (3 * self.step.unwrap_or(0)).max(30));
-        self.seconds += elapsed.filter(|_| !is_gap).unwrap_or(0);
+        // A scrape or two that was missed is no gap, and nor is the step from every second to every pass.
+        let longest_step = (3 * self.step.unwrap_or(0)).max(30);
+        let is_gap = !elapsed.is_some_and(|elapsed| (0..=longest_step).contains(&elapsed));
+        if !is_gap {
+            self.seconds += elapsed.unwrap_or(0);
+        }
         let is_pass = self.times.last().is_none_or(|last| second - last >= 10);
         if is_pass {
             self.times.push(second);
@@ -102,15 +110,14 @@ impl LoadHistory {
                 history.used.push(seen.capacity.saturating_sub(seen.available) as f32);
             }
         }
-        let [node, pods] = [Signal::Memory, Signal::AllocatableMemory].map(|signal| {
-            sample.observation(signal).map(|seen| seen.capacity.saturating_sub(seen.available))
-        });
-        let outside = node.zip(pods).map(|(node, pods)| node.saturating_sub(pods).max(0));
-        let lasting = outside
-            .zip(if !is_gap { self.last.and_then(|(_, before)| before) } else { None })
-            .map(|(now, before)| now.min(before));
-        self.outside_pods = self.outside_pods.max(lasting);
-        self.last = Some((second, outside));
+        let outside_pods = use_outside_pods(sample);
+        if !is_gap
+            && let Some(now) = outside_pods
+            && let Some(before) = self.last.and_then(|last| last.outside_pods)
+        {
+            self.outside_pods = self.outside_pods.max(Some(now.min(before)));
+        }
+        self.last = Some(LastSample { second, outside_pods });
     }
 
     /// Drops the passes of each disk and of the PIDs, if over half was always free. No threshold that we propose is that high.
@@ -129,7 +136,7 @@ impl LoadHistory {
             }
             history.used.shrink_to_fit();
         }
-        Some(self).filter(|node| !node.signals.is_empty())
+        if self.signals.is_empty() { None } else { Some(self) }
     }
 
     pub fn capacity(&self, signal: Signal) -> Option<i64> {
@@ -160,4 +167,11 @@ impl LoadHistory {
         }
         sample
     }
+}
+
+fn use_outside_pods(sample: &Sample) -> Option<i64> {
+    let used = |signal| {
+        sample.observation(signal).map(|seen| seen.capacity.saturating_sub(seen.available))
+    };
+    Some(used(Signal::Memory)?.saturating_sub(used(Signal::AllocatableMemory)?).max(0))
 }

@@ -8,11 +8,14 @@ use evictcast_signals::Signal;
 
 use super::history::LoadHistory;
 
-/// The largest node of a group has at most this many times the memory of the smallest.
+/// The largest node of a group has at most this many times the memory of the smallest. Instance
+/// sizes go up by half or more, so this parts any two of them.
 const SIZE_RATIO: f64 = 1.4;
 /// A node is odd if its figure is over this many times the median, and such nodes are few.
 const ODD_RATIO: f64 = 1.5;
 const MOST_ODD: f64 = 0.1;
+/// A reservation that was worked out from series is a little different on each node.
+const SAME_RESERVATION: u64 = 64 << 20;
 
 /// The largest group comes first.
 pub fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
@@ -25,14 +28,10 @@ pub fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
         let maps =
             [Key::EvictionHard, Key::EvictionSoft].map(|key| node.policy.setting(key).to_string());
         let alike = by_settings.entry(maps).or_default();
-        // A reservation that was worked out from series is a little different on each node.
+        let reserved = |node: &LoadHistory| node.policy.reserved(Resource::Memory);
         let is_alike = |first: &LoadHistory| {
             memory(&node) as f64 <= memory(first) as f64 * SIZE_RATIO
-                && first
-                    .policy
-                    .reserved(Resource::Memory)
-                    .abs_diff(node.policy.reserved(Resource::Memory))
-                    <= 64 << 20
+                && reserved(first).abs_diff(reserved(&node)) <= SAME_RESERVATION
         };
         match alike.iter().position(|group| is_alike(&group[0])) {
             Some(index) => alike[index].push(node),
@@ -47,7 +46,12 @@ pub fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
 /// The highest figure of any node that is not odd.
 pub struct Peak<'a> {
     pub value: i64,
-    pub odd: Vec<(&'a str, i64)>,
+    pub odd: Vec<NodeFigure<'a>>,
+}
+
+pub struct NodeFigure<'a> {
+    pub node: &'a str,
+    pub value: i64,
 }
 
 /// `floor` is the least difference that matters. Of fewer than three nodes, none can be called the odd one.
@@ -56,15 +60,17 @@ pub fn peak(
     floor: i64,
     figure: impl Fn(&LoadHistory) -> Option<i64>,
 ) -> Option<Peak<'_>> {
-    let mut all: Vec<_> =
-        nodes.iter().filter_map(|node| Some((node.name.as_str(), figure(node)?))).collect();
-    all.sort_by_key(|(_, value)| *value);
-    let median = all.get(all.len().checked_sub(1)? / 2)?.1;
-    let usual = all.partition_point(|(_, value)| {
+    let mut all: Vec<_> = nodes
+        .iter()
+        .filter_map(|node| Some(NodeFigure { node: &node.name, value: figure(node)? }))
+        .collect();
+    all.sort_by_key(|figure| figure.value);
+    let median = all.get(all.len().checked_sub(1)? / 2)?.value;
+    let usual = all.partition_point(|NodeFigure { value, .. }| {
         *value as f64 <= median as f64 * ODD_RATIO || value.saturating_sub(median) <= floor
     });
     let are_few =
         all.len() >= 3 && (all.len() - usual) as f64 <= (all.len() as f64 * MOST_ODD).max(1.0);
     let odd = if are_few { all.split_off(usual) } else { Vec::new() };
-    Some(Peak { value: all.last()?.1, odd })
+    Some(Peak { value: all.last()?.value, odd })
 }

@@ -1,6 +1,8 @@
 //! One group's proposal: made by the rules, fitted to its platform, checked by the doctor, and replayed.
 
-use std::collections::BTreeSet;
+use crate::recommend::rules::LeftAlone;
+use crate::recommend::rules::OddNode;
+use serde::Serialize;
 
 use evictcast_signals::Key;
 use evictcast_signals::Policy;
@@ -8,9 +10,9 @@ use evictcast_signals::Resource;
 use evictcast_signals::Signal;
 
 use super::draft::Draft;
-use super::draft::Reason;
+use super::draft::SettingChange;
 use super::history::LoadHistory;
-use super::rules::Rules;
+use super::rules::RuleResults;
 use super::trial::Trial;
 use super::trial::play;
 use evictcast_formats::base::text::amount;
@@ -64,22 +66,20 @@ impl Form {
             &draft.values.clone().into_iter().collect::<Vec<_>>(),
         );
         let file = format!("{}{}", self.platform.header, written.body);
-        let read_back = GivenConfig::parse("the proposal", file.as_bytes(), Some(self.platform))
-            .ok()
-            .and_then(|mut groups| groups.pop());
-        let effective = read_back
-            .filter(|_| *self.platform != KUBELET && !written.remarks.is_empty())
-            .map_or_else(
-                || draft.overrides(),
-                |mut given| {
-                    given.node_memory = size.memory;
-                    Overrides {
-                        config: Some(given.on_node_with(present)),
-                        version: Some(draft.version),
-                        ..Overrides::default()
-                    }
-                },
-            );
+        let mut effective = draft.overrides();
+        if *self.platform != KUBELET
+            && !written.remarks.is_empty()
+            && let Ok(mut groups) =
+                GivenConfig::parse("the proposal", file.as_bytes(), Some(self.platform))
+            && let Some(mut given) = groups.pop()
+        {
+            given.node_memory = size.memory;
+            effective = Overrides {
+                config: Some(given.on_node_with(present)),
+                version: Some(draft.version),
+                ..Overrides::default()
+            };
+        }
         Fitted { file, remarks: written.remarks, effective }
     }
 }
@@ -91,17 +91,46 @@ pub struct Proposal {
     /// What the kubelet would end up with.
     pub proposed: Policy,
     pub values: Vec<(Key, String)>,
-    pub reasons: Vec<Reason>,
+    pub reasons: Vec<SettingChange>,
     /// The whole file, in the platform's form.
     pub file: String,
     pub faults: Vec<&'static str>,
-    pub odd: Vec<(String, String)>,
-    pub left_alone: Vec<(&'static str, String)>,
+    pub odd: Vec<OddNode>,
+    pub left_alone: Vec<LeftAlone>,
     pub notes: Vec<String>,
-    /// For each node, its past under the present settings and under the proposed ones.
-    pub trials: Vec<[Trial; 2]>,
+    /// One for each node.
+    trials: Vec<Trials>,
     /// How many pods would no longer fit, if their requests are known.
     pub pods_displaced: Option<usize>,
+}
+
+/// One node's past, under the present settings and under the proposed ones.
+struct Trials {
+    now: Trial,
+    proposed: Trial,
+}
+
+/// Of what the scheduler may hand out on each node.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub lost: i64,
+    pub now: i64,
+}
+
+/// How many nodes would have evicted.
+#[derive(Serialize)]
+pub struct Evicting {
+    pub now: usize,
+    pub proposed: usize,
+}
+
+/// The load does not fit the nodes.
+#[derive(Serialize)]
+pub struct Shortfall {
+    pub nodes: usize,
+    pub signal: Signal,
+    /// How far it went under its threshold, at the worst.
+    pub by: i64,
 }
 
 /// The findings that are warnings or worse.
@@ -114,7 +143,7 @@ fn diagnose(overrides: &Overrides, size: NodeSize) -> Vec<Finding> {
 
 /// `effective` gives what the kubelet would end up with under a draft.
 fn mend(draft: &mut Draft, size: NodeSize, effective: impl Fn(&Draft) -> Overrides) {
-    // One fix can bring on another finding.
+    // One fix can bring on another finding. The limit only guards against two that undo each other.
     for _ in 0..8 {
         let Some(finding) = diagnose(&effective(draft), size)
             .into_iter()
@@ -139,9 +168,9 @@ impl Proposal {
         let nodefs = nodes.iter().filter_map(|node| node.capacity(Signal::NodefsBytes)).min();
         let imagefs = nodes.iter().filter_map(|node| node.capacity(Signal::ImagefsBytes)).min();
         let size =
-            NodeSize { memory, nodefs, imagefs: if imagefs != nodefs { imagefs } else { None } };
-        let Rules { mut draft, odd, mut left_alone, faults, mut notes, .. } =
-            Rules::apply(&nodes, &present);
+            NodeSize { memory, nodefs, imagefs: if imagefs == nodefs { None } else { imagefs } };
+        let RuleResults { mut draft, odd, mut left_alone, faults, mut notes, .. } =
+            RuleResults::apply(&nodes, &present);
         mend(&mut draft, size, Draft::overrides);
         let wishes = draft.reasons(&present, &draft.policy(), "");
         let is_changed = !wishes.is_empty();
@@ -157,34 +186,35 @@ impl Proposal {
             &format!("{} sets this itself", form.platform.title),
         );
         left_alone
-            .retain(|(setting, _)| reasons.iter().all(|reason| !reason.setting.ends_with(setting)));
-        let unmet = wishes.iter().filter(|wish| {
-            reasons.iter().all(|reason| {
-                (&reason.setting, &reason.proposed) != (&wish.setting, &wish.proposed)
-            })
-        });
-        notes.extend(unmet.filter_map(|wish| {
-            Some(format!(
-                "{} should be {}, since {}. {} cannot express that.",
-                wish.setting,
-                wish.proposed.as_ref()?,
-                wish.why,
-                form.platform.title
-            ))
-        }));
-        if is_changed {
-            notes.extend(remarks.into_iter());
+            .retain(|alone| reasons.iter().all(|reason| !reason.setting.ends_with(alone.setting)));
+        for wish in &wishes {
+            let is_met = reasons
+                .iter()
+                .any(|reason| reason.setting == wish.setting && reason.proposed == wish.proposed);
+            if !is_met && let Some(value) = &wish.proposed {
+                notes.push(format!(
+                    "{} should be {value}, since {}. {} cannot express that.",
+                    wish.setting, wish.why, form.platform.title
+                ));
+            }
         }
-        notes.extend(diagnose(&effective, size).iter().map(|finding| {
-            format!("`doctor` would still warn of {}: {}", finding.id.name(), finding.message)
-        }));
-        let trials = nodes
-            .iter()
-            .map(|node| {
-                [&node.policy, if is_changed { &proposed } else { &node.policy }]
-                    .map(|policy| play(node, policy))
-            })
-            .collect();
+        if is_changed {
+            notes.extend(remarks);
+        }
+        for finding in diagnose(&effective, size) {
+            notes.push(format!(
+                "`doctor` would still warn of {}: {}",
+                finding.id.name(),
+                finding.message
+            ));
+        }
+
+        let mut trials = Vec::new();
+        for node in &nodes {
+            let now = play(node, &node.policy);
+            let proposed = if is_changed { play(node, &proposed) } else { now.clone() };
+            trials.push(Trials { now, proposed });
+        }
         let values: Vec<_> = Draft::of(&proposed).values.into_iter().collect();
         let mut proposal = Self {
             nodes,
@@ -210,67 +240,86 @@ impl Proposal {
         if self.shortfall().is_some() {
             return;
         }
-        for (node, [_, proposed]) in self.nodes.iter().zip(&self.trials) {
-            if self.odd.iter().all(|(name, _)| *name != node.name)
-                && let Some((signal, by)) = proposed.short_by.first_key_value()
+        for (node, trials) in self.nodes.iter().zip(&self.trials) {
+            if !self.is_odd(node)
+                && let Some((signal, by)) = trials.proposed.short_by.first_key_value()
             {
-                self.odd.push((
-                    node.name.clone(),
-                    format!(
-                        "it evicts, with {signal} up to {} under its threshold",
-                        amount(signal.resource(), *by)
-                    ),
-                ));
+                let why = format!(
+                    "it evicts, with {signal} up to {} under its threshold",
+                    amount(signal.resource(), *by)
+                );
+                self.odd.push(OddNode { name: node.name.clone(), why });
             }
         }
     }
 
-    /// What a node loses of what the scheduler may hand out, and how much it has now.
-    pub fn cost(&self, resource: Resource) -> Option<(i64, i64)> {
-        let capacity =
-            if resource == Resource::Memory { self.size.memory } else { self.size.nodefs }?;
-        let [now, proposed] = [&self.present, &self.proposed]
-            .map(|policy| policy.allocatable(resource, capacity, 0).allocatable);
-        Some((now - proposed, now))
+    fn is_odd(&self, node: &LoadHistory) -> bool {
+        self.odd.iter().any(|odd| odd.name == node.name)
     }
 
-    /// The nodes that would have evicted under the present settings, and under the proposed ones.
-    pub fn evicting(&self) -> [usize; 2] {
-        [0, 1].map(|side| self.trials.iter().filter(|trials| trials[side].evicts).count())
+    pub fn cost(&self, resource: Resource) -> Option<Cost> {
+        let capacity =
+            if resource == Resource::Memory { self.size.memory? } else { self.size.nodefs? };
+        let now = self.present.allocatable(resource, capacity, 0).allocatable;
+        let proposed = self.proposed.allocatable(resource, capacity, 0).allocatable;
+        Some(Cost { lost: now - proposed, now })
+    }
+
+    pub fn takes_memory_from_pods(&self) -> bool {
+        self.cost(Resource::Memory).is_some_and(|cost| cost.lost > 0)
+    }
+
+    pub fn evicting(&self) -> Evicting {
+        Evicting {
+            now: self.trials.iter().filter(|trials| trials.now.evicts).count(),
+            proposed: self.trials.iter().filter(|trials| trials.proposed.evicts).count(),
+        }
     }
 
     pub fn oom_kills(&self) -> usize {
         self.nodes.iter().map(|node| node.oom_kills).sum()
     }
 
-    /// If the load does not fit: on how many nodes, the signal, and by how much at the worst.
-    ///
-    /// One node that evicts already is no case against the pool's size.
-    pub fn shortfall(&self) -> Option<(usize, Signal, i64)> {
-        let odd: BTreeSet<_> = self.odd.iter().map(|(name, _)| name).collect();
-        let short = self.nodes.iter().zip(&self.trials).filter(|(node, [_, proposed])| {
-            !odd.contains(&node.name) && !proposed.short_by.is_empty()
-        });
-        let short: Vec<_> = short.map(|(_, trials)| trials).collect();
-        let is_pools = short.iter().any(|[now, _]| !now.evicts)
-            || short.len() * 10 > self.nodes.len() && (short.len() > 1 || self.nodes.len() < 3);
-        let worst = short
-            .iter()
-            .flat_map(|[_, proposed]| &proposed.short_by)
-            .max_by_key(|(signal, by)| (signal.resource() == Resource::Memory, **by))?;
-        is_pools.then_some((short.len(), *worst.0, *worst.1))
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        let mut short = Vec::new();
+        for (node, trials) in self.nodes.iter().zip(&self.trials) {
+            if !trials.proposed.short_by.is_empty() && !self.is_odd(node) {
+                short.push(trials);
+            }
+        }
+        // Nodes that evict already speak against the pool's size only if they are over a tenth of it,
+        // and one alone only in a pool too small to have an odd node.
+        let makes_another_evict = short.iter().any(|trials| !trials.now.evicts);
+        let are_many =
+            short.len() * 10 > self.nodes.len() && (short.len() > 1 || self.nodes.len() < 3);
+        let whole_pool_is_short = makes_another_evict || are_many;
+        if !whole_pool_is_short {
+            return None;
+        }
+        let depths = short.iter().flat_map(|trials| &trials.proposed.short_by);
+        let (&signal, &by) =
+            depths.max_by_key(|(signal, by)| (signal.resource() == Resource::Memory, **by))?;
+        Some(Shortfall { nodes: short.len(), signal, by })
     }
 
     /// What the data could not show.
     pub fn unseen(&self) -> Vec<String> {
-        let step = self.nodes.iter().filter_map(|node| node.step).max();
-        let seconds = self.seconds();
+        let mut notes = Vec::new();
+        // The kubelet's passes are 10 s apart.
+        if let Some(step @ 11..) = self.nodes.iter().filter_map(|node| node.step).max() {
+            notes.push(format!("The samples are {} apart, so a fall that came and went within seconds is not in them. The agent's --record has every second.", span_of(step)));
+        }
+        // A week's series with a few gaps still counts as a week.
+        if self.seconds() < 6 * 86_400 {
+            notes.push(
+                "This is less than a week, so a nightly or weekly peak may be missing.".to_owned(),
+            );
+        }
         let assumed = self.nodes.iter().filter(|node| node.is_assumed).count();
-        [
-            step.filter(|step| *step > 10).map(|step| format!("The samples are {} apart, so a fall that came and went within seconds is not in them. The agent's --record has every second.", span_of(step))),
-            (seconds < 6 * 86_400).then(|| "This is less than a week, so a nightly or weekly peak may be missing.".to_owned()),
-            (assumed > 0).then(|| format!("The present settings of {} are assumed. Give them with --current-config or --kubeconfig.", count(assumed, "node"))),
-        ].into_iter().flatten().collect()
+        if assumed > 0 {
+            notes.push(format!("The present settings of {} are assumed. Give them with --current-config or --kubeconfig.", count(assumed, "node")));
+        }
+        notes
     }
 
     pub fn seconds(&self) -> i64 {

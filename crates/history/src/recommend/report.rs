@@ -1,10 +1,16 @@
 //! What `recommend` says.
 
 use crate::coverage::Gap;
+use crate::recommend::LoadHistory;
+use crate::recommend::proposal::Cost;
+use crate::recommend::proposal::Evicting;
+use crate::recommend::proposal::Shortfall;
+use crate::recommend::rules::OddNode;
+use evictcast_report::document::HeadingLevel;
+use serde::Serialize;
 use std::collections::BTreeSet;
 
 use evictcast_signals::Resource;
-use evictcast_signals::Signal;
 use serde_json::Value;
 use serde_json::json;
 
@@ -19,7 +25,6 @@ use evictcast_formats::platform::native_fields;
 use evictcast_formats::platform::{self};
 use evictcast_report::document::Document;
 use evictcast_report::table::BAD;
-use evictcast_report::table::BOLD;
 use evictcast_report::table::CAUTION;
 use evictcast_report::table::DIM;
 use evictcast_report::table::GOOD;
@@ -43,30 +48,52 @@ fn period(seconds: i64) -> String {
     }
 }
 
+/// What a proposal comes to.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Conclusion {
+    Keep,
+    Change,
+    TooSmall,
+    PartlyChecked,
+}
+
 impl Proposal {
-    fn verdict(&self) -> &'static str {
-        match self.shortfall() {
-            Some(_) => "too-small",
-            None if !(self.reasons.is_empty() && self.faults.is_empty()) => "change",
-            None if self.size.memory.is_none()
-                || self.nodes.iter().all(|node| node.outside_pods.is_none() || node.is_assumed) =>
-            {
-                "partly-checked"
-            }
-            None => "keep",
+    fn conclusion(&self) -> Conclusion {
+        let is_unchecked = |node: &LoadHistory| node.outside_pods.is_none() || node.is_assumed;
+        if self.shortfall().is_some() {
+            Conclusion::TooSmall
+        } else if !self.reasons.is_empty() || !self.faults.is_empty() {
+            Conclusion::Change
+        } else if self.size.memory.is_none() || self.nodes.iter().all(is_unchecked) {
+            Conclusion::PartlyChecked
+        } else {
+            Conclusion::Keep
         }
     }
 
     fn headline(&self) -> String {
-        let what = match (self.shortfall(), self.faults.first()) {
-            (Some((nodes, signal, by)), _) => format!("The nodes are too small for their load. At its peak {} would have been under a safe threshold for {signal}, by up to {}.", count(nodes, "node"), amount(signal.resource(), by)),
-            (None, Some(fault)) if self.reasons.is_empty() => format!("{fault} This platform has no setting that mends it."),
-            (None, _) if self.verdict() == "keep" => "The settings that the data bears on are sound: keep them.".to_owned(),
-            (None, _) if self.reasons.is_empty() => "Nothing in the data speaks against the settings, so keep them. Some could not be checked, as said below.".to_owned(),
-            (None, Some(fault)) => (*fault).to_owned(),
-            (None, None) => "Some settings should change.".to_owned(),
+        let what = if let Some(Shortfall { nodes, signal, by }) = self.shortfall() {
+            format!(
+                "The nodes are too small for their load. At its peak {} would have been under a safe threshold for {signal}, by up to {}.",
+                count(nodes, "node"),
+                amount(signal.resource(), by)
+            )
+        } else if let Some(fault) = self.faults.first() {
+            let limit = if self.reasons.is_empty() {
+                " This platform has no setting that mends it."
+            } else {
+                ""
+            };
+            format!("{fault}{limit}")
+        } else {
+            match self.conclusion() {
+        Conclusion::Keep => "The settings that the data bears on are sound: keep them.".to_owned(),
+        Conclusion::PartlyChecked => "Nothing in the data speaks against the settings, so keep them. Some could not be checked, as said below.".to_owned(),
+        Conclusion::Change | Conclusion::TooSmall => "Some settings should change.".to_owned(),
+    }
         };
-        let odd: BTreeSet<_> = self.odd.iter().map(|(name, _)| name).collect();
+        let odd: BTreeSet<_> = self.odd.iter().map(|odd| &odd.name).collect();
         let odd = if odd.is_empty() {
             String::new()
         } else {
@@ -76,50 +103,47 @@ impl Proposal {
     }
 
     fn price(&self) -> String {
-        let cost = |resource: Resource, noun| {
-            let (lost, now) = self.cost(resource).filter(|(lost, _)| *lost != 0)?;
-            Some(format!(
-                "{} of allocatable {noun} a node ({:.0}%)",
-                bytes(lost),
-                lost as f64 * 100.0 / now.max(1) as f64
-            ))
-        };
-        let costs: Vec<_> = [cost(Resource::Memory, "memory"), cost(Resource::Storage, "disk")]
-            .into_iter()
-            .flatten()
-            .collect();
-        let pods = if self.cost(Resource::Memory).is_none_or(|(lost, _)| lost <= 0) {
-            String::new()
-        } else {
-            match self.pods_displaced {
+        let mut costs = Vec::new();
+        for (resource, noun) in [(Resource::Memory, "memory"), (Resource::Storage, "disk")] {
+            if let Some(Cost { lost, now }) = self.cost(resource)
+                && lost != 0
+            {
+                let percent = lost as f64 * 100.0 / now.max(1) as f64;
+                costs.push(format!("{} of allocatable {noun} a node ({percent:.0}%)", bytes(lost)));
+            }
+        }
+        if costs.is_empty() {
+            costs.push("no allocatable memory or disk".to_owned());
+        }
 
+        let mut words = format!("It costs {}.", costs.join(", and "));
+        if self.takes_memory_from_pods() {
+            words += &match self.pods_displaced {
             Some(0) => " Every pod that runs now would still fit.".to_owned(),
             Some(pods) => format!(" {} of those that run now would no longer fit.", count(pods, "pod")),
             None => " Which pods would no longer fit is unknown, since that takes their requests from kube-state-metrics.".to_owned(),
-        }
         };
-        format!(
-            "It costs {}.{pods}",
-            if costs.is_empty() {
-                "no allocatable memory or disk".to_owned()
-            } else {
-                costs.join(", and ")
-            }
-        )
+        }
+        words
     }
 
     fn replayed(&self) -> String {
-        let killed = (self.oom_kills() > 0).then(|| format!(" The node's OOM killer struck {} in that time, and an eviction is what should have come first.", count(self.oom_kills(), "time")));
-        let outcome = match self.evicting() {
-            [now, proposed] if proposed <= now => {
-                "Under the same load, no more nodes would have evicted.".to_owned()
-            }
-            [now, proposed] => format!(
+        let Evicting { now, proposed } = self.evicting();
+        let mut words = if proposed <= now {
+            "Under the same load, no more nodes would have evicted.".to_owned()
+        } else {
+            format!(
                 "Under the same load, {} would have evicted, against {now} with the present settings.",
                 count(proposed, "node")
-            ),
+            )
         };
-        outcome + &killed.unwrap_or_default()
+        if self.oom_kills() > 0 {
+            words += &format!(
+                " The node's OOM killer struck {} in that time, and an eviction is what should have come first.",
+                count(self.oom_kills(), "time")
+            );
+        }
+        words
     }
 
     /// What the platform's own formula would reserve, or with no platform, those of the three large ones.
@@ -137,18 +161,18 @@ impl Proposal {
     }
 
     fn add_to(&self, document: &mut Document, platform: &'static Platform) {
-        let style = match self.verdict() {
-            "too-small" => BAD,
-            "keep" => GOOD,
-            _ => CAUTION,
+        let style = match self.conclusion() {
+            Conclusion::TooSmall => BAD,
+            Conclusion::Keep => GOOD,
+            Conclusion::Change | Conclusion::PartlyChecked => CAUTION,
         };
         document.section().lines(style, [self.headline()]);
         if !self.reasons.is_empty() {
             let mut table = Table::new(&["SETTING", "NOW", "PROPOSED", "WHY"]);
             let mut rules = Table::new(&["SETTING", "RULE"]);
             for reason in &self.reasons {
-                let [now, proposed] =
-                    [&reason.now, &reason.proposed].map(|value| value.as_deref().unwrap_or("none"));
+                let now = reason.now.as_deref().unwrap_or("none");
+                let proposed = reason.proposed.as_deref().unwrap_or("none");
                 table.plain_row([&reason.setting, now, proposed, &reason.why]);
                 rules.plain_row([&reason.setting, &reason.rule]);
             }
@@ -165,43 +189,50 @@ impl Proposal {
             .into_iter()
             .map(|(title, reserved)| format!("{title} {}", bytes(reserved)))
             .collect();
-        let formulas = (!formulas.is_empty()).then(|| {
-            format!("By the node's size alone, the memory reserved would be: {}.", list(formulas))
-        });
-        let odd =
-            self.odd.iter().map(|(name, why)| format!("{name} is odd, and was left out: {why}."));
-        document
-            .section()
-            .lines(CAUTION, odd.chain(self.notes.iter().cloned()).chain(self.unseen()))
-            .lines(DIM, formulas);
-        let alone = self.left_alone.chunk_by(|a, b| a.1 == b.1).map(|same| {
-            format!(
-                "Left alone: {}, since {}.",
-                list(same.iter().map(|(setting, _)| setting)),
-                same[0].1
-            )
-        });
-        document.lines(DIM, alone);
+        document.section();
+        for OddNode { name, why } in &self.odd {
+            document.line(CAUTION, format!("{name} is odd, and was left out: {why}."));
+        }
+        document.lines(CAUTION, &self.notes).lines(CAUTION, self.unseen());
+        if !formulas.is_empty() {
+            document.line(
+                DIM,
+                format!(
+                    "By the node's size alone, the memory reserved would be: {}.",
+                    list(formulas)
+                ),
+            );
+        }
+        for alike in self.left_alone.chunk_by(|a, b| a.why == b.why) {
+            let settings = list(alike.iter().map(|alone| alone.setting));
+            document.line(DIM, format!("Left alone: {settings}, since {}.", alike[0].why));
+        }
     }
 
     fn json(&self, platform: &'static Platform) -> Value {
-        let [now, proposed] = self.evicting();
-        let cost = |resource| self.cost(resource).map(|(lost, _)| lost);
+        let lost = |resource| self.cost(resource).map(|cost| cost.lost);
+        let names: Vec<&String> = self.nodes.iter().map(|node| &node.name).collect();
+        let formulas: Value = self.formulas(platform).into_iter().collect();
+        let notes = [self.notes.clone(), self.unseen()].concat();
         json!({
-            "verdict": self.verdict(),
+            "verdict": self.conclusion(),
             "headline": self.headline(),
             "settings": native_fields(&self.values),
             "reasons": self.reasons,
-            "nodes": Vec::from_iter(self.nodes.iter().map(|node| &node.name)),
+            "nodes": names,
             "seconds": self.seconds(),
             "memory": self.size.memory,
-            "cost": {"allocatable_memory": cost(Resource::Memory), "allocatable_disk": cost(Resource::Storage), "pods_displaced": self.pods_displaced},
-            "nodes_evicting": {"now": now, "proposed": proposed},
-            "too_small": self.shortfall().map(|(nodes, signal, by): (_, Signal, _)| json!({"nodes": nodes, "signal": signal.name(), "by": by})),
-            "odd_nodes": Vec::from_iter(self.odd.iter().map(|(name, why)| json!({"name": name, "why": why}))),
-            "left_alone": Vec::from_iter(self.left_alone.iter().map(|(setting, why)| json!({"setting": setting, "why": why}))),
-            "formulas": Value::from_iter(self.formulas(platform)),
-            "notes": ([self.notes.clone(), self.unseen()].concat()),
+            "cost": {
+                "allocatable_memory": lost(Resource::Memory),
+                "allocatable_disk": lost(Resource::Storage),
+                "pods_displaced": self.pods_displaced,
+            },
+            "nodes_evicting": self.evicting(),
+            "too_small": self.shortfall(),
+            "odd_nodes": self.odd,
+            "left_alone": self.left_alone,
+            "formulas": formulas,
+            "notes": notes,
             "file": self.file,
         })
     }
@@ -211,13 +242,15 @@ impl Recommendation {
     pub fn document(&self) -> Document {
         let mut document = Document::default();
         let groups = self.groups.len();
-        document.section().lines(
-            CAUTION,
-            self.missing
-                .first()
-                .map(|_| "INCOMPLETE: some of the data could not be read, as said at the end."),
-        );
-        document.lines(PLAIN, (groups > 1).then(|| format!("The nodes differ in size or in settings, so there are {groups} groups. -l selects one.")));
+        if !self.missing.is_empty() {
+            document.line(
+                CAUTION,
+                "INCOMPLETE: some of the data could not be read, as said at the end.",
+            );
+        }
+        if groups > 1 {
+            document.line(PLAIN, format!("The nodes differ in size or in settings, so there are {groups} groups. -l selects one."));
+        }
         for (group, number) in self.groups.iter().zip(1..) {
             let names = list(group.nodes.iter().take(NAMES).map(|node| &node.name))
                 + if group.nodes.len() > NAMES { ", …" } else { "" };
@@ -226,9 +259,11 @@ impl Recommendation {
                 .memory
                 .map(|memory| format!(", with {} of memory", bytes(memory)))
                 .unwrap_or_default();
-            document
-                .section()
-                .lines(BOLD, (groups > 1).then(|| format!("Group {number}{size}: {names}")));
+            if groups > 1 {
+                document
+                    .section()
+                    .heading(HeadingLevel::Section, format!("Group {number}{size}: {names}"));
+            }
             group.add_to(&mut document, self.platform);
         }
         document.section().lines(CAUTION, &self.missing);

@@ -2,6 +2,7 @@
 //!
 //! A rule changes a setting only if the history shows that it falls short, and never lowers a guard.
 
+use serde::Serialize;
 use std::collections::BTreeSet;
 
 use evictcast_signals::Condition;
@@ -27,7 +28,7 @@ const DISKS: [Signal; 4] =
     [Signal::NodefsBytes, Signal::ImagefsBytes, Signal::NodefsInodes, Signal::ImagefsInodes];
 
 /// A tenth more, rounded up to 50Mi.
-fn with_margin(bytes: i64) -> i64 {
+fn with_tenth_in_50mi(bytes: i64) -> i64 {
     let step = 50 * MEBIBYTE;
     bytes.saturating_add(bytes / 10).saturating_add(step - 1) / step * step
 }
@@ -36,22 +37,40 @@ fn in_mebibytes(bytes: i64) -> String {
     format!("{}Mi", bytes / MEBIBYTE)
 }
 
-pub struct Rules<'a> {
+/// A node that was left out of a figure.
+#[derive(Serialize)]
+pub struct OddNode {
+    pub name: String,
+    pub why: String,
+}
+
+/// A setting on which the data says nothing.
+#[derive(Serialize)]
+pub struct LeftAlone {
+    pub setting: &'static str,
+    pub why: &'static str,
+}
+
+pub struct RuleResults<'a> {
     nodes: &'a [LoadHistory],
     pub draft: Draft,
-    /// The nodes that were left out of a figure, and why.
-    pub odd: Vec<(String, String)>,
-    /// The settings on which the data says nothing, each with the reason.
-    pub left_alone: Vec<(&'static str, String)>,
+    pub odd: Vec<OddNode>,
+    pub left_alone: Vec<LeftAlone>,
     /// What the first line says is wrong, the most important first.
     pub faults: Vec<&'static str>,
     pub notes: Vec<String>,
 }
 
-impl<'a> Rules<'a> {
+impl<'a> RuleResults<'a> {
     pub fn apply(nodes: &'a [LoadHistory], present: &Policy) -> Self {
-        let (odd, left_alone, faults, notes) = Default::default();
-        let mut rules = Self { nodes, draft: Draft::of(present), odd, left_alone, faults, notes };
+        let mut rules = Self {
+            nodes,
+            draft: Draft::of(present),
+            odd: Vec::new(),
+            left_alone: Vec::new(),
+            faults: Vec::new(),
+            notes: Vec::new(),
+        };
         rules.reservation();
         rules.hard_memory();
         for signal in DISKS {
@@ -61,15 +80,19 @@ impl<'a> Rules<'a> {
         rules.minimum_reclaim();
         rules.image_gc();
         rules.pids();
-        rules.left_alone.push((
+        rules.leave_alone(
             "the reservations of CPU, disk and PIDs",
-            "nothing here tells the daemons' use of them from the pods'".to_owned(),
-        ));
+            "nothing here tells the daemons' use of them from the pods'",
+        );
         rules
     }
 
+    fn leave_alone(&mut self, setting: &'static str, why: &'static str) {
+        self.left_alone.push(LeftAlone { setting, why });
+    }
+
     fn usual_nodes(&self) -> impl Iterator<Item = &'a LoadHistory> + use<'a> {
-        let odd: BTreeSet<_> = self.odd.iter().map(|(name, _)| name.clone()).collect();
+        let odd: BTreeSet<_> = self.odd.iter().map(|odd| odd.name.clone()).collect();
         self.nodes.iter().filter(move |node| !odd.contains(&node.name))
     }
 
@@ -88,26 +111,25 @@ impl<'a> Rules<'a> {
             .map_or(0, |threshold| threshold.level(self.capacity(signal).unwrap_or(0)))
     }
 
-    /// The group's figure. An odd node is named only if it would have needed more than `enough`.
+    /// The group's figure. A node is odd only if it is more than `floor` above the usual, and is named
+    /// only if it would have needed more than `enough`.
     fn figure(
         &mut self,
         what: &str,
         resource: Resource,
-        (floor, enough): (i64, i64),
+        floor: i64,
+        enough: i64,
         figure: impl Fn(&LoadHistory) -> Option<i64>,
     ) -> Option<i64> {
         let Peak { value, odd } = peak(self.nodes, floor, figure)?;
-        let notable = odd.into_iter().filter(|(_, own)| *own > enough);
-        self.odd.extend(notable.map(|(name, own)| {
-            (
-                name.to_owned(),
-                format!(
-                    "{what} {}, and on the others {} at most",
-                    amount(resource, own),
-                    amount(resource, value)
-                ),
-            )
-        }));
+        for own in odd.into_iter().filter(|own| own.value > enough) {
+            let why = format!(
+                "{what} {}, and on the others {} at most",
+                amount(resource, own.value),
+                amount(resource, value)
+            );
+            self.odd.push(OddNode { name: own.node.to_owned(), why });
+        }
         Some(value)
     }
 
@@ -125,13 +147,15 @@ impl<'a> Rules<'a> {
         let Some(peak) = self.figure(
             "its use outside pods peaked at",
             Resource::Memory,
-            (256 * MEBIBYTE, reserved),
+            256 * MEBIBYTE,
+            reserved,
             |node| node.outside_pods,
         ) else {
-            return self.left_alone.push((
+            self.leave_alone(
                 "kubeReserved.memory",
-                "it takes figures for both the node's memory and the pods'".to_owned(),
-            ));
+                "it takes figures for both the node's memory and the pods'",
+            );
+            return;
         };
         if peak > reserved {
             let of_system = policy
@@ -143,17 +167,17 @@ impl<'a> Rules<'a> {
             self.draft.set(
                 Key::KubeReserved,
                 "memory",
-                in_mebibytes(with_margin(peak) - of_system / MEBIBYTE * MEBIBYTE),
+                in_mebibytes(with_tenth_in_50mi(peak) - of_system / MEBIBYTE * MEBIBYTE),
                 &format!("use outside pods peaked at {}", bytes(peak)),
                 rule,
             );
             self.faults.push("The daemons use more memory than is reserved for them.");
-        } else if reserved > 2 * with_margin(peak) {
+        } else if reserved > 2 * with_tenth_in_50mi(peak) {
             self.notes.push(format!(
                 "Use outside pods peaked at {}, and {} is reserved. That is safe, but {} would do.",
                 bytes(peak),
                 bytes(reserved),
-                in_mebibytes(with_margin(peak))
+                in_mebibytes(with_tenth_in_50mi(peak))
             ));
         }
     }
@@ -164,7 +188,8 @@ impl<'a> Rules<'a> {
         let fall = self.figure(
             "its memory fell at once by",
             Resource::Memory,
-            (128 * MEBIBYTE, level),
+            128 * MEBIBYTE,
+            level,
             |node| {
                 if node.step.is_some() {
                     node.signals.get(&signal).map(|history| history.fall)
@@ -174,11 +199,10 @@ impl<'a> Rules<'a> {
             },
         );
         let Some((fall, capacity)) = fall.zip(self.capacity(signal)) else {
-            return self.left_alone.push((
-                "the memory thresholds",
-                "there are no figures for memory.available".to_owned(),
-            ));
+            self.leave_alone("the memory thresholds", "there are no figures for memory.available");
+            return;
         };
+        // A higher threshold would cost more memory than it protects. A small node gives up a quarter at most.
         let most =
             (capacity / 10 / (50 * MEBIBYTE) * 50 * MEBIBYTE).max(500 * MEBIBYTE).min(capacity / 4);
         // The kernel's own memory counts as available, so it kills before the signal reaches zero.
@@ -188,7 +212,7 @@ impl<'a> Rules<'a> {
             .filter_map(|node| Some(node.signals.get(&signal)?.lowest))
             .max();
         let needed = fall.saturating_add(killed_at.unwrap_or(0).clamp(0, most / 2));
-        if needed > level && with_margin(needed).min(most) > level {
+        if needed > level && with_tenth_in_50mi(needed).min(most) > level {
             let killed = killed_at
                 .map(|left| format!(", and the OOM killer struck with {} left", bytes(left.max(0))))
                 .unwrap_or_default();
@@ -197,7 +221,7 @@ impl<'a> Rules<'a> {
             self.draft.set(
                 Key::EvictionHard,
                 signal.name(),
-                in_mebibytes(with_margin(needed).min(most)),
+                in_mebibytes(with_tenth_in_50mi(needed).min(most)),
                 &why,
                 rule,
             );
@@ -209,12 +233,14 @@ impl<'a> Rules<'a> {
     }
 
     fn hard_disk(&mut self, signal: Signal) {
-        let (Some(capacity), level) = (self.capacity(signal), self.level(signal, true)) else {
-            return self.left_alone.push((signal.name(), "there are no such figures".to_owned()));
+        let level = self.level(signal, true);
+        let Some(capacity) = self.capacity(signal) else {
+            self.leave_alone(signal.name(), "there are no such figures");
+            return;
         };
         let what = format!("its {signal} fell at once by");
         let fall = self
-            .figure(&what, signal.resource(), (capacity / 50, level), |node| {
+            .figure(&what, signal.resource(), capacity / 50, level, |node| {
                 Some(node.signals.get(&signal)?.fall)
             })
             .unwrap_or(0);
@@ -276,7 +302,8 @@ impl<'a> Rules<'a> {
             .flat_map(|node| Self::stays(node, hard, hard.saturating_mul(3) / 2))
             .filter(|seconds| *seconds >= 120);
         let stays: Vec<_> = stays.collect();
-        if !(stays.len() >= 2) {
+        // One slow fall is no habit. Each must have lasted 2 minutes, so that half of it is a useful grace.
+        if stays.len() < 2 {
             return;
         }
         let Some(shortest) = stays.iter().min() else { return };
@@ -360,9 +387,8 @@ impl<'a> Rules<'a> {
             .map(|history| 100 - history.lowest.saturating_mul(100) / history.capacity)
             .max();
         let Some((fullest, capacity)) = fullest.zip(self.capacity(signal)) else {
-            return self
-                .left_alone
-                .push(("image GC", "there are no figures for imagefs.available".to_owned()));
+            self.leave_alone("image GC", "there are no figures for imagefs.available");
+            return;
         };
         let evicts_at = 100
             - (self.level(signal, true).max(self.level(signal, false)).saturating_mul(100)
@@ -370,6 +396,8 @@ impl<'a> Rules<'a> {
                 / capacity;
         let high = self.draft.policy().setting(Key::ImageGcHigh).integer().unwrap_or(0);
         let low = self.draft.policy().setting(Key::ImageGcLow).integer().unwrap_or(0);
+        // Five points are what a disk can gain between two looks of image GC. A level of 100 turns that
+        // off on purpose, and a kubelet that evicts at under half full leaves it no room.
         if fullest >= evicts_at - 5 && high > evicts_at - 5 && high < 100 && evicts_at >= 50 {
             let why = format!(
                 "imagefs was up to {fullest}% full, and the kubelet evicts at {evicts_at}%"
@@ -397,9 +425,8 @@ impl<'a> Rules<'a> {
         let Some((peak, capacity)) =
             self.nodes.iter().filter_map(used).max().zip(self.capacity(signal))
         else {
-            return self
-                .left_alone
-                .push(("podPidsLimit", "there are no figures for pid.available".to_owned()));
+            self.leave_alone("podPidsLimit", "there are no figures for pid.available");
+            return;
         };
         // A single node counts here, because a pod that forks without end can land on any.
         if peak > capacity / 2 && policy.setting(Key::PodPidsLimit).integer() <= Some(0) {

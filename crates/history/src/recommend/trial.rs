@@ -43,13 +43,16 @@ pub fn play(node: &LoadHistory, policy: &Policy) -> Trial {
         let flaps = episodes.flaps;
         episodes.observe(second, &assessment);
         trial.evicts = trial.evicts || assessment.action.is_some();
-        was_met = false;
-        for state in assessment.thresholds.iter().filter(|state| state.phase.is_met() == Some(true))
+        let met =
+            || assessment.thresholds.iter().filter(|state| state.phase.is_met() == Some(true));
+        was_met = met().next().is_some();
+        if episodes.flaps > flaps
+            && let Some(first) = met().next()
         {
+            *trial.flaps.entry(first.threshold.signal().condition()).or_default() += 1;
+        }
+        for state in met() {
             let signal = state.threshold.signal();
-            if !std::mem::replace(&mut was_met, true) && episodes.flaps > flaps {
-                *trial.flaps.entry(signal.condition()).or_default() += 1;
-            }
             if let Some(headroom) =
                 state.headroom.filter(|headroom| *headroom < 0 && state.threshold.is_hard())
             {

@@ -1,5 +1,6 @@
 //! `--fail-on`: what else, besides an eviction at the restart, makes a replay fail.
 
+use evictcast_node::model::what_if::Harm;
 use std::collections::BTreeSet;
 
 use super::fleet::result::FleetResult;
@@ -7,7 +8,6 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::text::list;
 use evictcast_node::model::run::Run;
-use evictcast_node::model::what_if::harm;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum FailOn {
@@ -29,32 +29,31 @@ impl Gate {
         unguarded: BTreeSet<&str>,
         unchecked: Option<String>,
     ) -> Self {
-        let all = [
-            (
+        let mut failed = Vec::new();
+        if hurt > 0 {
+            failed.push((
                 FailOn::Hurt,
-                (hurt > 0)
-                    .then(|| format!("FAILED: {} would have been hurt.", count(hurt, "node"))),
-            ),
-            (
+                format!("FAILED: {} would have been hurt.", count(hurt, "node")),
+            ));
+        }
+        if !unguarded.is_empty() {
+            failed.push((
                 FailOn::Unguarded,
-                (!unguarded.is_empty())
-                    .then(|| format!("FAILED: no threshold would guard {}.", list(&unguarded))),
-            ),
-            (
+                format!("FAILED: no threshold would guard {}.", list(unguarded)),
+            ));
+        }
+        if let Some(what) = unchecked {
+            failed.push((
                 FailOn::Unchecked,
-                unchecked.map(|what| format!("FAILED: not everything could be checked. {what}")),
-            ),
-        ];
-        Self(
-            all.into_iter()
-                .filter(|(condition, _)| asked.contains(condition))
-                .filter_map(|(condition, why)| Some((condition, why?)))
-                .collect(),
-        )
+                format!("FAILED: not everything could be checked. {what}"),
+            ));
+        }
+        failed.retain(|(condition, _)| asked.contains(condition));
+        Self(failed)
     }
 
     pub fn of_fleet(asked: &[FailOn], fleet: &FleetResult) -> Self {
-        let hurt = fleet.impacts().filter(|(_, impact)| impact.harm() > (0, 0, 0)).count();
+        let hurt = fleet.impacts().filter(|(_, impact)| impact.harm() > Harm::NONE).count();
         let unguarded = fleet
             .impacts()
             .flat_map(|(_, impact)| impact.no_longer_guarded.iter().copied())
@@ -77,7 +76,7 @@ impl Gate {
     pub fn of_run(asked: &[FailOn], run: &Run) -> Self {
         let comparison = run.what_if.as_ref().map(|baseline| &baseline.comparison);
         let is_hurt =
-            comparison.is_some_and(|both| harm(&both.recorded, &both.proposed) > (0, 0, 0));
+            comparison.is_some_and(|both| Harm::of(&both.recorded, &both.proposed) > Harm::NONE);
         Self::new(
             asked,
             is_hurt.into(),

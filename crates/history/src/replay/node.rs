@@ -1,5 +1,6 @@
 //! One node's past as a timeline, under the settings of the time and, if asked, under others.
 
+use evictcast_formats::base::text::non_empty;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Assessment;
@@ -55,7 +56,9 @@ struct SideTimeline {
 struct Shown {
     /// Its time in the report. This never goes back, even if the node's clock did.
     time: Timestamp,
-    timed: (Timestamp, std::time::Duration),
+    /// Its time by the node's clock, and by the engine's.
+    clock_time: Timestamp,
+    engine_time: std::time::Duration,
     spacing: Option<SignedDuration>,
 }
 
@@ -71,10 +74,11 @@ pub struct NodeReplay {
     first: Option<Timestamp>,
     shown: Option<Shown>,
     /// The first and the last sample's times, inside the window or not.
-    span: Option<[Timestamp; 2]>,
+    span: Option<Window>,
     pods: PodEvents,
-    /// How many samples were shown under settings that are unknown, and why they are.
-    doubt: Option<(usize, String)>,
+    /// Why the settings were unknown, if they ever were.
+    doubt: Option<String>,
+    samples_in_doubt: usize,
     /// Whether damage since the last sample may have hidden a change of settings.
     is_after_damage: bool,
     missing: Vec<String>,
@@ -85,22 +89,21 @@ impl NodeReplay {
         let name = name.to_owned();
         let what_if = WhatIf::new(changes);
         let timelines = what_if.sides.iter().map(|_| SideTimeline::default()).collect();
-        let (epoch, change, first, shown, span, pods, doubt, is_after_damage, missing) =
-            Default::default();
         Self {
             name,
             window,
             what_if,
             timelines,
-            epoch,
-            change,
-            first,
-            shown,
-            span,
-            pods,
-            doubt,
-            is_after_damage,
-            missing,
+            epoch: None,
+            change: None,
+            first: None,
+            shown: None,
+            span: None,
+            pods: PodEvents::default(),
+            doubt: None,
+            samples_in_doubt: 0,
+            is_after_damage: false,
+            missing: Vec::new(),
         }
     }
 
@@ -150,8 +153,9 @@ impl NodeReplay {
     }
 
     fn extend(&mut self, time: Timestamp) {
-        let [first, last] = self.span.unwrap_or([time; 2]);
-        self.span = Some([first.min(time), last.max(time)]);
+        let span = self.span.get_or_insert(Window { since: time, until: time });
+        span.since = span.since.min(time);
+        span.until = span.until.max(time);
     }
 
     fn sample(&mut self, timed: &TimedSample, watch: &mut impl FnMut(i64, &Sample, &Assessment)) {
@@ -205,7 +209,8 @@ impl NodeReplay {
     /// Notes where the settings that a sample is judged under are unknown or may be stale.
     fn note_doubts(&mut self, at: i64, time: Timestamp) {
         if let Some(why) = self.what_if.pair()[1].player.policy.doubt() {
-            self.doubt.get_or_insert_with(|| (0, why.to_owned())).0 += 1;
+            self.doubt.get_or_insert_with(|| why.to_owned());
+            self.samples_in_doubt += 1;
         }
         if std::mem::take(&mut self.is_after_damage) {
             let said = "damage here may have hidden a change of settings; what follows is judged under the earlier ones";
@@ -222,17 +227,23 @@ impl NodeReplay {
     fn advance(&mut self, timed: &TimedSample, change: Option<&str>) -> (i64, Timestamp) {
         let first = *self.first.get_or_insert(timed.time);
         let second = |time: Timestamp| time.as_second() - first.as_second();
-        let mut now = Shown { time: timed.time, timed: (timed.time, timed.at), spacing: None };
+        let mut now = Shown {
+            time: timed.time,
+            clock_time: timed.time,
+            engine_time: timed.at,
+            spacing: None,
+        };
         let Some(last) = self.shown.take() else {
             self.shown = Some(now);
             return (0, first);
         };
-        let elapsed = timed.time.duration_since(last.timed.0);
+        let elapsed = timed.time.duration_since(last.clock_time);
         let mut events = Vec::new();
         if timed.time < last.time {
-            let ticked = timed.at.saturating_sub(last.timed.1);
+            let ticked = timed.at.saturating_sub(last.engine_time);
             now.time = last.time.checked_add(ticked).unwrap_or(last.time);
         }
+        // NTP's small steps back are not worth a line.
         if elapsed < -SignedDuration::from_secs(2) {
             let time = date(timed.time);
             let said =
@@ -276,11 +287,11 @@ impl NodeReplay {
     pub fn finish(mut self) -> Result<Run, Failure> {
         Failure::if_refused(self.what_if.refusal())?;
         if self.first.is_none()
-            && let Some([first, last]) = self.span
+            && let Some(span) = self.span
         {
             let name = &self.name;
-            let first = date(first);
-            let last = date(last);
+            let first = date(span.since);
+            let last = date(span.until);
             return Err(Failure::Input(format!(
                 "{name} has no sample in that time; it runs from {first} to {last} UTC"
             )));
@@ -296,8 +307,9 @@ impl NodeReplay {
         let mut runs = self.timelines.into_iter().map(|timeline| timeline.builder.finish(&changed));
         let mut run = runs.next_back().unwrap_or_default();
         // An agent that takes a moment to find the kubelet has missed nothing.
-        if let Some((unknown, why)) =
-            self.doubt.filter(|(unknown, _)| *unknown > SLOW_START || *unknown == samples)
+        let unknown = self.samples_in_doubt;
+        if let Some(why) = self.doubt
+            && (unknown > SLOW_START || unknown == samples)
         {
             self.missing.push(format!("The thresholds are unknown for {unknown} of {}: {why}. Give them with --eviction-hard or --kubelet-config.", count(samples, "sample")));
         }
@@ -343,7 +355,7 @@ impl SideTimeline {
         let pages = || assessment.paging().map(|outlook| outlook.signal.resource());
         self.warned.retain(|resource, _| pages().any(|paged| paged == *resource));
         for resource in pages() {
-            _ = self.warned.entry(resource).or_insert(now);
+            self.warned.entry(resource).or_insert(now);
         }
         let notice =
             |signal: Signal| match self.warned.get(&signal.resource()).map(|then| now - then) {
@@ -374,7 +386,7 @@ impl SideTimeline {
                     }
                     _ => Vec::new(),
                 };
-                Some(lines.join("\n")).filter(|why| !why.is_empty())
+                non_empty(&lines.join("\n"))
             });
         }
         assessment

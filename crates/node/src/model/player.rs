@@ -20,6 +20,13 @@ use evictcast_formats::storage::entry::SettingsEpoch;
 use evictcast_formats::storage::entry::TimedSample;
 use evictcast_formats::storage::settings::RecordedSettings;
 
+/// An engine that has seen an earlier agent's passes.
+pub struct Past {
+    pub engine: Engine,
+    /// How much later the clock of the present agent started.
+    pub clock_offset: Duration,
+}
+
 /// One kubelet's engine, under the settings of the time with some changes.
 pub struct Player {
     changes: Overrides,
@@ -40,11 +47,15 @@ impl Player {
         };
         let policy = policy_of(&unknown, &changes);
         let engine = Engine::new(&policy, None);
-        let epoch = None;
-        let thresholds = policy.thresholds(None);
-        let more_allocatable = 0;
-        let last_pass = None;
-        Self { changes, epoch, policy, thresholds, engine, more_allocatable, last_pass }
+        Self {
+            changes,
+            epoch: None,
+            thresholds: policy.thresholds(None),
+            policy,
+            engine,
+            more_allocatable: 0,
+            last_pass: None,
+        }
     }
 
     pub fn adopt(&mut self, epoch: &SettingsEpoch) {
@@ -66,8 +77,8 @@ impl Player {
                 let past = self.past_for(epoch.agent);
                 self.engine = Engine::new(&policy, layout);
                 self.last_pass = None;
-                if let Some((earlier, later)) = past {
-                    self.engine.inherit(earlier, later);
+                if let Some(past) = past {
+                    self.engine.inherit(past.engine, past.clock_offset);
                 }
             }
         }
@@ -78,10 +89,10 @@ impl Player {
         self.thresholds = thresholds;
     }
 
-    /// The engine, for an agent that started at this Unix millisecond, and how much later that was.
-    pub fn past_for(&self, agent: i64) -> Option<(Engine, Duration)> {
+    /// What an agent that started at this Unix millisecond can take over.
+    pub fn past_for(&self, agent: i64) -> Option<Past> {
         let later = u64::try_from(agent.checked_sub(self.epoch.as_ref()?.agent)?).ok()?;
-        Some((self.engine.clone(), Duration::from_millis(later)))
+        Some(Past { engine: self.engine.clone(), clock_offset: Duration::from_millis(later) })
     }
 
     /// The signals that the settings give a threshold, without those that the kubelet copies one to.

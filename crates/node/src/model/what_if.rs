@@ -1,5 +1,6 @@
 //! Plays one node's past under the settings of the time and under proposed ones, and compares them.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use evictcast_signals::Assessment;
@@ -40,14 +41,26 @@ pub struct PressureStats {
     pub first_eviction_signal: Option<Signal>,
 }
 
-/// Positive if the proposed settings are worse. Whether the node evicts counts first, then its
-/// time under pressure, and then its episodes.
-pub fn harm(now: &PressureStats, proposed: &PressureStats) -> (i8, i64, isize) {
-    (
-        i8::from(proposed.first_eviction.is_some()) - i8::from(now.first_eviction.is_some()),
-        proposed.pressure_seconds - now.pressure_seconds,
-        proposed.episodes.cast_signed() - now.episodes.cast_signed(),
-    )
+/// How much worse the proposed settings are. Harms compare field by field, in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Harm {
+    /// It is greater if only the proposed settings evict.
+    evicts: Ordering,
+    more_pressure_seconds: i64,
+    more_episodes: isize,
+}
+
+impl Harm {
+    pub const NONE: Self =
+        Self { evicts: Ordering::Equal, more_pressure_seconds: 0, more_episodes: 0 };
+
+    pub fn of(now: &PressureStats, proposed: &PressureStats) -> Self {
+        Self {
+            evicts: proposed.first_eviction.is_some().cmp(&now.first_eviction.is_some()),
+            more_pressure_seconds: proposed.pressure_seconds - now.pressure_seconds,
+            more_episodes: proposed.episodes.cast_signed() - now.episodes.cast_signed(),
+        }
+    }
 }
 
 pub struct WhatIf {
@@ -64,14 +77,16 @@ pub struct Side {
 
 impl WhatIf {
     pub fn new(changes: &Overrides) -> Self {
-        let changes = [Overrides::default()]
-            .into_iter()
-            .chain((!changes.is_empty()).then(|| changes.clone()));
-        let players = changes.map(Player::new);
-        let episodes = Episodes::default;
-        let sides =
-            players.map(|player| Side { player, episodes: episodes(), first_eviction: None });
-        Self { sides: sides.collect(), certain_until: None }
+        let side = |changes| Side {
+            player: Player::new(changes),
+            episodes: Episodes::default(),
+            first_eviction: None,
+        };
+        let mut sides = vec![side(Overrides::default())];
+        if !changes.is_empty() {
+            sides.push(side(changes.clone()));
+        }
+        Self { sides, certain_until: None }
     }
 
     /// The recorded side and the proposed one. With nothing proposed they are the same.

@@ -13,6 +13,7 @@ use result::NodeError;
 use result::NodeResult;
 
 mod impact;
+mod remark;
 mod report;
 pub mod result;
 

@@ -2,6 +2,7 @@
 
 use evictcast_formats::base::window::Window;
 use evictcast_net::prometheus::error::QueryError;
+use evictcast_node::model::what_if::Harm;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
@@ -20,7 +21,6 @@ use evictcast_node::model::foresight::AlertCounts;
 use evictcast_node::model::verdict::Unchecked;
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::model::what_if::PressureStats;
-use evictcast_node::model::what_if::harm;
 use evictcast_signals::Margin;
 
 /// Prometheus repeats a series' last value for this long, so a node that is further behind has gone.
@@ -77,8 +77,8 @@ fn breach_json<S: Serializer>(breach: &Option<Margin>, out: S) -> Result<S::Ok, 
 }
 
 impl Impact {
-    pub fn harm(&self) -> (i8, i64, isize) {
-        harm(&self.now, &self.proposed)
+    pub fn harm(&self) -> Harm {
+        Harm::of(&self.now, &self.proposed)
     }
 }
 
@@ -95,6 +95,12 @@ impl fmt::Display for NodeError {
             Self::Query(error) => error.fmt(f),
         }
     }
+}
+
+pub struct NodeGap<'a> {
+    pub missing: Missing<'a>,
+    /// Whether the gate needed it.
+    pub is_needed: bool,
 }
 
 /// What was not read of a node.
@@ -178,7 +184,7 @@ impl FleetResult {
         let unchecked = fleet
             .nodes
             .iter()
-            .filter(|node| fleet.shortfall(node).is_some_and(|(_, is_needed)| is_needed));
+            .filter(|node| fleet.shortfall(node).is_some_and(|gap| gap.is_needed));
         Self {
             evict_on_restart: failing.map(|(node, _)| node.into()).collect(),
             not_checked: unchecked.map(|result| result.node.clone()).collect(),
@@ -201,21 +207,29 @@ impl FleetResult {
         }
     }
 
-    /// What was not read of a node, and whether the gate needed it.
-    pub fn shortfall<'a>(&self, node: &'a NodeResult) -> Option<(Missing<'a>, bool)> {
-        let current = node.impact.as_ref().filter(|impact| self.is_current(impact));
-        match (&node.error, node.warnings.first(), current) {
-            (Some(error), ..) => Some((Missing::Answer(error), true)),
-            (_, Some(warning), _) => Some((Missing::PartOfAnswer(warning), true)),
-            (.., None) => node.is_present.then_some((Missing::Figures, self.has_changes)),
-            (.., Some(Impact { last_sample: Some(last), .. }))
-                if node.is_present && !self.is_recent(*last, self.until) =>
-            {
-                Some((Missing::RecentFigures(*last), self.has_changes))
-            }
-            (.., Some(impact)) if impact.lacks_cores => Some((Missing::Cores, true)),
-            (.., Some(impact)) => (!impact.unchecked.is_empty())
-                .then_some((Missing::Signals(&impact.unchecked), impact.is_change_unchecked)),
+    pub fn shortfall<'a>(&self, node: &'a NodeResult) -> Option<NodeGap<'a>> {
+        let gap = |missing, is_needed| Some(NodeGap { missing, is_needed });
+        if let Some(error) = &node.error {
+            return gap(Missing::Answer(error), true);
+        }
+        if let Some(warning) = node.warnings.first() {
+            return gap(Missing::PartOfAnswer(warning), true);
+        }
+        let Some(impact) = node.impact.as_ref().filter(|impact| self.is_current(impact)) else {
+            // A node that has gone needs no check.
+            return if node.is_present { gap(Missing::Figures, self.has_changes) } else { None };
+        };
+        if node.is_present
+            && let Some(last) = impact.last_sample
+            && !self.is_recent(last, self.until)
+        {
+            gap(Missing::RecentFigures(last), self.has_changes)
+        } else if impact.lacks_cores {
+            gap(Missing::Cores, true)
+        } else if impact.unchecked.is_empty() {
+            None
+        } else {
+            gap(Missing::Signals(&impact.unchecked), impact.is_change_unchecked)
         }
     }
 
