@@ -138,23 +138,28 @@ pub struct ConditionState {
     pub(crate) doubt: Option<String>,
 }
 
+struct Wording {
+    reason: &'static str,
+    message: &'static str,
+}
+
 impl ConditionState {
     /// The kubelet's reason, such as `KubeletHasDiskPressure`, or ours for an unknown status.
     pub fn reason(&self) -> &'static str {
-        self.wording().0
+        self.wording().reason
     }
 
     /// The kubelet's message, or for an unknown status, what could not be read.
     pub fn message(&self) -> &str {
-        self.doubt.as_deref().unwrap_or(self.wording().1)
+        self.doubt.as_deref().unwrap_or(self.wording().message)
     }
 
     /// After `MemoryPressureCondition` and its two siblings in `nodestatus/setters.go`.
-    fn wording(&self) -> (&'static str, &'static str) {
+    fn wording(&self) -> Wording {
         use Condition::DiskPressure;
         use Condition::MemoryPressure;
         use Condition::PidPressure;
-        match (self.condition, self.status) {
+        let (reason, message) = match (self.condition, self.status) {
             (_, Status::Unknown) => ("Unreadable", ""),
             (MemoryPressure, Status::True) => {
                 ("KubeletHasInsufficientMemory", "kubelet has insufficient memory available")
@@ -172,6 +177,7 @@ impl ConditionState {
             (PidPressure, Status::False) => {
                 ("KubeletHasSufficientPID", "kubelet has sufficient PID available")
             }
-        }
+        };
+        Wording { reason, message }
     }
 }

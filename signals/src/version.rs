@@ -25,8 +25,7 @@ impl Version {
 
     /// Whether this release, with its default feature gates, behaves as the fact says.
     pub fn has(self, fact: Fact) -> bool {
-        let (first, last) = fact.releases();
-        (first..=last).contains(&self.minor)
+        fact.releases().contains(&self.minor)
     }
 
     /// Whether this release has the signal at all.
@@ -70,9 +69,9 @@ macro_rules! facts {
         }
 
         impl Fact {
-            fn releases(self) -> (u16, u16) {
+            fn releases(self) -> std::ops::RangeInclusive<u16> {
                 match self {
-                    $(Self::$fact => ($first, facts!(@last $($last)?)),)+
+                    $(Self::$fact => $first..=facts!(@last $($last)?),)+
                 }
             }
         }
@@ -179,7 +178,7 @@ facts! {
 impl Fact {
     /// The newest release, as far as is known, that behaves as the fact says.
     pub fn newest(self) -> Version {
-        Version::minor(self.releases().1).min(Version::NEWEST)
+        Version::minor(*self.releases().end()).min(Version::NEWEST)
     }
 }
 

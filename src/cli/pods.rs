@@ -194,8 +194,8 @@ fn open(
             return why::explain(&dead.namespace, &dead.name, sources, shared).map(|()| None);
         }
     }
-    let Some(pod) = pod.as_mut().filter(|_| !args.saved.is_any() && args.cluster.is_possible())
-    else {
+    let can_ask_cluster = !args.saved.is_any() && args.cluster.is_possible();
+    let (true, Some(pod)) = (can_ask_cluster, pod.as_mut()) else {
         let program = program::name();
         return Err(Failure::Input(format!(
             "the pods must come from the kubelet. With a kubeconfig, pass --node NODE or name a pod as NAMESPACE/POD. \

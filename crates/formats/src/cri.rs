@@ -80,10 +80,12 @@ impl Container {
         self.state == EXITED
     }
 
-    /// Its pod's uid, and the pod as `namespace/name`.
-    pub fn pod(&self) -> Option<(&str, String)> {
+    pub fn pod(&self) -> Option<NamedPod> {
         let label = |name| self.labels.get(&format!("io.kubernetes.pod.{name}"));
-        Some((label("uid")?, format!("{}/{}", label("namespace")?, label("name")?)))
+        Some(NamedPod {
+            uid: label("uid")?.clone(),
+            name: format!("{}/{}", label("namespace")?, label("name")?),
+        })
     }
 }
 
@@ -102,4 +104,11 @@ impl Inventory {
         };
         image.pinned || self.containers.iter().any(uses)
     }
+}
+
+/// The pod that owns a container or a directory.
+pub struct NamedPod {
+    pub uid: String,
+    /// `namespace/name`.
+    pub name: String,
 }

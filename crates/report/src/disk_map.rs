@@ -116,7 +116,7 @@ fn guard_summary(roles: &Roles, node: &Node, sample: &Sample) -> Cell {
         cell(BAD, "NEVER EVICTS, despite:")
     } else if node.policy().doubt().is_some() {
         cell(CAUTION, "unknown")
-    } else if let (_, Some(limit)) = roles.fullness(node, sample) {
+    } else if let Some(limit) = roles.percent_full_at_eviction(node, sample) {
         cell(PLAIN, format!("evicts at {limit:.0}% full"))
     } else if roles.is_guarded(node) {
         cell(PLAIN, "evicts at:")

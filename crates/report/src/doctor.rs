@@ -81,10 +81,11 @@ pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>) -> String {
 
 fn headline(diagnosis: &Diagnosis) -> String {
     let Diagnosis { node, checked, .. } = diagnosis;
-    let [critical, warnings, info] =
-        [Severity::Critical, Severity::Warning, Severity::Info].map(|severity| {
-            checked.findings.iter().filter(|finding| finding.severity == severity).count()
-        });
+    let number_of =
+        |severity| checked.findings.iter().filter(|finding| finding.severity == severity).count();
+    let critical = number_of(Severity::Critical);
+    let warnings = number_of(Severity::Warning);
+    let info = number_of(Severity::Info);
     let totals = format!("{critical} critical, {}, {info} info.", count(warnings, "warning"));
     let (style, text) = match diagnosis.verdict() {
         Verdict::Unknown(Unchecked::Host) => (CAUTION, "UNKNOWN: this is no host's root, since its /proc cannot be read. Give the directory that holds proc and sys as --host-root, or use --no-host.".to_owned()),

@@ -34,8 +34,10 @@ pub fn fix_text(fix: &Fix) -> String {
     if !fix.changes.is_empty() {
         lines.push(rollout(fix, platform.unwrap_or(&KUBELET)));
     }
-    for (destination, change) in fix.changes.iter().filter(|_| fix.shows_flags) {
-        if !matches!(destination, Destination::Flags(_) | Destination::Platform { .. }) {
+    for (destination, change) in &fix.changes {
+        if fix.shows_flags
+            && !matches!(destination, Destination::Flags(_) | Destination::Platform { .. })
+        {
             lines.push(format!("As a flag, that is:\n  --{}", flag(change)));
         }
     }

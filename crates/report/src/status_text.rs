@@ -152,7 +152,10 @@ fn signals(snapshot: &Snapshot) -> String {
     let fills = Signal::ALL.iter().filter_map(|&signal| until_full(snapshot, signal));
     let has_forecast = crossings.chain(fills).any(|forecast| !forecast.expected.is_zero());
     let mut headings = vec!["SIGNAL", ">AVAILABLE", ">CAPACITY", "THRESHOLD", ">HEADROOM", ""];
-    headings.extend(has_forecast.then_some("CROSSES IN").into_iter().chain([""]));
+    if has_forecast {
+        headings.push("CROSSES IN");
+    }
+    headings.push("");
     let mut table = Table::new(&headings);
     for &signal in Signal::ALL.iter().filter(|signal| is_shown(snapshot, **signal)) {
         match snapshot.sample.get(signal) {

@@ -34,8 +34,12 @@ impl<'a> SimulatedAgent<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
         let monitor =
             Monitor::new(discovered::node(scenario).into(), Vec::new(), SystemTime::UNIX_EPOCH);
-        let (baseline, stuck) = Default::default();
-        Self { model: Model::new(scenario), monitor, baseline, stuck }
+        Self {
+            model: Model::new(scenario),
+            monitor,
+            baseline: Default::default(),
+            stuck: Default::default(),
+        }
     }
 
     /// When the next step is due, unless the run is over.

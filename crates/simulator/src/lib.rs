@@ -39,9 +39,8 @@ pub fn play(scenario: &Scenario, mut watch: impl FnMut(&Step)) -> Run {
         }
     }
     run.summary.next_victim = model.next_victim();
-    let (failed, terminating) = model.leftovers();
-    run.summary.failed_pods = signed(failed);
-    run.summary.terminating_pods = terminating;
+    run.summary.failed_pods = signed(model.failed_pods());
+    run.summary.terminating_pods = model.stuck_pods();
     run.expectations = expectations.iter().map(|expectation| expectation.result(&run)).collect();
     run
 }

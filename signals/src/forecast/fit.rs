@@ -43,6 +43,14 @@ pub struct Fit {
     slack: f64,
 }
 
+/// How far a signal has yet to fall to a level.
+pub struct Distances {
+    /// Measured from the line of its dips.
+    pub dips: f64,
+    /// Measured from half way between its dips and its peaks.
+    pub middle: f64,
+}
+
 impl Fit {
     /// The median slope between buckets, as Theil and Sen take it, if the slopes agree.
     ///
@@ -66,13 +74,15 @@ impl Fit {
         }
         let closest = &mut rates[..buckets.len() - quarter];
         let newest = closest[closest.len() - 1];
-        let stepless = *closest.select_nth_unstable_by((closest.len() - 1) / 2, f64::total_cmp).1;
+        let (_, &mut stepless, _) =
+            closest.select_nth_unstable_by((closest.len() - 1) / 2, f64::total_cmp);
         rates.sort_unstable_by(f64::total_cmp);
-        let [slowest, rate, fastest] =
-            [outliers, (count - 1) / 2, count - 1 - outliers].map(|n| rates[n]);
-        if !(rate > 0.0 && fastest.is_finite() && slowest.min(newest) >= STEADINESS * rate)
-            || stepless < STEPLESS * rate
-        {
+        let slowest = rates[outliers];
+        let rate = rates[(count - 1) / 2];
+        let fastest = rates[count - 1 - outliers];
+        let is_steady =
+            rate > 0.0 && fastest.is_finite() && slowest.min(newest) >= STEADINESS * rate;
+        if !is_steady || stepless < STEPLESS * rate {
             return None;
         }
 
@@ -95,12 +105,12 @@ impl Fit {
         })
     }
 
-    /// How far its dips, and how far its middle, have yet to fall to a level. There is no answer
-    /// once the signal has left the fall behind.
-    pub fn distances(&self, now: Point, level: f64) -> Option<(f64, f64)> {
+    /// There is no answer once the signal has left the fall behind.
+    pub fn distances(&self, now: Point, level: f64) -> Option<Distances> {
         let floor = self.floor - self.rate * now.at;
         let ceiling = self.ceiling - self.rate * now.at;
         let dips = (floor.min(now.value) - level).max(LEAST_LEFT * (now.value - level));
-        (now.value <= ceiling + self.slack).then(|| (dips, dips + (ceiling - floor) / 2.0))
+        let middle = dips + (ceiling - floor) / 2.0;
+        (now.value <= ceiling + self.slack).then_some(Distances { dips, middle })
     }
 }

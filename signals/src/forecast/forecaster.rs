@@ -1,5 +1,6 @@
 //! Keeps each signal's past and its page, and forecasts each of its thresholds.
 
+use crate::forecast::page::Shares;
 use std::time::Duration;
 
 use super::fit::Point;
@@ -19,13 +20,14 @@ use crate::sample::Observation;
 use crate::signal::SIGNAL_COUNT;
 use crate::signal::Signal;
 
-/// It knows no settings, so it outlasts a change of them.
+/// Holds only raw readings, so it survives a change of the kubelet's settings.
 #[derive(Clone, Debug, Default)]
 pub struct Forecaster {
     /// What is added to the engine's time, when the past comes from an engine with an older clock.
     shift: Duration,
-    /// The times of the first pass, from which the trends count, and of the last.
-    passes: Option<[Duration; 2]>,
+    /// The trends count their time from this.
+    first_pass: Option<Duration>,
+    last_pass: Option<Duration>,
     trends: [Trend; SIGNAL_COUNT],
     pages: [Option<Page>; SIGNAL_COUNT],
     /// The signals for which the kubelet has evicted since the last pass.
@@ -36,6 +38,8 @@ pub struct Prediction {
     /// When each of the assessment's thresholds will be met, in the same order.
     pub crossings: Vec<Option<Forecast>>,
     pub outlooks: Vec<Outlook>,
+    /// For each signal, whether it has cause to page.
+    is_due: [bool; SIGNAL_COUNT],
 }
 
 impl Forecaster {
@@ -52,49 +56,32 @@ impl Forecaster {
     /// Learns from a pass, and raises or drops pages.
     pub fn pass(&mut self, situation: Situation) -> Prediction {
         // An inherited past that ends in the future was timed by a clock that has been set back.
-        if self.passes.is_some_and(|[_, last]| self.time(&situation) < last) {
+        if self.last_pass.is_some_and(|last| self.time(&situation) < last) {
             *self = Self::default();
         }
         let now = self.time(&situation);
-        self.passes.get_or_insert([now; 2])[1] = now;
-        for &signal in Signal::ALL {
-            if let Some((seen, headroom)) = situation.headroom(signal) {
-                let point = self.point(&situation, seen);
-                self.trends[signal as usize].observe(point, headroom);
-            }
+        self.first_pass.get_or_insert(now);
+        self.last_pass = Some(now);
+        for (signal, seen) in situation.sample.observations() {
+            let point = self.point(&situation, seen);
+            self.trends[signal as usize].observe(point, situation.headroom(signal, seen));
         }
-
-        let (mut prediction, mut due) = self.survey(&situation);
-        for (due, has_evicted) in due.iter_mut().zip(std::mem::take(&mut self.evicted)) {
-            *due |= has_evicted;
-        }
+        let mut prediction = self.predict(&situation);
+        let mut is_due = prediction.is_due;
         for &signal in Signal::ALL {
             let index = signal as usize;
-            let shares = || {
-                let (seen, headroom) = situation.headroom(signal)?;
-                Some(
-                    [headroom, self.trends[index].deepest_dip()]
-                        .map(|amount| amount / seen.capacity as f64),
-                )
+            is_due[index] |= std::mem::take(&mut self.evicted[index]);
+            let Some(page) = self.pages[index] else { continue };
+            self.pages[index] = if is_due[index] {
+                Some(Page::new(now))
+            } else {
+                page.linger(now, self.shares(&situation, signal))
             };
-            self.pages[index] = self.pages[index].and_then(|page| {
-                if due[index] { Some(Page::new(now)) } else { page.linger(now, shares()) }
-            });
         }
-        while let Some(first) = prediction
-            .outlooks
-            .iter()
-            .filter(|outlook| due[outlook.signal as usize])
-            .filter(|outlook| {
-                situation
-                    .same_filesystem(outlook.signal)
-                    .all(|other| self.pages[other as usize].is_none())
-            })
-            .min_by_key(|outlook| outlook.forecast.map(|forecast| forecast.expected))
-        {
-            self.pages[first.signal as usize] = Some(Page::new(now));
+        while let Some(signal) = self.next_to_page(&situation, &prediction.outlooks, is_due) {
+            self.pages[signal as usize] = Some(Page::new(now));
             // With a page up every fall counts, and one to another threshold may be sooner.
-            prediction = self.survey(&situation).0;
+            prediction = self.predict(&situation);
         }
         self.mark_pages(&situation, &mut prediction.outlooks);
         prediction
@@ -102,9 +89,35 @@ impl Forecaster {
 
     /// Forecasts from a sample that is no pass, and so changes nothing.
     pub fn between_passes(&self, situation: Situation) -> Prediction {
-        let (mut prediction, _) = self.survey(&situation);
+        let mut prediction = self.predict(&situation);
         self.mark_pages(&situation, &mut prediction.outlooks);
         prediction
+    }
+
+    /// The soonest of the signals that are due. A filesystem gets only one page.
+    fn next_to_page(
+        &self,
+        situation: &Situation,
+        outlooks: &[Outlook],
+        is_due: [bool; SIGNAL_COUNT],
+    ) -> Option<Signal> {
+        let has_page = |signal| {
+            situation.same_filesystem(signal).any(|other| self.pages[other as usize].is_some())
+        };
+        let soonest = outlooks
+            .iter()
+            .filter(|outlook| is_due[outlook.signal as usize] && !has_page(outlook.signal))
+            .min_by_key(|outlook| outlook.forecast.map(|forecast| forecast.expected))?;
+        Some(soonest.signal)
+    }
+
+    fn shares(&self, situation: &Situation, signal: Signal) -> Option<Shares> {
+        let seen = situation.sample.observation(signal)?;
+        let capacity = seen.capacity as f64;
+        Some(Shares {
+            headroom: situation.headroom(signal, seen) / capacity,
+            deepest_dip: self.trends[signal as usize].deepest_dip() / capacity,
+        })
     }
 
     fn time(&self, situation: &Situation) -> Duration {
@@ -113,28 +126,31 @@ impl Forecaster {
 
     fn point(&self, situation: &Situation, seen: Observation) -> Point {
         let now = self.time(situation);
-        let at = now.saturating_sub(self.passes.map_or(now, |[first, _]| first)).as_secs_f64();
+        let at = now.saturating_sub(self.first_pass.unwrap_or(now)).as_secs_f64();
         Point { at, value: seen.available as f64 }
     }
 
     fn mark_pages(&self, situation: &Situation, outlooks: &mut [Outlook]) {
-        // An inherited page can be long over, and no pass may have dropped it yet.
-        let is_up = |page: Page| page.is_up(self.time(situation));
-        for outlook in outlooks
-            .iter_mut()
-            .filter(|outlook| self.pages[outlook.signal as usize].is_some_and(is_up))
-        {
+        for outlook in outlooks {
+            let signal = outlook.signal;
+            // An inherited page can be long over, and no pass may have dropped it yet.
+            if !self.pages[signal as usize].is_some_and(|page| page.is_up(self.time(situation))) {
+                continue;
+            }
             outlook.is_imminent = Some(true);
-            outlook.reason = outlook.reason.or_else(|| {
-                let (seen, headroom) = situation.headroom(outlook.signal)?;
-                let trend = &self.trends[outlook.signal as usize];
-                Some(recent_fall(Cause::Held, trend, self.point(situation, seen), headroom))
-            });
+            if outlook.reason.is_none()
+                && let Some(seen) = situation.sample.observation(signal)
+            {
+                let trend = &self.trends[signal as usize];
+                let headroom = situation.headroom(signal, seen);
+                outlook.reason =
+                    Some(recent_fall(Cause::Held, trend, self.point(situation, seen), headroom));
+            }
         }
     }
 
-    /// Forecasts every threshold and unguarded disk. Also says which signals have cause to page.
-    fn survey(&self, situation: &Situation) -> (Prediction, [bool; SIGNAL_COUNT]) {
+    /// Forecasts every threshold and unguarded disk.
+    fn predict(&self, situation: &Situation) -> Prediction {
         let mut crossings = vec![None; situation.thresholds.len()];
         let mut outlooks = Vec::with_capacity(SIGNAL_COUNT);
         let mut due = [false; SIGNAL_COUNT];
@@ -173,7 +189,8 @@ impl Forecaster {
                 // A filesystem with no inodes at all, such as btrfs, cannot run out of them.
                 Outcome::Full if seen.capacity <= 0 => {}
                 Outcome::Full => {
-                    _ = aim(0, Duration::ZERO, (seen.available <= 0).then_some(Duration::ZERO))
+                    let grace_left = if seen.available <= 0 { Some(Duration::ZERO) } else { None };
+                    aim(0, Duration::ZERO, grace_left);
                 }
                 Outcome::Eviction => {
                     let states = situation.thresholds.iter().zip(&mut crossings);
@@ -189,6 +206,6 @@ impl Forecaster {
                 }
             }
         }
-        (Prediction { crossings, outlooks }, due)
+        Prediction { crossings, outlooks, is_due: due }
     }
 }

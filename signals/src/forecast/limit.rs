@@ -22,8 +22,14 @@ const FILL_STEP: f64 = 15.0;
 #[derive(Clone, Debug, Default)]
 pub struct LimitForecaster {
     lowest: Option<i64>,
-    previous: Option<(Duration, i64)>,
+    previous: Option<Measurement>,
     followed: Option<Box<Followed>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Measurement {
+    at: Duration,
+    used: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -50,21 +56,23 @@ impl LimitForecaster {
     pub fn observe(&mut self, now: Duration, used: i64, limit: i64) -> LimitOutlook {
         let lowest = self.lowest.map_or(used, |lowest| lowest.min(used));
         self.lowest = Some(lowest);
-        let (origin, before) = self.previous.replace((now, used)).unwrap_or((now, used));
+        let current = Measurement { at: now, used };
+        let previous = self.previous.replace(current).unwrap_or(current);
         // The forecaster follows what falls, so the use is negated. The limit may then be resized.
         let value = -(used as f64);
         let capacity = limit as f64;
         let headroom = capacity + value;
+        // Close to the limit a smaller rise matters: a quarter of what is left.
         let has_risen =
             used.saturating_sub(lowest) as f64 > (FIRST_RISE * capacity).min(headroom.abs() / 4.0);
         if self.followed.is_none() && !has_risen {
             return LimitOutlook::default();
         }
         let followed = self.followed.get_or_insert_with(|| {
-            let last = Point { at: 0.0, value: -(before as f64) };
+            let last = Point { at: 0.0, value: -(previous.used as f64) };
             let mut trend = Trend::default();
             trend.observe(last, capacity + last.value);
-            Box::new(Followed { origin, trend, last, warning: None })
+            Box::new(Followed { origin: previous.at, trend, last, warning: None })
         });
         let point = Point { at: now.saturating_sub(followed.origin).as_secs_f64(), value };
         followed.learn(point, capacity);

@@ -106,10 +106,12 @@ impl Page {
 
     /// The page after a pass at which it had no cause, if it stays. `shares` are the headroom and
     /// the deepest recent dip, if the signal could be read.
-    pub fn linger(mut self, now: Duration, shares: Option<[f64; 2]>) -> Option<Self> {
+    pub fn linger(mut self, now: Duration, shares: Option<Shares>) -> Option<Self> {
         let calm_for = now.saturating_sub(self.last_due);
-        let is_low = |[headroom, dip]: [f64; 2]| {
-            headroom < LOW && calm_for < if headroom < DIPS * dip { 2 * LINGER } else { LINGER }
+        let is_low = |shares: Shares| {
+            let linger =
+                if shares.headroom < DIPS * shares.deepest_dip { 2 * LINGER } else { LINGER };
+            shares.headroom < LOW && calm_for < linger
         };
         if shares.is_some_and(is_low) {
             self.last_low = now;
@@ -120,4 +122,11 @@ impl Page {
     pub fn is_up(self, now: Duration) -> bool {
         now.saturating_sub(self.last_low) < HOLD
     }
+}
+
+/// How a signal stands, in shares of its capacity.
+#[derive(Clone, Copy)]
+pub struct Shares {
+    pub headroom: f64,
+    pub deepest_dip: f64,
 }

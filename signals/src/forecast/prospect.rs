@@ -17,6 +17,24 @@ const SHALLOWER: f64 = 1.0 / 3.0;
 /// Fits that give times within this factor are of one fall. An unsteady fall gets it as its range.
 const ALIKE: u32 = 4;
 
+/// Fits whose rates are within a quarter of each other describe the same stretch of a fall.
+const SAME_RATE: std::ops::Range<f64> = 0.8..1.25;
+
+/// Seconds until a level is reached.
+#[derive(Clone, Copy)]
+struct TimesLeft {
+    expected: f64,
+    earliest: f64,
+    latest: f64,
+}
+
+/// How far a signal has fallen, for how many seconds, and by how much in a second.
+struct Descent {
+    fallen: f64,
+    lasted: f64,
+    rate: f64,
+}
+
 /// One signal now, and a level that it must not go below.
 pub struct Target<'a> {
     pub trend: &'a Trend,
@@ -41,18 +59,21 @@ pub struct Prospect {
 
 impl Target<'_> {
     pub fn prospect(&self) -> Option<Prospect> {
-        if let Some(left) = self.grace_left.or((self.headroom() < 0.0).then_some(self.grace)) {
+        if let Some(left) = self.grace_left {
             return Some(self.met(left));
         }
+        if self.headroom() < 0.0 {
+            return Some(self.met(self.grace));
+        }
         let steady = self.steady();
+        if steady.is_some_and(|steady| steady.is_due) {
+            return steady;
+        }
         let fallen = || self.trend.recent_top(self.now).value - self.now.value;
-        if !page::is_at_floor(self.headroom(), self.capacity, fallen) {
-            steady
+        if page::is_at_floor(self.headroom(), self.capacity, fallen) {
+            Some(self.at_floor())
         } else {
-            match steady {
-                Some(steady) if steady.is_due => Some(steady),
-                _ => Some(self.at_floor()),
-            }
+            steady
         }
     }
 
@@ -78,7 +99,11 @@ impl Target<'_> {
         let reason = recent_fall(Cause::AlmostNothingLeft, self.trend, self.now, self.headroom());
         let left = RECENT_SECONDS * self.headroom() / (reason.fallen as f64).max(1.0);
         let factor = f64::from(ALIKE);
-        let times = [left, (left / factor).min(self.headroom() / -reason.rate), left * factor];
+        let times = TimesLeft {
+            expected: left,
+            earliest: (left / factor).min(self.headroom() / -reason.rate),
+            latest: left * factor,
+        };
         let crossing = forecast(times, Duration::ZERO);
         let outcome = forecast(times, self.grace);
         Prospect { crossing, outcome, reason, is_due: page::is_grace_short(self.grace) }
@@ -103,14 +128,22 @@ impl Target<'_> {
         let Approach { fit, dips, middle, lasted, fallen, .. } = *approach;
         let times = |least: f64| {
             let likely = least + SHALLOWER * (self.headroom() - least).max(0.0);
-            [likely / fit.rate, least / fit.fastest, likely / fit.slowest]
+            TimesLeft {
+                expected: likely / fit.rate,
+                earliest: least / fit.fastest,
+                latest: likely / fit.slowest,
+            }
         };
         let distance = if self.grace.is_zero() { dips } else { middle };
         let left = distance / fit.rate + self.grace.as_secs_f64();
         Prospect {
             crossing: forecast(times(dips), Duration::ZERO),
             outcome: forecast(times(distance), self.grace),
-            reason: reason(Cause::SteadyFall, [fallen, lasted, fit.rate], self.headroom()),
+            reason: reason(
+                Cause::SteadyFall,
+                Descent { fallen, lasted, rate: fit.rate },
+                self.headroom(),
+            ),
             is_due: page::is_due(approach, left, self.headroom(), self.capacity, self.patience),
         }
     }
@@ -123,7 +156,9 @@ fn consensus(mut all: Vec<Prospect>) -> Option<Prospect> {
     let soon = all.get(1).or(all.last())?.outcome.expected;
     all.retain(|fit| fit.outcome.expected <= soon.saturating_mul(ALIKE));
     let last = all.len() - 1;
-    let [early, median, late] = [last / 4, last / 2, last - last / 4].map(|n| all[n]);
+    let early = all[last / 4];
+    let median = all[last / 2];
+    let late = all[last - last / 4];
     let widened = |part: fn(Prospect) -> Forecast| {
         let early = part(early);
         let own = part(median);
@@ -132,7 +167,7 @@ fn consensus(mut all: Vec<Prospect>) -> Option<Prospect> {
     };
     // A fine scale takes a fall up late, so the longest fit at about that rate says most about it.
     let is_same_fall =
-        |fit: &&Prospect| (0.8..1.25).contains(&(fit.reason.rate / median.reason.rate));
+        |fit: &&Prospect| SAME_RATE.contains(&(fit.reason.rate / median.reason.rate));
     let longest =
         all.iter().filter(is_same_fall).max_by_key(|fit| fit.reason.lasted).unwrap_or(&median);
     // A fit can begin in the calm before its fall, so the time is what the fall takes at its rate.
@@ -153,20 +188,21 @@ pub fn recent_fall(cause: Cause, trend: &Trend, now: Point, headroom: f64) -> Re
     let top = trend.recent_top(now);
     let fallen = top.value - now.value;
     let lasted = now.at - top.at;
-    reason(cause, [fallen, lasted, fallen / lasted.max(1.0)], headroom)
+    reason(cause, Descent { fallen, lasted, rate: fallen / lasted.max(1.0) }, headroom)
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "the amounts came from whole numbers")]
-fn reason(cause: Cause, [fallen, lasted, rate]: [f64; 3], headroom: f64) -> Reason {
+fn reason(cause: Cause, descent: Descent, headroom: f64) -> Reason {
+    let Descent { fallen, lasted, rate } = descent;
     let fallen = fallen.max(0.0).round() as i64;
     let headroom = headroom.round() as i64;
     Reason { cause, fallen, lasted: whole_seconds(lasted), rate: 0.0 - rate, headroom }
 }
 
-/// From the expected, the earliest and the latest time.
-fn forecast(times: [f64; 3], wait: Duration) -> Forecast {
-    let [expected, earliest, latest] = times.map(|time| whole_seconds(time).saturating_add(wait));
-    Forecast::new(expected, earliest, latest)
+/// The times, each this much later.
+fn forecast(times: TimesLeft, wait: Duration) -> Forecast {
+    let after_wait = |time| whole_seconds(time).saturating_add(wait);
+    Forecast::new(after_wait(times.expected), after_wait(times.earliest), after_wait(times.latest))
 }
 
 /// Zero is kept for what has happened.

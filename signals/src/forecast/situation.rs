@@ -46,11 +46,10 @@ impl Situation<'_> {
         self.thresholds.iter().filter(move |state| state.threshold.signal == signal)
     }
 
-    /// A signal's reading, and what it has left above its nearest threshold, or else above zero.
-    pub fn headroom(&self, signal: Signal) -> Option<(Observation, f64)> {
-        let seen = self.sample.observation(signal)?;
+    /// What a signal has left above its nearest threshold, or else above zero.
+    pub fn headroom(&self, signal: Signal, seen: Observation) -> f64 {
         let nearest = self.on(signal).filter_map(|state| state.headroom).min();
-        Some((seen, nearest.unwrap_or(seen.available) as f64))
+        nearest.unwrap_or(seen.available) as f64
     }
 
     /// What there is to forecast for a signal, if anything.
@@ -65,8 +64,11 @@ impl Situation<'_> {
         // One signal speaks for each unwatched disk.
         let is_spoken_for = |other| is_observed(other) && (other < signal || is_guarded(other));
         let is_disk = matches!(signal.resource(), Resource::Storage | Resource::Inodes);
-        (is_disk && !self.node.is_in_doubt && !self.same_filesystem(signal).any(is_spoken_for))
-            .then_some(Outcome::Full)
+        if is_disk && !self.node.is_in_doubt && !self.same_filesystem(signal).any(is_spoken_for) {
+            Some(Outcome::Full)
+        } else {
+            None
+        }
     }
 
     /// The signals that measure the same thing as this one, itself among them.

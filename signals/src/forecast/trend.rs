@@ -7,6 +7,7 @@ use super::fit::Point;
 use super::habits::BURST;
 use super::habits::Fall;
 use super::habits::Habits;
+use crate::forecast::fit::Distances;
 
 /// The width of a bucket at each scale, in seconds. Sixteen of the last make four days.
 const WIDTHS: [f64; 8] = [10.0, 30.0, 90.0, 300.0, 900.0, 2400.0, 7200.0, 21_600.0];
@@ -15,6 +16,8 @@ const WIDTHS: [f64; 8] = [10.0, 30.0, 90.0, 300.0, 900.0, 2400.0, 7200.0, 21_600
 const WINDOWS: [usize; 4] = [5, 8, 12, LONGEST];
 /// A fit looks no further ahead than this many times its own length.
 const REACH: f64 = 6.0;
+/// Two scales average one fall differently, so rates within this factor are taken for one fall.
+const SAME_FALL: f64 = 1.5;
 /// The scales whose buckets reach back 80 minutes, and 4 hours.
 const RECENT: usize = 3;
 const HOURS: usize = 4;
@@ -31,12 +34,20 @@ struct Scale {
     width: f64,
     /// The first reading at or after this time closes the open bucket.
     ends: f64,
-    /// The bucket that is filling, and how many readings it has.
-    open: Option<(Bucket, f64)>,
+    open: Option<OpenBucket>,
     closed: Vec<Bucket>,
     fits: Vec<Fit>,
-    /// The fall that has had a fit at every refit since it began, and whether it has crossed.
-    fall: Option<(Fall, bool)>,
+    /// The fall that has had a fit at every refit since it began.
+    fall: Option<Fall>,
+    /// Whether that fall has reached a threshold.
+    has_crossed: bool,
+}
+
+/// The bucket that is filling.
+#[derive(Clone, Debug)]
+struct OpenBucket {
+    bucket: Bucket,
+    readings: f64,
 }
 
 /// One fit, aimed at one level.
@@ -73,14 +84,18 @@ impl Trend {
             }
             if let Some(fit) = scale.fits.last() {
                 let fall = Fall { start: fit.start, lowest: now.value, rate: fit.rate };
-                scale.fall.get_or_insert((fall, false)).0.rate = fit.rate;
+                scale.fall.get_or_insert(fall).rate = fit.rate;
             }
-            if let Some((fall, has_crossed)) = &mut scale.fall {
-                fall.lowest = fall.lowest.min(now.value);
-                *has_crossed |= headroom <= 0.0;
-            }
-            if let Some((fall, false)) = scale.fall.take_if(|_| scale.fits.is_empty()) {
-                self.habits.note(fall);
+            let Some(fall) = &mut scale.fall else { continue };
+            fall.lowest = fall.lowest.min(now.value);
+            scale.has_crossed |= headroom <= 0.0;
+            if scale.fits.is_empty() {
+                // The fall is over. One that did no harm may be a habit of this node.
+                if !scale.has_crossed {
+                    self.habits.note(*fall);
+                }
+                scale.fall = None;
+                scale.has_crossed = false;
             }
         }
         self.habits.observe(now.value);
@@ -88,10 +103,10 @@ impl Trend {
 
     /// The fits that are still followed, that reach the level, and that no habit explains.
     pub fn approaches(&self, now: Point, level: f64) -> impl Iterator<Item = Approach<'_>> {
-        let falls = self.scales.iter().filter_map(|scale| Some((scale.fall?.0.start, &scale.fits)));
+        let falls = self.scales.iter().filter_map(|scale| Some((scale.fall?.start, &scale.fits)));
         let fits = falls.flat_map(|(top, fits)| fits.iter().map(move |fit| (top, fit)));
         fits.filter_map(move |(top, fit)| {
-            let (dips, middle) = fit.distances(now, level)?;
+            let Distances { dips, middle } = fit.distances(now, level)?;
             if dips > REACH * fit.rate * fit.span
                 || self.habits.explain(fit.rate, self.top(fit.rate, top), now, level)
             {
@@ -107,6 +122,7 @@ impl Trend {
     pub fn recent_top(&self, now: Point) -> Point {
         let highest =
             self.scales[RECENT].buckets().map(|bucket| bucket.mean.value).fold(now.value, f64::max);
+        // Within a hundredth of the fall counts as level, so that noise does not pick an old top.
         let about = highest - (highest - now.value) / 100.0;
         let means =
             self.scales[..=RECENT].iter().flat_map(Scale::buckets).map(|bucket| bucket.mean);
@@ -141,15 +157,15 @@ impl Trend {
 
     /// Where a fall began. A fine scale takes it up late, so a coarser one may know better.
     fn top(&self, rate: f64, own: Point) -> f64 {
-        let falls = self.scales.iter().filter_map(|scale| Some(scale.fall?.0));
-        let same = falls.filter(|fall| fall.is_as_fast_as(rate, 1.5));
+        let falls = self.scales.iter().filter_map(|scale| scale.fall);
+        let same = falls.filter(|fall| fall.is_as_fast_as(rate, SAME_FALL));
         same.fold(own.value, |top, fall| top.max(fall.start.value))
     }
 }
 
 impl Scale {
     fn buckets(&self) -> impl Iterator<Item = &Bucket> {
-        self.closed.iter().chain(self.open.as_ref().map(|(bucket, _)| bucket))
+        self.closed.iter().chain(self.open.as_ref().map(|open| &open.bucket))
     }
     /// Whether the reading closed a bucket.
     fn add(&mut self, now: Point) -> bool {
@@ -157,11 +173,11 @@ impl Scale {
         if now.at >= self.ends + self.width {
             self.close();
         }
-        let (bucket, count) =
-            self.open.get_or_insert((Bucket { mean: now, low: now, high: now }, 0.0));
-        *count += 1.0;
-        bucket.mean.at += (now.at - bucket.mean.at) / *count;
-        bucket.mean.value += (now.value - bucket.mean.value) / *count;
+        let empty = OpenBucket { bucket: Bucket { mean: now, low: now, high: now }, readings: 0.0 };
+        let OpenBucket { bucket, readings } = self.open.get_or_insert(empty);
+        *readings += 1.0;
+        bucket.mean.at += (now.at - bucket.mean.at) / *readings;
+        bucket.mean.value += (now.value - bucket.mean.value) / *readings;
         if now.value <= bucket.low.value {
             bucket.low = now;
         }
@@ -179,7 +195,7 @@ impl Scale {
     }
 
     fn close(&mut self) {
-        if let Some((bucket, _)) = self.open.take() {
+        if let Some(OpenBucket { bucket, .. }) = self.open.take() {
             if self.closed.len() == LONGEST {
                 self.closed.remove(0);
             }
@@ -189,7 +205,7 @@ impl Scale {
 
     /// A window that has fallen far too little to reach the level is not worth a fit.
     fn refit(&mut self, headroom: f64) {
-        let lengths = &WINDOWS[usize::from(self.width > WIDTHS[0])..];
+        let lengths = if self.width > WIDTHS[0] { &WINDOWS[1..] } else { &WINDOWS[..] };
         let windows = lengths.iter().filter_map(|length| {
             let window = &self.closed[self.closed.len().checked_sub(*length)?..];
             let fallen = window[0].high.value - window[length - 1].low.value;

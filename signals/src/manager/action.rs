@@ -42,24 +42,31 @@ impl Action {
                     || !threshold.is_hard()
                     || version.has(Fact::ChoosesOneThreshold))
         };
-        let (reclaims_containers, reclaims_images) = reclaim(&threshold, layout, version);
+        let reclaim = reclaim(&threshold, layout, version);
         Some(Self {
             threshold,
-            reclaims_containers,
-            reclaims_images,
+            reclaims_containers: reclaim.containers,
+            reclaims_images: reclaim.images,
             tied_with: armed.into_iter().find(is_rival),
         })
     }
 }
 
-/// Whether containers and whether images are removed, after `buildSignalToNodeReclaimFuncs`.
-fn reclaim(threshold: &Threshold, layout: Layout, version: Version) -> (bool, bool) {
+/// What the kubelet removes before it evicts.
+#[derive(PartialEq)]
+struct Reclaim {
+    containers: bool,
+    images: bool,
+}
+
+/// After `buildSignalToNodeReclaimFuncs`.
+fn reclaim(threshold: &Threshold, layout: Layout, version: Version) -> Reclaim {
+    let nothing = Reclaim { containers: false, images: false };
     match (threshold.signal.filesystem(), layout) {
-        (None, _) | (Some(Filesystem::Nodefs), Layout::Dedicated) => (false, false),
-        (Some(Filesystem::Containerfs), _) if !version.has(Fact::ContainerfsReclaims) => {
-            (false, false)
-        }
-        (Some(role), Layout::Split) => (role != Filesystem::Imagefs, role == Filesystem::Imagefs),
-        _ => (true, true),
+        (None, _) | (Some(Filesystem::Nodefs), Layout::Dedicated) => nothing,
+        (Some(Filesystem::Containerfs), _) if !version.has(Fact::ContainerfsReclaims) => nothing,
+        (Some(Filesystem::Imagefs), Layout::Split) => Reclaim { containers: false, images: true },
+        (Some(_), Layout::Split) => Reclaim { containers: true, images: false },
+        _ => Reclaim { containers: true, images: true },
     }
 }

@@ -1,5 +1,6 @@
 //! Reads a `KubeletConfiguration` file or drop-in into assignments.
 
+use crate::policy::setting::EntryChange;
 use std::collections::BTreeMap;
 
 use super::key::Key;
@@ -63,7 +64,7 @@ impl ConfigFile {
         version: Version,
     ) -> Result<Self, Refusal> {
         let root = yaml::parse(bytes, is_part)
-            .map_err(|(line, cause)| Refusal::new(&at(line), None, cause))?;
+            .map_err(|error| Refusal::new(&at(error.line), None, error.cause))?;
         let root = path.iter().try_fold(&root, |node, key| {
             node.field(key).map(|field| &field.value).filter(|node| matches!(node, Node::Map(_)))
         });
@@ -119,17 +120,14 @@ impl ConfigFile {
 /// Why a header that looks right may not have been read as one.
 fn hidden_cause(root: &Node, bytes: &[u8]) -> &'static str {
     let text = String::from_utf8_lossy(bytes);
-    match root {
-        Node::Null => ", as the file is empty",
-        _ => {
-            if text.contains('\u{a0}') {
-                ", perhaps because the file has a no-break space"
-            } else if text.lines().any(|line| line.trim_start().starts_with("//")) {
-                ", perhaps because // starts no comment"
-            } else {
-                ""
-            }
-        }
+    if *root == Node::Null {
+        ", as the file is empty"
+    } else if text.contains('\u{a0}') {
+        ", perhaps because the file has a no-break space"
+    } else if text.lines().any(|line| line.trim_start().starts_with("//")) {
+        ", perhaps because // starts no comment"
+    } else {
+        ""
     }
 }
 
@@ -158,8 +156,10 @@ fn convert(kind: Kind, node: &Node, at: &impl Fn(Option<u64>) -> Origin) -> Chan
         }
         (Kind::Map(_) | Kind::Gates, Node::Map(fields)) => {
             let inner = if kind == Kind::Gates { Kind::Switch } else { Kind::Text };
-            let entries = last_by_name(fields).into_values().map(|field| {
-                (field.name.clone(), at(Some(field.line)), convert(inner, &field.value, at))
+            let entries = last_by_name(fields).into_values().map(|field| EntryChange {
+                name: field.name.clone(),
+                origin: at(Some(field.line)),
+                change: convert(inner, &field.value, at),
             });
             return Change::Map(entries.collect());
         }

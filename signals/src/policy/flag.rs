@@ -6,6 +6,7 @@ use super::origin::Origin;
 use super::reserved_memory;
 use super::setting::Assignment;
 use super::setting::Change;
+use crate::policy::setting::EntryChange;
 use crate::units::quoted;
 
 pub fn assignment(key: Key, value: Option<&str>, origin: Origin) -> Assignment {
@@ -36,7 +37,11 @@ fn map(text: &str, joint: char, origin: &Origin, convert: fn(&str) -> Change) ->
             let advice = format!("write name{joint}value pairs with commas between them");
             return Change::Invalid(format!("{} has no '{joint}'; {advice}", quoted(piece)));
         };
-        entries.push((name.trim().to_owned(), origin.clone(), convert(value.trim())));
+        entries.push(EntryChange {
+            name: name.trim().to_owned(),
+            origin: origin.clone(),
+            change: convert(value.trim()),
+        });
     }
     Change::Map(entries)
 }

@@ -133,12 +133,14 @@ keys! {
 impl Key {
     /// The name in a `KubeletConfiguration`, if it can be set there.
     pub fn field(self) -> Option<&'static str> {
-        Some(self.row().field).filter(|name| !name.is_empty())
+        let field = self.row().field;
+        if field.is_empty() { None } else { Some(field) }
     }
 
     /// The flag without its dashes, if it can be set by flag.
     pub fn flag(self) -> Option<&'static str> {
-        Some(self.row().flag).filter(|name| !name.is_empty())
+        let flag = self.row().flag;
+        if flag.is_empty() { None } else { Some(flag) }
     }
 
     /// The field name, or the flag with its dashes for a setting that has no field.

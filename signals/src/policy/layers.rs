@@ -8,6 +8,7 @@ use super::origin::Origin;
 use super::origin::Refusal;
 use super::setting::Assignment;
 use super::setting::Change;
+use crate::policy::setting::EntryChange;
 use crate::version::Version;
 
 /// Everything that one kubelet is given. With nothing added, that is a kubelet with no arguments.
@@ -102,7 +103,11 @@ impl Layers {
     ) {
         let entries = entries
             .into_iter()
-            .map(|(name, value)| (name, origin.clone(), Change::Text(value)))
+            .map(|(name, value)| EntryChange {
+                name,
+                origin: origin.clone(),
+                change: Change::Text(value),
+            })
             .collect();
         self.flags.push(Assignment { key, origin: origin.clone(), change: Change::Map(entries) });
     }

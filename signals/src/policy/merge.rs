@@ -2,6 +2,7 @@
 //!
 //! After `loadConfigFile`, `mergeKubeletConfigurations` and `kubeletConfigFlagPrecedence` in 1.36.
 
+use crate::policy::setting::EntryChange;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
@@ -25,14 +26,16 @@ use crate::version::Version;
 
 /// The hard thresholds that a kubelet of this version applies when its file names none.
 pub fn default_hard_thresholds(version: Version) -> impl Iterator<Item = (Signal, &'static str)> {
-    let inodes = version.has(Fact::DefaultImagefsInodes).then_some((Signal::ImagefsInodes, "5%"));
-    let always = [
+    let mut defaults = vec![
         (Signal::Memory, "100Mi"),
         (Signal::NodefsBytes, "10%"),
         (Signal::NodefsInodes, "5%"),
         (Signal::ImagefsBytes, "15%"),
     ];
-    always.into_iter().chain(inodes)
+    if version.has(Fact::DefaultImagefsInodes) {
+        defaults.push((Signal::ImagefsInodes, "5%"));
+    }
+    defaults.into_iter()
 }
 
 /// Type errors by setting and map entry. A later drop-in can still overwrite one.
@@ -106,10 +109,10 @@ impl Merged {
             let mut assignment = assignment.clone();
             match (assignment.key.kind(), &mut assignment.change) {
                 (_, Change::Map(entries)) => {
-                    for (_, _, change) in
-                        entries.iter_mut().filter(|(_, _, change)| matches!(change, Change::Null))
-                    {
-                        *change = Change::Text(String::new());
+                    for entry in entries {
+                        if matches!(entry.change, Change::Null) {
+                            entry.change = Change::Text(String::new());
+                        }
                     }
                 }
                 (Kind::Duration, change @ Change::Null) => *change = Change::duration(""),
@@ -141,12 +144,11 @@ impl Merged {
                 continue;
             }
             for mut assignment in file.assignments.iter().cloned() {
-                if self.version.has(Fact::DropInNullDeletes) {
-                } else {
+                if !self.version.has(Fact::DropInNullDeletes) {
                     match &mut assignment.change {
                         Change::Null => continue,
                         Change::Map(entries) => {
-                            entries.retain(|(.., c)| !matches!(c, Change::Null))
+                            entries.retain(|entry| !matches!(entry.change, Change::Null))
                         }
                         _ => {}
                     }
@@ -169,11 +171,10 @@ impl Merged {
             let is_empty = matches!(above.to_string().as_str(), "" | "0" | "0s");
             if is_empty {
                 continue;
-            } else {
-                match (&mut below.value, above.value) {
-                    (Value::Map(below), Value::Map(above)) => below.extend(above),
-                    (below, above) => *below = above,
-                }
+            }
+            match (&mut below.value, above.value) {
+                (Value::Map(below), Value::Map(above)) => below.extend(above),
+                (below, above) => *below = above,
             }
             below.origin = above.origin;
         }
@@ -260,7 +261,7 @@ impl Merged {
             (Change::Text(text), value) => *value = Value::Text(text.clone()),
             (Change::List(items), value) => *value = Value::List(items.clone()),
             (Change::Map(changes), Value::Map(entries)) => {
-                for (name, origin, change) in changes {
+                for EntryChange { name, origin, change } in changes {
                     let slot = (*key, Some(name.clone()));
                     faults.remove(&slot);
                     entries.remove(name);

@@ -96,10 +96,11 @@ impl Policy {
         let unread = layers.unread_flags.as_ref().or(layers.unread_file.as_ref());
         let is_on_thresholds =
             |refusal: &&Refusal| refusal.key.is_some_and(|key| THRESHOLD_KEYS.contains(&key));
-        unread.cloned().filter(|_| !settled).or_else(|| {
-            let refusal = self.refusals.iter().find(is_on_thresholds)?;
-            Some(format!("the kubelet would refuse these thresholds ({})", refusal.origin))
-        })
+        if !settled && let Some(why) = unread {
+            return Some(why.clone());
+        }
+        let refusal = self.refusals.iter().find(is_on_thresholds)?;
+        Some(format!("the kubelet would refuse these thresholds ({})", refusal.origin))
     }
 
     /// The kubelet version that the settings were read for.

@@ -17,6 +17,16 @@ use crate::units::quantity::Quantity;
 use crate::units::quoted;
 use crate::version::Fact;
 
+/// How much `reservedMemory` keeps back of one resource on one NUMA node.
+pub struct NumaReservation<'a> {
+    /// The number of the NUMA node.
+    pub node: &'a str,
+    /// `memory`, or a size of huge pages.
+    pub resource: &'a str,
+    /// The amount that is kept back.
+    pub bytes: i64,
+}
+
 /// One limit, in the form in which the setting holds it.
 fn item(node: &str, resource: &str, amount: &str) -> Option<String> {
     let node = node.parse::<i32>().ok()?;
@@ -32,9 +42,16 @@ pub fn of_flag(text: &str) -> Change {
         };
         limits.split(',').map(limit).collect()
     };
-    let nodes: Option<Vec<_>> = text.split(';').map(of_node).filter(|_| !text.is_empty()).collect();
-    let advice = || format!("{} is not a reservation; write it like 0:memory=1Gi", quoted(text));
-    nodes.map_or_else(|| Change::Invalid(advice()), |nodes| Change::List(nodes.concat()))
+    if text.is_empty() {
+        return Change::List(Vec::new());
+    }
+    match text.split(';').map(of_node).collect::<Option<Vec<_>>>() {
+        Some(nodes) => Change::List(nodes.concat()),
+        None => Change::Invalid(format!(
+            "{} is not a reservation; write it like 0:memory=1Gi",
+            quoted(text)
+        )),
+    }
 }
 
 pub fn of_field(value: &Node) -> Change {
@@ -64,12 +81,16 @@ pub fn of_field(value: &Node) -> Change {
 }
 
 impl Policy {
-    /// Each NUMA node with a resource, and how much `reservedMemory` keeps back of it there.
-    pub fn reserved_memory(&self) -> impl Iterator<Item = (&str, &str, i64)> {
+    /// The items of `reservedMemory`.
+    pub fn reserved_memory(&self) -> impl Iterator<Item = NumaReservation<'_>> {
         self.setting(Key::ReservedMemory).items().iter().filter_map(|item| {
             let (node, limit) = item.split_once(':')?;
             let (resource, amount) = limit.rsplit_once('=')?;
-            Some((node, resource, amount.parse::<Quantity>().ok()?.value()))
+            Some(NumaReservation {
+                node,
+                resource,
+                bytes: amount.parse::<Quantity>().ok()?.value(),
+            })
         })
     }
 
@@ -95,12 +116,12 @@ impl Policy {
                 format!("{} is no policy; write None or Static", quoted(name)),
             ));
         }
-        for (node, resource, amount) in self.reserved_memory() {
+        for NumaReservation { node, resource, bytes } in self.reserved_memory() {
             let is_memory = resource == "memory";
             let name = quoted(resource);
             let cause = if !is_memory && !resource.starts_with("hugepages-") {
                 format!("{name} cannot be reserved here; use memory")
-            } else if amount == 0 {
+            } else if bytes == 0 {
                 format!("{name} is zero on NUMA node {node}; remove that limit")
             } else if !seen.insert((node, resource)) {
                 format!("{name} is given twice for NUMA node {node}; keep one")
@@ -130,8 +151,8 @@ impl Policy {
                 || self.refusals.iter().any(|refusal| refusal.key == Some(key))
         };
         let hard = self.kept_threshold(Resource::Memory);
-        let limits = self.reserved_memory().filter(|(_, resource, _)| *resource == "memory");
-        let given = limits.map(|(.., amount)| amount).fold(0, i64::saturating_add);
+        let limits = self.reserved_memory().filter(|limit| limit.resource == "memory");
+        let given = limits.map(|limit| limit.bytes).fold(0, i64::saturating_add);
         let is_share = hard.is_some_and(|hard| hard.percent().is_some());
         // It leaves nothing for a percentage, so it is too little on a node of any size.
         let is_short = hard.is_some_and(|hard| hard.percent() > Some(0.0))

@@ -169,8 +169,7 @@ pub(crate) enum Change {
     Null,
     Text(String),
     List(Vec<String>),
-    /// Names with their origins. Each change is `Null`, `Text` or `Invalid`.
-    Map(Vec<(String, Origin, Change)>),
+    Map(Vec<EntryChange>),
     /// The value has the wrong type or syntax, for this reason.
     Invalid(String),
 }
@@ -204,4 +203,13 @@ impl Change {
             Self::Invalid(format!("{value} is out of range; write a smaller number"))
         }
     }
+}
+
+/// A change to one entry of a map.
+#[derive(Clone, Debug)]
+pub struct EntryChange {
+    pub name: String,
+    pub origin: Origin,
+    /// `Null`, `Text` or `Invalid`.
+    pub change: Change,
 }

@@ -32,10 +32,15 @@ pub struct Field {
 pub const MAX_VALUES: usize = 50_000;
 pub const TOO_LARGE: &str = "the configuration is past the limit of 32 levels or 50000 values";
 
-/// The first document, which is all that the kubelet reads. An error has its line and cause.
+pub struct SyntaxError {
+    pub line: Option<u64>,
+    pub cause: &'static str,
+}
+
+/// The first document, which is all that the kubelet reads.
 ///
 /// If the configuration `is_part` of the document, the rest may be larger than it may itself.
-pub fn parse(mut bytes: &[u8], is_part: bool) -> Result<Node, (Option<u64>, &'static str)> {
+pub fn parse(mut bytes: &[u8], is_part: bool) -> Result<Node, SyntaxError> {
     let values = if is_part { 10 * MAX_VALUES } else { MAX_VALUES };
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_depth: 32, max_nodes: values, max_events: 2 * values, enforce_alias_anchor_ratio: !is_part },
@@ -53,12 +58,11 @@ pub fn parse(mut bytes: &[u8], is_part: bool) -> Result<Node, (Option<u64>, &'st
         match (error.original_error(), not_utf8) {
             (serde_saphyr::Error::IOError { .. }, Some(before)) => {
                 let line = before.split(|byte| *byte == b'\n').count() as u64;
-                (Some(line), "this line is not in UTF-8, which the kubelet needs even in a comment; save the file as UTF-8")
-            }
-            (serde_saphyr::Error::AliasReplayLimitExceeded { .. }, _) => (line, TOO_LARGE),
-(error, _) if error.budget_breach().is_some() => (line, TOO_LARGE),
-            _ => (line, "not valid YAML or JSON; check the quotes and brackets here and above, and indent with spaces"),
-        }
+                let cause = "this line is not in UTF-8, which the kubelet needs even in a comment; save the file as UTF-8";
+SyntaxError { line: Some(line), cause } }
+(serde_saphyr::Error::AliasReplayLimitExceeded { .. }, _) => SyntaxError { line, cause: TOO_LARGE },
+(error, _) if error.budget_breach().is_some() => SyntaxError { line, cause: TOO_LARGE },
+_ => SyntaxError { line, cause: "not valid YAML or JSON; check the quotes and brackets here and above, and indent with spaces" }, }
     })
 }
 

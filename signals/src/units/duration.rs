@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::Decimal;
 use super::ParseError;
 use super::split_decimal;
 use super::split_sign;
@@ -39,7 +40,7 @@ fn nanoseconds(text: &str) -> Option<i64> {
     }
     let mut total = 0_i128;
     while !rest.is_empty() {
-        let (whole, fraction, tail) = split_decimal(rest);
+        let Decimal { whole, fraction, rest: tail } = split_decimal(rest);
         if whole.is_empty() && fraction.is_empty() {
             return None;
         }

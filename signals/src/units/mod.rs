@@ -40,12 +40,19 @@ fn split_sign(text: &str) -> (bool, &str) {
     }
 }
 
-/// Splits `12.5Gi` into its whole digits, its fraction digits and the rest. Any may be empty.
-fn split_decimal(text: &str) -> (&str, &str, &str) {
-    fn digits(text: &str) -> (&str, &str) {
-        text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
-    }
-    let (whole, rest) = digits(text);
-    let (fraction, rest) = rest.strip_prefix('.').map_or(("", rest), digits);
-    (whole, fraction, rest)
+/// The parts of a text such as `12.5Gi`. Any may be empty.
+struct Decimal<'a> {
+    whole: &'a str,
+    fraction: &'a str,
+    rest: &'a str,
+}
+
+fn split_decimal(text: &str) -> Decimal<'_> {
+    let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+    let (whole, rest) = text.split_at(digits(text));
+    let Some(after_point) = rest.strip_prefix('.') else {
+        return Decimal { whole, fraction: "", rest };
+    };
+    let (fraction, rest) = after_point.split_at(digits(after_point));
+    Decimal { whole, fraction, rest }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::Decimal;
 use super::ParseError;
 use super::split_decimal;
 use super::split_sign;
@@ -66,9 +67,9 @@ impl FromStr for Quantity {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (negative, unsigned) = split_sign(text);
-        let (whole, fraction, suffix) = split_decimal(unsigned);
+        let Decimal { whole, fraction, rest: suffix } = split_decimal(unsigned);
         let scale = if !text.is_empty() { interpret(suffix) } else { None };
-        let Some((family, power_of_1024, power_of_10)) = scale else {
+        let Some(Scale { family, power_of_1024, power_of_10 }) = scale else {
             return Err(ParseError::new(text, "a quantity", &advice(text, suffix)));
         };
 
@@ -86,16 +87,22 @@ impl FromStr for Quantity {
     }
 }
 
-/// A suffix's family, its power of 1024 and its power of ten.
-fn interpret(suffix: &str) -> Option<(Family, usize, i64)> {
+/// What a suffix multiplies a number by.
+struct Scale {
+    family: Family,
+    power_of_1024: usize,
+    power_of_10: i64,
+}
+
+fn interpret(suffix: &str) -> Option<Scale> {
     if let Some((step, _)) = (-3..).zip(DECIMAL_SUFFIXES).find(|(_, known)| *known == suffix) {
-        return Some((Family::Decimal, 0, step * 3));
+        return Some(Scale { family: Family::Decimal, power_of_1024: 0, power_of_10: step * 3 });
     }
     if let Some(power) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
-        return Some((Family::Binary, power, 0));
+        return Some(Scale { family: Family::Binary, power_of_1024: power, power_of_10: 0 });
     }
     let exponent: i32 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
-    Some((Family::Exponent, 0, exponent.into()))
+    Some(Scale { family: Family::Exponent, power_of_1024: 0, power_of_10: exponent.into() })
 }
 
 fn advice(text: &str, suffix: &str) -> String {

@@ -53,10 +53,12 @@ impl PodRules {
         let Some(limit) = total_limit(pod) else { return limits };
         let is_single = self.layout == Layout::Single;
         let has_total = self.version.has(Fact::PodLimitCountsDedicatedLayers);
-        let total = usage.ephemeral_storage.filter(|_| has_total).unwrap_or_else(|| {
+        let total = if has_total && let Some(total) = usage.ephemeral_storage {
+            total
+        } else {
             let parts = disk_use(pod, usage, is_single || has_total, true);
             parts.map(|disk| disk.bytes).fold(0, i64::saturating_add)
-        });
+        };
         limits.push(StorageLimit { label: POD, name: "", usage: total, limit });
 
         let is_held = |role| {

@@ -20,8 +20,7 @@ impl Report<'_> {
             left.map(|(why, pods)| json!({"why": why, "pods": pods, "message": self.why(*why)}));
         let deletion = self.deletions.map(|deletions| {
             let counts = deletions.counts();
-            let refusals = counts.refusals.iter();
-            let refusals = refusals.map(|(pod, message)| json!({"pod": pod, "message": message}));
+
             json!({
                 "deleted": counts.deleted,
                 "held": counts.held,
@@ -29,7 +28,7 @@ impl Report<'_> {
                 "refused": counts.refused,
                 "remaining": counts.remaining(survey),
                 "archived": counts.archived,
-                "refusals": refusals.collect::<Value>(),
+                "refusals": counts.refusals,
             })
         });
         json!({

@@ -96,14 +96,28 @@ impl Rules {
 }
 
 /// Times are whole seconds, so many pods tie. The resourceVersion breaks the tie.
-type Recency = (Option<SystemTime>, Option<u64>, String);
-
-fn recency(pod: &Pod) -> Recency {
-    (pod.ended(), pod.resource_version(), pod.metadata.uid.clone())
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Recency {
+    ended: Option<SystemTime>,
+    resource_version: Option<u64>,
+    uid: String,
 }
 
-/// A pod, with any other reason that it has to stay. The oldest is on top of a heap of these.
-type Candidate = Reverse<(Recency, Option<KeepReason>)>;
+fn recency(pod: &Pod) -> Recency {
+    Recency {
+        ended: pod.ended(),
+        resource_version: pod.resource_version(),
+        uid: pod.metadata.uid.clone(),
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    /// It is reversed, so that the oldest pod is on top of a heap.
+    recency: Reverse<Recency>,
+    /// Any other reason that the pod has to stay.
+    keep_reason: Option<KeepReason>,
+}
 
 /// The newest pods of each owner so far.
 #[derive(Default)]
@@ -122,23 +136,19 @@ impl NewestPods {
             return Some(keep_reason);
         }
         let kept = self.0.entry(pod.owner()).or_default();
-        kept.push(Reverse((recency(pod), keep_reason)));
-        if kept.len() > keep {
-            kept.pop().map(|Reverse((_, keep_reason))| keep_reason)
-        } else {
-            None
-        }
+        kept.push(Candidate { recency: Reverse(recency(pod)), keep_reason });
+        if kept.len() > keep { kept.pop().map(|oldest| oldest.keep_reason) } else { None }
     }
 
     /// Why each pod that was never pushed out stays.
     pub fn reasons(&self) -> impl Iterator<Item = KeepReason> {
         let kept = self.0.values().flatten();
-        kept.map(|Reverse((_, keep_reason))| keep_reason.unwrap_or(KeepReason::Newest))
+        kept.map(|pod| pod.keep_reason.unwrap_or(KeepReason::Newest))
     }
 
     pub fn holds(&self, pod: &Pod) -> bool {
         let oldest_kept = self.0.get(&pod.owner()).and_then(BinaryHeap::peek);
         pod.metadata.deletion_timestamp.is_none()
-            && oldest_kept.is_some_and(|Reverse((oldest, _))| recency(pod) >= *oldest)
+            && oldest_kept.is_some_and(|oldest| recency(pod) >= oldest.recency.0)
     }
 }

@@ -1,5 +1,6 @@
 //! The second list: archives each chunk's selected pods, and then deletes them.
 
+use serde::Serialize;
 use std::cell::Ref;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -35,8 +36,8 @@ pub struct DeletionCounts {
     /// Written to, replaced or removed by someone else since the survey.
     pub changed: usize,
     pub refused: usize,
-    /// The first few pods that were refused, with the server's words.
-    pub refusals: Vec<(String, String)>,
+    /// The first few pods that were refused.
+    pub refusals: Vec<RefusedDeletion>,
     /// The namespaces in which no pod may be deleted, which are not tried again.
     forbidden: HashSet<String>,
 }
@@ -137,9 +138,16 @@ async fn delete(api: &Api, pod: &Pod, deletions: &Deletions) -> Result<(), Failu
             }
             counts.refused += 1;
             if counts.refusals.len() < EXAMPLES {
-                counts.refusals.push((pod.key(), description));
+                counts.refusals.push(RefusedDeletion { pod: pod.key(), message: description });
             }
         }
     }
     Ok(())
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RefusedDeletion {
+    pub pod: String,
+    /// The server's words.
+    pub message: String,
 }

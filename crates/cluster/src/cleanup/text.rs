@@ -170,7 +170,11 @@ count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!
         let pods = |number| count(number, "pod");
         let style = if remaining + counts.refused == 0 { GOOD } else { CAUTION };
         let mut lines = vec![paint(style, format!("Deleted {}.", pods(counts.deleted)))];
-        let mut add = |number, style, line| lines.extend((number > 0).then(|| paint(style, line)));
+        let mut add = |number, style, line| {
+            if number > 0 {
+                lines.push(paint(style, line));
+            }
+        };
         if let Some(path) = &self.options.archive {
             let line = format!("Archived {} in {}.", pods(counts.archived), path.display());
             add(counts.archived, PLAIN, line);
@@ -187,7 +191,10 @@ count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!
         let refused = format!("The server refused to delete {}{such_as}:", pods(counts.refused));
         add(counts.refused, BAD, refused);
         lines.extend(
-            counts.refusals.iter().map(|(pod, why)| paint(PLAIN, format!("  {pod}: {why}"))),
+            counts
+                .refusals
+                .iter()
+                .map(|refusal| paint(PLAIN, format!("  {}: {}", refusal.pod, refusal.message))),
         );
         lines.join("\n") + "\n"
     }

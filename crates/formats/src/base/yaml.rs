@@ -21,11 +21,17 @@ use serde_saphyr::granit_parser::ErrorKind;
 use super::input::decode;
 use super::text::suggestion;
 
+/// Both count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub line: u64,
+    pub column: u64,
+}
+
 /// What is wrong at one position of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct YamlError {
-    /// The line and the column.
-    pub at: Option<(u64, u64)>,
+    pub at: Option<Position>,
     pub message: String,
     /// The key, if the fault is that it is not known.
     pub unknown_key: Option<String>,
@@ -34,7 +40,7 @@ pub struct YamlError {
 impl YamlError {
     /// The same fault, in a text that has this many more lines at its top.
     pub fn below(self, lines: usize) -> Self {
-        Self { at: self.at.map(|(line, column)| (line + lines as u64, column)), ..self }
+        Self { at: self.at.map(|at| Position { line: at.line + lines as u64, ..at }), ..self }
     }
 
     pub fn in_file(self, file: impl fmt::Display) -> YamlFileError {
@@ -53,7 +59,9 @@ impl fmt::Display for YamlFileError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { file, fault } = self;
         match fault.at {
-            Some((line, column)) => write!(out, "{file}:{line}:{column}: {}", fault.message),
+            Some(Position { line, column }) => {
+                write!(out, "{file}:{line}:{column}: {}", fault.message)
+            }
             None => write!(out, "{file}: {}", fault.message),
         }
     }
@@ -65,7 +73,10 @@ impl YamlError {
             let advice = suggestion(name, known.iter().copied(), known.len());
             format!("unknown {what} {name:?}; {advice}")
         };
-        let at = error.location().map(|at| (at.line(), at.column())).filter(|(line, _)| *line > 0);
+        let at = error
+            .location()
+            .map(|at| Position { line: at.line(), column: at.column() })
+            .filter(|at| at.line > 0);
         let mut unknown_key = None;
         let message = match error.original_error() {
             Error::SerdeUnknownField { field, expected, .. } => {
@@ -85,9 +96,9 @@ impl YamlError {
 fn describe(error: &Error, limits @ Limits { depth, values, .. }: Limits) -> String {
     let needs = |what: &str| format!("this must be {what}");
     if error.budget_breach().is_some() || is_too_deep_to_scan(error) {
-        format!("the YAML is past the limit of {depth} levels or {values} values")
-    } else {
-        match error {
+        return format!("the YAML is past the limit of {depth} levels or {values} values");
+    }
+    match error {
 
         Error::AliasReplayLimitExceeded { .. } | Error::AliasExpansionLimitExceeded { .. } => {
 format!("its aliases make the YAML too large or too complex, past the limit of {values} values")
@@ -101,9 +112,7 @@ format!("its aliases make the YAML too large or too complex, past the limit of {
         Error::NullIntoString { .. } => "a value is missing here".to_owned(),
         Error::InvalidScalar { ty: expected, .. } | Error::Unexpected { expected, .. } => needs(plainly(expected)),
         Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } | Error::SerdeInvalidLength { expected, .. } => needs(plainly(expected)),
-        _ => "this is not valid YAML; check the quotes and brackets here and above, and indent with spaces".to_owned(),
-    }
-    }
+        _ => "this is not valid YAML; check the quotes and brackets here and above, and indent with spaces".to_owned(), }
 }
 
 /// The scanner reads ahead of the budget, and has a limit of its own on open brackets.
@@ -201,7 +210,7 @@ impl<T> At<T> {
     }
 
     pub fn fault(&self, message: impl fmt::Display) -> YamlError {
-        let at = Some((self.line(), self.location.column()));
+        let at = Some(Position { line: self.line(), column: self.location.column() });
         YamlError { at, message: message.to_string(), unknown_key: None }
     }
 }

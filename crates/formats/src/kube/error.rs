@@ -3,6 +3,7 @@
 use super::json::MAX_PARTS;
 use super::json::MAX_POD_OBJECTS;
 use super::json::MAX_PODS;
+use crate::base::yaml::Position;
 use crate::base::yaml::YamlError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,7 +48,7 @@ pub enum ObjectError {
 impl From<YamlError> for ObjectError {
     fn from(error: YamlError) -> Self {
         match error.at {
-            Some((line, _column)) => Self::AtLine { line, fault: error.message },
+            Some(Position { line, .. }) => Self::AtLine { line, fault: error.message },
             None => Self::Yaml(error.message),
         }
     }

@@ -51,9 +51,10 @@ impl Summary {
         }
         let mut reader = JsonReader::new(text)?;
         let mut values = reader.values::<Top>();
-        let (first, None) = (values.next().transpose()?, values.next().transpose()?) else {
+        let first = values.next().transpose()?;
+        if values.next().transpose()?.is_some() {
             return Err(ObjectError::SeveralSummaries);
-        };
+        }
         let Some((Top { node: Some(node), pods }, _)) = first else {
             return Err(ObjectError::NotASummary);
         };

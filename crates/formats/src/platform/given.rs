@@ -1,6 +1,7 @@
 //! Settings that the user gave in a file, in whichever form, as layers of the kubelet's.
 
 use crate::base::input::FileError;
+use crate::platform::tree::ParseFault;
 use std::path::Path;
 
 use evictcast_signals::Fact;
@@ -114,7 +115,10 @@ impl GivenConfig {
     ) -> Result<Vec<Self>, ConfigError> {
         let label = path.display().to_string();
         // A file's own name may hold a `#` too.
-        let Some((file, name)) = label.rsplit_once('#').filter(|_| !path.exists()) else {
+        if path.exists() {
+            return Self::read_file(path, hint);
+        }
+        let Some((file, name)) = label.rsplit_once('#') else {
             return Self::read_file(path, hint);
         };
         let mut groups = Self::read_file(file.as_ref(), hint)?;
@@ -179,7 +183,7 @@ impl GivenConfig {
             }
             Ok(Found::Unknown(Some(kind))) => Err(Unrecognised::OtherKind { file, kind }),
             Ok(Found::Unknown(None)) => Err(Unrecognised::NoKind { file }),
-            Err((line, fault)) => {
+            Err(ParseFault { line, why: fault }) => {
                 Err(Unrecognised::Malformed { place: Place { file, line }, fault })
             }
         }
@@ -196,7 +200,11 @@ impl GivenConfig {
 
     /// `None` for the kubelet's own file, and for a saved `/configz`, which nobody edits.
     pub fn platform(&self) -> Option<&'static Platform> {
-        Some(self.part.platform).filter(|platform| ![&KUBELET, &CONFIGZ].contains(platform))
+        if [&KUBELET, &CONFIGZ].contains(&self.part.platform) {
+            None
+        } else {
+            Some(self.part.platform)
+        }
     }
 
     pub fn is_configz(&self) -> bool {
@@ -233,12 +241,12 @@ impl GivenConfig {
 
     /// What the platform would refuse.
     pub fn faults(&self) -> Vec<(Place, &str)> {
-        self.part.faults.iter().map(|(line, why)| (self.place(*line), why.as_str())).collect()
+        self.part.faults.iter().map(|note| (self.place(note.line), note.why.as_str())).collect()
     }
 
     /// What is written where it has no effect.
     pub fn unused(&self) -> Vec<(Place, &str)> {
-        self.part.unused.iter().map(|(line, why)| (self.place(*line), why.as_str())).collect()
+        self.part.unused.iter().map(|note| (self.place(note.line), note.why.as_str())).collect()
     }
 
     pub fn check(&self) -> Result<(), Failure> {
@@ -347,7 +355,10 @@ impl GivenConfig {
         let is_used = Key::ALL.iter().any(|&key| is_ours(policy.setting(key).origin()))
             || !policy.refusals().is_empty();
         let group = self.name().map(|name| format!(" for {name}")).unwrap_or_default();
-        let mut notes: Vec<_> = (!is_used).then(|| format!("{file} gives no setting that bears on eviction{group}, so these are only the defaults.")).into_iter().collect();
+        let mut notes = Vec::new();
+        if !is_used {
+            notes.push(format!("{file} gives no setting that bears on eviction{group}, so these are only the defaults."));
+        }
         if self.platform().is_none() {
             return notes;
         }

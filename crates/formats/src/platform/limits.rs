@@ -4,9 +4,29 @@ use evictcast_signals::GoDuration;
 use evictcast_signals::Key;
 use evictcast_signals::Quantity;
 
-/// Settings, the start of an entry's name if they are maps, and the least and the most that is
-/// taken. An empty end is open. Where a value may be a percentage or an amount, each has a limit.
-pub struct Limit(pub &'static [Key], pub &'static str, pub &'static str, pub &'static str);
+/// Where a value may be a percentage or an amount, each has a limit.
+pub struct Limit {
+    pub keys: &'static [Key],
+    /// What an entry's name starts with, if the settings are maps.
+    pub entry: &'static str,
+    pub least: &'static str,
+    /// Empty if there is no upper end.
+    pub most: &'static str,
+}
+
+impl Limit {
+    fn in_words(&self) -> String {
+        let Self { least, most, .. } = self;
+        if most.is_empty() { format!("{least} or more") } else { format!("{least} to {most}") }
+    }
+}
+
+pub struct OutOfRange {
+    /// The nearest value that is taken.
+    pub nearest: &'static str,
+    /// The range, in words.
+    pub range: String,
+}
 
 /// A percentage, an amount or a duration, as a number that compares with others of its kind.
 pub fn number(key: Key, text: &str) -> Option<f64> {
@@ -23,29 +43,19 @@ pub fn number(key: Key, text: &str) -> Option<f64> {
     }
 }
 
-/// If the value is out of range: the nearest that is taken, and the range in words.
-pub fn check(
-    limits: &[Limit],
-    key: Key,
-    entry: &str,
-    text: &str,
-) -> Option<(&'static str, String)> {
+pub fn check(limits: &[Limit], key: Key, entry: &str, text: &str) -> Option<OutOfRange> {
     let limits: Vec<_> = limits
         .iter()
-        .filter(|Limit(keys, start, ..)| keys.contains(&key) && entry.starts_with(start))
+        .filter(|limit| limit.keys.contains(&key) && entry.starts_with(limit.entry))
         .collect();
     let value = number(key, text)?;
-    let nearest = match limits
-        .iter()
-        .find(|Limit(.., least, _)| least.ends_with('%') == text.ends_with('%'))
-    {
-        Some(Limit(.., least, _)) if number(key, least).is_some_and(|least| value < least) => least,
-        Some(Limit(.., most)) if number(key, most).is_some_and(|most| value > most) => most,
+    let same_kind = limits.iter().find(|limit| limit.least.ends_with('%') == text.ends_with('%'));
+    let nearest = match same_kind {
+        Some(limit) if number(key, limit.least).is_some_and(|least| value < least) => limit.least,
+        Some(limit) if number(key, limit.most).is_some_and(|most| value > most) => limit.most,
         Some(_) => return None,
-        None => limits.first()?.2,
+        None => limits.first()?.least,
     };
-    let range = |Limit(.., least, most): &&Limit| {
-        if most.is_empty() { format!("{least} or more") } else { format!("{least} to {most}") }
-    };
-    Some((nearest, limits.iter().map(range).collect::<Vec<_>>().join(", or ")))
+    let ranges: Vec<_> = limits.iter().map(|limit| limit.in_words()).collect();
+    Some(OutOfRange { nearest, range: ranges.join(", or ") })
 }

@@ -16,34 +16,41 @@ use super::table::FLAGS;
 use super::table::KUBEADM;
 use super::table::KUBELET;
 use super::tree::Content;
-use super::tree::Fault;
 use super::tree::Tree;
 use super::value::with_field;
 use super::write::Style;
+use crate::platform::part::LineNote;
+use crate::platform::schema::ObjectKind;
+use crate::platform::tree::ParseFault;
 
 /// A file of node groups that each hold a text of node groups would otherwise never end.
 const MOST_NESTING: u8 = 2;
+/// Far more node groups than a cluster has. Each is compared with all before it.
 const MOST_PARTS: usize = 500;
+/// No platform keeps its settings this deep, and each key of a patch's path is a level of recursion.
+const MOST_PATCH_KEYS: usize = 16;
 
 pub enum Found {
     /// The kubelet's own file, to be read exactly as the kubelet would. It comes with the settings
     /// in it that are not where the kubelet looks.
-    KubeletsOwn(Vec<(u64, String)>),
+    KubeletsOwn(Vec<LineNote>),
     Parts(Vec<Part>),
     /// What kind of file it is, if it says.
     Unknown(Option<String>),
 }
 
 /// `hint` settles what the content leaves open.
-pub fn find(text: &str, hint: Option<&'static Platform>) -> Result<Found, Fault> {
+pub fn find(text: &str, hint: Option<&'static Platform>) -> Result<Found, ParseFault> {
     Reader { lines: text.lines().collect(), hint, nesting: 0 }.read(text, &|line| line)
 }
 
 /// Whether a text plainly is a platform's file, and no template, but cannot be parsed.
 pub fn is_broken(text: &str) -> bool {
     let locators = ALL.iter().flat_map(|platform| platform.locators);
-    let groups =
-        locators.filter_map(|locator| Some(locator.header?.0).filter(|group| group.contains('.')));
+    let groups = locators
+        .filter_map(|locator| locator.header)
+        .map(|header| header.group)
+        .filter(|group| group.contains('.'));
     let mut marks = groups.chain(["[settings.kubernetes", "kubelet-arg", "kubeletConfig:"]);
     marks.any(|mark| text.contains(mark)) && !text.contains("{{") && find(text, None).is_err()
 }
@@ -56,7 +63,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// `place` gives the line in the file of a line of `text`.
-    fn read(&self, text: &str, place: &dyn Fn(u64) -> u64) -> Result<Found, Fault> {
+    fn read(&self, text: &str, place: &dyn Fn(u64) -> u64) -> Result<Found, ParseFault> {
         let is_toml = !text.lines().any(|line| line.starts_with("apiVersion"))
             && text.lines().any(|line| {
                 line.trim_start().trim_start_matches(['[', ' ', '"']).starts_with("settings")
@@ -73,12 +80,7 @@ impl Reader<'_> {
                 .as_ref()
                 .is_ok_and(|documents| documents.iter().any(|tree| tree.scalar().is_none()));
         if is_script && !flags.is_empty() && !text.contains("apiVersion") && !is_toml {
-            let flags = flags.into_iter().map(|(key, value, line)| Flag {
-                key,
-                value,
-                line: place(line),
-                is_added: false,
-            });
+            let flags = flags.into_iter().map(|flag| Flag { line: place(flag.line), ..flag });
             return Ok(Found::Parts(vec![Part { flags: flags.collect(), ..Part::new(&FLAGS) }]));
         }
         let is_patch =
@@ -88,7 +90,7 @@ impl Reader<'_> {
             Err(_) if text.contains("KubeletConfiguration") && !text.contains("kubeadm.k8s.io") => {
                 return Ok(Found::KubeletsOwn(Vec::new()));
             }
-            Err((line, why)) => return Err((line.map(place), why)),
+            Err(fault) => return Err(ParseFault { line: fault.line.map(place), ..fault }),
         };
         for document in &mut documents {
             document.move_lines(&place);
@@ -154,29 +156,30 @@ impl Reader<'_> {
                 }
             };
         if parts.len() > MOST_PARTS {
-            return Err((None, format!("it is past the limit of {MOST_PARTS} groups of nodes")));
+            let why = format!("it is past the limit of {MOST_PARTS} groups of nodes");
+            return Err(ParseFault { line: None, why });
         }
         let has = |path| documents.iter().any(|document| document.get(path).is_some());
         for part in &mut parts {
-            part.spot.style = match *part.platform == KUBEADM {
-                true if documents.iter().any(is_kubelets) => Style::OwnDocument,
-                true if has("data.kubelet") => Style::InText("data.kubelet"),
-                true if has_kubeadm => Style::NewDocument,
-                _ => {
-                    if is_patch {
-                        Style::JsonPatch
-                    } else if has("kubelet-arg+") {
-                        Style::Appended
-                    } else {
-                        Style::Usual
-                    }
-                }
+            let is_kubeadm = *part.platform == KUBEADM;
+            part.spot.style = if is_kubeadm && documents.iter().any(is_kubelets) {
+                Style::OwnDocument
+            } else if is_kubeadm && has("data.kubelet") {
+                Style::InText("data.kubelet")
+            } else if is_kubeadm && has_kubeadm {
+                Style::NewDocument
+            } else if is_patch {
+                Style::JsonPatch
+            } else if has("kubelet-arg+") {
+                Style::Appended
+            } else {
+                Style::Usual
             };
         }
         let stray: Vec<_> =
             documents.iter().flat_map(|document| misplaced(document, "", &parts)).collect();
-        for part in parts.iter_mut().take(1) {
-            part.unused.extend_from_slice(&stray);
+        if let Some(first) = parts.first_mut() {
+            first.unused.extend(stray);
         }
         Ok(Found::Parts(parts))
     }
@@ -256,12 +259,12 @@ impl Reader<'_> {
                     part.seen.extend(
                         value.entries().iter().map(|(name, inner)| (inner.line, name.clone())),
                     );
-                    let remarks = if matches!(holds, Holds::Refused(_)) {
-                        &mut part.faults
+                    let why = format!("{path} {why}");
+                    if matches!(holds, Holds::Refused(_)) {
+                        part.refuse(value.line, why);
                     } else {
-                        &mut part.unused
-                    };
-                    remarks.push((value.line, format!("{path} {why}")));
+                        part.note_unused(value.line, why);
+                    }
                 }
             }
         }
@@ -304,7 +307,6 @@ impl Reader<'_> {
                         "the text on line {} names settings of the kubelet in a way that could not be read",
                         value.line
                     ));
-                } else {
                 }
             }
         }
@@ -315,7 +317,7 @@ fn matches(platform: &Platform, locator: &Locator, document: &Tree) -> bool {
     let has =
         |path: &str| document.get(&path.split('.').take(2).collect::<Vec<_>>().join(".")).is_some();
     match (locator.header, platform.form) {
-        (Some((group, kind)), _) => {
+        (Some(ObjectKind { group, kind }), _) => {
             document.text("kind") == Some(kind)
                 && document.text("apiVersion").is_some_and(|version| version.starts_with(group))
                 && (kind != "ConfigMap" || document.get("data.kubelet").is_some())
@@ -324,7 +326,7 @@ fn matches(platform: &Platform, locator: &Locator, document: &Tree) -> bool {
         // Its settings are the whole document, so only their names can tell.
         (None, Form::Fields(fields)) if platform.syntax == Syntax::Json => {
             let paths =
-                fields.iter().map(|field| field.0).chain(["cpuCfsQuota", "cpuCfsQuotaPeriod"]);
+                fields.iter().map(|field| field.path).chain(["cpuCfsQuota", "cpuCfsQuotaPeriod"]);
             paths.filter(|path| with_field(path).is_none()).any(|path| document.get(path).is_some())
         }
         (None, _) => {
@@ -343,21 +345,17 @@ fn patched_in(document: Tree) -> Vec<Tree> {
             .skip(1)
             .map(|key| key.replace("~1", "/").replace("~0", "~"))
             .collect();
-        Some(
-            operation
-                .get("value")
-                .filter(|_| keys.len() < 16)?
-                .clone()
-                .under(keys.iter().map(String::as_str)),
-        )
+        if keys.len() >= MOST_PATCH_KEYS {
+            return None;
+        }
+        Some(operation.get("value")?.clone().under(keys.iter().map(String::as_str)))
     };
-    Some(operations.iter().filter_map(added).collect::<Vec<_>>())
-        .filter(|added| !added.is_empty())
-        .unwrap_or(vec![document])
+    let documents: Vec<_> = operations.iter().filter_map(added).collect();
+    if documents.is_empty() { vec![document] } else { documents }
 }
 
 /// Blanks all of a multipart text but its NodeConfigs, so that each keeps its lines.
-fn without_mime(text: &str) -> Result<String, Fault> {
+fn without_mime(text: &str) -> Result<String, ParseFault> {
     if !(text.trim_start().to_lowercase().starts_with("mime-version")
         || text.trim_start().starts_with("Content-Type"))
     {
@@ -380,7 +378,8 @@ fn without_mime(text: &str) -> Result<String, Fault> {
         } else if is_body {
             kept += if is_wanted { line } else { "" };
         } else if is_wanted && header.contains("base64") {
-            return Err((Some(number), "this part is in base64; decode it first".to_owned()));
+            let why = "this part is in base64; decode it first".to_owned();
+            return Err(ParseFault { line: Some(number), why });
         } else {
             is_wanted = is_wanted || header.contains("application/node.eks.aws");
             is_body = line.trim().is_empty();
@@ -391,7 +390,7 @@ fn without_mime(text: &str) -> Result<String, Fault> {
 }
 
 /// The kubelet's settings within a tree that none of these parts has looked at.
-fn misplaced(tree: &Tree, parent: &str, parts: &[Part]) -> Vec<(u64, String)> {
+fn misplaced(tree: &Tree, parent: &str, parts: &[Part]) -> Vec<LineNote> {
     let mut found: Vec<_> =
         tree.items().iter().flat_map(|item| misplaced(item, parent, parts)).collect();
     for (name, value) in tree.entries() {
@@ -403,7 +402,10 @@ fn misplaced(tree: &Tree, parent: &str, parts: &[Part]) -> Vec<(u64, String)> {
             } else {
                 format!("under {parent:.80}")
             };
-            found.push((value.line, format!("{name} is {within}, where nothing reads it")));
+            found.push(LineNote {
+                line: value.line,
+                why: format!("{name} is {within}, where nothing reads it"),
+            });
         } else {
             found.extend(misplaced(value, name, parts));
         }

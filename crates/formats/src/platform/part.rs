@@ -1,5 +1,6 @@
 //! The kubelet's part of a platform's file, for one group of nodes, in the kubelet's own names.
 
+use crate::platform::limits::OutOfRange;
 use std::collections::BTreeSet;
 
 use evictcast_signals::Key;
@@ -54,13 +55,21 @@ pub struct Part {
     pub pieces: Vec<Piece>,
     pub flags: Vec<Flag>,
     pub version: Option<Version>,
-    /// What the platform would refuse, and what is written to no effect, each with its line.
-    pub faults: Vec<(u64, String)>,
-    pub unused: Vec<(u64, String)>,
+    /// What the platform would refuse.
+    pub faults: Vec<LineNote>,
+    /// What is written to no effect.
+    pub unused: Vec<LineNote>,
     /// Why there may be settings that the file does not show.
     pub doubt: Option<String>,
     /// The keys that were looked at, each with its line.
     pub seen: BTreeSet<(u64, String)>,
+}
+
+/// What is wrong on one line of the file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LineNote {
+    pub line: u64,
+    pub why: String,
 }
 
 /// Whether a key means nothing anywhere but among the kubelet's settings of eviction.
@@ -77,8 +86,26 @@ pub fn is_telling(name: &str) -> bool {
 
 impl Part {
     pub fn new(platform: &'static Platform) -> Self {
-        let (name, spot, pieces, flags, version, faults, unused, doubt, seen) = Default::default();
-        Self { platform, name, spot, pieces, flags, version, faults, unused, doubt, seen }
+        Self {
+            platform,
+            name: None,
+            spot: Spot::default(),
+            pieces: Vec::new(),
+            flags: Vec::new(),
+            version: None,
+            faults: Vec::new(),
+            unused: Vec::new(),
+            doubt: None,
+            seen: BTreeSet::new(),
+        }
+    }
+
+    pub fn refuse(&mut self, line: u64, why: String) {
+        self.faults.push(LineNote { line, why });
+    }
+
+    pub fn note_unused(&mut self, line: u64, why: String) {
+        self.unused.push(LineNote { line, why });
     }
 
     /// Whether it gives any setting that bears on eviction.
@@ -98,9 +125,8 @@ impl Part {
     /// Takes settings that are written in the form of `platform`.
     pub fn add_settings(&mut self, platform: &'static Platform, settings: &Tree) {
         if !settings.is_map() && !settings.is_null() {
-            return self
-                .faults
-                .push((settings.line, "this must be a map of keys and values".to_owned()));
+            self.refuse(settings.line, "this must be a map of keys and values".to_owned());
+            return;
         }
         let before = self.pieces.len();
         for (name, value) in
@@ -108,7 +134,7 @@ impl Part {
         {
             self.seen.insert((value.line, name.clone()));
             if platform.protected.contains(&name.as_str()) {
-                self.faults.push((value.line, format!("{name} may not be set here; remove it")))
+                self.refuse(value.line, format!("{name} may not be set here; remove it"))
             } else {
                 match platform.form {
                     Form::Fields(fields) => self.add_own_key(fields, name, value),
@@ -136,26 +162,25 @@ impl Part {
         };
         match (platform.form, key) {
             (Form::NativeOnly(keys), Some(key)) if !keys.contains(&key) => {
-                self.faults.push((
+                self.refuse(
                     value.line,
                     format!("{name} is not a field here; set it in the user data"),
-                ));
+                );
             }
             (_, None)
                 if platform.rules.contains(&Rule::NoUnknownFields)
                     && let Some(meant) = meant() =>
             {
-                self.faults.push((value.line, format!("{name:.80} is not a field; write {meant}")));
+                self.refuse(value.line, format!("{name:.80} is not a field; write {meant}"));
             }
             (_, Some(Key::MergeDefaults)) if self.platform.rules.contains(&Rule::DropIn) => {
-                self.unused.push((
+                self.note_unused(
                     value.line,
                     format!("{name} does nothing here, since these settings go into a drop-in"),
-                ));
+                );
             }
             _ => {
-                if name == "apiVersion" || name == "kind" {
-                } else {
+                if name != "apiVersion" && name != "kind" {
                     self.add_value(name, value)
                 }
             }
@@ -167,12 +192,12 @@ impl Part {
         let entries = value.entries().iter().filter(|(_, entry)| entry.get("$patch").is_none());
         for (name, entry) in entries {
             match entry.entries() {
-                [(rest, _), ..] if self.platform.syntax == Syntax::Toml => self.faults.push((
+                [(rest, _), ..] if self.platform.syntax == Syntax::Toml => self.refuse(
                     entry.line,
                     format!(
                         "TOML splits a key at its dot; write \"{name:.40}.{rest:.40}\" in quotes"
                     ),
-                )),
+                ),
                 _ => self.add(field, Some(name), entry.to_json(), entry.line),
             }
         }
@@ -189,60 +214,59 @@ impl Part {
     }
 
     fn add_own_key(&mut self, fields: &[Field], name: &str, value: &Tree) {
-        let first = |path: &'static str| path.split('.').next().unwrap_or(path);
-        let known = || fields.iter().map(|field| first(field.0));
-        let mut matching = fields.iter().filter(|field| first(field.0) == name).peekable();
-        if matching.peek().is_none() {
-            let native = with_field(name)
-                .or(with_flag(name))
-                .map(|key| fields.iter().find(|field| field.1 == key));
-            let advice = if name == "max-pods" {
-                return self.add("maxPods", None, value.to_json(), value.line);
-            } else {
-                match (native, closest(name, known())) {
-                    (Some(Some(field)), _) => format!("write {}", field.0),
-                    (Some(None), _) if is_telling(name) => {
-                        format!("{} cannot set that", self.platform.title)
-                    }
-                    (None, Some(meant)) => format!("write {meant}"),
-                    _ => return,
-                }
-            };
-            let said = (value.line, format!("{name:.80} is not a key here; {advice}"));
-            return if self.platform.rules.contains(&Rule::NoUnknownFields) {
-                self.faults.push(said)
-            } else {
-                self.unused.push(said)
-            };
+        let matching: Vec<_> = fields.iter().filter(|field| field.outer_key() == name).collect();
+        if matching.is_empty() {
+            self.add_unknown_key(fields, name, value);
+            return;
         }
-        let inner = |field: &Field| field.0.split_once('.').map(|(_, inner)| inner);
-        let inner_keys: Vec<_> = matching.clone().filter_map(inner).collect();
-        for (key, entry) in value
-            .entries()
-            .iter()
-            .filter(|(key, _)| !inner_keys.is_empty() && !inner_keys.contains(&key.as_str()))
-        {
-            self.faults.push((
-                entry.line,
-                format!("{key:.80} is not a key of {name}; use {}", list(&inner_keys)),
-            ));
+        let inner_keys: Vec<_> = matching.iter().filter_map(|field| field.inner_key()).collect();
+        for (key, entry) in value.entries() {
+            if !inner_keys.is_empty() && !inner_keys.contains(&key.as_str()) {
+                self.refuse(
+                    entry.line,
+                    format!("{key:.80} is not a key of {name}; use {}", list(&inner_keys)),
+                );
+            }
         }
         for field in matching {
-            if let Some(value) =
-                value.get(inner(field).unwrap_or_default()).filter(|value| !value.is_null())
+            if let Some(value) = value.get(field.inner_key().unwrap_or_default())
+                && !value.is_null()
+                && let Err(wanted) = self.add_field(field, value)
             {
-                let fault = self.add_field(field, value).err();
-                if let Some(wanted) = fault {
-                    self.faults.push((value.line, format!("{} must be {wanted}", field.0)));
-                }
+                self.refuse(value.line, format!("{} must be {wanted}", field.path));
             }
+        }
+    }
+
+    /// A key that does not bear on eviction passes, unless it looks like a slip for one that does.
+    fn add_unknown_key(&mut self, fields: &[Field], name: &str, value: &Tree) {
+        if name == "max-pods" {
+            self.add("maxPods", None, value.to_json(), value.line);
+            return;
+        }
+        let advice = match with_field(name).or(with_flag(name)) {
+            Some(key) => match fields.iter().find(|field| field.key == key) {
+                Some(field) => format!("write {}", field.path),
+                None if is_telling(name) => format!("{} cannot set that", self.platform.title),
+                None => return,
+            },
+            None => match closest(name, fields.iter().map(Field::outer_key)) {
+                Some(meant) => format!("write {meant}"),
+                None => return,
+            },
+        };
+        let why = format!("{name:.80} is not a key here; {advice}");
+        if self.platform.rules.contains(&Rule::NoUnknownFields) {
+            self.refuse(value.line, why);
+        } else {
+            self.note_unused(value.line, why);
         }
     }
 
     /// The error is what the value should have been.
     fn add_field(
         &mut self,
-        &Field(path, key, shape): &Field,
+        &Field { path, key, shape }: &Field,
         value: &Tree,
     ) -> Result<(), &'static str> {
         let field = key.field().unwrap_or_default();
@@ -252,27 +276,29 @@ impl Part {
         match shape {
             Shape::Native => self.add_value(field, value),
             Shape::Renamed(names) => {
-                value.is_map().then_some(()).ok_or("a map of keys and values")?;
+                if !value.is_map() {
+                    return Err("a map of keys and values");
+                }
                 for (name, entry) in value.entries() {
                     match (names.iter().find(|(theirs, _)| theirs == name), entry.text("")) {
                         (Some(_), Some("")) => {}
                         (Some((_, ours)), Some(text)) => {
                             self.add(field, Some(ours), json!(text), entry.line)
                         }
-                        (Some(_), None) => self.faults.push((
+                        (Some(_), None) => self.refuse(
                             entry.line,
                             format!("{path}.{name} must be a string; put it in quotes"),
-                        )),
+                        ),
                         (None, _) => {
                             let advice = suggestion(
                                 name,
                                 names.iter().map(|(theirs, _)| *theirs),
                                 names.len(),
                             );
-                            self.faults.push((
+                            self.refuse(
                                 entry.line,
                                 format!("{name:.80} is not a key of {path}; {advice}"),
-                            ));
+                            );
                         }
                     }
                 }
@@ -295,17 +321,10 @@ impl Part {
                 }
                 self.add(field, None, json!({}), line);
             }
-            Shape::LooseNumber => self.add(
-                field,
-                None,
-                json!(
-                    value
-                        .plain()
-                        .and_then(|text| text.parse::<i64>().ok())
-                        .ok_or("a whole number")?
-                ),
-                line,
-            ),
+            Shape::LooseNumber => {
+                let number = value.plain().and_then(|text| text.parse::<i64>().ok());
+                self.add(field, None, json!(number.ok_or("a whole number")?), line);
+            }
             Shape::Unit(unit, entry) => {
                 self.add(field, entry, json!(format!("{}{unit}", whole()?)), line);
                 if let Some(_) = entry {
@@ -341,58 +360,53 @@ impl Part {
 
     /// Flags as a map, as a list of `name` and `value`, or as one string or a list of strings.
     pub fn add_flags(&mut self, flags: &Tree) {
-        let each = |tree: &'_ Tree| -> Vec<(String, u64)> {
-            let values =
-                if tree.scalar().is_some() { std::slice::from_ref(tree) } else { tree.items() };
-            values.iter().filter_map(|value| Some((value.plain()?, value.line))).collect()
-        };
-        let of_map = flags.entries().iter().flat_map(|(name, value)| {
-            each(value).into_iter().map(move |(value, line)| (format!("{name}={value}"), line))
-        });
-        let of_pairs = flags.items().iter().filter_map(|pair| {
-            Some((
-                format!(
-                    "{}={}",
-                    pair.text("name")?,
-                    pair.get("value").and_then(Tree::plain).unwrap_or_default()
-                ),
-                pair.line,
-            ))
-        });
-        self.seen.extend(flags.entries().iter().map(|(name, value)| (value.line, name.clone())));
-        // nodeadm joins its flags with spaces, so one item can hold several.
-        let words = |(text, line): (String, u64)| {
-            text.split(" --").map(|word| (word.to_owned(), line)).collect::<Vec<_>>()
-        };
-        for (text, line) in of_map.chain(of_pairs).chain(each(flags).into_iter().flat_map(words)) {
-            let text = text.trim().trim_start_matches('-');
-            let (name, value) = text
-                .split_once(['=', ' '])
-                .map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
-            if self.platform.protected.iter().any(|denied| denied.strip_prefix("--") == Some(name))
-            {
-                self.faults.push((line, format!("the flag {name} may not be set here; remove it")));
-            } else {
-                match with_flag(name.trim_end_matches('+')) {
-                    Some(key) => {
-                        self.flags.push(Flag { key, value, line, is_added: name.ends_with('+') })
-                    }
-                    None if name == "config" || name == "config-dir" => {
-                        self.doubt = Some(format!(
-                            "line {line} gives the kubelet --{name}, and that file was not read"
-                        ));
-                    }
-                    None => {
-                        let meant = with_field(name).and_then(Key::flag).or(closest(
-                            name,
-                            Key::ALL.iter().filter_map(|key| key.flag()),
-                        )
-                        .filter(|meant| meant.starts_with("evict")));
-                        if let Some(meant) = meant {
-                            self.faults.push((line, format!("the kubelet has no flag --{name:.80}, and would not start; write {meant}")));
-                        }
-                    }
+        for (name, values) in flags.entries() {
+            self.seen.insert((values.line, name.clone()));
+            for value in values.one_or_many() {
+                if let Some(text) = value.plain() {
+                    self.add_flag(&format!("{name}={text}"), value.line);
                 }
+            }
+        }
+        for pair in flags.items() {
+            if let Some(name) = pair.text("name") {
+                let value = pair.get("value").and_then(Tree::plain).unwrap_or_default();
+                self.add_flag(&format!("{name}={value}"), pair.line);
+            }
+        }
+        for item in flags.one_or_many() {
+            let Some(text) = item.plain() else { continue };
+            // nodeadm joins its flags with spaces, so one item can hold several.
+            for flag in text.split(" --") {
+                self.add_flag(flag, item.line);
+            }
+        }
+    }
+
+    fn add_flag(&mut self, text: &str, line: u64) {
+        let text = text.trim().trim_start_matches('-');
+        let (name, value) = match text.split_once(['=', ' ']) {
+            Some((name, value)) => (name, Some(value.to_owned())),
+            None => (text, None),
+        };
+        if self.platform.protected.iter().any(|denied| denied.strip_prefix("--") == Some(name)) {
+            self.refuse(line, format!("the flag {name} may not be set here; remove it"));
+        } else if let Some(key) = with_flag(name.trim_end_matches('+')) {
+            self.flags.push(Flag { key, value, line, is_added: name.ends_with('+') });
+        } else if name == "config" || name == "config-dir" {
+            self.doubt =
+                Some(format!("line {line} gives the kubelet --{name}, and that file was not read"));
+        } else {
+            // Most of the kubelet's flags are unknown to us, so only a likely slip is refused.
+            let known = Key::ALL.iter().filter_map(|key| key.flag());
+            let misspelt = closest(name, known).filter(|meant| meant.starts_with("evict"));
+            if let Some(meant) = with_field(name).and_then(Key::flag).or(misspelt) {
+                self.refuse(
+                    line,
+                    format!(
+                        "the kubelet has no flag --{name:.80}, and would not start; write {meant}"
+                    ),
+                );
             }
         }
     }
@@ -409,21 +423,18 @@ impl Part {
             let is_copy = Signal::named(entry).is_some()
                 && (entry.starts_with("containerfs") || entry.starts_with("allocatable"));
             if is_signal && is_copy && platform.rules.contains(&Rule::SixSignals) {
-                self.faults.push((
-                    *line,
-                    format!("{entry} is not a signal that may be set here; remove it"),
-                ));
-            } else if let Some((_, range)) =
+                let why = format!("{entry} is not a signal that may be set here; remove it");
+                self.faults.push(LineNote { line: *line, why });
+            } else if let Some(OutOfRange { range, .. }) =
                 limits::check(platform.limits, key, entry, &plain(value))
             {
-                self.faults.push((
-                    *line,
-                    format!(
-                        "{} is out of range for {}; write {range}",
-                        plain(value),
-                        format!("{field} {entry}").trim_end()
-                    ),
-                ));
+                let name = format!("{field} {entry}");
+                let why = format!(
+                    "{} is out of range for {}; write {range}",
+                    plain(value),
+                    name.trim_end()
+                );
+                self.faults.push(LineNote { line: *line, why });
             }
         }
     }
@@ -432,6 +443,7 @@ impl Part {
     pub fn check_rules(&mut self, holder: &Tree) {
         let has = |rule| self.platform.rules.contains(&rule);
         let mut faults = Vec::new();
+        let mut refuse = |line, why| faults.push(LineNote { line, why });
         let entries = self.pieces.iter().filter_map(|piece| Some((piece, piece.entry.as_deref()?)));
         for (piece, signal) in entries {
             let partner = match piece.field.as_str() {
@@ -440,12 +452,12 @@ impl Part {
                 _ => continue,
             };
             if has(Rule::GracePairs) && self.piece(partner, Some(signal)).is_none() {
-                faults.push((
+                refuse(
                     piece.line,
                     format!(
                         "{signal} needs both a soft threshold and a grace period; add the other"
                     ),
-                ));
+                );
             }
             let default = self
                 .platform
@@ -466,12 +478,12 @@ impl Part {
                 && soft.ends_with('%') == hard.ends_with('%')
                 && level(&soft).zip(level(&hard)).is_some_and(|(soft, hard)| soft <= hard)
             {
-                faults.push((
+                refuse(
                     piece.line,
                     format!(
                         "the soft threshold of {signal} must be above the hard one, which is {hard}"
                     ),
-                ));
+                );
             }
         }
         let is_sized =
@@ -480,11 +492,11 @@ impl Part {
             && has(Rule::NoReservationWithAutoSizing)
             && let Some(piece) = self.piece("systemReserved", None)
         {
-            faults.push((
+            refuse(
                 piece.line,
                 "systemReserved may not stand beside autoSizingReserved: true; remove one"
                     .to_owned(),
-            ));
+            );
         }
         if let Some(args) =
             holder.get("nodeRegistration.kubeletExtraArgs").filter(|args| !args.is_null())
@@ -496,7 +508,7 @@ impl Part {
                 "a map before v1beta4"
             };
             if args.is_map() == takes_list {
-                faults.push((args.line, format!("kubeletExtraArgs must be {wanted}")));
+                refuse(args.line, format!("kubeletExtraArgs must be {wanted}"));
             }
         }
         self.faults.extend(faults);

@@ -37,8 +37,8 @@ pub struct Platform {
     /// What a file of its own starts with, and the keys that lead to the settings. `*` is an item of a list.
     pub header: &'static str,
     pub(super) path: &'static str,
-    /// Where the settings go that it has no key for: a text at this path, in another platform's form.
-    pub(super) overflow: Option<(&'static str, &'static Platform)>,
+    /// Where the settings go that it has no key for.
+    pub(super) overflow: Option<Overflow>,
     /// Where the settings are kept, to follow "In", and how a change reaches the nodes.
     pub place: &'static str,
     pub rollout: &'static str,
@@ -51,10 +51,23 @@ pub struct Platform {
 /// Gives MiB, from the most pods and the node's MiB where those are known.
 type Formula = fn(Option<i64>, Option<i64>) -> i64;
 
+/// A text at this path, in another platform's form.
+#[derive(Clone, Copy)]
+pub struct Overflow {
+    pub path: &'static str,
+    pub platform: &'static Platform,
+}
+
+#[derive(Clone, Copy)]
+pub struct ObjectKind {
+    /// What the `apiVersion` starts with.
+    pub group: &'static str,
+    pub kind: &'static str,
+}
+
 /// One kind of document.
 pub struct Locator {
-    /// What its `apiVersion` starts with, and its `kind`.
-    pub header: Option<(&'static str, &'static str)>,
+    pub header: Option<ObjectKind>,
     pub scope: Scope,
     /// A document with no header is known by the first two keys of one of these paths.
     pub holds: &'static [(&'static str, Holds)],
@@ -103,8 +116,24 @@ pub enum Form {
     Nothing,
 }
 
-/// A key of the platform's own, with a dot for a key inside another, and the setting that it gives.
-pub struct Field(pub &'static str, pub Key, pub Shape);
+/// A key of the platform's own.
+pub struct Field {
+    /// Its name, with a dot for a key inside another.
+    pub path: &'static str,
+    /// The kubelet's setting that it gives.
+    pub key: Key,
+    pub shape: Shape,
+}
+
+impl Field {
+    pub fn outer_key(&self) -> &'static str {
+        self.path.split_once('.').map_or(self.path, |(outer, _)| outer)
+    }
+
+    pub fn inner_key(&self) -> Option<&'static str> {
+        self.path.split_once('.').map(|(_, inner)| inner)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Shape {

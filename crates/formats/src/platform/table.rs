@@ -1,5 +1,7 @@
 //! One entry for each platform. docs/reference/platforms.md says what each was checked against.
 
+use crate::platform::schema::ObjectKind;
+use crate::platform::schema::Overflow;
 use evictcast_signals::Key;
 use evictcast_signals::Key::EvictionHard;
 use evictcast_signals::Key::EvictionMinimumReclaim;
@@ -86,7 +88,7 @@ const fn kind(
     scope: Scope,
     holds: &'static [(&'static str, Holds)],
 ) -> Locator {
-    Locator { header: Some((group, kind)), scope, holds }
+    Locator { header: Some(ObjectKind { group, kind }), scope, holds }
 }
 
 const fn headless(holds: &'static [(&'static str, Holds)]) -> Locator {
@@ -205,27 +207,27 @@ const BOTTLEROCKET_IMAGE: Platform = Platform {
     ..PLAIN
 };
 const BOTTLEROCKET_KEYS: Form = Form::Fields(&[
-    Field("eviction-hard", EvictionHard, Native),
-    Field("eviction-soft", EvictionSoft, Native),
-    Field("eviction-soft-grace-period", EvictionSoftGracePeriod, Native),
-    Field("eviction-max-pod-grace-period", MaxPodGracePeriod, Native),
-    Field("kube-reserved", KubeReserved, Native),
-    Field("system-reserved", SystemReserved, Native),
-    Field("image-gc-high-threshold-percent", ImageGcHigh, LooseNumber),
-    Field("image-gc-low-threshold-percent", ImageGcLow, LooseNumber),
-    Field("image-minimum-gc-age", ImageMinimumAge, Native),
-    Field("image-maximum-gc-age", ImageMaximumAge, Native),
-    Field("container-log-max-size", LogMaxSize, Native),
-    Field("container-log-max-files", LogMaxFiles, Native),
-    Field("pod-pids-limit", PodPidsLimit, Native),
-    Field("memory-manager-policy", MemoryManagerPolicy, Policy),
-    Field("memory-manager-reserved-memory", ReservedMemory, NumaTable),
+    Field { path: "eviction-hard", key: EvictionHard, shape: Native },
+    Field { path: "eviction-soft", key: EvictionSoft, shape: Native },
+    Field { path: "eviction-soft-grace-period", key: EvictionSoftGracePeriod, shape: Native },
+    Field { path: "eviction-max-pod-grace-period", key: MaxPodGracePeriod, shape: Native },
+    Field { path: "kube-reserved", key: KubeReserved, shape: Native },
+    Field { path: "system-reserved", key: SystemReserved, shape: Native },
+    Field { path: "image-gc-high-threshold-percent", key: ImageGcHigh, shape: LooseNumber },
+    Field { path: "image-gc-low-threshold-percent", key: ImageGcLow, shape: LooseNumber },
+    Field { path: "image-minimum-gc-age", key: ImageMinimumAge, shape: Native },
+    Field { path: "image-maximum-gc-age", key: ImageMaximumAge, shape: Native },
+    Field { path: "container-log-max-size", key: LogMaxSize, shape: Native },
+    Field { path: "container-log-max-files", key: LogMaxFiles, shape: Native },
+    Field { path: "pod-pids-limit", key: PodPidsLimit, shape: Native },
+    Field { path: "memory-manager-policy", key: MemoryManagerPolicy, shape: Policy },
+    Field { path: "memory-manager-reserved-memory", key: ReservedMemory, shape: NumaTable },
 ]);
 const THRESHOLDS: &[Key] = &[EvictionHard, EvictionSoft];
 const BOTTLEROCKET_LIMITS: &[Limit] = &[
-    Limit(THRESHOLDS, "", "0", ""),
-    Limit(THRESHOLDS, "", "0%", "99.99%"),
-    Limit(&[MaxPodGracePeriod], "", "0", ""),
+    Limit { keys: THRESHOLDS, entry: "", least: "0", most: "" },
+    Limit { keys: THRESHOLDS, entry: "", least: "0%", most: "99.99%" },
+    Limit { keys: &[MaxPodGracePeriod], entry: "", least: "0", most: "" },
 ];
 
 pub static BOTTLEROCKET: Platform = Platform {
@@ -292,7 +294,7 @@ const KARPENTER_CLASS: Platform = Platform {
     rules: &[Rule::SixSignals, Rule::GracePairs, Rule::NoUnknownFields, Rule::DropIn],
     header: "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\n",
     path: "spec.kubelet",
-    overflow: Some(("spec.userData", &NODEADM)),
+    overflow: Some(Overflow { path: "spec.userData", platform: &NODEADM }),
     place: "the EC2NodeClass",
     rollout: "Then apply it. Karpenter replaces the nodes as they drift.",
     ..AL2023
@@ -325,7 +327,7 @@ pub static KARPENTER_BOTTLEROCKET: Platform = Platform {
     defaults_from: "Karpenter 1.14 and bottlerocket-core-kit of October 2024",
     by_key: BOTTLEROCKET_IMAGE.by_key,
     reservation: BOTTLEROCKET_IMAGE.reservation,
-    overflow: Some(("spec.userData", &BOTTLEROCKET)),
+    overflow: Some(Overflow { path: "spec.userData", platform: &BOTTLEROCKET }),
     ..KARPENTER_CLASS
 };
 
@@ -402,7 +404,10 @@ pub static EKSCTL: Platform = Platform {
 pub static EKSCTL_MANAGED: Platform = Platform {
     title: "eksctl's managed groups",
     form: Form::Nothing,
-    overflow: Some(("managedNodeGroups.*.overrideBootstrapCommand", &NODEADM)),
+    overflow: Some(Overflow {
+        path: "managedNodeGroups.*.overrideBootstrapCommand",
+        platform: &NODEADM,
+    }),
     ..EKSCTL_GROUP
 };
 
@@ -461,17 +466,25 @@ static GKE: Platform = Platform {
     title: "GKE",
     locators: &[headless(&[("kubeletConfig", Settings), ("linuxConfig", Holds::Other)])],
     form: Form::Fields(&[
-        Field("evictionSoft", EvictionSoft, Renamed(GKE_SIGNALS)),
-        Field("evictionSoftGracePeriod", EvictionSoftGracePeriod, Renamed(GKE_SIGNALS)),
-        Field("evictionMinimumReclaim", EvictionMinimumReclaim, Renamed(GKE_SIGNALS)),
-        Field("evictionMaxPodGracePeriodSeconds", MaxPodGracePeriod, Native),
-        Field("imageGcHighThresholdPercent", ImageGcHigh, Native),
-        Field("imageGcLowThresholdPercent", ImageGcLow, Native),
-        Field("imageMinimumGcAge", ImageMinimumAge, Native),
-        Field("imageMaximumGcAge", ImageMaximumAge, Native),
-        Field("containerLogMaxSize", LogMaxSize, Native),
-        Field("containerLogMaxFiles", LogMaxFiles, Native),
-        Field("podPidsLimit", PodPidsLimit, Native),
+        Field { path: "evictionSoft", key: EvictionSoft, shape: Renamed(GKE_SIGNALS) },
+        Field {
+            path: "evictionSoftGracePeriod",
+            key: EvictionSoftGracePeriod,
+            shape: Renamed(GKE_SIGNALS),
+        },
+        Field {
+            path: "evictionMinimumReclaim",
+            key: EvictionMinimumReclaim,
+            shape: Renamed(GKE_SIGNALS),
+        },
+        Field { path: "evictionMaxPodGracePeriodSeconds", key: MaxPodGracePeriod, shape: Native },
+        Field { path: "imageGcHighThresholdPercent", key: ImageGcHigh, shape: Native },
+        Field { path: "imageGcLowThresholdPercent", key: ImageGcLow, shape: Native },
+        Field { path: "imageMinimumGcAge", key: ImageMinimumAge, shape: Native },
+        Field { path: "imageMaximumGcAge", key: ImageMaximumAge, shape: Native },
+        Field { path: "containerLogMaxSize", key: LogMaxSize, shape: Native },
+        Field { path: "containerLogMaxFiles", key: LogMaxFiles, shape: Native },
+        Field { path: "podPidsLimit", key: PodPidsLimit, shape: Native },
     ]),
     defaults: &[(
         EvictionHard,
@@ -490,19 +503,19 @@ static GKE: Platform = Platform {
             .max(255)
     }),
     limits: &[
-        Limit(&[EvictionSoft], "memory", "100Mi", ""),
-        Limit(&[EvictionSoft], "nodefs.available", "10%", "50%"),
-        Limit(&[EvictionSoft], "pid", "10%", "50%"),
-        Limit(&[EvictionSoft], "imagefs.available", "15%", "50%"),
-        Limit(&[EvictionSoft], "nodefs.inodes", "5%", "50%"),
-        Limit(&[EvictionSoft], "imagefs.inodes", "5%", "50%"),
-        Limit(&[EvictionMinimumReclaim], "", "0%", "10%"),
-        Limit(&[MaxPodGracePeriod], "", "0", "300"),
-        Limit(&[ImageGcHigh, ImageGcLow], "", "10", "85"),
-        Limit(&[ImageMinimumAge], "", "1s", "2m"),
-        Limit(&[LogMaxSize], "", "10Mi", "500Mi"),
-        Limit(&[LogMaxFiles], "", "2", "10"),
-        Limit(&[PodPidsLimit], "", "1024", "4194303"),
+        Limit { keys: &[EvictionSoft], entry: "memory", least: "100Mi", most: "" },
+        Limit { keys: &[EvictionSoft], entry: "nodefs.available", least: "10%", most: "50%" },
+        Limit { keys: &[EvictionSoft], entry: "pid", least: "10%", most: "50%" },
+        Limit { keys: &[EvictionSoft], entry: "imagefs.available", least: "15%", most: "50%" },
+        Limit { keys: &[EvictionSoft], entry: "nodefs.inodes", least: "5%", most: "50%" },
+        Limit { keys: &[EvictionSoft], entry: "imagefs.inodes", least: "5%", most: "50%" },
+        Limit { keys: &[EvictionMinimumReclaim], entry: "", least: "0%", most: "10%" },
+        Limit { keys: &[MaxPodGracePeriod], entry: "", least: "0", most: "300" },
+        Limit { keys: &[ImageGcHigh, ImageGcLow], entry: "", least: "10", most: "85" },
+        Limit { keys: &[ImageMinimumAge], entry: "", least: "1s", most: "2m" },
+        Limit { keys: &[LogMaxSize], entry: "", least: "10Mi", most: "500Mi" },
+        Limit { keys: &[LogMaxFiles], entry: "", least: "2", most: "10" },
+        Limit { keys: &[PodPidsLimit], entry: "", least: "1024", most: "4194303" },
     ],
     rules: &[Rule::NoUnknownFields],
     header: "",
@@ -529,18 +542,30 @@ static AKS: Platform = Platform {
     title: "AKS",
     locators: &[headless(&[("", Settings)])],
     form: Form::Fields(&[
-        Field("hardEvictionThreshold", EvictionHard, Renamed(AKS_SIGNALS)),
-        Field("softEvictionThreshold", EvictionSoft, Renamed(AKS_SIGNALS)),
-        Field("softEvictionGracePeriod", EvictionSoftGracePeriod, Renamed(AKS_SIGNALS)),
-        Field("evictionMaxPodGracePeriodInSeconds", MaxPodGracePeriod, Native),
-        Field("kubeReserved.cpuMillicores", KubeReserved, Unit("m", Some("cpu"))),
-        Field("kubeReserved.memoryMB", KubeReserved, Unit("Mi", Some("memory"))),
-        Field("imageGcHighThreshold", ImageGcHigh, Native),
-        Field("imageGcLowThreshold", ImageGcLow, Native),
-        Field("containerLogMaxSizeMB", LogMaxSize, Unit("M", None)),
-        Field("containerLogMaxFiles", LogMaxFiles, Native),
-        Field("podMaxPids", PodPidsLimit, Native),
-        Field("failSwapOn", FailSwapOn, Native),
+        Field { path: "hardEvictionThreshold", key: EvictionHard, shape: Renamed(AKS_SIGNALS) },
+        Field { path: "softEvictionThreshold", key: EvictionSoft, shape: Renamed(AKS_SIGNALS) },
+        Field {
+            path: "softEvictionGracePeriod",
+            key: EvictionSoftGracePeriod,
+            shape: Renamed(AKS_SIGNALS),
+        },
+        Field { path: "evictionMaxPodGracePeriodInSeconds", key: MaxPodGracePeriod, shape: Native },
+        Field {
+            path: "kubeReserved.cpuMillicores",
+            key: KubeReserved,
+            shape: Unit("m", Some("cpu")),
+        },
+        Field {
+            path: "kubeReserved.memoryMB",
+            key: KubeReserved,
+            shape: Unit("Mi", Some("memory")),
+        },
+        Field { path: "imageGcHighThreshold", key: ImageGcHigh, shape: Native },
+        Field { path: "imageGcLowThreshold", key: ImageGcLow, shape: Native },
+        Field { path: "containerLogMaxSizeMB", key: LogMaxSize, shape: Unit("M", None) },
+        Field { path: "containerLogMaxFiles", key: LogMaxFiles, shape: Native },
+        Field { path: "podMaxPids", key: PodPidsLimit, shape: Native },
+        Field { path: "failSwapOn", key: FailSwapOn, shape: Native },
     ]),
     defaults: &[
         (
@@ -555,16 +580,16 @@ static AKS: Platform = Platform {
     // For 110 pods. With no size to cap that, for 30, so that it fits any node.
     reservation: Some(|_, mib| mib.map_or(650, |mib| (mib / 4).min(20 * 110 + 50))),
     limits: &[
-        Limit(THRESHOLDS, "memory", "100Mi", ""),
-        Limit(THRESHOLDS, "memory", "2%", "100%"),
-        Limit(THRESHOLDS, "nodefs.available", "10%", "100%"),
-        Limit(THRESHOLDS, "nodefs.available", "100Mi", ""),
-        Limit(THRESHOLDS, "nodefs.inodes", "5%", "100%"),
-        Limit(THRESHOLDS, "nodefs.inodes", "1", ""),
-        Limit(&[EvictionSoftGracePeriod], "", "30s", ""),
-        Limit(&[MaxPodGracePeriod], "", "0", ""),
-        Limit(&[KubeReserved], "cpu", "140m", ""),
-        Limit(&[KubeReserved], "memory", "750Mi", ""),
+        Limit { keys: THRESHOLDS, entry: "memory", least: "100Mi", most: "" },
+        Limit { keys: THRESHOLDS, entry: "memory", least: "2%", most: "100%" },
+        Limit { keys: THRESHOLDS, entry: "nodefs.available", least: "10%", most: "100%" },
+        Limit { keys: THRESHOLDS, entry: "nodefs.available", least: "100Mi", most: "" },
+        Limit { keys: THRESHOLDS, entry: "nodefs.inodes", least: "5%", most: "100%" },
+        Limit { keys: THRESHOLDS, entry: "nodefs.inodes", least: "1", most: "" },
+        Limit { keys: &[EvictionSoftGracePeriod], entry: "", least: "30s", most: "" },
+        Limit { keys: &[MaxPodGracePeriod], entry: "", least: "0", most: "" },
+        Limit { keys: &[KubeReserved], entry: "cpu", least: "140m", most: "" },
+        Limit { keys: &[KubeReserved], entry: "memory", least: "750Mi", most: "" },
     ],
     rules: &[Rule::GracePairs, Rule::SoftAboveHard],
     syntax: Syntax::Json,
@@ -771,21 +796,21 @@ static KOPS: Platform = Platform {
         kind("kops.k8s.io", "InstanceGroup", Group(""), &[("spec.kubelet", Settings)]),
     ],
     form: Form::Fields(&[
-        Field("evictionHard", EvictionHard, FlagText),
-        Field("evictionSoft", EvictionSoft, FlagText),
-        Field("evictionSoftGracePeriod", EvictionSoftGracePeriod, FlagText),
-        Field("evictionMinimumReclaim", EvictionMinimumReclaim, FlagText),
-        Field("evictionPressureTransitionPeriod", TransitionPeriod, Native),
-        Field("evictionMaxPodGracePeriod", MaxPodGracePeriod, Native),
-        Field("kubeReserved", KubeReserved, Native),
-        Field("systemReserved", SystemReserved, Native),
-        Field("imageGCHighThresholdPercent", ImageGcHigh, Native),
-        Field("imageGCLowThresholdPercent", ImageGcLow, Native),
-        Field("imageMinimumGCAge", ImageMinimumAge, Native),
-        Field("imageMaximumGCAge", ImageMaximumAge, Native),
-        Field("containerLogMaxSize", LogMaxSize, Native),
-        Field("containerLogMaxFiles", LogMaxFiles, Native),
-        Field("podPidsLimit", PodPidsLimit, Native),
+        Field { path: "evictionHard", key: EvictionHard, shape: FlagText },
+        Field { path: "evictionSoft", key: EvictionSoft, shape: FlagText },
+        Field { path: "evictionSoftGracePeriod", key: EvictionSoftGracePeriod, shape: FlagText },
+        Field { path: "evictionMinimumReclaim", key: EvictionMinimumReclaim, shape: FlagText },
+        Field { path: "evictionPressureTransitionPeriod", key: TransitionPeriod, shape: Native },
+        Field { path: "evictionMaxPodGracePeriod", key: MaxPodGracePeriod, shape: Native },
+        Field { path: "kubeReserved", key: KubeReserved, shape: Native },
+        Field { path: "systemReserved", key: SystemReserved, shape: Native },
+        Field { path: "imageGCHighThresholdPercent", key: ImageGcHigh, shape: Native },
+        Field { path: "imageGCLowThresholdPercent", key: ImageGcLow, shape: Native },
+        Field { path: "imageMinimumGCAge", key: ImageMinimumAge, shape: Native },
+        Field { path: "imageMaximumGCAge", key: ImageMaximumAge, shape: Native },
+        Field { path: "containerLogMaxSize", key: LogMaxSize, shape: Native },
+        Field { path: "containerLogMaxFiles", key: LogMaxFiles, shape: Native },
+        Field { path: "podPidsLimit", key: PodPidsLimit, shape: Native },
     ]),
     later_replaces: true,
     defaults: &[(

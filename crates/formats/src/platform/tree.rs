@@ -31,15 +31,19 @@ pub enum Content {
     Map(Vec<(String, Tree)>),
 }
 
-/// The line at which a text could not be parsed, and why.
-pub type Fault = (Option<u64>, String);
+/// Why a text could not be parsed.
+#[derive(Debug)]
+pub struct ParseFault {
+    pub line: Option<u64>,
+    pub why: String,
+}
 
 impl Tree {
     /// Every document that is not empty. The items of a `List` count as documents.
-    pub fn yaml(text: &str) -> Result<Vec<Self>, Fault> {
+    pub fn yaml(text: &str) -> Result<Vec<Self>, ParseFault> {
         let documents = documents_within::<At<Content>>(text, Limits::OBJECTS);
         let documents = documents
-            .map_err(|fault| (fault.at.map(|(line, _)| line), fault.message))?
+            .map_err(|fault| ParseFault { line: fault.at.map(|at| at.line), why: fault.message })?
             .into_iter()
             .map(Self::from);
         let unlisted = documents.flat_map(|document| match document.text("kind") {
@@ -50,13 +54,15 @@ impl Tree {
     }
 
     /// No fault quotes the text, which can hold passwords.
-    pub fn toml(text: &str) -> Result<Self, Fault> {
+    pub fn toml(text: &str) -> Result<Self, ParseFault> {
         let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line = |at: usize| breaks.partition_point(|line_break| *line_break < at) as u64 + 1;
         let why =
             "this is not valid TOML; check the quotes and brackets, and that no key is set twice";
-        let table = DeTable::parse(text)
-            .map_err(|error| (error.span().map(|span| line(span.start)), why.to_owned()))?;
+        let table = DeTable::parse(text).map_err(|error| ParseFault {
+            line: error.span().map(|span| line(span.start)),
+            why: why.to_owned(),
+        })?;
         Ok(Self { line: 1, content: of_toml(&DeValue::Table(table.into_inner()), &line) })
     }
 
@@ -106,6 +112,11 @@ impl Tree {
             Content::List(items) => items,
             _ => &[],
         }
+    }
+
+    /// The items of a list, or a scalar as the only item.
+    pub fn one_or_many(&self) -> &[Self] {
+        if self.scalar().is_some() { std::slice::from_ref(self) } else { self.items() }
     }
 
     pub fn to_json(&self) -> Value {

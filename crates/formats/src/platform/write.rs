@@ -1,5 +1,7 @@
 //! Writes settings in a platform's form, with the nearest that it has for what it cannot express.
 
+use crate::platform::limits::OutOfRange;
+use crate::platform::schema::Overflow;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Key;
@@ -56,15 +58,14 @@ pub enum Style {
 
 impl Spot {
     fn path(&self, usual: &str) -> String {
-        match (self.list, usual.split_once(".*")) {
-            (Some(list), Some((_, rest))) => format!("{list}.*{rest}"),
-            _ => {
-                if self.style == Style::Appended {
-                    format!("{usual}+")
-                } else {
-                    usual.to_owned()
-                }
-            }
+        if let Some(list) = self.list
+            && let Some((_, rest)) = usual.split_once(".*")
+        {
+            format!("{list}.*{rest}")
+        } else if self.style == Style::Appended {
+            format!("{usual}+")
+        } else {
+            usual.to_owned()
         }
     }
 
@@ -103,8 +104,8 @@ pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Wr
     if !ours.is_empty() {
         put(platform.path, own_form(platform, &ours, &mut remarks));
     }
-    match if !others.is_empty() { platform.overflow } else { None } {
-        Some((path, inner)) => {
+    match platform.overflow {
+        Some(Overflow { path, platform: inner }) if !others.is_empty() => {
             let written = write(
                 inner,
                 &Spot::default(),
@@ -117,12 +118,14 @@ pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Wr
                 remarks.push(format!("If {key} has something already, keep that and add these settings to it. Beside a script, a NodeConfig is a MIME part of its own."));
             }
         }
-        None if others.is_empty() => {}
-        None => remarks.push(format!(
-            "{} cannot set {}, and has nothing near it.",
-            platform.title,
-            list(others.keys().map(|key| key.name()))
-        )),
+        None if !others.is_empty() => {
+            remarks.push(format!(
+                "{} cannot set {}, and has nothing near it.",
+                platform.title,
+                list(others.keys().map(|key| key.name()))
+            ));
+        }
+        _ => {}
     }
     let body = if document.is_null() || document == json!({}) {
         String::new()
@@ -160,7 +163,7 @@ fn expresses(platform: &Platform, key: Key) -> bool {
     match platform.form {
         Form::Native => key.field().is_some(),
         Form::NativeOnly(keys) => keys.contains(&key),
-        Form::Fields(fields) => fields.iter().any(|field| field.1 == key),
+        Form::Fields(fields) => fields.iter().any(|field| field.key == key),
         Form::Flags => key.flag().is_some(),
         Form::Nothing => false,
     }
@@ -227,7 +230,7 @@ fn keep_in_range(platform: &Platform, settings: &mut Settings, remarks: &mut Vec
             scalar => vec![("", scalar)],
         };
         for (entry, value) in values {
-            if let Some((nearest, range)) =
+            if let Some(OutOfRange { nearest, range }) =
                 limits::check(platform.limits, key, entry, &plain(value))
             {
                 let name = format!("{} {entry}", key.name());
@@ -261,7 +264,7 @@ fn own_form(platform: &Platform, settings: &Settings, remarks: &mut Vec<String>)
     let mut out = json!({});
     for (&key, value) in settings {
         let mut written = Vec::new();
-        for &Field(path, _, shape) in fields.iter().filter(|field| field.1 == key) {
+        for &Field { path, shape, .. } in fields.iter().filter(|field| field.key == key) {
             let own = match shape {
                 Shape::Native | Shape::LooseNumber => value.clone(),
                 Shape::Renamed(names) => {

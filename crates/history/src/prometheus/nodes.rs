@@ -1,5 +1,6 @@
 //! Works out which node each scrape target belongs to, so that a machine is one node.
 
+use crate::prometheus::targets::InCluster;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_signals::closest;
 use std::collections::BTreeMap;
@@ -96,9 +97,6 @@ pub struct SeriesSelector {
     pub only_while: Option<String>,
 }
 
-/// A cluster, and a name or an address in it.
-type InCluster<'a> = (&'a str, &'a str);
-
 /// Every node that the user's matchers select. A matcher on a node's name selects the node with
 /// all its series, since node_exporter's often have no such label.
 pub fn find(
@@ -115,28 +113,28 @@ pub fn find(
 
     let mut members: BTreeMap<InCluster, Vec<&ScrapeTarget>> = BTreeMap::new();
     for info in inventory.infos.iter().filter(|info| info.is_selected) {
-        members.entry((&info.cluster, &info.name)).or_default();
+        members.entry(info.node()).or_default();
     }
     for target in &inventory.targets {
         for name in directory.names_of(target) {
-            members.entry((&target.cluster, name)).or_default().push(target);
+            members.entry(InCluster { cluster: &target.cluster, name }).or_default().push(target);
         }
     }
-    let has_clusters =
-        members.keys().map(|(cluster, _)| cluster).collect::<BTreeSet<_>>().len() > 1;
-    members.retain(|(_, name), targets| {
-        on_nodes.iter().all(|matcher| matcher.accepts(name_for(matcher, name, targets)))
+    let has_clusters = members.keys().map(|node| node.cluster).collect::<BTreeSet<_>>().len() > 1;
+    members.retain(|node, targets| {
+        on_nodes.iter().all(|matcher| matcher.accepts(name_for(matcher, node.name, targets)))
     });
 
     // If a node was upgraded in this time, its newest version is the one that it has now.
     let mut versions = BTreeMap::new();
     for info in &inventory.infos {
-        let version = versions.entry((info.cluster.as_str(), info.name.as_str())).or_default();
+        let version = versions.entry(info.node()).or_default();
         *version = (info.is_selected, info.kubelet_version.parse::<Version>().ok()).max(*version);
     }
 
     let narrowing = after_commas(&on_series);
-    let describe = |(key @ (cluster, name), targets): (InCluster, Vec<&ScrapeTarget>)| {
+    let describe = |(node, targets): (InCluster, Vec<&ScrapeTarget>)| {
+        let InCluster { cluster, name } = node;
         let by_name = format!("{},{}", any_of("node", [name]), any_of("cluster", [cluster]));
         let mut sources: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for target in &targets {
@@ -151,8 +149,8 @@ pub fn find(
         ScrapedNode {
             name: if has_clusters { format!("{cluster}/{name}") } else { name.to_owned() },
             own_name: name.to_owned(),
-            kubelet_version: versions.get(&key).and_then(|(_, version)| *version),
-            is_present: inventory.present.contains(&(cluster.to_owned(), name.to_owned())),
+            kubelet_version: versions.get(&node).and_then(|(_, version)| *version),
+            is_present: inventory.has(node),
             sources,
             by_name,
             policy: None,
@@ -208,7 +206,7 @@ impl<'a> Directory<'a> {
         for info in infos().filter(|info| !info.address.is_empty()) {
             directory
                 .residents
-                .entry((&info.cluster, &info.address))
+                .entry(InCluster { cluster: &info.cluster, name: &info.address })
                 .or_default()
                 .insert(&info.name);
         }
@@ -237,9 +235,9 @@ impl<'a> Directory<'a> {
         match &target.node {
             Some((label, name)) if NAME_LABELS.contains(label) => Some(name),
             Some((_, hostname)) => {
-                called(target.address().1).or(called(hostname)).or(Some(hostname))
+                called(target.address().name).or(called(hostname)).or(Some(hostname))
             }
-            None => called(target.address().1),
+            None => called(target.address().name),
         }
     }
 
@@ -270,8 +268,9 @@ impl<'a> Directory<'a> {
         } else if !residents.iter().all(is_claimed) {
             residents.into_iter().filter(|name| !is_claimed(name)).collect()
         } else {
-            let fallback = if is_alone { address.1 } else { &target.instance };
-            vec![hostname.or(Some(fallback).filter(|name| !name.is_empty())).unwrap_or("unnamed")]
+            let fallback = if is_alone { address.name } else { &target.instance };
+            let fallback = if fallback.is_empty() { "unnamed" } else { fallback };
+            vec![hostname.unwrap_or(fallback)]
         }
     }
 

@@ -145,8 +145,10 @@ impl Exported {
 
     fn settings(&self) -> Option<RecordedSettings> {
         let period = self.value("pressure_transition_period_seconds", "", "");
-        let mut maps: [Vec<String>; 4] = Default::default();
-        let [hard, soft, grace, reclaim] = &mut maps;
+        let mut hard = Vec::new();
+        let mut soft = Vec::new();
+        let mut grace = Vec::new();
+        let mut reclaim = Vec::new();
         // The kubelet makes the other signals' thresholds itself.
         let is_written = |signal: &&Signal| {
             **signal != Signal::AllocatableMemory
@@ -154,7 +156,7 @@ impl Exported {
         };
         for &signal in Signal::ALL.iter().filter(is_written) {
             let mut minimum = 0;
-            for (kind, map) in [("hard", &mut *hard), ("soft", &mut *soft)] {
+            for (kind, map) in [("hard", &mut hard), ("soft", &mut soft)] {
                 let Some(level) = self.amount("threshold", signal, kind).filter(|level| *level > 0)
                 else {
                     continue;
@@ -177,31 +179,34 @@ impl Exported {
             return None;
         }
 
-        let has_copy = self.amount("threshold", Signal::AllocatableMemory, "hard").is_some();
-        let capacities = [Signal::Memory, Signal::AllocatableMemory]
-            .map(|signal| self.amount("signal_capacity", signal, ""));
-        let reserved =
-            capacities[0].zip(capacities[1]).map(|(node, pods)| node.saturating_sub(pods));
-        let is_unenforced = !has_copy
-            && capacities[1].is_some()
-            && self.amount("threshold", Signal::Memory, "hard").is_some();
-        let keys = [
-            Key::EvictionHard,
-            Key::EvictionSoft,
-            Key::EvictionSoftGracePeriod,
-            Key::EvictionMinimumReclaim,
-        ];
-        let maps = keys.into_iter().zip(maps);
-        let maps = maps.filter(|(key, map)| *key == Key::EvictionHard || !map.is_empty());
-        let settings = maps
-            .map(|(key, map)| (key, map.join(",")))
-            .chain(period.map(|seconds| (Key::TransitionPeriod, format!("{seconds}s"))))
-            .chain(
-                reserved
-                    .filter(|bytes| *bytes > 0)
-                    .map(|bytes| (Key::KubeReserved, format!("memory={}", Quantity::bytes(bytes)))),
-            )
-            .chain(is_unenforced.then(|| (Key::EnforceNodeAllocatable, "none".to_owned())));
+        // An empty map of hard thresholds is a setting too, since it turns the defaults off.
+        let mut settings = vec![(Key::EvictionHard, hard.join(","))];
+        for (key, map) in [
+            (Key::EvictionSoft, soft),
+            (Key::EvictionSoftGracePeriod, grace),
+            (Key::EvictionMinimumReclaim, reclaim),
+        ] {
+            if !map.is_empty() {
+                settings.push((key, map.join(",")));
+            }
+        }
+        if let Some(seconds) = period {
+            settings.push((Key::TransitionPeriod, format!("{seconds}s")));
+        }
+        let allocatable = self.amount("signal_capacity", Signal::AllocatableMemory, "");
+        if let Some(allocatable) = allocatable
+            && let Some(capacity) = self.amount("signal_capacity", Signal::Memory, "")
+            && capacity > allocatable
+        {
+            let reserved = Quantity::bytes(capacity.saturating_sub(allocatable));
+            settings.push((Key::KubeReserved, format!("memory={reserved}")));
+        }
+        // A kubelet that enforces allocatable copies the memory threshold to the pods' cgroup.
+        let has_hard = |signal| self.amount("threshold", signal, "hard").is_some();
+        if allocatable.is_some() && has_hard(Signal::Memory) && !has_hard(Signal::AllocatableMemory)
+        {
+            settings.push((Key::EnforceNodeAllocatable, "none".to_owned()));
+        }
         let devices: BTreeSet<_> =
             self.named("filesystem_info").map(|series| series.label("device")).collect();
         Some(RecordedSettings {
@@ -215,6 +220,7 @@ impl Exported {
                 Layout::Dedicated
             }),
             config: settings
+                .into_iter()
                 .filter_map(|(key, value)| Some((key.flag()?.to_owned(), value)))
                 .collect(),
             ..RecordedSettings::default()

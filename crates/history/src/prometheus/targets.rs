@@ -1,6 +1,8 @@
 //! The scrape targets that a server has for nodes, and what kube-state-metrics says of the Nodes.
 
+use evictcast_formats::base::text::non_empty;
 use evictcast_net::prometheus::error::QueryError;
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 use evictcast_net::prometheus::QuerySession;
@@ -20,14 +22,58 @@ pub enum Exporter {
     Node,
 }
 
-/// Series that find the targets cheaply, because each target has few of them.
-const MARKERS: [(Exporter, &str, &str); 5] = [
-    (Exporter::Evictcast, "evictcast_signal_available_bytes", ""),
-    (Exporter::Cadvisor, "machine_memory_bytes", ""),
-    (Exporter::Cadvisor, "container_memory_working_set_bytes", r#"id="/""#),
-    (Exporter::Node, "node_memory_MemTotal_bytes", ""),
-    (Exporter::Node, "node_filesystem_size_bytes", r#"mountpoint="/""#),
+/// A series that finds an exporter's targets cheaply, because each target has few of it.
+struct Marker {
+    exporter: Exporter,
+    metric: &'static str,
+    /// What narrows the metric down to about one series for a target.
+    matcher: Option<&'static str>,
+}
+
+const MARKERS: [Marker; 5] = [
+    Marker {
+        exporter: Exporter::Evictcast,
+        metric: "evictcast_signal_available_bytes",
+        matcher: None,
+    },
+    Marker { exporter: Exporter::Cadvisor, metric: "machine_memory_bytes", matcher: None },
+    Marker {
+        exporter: Exporter::Cadvisor,
+        metric: "container_memory_working_set_bytes",
+        matcher: Some(r#"id="/""#),
+    },
+    Marker { exporter: Exporter::Node, metric: "node_memory_MemTotal_bytes", matcher: None },
+    Marker {
+        exporter: Exporter::Node,
+        metric: "node_filesystem_size_bytes",
+        matcher: Some(r#"mountpoint="/""#),
+    },
 ];
+
+/// A Node's name or an address, which is unique only within its cluster.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InCluster<'a> {
+    pub cluster: &'a str,
+    pub name: &'a str,
+}
+
+/// What tells one scrape of an exporter from another.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Endpoint {
+    cluster: String,
+    instance: String,
+    pod: String,
+}
+
+impl Endpoint {
+    fn of(labels: &Labels) -> Self {
+        Self {
+            cluster: label(labels, "cluster"),
+            instance: label(labels, "instance"),
+            pod: label(labels, "pod"),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ScrapeTarget {
@@ -57,8 +103,14 @@ pub struct NodeInfo {
 pub struct Inventory {
     pub targets: BTreeSet<ScrapeTarget>,
     pub infos: Vec<NodeInfo>,
-    /// The cluster and the name of each Node that existed at the end.
-    pub present: BTreeSet<(String, String)>,
+    /// The names of the Nodes that existed at the end, by cluster.
+    present: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl NodeInfo {
+    pub fn node(&self) -> InCluster<'_> {
+        InCluster { cluster: &self.cluster, name: &self.name }
+    }
 }
 
 fn label(labels: &Labels, name: &str) -> String {
@@ -66,27 +118,29 @@ fn label(labels: &Labels, name: &str) -> String {
 }
 
 impl ScrapeTarget {
-    /// Its cluster, and its address without the port.
-    pub fn address(&self) -> (&str, &str) {
-        let split = self.instance.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
-        (
-            &self.cluster,
-            split.map_or(self.instance.as_str(), |(host, _)| host).trim_matches(['[', ']']),
-        )
+    /// Its address without the port.
+    pub fn address(&self) -> InCluster<'_> {
+        let host = match self.instance.rsplit_once(':') {
+            Some((host, port)) if port.parse::<u16>().is_ok() => host,
+            _ => &self.instance,
+        };
+        InCluster { cluster: &self.cluster, name: host.trim_matches(['[', ']']) }
     }
 
     fn of(exporter: Exporter, marker: &'static str, labels: &Labels) -> Self {
         let names = NAME_LABELS.into_iter().chain(HOSTNAME_LABELS);
         let node =
             names.map(|name| (name, label(labels, name))).find(|(_, value)| !value.is_empty());
-        let cluster = label(labels, "cluster");
-        let instance = label(labels, "instance");
-        let pod = label(labels, "pod");
+        let Endpoint { cluster, instance, pod } = Endpoint::of(labels);
         Self { exporter, cluster, instance, pod, node, hostname: None, marker }
     }
 }
 
 impl Inventory {
+    /// Whether the Node existed at the end.
+    pub fn has(&self, node: InCluster) -> bool {
+        self.present.get(node.cluster).is_some_and(|names| names.contains(node.name))
+    }
     /// Every target has the labels that `matchers` ask for.
     pub fn fetch(
         session: &QuerySession,
@@ -97,9 +151,8 @@ impl Inventory {
         let equalities = matchers.iter().filter(|matcher| matcher.is_equality());
         let equalities: Vec<String> = equalities.map(Matcher::to_string).collect();
         let is_selected = |labels: &Labels| matchers.iter().all(|matcher| matcher.selects(labels));
-        let list = |metric: &str, more: &str| {
-            let all =
-                equalities.iter().map(String::as_str).chain((!more.is_empty()).then_some(more));
+        let list = |metric: &str, more: Option<&str>| {
+            let all = equalities.iter().map(String::as_str).chain(more);
             let mut series = session
                 .series(&format!("{metric}{{{}}}", all.collect::<Vec<_>>().join(",")), grid)?;
             series.retain(is_selected);
@@ -107,18 +160,17 @@ impl Inventory {
         };
 
         let mut targets: Vec<ScrapeTarget> = Vec::new();
-        for (exporter, metric, more) in MARKERS {
-            targets.extend(
-                list(metric, more)?.iter().map(|labels| ScrapeTarget::of(exporter, metric, labels)),
-            );
+        for marker in MARKERS {
+            for labels in list(marker.metric, marker.matcher)? {
+                targets.push(ScrapeTarget::of(marker.exporter, marker.metric, &labels));
+            }
         }
-        let unames = list("node_uname_info", "")?;
-        let unames = unames.iter().map(|labels| {
-            ["cluster", "instance", "pod", "nodename"].map(|name| label(labels, name))
-        });
-        let unames: BTreeSet<[String; 4]> =
-            unames.filter(|[.., hostname]| !hostname.is_empty()).collect();
-
+        let mut hostnames: BTreeMap<Endpoint, BTreeSet<String>> = BTreeMap::new();
+        for labels in list("node_uname_info", None)? {
+            if let Some(hostname) = non_empty(&label(&labels, "nodename")) {
+                hostnames.entry(Endpoint::of(&labels)).or_default().insert(hostname);
+            }
+        }
         let info = |labels: &Labels| NodeInfo {
             cluster: label(labels, "cluster"),
             name: label(labels, "node"),
@@ -126,20 +178,21 @@ impl Inventory {
             kubelet_version: label(labels, "kubelet_version"),
             is_selected: is_selected(labels),
         };
-        let mut present = BTreeSet::new();
+        let mut present: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for metric in ["kube_node_info", "machine_memory_bytes"] {
-            let series =
-                session.instant(metric, grid.end())?.into_iter().map(|series| series.labels);
-            present.extend(
-                series
-                    .filter(is_selected)
-                    .map(|labels| (label(&labels, "cluster"), label(&labels, "node"))),
-            );
+            for series in session.instant(metric, grid.end())? {
+                if is_selected(&series.labels) {
+                    present
+                        .entry(label(&series.labels, "cluster"))
+                        .or_default()
+                        .insert(label(&series.labels, "node"));
+                }
+            }
         }
         Ok(Self {
             targets: targets
                 .into_iter()
-                .flat_map(|target| with_hostnames(target, &unames))
+                .flat_map(|target| with_hostnames(target, &hostnames))
                 .collect(),
             infos: session
                 .series("kube_node_info", grid)?
@@ -153,11 +206,20 @@ impl Inventory {
 }
 
 /// The target once for each machine that it has been.
-fn with_hostnames(target: ScrapeTarget, unames: &BTreeSet<[String; 4]>) -> Vec<ScrapeTarget> {
-    let first = [&target.cluster, &target.instance, &target.pod, ""].map(str::to_owned);
-    let own = unames.range(first.clone()..).take_while(|uname| uname[..3] == first[..3]);
-    let named: Vec<_> = own
-        .map(|[.., hostname]| ScrapeTarget { hostname: Some(hostname.clone()), ..target.clone() })
-        .collect();
-    if named.is_empty() { vec![target] } else { named }
+fn with_hostnames(
+    target: ScrapeTarget,
+    hostnames: &BTreeMap<Endpoint, BTreeSet<String>>,
+) -> Vec<ScrapeTarget> {
+    let endpoint = Endpoint {
+        cluster: target.cluster.clone(),
+        instance: target.instance.clone(),
+        pod: target.pod.clone(),
+    };
+    let Some(hostnames) = hostnames.get(&endpoint) else {
+        return vec![target];
+    };
+    hostnames
+        .iter()
+        .map(|hostname| ScrapeTarget { hostname: Some(hostname.clone()), ..target.clone() })
+        .collect()
 }

@@ -39,9 +39,39 @@ pub struct PodLeftovers {
     pub directories: Result<BTreeSet<String>, Unknown>,
     /// The table is long, and matters only for a pod that is stuck or gone, so it is read on demand.
     mounts: OnceCell<Result<BTreeMap<String, Vec<Mount>>, Unknown>>,
-    cgroups: Result<(Hierarchy, BTreeMap<String, PathBuf>), Unknown>,
+    cgroups: Result<PodCgroups, Unknown>,
     /// Where the runtime has a directory for each container.
     containers: Result<PathBuf, Unknown>,
+}
+
+struct PodCgroups {
+    hierarchy: Hierarchy,
+    by_uid: BTreeMap<String, PathBuf>,
+}
+
+/// A container of a pod, or the whole pod.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodPart {
+    pub uid: String,
+    /// Empty for the whole pod.
+    pub container: String,
+}
+
+/// A pod whose memory, or that of some of its containers, has a limit.
+struct LimitedPod {
+    uid: String,
+    cgroup: PathBuf,
+    /// The ids of the containers that have a limit, by name.
+    container_ids: BTreeMap<String, String>,
+    has_own_limit: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub pid: i32,
+    pub name: String,
+    /// The letter that `ps` shows.
+    pub state: char,
 }
 
 /// A pod's cgroup.
@@ -55,17 +85,17 @@ pub struct Cgroup {
 #[derive(Clone, Debug, Default)]
 pub struct Tasks {
     pub count: usize,
-    /// The pid, name and state of the first few that we can see.
-    pub named: Vec<(i32, String, char)>,
+    /// The first few that we can see.
+    pub named: Vec<Task>,
 }
 
 impl PodLeftovers {
     /// Read these before the list of pods, or a pod that starts in between looks like an orphan.
     pub fn read(host: &Host, node: &Node) -> Self {
         let pods_directory = node.root_dir.join("pods");
-        let directories = host.list(&pods_directory).map_err(Unknown::from).map(|entries| {
-            let names = entries.into_iter().filter(|(_, is_directory)| *is_directory);
-            let names = names.filter_map(|(name, _)| name.into_string().ok());
+        let directories = host.timed(&pods_directory, |root, path| root.directories(path));
+        let directories = directories.map_err(Unknown::from).map(|names| {
+            let names = names.into_iter().filter_map(|name| name.into_string().ok());
             names.filter(|name| name != "lost+found").collect()
         });
 
@@ -75,7 +105,7 @@ impl PodLeftovers {
             let hierarchy = Hierarchy::detect(root)?;
             let top = plan.memory.find_pods(root, hierarchy)?;
             let top = top.ok_or_else(|| ReadError::invalid(path, "has no kubepods cgroup"))?;
-            Ok((hierarchy, pod_cgroups(root, &top)?))
+            Ok(PodCgroups { hierarchy, by_uid: pod_cgroups(root, &top)? })
         });
         let containers = node.runtime_storage().and_then(|storage| {
             Ok(storage.root.join(
@@ -114,7 +144,7 @@ impl PodLeftovers {
     /// Marks everything unknown if these pods seem to be another node's. They would all look clean.
     pub fn of_node_with(self, pods: &[ListedPod], node: &Node) -> Self {
         let mut uids: BTreeSet<&String> = (self.directories.iter().flatten())
-            .chain(self.cgroups.iter().flat_map(|(_, cgroups)| cgroups.keys()))
+            .chain(self.cgroups.iter().flat_map(|cgroups| cgroups.by_uid.keys()))
             .collect();
         if pods.iter().all(|pod| !uids.contains(&pod.uid)) {
             uids.extend(self.mounts().iter().flat_map(BTreeMap::keys));
@@ -162,9 +192,9 @@ impl PodLeftovers {
     }
 
     pub fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, Unknown> {
-        let (hierarchy, cgroups) = self.cgroups.as_ref()?;
-        let hierarchy = *hierarchy;
-        let Some(path) = cgroups.get(uid) else { return Ok(None) };
+        let cgroups = self.cgroups.as_ref()?;
+        let hierarchy = cgroups.hierarchy;
+        let Some(path) = cgroups.by_uid.get(uid) else { return Ok(None) };
         Ok(self.host.timed(path, move |root, path| {
             Ok(root.exists(path)?.then(|| Cgroup {
                 path: path.to_owned(),
@@ -175,32 +205,17 @@ impl PodLeftovers {
     }
 
     /// What the kernel cannot reclaim of each pod that has a memory limit, and of its containers.
-    /// The keys are the pod's uid and the container's name, which is empty for the whole pod.
-    pub fn unreclaimable(&self, pods: &[ListedPod]) -> BTreeMap<(String, String), i64> {
-        let Ok((hierarchy, cgroups)) = &self.cgroups else { return BTreeMap::new() };
-        let wanted = pods.iter().filter(|pod| !pod.is_finished()).filter_map(|pod| {
-            let limited =
-                pod.pod.containers.iter().filter(|container| container.limits.memory.is_some());
-            let ids: Vec<_> = limited
-                .filter_map(|container| {
-                    Some((container.name.clone(), pod.container(&container.name)?.id.clone()?))
-                })
-                .collect();
-            let whole = has_own_limit(&pod.pod);
-            if !(whole || !ids.is_empty()) {
-                return None;
-            }
-            let path = cgroups.get(&pod.uid)?;
-            Some((pod.uid.clone(), path.clone(), ids, whole))
-        });
-        let hierarchy = *hierarchy;
-        let wanted: Vec<_> = wanted.collect();
+    pub fn unreclaimable(&self, pods: &[ListedPod]) -> BTreeMap<PodPart, i64> {
+        let Ok(cgroups) = &self.cgroups else { return BTreeMap::new() };
+        let hierarchy = cgroups.hierarchy;
+        let wanted: Vec<_> = pods.iter().filter_map(|pod| LimitedPod::of(pod, cgroups)).collect();
         let read = move |root: &Root, _: &Path| {
             let swap_free = StatFile::read(root, "/proc/meminfo")?.find("SwapFree")?.unwrap_or(0);
             let mut found = BTreeMap::new();
             // Pods share a few parents. All below those was found by listing, and so is no link.
             let mut parents = BTreeMap::new();
-            for (uid, path, ids, whole) in wanted {
+            for limited in wanted {
+                let path = &limited.cgroup;
                 let Some((parent, name)) = path.parent().zip(path.file_name()) else { continue };
                 let Ok(parent) =
                     parents.entry(parent.to_owned()).or_insert_with(|| root.resolve(parent))
@@ -210,17 +225,19 @@ impl PodLeftovers {
                 let pod = root.within(&parent.join(name));
                 let here = Path::new("/");
                 let mut inner = container_cgroups(&pod, here).unwrap_or_default();
-                let containers = ids
-                    .into_iter()
-                    .filter_map(|(name, id)| Some((name, pod.within(&inner.remove(&id)?))));
-                for (name, cgroup) in containers.chain(whole.then(|| (String::new(), pod.clone())))
-                {
+                let mut measure = |container: String, cgroup: &Root| {
                     // A cgroup may go at any moment. The kubelet's figure then stands in.
-                    found.extend(
-                        hierarchy
-                            .unreclaimable(&cgroup, here, swap_free)
-                            .map(|bytes| ((uid.clone(), name), bytes)),
-                    );
+                    if let Ok(bytes) = hierarchy.unreclaimable(cgroup, here, swap_free) {
+                        found.insert(PodPart { uid: limited.uid.clone(), container }, bytes);
+                    }
+                };
+                for (name, id) in limited.container_ids {
+                    if let Some(cgroup) = inner.remove(&id) {
+                        measure(name, &pod.within(&cgroup));
+                    }
+                }
+                if limited.has_own_limit {
+                    measure(String::new(), &pod);
                 }
             }
             Ok(found)
@@ -234,6 +251,29 @@ impl PodLeftovers {
         self.host.timed(all, |root, path| root.metadata(path).map(drop))?;
         let path = all.join(id);
         Ok(self.host.exists(&path)?.then_some(path))
+    }
+}
+
+impl LimitedPod {
+    fn of(pod: &ListedPod, cgroups: &PodCgroups) -> Option<Self> {
+        if pod.is_finished() {
+            return None;
+        }
+        let mut container_ids = BTreeMap::new();
+        for container in &pod.pod.containers {
+            if container.limits.memory.is_some()
+                && let Some(status) = pod.container(&container.name)
+                && let Some(id) = &status.id
+            {
+                container_ids.insert(container.name.clone(), id.clone());
+            }
+        }
+        let has_own_limit = has_own_limit(&pod.pod);
+        if !has_own_limit && container_ids.is_empty() {
+            return None;
+        }
+        let cgroup = cgroups.by_uid.get(&pod.uid)?.clone();
+        Some(Self { uid: pod.uid.clone(), cgroup, container_ids, has_own_limit })
     }
 }
 
@@ -258,10 +298,9 @@ fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, Read
     let mut ahead = vec![cgroup.to_owned()];
     for _ in 0..MAX_CGROUPS {
         let Some(cgroup) = ahead.pop() else { return Ok(tasks) };
-        let inner = optional(root.list(&cgroup))?.unwrap_or_default().into_iter();
-        ahead.extend(
-            inner.filter(|(_, is_directory)| *is_directory).map(|entry| cgroup.join(entry.0)),
-        );
+        for name in optional(root.directories(&cgroup))?.unwrap_or_default() {
+            ahead.push(cgroup.join(name));
+        }
         let pids = optional(root.read_text(cgroup.join("cgroup.procs")))?.unwrap_or_default();
         for pid in pids.lines().filter_map(|pid| pid.parse::<u32>().ok()) {
             tasks.count += 1;
@@ -269,7 +308,7 @@ fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, Read
                 let stat = root.read_text(format!("/proc/{pid}/stat")).ok();
                 let stat = stat.and_then(|text| Stat::from_read(text.as_bytes()).ok());
                 if let Some(stat) = stat {
-                    tasks.named.push((stat.pid, stat.comm, stat.state));
+                    tasks.named.push(Task { pid: stat.pid, name: stat.comm, state: stat.state });
                 }
             }
         }

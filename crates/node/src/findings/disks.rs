@@ -4,6 +4,7 @@ use crate::discover::docker_facts::DockerFacts;
 use crate::discover::runtime::RuntimeKind;
 use crate::model::placement::Placement;
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_signals::Filesystem;
 use evictcast_signals::Filesystem::Containerfs;
 use evictcast_signals::Filesystem::Imagefs;
 use evictcast_signals::Filesystem::Nodefs;
@@ -32,16 +33,21 @@ pub fn imagefs_unwatched(facts: &Facts) -> RuleResult {
     if facts.is_disabled()? || facts.is_active(Signal::ImagefsBytes)? || !facts.is_dedicated()? {
         return Ok(None);
     }
-    let [(system, system_device), (data, data_device)] = [(Nodefs, "nodefs"), (Imagefs, "imagefs")]
-        .map(|(role, name)| match facts.disk(role) {
-            Ok(disk) => (point(disk), disk.mount.source.clone()),
-            Err(_) => {
-                (name.to_owned(), facts.capacity(role.bytes()).map(bytes).unwrap_or_default())
-            }
-        });
-    let inodes =
-        (!facts.is_active(Signal::ImagefsInodes)?).then_some((Signal::ImagefsInodes, "5%"));
-    let change = Change::hard(facts, [(Signal::ImagefsBytes, "15%")].into_iter().chain(inodes));
+    let name = |role, fallback: &str| facts.disk(role).map_or(fallback.to_owned(), point);
+    // Of a node that we are not on, the size is all that tells one disk from another.
+    let device = |role: Filesystem| match facts.disk(role) {
+        Ok(disk) => disk.mount.source.clone(),
+        Err(_) => facts.capacity(role.bytes()).map(bytes).unwrap_or_default(),
+    };
+    let system = name(Nodefs, "nodefs");
+    let system_device = device(Nodefs);
+    let data = name(Imagefs, "imagefs");
+    let data_device = device(Imagefs);
+    let mut thresholds = vec![(Signal::ImagefsBytes, "15%")];
+    if !facts.is_active(Signal::ImagefsInodes)? {
+        thresholds.push((Signal::ImagefsInodes, "5%"));
+    }
+    let change = Change::hard(facts, thresholds);
 
     let root_dir = facts.disk(Imagefs).map(|imagefs| {
         format!(":\n  --root-dir={}", clean(imagefs.mount.point.join("kubelet").display()))

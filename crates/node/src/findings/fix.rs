@@ -229,9 +229,9 @@ fn matching_reserved_memory(facts: &Facts, changes: &[Change]) -> Option<Change>
         .saturating_add(policy.reserved(Resource::Memory));
 
     let limits =
-        policy.reserved_memory().filter(|(_, resource, bytes)| *resource == "memory" && *bytes > 0);
+        policy.reserved_memory().filter(|limit| limit.resource == "memory" && limit.bytes > 0);
     let mut nodes: BTreeMap<String, i64> =
-        limits.map(|(node, _, bytes)| (node.to_owned(), bytes)).collect();
+        limits.map(|limit| (limit.node.to_owned(), limit.bytes)).collect();
     // The first NUMA node takes the difference, and the last ones give way if that is not enough.
     let rest =
         |nodes: &BTreeMap<_, i64>| nodes.values().skip(1).copied().fold(0, i64::saturating_add);

@@ -16,8 +16,9 @@ const HOUR: Duration = Duration::from_secs(3600);
 #[derive(Clone, Debug, Default)]
 pub struct History {
     pub(super) now: Duration,
-    /// Each condition's status, and when in the last hour it went from False to True.
-    pub(super) rises: BTreeMap<Condition, (Status, VecDeque<Duration>)>,
+    statuses: BTreeMap<Condition, Status>,
+    /// When in the last hour each condition went from False to True.
+    pub(super) rises: BTreeMap<Condition, VecDeque<Duration>>,
     /// The thresholds that only their minimum reclaim keeps met, and since when.
     pub(super) held: Vec<(ThresholdState, Duration)>,
     /// For each condition, the signal that last raised it.
@@ -29,10 +30,9 @@ impl History {
         let now = assessment.at;
         self.now = now;
         for state in &assessment.conditions {
-            let (was, rises) =
-                self.rises.entry(state.condition).or_insert((Status::Unknown, VecDeque::new()));
-            if (std::mem::replace(was, state.status), state.status) == (Status::False, Status::True)
-            {
+            let was = self.statuses.insert(state.condition, state.status);
+            let rises = self.rises.entry(state.condition).or_default();
+            if was == Some(Status::False) && state.status == Status::True {
                 rises.push_back(now);
             }
             rises.retain(|at| now.saturating_sub(*at) < HOUR);

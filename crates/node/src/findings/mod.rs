@@ -102,8 +102,14 @@ impl Severity {
     }
 
     fn finding(self, message: impl Into<String>) -> Finding<()> {
-        let (evidence, consequence, fix) = Default::default();
-        Finding { id: (), severity: self, message: message.into(), evidence, consequence, fix }
+        Finding {
+            id: (),
+            severity: self,
+            message: message.into(),
+            evidence: Vec::new(),
+            consequence: String::new(),
+            fix: Fix::default(),
+        }
     }
 }
 

@@ -16,15 +16,14 @@ const NEEDS_AGENT: Unknown = Unknown::Needs("the history that a running agent ke
 
 pub fn pressure_flapping(facts: &Facts) -> RuleResult {
     let history = facts.history.ok_or(NEEDS_AGENT)?;
-    let flapping: Vec<_> =
-        history.rises.iter().filter(|(_, (_, rises))| rises.len() >= FLAPS).collect();
+    let flapping: Vec<_> = history.rises.iter().filter(|(_, rises)| rises.len() >= FLAPS).collect();
     let Some((first, _)) = flapping.first() else { return Ok(None) };
     let causes = flapping
         .iter()
         .filter_map(|(condition, _)| Some((history.causes.get(condition)?.name(), "5%")));
     Warning
         .finding(format!("{first} comes and goes."))
-        .evidence(flapping.iter().map(|(condition, (_, rises))| format!("{condition} became True {} times in the last hour", rises.len())))
+        .evidence(flapping.iter().map(|(condition, rises)| format!("{condition} became True {} times in the last hour", rises.len())))
         .evidence([facts.cite(Key::EvictionMinimumReclaim)])
         .consequence("Each time pods are evicted or turned away. A longer transition period only hides it.")
         .fix(Fix::set(facts, [Change::entries(facts, Key::EvictionMinimumReclaim, causes)]).with_note("For a disk, reclaim more than the largest image, start image GC earlier, or grow it."))

@@ -34,71 +34,79 @@ fn meant(text: &str) -> Option<String> {
     number.parse::<u16>().is_ok().then(|| format!("{number}Mi"))
 }
 
-/// What is wrong with a threshold, and a value to set instead.
-fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<(String, String)> {
+/// On a node with less memory than this, the usual thresholds would take over a tenth of it.
+const SMALL_NODE: i64 = 4 << 30;
+
+struct Slip {
+    /// What is wrong with a threshold.
+    fault: String,
+    /// A value to set instead.
+    value: String,
+}
+
+/// A level that suits most nodes. A soft threshold gets twice the room of a hard one.
+fn usual_level(facts: &Facts, threshold: &Threshold) -> &'static str {
     let signal = threshold.signal();
-    let is_hard = threshold.is_hard();
-    let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
-    let usual = if signal == Signal::Memory {
-        if is_hard { "500Mi" } else { "1Gi" }
-    } else {
-        match default_hard_thresholds(Version::NEWEST).find(|(known, _)| *known == signal) {
-            Some((_, default)) if is_hard => default,
-            _ => {
-                if is_hard {
-                    "10%"
-                } else {
-                    "20%"
-                }
-            }
-        }
-    };
-    let usual = match facts.capacity(signal) {
-        Some(capacity) if signal == Signal::Memory && capacity < 4 << 30 => {
-            if is_hard {
-                "100Mi"
-            } else {
-                "200Mi"
-            }
-        }
-        _ => usual,
-    };
+    let is_small = facts.capacity(signal).is_some_and(|capacity| capacity < SMALL_NODE);
+    let default = default_hard_thresholds(Version::NEWEST).find(|(known, _)| *known == signal);
+    match (signal, threshold.is_hard()) {
+        (Signal::Memory, true) if is_small => "100Mi",
+        (Signal::Memory, false) if is_small => "200Mi",
+        (Signal::Memory, true) => "500Mi",
+        (Signal::Memory, false) => "1Gi",
+        (_, true) => default.map_or("10%", |(_, level)| level),
+        (_, false) => "20%",
+    }
+}
+
+fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<Slip> {
+    let signal = threshold.signal();
+    let is_memory = signal == Signal::Memory;
+    let usual = usual_level(facts, threshold).to_owned();
     // A soft threshold lies above its hard one, so it is given more room.
-    let most = if is_hard { 50.0 } else { 75.0 };
+    let most = if threshold.is_hard() { 50.0 } else { 75.0 };
     let too_large = |percent: f64| {
         format!(
             "it evicts once {:.0}% is in use, since a threshold is what must stay free",
             (100.0 - percent).max(0.0)
         )
     };
-
     if let Some(percent) = threshold.percent() {
-        let rest =
-            Some(100.0 - percent.round()).filter(|rest| *rest >= 1.0 && signal != Signal::Memory);
-        return (percent > most).then(|| {
-            (too_large(percent), rest.map_or(usual.to_owned(), |rest| format!("{rest}%")))
-        });
+        // Whoever writes 90% for a disk most likely means that it may be 90% full.
+        let rest = 100.0 - percent.round();
+        let value = if rest >= 1.0 && !is_memory { format!("{rest}%") } else { usual };
+        return (percent > most).then(|| Slip { fault: too_large(percent), value });
     }
+
     let level = threshold.level(0);
-    let corrected = || meant(text).filter(|_| signal == Signal::Memory).unwrap_or(usual.to_owned());
-    if level <= if is_bytes { MIB - 1 } else { FEWEST } {
+    let corrected = if is_memory && let Some(meant) = meant(text) { meant } else { usual.clone() };
+    let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
+    let is_tiny = if is_bytes { level < MIB } else { level <= FEWEST };
+    if is_tiny {
         let unit = if text.ends_with('m') { ", since m means a thousandth" } else { "" };
         let size =
             if is_bytes { format!("{}B", bytes(level)) } else { amount(signal.resource(), level) };
-        return Some((format!("it keeps at most {size} free{unit}"), corrected()));
+        return Some(Slip {
+            fault: format!("it keeps at most {size} free{unit}"),
+            value: corrected,
+        });
     }
-    // Before 1.37 the threshold must cover the huge pages too, which count as available.
-    let memory = if signal == Signal::Memory { facts.node.memory.as_ref().ok() } else { None };
-    let hugepages = memory.map_or(0, |memory| memory.hugepages);
-    match facts
-        .capacity(signal)
-        .map(|capacity| (level - hugepages) as f64 * 100.0 / (capacity - hugepages) as f64)
-    {
-        Some(percent) => (percent > most).then(|| (too_large(percent), usual.to_owned())),
-        None if signal.resource() == Resource::Storage => (level >= TOO_MUCH_STORAGE)
-            .then(|| ("that is more than most disks hold".to_owned(), usual.to_owned())),
-        None => (signal == Signal::Memory && level >= TOO_MUCH_MEMORY)
-            .then(|| ("that is more memory than most nodes have".to_owned(), corrected())),
+
+    if let Some(capacity) = facts.capacity(signal) {
+        // Before 1.37 the threshold must cover the huge pages too, which count as available.
+        let hugepages =
+            if is_memory && let Ok(memory) = &facts.node.memory { memory.hugepages } else { 0 };
+        let percent = (level - hugepages) as f64 * 100.0 / (capacity - hugepages) as f64;
+        (percent > most).then(|| Slip { fault: too_large(percent), value: usual })
+    } else if signal.resource() == Resource::Storage && level >= TOO_MUCH_STORAGE {
+        Some(Slip { fault: "that is more than most disks hold".to_owned(), value: usual })
+    } else if is_memory && level >= TOO_MUCH_MEMORY {
+        Some(Slip {
+            fault: "that is more memory than most nodes have".to_owned(),
+            value: corrected,
+        })
+    } else {
+        None
     }
 }
 
@@ -119,7 +127,7 @@ pub fn threshold_implausible(facts: &Facts) -> RuleResult {
             let Some(entry) = facts.policy.entry(key, name) else {
                 continue;
             };
-            if let Some((fault, value)) = slip(facts, threshold, &entry.text) {
+            if let Some(Slip { fault, value }) = slip(facts, threshold, &entry.text) {
                 evidence.push(format!("{name}<{} ({}): {fault}", entry.text, entry.origin));
                 values.push((name, value));
             }

@@ -142,10 +142,13 @@ fn gc_below(level: f64) -> [Change; 2] {
 
 pub fn image_gc_after_eviction(facts: &Facts) -> RuleResult {
     let shares_nodefs = facts.is_dedicated() == Ok(false);
-    let guards = facts
-        .thresholds_on(Signal::ImagefsBytes)?
-        .chain(facts.thresholds_on(Signal::NodefsBytes)?.filter(|_| shares_nodefs));
+    let mut guards: Vec<_> = facts.thresholds_on(Signal::ImagefsBytes)?.collect();
+    let on_nodefs = facts.thresholds_on(Signal::NodefsBytes)?;
+    if shares_nodefs {
+        guards.extend(on_nodefs);
+    }
     let (levels, unknown): (Vec<_>, Vec<_>) = guards
+        .into_iter()
         .map(|threshold| Ok((percent_of(facts, threshold)?, threshold)))
         .partition(Result::is_ok);
     let high = facts.setting(Key::ImageGcHigh)?.integer().unwrap_or_default() as f64;

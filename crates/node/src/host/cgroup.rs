@@ -125,8 +125,9 @@ pub fn cgroup_in<'a>(membership: &'a str, controller: &str) -> Option<&'a Path> 
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         controllers.split(',').any(|name| name == controller).then_some(path)
     });
-    Some(Path::new(path?.trim_start_matches('/')))
-        .filter(|path| path.components().all(|part| part != Component::ParentDir))
+    let path = Path::new(path?.trim_start_matches('/'));
+    let is_outside = path.components().any(|part| part == Component::ParentDir);
+    if is_outside { None } else { Some(path) }
 }
 
 /// Each pod's cgroup, by uid. After `GetPodContainerName`, it is `pod<uid>` in the top cgroup, or in that of the pod's QoS class.
@@ -134,7 +135,7 @@ pub fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>,
     let mut found = BTreeMap::new();
     let mut parents = vec![top.to_owned()];
     while let Some(parent) = parents.pop() {
-        for (name, _) in root.list(&parent)?.into_iter().filter(|(_, is_directory)| *is_directory) {
+        for name in root.directories(&parent)? {
             let path = parent.join(&name);
             let name = name.to_string_lossy();
             // systemd's names spell out the ancestors, and have `_` for the uid's `-`.
@@ -142,10 +143,10 @@ pub fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>,
                 Some(slice) => slice.rsplit('-').next().unwrap_or(slice).replace('_', "-"),
                 None => name.into_owned(),
             };
-            match last_part.strip_prefix("pod") {
-                Some(uid) => drop(found.insert(uid.to_owned(), path)),
-                None if parent == top => parents.push(path),
-                None => {}
+            if let Some(uid) = last_part.strip_prefix("pod") {
+                found.insert(uid.to_owned(), path);
+            } else if parent == top {
+                parents.push(path);
             }
         }
     }
@@ -154,8 +155,7 @@ pub fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>,
 
 /// The cgroups in a pod's, by container id. They are named like `ID` or `cri-containerd-ID.scope`.
 pub fn container_cgroups(root: &Root, pod: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
-    let directories = root.list(pod)?.into_iter().filter(|(_, is_directory)| *is_directory);
-    let named = directories.filter_map(|(name, _)| {
+    let named = root.directories(pod)?.into_iter().filter_map(|name| {
         // CRI-O's monitor has a cgroup with its container's id.
         let text = name.to_str().filter(|text| !text.contains("conmon"))?;
         Some((text.trim_end_matches(".scope").rsplit('-').next()?.to_owned(), pod.join(&name)))

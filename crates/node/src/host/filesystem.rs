@@ -70,8 +70,7 @@ impl Location {
         statvfs(&self.root.local_path(point)?).map_err(|error| ReadError::io(point, &error))
     }
 
-    /// Its bytes and its inodes.
-    pub fn measure(&self, statvfs: &Statvfs) -> Result<(Observation, Reading), ReadError> {
+    pub fn measure(&self, statvfs: &Statvfs) -> Result<DiskReadings, ReadError> {
         let point = &self.mount.point;
         let usage = self.usage(statvfs)?;
         if usage.size == 0 {
@@ -86,9 +85,15 @@ impl Location {
             // both what statvfs calls used, unless the dataset has snapshots or children.
             let capacity = usage.size.saturating_add(usage.size.saturating_sub(usage.free));
             let inodes = Reading::Absent("the kubelet reads no inodes on ZFS".into());
-            return Ok((known(usage.available, capacity), inodes));
+            return Ok(DiskReadings { bytes: known(usage.available, capacity), inodes });
         }
         let inodes = Reading::Known(known(usage.inodes_free, usage.inodes));
-        Ok((known(usage.available, usage.size), inodes))
+        Ok(DiskReadings { bytes: known(usage.available, usage.size), inodes })
     }
+}
+
+/// A filesystem as the kubelet sees it.
+pub struct DiskReadings {
+    pub bytes: Observation,
+    pub inodes: Reading,
 }

@@ -31,8 +31,9 @@ pub struct MemoryRules {
     pods_cgroups: Vec<PathBuf>,
     /// The kubelet's `/proc/PID/cgroup`.
     membership: Option<String>,
-    /// When the kubelet started, and what its limit on the pods' cgroup keeps back.
-    start: Option<(SystemTime, i64)>,
+    kubelet_started: Option<SystemTime>,
+    /// What the kubelet's limit on the pods' cgroup keeps back.
+    reserved: i64,
 }
 
 /// The figures of `/proc/meminfo` that do not follow the load.
@@ -72,7 +73,8 @@ impl MemoryRules {
             subtracts_hugepages: policy.subtracts_hugepages(),
             pods_cgroups: if has_pods_cgroup { paths.into() } else { Vec::new() },
             membership,
-            start: started.map(|at| (at, policy.reserved(Resource::Memory))),
+            kubelet_started: started,
+            reserved: policy.reserved(Resource::Memory),
         }
     }
 
@@ -115,9 +117,10 @@ impl MemoryRules {
         // A new kubelet runs `enforceNodeAllocatableCgroups` before its first pass, so it never
         // sees a lower limit that the last kubelet left. Raising the limit cannot fail; lowering it
         // can.
-        if let Some((started, reserved)) = self.start
+        if let Some(started) = self.kubelet_started
             && now.duration_since(started).is_ok_and(|age| age < START_UP)
-            && capacity + LARGEST_PAGE < MemoryCapacity::read(root)?.total.saturating_sub(reserved)
+            && capacity + LARGEST_PAGE
+                < MemoryCapacity::read(root)?.total.saturating_sub(self.reserved)
         {
             let why = "the kubelet is starting, and has yet to raise the kubepods cgroup's limit";
             return Ok(Reading::Unreadable(why.into()));

@@ -16,8 +16,8 @@ pub mod root;
 pub mod sampler;
 pub mod stall;
 
+use crate::host::root::DirectoryEntry;
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::path::PathBuf;
@@ -40,6 +40,7 @@ use root::Root;
 
 /// How long a read may take before it counts as hung. cAdvisor gives `statfs` as long.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(2);
+/// Only directories of settings are walked. One with more entries is the wrong directory.
 const MAX_WALK: usize = 1000;
 
 /// A host root on which no call blocks for longer than [`READ_TIMEOUT`].
@@ -52,14 +53,29 @@ pub struct Host {
     cache: Arc<Mutex<BTreeMap<String, Cached>>>,
 }
 
-/// A file's inode, length and time of change, and the answer that was worked out from it.
-type Cached = ((u64, u64, Option<SystemTime>), Option<String>);
+/// An answer that was worked out from a file.
+struct Cached {
+    stamp: FileStamp,
+    answer: Option<String>,
+}
+
+/// What changes when a file is written or replaced.
+#[derive(PartialEq)]
+struct FileStamp {
+    inode: u64,
+    length: u64,
+    modified: Option<SystemTime>,
+}
 
 impl Host {
     pub fn new(directory: &Path) -> Self {
-        let statvfs = Arc::new(filesystem::statvfs);
-        let (pool, open_files, cache) = Default::default();
-        Self { root: Root::new(directory), pool, open_files, statvfs, cache }
+        Self {
+            root: Root::new(directory),
+            pool: Pool::default(),
+            open_files: Arc::default(),
+            statvfs: Arc::new(filesystem::statvfs),
+            cache: Arc::default(),
+        }
     }
 
     /// Replaces the system call, since a saved host tree has no disks of its own.
@@ -117,7 +133,7 @@ impl Host {
         self.timed(path, |root, path| Ok(root.link_target(path))).ok().flatten()
     }
 
-    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<(OsString, bool)>, ReadError> {
+    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<DirectoryEntry>, ReadError> {
         self.timed(path, |root, path| root.list(path))
     }
 
@@ -130,13 +146,16 @@ impl Host {
     ) -> Result<Option<String>, ReadError> {
         let file = self.timed(path, |root, path| root.metadata(path))?;
         let key = format!("{path} {question}");
-        let stamp = (file.ino(), file.len(), file.modified().ok());
+        let stamp =
+            FileStamp { inode: file.ino(), length: file.len(), modified: file.modified().ok() };
         let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, answer)) = cache().get(&key).filter(|(then, _)| *then == stamp) {
-            return Ok(answer.clone());
+        if let Some(cached) = cache().get(&key)
+            && cached.stamp == stamp
+        {
+            return Ok(cached.answer.clone());
         }
         let answer = work_out()?;
-        cache().insert(key, (stamp, answer.clone()));
+        cache().insert(key, Cached { stamp, answer: answer.clone() });
         Ok(answer)
     }
 
@@ -156,7 +175,7 @@ impl Host {
     pub fn size_of(&self, location: Location) -> Result<i64, ReadError> {
         let statvfs = Arc::clone(&self.statvfs);
         self.timed(location.mount.point.clone(), move |_, _| {
-            Ok(location.measure(&*statvfs)?.0.capacity)
+            Ok(location.measure(&*statvfs)?.bytes.capacity)
         })
     }
 
@@ -170,7 +189,7 @@ impl Host {
                 Some((path, false)) => files.push(path),
                 Some((path, true)) => {
                     let entries = self.list(&path)?.into_iter().rev();
-                    ahead.extend(entries.map(|(name, is_dir)| (path.join(name), is_dir)));
+                    ahead.extend(entries.map(|entry| (path.join(entry.name), entry.is_directory)));
                 }
             }
         }
@@ -190,8 +209,11 @@ impl Host {
             };
             for directory in std::mem::take(&mut paths) {
                 let names = root::optional(self.list(&directory))?.unwrap_or_default();
-                let hits = names.iter().filter(|(name, _)| wildcard.matches_path(name.as_ref()));
-                paths.extend(hits.map(|(name, _)| directory.join(name)));
+                for entry in names {
+                    if wildcard.matches_path(entry.name.as_ref()) {
+                        paths.push(directory.join(entry.name));
+                    }
+                }
                 if paths.len() > MAX_WALK {
                     let why = format!("matches over {MAX_WALK} files");
                     return Err(ReadError::invalid(pattern, why));

@@ -50,8 +50,15 @@ struct PodCounts {
 pub struct OomCounters {
     pub total: i64,
     /// `None` if there are no pods' cgroups to tell the kills apart by.
-    cgroups: Option<(Hierarchy, Counts)>,
+    cgroups: Option<KubepodsCounts>,
     pods: BTreeMap<String, PodCounts>,
+}
+
+/// The counters of the cgroup that holds all pods.
+#[derive(Clone, Copy, Debug)]
+struct KubepodsCounts {
+    hierarchy: Hierarchy,
+    counts: Counts,
 }
 
 /// The kills of every kind since the machine started.
@@ -108,38 +115,35 @@ impl OomCounters {
         &mut self,
         root: &Root,
         rules: &MemoryRules,
-    ) -> Result<Option<(Hierarchy, Counts)>, ReadError> {
+    ) -> Result<Option<KubepodsCounts>, ReadError> {
         let hierarchy = Hierarchy::detect(root)?;
         let Some(top) = rules.find_pods(root, hierarchy)? else { return Ok(None) };
         let all_pods = Counts::read(root, hierarchy, &top)?;
         // A cgroup that cannot be read has just gone.
         let read = |cgroup: &Path| Counts::read(root, hierarchy, cgroup).ok();
-        let pods = pod_cgroups(root, &top)?.into_iter().filter_map(|(uid, path)| {
-            let own = read(&path)?;
-            let is_telling = hierarchy == Hierarchy::V1 || own.kills > 0;
-            let containers = is_telling
-                .then(|| container_cgroups(root, &path).ok())
-                .flatten()
-                .into_iter()
-                .flatten();
-            Some((
-                uid,
-                PodCounts {
-                    own,
-                    containers: containers
-                        .filter_map(|(id, path)| Some((id, read(&path)?)))
-                        .collect(),
-                },
-            ))
-        });
-        self.pods = pods.collect();
-        Ok(Some((hierarchy, all_pods)))
+        let mut pods = BTreeMap::new();
+        for (uid, path) in pod_cgroups(root, &top)? {
+            let Some(own) = read(&path) else { continue };
+            let mut containers = BTreeMap::new();
+            // On v2 a pod's count includes its containers', so a pod with no kill needs no closer look.
+            if hierarchy == Hierarchy::V1 || own.kills > 0 {
+                for (id, path) in container_cgroups(root, &path).unwrap_or_default() {
+                    if let Some(counts) = read(&path) {
+                        containers.insert(id, counts);
+                    }
+                }
+            }
+            pods.insert(uid, PodCounts { own, containers });
+        }
+        self.pods = pods;
+        Ok(Some(KubepodsCounts { hierarchy, counts: all_pods }))
     }
 
     /// How long this reading is good to compare a kill with. On v1 the counters move without any
     /// kill. A reading from before the kubelet made the pods' cgroup can tell no kill apart.
     pub fn lifetime(&self) -> Duration {
-        Duration::from_secs(if matches!(self.cgroups, Some((Hierarchy::V2, _))) { 300 } else { 10 })
+        let is_v2 = self.cgroups.is_some_and(|cgroups| cgroups.hierarchy == Hierarchy::V2);
+        Duration::from_secs(if is_v2 { 300 } else { 10 })
     }
 
     pub fn has_pods_cgroup(&self) -> bool {
@@ -158,10 +162,10 @@ impl OomCounters {
                 short_pods: Vec::new(),
             })
         };
-        let (Some((hierarchy, now)), Some((_, then))) = (self.cgroups, before.cgroups) else {
+        let Some((now, then)) = self.cgroups.zip(before.cgroups) else {
             return rest(OomScope::Unknown, left).into_iter().collect::<Vec<_>>();
         };
-        let all_pods = now.since(Some(&then));
+        let all_pods = now.counts.since(Some(&then.counts));
         let shared = if all_pods.shortages > 0 { OomScope::Kubepods } else { OomScope::Node };
         let mut kills = Vec::new();
         let mut unexplained_shortages = all_pods.inner_shortages;
@@ -197,7 +201,7 @@ impl OomCounters {
         }
         let in_known_pods: i64 = kills.iter().map(|kill| kill.processes).sum();
         left -= in_known_pods;
-        if hierarchy == Hierarchy::V2 {
+        if now.hierarchy == Hierarchy::V2 {
             let in_gone_pods = (all_pods.kills - in_known_pods).max(0);
             kills.extend(rest(
                 if unexplained_shortages > 0 { OomScope::ContainerOrPod } else { shared },

@@ -20,7 +20,9 @@ use std::thread;
 use std::time::Duration;
 use std::time::Instant;
 
+/// Each hung read holds a thread, and a node has far fewer mounts and files that we read.
 const MAX_THREADS: usize = 64;
+/// A healthy read takes well under a millisecond, so one that takes this long holds up the queue.
 const PATIENCE: Duration = Duration::from_millis(20);
 
 /// A job returns a closure that delivers its result. That runs after its key is free again.
@@ -47,20 +49,24 @@ struct State {
 }
 
 /// A result that is on its way.
-pub struct Pending<T>(Receiver<T>, Pool);
+pub struct Pending<T> {
+    result: Receiver<T>,
+    shared: Arc<Shared>,
+}
 
 impl<T> Pending<T> {
     /// The result, or `None` if this job or an earlier one with its key has not finished in time.
     pub fn wait(self, deadline: Instant) -> Option<T> {
-        let Self(result, Pool(shared)) = self;
+        if let Ok(result) = self.result.try_recv() {
+            return Some(result);
+        }
         let left = || deadline.saturating_duration_since(Instant::now());
-        let wait = |wake: fn(&Shared), limit| {
-            wake(&shared);
-            result.recv_timeout(limit).ok()
-        };
-        (result.try_recv().ok())
-            .or_else(|| wait(Shared::wake_one, left().min(PATIENCE)))
-            .or_else(|| wait(Shared::wake_all, left()))
+        self.shared.wake_one();
+        if let Ok(result) = self.result.recv_timeout(left().min(PATIENCE)) {
+            return Some(result);
+        }
+        self.shared.wake_all();
+        self.result.recv_timeout(left()).ok()
     }
 }
 
@@ -73,7 +79,7 @@ impl Pool {
         let (sender, receiver) = mpsc::sync_channel(1);
         let mut state = self.0.lock();
         if !state.busy.insert(key.clone()) {
-            return Pending(receiver, self.clone());
+            return Pending { result: receiver, shared: Arc::clone(&self.0) };
         }
         let job: Job = Box::new(move || {
             let result = job();
@@ -86,9 +92,11 @@ impl Pool {
             // If no thread can be had, the job waits its turn on those that exist.
             let spawned =
                 thread::Builder::new().name("reader".into()).spawn(move || shared.serve(is_first));
-            state.threads += usize::from(spawned.is_ok());
+            if spawned.is_ok() {
+                state.threads += 1;
+            }
         }
-        Pending(receiver, self.clone())
+        Pending { result: receiver, shared: Arc::clone(&self.0) }
     }
 }
 

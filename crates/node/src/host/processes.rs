@@ -130,7 +130,7 @@ struct Listing {
 }
 
 pub fn pids(root: &Root) -> Result<Vec<u32>, ReadError> {
-    Ok(root.list("/proc")?.iter().filter_map(|(name, _)| name.to_str()?.parse().ok()).collect())
+    Ok(root.list("/proc")?.iter().filter_map(|entry| entry.name.to_str()?.parse().ok()).collect())
 }
 
 fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {

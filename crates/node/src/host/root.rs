@@ -117,6 +117,12 @@ impl PartialEq for Root {
 
 impl Eq for Root {}
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct DirectoryEntry {
+    pub name: OsString,
+    pub is_directory: bool,
+}
+
 impl Root {
     pub fn new(directory: &Path) -> Self {
         Self { directory: directory.into(), held: None }
@@ -238,12 +244,20 @@ impl Root {
         self.read(path, SMALL_FILE).map(|bytes| decode(&bytes).into_owned())
     }
 
-    /// A directory's entries in byte order, each with whether it is itself a directory.
-    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<(OsString, bool)>, ReadError> {
+    /// The names of the directories in a directory, in byte order.
+    pub fn directories(&self, path: impl AsRef<Path>) -> Result<Vec<OsString>, ReadError> {
+        let entries = self.list(path)?.into_iter();
+        Ok(entries.filter(|entry| entry.is_directory).map(|entry| entry.name).collect())
+    }
+
+    /// A directory's entries in byte order.
+    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<DirectoryEntry>, ReadError> {
         let path = path.as_ref();
         let describe = |entry: io::Result<fs::DirEntry>| {
-            entry
-                .map(|entry| (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir())))
+            entry.map(|entry| DirectoryEntry {
+                name: entry.file_name(),
+                is_directory: entry.file_type().is_ok_and(|kind| kind.is_dir()),
+            })
         };
         let mut entries: Vec<_> = fs::read_dir(self.local_path(path)?)
             .and_then(|entries| entries.take(MAX_ENTRIES).map(describe).collect())

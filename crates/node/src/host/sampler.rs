@@ -1,5 +1,6 @@
 //! Takes one sample: every reader runs at once, and one that fails or hangs costs only its signals.
 
+use crate::host::filesystem::DiskReadings;
 use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 use std::sync::Arc;
@@ -162,7 +163,7 @@ impl Host {
         let statvfs = Arc::clone(&self.statvfs);
         let point = location.mount.point.clone();
         self.start(name, signals, &point, move || {
-            let (bytes, inodes) = location.measure(&*statvfs)?;
+            let DiskReadings { bytes, inodes } = location.measure(&*statvfs)?;
             Ok(vec![Reading::Known(bytes), inodes])
         })
     }

@@ -92,10 +92,10 @@ impl Roles {
         sample.get(self.0.first()?.bytes()).observation()
     }
 
-    /// How full it is, and how full it may get before the kubelet evicts, in percent.
-    pub fn fullness(&self, node: &Node, sample: &Sample) -> (Option<f64>, Option<f64>) {
-        let Some(seen) = self.observation(sample) else { return (None, None) };
-        let full = |available| Observation { available, capacity: seen.capacity }.percent_full();
-        (Some(full(seen.available)), self.guard_level(node, seen.capacity).map(full))
+    /// How full it may get before the kubelet evicts.
+    pub fn percent_full_at_eviction(&self, node: &Node, sample: &Sample) -> Option<f64> {
+        let capacity = self.observation(sample)?.capacity;
+        let available = self.guard_level(node, capacity)?;
+        Some(Observation { available, capacity }.percent_full())
     }
 }

@@ -73,48 +73,62 @@ impl EventKind {
         }
     }
 
-    /// Whether such events name a pod, whether they name a signal, and the statuses they have.
-    pub fn fields(self) -> (bool, bool, &'static [EventStatus]) {
-        use EventStatus::Added;
-        use EventStatus::Armed;
-        use EventStatus::Cleared;
-        use EventStatus::Condition;
-        use EventStatus::Met;
-        use EventStatus::Removed;
+    pub fn names_pod(self) -> bool {
+        !matches!(
+            self,
+            Self::Threshold
+                | Self::Condition
+                | Self::Taint
+                | Self::Warning
+                | Self::AllClear
+                | Self::DiskFull
+                | Self::Reclaim
+                | Self::NoVictim
+                | Self::ImageGc
+                | Self::ContainerGc
+                | Self::Cleanup
+        )
+    }
+
+    pub fn names_signal(self) -> bool {
+        matches!(
+            self,
+            Self::Threshold
+                | Self::Warning
+                | Self::AllClear
+                | Self::DiskFull
+                | Self::Reclaim
+                | Self::NoVictim
+                | Self::Evicted
+                | Self::LimitWarning
+        )
+    }
+
+    /// The statuses that a scenario can expect of such events.
+    pub fn statuses(self) -> &'static [EventStatus] {
         match self {
-            Self::Threshold => (false, true, &[Met, Armed, Cleared]),
-            Self::Condition => (false, false, &[Condition(Status::True), Condition(Status::False)]),
-            Self::Taint => (false, false, &[Added, Removed]),
-            Self::Warning | Self::AllClear | Self::DiskFull | Self::Reclaim | Self::NoVictim => {
-                (false, true, &[])
+            Self::Threshold => &[EventStatus::Met, EventStatus::Armed, EventStatus::Cleared],
+            Self::Condition => {
+                &[EventStatus::Condition(Status::True), EventStatus::Condition(Status::False)]
             }
-            Self::ImageGc | Self::ContainerGc | Self::Cleanup => (false, false, &[]),
-            _ => (true, matches!(self, Self::Evicted | Self::LimitWarning), &[]),
+            Self::Taint => &[EventStatus::Added, EventStatus::Removed],
+            _ => &[],
         }
     }
 
     /// Whether it costs a pod or a node something.
     pub fn is_harm(self) -> bool {
-        use EventKind::BudgetBroken;
-        use EventKind::DiskFull;
-        use EventKind::Evicted;
-        use EventKind::Failed;
-        use EventKind::NoVictim;
-        use EventKind::OomKilled;
-        use EventKind::Rejected;
-        use EventKind::Stuck;
-        use EventKind::VolumeFull;
         matches!(
             self,
-            Evicted
-                | Rejected
-                | BudgetBroken
-                | OomKilled
-                | DiskFull
-                | NoVictim
-                | Stuck
-                | Failed
-                | VolumeFull
+            Self::Evicted
+                | Self::Rejected
+                | Self::BudgetBroken
+                | Self::OomKilled
+                | Self::DiskFull
+                | Self::NoVictim
+                | Self::Stuck
+                | Self::Failed
+                | Self::VolumeFull
         )
     }
 }
@@ -209,23 +223,20 @@ pub struct Event {
 
 impl Event {
     pub fn new(at: i64, kind: EventKind, message: impl Into<String>) -> Self {
-        let (pod, workload, signal, condition, status, limit, seconds_left, fall, why, tie) =
-            Default::default();
-        let message = message.into();
         Self {
             at,
             kind,
-            pod,
-            workload,
-            signal,
-            condition,
-            status,
-            limit,
-            seconds_left,
-            fall,
-            message,
-            why,
-            tie,
+            pod: None,
+            workload: None,
+            signal: None,
+            condition: None,
+            status: None,
+            limit: None,
+            seconds_left: None,
+            fall: None,
+            message: message.into(),
+            why: None,
+            tie: false,
         }
     }
 

@@ -40,12 +40,24 @@ pub struct Foresight {
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Alerts {
-    /// When the page went up, and whether a crossing has come since.
-    page: Option<(i64, bool)>,
-    /// When the ticket's expression began to hold, and when it last had a forecast.
-    pending: Option<[i64; 2]>,
+    page: Option<RaisedPage>,
+    pending: Option<PendingTicket>,
+    /// When the ticket began to fire.
     ticket: Option<i64>,
     last_crossed: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct RaisedPage {
+    since: i64,
+    has_crossed: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct PendingTicket {
+    /// When the rule's expression began to hold.
+    since: i64,
+    last_forecast: i64,
 }
 
 impl Foresight {
@@ -75,7 +87,7 @@ impl Alerts {
         if !is_paging {
             self.page = None;
         } else if self.page.is_none() {
-            self.page = Some((now, false));
+            self.page = Some(RaisedPage { since: now, has_crossed: false });
             // It counts as false until a crossing comes.
             counts.pages = counts.pages + 1;
             counts.false_pages = counts.false_pages + 1;
@@ -83,13 +95,16 @@ impl Alerts {
     }
 
     fn follow_ticket(&mut self, now: i64, left: Option<u64>, counts: &mut AlertCounts) {
-        let pending = self.pending.filter(|[_, last]| now - last < TICKET_MEMORY);
+        let pending = self.pending.filter(|pending| now - pending.last_forecast < TICKET_MEMORY);
         self.pending = match left {
-            Some(..TICKET_HORIZON) => Some([pending.map_or(now, |[since, _]| since), now]),
+            Some(..TICKET_HORIZON) => Some(PendingTicket {
+                since: pending.map_or(now, |pending| pending.since),
+                last_forecast: now,
+            }),
             Some(_) => None,
             None => pending,
         };
-        let is_firing = self.pending.is_some_and(|[since, _]| now - since >= TICKET_WAIT);
+        let is_firing = self.pending.is_some_and(|pending| now - pending.since >= TICKET_WAIT);
         counts.tickets += usize::from(is_firing && self.ticket.is_none());
         self.ticket = if is_firing { self.ticket.or(Some(now)) } else { None };
     }
@@ -99,11 +114,13 @@ impl Alerts {
             let in_time =
                 |since: Option<i64>| usize::from(since.is_some_and(|since| now - since >= NOTICE));
             counts.crossings += 1;
-            counts.crossings_paged += in_time(self.page.map(|(since, _)| since));
+            counts.crossings_paged += in_time(self.page.map(|page| page.since));
             counts.crossings_ticketed += in_time(self.ticket);
         }
-        if let Some((_, has_crossed @ false)) = &mut self.page {
-            *has_crossed = true;
+        if let Some(page) = &mut self.page
+            && !page.has_crossed
+        {
+            page.has_crossed = true;
             counts.false_pages = counts.false_pages - 1;
         }
     }

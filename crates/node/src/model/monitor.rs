@@ -27,8 +27,14 @@ pub struct Monitor {
 impl Monitor {
     pub fn new(node: Arc<Node>, silenced: Vec<FindingId>, now: SystemTime) -> Self {
         let snapshot = Snapshot::unknown(node, Arc::default(), "there is no sample yet", now);
-        let (minima, history) = Default::default();
-        Self { snapshot, samples: 0, silenced, minima, history, needs_check: false }
+        Self {
+            snapshot,
+            samples: 0,
+            silenced,
+            minima: Minima::default(),
+            history: History::default(),
+            needs_check: false,
+        }
     }
 
     pub fn node(&self) -> &Arc<Node> {

@@ -1,5 +1,6 @@
 //! The limits of a pod's own. Passing one ends the pod or its container with no node pressure.
 
+use evictcast_formats::base::text::non_empty;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -200,6 +201,7 @@ impl<'a> OwnLimit<'a> {
             return;
         };
         let rise = now.saturating_sub(then);
+        // A rise of under a five-hundredth of the limit, or under 1Mi, is noise.
         if rise >= (self.limit / 500).max(1 << 20) && !over.is_zero() {
             let left = Duration::try_from_secs_f64(
                 over.as_secs_f64() * self.limit.saturating_sub(now).max(0) as f64 / rise as f64,
@@ -213,7 +215,7 @@ impl<'a> OwnLimit<'a> {
             namespace: self.pod.namespace.clone(),
             name: self.pod.name.clone(),
             kind: self.kind.label().to_owned(),
-            part: Some(self.part.to_owned()).filter(|part| !part.is_empty()),
+            part: non_empty(self.part),
             usage: self.usage,
             limit: self.limit,
             seconds_left: self.time_left.map(|left| left.get().as_secs()),
@@ -227,20 +229,21 @@ pub fn take_from_agent(limits: &mut [OwnLimit], told: Option<&[LimitStatus]>) {
     let Some(all) = told else { return };
     for limit in limits {
         let is_same = |told: &&LimitStatus| {
-            (
-                &told.namespace,
-                &told.name,
-                told.kind.as_str(),
-                told.part.as_deref().unwrap_or_default(),
-            ) == (&limit.pod.namespace, &limit.pod.name, limit.kind.label(), limit.part)
+            told.namespace == limit.pod.namespace
+                && told.name == limit.pod.name
+                && told.kind == limit.kind.label()
+                && told.part.as_deref().unwrap_or_default() == limit.part
         };
         let told = all.iter().find(is_same);
         limit.time_left = told
             .and_then(|told| told.seconds_left)
             .map(|seconds| TimeLeft::Forecast(Duration::from_secs(seconds)));
         limit.is_warning = told.is_some_and(|told| told.warning);
-        limit.usage =
-            told.and_then(|told| told.usage).filter(|_| limit.kind.is_memory()).or(limit.usage);
+        if limit.kind.is_memory()
+            && let Some(usage) = told.and_then(|told| told.usage)
+        {
+            limit.usage = Some(usage);
+        }
     }
 }
 

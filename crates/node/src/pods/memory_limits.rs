@@ -3,6 +3,7 @@
 //! They are judged by what the kernel cannot reclaim. In the kubelet's summary that is the RSS and
 //! the emptyDirs in memory. The cgroups also show `/dev/shm` and the kernel's own memory.
 
+use crate::discover::pod_leftovers::PodPart;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Role;
@@ -79,9 +80,10 @@ fn last_kill(status: &ListedContainer, now: Option<Timestamp>) -> Option<PastKil
 }
 
 /// Replaces the kubelet's figures with the cgroups' own, which are by pod uid and container name.
-pub fn take_from_kernel(limits: &mut [OwnLimit], unreclaimable: &BTreeMap<(String, String), i64>) {
+pub fn take_from_kernel(limits: &mut [OwnLimit], unreclaimable: &BTreeMap<PodPart, i64>) {
     for limit in limits.iter_mut().filter(|limit| limit.kind.is_memory()) {
-        if let Some(bytes) = unreclaimable.get(&(limit.pod.uid.clone(), limit.part.to_owned())) {
+        let part = PodPart { uid: limit.pod.uid.clone(), container: limit.part.to_owned() };
+        if let Some(bytes) = unreclaimable.get(&part) {
             limit.usage = Some(*bytes);
             limit.includes_cache = false;
         }

@@ -1,5 +1,6 @@
 //! Pods past their deletion deadline, and what blocks each, after `SyncTerminatedPod`.
 
+use crate::discover::pod_leftovers::Task;
 use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -170,7 +171,8 @@ impl<'a> BlockerChecks<'a, '_> {
                 _ => reported(PodStats::memory),
             },
             disk: if is_gone { Ok(0) } else { reported(PodStats::disk) },
-            is_unkillable: tasks.is_ok_and(|tasks| tasks.named.iter().any(|task| task.2 == 'D')),
+            is_unkillable: tasks
+                .is_ok_and(|tasks| tasks.named.iter().any(|task| task.state == 'D')),
             has_lasting_volume: mounts.is_ok_and(|mounts| mounts.iter().any(is_lasting)),
             blockers,
             unchecked,
@@ -197,14 +199,13 @@ impl<'a> BlockerChecks<'a, '_> {
             Ok(tasks) if tasks.count == 0 => return Ok(Vec::new()),
             Ok(tasks) => tasks,
             Err(why) => {
-                return Some(said.collect())
-                    .filter(|said: &Vec<_>| !said.is_empty())
-                    .ok_or(why.clone());
+                let said: Vec<_> = said.collect();
+                return if said.is_empty() { Err(why.clone()) } else { Ok(said) };
             }
         };
         let mut named: Vec<_> = named.iter().collect();
-        named.sort_by_key(|(pid, name, state)| (*state != 'D', name == "pause", *pid));
-        let names = named.iter().take(MAX_EVIDENCE).map(|(pid, name, state)| match state {
+        named.sort_by_key(|task| (task.state != 'D', task.name == "pause", task.pid));
+        let names = named.iter().take(MAX_EVIDENCE).map(|Task { pid, name, state }| match state {
             'D' => format!("pid {pid} ({name}) is in uninterruptible sleep"),
             'Z' => format!("pid {pid} ({name}) has exited and is not reaped"),
             _ => format!("pid {pid} ({name}) is alive"),

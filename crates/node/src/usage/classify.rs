@@ -43,10 +43,13 @@ impl FileTotals {
     fn classify(&self, path: &Path) -> (Class, PathBuf) {
         let claim = |(class, directory): &(Class, PathBuf)| {
             let mut parts = path.strip_prefix(directory).ok()?.iter();
-            let owner = parts.next().map(PathBuf::from).filter(|_| *class != Class::Runtime);
+            let first = parts.next().unwrap_or_default();
+            // The runtime's directories are named for layers, which only the runtime can place.
+            let owner =
+                if *class == Class::Runtime { PathBuf::new() } else { PathBuf::from(first) };
             let is_claimed = *class != Class::EmptyDirs
                 || parts.take(2).eq(["volumes", "kubernetes.io~empty-dir"]);
-            is_claimed.then(|| (*class, owner.unwrap_or_default()))
+            is_claimed.then_some((*class, owner))
         };
         // Most of a node's data is under these two, so group it one level deeper there.
         let depth =

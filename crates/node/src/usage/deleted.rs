@@ -1,5 +1,6 @@
 //! Files that are deleted but still open, which `df` counts and no walk can find.
 
+use crate::host::root::DirectoryEntry;
 use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,21 +15,28 @@ use crate::host::numbers::StatFile;
 use crate::host::root::ReadCause;
 use crate::host::root::Root;
 
-/// Each such file on one filesystem with who holds it, and how many processes could not be read.
-pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>, usize), Unknown> {
+pub struct DeletedFiles {
+    /// The size of each file, after the process that holds it.
+    pub files: Vec<(String, DiskUsage)>,
+    /// How many processes we may not look into.
+    pub denied_processes: usize,
+}
+
+pub fn find(root: &Root, filesystem: &Mount) -> Result<DeletedFiles, Unknown> {
     if !root.is_live() {
         return Err(Unknown::because("it needs a running kernel's /proc"));
     }
     let mut files = Vec::new();
     let mut seen = BTreeSet::new();
-    let mut denied = 0;
+    let mut denied_processes = 0;
     for pid in crate::host::processes::pids(root)? {
         let process = Path::new("/proc").join(pid.to_string());
         let listing = root.list(process.join("fd"));
-        denied +=
-            usize::from(listing.as_ref().is_err_and(|error| error.cause == ReadCause::Denied));
+        if listing.as_ref().is_err_and(|error| error.cause == ReadCause::Denied) {
+            denied_processes += 1;
+        }
         let mut mounts = None;
-        for (fd, _) in listing.unwrap_or_default() {
+        for DirectoryEntry { name: fd, .. } in listing.unwrap_or_default() {
             let link = root.join(&process.join("fd").join(&fd));
             if !fs::read_link(&link)
                 .is_ok_and(|target| target.as_os_str().as_encoded_bytes().ends_with(b" (deleted)"))
@@ -56,5 +64,5 @@ pub fn find(root: &Root, filesystem: &Mount) -> Result<(Vec<(String, DiskUsage)>
             }
         }
     }
-    Ok((files, denied))
+    Ok(DeletedFiles { files, denied_processes })
 }

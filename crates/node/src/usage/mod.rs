@@ -8,6 +8,7 @@ mod parts;
 mod tests;
 mod walk;
 
+use crate::usage::deleted::DeletedFiles;
 use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 use std::path::PathBuf;
@@ -50,7 +51,7 @@ pub fn measure(
 ) -> Vec<Breakdown> {
     let mounts = Mounts::of_host(host);
     let names = host.list(node.policy().setting(Key::PodLogsDir).text()).unwrap_or_default();
-    let names = names.iter().map(|(name, _)| name.to_string_lossy().into_owned());
+    let names = names.iter().map(|entry| entry.name.to_string_lossy().into_owned());
     let owner_names = OwnerNames::new(inventory.ok(), names);
     let measure = |disk: &Disk| {
         let mut breakdown =
@@ -121,7 +122,7 @@ impl DiskScan<'_> {
         let mut parts = parts::of_runtime(&totals, self.inventory, roles, freed_by);
         parts.extend(parts::of_pods(&totals, self.owner_names, freed_by));
         parts.push(match deleted::find(self.host.root(), mount) {
-            Ok((files, denied)) => {
+            Ok(DeletedFiles { files, denied_processes: denied }) => {
                 if denied > 0 {
                     breakdown.notes.push(format!(
                         "The open files of {denied} of the processes could not be read."

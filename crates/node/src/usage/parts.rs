@@ -1,6 +1,7 @@
 //! Turns the walk's totals and the runtime's inventory into the parts that are reported.
 
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::cri::NamedPod;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -35,28 +36,30 @@ impl<'a> OwnerNames<'a> {
         inventory: Option<&'a Inventory>,
         log_directories: impl Iterator<Item = String>,
     ) -> Self {
-        let mut pods: BTreeMap<_, _> =
-            log_directories.filter_map(|name| split_log_name(&name)).collect();
+        let from_logs = log_directories.filter_map(|name| pod_of_log_directory(&name));
         let containers = inventory.iter().flat_map(|inventory| &inventory.containers);
-        pods.extend(
-            containers.filter_map(Container::pod).map(|(uid, name)| (uid.to_owned(), name)),
-        );
-        Self { inventory, pods }
+        let pods = from_logs.chain(containers.filter_map(Container::pod));
+        Self { inventory, pods: pods.map(|pod| (pod.uid, pod.name)).collect() }
     }
 
     fn name(&self, owner: &Path) -> String {
         let owner = owner.to_string_lossy();
         let of_container =
             || self.inventory?.containers.iter().find(|container| container.id == owner)?.pod();
-        let pod = split_log_name(&owner).map(|(_, pod)| pod).or_else(|| Some(of_container()?.1));
-        self.pods.get(&*owner).cloned().or(pod).unwrap_or(owner.into_owned())
+        if let Some(name) = self.pods.get(&*owner) {
+            name.clone()
+        } else if let Some(pod) = pod_of_log_directory(&owner).or_else(of_container) {
+            pod.name
+        } else {
+            owner.into_owned()
+        }
     }
 }
 
-fn split_log_name(name: &str) -> Option<(String, String)> {
+fn pod_of_log_directory(name: &str) -> Option<NamedPod> {
     let (namespace, rest) = name.split_once('_')?;
     let (pod, uid) = rest.split_once('_')?;
-    Some((uid.to_owned(), format!("{namespace}/{pod}")))
+    Some(NamedPod { uid: uid.to_owned(), name: format!("{namespace}/{pod}") })
 }
 
 pub fn of_pods(totals: &FileTotals, owner_names: &OwnerNames, freed_by: FreedBy) -> [Part; 2] {
@@ -77,15 +80,14 @@ pub fn of_runtime(
         sum(totals.owners.get(&Class::Runtime).into_iter().flatten().map(|(_, usage)| *usage));
     let means = if inventory.is_ok() { FreedBy::Other("nothing") } else { FreedBy::Unknown };
     let rest = |left| Part::of("runtime-data", means, [(String::new(), left)]);
-    let inventory = if !roles.images && !roles.layers {
-        return (left.inodes > 0).then(|| rest(left)).into_iter().collect::<Vec<_>>();
-    } else {
-        match inventory {
-            Ok(inventory) => inventory,
-            Err(why) => {
-                let unknown = |name| Part::unknown(name, why);
-                return vec![unknown("images"), unknown("writable-layers"), rest(left)];
-            }
+    if !roles.images && !roles.layers {
+        return if left.inodes > 0 { vec![rest(left)] } else { Vec::new() };
+    }
+    let inventory = match inventory {
+        Ok(inventory) => inventory,
+        Err(why) => {
+            let unknown = |name| Part::unknown(name, why);
+            return vec![unknown("images"), unknown("writable-layers"), rest(left)];
         }
     };
 
@@ -99,38 +101,40 @@ pub fn of_runtime(
         taken
     };
     let mut parts = Vec::new();
-    let kinds = [
-        ("writable-layers", freed_by, false),
-        ("dead-containers", FreedBy::Collector("container GC"), true),
-    ];
-    for (name, freed_by, is_dead) in kinds.into_iter().filter(|_| roles.layers) {
+    let mut add_layers = |name, freed_by, is_dead| {
         let containers =
             inventory.containers.iter().filter(|container| container.is_dead() == is_dead);
         let layers = containers.filter_map(|container| {
             let layer = inventory.layers.get(&container.id)?;
             let bytes = signed(layer.bytes.unwrap_or(0));
             let inodes = signed(layer.inodes.unwrap_or(0));
-            let owner = container.pod().map_or(container.id.clone(), |(_, pod)| pod);
+            let owner = container.pod().map_or(container.id.clone(), |pod| pod.name);
             Some((owner, take(&mut left, DiskUsage { bytes, inodes })))
         });
         parts.push(Part::of(name, freed_by, layers));
+    };
+    if roles.layers {
+        add_layers("writable-layers", freed_by, false);
+        add_layers("dead-containers", FreedBy::Collector("container GC"), true);
     }
     // The runtime reports compressed sizes, and counts shared layers twice. So its sizes are used
     // only to share out what is left of the walk's total.
     let reported: i128 = inventory.images.iter().map(|image| i128::from(image.size)).sum();
-    let whole = [left.bytes, left.inodes].map(i128::from);
-    let kinds = [
-        ("images-unused", FreedBy::Collector("image GC"), false),
-        ("images-in-use", FreedBy::Other("nothing while they are in use"), true),
-    ];
-    for (name, freed_by, in_use) in kinds.into_iter().filter(|_| roles.images) {
+    let whole = left;
+    let mut add_images = |name, freed_by, in_use| {
         let images = inventory.images.iter().filter(|image| inventory.is_in_use(image) == in_use);
         let images = images.map(|image| {
-            let share = |amount| signed(amount * i128::from(image.size) / reported.max(1) + 1);
-            let [bytes, inodes] = whole.map(share);
-            (image.name().to_owned(), take(&mut left, DiskUsage { bytes, inodes }))
+            let share = |amount: i64| {
+                signed(i128::from(amount) * i128::from(image.size) / reported.max(1) + 1)
+            };
+            let wanted = DiskUsage { bytes: share(whole.bytes), inodes: share(whole.inodes) };
+            (image.name().to_owned(), take(&mut left, wanted))
         });
         parts.push(Part { is_estimate: true, ..Part::of(name, freed_by, images) });
+    };
+    if roles.images {
+        add_images("images-unused", FreedBy::Collector("image GC"), false);
+        add_images("images-in-use", FreedBy::Other("nothing while they are in use"), true);
     }
     if left != DiskUsage::default() {
         parts.push(rest(left));

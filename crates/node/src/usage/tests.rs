@@ -16,7 +16,7 @@ fn a_deleted_file_that_is_open_twice_counts_once() {
     let _again = file.try_clone().unwrap();
 
     let mount = Mounts::of_host(&host).locate(directory.path()).unwrap().mount;
-    let (files, _) = super::deleted::find(host.root(), &mount).unwrap();
+    let files = super::deleted::find(host.root(), &mount).unwrap().files;
     let expected =
         files.iter().filter(|(holder, _)| holder.ends_with(&format!("pid {}", std::process::id())));
     let sizes: Vec<_> =

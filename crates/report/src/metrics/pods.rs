@@ -198,7 +198,9 @@ fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {
         PodSeries::new(name, help, pods[index].listed, &label, value)
     };
     let mut series = Vec::new();
-    for (Row { ranked, .. }, place) in top.victims.iter().zip(1..).filter(|_| top.has_threshold) {
+    // Without a threshold nothing is evicted, so no pod has a rank.
+    let victims = if top.has_threshold { &top.victims[..] } else { &[] };
+    for (Row { ranked, .. }, place) in victims.iter().zip(1..) {
         let help = "The pod's place in the order of eviction for the signal, from 1.";
         let rank = new(ranked.index, "pod_eviction_rank".to_owned(), help, f64::from(place));
         series.push(PodSeries { is_in_alerts: place == 1, ..rank });

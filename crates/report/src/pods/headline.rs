@@ -18,35 +18,43 @@ use evictcast_node::model::verdict::Verdict;
 use evictcast_node::pods::order::Row;
 use evictcast_signals::Margin;
 
-/// The first line, and the lines that explain it.
-pub fn headline(ranking: &EvictionRanking) -> (String, Vec<String>) {
-    match (ranking.threat(), ranking.subject) {
-        (Threat::OwnLimit(near), _) => limits::headline(near),
-        (Threat::Unguarded { signal, seen }, _) => unguarded(signal, seen),
-        (Threat::NodeThreshold, subject) => {
-            let advice = ranking.advice.iter().flat_map(advice_lines).collect();
-            let first = match (ranking.verdict(), subject) {
-                (Verdict::PartlyChecked, _) => unmeasured(ranking),
-                (Verdict::Unknown(_) | Verdict::Unguarded, _) | (_, None) => node_state(ranking),
-                (_, Some(row)) => return (standing(ranking, &row), advice),
-            };
-            (
-                first,
-                [
-                    subject.map(|row| standing(ranking, &row)).into_iter().collect::<Vec<_>>(),
-                    advice,
-                ]
-                .concat(),
-            )
-        }
+pub struct Headline {
+    pub first_line: String,
+    /// The lines that explain the first, and then what to do.
+    pub details: Vec<String>,
+}
+
+pub fn headline(ranking: &EvictionRanking) -> Headline {
+    match ranking.threat() {
+        Threat::OwnLimit(near) => limits::headline(near),
+        Threat::Unguarded { signal, seen } => unguarded(signal, seen),
+        Threat::NodeThreshold => node_threshold(ranking),
     }
+}
+
+/// The pod's place in line comes first, unless the order itself is in doubt.
+fn node_threshold(ranking: &EvictionRanking) -> Headline {
+    let mut lines = Vec::new();
+    match ranking.verdict() {
+        Verdict::PartlyChecked => lines.push(unmeasured(ranking)),
+        Verdict::Unknown(_) | Verdict::Unguarded => lines.push(node_state(ranking)),
+        _ if ranking.subject.is_none() => lines.push(node_state(ranking)),
+        _ => {}
+    }
+    if let Some(row) = &ranking.subject {
+        lines.push(standing(ranking, row));
+    }
+    if let Some(advice) = &ranking.advice {
+        lines.extend(advice_lines(advice));
+    }
+    Headline { first_line: lines.remove(0), details: lines }
 }
 
 /// How the node stands under the signal that its pods are ranked by.
 pub fn node_state(ranking: &EvictionRanking) -> String {
     let EvictionRanking { order, summary, .. } = ranking;
     let signal = order.signal;
-    let node = Some(summary.node.as_str()).filter(|node| !node.is_empty());
+    let node = if summary.node.is_empty() { None } else { Some(summary.node.as_str()) };
     if !ranking.has_thresholds {
         let whose = node.unwrap_or("the node");
         let node = node.unwrap_or("NODE");
@@ -163,7 +171,7 @@ fn advice_lines(advice: &RankAdvice) -> Vec<String> {
     lines
 }
 
-fn unguarded(signal: Signal, seen: Observation) -> (String, Vec<String>) {
+fn unguarded(signal: Signal, seen: Observation) -> Headline {
     let left = amount(signal.resource(), seen.available);
     let full = seen.percent_full().floor();
     let (guarded, harm, relief) = match signal.resource() {
@@ -177,5 +185,5 @@ fn unguarded(signal: Signal, seen: Observation) -> (String, Vec<String>) {
         "{signal} has {left} left ({full}% full), and no threshold guards {guarded}. Nothing is evicted, and {harm}."
     );
     let advice = format!("{relief}, and give {signal} a threshold. No request or priority helps.");
-    (first, vec![advice])
+    Headline { first_line: first, details: vec![advice] }
 }

@@ -1,5 +1,6 @@
 //! What `pods` says of the limits of a pod's own.
 
+use crate::pods::headline::Headline;
 use evictcast_node::advice::size_for;
 use evictcast_signals::Quantity;
 use serde_json::Value;
@@ -31,11 +32,21 @@ pub fn holder_name(holder: Holder) -> String {
     }
 }
 
-/// The first line, and the lines that explain it.
-pub fn headline(near: &OwnLimit) -> (String, Vec<String>) {
-    let (first, origin, advice) = if near.kind.is_memory() { memory(near) } else { storage(near) };
-    let left = if !near.is_over() {
-        near.time_left.map(|left| match left {
+/// What is said of a limit of one kind.
+struct LimitText {
+    first_line: String,
+    /// Where the limit and the figure come from.
+    background: Vec<String>,
+    advice: String,
+}
+
+pub fn headline(near: &OwnLimit) -> Headline {
+    let text = if near.kind.is_memory() { memory(near) } else { storage(near) };
+    let mut details = Vec::new();
+    if !near.is_over()
+        && let Some(left) = near.time_left
+    {
+        details.push(match left {
             TimeLeft::Forecast(left) => {
                 format!("The agent expects it to meet the limit in {}.", roughly(left))
             }
@@ -44,21 +55,21 @@ pub fn headline(near: &OwnLimit) -> (String, Vec<String>) {
                 span(over),
                 roughly(left)
             ),
-        })
-    } else {
-        None
-    };
-    let holder = near.holder.map(|(holder, held)| {
-        format!("The largest part is {}, with {}.", holder_name(holder), bytes(held))
-    });
-    (first, left.into_iter().chain(origin).chain(holder).chain([advice]).collect())
+        });
+    }
+    details.extend(text.background);
+    if let Some((holder, held)) = near.holder {
+        details.push(format!("The largest part is {}, with {}.", holder_name(holder), bytes(held)));
+    }
+    details.push(text.advice);
+    Headline { first_line: text.first_line, details }
 }
 
 fn enough(near: &OwnLimit) -> Quantity {
     Quantity::bytes(size_for(near.usage.unwrap_or(0).max(near.limit)))
 }
 
-fn memory(near: &OwnLimit) -> (String, Vec<String>, String) {
+fn memory(near: &OwnLimit) -> LimitText {
     let pod = near.pod;
     let limit = bytes(near.limit);
     let whose = if near.part.is_empty() {
@@ -66,35 +77,39 @@ fn memory(near: &OwnLimit) -> (String, Vec<String>, String) {
     } else {
         format!("the memory limit of its container {}", near.part)
     };
-    let first = match near.usage {
+    let first_line = match near.usage {
         Some(used) => format!(
             "{pod} uses {} of {limit}, {whose}, and is OOM-killed if it reaches that.",
             bytes(used)
         ),
         None => format!("{pod} was OOM-killed, and is not running. {limit} is {whose}."),
     };
-    let kill = near.last_kill.map(|PastKill { restarts, time, .. }| {
+    let mut background = Vec::new();
+    if let Some(PastKill { restarts, time, .. }) = near.last_kill {
         let when = time.map(|time| format!(", at {} UTC", date(time))).unwrap_or_default();
-        format!(
+        background.push(format!(
             "It has restarted {}, and its last exit was an OOM kill{when}. That is no eviction.",
             count(restarts as usize, "time")
-        )
-    });
-    let cache = near.includes_cache.then(|| {
-        "The summary has no RSS, so this is the working set, which includes page cache.".to_owned()
-    });
+        ));
+    }
+    if near.includes_cache {
+        background.push(
+            "The summary has no RSS, so this is the working set, which includes page cache."
+                .to_owned(),
+        );
+    }
     let advice = format!(
         "Raise the memory limit to {} or more, or use less. No request or priority helps.",
         enough(near)
     );
-    (first, kill.into_iter().chain(cache).collect(), advice)
+    LimitText { first_line, background, advice }
 }
 
-fn storage(near: &OwnLimit) -> (String, Vec<String>, String) {
+fn storage(near: &OwnLimit) -> LimitText {
     let pod = near.pod;
     let used = bytes(near.usage.unwrap_or(0));
     let limit = bytes(near.limit);
-    let first = if near.is_over() {
+    let first_line = if near.is_over() {
         format!(
             "{pod} is evicted at the next pass: it uses {used} of storage, over its own limit of {limit}."
         )
@@ -121,14 +136,11 @@ fn storage(near: &OwnLimit) -> (String, Vec<String>, String) {
             format!("The limit is the sum of those of the containers {}.", list(names)),
         ),
     };
-    (
-        first,
-        vec![origin],
-        format!(
-            "Raise the {setting} to {} or more, or write less. No request or priority helps.",
-            enough(near)
-        ),
-    )
+    let advice = format!(
+        "Raise the {setting} to {} or more, or write less. No request or priority helps.",
+        enough(near)
+    );
+    LimitText { first_line, background: vec![origin], advice }
 }
 
 pub fn table(limits: &[OwnLimit]) -> String {
@@ -155,10 +167,10 @@ pub fn table(limits: &[OwnLimit]) -> String {
                 share.into_iter().chain(kill).collect::<Vec<_>>().join("; "),
             )
         };
-        let left = near
-            .time_left
-            .filter(|_| !near.is_over())
-            .map_or("-".to_owned(), |left| roughly(left.get()));
+        let left = match near.time_left {
+            Some(left) if !near.is_over() => roughly(left.get()),
+            _ => "-".to_owned(),
+        };
         let texts = [
             near.pod.to_string(),
             near.kind.noun().to_owned(),

@@ -33,7 +33,7 @@ pub fn render(ranking: &EvictionRanking) -> Value {
     json!({
         "verdict": ranking.verdict().name(),
         "threat": threat_json(ranking),
-        "headline": headline(ranking).0,
+        "headline": headline(ranking).first_line,
         "node": ranking.summary.node,
         "time": ranking.summary.at,
         "layout": ranking.layout,

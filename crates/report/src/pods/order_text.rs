@@ -1,5 +1,6 @@
 //! `pods` for a terminal: the verdict, victim and cause, the order, and pods near their own limits.
 
+use crate::pods::headline::Headline;
 use evictcast_signals::Resource;
 
 use super::headline::headline;
@@ -41,15 +42,18 @@ pub fn render(ranking: &EvictionRanking) -> String {
 }
 
 fn lead(ranking: &EvictionRanking) -> String {
-    let (first, details) = headline(ranking);
+    let Headline { first_line, details } = headline(ranking);
     let style = match ranking.verdict() {
         Verdict::Evicting(_) | Verdict::Pressure(_) | Verdict::OverLimit => BAD,
         Verdict::Fine(_) => GOOD,
         _ => CAUTION,
     };
-    let node = Some(node_state(ranking)).filter(|node| *node != first);
-    lines(style, [first])
-        + &lines(PLAIN, details.iter().map(|line| format!("  {line}")).chain(node))
+    let mut below: Vec<_> = details.iter().map(|line| format!("  {line}")).collect();
+    let node = node_state(ranking);
+    if node != first_line {
+        below.push(node);
+    }
+    lines(style, [first_line]) + &lines(PLAIN, below)
 }
 
 fn victim_and_cause(ranking: &EvictionRanking) -> String {
@@ -100,11 +104,14 @@ fn table(ranking: &EvictionRanking) -> String {
     for (index, row) in ranking.rows.iter().enumerate() {
         let listed = ranking.pod(row);
         let style = if row.place.is_some() { PLAIN } else { DIM };
-        let name_style = match Verdict::of_pod(&ranking.order, row) {
-            Verdict::Evicting(_) => BAD,
-            _ if ranking.near_limit(row).is_some_and(OwnLimit::is_over) => BAD,
-            Verdict::Close(_) => CAUTION,
-            _ => style,
+        let verdict = Verdict::of_pod(&ranking.order, row);
+        let is_over_limit = ranking.near_limit(row).is_some_and(OwnLimit::is_over);
+        let name_style = if is_over_limit || matches!(verdict, Verdict::Evicting(_)) {
+            BAD
+        } else if matches!(verdict, Verdict::Close(_)) {
+            CAUTION
+        } else {
+            style
         };
         let or_dash = |text: Option<String>| cell(style, text.unwrap_or("-".to_owned()));
         table.row([

@@ -52,7 +52,9 @@ fn remedy(stuck: &Stuck) -> &'static str {
             "The kubelet could not remove the cgroup. Read its log for the cause; restarting it \
              makes it try again."
         }
-        _ if !is_sure => "Run this on the node, as root, to check the rest before you act.",
+        Some(Blocker::Finalizer) | None if !is_sure => {
+            "Run this on the node, as root, to check the rest before you act."
+        }
         Some(Blocker::Finalizer) => {
             "The node is done with it. Mend the controller that owns the finalizer, and remove the \
              finalizer by hand only if that controller is gone for good."
@@ -78,8 +80,11 @@ fn leaks(stuck: &Stuck) -> Vec<&'static str> {
         Blocker::Cgroup => "its cgroup stays, with the memory charged to it",
         Blocker::Finalizer => "the pod stays even so, since --force does not remove a finalizer",
     });
-    let unknown = (!stuck.unchecked.is_empty()).then_some("whatever was not checked stays too");
-    found.chain(unknown).collect()
+    let mut leaks: Vec<_> = found.collect();
+    if !stuck.unchecked.is_empty() {
+        leaks.push("whatever was not checked stays too");
+    }
+    leaks
 }
 
 pub fn text(found: &Terminating, notes: &[String]) -> String {
@@ -113,8 +118,7 @@ fn field(label: &str, lines: impl IntoIterator<Item = impl std::fmt::Display>) -
 }
 
 fn stuck_text(stuck: &Stuck) -> String {
-    let phase =
-        Some(stuck.pod.phase.as_str()).filter(|phase| !phase.is_empty()).unwrap_or("unknown");
+    let phase = if stuck.pod.phase.is_empty() { "unknown" } else { &stuck.pod.phase };
     let state =
         clean(format!("{} overdue, phase {phase}, uid {}", span(stuck.overdue), stuck.pod.uid));
     let mut out = format!("{}  {state}\n", paint(BOLD, stuck.pod));
@@ -127,11 +131,14 @@ fn stuck_text(stuck: &Stuck) -> String {
         Ok(amount) => format!("{} of {what}", bytes(*amount)),
         Err(why) => format!("{what} unknown: {why}"),
     };
-    let leaks = Some(leaks(stuck)).filter(|leaks| !leaks.is_empty());
+    let mut leaks = leaks(stuck);
+    if leaks.is_empty() {
+        leaks.push("nothing that was checked would leak");
+    }
     out + &field("unchecked", unchecked)
         + &field("holds", [held("memory", &stuck.memory), held("disk", &stuck.disk)])
         + &field("remedy", [remedy(stuck)])
-        + &field("if forced", leaks.unwrap_or(vec!["nothing that was checked would leak"]))
+        + &field("if forced", leaks)
 }
 
 fn orphan_text(orphan: &Orphan) -> String {

@@ -37,10 +37,40 @@ pub struct ChartData {
 #[derive(Default, PartialEq)]
 pub struct SignalPoints {
     capacity: i64,
-    /// Each threshold's kind, setting and level.
-    thresholds: Vec<(ThresholdKind, String, i64)>,
-    /// By slice, the value and time of its lowest and of its highest point.
-    slices: BTreeMap<i64, [(i64, i64); 2]>,
+    thresholds: Vec<ThresholdLine>,
+    slices: BTreeMap<i64, Slice>,
+}
+
+#[derive(Clone, PartialEq)]
+struct ThresholdLine {
+    kind: ThresholdKind,
+    setting: String,
+    level: i64,
+}
+
+/// Points compare by their value first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Point {
+    value: i64,
+    at: i64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Slice {
+    lowest: Point,
+    highest: Point,
+}
+
+impl Slice {
+    fn in_time_order(self) -> [Point; 2] {
+        let Self { lowest, highest } = self;
+        if lowest.at <= highest.at { [lowest, highest] } else { [highest, lowest] }
+    }
+}
+
+struct Projection {
+    from: Point,
+    to: Point,
 }
 
 impl ChartData {
@@ -48,7 +78,8 @@ impl ChartData {
         while at >> self.scale >= SLICES {
             self.scale += 1;
             for line in self.signals.values_mut() {
-                let points = std::mem::take(&mut line.slices).into_values().flatten();
+                let points =
+                    std::mem::take(&mut line.slices).into_values().flat_map(Slice::in_time_order);
                 for point in points {
                     line.add(point, self.scale);
                 }
@@ -58,7 +89,11 @@ impl ChartData {
             let line = self.signals.entry(signal).or_insert_with(|| {
                 let thresholds = assessment.thresholds_on(signal);
                 let thresholds = thresholds.filter_map(|state| {
-                    Some((state.threshold.kind(), state.threshold.to_string(), state.level?))
+                    Some(ThresholdLine {
+                        kind: state.threshold.kind(),
+                        setting: state.threshold.to_string(),
+                        level: state.level?,
+                    })
                 });
                 SignalPoints {
                     capacity: seen.capacity,
@@ -67,20 +102,25 @@ impl ChartData {
                 }
             });
             line.capacity = line.capacity.max(seen.capacity);
-            line.add((seen.available, at), self.scale);
+            line.add(Point { value: seen.available, at }, self.scale);
         }
     }
 }
 
 impl SignalPoints {
-    fn add(&mut self, point: (i64, i64), scale: u32) {
-        let [low, high] = self.slices.entry(point.1 >> scale).or_insert([point; 2]);
-        *low = point.min(*low);
-        *high = point.max(*high);
+    fn add(&mut self, point: Point, scale: u32) {
+        let slice =
+            self.slices.entry(point.at >> scale).or_insert(Slice { lowest: point, highest: point });
+        slice.lowest = slice.lowest.min(point);
+        slice.highest = slice.highest.max(point);
+    }
+
+    fn points(&self) -> impl Iterator<Item = Point> {
+        self.slices.values().flat_map(|slice| slice.in_time_order())
     }
 
     pub fn is_level(&self) -> bool {
-        let mut values = self.slices.values().flatten().map(|(value, _)| value);
+        let mut values = self.points().map(|point| point.value);
         values.next().is_none_or(|first| values.all(|value| value == first))
     }
 
@@ -99,8 +139,10 @@ pub fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
         1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400, 172_800,
         604_800,
     ];
+    // At most eight labels fit. Past eight weeks the step is a multiple of ten days.
+    let ten_days = 10 * 86_400;
     let step = steps.into_iter().find(|step| duration / step <= 8);
-    let step = step.unwrap_or((duration / 6_912_000 + 1) * 864_000);
+    let step = step.unwrap_or((duration / (8 * ten_days) + 1) * ten_days);
     let tick = |n| {
         let x = x_of(n * step, duration);
         let y = bottom + 16.0;
@@ -118,14 +160,17 @@ pub fn tooltip(event: &Event) -> String {
 
 /// The ends of the line that a warning projected, cut off at zero and at the end of the run.
 #[expect(clippy::cast_possible_truncation, reason = "a chart needs no fractions")]
-fn projection(warning: &Event, duration: i64) -> Option<[(i64, i64); 2]> {
+fn projection(warning: &Event, duration: i64) -> Option<Projection> {
     let fall = warning.fall.as_ref().filter(|fall| fall.rate < 0.0)?;
     let available = fall.available?;
     let seconds = signed(warning.seconds_left?)
         .min(duration - warning.at)
         .min((available as f64 / -fall.rate) as i64);
     let end = available + (fall.rate * seconds as f64) as i64;
-    (seconds > 0).then_some([(warning.at, available), (warning.at + seconds, end)])
+    (seconds > 0).then_some(Projection {
+        from: Point { at: warning.at, value: available },
+        to: Point { at: warning.at + seconds, value: end },
+    })
 }
 
 pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
@@ -166,8 +211,8 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     // Labels go from the lowest up, each pushed clear of the one below.
     let mut thresholds = line.thresholds.clone();
     let mut label_y = f64::MAX;
-    thresholds.sort_by_key(|(.., level)| *level);
-    for (kind, setting, level) in thresholds {
+    thresholds.sort_by_key(|threshold| threshold.level);
+    for ThresholdLine { kind, setting, level } in thresholds {
         let y = y(level);
         let x = RIGHT + 8.0;
         label_y = y.min(label_y - 14.0);
@@ -179,11 +224,8 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         svg += &format!(r#"<text x="{}" y="{BOTTOM}" dy="4">no threshold</text>"#, RIGHT + 8.0);
     }
 
-    let in_order =
-        |&[low, high]: &[(i64, i64); 2]| if low.1 <= high.1 { [low, high] } else { [high, low] };
-    let points = line.slices.values().flat_map(in_order);
     let mut points: Vec<String> =
-        points.map(|(value, at)| format!("{:.1},{:.1}", x(at), y(value))).collect();
+        line.points().map(|point| format!("{:.1},{:.1}", x(point.at), y(point.value))).collect();
     points.dedup();
     svg += &format!(r#"<polyline class="signal" points="{}"/>"#, points.join(" "));
 
@@ -194,10 +236,10 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         svg += &format!(
             r#"<path class="warning" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{tooltip}</path>"#
         );
-        if let Some([(_, from), (at, to)]) = projection(event, run.duration) {
-            let from = y(from);
-            let end = x_of(at, run.duration);
-            let to = y(to);
+        if let Some(projection) = projection(event, run.duration) {
+            let from = y(projection.from.value);
+            let end = x_of(projection.to.at, run.duration);
+            let to = y(projection.to.value);
             svg += &format!(
                 r#"<path class="projected" d="M{x:.1} {from:.1}L{end:.1} {to:.1}">{tooltip}</path>"#
             );
@@ -217,6 +259,7 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
             event.kind,
             tooltip(event)
         );
+        // A letter of the label is about 7.2 pixels wide.
         let half = name.chars().count() as f64 * 3.6;
         if x - half > clear_from && x + half < WIDTH {
             svg += &format!(

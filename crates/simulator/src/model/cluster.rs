@@ -1,5 +1,6 @@
 //! The control plane, as far as one node feels it: controllers, taints and finished pod objects.
 
+use crate::model::pod::Replica;
 use std::collections::VecDeque;
 
 use evictcast_signals::Condition;
@@ -27,12 +28,17 @@ const CREATIONS_PER_SECOND: usize = 20;
 const POD_GC_PERIOD: i64 = 20;
 const DEFAULT_GC_THRESHOLD: u32 = 12_500;
 
+/// A pod that its controller has yet to create.
+struct Replacement {
+    due: i64,
+    replica: Replica,
+}
+
 #[derive(Default)]
 pub struct Cluster<'a> {
     /// Pods that the scheduler has not placed.
     pub unscheduled: Vec<Pod<'a>>,
-    /// When each replacement is due, with its workload and replica.
-    due: Vec<(i64, (usize, u32))>,
+    replacements: Vec<Replacement>,
     /// The objects of pods that have ended, oldest first.
     pub finished: VecDeque<Finished>,
     pub taints: Vec<Condition>,
@@ -67,7 +73,7 @@ impl<'a> Model<'a> {
         let cleanup = self.scenario.cluster.cleanup.as_ref();
         let cleanup = cleanup.map(|cleanup| self.next_multiple(cleanup.every.0));
         let gc = (self.excess_objects() > 0).then(|| self.next_multiple(POD_GC_PERIOD));
-        let due = self.cluster.due.iter().map(|(at, _)| *at);
+        let due = self.cluster.replacements.iter().map(|replacement| replacement.due);
         due.chain(cleanup).chain(gc).fold(self.cluster.next_change, i64::min)
     }
 
@@ -77,10 +83,11 @@ impl<'a> Model<'a> {
         }
         let now = self.now;
         let mut quota = 0..CREATIONS_PER_SECOND;
-        let is_due = |(at, _): &mut (i64, _)| *at <= now && quota.next().is_some();
-        let due: Vec<_> = self.cluster.due.extract_if(.., is_due).collect();
-        for (_, owner) in due {
-            self.create(owner);
+        let is_due =
+            |replacement: &mut Replacement| replacement.due <= now && quota.next().is_some();
+        let due: Vec<_> = self.cluster.replacements.extract_if(.., is_due).collect();
+        for replacement in due {
+            self.create(replacement.replica);
         }
         self.schedule();
         self.collect_objects();
@@ -92,8 +99,8 @@ impl<'a> Model<'a> {
         for (index, workload) in self.scenario.workloads.iter().enumerate() {
             let expires = self.cluster.owners[index].expires;
             if workload.start == now {
-                for replica in 0..workload.replicas {
-                    self.create((index, replica));
+                for ordinal in 0..workload.replicas {
+                    self.create(Replica { workload: index, ordinal });
                 }
             } else if workload.delete_at == Some(now) {
                 self.delete(index);
@@ -107,26 +114,24 @@ impl<'a> Model<'a> {
         self.cluster.next_change = next;
     }
 
-    fn create(&mut self, (index, replica): (usize, u32)) {
+    fn create(&mut self, replica: Replica) {
+        let index = replica.workload;
         let workload = &self.scenario.workloads[index];
         let owner = &mut self.cluster.owners[index];
         owner.created += 1;
-        let name = match workload.controller {
-            Controller::Statefulset => format!("{}-{replica}", workload.name),
-            _ => {
-                if workload.replicas == 1 && owner.created == 1 {
-                    workload.name.clone()
-                } else {
-                    format!("{}-{}", workload.name, owner.created)
-                }
-            }
+        let name = if workload.controller == Controller::Statefulset {
+            format!("{}-{}", workload.name, replica.ordinal)
+        } else if workload.replicas == 1 && owner.created == 1 {
+            workload.name.clone()
+        } else {
+            format!("{}-{}", workload.name, owner.created)
         };
         // Seed each pod's noise by itself, so that adding a later workload does not change it.
         let stream = mix(mix(self.scenario.seed, index as u64), owner.created.into());
         self.cluster.unscheduled.push(Pod::new(
             name,
             workload,
-            (index, replica),
+            replica,
             Load::new(self.scenario, workload, stream),
         ));
         self.cluster.created += 1;
@@ -192,11 +197,12 @@ impl<'a> Model<'a> {
     }
 
     fn delete(&mut self, workload: usize) {
-        self.cluster.due.retain(|(_, owner)| owner.0 != workload);
+        self.cluster.replacements.retain(|replacement| replacement.replica.workload != workload);
         self.cluster.removed +=
-            self.cluster.unscheduled.extract_if(.., |pod| pod.owner.0 == workload).count() as u64;
+            self.cluster.unscheduled.extract_if(.., |pod| pod.replica.workload == workload).count()
+                as u64;
         for index in 0..self.pods.len() {
-            if self.pods[index].owner.0 == workload {
+            if self.pods[index].replica.workload == workload {
                 self.pods[index].is_deleted = true;
                 let message = "is told to stop, and holds its resources until it has";
                 self.events.push(self.pods[index].event(self.now, EventKind::Deleted, message));
@@ -212,10 +218,14 @@ impl<'a> Model<'a> {
         let workload = pod.workload;
         let now = self.now;
         let cluster = &mut self.cluster;
-        let owner = &mut cluster.owners[pod.owner.0];
-        *(if exit == Exit::Failure { &mut owner.failures } else { &mut owner.successes }) += 1;
-        owner.failures_in_a_row =
-            if exit == Exit::Failure { owner.failures_in_a_row + 1 } else { 0 };
+        let owner = &mut cluster.owners[pod.replica.workload];
+        if exit == Exit::Failure {
+            owner.failures += 1;
+            owner.failures_in_a_row += 1;
+        } else {
+            owner.successes += 1;
+            owner.failures_in_a_row = 0;
+        }
         // The control plane is taken to be of the kubelet's version.
         let job_cap = if self.scenario.policy.version().has(Fact::JobBackoffReachesTenMinutes) {
             600
@@ -238,7 +248,7 @@ impl<'a> Model<'a> {
             }
         };
         if let Some(delay) = delay {
-            cluster.due.push((now + delay, pod.owner));
+            cluster.replacements.push(Replacement { due: now + delay, replica: pod.replica });
         }
         let is_over =
             owner.successes == workload.replicas || owner.failures > workload.backoff_limit;
@@ -256,7 +266,7 @@ impl<'a> Model<'a> {
         } else {
             cluster.finished.push_back(Finished {
                 id: pod.id,
-                workload: pod.owner.0,
+                workload: pod.replica.workload,
                 at: now,
                 exit,
                 is_evicted: pod.is_evicted,

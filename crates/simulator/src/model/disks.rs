@@ -14,8 +14,14 @@ pub struct Disks<'a> {
     pub used: Vec<DiskUsage>,
     /// For each disk, what belongs to neither pods nor images.
     pub other: Vec<DiskUsage>,
-    /// The time, the disk and the amount of space that the runtime has yet to give back.
-    pub lingering: VecDeque<(i64, usize, DiskUsage)>,
+    pub lingering: VecDeque<Lingering>,
+}
+
+/// Space that the runtime has yet to give back.
+pub struct Lingering {
+    until: i64,
+    pub disk: usize,
+    pub held: DiskUsage,
 }
 
 pub fn bytes(bytes: i64) -> DiskUsage {
@@ -52,12 +58,18 @@ impl<'a> Disks<'a> {
     pub fn release_layer(&mut self, now: i64, layer: DiskUsage) {
         match self.node.runtime.frees_after.unwrap_or_default().0 {
             0 => self.release(self.node.places.layers, layer),
-            delay => self.lingering.push_back((now + delay, self.node.places.layers, layer)),
+            delay => self.lingering.push_back(Lingering {
+                until: now + delay,
+                disk: self.node.places.layers,
+                held: layer,
+            }),
         }
     }
 
     pub fn advance(&mut self, now: i64, seed: u64) {
-        while let Some((_, disk, held)) = self.lingering.pop_front_if(|(at, ..)| *at <= now) {
+        while let Some(Lingering { disk, held, .. }) =
+            self.lingering.pop_front_if(|space| space.until <= now)
+        {
             self.release(disk, held);
         }
         for (index, disk) in self.node.disks.iter().enumerate() {
@@ -73,17 +85,26 @@ impl<'a> Disks<'a> {
     }
 
     /// Bytes and inodes.
-    pub fn observe(&self, disk: usize) -> [Observation; 2] {
-        let spec = &self.node.disks[disk];
-        let used = self.used[disk];
-        [(spec.size, used.bytes), (spec.inodes, used.inodes)]
-            .map(|(capacity, used)| Observation { available: capacity - used, capacity })
+    pub fn bytes(&self, disk: usize) -> Observation {
+        let capacity = self.node.disks[disk].size;
+        Observation { available: capacity - self.used[disk].bytes, capacity }
+    }
+
+    pub fn inodes(&self, disk: usize) -> Observation {
+        let capacity = self.node.disks[disk].inodes;
+        Observation { available: capacity - self.used[disk].inodes, capacity }
     }
 
     /// What has run out on a disk, if anything has.
     pub fn exhausted(&self, disk: usize) -> Option<Resource> {
-        let is_out = |seen: &Observation| seen.capacity > 0 && seen.available == 0;
-        Some([Resource::Storage, Resource::Inodes][self.observe(disk).iter().position(is_out)?])
+        let is_out = |seen: Observation| seen.capacity > 0 && seen.available == 0;
+        if is_out(self.bytes(disk)) {
+            Some(Resource::Storage)
+        } else if is_out(self.inodes(disk)) {
+            Some(Resource::Inodes)
+        } else {
+            None
+        }
     }
 }
 

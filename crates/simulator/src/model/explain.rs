@@ -103,7 +103,7 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
                 stale.name
             );
         }
-        let lingering: i64 = model.disks.lingering.iter().map(|(.., held)| held.bytes).sum();
+        let lingering: i64 = model.disks.lingering.iter().map(|space| space.held.bytes).sum();
         if lingering > 0 {
             why.push_str(&format!(
                 "\nthe runtime has not yet freed {} of removed containers",

@@ -137,7 +137,9 @@ impl Model<'_> {
             let available = self
                 .pods
                 .iter()
-                .filter(|other| other.owner.0 == pod.owner.0 && other.is_available())
+                .filter(|other| {
+                    other.replica.workload == pod.replica.workload && other.is_available()
+                })
                 .count();
             let wanted = budget.wanted(pod.workload.replicas) as usize;
             if available < wanted {

@@ -233,10 +233,14 @@ impl<'a> Model<'a> {
         })
     }
 
-    /// Failed pod objects, and pods that are stuck Terminating.
-    pub fn leftovers(&self) -> (usize, usize) {
-        let failed = self.cluster.finished.iter().filter(|object| object.exit == Exit::Failure);
-        (failed.count(), self.stuck.len())
+    /// How many objects of Failed pods are left.
+    pub fn failed_pods(&self) -> usize {
+        self.cluster.finished.iter().filter(|object| object.exit == Exit::Failure).count()
+    }
+
+    /// How many pods are stuck Terminating.
+    pub fn stuck_pods(&self) -> usize {
+        self.stuck.len()
     }
 
     /// Brings every use up to date, and says whether memory has run out somewhere.
@@ -267,7 +271,8 @@ impl<'a> Model<'a> {
             set(Signal::AllocatableMemory, allocatable);
         }
         for (role, disk) in node.places.roles() {
-            let [bytes, inodes] = self.disks.observe(disk);
+            let bytes = self.disks.bytes(disk);
+            let inodes = self.disks.inodes(disk);
             set(role.bytes(), bytes);
             set(role.inodes(), inodes);
         }

@@ -19,8 +19,7 @@ pub struct Pod<'a> {
     pub id: u64,
     pub name: String,
     pub workload: &'a Workload,
-    /// Its workload's position in the scenario, and its own among the replicas.
-    pub owner: (usize, u32),
+    pub replica: Replica,
     pub state: State,
     pub admitted: i64,
     pub stop: Option<Stop>,
@@ -92,14 +91,14 @@ impl Holdings {
 }
 
 impl<'a> Pod<'a> {
-    pub fn new(name: String, workload: &'a Workload, owner: (usize, u32), load: Load) -> Self {
+    pub fn new(name: String, workload: &'a Workload, replica: Replica, load: Load) -> Self {
         Self {
             load,
             has_filled_tmpfs: false,
             id: 0,
             name,
             workload,
-            owner,
+            replica,
             state: State::Pending,
             admitted: 0,
             stop: None,
@@ -241,4 +240,13 @@ impl<'a> Pod<'a> {
         stats.volumes.resize(pod.volumes.len(), DiskUsage::default());
         Some(stats)
     }
+}
+
+/// The place that a pod fills, and that its replacement takes over.
+#[derive(Clone, Copy, Debug)]
+pub struct Replica {
+    /// Its workload's position in the scenario.
+    pub workload: usize,
+    /// Its position among that workload's replicas.
+    pub ordinal: u32,
 }

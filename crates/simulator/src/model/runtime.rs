@@ -41,8 +41,7 @@ impl Model<'_> {
     pub(super) fn pull(&mut self, index: usize) -> bool {
         let node = &self.scenario.node;
         let size = node.images[index].size.0;
-        if !self.images[index].is_present
-            && size <= self.disks.observe(node.places.images)[0].available
+        if !self.images[index].is_present && size <= self.disks.bytes(node.places.images).available
         {
             self.disks.resize(node.places.images, &mut DiskUsage::default(), bytes(size));
             let pulled = (index >= node.preloaded || self.now > 0).then_some(self.now);
@@ -61,7 +60,7 @@ impl Model<'_> {
         group.push(DeadInstance {
             facts,
             pod: pod.name.clone(),
-            workload: pod.owner.0,
+            workload: pod.replica.workload,
             layer: held.layer,
             logs: held.logs,
         });
@@ -125,7 +124,7 @@ impl Model<'_> {
         }
     }
 
-    fn collect_containers(&mut self, under_pressure: bool) -> (usize, i64) {
+    fn collect_containers(&mut self, under_pressure: bool) -> Collected {
         let placed = self.dead.values().flat_map(|group| group.iter().enumerate());
         let (positions, facts): (Vec<_>, Vec<_>) =
             placed.map(|(position, dead)| (position, dead.facts)).unzip();
@@ -136,10 +135,10 @@ impl Model<'_> {
         let freed = pods
             .into_iter()
             .map(|pod| self.remove_containers(pod, |position| doomed.contains(&(pod, position))));
-        (doomed.len(), freed.sum())
+        Collected { removed: doomed.len(), freed: freed.sum() }
     }
 
-    fn collect_images(&mut self, under_pressure: bool) -> (usize, i64) {
+    fn collect_images(&mut self, under_pressure: bool) -> Collected {
         let node = &self.scenario.node;
         let now = duration(self.now);
         let images = node.images.iter().zip(&self.images);
@@ -156,28 +155,31 @@ impl Model<'_> {
 
         let free: Vec<usize> = (0..is_free.len()).filter(|&index| is_free[index]).collect();
         let describe = |&index: &usize| {
-            let mut unused = UnusedImage::default();
             let image = self.images[index];
-            unused.size = node.images[index].size.0;
-            unused.pulled = image.pulled.map(duration);
-            unused.last_used = image.last_used.map(duration);
-            unused
+            UnusedImage {
+                size: node.images[index].size.0,
+                pulled: image.pulled.map(duration),
+                last_used: image.last_used.map(duration),
+            }
         };
         let unused: Vec<_> = free.iter().map(describe).collect();
         let chosen = if under_pressure {
             self.collector.all_images(now, &unused)
         } else {
-            self.collector.routine_images(now, &unused, self.disks.observe(node.places.images)[0])
+            self.collector.routine_images(now, &unused, self.disks.bytes(node.places.images))
         };
         for &choice in &chosen {
             self.images[free[choice]].is_present = false;
             self.disks.release(node.places.images, bytes(unused[choice].size));
         }
-        (chosen.len(), chosen.iter().map(|&choice| unused[choice].size).sum())
+        Collected {
+            removed: chosen.len(),
+            freed: chosen.iter().map(|&choice| unused[choice].size).sum(),
+        }
     }
 
     pub(super) fn routine_container_gc(&mut self) {
-        let (removed, freed) = self.collect_containers(false);
+        let Collected { removed, freed } = self.collect_containers(false);
         let message =
             format!("removed {}, freeing {}", count(removed, "dead container"), text::bytes(freed));
         if removed > 0 {
@@ -186,8 +188,8 @@ impl Model<'_> {
     }
 
     pub(super) fn routine_image_gc(&mut self) {
-        let [before, _] = self.disks.observe(self.scenario.node.places.images);
-        let (removed, freed) = self.collect_images(false);
+        let before = self.disks.bytes(self.scenario.node.places.images);
+        let Collected { removed, freed } = self.collect_images(false);
         let message =
             format!("removed {}, freeing {}", count(removed, "unused image"), text::bytes(freed));
         let full = before.percent_full();
@@ -199,15 +201,29 @@ impl Model<'_> {
 
     /// Node-level reclaim. Says what it removed, if it removed anything.
     pub(super) fn reclaim(&mut self, action: &Action) -> Option<String> {
-        let (containers, layers) =
-            if action.reclaims_containers { self.collect_containers(true) } else { (0, 0) };
-        let (images, sizes) =
-            if action.reclaims_images { self.collect_images(true) } else { (0, 0) };
-        let any = containers + images > 0;
-        let containers = count(containers, "dead container");
-        let images = count(images, "unused image");
-        any.then(|| {
-            format!("removed {containers} and {images}, freeing {}", text::bytes(layers + sizes))
-        })
+        let containers = if action.reclaims_containers {
+            self.collect_containers(true)
+        } else {
+            Collected::default()
+        };
+        let images =
+            if action.reclaims_images { self.collect_images(true) } else { Collected::default() };
+        if containers.removed + images.removed == 0 {
+            return None;
+        }
+        Some(format!(
+            "removed {} and {}, freeing {}",
+            count(containers.removed, "dead container"),
+            count(images.removed, "unused image"),
+            text::bytes(containers.freed + images.freed)
+        ))
     }
+}
+
+/// What one round of garbage collection did.
+#[derive(Default)]
+struct Collected {
+    removed: usize,
+    /// In bytes.
+    freed: i64,
 }

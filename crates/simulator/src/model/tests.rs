@@ -72,7 +72,7 @@ fn audit(model: &Model) {
     let node = &model.scenario.node;
     let places = model.scenario.node.places;
     let mut held: Vec<(usize, DiskUsage)> = model.disks.other.iter().copied().enumerate().collect();
-    held.extend(model.disks.lingering.iter().map(|&(_, disk, amount)| (disk, amount)));
+    held.extend(model.disks.lingering.iter().map(|space| (space.disk, space.held)));
     held.extend(
         model
             .dead

@@ -158,15 +158,17 @@ impl<'de> Deserialize<'de> for Part {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         const WORDS: &[&str] = &["grows", "sawtooth", "noise"];
         let key = String::deserialize(deserializer)?;
-        match (key.as_str(), key.parse()) {
-            ("grows", _) => Ok(Self::Grows),
-            ("sawtooth", _) => Ok(Self::Sawtooth),
-            ("noise", _) => Ok(Self::Noise),
-            (_, Ok(Seconds(second))) => Ok(Self::Point(second)),
-            _ if closest(&key, WORDS.iter().copied()).is_some() => {
-                Err(Error::unknown_field(&key, WORDS))
-            }
-            (_, Err(why)) => Err(Error::custom(format!("{why}, or use {}", WORDS.join(", ")))),
+        match key.as_str() {
+            "grows" => Ok(Self::Grows),
+            "sawtooth" => Ok(Self::Sawtooth),
+            "noise" => Ok(Self::Noise),
+            time => match time.parse() {
+                Ok(Seconds(second)) => Ok(Self::Point(second)),
+                Err(_) if closest(time, WORDS.iter().copied()).is_some() => {
+                    Err(Error::unknown_field(time, WORDS))
+                }
+                Err(why) => Err(Error::custom(format!("{why}, or use {}", WORDS.join(", ")))),
+            },
         }
     }
 }

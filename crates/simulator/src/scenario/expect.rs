@@ -42,10 +42,9 @@ enum Check {
         within: Vec<i64>,
         outside: Vec<i64>,
     },
-    /// Each victim so far, by its name and its workload's.
     Victims {
         wanted: Vec<String>,
-        seen: Vec<(String, String)>,
+        seen: Vec<Victim>,
     },
     Lowest(Signal, RangeInclusive<i64>),
     FailedPods(i64),
@@ -53,8 +52,21 @@ enum Check {
     Lead {
         wanted: i64,
         warnings: Vec<(Signal, i64)>,
-        harm: Option<(EventKind, Signal, i64)>,
+        harm: Option<FirstHarm>,
     },
+}
+
+#[derive(Clone, Debug)]
+struct Victim {
+    pod: String,
+    workload: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct FirstHarm {
+    kind: EventKind,
+    signal: Signal,
+    at: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -97,13 +109,14 @@ impl Expectation {
         };
         let fields =
             (entry.event, entry.never, &entry.victims, &entry.lowest, entry.failed_pods, bounds);
-        let check = match fields {
-            (None, None, None, None, None, None) if !is_filtered && let Some(lead) = entry.lead => {
-                Check::Lead { wanted: lead.0, warnings: Vec::new(), harm: None }
-            }
-            _ if entry.lead.is_some() => {
+        if let Some(lead) = entry.lead {
+            if is_filtered || !matches!(fields, (None, None, None, None, None, None)) {
                 return Err(entry.fault("lead takes no other key; write it as {lead: 5m}"));
             }
+            let check = Check::Lead { wanted: lead.0, warnings: Vec::new(), harm: None };
+            return Ok(Self { line: entry.line(), check });
+        }
+        let check = match fields {
             (Some(kind), None, None, None, None, bounds) => {
                 events(kind, bounds.unwrap_or(1..=i64::MAX))?
             }
@@ -142,7 +155,11 @@ impl Expectation {
             Check::Victims { wanted, seen }
                 if event.kind == EventKind::Evicted && seen.len() < wanted.len() + SHOWN =>
             {
-                seen.extend(event.pod.clone().zip(event.workload.clone()));
+                if let Some(pod) = &event.pod
+                    && let Some(workload) = &event.workload
+                {
+                    seen.push(Victim { pod: pod.clone(), workload: workload.clone() });
+                }
             }
             Check::Lead { warnings, harm: harm @ None, .. } => {
                 let Some(EventSignal::Node(signal)) = event.signal else { return };
@@ -150,7 +167,7 @@ impl Expectation {
                     EventKind::Warning => warnings.push((signal, event.at)),
                     EventKind::AllClear => warnings.retain(|(warned, _)| *warned != signal),
                     EventKind::Evicted | EventKind::DiskFull => {
-                        *harm = Some((event.kind, signal, event.at))
+                        *harm = Some(FirstHarm { kind: event.kind, signal, at: event.at })
                     }
                     _ => {}
                 }
@@ -175,12 +192,12 @@ impl Expectation {
             }
             Check::Victims { wanted, seen } => (
                 victims(wanted.iter().map(String::as_str).collect()),
-                victims(seen.iter().map(|(pod, _)| pod.as_str()).collect()),
+                victims(seen.iter().map(|victim| victim.pod.as_str()).collect()),
                 wanted.len() == seen.len()
                     && wanted
                         .iter()
                         .zip(seen)
-                        .all(|(name, (pod, owner))| name == pod || name == owner),
+                        .all(|(name, victim)| *name == victim.pod || *name == victim.workload),
             ),
             Check::Lowest(signal, wanted) => {
                 let lowest = run.summary.lowest.get(signal.name());
@@ -196,7 +213,7 @@ impl Expectation {
             Check::Lead { wanted, warnings, harm } => {
                 let (actual, lead) = match *harm {
                     None => ("no eviction and no full disk".to_owned(), None),
-                    Some((kind, signal, at)) => {
+                    Some(FirstHarm { kind, signal, at }) => {
                         let warning = warnings
                             .iter()
                             .find(|(warned, _)| warned.resource() == signal.resource());
@@ -249,11 +266,11 @@ impl Filter {
         entry: &At<file::Expectation>,
         workloads: &[Workload],
     ) -> Result<Self, YamlError> {
-        let (has_pod, has_signal, statuses) = kind.fields();
+        let statuses = kind.statuses();
         let has_condition = matches!(kind, EventKind::Condition | EventKind::Taint);
         let keys = [
-            ("pod", &entry.pod, has_pod),
-            ("signal", &entry.signal, has_signal),
+            ("pod", &entry.pod, kind.names_pod()),
+            ("signal", &entry.signal, kind.names_signal()),
             ("condition", &entry.condition, has_condition),
             ("status", &entry.status, !statuses.is_empty()),
         ];

@@ -81,9 +81,12 @@ pub fn load(
         _ => RestartPolicy::Always,
     };
     if let Some(probe) = &container.liveness_probe {
-        let (period, failures) = workload.probe;
-        let period = probe.period_seconds.map_or(period, i64::from);
-        workload.probe = (period, probe.failure_threshold.unwrap_or(failures));
+        if let Some(period) = probe.period_seconds {
+            workload.probe_period = period.into();
+        }
+        if let Some(failures) = probe.failure_threshold {
+            workload.probe_failure_threshold = failures;
+        }
     }
 
     let of_kind = |kind: &'static str| objects.iter().filter(move |object| *object.kind == kind);
@@ -94,10 +97,12 @@ pub fn load(
         let priority = system_priority(class).or(defined.and_then(|object| object.value));
         workload.pod.priority = priority.ok_or_else(|| within(class.fault(advice)))?;
     }
-    for budget in
-        of_kind("PodDisruptionBudget").map(|object| &object.spec).filter(|_| entry.budget.is_none())
-    {
-        if budget.selector.as_ref().is_some_and(|selector| selector.selects(&metadata.labels)) {
+    for object in of_kind("PodDisruptionBudget") {
+        let budget = &object.spec;
+        // A budget that the scenario gives beats the manifest's.
+        if entry.budget.is_none()
+            && budget.selector.as_ref().is_some_and(|selector| selector.selects(&metadata.labels))
+        {
             workload.budget =
                 Budget::parse(budget.min_available.as_ref(), budget.max_unavailable.as_ref())
                     .map_err(within)?;

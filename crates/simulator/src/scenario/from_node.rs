@@ -231,53 +231,50 @@ fn pod(node: &Node, active: &ActivePod, used: &Folded, has_logs_with_layer: bool
     let number = |amount: i64| (amount > 0).then(|| amount.to_string());
     let layer_inodes =
         used.layer.inodes.saturating_add(if has_logs_with_layer { used.logs.inodes } else { 0 });
-    let remark = if active.usage.is_none() { "\n    measured: false" } else { "" };
-    [
-        format!("  - name: {}{remark}\n    pinned: true", json!(active.listed.to_string())),
-        if spec.priority == 0 {
-            String::new()
-        } else {
-            format!("\n    priority: {}", spec.priority)
-        },
-        if spec.is_static { "\n    static: true".to_owned() } else { String::new() },
-        map(
-            "requests",
-            &[
-                ("cpu", cpu.clone()),
-                ("memory", request(memory, memory_limit)),
-                ("ephemeral-storage", request(storage, storage_limit)),
-            ],
-        ),
-        map(
-            "limits",
-            &[
-                ("cpu", if spec.qos() == Qos::Guaranteed { cpu } else { None }),
-                ("memory", memory_limit.map(size)),
-                ("ephemeral-storage", storage_limit.map(size)),
-            ],
-        ),
-        map("empty-dir", &[("size-limit", used.size_limit.map(size))]),
-        map(
-            "termination",
-            &[(
-                "grace",
-                Some(spec.grace_period.as_secs().min(MAX_SECONDS.cast_unsigned()))
-                    .filter(|grace| *grace != 30)
-                    .map(|grace| format!("{grace}s")),
-            )],
-        ),
-        map(
-            "use",
-            &[
-                ("memory", bytes(used.memory)),
-                ("writable-layer", bytes(used.layer.bytes)),
-                ("logs", bytes(used.logs.bytes)),
-                ("empty-dir", bytes(used.volume.bytes)),
-                ("inodes", number(layer_inodes)),
-                ("empty-dir-inodes", number(used.volume.inodes)),
-                ("pids", number(used.processes)),
-            ],
-        ),
-    ]
-    .concat()
+    let mut text = format!("  - name: {}", json!(active.listed.to_string()));
+    if active.usage.is_none() {
+        text += "\n    measured: false";
+    }
+    text += "\n    pinned: true";
+    if spec.priority != 0 {
+        text += &format!("\n    priority: {}", spec.priority);
+    }
+    if spec.is_static {
+        text += "\n    static: true";
+    }
+    text += &map(
+        "requests",
+        &[
+            ("cpu", cpu.clone()),
+            ("memory", request(memory, memory_limit)),
+            ("ephemeral-storage", request(storage, storage_limit)),
+        ],
+    );
+    text += &map(
+        "limits",
+        &[
+            ("cpu", if spec.qos() == Qos::Guaranteed { cpu } else { None }),
+            ("memory", memory_limit.map(size)),
+            ("ephemeral-storage", storage_limit.map(size)),
+        ],
+    );
+    text += &map("empty-dir", &[("size-limit", used.size_limit.map(size))]);
+    let grace = spec.grace_period.as_secs().min(MAX_SECONDS.cast_unsigned());
+    // 30 seconds is the default.
+    if grace != 30 {
+        text += &map("termination", &[("grace", Some(format!("{grace}s")))]);
+    }
+    text += &map(
+        "use",
+        &[
+            ("memory", bytes(used.memory)),
+            ("writable-layer", bytes(used.layer.bytes)),
+            ("logs", bytes(used.logs.bytes)),
+            ("empty-dir", bytes(used.volume.bytes)),
+            ("inodes", number(layer_inodes)),
+            ("empty-dir-inodes", number(used.volume.inodes)),
+            ("pids", number(used.processes)),
+        ],
+    );
+    text
 }

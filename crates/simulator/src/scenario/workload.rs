@@ -40,8 +40,9 @@ pub struct Workload {
     pub load: Use,
     pub restart_policy: RestartPolicy,
     pub runs_for: Option<i64>,
-    /// The liveness probe's period, and its failure threshold.
-    pub probe: (i64, u32),
+    /// The liveness probe's, in seconds.
+    pub probe_period: i64,
+    pub probe_failure_threshold: u32,
     /// The time from a container's start to the failure that has it killed.
     pub unhealthy_after: Option<i64>,
     pub pre_stop: i64,
@@ -102,7 +103,9 @@ impl Workload {
             load: Use::default(),
             restart_policy: RestartPolicy::Always,
             runs_for: None,
-            probe: (10, 3),
+            // The API server's defaults.
+            probe_period: 10,
+            probe_failure_threshold: 3,
             unhealthy_after: None,
             pre_stop: 0,
             exits_after: Some(0),
@@ -216,8 +219,10 @@ impl Workload {
         self.pod.tolerates_memory_pressure = self.tolerates.contains(&Condition::MemoryPressure);
 
         if let Some(liveness) = entry.liveness {
-            let period = seconds(liveness.period).unwrap_or(self.probe.0).max(1);
-            let failures = i64::from(liveness.failure_threshold.unwrap_or(self.probe.1).max(1));
+            let period = seconds(liveness.period).unwrap_or(self.probe_period).max(1);
+            let failures = i64::from(
+                liveness.failure_threshold.unwrap_or(self.probe_failure_threshold).max(1),
+            );
             let first_failure = (liveness.fails_after.0 + period - 1) / period;
             self.unhealthy_after =
                 Some((first_failure + failures - 1).saturating_mul(period).clamp(1, 1 << 40));

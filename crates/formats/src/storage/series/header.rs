@@ -47,19 +47,32 @@ fn split_unit(title: &str) -> (&str, &str) {
     parts.map_or((title, bare_percent), |(name, unit)| (name, unit.trim()))
 }
 
-/// The signal that a title names, and whether the column holds its capacity.
-fn meaning(title: &str) -> Option<(Signal, bool)> {
+/// What a column holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Figure {
+    signal: Signal,
+    is_capacity: bool,
+}
+
+/// Why a line is no header.
+pub struct NotAHeader {
+    /// How many of its titles were understood. The line with the most was meant as the header.
+    pub likeness: usize,
+    pub message: String,
+}
+
+fn meaning(title: &str) -> Option<Figure> {
     // Unless told otherwise, Grafana gives a column the name and the labels of its series.
     if let Some((_, labels)) = title.split_once("signal=") {
         let signal = Signal::named(labels.trim_start_matches('"').split(['"', ',', '}']).next()?)?;
         let is_capacity = title.contains("evictcast_signal_capacity_");
         return (is_capacity || title.contains("evictcast_signal_available_"))
-            .then_some((signal, is_capacity));
+            .then_some(Figure { signal, is_capacity });
     }
     let title = folded(title);
     let stem = title.strip_suffix("capacity");
     let is_named = |signal: &&Signal| folded(signal.name()) == stem.unwrap_or(&title);
-    Signal::ALL.iter().find(is_named).map(|&signal| (signal, stem.is_some()))
+    Signal::ALL.iter().find(is_named).map(|&signal| Figure { signal, is_capacity: stem.is_some() })
 }
 
 fn name(signal: Signal, is_capacity: bool) -> String {
@@ -67,8 +80,7 @@ fn name(signal: Signal, is_capacity: bool) -> String {
 }
 
 impl Header {
-    /// An error has a score for how much the line looks like a header, and what is wrong with it.
-    pub fn of<'a>(titles: impl Iterator<Item = &'a str>) -> Result<Self, (usize, String)> {
+    pub fn of<'a>(titles: impl Iterator<Item = &'a str>) -> Result<Self, NotAHeader> {
         let mut times = BTreeMap::new();
         let mut columns = BTreeMap::new();
         let mut unused = Vec::new();
@@ -77,14 +89,14 @@ impl Header {
             let (stem, unit) = split_unit(title);
             if let Some(known) = TIME_TITLES.into_iter().find(|known| *known == folded(stem)) {
                 times.entry(known).or_insert((index, unit));
-            } else if let Some((signal, is_capacity)) = meaning(stem) {
-                let name = name(signal, is_capacity);
+            } else if let Some(figure) = meaning(stem) {
+                let name = name(figure.signal, figure.is_capacity);
                 let column = Column { index, name: name.clone(), unit: Unit::named(unit) };
                 if column.unit.is_none() && !unit.is_empty() {
                     let unit = quoted(unit);
                     fault =
                         Some(format!("{name}: {unit} is no unit; write one such as GiB, or none"));
-                } else if columns.insert((signal, is_capacity), column).is_some() {
+                } else if columns.insert(figure, column).is_some() {
                     fault = Some(format!("two columns hold {name}; keep one node in a file"));
                 }
             } else {
@@ -93,7 +105,7 @@ impl Header {
         }
 
         let likeness = times.len() + columns.len();
-        let wrong = |message| (likeness, message);
+        let wrong = |message| NotAHeader { likeness, message };
         if let Some(fault) =
             fault.or_else(|| unused.iter().take(100).find_map(|title| misspelt(title)))
         {
@@ -101,12 +113,14 @@ impl Header {
         }
         let mut pairs = Vec::new();
         for &signal in Signal::ALL {
-            match [false, true].map(|is_capacity| columns.remove(&(signal, is_capacity))) {
-                [None, None] => {}
-                [Some(available), Some(capacity)] => {
-                    pairs.push(Pair { signal, available, capacity })
+            let available = columns.remove(&Figure { signal, is_capacity: false });
+            let capacity = columns.remove(&Figure { signal, is_capacity: true });
+            match (available, capacity) {
+                (None, None) => {}
+                (Some(available), Some(capacity)) => {
+                    pairs.push(Pair { signal, available, capacity });
                 }
-                [Some(column), None] | [None, Some(column)] => {
+                (Some(column), None) | (None, Some(column)) => {
                     let missing = name(signal, column.name == signal.name());
                     let why = format!("{} needs a column {missing} beside it", column.name);
                     return Err(wrong(why));
@@ -123,14 +137,17 @@ impl Header {
             return Err(wrong(format!("no column is named for a signal; use {names}")));
         }
         let date = times.get("date").map(|(date, _)| *date).filter(|date| *date != index);
-        let named = list(unused.iter().take(NAMED).map(|title| quoted(title)));
-        let more = if unused.len() > NAMED { " and more" } else { "" };
-        let note = format!("Left out, as no signal has such a name: {named}{more}.");
+        let mut notes = Vec::new();
+        if !unused.is_empty() {
+            let named = list(unused.iter().take(NAMED).map(|title| quoted(title)));
+            let more = if unused.len() > NAMED { " and more" } else { "" };
+            notes.push(format!("Left out, as no signal has such a name: {named}{more}."));
+        }
         Ok(Self {
             time: date.into_iter().chain([index]).collect(),
             time_unit: unit.to_lowercase(),
             pairs,
-            notes: (!unused.is_empty()).then_some(note).into_iter().collect(),
+            notes,
         })
     }
 
@@ -168,6 +185,10 @@ impl Header {
 fn misspelt(title: &str) -> Option<String> {
     let names: Vec<_> =
         Signal::ALL.iter().flat_map(|&signal| [name(signal, false), name(signal, true)]).collect();
-    let meant = (title.len() < 100).then(|| closest(title, names.iter().map(String::as_str)))??;
+    // No signal's name is nearly this long, and a long title is slow to compare.
+    if title.len() >= 100 {
+        return None;
+    }
+    let meant = closest(title, names.iter().map(String::as_str))?;
     Some(format!("{} is not a signal; did you mean {meant}?", quoted(title)))
 }

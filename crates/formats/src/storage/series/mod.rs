@@ -9,6 +9,7 @@ mod time;
 
 use crate::storage::series::error::CellFault;
 use crate::storage::series::error::SeriesError;
+use crate::storage::series::time::Timeline;
 use std::path::Path;
 use std::time::Duration;
 
@@ -44,9 +45,16 @@ pub struct CsvSeries {
     /// When it begins, if its times are dates.
     pub start: Option<Timestamp>,
     pub notes: Vec<String>,
-    /// Each row's number in the columns and its time from the start, in time order.
-    rows: Vec<(usize, Duration)>,
+    /// In time order.
+    rows: Vec<TimedRow>,
     columns: Vec<(Signal, Vec<Option<Observation>>)>,
+}
+
+struct TimedRow {
+    /// Where the row is in the columns.
+    index: usize,
+    /// The time from the start.
+    time: Duration,
 }
 
 impl CsvSeries {
@@ -64,25 +72,26 @@ impl CsvSeries {
     fn parse(bytes: &[u8]) -> Result<Self, CsvError> {
         let table = CsvTable::find(bytes)?;
         let mut notes = table.header.notes.clone();
-        let (start, times) = time::read(&table, &mut notes)?;
+        let Timeline { start, offsets: times } = time::read(&table, &mut notes)?;
         let column = |pair: &Pair| Ok((pair.signal, observations(&table, pair)?));
         let columns: Vec<_> = table.header.pairs.iter().map(column).collect::<Result<_, _>>()?;
 
         for (pair, (_, values)) in table.header.pairs.iter().zip(&columns) {
             notes.extend(check_units(&table, pair, values)?);
         }
-        let mut rows: Vec<_> = times.into_iter().enumerate().collect();
+        let mut rows: Vec<_> =
+            times.into_iter().enumerate().map(|(index, time)| TimedRow { index, time }).collect();
         let differ = |a: usize, b: usize| columns.iter().any(|(_, values)| values[a] != values[b]);
-        let is_clash = |[a, b]: &&[(usize, Duration); 2]| a.1 == b.1 && differ(a.0, b.0);
-        if let Some([_, (row, _)]) = rows.array_windows().find(is_clash) {
+        let is_clash = |[a, b]: &&[TimedRow; 2]| a.time == b.time && differ(a.index, b.index);
+        if let Some([_, row]) = rows.array_windows().find(is_clash) {
             return Err(table.fault_in_row(
-                *row,
+                row.index,
                 "this row has the time of the one before, with other values; keep the seconds in \
                  the times, and one node in a file",
             ));
         }
-        rows.dedup_by_key(|(_, time)| *time);
-        rows.sort_by_key(|(_, time)| *time);
+        rows.dedup_by_key(|row| row.time);
+        rows.sort_by_key(|row| row.time);
         Ok(Self { start, notes, rows, columns })
     }
 
@@ -106,7 +115,7 @@ impl CsvSeries {
     }
 
     pub fn samples(&self) -> impl Iterator<Item = (Duration, Sample)> {
-        self.rows.iter().map(|&(row, time)| {
+        self.rows.iter().map(|&TimedRow { index: row, time }| {
             let mut sample = Sample::default();
             for (signal, column) in &self.columns {
                 let blank = Reading::Unreadable("the series has no value".into());
@@ -121,8 +130,11 @@ impl CsvSeries {
 fn observations(table: &CsvTable, pair: &Pair) -> Result<Vec<Option<Observation>>, CsvError> {
     let amount = |row: &Row, column: &Column| {
         let text = row.cell(column.index);
-        let amount = || Amount::parse(text, column.unit, || table.decimal_mark());
-        (!is_blank(text)).then(amount).transpose().map_err(|why| row.fault(&column.name, text, why))
+        if is_blank(text) {
+            return Ok(None);
+        }
+        let amount = Amount::parse(text, column.unit, || table.decimal_mark());
+        amount.map(Some).map_err(|why| row.fault(&column.name, text, why))
     };
     let capacity = |row: &Row| match amount(row, &pair.capacity)? {
         None => Ok(None),

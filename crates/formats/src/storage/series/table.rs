@@ -1,6 +1,7 @@
 //! Finds the table in a file: its header, its separator and the rows that hold data.
 
 use crate::storage::series::error::CellFault;
+use crate::storage::series::header::NotAHeader;
 use std::cell::OnceCell;
 
 use csv::Reader;
@@ -124,7 +125,7 @@ impl CsvTable {
                         table.cells = table.split();
                         return Ok(table);
                     }
-                    Err((likeness, message)) => {
+                    Err(NotAHeader { likeness, message }) => {
                         if likeness > nearest.as_ref().map_or(0, |(best, _)| *best) {
                             nearest = Some((likeness, CsvError { line: Some(number), message }));
                         }

@@ -19,6 +19,8 @@ use super::table::Row;
 
 /// A number of seconds past this is a Unix time: September 2001.
 const FIRST_UNIX_TIME: f64 = 1e9;
+/// The year 5138 in seconds, and 1973 in milliseconds, so a larger number has a finer unit.
+const LAST_UNIX_TIME: f64 = 1e11;
 /// A spreadsheet's numbers for the days from 2009 to 2064.
 const SERIAL_DAYS: std::ops::Range<u64> = 40_000..60_000;
 /// Nobody samples a node more often than once a second.
@@ -31,11 +33,36 @@ struct Times {
     values: Vec<SignedDuration>,
 }
 
-/// The start, if the times are dates, and each row's time since the earliest.
-pub fn read(
-    table: &CsvTable,
-    notes: &mut Vec<String>,
-) -> Result<(Option<Timestamp>, Vec<Duration>), CsvError> {
+/// The time in one cell.
+struct CellTime {
+    time: SignedDuration,
+    is_date: bool,
+}
+
+/// Why the column cannot be read with one order of day, month and year.
+struct ColumnFault {
+    rows_before: usize,
+    error: CsvError,
+}
+
+#[derive(PartialEq)]
+pub struct Timeline {
+    /// The earliest time, if the times are dates.
+    pub start: Option<Timestamp>,
+    /// Each row's time since the earliest.
+    pub offsets: Vec<Duration>,
+}
+
+/// The first two orders have the year last, and differ in whether the day comes before the month.
+const ORDERS_WITH_YEAR_LAST: usize = 2;
+
+/// The column as it reads with one order of day, month and year.
+struct Candidate {
+    order: usize,
+    timeline: Timeline,
+}
+
+pub fn read(table: &CsvTable, notes: &mut Vec<String>) -> Result<Timeline, CsvError> {
     let title = table.header.time_unit.as_str();
     let zone = date::zone(title);
     let is_compact =
@@ -56,37 +83,49 @@ pub fn read(
     if zone.is_none() && day_first.has_civil_date {
         notes.push(format!("The time's title says {}, which is no offset such as UTC+01:00. Dates with no zone are taken as UTC.", quoted(title)));
     }
-    let (sound, faults): (Vec<_>, Vec<_>) = readings
-        .into_iter()
-        .map(|times| times.map(Times::split))
-        .enumerate()
-        .partition(|(_, times)| times.is_ok());
-    let mut sound: Vec<_> =
-        sound.into_iter().filter_map(|(order, times)| Some((order, times.ok()?))).collect();
-    sound.sort_by(|a, b| a.1.cmp(&b.1));
-    sound.dedup_by(|a, b| a.1 == b.1);
-    match &mut sound[..] {
-        [] => {
-            // The order that got furthest is the likeliest.
-            let faults = faults.into_iter().filter_map(|(_, times)| times.err()).rev();
-            Err(faults
-                .max_by_key(|(rows, _)| *rows)
-                .map_or_else(|| table.fault_in_row(0, CellFault::NotATime), |(_, fault)| fault))
+    let mut candidates: Vec<Candidate> = Vec::new();
+    // The order that got furthest is the likeliest, so its fault is the one to report.
+    let mut furthest: Option<ColumnFault> = None;
+    for (order, reading) in readings.into_iter().enumerate() {
+        match reading {
+            Ok(times) => {
+                let timeline = times.timeline();
+                if candidates.iter().all(|other| other.timeline != timeline) {
+                    candidates.push(Candidate { order, timeline });
+                }
+            }
+            Err(fault) => {
+                if furthest.as_ref().is_none_or(|other| fault.rows_before > other.rows_before) {
+                    furthest = Some(fault);
+                }
+            }
         }
-        [(_, only)] => Ok(std::mem::take(only)),
-        [(0 | 1, a), (0 | 1, b)] if a.1 == b.1 => {
-            // Within one day the order changes the date and nothing else.
-            notes.push("The dates could have the day or the month first, so times are given from the start.".to_owned());
-            Ok((None, std::mem::take(&mut a.1)))
-        }
-        [(0 | 1, _), (0 | 1, _)] => Err(table.fault_in_row(
-            0,
-            "the dates could have the day or the month first; write them as 2026-01-31",
-        )),
-        _ => Err(table.fault_in_row(
+    }
+    let has_year_last = candidates.iter().all(|candidate| candidate.order < ORDERS_WITH_YEAR_LAST);
+    let Some(Candidate { timeline, .. }) = candidates.pop() else {
+        return Err(furthest
+            .map_or_else(|| table.fault_in_row(0, CellFault::NotATime), |fault| fault.error));
+    };
+    let Some(other) = candidates.pop() else {
+        return Ok(timeline);
+    };
+    if !has_year_last {
+        Err(table.fault_in_row(
             0,
             "the dates could have the year first or last; write them as 2026-01-31",
-        )),
+        ))
+    } else if other.timeline.offsets == timeline.offsets {
+        // Within one day the order changes the date and nothing else.
+        notes.push(
+            "The dates could have the day or the month first, so times are given from the start."
+                .to_owned(),
+        );
+        Ok(Timeline { start: None, ..timeline })
+    } else {
+        Err(table.fault_in_row(
+            0,
+            "the dates could have the day or the month first; write them as 2026-01-31",
+        ))
     }
 }
 
@@ -103,10 +142,13 @@ fn text_of(table: &CsvTable, row: &Row) -> String {
 }
 
 impl Times {
-    fn split(self) -> (Option<Timestamp>, Vec<Duration>) {
+    fn timeline(self) -> Timeline {
         let first = self.values.iter().min().copied().unwrap_or_default();
         let start = if self.are_dates { Timestamp::from_duration(first).ok() } else { None };
-        (start, self.values.iter().map(|time| (*time - first).unsigned_abs()).collect())
+        Timeline {
+            start,
+            offsets: self.values.iter().map(|time| (*time - first).unsigned_abs()).collect(),
+        }
     }
 }
 
@@ -121,20 +163,22 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Times that run one way, forwards or backwards. An error has the number of rows before it.
-    fn column(&mut self) -> Result<Times, (usize, CsvError)> {
+    /// Times that run one way, forwards or backwards.
+    fn column(&mut self) -> Result<Times, ColumnFault> {
         let table = self.table;
         let mut times = Times { are_dates: false, values: Vec::new() };
         let mut direction = 0;
         let mut days = SignedDuration::ZERO;
         let mut are_bare = table.header.time_unit.is_empty();
+        // A date over two years ahead has been read in the wrong order.
         let latest = Timestamp::now().as_duration() + DAY * 731;
         let mut is_run_together = true;
         for (number, row) in table.rows().enumerate() {
-            let row = row.map_err(|fault| (number, fault))?;
+            let row = row.map_err(|error| ColumnFault { rows_before: number, error })?;
             let text = text_of(table, &row);
-            let fault = |why| (number, row.fault("time", &text, why));
-            let (mut time, is_date) = self.cell(&text).map_err(fault)?;
+            let fault =
+                |why| ColumnFault { rows_before: number, error: row.fault("time", &text, why) };
+            let CellTime { mut time, is_date } = self.cell(&text).map_err(fault)?;
             // A clock starts again at midnight.
             if !is_date
                 && text.contains(':')
@@ -166,10 +210,13 @@ impl Reader<'_> {
             times.values.push(time);
         }
         match times.values.as_slice() {
-            [] => Err((
-                0,
-                CsvError { line: None, message: "there are no rows under the header".to_owned() },
-            )),
+            [] => Err(ColumnFault {
+                rows_before: 0,
+                error: CsvError {
+                    line: None,
+                    message: "there are no rows under the header".to_owned(),
+                },
+            }),
             [first, .., last] if are_bare && !times.are_dates && first != last => {
                 let span = (*last - *first).abs().as_secs_f64();
                 let steps = (times.values.len() - 1) as f64;
@@ -188,28 +235,25 @@ impl Reader<'_> {
                 let message = format!(
                     "the times {looks}; format them as dates, or title the column time (s), (min), (h) or (d)"
                 );
-                Err((0, table.fault_in_row(0, &message)))
+                Err(ColumnFault { rows_before: 0, error: table.fault_in_row(0, &message) })
             }
             _ => Ok(times),
         }
     }
 
-    /// The time, and whether it is a date.
-    fn cell(&mut self, text: &str) -> Result<(SignedDuration, bool), CellFault> {
+    fn cell(&mut self, text: &str) -> Result<CellTime, CellFault> {
+        let date = |time: Timestamp| CellTime { time: time.as_duration(), is_date: true };
         if self.is_compact
             && let Some(time) = date::compact(text)
         {
-            return Ok((
-                self.zone.to_timestamp(time).map_err(|_| CellFault::NotATime)?.as_duration(),
-                true,
-            ));
+            return self.zone.to_timestamp(time).map(date).map_err(|_| CellFault::NotATime);
         } else if let Some(value) = number::parse(text, || self.table.decimal_mark())? {
             return from_number(value, &self.table.header.time_unit);
         } else if let Ok(time) = text.parse::<Timestamp>() {
-            return Ok((time.as_duration(), true));
+            return Ok(date(time));
         } else if let Some(time) = self.dates.read(text) {
             self.has_civil_date = true;
-            return Ok((time?.as_duration(), true));
+            return Ok(date(time?));
         }
         let span = humantime::parse_duration(text).ok().map(|span| span.as_secs_f64());
         match (span, text.split(':').map(str::parse::<f64>).collect::<Vec<_>>().as_slice()) {
@@ -224,7 +268,7 @@ impl Reader<'_> {
 }
 
 /// With no unit in the title, a Unix time's size tells seconds from milliseconds and finer.
-fn from_number(value: f64, unit: &str) -> Result<(SignedDuration, bool), CellFault> {
+fn from_number(value: f64, unit: &str) -> Result<CellTime, CellFault> {
     let seconds = match unit {
         "ms" | "milliseconds" => value / 1e3,
         "min" | "minutes" => value * 60.0,
@@ -233,14 +277,20 @@ fn from_number(value: f64, unit: &str) -> Result<(SignedDuration, bool), CellFau
         "" | "s" | "sec" | "seconds" | "utc" => [1.0, 1e3, 1e6, 1e9]
             .map(|scale| value / scale)
             .into_iter()
-            .find(|seconds| *seconds < 1e11)
+            .find(|seconds| *seconds < LAST_UNIX_TIME)
             .unwrap_or(value),
         _ => {
             return Err(CellFault::UnknownUnit);
         }
     };
+    if seconds.abs() >= LAST_UNIX_TIME {
+        return Err(CellFault::NotATime);
+    }
     // Round to milliseconds, since a float's error could move a sample into another pass.
-    let millis = SignedDuration::try_from_secs_f64((seconds * 1e3).round()).ok();
-    let millis = millis.filter(|_| seconds.abs() < 1e11).ok_or(CellFault::NotATime)?;
-    Ok((SignedDuration::from_millis(millis.as_secs()), seconds >= FIRST_UNIX_TIME))
+    let millis = SignedDuration::try_from_secs_f64((seconds * 1e3).round())
+        .map_err(|_| CellFault::NotATime)?;
+    Ok(CellTime {
+        time: SignedDuration::from_millis(millis.as_secs()),
+        is_date: seconds >= FIRST_UNIX_TIME,
+    })
 }

@@ -56,7 +56,9 @@ impl Cursor<'_> {
         loop {
             self.take_while(|c| c == ' ' || c == '\t');
             let Some(quote) = self.next_if(|c| c == '\'' || c == '"') else { break };
-            while let Some(c) = self.next_if(|_| true).filter(|&c| c != quote) {
+            while let Some(c) = self.next_if(|_| true)
+                && c != quote
+            {
                 let is_escape = c == '\\' && quote == '"';
                 match self.next_if(|next| is_escape && "\"\\`$\n".contains(next)) {
                     Some('\n') => {}

@@ -45,7 +45,7 @@ impl Service {
         let mut service = Self { unit: files[0].clone(), ..Self::default() };
         let mut environment_files = Vec::new();
         for file in &files {
-            for (line, key, value) in service_section(&host.read_text(file)?) {
+            for UnitSetting { line, key, value } in service_section(&host.read_text(file)?) {
                 let value = with_specifiers(&value, name);
                 let place = place(file, line);
                 let words = words::split(&value).into_iter();
@@ -166,8 +166,14 @@ fn unit_files(host: &Host, name: &str) -> Result<Option<Vec<PathBuf>>, ReadError
     Ok(Some([unit].into_iter().chain(drop_ins).collect()))
 }
 
-/// The line, key and value of each setting under `[Service]`.
-fn service_section(text: &str) -> Vec<(u64, String, String)> {
+struct UnitSetting {
+    line: u64,
+    key: String,
+    value: String,
+}
+
+/// Each setting under `[Service]`.
+fn service_section(text: &str) -> Vec<UnitSetting> {
     let mut settings = Vec::new();
     let mut in_service = false;
     // A comment may stand in the middle of a continued line.
@@ -186,7 +192,11 @@ fn service_section(text: &str) -> Vec<(u64, String, String)> {
         if line.trim_start().starts_with('[') {
             in_service = line.trim() == "[Service]";
         } else if in_service && let Some((key, value)) = line.split_once('=') {
-            settings.push((number, key.trim().to_owned(), value.trim().to_owned()));
+            settings.push(UnitSetting {
+                line: number,
+                key: key.trim().to_owned(),
+                value: value.trim().to_owned(),
+            });
         }
     }
     settings

@@ -12,17 +12,20 @@ pub fn split(text: &str) -> Vec<String> {
     let mut quote = None;
     let mut chars = text.chars();
     while let Some(c) = chars.next() {
-        let literal = match c {
-            '\\' => Some(unescape(&mut chars)),
-            _ if quote == Some(c) => quote.take().and(None),
-            '"' | '\'' if quote.is_none() => quote.replace(c),
-            _ if quote.is_none() && c.is_ascii_whitespace() => {
-                words.extend(word.take());
-                continue;
-            }
-            _ => Some(c),
-        };
-        word.get_or_insert_default().extend(literal);
+        let is_quoted = quote.is_some();
+        if c == '\\' {
+            word.get_or_insert_default().push(unescape(&mut chars));
+        } else if quote == Some(c) {
+            quote = None;
+        } else if !is_quoted && (c == '"' || c == '\'') {
+            quote = Some(c);
+            // Even empty quotes make a word.
+            word.get_or_insert_default();
+        } else if !is_quoted && c.is_ascii_whitespace() {
+            words.extend(word.take());
+        } else {
+            word.get_or_insert_default().push(c);
+        }
     }
     words.extend(word);
     words
