@@ -195,7 +195,8 @@ fn open(
         }
     }
     let can_ask_cluster = !args.saved.is_any() && args.cluster.is_possible();
-    let (true, Some(pod)) = (can_ask_cluster, pod.as_mut()) else {
+    let pod_to_find = if can_ask_cluster { pod.as_mut() } else { None };
+    let Some(pod) = pod_to_find else {
         let program = program::name();
         return Err(Failure::Input(format!(
             "the pods must come from the kubelet. With a kubeconfig, pass --node NODE or name a pod as NAMESPACE/POD. \

@@ -105,9 +105,10 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             "--report, --openmetrics and --serve take one scenario".to_owned(),
         ));
     }
-    let runs = if args.serve {
+    if args.serve {
         return serve::scenario::run(scenarios.remove(0), &args.address, args.speed);
-    } else if args.compare {
+    }
+    let runs = if args.compare {
         vec![play_both(&args, &overrides, &scenarios, shared)?]
     } else if let [scenario] = scenarios.as_slice() {
         let (run, files) = play(scenario, &args);

@@ -188,7 +188,10 @@ impl Observer {
             }
         }
         for health in &health {
-            *self.failures.entry(health.reader).or_default() += u64::from(!health.is_up);
+            let failures = self.failures.entry(health.reader).or_default();
+            if !health.is_up {
+                *failures += 1;
+            }
         }
         self.monitor.observe(taken, sample, assessment);
         let snapshot = Snapshot {

@@ -135,7 +135,9 @@ impl Recorder {
     /// Records this node's settings, and whether the kubelet's timers have started again.
     pub fn adopt(&mut self, node: &Node, resets: bool) {
         let current = Arc::make_mut(&mut self.current);
-        current.epoch += u64::from(resets);
+        if resets {
+            current.epoch += 1;
+        }
         current.settings = RecordedSettings::of(node.policy(), node.layout).into();
     }
 

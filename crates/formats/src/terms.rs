@@ -42,15 +42,12 @@ pub fn time_left(forecast: Forecast) -> String {
     let expected = roughly(forecast.expected);
     let earliest = roughly(forecast.earliest);
     let latest = roughly(forecast.latest);
-    match forecast.latest {
-        Duration::ZERO => "now".to_owned(),
-        _ => {
-            if earliest == latest {
-                expected
-            } else {
-                format!("{expected} ({earliest} to {latest})")
-            }
-        }
+    if forecast.latest.is_zero() {
+        "now".to_owned()
+    } else if earliest == latest {
+        expected
+    } else {
+        format!("{expected} ({earliest} to {latest})")
     }
 }
 

@@ -65,10 +65,12 @@ pub fn is_due(
 
 /// How many fits must agree. Near the level, where noise can pass for a fall, it takes more.
 pub fn quorum(is_up: bool, headroom: f64, capacity: f64) -> usize {
-    match is_up {
-        true => 1,
-        false if headroom > NEAR * capacity => 2,
-        false => 3,
+    if is_up {
+        1
+    } else if headroom > NEAR * capacity {
+        2
+    } else {
+        3
     }
 }
 
@@ -104,8 +106,8 @@ impl Page {
         Self { last_due: now, last_low: now }
     }
 
-    /// The page after a pass at which it had no cause, if it stays. `shares` are the headroom and
-    /// the deepest recent dip, if the signal could be read.
+    /// The page after a pass at which it had no cause, if it stays. There are no `shares` if
+    /// the signal could not be read.
     pub fn linger(mut self, now: Duration, shares: Option<Shares>) -> Option<Self> {
         let calm_for = now.saturating_sub(self.last_due);
         let is_low = |shares: Shares| {

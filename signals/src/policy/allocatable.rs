@@ -32,29 +32,26 @@ pub struct Allocatable {
 impl Policy {
     /// The sum of the two reservations of a resource.
     pub fn reserved(&self, resource: Resource) -> i64 {
-        let [kube, system] = self.reservations(resource);
-        kube.saturating_add(system)
+        let kube = self.reservation(Key::KubeReserved, resource);
+        kube.saturating_add(self.reservation(Key::SystemReserved, resource))
     }
 
-    fn reservations(&self, resource: Resource) -> [i64; 2] {
-        [Key::KubeReserved, Key::SystemReserved].map(|key| {
-            self.entry(key, reservation_name(resource))
-                .and_then(|entry| entry.text.parse().ok())
-                .map_or(0, |quantity| Quantity::value(quantity).max(0))
-        })
+    fn reservation(&self, key: Key, resource: Resource) -> i64 {
+        self.entry(key, reservation_name(resource))
+            .and_then(|entry| entry.text.parse().ok())
+            .map_or(0, |quantity| Quantity::value(quantity).max(0))
     }
 
     /// The hard threshold that is kept back from pods. A soft threshold with no grace evicts like a
     /// hard one, but keeps nothing back.
     pub(super) fn kept_threshold(&self, resource: Resource) -> Option<&Threshold> {
-        let signal = if self.setting(Key::AllocatableIgnoresEviction).is_on() {
+        if self.setting(Key::AllocatableIgnoresEviction).is_on() {
             return None;
-        } else {
-            match resource {
-                Resource::Memory => Signal::Memory,
-                Resource::Storage => Signal::NodefsBytes,
-                Resource::Inodes | Resource::Pids => return None,
-            }
+        }
+        let signal = match resource {
+            Resource::Memory => Signal::Memory,
+            Resource::Storage => Signal::NodefsBytes,
+            Resource::Inodes | Resource::Pids => return None,
         };
         self.written(Key::EvictionHard).find(|(named, _)| *named == signal)?;
         self.thresholds.iter().find(|threshold| threshold.signal == signal)
@@ -64,7 +61,8 @@ impl Policy {
     pub fn allocatable(&self, resource: Resource, capacity: i64, hugepages: i64) -> Allocatable {
         let hard = self.kept_threshold(resource);
         let hard_threshold = hard.map_or(0, |threshold| threshold.level(capacity));
-        let [kube_reserved, system_reserved] = self.reservations(resource);
+        let kube_reserved = self.reservation(Key::KubeReserved, resource);
+        let system_reserved = self.reservation(Key::SystemReserved, resource);
         let kept = self.reserved(resource).saturating_add(hard_threshold);
 
         let name = reservation_name(resource);

@@ -84,15 +84,12 @@ impl PodRules {
     /// What a pod is charged with under a signal. Images are never charged to a pod.
     pub fn charge(&self, signal: Signal, pod: &Pod, usage: &PodUsage) -> i64 {
         let Some(role) = signal.filesystem() else {
-            return match signal {
-                Signal::Pids => usage.processes,
-                _ => {
-                    if self.version.has(Fact::RanksByPodWorkingSet) {
-                        usage.memory
-                    } else {
-                        usage.containers.iter().map(|container| container.memory).sum()
-                    }
-                }
+            return if signal == Signal::Pids {
+                usage.processes
+            } else if self.version.has(Fact::RanksByPodWorkingSet) {
+                usage.memory
+            } else {
+                usage.containers.iter().map(|container| container.memory).sum()
             };
         };
         let (layers, the_rest) = match (self.layout, role) {

@@ -87,10 +87,15 @@ impl Rules {
         if pod.metadata.deletion_timestamp.is_some() && !pod.metadata.finalizers.is_empty() {
             return Some(KeepReason::Terminating);
         }
-        match if !self.include_unfinished_jobs { job } else { None } {
-            Some(JobState::Unfinished) => Some(KeepReason::JobUnfinished),
-            Some(JobState::Unknown) => Some(KeepReason::JobUnknown),
-            _ => (age.unwrap_or_default() < self.older_than).then_some(KeepReason::TooRecent),
+        let heeds_job = !self.include_unfinished_jobs;
+        if heeds_job && matches!(job, Some(JobState::Unfinished)) {
+            Some(KeepReason::JobUnfinished)
+        } else if heeds_job && matches!(job, Some(JobState::Unknown)) {
+            Some(KeepReason::JobUnknown)
+        } else if age.unwrap_or_default() < self.older_than {
+            Some(KeepReason::TooRecent)
+        } else {
+            None
         }
     }
 }

@@ -112,7 +112,9 @@ impl<'a> Survey<'a> {
 
     async fn count(&mut self, api: &Api, pod: &Pod) -> Result<(), Failure> {
         if !self.rules.admits(pod) {
-            self.excluded += usize::from(pod.is_failed());
+            if pod.is_failed() {
+                self.excluded += 1;
+            }
             return Ok(());
         }
         let cause = FinishReason::of(pod);

@@ -51,7 +51,9 @@ impl Deletions {
     fn is_forbidden(&self, pod: &Pod) -> bool {
         let mut counts = self.0.borrow_mut();
         let is_forbidden = counts.forbidden.contains(&pod.metadata.namespace);
-        counts.refused += usize::from(is_forbidden);
+        if is_forbidden {
+            counts.refused += 1;
+        }
         is_forbidden
     }
 }

@@ -31,15 +31,12 @@ pub fn clean_lines(text: &str, indent: &str) -> String {
 
 /// A rounded amount, such as `1.4Gi` or `6406`.
 pub fn amount(resource: Resource, value: i64) -> String {
-    match resource {
-        Resource::Memory | Resource::Storage => bytes(value),
-        _ => {
-            if value.unsigned_abs() < 100_000 {
-                value.to_string()
-            } else {
-                scaled(value, 1000.0, &["", "k", "M", "G", "T", "P", "E"])
-            }
-        }
+    if matches!(resource, Resource::Memory | Resource::Storage) {
+        bytes(value)
+    } else if value.unsigned_abs() < 100_000 {
+        value.to_string()
+    } else {
+        scaled(value, 1000.0, &["", "k", "M", "G", "T", "P", "E"])
     }
 }
 
@@ -151,7 +148,8 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 
 /// For a setting or a list whose empty text would look like a missing word.
 pub fn or_none(value: impl Display) -> String {
-    Some(value.to_string()).filter(|text| !text.is_empty()).unwrap_or("none".to_owned())
+    let text = value.to_string();
+    if text.is_empty() { "none".to_owned() } else { text }
 }
 
 /// For serde: writes an optional value as it is displayed.

@@ -319,13 +319,13 @@ impl PodStats {
     }
 
     /// The anonymous memory and the working set of one container, or with no name, of the pod.
-    pub fn memory_of(&self, container: &str) -> [Option<i64>; 2] {
+    pub fn memory_of(&self, container: &str) -> MemoryUse {
         let of_container = || {
             self.containers.iter().find(|stats| stats.name == container).map(|stats| stats.memory)
         };
         let memory =
             if container.is_empty() { self.memory } else { of_container().unwrap_or_default() };
-        [memory.rss_bytes, memory.working_set_bytes].map(value)
+        MemoryUse { rss: value(memory.rss_bytes), working_set: value(memory.working_set_bytes) }
     }
 
     pub fn memory_measured(&self) -> Option<Timestamp> {
@@ -335,4 +335,11 @@ impl PodStats {
     pub fn disk(&self) -> Option<i64> {
         value(self.storage.used_bytes)
     }
+}
+
+/// What a pod or a container uses, as far as the summary says.
+#[derive(Clone, Copy, Default)]
+pub struct MemoryUse {
+    pub rss: Option<i64>,
+    pub working_set: Option<i64>,
 }

@@ -42,12 +42,15 @@ pub fn detect(clues: &Clues) -> Option<&'static Platform> {
         .into_iter()
         .chain(ALL.iter().copied())
         .find(|platform| clues.show(platform))?;
-    Some(match clues.show(&BOTTLEROCKET) {
-        true if *found == KARPENTER => &KARPENTER_BOTTLEROCKET,
-        true if *found == EKSCTL => &EKSCTL_BOTTLEROCKET,
-        false if *found == EKSCTL && clues.labels.contains_key("eks.amazonaws.com/nodegroup") => {
-            &EKSCTL_MANAGED
-        }
-        _ => found,
-    })
+    let is_bottlerocket = clues.show(&BOTTLEROCKET);
+    let is_managed = clues.labels.contains_key("eks.amazonaws.com/nodegroup");
+    if *found == KARPENTER && is_bottlerocket {
+        Some(&KARPENTER_BOTTLEROCKET)
+    } else if *found == EKSCTL && is_bottlerocket {
+        Some(&EKSCTL_BOTTLEROCKET)
+    } else if *found == EKSCTL && is_managed {
+        Some(&EKSCTL_MANAGED)
+    } else {
+        Some(found)
+    }
 }

@@ -275,7 +275,7 @@ impl Reader<'_> {
 
     /// Reads a file that is written inside this one, as user data is.
     fn add_text(&self, part: &mut Part, value: &Tree) {
-        if !(self.nesting < MOST_NESTING) {
+        if self.nesting >= MOST_NESTING {
             return;
         }
         let Some(text) = value.text("") else { return };
@@ -356,9 +356,10 @@ fn patched_in(document: Tree) -> Vec<Tree> {
 
 /// Blanks all of a multipart text but its NodeConfigs, so that each keeps its lines.
 fn without_mime(text: &str) -> Result<String, ParseFault> {
-    if !(text.trim_start().to_lowercase().starts_with("mime-version")
-        || text.trim_start().starts_with("Content-Type"))
-    {
+    let start = text.trim_start();
+    let is_mime =
+        start.to_lowercase().starts_with("mime-version") || start.starts_with("Content-Type");
+    if !is_mime {
         return Ok(text.to_owned());
     }
     let Some((_, rest)) = text.split_once("boundary=") else {

@@ -163,13 +163,8 @@ pub fn find(
 fn name_for<'a>(matcher: &Matcher, name: &'a str, targets: &[&'a ScrapeTarget]) -> &'a str {
     let hostname = |target: &&'a ScrapeTarget| match &target.node {
         Some((label, value)) if *label == matcher.label => Some(value.as_str()),
-        _ => {
-            if matcher.label == "nodename" {
-                target.hostname.as_deref()
-            } else {
-                None
-            }
-        }
+        Some(_) | None if matcher.label == "nodename" => target.hostname.as_deref(),
+        _ => None,
     };
     targets.iter().find_map(hostname).unwrap_or(name)
 }

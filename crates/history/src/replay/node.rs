@@ -208,7 +208,7 @@ impl NodeReplay {
 
     /// Notes where the settings that a sample is judged under are unknown or may be stale.
     fn note_doubts(&mut self, at: i64, time: Timestamp) {
-        if let Some(why) = self.what_if.pair()[1].player.policy.doubt() {
+        if let Some(why) = self.what_if.proposed().player.policy.doubt() {
             self.doubt.get_or_insert_with(|| why.to_owned());
             self.samples_in_doubt += 1;
         }

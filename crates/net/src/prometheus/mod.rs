@@ -181,7 +181,8 @@ impl<'a> QuerySession<'a> {
             Ok(envelope) => envelope,
             Err(_) => return Err(refusal(path, reply, text.trim().to_owned())),
         };
-        let (true, Some(data)) = (reply.status.is_success(), envelope.data) else {
+        let data = if reply.status.is_success() { envelope.data } else { None };
+        let Some(data) = data else {
             let words = envelope.error.unwrap_or_else(|| text.trim().to_owned());
             return Err(refusal(path, reply, words));
         };

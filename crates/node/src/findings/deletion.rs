@@ -43,7 +43,7 @@ pub fn evicted_pods_piling(facts: &Facts) -> RuleResult {
         .evicted
         .as_ref()?;
     let total: usize = owners.values().sum();
-    if !(total >= PILE) {
+    if total < PILE {
         return Ok(None);
     }
     let Some((owner, most)) = owners.iter().max_by_key(|(_, count)| **count) else {

@@ -292,12 +292,10 @@ fn destination(facts: &Facts, key: Key) -> Destination {
                 node.platform.filter(|found| found.name == wanted.name).unwrap_or(wanted),
             );
         }
-        _ => {
-            if launch.is_some_and(|launch| launch.distribution == Some(Distribution::MicroK8s)) {
-                return Destination::MicroK8s;
-            } else {
-            }
-        }
+        _ => {}
+    }
+    if launch.is_some_and(|launch| launch.distribution == Some(Distribution::MicroK8s)) {
+        return Destination::MicroK8s;
     }
 
     // A running process does not say which file a flag came from, but the next start does.

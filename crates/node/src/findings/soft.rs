@@ -23,13 +23,13 @@ struct Useless<'a> {
 }
 
 /// The sizes that nearly all nodes are within.
-fn usual_sizes(resource: Resource) -> [f64; 2] {
+fn usual_sizes(resource: Resource) -> std::ops::Range<f64> {
     const GIB: f64 = (1 << 30) as f64;
     match resource {
-        Resource::Memory => [2.0 * GIB, 512.0 * GIB],
-        Resource::Storage => [20.0 * GIB, 4096.0 * GIB],
-        Resource::Pids => [32_768.0, 4_194_304.0],
-        _ => [1e6, 1e9],
+        Resource::Memory => 2.0 * GIB..512.0 * GIB,
+        Resource::Storage => 20.0 * GIB..4096.0 * GIB,
+        Resource::Pids => 32_768.0..4_194_304.0,
+        Resource::Inodes => 1e6..1e9,
     }
 }
 
@@ -38,7 +38,7 @@ fn useless<'a>(facts: &Facts, soft: &Threshold, hard: &'a Threshold) -> Option<U
     let signal = soft.signal();
     let resource = soft.signal().resource();
     let evidence = format!("{signal}: soft {soft} is not above hard {hard}");
-    let [smallest, largest] = usual_sizes(resource);
+    let std::ops::Range { start: smallest, end: largest } = usual_sizes(resource);
     // With a percentage on one side only, the two meet at one capacity.
     let (side, size, is_likely) =
         match (soft.percent(), hard.percent(), facts.level(soft), facts.level(hard)) {

@@ -70,15 +70,14 @@ pub fn eviction_disabled(facts: &Facts) -> RuleResult {
         return Ok(None);
     }
     let hard = facts.policy.setting(Key::EvictionHard);
-    let cause = match hard.entries().is_some_and(|entries| !entries.is_empty()) {
-        true => "each one that is listed is turned off",
-        false if facts.node.is_remote() && facts.node.settings.is_confirmed => {
-            "the kubelet's /configz lists none"
-        }
-        false if *hard.origin() == Origin::Default => {
-            "from 1.26 a kubelet with no --config gets no defaults"
-        }
-        false => "the map of hard thresholds is empty",
+    let cause = if hard.entries().is_some_and(|entries| !entries.is_empty()) {
+        "each one that is listed is turned off"
+    } else if facts.node.is_remote() && facts.node.settings.is_confirmed {
+        "the kubelet's /configz lists none"
+    } else if *hard.origin() == Origin::Default {
+        "from 1.26 a kubelet with no --config gets no defaults"
+    } else {
+        "the map of hard thresholds is empty"
     };
     let is_sandbox = facts.node.is_sandbox;
     (if is_sandbox { Info } else { Critical })

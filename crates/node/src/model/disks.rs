@@ -55,7 +55,8 @@ pub fn reported_disks(node: &Node) -> Vec<Roles> {
     use Filesystem::Containerfs;
     use Filesystem::Imagefs;
     use Filesystem::Nodefs;
-    let groups: &[&[Filesystem]] = match if node.is_remote() { node.layout } else { None } {
+    let layout = if node.is_remote() { node.layout } else { None };
+    let groups: &[&[Filesystem]] = match layout {
         None => &[],
         Some(Layout::Single) => &[&Filesystem::ALL],
         Some(Layout::Dedicated) => &[&[Nodefs], &[Imagefs, Containerfs]],

@@ -105,7 +105,9 @@ impl Alerts {
             None => pending,
         };
         let is_firing = self.pending.is_some_and(|pending| now - pending.since >= TICKET_WAIT);
-        counts.tickets += usize::from(is_firing && self.ticket.is_none());
+        if is_firing && self.ticket.is_none() {
+            counts.tickets += 1;
+        }
         self.ticket = if is_firing { self.ticket.or(Some(now)) } else { None };
     }
 

@@ -135,7 +135,9 @@ impl Run {
     }
 
     pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
-        self.samples += u64::from(assessment.is_pass);
+        if assessment.is_pass {
+            self.samples += 1;
+        }
         self.note_lowest(sample);
         self.summary.pressure.observe(at, assessment);
     }

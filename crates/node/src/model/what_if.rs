@@ -89,9 +89,14 @@ impl WhatIf {
         Self { sides, certain_until: None }
     }
 
-    /// The recorded side and the proposed one. With nothing proposed they are the same.
-    pub fn pair(&self) -> [&Side; 2] {
-        [&self.sides[0], &self.sides[self.sides.len() - 1]]
+    /// The side with the settings of the time.
+    pub fn recorded(&self) -> &Side {
+        &self.sides[0]
+    }
+
+    /// With nothing proposed it is the recorded side.
+    pub fn proposed(&self) -> &Side {
+        &self.sides[self.sides.len() - 1]
     }
 
     pub fn adopt(&mut self, epoch: &SettingsEpoch) {
@@ -107,7 +112,8 @@ impl WhatIf {
 
     /// The signals that the proposed thresholds and reservations act on differently.
     pub fn changed_signals(&self) -> BTreeSet<Signal> {
-        let [now, proposed] = self.pair().map(|side| &side.player);
+        let now = &self.recorded().player;
+        let proposed = &self.proposed().player;
         let new =
             proposed.thresholds.iter().filter(|threshold| !now.thresholds.contains(threshold));
         let mut changed: BTreeSet<_> = new.map(Threshold::signal).collect();
@@ -131,7 +137,8 @@ impl WhatIf {
     /// Those of [`Self::changed_signals`] that the user would name. A new memory threshold is copied to
     /// the pods' cgroup too, but that is named only if a reservation has moved.
     pub fn named_changes(&self) -> BTreeSet<Signal> {
-        let [now, proposed] = self.pair().map(|side| side.player.policy.kept_from_pods());
+        let now = self.recorded().player.policy.kept_from_pods();
+        let proposed = self.proposed().player.policy.kept_from_pods();
         let mut changed = self.changed_signals();
         changed.retain(|signal| *signal != Signal::AllocatableMemory || now != proposed);
         changed
@@ -164,15 +171,17 @@ impl WhatIf {
     }
 
     pub fn comparison(&self) -> Comparison {
-        let [recorded, proposed] =
-            self.pair().map(|Side { episodes, first_eviction, .. }| PressureStats {
-                episodes: episodes.total(),
-                pressure_seconds: episodes.seconds,
-                flaps: episodes.flaps,
-                first_eviction: first_eviction.map(|(time, _)| time),
-                first_eviction_signal: first_eviction.map(|(_, signal)| signal),
-            });
-        let [before, after] = self.pair().map(|side| side.player.guarded_signals());
+        let stats = |Side { episodes, first_eviction, .. }: &Side| PressureStats {
+            episodes: episodes.total(),
+            pressure_seconds: episodes.seconds,
+            flaps: episodes.flaps,
+            first_eviction: first_eviction.map(|(time, _)| time),
+            first_eviction_signal: first_eviction.map(|(_, signal)| signal),
+        };
+        let recorded = stats(self.recorded());
+        let proposed = stats(self.proposed());
+        let before = self.recorded().player.guarded_signals();
+        let after = self.proposed().player.guarded_signals();
         let no_longer_guarded = before.difference(&after).map(|signal| signal.name()).collect();
         Comparison { recorded, proposed, certain_until: self.certain_until, no_longer_guarded }
     }

@@ -4,6 +4,7 @@
 //! the emptyDirs in memory. The cgroups also show `/dev/shm` and the kernel's own memory.
 
 use crate::discover::pod_leftovers::PodPart;
+use evictcast_formats::kube::summary::MemoryUse;
 use std::collections::BTreeMap;
 
 use evictcast_signals::Role;
@@ -34,8 +35,8 @@ pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a
     let is_alone =
         pod.containers.iter().filter(|container| container.role != Role::Init).count() == 1;
     let describe = |kind, part: &'a str, limit| {
-        let [anonymous, working_set] =
-            active.stats.map_or([None; 2], |stats| stats.memory_of(part));
+        let MemoryUse { rss: anonymous, working_set } =
+            active.stats.map(|stats| stats.memory_of(part)).unwrap_or_default();
         // A tmpfs is charged to the container that wrote it, which only the cgroups show.
         let volumes = if part.is_empty() || is_alone { &in_memory[..] } else { &[] };
         let usage = anonymous

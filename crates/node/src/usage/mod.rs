@@ -152,7 +152,7 @@ impl DiskScan<'_> {
             bytes: signed(df.size.saturating_sub(df.free)),
             inodes: signed(df.inodes.saturating_sub(df.inodes_free)),
         };
-        breakdown.settle(parts, used, [df.size, df.available].map(signed));
+        breakdown.settle(parts, used, signed(df.size), signed(df.available));
         breakdown.threshold = self.disk.roles.guard_level(self.node, signed(df.size));
         Ok(())
     }

@@ -113,7 +113,9 @@ impl<'a, 'p> Walk<'a, 'p> {
                         Ok(inner) if depth < MAX_DEPTH => {
                             self.descend(inner, path, (start, device, depth + 1), count)
                         }
-                        other => self.unreadable += u64::from(!matches!(other, Err(Errno::ENOENT))),
+                        // The file has gone since it was listed.
+                        Err(Errno::ENOENT) => {}
+                        _ => self.unreadable += 1,
                     }
                 }
             }

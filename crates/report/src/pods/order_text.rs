@@ -145,13 +145,12 @@ fn cut(ranking: &EvictionRanking, taken: usize) -> String {
     let pods = count(taken, "pod");
     let freed = freed(&ranking.rows);
     let is_partial = ranking.rows.iter().any(|row| row.must_go && ranking.usage(row).is_none());
-    let amount = if is_partial {
+    if is_partial {
         return format!("{pods} could go; what that frees is unknown, since some have no figures");
-    } else {
-        match ranking.resource() {
-            Resource::Pids => format!("{freed} or more"),
-            _ => show(ranking, freed),
-        }
+    }
+    let amount = match ranking.resource() {
+        Resource::Pids => format!("{freed} or more"),
+        _ => show(ranking, freed),
     };
     match ranking.order.shortfall {
         Some(shortfall) if freed < shortfall.amount => {

@@ -37,7 +37,9 @@ impl Model<'_> {
                 self.run_timer(index);
             }
             // A pod that has ended is gone from the list, and the next has taken its place.
-            index += usize::from(self.pods.get(index).is_some_and(|pod| pod.id == id));
+            if self.pods.get(index).is_some_and(|pod| pod.id == id) {
+                index += 1;
+            }
         }
     }
 

@@ -78,7 +78,7 @@ impl Model<'_> {
 fn warning(pod: &mut Pod, now: i64, measurement: LimitUse) -> Option<Event> {
     let LimitUse { kind, part, usage, limit, .. } = measurement;
     let outlook = pod.limits.observe(duration(now), measurement)?;
-    if !(usage < limit) {
+    if usage >= limit {
         return None;
     }
     let (forecast, reason) = outlook.forecast.zip(outlook.reason)?;

@@ -62,11 +62,16 @@ impl Model<'_> {
     }
 
     /// `memory.available` and `allocatableMemory.available`.
-    pub(super) fn observe_memory(&self) -> [Observation; 2] {
-        let memory = self.memory;
-        let total = self.scenario.node.memory;
-        [(total, memory.unreclaimable + memory.active_cache), (self.pods_limit, memory.pods)]
-            .map(|(capacity, used)| Observation { available: capacity - used, capacity })
+    pub(super) fn node_memory(&self) -> Observation {
+        let capacity = self.scenario.node.memory;
+        Observation {
+            available: capacity - self.memory.unreclaimable - self.memory.active_cache,
+            capacity,
+        }
+    }
+
+    pub(super) fn allocatable_memory(&self) -> Observation {
+        Observation { available: self.pods_limit - self.memory.pods, capacity: self.pods_limit }
     }
 
     /// Whether memory could run out anywhere before this time.

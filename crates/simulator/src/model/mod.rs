@@ -265,7 +265,8 @@ impl<'a> Model<'a> {
                 sample.set(signal, Reading::Known(seen));
             }
         };
-        let [memory, allocatable] = self.observe_memory();
+        let memory = self.node_memory();
+        let allocatable = self.allocatable_memory();
         set(Signal::Memory, memory);
         if policy.setting(Key::CgroupsPerQos).is_on() {
             set(Signal::AllocatableMemory, allocatable);

@@ -146,7 +146,9 @@ impl Expectation {
         match &mut self.check {
             Check::Events { filter, count, within, outside, .. } if filter.matches(event) => {
                 let is_within = filter.window.contains(&event.at);
-                *count += i64::from(is_within);
+                if is_within {
+                    *count += 1;
+                }
                 let times = if is_within { within } else { outside };
                 if times.len() < SHOWN {
                     times.push(event.at);

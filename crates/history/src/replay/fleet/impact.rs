@@ -91,7 +91,7 @@ impl ImpactBuilder {
         let mut changed = what_if.changed_signals();
         // A threshold may equal the one that we assumed, and still be a change for the real node.
         if is_assumed {
-            changed.extend(changes.signals_set_in(&what_if.pair()[1].player.policy));
+            changed.extend(changes.signals_set_in(&what_if.proposed().player.policy));
         }
         Self {
             what_if,
@@ -148,7 +148,8 @@ impl ImpactBuilder {
 
     /// Notes what holds at the node's latest sample so far.
     fn check_latest(&mut self, figures: &NodeSeries, index: usize) {
-        let [now, proposed] = self.what_if.pair().map(|side| &side.player);
+        let now = &self.what_if.recorded().player;
+        let proposed = &self.what_if.proposed().player;
         self.impact.is_over_now = breaches(now, figures, index).next().is_some();
         self.impact.over_at_end = breaches(proposed, figures, index)
             .min_by_key(|Margin { threshold, .. }| (threshold.grace_period(), threshold.signal()));

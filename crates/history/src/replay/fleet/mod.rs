@@ -50,8 +50,8 @@ impl FleetReplay<'_> {
             builder.play(&figures?);
         }
 
-        let [present, proposed] =
-            builder.what_if.pair().map(|replay| replay.player.policy.reserved_millicores());
+        let present = builder.what_if.recorded().player.policy.reserved_millicores();
+        let proposed = builder.what_if.proposed().player.policy.reserved_millicores();
         let mut impact = builder.finish();
         // Every node has one core at least, so a reservation up to that needs no check.
         if let Some(impact) = &mut impact

@@ -112,20 +112,16 @@ impl Daemons<'_> {
         let name = Path::new(&socket).file_name().unwrap_or_default().to_string_lossy();
         let bundled = launch.and_then(|launch| launch.containerd.as_ref());
 
-        let kind = match launch {
-            None if !is_set => self.installed(),
-            _ => {
-                if name.contains("docker") {
-                    RuntimeKind::Docker
-                } else if policy.uses_dockershim() && bundled.is_none() {
-                    // A distribution that brings its own containerd never used dockershim by default.
-                    RuntimeKind::Docker
-                } else if name.contains("crio") {
-                    RuntimeKind::Crio
-                } else {
-                    RuntimeKind::Containerd
-                }
-            }
+        // A distribution that brings its own containerd never used dockershim by default.
+        let uses_dockershim = policy.uses_dockershim() && bundled.is_none();
+        let kind = if launch.is_none() && !is_set {
+            self.installed()
+        } else if name.contains("docker") || uses_dockershim {
+            RuntimeKind::Docker
+        } else if name.contains("crio") {
+            RuntimeKind::Crio
+        } else {
+            RuntimeKind::Containerd
         };
         let found = match kind {
             RuntimeKind::Docker => docker::storage(self, policy.uses_dockershim()).map(Some),

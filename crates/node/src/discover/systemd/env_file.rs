@@ -42,7 +42,9 @@ struct Cursor<'a> {
 impl Cursor<'_> {
     fn next_if(&mut self, wanted: impl Fn(char) -> bool) -> Option<char> {
         let c = self.chars.next_if(|&c| wanted(c))?;
-        self.line += u64::from(c == '\n');
+        if c == '\n' {
+            self.line += 1;
+        }
         Some(c)
     }
 
