@@ -31,7 +31,7 @@ use evictcast_formats::platform::Syntax;
 use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::series::CsvSeries;
 use evictcast_history::recommend::history::LoadHistory;
-use evictcast_history::recommend::proposal::Form;
+use evictcast_history::recommend::proposal::OutputForm;
 use evictcast_history::recommend::sources;
 use evictcast_history::recommend::{self};
 use evictcast_node::discover::settings::Overrides;
@@ -102,7 +102,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         .and_then(|given| Some((given, given.platform()?)));
     let own =
         own.filter(|(_, platform)| args.platform.is_none_or(|wanted| wanted.name == platform.name));
-    let form = Form {
+    let form = OutputForm {
         platform: own.map(|(_, platform)| platform).or(args.platform).unwrap_or(&KUBELET),
         spot: own.map(|(given, _)| given).map(GivenConfig::spot).unwrap_or_default(),
     };

@@ -36,7 +36,7 @@ use evictcast_node::model::node::Node;
 pub use holder::serve as serve_as_holder;
 use plan::Plan;
 use regulator::DrillProgress;
-use regulator::Ending;
+use regulator::DrillEnd;
 use regulator::Regulator;
 pub use request::Aim;
 pub use request::LONGEST;
@@ -51,7 +51,7 @@ const TICK: Duration = Duration::from_millis(200);
 const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
 
 pub struct DrillResult {
-    pub ending: Ending,
+    pub ending: DrillEnd,
     took: Duration,
     progress: DrillProgress,
     /// For memory and PIDs: the cgroup's name, or why there was none.
@@ -82,16 +82,16 @@ pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure
     let mut next_line = Duration::ZERO;
     let ending = loop {
         if interrupted.load(Ordering::Relaxed) {
-            break Ending::Interrupted;
+            break DrillEnd::Interrupted;
         }
         if node.kubelet_process().is_some_and(|kubelet| !kubelet.is_running(host)) {
-            break Ending::Fault(Fault::KubeletStopped);
+            break DrillEnd::Fault(Fault::KubeletStopped);
         }
         let readings = meter::read(host, node);
         let now = began.elapsed();
         let step = regulator.step(now, &readings);
         if let Err(ending) = step.and_then(|held| {
-            ballast.resize(held).map_err(|error| Ending::Fault(Fault::Ballast(error)))
+            ballast.resize(held).map_err(|error| DrillEnd::Fault(Fault::Ballast(error)))
         }) {
             break ending;
         }

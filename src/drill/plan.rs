@@ -21,7 +21,7 @@ const DEFAULT_RAMP_SECONDS: i64 = 600;
 
 /// What is known of the node before the drill.
 #[derive(Clone, Debug)]
-pub struct NodeFacts {
+pub struct DrillNode {
     pub readings: Readings,
     pub thresholds: Vec<Threshold>,
     /// The drilled signal, and those that measure the same thing on the same filesystem.
@@ -62,7 +62,7 @@ pub struct SafetyFloor {
 }
 
 impl Plan {
-    pub fn new(request: &Request, facts: &NodeFacts) -> Result<Self, Failure> {
+    pub fn new(request: &Request, facts: &DrillNode) -> Result<Self, Failure> {
         let signal = request.signal;
         let drilled = Meter::Signal(request.signal);
         let mut known = Vec::new();

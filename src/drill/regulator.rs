@@ -14,7 +14,7 @@ use evictcast_formats::base::failure::Failure;
 
 /// Why the ballast was released.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum DrillEnd {
     Completed,
     Deadline,
     /// This meter fell to this figure, which is below its limit.
@@ -36,7 +36,7 @@ pub enum Fault {
     Ballast(BallastError),
 }
 
-impl Ending {
+impl DrillEnd {
     pub fn result(&self) -> Result<(), Failure> {
         match self {
             Self::Completed => Ok(()),
@@ -75,16 +75,16 @@ impl<'a> Regulator<'a> {
     }
 
     /// How much ballast to hold from now on. The readings must be from after the last resize.
-    pub fn step(&mut self, now: Duration, readings: &Readings) -> Result<i64, Ending> {
+    pub fn step(&mut self, now: Duration, readings: &Readings) -> Result<i64, DrillEnd> {
         let plan = self.plan;
         let resource = self.plan.signal.resource();
         let room = self.room(readings)?;
         let progress = &mut self.progress;
         if progress.arrived.is_some_and(|arrived| now >= arrived + plan.hold) {
-            return Err(Ending::Completed);
+            return Err(DrillEnd::Completed);
         }
         if now >= plan.deadline {
-            return Err(Ending::Deadline);
+            return Err(DrillEnd::Deadline);
         }
 
         // Unused credit is capped, so a pause is never followed by a burst.
@@ -112,23 +112,23 @@ impl<'a> Regulator<'a> {
     }
 
     /// How much more the tightest meter can give. Below zero, that much must be given back.
-    fn room(&mut self, readings: &Readings) -> Result<i64, Ending> {
+    fn room(&mut self, readings: &Readings) -> Result<i64, DrillEnd> {
         let mut room = i64::MAX;
         for limit in &self.plan.limits {
             let meter = limit.meter;
             let available = match readings.get(&meter) {
                 Some(Ok(seen)) => seen.available,
                 Some(Err(why)) => {
-                    return Err(Ending::Fault(Fault::MeterUnknown(meter, why.clone())));
+                    return Err(DrillEnd::Fault(Fault::MeterUnknown(meter, why.clone())));
                 }
-                None => return Err(Ending::Fault(Fault::MeterGone(meter))),
+                None => return Err(DrillEnd::Fault(Fault::MeterGone(meter))),
             };
             if meter == Meter::Signal(self.plan.signal) {
                 self.progress.available = available;
                 self.progress.lowest = self.progress.lowest.min(available);
             }
             if available < limit.stop {
-                return Err(Ending::Low(meter, available));
+                return Err(DrillEnd::Low(meter, available));
             }
             room = limit.keep.map_or(room, |keep| room.min(available - keep));
         }

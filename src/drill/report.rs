@@ -10,7 +10,7 @@ use serde_json::json;
 use super::DrillResult;
 use super::plan::Plan;
 use super::regulator::DrillProgress;
-use super::regulator::Ending;
+use super::regulator::DrillEnd;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::clean;
 use evictcast_formats::base::text::clock;
@@ -89,13 +89,13 @@ pub fn progress_line(plan: &Plan, now: Duration, progress: &DrillProgress) -> St
     format!("{time} {stage}: {held} taken, {} available", plan.amount(progress.available))
 }
 
-fn describe(ending: &Ending) -> (&'static str, String) {
+fn describe(ending: &DrillEnd) -> (&'static str, String) {
     match ending {
-        Ending::Completed => ("completed", "the hold is over".to_owned()),
-        Ending::Deadline => ("deadline", "the deadline came first".to_owned()),
-        Ending::Low(meter, left) => ("low", format!("{meter} fell to {}", meter.amount(*left))),
-        Ending::Interrupted => ("interrupted", "it was told to stop".to_owned()),
-        Ending::Fault(why) => ("fault", why.to_string()),
+        DrillEnd::Completed => ("completed", "the hold is over".to_owned()),
+        DrillEnd::Deadline => ("deadline", "the deadline came first".to_owned()),
+        DrillEnd::Low(meter, left) => ("low", format!("{meter} fell to {}", meter.amount(*left))),
+        DrillEnd::Interrupted => ("interrupted", "it was told to stop".to_owned()),
+        DrillEnd::Fault(why) => ("fault", why.to_string()),
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use super::holder::BallastKind;
 use super::meter;
-use super::plan::NodeFacts;
+use super::plan::DrillNode;
 use super::plan::Plan;
 use evictcast_formats::base::failure::Failure;
 use evictcast_node::host::Host;
@@ -16,7 +16,7 @@ use evictcast_node::model::node::Node;
 
 const MOST_HOLDERS: i64 = 200;
 
-pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<NodeFacts, Failure> {
+pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<DrillNode, Failure> {
     let edited = node.host().ok().and_then(|host| host.unverified.first());
     let edited = edited.map(|file| format!("{} changed after the kubelet read it", file.display()));
     let refused = node.policy().refusals().first();
@@ -34,7 +34,7 @@ pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<NodeFacts, Fai
     };
     let on_disk = Filesystem::ALL.into_iter().filter(shares_disk);
     let signals = on_disk.flat_map(|role| [role.bytes(), role.inodes()]).chain([signal]);
-    Ok(NodeFacts {
+    Ok(DrillNode {
         readings: meter::read(host, node),
         thresholds: node.thresholds(),
         same_filesystem: signals.filter(|other| other.resource() == signal.resource()).collect(),

@@ -16,11 +16,11 @@ use proptest::prelude::*;
 
 use super::TICK;
 use super::meter::Meter;
-use super::plan::NodeFacts;
+use super::plan::DrillNode;
 use super::plan::Plan;
 use super::plan::granule;
 use super::regulator::DrillProgress;
-use super::regulator::Ending;
+use super::regulator::DrillEnd;
 use super::regulator::Regulator;
 use super::request::Aim;
 use super::request::LONGEST;
@@ -35,7 +35,7 @@ const HARD: &str = "memory.available<500Mi,nodefs.available<10%,imagefs.availabl
                     nodefs.inodesFree<5%,pid.available<10%";
 
 /// A half-empty node with one disk.
-fn facts(signal: Signal, hard: &str) -> NodeFacts {
+fn facts(signal: Signal, hard: &str) -> DrillNode {
     let mut layers = Layers::new(Version::minor(34));
     layers.flag(Key::EvictionHard, Some(hard), Origin::Flag(None));
     let meters =
@@ -51,7 +51,7 @@ fn facts(signal: Signal, hard: &str) -> NodeFacts {
     let is_twin = |other: &&Signal| {
         **other == signal || (other.filesystem().is_some() && other.resource() == signal.resource())
     };
-    NodeFacts {
+    DrillNode {
         readings: meters.map(half_empty).collect(),
         thresholds: Policy::merge(&layers).thresholds(Some(Layout::Single)),
         same_filesystem: Signal::ALL.iter().filter(is_twin).copied().collect(),
@@ -59,7 +59,7 @@ fn facts(signal: Signal, hard: &str) -> NodeFacts {
     }
 }
 
-fn with(mut facts: NodeFacts, meter: Meter, available: i64) -> NodeFacts {
+fn with(mut facts: DrillNode, meter: Meter, available: i64) -> DrillNode {
     facts.readings.get_mut(&meter).unwrap().as_mut().unwrap().available = available;
     facts
 }
@@ -81,7 +81,7 @@ pub fn plan_of(signal: Signal) -> Plan {
     Plan::new(&request(signal, Aim::Above(Size::Percent(2.0))), &facts(signal, HARD)).unwrap()
 }
 
-fn refusal(request: Request, facts: &NodeFacts) -> String {
+fn refusal(request: Request, facts: &DrillNode) -> String {
     Plan::new(&request, facts).unwrap_err().message().unwrap().to_owned()
 }
 
@@ -89,7 +89,7 @@ fn refusal(request: Request, facts: &NodeFacts) -> String {
 type Tick = (Duration, i64, i64, i64);
 
 /// Runs a drill to its end. `available` gives the signal from the tick's number and the ballast.
-fn play(plan: &Plan, available: impl Fn(u32, i64) -> i64) -> (Ending, DrillProgress, Vec<Tick>) {
+fn play(plan: &Plan, available: impl Fn(u32, i64) -> i64) -> (DrillEnd, DrillProgress, Vec<Tick>) {
     let mut regulator = Regulator::new(plan);
     let mut ticks = Vec::new();
     let mut node = facts(plan.signal, HARD);
@@ -123,7 +123,7 @@ fn a_headroom_too_small_to_steer_by_is_widened() {
 fn it_ramps_at_its_rate_holds_and_completes() {
     let plan = plan_of(Signal::Memory);
     let (ending, progress, ticks) = play(&plan, |_, held| 4 * GI - held);
-    assert_eq!(ending, Ending::Completed);
+    assert_eq!(ending, DrillEnd::Completed);
     assert!((0..MI).contains(&(progress.lowest - plan.target)), "{progress:?}");
     let arrived = progress.arrived.unwrap();
     assert!(arrived.abs_diff(plan.ramp()) < Duration::from_secs(2), "{arrived:?}");
@@ -143,7 +143,7 @@ fn it_gives_way_to_other_load_and_comes_back() {
     let plan = plan_of(Signal::Memory);
     let other = |n| if (150..200).contains(&n) { 100 * MI } else { 0 };
     let (ending, progress, ticks) = play(&plan, |n, held| 4 * GI - held - other(n));
-    assert_eq!(ending, Ending::Completed);
+    assert_eq!(ending, DrillEnd::Completed);
     assert_eq!(ticks[150].3, progress.most_held - 100 * MI);
     assert_eq!(progress.held, progress.most_held);
 }
@@ -152,7 +152,7 @@ fn it_gives_way_to_other_load_and_comes_back() {
 fn load_that_reaches_a_threshold_ends_it_since_minimum_reclaim_may_now_apply() {
     let other = |n| if n < 150 { 0 } else { 200 * MI };
     let (ending, ..) = play(&plan_of(Signal::Memory), |n, held| 4 * GI - held - other(n));
-    assert!(matches!(ending, Ending::Low(MEMORY, left) if left < 500 * MI), "{ending:?}");
+    assert!(matches!(ending, DrillEnd::Low(MEMORY, left) if left < 500 * MI), "{ending:?}");
 }
 
 #[test]
@@ -168,18 +168,18 @@ fn what_an_eviction_frees_is_not_taken_up() {
 fn any_gauge_that_is_lost_or_low_ends_it() {
     let plan = plan_of(Signal::Pids);
     let node = facts(Signal::Pids, HARD);
-    let step = |node: &NodeFacts| Regulator::new(&plan).step(TICK, &node.readings);
+    let step = |node: &DrillNode| Regulator::new(&plan).step(TICK, &node.readings);
     assert!(step(&node).unwrap() > 0);
-    assert_eq!(step(&with(node.clone(), MEMORY, 510 * MI)), Err(Ending::Low(MEMORY, 510 * MI)));
+    assert_eq!(step(&with(node.clone(), MEMORY, 510 * MI)), Err(DrillEnd::Low(MEMORY, 510 * MI)));
     for limit in &plan.limits {
         let mut node = node.clone();
         node.readings.insert(limit.meter, Err(Unknown::because("hung")));
         assert_eq!(
             step(&node),
-            Err(Ending::Fault(Fault::MeterUnknown(limit.meter, Unknown::because("hung"))))
+            Err(DrillEnd::Fault(Fault::MeterUnknown(limit.meter, Unknown::because("hung"))))
         );
         node.readings.remove(&limit.meter);
-        assert!(matches!(step(&node), Err(Ending::Fault(_))));
+        assert!(matches!(step(&node), Err(DrillEnd::Fault(_))));
     }
 }
 
@@ -223,7 +223,7 @@ fn a_drill_that_is_blind_pointless_or_too_costly_is_refused() {
         (request(memory, above(i64::MAX)), facts(memory, HARD), "nothing to take"),
         (request(pids, above(1)), with(facts(pids, HARD), MEMORY, 400 * MI), "already"),
         (request(pids, above(1)), with(facts(pids, HARD), MEMORY, GI), "can be spared"),
-        (request(disk, above(1)), NodeFacts { is_tmpfs: true, ..facts(disk, HARD) }, "spared"),
+        (request(disk, above(1)), DrillNode { is_tmpfs: true, ..facts(disk, HARD) }, "spared"),
         (slow, facts(memory, HARD), "raise --rate"),
     ] {
         let why = refusal(request, &node);
@@ -249,7 +249,7 @@ proptest! {
     #[test]
     fn by_itself_it_passes_no_floor_and_unbidden_no_threshold((plan, crosses) in any_plan()) {
         let (ending, progress, _) = play(&plan, |_, held| plan.start.available - held);
-        prop_assert!(matches!(ending, Ending::Completed | Ending::Deadline));
+        prop_assert!(matches!(ending, DrillEnd::Completed | DrillEnd::Deadline));
         prop_assert!(progress.lowest >= plan.target && plan.target > plan.floor);
         let is_short = plan.thresholds.iter().all(|(_, level)| plan.target >= *level);
         prop_assert_eq!(is_short, !crosses);

@@ -89,7 +89,7 @@ impl DeathDetector {
     }
 
     /// The kubelet's metrics are long, so they are fetched only when a pod has gone.
-    pub fn needs_counts(&mut self, pods: &[ListedPod]) -> bool {
+    pub(crate) fn needs_counts(&mut self, pods: &[ListedPod]) -> bool {
         let has_lost_any = self.watch.has_lost_any(pods);
         let is_due = self.asks_again || has_lost_any;
         self.asks_again = has_lost_any;

@@ -67,12 +67,12 @@ impl Headrooms {
 
 /// The filesystem that the recording is on.
 #[derive(Clone, Copy, Debug)]
-pub struct Disk {
+pub struct RecordingDisk {
     pub usage: Usage,
     pub is_memory: bool,
 }
 
-impl Disk {
+impl RecordingDisk {
     /// Those of bytes, and those of inodes.
     fn headrooms(&self, sample: &Sample, assessment: &Assessment) -> [Headrooms; 2] {
         let is_in_doubt = assessment.conditions.iter().all(|state| state.status == Status::Unknown);
@@ -123,7 +123,7 @@ impl DiskBudget {
     pub fn allowance(
         &mut self,
         taken: Allowance,
-        disk: Disk,
+        disk: RecordingDisk,
         sample: &Sample,
         assessment: &Assessment,
     ) -> Allowance {

@@ -64,7 +64,7 @@ impl LeadingPods {
     }
 
     /// A pod that has ended is no longer next, however old the ranking is.
-    pub fn keep_living(&mut self, pods: &[ListedPod]) {
+    pub(crate) fn keep_living(&mut self, pods: &[ListedPod]) {
         let lives = |namespace: &str, name: &str| {
             pods.iter()
                 .any(|pod| pod.name == name && pod.namespace == namespace && !pod.is_finished())

@@ -14,7 +14,7 @@ mod observer;
 mod oom_watch;
 mod past;
 mod pod_watch;
-pub mod publish;
+mod publish;
 mod recent;
 mod recorder;
 #[cfg(test)]

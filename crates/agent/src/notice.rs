@@ -111,7 +111,7 @@ impl Notice {
     }
 
     /// Its name comes from its time, so one that is sent twice is stored once.
-    pub fn to_event(&self, node: &str, at: Timestamp, number: u64) -> Value {
+    pub(crate) fn to_event(&self, node: &str, at: Timestamp, number: u64) -> Value {
         // `kubectl describe node` finds Events that give the Node's name as its UID, as the kubelet's do.
         let (kind, name, uid) =
             self.pod.as_ref().map_or(("Node", node, node), |pod| ("Pod", &pod.id.name, &pod.uid));

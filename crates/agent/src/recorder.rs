@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use nix::sys::statfs::statfs;
 use tokio::sync::watch;
 
-use crate::disk_budget::Disk;
+use crate::disk_budget::RecordingDisk;
 use crate::disk_budget::DiskBudget;
 use crate::frame_buffer::FrameBuffer;
 use crate::log::Log;
@@ -199,8 +199,8 @@ struct Writer {
     publisher: watch::Sender<State>,
 }
 
-fn disk_of(directory: &Path) -> io::Result<Disk> {
-    Ok(Disk {
+fn disk_of(directory: &Path) -> io::Result<RecordingDisk> {
+    Ok(RecordingDisk {
         usage: statvfs(directory)?,
         is_memory: kernel_filesystem(statfs(directory)?) == Some(KernelFilesystem::Tmpfs),
     })

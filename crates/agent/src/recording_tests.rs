@@ -18,7 +18,7 @@ use evictcast_signals::Status;
 use jiff::Timestamp;
 use proptest::prelude::*;
 
-use crate::disk_budget::Disk;
+use crate::disk_budget::RecordingDisk;
 use crate::disk_budget::DiskBudget;
 use crate::frame_buffer::FrameBuffer;
 use crate::log::Log;
@@ -430,7 +430,7 @@ fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
         let free = own_free.cast_unsigned();
         let usage =
             Usage { size: 100 << 30, free, available: free, inodes: 1 << 20, inodes_free: 1 << 19 };
-        budget.allowance(taken, Disk { usage, is_memory: false }, &sample, &assessment)
+        budget.allowance(taken, RecordingDisk { usage, is_memory: false }, &sample, &assessment)
     };
     let bytes = |taken: u64, free: i64| {
         let taken = Allowance { bytes: taken, files: 2 };

@@ -16,9 +16,9 @@ use evictcast_node::host::processes::Processes;
 use evictcast_node::model::node::Node;
 
 /// How often to check that the kubelet is the same one.
-pub const POLL_PERIOD: Duration = Duration::from_secs(2);
+pub(crate) const POLL_PERIOD: Duration = Duration::from_secs(2);
 /// The kubelet's files are read again after this many polls, or sooner if a process changes.
-pub const POLLS_PER_REREAD: u32 = 15;
+pub(crate) const POLLS_PER_REREAD: u32 = 15;
 /// The kubelet's API is asked again after this many polls, or sooner after a failure or restart.
 const POLLS_PER_REQUEST: u32 = 30;
 /// A failed request, or a search that keeps finding no kubelet, is retried after this many polls.
@@ -63,7 +63,7 @@ impl SettingsWatch {
     }
 
     /// Looks at the host, and gives the node if anything about it has changed.
-    pub fn poll(&mut self) -> Option<Update> {
+    pub(crate) fn poll(&mut self) -> Option<Update> {
         self.polls += 1;
         let is_whole = |node: &Node| node.kubelet_process().is_some() && unread(node) == 0;
         let is_settled = self.current.as_deref().is_some_and(is_whole);

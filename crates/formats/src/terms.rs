@@ -52,7 +52,7 @@ pub fn time_left(forecast: Forecast) -> String {
 }
 
 /// The words for the causes in JSON and metrics.
-pub const CAUSES: [(Cause, &str); 4] = [
+pub(crate) const CAUSES: [(Cause, &str); 4] = [
     (Cause::SteadyFall, "steady-fall"),
     (Cause::AlmostNothingLeft, "almost-nothing-left"),
     (Cause::Met, "met"),

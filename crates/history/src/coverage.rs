@@ -23,12 +23,12 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn add_unread(&mut self, part: Part, why: impl fmt::Display) {
+    pub(crate) fn add_unread(&mut self, part: Part, why: impl fmt::Display) {
         self.gaps.push(Gap::Unread { part, why: Unknown::unreadable(why) });
     }
 
     /// Prometheus gives the same warning with each of its answers, and it is kept once.
-    pub fn add_warnings(&mut self, warnings: BTreeSet<String>) {
+    pub(crate) fn add_warnings(&mut self, warnings: BTreeSet<String>) {
         for warning in warnings {
             if !self
                 .gaps

@@ -9,11 +9,11 @@ use evictcast_signals::Resource;
 use jiff::Timestamp;
 use std::ops::RangeInclusive;
 
-pub const WIDTH: f64 = 960.0;
-pub const LEFT: f64 = 150.0;
-pub const RIGHT: f64 = 835.0;
-pub const TOP: f64 = 24.0;
-pub const BOTTOM: f64 = 174.0;
+pub(crate) const WIDTH: f64 = 960.0;
+pub(crate) const LEFT: f64 = 150.0;
+pub(crate) const RIGHT: f64 = 835.0;
+pub(crate) const TOP: f64 = 24.0;
+pub(crate) const BOTTOM: f64 = 174.0;
 
 /// More labels than this would touch.
 const MOST_TICKS: i64 = 8;
@@ -54,7 +54,7 @@ impl LineChart {
     }
 
     /// For times that count from the start of a run.
-    pub fn add_elapsed_axis(&mut self) {
+    pub(crate) fn add_elapsed_axis(&mut self) {
         self.svg += &time_axis(self.seconds(), TOP, BOTTOM);
     }
 

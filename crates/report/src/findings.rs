@@ -25,7 +25,7 @@ pub fn headline(finding: &Finding) -> String {
     format!("{severity} {}: {}\n", paint(BOLD, finding.id.name()), clean(&finding.message))
 }
 
-pub fn finding_text(finding: &Finding) -> String {
+pub(crate) fn finding_text(finding: &Finding) -> String {
     let line = |fact| format!("  {}\n", paint(DIM, format!("- {fact}")));
     let evidence: String = finding.evidence.iter().map(line).collect();
     let fix = clean_lines(&fix_text(&finding.fix), "  ");

@@ -3,7 +3,7 @@
 pub mod chart;
 pub mod config_json;
 pub mod config_text;
-pub mod disk_map;
+mod disk_map;
 pub mod disk_usage;
 pub mod doctor;
 pub mod document;

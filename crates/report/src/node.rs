@@ -71,7 +71,7 @@ fn describe_on_host(name: &str, kubelet: &Kubelet, runtime: Option<RuntimeKind>)
 }
 
 /// The command that shows this node's findings in full, as the subject of a sentence.
-pub fn doctor_command(node: &Node) -> String {
+pub(crate) fn doctor_command(node: &Node) -> String {
     let program = program::name();
     match &node.source {
         NodeSource::KubeletApi { route, .. } => match route {
@@ -87,7 +87,7 @@ pub fn doctor_command(node: &Node) -> String {
 }
 
 /// For a headline: why the thresholds are unknown, and how to supply them.
-pub fn unknown_thresholds(policy: &Policy) -> String {
+pub(crate) fn unknown_thresholds(policy: &Policy) -> String {
     let why = policy.doubt().unwrap_or("they were not given");
     format!(
         "the thresholds could not be read: {why}. Pass --kubelet-config or --eviction-hard, or on the node --kubelet-url."
@@ -139,7 +139,7 @@ pub fn notes(node: &Node) -> Vec<String> {
     notes
 }
 
-pub fn kubelet_json(node: &Node) -> Value {
+pub(crate) fn kubelet_json(node: &Node) -> Value {
     json!({
         "state": node.kubelet_state_name(),
         "description": describe_kubelet(node),
@@ -150,7 +150,7 @@ pub fn kubelet_json(node: &Node) -> Value {
     })
 }
 
-pub fn filesystems_json(node: &Node) -> Value {
+pub(crate) fn filesystems_json(node: &Node) -> Value {
     let describe = |role: Filesystem| {
         let disk = node.disk(role).ok();
         let entry = json!({
@@ -165,7 +165,7 @@ pub fn filesystems_json(node: &Node) -> Value {
     Filesystem::ALL.into_iter().map(describe).collect::<Map<_, _>>().into()
 }
 
-pub fn refusals_json(refusals: &[Refusal]) -> Value {
+pub(crate) fn refusals_json(refusals: &[Refusal]) -> Value {
     let describe = |refusal: &Refusal| {
         json!({
             "setting": refusal.key.map(|key| key.name()),

@@ -60,7 +60,7 @@ impl Table {
     }
 
     /// A row for something that could not be read.
-    pub fn unknown_row(&mut self, name: impl Display, why: impl Display) {
+    pub(crate) fn unknown_row(&mut self, name: impl Display, why: impl Display) {
         self.row([cell(PLAIN, name), cell(CAUTION, format!("unknown: {why}"))]);
     }
 

@@ -23,6 +23,9 @@ use serde_json::Value;
 
 use crate::tree::Tree;
 
+/// Far longer than any time limit of the program's that a test waits out.
+const LOG_DEADLINE: Duration = Duration::from_secs(120);
+
 /// The program under test. Cargo names it to the tests and benchmarks of the root package.
 pub fn binary() -> &'static str {
     static PATH: LazyLock<String> =
@@ -178,11 +181,17 @@ impl Served {
 
     /// Reads the log up to a line with this text.
     pub fn wait_for_log(&mut self, text: &str) {
-        assert!(
-            self.log.by_ref().lines().any(|line| line.unwrap().contains(text)),
-            "the log has no {text:?}"
-        );
-    }
+    // Reading blocks, so a program that never says it is stopped, which ends its log.
+    let pid = Pid::from_raw(self.child.id().cast_signed());
+    let (_still_waiting, waited) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        if waited.recv_timeout(LOG_DEADLINE) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+            kill(pid, Signal::SIGTERM).unwrap();
+        }
+    });
+    let mut lines = self.log.by_ref().lines();
+    assert!(lines.any(|line| line.unwrap().contains(text)), "the log has no {text:?}");
+}
 
     /// Sends SIGTERM, and gives the exit code and the rest of the log.
     pub fn stop(mut self) -> (Option<i32>, String) {

@@ -106,7 +106,7 @@ impl Fit {
     }
 
     /// There is no answer once the signal has left the fall behind.
-    pub fn distances(&self, now: Point, level: f64) -> Option<Distances> {
+    pub(crate) fn distances(&self, now: Point, level: f64) -> Option<Distances> {
         let floor = self.floor - self.rate * now.at;
         let ceiling = self.ceiling - self.rate * now.at;
         let dips = (floor.min(now.value) - level).max(LEAST_LEFT * (now.value - level));

@@ -7,7 +7,7 @@ use super::fit::Point;
 use super::page::NODE_PATIENCE;
 use super::page::Page;
 use super::prospect::Prospect;
-use super::prospect::Target;
+use super::prospect::LevelAhead;
 use super::prospect::recent_fall;
 use super::situation::Situation;
 use super::trend::Trend;
@@ -44,7 +44,7 @@ pub struct Prediction {
 
 impl Forecaster {
     /// For an engine whose clock started this much later.
-    pub fn shifted(self, later: Duration) -> Self {
+    pub(crate) fn shifted(self, later: Duration) -> Self {
         Self { shift: self.shift.saturating_add(later), ..self }
     }
 
@@ -167,7 +167,7 @@ impl Forecaster {
             });
             let Some(seen) = seen else { continue };
             let mut aim = |level: i64, grace, grace_left| {
-                let Prospect { crossing, outcome, reason, is_due } = Target {
+                let Prospect { crossing, outcome, reason, is_due } = LevelAhead {
                     trend: &self.trends[signal as usize],
                     now: self.point(situation, seen),
                     capacity: seen.capacity as f64,

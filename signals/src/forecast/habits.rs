@@ -14,7 +14,7 @@ pub const BURST: f64 = 1800.0;
 
 /// A fall from its start to the lowest reading since.
 #[derive(Clone, Copy, Debug)]
-pub struct Fall {
+pub struct PastFall {
     pub start: Point,
     pub lowest: f64,
     pub rate: f64,
@@ -22,17 +22,17 @@ pub struct Fall {
 
 #[derive(Clone, Debug, Default)]
 pub struct Habits {
-    known: Vec<Fall>,
+    known: Vec<PastFall>,
     /// Falls whose fits have ended, which a step or a pause in a leak also brings about.
-    ended: Vec<Fall>,
+    ended: Vec<PastFall>,
 }
 
-impl Fall {
+impl PastFall {
     fn depth(&self) -> f64 {
         self.start.value - self.lowest
     }
 
-    pub fn is_as_fast_as(&self, rate: f64, factor: f64) -> bool {
+    pub(crate) fn is_as_fast_as(&self, rate: f64, factor: f64) -> bool {
         self.rate <= rate * factor && rate <= self.rate * factor
     }
 
@@ -42,7 +42,7 @@ impl Fall {
 }
 
 impl Habits {
-    pub fn note(&mut self, fall: Fall) {
+    pub fn note(&mut self, fall: PastFall) {
         if self.ended.len() == KEPT {
             self.ended.remove(0);
         }
@@ -51,7 +51,7 @@ impl Habits {
 
     /// Learns each ended fall of which the signal has won back a third.
     pub fn observe(&mut self, value: f64) {
-        let is_undone = |fall: &Fall| value > fall.lowest + fall.depth() / 3.0;
+        let is_undone = |fall: &PastFall| value > fall.lowest + fall.depth() / 3.0;
         while let Some(index) = self.ended.iter().position(is_undone) {
             let fall = self.ended.remove(index);
             self.learn(fall);
@@ -59,9 +59,9 @@ impl Habits {
     }
 
     /// A fall replaces shallower ones of about its rate, or else the shallowest of all.
-    fn learn(&mut self, fall: Fall) {
+    fn learn(&mut self, fall: PastFall) {
         let is_replaced =
-            |old: &Fall| old.is_as_fast_as(fall.rate, 1.2) && old.depth() <= fall.depth();
+            |old: &PastFall| old.is_as_fast_as(fall.rate, 1.2) && old.depth() <= fall.depth();
         self.known.retain(|old| old.is_remembered(fall.start.at) && !is_replaced(old));
         self.known.sort_by(|a, b| b.depth().total_cmp(&a.depth()));
         self.known.truncate(KEPT - 1);
@@ -84,12 +84,12 @@ impl Habits {
         })
     }
 
-    pub fn deepest_burst(&self, now: Point) -> f64 {
+    pub(crate) fn deepest_burst(&self, now: Point) -> f64 {
         let bursts = self.at(now).filter(|old| old.depth() / old.rate < BURST);
-        bursts.map(Fall::depth).fold(0.0, f64::max)
+        bursts.map(PastFall::depth).fold(0.0, f64::max)
     }
 
-    fn at(&self, now: Point) -> impl Iterator<Item = &Fall> {
+    fn at(&self, now: Point) -> impl Iterator<Item = &PastFall> {
         self.known.iter().filter(move |old| old.is_remembered(now.at))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::fit::Point;
 use super::page::LIMIT_PATIENCE;
 use super::page::Page;
-use super::prospect::Target;
+use super::prospect::LevelAhead;
 use super::trend::Trend;
 use crate::outlook::Forecast;
 use crate::outlook::Reason;
@@ -76,7 +76,7 @@ impl LimitForecaster {
         });
         let point = Point { at: now.saturating_sub(followed.origin).as_secs_f64(), value };
         followed.learn(point, capacity);
-        let prospect = Target {
+        let prospect = LevelAhead {
             trend: &followed.trend,
             now: point,
             capacity,

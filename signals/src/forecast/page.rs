@@ -14,9 +14,9 @@ const MOST_NOTICE: f64 = 1800.0;
 /// Further off than that, a fall must outlast an ordinary start-up.
 const START_UP: f64 = 210.0;
 /// A page wakes someone, so a node's fall must have gone most of the way.
-pub const NODE_PATIENCE: Patience = Patience { time: 0.8, distance: 1.0 };
+pub(crate) const NODE_PATIENCE: Patience = Patience { time: 0.8, distance: 1.0 };
 /// A pod's own limit is only a ticket, and its leaks are short, so it is warned of sooner.
-pub const LIMIT_PATIENCE: Patience = Patience { time: 2.0, distance: 2.0 };
+pub(crate) const LIMIT_PATIENCE: Patience = Patience { time: 2.0, distance: 2.0 };
 /// A smaller fall is the wandering of a node that sits still, unless it is twice what is left.
 const LEAST_FALL: f64 = 0.03;
 /// This much of the node's deepest burst is taken off the headroom, as one may come at any time.
@@ -64,7 +64,7 @@ pub fn is_due(
 }
 
 /// How many fits must agree. Near the level, where noise can pass for a fall, it takes more.
-pub fn quorum(is_up: bool, headroom: f64, capacity: f64) -> usize {
+pub(crate) fn quorum(is_up: bool, headroom: f64, capacity: f64) -> usize {
     if is_up {
         1
     } else if headroom > NEAR * capacity {
@@ -76,12 +76,12 @@ pub fn quorum(is_up: bool, headroom: f64, capacity: f64) -> usize {
 
 /// Whether almost nothing is left. A signal that has only sat there is no news, so it must lately
 /// have had twice as much. `fallen` is asked only then.
-pub fn is_at_floor(headroom: f64, capacity: f64, fallen: impl FnOnce() -> f64) -> bool {
+pub(crate) fn is_at_floor(headroom: f64, capacity: f64, fallen: impl FnOnce() -> f64) -> bool {
     headroom < FLOOR * capacity && fallen() > headroom
 }
 
 /// Whether a threshold that is met, with so much of its grace period left, is cause for a page.
-pub fn is_due_in_grace(
+pub(crate) fn is_due_in_grace(
     grace: Duration,
     left: Duration,
     is_usual_dip: impl FnOnce() -> bool,
@@ -90,7 +90,7 @@ pub fn is_due_in_grace(
     is_grace_short(left) && (has_lasted || !is_usual_dip())
 }
 
-pub fn is_grace_short(left: Duration) -> bool {
+pub(crate) fn is_grace_short(left: Duration) -> bool {
     left.as_secs_f64() <= MOST_NOTICE
 }
 

@@ -36,7 +36,7 @@ struct Descent {
 }
 
 /// One signal now, and a level that it must not go below.
-pub struct Target<'a> {
+pub struct LevelAhead<'a> {
     pub trend: &'a Trend,
     pub now: Point,
     pub capacity: f64,
@@ -57,8 +57,8 @@ pub struct Prospect {
     pub is_due: bool,
 }
 
-impl Target<'_> {
-    pub fn prospect(&self) -> Option<Prospect> {
+impl LevelAhead<'_> {
+    pub(crate) fn prospect(&self) -> Option<Prospect> {
         if let Some(left) = self.grace_left {
             return Some(self.met(left));
         }
@@ -184,7 +184,7 @@ fn consensus(mut all: Vec<Prospect>) -> Option<Prospect> {
 }
 
 /// How far the signal is under its recent top, whether or not it fell steadily.
-pub fn recent_fall(cause: Cause, trend: &Trend, now: Point, headroom: f64) -> Reason {
+pub(crate) fn recent_fall(cause: Cause, trend: &Trend, now: Point, headroom: f64) -> Reason {
     let top = trend.recent_top(now);
     let fallen = top.value - now.value;
     let lasted = now.at - top.at;

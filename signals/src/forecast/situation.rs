@@ -28,7 +28,7 @@ impl NodeFacts {
         Self { layout, is_in_doubt: policy.doubt().is_some() }
     }
 
-    pub fn situation<'a>(self, sample: &'a Sample, assessment: &'a Assessment) -> Situation<'a> {
+    pub(crate) fn situation<'a>(self, sample: &'a Sample, assessment: &'a Assessment) -> Situation<'a> {
         Situation { now: assessment.at, sample, thresholds: &assessment.thresholds, node: self }
     }
 }

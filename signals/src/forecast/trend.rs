@@ -5,7 +5,7 @@ use super::fit::Fit;
 use super::fit::LONGEST;
 use super::fit::Point;
 use super::habits::BURST;
-use super::habits::Fall;
+use super::habits::PastFall;
 use super::habits::Habits;
 use crate::forecast::fit::Distances;
 
@@ -21,7 +21,7 @@ const SAME_FALL: f64 = 1.5;
 /// The scales whose buckets reach back 80 minutes, and 4 hours.
 const RECENT: usize = 3;
 const HOURS: usize = 4;
-pub const RECENT_SECONDS: f64 = WIDTHS[RECENT] * LONGEST as f64;
+pub(crate) const RECENT_SECONDS: f64 = WIDTHS[RECENT] * LONGEST as f64;
 
 #[derive(Clone, Debug)]
 pub struct Trend {
@@ -38,7 +38,7 @@ struct Scale {
     closed: Vec<Bucket>,
     fits: Vec<Fit>,
     /// The fall that has had a fit at every refit since it began.
-    fall: Option<Fall>,
+    fall: Option<PastFall>,
     /// Whether that fall has reached a threshold.
     has_crossed: bool,
 }
@@ -83,7 +83,7 @@ impl Trend {
                 scale.refit(headroom);
             }
             if let Some(fit) = scale.fits.last() {
-                let fall = Fall { start: fit.start, lowest: now.value, rate: fit.rate };
+                let fall = PastFall { start: fit.start, lowest: now.value, rate: fit.rate };
                 scale.fall.get_or_insert(fall).rate = fit.rate;
             }
             let Some(fall) = &mut scale.fall else { continue };
@@ -102,7 +102,7 @@ impl Trend {
     }
 
     /// The fits that are still followed, that reach the level, and that no habit explains.
-    pub fn approaches(&self, now: Point, level: f64) -> impl Iterator<Item = Approach<'_>> {
+    pub(crate) fn approaches(&self, now: Point, level: f64) -> impl Iterator<Item = Approach<'_>> {
         let falls = self.scales.iter().filter_map(|scale| Some((scale.fall?.start, &scale.fits)));
         let fits = falls.flat_map(|(top, fits)| fits.iter().map(move |fit| (top, fit)));
         fits.filter_map(move |(top, fit)| {
@@ -119,7 +119,7 @@ impl Trend {
     }
 
     /// Where the signal last was about as high as at any time in the last 80 minutes.
-    pub fn recent_top(&self, now: Point) -> Point {
+    pub(crate) fn recent_top(&self, now: Point) -> Point {
         let highest =
             self.scales[RECENT].buckets().map(|bucket| bucket.mean.value).fold(now.value, f64::max);
         // Within a hundredth of the fall counts as level, so that noise does not pick an old top.
@@ -133,7 +133,7 @@ impl Trend {
     }
 
     /// The furthest that a reading of the last four hours was under the mean of its quarter of an hour.
-    pub fn deepest_dip(&self) -> f64 {
+    pub(crate) fn deepest_dip(&self) -> f64 {
         self.scales[HOURS]
             .buckets()
             .map(|bucket| bucket.mean.value - bucket.low.value)
@@ -141,7 +141,7 @@ impl Trend {
     }
 
     /// Whether it was this low in the four hours before this time, while it mostly stayed above the level.
-    pub fn has_dipped(&self, to: Point, level: f64) -> bool {
+    pub(crate) fn has_dipped(&self, to: Point, level: f64) -> bool {
         let mut buckets = self.scales[..=HOURS].iter().flat_map(|scale| &scale.closed);
         buckets.any(|bucket| {
             bucket.low.at < to.at && bucket.low.value <= to.value && bucket.mean.value > level
@@ -149,7 +149,7 @@ impl Trend {
     }
 
     /// The lowest reading of the last four days that came before this time.
-    pub fn lowest_before(&self, time: f64) -> f64 {
+    pub(crate) fn lowest_before(&self, time: f64) -> f64 {
         let lows =
             self.scales[HOURS + 1..].iter().flat_map(Scale::buckets).map(|bucket| bucket.low);
         lows.filter(|low| low.at < time).map(|low| low.value).fold(f64::INFINITY, f64::min)

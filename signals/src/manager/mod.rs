@@ -74,7 +74,7 @@ impl EvictionManager {
     }
 
     /// The real kubelet met a threshold of this condition at that time.
-    pub fn note_met(&mut self, at: Duration, condition: Condition) {
+    pub(crate) fn note_met(&mut self, at: Duration, condition: Condition) {
         let last_met = &mut self.conditions[condition as usize].last_met;
         *last_met = Some(at).max(*last_met);
     }

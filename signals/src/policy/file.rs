@@ -23,7 +23,7 @@ const HEADER: [(&str, &str); 2] =
     [("apiVersion", "kubelet.config.k8s.io/v1beta1"), ("kind", "KubeletConfiguration")];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum FileRole {
     Main,
     /// Drop-ins pass through Go's `encoding/json`, which matches field names in any letter case.
     DropIn,
@@ -41,7 +41,7 @@ impl ConfigFile {
         name: &str,
         bytes: &[u8],
         path: &[&str],
-        role: Role,
+        role: FileRole,
         version: Version,
     ) -> Result<Self, Refusal> {
         Self::read(
@@ -60,7 +60,7 @@ impl ConfigFile {
         bytes: &[u8],
         path: &[&str],
         is_part: bool,
-        role: Role,
+        role: FileRole,
         version: Version,
     ) -> Result<Self, Refusal> {
         let root = yaml::parse(bytes, is_part)
@@ -97,7 +97,7 @@ impl ConfigFile {
             let Some((key, spelling)) = meant_by(&field.name) else { continue };
             let winner = last[field.name.as_str()];
             let matches = field.name == spelling
-                || (role == Role::DropIn && field.name.eq_ignore_ascii_case(spelling));
+                || (role == FileRole::DropIn && field.name.eq_ignore_ascii_case(spelling));
             let cause = if key.field().is_none() {
                 format!("{} is not a field; only the flag {} sets it", field.name, key.name())
             } else if !matches {

@@ -9,7 +9,7 @@ use super::setting::Change;
 use crate::policy::setting::EntryChange;
 use crate::units::quoted;
 
-pub fn assignment(key: Key, value: Option<&str>, origin: Origin) -> Assignment {
+pub(crate) fn assignment(key: Key, value: Option<&str>, origin: Origin) -> Assignment {
     let change = match (key.kind(), value) {
         (Kind::Switch, value) => switch(value.unwrap_or("true")),
         (_, None) => Change::Invalid("needs a value; write it after an equals sign".to_owned()),

@@ -1,7 +1,7 @@
 //! The sources of a kubelet's settings, gathered before they are merged.
 
 use super::file::ConfigFile;
-use super::file::Role;
+use super::file::FileRole;
 use super::flag;
 use super::key::Key;
 use super::origin::Origin;
@@ -48,18 +48,18 @@ impl Layers {
 
     /// Gives the kubelet this `--config` file. `name` is how origins refer to it.
     pub fn config_file(&mut self, name: &str, bytes: &[u8]) {
-        self.config = Some(self.parse(name, bytes, &[], Role::Main));
+        self.config = Some(self.parse(name, bytes, &[], FileRole::Main));
     }
 
     /// Gives the kubelet, as its `--config` file, the part of a document under these keys.
     pub fn config_within(&mut self, name: &str, bytes: &[u8], keys: &[&str]) {
-        self.config = Some(self.parse(name, bytes, keys, Role::Main));
+        self.config = Some(self.parse(name, bytes, keys, FileRole::Main));
     }
 
     /// Lays some fields over the `--config` file, as a platform does when it writes that file.
     /// They need no header, maps merge by key, and every value gets this origin.
     pub fn config_piece(&mut self, bytes: &[u8], origin: &Origin) {
-        match ConfigFile::read(&|_| origin.clone(), bytes, &[], true, Role::Main, self.version) {
+        match ConfigFile::read(&|_| origin.clone(), bytes, &[], true, FileRole::Main, self.version) {
             Ok(piece) => {
                 let file = self.config.get_or_insert_default();
                 file.assignments.extend(piece.assignments);
@@ -85,7 +85,7 @@ impl Layers {
 
     /// Adds a drop-in, which beats those added before it.
     pub fn drop_in(&mut self, name: &str, bytes: &[u8]) {
-        let file = self.parse(name, bytes, &[], Role::DropIn);
+        let file = self.parse(name, bytes, &[], FileRole::DropIn);
         self.drop_ins.get_or_insert_default().push(file);
     }
 
@@ -120,7 +120,7 @@ impl Layers {
             "/configz",
             bytes,
             &["kubeletconfig"],
-            Role::Main,
+            FileRole::Main,
             Version::NEWEST,
         )?);
         Ok(())
@@ -144,7 +144,7 @@ impl Layers {
         self.unread_flags.get_or_insert(reason);
     }
 
-    fn parse(&mut self, name: &str, bytes: &[u8], path: &[&str], role: Role) -> ConfigFile {
+    fn parse(&mut self, name: &str, bytes: &[u8], path: &[&str], role: FileRole) -> ConfigFile {
         ConfigFile::parse(name, bytes, path, role, self.version).unwrap_or_else(|refusal| {
             self.refuse(refusal);
             ConfigFile::default()

@@ -175,7 +175,7 @@ impl Policy {
     }
 
     /// Whether the pods cgroup is limited to what the reservations leave.
-    pub fn enforces_pods(&self) -> bool {
+    pub(crate) fn enforces_pods(&self) -> bool {
         self.setting(Key::EnforceNodeAllocatable).items().iter().any(|item| item == "pods")
     }
 }

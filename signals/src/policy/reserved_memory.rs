@@ -34,7 +34,7 @@ fn item(node: &str, resource: &str, amount: &str) -> Option<String> {
     Some(format!("{node}:{resource}={amount}"))
 }
 
-pub fn of_flag(text: &str) -> Change {
+pub(crate) fn of_flag(text: &str) -> Change {
     let of_node = |text: &str| -> Option<Vec<String>> {
         let (node, limits) = text.split_once(':')?;
         let limit = |limit: &str| {
@@ -54,7 +54,7 @@ pub fn of_flag(text: &str) -> Change {
     }
 }
 
-pub fn of_field(value: &Node) -> Change {
+pub(crate) fn of_field(value: &Node) -> Change {
     let of_node = |entry: &Node| -> Option<Vec<String>> {
         let field = |name| entry.field(name).map_or(&Node::Null, |field| &field.value);
         let node = match (entry, field("numaNode")) {

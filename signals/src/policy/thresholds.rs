@@ -106,7 +106,7 @@ impl Threshold {
 }
 
 /// Whether a threshold is written in one of the two spellings that turn it off.
-pub fn is_turned_off(text: &str) -> bool {
+pub(crate) fn is_turned_off(text: &str) -> bool {
     text == "0%" || text == "100%"
 }
 

@@ -29,7 +29,7 @@ pub struct Field {
     pub value: Node,
 }
 
-pub const MAX_VALUES: usize = 50_000;
+pub(crate) const MAX_VALUES: usize = 50_000;
 pub const TOO_LARGE: &str = "the configuration is past the limit of 32 levels or 50000 values";
 
 pub struct SyntaxError {

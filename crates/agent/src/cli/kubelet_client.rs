@@ -47,7 +47,7 @@ impl ClientArgs {
     pub fn is_given(&self) -> bool {
         self.kubelet_url.is_some()
     }
-    pub fn into_client(self) -> Result<Option<HttpClient>, Failure> {
+    pub(crate) fn into_client(self) -> Result<Option<HttpClient>, Failure> {
         let Some(url) = self.kubelet_url else { return Ok(None) };
         let url = kubelet::url(&url)
             .map_err(|advice| Failure::input(format!("--kubelet-url: {advice}")))?;

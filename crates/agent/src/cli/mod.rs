@@ -1,7 +1,7 @@
 //! The agent's arguments. Other commands that read a node take the same ones.
 
 pub mod agent;
-pub mod kubelet_client;
+pub(crate) mod kubelet_client;
 pub mod kubelet_flags;
 pub mod node;
 pub mod node_options;

@@ -19,18 +19,18 @@ use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::model::verdict::unread_signal;
 
-pub const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"];
+pub(crate) const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"];
 /// Names that are older than this many seconds have missed a round, so their age is given.
 const FRESH: i64 = 30;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Condition {
+pub struct NodeCondition {
     pub status: Status,
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Condition {
+impl NodeCondition {
     pub fn new(status: Status, reason: &'static str, message: impl Into<String>) -> Self {
         Self { status, reason, message: message.into() }
     }
@@ -41,7 +41,7 @@ pub fn conditions(
     snapshot: &Snapshot,
     leading_pods: Option<&LeadingPods>,
     now: Timestamp,
-) -> [Condition; 2] {
+) -> [NodeCondition; 2] {
     let Snapshot { sample, assessment, checked, .. } = snapshot;
     let unread = unread_signal(sample, assessment)
         .map(|(signal, why)| format!("{signal} cannot be read: {why}."));
@@ -56,11 +56,11 @@ pub fn conditions(
         .clone()
         .or(unread)
         .or_else(undecided)
-        .map(|message| Condition::new(Status::Unknown, "CannotRead", message));
+        .map(|message| NodeCondition::new(Status::Unknown, "CannotRead", message));
 
     let imminent = if no_kubelet.is_none() {
         page(snapshot).map(|outlook| {
-            Condition::new(
+            NodeCondition::new(
                 Status::True,
                 outlook.signal.name(),
                 page_message(outlook, leading_pods, now),
@@ -77,7 +77,7 @@ pub fn conditions(
         } else {
             format!(" Also: {}.", list(others.iter().map(|finding| finding.id.name())))
         };
-        Condition::new(
+        NodeCondition::new(
             Status::True,
             first.id.name(),
             format!("{}{also} `evictcast doctor` gives the fix.", first.message),
@@ -85,7 +85,7 @@ pub fn conditions(
     });
     let unchecked =
         checked.skipped.iter().find(|skipped| skipped.id.can_be_critical()).map(|skipped| {
-            Condition::new(
+            NodeCondition::new(
                 Status::Unknown,
                 "CannotRead",
                 format!("{} could not be checked: {}.", skipped.id.name(), skipped.reason),
@@ -93,14 +93,14 @@ pub fn conditions(
         });
     [
         imminent.or(unknown.clone()).unwrap_or_else(|| {
-            Condition::new(
+            NodeCondition::new(
                 Status::False,
                 "NoEvictionForecast",
                 "No eviction is forecast for the near future.",
             )
         }),
         misconfigured.or(unknown).or(unchecked).unwrap_or_else(|| {
-            Condition::new(Status::False, "NoCriticalFinding", "No finding is critical.")
+            NodeCondition::new(Status::False, "NoCriticalFinding", "No finding is critical.")
         }),
     ]
 }
@@ -138,7 +138,7 @@ fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Time
 }
 
 /// For the next victim, and for the pod whose growth explains most of the fall. A page that is only held has neither.
-pub fn page_notices(
+pub(crate) fn page_notices(
     snapshot: &Snapshot,
     leading_pods: &LeadingPods,
     now: Timestamp,

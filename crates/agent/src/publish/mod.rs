@@ -2,7 +2,7 @@
 
 mod conditions;
 mod outbox;
-pub mod removal;
+pub(crate) mod removal;
 
 use evictcast_net::cluster::connection::ConnectionError;
 use std::cell::RefCell;
@@ -25,7 +25,7 @@ use tokio::sync::watch;
 use crate::latest::Latest;
 use crate::log::Log;
 use crate::pod_watch::Reports;
-use conditions::Condition;
+use conditions::NodeCondition;
 use conditions::conditions;
 use conditions::page_notices;
 use evictcast_formats::base::failure::Failure;
@@ -265,7 +265,7 @@ impl Writer<'_> {
 
     async fn say_farewell(&self) {
         let stopped =
-            Condition::new(Status::Unknown, "AgentStopped", "The evictcast agent has stopped.");
+            NodeCondition::new(Status::Unknown, "AgentStopped", "The evictcast agent has stopped.");
         let now = Timestamp::now();
         self.outbox.borrow_mut().want(self.origin.elapsed(), now, [stopped.clone(), stopped]);
         let Some(patch) = self.outbox.borrow().patch(now) else { return };

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::json;
 
-use super::conditions::Condition;
+use super::conditions::NodeCondition;
 use super::conditions::TYPES;
 use crate::leading_pods::PodRef;
 use crate::notice::Notice;
@@ -32,12 +32,12 @@ const MOST_REMEMBERED: usize = 1000;
 
 #[derive(Debug, PartialEq)]
 pub enum Write {
-    Conditions([Condition; 2], Value),
+    Conditions([NodeCondition; 2], Value),
     Event { number: u64, namespace: String, body: Value },
 }
 
 impl Write {
-    pub fn is_event(&self) -> bool {
+    pub(crate) fn is_event(&self) -> bool {
         matches!(self, Self::Event { .. })
     }
 }
@@ -52,14 +52,14 @@ struct Topic {
 
 #[derive(Clone)]
 struct WantedCondition {
-    condition: Condition,
+    condition: NodeCondition,
     /// When it took its status.
     since: Timestamp,
 }
 
 /// What the server has.
 struct LastPatch {
-    conditions: [Condition; 2],
+    conditions: [NodeCondition; 2],
     at: Duration,
     /// The factor by which the waits for the next patch are stretched.
     jitter: f64,
@@ -99,7 +99,7 @@ impl Outbox {
     }
 
     /// A condition that becomes True or gets another reason, and one that clears, has an Event on the Node.
-    pub fn want(&mut self, at: Duration, now: Timestamp, conditions: [Condition; 2]) {
+    pub fn want(&mut self, at: Duration, now: Timestamp, conditions: [NodeCondition; 2]) {
         let before = self.wanted.take();
         let mut wanted = conditions.map(|condition| WantedCondition { condition, since: now });
         for (index, WantedCondition { condition: new, since }) in wanted.iter_mut().enumerate() {
@@ -243,10 +243,10 @@ mod tests {
     use super::*;
     use evictcast_formats::kube::identity::PodId;
 
-    fn both(status: Status, message: impl ToString) -> [Condition; 2] {
+    fn both(status: Status, message: impl ToString) -> [NodeCondition; 2] {
         [
-            Condition::new(status, "memory.available", message.to_string()),
-            Condition::new(Status::False, "NoCriticalFinding", ""),
+            NodeCondition::new(status, "memory.available", message.to_string()),
+            NodeCondition::new(Status::False, "NoCriticalFinding", ""),
         ]
     }
 

@@ -61,12 +61,12 @@ impl Group {
         largest_first(&self.causes, |pods| *pods)
     }
 
-    pub fn is_growing(&self) -> bool {
+    pub(crate) fn is_growing(&self) -> bool {
         self.recent >= SEVERAL
     }
 }
 
-pub fn largest_first<K, V>(map: &BTreeMap<K, V>, size: impl Fn(&V) -> usize) -> Vec<(&K, &V)> {
+pub(crate) fn largest_first<K, V>(map: &BTreeMap<K, V>, size: impl Fn(&V) -> usize) -> Vec<(&K, &V)> {
     let mut entries: Vec<_> = map.iter().collect();
     entries.sort_by_key(|(_, value)| Reverse(size(value)));
     entries

@@ -13,7 +13,7 @@ use evictcast_net::cluster::chunks::Chunks;
 use evictcast_net::cluster::chunks::Scope;
 use evictcast_net::cluster::chunks::{self};
 
-pub struct Chunk {
+pub struct PodChunk {
     /// Each pod, with its JSON as the server sent it.
     pub pods: Vec<(Pod, Box<RawValue>)>,
     pub version: u64,
@@ -40,7 +40,7 @@ impl<'a> PodChunks<'a> {
         Self { api, chunks: Chunks::new(api, scope, fields) }
     }
 
-    pub async fn next(&mut self) -> Result<Option<Chunk>, Failure> {
+    pub async fn next(&mut self) -> Result<Option<PodChunk>, Failure> {
         let chunk = self.chunks.next().await?.map(checked).transpose();
         chunk.map_err(|why| {
             self.api.failure(format!("did not send a list of pods: {:.200}", why.to_string()))
@@ -49,7 +49,7 @@ impl<'a> PodChunks<'a> {
 }
 
 /// The names go into a delete's path, and the uid and the version into its preconditions.
-fn checked(chunks::Chunk { items, version, date }: chunks::Chunk<Pod>) -> Result<Chunk, ListFault> {
+fn checked(chunks::Chunk { items, version, date }: chunks::Chunk<Pod>) -> Result<PodChunk, ListFault> {
     let version = version.parse().map_err(|_| ListFault::BadVersion(version.clone()))?;
     for (pod, _) in &items {
         let Metadata { namespace, name, uid, .. } = &pod.metadata;
@@ -59,5 +59,5 @@ fn checked(chunks::Chunk { items, version, date }: chunks::Chunk<Pod>) -> Result
             return Err(ListFault::Unidentified(pod.key()));
         }
     }
-    Ok(Chunk { pods: items, version, date })
+    Ok(PodChunk { pods: items, version, date })
 }

@@ -63,7 +63,7 @@ impl Rules {
     }
 
     /// The kind of an owner that may still need the pod, unless that kind was asked for.
-    pub fn unknown_owner<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+    pub(crate) fn unknown_owner<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
         let owner = pod
             .controller()
             .filter(|owner| !KNOWN_OWNERS.contains(&(&owner.api_version, &owner.kind)))?;
@@ -76,7 +76,7 @@ impl Rules {
     }
 
     /// Why this pod must stay, whatever other pods its owner has.
-    pub fn keep_reason(
+    pub(crate) fn keep_reason(
         &self,
         pod: &Pod,
         job: Option<JobState>,

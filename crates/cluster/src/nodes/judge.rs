@@ -198,17 +198,17 @@ impl JudgedNode {
         if has_warning { Some(true) } else { self.verdict.needs_attention() }
     }
 
-    pub fn has_finding(&self, id: FindingId) -> bool {
+    pub(crate) fn has_finding(&self, id: FindingId) -> bool {
         self.figures.as_ref().is_some_and(|figures| figures.checked.has(id))
     }
 
     /// The condition as we compute it, as opposed to what the Node object says.
-    pub fn our_status(&self, condition: Condition) -> Status {
+    pub(crate) fn our_status(&self, condition: Condition) -> Status {
         let status = self.figures.as_ref().and_then(|figures| figures.conditions.get(&condition));
         status.copied().unwrap_or(Status::Unknown)
     }
 
-    pub fn is_forbidden(&self) -> bool {
+    pub(crate) fn is_forbidden(&self) -> bool {
         matches!(self.fault, Some(ReadFault::Kubelet(KubeletError::ProxyForbidden(_))))
     }
 }

@@ -111,7 +111,7 @@ impl Risk {
         Self { pods: 1, evicted: 1, ..Self::default() }
     }
 
-    pub fn exposed() -> Self {
+    pub(crate) fn exposed() -> Self {
         Self { pods: 1, exposed: 1, ..Self::default() }
     }
 

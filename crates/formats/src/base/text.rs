@@ -86,11 +86,6 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Joins lines, and gives `None` if there are none.
-pub fn lines_or_none(lines: &[String]) -> Option<String> {
-    if lines.is_empty() { None } else { Some(lines.join("\n")) }
-}
-
 /// The text, unless it is empty.
 pub fn non_empty(text: &str) -> Option<String> {
     if text.is_empty() { None } else { Some(text.to_owned()) }

@@ -122,7 +122,7 @@ fn is_too_deep_to_scan(error: &Error) -> bool {
 }
 
 /// What serde says that it expected, in a user's words. Our own types' descriptions pass through.
-pub fn plainly(expected: &str) -> &str {
+pub(crate) fn plainly(expected: &str) -> &str {
     let has = |words: &[&str]| words.iter().any(|word| expected.contains(word));
     if has(&["such as"]) {
         expected
@@ -157,7 +157,7 @@ impl Limits {
     /// For files in a format of our own.
     const OURS: Self = Self { depth: 32, values: 250_000, allows_repeats: false };
     /// For Kubernetes' objects, among which a CRD's schema is the deepest.
-    pub const OBJECTS: Self = Self { depth: 100, values: 1_000_000, allows_repeats: true };
+    pub(crate) const OBJECTS: Self = Self { depth: 100, values: 1_000_000, allows_repeats: true };
 
     fn options(self) -> Options {
         serde_saphyr::options! {
@@ -175,7 +175,7 @@ pub fn documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, YamlError>
     documents_within(&decode(bytes), Limits::OURS)
 }
 
-pub fn documents_within<T: DeserializeOwned>(
+pub(crate) fn documents_within<T: DeserializeOwned>(
     text: &str,
     limits: Limits,
 ) -> Result<Vec<T>, YamlError> {
@@ -185,7 +185,7 @@ pub fn documents_within<T: DeserializeOwned>(
 }
 
 /// One of Kubernetes' objects, whose type depends on what an earlier reading found.
-pub fn document_with<'de, Seed: DeserializeSeed<'de>>(
+pub(crate) fn document_with<'de, Seed: DeserializeSeed<'de>>(
     text: &'de str,
     seed: Seed,
 ) -> Result<Seed::Value, YamlError> {

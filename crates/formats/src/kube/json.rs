@@ -18,9 +18,9 @@ pub const MAX_PODS: usize = 20_000;
 /// etcd stores no object over 1.5 MiB.
 const MAX_POD_BYTES: usize = 2 << 20;
 /// An empty object takes two bytes of JSON but hundreds of bytes of memory.
-pub const MAX_POD_OBJECTS: usize = 20_000;
+pub(crate) const MAX_POD_OBJECTS: usize = 20_000;
 /// Five containers and volumes for each of [`MAX_PODS`].
-pub const MAX_PARTS: usize = 100_000;
+pub(crate) const MAX_PARTS: usize = 100_000;
 /// An error may quote a value, which can be of any length.
 const MAX_MESSAGE: usize = 200;
 /// Kubernetes allows no name that is longer.
@@ -101,7 +101,7 @@ impl<'a> JsonReader<'a> {
 }
 
 /// Whether a saved file is JSON. Anything else is tried as YAML.
-pub fn looks_like_json(text: &str) -> bool {
+pub(crate) fn looks_like_json(text: &str) -> bool {
     text.trim_start().chars().next().is_none_or(|first| first == '{')
 }
 
@@ -130,12 +130,12 @@ fn in_plain_words(cause: &str) -> String {
 }
 
 /// For a field that lists pods: the text of each.
-pub fn pod_items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
+pub(crate) fn pod_items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
     field.deserialize_any(Items { noun: "pods" }).map(Some)
 }
 
 /// For a field that lists Events: the text of each.
-pub fn event_items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
+pub(crate) fn event_items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
     field.deserialize_any(Items { noun: "Events" }).map(Some)
 }
 

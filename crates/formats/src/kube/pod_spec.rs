@@ -110,27 +110,27 @@ struct Requirements {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Resources {
-    cpu: Option<Amount>,
-    memory: Option<Amount>,
-    ephemeral_storage: Option<Amount>,
+    cpu: Option<WrittenQuantity>,
+    memory: Option<WrittenQuantity>,
+    ephemeral_storage: Option<WrittenQuantity>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Amount(pub Quantity);
+pub struct WrittenQuantity(pub Quantity);
 
-impl<'de> Deserialize<'de> for Amount {
+impl<'de> Deserialize<'de> for WrittenQuantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         /// An error from a visitor gets the value's own line and column, so a visitor is used.
         struct Text;
         impl Visitor<'_> for Text {
-            type Value = Amount;
+            type Value = WrittenQuantity;
 
             fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
                 f.write_str("a quantity in quotes, such as \"100Mi\"")
             }
 
-            fn visit_str<E: Error>(self, text: &str) -> Result<Amount, E> {
-                text.parse().map(Amount).map_err(E::custom)
+            fn visit_str<E: Error>(self, text: &str) -> Result<WrittenQuantity, E> {
+                text.parse().map(WrittenQuantity).map_err(E::custom)
             }
         }
         deserializer.deserialize_string(Text)
@@ -153,7 +153,7 @@ struct Volume {
 struct EmptyDir {
     #[serde(deserialize_with = "or_default")]
     medium: String,
-    size_limit: Option<Amount>,
+    size_limit: Option<WrittenQuantity>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -203,7 +203,7 @@ impl PodSpec {
     }
 
     /// The volumes besides `emptyDir` whose use is charged to the pod, after `localVolumeNames`.
-    pub fn other_local_volumes(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn other_local_volumes(&self) -> impl Iterator<Item = &str> {
         let is_local =
             |volume: &&Volume| volume.config_map.or(volume.git_repo).or(volume.host_path).is_some();
         self.volumes.iter().filter(is_local).map(|volume| volume.name.as_str())

@@ -45,7 +45,7 @@ pub fn find(text: &str, hint: Option<&'static Platform>) -> Result<Found, ParseF
 }
 
 /// Whether a text plainly is a platform's file, and no template, but cannot be parsed.
-pub fn is_broken(text: &str) -> bool {
+pub(crate) fn is_broken(text: &str) -> bool {
     let locators = ALL.iter().flat_map(|platform| platform.locators);
     let groups = locators
         .filter_map(|locator| locator.header)

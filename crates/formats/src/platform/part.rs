@@ -73,7 +73,7 @@ pub struct LineNote {
 }
 
 /// Whether a key means nothing anywhere but among the kubelet's settings of eviction.
-pub fn is_telling(name: &str) -> bool {
+pub(crate) fn is_telling(name: &str) -> bool {
     let key = with_field(name).or(with_flag(name));
     key.is_some_and(|key| {
         joint(key).is_some()
@@ -104,7 +104,7 @@ impl Part {
         self.faults.push(LineNote { line, why });
     }
 
-    pub fn note_unused(&mut self, line: u64, why: String) {
+    pub(crate) fn note_unused(&mut self, line: u64, why: String) {
         self.unused.push(LineNote { line, why });
     }
 
@@ -123,7 +123,7 @@ impl Part {
     }
 
     /// Takes settings that are written in the form of `platform`.
-    pub fn add_settings(&mut self, platform: &'static Platform, settings: &Tree) {
+    pub(crate) fn add_settings(&mut self, platform: &'static Platform, settings: &Tree) {
         if !settings.is_map() && !settings.is_null() {
             self.refuse(settings.line, "this must be a map of keys and values".to_owned());
             return;
@@ -359,7 +359,7 @@ impl Part {
     }
 
     /// Flags as a map, as a list of `name` and `value`, or as one string or a list of strings.
-    pub fn add_flags(&mut self, flags: &Tree) {
+    pub(crate) fn add_flags(&mut self, flags: &Tree) {
         for (name, values) in flags.entries() {
             self.seen.insert((values.line, name.clone()));
             for value in values.one_or_many() {
@@ -440,7 +440,7 @@ impl Part {
     }
 
     /// The rules that look at several settings. `holder` is the document or the item that they are in.
-    pub fn check_rules(&mut self, holder: &Tree) {
+    pub(crate) fn check_rules(&mut self, holder: &Tree) {
         let has = |rule| self.platform.rules.contains(&rule);
         let mut faults = Vec::new();
         let mut refuse = |line, why| faults.push(LineNote { line, why });

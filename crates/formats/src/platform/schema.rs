@@ -126,11 +126,11 @@ pub struct Field {
 }
 
 impl Field {
-    pub fn outer_key(&self) -> &'static str {
+    pub(crate) fn outer_key(&self) -> &'static str {
         self.path.split_once('.').map_or(self.path, |(outer, _)| outer)
     }
 
-    pub fn inner_key(&self) -> Option<&'static str> {
+    pub(crate) fn inner_key(&self) -> Option<&'static str> {
         self.path.split_once('.').map(|(_, inner)| inner)
     }
 }

@@ -176,7 +176,7 @@ const AL2023: Platform = Platform {
     ..PLAIN
 };
 
-pub static NODEADM: Platform = Platform {
+pub(crate) static NODEADM: Platform = Platform {
     name: "nodeadm",
     title: "nodeadm",
     locators: &[kind(
@@ -230,7 +230,7 @@ const BOTTLEROCKET_LIMITS: &[Limit] = &[
     Limit { keys: &[MaxPodGracePeriod], entry: "", least: "0", most: "" },
 ];
 
-pub static BOTTLEROCKET: Platform = Platform {
+pub(crate) static BOTTLEROCKET: Platform = Platform {
     name: "bottlerocket",
     title: "Bottlerocket",
     locators: &[headless(&[("settings.kubernetes", Settings)])],
@@ -300,7 +300,7 @@ const KARPENTER_CLASS: Platform = Platform {
     ..AL2023
 };
 
-pub static KARPENTER: Platform = Platform {
+pub(crate) static KARPENTER: Platform = Platform {
     variant: |class| match family(class).as_str() {
         "al2" | "ubuntu" => Some(&KARPENTER_AL2),
         "bottlerocket" => Some(&KARPENTER_BOTTLEROCKET),
@@ -320,7 +320,7 @@ static KARPENTER_AL2: Platform = Platform {
     ..KARPENTER_CLASS
 };
 
-pub static KARPENTER_BOTTLEROCKET: Platform = Platform {
+pub(crate) static KARPENTER_BOTTLEROCKET: Platform = Platform {
     title: "Karpenter on Bottlerocket",
     later_replaces: true,
     defaults: BOTTLEROCKET_IMAGE.defaults,
@@ -395,13 +395,13 @@ const EKSCTL_GROUP: Platform = Platform {
     ..AL2023
 };
 
-pub static EKSCTL: Platform = Platform {
+pub(crate) static EKSCTL: Platform = Platform {
     variant: |group| (family(group) == "bottlerocket").then_some(&EKSCTL_BOTTLEROCKET),
     signs: &[Label("alpha.eksctl.io/nodegroup-name")],
     ..EKSCTL_GROUP
 };
 
-pub static EKSCTL_MANAGED: Platform = Platform {
+pub(crate) static EKSCTL_MANAGED: Platform = Platform {
     title: "eksctl's managed groups",
     form: Form::Nothing,
     overflow: Some(Overflow {
@@ -416,7 +416,7 @@ const NOT_BOTTLEROCKET: (&str, Holds) = (
     Refused("is refused on Bottlerocket; use bottlerocket.settings.kubernetes"),
 );
 
-pub static EKSCTL_BOTTLEROCKET: Platform = Platform {
+pub(crate) static EKSCTL_BOTTLEROCKET: Platform = Platform {
     name: "eksctl",
     title: "eksctl on Bottlerocket",
     locators: &[
@@ -444,7 +444,7 @@ pub static EKSCTL_BOTTLEROCKET: Platform = Platform {
     ..BOTTLEROCKET_IMAGE
 };
 
-pub static EKS_AUTO_MODE: Platform = Platform {
+pub(crate) static EKS_AUTO_MODE: Platform = Platform {
     title: "EKS Auto Mode",
     form: Form::Nothing,
     rollout: "Run the workloads that need this on a node group whose settings you can change.",

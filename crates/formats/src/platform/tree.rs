@@ -78,7 +78,7 @@ impl Tree {
         self.get(path)?.scalar()?.as_str()
     }
 
-    pub fn scalar(&self) -> Option<&Value> {
+    pub(crate) fn scalar(&self) -> Option<&Value> {
         match &self.content {
             Content::Scalar(value) => Some(value),
             _ => None,
@@ -96,7 +96,7 @@ impl Tree {
         self.scalar().is_some_and(Value::is_null)
     }
 
-    pub fn is_map(&self) -> bool {
+    pub(crate) fn is_map(&self) -> bool {
         matches!(self.content, Content::Map(_))
     }
 
@@ -115,11 +115,11 @@ impl Tree {
     }
 
     /// The items of a list, or a scalar as the only item.
-    pub fn one_or_many(&self) -> &[Self] {
+    pub(crate) fn one_or_many(&self) -> &[Self] {
         if self.scalar().is_some() { std::slice::from_ref(self) } else { self.items() }
     }
 
-    pub fn to_json(&self) -> Value {
+    pub(crate) fn to_json(&self) -> Value {
         match &self.content {
             Content::Scalar(value) => value.clone(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
@@ -130,7 +130,7 @@ impl Tree {
     }
 
     /// Gives every value another line, as for a document that is written inside another.
-    pub fn move_lines(&mut self, to: &impl Fn(u64) -> u64) {
+    pub(crate) fn move_lines(&mut self, to: &impl Fn(u64) -> u64) {
         self.line = to(self.line);
         match &mut self.content {
             Content::Scalar(_) => {}

@@ -16,16 +16,16 @@ pub fn joint(key: Key) -> Option<char> {
     }
 }
 
-pub fn with_field(field: &str) -> Option<Key> {
+pub(crate) fn with_field(field: &str) -> Option<Key> {
     Key::ALL.iter().copied().find(|key| key.field() == Some(field))
 }
 
-pub fn with_flag(flag: &str) -> Option<Key> {
+pub(crate) fn with_flag(flag: &str) -> Option<Key> {
     Key::ALL.iter().copied().find(|key| key.flag() == Some(&flag.replace('_', "-")))
 }
 
 /// The value of a flag as a KubeletConfiguration has it.
-pub fn native(key: Key, flag: &str) -> Value {
+pub(crate) fn native(key: Key, flag: &str) -> Value {
     let pieces = |separator| flag.split(separator).filter(|piece| !piece.is_empty());
     if let Some(joint) = joint(key) {
         let pairs = pieces(',').filter_map(|piece| piece.split_once(joint));

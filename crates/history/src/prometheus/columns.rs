@@ -11,7 +11,7 @@ use evictcast_net::prometheus::series::Series;
 use evictcast_net::prometheus::series::whole;
 
 /// NaN stands for no value.
-pub type Column = Vec<f64>;
+pub type SampleColumn = Vec<f64>;
 
 #[derive(Clone, Copy)]
 
@@ -57,12 +57,12 @@ impl NodeQueries<'_> {
         exporter: Exporter,
         metric: &str,
         more: &str,
-    ) -> Result<Column, QueryError> {
+    ) -> Result<SampleColumn, QueryError> {
         Ok(self.merge(&self.series(exporter, metric, more)?))
     }
 
     /// Replicas and restarts give several series of one figure, and the lowest value wins.
-    pub fn merge<'s>(&self, series: impl IntoIterator<Item = &'s Series>) -> Column {
+    pub fn merge<'s>(&self, series: impl IntoIterator<Item = &'s Series>) -> SampleColumn {
         let Grid { start, step, points } = self.grid;
         let mut column = vec![f64::NAN; points];
         for point in series.into_iter().flat_map(|series| &series.values) {
@@ -76,15 +76,15 @@ impl NodeQueries<'_> {
     }
 }
 
-pub fn combine(left: &[f64], right: &[f64], with: impl Fn(f64, f64) -> f64) -> Column {
+pub(crate) fn combine(left: &[f64], right: &[f64], with: impl Fn(f64, f64) -> f64) -> SampleColumn {
     left.iter().zip(right).map(|(left, right)| with(*left, *right)).collect()
 }
 
-pub fn minus(left: &[f64], right: &[f64]) -> Column {
+pub(crate) fn minus(left: &[f64], right: &[f64]) -> SampleColumn {
     combine(left, right, |left, right| left - right)
 }
 
 /// The first column's values, and the second's where it has none.
-pub fn or(first: &[f64], second: &[f64]) -> Column {
+pub fn or(first: &[f64], second: &[f64]) -> SampleColumn {
     combine(first, second, |first, second| if first.is_nan() { second } else { first })
 }

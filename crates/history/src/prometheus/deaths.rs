@@ -31,7 +31,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 /// The most deaths that one query gives. They are the newest.
-pub const MOST_DEATHS: usize = 2000;
+pub(crate) const MOST_DEATHS: usize = 2000;
 /// The search goes in steps of this many seconds, which is the shortest usual scrape interval.
 const FINE_STEP: i64 = 15;
 /// A longer time is searched in longer steps, so that a query stays as cheap as a day by the minute.
@@ -57,10 +57,10 @@ pub struct PodFilter<'a> {
 /// One series that shows a death.
 pub struct Sighting {
     pub death: Death,
-    pub sign: Sign,
+    pub sign: DeathSign,
 }
 
-pub enum Sign {
+pub enum DeathSign {
     /// Our agent exported it.
     Agent { culprit: Option<Culprit> },
     /// This metric of kube-state-metrics began to give this reason.
@@ -153,7 +153,7 @@ impl<'a> DeathSearch<'a> {
         )
     }
 
-    pub fn of_agents(&self) -> Result<Sightings, QueryError> {
+    pub(crate) fn of_agents(&self) -> Result<Sightings, QueryError> {
         let on_node = self.node.as_ref().map(|node| format!(",{node}")).unwrap_or_default();
         let deaths = format!("evictcast_pod_death_timestamp_seconds{{{}{on_node}}}", self.pods);
         let query = format!("topk({MOST_DEATHS}, max_over_time({deaths}[{}s]))", self.seconds());
@@ -164,7 +164,7 @@ impl<'a> DeathSearch<'a> {
         })
     }
 
-    pub fn of_kube_state_metrics(&self) -> Result<Sightings, QueryError> {
+    pub(crate) fn of_kube_state_metrics(&self) -> Result<Sightings, QueryError> {
         let mut sightings = Sightings::default();
         for (metric, more) in [
             ("kube_pod_status_reason", ""),
@@ -180,7 +180,7 @@ impl<'a> DeathSearch<'a> {
                     Ending::told(labels.get("reason").map_or("", String::as_str), "", None);
                 if ending.cause != DeathCause::Other || ending.is_bare_eviction() {
                     let death = death_of(&labels, ending.cause, second);
-                    sightings.found.push(Sighting { death, sign: Sign::Reason { metric, ending } });
+                    sightings.found.push(Sighting { death, sign: DeathSign::Reason { metric, ending } });
                 }
             }
         }
@@ -198,7 +198,7 @@ impl<'a> DeathSearch<'a> {
     }
 
     /// Whether the server has any series that could have shown a death.
-    pub fn has_series(&self) -> Result<bool, QueryError> {
+    pub(crate) fn has_series(&self) -> Result<bool, QueryError> {
         for metric in ["kube_node_info", "evictcast_deaths_total"] {
             let query = format!(
                 r#"count(last_over_time({metric}{{node!=""{}}}[{}s]))"#,
@@ -267,7 +267,7 @@ impl<'a> DeathSearch<'a> {
         )?;
         let sighting = |(labels, second)| Sighting {
             death: death_of(&labels, DeathCause::Other, second),
-            sign: Sign::QuietEnd,
+            sign: DeathSign::QuietEnd,
         };
         Ok(seen.into_iter().map(sighting).collect())
     }
@@ -286,13 +286,13 @@ impl<'a> DeathSearch<'a> {
         );
         let sighting = |series: &Series| {
             let death = death_of(&series.labels, DeathCause::Oom, series.whole_value()?);
-            Some(Sighting { death, sign: Sign::LastOomKill })
+            Some(Sighting { death, sign: DeathSign::LastOomKill })
         };
         Ok(self.session.instant(&query, self.until)?.iter().filter_map(sighting).collect())
     }
 
     /// What kube-state-metrics had of these pods around the times of their deaths.
-    pub fn pod_infos<'d>(
+    pub(crate) fn pod_infos<'d>(
         &self,
         deaths: impl Iterator<Item = &'d Death>,
     ) -> Result<PodInfos, QueryError> {
@@ -350,7 +350,7 @@ fn agents_sighting(series: &Series) -> Option<Sighting> {
     if !owner.kind.is_empty() && !owner.name.is_empty() && owner.kind != "Pod" {
         death.owner = Some(owner);
     }
-    Some(Sighting { death, sign: Sign::Agent { culprit: Culprit::parse(series.label("culprit")) } })
+    Some(Sighting { death, sign: DeathSign::Agent { culprit: Culprit::parse(series.label("culprit")) } })
 }
 
 /// One kubelet's counters and its node's conditions, over the time of some deaths.

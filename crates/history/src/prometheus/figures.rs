@@ -10,7 +10,7 @@ use evictcast_signals::Reading;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
-use super::columns::Column;
+use super::columns::SampleColumn;
 use super::columns::NodeQueries;
 use super::targets::Exporter;
 use evictcast_formats::terms::unit;
@@ -28,13 +28,13 @@ pub struct NodeSeries {
 }
 
 struct SignalColumns {
-    available: Column,
-    capacity: Column,
+    available: SampleColumn,
+    capacity: SampleColumn,
 }
 
 impl NodeSeries {
     /// The figures that the node's agent exported.
-    pub fn of_agent(queries: &NodeQueries) -> Result<Self, QueryError> {
+    pub(crate) fn of_agent(queries: &NodeQueries) -> Result<Self, QueryError> {
         let grid = queries.grid;
         let signals = BTreeMap::new();
         let approximate = BTreeSet::new();
@@ -67,7 +67,7 @@ impl NodeSeries {
     }
 
     /// `source` says what the figures were worked out from.
-    pub fn stand_in(
+    pub(crate) fn stand_in(
         &mut self,
         signal: Signal,
         available: &[f64],
@@ -104,7 +104,7 @@ impl NodeSeries {
     }
 
     /// The places in the grid at which any signal has a figure.
-    pub fn indices(&self) -> impl DoubleEndedIterator<Item = usize> {
+    pub(crate) fn indices(&self) -> impl DoubleEndedIterator<Item = usize> {
         (0..self.grid.points).filter(|index| self.has(*index))
     }
 

@@ -2,15 +2,15 @@
 //! All of our PromQL is in this module.
 
 pub mod cluster;
-pub mod columns;
-pub mod deaths;
-pub mod figures;
+pub(crate) mod columns;
+pub(crate) mod deaths;
+pub(crate) mod figures;
 pub mod labels;
 mod nodes;
 pub mod parallel;
 mod past;
-pub mod pods;
-pub mod settings;
+pub(crate) mod pods;
+pub(crate) mod settings;
 mod stand_ins;
 mod targets;
 
@@ -37,12 +37,12 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    pub fn session(&self) -> QuerySession<'_> {
+    pub(crate) fn session(&self) -> QuerySession<'_> {
         QuerySession::new(&self.client)
     }
 
     /// The user's matchers, each after a comma.
-    pub fn narrowing(&self) -> String {
+    pub(crate) fn narrowing(&self) -> String {
         nodes::after_commas(&self.matchers)
     }
 

@@ -11,7 +11,7 @@ use evictcast_signals::Version;
 
 use super::targets::Exporter;
 use super::targets::HOSTNAME_LABELS;
-use super::targets::Inventory;
+use super::targets::TargetInventory;
 use super::targets::NAME_LABELS;
 use super::targets::ScrapeTarget;
 use evictcast_net::prometheus::QuerySession;
@@ -108,7 +108,7 @@ pub fn find(
         NAME_LABELS.iter().chain(&HOSTNAME_LABELS).any(|label| *label == matcher.label)
     };
     let (on_nodes, on_series): (Vec<_>, Vec<_>) = matchers.iter().cloned().partition(names_node);
-    let inventory = Inventory::fetch(session, &on_series, grid)?;
+    let inventory = TargetInventory::fetch(session, &on_series, grid)?;
     let directory = Directory::new(&inventory);
 
     let mut members: BTreeMap<InCluster, Vec<&ScrapeTarget>> = BTreeMap::new();
@@ -188,7 +188,7 @@ struct Directory<'a> {
 }
 
 impl<'a> Directory<'a> {
-    fn new(inventory: &'a Inventory) -> Self {
+    fn new(inventory: &'a TargetInventory) -> Self {
         let mut directory = Self::default();
         let infos = || inventory.infos.iter().filter(|info| info.is_selected);
         let labelled = inventory.targets.iter().filter_map(|target| {

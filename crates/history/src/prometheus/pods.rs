@@ -23,7 +23,7 @@ use evictcast_net::prometheus::series::Labels;
 use evictcast_net::prometheus::series::Series;
 use evictcast_net::prometheus::series::whole;
 
-pub fn pod_of(labels: &Labels) -> PodId {
+pub(crate) fn pod_of(labels: &Labels) -> PodId {
     let label = |name| labels.get(name).map_or("", String::as_str);
     PodId::new(label("namespace"), label("pod"))
 }
@@ -38,7 +38,7 @@ pub fn curve(series: &Series) -> Curve {
 }
 
 /// From the labels of `kube_pod_info`. A Deployment names its ReplicaSets for itself and a hash.
-pub fn owner_of(info: &Labels) -> Option<Owner> {
+pub(crate) fn owner_of(info: &Labels) -> Option<Owner> {
     let label = |name| info.get(name).filter(|value| !value.is_empty() && *value != "<none>");
     let kind = label("created_by_kind")?;
     let name = label("created_by_name")?;
@@ -64,14 +64,14 @@ impl NodeQueries<'_> {
     }
 
     /// cAdvisor gives its own timestamps, so a dead pod's last figure would otherwise stand for five minutes.
-    pub fn working_sets(&self) -> Result<BTreeMap<PodId, Curve>, QueryError> {
+    pub(crate) fn working_sets(&self) -> Result<BTreeMap<PodId, Curve>, QueryError> {
         Ok(Self::by_pod(self.range(Exporter::Cadvisor, |node| {
             by_pod(&format!(r#"last_over_time({WORKING_SET}{{{node},pod!=""}}[75s])"#))
         })?))
     }
 
     /// One of our agent's metrics that name a pod under a signal. `UNIT` in the name is filled in.
-    pub fn of_agent(&self, name: &str, signal: Signal) -> Result<Vec<Series>, QueryError> {
+    pub(crate) fn of_agent(&self, name: &str, signal: Signal) -> Result<Vec<Series>, QueryError> {
         self.series(
             Exporter::Evictcast,
             &format!("evictcast_pod_{}", name.replace("UNIT", unit(signal))),
@@ -80,7 +80,7 @@ impl NodeQueries<'_> {
     }
 
     /// What kube-state-metrics says of each pod. It has only the name of a priority class, and not its value.
-    pub fn specs(&self, resource: Resource) -> Result<BTreeMap<PodId, PodBeforeDeath>, QueryError> {
+    pub(crate) fn specs(&self, resource: Resource) -> Result<BTreeMap<PodId, PodBeforeDeath>, QueryError> {
         let node = &self.node.by_name;
         let mut pods = BTreeMap::new();
         for info in self.session.series(&format!("kube_pod_info{{{node}}}"), self.grid)? {
@@ -132,7 +132,7 @@ impl NodeQueries<'_> {
 }
 
 /// By node, the memory request of each pod that runs there at this time.
-pub fn memory_requests(
+pub(crate) fn memory_requests(
     prometheus: &Prometheus,
     nodes: &[&str],
     time: i64,

@@ -10,7 +10,7 @@ use evictcast_signals::Filesystem;
 use evictcast_signals::Signal;
 use evictcast_signals::Version;
 
-use super::columns::Column;
+use super::columns::SampleColumn;
 use super::columns::NodeQueries;
 use super::columns::combine;
 use super::columns::minus;
@@ -22,7 +22,7 @@ use evictcast_net::prometheus::series::Series;
 use evictcast_node::discover::runtime::RuntimeKind;
 
 pub const WORKING_SET: &str = "container_memory_working_set_bytes";
-pub const MEMORY_LIMIT: &str = "container_spec_memory_limit_bytes";
+pub(crate) const MEMORY_LIMIT: &str = "container_spec_memory_limit_bytes";
 const ROOT: &str = r#"id="/""#;
 pub const KUBEPODS: &str = r#"id=~"/kubepods|/kubepods.slice""#;
 
@@ -66,16 +66,16 @@ impl StandIns<'_> {
         self.add_pids(figures)
     }
 
-    fn cadvisor(&self, metric: &str, more: &str) -> Result<Column, QueryError> {
+    fn cadvisor(&self, metric: &str, more: &str) -> Result<SampleColumn, QueryError> {
         self.queries.column(Exporter::Cadvisor, metric, more)
     }
 
-    fn meminfo(&self, name: &str) -> Result<Column, QueryError> {
+    fn meminfo(&self, name: &str) -> Result<SampleColumn, QueryError> {
         self.queries.column(Exporter::Node, &format!("node_memory_{name}_bytes"), "")
     }
 
     /// cAdvisor gives a cgroup with no limit a limit of zero.
-    fn limit(&self, cgroup: &str) -> Result<Column, QueryError> {
+    fn limit(&self, cgroup: &str) -> Result<SampleColumn, QueryError> {
         let limits = self.cadvisor(MEMORY_LIMIT, cgroup)?.into_iter();
         Ok(limits.map(|limit| if limit > 0.0 { limit } else { f64::NAN }).collect())
     }
@@ -91,7 +91,7 @@ impl StandIns<'_> {
             zeros.clone()
         };
         let usable = minus(&total, &hugepages);
-        let mut add_used = |used: Column, source| {
+        let mut add_used = |used: SampleColumn, source| {
             figures.stand_in(Signal::Memory, &minus(&usable, &used), &usable, source);
             figures.lacks(Signal::Memory)
         };

@@ -11,9 +11,9 @@ use evictcast_net::prometheus::series::Grid;
 use evictcast_net::prometheus::series::Labels;
 
 /// The labels that hold a Node's name, as the common scrape configurations set them.
-pub const NAME_LABELS: [&str; 3] = ["node", "kubernetes_node", "node_name"];
+pub(crate) const NAME_LABELS: [&str; 3] = ["node", "kubernetes_node", "node_name"];
 /// The labels that hold a machine's hostname, which its Node's name may differ from.
-pub const HOSTNAME_LABELS: [&str; 2] = ["kubernetes_io_hostname", "nodename"];
+pub(crate) const HOSTNAME_LABELS: [&str; 2] = ["kubernetes_io_hostname", "nodename"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exporter {
@@ -91,7 +91,7 @@ pub struct ScrapeTarget {
 }
 
 /// One series of `kube_node_info`.
-pub struct NodeInfo {
+pub struct KubeNodeInfo {
     pub cluster: String,
     pub name: String,
     pub address: String,
@@ -100,14 +100,14 @@ pub struct NodeInfo {
     pub is_selected: bool,
 }
 
-pub struct Inventory {
+pub struct TargetInventory {
     pub targets: BTreeSet<ScrapeTarget>,
-    pub infos: Vec<NodeInfo>,
+    pub infos: Vec<KubeNodeInfo>,
     /// The names of the Nodes that existed at the end, by cluster.
     present: BTreeMap<String, BTreeSet<String>>,
 }
 
-impl NodeInfo {
+impl KubeNodeInfo {
     pub fn node(&self) -> InCluster<'_> {
         InCluster { cluster: &self.cluster, name: &self.name }
     }
@@ -136,7 +136,7 @@ impl ScrapeTarget {
     }
 }
 
-impl Inventory {
+impl TargetInventory {
     /// Whether the Node existed at the end.
     pub fn has(&self, node: InCluster) -> bool {
         self.present.get(node.cluster).is_some_and(|names| names.contains(node.name))
@@ -171,7 +171,7 @@ impl Inventory {
                 hostnames.entry(Endpoint::of(&labels)).or_default().insert(hostname);
             }
         }
-        let info = |labels: &Labels| NodeInfo {
+        let info = |labels: &Labels| KubeNodeInfo {
             cluster: label(labels, "cluster"),
             name: label(labels, "node"),
             address: label(labels, "internal_ip"),

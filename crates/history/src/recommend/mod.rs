@@ -4,18 +4,18 @@ mod draft;
 pub mod history;
 mod pool;
 pub mod proposal;
-pub mod report;
+pub(crate) mod report;
 mod rules;
 pub mod sources;
 mod trial;
 
 use crate::coverage::Gap;
 use history::LoadHistory;
-use proposal::Form;
+use proposal::OutputForm;
 use proposal::Proposal;
 use report::Recommendation;
 
-pub fn run(mut nodes: Vec<LoadHistory>, form: &Form, missing: Vec<Gap>) -> Recommendation {
+pub fn run(mut nodes: Vec<LoadHistory>, form: &OutputForm, missing: Vec<Gap>) -> Recommendation {
     for node in &mut nodes {
         form.assume_reservation(node);
     }

@@ -31,7 +31,7 @@ use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::node::Node;
 
 /// How the settings are to be written.
-pub struct Form {
+pub struct OutputForm {
     pub platform: &'static Platform,
     pub spot: Spot,
 }
@@ -43,9 +43,9 @@ struct Fitted {
     effective: Overrides,
 }
 
-impl Form {
+impl OutputForm {
     /// A node of which we know nothing better reserves what its platform does by itself.
-    pub fn assume_reservation(&self, node: &mut LoadHistory) {
+    pub(crate) fn assume_reservation(&self, node: &mut LoadHistory) {
         let formula =
             node.capacity(Signal::Memory).and_then(|memory| self.platform.reserved_memory(memory));
         if node.is_assumed
@@ -126,7 +126,7 @@ pub struct Evicting {
 
 /// The load does not fit the nodes.
 #[derive(Serialize)]
-pub struct Shortfall {
+pub struct UndersizedNode {
     pub nodes: usize,
     pub signal: Signal,
     /// How far it went under its threshold, at the worst.
@@ -162,7 +162,7 @@ fn mend(draft: &mut Draft, size: NodeSize, effective: impl Fn(&Draft) -> Overrid
 }
 
 impl Proposal {
-    pub fn new(nodes: Vec<LoadHistory>, form: &Form) -> Self {
+    pub fn new(nodes: Vec<LoadHistory>, form: &OutputForm) -> Self {
         let present = nodes[nodes.len() / 2].policy.clone();
         let memory = nodes.iter().filter_map(|node| node.capacity(Signal::Memory)).min();
         let nodefs = nodes.iter().filter_map(|node| node.capacity(Signal::NodefsBytes)).min();
@@ -280,7 +280,7 @@ impl Proposal {
         self.nodes.iter().map(|node| node.oom_kills).sum()
     }
 
-    pub fn shortfall(&self) -> Option<Shortfall> {
+    pub fn shortfall(&self) -> Option<UndersizedNode> {
         let mut short = Vec::new();
         for (node, trials) in self.nodes.iter().zip(&self.trials) {
             if !trials.proposed.short_by.is_empty() && !self.is_odd(node) {
@@ -299,7 +299,7 @@ impl Proposal {
         let depths = short.iter().flat_map(|trials| &trials.proposed.short_by);
         let (&signal, &by) =
             depths.max_by_key(|(signal, by)| (signal.resource() == Resource::Memory, **by))?;
-        Some(Shortfall { nodes: short.len(), signal, by })
+        Some(UndersizedNode { nodes: short.len(), signal, by })
     }
 
     /// What the data could not show.

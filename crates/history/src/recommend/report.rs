@@ -4,7 +4,7 @@ use crate::coverage::Gap;
 use crate::recommend::LoadHistory;
 use crate::recommend::proposal::Cost;
 use crate::recommend::proposal::Evicting;
-use crate::recommend::proposal::Shortfall;
+use crate::recommend::proposal::UndersizedNode;
 use crate::recommend::rules::OddNode;
 use evictcast_report::document::HeadingLevel;
 use serde::Serialize;
@@ -73,7 +73,7 @@ impl Proposal {
     }
 
     fn headline(&self) -> String {
-        let what = if let Some(Shortfall { nodes, signal, by }) = self.shortfall() {
+        let what = if let Some(UndersizedNode { nodes, signal, by }) = self.shortfall() {
             format!(
                 "The nodes are too small for their load. At its peak {} would have been under a safe threshold for {signal}, by up to {}.",
                 count(nodes, "node"),

@@ -76,7 +76,7 @@ impl RunBuilder {
     }
 
     /// Notes what the user's own changes come to on a node of this sample's size.
-    pub fn check_fit(&mut self, policy: &Policy, sample: &Sample) {
+    pub(crate) fn check_fit(&mut self, policy: &Policy, sample: &Sample) {
         self.run.refusal = policy
             .capacity_refusal(sample)
             .map(|refusal| format!("the kubelet would not start: {}", refusal.cause));

@@ -31,7 +31,7 @@ const SAME_CONTAINER: SignedDuration = SignedDuration::from_secs(90);
 const MOST_COMPARED: usize = 64;
 
 /// The exit code of a process that got SIGKILL.
-pub const KILLED: i64 = 137;
+pub(crate) const KILLED: i64 = 137;
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -91,7 +91,7 @@ impl Case {
     }
 
     /// Takes the signal and the threshold of an eviction, and notes which settings they rest on.
-    pub fn note_threshold(&mut self, attribution: Attribution, origin: Option<SettingsOrigin>) {
+    pub(crate) fn note_threshold(&mut self, attribution: Attribution, origin: Option<SettingsOrigin>) {
         attribution.record(&mut self.death);
         let Some(origin) = origin else { return };
         let search = ThresholdSearch {
@@ -107,7 +107,7 @@ impl Case {
         self.named_culprit.clone().or_else(|| culprit(&self.death))
     }
 
-    pub fn victim_use(&self, resource: Resource) -> VictimUse {
+    pub(crate) fn victim_use(&self, resource: Resource) -> VictimUse {
         VictimUse::of(&self.death, self.object.as_deref(), resource)
     }
 
@@ -214,7 +214,7 @@ impl Cases {
         Self { subject, window, by_pod: BTreeMap::new(), owners: BTreeMap::new() }
     }
 
-    pub fn note_owner(&mut self, pod: &ListedPod) {
+    pub(crate) fn note_owner(&mut self, pod: &ListedPod) {
         if let Some(owner) = &pod.owner
             && owner.kind != "Job"
             && self.subject.covers_pod(pod)
@@ -251,7 +251,7 @@ impl Cases {
     }
 
     /// The newest comes first.
-    pub fn into_sorted(self) -> Vec<Case> {
+    pub(crate) fn into_sorted(self) -> Vec<Case> {
         let mut all: Vec<Case> = self.by_pod.into_values().flatten().collect();
         all.retain(|case| self.subject.covers(&case.death));
         all.sort_by_key(|case| Reverse(case.death.time));

@@ -110,7 +110,7 @@ pub enum SettingsOrigin {
 }
 
 impl Statement {
-    pub fn of_ending(ending: &Ending) -> Self {
+    pub(crate) fn of_ending(ending: &Ending) -> Self {
         match non_empty(ending.message.trim()) {
             Some(message) => Self::Message(message),
             None => Self::Reason(ending.reason.clone()),
@@ -184,7 +184,7 @@ impl fmt::Display for ThresholdSearch {
 }
 
 /// Over ten minutes, seconds would claim more than the samples show, so it is in whole minutes.
-pub fn duration_of(fall: Fall) -> String {
+pub(crate) fn duration_of(fall: Fall) -> String {
     let seconds = fall.until - fall.since;
     span_of(if seconds > 600 { (seconds + 30) / 60 * 60 } else { seconds })
 }

@@ -29,7 +29,7 @@ use std::collections::BTreeSet;
 
 /// Looking into a death takes some thirty queries. So only this many of the newest get that, and as
 /// many more that are the newest of their story.
-pub const LOOKED_INTO: usize = 10;
+pub(crate) const LOOKED_INTO: usize = 10;
 
 /// The newest case comes first.
 pub fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Coverage) {

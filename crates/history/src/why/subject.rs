@@ -88,7 +88,7 @@ impl Subject {
         self.includes(&death.pod, death.owner.as_ref(), death.node.as_ref())
     }
 
-    pub fn covers_pod(&self, pod: &ListedPod) -> bool {
+    pub(crate) fn covers_pod(&self, pod: &ListedPod) -> bool {
         self.includes(&pod.id(), pod.owner.as_ref(), pod.node.as_ref())
     }
 
@@ -115,7 +115,7 @@ impl Subject {
     }
 
     /// Says that the cluster has no pod of it, and what to try.
-    pub fn absence(&self) -> String {
+    pub(crate) fn absence(&self) -> String {
         let advice = match &self.target {
             Target::All => String::new(),
             Target::Pod(name) => {

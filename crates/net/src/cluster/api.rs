@@ -24,7 +24,7 @@ use crate::http::retry::Patience;
 use crate::http::retry::Retry;
 
 /// A chunk of 250 ordinary pods is a few MiB.
-pub const LARGEST_ANSWER: u32 = 32 << 20;
+pub(crate) const LARGEST_ANSWER: u32 = 32 << 20;
 
 const PATIENCE: Patience = Patience {
     // client-go gives up after as many.
@@ -127,7 +127,7 @@ impl Api {
             self.limiter.turn().await?;
             let outcome = match self.try_once(&method, path, body).await {
                 // Here the time limit is the user's own, so its flag is named.
-                Err(ConnectionError::Http(HttpError::Timeout(limit))) => {
+                Err(ConnectionError::NoAnswer(limit)) => {
                     Err(ConnectionError::RequestTimeout(limit))
                 }
                 outcome => outcome,
@@ -194,6 +194,6 @@ impl Api {
             Ok(Reply::read(response, LARGEST_ANSWER).await?)
         };
         let outcome = tokio::time::timeout(self.timeout, exchange).await;
-        outcome.map_err(|_| HttpError::Timeout(self.timeout))?
+        outcome.map_err(|_| ConnectionError::NoAnswer(self.timeout))?
     }
 }

@@ -41,7 +41,9 @@ use crate::tls::{self};
 pub enum ConnectionError {
     #[error(transparent)]
     Http(#[from] HttpError),
-    #[error("--request-timeout of {} passed", span(*.0))]
+    #[error("no answer within {}", span(*.0))]
+NoAnswer(Duration),
+#[error("--request-timeout of {} passed", span(*.0))]
     RequestTimeout(Duration),
     #[error(transparent)]
     File(#[from] FileError),

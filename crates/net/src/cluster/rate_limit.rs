@@ -57,7 +57,7 @@ impl RateLimiter {
         let _ = self.halt.set(why);
     }
 
-    pub async fn halted(&self) -> Failure {
+    pub(crate) async fn halted(&self) -> Failure {
         self.halt.wait().await.clone()
     }
 

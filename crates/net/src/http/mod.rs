@@ -3,7 +3,7 @@
 //! The API server's client has kubectl's logins on top, and shares the pool, the reply and the
 //! retry rule with this one.
 
-pub mod error;
+pub(crate) mod error;
 pub(crate) mod pool;
 pub mod reply;
 pub(crate) mod retry;

@@ -45,11 +45,11 @@ impl Retry {
         Self { patience, tries: 0 }
     }
 
-    pub fn after_reply(&mut self, reply: &Reply) -> Next {
+    pub(crate) fn after_reply(&mut self, reply: &Reply) -> Next {
         self.after_status(reply.status, reply.retry_after())
     }
 
-    pub fn after_no_answer(&mut self) -> Next {
+    pub(crate) fn after_no_answer(&mut self) -> Next {
         self.after_setback(self.patience.tries_when_broken, None)
     }
 

@@ -11,10 +11,6 @@ pub struct DefaultPorts {
     pub https: u16,
 }
 
-impl DefaultPorts {
-    pub const WEB: Self = Self { http: 80, https: 443 };
-}
-
 /// Says how to write the URL. It does not repeat the text, which could hold a password.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum UrlError {

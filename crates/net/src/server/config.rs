@@ -184,7 +184,7 @@ impl WebConfig {
     }
 
     /// Whether it demands TLS, client certificates and passwords wherever `before` does.
-    pub fn keeps_protection_of(&self, before: &Self) -> bool {
+    pub(crate) fn keeps_protection_of(&self, before: &Self) -> bool {
         let keeps_tls = self.tls.is_some() || before.tls.is_none();
         let keeps_certificates =
             self.demands_client_certificate() || !before.demands_client_certificate();

@@ -1,6 +1,6 @@
 //! The certificates with which a server is verified, and with which we log in to it.
 
-pub mod fault;
+pub(crate) mod fault;
 pub(crate) mod trust;
 
 use std::path::Path;

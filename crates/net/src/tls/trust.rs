@@ -33,7 +33,7 @@ struct Trusted {
 }
 
 impl Trust {
-    pub fn anyone() -> Self {
+    pub(crate) fn anyone() -> Self {
         Self { trusted: None, algorithms: super::provider().signature_verification_algorithms }
     }
 

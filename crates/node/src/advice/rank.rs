@@ -39,7 +39,7 @@ pub struct RankAdvice {
 /// move it furthest back. A request is never below its use, and has a margin on top.
 ///
 /// `capacity` is the node's. Without it no request is tried but the one that covers the pod's use.
-pub fn advise(
+pub(crate) fn advise(
     order: &Order,
     pods: &[Candidate],
     index: usize,

@@ -20,7 +20,7 @@ pub struct Mounts {
 }
 
 impl Mounts {
-    pub fn of_host(host: &Host) -> Self {
+    pub(crate) fn of_host(host: &Host) -> Self {
         let read = |path| host.timed(path, MountTable::read);
         // With hidepid only our own table shows, and on the host that is the same one.
         let table = read("/proc/1/mountinfo").or_else(|error| {
@@ -30,7 +30,7 @@ impl Mounts {
     }
 
     /// The mounts of a process that has a root of its own. `view` is the host at that root.
-    pub fn of_process(host: &Host, view: &Host, process: &Process) -> Option<Self> {
+    pub(crate) fn of_process(host: &Host, view: &Host, process: &Process) -> Option<Self> {
         let table = host.timed(process.file("mountinfo"), MountTable::read).ok()?;
         (view.root() != host.root()).then(|| Self { host: view.clone(), table: Ok(table) })
     }
@@ -72,7 +72,7 @@ impl Mounts {
 
     /// Locates a directory in the kubelet's own mounts, if it has any, and names it as the host
     /// does.
-    pub fn locate_within(
+    pub(crate) fn locate_within(
         &self,
         kubelets: Option<&Self>,
         directory: &Path,
@@ -89,7 +89,7 @@ impl Mounts {
     }
 
     /// imagefs and containerfs.
-    pub fn locate_storage(
+    pub(crate) fn locate_storage(
         &self,
         storage: &Result<Storage, Unknown>,
     ) -> [Result<Location, Unknown>; 2] {

@@ -30,7 +30,7 @@ impl DockerFacts {
     }
 
     /// Where Docker's layers are, if it keeps them in containerd's image store.
-    pub fn containerd_store(&self) -> Option<&Placement> {
+    pub(crate) fn containerd_store(&self) -> Option<&Placement> {
         if self.settings.as_ref().ok()?.uses_containerd_store != Ok(true) {
             return None;
         }

@@ -1,11 +1,11 @@
 //! Finds the kubelet's and the runtime's effective settings on a host.
 
 pub mod args;
-pub mod disks;
-pub mod docker_facts;
-pub mod kernel;
+pub(crate) mod disks;
+pub(crate) mod docker_facts;
+pub(crate) mod kernel;
 pub mod kubelet;
-pub mod misplaced;
+pub(crate) mod misplaced;
 mod platform;
 pub mod pod_leftovers;
 pub mod reported;

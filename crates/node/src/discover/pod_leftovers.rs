@@ -187,11 +187,11 @@ impl PodLeftovers {
         })
     }
 
-    pub fn mounts_of(&self, uid: &str) -> Result<&[Mount], Unknown> {
+    pub(crate) fn mounts_of(&self, uid: &str) -> Result<&[Mount], Unknown> {
         Ok(self.mounts().as_ref()?.get(uid).map_or(&[], Vec::as_slice))
     }
 
-    pub fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, Unknown> {
+    pub(crate) fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, Unknown> {
         let cgroups = self.cgroups.as_ref()?;
         let hierarchy = cgroups.hierarchy;
         let Some(path) = cgroups.by_uid.get(uid) else { return Ok(None) };

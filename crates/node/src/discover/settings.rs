@@ -150,7 +150,7 @@ impl Settings {
     }
 
     /// A kubelet given an empty file, unless there is a real one that we could not read.
-    pub fn without_launch(
+    pub(crate) fn without_launch(
         unread: Option<&Unknown>,
         version: Version,
         overrides: &Overrides,

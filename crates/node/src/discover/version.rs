@@ -50,7 +50,7 @@ impl KubeletRelease {
     }
 
     /// `given` is the value of `--kubelet-version`.
-    pub fn given_or_newest(given: Option<Version>) -> Self {
+    pub(crate) fn given_or_newest(given: Option<Version>) -> Self {
         match given {
             Some(version) => Self::given(version, "--kubelet-version"),
             None => Self::newest(),

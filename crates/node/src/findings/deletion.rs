@@ -14,7 +14,7 @@ use super::fix::bind_mount;
 
 const PILE: usize = 50;
 
-pub fn container_ttl_blocks_deletion(facts: &Facts) -> RuleResult {
+pub(crate) fn container_ttl_blocks_deletion(facts: &Facts) -> RuleResult {
     let ttl = facts.setting(Key::ContainerMinimumAge)?;
     if ttl.duration().unwrap_or_default().is_zero()
         || facts.is_known_to(Fact::DeadContainersBlockDeletion, false)
@@ -34,7 +34,7 @@ pub fn container_ttl_blocks_deletion(facts: &Facts) -> RuleResult {
         .fix(Fix::set(facts, [Change::value(Key::ContainerMinimumAge, "0s")]))
 }
 
-pub fn evicted_pods_piling(facts: &Facts) -> RuleResult {
+pub(crate) fn evicted_pods_piling(facts: &Facts) -> RuleResult {
     let owners = facts
         .node
         .answers
@@ -67,7 +67,7 @@ pub fn evicted_pods_piling(facts: &Facts) -> RuleResult {
         ))
 }
 
-pub fn root_dir_symlink(facts: &Facts) -> RuleResult {
+pub(crate) fn root_dir_symlink(facts: &Facts) -> RuleResult {
     facts.disk(evictcast_signals::Filesystem::Nodefs)?;
     let root_link = facts.node.host().ok().and_then(|host| host.root_link.as_ref());
     let Some(Symlink { path: link, target }) = root_link else { return Ok(None) };

@@ -29,7 +29,7 @@ use evictcast_formats::base::text::clean;
 
 const SMALL_DISK: i64 = 50 << 30;
 
-pub fn imagefs_unwatched(facts: &Facts) -> RuleResult {
+pub(crate) fn imagefs_unwatched(facts: &Facts) -> RuleResult {
     if facts.is_disabled()? || facts.is_active(Signal::ImagefsBytes)? || !facts.is_dedicated()? {
         return Ok(None);
     }
@@ -65,7 +65,7 @@ pub fn imagefs_unwatched(facts: &Facts) -> RuleResult {
         .fix(Fix { shows_flags: true, alternative: Some(alternative), ..Fix::set(facts, [change]) })
 }
 
-pub fn imagefs_missing(facts: &Facts) -> RuleResult {
+pub(crate) fn imagefs_missing(facts: &Facts) -> RuleResult {
     let Some(directory) = &facts.node.missing_imagefs else {
         // A kubelet that reports its imagefs has found it.
         let known = if facts.node.is_remote() {
@@ -87,7 +87,7 @@ pub fn imagefs_missing(facts: &Facts) -> RuleResult {
 ))
 }
 
-pub fn logs_unwatched(facts: &Facts) -> RuleResult {
+pub(crate) fn logs_unwatched(facts: &Facts) -> RuleResult {
     let logs = facts.node.logs.as_ref()?;
     let watched = [facts.disk(Nodefs)?, facts.disk(Imagefs)?, facts.disk(Containerfs)?];
     let pool = |disk: &Placement| {
@@ -110,7 +110,7 @@ pub fn logs_unwatched(facts: &Facts) -> RuleResult {
         .fix(format!("Drain the node, move the logs to nodefs, and add to /etc/fstab:\n{mount}\nOr, from 1.30, set podLogsDir and tell the log shipper."))
 }
 
-pub fn inodes_unwatched(facts: &Facts) -> RuleResult {
+pub(crate) fn inodes_unwatched(facts: &Facts) -> RuleResult {
     let on_nodefs = facts.is_active(Signal::NodefsInodes)?;
     let on_imagefs = facts.is_active(Signal::ImagefsInodes)?;
     if facts.is_disabled()? || (on_nodefs && on_imagefs) {
@@ -163,7 +163,7 @@ fn docker_facts<'a>(facts: &Facts<'a>) -> Result<Option<&'a DockerFacts>, Unknow
     }
 }
 
-pub fn docker_logs_unrotated(facts: &Facts) -> RuleResult {
+pub(crate) fn docker_logs_unrotated(facts: &Facts) -> RuleResult {
     let Some(docker) =
         docker(facts)?.filter(|docker| docker.log_driver == "json-file" && !docker.has_log_limit)
     else {
@@ -179,7 +179,7 @@ pub fn docker_logs_unrotated(facts: &Facts) -> RuleResult {
         ))
 }
 
-pub fn image_store_elsewhere(facts: &Facts) -> RuleResult {
+pub(crate) fn image_store_elsewhere(facts: &Facts) -> RuleResult {
     let Some(docker) = docker(facts)? else {
         return Ok(None);
     };
@@ -206,7 +206,7 @@ pub fn image_store_elsewhere(facts: &Facts) -> RuleResult {
         ))
 }
 
-pub fn nodefs_on_small_disk(facts: &Facts) -> RuleResult {
+pub(crate) fn nodefs_on_small_disk(facts: &Facts) -> RuleResult {
     if !facts.is_dedicated()? {
         return Ok(None);
     }
@@ -242,7 +242,7 @@ fn is_pooled(disk: &Placement) -> bool {
     matches!(disk.mount.fstype.as_str(), "btrfs" | "zfs")
 }
 
-pub fn pooled_filesystem(facts: &Facts) -> RuleResult {
+pub(crate) fn pooled_filesystem(facts: &Facts) -> RuleResult {
     let disks = [facts.disk(Nodefs)?, facts.disk(Imagefs)?];
     let pooled: Vec<_> = disks.into_iter().filter(|disk| is_pooled(disk)).collect();
     let Some(first) = pooled.first() else { return Ok(None) };

@@ -83,7 +83,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Whether eviction is off altogether. One finding says so, and the other rules stay quiet.
-    pub fn is_disabled(&self) -> Result<bool, Unknown> {
+    pub(crate) fn is_disabled(&self) -> Result<bool, Unknown> {
         Ok(self.thresholds()?.is_empty())
     }
 
@@ -94,7 +94,7 @@ impl<'a> Facts<'a> {
         Ok(self.thresholds()?.iter().filter(move |threshold| threshold.signal() == signal))
     }
 
-    pub fn is_active(&self, signal: Signal) -> Result<bool, Unknown> {
+    pub(crate) fn is_active(&self, signal: Signal) -> Result<bool, Unknown> {
         Ok(self.thresholds_on(signal)?.next().is_some())
     }
 
@@ -149,7 +149,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Fails for a rule about the kubelet's files, if they are on another machine.
-    pub fn own_files(&self) -> Result<(), Unknown> {
+    pub(crate) fn own_files(&self) -> Result<(), Unknown> {
         if self.node.is_remote() { Err(Unknown::NeedsHost) } else { Ok(()) }
     }
 
@@ -184,19 +184,19 @@ impl<'a> Facts<'a> {
 
     /// Whether it is certain that the kubelet has, or lacks, a behaviour that changed before 1.28.
     /// An assumed version proves nothing, but `--config-dir` shows that it is 1.28 or newer.
-    pub fn is_known_to(&self, fact: Fact, holds: bool) -> bool {
+    pub(crate) fn is_known_to(&self, fact: Fact, holds: bool) -> bool {
         let is_recent = self.node.launch().is_some_and(|launch| launch.args.has(&["config-dir"]));
         self.node.release.version.has(fact) == holds
             && (is_recent || !self.node.release.is_assumed())
     }
 
     /// A setting with its value and its origin, as evidence.
-    pub fn cite(&self, key: Key) -> String {
+    pub(crate) fn cite(&self, key: Key) -> String {
         cite(self.policy, key)
     }
 }
 
-pub fn cite(policy: &Policy, key: Key) -> String {
+pub(crate) fn cite(policy: &Policy, key: Key) -> String {
     let setting = policy.setting(key);
     let value = Some(setting.to_string()).filter(|value| !value.is_empty());
     format!("{} is {} ({})", key.name(), value.as_deref().unwrap_or("empty"), setting.origin())

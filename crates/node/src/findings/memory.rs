@@ -94,7 +94,7 @@ pub fn overstated(facts: &Facts) -> RuleResult {
         .fix(if_room(facts, vec![Change::hard(facts, [(Signal::Memory, raised.as_str())])], "A threshold that covers them would leave pods no memory. Set fewer huge pages aside, or use kubelet 1.37, which allows for them."))
 }
 
-pub fn page_cache_pressure(facts: &Facts) -> RuleResult {
+pub(crate) fn page_cache_pressure(facts: &Facts) -> RuleResult {
     let Some(threshold) = largest_threshold(facts, false)? else { return Ok(None) };
     let seen = facts.observed(Signal::Memory)?;
     if seen.available >= threshold.saturating_mul(2) {
@@ -115,7 +115,7 @@ pub fn page_cache_pressure(facts: &Facts) -> RuleResult {
         .fix("Give the pods that read most a memory limit equal to their request, which bounds their cache:\n  resources: {requests: {memory: 2Gi}, limits: {memory: 2Gi}}")
 }
 
-pub fn swap_enabled(facts: &Facts) -> RuleResult {
+pub(crate) fn swap_enabled(facts: &Facts) -> RuleResult {
     if facts.setting(Key::FailSwapOn)?.is_on()
         || facts.node.host()?.kernel.swaps.as_ref()?.is_empty()
     {

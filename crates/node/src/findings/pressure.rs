@@ -14,7 +14,7 @@ use evictcast_formats::base::text::span;
 const FLAPS: usize = 3;
 const NEEDS_AGENT: Unknown = Unknown::Needs("the history that a running agent keeps");
 
-pub fn pressure_flapping(facts: &Facts) -> RuleResult {
+pub(crate) fn pressure_flapping(facts: &Facts) -> RuleResult {
     let history = facts.history.ok_or(NEEDS_AGENT)?;
     let flapping: Vec<_> = history.rises.iter().filter(|(_, rises)| rises.len() >= FLAPS).collect();
     let Some((first, _)) = flapping.first() else { return Ok(None) };
@@ -29,7 +29,7 @@ pub fn pressure_flapping(facts: &Facts) -> RuleResult {
         .fix(Fix::set(facts, [Change::entries(facts, Key::EvictionMinimumReclaim, causes)]).with_note("For a disk, reclaim more than the largest image, start image GC earlier, or grow it."))
 }
 
-pub fn reclaim_holds_pressure(facts: &Facts) -> RuleResult {
+pub(crate) fn reclaim_holds_pressure(facts: &Facts) -> RuleResult {
     let history = facts.history.ok_or(NEEDS_AGENT)?;
     let period = facts.setting(Key::TransitionPeriod)?.duration().unwrap_or_default();
     let Some((state, since)) =

@@ -43,7 +43,7 @@ struct IgnoredSetting {
     remedy: String,
 }
 
-pub fn setting_ignored(facts: &Facts) -> RuleResult {
+pub(crate) fn setting_ignored(facts: &Facts) -> RuleResult {
     let mut found: Vec<IgnoredSetting> = Vec::new();
     for ignored in facts.policy.ignored().iter().filter(|ignored| WATCHED.contains(&ignored.key)) {
         let name = ignored.key.name();
@@ -113,7 +113,7 @@ pub fn setting_ignored(facts: &Facts) -> RuleResult {
         .fix(remedies.join("\n"))
 }
 
-pub fn config_invalid(facts: &Facts) -> RuleResult {
+pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
     if let Some((given, platform)) = facts
         .node
         .settings
@@ -182,7 +182,7 @@ pub fn config_invalid(facts: &Facts) -> RuleResult {
         .fix(numa.unwrap_or(edits.into()))
 }
 
-pub fn restart_pending(facts: &Facts) -> RuleResult {
+pub(crate) fn restart_pending(facts: &Facts) -> RuleResult {
     facts.own_files()?;
     let node = facts.node;
     let Some(next) = node.next_start() else { return Ok(None) };

@@ -110,7 +110,7 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<Slip> {
     }
 }
 
-pub fn threshold_implausible(facts: &Facts) -> RuleResult {
+pub(crate) fn threshold_implausible(facts: &Facts) -> RuleResult {
     let mut evidence = Vec::new();
     let mut changes = Vec::new();
     for key in [Key::EvictionHard, Key::EvictionSoft] {
@@ -147,7 +147,7 @@ pub fn threshold_implausible(facts: &Facts) -> RuleResult {
         .fix(Fix::set(facts, changes))
 }
 
-pub fn reservation_implausible(facts: &Facts) -> RuleResult {
+pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
     let mut evidence = Vec::new();
     let mut changes = Vec::new();
     let capacity = facts.capacity(Signal::Memory);

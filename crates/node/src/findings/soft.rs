@@ -71,7 +71,7 @@ fn half_more(hard: &Threshold) -> String {
     }
 }
 
-pub fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
+pub(crate) fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
     let is_soft =
         |threshold: &&Threshold| !threshold.is_hard() && threshold.copied_from().is_none();
     let soft: Vec<_> = facts.thresholds()?.iter().filter(is_soft).collect();

@@ -23,7 +23,7 @@ use evictcast_formats::base::text::list;
 
 const OVERSIZED: i64 = 100 << 30;
 
-pub fn defaults_dropped(facts: &Facts) -> RuleResult {
+pub(crate) fn defaults_dropped(facts: &Facts) -> RuleResult {
     let is_lost =
         |(signal, _): &(Signal, _)| facts.policy.entry(Key::EvictionHard, signal.name()).is_none();
     let lost = default_hard_thresholds(Version::minor(29)).filter(is_lost);
@@ -65,7 +65,7 @@ pub fn defaults_dropped(facts: &Facts) -> RuleResult {
         ))
 }
 
-pub fn eviction_disabled(facts: &Facts) -> RuleResult {
+pub(crate) fn eviction_disabled(facts: &Facts) -> RuleResult {
     if !facts.is_disabled()? {
         return Ok(None);
     }
@@ -88,7 +88,7 @@ pub fn eviction_disabled(facts: &Facts) -> RuleResult {
         .fix(Fix::set(facts, [Change::hard(facts, default_hard_thresholds(facts.policy.version()))]))
 }
 
-pub fn pids_unprotected(facts: &Facts) -> RuleResult {
+pub(crate) fn pids_unprotected(facts: &Facts) -> RuleResult {
     let has_limit = facts.setting(Key::PodPidsLimit)?.integer() > Some(0);
     if facts.is_disabled()?
         || facts.is_active(Signal::Pids)?
@@ -139,7 +139,7 @@ fn gc_below(level: f64) -> [Change; 2] {
     [Change::value(Key::ImageGcHigh, high), Change::value(Key::ImageGcLow, (high - 10).max(1))]
 }
 
-pub fn image_gc_after_eviction(facts: &Facts) -> RuleResult {
+pub(crate) fn image_gc_after_eviction(facts: &Facts) -> RuleResult {
     let shares_nodefs = facts.is_dedicated() == Ok(false);
     let mut guards: Vec<_> = facts.thresholds_on(Signal::ImagefsBytes)?.collect();
     let on_nodefs = facts.thresholds_on(Signal::NodefsBytes)?;

@@ -47,7 +47,7 @@ impl Hierarchy {
     }
 
     /// Whether the top is the machine's root cgroup, and not that of some container.
-    pub fn top_is_machine(self, root: &Root) -> Result<bool, ReadError> {
+    pub(crate) fn top_is_machine(self, root: &Root) -> Result<bool, ReadError> {
         let has = |name| root.exists(self.top().join(name));
         Ok(match self {
             Self::V2 => !has("memory.current")?,
@@ -120,7 +120,7 @@ impl Hierarchy {
 
 /// A process's cgroup under one controller, from its `/proc/PID/cgroup`. The v2 hierarchy has no name.
 /// It is `None` if that is outside the part of the hierarchy that we can see.
-pub fn cgroup_in<'a>(membership: &'a str, controller: &str) -> Option<&'a Path> {
+pub(crate) fn cgroup_in<'a>(membership: &'a str, controller: &str) -> Option<&'a Path> {
     let path = membership.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         controllers.split(',').any(|name| name == controller).then_some(path)
@@ -131,7 +131,7 @@ pub fn cgroup_in<'a>(membership: &'a str, controller: &str) -> Option<&'a Path> 
 }
 
 /// Each pod's cgroup, by uid. After `GetPodContainerName`, it is `pod<uid>` in the top cgroup, or in that of the pod's QoS class.
-pub fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
+pub(crate) fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
     let mut found = BTreeMap::new();
     let mut parents = vec![top.to_owned()];
     while let Some(parent) = parents.pop() {
@@ -154,7 +154,7 @@ pub fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>,
 }
 
 /// The cgroups in a pod's, by container id. They are named like `ID` or `cri-containerd-ID.scope`.
-pub fn container_cgroups(root: &Root, pod: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
+pub(crate) fn container_cgroups(root: &Root, pod: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
     let named = root.directories(pod)?.into_iter().filter_map(|name| {
         // CRI-O's monitor has a cgroup with its container's id.
         let text = name.to_str().filter(|text| !text.contains("conmon"))?;
@@ -166,7 +166,7 @@ pub fn container_cgroups(root: &Root, pod: &Path) -> Result<BTreeMap<String, Pat
 /// Where the pods cgroup may be, relative to the top, with the configured driver's path first.
 ///
 /// Both are tried, because from 1.31 the runtime's driver overrides the kubelet's.
-pub fn pods_cgroups(cgroup_root: &str, driver: &str) -> [PathBuf; 2] {
+pub(crate) fn pods_cgroups(cgroup_root: &str, driver: &str) -> [PathBuf; 2] {
     let names = cgroup_root.split('/').filter(|name| !name.is_empty()).chain(["kubepods"]);
     let mut cgroupfs = PathBuf::new();
     let mut systemd = PathBuf::new();

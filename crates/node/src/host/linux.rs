@@ -13,9 +13,9 @@ use nix::sys::statfs::TMPFS_MAGIC;
 
 /// Looks at a directory's entry without following it or mounting anything.
 #[cfg(target_os = "linux")]
-pub const LOOK_ONLY: AtFlags = AtFlags::AT_SYMLINK_NOFOLLOW.union(AtFlags::AT_NO_AUTOMOUNT);
+pub(crate) const LOOK_ONLY: AtFlags = AtFlags::AT_SYMLINK_NOFOLLOW.union(AtFlags::AT_NO_AUTOMOUNT);
 #[cfg(not(target_os = "linux"))]
-pub const LOOK_ONLY: AtFlags = AtFlags::AT_SYMLINK_NOFOLLOW;
+pub(crate) const LOOK_ONLY: AtFlags = AtFlags::AT_SYMLINK_NOFOLLOW;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(
@@ -45,12 +45,12 @@ pub fn kernel_filesystem(_: Statfs) -> Option<KernelFilesystem> {
 
 /// A device's number as the mount table writes it.
 #[cfg(target_os = "linux")]
-pub fn device_number(device: u64) -> Option<String> {
+pub(crate) fn device_number(device: u64) -> Option<String> {
     Some(format!("{}:{}", nix::sys::stat::major(device), nix::sys::stat::minor(device)))
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn device_number(_: u64) -> Option<String> {
+pub(crate) fn device_number(_: u64) -> Option<String> {
     None
 }
 

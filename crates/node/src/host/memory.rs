@@ -130,7 +130,7 @@ impl MemoryRules {
     }
 
     /// A change of driver can leave an old cgroup behind, so one with a limit is preferred.
-    pub fn find_pods(
+    pub(crate) fn find_pods(
         &self,
         root: &Root,
         hierarchy: Hierarchy,

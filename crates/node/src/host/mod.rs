@@ -1,11 +1,11 @@
 //! Reading a node under a host root: cgroups, mounts, filesystems, PIDs and processes.
 
-pub mod cgroup;
+pub(crate) mod cgroup;
 pub mod filesystem;
 pub mod linux;
 pub mod machine;
-pub mod memory;
-pub mod mounts;
+pub(crate) mod memory;
+pub(crate) mod mounts;
 pub mod numbers;
 pub mod oom;
 mod open_files;
@@ -129,7 +129,7 @@ impl Host {
         self.timed(path, |root, path| root.exists(path))
     }
 
-    pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+    pub(crate) fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         self.timed(path, |root, path| Ok(root.link_target(path))).ok().flatten()
     }
 
@@ -138,7 +138,7 @@ impl Host {
     }
 
     /// Caches a value that is parsed from a long file, until that file changes.
-    pub fn cached(
+    pub(crate) fn cached(
         &self,
         path: &str,
         question: &str,
@@ -160,19 +160,19 @@ impl Host {
     }
 
     /// Whether a file was written after a process started. Start times are good to a second.
-    pub fn changed_after(&self, path: &Path, started: SystemTime) -> bool {
+    pub(crate) fn changed_after(&self, path: &Path, started: SystemTime) -> bool {
         let modified = self.timed(path, |root, path| Ok(root.metadata(path)?.modified().ok()));
         modified.is_ok_and(|at| at > started.checked_add(Duration::from_secs(2)))
     }
 
-    pub fn usage_of(&self, location: &Location) -> Result<Usage, ReadError> {
+    pub(crate) fn usage_of(&self, location: &Location) -> Result<Usage, ReadError> {
         let statvfs = Arc::clone(&self.statvfs);
         let owned = location.clone();
         self.timed(&location.mount.point, move |_, _| owned.usage(&*statvfs))
     }
 
     /// A filesystem's capacity in bytes.
-    pub fn size_of(&self, location: Location) -> Result<i64, ReadError> {
+    pub(crate) fn size_of(&self, location: Location) -> Result<i64, ReadError> {
         let statvfs = Arc::clone(&self.statvfs);
         self.timed(location.mount.point.clone(), move |_, _| {
             Ok(location.measure(&*statvfs)?.bytes.capacity)

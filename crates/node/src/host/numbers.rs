@@ -10,13 +10,13 @@ fn parse(text: &str) -> Option<i64> {
     text.parse().ok().filter(|number| *number >= 0)
 }
 
-pub fn read_number(root: &Root, path: impl AsRef<Path>) -> Result<i64, ReadError> {
+pub(crate) fn read_number(root: &Root, path: impl AsRef<Path>) -> Result<i64, ReadError> {
     let text = root.read_text(&path)?;
     parse(text.trim()).ok_or_else(|| ReadError::invalid(path, "is garbled: it holds no number"))
 }
 
 /// A cgroup's memory limit, or `None` for one that the kubelet's `isMemoryUnlimited` accepts.
-pub fn read_limit(root: &Root, path: impl AsRef<Path>) -> Result<Option<i64>, ReadError> {
+pub(crate) fn read_limit(root: &Root, path: impl AsRef<Path>) -> Result<Option<i64>, ReadError> {
     let text = root.read_text(&path)?;
     match (text.trim(), text.trim().parse::<u64>()) {
         ("max", _) => Ok(None),

@@ -226,13 +226,13 @@ impl OomCounters {
                 pod.own.since(before.pods.get(uid).map(|was| &was.own)).shortages > 0
             })
         };
-        let suspects: Vec<_> = before
+        let candidates: Vec<_> = before
             .pods
             .iter()
             .filter(|(uid, was)| has_lost_one(uid, was) && is_short(uid))
             .map(|(uid, _)| uid)
             .collect();
-        let (scope, pod) = match suspects[..] {
+        let (scope, pod) = match candidates[..] {
             [uid] => (OomScope::Pod, Some(uid.clone())),
             [] if is_kubepods_short => (OomScope::Kubepods, None),
             _ => (OomScope::Unknown, None),

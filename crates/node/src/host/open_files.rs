@@ -39,7 +39,7 @@ impl OpenFiles {
     }
 
     /// Each path is looked up again once a pass, so that a new cgroup or mount is seen.
-    pub fn expire(&self, now: Instant) {
+    pub(crate) fn expire(&self, now: Instant) {
         let mut known = self.lock();
         if known.since.is_none_or(|since| now.duration_since(since) >= PASS_PERIOD) {
             *known = Known { since: Some(now), ..Known::default() };

@@ -162,7 +162,7 @@ fn kernel_threads(root: &Root) -> Option<BTreeSet<u32>> {
 }
 
 /// Whether we run in a PID namespace of our own.
-pub fn is_confined(root: &Root) -> bool {
+pub(crate) fn is_confined(root: &Root) -> bool {
     root.link_target("/proc/self/ns/pid")
         .is_some_and(|link| link != Path::new(INITIAL_PID_NAMESPACE))
 }

@@ -25,7 +25,7 @@ use evictcast_formats::base::input::SMALL_FILE;
 use evictcast_formats::base::input::decode;
 
 /// The most that is read of a mount table or the package database.
-pub const LARGE_FILE: u64 = 64 << 20;
+pub(crate) const LARGE_FILE: u64 = 64 << 20;
 /// The kernel's own limit on symlinks in one path.
 const MAX_LINKS: u32 = 40;
 const MAX_ENTRIES: usize = 1 << 22;
@@ -129,12 +129,12 @@ impl Root {
     }
 
     /// The same root, but keeping kernel files open for repeated reads.
-    pub fn with_open_files(&self, held: Arc<OpenFiles>) -> Self {
+    pub(crate) fn with_open_files(&self, held: Arc<OpenFiles>) -> Self {
         Self { held: Some(held), ..self.clone() }
     }
 
     /// Runs a read. If it fails, as on a cgroup that is gone, closes the open files and retries.
-    pub fn retry_uncached<T>(
+    pub(crate) fn retry_uncached<T>(
         &self,
         read: impl Fn(&Self) -> Result<T, ReadError>,
     ) -> Result<T, ReadError> {
@@ -210,7 +210,7 @@ impl Root {
     }
 
     /// The target of a symlink as it is written, or `None` if the path is no link.
-    pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+    pub(crate) fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let path = path.as_ref();
         fs::read_link(self.local_path(path.parent()?).ok()?.join(path.file_name()?)).ok()
     }
@@ -275,7 +275,7 @@ impl Root {
     /// The root that a process sees, if we may enter it.
     ///
     /// This is the one step outside the host root: a kubelet in a container has its files there.
-    pub fn of_process(&self, pid: u32) -> Option<Self> {
+    pub(crate) fn of_process(&self, pid: u32) -> Option<Self> {
         let link = PathBuf::from(format!("/proc/{pid}/root"));
         let directory = if self.is_live() {
             self.local_path(link.parent()?).ok()?.join("root")

@@ -77,7 +77,7 @@ impl Roles {
     }
 
     /// The most bytes that any threshold keeps free.
-    pub fn guard_level(&self, node: &Node, capacity: i64) -> Option<i64> {
+    pub(crate) fn guard_level(&self, node: &Node, capacity: i64) -> Option<i64> {
         let thresholds = self.thresholds(node).into_iter();
         let on_bytes =
             thresholds.filter(|threshold| threshold.signal().resource() == Resource::Storage);

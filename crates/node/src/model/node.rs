@@ -96,7 +96,7 @@ pub enum KubeletRoute {
 
 impl NodeSource {
     /// Why a value that this source has not given is unknown.
-    pub fn limitation(&self) -> Unknown {
+    pub(crate) fn limitation(&self) -> Unknown {
         match self {
             Self::Host(host) => match &host.kubelet.launch {
                 Err(why) => why.clone(),
@@ -200,7 +200,7 @@ impl Node {
     }
 
     /// The capacities that the user stated, where there is no node.
-    pub fn stated_size(&self) -> NodeSize {
+    pub(crate) fn stated_size(&self) -> NodeSize {
         match self.source {
             NodeSource::Settings(size) => size,
             _ => NodeSize::default(),
@@ -235,7 +235,7 @@ impl Node {
     }
 
     /// The platform that would overwrite an edit of this file.
-    pub fn generator_of(&self, file: &str) -> Option<&'static Platform> {
+    pub(crate) fn generator_of(&self, file: &str) -> Option<&'static Platform> {
         let platform = self.platform?;
         let is_given = self.settings.given.as_ref().is_some_and(|given| given.file == file);
         let is_edited_by_users = match platform.name {
@@ -284,12 +284,12 @@ impl Node {
     }
 
     /// Where Docker's layers are, if it keeps them in containerd's image store.
-    pub fn docker_image_store(&self) -> Option<&Placement> {
+    pub(crate) fn docker_image_store(&self) -> Option<&Placement> {
         self.host().ok()?.docker.as_ref()?.containerd_store()
     }
 
     /// Whether a host was looked at, and nothing that every Linux machine has could be read.
-    pub fn is_no_host(&self) -> bool {
+    pub(crate) fn is_no_host(&self) -> bool {
         self.host().is_ok()
             && self.launch().is_none()
             && self.memory.is_err()

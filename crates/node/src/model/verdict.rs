@@ -184,7 +184,7 @@ impl Verdict {
     }
 
     /// Pods on a node where this signal has little left, and no threshold.
-    pub fn of_unguarded(closest: Closest) -> Self {
+    pub(crate) fn of_unguarded(closest: Closest) -> Self {
         if closest.is_exhausted() { Self::Exhausted(closest) } else { Self::Unguarded }
     }
 

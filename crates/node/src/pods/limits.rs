@@ -248,7 +248,7 @@ pub fn take_from_agent(limits: &mut [OwnLimit], told: Option<&[LimitStatus]>) {
 }
 
 /// The limits that are worth listing, the most urgent first.
-pub fn notable(mut limits: Vec<OwnLimit>) -> Vec<OwnLimit> {
+pub(crate) fn notable(mut limits: Vec<OwnLimit>) -> Vec<OwnLimit> {
     // If only one container has a limit, it is also the pod's limit. Show that once.
     limits.dedup_by(|part, whole| {
         let is_twin =

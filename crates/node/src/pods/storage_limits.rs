@@ -54,7 +54,7 @@ fn holder<'a>(pod: &'a Pod, usage: &PodUsage, limit: &StorageLimit) -> Option<(H
 }
 
 /// Whether the pod has a storage limit that cannot be checked, because its use is not known.
-pub fn has_unchecked_limit(active: &ActivePod) -> bool {
+pub(crate) fn has_unchecked_limit(active: &ActivePod) -> bool {
     let pod = &active.listed.pod;
     let has_limit = pod.volumes.iter().any(|volume| volume.size_limit.is_some())
         || pod.containers.iter().any(|container| container.limits.storage.is_some());

@@ -91,7 +91,7 @@ impl Part {
 
 impl Breakdown {
     /// Takes the parts, and adds one for the difference from `df`, so that nothing is hidden.
-    pub fn settle(&mut self, parts: Vec<Part>, used: DiskUsage, size: i64, available: i64) {
+    pub(crate) fn settle(&mut self, parts: Vec<Part>, used: DiskUsage, size: i64, available: i64) {
         let found = sum(parts.iter().filter_map(|part| part.usage.clone().ok()));
         let rest =
             DiskUsage { bytes: used.bytes - found.bytes, inodes: used.inodes - found.inodes };

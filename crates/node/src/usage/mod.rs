@@ -34,7 +34,7 @@ use evictcast_formats::base::number::signed;
 use evictcast_formats::base::text::count;
 use evictcast_formats::cri::Inventory;
 use parts::OwnerNames;
-use parts::Roles;
+use parts::RuntimeData;
 use walk::Start;
 use walk::Walk;
 pub use walk::WalkControl;
@@ -118,7 +118,7 @@ impl DiskScan<'_> {
             FreedBy::Other("deleting the pod")
         };
         let roles =
-            Roles { images: has(Filesystem::Imagefs), layers: has(Filesystem::Containerfs) };
+            RuntimeData { images: has(Filesystem::Imagefs), layers: has(Filesystem::Containerfs) };
         let mut parts = parts::of_runtime(&totals, self.inventory, roles, freed_by);
         parts.extend(parts::of_pods(&totals, self.owner_names, freed_by));
         parts.push(match deleted::find(self.host.root(), mount) {

@@ -19,7 +19,7 @@ use evictcast_formats::cri::Inventory;
 
 /// What the runtime keeps on this filesystem.
 #[derive(Clone, Copy)]
-pub struct Roles {
+pub struct RuntimeData {
     pub images: bool,
     pub layers: bool,
 }
@@ -62,7 +62,7 @@ fn pod_of_log_directory(name: &str) -> Option<NamedPod> {
     Some(NamedPod { uid: uid.to_owned(), name: format!("{namespace}/{pod}") })
 }
 
-pub fn of_pods(totals: &FileTotals, owner_names: &OwnerNames, freed_by: FreedBy) -> [Part; 2] {
+pub(crate) fn of_pods(totals: &FileTotals, owner_names: &OwnerNames, freed_by: FreedBy) -> [Part; 2] {
     [("logs", Class::Logs), ("empty-dirs", Class::EmptyDirs)].map(|(name, class)| {
         let owners = totals.owners.get(&class).into_iter().flatten();
         Part::of(name, freed_by, owners.map(|(owner, usage)| (owner_names.name(owner), *usage)))
@@ -70,10 +70,10 @@ pub fn of_pods(totals: &FileTotals, owner_names: &OwnerNames, freed_by: FreedBy)
 }
 
 /// The walk measures the runtime's directory. The runtime says how much of it is writable layers.
-pub fn of_runtime(
+pub(crate) fn of_runtime(
     totals: &FileTotals,
     inventory: Result<&Inventory, &Unknown>,
-    roles: Roles,
+    roles: RuntimeData,
     freed_by: FreedBy,
 ) -> Vec<Part> {
     let mut left =

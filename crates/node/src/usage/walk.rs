@@ -64,7 +64,7 @@ impl<'a, 'p> Walk<'a, 'p> {
         Self { control, began: Instant::now(), entries: 0, linked: HashSet::new(), unreadable: 0 }
     }
 
-    pub fn is_interrupted(&self) -> bool {
+    pub(crate) fn is_interrupted(&self) -> bool {
         self.control.interrupted.load(Ordering::Relaxed)
     }
 

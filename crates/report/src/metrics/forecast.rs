@@ -9,7 +9,7 @@ use evictcast_formats::terms::cause_name;
 use evictcast_formats::terms::outcome_name;
 use evictcast_formats::terms::unit;
 
-pub fn add_outlook(scrape: &mut Scrape, outlook: &Outlook) {
+pub(crate) fn add_outlook(scrape: &mut Scrape, outlook: &Outlook) {
     let labels = [("outcome", outcome_name(outlook.outcome)), ("signal", outlook.signal.name())];
     let help = "Whether the signal is about to cause an eviction, or to fill a disk that no threshold guards.";
     scrape.add("eviction_imminent", help, &labels, outlook.is_imminent.map(f64::from));
@@ -43,7 +43,7 @@ pub fn add_outlook(scrape: &mut Scrape, outlook: &Outlook) {
     );
 }
 
-pub fn add_crossing(scrape: &mut Scrape, labels: Labels, crossing: Option<Forecast>) {
+pub(crate) fn add_crossing(scrape: &mut Scrape, labels: Labels, crossing: Option<Forecast>) {
     let help = "The time until the threshold is met. It is zero once it is.";
     add(scrape, "threshold_crossing_seconds", help, labels, crossing);
 }

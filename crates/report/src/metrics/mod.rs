@@ -1,9 +1,9 @@
 //! Prometheus metrics. They are built afresh for each scrape, and what is unknown has no series.
 
 mod forecast;
-pub mod node;
+pub(crate) mod node;
 pub mod pods;
-pub mod signals;
+pub(crate) mod signals;
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -88,11 +88,11 @@ impl Scrape {
         TextEncoder::new().encode_to_string(&self.into_families())
     }
 
-    pub fn into_families(self) -> Vec<MetricFamily> {
+    pub(crate) fn into_families(self) -> Vec<MetricFamily> {
         self.families.into_values().collect()
     }
 }
 
-pub fn unix_seconds(time: SystemTime) -> Option<f64> {
+pub(crate) fn unix_seconds(time: SystemTime) -> Option<f64> {
     time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_secs() as f64)
 }

@@ -101,7 +101,7 @@ fn add_threshold(scrape: &mut Scrape, state: &ThresholdState) {
     }
 }
 
-pub fn add_transitions(
+pub(crate) fn add_transitions(
     scrape: &mut Scrape,
     assessment: &Assessment,
     transition_times: &[SystemTime],

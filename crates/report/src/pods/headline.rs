@@ -51,7 +51,7 @@ fn node_threshold(ranking: &EvictionRanking) -> Headline {
 }
 
 /// How the node stands under the signal that its pods are ranked by.
-pub fn node_state(ranking: &EvictionRanking) -> String {
+pub(crate) fn node_state(ranking: &EvictionRanking) -> String {
     let EvictionRanking { order, summary, .. } = ranking;
     let signal = order.signal;
     let node = if summary.node.is_empty() { None } else { Some(summary.node.as_str()) };

@@ -24,7 +24,7 @@ use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::limits::PastKill;
 use evictcast_node::pods::limits::TimeLeft;
 
-pub fn holder_name(holder: Holder) -> String {
+pub(crate) fn holder_name(holder: Holder) -> String {
     match holder {
         Holder::Volume(name) => format!("the volume {name}"),
         Holder::Layer(name) => format!("the writable layer of {name}"),

@@ -124,17 +124,17 @@ impl SignalPoints {
         values.next().is_none_or(|first| values.all(|value| value == first))
     }
 
-    pub fn has_same_values(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_values(&self, other: &Self) -> bool {
         self.slices == other.slices
     }
 }
 
-pub fn x_of(at: i64, duration: i64) -> f64 {
+pub(crate) fn x_of(at: i64, duration: i64) -> f64 {
     LEFT + (RIGHT - LEFT) * at as f64 / duration.max(1) as f64
 }
 
 /// Grid lines from `top` to `bottom`, with times under them.
-pub fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
+pub(crate) fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
     let steps = [
         1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400, 172_800,
         604_800,
@@ -154,7 +154,7 @@ pub fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
     (0..=duration / step).map(tick).collect()
 }
 
-pub fn tooltip(event: &Event) -> String {
+pub(crate) fn tooltip(event: &Event) -> String {
     format!("<title>{} {} {}</title>", clock(event.at), event.kind, markup(event.headline()))
 }
 

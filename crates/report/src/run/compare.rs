@@ -104,7 +104,7 @@ pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
 }
 
 /// A replay under the recorded settings, beside one under the proposed ones.
-pub fn add_what_if(document: &mut Document, baseline: &Baseline, proposed: &Run) {
+pub(crate) fn add_what_if(document: &mut Document, baseline: &Baseline, proposed: &Run) {
     document.table(table(&what_if_rows(baseline, proposed), ["RECORDED", "PROPOSED"]));
     document.section().lines(CAUTION, what_if_remarks(&baseline.comparison));
 }
@@ -126,7 +126,7 @@ fn what_if_rows(Baseline { comparison, recorded_run }: &Baseline, proposed: &Run
     rows
 }
 
-pub fn what_if_remarks(comparison: &Comparison) -> Vec<String> {
+pub(crate) fn what_if_remarks(comparison: &Comparison) -> Vec<String> {
     let certainty = match comparison.certain_until {
         Some(time) => format!(
             "This is certain up to {}, where one kubelet evicts and the other does not. From \

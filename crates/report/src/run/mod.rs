@@ -1,12 +1,12 @@
 //! A run for a terminal, as an HTML report, as JUnit XML and for a Prometheus backfill.
 
-pub mod chart;
+pub(crate) mod chart;
 pub mod compare;
 pub mod html;
 pub mod junit;
 mod lanes;
 pub mod openmetrics;
-pub mod pod_chart;
+pub(crate) mod pod_chart;
 pub mod text;
 mod timeline;
 

@@ -33,7 +33,7 @@ impl Model<'_> {
         self.next
     }
 
-    pub fn active_cache(&self) -> i64 {
+    pub(crate) fn active_cache(&self) -> i64 {
         self.memory.active_cache
     }
 

@@ -55,7 +55,7 @@ impl<'a> Disks<'a> {
     }
 
     /// Releases a writable layer, which a runtime may do some time after it removes the container.
-    pub fn release_layer(&mut self, now: i64, layer: DiskUsage) {
+    pub(crate) fn release_layer(&mut self, now: i64, layer: DiskUsage) {
         match self.node.runtime.frees_after.unwrap_or_default().0 {
             0 => self.release(self.node.places.layers, layer),
             delay => self.lingering.push_back(Lingering {

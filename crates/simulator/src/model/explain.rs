@@ -136,7 +136,7 @@ pub fn breach(pod: &Pod, breach: &Breach, now: i64) -> String {
     format!("its own limit, which needs no node pressure: {usage} in use{age}")
 }
 
-pub fn holdings(held: &Holdings) -> String {
+pub(crate) fn holdings(held: &Holdings) -> String {
     match (held.unreclaimable(), total(&[held.layer, held.logs, held.volume])) {
         (0, 0) => "no memory and no disk".to_owned(),
         (memory, 0) => format!("{} of memory", bytes(memory)),
@@ -165,7 +165,7 @@ pub fn exhausted(model: &Model, disk: usize, resource: Resource) -> String {
     format!("{} has no {what} left", model.scenario.node.disks[disk].mount.display())
 }
 
-pub fn disk_full(model: &Model, disk: usize, resource: Resource) -> Event {
+pub(crate) fn disk_full(model: &Model, disk: usize, resource: Resource) -> Event {
     let node = &model.scenario.node;
     let roles = node.places.roles().filter(|(_, place)| *place == disk);
     let signals: Vec<Signal> = roles

@@ -65,7 +65,7 @@ impl Model<'_> {
     }
 
     /// Gives each limit its time left and its warning.
-    pub fn annotate_limits(&self, limits: &mut [OwnLimit]) {
+    pub(crate) fn annotate_limits(&self, limits: &mut [OwnLimit]) {
         for limit in limits {
             let pod = self.pods.iter().find(|pod| pod.id.to_string() == limit.pod.uid);
             if let Some(pod) = pod {

@@ -239,7 +239,7 @@ impl<'a> Model<'a> {
     }
 
     /// How many pods are stuck Terminating.
-    pub fn stuck_pods(&self) -> usize {
+    pub(crate) fn stuck_pods(&self) -> usize {
         self.stuck.len()
     }
 

@@ -116,12 +116,12 @@ impl<'a> Pod<'a> {
         Event::new(at, kind, message).of_pod(&self.name, &self.workload.name)
     }
 
-    pub fn is_available(&self) -> bool {
+    pub(crate) fn is_available(&self) -> bool {
         matches!(self.state, State::Running { .. }) && self.stop.is_none()
     }
 
     /// When its state next changes by itself.
-    pub fn next_timer(&self) -> Option<i64> {
+    pub(crate) fn next_timer(&self) -> Option<i64> {
         match (self.stop, self.state) {
             (Some(stop), _) => Some(stop.ends),
             (None, State::Pending) => None,
@@ -204,7 +204,7 @@ impl<'a> Pod<'a> {
 
     /// cAdvisor's housekeeping. Volumes are measured far less often than the rest.
     #[inline]
-    pub fn refresh_stats(&mut self, now: i64, volume_period: i64) {
+    pub(crate) fn refresh_stats(&mut self, now: i64, volume_period: i64) {
         if self.state == State::Pending {
             return;
         }

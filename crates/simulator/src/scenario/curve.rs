@@ -73,17 +73,17 @@ impl Curve {
         self.line(second) + self.grown(second)
     }
 
-    pub fn is_constant(&self) -> bool {
+    pub(crate) fn is_constant(&self) -> bool {
         !self.has_trend() && self.sawtooth.is_none() && self.noise == 0
     }
 
     /// Whether its peak changes over time.
-    pub fn has_trend(&self) -> bool {
+    pub(crate) fn has_trend(&self) -> bool {
         self.points.len() > 1 || self.grows.is_some()
     }
 
     /// Whether the scenario does not give this curve.
-    pub fn is_unset(&self) -> bool {
+    pub(crate) fn is_unset(&self) -> bool {
         self.points.is_empty()
     }
 
@@ -133,7 +133,7 @@ impl Curve {
 }
 
 /// Two numbers scrambled into one, by the finaliser of SplitMix64.
-pub fn mix(a: u64, b: u64) -> u64 {
+pub(crate) fn mix(a: u64, b: u64) -> u64 {
     let mut x = a.wrapping_add(b.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

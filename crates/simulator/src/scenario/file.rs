@@ -9,7 +9,7 @@ use super::value::Seconds;
 use super::value::Size;
 use super::value::unquoted;
 use evictcast_formats::base::yaml::At;
-use evictcast_formats::kube::pod_spec::Amount;
+use evictcast_formats::kube::pod_spec::WrittenQuantity;
 use evictcast_node::discover::runtime::RuntimeKind;
 use evictcast_node::model::event::EventKind;
 
@@ -187,7 +187,7 @@ sections! {
     #[derive(Copy, Default)]
     pub struct Resources {
         #[schemars(with = "Option<String>", extend("type" = ["string", "number"]))]
-        pub cpu: Option<Amount>,
+        pub cpu: Option<WrittenQuantity>,
         pub memory: Option<Size>,
         pub ephemeral_storage: Option<Size>,
     }

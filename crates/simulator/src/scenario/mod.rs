@@ -1,14 +1,14 @@
 //! Scenario files: reading one, and checking that it describes a possible node.
 
-pub mod curve;
+pub(crate) mod curve;
 mod expect;
-pub mod file;
+pub(crate) mod file;
 mod from_manifest;
 pub mod from_node;
 mod kubelet;
-pub mod node;
-pub mod value;
-pub mod workload;
+pub(crate) mod node;
+pub(crate) mod value;
+pub(crate) mod workload;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -178,7 +178,7 @@ misplaced.or_else(|| headers.iter().find_map(|header| unsupported(header.version
 }
 
 /// The candidate with this name, or an error with the one that was meant.
-pub fn one_of<'a, T>(
+pub(crate) fn one_of<'a, T>(
     name: &At<String>,
     candidates: &'a [T],
     name_of: impl Fn(&T) -> &str,

@@ -17,9 +17,9 @@ use serde::de::Error;
 use evictcast_formats::base::yaml;
 
 /// The longest time, which is also the longest run: 90 days.
-pub const MAX_SECONDS: i64 = 90 * 86_400;
+pub(crate) const MAX_SECONDS: i64 = 90 * 86_400;
 /// The largest amount, 256Ti. The use of every pod together then still fits 63 bits.
-pub const MAX_AMOUNT: i64 = 1 << 48;
+pub(crate) const MAX_AMOUNT: i64 = 1 << 48;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Seconds(pub i64);
@@ -96,7 +96,7 @@ impl FromStr for Delay {
 }
 
 /// A number or a switch, with or without quotes around it.
-pub fn unquoted<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+pub(crate) fn unquoted<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
@@ -108,7 +108,7 @@ pub fn unquoted<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     }
 }
 
-pub const TIME_PATTERN: &str = r"^(0|([0-9.]+(d|h|m|s|ms))+)$";
+pub(crate) const TIME_PATTERN: &str = r"^(0|([0-9.]+(d|h|m|s|ms))+)$";
 
 macro_rules! scalars {
     ($($name:ident: $schema:tt,)+) => {$(

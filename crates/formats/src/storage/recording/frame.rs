@@ -10,7 +10,7 @@ use flate2::bufread::GzDecoder;
 
 /// Every frame starts with this: deflate, and no name, time or flags.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
-pub const MAX_FRAME: u64 = 8 << 20;
+pub(crate) const MAX_FRAME: u64 = 8 << 20;
 /// Each failed decode can cost a whole frame's work, so the rest of a file is dropped after this
 /// many.
 const MAX_FAILURES: usize = 200;

@@ -140,12 +140,12 @@ impl Record {
     }
 
     /// Its time since the agent started, if it is a sample between passes.
-    pub fn sampled_at(&self) -> Option<Duration> {
+    pub(crate) fn sampled_at(&self) -> Option<Duration> {
         matches!(self.body, Body::Sample(_)).then(|| Duration::from_nanos(self.at))
     }
 
     /// A mark for damage just before this record.
-    pub fn damage_before(&self) -> Self {
+    pub(crate) fn damage_before(&self) -> Self {
         Self { t: self.t, at: self.at, body: Body::Damage }
     }
 
@@ -167,7 +167,7 @@ impl Record {
         (self.at, rank)
     }
 
-    pub fn into_entry(self, with_dips: bool) -> Option<Entry> {
+    pub(crate) fn into_entry(self, with_dips: bool) -> Option<Entry> {
         let time = Timestamp::from_millisecond(self.t).ok()?;
         let at = Duration::from_nanos(self.at);
         let timed = |is_pass, sample, dip, evictions| {

@@ -8,7 +8,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
 
 /// How many ways there are to order a date's parts.
-pub const ORDERS: usize = 3;
+pub(crate) const ORDERS: usize = 3;
 
 /// The formats of a date, with the day, the month and the year first. A year of four digits comes
 /// before one of two, which would take its first half.
@@ -118,7 +118,7 @@ pub fn zone(text: &str) -> Option<Offset> {
 }
 
 /// A date of digits alone, as in `202601311200`.
-pub fn compact(text: &str) -> Option<DateTime> {
+pub(crate) fn compact(text: &str) -> Option<DateTime> {
     let is_digits =
         matches!(text.len(), 8 | 10 | 12 | 14) && text.bytes().all(|byte| byte.is_ascii_digit());
     let padded = (is_digits && text.starts_with("20")).then(|| format!("{text:0<14}"))?;
@@ -126,7 +126,7 @@ pub fn compact(text: &str) -> Option<DateTime> {
 }
 
 /// Whether a number could be a clock time or a short date, as 1230, 123000 and 260131 could.
-pub fn is_run_together(text: &str) -> bool {
+pub(crate) fn is_run_together(text: &str) -> bool {
     let is = |format| BrokenDownTime::parse(format, text).is_ok();
     match text.len() {
         4 => is("%H%M"),

@@ -153,7 +153,7 @@ impl Header {
 
     /// Takes the units from a row that holds nothing else, as instruments write under their header.
     /// Says whether it was such a row.
-    pub fn take_units<'a>(&mut self, cell: impl Fn(usize) -> &'a str) -> bool {
+    pub(crate) fn take_units<'a>(&mut self, cell: impl Fn(usize) -> &'a str) -> bool {
         let cell = |index| cell(index).trim_matches(['(', ')', '[', ']']);
         let columns = || self.pairs.iter().flat_map(|pair| [&pair.available, &pair.capacity]);
         let units = || columns().map(|column| cell(column.index)).filter(|text| !text.is_empty());
@@ -174,7 +174,7 @@ impl Header {
     }
 
     /// The columns that are read.
-    pub fn indexes(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn indexes(&self) -> impl Iterator<Item = usize> {
         let amounts =
             self.pairs.iter().flat_map(|pair| [pair.available.index, pair.capacity.index]);
         self.time.iter().copied().chain(amounts)

@@ -1,7 +1,7 @@
 //! A series of samples in CSV, as people type it and as Grafana and spreadsheets export it.
 
 mod date;
-pub mod error;
+pub(crate) mod error;
 mod header;
 mod number;
 mod table;
@@ -26,7 +26,7 @@ use crate::base::input;
 use crate::base::text::bytes;
 use header::Column;
 use header::Pair;
-use number::Amount;
+use number::CellAmount;
 use number::has_unit;
 use number::is_blank;
 use table::CsvTable;
@@ -133,12 +133,12 @@ fn observations(table: &CsvTable, pair: &Pair) -> Result<Vec<Option<Observation>
         if is_blank(text) {
             return Ok(None);
         }
-        let amount = Amount::parse(text, column.unit, || table.decimal_mark());
+        let amount = CellAmount::parse(text, column.unit, || table.decimal_mark());
         amount.map(Some).map_err(|why| row.fault(&column.name, text, why))
     };
     let capacity = |row: &Row| match amount(row, &pair.capacity)? {
         None => Ok(None),
-        Some(Amount::Whole(capacity @ 0..)) => Ok(Some(capacity)),
+        Some(CellAmount::Whole(capacity @ 0..)) => Ok(Some(capacity)),
         Some(_) => {
             let why = CellFault::NotACapacity;
             Err(row.fault(&pair.capacity.name, row.cell(pair.capacity.index), why))

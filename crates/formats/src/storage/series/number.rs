@@ -13,13 +13,13 @@ pub enum Unit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Amount {
+pub enum CellAmount {
     Whole(i64),
     Percent(f64),
 }
 
 /// Whether a cell says that there is no value.
-pub fn is_blank(text: &str) -> bool {
+pub(crate) fn is_blank(text: &str) -> bool {
     BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text))
 }
 
@@ -46,7 +46,7 @@ impl Unit {
     }
 }
 
-impl Amount {
+impl CellAmount {
     /// `unit` applies unless the text has its own. `mark` is asked only where the text is ambiguous.
     pub fn parse(
         text: &str,
@@ -82,7 +82,7 @@ fn rounded(value: f64) -> i64 {
     value.round() as i64
 }
 
-pub fn has_unit(text: &str) -> bool {
+pub(crate) fn has_unit(text: &str) -> bool {
     !split_suffix(text).1.is_empty()
 }
 
@@ -102,7 +102,7 @@ pub fn parse(text: &str, mark: impl Fn() -> Option<char>) -> Result<Option<f64>,
 }
 
 /// The decimal mark that a cell shows the file to have, if it can be read in only one way.
-pub fn mark_in(text: &str) -> Option<char> {
+pub(crate) fn mark_in(text: &str) -> Option<char> {
     match readings(split_suffix(text).0) {
         [Some(_), None] => Some('.'),
         [None, Some(_)] => Some(','),

@@ -215,14 +215,14 @@ impl CsvTable {
         before.matches('\n').count() + after.lines().take_while(|line| line.is_empty()).count() + 1
     }
 
-    pub fn fault_in_row(&self, number: usize, message: impl std::fmt::Display) -> CsvError {
+    pub(crate) fn fault_in_row(&self, number: usize, message: impl std::fmt::Display) -> CsvError {
         let line = self.rows().nth(number).and_then(Result::ok).map(|row| row.line());
         CsvError { line, message: message.to_string() }
     }
 
     /// The file's decimal mark, if its numbers agree on one. Failing that, a file that commas
     /// separate has a point.
-    pub fn decimal_mark(&self) -> Option<char> {
+    pub(crate) fn decimal_mark(&self) -> Option<char> {
         *self.decimal_mark.get_or_init(|| {
             let mut found = None;
             for row in self.rows().map_while(Result::ok) {

@@ -251,7 +251,7 @@ impl FleetResult {
     }
 
     /// The nodes that have room for the reservations, and would evict as soon as their kubelets restart.
-    pub fn breaches(&self) -> impl Iterator<Item = (&str, Margin)> {
+    pub(crate) fn breaches(&self) -> impl Iterator<Item = (&str, Margin)> {
         let fitting = self.current().filter(|(_, impact)| impact.refusal.is_none());
         fitting.filter_map(|(node, impact)| Some((node, impact.over_at_end?)))
     }

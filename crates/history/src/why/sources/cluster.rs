@@ -82,7 +82,7 @@ fn add_events(
     )
 }
 
-pub fn pods_on(cluster: &Cluster, node: &str) -> Result<Vec<ListedPod>, Failure> {
+pub(crate) fn pods_on(cluster: &Cluster, node: &str) -> Result<Vec<ListedPod>, Failure> {
     let scope = Scope::default();
     let fields = format!("spec.nodeName={node}");
     let mut pods = Vec::new();
@@ -93,7 +93,7 @@ pub fn pods_on(cluster: &Cluster, node: &str) -> Result<Vec<ListedPod>, Failure>
 }
 
 /// The thresholds and the capacities that a node has now.
-pub fn node_now(cluster: &Cluster, name: &str) -> Result<NodeAtDeath, Unknown> {
+pub(crate) fn node_now(cluster: &Cluster, name: &str) -> Result<NodeAtDeath, Unknown> {
     let node = cluster.wait(objects::node(&cluster.api, name)).map_err(Unknown::unreadable)?;
     let policy = cluster.wait(ask_policy(&cluster.api, &node))?;
     // Without a summary, only a threshold that is no percentage can be compared with the message.

@@ -54,7 +54,7 @@ pub struct NodeHistory<'a> {
 }
 
 /// The figures before a death, and whose they are.
-pub struct Figures {
+pub struct NodeFigures {
     pub before: UsageBeforeDeath,
     pub source: EvidenceSource,
 }
@@ -107,7 +107,7 @@ impl<'a> NodeHistory<'a> {
         death: &Death,
         signal: Signal,
         objects: &[ListedPod],
-    ) -> Result<Figures, QueryError> {
+    ) -> Result<NodeFigures, QueryError> {
         let resource = signal.resource();
         let mut specs = self.queries.specs(resource)?;
         let version = self.queries.node.kubelet_version.unwrap_or(Version::NEWEST);
@@ -127,7 +127,7 @@ impl<'a> NodeHistory<'a> {
                 .collect();
             if !pods.is_empty() {
                 let before = fall::from_curves(death, resource, self.available(signal), pods, true);
-                return Ok(Figures { before, source: EvidenceSource::Prometheus });
+                return Ok(NodeFigures { before, source: EvidenceSource::Prometheus });
             }
         }
 
@@ -149,7 +149,7 @@ impl<'a> NodeHistory<'a> {
         }
         let source =
             if has_agent { EvidenceSource::AgentMetrics } else { EvidenceSource::Prometheus };
-        Ok(Figures { before, source })
+        Ok(NodeFigures { before, source })
     }
 
     /// In time order.
@@ -200,7 +200,7 @@ impl<'a> NodeHistory<'a> {
             case.place = rank.and_then(|rank| usize::try_from(rank).ok());
         }
 
-        let Figures { before, source } = self.figures(&case.death, signal, objects)?;
+        let NodeFigures { before, source } = self.figures(&case.death, signal, objects)?;
         let victim = before.pod(&case.death.pod);
         case.death.usage = case.death.usage.or(victim.and_then(|pod| pod.usage));
         if case.death.cause.is_oom() {

@@ -66,7 +66,7 @@ fn exited(pod: &ListedPod, status: &ListedContainer, exit: &ContainerExit) -> Op
     Some(case)
 }
 
-pub fn add_pod(cases: &mut Cases, pod: &ListedPod) {
+pub(crate) fn add_pod(cases: &mut Cases, pod: &ListedPod) {
     let mut found = Vec::new();
     if let Some(ending) = &pod.ending {
         // The control plane marks a pod before it deletes it, and may then think again.

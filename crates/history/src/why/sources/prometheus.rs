@@ -9,7 +9,7 @@ use crate::prometheus::deaths::DeathSearch;
 use crate::prometheus::deaths::KubeletCounters;
 use crate::prometheus::deaths::MOST_DEATHS;
 use crate::prometheus::deaths::Sighting;
-use crate::prometheus::deaths::Sign;
+use crate::prometheus::deaths::DeathSign;
 use crate::why::case::Case;
 use crate::why::case::Cases;
 use crate::why::case::KILLED;
@@ -90,7 +90,7 @@ fn add_found(search: &DeathSearch, cases: &mut Cases) -> Result<Found, QueryErro
 fn case_of(Sighting { death, sign }: Sighting) -> Case {
     let source = EvidenceSource::Prometheus;
     match sign {
-        Sign::Agent { culprit } => {
+        DeathSign::Agent { culprit } => {
             let statement =
                 Statement::AgentExported { cause: death.cause, culprit: culprit.clone() };
             Case {
@@ -98,15 +98,15 @@ fn case_of(Sighting { death, sign }: Sighting) -> Case {
                 ..Case::new(death, EvidenceSource::AgentMetrics, statement)
             }
         }
-        Sign::Reason { metric, ending } => Case {
+        DeathSign::Reason { metric, ending } => Case {
             is_bare_eviction: ending.is_bare_eviction(),
             ..Case::new(death, source, Statement::ReasonSeries { metric, reason: ending.reason })
         },
-        Sign::LastOomKill => Case {
+        DeathSign::LastOomKill => Case {
             exit_code: Some(KILLED),
             ..Case::new(death, source, Statement::LastExitWasOomKill)
         },
-        Sign::QuietEnd => Case {
+        DeathSign::QuietEnd => Case {
             is_bare_eviction: true,
             is_unconfirmed: true,
             ..Case::new(death, source, Statement::ReplicaSucceeded)
@@ -115,7 +115,7 @@ fn case_of(Sighting { death, sign }: Sighting) -> Case {
 }
 
 /// The kubelet's own counts say what it evicted for. They settle a bare `Evicted`, and name the signal.
-pub fn add_counts(prometheus: &Prometheus, cases: &mut [Case]) -> Result<(), QueryError> {
+pub(crate) fn add_counts(prometheus: &Prometheus, cases: &mut [Case]) -> Result<(), QueryError> {
     let mut groups: BTreeMap<(String, i64), Vec<(i64, &mut Case)>> = BTreeMap::new();
     for case in cases {
         let lacks_signal =

@@ -14,7 +14,7 @@ use crate::host::root::ReadError;
 use crate::host::root::optional;
 
 const ARGS_FILE: &str = "/var/snap/microk8s/current/args/kubelet";
-pub const SNAP: &str = "/snap/microk8s/current";
+pub(crate) const SNAP: &str = "/snap/microk8s/current";
 
 /// The launch from the file that a running `kubelite` names, or else from the usual one.
 pub fn launch(host: &Host, named: Option<&str>) -> Result<Option<Launch>, ReadError> {

@@ -2,7 +2,7 @@
 
 mod k0s;
 mod k3s;
-pub mod microk8s;
+pub(crate) mod microk8s;
 
 use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;

@@ -74,7 +74,7 @@ pub fn is_present(daemons: &Daemons) -> bool {
 }
 
 /// Whether the system has a containerd with its CRI plugin on. Docker's packages turn it off.
-pub fn serves_cri(daemons: &Daemons) -> bool {
+pub(crate) fn serves_cri(daemons: &Daemons) -> bool {
     let Ok(args) = daemons.args("containerd", "containerd") else { return true };
     Daemon::load(daemons.host, args).map_or(true, |daemon| {
         let lists = daemon.files.values(&["disabled_plugins"]);

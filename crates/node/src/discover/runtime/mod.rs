@@ -151,7 +151,7 @@ impl Daemons<'_> {
     }
 
     /// Whether Docker is here and no containerd could serve a kubelet, which means dockershim.
-    pub fn only_docker(&self) -> bool {
+    pub(crate) fn only_docker(&self) -> bool {
         self.host.exists("/run/dockershim.sock") == Ok(true)
             || (self.installed() == RuntimeKind::Docker && !containerd::serves_cri(self))
     }

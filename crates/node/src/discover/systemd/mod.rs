@@ -1,7 +1,7 @@
 //! What a systemd service would start: its unit, drop-ins and environment files.
 
 mod env_file;
-pub mod words;
+pub(crate) mod words;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -109,7 +109,7 @@ impl Service {
     }
 
     /// The path and arguments of a program, which may be behind a wrapper or `sh -c`.
-    pub fn start_of(&self, program: &str) -> Option<(PathBuf, Args)> {
+    pub(crate) fn start_of(&self, program: &str) -> Option<(PathBuf, Args)> {
         let find = |words: &[Word]| {
             let path = |word: &Word| {
                 PathBuf::from(word.text.trim_start_matches(['-', '@', '+', '!', ':']))

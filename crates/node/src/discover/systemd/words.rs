@@ -44,7 +44,7 @@ fn unescape(chars: &mut std::str::Chars<'_>) -> char {
 }
 
 /// `$NAME` by itself becomes any number of words. `${NAME}` stays within its word.
-pub fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
+pub(crate) fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
     if let Some(name) = word.text.strip_prefix('$').filter(|name| super::is_variable_name(name)) {
         let Some(value) = environment.get(name) else { return Vec::new() };
         return split_at(&value.text, value.place.as_ref());
