@@ -188,8 +188,8 @@ fn main() -> ExitCode {
             requests.len(),
             bytes >> 20
         );
-        alone = alone + fetching;
-        whole = whole + seconds;
+        alone += fetching;
+        whole += seconds;
         peak = peak.max(memory);
     }
     let (_, tenth) = replay(server, "node-0[0-4].", &home);

@@ -5,10 +5,13 @@
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
 use evictcast_formats::base::provenance::Sourced;
+use evictcast_node::host::Host;
+use evictcast_node::host::root::Root;
 use evictcast_node::model::ranking::RankingInput;
 use std::fs;
 use std::path::Path;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use evictcast_signals::Signal;
@@ -134,8 +137,8 @@ proptest! {
             let file = file.get(&files(tree.path())).clone();
             fs::write(&file, mangle(&fs::read(&file).unwrap(), &edits)).unwrap();
         }
-        static POOL: std::sync::LazyLock<evictcast_node::host::Host> = std::sync::LazyLock::new(|| evictcast_node::host::Host::new("/".as_ref()));
-        let host = POOL.at(evictcast_node::host::root::Root::new(tree.path()));
+
+        let host = SHARED_HOST.at(Root::new(tree.path()));
         let node = node_of(&host);
         let read = node.measure(&host);
         let snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
@@ -197,3 +200,6 @@ let mut lines = Vec::new();
         prop_assert!(window.is_err() || matches!(when, When::Clock(_) | When::Ago(_)));
     }
 }
+
+/// Every case reads through this host, so that its reader threads are started once.
+static SHARED_HOST: LazyLock<Host> = LazyLock::new(|| Host::new("/".as_ref()));

@@ -65,7 +65,7 @@ fn host(pods: usize) -> Tree {
 
 /// The node's tree, and the flags of an agent that watches it, records and publishes.
 /// Every pod has a limit on memory and one on storage, and its use changes in each summary.
-pub fn node(pods: usize) -> (Tree, Vec<String>) {
+pub(crate) fn node(pods: usize) -> (Tree, Vec<String>) {
     let listed: Vec<_> = (0..pods).map(|n| {
         let resources = json!({"requests": {"memory": "100Mi"}, "limits": {"memory": "4Gi", "ephemeral-storage": "4Gi"}});
         let status = json!({"name": "app", "containerID": format!("containerd://c{n}"), "state": {"running": {}}});

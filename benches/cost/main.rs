@@ -57,12 +57,13 @@ fn quantile(values: &mut [f64], percent: usize) -> f64 {
 
 /// The least that one sample of this host takes.
 fn bare_sample() {
+    static FILES: std::sync::OnceLock<Vec<&str>> = std::sync::OnceLock::new();
     let memory = [
         "/sys/fs/cgroup/memory.stat",
         "/sys/fs/cgroup/memory/memory.stat",
         "/sys/fs/cgroup/memory/memory.usage_in_bytes",
     ];
-    static FILES: std::sync::OnceLock<Vec<&str>> = std::sync::OnceLock::new();
+
     let files = FILES.get_or_init(|| {
         let always = [
             "/proc/meminfo",
@@ -100,7 +101,7 @@ fn main() -> ExitCode {
     bare.spawn(|| {
         loop {
             std::thread::sleep(Duration::from_secs(1));
-            bare_sample()
+            bare_sample();
         }
     })
     .unwrap();

@@ -12,7 +12,7 @@ const WAITS: [i64; 4] = [0, 2, 5, 30];
 const HOLDS: [i64; 4] = [0, 60, 120, 180];
 
 /// Each setting's name and its alarms, for `predict_linear` and for a margin.
-pub fn sweeps(trace: &Trace) -> [Vec<(String, Vec<Episode>)>; 2] {
+pub(crate) fn sweeps(trace: &Trace) -> [Vec<(String, Vec<Episode>)>; 2] {
     let mut linear = Vec::new();
     let mut margin = Vec::new();
     for window in [15, 30, 60, 120, 360] {

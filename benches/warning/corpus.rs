@@ -8,14 +8,14 @@ use crate::node::Node;
 use crate::node::Resource;
 use crate::node::points;
 
-pub const MINUTE: i64 = 60;
-pub const HOUR: i64 = 3600;
-pub const DAY: i64 = 86_400;
+pub(crate) const MINUTE: i64 = 60;
+pub(crate) const HOUR: i64 = 3600;
+pub(crate) const DAY: i64 = 86_400;
 
 /// The names of incidents on a node with no other trend and no jobs begin with this.
-pub const CALM: &str = "calm";
+pub(crate) const CALM: &str = "calm";
 
-pub struct Case {
+pub(crate) struct Case {
     pub name: String,
     pub scenario: Value,
     /// When its incident begins, if it has one.
@@ -59,7 +59,7 @@ const RESOURCES: [Resource; 10] = {
     [Memory, Memory, Memory, Memory, Logs, EmptyDir, Layer, Unwatched, Inodes, Pids]
 };
 
-pub fn cases(seed: u64) -> Vec<Case> {
+pub(crate) fn cases(seed: u64) -> Vec<Case> {
     let mut dice = Dice::new(seed);
     let mut cases = Vec::new();
     for (kind, number, shortest, longest) in [

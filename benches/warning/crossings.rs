@@ -62,7 +62,7 @@ impl Tally {
     }
 }
 
-pub fn compare(traces: &[Trace]) -> Vec<Verdict> {
+pub(crate) fn compare(traces: &[Trace]) -> Vec<Verdict> {
     eprintln!("Playing real traces against {} thresholds.", traces.len());
     let mut page = Tally::default();
     let mut tickets = 0;

@@ -32,7 +32,7 @@ const SLOW: std::ops::RangeFrom<i64> = 6 * HOUR + 1..;
 const VISIBLE_A_DAY_AHEAD: std::ops::RangeFrom<i64> = 36 * HOUR..;
 
 /// So many out of so many.
-pub struct Share(usize, usize);
+pub(crate) struct Share(usize, usize);
 
 impl FromIterator<bool> for Share {
     fn from_iter<I: IntoIterator<Item = bool>>(all: I) -> Self {
@@ -93,7 +93,7 @@ fn noise(nodes: &[&Played], alarms: &Alarms) -> String {
     format!("{:.2} ({:.1}%)", count(nodes, alarms) as f64 / weeks(nodes), up * 100.0)
 }
 
-pub fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
+pub(crate) fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
     eprintln!("Playing {} scenarios.", cases.len());
     let jobs = cases.iter().map(|case| Box::new(|| play::simulate(case)) as Job);
     let (mut prometheus, all) = Prometheus::load(jobs.collect());

@@ -16,7 +16,7 @@ const PIDS: f64 = 32_768.0;
 
 /// What a culprit uses up.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Resource {
+pub(crate) enum Resource {
     Memory,
     Logs,
     EmptyDir,
@@ -29,7 +29,7 @@ pub enum Resource {
 
 impl Resource {
     /// Its curve in a scenario.
-    pub fn key(self) -> &'static str {
+    pub(crate) fn key(self) -> &'static str {
         match self {
             Self::Memory => "memory",
             Self::Logs => "logs",
@@ -41,41 +41,41 @@ impl Resource {
     }
 }
 
-pub struct Dice(fastrand::Rng);
+pub(crate) struct Dice(fastrand::Rng);
 
 #[expect(clippy::cast_possible_truncation, reason = "the amounts are far inside the range")]
-pub fn whole(amount: f64) -> i64 {
+pub(crate) fn whole(amount: f64) -> i64 {
     amount.round() as i64
 }
 
-pub fn points(corners: impl IntoIterator<Item = (i64, f64)>) -> Value {
+pub(crate) fn points(corners: impl IntoIterator<Item = (i64, f64)>) -> Value {
     corners.into_iter().map(|(at, amount)| (format!("{at}s"), whole(amount))).collect()
 }
 
 impl Dice {
-    pub fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         Self(fastrand::Rng::with_seed(seed))
     }
 
-    pub fn between(&mut self, range: Range<f64>) -> f64 {
+    pub(crate) fn between(&mut self, range: Range<f64>) -> f64 {
         range.start + (range.end - range.start) * self.0.f64()
     }
 
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub(crate) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         *self.0.choice(choices).unwrap()
     }
 
     /// Seconds, with each doubling as likely as the next.
-    pub fn time(&mut self, shortest: i64, longest: i64) -> i64 {
+    pub(crate) fn time(&mut self, shortest: i64, longest: i64) -> i64 {
         whole(self.between((shortest as f64).ln()..(longest as f64).ln()).exp())
     }
 
-    pub fn sawtooth(&mut self, height: f64, shortest: i64, longest: i64) -> Value {
+    pub(crate) fn sawtooth(&mut self, height: f64, shortest: i64, longest: i64) -> Value {
         json!({"by": whole(height), "every": format!("{}s", self.time(shortest, longest))})
     }
 }
 
-pub struct Node {
+pub(crate) struct Node {
     pub scenario: Value,
     duration: i64,
     memory: f64,
@@ -89,7 +89,7 @@ pub struct Node {
 
 impl Node {
     /// A node whose memory, were every peak to come at once, would keep a margin from this range.
-    pub fn busy(
+    pub(crate) fn busy(
         dice: &mut Dice,
         duration: i64,
         margin: Range<f64>,
@@ -104,7 +104,7 @@ impl Node {
     }
 
     /// A node with only noise and saw-teeth, so that a culprit's fall is the only one.
-    pub fn calm(dice: &mut Dice, duration: i64, culprit: Resource) -> Self {
+    pub(crate) fn calm(dice: &mut Dice, duration: i64, culprit: Resource) -> Self {
         let is_unwatched = culprit == Resource::Unwatched;
         let mut node = Self::new(dice, duration, is_unwatched);
         let [memory, disk] = [(); 2].map(|()| dice.between(0.2..0.6));
@@ -113,8 +113,11 @@ impl Node {
         let [noise, heap, logs] =
             [0.002..0.02, 0.0..0.03, 0.001..0.02].map(|range| dice.between(range));
         let mount = |at| json!({"mount": at, "size": whole(node.disk), "used": whole(disk * node.disk), "inodes": whole(INODES), "inodes-used": whole(0.25 * INODES)});
-        let mounts = ["/"].into_iter().chain(is_unwatched.then_some("/var/lib/containerd"));
-        node.scenario["node"]["disks"] = mounts.map(mount).collect();
+        let mut mounts = vec!["/"];
+        if is_unwatched {
+            mounts.push("/var/lib/containerd");
+        }
+        node.scenario["node"]["disks"] = mounts.into_iter().map(mount).collect();
         let mut web = points([(0, memory * node.memory)]);
         web["noise"] = whole(noise * node.memory).into();
         web["sawtooth"] = dice.sawtooth(heap * node.memory, MINUTE, 30 * MINUTE);
@@ -124,7 +127,7 @@ impl Node {
     }
 
     /// A node that sits 1 to 4% of capacity above its memory and disk thresholds.
-    pub fn steady(dice: &mut Dice, duration: i64) -> Self {
+    pub(crate) fn steady(dice: &mut Dice, duration: i64) -> Self {
         let mut node = Self::new(dice, duration, false);
         let mut sit = |capacity: f64, limit: f64| {
             let [margin, noise, tooth] =
@@ -178,12 +181,12 @@ impl Node {
         }
     }
 
-    pub fn add(&mut self, pod: Value) {
+    pub(crate) fn add(&mut self, pod: Value) {
         self.scenario["pods"].as_array_mut().unwrap().push(pod);
     }
 
     /// About how much a culprit must use to cause an eviction.
-    pub fn room(&self, resource: Resource) -> f64 {
+    pub(crate) fn room(&self, resource: Resource) -> f64 {
         match resource {
             Resource::Memory => self.rooms[0] * self.memory,
             Resource::Logs | Resource::EmptyDir => self.rooms[1] * self.disk,

@@ -17,7 +17,7 @@ use evictcast_testkit::run::measured;
 use evictcast_testkit::tree::Tree;
 
 /// What befell one node.
-pub struct Played {
+pub(crate) struct Played {
     pub name: String,
     pub duration: i64,
     /// When its incident began, and when that first cost a pod or filled a disk.
@@ -40,7 +40,7 @@ fn run(command: &str, file: &str, content: String, flags: &[&str]) -> Value {
 }
 
 /// There is no result if the incident came to nothing, or if other harm came first.
-pub fn simulate(case: &Case) -> Option<(Played, String)> {
+pub(crate) fn simulate(case: &Case) -> Option<(Played, String)> {
     let file = format!("/{}.yaml", case.name);
     let mut scenario = case.scenario.clone();
     let whole = run("simulate", &file, scenario.to_string(), &[]);
@@ -59,7 +59,7 @@ pub fn simulate(case: &Case) -> Option<(Played, String)> {
 }
 
 /// When the page was up, and how many tickets were raised.
-pub fn replay(trace: &Trace) -> (Vec<Episode>, u64) {
+pub(crate) fn replay(trace: &Trace) -> (Vec<Episode>, u64) {
     let Trace { signal, capacity, threshold, .. } = trace;
     let mut text = format!("time,{signal} (MiB),{signal}.capacity (MiB)\n");
     for (at, left) in &trace.rows {
@@ -99,18 +99,19 @@ fn scrape(disks: usize, play: impl FnOnce(&[&str]) -> Value) -> (Played, String)
         if !names.is_empty() && metric.contains("\"memory.available\"") {
             let value: f64 = point.split(' ').next().unwrap().parse().unwrap();
             if metric.starts_with("evictcast_threshold_headroom") {
-                headroom = headroom.min(value)
+                headroom = headroom.min(value);
             } else if metric.starts_with("evictcast_signal_capacity") {
-                capacity = value
-            } else {
+                capacity = value;
             }
         }
     }
     let evictions: Vec<_> = events(&run, &["evicted"]).map(|(at, _)| at).collect();
-    for at in (0..=duration / STEP).map(|n| n * STEP).filter(|_| !evictions.is_empty()) {
-        let count = evictions.partition_point(|evicted_at| *evicted_at <= at);
-        writeln!(series, "kubelet_evictions{{instance=\"{name}\"}} {count} {}", START + at)
-            .unwrap();
+    if !evictions.is_empty() {
+        for at in (0..=duration / STEP).map(|n| n * STEP) {
+            let count = evictions.partition_point(|evicted_at| *evicted_at <= at);
+            writeln!(series, "kubelet_evictions{{instance=\"{name}\"}} {count} {}", START + at)
+                .unwrap();
+        }
     }
 
     let warnings = events(&run, &["warning"]);
@@ -154,5 +155,9 @@ fn exported_as(series: &str, instance: &str, disks: usize) -> Vec<String> {
                     .any(|prefix| metric.starts_with(prefix))
         }
     };
-    theirs.into_iter().chain(is_kept.then(|| series.to_owned())).collect()
+    let mut lines: Vec<String> = theirs.into_iter().collect();
+    if is_kept {
+        lines.push(series.to_owned());
+    }
+    lines
 }

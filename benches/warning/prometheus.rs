@@ -25,14 +25,14 @@ use evictcast_testkit::tree::Tree;
 /// promtool reads its whole input again for each block, so every run lies within one.
 const BLOCK: i64 = 486 * HOUR;
 /// The Unix time at which every run starts.
-pub const START: i64 = 1000 * BLOCK;
+pub(crate) const START: i64 = 1000 * BLOCK;
 /// The range of one query, which may have up to 11,000 steps.
 const RANGE: i64 = 7 * DAY;
 
 /// By node, in seconds from the start.
-pub type Alarms = BTreeMap<String, Vec<Episode>>;
+pub(crate) type Alarms = BTreeMap<String, Vec<Episode>>;
 
-pub struct Prometheus {
+pub(crate) struct Prometheus {
     server: Served,
     _home: Tree,
     end: i64,
@@ -56,11 +56,11 @@ struct Series {
     values: Vec<(i64, IgnoredAny)>,
 }
 
-pub type Job<'a> = Box<dyn FnOnce() -> Option<(Played, String)> + Send + 'a>;
+pub(crate) type Job<'a> = Box<dyn FnOnce() -> Option<(Played, String)> + Send + 'a>;
 
 impl Prometheus {
     /// Plays the jobs on every core, and backfills their series.
-    pub fn load(jobs: Vec<Job>) -> (Self, Vec<Played>) {
+    pub(crate) fn load(jobs: Vec<Job>) -> (Self, Vec<Played>) {
         let [promtool, prometheus] = ["promtool", "prometheus"]
             .map(|name| program(name).unwrap_or_else(|| panic!("put {name} on PATH")));
         let home = Tree::new().file("/prometheus.yml", "{}");
@@ -95,7 +95,7 @@ impl Prometheus {
 
     /// When any of these rules fired. Prometheus runs no alerts over the past, so each expression
     /// is a range query, and its `for` is applied to the answer.
-    pub fn alarms<'a>(&mut self, rules: impl IntoIterator<Item = &'a Rule>) -> Alarms {
+    pub(crate) fn alarms<'a>(&mut self, rules: impl IntoIterator<Item = &'a Rule>) -> Alarms {
         let mut firing = Alarms::new();
         for rule in rules {
             if !self.answers.contains_key(&rule.expr) {
@@ -109,7 +109,7 @@ impl Prometheus {
     }
 
     /// Panics if a rule names a metric that no node has, which would pass for a quiet rule.
-    pub fn check_metrics(&self, rule: &Rule) {
+    pub(crate) fn check_metrics(&self, rule: &Rule) {
         let known = self.server.get("/api/v1/label/__name__/values").1;
         let words = rule.expr.split(|c: char| !c.is_alphanumeric() && c != '_');
         for name in words.filter(|word| {

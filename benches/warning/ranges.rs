@@ -75,7 +75,7 @@ fn judge(trace: &Trace) -> Vec<Judged> {
     judged
 }
 
-pub fn print(traces: &[Trace]) {
+pub(crate) fn print(traces: &[Trace]) {
     let all: Vec<_> = traces.iter().filter(|trace| !trace.is_healthy).flat_map(judge).collect();
     heading(&[
         "Forecasts",

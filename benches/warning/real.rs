@@ -13,7 +13,7 @@ use crate::corpus::HOUR;
 use crate::corpus::MINUTE;
 
 /// Amounts are in mebibytes.
-pub struct Trace {
+pub(crate) struct Trace {
     pub signal: String,
     /// Each second, and what was available then.
     pub rows: Vec<(i64, i64)>,
@@ -34,7 +34,7 @@ fn files(directory: &Path) -> Vec<PathBuf> {
     found
 }
 
-pub fn traces(directory: &Path) -> Vec<Trace> {
+pub(crate) fn traces(directory: &Path) -> Vec<Trace> {
     let traces: Vec<_> = files(directory).iter().flat_map(|path| placements(path)).collect();
     assert!(!traces.is_empty(), "{} has no .csv.gz files", directory.display());
     traces
@@ -72,13 +72,13 @@ fn placements(path: &Path) -> Vec<Trace> {
 }
 
 impl Trace {
-    pub fn end(&self) -> i64 {
+    pub(crate) fn end(&self) -> i64 {
         self.rows[self.rows.len() - 1].0
     }
 
     /// The crossings with none in the day before, and whether each had come half way, from the high
     /// of six hours, ten minutes before.
-    pub fn first_crossings(&self) -> impl Iterator<Item = (i64, bool)> {
+    pub(crate) fn first_crossings(&self) -> impl Iterator<Item = (i64, bool)> {
         let before = [-DAY].into_iter().chain(self.below.iter().copied());
         let first =
             before.zip(&self.below).filter(|(before, at)| *at - before >= DAY && **at >= HOUR);
@@ -91,7 +91,7 @@ impl Trace {
         })
     }
 
-    pub fn next_crossing(&self, from: i64) -> Option<i64> {
+    pub(crate) fn next_crossing(&self, from: i64) -> Option<i64> {
         self.below.get(self.below.partition_point(|at| *at < from)).copied()
     }
 }

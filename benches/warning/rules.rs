@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-pub const PAGE: &str = "EvictionImminent";
-pub const TICKET: &str = "EvictionForecast";
+pub(crate) const PAGE: &str = "EvictionImminent";
+pub(crate) const TICKET: &str = "EvictionForecast";
 
 #[derive(Clone, Deserialize)]
-pub struct Rule {
+pub(crate) struct Rule {
     /// A recording rule has none.
     #[serde(default)]
     pub alert: String,
@@ -21,7 +21,7 @@ pub struct Rule {
 
 /// The rules of a file in this project. Prometheus records nothing over the past, so each name of a
 /// recording rule is replaced with its expression.
-pub fn read(path: &str) -> Vec<Rule> {
+pub(crate) fn read(path: &str) -> Vec<Rule> {
     #[derive(Deserialize)]
     struct File {
         groups: Vec<Group>,
@@ -60,24 +60,24 @@ fn inlined(expr: &str, record: &Rule) -> String {
     })
 }
 
-pub fn seconds(span: &str) -> i64 {
+pub(crate) fn seconds(span: &str) -> i64 {
     humantime::parse_duration(span).unwrap().as_secs().cast_signed()
 }
 
 impl Rule {
-    pub fn wait(&self) -> i64 {
+    pub(crate) fn wait(&self) -> i64 {
         self.wait.as_deref().map_or(0, seconds)
     }
 
     /// `predict_linear` aimed at each of the kubelet's thresholds, and at a full disk.
-    pub fn linear(window: &str, ahead: &str, wait: &str) -> Self {
+    pub(crate) fn linear(window: &str, ahead: &str, wait: &str) -> Self {
         Self::baseline(&format!("predict_linear over {window}, {ahead} ahead"), wait, |left, _| {
             format!("predict_linear({left}[{window}], {}) < 0", seconds(ahead))
         })
     }
 
     /// Less than a share of capacity above one of them.
-    pub fn margin(percent: f64, wait: &str) -> Self {
+    pub(crate) fn margin(percent: f64, wait: &str) -> Self {
         Self::baseline(&format!("Margin of {percent}%"), wait, |left, capacity| {
             format!("{left} / ignoring (kind) group_left {capacity} < {percent} / 100")
         })

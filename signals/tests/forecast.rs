@@ -448,8 +448,8 @@ let mut b = engine(&[HARD]);
 let mut at = 0;
 let mut percent = 90.0;
         for (gap, change) in steps {
-            at = at + gap;
-percent = percent + change * scale;
+            at += gap;
+percent += change * scale;
             let seen = sample(&[DISK], percent);
             let predicted = outlook(&a.observe(secs(at), &seen));
             prop_assert_eq!(predicted, outlook(&b.observe(secs(at) + secs(origin), &seen)));

@@ -70,10 +70,7 @@ proptest! {
             Policy::merge(&layers)
         };
         let policy = merge(&text);
-        match policy.refusals().first() {
-            Some(refusal) => prop_assert_eq!(&refusal.origin, &Origin::Override),
-            None => prop_assert_eq!(&merge(&policy.setting(key).to_string()), &policy),
-        }
+        if let Some(refusal) = policy.refusals().first() { prop_assert_eq!(&refusal.origin, &Origin::Override) } else { prop_assert_eq!(&merge(&policy.setting(key).to_string()), &policy) }
     }
 
     #[test]

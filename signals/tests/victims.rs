@@ -24,17 +24,13 @@ fn secs(seconds: u64) -> Duration {
 }
 
 fn container(role: Role, request: i64) -> Container {
-    let mut container = Container::default();
-    container.name = "app".to_owned();
-    container.role = role;
+    let mut container = Container { name: "app".to_owned(), role, ..Container::default() };
     container.requests.memory = Some(Quantity::bytes(request));
     container
 }
 
 fn pod(priority: i32, request: i64) -> Pod {
-    let mut pod = Pod::default();
-    pod.priority = priority;
-    pod.grace_period = secs(30);
+    let mut pod = Pod { priority, grace_period: secs(30), ..Pod::default() };
     pod.containers.push(container(Role::Regular, request));
     pod.volumes.push(Volume::default());
     pod
@@ -42,16 +38,15 @@ fn pod(priority: i32, request: i64) -> Pod {
 
 /// `memory` also stands for the count of processes.
 fn usage(memory: i64, [layer, logs, volume]: [i64; 3]) -> PodUsage {
-    let mut usage = PodUsage::default();
-    let mut container = ContainerUsage::default();
-    container.memory = memory;
-    container.layer.bytes = layer;
-    container.logs.bytes = logs;
-    usage.memory = memory;
-    usage.processes = memory;
-    usage.containers = vec![container];
-    usage.volumes.push(DiskUsage { bytes: volume, inodes: 0 });
-    usage
+    let disk = |bytes| DiskUsage { bytes, inodes: 0 };
+    let container = ContainerUsage { memory, layer: disk(layer), logs: disk(logs) };
+    PodUsage {
+        memory,
+        processes: memory,
+        containers: vec![container],
+        volumes: vec![disk(volume)],
+        ..PodUsage::default()
+    }
 }
 
 #[test]
@@ -174,11 +169,10 @@ fn memory_is_acted_on_first_and_a_dedicated_nodefs_reclaims_nothing() {
 
 #[test]
 fn image_gc_starts_below_16_percent_and_frees_the_least_recently_used() {
-    let images = [Some(50), None, Some(10)].map(|used| {
-        let mut image = UnusedImage::default();
-        image.size = 30;
-        image.last_used = used.map(secs);
-        image
+    let images = [Some(50), None, Some(10)].map(|used| UnusedImage {
+        size: 30,
+        last_used: used.map(secs),
+        ..UnusedImage::default()
     });
     let run = |minor, now, available| {
         Collector::new(&policy(minor, &[])).routine_images(
@@ -193,13 +187,11 @@ fn image_gc_starts_below_16_percent_and_frees_the_least_recently_used() {
 
 #[test]
 fn container_gc_keeps_the_newest_and_spares_the_young() {
-    let dead = [(1, 0), (1, 10), (2, 20), (3, 30), (4, 90)].map(|(group, created)| {
-        let mut dead = DeadContainer::default();
-        dead.group = group;
-        dead.created = secs(created);
-        dead.is_finished = group == 2;
-        dead.is_deleted = group == 4;
-        dead
+    let dead = [(1, 0), (1, 10), (2, 20), (3, 30), (4, 90)].map(|(group, created)| DeadContainer {
+        group,
+        created: secs(created),
+        is_finished: group == 2,
+        is_deleted: group == 4,
     });
     let run = |flags: &[(Key, &str)], under_pressure| {
         let mut removed =

@@ -24,7 +24,7 @@ use evictcast_net::cluster::chunks::Scope;
 const WHICH: &str = "Which pods";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// Delete the pods. Without this, only report
     #[arg(long)]
     delete: bool,
@@ -73,7 +73,7 @@ pub struct Args {
     request_timeout: Duration,
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let options = Options {
         login: args.login.to_login(),
         scope: Scope { namespace: args.namespace, selector: args.selector },

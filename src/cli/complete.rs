@@ -12,13 +12,13 @@ const OFFER_FILES: &str = ":0\n";
 const OFFER_NO_FILES: &str = ":4\n";
 
 /// The words to complete, if that is what we were run for.
-pub fn request() -> Option<Vec<String>> {
+pub(super) fn request() -> Option<Vec<String>> {
     let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     (program::file_name().starts_with("kubectl_complete-") || words.next()? == "__complete")
         .then(|| words.collect())
 }
 
-pub fn answer(mut root: Command, words: &[String]) -> String {
+pub(super) fn answer(mut root: Command, words: &[String]) -> String {
     root.build();
     let (partial, before) = words.split_last().map_or(("", words), |(last, before)| (last, before));
     let command = before.iter().find_map(|word| root.find_subcommand(word)).unwrap_or(&root);

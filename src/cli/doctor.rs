@@ -27,7 +27,7 @@ use evictcast_node::usage::{self};
 use evictcast_report::doctor;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// With --no-host: files of settings, each in any form that --kubelet-config takes
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -55,7 +55,7 @@ pub struct Args {
     source: SourceArgs,
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     if !args.no_host && !args.files.is_empty() {
         return Err(Failure::Input(
             "to check a file, add --no-host; to check a node of the cluster, write --node NAME"
@@ -127,7 +127,7 @@ fn measure(
     }
     let shown = Progress::new();
     let mut progress = |entries| {
-        shown.show(format_args!("Looked at {entries} files. Ctrl-C shows what is known so far."))
+        shown.show(format_args!("Looked at {entries} files. Ctrl-C shows what is known so far."));
     };
     let mut control =
         WalkControl { entries_per_second, interrupted: &interrupted, progress: &mut progress };

@@ -25,7 +25,7 @@ use evictcast_node::discover::scan;
 use evictcast_node::model::node::Node;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The signal to put under pressure
     #[arg(value_parser = PossibleValuesParser::new(SIGNALS.map(Signal::name)).try_map(signal))]
     signal: Signal,
@@ -64,7 +64,7 @@ fn deadline(text: &str) -> Result<Duration, DurationError> {
     parse_within(text, Duration::from_secs(1)..=LONGEST)
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let host = shared.host_root.open()?;
     let source = args.node.into_source()?;
     let answers = source.client.as_ref().map(|client| KubeletSession::new(client).settings());

@@ -36,7 +36,7 @@ const KUBELET_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The fleet, from Prometheus")]
-pub struct FleetArgs {
+pub(super) struct FleetArgs {
     /// Read the nodes' history from this Prometheus, Thanos or Mimir. The default is the last week
     #[arg(long, value_name = "URL")]
     pub prometheus: Option<String>,
@@ -67,7 +67,7 @@ fn step(text: &str) -> Result<Duration, DurationError> {
 }
 
 impl FleetArgs {
-    pub fn check(&self) -> Result<(), Failure> {
+    pub(super) fn check(&self) -> Result<(), Failure> {
         match (&self.selector, &self.prometheus) {
 (Some(_), None) => Err(Failure::Input("-l selects among the nodes of --prometheus; with files, name only those that you want".to_owned())),
 _ => Ok(()),
@@ -75,7 +75,7 @@ _ => Ok(()),
     }
 
     /// What --current-config says, for the version and the platform of `changes`.
-    pub fn current(&self, changes: &Overrides) -> Result<Overrides, Failure> {
+    pub(super) fn current(&self, changes: &Overrides) -> Result<Overrides, Failure> {
         let config = self
             .current_config
             .as_deref()
@@ -90,7 +90,7 @@ _ => Ok(()),
     }
 
     /// The nodes that are asked for.
-    pub fn nodes(&self, prometheus: &Prometheus, grid: Grid) -> Result<NodeList, Failure> {
+    pub(super) fn nodes(&self, prometheus: &Prometheus, grid: Grid) -> Result<NodeList, Failure> {
         let wanted =
             self.selector.as_deref().map(labels::parse).transpose().map_err(Failure::input)?;
         let mut list = prometheus.nodes(grid).map_err(Failure::environment)?;
@@ -143,7 +143,7 @@ _ => Ok(()),
     }
 
     /// The times at which the nodes are sampled.
-    pub fn grid(&self, window: Window) -> Result<Grid, Failure> {
+    pub(super) fn grid(&self, window: Window) -> Result<Grid, Failure> {
         let step = self.step.as_secs().cast_signed();
         let until = window.until.min(Timestamp::now()).as_second();
         let is_open = window.since == Timestamp::MIN;
@@ -159,7 +159,7 @@ _ => Ok(()),
         Ok(Grid::between(start, end, step))
     }
 
-    pub fn connect(&self, changes: &Overrides) -> Result<Prometheus, Failure> {
+    pub(super) fn connect(&self, changes: &Overrides) -> Result<Prometheus, Failure> {
         let current = self.current(changes)?;
         let proposed = changes.policy();
         // A flag may be valid only with a node's own settings. A file replaces them, so check it now.
@@ -172,7 +172,7 @@ _ => Ok(()),
     }
 }
 
-pub fn no_data(grid: Grid) -> Failure {
+pub(super) fn no_data(grid: Grid) -> Failure {
     let since = date(grid.window().since);
     let until = date(grid.window().until);
     Failure::Environment(format!(

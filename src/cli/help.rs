@@ -13,7 +13,7 @@ const GROUPS: [(&str, &[&str]); 4] = [
     ("Anywhere, with no cluster", &["simulate", "replay", "recommend", "demo"]),
 ];
 
-pub fn arranged(command: Command) -> Command {
+pub(super) fn arranged(command: Command) -> Command {
     let name = program::name();
     let entry = |name: &&str| {
         let about = command.find_subcommand(name)?.get_about()?;

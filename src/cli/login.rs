@@ -11,11 +11,11 @@ use evictcast_formats::kube::pod::is_name;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::login::Login;
 
-pub const HEADING: &str = "Connection";
+pub(super) const HEADING: &str = "Connection";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = HEADING)]
-pub struct LoginArgs {
+pub(super) struct LoginArgs {
     /// How to log in [default: $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -63,7 +63,7 @@ pub struct LoginArgs {
 }
 
 impl LoginArgs {
-    pub fn to_login(&self) -> Login {
+    pub(super) fn to_login(&self) -> Login {
         Login {
             kubeconfig: self.kubeconfig.clone(),
             context: self.context.clone(),
@@ -85,7 +85,7 @@ impl LoginArgs {
 
 /// The login of a command that only reads.
 #[derive(clap::Args)]
-pub struct ClusterArgs {
+pub(super) struct ClusterArgs {
     #[command(flatten)]
     login: LoginArgs,
     /// The namespace of the pods
@@ -98,27 +98,27 @@ pub struct ClusterArgs {
 
 impl ClusterArgs {
     /// Whether a flag names a cluster or a login.
-    pub fn is_given(&self) -> bool {
+    pub(super) fn is_given(&self) -> bool {
         self.login.to_login() != Login::default()
     }
 
-    pub fn is_possible(&self) -> bool {
+    pub(super) fn is_possible(&self) -> bool {
         self.login.to_login().is_possible()
     }
 
     /// `rate` is in requests a second, and 0 is no limit.
-    pub fn connect(&self, rate: u32) -> Result<Cluster, Failure> {
+    pub(super) fn connect(&self, rate: u32) -> Result<Cluster, Failure> {
         Cluster::connect(&self.login.to_login(), rate, self.request_timeout)
     }
 }
 
-pub fn namespace(text: &str) -> Result<String, &'static str> {
+pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
     let advice =
         "a namespace has lower-case letters, digits and dashes; leave the flag out for all";
     is_name(text).then(|| text.to_owned()).ok_or(advice)
 }
 
 /// Refuses a blank selector. An unset shell variable gives one, and it would select everything.
-pub fn selector(text: &str) -> Result<String, &'static str> {
+pub(super) fn selector(text: &str) -> Result<String, &'static str> {
     (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("leave the flag out for all of them")
 }

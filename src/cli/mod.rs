@@ -84,7 +84,7 @@ enum Command {
     DrillHolder,
 }
 
-pub fn run() -> Result<(), Failure> {
+pub(crate) fn run() -> Result<(), Failure> {
     let definition = help::arranged(Cli::command());
     if let Some(words) = complete::request() {
         return output::write(std::io::stdout(), &complete::answer(definition, &words));

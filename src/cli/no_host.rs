@@ -20,7 +20,7 @@ use evictcast_node::model::node::Node;
 use evictcast_report::doctor;
 use evictcast_report::table::join_sections;
 
-pub struct Options<'a> {
+pub(super) struct Options<'a> {
     pub size: NodeSize,
     pub skips_unknown: bool,
     pub silence: &'a [FindingId],
@@ -30,7 +30,7 @@ pub struct Options<'a> {
 const SMALLEST_SIZE: i64 = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum NodeSizeError {
+pub(super) enum NodeSizeError {
     #[error(transparent)]
     NotAQuantity(#[from] evictcast_signals::ParseError),
     #[error("{0} is too small; give a unit, as in 16Gi")]
@@ -39,7 +39,7 @@ pub enum NodeSizeError {
     UnknownPart,
 }
 
-pub fn node_size(text: &str) -> Result<NodeSize, NodeSizeError> {
+pub(super) fn node_size(text: &str) -> Result<NodeSize, NodeSizeError> {
     let mut size = NodeSize::default();
     for piece in text.split(',') {
         let (name, amount) = piece.split_once('=').unwrap_or(("memory", piece));
@@ -58,7 +58,7 @@ pub fn node_size(text: &str) -> Result<NodeSize, NodeSizeError> {
 }
 
 /// A file that cannot be read does not keep the others from being judged.
-pub fn run(
+pub(super) fn run(
     files: &[PathBuf],
     flags: &Overrides,
     options: &Options,
@@ -81,10 +81,10 @@ pub fn run(
                 say(format!("Skipped: {} names no kind", file.display()));
             }
             Ok(groups) => {
-                nodes.extend(groups.into_iter().map(|given| node(given, flags, options.size)))
+                nodes.extend(groups.into_iter().map(|given| node(given, flags, options.size)));
             }
             Err(ConfigError::Unrecognised(why)) if options.skips_unknown => {
-                say(format!("Skipped: {why}"))
+                say(format!("Skipped: {why}"));
             }
             Err(error) => faults.push(error.to_string()),
         }

@@ -23,7 +23,7 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// Only these nodes [default: all of them]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -44,7 +44,7 @@ pub struct Args {
     kubelet: KubeletArgs,
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let report = args.report.as_deref();
     targets::check(
         [Target { flag: "--report", path: report, opening: HTML_OPENING }],

@@ -50,7 +50,7 @@ use evictcast_report::pods::order_text;
 use evictcast_report::pods::terminating;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// Say what will harm this pod first, and what would help. Write NAMESPACE/NAME or NAME.
     /// Unless you name a node, the API server is asked for the pod's
     pod: Option<String>,
@@ -83,7 +83,7 @@ fn window(text: &str) -> Result<Duration, DurationError> {
     parse_within(text, Duration::ZERO..=Duration::from_secs(600))
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     // `kubectl get pods -o name` prints pod/NAME.
     let mut pod =
         args.pod.map(|name| name.strip_prefix("pod/").map_or(name.clone(), str::to_owned));

@@ -22,7 +22,7 @@ use evictcast_net::tls::Tls;
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reaching Prometheus")]
 #[group(requires = "prometheus")]
-pub struct PrometheusArgs {
+pub(super) struct PrometheusArgs {
     /// Only these nodes, or only series with these labels, as 'cluster="prod",node=~"web-.*"'
     #[arg(long = "match", value_name = "MATCHERS")]
     matchers: Option<String>,
@@ -70,7 +70,7 @@ const AGENT_FLAGS: FlagNames = FlagNames {
 
 impl PrometheusArgs {
     /// `current` are the settings of nodes that have no agent.
-    pub fn connect(
+    pub(super) fn connect(
         &self,
         url: &str,
         directories: Directories,
@@ -89,7 +89,7 @@ impl PrometheusArgs {
     }
 
     /// One of our agents, which may ask for a login too.
-    pub fn agent(
+    pub(super) fn agent(
         url: &str,
         header: &[String],
         ca_file: Option<PathBuf>,

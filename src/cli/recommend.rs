@@ -42,7 +42,7 @@ const WRITTEN: &str =
     "# Written by evictcast recommend. It has only the settings that bear on eviction.\n";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// Directories of `agent --record`, or CSV files as for `replay`. Each is one node
     #[arg(
         value_name = "DIR|FILE.csv",
@@ -75,7 +75,7 @@ pub struct Args {
     fleet: FleetArgs,
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let documents = Documents { html: args.report.as_deref(), markdown: args.markdown.as_deref() };
     let outputs = [
         ("--report", documents.html, HTML_OPENING),

@@ -34,7 +34,7 @@ use evictcast_report::table::BAD;
 use evictcast_report::table::lines;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The directory of `agent --record`, or a CSV file with the columns time, memory.available and
     /// memory.available.capacity, or those of other signals
     #[arg(
@@ -66,7 +66,7 @@ pub struct Args {
     kubelet: KubeletArgs,
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     targets::check(
         args.files.targets().into_iter().chain([Target {
             flag: "--markdown",

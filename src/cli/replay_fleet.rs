@@ -25,7 +25,7 @@ use evictcast_history::replay::node::NodeReplay;
 use evictcast_history::why::timeline::name_pods;
 use evictcast_node::model::run::Run;
 
-pub fn all_nodes(
+pub(super) fn all_nodes(
     args: &FleetArgs,
     fleet: &FleetReplay,
     fail_on: &[FailOn],
@@ -61,7 +61,7 @@ pub fn all_nodes(
     gate.close(result.verdict().gate())
 }
 
-pub fn one_node(
+pub(super) fn one_node(
     args: &FleetArgs,
     fleet: &FleetReplay,
     name: &str,
@@ -76,7 +76,7 @@ pub fn one_node(
 
     let mut replay = NodeReplay::new(&node.name, Window::ALL_TIME, fleet.changes);
     let notes = from_prometheus::entries(fleet.prometheus, node, fleet.grid, |entry| {
-        replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment))
+        replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment));
     });
     let notes = notes.map_err(Failure::environment)?;
     let mut run = replay.finish()?;

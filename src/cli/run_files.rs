@@ -21,7 +21,7 @@ use evictcast_report::run::openmetrics::{self};
 use evictcast_simulator::Step;
 
 #[derive(clap::Args)]
-pub struct FileArgs {
+pub(super) struct FileArgs {
     /// Write a page with charts
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
@@ -44,7 +44,7 @@ fn whole_seconds(text: &str) -> Result<i64, &'static str> {
 }
 
 /// Gathers what the files need while a run plays.
-pub struct Files<'a> {
+pub(super) struct Files<'a> {
     args: &'a FileArgs,
     charts: Charts,
     minima: Minima,
@@ -52,11 +52,11 @@ pub struct Files<'a> {
 }
 
 impl FileArgs {
-    pub fn is_any(&self) -> bool {
+    pub(super) fn is_any(&self) -> bool {
         self.report.is_some() || self.openmetrics.is_some()
     }
 
-    pub fn targets(&self) -> [Target<'_>; 2] {
+    pub(super) fn targets(&self) -> [Target<'_>; 2] {
         [
             Target { flag: "--report", path: self.report.as_deref(), opening: HTML_OPENING },
             Target {
@@ -67,14 +67,14 @@ impl FileArgs {
         ]
     }
 
-    pub fn open(&self) -> Files<'_> {
+    pub(super) fn open(&self) -> Files<'_> {
         let backfill = Backfill::new(self.scrape_interval);
         Files { args: self, charts: Charts::default(), minima: Minima::default(), backfill }
     }
 }
 
 impl Files<'_> {
-    pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
+    pub(super) fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
         if self.args.report.is_some() {
             self.charts.signals.observe(at, sample, assessment);
         }
@@ -84,7 +84,7 @@ impl Files<'_> {
         }
     }
 
-    pub fn observe_step(&mut self, step: &Step, duration: i64) {
+    pub(super) fn observe_step(&mut self, step: &Step, duration: i64) {
         self.observe(step.at, step.sample, step.assessment);
         if self.args.report.is_some() {
             self.charts.pods.observe(step.at, duration, step.pods());
@@ -92,7 +92,7 @@ impl Files<'_> {
     }
 
     /// One page for two runs. `self` has watched the second.
-    pub fn write_comparison(
+    pub(super) fn write_comparison(
         &self,
         before: &Self,
         runs: [&Run; 2],
@@ -104,7 +104,7 @@ impl Files<'_> {
         save(self.args.report.as_deref(), |out| out.write_all(page().as_bytes()))
     }
 
-    pub fn write(&self, run: &Run) -> Result<(), Failure> {
+    pub(super) fn write(&self, run: &Run) -> Result<(), Failure> {
         let Self { args, charts, backfill, .. } = self;
         save(args.report.as_deref(), |out| out.write_all(html::render(run, charts).as_bytes()))?;
         let start = args.start_time.and_then(|time| time.try_into().ok()).or(run.start);

@@ -18,11 +18,11 @@ use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::pod_list::{self};
 use evictcast_formats::kube::summary::Summary;
 
-pub const PROXY: &str = "kubectl get --raw /api/v1/nodes/NODE/proxy";
+pub(super) const PROXY: &str = "kubectl get --raw /api/v1/nodes/NODE/proxy";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Saved copies, in place of --node")]
-pub struct SavedCopies {
+pub(super) struct SavedCopies {
     /// From `kubectl get --raw /api/v1/nodes/NODE/proxy/pods`, or `kubectl get pods -A` as JSON or YAML
     #[arg(long, value_name = "FILE", conflicts_with = "node")]
     pub pods_file: Option<PathBuf>,
@@ -34,7 +34,7 @@ pub struct SavedCopies {
     pub configz_file: Option<PathBuf>,
 }
 
-pub struct PodListing {
+pub(super) struct PodListing {
     pub pods: Vec<ListedPod>,
     /// When they were listed, or saved.
     pub at: Timestamp,
@@ -51,11 +51,11 @@ enum ListMismatch {
 }
 
 impl SavedCopies {
-    pub fn is_any(&self) -> bool {
+    pub(super) fn is_any(&self) -> bool {
         self.pods_file.is_some() || !self.summary_file.is_empty() || self.configz_file.is_some()
     }
 
-    pub fn configz(&self) -> Result<Option<Bytes>, Failure> {
+    pub(super) fn configz(&self) -> Result<Option<Bytes>, Failure> {
         let parse = |text: &str| match Layers::new(Version::NEWEST).configz(text.as_bytes()) {
             Ok(()) => Ok(text.to_owned().into()),
             Err(refusal) => Err(refusal.cause),
@@ -64,7 +64,7 @@ impl SavedCopies {
     }
 
     /// The oldest comes first.
-    pub fn summaries(&self) -> Result<Vec<Summary>, Failure> {
+    pub(super) fn summaries(&self) -> Result<Vec<Summary>, Failure> {
         let summaries =
             self.summary_file.iter().map(|path| read(path, "stats/summary", Summary::parse));
         let mut summaries: Vec<_> = summaries.collect::<Result<_, _>>()?;
@@ -79,7 +79,7 @@ impl SavedCopies {
     }
 
     /// The pods of the summary's node.
-    pub fn pods(&self, summary: Option<&Summary>) -> Result<Option<PodListing>, Failure> {
+    pub(super) fn pods(&self, summary: Option<&Summary>) -> Result<Option<PodListing>, Failure> {
         let Some(path) = &self.pods_file else { return Ok(None) };
         let pods = of_one_node(read(path, "pods", pod_list::parse_saved)?, summary)
             .map_err(|why| Failure::Input(format!("{}: {why}", path.display())))?;

@@ -35,7 +35,7 @@ use evictcast_simulator::{self};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("mode").conflicts_with("openmetrics"))]
-pub struct Args {
+pub(super) struct Args {
     /// Scenario files, or the names of built-in scenarios
     #[arg(value_name = "SCENARIO", required_unless_present_any = ["list", "print", "schema", "from_node"])]
     scenarios: Vec<PathBuf>,
@@ -79,7 +79,7 @@ fn speed(text: &str) -> Result<f64, &'static str> {
     speed.ok_or("give a number from 0.01 to 1000000")
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     if args.list {
         let all = library::stories()?;
         let line = |(name, story): &(&str, String)| format!("{name}\n    {story}\n");

@@ -44,7 +44,7 @@ const NEEDS_CONFIGZ: Unknown = Unknown::Needs("--configz-file");
 const NEEDS_PODS: Unknown = Unknown::Needs("--pods-file");
 
 #[derive(clap::Args)]
-pub struct SourceArgs {
+pub(super) struct SourceArgs {
     /// A node of the cluster, asked through the API server [default: this machine]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["kubelet_url", "runtime_root"])]
     pub node: Option<String>,
@@ -58,7 +58,7 @@ pub struct SourceArgs {
 
 /// What a command needs of a node, beyond its settings.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Need {
+pub(super) enum Need {
     Settings,
     /// How many pods have been evicted, for the findings.
     Findings,
@@ -66,7 +66,7 @@ pub enum Need {
     HostFiles,
 }
 
-pub struct Source {
+pub(super) struct Source {
     pub host: Host,
     pub saved: SavedCopies,
     local: NodeOptions,
@@ -76,7 +76,7 @@ pub struct Source {
 }
 
 impl SourceArgs {
-    pub fn open(self, shared: &Shared) -> Result<Source, Failure> {
+    pub(super) fn open(self, shared: &Shared) -> Result<Source, Failure> {
         if self.node.is_none() && self.cluster.is_given() {
             let advice =
                 format!("name one with --node, or see them all with `{} nodes`", program::name());
@@ -91,7 +91,7 @@ impl SourceArgs {
         self.open_with(proxied, shared)
     }
 
-    pub fn open_with(
+    pub(super) fn open_with(
         self,
         proxied: Option<ProxiedKubelet>,
         shared: &Shared,
@@ -108,16 +108,16 @@ impl SourceArgs {
 }
 
 impl Source {
-    pub fn overrides(&self) -> &Overrides {
+    pub(super) fn overrides(&self) -> &Overrides {
         &self.local.overrides
     }
 
-    pub fn cluster(&self) -> Option<&Cluster> {
+    pub(super) fn cluster(&self) -> Option<&Cluster> {
         self.proxied.as_ref().map(|proxied| &proxied.cluster)
     }
 
     /// The kubelet to ask, if one was named.
-    pub fn kubelet(&self) -> Option<Box<dyn KubeletApi + '_>> {
+    pub(super) fn kubelet(&self) -> Option<Box<dyn KubeletApi + '_>> {
         match (&self.proxied, &self.local.client) {
             (Some(proxied), _) => Some(Box::new(proxied)),
             (None, Some(client)) => Some(Box::new(KubeletSession::new(client))),
@@ -140,7 +140,7 @@ impl Source {
     }
 
     /// The latest saved summary, or else the first that the kubelet gave.
-    pub fn summary(&self) -> Result<&Summary, &Unknown> {
+    pub(super) fn summary(&self) -> Result<&Summary, &Unknown> {
         if let Some(saved) = self.saved_summaries.last() {
             return Ok(saved);
         }
@@ -149,11 +149,11 @@ impl Source {
     }
 
     /// The oldest saved summary, if there are several.
-    pub fn earlier_summary(&self) -> Option<&Summary> {
+    pub(super) fn earlier_summary(&self) -> Option<&Summary> {
         self.saved_summaries.split_last()?.1.first()
     }
 
-    pub fn pods(&self, summary: Option<&Summary>) -> Result<PodListing, Failure> {
+    pub(super) fn pods(&self, summary: Option<&Summary>) -> Result<PodListing, Failure> {
         if let Some(saved) = self.saved.pods(summary)? {
             return Ok(saved);
         }
@@ -161,7 +161,7 @@ impl Source {
         Ok(PodListing { pods: kubelet.pods().map_err(no_pod_data)?, at: Timestamp::now() })
     }
 
-    pub fn node(&self, need: Need) -> Result<Node, Failure> {
+    pub(super) fn node(&self, need: Need) -> Result<Node, Failure> {
         let has_only_pods = self.saved.pods_file.is_some()
             && self.saved_summaries.is_empty()
             && self.saved.configz_file.is_none()
@@ -252,12 +252,12 @@ impl Source {
     }
 
     /// Whether the figures are those of the kubelet that runs here, as of now.
-    pub fn is_live_host(&self, node: &Node) -> bool {
+    pub(super) fn is_live_host(&self, node: &Node) -> bool {
         !node.is_remote() && self.saved_summaries.is_empty()
     }
 
     /// The node's signals, and when they were measured.
-    pub fn sample(&self, node: &Node) -> (Measurement, SystemTime) {
+    pub(super) fn sample(&self, node: &Node) -> (Measurement, SystemTime) {
         if self.is_live_host(node) {
             return (node.measure(&self.host), SystemTime::now());
         }
@@ -265,7 +265,7 @@ impl Source {
         (reported::sample(self.summary()).into(), at.map_or_else(SystemTime::now, Into::into))
     }
 
-    pub fn machine(&self, node: &Node) -> Machine {
+    pub(super) fn machine(&self, node: &Node) -> Machine {
         if self.is_live_host(node) {
             Machine::read(self.host.root())
         } else {
@@ -274,13 +274,13 @@ impl Source {
     }
 
     /// The status of the agent that runs as a pod on the node. It is `None` if there is no such agent.
-    pub fn agent_status(&self) -> Option<Result<AgentStatus, AgentError>> {
+    pub(super) fn agent_status(&self) -> Option<Result<AgentStatus, AgentError>> {
         let ProxiedKubelet { cluster, node } = self.proxied.as_ref()?;
         let agent = cluster.wait(objects::agent_on(&cluster.api, &node.metadata.name))?;
         Some(cluster.wait(agent.status(&cluster.api)))
     }
 }
 
-pub fn no_pod_data(why: impl std::fmt::Display) -> Failure {
+pub(super) fn no_pod_data(why: impl std::fmt::Display) -> Failure {
     Failure::Environment(format!("the kubelet gave no pod data: {why}"))
 }

@@ -22,7 +22,7 @@ use evictcast_report::status_json;
 use evictcast_report::status_text;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// Ask this running agent about its node. Only an agent has a forecast
     #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = format!("http://{}", super::agent::ADDRESS),
         conflicts_with_all = ["node", "pods_file", "summary_file", "configz_file"])]
@@ -33,7 +33,7 @@ pub struct Args {
     source: SourceArgs,
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let source = args.source.open(shared)?;
     let silence = &args.silence.silence;
     if let Some(url) = &args.agent_url {

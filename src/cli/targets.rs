@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use evictcast_formats::base::failure::Failure;
 use evictcast_report::document::Document;
 
-pub struct Target<'a> {
+pub(super) struct Target<'a> {
     pub flag: &'static str,
     pub path: Option<&'a Path>,
     /// What every output of this kind starts with, in every release.
@@ -25,7 +25,7 @@ fn resolved(path: &Path) -> PathBuf {
 }
 
 /// Call this before the work, so that none is wasted.
-pub fn check<'a>(
+pub(super) fn check<'a>(
     targets: impl IntoIterator<Item = Target<'a>>,
     inputs: impl IntoIterator<Item = &'a Path>,
 ) -> Result<(), Failure> {
@@ -61,7 +61,7 @@ pub fn check<'a>(
     Ok(())
 }
 
-pub fn save(
+pub(super) fn save(
     path: Option<&Path>,
     content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<(), Failure> {
@@ -75,13 +75,13 @@ pub fn save(
 
 /// Where a result goes besides the terminal.
 #[derive(Clone, Copy)]
-pub struct Documents<'a> {
+pub(super) struct Documents<'a> {
     pub html: Option<&'a Path>,
     pub markdown: Option<&'a Path>,
 }
 
 impl Documents<'_> {
-    pub fn save(self, document: &Document, title: &str) -> Result<(), Failure> {
+    pub(super) fn save(self, document: &Document, title: &str) -> Result<(), Failure> {
         save(self.html, |out| out.write_all(document.html(title).as_bytes()))?;
         save(self.markdown, |out| out.write_all(document.markdown(title).as_bytes()))
     }

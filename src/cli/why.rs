@@ -34,7 +34,7 @@ const SOURCES: &str =
     "Sources. With any of these, the cluster is asked only if --kubeconfig or --context is given";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// POD, NAMESPACE/POD, an owner such as deploy/NAME, or node/NAME [default: the namespace's deaths of the last day]
     #[arg(value_name = "WHAT")]
     subject: Option<Subject>,
@@ -79,7 +79,7 @@ pub struct Args {
     kubelet: KubeletArgs,
 }
 
-pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let report = args.report.as_deref();
     let inputs = args.pods_file.iter().chain(&args.events_file).chain(&args.configz_file);
     targets::check(
@@ -98,10 +98,10 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
     let mut subject = args.subject.unwrap_or_default();
     let is_everywhere = args.all_namespaces || matches!(subject.target, subject::Target::Node(_));
-    let of_context = if !is_everywhere {
-        cluster.as_ref().map(|cluster| cluster.namespace.clone())
-    } else {
+    let of_context = if is_everywhere {
         None
+    } else {
+        cluster.as_ref().map(|cluster| cluster.namespace.clone())
     };
     subject.namespace = subject.namespace.or(args.cluster.namespace.clone()).or(of_context);
     let last_day = (subject.target == subject::Target::All && !is_saved && args.until.is_none())
@@ -157,7 +157,7 @@ fn policy(configz_file: Option<PathBuf>, overrides: &Overrides) -> Result<Option
 }
 
 /// `pods POD`, for a pod that is dead already.
-pub fn explain(
+pub(super) fn explain(
     namespace: &str,
     name: &str,
     sources: Sources,

@@ -24,7 +24,7 @@ use super::plan::Plan;
 const MEMORY_PER_HOLDER: i64 = 32 << 20;
 
 /// Everything is released when this is dropped.
-pub struct Ballast {
+pub(super) struct Ballast {
     kind: BallastKind,
     /// Declared before the cgroup so that it is dropped first. Only an empty cgroup can be removed.
     holders: Vec<Holder>,
@@ -33,7 +33,7 @@ pub struct Ballast {
 }
 
 impl Ballast {
-    pub fn new(kind: BallastKind, plan: &Plan) -> Self {
+    pub(super) fn new(kind: BallastKind, plan: &Plan) -> Self {
         let holders = plan.ballast / kind.share() + 1;
         // Page tables are charged too.
         let memory = plan.memory + plan.memory / 64 + holders * MEMORY_PER_HOLDER;
@@ -46,13 +46,13 @@ impl Ballast {
     }
 
     /// The cgroup's name, or why there is none.
-    pub fn cgroup(&self) -> Option<Result<String, CgroupError>> {
+    pub(super) fn cgroup(&self) -> Option<Result<String, CgroupError>> {
         let cgroup = self.cgroup.as_ref()?;
         Some(cgroup.as_ref().map(|cgroup| cgroup.name().to_owned()).map_err(CgroupError::clone))
     }
 
     /// Returns once this much is held. It also renews every holder's lease.
-    pub fn resize(&mut self, total: i64) -> Result<(), BallastError> {
+    pub(super) fn resize(&mut self, total: i64) -> Result<(), BallastError> {
         let mut left = total;
         let share = self.kind.share();
         let mut next = 0;

@@ -17,11 +17,11 @@ use cgroups_rs::pid::PidController;
 const PREFIX: &str = "evictcast-drill-";
 
 /// It is removed when dropped.
-pub struct DrillCgroup(Cgroup);
+pub(super) struct DrillCgroup(Cgroup);
 
 impl DrillCgroup {
     /// It sits at the top of the hierarchy, so its use is charged to no pod and no service.
-    pub fn new(memory: i64, tasks: i64) -> std::result::Result<Self, CgroupError> {
+    pub(super) fn new(memory: i64, tasks: i64) -> std::result::Result<Self, CgroupError> {
         sweep();
         let cgroup = Self(load(&format!("{PREFIX}{}", process::id())));
         let controllers = cgroup.0.controller_of::<MemController>().zip(cgroup.0.controller_of());
@@ -48,16 +48,16 @@ impl DrillCgroup {
         Ok(cgroup)
     }
 
-    pub fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         self.0.path()
     }
 
-    pub fn admit(&self, pid: u32) -> Result<()> {
+    pub(super) fn admit(&self, pid: u32) -> Result<()> {
         self.0.add_task_by_tgid(CgroupPid::from(u64::from(pid)))
     }
 
     /// Moves this process out, and removes the cgroup if that has emptied it.
-    pub fn leave(name: &str) {
+    pub(super) fn leave(name: &str) {
         let cgroup = load(name);
         let our_pid = CgroupPid::from(u64::from(process::id()));
         for subsystem in load("").subsystems() {

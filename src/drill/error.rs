@@ -5,7 +5,7 @@ use evictcast_node::host::root::ReadError;
 use std::io;
 
 #[derive(Debug, thiserror::Error)]
-pub enum SiteError {
+pub(super) enum SiteError {
     #[error("--host-root is a saved copy, and a drill needs the live host")]
     SavedHost,
     #[error(transparent)]
@@ -21,7 +21,7 @@ pub enum SiteError {
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum CgroupError {
+pub(super) enum CgroupError {
     #[error("the memory or the pids controller is missing")]
     NoController,
     /// With the kernel's own words.
@@ -30,7 +30,7 @@ pub enum CgroupError {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BallastError {
+pub(crate) enum BallastError {
     #[error("cannot start a holder: {0}")]
     NotStarted(String),
     /// With the line that the holder answered.
@@ -44,7 +44,7 @@ pub enum BallastError {
 
 /// What a holder tells the drill when it cannot do as it is told.
 #[derive(Debug, thiserror::Error)]
-pub enum HolderError {
+pub(super) enum HolderError {
     #[error("cannot become the OOM killer's first choice: {0}")]
     OomScore(io::Error),
     #[error("cannot raise the limit on open files: {0}")]

@@ -36,18 +36,18 @@ use super::plan::granule;
 use evictcast_formats::base::failure::Failure;
 
 /// How long a holder goes on with no word from the drill, and how long the drill waits for it.
-pub const LEASE: Duration = Duration::from_secs(15);
+pub(super) const LEASE: Duration = Duration::from_secs(15);
 
 /// The first line that a holder is sent. Each later one is an amount to hold, which it answers with
 /// an empty line or with what went wrong.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct HolderSpec {
+pub(super) struct HolderSpec {
     pub kind: BallastKind,
     pub cgroup: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum BallastKind {
+pub(super) enum BallastKind {
     Memory,
     /// On the filesystem of this directory.
     Bytes(PathBuf),
@@ -57,7 +57,7 @@ pub enum BallastKind {
 
 impl BallastKind {
     /// The most that one process can hold.
-    pub fn share(&self) -> i64 {
+    pub(super) fn share(&self) -> i64 {
         match self {
             // All memory is in one process, so that the OOM killer picks that process first.
             Self::Memory => i64::MAX,
@@ -73,7 +73,7 @@ impl BallastKind {
     }
 }
 
-pub fn serve() -> Result<(), Failure> {
+pub(crate) fn serve() -> Result<(), Failure> {
     let not_ours = |_| {
         Failure::Input(
             "this command is only for `evictcast drill` to start; run that instead".to_owned(),

@@ -15,7 +15,7 @@ use evictcast_node::host::numbers::StatFile;
 use evictcast_node::model::node::Node;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Meter {
+pub(crate) enum Meter {
     Signal(Signal),
     /// The kernel's own estimate. `memory.available` leaves out kernel memory, so the OOM killer
     /// can come while that signal still shows room.
@@ -23,22 +23,22 @@ pub enum Meter {
 }
 
 /// A meter that the node lacks has no entry. One that could not be read has the reason.
-pub type Readings = BTreeMap<Meter, Result<Observation, Unknown>>;
+pub(super) type Readings = BTreeMap<Meter, Result<Observation, Unknown>>;
 
 impl Meter {
-    pub fn resource(self) -> Resource {
+    pub(crate) fn resource(self) -> Resource {
         match self {
             Self::Signal(signal) => signal.resource(),
             Self::MemAvailable => Resource::Memory,
         }
     }
 
-    pub fn amount(self, value: i64) -> String {
+    pub(crate) fn amount(self, value: i64) -> String {
         text::amount(self.resource(), value)
     }
 
     /// What a node needs to go on working, whatever its thresholds are.
-    pub fn floor(self, capacity: i64) -> i64 {
+    pub(crate) fn floor(self, capacity: i64) -> i64 {
         let least = match self.resource() {
             Resource::Memory | Resource::Storage => 64 << 20,
             // The kernel never reuses the first 300 PIDs, though they count as available.
@@ -57,7 +57,7 @@ impl fmt::Display for Meter {
     }
 }
 
-pub fn read(host: &Host, node: &Node) -> Readings {
+pub(super) fn read(host: &Host, node: &Node) -> Readings {
     let sample = node.measure(host).sample;
     let signals = Signal::ALL.iter().filter_map(|&signal| {
         let reading = match sample.get(signal) {

@@ -10,7 +10,7 @@ mod holder;
 mod meter;
 mod plan;
 mod regulator;
-pub mod report;
+pub(crate) mod report;
 mod request;
 mod site;
 #[cfg(test)]
@@ -33,24 +33,24 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
 use evictcast_node::host::Host;
 use evictcast_node::model::node::Node;
-pub use holder::serve as serve_as_holder;
+pub(crate) use holder::serve as serve_as_holder;
 use plan::Plan;
-use regulator::DrillProgress;
 use regulator::DrillEnd;
+use regulator::DrillProgress;
 use regulator::Regulator;
-pub use request::Aim;
-pub use request::LONGEST;
-pub use request::Request;
-pub use request::SIGNALS;
-pub use request::Size;
+pub(crate) use request::Aim;
+pub(crate) use request::LONGEST;
+pub(crate) use request::Request;
+pub(crate) use request::SIGNALS;
+pub(crate) use request::Size;
 
 /// The hidden command by which the binary starts itself to hold ballast.
-pub const HOLDER_COMMAND: &str = "drill-holder";
+pub(crate) const HOLDER_COMMAND: &str = "drill-holder";
 
 const TICK: Duration = Duration::from_millis(200);
 const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
 
-pub struct DrillResult {
+pub(crate) struct DrillResult {
     pub ending: DrillEnd,
     took: Duration,
     progress: DrillProgress,
@@ -58,12 +58,12 @@ pub struct DrillResult {
     cgroup: Option<Result<String, CgroupError>>,
 }
 
-pub fn plan(host: &Host, node: &Node, request: &Request) -> Result<Plan, Failure> {
+pub(crate) fn plan(host: &Host, node: &Node, request: &Request) -> Result<Plan, Failure> {
     Plan::new(request, &site::survey(host, node, request.signal)?)
 }
 
 /// Applies the pressure. It has been released by the time this returns.
-pub fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure> {
+pub(crate) fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, Failure> {
     let kind = site::ballast_kind(host, node, plan).map_err(Failure::environment)?;
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGTERM] {

@@ -21,7 +21,7 @@ const DEFAULT_RAMP_SECONDS: i64 = 600;
 
 /// What is known of the node before the drill.
 #[derive(Clone, Debug)]
-pub struct DrillNode {
+pub(crate) struct DrillNode {
     pub readings: Readings,
     pub thresholds: Vec<Threshold>,
     /// The drilled signal, and those that measure the same thing on the same filesystem.
@@ -31,7 +31,7 @@ pub struct DrillNode {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Plan {
+pub(crate) struct Plan {
     pub signal: Signal,
     pub start: Observation,
     /// The thresholds that the drill moves towards, with their levels, the first to be met first.
@@ -53,7 +53,7 @@ pub struct Plan {
 
 /// How low one meter may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SafetyFloor {
+pub(crate) struct SafetyFloor {
     pub meter: Meter,
     /// Ballast is shed to keep this much available. Only a meter in the ballast's unit has one.
     pub keep: Option<i64>,
@@ -62,7 +62,7 @@ pub struct SafetyFloor {
 }
 
 impl Plan {
-    pub fn new(request: &Request, facts: &DrillNode) -> Result<Self, Failure> {
+    pub(crate) fn new(request: &Request, facts: &DrillNode) -> Result<Self, Failure> {
         let signal = request.signal;
         let drilled = Meter::Signal(request.signal);
         let mut known = Vec::new();
@@ -183,11 +183,11 @@ impl Plan {
         })
     }
 
-    pub fn ramp(&self) -> Duration {
+    pub(crate) fn ramp(&self) -> Duration {
         ramp(self.ballast, self.rate)
     }
 
-    pub fn amount(&self, value: i64) -> String {
+    pub(crate) fn amount(&self, value: i64) -> String {
         Meter::Signal(self.signal).amount(value)
     }
 }
@@ -216,7 +216,7 @@ fn ramp(ballast: i64, rate: i64) -> Duration {
 }
 
 /// Ballast comes in multiples of this.
-pub fn granule(resource: Resource) -> i64 {
+pub(super) fn granule(resource: Resource) -> i64 {
     match resource {
         Resource::Memory => 1 << 20,
         Resource::Storage => 64 << 10,

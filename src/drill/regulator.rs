@@ -14,7 +14,7 @@ use evictcast_formats::base::failure::Failure;
 
 /// Why the ballast was released.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum DrillEnd {
+pub(crate) enum DrillEnd {
     Completed,
     Deadline,
     /// This meter fell to this figure, which is below its limit.
@@ -25,7 +25,7 @@ pub enum DrillEnd {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub(crate) enum Fault {
     #[error("{0} is unknown: {1}")]
     MeterUnknown(Meter, Unknown),
     #[error("{0} is no longer there")]
@@ -37,7 +37,7 @@ pub enum Fault {
 }
 
 impl DrillEnd {
-    pub fn result(&self) -> Result<(), Failure> {
+    pub(crate) fn result(&self) -> Result<(), Failure> {
         match self {
             Self::Completed => Ok(()),
             Self::Deadline | Self::Low(..) => Err(Failure::Check),
@@ -49,7 +49,7 @@ impl DrillEnd {
 
 /// What has happened so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct DrillProgress {
+pub(crate) struct DrillProgress {
     pub held: i64,
     pub most_held: i64,
     /// The signal's last and least readings.
@@ -59,7 +59,7 @@ pub struct DrillProgress {
     pub arrived: Option<Duration>,
 }
 
-pub struct Regulator<'a> {
+pub(super) struct Regulator<'a> {
     plan: &'a Plan,
     pub progress: DrillProgress,
     last: Duration,
@@ -68,14 +68,14 @@ pub struct Regulator<'a> {
 }
 
 impl<'a> Regulator<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub(super) fn new(plan: &'a Plan) -> Self {
         let available = plan.start.available;
         let progress = DrillProgress { available, lowest: available, ..DrillProgress::default() };
         Self { plan, progress, last: Duration::ZERO, credit: 0.0 }
     }
 
     /// How much ballast to hold from now on. The readings must be from after the last resize.
-    pub fn step(&mut self, now: Duration, readings: &Readings) -> Result<i64, DrillEnd> {
+    pub(super) fn step(&mut self, now: Duration, readings: &Readings) -> Result<i64, DrillEnd> {
         let plan = self.plan;
         let resource = self.plan.signal.resource();
         let room = self.room(readings)?;

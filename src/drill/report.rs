@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::DrillResult;
 use super::plan::Plan;
-use super::regulator::DrillProgress;
 use super::regulator::DrillEnd;
+use super::regulator::DrillProgress;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::clean;
 use evictcast_formats::base::text::clock;
@@ -27,7 +27,7 @@ fn written(plan: &Plan) -> impl Iterator<Item = &(Threshold, i64)> {
     plan.thresholds.iter().filter(move |(threshold, _)| !threshold.copied_from().is_some_and(has))
 }
 
-pub fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
+pub(crate) fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
     let amount = |value| plan.amount(value);
     let mut lines = vec![describe_kubelet(node)];
     lines.extend(notes(node));
@@ -82,7 +82,7 @@ pub fn plan_text(plan: &Plan, node: &Node, is_for_real: bool) -> String {
     lines.iter().map(|line| clean(line) + "\n").collect()
 }
 
-pub fn progress_line(plan: &Plan, now: Duration, progress: &DrillProgress) -> String {
+pub(crate) fn progress_line(plan: &Plan, now: Duration, progress: &DrillProgress) -> String {
     let time = clock(now.as_secs().cast_signed());
     let stage = if progress.arrived.is_some() { "hold" } else { "ramp" };
     let held = plan.amount(progress.held);
@@ -99,7 +99,7 @@ fn describe(ending: &DrillEnd) -> (&'static str, String) {
     }
 }
 
-pub fn outcome_text(plan: &Plan, outcome: &DrillResult) -> String {
+pub(crate) fn outcome_text(plan: &Plan, outcome: &DrillResult) -> String {
     format!(
         "Released after {}: {}.\nThe drill took at most {}, and the least available was {}.\n",
         span(outcome.took),
@@ -109,7 +109,7 @@ pub fn outcome_text(plan: &Plan, outcome: &DrillResult) -> String {
     )
 }
 
-pub fn json(plan: &Plan, node: &Node, outcome: Option<&DrillResult>) -> Value {
+pub(crate) fn json(plan: &Plan, node: &Node, outcome: Option<&DrillResult>) -> Value {
     let thresholds = written(plan).map(|(threshold, level)| {
         json!({
             "signal": threshold.signal().name(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use evictcast_signals::Quantity;
 use evictcast_signals::Signal;
 
-pub const SIGNALS: [Signal; 6] = [
+pub(crate) const SIGNALS: [Signal; 6] = [
     Signal::Memory,
     Signal::NodefsBytes,
     Signal::NodefsInodes,
@@ -16,10 +16,10 @@ pub const SIGNALS: [Signal; 6] = [
 ];
 
 /// No drill lasts longer.
-pub const LONGEST: Duration = Duration::from_secs(6 * 3600);
+pub(crate) const LONGEST: Duration = Duration::from_secs(6 * 3600);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Request {
+pub(crate) struct Request {
     pub signal: Signal,
     pub aim: Aim,
     /// For each second.
@@ -30,21 +30,21 @@ pub struct Request {
 
 /// Where to stop, measured from the threshold that is met first.
 #[derive(Clone, Copy, Debug)]
-pub enum Aim {
+pub(crate) enum Aim {
     Above(Size),
     Below(Size),
 }
 
 /// A positive amount of a signal's resource.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Size {
+pub(crate) enum Size {
     Units(i64),
     Percent(f64),
 }
 
 impl Size {
     #[expect(clippy::cast_possible_truncation, reason = "a share of an i64 fits one")]
-    pub fn of(self, capacity: i64) -> i64 {
+    pub(crate) fn of(self, capacity: i64) -> i64 {
         match self {
             Self::Units(units) => units,
             Self::Percent(percent) => (capacity as f64 * percent / 100.0).ceil() as i64,

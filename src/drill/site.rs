@@ -16,7 +16,7 @@ use evictcast_node::model::node::Node;
 
 const MOST_HOLDERS: i64 = 200;
 
-pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<DrillNode, Failure> {
+pub(super) fn survey(host: &Host, node: &Node, signal: Signal) -> Result<DrillNode, Failure> {
     let edited = node.host().ok().and_then(|host| host.unverified.first());
     let edited = edited.map(|file| format!("{} changed after the kubelet read it", file.display()));
     let refused = node.policy().refusals().first();
@@ -43,7 +43,11 @@ pub fn survey(host: &Host, node: &Node, signal: Signal) -> Result<DrillNode, Fai
 }
 
 /// What to hold and where, if this machine can take it.
-pub fn ballast_kind(host: &Host, node: &Node, plan: &Plan) -> Result<BallastKind, SiteError> {
+pub(super) fn ballast_kind(
+    host: &Host,
+    node: &Node,
+    plan: &Plan,
+) -> Result<BallastKind, SiteError> {
     // A saved tree's figures never change, so the drill would fill this machine without limit.
     if !host.root().is_live() {
         return Err(SiteError::SavedHost);

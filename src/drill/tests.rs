@@ -19,8 +19,8 @@ use super::meter::Meter;
 use super::plan::DrillNode;
 use super::plan::Plan;
 use super::plan::granule;
-use super::regulator::DrillProgress;
 use super::regulator::DrillEnd;
+use super::regulator::DrillProgress;
 use super::regulator::Regulator;
 use super::request::Aim;
 use super::request::LONGEST;
@@ -77,7 +77,7 @@ fn below(amount: i64) -> Aim {
     Aim::Below(Size::Units(amount))
 }
 
-pub fn plan_of(signal: Signal) -> Plan {
+pub(super) fn plan_of(signal: Signal) -> Plan {
     Plan::new(&request(signal, Aim::Above(Size::Percent(2.0))), &facts(signal, HARD)).unwrap()
 }
 

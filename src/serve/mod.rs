@@ -1,4 +1,4 @@
 //! Serves simulated nodes under the agent's routes, for `simulate --serve` and `demo`.
 
-pub mod demo;
-pub mod scenario;
+pub(crate) mod demo;
+pub(crate) mod scenario;

@@ -26,13 +26,13 @@ use evictcast_simulator::scenario::Scenario;
 const PUBLISH_PERIOD: Duration = Duration::from_millis(100);
 
 /// `speed` is simulated seconds for each real one. The last state is served until a signal comes.
-pub fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), Failure> {
+pub(crate) fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), Failure> {
     let server = Server::bind(address)?;
     let name = &scenario.name;
     let address = server.address;
     say(format!("{name} at {speed} times real speed is listening on http://{address}/metrics"));
     let latest = spawn(scenario, 0, speed, |event| {
-        say(format!("{} {} {}", clock(event.at), event.kind, event.headline()))
+        say(format!("{} {} {}", clock(event.at), event.kind, event.headline()));
     })?;
     let route = move |path: &str| answer(&latest, path);
     server.run(route, std::future::pending())
@@ -97,7 +97,7 @@ pub(super) fn spawn(
             while exporter.next_step().is_some_and(|at| due(at) <= Instant::now())
                 && woken.elapsed() < PUBLISH_PERIOD
             {
-                for event in exporter.step(wall).iter() {
+                for event in &exporter.step(wall) {
                     report(event);
                 }
             }

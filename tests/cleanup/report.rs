@@ -80,13 +80,6 @@ fn json_has_the_same_counts_and_the_manual_lists_its_keys() {
     assert_eq!([&report["failed"]["pods"], &report["selected"]], [308, 307]);
     assert_eq!(server.names(), ["debug", "etl-1", "cart-1", "done", "up"]);
 
-    fn keys(value: &Value) -> BTreeSet<&String> {
-        match value {
-            Value::Object(map) => map.keys().chain(map.values().flat_map(keys)).collect(),
-            Value::Array(items) => items.iter().flat_map(keys).collect(),
-            _ => BTreeSet::new(),
-        }
-    }
     let manual = include_str!("../../docs/reference/json.md").split_once("## cleanup").unwrap().1;
     for key in keys(&report) {
         assert!(
@@ -144,4 +137,12 @@ fn hostile_text_cannot_steer_the_terminal_or_forge_a_line() {
         "{text}"
     );
     assert!(server.state().requests.iter().all(|request| !request.path.contains("/jobs")));
+}
+
+fn keys(value: &Value) -> BTreeSet<&String> {
+    match value {
+        Value::Object(map) => map.keys().chain(map.values().flat_map(keys)).collect(),
+        Value::Array(items) => items.iter().flat_map(keys).collect(),
+        _ => BTreeSet::new(),
+    }
 }

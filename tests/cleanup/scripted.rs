@@ -32,29 +32,29 @@ fn now() -> SystemTime {
     humantime::parse_rfc3339("2021-06-01T12:00:00Z").unwrap()
 }
 
-pub fn minutes_ago(minutes: u64) -> String {
+pub(crate) fn minutes_ago(minutes: u64) -> String {
     humantime::format_rfc3339(now() - Duration::from_secs(minutes * 60)).to_string()
 }
 
 /// The pod, created and ended this many minutes ago.
-pub fn aged(pod: Value, minutes: u64) -> Value {
+pub(crate) fn aged(pod: Value, minutes: u64) -> Value {
     with(pod, "metadata.creationTimestamp", minutes_ago(minutes))
 }
 
-pub fn is_second_list(request: &Request) -> bool {
+pub(crate) fn is_second_list(request: &Request) -> bool {
     request.query.get("fieldSelector").is_some_and(|fields| fields == "status.phase=Failed")
 }
 
-pub fn refusal(code: u16, message: &str) -> Reply {
+pub(crate) fn refusal(code: u16, message: &str) -> Reply {
     reply(code, json!({"kind": "Status", "code": code, "message": message}))
 }
 
-pub fn retry_after(code: u16, seconds: u32) -> Reply {
+pub(crate) fn retry_after(code: u16, seconds: u32) -> Reply {
     reply(code, "busy").with_header("Retry-After", seconds)
 }
 
 #[derive(Default)]
-pub struct State {
+pub(crate) struct State {
     pub pods: BTreeMap<String, Value>,
     /// Every request so far, with the one that a script is looking at.
     pub requests: Vec<Request>,
@@ -62,7 +62,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn put(&mut self, mut pod: Value) {
+    pub(crate) fn put(&mut self, mut pod: Value) {
         self.version += 1;
         let metadata = pod["metadata"].as_object_mut().unwrap();
         metadata.insert("resourceVersion".into(), self.version.to_string().into());
@@ -72,12 +72,12 @@ impl State {
         self.pods.insert(key, pod);
     }
 
-    pub fn deletes(&self) -> Vec<Request> {
+    pub(crate) fn deletes(&self) -> Vec<Request> {
         self.requests.iter().filter(|request| request.is_delete()).cloned().collect()
     }
 
     /// A list ignores its selectors, so that only the client keeps other pods safe.
-    pub fn serve(&mut self, request: &Request) -> Reply {
+    pub(crate) fn serve(&mut self, request: &Request) -> Reply {
         let parts: Vec<&str> = request.path.split('/').collect();
         match parts[1..] {
             ["api", "v1", "namespaces", namespace, "pods", name] if request.is_delete() => {
@@ -108,7 +108,7 @@ impl State {
 
 type Script = Box<dyn FnMut(&Request, &mut State) -> Option<Reply> + Send>;
 
-pub struct Server {
+pub(crate) struct Server {
     state: Arc<Mutex<State>>,
     script: Arc<Mutex<Script>>,
     pub url: String,
@@ -116,7 +116,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn with(pods: impl IntoIterator<Item = Value>) -> Self {
+    pub(crate) fn with(pods: impl IntoIterator<Item = Value>) -> Self {
         let mut state = State::default();
         for pod in pods {
             state.put(pod);
@@ -137,69 +137,69 @@ impl Server {
     }
 
     /// The script sees each request first. Where it gives `None`, the server answers as usual.
-    pub fn script(
+    pub(crate) fn script(
         &self,
         script: impl FnMut(&Request, &mut State) -> Option<Reply> + Send + 'static,
     ) {
         *self.script.lock().unwrap() = Box::new(script);
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
 
-    pub fn names(&self) -> Vec<String> {
+    pub(crate) fn names(&self) -> Vec<String> {
         names(self.state().pods.values())
     }
 
     /// There is no rate limit unless the arguments set one.
-    pub fn command(&self, args: &[&str]) -> Command {
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = cleanup(&self.home.at("/kubeconfig"), args);
         command.args((!args.iter().any(|arg| arg.starts_with("--rate"))).then_some("--rate=0"));
         command
     }
 
-    pub fn run(&self, args: &[&str]) -> Outcome {
+    pub(crate) fn run(&self, args: &[&str]) -> Outcome {
         Outcome::of(&mut self.command(args))
     }
 
-    pub fn spawn(&self, args: &[&str]) -> Process {
+    pub(crate) fn spawn(&self, args: &[&str]) -> Process {
         Process(self.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
     }
 
     /// The JSON of a run that must succeed.
-    pub fn json(&self, args: &[&str]) -> Value {
+    pub(crate) fn json(&self, args: &[&str]) -> Value {
         let outcome = self.run(&[args, &["--output=json"]].concat());
         assert_eq!(outcome.code, 0, "{outcome:?}");
         outcome.json()
     }
 }
 
-pub fn names<'a>(pods: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+pub(crate) fn names<'a>(pods: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
     pods.into_iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).collect()
 }
 
 /// How many pods a report leaves, by the reason.
-pub fn left(report: &Value) -> Value {
+pub(crate) fn left(report: &Value) -> Value {
     let entries = report["left"].as_array().unwrap().iter();
     entries.map(|entry| (entry["why"].as_str().unwrap(), entry["pods"].clone())).collect()
 }
 
-pub fn signal(process: &Process, signal: Signal) {
+pub(crate) fn signal(process: &Process, signal: Signal) {
     kill(Pid::from_raw(process.0.id().cast_signed()), signal).unwrap();
 }
 
-pub fn finish(mut process: Process) -> Outcome {
+pub(crate) fn finish(mut process: Process) -> Outcome {
     let stdout = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
     let stderr = std::io::read_to_string(process.0.stderr.take().unwrap()).unwrap();
     Outcome { code: process.0.wait().unwrap().code().unwrap(), stdout, stderr }
 }
 
-pub fn many(count: usize) -> impl Iterator<Item = Value> {
+pub(crate) fn many(count: usize) -> impl Iterator<Item = Value> {
     (0..count).map(|n| evictcast_testkit::api_server::evicted("shop", &format!("web-{n:05}")))
 }
 
 #[track_caller]
-pub fn assert_fails(outcome: &Outcome, code: i32, words: &str) {
+pub(crate) fn assert_fails(outcome: &Outcome, code: i32, words: &str) {
     assert!(outcome.code == code && outcome.stderr.contains(words), "{outcome:?}");
 }

@@ -11,7 +11,7 @@ use evictcast_testkit::tree::fixture;
 use evictcast_testkit::tree::folders;
 use evictcast_testkit::tree::read_json;
 
-pub fn ids(report: &Value) -> Vec<&str> {
+pub(crate) fn ids(report: &Value) -> Vec<&str> {
     report["findings"]
         .as_array()
         .unwrap()

@@ -125,7 +125,7 @@ fn a_bad_answer_costs_only_the_api_and_says_why() {
 }
 
 /// A self-signed certificate for `node-1`, as kubeadm's kubelet makes, saved as `NAME.pem`.
-pub fn identity(tree: Tree, name: &str) -> (Tree, CertifiedKey<rcgen::KeyPair>) {
+pub(crate) fn identity(tree: Tree, name: &str) -> (Tree, CertifiedKey<rcgen::KeyPair>) {
     let self_signed = rcgen::generate_simple_self_signed(["node-1".to_owned()]).unwrap();
     (
         tree.file(

@@ -18,11 +18,11 @@ use evictcast_testkit::kubelet::summary;
 use evictcast_testkit::run::Outcome;
 use evictcast_testkit::tree::Tree;
 
-pub fn at(second: i64) -> Timestamp {
+pub(crate) fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
 }
 
-pub fn requests(memory: &str) -> Value {
+pub(crate) fn requests(memory: &str) -> Value {
     json!({"requests": {"memory": memory}})
 }
 
@@ -43,7 +43,7 @@ fn shop_summary(second: i64, available: i64, etl: i64) -> Value {
     summary(at(second), available, used.map(|(name, used)| stats(name, used, json!({}))))
 }
 
-pub fn run_bytes(pods: impl AsRef<[u8]>, summaries: &[Value], args: &[&str]) -> Outcome {
+pub(crate) fn run_bytes(pods: impl AsRef<[u8]>, summaries: &[Value], args: &[&str]) -> Outcome {
     let mut tree = Tree::bare().file("/pods", pods);
     let mut files = vec![format!("--pods-file={}", tree.at("/pods").display())];
     for (index, summary) in summaries.iter().enumerate() {
@@ -54,11 +54,11 @@ pub fn run_bytes(pods: impl AsRef<[u8]>, summaries: &[Value], args: &[&str]) -> 
     tree.run(&[&["pods", "--kubelet-version=1.34"], args, &files].concat())
 }
 
-pub fn report(pods: &Value, summaries: &[Value], args: &[&str]) -> Value {
+pub(crate) fn report(pods: &Value, summaries: &[Value], args: &[&str]) -> Value {
     run_bytes(pods.to_string(), summaries, &[args, &["--output=json"]].concat()).json()
 }
 
-pub fn column(report: &Value, key: &str) -> Value {
+pub(crate) fn column(report: &Value, key: &str) -> Value {
     report["pods"].as_array().unwrap().iter().map(|pod| pod[key].clone()).collect()
 }
 

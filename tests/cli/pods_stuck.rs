@@ -21,7 +21,7 @@ fn minutes_ago(minutes: i64) -> Timestamp {
     Timestamp::now() - SignedDuration::from_mins(minutes)
 }
 
-pub fn deleted(name: &str, patch: Value) -> Value {
+pub(crate) fn deleted(name: &str, patch: Value) -> Value {
     pod(
         name,
         json!({}),
@@ -30,7 +30,7 @@ pub fn deleted(name: &str, patch: Value) -> Value {
 }
 
 /// Adds to a host what a stuck pod leaves behind, and asks about it.
-pub trait StuckPods: Sized {
+pub(crate) trait StuckPods: Sized {
     fn pod_cgroup(self, name: &str, pids: &str) -> Self;
     /// Adds a line to the mount table. The point is a loop of links, so that touching it would fail.
     fn mounted(self, point: &str, what: &str) -> Self;
@@ -61,7 +61,7 @@ impl StuckPods for Tree {
 }
 
 /// A node with one pod that is running as it should.
-pub fn node(tree: Tree) -> Tree {
+pub(crate) fn node(tree: Tree) -> Tree {
     tree.file("/var/lib/kubelet/pods/uid-well/etc-hosts", "")
         .file(format!("{PODS}/memory.stat"), "")
 }

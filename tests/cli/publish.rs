@@ -25,14 +25,16 @@ use evictcast_testkit::tree::Tree;
 
 const NODE: &str = "PATCH /api/v1/nodes/web-1/status";
 
-pub struct ApiServer {
+pub(crate) struct ApiServer {
     /// The method and path, and the body, of each write that was taken.
     writes: Arc<Mutex<Vec<(String, Value)>>>,
     _home: Tree,
 }
 
 /// `code` answers each method and path, and 0 never does. Also gives the flags that publish there.
-pub fn api_server(code: impl Fn(&str) -> u16 + Send + Sync + 'static) -> (ApiServer, [String; 3]) {
+pub(crate) fn api_server(
+    code: impl Fn(&str) -> u16 + Send + Sync + 'static,
+) -> (ApiServer, [String; 3]) {
     let writes = Arc::<Mutex<Vec<_>>>::default();
     let log = Arc::clone(&writes);
     let server = StandIn::start(move |request| {

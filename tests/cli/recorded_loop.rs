@@ -22,12 +22,12 @@ struct Pass {
     armed: Vec<Signal>,
 }
 
-pub fn unzipped(path: &Path) -> String {
+pub(crate) fn unzipped(path: &Path) -> String {
     std::io::read_to_string(MultiGzDecoder::new(File::open(path).unwrap())).unwrap()
 }
 
 /// The time of a line of the kubelet's log, which leaves the year out.
-pub fn logged_at(line: &str, year: &str) -> Duration {
+pub(crate) fn logged_at(line: &str, year: &str) -> Duration {
     time_of(&format!("{year}-{}-{} {}", &line[1..3], &line[3..5], &line[6..21]))
 }
 

@@ -7,8 +7,8 @@ use evictcast_testkit::run::Outcome;
 use evictcast_testkit::run::binary;
 use evictcast_testkit::tree::Tree;
 
-pub const HEADER: &str = "time,memory.available,memory.available.capacity";
-pub const MI: i64 = 1 << 20;
+pub(crate) const HEADER: &str = "time,memory.available,memory.available.capacity";
+pub(crate) const MI: i64 = 1 << 20;
 
 /// Replays a file named `case.csv` in this folder.
 fn replay_in(home: &Tree, flags: &[&str]) -> Outcome {
@@ -16,23 +16,23 @@ fn replay_in(home: &Tree, flags: &[&str]) -> Outcome {
     Outcome::of(command.current_dir(home.path()).args(["replay", "case.csv"]).args(flags))
 }
 
-pub fn replay(series: impl AsRef<[u8]>, flags: &[&str]) -> Outcome {
+pub(crate) fn replay(series: impl AsRef<[u8]>, flags: &[&str]) -> Outcome {
     replay_in(&Tree::new().file("/case.csv", series), flags)
 }
 
 /// Seconds and mebibytes: a fall of 128Mi a minute from 3Gi, and a recovery after half an hour.
-pub fn leak() -> impl DoubleEndedIterator<Item = (i64, i64)> {
+pub(crate) fn leak() -> impl DoubleEndedIterator<Item = (i64, i64)> {
     (0..45)
         .map(|minute| (minute * 60, if minute < 30 { (3072 - minute * 128).max(0) } else { 3072 }))
 }
 
-pub fn plain() -> String {
+pub(crate) fn plain() -> String {
     let rows = leak().map(|(at, free)| format!("{at},{},{}\n", free * MI, 8192 * MI));
     format!("{HEADER}\n{}", rows.collect::<String>())
 }
 
 /// The values of these keys, for each event of one kind.
-pub fn events<const N: usize>(run: &Value, kind: &str, keys: [&str; N]) -> Value {
+pub(crate) fn events<const N: usize>(run: &Value, kind: &str, keys: [&str; N]) -> Value {
     let of_kind = run["events"].as_array().unwrap().iter().filter(|event| event["kind"] == kind);
     of_kind.map(|event| json!(keys.map(|key| &event[key]).as_slice())).collect()
 }

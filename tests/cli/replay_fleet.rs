@@ -10,7 +10,7 @@ use evictcast_testkit::run::evictcast;
 
 /// Ten hours.
 const MINUTES: i64 = 600;
-pub const WINDOW: [&str; 2] = ["--since=2026-01-01 00:00", "--until=2026-01-01 10:00"];
+pub(crate) const WINDOW: [&str; 2] = ["--since=2026-01-01 00:00", "--until=2026-01-01 10:00"];
 const HOSTILE: &str = r#"we\"ird\\.*|"#;
 
 /// MiB of memory available on each node that has our agent, minute by minute.
@@ -28,7 +28,7 @@ fn memory(node: &str, minute: i64) -> Option<i64> {
 fn backfill() -> Backfill {
     let mut out = Backfill::default();
     let mut series = |name: &str, labels: &str, value: &dyn Fn(i64) -> Option<i64>| {
-        out.curve(name, labels, 0..=MINUTES, value)
+        out.curve(name, labels, 0..=MINUTES, value);
     };
     for node in ["dips", "tight", "gone", "gappy", "strict", HOSTILE] {
         let label = format!("node=\"{node}\"");
@@ -63,7 +63,7 @@ fn backfill() -> Backfill {
     out
 }
 
-pub fn replay(url: &str, args: &[&str]) -> Outcome {
+pub(crate) fn replay(url: &str, args: &[&str]) -> Outcome {
     evictcast(&[&["replay", "--prometheus", url], args].concat())
 }
 

@@ -93,7 +93,7 @@ fn meminfo(total: i64, used: i64) -> [(&'static str, i64); 5] {
 fn fleet() -> Backfill {
     let mut data = Backfill::default();
     let mut add = |case, address, minutes, fill: &dyn Fn(&mut Machine)| {
-        fill(&mut Machine { data: &mut data, case, address, minutes })
+        fill(&mut Machine { data: &mut data, case, address, minutes });
     };
 
     // Its pods use 12Gi: 8Gi in one with every kind of series, and 4Gi in one with containers only.
@@ -173,15 +173,15 @@ fn fleet() -> Backfill {
     });
     add("stale", "10.0.0.8", WHOLE, &|machine| _ = machine.node("web-8", "1.34.1", 8 * GI));
     add("stale", "10.0.0.8", 0..=20, &|machine| {
-        _ = machine.exporter("a", "web-8", &meminfo(8 * GI, GI), 60 * GI)
+        _ = machine.exporter("a", "web-8", &meminfo(8 * GI, GI), 60 * GI);
     });
     // A node with a full disk goes, and another gets its address.
     for (name, minutes, free_disk) in [("old", 0..=20, 2 * GI), ("new", 30..=60, 60 * GI)] {
         add("reused", "10.0.1.1", minutes.clone(), &|machine| {
-            _ = machine.exporter(name, name, &meminfo(8 * GI, GI), free_disk)
+            _ = machine.exporter(name, name, &meminfo(8 * GI, GI), free_disk);
         });
         add("reused-static", "10.0.1.2", minutes.clone(), &|machine| {
-            _ = machine.exporter("", name, &meminfo(8 * GI, GI), free_disk)
+            _ = machine.exporter("", name, &meminfo(8 * GI, GI), free_disk);
         });
         add("reused-hostname", "10.0.1.3", minutes, &|machine| {
             machine.node(name, "1.34.1", 8 * GI).exporter(

@@ -10,7 +10,7 @@ use evictcast_testkit::run::evictcast;
 use evictcast_testkit::tree::Tree;
 
 /// Plays a scenario from a file named `case.yaml`.
-pub fn simulate(scenario: &str, flags: &[&str]) -> Outcome {
+pub(crate) fn simulate(scenario: &str, flags: &[&str]) -> Outcome {
     let home = Tree::new().file("/case.yaml", scenario);
     Outcome::of(
         std::process::Command::new(evictcast_testkit::run::binary())
@@ -21,7 +21,7 @@ pub fn simulate(scenario: &str, flags: &[&str]) -> Outcome {
 }
 
 /// The JSON of an hour on an 8Gi node with this manifest. `keys` are laid over it.
-pub fn with_manifest(manifest: &str, keys: &str, flags: &[&str]) -> Outcome {
+pub(crate) fn with_manifest(manifest: &str, keys: &str, flags: &[&str]) -> Outcome {
     let home = Tree::new().file("/m.yaml", manifest);
     let scenario = format!(
         "duration: 1h\nnode: {{memory: 8Gi}}\npods: [{{manifest: {:?}, {keys}}}]",
@@ -30,7 +30,7 @@ pub fn with_manifest(manifest: &str, keys: &str, flags: &[&str]) -> Outcome {
     simulate(&scenario, &[flags, &["--output=json"]].concat())
 }
 
-pub const LEAK: &str = "\
+pub(crate) const LEAK: &str = "\
 version: 1
 duration: 30m
 node:

@@ -13,20 +13,20 @@ use evictcast_testkit::tree::fixture;
 use evictcast_testkit::tree::left_by;
 
 /// The kubelets 1.34 and 1.23.
-pub const VICTIM_CASES: [&str; 2] = ["deaths_v2", "deaths_v1"];
+pub(crate) const VICTIM_CASES: [&str; 2] = ["deaths_v2", "deaths_v1"];
 
-pub fn why(args: &[&str]) -> Outcome {
+pub(crate) fn why(args: &[&str]) -> Outcome {
     evictcast(&[&["why"], args].concat())
 }
 
-pub fn deaths(args: &[&str]) -> BTreeMap<String, Value> {
+pub(crate) fn deaths(args: &[&str]) -> BTreeMap<String, Value> {
     let outcome = why(&[args, &["--output=json"]].concat());
     assert_eq!(outcome.code, 0, "{outcome:?}");
     let all = outcome.json()["deaths"].as_array().unwrap().clone();
     all.into_iter().map(|death| (death["name"].as_str().unwrap().to_owned(), death)).collect()
 }
 
-pub fn causes(args: &[&str]) -> Value {
+pub(crate) fn causes(args: &[&str]) -> Value {
     deaths(args).into_iter().map(|(name, death)| (name, death["cause"].clone())).collect()
 }
 

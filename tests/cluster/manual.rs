@@ -57,7 +57,7 @@ fn commands(page: &str) -> Vec<(String, Vec<String>)> {
         for line in block.lines().map(str::trim).filter(|line| !line.is_empty()) {
             match (language, line.strip_prefix("$ ")) {
                 ("sh", _) => {
-                    commands.push((line.split(" #").next().unwrap().trim().to_owned(), Vec::new()))
+                    commands.push((line.split(" #").next().unwrap().trim().to_owned(), Vec::new()));
                 }
                 ("console", Some(command)) => commands.push((command.to_owned(), Vec::new())),
                 ("console", None) => commands.last_mut().unwrap().1.push(line.to_owned()),
@@ -104,12 +104,11 @@ fn history(home: &Tree) -> Served {
     let series = std::fs::read_to_string(&file)
         .unwrap()
         .replace(r#"instance="memory-leak""#, r#"node="web-17""#);
-    let times = std::collections::BTreeSet::from_iter(
-        series
-            .lines()
-            .filter(|line| !line.starts_with('#'))
-            .filter_map(|line| line.rsplit(' ').next()),
-    );
+    let times: std::collections::BTreeSet<_> = series
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .filter_map(|line| line.rsplit(' ').next())
+        .collect();
     let node = |name| {
         times
             .iter()

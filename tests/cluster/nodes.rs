@@ -26,7 +26,7 @@ use evictcast_testkit::kubelet::patched;
 use evictcast_testkit::kubelet::pod;
 use evictcast_testkit::run::eventually;
 
-pub fn column(report: &Value, key: &str) -> Value {
+pub(crate) fn column(report: &Value, key: &str) -> Value {
     report["nodes"].as_array().unwrap().iter().map(|node| node[key].clone()).collect()
 }
 
@@ -272,7 +272,7 @@ fn ctrl_c_prints_what_is_known() {
 }
 
 /// What an agent says that has the node's thresholds, and expects an eviction in 14 minutes.
-pub fn paging(status: Value) -> Value {
+pub(crate) fn paging(status: Value) -> Value {
     let forecast =
         json!({"expected_seconds": 840.0, "earliest_seconds": 540.0, "latest_seconds": 1500.0});
     patched(
@@ -281,7 +281,7 @@ pub fn paging(status: Value) -> Value {
     )
 }
 
-pub fn agent_pod(node: &str, port: u16) -> Value {
+pub(crate) fn agent_pod(node: &str, port: u16) -> Value {
     json!({
         "metadata": {"namespace": "shop", "name": format!("agent-{node}"), "labels": {"app.kubernetes.io/name": "evictcast", "app.kubernetes.io/component": "agent"}},
         "spec": {"nodeName": node, "containers": [{"name": "agent", "image": "evictcast", "ports": [{"name": "metrics", "containerPort": port}]}]},

@@ -56,7 +56,7 @@ fn the_readers_role_is_enough_for_every_command() {
 
     let report = run("nodes -o json").json();
     assert_eq!(column(&report, "name"), json!(["build-3", "web-2", "web-1", "web-down"]));
-    assert_eq!(column(&report, "verdict"), json!(["imminent", "pressure", "imminent", "unknown"]));
+    assert_eq!(column(&report, "verdict"), json!(["exhausted", "pressure", "imminent", "unknown"]));
     assert_eq!(column(&report, "evicted_pods"), json!([0, 0, 0, 1]));
     assert!(
         report["nodes"][3]["error"].as_str().unwrap().contains("connection refused"),

@@ -76,7 +76,7 @@ fn every_command_works_as_it_is_printed() {
         Outcome::of(isolated("/bin/sh", &cluster.admin()).envs(names).args(["-c", line]))
     };
 
-    let commands = std::collections::BTreeSet::from_iter(runbooks().into_iter().chain(pages()));
+    let commands: std::collections::BTreeSet<_> = runbooks().into_iter().chain(pages()).collect();
     let (moves, others): (Vec<&str>, Vec<&str>) =
         commands.iter().partition(|line| line.ends_with("/eviction"));
     assert!(others.len() > 12, "{others:?}");

@@ -15,24 +15,24 @@ use evictcast_testkit::run::Outcome;
 use evictcast_testkit::run::binary;
 use evictcast_testkit::tree::Tree;
 
-pub struct Scripted {
+pub(crate) struct Scripted {
     pub home: Tree,
     pub url: String,
     /// The lines of each request so far.
     pub requests: Arc<Mutex<Vec<String>>>,
 }
 
-pub fn items(items: impl IntoIterator<Item = Value>) -> (u16, String) {
+pub(crate) fn items(items: impl IntoIterator<Item = Value>) -> (u16, String) {
     (200, json!({"metadata": {"resourceVersion": "1"}, "items": items.into_iter().collect::<Value>()}).to_string())
 }
 
 impl Scripted {
-    pub fn of(nodes: impl IntoIterator<Item = StandInNode>) -> Self {
+    pub(crate) fn of(nodes: impl IntoIterator<Item = StandInNode>) -> Self {
         Self::new(nodes, |_| None)
     }
 
     /// `first` gets each path, and may answer it in place of the nodes.
-    pub fn new(
+    pub(crate) fn new(
         nodes: impl IntoIterator<Item = StandInNode>,
         first: impl Fn(&str) -> Option<(u16, String)> + Send + Sync + 'static,
     ) -> Self {
@@ -51,21 +51,21 @@ impl Scripted {
         }
     }
 
-    pub fn command(&self, args: &[&str]) -> Command {
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = isolated(binary(), &self.home.at("/config"));
         command.args(args);
         command
     }
 
-    pub fn run(&self, args: &[&str]) -> Outcome {
+    pub(crate) fn run(&self, args: &[&str]) -> Outcome {
         Outcome::of(&mut self.command(args))
     }
 
-    pub fn json(&self, args: &[&str]) -> Value {
+    pub(crate) fn json(&self, args: &[&str]) -> Value {
         self.run(&[args, &["--output=json"]].concat()).json()
     }
 
-    pub fn count(&self, text: &str) -> usize {
+    pub(crate) fn count(&self, text: &str) -> usize {
         self.requests.lock().unwrap().iter().filter(|head| head.contains(text)).count()
     }
 }

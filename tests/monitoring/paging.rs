@@ -83,7 +83,7 @@ fn alertmanager(adjust: fn(&mut Value)) -> Option<(Served, Notifications, Tree)>
 }
 
 /// What the tests ask of a running Alertmanager.
-pub trait Alertmanager: Sized {
+pub(crate) trait Alertmanager: Sized {
     fn alerts(&self, filter: &str) -> Vec<Value>;
 }
 

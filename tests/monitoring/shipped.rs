@@ -12,19 +12,20 @@ use evictcast_testkit::run::binary;
 use evictcast_testkit::run::eventually;
 use evictcast_testkit::tree::Tree;
 
-pub const RULES: &str = "deploy/prometheus/evictcast.rules.yaml";
-pub const DASHBOARDS: [&str; 2] = ["grafana/dashboards/fleet.json", "grafana/dashboards/node.json"];
+pub(crate) const RULES: &str = "deploy/prometheus/evictcast.rules.yaml";
+pub(crate) const DASHBOARDS: [&str; 2] =
+    ["grafana/dashboards/fleet.json", "grafana/dashboards/node.json"];
 
-pub fn path(file: &str) -> PathBuf {
+pub(crate) fn path(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(file)
 }
 
-pub fn text(file: &str) -> String {
+pub(crate) fn text(file: &str) -> String {
     std::fs::read_to_string(path(file)).unwrap()
 }
 
 /// A YAML or JSON file.
-pub fn parsed(file: &str) -> Value {
+pub(crate) fn parsed(file: &str) -> Value {
     if file.ends_with(".json") {
         serde_json::from_str(&text(file)).unwrap()
     } else {
@@ -33,16 +34,16 @@ pub fn parsed(file: &str) -> Value {
 }
 
 /// The items of a list that may be missing.
-pub fn items(list: &Value) -> &[Value] {
+pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub fn word(value: &Value) -> &str {
+pub(crate) fn word(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 /// Every rule, in the order of the file.
-pub fn rules() -> Vec<Value> {
+pub(crate) fn rules() -> Vec<Value> {
     items(&parsed(RULES)["groups"])
         .iter()
         .flat_map(|group| items(&group["rules"]))
@@ -51,7 +52,7 @@ pub fn rules() -> Vec<Value> {
 }
 
 /// The rules as one group that runs every second, with no `for`, so that a test need not wait.
-pub fn hurried_rules() -> String {
+pub(crate) fn hurried_rules() -> String {
     let mut rules = rules();
     for rule in &mut rules {
         drop(rule.as_object_mut().unwrap().remove("for"));
@@ -60,13 +61,13 @@ pub fn hurried_rules() -> String {
 }
 
 /// Each query of a dashboard, with its panel.
-pub fn queries(dashboard: &Value) -> impl Iterator<Item = (&Value, &Value)> {
+pub(crate) fn queries(dashboard: &Value) -> impl Iterator<Item = (&Value, &Value)> {
     let panels = items(&dashboard["panels"]).iter();
     panels.flat_map(|panel| items(&panel["targets"]).iter().map(move |target| (panel, target)))
 }
 
 /// Fills the variables in, quoted as Grafana's Prometheus data source does.
-pub fn filled(query: &str, cluster: &str, node: &str) -> String {
+pub(crate) fn filled(query: &str, cluster: &str, node: &str) -> String {
     query
         .replace("\"$cluster\"", &json!(cluster).to_string())
         .replace("\"$node\"", &json!(node).to_string())
@@ -74,7 +75,7 @@ pub fn filled(query: &str, cluster: &str, node: &str) -> String {
 }
 
 /// Starts the servers of a monitoring stack, and asks its Prometheus.
-pub trait Monitoring: Sized {
+pub(crate) trait Monitoring: Sized {
     fn demo() -> Self;
     fn ready(self, path: &str) -> Self;
     /// A Prometheus with this configuration and the hurried rules.

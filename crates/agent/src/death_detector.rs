@@ -29,12 +29,12 @@ use std::sync::mpsc::Sender;
 const MOST_EVICTIONS_IN_A_ROUND: u64 = 100;
 
 /// A real eviction, for the engine.
-pub struct Eviction {
+pub(crate) struct Eviction {
     pub signal: Signal,
     pub time: Timestamp,
 }
 
-pub struct DeathDetector {
+pub(crate) struct DeathDetector {
     pub history: UseHistory,
     pub counts: BTreeMap<DeathCause, u64>,
     pub deaths: DeathLog,
@@ -51,7 +51,7 @@ pub struct DeathDetector {
 }
 
 /// What one round has shown.
-pub struct Observed<'a> {
+pub(crate) struct Observed<'a> {
     pub now: Timestamp,
     pub pods: &'a [ListedPod],
     pub kills: Vec<TimedKill>,
@@ -61,14 +61,14 @@ pub struct Observed<'a> {
 }
 
 /// Who has gone since the round before.
-pub struct Losses {
+pub(crate) struct Losses {
     pub deaths: Vec<Death>,
     /// Pods that were near the head of a line, and left with no sign of why.
     pub vanished: Vec<PodId>,
 }
 
 impl DeathDetector {
-    pub fn new(
+    pub(crate) fn new(
         deaths: DeathLog,
         recent: RecentSamples,
         evictions: Sender<Eviction>,
@@ -96,7 +96,7 @@ impl DeathDetector {
         is_due
     }
 
-    pub fn observe(&mut self, node: &Node, round: Observed) -> Losses {
+    pub(crate) fn observe(&mut self, node: &Node, round: Observed) -> Losses {
         let Observed { now, pods, kills, counted, last_round } = round;
         self.watch.add_kills(kills);
         let mut news = self.watch.since_last(now, pods);

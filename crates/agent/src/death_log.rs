@@ -20,7 +20,7 @@ const KEPT_WHOLE: usize = 30;
 const EXPORTED_FOR: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone)]
-pub struct DeathLog(Arc<Mutex<Entries>>);
+pub(crate) struct DeathLog(Arc<Mutex<Entries>>);
 
 struct Entries {
     /// Every death since this time is here, except perhaps rejections.
@@ -41,14 +41,14 @@ impl DeathLog {
     }
 
     /// The log reaches back to this time, as when it has been read from a recording.
-    pub fn reaches(&self, time: Timestamp) {
+    pub(crate) fn reaches(&self, time: Timestamp) {
         let mut entries = self.lock();
         if entries.deaths.len() < KEPT {
             entries.since = entries.since.min(time);
         }
     }
 
-    pub fn add(&self, death: Death) {
+    pub(crate) fn add(&self, death: Death) {
         let Entries { since, deaths } = &mut *self.lock();
         deaths.insert(deaths.partition_point(|newer| newer.time > death.time), death);
         if deaths.len() > KEPT {
@@ -66,13 +66,13 @@ impl DeathLog {
         }
     }
 
-    pub fn series(&self, now: Timestamp) -> Vec<PodSeries> {
+    pub(crate) fn series(&self, now: Timestamp) -> Vec<PodSeries> {
         let is_recent =
             |death: &&Death| death.time.is_some_and(|time| now.duration_since(time) < EXPORTED_FOR);
         death_series(self.lock().deaths.iter().take_while(is_recent))
     }
 
-    pub fn list(&self) -> DeathList {
+    pub(crate) fn list(&self) -> DeathList {
         let entries = self.lock();
         DeathList { since: Some(entries.since), deaths: entries.deaths.iter().cloned().collect() }
     }

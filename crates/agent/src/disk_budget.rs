@@ -67,7 +67,7 @@ impl Headrooms {
 
 /// The filesystem that the recording is on.
 #[derive(Clone, Copy, Debug)]
-pub struct RecordingDisk {
+pub(crate) struct RecordingDisk {
     pub usage: Usage,
     pub is_memory: bool,
 }
@@ -105,22 +105,22 @@ impl RecordingDisk {
 }
 
 /// Decides how large the recording may be at each flush.
-pub struct DiskBudget {
+pub(crate) struct DiskBudget {
     cap: u64,
     /// The size of the recording when a threshold came near. It does not grow past that.
     held: Option<Allowance>,
 }
 
 impl DiskBudget {
-    pub fn new(cap: u64) -> Self {
+    pub(crate) fn new(cap: u64) -> Self {
         Self { cap, held: None }
     }
 
-    pub fn is_near(&self) -> bool {
+    pub(crate) fn is_near(&self) -> bool {
         self.held.is_some()
     }
 
-    pub fn allowance(
+    pub(crate) fn allowance(
         &mut self,
         taken: Allowance,
         disk: RecordingDisk,

@@ -33,7 +33,7 @@ struct Flush {
 }
 
 #[derive(Default)]
-pub struct FrameBuffer {
+pub(crate) struct FrameBuffer {
     epoch: Option<SettingsEpoch>,
     /// Two frames of settings: those in force now, and those in force when `lines` began.
     headings: [Option<Arc<[u8]>>; 2],
@@ -47,7 +47,7 @@ pub struct FrameBuffer {
 }
 
 impl FrameBuffer {
-    pub fn sample(
+    pub(crate) fn sample(
         &mut self,
         epoch: &SettingsEpoch,
         mut timed: TimedSample,
@@ -79,7 +79,7 @@ impl FrameBuffer {
         self.last = Some((timed, assessment));
     }
 
-    pub fn pods(&mut self, recorded: RecordedPods) {
+    pub(crate) fn pods(&mut self, recorded: RecordedPods) {
         let Some((last, assessment)) = &self.last else { return };
         let matters = !recorded.vanished.is_empty()
             || !recorded.deaths.is_empty()
@@ -107,7 +107,7 @@ impl FrameBuffer {
     }
 
     /// Compresses the lines that have come since the last call into frames.
-    pub fn cut(&mut self) {
+    pub(crate) fn cut(&mut self) {
         let Some(heading) = self.headings[1].take().or(self.headings[0].clone()) else {
             return;
         };
@@ -123,13 +123,13 @@ impl FrameBuffer {
         while total > MAX_BACKLOG
             && let Some(oldest) = self.backlog.pop_front()
         {
-            total = total - size(&oldest);
-            self.lost = self.lost + 1;
+            total -= size(&oldest);
+            self.lost += 1;
         }
     }
 
     /// Writes the buffered frames. After an error, the rest stay buffered for the next call.
-    pub fn write(&mut self, store: &mut Store, allowance: Allowance) -> io::Result<()> {
+    pub(crate) fn write(&mut self, store: &mut Store, allowance: Allowance) -> io::Result<()> {
         while let Some(Flush { heading, frames }) = self.backlog.front_mut() {
             store.rotate(allowance);
             for (stream, frame) in

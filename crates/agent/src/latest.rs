@@ -9,7 +9,7 @@ use evictcast_node::host::READ_TIMEOUT;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_report::metrics::Scrape;
 
-pub struct Latest {
+pub(crate) struct Latest {
     pub snapshot: Snapshot,
     pub at: Instant,
     pub interval: Duration,
@@ -24,12 +24,12 @@ impl Latest {
         self.interval * 3 + READ_TIMEOUT
     }
 
-    pub fn is_stale(&self, now: Instant) -> bool {
+    pub(crate) fn is_stale(&self, now: Instant) -> bool {
         now.saturating_duration_since(self.at) > self.lifetime()
     }
 
     /// The snapshot, with every signal unknown if sampling has stopped.
-    pub fn current(&self, now: Instant) -> Cow<'_, Snapshot> {
+    pub(crate) fn current(&self, now: Instant) -> Cow<'_, Snapshot> {
         if !self.is_stale(now) {
             return Cow::Borrowed(&self.snapshot);
         }
@@ -39,7 +39,7 @@ impl Latest {
         Cow::Owned(Snapshot::unknown(node, checked, "the last sample is stale", since))
     }
 
-    pub fn scrape(&self, now: Instant, dropped_lines: u64) -> Scrape {
+    pub(crate) fn scrape(&self, now: Instant, dropped_lines: u64) -> Scrape {
         let mut scrape = Scrape::of(&self.current(now));
         let age = (self.samples > 0).then(|| now.saturating_duration_since(self.at).as_secs_f64());
         scrape.add("sample_age_seconds", "Time since the last sample.", &[], age);

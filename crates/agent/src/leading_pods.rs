@@ -18,7 +18,7 @@ use evictcast_report::metrics::pods::victim_series;
 const KEPT_FOR: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PodRef {
+pub(crate) struct PodRef {
     pub id: PodId,
     pub uid: String,
 }
@@ -36,7 +36,7 @@ impl std::fmt::Display for PodRef {
 }
 
 #[derive(Clone, Default)]
-pub struct LeadingPods {
+pub(crate) struct LeadingPods {
     /// When the kubelet last gave both its pods and their use.
     pub found: Timestamp,
     pub victims: BTreeMap<Signal, PodRef>,
@@ -45,7 +45,7 @@ pub struct LeadingPods {
 }
 
 impl LeadingPods {
-    pub fn of(top: &TopPods, found: Timestamp) -> Self {
+    pub(crate) fn of(top: &TopPods, found: Timestamp) -> Self {
         let pod = |index: usize| PodRef::from(top.pods[index].listed);
         let victim = |of: &SignalTop| Some((of.signal, pod(of.victims.first()?.ranked.index)));
         let grower = |of: &SignalTop| Some((of.signal, (pod(of.fastest?.index), of.fastest?)));
@@ -58,7 +58,7 @@ impl LeadingPods {
     }
 
     /// `None` once they are too old to name.
-    pub fn age(&self, now: Timestamp) -> Option<SignedDuration> {
+    pub(crate) fn age(&self, now: Timestamp) -> Option<SignedDuration> {
         Some(now.duration_since(self.found).max(SignedDuration::ZERO))
             .filter(|age| *age <= KEPT_FOR)
     }

@@ -82,7 +82,7 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     if let Some(file) = options.web_config {
         let log = log.clone();
         server.auth = Auth::of_file(file, move |news| {
-            news.map_or_else(|fault| log.warn(fault), |news| log.info(news))
+            news.map_or_else(|fault| log.warn(fault), |news| log.info(news));
         })?;
     }
     let machine = Machine::read(host.root());

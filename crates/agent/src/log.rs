@@ -24,13 +24,13 @@ enum Message {
 }
 
 #[derive(Clone)]
-pub struct Log {
+pub(crate) struct Log {
     queue: SyncSender<Message>,
     dropped: Arc<AtomicU64>,
 }
 
 impl Log {
-    pub fn start(mut sink: impl Write + Send + 'static) -> io::Result<Self> {
+    pub(crate) fn start(mut sink: impl Write + Send + 'static) -> io::Result<Self> {
         let (queue, messages) = mpsc::sync_channel(BACKLOG);
         let dropped = Arc::new(AtomicU64::new(0));
         let lost = Arc::clone(&dropped);
@@ -44,11 +44,11 @@ impl Log {
         Ok(Self { queue, dropped })
     }
 
-    pub fn info(&self, text: impl Display) {
+    pub(crate) fn info(&self, text: impl Display) {
         self.write("INFO", text);
     }
 
-    pub fn warn(&self, text: impl Display) {
+    pub(crate) fn warn(&self, text: impl Display) {
         self.write("WARN", text);
     }
 
@@ -59,12 +59,12 @@ impl Log {
         }
     }
 
-    pub fn dropped(&self) -> u64 {
+    pub(crate) fn dropped(&self) -> u64 {
         self.dropped.load(Ordering::Relaxed)
     }
 
     /// Gives the lines that are queued a second to get out.
-    pub fn flush(&self) {
+    pub(crate) fn flush(&self) {
         let (sender, done) = mpsc::sync_channel(0);
         if self.queue.try_send(Message::Flush(sender)).is_ok() {
             let _ = done.recv_timeout(Duration::from_secs(1));

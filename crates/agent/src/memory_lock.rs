@@ -9,7 +9,7 @@ use evictcast_node::host::linux::lock_used_pages;
 ///
 /// Call it before any thread starts, since all that is mapped by then counts against the limit.
 /// Later mappings are left out, so that no allocation can fail on that limit.
-pub fn lock() -> Result<(), LockError> {
+pub(crate) fn lock() -> Result<(), LockError> {
     lock_used_pages().map_err(|error| LockError(error.into()))
 }
 
@@ -17,4 +17,4 @@ pub fn lock() -> Result<(), LockError> {
 #[error(
     "The agent cannot lock its code in memory ({0}), so it will stall if the node thrashes. Give it CAP_IPC_LOCK, or a limit of 64 MiB on locked memory."
 )]
-pub struct LockError(Box<dyn std::error::Error + Send + Sync>);
+pub(crate) struct LockError(Box<dyn std::error::Error + Send + Sync>);

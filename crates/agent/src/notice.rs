@@ -17,7 +17,7 @@ use evictcast_node::pods::limits::OwnLimit;
 const LONGEST_MESSAGE: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Notice {
+pub(crate) struct Notice {
     /// `None` for the Node.
     pub pod: Option<PodRef>,
     pub reason: &'static str,
@@ -30,7 +30,7 @@ pub struct Notice {
 }
 
 impl Notice {
-    pub fn warning(
+    pub(crate) fn warning(
         pod: Option<&PodRef>,
         reason: &'static str,
         topic: &str,
@@ -46,7 +46,7 @@ impl Notice {
         }
     }
 
-    pub fn of_limit(limit: &OwnLimit) -> Self {
+    pub(crate) fn of_limit(limit: &OwnLimit) -> Self {
         let noun = limit.kind.noun();
         let holder = limit.kind.holder(limit.part);
         let when = limit
@@ -70,7 +70,7 @@ impl Notice {
     }
 
     /// Rejections come in storms, and have the kubelet's own Event. Other ends say all that we know.
-    pub fn of_death(death: &Death) -> Option<Self> {
+    pub(crate) fn of_death(death: &Death) -> Option<Self> {
         let short = match (death.signal, &death.resource) {
             (Some(signal), _) => signal.to_string(),
             (None, Some(resource)) => resource.to_string(),
@@ -106,7 +106,7 @@ impl Notice {
     }
 
     /// The kubelet puts its Node's Events in this namespace too.
-    pub fn namespace(&self) -> &str {
+    pub(crate) fn namespace(&self) -> &str {
         self.pod.as_ref().map_or("default", |pod| &pod.id.namespace)
     }
 

@@ -34,7 +34,7 @@ use evictcast_report::describe_kubelet;
 use evictcast_report::fix::fix_text;
 use evictcast_report::notes;
 
-pub struct Observer {
+pub(crate) struct Observer {
     pub monitor: Monitor,
     /// By reader, how many of its attempts have failed.
     pub failures: BTreeMap<&'static str, u64>,
@@ -54,7 +54,7 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(node: Arc<Node>, silenced: Vec<FindingId>, log: Log) -> Self {
+    pub(crate) fn new(node: Arc<Node>, silenced: Vec<FindingId>, log: Log) -> Self {
         let engine = Engine::new(node.policy(), node.layout);
         let monitor = Monitor::new(node, silenced, SystemTime::now());
 
@@ -73,7 +73,7 @@ impl Observer {
         }
     }
 
-    pub fn adopt(&mut self, Update { node, resets }: Update) {
+    pub(crate) fn adopt(&mut self, Update { node, resets }: Update) {
         if resets {
             self.engine.restart(node.policy(), node.layout);
         }
@@ -151,7 +151,7 @@ impl Observer {
     }
 
     /// `at` is the engine's time, which no change of the wall clock moves.
-    pub fn observe(
+    pub(crate) fn observe(
         &mut self,
         at: Duration,
         taken: SystemTime,
@@ -182,9 +182,9 @@ impl Observer {
 
         for transition in self.timeline.observe(&sample, &assessment) {
             if transition.is_recovery() {
-                self.log.info(&transition)
+                self.log.info(&transition);
             } else {
-                self.log.warn(&transition)
+                self.log.warn(&transition);
             }
         }
         for health in &health {

@@ -30,7 +30,7 @@ const PERIOD_WITHOUT_PODS: Duration = Duration::from_secs(10);
 const MAX_WAITING: usize = 100;
 
 #[derive(Clone, Default)]
-pub struct OomKills(Arc<Mutex<State>>);
+pub(crate) struct OomKills(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
@@ -46,11 +46,11 @@ impl OomKills {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn take(&self) -> Vec<TimedKill> {
+    pub(crate) fn take(&self) -> Vec<TimedKill> {
         std::mem::take(&mut self.state().waiting)
     }
 
-    pub fn add_to(&self, scrape: &mut Scrape) {
+    pub(crate) fn add_to(&self, scrape: &mut Scrape) {
         let state = self.state();
         let Some(is_readable) = state.is_readable else { return };
         scrape.add_reader("oom", is_readable);
@@ -69,7 +69,7 @@ impl OomKills {
     }
 
     /// Returns when the agent stops.
-    pub fn watch(&self, host: &Host, latest: &watch::Receiver<Arc<Latest>>, log: &Log) {
+    pub(crate) fn watch(&self, host: &Host, latest: &watch::Receiver<Arc<Latest>>, log: &Log) {
         let root = host.root_with_open_files();
         let mut baseline = None::<(Instant, OomCounters)>;
         while latest.has_changed().is_ok() {

@@ -19,7 +19,11 @@ use evictcast_node::model::player::Player;
 const REACH: Duration = Duration::from_hours(8 * 24);
 
 /// Reads on a thread of its own, since the disk may hang. `agent` is this run's start, in Unix milliseconds.
-pub fn start(directory: PathBuf, agent: i64, deaths: DeathLog) -> io::Result<Receiver<Past>> {
+pub(crate) fn start(
+    directory: PathBuf,
+    agent: i64,
+    deaths: DeathLog,
+) -> io::Result<Receiver<Past>> {
     let (sender, past) = mpsc::channel();
     let recall = move || read(&directory, agent, &deaths).map(|past| sender.send(past).is_ok());
     thread::Builder::new().name("past".into()).spawn(recall)?;

@@ -58,10 +58,10 @@ const AFTER_DIP: Duration = Duration::from_secs(5);
 /// How many limits the status lists.
 const MAX_LISTED: usize = 100;
 
-pub type Reports = watch::Receiver<Option<Arc<PodReport>>>;
+pub(crate) type Reports = watch::Receiver<Option<Arc<PodReport>>>;
 
 /// What the kubelet answered in one round.
-pub struct Round {
+pub(crate) struct Round {
     pub leftovers: PodLeftovers,
     pub pods: Result<Vec<ListedPod>, Unknown>,
     pub summary: Result<Summary, Unknown>,
@@ -72,7 +72,7 @@ pub struct Round {
 }
 
 /// What one round leaves for scrapes and for the doctor's rules.
-pub struct PodReport {
+pub(crate) struct PodReport {
     scrape: Scrape,
     measured: BTreeMap<Signal, Timestamp>,
     pub evicted: Result<BTreeMap<String, usize>, Unknown>,
@@ -84,7 +84,7 @@ pub struct PodReport {
 }
 
 impl PodReport {
-    pub fn add_to(&self, scrape: &mut Scrape, now: Timestamp) {
+    pub(crate) fn add_to(&self, scrape: &mut Scrape, now: Timestamp) {
         scrape.merge(self.scrape.clone());
         let age = self.leading_pods.age(now).map(|age| age.as_secs_f64());
         scrape.add("pod_ranking_age_seconds", "Time since the kubelet gave the figures that the victims and the fastest grower are from.", &[], age);
@@ -97,7 +97,7 @@ impl PodReport {
     }
 }
 
-pub struct PodWatch {
+pub(crate) struct PodWatch {
     recent: RecentSamples,
     recorder: Option<Recorder>,
     death_detector: DeathDetector,
@@ -120,7 +120,7 @@ struct ReaderState {
 }
 
 impl PodWatch {
-    pub fn new(
+    pub(crate) fn new(
         recent: RecentSamples,
         recorder: Option<Recorder>,
         death_detector: DeathDetector,
@@ -142,7 +142,7 @@ impl PodWatch {
     }
 
     /// Every step of a round has a time limit, so a report is always replaced within a minute or so.
-    pub fn run(
+    pub(crate) fn run(
         mut self,
         host: &Host,
         client: &HttpClient,
@@ -179,7 +179,7 @@ impl PodWatch {
         }
     }
 
-    pub fn observe(&mut self, at: Duration, node: &Node, round: Round) -> PodReport {
+    pub(crate) fn observe(&mut self, at: Duration, node: &Node, round: Round) -> PodReport {
         let Round { leftovers, pods, summary, now, kills, counted } = round;
         let mut scrape = Scrape::default();
         self.track_reader(&mut scrape, "pods", pods.as_ref().err());

@@ -26,14 +26,14 @@ struct Entry {
 }
 
 #[derive(Clone, Default)]
-pub struct RecentSamples(Arc<Mutex<VecDeque<Entry>>>);
+pub(crate) struct RecentSamples(Arc<Mutex<VecDeque<Entry>>>);
 
 fn distance(a: Timestamp, b: Timestamp) -> Duration {
     a.duration_since(b).unsigned_abs()
 }
 
 impl RecentSamples {
-    pub fn push(&self, taken: Timestamp, sample: &Sample) {
+    pub(crate) fn push(&self, taken: Timestamp, sample: &Sample) {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if entries.back().is_some_and(|last| distance(last.taken, taken) < SPACING) {
             return;
@@ -46,7 +46,7 @@ impl RecentSamples {
     }
 
     /// What we had available during the second that starts at this time.
-    pub fn available(&self, signal: Signal, second: Timestamp) -> Option<i64> {
+    pub(crate) fn available(&self, signal: Signal, second: Timestamp) -> Option<i64> {
         let middle = second.checked_add(Duration::from_millis(500)).ok()?;
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let Entry { taken, values } =
@@ -59,7 +59,7 @@ impl RecentSamples {
     }
 
     /// What was available at each of the samples.
-    pub fn curve(&self, signal: Signal) -> Curve {
+    pub(crate) fn curve(&self, signal: Signal) -> Curve {
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         entries
             .iter()
@@ -69,7 +69,7 @@ impl RecentSamples {
             .collect()
     }
 
-    pub fn capacity(&self, signal: Signal) -> Option<i64> {
+    pub(crate) fn capacity(&self, signal: Signal) -> Option<i64> {
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         entries.iter().rev().find_map(|entry| Some(entry.values[signal as usize]?.capacity))
     }

@@ -20,8 +20,8 @@ use jiff::Timestamp;
 use nix::sys::statfs::statfs;
 use tokio::sync::watch;
 
-use crate::disk_budget::RecordingDisk;
 use crate::disk_budget::DiskBudget;
+use crate::disk_budget::RecordingDisk;
 use crate::frame_buffer::FrameBuffer;
 use crate::log::Log;
 use evictcast_formats::base::failure::Failure;
@@ -66,7 +66,7 @@ struct State {
 }
 
 #[derive(Clone)]
-pub struct Recorder {
+pub(crate) struct Recorder {
     queue: SyncSender<Message>,
     writer: Thread,
     dropped: Arc<AtomicU64>,
@@ -76,7 +76,7 @@ pub struct Recorder {
 
 impl Recorder {
     /// Fails if another agent has the directory or it is unusable, but not for a full disk.
-    pub fn start(
+    pub(crate) fn start(
         options: Options,
         node_name: String,
         node: &Node,
@@ -128,12 +128,12 @@ impl Recorder {
     }
 
     /// When this run of the agent started, in Unix milliseconds.
-    pub fn started(&self) -> i64 {
+    pub(crate) fn started(&self) -> i64 {
         self.current.agent
     }
 
     /// Records this node's settings, and whether the kubelet's timers have started again.
-    pub fn adopt(&mut self, node: &Node, resets: bool) {
+    pub(crate) fn adopt(&mut self, node: &Node, resets: bool) {
         let current = Arc::make_mut(&mut self.current);
         if resets {
             current.epoch += 1;
@@ -141,7 +141,7 @@ impl Recorder {
         current.settings = RecordedSettings::of(node.policy(), node.layout).into();
     }
 
-    pub fn sample(&self, Snapshot { sample, assessment, taken, evictions, .. }: &Snapshot) {
+    pub(crate) fn sample(&self, Snapshot { sample, assessment, taken, evictions, .. }: &Snapshot) {
         let time = Timestamp::try_from(*taken).unwrap_or_default();
         let timed = TimedSample {
             time,
@@ -155,7 +155,7 @@ impl Recorder {
         self.send(Message::Sample(Box::new((epoch, timed, assessment.clone()))));
     }
 
-    pub fn pods(&self, recorded: RecordedPods) {
+    pub(crate) fn pods(&self, recorded: RecordedPods) {
         self.send(Message::Pods(recorded));
     }
 
@@ -166,14 +166,14 @@ impl Recorder {
     }
 
     /// Gives what is pending a moment to reach the disk.
-    pub fn flush(&self) {
+    pub(crate) fn flush(&self) {
         let (sender, done) = mpsc::sync_channel(0);
         self.send(Message::Flush(sender));
         self.writer.unpark();
         let _ = done.recv_timeout(READ_TIMEOUT);
     }
 
-    pub fn add_to(&self, scrape: &mut Scrape) {
+    pub(crate) fn add_to(&self, scrape: &mut Scrape) {
         let state = *self.state.borrow();
         // A write that hangs never reports a failure, so judge by the last one that succeeded.
         let is_up = state.flushed.is_some_and(|at| at.elapsed() < FLUSH_PERIOD * 6);
@@ -221,7 +221,7 @@ impl Writer {
                 }
                 // Messages wait until the flush is due, so that each sample does not wake this thread.
                 Err(TryRecvError::Empty) => {
-                    std::thread::park_timeout(due.saturating_duration_since(Instant::now()))
+                    std::thread::park_timeout(due.saturating_duration_since(Instant::now()));
                 }
                 Err(TryRecvError::Disconnected) => return,
             }

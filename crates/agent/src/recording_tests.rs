@@ -18,8 +18,8 @@ use evictcast_signals::Status;
 use jiff::Timestamp;
 use proptest::prelude::*;
 
-use crate::disk_budget::RecordingDisk;
 use crate::disk_budget::DiskBudget;
+use crate::disk_budget::RecordingDisk;
 use crate::frame_buffer::FrameBuffer;
 use crate::log::Log;
 use crate::observer::Observer;
@@ -224,7 +224,7 @@ fn replayed(directory: &Path) -> (Player, Option<Assessment>) {
         match entry {
             Entry::Settings(epoch) => player.adopt(&epoch),
             Entry::Sample(timed) => {
-                last = Some(player.assess(timed.at, timed.is_pass, &timed.sample))
+                last = Some(player.assess(timed.at, timed.is_pass, &timed.sample));
             }
             _ => {}
         }

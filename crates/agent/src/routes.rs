@@ -22,7 +22,7 @@ use evictcast_report::status_json;
 const INDEX: &str =
     "evictcast serves /metrics, /healthz, /readyz, /api/v1/status and /api/v1/deaths\n";
 
-pub struct Routes {
+pub(crate) struct Routes {
     pub latest: watch::Receiver<Arc<Latest>>,
     pub pods: Reports,
     pub recorder: Option<Recorder>,
@@ -34,7 +34,7 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn answer(&self, path: &str, now: Instant) -> Response {
+    pub(crate) fn answer(&self, path: &str, now: Instant) -> Response {
         let latest = Arc::clone(&self.latest.borrow());
         let unavailable = |why| text(StatusCode::SERVICE_UNAVAILABLE, why);
         match path {

@@ -21,13 +21,13 @@ const FIRST_TICK: Duration = Duration::from_secs(1);
 
 /// Where samples are kept after the next one has replaced them.
 #[derive(Clone, Default)]
-pub struct SampleSinks {
+pub(crate) struct SampleSinks {
     pub recent: RecentSamples,
     pub recorder: Option<Recorder>,
 }
 
 /// Returns when the agent stops.
-pub fn run(
+pub(crate) fn run(
     host: &Host,
     mut observer: Observer,
     updates: &Receiver<Update>,
@@ -60,7 +60,7 @@ pub fn run(
         let late = origin.elapsed().saturating_sub(tick).as_nanos();
         tick += Duration::from_nanos_u128(late - late % interval.as_nanos());
 
-        let read = observer.monitor.node().measure(&host);
+        let read = observer.monitor.node().measure(host);
         let snapshot = observer.observe(tick, SystemTime::now(), read);
         if let Ok(taken) = snapshot.taken.try_into() {
             sinks.recent.push(taken, &snapshot.sample);

@@ -27,7 +27,7 @@ impl Identity {
 }
 
 #[derive(Default)]
-pub struct SeriesLimiter {
+pub(crate) struct SeriesLimiter {
     /// When each series was last exported. One that comes back within the hour is not new.
     seen: BTreeMap<Identity, Duration>,
     admitted: VecDeque<Duration>,
@@ -35,7 +35,7 @@ pub struct SeriesLimiter {
 
 impl SeriesLimiter {
     /// Removes the series that are over the limit, and returns how many there were.
-    pub fn apply(&mut self, now: Duration, series: &mut Vec<PodSeries>) -> usize {
+    pub(crate) fn apply(&mut self, now: Duration, series: &mut Vec<PodSeries>) -> usize {
         let is_recent = |at: &Duration| now.saturating_sub(*at) < HOUR;
         self.seen.retain(|_, at| is_recent(at));
         self.admitted.retain(is_recent);

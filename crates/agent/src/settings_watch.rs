@@ -26,13 +26,13 @@ const POLLS_PER_RETRY: u32 = 5;
 /// For this many polls after a change, a node that is not fully read is read again each time.
 const EAGER_POLLS: u32 = 15;
 
-pub struct Update {
+pub(crate) struct Update {
     pub node: Arc<Node>,
     /// Whether grace and transition timers start again.
     pub resets: bool,
 }
 
-pub struct SettingsWatch {
+pub(crate) struct SettingsWatch {
     host: Host,
     source: NodeOptions,
     processes: Processes,
@@ -48,7 +48,7 @@ pub struct SettingsWatch {
 }
 
 impl SettingsWatch {
-    pub fn new(host: Host, source: NodeOptions, pods: Reports) -> Self {
+    pub(crate) fn new(host: Host, source: NodeOptions, pods: Reports) -> Self {
         Self {
             host,
             pods,

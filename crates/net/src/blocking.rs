@@ -9,14 +9,14 @@ use crate::http::error::HttpError;
 pub(crate) struct Blocking(Option<Runtime>);
 
 impl Blocking {
-    pub fn new() -> Result<Self, HttpError> {
+    pub(crate) fn new() -> Result<Self, HttpError> {
         match Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => Ok(Self(Some(runtime))),
             Err(error) => Err(HttpError::CannotStart(error.to_string())),
         }
     }
 
-    pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+    pub(crate) fn wait<T>(&self, work: impl Future<Output = T>) -> T {
         self.0.as_ref().expect("only a drop takes the runtime").block_on(work)
     }
 }

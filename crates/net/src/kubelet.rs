@@ -104,7 +104,7 @@ pub enum KubeletError {
     #[error("the permission to get {0} is missing")]
     ProxyForbidden(&'static str),
     #[error("{path}: {cause}")]
-    Proxy { path: &'static str, cause: ProxyError, missing_imagefs: Option<PathBuf> },
+    Proxy { path: &'static str, cause: Box<ProxyError>, missing_imagefs: Option<PathBuf> },
 }
 
 impl From<KubeletError> for Unknown {

@@ -49,7 +49,7 @@ fn settings(node: &Node) -> String {
     let name = format!("{} root", node.runtime.map_or("runtime", |kind| kind.name()));
     match node.runtime_storage() {
         Ok(storage) => {
-            table.plain_row([&name, &storage.root.display().to_string(), &storage.origin])
+            table.plain_row([&name, &storage.root.display().to_string(), &storage.origin]);
         }
         Err(why) => table.unknown_row(name, why),
     }

@@ -49,7 +49,7 @@ fn entries(node: &Node) -> Vec<Entry<'_>> {
     entries
 }
 
-pub fn text(node: &Node, sample: &Sample) -> String {
+pub(crate) fn text(node: &Node, sample: &Sample) -> String {
     let mut table = if node.is_remote() {
         Table::new(&["ROLE", ">SIZE", ">FULL", "GUARD", ""])
     } else {
@@ -125,7 +125,7 @@ fn guard_summary(roles: &Roles, node: &Node, sample: &Sample) -> Cell {
     }
 }
 
-pub fn json(node: &Node, sample: &Sample) -> Value {
+pub(crate) fn json(node: &Node, sample: &Sample) -> Value {
     let threshold = |threshold: &Threshold| json!({"signal": threshold.signal().name(), "kind": threshold.kind(), "setting": threshold.to_string()});
     let describe = |Entry { roles, mount, directories }: Entry| {
         let seen = roles.observation(sample);

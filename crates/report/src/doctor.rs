@@ -34,22 +34,21 @@ use evictcast_node::model::verdict::Verdict;
 
 pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>) -> String {
     let Diagnosis { node, sample, checked, merged_fix } = diagnosis;
-    let mut sections = match sample {
-        Some(sample) => vec![clean(describe_kubelet(node)) + "\n", disk_map::text(node, sample)],
-        None => {
-            let given = node.settings.given.as_ref().map(|given| {
-                given.name().map_or(format!(" in {}", given.file), |name| {
-                    format!(" of {name} in {}", given.file)
-                })
-            });
-            vec![
-                clean(format!(
-                    "Judging the settings{} alone, for kubelet {}.",
-                    given.unwrap_or_default(),
-                    node.release.version
-                )) + "\n",
-            ]
-        }
+    let mut sections = if let Some(sample) = sample {
+        vec![clean(describe_kubelet(node)) + "\n", disk_map::text(node, sample)]
+    } else {
+        let given = node.settings.given.as_ref().map(|given| {
+            given.name().map_or(format!(" in {}", given.file), |name| {
+                format!(" of {name} in {}", given.file)
+            })
+        });
+        vec![
+            clean(format!(
+                "Judging the settings{} alone, for kubelet {}.",
+                given.unwrap_or_default(),
+                node.release.version
+            )) + "\n",
+        ]
     };
     sections[0].insert_str(0, &headline(diagnosis));
     sections.extend(disk_usage);

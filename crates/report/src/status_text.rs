@@ -161,7 +161,7 @@ fn signals(snapshot: &Snapshot) -> String {
         match snapshot.sample.get(signal) {
             Reading::Known(seen) => known_rows(&mut table, snapshot, signal, *seen, has_forecast),
             Reading::Absent(why) => {
-                table.row([cell(DIM, signal), cell(DIM, format!("not observed: {why}"))])
+                table.row([cell(DIM, signal), cell(DIM, format!("not observed: {why}"))]);
             }
             Reading::Unreadable(why) => table.unknown_row(signal, why),
         }

@@ -16,7 +16,7 @@ use evictcast_node::discover::version::KubeletRelease;
 use evictcast_node::model::node::Node;
 
 /// What a scenario leaves out, such as swap, stays unknown, so the rules that need it are skipped.
-pub fn node(scenario: &Scenario) -> Node {
+pub(crate) fn node(scenario: &Scenario) -> Node {
     let described = &scenario.node;
     let policy = &scenario.policy;
     let release = KubeletRelease::given(policy.version(), "the scenario");

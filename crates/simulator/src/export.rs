@@ -75,7 +75,7 @@ impl<'a> SimulatedAgent<'a> {
             let listed = self.model.listed();
             let top =
                 TopPods::find(&snapshot.node, &listed, &summary, &self.baseline, false, |limits| {
-                    self.model.annotate_limits(limits)
+                    self.model.annotate_limits(limits);
                 });
             pods::add_series(&mut scrape, &pods::pod_series(&top));
             pods::add_limit_counts(&mut scrape, &top);

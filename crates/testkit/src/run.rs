@@ -181,17 +181,18 @@ impl Served {
 
     /// Reads the log up to a line with this text.
     pub fn wait_for_log(&mut self, text: &str) {
-    // Reading blocks, so a program that never says it is stopped, which ends its log.
-    let pid = Pid::from_raw(self.child.id().cast_signed());
-    let (_still_waiting, waited) = std::sync::mpsc::channel::<()>();
-    std::thread::spawn(move || {
-        if waited.recv_timeout(LOG_DEADLINE) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
-            kill(pid, Signal::SIGTERM).unwrap();
-        }
-    });
-    let mut lines = self.log.by_ref().lines();
-    assert!(lines.any(|line| line.unwrap().contains(text)), "the log has no {text:?}");
-}
+        // Reading blocks, so a program that never says it is stopped, which ends its log.
+        let pid = Pid::from_raw(self.child.id().cast_signed());
+        let (_still_waiting, waited) = std::sync::mpsc::channel::<()>();
+        std::thread::spawn(move || {
+            if waited.recv_timeout(LOG_DEADLINE) == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
+            {
+                kill(pid, Signal::SIGTERM).unwrap();
+            }
+        });
+        let mut lines = self.log.by_ref().lines();
+        assert!(lines.any(|line| line.unwrap().contains(text)), "the log has no {text:?}");
+    }
 
     /// Sends SIGTERM, and gives the exit code and the rest of the log.
     pub fn stop(mut self) -> (Option<i32>, String) {

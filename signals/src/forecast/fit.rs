@@ -1,7 +1,7 @@
 //! A steady fall through a run of buckets, and where it leads. Times are in seconds.
 
 /// The most buckets that one fit takes.
-pub const LONGEST: usize = 16;
+pub(super) const LONGEST: usize = 16;
 /// A fall is steady if its slow stretches, and its newest, keep up this share of its usual rate.
 /// A step on a slight drift fails this, although every slope across it points down.
 const STEADINESS: f64 = 0.25;
@@ -16,14 +16,14 @@ const LEAST_LEFT: f64 = 0.1;
 
 /// One reading.
 #[derive(Clone, Copy, Debug)]
-pub struct Point {
+pub(super) struct Point {
     pub at: f64,
     pub value: f64,
 }
 
 /// The readings of one stretch of time.
 #[derive(Clone, Copy, Debug)]
-pub struct Bucket {
+pub(super) struct Bucket {
     pub mean: Point,
     pub low: Point,
     pub high: Point,
@@ -31,7 +31,7 @@ pub struct Bucket {
 
 /// A fall. Its rates are positive, in units per second.
 #[derive(Clone, Copy, Debug)]
-pub struct Fit {
+pub(super) struct Fit {
     pub rate: f64,
     pub slowest: f64,
     pub fastest: f64,
@@ -44,7 +44,7 @@ pub struct Fit {
 }
 
 /// How far a signal has yet to fall to a level.
-pub struct Distances {
+pub(super) struct Distances {
     /// Measured from the line of its dips.
     pub dips: f64,
     /// Measured from half way between its dips and its peaks.
@@ -56,7 +56,7 @@ impl Fit {
     ///
     /// Only pairs from a quarter to three fifths of the run apart count. Closer ones are mostly
     /// noise, and wider ones nearly all straddle any step.
-    pub fn of(buckets: &[Bucket]) -> Option<Self> {
+    pub(super) fn of(buckets: &[Bucket]) -> Option<Self> {
         let quarter = buckets.len() / 4;
         let mut rates = [0.0; LONGEST * LONGEST / 4];
         let mut count = 0;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::fit::Point;
 use super::page::NODE_PATIENCE;
 use super::page::Page;
-use super::prospect::Prospect;
 use super::prospect::LevelAhead;
+use super::prospect::Prospect;
 use super::prospect::recent_fall;
 use super::situation::Situation;
 use super::trend::Trend;
@@ -22,7 +22,7 @@ use crate::signal::Signal;
 
 /// Holds only raw readings, so it survives a change of the kubelet's settings.
 #[derive(Clone, Debug, Default)]
-pub struct Forecaster {
+pub(crate) struct Forecaster {
     /// What is added to the engine's time, when the past comes from an engine with an older clock.
     shift: Duration,
     /// The trends count their time from this.
@@ -34,7 +34,7 @@ pub struct Forecaster {
     evicted: [bool; SIGNAL_COUNT],
 }
 
-pub struct Prediction {
+pub(crate) struct Prediction {
     /// When each of the assessment's thresholds will be met, in the same order.
     pub crossings: Vec<Option<Forecast>>,
     pub outlooks: Vec<Outlook>,
@@ -49,12 +49,12 @@ impl Forecaster {
     }
 
     /// An eviction is cause for a page at the next pass, whatever the samples showed.
-    pub fn evicted(&mut self, signal: Signal) {
+    pub(crate) fn evicted(&mut self, signal: Signal) {
         self.evicted[signal as usize] = true;
     }
 
     /// Learns from a pass, and raises or drops pages.
-    pub fn pass(&mut self, situation: Situation) -> Prediction {
+    pub(crate) fn pass(&mut self, situation: Situation) -> Prediction {
         // An inherited past that ends in the future was timed by a clock that has been set back.
         if self.last_pass.is_some_and(|last| self.time(&situation) < last) {
             *self = Self::default();
@@ -88,7 +88,7 @@ impl Forecaster {
     }
 
     /// Forecasts from a sample that is no pass, and so changes nothing.
-    pub fn between_passes(&self, situation: Situation) -> Prediction {
+    pub(crate) fn between_passes(&self, situation: Situation) -> Prediction {
         let mut prediction = self.predict(&situation);
         self.mark_pages(&situation, &mut prediction.outlooks);
         prediction

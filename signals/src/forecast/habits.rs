@@ -10,18 +10,18 @@ const LIKE: f64 = 3.0;
 /// It stays so until it has gone this many times as deep.
 const LEEWAY: f64 = 1.25;
 /// A fall that took less than this is a burst, in seconds.
-pub const BURST: f64 = 1800.0;
+pub(super) const BURST: f64 = 1800.0;
 
 /// A fall from its start to the lowest reading since.
 #[derive(Clone, Copy, Debug)]
-pub struct PastFall {
+pub(super) struct PastFall {
     pub start: Point,
     pub lowest: f64,
     pub rate: f64,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Habits {
+pub(super) struct Habits {
     known: Vec<PastFall>,
     /// Falls whose fits have ended, which a step or a pause in a leak also brings about.
     ended: Vec<PastFall>,
@@ -42,7 +42,7 @@ impl PastFall {
 }
 
 impl Habits {
-    pub fn note(&mut self, fall: PastFall) {
+    pub(super) fn note(&mut self, fall: PastFall) {
         if self.ended.len() == KEPT {
             self.ended.remove(0);
         }
@@ -50,7 +50,7 @@ impl Habits {
     }
 
     /// Learns each ended fall of which the signal has won back a third.
-    pub fn observe(&mut self, value: f64) {
+    pub(super) fn observe(&mut self, value: f64) {
         let is_undone = |fall: &PastFall| value > fall.lowest + fall.depth() / 3.0;
         while let Some(index) = self.ended.iter().position(is_undone) {
             let fall = self.ended.remove(index);
@@ -68,14 +68,14 @@ impl Habits {
         self.known.push(fall);
     }
 
-    pub fn forget(&mut self) {
+    pub(super) fn forget(&mut self) {
         self.known.clear();
         self.ended.clear();
     }
 
     /// Whether a like fall has ended before, at a depth that would leave this one above the level.
     /// That is no comfort once this one is two thirds of the way from where that ended to the level.
-    pub fn explain(&self, rate: f64, top: f64, now: Point, level: f64) -> bool {
+    pub(super) fn explain(&self, rate: f64, top: f64, now: Point, level: f64) -> bool {
         self.at(now).any(|old| {
             old.is_as_fast_as(rate, LIKE)
                 && top - now.value <= LEEWAY * old.depth()

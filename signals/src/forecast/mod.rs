@@ -10,10 +10,10 @@
 //! [`limit`] does the same for one use and a limit of a pod's own.
 
 mod fit;
-pub mod forecaster;
+pub(crate) mod forecaster;
 mod habits;
-pub mod limit;
+pub(crate) mod limit;
 mod page;
 mod prospect;
-pub mod situation;
+pub(crate) mod situation;
 mod trend;

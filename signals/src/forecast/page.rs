@@ -38,13 +38,13 @@ const HOLD: Duration = Duration::from_secs(300);
 
 /// How much of a fall may still lie ahead, as a multiple of what has been seen of it.
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub(super) struct Patience {
     time: f64,
     distance: f64,
 }
 
 /// Whether one fit is cause for a page, when it gives this much time.
-pub fn is_due(
+pub(super) fn is_due(
     approach: &Approach,
     left: f64,
     headroom: f64,
@@ -96,19 +96,19 @@ pub(crate) fn is_grace_short(left: Duration) -> bool {
 
 /// A page that is up. A node that hovers by its threshold gets one, and not one for each dip.
 #[derive(Clone, Copy, Debug)]
-pub struct Page {
+pub(super) struct Page {
     last_due: Duration,
     last_low: Duration,
 }
 
 impl Page {
-    pub fn new(now: Duration) -> Self {
+    pub(super) fn new(now: Duration) -> Self {
         Self { last_due: now, last_low: now }
     }
 
     /// The page after a pass at which it had no cause, if it stays. There are no `shares` if
     /// the signal could not be read.
-    pub fn linger(mut self, now: Duration, shares: Option<Shares>) -> Option<Self> {
+    pub(super) fn linger(mut self, now: Duration, shares: Option<Shares>) -> Option<Self> {
         let calm_for = now.saturating_sub(self.last_due);
         let is_low = |shares: Shares| {
             let linger =
@@ -121,14 +121,14 @@ impl Page {
         self.is_up(now).then_some(self)
     }
 
-    pub fn is_up(self, now: Duration) -> bool {
+    pub(super) fn is_up(self, now: Duration) -> bool {
         now.saturating_sub(self.last_low) < HOLD
     }
 }
 
 /// How a signal stands, in shares of its capacity.
 #[derive(Clone, Copy)]
-pub struct Shares {
+pub(super) struct Shares {
     pub headroom: f64,
     pub deepest_dip: f64,
 }

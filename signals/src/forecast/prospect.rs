@@ -36,7 +36,7 @@ struct Descent {
 }
 
 /// One signal now, and a level that it must not go below.
-pub struct LevelAhead<'a> {
+pub(super) struct LevelAhead<'a> {
     pub trend: &'a Trend,
     pub now: Point,
     pub capacity: f64,
@@ -49,7 +49,7 @@ pub struct LevelAhead<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Prospect {
+pub(super) struct Prospect {
     pub crossing: Forecast,
     /// The same with the grace period.
     pub outcome: Forecast,

@@ -16,7 +16,7 @@ use crate::signal::Signal;
 
 /// What the forecast needs to know of the node and its settings.
 #[derive(Clone, Copy, Debug)]
-pub struct NodeFacts {
+pub(crate) struct NodeFacts {
     layout: Option<Layout>,
 
     /// Whether the kubelet may have thresholds that we could not read.
@@ -24,17 +24,21 @@ pub struct NodeFacts {
 }
 
 impl NodeFacts {
-    pub fn new(policy: &Policy, layout: Option<Layout>) -> Self {
+    pub(crate) fn new(policy: &Policy, layout: Option<Layout>) -> Self {
         Self { layout, is_in_doubt: policy.doubt().is_some() }
     }
 
-    pub(crate) fn situation<'a>(self, sample: &'a Sample, assessment: &'a Assessment) -> Situation<'a> {
+    pub(crate) fn situation<'a>(
+        self,
+        sample: &'a Sample,
+        assessment: &'a Assessment,
+    ) -> Situation<'a> {
         Situation { now: assessment.at, sample, thresholds: &assessment.thresholds, node: self }
     }
 }
 
 /// One sample, and what the kubelet's thresholds make of it.
-pub struct Situation<'a> {
+pub(crate) struct Situation<'a> {
     pub now: Duration,
     pub sample: &'a Sample,
     pub thresholds: &'a [ThresholdState],
@@ -42,18 +46,18 @@ pub struct Situation<'a> {
 }
 
 impl Situation<'_> {
-    pub fn on(&self, signal: Signal) -> impl Iterator<Item = &ThresholdState> {
+    pub(crate) fn on(&self, signal: Signal) -> impl Iterator<Item = &ThresholdState> {
         self.thresholds.iter().filter(move |state| state.threshold.signal == signal)
     }
 
     /// What a signal has left above its nearest threshold, or else above zero.
-    pub fn headroom(&self, signal: Signal, seen: Observation) -> f64 {
+    pub(crate) fn headroom(&self, signal: Signal, seen: Observation) -> f64 {
         let nearest = self.on(signal).filter_map(|state| state.headroom).min();
         nearest.unwrap_or(seen.available) as f64
     }
 
     /// What there is to forecast for a signal, if anything.
-    pub fn outcome(&self, signal: Signal) -> Option<Outcome> {
+    pub(crate) fn outcome(&self, signal: Signal) -> Option<Outcome> {
         let is_observed = |signal| !matches!(self.sample.get(signal), Reading::Absent(_));
         let is_guarded = |signal| self.on(signal).next().is_some();
         if !is_observed(signal) {
@@ -72,7 +76,7 @@ impl Situation<'_> {
     }
 
     /// The signals that measure the same thing as this one, itself among them.
-    pub fn same_filesystem(&self, signal: Signal) -> impl Iterator<Item = Signal> {
+    pub(crate) fn same_filesystem(&self, signal: Signal) -> impl Iterator<Item = Signal> {
         Signal::ALL.iter().copied().filter(move |other| self.share_filesystem(signal, *other))
     }
 

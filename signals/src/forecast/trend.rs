@@ -5,8 +5,8 @@ use super::fit::Fit;
 use super::fit::LONGEST;
 use super::fit::Point;
 use super::habits::BURST;
-use super::habits::PastFall;
 use super::habits::Habits;
+use super::habits::PastFall;
 use crate::forecast::fit::Distances;
 
 /// The width of a bucket at each scale, in seconds. Sixteen of the last make four days.
@@ -24,7 +24,7 @@ const HOURS: usize = 4;
 pub(crate) const RECENT_SECONDS: f64 = WIDTHS[RECENT] * LONGEST as f64;
 
 #[derive(Clone, Debug)]
-pub struct Trend {
+pub(super) struct Trend {
     scales: [Scale; WIDTHS.len()],
     habits: Habits,
 }
@@ -52,7 +52,7 @@ struct OpenBucket {
 
 /// One fit, aimed at one level.
 #[derive(Clone, Copy)]
-pub struct Approach<'a> {
+pub(super) struct Approach<'a> {
     pub fit: &'a Fit,
     /// How far its dips have yet to fall, which is when a threshold is first met.
     pub dips: f64,
@@ -74,7 +74,7 @@ impl Default for Trend {
 
 impl Trend {
     /// `headroom` is what is left above the nearest level that matters.
-    pub fn observe(&mut self, now: Point, headroom: f64) {
+    pub(super) fn observe(&mut self, now: Point, headroom: f64) {
         if headroom < 0.0 {
             self.habits.forget();
         }

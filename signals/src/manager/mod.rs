@@ -2,7 +2,7 @@
 //!
 //! Everything here can be checked against the kubelet's source. It knows nothing of the forecast.
 
-pub mod action;
+pub(crate) mod action;
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ use crate::version::Version;
 use action::Action;
 
 #[derive(Clone, Debug)]
-pub struct EvictionManager {
+pub(crate) struct EvictionManager {
     version: Version,
     layout: Option<Layout>,
     transition_period: Duration,
@@ -49,7 +49,7 @@ struct ConditionTimer {
 }
 
 impl EvictionManager {
-    pub fn new(policy: &Policy, layout: Option<Layout>) -> Self {
+    pub(crate) fn new(policy: &Policy, layout: Option<Layout>) -> Self {
         let start_timer = |threshold| ThresholdTimer {
             threshold,
             met_since: None,
@@ -80,7 +80,7 @@ impl EvictionManager {
     }
 
     /// Moves the thresholds and the conditions. Nothing else changes them.
-    pub fn pass(&mut self, now: Duration, sample: &Sample) {
+    pub(crate) fn pass(&mut self, now: Duration, sample: &Sample) {
         for timer in &mut self.thresholds {
             timer.advance(now, sample.get(timer.threshold.signal));
         }
@@ -101,7 +101,7 @@ impl EvictionManager {
                 let signal = timer.threshold.signal;
                 format!("{signal} is unknown: {}", sample.get(signal).reason().unwrap_or_default())
             });
-            state.doubt = if !holds { unreadable.or_else(|| self.doubt.clone()) } else { None };
+            state.doubt = if holds { None } else { unreadable.or_else(|| self.doubt.clone()) };
             let status = match state.doubt {
                 Some(_) => Status::Unknown,
                 None if holds => Status::True,
@@ -111,7 +111,7 @@ impl EvictionManager {
         }
     }
 
-    pub fn is_met_after_reclaim(&self, sample: &Sample) -> bool {
+    pub(crate) fn is_met_after_reclaim(&self, sample: &Sample) -> bool {
         let heeds_minimum = self.version.has(Fact::ReclaimCheckHeedsMinimum);
         let level = if heeds_minimum { Threshold::recovery_level } else { Threshold::level };
         self.thresholds.iter().any(|ThresholdTimer { threshold, .. }| {
@@ -120,7 +120,7 @@ impl EvictionManager {
         })
     }
 
-    pub fn assess(&self, now: Duration, sample: &Sample, is_pass: bool) -> Assessment {
+    pub(crate) fn assess(&self, now: Duration, sample: &Sample, is_pass: bool) -> Assessment {
         let conditions = self.conditions.iter().map(|state| ConditionState {
             condition: state.condition,
             status: state.status,

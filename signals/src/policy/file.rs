@@ -23,21 +23,21 @@ const HEADER: [(&str, &str); 2] =
     [("apiVersion", "kubelet.config.k8s.io/v1beta1"), ("kind", "KubeletConfiguration")];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FileRole {
+pub(crate) enum FileRole {
     Main,
     /// Drop-ins pass through Go's `encoding/json`, which matches field names in any letter case.
     DropIn,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct ConfigFile {
+pub(crate) struct ConfigFile {
     pub assignments: Vec<Assignment>,
     pub ignored: Vec<Ignored>,
 }
 
 impl ConfigFile {
     /// `path` leads to a configuration that is part of a larger document, and needs no header.
-    pub fn parse(
+    pub(crate) fn parse(
         name: &str,
         bytes: &[u8],
         path: &[&str],
@@ -55,7 +55,7 @@ impl ConfigFile {
     }
 
     /// `at` gives the origin of a line. A configuration that `is_part` of something needs no header.
-    pub fn read(
+    pub(crate) fn read(
         at: &dyn Fn(Option<u64>) -> Origin,
         bytes: &[u8],
         path: &[&str],

@@ -59,7 +59,8 @@ impl Layers {
     /// Lays some fields over the `--config` file, as a platform does when it writes that file.
     /// They need no header, maps merge by key, and every value gets this origin.
     pub fn config_piece(&mut self, bytes: &[u8], origin: &Origin) {
-        match ConfigFile::read(&|_| origin.clone(), bytes, &[], true, FileRole::Main, self.version) {
+        match ConfigFile::read(&|_| origin.clone(), bytes, &[], true, FileRole::Main, self.version)
+        {
             Ok(piece) => {
                 let file = self.config.get_or_insert_default();
                 file.assignments.extend(piece.assignments);

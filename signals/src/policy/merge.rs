@@ -41,7 +41,7 @@ pub fn default_hard_thresholds(version: Version) -> impl Iterator<Item = (Signal
 /// Type errors by setting and map entry. A later drop-in can still overwrite one.
 type Faults = BTreeMap<(Key, Option<String>), Refusal>;
 
-pub struct Merged {
+pub(crate) struct Merged {
     version: Version,
     /// One for each of `Key::ALL`.
     pub settings: Vec<Setting>,
@@ -50,7 +50,7 @@ pub struct Merged {
 }
 
 impl Merged {
-    pub fn of(layers: &Layers) -> Self {
+    pub(crate) fn of(layers: &Layers) -> Self {
         let mut merged = Self::defaults(layers.version);
         match &layers.config {
             Some(file) => merged.apply_main_file(file),
@@ -148,7 +148,7 @@ impl Merged {
                     match &mut assignment.change {
                         Change::Null => continue,
                         Change::Map(entries) => {
-                            entries.retain(|entry| !matches!(entry.change, Change::Null))
+                            entries.retain(|entry| !matches!(entry.change, Change::Null));
                         }
                         _ => {}
                     }

@@ -1,14 +1,14 @@
 //! A kubelet's effective settings, each with its origin.
 
-pub mod allocatable;
+pub(crate) mod allocatable;
 mod file;
 mod flag;
-pub mod key;
-pub mod layers;
-pub mod merge;
-pub mod origin;
+pub(crate) mod key;
+pub(crate) mod layers;
+pub(crate) mod merge;
+pub(crate) mod origin;
 mod reserved_memory;
-pub mod setting;
+pub(crate) mod setting;
 mod thresholds;
 mod validate;
 mod yaml;

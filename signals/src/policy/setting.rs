@@ -176,7 +176,7 @@ pub(crate) enum Change {
 
 impl Change {
     /// A URL's login is masked here, so that no output can show it.
-    pub fn text(text: &str) -> Self {
+    pub(crate) fn text(text: &str) -> Self {
         let login = text.split_once("://").and_then(|(scheme, rest)| {
             Some((scheme, rest.split('/').next()?.rfind('@').map(|at| &rest[at..])?))
         });
@@ -185,14 +185,14 @@ impl Change {
         )
     }
 
-    pub fn duration(text: &str) -> Self {
+    pub(crate) fn duration(text: &str) -> Self {
         match text.parse::<GoDuration>() {
             Ok(duration) => Self::Text(duration.to_string()),
             Err(error) => Self::Invalid(error.to_string()),
         }
     }
 
-    pub fn integer(value: i128, kind: Kind) -> Self {
+    pub(crate) fn integer(value: i128, kind: Kind) -> Self {
         let fits = match kind {
             Kind::Int32 => i32::try_from(value).is_ok(),
             _ => i64::try_from(value).is_ok(),
@@ -207,7 +207,7 @@ impl Change {
 
 /// A change to one entry of a map.
 #[derive(Clone, Debug)]
-pub struct EntryChange {
+pub(crate) struct EntryChange {
     pub name: String,
     pub origin: Origin,
     /// `Null`, `Text` or `Invalid`.

@@ -20,7 +20,7 @@ use crate::version::Fact;
 use crate::version::Version;
 
 /// The thresholds as they are set, before the kubelet copies any, and what it would refuse.
-pub fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
+pub(super) fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
     let mut maps = Maps { policy, refusals: Vec::new() };
     let hard = maps.read(Key::EvictionHard, |text| level(text, policy.version));
     let soft = maps.read(Key::EvictionSoft, |text| level(text, policy.version));
@@ -55,7 +55,7 @@ pub fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
 }
 
 /// What the eviction manager runs with, once it has made its copies, in our tie-break order.
-pub fn in_force(policy: &Policy, layout: Option<Layout>) -> Vec<Threshold> {
+pub(super) fn in_force(policy: &Policy, layout: Option<Layout>) -> Vec<Threshold> {
     let inert = policy.version.has(Fact::HandSetAllocatableIsInert);
     let mut all: Vec<Threshold> = policy.thresholds.clone();
     all.retain(|threshold| threshold.signal.filesystem() != Some(Filesystem::Containerfs));

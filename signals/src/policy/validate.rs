@@ -11,7 +11,7 @@ use crate::units::quoted;
 
 const RESERVABLE: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
 
-pub fn check(policy: &Policy) -> Vec<Refusal> {
+pub(super) fn check(policy: &Policy) -> Vec<Refusal> {
     let mut check = Check { policy, refusals: Vec::new() };
     check.image_gc();
     check.logs();
@@ -120,9 +120,7 @@ impl Check<'_> {
     fn reservations(&mut self) {
         for key in [Key::KubeReserved, Key::SystemReserved] {
             for (name, entry) in self.policy.setting(key).pairs() {
-                let cause = if !RESERVABLE.contains(&name) {
-                    format!("{} cannot be reserved; use {}", quoted(name), RESERVABLE.join(", "))
-                } else {
+                let cause = if RESERVABLE.contains(&name) {
                     match entry.text.parse::<Quantity>() {
                         Err(error) => format!("{name}: {error}"),
                         Ok(quantity) if quantity.signum() < 0 => {
@@ -130,6 +128,8 @@ impl Check<'_> {
                         }
                         Ok(_) => continue,
                     }
+                } else {
+                    format!("{} cannot be reserved; use {}", quoted(name), RESERVABLE.join(", "))
                 };
                 self.refusals.push(Refusal::new(&entry.origin, key, cause));
             }

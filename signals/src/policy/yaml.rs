@@ -13,7 +13,7 @@ use serde_saphyr::NonFiniteFloatPolicy;
 use serde_saphyr::Spanned;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Node {
+pub(super) enum Node {
     Null,
     Bool(bool),
     Number(f64),
@@ -23,16 +23,17 @@ pub enum Node {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Field {
+pub(super) struct Field {
     pub name: String,
     pub line: u64,
     pub value: Node,
 }
 
 pub(crate) const MAX_VALUES: usize = 50_000;
-pub const TOO_LARGE: &str = "the configuration is past the limit of 32 levels or 50000 values";
+pub(super) const TOO_LARGE: &str =
+    "the configuration is past the limit of 32 levels or 50000 values";
 
-pub struct SyntaxError {
+pub(super) struct SyntaxError {
     pub line: Option<u64>,
     pub cause: &'static str,
 }
@@ -40,7 +41,7 @@ pub struct SyntaxError {
 /// The first document, which is all that the kubelet reads.
 ///
 /// If the configuration `is_part` of the document, the rest may be larger than it may itself.
-pub fn parse(mut bytes: &[u8], is_part: bool) -> Result<Node, SyntaxError> {
+pub(super) fn parse(mut bytes: &[u8], is_part: bool) -> Result<Node, SyntaxError> {
     let values = if is_part { 10 * MAX_VALUES } else { MAX_VALUES };
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_depth: 32, max_nodes: values, max_events: 2 * values, enforce_alias_anchor_ratio: !is_part },
@@ -67,7 +68,7 @@ _ => SyntaxError { line, cause: "not valid YAML or JSON; check the quotes and br
 }
 
 impl Node {
-    pub fn field(&self, name: &str) -> Option<&Field> {
+    pub(super) fn field(&self, name: &str) -> Option<&Field> {
         match self {
             Self::Map(fields) => fields.iter().rfind(|field| field.name == name),
             _ => None,
@@ -75,7 +76,7 @@ impl Node {
     }
 
     /// How many values it holds, with itself.
-    pub fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         1 + match self {
             Self::List(items) => items.iter().map(Self::size).sum(),
             Self::Map(fields) => fields.iter().map(|field| field.value.size()).sum(),
@@ -84,7 +85,7 @@ impl Node {
     }
 
     /// The node's type, for a message. Its content is left out, since it could be a secret.
-    pub fn describe(&self) -> &'static str {
+    pub(super) fn describe(&self) -> &'static str {
         match self {
             Self::Null => "nothing",
             Self::Bool(_) => "a boolean",

@@ -6,7 +6,7 @@ use super::ParseError;
 use super::quantity::Quantity;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Amount {
+pub(crate) enum Amount {
     Quantity(Quantity),
     /// The percentage over 100. The kubelet's `parsePercentage` keeps it in 32 bits, which puts
     /// 10% of 100Gi 160 bytes above the exact tenth.
@@ -16,7 +16,7 @@ pub enum Amount {
 impl Amount {
     /// After `GetThresholdQuantity`: a share is widened, multiplied and then truncated.
     #[expect(clippy::cast_possible_truncation, reason = "the kubelet truncates")]
-    pub fn of(self, capacity: i64) -> Quantity {
+    pub(crate) fn of(self, capacity: i64) -> Quantity {
         match self {
             Self::Quantity(quantity) => quantity,
             Self::Share(share) => Quantity::bytes((capacity as f64 * f64::from(share)) as i64),

@@ -1,8 +1,8 @@
 //! The value syntaxes of kubelet settings: quantities, percentages and Go durations.
 
-pub mod amount;
-pub mod duration;
-pub mod quantity;
+pub(crate) mod amount;
+pub(crate) mod duration;
+pub(crate) mod quantity;
 
 use std::fmt;
 

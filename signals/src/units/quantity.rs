@@ -68,7 +68,7 @@ impl FromStr for Quantity {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (negative, unsigned) = split_sign(text);
         let Decimal { whole, fraction, rest: suffix } = split_decimal(unsigned);
-        let scale = if !text.is_empty() { interpret(suffix) } else { None };
+        let scale = if text.is_empty() { None } else { interpret(suffix) };
         let Some(Scale { family, power_of_1024, power_of_10 }) = scale else {
             return Err(ParseError::new(text, "a quantity", &advice(text, suffix)));
         };

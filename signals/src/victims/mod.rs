@@ -1,9 +1,9 @@
 //! Which pods the kubelet evicts or turns away, how long they get, and what it says of it.
 
-pub mod limits;
+pub(crate) mod limits;
 mod message;
-pub mod rank;
-pub mod stop;
+pub(crate) mod rank;
+pub(crate) mod stop;
 
 use std::time::Duration;
 

@@ -25,7 +25,7 @@ const NODES: &[(&str, &str)] =
 /// The nodes have already run for this long, so the first scrape has forecasts and a history.
 const HEAD_START: i64 = 2 * 3600;
 
-pub fn run(address: &str) -> Result<(), Failure> {
+pub(crate) fn run(address: &str) -> Result<(), Failure> {
     let server = Server::bind(address)?;
     let url = format!("http://{}", server.address);
     say(format!("A fleet of {} simulated nodes is listening on {url}/", NODES.len()));

@@ -14,7 +14,7 @@ const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The kubelet's API")]
-pub struct ClientArgs {
+pub(crate) struct ClientArgs {
     /// Ask the kubelet for its settings and version, as at https://127.0.0.1:10250
     #[arg(long, value_name = "URL")]
     kubelet_url: Option<String>,
@@ -44,7 +44,7 @@ pub struct ClientArgs {
 }
 
 impl ClientArgs {
-    pub fn is_given(&self) -> bool {
+    pub(crate) fn is_given(&self) -> bool {
         self.kubelet_url.is_some()
     }
     pub(crate) fn into_client(self) -> Result<Option<HttpClient>, Failure> {

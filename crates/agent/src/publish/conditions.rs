@@ -24,20 +24,20 @@ pub(crate) const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"
 const FRESH: i64 = 30;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeCondition {
+pub(super) struct NodeCondition {
     pub status: Status,
     pub reason: &'static str,
     pub message: String,
 }
 
 impl NodeCondition {
-    pub fn new(status: Status, reason: &'static str, message: impl Into<String>) -> Self {
+    pub(super) fn new(status: Status, reason: &'static str, message: impl Into<String>) -> Self {
         Self { status, reason, message: message.into() }
     }
 }
 
 /// In the order of [`TYPES`]. What could not be read makes a condition Unknown, unless it is True anyway.
-pub fn conditions(
+pub(super) fn conditions(
     snapshot: &Snapshot,
     leading_pods: Option<&LeadingPods>,
     now: Timestamp,
@@ -120,10 +120,10 @@ fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Time
     else {
         return format!("{}. The kubelet's API has named no pods.", warning(outlook));
     };
-    let victim = if outlook.outcome != Outcome::Full {
-        leading_pods.victims.get(&outlook.signal).map(|pod| format!(" Next victim: {pod}."))
-    } else {
+    let victim = if outlook.outcome == Outcome::Full {
         None
+    } else {
+        leading_pods.victims.get(&outlook.signal).map(|pod| format!(" Next victim: {pod}."))
     };
     let grower = leading_pods
         .growers
@@ -151,7 +151,7 @@ pub(crate) fn page_notices(
     let signal = outlook.signal;
     let news = format!("On its node, {}", page_message(outlook, Some(leading_pods), now));
     let victim =
-        if outlook.outcome != Outcome::Full { leading_pods.victims.get(&signal) } else { None };
+        if outlook.outcome == Outcome::Full { None } else { leading_pods.victims.get(&signal) };
     let victim = victim.map(|pod| {
         Notice::warning(
             Some(pod),

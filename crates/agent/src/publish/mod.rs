@@ -50,13 +50,13 @@ pub struct Options {
 }
 
 #[derive(Default)]
-pub struct Health {
+pub(crate) struct Health {
     is_up: AtomicBool,
     dropped: AtomicU64,
 }
 
 impl Health {
-    pub fn add_to(&self, scrape: &mut Scrape) {
+    pub(crate) fn add_to(&self, scrape: &mut Scrape) {
         scrape.add(
             "publish_up",
             "Whether the Node's conditions were last written without fault.",
@@ -72,7 +72,7 @@ impl Health {
     }
 }
 
-pub struct Publisher {
+pub(crate) struct Publisher {
     pub health: Arc<Health>,
     stop: oneshot::Sender<()>,
     /// Says how the login went, and is closed when the thread ends.
@@ -81,7 +81,7 @@ pub struct Publisher {
 
 impl Publisher {
     /// Fails if there is nothing to log in with. A server that does not answer is no failure.
-    pub fn start(
+    pub(crate) fn start(
         options: Options,
         latest: watch::Receiver<Arc<Latest>>,
         pods: Reports,
@@ -124,7 +124,7 @@ impl Publisher {
     }
 
     /// Sets the conditions to Unknown, if the server answers soon.
-    pub fn stop(self) {
+    pub(crate) fn stop(self) {
         let _ = self.stop.send(());
         let _ = self.outcome.recv_timeout(FAREWELL);
     }
@@ -215,7 +215,7 @@ impl Writer<'_> {
                 if is_event { &mut are_events_failing } else { &mut are_patches_failing };
             match &outcome {
                 Err(why) if !*is_failing => {
-                    self.log.warn(format!("Cannot write {what} to {}: {why}", self.api.server))
+                    self.log.warn(format!("Cannot write {what} to {}: {why}", self.api.server));
                 }
                 Ok(()) if *is_failing => self.log.info(format!("Writing {what} works again")),
                 _ => {}

@@ -31,7 +31,7 @@ const QUIET: Duration = Duration::from_secs(1800);
 const MOST_REMEMBERED: usize = 1000;
 
 #[derive(Debug, PartialEq)]
-pub enum Write {
+pub(super) enum Write {
     Conditions([NodeCondition; 2], Value),
     Event { number: u64, namespace: String, body: Value },
 }
@@ -78,7 +78,7 @@ struct Backoff {
 }
 
 #[derive(Default)]
-pub struct Outbox {
+pub(super) struct Outbox {
     node: String,
     dice: Rng,
     wanted: Option<[WantedCondition; 2]>,
@@ -94,12 +94,12 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(node: &str, dice: Rng) -> Self {
+    pub(super) fn new(node: &str, dice: Rng) -> Self {
         Self { node: node.to_owned(), dice, ..Self::default() }
     }
 
     /// A condition that becomes True or gets another reason, and one that clears, has an Event on the Node.
-    pub fn want(&mut self, at: Duration, now: Timestamp, conditions: [NodeCondition; 2]) {
+    pub(super) fn want(&mut self, at: Duration, now: Timestamp, conditions: [NodeCondition; 2]) {
         let before = self.wanted.take();
         let mut wanted = conditions.map(|condition| WantedCondition { condition, since: now });
         for (index, WantedCondition { condition: new, since }) in wanted.iter_mut().enumerate() {
@@ -126,7 +126,7 @@ impl Outbox {
         self.wanted = Some(wanted);
     }
 
-    pub fn say(&mut self, at: Duration, now: Timestamp, notice: Notice) {
+    pub(super) fn say(&mut self, at: Duration, now: Timestamp, notice: Notice) {
         self.said.retain(|_, said| at < *said + QUIET);
         let topic =
             Topic { pod: notice.pod.clone(), reason: notice.reason, detail: notice.topic.clone() };
@@ -152,7 +152,7 @@ impl Outbox {
     }
 
     /// The patch for the conditions as they are wanted now.
-    pub fn patch(&self, now: Timestamp) -> Option<Write> {
+    pub(super) fn patch(&self, now: Timestamp) -> Option<Write> {
         let wanted = self.wanted.as_ref()?;
         let mut entries = Vec::new();
         for (WantedCondition { condition, since }, kind) in wanted.iter().zip(TYPES) {
@@ -185,7 +185,7 @@ impl Outbox {
     }
 
     /// Conditions come before Events.
-    pub fn next(&self, at: Duration, now: Timestamp) -> Option<Write> {
+    pub(super) fn next(&self, at: Duration, now: Timestamp) -> Option<Write> {
         if at >= self.patch_backoff.not_before && self.is_patch_due(at) {
             return self.patch(now);
         }
@@ -210,7 +210,7 @@ impl Outbox {
         0.8 + 0.4 * self.dice.f64()
     }
 
-    pub fn done(&mut self, at: Duration, write: Write) {
+    pub(super) fn done(&mut self, at: Duration, write: Write) {
         self.backoff(&write).failures_in_a_row = 0;
         match write {
             Write::Conditions(conditions, _) => {
@@ -224,7 +224,7 @@ impl Outbox {
     }
 
     /// `asked` is the server's `Retry-After`. A patch with no answer may have been made, so the next is not skipped.
-    pub fn failed(&mut self, at: Duration, write: &Write, asked: Option<Duration>) {
+    pub(super) fn failed(&mut self, at: Duration, write: &Write, asked: Option<Duration>) {
         if !write.is_event() {
             self.last_patch = None;
         }

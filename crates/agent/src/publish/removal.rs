@@ -11,7 +11,7 @@ use evictcast_net::cluster::chunks::Chunks;
 use evictcast_net::cluster::chunks::Scope;
 
 /// Returns the names of the Nodes that had them.
-pub async fn remove(api: &Api, only: Option<&str>) -> Result<Vec<String>, Failure> {
+pub(crate) async fn remove(api: &Api, only: Option<&str>) -> Result<Vec<String>, Failure> {
     let scope = Scope::default();
     let fields = only.map(|name| format!("metadata.name={name}")).unwrap_or_default();
     let mut names = Vec::new();

@@ -26,14 +26,14 @@ use evictcast_net::cluster::progress::Progress;
 const OPENING: &[u8] = ARCHIVED_POD.as_bytes();
 const PRIVATE: u32 = 0o600;
 
-pub struct Archive {
+pub(super) struct Archive {
     file: File,
     path: PathBuf,
 }
 
 impl Archive {
     /// Creates the file, or makes ready to append to an earlier archive.
-    pub fn open(path: &Path, progress: &Progress) -> Result<Self, Failure> {
+    pub(super) fn open(path: &Path, progress: &Progress) -> Result<Self, Failure> {
         match prepare(path, progress) {
             Ok(file) => Ok(Self { file, path: path.to_owned() }),
             Err(error) => {
@@ -49,7 +49,10 @@ impl Archive {
     }
 
     /// Appends the pods, and returns once they are on disk.
-    pub fn save<'a>(&mut self, pods: impl Iterator<Item = &'a RawValue>) -> Result<(), Failure> {
+    pub(super) fn save<'a>(
+        &mut self,
+        pods: impl Iterator<Item = &'a RawValue>,
+    ) -> Result<(), Failure> {
         let saved = self.file.metadata().and_then(|before| {
             // Undo a partial write. None of these pods is deleted, and the next run saves them.
             self.append(pods).inspect_err(|_| drop(self.file.set_len(before.len())))

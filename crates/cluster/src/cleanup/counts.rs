@@ -11,11 +11,11 @@ use evictcast_formats::kube::pod::Pod;
 
 /// An owner is still producing dead pods if [`SEVERAL`] of them were created this recently. The
 /// victims of one wave of evictions are older, so only replacements that die too are counted.
-pub const RECENT: Duration = Duration::from_secs(600);
+pub(super) const RECENT: Duration = Duration::from_secs(600);
 const SEVERAL: usize = 3;
 
 #[derive(Default)]
-pub struct PodCounts {
+pub(super) struct PodCounts {
     pub all: Group,
     /// A pod that was never scheduled has no node.
     pub nodes: BTreeMap<Option<String>, Group>,
@@ -24,7 +24,7 @@ pub struct PodCounts {
 }
 
 #[derive(Default)]
-pub struct Group {
+pub(super) struct Group {
     pub pods: usize,
     causes: BTreeMap<FinishReason, usize>,
     pub last_ended: Option<SystemTime>,
@@ -35,7 +35,7 @@ pub struct Group {
 }
 
 impl PodCounts {
-    pub fn add(&mut self, pod: &Pod, cause: &FinishReason, is_recent: bool) {
+    pub(super) fn add(&mut self, pod: &Pod, cause: &FinishReason, is_recent: bool) {
         let node = &pod.spec.node_name;
         let ended = pod.ended();
         for group in [
@@ -57,7 +57,7 @@ impl PodCounts {
 }
 
 impl Group {
-    pub fn causes(&self) -> Vec<(&FinishReason, &usize)> {
+    pub(super) fn causes(&self) -> Vec<(&FinishReason, &usize)> {
         largest_first(&self.causes, |pods| *pods)
     }
 
@@ -66,7 +66,10 @@ impl Group {
     }
 }
 
-pub(crate) fn largest_first<K, V>(map: &BTreeMap<K, V>, size: impl Fn(&V) -> usize) -> Vec<(&K, &V)> {
+pub(crate) fn largest_first<K, V>(
+    map: &BTreeMap<K, V>,
+    size: impl Fn(&V) -> usize,
+) -> Vec<(&K, &V)> {
     let mut entries: Vec<_> = map.iter().collect();
     entries.sort_by_key(|(_, value)| Reverse(size(value)));
     entries

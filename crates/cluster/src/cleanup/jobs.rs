@@ -13,7 +13,7 @@ use evictcast_formats::kube::pod::is_name;
 use evictcast_net::cluster::api::Api;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum JobState {
+pub(crate) enum JobState {
     /// It is complete, has failed, or no longer exists.
     Finished,
     Unfinished,
@@ -21,7 +21,7 @@ pub enum JobState {
 }
 
 #[derive(Default)]
-pub struct Jobs {
+pub(super) struct Jobs {
     by_uid: HashMap<String, JobState>,
     /// The namespaces that refused a read, and are not asked again.
     forbidden: HashSet<String>,
@@ -35,12 +35,12 @@ fn job_of(pod: &Pod) -> Option<&OwnerReference> {
 
 impl Jobs {
     /// `None` if the pod belongs to no Job.
-    pub fn state(&self, pod: &Pod) -> Option<JobState> {
+    pub(super) fn state(&self, pod: &Pod) -> Option<JobState> {
         job_of(pod).map(|job| self.by_uid.get(&job.uid).copied().unwrap_or(JobState::Unknown))
     }
 
     /// Reads the pod's Job, unless that has been tried.
-    pub async fn learn(&mut self, api: &Api, pod: &Pod) -> Result<(), Failure> {
+    pub(super) async fn learn(&mut self, api: &Api, pod: &Pod) -> Result<(), Failure> {
         let namespace = &pod.metadata.namespace;
         let Some(job) = job_of(pod) else { return Ok(()) };
         if self.by_uid.contains_key(&job.uid) || self.forbidden.contains(namespace) {
@@ -70,7 +70,7 @@ impl Jobs {
 
 /// Why the state of a Job is unknown.
 #[derive(Debug, thiserror::Error)]
-pub enum JobError {
+pub(super) enum JobError {
     #[error("{name:.64} of {api_version:.64} is not a batch/v1 Job")]
     OtherKind { name: String, api_version: String },
     /// With the API server's own words.

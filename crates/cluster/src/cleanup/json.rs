@@ -40,7 +40,7 @@ impl Report<'_> {
             "selected": survey.selected,
             "excluded": survey.excluded,
             "unknown_owners": survey.unknown_owners,
-            "pods": survey.listed.as_ref().map(|listed| Value::from_iter(listed.iter().map(selected))),
+            "pods": survey.listed.as_ref().map(|listed| listed.iter().map(selected).collect::<Value>()),
             "deletion": deletion,
         })
     }

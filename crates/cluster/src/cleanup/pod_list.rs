@@ -13,14 +13,14 @@ use evictcast_net::cluster::chunks::Chunks;
 use evictcast_net::cluster::chunks::Scope;
 use evictcast_net::cluster::chunks::{self};
 
-pub struct PodChunk {
+pub(super) struct PodChunk {
     /// Each pod, with its JSON as the server sent it.
     pub pods: Vec<(Pod, Box<RawValue>)>,
     pub version: u64,
     pub date: SystemTime,
 }
 
-pub struct PodChunks<'a> {
+pub(super) struct PodChunks<'a> {
     api: &'a Api,
     chunks: Chunks<'a, Pod>,
 }
@@ -36,11 +36,11 @@ enum ListFault {
 }
 
 impl<'a> PodChunks<'a> {
-    pub fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
+    pub(super) fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
         Self { api, chunks: Chunks::new(api, scope, fields) }
     }
 
-    pub async fn next(&mut self) -> Result<Option<PodChunk>, Failure> {
+    pub(super) async fn next(&mut self) -> Result<Option<PodChunk>, Failure> {
         let chunk = self.chunks.next().await?.map(checked).transpose();
         chunk.map_err(|why| {
             self.api.failure(format!("did not send a list of pods: {:.200}", why.to_string()))
@@ -49,7 +49,9 @@ impl<'a> PodChunks<'a> {
 }
 
 /// The names go into a delete's path, and the uid and the version into its preconditions.
-fn checked(chunks::Chunk { items, version, date }: chunks::Chunk<Pod>) -> Result<PodChunk, ListFault> {
+fn checked(
+    chunks::Chunk { items, version, date }: chunks::Chunk<Pod>,
+) -> Result<PodChunk, ListFault> {
     let version = version.parse().map_err(|_| ListFault::BadVersion(version.clone()))?;
     for (pod, _) in &items {
         let Metadata { namespace, name, uid, .. } = &pod.metadata;

@@ -27,7 +27,7 @@ pub struct Rules {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum KeepReason {
+pub(crate) enum KeepReason {
     /// It has been deleted already, and a finalizer holds it.
     Terminating,
     JobUnfinished,
@@ -124,34 +124,44 @@ struct Candidate {
     keep_reason: Option<KeepReason>,
 }
 
+/// A pod that is not among its owner's newest.
+pub(crate) struct PushedOut {
+    /// Why it stays even so.
+    pub keep_reason: Option<KeepReason>,
+}
+
 /// The newest pods of each owner so far.
 #[derive(Default)]
-pub struct NewestPods(BTreeMap<OwnerGroup, BinaryHeap<Candidate>>);
+pub(super) struct NewestPods(BTreeMap<OwnerGroup, BinaryHeap<Candidate>>);
 
 impl NewestPods {
-    /// Adds a pod. If the owner now has too many, returns the `keep_reason` of the one pushed out.
-    pub fn offer(
+    /// Adds a pod. If the owner now has too many, returns the one that is pushed out.
+    pub(super) fn offer(
         &mut self,
         pod: &Pod,
         keep_reason: Option<KeepReason>,
         keep: usize,
-    ) -> Option<Option<KeepReason>> {
+    ) -> Option<PushedOut> {
         // A pod that is being deleted must not count as one of the kept ones.
         if keep == 0 || pod.metadata.deletion_timestamp.is_some() {
-            return Some(keep_reason);
+            return Some(PushedOut { keep_reason });
         }
         let kept = self.0.entry(pod.owner()).or_default();
         kept.push(Candidate { recency: Reverse(recency(pod)), keep_reason });
-        if kept.len() > keep { kept.pop().map(|oldest| oldest.keep_reason) } else { None }
+        if kept.len() > keep {
+            kept.pop().map(|oldest| PushedOut { keep_reason: oldest.keep_reason })
+        } else {
+            None
+        }
     }
 
     /// Why each pod that was never pushed out stays.
-    pub fn reasons(&self) -> impl Iterator<Item = KeepReason> {
+    pub(super) fn reasons(&self) -> impl Iterator<Item = KeepReason> {
         let kept = self.0.values().flatten();
         kept.map(|pod| pod.keep_reason.unwrap_or(KeepReason::Newest))
     }
 
-    pub fn holds(&self, pod: &Pod) -> bool {
+    pub(super) fn holds(&self, pod: &Pod) -> bool {
         let oldest_kept = self.0.get(&pod.owner()).and_then(BinaryHeap::peek);
         pod.metadata.deletion_timestamp.is_none()
             && oldest_kept.is_some_and(|oldest| recency(pod) >= oldest.recency.0)

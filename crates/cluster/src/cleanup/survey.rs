@@ -1,5 +1,6 @@
 //! The first list: counts every dead pod, and settles which are to be deleted.
 
+use crate::cleanup::selection::PushedOut;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
@@ -23,7 +24,7 @@ use evictcast_net::cluster::chunks::Scope;
 /// Field selectors have no "or". Excluding the other phases gives both Failed and Succeeded.
 const ENDED: &str = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
 
-pub struct Selected {
+pub(super) struct Selected {
     pub name: String,
     pub owner: OwnerGroup,
     pub node: Option<String>,
@@ -31,7 +32,7 @@ pub struct Selected {
     pub ended: Option<SystemTime>,
 }
 
-pub struct Survey<'a> {
+pub(super) struct Survey<'a> {
     rules: &'a Rules,
     /// The server's version and time when the survey began.
     version: u64,
@@ -54,7 +55,7 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub async fn take(api: &Api, scope: &Scope, rules: &'a Rules) -> Result<Self, Failure> {
+    pub(super) async fn take(api: &Api, scope: &Scope, rules: &'a Rules) -> Result<Self, Failure> {
         api.progress.set("Waiting for the API server.".to_owned());
         let mut chunks = PodChunks::new(api, scope, ENDED);
         let mut chunk = chunks.next().await?;
@@ -90,7 +91,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Takes another list, since which of an owner's pods are its newest is known only at the end of one.
-    pub async fn list(&mut self, api: &Api, scope: &Scope) -> Result<(), Failure> {
+    pub(super) async fn list(&mut self, api: &Api, scope: &Scope) -> Result<(), Failure> {
         let mut chunks = PodChunks::new(api, scope, "status.phase=Failed");
         let mut listed = Vec::new();
         while listed.len() < self.selected
@@ -130,8 +131,10 @@ impl<'a> Survey<'a> {
             }
             self.failed.add(pod, &cause, self.is_recent(pod));
             match self.newest.offer(pod, self.keep_reason(pod), self.rules.keep) {
-                Some(Some(reason)) => *self.left.entry(reason).or_default() += 1,
-                Some(None) => {
+                Some(PushedOut { keep_reason: Some(reason) }) => {
+                    *self.left.entry(reason).or_default() += 1
+                }
+                Some(PushedOut { keep_reason: None }) => {
                     self.selected += 1;
                     if let Some(kind) = self.rules.unknown_owner(pod) {
                         *self.unknown_owners.entry(kind.to_owned()).or_default() += 1;
@@ -157,7 +160,7 @@ impl<'a> Survey<'a> {
 
     /// Whether this pod, just as it is now, was counted for deletion. One that has been written to
     /// since is not in the report, so it waits for the next run. That also lets a run end in a storm.
-    pub fn selects(&self, pod: &Pod) -> bool {
+    pub(super) fn selects(&self, pod: &Pod) -> bool {
         pod.is_failed()
             && pod.resource_version() <= Some(self.version)
             && self.rules.admits(pod)

@@ -24,10 +24,10 @@ const EXAMPLES: usize = 5;
 
 /// What became of the selected pods. It outlives a sweep that is cut short.
 #[derive(Default)]
-pub struct Deletions(RefCell<DeletionCounts>);
+pub(super) struct Deletions(RefCell<DeletionCounts>);
 
 #[derive(Default)]
-pub struct DeletionCounts {
+pub(super) struct DeletionCounts {
     pub archived: usize,
     pub deleted: usize,
     /// Deleted, but still there until these finalizers let go.
@@ -43,7 +43,7 @@ pub struct DeletionCounts {
 }
 
 impl Deletions {
-    pub fn counts(&self) -> Ref<'_, DeletionCounts> {
+    pub(super) fn counts(&self) -> Ref<'_, DeletionCounts> {
         self.0.borrow()
     }
 
@@ -60,12 +60,12 @@ impl Deletions {
 
 impl DeletionCounts {
     /// How many of the selected pods have no outcome yet.
-    pub fn remaining(&self, survey: &Survey) -> usize {
+    pub(super) fn remaining(&self, survey: &Survey) -> usize {
         survey.selected.saturating_sub(self.deleted + self.held + self.changed + self.refused)
     }
 }
 
-pub async fn run(
+pub(super) async fn run(
     api: &Api,
     scope: &Scope,
     survey: &Survey<'_>,
@@ -148,7 +148,7 @@ async fn delete(api: &Api, pod: &Pod, deletions: &Deletions) -> Result<(), Failu
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct RefusedDeletion {
+pub(super) struct RefusedDeletion {
     pub pod: String,
     /// The server's words.
     pub message: String,

@@ -47,7 +47,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 /// What a node's kubelet and its agent sent.
-pub struct Answers {
+pub(super) struct Answers {
     pub summary: Result<Bytes, KubeletError>,
     pub configz: Result<Bytes, KubeletError>,
     pub pods: Result<Bytes, KubeletError>,
@@ -57,7 +57,7 @@ pub struct Answers {
 
 /// Why a node, or a part of it, could not be read.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum ReadFault {
+pub(super) enum ReadFault {
     #[error(transparent)]
     Kubelet(#[from] KubeletError),
     #[error(transparent)]
@@ -68,7 +68,7 @@ pub enum ReadFault {
     Interrupted,
 }
 
-pub struct JudgedNode {
+pub(super) struct JudgedNode {
     pub object: Arc<NodeObject>,
     pub verdict: Verdict,
     pub fault: Option<ReadFault>,
@@ -78,7 +78,7 @@ pub struct JudgedNode {
     pub evicted_pods: Option<usize>,
 }
 
-pub struct Figures {
+pub(super) struct Figures {
     pub signals: Vec<(Signal, SignalStatus)>,
     pub conditions: BTreeMap<Condition, Status>,
     pub checked: Arc<CheckResults>,
@@ -87,14 +87,14 @@ pub struct Figures {
     pub forecast: AgentForecast,
 }
 
-pub enum NextVictim {
+pub(super) enum NextVictim {
     /// The node's pods or its thresholds were not read.
     Unknown,
     Nobody,
     Pod(PodId),
 }
 
-pub enum AgentForecast {
+pub(super) enum AgentForecast {
     NoAgent,
     Failed(AgentError),
     /// The soonest of the agent's forecasts, if it has any.
@@ -108,7 +108,7 @@ struct PodsAtRisk {
 }
 
 impl JudgedNode {
-    pub fn unread(object: &Arc<NodeObject>, fault: ReadFault) -> Self {
+    pub(super) fn unread(object: &Arc<NodeObject>, fault: ReadFault) -> Self {
         Self {
             object: Arc::clone(object),
             verdict: Verdict::of_unread_node(&object.troubles()),
@@ -118,7 +118,7 @@ impl JudgedNode {
         }
     }
 
-    pub fn judge(
+    pub(super) fn judge(
         object: &Arc<NodeObject>,
         answers: Answers,
         options: &Options,
@@ -183,16 +183,16 @@ impl JudgedNode {
         (Self { object, verdict, fault, figures: Some(figures), evicted_pods }, at_risk.workloads)
     }
 
-    pub fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         &self.object.metadata.name
     }
 
-    pub fn closest(&self) -> Option<Closest> {
+    pub(super) fn closest(&self) -> Option<Closest> {
         self.figures.as_ref()?.closest
     }
 
     /// A warning is a known fault, even on a node whose verdict is unknown.
-    pub fn needs_attention(&self) -> Option<bool> {
+    pub(super) fn needs_attention(&self) -> Option<bool> {
         let has_warning =
             self.figures.as_ref().is_some_and(|figures| figures.checked.has_warning());
         if has_warning { Some(true) } else { self.verdict.needs_attention() }
@@ -278,7 +278,7 @@ fn rank_pods(
     };
     let agents_limits = agent.and_then(|status| status.limits.as_deref());
     let ranking = EvictionRanking::new(input, forecast_signal, |limits| {
-        take_from_agent(limits, agents_limits)
+        take_from_agent(limits, agents_limits);
     });
 
     let guarded = closest_threshold(&snapshot.sample, &snapshot.assessment);

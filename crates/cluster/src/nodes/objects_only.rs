@@ -20,7 +20,7 @@ use evictcast_net::cluster::chunks::Scope;
 
 type Results = RefCell<BTreeMap<String, JudgedNode>>;
 
-pub async fn add(
+pub(super) async fn add(
     api: &Api,
     scope: &Scope,
     results: &Results,

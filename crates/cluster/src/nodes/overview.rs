@@ -196,7 +196,7 @@ impl Overview {
 
 impl SharedFinding<'_> {
     /// The pools, if the nodes are many and each is in one, or else the first few names.
-    pub fn whose(&self) -> String {
+    pub(super) fn whose(&self) -> String {
         let pools: Option<BTreeSet<_>> = self.nodes.iter().map(|node| node.object.pool()).collect();
         match pools {
             Some(pools) if self.nodes.len() > MOST_NAMES && pools.len() <= MOST_POOLS => {

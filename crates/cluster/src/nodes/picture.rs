@@ -21,7 +21,7 @@ const BARS: [&[Signal]; 4] = [
     &[Signal::Pids],
 ];
 
-pub fn add(page: &mut Document, overview: &Overview) {
+pub(super) fn add(page: &mut Document, overview: &Overview) {
     let mut pools: BTreeMap<Option<&str>, Vec<&JudgedNode>> = BTreeMap::new();
     for node in &overview.nodes {
         pools.entry(node.object.pool()).or_default().push(node);

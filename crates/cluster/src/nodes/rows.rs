@@ -18,19 +18,19 @@ use std::collections::BTreeSet;
 /// More nodes than this with one reason for being unread fold into a line.
 const SAME_REASON: usize = 3;
 
-pub struct Row<'a> {
+pub(super) struct Row<'a> {
     pub node: &'a JudgedNode,
     /// The warnings that no other node shares, and the one that explains a full disk.
     pub findings: BTreeSet<FindingId>,
 }
 
-pub struct Rows<'a> {
+pub(super) struct Rows<'a> {
     pub shown: Vec<Row<'a>>,
     /// A sentence for each group of the other nodes.
     pub folded: Vec<String>,
 }
 
-pub fn rows(overview: &Overview) -> Rows<'_> {
+pub(super) fn rows(overview: &Overview) -> Rows<'_> {
     let mut own_findings: BTreeMap<&str, BTreeSet<FindingId>> = BTreeMap::new();
     for shared in overview.findings() {
         if let [node] = shared.nodes[..]
@@ -117,7 +117,7 @@ fn headroom(closest: Closest) -> String {
 }
 
 impl<'a> Row<'a> {
-    pub fn new(node: &'a JudgedNode, mut findings: BTreeSet<FindingId>) -> Self {
+    pub(super) fn new(node: &'a JudgedNode, mut findings: BTreeSet<FindingId>) -> Self {
         // The finding that explains a row belongs in it, whoever else has that too.
         if let Some(Closest::Unguarded { signal, .. }) = node.closest()
             && signal.filesystem().is_some()
@@ -128,7 +128,7 @@ impl<'a> Row<'a> {
         Self { node, findings }
     }
 
-    pub fn closest(&self) -> String {
+    pub(super) fn closest(&self) -> String {
         match self.node.closest() {
             None => "-".to_owned(),
             Some(Closest::Guarded(margin)) if !margin.threshold.is_hard() => {
@@ -138,11 +138,11 @@ impl<'a> Row<'a> {
         }
     }
 
-    pub fn headroom(&self) -> String {
+    pub(super) fn headroom(&self) -> String {
         self.node.closest().map_or("-".to_owned(), headroom)
     }
 
-    pub fn victim(&self) -> String {
+    pub(super) fn victim(&self) -> String {
         let Some(figures) = &self.node.figures else { return String::new() };
         let passes_fail = self.node.has_finding(FindingId::ImagefsMissing);
         let has_threshold = figures.closest.and_then(Closest::threshold).is_some();
@@ -154,7 +154,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    pub fn forecast(&self) -> Option<String> {
+    pub(super) fn forecast(&self) -> Option<String> {
         let AgentForecast::Given(Some(outlook)) = self.node.figures.as_ref()?.forecast else {
             return None;
         };
@@ -169,7 +169,7 @@ impl<'a> Row<'a> {
     }
 
     /// What could not be read.
-    pub fn fault(&self) -> Option<String> {
+    pub(super) fn fault(&self) -> Option<String> {
         let fault = self.node.fault.as_ref()?;
         Some(if self.node.is_forbidden() {
             "not read".to_owned()

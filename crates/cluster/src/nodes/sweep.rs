@@ -82,7 +82,7 @@ struct Sweep<'a> {
     pod_proxy: Permission,
 }
 
-pub async fn run(
+pub(super) async fn run(
     api: &Api,
     mut nodes: Vec<NodeObject>,
     options: &Arc<Options>,

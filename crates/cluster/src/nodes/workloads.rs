@@ -11,7 +11,7 @@ use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_node::model::ranking::EvictionRanking;
 
 #[derive(Clone, Default)]
-pub struct Risk {
+pub(super) struct Risk {
     /// Its pods that count for any of the reasons below.
     pub pods: usize,
     /// Those that would go on a node that is at or near a threshold.
@@ -45,11 +45,11 @@ struct PodUse {
 }
 
 #[derive(Default)]
-pub struct Workloads(BTreeMap<Workload, Risk>);
+pub(super) struct Workloads(BTreeMap<Workload, Risk>);
 
 impl Workloads {
     /// `evicts` is false on a node whose nearest danger is a disk that no threshold guards.
-    pub fn of_node(ranking: &EvictionRanking, evicts: bool, is_threatened: bool) -> Self {
+    pub(super) fn of_node(ranking: &EvictionRanking, evicts: bool, is_threatened: bool) -> Self {
         let mut workloads = Self::default();
         for row in &ranking.rows {
             let is_first = evicts && row.place == Some(1);
@@ -82,18 +82,18 @@ impl Workloads {
         workloads
     }
 
-    pub fn add(&mut self, pod: &ListedPod, risk: &Risk) {
+    pub(super) fn add(&mut self, pod: &ListedPod, risk: &Risk) {
         self.0.entry(pod.workload()).or_default().add(risk);
     }
 
-    pub fn merge(&mut self, other: Self) {
+    pub(super) fn merge(&mut self, other: Self) {
         for (workload, risk) in other.0 {
             self.0.entry(workload).or_default().add(&risk);
         }
     }
 
     /// Every node has a pod that is first in line, so that alone is no risk. The worst come first.
-    pub fn at_risk(self, namespace: Option<&str>) -> Vec<(Workload, Risk)> {
+    pub(super) fn at_risk(self, namespace: Option<&str>) -> Vec<(Workload, Risk)> {
         let mut all: Vec<_> = self.0.into_iter().collect();
         all.retain(|(workload, risk)| {
             risk.threatened + risk.near_limit + risk.evicted + risk.exposed > 0
@@ -107,7 +107,7 @@ impl Workloads {
 }
 
 impl Risk {
-    pub fn evicted() -> Self {
+    pub(super) fn evicted() -> Self {
         Self { pods: 1, evicted: 1, ..Self::default() }
     }
 
@@ -131,7 +131,7 @@ impl Risk {
         }
     }
 
-    pub fn why(&self) -> String {
+    pub(super) fn why(&self) -> String {
         let mut reasons = Vec::new();
         if self.next_in_line > 0 {
             reasons.push(format!("next in line on {}", count(self.next_in_line, "node")));

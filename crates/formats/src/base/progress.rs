@@ -18,6 +18,12 @@ pub struct Progress {
     shown: Cell<Instant>,
 }
 
+impl Default for Progress {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Progress {
     pub fn new() -> Self {
         Self { is_terminal: stderr().is_terminal(), shown: Cell::new(Instant::now()) }

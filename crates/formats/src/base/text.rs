@@ -48,8 +48,8 @@ fn scaled(value: i64, base: f64, suffixes: &[&str]) -> String {
     let mut number = value as f64;
     let mut step = 0;
     while number.abs().round() >= base && step + 1 < suffixes.len() {
-        number = number / base;
-        step = step + 1;
+        number /= base;
+        step += 1;
     }
     let digits = format!("{number:.*}", usize::from(number.abs() < 100.0));
     format!("{}{}", digits.strip_suffix(".0").unwrap_or(&digits), suffixes[step])

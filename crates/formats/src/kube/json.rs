@@ -14,7 +14,7 @@ use std::fmt;
 /// The most that is read of `/pods` or `/stats/summary`, or of a saved copy.
 pub const SIZE_LIMIT: u32 = 64 << 20;
 /// Failed pods pile up to 12,500 before the control plane collects any.
-pub const MAX_PODS: usize = 20_000;
+pub(super) const MAX_PODS: usize = 20_000;
 /// etcd stores no object over 1.5 MiB.
 const MAX_POD_BYTES: usize = 2 << 20;
 /// An empty object takes two bytes of JSON but hundreds of bytes of memory.
@@ -27,14 +27,14 @@ const MAX_MESSAGE: usize = 200;
 const MAX_NAME: usize = 253;
 
 /// One answer or file, and how much of it has been kept so far.
-pub struct JsonReader<'a> {
+pub(super) struct JsonReader<'a> {
     text: &'a str,
     pods: usize,
     parts: usize,
 }
 
 impl<'a> JsonReader<'a> {
-    pub fn new(text: &'a str) -> Result<Self, ObjectError> {
+    pub(super) fn new(text: &'a str) -> Result<Self, ObjectError> {
         match text.trim_start().chars().next() {
             None => Err(ObjectError::Empty),
             Some('{') => Ok(Self { text, pods: 0, parts: 0 }),
@@ -43,7 +43,7 @@ impl<'a> JsonReader<'a> {
     }
 
     /// The values of the document, one after another, each with its text.
-    pub fn values<T: Deserialize<'a>>(
+    pub(super) fn values<T: Deserialize<'a>>(
         &self,
     ) -> impl Iterator<Item = Result<(T, &'a str), ObjectError>> + use<'a, T> {
         let text = self.text;
@@ -59,7 +59,7 @@ impl<'a> JsonReader<'a> {
     }
 
     /// Parses one pod. `parts` counts the containers and volumes that are kept of it.
-    pub fn pod<T: Deserialize<'a>>(
+    pub(super) fn pod<T: Deserialize<'a>>(
         &mut self,
         raw: &'a str,
         parts: impl Fn(&T) -> usize,
@@ -73,7 +73,7 @@ impl<'a> JsonReader<'a> {
     }
 
     /// Counts a pod with this many containers and volumes against the limits.
-    pub fn count(&mut self, parts: usize) -> Result<(), ObjectError> {
+    pub(super) fn count(&mut self, parts: usize) -> Result<(), ObjectError> {
         self.pods += 1;
         self.parts += parts;
         if self.pods > MAX_PODS {
@@ -86,7 +86,7 @@ impl<'a> JsonReader<'a> {
     }
 
     /// Parses a part of the document that is of about a pod's size.
-    pub fn bounded<T: Deserialize<'a>>(&self, raw: &'a str) -> Result<T, ObjectError> {
+    pub(super) fn bounded<T: Deserialize<'a>>(&self, raw: &'a str) -> Result<T, ObjectError> {
         // An object takes two bytes at least, so a short text need not be searched.
         let has_too_many_objects =
             raw.len() > 2 * MAX_POD_OBJECTS && raw.matches('{').count() > MAX_POD_OBJECTS;
@@ -130,12 +130,16 @@ fn in_plain_words(cause: &str) -> String {
 }
 
 /// For a field that lists pods: the text of each.
-pub(crate) fn pod_items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
+pub(crate) fn pod_items<'de, D: Deserializer<'de>>(
+    field: D,
+) -> Result<Option<Vec<&'de str>>, D::Error> {
     field.deserialize_any(Items { noun: "pods" }).map(Some)
 }
 
 /// For a field that lists Events: the text of each.
-pub(crate) fn event_items<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<&'de str>>, D::Error> {
+pub(crate) fn event_items<'de, D: Deserializer<'de>>(
+    field: D,
+) -> Result<Option<Vec<&'de str>>, D::Error> {
     field.deserialize_any(Items { noun: "Events" }).map(Some)
 }
 
@@ -168,7 +172,7 @@ impl<'de> Visitor<'de> for Items {
 }
 
 /// A name, which becomes a label.
-pub fn name<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
+pub(super) fn name<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
     let name = Option::<String>::deserialize(field)?.unwrap_or_default();
     if name.len() > MAX_NAME {
         return Err(D::Error::custom(format!("a name is over {MAX_NAME} bytes")));

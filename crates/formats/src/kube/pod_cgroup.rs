@@ -18,9 +18,9 @@ pub fn pod_limit(pod: &Pod) -> Option<i64> {
         for container in &pod.containers {
             let limit = memory_limit(&container.limits)?;
             if container.role == Role::Init {
-                largest_init = largest_init.max(limit)
+                largest_init = largest_init.max(limit);
             } else {
-                lasting = lasting.saturating_add(limit)
+                lasting = lasting.saturating_add(limit);
             }
         }
         Some(lasting.max(largest_init)).filter(|limit| *limit > 0)

@@ -131,13 +131,12 @@ impl PodCache {
         let mut before = std::mem::take(&mut self.pods);
         parse_with(text, |reader, item| {
             let hash = self.hasher.hash_one(item);
-            let (pod, parts) = match before.remove(&hash) {
-                Some((pod, parts)) => (reader.count(parts).map(|()| pod)?, parts),
-                None => {
-                    let pod = reader.pod(item, parts)?;
-                    let parts = parts(&pod);
-                    (listed(pod)?, parts)
-                }
+            let (pod, parts) = if let Some((pod, parts)) = before.remove(&hash) {
+                (reader.count(parts).map(|()| pod)?, parts)
+            } else {
+                let pod = reader.pod(item, parts)?;
+                let parts = parts(&pod);
+                (listed(pod)?, parts)
             };
             self.pods.insert(hash, (pod.clone(), parts));
             Ok(pod)
@@ -198,7 +197,7 @@ pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, ObjectError> {
         match (kind.as_str(), items) {
             ("Pod", _) => pods.push(listed(Pod { kind, metadata, spec, status })?),
             ("" | "List" | "PodList", Some(items)) => {
-                pods.extend(items.into_iter().map(listed).collect::<Result<Vec<_>, _>>()?)
+                pods.extend(items.into_iter().map(listed).collect::<Result<Vec<_>, _>>()?);
             }
             (kind, _) => return Err(not_pods(kind)),
         }
@@ -247,11 +246,12 @@ impl From<Pod> for ListedPod {
         let Annotations { source, mirror } = &written.metadata.annotations;
         let mut pod = written.spec.to_pod();
         pod.is_static = mirror.is_some() || source.as_ref().is_some_and(|source| source != "api");
-        pod.volumes.extend(written.spec.other_local_volumes().map(|name| {
-            let mut volume = Volume::default();
-            volume.name = name.to_owned();
-            volume
-        }));
+        pod.volumes.extend(
+            written
+                .spec
+                .other_local_volumes()
+                .map(|name| Volume { name: name.to_owned(), ..Volume::default() }),
+        );
         let statuses: BTreeMap<_, _> =
             written.containers().map(|status| (&status.name, status)).collect();
         for container in &mut pod.containers {

@@ -217,11 +217,12 @@ impl PodSpec {
     /// A pod's spec as the engine needs it.
     pub fn to_pod(&self) -> Pod {
         let convert = |written: &Container, role| {
-            let mut container = signals::Container::default();
-            container.name = written.name.clone();
-            container.role = role;
-            container.requests = written.resources.requests.into();
-            container.limits = written.resources.limits.into();
+            let mut container = signals::Container {
+                name: written.name.clone(),
+                role,
+                requests: written.resources.requests.into(),
+                limits: written.resources.limits.into(),
+            };
             default_requests(&mut container.requests, &container.limits);
             container
         };

@@ -260,22 +260,22 @@ impl NodeStats {
 impl PodStats {
     /// The figures, in the order of the pod's containers and volumes.
     pub fn usage(&self, pod: &Pod) -> PodUsage {
-        let convert = |stats: &ContainerStats| {
-            let mut usage = ContainerUsage::default();
-            usage.memory = counted(stats.memory.working_set_bytes);
-            usage.layer = stats.rootfs.used();
-            usage.logs = stats.logs.used();
-            usage
+        let convert = |stats: &ContainerStats| ContainerUsage {
+            memory: counted(stats.memory.working_set_bytes),
+            layer: stats.rootfs.used(),
+            logs: stats.logs.used(),
         };
         let mut containers: BTreeMap<_, _> =
             self.containers.iter().map(|stats| (stats.name.as_str(), convert(stats))).collect();
         let volumes: BTreeMap<_, _> =
             self.volume.iter().map(|stats| (&stats.name, stats)).collect();
 
-        let mut usage = PodUsage::default();
-        usage.memory = counted(self.memory.working_set_bytes);
-        usage.processes = counted(self.process_stats.process_count);
-        usage.ephemeral_storage = value(self.storage.used_bytes);
+        let mut usage = PodUsage {
+            memory: counted(self.memory.working_set_bytes),
+            processes: counted(self.process_stats.process_count),
+            ephemeral_storage: value(self.storage.used_bytes),
+            ..PodUsage::default()
+        };
         for container in &pod.containers {
             usage.containers.push(containers.remove(container.name.as_str()).unwrap_or_default());
         }

@@ -6,7 +6,7 @@ use super::part::Flag;
 use super::value::with_flag;
 
 /// Each flag that bears on eviction. Comments are passed over.
-pub fn find(text: &str) -> Vec<Flag> {
+pub(super) fn find(text: &str) -> Vec<Flag> {
     let mut found = Vec::new();
     for (line, number) in text.lines().zip(1..) {
         if line.trim_start().starts_with('#') {

@@ -322,12 +322,12 @@ impl GivenConfig {
         layers.empty_config_file();
         for (key, value) in self.defaults(layers.version()) {
             if self.part.flags.iter().any(|flag| flag.key == key) {
-                layers.flag(key, Some(&flag(key, &value)), self.defaults_origin())
+                layers.flag(key, Some(&flag(key, &value)), self.defaults_origin());
             } else {
                 layers.config_piece(
                     json!({key.name(): value}).to_string().as_bytes(),
                     &self.defaults_origin(),
-                )
+                );
             }
         }
         for Piece { field, entry, value, line } in &self.part.pieces {

@@ -5,7 +5,7 @@ use evictcast_signals::Key;
 use evictcast_signals::Quantity;
 
 /// Where a value may be a percentage or an amount, each has a limit.
-pub struct Limit {
+pub(super) struct Limit {
     pub keys: &'static [Key],
     /// What an entry's name starts with, if the settings are maps.
     pub entry: &'static str,
@@ -21,7 +21,7 @@ impl Limit {
     }
 }
 
-pub struct OutOfRange {
+pub(super) struct OutOfRange {
     /// The nearest value that is taken.
     pub nearest: &'static str,
     /// The range, in words.
@@ -29,7 +29,7 @@ pub struct OutOfRange {
 }
 
 /// A percentage, an amount or a duration, as a number that compares with others of its kind.
-pub fn number(key: Key, text: &str) -> Option<f64> {
+pub(super) fn number(key: Key, text: &str) -> Option<f64> {
     match text.strip_suffix('%') {
         Some(percent) => percent.parse().ok(),
         None if matches!(key, Key::EvictionSoftGracePeriod | Key::ImageMinimumAge) => {
@@ -43,7 +43,7 @@ pub fn number(key: Key, text: &str) -> Option<f64> {
     }
 }
 
-pub fn check(limits: &[Limit], key: Key, entry: &str, text: &str) -> Option<OutOfRange> {
+pub(super) fn check(limits: &[Limit], key: Key, entry: &str, text: &str) -> Option<OutOfRange> {
     let limits: Vec<_> = limits
         .iter()
         .filter(|limit| limit.keys.contains(&key) && entry.starts_with(limit.entry))

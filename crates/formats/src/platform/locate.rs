@@ -30,7 +30,7 @@ const MOST_PARTS: usize = 500;
 /// No platform keeps its settings this deep, and each key of a patch's path is a level of recursion.
 const MOST_PATCH_KEYS: usize = 16;
 
-pub enum Found {
+pub(super) enum Found {
     /// The kubelet's own file, to be read exactly as the kubelet would. It comes with the settings
     /// in it that are not where the kubelet looks.
     KubeletsOwn(Vec<LineNote>),
@@ -40,7 +40,7 @@ pub enum Found {
 }
 
 /// `hint` settles what the content leaves open.
-pub fn find(text: &str, hint: Option<&'static Platform>) -> Result<Found, ParseFault> {
+pub(super) fn find(text: &str, hint: Option<&'static Platform>) -> Result<Found, ParseFault> {
     Reader { lines: text.lines().collect(), hint, nesting: 0 }.read(text, &|line| line)
 }
 
@@ -253,7 +253,7 @@ impl Reader<'_> {
                     part.version = value
                         .plain()
                         .and_then(|text| text.rsplit(':').next()?.parse().ok())
-                        .or(part.version)
+                        .or(part.version);
                 }
                 Holds::Refused(why) | Holds::Unused(why) => {
                     part.seen.extend(
@@ -397,7 +397,8 @@ fn misplaced(tree: &Tree, parent: &str, parts: &[Part]) -> Vec<LineNote> {
     for (name, value) in tree.entries() {
         if parts.iter().any(|part| part.seen.contains(&(value.line, name.clone()))) {
             continue;
-        } else if is_telling(name) {
+        }
+        if is_telling(name) {
             let within = if parent.is_empty() {
                 "at the top".to_owned()
             } else {

@@ -30,7 +30,7 @@ use crate::base::text::suggestion;
 
 /// One field, or one entry of a field that is a map.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Piece {
+pub(super) struct Piece {
     pub field: String,
     pub entry: Option<String>,
     pub value: Value,
@@ -38,7 +38,7 @@ pub struct Piece {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Flag {
+pub(super) struct Flag {
     pub key: Key,
     pub value: Option<String>,
     pub line: u64,
@@ -47,7 +47,7 @@ pub struct Flag {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Part {
+pub(super) struct Part {
     pub platform: &'static Platform,
     /// The node group, class or profile.
     pub name: Option<String>,
@@ -67,7 +67,7 @@ pub struct Part {
 
 /// What is wrong on one line of the file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LineNote {
+pub(super) struct LineNote {
     pub line: u64,
     pub why: String,
 }
@@ -85,7 +85,7 @@ pub(crate) fn is_telling(name: &str) -> bool {
 }
 
 impl Part {
-    pub fn new(platform: &'static Platform) -> Self {
+    pub(super) fn new(platform: &'static Platform) -> Self {
         Self {
             platform,
             name: None,
@@ -100,7 +100,7 @@ impl Part {
         }
     }
 
-    pub fn refuse(&mut self, line: u64, why: String) {
+    pub(super) fn refuse(&mut self, line: u64, why: String) {
         self.faults.push(LineNote { line, why });
     }
 
@@ -109,16 +109,16 @@ impl Part {
     }
 
     /// Whether it gives any setting that bears on eviction.
-    pub fn has_settings(&self) -> bool {
+    pub(super) fn has_settings(&self) -> bool {
         !self.flags.is_empty() || self.pieces.iter().any(|piece| with_field(&piece.field).is_some())
     }
 
-    pub fn sets(&self, key: Key) -> bool {
+    pub(super) fn sets(&self, key: Key) -> bool {
         self.pieces.iter().any(|piece| Some(piece.field.as_str()) == key.field())
     }
 
     /// The last value of a field, or of one of its entries.
-    pub fn piece(&self, field: &str, entry: Option<&str>) -> Option<&Piece> {
+    pub(super) fn piece(&self, field: &str, entry: Option<&str>) -> Option<&Piece> {
         self.pieces.iter().rfind(|piece| piece.field == field && piece.entry.as_deref() == entry)
     }
 
@@ -134,7 +134,7 @@ impl Part {
         {
             self.seen.insert((value.line, name.clone()));
             if platform.protected.contains(&name.as_str()) {
-                self.refuse(value.line, format!("{name} may not be set here; remove it"))
+                self.refuse(value.line, format!("{name} may not be set here; remove it"));
             } else {
                 match platform.form {
                     Form::Fields(fields) => self.add_own_key(fields, name, value),
@@ -181,7 +181,7 @@ impl Part {
             }
             _ => {
                 if name != "apiVersion" && name != "kind" {
-                    self.add_value(name, value)
+                    self.add_value(name, value);
                 }
             }
         }
@@ -283,7 +283,7 @@ impl Part {
                     match (names.iter().find(|(theirs, _)| theirs == name), entry.text("")) {
                         (Some(_), Some("")) => {}
                         (Some((_, ours)), Some(text)) => {
-                            self.add(field, Some(ours), json!(text), entry.line)
+                            self.add(field, Some(ours), json!(text), entry.line);
                         }
                         (Some(_), None) => self.refuse(
                             entry.line,
@@ -327,7 +327,7 @@ impl Part {
             }
             Shape::Unit(unit, entry) => {
                 self.add(field, entry, json!(format!("{}{unit}", whole()?)), line);
-                if let Some(_) = entry {
+                if entry.is_some() {
                     self.add(field, None, json!({}), line);
                 }
             }

@@ -53,20 +53,20 @@ type Formula = fn(Option<i64>, Option<i64>) -> i64;
 
 /// A text at this path, in another platform's form.
 #[derive(Clone, Copy)]
-pub struct Overflow {
+pub(super) struct Overflow {
     pub path: &'static str,
     pub platform: &'static Platform,
 }
 
 #[derive(Clone, Copy)]
-pub struct ObjectKind {
+pub(super) struct ObjectKind {
     /// What the `apiVersion` starts with.
     pub group: &'static str,
     pub kind: &'static str,
 }
 
 /// One kind of document.
-pub struct Locator {
+pub(super) struct Locator {
     pub header: Option<ObjectKind>,
     pub scope: Scope,
     /// A document with no header is known by the first two keys of one of these paths.
@@ -74,7 +74,7 @@ pub struct Locator {
 }
 
 #[derive(Clone, Copy)]
-pub enum Scope {
+pub(super) enum Scope {
     /// It applies to every node that the file describes.
     Shared,
     /// It describes a group of nodes of its own, with this word after its name.
@@ -84,7 +84,7 @@ pub enum Scope {
 }
 
 #[derive(Clone, Copy)]
-pub enum Holds {
+pub(super) enum Holds {
     /// Settings in the platform's own form.
     Settings,
     /// Settings in this platform's form.
@@ -104,7 +104,7 @@ pub enum Holds {
 }
 
 #[derive(Clone, Copy)]
-pub enum Form {
+pub(super) enum Form {
     /// Every field of a KubeletConfiguration.
     Native,
     /// Only these fields of it.
@@ -117,7 +117,7 @@ pub enum Form {
 }
 
 /// A key of the platform's own.
-pub struct Field {
+pub(super) struct Field {
     /// Its name, with a dot for a key inside another.
     pub path: &'static str,
     /// The kubelet's setting that it gives.
@@ -136,7 +136,7 @@ impl Field {
 }
 
 #[derive(Clone, Copy)]
-pub enum Shape {
+pub(super) enum Shape {
     /// As in a KubeletConfiguration.
     Native,
     /// A map whose names are spelled otherwise: the platform's, and then the kubelet's.
@@ -155,7 +155,7 @@ pub enum Shape {
 
 /// What a platform checks, besides its limits.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rule {
+pub(super) enum Rule {
     /// A threshold's signal is one of the six that are not copies.
     SixSignals,
     /// Each soft threshold has a grace period, and each grace period a soft threshold.
@@ -178,7 +178,7 @@ pub enum Syntax {
 }
 
 #[derive(Clone, Copy)]
-pub enum Sign {
+pub(super) enum Sign {
     /// A label of the Node, as `KEY` or `KEY=VALUE`.
     Label(&'static str),
     /// What the name of the operating system starts with, in lower case.

@@ -55,7 +55,7 @@ use super::schema::Syntax;
 use super::tree::Tree;
 
 /// What manages nodes comes before the images that it runs, since a node shows signs of both.
-pub static ALL: [&Platform; 16] = [
+pub(super) static ALL: [&Platform; 16] = [
     &GKE,
     &AKS,
     &OPENSHIFT,
@@ -121,7 +121,7 @@ const PLAIN: Platform = Platform {
 
 pub static KUBELET: Platform = PLAIN;
 
-pub static CONFIGZ: Platform =
+pub(super) static CONFIGZ: Platform =
     Platform { title: "/configz", locators: &[headless(&[("kubeletconfig", Settings)])], ..PLAIN };
 
 pub static FLAGS: Platform = Platform {

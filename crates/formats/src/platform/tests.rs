@@ -59,10 +59,11 @@ fn settings() -> impl Strategy<Value = Vec<(Key, String)>> {
                 (Key::EvictionSoft, "memory.available<2Gi,nodefs.available<20%"),
                 (Key::EvictionSoftGracePeriod, "memory.available=1m,nodefs.available=90s"),
             ];
-            let others = others
-                .into_iter()
-                .chain(soft.into_iter().filter(|_| has_soft))
-                .map(|(key, value)| (key, value.to_owned()));
+            let mut others = others.to_vec();
+            if has_soft {
+                others.extend(soft);
+            }
+            let others = others.into_iter().map(|(key, value)| (key, value.to_owned()));
             others.chain([(Key::EvictionHard, hard)]).collect()
         },
     )

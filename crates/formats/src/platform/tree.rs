@@ -18,14 +18,14 @@ use crate::base::yaml::Limits;
 use crate::base::yaml::documents_within;
 
 #[derive(Clone, Debug)]
-pub struct Tree {
+pub(super) struct Tree {
     /// For a map's value, this is the line of its key.
     pub line: u64,
     pub content: Content,
 }
 
 #[derive(Clone, Debug)]
-pub enum Content {
+pub(super) enum Content {
     Scalar(Value),
     List(Vec<Tree>),
     Map(Vec<(String, Tree)>),
@@ -33,14 +33,14 @@ pub enum Content {
 
 /// Why a text could not be parsed.
 #[derive(Debug)]
-pub struct ParseFault {
+pub(super) struct ParseFault {
     pub line: Option<u64>,
     pub why: String,
 }
 
 impl Tree {
     /// Every document that is not empty. The items of a `List` count as documents.
-    pub fn yaml(text: &str) -> Result<Vec<Self>, ParseFault> {
+    pub(super) fn yaml(text: &str) -> Result<Vec<Self>, ParseFault> {
         let documents = documents_within::<At<Content>>(text, Limits::OBJECTS);
         let documents = documents
             .map_err(|fault| ParseFault { line: fault.at.map(|at| at.line), why: fault.message })?
@@ -54,7 +54,7 @@ impl Tree {
     }
 
     /// No fault quotes the text, which can hold passwords.
-    pub fn toml(text: &str) -> Result<Self, ParseFault> {
+    pub(super) fn toml(text: &str) -> Result<Self, ParseFault> {
         let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line = |at: usize| breaks.partition_point(|line_break| *line_break < at) as u64 + 1;
         let why =
@@ -67,14 +67,14 @@ impl Tree {
     }
 
     /// The value under keys with dots between them. An empty path is the tree itself.
-    pub fn get(&self, path: &str) -> Option<&Self> {
+    pub(super) fn get(&self, path: &str) -> Option<&Self> {
         let mut keys = path.split('.').filter(|key| !key.is_empty());
         keys.try_fold(self, |tree, key| {
             tree.entries().iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
         })
     }
 
-    pub fn text(&self, path: &str) -> Option<&str> {
+    pub(super) fn text(&self, path: &str) -> Option<&str> {
         self.get(path)?.scalar()?.as_str()
     }
 
@@ -86,13 +86,13 @@ impl Tree {
     }
 
     /// A string, number or switch as it would be written in a flag.
-    pub fn plain(&self) -> Option<String> {
+    pub(super) fn plain(&self) -> Option<String> {
         self.scalar()
             .filter(|value| !value.is_null())
             .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }
 
-    pub fn is_null(&self) -> bool {
+    pub(super) fn is_null(&self) -> bool {
         self.scalar().is_some_and(Value::is_null)
     }
 
@@ -100,14 +100,14 @@ impl Tree {
         matches!(self.content, Content::Map(_))
     }
 
-    pub fn entries(&self) -> &[(String, Self)] {
+    pub(super) fn entries(&self) -> &[(String, Self)] {
         match &self.content {
             Content::Map(entries) => entries,
             _ => &[],
         }
     }
 
-    pub fn items(&self) -> &[Self] {
+    pub(super) fn items(&self) -> &[Self] {
         match &self.content {
             Content::List(items) => items,
             _ => &[],
@@ -148,7 +148,7 @@ impl Tree {
     }
 
     /// The tree as the value under these keys.
-    pub fn under<'a>(self, keys: impl DoubleEndedIterator<Item = &'a str>) -> Self {
+    pub(super) fn under<'a>(self, keys: impl DoubleEndedIterator<Item = &'a str>) -> Self {
         keys.rfold(self, |inner, key| Self {
             line: inner.line,
             content: Content::Map(vec![(key.to_owned(), inner)]),

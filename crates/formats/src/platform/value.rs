@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::json;
 
 /// What joins a name to its value in the flag, if the setting is a map.
-pub fn joint(key: Key) -> Option<char> {
+pub(super) fn joint(key: Key) -> Option<char> {
     match key {
         Key::EvictionHard | Key::EvictionSoft => Some('<'),
         Key::EvictionSoftGracePeriod
@@ -60,7 +60,7 @@ pub(crate) fn native(key: Key, flag: &str) -> Value {
 }
 
 /// The opposite of [`native`].
-pub fn flag(key: Key, value: &Value) -> String {
+pub(super) fn flag(key: Key, value: &Value) -> String {
     let join = |pieces: &mut dyn Iterator<Item = String>, separator| {
         pieces.collect::<Vec<_>>().join(separator)
     };
@@ -82,7 +82,7 @@ pub fn flag(key: Key, value: &Value) -> String {
     }
 }
 
-pub fn plain(value: &Value) -> String {
+pub(super) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 

@@ -42,7 +42,7 @@ pub struct Spot {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Style {
+pub(super) enum Style {
     #[default]
     Usual,
     /// The file has documents of several kinds, and one of them is the kubelet's.
@@ -99,7 +99,7 @@ pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Wr
 
     let mut document = Value::Null;
     let mut put = |path: &str, value: Value| {
-        *at(&mut document, &spot.path(path), spot.group.as_deref()) = value
+        *at(&mut document, &spot.path(path), spot.group.as_deref()) = value;
     };
     if !ours.is_empty() {
         put(platform.path, own_form(platform, &ours, &mut remarks));

@@ -11,7 +11,7 @@ use evictcast_net::prometheus::series::Series;
 use evictcast_net::prometheus::series::whole;
 
 /// NaN stands for no value.
-pub type SampleColumn = Vec<f64>;
+pub(crate) type SampleColumn = Vec<f64>;
 
 #[derive(Clone, Copy)]
 
@@ -85,6 +85,6 @@ pub(crate) fn minus(left: &[f64], right: &[f64]) -> SampleColumn {
 }
 
 /// The first column's values, and the second's where it has none.
-pub fn or(first: &[f64], second: &[f64]) -> SampleColumn {
+pub(crate) fn or(first: &[f64], second: &[f64]) -> SampleColumn {
     combine(first, second, |first, second| if first.is_nan() { second } else { first })
 }

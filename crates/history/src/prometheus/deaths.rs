@@ -55,12 +55,12 @@ pub struct PodFilter<'a> {
 }
 
 /// One series that shows a death.
-pub struct Sighting {
+pub(crate) struct Sighting {
     pub death: Death,
     pub sign: DeathSign,
 }
 
-pub enum DeathSign {
+pub(crate) enum DeathSign {
     /// Our agent exported it.
     Agent { culprit: Option<Culprit> },
     /// This metric of kube-state-metrics began to give this reason.
@@ -73,7 +73,7 @@ pub enum DeathSign {
 }
 
 #[derive(Default)]
-pub struct Sightings {
+pub(crate) struct Sightings {
     pub found: Vec<Sighting>,
     /// Whether a query reached [`MOST_DEATHS`], so that older deaths may be missing.
     pub is_cut: bool,
@@ -81,11 +81,11 @@ pub struct Sightings {
 
 /// What `kube_pod_info` says of some pods. A StatefulSet's pod has one entry for each of its lives.
 #[derive(Default)]
-pub struct PodInfos(BTreeMap<PodId, Vec<Labels>>);
+pub(crate) struct PodInfos(BTreeMap<PodId, Vec<Labels>>);
 
 impl PodInfos {
     /// Gives a death its node and its owner, if it lacks them.
-    pub fn describe(&self, death: &mut Death) {
+    pub(crate) fn describe(&self, death: &mut Death) {
         let Some(lives) = self.0.get(&death.pod) else { return };
         let life = match &lives[..] {
             [only] => Some(only),
@@ -100,7 +100,7 @@ impl PodInfos {
     }
 }
 
-pub struct DeathSearch<'a> {
+pub(crate) struct DeathSearch<'a> {
     session: &'a QuerySession<'a>,
     /// The user's matchers, each after a comma.
     narrowing: String,
@@ -113,7 +113,7 @@ pub struct DeathSearch<'a> {
 }
 
 impl<'a> DeathSearch<'a> {
-    pub fn new(
+    pub(crate) fn new(
         prometheus: &Prometheus,
         session: &'a QuerySession,
         filter: &PodFilter,
@@ -180,7 +180,9 @@ impl<'a> DeathSearch<'a> {
                     Ending::told(labels.get("reason").map_or("", String::as_str), "", None);
                 if ending.cause != DeathCause::Other || ending.is_bare_eviction() {
                     let death = death_of(&labels, ending.cause, second);
-                    sightings.found.push(Sighting { death, sign: DeathSign::Reason { metric, ending } });
+                    sightings
+                        .found
+                        .push(Sighting { death, sign: DeathSign::Reason { metric, ending } });
                 }
             }
         }
@@ -350,11 +352,14 @@ fn agents_sighting(series: &Series) -> Option<Sighting> {
     if !owner.kind.is_empty() && !owner.name.is_empty() && owner.kind != "Pod" {
         death.owner = Some(owner);
     }
-    Some(Sighting { death, sign: DeathSign::Agent { culprit: Culprit::parse(series.label("culprit")) } })
+    Some(Sighting {
+        death,
+        sign: DeathSign::Agent { culprit: Culprit::parse(series.label("culprit")) },
+    })
 }
 
 /// One kubelet's counters and its node's conditions, over the time of some deaths.
-pub struct KubeletCounters {
+pub(crate) struct KubeletCounters {
     start: i64,
     evictions: Vec<Series>,
     rejections: Vec<Series>,
@@ -363,7 +368,7 @@ pub struct KubeletCounters {
 
 impl KubeletCounters {
     /// `deaths` runs from the first death's Unix second to the last's.
-    pub fn fetch(
+    pub(crate) fn fetch(
         prometheus: &Prometheus,
         session: &QuerySession,
         node: &str,
@@ -384,7 +389,7 @@ impl KubeletCounters {
         })
     }
 
-    pub fn around(&self, second: i64) -> KubeletCounts {
+    pub(crate) fn around(&self, second: i64) -> KubeletCounts {
         // The kubelet counts an eviction before the pod's status shows it.
         let window = second - LAG..=second + LAG / 2;
         let mut counts = KubeletCounts::default();

@@ -10,8 +10,8 @@ use evictcast_signals::Reading;
 use evictcast_signals::Sample;
 use evictcast_signals::Signal;
 
-use super::columns::SampleColumn;
 use super::columns::NodeQueries;
+use super::columns::SampleColumn;
 use super::targets::Exporter;
 use evictcast_formats::terms::unit;
 use evictcast_net::prometheus::series::Grid;

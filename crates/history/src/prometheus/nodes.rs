@@ -11,9 +11,9 @@ use evictcast_signals::Version;
 
 use super::targets::Exporter;
 use super::targets::HOSTNAME_LABELS;
-use super::targets::TargetInventory;
 use super::targets::NAME_LABELS;
 use super::targets::ScrapeTarget;
+use super::targets::TargetInventory;
 use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::matcher::Matcher;
 use evictcast_net::prometheus::matcher::any_of;
@@ -99,7 +99,7 @@ pub struct SeriesSelector {
 
 /// Every node that the user's matchers select. A matcher on a node's name selects the node with
 /// all its series, since node_exporter's often have no such label.
-pub fn find(
+pub(super) fn find(
     session: &QuerySession,
     matchers: &[Matcher],
     grid: Grid,

@@ -28,7 +28,7 @@ pub(crate) fn pod_of(labels: &Labels) -> PodId {
     PodId::new(label("namespace"), label("pod"))
 }
 
-pub fn curve(series: &Series) -> Curve {
+pub(crate) fn curve(series: &Series) -> Curve {
     series
         .values
         .iter()
@@ -80,7 +80,10 @@ impl NodeQueries<'_> {
     }
 
     /// What kube-state-metrics says of each pod. It has only the name of a priority class, and not its value.
-    pub(crate) fn specs(&self, resource: Resource) -> Result<BTreeMap<PodId, PodBeforeDeath>, QueryError> {
+    pub(crate) fn specs(
+        &self,
+        resource: Resource,
+    ) -> Result<BTreeMap<PodId, PodBeforeDeath>, QueryError> {
         let node = &self.node.by_name;
         let mut pods = BTreeMap::new();
         for info in self.session.series(&format!("kube_pod_info{{{node}}}"), self.grid)? {

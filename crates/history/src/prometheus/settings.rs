@@ -37,7 +37,7 @@ fn metrics() -> impl Iterator<Item = String> {
 }
 
 /// `None` if the node has no agent, or none that knew its thresholds.
-pub fn fetch(
+pub(crate) fn fetch(
     session: &QuerySession,
     node: &ScrapedNode,
     grid: Grid,
@@ -75,7 +75,7 @@ pub fn fetch(
 /// The memory that a node with no agent reserves now, if its other series tell.
 ///
 /// `hard` is the hard threshold that it is assumed to have, which its allocatable leaves out too.
-pub fn reserved_memory(
+pub(crate) fn reserved_memory(
     session: &QuerySession,
     node: &ScrapedNode,
     grid: Grid,
@@ -103,7 +103,7 @@ pub fn reserved_memory(
     Ok(for_pods.map(|for_pods| capacity.saturating_sub(for_pods).saturating_sub(others)))
 }
 
-pub fn cores(
+pub(crate) fn cores(
     session: &QuerySession,
     node: &ScrapedNode,
     grid: Grid,

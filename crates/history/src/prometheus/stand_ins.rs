@@ -10,8 +10,8 @@ use evictcast_signals::Filesystem;
 use evictcast_signals::Signal;
 use evictcast_signals::Version;
 
-use super::columns::SampleColumn;
 use super::columns::NodeQueries;
+use super::columns::SampleColumn;
 use super::columns::combine;
 use super::columns::minus;
 use super::columns::or;
@@ -21,10 +21,10 @@ use evictcast_net::prometheus::matcher::any_of;
 use evictcast_net::prometheus::series::Series;
 use evictcast_node::discover::runtime::RuntimeKind;
 
-pub const WORKING_SET: &str = "container_memory_working_set_bytes";
+pub(super) const WORKING_SET: &str = "container_memory_working_set_bytes";
 pub(crate) const MEMORY_LIMIT: &str = "container_spec_memory_limit_bytes";
 const ROOT: &str = r#"id="/""#;
-pub const KUBEPODS: &str = r#"id=~"/kubepods|/kubepods.slice""#;
+pub(super) const KUBEPODS: &str = r#"id=~"/kubepods|/kubepods.slice""#;
 
 /// Where the kubelet's data is taken to be, and where the runtime's may be.
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ impl Directories {
     }
 }
 
-pub struct StandIns<'a> {
+pub(super) struct StandIns<'a> {
     pub queries: &'a NodeQueries<'a>,
     pub directories: &'a Directories,
     /// `None` if it is not known, and then the newest is assumed.
@@ -55,7 +55,7 @@ pub struct StandIns<'a> {
 }
 
 impl StandIns<'_> {
-    pub fn add_to(&self, figures: &mut NodeSeries) -> Result<(), QueryError> {
+    pub(super) fn add_to(&self, figures: &mut NodeSeries) -> Result<(), QueryError> {
         if !figures.lacks(Signal::Memory) {
             return Ok(());
         }
@@ -202,7 +202,7 @@ impl StandIns<'_> {
 /// A pod has a series for its own cgroup, which has no container's name, and one for each
 /// container. Either kind may have been dropped, so each pod counts with the larger of the two.
 /// The inner `max` merges the copies that come from two scrapes, or from a container's restart.
-pub fn by_pod(working_sets: &str) -> String {
+pub(super) fn by_pod(working_sets: &str) -> String {
     let marked = format!(r#"label_replace({working_sets}, "whole_pod", "yes", "container", "")"#);
     let once = format!("max by (namespace, pod, container, whole_pod) ({marked})");
     format!("max by (namespace, pod) (sum by (namespace, pod, whole_pod) ({once}))")

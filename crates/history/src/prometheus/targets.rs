@@ -52,7 +52,7 @@ const MARKERS: [Marker; 5] = [
 
 /// A Node's name or an address, which is unique only within its cluster.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct InCluster<'a> {
+pub(super) struct InCluster<'a> {
     pub cluster: &'a str,
     pub name: &'a str,
 }
@@ -76,7 +76,7 @@ impl Endpoint {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ScrapeTarget {
+pub(super) struct ScrapeTarget {
     pub exporter: Exporter,
     pub cluster: String,
     pub instance: String,
@@ -91,7 +91,7 @@ pub struct ScrapeTarget {
 }
 
 /// One series of `kube_node_info`.
-pub struct KubeNodeInfo {
+pub(super) struct KubeNodeInfo {
     pub cluster: String,
     pub name: String,
     pub address: String,
@@ -100,7 +100,7 @@ pub struct KubeNodeInfo {
     pub is_selected: bool,
 }
 
-pub struct TargetInventory {
+pub(super) struct TargetInventory {
     pub targets: BTreeSet<ScrapeTarget>,
     pub infos: Vec<KubeNodeInfo>,
     /// The names of the Nodes that existed at the end, by cluster.
@@ -108,7 +108,7 @@ pub struct TargetInventory {
 }
 
 impl KubeNodeInfo {
-    pub fn node(&self) -> InCluster<'_> {
+    pub(super) fn node(&self) -> InCluster<'_> {
         InCluster { cluster: &self.cluster, name: &self.name }
     }
 }
@@ -119,7 +119,7 @@ fn label(labels: &Labels, name: &str) -> String {
 
 impl ScrapeTarget {
     /// Its address without the port.
-    pub fn address(&self) -> InCluster<'_> {
+    pub(super) fn address(&self) -> InCluster<'_> {
         let host = match self.instance.rsplit_once(':') {
             Some((host, port)) if port.parse::<u16>().is_ok() => host,
             _ => &self.instance,
@@ -138,11 +138,11 @@ impl ScrapeTarget {
 
 impl TargetInventory {
     /// Whether the Node existed at the end.
-    pub fn has(&self, node: InCluster) -> bool {
+    pub(super) fn has(&self, node: InCluster) -> bool {
         self.present.get(node.cluster).is_some_and(|names| names.contains(node.name))
     }
     /// Every target has the labels that `matchers` ask for.
-    pub fn fetch(
+    pub(super) fn fetch(
         session: &QuerySession,
         matchers: &[Matcher],
         grid: Grid,

@@ -44,7 +44,7 @@ pub struct SettingChange {
 }
 
 #[derive(Clone)]
-pub struct Draft {
+pub(super) struct Draft {
     pub version: Version,
     /// In the syntax of the kubelet's flags.
     pub values: BTreeMap<Key, String>,
@@ -105,7 +105,7 @@ fn is_same_value(a: &str, b: &str) -> bool {
 }
 
 impl Draft {
-    pub fn of(policy: &Policy) -> Self {
+    pub(super) fn of(policy: &Policy) -> Self {
         let defaults =
             Overrides { version: Some(policy.version()), ..Overrides::default() }.policy();
         let is_set = |key: &Key| {
@@ -125,7 +125,7 @@ impl Draft {
         }
     }
 
-    pub fn overrides(&self) -> Overrides {
+    pub(super) fn overrides(&self) -> Overrides {
         Overrides {
             flags: self.values.clone().into_iter().collect::<Vec<_>>(),
             version: Some(self.version),
@@ -133,12 +133,19 @@ impl Draft {
         }
     }
 
-    pub fn policy(&self) -> Policy {
+    pub(super) fn policy(&self) -> Policy {
         self.overrides().policy()
     }
 
     /// Sets one entry of a map, or with no `entry`, a plain value.
-    pub fn set(&mut self, key: Key, entry: &str, value: impl ToString, why: &str, rule: &str) {
+    pub(super) fn set(
+        &mut self,
+        key: Key,
+        entry: &str,
+        value: impl ToString,
+        why: &str,
+        rule: &str,
+    ) {
         let text = match self.policy().setting(key).entries() {
             Some(entries) => {
                 let mut map: BTreeMap<_, _> = entries
@@ -160,7 +167,7 @@ impl Draft {
     }
 
     /// Takes other values. Those that differ, and have no reason yet, get this one.
-    pub fn replace(
+    pub(super) fn replace(
         &mut self,
         values: impl IntoIterator<Item = (Key, String)>,
         why: &str,
@@ -176,7 +183,12 @@ impl Draft {
     }
 
     /// What differs between two policies. `other` is the reason for a difference that this draft did not make.
-    pub fn reasons(&self, present: &Policy, proposed: &Policy, other: &str) -> Vec<SettingChange> {
+    pub(super) fn reasons(
+        &self,
+        present: &Policy,
+        proposed: &Policy,
+        other: &str,
+    ) -> Vec<SettingChange> {
         let fallback = Grounds::new(other, "The nearest that the platform can express.");
         let reason = |name: SettingName, now, proposed| {
             let Grounds { why, rule } = self.grounds_for(&name).unwrap_or(&fallback).clone();

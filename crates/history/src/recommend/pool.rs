@@ -18,7 +18,7 @@ const MOST_ODD: f64 = 0.1;
 const SAME_RESERVATION: u64 = 64 << 20;
 
 /// The largest group comes first.
-pub fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
+pub(super) fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
     let memory = |node: &LoadHistory| {
         node.capacity(Signal::Memory).or(node.capacity(Signal::AllocatableMemory)).unwrap_or(0)
     };
@@ -44,18 +44,18 @@ pub fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
 }
 
 /// The highest figure of any node that is not odd.
-pub struct Peak<'a> {
+pub(super) struct Peak<'a> {
     pub value: i64,
     pub odd: Vec<NodeFigure<'a>>,
 }
 
-pub struct NodeFigure<'a> {
+pub(super) struct NodeFigure<'a> {
     pub node: &'a str,
     pub value: i64,
 }
 
 /// `floor` is the least difference that matters. Of fewer than three nodes, none can be called the odd one.
-pub fn peak(
+pub(super) fn peak(
     nodes: &[LoadHistory],
     floor: i64,
     figure: impl Fn(&LoadHistory) -> Option<i64>,

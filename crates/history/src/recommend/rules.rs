@@ -51,7 +51,7 @@ pub struct LeftAlone {
     pub why: &'static str,
 }
 
-pub struct RuleResults<'a> {
+pub(super) struct RuleResults<'a> {
     nodes: &'a [LoadHistory],
     pub draft: Draft,
     pub odd: Vec<OddNode>,
@@ -62,7 +62,7 @@ pub struct RuleResults<'a> {
 }
 
 impl<'a> RuleResults<'a> {
-    pub fn apply(nodes: &'a [LoadHistory], present: &Policy) -> Self {
+    pub(super) fn apply(nodes: &'a [LoadHistory], present: &Policy) -> Self {
         let mut rules = Self {
             nodes,
             draft: Draft::of(present),

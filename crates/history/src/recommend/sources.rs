@@ -95,7 +95,7 @@ pub fn of_recording(
             }
             Entry::Pods(time, round) if window.holds(time) => {
                 history.oom_kills +=
-                    round.deaths.iter().filter(|death| death.cause == DeathCause::OomNode).count()
+                    round.deaths.iter().filter(|death| death.cause == DeathCause::OomNode).count();
             }
             _ => {}
         }

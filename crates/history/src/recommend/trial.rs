@@ -12,7 +12,7 @@ use super::history::LoadHistory;
 use evictcast_node::model::episodes::Episodes;
 
 #[derive(Clone, Debug, Default)]
-pub struct Trial {
+pub(super) struct Trial {
     pub evicts: bool,
     /// By condition, the episodes that began soon after the last.
     pub flaps: BTreeMap<Condition, usize>,
@@ -20,7 +20,7 @@ pub struct Trial {
     pub short_by: BTreeMap<Signal, i64>,
 }
 
-pub fn play(node: &LoadHistory, policy: &Policy) -> Trial {
+pub(super) fn play(node: &LoadHistory, policy: &Policy) -> Trial {
     let thresholds = policy.thresholds(node.layout);
     let kept = policy.kept_from_pods();
     let mut engine = Engine::new(policy, node.layout);

@@ -29,10 +29,10 @@ const MOST_ROUNDS: usize = 32;
 
 /// The latest rounds, each with its Unix second.
 #[derive(Default)]
-pub struct PodEvents(VecDeque<(i64, RecordedPods)>);
+pub(super) struct PodEvents(VecDeque<(i64, RecordedPods)>);
 
 /// The last time at which the replayed kubelet would have evicted.
-pub struct LastAction {
+pub(super) struct LastAction {
     /// A Unix second.
     pub second: i64,
     pub signal: Signal,
@@ -41,7 +41,7 @@ pub struct LastAction {
 }
 
 impl PodEvents {
-    pub fn add(&mut self, now: i64, recorded: RecordedPods) {
+    pub(super) fn add(&mut self, now: i64, recorded: RecordedPods) {
         self.0.retain(|(then, _)| (0..=FRESH_SECONDS).contains(&(now - then)));
         self.0.push_back((now, recorded));
         self.0.drain(..self.0.len().saturating_sub(MOST_ROUNDS));
@@ -53,7 +53,7 @@ impl PodEvents {
     }
 
     /// The next victim and the fastest grower under a signal.
-    pub fn lines(&self, now: i64, signal: Signal) -> Vec<String> {
+    pub(super) fn lines(&self, now: i64, signal: Signal) -> Vec<String> {
         let first = self
             .fresh(now)
             .find_map(|recorded| Some((recorded, recorded.of(signal)?.first.first()?)));
@@ -85,7 +85,7 @@ impl PodEvents {
     }
 
     /// The events of a round that was seen at second `at` of the run, and Unix second `now`.
-    pub fn events(
+    pub(super) fn events(
         &self,
         at: i64,
         now: i64,

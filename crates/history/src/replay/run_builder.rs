@@ -21,7 +21,7 @@ use evictcast_node::model::timeline::Timeline;
 use evictcast_node::model::timeline::Transition;
 
 #[derive(Default)]
-pub struct RunBuilder {
+pub(super) struct RunBuilder {
     timeline: Timeline,
     foresight: Foresight,
     pub run: Run,
@@ -39,7 +39,7 @@ pub struct RunBuilder {
 
 impl RunBuilder {
     /// Gives the run its name and the settings that it starts under.
-    pub fn head(&mut self, name: &str, policy: &Policy, is_version_known: bool) {
+    pub(super) fn head(&mut self, name: &str, policy: &Policy, is_version_known: bool) {
         name.clone_into(&mut self.run.name);
         self.has_settings = policy.doubt().is_none();
         let version =
@@ -50,7 +50,7 @@ impl RunBuilder {
     }
 
     /// `explain` gives the reasons for an event, if it knows any.
-    pub fn observe(
+    pub(super) fn observe(
         &mut self,
         at: i64,
         sample: &Sample,
@@ -63,7 +63,7 @@ impl RunBuilder {
             self.run.record(Event { why: explain(&transition), ..Event::of(at, &transition) });
         }
         self.run.duration = at;
-        self.samples = self.samples + 1;
+        self.samples += 1;
         let is_observed = |signal: &&Signal| !matches!(sample.get(**signal), Reading::Absent(_));
         self.observed.extend(Signal::ALL.iter().filter(is_observed));
         self.watched.extend(assessment.outlooks.iter().map(|outlook| outlook.signal));
@@ -83,7 +83,7 @@ impl RunBuilder {
     }
 
     /// `changed` are the signals that the user's own changes act on.
-    pub fn finish(self, changed: &BTreeSet<Signal>) -> Run {
+    pub(super) fn finish(self, changed: &BTreeSet<Signal>) -> Run {
         let Self { mut run, samples, observed, watched, known, unread, foresight, .. } = self;
         run.summary.alerts = (samples > 0).then_some(foresight.counts);
         let never_read = unread.iter().filter(|(signal, _)| {

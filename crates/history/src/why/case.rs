@@ -91,7 +91,11 @@ impl Case {
     }
 
     /// Takes the signal and the threshold of an eviction, and notes which settings they rest on.
-    pub(crate) fn note_threshold(&mut self, attribution: Attribution, origin: Option<SettingsOrigin>) {
+    pub(crate) fn note_threshold(
+        &mut self,
+        attribution: Attribution,
+        origin: Option<SettingsOrigin>,
+    ) {
         attribution.record(&mut self.death);
         let Some(origin) = origin else { return };
         let search = ThresholdSearch {
@@ -201,7 +205,7 @@ fn merge_deaths(ours: &mut Death, theirs: Death) {
 }
 
 /// The deaths that were asked about, by pod. Those of other pods are not kept.
-pub struct Cases {
+pub(super) struct Cases {
     pub subject: Subject,
     pub window: Window,
     by_pod: BTreeMap<PodId, Vec<Case>>,
@@ -210,7 +214,7 @@ pub struct Cases {
 }
 
 impl Cases {
-    pub fn new(subject: Subject, window: Window) -> Self {
+    pub(super) fn new(subject: Subject, window: Window) -> Self {
         Self { subject, window, by_pod: BTreeMap::new(), owners: BTreeMap::new() }
     }
 
@@ -224,7 +228,7 @@ impl Cases {
     }
 
     /// A death that is not asked about by what this source knows may still add to one that is.
-    pub fn add(&mut self, mut case: Case) {
+    pub(super) fn add(&mut self, mut case: Case) {
         fill(&mut case.death.owner, self.owners.get(&case.death.pod).cloned());
         if let Some(known) = self.by_pod.get_mut(&case.death.pod)
             && let Some(same) =
@@ -238,15 +242,15 @@ impl Cases {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Case> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Case> {
         self.by_pod.values().flatten()
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Case> {
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Case> {
         self.by_pod.values_mut().flatten()
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.by_pod.is_empty()
     }
 

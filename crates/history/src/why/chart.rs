@@ -16,7 +16,7 @@ struct NamedCurve<'a> {
 }
 
 /// Adds nothing if there is no curve to draw.
-pub fn add(document: &mut Document, case: &Case) {
+pub(super) fn add(document: &mut Document, case: &Case) {
     let death = &case.death;
     let resource = death.short_resource().unwrap_or(Resource::Storage);
     let curves = curves(case, resource);

@@ -32,7 +32,7 @@ use std::collections::BTreeSet;
 pub(crate) const LOOKED_INTO: usize = 10;
 
 /// The newest case comes first.
-pub fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Coverage) {
+pub(super) fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Coverage) {
     if let Some(server) = sources.prometheus
         && let Err(error) = prometheus::add_counts(server, cases)
     {

@@ -8,13 +8,13 @@ use evictcast_signals::Resource;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
-pub struct Story {
+pub(super) struct Story {
     /// Where its deaths are among the cases. There is one at least, and the newest comes first.
     indices: Vec<usize>,
 }
 
 /// The story with the newest death comes first.
-pub fn stories(cases: &[Case]) -> Vec<Story> {
+pub(super) fn stories(cases: &[Case]) -> Vec<Story> {
     let mut grouped: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (index, case) in cases.iter().enumerate() {
         let death = &case.death;
@@ -35,16 +35,16 @@ pub fn stories(cases: &[Case]) -> Vec<Story> {
 }
 
 impl Story {
-    pub fn newest(&self) -> usize {
+    pub(super) fn newest(&self) -> usize {
         self.indices[0]
     }
 
-    pub fn deaths(&self) -> usize {
+    pub(super) fn deaths(&self) -> usize {
         self.indices.len()
     }
 
     /// What stands for the deaths besides the newest, if there are any.
-    pub fn tally(&self, cases: &[Case]) -> Option<String> {
+    pub(super) fn tally(&self, cases: &[Case]) -> Option<String> {
         let ours: Vec<&Case> = self.indices.iter().map(|index| &cases[*index]).collect();
         let [newest, .., oldest] = ours[..] else { return None };
 

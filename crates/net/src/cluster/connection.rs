@@ -42,8 +42,8 @@ pub enum ConnectionError {
     #[error(transparent)]
     Http(#[from] HttpError),
     #[error("no answer within {}", span(*.0))]
-NoAnswer(Duration),
-#[error("--request-timeout of {} passed", span(*.0))]
+    NoAnswer(Duration),
+    #[error("--request-timeout of {} passed", span(*.0))]
     RequestTimeout(Duration),
     #[error(transparent)]
     File(#[from] FileError),

@@ -8,6 +8,12 @@ pub struct Progress {
     state: RefCell<String>,
 }
 
+impl Default for Progress {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Progress {
     pub fn new() -> Self {
         Self { line: evictcast_formats::base::progress::Progress::new(), state: RefCell::default() }

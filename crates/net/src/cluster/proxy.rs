@@ -60,7 +60,7 @@ pub async fn ask_kubelet(
                 ProxyError::Failed { words, .. } => missing_imagefs(words),
                 _ => None,
             };
-            Err(KubeletError::Proxy { path, cause, missing_imagefs })
+            Err(KubeletError::Proxy { path, cause: Box::new(cause), missing_imagefs })
         }
     }
 }

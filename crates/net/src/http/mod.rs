@@ -141,7 +141,7 @@ pub(crate) struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    pub fn get(path: &'a str, time_limit: Duration, size_limit: u32) -> Self {
+    pub(crate) fn get(path: &'a str, time_limit: Duration, size_limit: u32) -> Self {
         Self {
             method: Method::GET,
             path,

@@ -41,7 +41,7 @@ pub(crate) struct Retry {
 }
 
 impl Retry {
-    pub fn new(patience: Patience) -> Self {
+    pub(crate) fn new(patience: Patience) -> Self {
         Self { patience, tries: 0 }
     }
 

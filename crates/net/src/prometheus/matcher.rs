@@ -132,18 +132,14 @@ fn without_quoting(pattern: &str) -> String {
     let mut rest = pattern;
     while let Some((before, after)) = rest.split_once('\\') {
         out += before;
-        rest = match after.strip_prefix('Q') {
-            Some(quoted) => {
-                let (literal, rest) = quoted.split_once("\\E").unwrap_or((quoted, ""));
-                out += &regex::escape(literal);
-                rest
-            }
-            None => {
-                let (escaped, rest) =
-                    after.split_at(after.chars().next().map_or(0, char::len_utf8));
-                out.extend(["\\", escaped]);
-                rest
-            }
+        rest = if let Some(quoted) = after.strip_prefix('Q') {
+            let (literal, rest) = quoted.split_once("\\E").unwrap_or((quoted, ""));
+            out += &regex::escape(literal);
+            rest
+        } else {
+            let (escaped, rest) = after.split_at(after.chars().next().map_or(0, char::len_utf8));
+            out.extend(["\\", escaped]);
+            rest
         };
     }
     out + rest

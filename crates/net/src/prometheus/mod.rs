@@ -177,9 +177,8 @@ impl<'a> QuerySession<'a> {
     fn read<T: Data>(&self, path: String, reply: &Reply) -> Result<T, QueryError> {
         let body = reply.body.clone()?;
         let text = std::str::from_utf8(&body).unwrap_or_default();
-        let envelope = match serde_json::from_str::<Envelope<T>>(text) {
-            Ok(envelope) => envelope,
-            Err(_) => return Err(refusal(path, reply, text.trim().to_owned())),
+        let Ok(envelope) = serde_json::from_str::<Envelope<T>>(text) else {
+            return Err(refusal(path, reply, text.trim().to_owned()));
         };
         let data = if reply.status.is_success() { envelope.data } else { None };
         let Some(data) = data else {

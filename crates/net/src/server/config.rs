@@ -63,7 +63,7 @@ struct HttpKeys {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub enum ClientAuth {
+pub(super) enum ClientAuth {
     NoClientCert,
     VerifyClientCertIfGiven,
     RequireAndVerifyClientCert,
@@ -78,7 +78,7 @@ enum TlsVersion {
 
 /// The file and those that it names, as they were at one moment.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct WebConfig {
+pub(super) struct WebConfig {
     tls: Option<Tls>,
     /// Each user's bcrypt hash.
     pub users: BTreeMap<String, String>,
@@ -100,7 +100,7 @@ struct ClientCa {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum WebConfigError {
+pub(super) enum WebConfigError {
     #[error(transparent)]
     Unreadable(#[from] FileError),
     #[error(transparent)]
@@ -115,7 +115,7 @@ pub enum WebConfigError {
 
 /// What is wrong under `tls_server_config`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum TlsConfigFault {
+pub(super) enum TlsConfigFault {
     #[error(transparent)]
     Unreadable(#[from] FileError),
     #[error(
@@ -141,13 +141,13 @@ pub enum TlsConfigFault {
 }
 
 impl TlsConfigFault {
-    pub fn in_file(self, path: &Path) -> WebConfigError {
+    pub(super) fn in_file(self, path: &Path) -> WebConfigError {
         WebConfigError::Tls { path: path.to_owned(), fault: self }
     }
 }
 
 impl WebConfig {
-    pub fn read(path: &Path) -> Result<Self, WebConfigError> {
+    pub(super) fn read(path: &Path) -> Result<Self, WebConfigError> {
         let place = path.display();
         let explain = |mut fault: yaml::YamlError| {
             if let Some(key) = fault.unknown_key.take_if(|key| UNSUPPORTED.contains(&key.as_str()))
@@ -197,7 +197,7 @@ impl WebConfig {
         client_ca.is_some_and(|ca| ca.auth == ClientAuth::RequireAndVerifyClientCert)
     }
 
-    pub fn server(&self) -> Result<Option<Arc<ServerConfig>>, TlsConfigFault> {
+    pub(super) fn server(&self) -> Result<Option<Arc<ServerConfig>>, TlsConfigFault> {
         let Some(tls) = &self.tls else { return Ok(None) };
         let verifier = match &tls.client_ca {
             Some(client_ca) => client_ca.verifier()?,

@@ -44,12 +44,12 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// These need no login. They reveal nothing of the node, and a kubelet's probe has no password.
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 
-pub struct Routes {
+pub(super) struct Routes {
     pub route: Box<dyn Fn(&str) -> Response + Send + Sync>,
     pub auth: Auth,
 }
 
-pub async fn accept(listener: TcpListener, routes: Arc<Routes>) -> Infallible {
+pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>) -> Infallible {
     let mut open: VecDeque<JoinHandle<_>> = VecDeque::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {

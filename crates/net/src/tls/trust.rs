@@ -19,7 +19,7 @@ use tokio_rustls::rustls::pki_types::UnixTime;
 use tokio_rustls::rustls::server::ParsedCertificate;
 
 #[derive(Debug)]
-pub struct Trust {
+pub(crate) struct Trust {
     /// `None` accepts any server.
     trusted: Option<Trusted>,
     algorithms: WebPkiSupportedAlgorithms,
@@ -39,7 +39,7 @@ impl Trust {
 
     /// Accepts these certificates, and those that they have signed. With `accepts_expired`, these
     /// very certificates are accepted at any date.
-    pub fn only(certificates: Vec<CertificateDer<'static>>, accepts_expired: bool) -> Self {
+    pub(crate) fn only(certificates: Vec<CertificateDer<'static>>, accepts_expired: bool) -> Self {
         let mut signers = RootCertStore::empty();
         signers.add_parsable_certificates(certificates.iter().cloned());
         Self { trusted: Some(Trusted { certificates, signers, accepts_expired }), ..Self::anyone() }

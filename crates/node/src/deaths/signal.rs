@@ -71,16 +71,13 @@ impl NodeAtDeath {
         let resource = death.short_resource()?;
         let message_level = death.message_figures().level;
         let mut fitting = self.thresholds_that_fit(resource, message_level);
-        let signal = match self.known_signal(death, resource, &fitting) {
-            Some(signal) => {
-                fitting.retain(|threshold| threshold.signal() == signal);
-                Sourced::measured(signal)
-            }
-            None => {
-                let nearest = self.least_headroom(&fitting).map(|(signal, _)| signal);
-                fitting.retain(|threshold| threshold.copied_from().is_none());
-                Sourced::assumed(nearest.or(self.fullest(resource))?)
-            }
+        let signal = if let Some(signal) = self.known_signal(death, resource, &fitting) {
+            fitting.retain(|threshold| threshold.signal() == signal);
+            Sourced::measured(signal)
+        } else {
+            let nearest = self.least_headroom(&fitting).map(|(signal, _)| signal);
+            fitting.retain(|threshold| threshold.copied_from().is_none());
+            Sourced::assumed(nearest.or(self.fullest(resource))?)
         };
 
         let met = self.thresholds_met(&fitting);

@@ -27,7 +27,11 @@ pub struct MisplacedSettings {
 }
 
 /// `launch` must come from the unit's files. A running process does not show dropped lines.
-pub fn find(host: &Host, launch: Option<&Launch>, settings: &Settings) -> Vec<MisplacedSettings> {
+pub(crate) fn find(
+    host: &Host,
+    launch: Option<&Launch>,
+    settings: &Settings,
+) -> Vec<MisplacedSettings> {
     let in_force = &settings.policy;
     let dropped = launch.iter().flat_map(|launch| &launch.dropped).filter_map(|(name, value)| {
         let mut layers = Layers::new(in_force.version());

@@ -7,7 +7,7 @@ use evictcast_formats::platform::Clues;
 use evictcast_formats::platform::Platform;
 use evictcast_formats::platform::{self};
 
-pub fn find(host: &Host, launch: &Launch) -> Option<&'static Platform> {
+pub(super) fn find(host: &Host, launch: &Launch) -> Option<&'static Platform> {
     let build = match launch.distribution {
         Some(Distribution::K3s) => "+k3s",
         Some(Distribution::Rke2) => "+rke2",

@@ -21,7 +21,7 @@ use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::text::clean;
 use evictcast_formats::platform::NodeSize;
 
-pub struct Facts<'a> {
+pub(super) struct Facts<'a> {
     pub node: &'a Node,
     pub policy: &'a Policy,
     pub history: Option<&'a History>,
@@ -30,13 +30,13 @@ pub struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(node: &'a Node, sample: &'a Sample, history: Option<&'a History>) -> Self {
+    pub(super) fn new(node: &'a Node, sample: &'a Sample, history: Option<&'a History>) -> Self {
         Self { node, policy: node.policy(), history, sample, thresholds: Vec::new() }
             .under(node.policy())
     }
 
     /// The same node with other settings.
-    pub fn under<'b>(&self, policy: &'b Policy) -> Facts<'b>
+    pub(super) fn under<'b>(&self, policy: &'b Policy) -> Facts<'b>
     where
         'a: 'b,
     {
@@ -46,7 +46,7 @@ impl<'a> Facts<'a> {
         Facts { node: self.node, policy, history: self.history, sample: self.sample, thresholds }
     }
 
-    pub fn capacity(&self, signal: Signal) -> Option<i64> {
+    pub(super) fn capacity(&self, signal: Signal) -> Option<i64> {
         let size = self.node.stated_size();
         match (signal, &self.node.memory) {
             (Signal::Memory, Ok(memory)) => Some(memory.total),
@@ -63,7 +63,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The thresholds that are active.
-    pub fn thresholds(&self) -> Result<&[Threshold], Unknown> {
+    pub(super) fn thresholds(&self) -> Result<&[Threshold], Unknown> {
         if let Some(doubt) = self.policy.doubt() {
             return Err(Unknown::because(format!("the thresholds are unknown: {doubt}")));
         }
@@ -87,7 +87,7 @@ impl<'a> Facts<'a> {
         Ok(self.thresholds()?.is_empty())
     }
 
-    pub fn thresholds_on(
+    pub(super) fn thresholds_on(
         &self,
         signal: Signal,
     ) -> Result<impl Iterator<Item = &Threshold>, Unknown> {
@@ -98,7 +98,7 @@ impl<'a> Facts<'a> {
         Ok(self.thresholds_on(signal)?.next().is_some())
     }
 
-    pub fn observed(&self, signal: Signal) -> Result<Observation, Unknown> {
+    pub(super) fn observed(&self, signal: Signal) -> Result<Observation, Unknown> {
         let reading = self.sample.get(signal);
         reading
             .observation()
@@ -106,7 +106,7 @@ impl<'a> Facts<'a> {
     }
 
     /// A threshold in base units. Only a percentage needs the capacity.
-    pub fn level(&self, threshold: &Threshold) -> Result<i64, Unknown> {
+    pub(super) fn level(&self, threshold: &Threshold) -> Result<i64, Unknown> {
         let signal = threshold.signal();
         let observed = || {
             self.observed(signal)
@@ -117,7 +117,7 @@ impl<'a> Facts<'a> {
         Ok(threshold.level(capacity))
     }
 
-    pub fn setting(&self, key: Key) -> Result<&Setting, Unknown> {
+    pub(super) fn setting(&self, key: Key) -> Result<&Setting, Unknown> {
         let setting = self.policy.setting(key);
         let is_refused = self.policy.refusals().iter().any(|refusal| refusal.key == Some(key));
         if *setting.origin() == Origin::Unknown || is_refused {
@@ -127,11 +127,11 @@ impl<'a> Facts<'a> {
         }
     }
 
-    pub fn disk(&self, role: Filesystem) -> Result<&Placement, Unknown> {
+    pub(super) fn disk(&self, role: Filesystem) -> Result<&Placement, Unknown> {
         Ok(self.node.disk(role)?)
     }
 
-    pub fn is_dedicated(&self) -> Result<bool, Unknown> {
+    pub(super) fn is_dedicated(&self) -> Result<bool, Unknown> {
         if self.node.is_remote() {
             self.observed(Signal::NodefsBytes)?;
             self.observed(Signal::ImagefsBytes)?;
@@ -154,7 +154,7 @@ impl<'a> Facts<'a> {
     }
 
     /// What to edit so that a line of the kubelet's files changes.
-    pub fn source_of(&self, place: &Place) -> String {
+    pub(super) fn source_of(&self, place: &Place) -> String {
         match self.node.generator_of(&place.file) {
             Some(platform) => {
                 format!("{}, from which {} generates {place}", platform.place, platform.title)
@@ -164,7 +164,7 @@ impl<'a> Facts<'a> {
     }
 
     /// A filesystem as evidence: where it is, or if that is unknown, how large.
-    pub fn describe(&self, role: Filesystem) -> Result<String, Unknown> {
+    pub(super) fn describe(&self, role: Filesystem) -> Result<String, Unknown> {
         if let Ok(placement) = self.disk(role) {
             return Ok(place(placement));
         }
@@ -203,7 +203,7 @@ pub(crate) fn cite(policy: &Policy, key: Key) -> String {
 }
 
 /// A directory with its filesystem, as evidence.
-pub fn place(location: &Placement) -> String {
+pub(super) fn place(location: &Placement) -> String {
     let mount = &location.mount;
     let directory = location.directory.display();
     let point = mount.point.display();
@@ -211,6 +211,6 @@ pub fn place(location: &Placement) -> String {
 }
 
 /// A mount point, for a sentence.
-pub fn point(location: &Placement) -> String {
+pub(super) fn point(location: &Placement) -> String {
     clean(location.mount.point.display())
 }

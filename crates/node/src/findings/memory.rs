@@ -30,7 +30,7 @@ fn largest_threshold(facts: &Facts, only_hard: bool) -> Result<Option<i64>, Unkn
     Ok(levels.collect::<Result<Vec<_>, _>>()?.into_iter().max())
 }
 
-pub fn unreserved(facts: &Facts) -> RuleResult {
+pub(super) fn unreserved(facts: &Facts) -> RuleResult {
     facts.setting(Key::KubeReserved).and(facts.setting(Key::SystemReserved))?;
     if facts.is_disabled()?
         || facts.policy.reserved(Resource::Memory) > 0
@@ -53,7 +53,7 @@ pub fn unreserved(facts: &Facts) -> RuleResult {
         .fix(if_room(facts, changes, "Reserve what the daemons use, or use a larger node.").with_note("Reserve more if the daemons use more."))
 }
 
-pub fn overstated(facts: &Facts) -> RuleResult {
+pub(super) fn overstated(facts: &Facts) -> RuleResult {
     let Some(threshold) = largest_threshold(facts, true)? else { return Ok(None) };
     let reserved = facts.policy.reserved(Resource::Memory);
     let is_subtracted = !facts.node.release.is_assumed() && facts.policy.subtracts_hugepages();

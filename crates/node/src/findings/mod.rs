@@ -194,7 +194,14 @@ pub fn check(
             Ok(Some(Finding { severity, message, evidence, consequence, fix, .. })) => {
                 debug_assert!(severity != Severity::Critical || id.can_be_critical());
 
-                checked.findings.push(Finding { id, severity, message, evidence, consequence, fix })
+                checked.findings.push(Finding {
+                    id,
+                    severity,
+                    message,
+                    evidence,
+                    consequence,
+                    fix,
+                });
             }
             Err(reason) if !is_silenced => checked.skipped.push(Skipped { id, reason }),
             _ => {}

@@ -162,7 +162,7 @@ pub(crate) fn image_gc_after_eviction(facts: &Facts) -> RuleResult {
         .fix(Fix::set(facts, gc_below(level)))
 }
 
-pub fn oversized(facts: &Facts) -> RuleResult {
+pub(super) fn oversized(facts: &Facts) -> RuleResult {
     let mut found = Vec::new();
     for role in [Filesystem::Nodefs, Filesystem::Imagefs] {
         for threshold in

@@ -19,13 +19,13 @@ use super::root::optional;
 const MOUNT: &str = "/sys/fs/cgroup";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hierarchy {
+pub(crate) enum Hierarchy {
     V1,
     V2,
 }
 
 impl Hierarchy {
-    pub fn detect(root: &Root) -> Result<Self, ReadError> {
+    pub(crate) fn detect(root: &Root) -> Result<Self, ReadError> {
         for hierarchy in [Self::V2, Self::V1] {
             if root.exists(hierarchy.top().join("memory.stat"))? {
                 return Ok(hierarchy);
@@ -39,7 +39,7 @@ impl Hierarchy {
     }
 
     /// The directory of the topmost cgroup that can be seen.
-    pub fn top(self) -> PathBuf {
+    pub(crate) fn top(self) -> PathBuf {
         match self {
             Self::V1 => Path::new(MOUNT).join("memory"),
             Self::V2 => MOUNT.into(),
@@ -61,24 +61,24 @@ impl Hierarchy {
     }
 
     /// Whether the process with this `/proc/PID/cgroup` is in the visible part of the hierarchy.
-    pub fn holds(self, root: &Root, membership: &str) -> Result<bool, ReadError> {
+    pub(crate) fn holds(self, root: &Root, membership: &str) -> Result<bool, ReadError> {
         let path = cgroup_in(membership, if self == Self::V1 { "memory" } else { "" });
         path.map_or(Ok(false), |path| root.exists(self.top().join(path)))
     }
 
-    pub fn limit(self, root: &Root, cgroup: &Path) -> Result<Option<i64>, ReadError> {
+    pub(crate) fn limit(self, root: &Root, cgroup: &Path) -> Result<Option<i64>, ReadError> {
         let name = if self == Self::V1 { "memory.limit_in_bytes" } else { "memory.max" };
         read_limit(root, cgroup.join(name))
     }
 
-    pub fn active_file(self, root: &Root) -> Result<i64, ReadError> {
+    pub(crate) fn active_file(self, root: &Root) -> Result<i64, ReadError> {
         let name = if self == Self::V1 { "total_active_file" } else { "active_file" };
         StatFile::read(root, self.top().join("memory.stat"))?.get(name)
     }
 
     /// What counts against a cgroup's limit and cannot be reclaimed: anonymous memory, tmpfs, and on v2
     /// the kernel's own. What the cgroup could still move to swap is taken off.
-    pub fn unreclaimable(
+    pub(crate) fn unreclaimable(
         self,
         root: &Root,
         cgroup: &Path,
@@ -108,7 +108,7 @@ impl Hierarchy {
     }
 
     /// Usage less inactive file pages. The v2 root has no usage file, so this cannot read it.
-    pub fn working_set(self, root: &Root, cgroup: &Path) -> Result<i64, ReadError> {
+    pub(crate) fn working_set(self, root: &Root, cgroup: &Path) -> Result<i64, ReadError> {
         let (usage, inactive) = match self {
             Self::V1 => ("memory.usage_in_bytes", "total_inactive_file"),
             Self::V2 => ("memory.current", "inactive_file"),
@@ -154,7 +154,10 @@ pub(crate) fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, Pa
 }
 
 /// The cgroups in a pod's, by container id. They are named like `ID` or `cri-containerd-ID.scope`.
-pub(crate) fn container_cgroups(root: &Root, pod: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
+pub(crate) fn container_cgroups(
+    root: &Root,
+    pod: &Path,
+) -> Result<BTreeMap<String, PathBuf>, ReadError> {
     let named = root.directories(pod)?.into_iter().filter_map(|name| {
         // CRI-O's monitor has a cgroup with its container's id.
         let text = name.to_str().filter(|text| !text.contains("conmon"))?;

@@ -24,7 +24,7 @@ use super::linux::kernel_filesystem;
 const LONGEST: usize = 8192;
 
 #[derive(Debug, Default)]
-pub struct OpenFiles(Mutex<Known>);
+pub(crate) struct OpenFiles(Mutex<Known>);
 
 #[derive(Debug, Default)]
 struct Known {
@@ -46,12 +46,12 @@ impl OpenFiles {
         }
     }
 
-    pub fn forget(&self) {
+    pub(crate) fn forget(&self) {
         *self.lock() = Known::default();
     }
 
     /// The kernel writes each of these files afresh, and whole, for a read from its start.
-    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+    pub(crate) fn read(&self, path: &Path) -> Option<Vec<u8>> {
         let file = Arc::clone(self.lock().files.get(path.as_os_str())?);
         let mut bytes = [0; LONGEST];
         let length = file.read_at(&mut bytes, 0).ok().filter(|length| *length < LONGEST)?;
@@ -59,7 +59,7 @@ impl OpenFiles {
     }
 
     /// A saved copy of a kernel file is not kept, since it can be replaced.
-    pub fn keep(&self, path: &Path, file: File) {
+    pub(crate) fn keep(&self, path: &Path, file: File) {
         if matches!(
             fstatfs(&file).ok().and_then(kernel_filesystem),
             Some(KernelFilesystem::Proc | KernelFilesystem::Cgroup)
@@ -69,7 +69,7 @@ impl OpenFiles {
     }
 
     /// The answer is cached only on a running kernel. Having a file open shows that it is one.
-    pub fn exists<E>(
+    pub(crate) fn exists<E>(
         &self,
         path: &Path,
         look: impl FnOnce() -> Result<bool, E>,

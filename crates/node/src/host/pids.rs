@@ -11,7 +11,7 @@ use super::numbers::read_number;
 use super::root::ReadError;
 use super::root::Root;
 
-pub fn read(root: &Root, version: Version) -> Result<Reading, ReadError> {
+pub(super) fn read(root: &Root, version: Version) -> Result<Reading, ReadError> {
     let mut capacity = read_number(root, "/proc/sys/kernel/pid_max")?;
     if version.has(Fact::PidLimitHeedsThreadsMax) {
         capacity = capacity.min(read_number(root, "/proc/sys/kernel/threads-max")?);

@@ -29,7 +29,7 @@ const PATIENCE: Duration = Duration::from_millis(20);
 type Job = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
 
 #[derive(Clone, Default)]
-pub struct Pool(Arc<Shared>);
+pub(super) struct Pool(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -49,14 +49,14 @@ struct State {
 }
 
 /// A result that is on its way.
-pub struct Pending<T> {
+pub(super) struct Pending<T> {
     result: Receiver<T>,
     shared: Arc<Shared>,
 }
 
 impl<T> Pending<T> {
     /// The result, or `None` if this job or an earlier one with its key has not finished in time.
-    pub fn wait(self, deadline: Instant) -> Option<T> {
+    pub(super) fn wait(self, deadline: Instant) -> Option<T> {
         if let Ok(result) = self.result.try_recv() {
             return Some(result);
         }
@@ -71,7 +71,7 @@ impl<T> Pending<T> {
 }
 
 impl Pool {
-    pub fn start<T: Send + 'static>(
+    pub(super) fn start<T: Send + 'static>(
         &self,
         key: String,
         job: impl FnOnce() -> T + Send + 'static,

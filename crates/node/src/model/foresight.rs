@@ -89,8 +89,8 @@ impl Alerts {
         } else if self.page.is_none() {
             self.page = Some(RaisedPage { since: now, has_crossed: false });
             // It counts as false until a crossing comes.
-            counts.pages = counts.pages + 1;
-            counts.false_pages = counts.false_pages + 1;
+            counts.pages += 1;
+            counts.false_pages += 1;
         }
     }
 
@@ -123,7 +123,7 @@ impl Alerts {
             && !page.has_crossed
         {
             page.has_crossed = true;
-            counts.false_pages = counts.false_pages - 1;
+            counts.false_pages -= 1;
         }
     }
 }

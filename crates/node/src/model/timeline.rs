@@ -130,7 +130,7 @@ impl fmt::Display for Transition {
             Phase::Grace(left) => write!(f, "is met, and its {} of grace begin", span(left))?,
             Phase::Armed if threshold.is_hard() => f.write_str("is met")?,
             Phase::Armed => {
-                write!(f, "has outlasted its {} of grace", span(threshold.grace_period()))?
+                write!(f, "has outlasted its {} of grace", span(threshold.grace_period()))?;
             }
             _ => f.write_str("is no longer met")?,
         }

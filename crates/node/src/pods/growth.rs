@@ -133,15 +133,14 @@ pub fn fastest(
             None => birth(active).filter(|(started, _)| Some(*started) >= earlier.at),
         })
     });
-    match recent {
-        Some(growth) => Fastest::Recent(growth),
-        None => {
-            let is_young = |(started, _): &(Timestamp, _)| {
-                now.at.is_some_and(|at| at.duration_since(*started) < YOUNG)
-            };
-            top(&|active| birth(active).filter(is_young))
-                .flatten()
-                .map_or(Fastest::Unknown, Fastest::SinceStart)
-        }
+    if let Some(growth) = recent {
+        Fastest::Recent(growth)
+    } else {
+        let is_young = |(started, _): &(Timestamp, _)| {
+            now.at.is_some_and(|at| at.duration_since(*started) < YOUNG)
+        };
+        top(&|active| birth(active).filter(is_young))
+            .flatten()
+            .map_or(Fastest::Unknown, Fastest::SinceStart)
     }
 }

@@ -11,7 +11,7 @@ use super::limits::LimitKind;
 use super::limits::OwnLimit;
 
 /// In the order in which the kubelet checks them.
-pub fn of<'a>(
+pub(crate) fn of<'a>(
     rules: &PodRules,
     ActivePod { listed, usage, .. }: &ActivePod<'a>,
 ) -> Vec<OwnLimit<'a>> {

@@ -12,7 +12,7 @@ use super::breakdown::add;
 const MAX_OWNERS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Class {
+pub(super) enum Class {
     Logs,
     EmptyDirs,
     Runtime,
@@ -20,7 +20,7 @@ pub enum Class {
 }
 
 #[derive(Default)]
-pub struct FileTotals {
+pub(super) struct FileTotals {
     /// The directories of logs, pods and the runtime, by their paths within the filesystem.
     pub directories: Vec<(Class, PathBuf)>,
     /// By class, then by a log directory's name, a pod's uid, or a path within the filesystem.
@@ -28,7 +28,7 @@ pub struct FileTotals {
 }
 
 impl FileTotals {
-    pub fn count(&mut self, path: &Path, usage: DiskUsage) {
+    pub(super) fn count(&mut self, path: &Path, usage: DiskUsage) {
         let (class, owner) = self.classify(path);
         let owners = self.owners.entry(class).or_default();
         let owner = if owners.len() < MAX_OWNERS || owners.contains_key(&owner) {

@@ -15,14 +15,14 @@ use crate::host::numbers::StatFile;
 use crate::host::root::ReadCause;
 use crate::host::root::Root;
 
-pub struct DeletedFiles {
+pub(super) struct DeletedFiles {
     /// The size of each file, after the process that holds it.
     pub files: Vec<(String, DiskUsage)>,
     /// How many processes we may not look into.
     pub denied_processes: usize,
 }
 
-pub fn find(root: &Root, filesystem: &Mount) -> Result<DeletedFiles, Unknown> {
+pub(super) fn find(root: &Root, filesystem: &Mount) -> Result<DeletedFiles, Unknown> {
     if !root.is_live() {
         return Err(Unknown::because("it needs a running kernel's /proc"));
     }

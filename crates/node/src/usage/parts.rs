@@ -19,12 +19,12 @@ use evictcast_formats::cri::Inventory;
 
 /// What the runtime keeps on this filesystem.
 #[derive(Clone, Copy)]
-pub struct RuntimeData {
+pub(super) struct RuntimeData {
     pub images: bool,
     pub layers: bool,
 }
 
-pub struct OwnerNames<'a> {
+pub(super) struct OwnerNames<'a> {
     inventory: Option<&'a Inventory>,
     /// Pods by their uid.
     pods: BTreeMap<String, String>,
@@ -32,7 +32,7 @@ pub struct OwnerNames<'a> {
 
 impl<'a> OwnerNames<'a> {
     /// A pod's log directory is named `namespace_name_uid`, which names pods without the runtime.
-    pub fn new(
+    pub(super) fn new(
         inventory: Option<&'a Inventory>,
         log_directories: impl Iterator<Item = String>,
     ) -> Self {
@@ -62,7 +62,11 @@ fn pod_of_log_directory(name: &str) -> Option<NamedPod> {
     Some(NamedPod { uid: uid.to_owned(), name: format!("{namespace}/{pod}") })
 }
 
-pub(crate) fn of_pods(totals: &FileTotals, owner_names: &OwnerNames, freed_by: FreedBy) -> [Part; 2] {
+pub(crate) fn of_pods(
+    totals: &FileTotals,
+    owner_names: &OwnerNames,
+    freed_by: FreedBy,
+) -> [Part; 2] {
     [("logs", Class::Logs), ("empty-dirs", Class::EmptyDirs)].map(|(name, class)| {
         let owners = totals.owners.get(&class).into_iter().flatten();
         Part::of(name, freed_by, owners.map(|(owner, usage)| (owner_names.name(owner), *usage)))

@@ -37,7 +37,7 @@ pub struct WalkControl<'a> {
     pub progress: &'a mut dyn FnMut(u64),
 }
 
-pub struct Walk<'a, 'p> {
+pub(super) struct Walk<'a, 'p> {
     control: &'a mut WalkControl<'p>,
     began: Instant,
     entries: u64,
@@ -48,7 +48,7 @@ pub struct Walk<'a, 'p> {
 }
 
 /// One mount of the filesystem.
-pub struct Start<'a> {
+pub(super) struct Start<'a> {
     /// Our path for it.
     pub real: PathBuf,
     /// Its directory within the filesystem, from which the reported paths start.
@@ -60,7 +60,7 @@ pub struct Start<'a> {
 }
 
 impl<'a, 'p> Walk<'a, 'p> {
-    pub fn new(control: &'a mut WalkControl<'p>) -> Self {
+    pub(super) fn new(control: &'a mut WalkControl<'p>) -> Self {
         Self { control, began: Instant::now(), entries: 0, linked: HashSet::new(), unreadable: 0 }
     }
 
@@ -68,7 +68,7 @@ impl<'a, 'p> Walk<'a, 'p> {
         self.control.interrupted.load(Ordering::Relaxed)
     }
 
-    pub fn run(&mut self, start: &Start, count: &mut dyn FnMut(&Path, DiskUsage)) {
+    pub(super) fn run(&mut self, start: &Start, count: &mut dyn FnMut(&Path, DiskUsage)) {
         match Dir::open(&start.real, OPEN, Mode::empty()).and_then(|dir| Ok((fstat(&dir)?, dir))) {
             Ok((stat, dir)) => {
                 count(start.inner, usage(&stat));
@@ -111,7 +111,7 @@ impl<'a, 'p> Walk<'a, 'p> {
                     count(path, usage(&stat));
                     match Dir::openat(&parent, name, OPEN, Mode::empty()) {
                         Ok(inner) if depth < MAX_DEPTH => {
-                            self.descend(inner, path, (start, device, depth + 1), count)
+                            self.descend(inner, path, (start, device, depth + 1), count);
                         }
                         // The file has gone since it was listed.
                         Err(Errno::ENOENT) => {}

@@ -9,7 +9,7 @@ use evictcast_node::discover::kubelet::KubeletState;
 use evictcast_node::host::stall::DAEMONS;
 use evictcast_node::model::snapshot::Snapshot;
 
-pub fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
+pub(crate) fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
     let node = &snapshot.node;
     let labels = [("version", env!("CARGO_PKG_VERSION"))];
     scrape.add("build_info", "The version of evictcast.", &labels, 1.0);

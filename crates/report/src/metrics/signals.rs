@@ -16,7 +16,7 @@ use super::unix_seconds;
 use evictcast_formats::terms::reading_state;
 use evictcast_formats::terms::unit;
 
-pub fn add(
+pub(crate) fn add(
     scrape: &mut Scrape,
     sample: &Sample,
     assessment: &Assessment,

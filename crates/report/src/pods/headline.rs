@@ -18,13 +18,13 @@ use evictcast_node::model::verdict::Verdict;
 use evictcast_node::pods::order::Row;
 use evictcast_signals::Margin;
 
-pub struct Headline {
+pub(super) struct Headline {
     pub first_line: String,
     /// The lines that explain the first, and then what to do.
     pub details: Vec<String>,
 }
 
-pub fn headline(ranking: &EvictionRanking) -> Headline {
+pub(super) fn headline(ranking: &EvictionRanking) -> Headline {
     match ranking.threat() {
         Threat::OwnLimit(near) => limits::headline(near),
         Threat::Unguarded { signal, seen } => unguarded(signal, seen),

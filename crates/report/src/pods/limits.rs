@@ -40,7 +40,7 @@ struct LimitText {
     advice: String,
 }
 
-pub fn headline(near: &OwnLimit) -> Headline {
+pub(super) fn headline(near: &OwnLimit) -> Headline {
     let text = if near.kind.is_memory() { memory(near) } else { storage(near) };
     let mut details = Vec::new();
     if !near.is_over()
@@ -143,7 +143,7 @@ fn storage(near: &OwnLimit) -> LimitText {
     LimitText { first_line, background: vec![origin], advice }
 }
 
-pub fn table(limits: &[OwnLimit]) -> String {
+pub(super) fn table(limits: &[OwnLimit]) -> String {
     if limits.is_empty() {
         return String::new();
     }
@@ -184,7 +184,7 @@ pub fn table(limits: &[OwnLimit]) -> String {
     format!("Near a limit of their own, which needs no node pressure:\n{}", table.render())
 }
 
-pub fn json(near: &OwnLimit) -> Value {
+pub(super) fn json(near: &OwnLimit) -> Value {
     let mut value = json!(near.to_status());
     value["resource"] = near.kind.noun().into();
     value["threat"] = near.is_threat().into();

@@ -173,7 +173,7 @@ fn projection(warning: &Event, duration: i64) -> Option<Projection> {
     })
 }
 
-pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
+pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     let x = |at| x_of(at, run.duration);
     let y = |value: i64| {
         BOTTOM - (BOTTOM - TOP) * (value as f64 / line.capacity.max(1) as f64).clamp(0.0, 1.0)
@@ -274,7 +274,7 @@ pub fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
 }
 
 /// What the lines and marks of every signal's chart stand for.
-pub fn key(has_pods: bool) -> Figure {
+pub(crate) fn key(has_pods: bool) -> Figure {
     let mut entries = vec![
         ("running", "━ available"),
         ("hard", "╍ hard threshold"),

@@ -21,7 +21,7 @@ const MAX_REJECTED: usize = 10;
 const LANE_HEIGHT: f64 = 18.0;
 const LONGEST_LABEL: usize = 20;
 
-pub fn render(run: &Run) -> String {
+pub(super) fn render(run: &Run) -> String {
     let mut lanes: Vec<(&str, Vec<&Event>)> = Vec::new();
     let mut numbers = BTreeMap::new();
     for (event, pod) in run.events.iter().filter_map(|event| Some((event, event.pod.as_deref()?))) {
@@ -112,7 +112,7 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
     svg + &marks
 }
 
-pub fn key() -> Figure {
+pub(super) fn key() -> Figure {
     Figure::key([
         ("running", "■ running"),
         ("waiting", "■ waiting"),

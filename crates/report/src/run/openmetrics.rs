@@ -68,7 +68,7 @@ impl Backfill {
                 let value = metric.get_gauge().get_value();
                 match stretches.last_mut() {
                     Some(last) if last.value == value && last.times.end == index => {
-                        last.times.end += 1
+                        last.times.end += 1;
                     }
                     _ => stretches.push(Stretch { times: index..index + 1, value }),
                 }

@@ -25,7 +25,7 @@ struct Highlight<'a> {
     more: usize,
 }
 
-pub fn add(document: &mut Document, run: &Run) {
+pub(super) fn add(document: &mut Document, run: &Run) {
     let time_width = time(run, run.duration).len();
     let mut table = Table::new(&["", "", ""]);
     for Highlight { event, more } in highlights(run) {

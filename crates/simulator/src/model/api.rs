@@ -29,7 +29,7 @@ fn listed(id: u64, name: &str) -> ListedPod {
 
 impl Model<'_> {
     /// When the next step is due, unless the run is over.
-    pub fn next_step(&self) -> Option<i64> {
+    pub(crate) fn next_step(&self) -> Option<i64> {
         self.next
     }
 
@@ -38,14 +38,14 @@ impl Model<'_> {
     }
 
     /// The pods that have not finished, as in `/pods`.
-    pub fn listed(&self) -> Vec<ListedPod> {
+    pub(crate) fn listed(&self) -> Vec<ListedPod> {
         let describe =
             |pod: &Pod| ListedPod { pod: pod.workload.pod.clone(), ..listed(pod.id, &pod.name) };
         self.pods.iter().map(describe).collect()
     }
 
     /// The pods that stay Terminating for a dead container.
-    pub fn stuck(&self) -> Vec<ListedPod> {
+    pub(crate) fn stuck(&self) -> Vec<ListedPod> {
         let describe = |&id: &u64| {
             let dead = self.dead.get(&id)?.first()?;
             Some(listed(id, &dead.pod))
@@ -54,7 +54,7 @@ impl Model<'_> {
     }
 
     /// The pods' part of `/stats/summary`.
-    pub fn summary(&self) -> Result<Summary, Unknown> {
+    pub(crate) fn summary(&self) -> Result<Summary, Unknown> {
         let pods: Vec<_> = self.pods.iter().filter_map(pod_stats).collect();
         let mut summary = Summary::parse(&json!({"node": {}, "pods": pods}).to_string())
             .map_err(Unknown::unreadable)?;

@@ -35,7 +35,7 @@ struct Replacement {
 }
 
 #[derive(Default)]
-pub struct Cluster<'a> {
+pub(super) struct Cluster<'a> {
     /// Pods that the scheduler has not placed.
     pub unscheduled: Vec<Pod<'a>>,
     replacements: Vec<Replacement>,
@@ -50,7 +50,7 @@ pub struct Cluster<'a> {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct WorkloadStatus {
+pub(super) struct WorkloadStatus {
     created: u32,
     failures: u32,
     /// The failures since the last success, which set the back-off.
@@ -60,7 +60,7 @@ pub struct WorkloadStatus {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Finished {
+pub(super) struct Finished {
     id: u64,
     workload: usize,
     at: i64,

@@ -8,7 +8,7 @@ use evictcast_signals::Resource;
 
 use crate::scenario::node::Node;
 
-pub struct Disks<'a> {
+pub(super) struct Disks<'a> {
     node: &'a Node,
     /// For each disk, everything on it.
     pub used: Vec<DiskUsage>,
@@ -18,25 +18,25 @@ pub struct Disks<'a> {
 }
 
 /// Space that the runtime has yet to give back.
-pub struct Lingering {
+pub(super) struct Lingering {
     until: i64,
     pub disk: usize,
     pub held: DiskUsage,
 }
 
-pub fn bytes(bytes: i64) -> DiskUsage {
+pub(super) fn bytes(bytes: i64) -> DiskUsage {
     DiskUsage { bytes, inodes: 0 }
 }
 
 impl<'a> Disks<'a> {
-    pub fn new(node: &'a Node) -> Self {
+    pub(super) fn new(node: &'a Node) -> Self {
         let empty = vec![DiskUsage::default(); node.disks.len()];
         Self { node, used: empty.clone(), other: empty, lingering: VecDeque::new() }
     }
 
     /// Brings what an owner holds on a disk as near to `wanted` as there is room for.
     #[inline]
-    pub fn resize(&mut self, disk: usize, held: &mut DiskUsage, wanted: DiskUsage) {
+    pub(super) fn resize(&mut self, disk: usize, held: &mut DiskUsage, wanted: DiskUsage) {
         if *held == wanted {
             return;
         }
@@ -50,7 +50,7 @@ impl<'a> Disks<'a> {
         }
     }
 
-    pub fn release(&mut self, disk: usize, mut held: DiskUsage) {
+    pub(super) fn release(&mut self, disk: usize, mut held: DiskUsage) {
         self.resize(disk, &mut held, DiskUsage::default());
     }
 
@@ -66,7 +66,7 @@ impl<'a> Disks<'a> {
         }
     }
 
-    pub fn advance(&mut self, now: i64, seed: u64) {
+    pub(super) fn advance(&mut self, now: i64, seed: u64) {
         while let Some(Lingering { disk, held, .. }) =
             self.lingering.pop_front_if(|space| space.until <= now)
         {
@@ -85,18 +85,18 @@ impl<'a> Disks<'a> {
     }
 
     /// Bytes and inodes.
-    pub fn bytes(&self, disk: usize) -> Observation {
+    pub(super) fn bytes(&self, disk: usize) -> Observation {
         let capacity = self.node.disks[disk].size;
         Observation { available: capacity - self.used[disk].bytes, capacity }
     }
 
-    pub fn inodes(&self, disk: usize) -> Observation {
+    pub(super) fn inodes(&self, disk: usize) -> Observation {
         let capacity = self.node.disks[disk].inodes;
         Observation { available: capacity - self.used[disk].inodes, capacity }
     }
 
     /// What has run out on a disk, if anything has.
-    pub fn exhausted(&self, disk: usize) -> Option<Resource> {
+    pub(super) fn exhausted(&self, disk: usize) -> Option<Resource> {
         let is_out = |seen: Observation| seen.capacity > 0 && seen.available == 0;
         if is_out(self.bytes(disk)) {
             Some(Resource::Storage)
@@ -108,6 +108,6 @@ impl<'a> Disks<'a> {
     }
 }
 
-pub fn total(amounts: &[DiskUsage]) -> i64 {
+pub(super) fn total(amounts: &[DiskUsage]) -> i64 {
     amounts.iter().map(|amount| amount.bytes).sum()
 }

@@ -27,7 +27,7 @@ use evictcast_node::model::event::EventKind;
 use evictcast_node::model::event::EventSignal;
 use evictcast_node::model::timeline::Transition;
 
-pub fn transition(model: &Model, transition: &Transition) -> Event {
+pub(super) fn transition(model: &Model, transition: &Transition) -> Event {
     let event = Event::of(model.now, transition);
     let memory = model.memory;
     let total = model.scenario.node.memory;
@@ -62,7 +62,7 @@ pub fn transition(model: &Model, transition: &Transition) -> Event {
     }
 }
 
-pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked) -> String {
+pub(super) fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked) -> String {
     let signal = action.threshold.signal();
     let pod = &model.pods[victim.index];
     let show = |value| amount(signal.resource(), value);
@@ -128,7 +128,7 @@ pub fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &Ranked)
     why
 }
 
-pub fn breach(pod: &Pod, breach: &Breach, now: i64) -> String {
+pub(super) fn breach(pod: &Pod, breach: &Breach, now: i64) -> String {
     let measured_at = pod.seen.map(|seen| seen.volume_at).filter(|at| *at < now);
     let age = measured_at.map(|at| format!(", with its volumes as of {} ago", span_of(now - at)));
     let usage = bytes(breach.usage);
@@ -145,7 +145,7 @@ pub(crate) fn holdings(held: &Holdings) -> String {
     }
 }
 
-pub fn stuck(policy: &Policy, created: Duration) -> String {
+pub(super) fn stuck(policy: &Policy, created: Duration) -> String {
     let cause = format!(
         "kubelet {} waits until container GC has removed its dead container",
         policy.version()
@@ -160,7 +160,7 @@ pub fn stuck(policy: &Policy, created: Duration) -> String {
     }
 }
 
-pub fn exhausted(model: &Model, disk: usize, resource: Resource) -> String {
+pub(super) fn exhausted(model: &Model, disk: usize, resource: Resource) -> String {
     let what = if resource == Resource::Inodes { "inodes" } else { "space" };
     format!("{} has no {what} left", model.scenario.node.disks[disk].mount.display())
 }

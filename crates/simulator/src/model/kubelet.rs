@@ -37,7 +37,7 @@ impl Model<'_> {
     }
 
     /// The pod that is first in line for the signal that has the least headroom.
-    pub fn next_victim(&self) -> Option<NextVictim> {
+    pub(crate) fn next_victim(&self) -> Option<NextVictim> {
         let acted_on = self.assessment.action.map(|action| action.threshold.signal());
         let closest = closest_threshold(&self.sample, &self.assessment);
         let signal = acted_on.or(closest.map(|margin| margin.threshold.signal()))?;

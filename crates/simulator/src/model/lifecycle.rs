@@ -22,7 +22,7 @@ const LONGEST_BACKOFF: i64 = 300;
 const BACKOFF_RESET: i64 = 600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub(super) enum Exit {
     Success,
     Failure,
 }
@@ -76,9 +76,7 @@ impl Model<'_> {
         let node = &self.scenario.node;
         let was = self.pods[index].state;
         let image = self.pods[index].workload.image;
-        let obstacle = if was != State::Pending {
-            None
-        } else {
+        let obstacle = if was == State::Pending {
             match self.disks.exhausted(node.places.layers) {
                 Some(resource) => Some(explain::exhausted(self, node.places.layers, resource)),
                 None if image.is_some_and(|image| !self.pull(image)) => {
@@ -86,6 +84,8 @@ impl Model<'_> {
                 }
                 None => None,
             }
+        } else {
+            None
         };
         let pod = &mut self.pods[index];
         if let Some(obstacle) = obstacle {

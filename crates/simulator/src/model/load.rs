@@ -13,7 +13,7 @@ use crate::scenario::curve::Curve;
 use crate::scenario::workload::Workload;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub(super) enum Part {
     Memory,
     ActiveCache,
     Cache,
@@ -26,7 +26,7 @@ pub enum Part {
     Threads,
 }
 
-pub struct Load {
+pub(super) struct Load {
     wanted: [i64; 10],
     varying: Vec<(Part, Curve)>,
     stream: u64,
@@ -42,7 +42,7 @@ pub struct Load {
 
 impl Load {
     /// `stream` picks the noise.
-    pub fn new(scenario: &Scenario, workload: &Workload, stream: u64) -> Self {
+    pub(super) fn new(scenario: &Scenario, workload: &Workload, stream: u64) -> Self {
         let pod = &workload.pod;
         let load = &workload.load;
         let curves = [
@@ -93,7 +93,7 @@ impl Load {
 
     /// The emptyDir's use follows the pod's age. Everything else follows the container's.
     #[inline]
-    pub fn advance(&mut self, pod_age: i64, container_age: i64) {
+    pub(super) fn advance(&mut self, pod_age: i64, container_age: i64) {
         for &(part, ref curve) in &self.varying {
             let age = if matches!(part, Part::Volume | Part::VolumeInodes) {
                 pod_age
@@ -104,15 +104,15 @@ impl Load {
         }
     }
 
-    pub fn stream(&self, part: Part) -> u64 {
+    pub(super) fn stream(&self, part: Part) -> u64 {
         self.stream.wrapping_add(part as u64)
     }
 
-    pub fn count(&self, part: Part) -> i64 {
+    pub(super) fn count(&self, part: Part) -> i64 {
         self.wanted[part as usize]
     }
 
-    pub fn bytes(&self, part: Part) -> i64 {
+    pub(super) fn bytes(&self, part: Part) -> i64 {
         whole_pages(self.count(part))
     }
 }

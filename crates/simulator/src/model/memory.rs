@@ -16,7 +16,7 @@ use evictcast_node::model::event::EventKind;
 
 /// How the node's memory is divided. Cache gives way to whatever the kernel cannot reclaim.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Memory {
+pub(super) struct Memory {
     pub unreclaimable: i64,
     pub active_cache: i64,
     pub cache: i64,

@@ -91,7 +91,7 @@ struct Periods {
     status: i64,
 }
 
-pub struct Model<'a> {
+pub(crate) struct Model<'a> {
     scenario: &'a Scenario,
     now: i64,
     /// `None` once the run is over.
@@ -130,7 +130,7 @@ pub struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(scenario: &'a Scenario) -> Self {
+    pub(crate) fn new(scenario: &'a Scenario) -> Self {
         let node = &scenario.node;
         let policy = &scenario.policy;
         let period = |key| policy.setting(key).duration().map_or(1, seconds).max(1);
@@ -181,7 +181,7 @@ impl<'a> Model<'a> {
         model
     }
 
-    pub fn step(&mut self) -> Option<Step<'_>> {
+    pub(crate) fn step(&mut self) -> Option<Step<'_>> {
         self.now = self.next?;
         let now = self.now;
         self.disks.advance(now, self.scenario.seed);
@@ -234,7 +234,7 @@ impl<'a> Model<'a> {
     }
 
     /// How many objects of Failed pods are left.
-    pub fn failed_pods(&self) -> usize {
+    pub(crate) fn failed_pods(&self) -> usize {
         self.cluster.finished.iter().filter(|object| object.exit == Exit::Failure).count()
     }
 
@@ -285,7 +285,7 @@ impl<'a> Model<'a> {
         for disk in 0..self.scenario.node.disks.len() {
             match self.disks.exhausted(disk) {
                 Some(resource) if self.full_disks.insert(disk) => {
-                    self.events.push(explain::disk_full(self, disk, resource))
+                    self.events.push(explain::disk_full(self, disk, resource));
                 }
                 Some(_) => {}
                 None => drop(self.full_disks.remove(&disk)),

@@ -15,7 +15,7 @@ use evictcast_node::model::event::Event;
 use evictcast_node::model::event::EventKind;
 use evictcast_node::pods::limit_watch::LimitWatch;
 
-pub struct Pod<'a> {
+pub(super) struct Pod<'a> {
     pub id: u64,
     pub name: String,
     pub workload: &'a Workload,
@@ -39,7 +39,7 @@ pub struct Pod<'a> {
 
 /// What the kubelet last read.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct LastStats {
+pub(super) struct LastStats {
     memory: i64,
     processes: i64,
     layer: DiskUsage,
@@ -49,7 +49,7 @@ pub struct LastStats {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub(super) enum State {
     /// Admitted, but it has never had a container.
     Pending,
     /// It exits, or fails its probe, at `until`.
@@ -63,14 +63,14 @@ pub enum State {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Stop {
+pub(super) struct Stop {
     pub began: i64,
     pub ends: i64,
     pub needs_sigkill: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Holdings {
+pub(super) struct Holdings {
     /// The container's own memory, which the kernel cannot reclaim.
     pub anonymous: i64,
     /// A memory-backed emptyDir, which outlives the container.
@@ -85,13 +85,13 @@ pub struct Holdings {
 }
 
 impl Holdings {
-    pub fn unreclaimable(&self) -> i64 {
+    pub(super) fn unreclaimable(&self) -> i64 {
         self.anonymous + self.shared
     }
 }
 
 impl<'a> Pod<'a> {
-    pub fn new(name: String, workload: &'a Workload, replica: Replica, load: Load) -> Self {
+    pub(super) fn new(name: String, workload: &'a Workload, replica: Replica, load: Load) -> Self {
         Self {
             load,
             has_filled_tmpfs: false,
@@ -112,7 +112,7 @@ impl<'a> Pod<'a> {
         }
     }
 
-    pub fn event(&self, at: i64, kind: EventKind, message: impl Into<String>) -> Event {
+    pub(super) fn event(&self, at: i64, kind: EventKind, message: impl Into<String>) -> Event {
         Event::new(at, kind, message).of_pod(&self.name, &self.workload.name)
     }
 
@@ -132,7 +132,7 @@ impl<'a> Pod<'a> {
 
     /// Takes what its load wants at this time. `tasks` is how many PIDs the node has left.
     #[inline]
-    pub fn grow(
+    pub(super) fn grow(
         &mut self,
         now: i64,
         disks: &mut Disks,
@@ -174,7 +174,7 @@ impl<'a> Pod<'a> {
     }
 
     /// An event, the first time that it writes more than its emptyDir in memory can hold.
-    pub fn overflow(&mut self, now: i64) -> Option<Event> {
+    pub(super) fn overflow(&mut self, now: i64) -> Option<Event> {
         let size = self
             .load
             .tmpfs_size
@@ -189,7 +189,7 @@ impl<'a> Pod<'a> {
     }
 
     /// An upper bound on its unreclaimable memory between two times.
-    pub fn peak(&self, from: i64, to: i64) -> i64 {
+    pub(super) fn peak(&self, from: i64, to: i64) -> i64 {
         let State::Running { since, .. } = self.state else { return self.held.shared };
         let load = &self.workload.load;
         let stream = |part| Some(self.load.stream(part));
@@ -222,16 +222,18 @@ impl<'a> Pod<'a> {
     }
 
     /// The kubelet's figures, as the engine takes them.
-    pub fn stats(&self) -> Option<PodUsage> {
+    pub(super) fn stats(&self) -> Option<PodUsage> {
         if !self.workload.is_measured {
             return None;
         }
         let seen = self.seen?;
         let pod = &self.workload.pod;
-        let mut stats = PodUsage::default();
-        stats.memory = seen.memory;
-        stats.processes = seen.processes;
-        stats.containers = vec![ContainerUsage::default(); pod.containers.len()];
+        let mut stats = PodUsage {
+            memory: seen.memory,
+            processes: seen.processes,
+            containers: vec![ContainerUsage::default(); pod.containers.len()],
+            ..PodUsage::default()
+        };
         let main = &mut stats.containers[self.workload.main];
         main.memory = seen.memory;
         main.layer = seen.layer;
@@ -244,7 +246,7 @@ impl<'a> Pod<'a> {
 
 /// The place that a pod fills, and that its replacement takes over.
 #[derive(Clone, Copy, Debug)]
-pub struct Replica {
+pub(super) struct Replica {
     /// Its workload's position in the scenario.
     pub workload: usize,
     /// Its position among that workload's replicas.

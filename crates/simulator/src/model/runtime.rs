@@ -20,14 +20,14 @@ use evictcast_node::model::event::Event;
 use evictcast_node::model::event::EventKind;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Image {
+pub(super) struct Image {
     pub is_present: bool,
     pulled: Option<i64>,
     last_used: Option<i64>,
 }
 
 #[derive(Clone, Debug)]
-pub struct DeadInstance {
+pub(super) struct DeadInstance {
     /// What the collector knows of it. Its group is its pod's id.
     pub facts: DeadContainer,
     pub pod: String,
@@ -53,9 +53,8 @@ impl Model<'_> {
     /// Keeps an exited container, and trims its group at once, as `cleanUpContainersInPod` does.
     pub(super) fn keep_exited(&mut self, index: usize, created: i64, held: &Holdings) {
         let pod = &self.pods[index];
-        let mut facts = DeadContainer::default();
-        facts.group = pod.id;
-        facts.created = duration(created);
+        let facts =
+            DeadContainer { group: pod.id, created: duration(created), ..DeadContainer::default() };
         let group = self.dead.entry(pod.id).or_default();
         group.push(DeadInstance {
             facts,

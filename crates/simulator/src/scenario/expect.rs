@@ -169,7 +169,7 @@ impl Expectation {
                     EventKind::Warning => warnings.push((signal, event.at)),
                     EventKind::AllClear => warnings.retain(|(warned, _)| *warned != signal),
                     EventKind::Evicted | EventKind::DiskFull => {
-                        *harm = Some(FirstHarm { kind: event.kind, signal, at: event.at })
+                        *harm = Some(FirstHarm { kind: event.kind, signal, at: event.at });
                     }
                     _ => {}
                 }

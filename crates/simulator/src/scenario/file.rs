@@ -24,7 +24,7 @@ macro_rules! sections {
 sections! {
     /// A node, its kubelet and its load, for `evictcast simulate`.
     #[schemars(title = "evictcast scenario")]
-    pub struct File {
+    pub(crate) struct File {
         /// The version of this format, which is 1.
         #[schemars(with = "Option<u32>")]
         pub version: Option<At<String>>,
@@ -100,7 +100,7 @@ sections! {
     }
 
     #[derive(Default)]
-    pub struct Kubelet {
+    pub(crate) struct Kubelet {
         /// Such as "1.34". The default is the newest known.
         #[schemars(extend("type" = ["string", "number"]))]
         pub version: Option<At<String>>,

@@ -21,7 +21,7 @@ use evictcast_formats::kube::manifest::PodTemplate;
 use evictcast_formats::kube::manifest::{self};
 use evictcast_formats::kube::pod_spec::system_priority;
 
-pub fn load(
+pub(super) fn load(
     source: &ScenarioText,
     written: &At<String>,
     entry: &file::Pod,

@@ -23,7 +23,7 @@ use evictcast_node::discover::settings::Settings;
 use evictcast_node::model::run::ignored_settings;
 
 /// The settings, and a note for each thing in them that has no effect.
-pub fn policy(
+pub(super) fn policy(
     source: &ScenarioText,
     kubelet: &Kubelet,
     overrides: &Overrides,
@@ -51,7 +51,7 @@ pub fn policy(
         }
         Some((_, Value::Object(_))) => {
             let text = input::decode(&source.bytes);
-            layers.config_within(&source.label, text.as_bytes(), &["kubelet", "config"])
+            layers.config_within(&source.label, text.as_bytes(), &["kubelet", "config"]);
         }
         Some((config, _)) => {
             return Err(config.fault("write a KubeletConfiguration's fields here, or its path"));

@@ -38,7 +38,7 @@ const CLOCKS: [&str; 6] =
 const ZONES: [&str; 3] = ["%:z", "%z", "%:::z"];
 
 #[derive(Clone, Copy)]
-pub struct DateReader {
+pub(super) struct DateReader {
     /// Which of the [`ORDERS`] is used.
     order: usize,
     /// The format of the last date, which is tried first.
@@ -50,12 +50,12 @@ pub struct DateReader {
 }
 
 impl DateReader {
-    pub fn new(order: usize, zone: Offset) -> Self {
+    pub(super) fn new(order: usize, zone: Offset) -> Self {
         Self { order, format: 0, is_order_used: false, zone }
     }
 
     /// `None` if the text is no date.
-    pub fn read(&mut self, text: &str) -> Option<Result<Timestamp, CellFault>> {
+    pub(super) fn read(&mut self, text: &str) -> Option<Result<Timestamp, CellFault>> {
         let text = year_before_clock(&text.replace(['\u{a0}', '\u{202f}'], " "));
         let prefix = |format: &str, text: &'_ str| BrokenDownTime::parse_prefix(format, text).ok();
         let found = [self.format].into_iter().chain(0..DATES.len()).find_map(|format| {
@@ -99,7 +99,7 @@ fn year_before_clock(text: &str) -> String {
 }
 
 /// UTC, or an offset from it. A name after an offset, as Go and JavaScript write one, adds nothing.
-pub fn zone(text: &str) -> Option<Offset> {
+pub(super) fn zone(text: &str) -> Option<Offset> {
     let text = text.to_ascii_uppercase();
     let rest = text.trim_start_matches("UTC").trim_start_matches("GMT");
     match rest.split_whitespace().next().unwrap_or_default() {

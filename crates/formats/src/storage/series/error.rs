@@ -17,7 +17,7 @@ pub enum SeriesError {
 
 /// What is wrong with one cell. Each displays as what follows the cell's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum CellFault {
+pub(crate) enum CellFault {
     #[error("is not an amount; write one such as 2147483648, 2Gi or 1.5 GB")]
     NotAnAmount,
     #[error("could hold a decimal mark or a thousands separator; export plain numbers")]

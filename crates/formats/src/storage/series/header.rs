@@ -13,7 +13,7 @@ const TIME_TITLES: [&str; 6] = ["time", "timestamp", "datetime", "date", "second
 /// How many unused columns a note names.
 const NAMED: usize = 5;
 
-pub struct Header {
+pub(super) struct Header {
     /// One column, or a date and a time of day.
     pub time: Vec<usize>,
     /// The unit that the time's title gives, in lower case.
@@ -22,13 +22,13 @@ pub struct Header {
     pub notes: Vec<String>,
 }
 
-pub struct Pair {
+pub(super) struct Pair {
     pub signal: Signal,
     pub available: Column,
     pub capacity: Column,
 }
 
-pub struct Column {
+pub(super) struct Column {
     pub index: usize,
     pub name: String,
     /// The unit that its title gives, for values that have none.
@@ -55,7 +55,7 @@ struct Figure {
 }
 
 /// Why a line is no header.
-pub struct NotAHeader {
+pub(super) struct NotAHeader {
     /// How many of its titles were understood. The line with the most was meant as the header.
     pub likeness: usize,
     pub message: String,
@@ -80,7 +80,7 @@ fn name(signal: Signal, is_capacity: bool) -> String {
 }
 
 impl Header {
-    pub fn of<'a>(titles: impl Iterator<Item = &'a str>) -> Result<Self, NotAHeader> {
+    pub(super) fn of<'a>(titles: impl Iterator<Item = &'a str>) -> Result<Self, NotAHeader> {
         let mut times = BTreeMap::new();
         let mut columns = BTreeMap::new();
         let mut unused = Vec::new();

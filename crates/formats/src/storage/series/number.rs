@@ -7,13 +7,13 @@ const BLANKS: [&str; 9] = ["", "-", "null", "nan", "na", "n/a", "#n/a", "none", 
 const SPACERS: [char; 8] = [' ', '\u{fffd}', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_'];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unit {
+pub(super) enum Unit {
     Times(f64),
     Percent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum CellAmount {
+pub(super) enum CellAmount {
     Whole(i64),
     Percent(f64),
 }
@@ -25,7 +25,7 @@ pub(crate) fn is_blank(text: &str) -> bool {
 
 impl Unit {
     /// The suffixes of Kubernetes, and those of Grafana's byte and count formats.
-    pub fn named(name: &str) -> Option<Self> {
+    pub(super) fn named(name: &str) -> Option<Self> {
         let lower = name.to_ascii_lowercase();
         let (base, power) = match lower.as_str() {
             "%" => return Some(Self::Percent),
@@ -48,7 +48,7 @@ impl Unit {
 
 impl CellAmount {
     /// `unit` applies unless the text has its own. `mark` is asked only where the text is ambiguous.
-    pub fn parse(
+    pub(super) fn parse(
         text: &str,
         unit: Option<Unit>,
         mark: impl Fn() -> Option<char>,
@@ -69,7 +69,7 @@ impl CellAmount {
         }
     }
 
-    pub fn of(self, capacity: i64) -> i64 {
+    pub(super) fn of(self, capacity: i64) -> i64 {
         match self {
             Self::Whole(value) => value,
             Self::Percent(percent) => rounded(capacity as f64 * percent / 100.0),
@@ -92,7 +92,7 @@ fn split_suffix(text: &str) -> (&str, &str) {
 }
 
 /// A finite number, or `None` if the text is something else. It is an error if it could be two.
-pub fn parse(text: &str, mark: impl Fn() -> Option<char>) -> Result<Option<f64>, CellFault> {
+pub(super) fn parse(text: &str, mark: impl Fn() -> Option<char>) -> Result<Option<f64>, CellFault> {
     match readings(text) {
         [Some(point), Some(comma)] if point != comma => {
             Ok(Some(if mark().ok_or(CellFault::AmbiguousNumber)? == '.' { point } else { comma }))

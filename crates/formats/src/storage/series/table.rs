@@ -22,7 +22,7 @@ const MAX_HEADER: usize = 256 << 10;
 const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"];
 const EXAMPLE: &str = "time,memory.available,memory.available.capacity";
 
-pub struct CsvTable {
+pub(super) struct CsvTable {
     pub header: Header,
     text: String,
     /// Where the rows begin in the text.
@@ -47,7 +47,7 @@ struct Cells {
     fault: Option<CsvError>,
 }
 
-pub struct Row<'a> {
+pub(super) struct Row<'a> {
     table: &'a CsvTable,
     number: usize,
 }
@@ -76,7 +76,7 @@ fn is_comment(line: &str) -> bool {
 
 impl CsvTable {
     /// The header is the first line that names a time and a signal, under any separator.
-    pub fn find(bytes: &[u8]) -> Result<Self, CsvError> {
+    pub(super) fn find(bytes: &[u8]) -> Result<Self, CsvError> {
         if bytes.starts_with(b"PK\x03\x04") {
             let message = "this is a workbook or an archive; save the sheet as CSV".to_owned();
             return Err(CsvError { line: None, message });
@@ -140,7 +140,7 @@ impl CsvTable {
     }
 
     /// The rows of data, without comments, empty rows and repeats of the header. A faulty row is the last.
-    pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, CsvError>> {
+    pub(super) fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, CsvError>> {
         (0..self.cells.offsets.len())
             .map(|number| Ok(Row { table: self, number }))
             .chain(self.cells.fault.clone().map(Err))
@@ -240,14 +240,14 @@ impl CsvTable {
 }
 
 impl Row<'_> {
-    pub fn cell(&self, index: usize) -> &str {
+    pub(super) fn cell(&self, index: usize) -> &str {
         let Cells { text, bounds, width, .. } = &self.table.cells;
         let cell = self.number * width + index;
         &text[bounds[cell]..bounds[cell + 1]]
     }
 
     /// An error in one value. `why` continues the sentence, as in "is not a number".
-    pub fn fault(&self, column: &str, text: &str, why: CellFault) -> CsvError {
+    pub(super) fn fault(&self, column: &str, text: &str, why: CellFault) -> CsvError {
         CsvError { line: Some(self.line()), message: format!("{column}: {} {why}", quoted(text)) }
     }
 

@@ -46,7 +46,7 @@ struct ColumnFault {
 }
 
 #[derive(PartialEq)]
-pub struct Timeline {
+pub(super) struct Timeline {
     /// The earliest time, if the times are dates.
     pub start: Option<Timestamp>,
     /// Each row's time since the earliest.
@@ -62,7 +62,7 @@ struct Candidate {
     timeline: Timeline,
 }
 
-pub fn read(table: &CsvTable, notes: &mut Vec<String>) -> Result<Timeline, CsvError> {
+pub(super) fn read(table: &CsvTable, notes: &mut Vec<String>) -> Result<Timeline, CsvError> {
     let title = table.header.time_unit.as_str();
     let zone = date::zone(title);
     let is_compact =
@@ -191,8 +191,8 @@ impl Reader<'_> {
                     step if step > DAY / 2 && direction < 0 => -DAY,
                     _ => SignedDuration::ZERO,
                 };
-                time = time + turn;
-                days = days + turn;
+                time += turn;
+                days += turn;
             }
             if is_date && time > latest {
                 return Err(fault(CellFault::FarFuture));

@@ -21,7 +21,7 @@ use evictcast_node::model::what_if::Side;
 use evictcast_node::model::what_if::WhatIf;
 use evictcast_signals::Margin;
 
-pub struct ImpactBuilder {
+pub(super) struct ImpactBuilder {
     pub what_if: WhatIf,
     /// For each side, whether a threshold was met at its last pass.
     was_met: [bool; 2],
@@ -85,7 +85,7 @@ fn too_much_reserved(now: &Player, proposed: &Player, sample: &Sample) -> Option
 }
 
 impl ImpactBuilder {
-    pub fn new(epoch: &SettingsEpoch, is_assumed: bool, changes: &Overrides) -> Self {
+    pub(super) fn new(epoch: &SettingsEpoch, is_assumed: bool, changes: &Overrides) -> Self {
         let mut what_if = WhatIf::new(changes);
         what_if.adopt(epoch);
         let mut changed = what_if.changed_signals();
@@ -102,7 +102,7 @@ impl ImpactBuilder {
         }
     }
 
-    pub fn play(&mut self, figures: &NodeSeries) {
+    pub(super) fn play(&mut self, figures: &NodeSeries) {
         let grid = figures.grid;
         let mut latest = None;
         let proposed = self.what_if.sides.len() - 1;
@@ -172,7 +172,7 @@ impl ImpactBuilder {
     }
 
     /// `None` if the node had no data.
-    pub fn finish(self) -> Option<Impact> {
+    pub(super) fn finish(self) -> Option<Impact> {
         let Comparison { recorded: now, proposed, certain_until, no_longer_guarded } =
             self.what_if.comparison();
         let impact = Impact {

@@ -26,7 +26,7 @@ use std::cmp::Reverse;
 const GROWERS_NAMED: usize = 3;
 
 /// `level` is the threshold, if one was crossed. Returns the culprit's figures, if they are known.
-pub fn explain<'a>(
+pub(super) fn explain<'a>(
     explanation: &mut Explanation,
     case: &'a Case,
     resource: Resource,

@@ -16,7 +16,7 @@ use evictcast_node::deaths::victim::EvictionOrder;
 use evictcast_node::deaths::victim::VictimUse;
 use evictcast_signals::Resource;
 
-pub fn explain(explanation: &mut Explanation, case: &Case) {
+pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
     let death = &case.death;
     let Some(resource) = death.short_resource() else {
         explanation.admit("Whether bytes or inodes were short, and whose growth it was. The pod's status or the agent's --recording would tell.");

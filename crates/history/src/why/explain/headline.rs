@@ -4,7 +4,7 @@ use crate::why::case::Case;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_signals::Resource;
 
-pub fn of(case: &Case) -> String {
+pub(super) fn of(case: &Case) -> String {
     let death = &case.death;
     let pod = &death.pod;
     let who = match &death.container {

@@ -29,7 +29,7 @@ const TERMINATED: i64 = 143;
 const LOST: i64 = 255;
 
 #[derive(Default)]
-pub struct Explanation {
+pub(super) struct Explanation {
     pub headline: String,
     pub cause: Vec<String>,
     pub why_this_pod: Vec<String>,
@@ -39,7 +39,7 @@ pub struct Explanation {
     pub unknown: Vec<String>,
 }
 
-pub fn explain(case: &Case) -> Explanation {
+pub(super) fn explain(case: &Case) -> Explanation {
     let death = &case.death;
     let mut explanation = Explanation {
         headline: headline::of(case),
@@ -95,7 +95,7 @@ fn used_and_requested(resource: Resource, usage: i64, request: i64) -> String {
 
 impl Explanation {
     /// The cause, and then why it was this pod.
-    pub fn reasons(&self) -> Vec<&str> {
+    pub(super) fn reasons(&self) -> Vec<&str> {
         self.cause.iter().chain(&self.why_this_pod).map(String::as_str).collect()
     }
 

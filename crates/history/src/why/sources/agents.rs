@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 const NEWEST_DEATHS: usize = 10;
 
 /// Asks the agents that the user named, and those in the cluster on the nodes that matter.
-pub fn add(
+pub(super) fn add(
     given: &[AgentClient],
     cluster: Option<&Cluster>,
     cases: &mut Cases,

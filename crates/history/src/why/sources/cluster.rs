@@ -25,7 +25,12 @@ use crate::why::case::KILLED;
 use crate::why::subject::Target;
 
 /// Lists are read a chunk at a time, and only the dead are kept.
-pub fn add(cluster: &Cluster, cases: &mut Cases, coverage: &mut Coverage, notes: &mut EventNotes) {
+pub(crate) fn add(
+    cluster: &Cluster,
+    cases: &mut Cases,
+    coverage: &mut Coverage,
+    notes: &mut EventNotes,
+) {
     let scope = Scope { namespace: cases.subject.namespace.clone(), selector: None };
     let mut pod_fields = String::new();
     let mut event_fields = "involvedObject.kind=Pod".to_owned();

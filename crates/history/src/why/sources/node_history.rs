@@ -44,7 +44,7 @@ const STEP: i64 = 15;
 /// A pod's last figure may be up to three scrapes before its death.
 const LAST_FIGURE: i64 = 3 * SKEW;
 
-pub struct NodeHistory<'a> {
+pub(crate) struct NodeHistory<'a> {
     queries: NodeQueries<'a>,
     figures: NodeSeries,
     /// The Unix second of the death.
@@ -54,13 +54,13 @@ pub struct NodeHistory<'a> {
 }
 
 /// The figures before a death, and whose they are.
-pub struct NodeFigures {
+pub(crate) struct NodeFigures {
     pub before: UsageBeforeDeath,
     pub source: EvidenceSource,
 }
 
 impl<'a> NodeHistory<'a> {
-    pub fn fetch(
+    pub(crate) fn fetch(
         prometheus: &'a Prometheus,
         session: &'a QuerySession<'a>,
         node: &'a ScrapedNode,
@@ -102,7 +102,7 @@ impl<'a> NodeHistory<'a> {
     }
 
     /// `objects` are the node's Pods, which have the priorities that kube-state-metrics lacks.
-    pub fn figures(
+    pub(crate) fn figures(
         &self,
         death: &Death,
         signal: Signal,
@@ -185,7 +185,7 @@ impl<'a> NodeHistory<'a> {
     }
 
     /// Adds the figures before the death, and what they say of its cause.
-    pub fn add_to(
+    pub(crate) fn add_to(
         &self,
         case: &mut Case,
         mut signal: Signal,

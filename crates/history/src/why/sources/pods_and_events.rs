@@ -96,7 +96,7 @@ pub(crate) fn add_pod(cases: &mut Cases, pod: &ListedPod) {
 
 /// What the Events say besides the deaths themselves.
 #[derive(Default)]
-pub struct EventNotes {
+pub(crate) struct EventNotes {
     pub oldest: Option<Timestamp>,
     /// By node, the kills for the node's own memory.
     system_ooms: BTreeMap<String, Vec<SystemOom>>,
@@ -113,7 +113,7 @@ struct SystemOom {
 }
 
 impl EventNotes {
-    pub fn add(&mut self, cases: &mut Cases, event: &EventObject) {
+    pub(crate) fn add(&mut self, cases: &mut Cases, event: &EventObject) {
         let about = &event.involved_object;
         self.oldest = self.oldest.into_iter().chain(event.time()).min();
         // The kubelet's messages are shorter than this.
@@ -165,7 +165,7 @@ impl EventNotes {
     }
 
     /// Call this once every source has given its deaths.
-    pub fn apply(mut self, cases: &mut Cases) {
+    pub(crate) fn apply(mut self, cases: &mut Cases) {
         if cases.is_empty()
             && let Some(stopped) = self.stopped.take()
         {

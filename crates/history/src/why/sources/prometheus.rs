@@ -6,10 +6,10 @@ use crate::coverage::Gap;
 use crate::coverage::Part;
 use crate::prometheus::Prometheus;
 use crate::prometheus::deaths::DeathSearch;
+use crate::prometheus::deaths::DeathSign;
 use crate::prometheus::deaths::KubeletCounters;
 use crate::prometheus::deaths::MOST_DEATHS;
 use crate::prometheus::deaths::Sighting;
-use crate::prometheus::deaths::DeathSign;
 use crate::why::case::Case;
 use crate::why::case::Cases;
 use crate::why::case::KILLED;
@@ -28,7 +28,7 @@ const COUNTED_TOGETHER: i64 = 6 * 3600;
 /// The counts cost three queries for each such group, so only the newest groups get them.
 const MOST_COUNTED: usize = 500;
 
-pub fn add(prometheus: &Prometheus, cases: &mut Cases, coverage: &mut Coverage) {
+pub(crate) fn add(prometheus: &Prometheus, cases: &mut Cases, coverage: &mut Coverage) {
     let until = cases.window.until.min(Timestamp::now());
     let since = if cases.window.since == Timestamp::MIN {
         until.as_second() - SEARCHED

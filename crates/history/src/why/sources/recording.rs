@@ -37,7 +37,7 @@ use crate::why::case::Cases;
 const ROUNDS_UNTIL_SHOWN: usize = 10;
 
 /// A death as the agent saw it.
-pub fn case(death: Death) -> Case {
+pub(super) fn case(death: Death) -> Case {
     let statement = match (death.oom, non_empty(death.message.trim())) {
         (Some(scope), _) => Statement::KernelCounters(scope),
         (None, Some(message)) => Statement::Message(message),
@@ -46,7 +46,11 @@ pub fn case(death: Death) -> Case {
     Case::new(death, EvidenceSource::Recording, statement)
 }
 
-pub fn add(directory: &Path, cases: &mut Cases, coverage: &mut Coverage) -> Result<(), Failure> {
+pub(super) fn add(
+    directory: &Path,
+    cases: &mut Cases,
+    coverage: &mut Coverage,
+) -> Result<(), Failure> {
     let recording = Recording::open(directory).map_err(Failure::input)?;
     let mut damage = Vec::new();
     let mut hour = LastHour::default();
@@ -81,7 +85,7 @@ pub fn add(directory: &Path, cases: &mut Cases, coverage: &mut Coverage) -> Resu
     coverage.gaps.extend(damage.into_iter().map(Gap::DamagedRecording));
     match span {
         Some(span) => {
-            coverage.covered.push(Covered::Recording { directory: directory.to_owned(), span })
+            coverage.covered.push(Covered::Recording { directory: directory.to_owned(), span });
         }
         None => coverage.gaps.push(Gap::EmptyRecording(directory.to_owned())),
     }
@@ -153,7 +157,7 @@ impl LastHour {
             // The recording has every sample, and the death only some of them. A signal that is
             // only assumed may not be the one whose curve the agent kept.
             Some(before) if curve.len() > before.available.len() && case.death.signal.is_some() => {
-                before.available = curve
+                before.available = curve;
             }
             Some(_) => {}
             None => self.add_leading_pods(case, signal, curve),

@@ -10,7 +10,7 @@ use crate::discover::systemd::words;
 use crate::host::Host;
 use crate::host::root::ReadError;
 
-pub fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
+pub(super) fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
     for unit in ["k0sworker", "k0scontroller"] {
         let Some(service) = Service::load(host, unit)? else { continue };
         let Some((binary, k0s_args)) = service.start_of("k0s") else { continue };

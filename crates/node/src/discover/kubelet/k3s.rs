@@ -30,7 +30,7 @@ const BUILT_IN: [&str; 3] = [
 ];
 
 /// k3s blanks its own arguments once it runs, so they are taken from its unit.
-pub fn running(host: &Host, role: &str, shown: Args) -> Result<Option<Launch>, ReadError> {
+pub(super) fn running(host: &Host, role: &str, shown: Args) -> Result<Option<Launch>, ReadError> {
     for unit in ["k3s", "k3s-agent"] {
         if let Some(service) = Service::load(host, unit)?
             && let Some((_, args)) = service.start_of("k3s")
@@ -43,7 +43,7 @@ pub fn running(host: &Host, role: &str, shown: Args) -> Result<Option<Launch>, R
     launch(host, "k3s", &Service::default(), shown)
 }
 
-pub fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
+pub(super) fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
     for (program, unit) in UNITS {
         if let Some(service) = Service::load(host, unit)?
             && let Some((binary, args)) = service.start_of(program)
@@ -82,9 +82,7 @@ fn launch(
     let endpoint = if is_on("docker") {
         "/run/k3s/cri-dockerd/cri-dockerd.sock"
     } else {
-        match k3s_args.value(&["container-runtime-endpoint"]) {
-            endpoint => endpoint.unwrap_or(SOCKET),
-        }
+        k3s_args.value(&["container-runtime-endpoint"]).unwrap_or(SOCKET)
     };
     let drop_ins = agent.join("etc/kubelet.conf.d");
     let has_drop_ins = host.exists(&drop_ins)?;

@@ -17,7 +17,7 @@ const ARGS_FILE: &str = "/var/snap/microk8s/current/args/kubelet";
 pub(crate) const SNAP: &str = "/snap/microk8s/current";
 
 /// The launch from the file that a running `kubelite` names, or else from the usual one.
-pub fn launch(host: &Host, named: Option<&str>) -> Result<Option<Launch>, ReadError> {
+pub(crate) fn launch(host: &Host, named: Option<&str>) -> Result<Option<Launch>, ReadError> {
     let file = Path::new(named.unwrap_or(ARGS_FILE));
     let read = read_args(host, file);
     let Some(args) = (if named.is_some() { Some(read?) } else { optional(read)? }) else {

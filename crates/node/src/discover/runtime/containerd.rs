@@ -29,7 +29,7 @@ const SNAPSHOTTER_KEYS: [&[&str]; 3] = [
 ///
 /// `bundled` is the one that the kubelet's distribution starts. With no socket given it is meant,
 /// or else the system's. The result is `None` if the socket is not containerd's at all.
-pub fn storage(
+pub(super) fn storage(
     daemons: &Daemons,
     socket: Option<&str>,
     bundled: Option<&Args>,
@@ -68,7 +68,7 @@ pub fn storage(
     }
 }
 
-pub fn is_present(daemons: &Daemons) -> bool {
+pub(super) fn is_present(daemons: &Daemons) -> bool {
     daemons.host.exists(CONFIG) != Ok(false)
         || daemons.processes.named("containerd").next().is_some()
 }

@@ -8,7 +8,7 @@ use super::Storage;
 use super::toml_file::TomlFiles;
 use crate::host::root::optional;
 
-pub fn storage(daemons: &Daemons) -> Result<Storage, Unknown> {
+pub(super) fn storage(daemons: &Daemons) -> Result<Storage, Unknown> {
     let host = daemons.host;
     let args = daemons.args("crio", "crio")?;
     let mut files = TomlFiles::default();

@@ -15,12 +15,12 @@ use crate::host::root::ReadError;
 use crate::host::root::optional;
 use evictcast_formats::base::text::syntax_fault;
 
-pub const CONFIG: &str = "/etc/docker/daemon.json";
+pub(super) const CONFIG: &str = "/etc/docker/daemon.json";
 /// With dockershim, cAdvisor prefers a mount on one of these to the data-root's own.
 const DRIVER_DIRECTORIES: [&str; 6] =
     ["overlay2", "overlay", "aufs", "btrfs", "zfs", "devicemapper"];
 
-pub fn storage(daemons: &Daemons, uses_dockershim: bool) -> Result<Storage, Unknown> {
+pub(super) fn storage(daemons: &Daemons, uses_dockershim: bool) -> Result<Storage, Unknown> {
     let mut storage = Daemon::load(daemons)?.storage();
     if uses_dockershim {
         storage.images.extend(DRIVER_DIRECTORIES.map(|name| storage.root.join(name)));
@@ -40,7 +40,7 @@ pub struct Docker {
     pub snapshots: Result<PathBuf, Unknown>,
 }
 
-pub fn settings(daemons: &Daemons) -> Result<Docker, Unknown> {
+pub(super) fn settings(daemons: &Daemons) -> Result<Docker, Unknown> {
     let daemon = Daemon::load(daemons)?;
     let args = &daemon.args;
     let config = &daemon.config;

@@ -11,11 +11,11 @@ use crate::host::root::ReadError;
 use crate::host::root::optional;
 
 #[derive(Default)]
-pub struct TomlFiles(Vec<(PathBuf, Table)>);
+pub(super) struct TomlFiles(Vec<(PathBuf, Table)>);
 
 impl TomlFiles {
     /// Adds a file, and gives back its content if it exists.
-    pub fn add(&mut self, host: &Host, path: &Path) -> Result<Option<&Table>, ReadError> {
+    pub(super) fn add(&mut self, host: &Host, path: &Path) -> Result<Option<&Table>, ReadError> {
         let Some(text) = optional(host.read_text(path))? else { return Ok(None) };
         // These files hold registry passwords, so an error shows no snippet.
         let table = text.parse::<Table>().map_err(|error| {
@@ -29,7 +29,7 @@ impl TomlFiles {
     }
 
     /// Each file's value under these keys, with the file's name. The one that wins comes first.
-    pub fn values(&self, keys: &[&str]) -> impl Iterator<Item = (&Value, &Path)> {
+    pub(super) fn values(&self, keys: &[&str]) -> impl Iterator<Item = (&Value, &Path)> {
         self.0.iter().rev().filter_map(|(file, table)| {
             let value = keys[1..].iter().try_fold(table.get(keys[0])?, |value, key| value.get(key));
             Some((value?, file.as_path()))
@@ -37,13 +37,13 @@ impl TomlFiles {
     }
 
     /// The winning value that is a string and not empty, with the name of its file.
-    pub fn text(&self, keys: &[&str]) -> Option<(&str, String)> {
+    pub(super) fn text(&self, keys: &[&str]) -> Option<(&str, String)> {
         self.values(keys).find_map(|(value, file)| {
             Some((value.as_str().filter(|text| !text.is_empty())?, file.display().to_string()))
         })
     }
 }
 
-pub fn strings(list: Option<&Value>) -> impl Iterator<Item = &str> {
+pub(super) fn strings(list: Option<&Value>) -> impl Iterator<Item = &str> {
     list.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
 }

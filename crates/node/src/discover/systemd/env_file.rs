@@ -4,14 +4,14 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Line {
+pub(super) struct Line {
     pub number: u64,
     /// Whatever stands before the equals sign. systemd drops the line unless that is a valid name.
     pub name: String,
     pub value: String,
 }
 
-pub fn parse(text: &str) -> Vec<Line> {
+pub(super) fn parse(text: &str) -> Vec<Line> {
     let mut cursor = Cursor { chars: text.chars().peekable(), line: 1 };
     let mut lines = Vec::new();
     loop {

@@ -26,10 +26,10 @@ const UNIT_DIRECTORIES: [&str; 5] = [
 /// More than the kernel passes to a program.
 const MAX_COMMAND_BYTES: usize = 2 << 20;
 
-pub type Environment = BTreeMap<String, Word>;
+pub(super) type Environment = BTreeMap<String, Word>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Service {
+pub(super) struct Service {
     pub unit: PathBuf,
     pub environment: Environment,
     pub directory: Option<PathBuf>,
@@ -40,7 +40,7 @@ pub struct Service {
 
 impl Service {
     /// The service `NAME.service`, or `None` if there is no such unit or it is masked.
-    pub fn load(host: &Host, name: &str) -> Result<Option<Self>, ReadError> {
+    pub(super) fn load(host: &Host, name: &str) -> Result<Option<Self>, ReadError> {
         let Some(files) = unit_files(host, name)? else { return Ok(None) };
         let mut service = Self { unit: files[0].clone(), ..Self::default() };
         let mut environment_files = Vec::new();
@@ -52,7 +52,7 @@ impl Service {
                 match key.as_str() {
                     "ExecStart" if value.is_empty() => service.command.clear(),
                     "ExecStart" => {
-                        service.command = words.map(|word| Word::new(word, Some(&place))).collect()
+                        service.command = words.map(|word| Word::new(word, Some(&place))).collect();
                     }
                     "Environment" if value.is_empty() => service.environment.clear(),
                     "Environment" => service.environment.extend(words.filter_map(|word| {
@@ -62,7 +62,7 @@ impl Service {
                     "EnvironmentFile" if value.is_empty() => environment_files.clear(),
                     "EnvironmentFile" => environment_files.push(value),
                     "WorkingDirectory" => {
-                        service.directory = Some(value.trim_start_matches('-').into())
+                        service.directory = Some(value.trim_start_matches('-').into());
                     }
                     _ => {}
                 }

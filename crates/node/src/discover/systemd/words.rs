@@ -6,7 +6,7 @@ use super::Environment;
 use crate::discover::args::Word;
 
 /// Splits at white space outside quotes, and removes quotes and escapes.
-pub fn split(text: &str) -> Vec<String> {
+pub(crate) fn split(text: &str) -> Vec<String> {
     let mut words = Vec::new();
     let mut word = None::<String>;
     let mut quote = None;
@@ -57,18 +57,15 @@ pub(crate) fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
             let end = inside.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
             Some((&inside[..end], inside[end..].strip_prefix('}')?))
         });
-        rest = match braced {
-            Some((name, tail)) => {
-                if let Some(value) = environment.get(name) {
-                    expanded.text.push_str(&value.text);
-                    expanded.place.clone_from(&value.place);
-                }
-                tail
+        rest = if let Some((name, tail)) = braced {
+            if let Some(value) = environment.get(name) {
+                expanded.text.push_str(&value.text);
+                expanded.place.clone_from(&value.place);
             }
-            None => {
-                expanded.text.push('$');
-                after.strip_prefix('$').unwrap_or(after)
-            }
+            tail
+        } else {
+            expanded.text.push('$');
+            after.strip_prefix('$').unwrap_or(after)
         };
         // The kernel would not start a program with an argument this long.
         if expanded.text.len() > 1 << 17 {
@@ -80,7 +77,7 @@ pub(crate) fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
 }
 
 /// Like [`split`], with the place where the words were written.
-pub fn split_at(text: &str, place: Option<&Place>) -> Vec<Word> {
+pub(crate) fn split_at(text: &str, place: Option<&Place>) -> Vec<Word> {
     split(text).into_iter().map(|word| Word::new(word, place)).collect()
 }
 
