@@ -7,21 +7,24 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use evictcast_testkit::api_server::Cluster;
-use evictcast_testkit::api_server::cleanup;
-use evictcast_testkit::api_server::evicted;
-use evictcast_testkit::api_server::peak_memory;
-use evictcast_testkit::api_server::running;
+use evictcast_testkit::api_server::{Cluster, cleanup, evicted, peak_memory, running};
 
 const FAILED: usize = 3000;
 const RUNNING: usize = 300;
 const TARGET: f64 = 2.0;
-const OURS: &[&str] = &["--namespace=shop", "--delete", "--rate=0", "--archive=pods.jsonl"];
+const OURS: &[&str] = &[
+    "--namespace=shop",
+    "--delete",
+    "--rate=0",
+    "--archive=pods.jsonl",
+];
 const THEIRS: &str =
     "delete pods --namespace=shop --field-selector=status.phase=Failed --wait=false";
 
 fn main() -> ExitCode {
-    let Some(cluster) = Cluster::start(&[]) else { return ExitCode::FAILURE };
+    let Some(cluster) = Cluster::start(&[]) else {
+        return ExitCode::FAILURE;
+    };
     let account = cluster.service_account();
     let fail = |count| cluster.add_pods((0..count).map(|n| evicted("shop", &format!("web-{n}"))));
     cluster.add_namespace("shop");
@@ -56,6 +59,13 @@ fn main() -> ExitCode {
 
     let ratio = theirs / ours;
     let is_met = theirs / ours >= TARGET;
-    println!("{ratio:.2} times as fast as kubectl: {}", if is_met { "met" } else { "MISSED" });
-    if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    println!(
+        "{ratio:.2} times as fast as kubectl: {}",
+        if is_met { "met" } else { "MISSED" }
+    );
+    if is_met {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

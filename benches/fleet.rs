@@ -4,25 +4,17 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
-use evictcast_testkit::server::Reply;
-use evictcast_testkit::server::StandIn;
 use std::fs::File;
-use std::io::BufWriter;
-use std::io::Write;
-use std::io::{self};
+use std::io::{
+    BufWriter, Write, {self},
+};
 use std::net::TcpStream;
-use std::process::Command;
-use std::process::ExitCode;
-use std::process::Stdio;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::time::Duration;
-use std::time::Instant;
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::program;
+use evictcast_testkit::run::{Outcome, Served, eventually, program};
+use evictcast_testkit::server::{Reply, StandIn};
 use evictcast_testkit::tree::Tree;
 
 const NODES: i64 = 500;
@@ -30,7 +22,8 @@ const NODES: i64 = 500;
 const START: i64 = 1_767_225_600 / BLOCK * BLOCK;
 const BLOCK: i64 = 486 * 3600;
 const WEEK: i64 = 7 * 86_400;
-/// Samples are stored this far apart, and queried each minute. Denser data would slow only the server.
+/// Samples are stored this far apart, and queried each minute. Denser data would slow only the
+/// server.
 const STORED: usize = 240;
 const CONCURRENCY: usize = 4;
 const ROUNDS: usize = 2;
@@ -61,8 +54,14 @@ fn backfill(out: &mut impl Write) -> io::Result<()> {
             };
             let available = capacity / 86_400 * (86_400 - share) + noise;
             let time = START + second;
-            writeln!(out, "evictcast_signal_available_{unit}{{{labels}}} {available} {time}")?;
-            writeln!(out, "evictcast_signal_capacity_{unit}{{{labels}}} {capacity} {time}")?;
+            writeln!(
+                out,
+                "evictcast_signal_available_{unit}{{{labels}}} {available} {time}"
+            )?;
+            writeln!(
+                out,
+                "evictcast_signal_capacity_{unit}{{{labels}}} {capacity} {time}"
+            )?;
         }
         writeln!(
             out,
@@ -125,9 +124,17 @@ fn replay(server: &str, nodes: &str, home: &Tree) -> (f64, u64) {
     let seconds = began.elapsed().as_secs_f64();
     let report = evictcast_testkit::tree::read_json(home.at("/report"));
     let nodes = report["nodes"].as_array().unwrap();
-    assert!(nodes.iter().all(|node| node["gaps"] == 0 && node["settings_assumed"] == false));
+    assert!(
+        nodes
+            .iter()
+            .all(|node| node["gaps"] == 0 && node["settings_assumed"] == false)
+    );
     assert_eq!(
-        nodes.iter().filter(|node| node["proposed"]["episodes"] != 0).count() * 10,
+        nodes
+            .iter()
+            .filter(|node| node["proposed"]["episodes"] != 0)
+            .count()
+            * 10,
         nodes.len()
     );
     (seconds, peak)
@@ -141,7 +148,10 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     let home = Tree::new().file("/prometheus.yml", "");
-    backfill(&mut BufWriter::new(File::create(home.at("/backfill")).unwrap())).unwrap();
+    backfill(&mut BufWriter::new(
+        File::create(home.at("/backfill")).unwrap(),
+    ))
+    .unwrap();
     let arguments = [
         "tsdb",
         "create-blocks-from",
@@ -151,12 +161,19 @@ fn main() -> ExitCode {
         "data",
     ];
     assert_eq!(
-        Outcome::of(Command::new(promtool).current_dir(home.path()).args(arguments)).code,
+        Outcome::of(
+            Command::new(promtool)
+                .current_dir(home.path())
+                .args(arguments)
+        )
+        .code,
         0
     );
     let home = home.remove("/backfill");
     let prometheus = Served::prometheus(&binary, &home);
-    eventually("Prometheus to be ready", || (prometheus.get("/-/ready").0 == 200).then_some(()));
+    eventually("Prometheus to be ready", || {
+        (prometheus.get("/-/ready").0 == 200).then_some(())
+    });
     let server = prometheus.address.as_str();
 
     let (relay, requests) = tap(server.to_owned());
@@ -202,7 +219,12 @@ fn main() -> ExitCode {
         format!("--prometheus=http://{server}"),
     ];
     assert_eq!(
-        Outcome::of(evictcast_testkit::run::measured().arg("recommend").args(period)).code,
+        Outcome::of(
+            evictcast_testkit::run::measured()
+                .arg("recommend")
+                .args(period)
+        )
+        .code,
         0
     );
     let advising = began.elapsed().as_secs_f64() / (whole / ROUNDS as f64);

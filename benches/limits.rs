@@ -1,6 +1,7 @@
 //! Scores the warning about a memory limit on real heaps. docs/measurements.md has the method.
 //!
-//! `cargo bench --bench limits -- DIR` takes gzipped CSV files of seconds, MiB available and MiB of capacity.
+//! `cargo bench --bench limits -- DIR` takes gzipped CSV files of seconds, MiB available and MiB of
+//! capacity.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -28,7 +29,9 @@ fn heap(path: &Path) -> Vec<(u64, i64)> {
     };
     let rows: Vec<(u64, i64)> = text.lines().skip(1).map(row).collect();
     let most = rows.iter().map(|(_, available)| *available).max().unwrap();
-    rows.into_iter().map(|(at, available)| (at, most - available)).collect()
+    rows.into_iter()
+        .map(|(at, available)| (at, most - available))
+        .collect()
 }
 
 /// The second at which each warning began, and the second of the death with the notice given.
@@ -41,7 +44,9 @@ fn play(heap: &[(u64, i64)], limit: i64) -> (Vec<u64>, Option<(u64, u64)>) {
             warnings.truncate(warnings.len() - usize::from(since.is_some()));
             return (warnings, Some((at, since.map_or(0, |since| at - since))));
         }
-        let is_warning = forecaster.observe(Duration::from_secs(at), used, limit).is_warning;
+        let is_warning = forecaster
+            .observe(Duration::from_secs(at), used, limit)
+            .is_warning;
         if is_warning && since.is_none() {
             warnings.push(at);
         }
@@ -54,13 +59,17 @@ fn main() {
     let Some(directory) = std::env::args().skip(1).find(|word| !word.starts_with('-')) else {
         return println!("No heaps were scored. Name their folder.");
     };
-    let paths = Path::new(&directory).read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let paths = Path::new(&directory)
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let heaps: Vec<_> = paths
         .filter(|path| path.to_string_lossy().ends_with(".csv.gz"))
         .map(|path| heap(&path))
         .collect();
     println!(
-        "| Peak as a share of the limit | Hours | Deaths | Warned 5 minutes ahead | False warnings | Of those, at start-up |\n|---|---|---|---|---|---|"
+        "| Peak as a share of the limit | Hours | Deaths | Warned 5 minutes ahead | False \
+         warnings | Of those, at start-up |\n|---|---|---|---|---|---|"
     );
     for percent in [50, 75, 90, 110, 125, 150] {
         let mut seconds = 0;

@@ -1,30 +1,20 @@
 //! `nodes` on 1,000 nodes of 100 pods, through a real API server, beside the same requests with
 //! their answers thrown away and beside a loop of `kubectl get --raw`.
 //!
-//! It needs kube-apiserver, etcd, kubectl, unshare and ip on `PATH`, and fails if a target is missed.
+//! It needs kube-apiserver, etcd, kubectl, unshare and ip on `PATH`, and fails if a target is
+//! missed.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 use std::path::Path;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use evictcast_testkit::api_server::Cluster;
-use evictcast_testkit::api_server::isolated;
-use evictcast_testkit::api_server::peak_memory;
-use evictcast_testkit::api_server::running;
-use evictcast_testkit::api_server::with;
-use evictcast_testkit::fleet::API_FLAGS;
-use evictcast_testkit::fleet::StandInNode;
-use evictcast_testkit::fleet::at_port;
-use evictcast_testkit::fleet::is_in_own_network;
-use evictcast_testkit::fleet::serve_kubelet;
-use futures_util::StreamExt;
-use futures_util::stream;
+use evictcast_testkit::api_server::{Cluster, isolated, peak_memory, running, with};
+use evictcast_testkit::fleet::{API_FLAGS, StandInNode, at_port, is_in_own_network, serve_kubelet};
+use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;
 use kube_client::config::Kubeconfig;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const NODES: usize = 1000;
 const PODS: usize = 100;
@@ -43,17 +33,27 @@ fn busy_node() -> StandInNode {
     ))["pods"][0]
         .clone();
     let uid = |number| format!("uid-{number}");
-    node.summary["pods"] =
-        (0..PODS).map(|number| with(real.clone(), "podRef.uid", uid(number))).collect();
+    node.summary["pods"] = (0..PODS)
+        .map(|number| with(real.clone(), "podRef.uid", uid(number)))
+        .collect();
     node.pods["items"] = (0..PODS)
-        .map(|number| with(running("shop", &format!("web-{number}")), "metadata.uid", uid(number)))
+        .map(|number| {
+            with(
+                running("shop", &format!("web-{number}")),
+                "metadata.uid",
+                uid(number),
+            )
+        })
         .collect::<Value>();
     node
 }
 
 /// The seconds that the requests take, at this many a second. 0 is no limit.
 fn throw_away(kubeconfig: &Path, rate: u32) -> f64 {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     runtime.block_on(async {
         let client =
             kube_client::Client::try_from(Kubeconfig::read_from(kubeconfig).unwrap()).unwrap();
@@ -71,9 +71,14 @@ fn throw_away(kubeconfig: &Path, rate: u32) -> f64 {
             let mut body = response.into_body();
             while body.frame().await.is_some() {}
         };
-        stream::iter(["/api/v1/nodes".to_owned()].into_iter().chain(proxied).zip(0..))
-            .for_each_concurrent(IN_FLIGHT, get)
-            .await;
+        stream::iter(
+            ["/api/v1/nodes".to_owned()]
+                .into_iter()
+                .chain(proxied)
+                .zip(0..),
+        )
+        .for_each_concurrent(IN_FLIGHT, get)
+        .await;
         began.elapsed().as_secs_f64()
     })
 }
@@ -88,15 +93,31 @@ fn main() {
     let answers = PATHS.map(|path| (path, node.answer(path)));
     println!(
         "each node answers with {} KiB",
-        answers.iter().map(|(_, (_, body))| body.len()).sum::<usize>() / 1024
+        answers
+            .iter()
+            .map(|(_, (_, body))| body.len())
+            .sum::<usize>()
+            / 1024
     );
     let port = serve_kubelet(move |path| {
-        answers.iter().find(|(known, _)| *known == path).unwrap().1.clone()
+        answers
+            .iter()
+            .find(|(known, _)| *known == path)
+            .unwrap()
+            .1
+            .clone()
     });
     cluster.add(
         "nodes",
         (0..NODES).map(|number| {
-            at_port(with(node.object.clone(), "metadata.name", format!("web-{number}")), port)
+            at_port(
+                with(
+                    node.object.clone(),
+                    "metadata.name",
+                    format!("web-{number}"),
+                ),
+                port,
+            )
         }),
     );
     let program = evictcast_testkit::run::measured().get_program().to_owned();
@@ -143,7 +164,10 @@ fn main() {
     for (node, path) in (0..KUBECTL_NODES).flat_map(|node| PATHS.map(|path| (node, path))) {
         assert_eq!(
             cluster
-                .kubectl(&reader, &format!("get --raw /api/v1/nodes/web-{node}/proxy{path}"))
+                .kubectl(
+                    &reader,
+                    &format!("get --raw /api/v1/nodes/web-{node}/proxy{path}")
+                )
                 .code,
             0
         );

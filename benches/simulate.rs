@@ -1,18 +1,17 @@
 //! How fast `simulate` plays a busy node, against real time and against itself.
 //!
 //! It exits with 1 if a target is missed. `EVICTCAST` names another build to measure.
-//! `BASELINE` names the build of 0.1.0, to race in `simulate` and in the replay of the CSV file `SERIES`.
+//! `BASELINE` names the build of 0.1.0, to race in `simulate` and in the replay of the CSV file
+//! `SERIES`.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::Command;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::time::Instant;
 
-use nix::sys::resource::UsageWho;
-use nix::sys::resource::getrusage;
+use nix::sys::resource::{UsageWho, getrusage};
 
 const ROUNDS: usize = 7;
 
@@ -21,15 +20,18 @@ const ROUNDS: usize = 7;
 fn scenario(scale: usize, days: usize) -> String {
     let pod = |n: usize| {
         format!(
-            "  - name: web{n}\n    requests: {{memory: 256Mi}}\n    use:\n      memory: {{0s: 200Mi, noise: 20Mi}}\n      \
-             logs: {{sawtooth: {{by: 50Mi, every: {}s}}}}\n      writable-layer: 30Mi\n      pids: 12\n",
+            "  - name: web{n}\n    requests: {{memory: 256Mi}}\n    use:\n      memory: {{0s: \
+             200Mi, noise: 20Mi}}\n      logs: {{sawtooth: {{by: 50Mi, every: {}s}}}}\n      \
+             writable-layer: 30Mi\n      pids: 12\n",
             600 + n % 110 * 7
         )
     };
     format!(
-        "duration: {days}d\nnode:\n  memory: {}Gi\n  system: {{memory: 2Gi}}\n  disks: [{{mount: /, size: {}Gi}}]\n\
-         kubelet: {{version: '1.34', flags: ['--eviction-hard=memory.available<{scale}Gi,nodefs.available<10%']}}\n\
-         pods:\n  - {{name: leak, controller: deployment, use: {{memory: {{grows: {{by: {}Gi, every: 1h}}}}}}}}\n{}",
+        "duration: {days}d\nnode:\n  memory: {}Gi\n  system: {{memory: 2Gi}}\n  disks: [{{mount: \
+         /, size: {}Gi}}]\nkubelet: {{version: '1.34', flags: \
+         ['--eviction-hard=memory.available<{scale}Gi,nodefs.available<10%']}}\npods:\n  - \
+         {{name: leak, controller: deployment, use: {{memory: {{grows: {{by: {}Gi, every: \
+         1h}}}}}}}}\n{}",
         32 * scale,
         100 * scale,
         2 * scale,
@@ -37,7 +39,8 @@ fn scenario(scale: usize, days: usize) -> String {
     )
 }
 
-/// The median time for an hour of this many pods, which each run into their memory limit again and again.
+/// The median time for an hour of this many pods, which each run into their memory limit again and
+/// again.
 fn crash_loops(pods: usize, file: &Path) -> f64 {
     let load = "limits: {memory: 100Mi}, use: {memory: {0s: 10Mi, 2m: 200Mi}}";
     std::fs::write(
@@ -49,8 +52,15 @@ fn crash_loops(pods: usize, file: &Path) -> f64 {
     .unwrap();
     let mut times = [(); ROUNDS].map(|()| {
         let began = Instant::now();
-        let output = evictcast_testkit::run::measured().arg("simulate").arg(file).output().unwrap();
-        assert!(String::from_utf8_lossy(&output.stdout).contains("OOM kills"), "{output:?}");
+        let output = evictcast_testkit::run::measured()
+            .arg("simulate")
+            .arg(file)
+            .output()
+            .unwrap();
+        assert!(
+            String::from_utf8_lossy(&output.stdout).contains("OOM kills"),
+            "{output:?}"
+        );
         began.elapsed()
     });
     times.sort();
@@ -62,7 +72,15 @@ fn race(baseline: &OsStr, command: &str, file: &Path) -> [f64; 2] {
     let rounds = [(); ROUNDS].map(|()| {
         [evictcast_testkit::run::measured(), Command::new(baseline)].map(|mut program| {
             let began = Instant::now();
-            assert!(program.arg(command).arg(file).output().unwrap().status.success());
+            assert!(
+                program
+                    .arg(command)
+                    .arg(file)
+                    .output()
+                    .unwrap()
+                    .status
+                    .success()
+            );
             began.elapsed()
         })
     });
@@ -75,8 +93,11 @@ fn race(baseline: &OsStr, command: &str, file: &Path) -> [f64; 2] {
 
 fn main() -> ExitCode {
     let home = tempfile::tempdir().unwrap();
-    let cases =
-        [("110 pods, 1 day", 1, 1), ("110 pods, 10 days", 1, 10), ("1100 pods, 1 day", 10, 1)];
+    let cases = [
+        ("110 pods, 1 day", 1, 1),
+        ("110 pods, 10 days", 1, 10),
+        ("1100 pods, 1 day", 10, 1),
+    ];
     let mut times = [const { Vec::new() }; 3];
     let mut peaks = Vec::new();
     for round in 0..ROUNDS {
@@ -84,10 +105,16 @@ fn main() -> ExitCode {
             let file = home.path().join("bench.yaml");
             std::fs::write(&file, scenario(scale, days)).unwrap();
             let began = Instant::now();
-            let output =
-                evictcast_testkit::run::measured().arg("simulate").arg(&file).output().unwrap();
+            let output = evictcast_testkit::run::measured()
+                .arg("simulate")
+                .arg(&file)
+                .output()
+                .unwrap();
             times.push(began.elapsed().as_secs_f64());
-            assert!(String::from_utf8_lossy(&output.stdout).contains("pods evicted"), "{output:?}");
+            assert!(
+                String::from_utf8_lossy(&output.stdout).contains("pods evicted"),
+                "{output:?}"
+            );
             // This is the largest of all children so far, so only the first round tells.
             if round == 0 {
                 peaks.push(getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64);
@@ -99,7 +126,11 @@ fn main() -> ExitCode {
         times[ROUNDS / 2]
     });
     for (((name, ..), time), peak) in cases.into_iter().zip([day, longer, wider]).zip(&peaks) {
-        println!("{name:18} {:7.1} ms {:5.1} MiB", time * 1000.0, peak / 1024.0);
+        println!(
+            "{name:18} {:7.1} ms {:5.1} MiB",
+            time * 1000.0,
+            peak / 1024.0
+        );
     }
 
     let few = crash_loops(500, &home.path().join("loops.yaml"));
@@ -107,10 +138,26 @@ fn main() -> ExitCode {
     let mut code = ExitCode::SUCCESS;
     let mut checks = vec![
         ("times real time", 86_400.0 / day, 500_000.0..=f64::INFINITY),
-        ("times the time for ten times the duration", longer / day, 0.0..=12.0),
-        ("times the time for ten times the pods", wider / day, 0.0..=12.0),
-        ("times the time for ten times the crash loops", many / few, 0.0..=12.0),
-        ("times the memory for ten times the duration", peaks[1] / peaks[0], 0.0..=1.1),
+        (
+            "times the time for ten times the duration",
+            longer / day,
+            0.0..=12.0,
+        ),
+        (
+            "times the time for ten times the pods",
+            wider / day,
+            0.0..=12.0,
+        ),
+        (
+            "times the time for ten times the crash loops",
+            many / few,
+            0.0..=12.0,
+        ),
+        (
+            "times the memory for ten times the duration",
+            peaks[1] / peaks[0],
+            0.0..=1.1,
+        ),
     ];
     if let Some(baseline) = std::env::var_os("BASELINE") {
         let series = std::env::var_os("SERIES").expect("SERIES names a CSV file");
@@ -135,8 +182,19 @@ fn main() -> ExitCode {
         ));
     }
     for (name, ratio, target) in checks {
-        println!("{ratio:12.2} {name}: {}", if target.contains(&ratio) { "met" } else { "MISSED" });
-        code = if target.contains(&ratio) { code } else { ExitCode::FAILURE };
+        println!(
+            "{ratio:12.2} {name}: {}",
+            if target.contains(&ratio) {
+                "met"
+            } else {
+                "MISSED"
+            }
+        );
+        code = if target.contains(&ratio) {
+            code
+        } else {
+            ExitCode::FAILURE
+        };
     }
     code
 }

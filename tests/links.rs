@@ -30,7 +30,11 @@ fn anchor(heading: &str) -> String {
 
 fn exists(from: &Path, link: &str) -> bool {
     let (file, section) = link.split_once('#').unwrap_or((link, ""));
-    let path = if file.is_empty() { from.to_owned() } else { from.with_file_name(file) };
+    let path = if file.is_empty() {
+        from.to_owned()
+    } else {
+        from.with_file_name(file)
+    };
     let has_section = |text: String| {
         text.lines()
             .filter(|line| line.starts_with('#'))
@@ -44,10 +48,17 @@ fn links(files: &[&str], pattern: &str) -> Vec<(std::path::PathBuf, String)> {
     let pattern = Regex::new(pattern).unwrap();
     let root = glob::Pattern::escape(project().to_str().unwrap());
     let mut links = Vec::new();
-    for file in files.iter().flat_map(|files| glob::glob(&format!("{root}/{files}")).unwrap()) {
+    for file in files
+        .iter()
+        .flat_map(|files| glob::glob(&format!("{root}/{files}")).unwrap())
+    {
         let file = file.unwrap();
         let text = std::fs::read_to_string(&file).unwrap_or_default();
-        links.extend(pattern.captures_iter(&text).map(|found| (file.clone(), found[1].to_owned())));
+        links.extend(
+            pattern
+                .captures_iter(&text)
+                .map(|found| (file.clone(), found[1].to_owned())),
+        );
     }
     assert!(links.len() > 20, "only {} links were found", links.len());
     links

@@ -4,34 +4,27 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
-use evictcast_node::host::sampler::Measurement;
-use evictcast_signals::Resource;
 use std::path::Path;
-use std::time::Duration;
-use std::time::SystemTime;
-
-use evictcast_signals::Filesystem;
-use evictcast_signals::Quantity;
-use evictcast_signals::Signal;
-use serde_json::Value;
+use std::time::{Duration, SystemTime};
 
 use evictcast_node::host::filesystem::Usage;
+use evictcast_node::host::sampler::Measurement;
 use evictcast_node::model::snapshot::Snapshot;
-use evictcast_node::testing::HostTree;
-use evictcast_node::testing::node_of;
+use evictcast_node::testing::{HostTree, node_of};
 use evictcast_report::metrics::Scrape;
 use evictcast_report::status_text;
-use evictcast_testkit::tree::Tree;
-use evictcast_testkit::tree::fixture;
-use evictcast_testkit::tree::read_json;
-use evictcast_testkit::tree::recordings;
+use evictcast_signals::{Filesystem, Quantity, Resource, Signal};
+use evictcast_testkit::tree::{Tree, fixture, read_json, recordings};
+use serde_json::Value;
 
 fn snapshot_of(recording: &Path) -> Snapshot {
     let tree = Tree::new().copy(&recording.join("snapshot/root"), "/".as_ref());
     let disks = read_json(recording.join("snapshot/statfs.json"));
     let host = tree.host_with(move |point| {
         let mut disks = disks.as_object().unwrap().iter();
-        let (_, disk) = disks.find(|(path, _)| Path::new(path).starts_with(point)).unwrap();
+        let (_, disk) = disks
+            .find(|(path, _)| Path::new(path).starts_with(point))
+            .unwrap();
         let get = |name: &str| disk[name].as_u64().unwrap();
         let bytes = |name| get(name) * get("frsize");
         Usage {
@@ -57,8 +50,12 @@ fn kubelets_figures(node: &Value) -> Vec<(Signal, Option<(i64, i64)>)> {
     let memory = |stats| {
         pair(stats, "availableBytes", "workingSetBytes").map(|(free, used)| (free, free + used))
     };
-    let pods =
-        node["systemContainers"].as_array().unwrap().iter().find(|c| c["name"] == "pods").unwrap();
+    let pods = node["systemContainers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|c| c["name"] == "pods")
+        .unwrap();
     let mut figures = vec![
         (Signal::Memory, memory(&node["memory"])),
         (Signal::AllocatableMemory, memory(&pods["memory"])),
@@ -67,7 +64,11 @@ fn kubelets_figures(node: &Value) -> Vec<(Signal, Option<(i64, i64)>)> {
             pair(&node["rlimit"], "maxpid", "curproc").map(|(most, used)| (most - used, most)),
         ),
     ];
-    let disks = [&node["fs"], &node["runtime"]["imageFs"], &node["runtime"]["containerFs"]];
+    let disks = [
+        &node["fs"],
+        &node["runtime"]["imageFs"],
+        &node["runtime"]["containerFs"],
+    ];
     for (role, stats) in Filesystem::ALL.into_iter().zip(disks) {
         figures.push((role.bytes(), pair(stats, "availableBytes", "capacityBytes")));
         figures.push((role.inodes(), pair(stats, "inodesFree", "inodes")));
@@ -82,9 +83,18 @@ fn every_snapshot_gives_the_kubelets_figures() {
         let summary = read_json(recording.join("snapshot/summary.json"));
         for (signal, theirs) in kubelets_figures(&summary["node"]) {
             let ours = snapshot.sample.get(signal).observation();
-            let case = format!("{} {signal}: {ours:?} against {theirs:?}", recording.display());
-            assert_eq!(ours.map(|ours| ours.capacity), theirs.map(|theirs| theirs.1), "{case}");
-            let Some((ours, (theirs, _))) = ours.zip(theirs) else { continue };
+            let case = format!(
+                "{} {signal}: {ours:?} against {theirs:?}",
+                recording.display()
+            );
+            assert_eq!(
+                ours.map(|ours| ours.capacity),
+                theirs.map(|theirs| theirs.1),
+                "{case}"
+            );
+            let Some((ours, (theirs, _))) = ours.zip(theirs) else {
+                continue;
+            };
             let allowed = match signal {
                 Signal::Memory | Signal::AllocatableMemory => 2 << 20,
                 Signal::Pids => 2,
@@ -105,9 +115,16 @@ fn every_snapshot_gives_the_nodes_allocatable() {
             let figures = node.allocatable(node.policy(), resource);
             // A kubelet with no API server has no Node to compare with.
             let run = read_json(recording.join("run.json"));
-            let Some(theirs) = run["allocatable"][resource.name()].as_str() else { continue };
+            let Some(theirs) = run["allocatable"][resource.name()].as_str() else {
+                continue;
+            };
             let theirs = theirs.parse::<Quantity>().unwrap().value();
-            assert_eq!(figures.unwrap().allocatable, theirs, "{}", recording.display());
+            assert_eq!(
+                figures.unwrap().allocatable,
+                theirs,
+                "{}",
+                recording.display()
+            );
             compared += 1;
         }
     }
@@ -122,8 +139,9 @@ fn golden_scrapes() {
         ("v2_two_disks", "split-disk-imagefs"),
         ("docker_on_an_unwatched_disk", "dockershim-nodefs-only"),
     ] {
-        let scrape =
-            Scrape::of(&snapshot_of(&fixture("recordings").join(recording))).encode().unwrap();
+        let scrape = Scrape::of(&snapshot_of(&fixture("recordings").join(recording)))
+            .encode()
+            .unwrap();
         insta::assert_snapshot!(name, scrape.replace(env!("CARGO_PKG_VERSION"), "VERSION"));
     }
 }
@@ -138,11 +156,21 @@ fn golden_status() {
 #[test]
 fn the_threshold_that_exceeded_the_guests_disk_is_refused() {
     let cases = evictcast_testkit::tree::read_json_lines(fixture("config-cases.jsonl"));
-    let case = cases.iter().find(|case| case["name"] == "nodefs-above-capacity").unwrap();
-    let config = case["files"]["/etc/kubernetes/kubelet-config.yaml"].as_str().unwrap();
+    let case = cases
+        .iter()
+        .find(|case| case["name"] == "nodefs-above-capacity")
+        .unwrap();
+    let config = case["files"]["/etc/kubernetes/kubelet-config.yaml"]
+        .as_str()
+        .unwrap();
     let tree = Tree::with_kubelet("").file("/etc/kubelet.yaml", config);
-    let node = node_of(
-        &tree.host_with(|_| Usage { size: 1_566_072_832, ..evictcast_node::testing::half_full(1) }),
+    let node = node_of(&tree.host_with(|_| Usage {
+        size: 1_566_072_832,
+        ..evictcast_node::testing::half_full(1)
+    }));
+    assert!(
+        node.refusals[0]
+            .cause
+            .contains("keep back 1536Mi of ephemeral-storage")
     );
-    assert!(node.refusals[0].cause.contains("keep back 1536Mi of ephemeral-storage"));
 }

@@ -1,4 +1,5 @@
-//! What the agent costs beside node_exporter: with no kubelet, and with all that the chart can turn on.
+//! What the agent costs beside node_exporter: with no kubelet, and with all that the chart can turn
+//! on.
 //!
 //! It needs `prometheus-node-exporter` or `node_exporter`, and exits with 1 if a target is missed.
 //! `EVICTCAST` names another build to measure, such as the image's `evictcast-agent`.
@@ -8,17 +9,12 @@
 mod crowd;
 
 use std::fs;
-use std::io::Read;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::Command;
-use std::process::ExitCode;
-use std::time::Duration;
-use std::time::Instant;
+use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
 
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::program;
-use evictcast_testkit::run::status_kib;
+use evictcast_testkit::run::{Served, program, status_kib};
 
 const SCRAPE_PERIOD: u32 = 15;
 /// The first scrapes are left out, while the heaps settle.
@@ -29,12 +25,20 @@ const BURST: usize = 200;
 
 /// The seconds for which the threads that fit have run.
 fn cpu(pid: u32, fits: impl Fn(&str) -> bool) -> f64 {
-    let tasks = fs::read_dir(format!("/proc/{pid}/task")).unwrap().map(|task| task.unwrap().path());
+    let tasks = fs::read_dir(format!("/proc/{pid}/task"))
+        .unwrap()
+        .map(|task| task.unwrap().path());
     let read =
         |task: &std::path::Path, name| fs::read_to_string(task.join(name)).unwrap_or_default();
     let tasks = tasks.filter(|task| fits(read(task, "comm").trim()));
     tasks
-        .filter_map(|task| read(&task, "schedstat").split(' ').next()?.parse::<f64>().ok())
+        .filter_map(|task| {
+            read(&task, "schedstat")
+                .split(' ')
+                .next()?
+                .parse::<f64>()
+                .ok()
+        })
         .sum::<f64>()
         / 1e9
 }
@@ -44,7 +48,9 @@ fn scrape(server: &Served) -> f64 {
     let began = Instant::now();
     let mut answer = Vec::new();
     let mut stream = TcpStream::connect(&server.address).unwrap();
-    stream.write_all(b"GET /metrics HTTP/1.0\r\nAccept-Encoding: gzip\r\n\r\n").unwrap();
+    stream
+        .write_all(b"GET /metrics HTTP/1.0\r\nAccept-Encoding: gzip\r\n\r\n")
+        .unwrap();
     stream.read_to_end(&mut answer).unwrap();
     assert!(answer[9..].starts_with(b"200") && answer.len() > 1000);
     began.elapsed().as_secs_f64() * 1e3
@@ -71,7 +77,11 @@ fn bare_sample() {
             "/proc/sys/kernel/pid_max",
             "/proc/sys/kernel/threads-max",
         ];
-        memory.into_iter().filter(|path| fs::exists(path).unwrap()).chain(always).collect()
+        memory
+            .into_iter()
+            .filter(|path| fs::exists(path).unwrap())
+            .chain(always)
+            .collect()
     });
     for path in files {
         assert!(fs::File::open(path).unwrap().read(&mut [0; 8192]).unwrap() > 0);
@@ -85,7 +95,10 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     let agent = |args: &[String]| {
-        Served::start(evictcast_testkit::run::measured().arg("agent").args(args), "listening on")
+        Served::start(
+            evictcast_testkit::run::measured().arg("agent").args(args),
+            "listening on",
+        )
     };
     let crowds = [110, 1000].map(crowd::node);
     let servers = [
@@ -107,7 +120,9 @@ fn main() -> ExitCode {
     .unwrap();
 
     let spent = || {
-        let sampling = cpu(servers[1].pid(), |name| matches!(name, "sampling" | "reader"));
+        let sampling = cpu(servers[1].pid(), |name| {
+            matches!(name, "sampling" | "reader")
+        });
         (
             servers.each_ref().map(|server| cpu(server.pid(), |_| true)),
             sampling,
@@ -182,5 +197,9 @@ fn main() -> ExitCode {
         );
         ratio <= most
     });
-    if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    if met.contains(&false) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    }
 }

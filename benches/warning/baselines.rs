@@ -3,8 +3,9 @@
 
 use crate::corpus::MINUTE;
 use crate::real::Trace;
-use crate::score::Episode;
-use crate::score::{self};
+use crate::score::{
+    Episode, {self},
+};
 
 /// A rule's `for`, and its `keep_firing_for`, in minutes. Our own page is held too, so it is only
 /// fair that theirs may be.
@@ -18,8 +19,9 @@ pub(crate) fn sweeps(trace: &Trace) -> [Vec<(String, Vec<Episode>)>; 2] {
     for window in [15, 30, 60, 120, 360] {
         let lines = least_squares(trace, window * MINUTE);
         for ahead in [10, 15, 20, 30, 45, 60, 120] {
-            let holds =
-                lines.iter().map(|(left, slope)| left + slope * ((ahead * MINUTE) as f64) < 0.0);
+            let holds = lines
+                .iter()
+                .map(|(left, slope)| left + slope * ((ahead * MINUTE) as f64) < 0.0);
             linear.extend(with_waits(
                 trace,
                 &format!("predict_linear over {window}m, {ahead}m ahead"),
@@ -27,7 +29,9 @@ pub(crate) fn sweeps(trace: &Trace) -> [Vec<(String, Vec<Episode>)>; 2] {
             ));
         }
     }
-    for percent in [0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.5, 10.0] {
+    for percent in [
+        0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.5, 10.0,
+    ] {
         let least = trace.threshold as f64 + percent / 100.0 * trace.capacity as f64;
         let holds = trace.rows.iter().map(|(_, left)| (*left as f64) < least);
         margin.extend(with_waits(trace, &format!("Margin of {percent}%"), holds));
@@ -43,12 +47,17 @@ fn with_waits(
     let rows: Vec<_> = trace.rows.iter().map(|(at, _)| *at).zip(holds).collect();
     let runs = rows.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
     let runs: Vec<_> = runs.map(|run| (run[0].0, run[run.len() - 1].0)).collect();
-    let settings = WAITS.into_iter().flat_map(|wait| HOLDS.map(|hold| (wait, hold)));
+    let settings = WAITS
+        .into_iter()
+        .flat_map(|wait| HOLDS.map(|hold| (wait, hold)));
     settings
         .map(|(wait, hold)| {
             let lasting = runs.iter().filter(|(from, to)| to - from >= wait * MINUTE);
             let firing = lasting.map(|(from, to)| from + wait * MINUTE..=to + hold * MINUTE);
-            (format!("{name}, for {wait}m, held {hold}m"), score::alarms(firing.collect()))
+            (
+                format!("{name}, for {wait}m, held {hold}m"),
+                score::alarms(firing.collect()),
+            )
         })
         .collect::<Vec<_>>()
 }
@@ -73,7 +82,10 @@ fn least_squares(trace: &Trace, window: i64) -> Vec<(f64, f64)> {
         }
         let [n, x, y, xx, xy] = sums;
         let slope = (n * xy - x * y) as f64 / (n * xx - x * x) as f64;
-        ((y as f64 + slope * (n * i128::from(row.0) - x) as f64) / n as f64, slope)
+        (
+            (y as f64 + slope * (n * i128::from(row.0) - x) as f64) / n as f64,
+            slope,
+        )
     });
     lines.collect()
 }

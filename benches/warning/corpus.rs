@@ -1,12 +1,8 @@
 //! The simulated part of the corpus: busy nodes, some of which have an incident.
 
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::node::Dice;
-use crate::node::Node;
-use crate::node::Resource;
-use crate::node::points;
+use crate::node::{Dice, Node, Resource, points};
 
 pub(crate) const MINUTE: i64 = 60;
 pub(crate) const HOUR: i64 = 3600;
@@ -38,25 +34,15 @@ enum Shape {
 }
 
 const SHAPES: [Shape; 7] = {
-    use Shape::Joined;
-    use Shape::Linear;
-    use Shape::Quickening;
-    use Shape::Slowing;
-    use Shape::Stairs;
-    use Shape::Toothed;
-    use Shape::Uneven;
+    use Shape::{Joined, Linear, Quickening, Slowing, Stairs, Toothed, Uneven};
     [Linear, Quickening, Slowing, Uneven, Stairs, Toothed, Joined]
 };
 
 const RESOURCES: [Resource; 10] = {
-    use Resource::EmptyDir;
-    use Resource::Inodes;
-    use Resource::Layer;
-    use Resource::Logs;
-    use Resource::Memory;
-    use Resource::Pids;
-    use Resource::Unwatched;
-    [Memory, Memory, Memory, Memory, Logs, EmptyDir, Layer, Unwatched, Inodes, Pids]
+    use Resource::{EmptyDir, Inodes, Layer, Logs, Memory, Pids, Unwatched};
+    [
+        Memory, Memory, Memory, Memory, Logs, EmptyDir, Layer, Unwatched, Inodes, Pids,
+    ]
 };
 
 pub(crate) fn cases(seed: u64) -> Vec<Case> {
@@ -74,9 +60,16 @@ pub(crate) fn cases(seed: u64) -> Vec<Case> {
     for n in 0..64 {
         let (name, node) = match n % 4 {
             0 => (format!("near-{n}"), Node::steady(&mut dice, 7 * DAY)),
-            _ => (format!("busy-{n}"), Node::busy(&mut dice, 7 * DAY, 0.05..0.35, None)),
+            _ => (
+                format!("busy-{n}"),
+                Node::busy(&mut dice, 7 * DAY, 0.05..0.35, None),
+            ),
         };
-        cases.push(Case { name, scenario: node.scenario, onset: None });
+        cases.push(Case {
+            name,
+            scenario: node.scenario,
+            onset: None,
+        });
     }
     for n in 0..70 {
         cases.push(incident(CALM, n, &mut dice, 15 * MINUTE, 5 * DAY));
@@ -103,7 +96,9 @@ fn incident(kind: &str, n: usize, dice: &mut Dice, shortest: i64, longest: i64) 
 
     // The share of the room that is used at each share of the build-up. It goes on to twice that.
     let pieces: u16 = dice.pick(&[12, 20, 30]);
-    let uneven: Vec<f64> = (0..2 * pieces).map(|_| dice.between(-0.4..2.4).max(0.0)).collect();
+    let uneven: Vec<f64> = (0..2 * pieces)
+        .map(|_| dice.between(-0.4..2.4).max(0.0))
+        .collect();
     let joins = dice.between(0.4..0.7);
     let used = |piece: u16| {
         let x = f64::from(piece) / f64::from(pieces);
@@ -129,5 +124,9 @@ fn incident(kind: &str, n: usize, dice: &mut Dice, shortest: i64, longest: i64) 
     node.add(
         json!({"name": "culprit", "start": format!("{onset}s"), "use": {resource.key(): curve}}),
     );
-    Case { name, scenario: node.scenario, onset: Some(onset) }
+    Case {
+        name,
+        scenario: node.scenario,
+        onset: Some(onset),
+    }
 }

@@ -3,17 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::Verdict;
-use crate::baselines;
-use crate::corpus::DAY;
-use crate::corpus::HOUR;
-use crate::corpus::MINUTE;
-use crate::heading;
-use crate::median_lead;
-use crate::play;
+use crate::corpus::{DAY, HOUR, MINUTE};
 use crate::real::Trace;
-use crate::score::Episode;
-use crate::score::{self};
+use crate::score::{
+    Episode, {self},
+};
+use crate::{Verdict, baselines, heading, median_lead, play};
 
 /// An alarm says nothing of a crossing that is further off than this.
 const REACH: i64 = 4 * HOUR;
@@ -42,10 +37,15 @@ impl Tally {
         let is_false = |alarm: &&Episode| {
             let until = (alarm.end() + score::GAP).min(alarm.start() + REACH);
             until <= trace.end()
-                && trace.next_crossing(alarm.start() - score::GAP).is_none_or(|at| at > until)
+                && trace
+                    .next_crossing(alarm.start() - score::GAP)
+                    .is_none_or(|at| at > until)
         };
-        *if trace.is_healthy { &mut self.false_healthy } else { &mut self.false_near } +=
-            alarms.iter().filter(is_false).count();
+        *if trace.is_healthy {
+            &mut self.false_healthy
+        } else {
+            &mut self.false_near
+        } += alarms.iter().filter(is_false).count();
     }
 
     fn false_pages(&self) -> usize {
@@ -53,7 +53,12 @@ impl Tally {
     }
 
     fn print(&self, name: &str, chosen: &str) {
-        let Self { first, leads, false_near, false_healthy } = self;
+        let Self {
+            first,
+            leads,
+            false_near,
+            false_healthy,
+        } = self;
         let gradual = leads.len();
         let lead = median_lead(leads.clone());
         println!(
@@ -80,9 +85,15 @@ pub(crate) fn compare(traces: &[Trace]) -> Vec<Verdict> {
     let crossings = || traces.iter().flat_map(Trace::first_crossings);
     let first = crossings().count();
     let gradual = crossings().filter(|(_, is_gradual)| *is_gradual).count();
-    let days = traces.iter().filter(|trace| trace.is_healthy).map(Trace::end).sum::<i64>() / DAY;
+    let days = traces
+        .iter()
+        .filter(|trace| trace.is_healthy)
+        .map(Trace::end)
+        .sum::<i64>()
+        / DAY;
     println!(
-        "{first} first crossings on real traces, of which {gradual} are gradual, and {days} healthy days."
+        "{first} first crossings on real traces, of which {gradual} are gradual, and {days} \
+         healthy days."
     );
 
     heading(&[
@@ -97,11 +108,15 @@ pub(crate) fn compare(traces: &[Trace]) -> Vec<Verdict> {
     page.print("EvictionImminent", "Shipped");
     // The baselines get the setting that suits these very traces best.
     for sweep in &sweeps {
-        let as_quiet = sweep.iter().filter(|(_, tally)| tally.false_pages() <= page.false_pages());
+        let as_quiet = sweep
+            .iter()
+            .filter(|(_, tally)| tally.false_pages() <= page.false_pages());
         let best =
             as_quiet.max_by_key(|(_, tally)| (tally.leads.len(), Reverse(tally.false_pages())));
         best.inspect(|(name, tally)| tally.print(name, "Best with no more false pages"));
-        let as_good = sweep.iter().filter(|(_, tally)| tally.leads.len() >= page.leads.len());
+        let as_good = sweep
+            .iter()
+            .filter(|(_, tally)| tally.leads.len() >= page.leads.len());
         let quietest = as_good.min_by_key(|(_, tally)| tally.false_pages());
         quietest.inspect(|(name, tally)| tally.print(name, "Quietest that catches as many"));
     }
@@ -118,7 +133,11 @@ pub(crate) fn compare(traces: &[Trace]) -> Vec<Verdict> {
             page.false_near.to_string(),
             page.false_near <= 210,
         ),
-        ("At most 13 when healthy", page.false_healthy.to_string(), page.false_healthy <= 13),
+        (
+            "At most 13 when healthy",
+            page.false_healthy.to_string(),
+            page.false_healthy <= 13,
+        ),
         (
             "At most one false ticket a healthy month",
             format!("{a_month:.2} ({tickets} in {days} days)"),

@@ -4,26 +4,18 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeBounds;
 
-use crate::corpus::CALM;
-use crate::corpus::Case;
-use crate::corpus::DAY;
-use crate::corpus::HOUR;
-use crate::corpus::MINUTE;
-use crate::play::Played;
-use crate::play::{self};
-use crate::prometheus::Alarms;
-use crate::prometheus::Job;
-use crate::prometheus::Prometheus;
-
-use crate::Verdict;
-use crate::heading;
-use crate::median_lead;
-use crate::rules::PAGE;
-use crate::rules::Rule;
-use crate::rules::TICKET;
-use crate::rules::{self};
-use crate::score::Episode;
-use crate::score::{self};
+use crate::corpus::{CALM, Case, DAY, HOUR, MINUTE};
+use crate::play::{
+    Played, {self},
+};
+use crate::prometheus::{Alarms, Job, Prometheus};
+use crate::rules::{
+    PAGE, Rule, TICKET, {self},
+};
+use crate::score::{
+    Episode, {self},
+};
+use crate::{Verdict, heading, median_lead};
 
 const IN_TIME: i64 = 5 * MINUTE;
 const FAST: std::ops::RangeInclusive<i64> = 15 * MINUTE..=6 * HOUR;
@@ -36,20 +28,31 @@ pub(crate) struct Share(usize, usize);
 
 impl FromIterator<bool> for Share {
     fn from_iter<I: IntoIterator<Item = bool>>(all: I) -> Self {
-        all.into_iter()
-            .fold(Self(0, 0), |Self(some, all), is| Self(some + usize::from(is), all + 1))
+        all.into_iter().fold(Self(0, 0), |Self(some, all), is| {
+            Self(some + usize::from(is), all + 1)
+        })
     }
 }
 
 impl Share {
     fn verdict(&self, target: &'static str, percent: usize) -> Verdict {
-        (target, self.to_string(), self.1 > 0 && self.0 * 100 >= self.1 * percent)
+        (
+            target,
+            self.to_string(),
+            self.1 > 0 && self.0 * 100 >= self.1 * percent,
+        )
     }
 }
 
 impl fmt::Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.1}% ({}/{})", 100.0 * self.0 as f64 / self.1 as f64, self.0, self.1)
+        write!(
+            f,
+            "{:.1}% ({}/{})",
+            100.0 * self.0 as f64 / self.1 as f64,
+            self.0,
+            self.1
+        )
     }
 }
 
@@ -62,7 +65,9 @@ fn incidents(
     all: &[Played],
     build_up: impl RangeBounds<i64>,
 ) -> impl Iterator<Item = (&Played, i64, i64)> {
-    let all = all.iter().filter_map(|node| node.incident.map(|(onset, harm)| (node, onset, harm)));
+    let all = all
+        .iter()
+        .filter_map(|node| node.incident.map(|(onset, harm)| (node, onset, harm)));
     all.filter(move |(_, onset, harm)| build_up.contains(&(harm - onset)))
 }
 
@@ -87,25 +92,34 @@ fn count(nodes: &[&Played], alarms: &Alarms) -> usize {
 
 /// False alarms for each node-week, and the share of the time that one was up.
 fn noise(nodes: &[&Played], alarms: &Alarms) -> String {
-    let spans =
-        nodes.iter().flat_map(|node| of(alarms, node)).map(|alarm| alarm.end() - alarm.start());
+    let spans = nodes
+        .iter()
+        .flat_map(|node| of(alarms, node))
+        .map(|alarm| alarm.end() - alarm.start());
     let up = spans.fold(0.0, |sum, span| sum + span as f64) / (7 * DAY) as f64 / weeks(nodes);
-    format!("{:.2} ({:.1}%)", count(nodes, alarms) as f64 / weeks(nodes), up * 100.0)
+    format!(
+        "{:.2} ({:.1}%)",
+        count(nodes, alarms) as f64 / weeks(nodes),
+        up * 100.0
+    )
 }
 
 pub(crate) fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
     eprintln!("Playing {} scenarios.", cases.len());
-    let jobs = cases.iter().map(|case| Box::new(|| play::simulate(case)) as Job);
+    let jobs = cases
+        .iter()
+        .map(|case| Box::new(|| play::simulate(case)) as Job);
     let (mut prometheus, all) = Prometheus::load(jobs.collect());
     let left_out = cases.len() - all.len();
-    let (calm, all): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|node| node.name.starts_with(CALM));
+    let (calm, all): (Vec<_>, Vec<_>) = all
+        .into_iter()
+        .partition(|node| node.name.starts_with(CALM));
     let healthy: Vec<_> = all.iter().filter(|node| node.incident.is_none()).collect();
     let within = |share| healthy.iter().filter(|node| node.closest < share).count();
     println!(
-        "\n{} incidents on busy nodes and {} on calm ones; {} scenarios left out, as they did not go to plan. {:.0} healthy node-weeks \
-         simulated. Of the {} simulated nodes, {} came within 20% of capacity of a \
-         memory threshold, and {} within 5%.",
+        "\n{} incidents on busy nodes and {} on calm ones; {} scenarios left out, as they did not \
+         go to plan. {:.0} healthy node-weeks simulated. Of the {} simulated nodes, {} came \
+         within 20% of capacity of a memory threshold, and {} within 5%.",
         incidents(&all, ..).count(),
         calm.len(),
         left_out,
@@ -129,15 +143,27 @@ pub(crate) fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
     for rule in rules() {
         prometheus.check_metrics(rule);
     }
-    for name in rules().map(|rule| rule.alert.as_str()).filter(|name| named.insert(*name)) {
-        rows.push((name, prometheus.alarms(rules().filter(|rule| rule.alert == name))));
+    for name in rules()
+        .map(|rule| rule.alert.as_str())
+        .filter(|name| named.insert(*name))
+    {
+        rows.push((
+            name,
+            prometheus.alarms(rules().filter(|rule| rule.alert == name)),
+        ));
     }
     rows.insert(
         rows.len() - baselines.len(),
         ("All the standard rules", prometheus.alarms(&standard)),
     );
 
-    heading(&["Rule", "Warned 5m ahead", "Median lead", "Slow: a day ahead", "False a week"]);
+    heading(&[
+        "Rule",
+        "Warned 5m ahead",
+        "Median lead",
+        "Slow: a day ahead",
+        "False a week",
+    ]);
     for (name, alarms) in &rows {
         let leads =
             incidents(&all, FAST).filter_map(|(node, _, harm)| score::lead(of(alarms, node), harm));
@@ -175,15 +201,20 @@ pub(crate) fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
         "\n{} of those over 6h got a ticket an hour ahead.",
         ticketed(&all, tickets, SLOW, HOUR)
     );
-    in_time(&all, pages, FAST)
-        .verdict("95% of simulated ones, with 15m to 6h of build-up, are paged 5m ahead", 95)
+    in_time(&all, pages, FAST).verdict(
+        "95% of simulated ones, with 15m to 6h of build-up, are paged 5m ahead",
+        95,
+    )
 }
 
 /// Of all the warnings during these incidents, those that gave the time within a factor of two. One
 /// that comes only with the eviction is right, and foretold nothing, so it does not count.
 fn accurate(all: &[Played], build_up: impl RangeBounds<i64>) -> Share {
     let scored = incidents(all, build_up).flat_map(|(node, onset, harm)| {
-        let during = node.warnings.iter().filter(move |(at, _)| (onset..harm).contains(at));
+        let during = node
+            .warnings
+            .iter()
+            .filter(move |(at, _)| (onset..harm).contains(at));
         during.map(move |&(at, said)| score::is_right(said, harm - at))
     });
     scored.collect()

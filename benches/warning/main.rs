@@ -1,7 +1,7 @@
 //! How well the shipped alerts warn, beside the standard ones and two baselines.
 //!
-//! It prints its tables as Markdown, and exits with 1 if a target is missed. docs/measurements.md has
-//! the method. `EVICTCAST` names another build to measure.
+//! It prints its tables as Markdown, and exits with 1 if a target is missed. docs/measurements.md
+//! has the method. `EVICTCAST` names another build to measure.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -60,13 +60,20 @@ fn main() -> ExitCode {
     }
     heading(&["Target", "Measured", ""]);
     for (target, measured, is_met) in &verdicts {
-        println!("| {target} | {measured} | {} |", if *is_met { "met" } else { "MISSED" });
+        println!(
+            "| {target} | {measured} | {} |",
+            if *is_met { "met" } else { "MISSED" }
+        );
     }
     ExitCode::from(u8::from(verdicts.iter().any(|(.., is_met)| !is_met)))
 }
 
 fn heading(columns: &[&str]) {
-    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+    println!(
+        "\n| {} |\n|{}",
+        columns.join(" | "),
+        "---|".repeat(columns.len())
+    );
 }
 
 fn median_lead(leads: Vec<i64>) -> String {

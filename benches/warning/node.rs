@@ -3,12 +3,9 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::corpus::DAY;
-use crate::corpus::HOUR;
-use crate::corpus::MINUTE;
+use crate::corpus::{DAY, HOUR, MINUTE};
 
 const GI: f64 = (1 << 30) as f64;
 const INODES: f64 = 3e6;
@@ -43,13 +40,19 @@ impl Resource {
 
 pub(crate) struct Dice(fastrand::Rng);
 
-#[expect(clippy::cast_possible_truncation, reason = "the amounts are far inside the range")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the amounts are far inside the range"
+)]
 pub(crate) fn whole(amount: f64) -> i64 {
     amount.round() as i64
 }
 
 pub(crate) fn points(corners: impl IntoIterator<Item = (i64, f64)>) -> Value {
-    corners.into_iter().map(|(at, amount)| (format!("{at}s"), whole(amount))).collect()
+    corners
+        .into_iter()
+        .map(|(at, amount)| (format!("{at}s"), whole(amount)))
+        .collect()
 }
 
 impl Dice {
@@ -67,7 +70,10 @@ impl Dice {
 
     /// Seconds, with each doubling as likely as the next.
     pub(crate) fn time(&mut self, shortest: i64, longest: i64) -> i64 {
-        whole(self.between((shortest as f64).ln()..(longest as f64).ln()).exp())
+        whole(
+            self.between((shortest as f64).ln()..(longest as f64).ln())
+                .exp(),
+        )
     }
 
     pub(crate) fn sawtooth(&mut self, height: f64, shortest: i64, longest: i64) -> Value {
@@ -108,11 +114,22 @@ impl Node {
         let is_unwatched = culprit == Resource::Unwatched;
         let mut node = Self::new(dice, duration, is_unwatched);
         let [memory, disk] = [(); 2].map(|()| dice.between(0.2..0.6));
-        node.rooms =
-            [node.usable - memory, 0.85 - disk, if is_unwatched { 1.0 } else { 0.85 } - disk];
+        node.rooms = [
+            node.usable - memory,
+            0.85 - disk,
+            if is_unwatched { 1.0 } else { 0.85 } - disk,
+        ];
         let [noise, heap, logs] =
             [0.002..0.02, 0.0..0.03, 0.001..0.02].map(|range| dice.between(range));
-        let mount = |at| json!({"mount": at, "size": whole(node.disk), "used": whole(disk * node.disk), "inodes": whole(INODES), "inodes-used": whole(0.25 * INODES)});
+        let mount = |at| {
+            json!({
+                "mount": at,
+                "size": whole(node.disk),
+                "used": whole(disk * node.disk),
+                "inodes": whole(INODES),
+                "inodes-used": whole(0.25 * INODES),
+            })
+        };
         let mut mounts = vec!["/"];
         if is_unwatched {
             mounts.push("/var/lib/containerd");
@@ -150,10 +167,14 @@ impl Node {
         let memory = dice.pick(&[8.0, 16.0, 32.0, 64.0]) * GI;
         let hard = dice.pick(&[GI * 100.0 / 1024.0, GI / 2.0, memory * 0.05]);
         let soft = dice.pick(&[None, None, Some(hard + memory * 0.05)]);
-        let imagefs =
-            if is_unwatched { "" } else { ",imagefs.available<15%,imagefs.inodesFree<5%" };
+        let imagefs = if is_unwatched {
+            ""
+        } else {
+            ",imagefs.available<15%,imagefs.inodesFree<5%"
+        };
         let mut flags = vec![format!(
-            "--eviction-hard=memory.available<{},nodefs.available<10%,nodefs.inodesFree<5%,pid.available<10%{imagefs}",
+            "--eviction-hard=memory.available<{},nodefs.available<10%,nodefs.inodesFree<5%,pid.\
+             available<10%{imagefs}",
             whole(hard)
         )];
         if let Some(soft) = soft {
@@ -230,30 +251,57 @@ impl Node {
         // Without old images, the disk stays under the level at which they are collected.
         let collected_at = f64::from(high) / 100.0;
         let kept = collected_at - dice.between(0.1..0.3) - if is_dedicated { 0.0 } else { churn };
-        let root = if is_dedicated { 0.9 - margin - churn } else { kept };
+        let root = if is_dedicated {
+            0.9 - margin - churn
+        } else {
+            kept
+        };
         self.rooms[2] = if is_unwatched { 1.0 } else { 0.85 } - kept - image;
-        self.rooms[1] = if is_dedicated { 0.9 - root } else { self.rooms[2] };
+        self.rooms[1] = if is_dedicated {
+            0.9 - root
+        } else {
+            self.rooms[2]
+        };
 
         let mut mount = |at: &str, used: f64| {
-            let files = json!({"0s": whole(INODES * 0.2), "sawtooth": dice.sawtooth(INODES * 0.05, 10 * MINUTE, DAY)});
-            json!({"mount": at, "size": whole(disk), "used": whole(used * disk), "inodes": whole(INODES), "inodes-used": files})
+            let files = json!({
+                "0s": whole(INODES * 0.2),
+                "sawtooth": dice.sawtooth(INODES * 0.05, 10 * MINUTE, DAY),
+            });
+            json!({
+                "mount": at,
+                "size": whole(disk),
+                "used": whole(used * disk),
+                "inodes": whole(INODES),
+                "inodes-used": files,
+            })
         };
-        let disks =
-            [Some(mount("/", root)), is_dedicated.then(|| mount("/var/lib/containerd", kept))];
+        let disks = [
+            Some(mount("/", root)),
+            is_dedicated.then(|| mount("/var/lib/containerd", kept)),
+        ];
         self.scenario["node"]["disks"] = disks.into_iter().flatten().collect();
         let old = whole(dice.between(0.0..collected_at - kept - 0.01) / image - 1.5);
         let old =
             (0..old).map(|n| json!({"name": format!("old:{n}"), "size": whole(image * disk)}));
         self.scenario["node"]["images"] = old.collect();
         self.flags.push(format!("--image-gc-high-threshold={high}"));
-        self.flags.push(format!("--image-gc-low-threshold={}", high - dice.pick(&[5, 10])));
+        self.flags.push(format!(
+            "--image-gc-low-threshold={}",
+            high - dice.pick(&[5, 10])
+        ));
         self.scenario["kubelet"]["flags"] = json!(self.flags);
 
         for (n, share) in logs.into_iter().enumerate() {
             let tooth = dice.sawtooth(share * disk, 10 * MINUTE, DAY);
             self.add(json!({"name": format!("logger{n}"), "use": {"logs": {"sawtooth": tooth}}}));
         }
-        self.add_jobs(dice, "empty-dir", scratch * disk, (10 * MINUTE, 90 * MINUTE));
+        self.add_jobs(
+            dice,
+            "empty-dir",
+            scratch * disk,
+            (10 * MINUTE, 90 * MINUTE),
+        );
         let mut start = 0;
         while start < self.duration {
             let name = format!("release{start}");
@@ -261,7 +309,12 @@ impl Node {
             let size = whole(image * disk * dice.between(0.3..1.0));
             let from = format!("{start}s");
             let until = format!("{}s", end + MINUTE);
-            self.add(json!({"name": name, "start": from, "delete-at": until, "image": {"name": name, "size": size}}));
+            self.add(json!({
+                "name": name,
+                "start": from,
+                "delete-at": until,
+                "image": {"name": name, "size": size},
+            }));
             start = end;
         }
     }
@@ -273,7 +326,10 @@ impl Node {
         let mut start = dice.time(MINUTE, period.unwrap_or(DAY));
         while start < self.duration {
             let (ramp, share) = match period {
-                Some(_) => (whole(usual as f64 * dice.between(0.8..1.25)), dice.between(0.85..1.0)),
+                Some(_) => (
+                    whole(usual as f64 * dice.between(0.8..1.25)),
+                    dice.between(0.85..1.0),
+                ),
                 None => (dice.time(ramps.0, ramps.1), dice.between(0.2..1.0)),
             };
             let lasts = ramp + dice.time(MINUTE, 30 * MINUTE);
@@ -303,6 +359,9 @@ fn wander(
     let mut offset = dice.between(0.0..1.0);
     points((0..=duration / (10 * MINUTE) + 1).map(|n| {
         offset = (offset + dice.between(-0.15..0.15)).clamp(0.0, 1.0);
-        (n * 10 * MINUTE, (base(n * 10 * MINUTE) + offset * width) * capacity)
+        (
+            n * 10 * MINUTE,
+            (base(n * 10 * MINUTE) + offset * width) * capacity,
+        )
     }))
 }

@@ -1,20 +1,16 @@
 //! Plays the corpus through the real binary, and keeps the series that the rules need.
 
 use std::fmt::Write;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use evictcast_testkit::run::{Outcome, measured};
+use evictcast_testkit::tree::Tree;
 use serde_json::Value;
 
-use crate::corpus::Case;
-use crate::corpus::HOUR;
+use crate::corpus::{Case, HOUR};
 use crate::prometheus::START;
 use crate::real::Trace;
-use crate::score::Episode;
-use crate::score::STEP;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::measured;
-use evictcast_testkit::tree::Tree;
+use crate::score::{Episode, STEP};
 
 /// What befell one node.
 pub(crate) struct Played {
@@ -36,7 +32,14 @@ fn events<'a>(run: &'a Value, kinds: &'a [&str]) -> impl Iterator<Item = (i64, &
 
 fn run(command: &str, file: &str, content: String, flags: &[&str]) -> Value {
     let home = Tree::new().file(file, content);
-    Outcome::of(measured().arg(command).arg(home.at(file)).arg("--output=json").args(flags)).json()
+    Outcome::of(
+        measured()
+            .arg(command)
+            .arg(home.at(file))
+            .arg("--output=json")
+            .args(flags),
+    )
+    .json()
 }
 
 /// There is no result if the incident came to nothing, or if other harm came first.
@@ -44,7 +47,9 @@ pub(crate) fn simulate(case: &Case) -> Option<(Played, String)> {
     let file = format!("/{}.yaml", case.name);
     let mut scenario = case.scenario.clone();
     let whole = run("simulate", &file, scenario.to_string(), &[]);
-    let harm = events(&whole, &["evicted", "oom-killed", "disk-full"]).next().map(|(at, _)| at);
+    let harm = events(&whole, &["evicted", "oom-killed", "disk-full"])
+        .next()
+        .map(|(at, _)| at);
     match (case.onset, harm) {
         (None, None) => {}
         (Some(onset), Some(harm)) if onset < harm => {
@@ -53,23 +58,46 @@ pub(crate) fn simulate(case: &Case) -> Option<(Played, String)> {
         _ => return None,
     }
     let disks = scenario["node"]["disks"].as_array().unwrap().len();
-    let (played, series) =
-        scrape(disks, |flags| run("simulate", &file, scenario.to_string(), flags));
-    Some((Played { incident: case.onset.zip(harm), ..played }, series))
+    let (played, series) = scrape(disks, |flags| {
+        run("simulate", &file, scenario.to_string(), flags)
+    });
+    Some((
+        Played {
+            incident: case.onset.zip(harm),
+            ..played
+        },
+        series,
+    ))
 }
 
 /// When the page was up, and how many tickets were raised.
 pub(crate) fn replay(trace: &Trace) -> (Vec<Episode>, u64) {
-    let Trace { signal, capacity, threshold, .. } = trace;
+    let Trace {
+        signal,
+        capacity,
+        threshold,
+        ..
+    } = trace;
     let mut text = format!("time,{signal} (MiB),{signal}.capacity (MiB)\n");
     for (at, left) in &trace.rows {
         writeln!(text, "{at},{left},{capacity}").unwrap();
     }
-    let played =
-        run("replay", "/trace.csv", text, &[&format!("--eviction-hard={signal}<{threshold}Mi")]);
-    let changes: Vec<_> = events(&played, &["warning", "all-clear"]).map(|(at, _)| at).collect();
-    let pages = changes.chunks(2).map(|page| page[0]..=*page.get(1).unwrap_or(&trace.end()));
-    (pages.collect(), played["summary"]["alerts"]["tickets"].as_u64().unwrap())
+    let played = run(
+        "replay",
+        "/trace.csv",
+        text,
+        &[&format!("--eviction-hard={signal}<{threshold}Mi")],
+    );
+    let changes: Vec<_> = events(&played, &["warning", "all-clear"])
+        .map(|(at, _)| at)
+        .collect();
+    let pages = changes
+        .chunks(2)
+        .map(|page| page[0]..=*page.get(1).unwrap_or(&trace.end()));
+    (
+        pages.collect(),
+        played["summary"]["alerts"]["tickets"].as_u64().unwrap(),
+    )
 }
 
 fn scrape(disks: usize, play: impl FnOnce(&[&str]) -> Value) -> (Played, String) {
@@ -109,29 +137,54 @@ fn scrape(disks: usize, play: impl FnOnce(&[&str]) -> Value) -> (Played, String)
     if !evictions.is_empty() {
         for at in (0..=duration / STEP).map(|n| n * STEP) {
             let count = evictions.partition_point(|evicted_at| *evicted_at <= at);
-            writeln!(series, "kubelet_evictions{{instance=\"{name}\"}} {count} {}", START + at)
-                .unwrap();
+            writeln!(
+                series,
+                "kubelet_evictions{{instance=\"{name}\"}} {count} {}",
+                START + at
+            )
+            .unwrap();
         }
     }
 
     let warnings = events(&run, &["warning"]);
-    let warnings =
-        warnings.map(|(at, event)| (at, event["seconds_left"].as_i64().unwrap())).collect();
+    let warnings = warnings
+        .map(|(at, event)| (at, event["seconds_left"].as_i64().unwrap()))
+        .collect();
     let closest = headroom / capacity;
-    (Played { name: name.to_owned(), duration, incident: None, warnings, closest }, series)
+    (
+        Played {
+            name: name.to_owned(),
+            duration,
+            incident: None,
+            warnings,
+            closest,
+        },
+        series,
+    )
 }
 
 /// The names, less their closing brace, under which Prometheus would have one of our series. Those
 /// of node_exporter and kube-state-metrics have the same values, as the corpus has no page cache.
 fn exported_as(series: &str, instance: &str, disks: usize) -> Vec<String> {
-    let (metric, labels) = series.trim_start_matches("evictcast_").split_once('{').unwrap();
+    let (metric, labels) = series
+        .trim_start_matches("evictcast_")
+        .split_once('{')
+        .unwrap();
     let has = |label: &str| labels.contains(label);
     let is_memory = has("\"memory.");
     let is_nodefs = has("\"nodefs.");
     let is_mount = is_nodefs || (disks > 1 && has("\"imagefs."));
     let other = |name: &str, labels: &str| Some(format!("{name}{{{labels}instance=\"{instance}\""));
-    let mount =
-        |name| other(name, if is_nodefs { "mountpoint=\"/\"," } else { "mountpoint=\"/images\"," });
+    let mount = |name| {
+        other(
+            name,
+            if is_nodefs {
+                "mountpoint=\"/\","
+            } else {
+                "mountpoint=\"/images\","
+            },
+        )
+    };
     let theirs = match metric {
         "signal_available_bytes" if is_memory => other("node_memory_MemAvailable_bytes", ""),
         "signal_capacity_bytes" if is_memory => other("node_memory_MemTotal_bytes", ""),

@@ -6,21 +6,17 @@ use std::io::Write;
 use std::process::Command;
 use std::sync::Mutex;
 
+use evictcast_testkit::run::{Outcome, Served, eventually, program};
+use evictcast_testkit::tree::Tree;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::corpus::DAY;
-use crate::corpus::HOUR;
+use crate::corpus::{DAY, HOUR};
 use crate::play::Played;
 use crate::rules::Rule;
-use crate::score::Episode;
-use crate::score::STEP;
-use crate::score::{self};
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::program;
-use evictcast_testkit::tree::Tree;
+use crate::score::{
+    Episode, STEP, {self},
+};
 
 /// promtool reads its whole input again for each block, so every run lies within one.
 const BLOCK: i64 = 486 * HOUR;
@@ -83,14 +79,26 @@ impl Prometheus {
         file.write_all(b"# EOF\n").unwrap();
 
         let mut backfill = Command::new(promtool);
-        backfill.current_dir(home.path()).args(["tsdb", "create-blocks-from"]);
+        backfill
+            .current_dir(home.path())
+            .args(["tsdb", "create-blocks-from"]);
         backfill.arg(format!("--max-block-duration={BLOCK}s"));
         let outcome = Outcome::of(backfill.args(["openmetrics", "corpus.txt", "data"]));
         assert_eq!(outcome.code, 0, "{outcome:?}");
         let server = Served::prometheus(&prometheus, &home);
-        eventually("Prometheus", || (server.get("/-/ready").0 == 200).then_some(()));
+        eventually("Prometheus", || {
+            (server.get("/-/ready").0 == 200).then_some(())
+        });
         let end = played.iter().map(|run| run.duration).max().unwrap();
-        (Self { server, _home: home, end, answers: BTreeMap::new() }, played)
+        (
+            Self {
+                server,
+                _home: home,
+                end,
+                answers: BTreeMap::new(),
+            },
+            played,
+        )
     }
 
     /// When any of these rules fired. Prometheus runs no alerts over the past, so each expression
@@ -99,13 +107,20 @@ impl Prometheus {
         let mut firing = Alarms::new();
         for rule in rules {
             if !self.answers.contains_key(&rule.expr) {
-                self.answers.insert(rule.expr.clone(), self.query(&rule.expr));
+                self.answers
+                    .insert(rule.expr.clone(), self.query(&rule.expr));
             }
             for (node, times) in &self.answers[&rule.expr] {
-                firing.entry(node.clone()).or_default().extend(score::firing(times, rule.wait()));
+                firing
+                    .entry(node.clone())
+                    .or_default()
+                    .extend(score::firing(times, rule.wait()));
             }
         }
-        firing.into_iter().map(|(node, seconds)| (node, score::alarms(seconds))).collect()
+        firing
+            .into_iter()
+            .map(|(node, seconds)| (node, score::alarms(seconds)))
+            .collect()
     }
 
     /// Panics if a rule names a metric that no node has, which would pass for a quiet rule.
@@ -113,9 +128,15 @@ impl Prometheus {
         let known = self.server.get("/api/v1/label/__name__/values").1;
         let words = rule.expr.split(|c: char| !c.is_alphanumeric() && c != '_');
         for name in words.filter(|word| {
-            ["evictcast_", "node_", "kube"].iter().any(|prefix| word.starts_with(prefix))
+            ["evictcast_", "node_", "kube"]
+                .iter()
+                .any(|prefix| word.starts_with(prefix))
         }) {
-            assert!(known.contains(&format!("\"{name}\"")), "{} needs {name}", rule.alert);
+            assert!(
+                known.contains(&format!("\"{name}\"")),
+                "{} needs {name}",
+                rule.alert
+            );
         }
     }
 
@@ -131,9 +152,13 @@ impl Prometheus {
             for Series { metric, values } in
                 serde_json::from_str::<Answer>(&body).unwrap().data.result
             {
-                all.entry(metric).or_default().extend(values.iter().map(|(at, _)| at - START));
+                all.entry(metric)
+                    .or_default()
+                    .extend(values.iter().map(|(at, _)| at - START));
             }
         }
-        all.into_iter().map(|(labels, times)| (labels["instance"].clone(), times)).collect()
+        all.into_iter()
+            .map(|(labels, times)| (labels["instance"].clone(), times))
+            .collect()
     }
 }

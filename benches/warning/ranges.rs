@@ -2,26 +2,15 @@
 
 use std::time::Duration;
 
-use evictcast_signals::Engine;
-use evictcast_signals::Forecast;
-use evictcast_signals::Key;
-use evictcast_signals::Layers;
-use evictcast_signals::Layout;
-use evictcast_signals::Observation;
-use evictcast_signals::Origin;
-use evictcast_signals::Policy;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
+use evictcast_signals::{
+    Engine, Forecast, Key, Layers, Layout, Observation, Origin, Policy, Reading, Sample, Signal,
+    Version,
+};
 
-use crate::corpus::DAY;
-use crate::corpus::HOUR;
-use crate::corpus::MINUTE;
+use crate::corpus::{DAY, HOUR, MINUTE};
 use crate::fleet::Share;
-use crate::heading;
 use crate::real::Trace;
-use crate::score;
+use crate::{heading, score};
 
 /// A forecast, and the time until the crossing if one ever came.
 struct Judged {
@@ -49,7 +38,10 @@ fn judge(trace: &Trace) -> Vec<Judged> {
         let mut sample = Sample::default();
         sample.set(
             signal,
-            Reading::Known(Observation { available: left << 20, capacity: trace.capacity << 20 }),
+            Reading::Known(Observation {
+                available: left << 20,
+                capacity: trace.capacity << 20,
+            }),
         );
         let outlook = *engine
             .observe(Duration::from_secs(at.unsigned_abs()), &sample)
@@ -57,7 +49,15 @@ fn judge(trace: &Trace) -> Vec<Judged> {
             .unwrap();
         let is_paging = outlook.is_imminent == Some(true);
         let begins_page = !std::mem::replace(&mut was_paging, is_paging) && is_paging;
-        let Some(Forecast { expected, earliest, latest, .. }) = outlook.forecast else { continue };
+        let Some(Forecast {
+            expected,
+            earliest,
+            latest,
+            ..
+        }) = outlook.forecast
+        else {
+            continue;
+        };
         let said = [expected, earliest, latest].map(|time| time.as_secs().cast_signed());
         let crossing = trace.next_crossing(at - DAY);
         if (begins_page || at >= next)
@@ -76,7 +76,11 @@ fn judge(trace: &Trace) -> Vec<Judged> {
 }
 
 pub(crate) fn print(traces: &[Trace]) {
-    let all: Vec<_> = traces.iter().filter(|trace| !trace.is_healthy).flat_map(judge).collect();
+    let all: Vec<_> = traces
+        .iter()
+        .filter(|trace| !trace.is_healthy)
+        .flat_map(judge)
+        .collect();
     heading(&[
         "Forecasts",
         "No crossing before `earliest`",

@@ -45,12 +45,16 @@ pub(crate) fn read(path: &str) -> Vec<Rule> {
     alerts
 }
 
-/// The expression with each use of a recording rule spelled out. Matchers on a use go into the rule's first selector.
+/// The expression with each use of a recording rule spelled out. Matchers on a use go into the
+/// rule's first selector.
 fn inlined(expr: &str, record: &Rule) -> String {
     let mut pieces = expr.split(&record.record);
     let first = pieces.next().unwrap().to_owned();
     pieces.fold(first, |before, after| {
-        match after.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
+        match after
+            .strip_prefix('{')
+            .and_then(|rest| rest.split_once('}'))
+        {
             Some((matchers, after)) => format!(
                 "{before}({}){after}",
                 record.expr.replacen('{', &format!("{{{matchers},"), 1)
@@ -61,7 +65,10 @@ fn inlined(expr: &str, record: &Rule) -> String {
 }
 
 pub(crate) fn seconds(span: &str) -> i64 {
-    humantime::parse_duration(span).unwrap().as_secs().cast_signed()
+    humantime::parse_duration(span)
+        .unwrap()
+        .as_secs()
+        .cast_signed()
 }
 
 impl Rule {
@@ -71,9 +78,11 @@ impl Rule {
 
     /// `predict_linear` aimed at each of the kubelet's thresholds, and at a full disk.
     pub(crate) fn linear(window: &str, ahead: &str, wait: &str) -> Self {
-        Self::baseline(&format!("predict_linear over {window}, {ahead} ahead"), wait, |left, _| {
-            format!("predict_linear({left}[{window}], {}) < 0", seconds(ahead))
-        })
+        Self::baseline(
+            &format!("predict_linear over {window}, {ahead} ahead"),
+            wait,
+            |left, _| format!("predict_linear({left}[{window}], {}) < 0", seconds(ahead)),
+        )
     }
 
     /// Less than a share of capacity above one of them.

@@ -26,7 +26,9 @@ fn join(mut parts: Vec<Episode>, gap: i64) -> Vec<Episode> {
 /// When an alert fires, given the times at which its expression held and its `for`.
 pub(crate) fn firing(times: &[i64], wait: i64) -> impl Iterator<Item = Episode> {
     let runs = join(times.iter().map(|&at| at..=at).collect(), STEP);
-    runs.into_iter().map(move |run| run.start() + wait..=*run.end()).filter(|run| !run.is_empty())
+    runs.into_iter()
+        .map(move |run| run.start() + wait..=*run.end())
+        .filter(|run| !run.is_empty())
 }
 
 /// One node's alarms, from all its alerts that fired.
@@ -36,13 +38,18 @@ pub(crate) fn alarms(firing: Vec<Episode>) -> Vec<Episode> {
 
 /// How long an alarm had been up at this time, if one was.
 pub(crate) fn lead(alarms: &[Episode], at: i64) -> Option<i64> {
-    let covering = alarms.iter().find(|alarm| *alarm.start() <= at && at <= alarm.end() + GAP)?;
+    let covering = alarms
+        .iter()
+        .find(|alarm| *alarm.start() <= at && at <= alarm.end() + GAP)?;
     Some(at - covering.start())
 }
 
 /// The same for a ticket, which stays open once raised: the first since the incident began counts.
 pub(crate) fn ticket_lead(alarms: &[Episode], onset: i64, at: i64) -> Option<i64> {
-    alarms.iter().find(|alarm| (onset..=at).contains(alarm.start())).map(|alarm| at - alarm.start())
+    alarms
+        .iter()
+        .find(|alarm| (onset..=at).contains(alarm.start()))
+        .map(|alarm| at - alarm.start())
 }
 
 /// Whether a time is within a factor of two of the truth.

@@ -3,18 +3,16 @@
 //! Kubernetes gives a user other than root no capability unless the program's file carries it. This
 //! small program's file does, so that evictcast's need not, and stays fit for a pod that has none.
 
-use std::io::Write;
-use std::io::{self};
+use std::io::{
+    Write, {self},
+};
 use std::os::unix::fs::lchown;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
-use caps::CapSet;
-use caps::Capability;
-use nix::unistd::getegid;
-use nix::unistd::geteuid;
+use caps::{CapSet, Capability};
+use nix::unistd::{getegid, geteuid};
 
 const EVICTCAST: &str = "/evictcast";
 /// The same agent, in a program that takes less memory.
@@ -27,11 +25,19 @@ const USAGE: &str = "usage: evictcast-pod read ARGUMENT...   runs evictcast, abl
 #[derive(Debug, thiserror::Error)]
 enum Fault {
     #[error(
-        "{capability} is not to be had ({cause}). The container must add it, and the image must have kept this file's capabilities. On a runtime that gives them only to root, such as Docker 20.10, set the chart's runAsRoot"
+        "{capability} is not to be had ({cause}). The container must add it, and the image must \
+         have kept this file's capabilities. On a runtime that gives them only to root, such as \
+         Docker 20.10, set the chart's runAsRoot"
     )]
-    NoCapability { capability: Capability, cause: caps::errors::CapsError },
+    NoCapability {
+        capability: Capability,
+        cause: caps::errors::CapsError,
+    },
     #[error("{path}: {cause}")]
-    File { path: &'static str, cause: io::Error },
+    File {
+        path: &'static str,
+        cause: io::Error,
+    },
 }
 
 fn main() -> ExitCode {
@@ -57,12 +63,18 @@ fn run_as_reader(words: &[std::ffi::OsString]) -> Result<(), Fault> {
 
     let is_agent = words.first().is_some_and(|word| word == "agent");
     let path = if is_agent { AGENT } else { EVICTCAST };
-    Err(Fault::File { path, cause: Command::new(path).args(words).exec() })
+    Err(Fault::File {
+        path,
+        cause: Command::new(path).args(words).exec(),
+    })
 }
 
 fn own_recording() -> Result<(), Fault> {
     raise(Capability::CAP_CHOWN, &[CapSet::Effective])?;
-    take_ownership(Path::new(RECORDING)).map_err(|cause| Fault::File { path: RECORDING, cause })
+    take_ownership(Path::new(RECORDING)).map_err(|cause| Fault::File {
+        path: RECORDING,
+        cause,
+    })
 }
 
 fn fail(code: u8, message: &str) -> ExitCode {
@@ -82,5 +94,7 @@ fn raise(capability: Capability, sets: &[CapSet]) -> Result<(), Fault> {
 fn take_ownership(directory: &Path) -> io::Result<()> {
     let take = |path: &Path| lchown(path, Some(geteuid().as_raw()), Some(getegid().as_raw()));
     take(directory)?;
-    directory.read_dir()?.try_for_each(|entry| take(&entry?.path()))
+    directory
+        .read_dir()?
+        .try_for_each(|entry| take(&entry?.path()))
 }

@@ -4,10 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::manager::action::Action;
-use crate::outlook::Forecast;
-use crate::outlook::Outlook;
-use crate::signal::Condition;
-use crate::signal::Signal;
+use crate::outlook::{Forecast, Outlook};
+use crate::signal::{Condition, Signal};
 use crate::threshold::Threshold;
 
 /// The state of every threshold and condition at one time.
@@ -23,24 +21,31 @@ pub struct Assessment {
     pub conditions: Vec<ConditionState>,
     /// What the kubelet does about the thresholds that were armed at the last pass.
     pub action: Option<Action>,
-    /// Each observed signal that has a threshold, and each disk that has none, in the signals' order.
+    /// Each observed signal that has a threshold, and each disk that has none, in the signals'
+    /// order.
     pub outlooks: Vec<Outlook>,
 }
 
 impl Assessment {
     /// The thresholds on one signal.
     pub fn thresholds_on(&self, signal: Signal) -> impl Iterator<Item = &ThresholdState> {
-        self.thresholds.iter().filter(move |state| state.threshold.signal() == signal)
+        self.thresholds
+            .iter()
+            .filter(move |state| state.threshold.signal() == signal)
     }
 
     /// Where one signal is heading, if there is anything to forecast for it.
     pub fn outlook(&self, signal: Signal) -> Option<&Outlook> {
-        self.outlooks.iter().find(|outlook| outlook.signal == signal)
+        self.outlooks
+            .iter()
+            .find(|outlook| outlook.signal == signal)
     }
 
     /// The outlooks whose page is up.
     pub fn paging(&self) -> impl Iterator<Item = &Outlook> {
-        self.outlooks.iter().filter(|outlook| outlook.is_imminent == Some(true))
+        self.outlooks
+            .iter()
+            .filter(|outlook| outlook.is_imminent == Some(true))
     }
 
     /// Whether any threshold watches this signal.
@@ -156,27 +161,29 @@ impl ConditionState {
 
     /// After `MemoryPressureCondition` and its two siblings in `nodestatus/setters.go`.
     fn wording(&self) -> Wording {
-        use Condition::DiskPressure;
-        use Condition::MemoryPressure;
-        use Condition::PidPressure;
+        use Condition::{DiskPressure, MemoryPressure, PidPressure};
         let (reason, message) = match (self.condition, self.status) {
             (_, Status::Unknown) => ("Unreadable", ""),
-            (MemoryPressure, Status::True) => {
-                ("KubeletHasInsufficientMemory", "kubelet has insufficient memory available")
-            }
-            (MemoryPressure, Status::False) => {
-                ("KubeletHasSufficientMemory", "kubelet has sufficient memory available")
-            }
+            (MemoryPressure, Status::True) => (
+                "KubeletHasInsufficientMemory",
+                "kubelet has insufficient memory available",
+            ),
+            (MemoryPressure, Status::False) => (
+                "KubeletHasSufficientMemory",
+                "kubelet has sufficient memory available",
+            ),
             (DiskPressure, Status::True) => ("KubeletHasDiskPressure", "kubelet has disk pressure"),
             (DiskPressure, Status::False) => {
                 ("KubeletHasNoDiskPressure", "kubelet has no disk pressure")
             }
-            (PidPressure, Status::True) => {
-                ("KubeletHasInsufficientPID", "kubelet has insufficient PID available")
-            }
-            (PidPressure, Status::False) => {
-                ("KubeletHasSufficientPID", "kubelet has sufficient PID available")
-            }
+            (PidPressure, Status::True) => (
+                "KubeletHasInsufficientPID",
+                "kubelet has insufficient PID available",
+            ),
+            (PidPressure, Status::False) => (
+                "KubeletHasSufficientPID",
+                "kubelet has sufficient PID available",
+            ),
         };
         Wording { reason, message }
     }

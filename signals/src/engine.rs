@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use crate::assessment::Assessment;
-use crate::forecast::forecaster::Forecaster;
-use crate::forecast::forecaster::Prediction;
+use crate::forecast::forecaster::{Forecaster, Prediction};
 use crate::forecast::situation::NodeFacts;
 use crate::manager::EvictionManager;
 use crate::policy::Policy;
 use crate::sample::Sample;
-use crate::signal::Layout;
-use crate::signal::Signal;
+use crate::signal::{Layout, Signal};
 
 /// The kubelet's `evictionMonitoringPeriod`.
 pub const PASS_PERIOD: Duration = Duration::from_secs(10);
@@ -31,13 +29,21 @@ impl Engine {
     pub fn new(policy: &Policy, layout: Option<Layout>) -> Self {
         let manager = EvictionManager::new(policy, layout);
         let facts = NodeFacts::new(policy, layout);
-        Self { manager, next_pass: None, facts, forecaster: Forecaster::default() }
+        Self {
+            manager,
+            next_pass: None,
+            facts,
+            forecaster: Forecaster::default(),
+        }
     }
 
     /// The kubelet has restarted, so its timers begin again. The forecast keeps what it has seen.
     pub fn restart(&mut self, policy: &Policy, layout: Option<Layout>) {
         let forecaster = std::mem::take(&mut self.forecaster);
-        *self = Self { forecaster, ..Self::new(policy, layout) };
+        *self = Self {
+            forecaster,
+            ..Self::new(policy, layout)
+        };
     }
 
     /// Takes over what an earlier engine's forecast has seen, in place of this one's own. `later`
@@ -47,7 +53,8 @@ impl Engine {
     }
 
     /// The real kubelet evicted for this signal at that time, which outranks what the samples
-    /// showed. The condition and the page follow at the next sample, which is a pass, as in the kubelet.
+    /// showed. The condition and the page follow at the next sample, which is a pass, as in the
+    /// kubelet.
     pub fn evicted(&mut self, at: Duration, signal: Signal) {
         self.manager.note_met(at, signal.condition());
         self.forecaster.evicted(signal);
@@ -57,7 +64,9 @@ impl Engine {
     /// Takes one sample of a series. The first of every ten seconds is a pass.
     pub fn observe(&mut self, now: Duration, sample: &Sample) -> Assessment {
         let due = *self.next_pass.get_or_insert(now);
-        let Some(late) = now.checked_sub(due) else { return self.between_passes(now, sample) };
+        let Some(late) = now.checked_sub(due) else {
+            return self.between_passes(now, sample);
+        };
         let into_period = Duration::from_nanos_u128(late.as_nanos() % PASS_PERIOD.as_nanos());
         self.next_pass = Some((now - into_period).saturating_add(PASS_PERIOD));
         self.pass(now, sample)
@@ -67,14 +76,18 @@ impl Engine {
     pub fn pass(&mut self, now: Duration, sample: &Sample) -> Assessment {
         self.manager.pass(now, sample);
         let assessment = self.manager.assess(now, sample, true);
-        let prediction = self.forecaster.pass(self.facts.situation(sample, &assessment));
+        let prediction = self
+            .forecaster
+            .pass(self.facts.situation(sample, &assessment));
         with_prediction(assessment, prediction)
     }
 
     /// Assesses a sample that was taken between two passes. This changes no state.
     pub fn between_passes(&self, now: Duration, sample: &Sample) -> Assessment {
         let assessment = self.manager.assess(now, sample, false);
-        let prediction = self.forecaster.between_passes(self.facts.situation(sample, &assessment));
+        let prediction = self
+            .forecaster
+            .between_passes(self.facts.situation(sample, &assessment));
         with_prediction(assessment, prediction)
     }
 
@@ -90,5 +103,8 @@ fn with_prediction(mut assessment: Assessment, prediction: Prediction) -> Assess
     for (state, crossing) in assessment.thresholds.iter_mut().zip(prediction.crossings) {
         state.crossing = crossing;
     }
-    Assessment { outlooks: prediction.outlooks, ..assessment }
+    Assessment {
+        outlooks: prediction.outlooks,
+        ..assessment
+    }
 }

@@ -81,14 +81,22 @@ impl Collector {
             return Vec::new();
         }
         let is_expired = |index: &usize| {
-            let since = images[*index].last_used.or(images[*index].pulled).unwrap_or_default();
+            let since = images[*index]
+                .last_used
+                .or(images[*index].pulled)
+                .unwrap_or_default();
             !self.image_maximum_age.is_zero() && now.saturating_sub(since) > self.image_maximum_age
         };
-        let (mut removed, rest): (Vec<_>, Vec<_>) =
-            self.all_images(now, images).into_iter().partition(is_expired);
+        let (mut removed, rest): (Vec<_>, Vec<_>) = self
+            .all_images(now, images)
+            .into_iter()
+            .partition(is_expired);
 
         // Integer division rounds the usage up, so a high threshold of 85 acts below 16% free.
-        let freed: i128 = removed.iter().map(|&index| i128::from(images[index].size)).sum();
+        let freed: i128 = removed
+            .iter()
+            .map(|&index| i128::from(images[index].size))
+            .sum();
         let available = i128::from(disk.available) + freed;
         let capacity = i128::from(disk.capacity);
         if capacity > 0 && 100 - available * 100 / capacity >= self.high.into() {

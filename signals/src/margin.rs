@@ -1,8 +1,6 @@
 //! How far a signal is from one of its thresholds.
 
-use crate::Observation;
-use crate::Sample;
-use crate::Threshold;
+use crate::{Observation, Sample, Threshold};
 
 /// One threshold, beside the figure that it is compared with.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -18,7 +18,11 @@ pub struct Forecast {
 impl Forecast {
     /// A forecast whose range is widened, if need be, to hold the expected time.
     pub fn new(expected: Duration, earliest: Duration, latest: Duration) -> Self {
-        Self { expected, earliest: earliest.min(expected), latest: latest.max(expected) }
+        Self {
+            expected,
+            earliest: earliest.min(expected),
+            latest: latest.max(expected),
+        }
     }
 
     pub(crate) fn exactly(left: Duration) -> Self {
@@ -66,9 +70,16 @@ pub struct Reason {
 impl Eq for Reason {}
 
 impl Reason {
-    /// For a reason that was read back, as from an agent's status. A rate that is no number is zero.
+    /// For a reason that was read back, as from an agent's status. A rate that is no number is
+    /// zero.
     pub fn new(cause: Cause, fallen: i64, lasted: Duration, rate: f64, headroom: i64) -> Self {
-        Self { cause, fallen, lasted, rate: if rate.is_nan() { 0.0 } else { rate }, headroom }
+        Self {
+            cause,
+            fallen,
+            lasted,
+            rate: if rate.is_nan() { 0.0 } else { rate },
+            headroom,
+        }
     }
 }
 

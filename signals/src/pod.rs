@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use crate::signal::Resource;
 use crate::units::quantity::Quantity;
-use crate::version::Fact;
-use crate::version::Version;
+use crate::version::{Fact, Version};
 
 /// The lowest priority of the two system classes.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
@@ -102,7 +101,8 @@ pub struct PodUsage {
     pub containers: Vec<ContainerUsage>,
     /// One for each of the pod's volumes.
     pub volumes: Vec<DiskUsage>,
-    /// The kubelet's own total of its bytes on disk, which takes in its hosts file and old logs too.
+    /// The kubelet's own total of its bytes on disk, which takes in its hosts file and old logs
+    /// too.
     pub ephemeral_storage: Option<i64>,
 }
 
@@ -147,7 +147,10 @@ impl Pod {
         let pairs: Vec<_> = if self.has_own_resources() {
             vec![(self.requests.for_qos(), self.limits.for_qos())]
         } else {
-            self.containers.iter().map(|c| (c.requests.for_qos(), c.limits.for_qos())).collect()
+            self.containers
+                .iter()
+                .map(|c| (c.requests.for_qos(), c.limits.for_qos()))
+                .collect()
         };
         if pairs.iter().all(|pair| *pair == ([None; 2], [None; 2])) {
             Qos::BestEffort
@@ -197,7 +200,11 @@ impl Pod {
             peak.max(regular.saturating_add(sidecars))
         };
         let has_overhead = request > 0 && version.has(Fact::OverheadCounts);
-        request.saturating_add(if has_overhead { value(&self.overhead) } else { 0 })
+        request.saturating_add(if has_overhead {
+            value(&self.overhead)
+        } else {
+            0
+        })
     }
 
     /// What its containers request together, after `AggregateContainerRequests`. Sidecars count in
@@ -217,7 +224,10 @@ impl Pod {
                     Role::Init => inits.extend(plus(sidecars, part(&container.requests))),
                 }
             }
-            inits.into_iter().chain(plus(regular, sidecars)).max_by_key(|amount| amount.value())
+            inits
+                .into_iter()
+                .chain(plus(regular, sidecars))
+                .max_by_key(|amount| amount.value())
         };
         Resources {
             cpu: total(|all| all.cpu),

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::signal::SIGNAL_COUNT;
-use crate::signal::Signal;
+use crate::signal::{SIGNAL_COUNT, Signal};
 
 /// A signal's figures, in bytes, inodes or process ids according to its resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +67,9 @@ pub struct Sample {
 
 impl Default for Sample {
     fn default() -> Self {
-        Self { readings: [const { Reading::Absent(Cow::Borrowed("not measured")) }; SIGNAL_COUNT] }
+        Self {
+            readings: [const { Reading::Absent(Cow::Borrowed("not measured")) }; SIGNAL_COUNT],
+        }
     }
 }
 
@@ -85,13 +86,17 @@ impl Sample {
 
     /// The signals that have figures, in order.
     pub fn observations(&self) -> impl Iterator<Item = (Signal, Observation)> {
-        Signal::ALL.iter().filter_map(|&signal| Some((signal, self.observation(signal)?)))
+        Signal::ALL
+            .iter()
+            .filter_map(|&signal| Some((signal, self.observation(signal)?)))
     }
 
     /// A sample of which nothing could be read, for this reason.
     pub fn unreadable(reason: impl Into<Cow<'static, str>>) -> Self {
         let reading = Reading::Unreadable(reason.into());
-        Self { readings: std::array::from_fn(|_| reading.clone()) }
+        Self {
+            readings: std::array::from_fn(|_| reading.clone()),
+        }
     }
 
     /// Replaces the reading of one signal.

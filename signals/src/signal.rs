@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use serde::Deserialize;
-use serde::Deserializer;
-use serde::Serialize;
-use serde::Serializer;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A figure that the kubelet compares with its thresholds.
 ///
@@ -65,7 +62,10 @@ impl Signal {
 
     /// The signal with exactly this name.
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|signal| signal.name() == name)
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|signal| signal.name() == name)
     }
 
     /// What the signal counts.
@@ -89,7 +89,9 @@ impl Signal {
 
     /// The filesystem that the signal measures, if it measures one.
     pub fn filesystem(self) -> Option<Filesystem> {
-        Filesystem::ALL.into_iter().find(|fs| self == fs.bytes() || self == fs.inodes())
+        Filesystem::ALL
+            .into_iter()
+            .find(|fs| self == fs.bytes() || self == fs.inodes())
     }
 }
 
@@ -131,7 +133,10 @@ impl Resource {
 
     /// The signals that count this resource, in order.
     pub fn signals(self) -> impl Iterator<Item = Signal> {
-        Signal::ALL.iter().copied().filter(move |signal| signal.resource() == self)
+        Signal::ALL
+            .iter()
+            .copied()
+            .filter(move |signal| signal.resource() == self)
     }
 
     /// Whether a pod can request it. Inodes and PIDs cannot be requested.

@@ -1,10 +1,9 @@
 //! One eviction threshold, and the level that it stands for on a given capacity.
 
 use std::fmt;
-
-use serde::Deserialize;
-use serde::Serialize;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use crate::signal::Signal;
 use crate::units::amount::Amount;
@@ -64,7 +63,11 @@ impl Threshold {
 
     /// Hard or soft, as [`Self::is_hard`] has it.
     pub fn kind(&self) -> ThresholdKind {
-        if self.is_hard() { ThresholdKind::Hard } else { ThresholdKind::Soft }
+        if self.is_hard() {
+            ThresholdKind::Hard
+        } else {
+            ThresholdKind::Soft
+        }
     }
 
     /// The signal whose threshold the kubelet copied to make this one, if it did.
@@ -89,7 +92,9 @@ impl Threshold {
     /// Once past its grace period, the threshold stays met until this much is available.
     pub fn recovery_level(&self, capacity: i64) -> i64 {
         let level = self.quantity(capacity);
-        self.minimum_reclaim.map_or(level, |extra| level.plus(extra.of(capacity))).value()
+        self.minimum_reclaim
+            .map_or(level, |extra| level.plus(extra.of(capacity)))
+            .value()
     }
 
     pub(crate) fn quantity(&self, capacity: i64) -> Quantity {
@@ -97,7 +102,11 @@ impl Threshold {
     }
 
     pub(crate) fn copy_to(self, signal: Signal) -> Self {
-        Self { signal, copied_from: Some(self.signal), ..self }
+        Self {
+            signal,
+            copied_from: Some(self.signal),
+            ..self
+        }
     }
 }
 

@@ -169,7 +169,8 @@ facts! {
     GuaranteedOomScoreIs997: from 20,
     /// The memory manager runs unless its feature gate is off.
     MemoryManager: from 22,
-    /// An emptyDir in memory is mounted with its `sizeLimit` as its size, so it cannot outgrow that.
+    /// An emptyDir in memory is mounted with its `sizeLimit` as its size, so it cannot outgrow
+    /// that.
     MemoryVolumesAreSized: from 22,
     /// A Job's back-off grows to ten minutes, not six. The release of this change is unconfirmed.
     JobBackoffReachesTenMinutes: from 28,
@@ -188,9 +189,14 @@ mod tests {
 
     #[test]
     fn versions_parse_as_distributions_write_them() {
-        for text in
-            ["1.30", "v1.30.4", "1.30.4-1.1", "v1.30.4+k3s1", "v1.30.4-eks-a737599", "1.30+"]
-        {
+        for text in [
+            "1.30",
+            "v1.30.4",
+            "1.30.4-1.1",
+            "v1.30.4+k3s1",
+            "v1.30.4-eks-a737599",
+            "1.30+",
+        ] {
             assert_eq!(text.parse(), Ok(Version::minor(30)), "{text}");
         }
         for text in ["", "30", "2.0", "1.", "1.x", "latest"] {

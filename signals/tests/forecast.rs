@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use evictcast_signals::*;
 use proptest::prelude::*;
-use proptest::test_runner::Config;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{Config, RngSeed};
 
 const MINUTE: u32 = 60;
 const HOUR: u32 = 3600;
@@ -36,9 +35,15 @@ fn engine(flags: &[(Key, &str)]) -> Engine {
 /// A percentage that is not a number could not be read.
 #[expect(clippy::cast_possible_truncation, reason = "the amounts are small")]
 fn sample(signals: &[Signal], percent: f64) -> Sample {
-    let seen = Observation { available: (percent * 1e9) as i64, capacity: 100_000_000_000 };
-    let reading =
-        if percent.is_nan() { Reading::Unreadable("hung".into()) } else { Reading::Known(seen) };
+    let seen = Observation {
+        available: (percent * 1e9) as i64,
+        capacity: 100_000_000_000,
+    };
+    let reading = if percent.is_nan() {
+        Reading::Unreadable("hung".into())
+    } else {
+        Reading::Known(seen)
+    };
     let mut sample = Sample::default();
     for &signal in signals {
         sample.set(signal, reading.clone());
@@ -63,21 +68,36 @@ fn outlook(assessment: &Assessment) -> Outlook {
 /// When each page went up, and the time that it gave, in minutes.
 fn pages(run: &[Assessment]) -> Vec<(f64, f64)> {
     let is_up = |assessment| outlook(assessment).is_imminent == Some(true);
-    let raised = run.array_windows().filter(|[before, now]| !is_up(before) && is_up(now));
+    let raised = run
+        .array_windows()
+        .filter(|[before, now]| !is_up(before) && is_up(now));
     let minutes = |time: Duration| time.as_secs_f64() / 60.0;
     raised
-        .map(|[_, now]| (minutes(now.at), minutes(outlook(now).forecast.unwrap().expected)))
+        .map(|[_, now]| {
+            (
+                minutes(now.at),
+                minutes(outlook(now).forecast.unwrap().expected),
+            )
+        })
         .collect()
 }
 
 /// Asserts one page, five minutes or more before the crossing and right within a factor of two.
 #[track_caller]
 fn assert_warned(shape: impl Fn(f64) -> f64) {
-    let crossing = (0..).step_by(10).find(|at| shape(f64::from(*at) / 60.0) < 10.0).unwrap();
+    let crossing = (0..)
+        .step_by(10)
+        .find(|at| shape(f64::from(*at) / 60.0) < 10.0)
+        .unwrap();
     let pages = pages(&play(&mut engine(&[HARD]), crossing, shape));
-    let &[(at, said)] = pages.as_slice() else { panic!("{pages:?} for a crossing at {crossing}s") };
+    let &[(at, said)] = pages.as_slice() else {
+        panic!("{pages:?} for a crossing at {crossing}s")
+    };
     let left = f64::from(crossing) / 60.0 - at;
-    assert!(left >= 5.0 && (0.5..=2.0).contains(&(said / left)), "said {said} of {left} at {at}");
+    assert!(
+        left >= 5.0 && (0.5..=2.0).contains(&(said / left)),
+        "said {said} of {left} at {at}"
+    );
 }
 
 #[track_caller]
@@ -101,12 +121,25 @@ fn a_straight_fall_is_timed_to_the_second_and_grace_is_added() {
     let at = |minute: usize| {
         let now = &run[minute * 6];
         let mut states = now.thresholds_on(DISK).map(|state| seconds(state.crossing));
-        [states.next().unwrap(), states.next().unwrap(), seconds(outlook(now).forecast)]
+        [
+            states.next().unwrap(),
+            states.next().unwrap(),
+            seconds(outlook(now).forecast),
+        ]
     };
     // The hard crossing, the soft one, and the eviction. The soft threshold is met from minute 40.
-    assert_eq!([at(30), at(41), at(45)], [[1200, 600, 720], [540, 0, 60], [300, 0, 0]]);
-    let Reason { cause, rate, headroom, fallen, lasted, .. } =
-        outlook(&run[30 * 6]).reason.unwrap();
+    assert_eq!(
+        [at(30), at(41), at(45)],
+        [[1200, 600, 720], [540, 0, 60], [300, 0, 0]]
+    );
+    let Reason {
+        cause,
+        rate,
+        headroom,
+        fallen,
+        lasted,
+        ..
+    } = outlook(&run[30 * 6]).reason.unwrap();
     assert_eq!(
         (cause, (headroom + 500) / 1000, (rate * 60.0 / 1e6).round()),
         (Cause::SteadyFall, 10_000_000, -1000.0)
@@ -135,7 +168,10 @@ fn a_fall_that_is_under_way_when_the_agent_starts_is_warned_of() {
 fn a_leak_that_is_read_once_a_minute_is_warned_of() {
     let mut engine = engine(&[HARD]);
     let pass = |minute| {
-        engine.observe(secs(minute * MINUTE), &sample(&[DISK], 70.0 - 3.0 * f64::from(minute)))
+        engine.observe(
+            secs(minute * MINUTE),
+            &sample(&[DISK], 70.0 - 3.0 * f64::from(minute)),
+        )
     };
     let pages = pages(&(0..=20).map(pass).collect::<Vec<_>>());
     assert!(matches!(pages[..], [(..=15.0, 5.0..)]), "{pages:?}");
@@ -143,7 +179,9 @@ fn a_leak_that_is_read_once_a_minute_is_warned_of() {
 
 #[test]
 fn a_reason_does_not_count_the_calm_before_the_fall() {
-    let run = play(&mut engine(&[HARD]), 111 * MINUTE, |t| 70.0 - after(t, 60.0));
+    let run = play(&mut engine(&[HARD]), 111 * MINUTE, |t| {
+        70.0 - after(t, 60.0)
+    });
     let Reason { fallen, lasted, .. } = outlook(run.last().unwrap()).reason.unwrap();
     assert!(
         lasted > secs(45 * MINUTE)
@@ -160,7 +198,10 @@ fn a_page_gives_the_soonest_threshold_even_where_the_signal_has_been_before() {
     };
     let pages = pages(&play(&mut engine(&SOFT), 306 * MINUTE, shape));
     // The hard threshold is crossed at 306.67, before the soft one's grace period is over.
-    assert!(matches!(pages[..], [(at, left)] if (at + left - 306.67).abs() < 0.1), "{pages:?}");
+    assert!(
+        matches!(pages[..], [(at, left)] if (at + left - 306.67).abs() < 0.1),
+        "{pages:?}"
+    );
 }
 
 #[test]
@@ -180,11 +221,18 @@ fn a_straight_leak_of_six_minutes_gets_two_minutes_of_notice() {
 
 #[test]
 fn a_straight_leak_after_dips_that_recovered_gets_five_minutes_of_notice() {
-    for (period, depth, rate) in
-        [(20.0, 20.0, 1.0), (20.0, 25.0, 3.0), (40.0, 30.0, 0.75), (10.0, 15.0, 1.5)]
-    {
+    for (period, depth, rate) in [
+        (20.0, 20.0, 1.0),
+        (20.0, 25.0, 3.0),
+        (40.0, 30.0, 0.75),
+        (10.0, 15.0, 1.5),
+    ] {
         let shape = |t: f64| {
-            60.0 - if t < 240.0 { depth * (t % period) / period } else { rate * (t - 240.0) }
+            60.0 - if t < 240.0 {
+                depth * (t % period) / period
+            } else {
+                rate * (t - 240.0)
+            }
         };
         let pages = pages(&play(&mut engine(&[HARD]), 6 * HOUR, shape));
         let crossing = 240.0 + 50.0 / rate;
@@ -197,17 +245,32 @@ fn a_straight_leak_after_dips_that_recovered_gets_five_minutes_of_notice() {
 
 #[test]
 fn a_step_to_almost_nothing_pages_and_says_why_until_it_clears() {
-    let run = play(&mut engine(&[HARD]), 5 * HOUR, |t| if t < 60.0 { 12.0 } else { 10.3 });
+    let run = play(&mut engine(&[HARD]), 5 * HOUR, |t| {
+        if t < 60.0 { 12.0 } else { 10.3 }
+    });
     assert!(matches!(pages(&run)[..], [(60.0, 10.0..20.0)]));
-    let long_grace = [SOFT[0], SOFT[1], (Key::EvictionSoftGracePeriod, "nodefs.available=6h")];
+    let long_grace = [
+        SOFT[0],
+        SOFT[1],
+        (Key::EvictionSoftGracePeriod, "nodefs.available=6h"),
+    ];
     assert_eq!(
-        pages(&play(&mut engine(&long_grace), 2 * HOUR, |t| if t < 60.0 { 22.0 } else { 20.3 })),
+        pages(&play(&mut engine(&long_grace), 2 * HOUR, |t| if t < 60.0 {
+            22.0
+        } else {
+            20.3
+        })),
         []
     );
     let cause = |minute: usize| outlook(&run[minute * 6]).reason.map(|reason| reason.cause);
     assert_eq!(
         [59, 61, 170, 299].map(cause),
-        [None, Some(Cause::AlmostNothingLeft), Some(Cause::Held), None]
+        [
+            None,
+            Some(Cause::AlmostNothingLeft),
+            Some(Cause::Held),
+            None
+        ]
     );
 }
 
@@ -222,7 +285,10 @@ fn an_engine_goes_on_from_an_earlier_ones_past_unless_that_lies_in_the_future() 
             .forecast
             .map(|forecast| forecast.expected.as_secs())
     };
-    assert_eq!([31 * MINUTE, 20 * MINUTE, 30 * 24 * HOUR].map(left), [Some(1140), None, None]);
+    assert_eq!(
+        [31 * MINUTE, 20 * MINUTE, 30 * 24 * HOUR].map(left),
+        [Some(1140), None, None]
+    );
 }
 
 #[test]
@@ -237,7 +303,13 @@ fn a_fast_leak_is_seen_on_top_of_a_slow_one() {
 fn a_leak_is_seen_under_a_saw_tooth_and_through_a_step_or_a_gap() {
     assert_warned(|t| 60.0 - t / 5.0 - t % 7.0);
     assert_warned(|t| 70.0 - t / 2.0 - if t > 60.0 { 10.0 } else { 0.0 });
-    assert_warned(|t| if (40.0..70.0).contains(&t) { f64::NAN } else { 70.0 - t / 2.0 });
+    assert_warned(|t| {
+        if (40.0..70.0).contains(&t) {
+            f64::NAN
+        } else {
+            70.0 - t / 2.0
+        }
+    });
 }
 
 #[test]
@@ -266,7 +338,13 @@ fn a_job_that_stops_short_of_half_way_does_not_page() {
 
 #[test]
 fn a_fall_that_is_many_hours_off_does_not_page_for_fear_of_a_burst() {
-    let job = |t: f64| if t < 70.0 { 1.5 * after(t, 50.0).min(15.0) } else { 0.0 };
+    let job = |t: f64| {
+        if t < 70.0 {
+            1.5 * after(t, 50.0).min(15.0)
+        } else {
+            0.0
+        }
+    };
     let shape = |t| 70.0 - t / 60.0 - job(t);
     let pages = pages(&play(&mut engine(&[HARD]), 60 * HOUR, shape));
     assert!(matches!(pages[..], [(_, 200.0..=240.0)]), "{pages:?}");
@@ -280,15 +358,31 @@ fn a_node_that_sits_near_its_threshold_does_not_page() {
 
 #[test]
 fn a_dip_below_a_soft_threshold_pages_only_if_it_lasts() {
-    let dips = |t: f64| if t % 7.0 > 6.7 { 19.8 } else { 21.0 + 0.5 * noise(t) };
+    let dips = |t: f64| {
+        if t % 7.0 > 6.7 {
+            19.8
+        } else {
+            21.0 + 0.5 * noise(t)
+        }
+    };
     let run = play(&mut engine(&SOFT), 6 * HOUR, dips);
-    let graces = run.iter().flat_map(|assessment| assessment.thresholds_on(DISK));
-    assert!(graces.filter(|state| state.phase.grace_left().is_some()).count() > 40);
+    let graces = run
+        .iter()
+        .flat_map(|assessment| assessment.thresholds_on(DISK));
+    assert!(
+        graces
+            .filter(|state| state.phase.grace_left().is_some())
+            .count()
+            > 40
+    );
     assert_eq!(pages(&run[60 * 6..]), []);
 
     let stays = |t| if t < 360.0 { dips(t) } else { 19.8 };
     let pages = pages(&play(&mut engine(&SOFT), 365 * MINUTE, stays)[60 * 6..]);
-    assert!(matches!(pages[..], [(360.0..=361.0, 1.0..=2.0)]), "{pages:?}");
+    assert!(
+        matches!(pages[..], [(360.0..=361.0, 1.0..=2.0)]),
+        "{pages:?}"
+    );
 }
 
 #[test]
@@ -296,7 +390,10 @@ fn a_step_well_below_a_soft_threshold_pages_at_once() {
     for minutes in [0.1, 5.0, 600.0] {
         let shape = |t| if t < minutes { 60.0 } else { 15.0 };
         let pages = pages(&play(&mut engine(&SOFT), 11 * HOUR, shape));
-        assert!(matches!(pages[..], [(at, 2.0)] if at - minutes < 0.2), "{pages:?}");
+        assert!(
+            matches!(pages[..], [(at, 2.0)] if at - minutes < 0.2),
+            "{pages:?}"
+        );
     }
 }
 
@@ -304,19 +401,36 @@ fn a_step_well_below_a_soft_threshold_pages_at_once() {
 fn a_fall_of_weeks_has_a_forecast_and_a_daily_cycle_has_none() {
     let run = play(&mut engine(&[HARD]), 96 * HOUR, |t| 70.0 - 3.0 * t / 1440.0);
     let left = outlook(run.last().unwrap()).forecast.unwrap().expected;
-    assert!(left.abs_diff(secs(16 * 24 * HOUR)) < secs(MINUTE), "{left:?}");
+    assert!(
+        left.abs_diff(secs(16 * 24 * HOUR)) < secs(MINUTE),
+        "{left:?}"
+    );
 
     let cycle = |t: f64| 50.0 + 8.0 * (TAU * t / 1440.0).sin() + 0.3 * noise(t);
     let run = play(&mut engine(&[HARD]), 120 * HOUR, cycle);
-    assert!(run[36 * 360..].iter().all(|assessment| outlook(assessment).forecast.is_none()));
+    assert!(
+        run[36 * 360..]
+            .iter()
+            .all(|assessment| outlook(assessment).forecast.is_none())
+    );
 }
 
 #[test]
 fn a_saw_tooth_pages_at_most_once_until_a_tooth_goes_deeper() {
     let teeth = |t: f64| 44.0 - (t % 60.0) / 2.0;
-    let shape = |t| if t < 600.0 { teeth(t) } else { 44.0 - after(t, 600.0) / 2.0 };
+    let shape = |t| {
+        if t < 600.0 {
+            teeth(t)
+        } else {
+            44.0 - after(t, 600.0) / 2.0
+        }
+    };
     let pages = pages(&play(&mut engine(&[HARD]), 668 * MINUTE, shape));
-    let later: Vec<_> = pages.iter().map(|(at, _)| *at).filter(|at| *at > 60.0).collect();
+    let later: Vec<_> = pages
+        .iter()
+        .map(|(at, _)| *at)
+        .filter(|at| *at > 60.0)
+        .collect();
     assert!(matches!(later[..], [660.0..668.0]), "{pages:?}");
 }
 
@@ -342,7 +456,11 @@ fn a_signal_that_is_level_after_an_eviction_has_no_forecast_and_no_page() {
 fn a_fall_that_stops_loses_its_forecast_and_its_page() {
     let run = play(&mut engine(&[HARD]), 200 * MINUTE, |t| (60.0 - t).max(12.0));
     assert_eq!(outlook(&run[47 * 6]).is_imminent, Some(true));
-    assert!(run[80 * 6..].iter().all(|outlook_seen| outlook(outlook_seen).forecast.is_none()));
+    assert!(
+        run[80 * 6..]
+            .iter()
+            .all(|outlook_seen| outlook(outlook_seen).forecast.is_none())
+    );
     assert!(
         run[190 * 6..]
             .iter()
@@ -353,12 +471,17 @@ fn a_fall_that_stops_loses_its_forecast_and_its_page() {
 
 #[test]
 fn what_is_crossed_is_zero_and_what_is_unread_is_unknown() {
-    let run = play(&mut engine(&[HARD]), 30 * MINUTE, |t| if t < 1.0 { 5.0 } else { f64::NAN });
+    let run = play(&mut engine(&[HARD]), 30 * MINUTE, |t| {
+        if t < 1.0 { 5.0 } else { f64::NAN }
+    });
     let crossed = outlook(&run[0]);
     let lost = outlook(&run[6]);
     let long_lost = outlook(&run[180]);
     let zero = Forecast::new(Duration::ZERO, Duration::ZERO, Duration::ZERO);
-    assert_eq!((crossed.forecast, crossed.is_imminent), (Some(zero), Some(true)));
+    assert_eq!(
+        (crossed.forecast, crossed.is_imminent),
+        (Some(zero), Some(true))
+    );
     assert_eq!((lost.forecast, lost.is_imminent), (None, Some(true)));
     assert_eq!((long_lost.forecast, long_lost.is_imminent), (None, None));
 }
@@ -368,22 +491,43 @@ fn a_sample_between_passes_moves_the_countdown_and_a_restart_keeps_the_trend() {
     let mut engine = engine(&[HARD]);
     play(&mut engine, 30 * MINUTE, |t| 60.0 - t);
     let left = |seen: Assessment| outlook(&seen).forecast.unwrap().expected.as_secs();
-    assert_eq!(left(engine.observe(secs(1806), &sample(&[DISK], 29.9))), 1194);
-    engine.restart(&policy(&[(Key::EvictionHard, "nodefs.available<20%")]), Some(Layout::Single));
-    assert_eq!(left(engine.observe(secs(1812), &sample(&[DISK], 29.8))), 588);
+    assert_eq!(
+        left(engine.observe(secs(1806), &sample(&[DISK], 29.9))),
+        1194
+    );
+    engine.restart(
+        &policy(&[(Key::EvictionHard, "nodefs.available<20%")]),
+        Some(Layout::Single),
+    );
+    assert_eq!(
+        left(engine.observe(secs(1812), &sample(&[DISK], 29.8))),
+        588
+    );
 }
 
 #[test]
 fn each_disk_pages_once_and_an_unwatched_one_is_forecast_to_fill() {
-    let signals = [DISK, Signal::ImagefsBytes, Signal::ContainerfsBytes, Signal::NodefsInodes];
+    let signals = [
+        DISK,
+        Signal::ImagefsBytes,
+        Signal::ContainerfsBytes,
+        Signal::NodefsInodes,
+    ];
     let paging = |layout| {
         let mut engine = Engine::new(&policy(&[HARD]), Some(layout));
         let pass = |at| engine.observe(secs(at), &sample(&signals, 60.0 - f64::from(at) / 60.0));
         let last = (0..=55 * MINUTE).step_by(10).map(pass).last().unwrap();
-        let pages = last.outlooks.into_iter().filter(|outlook| outlook.is_imminent == Some(true));
+        let pages = last
+            .outlooks
+            .into_iter()
+            .filter(|outlook| outlook.is_imminent == Some(true));
         pages
             .map(|outlook| {
-                (outlook.signal, outlook.outcome, outlook.forecast.unwrap().expected.as_secs())
+                (
+                    outlook.signal,
+                    outlook.outcome,
+                    outlook.forecast.unwrap().expected.as_secs(),
+                )
             })
             .collect::<Vec<_>>()
     };
@@ -405,7 +549,12 @@ fn a_disk_is_not_called_unwatched_while_the_thresholds_are_unknown() {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(10147), failure_persistence: None, cases: 64, ..Config::default() })]
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(10147),
+        failure_persistence: None,
+        cases: 64,
+        ..Config::default()
+    })]
 
     #[test]
     fn any_straight_leak_gets_one_page_that_is_in_time_and_right(
@@ -423,38 +572,62 @@ proptest! {
         width in prop::sample::select(&[0.0, 0.02, 0.5][..]),
     ) {
         let shape = |t| level + room * (1.0 - after(t, onset) / build_up) + width * noise(t);
-        let crossing = (0..).step_by(10).find(|at| shape(f64::from(*at) / 60.0) < level).unwrap();
+        let crossing = (0..)
+            .step_by(10)
+            .find(|at| shape(f64::from(*at) / 60.0) < level)
+            .unwrap();
         let mut engine = engine(&[(Key::EvictionHard, &format!("{signal}<{level}%"))]);
         let pass = |at| {
             let seen = engine.observe(secs(at), &sample(&[signal], shape(f64::from(at) / 60.0)));
             (secs(crossing - at), *seen.outlook(signal).unwrap())
         };
         let mut run = (0..=crossing).step_by(10).map(pass);
-        let (left, page) = run.find(|(_, outlook)| outlook.is_imminent == Some(true)).unwrap();
+        let (left, page) = run
+            .find(|(_, outlook)| outlook.is_imminent == Some(true))
+            .unwrap();
         let said = page.forecast.unwrap();
         prop_assert!(left >= secs(5 * MINUTE), "{left:?}");
-        prop_assert!(said.expected <= 2 * left && left <= 2 * said.expected, "{said:?} {left:?}");
+        prop_assert!(
+            said.expected <= 2 * left && left <= 2 * said.expected,
+            "{said:?} {left:?}"
+        );
         prop_assert!(run.all(|(_, outlook)| outlook.is_imminent == Some(true)));
     }
 
     #[test]
     fn any_series_gives_ordered_ranges_whatever_its_origin(
-        steps in prop::collection::vec((prop::sample::select(&[0, 1, 10, 10, 10, 60, 900, 900_000][..]), -4.0..1.0), 1..200),
+        steps in prop::collection::vec(
+            (prop::sample::select(&[0, 1, 10, 10, 10, 60, 900, 900_000][..]), -4.0..1.0),
+            1..200,
+        ),
         scale in prop::sample::select(&[0.1, 1.0, 1e9][..]),
         origin: u32,
     ) {
         let mut a = engine(&[HARD]);
-let mut b = engine(&[HARD]);
-let mut at = 0;
-let mut percent = 90.0;
+        let mut b = engine(&[HARD]);
+        let mut at = 0;
+        let mut percent = 90.0;
         for (gap, change) in steps {
             at += gap;
-percent += change * scale;
+            percent += change * scale;
             let seen = sample(&[DISK], percent);
             let predicted = outlook(&a.observe(secs(at), &seen));
-            prop_assert_eq!(predicted, outlook(&b.observe(secs(at) + secs(origin), &seen)));
-            prop_assert!(predicted.forecast.is_none_or(|predicted| predicted.earliest <= predicted.expected && predicted.expected <= predicted.latest));
-            prop_assert!(predicted.forecast.is_none() || predicted.reason.is_some_and(|reason| reason.rate.is_finite()));
+            prop_assert_eq!(
+                predicted,
+                outlook(&b.observe(secs(at) + secs(origin), &seen))
+            );
+            prop_assert!(
+                predicted
+                    .forecast
+                    .is_none_or(|predicted| predicted.earliest <= predicted.expected
+                        && predicted.expected <= predicted.latest)
+            );
+            prop_assert!(
+                predicted.forecast.is_none()
+                    || predicted
+                        .reason
+                        .is_some_and(|reason| reason.rate.is_finite())
+            );
             prop_assert!(percent >= 10.0 || predicted.forecast.unwrap().latest.is_zero());
         }
     }

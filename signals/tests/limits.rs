@@ -6,12 +6,17 @@ use evictcast_signals::*;
 
 const MI: i64 = 1 << 20;
 
-/// The second of the first warning. `used` gives MiB of a limit of 1000, and is measured every `step`.
+/// The second of the first warning. `used` gives MiB of a limit of 1000, and is measured every
+/// `step`.
 fn first_warning(step: usize, until: u64, used: impl Fn(i64) -> i64) -> Option<u64> {
     let mut forecaster = LimitForecaster::default();
     (0..until).step_by(step).find(|&second| {
         forecaster
-            .observe(Duration::from_secs(second), used(second.cast_signed()) * MI, 1000 * MI)
+            .observe(
+                Duration::from_secs(second),
+                used(second.cast_signed()) * MI,
+                1000 * MI,
+            )
             .is_warning
     })
 }
@@ -19,7 +24,12 @@ fn first_warning(step: usize, until: u64, used: impl Fn(i64) -> i64) -> Option<u
 #[test]
 fn a_steady_leak_of_ten_minutes_or_more_gets_five_minutes_of_notice() {
     for (minutes, start, step) in [10, 15, 60, 600].into_iter().flat_map(|minutes| {
-        [(minutes, 0, 15), (minutes, 500, 15), (minutes, 900, 15), (minutes, 100, 90)]
+        [
+            (minutes, 0, 15),
+            (minutes, 500, 15),
+            (minutes, 900, 15),
+            (minutes, 100, 90),
+        ]
     }) {
         let calm = 3600;
         let length = minutes * 60_i64;
@@ -45,12 +55,19 @@ fn a_heap_that_starts_up_and_stays_at_ninety_percent_is_quiet() {
 #[test]
 fn a_real_eviction_sets_the_condition_and_the_page_although_no_sample_showed_it() {
     let mut layers = Layers::new(Version::minor(34));
-    layers.flag(Key::EvictionHard, Some("memory.available<500Mi"), Origin::Flag(None));
+    layers.flag(
+        Key::EvictionHard,
+        Some("memory.available<500Mi"),
+        Origin::Flag(None),
+    );
     let mut engine = Engine::new(&Policy::merge(&layers), Some(Layout::Single));
     let mut sample = Sample::default();
     sample.set(
         Signal::Memory,
-        Reading::Known(Observation { available: 4000 * MI, capacity: 8000 * MI }),
+        Reading::Known(Observation {
+            available: 4000 * MI,
+            capacity: 8000 * MI,
+        }),
     );
     let mut states = Vec::new();
     for second in [0, 10, 13, 295, 310, 315] {
@@ -58,7 +75,9 @@ fn a_real_eviction_sets_the_condition_and_the_page_although_no_sample_showed_it(
             engine.evicted(Duration::from_secs(8), Signal::Memory);
         }
         let assessment = engine.observe(Duration::from_secs(second), &sample);
-        let is_paging = assessment.outlook(Signal::Memory).and_then(|outlook| outlook.is_imminent);
+        let is_paging = assessment
+            .outlook(Signal::Memory)
+            .and_then(|outlook| outlook.is_imminent);
         states.push((
             assessment.condition(Condition::MemoryPressure).status == Status::True,
             is_paging == Some(true),
@@ -66,6 +85,13 @@ fn a_real_eviction_sets_the_condition_and_the_page_although_no_sample_showed_it(
     }
     assert_eq!(
         states,
-        [(false, false), (false, false), (true, true), (true, true), (false, true), (false, false)]
+        [
+            (false, false),
+            (false, false),
+            (true, true),
+            (true, true),
+            (false, true),
+            (false, false)
+        ]
     );
 }

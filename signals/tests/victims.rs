@@ -24,13 +24,21 @@ fn secs(seconds: u64) -> Duration {
 }
 
 fn container(role: Role, request: i64) -> Container {
-    let mut container = Container { name: "app".to_owned(), role, ..Container::default() };
+    let mut container = Container {
+        name: "app".to_owned(),
+        role,
+        ..Container::default()
+    };
     container.requests.memory = Some(Quantity::bytes(request));
     container
 }
 
 fn pod(priority: i32, request: i64) -> Pod {
-    let mut pod = Pod { priority, grace_period: secs(30), ..Pod::default() };
+    let mut pod = Pod {
+        priority,
+        grace_period: secs(30),
+        ..Pod::default()
+    };
     pod.containers.push(container(Role::Regular, request));
     pod.volumes.push(Volume::default());
     pod
@@ -39,7 +47,11 @@ fn pod(priority: i32, request: i64) -> Pod {
 /// `memory` also stands for the count of processes.
 fn usage(memory: i64, [layer, logs, volume]: [i64; 3]) -> PodUsage {
     let disk = |bytes| DiskUsage { bytes, inodes: 0 };
-    let container = ContainerUsage { memory, layer: disk(layer), logs: disk(logs) };
+    let container = ContainerUsage {
+        memory,
+        layer: disk(layer),
+        logs: disk(logs),
+    };
     PodUsage {
         memory,
         processes: memory,
@@ -60,8 +72,10 @@ fn ranking_goes_by_figures_request_priority_and_excess() {
         (pod(5000, 0), None),
     ];
     let order = |minor, signal| -> Vec<usize> {
-        let ranked = rules(minor, Layout::Single)
-            .rank(signal, pods.iter().map(|(pod, usage)| (pod, usage.as_ref())));
+        let ranked = rules(minor, Layout::Single).rank(
+            signal,
+            pods.iter().map(|(pod, usage)| (pod, usage.as_ref())),
+        );
         ranked.iter().map(|ranked| ranked.index).collect()
     };
     assert_eq!(order(34, Signal::Memory), [4, 3, 2, 1, 0]);
@@ -84,8 +98,14 @@ fn what_a_pod_is_charged_with_depends_on_the_layout() {
 #[test]
 fn exemption_and_requests_depend_on_the_version() {
     let mut critical = pod(2_000_000_000, 100);
-    assert_eq!([16, 17].map(|minor| critical.is_exempt(Version::minor(minor))), [false, true]);
-    critical.containers.splice(0..0, [container(Role::Sidecar, 30), container(Role::Init, 90)]);
+    assert_eq!(
+        [16, 17].map(|minor| critical.is_exempt(Version::minor(minor))),
+        [false, true]
+    );
+    critical.containers.splice(
+        0..0,
+        [container(Role::Sidecar, 30), container(Role::Init, 90)],
+    );
     critical.overhead.memory = Some(Quantity::bytes(1));
     assert_eq!(
         [17, 33, 34].map(|minor| critical.request(Resource::Memory, Version::minor(minor))),
@@ -100,11 +120,19 @@ fn storage_limits_are_checked_in_order() {
     limited.containers[0].limits.storage = Some(Quantity::bytes(100));
     limited.containers.push(limited.containers[0].clone());
     let label = |minor, layout, disk| {
-        rules(minor, layout).breach(&limited, &usage(0, disk)).map(|breach| breach.label)
+        rules(minor, layout)
+            .breach(&limited, &usage(0, disk))
+            .map(|breach| breach.label)
     };
     assert_eq!(label(34, Layout::Single, [100, 0, 50]), None);
-    assert_eq!(label(34, Layout::Single, [900, 0, 51]), Some("emptydirfs.limit"));
-    assert_eq!(label(34, Layout::Single, [101, 0, 0]), Some("ephemeralcontainerfs.limit"));
+    assert_eq!(
+        label(34, Layout::Single, [900, 0, 51]),
+        Some("emptydirfs.limit")
+    );
+    assert_eq!(
+        label(34, Layout::Single, [101, 0, 0]),
+        Some("ephemeralcontainerfs.limit")
+    );
     assert_eq!(label(34, Layout::Dedicated, [101, 0, 0]), None);
     assert_eq!(
         [20, 21].map(|minor| label(minor, Layout::Dedicated, [201, 0, 0])),
@@ -122,14 +150,23 @@ fn a_victims_grace_depends_on_the_version() {
         [21, 27, 30, 31].map(|minor| signals(minor, StopCause::HardEviction)),
         [(10, 10), (10, 40), (10, 30), (1, 3)]
     );
-    assert_eq!([31, 32].map(|minor| signals(minor, StopCause::SoftEviction)), [(10, 60), (10, 30)]);
+    assert_eq!(
+        [31, 32].map(|minor| signals(minor, StopCause::SoftEviction)),
+        [(10, 60), (10, 30)]
+    );
     assert_eq!(signals(10, StopCause::Ordinary), (10, 30));
 }
 
 fn assess(policy: &Policy, layout: Layout, low: &[Signal]) -> Assessment {
     let mut sample = Sample::default();
     for &signal in low {
-        sample.set(signal, Reading::Known(Observation { available: 1, capacity: 1000 }));
+        sample.set(
+            signal,
+            Reading::Known(Observation {
+                available: 1,
+                capacity: 1000,
+            }),
+        );
     }
     Engine::new(policy, Some(layout)).pass(secs(0), &sample)
 }
@@ -138,12 +175,21 @@ fn assess(policy: &Policy, layout: Layout, low: &[Signal]) -> Assessment {
 fn admission_lets_only_some_pods_in_under_memory_pressure_alone() {
     let admits = |minor, low: &[Signal]| {
         let assessment = assess(&policy(minor, &[]), Layout::Single, low);
-        [pod(0, 0), pod(0, 1), pod(2_000_000_000, 0)]
-            .map(|pod| rules(minor, Layout::Single).rejection(&pod, &assessment).is_none())
+        [pod(0, 0), pod(0, 1), pod(2_000_000_000, 0)].map(|pod| {
+            rules(minor, Layout::Single)
+                .rejection(&pod, &assessment)
+                .is_none()
+        })
     };
     assert_eq!(admits(34, &[Signal::Memory]), [false, true, true]);
-    assert_eq!(admits(34, &[Signal::Memory, Signal::NodefsBytes]), [false, false, true]);
-    assert_eq!(admits(16, &[Signal::Memory, Signal::NodefsBytes]), [false, true, true]);
+    assert_eq!(
+        admits(34, &[Signal::Memory, Signal::NodefsBytes]),
+        [false, false, true]
+    );
+    assert_eq!(
+        admits(16, &[Signal::Memory, Signal::NodefsBytes]),
+        [false, true, true]
+    );
 }
 
 #[test]
@@ -162,9 +208,18 @@ fn memory_is_acted_on_first_and_a_dedicated_nodefs_reclaims_nothing() {
         act(Layout::Single, &[Signal::NodefsBytes, Signal::Memory]),
         (Signal::Memory, false, false, false)
     );
-    assert_eq!(act(Layout::Single, &both), (Signal::NodefsBytes, true, true, false));
-    assert_eq!(act(Layout::Dedicated, &both), (Signal::NodefsBytes, false, false, true));
-    assert_eq!(act(Layout::Split, &both[1..]), (Signal::ImagefsBytes, false, true, false));
+    assert_eq!(
+        act(Layout::Single, &both),
+        (Signal::NodefsBytes, true, true, false)
+    );
+    assert_eq!(
+        act(Layout::Dedicated, &both),
+        (Signal::NodefsBytes, false, false, true)
+    );
+    assert_eq!(
+        act(Layout::Split, &both[1..]),
+        (Signal::ImagefsBytes, false, true, false)
+    );
 }
 
 #[test]
@@ -178,7 +233,10 @@ fn image_gc_starts_below_16_percent_and_frees_the_least_recently_used() {
         Collector::new(&policy(minor, &[])).routine_images(
             secs(now),
             &images,
-            Observation { available, capacity: 1000 },
+            Observation {
+                available,
+                capacity: 1000,
+            },
         )
     };
     assert_eq!([run(34, 300, 160), run(34, 300, 159)], [vec![], vec![1, 2]]);

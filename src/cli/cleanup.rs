@@ -1,25 +1,20 @@
 //! `evictcast cleanup`.
 
-use evictcast_formats::base::duration::parse_duration;
-use evictcast_formats::base::duration::parse_positive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-
-use super::login::HEADING as CONNECTION;
-use super::login::LoginArgs;
-use super::login::namespace;
-use super::login::selector;
 use evictcast_agent::cli::output::Output;
 use evictcast_agent::cli::shared::Shared;
-use evictcast_cluster::cleanup::Options;
-use evictcast_cluster::cleanup::Rules;
-use evictcast_cluster::cleanup::Stage;
-use evictcast_cluster::cleanup::{self};
+use evictcast_cluster::cleanup::{
+    Options, Rules, Stage, {self},
+};
+use evictcast_formats::base::duration::{parse_duration, parse_positive};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
 use evictcast_net::cluster::chunks::Scope;
+
+use super::login::{HEADING as CONNECTION, LoginArgs, namespace, selector};
 
 const WHICH: &str = "Which pods";
 
@@ -42,16 +37,35 @@ pub(super) struct Args {
     #[arg(short = 'A', long, conflicts_with = "namespace", help_heading = WHICH)]
     all_namespaces: bool,
     /// Skip these namespaces
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = namespace, help_heading = WHICH)]
+    #[arg(
+        long,
+        value_name = "NAME,...",
+        value_delimiter = ',',
+        value_parser = namespace,
+        help_heading = WHICH
+    )]
     exclude_namespace: Vec<String>,
-    /// Only the pods of these kinds of owner, such as Deployment or Job. `none` is for pods with no owner
-    #[arg(long, value_name = "KIND,...", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new(), help_heading = WHICH)]
+    /// Only the pods of these kinds of owner, such as Deployment or Job. `none` is for pods with
+    /// no owner
+    #[arg(
+        long,
+        value_name = "KIND,...",
+        value_delimiter = ',',
+        value_parser = NonEmptyStringValueParser::new(),
+        help_heading = WHICH
+    )]
     owner_kind: Vec<String>,
     /// Only pods with these labels, as in app=web,tier!=db
     #[arg(short = 'l', long, value_name = "LABELS", value_parser = selector, help_heading = WHICH)]
     selector: Option<String>,
     /// Only these reasons, as the report gives them: Evicted, Error, OOMKilled and so on
-    #[arg(long, value_name = "REASON,...", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new(), help_heading = WHICH)]
+    #[arg(
+        long,
+        value_name = "REASON,...",
+        value_delimiter = ',',
+        value_parser = NonEmptyStringValueParser::new(),
+        help_heading = WHICH
+    )]
     reason: Vec<String>,
     /// Leave the pods that ended more recently than this, as in 30m or 7d
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = WHICH)]
@@ -69,14 +83,23 @@ pub(super) struct Args {
     #[arg(long, value_name = "COUNT", default_value_t = 20, help_heading = CONNECTION)]
     rate: u32,
     /// How long to wait for each answer
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_positive, help_heading = CONNECTION)]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "1m",
+        value_parser = parse_positive,
+        help_heading = CONNECTION
+    )]
     request_timeout: Duration,
 }
 
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let options = Options {
         login: args.login.to_login(),
-        scope: Scope { namespace: args.namespace, selector: args.selector },
+        scope: Scope {
+            namespace: args.namespace,
+            selector: args.selector,
+        },
         rules: Rules {
             reasons: args.reason,
             excluded_namespaces: args.exclude_namespace,

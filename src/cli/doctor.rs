@@ -1,30 +1,29 @@
 //! `evictcast doctor`.
 
-use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::cri::Inventory;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use signal_hook::consts::SIGINT;
-use signal_hook::consts::SIGTERM;
-
-use super::no_host;
-use super::source::Need;
-use super::source::SourceArgs;
 use evictcast_agent::cli::node::SilenceArgs;
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::cri::Inventory;
 use evictcast_formats::platform::NodeSize;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::host::Host;
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::node::Node;
-use evictcast_node::usage::WalkControl;
 use evictcast_node::usage::breakdown::Breakdown;
-use evictcast_node::usage::{self};
+use evictcast_node::usage::{
+    WalkControl, {self},
+};
 use evictcast_report::doctor;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::no_host;
+use super::source::{Need, SourceArgs};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -32,9 +31,21 @@ pub(super) struct Args {
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Check only the given files and kubelet flags. Read nothing of this machine
-    #[arg(long,  conflicts_with_all = ["usage", "kubelet_url", "runtime_root", "node", "pods_file", "summary_file", "configz_file"])]
+    #[arg(
+        long,
+        conflicts_with_all = [
+            "usage",
+            "kubelet_url",
+            "runtime_root",
+            "node",
+            "pods_file",
+            "summary_file",
+            "configz_file",
+        ]
+    )]
     no_host: bool,
-    /// With --no-host: the node's memory, as in 16Gi, or memory=16Gi,nodefs=100Gi,imagefs=200Gi. Give imagefs only if it is a disk of its own
+    /// With --no-host: the node's memory, as in 16Gi, or memory=16Gi,nodefs=100Gi,imagefs=200Gi.
+    /// Give imagefs only if it is a disk of its own
     #[arg(long, value_name = "SIZE", requires = "no_host", value_parser = no_host::node_size)]
     node_size: Option<NodeSize>,
     /// With --no-host: skip files that hold no kubelet settings, as a pre-commit hook must
@@ -47,7 +58,13 @@ pub(super) struct Args {
     #[arg(long, value_name = "SOCKET", requires = "usage")]
     runtime_endpoint: Option<String>,
     /// With --usage: the most files to look at in a second
-    #[arg(long, value_name = "COUNT", default_value_t = 20_000, requires = "usage", value_parser = clap::value_parser!(u32).range(100..))]
+    #[arg(
+        long,
+        value_name = "COUNT",
+        default_value_t = 20_000,
+        requires = "usage",
+        value_parser = clap::value_parser!(u32).range(100..)
+    )]
     usage_rate: u32,
     #[command(flatten)]
     silence: SilenceArgs,
@@ -89,19 +106,32 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let sample = Some(source.sample(&node).0.sample);
     let diagnosis = Diagnosis::new(&node, sample, &args.silence.silence);
     let endpoint = args.runtime_endpoint.as_deref();
-    let usage = args.usage.then(|| measure(&source.host, &node, endpoint, args.usage_rate));
+    let usage = args
+        .usage
+        .then(|| measure(&source.host, &node, endpoint, args.usage_rate));
     let usage = usage.transpose()?;
 
     let text = || {
         doctor::text(
             &diagnosis,
-            usage.iter().flatten().map(evictcast_report::disk_usage::text).collect(),
+            usage
+                .iter()
+                .flatten()
+                .map(evictcast_report::disk_usage::text)
+                .collect(),
         )
     };
     let usage_json = || {
-        usage.as_ref().map(|usage| usage.iter().map(evictcast_report::disk_usage::json).collect())
+        usage.as_ref().map(|usage| {
+            usage
+                .iter()
+                .map(evictcast_report::disk_usage::json)
+                .collect()
+        })
     };
-    shared.output.print(text, || doctor::json(&diagnosis, usage_json()))?;
+    shared
+        .output
+        .print(text, || doctor::json(&diagnosis, usage_json()))?;
     if usage.iter().flatten().any(|breakdown| breakdown.is_partial) {
         return Err(Failure::Environment(
             "the walk was interrupted, so the usage is partial".to_owned(),
@@ -127,16 +157,23 @@ fn measure(
     }
     let shown = Progress::new();
     let mut progress = |entries| {
-        shown.show(format_args!("Looked at {entries} files. Ctrl-C shows what is known so far."));
+        shown.show(format_args!(
+            "Looked at {entries} files. Ctrl-C shows what is known so far."
+        ));
     };
-    let mut control =
-        WalkControl { entries_per_second, interrupted: &interrupted, progress: &mut progress };
+    let mut control = WalkControl {
+        entries_per_second,
+        interrupted: &interrupted,
+        progress: &mut progress,
+    };
     Ok(usage::measure(host, node, inventory.as_ref(), &mut control))
 }
 
 fn read_inventory(host: &Host, endpoint: Option<&str>) -> Result<Inventory, Unknown> {
     let endpoint = endpoint.ok_or(Unknown::Needs("--runtime-endpoint"))?;
-    let socket = host.root().local_path(endpoint.trim_start_matches("unix://").as_ref())?;
+    let socket = host
+        .root()
+        .local_path(endpoint.trim_start_matches("unix://").as_ref())?;
     evictcast_net::cri::read_inventory(&socket)
         .map_err(|why| Unknown::unreadable(format!("{endpoint}: {why}")))
 }

@@ -1,28 +1,21 @@
 //! `evictcast drill`.
 
-use evictcast_formats::base::duration::DurationError;
-use evictcast_formats::base::duration::parse_within;
-use evictcast_net::kubelet::KubeletSession;
 use std::time::Duration;
 
-use clap::builder::PossibleValuesParser;
-use clap::builder::TypedValueParser;
-use evictcast_signals::Signal;
-
-use crate::drill::Aim;
-use crate::drill::LONGEST;
-use crate::drill::Request;
-use crate::drill::SIGNALS;
-use crate::drill::Size;
-use crate::drill::report;
-use crate::drill::{self};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use evictcast_agent::cli::node::NodeArgs;
 use evictcast_agent::cli::output::Output;
 use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::duration::{DurationError, parse_within};
 use evictcast_formats::base::failure::Failure;
-use evictcast_net::kubelet::KubeletApi;
+use evictcast_net::kubelet::{KubeletApi, KubeletSession};
 use evictcast_node::discover::scan;
 use evictcast_node::model::node::Node;
+use evictcast_signals::Signal;
+
+use crate::drill::{
+    Aim, LONGEST, Request, SIGNALS, Size, report, {self},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -33,10 +26,20 @@ pub(super) struct Args {
     #[arg(long)]
     yes: bool,
     /// How far above the first threshold to stop, as in 200Mi or 5% of capacity
-    #[arg(long, value_name = "AMOUNT", default_value = "2%", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "AMOUNT",
+        default_value = "2%",
+        allow_hyphen_values = true
+    )]
     headroom: Size,
     /// Go this far below the first threshold instead. The kubelet may then evict pods
-    #[arg(long, value_name = "AMOUNT", conflicts_with = "headroom", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "AMOUNT",
+        conflicts_with = "headroom",
+        allow_hyphen_values = true
+    )]
     cross: Option<Size>,
     /// How much to take each second [default: so that the ramp lasts 10m]
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
@@ -44,8 +47,8 @@ pub(super) struct Args {
     /// How long to stay there
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = hold)]
     hold: Duration,
-    /// Release everything this long after the start, whatever has happened [default: the plan's length,
-    /// with a quarter and 1m to spare]
+    /// Release everything this long after the start, whatever has happened [default: the plan's
+    /// length, with a quarter and 1m to spare]
     #[arg(long, value_name = "DURATION", value_parser = deadline)]
     deadline: Option<Duration>,
     #[command(flatten)]
@@ -67,7 +70,10 @@ fn deadline(text: &str) -> Result<Duration, DurationError> {
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let host = shared.host_root.open()?;
     let source = args.node.into_source()?;
-    let answers = source.client.as_ref().map(|client| KubeletSession::new(client).settings());
+    let answers = source
+        .client
+        .as_ref()
+        .map(|client| KubeletSession::new(client).settings());
     let node = Node::discover(&host, &scan(&host), &source.overrides, answers);
     source.overrides.check(node.policy())?;
     let request = Request {
@@ -81,13 +87,17 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     // Text shows the plan before the pressure starts. JSON is one document, at the end.
     if !args.yes || shared.output == Output::Text {
         let text = || report::plan_text(&plan, &node, args.yes);
-        shared.output.print(text, || report::json(&plan, &node, None))?;
+        shared
+            .output
+            .print(text, || report::json(&plan, &node, None))?;
     }
     if !args.yes {
         return Ok(());
     }
     let outcome = drill::run(&host, &node, &plan)?;
     let json = || report::json(&plan, &node, Some(&outcome));
-    shared.output.print(|| report::outcome_text(&plan, &outcome), json)?;
+    shared
+        .output
+        .print(|| report::outcome_text(&plan, &outcome), json)?;
     outcome.ending.result()
 }

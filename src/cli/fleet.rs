@@ -1,33 +1,28 @@
-//! The options that choose a fleet's nodes and their past in Prometheus, for `replay` and `recommend`.
+//! The options that choose a fleet's nodes and their past in Prometheus, for `replay` and
+//! `recommend`.
 
-use evictcast_formats::base::duration::DurationError;
-use evictcast_formats::base::duration::parse_within;
-use evictcast_history::prometheus::NodeList;
-use evictcast_history::prometheus::Prometheus;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use evictcast_signals::Key;
-use jiff::Timestamp;
-
-use super::login::LoginArgs;
-use super::login::selector;
-use super::prometheus::PrometheusArgs;
+use evictcast_formats::base::duration::{DurationError, parse_within};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::date;
+use evictcast_formats::base::text::{count, date};
 use evictcast_formats::base::window::Window;
 use evictcast_formats::platform::GivenConfig;
-use evictcast_history::prometheus::Directories;
-use evictcast_history::prometheus::ScrapedNode;
-use evictcast_history::prometheus::cluster;
-use evictcast_history::prometheus::labels;
+use evictcast_history::prometheus::{
+    Directories, NodeList, Prometheus, ScrapedNode, cluster, labels,
+};
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::login::Login;
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
+use evictcast_signals::Key;
+use jiff::Timestamp;
+
+use super::login::{LoginArgs, selector};
+use super::prometheus::PrometheusArgs;
 
 const WEEK: i64 = 7 * 86_400;
 const MAX_STEPS: i64 = 1_000_000;
@@ -40,21 +35,41 @@ pub(super) struct FleetArgs {
     /// Read the nodes' history from this Prometheus, Thanos or Mimir. The default is the last week
     #[arg(long, value_name = "URL")]
     pub prometheus: Option<String>,
-    /// Only nodes with these labels, as in pool=general. They come from kube_node_labels, or with --kubeconfig from the cluster
-    #[arg(short = 'l', long, value_name = "LABELS", value_parser = selector, requires = "prometheus")]
+    /// Only nodes with these labels, as in pool=general. They come from kube_node_labels, or with
+    /// --kubeconfig from the cluster
+    #[arg(
+        short = 'l',
+        long,
+        value_name = "LABELS",
+        value_parser = selector,
+        requires = "prometheus"
+    )]
     selector: Option<String>,
 
-    /// The settings that nodes with no agent have now, in any form that --kubelet-config takes. By default, the kubelet's defaults
+    /// The settings that nodes with no agent have now, in any form that --kubelet-config takes. By
+    /// default, the kubelet's defaults
     #[arg(long, value_name = "FILE")]
     pub current_config: Option<PathBuf>,
     /// The runtime's data directory on nodes with no agent, if it is not the usual one
     #[arg(long, value_name = "DIR", requires = "prometheus")]
     runtime_root: Option<PathBuf>,
     /// The time between samples, from 10s to 1h
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = step, requires = "prometheus")]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "1m",
+        value_parser = step,
+        requires = "prometheus"
+    )]
     step: Duration,
     /// How many queries may run at once
-    #[arg(long, value_name = "COUNT", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=64), requires = "prometheus")]
+    #[arg(
+        long,
+        value_name = "COUNT",
+        default_value_t = 4,
+        value_parser = clap::value_parser!(u8).range(1..=64),
+        requires = "prometheus"
+    )]
     pub concurrency: u8,
     #[command(flatten)]
     access: PrometheusArgs,
@@ -69,9 +84,13 @@ fn step(text: &str) -> Result<Duration, DurationError> {
 impl FleetArgs {
     pub(super) fn check(&self) -> Result<(), Failure> {
         match (&self.selector, &self.prometheus) {
-(Some(_), None) => Err(Failure::Input("-l selects among the nodes of --prometheus; with files, name only those that you want".to_owned())),
-_ => Ok(()),
-}
+            (Some(_), None) => Err(Failure::Input(
+                "-l selects among the nodes of --prometheus; with files, name only those that you \
+                 want"
+                    .to_owned(),
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// What --current-config says, for the version and the platform of `changes`.
@@ -84,15 +103,23 @@ _ => Ok(()),
         if let Some(config) = &config {
             config.check()?;
         }
-        let current = Overrides { config, version: changes.version, ..Overrides::default() };
+        let current = Overrides {
+            config,
+            version: changes.version,
+            ..Overrides::default()
+        };
         Failure::if_refused(current.policy().refusals())?;
         Ok(current)
     }
 
     /// The nodes that are asked for.
     pub(super) fn nodes(&self, prometheus: &Prometheus, grid: Grid) -> Result<NodeList, Failure> {
-        let wanted =
-            self.selector.as_deref().map(labels::parse).transpose().map_err(Failure::input)?;
+        let wanted = self
+            .selector
+            .as_deref()
+            .map(labels::parse)
+            .transpose()
+            .map_err(Failure::input)?;
         let mut list = prometheus.nodes(grid).map_err(Failure::environment)?;
         let had_any = !list.nodes.is_empty();
 
@@ -109,7 +136,8 @@ _ => Ok(()),
             && list.nodes.is_empty()
         {
             return Err(Failure::environment(format!(
-                "no node has the labels {selector}; check -l with `kubectl get nodes --show-labels`"
+                "no node has the labels {selector}; check -l with `kubectl get nodes \
+                 --show-labels`"
             )));
         }
         Ok(list)
@@ -132,7 +160,10 @@ _ => Ok(()),
             }
         }
 
-        let faults: Vec<_> = policies.values().filter_map(|policy| policy.as_ref().err()).collect();
+        let faults: Vec<_> = policies
+            .values()
+            .filter_map(|policy| policy.as_ref().err())
+            .collect();
         if let Some(why) = faults.first() {
             say(format!(
                 "The settings of {} could not be read from the cluster: {why}.",
@@ -147,7 +178,11 @@ _ => Ok(()),
         let step = self.step.as_secs().cast_signed();
         let until = window.until.min(Timestamp::now()).as_second();
         let is_open = window.since == Timestamp::MIN;
-        let since = if is_open { until - WEEK } else { window.since.as_second().max(0) };
+        let since = if is_open {
+            until - WEEK
+        } else {
+            window.since.as_second().max(0)
+        };
         // Align to the step, because a query frontend caches only aligned ranges.
         let start = since - since.rem_euclid(step);
         let end = until - until.rem_euclid(step);
@@ -162,13 +197,18 @@ _ => Ok(()),
     pub(super) fn connect(&self, changes: &Overrides) -> Result<Prometheus, Failure> {
         let current = self.current(changes)?;
         let proposed = changes.policy();
-        // A flag may be valid only with a node's own settings. A file replaces them, so check it now.
+        // A flag may be valid only with a node's own settings. A file replaces them, so check it
+        // now.
         if changes.config.is_some() {
             Failure::if_refused(proposed.refusals())?;
         }
         let root_dir = proposed.setting(Key::RootDir).text().into();
         let directories = Directories::new(root_dir, self.runtime_root.clone());
-        self.access.connect(self.prometheus.as_deref().unwrap_or_default(), directories, current)
+        self.access.connect(
+            self.prometheus.as_deref().unwrap_or_default(),
+            directories,
+            current,
+        )
     }
 }
 
@@ -176,7 +216,7 @@ pub(super) fn no_data(grid: Grid) -> Failure {
     let since = date(grid.window().since);
     let until = date(grid.window().until);
     Failure::Environment(format!(
-        "the server has no series of evictcast, node_exporter or cAdvisor from {since} to {until} UTC; \
-         check --since, --match and any tenant header"
+        "the server has no series of evictcast, node_exporter or cAdvisor from {since} to {until} \
+         UTC; check --since, --match and any tenant header"
     ))
 }

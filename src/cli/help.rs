@@ -1,16 +1,20 @@
 //! The top-level help: the commands in groups, under the name that we were called by.
 
 use clap::Command;
-
 use evictcast_formats::base::program;
-use evictcast_report::table::BOLD;
-use evictcast_report::table::paint;
+use evictcast_report::table::{BOLD, paint};
 
 const GROUPS: [(&str, &[&str]); 4] = [
     ("With a kubeconfig", &["nodes", "why", "cleanup"]),
-    ("On a node, or with a kubeconfig and --node NAME", &["status", "config", "doctor", "pods"]),
+    (
+        "On a node, or with a kubeconfig and --node NAME",
+        &["status", "config", "doctor", "pods"],
+    ),
     ("Only on a node", &["agent", "drill"]),
-    ("Anywhere, with no cluster", &["simulate", "replay", "recommend", "demo"]),
+    (
+        "Anywhere, with no cluster",
+        &["simulate", "replay", "recommend", "demo"],
+    ),
 ];
 
 pub(super) fn arranged(command: Command) -> Command {
@@ -30,15 +34,22 @@ pub(super) fn arranged(command: Command) -> Command {
     let options = paint(BOLD.underline(), "Options:");
     command
         .bin_name(name)
-        .help_template(format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{groups}{options}\n{{options}}{{after-help}}"))
+        .help_template(format!(
+            "{{about-with-newline}}\n{{usage-heading}} \
+             {{usage}}\n\n{groups}{options}\n{{options}}{{after-help}}"
+        ))
         .mut_subcommand("replay", |replay| with_two_usages(replay, "<DIR|FILE.csv>"))
-        .mut_subcommand("recommend", |recommend| with_two_usages(recommend, "<DIR|FILE.csv>..."))
+        .mut_subcommand("recommend", |recommend| {
+            with_two_usages(recommend, "<DIR|FILE.csv>...")
+        })
 }
 
 /// For a command that reads either files or a Prometheus.
 fn with_two_usages(command: Command, files: &str) -> Command {
     let start = format!("{} {} [OPTIONS]", program::name(), command.get_name());
-    command.override_usage(format!("{start} {files}\n       {start} --prometheus <URL>"))
+    command.override_usage(format!(
+        "{start} {files}\n       {start} --prometheus <URL>"
+    ))
 }
 
 #[cfg(test)]
@@ -49,11 +60,14 @@ mod tests {
 
     #[test]
     fn every_command_is_in_a_group() {
-        for command in
-            crate::cli::Cli::command().get_subcommands().filter(|command| !command.is_hide_set())
+        for command in crate::cli::Cli::command()
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set())
         {
             assert!(
-                GROUPS.iter().any(|(_, names)| names.contains(&command.get_name())),
+                GROUPS
+                    .iter()
+                    .any(|(_, names)| names.contains(&command.get_name())),
                 "{}",
                 command.get_name()
             );

@@ -1,11 +1,10 @@
 //! kubectl's flags for choosing a cluster and logging in to it.
 
-use evictcast_formats::base::duration::parse_positive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-
+use evictcast_formats::base::duration::parse_positive;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::pod::is_name;
 use evictcast_net::cluster::Cluster;
@@ -58,7 +57,14 @@ pub(super) struct LoginArgs {
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     tls_server_name: Option<String>,
     /// Accept any certificate. Whoever answers then gets the credentials
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        hide_short_help = true
+    )]
     insecure_skip_tls_verify: Option<bool>,
 }
 
@@ -92,7 +98,14 @@ pub(super) struct ClusterArgs {
     #[arg(short, long, value_name = "NAME", value_parser = namespace, help_heading = HEADING)]
     pub namespace: Option<String>,
     /// How long to wait for each answer
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_positive, help_heading = HEADING, hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "15s",
+        value_parser = parse_positive,
+        help_heading = HEADING,
+        hide_short_help = true
+    )]
     request_timeout: Duration,
 }
 
@@ -120,5 +133,7 @@ pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
 
 /// Refuses a blank selector. An unset shell variable gives one, and it would select everything.
 pub(super) fn selector(text: &str) -> Result<String, &'static str> {
-    (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("leave the flag out for all of them")
+    (!text.trim().is_empty())
+        .then(|| text.to_owned())
+        .ok_or("leave the flag out for all of them")
 }

@@ -27,14 +27,9 @@ mod status;
 mod targets;
 mod why;
 
-use clap::CommandFactory;
-use clap::FromArgMatches;
-use clap::Parser;
-use clap::Subcommand;
-
-use evictcast_agent::cli::agent;
-use evictcast_agent::cli::output;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use evictcast_agent::cli::shared::Shared;
+use evictcast_agent::cli::{agent, output};
 use evictcast_formats::base::failure::Failure;
 
 /// Tells you before the kubelet evicts pods: its eviction signals, thresholds and conditions

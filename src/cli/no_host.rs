@@ -1,24 +1,20 @@
 //! `evictcast doctor --no-host`: a gate for files of settings, as in a repository's CI.
 
-use evictcast_formats::platform::ConfigError;
 use std::path::PathBuf;
-
-use evictcast_signals::Quantity;
-use serde_json::Value;
-use serde_json::json;
 
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
 use evictcast_formats::base::text::count;
-use evictcast_formats::platform::GivenConfig;
-use evictcast_formats::platform::NodeSize;
+use evictcast_formats::platform::{ConfigError, GivenConfig, NodeSize};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::node::Node;
 use evictcast_report::doctor;
 use evictcast_report::table::join_sections;
+use evictcast_signals::Quantity;
+use serde_json::{Value, json};
 
 pub(super) struct Options<'a> {
     pub size: NodeSize,
@@ -81,7 +77,11 @@ pub(super) fn run(
                 say(format!("Skipped: {} names no kind", file.display()));
             }
             Ok(groups) => {
-                nodes.extend(groups.into_iter().map(|given| node(given, flags, options.size)));
+                nodes.extend(
+                    groups
+                        .into_iter()
+                        .map(|given| node(given, flags, options.size)),
+                );
             }
             Err(ConfigError::Unrecognised(why)) if options.skips_unknown => {
                 say(format!("Skipped: {why}"));
@@ -96,10 +96,14 @@ pub(super) fn run(
         }
     }
 
-    let diagnoses: Vec<_> =
-        nodes.iter().map(|node| Diagnosis::new(node, None, options.silence)).collect();
-    let gates: Vec<_> =
-        diagnoses.iter().filter_map(|diagnosis| diagnosis.verdict().gate().err()).collect();
+    let diagnoses: Vec<_> = nodes
+        .iter()
+        .map(|node| Diagnosis::new(node, None, options.silence))
+        .collect();
+    let gates: Vec<_> = diagnoses
+        .iter()
+        .filter_map(|diagnosis| diagnosis.verdict().gate().err())
+        .collect();
     let is_one = diagnoses.len() == 1 && files.len() <= 1;
     let text = || {
         let total = (!is_one).then(|| {
@@ -110,12 +114,17 @@ pub(super) fn run(
             )
         });
         join_sections(
-            diagnoses.iter().map(|diagnosis| doctor::text(diagnosis, Vec::new())).chain(total),
+            diagnoses
+                .iter()
+                .map(|diagnosis| doctor::text(diagnosis, Vec::new()))
+                .chain(total),
         )
     };
     let json = || {
-        let mut all: Vec<_> =
-            diagnoses.iter().map(|diagnosis| doctor::json(diagnosis, None)).collect();
+        let mut all: Vec<_> = diagnoses
+            .iter()
+            .map(|diagnosis| doctor::json(diagnosis, None))
+            .collect();
         if is_one { all.remove(0) } else { together(all) }
     };
     if !diagnoses.is_empty() || faults.is_empty() {
@@ -124,13 +133,23 @@ pub(super) fn run(
     if !faults.is_empty() {
         return Err(Failure::Input(faults.join("\n")));
     }
-    gates.into_iter().min_by_key(Failure::exit_code).map_or(Ok(()), Err)
+    gates
+        .into_iter()
+        .min_by_key(Failure::exit_code)
+        .map_or(Ok(()), Err)
 }
 
 fn node(mut given: GivenConfig, flags: &Overrides, size: NodeSize) -> Node {
     given.node_memory = size.memory;
     let version = flags.version.or(given.version());
-    Node::of_settings(&Overrides { config: Some(given), version, ..flags.clone() }, size)
+    Node::of_settings(
+        &Overrides {
+            config: Some(given),
+            version,
+            ..flags.clone()
+        },
+        size,
+    )
 }
 
 /// Each report, and all of their findings in one list.

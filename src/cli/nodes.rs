@@ -1,26 +1,23 @@
 //! `evictcast nodes`.
 
-use evictcast_report::document::HTML_OPENING;
-use std::io::BufWriter;
-use std::io::stdout;
+use std::io::{BufWriter, stdout};
 use std::path::PathBuf;
 
-use super::login::ClusterArgs;
-use super::login::HEADING;
-use super::login::selector;
-use super::targets::Target;
-use super::targets::save;
-use super::targets::{self};
 use evictcast_agent::cli::kubelet_flags::KubeletArgs;
 use evictcast_agent::cli::node::SilenceArgs;
-use evictcast_agent::cli::output::Output;
-use evictcast_agent::cli::output::write;
-use evictcast_agent::cli::output::written;
+use evictcast_agent::cli::output::{Output, write, written};
 use evictcast_agent::cli::shared::Shared;
-use evictcast_cluster::nodes::Options;
-use evictcast_cluster::nodes::{self};
+use evictcast_cluster::nodes::{
+    Options, {self},
+};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
+use evictcast_report::document::HTML_OPENING;
+
+use super::login::{ClusterArgs, HEADING, selector};
+use super::targets::{
+    Target, save, {self},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -28,7 +25,13 @@ pub(super) struct Args {
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Only nodes with these labels, as in karpenter.sh/nodepool=general
-    #[arg(short = 'l', long, value_name = "LABELS", value_parser = selector, conflicts_with = "names")]
+    #[arg(
+        short = 'l',
+        long,
+        value_name = "LABELS",
+        value_parser = selector,
+        conflicts_with = "names"
+    )]
     selector: Option<String>,
     /// Also write a page with a picture of the fleet
     #[arg(long, value_name = "FILE.html")]
@@ -47,7 +50,11 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let report = args.report.as_deref();
     targets::check(
-        [Target { flag: "--report", path: report, opening: HTML_OPENING }],
+        [Target {
+            flag: "--report",
+            path: report,
+            opening: HTML_OPENING,
+        }],
         args.kubelet.file(),
     )?;
     let overrides = args.kubelet.into_overrides()?;
@@ -70,6 +77,8 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         Output::Text => write(anstream::stdout(), &nodes::document(&overview).text())?,
         Output::Json => written(nodes::json::write(&overview, BufWriter::new(stdout())))?,
     }
-    save(report, |out| out.write_all(nodes::document(&overview).html("Nodes").as_bytes()))?;
+    save(report, |out| {
+        out.write_all(nodes::document(&overview).html("Nodes").as_bytes())
+    })?;
     overview.gate()
 }

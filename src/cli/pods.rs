@@ -1,53 +1,41 @@
 //! `evictcast pods`.
 
-use crate::cli::saved_copies::PodListing;
-use crate::cli::source::no_pod_data;
-use evictcast_formats::base::duration::DurationError;
-use evictcast_formats::base::duration::parse_within;
-use evictcast_formats::base::provenance::Provenance;
-use evictcast_formats::base::provenance::Sourced;
-use evictcast_net::agent::AgentClient;
-use evictcast_net::http::Access;
-use evictcast_node::model::ranking::RankingInput;
 use std::time::Duration;
 
-use evictcast_signals::Key;
-use evictcast_signals::Policy;
-use evictcast_signals::Signal;
-
-use super::saved_copies::PROXY;
-use super::source::Need;
-use super::source::Source;
-use super::source::SourceArgs;
-use super::why;
 use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::duration::{DurationError, parse_within};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
 use evictcast_formats::base::progress::say;
-use evictcast_formats::base::text::span;
-use evictcast_formats::base::text::suggestion;
+use evictcast_formats::base::provenance::{Provenance, Sourced};
+use evictcast_formats::base::text::{span, suggestion};
+use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_history::why::Sources;
 use evictcast_net::agent;
+use evictcast_net::agent::AgentClient;
 use evictcast_net::cluster::objects;
 use evictcast_net::cluster::proxy::ProxiedKubelet;
+use evictcast_net::http::Access;
 use evictcast_net::http::url::Url;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::node::Node;
-
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_node::model::ranking::EvictionRanking;
-use evictcast_node::model::ranking::Threat;
-use evictcast_node::pods::ActivePod;
-use evictcast_node::pods::limits::OwnLimit;
-use evictcast_node::pods::limits::take_from_agent;
+use evictcast_node::model::ranking::{EvictionRanking, RankingInput, Threat};
+use evictcast_node::pods::limits::{OwnLimit, take_from_agent};
 use evictcast_node::pods::memory_limits::take_from_kernel;
 use evictcast_node::pods::stuck::Terminating;
-use evictcast_node::pods::{self};
-use evictcast_report::pods::order_json;
-use evictcast_report::pods::order_text;
-use evictcast_report::pods::terminating;
+use evictcast_node::pods::{
+    ActivePod, {self},
+};
+use evictcast_report::pods::{order_json, order_text, terminating};
+use evictcast_signals::{Key, Policy, Signal};
+
+use super::saved_copies::PROXY;
+use super::source::{Need, Source, SourceArgs};
+use super::why;
+use crate::cli::saved_copies::PodListing;
+use crate::cli::source::no_pod_data;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -63,8 +51,16 @@ pub(super) struct Args {
     /// How long to watch a live kubelet, to see which pod grows. 0 answers at once
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = window)]
     growth_window: Duration,
-    /// Take the time left at each pod's own limits from this running agent. With --node, its agent is found
-    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = format!("http://{}", super::agent::ADDRESS), value_parser = agent::url, conflicts_with_all = ["node", "terminating"])]
+    /// Take the time left at each pod's own limits from this running agent. With --node, its agent
+    /// is found
+    #[arg(
+        long,
+        value_name = "URL",
+        num_args = 0..=1,
+        default_missing_value = format!("http://{}", super::agent::ADDRESS),
+        value_parser = agent::url,
+        conflicts_with_all = ["node", "terminating"]
+    )]
     agent_url: Option<Url>,
     #[command(flatten)]
     source: SourceArgs,
@@ -85,17 +81,25 @@ fn window(text: &str) -> Result<Duration, DurationError> {
 
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     // `kubectl get pods -o name` prints pod/NAME.
-    let mut pod =
-        args.pod.map(|name| name.strip_prefix("pod/").map_or(name.clone(), str::to_owned));
-    if let Some((name, namespace)) =
-        pod.as_mut().filter(|name| !name.contains('/')).zip(args.source.cluster.namespace.as_ref())
+    let mut pod = args.pod.map(|name| {
+        name.strip_prefix("pod/")
+            .map_or(name.clone(), str::to_owned)
+    });
+    if let Some((name, namespace)) = pod
+        .as_mut()
+        .filter(|name| !name.contains('/'))
+        .zip(args.source.cluster.namespace.as_ref())
     {
         *name = format!("{namespace}/{name}");
     }
     let Some(source) = open(args.source, &mut pod, !args.terminating, shared)? else {
         return Ok(());
     };
-    let node = source.node(if args.terminating { Need::HostFiles } else { Need::Settings })?;
+    let node = source.node(if args.terminating {
+        Need::HostFiles
+    } else {
+        Need::Settings
+    })?;
     source.overrides().check(node.policy())?;
     if args.terminating {
         return list_stuck(&source, &node, shared);
@@ -125,7 +129,9 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         None => source.agent_status(),
     };
     if let Some(Err(why)) = &status {
-        notes.push(format!("The agent gave no forecast of the pods' own limits: {why}."));
+        notes.push(format!(
+            "The agent gave no forecast of the pods' own limits: {why}."
+        ));
     }
     let agent = status.and_then(Result::ok);
     let refine = |limits: &mut [OwnLimit]| {
@@ -135,11 +141,17 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
                 &PodLeftovers::read(&source.host, &node).unreclaimable(&listed),
             );
         }
-        take_from_agent(limits, agent.as_ref().and_then(|status| status.limits.as_deref()));
+        take_from_agent(
+            limits,
+            agent.as_ref().and_then(|status| status.limits.as_deref()),
+        );
     };
     let is_measured_here = source.is_live_host(&node) && node.has_running_kubelet();
     let input = RankingInput {
-        policy: Sourced { value: &policy.value, provenance: policy.provenance },
+        policy: Sourced {
+            value: &policy.value,
+            provenance: policy.provenance,
+        },
         layout: if is_measured_here { node.layout } else { None },
         summary: &latest,
         earlier: earlier.as_ref(),
@@ -156,7 +168,10 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     };
     let mut ranking = rank(args.signal);
     // Under a headline on a memory limit, an order by some calm disk would only confuse.
-    let is_pressed = ranking.order.shortfall.is_some_and(|shortfall| shortfall.margin.is_crossed());
+    let is_pressed = ranking
+        .order
+        .shortfall
+        .is_some_and(|shortfall| shortfall.margin.is_crossed());
     if args.signal.is_none()
         && !is_pressed
         && matches!(ranking.threat(), Threat::OwnLimit(near) if near.kind.is_memory())
@@ -164,7 +179,10 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         ranking = rank(Some(Signal::Memory));
     }
     ranking.notes.splice(..0, notes);
-    shared.output.print(|| order_text::render(&ranking), || order_json::render(&ranking))
+    shared.output.print(
+        || order_text::render(&ranking),
+        || order_json::render(&ranking),
+    )
 }
 
 /// With no other source, a pod's name leads to its node. The name then gains its namespace.
@@ -190,7 +208,10 @@ fn open(
         if let [dead] = &named[..]
             && is_dead(dead)
         {
-            let sources = Sources { pods: named.clone(), ..Sources::default() };
+            let sources = Sources {
+                pods: named.clone(),
+                ..Sources::default()
+            };
             return why::explain(&dead.namespace, &dead.name, sources, shared).map(|()| None);
         }
     }
@@ -199,11 +220,13 @@ fn open(
     let Some(pod) = pod_to_find else {
         let program = program::name();
         return Err(Failure::Input(format!(
-            "the pods must come from the kubelet. With a kubeconfig, pass --node NODE or name a pod as NAMESPACE/POD. \
-             On the node, pass --kubelet-url https://127.0.0.1:10250. Or save its answers:\n  {PROXY}/pods > pods.json\n  \
+            "the pods must come from the kubelet. With a kubeconfig, pass --node NODE or name a \
+             pod as NAMESPACE/POD. On the node, pass --kubelet-url https://127.0.0.1:10250. Or \
+             save its answers:\n  {PROXY}/pods > pods.json\n  \
              {PROXY}/stats/summary > summary.json\n  \
              {PROXY}/configz > configz.json\n  \
-             {program} pods --pods-file pods.json --summary-file summary.json --configz-file configz.json"
+             {program} pods --pods-file pods.json --summary-file summary.json \
+             --configz-file configz.json"
         )));
     };
     let cluster = args.cluster.connect(0)?;
@@ -215,14 +238,18 @@ fn open(
         return why::explain(
             namespace,
             name,
-            Sources { cluster: Some(&cluster), ..Sources::default() },
+            Sources {
+                cluster: Some(&cluster),
+                ..Sources::default()
+            },
             shared,
         )
         .map(|()| None);
     }
     let node = cluster.wait(objects::node_of_pod(&cluster.api, namespace, name))?;
     *pod = format!("{namespace}/{name}");
-    args.open_with(Some(ProxiedKubelet { cluster, node }), shared).map(Some)
+    args.open_with(Some(ProxiedKubelet { cluster, node }), shared)
+        .map(Some)
 }
 
 struct Summaries {
@@ -240,10 +267,16 @@ fn summaries(source: &Source, window: Duration) -> Result<Summaries, Failure> {
         ));
         std::thread::sleep(window);
         if let Ok(latest) = kubelet.summary() {
-            return Ok(Summaries { earlier: Some(first), latest });
+            return Ok(Summaries {
+                earlier: Some(first),
+                latest,
+            });
         }
     }
-    Ok(Summaries { earlier: source.earlier_summary().cloned(), latest: first })
+    Ok(Summaries {
+        earlier: source.earlier_summary().cloned(),
+        latest: first,
+    })
 }
 
 /// The settings to rank by, and notes on whose they are.
@@ -255,21 +288,32 @@ fn thresholds(source: &Source, node: &Node) -> (Sourced<Policy>, Vec<String>) {
         || overrides.flags.iter().any(is_threshold)
         || node.settings.is_confirmed;
     let policy = if node.is_remote() && !node.settings.is_confirmed {
-        Overrides { version: Some(node.release.version), ..overrides.clone() }.policy()
+        Overrides {
+            version: Some(node.release.version),
+            ..overrides.clone()
+        }
+        .policy()
     } else {
         node.policy().clone()
     };
     let has_thresholds = policy.doubt().is_none() && (is_given || node.launch().is_some());
 
     let mut notes = overrides.notes(&policy);
-    if let Some(why) = policy.doubt().or(if !is_given && source.kubelet().is_some() {
-        node.policy().doubt()
-    } else {
-        None
-    }) {
+    if let Some(why) = policy
+        .doubt()
+        .or(if !is_given && source.kubelet().is_some() {
+            node.policy().doubt()
+        } else {
+            None
+        })
+    {
         notes.push(format!("The thresholds are unknown: {why}."));
     } else if !has_thresholds {
-        notes.push("The kubelet's default thresholds chose the signal, and nothing else. --signal ranks by another.".to_owned());
+        notes.push(
+            "The kubelet's default thresholds chose the signal, and nothing else. --signal ranks \
+             by another."
+                .to_owned(),
+        );
     } else if !is_given && !source.is_live_host(node) {
         notes.push("The thresholds are those of this host's kubelet.".to_owned());
     }
@@ -286,7 +330,13 @@ fn thresholds(source: &Source, node: &Node) -> (Sourced<Policy>, Vec<String>) {
     } else {
         Provenance::Measured
     };
-    (Sourced { value: policy, provenance }, notes)
+    (
+        Sourced {
+            value: policy,
+            provenance,
+        },
+        notes,
+    )
 }
 
 fn is_called(pod: &ListedPod, name: &str) -> bool {
@@ -299,28 +349,58 @@ fn is_dead(pod: &ListedPod) -> bool {
 
 fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, Failure> {
     let is_it = |pod: &ListedPod| is_called(pod, name);
-    let hits: Vec<usize> = (0..pods.len()).filter(|&index| is_it(pods[index].listed)).collect();
-    let names: Vec<String> = pods.iter().map(|active| active.listed.to_string()).collect();
-    Err(Failure::Input(match (&hits[..], listed.iter().find(|pod| is_it(pod))) {
-        ([index], _) => return Ok(*index),
-        ([], Some(pod)) => format!("{pod} is {}, so it is no longer a candidate", pod.phase),
-        ([], None) => format!("this node has no pod {name:?}; leave the name out to list them"),
-        _ => {
-            let hits: Vec<&str> = hits.iter().map(|&index| names[index].as_str()).collect();
-            format!("{name:?} could be {}; give its namespace too", hits.join(" or "))
-        }
-    }))
+    let hits: Vec<usize> = (0..pods.len())
+        .filter(|&index| is_it(pods[index].listed))
+        .collect();
+    let names: Vec<String> = pods
+        .iter()
+        .map(|active| active.listed.to_string())
+        .collect();
+    Err(Failure::Input(
+        match (&hits[..], listed.iter().find(|pod| is_it(pod))) {
+            ([index], _) => return Ok(*index),
+            ([], Some(pod)) => format!("{pod} is {}, so it is no longer a candidate", pod.phase),
+            ([], None) => format!("this node has no pod {name:?}; leave the name out to list them"),
+            _ => {
+                let hits: Vec<&str> = hits.iter().map(|&index| names[index].as_str()).collect();
+                format!(
+                    "{name:?} could be {}; give its namespace too",
+                    hits.join(" or ")
+                )
+            }
+        },
+    ))
 }
 
 fn list_stuck(source: &Source, node: &Node, shared: &Shared) -> Result<(), Failure> {
-    let read = if node.is_remote() { PodLeftovers::unread } else { PodLeftovers::read };
+    let read = if node.is_remote() {
+        PodLeftovers::unread
+    } else {
+        PodLeftovers::read
+    };
     let leftovers = read(&source.host, node);
     let PodListing { pods: listed, at } = source.pods(source.summary().ok())?;
-    let leftovers =
-        if node.is_remote() { leftovers } else { leftovers.of_node_with(&listed, node) };
+    let leftovers = if node.is_remote() {
+        leftovers
+    } else {
+        leftovers.of_node_with(&listed, node)
+    };
     let found = Terminating::find(&listed, source.summary(), node, &leftovers, at);
-    let notes: Vec<_> = source.saved.pods_file.as_ref().map(|file| {
-        format!("Deadlines are judged at {at:.0}, when {} was saved. A pod that it lacks looks like a directory with no pod.", file.display())
-    }).into_iter().collect();
-    shared.output.print(|| terminating::text(&found, &notes), || terminating::json(&found, &notes))
+    let notes: Vec<_> = source
+        .saved
+        .pods_file
+        .as_ref()
+        .map(|file| {
+            format!(
+                "Deadlines are judged at {at:.0}, when {} was saved. A pod that it lacks looks \
+                 like a directory with no pod.",
+                file.display()
+            )
+        })
+        .into_iter()
+        .collect();
+    shared.output.print(
+        || terminating::text(&found, &notes),
+        || terminating::json(&found, &notes),
+    )
 }

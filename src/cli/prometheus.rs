@@ -1,23 +1,16 @@
 //! The options for reaching a Prometheus-compatible server.
 
-use evictcast_history::prometheus::Directories;
-use evictcast_history::prometheus::Prometheus;
-use evictcast_net::agent::AgentClient;
-use evictcast_net::http::Access;
-use evictcast_net::http::HttpClient;
-use evictcast_net::http::TrustAdvice;
-use evictcast_net::http::url::DefaultPorts;
-use evictcast_net::tls::IdentityFiles;
-use evictcast_node::discover::settings::Overrides;
 use std::path::PathBuf;
 
-use hyper::header::HeaderName;
-use hyper::header::HeaderValue;
-
 use evictcast_formats::base::failure::Failure;
-use evictcast_net::http::url::Url;
+use evictcast_history::prometheus::{Directories, Prometheus};
+use evictcast_net::agent::AgentClient;
+use evictcast_net::http::url::{DefaultPorts, Url};
+use evictcast_net::http::{Access, HttpClient, TrustAdvice};
 use evictcast_net::prometheus::matcher::Matcher;
-use evictcast_net::tls::Tls;
+use evictcast_net::tls::{IdentityFiles, Tls};
+use evictcast_node::discover::settings::Overrides;
+use hyper::header::{HeaderName, HeaderValue};
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reaching Prometheus")]
@@ -77,7 +70,12 @@ impl PrometheusArgs {
         current: Overrides,
     ) -> Result<Prometheus, Failure> {
         let client = HttpClient::new(self.access(url, &PROMETHEUS_FLAGS)?);
-        Ok(Prometheus { client, matchers: self.matchers()?, directories, current })
+        Ok(Prometheus {
+            client,
+            matchers: self.matchers()?,
+            directories,
+            current,
+        })
     }
 
     fn matchers(&self) -> Result<Vec<Matcher>, Failure> {
@@ -94,14 +92,29 @@ impl PrometheusArgs {
         header: &[String],
         ca_file: Option<PathBuf>,
     ) -> Result<AgentClient, Failure> {
-        let login = Self { header: header.to_vec(), ca_file, ..Self::default() };
+        let login = Self {
+            header: header.to_vec(),
+            ca_file,
+            ..Self::default()
+        };
         Ok(AgentClient::new(login.access(url, &AGENT_FLAGS)?))
     }
 
     /// No error repeats the URL or a header, since either could hold a password.
     fn access(&self, url: &str, flags: &FlagNames) -> Result<Access, Failure> {
-        let Some(url) = Url::parse(url, DefaultPorts { http: 80, https: 443 }) else {
-            let FlagNames { url, example, header, .. } = flags;
+        let Some(url) = Url::parse(
+            url,
+            DefaultPorts {
+                http: 80,
+                https: 443,
+            },
+        ) else {
+            let FlagNames {
+                url,
+                example,
+                header,
+                ..
+            } = flags;
             return Err(Failure::input(format!(
                 "{url}: write it like {example}, and pass a login with {header}"
             )));
@@ -113,14 +126,19 @@ impl PrometheusArgs {
             )));
         };
         if self.client_cert.is_some() && !url.is_https {
-            return Err(Failure::input("--client-cert needs a URL that starts with https"));
+            return Err(Failure::input(
+                "--client-cert needs a URL that starts with https",
+            ));
         }
 
         let mut access = Access {
             token_file: self.bearer_token_file.clone(),
             headers,
             heeds_proxy: true,
-            trust_advice: TrustAdvice { for_signer: flags.trust_advice, name_flag: None },
+            trust_advice: TrustAdvice {
+                for_signer: flags.trust_advice,
+                name_flag: None,
+            },
             ..Access::plain(url)
         };
         if access.url.is_https {

@@ -1,41 +1,33 @@
 //! `evictcast recommend`.
 
-use evictcast_history::coverage::Gap;
-use evictcast_history::prometheus::NodeList;
-use evictcast_history::prometheus::Prometheus;
-use evictcast_history::prometheus::parallel::for_each_node;
-use evictcast_net::prometheus::series::Grid;
-use evictcast_report::document::HTML_OPENING;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::Version;
-use jiff::Timestamp;
-
-use super::fleet::FleetArgs;
-use super::fleet::no_data;
-use super::targets::Documents;
-use super::targets::Target;
-use super::targets::save;
-use super::targets::{self};
 use evictcast_agent::cli::kubelet_flags::platform_name;
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
-use evictcast_formats::base::window::When;
-use evictcast_formats::base::window::Window;
-use evictcast_formats::platform::GivenConfig;
-use evictcast_formats::platform::KUBELET;
-use evictcast_formats::platform::Platform;
-use evictcast_formats::platform::Syntax;
+use evictcast_formats::base::window::{When, Window};
+use evictcast_formats::platform::{GivenConfig, KUBELET, Platform, Syntax};
 use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::series::CsvSeries;
+use evictcast_history::coverage::Gap;
+use evictcast_history::prometheus::parallel::for_each_node;
+use evictcast_history::prometheus::{NodeList, Prometheus};
 use evictcast_history::recommend::history::LoadHistory;
 use evictcast_history::recommend::proposal::OutputForm;
-use evictcast_history::recommend::sources;
-use evictcast_history::recommend::{self};
+use evictcast_history::recommend::{
+    sources, {self},
+};
+use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
-use evictcast_report::document::MARKDOWN_OPENING;
+use evictcast_report::document::{HTML_OPENING, MARKDOWN_OPENING};
+use evictcast_signals::Version;
+use jiff::Timestamp;
+
+use super::fleet::{FleetArgs, no_data};
+use super::targets::{
+    Documents, Target, save, {self},
+};
 
 /// Marks a file as ours to replace. JSON has no comments, so it is never replaced.
 const WRITTEN: &str =
@@ -56,7 +48,8 @@ pub(super) struct Args {
     /// End at this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<When>,
-    /// Write the settings in this platform's form, and within its limits [default: that of --current-config]
+    /// Write the settings in this platform's form, and within its limits [default: that of
+    /// --current-config]
     #[arg(long, value_name = "NAME", value_parser = platform_name())]
     platform: Option<&'static Platform>,
     /// The kubelet's version, such as 1.34, if the data does not say
@@ -76,20 +69,37 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let documents = Documents { html: args.report.as_deref(), markdown: args.markdown.as_deref() };
+    let documents = Documents {
+        html: args.report.as_deref(),
+        markdown: args.markdown.as_deref(),
+    };
     let outputs = [
         ("--report", documents.html, HTML_OPENING),
         ("--markdown", documents.markdown, MARKDOWN_OPENING),
         ("--write", args.write.as_deref(), WRITTEN),
     ];
     targets::check(
-        outputs.map(|(flag, path, opening)| Target { flag, path, opening }),
-        args.sources.iter().chain(&args.fleet.current_config).map(PathBuf::as_path),
+        outputs.map(|(flag, path, opening)| Target {
+            flag,
+            path,
+            opening,
+        }),
+        args.sources
+            .iter()
+            .chain(&args.fleet.current_config)
+            .map(PathBuf::as_path),
     )?;
     args.fleet.check()?;
-    // The platform says how to write. Only if the present file is in doubt does it also say how to read.
-    let plain = Overrides { version: args.kubelet_version, ..Overrides::default() };
-    let hinted = Overrides { platform: args.platform, ..plain.clone() };
+    // The platform says how to write. Only if the present file is in doubt does it also say how to
+    // read.
+    let plain = Overrides {
+        version: args.kubelet_version,
+        ..Overrides::default()
+    };
+    let hinted = Overrides {
+        platform: args.platform,
+        ..plain.clone()
+    };
     let (reading, current) = args
         .fleet
         .current(&plain)
@@ -100,11 +110,19 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         .as_ref()
         .filter(|given| !given.is_configz())
         .and_then(|given| Some((given, given.platform()?)));
-    let own =
-        own.filter(|(_, platform)| args.platform.is_none_or(|wanted| wanted.name == platform.name));
+    let own = own.filter(|(_, platform)| {
+        args.platform
+            .is_none_or(|wanted| wanted.name == platform.name)
+    });
     let form = OutputForm {
-        platform: own.map(|(_, platform)| platform).or(args.platform).unwrap_or(&KUBELET),
-        spot: own.map(|(given, _)| given).map(GivenConfig::spot).unwrap_or_default(),
+        platform: own
+            .map(|(_, platform)| platform)
+            .or(args.platform)
+            .unwrap_or(&KUBELET),
+        spot: own
+            .map(|(given, _)| given)
+            .map(GivenConfig::spot)
+            .unwrap_or_default(),
     };
 
     let mut missing = Vec::new();
@@ -134,12 +152,26 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let document = result.document();
     shared.output.print(|| document.text(), || result.json())?;
     documents.save(&document, "Recommended kubelet settings")?;
-    if args.write.is_some() && result.groups.iter().any(|group| group.file != result.groups[0].file)
+    if args.write.is_some()
+        && result
+            .groups
+            .iter()
+            .any(|group| group.file != result.groups[0].file)
     {
-        return Err(Failure::Input("--write saves one set of settings, and these groups need different ones; select one with -l or --match, or name only its files".to_owned()));
+        return Err(Failure::Input(
+            "--write saves one set of settings, and these groups need different ones; select one \
+             with -l or --match, or name only its files"
+                .to_owned(),
+        ));
     }
-    let mark = if form.platform.syntax == Syntax::Json { "" } else { WRITTEN };
-    save(args.write.as_deref(), |out| write!(out, "{mark}{}", result.groups[0].file))
+    let mark = if form.platform.syntax == Syntax::Json {
+        ""
+    } else {
+        WRITTEN
+    };
+    save(args.write.as_deref(), |out| {
+        write!(out, "{mark}{}", result.groups[0].file)
+    })
 }
 
 fn from_prometheus(
@@ -148,7 +180,10 @@ fn from_prometheus(
     grid: Grid,
     missing: &mut Vec<Gap>,
 ) -> Result<Vec<LoadHistory>, Failure> {
-    let NodeList { nodes: found, warnings } = args.nodes(prometheus, grid)?;
+    let NodeList {
+        nodes: found,
+        warnings,
+    } = args.nodes(prometheus, grid)?;
     let progress = Progress::new();
     let show = |done| progress.show(format_args!("Read {done} of {} nodes.", found.len()));
     let mut nodes = Vec::new();
@@ -174,7 +209,10 @@ fn from_prometheus(
     }
     unread.sort_unstable();
     if !unread.is_empty() {
-        missing.push(Gap::NodesLeftOut { names: unread, why: fault });
+        missing.push(Gap::NodesLeftOut {
+            names: unread,
+            why: fault,
+        });
     }
     missing.extend(warnings.into_iter().map(Gap::PartialNodeList));
     Ok(nodes)
@@ -197,7 +235,12 @@ fn from_file(
     } else {
         let series = CsvSeries::read(path).map_err(Failure::input)?;
         let end = || series.start?.checked_add(series.samples().last()?.0).ok();
-        sources::of_series(&name, &series, window.map(|window| window(end())).transpose()?, current)
+        sources::of_series(
+            &name,
+            &series,
+            window.map(|window| window(end())).transpose()?,
+            current,
+        )
     };
     history.ok_or_else(|| {
         Failure::Input(format!(

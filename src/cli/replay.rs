@@ -1,42 +1,37 @@
 //! `evictcast replay`.
 
-use evictcast_formats::storage::recording::error::Damage;
-use evictcast_history::replay::fleet::FleetReplay;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
-use serde_json::json;
-
-use super::fleet::FleetArgs;
-use super::replay_fleet;
-use super::run_files::FileArgs;
-use super::run_files::Files;
-use super::targets::Documents;
-use super::targets::Target;
-use super::targets::{self};
 use evictcast_agent::cli::kubelet_flags::KubeletArgs;
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::window::When;
-use evictcast_formats::base::window::Window;
+use evictcast_formats::base::window::{When, Window};
+use evictcast_formats::storage::recording::error::Damage;
 use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::series::CsvSeries;
 use evictcast_history::replay;
-use evictcast_history::replay::gate::FailOn;
-use evictcast_history::replay::gate::Gate;
+use evictcast_history::replay::fleet::FleetReplay;
+use evictcast_history::replay::gate::{FailOn, Gate};
 use evictcast_history::replay::node::NodeReplay;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::run::Run;
 use evictcast_report::document::MARKDOWN_OPENING;
 use evictcast_report::run::text;
-use evictcast_report::table::BAD;
-use evictcast_report::table::lines;
+use evictcast_report::table::{BAD, lines};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::fleet::FleetArgs;
+use super::replay_fleet;
+use super::run_files::{FileArgs, Files};
+use super::targets::{
+    Documents, Target, {self},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The directory of `agent --record`, or a CSV file with the columns time, memory.available and
-    /// memory.available.capacity, or those of other signals
+    /// The directory of `agent --record`, or a CSV file with the columns time, memory.available
+    /// and memory.available.capacity, or those of other signals
     #[arg(
         value_name = "DIR|FILE.csv",
         required_unless_present = "prometheus",
@@ -53,10 +48,20 @@ pub(super) struct Args {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
     /// With --prometheus: give this node's timeline, even if it has gone
-    #[arg(long, value_name = "NAME", requires = "prometheus", conflicts_with = "selector")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        requires = "prometheus",
+        conflicts_with = "selector"
+    )]
     node: Option<String>,
     /// With --prometheus: also write the fleet's result as Markdown, for a pull request's comment
-    #[arg(long, value_name = "FILE.md", requires = "prometheus", conflicts_with = "node")]
+    #[arg(
+        long,
+        value_name = "FILE.md",
+        requires = "prometheus",
+        conflicts_with = "node"
+    )]
     markdown: Option<PathBuf>,
     #[command(flatten)]
     files: FileArgs,
@@ -94,24 +99,53 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         Some(directory) if directory.is_dir() => {
             recording(directory, window, &changes, &mut files)?
         }
-        Some(_) if args.fail_on.iter().any(|condition| *condition != FailOn::Unchecked) => return Err(Failure::Input("a CSV file is replayed under one set of settings, so --fail-on has nothing to compare with; give a recording or --prometheus".to_owned())),
-Some(file) => {
-            series(file, args.since.or(args.until).map(|_| window), &changes, &mut files)?
+        Some(_)
+            if args
+                .fail_on
+                .iter()
+                .any(|condition| *condition != FailOn::Unchecked) =>
+        {
+            return Err(Failure::Input(
+                "a CSV file is replayed under one set of settings, so --fail-on has nothing to \
+                 compare with; give a recording or --prometheus"
+                    .to_owned(),
+            ));
         }
+        Some(file) => series(
+            file,
+            args.since.or(args.until).map(|_| window),
+            &changes,
+            &mut files,
+        )?,
         None => {
-    let grid = args.fleet.grid(window(None)?)?;
-    let prometheus = args.fleet.connect(&changes)?;
-    let fleet = FleetReplay { prometheus: &prometheus, grid, changes: &changes };
-    if let Some(name) = &args.node {
-        replay_fleet::one_node(&args.fleet, &fleet, name, &mut files)?
-    } else if args.files.openmetrics.is_some() {
-        return Err(Failure::input("--openmetrics writes one node's series; name the node with --node"));
-    } else {
-        let documents = Documents { html: args.files.report.as_deref(), markdown: args.markdown.as_deref() };
-        return replay_fleet::all_nodes(&args.fleet, &fleet, &args.fail_on, documents, shared);
-    }
-},
-};
+            let grid = args.fleet.grid(window(None)?)?;
+            let prometheus = args.fleet.connect(&changes)?;
+            let fleet = FleetReplay {
+                prometheus: &prometheus,
+                grid,
+                changes: &changes,
+            };
+            if let Some(name) = &args.node {
+                replay_fleet::one_node(&args.fleet, &fleet, name, &mut files)?
+            } else if args.files.openmetrics.is_some() {
+                return Err(Failure::input(
+                    "--openmetrics writes one node's series; name the node with --node",
+                ));
+            } else {
+                let documents = Documents {
+                    html: args.files.report.as_deref(),
+                    markdown: args.markdown.as_deref(),
+                };
+                return replay_fleet::all_nodes(
+                    &args.fleet,
+                    &fleet,
+                    &args.fail_on,
+                    documents,
+                    shared,
+                );
+            }
+        }
+    };
     run.notes.extend(notes);
     if args.source.is_none()
         && let Some(alerts) = run.summary.alerts
@@ -120,7 +154,10 @@ Some(file) => {
     }
     files.write(&run)?;
     let gate = Gate::of_run(&args.fail_on, &run);
-    shared.output.print(|| lines(BAD, gate.sentences()) + &text::render(&run), || json!(run))?;
+    shared.output.print(
+        || lines(BAD, gate.sentences()) + &text::render(&run),
+        || json!(run),
+    )?;
     gate.close(run.verdict().gate())
 }
 
@@ -135,11 +172,18 @@ fn recording(
     let mut damage = Vec::new();
     let mut replay = NodeReplay::new(&name, window(recording.end())?, changes);
     for entry in recording.entries(&mut damage) {
-        replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment));
+        replay.take(entry, &mut |at, sample, assessment| {
+            files.observe(at, sample, assessment);
+        });
     }
     let mut run = replay.finish()?;
     if !damage.is_empty() {
-        run.missing.insert(0, "Part of the recording could not be read, as the notes say. Copy it from the node again.".to_owned());
+        run.missing.insert(
+            0,
+            "Part of the recording could not be read, as the notes say. Copy it from the node \
+             again."
+                .to_owned(),
+        );
     }
     run.notes.extend(damage.iter().map(Damage::to_string));
     Ok(run)
@@ -153,13 +197,21 @@ fn series(
 ) -> Result<Run, Failure> {
     Failure::if_refused(overrides.policy().refusals())?;
     let series = CsvSeries::read(path).map_err(Failure::input)?;
-    let time = |offset| series.start?.checked_add::<std::time::Duration>(offset).ok();
+    let time = |offset| {
+        series
+            .start?
+            .checked_add::<std::time::Duration>(offset)
+            .ok()
+    };
     let window = window
         .map(|window| window(series.samples().last().and_then(|(offset, _)| time(offset))))
         .transpose()?;
     let is_wanted =
         |offset| window.is_none_or(|window| time(offset).is_some_and(|time| window.holds(time)));
-    let mut samples = series.samples().filter(|(offset, _)| is_wanted(*offset)).peekable();
+    let mut samples = series
+        .samples()
+        .filter(|(offset, _)| is_wanted(*offset))
+        .peekable();
     let Some(&(first, _)) = samples.peek() else {
         let why = if series.start.is_some() {
             "has no row in that time"

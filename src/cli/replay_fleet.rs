@@ -1,29 +1,25 @@
 //! `evictcast replay --prometheus`.
 
-use evictcast_history::prometheus::NodeList;
-use evictcast_history::prometheus::NodeLookupError;
-use evictcast_history::replay::fleet::FleetReplay;
-use evictcast_history::replay::from_prometheus;
 use std::collections::BTreeSet;
 
-use serde_json::json;
-
-use super::fleet::FleetArgs;
-use super::fleet::no_data;
-use super::run_files::Files;
-use super::targets::Documents;
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
 use evictcast_formats::base::text::count;
 use evictcast_formats::base::window::Window;
-use evictcast_history::replay::fleet::result::FleetResult;
-use evictcast_history::replay::fleet::result::NodeError;
-use evictcast_history::replay::gate::FailOn;
-use evictcast_history::replay::gate::Gate;
+use evictcast_history::prometheus::{NodeList, NodeLookupError};
+use evictcast_history::replay::fleet::FleetReplay;
+use evictcast_history::replay::fleet::result::{FleetResult, NodeError};
+use evictcast_history::replay::from_prometheus;
+use evictcast_history::replay::gate::{FailOn, Gate};
 use evictcast_history::replay::node::NodeReplay;
 use evictcast_history::why::timeline::name_pods;
 use evictcast_node::model::run::Run;
+use serde_json::json;
+
+use super::fleet::{FleetArgs, no_data};
+use super::run_files::Files;
+use super::targets::Documents;
 
 pub(super) fn all_nodes(
     args: &FleetArgs,
@@ -32,7 +28,10 @@ pub(super) fn all_nodes(
     documents: Documents,
     shared: &Shared,
 ) -> Result<(), Failure> {
-    let NodeList { nodes: found, warnings } = args.nodes(fleet.prometheus, fleet.grid)?;
+    let NodeList {
+        nodes: found,
+        warnings,
+    } = args.nodes(fleet.prometheus, fleet.grid)?;
     let progress = Progress::new();
     for settings in [&fleet.prometheus.current, fleet.changes] {
         for note in settings.notes(&settings.policy()) {
@@ -49,7 +48,11 @@ pub(super) fn all_nodes(
         }
     }
     let result = FleetResult::new(fleet.grid, nodes, warnings, !fleet.changes.is_empty());
-    if result.nodes.iter().all(|node| node.impact.is_none() && node.error.is_none()) {
+    if result
+        .nodes
+        .iter()
+        .all(|node| node.impact.is_none() && node.error.is_none())
+    {
         return Err(no_data(fleet.grid));
     }
     let gate = Gate::of_fleet(fail_on, &result);
@@ -76,7 +79,9 @@ pub(super) fn one_node(
 
     let mut replay = NodeReplay::new(&node.name, Window::ALL_TIME, fleet.changes);
     let notes = from_prometheus::entries(fleet.prometheus, node, fleet.grid, |entry| {
-        replay.take(entry, &mut |at, sample, assessment| files.observe(at, sample, assessment));
+        replay.take(entry, &mut |at, sample, assessment| {
+            files.observe(at, sample, assessment);
+        });
     });
     let notes = notes.map_err(Failure::environment)?;
     let mut run = replay.finish()?;
@@ -90,10 +95,11 @@ pub(super) fn one_node(
             BTreeSet::new(),
             true,
         );
-        run.refusal = run
-            .refusal
-            .take()
-            .or_else(|| result.impacts().find_map(|(_, impact)| impact.refusal.clone()));
+        run.refusal = run.refusal.take().or_else(|| {
+            result
+                .impacts()
+                .find_map(|(_, impact)| impact.refusal.clone())
+        });
         run.is_change_unchecked = !result.not_checked.is_empty();
         if run.is_change_unchecked && run.missing.is_empty() {
             run.missing.push(result.first_shortfall(true));

@@ -1,24 +1,23 @@
 //! The files that `simulate` and `replay` write beside their result.
 
-use evictcast_report::document::HTML_OPENING;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Sample;
-use jiff::Timestamp;
-
-use super::targets::Target;
-use super::targets::save;
 use evictcast_formats::base::failure::Failure;
-
 use evictcast_node::model::minima::Minima;
 use evictcast_node::model::run::Run;
-use evictcast_report::run::html::Charts;
-use evictcast_report::run::html::{self};
-use evictcast_report::run::openmetrics::Backfill;
-use evictcast_report::run::openmetrics::{self};
+use evictcast_report::document::HTML_OPENING;
+use evictcast_report::run::html::{
+    Charts, {self},
+};
+use evictcast_report::run::openmetrics::{
+    Backfill, {self},
+};
+use evictcast_signals::{Assessment, Sample};
 use evictcast_simulator::Step;
+use jiff::Timestamp;
+
+use super::targets::{Target, save};
 
 #[derive(clap::Args)]
 pub(super) struct FileArgs {
@@ -30,7 +29,12 @@ pub(super) struct FileArgs {
     pub openmetrics: Option<PathBuf>,
     /// With --openmetrics: when the run starts, as 2026-01-31T12:00:00Z. By default a run without
     /// dates ends now
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak, requires = "openmetrics")]
+    #[arg(
+        long,
+        value_name = "TIME",
+        value_parser = humantime::parse_rfc3339_weak,
+        requires = "openmetrics"
+    )]
     start_time: Option<SystemTime>,
     /// With --openmetrics: the time between points, such as 1m. By default each pass is one
     #[arg(long, value_name = "DURATION", value_parser = whole_seconds, requires = "openmetrics")]
@@ -38,9 +42,13 @@ pub(super) struct FileArgs {
 }
 
 fn whole_seconds(text: &str) -> Result<i64, &'static str> {
-    let interval = humantime::parse_duration(text).ok().filter(|time| time.subsec_nanos() == 0);
+    let interval = humantime::parse_duration(text)
+        .ok()
+        .filter(|time| time.subsec_nanos() == 0);
     let seconds = interval.and_then(|interval| interval.as_secs().try_into().ok());
-    seconds.filter(|seconds| *seconds > 0).ok_or("give whole seconds, such as 30s or 1m")
+    seconds
+        .filter(|seconds| *seconds > 0)
+        .ok_or("give whole seconds, such as 30s or 1m")
 }
 
 /// Gathers what the files need while a run plays.
@@ -58,7 +66,11 @@ impl FileArgs {
 
     pub(super) fn targets(&self) -> [Target<'_>; 2] {
         [
-            Target { flag: "--report", path: self.report.as_deref(), opening: HTML_OPENING },
+            Target {
+                flag: "--report",
+                path: self.report.as_deref(),
+                opening: HTML_OPENING,
+            },
             Target {
                 flag: "--openmetrics",
                 path: self.openmetrics.as_deref(),
@@ -69,7 +81,12 @@ impl FileArgs {
 
     pub(super) fn open(&self) -> Files<'_> {
         let backfill = Backfill::new(self.scrape_interval);
-        Files { args: self, charts: Charts::default(), minima: Minima::default(), backfill }
+        Files {
+            args: self,
+            charts: Charts::default(),
+            minima: Minima::default(),
+            backfill,
+        }
     }
 }
 
@@ -99,16 +116,35 @@ impl Files<'_> {
         headings: [&str; 2],
     ) -> Result<(), Failure> {
         let page = || {
-            html::render_comparison([(runs[0], &before.charts), (runs[1], &self.charts)], headings)
+            html::render_comparison(
+                [(runs[0], &before.charts), (runs[1], &self.charts)],
+                headings,
+            )
         };
-        save(self.args.report.as_deref(), |out| out.write_all(page().as_bytes()))
+        save(self.args.report.as_deref(), |out| {
+            out.write_all(page().as_bytes())
+        })
     }
 
     pub(super) fn write(&self, run: &Run) -> Result<(), Failure> {
-        let Self { args, charts, backfill, .. } = self;
-        save(args.report.as_deref(), |out| out.write_all(html::render(run, charts).as_bytes()))?;
-        let start = args.start_time.and_then(|time| time.try_into().ok()).or(run.start);
-        let start = start.map_or(Timestamp::now().as_second() - run.duration, |at| at.as_second());
-        save(args.openmetrics.as_deref(), |out| backfill.write(out, &run.name, start))
+        let Self {
+            args,
+            charts,
+            backfill,
+            ..
+        } = self;
+        save(args.report.as_deref(), |out| {
+            out.write_all(html::render(run, charts).as_bytes())
+        })?;
+        let start = args
+            .start_time
+            .and_then(|time| time.try_into().ok())
+            .or(run.start);
+        let start = start.map_or(Timestamp::now().as_second() - run.duration, |at| {
+            at.as_second()
+        });
+        save(args.openmetrics.as_deref(), |out| {
+            backfill.write(out, &run.name, start)
+        })
     }
 }

@@ -1,36 +1,40 @@
 //! Saved copies of a kubelet's answers.
 
-use evictcast_formats::base::text::non_empty;
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
-
-use evictcast_signals::Layers;
-use evictcast_signals::Version;
-use hyper::body::Bytes;
-use jiff::Timestamp;
+use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::input::decode;
-use evictcast_formats::base::input::{self};
+use evictcast_formats::base::input::{
+    decode, {self},
+};
+use evictcast_formats::base::text::non_empty;
 use evictcast_formats::kube::SIZE_LIMIT;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::pod_list::{self};
+use evictcast_formats::kube::pod_list::{
+    ListedPod, {self},
+};
 use evictcast_formats::kube::summary::Summary;
+use evictcast_signals::{Layers, Version};
+use hyper::body::Bytes;
+use jiff::Timestamp;
 
 pub(super) const PROXY: &str = "kubectl get --raw /api/v1/nodes/NODE/proxy";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Saved copies, in place of --node")]
 pub(super) struct SavedCopies {
-    /// From `kubectl get --raw /api/v1/nodes/NODE/proxy/pods`, or `kubectl get pods -A` as JSON or YAML
+    /// From `kubectl get --raw /api/v1/nodes/NODE/proxy/pods`, or `kubectl get pods -A` as JSON or
+    /// YAML
     #[arg(long, value_name = "FILE", conflicts_with = "node")]
     pub pods_file: Option<PathBuf>,
     /// From .../proxy/stats/summary. Give two that were saved a while apart to see which pod grows
     #[arg(long, value_name = "FILE", conflicts_with = "node")]
     pub summary_file: Vec<PathBuf>,
     /// From .../proxy/configz, for the node's own thresholds
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["node", "kubelet_url", "kubelet_config"])]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with_all = ["node", "kubelet_url", "kubelet_config"]
+    )]
     pub configz_file: Option<PathBuf>,
 }
 
@@ -45,7 +49,8 @@ enum ListMismatch {
     #[error("none of its pods is on {0:?}, which the summary is of")]
     OtherNode(String),
     #[error(
-        "its pods are on {0} nodes; pass the node's --summary-file, or list with --field-selector spec.nodeName=NODE"
+        "its pods are on {0} nodes; pass the node's --summary-file, or list with --field-selector \
+         spec.nodeName=NODE"
     )]
     SeveralNodes(usize),
 }
@@ -60,16 +65,24 @@ impl SavedCopies {
             Ok(()) => Ok(text.to_owned().into()),
             Err(refusal) => Err(refusal.cause),
         };
-        self.configz_file.as_deref().map(|path| read(path, "configz", parse)).transpose()
+        self.configz_file
+            .as_deref()
+            .map(|path| read(path, "configz", parse))
+            .transpose()
     }
 
     /// The oldest comes first.
     pub(super) fn summaries(&self) -> Result<Vec<Summary>, Failure> {
-        let summaries =
-            self.summary_file.iter().map(|path| read(path, "stats/summary", Summary::parse));
+        let summaries = self
+            .summary_file
+            .iter()
+            .map(|path| read(path, "stats/summary", Summary::parse));
         let mut summaries: Vec<_> = summaries.collect::<Result<_, _>>()?;
         summaries.sort_by_key(|summary| summary.at);
-        if let Some([one, other]) = summaries.windows(2).find(|pair| pair[0].node != pair[1].node) {
+        if let Some([one, other]) = summaries
+            .windows(2)
+            .find(|pair| pair[0].node != pair[1].node)
+        {
             return Err(Failure::Input(format!(
                 "the summaries are of two nodes, {:?} and {:?}",
                 one.node, other.node
@@ -80,12 +93,17 @@ impl SavedCopies {
 
     /// The pods of the summary's node.
     pub(super) fn pods(&self, summary: Option<&Summary>) -> Result<Option<PodListing>, Failure> {
-        let Some(path) = &self.pods_file else { return Ok(None) };
+        let Some(path) = &self.pods_file else {
+            return Ok(None);
+        };
         let pods = of_one_node(read(path, "pods", pod_list::parse_saved)?, summary)
             .map_err(|why| Failure::Input(format!("{}: {why}", path.display())))?;
         let saved = path.metadata().ok().filter(|file| file.is_file());
         let saved = saved.and_then(|file| file.modified().ok()?.try_into().ok());
-        Ok(Some(PodListing { pods, at: saved.unwrap_or_else(Timestamp::now) }))
+        Ok(Some(PodListing {
+            pods,
+            at: saved.unwrap_or_else(Timestamp::now),
+        }))
     }
 }
 
@@ -96,7 +114,10 @@ fn read<T, E: std::fmt::Display>(
 ) -> Result<T, Failure> {
     let bytes = input::read_up_to(path, SIZE_LIMIT.into()).map_err(Failure::input)?;
     parse(&decode(&bytes)).map_err(|why| {
-        Failure::Input(format!("{}: {why}; save it with `{PROXY}/{endpoint}`", path.display()))
+        Failure::Input(format!(
+            "{}: {why}; save it with `{PROXY}/{endpoint}`",
+            path.display()
+        ))
     })
 }
 

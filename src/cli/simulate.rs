@@ -1,18 +1,8 @@
 //! `evictcast simulate`.
 
-use crate::serve;
-use evictcast_node::model::node::KubeletRoute;
 use std::io;
 use std::path::PathBuf;
 
-use serde_json::json;
-
-use super::login::ClusterArgs;
-use super::run_files::FileArgs;
-use super::run_files::Files;
-use super::targets::Target;
-use super::targets::save;
-use super::targets::{self};
 use evictcast_agent::cli::kubelet_flags::KubeletArgs;
 use evictcast_agent::cli::output::write;
 use evictcast_agent::cli::shared::Shared;
@@ -22,31 +12,53 @@ use evictcast_net::cluster::proxy::ProxiedKubelet;
 use evictcast_net::kubelet::KubeletApi;
 use evictcast_node::discover::reported::Reports;
 use evictcast_node::discover::settings::Overrides;
-use evictcast_node::model::node::Node;
+use evictcast_node::model::node::{KubeletRoute, Node};
 use evictcast_node::model::run::Run;
 use evictcast_node::pods;
-use evictcast_report::run::compare;
-use evictcast_report::run::junit;
-use evictcast_report::run::text;
-use evictcast_simulator::library;
-use evictcast_simulator::scenario::Scenario;
-use evictcast_simulator::scenario::{self};
-use evictcast_simulator::{self};
+use evictcast_report::run::{compare, junit, text};
+use evictcast_simulator::scenario::{
+    Scenario, {self},
+};
+use evictcast_simulator::{
+    library, {self},
+};
+use serde_json::json;
+
+use super::login::ClusterArgs;
+use super::run_files::{FileArgs, Files};
+use super::targets::{
+    Target, save, {self},
+};
+use crate::serve;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("mode").conflicts_with("openmetrics"))]
 pub(super) struct Args {
     /// Scenario files, or the names of built-in scenarios
-    #[arg(value_name = "SCENARIO", required_unless_present_any = ["list", "print", "schema", "from_node"])]
+    #[arg(
+        value_name = "SCENARIO",
+        required_unless_present_any = ["list", "print", "schema", "from_node"]
+    )]
     scenarios: Vec<PathBuf>,
     /// List the built-in scenarios
     #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
     list: bool,
     /// Print a built-in scenario, as a starting point
-    #[arg(long, value_name = "NAME", group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
+    #[arg(
+        long,
+        value_name = "NAME",
+        group = "mode",
+        conflicts_with_all = ["scenarios", "junit", "report"]
+    )]
     print: Option<String>,
-    /// Print a scenario of this node of the cluster, with its settings, disks and pods as they are now
-    #[arg(long, value_name = "NAME", group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
+    /// Print a scenario of this node of the cluster, with its settings, disks and pods as they are
+    /// now
+    #[arg(
+        long,
+        value_name = "NAME",
+        group = "mode",
+        conflicts_with_all = ["scenarios", "junit", "report"]
+    )]
     from_node: Option<String>,
     /// Print the JSON Schema of scenario files
     #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
@@ -61,7 +73,12 @@ pub(super) struct Args {
     #[arg(long, default_value = "1", value_parser = speed, requires = "serve")]
     speed: f64,
     /// With --serve: where to listen
-    #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = super::agent::ADDRESS, requires = "serve")]
+    #[arg(
+        long = "web.listen-address",
+        value_name = "ADDRESS",
+        default_value = super::agent::ADDRESS,
+        requires = "serve"
+    )]
     address: String,
     /// Write the expectations as JUnit XML
     #[arg(long, value_name = "FILE.xml")]
@@ -75,7 +92,10 @@ pub(super) struct Args {
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
-    let speed = text.parse().ok().filter(|speed| (0.01..=1e6).contains(speed));
+    let speed = text
+        .parse()
+        .ok()
+        .filter(|speed| (0.01..=1e6).contains(speed));
     speed.ok_or("give a number from 0.01 to 1000000")
 }
 
@@ -83,20 +103,36 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     if args.list {
         let all = library::stories()?;
         let line = |(name, story): &(&str, String)| format!("{name}\n    {story}\n");
-        let json =
-            || all.iter().map(|(name, story)| json!({"name": name, "story": story})).collect();
+        let json = || {
+            all.iter()
+                .map(|(name, story)| json!({"name": name, "story": story}))
+                .collect()
+        };
         return shared.output.print(|| all.iter().map(line).collect(), json);
     } else if let Some(name) = &args.print {
-        return write(io::stdout(), library::text_of(name).map_err(Failure::input)?);
+        return write(
+            io::stdout(),
+            library::text_of(name).map_err(Failure::input)?,
+        );
     } else if let Some(name) = &args.from_node {
         let text = from_node(name, &args)?;
-        return shared.output.print(|| text.clone(), || json!({"scenario": text}));
+        return shared
+            .output
+            .print(|| text.clone(), || json!({"scenario": text}));
     } else if args.schema {
         return write(io::stdout(), &format!("{:#}\n", scenario::schema()));
     }
 
-    let junit = Target { flag: "--junit", path: args.junit.as_deref(), opening: junit::OPENING };
-    let inputs = args.scenarios.iter().map(PathBuf::as_path).chain(args.kubelet.file());
+    let junit = Target {
+        flag: "--junit",
+        path: args.junit.as_deref(),
+        opening: junit::OPENING,
+    };
+    let inputs = args
+        .scenarios
+        .iter()
+        .map(PathBuf::as_path)
+        .chain(args.kubelet.file());
     targets::check(args.files.targets().into_iter().chain([junit]), inputs)?;
     let overrides = args.kubelet.clone().into_overrides()?;
     let mut scenarios = load(&args.scenarios, &overrides)?;
@@ -116,18 +152,27 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         shared.output.print(|| text::render(&run), || json!(run))?;
         vec![run]
     } else {
-        let runs: Vec<Run> =
-            scenarios.iter().map(|scenario| evictcast_simulator::play(scenario, |_| {})).collect();
-        shared.output.print(|| text::render_many(&runs), || json!({"scenarios": runs}))?;
+        let runs: Vec<Run> = scenarios
+            .iter()
+            .map(|scenario| evictcast_simulator::play(scenario, |_| {}))
+            .collect();
+        shared
+            .output
+            .print(|| text::render_many(&runs), || json!({"scenarios": runs}))?;
         runs
     };
-    save(args.junit.as_deref(), |out| out.write_all(junit::render(&runs).as_bytes()))?;
+    save(args.junit.as_deref(), |out| {
+        out.write_all(junit::render(&runs).as_bytes())
+    })?;
     runs.iter().try_for_each(|run| run.verdict().gate())
 }
 
 fn play<'a>(scenario: &Scenario, args: &'a Args) -> (Run, Files<'a>) {
     let mut files = args.files.open();
-    (evictcast_simulator::play(scenario, |step| files.observe_step(step, scenario.duration)), files)
+    (
+        evictcast_simulator::play(scenario, |step| files.observe_step(step, scenario.duration)),
+        files,
+    )
 }
 
 fn from_node(name: &str, args: &Args) -> Result<String, Failure> {
@@ -139,15 +184,19 @@ fn from_node(name: &str, args: &Args) -> Result<String, Failure> {
         ));
     }
     let cluster = args.cluster.connect(0)?;
-    let proxied =
-        ProxiedKubelet { node: cluster.wait(objects::node(&cluster.api, name))?, cluster };
+    let proxied = ProxiedKubelet {
+        node: cluster.wait(objects::node(&cluster.api, name))?,
+        cluster,
+    };
     let describe = || {
         let mut kubelet = &proxied;
         let summary = kubelet.summary()?;
         let listed = kubelet.pods()?;
         let answers = kubelet.settings();
         let reports = Reports {
-            route: KubeletRoute::ApiServer { node: proxied.node.metadata.name.clone() },
+            route: KubeletRoute::ApiServer {
+                node: proxied.node.metadata.name.clone(),
+            },
             object: Some(&proxied.node),
             answers,
             summary: Ok(&summary),
@@ -163,10 +212,14 @@ fn from_node(name: &str, args: &Args) -> Result<String, Failure> {
 
 /// Reports the faults of every file, and not only of the first.
 fn load(paths: &[PathBuf], overrides: &Overrides) -> Result<Vec<Scenario>, Failure> {
-    let loaded: Vec<_> =
-        paths.iter().map(|path| Scenario::load(&library::open(path)?, overrides)).collect();
-    let mut faults: Vec<&str> =
-        loaded.iter().filter_map(|result| result.as_ref().err()?.message()).collect();
+    let loaded: Vec<_> = paths
+        .iter()
+        .map(|path| Scenario::load(&library::open(path)?, overrides))
+        .collect();
+    let mut faults: Vec<&str> = loaded
+        .iter()
+        .filter_map(|result| result.as_ref().err()?.message())
+        .collect();
     faults.dedup();
     if faults.is_empty() {
         loaded.into_iter().collect()
@@ -184,7 +237,11 @@ fn play_both(
 ) -> Result<Run, Failure> {
     let play = |scenario: &Scenario| play(scenario, args);
     let ((before, first_files), (after, files), headings) = match scenarios {
-        [first, second] => (play(first), play(second), [first.name.as_str(), &second.name]),
+        [first, second] => (
+            play(first),
+            play(second),
+            [first.name.as_str(), &second.name],
+        ),
         [only] if !overrides.is_empty() => {
             let written = load(&args.scenarios, &Overrides::default())?;
             (play(&written[0]), play(only), ["AS WRITTEN", "PROPOSED"])

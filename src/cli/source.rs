@@ -1,20 +1,9 @@
 //! Where `status`, `config`, `doctor` and `pods` get their node: from this host, from its kubelet,
 //! directly or through the API server, or from saved copies. Each gives the same model.
 
-use crate::cli::saved_copies::PodListing;
-use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::kube::node::NodeObject;
-use evictcast_net::agent::AgentError;
-use evictcast_net::kubelet::KubeletSession;
-use evictcast_node::host::sampler::Measurement;
-use evictcast_node::model::node::KubeletRoute;
 use std::cell::OnceCell;
 use std::time::SystemTime;
 
-use jiff::Timestamp;
-
-use super::login::ClusterArgs;
-use super::saved_copies::SavedCopies;
 use evictcast_agent::cli::node::NodeArgs;
 use evictcast_agent::cli::node_options::NodeOptions;
 use evictcast_agent::cli::shared::Shared;
@@ -22,23 +11,31 @@ use evictcast_formats::agent_status::AgentStatus;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
 use evictcast_formats::base::text::list;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
+use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod_list::{self};
 use evictcast_formats::kube::summary::Summary;
-use evictcast_net::cluster::Cluster;
-use evictcast_net::cluster::objects;
+use evictcast_net::agent::AgentError;
 use evictcast_net::cluster::proxy::ProxiedKubelet;
-use evictcast_net::kubelet::KubeletApi;
-use evictcast_node::discover::kubelet::Kubelet;
-use evictcast_node::discover::kubelet::KubeletState;
-use evictcast_node::discover::reported::Reports;
-use evictcast_node::discover::reported::{self};
+use evictcast_net::cluster::{Cluster, objects};
+use evictcast_net::kubelet::{KubeletApi, KubeletSession};
+use evictcast_node::discover::kubelet::{Kubelet, KubeletState};
+use evictcast_node::discover::reported::{
+    Reports, {self},
+};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::discover::{self};
 use evictcast_node::host::Host;
 use evictcast_node::host::machine::Machine;
 use evictcast_node::host::processes::Processes;
-use evictcast_node::model::node::Node;
+use evictcast_node::host::sampler::Measurement;
+use evictcast_node::model::node::{KubeletRoute, Node};
+use jiff::Timestamp;
+
+use super::login::ClusterArgs;
+use super::saved_copies::SavedCopies;
+use crate::cli::saved_copies::PodListing;
 
 const NEEDS_CONFIGZ: Unknown = Unknown::Needs("--configz-file");
 const NEEDS_PODS: Unknown = Unknown::Needs("--pods-file");
@@ -78,9 +75,13 @@ pub(super) struct Source {
 impl SourceArgs {
     pub(super) fn open(self, shared: &Shared) -> Result<Source, Failure> {
         if self.node.is_none() && self.cluster.is_given() {
-            let advice =
-                format!("name one with --node, or see them all with `{} nodes`", program::name());
-            return Err(Failure::Input(format!("a cluster was given, but no node; {advice}")));
+            let advice = format!(
+                "name one with --node, or see them all with `{} nodes`",
+                program::name()
+            );
+            return Err(Failure::Input(format!(
+                "a cluster was given, but no node; {advice}"
+            )));
         }
         let mut proxied = None;
         if let Some(name) = &self.node {
@@ -127,7 +128,9 @@ impl Source {
 
     fn route(&self) -> KubeletRoute {
         if let Some(object) = self.object() {
-            KubeletRoute::ApiServer { node: object.metadata.name.clone() }
+            KubeletRoute::ApiServer {
+                node: object.metadata.name.clone(),
+            }
         } else if self.local.client.is_some() && self.saved_summaries.is_empty() {
             KubeletRoute::Direct
         } else {
@@ -144,7 +147,11 @@ impl Source {
         if let Some(saved) = self.saved_summaries.last() {
             return Ok(saved);
         }
-        let ask = || self.kubelet().ok_or(Unknown::Needs("--summary-file"))?.summary();
+        let ask = || {
+            self.kubelet()
+                .ok_or(Unknown::Needs("--summary-file"))?
+                .summary()
+        };
         self.asked_summary.get_or_init(ask).as_ref()
     }
 
@@ -158,7 +165,10 @@ impl Source {
             return Ok(saved);
         }
         let mut kubelet = self.kubelet().ok_or(NEEDS_PODS).map_err(no_pod_data)?;
-        Ok(PodListing { pods: kubelet.pods().map_err(no_pod_data)?, at: Timestamp::now() })
+        Ok(PodListing {
+            pods: kubelet.pods().map_err(no_pod_data)?,
+            at: Timestamp::now(),
+        })
     }
 
     pub(super) fn node(&self, need: Need) -> Result<Node, Failure> {
@@ -168,7 +178,8 @@ impl Source {
             && self.kubelet().is_none();
         if has_only_pods && need != Need::HostFiles {
             return Err(Failure::input(
-                "--pods-file does not say how its node stands; give that node's --summary-file and --configz-file too",
+                "--pods-file does not say how its node stands; give that node's --summary-file \
+                 and --configz-file too",
             ));
         }
         let answers = self.answers(need)?;
@@ -178,7 +189,12 @@ impl Source {
             if need == Need::HostFiles || self.is_this_host(&processes, answers.as_ref()) {
                 let was_asked = self.local.client.is_some() || self.saved.configz_file.is_some();
                 let answers = answers.filter(|answers| was_asked || answers.evicted.is_ok());
-                return Ok(Node::discover(&self.host, &processes, self.overrides(), answers));
+                return Ok(Node::discover(
+                    &self.host,
+                    &processes,
+                    self.overrides(),
+                    answers,
+                ));
             }
         }
 
@@ -231,7 +247,8 @@ impl Source {
         let is_elsewhere = || {
             let name = Machine::read(self.host.root()).name;
             name.is_some_and(|name| {
-                self.summary().is_ok_and(|summary| short(&name) != short(&summary.node))
+                self.summary()
+                    .is_ok_and(|summary| short(&name) != short(&summary.node))
             })
         };
         match &self.local.client {
@@ -262,7 +279,10 @@ impl Source {
             return (node.measure(&self.host), SystemTime::now());
         }
         let at = self.summary().ok().and_then(|summary| summary.at);
-        (reported::sample(self.summary()).into(), at.map_or_else(SystemTime::now, Into::into))
+        (
+            reported::sample(self.summary()).into(),
+            at.map_or_else(SystemTime::now, Into::into),
+        )
     }
 
     pub(super) fn machine(&self, node: &Node) -> Machine {
@@ -273,7 +293,8 @@ impl Source {
         }
     }
 
-    /// The status of the agent that runs as a pod on the node. It is `None` if there is no such agent.
+    /// The status of the agent that runs as a pod on the node. It is `None` if there is no such
+    /// agent.
     pub(super) fn agent_status(&self) -> Option<Result<AgentStatus, AgentError>> {
         let ProxiedKubelet { cluster, node } = self.proxied.as_ref()?;
         let agent = cluster.wait(objects::agent_on(&cluster.api, &node.metadata.name))?;

@@ -1,31 +1,34 @@
 //! `evictcast status`.
 
-use evictcast_net::agent::AgentClient;
-use evictcast_net::agent::AgentError;
-use evictcast_net::http::Access;
 use std::time::Duration;
 
-use super::source::Need;
-use super::source::SourceArgs;
 use evictcast_agent::cli::node::SilenceArgs;
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::clean;
 use evictcast_net::agent;
+use evictcast_net::agent::{AgentClient, AgentError};
+use evictcast_net::http::Access;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
 use evictcast_node::host::machine::Machine;
 use evictcast_node::model::agent_view;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::verdict::Verdict;
-use evictcast_report::status_json;
-use evictcast_report::status_text;
+use evictcast_report::{status_json, status_text};
+
+use super::source::{Need, SourceArgs};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Ask this running agent about its node. Only an agent has a forecast
-    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = format!("http://{}", super::agent::ADDRESS),
-        conflicts_with_all = ["node", "pods_file", "summary_file", "configz_file"])]
+    #[arg(
+        long,
+        value_name = "URL",
+        num_args = 0..=1,
+        default_missing_value = format!("http://{}", super::agent::ADDRESS),
+        conflicts_with_all = ["node", "pods_file", "summary_file", "configz_file"]
+    )]
     agent_url: Option<String>,
     #[command(flatten)]
     silence: SilenceArgs,
@@ -48,11 +51,15 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     if let Some(Ok(status)) = &agent {
         snapshot.thrashing = agent_view::thrashing(status);
     } else if source.is_live_host(&snapshot.node) {
-        snapshot.thrashing.observe(Duration::ZERO, snapshot.node.stalls(&source.host));
+        snapshot
+            .thrashing
+            .observe(Duration::ZERO, snapshot.node.stalls(&source.host));
     }
-    let remark = match agent
-        .map(|status| status?.add_forecasts(&mut snapshot.assessment).map_err(AgentError::from))
-    {
+    let remark = match agent.map(|status| {
+        status?
+            .add_forecasts(&mut snapshot.assessment)
+            .map_err(AgentError::from)
+    }) {
         Some(Ok(())) => no_fall(&snapshot).to_owned(),
         Some(Err(why)) => format!("\nThe node's agent gave no forecast: {}.\n", clean(why)),
         None => String::new(),
@@ -64,8 +71,16 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 }
 
 fn no_fall(snapshot: &Snapshot) -> &'static str {
-    let is_level = snapshot.assessment.outlooks.iter().all(|outlook| outlook.forecast.is_none());
-    if is_level { "\nThe agent sees no steady fall.\n" } else { "" }
+    let is_level = snapshot
+        .assessment
+        .outlooks
+        .iter()
+        .all(|outlook| outlook.forecast.is_none());
+    if is_level {
+        "\nThe agent sees no steady fall.\n"
+    } else {
+        ""
+    }
 }
 
 fn show_agent(
@@ -77,24 +92,37 @@ fn show_agent(
     let url = agent::url(url).map_err(|advice| Failure::Input(format!("--agent-url: {advice}")))?;
     let given = overrides.policy();
     overrides.check(&given)?;
-    let status = AgentClient::new(Access::plain(url)).status().map_err(no_forecast)?;
+    let status = AgentClient::new(Access::plain(url))
+        .status()
+        .map_err(no_forecast)?;
     let snapshot = agent_view::snapshot(&status, silence).map_err(no_forecast)?;
 
     // A forecast holds only for the thresholds that it was made for.
     for signal in overrides.signals_set_in(&given) {
-        let capacity = snapshot.sample.observation(signal).map_or(0, |seen| seen.capacity);
-        let ours =
-            given.thresholds(None).into_iter().filter(|threshold| threshold.signal() == signal);
+        let capacity = snapshot
+            .sample
+            .observation(signal)
+            .map_or(0, |seen| seen.capacity);
+        let ours = given
+            .thresholds(None)
+            .into_iter()
+            .filter(|threshold| threshold.signal() == signal);
         let mut ours = ours.map(|threshold| Some(threshold.level(capacity)));
         if !ours.all(|level| {
-            snapshot.assessment.thresholds_on(signal).any(|state| state.level == level)
+            snapshot
+                .assessment
+                .thresholds_on(signal)
+                .any(|state| state.level == level)
         }) {
             return Err(no_forecast(format!(
                 "its thresholds on {signal} are not the ones given here"
             )));
         }
     }
-    let machine = Machine { name: status.host.name.clone(), ..Machine::default() };
+    let machine = Machine {
+        name: status.host.name.clone(),
+        ..Machine::default()
+    };
     let json = || {
         let mut document = status.document.clone();
         document["verdict"] = Verdict::of_node(&snapshot).name().into();
@@ -103,7 +131,10 @@ fn show_agent(
         }
         document
     };
-    shared.output.print(|| status_text::render(&snapshot, &machine) + no_fall(&snapshot), json)
+    shared.output.print(
+        || status_text::render(&snapshot, &machine) + no_fall(&snapshot),
+        json,
+    )
 }
 
 fn no_forecast(why: impl std::fmt::Display) -> Failure {

@@ -1,12 +1,10 @@
 //! Files that a command writes. None may replace anything but an earlier output of its own kind.
 
 use std::fs::File;
-use std::io::BufWriter;
-use std::io::Read;
-use std::io::Write;
-use std::io::{self};
-use std::path::Path;
-use std::path::PathBuf;
+use std::io::{
+    BufWriter, Read, Write, {self},
+};
+use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_report::document::Document;
@@ -20,8 +18,18 @@ pub(super) struct Target<'a> {
 
 /// One name for a file, however its path is spelled, and whether or not it exists yet.
 fn resolved(path: &Path) -> PathBuf {
-    let in_parent = || Some(path.with_file_name(".").canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(in_parent).unwrap_or(path.to_owned())
+    let in_parent = || {
+        Some(
+            path.with_file_name(".")
+                .canonicalize()
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
+    path.canonicalize()
+        .ok()
+        .or_else(in_parent)
+        .unwrap_or(path.to_owned())
 }
 
 /// Call this before the work, so that none is wasted.
@@ -31,13 +39,23 @@ pub(super) fn check<'a>(
 ) -> Result<(), Failure> {
     // A built-in scenario has a name, but is no file.
     let inputs = inputs.into_iter().filter(|input| input.exists());
-    let mut taken: Vec<_> = inputs.map(|input| (resolved(input), "is an input")).collect();
-    for Target { flag, path, opening } in targets {
+    let mut taken: Vec<_> = inputs
+        .map(|input| (resolved(input), "is an input"))
+        .collect();
+    for Target {
+        flag,
+        path,
+        opening,
+    } in targets
+    {
         // A terminal or a pipe holds nothing that could be lost.
-        let Some(path) = path.filter(|path| path.is_file() || !path.exists()) else { continue };
+        let Some(path) = path.filter(|path| path.is_file() || !path.exists()) else {
+            continue;
+        };
         let refuse = |why| {
             Failure::Input(format!(
-                "{flag} {}: that file {why}, so nothing was written; name another file after {flag}",
+                "{flag} {}: that file {why}, so nothing was written; name another file after \
+                 {flag}",
                 path.display()
             ))
         };
@@ -51,7 +69,9 @@ pub(super) fn check<'a>(
         {
             Ok(_) if opening.as_bytes().starts_with(&start) || start == b"# EOF\n" => {}
             Ok(_) => {
-                return Err(refuse("holds something other than an earlier output of this kind"));
+                return Err(refuse(
+                    "holds something other than an earlier output of this kind",
+                ));
             }
             Err(_) if path.exists() => return Err(refuse("cannot be read to see what it holds")),
             Err(_) => {}
@@ -82,7 +102,11 @@ pub(super) struct Documents<'a> {
 
 impl Documents<'_> {
     pub(super) fn save(self, document: &Document, title: &str) -> Result<(), Failure> {
-        save(self.html, |out| out.write_all(document.html(title).as_bytes()))?;
-        save(self.markdown, |out| out.write_all(document.markdown(title).as_bytes()))
+        save(self.html, |out| {
+            out.write_all(document.html(title).as_bytes())
+        })?;
+        save(self.markdown, |out| {
+            out.write_all(document.markdown(title).as_bytes())
+        })
     }
 }

@@ -1,41 +1,38 @@
 //! `evictcast why`.
 
-use evictcast_history::coverage::Covered;
-use evictcast_report::document::HTML_OPENING;
 use std::path::PathBuf;
 
-use evictcast_signals::Key;
-use evictcast_signals::Layers;
-use evictcast_signals::Policy;
-use evictcast_signals::Version;
-use jiff::SignedDuration;
-use jiff::Timestamp;
+use evictcast_agent::cli::kubelet_flags::KubeletArgs;
+use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::window::{When, Window};
+use evictcast_history::coverage::Covered;
+use evictcast_history::prometheus::Directories;
+use evictcast_history::why::subject::{
+    Subject, {self},
+};
+use evictcast_history::why::{
+    Sources, {self},
+};
+use evictcast_node::discover::settings::{Overrides, Settings};
+use evictcast_report::document::HTML_OPENING;
+use evictcast_signals::{Key, Layers, Policy, Version};
+use jiff::{SignedDuration, Timestamp};
 
 use super::login::ClusterArgs;
 use super::prometheus::PrometheusArgs;
 use super::saved_copies::SavedCopies;
-use super::targets::Target;
-use super::targets::save;
-use super::targets::{self};
-use evictcast_agent::cli::kubelet_flags::KubeletArgs;
-use evictcast_agent::cli::shared::Shared;
-use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::window::When;
-use evictcast_formats::base::window::Window;
-use evictcast_history::prometheus::Directories;
-use evictcast_history::why::Sources;
-use evictcast_history::why::subject::Subject;
-use evictcast_history::why::subject::{self};
-use evictcast_history::why::{self};
-use evictcast_node::discover::settings::Overrides;
-use evictcast_node::discover::settings::Settings;
+use super::targets::{
+    Target, save, {self},
+};
 
 const SOURCES: &str =
     "Sources. With any of these, the cluster is asked only if --kubeconfig or --context is given";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// POD, NAMESPACE/POD, an owner such as deploy/NAME, or node/NAME [default: the namespace's deaths of the last day]
+    /// POD, NAMESPACE/POD, an owner such as deploy/NAME, or node/NAME [default: the namespace's
+    /// deaths of the last day]
     #[arg(value_name = "WHAT")]
     subject: Option<Subject>,
     /// Look in every namespace
@@ -59,14 +56,27 @@ pub(super) struct Args {
     /// A Prometheus, Thanos or Mimir. It adds the node's curve and the culprit
     #[arg(long, value_name = "URL", help_heading = SOURCES)]
     prometheus: Option<String>,
-    /// The directory of `agent --record`, or the address of the node's agent, such as http://node:10147
+    /// The directory of `agent --record`, or the address of the node's agent, such as
+    /// http://node:10147
     #[arg(long, value_name = "DIR|URL", help_heading = SOURCES)]
     recording: Vec<String>,
     /// A header for an agent that asks for a login, as 'Authorization: Basic …'
-    #[arg(long, value_name = "NAME: VALUE", requires = "recording", help_heading = SOURCES, hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "NAME: VALUE",
+        requires = "recording",
+        help_heading = SOURCES,
+        hide_short_help = true
+    )]
     agent_header: Vec<String>,
     /// The CA that signed the agent's certificate
-    #[arg(long, value_name = "FILE", requires = "recording", help_heading = SOURCES, hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "recording",
+        help_heading = SOURCES,
+        hide_short_help = true
+    )]
     agent_ca_file: Option<PathBuf>,
     /// The node's saved /configz, which tells a hard threshold from a soft one
     #[arg(long, value_name = "FILE", conflicts_with = "kubelet_config", help_heading = SOURCES)]
@@ -81,9 +91,17 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let report = args.report.as_deref();
-    let inputs = args.pods_file.iter().chain(&args.events_file).chain(&args.configz_file);
+    let inputs = args
+        .pods_file
+        .iter()
+        .chain(&args.events_file)
+        .chain(&args.configz_file);
     targets::check(
-        [Target { flag: "--report", path: report, opening: HTML_OPENING }],
+        [Target {
+            flag: "--report",
+            path: report,
+            opening: HTML_OPENING,
+        }],
         inputs.map(PathBuf::as_path).chain(args.kubelet.file()),
     )?;
     let overrides = args.kubelet.into_overrides()?;
@@ -92,7 +110,11 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         !(args.pods_file.is_empty() && args.events_file.is_empty() && args.recording.is_empty());
     let asks_cluster = args.cluster.is_given() || !(is_saved || args.prometheus.is_some());
     if asks_cluster && !args.cluster.is_possible() {
-        return Err(Failure::Input("there is no kubeconfig; pass --kubeconfig, or give --pods-file, --events-file, --prometheus or --recording".to_owned()));
+        return Err(Failure::Input(
+            "there is no kubeconfig; pass --kubeconfig, or give --pods-file, --events-file, \
+             --prometheus or --recording"
+                .to_owned(),
+        ));
     }
     let cluster = asks_cluster.then(|| args.cluster.connect(0)).transpose()?;
 
@@ -103,18 +125,26 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     } else {
         cluster.as_ref().map(|cluster| cluster.namespace.clone())
     };
-    subject.namespace = subject.namespace.or(args.cluster.namespace.clone()).or(of_context);
+    subject.namespace = subject
+        .namespace
+        .or(args.cluster.namespace.clone())
+        .or(of_context);
     let last_day = (subject.target == subject::Target::All && !is_saved && args.until.is_none())
         .then_some(When::Ago(SignedDuration::from_hours(24)));
     let now = Timestamp::now();
     let window =
         Window::new(args.since.or(last_day), args.until, now, now).map_err(Failure::input)?;
 
-    let (agents, recordings): (Vec<_>, Vec<_>) =
-        args.recording.iter().partition(|place| place.contains("://"));
+    let (agents, recordings): (Vec<_>, Vec<_>) = args
+        .recording
+        .iter()
+        .partition(|place| place.contains("://"));
     let directories =
         Directories::new(overrides.policy().setting(Key::RootDir).text().into(), None);
-    let current = Overrides { version: overrides.version, ..Overrides::default() };
+    let current = Overrides {
+        version: overrides.version,
+        ..Overrides::default()
+    };
     let prometheus = args
         .prometheus
         .as_ref()
@@ -144,15 +174,21 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 }
 
 fn policy(configz_file: Option<PathBuf>, overrides: &Overrides) -> Result<Option<Policy>, Failure> {
-    let Some(configz) =
-        (SavedCopies { pods_file: None, summary_file: Vec::new(), configz_file }).configz()?
+    let Some(configz) = (SavedCopies {
+        pods_file: None,
+        summary_file: Vec::new(),
+        configz_file,
+    })
+    .configz()?
     else {
         return Ok(
             (overrides.config.is_some() || !overrides.flags.is_empty()).then(|| overrides.policy())
         );
     };
     let mut layers = Layers::new(overrides.version.unwrap_or(Version::NEWEST));
-    layers.configz(&configz).map_err(|refusal| Failure::Input(refusal.to_string()))?;
+    layers
+        .configz(&configz)
+        .map_err(|refusal| Failure::Input(refusal.to_string()))?;
     Ok(Some(Settings::overridden(layers, overrides).policy))
 }
 

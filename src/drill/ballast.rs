@@ -1,24 +1,18 @@
 //! Starts the holder processes, gives each its share of the ballast, and ends them.
 
-use crate::drill::error::BallastError;
-use crate::drill::error::CgroupError;
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Write;
-use std::io::{self};
+use std::io::{
+    BufRead, BufReader, Write, {self},
+};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::Child;
-use std::process::Command;
-use std::process::Stdio;
+use std::process::{Child, Command, Stdio};
 
 use super::HOLDER_COMMAND;
 use super::cgroup::DrillCgroup;
-use super::holder::BallastKind;
-use super::holder::HolderSpec;
-use super::holder::LEASE;
+use super::holder::{BallastKind, HolderSpec, LEASE};
 use super::plan::Plan;
+use crate::drill::error::{BallastError, CgroupError};
 
 /// What a holder needs before it holds anything, with much to spare.
 const MEMORY_PER_HOLDER: i64 = 32 << 20;
@@ -26,7 +20,8 @@ const MEMORY_PER_HOLDER: i64 = 32 << 20;
 /// Everything is released when this is dropped.
 pub(super) struct Ballast {
     kind: BallastKind,
-    /// Declared before the cgroup so that it is dropped first. Only an empty cgroup can be removed.
+    /// Declared before the cgroup so that it is dropped first. Only an empty cgroup can be
+    /// removed.
     holders: Vec<Holder>,
     /// `None` for files, which no cgroup limits. An error says why one could not be had.
     cgroup: Option<Result<DrillCgroup, CgroupError>>,
@@ -42,13 +37,22 @@ impl Ballast {
             BallastKind::Tasks => Some(DrillCgroup::new(memory, plan.ballast + holders)),
             BallastKind::Bytes(_) | BallastKind::Inodes(_) => None,
         };
-        Self { kind, holders: Vec::new(), cgroup }
+        Self {
+            kind,
+            holders: Vec::new(),
+            cgroup,
+        }
     }
 
     /// The cgroup's name, or why there is none.
     pub(super) fn cgroup(&self) -> Option<Result<String, CgroupError>> {
         let cgroup = self.cgroup.as_ref()?;
-        Some(cgroup.as_ref().map(|cgroup| cgroup.name().to_owned()).map_err(CgroupError::clone))
+        Some(
+            cgroup
+                .as_ref()
+                .map(|cgroup| cgroup.name().to_owned())
+                .map_err(CgroupError::clone),
+        )
     }
 
     /// Returns once this much is held. It also renews every holder's lease.
@@ -89,7 +93,10 @@ impl Holder {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        let holder = Self { child, socket: BufReader::new(ours) };
+        let holder = Self {
+            child,
+            socket: BufReader::new(ours),
+        };
         let spec = HolderSpec {
             kind: kind.clone(),
             cgroup: cgroup.map(|cgroup| cgroup.name().to_owned()),
@@ -102,7 +109,10 @@ impl Holder {
 
     fn order(&mut self, amount: i64) -> Result<(), BallastError> {
         let mut answer = String::new();
-        let sent = self.socket.get_ref().write_all(format!("{amount}\n").as_bytes());
+        let sent = self
+            .socket
+            .get_ref()
+            .write_all(format!("{amount}\n").as_bytes());
         match sent.and_then(|()| self.socket.read_line(&mut answer)) {
             Ok(1) => Ok(()),
             Ok(2..) => Err(BallastError::Refused(answer.trim_end().to_owned())),

@@ -1,18 +1,14 @@
 //! A cgroup of the ballast's own, whose limits hold even if the drill's own count is wrong.
 
-use crate::drill::error::CgroupError;
-use std::fs;
 use std::path::Path;
-use std::process;
+use std::{fs, process};
 
-use cgroups_rs::Cgroup;
-use cgroups_rs::CgroupPid;
-use cgroups_rs::Controller;
-use cgroups_rs::MaxValue;
 use cgroups_rs::error::Result;
-use cgroups_rs::hierarchies;
 use cgroups_rs::memory::MemController;
 use cgroups_rs::pid::PidController;
+use cgroups_rs::{Cgroup, CgroupPid, Controller, MaxValue, hierarchies};
+
+use crate::drill::error::CgroupError;
 
 const PREFIX: &str = "evictcast-drill-";
 
@@ -24,7 +20,10 @@ impl DrillCgroup {
     pub(super) fn new(memory: i64, tasks: i64) -> std::result::Result<Self, CgroupError> {
         sweep();
         let cgroup = Self(load(&format!("{PREFIX}{}", process::id())));
-        let controllers = cgroup.0.controller_of::<MemController>().zip(cgroup.0.controller_of());
+        let controllers = cgroup
+            .0
+            .controller_of::<MemController>()
+            .zip(cgroup.0.controller_of());
         let (of_memory, of_pids): (_, &PidController) =
             controllers.ok_or(CgroupError::NoController)?;
         // `Cgroup::create` of 0.3 refuses the controller that the kernel lists last, often pids.
@@ -43,7 +42,11 @@ impl DrillCgroup {
         };
         confine().map_err(|error| CgroupError::Refused(error.to_string()))?;
         // Swapped-out ballast would cause no pressure. A kernel without swap has no such file.
-        let setting = if cgroup.0.v2() { "memory.swap.max" } else { "memory.swappiness" };
+        let setting = if cgroup.0.v2() {
+            "memory.swap.max"
+        } else {
+            "memory.swappiness"
+        };
         let _ = fs::write(of_memory.path().join(setting), "0");
         Ok(cgroup)
     }
@@ -88,10 +91,15 @@ fn remove(cgroup: &Cgroup) {
 /// Removes the empty cgroups of drills whose processes were all killed at once.
 fn sweep() {
     let top = load("");
-    let Some(memory) = top.controller_of::<MemController>() else { return };
+    let Some(memory) = top.controller_of::<MemController>() else {
+        return;
+    };
     for entry in fs::read_dir(memory.path()).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
-        if name.strip_prefix(PREFIX).is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
+        if name
+            .strip_prefix(PREFIX)
+            .is_some_and(|pid| !Path::new("/proc").join(pid).exists())
+        {
             remove(&load(&name));
         }
     }

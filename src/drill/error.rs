@@ -1,8 +1,9 @@
 //! Why a drill cannot start, or cannot go on.
 
+use std::io;
+
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_node::host::root::ReadError;
-use std::io;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SiteError {

@@ -3,37 +3,33 @@
 //! All that it holds is memory, threads and files with no name, so the kernel takes it back however
 //! the process ends. It ends when the drill closes its socket, dies, or falls silent.
 
-use crate::drill::error::HolderError;
-use std::fs::File;
-use std::fs::OpenOptions;
-use std::fs::{self};
+use std::fs::{
+    File, OpenOptions, {self},
+};
 use std::hint::black_box;
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Write;
-use std::io::{self};
+use std::io::{
+    BufRead, BufReader, Write, {self},
+};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::mpsc;
-use std::thread::JoinHandle;
-use std::thread::{self};
+use std::thread::{
+    JoinHandle, {self},
+};
 use std::time::Duration;
 
+use evictcast_formats::base::failure::Failure;
 use evictcast_signals::Resource;
-use nix::fcntl::FallocateFlags;
-use nix::fcntl::OFlag;
-use nix::fcntl::fallocate;
+use nix::fcntl::{FallocateFlags, OFlag, fallocate};
 use nix::sys::resource::Resource::RLIMIT_NOFILE;
-use nix::sys::resource::getrlimit;
-use nix::sys::resource::setrlimit;
-use serde::Deserialize;
-use serde::Serialize;
+use nix::sys::resource::{getrlimit, setrlimit};
+use serde::{Deserialize, Serialize};
 
 use super::cgroup::DrillCgroup;
 use super::plan::granule;
-use evictcast_formats::base::failure::Failure;
+use crate::drill::error::HolderError;
 
 /// How long a holder goes on with no word from the drill, and how long the drill waits for it.
 pub(super) const LEASE: Duration = Duration::from_secs(15);
@@ -89,7 +85,10 @@ pub(crate) fn serve() -> Result<(), Failure> {
     let is_ready = prepare();
     for line in lines {
         let answer = match &is_ready {
-            Ok(()) => store.obey(&spec.kind, &line).err().map(|error| error.to_string()),
+            Ok(()) => store
+                .obey(&spec.kind, &line)
+                .err()
+                .map(|error| error.to_string()),
             Err(error) => Some(error.to_string()),
         };
         // An empty line means that the order was carried out.
@@ -121,14 +120,20 @@ struct Store {
 impl Store {
     /// An order is the amount to hold from now on.
     fn obey(&mut self, kind: &BallastKind, order: &str) -> Result<(), HolderError> {
-        let amount = order.parse().map_err(|_| HolderError::BadOrder(order.to_owned()))?;
+        let amount = order
+            .parse()
+            .map_err(|_| HolderError::BadOrder(order.to_owned()))?;
         self.resize(kind, amount).map_err(HolderError::Resize)
     }
 
     fn resize(&mut self, kind: &BallastKind, amount: usize) -> io::Result<()> {
         let unnamed = |directory: &PathBuf| {
             let mut options = OpenOptions::new();
-            options.write(true).mode(0o600).custom_flags(OFlag::O_TMPFILE.bits()).open(directory)
+            options
+                .write(true)
+                .mode(0o600)
+                .custom_flags(OFlag::O_TMPFILE.bits())
+                .open(directory)
         };
         match kind {
             BallastKind::Memory => {
@@ -175,7 +180,10 @@ impl Sleeper {
     fn start() -> io::Result<Self> {
         let (wake, woken) = mpsc::sync_channel(0);
         let sleep = move || while woken.recv().is_ok() {};
-        Ok(Self(Some((wake, thread::Builder::new().stack_size(32 << 10).spawn(sleep)?))))
+        Ok(Self(Some((
+            wake,
+            thread::Builder::new().stack_size(32 << 10).spawn(sleep)?,
+        ))))
     }
 }
 

@@ -1,18 +1,14 @@
 //! The figures that a drill watches.
 
-use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use evictcast_signals::Observation;
-use evictcast_signals::Reading;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-
 use evictcast_formats::base::text;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_node::host::Host;
 use evictcast_node::host::numbers::StatFile;
 use evictcast_node::model::node::Node;
+use evictcast_signals::{Observation, Reading, Resource, Signal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Meter {
@@ -70,7 +66,12 @@ pub(super) fn read(host: &Host, node: &Node) -> Readings {
     });
     let kernel = host.timed("/proc/meminfo", |root, path| {
         let table = StatFile::read(root, path)?;
-        Ok(Observation { available: table.get("MemAvailable")?, capacity: table.get("MemTotal")? })
+        Ok(Observation {
+            available: table.get("MemAvailable")?,
+            capacity: table.get("MemTotal")?,
+        })
     });
-    signals.chain([(Meter::MemAvailable, kernel.map_err(Unknown::from))]).collect()
+    signals
+        .chain([(Meter::MemAvailable, kernel.map_err(Unknown::from))])
+        .collect()
 }

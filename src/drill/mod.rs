@@ -16,17 +16,9 @@ mod site;
 #[cfg(test)]
 mod tests;
 
-use crate::drill::error::CgroupError;
-use regulator::Fault;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
-use std::time::Instant;
-
-use signal_hook::consts::SIGHUP;
-use signal_hook::consts::SIGINT;
-use signal_hook::consts::SIGTERM;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use ballast::Ballast;
 use evictcast_formats::base::failure::Failure;
@@ -35,14 +27,11 @@ use evictcast_node::host::Host;
 use evictcast_node::model::node::Node;
 pub(crate) use holder::serve as serve_as_holder;
 use plan::Plan;
-use regulator::DrillEnd;
-use regulator::DrillProgress;
-use regulator::Regulator;
-pub(crate) use request::Aim;
-pub(crate) use request::LONGEST;
-pub(crate) use request::Request;
-pub(crate) use request::SIGNALS;
-pub(crate) use request::Size;
+use regulator::{DrillEnd, DrillProgress, Fault, Regulator};
+pub(crate) use request::{Aim, LONGEST, Request, SIGNALS, Size};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::drill::error::CgroupError;
 
 /// The hidden command by which the binary starts itself to hold ballast.
 pub(crate) const HOLDER_COMMAND: &str = "drill-holder";
@@ -84,14 +73,19 @@ pub(crate) fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, 
         if interrupted.load(Ordering::Relaxed) {
             break DrillEnd::Interrupted;
         }
-        if node.kubelet_process().is_some_and(|kubelet| !kubelet.is_running(host)) {
+        if node
+            .kubelet_process()
+            .is_some_and(|kubelet| !kubelet.is_running(host))
+        {
             break DrillEnd::Fault(Fault::KubeletStopped);
         }
         let readings = meter::read(host, node);
         let now = began.elapsed();
         let step = regulator.step(now, &readings);
         if let Err(ending) = step.and_then(|held| {
-            ballast.resize(held).map_err(|error| DrillEnd::Fault(Fault::Ballast(error)))
+            ballast
+                .resize(held)
+                .map_err(|error| DrillEnd::Fault(Fault::Ballast(error)))
         }) {
             break ending;
         }
@@ -103,5 +97,10 @@ pub(crate) fn run(host: &Host, node: &Node, plan: &Plan) -> Result<DrillResult, 
         std::thread::sleep(TICK);
     };
     drop(ballast);
-    Ok(DrillResult { ending, took: began.elapsed(), progress: regulator.progress, cgroup })
+    Ok(DrillResult {
+        ending,
+        took: began.elapsed(),
+        progress: regulator.progress,
+        cgroup,
+    })
 }

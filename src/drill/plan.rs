@@ -2,19 +2,12 @@
 
 use std::time::Duration;
 
-use evictcast_signals::Observation;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
-
-use super::meter::Meter;
-use super::meter::Readings;
-use super::request::Aim;
-use super::request::LONGEST;
-use super::request::Request;
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::span;
+use evictcast_formats::base::text::{bytes, span};
+use evictcast_signals::{Observation, Resource, Signal, Threshold};
+
+use super::meter::{Meter, Readings};
+use super::request::{Aim, LONGEST, Request};
 
 /// Long enough for a forecast, and for an alert's `for`.
 const DEFAULT_RAMP_SECONDS: i64 = 600;
@@ -68,9 +61,20 @@ impl Plan {
         let mut known = Vec::new();
         for (meter, reading) in &facts.readings {
             let unknown = |why| format!("a drill watches {meter}, which is unknown: {why}");
-            known.push((*meter, reading.clone().map_err(unknown).map_err(Failure::environment)?));
+            known.push((
+                *meter,
+                reading
+                    .clone()
+                    .map_err(unknown)
+                    .map_err(Failure::environment)?,
+            ));
         }
-        let seen = |wanted| known.iter().find(|(meter, _)| *meter == wanted).map(|found| found.1);
+        let seen = |wanted| {
+            known
+                .iter()
+                .find(|(meter, _)| *meter == wanted)
+                .map(|found| found.1)
+        };
         let start = seen(drilled)
             .ok_or_else(|| Failure::Input(format!("this node has no {signal}; try another")))?;
 
@@ -78,8 +82,9 @@ impl Plan {
             .thresholds
             .iter()
             .filter(|threshold| facts.same_filesystem.contains(&threshold.signal()));
-        let mut thresholds: Vec<_> =
-            on_filesystem.map(|threshold| (*threshold, threshold.level(start.capacity))).collect();
+        let mut thresholds: Vec<_> = on_filesystem
+            .map(|threshold| (*threshold, threshold.level(start.capacity)))
+            .collect();
         thresholds.sort_by_key(|(_, level)| std::cmp::Reverse(*level));
         let first = thresholds.first().map(|(_, level)| *level);
         let floor = drilled.floor(start.capacity);
@@ -117,8 +122,11 @@ impl Plan {
             }
             limits.push(limit);
         }
-        let (target, limited_by) =
-            least.into_iter().rev().max_by_key(|(level, _)| *level).unwrap_or((asked, None));
+        let (target, limited_by) = least
+            .into_iter()
+            .rev()
+            .max_by_key(|(level, _)| *level)
+            .unwrap_or((asked, None));
         if let Aim::Below(_) = request.aim
             && let Some(first) = first.filter(|first| target >= *first)
         {
@@ -129,7 +137,14 @@ impl Plan {
                 drilled.amount(first)
             )));
         }
-        limits.insert(0, SafetyFloor { meter: drilled, keep: Some(target), stop });
+        limits.insert(
+            0,
+            SafetyFloor {
+                meter: drilled,
+                keep: Some(target),
+                stop,
+            },
+        );
 
         let ballast = start.available.saturating_sub(target);
         if ballast < granule(signal.resource()) {
@@ -141,14 +156,15 @@ impl Plan {
         }
         let memory = ballast.saturating_mul(memory_per_unit(signal.resource(), facts.is_tmpfs));
         let of_node = [Meter::Signal(Signal::Memory), Meter::MemAvailable];
-        for limit in
-            limits.iter().filter(|limit| limit.keep.is_none() && of_node.contains(&limit.meter))
+        for limit in limits
+            .iter()
+            .filter(|limit| limit.keep.is_none() && of_node.contains(&limit.meter))
         {
             let spare = seen(limit.meter).map_or(0, |seen| seen.available - limit.stop);
             if memory > spare {
                 return Err(Failure::Input(format!(
-                    "taking {} of {signal} needs about {} of memory, and {} can be spared; \
-                     give more --headroom, or raise the threshold on the node that you test",
+                    "taking {} of {signal} needs about {} of memory, and {} can be spared; give \
+                     more --headroom, or raise the threshold on the node that you test",
                     drilled.amount(ballast),
                     bytes(memory),
                     bytes(spare)
@@ -157,7 +173,9 @@ impl Plan {
         }
 
         let by_default = (ballast - 1) / DEFAULT_RAMP_SECONDS + 1;
-        let rate = request.rate.map_or(by_default, |size| size.of(start.capacity));
+        let rate = request
+            .rate
+            .map_or(by_default, |size| size.of(start.capacity));
         let length = ramp(ballast, rate).saturating_add(request.hold);
         if request.deadline.is_none() && length > LONGEST {
             return Err(Failure::Input(format!(
@@ -195,14 +213,19 @@ impl Plan {
 impl SafetyFloor {
     /// The limit of a meter other than the drilled one. Its thresholds are never crossed.
     fn beside(drilled: Signal, meter: Meter, seen: Observation, thresholds: &[Threshold]) -> Self {
-        let levels =
-            thresholds.iter().filter(|threshold| Meter::Signal(threshold.signal()) == meter);
+        let levels = thresholds
+            .iter()
+            .filter(|threshold| Meter::Signal(threshold.signal()) == meter);
         let level = levels.map(|threshold| threshold.level(seen.capacity)).max();
         let floor = meter.floor(seen.capacity);
         let stop = level.map_or(floor, |level| level.saturating_add(floor / 4).max(floor));
         // Memory ballast can count against every memory meter, byte for byte.
         let follows = drilled == Signal::Memory && meter.resource() == Resource::Memory;
-        Self { meter, keep: follows.then(|| stop.saturating_add(floor / 2)), stop }
+        Self {
+            meter,
+            keep: follows.then(|| stop.saturating_add(floor / 2)),
+            stop,
+        }
     }
 }
 

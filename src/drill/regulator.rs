@@ -1,16 +1,14 @@
 //! Decides how much ballast to hold, from the time and the readings alone.
 
-use crate::drill::error::BallastError;
-use evictcast_formats::base::unknown::Unknown;
 use std::time::Duration;
 
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Resource;
 
-use super::meter::Meter;
-use super::meter::Readings;
-use super::plan::Plan;
-use super::plan::granule;
-use evictcast_formats::base::failure::Failure;
+use super::meter::{Meter, Readings};
+use super::plan::{Plan, granule};
+use crate::drill::error::BallastError;
 
 /// Why the ballast was released.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,8 +68,17 @@ pub(super) struct Regulator<'a> {
 impl<'a> Regulator<'a> {
     pub(super) fn new(plan: &'a Plan) -> Self {
         let available = plan.start.available;
-        let progress = DrillProgress { available, lowest: available, ..DrillProgress::default() };
-        Self { plan, progress, last: Duration::ZERO, credit: 0.0 }
+        let progress = DrillProgress {
+            available,
+            lowest: available,
+            ..DrillProgress::default()
+        };
+        Self {
+            plan,
+            progress,
+            last: Duration::ZERO,
+            credit: 0.0,
+        }
     }
 
     /// How much ballast to hold from now on. The readings must be from after the last resize.
@@ -80,7 +87,10 @@ impl<'a> Regulator<'a> {
         let resource = self.plan.signal.resource();
         let room = self.room(readings)?;
         let progress = &mut self.progress;
-        if progress.arrived.is_some_and(|arrived| now >= arrived + plan.hold) {
+        if progress
+            .arrived
+            .is_some_and(|arrived| now >= arrived + plan.hold)
+        {
             return Err(DrillEnd::Completed);
         }
         if now >= plan.deadline {

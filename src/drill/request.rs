@@ -3,8 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use evictcast_signals::Quantity;
-use evictcast_signals::Signal;
+use evictcast_signals::{Quantity, Signal};
 
 pub(crate) const SIGNALS: [Signal; 6] = [
     Signal::Memory,
@@ -43,7 +42,10 @@ pub(crate) enum Size {
 }
 
 impl Size {
-    #[expect(clippy::cast_possible_truncation, reason = "a share of an i64 fits one")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "a share of an i64 fits one"
+    )]
     pub(crate) fn of(self, capacity: i64) -> i64 {
         match self {
             Self::Units(units) => units,
@@ -57,9 +59,11 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let size = match text.strip_suffix('%') {
-            Some(number) => {
-                number.parse().ok().filter(|n| *n > 0.0 && *n < 100.0).map(Self::Percent)
-            }
+            Some(number) => number
+                .parse()
+                .ok()
+                .filter(|n| *n > 0.0 && *n < 100.0)
+                .map(Self::Percent),
             // To Kubernetes `100m` is a tenth of a byte, which nobody means.
             None if text.ends_with('m') => None,
             None => {
@@ -79,7 +83,9 @@ mod tests {
     fn a_size_is_a_positive_quantity_or_a_share() {
         let sizes = ["200Mi", "5k", "2.5%"].map(|text| text.parse::<Size>().unwrap().of(1000));
         assert_eq!(sizes, [200 << 20, 5000, 25]);
-        for text in ["", "0", "-1Mi", "0%", "100%", "NaN%", "100m", "10Mi/s", "lots"] {
+        for text in [
+            "", "0", "-1Mi", "0%", "100%", "NaN%", "100m", "10Mi/s", "lots",
+        ] {
             assert!(text.parse::<Size>().is_err(), "{text}");
         }
     }

@@ -1,18 +1,16 @@
 //! What a drill needs to know of the node, and the nodes on which it does not run.
 
-use crate::drill::error::SiteError;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
 use std::path::PathBuf;
 
-use super::holder::BallastKind;
-use super::meter;
-use super::plan::DrillNode;
-use super::plan::Plan;
 use evictcast_formats::base::failure::Failure;
 use evictcast_node::host::Host;
 use evictcast_node::model::node::Node;
+use evictcast_signals::{Filesystem, Resource, Signal};
+
+use super::holder::BallastKind;
+use super::meter;
+use super::plan::{DrillNode, Plan};
+use crate::drill::error::SiteError;
 
 const MOST_HOLDERS: i64 = 200;
 
@@ -21,23 +19,34 @@ pub(super) fn survey(host: &Host, node: &Node, signal: Signal) -> Result<DrillNo
     let edited = edited.map(|file| format!("{} changed after the kubelet read it", file.display()));
     let refused = node.policy().refusals().first();
     let refused = refused.map(|refusal| format!("the kubelet would refuse {refusal}"));
-    if let Some(why) = node.policy().doubt().map(String::from).or(edited).or(refused) {
+    if let Some(why) = node
+        .policy()
+        .doubt()
+        .map(String::from)
+        .or(edited)
+        .or(refused)
+    {
         return Err(Failure::Environment(format!(
-            "a drill must know the thresholds, and {why}; run it as root on the node, \
-             or pass --kubelet-url"
+            "a drill must know the thresholds, and {why}; run it as root on the node, or pass \
+             --kubelet-url"
         )));
     }
 
     let disk = node.disk_of(signal);
     let shares_disk = |role: &Filesystem| {
-        disk.zip(node.disk(*role).ok()).is_some_and(|(a, b)| a.mount.is_same_filesystem(&b.mount))
+        disk.zip(node.disk(*role).ok())
+            .is_some_and(|(a, b)| a.mount.is_same_filesystem(&b.mount))
     };
     let on_disk = Filesystem::ALL.into_iter().filter(shares_disk);
-    let signals = on_disk.flat_map(|role| [role.bytes(), role.inodes()]).chain([signal]);
+    let signals = on_disk
+        .flat_map(|role| [role.bytes(), role.inodes()])
+        .chain([signal]);
     Ok(DrillNode {
         readings: meter::read(host, node),
         thresholds: node.thresholds(),
-        same_filesystem: signals.filter(|other| other.resource() == signal.resource()).collect(),
+        same_filesystem: signals
+            .filter(|other| other.resource() == signal.resource())
+            .collect(),
         is_tmpfs: disk.is_some_and(|disk| disk.mount.fstype == "tmpfs"),
     })
 }
@@ -63,7 +72,11 @@ pub(super) fn ballast_kind(
         Resource::Storage => BallastKind::Bytes(directory()?),
         Resource::Inodes => {
             let kind = BallastKind::Inodes(directory()?);
-            check_open_files(plan.ballast, kind.share(), &host.read_text("/proc/sys/fs/file-nr")?)?;
+            check_open_files(
+                plan.ballast,
+                kind.share(),
+                &host.read_text("/proc/sys/fs/file-nr")?,
+            )?;
             kind
         }
         _ => BallastKind::Tasks,
@@ -73,7 +86,9 @@ pub(super) fn ballast_kind(
 /// Each inode is held by an open file, and the rest of the node must still be able to open its own.
 fn check_open_files(wanted: i64, share: i64, file_nr: &str) -> Result<(), SiteError> {
     let numbers: Vec<u64> = file_nr.split_whitespace().flat_map(str::parse).collect();
-    let [open, _, most] = numbers[..] else { return Err(SiteError::GarbledFileCount) };
+    let [open, _, most] = numbers[..] else {
+        return Err(SiteError::GarbledFileCount);
+    };
     if wanted.unsigned_abs() > most.saturating_sub(open) / 2 {
         return Err(SiteError::TooManyFiles(wanted));
     }
@@ -85,10 +100,11 @@ fn check_open_files(wanted: i64, share: i64, file_nr: &str) -> Result<(), SiteEr
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::drill::tests::plan_of;
     use evictcast_node::testing::node_of;
     use evictcast_testkit::tree::Tree;
+
+    use super::*;
+    use crate::drill::tests::plan_of;
 
     #[test]
     fn open_files_are_left_for_the_rest_of_the_node() {
@@ -100,9 +116,17 @@ mod tests {
                 .contains("file-max")
         );
         assert!(
-            check_open_files(4000, 20, "0 0 10000").unwrap_err().to_string().contains("ulimit")
+            check_open_files(4000, 20, "0 0 10000")
+                .unwrap_err()
+                .to_string()
+                .contains("ulimit")
         );
-        assert!(check_open_files(1, 1000, "").unwrap_err().to_string().contains("garbled"));
+        assert!(
+            check_open_files(1, 1000, "")
+                .unwrap_err()
+                .to_string()
+                .contains("garbled")
+        );
     }
 
     #[test]

@@ -1,52 +1,44 @@
 //! The plan and the regulator against a model node. Nothing here applies pressure.
 
-use super::regulator::Fault;
-use evictcast_formats::base::unknown::Unknown;
 use std::time::Duration;
 
-use evictcast_signals::Key;
-use evictcast_signals::Layers;
-use evictcast_signals::Layout;
-use evictcast_signals::Observation;
-use evictcast_signals::Origin;
-use evictcast_signals::Policy;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_signals::{Key, Layers, Layout, Observation, Origin, Policy, Signal, Version};
 use proptest::prelude::*;
 
 use super::TICK;
 use super::meter::Meter;
-use super::plan::DrillNode;
-use super::plan::Plan;
-use super::plan::granule;
-use super::regulator::DrillEnd;
-use super::regulator::DrillProgress;
-use super::regulator::Regulator;
-use super::request::Aim;
-use super::request::LONGEST;
-use super::request::Request;
-use super::request::SIGNALS;
-use super::request::Size;
+use super::plan::{DrillNode, Plan, granule};
+use super::regulator::{DrillEnd, DrillProgress, Fault, Regulator};
+use super::request::{Aim, LONGEST, Request, SIGNALS, Size};
 
 const MI: i64 = 1 << 20;
 const GI: i64 = 1 << 30;
 const MEMORY: Meter = Meter::Signal(Signal::Memory);
-const HARD: &str = "memory.available<500Mi,nodefs.available<10%,imagefs.available<15%,\
-                    nodefs.inodesFree<5%,pid.available<10%";
+const HARD: &str = "memory.available<500Mi,nodefs.available<10%,imagefs.available<15%,nodefs.\
+                    inodesFree<5%,pid.available<10%";
 
 /// A half-empty node with one disk.
 fn facts(signal: Signal, hard: &str) -> DrillNode {
     let mut layers = Layers::new(Version::minor(34));
     layers.flag(Key::EvictionHard, Some(hard), Origin::Flag(None));
-    let meters =
-        Signal::ALL.iter().map(|signal| Meter::Signal(*signal)).chain([Meter::MemAvailable]);
+    let meters = Signal::ALL
+        .iter()
+        .map(|signal| Meter::Signal(*signal))
+        .chain([Meter::MemAvailable]);
     let half_empty = |meter: Meter| {
         let capacity = match meter.resource().name() {
             "memory" => 8 * GI,
             "ephemeral-storage" => 100 * GI,
             _ => 40_000,
         };
-        (meter, Ok(Observation { available: capacity / 2, capacity }))
+        (
+            meter,
+            Ok(Observation {
+                available: capacity / 2,
+                capacity,
+            }),
+        )
     };
     let is_twin = |other: &&Signal| {
         **other == signal || (other.filesystem().is_some() && other.resource() == signal.resource())
@@ -60,13 +52,25 @@ fn facts(signal: Signal, hard: &str) -> DrillNode {
 }
 
 fn with(mut facts: DrillNode, meter: Meter, available: i64) -> DrillNode {
-    facts.readings.get_mut(&meter).unwrap().as_mut().unwrap().available = available;
+    facts
+        .readings
+        .get_mut(&meter)
+        .unwrap()
+        .as_mut()
+        .unwrap()
+        .available = available;
     facts
 }
 
 fn request(signal: Signal, aim: Aim) -> Request {
     let rate = Some(Size::Percent(2.0));
-    Request { signal, aim, rate, hold: Duration::from_secs(30), deadline: None }
+    Request {
+        signal,
+        aim,
+        rate,
+        hold: Duration::from_secs(30),
+        deadline: None,
+    }
 }
 
 fn above(amount: i64) -> Aim {
@@ -78,11 +82,19 @@ fn below(amount: i64) -> Aim {
 }
 
 pub(super) fn plan_of(signal: Signal) -> Plan {
-    Plan::new(&request(signal, Aim::Above(Size::Percent(2.0))), &facts(signal, HARD)).unwrap()
+    Plan::new(
+        &request(signal, Aim::Above(Size::Percent(2.0))),
+        &facts(signal, HARD),
+    )
+    .unwrap()
 }
 
 fn refusal(request: Request, facts: &DrillNode) -> String {
-    Plan::new(&request, facts).unwrap_err().message().unwrap().to_owned()
+    Plan::new(&request, facts)
+        .unwrap_err()
+        .message()
+        .unwrap()
+        .to_owned()
 }
 
 /// One tick: its time, what was available, and what was held before and after.
@@ -115,7 +127,10 @@ fn on_one_disk_the_imagefs_threshold_is_the_first_that_nodefs_meets() {
 
 #[test]
 fn a_headroom_too_small_to_steer_by_is_widened() {
-    let plan = Plan::new(&request(Signal::Memory, above(1)), &facts(Signal::Memory, HARD));
+    let plan = Plan::new(
+        &request(Signal::Memory, above(1)),
+        &facts(Signal::Memory, HARD),
+    );
     assert_eq!(plan.unwrap().target, 500 * MI + 8 * GI / 800);
 }
 
@@ -124,18 +139,30 @@ fn it_ramps_at_its_rate_holds_and_completes() {
     let plan = plan_of(Signal::Memory);
     let (ending, progress, ticks) = play(&plan, |_, held| 4 * GI - held);
     assert_eq!(ending, DrillEnd::Completed);
-    assert!((0..MI).contains(&(progress.lowest - plan.target)), "{progress:?}");
+    assert!(
+        (0..MI).contains(&(progress.lowest - plan.target)),
+        "{progress:?}"
+    );
     let arrived = progress.arrived.unwrap();
-    assert!(arrived.abs_diff(plan.ramp()) < Duration::from_secs(2), "{arrived:?}");
+    assert!(
+        arrived.abs_diff(plan.ramp()) < Duration::from_secs(2),
+        "{arrived:?}"
+    );
     assert_eq!(ticks.last().unwrap().0 + TICK, arrived + plan.hold);
 }
 
 #[test]
 fn a_rate_of_less_than_a_granule_a_tick_still_adds_up() {
-    let slow = Request { rate: Some(Size::Units(1)), ..request(Signal::Pids, above(15_990)) };
+    let slow = Request {
+        rate: Some(Size::Units(1)),
+        ..request(Signal::Pids, above(15_990))
+    };
     let plan = Plan::new(&slow, &facts(Signal::Pids, HARD)).unwrap();
     let (_, progress, _) = play(&plan, |_, held| 20_000 - held);
-    assert_eq!((progress.most_held, progress.arrived.unwrap().as_secs()), (10, 10));
+    assert_eq!(
+        (progress.most_held, progress.arrived.unwrap().as_secs()),
+        (10, 10)
+    );
 }
 
 #[test]
@@ -152,7 +179,10 @@ fn it_gives_way_to_other_load_and_comes_back() {
 fn load_that_reaches_a_threshold_ends_it_since_minimum_reclaim_may_now_apply() {
     let other = |n| if n < 150 { 0 } else { 200 * MI };
     let (ending, ..) = play(&plan_of(Signal::Memory), |n, held| 4 * GI - held - other(n));
-    assert!(matches!(ending, DrillEnd::Low(MEMORY, left) if left < 500 * MI), "{ending:?}");
+    assert!(
+        matches!(ending, DrillEnd::Low(MEMORY, left) if left < 500 * MI),
+        "{ending:?}"
+    );
 }
 
 #[test]
@@ -161,7 +191,10 @@ fn what_an_eviction_frees_is_not_taken_up() {
     let plan = Plan::new(&crossing, &facts(Signal::Memory, HARD)).unwrap();
     let freed = |n| if n < 150 { 0 } else { GI };
     let (_, progress, _) = play(&plan, |n, held| 4 * GI - held + freed(n));
-    assert_eq!((progress.lowest, progress.available), (450 * MI, 450 * MI + GI));
+    assert_eq!(
+        (progress.lowest, progress.available),
+        (450 * MI, 450 * MI + GI)
+    );
 }
 
 #[test]
@@ -170,13 +203,20 @@ fn any_gauge_that_is_lost_or_low_ends_it() {
     let node = facts(Signal::Pids, HARD);
     let step = |node: &DrillNode| Regulator::new(&plan).step(TICK, &node.readings);
     assert!(step(&node).unwrap() > 0);
-    assert_eq!(step(&with(node.clone(), MEMORY, 510 * MI)), Err(DrillEnd::Low(MEMORY, 510 * MI)));
+    assert_eq!(
+        step(&with(node.clone(), MEMORY, 510 * MI)),
+        Err(DrillEnd::Low(MEMORY, 510 * MI))
+    );
     for limit in &plan.limits {
         let mut node = node.clone();
-        node.readings.insert(limit.meter, Err(Unknown::because("hung")));
+        node.readings
+            .insert(limit.meter, Err(Unknown::because("hung")));
         assert_eq!(
             step(&node),
-            Err(DrillEnd::Fault(Fault::MeterUnknown(limit.meter, Unknown::because("hung"))))
+            Err(DrillEnd::Fault(Fault::MeterUnknown(
+                limit.meter,
+                Unknown::because("hung")
+            )))
         );
         node.readings.remove(&limit.meter);
         assert!(matches!(step(&node), Err(DrillEnd::Fault(_))));
@@ -191,7 +231,9 @@ fn ballast_that_counts_against_the_pods_cgroup_stops_short_of_its_threshold() {
     let mut held = 0;
     for n in 0..100 {
         let node = with(facts(Signal::Memory, HARD), MEMORY, 4 * GI - held);
-        held = regulator.step(TICK * n, &with(node, pods, GI - held).readings).unwrap();
+        held = regulator
+            .step(TICK * n, &with(node, pods, GI - held).readings)
+            .unwrap();
     }
     assert!((550 * MI..570 * MI).contains(&(GI - held)), "{held}");
 }
@@ -214,16 +256,42 @@ fn a_drill_that_is_blind_pointless_or_too_costly_is_refused() {
     blind.readings.insert(MEMORY, Err(Unknown::because("hung")));
     let mut lacking = facts(pids, HARD);
     lacking.readings.remove(&Meter::Signal(pids));
-    let slow = Request { rate: Some(Size::Units(1)), ..request(memory, above(MI)) };
+    let slow = Request {
+        rate: Some(Size::Units(1)),
+        ..request(memory, above(MI))
+    };
     for (request, node, words) in [
         (request(pids, above(1)), blind, "unknown: hung"),
         (request(pids, above(1)), lacking, "has no pid.available"),
         (request(pids, below(1)), facts(pids, ""), "none to cross"),
-        (request(memory, below(1)), facts(memory, "memory.available<100Mi"), "safety floor"),
-        (request(memory, above(i64::MAX)), facts(memory, HARD), "nothing to take"),
-        (request(pids, above(1)), with(facts(pids, HARD), MEMORY, 400 * MI), "already"),
-        (request(pids, above(1)), with(facts(pids, HARD), MEMORY, GI), "can be spared"),
-        (request(disk, above(1)), DrillNode { is_tmpfs: true, ..facts(disk, HARD) }, "spared"),
+        (
+            request(memory, below(1)),
+            facts(memory, "memory.available<100Mi"),
+            "safety floor",
+        ),
+        (
+            request(memory, above(i64::MAX)),
+            facts(memory, HARD),
+            "nothing to take",
+        ),
+        (
+            request(pids, above(1)),
+            with(facts(pids, HARD), MEMORY, 400 * MI),
+            "already",
+        ),
+        (
+            request(pids, above(1)),
+            with(facts(pids, HARD), MEMORY, GI),
+            "can be spared",
+        ),
+        (
+            request(disk, above(1)),
+            DrillNode {
+                is_tmpfs: true,
+                ..facts(disk, HARD)
+            },
+            "spared",
+        ),
         (slow, facts(memory, HARD), "raise --rate"),
     ] {
         let why = refusal(request, &node);
@@ -233,12 +301,22 @@ fn a_drill_that_is_blind_pointless_or_too_costly_is_refused() {
 
 fn any_plan() -> impl Strategy<Value = (Plan, bool)> {
     let share = |range: std::ops::Range<f64>| range.prop_map(Size::Percent);
-    let parts = (0..SIGNALS.len(), any::<bool>(), share(0.001..30.0), share(0.5..99.0), 1..60_u64);
+    let parts = (
+        0..SIGNALS.len(),
+        any::<bool>(),
+        share(0.001..30.0),
+        share(0.5..99.0),
+        1..60_u64,
+    );
     parts.prop_filter_map("refused", |(signal, crosses, size, rate, deadline)| {
         let signal = SIGNALS[signal];
         let aim = if crosses { Aim::Below } else { Aim::Above }(size);
         let deadline = Some(Duration::from_secs(deadline));
-        let request = Request { rate: Some(rate), deadline, ..request(signal, aim) };
+        let request = Request {
+            rate: Some(rate),
+            deadline,
+            ..request(signal, aim)
+        };
         Some((Plan::new(&request, &facts(signal, HARD)).ok()?, crosses))
     })
 }
@@ -251,7 +329,10 @@ proptest! {
         let (ending, progress, _) = play(&plan, |_, held| plan.start.available - held);
         prop_assert!(matches!(ending, DrillEnd::Completed | DrillEnd::Deadline));
         prop_assert!(progress.lowest >= plan.target && plan.target > plan.floor);
-        let is_short = plan.thresholds.iter().all(|(_, level)| plan.target >= *level);
+        let is_short = plan
+            .thresholds
+            .iter()
+            .all(|(_, level)| plan.target >= *level);
         prop_assert_eq!(is_short, !crosses);
         prop_assert!(plan.deadline <= LONGEST);
     }

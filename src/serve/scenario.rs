@@ -1,19 +1,15 @@
 //! Serves runs under the agent's metric names while they play.
 
 use std::thread;
-use std::time::Duration;
-use std::time::Instant;
-use std::time::SystemTime;
-
-use hyper::StatusCode;
-use tokio::sync::watch;
+use std::time::{Duration, Instant, SystemTime};
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
 use evictcast_formats::base::text::clock;
 use evictcast_net::agent::STATUS;
-use evictcast_net::server::Server;
-use evictcast_net::server::{self};
+use evictcast_net::server::{
+    Server, {self},
+};
 use evictcast_node::host::machine::Machine;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::snapshot::Snapshot;
@@ -21,6 +17,8 @@ use evictcast_report::metrics::Scrape;
 use evictcast_report::status_json;
 use evictcast_simulator::export::SimulatedAgent;
 use evictcast_simulator::scenario::Scenario;
+use hyper::StatusCode;
+use tokio::sync::watch;
 
 /// A run that is behind its clock publishes this often, and not at each of its steps.
 const PUBLISH_PERIOD: Duration = Duration::from_millis(100);
@@ -30,9 +28,16 @@ pub(crate) fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), F
     let server = Server::bind(address)?;
     let name = &scenario.name;
     let address = server.address;
-    say(format!("{name} at {speed} times real speed is listening on http://{address}/metrics"));
+    say(format!(
+        "{name} at {speed} times real speed is listening on http://{address}/metrics"
+    ));
     let latest = spawn(scenario, 0, speed, |event| {
-        say(format!("{} {} {}", clock(event.at), event.kind, event.headline()));
+        say(format!(
+            "{} {} {}",
+            clock(event.at),
+            event.kind,
+            event.headline()
+        ));
     })?;
     let route = move |path: &str| answer(&latest, path);
     server.run(route, std::future::pending())
@@ -47,14 +52,18 @@ pub(super) struct Served {
 
 pub(super) fn answer(latest: &watch::Receiver<Option<Served>>, path: &str) -> server::Response {
     match (path, &*latest.borrow()) {
-        (_, None) => {
-            server::text(StatusCode::SERVICE_UNAVAILABLE, "the scenario has not started\n")
-        }
+        (_, None) => server::text(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the scenario has not started\n",
+        ),
         ("/metrics", Some(served)) => server::metrics(served.scrape.clone().encode()),
         (STATUS, Some(served)) => server::respond(
             StatusCode::OK,
             "application/json",
-            format!("{:#}\n", status_json::render(&served.snapshot, &served.machine)),
+            format!(
+                "{:#}\n",
+                status_json::render(&served.snapshot, &served.machine)
+            ),
         ),
         ("/healthz" | "/readyz", _) => server::text(StatusCode::OK, "ok\n"),
         _ => server::text(
@@ -85,16 +94,23 @@ pub(super) fn spawn(
         }
         let due = |at: i64| started + real((at - skip) as f64);
         loop {
-            let machine = Machine { name: Some(scenario.name.clone()), ..Machine::default() };
+            let machine = Machine {
+                name: Some(scenario.name.clone()),
+                ..Machine::default()
+            };
             publisher.send_replace(Some(Served {
                 scrape: exporter.scrape(),
                 snapshot: exporter.snapshot().clone(),
                 machine,
             }));
-            let Some(next) = exporter.next_step() else { break };
+            let Some(next) = exporter.next_step() else {
+                break;
+            };
             thread::sleep(due(next).saturating_duration_since(Instant::now()));
             let woken = Instant::now();
-            while exporter.next_step().is_some_and(|at| due(at) <= Instant::now())
+            while exporter
+                .next_step()
+                .is_some_and(|at| due(at) <= Instant::now())
                 && woken.elapsed() < PUBLISH_PERIOD
             {
                 for event in &exporter.step(wall) {
@@ -104,6 +120,8 @@ pub(super) fn spawn(
         }
         say("The scenario has ended, and its last state is still served.");
     };
-    thread::Builder::new().spawn(play).map_err(Failure::no_thread)?;
+    thread::Builder::new()
+        .spawn(play)
+        .map_err(Failure::no_thread)?;
     Ok(latest)
 }

@@ -1,28 +1,28 @@
 //! `--archive`.
 
-use std::fs::File;
-use std::fs::Permissions;
-use std::fs::{self};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::fs::symlink;
+use std::fs::{
+    File, Permissions, {self},
+};
+use std::os::unix::fs::{PermissionsExt, symlink};
 
+use evictcast_testkit::api_server::{isolated, with};
+use evictcast_testkit::run::{Outcome, binary};
+use evictcast_testkit::tree::read_json_lines;
 use serde_json::Value;
 
-use crate::scripted::Server;
-use crate::scripted::assert_fails;
-use crate::scripted::many;
-use crate::scripted::names;
-use crate::scripted::refusal;
-use evictcast_testkit::api_server::isolated;
-use evictcast_testkit::api_server::with;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::tree::read_json_lines;
+use crate::scripted::{Server, assert_fails, many, names, refusal};
 
 const ARGS: &[&str] = &["--delete", "--archive=pods.jsonl"];
 
 fn mode(server: &Server) -> u32 {
-    server.home.at("/pods.jsonl").metadata().unwrap().permissions().mode() & 0o777
+    server
+        .home
+        .at("/pods.jsonl")
+        .metadata()
+        .unwrap()
+        .permissions()
+        .mode()
+        & 0o777
 }
 
 #[test]
@@ -42,8 +42,10 @@ fn each_pod_is_in_the_private_file_whole_before_its_delete_arrives() {
 
 #[test]
 fn an_earlier_archive_is_made_private_and_appended_to_past_its_torn_line() {
-    for earlier in ["{\"apiVersion\":\"v1\",\"kind\":\"Pod\",\"a\":1}\n{\"apiVersion\":", "{\"api"]
-    {
+    for earlier in [
+        "{\"apiVersion\":\"v1\",\"kind\":\"Pod\",\"a\":1}\n{\"apiVersion\":",
+        "{\"api",
+    ] {
         let server = Server::with(many(1));
         let archive = server.home.at("/pods.jsonl");
         fs::write(&archive, earlier).unwrap();
@@ -52,8 +54,16 @@ fn an_earlier_archive_is_made_private_and_appended_to_past_its_torn_line() {
         assert_fails(&outcome, 0, "readable by its owner only");
         assert_fails(&outcome, 0, "was cut short");
         let text = fs::read_to_string(&archive).unwrap();
-        let added = text.strip_prefix(earlier).unwrap().split_once('\n').unwrap().1;
-        assert_eq!(names([&serde_json::from_str(added).unwrap()]), ["web-00000"]);
+        let added = text
+            .strip_prefix(earlier)
+            .unwrap()
+            .split_once('\n')
+            .unwrap()
+            .1;
+        assert_eq!(
+            names([&serde_json::from_str(added).unwrap()]),
+            ["web-00000"]
+        );
         assert_eq!(mode(&server), 0o600);
         assert_eq!(server.run(ARGS).code, 0);
     }
@@ -92,20 +102,36 @@ fn a_pod_that_does_not_fit_in_the_archive_is_not_deleted() {
     let server = Server::with(many(600));
     let page = 250 * format!("{:#}", server.state().pods["shop/web-00000"]).len();
     // A limit on the file's size, in blocks of 512 bytes, stands in for a full disk.
-    let script = format!("trap '' XFSZ; ulimit -f {}; exec \"$@\"", page * 3 / 2 / 512);
+    let script = format!(
+        "trap '' XFSZ; ulimit -f {}; exec \"$@\"",
+        page * 3 / 2 / 512
+    );
     let mut command = isolated("/bin/sh", &server.home.at("/kubeconfig"));
-    command.args(["-c", &script, "sh", binary(), "cleanup", "--rate=0"]).args(ARGS);
-    assert_fails(&Outcome::of(&mut command), 3, "no pod was deleted without its copy");
+    command
+        .args(["-c", &script, "sh", binary(), "cleanup", "--rate=0"])
+        .args(ARGS);
+    assert_fails(
+        &Outcome::of(&mut command),
+        3,
+        "no pod was deleted without its copy",
+    );
     let archived = names(&read_json_lines(server.home.at("/pods.jsonl")));
     assert_eq!(archived.len(), 250);
-    assert_eq!([archived, server.names()].concat(), names(&many(600).collect::<Vec<_>>()));
+    assert_eq!(
+        [archived, server.names()].concat(),
+        names(&many(600).collect::<Vec<_>>())
+    );
 }
 
 #[test]
 fn an_archive_that_is_also_the_output_is_refused() {
     let server = Server::with(many(1));
     let output = File::create(server.home.at("/pods.jsonl")).unwrap();
-    let outcome = Outcome::of(server.command(&["--delete", "--archive=pods.jsonl"]).stdout(output));
+    let outcome = Outcome::of(
+        server
+            .command(&["--delete", "--archive=pods.jsonl"])
+            .stdout(output),
+    );
     assert_fails(&outcome, 2, "the report is redirected to it too");
     assert_eq!(server.names().len(), 1);
 }

@@ -1,25 +1,16 @@
 //! A server that is busy, broken or unwilling, and a run that is interrupted.
 
-use super::scripted::is_second_list;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use evictcast_testkit::api_server::{evicted, with};
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::server::{Reply, reply};
+use evictcast_testkit::tree::read_json_lines;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::scripted::Server;
-use crate::scripted::assert_fails;
-use crate::scripted::finish;
-use crate::scripted::many;
-use crate::scripted::refusal;
-use crate::scripted::retry_after;
-use crate::scripted::signal;
-use evictcast_testkit::api_server::evicted;
-use evictcast_testkit::api_server::with;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::server::Reply;
-use evictcast_testkit::server::reply;
-use evictcast_testkit::tree::read_json_lines;
+use super::scripted::is_second_list;
+use crate::scripted::{Server, assert_fails, finish, many, refusal, retry_after, signal};
 
 #[test]
 fn by_default_twenty_requests_take_at_least_a_second() {
@@ -37,20 +28,34 @@ fn retry_after_holds_back_every_request_and_then_the_work_goes_on() {
     let busy = |index| [0, 4].contains(&index).then(|| retry_after(429, 2));
     server.script(move |_, state| busy(state.requests.len() - 1));
     let outcome = server.run(&["--delete", "--rate=10"]);
-    assert_fails(&outcome, 0, "Waiting 2s: the server answered 429 Too Many Requests");
+    assert_fails(
+        &outcome,
+        0,
+        "Waiting 2s: the server answered 429 Too Many Requests",
+    );
     assert_eq!(server.names().len(), 0);
-    let times: Vec<_> = server.state().requests.iter().map(|request| request.at).collect();
+    let times: Vec<_> = server
+        .state()
+        .requests
+        .iter()
+        .map(|request| request.at)
+        .collect();
     // One other delete may have been on its way already.
     for (refused, next) in [(0, 1), (4, 6)] {
-        assert!(times[next] - times[refused] >= Duration::from_secs(2), "{times:?}");
+        assert!(
+            times[next] - times[refused] >= Duration::from_secs(2),
+            "{times:?}"
+        );
     }
 }
 
 #[test]
 fn a_server_that_stays_busy_or_asks_for_too_long_is_left_alone() {
-    for (code, seconds, tries, words) in
-        [(429, 0, 10, "gave up after 10"), (503, 0, 4, "gave up after 4"), (429, 3600, 1, "for 1h")]
-    {
+    for (code, seconds, tries, words) in [
+        (429, 0, 10, "gave up after 10"),
+        (503, 0, 4, "gave up after 4"),
+        (429, 3600, 1, "for 1h"),
+    ] {
         let server = Server::with(many(1));
         server.script(move |_, _| Some(retry_after(code, seconds)));
         assert_fails(&server.run(&["--delete"]), 3, words);
@@ -67,13 +72,20 @@ fn an_expired_list_goes_on_with_or_without_a_new_token_and_counts_each_pod_once(
         let mut expired = [false; 2];
         server.script(move |request, _| {
             let token = request.query.get("continue")?;
-            let metadata = if is_offered { json!({"continue": token}) } else { json!({}) };
+            let metadata = if is_offered {
+                json!({"continue": token})
+            } else {
+                json!({})
+            };
             let is_first =
                 !std::mem::replace(&mut expired[usize::from(is_second_list(request))], true);
             is_first.then(|| reply(410, json!({"reason": "Expired", "metadata": metadata})))
         });
         let report = server.json(&["--delete", "--keep=1", "--archive=pods.jsonl"]);
-        assert_eq!([&report["failed"]["pods"], &report["deletion"]["deleted"]], [550, 548]);
+        assert_eq!(
+            [&report["failed"]["pods"], &report["deletion"]["deleted"]],
+            [550, 548]
+        );
         assert_eq!(read_json_lines(server.home.at("/pods.jsonl")).len(), 548);
         let starts = server.state().requests.clone().into_iter();
         let starts = starts
@@ -85,8 +97,17 @@ fn an_expired_list_goes_on_with_or_without_a_new_token_and_counts_each_pod_once(
 #[test]
 fn a_list_that_gets_nowhere_is_given_up() {
     let server = Server::with(many(251));
-    server.script(|request, _| request.query.contains_key("continue").then(|| refusal(410, "old")));
-    assert_fails(&server.run(&["--delete"]), 3, "would not list pods: 410 Gone: old");
+    server.script(|request, _| {
+        request
+            .query
+            .contains_key("continue")
+            .then(|| refusal(410, "old"))
+    });
+    assert_fails(
+        &server.run(&["--delete"]),
+        3,
+        "would not list pods: 410 Gone: old",
+    );
     let page = json!({"metadata": {"resourceVersion": "1", "continue": "same"}, "items": null});
     server.script(move |_, _| Some(reply(200, &page)));
     assert_fails(&server.run(&["--delete"]), 3, "sent the same page twice");
@@ -110,7 +131,12 @@ fn an_answer_that_is_no_list_of_pods_deletes_nothing() {
         let pod = json!({"metadata": metadata, "status": {"phase": "Failed"}});
         json!({"metadata": {"resourceVersion": "1"}, "items": [pod]}).to_string()
     };
-    for body in ["<html>Sign in</html>".to_owned(), "{}".to_owned(), named(""), named("../..")] {
+    for body in [
+        "<html>Sign in</html>".to_owned(),
+        "{}".to_owned(),
+        named(""),
+        named("../.."),
+    ] {
         let server = Server::with([]);
         server.script(move |_, _| Some(reply(200, &body)));
         assert_fails(&server.run(&["--delete"]), 3, "did not send a list of pods");
@@ -121,17 +147,32 @@ fn an_answer_that_is_no_list_of_pods_deletes_nothing() {
 #[test]
 fn a_server_that_will_not_list_is_explained_without_a_retry() {
     let cases: [(fn() -> Reply, _); 4] = [
-        (|| refusal(401, "Unauthorized"), "refused the credentials (401); log in again"),
-        (|| refusal(403, "no"), "403 Forbidden: no; try one namespace, with --namespace"),
-        (|| Reply::Stall, "did not answer: --request-timeout of 2s passed"),
-        (|| Reply::HangUp, "check the context, and that the server is up"),
+        (
+            || refusal(401, "Unauthorized"),
+            "refused the credentials (401); log in again",
+        ),
+        (
+            || refusal(403, "no"),
+            "403 Forbidden: no; try one namespace, with --namespace",
+        ),
+        (
+            || Reply::Stall,
+            "did not answer: --request-timeout of 2s passed",
+        ),
+        (
+            || Reply::HangUp,
+            "check the context, and that the server is up",
+        ),
     ];
     for (fault, words) in cases {
         let server = Server::with(many(1));
         server.script(move |_, _| Some(fault()));
         let outcome = server.run(&["--delete", "--request-timeout=2s"]);
         assert_fails(&outcome, 3, words);
-        assert_eq!((outcome.stdout.as_str(), server.state().requests.len()), ("", 1));
+        assert_eq!(
+            (outcome.stdout.as_str(), server.state().requests.len()),
+            ("", 1)
+        );
     }
 }
 
@@ -153,15 +194,25 @@ fn a_delete_whose_answer_is_lost_is_repeated_without_harm_to_a_new_pod() {
 fn refusals_exit_with_1_and_do_not_keep_the_other_pods() {
     let locked = many(300).map(|pod| with(pod, "metadata.namespace", "locked"));
     let server = Server::with(locked.chain(many(3)));
-    server.script(|request, _| match request.path.strip_prefix("/api/v1/namespaces/")? {
-        "shop/pods/web-00000" => Some(refusal(403, "a policy protects this pod")),
-        "shop/pods/web-00001" => Some(refusal(500, "failed calling webhook")),
-        path => path.starts_with("locked").then(|| refusal(403, "you cannot delete resource pods")),
-    });
+    server.script(
+        |request, _| match request.path.strip_prefix("/api/v1/namespaces/")? {
+            "shop/pods/web-00000" => Some(refusal(403, "a policy protects this pod")),
+            "shop/pods/web-00001" => Some(refusal(500, "failed calling webhook")),
+            path => path
+                .starts_with("locked")
+                .then(|| refusal(403, "you cannot delete resource pods")),
+        },
+    );
     let outcome = server.run(&["--delete"]);
     let summary = "Deleted 1 pod.\nThe server refused to delete 302 pods, such as:\n  locked/web-";
-    assert!(outcome.code == 1 && outcome.stdout.contains(summary), "{outcome:?}");
-    assert!(server.state().deletes().len() <= 32 + 3, "a namespace that refuses was asked again");
+    assert!(
+        outcome.code == 1 && outcome.stdout.contains(summary),
+        "{outcome:?}"
+    );
+    assert!(
+        server.state().deletes().len() <= 32 + 3,
+        "a namespace that refuses was asked again"
+    );
 }
 
 #[test]
@@ -180,7 +231,9 @@ fn a_signal_stops_it_with_exact_counts_and_a_rerun_finishes() {
         let server = Server::with(many(30));
         server.script(|_, state| (state.pods.len() <= 20).then(|| retry_after(429, 200)));
         let run = server.spawn(&["--delete", "--archive=pods.jsonl"]);
-        eventually("a refusal", || (server.state().deletes().len() > 10).then_some(()));
+        eventually("a refusal", || {
+            (server.state().deletes().len() > 10).then_some(())
+        });
         signal(&run, kind);
         let outcome = finish(run);
         assert_fails(&outcome, 3, "interrupted; run the same command again");
@@ -189,18 +242,26 @@ fn a_signal_stops_it_with_exact_counts_and_a_rerun_finishes() {
         assert!(outcome.stdout.ends_with(summary), "{outcome:?}");
 
         server.script(|_, _| None);
-        assert_eq!(server.json(&["--delete", "--archive=pods.jsonl"])["deletion"]["deleted"], 20);
+        assert_eq!(
+            server.json(&["--delete", "--archive=pods.jsonl"])["deletion"]["deleted"],
+            20
+        );
         assert_eq!(read_json_lines(server.home.at("/pods.jsonl")).len(), 50);
     }
 }
 
 #[test]
 fn a_signal_ends_a_run_whose_server_hangs() {
-    for (requests, words) in [(1, "interrupted; nothing was deleted"), (3, "interrupted; run")] {
+    for (requests, words) in [
+        (1, "interrupted; nothing was deleted"),
+        (3, "interrupted; run"),
+    ] {
         let server = Server::with(many(1));
         server.script(move |_, state| (state.requests.len() == requests).then_some(Reply::Stall));
         let run = server.spawn(&["--delete", "--request-timeout=1h"]);
-        eventually("the request", || (server.state().requests.len() == requests).then_some(()));
+        eventually("the request", || {
+            (server.state().requests.len() == requests).then_some(())
+        });
         signal(&run, Signal::SIGTERM);
         assert_fails(&finish(run), 3, words);
     }
@@ -209,7 +270,10 @@ fn a_signal_ends_a_run_whose_server_hangs() {
 #[test]
 fn nothing_is_deleted_if_the_counts_cannot_be_shown_first() {
     let server = Server::with(many(1));
-    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let full = std::fs::File::options()
+        .write(true)
+        .open("/dev/full")
+        .unwrap();
     let output = server.command(&["--delete"]).stdout(full).output().unwrap();
     assert_eq!((output.status.code(), server.names().len()), (Some(3), 1));
 }
@@ -218,8 +282,15 @@ fn nothing_is_deleted_if_the_counts_cannot_be_shown_first() {
 fn a_continue_token_that_comes_round_again_stops_it() {
     let server = Server::with([]);
     server.script(|request, _| {
-        let next =
-            if request.query.get("continue").is_some_and(|token| token == "a") { "b" } else { "a" };
+        let next = if request
+            .query
+            .get("continue")
+            .is_some_and(|token| token == "a")
+        {
+            "b"
+        } else {
+            "a"
+        };
         Some(reply(
             200,
             json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": []}),
@@ -234,12 +305,17 @@ fn a_web_page_is_no_deletion() {
     for code in [200, 404] {
         let server = Server::with(many(1));
         server.script(move |request, _| {
-            request.is_delete().then(|| reply(code, "<html>Sign in</html>"))
+            request
+                .is_delete()
+                .then(|| reply(code, "<html>Sign in</html>"))
         });
         let outcome = server.run(&["--delete", "-ojson"]);
         assert_fails(&outcome, 3, "not from an API server");
         assert_eq!(
-            json!([outcome.json()["deletion"]["deleted"], outcome.json()["deletion"]["remaining"]]),
+            json!([
+                outcome.json()["deletion"]["deleted"],
+                outcome.json()["deletion"]["remaining"]
+            ]),
             json!([0, 1])
         );
     }

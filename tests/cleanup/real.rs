@@ -2,27 +2,16 @@
 
 use std::process::Stdio;
 
-use nix::sys::signal::Signal;
-use serde_json::Value;
-use serde_json::json;
-
-use crate::scripted::finish;
-use crate::scripted::left;
-use crate::scripted::names;
-use crate::scripted::signal;
-use evictcast_testkit::api_server::Cluster;
-use evictcast_testkit::api_server::Process;
-use evictcast_testkit::api_server::cleanup;
-use evictcast_testkit::api_server::crashed;
-use evictcast_testkit::api_server::evicted;
-use evictcast_testkit::api_server::evicted_politely;
-use evictcast_testkit::api_server::owner;
-use evictcast_testkit::api_server::peak_memory;
-use evictcast_testkit::api_server::running;
-use evictcast_testkit::api_server::with;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::eventually;
+use evictcast_testkit::api_server::{
+    Cluster, Process, cleanup, crashed, evicted, evicted_politely, owner, peak_memory, running,
+    with,
+};
+use evictcast_testkit::run::{Outcome, eventually};
 use evictcast_testkit::tree::read_json_lines;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::scripted::{finish, left, names, signal};
 
 fn report(cluster: &Cluster, args: &[&str]) -> Value {
     let outcome = Outcome::of(cleanup(&cluster.service_account(), args).arg("--output=json"));
@@ -43,7 +32,10 @@ fn the_account_can_do_nothing_else(cluster: &Cluster) {
         "delete namespace shop",
     ] {
         let outcome = cluster.kubectl(&cluster.service_account(), attempt);
-        assert!(outcome.stderr.contains("(Forbidden)"), "{attempt}: {outcome:?}");
+        assert!(
+            outcome.stderr.contains("(Forbidden)"),
+            "{attempt}: {outcome:?}"
+        );
     }
     let role: Value =
         serde_json::from_str(&cluster.must("get clusterrole evictcast-cleanup -o json")).unwrap();
@@ -57,7 +49,13 @@ fn the_cron_job_is_sound(cluster: &Cluster) -> Vec<String> {
     let text = cluster.must("get cronjob evictcast-cleanup -n evictcast-cleanup -o json");
     let spec = &serde_json::from_str::<Value>(&text).unwrap()["spec"];
     let job = &spec["jobTemplate"]["spec"];
-    assert_eq!([&spec["successfulJobsHistoryLimit"], &spec["failedJobsHistoryLimit"]], [3, 3]);
+    assert_eq!(
+        [
+            &spec["successfulJobsHistoryLimit"],
+            &spec["failedJobsHistoryLimit"]
+        ],
+        [3, 3]
+    );
     assert_eq!(job["ttlSecondsAfterFinished"], 86_400);
     let pod = &job["template"]["spec"];
     assert_eq!(pod["serviceAccountName"], "evictcast-cleanup");
@@ -68,7 +66,9 @@ fn the_cron_job_is_sound(cluster: &Cluster) -> Vec<String> {
 
 #[test]
 fn the_service_account_deletes_3000_failed_pods_in_flat_memory_and_touches_no_other() {
-    let Some(cluster) = Cluster::start(&[]) else { return };
+    let Some(cluster) = Cluster::start(&[]) else {
+        return;
+    };
     let namespaces = ["shop", "shop-eu", "tools"];
     for name in &namespaces {
         cluster.add_namespace(name);
@@ -82,10 +82,18 @@ fn the_service_account_deletes_3000_failed_pods_in_flat_memory_and_touches_no_ot
             _ => evicted(namespace, &name),
         }
     };
-    cluster.add_pods((0..3000).step_by(20).map(|n| running("shop", &format!("web-{n:05}-up"))));
+    cluster.add_pods(
+        (0..3000)
+            .step_by(20)
+            .map(|n| running("shop", &format!("web-{n:05}-up"))),
+    );
     cluster.add_pods(["Pending", "Unknown", "Succeeded"].map(|phase| {
         // The reason is that of an evicted pod. Only the phase protects these.
-        with(evicted("tools", &phase.to_lowercase()), "status.phase", phase)
+        with(
+            evicted("tools", &phase.to_lowercase()),
+            "status.phase",
+            phase,
+        )
     }));
     cluster.add_pods([evicted_politely("shop", "polite")]);
     the_account_can_do_nothing_else(&cluster);
@@ -103,8 +111,9 @@ fn the_service_account_deletes_3000_failed_pods_in_flat_memory_and_touches_no_ot
 
     let counted = report(&cluster, &[]);
     let reasons = counted["failed"]["reasons"].as_array().unwrap().iter();
-    let reasons: Value =
-        reasons.map(|entry| json!([entry["reason"], entry["resource"], entry["pods"]])).collect();
+    let reasons: Value = reasons
+        .map(|entry| json!([entry["reason"], entry["resource"], entry["pods"]]))
+        .collect();
     let expected = json!([
         ["Evicted", "memory", 2400],
         ["ContainerStatusUnknown", null, 300],
@@ -112,44 +121,87 @@ fn the_service_account_deletes_3000_failed_pods_in_flat_memory_and_touches_no_ot
     ]);
     assert_eq!(reasons, expected);
     assert_eq!(counted["failed"]["owners"][0]["still_producing"], true);
-    assert_eq!([&counted["selected"], &counted["succeeded"]["pods"]], [3000, 2]);
+    assert_eq!(
+        [&counted["selected"], &counted["succeeded"]["pods"]],
+        [3000, 2]
+    );
     let scheduled: Vec<&str> = scheduled[1..].iter().map(String::as_str).collect();
-    assert_eq!(left(&report(&cluster, &scheduled)), json!({"too-recent": 3000}));
+    assert_eq!(
+        left(&report(&cluster, &scheduled)),
+        json!({"too-recent": 3000})
+    );
 
     let many = delete("many.jsonl");
-    assert!(cluster.pods("") == others, "a Failed pod is left, or another was written to");
+    assert!(
+        cluster.pods("") == others,
+        "a Failed pod is left, or another was written to"
+    );
     let typed = |pod| with(with(pod, "apiVersion", "v1"), "kind", "Pod");
     let archived = read_json_lines(cluster.home.at("/many.jsonl"));
-    assert!(archived == before.into_iter().map(typed).collect::<Vec<_>>(), "the archive differs");
-    assert_eq!(cluster.must("create --dry-run=client -o name -f few.jsonl").lines().count(), 300);
+    assert!(
+        archived == before.into_iter().map(typed).collect::<Vec<_>>(),
+        "the archive differs"
+    );
+    assert_eq!(
+        cluster
+            .must("create --dry-run=client -o name -f few.jsonl")
+            .lines()
+            .count(),
+        300
+    );
     // Holding on to the pods would take at least as much as their archive.
     let archive = cluster.home.at("/many.jsonl").metadata().unwrap().len() / 1024;
-    assert!(many < few + archive / 2, "{few} KiB for 300 pods, and {many} KiB for 3,000");
+    assert!(
+        many < few + archive / 2,
+        "{few} KiB for 300 pods, and {many} KiB for 3,000"
+    );
 }
 
 #[test]
 fn the_api_server_protects_changed_pods_and_its_jobs_finalizers_and_expiry_are_understood() {
     // With no cache, a continue token lasts only until etcd is next compacted.
     let flags = ["--watch-cache=false", "--etcd-compaction-interval=1s"];
-    let Some(cluster) = Cluster::start(&flags) else { return };
+    let Some(cluster) = Cluster::start(&flags) else {
+        return;
+    };
     pods_that_change_after_the_list_survive(&cluster);
     jobs_are_read_if_that_is_allowed(&cluster);
     a_finalizer_holds_its_pod(&cluster);
     an_expired_list_is_carried_on(&cluster);
 
-    let outcome = Outcome::of(&mut cleanup(&cluster.service_account(), &["-l", "app in (web"]));
-    assert!(outcome.code == 2 && outcome.stderr.contains("--selector"), "{outcome:?}");
+    let outcome = Outcome::of(&mut cleanup(
+        &cluster.service_account(),
+        &["-l", "app in (web"],
+    ));
+    assert!(
+        outcome.code == 2 && outcome.stderr.contains("--selector"),
+        "{outcome:?}"
+    );
 }
 
 fn pods_that_change_after_the_list_survive(cluster: &Cluster) {
     cluster.add_namespace("race");
     let all = ["a", "b", "c", "x-gone", "y-labelled", "z-replaced"];
     cluster.add_pods(all.map(|name| evicted("race", name)));
-    let args = ["-n=race", "--delete", "--rate=1", "--archive=race.jsonl", "--output=json"];
+    let args = [
+        "-n=race",
+        "--delete",
+        "--rate=1",
+        "--archive=race.jsonl",
+        "--output=json",
+    ];
     let mut command = cleanup(&cluster.service_account(), &args);
-    let run = Process(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+    let run = Process(
+        command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
     let archive = cluster.home.at("/race.jsonl");
-    eventually("the archive", || archive.metadata().ok().filter(|file| file.len() > 0));
+    eventually("the archive", || {
+        archive.metadata().ok().filter(|file| file.len() > 0)
+    });
 
     signal(&run, Signal::SIGSTOP);
     cluster.must("delete pods -n race x-gone z-replaced");
@@ -161,31 +213,55 @@ fn pods_that_change_after_the_list_survive(cluster: &Cluster) {
     assert_eq!([&deletion["deleted"], &deletion["changed"]], [3, 3]);
     let survivors = cluster.pods("metadata.namespace=race");
     assert_eq!(names(&survivors), ["y-labelled", "z-replaced"]);
-    assert!(survivors.iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null()));
+    assert!(
+        survivors
+            .iter()
+            .all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+    );
 }
 
 fn jobs_are_read_if_that_is_allowed(cluster: &Cluster) {
     cluster.add_namespace("batch");
     let create = |name| {
-        cluster.must(&format!("create job {name} -n batch --image=a -o jsonpath={{.metadata.uid}}"))
+        cluster.must(&format!(
+            "create job {name} -n batch --image=a -o jsonpath={{.metadata.uid}}"
+        ))
     };
-    let jobs = [("busy", create("busy")), ("done", create("done")), ("gone", "old".to_owned())];
+    let jobs = [
+        ("busy", create("busy")),
+        ("done", create("done")),
+        ("gone", "old".to_owned()),
+    ];
     let conditions =
         ["FailureTarget", "Failed"].map(|kind| json!({"type": kind, "status": "True"}));
     let patch = json!({"status": {"startTime": "2026-01-01T00:00:00Z", "conditions": conditions}});
-    cluster.must(&format!("patch job done -n batch --subresource=status --type=merge -p {patch}"));
+    cluster.must(&format!(
+        "patch job done -n batch --subresource=status --type=merge -p {patch}"
+    ));
     cluster.add_pods(jobs.map(|(job, uid)| {
         let owners = [owner("batch/v1", "Job", job, &uid)];
-        with(crashed("batch", job, "Error"), "metadata.ownerReferences", owners.to_vec())
+        with(
+            crashed("batch", job, "Error"),
+            "metadata.ownerReferences",
+            owners.to_vec(),
+        )
     }));
 
     let blind = report(cluster, &["-n=batch", "--delete"]);
     assert_eq!(left(&blind), json!({"job-unknown": 3}));
-    assert!(blind["left"][0]["message"].as_str().unwrap().contains("403 Forbidden"), "{blind}");
+    assert!(
+        blind["left"][0]["message"]
+            .as_str()
+            .unwrap()
+            .contains("403 Forbidden"),
+        "{blind}"
+    );
 
     // These are the commands that docs/cleanup.md gives.
     let manual = include_str!("../../docs/cleanup.md").replace(" \\\n  ", " ");
-    let grants = manual.lines().filter_map(|line| line.strip_prefix("kubectl create cluster"));
+    let grants = manual
+        .lines()
+        .filter_map(|line| line.strip_prefix("kubectl create cluster"));
     for rest in grants {
         drop(cluster.must(&format!("create cluster{rest}")));
     }
@@ -198,12 +274,25 @@ fn jobs_are_read_if_that_is_allowed(cluster: &Cluster) {
 
 fn a_finalizer_holds_its_pod(cluster: &Cluster) {
     cluster.add_namespace("held");
-    cluster.add_pods([with(evicted("held", "a"), "metadata.finalizers", vec!["example.com/hold"])]);
+    cluster.add_pods([with(
+        evicted("held", "a"),
+        "metadata.finalizers",
+        vec!["example.com/hold"],
+    )]);
     let first = report(cluster, &["-n=held", "--delete"]);
-    assert_eq!([&first["deletion"]["deleted"], &first["deletion"]["held"]], [0, 1]);
-    assert_eq!(left(&report(cluster, &["-n=held", "--delete"])), json!({"terminating": 1}));
+    assert_eq!(
+        [&first["deletion"]["deleted"], &first["deletion"]["held"]],
+        [0, 1]
+    );
+    assert_eq!(
+        left(&report(cluster, &["-n=held", "--delete"])),
+        json!({"terminating": 1})
+    );
     let pods = cluster.pods("metadata.namespace=held");
-    assert_eq!(pods[0]["metadata"]["finalizers"], json!(["example.com/hold"]));
+    assert_eq!(
+        pods[0]["metadata"]["finalizers"],
+        json!(["example.com/hold"])
+    );
 }
 
 fn an_expired_list_is_carried_on(cluster: &Cluster) {
@@ -213,6 +302,9 @@ fn an_expired_list_is_carried_on(cluster: &Cluster) {
     let outcome = Outcome::of(&mut cleanup(&cluster.service_account(), &args));
     assert!(outcome.stderr.contains("The list expired"), "{outcome:?}");
     assert!(outcome.stderr.contains(" of 260 done"), "{outcome:?}");
-    assert_eq!((outcome.code, &outcome.json()["deletion"]["deleted"]), (0, &json!(260)));
+    assert_eq!(
+        (outcome.code, &outcome.json()["deletion"]["deleted"]),
+        (0, &json!(260))
+    );
     assert_eq!(cluster.pods("metadata.namespace=slow").len(), 0);
 }

@@ -1,31 +1,18 @@
 //! A loopback API server that lists and deletes pods, and misbehaves as a test's script says.
 
-use evictcast_testkit::server::Reply;
-use evictcast_testkit::server::Request;
-use evictcast_testkit::server::StandIn;
-use evictcast_testkit::server::reply;
 use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::process::Command;
-use std::process::Stdio;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, SystemTime};
 
-use nix::sys::signal::Signal;
-use nix::sys::signal::kill;
-use nix::unistd::Pid;
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_testkit::api_server::Process;
-use evictcast_testkit::api_server::cleanup;
-use evictcast_testkit::api_server::kubeconfig;
-use evictcast_testkit::api_server::with;
+use evictcast_testkit::api_server::{Process, cleanup, kubeconfig, with};
 use evictcast_testkit::run::Outcome;
+use evictcast_testkit::server::{Reply, Request, StandIn, reply};
 use evictcast_testkit::tree::Tree;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
 
 /// The server's clock stands still, far from the real one.
 fn now() -> SystemTime {
@@ -42,11 +29,17 @@ pub(crate) fn aged(pod: Value, minutes: u64) -> Value {
 }
 
 pub(crate) fn is_second_list(request: &Request) -> bool {
-    request.query.get("fieldSelector").is_some_and(|fields| fields == "status.phase=Failed")
+    request
+        .query
+        .get("fieldSelector")
+        .is_some_and(|fields| fields == "status.phase=Failed")
 }
 
 pub(crate) fn refusal(code: u16, message: &str) -> Reply {
-    reply(code, json!({"kind": "Status", "code": code, "message": message}))
+    reply(
+        code,
+        json!({"kind": "Status", "code": code, "message": message}),
+    )
 }
 
 pub(crate) fn retry_after(code: u16, seconds: u32) -> Reply {
@@ -66,14 +59,24 @@ impl State {
         self.version += 1;
         let metadata = pod["metadata"].as_object_mut().unwrap();
         metadata.insert("resourceVersion".into(), self.version.to_string().into());
-        metadata.entry("uid").or_insert(format!("uid-{}", self.version).into());
-        metadata.entry("creationTimestamp").or_insert(minutes_ago(60).into());
-        let key = ["namespace", "name"].map(|key| metadata[key].as_str().unwrap()).join("/");
+        metadata
+            .entry("uid")
+            .or_insert(format!("uid-{}", self.version).into());
+        metadata
+            .entry("creationTimestamp")
+            .or_insert(minutes_ago(60).into());
+        let key = ["namespace", "name"]
+            .map(|key| metadata[key].as_str().unwrap())
+            .join("/");
         self.pods.insert(key, pod);
     }
 
     pub(crate) fn deletes(&self) -> Vec<Request> {
-        self.requests.iter().filter(|request| request.is_delete()).cloned().collect()
+        self.requests
+            .iter()
+            .filter(|request| request.is_delete())
+            .cloned()
+            .collect()
     }
 
     /// A list ignores its selectors, so that only the client keeps other pods safe.
@@ -82,7 +85,9 @@ impl State {
         match parts[1..] {
             ["api", "v1", "namespaces", namespace, "pods", name] if request.is_delete() => {
                 let key = format!("{namespace}/{name}");
-                let Some(pod) = self.pods.get(&key) else { return refusal(404, "not found") };
+                let Some(pod) = self.pods.get(&key) else {
+                    return refusal(404, "not found");
+                };
                 let options = request.json();
                 let mut preconditions = options["preconditions"].as_object().into_iter().flatten();
                 if preconditions.any(|(field, value)| pod["metadata"][field] != *value) {
@@ -93,13 +98,18 @@ impl State {
             ["api", "v1", .., "pods"] if !request.is_delete() => {
                 let after = request.query.get("continue").cloned().unwrap_or_default();
                 let mut rest = self.pods.range((Bound::Excluded(after), Bound::Unbounded));
-                let page: Vec<_> =
-                    rest.by_ref().take(request.query["limit"].parse().unwrap()).collect();
+                let page: Vec<_> = rest
+                    .by_ref()
+                    .take(request.query["limit"].parse().unwrap())
+                    .collect();
                 let token = rest.next().map_or("", |_| page.last().unwrap().0);
                 let metadata =
                     json!({"resourceVersion": self.version.to_string(), "continue": token});
                 let items: Vec<_> = page.iter().map(|(_, pod)| pod).collect();
-                reply(200, format!(r#"{{"metadata":{metadata},"items":{:#}}}"#, json!(items)))
+                reply(
+                    200,
+                    format!(r#"{{"metadata":{metadata},"items":{:#}}}"#, json!(items)),
+                )
             }
             _ => refusal(403, "not allowed"),
         }
@@ -133,7 +143,12 @@ impl Server {
             reply.with_header("Date", httpdate::fmt_http_date(now()))
         });
         let config = kubeconfig(json!({"server": url}), json!({"token": "hunter2"}));
-        Self { state, script, url, home: Tree::new().file("/kubeconfig", config) }
+        Self {
+            state,
+            script,
+            url,
+            home: Tree::new().file("/kubeconfig", config),
+        }
     }
 
     /// The script sees each request first. Where it gives `None`, the server answers as usual.
@@ -164,7 +179,13 @@ impl Server {
     }
 
     pub(crate) fn spawn(&self, args: &[&str]) -> Process {
-        Process(self.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        Process(
+            self.command(args)
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// The JSON of a run that must succeed.
@@ -176,13 +197,17 @@ impl Server {
 }
 
 pub(crate) fn names<'a>(pods: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
-    pods.into_iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+    pods.into_iter()
+        .map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// How many pods a report leaves, by the reason.
 pub(crate) fn left(report: &Value) -> Value {
     let entries = report["left"].as_array().unwrap().iter();
-    entries.map(|entry| (entry["why"].as_str().unwrap(), entry["pods"].clone())).collect()
+    entries
+        .map(|entry| (entry["why"].as_str().unwrap(), entry["pods"].clone()))
+        .collect()
 }
 
 pub(crate) fn signal(process: &Process, signal: Signal) {
@@ -192,7 +217,11 @@ pub(crate) fn signal(process: &Process, signal: Signal) {
 pub(crate) fn finish(mut process: Process) -> Outcome {
     let stdout = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
     let stderr = std::io::read_to_string(process.0.stderr.take().unwrap()).unwrap();
-    Outcome { code: process.0.wait().unwrap().code().unwrap(), stdout, stderr }
+    Outcome {
+        code: process.0.wait().unwrap().code().unwrap(),
+        stdout,
+        stderr,
+    }
 }
 
 pub(crate) fn many(count: usize) -> impl Iterator<Item = Value> {
@@ -201,5 +230,8 @@ pub(crate) fn many(count: usize) -> impl Iterator<Item = Value> {
 
 #[track_caller]
 pub(crate) fn assert_fails(outcome: &Outcome, code: i32, words: &str) {
-    assert!(outcome.code == code && outcome.stderr.contains(words), "{outcome:?}");
+    assert!(
+        outcome.code == code && outcome.stderr.contains(words),
+        "{outcome:?}"
+    );
 }

@@ -3,15 +3,10 @@
 use std::net::TcpStream;
 use std::process::Command;
 
-use nix::sys::resource::Resource;
-use nix::sys::resource::getrlimit;
-use nix::sys::resource::setrlimit;
-use serde_json::Value;
-
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::{Served, binary, eventually};
 use evictcast_testkit::tree::Tree;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use serde_json::Value;
 
 #[test]
 fn it_serves_its_routes_and_stops_cleanly() {
@@ -24,17 +19,27 @@ fn it_serves_its_routes_and_stops_cleanly() {
     agent.wait_for(r#"node_condition{condition="MemoryPressure",status="true"} 1"#);
     agent.wait_for(r#"finding{id="imagefs-unwatched",severity="critical"} 1"#);
     let status: Value = serde_json::from_str(&agent.get("/api/v1/status").1).unwrap();
-    assert_eq!(status["signals"]["memory.available"]["thresholds"][0]["headroom"], -1 << 30);
     assert_eq!(
-        [agent.get("/healthz").0, agent.get("/other").0, agent.request("POST", "/metrics").0],
+        status["signals"]["memory.available"]["thresholds"][0]["headroom"],
+        -1 << 30
+    );
+    assert_eq!(
+        [
+            agent.get("/healthz").0,
+            agent.get("/other").0,
+            agent.request("POST", "/metrics").0
+        ],
         [200, 404, 405]
     );
 
     let (code, log) = agent.stop();
     assert_eq!(code, Some(0));
-    for said in
-        ["MemoryPressure is True", "critical imagefs-unwatched", "--root-dir=", "INFO stopped"]
-    {
+    for said in [
+        "MemoryPressure is True",
+        "critical imagefs-unwatched",
+        "--root-dir=",
+        "INFO stopped",
+    ] {
         assert_eq!(log.matches(said).count(), 1, "{said} in\n{log}");
     }
 }
@@ -68,16 +73,25 @@ fn a_failed_reader_loses_its_series_until_it_recovers() {
 fn it_follows_a_restart_into_refused_settings_and_out_again() {
     let tree = Tree::with_kubelet("");
     let agent = tree.agent(&[]);
-    let tree =
-        tree.remove("/proc/100").config("evictionHard: {memory.available: 1gb}").kubelet(101, "");
+    let tree = tree
+        .remove("/proc/100")
+        .config("evictionHard: {memory.available: 1gb}")
+        .kubelet(101, "");
     agent.wait_for("settings_refused 1");
     agent.wait_for(r#"signal_available_bytes{signal="memory.available"} 6442450944"#);
-    let _tree =
-        tree.remove("/proc/101").config("evictionHard: {memory.available: 1Gi}").kubelet(102, "");
+    let _tree = tree
+        .remove("/proc/101")
+        .config("evictionHard: {memory.available: 1Gi}")
+        .kubelet(102, "");
     let scrape =
         agent.wait_for(r#"threshold_bytes{kind="hard",signal="memory.available"} 1073741824"#);
     assert!(scrape.contains("evictcast_settings_refused 0\n"));
-    assert!(agent.stop().1.contains("The kubelet would refuse /etc/kubelet.yaml:3"));
+    assert!(
+        agent
+            .stop()
+            .1
+            .contains("The kubelet would refuse /etc/kubelet.yaml:3")
+    );
 }
 
 #[test]
@@ -86,8 +100,13 @@ fn idle_connections_do_not_lock_out_a_scrape() {
     let agent = tree.agent(&[]);
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
-    let _idle: Vec<_> = (0..1000).map(|_| TcpStream::connect(&agent.address).unwrap()).collect();
-    assert_eq!(["/metrics", "/healthz"].map(|path| agent.get(path).0), [200, 200]);
+    let _idle: Vec<_> = (0..1000)
+        .map(|_| TcpStream::connect(&agent.address).unwrap())
+        .collect();
+    assert_eq!(
+        ["/metrics", "/healthz"].map(|path| agent.get(path).0),
+        [200, 200]
+    );
 }
 
 #[test]

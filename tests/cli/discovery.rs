@@ -1,11 +1,7 @@
 //! Finding the kubelet and the runtime on hosts of many shapes.
 
+use evictcast_testkit::tree::{HEADER, Tree, folders, read_json};
 use serde_json::json;
-
-use evictcast_testkit::tree::HEADER;
-use evictcast_testkit::tree::Tree;
-use evictcast_testkit::tree::folders;
-use evictcast_testkit::tree::read_json;
 
 #[test]
 fn every_miniature_node_gives_its_expected_settings() {
@@ -15,7 +11,14 @@ fn every_miniature_node_gives_its_expected_settings() {
         let tree = Tree::of_node(&case);
         let expected = read_json(case.join("expected.json"));
         let config = tree.json(&["config"]);
-        for key in ["root_dir", "runtime", "runtime_root", "hard", "soft", "dedicated_imagefs"] {
+        for key in [
+            "root_dir",
+            "runtime",
+            "runtime_root",
+            "hard",
+            "soft",
+            "dedicated_imagefs",
+        ] {
             assert_eq!(config[key], expected[key], "{}: {key}", case.display());
         }
     }
@@ -24,7 +27,10 @@ fn every_miniature_node_gives_its_expected_settings() {
 #[test]
 fn with_no_kubelet_the_defaults_apply_and_it_says_so() {
     let outcome = Tree::bare().run(&["status"]);
-    assert!(outcome.stdout.contains("No kubelet was found on this host"), "{outcome:?}");
+    assert!(
+        outcome.stdout.contains("No kubelet was found on this host"),
+        "{outcome:?}"
+    );
     let config = Tree::bare().json(&["config"]);
     assert_eq!(config["hard"]["memory.available"], "100Mi");
     assert_eq!(config["filesystems"]["nodefs"]["mount_point"], "/");
@@ -62,8 +68,8 @@ fn a_kubelet_in_a_container_resolves_paths_in_its_own_mounts() {
 
 #[test]
 fn a_bind_mount_is_the_filesystem_that_it_comes_from() {
-    let table = "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 8:17 / /data rw - xfs /dev/sdb1 rw\n\
-                 3 1 8:17 /k /var/lib/kubelet rw - xfs /dev/sdb1 rw\n";
+    let table = "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 8:17 / /data rw - xfs /dev/sdb1 rw\n3 1 \
+                 8:17 /k /var/lib/kubelet rw - xfs /dev/sdb1 rw\n";
     let tree = Tree::with_kubelet("")
         .file("/proc/1/mountinfo", table)
         .link("/var/lib/containerd", "/data/c");
@@ -85,9 +91,14 @@ fn containerds_imagefs_is_its_snapshotters_directory() {
         "/imported/io.containerd.snapshotter.v1.overlayfs"
     );
     let version_3 = "version = 3\n[plugins.'io.containerd.cri.v1.images']\nsnapshotter = 'soci'\n";
-    assert_eq!(imagefs(version_3), "/var/lib/containerd/io.containerd.snapshotter.v1.soci");
     assert_eq!(
-        imagefs(&format!("{version_3}[proxy_plugins.soci.exports]\nroot = '/soci'")),
+        imagefs(version_3),
+        "/var/lib/containerd/io.containerd.snapshotter.v1.soci"
+    );
+    assert_eq!(
+        imagefs(&format!(
+            "{version_3}[proxy_plugins.soci.exports]\nroot = '/soci'"
+        )),
         "/soci"
     );
     assert_eq!(
@@ -107,7 +118,10 @@ fn crio_with_an_image_store_splits_imagefs_from_containerfs() {
         .file("/etc/crio/crio.conf.d/10-root", "[crio]\nroot = '/graph'");
     let status = tree.json(&["status"]);
     assert_eq!(status["filesystems"]["imagefs"]["mount_point"], "/images");
-    assert_eq!(status["filesystems"]["containerfs"]["directory"], "/graph/overlay-containers");
+    assert_eq!(
+        status["filesystems"]["containerfs"]["directory"],
+        "/graph/overlay-containers"
+    );
     assert_eq!(
         status["signals"]["containerfs.available"]["thresholds"][0]["copied_from"],
         "nodefs.available"
@@ -125,7 +139,10 @@ fn dockershim_prefers_a_mount_on_the_storage_drivers_directory() {
         (&json!("docker"), &json!(true))
     );
     assert_eq!(
-        (&config["kubelet"]["version"], &config["kubelet"]["version_assumed"]),
+        (
+            &config["kubelet"]["version"],
+            &config["kubelet"]["version_assumed"]
+        ),
         (&json!("1.23"), &json!(true))
     );
 }
@@ -135,17 +152,29 @@ fn an_unknown_runtime_is_not_guessed_at() {
     let tree = Tree::with_kubelet("containerRuntimeEndpoint: unix:///run/other.sock");
     let config = tree.json(&["config"]);
     assert!(config["runtime"].is_null() && config["runtime_root"].is_null());
-    assert!(config["unknown"]["runtime_root"].as_str().unwrap().contains("--runtime-root"));
-    assert_eq!(tree.json(&["config", "--runtime-root=/x/"])["runtime_root"], "/x");
+    assert!(
+        config["unknown"]["runtime_root"]
+            .as_str()
+            .unwrap()
+            .contains("--runtime-root")
+    );
+    assert_eq!(
+        tree.json(&["config", "--runtime-root=/x/"])["runtime_root"],
+        "/x"
+    );
 }
 
 #[test]
 fn an_older_k3s_has_built_in_flags_that_a_kubelet_arg_replaces() {
     let unit = "[Service]\nExecStart=/usr/local/bin/k3s agent '--data-dir' '/d' --token hunter2\n";
-    let tree =
-        Tree::bare().process(9, "k3s-agent").file("/etc/systemd/system/k3s-agent.service", unit);
+    let tree = Tree::bare()
+        .process(9, "k3s-agent")
+        .file("/etc/systemd/system/k3s-agent.service", unit);
     let config = tree.json(&["config"]);
-    assert_eq!(config["hard"], json!({"nodefs.available": "5%", "imagefs.available": "5%"}));
+    assert_eq!(
+        config["hard"],
+        json!({"nodefs.available": "5%", "imagefs.available": "5%"})
+    );
     assert_eq!(config["runtime_root"], "/d/agent/containerd");
 
     let tree = tree
@@ -158,7 +187,10 @@ fn an_older_k3s_has_built_in_flags_that_a_kubelet_arg_replaces() {
             "kubelet-arg+: ['--eviction-hard=pid.available<5%']\n",
         );
     let config = tree.json(&["config"]);
-    assert_eq!(config["hard"], json!({"memory.available": "1Gi", "pid.available": "5%"}));
+    assert_eq!(
+        config["hard"],
+        json!({"memory.available": "1Gi", "pid.available": "5%"})
+    );
     assert!(!config.to_string().contains("hunter2"));
 }
 
@@ -180,11 +212,13 @@ fn a_file_changed_since_the_kubelet_started_is_marked_unverified() {
 
 #[test]
 fn a_kubelet_is_found_behind_an_interpreter_or_hyperkube() {
-    for (name, command) in
-        [("kubelet", "/bin/sh /usr/bin/kubelet"), ("hyperkube", "/hyperkube kubelet")]
-    {
-        let tree =
-            Tree::bare().process(9, &format!("{command} --root-dir /k")).file("/proc/9/comm", name);
+    for (name, command) in [
+        ("kubelet", "/bin/sh /usr/bin/kubelet"),
+        ("hyperkube", "/hyperkube kubelet"),
+    ] {
+        let tree = Tree::bare()
+            .process(9, &format!("{command} --root-dir /k"))
+            .file("/proc/9/comm", name);
         assert_eq!(tree.json(&["config"])["root_dir"], "/k");
     }
 }

@@ -1,15 +1,8 @@
 //! `doctor` on whole nodes.
 
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::evictcast;
-use evictcast_testkit::tree::HEADER;
-use evictcast_testkit::tree::Tree;
-use evictcast_testkit::tree::fixture;
-use evictcast_testkit::tree::folders;
-use evictcast_testkit::tree::read_json;
+use evictcast_testkit::run::{Outcome, evictcast};
+use evictcast_testkit::tree::{HEADER, Tree, fixture, folders, read_json};
+use serde_json::{Value, json};
 
 pub(crate) fn ids(report: &Value) -> Vec<&str> {
     report["findings"]
@@ -71,13 +64,18 @@ fn a_fix_is_in_the_form_that_the_node_uses() {
         ),
         (
             "kubeadm-crlf-one-threshold",
-            "ConfigMap kube-system/kubelet-config, set:\n    evictionHard:\n      imagefs.available: \"15%\"",
+            "ConfigMap kube-system/kubelet-config, set:\n    evictionHard:\n      \
+             imagefs.available: \"15%\"",
         ),
         (
             "k3s-drop-ins",
-            "/etc/rancher/k3s/config.yaml, set:\n    kubelet-arg:\n      - \"eviction-hard=imagefs.available<5%,",
+            "/etc/rancher/k3s/config.yaml, set:\n    kubelet-arg:\n      - \
+             \"eviction-hard=imagefs.available<5%,",
         ),
-        ("microk8s-snap", "args/kubelet, set:\n    --eviction-hard=\"imagefs.available<1Gi,"),
+        (
+            "microk8s-snap",
+            "args/kubelet, set:\n    --eviction-hard=\"imagefs.available<1Gi,",
+        ),
     ] {
         let text = doctor(case, &[]).stdout;
         assert!(text.contains(said), "{text}");
@@ -96,12 +94,17 @@ fn the_disk_map_shows_what_each_filesystem_holds_and_what_guards_it() {
         json!(["/", ["/var/lib/kubelet"], "10%"])
     );
     assert_eq!(
-        json!([disks[1]["mount_point"], disks[1]["directories"], disks[1]["thresholds"]]),
+        json!([
+            disks[1]["mount_point"],
+            disks[1]["directories"],
+            disks[1]["thresholds"]
+        ]),
         json!(["/data", ["/data/docker", "/data/docker/containers"], []])
     );
     let text = doctor("tke-docker-data-disk", &[]).stdout;
     assert!(
-        text.lines().any(|line| line.starts_with("/data") && line.contains("NEVER EVICTS"))
+        text.lines()
+            .any(|line| line.starts_with("/data") && line.contains("NEVER EVICTS"))
             && text.contains("evicts at 90% full"),
         "{text}"
     );
@@ -143,31 +146,51 @@ fn a_configuration_is_judged_alone() {
     };
     assert_eq!(
         judge(""),
-        (0, "memory-unreserved pids-unprotected image-gc-after-eviction".to_owned())
+        (
+            0,
+            "memory-unreserved pids-unprotected image-gc-after-eviction".to_owned()
+        )
     );
     assert_eq!(
         judge("evictionHard: {memory.available: 1Gi}"),
-        (1, "defaults-dropped inodes-unwatched pids-unprotected".to_owned())
+        (
+            1,
+            "defaults-dropped inodes-unwatched pids-unprotected".to_owned()
+        )
     );
-    assert_eq!(judge("evictionHard: {}"), (1, "eviction-disabled".to_owned()));
-    assert_eq!(judge("evictionHard: {memory.available: 1GB}"), (1, "config-invalid".to_owned()));
+    assert_eq!(
+        judge("evictionHard: {}"),
+        (1, "eviction-disabled".to_owned())
+    );
+    assert_eq!(
+        judge("evictionHard: {memory.available: 1GB}"),
+        (1, "config-invalid".to_owned())
+    );
 }
 
 #[test]
 fn secrets_on_command_lines_and_in_files_reach_no_output() {
-    let unit = "[Service]\nEnvironment=KEY=hunter2\nEnvironmentFile=/e\nExecStart=/bin/kubelet --config=/etc/kubelet.yaml --token hunter2 hunter2";
-    let tree = Tree::with_kubelet(
-        "staticPodURLHeader: {Authorization: [hunter2]}\nevictonHard: hunter2",
-    )
-    .kubelet(
-        100,
-        "--manifest-url-header=a:hunter2 --container-runtime-endpoint=tcp://me:hunter2@host:1",
-    )
-    .file("/etc/systemd/system/kubelet.service", unit)
-    .file("/e", "export A='--token=hunter2 --root-dir=/k'\nhunter2 = x\n")
-    .file("/etc/docker/daemon.json", "{\"proxy\": hunter2}");
+    let unit = "[Service]\nEnvironment=KEY=hunter2\nEnvironmentFile=/e\nExecStart=/bin/kubelet \
+                --config=/etc/kubelet.yaml --token hunter2 hunter2";
+    let tree =
+        Tree::with_kubelet("staticPodURLHeader: {Authorization: [hunter2]}\nevictonHard: hunter2")
+            .kubelet(
+                100,
+                "--manifest-url-header=a:hunter2 \
+                 --container-runtime-endpoint=tcp://me:hunter2@host:1",
+            )
+            .file("/etc/systemd/system/kubelet.service", unit)
+            .file(
+                "/e",
+                "export A='--token=hunter2 --root-dir=/k'\nhunter2 = x\n",
+            )
+            .file("/etc/docker/daemon.json", "{\"proxy\": hunter2}");
     let agent = tree.agent(&[]);
-    let mut outputs = vec![agent.get("/metrics").1, agent.get("/api/v1/status").1, agent.stop().1];
+    let mut outputs = vec![
+        agent.get("/metrics").1,
+        agent.get("/api/v1/status").1,
+        agent.stop().1,
+    ];
     for (command, output) in ["status", "config", "doctor"]
         .into_iter()
         .flat_map(|command| [(command, "text"), (command, "json")])
@@ -184,7 +207,11 @@ fn secrets_on_command_lines_and_in_files_reach_no_output() {
 #[test]
 fn a_stopped_k0s_or_rke2_is_read_from_its_unit() {
     let k0s = Tree::bare()
-        .file("/etc/systemd/system/k0sworker.service", "[Service]\nExecStart=/bin/k0s worker --data-dir=/d --kubelet-extra-args=--eviction-hard=pid.available<9\\x20--v=2")
+        .file(
+            "/etc/systemd/system/k0sworker.service",
+            "[Service]\nExecStart=/bin/k0s worker --data-dir=/d \
+             --kubelet-extra-args=--eviction-hard=pid.available<9\\x20--v=2",
+        )
         .file("/run/k0s/kubelet/config.yaml", HEADER)
         .json(&["config"]);
     assert_eq!(
@@ -209,11 +236,23 @@ fn flags_are_judged_alone_too() {
         let outcome = evictcast(&["doctor", "--no-host", "--output=json", flag]);
         (outcome.code, ids(&outcome.json())[0].to_owned())
     };
-    assert_eq!(judge("--eviction-hard=memory.available<256Mi"), (1, "defaults-dropped".to_owned()));
-    assert_eq!(judge("--eviction-hard=memory.available<1GB"), (1, "config-invalid".to_owned()));
-    assert_eq!(judge("--kube-reserved=memory=1500Gi"), (1, "reservation-implausible".to_owned()));
+    assert_eq!(
+        judge("--eviction-hard=memory.available<256Mi"),
+        (1, "defaults-dropped".to_owned())
+    );
+    assert_eq!(
+        judge("--eviction-hard=memory.available<1GB"),
+        (1, "config-invalid".to_owned())
+    );
+    assert_eq!(
+        judge("--kube-reserved=memory=1500Gi"),
+        (1, "reservation-implausible".to_owned())
+    );
     assert_eq!(evictcast(&["doctor", "--no-host"]).code, 2);
-    for flag in ["--kube-reserved=cpu=100", "--kube-reserved=ephemeral-storage=1m"] {
+    for flag in [
+        "--kube-reserved=cpu=100",
+        "--kube-reserved=ephemeral-storage=1m",
+    ] {
         assert_eq!(judge(flag), (1, "reservation-implausible".to_owned()));
     }
     let text = |flags: &[&str]| evictcast(&[&["doctor", "--no-host"], flags].concat()).stdout;
@@ -232,7 +271,13 @@ fn flags_are_judged_alone_too() {
         "--eviction-hard=memory.available<5%",
     ];
     let [short, open] = ["1Gi", "2Gi"].map(|amount| {
-        text(&[&fixed[..], &[&format!("--reserved-memory=0:memory={amount}")]].concat())
+        text(
+            &[
+                &fixed[..],
+                &[&format!("--reserved-memory=0:memory={amount}")],
+            ]
+            .concat(),
+        )
     });
     assert!(
         short.contains("critical config-invalid") && open.contains("Skipped config-invalid"),
@@ -257,7 +302,10 @@ fn with_no_host_a_soft_threshold_is_given_the_size_at_which_it_is_useless() {
             "--eviction-soft-grace-period=memory.available=1m",
             "--eviction-max-pod-grace-period=30",
         ]);
-        assert!(outcome.code == code && outcome.stdout.contains(said), "{outcome:?}");
+        assert!(
+            outcome.code == code && outcome.stdout.contains(said),
+            "{outcome:?}"
+        );
     }
 }
 
@@ -265,7 +313,10 @@ fn with_no_host_a_soft_threshold_is_given_the_size_at_which_it_is_useless() {
 fn what_was_not_checked_is_in_the_first_line() {
     let first = |tree: Tree| {
         let outcome = tree.run(&["doctor"]);
-        (outcome.code, outcome.stdout.lines().next().unwrap().to_owned())
+        (
+            outcome.code,
+            outcome.stdout.lines().next().unwrap().to_owned(),
+        )
     };
     let (code, line) = first(Tree::new());
     assert!(
@@ -274,8 +325,11 @@ fn what_was_not_checked_is_in_the_first_line() {
             && line.contains("--host-root"),
         "{line}"
     );
-    let (code, line) =
-        first(Tree::with_kubelet("").remove("/proc/100/cmdline").file("/proc/100/cmdline/x", ""));
+    let (code, line) = first(
+        Tree::with_kubelet("")
+            .remove("/proc/100/cmdline")
+            .file("/proc/100/cmdline/x", ""),
+    );
     assert!(
         code == 3
             && line.starts_with("UNKNOWN: the thresholds")
@@ -291,9 +345,14 @@ fn what_was_not_checked_is_in_the_first_line() {
 
 #[test]
 fn a_node_whose_imagefs_is_missing_is_not_said_to_evict() {
-    let tree = Tree::with_kubelet("")
-        .file("/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db", "");
+    let tree = Tree::with_kubelet("").file(
+        "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db",
+        "",
+    );
     let text = tree.run(&["doctor"]).stdout;
-    assert!(text.contains("NEVER EVICTS") && !text.contains("evicts at"), "{text}");
+    assert!(
+        text.contains("NEVER EVICTS") && !text.contains("evicts at"),
+        "{text}"
+    );
     assert_eq!(tree.json(&["status"])["verdict"], "unguarded");
 }

@@ -1,17 +1,15 @@
 //! What cannot be read is unknown, with a reason, and costs nothing else.
 
-use std::fs::Permissions;
-use std::fs::{self};
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{
+    Permissions, {self},
+};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use serde_json::Value;
-
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
+use evictcast_testkit::run::{Outcome, binary};
 use evictcast_testkit::tree::Tree;
+use serde_json::Value;
 
 fn unknown_signals(status: &Value) -> Vec<&str> {
     let signals = status["signals"].as_object().unwrap().iter();
@@ -30,9 +28,21 @@ fn conditions(status: &Value) -> [&str; 3] {
 fn a_missing_or_garbled_file_costs_one_signal() {
     let config = "evictionHard: {memory.available: 1Mi, nodefs.available: '1', pid.available: '1'}";
     for (file, signal, expected) in [
-        ("/proc/meminfo", "memory.available", ["Unknown", "False", "False"]),
-        ("/proc/loadavg", "pid.available", ["False", "False", "Unknown"]),
-        ("/proc/sys/kernel/threads-max", "pid.available", ["False", "False", "Unknown"]),
+        (
+            "/proc/meminfo",
+            "memory.available",
+            ["Unknown", "False", "False"],
+        ),
+        (
+            "/proc/loadavg",
+            "pid.available",
+            ["False", "False", "Unknown"],
+        ),
+        (
+            "/proc/sys/kernel/threads-max",
+            "pid.available",
+            ["False", "False", "Unknown"],
+        ),
     ] {
         for content in [None, Some(&b""[..]), Some(b"\xff\xfe 12 x/\n"), Some(b"-1")] {
             let tree = Tree::with_kubelet(config).remove(file);
@@ -40,24 +50,36 @@ fn a_missing_or_garbled_file_costs_one_signal() {
                 .into_iter()
                 .fold(tree, |tree, content| tree.file(file, content))
                 .json(&["status"]);
-            assert_eq!((unknown_signals(&status), conditions(&status)), (vec![signal], expected));
+            assert_eq!(
+                (unknown_signals(&status), conditions(&status)),
+                (vec![signal], expected)
+            );
             assert!(status["signals"][signal]["available"].is_null());
-            assert!(status["signals"][signal]["reason"].as_str().unwrap().starts_with(file));
+            assert!(
+                status["signals"][signal]["reason"]
+                    .as_str()
+                    .unwrap()
+                    .starts_with(file)
+            );
         }
     }
 }
 
 #[test]
 fn a_garbled_runtime_config_costs_only_the_runtimes_filesystems_and_shows_no_secret() {
-    let tree = Tree::with_kubelet("")
-        .file("/etc/containerd/config.toml", "version = 2\npassword = hunter2\n");
+    let tree = Tree::with_kubelet("").file(
+        "/etc/containerd/config.toml",
+        "version = 2\npassword = hunter2\n",
+    );
     let status = tree.json(&["status"]);
     assert!(
         unknown_signals(&status)
             .iter()
             .all(|name| name.starts_with("imagefs") || name.starts_with("containerfs"))
     );
-    let reason = status["signals"]["imagefs.available"]["reason"].as_str().unwrap();
+    let reason = status["signals"]["imagefs.available"]["reason"]
+        .as_str()
+        .unwrap();
     assert!(
         reason.starts_with("/etc/containerd/config.toml: is not valid TOML on line 2"),
         "{reason}"
@@ -73,22 +95,40 @@ fn denied(tree: &Tree, path: &str) -> Value {
     if tree.path().metadata().unwrap().uid() == 0 {
         // The build directory may be closed to that user too.
         assert!(
-            Command::new("cp").arg(binary()).arg(tree.at("/evictcast")).status().unwrap().success()
+            Command::new("cp")
+                .arg(binary())
+                .arg(tree.at("/evictcast"))
+                .status()
+                .unwrap()
+                .success()
         );
         command = Command::new(tree.at("/evictcast"));
         command.uid(65534).gid(65534);
     }
-    Outcome::of(command.args(["status", "--output=json", "--host-root"]).arg(tree.path())).json()
+    Outcome::of(
+        command
+            .args(["status", "--output=json", "--host-root"])
+            .arg(tree.path()),
+    )
+    .json()
 }
 
 #[test]
 fn denied_permission_is_reported_as_that() {
     for path in ["/etc/kubelet.yaml", "/proc/100/cmdline", "/proc/100/comm"] {
         let status = denied(&Tree::with_kubelet(""), path);
-        assert!(status.to_string().contains(&format!("{path}: permission denied")), "{status}");
+        assert!(
+            status
+                .to_string()
+                .contains(&format!("{path}: permission denied")),
+            "{status}"
+        );
         assert_ne!(status["kubelet"]["state"], "absent");
         assert_eq!(conditions(&status), ["Unknown"; 3]);
-        assert_eq!(status["signals"]["memory.available"]["available"], 6_i64 << 30);
+        assert_eq!(
+            status["signals"]["memory.available"]["available"],
+            6_i64 << 30
+        );
     }
 }
 
@@ -98,7 +138,10 @@ fn a_hidden_process_table_is_never_taken_for_no_kubelet() {
     let container = Tree::bare().link("/proc/self/ns/pid", "pid:[4026532999]");
     for tree in [&hidepid, &container] {
         let text = tree.run(&["status"]).stdout;
-        assert!(text.contains("process table is hidden") && !text.contains("No kubelet"), "{text}");
+        assert!(
+            text.contains("process table is hidden") && !text.contains("No kubelet"),
+            "{text}"
+        );
         assert_eq!(conditions(&tree.json(&["status"])), ["Unknown"; 3]);
         assert!(tree.json(&["config"])["hard"].is_null());
         assert_eq!(
@@ -117,13 +160,22 @@ fn a_loop_a_fifo_or_a_huge_file_for_a_config_is_refused() {
     nix::unistd::mkfifo(&fifo.at("/etc/kubelet.yaml"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     for (tree, cause) in [
         (without(), "does not exist"),
-        (without().link("/etc/kubelet.yaml", "kubelet.yaml"), "its symbolic links form a loop"),
-        (without().file("/etc/kubelet.yaml", vec![b'#'; 2 << 20]), "is over the limit of 1 MiB"),
+        (
+            without().link("/etc/kubelet.yaml", "kubelet.yaml"),
+            "its symbolic links form a loop",
+        ),
+        (
+            without().file("/etc/kubelet.yaml", vec![b'#'; 2 << 20]),
+            "is over the limit of 1 MiB",
+        ),
         (fifo, "is not a regular file"),
     ] {
         let outcome = tree.run(&["config"]);
         assert!(
-            outcome.code == 2 && outcome.stderr.contains(&format!("/etc/kubelet.yaml: {cause}")),
+            outcome.code == 2
+                && outcome
+                    .stderr
+                    .contains(&format!("/etc/kubelet.yaml: {cause}")),
             "{outcome:?}"
         );
     }

@@ -2,34 +2,29 @@
 
 #![allow(deprecated, reason = "ring is the provider that the binary uses too")]
 
-use evictcast_testkit::server::Request;
-use evictcast_testkit::server::StandIn;
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use evictcast_testkit::certificates::{self_signed, server_config, serving, version_1};
+use evictcast_testkit::kubelet::kubelet;
+use evictcast_testkit::server::{Request, StandIn};
+use evictcast_testkit::tree::{Tree, fixture, read_json, recordings};
 use rcgen::CertifiedKey;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 
 use crate::doctor::ids;
-use evictcast_testkit::certificates::self_signed;
-use evictcast_testkit::certificates::server_config;
-use evictcast_testkit::certificates::serving;
-use evictcast_testkit::certificates::version_1;
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::tree::Tree;
-use evictcast_testkit::tree::fixture;
-use evictcast_testkit::tree::read_json;
-use evictcast_testkit::tree::recordings;
 
 const CONFIGZ: &str = r#"{"kubeletconfig": {"evictionHard": {"memory.available": "750Mi"}}}"#;
 
 fn only_configz(answer: String) -> impl Fn(&Request) -> (u16, String) {
     move |request| {
-        if request.path == "/configz" { (200, answer.clone()) } else { (404, String::new()) }
+        if request.path == "/configz" {
+            (200, answer.clone())
+        } else {
+            (404, String::new())
+        }
     }
 }
 
@@ -47,17 +42,25 @@ fn configz_is_the_authority_and_files_that_differ_are_a_finding() {
         json!([{"memory.available": "750Mi"}, "configz"])
     );
     assert!(ids(&tree.run(&["doctor", "--output=json", &url]).json()).contains(&"restart-pending"));
-    assert_eq!(tree.json(&["config", &url, "--eviction-hard="])["hard"], json!({}));
+    assert_eq!(
+        tree.json(&["config", &url, "--eviction-hard="])["hard"],
+        json!({})
+    );
 
     let none = kubelet(None, only_configz(r#"{"kubeletconfig": {}}"#.to_owned()));
-    assert_eq!(Tree::bare().remove("/proc/1").json(&["config", &none])["hard"], json!({}));
+    assert_eq!(
+        Tree::bare().remove("/proc/1").json(&["config", &none])["hard"],
+        json!({})
+    );
 }
 
 #[test]
 fn every_recorded_configz_agrees_with_what_we_make_of_the_files() {
     for recording in recordings() {
-        let url =
-            kubelet(None, only_configz(read_json(recording.join("configz.json")).to_string()));
+        let url = kubelet(
+            None,
+            only_configz(read_json(recording.join("configz.json")).to_string()),
+        );
         let config = Tree::new()
             .copy(&recording.join("snapshot/root"), "/".as_ref())
             .json(&["config", &url]);
@@ -77,23 +80,36 @@ fn every_recorded_configz_agrees_with_what_we_make_of_the_files() {
 
 #[test]
 fn the_version_and_the_evicted_pods_come_from_the_api() {
-    let pod = |reason| json!({"metadata": {"namespace": "a", "ownerReferences": [{"kind": "Job", "name": "b"}]}, "status": {"phase": "Failed", "reason": reason}});
+    let pod = |reason| {
+        json!({
+            "metadata": {"namespace": "a", "ownerReferences": [{"kind": "Job", "name": "b"}]},
+            "status": {"phase": "Failed", "reason": reason},
+        })
+    };
     let pods =
         json!({"items": ([vec![pod("Evicted"); 50], vec![pod("Error"); 9]].concat())}).to_string();
     let url = kubelet(None, move |request| match request.path.as_str() {
-        "/metrics" => {
-            (200, "kubernetes_build_info{git_version=\"v1.31.2-eks-1\",major=\"1\"} 1\n".to_owned())
-        }
+        "/metrics" => (
+            200,
+            "kubernetes_build_info{git_version=\"v1.31.2-eks-1\",major=\"1\"} 1\n".to_owned(),
+        ),
         _ => (200, pods.clone()),
     });
     let report = Tree::of_node(&fixture("nodes/eks-al2023-containerd-volume"))
         .run(&["doctor", "--output=json", &url])
         .json();
     assert_eq!(
-        json!([report["kubelet"]["version"], report["kubelet"]["version_assumed"]]),
+        json!([
+            report["kubelet"]["version"],
+            report["kubelet"]["version_assumed"]
+        ]),
         json!(["1.31", false])
     );
-    assert!(report["findings"].to_string().contains("50 of them belong to Job a/b"));
+    assert!(
+        report["findings"]
+            .to_string()
+            .contains("50 of them belong to Job a/b")
+    );
 }
 
 #[test]
@@ -105,14 +121,26 @@ fn a_bad_answer_costs_only_the_api_and_says_why() {
             kubelet(None, |_| (401, String::new())),
             "accepted no credential; pass --kubelet-token-file",
         ),
-        (kubelet(None, |_| (403, String::new())), "the permission to get nodes/configz"),
-        (kubelet(None, |_| (200, String::new())), "kubeletconfig is missing"),
-        (kubelet(None, |_| (200, "{\"kubeletconfig\": [".to_owned())), "not valid YAML or JSON"),
+        (
+            kubelet(None, |_| (403, String::new())),
+            "the permission to get nodes/configz",
+        ),
+        (
+            kubelet(None, |_| (200, String::new())),
+            "kubeletconfig is missing",
+        ),
+        (
+            kubelet(None, |_| (200, "{\"kubeletconfig\": [".to_owned())),
+            "not valid YAML or JSON",
+        ),
         (
             kubelet(None, only_configz("{\"kubeletconfig\": 1}".to_owned())),
             "kubeletconfig is missing",
         ),
-        (kubelet(None, only_configz(" ".repeat(2 << 20))), "over the limit of 1MiB"),
+        (
+            kubelet(None, only_configz(" ".repeat(2 << 20))),
+            "over the limit of 1MiB",
+        ),
         (
             format!("--kubelet-url=http://{}", silent.local_addr().unwrap()),
             "no whole answer within 5s",
@@ -139,12 +167,18 @@ pub(crate) fn identity(tree: Tree, name: &str) -> (Tree, CertifiedKey<rcgen::Key
 #[test]
 fn the_server_is_verified_unless_told_otherwise() {
     let (tree, server) = identity(Tree::with_kubelet(""), "server");
-    let url = kubelet(Some(server_config(&server, None)), only_configz(CONFIGZ.to_owned()));
+    let url = kubelet(
+        Some(server_config(&server, None)),
+        only_configz(CONFIGZ.to_owned()),
+    );
     let ca = format!("--kubelet-ca-file={}", tree.at("/server.pem").display());
     let said = |flags: &[&str]| notes(&tree.json(&[&["config", &url], flags].concat()));
     assert!(said(&[]).contains("Under kubeadm it is self-signed"));
     assert!(said(&[&ca]).contains("give the name that it is for as --kubelet-server-name"));
-    for flags in [&[&ca, "--kubelet-server-name=node-1"][..], &["--kubelet-insecure-tls"]] {
+    for flags in [
+        &[&ca, "--kubelet-server-name=node-1"][..],
+        &["--kubelet-insecure-tls"],
+    ] {
         assert!(said(flags).contains("those of the kubelet's /configz"));
     }
 }
@@ -153,13 +187,22 @@ fn the_server_is_verified_unless_told_otherwise() {
 fn a_client_certificate_logs_in() {
     let (tree, server) = identity(Tree::with_kubelet(""), "server");
     let (tree, client) = identity(tree, "client");
-    let url =
-        kubelet(Some(server_config(&server, Some(&client))), only_configz(CONFIGZ.to_owned()));
+    let url = kubelet(
+        Some(server_config(&server, Some(&client))),
+        only_configz(CONFIGZ.to_owned()),
+    );
     let memory = |flags: &[&str]| {
-        tree.json(&[&["config", &url, "--kubelet-insecure-tls"], flags].concat())["hard"]["memory.available"].clone()
+        let config = tree.json(&[&["config", &url, "--kubelet-insecure-tls"], flags].concat());
+        config["hard"]["memory.available"].clone()
     };
     assert_eq!(
-        [memory(&[]), memory(&["--kubelet-client-cert", tree.at("/client.pem").to_str().unwrap()])],
+        [
+            memory(&[]),
+            memory(&[
+                "--kubelet-client-cert",
+                tree.at("/client.pem").to_str().unwrap()
+            ])
+        ],
         ["100Mi", "750Mi"]
     );
 }
@@ -169,7 +212,11 @@ fn the_agent_works_without_the_api_and_picks_up_a_rotated_token() {
     let (tree, server) = identity(Tree::with_kubelet("").file("/token", "old\n"), "server");
     let url = kubelet(Some(server_config(&server, None)), |request| {
         (
-            if request.head.contains("authorization: Bearer new") { 200 } else { 401 },
+            if request.head.contains("authorization: Bearer new") {
+                200
+            } else {
+                401
+            },
             CONFIGZ.to_owned(),
         )
     });
@@ -190,13 +237,19 @@ fn the_agent_works_without_the_api_and_picks_up_a_rotated_token() {
 #[test]
 fn a_login_in_the_url_is_refused_and_not_repeated() {
     let outcome = Tree::bare().run(&["config", "--kubelet-url=https://me:hunter2@127.0.0.1:1"]);
-    assert!(outcome.code == 2 && !outcome.stderr.contains("hunter2"), "{outcome:?}");
+    assert!(
+        outcome.code == 2 && !outcome.stderr.contains("hunter2"),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn the_kubelets_own_certificate_is_accepted_after_it_has_expired() {
     let [own, other] = [(); 2].map(|()| self_signed("127.0.0.1", false, 2020));
-    let url = kubelet(Some(server_config(&own, None)), only_configz(CONFIGZ.to_owned()));
+    let url = kubelet(
+        Some(server_config(&own, None)),
+        only_configz(CONFIGZ.to_owned()),
+    );
     let is_accepted = [own, other].map(|given| {
         let tree = Tree::with_kubelet("").file("/kubelet.crt", given.cert.pem());
         let config = tree.json(&[
@@ -213,7 +266,11 @@ fn the_kubelets_own_certificate_is_accepted_after_it_has_expired() {
 #[test]
 fn the_insecure_switch_accepts_a_certificate_of_version_1() {
     let key = rcgen::KeyPair::generate().unwrap();
-    let server = serving(&version_1(&key), &key, WebPkiClientVerifier::no_client_auth());
+    let server = serving(
+        &version_1(&key),
+        &key,
+        WebPkiClientVerifier::no_client_auth(),
+    );
     let url = kubelet(Some(server), only_configz(CONFIGZ.to_owned()));
     let config = Tree::with_kubelet("").json(&["config", &url, "--kubelet-insecure-tls"]);
     assert_eq!(config["hard"]["memory.available"], "750Mi");

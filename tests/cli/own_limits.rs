@@ -1,22 +1,12 @@
 //! Memory limits in `pods`, and deaths, OOM kills and stalls in the agent.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use jiff::SignedDuration;
-use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_testkit::kubelet::MI;
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::kubelet::list;
-use evictcast_testkit::kubelet::pod;
-use evictcast_testkit::kubelet::stats;
-use evictcast_testkit::kubelet::summary;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::evictcast;
+use evictcast_testkit::kubelet::{MI, kubelet, list, pod, stats, summary};
+use evictcast_testkit::run::{eventually, evictcast};
 use evictcast_testkit::tree::Tree;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
 fn limited(name: &str, patch: Value) -> Value {
     pod(name, json!({"limits": {"memory": "1000Mi"}}), patch)
@@ -31,8 +21,25 @@ fn using(name: &str, rss: i64, working_set: i64, patch: Value) -> Value {
 }
 
 fn killed(at: Timestamp) -> Value {
-    let exit = json!({"exitCode": 137, "reason": "OOMKilled", "finishedAt": format!("{at:.0}"), "containerID": "containerd://old"});
-    json!({"status": {"containerStatuses": [{"name": "app", "restartCount": 6, "containerID": "containerd://new", "state": {"running": {}}, "lastState": {"terminated": exit}}]}})
+    let exit = json!({
+        "exitCode": 137,
+        "reason": "OOMKilled",
+        "finishedAt": format!("{at:.0}"),
+        "containerID": "containerd://old",
+    });
+    json!({
+        "status": {
+            "containerStatuses": [
+                {
+                    "name": "app",
+                    "restartCount": 6,
+                    "containerID": "containerd://new",
+                    "state": {"running": {}},
+                    "lastState": {"terminated": exit},
+                },
+            ],
+        },
+    })
 }
 
 #[test]
@@ -61,8 +68,12 @@ fn memory_is_judged_by_what_cannot_be_reclaimed() {
         .file("/pods", pods.to_string())
         .file("/before", at(now - SignedDuration::from_mins(1), 650))
         .file("/after", at(now, 700));
-    let files = [("pods", "/pods"), ("summary", "/before"), ("summary", "/after")]
-        .map(|(flag, file)| format!("--{flag}-file={}", tree.at(file).display()));
+    let files = [
+        ("pods", "/pods"),
+        ("summary", "/before"),
+        ("summary", "/after"),
+    ]
+    .map(|(flag, file)| format!("--{flag}-file={}", tree.at(file).display()));
     let ask = |more: &[&str]| {
         evictcast(
             &[
@@ -88,7 +99,12 @@ fn memory_is_judged_by_what_cannot_be_reclaimed() {
             near["seconds_left"]
         )
     };
-    let rows: Vec<_> = report["near_limits"].as_array().unwrap().iter().map(row).collect();
+    let rows: Vec<_> = report["near_limits"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(row)
+        .collect();
     assert_eq!(
         rows,
         [
@@ -108,7 +124,11 @@ fn memory_is_judged_by_what_cannot_be_reclaimed() {
             && text.contains("OOM-killed, 6 restarts"),
         "{text}"
     );
-    assert!(ask(&["leak"]).stdout.contains("At the rate of the last 1m it meets the limit in 6m."));
+    assert!(
+        ask(&["leak"])
+            .stdout
+            .contains("At the rate of the last 1m it meets the limit in 6m.")
+    );
 }
 
 const PODS: &str = "/sys/fs/cgroup/kubepods.slice";
@@ -145,7 +165,11 @@ fn deaths_that_no_pass_of_ours_saw_are_counted_named_and_recorded() {
         let used = [
             using("cart", 50, 50, json!({})),
             using("render", 990, 990, json!({})),
-            stats("daemon", 1, json!({"process_stats": {"process_count": 900}})),
+            stats(
+                "daemon",
+                1,
+                json!({"process_stats": {"process_count": 900}}),
+            ),
         ];
         let counts = ["memory", "pid"].map(|signal| {
             format!(
@@ -176,7 +200,8 @@ fn deaths_that_no_pass_of_ours_saw_are_counted_named_and_recorded() {
         r#"eviction_imminent{outcome="eviction",signal="memory.available"} 1"#,
         r#"deaths_total{cause="oom-limit"} 1"#,
         r#"oom_kills_total{scope="pod"} 1"#,
-        r#"pod="render",container="app",cause="oom-limit",resource="memory",signal="",culprit="shop/render""#,
+        "pod=\"render\",container=\"app\",cause=\"oom-limit\",resource=\"memory\",signal=\"\",\
+         culprit=\"shop/render\"",
         r#"pod="daemon",container="",cause="node-pressure",resource="pids",signal="pid.available""#,
     ] {
         assert!(scrape.contains(part), "{part}: {scrape}");
@@ -212,12 +237,17 @@ fn deaths_that_no_pass_of_ours_saw_are_counted_named_and_recorded() {
 fn only_the_daemons_stalls_warn_and_a_kernel_without_psi_says_so() {
     let pressure = |percent| {
         format!(
-            "some avg10=99.00 avg60=0 avg300=0 total=0\nfull avg10={percent}.00 avg60=0 avg300=0 total=0\n"
+            "some avg10=99.00 avg60=0 avg300=0 total=0\nfull avg10={percent}.00 avg60=0 avg300=0 \
+             total=0\n"
         )
     };
     let tree =
         Tree::with_kubelet("").file("/proc/100/cgroup", "0::/system.slice/kubelet.service\n");
-    assert!(tree.run(&["status"]).stdout.contains("cannot be watched: the kernel has no PSI"));
+    assert!(
+        tree.run(&["status"])
+            .stdout
+            .contains("cannot be watched: the kernel has no PSI")
+    );
     assert_eq!(tree.json(&["status"])["thrashing"]["warning"], Value::Null);
     let own = "/sys/fs/cgroup/system.slice/kubelet.service/memory.pressure";
     let tree = tree
@@ -232,7 +262,11 @@ fn only_the_daemons_stalls_warn_and_a_kernel_without_psi_says_so() {
             .starts_with("THRASHING: the kubelet spends 40% of its time waiting")
     );
     let agent = tree.agent(&[]);
-    assert!(agent.wait_for("thrashing 1").contains("memory_stall_ratio{daemon=\"kubelet\"} 0.4\n"));
+    assert!(
+        agent
+            .wait_for("thrashing 1")
+            .contains("memory_stall_ratio{daemon=\"kubelet\"} 0.4\n")
+    );
     assert!(
         evictcast(&["status", &format!("--agent-url=http://{}", agent.address)])
             .stdout

@@ -1,14 +1,13 @@
 //! Platforms' own files, through the commands.
 
+use evictcast_testkit::run::{Outcome, binary};
+use evictcast_testkit::tree::{HEADER, Tree};
 use serde_json::json;
 
 use crate::doctor::ids;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::tree::HEADER;
-use evictcast_testkit::tree::Tree;
 
-const TALOS: &str = "machine:\n  kubelet:\n    extraConfig:\n      evictionHard:\n        memory.available: 750Mi\n";
+const TALOS: &str = "machine:\n  kubelet:\n    extraConfig:\n      evictionHard:\n        \
+                     memory.available: 750Mi\n";
 const GROUPS: &str = "apiVersion: eksctl.io/v1alpha5
 kind: ClusterConfig
 metadata: {version: '1.31'}
@@ -19,7 +18,9 @@ nodeGroups:
 
 fn run(home: &Tree, words: &str) -> Outcome {
     Outcome::of(
-        std::process::Command::new(binary()).current_dir(home.path()).args(words.split(' ')),
+        std::process::Command::new(binary())
+            .current_dir(home.path())
+            .args(words.split(' ')),
     )
 }
 
@@ -39,12 +40,27 @@ fn a_fix_comes_in_the_form_of_the_file_or_in_the_one_that_is_asked_for() {
             .to_owned()
     };
     for (words, said) in [
-        ("talos.yaml --platform=bottlerocket", "[settings.kubernetes.eviction-hard]"),
-        ("talos.yaml --platform=gke", "GKE cannot set hard thresholds. The nearest is a soft one"),
-        ("talos.yaml --platform=aks", "AKS cannot set imagefs.available"),
-        ("talos.yaml --platform=karpenter", "In the EC2NodeClass, set:"),
+        (
+            "talos.yaml --platform=bottlerocket",
+            "[settings.kubernetes.eviction-hard]",
+        ),
+        (
+            "talos.yaml --platform=gke",
+            "GKE cannot set hard thresholds. The nearest is a soft one",
+        ),
+        (
+            "talos.yaml --platform=aks",
+            "AKS cannot set imagefs.available",
+        ),
+        (
+            "talos.yaml --platform=karpenter",
+            "In the EC2NodeClass, set:",
+        ),
         ("talos.yaml --platform=kubelet", "set:\n  evictionHard:"),
-        ("own.json", "In own.json, set:\n  {\n    \"evictionHard\": {"),
+        (
+            "own.json",
+            "In own.json, set:\n  {\n    \"evictionHard\": {",
+        ),
     ] {
         assert!(fix(words).contains(said), "{words}: {}", fix(words));
     }
@@ -53,16 +69,27 @@ fn a_fix_comes_in_the_form_of_the_file_or_in_the_one_that_is_asked_for() {
 #[test]
 fn on_a_platforms_node_no_generated_file_is_to_be_edited() {
     for (file, content, said) in [
-        ("/etc/os-release", "ID=bottlerocket\n", "[settings.kubernetes.eviction-hard]"),
+        (
+            "/etc/os-release",
+            "ID=bottlerocket\n",
+            "[settings.kubernetes.eviction-hard]",
+        ),
         ("/etc/os-release", "ID=talos\n", "extraConfig:"),
-        ("/etc/os-release", "ID=\"amzn\"\nVERSION_ID=\"2023\"\n", "In the NodeConfig"),
+        (
+            "/etc/os-release",
+            "ID=\"amzn\"\nVERSION_ID=\"2023\"\n",
+            "In the NodeConfig",
+        ),
         ("/etc/os-release", "ID=\"rhcos\"\n", "kubeletConfig:"),
         ("/run/k0s/kubelet/config.yaml", "", "workerProfiles:"),
     ] {
         let node =
             Tree::with_kubelet("evictionHard: {memory.available: 400Mi}").file(file, content);
         let text = node.run(&["doctor"]).stdout;
-        assert!(text.contains(said) && !text.contains("In /etc/kubelet.yaml"), "{text}");
+        assert!(
+            text.contains(said) && !text.contains("In /etc/kubelet.yaml"),
+            "{text}"
+        );
     }
     // What the kubelet itself reads is judged as the kubelet would judge it.
     let node = Tree::with_kubelet("")
@@ -95,7 +122,11 @@ fn the_gate_judges_every_group_of_every_file() {
         json!([outcome.code, groups]),
         json!([
             1,
-            [["web", "partly-checked"], ["batch", "misconfigured"], [null, "partly-checked"]]
+            [
+                ["web", "partly-checked"],
+                ["batch", "misconfigured"],
+                [null, "partly-checked"]
+            ]
         ])
     );
     assert!(
@@ -135,15 +166,25 @@ fn the_gate_judges_every_group_of_every_file() {
 #[test]
 fn a_stated_size_lets_more_rules_run() {
     let config = format!(
-        "{HEADER}kubeReserved: {{memory: 6Gi}}\nevictionHard: {{memory.available: 1Gi, nodefs.available: 10%, nodefs.inodesFree: 5%}}"
+        "{HEADER}kubeReserved: {{memory: 6Gi}}\nevictionHard: {{memory.available: 1Gi, \
+         nodefs.available: 10%, nodefs.inodesFree: 5%}}"
     );
     let home = Tree::new().file("/a.yaml", config);
     let first = |size: &str| {
-        ids(&run(&home, &format!("doctor --no-host -o json a.yaml --node-size={size}")).json())[0]
+        ids(&run(
+            &home,
+            &format!("doctor --no-host -o json a.yaml --node-size={size}"),
+        )
+        .json())[0]
             .to_owned()
     };
     assert_eq!(
-        ["4Gi", "memory=16Gi,nodefs=50Gi,imagefs=200Gi", "16Gi,nodefs=4Ti"].map(first),
+        [
+            "4Gi",
+            "memory=16Gi,nodefs=50Gi,imagefs=200Gi",
+            "16Gi,nodefs=4Ti"
+        ]
+        .map(first),
         ["config-invalid", "imagefs-unwatched", "pids-unprotected"]
     );
     assert_eq!(run(&home, "doctor --no-host a.yaml --node-size=16").code, 2);
@@ -159,10 +200,26 @@ fn the_other_commands_take_these_files_too() {
         .file("/gke.yaml", gke)
         .file("/a.csv", series);
     for (words, code, said) in [
-        ("replay a.csv --kubelet-config=talos.yaml", 0, "memory.available<750Mi is met"),
-        ("simulate memory-leak --kubelet-config=groups.yaml#web", 1, "read as a file of eksctl"),
-        ("config --kubelet-config=talos.yaml --host-root=.", 0, "talos.yaml:5"),
-        ("simulate memory-leak --kubelet-config=groups.yaml", 2, "web, batch; pick one"),
+        (
+            "replay a.csv --kubelet-config=talos.yaml",
+            0,
+            "memory.available<750Mi is met",
+        ),
+        (
+            "simulate memory-leak --kubelet-config=groups.yaml#web",
+            1,
+            "read as a file of eksctl",
+        ),
+        (
+            "config --kubelet-config=talos.yaml --host-root=.",
+            0,
+            "talos.yaml:5",
+        ),
+        (
+            "simulate memory-leak --kubelet-config=groups.yaml",
+            2,
+            "web, batch; pick one",
+        ),
         (
             "simulate memory-leak --kubelet-config=gke.yaml",
             2,
@@ -180,13 +237,18 @@ fn the_other_commands_take_these_files_too() {
 
 #[test]
 fn a_fix_fits_the_very_file() {
-    let managed = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmanagedNodeGroups: [{name: br, amiFamily: Bottlerocket}]";
+    let managed = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmanagedNodeGroups: \
+                   [{name: br, amiFamily: Bottlerocket}]";
     let cluster = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n";
-    let join = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: JoinConfiguration\nnodeRegistration: {kubeletExtraArgs: {v: '2'}}";
+    let join = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: JoinConfiguration\nnodeRegistration: \
+                {kubeletExtraArgs: {v: '2'}}";
     for (content, said) in [
         (managed, "managedNodeGroups:"),
         (cluster, "---\n  apiVersion: kubelet.config.k8s.io/v1beta1"),
-        (&format!("{cluster}---\n{HEADER}"), "in the document of the kind KubeletConfiguration"),
+        (
+            &format!("{cluster}---\n{HEADER}"),
+            "in the document of the kind KubeletConfiguration",
+        ),
         (join, "must be a list of name and value"),
         (
             &format!("apiVersion: v1\nkind: ConfigMap\ndata: {{kubelet: {HEADER:?}}}"),
@@ -201,14 +263,21 @@ fn a_fix_fits_the_very_file() {
             "path: \"/machine/kubelet/extraConfig/imageGCHighThresholdPercent\"",
         ),
         ("kubelet-arg+: [max-pods=9]", "kubelet-arg+:"),
-        ("tls-san: [a]", "The defaults of k3s have no hard threshold for memory.available"),
+        (
+            "tls-san: [a]",
+            "The defaults of k3s have no hard threshold for memory.available",
+        ),
         ("tls-san: [a]\ncni: cilium", "rke2-server"),
         (
             "[settings.kubernetes.eviction-hard]\nmemory.available = \"15%\"",
             "write \"memory.available\" in quotes",
         ),
     ] {
-        let report = run(&Tree::new().file("/a", content), "doctor --no-host -o json a").json();
+        let report = run(
+            &Tree::new().file("/a", content),
+            "doctor --no-host -o json a",
+        )
+        .json();
         let text = format!(
             "{}\n{}",
             report["fix"].as_str().unwrap_or_default(),
@@ -223,11 +292,20 @@ fn the_hook_passes_over_other_files_but_not_over_a_broken_one() {
     for (content, code) in [
         ("machine: {image: ubuntu}", 0),
         ("[settings]\nfoo = 1", 0),
-        ("apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec: {{ .Values.spec }} }", 0),
-        ("apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec: {", 2),
+        (
+            "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec: {{ .Values.spec }} }",
+            0,
+        ),
+        (
+            "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec: {",
+            2,
+        ),
         ("[settings.kubernetes]\nmax-pods = 1\nmax-pods = 2", 2),
     ] {
-        let outcome = run(&Tree::new().file("/a", content), "doctor --no-host --skip-unknown a");
+        let outcome = run(
+            &Tree::new().file("/a", content),
+            "doctor --no-host --skip-unknown a",
+        );
         assert_eq!(
             (outcome.code, outcome.stderr.contains("Skipped")),
             (code, code == 0),

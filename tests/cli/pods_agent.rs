@@ -1,23 +1,16 @@
 //! The agent's pod metrics, against a scripted kubelet.
 
-use crate::pods_stuck::StuckPods;
 use std::net::TcpListener;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use evictcast_testkit::kubelet::{kubelet, list, pod, stats, summary};
+use evictcast_testkit::run::eventually;
+use evictcast_testkit::tree::Tree;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::pods_stuck::deleted;
-use crate::pods_stuck::node;
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::kubelet::list;
-use evictcast_testkit::kubelet::pod;
-use evictcast_testkit::kubelet::stats;
-use evictcast_testkit::kubelet::summary;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::tree::Tree;
+use crate::pods_stuck::{StuckPods, deleted, node};
 
 #[test]
 fn victims_agreement_and_stuck_pods_are_exported_and_a_departed_pod_leaves_nothing() {
@@ -30,8 +23,10 @@ fn victims_agreement_and_stuck_pods_are_exported_and_a_departed_pod_leaves_nothi
         log.push((path.clone(), Instant::now()));
         let names = &["first", "second", "third", "well"][usize::from(!is_first)..];
         let pods = names.iter().map(|name| pod(name, json!({}), json!({})));
-        let used =
-            names.iter().zip([40, 30, 20, 10]).map(|(name, used)| stats(name, used, json!({})));
+        let used = names
+            .iter()
+            .zip([40, 30, 20, 10])
+            .map(|(name, used)| stats(name, used, json!({})));
         match path.as_str() {
             "/pods" => (
                 200,
@@ -43,7 +38,10 @@ fn victims_agreement_and_stuck_pods_are_exported_and_a_departed_pod_leaves_nothi
         }
     });
     let tree = node(Tree::with_kubelet(""))
-        .mounted("/var/lib/kubelet/pods/uid-pg/volumes/kubernetes.io~nfs/data", "nfs filer:/pg")
+        .mounted(
+            "/var/lib/kubelet/pods/uid-pg/volumes/kubernetes.io~nfs/data",
+            "nfs filer:/pg",
+        )
         .file("/var/lib/kubelet/pods/uid-lost/etc-hosts", "");
     let agent = tree.agent(&[&url]);
     let rank = |pod, rank| {
@@ -60,7 +58,10 @@ fn victims_agreement_and_stuck_pods_are_exported_and_a_departed_pod_leaves_nothi
         r#"kubelet_difference_pids{signal="pid.available"} 0"#,
         "pod_directories_orphaned 0",
     ] {
-        assert!(scrape.contains(&format!("evictcast_{line}\n")), "{line}: {scrape}");
+        assert!(
+            scrape.contains(&format!("evictcast_{line}\n")),
+            "{line}: {scrape}"
+        );
     }
     assert!(scrape.contains("kubelet_figure_age_seconds{") && !scrape.contains("pod=\"well\""));
 
@@ -68,10 +69,16 @@ fn victims_agreement_and_stuck_pods_are_exported_and_a_departed_pod_leaves_nothi
     assert!(!scrape.contains("pod=\"first\"") && scrape.contains("pod_directories_orphaned 1\n"));
     for wanted in ["/pods", "/stats/summary"] {
         let asked = asked.lock().unwrap();
-        let times: Vec<_> =
-            asked.iter().filter(|(path, _)| path == wanted).map(|(_, at)| *at).collect();
+        let times: Vec<_> = asked
+            .iter()
+            .filter(|(path, _)| path == wanted)
+            .map(|(_, at)| *at)
+            .collect();
         assert!(
-            times.len() > 1 && times.windows(2).all(|pair| (pair[1] - pair[0]).as_secs() >= 10)
+            times.len() > 1
+                && times
+                    .windows(2)
+                    .all(|pair| (pair[1] - pair[0]).as_secs() >= 10)
         );
     }
 }
@@ -89,9 +96,14 @@ fn a_malformed_huge_slow_or_empty_reply_costs_only_the_pod_data() {
     let cases = [
         (always(String::new()), "it is empty"),
         (always("{}".to_owned()), "it has no list of pods"),
-        (always("{\"items\": [{\"metadata\": 7".to_owned()), "not valid JSON"),
         (
-            always(format!("{{\"node\": {{}}, \"items\": {bomb}, \"pods\": {bomb}}}")),
+            always("{\"items\": [{\"metadata\": 7".to_owned()),
+            "not valid JSON",
+        ),
+        (
+            always(format!(
+                "{{\"node\": {{}}, \"items\": {bomb}, \"pods\": {bomb}}}"
+            )),
             "over the limit of 20000 pods",
         ),
         (always(" ".repeat(65 << 20)), "over the limit of 64MiB"),
@@ -136,9 +148,12 @@ fn the_victims_name_outlasts_a_kubelet_that_stops_answering() {
         }
     });
     let tree = Tree::with_kubelet("");
-    let scrape = tree.agent(&[&url]).wait_for("reader_up{reader=\"summary\"} 0");
-    let age =
-        scrape.lines().find_map(|line| line.strip_prefix("evictcast_pod_ranking_age_seconds "));
+    let scrape = tree
+        .agent(&[&url])
+        .wait_for("reader_up{reader=\"summary\"} 0");
+    let age = scrape
+        .lines()
+        .find_map(|line| line.strip_prefix("evictcast_pod_ranking_age_seconds "));
     assert!(
         age.unwrap().parse::<f64>().unwrap() >= 10.0
             && scrape.contains("pod_eviction_rank{namespace=\"shop\",pod=\"cart\""),

@@ -1,27 +1,17 @@
 //! `agent --publish`, against a scripted API server. tests/chart has it on a real one.
 
-use evictcast_testkit::api_server::kubeconfig;
-use evictcast_testkit::server::Reply;
-use evictcast_testkit::server::StandIn;
-use evictcast_testkit::server::reply;
-use std::sync::Arc;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_testkit::kubelet::MI;
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::kubelet::list;
-use evictcast_testkit::kubelet::pod;
-use evictcast_testkit::kubelet::stats;
-use evictcast_testkit::kubelet::summary;
+use evictcast_testkit::api_server::kubeconfig;
+use evictcast_testkit::kubelet::{MI, kubelet, list, pod, stats, summary};
 use evictcast_testkit::run::eventually;
+use evictcast_testkit::server::{Reply, StandIn, reply};
 use evictcast_testkit::tree::Tree;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
 const NODE: &str = "PATCH /api/v1/nodes/web-1/status";
 
@@ -43,15 +33,28 @@ pub(crate) fn api_server(
         if status == 200 {
             log.lock().unwrap().push((line, request.json()));
         }
-        if status == 0 { Reply::Stall } else { reply(status, "{}") }
+        if status == 0 {
+            Reply::Stall
+        } else {
+            reply(status, "{}")
+        }
     });
-    let home = Tree::new().file("/config", kubeconfig(json!({"server": server.url}), json!({})));
+    let home = Tree::new().file(
+        "/config",
+        kubeconfig(json!({"server": server.url}), json!({})),
+    );
     let flags = [
         "--publish".to_owned(),
         "--node-name=web-1".to_owned(),
         format!("--kubeconfig={}", home.at("/config").display()),
     ];
-    (ApiServer { writes, _home: home }, flags)
+    (
+        ApiServer {
+            writes,
+            _home: home,
+        },
+        flags,
+    )
 }
 
 impl ApiServer {
@@ -60,7 +63,9 @@ impl ApiServer {
         writes
             .iter()
             .rfind(|(request, _)| request == NODE)
-            .map_or(Value::Null, |(_, body)| body["status"]["conditions"].clone())
+            .map_or(Value::Null, |(_, body)| {
+                body["status"]["conditions"].clone()
+            })
     }
 
     fn wait_for(&self, index: usize, status: &str) -> Value {
@@ -92,14 +97,32 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
     let is_evicted = Arc::new(AtomicBool::new(false));
     let flag = Arc::clone(&is_evicted);
     let url = kubelet(None, move |request| {
-        let evicted = json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory. "}});
+        let evicted = json!({
+            "status": {
+                "phase": "Failed",
+                "reason": "Evicted",
+                "message": "The node was low on resource: memory. ",
+            },
+        });
         let pods = [
-            pod("cart", json!({}), if flag.load(Relaxed) { evicted } else { json!({}) }),
+            pod(
+                "cart",
+                json!({}),
+                if flag.load(Relaxed) {
+                    evicted
+                } else {
+                    json!({})
+                },
+            ),
             pod("etl", json!({"requests": {"memory": "64Gi"}}), json!({})),
         ];
         let used = [
             stats("cart", 100, json!({})),
-            stats("etl", 10 + 300 * began.elapsed().as_secs().cast_signed(), json!({})),
+            stats(
+                "etl",
+                10 + 300 * began.elapsed().as_secs().cast_signed(),
+                json!({}),
+            ),
         ];
         match request.path.as_str() {
             "/pods" => (200, list(pods).to_string()),
@@ -117,7 +140,10 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
     };
     assert_eq!(about("EvictionImminent"), json!(["Node", "web-1", "web-1"]));
     assert_eq!(about("NextToBeEvicted"), json!(["Pod", "cart", "uid-cart"]));
-    assert_eq!(about("CausingNodePressure"), json!(["Pod", "etl", "uid-etl"]));
+    assert_eq!(
+        about("CausingNodePressure"),
+        json!(["Pod", "etl", "uid-etl"])
+    );
     assert!(
         server.event("CausingNodePressure")["message"]
             .as_str()
@@ -137,7 +163,10 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
         .collect();
     assert_eq!(
         last,
-        [json!(["EvictionImminent", "Unknown"]), json!(["EvictionMisconfigured", "Unknown"])]
+        [
+            json!(["EvictionImminent", "Unknown"]),
+            json!(["EvictionMisconfigured", "Unknown"])
+        ]
     );
 }
 
@@ -152,7 +181,12 @@ fn a_critical_finding_is_a_condition_and_what_cannot_be_read_is_unknown() {
     assert_eq!(server.wait_for(1, "True")["reason"], "imagefs-unwatched");
     server.wait_for(0, "False");
     let _tree = tree.file("/proc/meminfo", "");
-    assert!(server.wait_for(0, "Unknown")["message"].as_str().unwrap().contains("cannot be read"));
+    assert!(
+        server.wait_for(0, "Unknown")["message"]
+            .as_str()
+            .unwrap()
+            .contains("cannot be read")
+    );
 }
 
 #[test]
@@ -189,7 +223,11 @@ fn a_refused_event_is_counted_and_blocks_no_condition() {
     agent.wait_for_log("Cannot write Events");
     server.wait_for(0, "True");
     eventually("the count", || {
-        (!agent.get("/metrics").1.contains("publish_events_dropped_total 0")).then_some(())
+        (!agent
+            .get("/metrics")
+            .1
+            .contains("publish_events_dropped_total 0"))
+        .then_some(())
     });
 }
 
@@ -209,6 +247,9 @@ fn it_needs_a_name_and_never_falls_back_to_someones_kubeconfig() {
             .args(["agent", "--web.listen-address=127.0.0.1:0", "--host-root"])
             .arg(tree.path());
         let outcome = evictcast_testkit::run::Outcome::of(command.args(flags.split(' ')));
-        assert!(outcome.code == 2 && outcome.stderr.contains(said), "{flags}: {outcome:?}");
+        assert!(
+            outcome.code == 2 && outcome.stderr.contains(said),
+            "{flags}: {outcome:?}"
+        );
     }
 }

@@ -3,22 +3,22 @@
 use std::fmt::Write as _;
 use std::process::Command;
 
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_testkit::backfill::Backfill;
-use evictcast_testkit::backfill::START;
+use evictcast_testkit::backfill::{Backfill, START};
 use evictcast_testkit::kubelet::MI;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::tree::HEADER;
-use evictcast_testkit::tree::Tree;
+use evictcast_testkit::run::{Outcome, binary};
+use evictcast_testkit::tree::{HEADER, Tree};
+use serde_json::{Value, json};
 
-const SOUND: &str = "kubeReserved: {memory: 1500Mi}\nevictionHard: {memory.available: 500Mi, nodefs.available: 10%, nodefs.inodesFree: 5%, imagefs.available: 15%, imagefs.inodesFree: 5%}\n";
+const SOUND: &str = "kubeReserved: {memory: 1500Mi}\nevictionHard: {memory.available: 500Mi, \
+                     nodefs.available: 10%, nodefs.inodesFree: 5%, imagefs.available: 15%, \
+                     imagefs.inodesFree: 5%}\n";
 
 /// An hour of a node of 16Gi, every 10 s. `pods` gives their use in MiB at each pass.
 fn series(daemons: i64, pods: impl Fn(i64) -> i64) -> String {
-    let mut text = "time,memory.available (MiB),memory.available.capacity (MiB),allocatableMemory.available (MiB),allocatableMemory.available.capacity (MiB)\n".to_owned();
+    let mut text = "time,memory.available (MiB),memory.available.capacity \
+                    (MiB),allocatableMemory.available (MiB),allocatableMemory.available.capacity \
+                    (MiB)\n"
+        .to_owned();
     for pass in 0..360 {
         writeln!(
             text,
@@ -33,11 +33,19 @@ fn series(daemons: i64, pods: impl Fn(i64) -> i64) -> String {
 }
 
 fn bursty(pass: i64) -> i64 {
-    if (100..110).contains(&pass) { 8340 } else { 8000 }
+    if (100..110).contains(&pass) {
+        8340
+    } else {
+        8000
+    }
 }
 
 fn run(tree: &Tree, line: &str) -> Outcome {
-    Outcome::of(Command::new(binary()).current_dir(tree.path()).args(line.split_whitespace()))
+    Outcome::of(
+        Command::new(binary())
+            .current_dir(tree.path())
+            .args(line.split_whitespace()),
+    )
 }
 
 fn recommend(tree: &Tree, line: &str) -> Value {
@@ -51,7 +59,12 @@ fn changes(result: &Value) -> Value {
         .as_array()
         .unwrap()
         .iter()
-        .map(|reason| (reason["setting"].as_str().unwrap(), reason["proposed"].clone()))
+        .map(|reason| {
+            (
+                reason["setting"].as_str().unwrap(),
+                reason["proposed"].clone(),
+            )
+        })
         .collect()
 }
 
@@ -64,7 +77,10 @@ fn each_number_follows_its_rule_and_has_its_price() {
         json!({"kubeReserved.memory": "1450Mi", "evictionHard.memory.available": "400Mi"})
     );
     assert_eq!(result["cost"]["allocatable_memory"], (1450 + 300) * MI);
-    assert_eq!(result["settings"]["evictionHard"]["nodefs.available"], "10%");
+    assert_eq!(
+        result["settings"]["evictionHard"]["nodefs.available"],
+        "10%"
+    );
     insta::assert_snapshot!(run(&tree, "recommend web.csv").stdout);
 }
 
@@ -74,7 +90,10 @@ fn sound_settings_are_kept() {
         .file("/web.csv", series(1300, bursty))
         .file("/now.yaml", format!("{HEADER}{SOUND}"));
     let result = recommend(&tree, "web.csv --current-config now.yaml");
-    assert_eq!(json!([result["verdict"], result["reasons"]]), json!(["keep", []]));
+    assert_eq!(
+        json!([result["verdict"], result["reasons"]]),
+        json!(["keep", []])
+    );
     assert!(result["left_alone"].to_string().contains("podPidsLimit"));
 }
 
@@ -90,7 +109,9 @@ fn a_load_that_fits_no_safe_setting_is_called_too_large() {
 
 #[test]
 fn disks_and_pids_have_their_rules() {
-    let mut text = "time,nodefs.available (GiB),nodefs.available.capacity (GiB),imagefs.available (GiB),imagefs.available.capacity (GiB),pid.available,pid.available.capacity\n".to_owned();
+    let mut text = "time,nodefs.available (GiB),nodefs.available.capacity (GiB),imagefs.available \
+                    (GiB),imagefs.available.capacity (GiB),pid.available,pid.available.capacity\n"
+        .to_owned();
     for minute in 0..60 {
         writeln!(
             text,
@@ -103,10 +124,16 @@ fn disks_and_pids_have_their_rules() {
         .unwrap();
     }
     let expected = json!({
-        "evictionHard.nodefs.available": "17%", "imageGCHighThresholdPercent": "75", "imageGCLowThresholdPercent": "70",
-        "podPidsLimit": "8192", "evictionHard.pid.available": "10%",
+        "evictionHard.nodefs.available": "17%",
+        "imageGCHighThresholdPercent": "75",
+        "imageGCLowThresholdPercent": "70",
+        "podPidsLimit": "8192",
+        "evictionHard.pid.available": "10%",
     });
-    assert_eq!(changes(&recommend(&Tree::new().file("/web.csv", text), "web.csv")), expected);
+    assert_eq!(
+        changes(&recommend(&Tree::new().file("/web.csv", text), "web.csv")),
+        expected
+    );
 }
 
 #[test]
@@ -115,23 +142,42 @@ fn slow_falls_get_a_soft_threshold_and_flapping_a_minimum_reclaim() {
     for pass in 0..360 {
         writeln!(text, "{},{},16384", pass * 10, 900 - pass % 90 * 5).unwrap();
     }
-    let tree = Tree::new().file("/web.csv", text).file("/now.yaml", format!("{HEADER}{SOUND}"));
+    let tree = Tree::new()
+        .file("/web.csv", text)
+        .file("/now.yaml", format!("{HEADER}{SOUND}"));
     let expected = json!({
-        "evictionSoft.memory.available": "750Mi", "evictionSoftGracePeriod.memory.available": "120s",
-        "evictionMaxPodGracePeriod": "30", "evictionMinimumReclaim.memory.available": "250Mi",
+        "evictionSoft.memory.available": "750Mi",
+        "evictionSoftGracePeriod.memory.available": "120s",
+        "evictionMaxPodGracePeriod": "30",
+        "evictionMinimumReclaim.memory.available": "250Mi",
     });
-    assert_eq!(changes(&recommend(&tree, "web.csv --current-config now.yaml")), expected);
+    assert_eq!(
+        changes(&recommend(&tree, "web.csv --current-config now.yaml")),
+        expected
+    );
 }
 
 #[test]
 fn what_is_written_for_any_platform_reads_back_clean() {
     let tree = Tree::new().file("/web.csv", series(1300, bursty));
-    for platform in "kubelet kubeadm karpenter nodeadm eksctl bottlerocket gke aks openshift talos k3s rke2 k0s kops".split(' ') {
-        recommend(&tree, &format!("web.csv --platform {platform} --write {platform}"));
-        let doctor = run(&tree, &format!("doctor --kubelet-config {platform} --platform {platform}"));
+    for platform in "kubelet kubeadm karpenter nodeadm eksctl bottlerocket gke aks openshift talos \
+                     k3s rke2 k0s kops"
+        .split(' ')
+    {
+        recommend(
+            &tree,
+            &format!("web.csv --platform {platform} --write {platform}"),
+        );
+        let doctor = run(
+            &tree,
+            &format!("doctor --kubelet-config {platform} --platform {platform}"),
+        );
         assert_eq!(doctor.code, 0, "{platform}: {doctor:?}");
     }
-    let again = recommend(&tree, "web.csv --current-config karpenter --platform karpenter");
+    let again = recommend(
+        &tree,
+        "web.csv --current-config karpenter --platform karpenter",
+    );
     assert_eq!(again["reasons"], json!([]), "{again}");
 }
 
@@ -148,7 +194,11 @@ fn pools() -> Backfill {
         };
         // One node dips to 620Mi for ten minutes, long before the end.
         let pods = move |minute: i64| {
-            if n == 1 { 14_504 - 50 * ((minute - 40).abs() - 5).max(0) } else { 8000 }
+            if n == 1 {
+                14_504 - 50 * ((minute - 40).abs() - 5).max(0)
+            } else {
+                8000
+            }
         };
         data.curve(
             "kube_node_info",
@@ -162,7 +212,9 @@ fn pools() -> Backfill {
             minutes.clone(),
             |_| Some(1),
         );
-        data.curve("machine_memory_bytes", &node, minutes.clone(), |_| Some(memory * MI));
+        data.curve("machine_memory_bytes", &node, minutes.clone(), |_| {
+            Some(memory * MI)
+        });
         data.curve(
             "container_memory_working_set_bytes",
             &format!(r#"{node},id="/""#),
@@ -187,20 +239,42 @@ fn pools() -> Backfill {
 
 #[test]
 fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
-    let Some(server) = pools().prometheus("prometheus") else { return };
+    let Some(server) = pools().prometheus("prometheus") else {
+        return;
+    };
     let tree = Tree::new();
-    let from = format!("--prometheus={} --since={START} --until={}", server.url, START + 7200);
-    assert_eq!(recommend(&tree, &from)["groups"].as_array().unwrap().len(), 2);
-    assert_eq!(run(&tree, &format!("recommend {from} -l example.com/pool=none")).code, 3);
+    let from = format!(
+        "--prometheus={} --since={START} --until={}",
+        server.url,
+        START + 7200
+    );
+    assert_eq!(
+        recommend(&tree, &from)["groups"].as_array().unwrap().len(),
+        2
+    );
+    assert_eq!(
+        run(&tree, &format!("recommend {from} -l example.com/pool=none")).code,
+        3
+    );
     let pool = format!("{from} -l example.com/pool=general");
-    let result =
-        recommend(&tree, &format!("{pool} --write new.yaml --report r.html --markdown r.md"));
+    let result = recommend(
+        &tree,
+        &format!("{pool} --write new.yaml --report r.html --markdown r.md"),
+    );
     assert_eq!(changes(&result), json!({"kubeReserved.memory": "1450Mi"}));
     assert_eq!(
-        json!([result["odd_nodes"][0]["name"], result["cost"]["pods_displaced"]]),
+        json!([
+            result["odd_nodes"][0]["name"],
+            result["cost"]["pods_displaced"]
+        ]),
         json!(["web-6", 1])
     );
-    assert!(result["notes"].to_string().contains("The samples are 1m apart"), "{result}");
+    assert!(
+        result["notes"]
+            .to_string()
+            .contains("The samples are 1m apart"),
+        "{result}"
+    );
     let written = |name: &str| std::fs::read_to_string(tree.at(name)).unwrap();
     assert!(written("/r.html").contains("1450Mi") && written("/r.md").contains("| 1450Mi |"));
 
@@ -210,7 +284,12 @@ fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
         "--eviction-soft=memory.available<800Mi --eviction-soft-grace-period=memory.available=1m";
     let lacking = "--eviction-hard=memory.available<100Mi";
     assert_eq!(
-        [gate(higher), gate(&format!("{higher} --fail-on hurt --report f.html --markdown f.md"))],
+        [
+            gate(higher),
+            gate(&format!(
+                "{higher} --fail-on hurt --report f.html --markdown f.md"
+            ))
+        ],
         [0, 1]
     );
     assert!(
@@ -228,12 +307,20 @@ fn a_platforms_own_reservation_is_the_present_one_and_its_limits_are_said() {
     let tree = Tree::new()
         .file("/web.csv", series(1300, |_| 8000))
         .file("/heavy.csv", series(4096, |_| 8000));
-    assert_eq!(recommend(&tree, "web.csv --platform aks")["reasons"], json!([]));
-    assert_eq!(recommend(&tree, "web.csv --platform karpenter")["reasons"][0]["now"], "574Mi");
+    assert_eq!(
+        recommend(&tree, "web.csv --platform aks")["reasons"],
+        json!([])
+    );
+    assert_eq!(
+        recommend(&tree, "web.csv --platform karpenter")["reasons"][0]["now"],
+        "574Mi"
+    );
     let heavy = recommend(&tree, "heavy.csv --platform gke");
     assert!(
         heavy["verdict"] == "change"
-            && heavy["notes"].to_string().contains("kubeReserved.memory should be 4550Mi"),
+            && heavy["notes"]
+                .to_string()
+                .contains("kubeReserved.memory should be 4550Mi"),
         "{heavy}"
     );
 }
@@ -246,11 +333,18 @@ fn one_full_node_is_named_and_missing_values_are_not_counted() {
         .file("/ok.csv", series(0, |_| 8000))
         .file("/full.csv", series(0, |_| 16364))
         .file("/holes.csv", holes);
-    assert_eq!(recommend(&tree, "ok.csv ok.csv ok.csv full.csv")["odd_nodes"][0]["name"], "full");
+    assert_eq!(
+        recommend(&tree, "ok.csv ok.csv ok.csv full.csv")["odd_nodes"][0]["name"],
+        "full"
+    );
     assert_eq!(recommend(&tree, "holes.csv")["seconds"], 60);
     assert_eq!(
-        ["replay holes.csv", "replay holes.csv --fail-on unchecked", "recommend ok.csv -l a=b"]
-            .map(|line| run(&tree, line).code),
+        [
+            "replay holes.csv",
+            "replay holes.csv --fail-on unchecked",
+            "recommend ok.csv -l a=b"
+        ]
+        .map(|line| run(&tree, line).code),
         [0, 3, 2]
     );
 }

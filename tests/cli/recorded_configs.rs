@@ -3,12 +3,8 @@
 use std::collections::BTreeMap;
 
 use evictcast_signals::Quantity;
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_testkit::tree::Tree;
-use evictcast_testkit::tree::fixture;
-use evictcast_testkit::tree::read_json_lines;
+use evictcast_testkit::tree::{Tree, fixture, read_json_lines};
+use serde_json::{Value, json};
 
 const GUEST_DISK: i64 = 1_566_072_832;
 
@@ -23,13 +19,19 @@ fn host_of(case: &Value) -> Tree {
         .file("/proc/9/cmdline", words.collect::<String>())
         .file("/proc/9/comm", "kubelet\n");
     let files = case["files"].as_object().unwrap();
-    files.iter().fold(tree, |tree, (path, text)| tree.file(path, text.as_str().unwrap()))
+    files.iter().fold(tree, |tree, (path, text)| {
+        tree.file(path, text.as_str().unwrap())
+    })
 }
 
 /// The kubelet's parsed hard thresholds, as it logged them: a quantity, or a share of capacity.
 fn logged_thresholds(case: &Value) -> BTreeMap<String, String> {
     let mut logged = BTreeMap::new();
-    for entry in case["hard_eviction_thresholds"].as_array().into_iter().flatten() {
+    for entry in case["hard_eviction_thresholds"]
+        .as_array()
+        .into_iter()
+        .flatten()
+    {
         let quantity = entry["Value"]["Quantity"].as_str();
         let share = &entry["Value"]["Percentage"];
         logged.insert(
@@ -37,14 +39,28 @@ fn logged_thresholds(case: &Value) -> BTreeMap<String, String> {
             quantity.map_or(share.to_string(), str::to_owned),
         );
     }
-    for entry in
-        case["hard_eviction_thresholds_text"].as_str().unwrap_or_default().split("{Signal:").skip(1)
+    for entry in case["hard_eviction_thresholds_text"]
+        .as_str()
+        .unwrap_or_default()
+        .split("{Signal:")
+        .skip(1)
     {
-        let after = |label| entry.split(label).nth(1).unwrap().split([' ', '}']).next().unwrap();
+        let after = |label| {
+            entry
+                .split(label)
+                .nth(1)
+                .unwrap()
+                .split([' ', '}'])
+                .next()
+                .unwrap()
+        };
         let value = Some(after("Quantity:"))
             .filter(|quantity| *quantity != "<nil>")
             .unwrap_or(after("Percentage:"));
-        logged.insert(entry.split(' ').next().unwrap().to_owned(), value.to_owned());
+        logged.insert(
+            entry.split(' ').next().unwrap().to_owned(),
+            value.to_owned(),
+        );
     }
     // These are logged, and then overwritten.
     logged.retain(|signal, _| !signal.starts_with("containerfs"));
@@ -67,7 +83,10 @@ fn check(case: &Value) {
     // The tree is on this machine's disk, so the guest's smaller one is judged from the figures.
     let kept_back = config["allocatable"]["ephemeral-storage"]["hard_threshold"].as_i64();
     if case["name"] == "nodefs-above-capacity" {
-        return assert!(kept_back > Some(GUEST_DISK) && case["outcome"] == "refused", "{name}");
+        return assert!(
+            kept_back > Some(GUEST_DISK) && case["outcome"] == "refused",
+            "{name}"
+        );
     }
     assert_eq!(
         outcome.code,
@@ -82,12 +101,21 @@ fn check(case: &Value) {
     }
 
     let settings = &config["settings"];
-    for key in ["evictionHard", "evictionSoft", "evictionSoftGracePeriod", "evictionMinimumReclaim"]
-    {
+    for key in [
+        "evictionHard",
+        "evictionSoft",
+        "evictionSoftGracePeriod",
+        "evictionMinimumReclaim",
+    ] {
         let entries = settings[key]["entries"].as_object().unwrap().iter();
-        let ours: Value =
-            entries.map(|(name, entry)| (name.clone(), entry["value"].clone())).collect();
-        assert_eq!(&ours, case["configz"].get(key).unwrap_or(&json!({})), "{name}: {key}");
+        let ours: Value = entries
+            .map(|(name, entry)| (name.clone(), entry["value"].clone()))
+            .collect();
+        assert_eq!(
+            &ours,
+            case["configz"].get(key).unwrap_or(&json!({})),
+            "{name}: {key}"
+        );
     }
     let theirs = |key: &str| &case["configz"][key];
     let ours = |key: &str| settings[key]["value"].as_str().unwrap();
@@ -103,13 +131,19 @@ fn check(case: &Value) {
     );
     assert_eq!(
         ours("enforceNodeAllocatable"),
-        theirs("enforceNodeAllocatable")[0].as_str().unwrap_or_default(),
+        theirs("enforceNodeAllocatable")[0]
+            .as_str()
+            .unwrap_or_default(),
         "{name}"
     );
     // With this flag the kubelet logs no thresholds, although it enforces them.
     if ours("--experimental-allocatable-ignore-eviction") == "false" {
-        let in_force: BTreeMap<_, _> =
-            config["hard"].as_object().unwrap().iter().map(as_logged).collect();
+        let in_force: BTreeMap<_, _> = config["hard"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(as_logged)
+            .collect();
         assert_eq!(in_force, logged_thresholds(case), "{name}");
     }
 }

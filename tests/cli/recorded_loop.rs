@@ -1,17 +1,14 @@
 //! The observations that real kubelets logged, fed to the engine, against their conditions.
 
-use std::fs::File;
-use std::fs::{self};
+use std::fs::{
+    File, {self},
+};
 use std::path::Path;
-use std::time::Duration;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use evictcast_signals::*;
+use evictcast_testkit::tree::{read_json, read_json_lines, recordings};
 use flate2::read::MultiGzDecoder;
-
-use evictcast_testkit::tree::read_json;
-use evictcast_testkit::tree::read_json_lines;
-use evictcast_testkit::tree::recordings;
 
 /// One run of `synchronize`, as its log shows it.
 #[derive(Default)]
@@ -28,11 +25,19 @@ pub(crate) fn unzipped(path: &Path) -> String {
 
 /// The time of a line of the kubelet's log, which leaves the year out.
 pub(crate) fn logged_at(line: &str, year: &str) -> Duration {
-    time_of(&format!("{year}-{}-{} {}", &line[1..3], &line[3..5], &line[6..21]))
+    time_of(&format!(
+        "{year}-{}-{} {}",
+        &line[1..3],
+        &line[3..5],
+        &line[6..21]
+    ))
 }
 
 fn time_of(text: &str) -> Duration {
-    humantime::parse_rfc3339_weak(text).unwrap().duration_since(UNIX_EPOCH).unwrap()
+    humantime::parse_rfc3339_weak(text)
+        .unwrap()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
 }
 
 fn passes(recording: &Path, year: &str) -> Vec<Pass> {
@@ -40,12 +45,24 @@ fn passes(recording: &Path, year: &str) -> Vec<Pass> {
     let read_pass = |text: &str| {
         let mut pass = Pass::default();
         for line in text.lines() {
-            let field = |name| Some(line.split_once(name)?.1.split(' ').next()?.trim_matches('"'));
+            let field = |name| {
+                Some(
+                    line.split_once(name)?
+                        .1
+                        .split(' ')
+                        .next()?
+                        .trim_matches('"'),
+                )
+            };
             let amount = |name| Some(field(name)?.parse::<Quantity>().unwrap().value());
-            let Some(signal) = field(" signal=").and_then(Signal::named) else { continue };
+            let Some(signal) = field(" signal=").and_then(Signal::named) else {
+                continue;
+            };
             if line.contains(r#"log="observations" "#) {
                 // 1.23 logs the available amount under the wrong name.
-                let available = amount(" available=").or_else(|| amount(" resourceName=")).unwrap();
+                let available = amount(" available=")
+                    .or_else(|| amount(" resourceName="))
+                    .unwrap();
                 pass.sample.set(
                     signal,
                     Reading::Known(Observation {
@@ -61,7 +78,10 @@ fn passes(recording: &Path, year: &str) -> Vec<Pass> {
         pass.armed.sort();
         pass
     };
-    log.split("synchronize housekeeping").map(read_pass).filter(|pass| pass.at.is_some()).collect()
+    log.split("synchronize housekeeping")
+        .map(read_pass)
+        .filter(|pass| pass.at.is_some())
+        .collect()
 }
 
 fn engine_of(recording: &Path) -> Engine {
@@ -70,11 +90,15 @@ fn engine_of(recording: &Path) -> Engine {
     let config =
         fs::read(recording.join("snapshot/root/etc/kubernetes/kubelet-config.yaml")).unwrap();
     layers.config_file("config", &config);
-    for (name, value) in
-        run["command"].as_array().unwrap().iter().filter_map(|word| word.as_str()?.split_once('='))
+    for (name, value) in run["command"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|word| word.as_str()?.split_once('='))
     {
-        if let Some(&key) =
-            Key::ALL.iter().find(|key| key.flag() == Some(name.trim_start_matches('-')))
+        if let Some(&key) = Key::ALL
+            .iter()
+            .find(|key| key.flag() == Some(name.trim_start_matches('-')))
         {
             layers.flag(key, Some(value), Origin::Flag(None));
         }
@@ -82,7 +106,11 @@ fn engine_of(recording: &Path) -> Engine {
     let has_data_disk = !run["machine"]["disks"].as_array().unwrap().is_empty();
     Engine::new(
         &Policy::merge(&layers),
-        Some(if has_data_disk { Layout::Dedicated } else { Layout::Single }),
+        Some(if has_data_disk {
+            Layout::Dedicated
+        } else {
+            Layout::Single
+        }),
     )
 }
 
@@ -96,11 +124,23 @@ fn logged_observations_give_the_kubelets_conditions_in_order() {
         let mut engine = engine_of(&recording);
         let mut ours = Vec::new();
         let mut statuses = [Status::False; 3];
-        for pass in passes(&recording, &humantime::format_rfc3339(started).to_string()[..4]) {
+        for pass in passes(
+            &recording,
+            &humantime::format_rfc3339(started).to_string()[..4],
+        ) {
             let assessment = engine.pass(pass.at.unwrap(), &pass.sample);
-            let armed = assessment.thresholds.iter().filter(|state| state.phase == Phase::Armed);
+            let armed = assessment
+                .thresholds
+                .iter()
+                .filter(|state| state.phase == Phase::Armed);
             let armed: Vec<_> = armed.map(|state| state.threshold.signal()).collect();
-            assert_eq!(armed, pass.armed, "{} at {:?}", recording.display(), pass.at);
+            assert_eq!(
+                armed,
+                pass.armed,
+                "{} at {:?}",
+                recording.display(),
+                pass.at
+            );
             compared += 1;
             for (was, state) in statuses.iter_mut().zip(assessment.conditions) {
                 if std::mem::replace(was, state.status) != state.status {
@@ -127,7 +167,12 @@ fn logged_observations_give_the_kubelets_conditions_in_order() {
                 .map(|key| line[key].as_str().unwrap())
                 .join(" / ")
         };
-        assert_eq!(ours, reported.map(describe).collect::<Vec<_>>(), "{}", recording.display());
+        assert_eq!(
+            ours,
+            reported.map(describe).collect::<Vec<_>>(),
+            "{}",
+            recording.display()
+        );
         changes += ours.len();
     }
     println!("{compared} passes, {changes} condition changes");

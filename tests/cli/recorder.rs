@@ -3,10 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::{Served, binary, eventually, evictcast};
 use evictcast_testkit::tree::Tree;
 
 /// With no threshold on a disk, the recording does not depend on how full this machine's is.
@@ -29,10 +26,14 @@ fn taken_by(agent: &Served) -> u64 {
 fn killed_at_any_point_it_leaves_all_that_was_flushed_and_the_next_agent_goes_on() {
     let tree = Tree::with_kubelet(MEMORY_ONLY).memory_available(512 << 20);
     let kill_after = |milliseconds: u64| {
-        let directory = tree.at(format!("/recording-{milliseconds}")).display().to_string();
+        let directory = tree
+            .at(format!("/recording-{milliseconds}"))
+            .display()
+            .to_string();
         let agent = tree.agent(&["--record", &directory]);
-        let flushed =
-            eventually("a flush", || samples_in(&directory).filter(|samples| *samples > 0));
+        let flushed = eventually("a flush", || {
+            samples_in(&directory).filter(|samples| *samples > 0)
+        });
         // These fall before, around and after the second flush.
         std::thread::sleep(Duration::from_millis(milliseconds));
         drop(agent);
@@ -50,7 +51,10 @@ fn killed_at_any_point_it_leaves_all_that_was_flushed_and_the_next_agent_goes_on
                 .map(|episodes| episodes > 0),
             Some(true)
         );
-        assert!(run["events"].to_string().contains("the agent started"), "{run}");
+        assert!(
+            run["events"].to_string().contains("the agent started"),
+            "{run}"
+        );
     };
     std::thread::scope(|scope| {
         for milliseconds in [0, 2500, 4900, 4960, 5000, 5040] {
@@ -68,11 +72,21 @@ fn a_directory_is_one_agents_and_a_bad_one_is_refused_at_the_start() {
         (directory, "another agent is recording there"),
         (tree.at("/file").display().to_string(), "another directory"),
     ] {
-        let outcome =
-            tree.run(&["agent", "--web.listen-address=127.0.0.1:0", "--record", &directory]);
-        assert!(outcome.code == 3 && outcome.stderr.contains(said), "{outcome:?}");
+        let outcome = tree.run(&[
+            "agent",
+            "--web.listen-address=127.0.0.1:0",
+            "--record",
+            &directory,
+        ]);
+        assert!(
+            outcome.code == 3 && outcome.stderr.contains(said),
+            "{outcome:?}"
+        );
     }
-    assert_eq!(tree.run(&["agent", "--record=x", "--record-size=1Ki"]).code, 2);
+    assert_eq!(
+        tree.run(&["agent", "--record=x", "--record-size=1Ki"]).code,
+        2
+    );
 }
 
 #[test]
@@ -88,7 +102,10 @@ fn a_disk_that_takes_nothing_never_stops_the_metrics() {
         "--host-root",
     ]);
     let agent = Served::start(
-        limited.arg(tree.path()).arg("--record").arg(tree.at("/recording")),
+        limited
+            .arg(tree.path())
+            .arg("--record")
+            .arg(tree.at("/recording")),
         "listening on",
     );
     agent.wait_for(r#"reader_failures_total{reader="recorder"} 1"#);
@@ -96,5 +113,9 @@ fn a_disk_that_takes_nothing_never_stops_the_metrics() {
     let scrape = agent.wait_for(r#"signal_available_bytes{signal="memory.available"} 5368709120"#);
     assert!(scrape.contains("reader_up{reader=\"recorder\"} 0"));
     let (code, log) = agent.stop();
-    assert_eq!((code, log.matches("Cannot record in").count()), (Some(0), 1), "{log}");
+    assert_eq!(
+        (code, log.matches("Cannot record in").count()),
+        (Some(0), 1),
+        "{log}"
+    );
 }

@@ -1,44 +1,30 @@
 //! Whatever was written against a release keeps working: nothing that it offered may go.
 
-use crate::pods_stuck::StuckPods;
-use evictcast_testkit::tree::left_by;
 use std::process::Command;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use jiff::SignedDuration;
-use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
+use evictcast_testkit::kubelet::{MI, kubelet, kubelet_with, list, patched, pod, stats, summary};
+use evictcast_testkit::run::{Served, binary, eventually, evictcast};
+use evictcast_testkit::surface::{assert_still_offered, key_paths};
+use evictcast_testkit::tree::{Tree, fixture, left_by};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
-use crate::pods_stuck::deleted;
-use crate::pods_stuck::node;
-use evictcast_testkit::kubelet::MI;
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::kubelet::kubelet_with;
-use evictcast_testkit::kubelet::list;
-use evictcast_testkit::kubelet::patched;
-use evictcast_testkit::kubelet::pod;
-use evictcast_testkit::kubelet::stats;
-use evictcast_testkit::kubelet::summary;
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::evictcast;
-use evictcast_testkit::surface::assert_still_offered;
-use evictcast_testkit::surface::key_paths;
-use evictcast_testkit::tree::Tree;
-use evictcast_testkit::tree::fixture;
+use crate::pods_stuck::{StuckPods, deleted, node};
 
 /// Memory is below its soft threshold, and the runtime's disk has no threshold.
-const CONFIG: &str = "evictionHard: {memory.available: 1Gi, nodefs.available: 1Ki, nodefs.inodesFree: 1k, pid.available: 1k}
+const CONFIG: &str = "evictionHard: {memory.available: 1Gi, nodefs.available: 1Ki, \
+                      nodefs.inodesFree: 1k, pid.available: 1k}
 evictionSoft: {memory.available: 7Gi}
 evictionSoftGracePeriod: {memory.available: 1h}";
 
 fn host() -> Tree {
     node(Tree::with_kubelet(CONFIG))
         .disk(1, "/var/lib/containerd", "xfs")
-        .mounted("/var/lib/kubelet/pods/uid-stuck/volumes/kubernetes.io~nfs/a", "nfs filer:/a")
+        .mounted(
+            "/var/lib/kubelet/pods/uid-stuck/volumes/kubernetes.io~nfs/a",
+            "nfs filer:/a",
+        )
         .file("/var/lib/kubelet/pods/uid-orphan/etc-hosts", "")
 }
 
@@ -46,7 +32,11 @@ fn host() -> Tree {
 fn pods() -> Value {
     let limited = json!({"limits": {"ephemeral-storage": "100Mi"}});
     let idle = pod("idle", json!({}), json!({}));
-    list([pod("well", limited, json!({})), idle, deleted("stuck", json!({}))])
+    list([
+        pod("well", limited, json!({})),
+        idle,
+        deleted("stuck", json!({})),
+    ])
 }
 
 /// The summary of this many minutes ago. Later ones show `well` using more of everything.
@@ -59,7 +49,11 @@ fn summary_of(minutes_ago: i64) -> Value {
         "process_stats": {"process_count": used},
     });
     let pods = [stats("well", used * 10, more), stats("idle", 1, json!({}))];
-    summary(Timestamp::now() - SignedDuration::from_mins(minutes_ago), 6144, pods)
+    summary(
+        Timestamp::now() - SignedDuration::from_mins(minutes_ago),
+        6144,
+        pods,
+    )
 }
 
 #[cfg(feature = "drill")]
@@ -73,11 +67,20 @@ fn commands_and_flags() {
         .filter(|line| line.starts_with("  ") && !line.starts_with("   "));
     let commands = listed.filter_map(|line| line.split_whitespace().next());
     let mut offered = Vec::new();
-    for command in commands.filter(|command| *command != "help").map(Some).chain([None]) {
+    for command in commands
+        .filter(|command| *command != "help")
+        .map(Some)
+        .chain([None])
+    {
         let name = command.unwrap_or("evictcast");
         // A flag's description is indented further than the flag.
-        for line in help(command.as_slice()).lines().filter(|line| !line.starts_with("       ")) {
-            let flags = line.split_whitespace().take_while(|word| word.starts_with('-'));
+        for line in help(command.as_slice())
+            .lines()
+            .filter(|line| !line.starts_with("       "))
+        {
+            let flags = line
+                .split_whitespace()
+                .take_while(|word| word.starts_with('-'));
             let flags = flags.map(|flag| flag.split([',', '[', '=']).next().unwrap());
             offered.extend(flags.map(|flag| format!("{name} {flag}")));
         }
@@ -124,9 +127,16 @@ fn json_keys_of_a_node() {
                 "--eviction-hard=memory.available<6145Mi",
             ],
         ),
-        ("pods --terminating", &tree, &["pods", "--terminating", &pods, &now]),
+        (
+            "pods --terminating",
+            &tree,
+            &["pods", "--terminating", &pods, &now],
+        ),
     ] {
-        offered.extend(key_paths(name, &tree.run(&[args, &["--output=json"]].concat()).json()));
+        offered.extend(key_paths(
+            name,
+            &tree.run(&[args, &["--output=json"]].concat()).json(),
+        ));
     }
     assert_still_offered("json-node", offered);
 }
@@ -135,8 +145,9 @@ fn json_keys_of_a_node() {
 #[test]
 fn json_keys_of_a_drills_plan() {
     let meminfo = "MemTotal: 8388608 kB\nMemAvailable: 6291456 kB\n";
-    let plan =
-        Tree::with_kubelet("").file("/proc/meminfo", meminfo).json(&["drill", "memory.available"]);
+    let plan = Tree::with_kubelet("")
+        .file("/proc/meminfo", meminfo)
+        .json(&["drill", "memory.available"]);
     assert_still_offered("json-drill", key_paths("drill", &plan));
 }
 
@@ -167,13 +178,25 @@ fn json_keys_of_simulations_and_replays() {
         ("simulate", &["simulate", scenario][..]),
         ("simulate", &["simulate", "memory-leak"]),
         ("simulate", &["simulate", "eviction-storm"]),
-        ("simulate --compare", &["simulate", "memory-leak", "--compare", change]),
-        ("simulate, several", &["simulate", "memory-leak", "page-cache"]),
+        (
+            "simulate --compare",
+            &["simulate", "memory-leak", "--compare", change],
+        ),
+        (
+            "simulate, several",
+            &["simulate", "memory-leak", "page-cache"],
+        ),
         ("simulate --list", &["simulate", "--list"]),
         ("replay", &["replay", recording, change]),
-        ("replay --prometheus", &["replay", &prometheus, window[0], window[1], change]),
+        (
+            "replay --prometheus",
+            &["replay", &prometheus, window[0], window[1], change],
+        ),
     ] {
-        offered.extend(key_paths(name, &evictcast(&[args, &["--output=json"]].concat()).json()));
+        offered.extend(key_paths(
+            name,
+            &evictcast(&[args, &["--output=json"]].concat()).json(),
+        ));
     }
     assert_still_offered("json-runs", offered);
 }
@@ -187,7 +210,13 @@ fn json_keys_of_why_and_recommend() {
 
     let mut offered = Vec::new();
     for args in [
-        &["why", "--recording", recording, "--pods-file", pods.to_str().unwrap()][..],
+        &[
+            "why",
+            "--recording",
+            recording,
+            "--pods-file",
+            pods.to_str().unwrap(),
+        ][..],
         &["recommend", recording],
     ] {
         let json = evictcast(&[args, &["--output=json"]].concat()).json();
@@ -213,14 +242,22 @@ fn metrics_and_labels(scrape: &str) -> Vec<String> {
     let mut found = Vec::new();
     for line in scrape.lines().filter(|line| !line.starts_with('#')) {
         let (name, rest) = line.split_once(['{', ' ']).unwrap();
-        let labels = rest.split("\",").filter_map(|pair| Some(pair.split_once("=\"")?.0));
-        found.extend(labels.map(|label| format!("{name} {label}")).chain([name.to_owned()]));
+        let labels = rest
+            .split("\",")
+            .filter_map(|pair| Some(pair.split_once("=\"")?.0));
+        found.extend(
+            labels
+                .map(|label| format!("{name} {label}"))
+                .chain([name.to_owned()]),
+        );
     }
     found
 }
 
 fn routes(name: &str, server: &Served, paths: &[&str]) -> Vec<String> {
-    eventually("the server to be ready", || (server.get("/readyz").0 == 200).then_some(()));
+    eventually("the server to be ready", || {
+        (server.get("/readyz").0 == 200).then_some(())
+    });
     let answered = paths.iter().filter(|path| server.get(path).0 == 200);
     answered.map(|path| format!("{name} {path}")).collect()
 }
@@ -239,9 +276,13 @@ fn metrics_and_routes() {
     let record = format!("--record={}", tree.at("/recording").display());
     let agent = tree.agent(&[&url, &record]);
     let is_complete = |scrape: &String| {
-        ["pod_growth_bytes", "recording_size_bytes"].iter().all(|name| scrape.contains(name))
+        ["pod_growth_bytes", "recording_size_bytes"]
+            .iter()
+            .all(|name| scrape.contains(name))
     };
-    let scrape = eventually("a full scrape", || Some(agent.get("/metrics").1).filter(is_complete));
+    let scrape = eventually("a full scrape", || {
+        Some(agent.get("/metrics").1).filter(is_complete)
+    });
 
     let start = |args: &[&str]| Served::start(Command::new(binary()).args(args), "listening on");
     let simulation = start(&["simulate", "memory-leak", "--serve"]);
@@ -256,10 +297,16 @@ fn metrics_and_routes() {
         "/targets",
         "/nodes/web-1/metrics",
     ];
-    let servers = [("agent", &agent), ("simulate --serve", &simulation), ("demo", &demo)];
+    let servers = [
+        ("agent", &agent),
+        ("simulate --serve", &simulation),
+        ("demo", &demo),
+    ];
     assert_still_offered(
         "routes",
-        servers.iter().flat_map(|(name, server)| routes(name, server, &paths)),
+        servers
+            .iter()
+            .flat_map(|(name, server)| routes(name, server, &paths)),
     );
     let scrapes = scrape + &simulation.get("/metrics").1;
     assert_still_offered("metrics", metrics_and_labels(&scrapes));
@@ -271,10 +318,16 @@ fn chart_values() {
     let values: Value = serde_saphyr::from_str(&chart("values.yaml")).unwrap();
     let schema: Value = serde_json::from_str(&chart("values.schema.json")).unwrap();
     // The schema refuses a key that it does not list, so it is as much a part of the promise.
-    let allowed = key_paths("allowed", &schema).into_iter().filter_map(|path| {
-        let (parent, name) =
-            path.rsplit_once(".properties.").filter(|(_, name)| !name.contains('.'))?;
-        Some(format!("{}.{name}", parent.replace(".properties", "")))
-    });
-    assert_still_offered("chart-values", key_paths("values", &values).into_iter().chain(allowed));
+    let allowed = key_paths("allowed", &schema)
+        .into_iter()
+        .filter_map(|path| {
+            let (parent, name) = path
+                .rsplit_once(".properties.")
+                .filter(|(_, name)| !name.contains('.'))?;
+            Some(format!("{}.{name}", parent.replace(".properties", "")))
+        });
+    assert_still_offered(
+        "chart-values",
+        key_paths("values", &values).into_iter().chain(allowed),
+    );
 }

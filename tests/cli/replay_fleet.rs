@@ -1,12 +1,9 @@
 //! `replay --prometheus` on our own metrics, against a real Prometheus with backfilled data.
 
-use serde_json::Value;
-use serde_json::json;
-
 use evictcast_testkit::backfill::Backfill;
 use evictcast_testkit::kubelet::MI;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::{Outcome, evictcast};
+use serde_json::{Value, json};
 
 /// Ten hours.
 const MINUTES: i64 = 600;
@@ -38,27 +35,42 @@ fn backfill() -> Backfill {
         series("evictcast_signal_available_bytes", &signal, &|minute| {
             Some(memory(node, minute)? * MI)
         });
-        series("evictcast_signal_capacity_bytes", &signal, &constant(8192 * MI));
+        series(
+            "evictcast_signal_capacity_bytes",
+            &signal,
+            &constant(8192 * MI),
+        );
         series(
             "evictcast_threshold_bytes",
             &format!("{signal},kind=\"hard\""),
             &constant(hard * MI),
         );
-        series("evictcast_pressure_transition_period_seconds", &label, &constant(300));
+        series(
+            "evictcast_pressure_transition_period_seconds",
+            &label,
+            &constant(300),
+        );
     }
-    // A node with no agent. Only its name for itself and its address tie the two exporters together.
+    // A node with no agent. Only its name for itself and its address tie the two exporters
+    // together.
     let exporter = "instance=\"10.0.0.7:9100\"";
     let cadvisor = "instance=\"10.0.0.7:10250\",node=\"bare\"";
     series("node_memory_MemTotal_bytes", exporter, &|_| Some(8192 * MI));
-    series("node_memory_MemAvailable_bytes", exporter, &|_| Some(7000 * MI));
-    series("machine_memory_bytes", cadvisor, &|_| Some(8192 * MI));
-    series("container_memory_working_set_bytes", &format!("{cadvisor},id=\"/\""), &|_| {
-        Some(2192 * MI)
+    series("node_memory_MemAvailable_bytes", exporter, &|_| {
+        Some(7000 * MI)
     });
+    series("machine_memory_bytes", cadvisor, &|_| Some(8192 * MI));
+    series(
+        "container_memory_working_set_bytes",
+        &format!("{cadvisor},id=\"/\""),
+        &|_| Some(2192 * MI),
+    );
     for (point, free) in [("/", 50), ("/var/lib/containerd", 18), ("/boot", 1)] {
         let labels = format!("{exporter},mountpoint=\"{point}\"");
         series("node_filesystem_size_bytes", &labels, &|_| Some(100 << 30));
-        series("node_filesystem_avail_bytes", &labels, &|_| Some(free << 30));
+        series("node_filesystem_avail_bytes", &labels, &|_| {
+            Some(free << 30)
+        });
     }
     out
 }
@@ -69,7 +81,9 @@ pub(crate) fn replay(url: &str, args: &[&str]) -> Outcome {
 
 #[test]
 fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
-    let Some(prometheus) = backfill().prometheus("prometheus") else { return };
+    let Some(prometheus) = backfill().prometheus("prometheus") else {
+        return;
+    };
     let url = format!("{}/", prometheus.url);
     let run = |args: &[&str]| replay(&url, &[&WINDOW, args].concat());
 
@@ -78,9 +92,26 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
     let report = outcome.json();
     let nodes = report["nodes"].as_array().unwrap();
     let of = |name: &str| nodes.iter().find(|node| node["node"] == name).unwrap();
-    assert_eq!((outcome.code, &report["evict_on_restart"]), (1, &json!(["bare", "tight"])));
-    let order: Vec<_> = nodes.iter().map(|node| node["node"].as_str().unwrap()).collect();
-    assert_eq!(order, ["bare", "tight", "gone", "dips", "gappy", r#"we"ird\.*|"#, "strict"]);
+    assert_eq!(
+        (outcome.code, &report["evict_on_restart"]),
+        (1, &json!(["bare", "tight"]))
+    );
+    let order: Vec<_> = nodes
+        .iter()
+        .map(|node| node["node"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        order,
+        [
+            "bare",
+            "tight",
+            "gone",
+            "dips",
+            "gappy",
+            r#"we"ird\.*|"#,
+            "strict"
+        ]
+    );
     let brief = |stats: &Value| {
         json!([
             stats["episodes"],
@@ -89,7 +120,10 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
             stats["first_eviction"]
         ])
     };
-    assert_eq!(brief(&of("dips")["now"]), json!([1, 360, 0, "2026-01-01T06:40:00Z"]));
+    assert_eq!(
+        brief(&of("dips")["now"]),
+        json!([1, 360, 0, "2026-01-01T06:40:00Z"])
+    );
     assert_eq!(
         brief(&of("dips")["proposed"]),
         json!([3, 840 + 840 + 360, 1, "2026-01-01T01:40:00Z"])
@@ -100,20 +134,50 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
         .map(|key| &of("dips")["alerts"][key]);
     assert_eq!(json!(counts), json!([3, 0, 1, 0]));
     assert_eq!(
-        json!([of("gappy")["gaps"], of("dips")["gaps"], of("dips")["approximate"]]),
+        json!([
+            of("gappy")["gaps"],
+            of("dips")["gaps"],
+            of("dips")["approximate"]
+        ]),
         json!([1, 0, {}])
     );
     assert_eq!(
-        json!([of("bare")["settings_assumed"], of("bare")["over_at_end"]["available"]]),
+        json!([
+            of("bare")["settings_assumed"],
+            of("bare")["over_at_end"]["available"]
+        ]),
         json!([true, 18_i64 << 30])
     );
-    assert!(of("bare")["approximate"]["memory.available"].as_str().unwrap().contains("cAdvisor"));
+    assert!(
+        of("bare")["approximate"]["memory.available"]
+            .as_str()
+            .unwrap()
+            .contains("cAdvisor")
+    );
     insta::assert_snapshot!(run(&[proposal]).stdout);
 
-    let fine = run(&[proposal, "--output=json", "--step=10s", "--match=node='dips'"]);
+    let fine = run(&[
+        proposal,
+        "--output=json",
+        "--step=10s",
+        "--match=node='dips'",
+    ]);
     // The node has no figures for the proposed imagefs threshold.
-    assert_eq!((fine.code, fine.json()["nodes"][0]["proposed"]["episodes"].clone()), (3, json!(3)));
-    assert_eq!(run(&["--eviction-hard=memory.available<500Mi", "--match=node='dips'"]).code, 0);
+    assert_eq!(
+        (
+            fine.code,
+            fine.json()["nodes"][0]["proposed"]["episodes"].clone()
+        ),
+        (3, json!(3))
+    );
+    assert_eq!(
+        run(&[
+            "--eviction-hard=memory.available<500Mi",
+            "--match=node='dips'"
+        ])
+        .code,
+        0
+    );
     // That is over 38,000 points, and the server gives 11,000 at once.
     let long = replay(
         &url,
@@ -128,7 +192,8 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
     );
     assert_eq!(long.json()["nodes"], fine.json()["nodes"]);
 
-    // The timeline runs every pass, and must agree with the fleet's count, which skips the calm ones.
+    // The timeline runs every pass, and must agree with the fleet's count, which skips the calm
+    // ones.
     for node in ["dips", "gone", "strict"] {
         let what_if = &run(&[proposal, "--output=json", "--node", node]).json()["what_if"];
         assert_eq!(
@@ -138,11 +203,21 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
         );
     }
     let gone = run(&["--node=gone", proposal]).stdout;
-    assert!(gone.contains("2026-01-01 03:20:00  condition  MemoryPressure is True"), "{gone}");
+    assert!(
+        gone.contains("2026-01-01 03:20:00  condition  MemoryPressure is True"),
+        "{gone}"
+    );
 
-    assert!(run(&["--node=gonne"]).stderr.contains("does have is \"gone\""));
+    assert!(
+        run(&["--node=gonne"])
+            .stderr
+            .contains("does have is \"gone\"")
+    );
     assert_eq!(
-        [run(&["--eviction-hard=memory.available<1GB"]).code, replay(&url, &[]).code],
+        [
+            run(&["--eviction-hard=memory.available<1GB"]).code,
+            replay(&url, &[]).code
+        ],
         [2, 3]
     );
 }

@@ -1,26 +1,16 @@
 //! `replay --prometheus` against scripted servers: faults, refusals, proxies and logins.
 
-use evictcast_testkit::server::Reply;
-use evictcast_testkit::server::Request;
-use evictcast_testkit::server::StandIn;
-use evictcast_testkit::server::reply;
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
 
-use serde_json::Value;
-use serde_json::json;
-
-use crate::replay_fleet::WINDOW;
-use crate::replay_fleet::replay;
-use evictcast_testkit::certificates::self_signed;
-use evictcast_testkit::certificates::server_config;
-use evictcast_testkit::kubelet::MI;
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
+use evictcast_testkit::certificates::{self_signed, server_config};
+use evictcast_testkit::kubelet::{MI, kubelet};
+use evictcast_testkit::run::{Outcome, binary};
+use evictcast_testkit::server::{Reply, Request, StandIn, reply};
 use evictcast_testkit::tree::Tree;
+use serde_json::{Value, json};
+
+use crate::replay_fleet::{WINDOW, replay};
 
 const NO_SERIES: &str = "the server has no series";
 
@@ -29,7 +19,11 @@ fn url_of(flag: &str) -> String {
 }
 
 fn nothing(request: &Request) -> (u16, String) {
-    let data = if request.head.contains("/series ") { json!([]) } else { json!({"result": []}) };
+    let data = if request.head.contains("/series ") {
+        json!([])
+    } else {
+        json!({"result": []})
+    };
     (200, json!({"status": "success", "data": data}).to_string())
 }
 
@@ -108,7 +102,10 @@ fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
     );
     let report = outcome.json();
     assert_eq!(
-        (outcome.code, outcome.stderr.contains("2 nodes could not be checked")),
+        (
+            outcome.code,
+            outcome.stderr.contains("2 nodes could not be checked")
+        ),
         (3, true),
         "{outcome:?}"
     );
@@ -119,18 +116,30 @@ fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
         json!([0, "2026-01-01T10:00:00Z", ["store 2 is down"]])
     );
     assert!(
-        bad["error"].as_str().unwrap().contains("no answer of Prometheus")
+        bad["error"]
+            .as_str()
+            .unwrap()
+            .contains("no answer of Prometheus")
             && bad["proposed"].is_null()
     );
 
     let refused = replay(&url, &[]);
     assert!(
-        refused.code == 3 && refused.stderr.contains("401: no org id; pass --bearer-token-file"),
+        refused.code == 3
+            && refused
+                .stderr
+                .contains("401: no org id; pass --bearer-token-file"),
         "{refused:?}"
     );
-    for args in [&["http://me:hunter2@127.0.0.1:1"][..], &[&url, "--header=A: hunter2\r\nB: c"]] {
+    for args in [
+        &["http://me:hunter2@127.0.0.1:1"][..],
+        &[&url, "--header=A: hunter2\r\nB: c"],
+    ] {
         let outcome = replay(args[0], &args[1..]);
-        assert!(outcome.code == 2 && !outcome.stderr.contains("hunter2"), "{outcome:?}");
+        assert!(
+            outcome.code == 2 && !outcome.stderr.contains("hunter2"),
+            "{outcome:?}"
+        );
     }
 }
 
@@ -140,7 +149,10 @@ fn an_empty_answer_with_a_warning_is_a_failed_query() {
         json!({"data": [], "warnings": ["store 2 is down"]}),
         json!({"data": [], "isPartial": true}),
     ] {
-        let outcome = replay(&url_of(&kubelet(None, move |_| (200, answer.to_string()))), &[]);
+        let outcome = replay(
+            &url_of(&kubelet(None, move |_| (200, answer.to_string()))),
+            &[],
+        );
         assert!(
             outcome.code == 3 && outcome.stderr.contains("gave nothing, and warned"),
             "{outcome:?}"
@@ -151,8 +163,12 @@ fn an_empty_answer_with_a_warning_is_a_failed_query() {
 #[test]
 fn bad_usage_is_refused_before_any_request() {
     let url = url_of(&kubelet(None, |_| (500, String::new())));
-    for flag in ["--match=node=web-1", "--match=node=~'*'", "--since=99999y", "--client-cert=/none"]
-    {
+    for flag in [
+        "--match=node=web-1",
+        "--match=node=~'*'",
+        "--since=99999y",
+        "--client-cert=/none",
+    ] {
         let outcome = replay(&url, &[flag]);
         assert!(
             outcome.code == 2 && outcome.stderr.contains(flag.split('=').next().unwrap()),
@@ -175,13 +191,17 @@ fn a_redirect_is_reported_without_its_query() {
 fn a_self_signed_server_is_accepted_as_its_own_authority_or_with_the_insecure_switch() {
     let server = self_signed("127.0.0.1", true, 2999);
     let client = self_signed("me", false, 2999);
-    let home = Tree::new()
-        .file("/server", server.cert.pem())
-        .file("/me", client.cert.pem() + &client.signing_key.serialize_pem());
+    let home = Tree::new().file("/server", server.cert.pem()).file(
+        "/me",
+        client.cert.pem() + &client.signing_key.serialize_pem(),
+    );
     let [ca, me] = [("ca-file", "/server"), ("client-cert", "/me")]
         .map(|(flag, file)| format!("--{flag}={}", home.at(file).display()));
     let open = url_of(&kubelet(Some(server_config(&server, None)), nothing));
-    let guarded = url_of(&kubelet(Some(server_config(&server, Some(&client))), nothing));
+    let guarded = url_of(&kubelet(
+        Some(server_config(&server, Some(&client))),
+        nothing,
+    ));
     for (url, flags, said) in [
         (&open, &[ca.as_str()][..], NO_SERIES),
         (&open, &["--insecure-tls"], NO_SERIES),
@@ -204,9 +224,17 @@ fn https_proxy_is_heeded() {
         Reply::Tunnel(server.clone())
     });
     let proxy_url = format!("http://me:hunter2@{}", proxy.address);
-    let args = ["replay", "--prometheus=https://prometheus.invalid", "--insecure-tls"];
-    let outcome =
-        Outcome::of(Command::new(binary()).env_clear().env("HTTPS_PROXY", proxy_url).args(args));
+    let args = [
+        "replay",
+        "--prometheus=https://prometheus.invalid",
+        "--insecure-tls",
+    ];
+    let outcome = Outcome::of(
+        Command::new(binary())
+            .env_clear()
+            .env("HTTPS_PROXY", proxy_url)
+            .args(args),
+    );
     assert!(outcome.stderr.contains(NO_SERIES), "{outcome:?}");
     let head = heads.recv().unwrap();
     assert!(

@@ -2,12 +2,9 @@
 
 use std::path::Path;
 
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::{Outcome, evictcast};
 use evictcast_testkit::tree::Tree;
+use serde_json::{Value, json};
 
 /// Plays a scenario from a file named `case.yaml`.
 pub(crate) fn simulate(scenario: &str, flags: &[&str]) -> Outcome {
@@ -51,15 +48,24 @@ pods:
 fn json_has_the_passes_and_the_events_in_order() {
     let run = simulate(LEAK, &["--output=json"]).json();
     let of = |kind: &str, keys: [&str; 3]| -> Value {
-        let events = run["events"].as_array().unwrap().iter().filter(|event| event["kind"] == kind);
-        events.map(|event| json!(keys.map(|key| &event[key]))).collect()
+        let events = run["events"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|event| event["kind"] == kind);
+        events
+            .map(|event| json!(keys.map(|key| &event[key])))
+            .collect()
     };
     // 500Mi + 6668Mi × t / 1200 s first leaves under 500Mi at the pass after 1110.02 s.
     assert_eq!(
         of("evicted", ["at", "pod", "signal"]),
         json!([[1120, "leaky", "memory.available"]])
     );
-    let conditions = json!([[1120, "MemoryPressure", "True"], [1182, "MemoryPressure", "False"]]);
+    let conditions = json!([
+        [1120, "MemoryPressure", "True"],
+        [1182, "MemoryPressure", "False"]
+    ]);
     assert_eq!(of("condition", ["at", "condition", "status"]), conditions);
     assert_eq!(
         simulate("duration: 30m\nnode: {memory: 1Gi}", &["--output=json"]).json()["samples"],
@@ -70,11 +76,20 @@ fn json_has_the_passes_and_the_events_in_order() {
 #[test]
 fn every_file_in_the_library_is_built_in_has_a_story_and_passes() {
     let listed = evictcast(&["simulate", "--list", "--output=json"]).json();
-    let mut names: Vec<&str> =
-        listed.as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()).collect();
+    let mut names: Vec<&str> = listed
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| entry["name"].as_str().unwrap())
+        .collect();
     let outcome = evictcast(&[&["simulate", "--output=json"], &names[..]].concat());
     for run in outcome.json()["scenarios"].as_array().unwrap() {
-        assert_eq!(run["story"].as_str().unwrap().split(". ").count(), 2, "{}", run["name"]);
+        assert_eq!(
+            run["story"].as_str().unwrap().split(". ").count(),
+            2,
+            "{}",
+            run["name"]
+        );
         assert!(
             run["expectations"].as_array().unwrap().len() > 1 && run["notes"] == json!([]),
             "{}",
@@ -83,9 +98,20 @@ fn every_file_in_the_library_is_built_in_has_a_story_and_passes() {
     }
     assert_eq!(outcome.code, 0);
 
-    let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios").read_dir().unwrap();
+    let files = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("scenarios")
+        .read_dir()
+        .unwrap();
     let mut files: Vec<_> = files
-        .filter_map(|file| Some(file.ok()?.file_name().to_str()?.strip_suffix(".yaml")?.to_owned()))
+        .filter_map(|file| {
+            Some(
+                file.ok()?
+                    .file_name()
+                    .to_str()?
+                    .strip_suffix(".yaml")?
+                    .to_owned(),
+            )
+        })
         .collect();
     files.sort();
     names.sort_unstable();
@@ -94,8 +120,10 @@ fn every_file_in_the_library_is_built_in_has_a_story_and_passes() {
 
 #[test]
 fn a_printed_built_in_plays_as_the_built_in_does() {
-    let copy =
-        simulate(&evictcast(&["simulate", "--print", "memory-leak"]).stdout, &["--output=json"]);
+    let copy = simulate(
+        &evictcast(&["simulate", "--print", "memory-leak"]).stdout,
+        &["--output=json"],
+    );
     assert_eq!(
         copy.json()["events"],
         evictcast(&["simulate", "memory-leak", "--output=json"]).json()["events"]
@@ -110,8 +138,16 @@ fn each_kind_of_expectation_can_fail_and_shows_expected_beside_actual() {
             "at least 1 evicted before 10:00",
             "none then, but at 18:40",
         ),
-        ("{event: condition, count: 1}", "1 condition", "2, from 18:40, 19:42"),
-        ("{never: evicted, pod: leaky}", "0 evicted leaky", "1, from 18:40"),
+        (
+            "{event: condition, count: 1}",
+            "1 condition",
+            "2, from 18:40, 19:42",
+        ),
+        (
+            "{never: evicted, pod: leaky}",
+            "0 evicted leaky",
+            "1, from 18:40",
+        ),
         ("{victims: []}", "victims: none", "victims: leaky"),
         (
             "{lowest: memory.available, at-least: 1Gi}",
@@ -135,13 +171,17 @@ fn flags_override_the_file_and_compare_shows_both() {
     let flags = ["--eviction-hard=memory.available<2Gi", "--compare"];
     let run = simulate(LEAK, &[flags[0], flags[1], "--output=json"]).json();
     assert_eq!(
-        json!([run["baseline"]["summary"]["first_eviction"], run["summary"]["first_eviction"]]),
+        json!([
+            run["baseline"]["summary"]["first_eviction"],
+            run["summary"]["first_eviction"]
+        ]),
         json!([1120, 840])
     );
     let text = simulate(LEAK, &flags).stdout;
     assert!(
-        text.lines()
-            .any(|line| line.split_whitespace().eq(["first", "eviction", "18:40", "14:00"])),
+        text.lines().any(|line| line
+            .split_whitespace()
+            .eq(["first", "eviction", "18:40", "14:00"])),
         "{text}"
     );
     assert_eq!(simulate(LEAK, &["--compare"]).code, 2);
@@ -149,8 +189,10 @@ fn flags_override_the_file_and_compare_shows_both() {
 
 #[test]
 fn several_files_give_one_junit_report() {
-    let home = Tree::new()
-        .file("/a<b.yaml", format!("{LEAK}expect: [{{victims: []}}, {{victims: [leaky]}}]"));
+    let home = Tree::new().file(
+        "/a<b.yaml",
+        format!("{LEAK}expect: [{{victims: []}}, {{victims: [leaky]}}]"),
+    );
     let file = home.at("/a<b.yaml").to_str().unwrap().to_owned();
     let junit = home.at("/junit.xml").to_str().unwrap().to_owned();
     let outcome = evictcast(&["simulate", &file, "page-cache", "--junit", &junit]);
@@ -159,8 +201,17 @@ fn several_files_give_one_junit_report() {
         "{outcome:?}"
     );
     let xml = std::fs::read_to_string(junit).unwrap();
-    assert!(xml.contains(r#"<testsuite name="a&lt;b" tests="2" failures="1">"#), "{xml}");
-    assert_eq!((xml.matches("<testcase ").count(), xml.matches("<failure ").count()), (4, 1));
+    assert!(
+        xml.contains(r#"<testsuite name="a&lt;b" tests="2" failures="1">"#),
+        "{xml}"
+    );
+    assert_eq!(
+        (
+            xml.matches("<testcase ").count(),
+            xml.matches("<failure ").count()
+        ),
+        (4, 1)
+    );
 }
 
 #[test]

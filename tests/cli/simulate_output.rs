@@ -4,23 +4,19 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
-use serde_json::Value;
-use serde_json::json;
+use evictcast_testkit::run::{Outcome, Served, binary, eventually, evictcast, program};
+use evictcast_testkit::tree::Tree;
+use serde_json::{Value, json};
 
 use crate::simulate::LEAK;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::evictcast;
-use evictcast_testkit::run::program;
-use evictcast_testkit::tree::Tree;
 
 /// Runs in a copy of the page, and leaves what the browser laid out as the text of the page.
 const PROBE: &str = r#"<script>
 const all = selector => [...document.querySelectorAll(selector)];
-const chart = document.querySelector("svg.chart"), box = selector => chart.querySelector(selector).getBBox();
-const line = [...chart.querySelector(".signal").points], lowest = line.reduce((a, b) => b.y > a.y ? b : a);
+const chart = document.querySelector("svg.chart");
+const box = selector => chart.querySelector(selector).getBBox();
+const line = [...chart.querySelector(".signal").points];
+const lowest = line.reduce((a, b) => b.y > a.y ? b : a);
 const mark = box(".mark"), band = box(".band");
 const isInside = text => {
   const [own, svg] = [text, text.closest("svg")].map(element => element.getBoundingClientRect());
@@ -42,7 +38,9 @@ document.body.textContent = "RESULT" + JSON.stringify({
 
 #[test]
 fn chromium_draws_the_report_and_takes_names_for_text() {
-    let Some(chromium) = program("chromium") else { return };
+    let Some(chromium) = program("chromium") else {
+        return;
+    };
     let hostile = "'<img src=x onerror=alert(1)></title></svg><script>'";
     let scenario = format!("{LEAK}  - name: {hostile}\nstory: {hostile}\n");
     let home = Tree::new().file("/case.yaml", scenario);
@@ -53,7 +51,10 @@ fn chromium_draws_the_report_and_takes_names_for_text() {
     // The page's own policy forbids every script, ours too.
     let page = fs::read_to_string(&report).unwrap();
     assert!(page.contains("default-src 'none'"));
-    let home = home.file("/probe.html", page.replace("Content-Security-Policy", "Unused") + PROBE);
+    let home = home.file(
+        "/probe.html",
+        page.replace("Content-Security-Policy", "Unused") + PROBE,
+    );
     let mut command = Command::new(chromium);
     command.args([
         "--headless",
@@ -74,8 +75,16 @@ fn chromium_draws_the_report_and_takes_names_for_text() {
     let seen: Value =
         serde_json::from_str(outcome.stdout.rsplit("RESULT").nth(1).unwrap()).unwrap();
     let expected = json!({
-        "charts": 10, "lanes": 2, "injected": 0, "fetched": 0, "overflows": false, "labelsFit": true,
-        "dipsBelowThreshold": true, "markIsAtTheDip": true, "bandStartsAtTheDip": true, "isStyled": true,
+        "charts": 10,
+        "lanes": 2,
+        "injected": 0,
+        "fetched": 0,
+        "overflows": false,
+        "labelsFit": true,
+        "dipsBelowThreshold": true,
+        "markIsAtTheDip": true,
+        "bandStartsAtTheDip": true,
+        "isStyled": true,
     });
     assert_eq!(seen, expected);
 }
@@ -85,16 +94,32 @@ fn prometheus_answers_queries_on_a_backfilled_run() {
     let Some((promtool, prometheus)) = program("promtool").zip(program("prometheus")) else {
         return;
     };
-    let home = Tree::new().file("/le\"ak.yaml", LEAK).file("/prometheus.yml", "{}");
+    let home = Tree::new()
+        .file("/le\"ak.yaml", LEAK)
+        .file("/prometheus.yml", "{}");
     let run = |program: &std::path::Path, args: &[&str]| {
         let outcome = Outcome::of(Command::new(program).current_dir(home.path()).args(args));
         assert_eq!(outcome.code, 0, "{outcome:?}");
     };
     run(
         binary().as_ref(),
-        &["simulate", "le\"ak.yaml", "--openmetrics=run.txt", "--start-time=2026-01-01T00:00:00Z"],
+        &[
+            "simulate",
+            "le\"ak.yaml",
+            "--openmetrics=run.txt",
+            "--start-time=2026-01-01T00:00:00Z",
+        ],
     );
-    run(&promtool, &["tsdb", "create-blocks-from", "openmetrics", "run.txt", "data"]);
+    run(
+        &promtool,
+        &[
+            "tsdb",
+            "create-blocks-from",
+            "openmetrics",
+            "run.txt",
+            "data",
+        ],
+    );
     let server = Served::prometheus(&prometheus, &home);
 
     let true_at = |seconds: u32| {
@@ -102,8 +127,9 @@ fn prometheus_answers_queries_on_a_backfilled_run() {
             "/api/v1/query?query=sum(evictcast_node_condition%7Bstatus=%22true%22%7D)&time={}",
             1_767_225_600 + seconds
         );
-        let answer: Value =
-            eventually("Prometheus", || serde_json::from_str(&server.get(&query).1).ok());
+        let answer: Value = eventually("Prometheus", || {
+            serde_json::from_str(&server.get(&query).1).ok()
+        });
         answer["data"]["result"][0]["value"][1].clone()
     };
     assert_eq!([1119, 1120, 1182].map(true_at), ["0", "1", "0"]);
@@ -113,7 +139,12 @@ fn prometheus_answers_queries_on_a_backfilled_run() {
 fn a_served_run_has_the_agents_metric_names() {
     let mut command = Command::new(binary());
     let served = Served::start(
-        command.args(["simulate", "flapping-with-transition-period", "--serve", "--speed=100000"]),
+        command.args([
+            "simulate",
+            "flapping-with-transition-period",
+            "--serve",
+            "--speed=100000",
+        ]),
         "listening on",
     );
     let scrape = served.wait_for("simulated_seconds 1800");

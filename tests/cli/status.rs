@@ -2,12 +2,9 @@
 
 use std::process::Command;
 
-use serde_json::json;
-
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::evictcast;
+use evictcast_testkit::run::{Outcome, binary, evictcast};
 use evictcast_testkit::tree::Tree;
+use serde_json::json;
 
 #[test]
 fn json_has_signals_thresholds_and_conditions() {
@@ -32,7 +29,10 @@ fn json_has_signals_thresholds_and_conditions() {
     };
     assert_eq!(parts(0), json!(["hard", 100 << 20, 200 << 20, false, null]));
     assert_eq!(parts(1), json!(["soft", 1 << 30, -724 << 20, true, 60.0]));
-    assert_eq!(status["conditions"]["MemoryPressure"]["reason"], "KubeletHasInsufficientMemory");
+    assert_eq!(
+        status["conditions"]["MemoryPressure"]["reason"],
+        "KubeletHasInsufficientMemory"
+    );
     assert_eq!(status["signals"]["pid.available"]["available"], 32768 - 300);
     assert!(
         tree.run(&soft)
@@ -57,15 +57,22 @@ fn the_pods_cgroup_is_found_under_either_driver() {
             350
         );
         let unlimited = add(tree, ("memory.max", "max\n")).json(&["status"]);
-        assert_eq!(unlimited["signals"]["allocatableMemory.available"]["state"], "absent");
+        assert_eq!(
+            unlimited["signals"]["allocatableMemory.available"]["state"],
+            "absent"
+        );
         assert_eq!(unlimited["conditions"]["MemoryPressure"]["status"], "False");
     }
 }
 
 #[test]
 fn disk_figures_equal_those_of_df() {
-    let status =
-        evictcast(&["status", "--output=json", "--root-dir=/usr/no/such/directory"]).json();
+    let status = evictcast(&[
+        "status",
+        "--output=json",
+        "--root-dir=/usr/no/such/directory",
+    ])
+    .json();
     let df =
         Outcome::of(Command::new("df").args(["--block-size=1", "--output=size", "/usr"])).stdout;
     assert_eq!(
@@ -98,14 +105,25 @@ fn an_unwatched_imagefs_names_both_mounts_and_both_fixes() {
 #[test]
 fn each_printed_fix_ends_the_warning_and_loses_no_threshold() {
     let tree = unwatched();
-    let fix = tree.json(&["status"])["findings"][0]["fix"].as_str().unwrap().to_owned();
-    let flags: Vec<&str> = fix.split_whitespace().filter(|word| word.starts_with("--")).collect();
+    let fix = tree.json(&["status"])["findings"][0]["fix"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let flags: Vec<&str> = fix
+        .split_whitespace()
+        .filter(|word| word.starts_with("--"))
+        .collect();
     assert_eq!(flags.len(), 2);
     for flag in &flags {
         let findings = tree.json(&["status", flag])["findings"].to_string();
         assert!(!findings.contains("imagefs-unwatched"), "{flag}");
     }
-    let hard = json!({"memory.available": "1Gi", "nodefs.available": "7%", "imagefs.available": "15%", "imagefs.inodesFree": "5%"});
+    let hard = json!({
+        "memory.available": "1Gi",
+        "nodefs.available": "7%",
+        "imagefs.available": "15%",
+        "imagefs.inodesFree": "5%",
+    });
     assert_eq!(tree.json(&["config", flags[0]])["hard"], hard);
 }
 
@@ -124,7 +142,12 @@ fn a_terminal_gets_colour() {
     let terminal = nix::pty::openpty(None, None).unwrap();
     let tree = Tree::bare();
     let mut command = Command::new(binary());
-    command.env_clear().env("TERM", "xterm").arg("status").arg("--host-root").arg(tree.path());
+    command
+        .env_clear()
+        .env("TERM", "xterm")
+        .arg("status")
+        .arg("--host-root")
+        .arg(tree.path());
     assert!(command.stdout(terminal.slave).status().unwrap().success());
     let mut first = [0; 2];
     nix::unistd::read(&terminal.master, &mut first).unwrap();

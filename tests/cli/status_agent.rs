@@ -1,10 +1,8 @@
 //! `status --agent-url`.
 
-use serde_json::json;
-
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::kubelet::patched;
+use evictcast_testkit::kubelet::{kubelet, patched};
 use evictcast_testkit::tree::Tree;
+use serde_json::json;
 
 #[test]
 fn the_forecast_comes_from_an_agent_with_the_same_thresholds() {
@@ -13,16 +11,26 @@ fn the_forecast_comes_from_an_agent_with_the_same_thresholds() {
     let real = format!("--agent-url=http://{}", agent.address);
     let mut status = tree.json(&["status", &real]);
     assert_eq!(status["signals"]["memory.available"]["imminent"], false);
-    assert!(tree.run(&["status", &real]).stdout.ends_with("The agent sees no steady fall.\n"));
+    assert!(
+        tree.run(&["status", &real])
+            .stdout
+            .ends_with("The agent sees no steady fall.\n")
+    );
     assert_eq!(tree.run(&["status", &format!("{real}/metrics")]).code, 0);
     let astray = tree.run(&["status", &format!("{real}/nodes/a")]);
     assert!(
-        astray.code == 3 && astray.stderr.contains("/nodes/a/api/v1/status gave 404, so no agent"),
+        astray.code == 3
+            && astray
+                .stderr
+                .contains("/nodes/a/api/v1/status gave 404, so no agent"),
         "{astray:?}"
     );
     let other = tree.run(&["status", &real, "--eviction-hard=memory.available<1Gi"]);
     assert!(
-        other.code == 3 && other.stderr.contains("thresholds on memory.available are not"),
+        other.code == 3
+            && other
+                .stderr
+                .contains("thresholds on memory.available are not"),
         "{other:?}"
     );
 

@@ -3,14 +3,18 @@
 use std::fs;
 use std::process::Command;
 
-use crate::replay::plain;
-use crate::simulate::LEAK;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
+use evictcast_testkit::run::{Outcome, binary};
 use evictcast_testkit::tree::Tree;
 
+use crate::replay::plain;
+use crate::simulate::LEAK;
+
 fn run(home: &Tree, words: &str) -> Outcome {
-    Outcome::of(Command::new(binary()).current_dir(home.path()).args(words.split(' ')))
+    Outcome::of(
+        Command::new(binary())
+            .current_dir(home.path())
+            .args(words.split(' ')),
+    )
 }
 
 #[test]
@@ -25,9 +29,15 @@ fn an_input_or_a_file_of_another_kind_is_refused_untouched() {
         || ["/a.yaml", "/b.yaml", "/a.csv", "/page"].map(|name| fs::read(home.at(name)).unwrap());
     let before = contents();
     for (words, said) in [
-        ("simulate --junit a.yaml b.yaml", "something other than an earlier output"),
+        (
+            "simulate --junit a.yaml b.yaml",
+            "something other than an earlier output",
+        ),
         ("simulate a.yaml --report link", "is an input"),
-        ("simulate a.yaml --openmetrics page", "something other than an earlier output"),
+        (
+            "simulate a.yaml --openmetrics page",
+            "something other than an earlier output",
+        ),
         ("simulate a.yaml --report new --junit ./new", "two outputs"),
         ("replay a.csv --openmetrics a.csv", "is an input"),
     ] {
@@ -45,18 +55,36 @@ fn an_earlier_output_an_empty_file_and_a_device_are_written() {
     let home = Tree::new().file("/a.yaml", LEAK).file("/page", "");
     for _ in 0..2 {
         assert_eq!(
-            run(&home, "simulate a.yaml --report page --junit junit --openmetrics metrics").code,
+            run(
+                &home,
+                "simulate a.yaml --report page --junit junit --openmetrics metrics"
+            )
+            .code,
             0
         );
     }
-    assert!(run(&home, "simulate a.yaml --junit /dev/stdout").stdout.contains("<testsuites>"));
+    assert!(
+        run(&home, "simulate a.yaml --junit /dev/stdout")
+            .stdout
+            .contains("<testsuites>")
+    );
 }
 
 #[test]
 fn junit_has_no_character_that_xml_forbids() {
-    let scenario = r#"{duration: 1m, node: {memory: 8Gi}, pods: [{name: "a\uffffb"}], expect: [{never: evicted, pod: "a\uffffb"}]}"#;
-    let junit =
-        run(&Tree::new().file("/a.yaml", scenario), "simulate a.yaml --junit /dev/stdout -ojson")
-            .stdout;
-    assert!(junit.split_once("<testsuites>").unwrap().1.contains(r"a\u{ffff}b"), "{junit}");
+    let scenario = "{duration: 1m, node: {memory: 8Gi}, pods: [{name: \"a\\uffffb\"}], expect: \
+                    [{never: evicted, pod: \"a\\uffffb\"}]}";
+    let junit = run(
+        &Tree::new().file("/a.yaml", scenario),
+        "simulate a.yaml --junit /dev/stdout -ojson",
+    )
+    .stdout;
+    assert!(
+        junit
+            .split_once("<testsuites>")
+            .unwrap()
+            .1
+            .contains(r"a\u{ffff}b"),
+        "{junit}"
+    );
 }

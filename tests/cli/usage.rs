@@ -1,25 +1,17 @@
 //! `doctor --usage` on a tree of real files, with a scripted runtime.
 
-use std::io::BufRead;
-use std::io::BufReader;
-use std::process::Command;
-use std::process::Stdio;
-
-use http_body_util::BodyExt;
-use http_body_util::Full;
-use hyper::HeaderMap;
-use hyper::Response;
-use hyper::body::Bytes;
-use hyper_util::rt::TokioExecutor;
-use hyper_util::rt::TokioIo;
-use nix::sys::signal::Signal;
-use nix::sys::signal::kill;
-use prost::encoding::encode_varint;
-use serde_json::Value;
-use serde_json::json;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use evictcast_testkit::run::binary;
 use evictcast_testkit::tree::Tree;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
+use hyper::{HeaderMap, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use nix::sys::signal::{Signal, kill};
+use prost::encoding::encode_varint;
+use serde_json::{Value, json};
 
 const MIB: u64 = 1 << 20;
 const EMPTY_DIR: &str = "/var/lib/kubelet/pods/uid1/volumes/kubernetes.io~empty-dir/tmp";
@@ -28,7 +20,12 @@ fn node() -> Tree {
     // These bytes do not compress, so they take their full size on any filesystem.
     let mib = |count: u64| {
         (0..count * MIB / 8)
-            .flat_map(|n| (n * n).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29).to_le_bytes())
+            .flat_map(|n| {
+                (n * n)
+                    .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                    .rotate_left(29)
+                    .to_le_bytes()
+            })
             .collect::<Vec<_>>()
     };
     let tree = Tree::with_kubelet("")
@@ -40,25 +37,46 @@ fn node() -> Tree {
         .file("/mnt/remote/a", mib(1))
         .link("/opt/cache/loop", "/");
     std::fs::hard_link(tree.at("/opt/cache/a"), tree.at("/opt/cache/b")).unwrap();
-    std::fs::File::create(tree.at("/opt/cache/sparse")).unwrap().set_len(1 << 34).unwrap();
+    std::fs::File::create(tree.at("/opt/cache/sparse"))
+        .unwrap()
+        .set_len(1 << 34)
+        .unwrap();
     tree
 }
 
 fn usage(tree: &Tree, flags: &[&str]) -> Value {
-    tree.run(&[&["doctor", "--usage", "--output=json"], flags].concat()).json()["usage"].clone()
+    tree.run(&[&["doctor", "--usage", "--output=json"], flags].concat())
+        .json()["usage"]
+        .clone()
 }
 
 /// A part's whole MiB, and its largest owner.
 fn part(disk: &Value, name: &str) -> Value {
-    let part = disk["parts"].as_array().unwrap().iter().find(|part| part["name"] == name).unwrap();
-    json!([part["bytes"].as_u64().map(|bytes| (bytes + MIB / 2) / MIB), part["largest"][0]["name"]])
+    let part = disk["parts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|part| part["name"] == name)
+        .unwrap();
+    json!([
+        part["bytes"].as_u64().map(|bytes| (bytes + MIB / 2) / MIB),
+        part["largest"][0]["name"]
+    ])
 }
 
 fn assert_adds_up(disk: &Value) {
     let sum = |key| {
-        disk["parts"].as_array().unwrap().iter().filter_map(|part| part[key].as_i64()).sum::<i64>()
+        disk["parts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|part| part[key].as_i64())
+            .sum::<i64>()
     };
-    assert_eq!(json!([sum("bytes"), sum("inodes")]), json!([disk["used"], disk["inodes_used"]]));
+    assert_eq!(
+        json!([sum("bytes"), sum("inodes")]),
+        json!([disk["used"], disk["inodes_used"]])
+    );
 }
 
 #[test]
@@ -79,7 +97,10 @@ fn files_count_once_by_their_blocks_and_never_across_a_link_or_a_mount() {
 fn a_network_filesystem_is_not_walked() {
     let disks = usage(&node().disk(2, "/var/log", "cifs"), &[]);
     assert!(
-        disks[1]["reason"].as_str().unwrap().starts_with("cifs is not known to be a local")
+        disks[1]["reason"]
+            .as_str()
+            .unwrap()
+            .starts_with("cifs is not known to be a local")
             && disks[1]["used"].is_null()
     );
     assert_eq!(part(&disks[0], "logs"), json!([0, null]));
@@ -102,20 +123,52 @@ fn number(tag: u64, value: u64) -> Vec<u8> {
 /// An old runtime, which has only `v1alpha2`, and refuses whatever is not one of three lists.
 fn reply(path: &str) -> Option<Vec<u8>> {
     let label = |name: &str, value| {
-        field(8, [field(1, format!("io.kubernetes.pod.{name}")), field(2, value)].concat())
+        field(
+            8,
+            [
+                field(1, format!("io.kubernetes.pod.{name}")),
+                field(2, value),
+            ]
+            .concat(),
+        )
     };
-    let labels = [label("uid", "uid1"), label("namespace", "shop"), label("name", "cart")].concat();
+    let labels = [
+        label("uid", "uid1"),
+        label("namespace", "shop"),
+        label("name", "cart"),
+    ]
+    .concat();
     let container = |id, state| {
-        field(1, [field(1, id), field(5, "sha256:1"), number(6, state), labels.clone()].concat())
+        field(
+            1,
+            [
+                field(1, id),
+                field(5, "sha256:1"),
+                number(6, state),
+                labels.clone(),
+            ]
+            .concat(),
+        )
     };
     let stats = |id, mib| {
-        field(1, [field(1, field(1, id)), field(4, field(3, number(1, mib * MIB)))].concat())
+        field(
+            1,
+            [
+                field(1, field(1, id)),
+                field(4, field(3, number(1, mib * MIB))),
+            ]
+            .concat(),
+        )
     };
     let image = |id, tag, size| field(1, [field(1, id), field(2, tag), number(4, size)].concat());
     match path.strip_prefix("/runtime.v1alpha2.")? {
-        "ImageService/ListImages" => {
-            Some([image("sha256:1", "cart:2", 100), image("sha256:2", "cart:1", 200)].concat())
-        }
+        "ImageService/ListImages" => Some(
+            [
+                image("sha256:1", "cart:2", 100),
+                image("sha256:2", "cart:1", 200),
+            ]
+            .concat(),
+        ),
         "RuntimeService/ListContainers" => {
             Some([container("live", 1), container("dead", 2)].concat())
         }
@@ -127,7 +180,10 @@ fn reply(path: &str) -> Option<Vec<u8>> {
 #[test]
 fn the_runtime_divides_its_directory_into_images_and_layers() {
     let tree = node();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     let listener = runtime
         .block_on(async { tokio::net::UnixListener::bind(tree.at("/run/cri.sock")) })
         .unwrap();
@@ -138,7 +194,12 @@ fn the_runtime_divides_its_directory_into_images_and_layers() {
             if message.is_some() { 0 } else { 12 }.into(),
         )]);
         let frame = message.map(|message| {
-            [&[0][..], &u32::try_from(message.len()).unwrap().to_be_bytes(), &message].concat()
+            [
+                &[0][..],
+                &u32::try_from(message.len()).unwrap().to_be_bytes(),
+                &message,
+            ]
+            .concat()
         });
         let body = Full::new(Bytes::from(frame.unwrap_or_default()))
             .with_trailers(std::future::ready(Some(Ok(trailers))));
@@ -156,11 +217,21 @@ fn the_runtime_divides_its_directory_into_images_and_layers() {
     });
 
     let disk = &usage(&tree, &["--runtime-endpoint=unix:///run/cri.sock"])[0];
-    let parts = ["writable-layers", "dead-containers", "images-unused", "images-in-use"]
-        .map(|name| part(disk, name));
+    let parts = [
+        "writable-layers",
+        "dead-containers",
+        "images-unused",
+        "images-in-use",
+    ]
+    .map(|name| part(disk, name));
     assert_eq!(
         json!(parts),
-        json!([[3, "shop/cart"], [1, "shop/cart"], [4, "cart:1"], [2, "cart:2"]])
+        json!([
+            [3, "shop/cart"],
+            [1, "shop/cart"],
+            [4, "cart:1"],
+            [2, "cart:2"]
+        ])
     );
     assert_eq!(
         ["freed_by_gc", "freed_by_eviction"].map(|key| disk[key].as_u64().unwrap() / MIB),
@@ -169,7 +240,12 @@ fn the_runtime_divides_its_directory_into_images_and_layers() {
     assert_adds_up(disk);
 
     let unreachable = usage(&tree, &["--runtime-endpoint=/run/none.sock"]);
-    assert!(unreachable[0]["parts"][0]["reason"].as_str().unwrap().starts_with("/run/none.sock: "));
+    assert!(
+        unreachable[0]["parts"][0]["reason"]
+            .as_str()
+            .unwrap()
+            .starts_with("/run/none.sock: ")
+    );
 }
 
 #[test]
@@ -180,15 +256,32 @@ fn a_paced_walk_shows_progress_and_can_be_interrupted() {
     }
     let mut command = Command::new(binary());
     command
-        .args(["doctor", "--usage", "--usage-rate=100", "--output=json", "--host-root"])
+        .args([
+            "doctor",
+            "--usage",
+            "--usage-rate=100",
+            "--output=json",
+            "--host-root",
+        ])
         .arg(tree.path());
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(progress.next().unwrap().unwrap().starts_with("Looked at "));
-    kill(nix::unistd::Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
+    kill(
+        nix::unistd::Pid::from_raw(child.id().cast_signed()),
+        Signal::SIGINT,
+    )
+    .unwrap();
 
     let output = child.wait_with_output().unwrap();
     let disk = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["usage"][0];
-    assert_eq!((output.status.code(), &disk["interrupted"]), (Some(3), &json!(true)));
+    assert_eq!(
+        (output.status.code(), &disk["interrupted"]),
+        (Some(3), &json!(true))
+    );
     assert_adds_up(disk);
 }

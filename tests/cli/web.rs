@@ -2,25 +2,17 @@
 
 #![allow(deprecated, reason = "ring is the provider that the binary uses too")]
 
-use std::io::Read;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
-use rcgen::CertifiedKey;
-use rcgen::KeyPair;
-use tokio_rustls::rustls::ClientConfig;
-use tokio_rustls::rustls::ClientConnection;
-use tokio_rustls::rustls::RootCertStore;
-use tokio_rustls::rustls::StreamOwned;
+use evictcast_testkit::run::{Served, binary, eventually, program};
+use evictcast_testkit::tree::Tree;
+use rcgen::{CertifiedKey, KeyPair};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use crate::kubelet_api::identity;
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::program;
-use evictcast_testkit::tree::Tree;
 
 /// `prometheus:sesame`, and the same with `sesamE`.
 const LOGIN: &str = "Authorization: Basic cHJvbWV0aGV1czpzZXNhbWU=\r\n";
@@ -52,7 +44,10 @@ fn exchange(mut stream: impl Read + Write, path: &str, headers: &str) -> (u16, V
     let _ = write!(stream, "GET {path} HTTP/1.0\r\n{headers}\r\n")
         .and_then(|()| stream.read_to_end(&mut answer));
     (
-        answer.get(9..12).and_then(|code| str::from_utf8(code).ok()?.parse().ok()).unwrap_or(0),
+        answer
+            .get(9..12)
+            .and_then(|code| str::from_utf8(code).ok()?.parse().ok())
+            .unwrap_or(0),
         answer,
     )
 }
@@ -69,7 +64,9 @@ fn secure(agent: &Served, server: &Identity, client: Option<&Identity>) -> u16 {
         None => builder.with_no_client_auth(),
         Some(identity) => {
             let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der()).unwrap();
-            builder.with_client_auth_cert(vec![identity.cert.der().clone()], key).unwrap()
+            builder
+                .with_client_auth_cert(vec![identity.cert.der().clone()], key)
+                .unwrap()
         }
     };
     let connection = ClientConnection::new(config.into(), "node-1".try_into().unwrap()).unwrap();
@@ -83,16 +80,29 @@ fn secure(agent: &Served, server: &Identity, client: Option<&Identity>) -> u16 {
 
 #[test]
 fn a_password_guards_all_but_the_probes_and_an_emptied_file_does_not_lift_it() {
-    let tree = Tree::with_kubelet("")
-        .file("/web.yml", format!("\u{feff}# logins\r\n{}", users().replace('\n', "\r\n")));
+    let tree = Tree::with_kubelet("").file(
+        "/web.yml",
+        format!("\u{feff}# logins\r\n{}", users().replace('\n', "\r\n")),
+    );
     let mut agent = agent(&tree);
     let stranger = "Authorization: Basic bm9ib2R5OnNlc2FtZQ==\r\n";
     let statuses = |agent: &Served| {
-        ["", WRONG, stranger, "Authorization: Basic !\r\n", LOGIN, LOGIN, WRONG]
-            .map(|login| plain(agent, "/metrics", login).0)
+        [
+            "",
+            WRONG,
+            stranger,
+            "Authorization: Basic !\r\n",
+            LOGIN,
+            LOGIN,
+            WRONG,
+        ]
+        .map(|login| plain(agent, "/metrics", login).0)
     };
     assert_eq!(statuses(&agent), [401, 401, 401, 401, 200, 200, 401]);
-    assert_eq!(["/healthz", "/api/v1/status"].map(|path| plain(&agent, path, "").0), [200, 401]);
+    assert_eq!(
+        ["/healthz", "/api/v1/status"].map(|path| plain(&agent, path, "").0),
+        [200, 401]
+    );
 
     let _tree = tree.file("/web.yml", "");
     agent.wait_for_log("stays in force: the new one drops");
@@ -105,7 +115,8 @@ fn a_client_certificate_is_demanded_and_a_rotated_certificate_is_taken_up() {
     let (tree, client) = identity(tree, "client");
     let (tree, stranger) = identity(tree, "stranger");
     let config = format!(
-        "{SERVER}  client_ca_file: client.pem\n  client_auth_type: RequireAndVerifyClientCert\n  min_version: TLS13\n"
+        "{SERVER}  client_ca_file: client.pem\n  client_auth_type: RequireAndVerifyClientCert\n  \
+         min_version: TLS13\n"
     );
     let tree = tree.file("/web.yml", config);
     let agent = agent(&tree);
@@ -124,19 +135,28 @@ fn a_client_certificate_is_demanded_and_a_rotated_certificate_is_taken_up() {
 
 #[test]
 fn prometheus_scrapes_through_tls_a_password_and_gzip() {
-    let Some(binary) = program("prometheus") else { return };
+    let Some(binary) = program("prometheus") else {
+        return;
+    };
     let (tree, _) = identity(Tree::with_kubelet(""), "server");
     let tree = tree.file("/web.yml", SERVER.to_owned() + &users());
     let agent = agent(&tree);
     let config = format!(
-        "scrape_configs: [{{job_name: a, scrape_interval: 1s, scheme: https, tls_config: {{ca_file: server.pem, server_name: node-1}},\n  \
-         basic_auth: {{username: prometheus, password: sesame}}, static_configs: [{{targets: ['{}']}}]}}]",
+        "scrape_configs: [{{job_name: a, scrape_interval: 1s, scheme: https, tls_config: \
+         {{ca_file: server.pem, server_name: node-1}},\n  basic_auth: {{username: prometheus, \
+         password: sesame}}, static_configs: [{{targets: ['{}']}}]}}]",
         agent.address
     );
     let tree = tree.file("/prometheus.yml", config);
     let prometheus = Served::prometheus(&binary, &tree);
-    let ask = || prometheus.get("/api/v1/query?query=evictcast_signal_available_bytes").1;
-    eventually("a figure in Prometheus", || ask().contains("\"6442450944\"").then_some(()));
+    let ask = || {
+        prometheus
+            .get("/api/v1/query?query=evictcast_signal_available_bytes")
+            .1
+    };
+    eventually("a figure in Prometheus", || {
+        ask().contains("\"6442450944\"").then_some(())
+    });
 }
 
 #[test]
@@ -148,24 +168,54 @@ fn what_is_not_supported_or_not_sound_is_refused_at_the_start() {
             format!("{SERVER}  cipher_suites: [TLS_AES_128_GCM_SHA256]"),
             "web.yml:4:3: evictcast does not support cipher_suites",
         ),
-        (format!("{SERVER}  client_allowed_sans: [a]"), "does not support client_allowed_sans"),
-        ("rate_limit: {burst: 1}".to_owned(), "does not support rate_limit"),
-        ("http_server_config: {http2: true}".to_owned(), "only HTTP/1.1"),
-        ("basic_auth_user: {a: b}".to_owned(), "did you mean basic_auth_users?"),
-        ("basic_auth_users: {me: hunter2}".to_owned(), "\"me\" is no bcrypt hash"),
+        (
+            format!("{SERVER}  client_allowed_sans: [a]"),
+            "does not support client_allowed_sans",
+        ),
+        (
+            "rate_limit: {burst: 1}".to_owned(),
+            "does not support rate_limit",
+        ),
+        (
+            "http_server_config: {http2: true}".to_owned(),
+            "only HTTP/1.1",
+        ),
+        (
+            "basic_auth_user: {a: b}".to_owned(),
+            "did you mean basic_auth_users?",
+        ),
+        (
+            "basic_auth_users: {me: hunter2}".to_owned(),
+            "\"me\" is no bcrypt hash",
+        ),
         (
             format!("{SERVER}  client_auth_type: RequireAnyClientCert"),
             "unknown value \"RequireAnyClientCert\"",
         ),
-        (format!("{SERVER}  min_version: TLS10"), "unknown value \"TLS10\""),
-        (format!("{SERVER}  client_ca_file: other.pem"), "no effect without client_auth_type"),
-        (format!("{SERVER}  client_auth_type: RequireAndVerifyClientCert"), "needs client_ca_file"),
-        ("tls_server_config: {cert_file: server.pem}".to_owned(), "needs both"),
+        (
+            format!("{SERVER}  min_version: TLS10"),
+            "unknown value \"TLS10\"",
+        ),
+        (
+            format!("{SERVER}  client_ca_file: other.pem"),
+            "no effect without client_auth_type",
+        ),
+        (
+            format!("{SERVER}  client_auth_type: RequireAndVerifyClientCert"),
+            "needs client_ca_file",
+        ),
+        (
+            "tls_server_config: {cert_file: server.pem}".to_owned(),
+            "needs both",
+        ),
         (
             "tls_server_config: {cert_file: server.pem, key_file: other.pem}".to_owned(),
             "do not work together",
         ),
-        ("tls_server_config: {cert_file: server.pem, key: hunter2}".to_owned(), "no private key"),
+        (
+            "tls_server_config: {cert_file: server.pem, key: hunter2}".to_owned(),
+            "no private key",
+        ),
         (format!("{{}}\n---\n{}", users()), "several YAML documents"),
     ] {
         tree = tree.file("/web.yml", config);
@@ -185,7 +235,12 @@ fn gzip_is_given_only_on_request() {
     let agent = Tree::with_kubelet("").agent(&[]);
     let body = |headers| {
         let answer = plain(&agent, "/metrics", headers).1;
-        answer[answer.windows(4).position(|end| end == b"\r\n\r\n").unwrap() + 4..].to_vec()
+        answer[answer
+            .windows(4)
+            .position(|end| end == b"\r\n\r\n")
+            .unwrap()
+            + 4..]
+            .to_vec()
     };
     let unpacked = std::io::read_to_string(flate2::read::GzDecoder::new(
         &body("Accept-Encoding: br, GZIP;q=0.5\r\n")[..],
@@ -218,7 +273,11 @@ fn slow_deaf_and_wordy_clients_starve_nobody() {
         ]
     }));
     assert_eq!(
-        [open.get("/healthz").0, open.get("/metrics").0, secure(&guarded, &server, None)],
+        [
+            open.get("/healthz").0,
+            open.get("/metrics").0,
+            secure(&guarded, &server, None)
+        ],
         [200; 3]
     );
     assert!(matches!(

@@ -1,23 +1,20 @@
 //! `why` from a real Prometheus that has what kube-prometheus-stack keeps, and nothing of ours.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evictcast_signals::Quantity;
-use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
-
-use crate::why::causes;
-use crate::why::deaths;
-use evictcast_testkit::backfill::Backfill;
-use evictcast_testkit::backfill::START;
+use evictcast_testkit::backfill::{Backfill, START};
 use evictcast_testkit::kubelet::MI;
 use evictcast_testkit::run::evictcast;
 use evictcast_testkit::tree::left_by;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::why::{causes, deaths};
 
 /// The lab's scrapes, with the labels of the stack's targets. kube-state-metrics' series and the
-/// kubelet's count of evictions are restated from the Pods and Events. Also gives the times of the scrapes.
+/// kubelet's count of evictions are restated from the Pods and Events. Also gives the times of the
+/// scrapes.
 fn stock(case: &str) -> (Backfill, BTreeSet<i64>) {
     let mut data = Backfill::default();
     let mut times = BTreeSet::new();
@@ -29,9 +26,15 @@ fn stock(case: &str) -> (Backfill, BTreeSet<i64>) {
         };
         let (name, labels) = match series.split_once('{') {
             Some((name, labels)) => (name, format!("{},{kubelet}", labels.trim_end_matches('}'))),
-            None => {
-                (series, if series.starts_with("node_") { exporter } else { kubelet }.to_owned())
-            }
+            None => (
+                series,
+                if series.starts_with("node_") {
+                    exporter
+                } else {
+                    kubelet
+                }
+                .to_owned(),
+            ),
         };
         data.sample(name, &labels, value, second.parse().unwrap());
         times.insert(second.parse().unwrap());
@@ -42,23 +45,40 @@ fn stock(case: &str) -> (Backfill, BTreeSet<i64>) {
             .unwrap()
             .clone()
     });
-    let second = |time: &Value| time.as_str().unwrap().parse::<Timestamp>().unwrap().as_second();
+    let second = |time: &Value| {
+        time.as_str()
+            .unwrap()
+            .parse::<Timestamp>()
+            .unwrap()
+            .as_second()
+    };
     let evicted: BTreeMap<_, _> = events
         .iter()
         .filter(|event| event["reason"] == "Evicted")
         .map(|event| {
-            (event["involvedObject"]["name"].to_string(), second(&event["firstTimestamp"]))
+            (
+                event["involvedObject"]["name"].to_string(),
+                second(&event["firstTimestamp"]),
+            )
         })
         .collect();
     for &at in &times {
-        data.sample("node_uname_info", &format!(r#"{exporter},nodename="lab""#), 1, at);
+        data.sample(
+            "node_uname_info",
+            &format!(r#"{exporter},nodename="lab""#),
+            1,
+            at,
+        );
         data.sample(
             "kube_node_info",
             r#"node="lab",internal_ip="10.0.0.1",kubelet_version="v1.34.1""#,
             1,
             at,
         );
-        for (pod, signal) in [("\"cart\"", "memory.available"), ("\"files\"", "emptydirfs.limit")] {
+        for (pod, signal) in [
+            ("\"cart\"", "memory.available"),
+            ("\"files\"", "emptydirfs.limit"),
+        ] {
             if at >= evicted[pod] {
                 data.sample(
                     "kubelet_evictions",
@@ -68,12 +88,19 @@ fn stock(case: &str) -> (Backfill, BTreeSet<i64>) {
                 );
             }
         }
-        for pod in pods.iter().filter(|pod| second(&pod["metadata"]["creationTimestamp"]) <= at) {
+        for pod in pods
+            .iter()
+            .filter(|pod| second(&pod["metadata"]["creationTimestamp"]) <= at)
+        {
             let name = pod["metadata"]["name"].to_string();
             let metadata = &pod["metadata"];
             let labels = format!(r#"namespace="default",pod={name},uid={}"#, metadata["uid"]);
-            let kind = metadata["ownerReferences"][0]["kind"].as_str().unwrap_or_default();
-            let owner = metadata["ownerReferences"][0]["name"].as_str().unwrap_or_default();
+            let kind = metadata["ownerReferences"][0]["kind"]
+                .as_str()
+                .unwrap_or_default();
+            let owner = metadata["ownerReferences"][0]["name"]
+                .as_str()
+                .unwrap_or_default();
             data.sample(
                 "kube_pod_info",
                 &format!(
@@ -113,23 +140,36 @@ fn stock(case: &str) -> (Backfill, BTreeSet<i64>) {
 #[test]
 fn a_stock_prometheus_alone_names_the_culprit_that_survived() {
     let (data, times) = stock("deaths_v2");
-    for server in [data.prometheus("prometheus"), data.victoria_metrics()].into_iter().flatten() {
+    for server in [data.prometheus("prometheus"), data.victoria_metrics()]
+        .into_iter()
+        .flatten()
+    {
         let url = format!("--prometheus={}", server.url);
         let until = format!("--until={}", times.last().unwrap());
         let since = format!("--since={}", times.first().unwrap());
         for window in [&[&*until][..], &[&until, &since]] {
             let cart = &deaths(&[&["-n", "default", "cart", &url], window].concat())["cart"];
             assert_eq!(
-                json!([cart["cause"], cart["signal"], cart["node"], cart["culprit"]["name"]]),
+                json!([
+                    cart["cause"],
+                    cart["signal"],
+                    cart["node"],
+                    cart["culprit"]["name"]
+                ]),
                 json!(["node-pressure", "memory.available", "lab", "etl"]),
                 "{cart}"
             );
             assert!(
-                cart["advice"].to_string().contains("default/web would have gone instead"),
+                cart["advice"]
+                    .to_string()
+                    .contains("default/web would have gone instead"),
                 "{cart}"
             );
         }
-        assert_eq!(causes(&["files", &url, &until]), json!({"files": "storage-limit"}));
+        assert_eq!(
+            causes(&["files", &url, &until]),
+            json!({"files": "storage-limit"})
+        );
         let timeline = evictcast(&[
             "replay",
             &url,
@@ -152,7 +192,9 @@ fn slow_fall(data: &mut Backfill, node: &str, growth_of: impl Fn(&str) -> i64) {
     let minutes = 0..=55;
     let on = format!(r#"node="{node}""#);
     data.curve("kube_node_info", &on, minutes.clone(), |_| Some(1));
-    data.curve("machine_memory_bytes", &on, minutes.clone(), |_| Some(8192 * MI));
+    data.curve("machine_memory_bytes", &on, minutes.clone(), |_| {
+        Some(8192 * MI)
+    });
     data.curve(
         "container_memory_working_set_bytes",
         &format!(r#"{on},id="/""#),
@@ -167,7 +209,12 @@ fn slow_fall(data: &mut Backfill, node: &str, growth_of: impl Fn(&str) -> i64) {
     );
     for pod in ["cart", "a", "b", "c"] {
         let labels = format!(r#"namespace="{node}",pod="{pod}",uid="{node}{pod}""#);
-        data.curve("kube_pod_info", &format!("{labels},{on}"), minutes.clone(), |_| Some(1));
+        data.curve(
+            "kube_pod_info",
+            &format!("{labels},{on}"),
+            minutes.clone(),
+            |_| Some(1),
+        );
         data.curve(
             "kube_pod_status_reason",
             &format!(r#"{labels},reason="Evicted""#),
@@ -186,12 +233,19 @@ fn slow_fall(data: &mut Backfill, node: &str, growth_of: impl Fn(&str) -> i64) {
 #[test]
 fn a_culprit_is_named_only_if_it_explains_most_of_the_fall() {
     let mut data = Backfill::default();
-    slow_fall(&mut data, "itself", |pod| if pod == "cart" { 100 } else { 0 });
+    slow_fall(
+        &mut data,
+        "itself",
+        |pod| if pod == "cart" { 100 } else { 0 },
+    );
     slow_fall(&mut data, "daemon", |_| 0);
-    // As the kubelet evicts, a replica is deleted and a Job completes. Another replica ends while the node is calm.
-    for (pod, kind, ended) in
-        [("rolled", "ReplicaSet", 50), ("done", "Job", 50), ("early", "ReplicaSet", 20)]
-    {
+    // As the kubelet evicts, a replica is deleted and a Job completes. Another replica ends while
+    // the node is calm.
+    for (pod, kind, ended) in [
+        ("rolled", "ReplicaSet", 50),
+        ("done", "Job", 50),
+        ("early", "ReplicaSet", 20),
+    ] {
         let labels = format!(r#"namespace="daemon",pod="{pod}",uid="{pod}""#);
         data.curve(
             "kube_pod_info",
@@ -210,14 +264,20 @@ fn a_culprit_is_named_only_if_it_explains_most_of_the_fall() {
         });
     }
     slow_fall(&mut data, "everyone", |_| 25);
-    let Some(server) = data.prometheus("prometheus") else { return };
+    let Some(server) = data.prometheus("prometheus") else {
+        return;
+    };
     let url = format!("--prometheus={}", server.url);
     let until = format!("--until={}", START + 3600);
     let blamed = |node: &str| {
         let found = deaths(&[&format!("node/{node}"), &url, &until]);
         assert_eq!(found.keys().collect::<Vec<_>>(), ["cart"]);
         let cart = &found["cart"];
-        json!([cart["namespace"], cart["culprit"]["name"], cart["outside_pods"]])
+        json!([
+            cart["namespace"],
+            cart["culprit"]["name"],
+            cart["outside_pods"]
+        ])
     };
     assert_eq!(blamed("itself"), json!(["itself", "cart", false]));
     assert_eq!(blamed("daemon"), json!(["daemon", null, true]));
@@ -228,8 +288,16 @@ fn a_culprit_is_named_only_if_it_explains_most_of_the_fall() {
 fn the_agents_series_outlive_the_node_and_a_restarting_container_is_found() {
     let mut data = Backfill::default();
     let died = START + 600;
-    let labels = r#"node="gone",namespace="shop",pod="cart",cause="node-pressure",resource="ephemeral-storage",signal="nodefs.available",culprit="batch/etl""#;
-    data.curve("evictcast_pod_death_timestamp_seconds", labels, 10..=20, |_| Some(died));
+    let labels = concat!(
+        r#"node="gone",namespace="shop",pod="cart",cause="node-pressure","#,
+        r#"resource="ephemeral-storage",signal="nodefs.available",culprit="batch/etl""#,
+    );
+    data.curve(
+        "evictcast_pod_death_timestamp_seconds",
+        labels,
+        10..=20,
+        |_| Some(died),
+    );
     let container = r#"namespace="shop",pod="db",uid="db",container="db""#;
     data.curve(
         "kube_pod_container_status_last_terminated_reason",
@@ -237,18 +305,30 @@ fn the_agents_series_outlive_the_node_and_a_restarting_container_is_found() {
         10..=60,
         |_| Some(1),
     );
-    data.curve("kube_pod_container_status_last_terminated_timestamp", container, 10..=60, |_| {
-        Some(died)
-    });
-    let Some(server) = data.prometheus("prometheus") else { return };
+    data.curve(
+        "kube_pod_container_status_last_terminated_timestamp",
+        container,
+        10..=60,
+        |_| Some(died),
+    );
+    let Some(server) = data.prometheus("prometheus") else {
+        return;
+    };
     let found = deaths(&[
         "-A",
         &format!("--prometheus={}", server.url),
         &format!("--until={}", START + 3600),
     ]);
     let brief = |name: &str| {
-        json!([found[name]["cause"], found[name]["time"], found[name]["culprit"]["name"]])
+        json!([
+            found[name]["cause"],
+            found[name]["time"],
+            found[name]["culprit"]["name"]
+        ])
     };
-    assert_eq!(brief("cart"), json!(["node-pressure", "2026-01-01T00:10:00Z", "etl"]));
+    assert_eq!(
+        brief("cart"),
+        json!(["node-pressure", "2026-01-01T00:10:00Z", "etl"])
+    );
     assert_eq!(brief("db"), json!(["oom", "2026-01-01T00:10:00Z", null]));
 }

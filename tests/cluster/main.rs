@@ -1,4 +1,5 @@
-//! The commands that read a cluster: against a real API server, and against a scripted one for its faults.
+//! The commands that read a cluster: against a real API server, and against a scripted one for its
+//! faults.
 
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 

@@ -6,31 +6,17 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::Command;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
+use evictcast_testkit::api_server::{Cluster, Process, evicted, isolated, with};
+use evictcast_testkit::fleet::{API_FLAGS, StandInNode, cart, is_in_own_network};
+use evictcast_testkit::run::{Outcome, Served, binary, eventually, evictcast, program};
+use evictcast_testkit::tree::{HEADER, Tree};
 use regex::Regex;
 use serde_json::json;
 
-use evictcast_testkit::api_server::Cluster;
-use evictcast_testkit::api_server::Process;
-use evictcast_testkit::api_server::evicted;
-use evictcast_testkit::api_server::isolated;
-use evictcast_testkit::api_server::with;
-use evictcast_testkit::fleet::API_FLAGS;
-use evictcast_testkit::fleet::StandInNode;
-use evictcast_testkit::fleet::cart;
-use evictcast_testkit::fleet::is_in_own_network;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::evictcast;
-use evictcast_testkit::run::program;
-use evictcast_testkit::tree::HEADER;
-use evictcast_testkit::tree::Tree;
-
-/// Getting started comes first, since the demo that it starts serves a later page. Cleanup deletes, so it is last.
+/// Getting started comes first, since the demo that it starts serves a later page. Cleanup deletes,
+/// so it is last.
 const PAGES: [&str; 9] = [
     "README.md",
     "docs/getting-started.md",
@@ -51,13 +37,19 @@ fn commands(page: &str) -> Vec<(String, Vec<String>)> {
         .unwrap()
         .replace("\\\n", "");
     let mut commands: Vec<(String, Vec<String>)> = Vec::new();
-    for (language, block) in
-        text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
+    for (language, block) in text
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.split_once('\n'))
     {
         for line in block.lines().map(str::trim).filter(|line| !line.is_empty()) {
             match (language, line.strip_prefix("$ ")) {
                 ("sh", _) => {
-                    commands.push((line.split(" #").next().unwrap().trim().to_owned(), Vec::new()));
+                    commands.push((
+                        line.split(" #").next().unwrap().trim().to_owned(),
+                        Vec::new(),
+                    ));
                 }
                 ("console", Some(command)) => commands.push((command.to_owned(), Vec::new())),
                 ("console", None) => commands.last_mut().unwrap().1.push(line.to_owned()),
@@ -71,25 +63,42 @@ fn commands(page: &str) -> Vec<(String, Vec<String>)> {
 
 fn first_missing<'a>(shown: &'a [String], output: &str) -> Option<&'a String> {
     let figure = Regex::new(r"[0-9][0-9.ms]*(?:[KMG]i)?").unwrap();
-    let plain =
-        |line: &str| figure.replace_all(line, "0").split_whitespace().collect::<Vec<_>>().join(" ");
+    let plain = |line: &str| {
+        figure
+            .replace_all(line, "0")
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
     let mut lines = output.lines().map(plain);
-    shown.iter().find(|wanted| !lines.any(|line| line == plain(wanted)))
+    shown
+        .iter()
+        .find(|wanted| !lines.any(|line| line == plain(wanted)))
 }
 
 fn cluster() -> Cluster {
     let cluster = Cluster::start(API_FLAGS).unwrap();
     let healthy = (1..=10).map(|n| StandInNode::new(&format!("web-{n}"), 5000 + n * 100));
-    let troubled =
-        [StandInNode::new("web-17", 467), StandInNode::new("build-3", 5000).with_unwatched_disk(0)];
+    let troubled = [
+        StandInNode::new("web-17", 467),
+        StandInNode::new("build-3", 5000).with_unwatched_disk(0),
+    ];
     cluster.add("nodes", healthy.chain(troubled).map(StandInNode::serve));
     cluster.add_namespace("shop");
     cluster.must("create serviceaccount default");
-    let mut pod =
-        with(cart("web-17"), "spec.containers", json!([{"name": "app", "image": "cart"}]));
+    let mut pod = with(
+        cart("web-17"),
+        "spec.containers",
+        json!([{"name": "app", "image": "cart"}]),
+    );
     pod["metadata"].as_object_mut().unwrap().remove("uid");
-    let dead =
-        (0..12).map(|n| with(evicted("shop", &format!("web-7d9f-{n}")), "spec.nodeName", "web-17"));
+    let dead = (0..12).map(|n| {
+        with(
+            evicted("shop", &format!("web-7d9f-{n}")),
+            "spec.nodeName",
+            "web-17",
+        )
+    });
     cluster.add_pods(dead.chain([pod]));
     cluster
 }
@@ -98,7 +107,13 @@ fn cluster() -> Cluster {
 fn history(home: &Tree) -> Served {
     let file = home.at("/history.txt");
     assert_eq!(
-        evictcast(&["simulate", "memory-leak", "--openmetrics", file.to_str().unwrap()]).code,
+        evictcast(&[
+            "simulate",
+            "memory-leak",
+            "--openmetrics",
+            file.to_str().unwrap()
+        ])
+        .code,
         0
     );
     let series = std::fs::read_to_string(&file)
@@ -114,21 +129,41 @@ fn history(home: &Tree) -> Served {
             .iter()
             .map(move |time| format!("{name}{{node=\"web-17\",label_pool=\"general\"}} 1 {time}\n"))
     };
-    let nodes: String = node("kube_node_labels").chain(node("kube_node_info")).collect();
+    let nodes: String = node("kube_node_labels")
+        .chain(node("kube_node_info"))
+        .collect();
     std::fs::write(&file, nodes + &series).unwrap();
-    let backfill = ["tsdb", "create-blocks-from", "openmetrics", "history.txt", "data"];
-    let outcome = Outcome::of(Command::new("promtool").current_dir(home.path()).args(backfill));
+    let backfill = [
+        "tsdb",
+        "create-blocks-from",
+        "openmetrics",
+        "history.txt",
+        "data",
+    ];
+    let outcome = Outcome::of(
+        Command::new("promtool")
+            .current_dir(home.path())
+            .args(backfill),
+    );
     assert_eq!(outcome.code, 0, "{outcome:?}");
     let server = Served::prometheus(Path::new("prometheus"), home);
-    eventually("Prometheus", || (server.get("/-/ready").0 == 200).then_some(()));
+    eventually("Prometheus", || {
+        (server.get("/-/ready").0 == 200).then_some(())
+    });
     server
 }
 
 #[test]
 fn every_command_works_and_prints_what_is_shown() {
-    let has_prometheus = ["prometheus", "promtool"].map(program).iter().all(Option::is_some);
+    let has_prometheus = ["prometheus", "promtool"]
+        .map(program)
+        .iter()
+        .all(Option::is_some);
     if !has_prometheus
-        || !is_in_own_network(&["--exact", "manual::every_command_works_and_prints_what_is_shown"])
+        || !is_in_own_network(&[
+            "--exact",
+            "manual::every_command_works_and_prints_what_is_shown",
+        ])
     {
         return;
     }
@@ -137,35 +172,63 @@ fn every_command_works_and_prints_what_is_shown() {
     let history = history(&home);
     let settings = |threshold| {
         format!(
-            "{HEADER}mergeDefaultEvictionSettings: true\nevictionHard: {{memory.available: {threshold}}}\nevictionSoft: {{memory.available: 1536Mi}}\nevictionSoftGracePeriod: {{memory.available: 2m}}\nevictionMaxPodGracePeriod: 30\n"
+            "{HEADER}mergeDefaultEvictionSettings: true\nevictionHard: {{memory.available: \
+             {threshold}}}\nevictionSoft: {{memory.available: 1536Mi}}\nevictionSoftGracePeriod: \
+             {{memory.available: 2m}}\nevictionMaxPodGracePeriod: 30\n"
         )
     };
-    let clone =
-        Tree::new().file("/present.yaml", settings("500Mi")).file("/new.yaml", settings("450Mi"));
+    let clone = Tree::new()
+        .file("/present.yaml", settings("500Mi"))
+        .file("/new.yaml", settings("450Mi"));
     for folder in ["deploy", "tests"] {
-        symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), clone.path().join(folder))
-            .unwrap();
+        symlink(
+            Path::new(env!("CARGO_MANIFEST_DIR")).join(folder),
+            clone.path().join(folder),
+        )
+        .unwrap();
     }
     for name in ["evictcast", "kubectl-evictcast"] {
         symlink(binary(), clone.path().join(name)).unwrap();
     }
     let shell = |line: &str| {
         let mut shell = isolated("/bin/sh", &cluster.admin());
-        shell.env("PATH", format!("{}:{}", clone.path().display(), std::env::var("PATH").unwrap()));
-        let line =
-            line.replace("cargo run --", "evictcast").replace("prometheus:9090", &history.address);
-        shell.current_dir(clone.path()).args(["-c", &format!("exec {line}")]);
+        shell.env(
+            "PATH",
+            format!(
+                "{}:{}",
+                clone.path().display(),
+                std::env::var("PATH").unwrap()
+            ),
+        );
+        let line = line
+            .replace("cargo run --", "evictcast")
+            .replace("prometheus:9090", &history.address);
+        shell
+            .current_dir(clone.path())
+            .args(["-c", &format!("exec {line}")]);
         shell
     };
     let serve = |line: &str| {
-        let server =
-            Process(shell(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-        let (port, path) =
-            if line.starts_with("prometheus") { (9090, "/-/ready") } else { (10147, "/readyz") };
+        let server = Process(
+            shell(line)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
+        let (port, path) = if line.starts_with("prometheus") {
+            (9090, "/-/ready")
+        } else {
+            (10147, "/readyz")
+        };
         eventually(line, || {
             let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
-            std::io::read_to_string(stream).ok().filter(|answer| answer.starts_with("HTTP/1.0 200"))
+            stream
+                .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
+                .ok()?;
+            std::io::read_to_string(stream)
+                .ok()
+                .filter(|answer| answer.starts_with("HTTP/1.0 200"))
         });
         server
     };

@@ -1,33 +1,28 @@
 //! `nodes` against a scripted API server.
 
-use evictcast_testkit::surface::assert_still_offered;
-use evictcast_testkit::surface::key_paths;
 use std::process::Stdio;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
-use nix::sys::signal::kill;
-use nix::unistd::Pid;
-use serde_json::Value;
-use serde_json::json;
-
-use crate::scripted::Scripted;
-use crate::scripted::items;
-use evictcast_testkit::api_server::evicted;
-use evictcast_testkit::api_server::with;
+use evictcast_testkit::api_server::{evicted, with};
 use evictcast_testkit::fleet::StandInNode;
-use evictcast_testkit::kubelet::MI;
-use evictcast_testkit::kubelet::patched;
-use evictcast_testkit::kubelet::pod;
+use evictcast_testkit::kubelet::{MI, patched, pod};
 use evictcast_testkit::run::eventually;
+use evictcast_testkit::surface::{assert_still_offered, key_paths};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use crate::scripted::{Scripted, items};
 
 pub(crate) fn column(report: &Value, key: &str) -> Value {
-    report["nodes"].as_array().unwrap().iter().map(|node| node[key].clone()).collect()
+    report["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|node| node[key].clone())
+        .collect()
 }
 
 fn healthy(count: usize) -> impl Iterator<Item = StandInNode> {
@@ -54,9 +49,14 @@ fn mixed() -> Scripted {
     let pool = (4..8).map(|number| {
         StandInNode::new(&format!("build-{number}"), 4000).with_unwatched_disk(100_000)
     });
-    let gone = json!({"kind": "Status", "message": "error trying to reach service: dial tcp 192.0.2.7:10250: connect: no route to host"});
+    let gone = json!({
+        "kind": "Status",
+        "message":
+            "error trying to reach service: dial tcp 192.0.2.7:10250: connect: no route to host",
+    });
     Scripted::new(healthy(20).chain(others).chain(pool), move |path| {
-        path.contains("web-gone/proxy").then(|| (503, gone.to_string()))
+        path.contains("web-gone/proxy")
+            .then(|| (503, gone.to_string()))
     })
 }
 
@@ -74,32 +74,65 @@ fn the_node_in_most_danger_comes_first_and_the_rest_fold() {
         ),
         (0, 1, 3)
     );
-    assert_eq!(cluster.count("GET /"), cluster.requests.lock().unwrap().len());
+    assert_eq!(
+        cluster.count("GET /"),
+        cluster.requests.lock().unwrap().len()
+    );
 
     let report = cluster.json(&["nodes", "--rate=0"]);
     let disk = &report["nodes"][0];
     let soft = &report["nodes"][1];
     assert_eq!(
-        json!([disk["name"], disk["next_victim"], disk["findings"][0]["id"], disk["error"]]),
+        json!([
+            disk["name"],
+            disk["next_victim"],
+            disk["findings"][0]["id"],
+            disk["error"]
+        ]),
         json!(["build-3", null, "imagefs-unwatched", null])
     );
-    assert_eq!(soft["next_victim"], json!({"namespace": "shop", "name": "cart-web-soft"}));
-    assert_eq!(soft["signals"]["memory.available"]["thresholds"][1]["headroom"], -33 * MI);
-    assert_eq!(soft["conditions"]["MemoryPressure"], json!({"node": "True", "evictcast": "True"}));
-    assert!(soft["skipped"].as_array().unwrap().contains(&json!("config-invalid")));
+    assert_eq!(
+        soft["next_victim"],
+        json!({"namespace": "shop", "name": "cart-web-soft"})
+    );
+    assert_eq!(
+        soft["signals"]["memory.available"]["thresholds"][1]["headroom"],
+        -33 * MI
+    );
+    assert_eq!(
+        soft["conditions"]["MemoryPressure"],
+        json!({"node": "True", "evictcast": "True"})
+    );
+    assert!(
+        soft["skipped"]
+            .as_array()
+            .unwrap()
+            .contains(&json!("config-invalid"))
+    );
     let cart = &report["at_risk"][0];
     assert_eq!(
         json!([cart["kind"], cart["namespace"], cart["name"], cart["pods"]]),
         json!(["Deployment", "shop", "cart", 27])
     );
-    assert_eq!(cluster.json(&["nodes", "--rate=0", "-n", "other"])["at_risk"], json!([]));
+    assert_eq!(
+        cluster.json(&["nodes", "--rate=0", "-n", "other"])["at_risk"],
+        json!([])
+    );
 }
 
 #[test]
 fn memory_that_no_threshold_guards_is_not_far_from_anything() {
-    let cluster = Scripted::of([StandInNode::new("low-1", 50), StandInNode::new("web-1", 4000)]);
-    let text =
-        cluster.run(&["nodes", "--eviction-hard=nodefs.available<10%", "--eviction-soft="]).stdout;
+    let cluster = Scripted::of([
+        StandInNode::new("low-1", 50),
+        StandInNode::new("web-1", 4000),
+    ]);
+    let text = cluster
+        .run(&[
+            "nodes",
+            "--eviction-hard=nodefs.available<10%",
+            "--eviction-soft=",
+        ])
+        .stdout;
     assert!(
         text.contains("and not the nodes' own")
             && text.contains("low-1  memory.available      full"),
@@ -116,7 +149,10 @@ fn the_page_draws_every_node_and_keeps_text_as_text() {
     let outcome = cluster.run(&["nodes", "--report=fleet.html"]);
     let page = std::fs::read_to_string(cluster.home.at("/fleet.html")).unwrap();
     assert_eq!(
-        (page.matches("<svg class=\"good\"").count(), page.matches("<svg class=\"hard\"").count()),
+        (
+            page.matches("<svg class=\"good\"").count(),
+            page.matches("<svg class=\"hard\"").count()
+        ),
         (5, 1)
     );
     assert!(
@@ -136,15 +172,18 @@ fn what_was_read_in_part_is_not_healthy() {
     let mut blind = StandInNode::new("web-blind", 4000);
     blind.summary["node"]["memory"] = Value::Null;
     let nodes = healthy(4).chain([blind]);
-    let missing = r#"Internal Error: failed to get imageFs stats: failed to get device for dir "/var/lib/lazy": stat failed on /var/lib/lazy with error: no such file or directory"#;
-    let cluster =
-        Scripted::new(nodes, move |path| match path.strip_prefix("/api/v1/nodes/web-")? {
+    let missing = "Internal Error: failed to get imageFs stats: failed to get device for dir \
+                   \"/var/lib/lazy\": stat failed on /var/lib/lazy with error: no such file or \
+                   directory";
+    let cluster = Scripted::new(nodes, move |path| {
+        match path.strip_prefix("/api/v1/nodes/web-")? {
             "000/proxy/configz" => Some((404, "404 page not found".to_owned())),
             "001/proxy/pods" => Some((200, "<html>".to_owned())),
             "002/proxy/stats/summary" => Some((500, missing.to_owned())),
             "003/proxy/stats/summary" => Some((200, "{\"node\": ".to_owned())),
             _ => None,
-        });
+        }
+    });
     let report = cluster.json(&["nodes"]);
     assert_eq!(
         report["headline"],
@@ -206,7 +245,8 @@ fn slow_nodes_hold_up_no_other() {
     let release = Mutex::new(Some(release));
     let released = Mutex::new(released);
     let cluster = Scripted::new(
-        slow.chain(healthy(3)).chain([StandInNode::new("zombie", 4000)]),
+        slow.chain(healthy(3))
+            .chain([StandInNode::new("zombie", 4000)]),
         move |path| {
             if path.contains("slow-") {
                 released.lock().unwrap().recv().unwrap_err();
@@ -246,10 +286,10 @@ fn the_requests_under_way_are_bounded() {
 
 #[test]
 fn ctrl_c_prints_what_is_known() {
-    let cluster =
-        Scripted::new([StandInNode::new("a-1", 100), StandInNode::new("b-1", 4000)], |path| {
-            path.contains("b-1/proxy").then(hang)?
-        });
+    let cluster = Scripted::new(
+        [StandInNode::new("a-1", 100), StandInNode::new("b-1", 4000)],
+        |path| path.contains("b-1/proxy").then(hang)?,
+    );
     let mut child = cluster
         .command(&["nodes", "--request-timeout=1h"])
         .stdout(Stdio::piped())
@@ -259,7 +299,11 @@ fn ctrl_c_prints_what_is_known() {
     let mut progress =
         std::io::BufRead::lines(std::io::BufReader::new(child.stderr.take().unwrap()));
     eventually("progress", || {
-        progress.next()?.unwrap().starts_with("Asked 1 of 2 nodes").then_some(())
+        progress
+            .next()?
+            .unwrap()
+            .starts_with("Asked 1 of 2 nodes")
+            .then_some(())
     });
     kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
     let output = child.wait_with_output().unwrap();
@@ -283,8 +327,24 @@ pub(crate) fn paging(status: Value) -> Value {
 
 pub(crate) fn agent_pod(node: &str, port: u16) -> Value {
     json!({
-        "metadata": {"namespace": "shop", "name": format!("agent-{node}"), "labels": {"app.kubernetes.io/name": "evictcast", "app.kubernetes.io/component": "agent"}},
-        "spec": {"nodeName": node, "containers": [{"name": "agent", "image": "evictcast", "ports": [{"name": "metrics", "containerPort": port}]}]},
+        "metadata": {
+            "namespace": "shop",
+            "name": format!("agent-{node}"),
+            "labels": {
+                "app.kubernetes.io/name": "evictcast",
+                "app.kubernetes.io/component": "agent",
+            },
+        },
+        "spec": {
+            "nodeName": node,
+            "containers": [
+                {
+                    "name": "agent",
+                    "image": "evictcast",
+                    "ports": [{"name": "metrics", "containerPort": port}],
+                },
+            ],
+        },
         "status": {"phase": "Running"},
     })
 }
@@ -305,7 +365,10 @@ fn a_forecast_counts_only_from_an_agent_with_the_nodes_thresholds() {
             None
         }
     });
-    assert_eq!(column(&cluster.json(&["nodes"]), "verdict"), json!(["imminent", "ok", "ok"]));
+    assert_eq!(
+        column(&cluster.json(&["nodes"]), "verdict"),
+        json!(["imminent", "ok", "ok"])
+    );
     let text = cluster.run(&["nodes"]).stdout;
     assert!(
         text.contains("evicts in 14m (9m to 25m)") && text.contains("1 agent gave no forecast"),
@@ -330,7 +393,15 @@ fn status_and_nodes_give_each_node_one_verdict() {
         ("build-4", "misconfigured"),
         ("web-000", "ok"),
     ] {
-        assert_eq!(cluster.json(&["nodes", name])["nodes"][0]["verdict"], verdict, "{name}");
-        assert_eq!(cluster.json(&["status", "--node", name])["verdict"], verdict, "{name}");
+        assert_eq!(
+            cluster.json(&["nodes", name])["nodes"][0]["verdict"],
+            verdict,
+            "{name}"
+        );
+        assert_eq!(
+            cluster.json(&["status", "--node", name])["verdict"],
+            verdict,
+            "{name}"
+        );
     }
 }

@@ -1,13 +1,11 @@
 //! `status`, `config`, `doctor` and `pods` on a node that is another machine.
 
-use serde_json::Value;
-use serde_json::json;
+use evictcast_testkit::fleet::StandInNode;
+use evictcast_testkit::kubelet::{MI, kubelet};
+use evictcast_testkit::tree::Tree;
+use serde_json::{Value, json};
 
 use crate::scripted::Scripted;
-use evictcast_testkit::fleet::StandInNode;
-use evictcast_testkit::kubelet::MI;
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::tree::Tree;
 
 fn node() -> StandInNode {
     StandInNode::new("build-3", 200).with_unwatched_disk(0)
@@ -41,16 +39,36 @@ fn every_source_gives_the_same_node_and_nothing_of_this_machine() {
             .map(|finding| finding["id"].clone())
             .collect();
         json!({
-            "verdict": status["verdict"], "signals": status["signals"], "host": status["host"]["name"], "mount": status["filesystems"]["nodefs"]["mount_point"],
-            "hard": config["hard"], "dedicated": config["dedicated_imagefs"], "root_dir": config["root_dir"],
-            "findings": ids, "disks": doctor["disks"], "victim": pods["pods"][0]["name"],
+            "verdict": status["verdict"],
+            "signals": status["signals"],
+            "host": status["host"]["name"],
+            "mount": status["filesystems"]["nodefs"]["mount_point"],
+            "hard": config["hard"],
+            "dedicated": config["dedicated_imagefs"],
+            "root_dir": config["root_dir"],
+            "findings": ids,
+            "disks": doctor["disks"],
+            "victim": pods["pods"][0]["name"],
         })
     };
     let proxied = facts(&["--node=build-3"]);
-    let picked = ["verdict", "host", "mount", "dedicated", "root_dir", "victim"]
-        .map(|key| proxied[key].clone());
-    assert_eq!(json!(picked), json!(["evicting", "build-3", null, true, null, "cart-build-3"]));
-    assert_eq!(proxied["signals"]["memory.available"]["available"], 200 * MI);
+    let picked = [
+        "verdict",
+        "host",
+        "mount",
+        "dedicated",
+        "root_dir",
+        "victim",
+    ]
+    .map(|key| proxied[key].clone());
+    assert_eq!(
+        json!(picked),
+        json!(["evicting", "build-3", null, true, null, "cart-build-3"])
+    );
+    assert_eq!(
+        proxied["signals"]["memory.available"]["available"],
+        200 * MI
+    );
     assert_eq!(
         json!([proxied["findings"][0], proxied["disks"][1]["thresholds"]]),
         json!(["imagefs-unwatched", []])
@@ -79,7 +97,10 @@ fn a_pods_name_leads_to_its_node() {
     let stuck = cluster.json(&["pods", "--terminating", "--node=web-1"]);
     assert!(
         stuck["orphans"].is_null()
-            && stuck["orphans_reason"].as_str().unwrap().contains("on the node"),
+            && stuck["orphans_reason"]
+                .as_str()
+                .unwrap()
+                .contains("on the node"),
         "{stuck}"
     );
 }
@@ -87,8 +108,9 @@ fn a_pods_name_leads_to_its_node() {
 #[test]
 fn a_fault_names_its_cause() {
     let nodes = [StandInNode::new("locked", 4000).with_condition(2, "True")];
-    let cluster =
-        Scripted::new(nodes, |path| path.contains("/proxy/").then(|| (403, "{}".to_owned())));
+    let cluster = Scripted::new(nodes, |path| {
+        path.contains("/proxy/").then(|| (403, "{}".to_owned()))
+    });
     for (args, code, said) in [
         (
             &["status", "--node=locked"][..],
@@ -141,9 +163,14 @@ fn an_agents_node_is_shown_whole_from_any_machine() {
     assert_eq!(here, there);
     assert!(
         here[0].starts_with("EVICTING")
-            && here.iter().any(|line| line.starts_with("critical imagefs-unwatched")),
+            && here
+                .iter()
+                .any(|line| line.starts_with("critical imagefs-unwatched")),
         "{here:?}"
     );
     let report = laptop.json(&["status", &url]);
-    assert_eq!(report["filesystems"]["imagefs"]["mount_point"], "/var/lib/containerd");
+    assert_eq!(
+        report["filesystems"]["imagefs"]["mount_point"],
+        "/var/lib/containerd"
+    );
 }

@@ -2,17 +2,17 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::scripted::Scripted;
 use evictcast_testkit::api_server::isolated;
 use evictcast_testkit::fleet::StandInNode;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::evictcast;
-use evictcast_testkit::run::program;
+use evictcast_testkit::run::{Outcome, binary, evictcast, program};
+
+use crate::scripted::Scripted;
 
 #[test]
 fn kubectl_runs_and_completes_it() {
-    let Some(kubectl) = program("kubectl") else { return };
+    let Some(kubectl) = program("kubectl") else {
+        return;
+    };
     let cluster = Scripted::of([StandInNode::new("web-1", 100)]);
     for name in ["/kubectl-evictcast", "/kubectl_complete-evictcast"] {
         symlink(binary(), cluster.home.at(name)).unwrap();
@@ -38,17 +38,30 @@ fn kubectl_runs_and_completes_it() {
 fn kubectls_flags_replace_what_the_kubeconfig_says() {
     let cluster = Scripted::of([StandInNode::new("web-1", 4000)]);
     let other = Scripted::of([]);
-    let flags =
-        ["nodes", "--server", &cluster.url, "--token=secret", "--as=audit", "--as-group=ops"];
+    let flags = [
+        "nodes",
+        "--server",
+        &cluster.url,
+        "--token=secret",
+        "--as=audit",
+        "--as-group=ops",
+    ];
     assert_eq!(other.run(&flags).code, 0);
     let all = cluster.count("GET");
     assert_eq!(
-        ["Bearer secret", "impersonate-user: audit", "impersonate-group: ops"]
-            .map(|header| cluster.count(header)),
+        [
+            "Bearer secret",
+            "impersonate-user: audit",
+            "impersonate-group: ops"
+        ]
+        .map(|header| cluster.count(header)),
         [all; 3]
     );
     assert_eq!(other.count("GET"), 0);
-    assert_eq!(Outcome::of(other.command(&flags).env_remove("KUBECONFIG")).code, 0);
+    assert_eq!(
+        Outcome::of(other.command(&flags).env_remove("KUBECONFIG")).code,
+        0
+    );
 }
 
 #[test]

@@ -1,28 +1,19 @@
 //! Through a real API server's proxy, under the shipped role.
 
+use evictcast_testkit::api_server::{Cluster, evicted, isolated, with};
+use evictcast_testkit::fleet::{ADDRESS, API_FLAGS, StandInNode, at_port, cart, is_in_own_network};
+use evictcast_testkit::run::{Outcome, binary, eventually};
 use evictcast_testkit::server::StandIn;
 use serde_json::json;
 
-use crate::nodes::agent_pod;
-use crate::nodes::column;
-use crate::nodes::paging;
-use evictcast_testkit::api_server::Cluster;
-use evictcast_testkit::api_server::evicted;
-use evictcast_testkit::api_server::isolated;
-use evictcast_testkit::api_server::with;
-use evictcast_testkit::fleet::ADDRESS;
-use evictcast_testkit::fleet::API_FLAGS;
-use evictcast_testkit::fleet::StandInNode;
-use evictcast_testkit::fleet::at_port;
-use evictcast_testkit::fleet::cart;
-use evictcast_testkit::fleet::is_in_own_network;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::eventually;
+use crate::nodes::{agent_pod, column, paging};
 
 #[test]
 fn the_readers_role_is_enough_for_every_command() {
-    if !is_in_own_network(&["--exact", "real::the_readers_role_is_enough_for_every_command"]) {
+    if !is_in_own_network(&[
+        "--exact",
+        "real::the_readers_role_is_enough_for_every_command",
+    ]) {
         return;
     }
     let cluster = Cluster::start(API_FLAGS).unwrap();
@@ -41,12 +32,18 @@ fn the_readers_role_is_enough_for_every_command() {
             .chain([at_port(StandInNode::new("web-down", 0).object, 1)]),
     );
     cluster.add_namespace("shop");
-    let mut pod = with(cart("web-2"), "spec.containers", json!([{"name": "app", "image": "cart"}]));
+    let mut pod = with(
+        cart("web-2"),
+        "spec.containers",
+        json!([{"name": "app", "image": "cart"}]),
+    );
     pod["metadata"].as_object_mut().unwrap().remove("uid");
     let status = paging(run("status --node=web-1 -o json").json()).to_string();
     let agent = agent_pod(
         "web-1",
-        StandIn::start_on(ADDRESS, None, move |_| (200, status.clone())).address.port(),
+        StandIn::start_on(ADDRESS, None, move |_| (200, status.clone()))
+            .address
+            .port(),
     );
     cluster.add_pods([
         pod,
@@ -55,15 +52,27 @@ fn the_readers_role_is_enough_for_every_command() {
     ]);
 
     let report = run("nodes -o json").json();
-    assert_eq!(column(&report, "name"), json!(["build-3", "web-2", "web-1", "web-down"]));
-    assert_eq!(column(&report, "verdict"), json!(["exhausted", "pressure", "imminent", "unknown"]));
+    assert_eq!(
+        column(&report, "name"),
+        json!(["build-3", "web-2", "web-1", "web-down"])
+    );
+    assert_eq!(
+        column(&report, "verdict"),
+        json!(["exhausted", "pressure", "imminent", "unknown"])
+    );
     assert_eq!(column(&report, "evicted_pods"), json!([0, 0, 0, 1]));
     assert!(
-        report["nodes"][3]["error"].as_str().unwrap().contains("connection refused"),
+        report["nodes"][3]["error"]
+            .as_str()
+            .unwrap()
+            .contains("connection refused"),
         "{report}"
     );
     assert_eq!(
-        column(&run("nodes -l karpenter.sh/nodepool=build -o json").json(), "name"),
+        column(
+            &run("nodes -l karpenter.sh/nodepool=build -o json").json(),
+            "name"
+        ),
         json!(["build-3"])
     );
     assert_eq!(
@@ -71,23 +80,42 @@ fn the_readers_role_is_enough_for_every_command() {
         json!(["web-2", "web-1"])
     );
     for (words, code, said) in [
-        ("status --node web-1", 0, "IMMINENT: memory.available leads to eviction in 14m"),
+        (
+            "status --node web-1",
+            0,
+            "IMMINENT: memory.available leads to eviction in 14m",
+        ),
         ("config --node web-1", 0, "/configz"),
         ("doctor --node build-3", 1, "critical imagefs-unwatched"),
-        ("pods shop/cart-web-2 --growth-window=0", 0, "shop/cart-web-2 is 1st of 2 in line"),
+        (
+            "pods shop/cart-web-2 --growth-window=0",
+            0,
+            "shop/cart-web-2 is 1st of 2 in line",
+        ),
         ("simulate --from-node web-2", 0, "shop/db-web-2"),
         ("nodes web-down", 3, "No node could be read"),
         ("nodes -l a=b=c", 2, ""),
     ] {
         let outcome = run(words);
-        assert!(outcome.code == code && outcome.stdout.contains(said), "{words}: {outcome:?}");
+        assert!(
+            outcome.code == code && outcome.stdout.contains(said),
+            "{words}: {outcome:?}"
+        );
     }
 
     cluster.must(
         r#"patch clusterrole evictcast-reader --type=json -p [{"op":"remove","path":"/rules/2"}]"#,
     );
-    let refused =
-        eventually("the refusal", || Some(run("nodes")).filter(|outcome| outcome.code == 3));
-    assert_eq!(refused.stdout.matches("nodes/proxy").count(), 1, "{refused:?}");
-    assert!(refused.stdout.contains("Deployment shop/web"), "{refused:?}");
+    let refused = eventually("the refusal", || {
+        Some(run("nodes")).filter(|outcome| outcome.code == 3)
+    });
+    assert_eq!(
+        refused.stdout.matches("nodes/proxy").count(),
+        1,
+        "{refused:?}"
+    );
+    assert!(
+        refused.stdout.contains("Deployment shop/web"),
+        "{refused:?}"
+    );
 }

@@ -1,28 +1,24 @@
 //! Every command of the runbooks and of the pages, pasted into a shell, against a real API server.
 
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
-use serde_json::json;
-
-use evictcast_testkit::api_server::Cluster;
-use evictcast_testkit::api_server::isolated;
-use evictcast_testkit::api_server::with;
-use evictcast_testkit::fleet::API_FLAGS;
-use evictcast_testkit::fleet::StandInNode;
-use evictcast_testkit::fleet::cart;
-use evictcast_testkit::fleet::is_in_own_network;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
+use evictcast_testkit::api_server::{Cluster, isolated, with};
+use evictcast_testkit::fleet::{API_FLAGS, StandInNode, cart, is_in_own_network};
+use evictcast_testkit::run::{Outcome, binary};
 use evictcast_testkit::tree::Tree;
+use serde_json::json;
 
 /// The lines of the `sh` blocks, and the commands between backticks.
 fn runbooks() -> Vec<&'static str> {
-    let parts = include_str!("../../docs/runbooks.md").split("```").enumerate();
+    let parts = include_str!("../../docs/runbooks.md")
+        .split("```")
+        .enumerate();
     let of_part = |(index, part): (usize, &'static str)| match part.strip_prefix("sh\n") {
-        Some(block) => {
-            block.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>()
-        }
+        Some(block) => block
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .collect::<Vec<_>>(),
         None if index % 2 == 1 => Vec::new(),
         None => part
             .split('`')
@@ -49,7 +45,11 @@ fn every_command_works_as_it_is_printed() {
     let host = Tree::with_kubelet("");
     cluster.add("nodes", [StandInNode::new("a", 4000).serve()]);
     cluster.add_namespace("shop");
-    let mut pod = with(cart("a"), "spec.containers", json!([{"name": "app", "image": "cart"}]));
+    let mut pod = with(
+        cart("a"),
+        "spec.containers",
+        json!([{"name": "app", "image": "cart"}]),
+    );
     pod["metadata"].as_object_mut().unwrap().remove("uid");
     cluster.add_pods([with(
         pod,
@@ -60,11 +60,19 @@ fn every_command_works_as_it_is_printed() {
     // The bare command runs on the node, which a tree stands in for.
     let programs = Tree::new().file(
         "/evictcast",
-        format!("#!/bin/sh\nexec '{}' \"$@\" --host-root '{}'\n", binary(), host.path().display()),
+        format!(
+            "#!/bin/sh\nexec '{}' \"$@\" --host-root '{}'\n",
+            binary(),
+            host.path().display()
+        ),
     );
     std::fs::set_permissions(programs.at("/evictcast"), PermissionsExt::from_mode(0o755)).unwrap();
     symlink(binary(), programs.at("/kubectl-evictcast")).unwrap();
-    let path = format!("{}:{}", programs.path().display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        programs.path().display(),
+        std::env::var("PATH").unwrap()
+    );
     let paste = |line: &str| {
         let names = [
             ("PATH", &*path),
@@ -73,12 +81,17 @@ fn every_command_works_as_it_is_printed() {
             ("NAMESPACE", "shop"),
             ("POD", "cart-a"),
         ];
-        Outcome::of(isolated("/bin/sh", &cluster.admin()).envs(names).args(["-c", line]))
+        Outcome::of(
+            isolated("/bin/sh", &cluster.admin())
+                .envs(names)
+                .args(["-c", line]),
+        )
     };
 
     let commands: std::collections::BTreeSet<_> = runbooks().into_iter().chain(pages()).collect();
-    let (moves, others): (Vec<&str>, Vec<&str>) =
-        commands.iter().partition(|line| line.ends_with("/eviction"));
+    let (moves, others): (Vec<&str>, Vec<&str>) = commands
+        .iter()
+        .partition(|line| line.ends_with("/eviction"));
     assert!(others.len() > 12, "{others:?}");
     std::thread::scope(|scope| {
         for line in others {
@@ -96,7 +109,10 @@ fn every_command_works_as_it_is_printed() {
     });
 
     cluster.must("create pdb cart -n shop --selector=pod-template-hash=7d9f --min-available=1");
-    cluster.must(r#"patch pdb cart -n shop --subresource=status --type=merge -p {"status":{"observedGeneration":1}}"#);
+    cluster.must(
+        "patch pdb cart -n shop --subresource=status --type=merge -p \
+         {\"status\":{\"observedGeneration\":1}}",
+    );
     assert!(paste(moves[0]).stderr.contains("disruption budget"));
     cluster.must("delete pdb cart -n shop");
     assert_eq!(paste(moves[0]).code, 0);

@@ -1,19 +1,14 @@
 //! A scripted API server on loopback, which serves stand-in nodes and their kubelets.
 
-use evictcast_testkit::server::StandIn;
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_testkit::api_server::isolated;
-use evictcast_testkit::api_server::kubeconfig;
+use evictcast_testkit::api_server::{isolated, kubeconfig};
 use evictcast_testkit::fleet::StandInNode;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::binary;
+use evictcast_testkit::run::{Outcome, binary};
+use evictcast_testkit::server::StandIn;
 use evictcast_testkit::tree::Tree;
+use serde_json::{Value, json};
 
 pub(crate) struct Scripted {
     pub home: Tree,
@@ -23,7 +18,14 @@ pub(crate) struct Scripted {
 }
 
 pub(crate) fn items(items: impl IntoIterator<Item = Value>) -> (u16, String) {
-    (200, json!({"metadata": {"resourceVersion": "1"}, "items": items.into_iter().collect::<Value>()}).to_string())
+    (
+        200,
+        json!({
+            "metadata": {"resourceVersion": "1"},
+            "items": items.into_iter().collect::<Value>(),
+        })
+        .to_string(),
+    )
 }
 
 impl Scripted {
@@ -42,7 +44,9 @@ impl Scripted {
         let StandIn { url, .. } = StandIn::start(move |request| {
             log.lock().unwrap().push(request.head.clone());
             let path = request.target.as_str();
-            first(path).or_else(|| answer(&nodes, path)).unwrap_or((404, "{}".to_owned()))
+            first(path)
+                .or_else(|| answer(&nodes, path))
+                .unwrap_or((404, "{}".to_owned()))
         });
         Self {
             home: Tree::new().file("/config", kubeconfig(json!({"server": url}), json!({}))),
@@ -66,21 +70,36 @@ impl Scripted {
     }
 
     pub(crate) fn count(&self, text: &str) -> usize {
-        self.requests.lock().unwrap().iter().filter(|head| head.contains(text)).count()
+        self.requests
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|head| head.contains(text))
+            .count()
     }
 }
 
 fn answer(nodes: &[StandInNode], path: &str) -> Option<(u16, String)> {
     let named = |name: &str| nodes.iter().find(|node| node.name() == name);
-    let mut pods = nodes.iter().flat_map(|node| node.pods["items"].as_array().unwrap());
-    match path.split('?').next()?.splitn(7, '/').skip(3).collect::<Vec<_>>()[..] {
+    let mut pods = nodes
+        .iter()
+        .flat_map(|node| node.pods["items"].as_array().unwrap());
+    match path
+        .split('?')
+        .next()?
+        .splitn(7, '/')
+        .skip(3)
+        .collect::<Vec<_>>()[..]
+    {
         ["nodes"] => Some(items(nodes.iter().map(|node| node.object.clone()))),
         ["pods"] => Some(items([])),
         ["nodes", name] => Some((200, named(name)?.object.to_string())),
         ["nodes", name, "proxy", rest] => Some(named(name)?.answer(&format!("/{rest}"))),
-        ["namespaces", "shop", "pods", name] => {
-            Some((200, pods.find(|pod| pod["metadata"]["name"] == name)?.to_string()))
-        }
+        ["namespaces", "shop", "pods", name] => Some((
+            200,
+            pods.find(|pod| pod["metadata"]["name"] == name)?
+                .to_string(),
+        )),
         _ => None,
     }
 }

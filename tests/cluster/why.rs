@@ -1,10 +1,10 @@
 //! `why` through the API server.
 
+use evictcast_testkit::fleet::StandInNode;
+use evictcast_testkit::tree::left_by;
 use serde_json::json;
 
 use crate::scripted::Scripted;
-use evictcast_testkit::fleet::StandInNode;
-use evictcast_testkit::tree::left_by;
 
 fn cluster(may_list_events: bool) -> Scripted {
     let mut node = StandInNode::new("lab", 4000);
@@ -14,9 +14,10 @@ fn cluster(may_list_events: bool) -> Scripted {
     Scripted::new([node], move |path| match path.split('?').next()? {
         "/api/v1/namespaces/default/pods" => Some((200, pods.clone())),
         "/api/v1/namespaces/default/events" if may_list_events => Some((200, events.clone())),
-        "/api/v1/namespaces/default/events" => {
-            Some((403, json!({"kind": "Status", "message": "events is forbidden"}).to_string()))
-        }
+        "/api/v1/namespaces/default/events" => Some((
+            403,
+            json!({"kind": "Status", "message": "events is forbidden"}).to_string(),
+        )),
         _ => None,
     })
 }
@@ -27,11 +28,19 @@ fn the_cluster_gives_the_death_and_the_kubelet_its_threshold() {
     let answer = cluster.json(&["why", "cart"]);
     let cart = &answer["deaths"][0];
     assert_eq!(
-        json!([cart["name"], cart["cause"], cart["threshold_kind"], answer["failures"]]),
+        json!([
+            cart["name"],
+            cart["cause"],
+            cart["threshold_kind"],
+            answer["failures"]
+        ]),
         json!(["cart", "node-pressure", "soft", []])
     );
     assert_eq!(cluster.count("fieldSelector=metadata.name"), 1);
-    assert_eq!(cluster.count("GET "), cluster.requests.lock().unwrap().len());
+    assert_eq!(
+        cluster.count("GET "),
+        cluster.requests.lock().unwrap().len()
+    );
 }
 
 #[test]
@@ -57,7 +66,8 @@ fn a_name_that_matches_no_pod_is_no_all_clear() {
     };
     assert_eq!(
         first_line("shop"),
-        "The cluster has no pod, dead or alive, for default/shop. Check the name. For a workload, write deploy/shop or the like. Only the namespace default was searched."
+        "The cluster has no pod, dead or alive, for default/shop. Check the name. For a workload, \
+         write deploy/shop or the like. Only the namespace default was searched."
     );
     assert!(first_line("deploy/etl").contains("Check the name and the kind."));
     assert!(first_line("web").starts_with("The cluster's Pods show"));

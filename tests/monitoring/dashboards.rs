@@ -1,32 +1,16 @@
 //! The dashboards, against a Prometheus that holds the demo's nodes and two real agents.
 
-use crate::shipped::Monitoring;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use serde_json::Value;
-use serde_json::json;
-
-use crate::shipped::DASHBOARDS;
-use crate::shipped::filled;
-use crate::shipped::items;
-use crate::shipped::parsed;
-use crate::shipped::path;
-use crate::shipped::queries;
-use crate::shipped::word;
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::kubelet::list;
-use evictcast_testkit::kubelet::pod;
-use evictcast_testkit::kubelet::stats;
-use evictcast_testkit::kubelet::summary;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::program;
+use evictcast_testkit::kubelet::{kubelet, list, pod, stats, summary};
+use evictcast_testkit::run::{Outcome, Served, eventually, program};
 use evictcast_testkit::tree::Tree;
+use serde_json::{Value, json};
+
+use crate::shipped::{DASHBOARDS, Monitoring, filled, items, parsed, path, queries, word};
 
 /// The real agents' cluster. The demo's nodes have no such label.
 const CLUSTER: &str = r#"eu "1" \ .*"#;
@@ -42,15 +26,25 @@ impl Fleet {
         let rounds = AtomicUsize::new(0);
         let url = kubelet(None, move |request| match request.path.as_str() {
             "/pods" => {
-                let evicted = json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "Usage of EmptyDir volume"}});
+                let evicted = json!({
+                    "status": {
+                        "phase": "Failed",
+                        "reason": "Evicted",
+                        "message": "Usage of EmptyDir volume",
+                    },
+                });
                 let late = (rounds.fetch_add(1, Ordering::Relaxed) > 0)
                     .then(|| pod("late", json!({}), evicted));
                 (
                     200,
                     list(
-                        [pod("cart", json!({"limits": {"memory": "42Mi"}}), json!({}))]
-                            .into_iter()
-                            .chain(late),
+                        [pod(
+                            "cart",
+                            json!({"limits": {"memory": "42Mi"}}),
+                            json!({}),
+                        )]
+                        .into_iter()
+                        .chain(late),
                     )
                     .to_string(),
                 )
@@ -58,7 +52,10 @@ impl Fleet {
             "/stats/summary" => {
                 let used =
                     json!({"containers": [{"name": "app", "memory": {"rssBytes": 40 << 20}}]});
-                (200, summary(jiff::Timestamp::now(), 6143, [stats("cart", 40, used)]).to_string())
+                (
+                    200,
+                    summary(jiff::Timestamp::now(), 6143, [stats("cart", 40, used)]).to_string(),
+                )
             }
             _ => (404, String::new()),
         });
@@ -67,12 +64,18 @@ impl Fleet {
         let whole = whole
             .file("/proc/vmstat", "oom_kill 0\n")
             .file("/proc/100/cgroup", "0::/kubelet\n")
-            .file("/sys/fs/cgroup/kubelet/memory.pressure", "full avg10=0.00\n");
+            .file(
+                "/sys/fs/cgroup/kubelet/memory.pressure",
+                "full avg10=0.00\n",
+            );
         let servers = [Served::demo(), whole.agent(&[&url]), blind.agent(&[])];
 
         // The shipped job, with what pod discovery would find given as static targets.
         let mut job = parsed("deploy/prometheus/scrape.yaml")["scrape_configs"][0].take();
-        job.as_object_mut().unwrap().remove("kubernetes_sd_configs").unwrap();
+        job.as_object_mut()
+            .unwrap()
+            .remove("kubernetes_sd_configs")
+            .unwrap();
         let found = [
             ("real", 1, "10147"),
             ("blind", 2, "10147"),
@@ -104,25 +107,38 @@ impl Fleet {
                 .query("count(count by (node) (node_signal:evictcast_headroom:ratio)) == 10")
                 .pop()
         });
-        Self { prometheus, _rest: (servers, [whole, blind, home]) }
+        Self {
+            prometheus,
+            _rest: (servers, [whole, blind, home]),
+        }
     }
 
     /// What a variable of the node dashboard offers.
     fn options(&self, variable: &str, cluster: &str) -> Vec<String> {
         let dashboard = parsed(DASHBOARDS[1]);
-        let found =
-            items(&dashboard["templating"]["list"]).iter().find(|entry| entry["name"] == variable);
-        let query = word(&found.unwrap()["query"]).strip_prefix("label_values(").unwrap();
+        let found = items(&dashboard["templating"]["list"])
+            .iter()
+            .find(|entry| entry["name"] == variable);
+        let query = word(&found.unwrap()["query"])
+            .strip_prefix("label_values(")
+            .unwrap();
         let (series, label) = query.trim_end_matches(')').rsplit_once(", ").unwrap();
         let series = filled(series, cluster, "");
-        let values = self.prometheus.api(&format!("label/{label}/values"), &[("match[]", &series)]);
-        items(&values).iter().map(|value| word(value).to_owned()).collect()
+        let values = self
+            .prometheus
+            .api(&format!("label/{label}/values"), &[("match[]", &series)]);
+        items(&values)
+            .iter()
+            .map(|value| word(value).to_owned())
+            .collect()
     }
 }
 
 #[test]
 fn every_query_returns_data_and_heeds_the_variables() {
-    let Some(binary) = program("prometheus") else { return };
+    let Some(binary) = program("prometheus") else {
+        return;
+    };
     let fleet = Fleet::start(&binary);
     assert_eq!(fleet.options("cluster", ""), [CLUSTER]);
     assert_eq!(fleet.options("node", CLUSTER), ["blind", "down", "real"]);
@@ -134,16 +150,27 @@ fn every_query_returns_data_and_heeds_the_variables() {
         for (panel, target) in queries(&parsed(file)) {
             let what = format!("{} {}", word(&panel["title"]), word(&target["refId"]));
             let has_data = |cluster, node| {
-                !fleet.prometheus.panel_query(target, [cluster, node], 5).is_empty()
+                !fleet
+                    .prometheus
+                    .panel_query(target, [cluster, node], 5)
+                    .is_empty()
             };
             let in_demo = || simulated.iter().any(|node| has_data("", node));
-            eventually(&what, || (in_demo() || has_data(CLUSTER, "real")).then_some(()));
+            eventually(&what, || {
+                (in_demo() || has_data(CLUSTER, "real")).then_some(())
+            });
             if !in_demo() {
                 needs_real_agent.insert(what.clone());
             }
             let others = simulated.iter().map(String::as_str).chain(["real"]);
-            assert!(!others.into_iter().any(|node| has_data("other", node)), "{what}");
-            assert!(!has_node || !has_data("", "other") && !has_data(CLUSTER, "other"), "{what}");
+            assert!(
+                !others.into_iter().any(|node| has_data("other", node)),
+                "{what}"
+            );
+            assert!(
+                !has_node || !has_data("", "other") && !has_data(CLUSTER, "other"),
+                "{what}"
+            );
         }
     }
     // A model has no second opinion, and no signal that cannot be read.
@@ -158,7 +185,9 @@ fn every_query_returns_data_and_heeds_the_variables() {
     ];
     assert_eq!(needs_real_agent, expected.map(String::from).into());
     let victim = r#"evictcast_pod_eviction_rank{instance="real",namespace="shop",pod="cart"}"#;
-    eventually("the victim under its own name", || fleet.prometheus.query(victim).pop());
+    eventually("the victim under its own name", || {
+        fleet.prometheus.query(victim).pop()
+    });
 }
 
 #[test]
@@ -173,13 +202,18 @@ fn grafanas_components_draw_both_dashboards() {
     let pictures = Tree::new();
     let draw = |file, variables: &[&str]| {
         let mut command = Command::new(&preview);
-        command.arg(format!("http://{}", fleet.prometheus.address)).arg(path(file));
+        command
+            .arg(format!("http://{}", fleet.prometheus.address))
+            .arg(path(file));
         let outcome = Outcome::of(command.arg(pictures.at("/picture.png")).args(variables));
         assert_eq!(outcome.code, 0, "{outcome:?}");
         outcome.json()
     };
     let shows = |panels: &Value, title: &str, parts: &[&str]| {
-        let text = word(&panels[title]).split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = word(&panels[title])
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
         assert!(parts.iter().all(|part| text.contains(part)), "{text}");
     };
 
@@ -188,16 +222,27 @@ fn grafanas_components_draw_both_dashboards() {
     shows(
         &panels,
         "Nodes by time left",
-        &[head, "api-1 memory.available", "% eviction default/checkout"],
+        &[
+            head,
+            "api-1 memory.available",
+            "% eviction default/checkout",
+        ],
     );
     shows(&panels, "Nodes watched", &["watched 8"]);
     let panels = draw(DASHBOARDS[1], &["node=build-1"]);
     shows(
         &panels,
         "Disk map",
-        &["imagefs /data/containerd /data disk2 simulated 200.0 GiB", "GiB none"],
+        &[
+            "imagefs /data/containerd /data disk2 simulated 200.0 GiB",
+            "GiB none",
+        ],
     );
-    shows(&panels, "Disk map", &["nodefs /var/lib/kubelet / disk1 simulated 50.0 GiB"]);
+    shows(
+        &panels,
+        "Disk map",
+        &["nodefs /var/lib/kubelet / disk1 simulated 50.0 GiB"],
+    );
     shows(&panels, "nodefs.available", &["available lowest hard"]);
 }
 
@@ -210,14 +255,20 @@ fn panels_are_described_do_not_overlap_and_use_the_data_source_variable() {
         for panel in items(&dashboard["panels"]) {
             let title = &panel["title"];
             assert!(word(&panel["description"]).ends_with('.'), "{title}");
-            assert!(panel["fieldConfig"]["defaults"]["unit"].is_string(), "{title}");
+            assert!(
+                panel["fieldConfig"]["defaults"]["unit"].is_string(),
+                "{title}"
+            );
             assert_eq!(panel["datasource"]["uid"], "${datasource}", "{title}");
             let x = panel["gridPos"]["x"].as_u64().unwrap();
             let y = panel["gridPos"]["y"].as_u64().unwrap();
             let w = panel["gridPos"]["w"].as_u64().unwrap();
             let h = panel["gridPos"]["h"].as_u64().unwrap();
             let mut covered = (x..x + w).flat_map(|x| (y..y + h).map(move |y| (x, y)));
-            assert!(covered.all(|cell| cell.0 < 24 && cells.insert(cell)), "{title}");
+            assert!(
+                covered.all(|cell| cell.0 < 24 && cells.insert(cell)),
+                "{title}"
+            );
             assert!(ids.insert(panel["id"].as_u64().unwrap()), "{title}");
         }
     }
@@ -235,10 +286,19 @@ fn every_node_in_the_fleet_view_links_to_its_own_view() {
     assert_eq!(tables.len(), 5);
     for table in tables {
         let overrides = items(&table["fieldConfig"]["overrides"]);
-        let of_node = overrides.iter().find(|entry| entry["matcher"]["options"] == "Node").unwrap();
+        let of_node = overrides
+            .iter()
+            .find(|entry| entry["matcher"]["options"] == "Node")
+            .unwrap();
         let url = word(&of_node["properties"][0]["value"][0]["url"]);
-        let start = format!("/d/{}?var-node=${{__value.raw:percentencode}}&", word(&node["uid"]));
+        let start = format!(
+            "/d/{}?var-node=${{__value.raw:percentencode}}&",
+            word(&node["uid"])
+        );
         assert!(url.starts_with(&start), "{url}");
-        assert!(url.contains("${cluster:queryparam}&${datasource:queryparam}"), "{url}");
+        assert!(
+            url.contains("${cluster:queryparam}&${datasource:queryparam}"),
+            "{url}"
+        );
     }
 }

@@ -1,29 +1,17 @@
 //! How often a person is paged: a simulated incident, through Prometheus and Alertmanager.
 
-use crate::shipped::Monitoring;
-use evictcast_testkit::server::StandIn;
-use evictcast_testkit::server::reply;
 use std::collections::BTreeSet;
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::LazyLock;
-use std::sync::Mutex;
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-use serde_json::Value;
-use serde_json::json;
-
-use crate::shipped::items;
-use crate::shipped::parsed;
-use crate::shipped::word;
 use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::eventually;
-use evictcast_testkit::run::evictcast;
-use evictcast_testkit::run::program;
+use evictcast_testkit::run::{Outcome, Served, binary, eventually, evictcast, program};
+use evictcast_testkit::server::{StandIn, reply};
 use evictcast_testkit::tree::Tree;
+use serde_json::{Value, json};
+
+use crate::shipped::{Monitoring, items, parsed, word};
 
 /// Four moments of the scenario `memory-leak`.
 #[derive(Clone, Copy)]
@@ -41,11 +29,17 @@ static SAMPLES: LazyLock<[Vec<String>; 4]> = LazyLock::new(|| {
         let cut = scenario.replace("duration: 1h", &format!("duration: {seconds}s"));
         let home = Tree::new().file("/leak.yaml", cut);
         let mut command = Command::new(binary());
-        command.args(["simulate", "--serve", "--speed=1000000"]).arg(home.at("/leak.yaml"));
+        command
+            .args(["simulate", "--serve", "--speed=1000000"])
+            .arg(home.at("/leak.yaml"));
         let scrape = Served::start(&mut command, "listening on")
             .wait_for(&format!("simulated_seconds {seconds}"));
         let is_memory = |line: &&str| line.contains("\"memory.") || line.contains("MemoryPressure");
-        scrape.lines().filter(is_memory).map(str::to_owned).collect()
+        scrape
+            .lines()
+            .filter(is_memory)
+            .map(str::to_owned)
+            .collect()
     })
 });
 
@@ -76,9 +70,15 @@ fn alertmanager(adjust: fn(&mut Value)) -> Option<(Served, Notifications, Tree)>
     }
     adjust(&mut config);
     let home = Tree::new().file("/config.json", config.to_string());
-    let flags = ["--config.file=config.json", "--storage.path=data", "--cluster.listen-address="];
-    let served =
-        Served::start(Command::new(binary).current_dir(home.path()).args(flags), "Listening on");
+    let flags = [
+        "--config.file=config.json",
+        "--storage.path=data",
+        "--cluster.listen-address=",
+    ];
+    let served = Served::start(
+        Command::new(binary).current_dir(home.path()).args(flags),
+        "Listening on",
+    );
     Some((served.ready("/-/ready"), received, home))
 }
 
@@ -94,7 +94,10 @@ impl Alertmanager for Served {
 }
 
 fn names<'a>(alerts: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String> {
-    alerts.into_iter().map(|alert| word(&alert["labels"]["alertname"]).to_owned()).collect()
+    alerts
+        .into_iter()
+        .map(|alert| word(&alert["labels"]["alertname"]).to_owned())
+        .collect()
 }
 
 struct Cluster {
@@ -139,14 +142,21 @@ impl Cluster {
             items(&found["activeAlertmanagers"]).first()?;
             prometheus.0.query("evictcast_eviction_imminent").pop()
         });
-        Some(Self { stages, alertmanager, received, _rest: (prometheus, home) })
+        Some(Self {
+            stages,
+            alertmanager,
+            received,
+            _rest: (prometheus, home),
+        })
     }
 
     /// Moves the first nodes to a stage, and waits until each has this alert, inhibited or not.
     fn reach(&self, nodes: usize, stage: Stage, alert: &str) {
         self.stages.lock().unwrap()[..nodes].fill(stage);
         let filter = format!("filter=alertname%3D{alert}");
-        eventually(alert, || (self.alertmanager.alerts(&filter).len() == nodes).then_some(()));
+        eventually(alert, || {
+            (self.alertmanager.alerts(&filter).len() == nodes).then_some(())
+        });
     }
 
     /// Leaves Alertmanager the time to send anything that it should not.
@@ -157,7 +167,13 @@ impl Cluster {
     fn sent(&self, receiver: &str, status: &str) -> Vec<Value> {
         let is_wanted =
             |message: &&Value| message["receiver"] == receiver && message["status"] == status;
-        self.received.lock().unwrap().iter().filter(is_wanted).cloned().collect()
+        self.received
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(is_wanted)
+            .cloned()
+            .collect()
     }
 
     fn first_page(&self) -> Value {
@@ -166,7 +182,9 @@ impl Cluster {
 
     fn tickets(&self) -> BTreeSet<String> {
         let mut names = names(
-            self.sent("tickets", "firing").iter().flat_map(|message| items(&message["alerts"])),
+            self.sent("tickets", "firing")
+                .iter()
+                .flat_map(|message| items(&message["alerts"])),
         );
         // With no `for`, this fires until the first scrape.
         names.remove("EvictcastAbsent");
@@ -175,17 +193,25 @@ impl Cluster {
 }
 
 fn description<'a>(page: &'a Value, alert: &str) -> &'a str {
-    let found = items(&page["alerts"]).iter().find(|entry| entry["labels"]["alertname"] == alert);
+    let found = items(&page["alerts"])
+        .iter()
+        .find(|entry| entry["labels"]["alertname"] == alert);
     word(&found.unwrap()["annotations"]["description"])
 }
 
 #[test]
 fn one_incident_pages_once_from_forecast_to_recovery() {
-    let Some(cluster) = Cluster::start(2, |_| {}) else { return };
+    let Some(cluster) = Cluster::start(2, |_| {}) else {
+        return;
+    };
     cluster.reach(1, Stage::Falling, "EvictionImminent");
     let page = cluster.first_page();
     let said = description(&page, "EvictionImminent");
-    for part in ["memory.available on node-0", "Time left: ", "Next victim: default/slow-leak."] {
+    for part in [
+        "memory.available on node-0",
+        "Time left: ",
+        "Next victim: default/slow-leak.",
+    ] {
         assert!(said.contains(part), "{said}");
     }
 
@@ -194,15 +220,29 @@ fn one_incident_pages_once_from_forecast_to_recovery() {
     cluster.linger();
     cluster.reach(1, Stage::Evicted, "EvictionPressure");
     cluster.linger();
-    assert_eq!((cluster.sent("pager", "firing").len(), cluster.tickets()), (1, BTreeSet::new()));
+    assert_eq!(
+        (cluster.sent("pager", "firing").len(), cluster.tickets()),
+        (1, BTreeSet::new())
+    );
 
     cluster.stages.lock().unwrap().fill(Stage::Quiet);
-    eventually("the page to resolve", || cluster.sent("pager", "resolved").pop());
+    eventually("the page to resolve", || {
+        cluster.sent("pager", "resolved").pop()
+    });
     // The two alerts resolve a moment apart, so a notice of one can come while the other fires.
     let is_news = |message: &&Value| {
-        items(&message["alerts"]).iter().all(|message| message["status"] == "firing")
+        items(&message["alerts"])
+            .iter()
+            .all(|message| message["status"] == "firing")
     };
-    assert_eq!(cluster.sent("pager", "firing").iter().filter(is_news).count(), 1);
+    assert_eq!(
+        cluster
+            .sent("pager", "firing")
+            .iter()
+            .filter(is_news)
+            .count(),
+        1
+    );
 }
 
 fn roll_out(cluster: &Cluster) {
@@ -216,7 +256,9 @@ fn roll_out(cluster: &Cluster) {
 
 #[test]
 fn a_rollout_that_spreads_to_200_nodes_pages_once() {
-    let Some(cluster) = Cluster::start(200, |_| {}) else { return };
+    let Some(cluster) = Cluster::start(200, |_| {}) else {
+        return;
+    };
     roll_out(&cluster);
     assert_eq!(cluster.sent("pager", "firing").len(), 1);
     assert!(cluster.sent("pager", "resolved").is_empty());
@@ -225,17 +267,29 @@ fn a_rollout_that_spreads_to_200_nodes_pages_once() {
 
 #[test]
 fn a_rollout_that_hits_200_nodes_at_once_pages_once_and_says_so() {
-    let Some(cluster) = Cluster::start(200, |_| {}) else { return };
+    let Some(cluster) = Cluster::start(200, |_| {}) else {
+        return;
+    };
     cluster.reach(200, Stage::InGrace, "EvictionImminent");
     let page = cluster.first_page();
     let said = description(&page, "EvictionIncident");
-    for part in ["MemoryPressure: 200.", "memory.available on node-", "Time left: ", "/slow-leak."]
-    {
+    for part in [
+        "MemoryPressure: 200.",
+        "memory.available on node-",
+        "Time left: ",
+        "/slow-leak.",
+    ] {
         assert!(said.contains(part), "{said}");
     }
     cluster.reach(200, Stage::InGrace, "EvictionPressure");
     cluster.linger();
-    assert_eq!((cluster.sent("pager", "firing").len(), items(&page["alerts"]).len()), (1, 1));
+    assert_eq!(
+        (
+            cluster.sent("pager", "firing").len(),
+            items(&page["alerts"]).len()
+        ),
+        (1, 1)
+    );
     assert_eq!(cluster.tickets(), ["EvictionWave".to_owned()].into());
 }
 
@@ -263,30 +317,72 @@ fn an_alert_holds_back_only_its_own_cluster_node_and_condition() {
     };
     let cases = [
         (false, "EvictionWave cluster=eu condition=PIDPressure"),
-        (true, "EvictionImminent cluster=eu node=a condition=PIDPressure"),
-        (true, "EvictionPressure cluster=eu node=a condition=PIDPressure"),
+        (
+            true,
+            "EvictionImminent cluster=eu node=a condition=PIDPressure",
+        ),
+        (
+            true,
+            "EvictionPressure cluster=eu node=a condition=PIDPressure",
+        ),
         (false, "EvictionIncident cluster=eu condition=PIDPressure"),
-        (false, "EvictionImminent cluster=us node=a condition=PIDPressure"),
-        (false, "EvictionImminent cluster=eu node=a condition=DiskPressure"),
-        (true, "UnwatchedDiskFilling cluster=eu node=a condition=DiskPressure"),
-        (false, "UnwatchedDiskFilling cluster=us node=a condition=DiskPressure"),
-        (false, "EvictionFinding cluster=eu node=a id=pressure-flapping"),
-        (false, "EvictionPressure cluster=eu node=b condition=DiskPressure"),
-        (true, "EvictionHeadroomLow cluster=eu node=b condition=DiskPressure"),
-        (false, "EvictionHeadroomLow cluster=eu node=b condition=MemoryPressure"),
-        (false, "EvictionPressureFlapping node=c condition=MemoryPressure"),
-        (true, "EvictionGracePeriodRunning node=c condition=MemoryPressure"),
+        (
+            false,
+            "EvictionImminent cluster=us node=a condition=PIDPressure",
+        ),
+        (
+            false,
+            "EvictionImminent cluster=eu node=a condition=DiskPressure",
+        ),
+        (
+            true,
+            "UnwatchedDiskFilling cluster=eu node=a condition=DiskPressure",
+        ),
+        (
+            false,
+            "UnwatchedDiskFilling cluster=us node=a condition=DiskPressure",
+        ),
+        (
+            false,
+            "EvictionFinding cluster=eu node=a id=pressure-flapping",
+        ),
+        (
+            false,
+            "EvictionPressure cluster=eu node=b condition=DiskPressure",
+        ),
+        (
+            true,
+            "EvictionHeadroomLow cluster=eu node=b condition=DiskPressure",
+        ),
+        (
+            false,
+            "EvictionHeadroomLow cluster=eu node=b condition=MemoryPressure",
+        ),
+        (
+            false,
+            "EvictionPressureFlapping node=c condition=MemoryPressure",
+        ),
+        (
+            true,
+            "EvictionGracePeriodRunning node=c condition=MemoryPressure",
+        ),
         (true, "EvictionFinding node=c id=pressure-flapping"),
         (false, "EvictionFinding node=c id=imagefs-unwatched"),
     ];
     for (index, (_, labels)) in cases.iter().enumerate() {
         let mut command = Command::new(&amtool);
-        command.arg(format!("--alertmanager.url=http://{}", served.address)).args(["alert", "add"]);
+        command
+            .arg(format!("--alertmanager.url=http://{}", served.address))
+            .args(["alert", "add"]);
         let outcome = Outcome::of(command.args(labels.split(' ')).arg(format!("case={index}")));
         assert_eq!(outcome.code, 0, "{outcome:?}");
     }
     for (index, (is_inhibited, labels)) in cases.iter().enumerate() {
         let alerts = served.alerts(&format!("filter=case%3D{index}"));
-        assert_eq!(alerts[0]["status"]["state"] == "suppressed", *is_inhibited, "{labels}");
+        assert_eq!(
+            alerts[0]["status"]["state"] == "suppressed",
+            *is_inhibited,
+            "{labels}"
+        );
     }
 }

@@ -3,24 +3,16 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
+use evictcast_testkit::run::{Outcome, program};
 use serde_json::Value;
 
-use crate::shipped::DASHBOARDS;
-use crate::shipped::RULES;
-use crate::shipped::items;
-use crate::shipped::parsed;
-use crate::shipped::path;
-use crate::shipped::queries;
-use crate::shipped::rules;
-use crate::shipped::text;
-use crate::shipped::word;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::program;
+use crate::shipped::{DASHBOARDS, RULES, items, parsed, path, queries, rules, text, word};
 
 const CASES: &str = "tests/monitoring/alerts.test.yaml";
 const RESOURCE: &str = "deploy/prometheus/prometheusrule.yaml";
 const RESOURCE_HEAD: &str = "\
-# Made from evictcast.rules.yaml by `INSTA_UPDATE=always cargo test --test monitoring prometheusrule`.
+# Made from evictcast.rules.yaml by `INSTA_UPDATE=always cargo test --test monitoring \
+                             prometheusrule`.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -31,14 +23,23 @@ spec:
 ";
 
 fn alerts() -> Vec<Value> {
-    rules().into_iter().filter(|rule| rule["alert"].is_string()).collect()
+    rules()
+        .into_iter()
+        .filter(|rule| rule["alert"].is_string())
+        .collect()
 }
 
 #[test]
 fn promtool_accepts_the_rules_and_their_unit_tests_pass() {
-    let Some(promtool) = program("promtool") else { return };
+    let Some(promtool) = program("promtool") else {
+        return;
+    };
     for (command, file) in [("check", RULES), ("test", CASES)] {
-        let outcome = Outcome::of(Command::new(&promtool).args([command, "rules"]).arg(path(file)));
+        let outcome = Outcome::of(
+            Command::new(&promtool)
+                .args([command, "rules"])
+                .arg(path(file)),
+        );
         assert_eq!(outcome.code, 0, "{}{}", outcome.stdout, outcome.stderr);
     }
 }
@@ -46,13 +47,21 @@ fn promtool_accepts_the_rules_and_their_unit_tests_pass() {
 #[test]
 fn every_alert_has_a_case_in_which_it_fires_and_one_in_which_it_stays_quiet() {
     let file = parsed(CASES);
-    let cases = items(&file["tests"]).iter().flat_map(|test| items(&test["alert_rule_test"]));
+    let cases = items(&file["tests"])
+        .iter()
+        .flat_map(|test| items(&test["alert_rule_test"]));
     let tested: BTreeSet<_> = cases
-        .map(|case| (word(&case["alertname"]), items(&case["exp_alerts"]).is_empty()))
+        .map(|case| {
+            (
+                word(&case["alertname"]),
+                items(&case["exp_alerts"]).is_empty(),
+            )
+        })
         .collect();
     let alerts = alerts();
-    let wanted =
-        alerts.iter().flat_map(|rule| [true, false].map(|fires| (word(&rule["alert"]), fires)));
+    let wanted = alerts
+        .iter()
+        .flat_map(|rule| [true, false].map(|fires| (word(&rule["alert"]), fires)));
     assert_eq!(tested, wanted.collect());
 }
 
@@ -60,12 +69,17 @@ fn every_alert_has_a_case_in_which_it_fires_and_one_in_which_it_stays_quiet() {
 fn the_prometheusrule_is_the_rule_file() {
     let source = text(RULES);
     let lines = source.lines().skip_while(|line| line.starts_with('#'));
-    let body: String = lines.map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect();
+    let body: String = lines
+        .map(|line| format!("  {line}").trim_end().to_owned() + "\n")
+        .collect();
     let made = format!("{RESOURCE_HEAD}{body}");
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         std::fs::write(path(RESOURCE), &made).unwrap();
     }
-    assert!(text(RESOURCE) == made, "{RESOURCE} has drifted; its first line says how to make it");
+    assert!(
+        text(RESOURCE) == made,
+        "{RESOURCE} has drifted; its first line says how to make it"
+    );
     assert_eq!(parsed(RESOURCE)["spec"], parsed(RULES));
 }
 
@@ -79,13 +93,20 @@ fn every_alert_links_its_runbook_and_is_in_the_manual() {
         let anchor = format!("runbooks.md#{}", name.to_lowercase());
         assert_eq!(rule["annotations"]["runbook_url"], format!("docs/{anchor}"));
         let waits = rule["for"].as_str().unwrap_or("-");
-        let row =
-            format!("| [{name}]({anchor}) | {} | {waits} |", word(&rule["labels"]["severity"]));
+        let row = format!(
+            "| [{name}]({anchor}) | {} | {waits} |",
+            word(&rule["labels"]["severity"])
+        );
         assert!(manual.contains(&row), "docs/alerts.md lacks {row}");
     }
-    let headings: BTreeSet<_> =
-        runbooks.lines().filter_map(|line| line.strip_prefix("## ")).collect();
-    assert_eq!(headings, alerts.iter().map(|rule| word(&rule["alert"])).collect());
+    let headings: BTreeSet<_> = runbooks
+        .lines()
+        .filter_map(|line| line.strip_prefix("## "))
+        .collect();
+    assert_eq!(
+        headings,
+        alerts.iter().map(|rule| word(&rule["alert"])).collect()
+    );
 }
 
 /// The names of our metrics in a query or a template.
@@ -109,19 +130,33 @@ fn every_metric_in_a_rule_or_a_dashboard_is_in_the_manual_or_recorded() {
             stem.chain(["bytes", "inodes", "pids"].map(|unit| name.replace("UNIT", unit)))
         })
         .collect();
-    let recorded: Vec<_> = rules.iter().filter_map(|rule| rule["record"].as_str()).collect();
+    let recorded: Vec<_> = rules
+        .iter()
+        .filter_map(|rule| rule["record"].as_str())
+        .collect();
     known.extend(recorded.iter().map(|&name| name.to_owned()));
 
     let dashboards = DASHBOARDS.map(parsed);
-    let of_rules =
-        rules.iter().flat_map(|rule| [&rule["expr"], &rule["annotations"]["description"]]);
-    let of_panels = dashboards.iter().flat_map(queries).map(|(_, target)| &target["expr"]);
-    let used: BTreeSet<_> = of_rules.chain(of_panels).map(word).flat_map(metrics_in).collect();
+    let of_rules = rules
+        .iter()
+        .flat_map(|rule| [&rule["expr"], &rule["annotations"]["description"]]);
+    let of_panels = dashboards
+        .iter()
+        .flat_map(queries)
+        .map(|(_, target)| &target["expr"]);
+    let used: BTreeSet<_> = of_rules
+        .chain(of_panels)
+        .map(word)
+        .flat_map(metrics_in)
+        .collect();
     let unknown: Vec<_> = used.iter().filter(|&&name| !known.contains(name)).collect();
     assert!(unknown.is_empty(), "{unknown:?}");
 
     for name in recorded {
         assert!(used.contains(name), "nothing reads {name}");
-        assert!(manual.contains(&format!("| `{name}` |")), "the manual lacks {name}");
+        assert!(
+            manual.contains(&format!("| `{name}` |")),
+            "the manual lacks {name}"
+        );
     }
 }

@@ -1,27 +1,16 @@
 //! Measures the rules and the fleet view at 5,000 nodes. docs/measurements.md has the figures.
 
-use crate::shipped::Monitoring;
 use std::fs::File;
-use std::io::BufWriter;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use serde_json::Value;
-use serde_json::json;
-
-use crate::shipped::DASHBOARDS;
-use crate::shipped::RULES;
-use crate::shipped::items;
-use crate::shipped::parsed;
-use crate::shipped::path;
-use crate::shipped::queries;
-use crate::shipped::word;
-use evictcast_testkit::run::Outcome;
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::program;
+use evictcast_testkit::run::{Outcome, Served, program};
 use evictcast_testkit::tree::Tree;
+use serde_json::{Value, json};
+
+use crate::shipped::{DASHBOARDS, Monitoring, RULES, items, parsed, path, queries, word};
 
 const NODES: usize = 5000;
 const DAY: i64 = 86_400;
@@ -48,10 +37,16 @@ fn backfill(promtool: &Path, home: &Tree, lines: impl Iterator<Item = String>) {
 
 /// The backfilled samples grow old while this runs, so they are looked for further back.
 fn prometheus(binary: &Path, home: &Tree) -> Served {
-    let flags =
-        ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--query.lookback-delta=30m"];
-    Served::start(Command::new(binary).current_dir(home.path()).args(flags), "Listening on")
-        .ready("/-/ready")
+    let flags = [
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        "--query.lookback-delta=30m",
+    ];
+    Served::start(
+        Command::new(binary).current_dir(home.path()).args(flags),
+        "Listening on",
+    )
+    .ready("/-/ready")
 }
 
 /// Unlike the time on the clock, this hardly depends on what else the machine does.
@@ -59,15 +54,20 @@ fn cpu_seconds(server: &Served) -> f64 {
     let scrape = server.get("/metrics").1;
     scrape
         .lines()
-        .find_map(|line| line.strip_prefix("process_cpu_seconds_total ")?.parse().ok())
+        .find_map(|line| {
+            line.strip_prefix("process_cpu_seconds_total ")?
+                .parse()
+                .ok()
+        })
         .unwrap()
 }
 
 /// One series of a scrape, on another node.
 fn moved(line: &str, node: usize) -> String {
     let (series, value) = line.rsplit_once(' ').unwrap();
-    let (name, labels) =
-        series.split_once('{').map_or((series, String::new()), |(name, labels)| {
+    let (name, labels) = series
+        .split_once('{')
+        .map_or((series, String::new()), |(name, labels)| {
             (name, format!(",{}", labels.trim_end_matches('}')))
         });
     format!("{name}{{job=\"evictcast\",instance=\"n{node}\",node=\"n{node}\"{labels}}} {value}")
@@ -92,12 +92,18 @@ fn the_fleet_view_stays_bounded_at_5000_nodes() {
     // One node in ten is any of the demo's, and the others are its healthy one.
     let now = jiff::Timestamp::now().as_second();
     let lines = (0..NODES).flat_map(|node| {
-        let scrape = if node % 10 == 0 { &scrapes[node / 10 % scrapes.len()] } else { healthy };
+        let scrape = if node % 10 == 0 {
+            &scrapes[node / 10 % scrapes.len()]
+        } else {
+            healthy
+        };
         let samples = scrape.lines().filter(|line| !line.starts_with('#'));
         samples.map(move |line| format!("{} {}", moved(line, node), now - 1))
     });
-    let home =
-        Tree::new().file("/prometheus.yml", json!({"rule_files": [path(RULES)]}).to_string());
+    let home = Tree::new().file(
+        "/prometheus.yml",
+        json!({"rule_files": [path(RULES)]}).to_string(),
+    );
     println!("{} series", lines.clone().count());
     backfill(&promtool, &home, lines);
 
@@ -106,23 +112,36 @@ fn the_fleet_view_stays_bounded_at_5000_nodes() {
     std::thread::sleep(Duration::from_secs(30));
     let before = cpu_seconds(&server);
     std::thread::sleep(Duration::from_secs(120));
-    println!("the rules use {:.2} cores", (cpu_seconds(&server) - before) / 120.0);
+    println!(
+        "the rules use {:.2} cores",
+        (cpu_seconds(&server) - before) / 120.0
+    );
     for group in items(&server.api("rules", &[])["groups"]) {
         assert!(
-            items(&group["rules"]).iter().all(|rule| rule["health"] != "err"),
+            items(&group["rules"])
+                .iter()
+                .all(|rule| rule["health"] != "err"),
             "{}",
             group["name"]
         );
-        println!("{}: {} s of each {}", group["name"], group["evaluationTime"], group["interval"]);
+        println!(
+            "{}: {} s of each {}",
+            group["name"], group["evaluationTime"], group["interval"]
+        );
     }
 
     // The graphs read only the cluster's recorded series, which are given a day of history.
     let recorded = server.query("{__name__=~'cluster.*:.*'}");
     assert_eq!(server.stop().0, Some(0));
     let history = recorded.iter().flat_map(|series| {
-        let labels =
-            series["metric"].as_object().unwrap().iter().filter(|(name, _)| *name != "__name__");
-        let labels: Vec<_> = labels.map(|(name, value)| format!("{name}={value}")).collect();
+        let labels = series["metric"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(name, _)| *name != "__name__");
+        let labels: Vec<_> = labels
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
         let name = word(&series["metric"]["__name__"]);
         let value = word(&series["value"][1]);
         (now - DAY..now)

@@ -1,20 +1,17 @@
 //! The files that we ship, and the servers that run them.
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_testkit::run::Served;
-use evictcast_testkit::run::binary;
-use evictcast_testkit::run::eventually;
+use evictcast_testkit::run::{Served, binary, eventually};
 use evictcast_testkit::tree::Tree;
+use serde_json::{Value, json};
 
 pub(crate) const RULES: &str = "deploy/prometheus/evictcast.rules.yaml";
-pub(crate) const DASHBOARDS: [&str; 2] =
-    ["grafana/dashboards/fleet.json", "grafana/dashboards/node.json"];
+pub(crate) const DASHBOARDS: [&str; 2] = [
+    "grafana/dashboards/fleet.json",
+    "grafana/dashboards/node.json",
+];
 
 pub(crate) fn path(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(file)
@@ -63,7 +60,11 @@ pub(crate) fn hurried_rules() -> String {
 /// Each query of a dashboard, with its panel.
 pub(crate) fn queries(dashboard: &Value) -> impl Iterator<Item = (&Value, &Value)> {
     let panels = items(&dashboard["panels"]).iter();
-    panels.flat_map(|panel| items(&panel["targets"]).iter().map(move |target| (panel, target)))
+    panels.flat_map(|panel| {
+        items(&panel["targets"])
+            .iter()
+            .map(move |target| (panel, target))
+    })
 }
 
 /// Fills the variables in, quoted as Grafana's Prometheus data source does.
@@ -99,14 +100,16 @@ impl Monitoring for Served {
 
     fn hurried_prometheus(binary: &Path, home: Tree, mut config: Value) -> (Self, Tree) {
         config["rule_files"] = json!(["rules.json"]);
-        let home =
-            home.file("/prometheus.yml", config.to_string()).file("/rules.json", hurried_rules());
+        let home = home
+            .file("/prometheus.yml", config.to_string())
+            .file("/rules.json", hurried_rules());
         (Self::prometheus(binary, &home).ready("/-/ready"), home)
     }
 
     fn api(&self, path: &str, parameters: &[(&str, &str)]) -> Value {
-        let query =
-            form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(parameters)
+            .finish();
         let (status, body) = self.get(&format!("/api/v1/{path}?{query}"));
         assert_eq!(status, 200, "{parameters:?}: {body}");
         serde_json::from_str::<Value>(&body).unwrap()["data"].take()
@@ -124,7 +127,12 @@ impl Monitoring for Served {
         let end = jiff::Timestamp::now().as_second();
         let [start, end, step] =
             [end - span, end, (span / 720).max(1)].map(|value| value.to_string());
-        let parameters = [("query", &*query), ("start", &start), ("end", &end), ("step", &step)];
+        let parameters = [
+            ("query", &*query),
+            ("start", &start),
+            ("end", &end),
+            ("step", &step),
+        ];
         items(&self.api("query_range", &parameters)["result"]).to_vec()
     }
 }

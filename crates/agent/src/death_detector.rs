@@ -1,29 +1,27 @@
 //! Finds the deaths of each round, and adds to each what only the node knows: the signal, the
 //! threshold, and the use of the hour before.
 
-use crate::death_log::DeathLog;
-use crate::log::Log;
-use crate::recent::RecentSamples;
+use std::collections::BTreeMap;
+use std::sync::mpsc::Sender;
+
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::Curve;
-use evictcast_formats::storage::death::Death;
+use evictcast_formats::storage::death::{Curve, Death};
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_node::deaths::counts::CountedCause;
 use evictcast_node::deaths::culprit::culprit;
-use evictcast_node::deaths::fall;
 use evictcast_node::deaths::history::UseHistory;
-use evictcast_node::deaths::lowest;
 use evictcast_node::deaths::signal::NodeAtDeath;
-use evictcast_node::deaths::watch::DeathWatch;
-use evictcast_node::deaths::watch::News;
-use evictcast_node::deaths::watch::TimedKill;
+use evictcast_node::deaths::watch::{DeathWatch, News, TimedKill};
+use evictcast_node::deaths::{fall, lowest};
 use evictcast_node::model::node::Node;
 use evictcast_signals::Signal;
 use jiff::Timestamp;
-use std::collections::BTreeMap;
-use std::sync::mpsc::Sender;
+
+use crate::death_log::DeathLog;
+use crate::log::Log;
+use crate::recent::RecentSamples;
 
 /// The kubelet evicts one pod in each pass, so a counter that rises by more in one round is broken.
 const MOST_EVICTIONS_IN_A_ROUND: u64 = 100;
@@ -44,7 +42,8 @@ pub(crate) struct DeathDetector {
     log: Log,
     /// The kubelet's own counts of evictions, when they were last asked for.
     counted: Option<BTreeMap<Signal, u64>>,
-    /// Evictions that the pods' statuses have shown, less those that the kubelet has counted. Either may come first.
+    /// Evictions that the pods' statuses have shown, less those that the kubelet has counted.
+    /// Either may come first.
     uncounted: i64,
     /// The counts may trail a pod's end, so they are asked for in the next round too.
     asks_again: bool,
@@ -97,17 +96,30 @@ impl DeathDetector {
     }
 
     pub(crate) fn observe(&mut self, node: &Node, round: Observed) -> Losses {
-        let Observed { now, pods, kills, counted, last_round } = round;
+        let Observed {
+            now,
+            pods,
+            kills,
+            counted,
+            last_round,
+        } = round;
         self.watch.add_kills(kills);
         let mut news = self.watch.since_last(now, pods);
         news.vanished.retain(|death| {
-            let mut leading = last_round.rankings.iter().flat_map(|ranking| &ranking.first);
+            let mut leading = last_round
+                .rankings
+                .iter()
+                .flat_map(|ranking| &ranking.first);
             leading.any(|ranked| ranked.pod == death.pod)
         });
 
         let counted = self.newly_counted(counted);
-        self.uncounted +=
-            news.counts.get(&DeathCause::NodePressure).copied().unwrap_or(0).cast_signed();
+        self.uncounted += news
+            .counts
+            .get(&DeathCause::NodePressure)
+            .copied()
+            .unwrap_or(0)
+            .cast_signed();
         for &signal in &counted {
             if self.uncounted > 0 {
                 self.uncounted -= 1;
@@ -144,7 +156,9 @@ impl DeathDetector {
             self.uncounted = 0;
             return Vec::new();
         };
-        let Some(before) = self.counted.replace(counted.clone()) else { return Vec::new() };
+        let Some(before) = self.counted.replace(counted.clone()) else {
+            return Vec::new();
+        };
         let mut signals = Vec::new();
         for (signal, count) in counted {
             let rise = count.saturating_sub(before.get(&signal).copied().unwrap_or(0));
@@ -175,7 +189,9 @@ impl DeathDetector {
 
     fn add_figures(&self, death: &mut Death, node: &NodeAtDeath) {
         death.limit = death.limit.or(death.message_figures().level);
-        let Some(attribution) = node.attribute(death) else { return };
+        let Some(attribution) = node.attribute(death) else {
+            return;
+        };
         attribution.record(death);
         let signal = attribution.signal.value;
         if death.cause == DeathCause::NodePressure
@@ -191,7 +207,13 @@ impl DeathDetector {
         } else {
             // Threads use up PIDs, and the kubelet counts only a pod's processes.
             let is_whole = signal != Signal::Pids;
-            fall::from_curves(death, signal.resource(), self.available(signal), pods, is_whole)
+            fall::from_curves(
+                death,
+                signal.resource(),
+                self.available(signal),
+                pods,
+                is_whole,
+            )
         };
         death.usage = before.pod(&death.pod).and_then(|pod| pod.usage);
         death.before = Some(before);

@@ -1,20 +1,16 @@
 //! The node's latest deaths, for `/api/v1/deaths` and the metrics.
 
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::DeathList;
-use evictcast_report::metrics::pods::PodSeries;
-use evictcast_report::metrics::pods::death_series;
-use jiff::SignedDuration;
-use jiff::Timestamp;
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::storage::death::{Death, DeathList};
+use evictcast_report::metrics::pods::{PodSeries, death_series};
+use jiff::{SignedDuration, Timestamp};
 
 const KEPT: usize = 100;
-/// The use before a death has a row for each pod of the node, so only the newest deaths keep theirs.
+/// The use before a death has a row for each pod of the node, so only the newest deaths keep
+/// theirs.
 const KEPT_WHOLE: usize = 30;
 /// Long enough for a slow scrape, and for an alert to name it.
 const EXPORTED_FOR: SignedDuration = SignedDuration::from_mins(15);
@@ -31,7 +27,10 @@ struct Entries {
 
 impl Default for DeathLog {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(Entries { since: Timestamp::now(), deaths: VecDeque::new() })))
+        Self(Arc::new(Mutex::new(Entries {
+            since: Timestamp::now(),
+            deaths: VecDeque::new(),
+        })))
     }
 }
 
@@ -50,30 +49,48 @@ impl DeathLog {
 
     pub(crate) fn add(&self, death: Death) {
         let Entries { since, deaths } = &mut *self.lock();
-        deaths.insert(deaths.partition_point(|newer| newer.time > death.time), death);
+        deaths.insert(
+            deaths.partition_point(|newer| newer.time > death.time),
+            death,
+        );
         if deaths.len() > KEPT {
             // A storm of rejections must not push out the evictions that it follows.
-            if let Some(rejection) =
-                deaths.iter().rposition(|death| death.cause == DeathCause::Rejected)
+            if let Some(rejection) = deaths
+                .iter()
+                .rposition(|death| death.cause == DeathCause::Rejected)
             {
                 deaths.remove(rejection);
-            } else if let Some(Death { time: Some(dropped), .. }) = deaths.pop_back() {
+            } else if let Some(Death {
+                time: Some(dropped),
+                ..
+            }) = deaths.pop_back()
+            {
                 *since = dropped.max(*since);
             }
         }
-        for death in deaths.iter_mut().filter(|death| death.before.is_some()).skip(KEPT_WHOLE) {
+        for death in deaths
+            .iter_mut()
+            .filter(|death| death.before.is_some())
+            .skip(KEPT_WHOLE)
+        {
             death.before = None;
         }
     }
 
     pub(crate) fn series(&self, now: Timestamp) -> Vec<PodSeries> {
-        let is_recent =
-            |death: &&Death| death.time.is_some_and(|time| now.duration_since(time) < EXPORTED_FOR);
+        let is_recent = |death: &&Death| {
+            death
+                .time
+                .is_some_and(|time| now.duration_since(time) < EXPORTED_FOR)
+        };
         death_series(self.lock().deaths.iter().take_while(is_recent))
     }
 
     pub(crate) fn list(&self) -> DeathList {
         let entries = self.lock();
-        DeathList { since: Some(entries.since), deaths: entries.deaths.iter().cloned().collect() }
+        DeathList {
+            since: Some(entries.since),
+            deaths: entries.deaths.iter().cloned().collect(),
+        }
     }
 }

@@ -1,31 +1,37 @@
 //! Limits the size of the recording, so that recording never causes an eviction.
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Observation;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Status;
-use evictcast_signals::Threshold;
-
 use evictcast_formats::base::number::signed;
 use evictcast_formats::storage::recording::store::Allowance;
 use evictcast_node::host::filesystem::Usage;
+use evictcast_signals::{Assessment, Observation, Resource, Sample, Status, Threshold};
 
 /// Even near a threshold the recording may grow to this size, which holds about half an hour.
 /// Otherwise the nodes that most need a recording would have none.
-const MINIMUM: Allowance = Allowance { bytes: 256 << 10, files: 8 };
+const MINIMUM: Allowance = Allowance {
+    bytes: 256 << 10,
+    files: 8,
+};
 /// What counts as little headroom, of bytes or of inodes.
 struct Margins {
     /// With less than this, even the minimum could cross the threshold. It is four times that.
     too_close: i64,
-    /// A threshold counts as near at this headroom or less. It is several times the default recording.
+    /// A threshold counts as near at this headroom or less. It is several times the default
+    /// recording.
     near: i64,
     /// The percent to keep free while the thresholds are unknown: the kubelet's highest default.
     unknown_percent: i64,
 }
 
-const BYTES: Margins = Margins { too_close: 1 << 20, near: 256 << 20, unknown_percent: 15 };
-const INODES: Margins = Margins { too_close: 32, near: 1000, unknown_percent: 5 };
+const BYTES: Margins = Margins {
+    too_close: 1 << 20,
+    near: 256 << 20,
+    unknown_percent: 15,
+};
+const INODES: Margins = Margins {
+    too_close: 32,
+    near: 1000,
+    unknown_percent: 5,
+};
 
 /// Of bytes or of inodes, the headroom to each threshold that writing brings closer.
 struct Headrooms {
@@ -36,32 +42,50 @@ struct Headrooms {
 
 impl Headrooms {
     fn new(margins: &'static Margins, available: u64, capacity: u64, is_in_doubt: bool) -> Self {
-        let disk = Observation { available: signed(available), capacity: signed(capacity) };
+        let disk = Observation {
+            available: signed(available),
+            capacity: signed(capacity),
+        };
         let mut all = Vec::new();
         // btrfs has no inodes to count.
         if disk.capacity > 0 {
-            let kept = if is_in_doubt { disk.capacity / 100 * margins.unknown_percent } else { 0 };
+            let kept = if is_in_doubt {
+                disk.capacity / 100 * margins.unknown_percent
+            } else {
+                0
+            };
             all.push(disk.available - kept);
         }
         Self { margins, disk, all }
     }
 
     fn add(&mut self, threshold: Threshold) {
-        let Observation { available, capacity } = self.disk;
+        let Observation {
+            available,
+            capacity,
+        } = self.disk;
         if capacity > 0 {
-            self.all.push(available.saturating_sub(threshold.level(capacity)));
-            self.all.push(available.saturating_sub(threshold.recovery_level(capacity)));
+            self.all
+                .push(available.saturating_sub(threshold.level(capacity)));
+            self.all
+                .push(available.saturating_sub(threshold.recovery_level(capacity)));
         }
     }
 
     fn is_near(&self) -> bool {
         // On a small disk the fixed margin would always apply, so it is capped at 2% of the disk.
-        let near = self.margins.near.min(self.disk.capacity / 50).max(self.margins.too_close);
+        let near = self
+            .margins
+            .near
+            .min(self.disk.capacity / 50)
+            .max(self.margins.too_close);
         self.all.iter().any(|headroom| *headroom <= near)
     }
 
     fn is_too_close(&self) -> bool {
-        self.all.iter().any(|headroom| (0..self.margins.too_close).contains(headroom))
+        self.all
+            .iter()
+            .any(|headroom| (0..self.margins.too_close).contains(headroom))
     }
 }
 
@@ -75,10 +99,17 @@ pub(crate) struct RecordingDisk {
 impl RecordingDisk {
     /// Those of bytes, and those of inodes.
     fn headrooms(&self, sample: &Sample, assessment: &Assessment) -> [Headrooms; 2] {
-        let is_in_doubt = assessment.conditions.iter().all(|state| state.status == Status::Unknown);
+        let is_in_doubt = assessment
+            .conditions
+            .iter()
+            .all(|state| state.status == Status::Unknown);
         let mut bytes = Headrooms::new(&BYTES, self.usage.available, self.usage.size, is_in_doubt);
-        let mut inodes =
-            Headrooms::new(&INODES, self.usage.inodes_free, self.usage.inodes, is_in_doubt);
+        let mut inodes = Headrooms::new(
+            &INODES,
+            self.usage.inodes_free,
+            self.usage.inodes,
+            is_in_doubt,
+        );
 
         // Device numbers do not identify a disk on btrfs or ZFS. So a signal is taken to be on our
         // disk unless both its capacity and its free space clearly differ.
@@ -130,10 +161,17 @@ impl DiskBudget {
         let headrooms = disk.headrooms(sample, assessment);
         if !headrooms.iter().any(Headrooms::is_near) {
             self.held = None;
-            return Allowance { bytes: self.cap, files: usize::MAX };
+            return Allowance {
+                bytes: self.cap,
+                files: usize::MAX,
+            };
         }
         let held = *self.held.get_or_insert(taken);
-        let least = if headrooms.iter().any(Headrooms::is_too_close) { taken } else { MINIMUM };
+        let least = if headrooms.iter().any(Headrooms::is_too_close) {
+            taken
+        } else {
+            MINIMUM
+        };
         Allowance {
             bytes: held.bytes.max(least.bytes).min(self.cap),
             files: held.files.max(least.files),

@@ -5,19 +5,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Status;
-
-use evictcast_formats::storage::entry::SettingsEpoch;
-use evictcast_formats::storage::entry::TimedSample;
+use evictcast_formats::storage::entry::{SettingsEpoch, TimedSample};
 use evictcast_formats::storage::pods::RecordedPods;
-use evictcast_formats::storage::recording::Stream;
-use evictcast_formats::storage::recording::frame;
 use evictcast_formats::storage::recording::record::Record;
-use evictcast_formats::storage::recording::store::Allowance;
-use evictcast_formats::storage::recording::store::Store;
+use evictcast_formats::storage::recording::store::{Allowance, Store};
+use evictcast_formats::storage::recording::{Stream, frame};
+use evictcast_signals::{Assessment, Reading, Sample, Status};
 
 /// On a calm node, one round of pods in this period is stored in the long-lived file of passes.
 const CALM_PODS: Duration = Duration::from_secs(60);
@@ -68,11 +61,18 @@ impl FrameBuffer {
         }
         let lowest = self.lowest.get_or_insert_with(|| timed.sample.clone());
         for (signal, seen) in timed.sample.observations() {
-            if lowest.observation(signal).is_none_or(|low| seen.available < low.available) {
+            if lowest
+                .observation(signal)
+                .is_none_or(|low| seen.available < low.available)
+            {
                 lowest.set(signal, Reading::Known(seen));
             }
         }
-        let stream = if timed.is_pass { Stream::Passes } else { Stream::Samples };
+        let stream = if timed.is_pass {
+            Stream::Passes
+        } else {
+            Stream::Samples
+        };
         timed.dip = self.lowest.take_if(|_| timed.is_pass);
         self.open(stream, &timed);
         Record::sample(&timed).write(&mut self.lines[stream as usize]);
@@ -80,22 +80,34 @@ impl FrameBuffer {
     }
 
     pub(crate) fn pods(&mut self, recorded: RecordedPods) {
-        let Some((last, assessment)) = &self.last else { return };
+        let Some((last, assessment)) = &self.last else {
+            return;
+        };
         let matters = !recorded.vanished.is_empty()
             || !recorded.deaths.is_empty()
-            || assessment.conditions.iter().any(|state| state.status == Status::True)
+            || assessment
+                .conditions
+                .iter()
+                .any(|state| state.status == Status::True)
             || assessment.paging().next().is_some()
-            || self.pods_kept.is_none_or(|at| last.at.saturating_sub(at) >= CALM_PODS);
+            || self
+                .pods_kept
+                .is_none_or(|at| last.at.saturating_sub(at) >= CALM_PODS);
         if matters {
             self.pods_kept = Some(last.at);
         }
-        let stream = if matters { Stream::Passes } else { Stream::Samples };
+        let stream = if matters {
+            Stream::Passes
+        } else {
+            Stream::Samples
+        };
         let last = last.clone();
         self.open(stream, &last);
         Record::pods(&last, recorded).write(&mut self.lines[stream as usize]);
     }
 
-    /// Starts each frame of passes with the settings, so that no lost frame can hide a change of them.
+    /// Starts each frame of passes with the settings, so that no lost frame can hide a change of
+    /// them.
     fn open(&mut self, stream: Stream, first: &TimedSample) {
         let lines = &mut self.lines[stream as usize];
         if stream == Stream::Passes
@@ -112,12 +124,18 @@ impl FrameBuffer {
             return;
         };
         let pack = |lines: &mut Vec<u8>| {
-            let frame = (!lines.is_empty()).then(|| frame::encode(lines).ok()).flatten();
+            let frame = (!lines.is_empty())
+                .then(|| frame::encode(lines).ok())
+                .flatten();
             lines.clear();
             frame.unwrap_or_default()
         };
-        self.backlog.push_back(Flush { heading, frames: self.lines.each_mut().map(pack) });
-        self.backlog.retain(|flush| flush.frames.iter().any(|frame| !frame.is_empty()));
+        self.backlog.push_back(Flush {
+            heading,
+            frames: self.lines.each_mut().map(pack),
+        });
+        self.backlog
+            .retain(|flush| flush.frames.iter().any(|frame| !frame.is_empty()));
         let size = |flush: &Flush| flush.frames[0].len() + flush.frames[1].len();
         let mut total: usize = self.backlog.iter().map(size).sum();
         while total > MAX_BACKLOG
@@ -132,8 +150,10 @@ impl FrameBuffer {
     pub(crate) fn write(&mut self, store: &mut Store, allowance: Allowance) -> io::Result<()> {
         while let Some(Flush { heading, frames }) = self.backlog.front_mut() {
             store.rotate(allowance);
-            for (stream, frame) in
-                Stream::ALL.into_iter().zip(frames).filter(|(_, frame)| !frame.is_empty())
+            for (stream, frame) in Stream::ALL
+                .into_iter()
+                .zip(frames)
+                .filter(|(_, frame)| !frame.is_empty())
             {
                 store.append(stream, heading, frame, allowance)?;
                 frame.clear();

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use evictcast_node::host::READ_TIMEOUT;
 use evictcast_node::model::snapshot::Snapshot;
@@ -36,13 +35,23 @@ impl Latest {
         let node = self.snapshot.node.clone();
         let since = self.snapshot.taken + self.lifetime();
         let checked = self.snapshot.checked.clone();
-        Cow::Owned(Snapshot::unknown(node, checked, "the last sample is stale", since))
+        Cow::Owned(Snapshot::unknown(
+            node,
+            checked,
+            "the last sample is stale",
+            since,
+        ))
     }
 
     pub(crate) fn scrape(&self, now: Instant, dropped_lines: u64) -> Scrape {
         let mut scrape = Scrape::of(&self.current(now));
         let age = (self.samples > 0).then(|| now.saturating_duration_since(self.at).as_secs_f64());
-        scrape.add("sample_age_seconds", "Time since the last sample.", &[], age);
+        scrape.add(
+            "sample_age_seconds",
+            "Time since the last sample.",
+            &[],
+            age,
+        );
         scrape.add("samples_total", "Samples taken.", &[], self.samples as f64);
         let help = "Log lines that could not be written.";
         scrape.add("log_lines_dropped_total", help, &[], dropped_lines as f64);

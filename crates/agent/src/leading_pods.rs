@@ -1,18 +1,15 @@
-//! The next victims and the fastest growers, kept through the rounds in which the kubelet does not answer.
+//! The next victims and the fastest growers, kept through the rounds in which the kubelet does not
+//! answer.
 
-use evictcast_formats::kube::identity::PodId;
 use std::collections::BTreeMap;
 
-use evictcast_signals::Signal;
-use jiff::SignedDuration;
-use jiff::Timestamp;
-
+use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_node::pods::growth::Growth;
-use evictcast_node::pods::top::SignalTop;
-use evictcast_node::pods::top::TopPods;
-use evictcast_report::metrics::pods::PodSeries;
-use evictcast_report::metrics::pods::victim_series;
+use evictcast_node::pods::top::{SignalTop, TopPods};
+use evictcast_report::metrics::pods::{PodSeries, victim_series};
+use evictcast_signals::Signal;
+use jiff::{SignedDuration, Timestamp};
 
 /// A kubelet under pressure answers slowly, just when the names matter.
 const KEPT_FOR: SignedDuration = SignedDuration::from_mins(2);
@@ -25,7 +22,10 @@ pub(crate) struct PodRef {
 
 impl From<&ListedPod> for PodRef {
     fn from(pod: &ListedPod) -> Self {
-        Self { id: pod.id(), uid: pod.uid.clone() }
+        Self {
+            id: pod.id(),
+            uid: pod.uid.clone(),
+        }
     }
 }
 
@@ -69,9 +69,12 @@ impl LeadingPods {
             pods.iter()
                 .any(|pod| pod.name == name && pod.namespace == namespace && !pod.is_finished())
         };
-        self.victims.retain(|_, pod| lives(&pod.id.namespace, &pod.id.name));
-        self.growers.retain(|_, (pod, _)| lives(&pod.id.namespace, &pod.id.name));
-        self.series.retain(|series| lives(series.label("namespace"), series.label("pod")));
+        self.victims
+            .retain(|_, pod| lives(&pod.id.namespace, &pod.id.name));
+        self.growers
+            .retain(|_, (pod, _)| lives(&pod.id.namespace, &pod.id.name));
+        self.series
+            .retain(|series| lives(series.label("namespace"), series.label("pod")));
     }
 }
 

@@ -29,23 +29,15 @@ mod soak;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
-use std::time::Instant;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use tokio::sync::oneshot;
-use tokio::sync::watch;
-
-use crate::cli::node_options::NodeOptions;
 use death_detector::DeathDetector;
 use death_log::DeathLog;
 use evictcast_formats::base::failure::Failure;
-use evictcast_net::server::Auth;
-use evictcast_net::server::Server;
+use evictcast_net::server::{Auth, Server};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
 use evictcast_node::host::Host;
@@ -62,9 +54,10 @@ pub use recorder::Options as RecordOptions;
 use recorder::Recorder;
 use routes::Routes;
 use sampling::SampleSinks;
-use settings_watch::POLL_PERIOD;
-use settings_watch::SettingsWatch;
-use settings_watch::Update;
+use settings_watch::{POLL_PERIOD, SettingsWatch, Update};
+use tokio::sync::{oneshot, watch};
+
+use crate::cli::node_options::NodeOptions;
 
 pub struct Options {
     pub address: String,
@@ -86,7 +79,10 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         })?;
     }
     let machine = Machine::read(host.root());
-    let node = Node::undiscovered(&source.overrides, "the search for the kubelet has not finished");
+    let node = Node::undiscovered(
+        &source.overrides,
+        "the search for the kubelet has not finished",
+    );
     let name = machine.name.clone().unwrap_or_default();
     let start = |options| Recorder::start(options, name, &node, log.clone());
     let recorder = options.record.clone().map(start).transpose()?;
@@ -101,16 +97,25 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         .map(recall)
         .transpose()
         .map_err(Failure::no_thread)?;
-    let scheme = if server.auth.tls().is_some() { "https" } else { "http" };
+    let scheme = if server.auth.tls().is_some() {
+        "https"
+    } else {
+        "http"
+    };
     let version = env!("CARGO_PKG_VERSION");
     let address = server.address;
-    log.info(format!("evictcast {version} is listening on {scheme}://{address}/metrics"));
+    log.info(format!(
+        "evictcast {version} is listening on {scheme}://{address}/metrics"
+    ));
 
     if let Err(why) = locked {
         log.info(why);
     }
 
-    let sinks = SampleSinks { recent: RecentSamples::default(), recorder: recorder.clone() };
+    let sinks = SampleSinks {
+        recent: RecentSamples::default(),
+        recorder: recorder.clone(),
+    };
     let mut observer = Observer::new(node.into(), options.silence, log.clone());
     let (evictions, real_evictions) = mpsc::channel();
     observer.past = past;
@@ -135,7 +140,10 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         let latest = latest.clone();
         let kills = kills.clone();
         let ask = move || watch.run(&host, &client, &kills, &latest, &reports);
-        thread::Builder::new().name("pods".into()).spawn(ask).map_err(Failure::no_thread)?;
+        thread::Builder::new()
+            .name("pods".into())
+            .spawn(ask)
+            .map_err(Failure::no_thread)?;
     }
     let publisher = options
         .publish
@@ -148,14 +156,18 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         latest,
         pods,
         recorder: recorder.clone(),
-        publishing: publisher.as_ref().map(|publisher| Arc::clone(&publisher.health)),
+        publishing: publisher
+            .as_ref()
+            .map(|publisher| Arc::clone(&publisher.health)),
         kills,
         deaths,
         machine,
         log: log.clone(),
     };
-    let outcome = server
-        .run(move |path: &str| routes.answer(path, Instant::now()), async { refused.await.ok() });
+    let outcome = server.run(
+        move |path: &str| routes.answer(path, Instant::now()),
+        async { refused.await.ok() },
+    );
     recorder.inspect(Recorder::flush);
     if let Some(publisher) = publisher {
         publisher.stop();
@@ -181,7 +193,9 @@ fn start_sampling(
     }));
     let (sender, updates) = mpsc::channel();
     let sample = move || sampling::run(&host, observer, &updates, sinks, &publisher);
-    thread::Builder::new().name("sampling".into()).spawn(sample)?;
+    thread::Builder::new()
+        .name("sampling".into())
+        .spawn(sample)?;
     Ok((sender, latest))
 }
 
@@ -193,20 +207,22 @@ fn start_settings_watch(
 ) -> io::Result<oneshot::Receiver<Failure>> {
     let (refuse, refused) = oneshot::channel();
     let mut refuse = Some(refuse);
-    thread::Builder::new().name("discovery".into()).spawn(move || {
-        loop {
-            if let Some(update) = settings_watch.poll() {
-                if let Some(refuse) = refuse.take()
-                    && let Err(failure) = overrides.check(update.node.policy())
-                {
-                    return drop(refuse.send(failure));
+    thread::Builder::new()
+        .name("discovery".into())
+        .spawn(move || {
+            loop {
+                if let Some(update) = settings_watch.poll() {
+                    if let Some(refuse) = refuse.take()
+                        && let Err(failure) = overrides.check(update.node.policy())
+                    {
+                        return drop(refuse.send(failure));
+                    }
+                    if updates.send(update).is_err() {
+                        return;
+                    }
                 }
-                if updates.send(update).is_err() {
-                    return;
-                }
+                thread::sleep(POLL_PERIOD);
             }
-            thread::sleep(POLL_PERIOD);
-        }
-    })?;
+        })?;
     Ok(refused)
 }

@@ -1,19 +1,18 @@
 //! The agent's log. Writing happens on its own thread, so a blocked stderr holds up nothing.
 
 use std::fmt::Display;
-use std::io::Write;
-use std::io::{self};
+use std::io::{
+    Write, {self},
+};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering;
-use std::sync::mpsc::SyncSender;
-use std::sync::mpsc::{self};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{
+    SyncSender, {self},
+};
 use std::thread;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use evictcast_formats::base::text::clean;
-use evictcast_formats::base::text::rfc3339;
+use evictcast_formats::base::text::{clean, rfc3339};
 
 const BACKLOG: usize = 256;
 
@@ -36,7 +35,10 @@ impl Log {
         let lost = Arc::clone(&dropped);
         thread::Builder::new().name("log".into()).spawn(move || {
             for message in messages {
-                if matches!(message, Message::Line(line) if sink.write_all(line.as_bytes()).is_err()) {
+                if matches!(
+                    message,
+                    Message::Line(line) if sink.write_all(line.as_bytes()).is_err()
+                ) {
                     lost.fetch_add(1, Ordering::Relaxed);
                 }
             }

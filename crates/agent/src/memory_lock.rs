@@ -15,6 +15,7 @@ pub(crate) fn lock() -> Result<(), LockError> {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "The agent cannot lock its code in memory ({0}), so it will stall if the node thrashes. Give it CAP_IPC_LOCK, or a limit of 64 MiB on locked memory."
+    "The agent cannot lock its code in memory ({0}), so it will stall if the node thrashes. Give \
+     it CAP_IPC_LOCK, or a limit of 64 MiB on locked memory."
 )]
 pub(crate) struct LockError(Box<dyn std::error::Error + Send + Sync>);

@@ -1,17 +1,16 @@
 //! What an Event says, and to whom.
 
-use evictcast_formats::kube::identity::Culprit;
-use evictcast_node::deaths::culprit::culprit;
-use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
-
-use crate::leading_pods::PodRef;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::terms::roughly;
+use evictcast_node::deaths::culprit::culprit;
 use evictcast_node::pods::limits::OwnLimit;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::leading_pods::PodRef;
 
 /// The API server refuses a longer message.
 const LONGEST_MESSAGE: usize = 1024;
@@ -49,16 +48,17 @@ impl Notice {
     pub(crate) fn of_limit(limit: &OwnLimit) -> Self {
         let noun = limit.kind.noun();
         let holder = limit.kind.holder(limit.part);
-        let when = limit
-            .time_left
-            .map_or("soon".to_owned(), |left| format!("in about {}", roughly(left.get())));
+        let when = limit.time_left.map_or("soon".to_owned(), |left| {
+            format!("in about {}", roughly(left.get()))
+        });
         let fate = if limit.kind.is_memory() {
             "The kernel then kills a process"
         } else {
             "The kubelet then evicts the pod"
         };
         let message = format!(
-            "This pod meets its {noun} limit of {} ({holder}) {when}. {fate}. The node is not at fault.",
+            "This pod meets its {noun} limit of {} ({holder}) {when}. {fate}. The node is not at \
+             fault.",
             bytes(limit.limit)
         );
         Self::warning(
@@ -69,7 +69,8 @@ impl Notice {
         )
     }
 
-    /// Rejections come in storms, and have the kubelet's own Event. Other ends say all that we know.
+    /// Rejections come in storms, and have the kubelet's own Event. Other ends say all that we
+    /// know.
     pub(crate) fn of_death(death: &Death) -> Option<Self> {
         let short = match (death.signal, &death.resource) {
             (Some(signal), _) => signal.to_string(),
@@ -82,20 +83,37 @@ impl Notice {
             None => "a process".to_owned(),
         };
         let what = match death.cause {
-            DeathCause::NodePressure => format!("The kubelet evicted this pod because the node was low on {short}."),
-            DeathCause::StorageLimit => "The kubelet evicted this pod for passing a storage limit of its own. The node was not at fault.".to_owned(),
-            DeathCause::OomLimit => format!("The kernel killed {victim} at this pod's own memory limit. The node was not at fault."),
-            DeathCause::OomNode => format!("The kernel killed {victim} because the node ran out of memory, and not for this pod's own limit."),
-            DeathCause::Oom => format!("The kernel killed {victim} for want of memory. Which limit it met is unknown."),
+            DeathCause::NodePressure => {
+                format!("The kubelet evicted this pod because the node was low on {short}.")
+            }
+            DeathCause::StorageLimit => "The kubelet evicted this pod for passing a storage limit \
+                                         of its own. The node was not at fault."
+                .to_owned(),
+            DeathCause::OomLimit => format!(
+                "The kernel killed {victim} at this pod's own memory limit. The node was not at \
+                 fault."
+            ),
+            DeathCause::OomNode => format!(
+                "The kernel killed {victim} because the node ran out of memory, and not for this \
+                 pod's own limit."
+            ),
+            DeathCause::Oom => format!(
+                "The kernel killed {victim} for want of memory. Which limit it met is unknown."
+            ),
             DeathCause::Rejected | DeathCause::Other => return None,
-            cause => format!("This pod ended with the cause {cause}. It was no eviction for node pressure."),
+            cause => format!(
+                "This pod ended with the cause {cause}. It was no eviction for node pressure."
+            ),
         };
         let culprit = match culprit(death) {
             Some(Culprit::OutsidePods) => " Use outside pods explains most of the fall.".to_owned(),
             Some(Culprit::Pod(pod)) => format!(" The growth of {pod} explains most of the fall."),
             None => String::new(),
         };
-        let pod = PodRef { id: death.pod.clone(), uid: death.uid.clone() };
+        let pod = PodRef {
+            id: death.pod.clone(),
+            uid: death.uid.clone(),
+        };
         let message = format!("{what}{culprit} For more: kubectl evictcast why {pod}");
         Some(Self::warning(
             Some(&pod),
@@ -112,17 +130,29 @@ impl Notice {
 
     /// Its name comes from its time, so one that is sent twice is stored once.
     pub(crate) fn to_event(&self, node: &str, at: Timestamp, number: u64) -> Value {
-        // `kubectl describe node` finds Events that give the Node's name as its UID, as the kubelet's do.
-        let (kind, name, uid) =
-            self.pod.as_ref().map_or(("Node", node, node), |pod| ("Pod", &pod.id.name, &pod.uid));
+        // `kubectl describe node` finds Events that give the Node's name as its UID, as the
+        // kubelet's do.
+        let (kind, name, uid) = self
+            .pod
+            .as_ref()
+            .map_or(("Node", node, node), |pod| ("Pod", &pod.id.name, &pod.uid));
         let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
         let time = format!("{at:.0}");
         json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": format!("{stem}.{:x}{number:x}", at.as_nanosecond()), "namespace": self.namespace()},
-            "involvedObject": {"apiVersion": "v1", "kind": kind, "namespace": self.pod.as_ref().map(|pod| &pod.id.namespace), "name": name, "uid": uid},
-            "type": if self.is_warning { "Warning" } else { "Normal" },
+            "metadata": {
+                "name": format!("{stem}.{:x}{number:x}", at.as_nanosecond()),
+                "namespace": self.namespace(),
+            },
+            "involvedObject": {
+                "apiVersion": "v1",
+                "kind": kind,
+                "namespace": self.pod.as_ref().map(|pod| &pod.id.namespace),
+                "name": name,
+                "uid": uid,
+            },
+            "type": if self.is_warning {"Warning"} else {"Normal"},
             "reason": self.reason,
             "message": &self.message[..self.message.floor_char_boundary(LONGEST_MESSAGE)],
             "source": {"component": "evictcast", "host": node},

@@ -1,38 +1,30 @@
 //! Runs the engine on the live samples, and logs each change once.
 
-use evictcast_formats::base::unknown::Unknown;
-use evictcast_node::host::sampler::Measurement;
-use evictcast_node::model::player::Past;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use evictcast_signals::Engine;
-use evictcast_signals::Key;
+use evictcast_formats::base::text::{or_none, sentence};
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_node::discover::kubelet::KubeletState;
+use evictcast_node::findings::{CheckResults, Finding, FindingId, Severity};
+use evictcast_node::host::Host;
+use evictcast_node::host::sampler::Measurement;
+use evictcast_node::model::monitor::Monitor;
+use evictcast_node::model::node::Node;
+use evictcast_node::model::player::Past;
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::model::thrashing::Thrashing;
+use evictcast_node::model::timeline::Timeline;
+use evictcast_report::fix::fix_text;
+use evictcast_report::{describe_kubelet, notes};
+use evictcast_signals::{Engine, Key};
 use jiff::Timestamp;
 
 use crate::death_detector::Eviction;
 use crate::log::Log;
 use crate::settings_watch::Update;
-use evictcast_formats::base::text::or_none;
-use evictcast_formats::base::text::sentence;
-use evictcast_node::discover::kubelet::KubeletState;
-use evictcast_node::findings::CheckResults;
-use evictcast_node::findings::Finding;
-use evictcast_node::findings::FindingId;
-use evictcast_node::findings::Severity;
-use evictcast_node::host::Host;
-use evictcast_node::model::monitor::Monitor;
-use evictcast_node::model::node::Node;
-use evictcast_node::model::snapshot::Snapshot;
-use evictcast_node::model::thrashing::Thrashing;
-use evictcast_node::model::timeline::Timeline;
-use evictcast_report::describe_kubelet;
-use evictcast_report::fix::fix_text;
-use evictcast_report::notes;
 
 pub(crate) struct Observer {
     pub monitor: Monitor,
@@ -92,11 +84,17 @@ impl Observer {
 
         let is_expected =
             node.has_running_kubelet() || node.kubelet_state() == Some(&KubeletState::Absent);
-        say(if is_expected { Log::info } else { Log::warn }, describe_kubelet(node));
+        say(
+            if is_expected { Log::info } else { Log::warn },
+            describe_kubelet(node),
+        );
         if node.policy().doubt().is_none() {
             let hard = or_none(node.policy().setting(Key::EvictionHard));
             let soft = or_none(node.policy().setting(Key::EvictionSoft));
-            say(Log::info, format!("Hard thresholds: {hard}. Soft thresholds: {soft}."));
+            say(
+                Log::info,
+                format!("Hard thresholds: {hard}. Soft thresholds: {soft}."),
+            );
         }
         for note in notes(node) {
             say(Log::warn, note);
@@ -110,18 +108,33 @@ impl Observer {
         let old = &self.logged_findings.findings;
         let new = &checked.findings;
         let is_same = |a: &Finding, b: &Finding| (a.id, a.severity) == (b.id, b.severity);
-        for finding in new.iter().filter(|finding| !old.iter().any(|other| is_same(finding, other)))
+        for finding in new
+            .iter()
+            .filter(|finding| !old.iter().any(|other| is_same(finding, other)))
         {
-            let line =
-                format!("{} {}: {}", finding.severity.name(), finding.id.name(), finding.message);
-            let fix = fix_text(&finding.fix).split_whitespace().collect::<Vec<_>>().join(" ");
+            let line = format!(
+                "{} {}: {}",
+                finding.severity.name(),
+                finding.id.name(),
+                finding.message
+            );
+            let fix = fix_text(&finding.fix)
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ");
             match finding.severity {
                 Severity::Info => self.log.info(line),
-                _ => self.log.warn(format!("{line} {} {fix}", finding.consequence)),
+                _ => self
+                    .log
+                    .warn(format!("{line} {} {fix}", finding.consequence)),
             }
         }
-        for finding in old.iter().filter(|finding| new.iter().all(|other| other.id != finding.id)) {
-            self.log.info(format!("{} is no longer found", finding.id.name()));
+        for finding in old
+            .iter()
+            .filter(|finding| new.iter().all(|other| other.id != finding.id))
+        {
+            self.log
+                .info(format!("{} is no longer found", finding.id.name()));
         }
         self.logged_findings = Arc::clone(checked);
     }
@@ -157,8 +170,10 @@ impl Observer {
         taken: SystemTime,
         Measurement { sample, health }: Measurement,
     ) -> Snapshot {
-        if let Some(Past { engine, clock_offset }) =
-            self.past.as_ref().and_then(|past| past.try_recv().ok())
+        if let Some(Past {
+            engine,
+            clock_offset,
+        }) = self.past.as_ref().and_then(|past| past.try_recv().ok())
         {
             self.engine.inherit(engine, clock_offset);
             self.log.info("The forecast goes on from the recorded past");

@@ -1,28 +1,22 @@
 //! Watches the kernel's count of OOM kills. A dead container's cgroup goes within seconds, so the
 //! cgroups are read as soon as that count moves.
 
-use evictcast_node::deaths::watch::TimedKill;
-use evictcast_node::host::sampler::SamplingPlan;
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
-use std::time::Duration;
-use std::time::Instant;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
+use evictcast_formats::base::text::count;
+use evictcast_formats::kube::cause::OomScope;
+use evictcast_node::deaths::watch::TimedKill;
+use evictcast_node::host::Host;
+use evictcast_node::host::oom::{OomCounters, OomKill, total_kills};
+use evictcast_node::host::sampler::SamplingPlan;
+use evictcast_report::metrics::Scrape;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::latest::Latest;
 use crate::log::Log;
-use evictcast_formats::base::text::count;
-use evictcast_formats::kube::cause::OomScope;
-use evictcast_node::host::Host;
-use evictcast_node::host::oom::OomCounters;
-use evictcast_node::host::oom::OomKill;
-use evictcast_node::host::oom::total_kills;
-use evictcast_report::metrics::Scrape;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// Where there are no pods, no cgroup can go before it is read.
@@ -52,13 +46,16 @@ impl OomKills {
 
     pub(crate) fn add_to(&self, scrape: &mut Scrape) {
         let state = self.state();
-        let Some(is_readable) = state.is_readable else { return };
+        let Some(is_readable) = state.is_readable else {
+            return;
+        };
         scrape.add_reader("oom", is_readable);
         if !is_readable {
             return;
         }
         for scope in OomScope::ALL {
-            let help = "Processes that the OOM killer has ended since the agent started, by whose memory ran out.";
+            let help = "Processes that the OOM killer has ended since the agent started, by whose \
+                        memory ran out.";
             scrape.add(
                 "oom_kills_total",
                 help,
@@ -96,8 +93,14 @@ impl OomKills {
                 }
             }
             let may_have_pods = latest.borrow().snapshot.node.has_running_kubelet()
-                || baseline.as_ref().is_some_and(|(_, counters)| counters.has_pods_cgroup());
-            std::thread::sleep(if may_have_pods { PERIOD } else { PERIOD_WITHOUT_PODS });
+                || baseline
+                    .as_ref()
+                    .is_some_and(|(_, counters)| counters.has_pods_cgroup());
+            std::thread::sleep(if may_have_pods {
+                PERIOD
+            } else {
+                PERIOD_WITHOUT_PODS
+            });
         }
     }
 
@@ -111,11 +114,17 @@ impl OomKills {
                     format!("The OOM killer made {processes} outside the pods")
                 }
                 scope => {
-                    format!("The OOM killer made {processes}, because {}", scope.explanation())
+                    format!(
+                        "The OOM killer made {processes}, because {}",
+                        scope.explanation()
+                    )
                 }
             });
             *state.counts.entry(kill.scope).or_default() += kill.processes;
-            state.waiting.push(TimedKill { time: Timestamp::now(), kill });
+            state.waiting.push(TimedKill {
+                time: Timestamp::now(),
+                kill,
+            });
         }
         let excess = state.waiting.len().saturating_sub(MAX_WAITING);
         state.waiting.drain(..excess);

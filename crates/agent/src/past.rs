@@ -1,24 +1,24 @@
 //! Gives a restarted agent the past that it recorded, for its forecast and its list of deaths.
 
-use evictcast_node::model::player::Past;
-use std::io;
-use std::path::Path;
-use std::path::PathBuf;
-use std::sync::mpsc::Receiver;
-use std::sync::mpsc::{self};
-use std::thread;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{
+    Receiver, {self},
+};
 use std::time::Duration;
+use std::{io, thread};
 
-use crate::death_log::DeathLog;
 use evictcast_formats::storage::entry::Entry;
 use evictcast_formats::storage::recording::read::Recording;
 use evictcast_node::discover::settings::Overrides;
-use evictcast_node::model::player::Player;
+use evictcast_node::model::player::{Past, Player};
+
+use crate::death_log::DeathLog;
 
 /// The forecast remembers nothing for longer.
 const REACH: Duration = Duration::from_hours(8 * 24);
 
-/// Reads on a thread of its own, since the disk may hang. `agent` is this run's start, in Unix milliseconds.
+/// Reads on a thread of its own, since the disk may hang. `agent` is this run's start, in Unix
+/// milliseconds.
 pub(crate) fn start(
     directory: PathBuf,
     agent: i64,
@@ -33,24 +33,26 @@ pub(crate) fn start(
 fn read(directory: &Path, agent: i64, deaths: &DeathLog) -> Option<Past> {
     let mut player = Player::new(Overrides::default());
     let mut is_own = false;
-    Recording::open(directory).ok()?.recent_passes(REACH, |entry| match entry {
-        Entry::Settings(epoch) => {
-            is_own = epoch.agent == agent;
-            if !is_own {
-                player.adopt(&epoch);
+    Recording::open(directory)
+        .ok()?
+        .recent_passes(REACH, |entry| match entry {
+            Entry::Settings(epoch) => {
+                is_own = epoch.agent == agent;
+                if !is_own {
+                    player.adopt(&epoch);
+                }
             }
-        }
-        Entry::Sample(timed) if !is_own => {
-            deaths.reaches(timed.time);
-            player.note_evictions(&timed);
-            player.assess(timed.at, timed.is_pass, &timed.sample);
-        }
-        Entry::Pods(_, recorded) if !is_own => {
-            for death in recorded.deaths {
-                deaths.add(death);
+            Entry::Sample(timed) if !is_own => {
+                deaths.reaches(timed.time);
+                player.note_evictions(&timed);
+                player.assess(timed.at, timed.is_pass, &timed.sample);
             }
-        }
-        _ => {}
-    });
+            Entry::Pods(_, recorded) if !is_own => {
+                for death in recorded.deaths {
+                    deaths.add(death);
+                }
+            }
+            _ => {}
+        });
     player.past_for(agent)
 }

@@ -1,25 +1,37 @@
 //! Asks the kubelet about its pods, round after round, and turns the answers into metrics.
 
-use crate::death_detector::Losses;
-use crate::death_detector::Observed;
-use evictcast_formats::base::unknown::Unknown;
-use evictcast_net::http::HttpClient;
-use evictcast_net::kubelet::KubeletSession;
-use evictcast_node::deaths::watch::TimedKill;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
-use jiff::SignedDuration;
-use jiff::Timestamp;
+use evictcast_formats::agent_status::LimitStatus;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::pod_list::{
+    ListedPod, PodCache, {self},
+};
+use evictcast_formats::kube::summary::Summary;
+use evictcast_formats::storage::pods::RecordedPods;
+use evictcast_formats::terms::time_left;
+use evictcast_net::http::HttpClient;
+use evictcast_net::kubelet::{KubeletApi, KubeletSession};
+use evictcast_node::deaths::watch::TimedKill;
+use evictcast_node::discover::pod_leftovers::PodLeftovers;
+use evictcast_node::host::Host;
+use evictcast_node::model::node::Node;
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::pods::growth::GrowthBaseline;
+use evictcast_node::pods::limit_watch::{LimitUse, LimitWatch};
+use evictcast_node::pods::limits::OwnLimit;
+use evictcast_node::pods::memory_limits::take_from_kernel;
+use evictcast_node::pods::stuck::Terminating;
+use evictcast_node::pods::top::TopPods;
+use evictcast_report::metrics::{Scrape, pods as metrics};
+use evictcast_signals::{Signal, Status};
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
-use crate::death_detector::DeathDetector;
+use crate::death_detector::{DeathDetector, Losses, Observed};
 use crate::latest::Latest;
 use crate::leading_pods::LeadingPods;
 use crate::log::Log;
@@ -28,27 +40,6 @@ use crate::oom_watch::OomKills;
 use crate::recent::RecentSamples;
 use crate::recorder::Recorder;
 use crate::series_limiter::SeriesLimiter;
-use evictcast_formats::agent_status::LimitStatus;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::pod_list::PodCache;
-use evictcast_formats::kube::pod_list::{self};
-use evictcast_formats::kube::summary::Summary;
-use evictcast_formats::storage::pods::RecordedPods;
-use evictcast_formats::terms::time_left;
-use evictcast_net::kubelet::KubeletApi;
-use evictcast_node::discover::pod_leftovers::PodLeftovers;
-use evictcast_node::host::Host;
-use evictcast_node::model::node::Node;
-use evictcast_node::model::snapshot::Snapshot;
-use evictcast_node::pods::growth::GrowthBaseline;
-use evictcast_node::pods::limit_watch::LimitUse;
-use evictcast_node::pods::limit_watch::LimitWatch;
-use evictcast_node::pods::limits::OwnLimit;
-use evictcast_node::pods::memory_limits::take_from_kernel;
-use evictcast_node::pods::stuck::Terminating;
-use evictcast_node::pods::top::TopPods;
-use evictcast_report::metrics::Scrape;
-use evictcast_report::metrics::pods as metrics;
 
 /// The wait between rounds. The kubelet refreshes its figures every 10 to 15 s at best.
 const PERIOD: Duration = Duration::from_secs(15);
@@ -76,7 +67,8 @@ pub(crate) struct PodReport {
     scrape: Scrape,
     measured: BTreeMap<Signal, Timestamp>,
     pub evicted: Result<BTreeMap<String, usize>, Unknown>,
-    /// The pods' own limits that are worth listing. `None` if the kubelet gave no pods or no summary.
+    /// The pods' own limits that are worth listing. `None` if the kubelet gave no pods or no
+    /// summary.
     pub limits: Option<Vec<LimitStatus>>,
     pub leading_pods: LeadingPods,
     /// This round's deaths, and the pods that are about to meet a limit of their own.
@@ -87,12 +79,23 @@ impl PodReport {
     pub(crate) fn add_to(&self, scrape: &mut Scrape, now: Timestamp) {
         scrape.merge(self.scrape.clone());
         let age = self.leading_pods.age(now).map(|age| age.as_secs_f64());
-        scrape.add("pod_ranking_age_seconds", "Time since the kubelet gave the figures that the victims and the fastest grower are from.", &[], age);
+        scrape.add(
+            "pod_ranking_age_seconds",
+            "Time since the kubelet gave the figures that the victims and the fastest grower are \
+             from.",
+            &[],
+            age,
+        );
         for (signal, measured) in &self.measured {
             let age = now.duration_since(*measured).max(SignedDuration::ZERO);
             let help = "Time since the kubelet measured the figure that we last got from it.";
             let labels = [("signal", signal.name())];
-            scrape.add("kubelet_figure_age_seconds", help, &labels, age.as_secs_f64());
+            scrape.add(
+                "kubelet_figure_age_seconds",
+                help,
+                &labels,
+                age.as_secs_f64(),
+            );
         }
     }
 }
@@ -141,7 +144,8 @@ impl PodWatch {
         }
     }
 
-    /// Every step of a round has a time limit, so a report is always replaced within a minute or so.
+    /// Every step of a round has a time limit, so a report is always replaced within a minute or
+    /// so.
     pub(crate) fn run(
         mut self,
         host: &Host,
@@ -161,12 +165,31 @@ impl PodWatch {
             let mut kubelet = KubeletSession::new(client);
             let pods = kubelet.pods_again(&mut cache);
             let summary = kubelet.summary();
-            let needs_counts =
-                pods.as_ref().is_ok_and(|pods| self.death_detector.needs_counts(pods));
-            let counted = if needs_counts { kubelet.evictions().ok() } else { None };
-            let kills = if pods.is_ok() { kills.take() } else { Vec::new() };
-            let round = Round { leftovers, pods, summary, now: Timestamp::now(), kills, counted };
-            if reports.send(Some(self.observe(origin.elapsed(), &node, round).into())).is_err() {
+            let needs_counts = pods
+                .as_ref()
+                .is_ok_and(|pods| self.death_detector.needs_counts(pods));
+            let counted = if needs_counts {
+                kubelet.evictions().ok()
+            } else {
+                None
+            };
+            let kills = if pods.is_ok() {
+                kills.take()
+            } else {
+                Vec::new()
+            };
+            let round = Round {
+                leftovers,
+                pods,
+                summary,
+                now: Timestamp::now(),
+                kills,
+                counted,
+            };
+            if reports
+                .send(Some(self.observe(origin.elapsed(), &node, round).into()))
+                .is_err()
+            {
                 return;
             }
             let began = Instant::now();
@@ -180,20 +203,32 @@ impl PodWatch {
     }
 
     pub(crate) fn observe(&mut self, at: Duration, node: &Node, round: Round) -> PodReport {
-        let Round { leftovers, pods, summary, now, kills, counted } = round;
+        let Round {
+            leftovers,
+            pods,
+            summary,
+            now,
+            kills,
+            counted,
+        } = round;
         let mut scrape = Scrape::default();
         self.track_reader(&mut scrape, "pods", pods.as_ref().err());
         self.track_reader(&mut scrape, "summary", summary.as_ref().err());
 
-        let unreclaimable =
-            pods.as_ref().map(|pods| leftovers.unreclaimable(pods)).unwrap_or_default();
+        let unreclaimable = pods
+            .as_ref()
+            .map(|pods| leftovers.unreclaimable(pods))
+            .unwrap_or_default();
         if let Ok(pods) = &pods {
             let leftovers = leftovers.of_node_with(pods, node);
             let summary = summary.as_ref();
             let mut found = Terminating::find(pods, summary, node, &leftovers, now);
             // A pod's directory normally outlives it by seconds, so report it only when seen twice.
             if let Ok(orphans) = &mut found.orphans {
-                let all = orphans.iter().map(|orphan| orphan.directory.clone()).collect();
+                let all = orphans
+                    .iter()
+                    .map(|orphan| orphan.directory.clone())
+                    .collect();
                 let before = std::mem::replace(&mut self.orphans, all);
                 orphans.retain(|orphan| before.contains(&orphan.directory));
             }
@@ -233,17 +268,30 @@ impl PodWatch {
                 metrics::add_limit_counts(&mut scrape, &top);
                 self.leading_pods = LeadingPods::of(&top, now);
                 notices.extend(
-                    top.near_limits.iter().filter(|limit| limit.is_warning).map(Notice::of_limit),
+                    top.near_limits
+                        .iter()
+                        .filter(|limit| limit.is_warning)
+                        .map(Notice::of_limit),
                 );
                 series = metrics::pod_series(&top);
                 recorded = top.to_recorded();
                 limits = Some(
-                    top.near_limits.iter().take(MAX_LISTED).map(OwnLimit::to_status).collect(),
+                    top.near_limits
+                        .iter()
+                        .take(MAX_LISTED)
+                        .map(OwnLimit::to_status)
+                        .collect(),
                 );
             }
         }
         if let Ok(pods) = &pods {
-            let observed = Observed { now, pods, kills, counted, last_round: &self.recorded };
+            let observed = Observed {
+                now,
+                pods,
+                kills,
+                counted,
+                last_round: &self.recorded,
+            };
             let Losses { deaths, vanished } = self.death_detector.observe(node, observed);
             if let Some(recorder) = &self.recorder {
                 recorder.pods(RecordedPods {
@@ -267,9 +315,18 @@ impl PodWatch {
             let withheld = self.limiter.apply(at, &mut series);
             metrics::add_series(&mut scrape, &series);
             metrics::add_death_counts(&mut scrape, &self.death_detector.counts);
-            scrape.add("pod_series_withheld", "Series of pods that are left out, because there were too many, or too many new ones.", &[], withheld as f64);
+            scrape.add(
+                "pod_series_withheld",
+                "Series of pods that are left out, because there were too many, or too many new \
+                 ones.",
+                &[],
+                withheld as f64,
+            );
         }
-        let measured = summary.as_ref().map(|summary| summary.measured.clone()).unwrap_or_default();
+        let measured = summary
+            .as_ref()
+            .map(|summary| summary.measured.clone())
+            .unwrap_or_default();
         self.baseline.update(at, || summary.ok());
         PodReport {
             scrape,
@@ -287,10 +344,12 @@ impl PodWatch {
         if let Some(why) = fault {
             state.failures += 1;
             if !state.is_failing {
-                self.log.warn(format!("The kubelet gave no {reader}: {why}"));
+                self.log
+                    .warn(format!("The kubelet gave no {reader}: {why}"));
             }
         } else if state.is_failing {
-            self.log.info(format!("The kubelet gives its {reader} again"));
+            self.log
+                .info(format!("The kubelet gives its {reader} again"));
         }
         state.is_failing = fault.is_some();
         scrape.add_reader(reader, fault.is_none());
@@ -298,11 +357,18 @@ impl PodWatch {
     }
 }
 
-fn has_missed_a_dip(Snapshot { assessment, lowest, .. }: &Snapshot) -> bool {
+fn has_missed_a_dip(
+    Snapshot {
+        assessment, lowest, ..
+    }: &Snapshot,
+) -> bool {
     assessment.thresholds.iter().any(|state| {
         let signal = state.threshold.signal();
         assessment.condition(signal.condition()).status == Status::False
-            && lowest.get(&signal).zip(state.level).is_some_and(|(lowest, level)| *lowest < level)
+            && lowest
+                .get(&signal)
+                .zip(state.level)
+                .is_some_and(|(lowest, level)| *lowest < level)
     })
 }
 
@@ -315,7 +381,9 @@ fn follow(
 ) {
     let mut before = std::mem::take(watches);
     for limit in limits {
-        let OwnLimit { pod, kind, part, .. } = *limit;
+        let OwnLimit {
+            pod, kind, part, ..
+        } = *limit;
         let watch = watches
             .entry(pod.uid.clone())
             .or_insert_with(|| before.remove(&pod.uid).unwrap_or_default());
@@ -331,7 +399,13 @@ fn follow(
             .map(|status| i64::from(status.restarts));
         let begun = watch.observe(
             at,
-            LimitUse { kind, part, instance: restarts.sum(), usage, limit: limit.limit },
+            LimitUse {
+                kind,
+                part,
+                instance: restarts.sum(),
+                usage,
+                limit: limit.limit,
+            },
         );
         if usage < limit.limit
             && let Some(forecast) = begun.and_then(|outlook| outlook.forecast)

@@ -1,17 +1,13 @@
-//! Our last samples, to compare with the kubelet's figures of the same moment and to explain a death.
+//! Our last samples, to compare with the kubelet's figures of the same moment and to explain a
+//! death.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use evictcast_signals::Observation;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use jiff::Timestamp;
-
 use evictcast_formats::storage::death::Curve;
+use evictcast_signals::{Observation, Sample, Signal};
+use jiff::Timestamp;
 
 /// The kubelet's node figures are up to about 30 s old.
 const KEPT: usize = 120;
@@ -35,22 +31,29 @@ fn distance(a: Timestamp, b: Timestamp) -> Duration {
 impl RecentSamples {
     pub(crate) fn push(&self, taken: Timestamp, sample: &Sample) {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if entries.back().is_some_and(|last| distance(last.taken, taken) < SPACING) {
+        if entries
+            .back()
+            .is_some_and(|last| distance(last.taken, taken) < SPACING)
+        {
             return;
         }
         if entries.len() == KEPT {
             entries.pop_front();
         }
         let available = |&signal| sample.observation(signal);
-        entries.push_back(Entry { taken, values: Signal::ALL.iter().map(available).collect() });
+        entries.push_back(Entry {
+            taken,
+            values: Signal::ALL.iter().map(available).collect(),
+        });
     }
 
     /// What we had available during the second that starts at this time.
     pub(crate) fn available(&self, signal: Signal, second: Timestamp) -> Option<i64> {
         let middle = second.checked_add(Duration::from_millis(500)).ok()?;
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let Entry { taken, values } =
-            entries.iter().min_by_key(|entry| distance(entry.taken, middle))?;
+        let Entry { taken, values } = entries
+            .iter()
+            .min_by_key(|entry| distance(entry.taken, middle))?;
         if distance(*taken, middle) <= FARTHEST {
             values[signal as usize].map(|seen| seen.available)
         } else {
@@ -71,6 +74,9 @@ impl RecentSamples {
 
     pub(crate) fn capacity(&self, signal: Signal) -> Option<i64> {
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        entries.iter().rev().find_map(|entry| Some(entry.values[signal as usize]?.capacity))
+        entries
+            .iter()
+            .rev()
+            .find_map(|entry| Some(entry.values[signal as usize]?.capacity))
     }
 }

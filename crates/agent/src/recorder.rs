@@ -1,42 +1,36 @@
 //! The flight recorder's thread. Sampling never waits for it, even if its disk hangs.
 
-use std::io::ErrorKind;
-use std::io::{self};
-use std::path::Path;
-use std::path::PathBuf;
+use std::io::{
+    ErrorKind, {self},
+};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering;
-use std::sync::mpsc::Receiver;
-use std::sync::mpsc::SyncSender;
-use std::sync::mpsc::TryRecvError;
-use std::sync::mpsc::{self};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{
+    Receiver, SyncSender, TryRecvError, {self},
+};
 use std::thread::Thread;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use evictcast_signals::Assessment;
-use jiff::Timestamp;
-use nix::sys::statfs::statfs;
-use tokio::sync::watch;
-
-use crate::disk_budget::DiskBudget;
-use crate::disk_budget::RecordingDisk;
-use crate::frame_buffer::FrameBuffer;
-use crate::log::Log;
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::storage::entry::SettingsEpoch;
-use evictcast_formats::storage::entry::TimedSample;
+use evictcast_formats::storage::entry::{SettingsEpoch, TimedSample};
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_formats::storage::recording::store::Store;
 use evictcast_formats::storage::settings::RecordedSettings;
 use evictcast_node::host::READ_TIMEOUT;
 use evictcast_node::host::filesystem::statvfs;
-use evictcast_node::host::linux::KernelFilesystem;
-use evictcast_node::host::linux::kernel_filesystem;
+use evictcast_node::host::linux::{KernelFilesystem, kernel_filesystem};
 use evictcast_node::model::node::Node;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_report::metrics::Scrape;
+use evictcast_signals::Assessment;
+use jiff::Timestamp;
+use nix::sys::statfs::statfs;
+use tokio::sync::watch;
+
+use crate::disk_budget::{DiskBudget, RecordingDisk};
+use crate::frame_buffer::FrameBuffer;
+use crate::log::Log;
 
 const FLUSH_PERIOD: Duration = Duration::from_secs(5);
 /// How many messages may queue for a slow disk. This is about ten minutes.
@@ -91,10 +85,17 @@ impl Recorder {
         let record = move || {
             let store = Store::open(&options.directory);
             let is_transient = |error: &&io::Error| {
-                matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+                matches!(
+                    error.kind(),
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                )
             };
             let _ = opened.send(
-                store.as_ref().err().filter(|error| !is_transient(error)).map(ToString::to_string),
+                store
+                    .as_ref()
+                    .err()
+                    .filter(|error| !is_transient(error))
+                    .map(ToString::to_string),
             );
             let budget = DiskBudget::new(options.cap);
             Writer {
@@ -107,13 +108,18 @@ impl Recorder {
             }
             .run(&messages);
         };
-        let thread = std::thread::Builder::new().name("recorder".into()).spawn(record);
+        let thread = std::thread::Builder::new()
+            .name("recorder".into())
+            .spawn(record);
         let unusable = |why| {
             Failure::Environment(format!(
                 "cannot record in {place}: {why}; give --record another directory"
             ))
         };
-        let writer = thread.map_err(|error| unusable(error.to_string()))?.thread().clone();
+        let writer = thread
+            .map_err(|error| unusable(error.to_string()))?
+            .thread()
+            .clone();
         if let Ok(Some(why)) = result.recv_timeout(READ_TIMEOUT) {
             return Err(unusable(why));
         }
@@ -124,7 +130,13 @@ impl Recorder {
             node: node_name,
             settings,
         };
-        Ok(Self { queue, writer, dropped: Arc::default(), state, current: current.into() })
+        Ok(Self {
+            queue,
+            writer,
+            dropped: Arc::default(),
+            state,
+            current: current.into(),
+        })
     }
 
     /// When this run of the agent started, in Unix milliseconds.
@@ -141,7 +153,16 @@ impl Recorder {
         current.settings = RecordedSettings::of(node.policy(), node.layout).into();
     }
 
-    pub(crate) fn sample(&self, Snapshot { sample, assessment, taken, evictions, .. }: &Snapshot) {
+    pub(crate) fn sample(
+        &self,
+        Snapshot {
+            sample,
+            assessment,
+            taken,
+            evictions,
+            ..
+        }: &Snapshot,
+    ) {
         let time = Timestamp::try_from(*taken).unwrap_or_default();
         let timed = TimedSample {
             time,
@@ -152,7 +173,11 @@ impl Recorder {
             evictions: evictions.clone(),
         };
         let epoch = Arc::clone(&self.current);
-        self.send(Message::Sample(Box::new((epoch, timed, assessment.clone()))));
+        self.send(Message::Sample(Box::new((
+            epoch,
+            timed,
+            assessment.clone(),
+        ))));
     }
 
     pub(crate) fn pods(&self, recorded: RecordedPods) {
@@ -176,14 +201,21 @@ impl Recorder {
     pub(crate) fn add_to(&self, scrape: &mut Scrape) {
         let state = *self.state.borrow();
         // A write that hangs never reports a failure, so judge by the last one that succeeded.
-        let is_up = state.flushed.is_some_and(|at| at.elapsed() < FLUSH_PERIOD * 6);
+        let is_up = state
+            .flushed
+            .is_some_and(|at| at.elapsed() < FLUSH_PERIOD * 6);
         scrape.add_reader("recorder", is_up);
         scrape.add_reader_failures("recorder", state.failures);
         let dropped = state.lost + self.dropped.load(Ordering::Relaxed);
         let help = "Samples and flushes that the recorder had no room for.";
         scrape.add("recording_dropped_total", help, &[], dropped as f64);
         let help = "What the recording takes of its disk.";
-        scrape.add("recording_size_bytes", help, &[], state.bytes.map(|bytes| bytes as f64));
+        scrape.add(
+            "recording_size_bytes",
+            help,
+            &[],
+            state.bytes.map(|bytes| bytes as f64),
+        );
         let help =
             "Whether the recording has stopped growing, because its disk is near a threshold.";
         scrape.add("recording_held", help, &[], f64::from(state.is_near));
@@ -208,7 +240,8 @@ fn disk_of(directory: &Path) -> io::Result<RecordingDisk> {
 
 impl Writer {
     fn run(mut self, messages: &Receiver<Message>) {
-        self.publisher.send_modify(|state| state.flushed = Some(Instant::now()));
+        self.publisher
+            .send_modify(|state| state.flushed = Some(Instant::now()));
         let mut due = Instant::now() + FLUSH_PERIOD;
         loop {
             match messages.try_recv() {
@@ -219,7 +252,8 @@ impl Writer {
                     self.flush();
                     due = Instant::now() + FLUSH_PERIOD;
                 }
-                // Messages wait until the flush is due, so that each sample does not wake this thread.
+                // Messages wait until the flush is due, so that each sample does not wake this
+                // thread.
                 Err(TryRecvError::Empty) => {
                     std::thread::park_timeout(due.saturating_duration_since(Instant::now()));
                 }
@@ -234,18 +268,24 @@ impl Writer {
         let before = *self.publisher.borrow();
         let place = self.directory.display();
         match (&outcome, before.flushed) {
-            (Err(error), Some(_)) => self
-                .log
-                .warn(format!("Cannot record in {place}: {error}. What is new waits in memory.")),
+            (Err(error), Some(_)) => self.log.warn(format!(
+                "Cannot record in {place}: {error}. What is new waits in memory."
+            )),
             (Ok(()), None) => self.log.info(format!("Recording in {place} again")),
             _ => {}
         }
         if self.budget.is_near() && !before.is_near {
-            self.log.warn(format!("The disk of {place} is near a threshold, so the recording recycles instead of growing"));
+            self.log.warn(format!(
+                "The disk of {place} is near a threshold, so the recording recycles instead of \
+                 growing"
+            ));
         }
         // Someone removed the directory or its files, so it must be created and locked again.
-        self.store
-            .take_if(|_| outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound));
+        self.store.take_if(|_| {
+            outcome
+                .as_ref()
+                .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        });
         self.publisher.send_replace(State {
             flushed: outcome.is_ok().then(Instant::now),
             failures: before.failures + u64::from(outcome.is_err()),
@@ -256,13 +296,17 @@ impl Writer {
     }
 
     fn write(&mut self) -> io::Result<()> {
-        let Some((last, assessment)) = &self.frames.last else { return Ok(()) };
+        let Some((last, assessment)) = &self.frames.last else {
+            return Ok(());
+        };
         let store = match &mut self.store {
             Some(store) => store,
             none => none.insert(Store::open(&self.directory)?),
         };
         let disk = disk_of(&self.directory)?;
-        let allowance = self.budget.allowance(store.taken(), disk, &last.sample, assessment);
+        let allowance = self
+            .budget
+            .allowance(store.taken(), disk, &last.sample, assessment);
         self.frames.write(store, allowance)
     }
 }

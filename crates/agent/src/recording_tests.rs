@@ -1,60 +1,47 @@
 //! The recorder's parts together, with time passed in.
 
-use evictcast_formats::kube::identity::PodId;
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::LazyLock;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime};
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Engine;
-use evictcast_signals::Observation;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
-use jiff::Timestamp;
-use proptest::prelude::*;
-
-use crate::disk_budget::DiskBudget;
-use crate::disk_budget::RecordingDisk;
-use crate::frame_buffer::FrameBuffer;
-use crate::log::Log;
-use crate::observer::Observer;
-use crate::recorder::Options;
-use crate::recorder::Recorder;
-use crate::settings_watch::Update;
-use evictcast_formats::storage::entry::Entry;
-use evictcast_formats::storage::entry::SettingsEpoch;
-use evictcast_formats::storage::entry::TimedSample;
-use evictcast_formats::storage::pods::PodGrowth;
-use evictcast_formats::storage::pods::RankedPod;
-use evictcast_formats::storage::pods::RecordedPods;
-use evictcast_formats::storage::pods::RecordedRanking;
+use evictcast_formats::kube::identity::PodId;
+use evictcast_formats::storage::entry::{Entry, SettingsEpoch, TimedSample};
+use evictcast_formats::storage::pods::{PodGrowth, RankedPod, RecordedPods, RecordedRanking};
 use evictcast_formats::storage::recording::read::Recording;
-use evictcast_formats::storage::recording::store::Allowance;
-use evictcast_formats::storage::recording::store::Store;
+use evictcast_formats::storage::recording::store::{Allowance, Store};
 use evictcast_formats::storage::settings::RecordedSettings;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
 use evictcast_node::host::filesystem::Usage;
 use evictcast_node::model::node::Node;
 use evictcast_node::model::player::Player;
-use evictcast_node::testing::HostTree;
-use evictcast_node::testing::node_of;
+use evictcast_node::testing::{HostTree, node_of};
+use evictcast_signals::{Assessment, Engine, Observation, Reading, Sample, Signal, Status};
 use evictcast_testkit::seeded;
 use evictcast_testkit::tree::Tree;
+use jiff::Timestamp;
+use proptest::prelude::*;
+
+use crate::disk_budget::{DiskBudget, RecordingDisk};
+use crate::frame_buffer::FrameBuffer;
+use crate::log::Log;
+use crate::observer::Observer;
+use crate::recorder::{Options, Recorder};
+use crate::settings_watch::Update;
 
 const GI: i64 = 1 << 30;
 const SECOND: Duration = Duration::from_secs(1);
-const AMPLE: Allowance = Allowance { bytes: 64 << 20, files: usize::MAX };
+const AMPLE: Allowance = Allowance {
+    bytes: 64 << 20,
+    files: usize::MAX,
+};
 
 static NODES: LazyLock<Vec<Arc<Node>>> = LazyLock::new(|| {
-    let soft = "evictionSoft: {memory.available: 2Gi, imagefs.available: 30%}\n\
-                evictionSoftGracePeriod: {memory.available: 25s, imagefs.available: 1m}\n\
-                evictionMinimumReclaim: {memory.available: 5%}\nevictionPressureTransitionPeriod: 40s";
+    let soft = "evictionSoft: {memory.available: 2Gi, imagefs.available: \
+                30%}\nevictionSoftGracePeriod: {memory.available: 25s, imagefs.available: \
+                1m}\nevictionMinimumReclaim: {memory.available: \
+                5%}\nevictionPressureTransitionPeriod: 40s";
     let trees = [
         Tree::with_kubelet(""),
         Tree::with_kubelet(soft).disk(1, "/var/lib/containerd", "xfs"),
@@ -66,7 +53,12 @@ static NODES: LazyLock<Vec<Arc<Node>>> = LazyLock::new(|| {
         ),
     ];
     let unread = Node::undiscovered(&Overrides::default(), "the process table is hidden");
-    trees.iter().map(|tree| node_of(&tree.host())).chain([unread]).map(Arc::new).collect()
+    trees
+        .iter()
+        .map(|tree| node_of(&tree.host()))
+        .chain([unread])
+        .map(Arc::new)
+        .collect()
 });
 
 /// The agent's sampling loop, less its clock.
@@ -89,7 +81,12 @@ impl Live {
                 silence,
                 Log::start(std::io::sink()).unwrap(),
             ),
-            start: SettingsEpoch { agent, epoch: 0, node: "node-1".to_owned(), settings },
+            start: SettingsEpoch {
+                agent,
+                epoch: 0,
+                node: "node-1".to_owned(),
+                settings,
+            },
             frames: FrameBuffer::default(),
             store: Store::open(directory).unwrap(),
             at: Duration::ZERO,
@@ -108,7 +105,10 @@ impl Live {
     }
 
     fn restart(&mut self, node: &Arc<Node>) {
-        self.observer.adopt(Update { node: Arc::clone(node), resets: true });
+        self.observer.adopt(Update {
+            node: Arc::clone(node),
+            resets: true,
+        });
         self.start.epoch += 1;
         self.start.settings = RecordedSettings::of(node.policy(), node.layout).into();
     }
@@ -116,7 +116,10 @@ impl Live {
     fn sample(&mut self, after: Duration, sample: Sample) -> Assessment {
         self.at += after;
         let read = sample.clone().into();
-        let assessment = self.observer.observe(self.at, SystemTime::UNIX_EPOCH, read).assessment;
+        let assessment = self
+            .observer
+            .observe(self.at, SystemTime::UNIX_EPOCH, read)
+            .assessment;
         let time = Timestamp::from_second(1_800_000_000).unwrap()
             + self.at
             + Duration::from_millis(self.at.as_secs() % 7);
@@ -179,8 +182,10 @@ impl Live {
                 };
                 let names: Vec<[String; 4]> = (0..6).map(|_| [(); 4].map(|()| name())).collect();
                 let rankings =
-                    names.into_iter().zip(Signal::ALL).map(|([grower, first @ ..], signal)| {
-                        RecordedRanking {
+                    names
+                        .into_iter()
+                        .zip(Signal::ALL)
+                        .map(|([grower, first @ ..], signal)| RecordedRanking {
                             signals: vec![*signal],
                             first: first
                                 .map(|pod| RankedPod {
@@ -195,8 +200,7 @@ impl Live {
                                 amount: random(1 << 16) * 4096,
                                 seconds: 150.0 + random(150) as f64,
                             }),
-                        }
-                    });
+                        });
                 self.frames.pods(RecordedPods {
                     candidates: 110,
                     rankings: rankings.collect(),
@@ -212,7 +216,10 @@ impl Live {
 
 fn read(directory: &Path) -> (Vec<Entry>, Vec<String>) {
     let mut damage = Vec::new();
-    let entries = Recording::open(directory).unwrap().entries(&mut damage).collect();
+    let entries = Recording::open(directory)
+        .unwrap()
+        .entries(&mut damage)
+        .collect();
     (entries, damage.iter().map(ToString::to_string).collect())
 }
 
@@ -233,7 +240,13 @@ fn replayed(directory: &Path) -> (Player, Option<Assessment>) {
 }
 
 fn moments(entries: Vec<Entry>) -> Vec<TimedSample> {
-    let timed = |entry| if let Entry::Sample(timed) = entry { Some(*timed) } else { None };
+    let timed = |entry| {
+        if let Entry::Sample(timed) = entry {
+            Some(*timed)
+        } else {
+            None
+        }
+    };
     entries.into_iter().filter_map(timed).collect()
 }
 
@@ -255,7 +268,11 @@ enum Act {
 
 fn act() -> impl Strategy<Value = Act> {
     prop_oneof![
-        6 => (1..60_u32, prop_oneof![Just(1000), Just(3333), 10..20_000_u64], -60..90_i64).prop_map(|(n, gap, fall)| Act::Fall(n, gap, fall)),
+        6 => (
+            1..60_u32,
+            prop_oneof![Just(1000), Just(3333), 10..20_000_u64],
+            -60..90_i64,
+        ).prop_map(|(n, gap, fall)| Act::Fall(n, gap, fall)),
         1 => Just(Act::Unreadable),
         2 => (0..6_usize).prop_map(Act::KubeletRestart),
         1 => Just(Act::AgentRestart),
@@ -270,22 +287,39 @@ proptest! {
     fn live_and_replayed_assessments_are_identical(acts in prop::collection::vec(act(), 1..25)) {
         let tree = Tree::new();
         let mut live = Live::new(tree.path(), 0);
-let mut assessments = Vec::new();
-let mut free = 3 * GI;
-        for (act, index) in acts.into_iter().chain([Act::Unreadable, Act::Flush]).zip(1..) {
+        let mut assessments = Vec::new();
+        let mut free = 3 * GI;
+        for (act, index) in acts
+            .into_iter()
+            .chain([Act::Unreadable, Act::Flush])
+            .zip(1..)
+        {
             match act {
-                Act::Fall(samples, gap, fall) => for _ in 0..samples {
-                    free = (free - (fall << 20)).clamp(-GI, 8 * GI);
-                    let mut sample = Sample::default();
-                    for (&signal, shift) in Signal::ALL.iter().zip(0..) {
-                        sample.set(signal, Reading::Known(Observation { available: free + (shift << 26), capacity: 8 * GI }));
+                Act::Fall(samples, gap, fall) => {
+                    for _ in 0..samples {
+                        free = (free - (fall << 20)).clamp(-GI, 8 * GI);
+                        let mut sample = Sample::default();
+                        for (&signal, shift) in Signal::ALL.iter().zip(0..) {
+                            sample.set(
+                                signal,
+                                Reading::Known(Observation {
+                                    available: free + (shift << 26),
+                                    capacity: 8 * GI,
+                                }),
+                            );
+                        }
+                        assessments.push(live.sample(Duration::from_micros(gap * 1001), sample));
                     }
-                    assessments.push(live.sample(Duration::from_micros(gap * 1001), sample));
-                },
-                Act::Unreadable => assessments.push(live.sample(SECOND, Sample::unreadable("it \"hung\"\n"))),
+                }
+                Act::Unreadable => {
+                    assessments.push(live.sample(SECOND, Sample::unreadable("it \"hung\"\n")));
+                }
                 Act::KubeletRestart(node) => live.restart(&NODES[node]),
                 // Segments are short under this allowance, and none is recycled.
-                Act::Flush => live.flush(Allowance { bytes: (1 << 17) + live.store.taken().bytes, ..AMPLE }),
+                Act::Flush => live.flush(Allowance {
+                    bytes: (1 << 17) + live.store.taken().bytes,
+                    ..AMPLE
+                }),
                 Act::AgentRestart => {
                     live.flush(AMPLE);
                     drop(live);
@@ -294,13 +328,16 @@ let mut free = 3 * GI;
             }
         }
         let (entries, damage) = read(tree.path());
-let mut player = Player::new(Overrides::default());
+        let mut player = Player::new(Overrides::default());
         let replayed = entries.into_iter().filter_map(|entry| match entry {
             Entry::Settings(start) => (player.adopt(&start), None).1,
             Entry::Sample(timed) => Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
             Entry::Pods(..) | Entry::SettingsMayBeLost => None,
         });
-        prop_assert_eq!((replayed.collect::<Vec<_>>(), damage), (assessments, Vec::new()));
+        prop_assert_eq!(
+            (replayed.collect::<Vec<_>>(), damage),
+            (assessments, Vec::new())
+        );
     }
 }
 
@@ -309,8 +346,9 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
     let tree = Tree::new();
     let mut live = Live::new(tree.path(), 0);
     let path = tree.at("/00000001.passes.v1.jsonl.gz");
-    let ends: Vec<usize> =
-        (0..4).map(|_| (live.run(10, AMPLE), fs::read(&path).unwrap().len()).1).collect();
+    let ends: Vec<usize> = (0..4)
+        .map(|_| (live.run(10, AMPLE), fs::read(&path).unwrap().len()).1)
+        .collect();
     let whole = fs::read(&path).unwrap();
     let all = moments(read(tree.path()).0);
     let passes = |moments: &[TimedSample]| moments.iter().filter(|timed| timed.is_pass).count();
@@ -334,7 +372,10 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
         let kept = moments(entries);
         let is_genuine = kept.iter().all(|timed| all.contains(timed));
         assert!(kept.len() >= 39 && is_genuine, "change at {position}");
-        assert!(kept.len() == 40 || damage.len() == 1, "change at {position}");
+        assert!(
+            kept.len() == 40 || damage.len() == 1,
+            "change at {position}"
+        );
     }
 }
 
@@ -352,18 +393,22 @@ fn losing_any_one_frame_leaves_the_rest_under_the_right_settings() {
     let epochs = |file: &[u8]| {
         fs::write(&path, file).unwrap();
         let mut epoch = None;
-        let judged = read(tree.path()).0.into_iter().filter_map(|entry| match entry {
-            Entry::Settings(settings) => (epoch = Some(settings), None).1,
-            Entry::SettingsMayBeLost => (epoch = None, None).1,
-            Entry::Sample(timed) => Some((timed.at, epoch.clone())),
-            Entry::Pods(..) => None,
-        });
+        let judged = read(tree.path())
+            .0
+            .into_iter()
+            .filter_map(|entry| match entry {
+                Entry::Settings(settings) => (epoch = Some(settings), None).1,
+                Entry::SettingsMayBeLost => (epoch = None, None).1,
+                Entry::Sample(timed) => Some((timed.at, epoch.clone())),
+                Entry::Pods(..) => None,
+            });
         judged.collect::<Vec<_>>()
     };
     let whole = fs::read(&path).unwrap();
     let all = epochs(&whole);
-    let starts: Vec<_> =
-        (0..whole.len()).filter(|at| whole[*at..].starts_with(&[0x1f, 0x8b, 8, 0])).collect();
+    let starts: Vec<_> = (0..whole.len())
+        .filter(|at| whole[*at..].starts_with(&[0x1f, 0x8b, 8, 0]))
+        .collect();
     assert!(starts.len() > 10 && all.iter().all(|(_, epoch)| epoch.is_some()));
     for start in starts {
         let mut damaged = whole.clone();
@@ -383,7 +428,8 @@ fn the_default_size_holds_a_day_of_samples_and_a_week_of_passes() {
     let day = size(tree.path(), "samples") * 48;
     let week = size(tree.path(), "passes") * 48 * 7;
     println!("a day of samples takes {day} bytes, and a week of passes {week}");
-    // Samples are sure of a quarter, and a segment at each end may be partly gone or partly written.
+    // Samples are sure of a quarter, and a segment at each end may be partly gone or partly
+    // written.
     let fits = day + (2 << 20) < AMPLE.bytes / 4 && week + (2 << 20) < AMPLE.bytes / 4 * 3;
     assert!(fits, "{day} {week}");
 }
@@ -391,7 +437,10 @@ fn the_default_size_holds_a_day_of_samples_and_a_week_of_passes() {
 #[test]
 fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
     let tree = Tree::new().file("/notes.txt", "mine");
-    let small = Allowance { bytes: 128 << 10, ..AMPLE };
+    let small = Allowance {
+        bytes: 128 << 10,
+        ..AMPLE
+    };
     let mut live = Live::new(tree.path(), 0);
     for _ in 0..30 {
         live.run(60, small);
@@ -413,9 +462,13 @@ fn samples_are_recycled_before_passes_whose_minima_then_stand_for_them() {
     let whole = moments(read(whole.path()).0);
     let pass = first(true);
     let memory = |sample: &Sample| sample.observation(Signal::Memory).unwrap().available;
-    let since_last =
-        whole.iter().filter(|timed| timed.at <= pass.at && timed.at + 10 * SECOND > pass.at);
-    assert_eq!(pass.dip.as_ref().map(memory), since_last.map(|timed| memory(&timed.sample)).min());
+    let since_last = whole
+        .iter()
+        .filter(|timed| timed.at <= pass.at && timed.at + 10 * SECOND > pass.at);
+    assert_eq!(
+        pass.dip.as_ref().map(memory),
+        since_last.map(|timed| memory(&timed.sample)).min()
+    );
 }
 
 #[test]
@@ -428,34 +481,71 @@ fn near_a_threshold_of_its_own_disk_it_recycles_and_does_not_grow() {
         let assessment =
             Engine::new(NODES[0].policy(), NODES[0].layout).pass(Duration::ZERO, &sample);
         let free = own_free.cast_unsigned();
-        let usage =
-            Usage { size: 100 << 30, free, available: free, inodes: 1 << 20, inodes_free: 1 << 19 };
-        budget.allowance(taken, RecordingDisk { usage, is_memory: false }, &sample, &assessment)
+        let usage = Usage {
+            size: 100 << 30,
+            free,
+            available: free,
+            inodes: 1 << 20,
+            inodes_free: 1 << 19,
+        };
+        budget.allowance(
+            taken,
+            RecordingDisk {
+                usage,
+                is_memory: false,
+            },
+            &sample,
+            &assessment,
+        )
     };
     let bytes = |taken: u64, free: i64| {
-        let taken = Allowance { bytes: taken, files: 2 };
-        let nodefs = Observation { available: free, capacity: 100 * GI };
+        let taken = Allowance {
+            bytes: taken,
+            files: 2,
+        };
+        let nodefs = Observation {
+            available: free,
+            capacity: 100 * GI,
+        };
         allowance(&mut DiskBudget::new(AMPLE.bytes), taken, free, nodefs).bytes
     };
     let line = 16_106_128_000;
     let allowed = [16 * GI, line + (200 << 20), 14 * GI, 0].map(|free| bytes(5 << 20, free));
     assert_eq!(allowed, [64 << 20, 5 << 20, 5 << 20, 5 << 20]);
     // A new recording gets a little, unless that little could cross the line.
-    assert_eq!([14 * GI, line + (1 << 19)].map(|free| bytes(0, free)), [256 << 10, 0]);
+    assert_eq!(
+        [14 * GI, line + (1 << 19)].map(|free| bytes(0, free)),
+        [256 << 10, 0]
+    );
 
     let tree = Tree::new();
     let mut budget = DiskBudget::new(AMPLE.bytes);
     let mut live = Live::new(tree.path(), 0);
-    let another_disk = Observation { available: 400 * GI, capacity: 500 * GI };
-    assert_eq!(allowance(&mut budget, live.store.taken(), 14 * GI, another_disk), AMPLE);
+    let another_disk = Observation {
+        available: 400 * GI,
+        capacity: 500 * GI,
+    };
+    assert_eq!(
+        allowance(&mut budget, live.store.taken(), 14 * GI, another_disk),
+        AMPLE
+    );
     live.run(1800, AMPLE);
     let before = live.store.taken();
-    let own_disk = Observation { available: 14 * GI, capacity: 100 * GI };
+    let own_disk = Observation {
+        available: 14 * GI,
+        capacity: 100 * GI,
+    };
     for _ in 0..30 {
-        live.run(60, allowance(&mut budget, live.store.taken(), 14 * GI, own_disk));
+        live.run(
+            60,
+            allowance(&mut budget, live.store.taken(), 14 * GI, own_disk),
+        );
         assert!(live.store.taken().bytes <= before.bytes.max(256 << 10));
     }
-    assert_eq!(moments(read(tree.path()).0).last().unwrap().at, 3600 * SECOND);
+    assert_eq!(
+        moments(read(tree.path()).0).last().unwrap().at,
+        3600 * SECOND
+    );
 }
 
 #[test]
@@ -465,10 +555,17 @@ fn what_a_disk_refuses_waits_and_is_written_later() {
     for _ in 0..30 {
         live.sample(SECOND, Sample::default());
         live.frames.cut();
-        assert!(live.frames.write(&mut live.store, Allowance { bytes: 0, files: 0 }).is_err());
+        assert!(
+            live.frames
+                .write(&mut live.store, Allowance { bytes: 0, files: 0 })
+                .is_err()
+        );
     }
     live.flush(AMPLE);
-    assert_eq!((moments(read(tree.path()).0).len(), live.frames.lost), (30, 0));
+    assert_eq!(
+        (moments(read(tree.path()).0).len(), live.frames.lost),
+        (30, 0)
+    );
 }
 
 #[test]
@@ -480,7 +577,10 @@ fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
         let mut sample = Sample::default();
         sample.set(
             Signal::Memory,
-            Reading::Known(Observation { available: (7300 - second) << 20, capacity: 8 * GI }),
+            Reading::Known(Observation {
+                available: (7300 - second) << 20,
+                capacity: 8 * GI,
+            }),
         );
         sample
     };
@@ -494,7 +594,15 @@ fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
     let mut live = Live::restarted(home.path(), restart);
 
     let first = live.sample(SECOND, leak(3661));
-    assert_eq!(first.outlook(Signal::Memory).unwrap().forecast.unwrap().expected, 3539 * SECOND);
+    assert_eq!(
+        first
+            .outlook(Signal::Memory)
+            .unwrap()
+            .forecast
+            .unwrap()
+            .expected,
+        3539 * SECOND
+    );
     live.flush(AMPLE);
 
     let (_, last) = replayed(home.path());
@@ -507,25 +615,48 @@ fn a_version_that_is_learned_late_is_recorded_and_restarts_no_timer() {
     let log = Log::start(std::io::sink()).unwrap();
     let host = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
     let node_of = |version: &str| {
-        let overrides = Overrides { version: version.parse().ok(), ..Overrides::default() };
+        let overrides = Overrides {
+            version: version.parse().ok(),
+            ..Overrides::default()
+        };
         let host = host.host();
-        Arc::new(Node::discover(&host, &evictcast_node::discover::scan(&host), &overrides, None))
+        Arc::new(Node::discover(
+            &host,
+            &evictcast_node::discover::scan(&host),
+            &overrides,
+            None,
+        ))
     };
-    let options = Options { directory: home.path().into(), cap: 64 << 20 };
+    let options = Options {
+        directory: home.path().into(),
+        cap: 64 << 20,
+    };
     let mut recorder = Recorder::start(options, String::new(), &NODES[5], log.clone()).unwrap();
     let mut observer = Observer::new(Arc::clone(&NODES[5]), Vec::new(), log);
     for (second, version, resets, available) in [(0, "1.34", true, 0), (10, "1.33", false, 4 * GI)]
     {
-        let update = Update { node: node_of(version), resets };
+        let update = Update {
+            node: node_of(version),
+            resets,
+        };
         recorder.adopt(&update.node, update.resets);
         observer.adopt(update);
         let mut sample = Sample::default();
-        sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 8 * GI }));
+        sample.set(
+            Signal::Memory,
+            Reading::Known(Observation {
+                available,
+                capacity: 8 * GI,
+            }),
+        );
         recorder.sample(&observer.observe(second * SECOND, SystemTime::now(), sample.into()));
     }
     recorder.flush();
 
     let (player, last) = replayed(home.path());
     assert_eq!(player.policy.version().to_string(), "1.33");
-    assert_eq!(last.unwrap().condition(Signal::Memory.condition()).status, Status::True);
+    assert_eq!(
+        last.unwrap().condition(Signal::Memory.condition()).status,
+        Status::True
+    );
 }

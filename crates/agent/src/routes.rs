@@ -3,6 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use evictcast_net::agent;
+use evictcast_net::server::{
+    Response, text, {self},
+};
+use evictcast_node::host::machine::Machine;
+use evictcast_report::status_json;
 use hyper::StatusCode;
 use tokio::sync::watch;
 
@@ -12,12 +18,6 @@ use crate::log::Log;
 use crate::oom_watch::OomKills;
 use crate::pod_watch::Reports;
 use crate::recorder::Recorder;
-use evictcast_net::agent;
-use evictcast_net::server::Response;
-use evictcast_net::server::text;
-use evictcast_net::server::{self};
-use evictcast_node::host::machine::Machine;
-use evictcast_report::status_json;
 
 const INDEX: &str =
     "evictcast serves /metrics, /healthz, /readyz, /api/v1/status and /api/v1/deaths\n";
@@ -60,7 +60,10 @@ impl Routes {
             agent::STATUS => {
                 let mut status = status_json::render(&latest.current(now), &self.machine);
                 status["limits"] = serde_json::json!(
-                    self.pods.borrow().as_ref().and_then(|report| report.limits.as_ref())
+                    self.pods
+                        .borrow()
+                        .as_ref()
+                        .and_then(|report| report.limits.as_ref())
                 );
                 server::respond(StatusCode::OK, "application/json", format!("{status:#}\n"))
             }

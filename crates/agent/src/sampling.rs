@@ -1,12 +1,10 @@
 //! The sampling loop. It has a thread to itself, and waits for nothing but its next tick.
 
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
-use std::sync::mpsc::RecvTimeoutError;
-use std::time::Duration;
-use std::time::Instant;
-use std::time::SystemTime;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
 
+use evictcast_node::host::Host;
 use tokio::sync::watch;
 
 use crate::latest::Latest;
@@ -14,7 +12,6 @@ use crate::observer::Observer;
 use crate::recent::RecentSamples;
 use crate::recorder::Recorder;
 use crate::settings_watch::Update;
-use evictcast_node::host::Host;
 
 /// The first sample is due this long after the start, or as soon as the settings are known.
 const FIRST_TICK: Duration = Duration::from_secs(1);
@@ -70,8 +67,14 @@ pub(crate) fn run(
         }
         let samples = observer.monitor.samples;
         let failures = observer.failures.clone();
-        let published =
-            Latest { snapshot, at: Instant::now(), interval, samples, failures, has_settings };
+        let published = Latest {
+            snapshot,
+            at: Instant::now(),
+            interval,
+            samples,
+            failures,
+            has_settings,
+        };
         if latest.send(Arc::new(published)).is_err() {
             return;
         }

@@ -1,8 +1,7 @@
-//! Caps how many series name a pod, and how many of them are new in an hour, however fast pods come and go.
+//! Caps how many series name a pod, and how many of them are new in an hour, however fast pods come
+//! and go.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use evictcast_report::metrics::pods::PodSeries;
@@ -22,7 +21,10 @@ struct Identity {
 
 impl Identity {
     fn of(series: &PodSeries) -> Self {
-        Self { name: series.name.clone(), labels: series.labels.clone() }
+        Self {
+            name: series.name.clone(),
+            labels: series.labels.clone(),
+        }
     }
 }
 
@@ -50,8 +52,11 @@ impl SeriesLimiter {
         series.retain(|entry| {
             let identity = Identity::of(entry);
             if !self.seen.contains_key(&identity) {
-                let allowed =
-                    if entry.is_in_alerts { NEW_PER_HOUR } else { NEW_PER_HOUR - RESERVE };
+                let allowed = if entry.is_in_alerts {
+                    NEW_PER_HOUR
+                } else {
+                    NEW_PER_HOUR - RESERVE
+                };
                 if self.admitted.len() >= allowed {
                     return false;
                 }
@@ -66,26 +71,42 @@ impl SeriesLimiter {
 
 #[cfg(test)]
 mod tests {
-    use evictcast_signals::Key;
-
-    use super::*;
     use evictcast_formats::kube::pod_list::ListedPod;
     use evictcast_formats::kube::summary::Summary;
     use evictcast_node::discover::settings::Overrides;
     use evictcast_node::model::node::Node;
     use evictcast_node::pods::top::TopPods;
     use evictcast_report::metrics::pods::pod_series;
+    use evictcast_signals::Key;
+
+    use super::*;
 
     fn series(round: u32) -> Vec<PodSeries> {
-        let pod = |n| ListedPod { name: format!("{round}-{n}"), ..ListedPod::default() };
+        let pod = |n| ListedPod {
+            name: format!("{round}-{n}"),
+            ..ListedPod::default()
+        };
         let pods: Vec<_> = (0..110).map(pod).collect();
         let summary = Summary::default();
         let flags = vec![
             (Key::EvictionHard, "memory.available<1Gi".to_owned()),
             (Key::EnforceNodeAllocatable, "none".to_owned()),
         ];
-        let node = Node::undiscovered(&Overrides { flags, ..Overrides::default() }, "");
-        pod_series(&TopPods::find(&node, &pods, &summary, &Default::default(), false, |_| {}))
+        let node = Node::undiscovered(
+            &Overrides {
+                flags,
+                ..Overrides::default()
+            },
+            "",
+        );
+        pod_series(&TopPods::find(
+            &node,
+            &pods,
+            &summary,
+            &Default::default(),
+            false,
+            |_| {},
+        ))
     }
 
     #[test]
@@ -97,7 +118,11 @@ mod tests {
             let mut wanted = [series(round), series(u32::MAX)].concat();
             let withheld = series_limiter.apply(Duration::from_secs(15) * round, &mut wanted);
             assert_eq!(withheld + wanted.len(), 12);
-            assert!(series(u32::MAX).iter().all(|steady| wanted.contains(steady)));
+            assert!(
+                series(u32::MAX)
+                    .iter()
+                    .all(|steady| wanted.contains(steady))
+            );
             admitted.push(wanted.len() - 6);
             vital.push(wanted.iter().filter(|entry| entry.is_in_alerts).count());
             assert!(series_limiter.seen.len() <= NEW_PER_HOUR + 6);

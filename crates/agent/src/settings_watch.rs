@@ -1,19 +1,18 @@
 //! Follows the kubelet's settings. A kubelet reads them once, so ours change when it restarts.
 
-use evictcast_net::kubelet::KubeletSession;
-use evictcast_node::model::node::NodeSource;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cli::node_options::NodeOptions;
-use crate::pod_watch::Reports;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_net::kubelet::KubeletApi;
+use evictcast_net::kubelet::{KubeletApi, KubeletSession};
 use evictcast_node::discover::kubelet::KubeletState;
 use evictcast_node::discover::{self};
 use evictcast_node::host::Host;
 use evictcast_node::host::processes::Processes;
-use evictcast_node::model::node::Node;
+use evictcast_node::model::node::{Node, NodeSource};
+
+use crate::cli::node_options::NodeOptions;
+use crate::pod_watch::Reports;
 
 /// How often to check that the kubelet is the same one.
 pub(crate) const POLL_PERIOD: Duration = Duration::from_secs(2);
@@ -72,7 +71,11 @@ impl SettingsWatch {
         // A scan of the whole process table is the costly part, and is needed only after an exit.
         if is_eager
             || (!is_settled && self.polls.is_multiple_of(POLLS_PER_RETRY))
-            || !self.processes.found.iter().all(|process| process.is_running(&self.host))
+            || !self
+                .processes
+                .found
+                .iter()
+                .all(|process| process.is_running(&self.host))
         {
             let before = std::mem::replace(&mut self.processes, discover::scan(&self.host));
             if before != self.processes {
@@ -107,17 +110,28 @@ impl SettingsWatch {
 
     /// Returns whether the kubelet said anything new.
     fn ask_kubelet(&mut self, is_settled: bool) -> bool {
-        let Some(client) = &self.source.client else { return false };
+        let Some(client) = &self.source.client else {
+            return false;
+        };
         let mut kubelet = KubeletSession::new(client);
-        // The version is in the kubelet's metrics, which are long. It changes only with the process.
+        // The version is in the kubelet's metrics, which are long. It changes only with the
+        // process.
         let is_same_process = is_settled && self.changed < self.polls;
         let answers = match &self.answers {
-            Some(KubeletAnswers { version: Ok(version), .. }) if is_same_process => {
-                KubeletAnswers { version: Ok(*version), ..kubelet.configz() }
-            }
+            Some(KubeletAnswers {
+                version: Ok(version),
+                ..
+            }) if is_same_process => KubeletAnswers {
+                version: Ok(*version),
+                ..kubelet.configz()
+            },
             _ => kubelet.settings(),
         };
-        let wait = if answers.configz.is_ok() { POLLS_PER_REQUEST } else { POLLS_PER_RETRY };
+        let wait = if answers.configz.is_ok() {
+            POLLS_PER_REQUEST
+        } else {
+            POLLS_PER_RETRY
+        };
         self.next_request = self.polls + wait;
         let is_new = self.answers.as_ref().is_none_or(|before| {
             before.configz != answers.configz || before.version != answers.version
@@ -129,7 +143,10 @@ impl SettingsWatch {
 
 impl Update {
     fn new(node: Node, resets: bool) -> Self {
-        Self { node: Arc::new(node), resets }
+        Self {
+            node: Arc::new(node),
+            resets,
+        }
     }
 }
 
@@ -144,7 +161,9 @@ fn merge(current: &Node, fresh: Node) -> Update {
     // Only these affect the timers. Learning a setting's origin or the version must not reset them.
     let has_other_timers = current.layout != fresh.layout
         || current.policy().doubt() != fresh.policy().doubt()
-        || !current.policy().has_same_timers(fresh.policy(), fresh.layout);
+        || !current
+            .policy()
+            .has_same_timers(fresh.policy(), fresh.layout);
     let (Some(before), Some(now)) = (current.kubelet_state(), fresh.kubelet_state()) else {
         return Update::new(fresh, has_other_timers);
     };
@@ -201,13 +220,12 @@ fn with_settings_kept(current: &Node, fresh: Node, state: KubeletState) -> Node 
 
 #[cfg(test)]
 mod tests {
+    use evictcast_node::discover::settings::Overrides;
+    use evictcast_node::testing::{HostTree, node_of};
     use evictcast_signals::Version;
+    use evictcast_testkit::tree::Tree;
 
     use super::*;
-    use evictcast_node::discover::settings::Overrides;
-    use evictcast_node::testing::HostTree;
-    use evictcast_node::testing::node_of;
-    use evictcast_testkit::tree::Tree;
 
     #[test]
     fn the_kubelets_late_word_restarts_the_timers_only_if_it_changes_them() {
@@ -218,7 +236,8 @@ mod tests {
         let before = node_of(&tree.host());
         let told = |memory: &str| {
             let configz = format!(
-                r#"{{"kubeletconfig": {{"evictionHard": {{"memory.available": "{memory}"}}, "enforceNodeAllocatable": ["pods"]}}}}"#
+                "{{\"kubeletconfig\": {{\"evictionHard\": {{\"memory.available\": \"{memory}\"}}, \
+                 \"enforceNodeAllocatable\": [\"pods\"]}}}}"
             );
             let answers = KubeletAnswers {
                 version: Ok(Version::minor(34)),
@@ -230,6 +249,9 @@ mod tests {
             (node.release.version, resets)
         };
         let version = Version::minor(34);
-        assert_eq!(["1Gi", "2Gi"].map(told), [(version, false), (version, true)]);
+        assert_eq!(
+            ["1Gi", "2Gi"].map(told),
+            [(version, false), (version, true)]
+        );
     }
 }

@@ -1,32 +1,32 @@
 //! The agent's parts over a million samples, with pods coming and going.
 
-use evictcast_node::host::sampler::Measurement;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use evictcast_signals::Observation;
-use evictcast_signals::Reading;
-use evictcast_signals::Signal;
+use evictcast_formats::kube::pod_list;
+use evictcast_formats::kube::summary::Summary;
+use evictcast_node::discover::pod_leftovers::PodLeftovers;
+use evictcast_node::host::sampler::Measurement;
+use evictcast_node::testing::{HostTree, node_of};
+use evictcast_report::metrics::Scrape;
+use evictcast_signals::{Observation, Reading, Signal};
+use evictcast_testkit::tree::Tree;
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::death_detector::DeathDetector;
 use crate::log::Log;
 use crate::observer::Observer;
-use crate::pod_watch::PodWatch;
-use crate::pod_watch::Round;
+use crate::pod_watch::{PodWatch, Round};
 use crate::recent::RecentSamples;
-use evictcast_formats::kube::pod_list;
-use evictcast_formats::kube::summary::Summary;
-use evictcast_node::discover::pod_leftovers::PodLeftovers;
-use evictcast_node::testing::HostTree;
-use evictcast_node::testing::node_of;
-use evictcast_report::metrics::Scrape;
-use evictcast_testkit::tree::Tree;
 
 fn resident_kib() -> u64 {
-    procfs::process::Process::myself().unwrap().status().unwrap().rssanon.unwrap()
+    procfs::process::Process::myself()
+        .unwrap()
+        .status()
+        .unwrap()
+        .rssanon
+        .unwrap()
 }
 
 /// Eight pods, of which one is new in each round.
@@ -68,13 +68,22 @@ fn memory_stays_flat_over_a_million_samples() {
     for second in 1..=1_000_000_u32 {
         // Memory runs out each hour, so that warnings, thresholds and conditions keep moving.
         let available = i64::from(3599 - second % 3600) << 20;
-        sample.set(Signal::Memory, Reading::Known(Observation { available, capacity: 8 << 30 }));
+        sample.set(
+            Signal::Memory,
+            Reading::Known(Observation {
+                available,
+                capacity: 8 << 30,
+            }),
+        );
         let at = Duration::from_secs(second.into());
         let now = Timestamp::from_second(second.into()).unwrap();
         let snapshot = observer.observe(
             at,
             SystemTime::UNIX_EPOCH + at,
-            Measurement { sample: sample.clone(), health: health.clone() },
+            Measurement {
+                sample: sample.clone(),
+                health: health.clone(),
+            },
         );
         recent.push(now, &sample);
         if second % 15 == 0 {
@@ -91,7 +100,12 @@ fn memory_stays_flat_over_a_million_samples() {
             if second % 1500 == 0 {
                 let mut scrape = Scrape::of(&snapshot);
                 report.add_to(&mut scrape, now);
-                assert!(scrape.encode().unwrap().contains("evictcast_pod_series_withheld"));
+                assert!(
+                    scrape
+                        .encode()
+                        .unwrap()
+                        .contains("evictcast_pod_series_withheld")
+                );
             }
         }
         if second % 100_000 == 0 {
@@ -99,5 +113,8 @@ fn memory_stays_flat_over_a_million_samples() {
         }
     }
     println!("KiB of heap and stacks after each 100,000 samples: {resident:?}");
-    assert!(resident.iter().all(|later| *later <= resident[0] + 256), "{resident:?}");
+    assert!(
+        resident.iter().all(|later| *later <= resident[0] + 256),
+        "{resident:?}"
+    );
 }

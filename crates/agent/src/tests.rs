@@ -1,26 +1,17 @@
 //! The agent's parts together, with time passed in and faults that a file tree cannot give.
 
-use evictcast_node::model::snapshot::Snapshot;
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::pipe;
+use std::io::{BufRead, BufReader, pipe};
 use std::sync::RwLock;
 use std::time::SystemTime;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
-use evictcast_signals::Reading;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
+use evictcast_node::findings::FindingId;
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::testing::{HostTree, half_full, node_of};
+use evictcast_signals::{Condition, Filesystem, Key, Reading, Signal, Status};
+use evictcast_testkit::tree::Tree;
 use hyper::StatusCode;
 
 use super::*;
-use evictcast_node::findings::FindingId;
-use evictcast_node::testing::HostTree;
-use evictcast_node::testing::half_full;
-use evictcast_node::testing::node_of;
-use evictcast_testkit::tree::Tree;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -69,19 +60,36 @@ fn a_hung_mount_costs_only_its_own_signals() {
 
     let hang = gate.write().unwrap();
     for _ in 0..20 {
-        let snapshot =
-            Snapshot::first(Arc::clone(&node), node.measure(&host), SystemTime::now(), &[]);
+        let snapshot = Snapshot::first(
+            Arc::clone(&node),
+            node.measure(&host),
+            SystemTime::now(),
+            &[],
+        );
         let reason = snapshot.sample.get(Signal::ImagefsBytes).reason().unwrap();
-        assert!(reason.starts_with("/var/lib/containerd: does not answer"), "{reason}");
-        assert!(matches!(snapshot.sample.get(Signal::NodefsBytes), Reading::Known(_)));
-        let statuses: Vec<_> =
-            snapshot.assessment.conditions.iter().map(|state| state.status).collect();
+        assert!(
+            reason.starts_with("/var/lib/containerd: does not answer"),
+            "{reason}"
+        );
+        assert!(matches!(
+            snapshot.sample.get(Signal::NodefsBytes),
+            Reading::Known(_)
+        ));
+        let statuses: Vec<_> = snapshot
+            .assessment
+            .conditions
+            .iter()
+            .map(|state| state.status)
+            .collect();
         assert_eq!(statuses, [Status::False, Status::Unknown, Status::False]);
     }
     drop(hang);
     let is_back = |_| {
         thread::sleep(SECOND / 100);
-        node.measure(&host).sample.observation(Signal::ImagefsBytes).is_some()
+        node.measure(&host)
+            .sample
+            .observation(Signal::ImagefsBytes)
+            .is_some()
     };
     assert!((0..6000).any(is_back));
 }
@@ -102,7 +110,10 @@ fn sampling_goes_on_while_discovery_never_returns() {
     let latest = Arc::clone(&latest.borrow());
     let memory = latest.snapshot.sample.observation(Signal::Memory).unwrap();
     assert_eq!(memory.available, 6 << 30);
-    let pressure = latest.snapshot.assessment.condition(Condition::MemoryPressure);
+    let pressure = latest
+        .snapshot
+        .assessment
+        .condition(Condition::MemoryPressure);
     assert_eq!(pressure.status, Status::Unknown);
     let status = |path| routes(Arc::clone(&latest)).answer(path, latest.at).status();
     assert_eq!(status("/healthz"), StatusCode::OK);
@@ -113,8 +124,12 @@ fn sampling_goes_on_while_discovery_never_returns() {
 fn a_stale_sample_turns_unknown() {
     let tree = Tree::with_kubelet("");
     let node = Arc::new(node_of(&tree.host()));
-    let snapshot =
-        Snapshot::first(Arc::clone(&node), node.measure(&tree.host()), SystemTime::now(), &[]);
+    let snapshot = Snapshot::first(
+        Arc::clone(&node),
+        node.measure(&tree.host()),
+        SystemTime::now(),
+        &[],
+    );
     let at = Instant::now();
     let latest = Latest {
         snapshot,
@@ -141,42 +156,66 @@ fn a_stale_sample_turns_unknown() {
 fn settings_change_when_the_kubelet_restarts_and_not_before() {
     let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
     let mut settings_watch = watch_settings(&tree);
-    assert_eq!(hard(&settings_watch.poll().unwrap().node), "memory.available<1Gi");
+    assert_eq!(
+        hard(&settings_watch.poll().unwrap().node),
+        "memory.available<1Gi"
+    );
     assert!(next_update(&mut settings_watch).is_none());
 
     let tree = tree.config("evictionHard: {memory.available: 2GB}");
     let edited = next_update(&mut settings_watch).unwrap();
-    assert_eq!((hard(&edited.node), edited.resets), ("memory.available<1Gi".into(), false));
+    assert_eq!(
+        (hard(&edited.node), edited.resets),
+        ("memory.available<1Gi".into(), false)
+    );
     assert_eq!(edited.node.refusals.len(), 1);
 
-    let tree = tree.config("evictionHard: {memory.available: 2Gi}").remove("/proc/100");
+    let tree = tree
+        .config("evictionHard: {memory.available: 2Gi}")
+        .remove("/proc/100");
     let gone = settings_watch.poll().unwrap();
     assert_eq!(hard(&gone.node), "memory.available<1Gi");
     assert_eq!(gone.node.kubelet_state_name(), "stopped");
 
     let _tree = tree.kubelet(200, "");
     let restarted = settings_watch.poll().unwrap();
-    assert_eq!((hard(&restarted.node), restarted.resets), ("memory.available<2Gi".into(), true));
+    assert_eq!(
+        (hard(&restarted.node), restarted.resets),
+        ("memory.available<2Gi".into(), true)
+    );
     assert_eq!(restarted.node.refusals, []);
 }
 
 #[test]
 fn each_transition_is_logged_once() {
-    let config = "evictionHard: {}\nevictionSoft: {memory.available: 1Gi}\n\
-                  evictionSoftGracePeriod: {memory.available: 20s}\nevictionPressureTransitionPeriod: 30s";
+    let config = "evictionHard: {}\nevictionSoft: {memory.available: \
+                  1Gi}\nevictionSoftGracePeriod: {memory.available: \
+                  20s}\nevictionPressureTransitionPeriod: 30s";
     let mut tree = Tree::with_kubelet(config);
     let host = tree.host();
     let (lines, sink) = pipe().unwrap();
     let node = Arc::new(node_of(&host));
-    let mut observer =
-        Observer::new(Arc::clone(&node), FindingId::all().collect(), Log::start(sink).unwrap());
+    let mut observer = Observer::new(
+        Arc::clone(&node),
+        FindingId::all().collect(),
+        Log::start(sink).unwrap(),
+    );
     for second in 0..100 {
-        tree = tree.memory_available(if (15..55).contains(&second) { 512 << 20 } else { 2 << 30 });
-        observer.adopt(Update { node: Arc::clone(&node), resets: false });
+        tree = tree.memory_available(if (15..55).contains(&second) {
+            512 << 20
+        } else {
+            2 << 30
+        });
+        observer.adopt(Update {
+            node: Arc::clone(&node),
+            resets: false,
+        });
         let time = SystemTime::UNIX_EPOCH + SECOND * second;
         let snapshot = observer.observe(SECOND * second, time, node.measure(&host));
         if second == 25 {
-            let scrape = evictcast_report::metrics::Scrape::of(&snapshot).encode().unwrap();
+            let scrape = evictcast_report::metrics::Scrape::of(&snapshot)
+                .encode()
+                .unwrap();
             let grace = "grace_left_seconds{kind=\"soft\",signal=\"memory.available\"} 15\n";
             assert!(scrape.contains(grace));
             assert!(scrape.contains("clears_in_seconds{condition=\"MemoryPressure\"} 25\n"));
@@ -189,14 +228,20 @@ fn each_transition_is_logged_once() {
 
     let untimed = |line: io::Result<String>| line.unwrap().split_once(' ').unwrap().1.to_owned();
     assert_eq!(
-        BufReader::new(lines).lines().map(untimed).collect::<Vec<_>>(),
+        BufReader::new(lines)
+            .lines()
+            .map(untimed)
+            .collect::<Vec<_>>(),
         [
             "INFO Kubelet 1.34 is running as pid 100, with containerd.",
             "INFO Hard thresholds: none. Soft thresholds: memory.available<1Gi.",
-            "WARN memory.available leads to eviction in 20s: it fell 1.5Gi in 10s, at 154Mi a second, and is 512Mi short",
-            "WARN soft threshold memory.available<1Gi is met, and its 20s of grace begin: 512Mi available",
+            "WARN memory.available leads to eviction in 20s: it fell 1.5Gi in 10s, at 154Mi a \
+             second, and is 512Mi short",
+            "WARN soft threshold memory.available<1Gi is met, and its 20s of grace begin: 512Mi \
+             available",
             "WARN MemoryPressure is True: kubelet has insufficient memory available",
-            "WARN soft threshold memory.available<1Gi has outlasted its 20s of grace: 512Mi available",
+            "WARN soft threshold memory.available<1Gi has outlasted its 20s of grace: 512Mi \
+             available",
             "INFO soft threshold memory.available<1Gi is no longer met: 2Gi available",
             "INFO MemoryPressure is False: kubelet has sufficient memory available",
         ]
@@ -205,8 +250,15 @@ fn each_transition_is_logged_once() {
 
 #[test]
 fn a_mount_that_comes_or_goes_counts_once_the_kubelet_has_restarted() {
-    let imagefs =
-        |update: Update| update.node.disk(Filesystem::Imagefs).unwrap().mount.source.clone();
+    let imagefs = |update: Update| {
+        update
+            .node
+            .disk(Filesystem::Imagefs)
+            .unwrap()
+            .mount
+            .source
+            .clone()
+    };
     let tree = Tree::with_kubelet("");
     let one_disk = std::fs::read(tree.at("/proc/1/mountinfo")).unwrap();
     let mut settings_watch = watch_settings(&tree);
@@ -244,11 +296,18 @@ fn a_step_of_the_clock_or_a_suspend_moves_no_timer() {
         let mut observer = Observer::new(Arc::clone(&node), Vec::new(), silent());
         let observe = |second| {
             let time = SystemTime::UNIX_EPOCH + SECOND * wall(second);
-            observer.observe(SECOND * second, time, node.measure(&host)).assessment
+            observer
+                .observe(SECOND * second, time, node.measure(&host))
+                .assessment
         };
         (0..70).map(observe).collect::<Vec<_>>()
     };
     let stepped = play(|second| [1_800_000_000, 1_800_086_400, 0][second as usize / 25] + second);
     assert_eq!(stepped, play(|second| second));
-    assert_eq!(stepped.iter().position(|assessment| assessment.action.is_some()), Some(60));
+    assert_eq!(
+        stepped
+            .iter()
+            .position(|assessment| assessment.action.is_some()),
+        Some(60)
+    );
 }

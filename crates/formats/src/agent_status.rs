@@ -1,17 +1,13 @@
 //! What an agent answers at `/api/v1/status`.
 
-use crate::terms::CAUSES;
-use crate::terms::cause_name;
-use crate::terms::reason_text;
-use evictcast_signals::Assessment;
-use evictcast_signals::Forecast;
-use evictcast_signals::Reason;
-use evictcast_signals::Signal;
-use jiff::Timestamp;
-use serde::Deserialize;
-use serde::Serialize;
 use std::collections::BTreeMap;
 use std::time::Duration;
+
+use evictcast_signals::{Assessment, Forecast, Reason, Signal};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::terms::{CAUSES, cause_name, reason_text};
 
 /// Why an agent's answer is of no use.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,7 +21,8 @@ pub enum AnswerError {
     OtherThresholds(Signal),
 }
 
-/// The status as it is read back. `report::status_json` writes it, with the same types for the signals.
+/// The status as it is read back. `report::status_json` writes it, with the same types for the
+/// signals.
 #[derive(Deserialize)]
 pub struct AgentStatus {
     pub signals: BTreeMap<String, SignalStatus>,
@@ -151,10 +148,24 @@ pub struct FallStatus {
 
 impl FallStatus {
     pub fn new(signal: Signal, reason: Reason) -> Self {
-        let Reason { cause, fallen, lasted, rate, headroom, .. } = reason;
+        let Reason {
+            cause,
+            fallen,
+            lasted,
+            rate,
+            headroom,
+            ..
+        } = reason;
         let reason = reason_text(signal, reason);
         let cause = cause_name(cause).to_owned();
-        Self { reason, cause, rate, fallen, seconds: lasted.as_secs(), headroom }
+        Self {
+            reason,
+            cause,
+            rate,
+            fallen,
+            seconds: lasted.as_secs(),
+            headroom,
+        }
     }
 
     fn to_reason(&self) -> Option<Reason> {
@@ -202,7 +213,11 @@ impl ForecastSeconds {
     }
 
     fn to_forecast(self) -> Option<Forecast> {
-        let seconds = [self.expected_seconds, self.earliest_seconds, self.latest_seconds];
+        let seconds = [
+            self.expected_seconds,
+            self.earliest_seconds,
+            self.latest_seconds,
+        ];
         let [expected, earliest, latest] =
             seconds.map(|time| Duration::try_from_secs_f64(time).ok());
         Some(Forecast::new(expected?, earliest?, latest?))
@@ -220,9 +235,13 @@ impl AgentStatus {
     pub fn add_forecasts(&self, assessment: &mut Assessment) -> Result<(), AnswerError> {
         for outlook in &mut assessment.outlooks {
             let signal = outlook.signal;
-            let Some(theirs) = self.signals.get(signal.name()) else { continue };
-            let ours =
-                assessment.thresholds.iter_mut().filter(|state| state.threshold.signal() == signal);
+            let Some(theirs) = self.signals.get(signal.name()) else {
+                continue;
+            };
+            let ours = assessment
+                .thresholds
+                .iter_mut()
+                .filter(|state| state.threshold.signal() == signal);
             let ours: Vec<_> = ours.collect();
             if !ours
                 .iter()
@@ -235,10 +254,15 @@ impl AgentStatus {
             for (ours, theirs) in ours.into_iter().zip(&theirs.thresholds) {
                 ours.crossing = ours.crossing.or_else(|| theirs.crossing?.to_forecast());
             }
-            outlook.forecast =
-                theirs.forecast.and_then(ForecastSeconds::to_forecast).or(outlook.forecast);
-            outlook.reason =
-                theirs.fall.as_ref().and_then(FallStatus::to_reason).or(outlook.reason);
+            outlook.forecast = theirs
+                .forecast
+                .and_then(ForecastSeconds::to_forecast)
+                .or(outlook.forecast);
+            outlook.reason = theirs
+                .fall
+                .as_ref()
+                .and_then(FallStatus::to_reason)
+                .or(outlook.reason);
             outlook.is_imminent = outlook.is_imminent.max(theirs.imminent);
         }
         Ok(())

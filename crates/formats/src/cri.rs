@@ -93,14 +93,21 @@ impl Inventory {
     /// Whether image GC must leave it. A dead container keeps its image too.
     pub fn is_in_use(&self, image: &Image) -> bool {
         let is_it = |name: &String| {
-            let name =
-                name.trim_start_matches("docker-pullable://").trim_start_matches("docker://");
-            let mut names = [&image.id].into_iter().chain(&image.tags).chain(&image.digests);
+            let name = name
+                .trim_start_matches("docker-pullable://")
+                .trim_start_matches("docker://");
+            let mut names = [&image.id]
+                .into_iter()
+                .chain(&image.tags)
+                .chain(&image.digests);
             names.any(|known| known == name)
         };
         let uses = |container: &Container| {
             let name = container.image.as_ref().map(|image| &image.name);
-            [&container.image_ref, &container.image_id].into_iter().chain(name).any(is_it)
+            [&container.image_ref, &container.image_id]
+                .into_iter()
+                .chain(name)
+                .any(is_it)
         };
         image.pinned || self.containers.iter().any(uses)
     }

@@ -2,18 +2,11 @@
 
 use std::time::Duration;
 
-use evictcast_signals::Cause;
-use evictcast_signals::Forecast;
-use evictcast_signals::Outcome;
-use evictcast_signals::Outlook;
-use evictcast_signals::Reading;
-use evictcast_signals::Reason;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
+use evictcast_signals::{
+    Cause, Forecast, Outcome, Outlook, Reading, Reason, Resource, Signal, Threshold,
+};
 
-use crate::base::text::amount;
-use crate::base::text::span;
+use crate::base::text::{amount, span};
 
 /// The word for a reading's kind in JSON and metrics.
 pub fn reading_state(reading: &Reading) -> &'static str {
@@ -34,7 +27,11 @@ pub fn unit(signal: Signal) -> &'static str {
 
 /// The word for an outcome in JSON and metrics.
 pub fn outcome_name(outcome: Outcome) -> &'static str {
-    if outcome == Outcome::Full { "full" } else { "eviction" }
+    if outcome == Outcome::Full {
+        "full"
+    } else {
+        "eviction"
+    }
 }
 
 /// Such as `14m (9m to 25m)`.
@@ -60,7 +57,10 @@ pub(crate) const CAUSES: [(Cause, &str); 4] = [
 ];
 
 pub fn cause_name(cause: Cause) -> &'static str {
-    CAUSES.iter().find(|(known, _)| *known == cause).map_or("other", |(_, name)| name)
+    CAUSES
+        .iter()
+        .find(|(known, _)| *known == cause)
+        .map_or("other", |(_, name)| name)
 }
 
 /// Such as `fell 1.2Gi in 20m, at 60Mi a minute, with 400Mi left`.
@@ -75,8 +75,16 @@ pub fn reason_text(signal: Signal, reason: Reason) -> String {
         return format!("has not fallen lately, {left}");
     }
     // A slow count needs a longer unit to come to a whole number.
-    let units = [(1.0, "a second"), (60.0, "a minute"), (3600.0, "an hour"), (86_400.0, "a day")];
-    let shortest = [60, 7200].iter().filter(|least| reason.lasted.as_secs() >= **least).count();
+    let units = [
+        (1.0, "a second"),
+        (60.0, "a minute"),
+        (3600.0, "an hour"),
+        (86_400.0, "a day"),
+    ];
+    let shortest = [60, 7200]
+        .iter()
+        .filter(|least| reason.lasted.as_secs() >= **least)
+        .count();
     let (seconds, unit) = units
         .into_iter()
         .skip(shortest)
@@ -84,19 +92,27 @@ pub fn reason_text(signal: Signal, reason: Reason) -> String {
         .unwrap_or(units[3]);
     #[expect(clippy::cast_possible_truncation, reason = "it is rounded first")]
     let rate = show((-reason.rate * seconds).round() as i64);
-    format!("fell {} in {}, at {rate} {unit}, {left}", show(reason.fallen), roughly(reason.lasted))
+    format!(
+        "fell {} in {}, at {rate} {unit}, {left}",
+        show(reason.fallen),
+        roughly(reason.lasted)
+    )
 }
 
 /// What a warning says, and why.
 pub fn warning(outlook: &Outlook) -> String {
-    let reason =
-        outlook.reason.map(|reason| format!(": it {}", reason_text(outlook.signal, reason)));
+    let reason = outlook
+        .reason
+        .map(|reason| format!(": it {}", reason_text(outlook.signal, reason)));
     outcome_text(outlook) + &reason.unwrap_or_default()
 }
 
 fn outcome_text(outlook: &Outlook) -> String {
     let signal = outlook.signal;
-    let left = outlook.forecast.filter(|forecast| !forecast.latest.is_zero()).map(time_left);
+    let left = outlook
+        .forecast
+        .filter(|forecast| !forecast.latest.is_zero())
+        .map(time_left);
     match (outlook.outcome, left) {
         (_, None) if outlook.forecast.is_none() => format!("the page for {signal} is still held"),
         (Outcome::Full, Some(left)) => {
@@ -116,7 +132,9 @@ pub fn roughly(left: Duration) -> String {
         7200..36_000 => 600,
         _ => 3600,
     };
-    span(Duration::from_secs(left.as_secs().saturating_add(step / 2) / step * step))
+    span(Duration::from_secs(
+        left.as_secs().saturating_add(step / 2) / step * step,
+    ))
 }
 
 /// Such as `hard memory.available<100Mi`.

@@ -1,10 +1,11 @@
 //! What the sources of an answer covered, and what they did not. "Nothing was found" holds only
 //! for what was covered.
 
-use crate::why::subject::Subject;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::date;
-use evictcast_formats::base::text::list;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
+
+use evictcast_formats::base::text::{count, date, list};
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::identity::PodId;
@@ -12,9 +13,8 @@ use evictcast_formats::storage::recording::error::Damage;
 use evictcast_net::prometheus::error::QueryError;
 use jiff::Timestamp;
 use serde::Serialize;
-use std::collections::BTreeSet;
-use std::fmt;
-use std::path::PathBuf;
+
+use crate::why::subject::Subject;
 
 #[derive(Default)]
 pub struct Coverage {
@@ -24,7 +24,10 @@ pub struct Coverage {
 
 impl Coverage {
     pub(crate) fn add_unread(&mut self, part: Part, why: impl fmt::Display) {
-        self.gaps.push(Gap::Unread { part, why: Unknown::unreadable(why) });
+        self.gaps.push(Gap::Unread {
+            part,
+            why: Unknown::unreadable(why),
+        });
     }
 
     /// Prometheus gives the same warning with each of its answers, and it is kept once.
@@ -134,27 +137,74 @@ impl fmt::Display for Part {
 impl fmt::Display for Covered {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::SavedPods { path, pods, lacks_named_pod } => {
-                let lack = if *lacks_named_pod { ", and none of that name" } else { "" };
-                write!(out, "{} has {}{lack}. Each shows its own end, and the last exit of each container.", path.display(), count(*pods, "pod"))
+            Self::SavedPods {
+                path,
+                pods,
+                lacks_named_pod,
+            } => {
+                let lack = if *lacks_named_pod {
+                    ", and none of that name"
+                } else {
+                    ""
+                };
+                write!(
+                    out,
+                    "{} has {}{lack}. Each shows its own end, and the last exit of each container.",
+                    path.display(),
+                    count(*pods, "pod")
+                )
             }
-            Self::SavedEvents { path, events, oldest } => {
-                let reach = oldest.map(|time| format!(", back to {} UTC", date(time))).unwrap_or_default();
-                write!(out, "{} has {}{reach}.", path.display(), count(*events, "Event"))
+            Self::SavedEvents {
+                path,
+                events,
+                oldest,
+            } => {
+                let reach = oldest
+                    .map(|time| format!(", back to {} UTC", date(time)))
+                    .unwrap_or_default();
+                write!(
+                    out,
+                    "{} has {}{reach}.",
+                    path.display(),
+                    count(*events, "Event")
+                )
             }
             Self::Recording { directory, span } => {
-                write!(out, "The recording in {} runs from {} to {} UTC.", directory.display(), date(span.since), date(span.until))
+                write!(
+                    out,
+                    "The recording in {} runs from {} to {} UTC.",
+                    directory.display(),
+                    date(span.since),
+                    date(span.until)
+                )
             }
-            Self::ClusterPods => out.write_str("The cluster's Pods show a death until the pod is deleted, and only the last exit of each container."),
+            Self::ClusterPods => out.write_str(
+                "The cluster's Pods show a death until the pod is deleted, and only the last exit \
+                 of each container.",
+            ),
             Self::NoPodOf(subject) => out.write_str(&subject.absence()),
             Self::ClusterEvents { oldest } => {
-                let reach = oldest.map(|time| format!(" The oldest is of {} UTC.", date(time))).unwrap_or_default();
+                let reach = oldest
+                    .map(|time| format!(" The oldest is of {} UTC.", date(time)))
+                    .unwrap_or_default();
                 write!(out, "The cluster's Events usually last an hour.{reach}")
             }
-            Self::Agent { agent, since } => write!(out, "{agent} knows of deaths since {} UTC.", since.map(date).unwrap_or_default()),
-            Self::Prometheus { since } => write!(out, "Prometheus was searched back to {} UTC. --since goes further.", date(*since)),
-            Self::OnlyLastDay => out.write_str("Only the last day was looked at. --since goes further."),
-            Self::OnlyGivenTimes => out.write_str("Deaths outside --since and --until were left out."),
+            Self::Agent { agent, since } => write!(
+                out,
+                "{agent} knows of deaths since {} UTC.",
+                since.map(date).unwrap_or_default()
+            ),
+            Self::Prometheus { since } => write!(
+                out,
+                "Prometheus was searched back to {} UTC. --since goes further.",
+                date(*since)
+            ),
+            Self::OnlyLastDay => {
+                out.write_str("Only the last day was looked at. --since goes further.")
+            }
+            Self::OnlyGivenTimes => {
+                out.write_str("Deaths outside --since and --until were left out.")
+            }
         }
     }
 }
@@ -164,15 +214,26 @@ impl fmt::Display for Gap {
         match self {
             Self::Unread { part, why } => write!(out, "{part} could not be read: {why}."),
             Self::DamagedLines { path, count: lines } => {
-                write!(out, "{} of {} could not be read.", count(*lines, "line"), path.display())
+                write!(
+                    out,
+                    "{} of {} could not be read.",
+                    count(*lines, "line"),
+                    path.display()
+                )
             }
             Self::DamagedRecording(damage) => damage.fmt(out),
             Self::EmptyRecording(directory) => {
-                write!(out, "The recording in {} has no sample.", directory.display())
+                write!(
+                    out,
+                    "The recording in {} has no sample.",
+                    directory.display()
+                )
             }
             Self::NoSeriesOfDeaths { since } => write!(
                 out,
-                "Prometheus could not be read: it has no series of kube-state-metrics, or of an agent that watches pods, since {} UTC; check --since, --match and any tenant header.",
+                "Prometheus could not be read: it has no series of kube-state-metrics, or of an \
+                 agent that watches pods, since {} UTC; check --since, --match and any tenant \
+                 header.",
                 date(*since)
             ),
             Self::PartialAnswer(warning) => {
@@ -183,15 +244,20 @@ impl fmt::Display for Gap {
             }
             Self::TooManyDeaths { most } => write!(
                 out,
-                "Prometheus has more deaths than the newest {most}. Name a namespace or an owner, or give a shorter --since."
+                "Prometheus has more deaths than the newest {most}. Name a namespace or an owner, \
+                 or give a shorter --since."
             ),
             Self::NoFiguresFor { pod, why } => {
-                write!(out, "Prometheus gave no figures for the node of {pod}: {why}.")
+                write!(
+                    out,
+                    "Prometheus gave no figures for the node of {pod}: {why}."
+                )
             }
             Self::NodesLeftOut { names, why } => {
-                let why = why
-                    .as_ref()
-                    .map_or("the server has no figures".to_owned(), QueryError::to_string);
+                let why = why.as_ref().map_or(
+                    "the server has no figures".to_owned(),
+                    QueryError::to_string,
+                );
                 write!(
                     out,
                     "Left out: {}, such as {}, since {why}.",

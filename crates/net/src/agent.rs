@@ -2,24 +2,19 @@
 
 use std::time::Duration;
 
-use evictcast_formats::agent_status::AgentStatus;
-use evictcast_formats::agent_status::AnswerError;
-use evictcast_formats::kube::pod::Pod;
-use evictcast_formats::kube::pod::is_name;
+use evictcast_formats::agent_status::{AgentStatus, AnswerError};
+use evictcast_formats::kube::pod::{Pod, is_name};
 use evictcast_formats::storage::death::DeathList;
 use hyper::StatusCode;
 use hyper::body::Bytes;
 
 use crate::cluster::api::Api;
-use crate::cluster::proxy::ProxyError;
-use crate::cluster::proxy::{self};
-use crate::http::Access;
-use crate::http::HttpClient;
-use crate::http::Query;
+use crate::cluster::proxy::{
+    ProxyError, {self},
+};
 use crate::http::error::HttpError;
-use crate::http::url::DefaultPorts;
-use crate::http::url::Url;
-use crate::http::url::UrlError;
+use crate::http::url::{DefaultPorts, Url, UrlError};
+use crate::http::{Access, HttpClient, Query};
 
 pub const STATUS: &str = "/api/v1/status";
 pub const DEATHS: &str = "/api/v1/deaths";
@@ -32,7 +27,8 @@ pub enum AgentError {
     #[error(transparent)]
     Proxy(#[from] ProxyError),
     #[error(
-        "{path} gave 404, so no agent is at that URL (a node of the demo is at one like /nodes/api-1)"
+        "{path} gave 404, so no agent is at that URL (a node of the demo is at one like \
+         /nodes/api-1)"
     )]
     NotAnAgent { path: String },
     #[error("{path} gave {}", .status.as_u16())]
@@ -42,9 +38,13 @@ pub enum AgentError {
 }
 
 pub fn url(text: &str) -> Result<Url, UrlError> {
-    let ports = DefaultPorts { http: PORT, https: PORT };
-    let mut url =
-        Url::parse(text, ports).filter(|url| !url.is_https).ok_or(UrlError::NotAnAgent)?;
+    let ports = DefaultPorts {
+        http: PORT,
+        https: PORT,
+    };
+    let mut url = Url::parse(text, ports)
+        .filter(|url| !url.is_https)
+        .ok_or(UrlError::NotAnAgent)?;
     // The URL that people have at hand is the one that Prometheus scrapes.
     url.prefix = url.prefix.trim_end_matches("/metrics").to_owned();
     Ok(url)
@@ -96,7 +96,11 @@ impl AgentPod {
         if !is_name(namespace) || !is_name(name) || component.is_some_and(|name| name != "agent") {
             return None;
         }
-        let ports = pod.spec.containers.iter().flat_map(|container| &container.ports);
+        let ports = pod
+            .spec
+            .containers
+            .iter()
+            .flat_map(|container| &container.ports);
         let metrics_or_first = ports.min_by_key(|port| port.name != "metrics");
         let port = metrics_or_first.map_or(PORT, |port| port.container_port);
         Some(Self {
@@ -113,6 +117,11 @@ impl AgentPod {
     }
 
     async fn get(&self, api: &Api, path: &str) -> Result<Bytes, ProxyError> {
-        proxy::get(api, &format!("{}{path}", self.proxy_path), proxy::PODS_PROXY).await
+        proxy::get(
+            api,
+            &format!("{}{path}", self.proxy_path),
+            proxy::PODS_PROXY,
+        )
+        .await
     }
 }

@@ -1,7 +1,6 @@
 //! Lets ordinary threads wait for asynchronous requests.
 
-use tokio::runtime::Builder;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::http::error::HttpError;
 
@@ -17,7 +16,10 @@ impl Blocking {
     }
 
     pub(crate) fn wait<T>(&self, work: impl Future<Output = T>) -> T {
-        self.0.as_ref().expect("only a drop takes the runtime").block_on(work)
+        self.0
+            .as_ref()
+            .expect("only a drop takes the runtime")
+            .block_on(work)
     }
 }
 

@@ -3,14 +3,12 @@
 use std::path::Path;
 use std::time::Duration;
 
-use evictcast_formats::cri::Inventory;
-use evictcast_formats::cri::Stats;
+use evictcast_formats::cri::{Inventory, Stats};
 use http_body_util::Full;
 use hyper::Request;
 use hyper::body::Bytes;
 use hyper::header::HeaderName;
-use hyper_util::rt::TokioExecutor;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use tokio::net::UnixStream;
 
@@ -34,7 +32,10 @@ pub enum CriError {
     #[error("it does not serve CRI; for Docker, name the socket of cri-dockerd or dockershim")]
     NotCri,
     #[error("{method}: {cause}")]
-    Malformed { method: &'static str, cause: prost::DecodeError },
+    Malformed {
+        method: &'static str,
+        cause: prost::DecodeError,
+    },
     #[error("{path} gave no message")]
     NoMessage { path: String },
     #[error("{path} failed with gRPC status {code}")]
@@ -61,7 +62,9 @@ pub fn read_inventory(socket: &Path) -> Result<Inventory, CriError> {
         })
     };
     let limited = async { tokio::time::timeout(TIME_LIMIT, read).await };
-    Blocking::new()?.wait(limited).map_err(|_| HttpError::Timeout(TIME_LIMIT))?
+    Blocking::new()?
+        .wait(limited)
+        .map_err(|_| HttpError::Timeout(TIME_LIMIT))?
 }
 
 /// Runtimes from before 2021 have the same calls only under `v1alpha2`.
@@ -83,16 +86,24 @@ async fn list<T: Message + Default>(
 async fn call(socket: &Path, path: String) -> Result<Option<Bytes>, CriError> {
     let reply = send_empty_request(socket, &path).await?;
     let body = reply.body.clone()?;
-    match reply.header(HeaderName::from_static("grpc-status")).unwrap_or("missing") {
+    match reply
+        .header(HeaderName::from_static("grpc-status"))
+        .unwrap_or("missing")
+    {
         GRPC_UNIMPLEMENTED => Ok(None),
         GRPC_OK if body.len() >= FRAME_HEADER => Ok(Some(body.slice(FRAME_HEADER..))),
         GRPC_OK => Err(CriError::NoMessage { path }),
-        code => Err(CriError::Failed { path, code: code.to_owned() }),
+        code => Err(CriError::Failed {
+            path,
+            code: code.to_owned(),
+        }),
     }
 }
 
 async fn send_empty_request(socket: &Path, path: &str) -> Result<Reply, HttpError> {
-    let stream = UnixStream::connect(socket).await.map_err(|error| HttpError::broken(&error))?;
+    let stream = UnixStream::connect(socket)
+        .await
+        .map_err(|error| HttpError::broken(&error))?;
     let handshake =
         hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream));
     let (mut sender, connection) = handshake.await.map_err(|error| HttpError::broken(&error))?;
@@ -102,6 +113,9 @@ async fn send_empty_request(socket: &Path, path: &str) -> Result<Reply, HttpErro
         .header("te", "trailers")
         .body(Full::new(Bytes::from_static(&[0; FRAME_HEADER])))
         .map_err(|error| HttpError::broken(&error))?;
-    let response = sender.send_request(request).await.map_err(|error| HttpError::broken(&error))?;
+    let response = sender
+        .send_request(request)
+        .await
+        .map_err(|error| HttpError::broken(&error))?;
     Reply::read(response, SIZE_LIMIT).await
 }

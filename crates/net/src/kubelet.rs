@@ -9,25 +9,18 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::SIZE_LIMIT;
 use evictcast_formats::kube::error::ObjectError;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::pod_list::PodCache;
-use evictcast_formats::kube::pod_list::{self};
+use evictcast_formats::kube::pod_list::{
+    ListedPod, PodCache, {self},
+};
 use evictcast_formats::kube::summary::Summary;
-use evictcast_signals::Layers;
-use evictcast_signals::Refusal;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
+use evictcast_signals::{Layers, Refusal, Signal, Version};
 use hyper::StatusCode;
 use hyper::body::Bytes;
 
 use crate::cluster::proxy::ProxyError;
-use crate::http::HttpClient;
-use crate::http::Query;
-use crate::http::TrustAdvice;
 use crate::http::error::HttpError;
-use crate::http::url::DefaultPorts;
-use crate::http::url::Url;
-use crate::http::url::UrlError;
+use crate::http::url::{DefaultPorts, Url, UrlError};
+use crate::http::{HttpClient, Query, TrustAdvice};
 
 /// A kubelet answers these from memory.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -80,21 +73,37 @@ pub enum KubeletError {
     #[error(transparent)]
     Unreachable(HttpError),
     #[error("{path}: {cause}")]
-    TooLarge { path: &'static str, cause: HttpError },
+    TooLarge {
+        path: &'static str,
+        cause: HttpError,
+    },
     #[error(
-        "{path} gave 401: the kubelet accepted no credential; pass --kubelet-token-file or --kubelet-client-cert for a user who may get {resource}"
+        "{path} gave 401: the kubelet accepted no credential; pass --kubelet-token-file or \
+         --kubelet-client-cert for a user who may get {resource}"
     )]
-    Unauthorized { path: &'static str, resource: &'static str },
+    Unauthorized {
+        path: &'static str,
+        resource: &'static str,
+    },
     #[error("{path} gave 403: the permission to get {resource} is missing")]
-    Forbidden { path: &'static str, resource: &'static str },
+    Forbidden {
+        path: &'static str,
+        resource: &'static str,
+    },
     #[error(
         "/configz gave 404: it needs enableDebuggingHandlers, and is not on the read-only port"
     )]
     NoConfigz,
     #[error("{path} gave {}", .status.as_u16())]
-    Refused { path: &'static str, status: StatusCode },
+    Refused {
+        path: &'static str,
+        status: StatusCode,
+    },
     #[error("{path}: {cause}")]
-    Malformed { path: &'static str, cause: ObjectError },
+    Malformed {
+        path: &'static str,
+        cause: ObjectError,
+    },
     #[error("{0}")]
     NotAConfiguration(Refusal),
     /// The node has no kubelet that we could understand, so none was asked.
@@ -104,16 +113,21 @@ pub enum KubeletError {
     #[error("the permission to get {0} is missing")]
     ProxyForbidden(&'static str),
     #[error("{path}: {cause}")]
-    Proxy { path: &'static str, cause: Box<ProxyError>, missing_imagefs: Option<PathBuf> },
+    Proxy {
+        path: &'static str,
+        cause: Box<ProxyError>,
+        missing_imagefs: Option<PathBuf>,
+    },
 }
 
 impl From<KubeletError> for Unknown {
     fn from(error: KubeletError) -> Self {
         let message = error.to_string();
         match error {
-            KubeletError::Proxy { missing_imagefs: Some(directory), .. } => {
-                Self::ImagefsMissing { directory, message }
-            }
+            KubeletError::Proxy {
+                missing_imagefs: Some(directory),
+                ..
+            } => Self::ImagefsMissing { directory, message },
             _ => Self::Unreadable(message),
         }
     }
@@ -121,12 +135,19 @@ impl From<KubeletError> for Unknown {
 
 pub fn url(text: &str) -> Result<Url, UrlError> {
     // Plain HTTP is served only on the read-only port.
-    let ports = DefaultPorts { http: 10255, https: 10250 };
-    Url::parse(text, ports).filter(|url| url.prefix.is_empty()).ok_or(UrlError::NotAKubelet)
+    let ports = DefaultPorts {
+        http: 10255,
+        https: 10250,
+    };
+    Url::parse(text, ports)
+        .filter(|url| url.prefix.is_empty())
+        .ok_or(UrlError::NotAKubelet)
 }
 
 pub fn parse_configz(body: Bytes) -> Result<Bytes, KubeletError> {
-    Layers::new(Version::NEWEST).configz(&body).map_err(KubeletError::NotAConfiguration)?;
+    Layers::new(Version::NEWEST)
+        .configz(&body)
+        .map_err(KubeletError::NotAConfiguration)?;
     Ok(body)
 }
 
@@ -140,7 +161,10 @@ pub fn parse_summary(body: &[u8]) -> Result<Summary, KubeletError> {
 
 impl Endpoint {
     fn malformed(self, cause: ObjectError) -> KubeletError {
-        KubeletError::Malformed { path: self.path, cause }
+        KubeletError::Malformed {
+            path: self.path,
+            cause,
+        }
     }
 }
 
@@ -157,7 +181,10 @@ pub trait KubeletApi {
     /// How many pods the kubelet has evicted since it started, by signal.
     fn evictions(&mut self) -> Result<BTreeMap<Signal, u64>, Unknown> {
         let metrics = self.get(METRICS)?;
-        Ok(decode(&metrics).lines().filter_map(eviction_count).collect())
+        Ok(decode(&metrics)
+            .lines()
+            .filter_map(eviction_count)
+            .collect())
     }
 
     fn configz(&mut self) -> KubeletAnswers {
@@ -168,7 +195,10 @@ pub trait KubeletApi {
     /// The kubelet's settings and version. Its pods are not asked for.
     fn settings(&mut self) -> KubeletAnswers {
         let answers = self.configz();
-        KubeletAnswers { version: self.version(), ..answers }
+        KubeletAnswers {
+            version: self.version(),
+            ..answers
+        }
     }
 
     fn pods(&mut self) -> Result<Vec<ListedPod>, Unknown> {
@@ -177,7 +207,9 @@ pub trait KubeletApi {
 
     fn pods_again(&mut self, cache: &mut PodCache) -> Result<Vec<ListedPod>, Unknown> {
         let body = self.get(PODS)?;
-        Ok(cache.parse(&decode(&body)).map_err(|cause| PODS.malformed(cause))?)
+        Ok(cache
+            .parse(&decode(&body))
+            .map_err(|cause| PODS.malformed(cause))?)
     }
 
     fn summary(&mut self) -> Result<Summary, Unknown> {
@@ -193,7 +225,10 @@ pub struct KubeletSession<'a> {
 
 impl<'a> KubeletSession<'a> {
     pub fn new(client: &'a HttpClient) -> Self {
-        Self { client, unreachable: None }
+        Self {
+            client,
+            unreachable: None,
+        }
     }
 }
 
@@ -202,7 +237,12 @@ impl KubeletApi for KubeletSession<'_> {
         if let Some(error) = &self.unreachable {
             return Err(KubeletError::Unreachable(error.clone()));
         }
-        let Endpoint { path, resource, time_limit, size_limit } = endpoint;
+        let Endpoint {
+            path,
+            resource,
+            time_limit,
+            size_limit,
+        } = endpoint;
         let reply = match self.client.send(&Query::get(path, time_limit, size_limit)) {
             Ok(reply) => reply,
             Err(error) => {
@@ -211,7 +251,9 @@ impl KubeletApi for KubeletSession<'_> {
             }
         };
         match reply.status {
-            StatusCode::OK => reply.body.map_err(|cause| KubeletError::TooLarge { path, cause }),
+            StatusCode::OK => reply
+                .body
+                .map_err(|cause| KubeletError::TooLarge { path, cause }),
             StatusCode::UNAUTHORIZED => Err(KubeletError::Unauthorized { path, resource }),
             StatusCode::FORBIDDEN => Err(KubeletError::Forbidden { path, resource }),
             StatusCode::NOT_FOUND if endpoint == CONFIGZ => Err(KubeletError::NoConfigz),
@@ -221,8 +263,12 @@ impl KubeletApi for KubeletSession<'_> {
 }
 
 fn version_in(metrics: &str) -> Option<Version> {
-    let line = metrics.lines().find(|line| line.starts_with("kubernetes_build_info{"))?;
-    let (_, rest) = line.split_once("git_version=\"").or(line.split_once("gitVersion=\""))?;
+    let line = metrics
+        .lines()
+        .find(|line| line.starts_with("kubernetes_build_info{"))?;
+    let (_, rest) = line
+        .split_once("git_version=\"")
+        .or(line.split_once("gitVersion=\""))?;
     rest.split('"').next()?.parse().ok()
 }
 

@@ -11,7 +11,13 @@ use crate::model::node::Node;
 
 /// A disk of this many GiB, half full.
 pub fn half_full(gib: u64) -> Usage {
-    Usage { size: gib << 30, free: gib << 29, available: gib << 29, inodes: 1000, inodes_free: 500 }
+    Usage {
+        size: gib << 30,
+        free: gib << 29,
+        available: gib << 29,
+        inodes: 1000,
+        inodes_free: 500,
+    }
 }
 
 pub fn node_of(host: &Host) -> Node {

@@ -1,13 +1,13 @@
 //! Lines of one resource over time, as inline SVG. Every chart has this frame.
 
-use crate::document::Figure;
-use crate::run::chart::time_axis;
-use crate::run::chart::x_of;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::markup;
+use std::ops::RangeInclusive;
+
+use evictcast_formats::base::text::{amount, markup};
 use evictcast_signals::Resource;
 use jiff::Timestamp;
-use std::ops::RangeInclusive;
+
+use crate::document::Figure;
+use crate::run::chart::{time_axis, x_of};
 
 pub(crate) const WIDTH: f64 = 960.0;
 pub(crate) const LEFT: f64 = 150.0;
@@ -29,7 +29,12 @@ pub struct LineChart {
 impl LineChart {
     /// Its scale of amounts runs from zero to `highest`.
     pub fn new(resource: Resource, times: RangeInclusive<i64>, highest: i64) -> Self {
-        let mut chart = Self { resource, times, highest: highest.max(1), svg: String::new() };
+        let mut chart = Self {
+            resource,
+            times,
+            highest: highest.max(1),
+            svg: String::new(),
+        };
         for value in [0, chart.highest / 2, chart.highest] {
             let x = LEFT - 8.0;
             let y = chart.y(value);
@@ -61,10 +66,14 @@ impl LineChart {
     /// For times that are Unix seconds. They are shown in UTC.
     pub fn add_clock_axis(&mut self) {
         let round_steps = [60, 120, 300, 600, 900];
-        let step = round_steps.into_iter().find(|step| self.seconds() / step <= MOST_TICKS);
+        let step = round_steps
+            .into_iter()
+            .find(|step| self.seconds() / step <= MOST_TICKS);
         let step = step.unwrap_or(self.seconds() / MOST_TICKS);
         for tick in self.times.start() / step + 1..=self.times.end() / step {
-            let Ok(time) = Timestamp::from_second(tick * step) else { continue };
+            let Ok(time) = Timestamp::from_second(tick * step) else {
+                continue;
+            };
             let x = self.x(tick * step);
             let y = BOTTOM + 16.0;
             let label = time.strftime("%R");
@@ -99,7 +108,8 @@ impl LineChart {
         let points = points.join(" ");
         let name = markup(name);
         self.svg += &format!(
-            r#"<polyline class="pod-line {class}" points="{points}"><title>{name}</title></polyline>"#
+            "<polyline class=\"pod-line {class}\" \
+             points=\"{points}\"><title>{name}</title></polyline>"
         );
     }
 
@@ -108,7 +118,8 @@ impl LineChart {
         let description = markup(description);
         let height = BOTTOM + 24.0;
         Figure(format!(
-            r#"<svg class="chart" viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{description}">{}</svg>"#,
+            "<svg class=\"chart\" viewBox=\"0 0 {WIDTH} {height}\" role=\"img\" \
+             aria-label=\"{description}\">{}</svg>",
             self.svg
         ))
     }

@@ -1,29 +1,21 @@
 //! `config --output json`.
 
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_signals::Allocatable;
-use evictcast_signals::Key;
-use evictcast_signals::Layout;
-use evictcast_signals::Origin;
-use evictcast_signals::Policy;
-use evictcast_signals::Resource;
-use serde_json::Map;
-use serde_json::Value;
-use serde_json::json;
-
-use crate::node::filesystems_json;
-use crate::node::kubelet_json;
-use crate::node::refusals_json;
-use crate::notes;
 use evictcast_node::model::node::Node;
+use evictcast_signals::{Allocatable, Key, Layout, Origin, Policy, Resource};
+use serde_json::{Map, Value, json};
+
+use crate::node::{filesystems_json, kubelet_json, refusals_json};
+use crate::notes;
 
 pub fn render(node: &Node) -> Value {
     let policy = node.policy();
     let storage = node.runtime_storage();
     let is_unknown = |key| *policy.setting(key).origin() == Origin::Unknown;
     let thresholds = |key| {
-        let written =
-            policy.written(key).map(|(signal, entry)| (signal.to_string(), json!(entry.text)));
+        let written = policy
+            .written(key)
+            .map(|(signal, entry)| (signal.to_string(), json!(entry.text)));
         (!is_unknown(key) || policy.doubt().is_none()).then(|| written.collect::<Map<_, _>>())
     };
     let mut unknown = Map::new();
@@ -48,9 +40,14 @@ pub fn render(node: &Node) -> Value {
         unknown.insert("dedicated_imagefs".to_owned(), json!(why));
     }
     let storage = storage.ok();
-    let settings = Key::ALL.iter().map(|&key| (key.name(), setting(policy, key)));
+    let settings = Key::ALL
+        .iter()
+        .map(|&key| (key.name(), setting(policy, key)));
     let figures = [Resource::Memory, Resource::Storage].map(|resource| {
-        (resource.name().to_owned(), allocatable(&node.allocatable(policy, resource)))
+        (
+            resource.name().to_owned(),
+            allocatable(&node.allocatable(policy, resource)),
+        )
     });
     json!({
         "root_dir": (!is_unknown(Key::RootDir)).then(|| node.root_dir.to_string_lossy()),

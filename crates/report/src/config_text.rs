@@ -1,32 +1,22 @@
 //! `config` for a terminal: each setting with its origin, the filesystems, and allocatable.
 
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
-use evictcast_signals::Origin;
-use evictcast_signals::Policy;
-use evictcast_signals::Resource;
-
-use crate::describe_kubelet;
-use crate::notes;
-use crate::table::CAUTION;
-use crate::table::Cell;
-use crate::table::DIM;
-use crate::table::PLAIN;
-use crate::table::Table;
-use crate::table::cell;
-use crate::table::join_sections;
-use crate::table::lines;
-use crate::table::paint;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::clean;
-use evictcast_formats::base::text::or_none;
+use evictcast_formats::base::text::{bytes, clean, or_none};
 use evictcast_node::model::node::Node;
+use evictcast_signals::{Filesystem, Key, Origin, Policy, Resource};
+
+use crate::table::{CAUTION, Cell, DIM, PLAIN, Table, cell, join_sections, lines, paint};
+use crate::{describe_kubelet, notes};
 
 pub fn render(node: &Node) -> String {
     let label = paint(CAUTION, "No effect:");
     let ignored = node.policy().ignored().iter();
-    let ignored = ignored
-        .map(|ignored| format!("{label} {}: {}\n", clean(&ignored.origin), clean(&ignored.cause)));
+    let ignored = ignored.map(|ignored| {
+        format!(
+            "{label} {}: {}\n",
+            clean(&ignored.origin),
+            clean(&ignored.cause)
+        )
+    });
     let unused = node.settings.given.iter().flat_map(|given| given.unused());
     let ignored = ignored
         .chain(unused.map(|(place, why)| format!("{label} {}: {}\n", clean(place), clean(why))));
@@ -44,9 +34,24 @@ pub fn render(node: &Node) -> String {
 fn settings(node: &Node) -> String {
     let mut table = Table::new(&["SETTING", "VALUE", "ORIGIN"]);
     let release = &node.release;
-    let basis = format!("{}{}", if release.is_assumed() { "assumed: " } else { "" }, release.basis);
-    table.plain_row(["kubelet version".to_owned(), release.version.to_string(), basis]);
-    let name = format!("{} root", node.runtime.map_or("runtime", |kind| kind.name()));
+    let basis = format!(
+        "{}{}",
+        if release.is_assumed() {
+            "assumed: "
+        } else {
+            ""
+        },
+        release.basis
+    );
+    table.plain_row([
+        "kubelet version".to_owned(),
+        release.version.to_string(),
+        basis,
+    ]);
+    let name = format!(
+        "{} root",
+        node.runtime.map_or("runtime", |kind| kind.name())
+    );
     match node.runtime_storage() {
         Ok(storage) => {
             table.plain_row([&name, &storage.root.display().to_string(), &storage.origin]);
@@ -62,8 +67,11 @@ fn settings(node: &Node) -> String {
 fn setting_rows(table: &mut Table, policy: &Policy, key: Key) {
     let setting = policy.setting(key);
     let Some(entries) = setting.entries().filter(|entries| !entries.is_empty()) else {
-        let value =
-            if *setting.origin() == Origin::Unknown { "?".to_owned() } else { or_none(setting) };
+        let value = if *setting.origin() == Origin::Unknown {
+            "?".to_owned()
+        } else {
+            or_none(setting)
+        };
         return table.row(row(key.name(), value, setting.origin()));
     };
     table.row([cell(PLAIN, key.name())]);
@@ -71,19 +79,28 @@ fn setting_rows(table: &mut Table, policy: &Policy, key: Key) {
         let is_threshold = matches!(key, Key::EvictionHard | Key::EvictionSoft);
         let is_idle = is_threshold && !policy.written(key).any(|(signal, _)| signal.name() == name);
         let remark = if is_idle { " (not in force)" } else { "" };
-        table.row(row(format!("  {name}"), format!("{}{remark}", entry.text), &entry.origin));
+        table.row(row(
+            format!("  {name}"),
+            format!("{}{remark}", entry.text),
+            &entry.origin,
+        ));
     }
 }
 
 fn row(name: String, value: String, origin: &Origin) -> [Cell; 3] {
-    let style = if *origin == Origin::Default { DIM } else { PLAIN };
+    let style = if *origin == Origin::Default {
+        DIM
+    } else {
+        PLAIN
+    };
     [cell(PLAIN, name), cell(PLAIN, value), cell(style, origin)]
 }
 
 fn filesystems(node: &Node) -> String {
     let mut table = Table::new(&["FILESYSTEM", "MOUNT", "DEVICE", "TYPE", "DIRECTORY"]);
-    for role in
-        Filesystem::ALL.into_iter().filter(|role| node.release.version.observes(role.bytes()))
+    for role in Filesystem::ALL
+        .into_iter()
+        .filter(|role| node.release.version.observes(role.bytes()))
     {
         match node.disk(role) {
             Ok(disk) => table.row([
@@ -121,7 +138,11 @@ fn allocatable(node: &Node) -> String {
                     parts.hugepages,
                     parts.allocatable,
                 ];
-                table.plain_row([resource.name().to_owned()].into_iter().chain(figures.map(bytes)));
+                table.plain_row(
+                    [resource.name().to_owned()]
+                        .into_iter()
+                        .chain(figures.map(bytes)),
+                );
             }
             Err(why) => table.unknown_row(resource.name(), why),
         }

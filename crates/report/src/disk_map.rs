@@ -1,28 +1,14 @@
 //! The doctor's map of filesystems, for a terminal and as JSON.
 
-use crate::table::Cell;
-use evictcast_node::model::placement::MountedDisk;
-use evictcast_node::model::placement::Placement;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Sample;
-use evictcast_signals::Threshold;
-use serde_json::Value;
-use serde_json::json;
-
-use crate::table::BAD;
-use crate::table::CAUTION;
-use crate::table::DIM;
-use crate::table::PLAIN;
-use crate::table::Table;
-use crate::table::cell;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::or_none;
+use evictcast_formats::base::text::{bytes, list, or_none};
 use evictcast_formats::terms::threshold_text;
-use evictcast_node::model::disks::Roles;
-use evictcast_node::model::disks::disks;
-use evictcast_node::model::disks::reported_disks;
+use evictcast_node::model::disks::{Roles, disks, reported_disks};
 use evictcast_node::model::node::Node;
+use evictcast_node::model::placement::{MountedDisk, Placement};
+use evictcast_signals::{Filesystem, Sample, Threshold};
+use serde_json::{Value, json};
+
+use crate::table::{BAD, CAUTION, Cell, DIM, PLAIN, Table, cell};
 
 struct Entry<'a> {
     roles: Roles,
@@ -35,7 +21,11 @@ fn entries(node: &Node) -> Vec<Entry<'_>> {
     let mut entries = Vec::new();
     if node.is_remote() {
         for roles in reported_disks(node) {
-            entries.push(Entry { roles, mount: None, directories: Vec::new() });
+            entries.push(Entry {
+                roles,
+                mount: None,
+                directories: Vec::new(),
+            });
         }
     } else {
         for disk in disks(node) {
@@ -74,11 +64,19 @@ pub(crate) fn text(node: &Node, sample: &Sample) -> String {
 
 /// A disk takes as many rows as it has thresholds or directories.
 fn add_rows(table: &mut Table, entry: &Entry, node: &Node, sample: &Sample) {
-    let Entry { roles, mount, directories } = entry;
+    let Entry {
+        roles,
+        mount,
+        directories,
+    } = entry;
     let is_shown = |role: &&Filesystem| **role != Filesystem::Containerfs || roles.0.len() == 1;
-    let role = or_none(list(roles.0.iter().filter(is_shown).map(|role| role.name())));
+    let role = or_none(list(
+        roles.0.iter().filter(is_shown).map(|role| role.name()),
+    ));
     let seen = roles.observation(sample);
-    let full = seen.map_or("-".to_owned(), |seen| format!("{:.0}%", seen.percent_full()));
+    let full = seen.map_or("-".to_owned(), |seen| {
+        format!("{:.0}%", seen.percent_full())
+    });
     let first_columns = match mount {
         Some(mount) => vec![
             mount.point.display().to_string(),
@@ -86,7 +84,11 @@ fn add_rows(table: &mut Table, entry: &Entry, node: &Node, sample: &Sample) {
             role,
             full,
         ],
-        None => vec![role, seen.map_or("-".to_owned(), |seen| bytes(seen.capacity)), full],
+        None => vec![
+            role,
+            seen.map_or("-".to_owned(), |seen| bytes(seen.capacity)),
+            full,
+        ],
     };
 
     let mut guards = vec![guard_summary(roles, node, sample)];
@@ -126,12 +128,29 @@ fn guard_summary(roles: &Roles, node: &Node, sample: &Sample) -> Cell {
 }
 
 pub(crate) fn json(node: &Node, sample: &Sample) -> Value {
-    let threshold = |threshold: &Threshold| json!({"signal": threshold.signal().name(), "kind": threshold.kind(), "setting": threshold.to_string()});
-    let describe = |Entry { roles, mount, directories }: Entry| {
+    let threshold = |threshold: &Threshold| {
+        json!({
+            "signal": threshold.signal().name(),
+            "kind": threshold.kind(),
+            "setting": threshold.to_string(),
+        })
+    };
+    let describe = |Entry {
+                        roles,
+                        mount,
+                        directories,
+                    }: Entry| {
         let seen = roles.observation(sample);
-        let directories =
-            directories.iter().map(|(_, location)| location.directory.to_string_lossy());
-        let thresholds = || roles.thresholds(node).iter().map(threshold).collect::<Value>();
+        let directories = directories
+            .iter()
+            .map(|(_, location)| location.directory.to_string_lossy());
+        let thresholds = || {
+            roles
+                .thresholds(node)
+                .iter()
+                .map(threshold)
+                .collect::<Value>()
+        };
         json!({
             "mount_point": mount.map(|mount| mount.point.to_string_lossy()),
             "device": mount.map(|mount| &mount.source),

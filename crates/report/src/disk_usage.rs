@@ -1,24 +1,11 @@
 //! What fills a filesystem, for a terminal and as JSON.
 
-use evictcast_signals::DiskUsage;
-use evictcast_signals::Resource;
-use serde_json::Value;
-use serde_json::json;
+use evictcast_formats::base::text::{amount, bytes};
+use evictcast_node::usage::breakdown::{Breakdown, FreedBy, Part, Reclaimable};
+use evictcast_signals::{DiskUsage, Resource};
+use serde_json::{Value, json};
 
-use crate::table::BOLD;
-use crate::table::CAUTION;
-use crate::table::DIM;
-use crate::table::PLAIN;
-use crate::table::Table;
-use crate::table::cell;
-use crate::table::lines;
-use crate::table::paint;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_node::usage::breakdown::Breakdown;
-use evictcast_node::usage::breakdown::FreedBy;
-use evictcast_node::usage::breakdown::Part;
-use evictcast_node::usage::breakdown::Reclaimable;
+use crate::table::{BOLD, CAUTION, DIM, PLAIN, Table, cell, lines, paint};
 
 const OWNERS_SHOWN: usize = 3;
 
@@ -47,17 +34,24 @@ pub fn text(breakdown: &Breakdown) -> String {
         };
         let about = if part.is_estimate { "~" } else { "" };
         let largest = part.owners.iter().take(OWNERS_SHOWN);
-        let mut owners: Vec<_> =
-            largest.map(|(owner, used)| format!("{owner} {}", bytes(used.bytes))).collect();
+        let mut owners: Vec<_> = largest
+            .map(|(owner, used)| format!("{owner} {}", bytes(used.bytes)))
+            .collect();
         let many = (breakdown.used.inodes / 3).max(1000);
         let crowded = part.owners.iter().find(|(_, used)| used.inodes > many);
         if let Some((owner, used)) = crowded {
-            owners.push(format!("{owner} {} inodes", amount(Resource::Inodes, used.inodes)));
+            owners.push(format!(
+                "{owner} {} inodes",
+                amount(Resource::Inodes, used.inodes)
+            ));
         }
         table.row([
             cell(PLAIN, part.name),
             cell(PLAIN, format!("{about}{}", bytes(usage.bytes))),
-            cell(PLAIN, format!("{about}{}", amount(Resource::Inodes, usage.inodes))),
+            cell(
+                PLAIN,
+                format!("{about}{}", amount(Resource::Inodes, usage.inodes)),
+            ),
             cell(PLAIN, freed_by(part.freed_by)),
             cell(DIM, owners.join(", ")),
         ]);
@@ -68,11 +62,20 @@ pub fn text(breakdown: &Breakdown) -> String {
             "The walk was interrupted, so most of what it missed is under unaccounted.".to_owned(),
         );
     }
-    if let Some(Reclaimable { by_gc, by_eviction, never, stays_below }) = breakdown.reclaimable() {
+    if let Some(Reclaimable {
+        by_gc,
+        by_eviction,
+        never,
+        stays_below,
+    }) = breakdown.reclaimable()
+    {
         let by_gc = bytes(by_gc);
         let by_eviction = bytes(by_eviction);
         let never = bytes(never);
-        notes.push(format!("The kubelet can free {by_gc} by GC and {by_eviction} by evicting every pod. It never frees the other {never}."));
+        notes.push(format!(
+            "The kubelet can free {by_gc} by GC and {by_eviction} by evicting every pod. It never \
+             frees the other {never}."
+        ));
         if let Some(line) = stays_below {
             notes.push(format!(
                 "That is not enough to bring it above its threshold of {}.",
@@ -84,12 +87,23 @@ pub fn text(breakdown: &Breakdown) -> String {
     let size = bytes(breakdown.size);
     let available = bytes(breakdown.available);
     let heading = format!("{point}: {used} of {size} used, {available} available");
-    format!("{}\n{}{}", paint(BOLD, heading), table.render(), lines(PLAIN, notes))
+    format!(
+        "{}\n{}{}",
+        paint(BOLD, heading),
+        table.render(),
+        lines(PLAIN, notes)
+    )
 }
 
 pub fn json(breakdown: &Breakdown) -> Value {
     let part = |part: &Part| {
-        let owner = |(name, used): &(String, DiskUsage)| json!({"name": name, "bytes": used.bytes, "inodes": used.inodes});
+        let owner = |(name, used): &(String, DiskUsage)| {
+            json!({
+                "name": name,
+                "bytes": used.bytes,
+                "inodes": used.inodes,
+            })
+        };
         json!({
             "name": part.name,
             "bytes": part.usage.as_ref().ok().map(|usage| usage.bytes),

@@ -1,15 +1,11 @@
 //! Puts a fix into words. Indented lines can be pasted.
 
-use serde_json::Value;
-
 use evictcast_formats::base::text::clean;
-use evictcast_formats::platform::KUBELET;
-use evictcast_formats::platform::Platform;
-use evictcast_formats::platform::Spot;
-use evictcast_formats::platform::{self};
-use evictcast_node::findings::fix::Change;
-use evictcast_node::findings::fix::Destination;
-use evictcast_node::findings::fix::Fix;
+use evictcast_formats::platform::{
+    KUBELET, Platform, Spot, {self},
+};
+use evictcast_node::findings::fix::{Change, Destination, Fix};
+use serde_json::Value;
 
 pub fn fix_text(fix: &Fix) -> String {
     let mut lines: Vec<_> = fix.manual_steps.clone().into_iter().collect();
@@ -21,22 +17,37 @@ pub fn fix_text(fix: &Fix) -> String {
         if !pasted.is_empty() {
             lines.push(clean(heading(destination)));
         }
-        lines.extend(pasted.lines().map(|line| format!("  {line}")).chain(remarks));
-        if let Destination::Platform { platform: found, .. } = destination {
+        lines.extend(
+            pasted
+                .lines()
+                .map(|line| format!("  {line}"))
+                .chain(remarks),
+        );
+        if let Destination::Platform {
+            platform: found, ..
+        } = destination
+        {
             platform = Some(*found);
         }
     }
-    let overriding =
-        fix.overriding_flags.iter().filter_map(|(key, place)| Some((key.flag()?, place)));
+    let overriding = fix
+        .overriding_flags
+        .iter()
+        .filter_map(|(key, place)| Some((key.flag()?, place)));
     lines.extend(overriding.map(|(flag, place)| {
-        clean(format!("Remove the flag {flag} at {place}, which would override that."))
+        clean(format!(
+            "Remove the flag {flag} at {place}, which would override that."
+        ))
     }));
     if !fix.changes.is_empty() {
         lines.push(rollout(fix, platform.unwrap_or(&KUBELET)));
     }
     for (destination, change) in &fix.changes {
         if fix.shows_flags
-            && !matches!(destination, Destination::Flags(_) | Destination::Platform { .. })
+            && !matches!(
+                destination,
+                Destination::Flags(_) | Destination::Platform { .. }
+            )
         {
             lines.push(format!("As a flag, that is:\n  --{}", flag(change)));
         }
@@ -52,7 +63,8 @@ fn rollout(fix: &Fix, platform: &Platform) -> String {
     } else {
         match (&fix.stale_checkpoint, fix.drain_for) {
             (Some(file), _) => format!(
-                "{}drain the node, stop the kubelet, remove {}, and start the kubelet. It does not start with the old file.",
+                "{}drain the node, stop the kubelet, remove {}, and start the kubelet. It does \
+                 not start with the old file.",
                 if platform.rollout == KUBELET.rollout {
                     "Then ".to_owned()
                 } else {
@@ -61,7 +73,8 @@ fn rollout(fix: &Fix, platform: &Platform) -> String {
                 clean(file.display())
             ),
             (None, Some(signal)) => format!(
-                "{} Drain the node first: {signal} is below its threshold already, and a kubelet that starts under pressure can fail every running pod.",
+                "{} Drain the node first: {signal} is below its threshold already, and a kubelet \
+                 that starts under pressure can fail every running pod.",
                 platform.rollout
             ),
             (None, None) => platform.rollout.to_owned(),
@@ -74,7 +87,9 @@ fn heading(destination: &Destination) -> String {
     match destination {
         Destination::ConfigFile(file)
         | Destination::JsonFile(file)
-        | Destination::Platform { file: Some(file), .. } => format!("In {file}, set:"),
+        | Destination::Platform {
+            file: Some(file), ..
+        } => format!("In {file}, set:"),
         Destination::Platform { platform, .. } => format!("In {}, set:", platform.place),
         Destination::UnseenConfig => {
             "In the kubelet's configuration, or in what generates it, set:".to_owned()
@@ -90,15 +105,27 @@ fn heading(destination: &Destination) -> String {
 
 /// The lines to paste, and remarks on what could not be written as it is.
 fn settings(destination: &Destination, changes: &[&Change]) -> (String, Vec<String>) {
-    let values: Vec<_> = changes.iter().map(|change| (change.key, change.flag_value())).collect();
+    let values: Vec<_> = changes
+        .iter()
+        .map(|change| (change.key, change.flag_value()))
+        .collect();
     let flags = |write: fn(String) -> String| {
-        (changes.iter().map(|change| format!("--{}\n", write(flag(change)))).collect(), Vec::new())
+        (
+            changes
+                .iter()
+                .map(|change| format!("--{}\n", write(flag(change))))
+                .collect(),
+            Vec::new(),
+        )
     };
     let (form, spot) = match destination {
         Destination::Platform { platform, spot, .. } => (*platform, spot),
         Destination::ConfigFile(_) | Destination::UnseenConfig => (&KUBELET, &Spot::default()),
         Destination::JsonFile(_) => {
-            return (format!("{:#}", Value::from(platform::native_fields(&values))), Vec::new());
+            return (
+                format!("{:#}", Value::from(platform::native_fields(&values))),
+                Vec::new(),
+            );
         }
         Destination::Flags(_) => return flags(|flag| flag),
         // In a unit, unlike an environment file, a percent sign must be doubled.
@@ -111,5 +138,9 @@ fn settings(destination: &Destination, changes: &[&Change]) -> (String, Vec<Stri
 
 /// The flag without its dashes.
 fn flag(change: &Change) -> String {
-    format!("{}={}", change.key.flag().unwrap_or_default(), clean(change.flag_value()))
+    format!(
+        "{}={}",
+        change.key.flag().unwrap_or_default(),
+        clean(change.flag_value())
+    )
 }

@@ -18,5 +18,4 @@ pub mod status_json;
 pub mod status_text;
 pub mod table;
 
-pub use node::describe_kubelet;
-pub use node::notes;
+pub use node::{describe_kubelet, notes};

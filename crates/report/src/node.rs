@@ -3,20 +3,12 @@
 use evictcast_formats::base::program;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_node::discover::kubelet::Kubelet;
+use evictcast_node::discover::kubelet::{Kubelet, KubeletState};
 use evictcast_node::discover::runtime::RuntimeKind;
 use evictcast_node::discover::version::KubeletRelease;
-use evictcast_node::model::node::KubeletRoute;
-use evictcast_node::model::node::NodeSource;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Policy;
-use evictcast_signals::Refusal;
-use serde_json::Map;
-use serde_json::Value;
-use serde_json::json;
-
-use evictcast_node::discover::kubelet::KubeletState;
-use evictcast_node::model::node::Node;
+use evictcast_node::model::node::{KubeletRoute, Node, NodeSource};
+use evictcast_signals::{Filesystem, Policy, Refusal};
+use serde_json::{Map, Value, json};
 
 /// One sentence on whose settings these are.
 pub fn describe_kubelet(node: &Node) -> String {
@@ -28,8 +20,10 @@ pub fn describe_kubelet(node: &Node) -> String {
     match &node.source {
         NodeSource::Host(host) => describe_on_host(&kubelet, &host.kubelet, node.runtime),
         NodeSource::KubeletApi { route, .. } => {
-            let runtime =
-                node.runtime.map(|kind| format!(", with {},", kind.name())).unwrap_or_default();
+            let runtime = node
+                .runtime
+                .map(|kind| format!(", with {},", kind.name()))
+                .unwrap_or_default();
             let how = match route {
                 KubeletRoute::ApiServer { .. } => "was asked through the API server",
                 KubeletRoute::Direct => "was asked through its API",
@@ -46,24 +40,37 @@ pub fn describe_kubelet(node: &Node) -> String {
 }
 
 fn describe_on_host(name: &str, kubelet: &Kubelet, runtime: Option<RuntimeKind>) -> String {
-    let runtime = runtime.map(|kind| format!(", with {}", kind.name())).unwrap_or_default();
+    let runtime = runtime
+        .map(|kind| format!(", with {}", kind.name()))
+        .unwrap_or_default();
     match &kubelet.presence {
         KubeletState::Running(process) if process.name == "kubelet" => {
             format!("{name} is running as pid {}{runtime}.", process.pid)
         }
         KubeletState::Running(process) => {
-            format!("{name} is running inside {}, pid {}{runtime}.", process.name, process.pid)
+            format!(
+                "{name} is running inside {}, pid {}{runtime}.",
+                process.name, process.pid
+            )
         }
         KubeletState::Stopped(file) => {
-            format!("{name} is stopped. These are the settings that {} would give it.", file.display())
+            format!(
+                "{name} is stopped. These are the settings that {} would give it.",
+                file.display()
+            )
         }
-        KubeletState::Exited => "The kubelet has exited. Its settings are kept until one starts.".to_owned(),
-        KubeletState::Absent => {
-            "No kubelet was found on this host, so the kubelet's defaults stand in for any setting that is not given.".to_owned()
+        KubeletState::Exited => {
+            "The kubelet has exited. Its settings are kept until one starts.".to_owned()
         }
+        KubeletState::Absent => "No kubelet was found on this host, so the kubelet's defaults \
+                                 stand in for any setting that is not given."
+            .to_owned(),
         KubeletState::Hidden(why) => match &kubelet.launch {
             Ok(Some(launch)) if !launch.source.as_os_str().is_empty() => {
-                format!("Could not look for a running kubelet ({why}), so {} was read.", launch.source.display())
+                format!(
+                    "Could not look for a running kubelet ({why}), so {} was read.",
+                    launch.source.display()
+                )
             }
             _ => format!("Could not look for the kubelet: {why}."),
         },
@@ -90,7 +97,8 @@ pub(crate) fn doctor_command(node: &Node) -> String {
 pub(crate) fn unknown_thresholds(policy: &Policy) -> String {
     let why = policy.doubt().unwrap_or("they were not given");
     format!(
-        "the thresholds could not be read: {why}. Pass --kubelet-config or --eviction-hard, or on the node --kubelet-url."
+        "the thresholds could not be read: {why}. Pass --kubelet-config or --eviction-hard, or on \
+         the node --kubelet-url."
     )
 }
 
@@ -119,20 +127,32 @@ pub fn notes(node: &Node) -> Vec<String> {
     }
     if node.release.is_assumed() && node.kubelet_state() != Some(&KubeletState::Absent) {
         let KubeletRelease { version, basis, .. } = &node.release;
-        notes.push(format!("The kubelet's version is assumed to be {version}, {basis}. Set it with --kubelet-version."));
+        notes.push(format!(
+            "The kubelet's version is assumed to be {version}, {basis}. Set it with \
+             --kubelet-version."
+        ));
     }
     if node.settings.is_confirmed {
         notes.push("The settings in force are those of the kubelet's /configz.".to_owned());
-    } else if let Some(KubeletAnswers { configz: Err(why), .. }) = &node.answers
+    } else if let Some(KubeletAnswers {
+        configz: Err(why), ..
+    }) = &node.answers
         && !node.is_remote()
     {
-        notes.push(format!("The kubelet's API gave no settings, so its files are used: {why}."));
+        notes.push(format!(
+            "The kubelet's API gave no settings, so its files are used: {why}."
+        ));
     }
     for file in node.host().iter().flat_map(|host| &host.unverified) {
         let file = file.display();
-        notes.push(format!("{file} is unverified: it changed after the kubelet started."));
+        notes.push(format!(
+            "{file} is unverified: it changed after the kubelet started."
+        ));
     }
-    if Filesystem::ALL.into_iter().any(|role| node.disk(role).is_ok_and(|disk| disk.asks_zfs)) {
+    if Filesystem::ALL
+        .into_iter()
+        .any(|role| node.disk(role).is_ok_and(|disk| disk.asks_zfs))
+    {
         let note = "A ZFS capacity is too low by what the dataset's snapshots and children use.";
         notes.push(note.to_owned());
     }
@@ -162,7 +182,11 @@ pub(crate) fn filesystems_json(node: &Node) -> Value {
         });
         (role.name().to_owned(), entry)
     };
-    Filesystem::ALL.into_iter().map(describe).collect::<Map<_, _>>().into()
+    Filesystem::ALL
+        .into_iter()
+        .map(describe)
+        .collect::<Map<_, _>>()
+        .into()
 }
 
 pub(crate) fn refusals_json(refusals: &[Refusal]) -> Value {

@@ -1,40 +1,32 @@
 //! `status --output json` and `/api/v1/status`.
 
-use evictcast_formats::base::unknown::Unknown;
 use std::time::SystemTime;
 
-use evictcast_signals::ConditionState;
-use evictcast_signals::Phase;
-use evictcast_signals::Signal;
-use evictcast_signals::ThresholdState;
-use serde_json::Map;
-use serde_json::Value;
-use serde_json::json;
-
-use crate::findings::finding_json;
-use crate::node::filesystems_json;
-use crate::node::kubelet_json;
-use crate::node::refusals_json;
-use crate::notes;
-use evictcast_formats::agent_status::FallStatus;
-use evictcast_formats::agent_status::ForecastSeconds;
-use evictcast_formats::agent_status::SignalStatus;
-use evictcast_formats::agent_status::StallStatus;
-use evictcast_formats::agent_status::ThrashingStatus;
-use evictcast_formats::agent_status::ThresholdStatus;
+use evictcast_formats::agent_status::{
+    FallStatus, ForecastSeconds, SignalStatus, StallStatus, ThrashingStatus, ThresholdStatus,
+};
 use evictcast_formats::base::text::rfc3339;
-use evictcast_formats::terms::outcome_name;
-use evictcast_formats::terms::reading_state;
-use evictcast_formats::terms::unit;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::terms::{outcome_name, reading_state, unit};
 use evictcast_node::host::machine::Machine;
 use evictcast_node::host::stall::DAEMONS;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::thrashing::Thrashing;
 use evictcast_node::model::verdict::Verdict;
+use evictcast_signals::{ConditionState, Phase, Signal, ThresholdState};
+use serde_json::{Map, Value, json};
+
+use crate::findings::finding_json;
+use crate::node::{filesystems_json, kubelet_json, refusals_json};
+use crate::notes;
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
     let signals = signals(snapshot).map(|(signal, status)| (signal.to_string(), json!(status)));
-    let conditions = snapshot.assessment.conditions.iter().zip(&snapshot.transition_times);
+    let conditions = snapshot
+        .assessment
+        .conditions
+        .iter()
+        .zip(&snapshot.transition_times);
     let conditions =
         conditions.map(|(state, since)| (state.condition.to_string(), condition(state, *since)));
     json!({
@@ -53,7 +45,9 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> Value {
 }
 
 pub fn signals(snapshot: &Snapshot) -> impl Iterator<Item = (Signal, SignalStatus)> {
-    Signal::ALL.iter().map(|&name| (name, signal(snapshot, name)))
+    Signal::ALL
+        .iter()
+        .map(|&name| (name, signal(snapshot, name)))
 }
 
 fn signal(snapshot: &Snapshot, signal: Signal) -> SignalStatus {
@@ -66,9 +60,15 @@ fn signal(snapshot: &Snapshot, signal: Signal) -> SignalStatus {
         available: reading.observation().map(|seen| seen.available),
         capacity: reading.observation().map(|seen| seen.capacity),
         lowest_1m: snapshot.lowest.get(&signal).copied(),
-        thresholds: snapshot.assessment.thresholds_on(signal).map(threshold).collect(),
+        thresholds: snapshot
+            .assessment
+            .thresholds_on(signal)
+            .map(threshold)
+            .collect(),
         outcome: outlook.map(|outlook| outcome_name(outlook.outcome).to_owned()),
-        forecast: outlook.and_then(|outlook| outlook.forecast).map(ForecastSeconds::new),
+        forecast: outlook
+            .and_then(|outlook| outlook.forecast)
+            .map(ForecastSeconds::new),
         imminent: outlook.and_then(|outlook| outlook.is_imminent),
         fall: outlook
             .and_then(|outlook| outlook.reason)
@@ -76,14 +76,22 @@ fn signal(snapshot: &Snapshot, signal: Signal) -> SignalStatus {
     }
 }
 
-fn thrashing(Thrashing { stalls, is_warning, .. }: &Thrashing) -> ThrashingStatus {
+fn thrashing(
+    Thrashing {
+        stalls, is_warning, ..
+    }: &Thrashing,
+) -> ThrashingStatus {
     let stall = |stall: &Result<f64, Unknown>| StallStatus {
         ratio: stall.clone().ok(),
         reason: stall.as_ref().err().map(Unknown::to_string),
     };
     ThrashingStatus {
         warning: *is_warning,
-        stalls: DAEMONS.map(str::to_owned).into_iter().zip(stalls.iter().map(stall)).collect(),
+        stalls: DAEMONS
+            .map(str::to_owned)
+            .into_iter()
+            .zip(stalls.iter().map(stall))
+            .collect(),
     }
 }
 
@@ -91,7 +99,10 @@ fn threshold(state: &ThresholdState) -> ThresholdStatus {
     ThresholdStatus {
         kind: state.threshold.kind().to_string(),
         setting: state.threshold.to_string(),
-        copied_from: state.threshold.copied_from().map(|signal| signal.to_string()),
+        copied_from: state
+            .threshold
+            .copied_from()
+            .map(|signal| signal.to_string()),
         value: state.level,
         recovery_value: state.recovery_level,
         headroom: state.headroom,

@@ -1,64 +1,46 @@
 //! `status` for a terminal: the verdict, a row for each threshold, conditions and warnings.
 
-use crate::node::doctor_command;
-use evictcast_formats::base::text::list;
-use evictcast_node::model::closest::Closest;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Forecast;
-use evictcast_signals::Layout;
-use evictcast_signals::Observation;
-use evictcast_signals::Outcome;
-use evictcast_signals::Outlook;
-use evictcast_signals::Phase;
-use evictcast_signals::Reading;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
-
-use crate::describe_kubelet;
-use crate::findings;
-use crate::node::unknown_thresholds;
-use crate::notes;
-use crate::table::BAD;
-use crate::table::CAUTION;
-use crate::table::Cell;
-use crate::table::DIM;
-use crate::table::GOOD;
-use crate::table::PLAIN;
-use crate::table::Table;
-use crate::table::bar;
-use crate::table::cell;
-use crate::table::join_sections;
-use crate::table::lines;
-use crate::table::paint;
 use evictcast_formats::base::program;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::clean;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::sentence;
-use evictcast_formats::base::text::span;
-use evictcast_formats::terms::reason_text;
-use evictcast_formats::terms::time_left;
-use evictcast_formats::terms::warning;
-use evictcast_node::findings::FindingId;
-use evictcast_node::findings::Severity;
+use evictcast_formats::base::text::{amount, clean, count, list, sentence, span};
+use evictcast_formats::terms::{reason_text, time_left, warning};
+use evictcast_node::findings::{FindingId, Severity};
 use evictcast_node::host::machine::Machine;
-use evictcast_node::model::closest::LOW_HEADROOM;
+use evictcast_node::model::closest::{Closest, LOW_HEADROOM};
 use evictcast_node::model::snapshot::Snapshot;
-use evictcast_node::model::verdict::Verdict;
-use evictcast_node::model::verdict::unread_signal;
-use evictcast_signals::Margin;
+use evictcast_node::model::verdict::{Verdict, unread_signal};
+use evictcast_signals::{
+    Filesystem, Forecast, Layout, Margin, Observation, Outcome, Outlook, Phase, Reading, Signal,
+    Status,
+};
+
+use crate::node::{doctor_command, unknown_thresholds};
+use crate::table::{
+    BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, bar, cell, join_sections, lines, paint,
+};
+use crate::{describe_kubelet, findings, notes};
 
 pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
-    let name = machine.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    let name = machine
+        .name
+        .as_ref()
+        .map(|name| format!("{name}: "))
+        .unwrap_or_default();
     let kubelet = clean(name + &describe_kubelet(&snapshot.node));
     let heading = format!("{}\n{kubelet}\n", headline(snapshot));
-    let mut sections = vec![heading, signals(snapshot), reasons(snapshot), conditions(snapshot)];
+    let mut sections = vec![
+        heading,
+        signals(snapshot),
+        reasons(snapshot),
+        conditions(snapshot),
+    ];
     // Only critical findings are shown in full. The doctor has the rest.
     let found = snapshot.checked.findings.iter();
     let (critical, lesser): (Vec<_>, _) =
         found.partition(|finding| finding.severity == Severity::Critical);
     sections.extend(critical.into_iter().map(findings::finding_text));
-    let warnings = lesser.iter().filter(|finding| finding.severity == Severity::Warning);
+    let warnings = lesser
+        .iter()
+        .filter(|finding| finding.severity == Severity::Warning);
     let warnings: String = warnings.copied().map(findings::headline).collect();
     let doctor = doctor_command(&snapshot.node);
     let more = format!("{doctor} explains {}.", count(lesser.len(), "more finding"));
@@ -70,7 +52,12 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     } else {
         None
     };
-    sections.push(lines(DIM, notes(&snapshot.node).into_iter().chain(stalls.map(sentence))));
+    sections.push(lines(
+        DIM,
+        notes(&snapshot.node)
+            .into_iter()
+            .chain(stalls.map(sentence)),
+    ));
     join_sections(sections)
 }
 
@@ -91,13 +78,26 @@ fn headline(snapshot: &Snapshot) -> String {
     match Verdict::of_node(snapshot) {
         Verdict::Evicting(margin) => paint(BAD, format!("EVICTING: {}.", place(margin, "below"))),
         Verdict::Pressure(margin) => paint(BAD, format!("PRESSURE: {}.", place(margin, "below"))),
-        Verdict::Thrashing => {
-            paint(BAD, format!("THRASHING: {}.", snapshot.thrashing.remark().unwrap_or_default()))
-        }
+        Verdict::Thrashing => paint(
+            BAD,
+            format!(
+                "THRASHING: {}.",
+                snapshot.thrashing.remark().unwrap_or_default()
+            ),
+        ),
         Verdict::Imminent(outlook) => paint(BAD, format!("IMMINENT: {}.", warning(&outlook))),
-        Verdict::StillPaging(Outlook { signal, forecast, .. }) => {
-            let fall = if forecast.is_some() { "falls only slowly" } else { "has stopped falling" };
-            paint(CAUTION, format!("WARNED: {signal} {fall}, and its page is still up."))
+        Verdict::StillPaging(Outlook {
+            signal, forecast, ..
+        }) => {
+            let fall = if forecast.is_some() {
+                "falls only slowly"
+            } else {
+                "has stopped falling"
+            };
+            paint(
+                CAUTION,
+                format!("WARNED: {signal} {fall}, and its page is still up."),
+            )
         }
         Verdict::NoKubelet => caution(&format!(
             "NO KUBELET: this machine is no node. To see your cluster's nodes, run `{} nodes`.",
@@ -114,9 +114,10 @@ fn headline(snapshot: &Snapshot) -> String {
                 list(&snapshot.node.reported_troubles)
             ),
         ),
-        Verdict::PassesFail => {
-            paint(BAD, "UNGUARDED: the kubelet's eviction passes fail, so nothing is ever evicted.")
-        }
+        Verdict::PassesFail => paint(
+            BAD,
+            "UNGUARDED: the kubelet's eviction passes fail, so nothing is ever evicted.",
+        ),
         Verdict::Unguarded | Verdict::EvictionOff => {
             caution("UNGUARDED: no threshold applies, so nothing is ever evicted.")
         }
@@ -129,13 +130,16 @@ fn headline(snapshot: &Snapshot) -> String {
         Verdict::Misconfigured | Verdict::OverLimit | Verdict::NearLimit => {
             caution("WARNING: no threshold is met, but see below.")
         }
-        Verdict::PartlyChecked => {
-            caution(&format!("PARTLY CHECKED: no threshold is met, but {missing}"))
-        }
+        Verdict::PartlyChecked => caution(&format!(
+            "PARTLY CHECKED: no threshold is met, but {missing}"
+        )),
         Verdict::Fine(closest) => {
             let closest =
                 closest.map(|margin| format!(" At the closest, {}.", place(margin, "above")));
-            paint(GOOD, format!("OK: no threshold is met.{}", closest.unwrap_or_default()))
+            paint(
+                GOOD,
+                format!("OK: no threshold is met.{}", closest.unwrap_or_default()),
+            )
         }
     }
 }
@@ -148,16 +152,34 @@ fn without_threshold(closest: Closest) -> String {
 
 fn signals(snapshot: &Snapshot) -> String {
     // One sample shows no trend, and a column of dashes would read as an all-clear.
-    let crossings = snapshot.assessment.thresholds.iter().filter_map(|state| state.crossing);
-    let fills = Signal::ALL.iter().filter_map(|&signal| until_full(snapshot, signal));
-    let has_forecast = crossings.chain(fills).any(|forecast| !forecast.expected.is_zero());
-    let mut headings = vec!["SIGNAL", ">AVAILABLE", ">CAPACITY", "THRESHOLD", ">HEADROOM", ""];
+    let crossings = snapshot
+        .assessment
+        .thresholds
+        .iter()
+        .filter_map(|state| state.crossing);
+    let fills = Signal::ALL
+        .iter()
+        .filter_map(|&signal| until_full(snapshot, signal));
+    let has_forecast = crossings
+        .chain(fills)
+        .any(|forecast| !forecast.expected.is_zero());
+    let mut headings = vec![
+        "SIGNAL",
+        ">AVAILABLE",
+        ">CAPACITY",
+        "THRESHOLD",
+        ">HEADROOM",
+        "",
+    ];
     if has_forecast {
         headings.push("CROSSES IN");
     }
     headings.push("");
     let mut table = Table::new(&headings);
-    for &signal in Signal::ALL.iter().filter(|signal| is_shown(snapshot, **signal)) {
+    for &signal in Signal::ALL
+        .iter()
+        .filter(|signal| is_shown(snapshot, **signal))
+    {
         match snapshot.sample.get(signal) {
             Reading::Known(seen) => known_rows(&mut table, snapshot, signal, *seen, has_forecast),
             Reading::Absent(why) => {
@@ -176,7 +198,10 @@ fn reasons(snapshot: &Snapshot) -> String {
         verdict != Verdict::Imminent(**outlook) && is_shown(snapshot, outlook.signal)
     });
     let reasons = outlooks.filter_map(|outlook| {
-        Some((outlook.signal, outlook.reason.filter(|reason| reason.fallen > 0)?))
+        Some((
+            outlook.signal,
+            outlook.reason.filter(|reason| reason.fallen > 0)?,
+        ))
     });
     lines(
         PLAIN,
@@ -191,7 +216,11 @@ fn is_shown(snapshot: &Snapshot, signal: Signal) -> bool {
 }
 
 fn until_full(snapshot: &Snapshot, signal: Signal) -> Option<Forecast> {
-    snapshot.assessment.outlook(signal).filter(|outlook| outlook.outcome == Outcome::Full)?.forecast
+    snapshot
+        .assessment
+        .outlook(signal)
+        .filter(|outlook| outlook.outcome == Outcome::Full)?
+        .forecast
 }
 
 fn known_rows(
@@ -203,39 +232,81 @@ fn known_rows(
 ) {
     let show = |value| amount(signal.resource(), value);
     let disk = snapshot.node.disk_of(signal);
-    let on = disk.map(|disk| format!("on {}", disk.mount.point.display())).unwrap_or_default();
-    let mut lead = [signal.to_string(), show(seen.available), show(seen.capacity)];
-    let is_imminent = snapshot.assessment.outlook(signal).and_then(|outlook| outlook.is_imminent);
+    let on = disk
+        .map(|disk| format!("on {}", disk.mount.point.display()))
+        .unwrap_or_default();
+    let mut lead = [
+        signal.to_string(),
+        show(seen.available),
+        show(seen.capacity),
+    ];
+    let is_imminent = snapshot
+        .assessment
+        .outlook(signal)
+        .and_then(|outlook| outlook.is_imminent);
     let mut row = |figures: [Cell; 3], crossing: Option<String>, remark: Cell| {
         let crossing = has_forecast.then(|| match crossing {
-            Some(text) => cell(if is_imminent == Some(true) { BAD } else { CAUTION }, text),
+            Some(text) => cell(
+                if is_imminent == Some(true) {
+                    BAD
+                } else {
+                    CAUTION
+                },
+                text,
+            ),
             None => cell(DIM, "-"),
         });
         let lead = std::mem::take(&mut lead).map(|text| cell(PLAIN, text));
-        table.row(lead.into_iter().chain(figures).chain(crossing).chain([remark]));
+        table.row(
+            lead.into_iter()
+                .chain(figures)
+                .chain(crossing)
+                .chain([remark]),
+        );
     };
 
     let mut states = snapshot.assessment.thresholds_on(signal).peekable();
     if states.peek().is_none() {
-        let none = if snapshot.node.policy().doubt().is_some() { "unknown" } else { "none" };
+        let none = if snapshot.node.policy().doubt().is_some() {
+            "unknown"
+        } else {
+            "none"
+        };
         let is_unwatched =
             signal == Signal::ImagefsBytes && snapshot.checked.has(FindingId::ImagefsUnwatched);
-        let remark =
-            if is_unwatched { cell(BAD, format!("UNWATCHED {on}")) } else { cell(DIM, &on) };
+        let remark = if is_unwatched {
+            cell(BAD, format!("UNWATCHED {on}"))
+        } else {
+            cell(DIM, &on)
+        };
         let left = (seen.capacity > 0).then(|| seen.available as f64 / seen.capacity as f64);
         let full = until_full(snapshot, signal).map(|left| format!("full: {}", time_left(left)));
-        row([cell(DIM, none), cell(DIM, "-"), bar(DIM, left)], full, remark);
+        row(
+            [cell(DIM, none), cell(DIM, "-"), bar(DIM, left)],
+            full,
+            remark,
+        );
     }
     for state in states {
         let threshold = &state.threshold;
         let left = Margin::new(state.threshold, seen).share_left();
-        let level = if threshold.percent().is_some() { state.level } else { None };
-        let level = level.map(|level| format!(" ({})", show(level))).unwrap_or_default();
+        let level = if threshold.percent().is_some() {
+            state.level
+        } else {
+            None
+        };
+        let level = level
+            .map(|level| format!(" ({})", show(level)))
+            .unwrap_or_default();
         let (style, remark) = match state.phase {
             Phase::Armed => (BAD, cell(BAD, format!("MET {on}").trim_end())),
-            Phase::Grace(left) => {
-                (BAD, cell(BAD, format!("MET, evicts within {} {on}", span(left)).trim_end()))
-            }
+            Phase::Grace(left) => (
+                BAD,
+                cell(
+                    BAD,
+                    format!("MET, evicts within {} {on}", span(left)).trim_end(),
+                ),
+            ),
             _ => {
                 if left.is_some_and(|left| left < LOW_HEADROOM) {
                     (CAUTION, cell(DIM, &on))
@@ -257,32 +328,35 @@ fn conditions(snapshot: &Snapshot) -> String {
     let mut table = Table::new(&["CONDITION", "STATUS", ""]);
     for state in &snapshot.assessment.conditions {
         let (style, remark) = match (state.status, state.clears_in) {
-            (Status::True, Some(left)) => {
-                (BAD, format!("{}; clears {} after recovery", state.message(), span(left)))
-            }
+            (Status::True, Some(left)) => (
+                BAD,
+                format!("{}; clears {} after recovery", state.message(), span(left)),
+            ),
             (Status::Unknown, _) if snapshot.node.policy().doubt().is_some() => {
                 (CAUTION, "the thresholds are unknown".to_owned())
             }
             (Status::Unknown, _) => (CAUTION, state.message().to_owned()),
             _ => (GOOD, state.message().to_owned()),
         };
-        table.row([cell(PLAIN, state.condition), cell(style, state.status), cell(DIM, remark)]);
+        table.row([
+            cell(PLAIN, state.condition),
+            cell(style, state.status),
+            cell(DIM, remark),
+        ]);
     }
     table.render()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-    use std::time::SystemTime;
+    use std::time::{Duration, SystemTime};
 
+    use evictcast_node::testing::{HostTree, node_of};
     use evictcast_signals::Engine;
+    use evictcast_testkit::tree::Tree;
 
     use super::*;
     use crate::status_json;
-    use evictcast_node::testing::HostTree;
-    use evictcast_node::testing::node_of;
-    use evictcast_testkit::tree::Tree;
 
     #[test]
     fn status_shows_a_forecast_once_there_is_one() {
@@ -296,23 +370,33 @@ mod tests {
 
         // At 4Mi a second, 1200Mi are left above the threshold at the end.
         for at in (0..=900_i64).step_by(10) {
-            let seen = Observation { available: (5824 - 4 * at) << 20, capacity: 8 << 30 };
+            let seen = Observation {
+                available: (5824 - 4 * at) << 20,
+                capacity: 8 << 30,
+            };
             snapshot.sample.set(Signal::Memory, Reading::Known(seen));
             snapshot.assessment =
                 engine.observe(Duration::from_secs(at.unsigned_abs()), &snapshot.sample);
         }
         let text = render(&snapshot, &Default::default());
         let text = anstream::adapter::strip_str(&text).to_string();
-        let headline = "IMMINENT: memory.available leads to eviction in 5m: it fell 3.5Gi in 15m, at 240Mi a minute, with 1.2Gi left.\n";
+        let headline = "IMMINENT: memory.available leads to eviction in 5m: it fell 3.5Gi in 15m, \
+                        at 240Mi a minute, with 1.2Gi left.\n";
         assert!(text.starts_with(headline), "{text}");
-        assert!(text.contains("CROSSES IN") && text.contains("░  5m\n"), "{text}");
+        assert!(
+            text.contains("CROSSES IN") && text.contains("░  5m\n"),
+            "{text}"
+        );
         let status = status_json::render(&snapshot, &Default::default());
         let memory = &status["signals"]["memory.available"];
         assert_eq!(
             (&memory["imminent"], &memory["fall"]["cause"]),
             (&true.into(), &"steady-fall".into())
         );
-        assert_eq!(memory["fall"]["rate"].as_f64().map(f64::round), Some(-4_194_304.0));
+        assert_eq!(
+            memory["fall"]["rate"].as_f64().map(f64::round),
+            Some(-4_194_304.0)
+        );
         assert_eq!(memory["forecast"]["expected_seconds"], 300.0);
         assert_eq!(memory["thresholds"][0]["crossing"], memory["forecast"]);
 
@@ -320,11 +404,17 @@ mod tests {
             snapshot.assessment = engine.observe(Duration::from_secs(at), &snapshot.sample);
         }
         let text = render(&snapshot, &Default::default());
-        assert!(text.contains("WARNED: memory.available has stopped falling"), "{text}");
+        assert!(
+            text.contains("WARNED: memory.available has stopped falling"),
+            "{text}"
+        );
 
         let day = Duration::from_secs(86_400);
         snapshot.assessment.outlooks[0].forecast = Some(Forecast::new(day, day, day));
         let text = render(&snapshot, &Default::default());
-        assert!(text.contains("WARNED: memory.available falls only slowly,"), "{text}");
+        assert!(
+            text.contains("WARNED: memory.available falls only slowly,"),
+            "{text}"
+        );
     }
 }

@@ -2,9 +2,7 @@
 
 use std::fmt::Display;
 
-use anstyle::AnsiColor;
-use anstyle::Style;
-
+use anstyle::{AnsiColor, Style};
 use evictcast_formats::base::text::clean;
 
 pub const PLAIN: Style = Style::new();
@@ -27,7 +25,10 @@ pub struct Cell {
 }
 
 pub fn cell(style: Style, text: impl Display) -> Cell {
-    Cell { style, text: clean(text) }
+    Cell {
+        style,
+        text: clean(text),
+    }
 }
 
 pub struct Table {
@@ -40,8 +41,10 @@ pub struct Table {
 impl Table {
     /// A heading that starts with `>` marks a column that is aligned to the right.
     pub fn new(headings: &[&str]) -> Self {
-        let cells: Vec<Cell> =
-            headings.iter().map(|text| cell(BOLD, text.trim_start_matches('>'))).collect();
+        let cells: Vec<Cell> = headings
+            .iter()
+            .map(|text| cell(BOLD, text.trim_start_matches('>')))
+            .collect();
         let has_headings = cells.iter().any(|cell| !cell.text.is_empty());
         Self {
             right_aligned: headings.iter().map(|text| text.starts_with('>')).collect(),
@@ -88,7 +91,9 @@ impl Table {
     fn width_of(&self, column: usize) -> usize {
         let mut widest = 0;
         for row in self.headings.iter().chain(&self.rows) {
-            let Some(cell) = row.get(column) else { continue };
+            let Some(cell) = row.get(column) else {
+                continue;
+            };
             let width = cell.text.chars().count();
             if width <= WIDEST_COLUMN && !self.runs_on(row, column) {
                 widest = widest.max(width);
@@ -98,13 +103,19 @@ impl Table {
     }
 
     pub fn render(&self) -> String {
-        let widths: Vec<usize> = (0..self.columns()).map(|column| self.width_of(column)).collect();
+        let widths: Vec<usize> = (0..self.columns())
+            .map(|column| self.width_of(column))
+            .collect();
         let mut out = String::new();
         for row in self.headings.iter().chain(&self.rows) {
             let mut line = String::new();
             for (column, Cell { style, text }) in row.iter().enumerate() {
                 let padding = " ".repeat(widths[column].saturating_sub(text.chars().count()));
-                let text = if text.is_empty() { String::new() } else { paint(*style, text) };
+                let text = if text.is_empty() {
+                    String::new()
+                } else {
+                    paint(*style, text)
+                };
                 if self.right_aligned[column] && !self.runs_on(row, column) {
                     line += &format!("{padding}{text}  ");
                 } else {
@@ -120,22 +131,36 @@ impl Table {
 
 /// Each item on a line of its own.
 pub fn lines(style: Style, items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| paint(style, item) + "\n").collect()
+    items
+        .into_iter()
+        .map(|item| paint(style, item) + "\n")
+        .collect()
 }
 
 /// Joins the sections of a report with blank lines, and leaves out the empty ones.
 pub fn join_sections(sections: impl IntoIterator<Item = String>) -> String {
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+    sections
+        .into_iter()
+        .filter(|section| !section.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 const BAR_WIDTH: u8 = 10;
 
 /// Any headroom at all shows as one block, so an empty bar means that none is left.
 pub fn bar(style: Style, left: Option<f64>) -> Cell {
-    let Some(left) = left else { return cell(style, "") };
+    let Some(left) = left else {
+        return cell(style, "");
+    };
     let full_blocks = left * f64::from(BAR_WIDTH);
-    let is_full =
-        |block: u8| if block == 0 { left > 0.0 } else { full_blocks > f64::from(block) + 0.5 };
+    let is_full = |block: u8| {
+        if block == 0 {
+            left > 0.0
+        } else {
+            full_blocks > f64::from(block) + 0.5
+        }
+    };
     let blocks = (0..BAR_WIDTH).map(|block| if is_full(block) { '█' } else { '░' });
     cell(style, blocks.collect::<String>())
 }

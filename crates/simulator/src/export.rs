@@ -2,25 +2,22 @@
 //!
 //! The metrics of agreement with the kubelet are left out, since there is no real one to compare.
 
-use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use crate::discovered::{self};
-use crate::model::Model;
-use crate::scenario::Scenario;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::monitor::Monitor;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::pods::growth::GrowthBaseline;
-use evictcast_node::pods::stuck::Blocker;
-use evictcast_node::pods::stuck::Stuck;
-use evictcast_node::pods::stuck::Terminating;
+use evictcast_node::pods::stuck::{Blocker, Stuck, Terminating};
 use evictcast_node::pods::top::TopPods;
-use evictcast_report::metrics::Scrape;
-use evictcast_report::metrics::pods;
+use evictcast_report::metrics::{Scrape, pods};
+
+use crate::discovered::{self};
+use crate::model::Model;
+use crate::scenario::Scenario;
 
 pub struct SimulatedAgent<'a> {
     model: Model<'a>,
@@ -32,8 +29,11 @@ pub struct SimulatedAgent<'a> {
 
 impl<'a> SimulatedAgent<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
-        let monitor =
-            Monitor::new(discovered::node(scenario).into(), Vec::new(), SystemTime::UNIX_EPOCH);
+        let monitor = Monitor::new(
+            discovered::node(scenario).into(),
+            Vec::new(),
+            SystemTime::UNIX_EPOCH,
+        );
         Self {
             model: Model::new(scenario),
             monitor,
@@ -49,14 +49,21 @@ impl<'a> SimulatedAgent<'a> {
 
     /// `wall` gives the real time of a simulated one.
     pub fn step(&mut self, wall: impl Fn(Duration) -> SystemTime) -> Vec<Event> {
-        let Some(step) = self.model.step() else { return Vec::new() };
+        let Some(step) = self.model.step() else {
+            return Vec::new();
+        };
         let at = step.assessment.at;
         let events = step.events;
-        self.monitor.observe(wall(at), step.sample.clone(), step.assessment.clone());
+        self.monitor
+            .observe(wall(at), step.sample.clone(), step.assessment.clone());
         self.baseline.update(at, || self.model.summary().ok());
         let since = |uid: &str| self.stuck.get(uid).copied().unwrap_or(at);
-        self.stuck =
-            self.model.stuck().into_iter().map(|pod| (pod.uid.clone(), since(&pod.uid))).collect();
+        self.stuck = self
+            .model
+            .stuck()
+            .into_iter()
+            .map(|pod| (pod.uid.clone(), since(&pod.uid)))
+            .collect();
 
         events
     }
@@ -73,10 +80,16 @@ impl<'a> SimulatedAgent<'a> {
         let now = snapshot.assessment.at;
         if let Ok(summary) = self.model.summary() {
             let listed = self.model.listed();
-            let top =
-                TopPods::find(&snapshot.node, &listed, &summary, &self.baseline, false, |limits| {
+            let top = TopPods::find(
+                &snapshot.node,
+                &listed,
+                &summary,
+                &self.baseline,
+                false,
+                |limits| {
                     self.model.annotate_limits(limits);
-                });
+                },
+            );
             pods::add_series(&mut scrape, &pods::pod_series(&top));
             pods::add_limit_counts(&mut scrape, &top);
         }
@@ -91,7 +104,10 @@ impl<'a> SimulatedAgent<'a> {
         let listed = self.model.stuck();
         let stuck = listed.iter().map(|pod| Stuck {
             pod,
-            overdue: self.stuck.get(&pod.uid).map_or(Duration::ZERO, |since| now - *since),
+            overdue: self
+                .stuck
+                .get(&pod.uid)
+                .map_or(Duration::ZERO, |since| now - *since),
             blockers: vec![(Blocker::DeadContainers, Vec::new())],
             unchecked: Vec::new(),
             memory: Err(Unknown::NotInScenario),
@@ -101,7 +117,11 @@ impl<'a> SimulatedAgent<'a> {
         });
         let mut stuck: Vec<_> = stuck.collect();
         stuck.sort_by_key(|stuck| std::cmp::Reverse(stuck.overdue));
-        let found = Terminating { stuck, in_grace: 0, orphans: Err(Unknown::NotInScenario) };
+        let found = Terminating {
+            stuck,
+            in_grace: 0,
+            orphans: Err(Unknown::NotInScenario),
+        };
         pods::add_terminating(scrape, &found);
     }
 }

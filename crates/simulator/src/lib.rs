@@ -7,14 +7,10 @@ pub mod library;
 mod model;
 pub mod scenario;
 
-use evictcast_signals::Resource;
-
 use evictcast_formats::base::number::signed;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
-use evictcast_node::model::run::Run;
-use evictcast_node::model::run::settings;
+use evictcast_formats::base::text::{bytes, count, list};
+use evictcast_node::model::run::{Run, settings};
+use evictcast_signals::Resource;
 use model::Model;
 pub use model::Step;
 use scenario::Scenario;
@@ -41,7 +37,10 @@ pub fn play(scenario: &Scenario, mut watch: impl FnMut(&Step)) -> Run {
     run.summary.next_victim = model.next_victim();
     run.summary.failed_pods = signed(model.failed_pods());
     run.summary.terminating_pods = model.stuck_pods();
-    run.expectations = expectations.iter().map(|expectation| expectation.result(&run)).collect();
+    run.expectations = expectations
+        .iter()
+        .map(|expectation| expectation.result(&run))
+        .collect();
     run
 }
 
@@ -49,7 +48,11 @@ pub fn play(scenario: &Scenario, mut watch: impl FnMut(&Step)) -> Run {
 fn setup(scenario: &Scenario) -> Vec<(String, String)> {
     let node = &scenario.node;
     let policy = &scenario.policy;
-    let pods = scenario.workloads.iter().map(|workload| workload.replicas as usize).sum();
+    let pods = scenario
+        .workloads
+        .iter()
+        .map(|workload| workload.replicas as usize)
+        .sum();
     let disk = |(index, disk): (usize, &scenario::node::Disk)| {
         let places = [
             ("root-dir", node.places.root_dir),
@@ -57,7 +60,12 @@ fn setup(scenario: &Scenario) -> Vec<(String, String)> {
             ("layers", node.places.layers),
             ("logs", node.places.logs),
         ];
-        let held = list(places.iter().filter(|(_, place)| *place == index).map(|(name, _)| name));
+        let held = list(
+            places
+                .iter()
+                .filter(|(_, place)| *place == index)
+                .map(|(name, _)| name),
+        );
         let held = if held.is_empty() { "unused" } else { &held };
         format!("{} {} ({held})", disk.mount.display(), bytes(disk.size))
     };
@@ -66,7 +74,10 @@ fn setup(scenario: &Scenario) -> Vec<(String, String)> {
     let pods = count(pods, "pod");
     let disks: Vec<_> = node.disks.iter().enumerate().map(disk).collect();
     let mut setup = vec![
-        ("node".to_owned(), format!("kubelet {version}, {memory} of memory, {pods}")),
+        (
+            "node".to_owned(),
+            format!("kubelet {version}, {memory} of memory, {pods}"),
+        ),
         ("disks".to_owned(), disks.join("; ")),
     ];
     setup.extend(settings(policy));

@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use evictcast_signals::closest;
-
-use crate::scenario::Scenario;
-use crate::scenario::ScenarioText;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::input;
 use evictcast_node::discover::settings::Overrides;
+use evictcast_signals::closest;
+
+use crate::scenario::{Scenario, ScenarioText};
 
 macro_rules! built_in {
     ($($name:literal,)+) => {
@@ -55,10 +54,15 @@ pub fn text_of(name: &str) -> Result<&'static str, LibraryError> {
     if let Some((_, text)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
         return Ok(text);
     }
-    Err(match closest(name, BUILT_IN.iter().map(|(name, _)| *name)) {
-        Some(meant) => LibraryError::Misspelt { name: name.to_owned(), meant },
-        None => LibraryError::NotFound(name.to_owned()),
-    })
+    Err(
+        match closest(name, BUILT_IN.iter().map(|(name, _)| *name)) {
+            Some(meant) => LibraryError::Misspelt {
+                name: name.to_owned(),
+                meant,
+            },
+            None => LibraryError::NotFound(name.to_owned()),
+        },
+    )
 }
 
 /// A file, or if there is none of that name, the built-in.
@@ -69,9 +73,9 @@ pub fn open(path: &Path) -> Result<ScenarioText, Failure> {
         Err(why) if label.contains(['/', '.']) || path.is_file() => {
             return Err(Failure::input(why));
         }
-        Err(why) => {
-            text_of(&label).map_err(|also| Failure::Input(format!("{why}, and {also}")))?.into()
-        }
+        Err(why) => text_of(&label)
+            .map_err(|also| Failure::Input(format!("{why}, and {also}")))?
+            .into(),
     };
     Ok(ScenarioText { label, bytes })
 }
@@ -79,7 +83,10 @@ pub fn open(path: &Path) -> Result<ScenarioText, Failure> {
 /// Each built-in's name and story.
 pub fn stories() -> Result<Vec<(&'static str, String)>, Failure> {
     let story = |&(name, text): &(&'static str, &str)| {
-        let source = ScenarioText { label: name.to_owned(), bytes: text.into() };
+        let source = ScenarioText {
+            label: name.to_owned(),
+            bytes: text.into(),
+        };
         Ok((name, Scenario::load(&source, &Overrides::default())?.story))
     };
     BUILT_IN.iter().map(story).collect()

@@ -1,34 +1,30 @@
 //! A real kube-apiserver and etcd on loopback, with no controllers and no nodes, and pods for them.
 
-use std::fs::File;
-use std::fs::{self};
+use std::fs::{
+    File, {self},
+};
 use std::net::TcpListener;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::Child;
-use std::process::Command;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use hyper::Request;
 use kube_client::config::Kubeconfig;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::run::Outcome;
-use crate::run::binary;
-use crate::run::eventually;
-use crate::run::program;
-use crate::run::status_kib;
+use crate::run::{Outcome, binary, eventually, program, status_kib};
 use crate::tree::Tree;
 
 /// A command with no environment but this kubeconfig, so that it can reach no other server.
 pub fn isolated(program: impl AsRef<Path>, kubeconfig: &Path) -> Command {
     let mut command = Command::new(program.as_ref());
     let home = kubeconfig.parent().unwrap();
-    command.env_clear().env("KUBECONFIG", kubeconfig).env("HOME", home).current_dir(home);
+    command
+        .env_clear()
+        .env("KUBECONFIG", kubeconfig)
+        .env("HOME", home)
+        .current_dir(home);
     command.stdin(Stdio::null());
     command
 }
@@ -53,7 +49,11 @@ pub fn kubeconfig(cluster: Value, user: Value) -> String {
 
 /// Runs a command that must succeed, and gives the most memory that it had, in KiB.
 pub fn peak_memory(command: &mut Command) -> u64 {
-    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut peak = None;
     while child.try_wait().unwrap().is_none() {
         peak = status_kib(child.id(), "VmHWM").or(peak);
@@ -95,12 +95,18 @@ pub fn owner(api_version: &str, kind: &str, name: &str, uid: &str) -> Value {
 
 /// The object with one field set, which is named as in `metadata.name`.
 pub fn with(mut object: Value, field: &str, value: impl Into<Value>) -> Value {
-    *field.split('.').fold(&mut object, |parent, key| &mut parent[key]) = value.into();
+    *field
+        .split('.')
+        .fold(&mut object, |parent, key| &mut parent[key]) = value.into();
     object
 }
 
 pub fn running(namespace: &str, name: &str) -> Value {
-    with(evicted(namespace, name), "status", json!({"phase": "Running"}))
+    with(
+        evicted(namespace, name),
+        "status",
+        json!({"phase": "Running"}),
+    )
 }
 
 /// A pod that failed by itself, so that only its container has a reason.
@@ -156,7 +162,11 @@ impl Cluster {
             .map(|listener| listener.local_addr().unwrap().port());
         let [client, peer] = [client, peer].map(|port| format!("http://127.0.0.1:{port}"));
         let key = rcgen::KeyPair::generate().unwrap();
-        let token: String = key.public_key_raw().iter().map(|byte| format!("{byte:02x}")).collect();
+        let token: String = key
+            .public_key_raw()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         let home = Tree::new()
             .file("/sa.key", key.serialize_pem())
             .file("/sa.pub", key.public_key_pem())
@@ -165,7 +175,10 @@ impl Cluster {
         let spawn = |program: &Path, name: &str, flags: String| {
             let log = File::create(home.at(format!("/{name}.log"))).unwrap();
             let mut command = isolated(program, &home.at("/none"));
-            command.args(flags.split_whitespace()).stdout(Stdio::null()).stderr(log);
+            command
+                .args(flags.split_whitespace())
+                .stdout(Stdio::null())
+                .stderr(log);
             Process(command.spawn().unwrap())
         };
         let etcd_flags = format!(
@@ -175,21 +188,32 @@ impl Cluster {
         );
         let api_flags = format!(
             "--etcd-servers={client} --secure-port={secure} --cert-dir=certs \
-             --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
-             --token-auth-file=tokens.csv --authorization-mode=RBAC \
-             --service-cluster-ip-range=10.96.0.0/24 --service-account-issuer=test \
-             --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key {}",
+             --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+             --endpoint-reconciler-type=none --token-auth-file=tokens.csv \
+             --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/24 \
+             --service-account-issuer=test --service-account-key-file=sa.pub \
+             --service-account-signing-key-file=sa.key {}",
             flags.join(" ")
         );
-        let servers = [spawn(&api_server, "api", api_flags), spawn(&etcd, "etcd", etcd_flags)];
+        let servers = [
+            spawn(&api_server, "api", api_flags),
+            spawn(&etcd, "etcd", etcd_flags),
+        ];
 
         let url = format!("https://127.0.0.1:{secure}");
-        let mut cluster = Self { _servers: servers, url, kubectl, home };
+        let mut cluster = Self {
+            _servers: servers,
+            url,
+            kubectl,
+            home,
+        };
         cluster.write_kubeconfig(&cluster.admin(), &token);
         eventually("the API server", || {
             let log = fs::read_to_string(cluster.home.at("/api.log")).unwrap();
-            let exits =
-                cluster._servers.iter_mut().filter_map(|server| server.0.try_wait().unwrap());
+            let exits = cluster
+                ._servers
+                .iter_mut()
+                .filter_map(|server| server.0.try_wait().unwrap());
             assert_eq!(exits.count(), 0, "a server has stopped:\n{log}");
             std::thread::sleep(Duration::from_millis(300));
             (cluster.kubectl(&cluster.admin(), "get --raw /readyz").code == 0).then_some(())
@@ -235,11 +259,17 @@ impl Cluster {
 
     /// A kubeconfig whose user has the shipped reader's role, and no other.
     pub fn reader(&self) -> PathBuf {
-        fs::write(self.home.at("/reader.yaml"), include_str!("../../../deploy/reader-role.yaml"))
-            .unwrap();
+        fs::write(
+            self.home.at("/reader.yaml"),
+            include_str!("../../../deploy/reader-role.yaml"),
+        )
+        .unwrap();
         self.must("apply --warnings-as-errors --validate=strict -f reader.yaml");
         self.must("create serviceaccount reader");
-        self.must("create clusterrolebinding reader --clusterrole=evictcast-reader --serviceaccount=default:reader");
+        self.must(
+            "create clusterrolebinding reader --clusterrole=evictcast-reader \
+             --serviceaccount=default:reader",
+        );
         let path = self.home.at("/reader.kubeconfig");
         self.write_kubeconfig(&path, self.must("create token reader").trim());
         path
@@ -251,14 +281,18 @@ impl Cluster {
 
     /// Creates the objects, and then sets their status as a kubelet would.
     pub fn add(&self, resource: &str, objects: impl IntoIterator<Item = Value>) {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         runtime.block_on(async {
             let client =
                 kube_client::Client::try_from(Kubeconfig::read_from(self.admin()).unwrap())
                     .unwrap();
             let send = async |request: hyper::http::request::Builder, kind, body: &Value| {
-                let request =
-                    request.header("Content-Type", kind).body(body.to_string().into_bytes());
+                let request = request
+                    .header("Content-Type", kind)
+                    .body(body.to_string().into_bytes());
                 client.request_text(request.unwrap()).await.unwrap();
             };
             let add = async |object: Value| {
@@ -270,8 +304,12 @@ impl Cluster {
                 let all = format!("/api/v1/{within}{resource}");
                 send(Request::post(&all), "application/json", &object).await;
                 let patch = Request::patch(format!("{all}/{}/status", name.unwrap()));
-                send(patch, "application/merge-patch+json", &json!({"status": object["status"]}))
-                    .await;
+                send(
+                    patch,
+                    "application/merge-patch+json",
+                    &json!({"status": object["status"]}),
+                )
+                .await;
             };
             stream::iter(objects).for_each_concurrent(16, add).await;
         });
@@ -280,6 +318,9 @@ impl Cluster {
     /// Every pod that the field selector matches, whole.
     pub fn pods(&self, fields: &str) -> Vec<Value> {
         let list = self.must(&format!("get --raw /api/v1/pods?fieldSelector={fields}"));
-        serde_json::from_str::<Value>(&list).unwrap()["items"].as_array().unwrap().clone()
+        serde_json::from_str::<Value>(&list).unwrap()["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 }

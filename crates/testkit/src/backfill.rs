@@ -1,19 +1,12 @@
 //! Invented series with the labels of kube-prometheus-stack, and real servers that hold them.
 
 use std::fmt::Write as _;
-use std::io::Read;
-use std::io::Write;
-use std::net::TcpListener;
-use std::net::TcpStream;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::ops::RangeInclusive;
-use std::process::Child;
-use std::process::Command;
-use std::process::Stdio;
+use std::process::{Child, Command, Stdio};
 
-use crate::run::Outcome;
-use crate::run::Served;
-use crate::run::eventually;
-use crate::run::program;
+use crate::run::{Outcome, Served, eventually, program};
 use crate::tree::Tree;
 
 /// 2026-01-01T00:00:00Z.
@@ -44,15 +37,21 @@ impl Backfill {
     /// `name` is the server's program. `None` if that is missing.
     pub fn prometheus(&self, name: &str) -> Option<Tsdb> {
         let (binary, promtool) = program(name).zip(program("promtool"))?;
-        let home =
-            Tree::new().file("/prometheus.yml", "").file("/backfill", format!("{}# EOF\n", self.0));
+        let home = Tree::new()
+            .file("/prometheus.yml", "")
+            .file("/backfill", format!("{}# EOF\n", self.0));
         let arguments =
             "tsdb create-blocks-from openmetrics --max-block-duration=24h backfill data";
-        let made =
-            Outcome::of(Command::new(promtool).current_dir(home.path()).args(arguments.split(' ')));
+        let made = Outcome::of(
+            Command::new(promtool)
+                .current_dir(home.path())
+                .args(arguments.split(' ')),
+        );
         assert_eq!(made.code, 0, "{made:?}");
         let server = Served::prometheus(&binary, &home);
-        eventually("Prometheus to be ready", || (server.get("/-/ready").0 == 200).then_some(()));
+        eventually("Prometheus to be ready", || {
+            (server.get("/-/ready").0 == 200).then_some(())
+        });
         server.discard_log();
         Some(Tsdb {
             url: format!("http://{}", server.address),
@@ -65,9 +64,13 @@ impl Backfill {
     pub fn victoria_metrics(&self) -> Option<Tsdb> {
         let binary = program("victoria-metrics")?;
         let home = Tree::new();
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
         let flags = format!(
-            "-httpListenAddr={address} -retentionPeriod=100y -storageDataPath=data -search.disableCache"
+            "-httpListenAddr={address} -retentionPeriod=100y -storageDataPath=data \
+             -search.disableCache"
         );
         let mut command = Command::new(binary);
         let child = command
@@ -84,8 +87,12 @@ impl Backfill {
         };
         let post = |path: &str, body: &str| {
             let mut stream = TcpStream::connect(address).ok()?;
-            write!(stream, "POST {path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-                .ok()?;
+            write!(
+                stream,
+                "POST {path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            )
+            .ok()?;
             let mut answer = String::new();
             stream.read_to_string(&mut answer).ok().map(|_| answer)
         };
@@ -93,7 +100,10 @@ impl Backfill {
             post("/health", "").filter(|answer| answer.ends_with("OK"))
         });
         post("/api/v1/import/prometheus", &self.0).unwrap();
-        let inserted = format!("vm_rows_added_to_storage_total {}\n", self.0.lines().count());
+        let inserted = format!(
+            "vm_rows_added_to_storage_total {}\n",
+            self.0.lines().count()
+        );
         eventually("the import", || {
             post("/metrics", "").filter(|metrics| metrics.contains(&inserted))
         });

@@ -4,25 +4,18 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-
-use rcgen::BasicConstraints;
-use rcgen::CertificateParams;
-use rcgen::CertifiedKey;
-use rcgen::IsCa;
-use rcgen::KeyPair;
-use rcgen::PKCS_ECDSA_P256_SHA256;
-use rcgen::PublicKeyData;
-use rcgen::SigningKey;
-use rcgen::date_time_ymd;
-use tokio_rustls::rustls::RootCertStore;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::CryptoProvider;
-use tokio_rustls::rustls::crypto::ring;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedKey, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256,
+    PublicKeyData, SigningKey, date_time_ymd,
+};
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::server::danger::ClientCertVerifier;
-use tokio_rustls::rustls::sign::SingleCertAndKey;
-use tokio_rustls::rustls::sign::{self};
+use tokio_rustls::rustls::sign::{
+    SingleCertAndKey, {self},
+};
+use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
 /// `openssl req -x509` marks its certificates as authorities.
 pub fn self_signed(name: &str, is_authority: bool, last_year: i32) -> CertifiedKey<KeyPair> {
@@ -32,7 +25,10 @@ pub fn self_signed(name: &str, is_authority: bool, last_year: i32) -> CertifiedK
     if is_authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     }
-    CertifiedKey { cert: params.self_signed(&signing_key).unwrap(), signing_key }
+    CertifiedKey {
+        cert: params.self_signed(&signing_key).unwrap(),
+        signing_key,
+    }
 }
 
 /// With a `client`, nobody else may connect.
@@ -43,7 +39,9 @@ pub fn server_config(
     let verifier = client.map_or_else(WebPkiClientVerifier::no_client_auth, |client| {
         let mut roots = RootCertStore::empty();
         roots.add(client.cert.der().clone()).unwrap();
-        WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider()).build().unwrap()
+        WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider())
+            .build()
+            .unwrap()
     });
     serving(server.cert.der(), &server.signing_key, verifier)
 }
@@ -57,12 +55,16 @@ pub fn serving(
         .key_provider
         .load_private_key(PrivateKeyDer::try_from(key.serialize_der()).unwrap())
         .unwrap();
-    let identity =
-        SingleCertAndKey::from(sign::CertifiedKey::new(vec![certificate.to_vec().into()], key));
+    let identity = SingleCertAndKey::from(sign::CertifiedKey::new(
+        vec![certificate.to_vec().into()],
+        key,
+    ));
     let builder = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .unwrap();
-    builder.with_client_cert_verifier(verifier).with_cert_resolver(Arc::new(identity))
+    builder
+        .with_client_cert_verifier(verifier)
+        .with_cert_resolver(Arc::new(identity))
 }
 
 #[expect(deprecated, reason = "the product uses ring too")]
@@ -94,7 +96,11 @@ pub fn version_1(key: &KeyPair) -> Vec<u8> {
         &name,
         &key.subject_public_key_info(),
     ]);
-    sequence(&[&body, &ecdsa_sha256, &der(3, &[vec![0], key.sign(&body).unwrap()].concat())])
+    sequence(&[
+        &body,
+        &ecdsa_sha256,
+        &der(3, &[vec![0], key.sign(&body).unwrap()].concat()),
+    ])
 }
 
 pub fn pem(certificate: &[u8]) -> String {

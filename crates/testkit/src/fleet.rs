@@ -1,20 +1,14 @@
 //! Stand-in nodes, and a network namespace in which a real API server will proxy to them.
 
-use crate::server::StandIn;
 use std::process::Command;
 
 use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::certificates::self_signed;
-use crate::certificates::server_config;
-use crate::kubelet::list;
-use crate::kubelet::patched;
-use crate::kubelet::pod;
-use crate::kubelet::stats;
-use crate::kubelet::summary;
+use crate::certificates::{self_signed, server_config};
+use crate::kubelet::{list, patched, pod, stats, summary};
 use crate::run::program;
+use crate::server::StandIn;
 
 /// The API server refuses to proxy to loopback.
 pub const ADDRESS: &str = "192.0.2.10";
@@ -29,13 +23,24 @@ pub fn is_in_own_network(args: &[&str]) -> bool {
         return false;
     };
     if std::env::var_os(INSIDE).is_some() {
-        for words in ["link set lo up".to_owned(), format!("address add {ADDRESS}/32 dev lo")] {
-            assert!(Command::new(&ip).args(words.split(' ')).status().unwrap().success());
+        for words in [
+            "link set lo up".to_owned(),
+            format!("address add {ADDRESS}/32 dev lo"),
+        ] {
+            assert!(
+                Command::new(&ip)
+                    .args(words.split(' '))
+                    .status()
+                    .unwrap()
+                    .success()
+            );
         }
         return true;
     }
     let mut again = Command::new(unshare);
-    again.args((!nix::unistd::geteuid().is_root()).then_some("--map-root-user")).arg("--net");
+    again
+        .args((!nix::unistd::geteuid().is_root()).then_some("--map-root-user"))
+        .arg("--net");
     assert!(
         again
             .arg(std::env::current_exe().unwrap())
@@ -57,7 +62,13 @@ pub struct StandInNode {
 }
 
 pub fn cart(node: &str) -> Value {
-    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "cart-7d9f", "uid": "cart", "controller": true});
+    let owner = json!({
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "name": "cart-7d9f",
+        "uid": "cart",
+        "controller": true,
+    });
     let metadata = json!({"labels": {"pod-template-hash": "7d9f"}, "ownerReferences": [owner]});
     pod(
         &format!("cart-{node}"),
@@ -80,18 +91,33 @@ impl StandInNode {
             "metadata": {"name": name, "labels": {"karpenter.sh/nodepool": name.split('-').next()}},
             "status": {
                 "capacity": {"memory": "8Gi", "hugepages-2Mi": "0"},
-                "conditions": conditions.map(|(kind, status)| json!({"type": kind, "status": status})),
-                "nodeInfo": {"kubeletVersion": "v1.34.3", "operatingSystem": "linux", "containerRuntimeVersion": "containerd://2.1.4"},
+                "conditions": conditions.map(|(kind, status)| json!({
+                    "type": kind,
+                    "status": status,
+                })),
+                "nodeInfo": {
+                    "kubeletVersion": "v1.34.3",
+                    "operatingSystem": "linux",
+                    "containerRuntimeVersion": "containerd://2.1.4",
+                },
             },
         });
-        let configz = json!({"kubeletconfig": {
-            "evictionHard": {"memory.available": "300Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%", "imagefs.available": "10%", "imagefs.inodesFree": "5%"},
-            "evictionSoft": {"memory.available": "500Mi"},
-            "evictionSoftGracePeriod": {"memory.available": "1m"},
-            "evictionMaxPodGracePeriod": 60,
-            "enforceNodeAllocatable": ["pods"],
-            "podPidsLimit": 4096,
-        }});
+        let configz = json!({
+            "kubeletconfig": {
+                "evictionHard": {
+                    "memory.available": "300Mi",
+                    "nodefs.available": "10%",
+                    "nodefs.inodesFree": "5%",
+                    "imagefs.available": "10%",
+                    "imagefs.inodesFree": "5%",
+                },
+                "evictionSoft": {"memory.available": "500Mi"},
+                "evictionSoftGracePeriod": {"memory.available": "1m"},
+                "evictionMaxPodGracePeriod": 60,
+                "enforceNodeAllocatable": ["pods"],
+                "podPidsLimit": 4096,
+            },
+        });
         let database = pod(
             &format!("db-{name}"),
             json!({"requests": {"memory": "3Gi"}}),
@@ -105,12 +131,22 @@ impl StandInNode {
             summary(Timestamp::now(), available, used),
             json!({"node": {"nodeName": name}}),
         );
-        Self { object, summary, configz, pods: list([cart(name), database]) }
+        Self {
+            object,
+            summary,
+            configz,
+            pods: list([cart(name), database]),
+        }
     }
 
     /// The runtime has a disk of its own, with this many MiB left and no threshold.
     pub fn with_unwatched_disk(mut self, available: i64) -> Self {
-        let disk = json!({"availableBytes": available << 20, "capacityBytes": 200_i64 << 30, "inodesFree": 900_000, "inodes": 2_000_000});
+        let disk = json!({
+            "availableBytes": available << 20,
+            "capacityBytes": 200_i64 << 30,
+            "inodesFree": 900_000,
+            "inodes": 2_000_000,
+        });
         self.summary["node"]["runtime"] = json!({"imageFs": disk, "containerFs": disk});
         self.configz["kubeletconfig"]["evictionHard"]
             .as_object_mut()
@@ -146,12 +182,17 @@ impl StandInNode {
 
 pub fn serve_kubelet(answer: impl Fn(&str) -> (u16, String) + Send + Sync + 'static) -> u16 {
     let tls = server_config(&self_signed("kubelet", false, 2999), None);
-    StandIn::start_on(ADDRESS, Some(tls), move |request| answer(request.target.as_str()))
-        .address
-        .port()
+    StandIn::start_on(ADDRESS, Some(tls), move |request| {
+        answer(request.target.as_str())
+    })
+    .address
+    .port()
 }
 
 pub fn at_port(node: Value, port: u16) -> Value {
-    let status = json!({"addresses": [{"type": "InternalIP", "address": ADDRESS}], "daemonEndpoints": {"kubeletEndpoint": {"Port": port}}});
+    let status = json!({
+        "addresses": [{"type": "InternalIP", "address": ADDRESS}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+    });
     patched(node, json!({"status": status}))
 }

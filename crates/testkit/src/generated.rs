@@ -10,5 +10,8 @@ pub fn assert_generated(page: &str, made: &str) {
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         return std::fs::write(path, [before, START, made, after].concat()).unwrap();
     }
-    assert!(kept == made, "{page} is out of date; INSTA_UPDATE=always cargo test rewrites it");
+    assert!(
+        kept == made,
+        "{page} is out of date; INSTA_UPDATE=always cargo test rewrites it"
+    );
 }

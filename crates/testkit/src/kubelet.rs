@@ -1,14 +1,12 @@
 //! A scripted kubelet on loopback, and the pods and summaries for it to serve.
 
-use crate::server::Reply;
-use crate::server::Request;
-use crate::server::StandIn;
 use std::sync::Mutex;
 
 use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_rustls::rustls::ServerConfig;
+
+use crate::server::{Reply, Request, StandIn};
 
 pub const MI: i64 = 1 << 20;
 
@@ -19,8 +17,9 @@ pub fn kubelet<R: Into<Reply>>(
     script: impl Fn(&Request) -> R + Send + 'static,
 ) -> String {
     let script = Mutex::new(script);
-    let server =
-        StandIn::start_on("127.0.0.1", tls, move |request| script.lock().unwrap()(request));
+    let server = StandIn::start_on("127.0.0.1", tls, move |request| {
+        script.lock().unwrap()(request)
+    });
     format!("--kubelet-url={}", server.url)
 }
 
@@ -73,13 +72,20 @@ pub fn stats(name: &str, mebibytes: i64, patch: Value) -> Value {
 pub fn summary(at: Timestamp, available: i64, pods: impl IntoIterator<Item = Value>) -> Value {
     let at = format!("{at:.0}");
     let disk = json!({
-        "time": at, "availableBytes": 50_i64 << 30, "capacityBytes": 100_i64 << 30,
-        "inodesFree": 500_000, "inodes": 1_000_000,
+        "time": at,
+        "availableBytes": 50_i64 << 30,
+        "capacityBytes": 100_i64 << 30,
+        "inodesFree": 500_000,
+        "inodes": 1_000_000,
     });
     json!({
         "node": {
             "nodeName": "node-1",
-            "memory": {"time": at, "availableBytes": available * MI, "workingSetBytes": (8192 - available) * MI},
+            "memory": {
+                "time": at,
+                "availableBytes": available * MI,
+                "workingSetBytes": (8192 - available) * MI,
+            },
             "fs": disk,
             "runtime": {"imageFs": disk},
             "rlimit": {"time": at, "maxpid": 32768, "curproc": 300},

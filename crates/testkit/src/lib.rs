@@ -13,18 +13,24 @@ pub mod server;
 pub mod surface;
 pub mod tree;
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use proptest::test_runner::Config;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{Config, RngSeed};
 
 /// A file of the repository, given by its path from the top.
 pub fn project_file(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join(path)
 }
 
 /// Settings for a property test that tries the same cases in every run.
 pub fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(10147), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(10147),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

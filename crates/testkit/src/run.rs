@@ -1,23 +1,14 @@
 //! Runs the real binary, and talks to the servers that a test starts on loopback.
 
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Read;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::AsFd;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::Child;
-use std::process::ChildStderr;
-use std::process::Command;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStderr, Command, Stdio};
 use std::sync::LazyLock;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
-use nix::sys::signal::kill;
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
@@ -45,7 +36,11 @@ impl Outcome {
         let output = command.env_remove("CLICOLOR_FORCE").output().unwrap();
         let stdout = String::from_utf8(output.stdout).unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
-        Self { code: output.status.code().unwrap(), stdout, stderr }
+        Self {
+            code: output.status.code().unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     pub fn json(&self) -> Value {
@@ -59,7 +54,12 @@ pub fn evictcast(args: &[&str]) -> Outcome {
 
 impl Tree {
     pub fn run(&self, args: &[&str]) -> Outcome {
-        Outcome::of(Command::new(binary()).args(args).arg("--host-root").arg(self.path()))
+        Outcome::of(
+            Command::new(binary())
+                .args(args)
+                .arg("--host-root")
+                .arg(self.path()),
+        )
     }
 
     /// The JSON of a command that must succeed.
@@ -93,7 +93,10 @@ pub fn program(name: &str) -> Option<PathBuf> {
         .map(|directory| directory.join(name))
         .find(|path| path.is_file());
     if found.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "{name} is not on PATH, and CI skips nothing");
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "{name} is not on PATH, and CI skips nothing"
+        );
         // A direct write is not captured, so the notice shows although the test passes.
         let notice = format!("SKIPPED a test that needs {name} on PATH\n");
         std::io::stderr().write_all(notice.as_bytes()).unwrap();
@@ -117,7 +120,11 @@ impl Served {
             .stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let log = BufReader::new(child.stderr.take().unwrap());
-        let mut served = Self { child, log, address: String::new() };
+        let mut served = Self {
+            child,
+            log,
+            address: String::new(),
+        };
         let line = served
             .log
             .by_ref()
@@ -138,25 +145,37 @@ impl Served {
 
     pub fn agent(args: &[&str]) -> Self {
         let agent = Self::start(
-            Command::new(binary()).args(["agent", "--interval=50ms"]).args(args),
+            Command::new(binary())
+                .args(["agent", "--interval=50ms"])
+                .args(args),
             "listening on",
         );
-        eventually("the agent to be ready", || (agent.get("/readyz").0 == 200).then_some(()));
+        eventually("the agent to be ready", || {
+            (agent.get("/readyz").0 == 200).then_some(())
+        });
         agent
     }
 
     /// A Prometheus with its `prometheus.yml` and its `data` in this folder.
     pub fn prometheus(binary: &Path, home: &Tree) -> Self {
         let flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"];
-        Self::start(Command::new(binary).current_dir(home.path()).args(flags), "Listening on")
+        Self::start(
+            Command::new(binary).current_dir(home.path()).args(flags),
+            "Listening on",
+        )
     }
 
     pub fn request(&self, method: &str, path: &str) -> (u16, String) {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.write_all(format!("{method} {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        stream
+            .write_all(format!("{method} {path} HTTP/1.0\r\n\r\n").as_bytes())
+            .unwrap();
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
-        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
+        (
+            response[9..12].parse().unwrap(),
+            response.split_once("\r\n\r\n").unwrap().1.to_owned(),
+        )
     }
 
     pub fn get(&self, path: &str) -> (u16, String) {
@@ -166,7 +185,9 @@ impl Served {
     /// Waits for a scrape that has this line, less its `evictcast_`, and gives that scrape.
     pub fn wait_for(&self, line: &str) -> String {
         let line = format!("\nevictcast_{line}\n");
-        eventually(&line, || Some(self.get("/metrics").1).filter(|scrape| scrape.contains(&line)))
+        eventually(&line, || {
+            Some(self.get("/metrics").1).filter(|scrape| scrape.contains(&line))
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -191,12 +212,19 @@ impl Served {
             }
         });
         let mut lines = self.log.by_ref().lines();
-        assert!(lines.any(|line| line.unwrap().contains(text)), "the log has no {text:?}");
+        assert!(
+            lines.any(|line| line.unwrap().contains(text)),
+            "the log has no {text:?}"
+        );
     }
 
     /// Sends SIGTERM, and gives the exit code and the rest of the log.
     pub fn stop(mut self) -> (Option<i32>, String) {
-        kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM).unwrap();
+        kill(
+            Pid::from_raw(self.child.id().cast_signed()),
+            Signal::SIGTERM,
+        )
+        .unwrap();
         let mut log = String::new();
         self.log.read_to_string(&mut log).unwrap();
         (self.child.wait().unwrap().code(), log)
@@ -213,7 +241,13 @@ impl Drop for Served {
 /// A figure of a process's `status`, such as `VmRSS`.
 pub fn status_kib(pid: u32, name: &str) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse().ok())
+    status.lines().find_map(|line| {
+        line.strip_prefix(name)?
+            .split_whitespace()
+            .nth(1)?
+            .parse()
+            .ok()
+    })
 }
 
 /// The build that a benchmark measures: its own, or the one that `EVICTCAST` names.

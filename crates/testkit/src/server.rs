@@ -1,23 +1,16 @@
 //! The one stand-in HTTP server. A test's script answers each request, or misbehaves.
 
 use std::collections::BTreeMap;
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Read;
-use std::io::Write;
-use std::io::{self};
-use std::net::SocketAddr;
-use std::net::TcpListener;
-use std::net::TcpStream;
+use std::io::{
+    BufRead, BufReader, Read, Write, {self},
+};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use serde_json::Value;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::ServerConnection;
-use tokio_rustls::rustls::StreamOwned;
+use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -57,12 +50,16 @@ impl Request {
         for (name, value) in lines.iter().filter_map(|line| line.split_once(": ")) {
             headers.insert(name.to_lowercase(), value.to_owned());
         }
-        let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+        let length = headers
+            .get("content-length")
+            .map_or(0, |length| length.parse().unwrap());
         Some(Self {
             method,
             target: target.to_owned(),
             path: path.to_owned(),
-            query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+            query: form_urlencoded::parse(query.as_bytes())
+                .into_owned()
+                .collect(),
             headers,
             body: io::read_to_string(stream.take(length)).ok()?,
             head: lines.join("\n"),
@@ -88,7 +85,11 @@ pub enum Reply {
 }
 
 pub fn reply(status: u16, body: impl ToString) -> Reply {
-    Reply::Send { status, headers: String::new(), body: body.to_string() }
+    Reply::Send {
+        status,
+        headers: String::new(),
+        body: body.to_string(),
+    }
 }
 
 /// A status and a body.
@@ -128,8 +129,11 @@ impl StandIn {
         let listener = TcpListener::bind((ip, 0)).unwrap();
         let address = listener.local_addr().unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let server =
-            Self { address, url: format!("{scheme}://{address}"), connections: Arc::default() };
+        let server = Self {
+            address,
+            url: format!("{scheme}://{address}"),
+            connections: Arc::default(),
+        };
 
         let connections = Arc::clone(&server.connections);
         let tls = tls.map(Arc::new);
@@ -161,13 +165,20 @@ fn serve(
 ) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let stream: Box<dyn Stream> = match tls {
-        Some(tls) => Box::new(StreamOwned::new(ServerConnection::new(tls).unwrap(), socket)),
+        Some(tls) => Box::new(StreamOwned::new(
+            ServerConnection::new(tls).unwrap(),
+            socket,
+        )),
         None => Box::new(socket),
     };
     let mut stream = BufReader::new(stream);
     while let Some(request) = Request::read(&mut stream) {
         match script(&request) {
-            Reply::Send { status, headers, body } => {
+            Reply::Send {
+                status,
+                headers,
+                body,
+            } => {
                 let length = body.len();
                 let answer = format!(
                     "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\n{headers}\r\n{body}"

@@ -3,33 +3,48 @@
 //! The promise is to programs that follow the user docs. Those show every flag, metric, route and
 //! chart value, but only some keys of the JSON, so only those keys are listed.
 
-use crate::project_file;
-use crate::tree::fixture;
-use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::LazyLock;
 
+use serde_json::Value;
+
+use crate::project_file;
+use crate::tree::fixture;
+
 /// These are for contributors, or are records.
 const NOT_USER_DOCS: [&str; 2] = ["architecture.md", "measurements.md"];
 
-/// Fails if a line of the list is no longer offered, or no longer in the docs. With `RELEASE_SURFACE`
-/// set, what is new and in the docs is added to the list first. Nothing is ever taken out of it.
+/// Fails if a line of the list is no longer offered, or no longer in the docs. With
+/// `RELEASE_SURFACE` set, what is new and in the docs is added to the list first. Nothing is ever
+/// taken out of it.
 pub fn assert_still_offered(list: &str, offered: impl IntoIterator<Item = String>) {
     let path = fixture(&format!("released/{list}.txt"));
     let offered: BTreeSet<_> = offered.into_iter().collect();
-    let mut released: BTreeSet<_> =
-        fs::read_to_string(&path).unwrap().lines().map(str::to_owned).collect();
+    let mut released: BTreeSet<_> = fs::read_to_string(&path)
+        .unwrap()
+        .lines()
+        .map(str::to_owned)
+        .collect();
     let is_promised = |line: &&String| !list.starts_with("json-") || is_documented(line);
     if std::env::var_os("RELEASE_SURFACE").is_some() {
         released.extend(offered.iter().filter(is_promised).cloned());
-        fs::write(&path, released.iter().map(|line| format!("{line}\n")).collect::<String>())
-            .unwrap();
+        fs::write(
+            &path,
+            released
+                .iter()
+                .map(|line| format!("{line}\n"))
+                .collect::<String>(),
+        )
+        .unwrap();
     }
     assert!(!released.is_empty(), "{} is empty", path.display());
 
     let gone: Vec<_> = released.difference(&offered).collect();
-    assert!(gone.is_empty(), "these were released, and must keep working: {gone:#?}");
+    assert!(
+        gone.is_empty(),
+        "these were released, and must keep working: {gone:#?}"
+    );
     let undocumented: Vec<_> = released.iter().filter(|line| !is_promised(line)).collect();
     assert!(
         undocumented.is_empty(),
@@ -54,7 +69,8 @@ fn is_documented(line: &str) -> bool {
 
 fn names(text: &str) -> impl Iterator<Item = &str> {
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    text.split(move |c| !is_in_name(c)).filter(|name| !name.is_empty())
+    text.split(move |c| !is_in_name(c))
+        .filter(|name| !name.is_empty())
 }
 
 /// The path of every key, such as `status.findings[].id`.

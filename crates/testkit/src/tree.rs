@@ -2,8 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -14,8 +13,10 @@ pub fn fixture(path: &str) -> PathBuf {
 }
 
 pub fn folders(path: &str) -> Vec<PathBuf> {
-    let mut all: Vec<_> =
-        fs::read_dir(fixture(path)).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut all: Vec<_> = fs::read_dir(fixture(path))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     all.sort();
     all
 }
@@ -52,7 +53,10 @@ impl AsRef<Path> for Tree {
     }
 }
 
-#[expect(clippy::new_without_default, reason = "making a directory is no default value")]
+#[expect(
+    clippy::new_without_default,
+    reason = "making a directory is no default value"
+)]
 impl Tree {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
@@ -63,7 +67,10 @@ impl Tree {
         Self::new()
             .file("/proc/1/comm", "systemd\n")
             .file("/proc/1/mountinfo", "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n")
-            .file("/proc/meminfo", "MemTotal: 8388608 kB\nMemFree: 1048576 kB\n")
+            .file(
+                "/proc/meminfo",
+                "MemTotal: 8388608 kB\nMemFree: 1048576 kB\n",
+            )
             .file("/proc/loadavg", "0.00 0.00 0.00 1/300 999\n")
             .file("/proc/swaps", "Filename Type Size Used Priority\n")
             .file("/proc/sys/kernel/pid_max", "32768\n")
@@ -88,14 +95,17 @@ impl Tree {
     }
 
     pub fn copy(self, from: &Path, to: &Path) -> Self {
-        fs::read_dir(from).unwrap().map(Result::unwrap).fold(self, |tree, entry| {
-            let to = to.join(entry.file_name());
-            if entry.path().is_dir() {
-                tree.copy(&entry.path(), &to)
-            } else {
-                tree.file(to, fs::read(entry.path()).unwrap())
-            }
-        })
+        fs::read_dir(from)
+            .unwrap()
+            .map(Result::unwrap)
+            .fold(self, |tree, entry| {
+                let to = to.join(entry.file_name());
+                if entry.path().is_dir() {
+                    tree.copy(&entry.path(), &to)
+                } else {
+                    tree.file(to, fs::read(entry.path()).unwrap())
+                }
+            })
     }
 
     pub fn path(&self) -> &Path {
@@ -122,18 +132,32 @@ impl Tree {
     }
 
     pub fn remove(self, path: &str) -> Self {
-        fs::remove_file(self.at(path)).or_else(|_| fs::remove_dir_all(self.at(path))).unwrap();
+        fs::remove_file(self.at(path))
+            .or_else(|_| fs::remove_dir_all(self.at(path)))
+            .unwrap();
         self
     }
 
     pub fn process(self, pid: u32, command: &str) -> Self {
-        let name = command.split(' ').next().unwrap().rsplit('/').next().unwrap();
-        self.file(format!("/proc/{pid}/cmdline"), command.trim().replace(' ', "\0") + "\0")
-            .file(format!("/proc/{pid}/comm"), format!("{name}\n"))
+        let name = command
+            .split(' ')
+            .next()
+            .unwrap()
+            .rsplit('/')
+            .next()
+            .unwrap();
+        self.file(
+            format!("/proc/{pid}/cmdline"),
+            command.trim().replace(' ', "\0") + "\0",
+        )
+        .file(format!("/proc/{pid}/comm"), format!("{name}\n"))
     }
 
     pub fn kubelet(self, pid: u32, flags: &str) -> Self {
-        self.process(pid, &format!("/opt/v1.34.3/kubelet --config=/etc/kubelet.yaml {flags}"))
+        self.process(
+            pid,
+            &format!("/opt/v1.34.3/kubelet --config=/etc/kubelet.yaml {flags}"),
+        )
     }
 
     pub fn config(self, body: &str) -> Self {
@@ -143,13 +167,19 @@ impl Tree {
     /// Mounts another disk, `/dev/sdbN`.
     pub fn disk(self, n: u32, point: &str, fstype: &str) -> Self {
         let table = fs::read_to_string(self.at("/proc/1/mountinfo")).unwrap();
-        let line = format!("{} 1 9:{n} / {point} rw - {fstype} /dev/sdb{n} rw\n", n + 10);
-        self.file("/proc/1/mountinfo", table + &line).file(format!("{point}/.keep"), "")
+        let line = format!(
+            "{} 1 9:{n} / {point} rw - {fstype} /dev/sdb{n} rw\n",
+            n + 10
+        );
+        self.file("/proc/1/mountinfo", table + &line)
+            .file(format!("{point}/.keep"), "")
     }
 
     pub fn memory_available(self, bytes: i64) -> Self {
-        let stat =
-            format!("anon {}\nfile 4096\ninactive_file 4096\nactive_file 0\n", (8 << 30) - bytes);
+        let stat = format!(
+            "anon {}\nfile 4096\ninactive_file 4096\nactive_file 0\n",
+            (8 << 30) - bytes
+        );
         self.file("/sys/fs/cgroup/memory.stat", stat)
     }
 }

@@ -88,7 +88,11 @@ impl Fit {
 
         let intercept = |point: Point| point.value + rate * point.at;
         let recent = || buckets.rchunks(quarter).take(2);
-        let dip = |part: &[Bucket]| part.iter().map(|b| intercept(b.low)).fold(f64::MAX, f64::min);
+        let dip = |part: &[Bucket]| {
+            part.iter()
+                .map(|b| intercept(b.low))
+                .fold(f64::MAX, f64::min)
+        };
         let start = buckets[0].mean;
         let end = buckets[buckets.len() - 1].mean;
         let span = end.at - start.at;
@@ -100,7 +104,10 @@ impl Fit {
             span,
             // A dip counts only if both of the last quarters had one.
             floor: recent().map(dip).fold(f64::MIN, f64::max),
-            ceiling: recent().flatten().map(|b| intercept(b.high)).fold(f64::MIN, f64::max),
+            ceiling: recent()
+                .flatten()
+                .map(|b| intercept(b.high))
+                .fold(f64::MIN, f64::max),
             slack: SLACK * rate * span / buckets.len() as f64,
         })
     }

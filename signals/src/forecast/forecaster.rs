@@ -1,24 +1,16 @@
 //! Keeps each signal's past and its page, and forecasts each of its thresholds.
 
-use crate::forecast::page::Shares;
 use std::time::Duration;
 
 use super::fit::Point;
-use super::page::NODE_PATIENCE;
-use super::page::Page;
-use super::prospect::LevelAhead;
-use super::prospect::Prospect;
-use super::prospect::recent_fall;
+use super::page::{NODE_PATIENCE, Page};
+use super::prospect::{LevelAhead, Prospect, recent_fall};
 use super::situation::Situation;
 use super::trend::Trend;
-
-use crate::outlook::Cause;
-use crate::outlook::Forecast;
-use crate::outlook::Outcome;
-use crate::outlook::Outlook;
+use crate::forecast::page::Shares;
+use crate::outlook::{Cause, Forecast, Outcome, Outlook};
 use crate::sample::Observation;
-use crate::signal::SIGNAL_COUNT;
-use crate::signal::Signal;
+use crate::signal::{SIGNAL_COUNT, Signal};
 
 /// Holds only raw readings, so it survives a change of the kubelet's settings.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +37,10 @@ pub(crate) struct Prediction {
 impl Forecaster {
     /// For an engine whose clock started this much later.
     pub(crate) fn shifted(self, later: Duration) -> Self {
-        Self { shift: self.shift.saturating_add(later), ..self }
+        Self {
+            shift: self.shift.saturating_add(later),
+            ..self
+        }
     }
 
     /// An eviction is cause for a page at the next pass, whatever the samples showed.
@@ -56,7 +51,10 @@ impl Forecaster {
     /// Learns from a pass, and raises or drops pages.
     pub(crate) fn pass(&mut self, situation: Situation) -> Prediction {
         // An inherited past that ends in the future was timed by a clock that has been set back.
-        if self.last_pass.is_some_and(|last| self.time(&situation) < last) {
+        if self
+            .last_pass
+            .is_some_and(|last| self.time(&situation) < last)
+        {
             *self = Self::default();
         }
         let now = self.time(&situation);
@@ -71,7 +69,9 @@ impl Forecaster {
         for &signal in Signal::ALL {
             let index = signal as usize;
             is_due[index] |= std::mem::take(&mut self.evicted[index]);
-            let Some(page) = self.pages[index] else { continue };
+            let Some(page) = self.pages[index] else {
+                continue;
+            };
             self.pages[index] = if is_due[index] {
                 Some(Page::new(now))
             } else {
@@ -102,7 +102,9 @@ impl Forecaster {
         is_due: [bool; SIGNAL_COUNT],
     ) -> Option<Signal> {
         let has_page = |signal| {
-            situation.same_filesystem(signal).any(|other| self.pages[other as usize].is_some())
+            situation
+                .same_filesystem(signal)
+                .any(|other| self.pages[other as usize].is_some())
         };
         let soonest = outlooks
             .iter()
@@ -126,8 +128,13 @@ impl Forecaster {
 
     fn point(&self, situation: &Situation, seen: Observation) -> Point {
         let now = self.time(situation);
-        let at = now.saturating_sub(self.first_pass.unwrap_or(now)).as_secs_f64();
-        Point { at, value: seen.available as f64 }
+        let at = now
+            .saturating_sub(self.first_pass.unwrap_or(now))
+            .as_secs_f64();
+        Point {
+            at,
+            value: seen.available as f64,
+        }
     }
 
     fn mark_pages(&self, situation: &Situation, outlooks: &mut [Outlook]) {
@@ -143,8 +150,12 @@ impl Forecaster {
             {
                 let trend = &self.trends[signal as usize];
                 let headroom = situation.headroom(signal, seen);
-                outlook.reason =
-                    Some(recent_fall(Cause::Held, trend, self.point(situation, seen), headroom));
+                outlook.reason = Some(recent_fall(
+                    Cause::Held,
+                    trend,
+                    self.point(situation, seen),
+                    headroom,
+                ));
             }
         }
     }
@@ -155,7 +166,9 @@ impl Forecaster {
         let mut outlooks = Vec::with_capacity(SIGNAL_COUNT);
         let mut due = [false; SIGNAL_COUNT];
         for &signal in Signal::ALL {
-            let Some(outcome) = situation.outcome(signal) else { continue };
+            let Some(outcome) = situation.outcome(signal) else {
+                continue;
+            };
             let seen = situation.sample.observation(signal);
             let is_imminent = seen.map(|_| false);
             let outlook = outlooks.push_mut(Outlook {
@@ -167,7 +180,12 @@ impl Forecaster {
             });
             let Some(seen) = seen else { continue };
             let mut aim = |level: i64, grace, grace_left| {
-                let Prospect { crossing, outcome, reason, is_due } = LevelAhead {
+                let Prospect {
+                    crossing,
+                    outcome,
+                    reason,
+                    is_due,
+                } = LevelAhead {
                     trend: &self.trends[signal as usize],
                     now: self.point(situation, seen),
                     capacity: seen.capacity as f64,
@@ -178,7 +196,10 @@ impl Forecaster {
                     patience: NODE_PATIENCE,
                 }
                 .prospect()?;
-                if outlook.forecast.is_none_or(|soonest| outcome.expected < soonest.expected) {
+                if outlook
+                    .forecast
+                    .is_none_or(|soonest| outcome.expected < soonest.expected)
+                {
                     outlook.forecast = Some(outcome);
                     outlook.reason = Some(reason);
                 }
@@ -189,7 +210,11 @@ impl Forecaster {
                 // A filesystem with no inodes at all, such as btrfs, cannot run out of them.
                 Outcome::Full if seen.capacity <= 0 => {}
                 Outcome::Full => {
-                    let grace_left = if seen.available <= 0 { Some(Duration::ZERO) } else { None };
+                    let grace_left = if seen.available <= 0 {
+                        Some(Duration::ZERO)
+                    } else {
+                        None
+                    };
                     aim(0, Duration::ZERO, grace_left);
                 }
                 Outcome::Eviction => {
@@ -206,6 +231,10 @@ impl Forecaster {
                 }
             }
         }
-        Prediction { crossings, outlooks, is_due: due }
+        Prediction {
+            crossings,
+            outlooks,
+            is_due: due,
+        }
     }
 }

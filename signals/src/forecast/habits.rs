@@ -62,7 +62,8 @@ impl Habits {
     fn learn(&mut self, fall: PastFall) {
         let is_replaced =
             |old: &PastFall| old.is_as_fast_as(fall.rate, 1.2) && old.depth() <= fall.depth();
-        self.known.retain(|old| old.is_remembered(fall.start.at) && !is_replaced(old));
+        self.known
+            .retain(|old| old.is_remembered(fall.start.at) && !is_replaced(old));
         self.known.sort_by(|a, b| b.depth().total_cmp(&a.depth()));
         self.known.truncate(KEPT - 1);
         self.known.push(fall);
@@ -74,7 +75,8 @@ impl Habits {
     }
 
     /// Whether a like fall has ended before, at a depth that would leave this one above the level.
-    /// That is no comfort once this one is two thirds of the way from where that ended to the level.
+    /// That is no comfort once this one is two thirds of the way from where that ended to the
+    /// level.
     pub(super) fn explain(&self, rate: f64, top: f64, now: Point, level: f64) -> bool {
         self.at(now).any(|old| {
             old.is_as_fast_as(rate, LIKE)
@@ -90,6 +92,8 @@ impl Habits {
     }
 
     fn at(&self, now: Point) -> impl Iterator<Item = &PastFall> {
-        self.known.iter().filter(move |old| old.is_remembered(now.at))
+        self.known
+            .iter()
+            .filter(move |old| old.is_remembered(now.at))
     }
 }

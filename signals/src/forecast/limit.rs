@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use super::fit::Point;
-use super::page::LIMIT_PATIENCE;
-use super::page::Page;
+use super::page::{LIMIT_PATIENCE, Page};
 use super::prospect::LevelAhead;
 use super::trend::Trend;
-use crate::outlook::Forecast;
-use crate::outlook::Reason;
+use crate::outlook::{Forecast, Reason};
 
 /// Most uses hardly move. One gets no trend, and costs nothing, until it has risen by this share of
 /// its limit.
@@ -69,12 +67,23 @@ impl LimitForecaster {
             return LimitOutlook::default();
         }
         let followed = self.followed.get_or_insert_with(|| {
-            let last = Point { at: 0.0, value: -(previous.used as f64) };
+            let last = Point {
+                at: 0.0,
+                value: -(previous.used as f64),
+            };
             let mut trend = Trend::default();
             trend.observe(last, capacity + last.value);
-            Box::new(Followed { origin: previous.at, trend, last, warning: None })
+            Box::new(Followed {
+                origin: previous.at,
+                trend,
+                last,
+                warning: None,
+            })
         });
-        let point = Point { at: now.saturating_sub(followed.origin).as_secs_f64(), value };
+        let point = Point {
+            at: now.saturating_sub(followed.origin).as_secs_f64(),
+            value,
+        };
         followed.learn(point, capacity);
         let prospect = LevelAhead {
             trend: &followed.trend,
@@ -106,7 +115,13 @@ impl Followed {
         let mut elapsed = FILL_STEP;
         while gap <= LONGEST_GAP && elapsed + FILL_STEP / 2.0 < gap {
             let value = last.value + (now.value - last.value) * elapsed / gap;
-            self.trend.observe(Point { at: last.at + elapsed, value }, limit + value);
+            self.trend.observe(
+                Point {
+                    at: last.at + elapsed,
+                    value,
+                },
+                limit + value,
+            );
             elapsed += FILL_STEP;
         }
         self.trend.observe(now, limit + now.value);

@@ -14,9 +14,15 @@ const MOST_NOTICE: f64 = 1800.0;
 /// Further off than that, a fall must outlast an ordinary start-up.
 const START_UP: f64 = 210.0;
 /// A page wakes someone, so a node's fall must have gone most of the way.
-pub(crate) const NODE_PATIENCE: Patience = Patience { time: 0.8, distance: 1.0 };
+pub(crate) const NODE_PATIENCE: Patience = Patience {
+    time: 0.8,
+    distance: 1.0,
+};
 /// A pod's own limit is only a ticket, and its leaks are short, so it is warned of sooner.
-pub(crate) const LIMIT_PATIENCE: Patience = Patience { time: 2.0, distance: 2.0 };
+pub(crate) const LIMIT_PATIENCE: Patience = Patience {
+    time: 2.0,
+    distance: 2.0,
+};
 /// A smaller fall is the wandering of a node that sits still, unless it is twice what is left.
 const LEAST_FALL: f64 = 0.03;
 /// This much of the node's deepest burst is taken off the headroom, as one may come at any time.
@@ -51,7 +57,14 @@ pub(super) fn is_due(
     capacity: f64,
     patience: Patience,
 ) -> bool {
-    let Approach { fit, dips, lasted, fallen, burst, .. } = *approach;
+    let Approach {
+        fit,
+        dips,
+        lasted,
+        fallen,
+        burst,
+        ..
+    } = *approach;
     let margin = BURST_WEIGHT * burst;
     let with_burst = left - margin / fit.rate;
     let is_soon = if headroom - margin <= NEAR * capacity {
@@ -103,7 +116,10 @@ pub(super) struct Page {
 
 impl Page {
     pub(super) fn new(now: Duration) -> Self {
-        Self { last_due: now, last_low: now }
+        Self {
+            last_due: now,
+            last_low: now,
+        }
     }
 
     /// The page after a pass at which it had no cause, if it stays. There are no `shares` if
@@ -111,8 +127,11 @@ impl Page {
     pub(super) fn linger(mut self, now: Duration, shares: Option<Shares>) -> Option<Self> {
         let calm_for = now.saturating_sub(self.last_due);
         let is_low = |shares: Shares| {
-            let linger =
-                if shares.headroom < DIPS * shares.deepest_dip { 2 * LINGER } else { LINGER };
+            let linger = if shares.headroom < DIPS * shares.deepest_dip {
+                2 * LINGER
+            } else {
+                LINGER
+            };
             shares.headroom < LOW && calm_for < linger
         };
         if shares.is_some_and(is_low) {

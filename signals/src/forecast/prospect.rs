@@ -4,12 +4,8 @@ use std::time::Duration;
 
 use super::fit::Point;
 use super::page;
-use super::trend::Approach;
-use super::trend::RECENT_SECONDS;
-use super::trend::Trend;
-use crate::outlook::Cause;
-use crate::outlook::Forecast;
-use crate::outlook::Reason;
+use super::trend::{Approach, RECENT_SECONDS, Trend};
+use crate::outlook::{Cause, Forecast, Reason};
 
 /// The dip that crosses comes some time after the line of the dips has, so the expected time counts
 /// this share of the way from that line to the present reading. The page does not wait for it.
@@ -83,7 +79,10 @@ impl LevelAhead<'_> {
 
     fn met(&self, left: Duration) -> Prospect {
         let since = self.now.at - self.grace.saturating_sub(left).as_secs_f64();
-        let half_way = Point { at: since, value: self.now.value.midpoint(self.level) };
+        let half_way = Point {
+            at: since,
+            value: self.now.value.midpoint(self.level),
+        };
         let is_usual_dip = || self.trend.has_dipped(half_way, self.level);
         Prospect {
             crossing: Forecast::exactly(Duration::ZERO),
@@ -93,10 +92,15 @@ impl LevelAhead<'_> {
         }
     }
 
-    /// With no steady fall to go by, the recent one is spread over the time that "recent" means. The
-    /// earliest time is that of another drop like it.
+    /// With no steady fall to go by, the recent one is spread over the time that "recent" means.
+    /// The earliest time is that of another drop like it.
     fn at_floor(&self) -> Prospect {
-        let reason = recent_fall(Cause::AlmostNothingLeft, self.trend, self.now, self.headroom());
+        let reason = recent_fall(
+            Cause::AlmostNothingLeft,
+            self.trend,
+            self.now,
+            self.headroom(),
+        );
         let left = RECENT_SECONDS * self.headroom() / (reason.fallen as f64).max(1.0);
         let factor = f64::from(ALIKE);
         let times = TimesLeft {
@@ -106,13 +110,19 @@ impl LevelAhead<'_> {
         };
         let crossing = forecast(times, Duration::ZERO);
         let outcome = forecast(times, self.grace);
-        Prospect { crossing, outcome, reason, is_due: page::is_grace_short(self.grace) }
+        Prospect {
+            crossing,
+            outcome,
+            reason,
+            is_due: page::is_grace_short(self.grace),
+        }
     }
 
     fn steady(&self) -> Option<Prospect> {
         let approaches = self.trend.approaches(self.now, self.level);
-        let mut all: Vec<_> =
-            approaches.map(|approach| (self.along(&approach), approach.lasted)).collect();
+        let mut all: Vec<_> = approaches
+            .map(|approach| (self.along(&approach), approach.lasted))
+            .collect();
         let votes = all.iter().filter(|(fit, _)| fit.is_due).count();
         let is_due = votes >= page::quorum(self.is_paging, self.headroom(), self.capacity);
         // A node that has been this low before, with no harm, is most likely on its usual way down.
@@ -121,11 +131,21 @@ impl LevelAhead<'_> {
             self.now.value < lowest || lowest < self.level
         };
         all.retain(|(_, lasted)| self.is_paging || is_due || is_news(*lasted));
-        Some(Prospect { is_due, ..consensus(all.into_iter().map(|(fit, _)| fit).collect())? })
+        Some(Prospect {
+            is_due,
+            ..consensus(all.into_iter().map(|(fit, _)| fit).collect())?
+        })
     }
 
     fn along(&self, approach: &Approach) -> Prospect {
-        let Approach { fit, dips, middle, lasted, fallen, .. } = *approach;
+        let Approach {
+            fit,
+            dips,
+            middle,
+            lasted,
+            fallen,
+            ..
+        } = *approach;
         let times = |least: f64| {
             let likely = least + SHALLOWER * (self.headroom() - least).max(0.0);
             TimesLeft {
@@ -141,10 +161,20 @@ impl LevelAhead<'_> {
             outcome: forecast(times(distance), self.grace),
             reason: reason(
                 Cause::SteadyFall,
-                Descent { fallen, lasted, rate: fit.rate },
+                Descent {
+                    fallen,
+                    lasted,
+                    rate: fit.rate,
+                },
                 self.headroom(),
             ),
-            is_due: page::is_due(approach, left, self.headroom(), self.capacity, self.patience),
+            is_due: page::is_due(
+                approach,
+                left,
+                self.headroom(),
+                self.capacity,
+                self.patience,
+            ),
         }
     }
 }
@@ -163,22 +193,32 @@ fn consensus(mut all: Vec<Prospect>) -> Option<Prospect> {
         let early = part(early);
         let own = part(median);
         let late = part(late);
-        Forecast::new(own.expected, own.earliest.min(early.expected), own.latest.max(late.expected))
+        Forecast::new(
+            own.expected,
+            own.earliest.min(early.expected),
+            own.latest.max(late.expected),
+        )
     };
     // A fine scale takes a fall up late, so the longest fit at about that rate says most about it.
     let is_same_fall =
         |fit: &&Prospect| SAME_RATE.contains(&(fit.reason.rate / median.reason.rate));
-    let longest =
-        all.iter().filter(is_same_fall).max_by_key(|fit| fit.reason.lasted).unwrap_or(&median);
+    let longest = all
+        .iter()
+        .filter(is_same_fall)
+        .max_by_key(|fit| fit.reason.lasted)
+        .unwrap_or(&median);
     // A fit can begin in the calm before its fall, so the time is what the fall takes at its rate.
-    let lasted = longest
-        .reason
-        .lasted
-        .min(whole_seconds(longest.reason.fallen as f64 / -median.reason.rate));
+    let lasted = longest.reason.lasted.min(whole_seconds(
+        longest.reason.fallen as f64 / -median.reason.rate,
+    ));
     Some(Prospect {
         crossing: widened(|fit| fit.crossing),
         outcome: widened(|fit| fit.outcome),
-        reason: Reason { rate: median.reason.rate, lasted, ..longest.reason },
+        reason: Reason {
+            rate: median.reason.rate,
+            lasted,
+            ..longest.reason
+        },
         ..median
     })
 }
@@ -188,21 +228,46 @@ pub(crate) fn recent_fall(cause: Cause, trend: &Trend, now: Point, headroom: f64
     let top = trend.recent_top(now);
     let fallen = top.value - now.value;
     let lasted = now.at - top.at;
-    reason(cause, Descent { fallen, lasted, rate: fallen / lasted.max(1.0) }, headroom)
+    reason(
+        cause,
+        Descent {
+            fallen,
+            lasted,
+            rate: fallen / lasted.max(1.0),
+        },
+        headroom,
+    )
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "the amounts came from whole numbers")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the amounts came from whole numbers"
+)]
 fn reason(cause: Cause, descent: Descent, headroom: f64) -> Reason {
-    let Descent { fallen, lasted, rate } = descent;
+    let Descent {
+        fallen,
+        lasted,
+        rate,
+    } = descent;
     let fallen = fallen.max(0.0).round() as i64;
     let headroom = headroom.round() as i64;
-    Reason { cause, fallen, lasted: whole_seconds(lasted), rate: 0.0 - rate, headroom }
+    Reason {
+        cause,
+        fallen,
+        lasted: whole_seconds(lasted),
+        rate: 0.0 - rate,
+        headroom,
+    }
 }
 
 /// The times, each this much later.
 fn forecast(times: TimesLeft, wait: Duration) -> Forecast {
     let after_wait = |time| whole_seconds(time).saturating_add(wait);
-    Forecast::new(after_wait(times.expected), after_wait(times.earliest), after_wait(times.latest))
+    Forecast::new(
+        after_wait(times.expected),
+        after_wait(times.earliest),
+        after_wait(times.latest),
+    )
 }
 
 /// Zero is kept for what has happened.

@@ -2,17 +2,11 @@
 
 use std::time::Duration;
 
-use crate::assessment::Assessment;
-use crate::assessment::ThresholdState;
+use crate::assessment::{Assessment, ThresholdState};
 use crate::outlook::Outcome;
 use crate::policy::Policy;
-use crate::sample::Observation;
-use crate::sample::Reading;
-use crate::sample::Sample;
-use crate::signal::Filesystem;
-use crate::signal::Layout;
-use crate::signal::Resource;
-use crate::signal::Signal;
+use crate::sample::{Observation, Reading, Sample};
+use crate::signal::{Filesystem, Layout, Resource, Signal};
 
 /// What the forecast needs to know of the node and its settings.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +19,10 @@ pub(crate) struct NodeFacts {
 
 impl NodeFacts {
     pub(crate) fn new(policy: &Policy, layout: Option<Layout>) -> Self {
-        Self { layout, is_in_doubt: policy.doubt().is_some() }
+        Self {
+            layout,
+            is_in_doubt: policy.doubt().is_some(),
+        }
     }
 
     pub(crate) fn situation<'a>(
@@ -33,7 +30,12 @@ impl NodeFacts {
         sample: &'a Sample,
         assessment: &'a Assessment,
     ) -> Situation<'a> {
-        Situation { now: assessment.at, sample, thresholds: &assessment.thresholds, node: self }
+        Situation {
+            now: assessment.at,
+            sample,
+            thresholds: &assessment.thresholds,
+            node: self,
+        }
     }
 }
 
@@ -47,7 +49,9 @@ pub(crate) struct Situation<'a> {
 
 impl Situation<'_> {
     pub(crate) fn on(&self, signal: Signal) -> impl Iterator<Item = &ThresholdState> {
-        self.thresholds.iter().filter(move |state| state.threshold.signal == signal)
+        self.thresholds
+            .iter()
+            .filter(move |state| state.threshold.signal == signal)
     }
 
     /// What a signal has left above its nearest threshold, or else above zero.
@@ -77,7 +81,10 @@ impl Situation<'_> {
 
     /// The signals that measure the same thing as this one, itself among them.
     pub(crate) fn same_filesystem(&self, signal: Signal) -> impl Iterator<Item = Signal> {
-        Signal::ALL.iter().copied().filter(move |other| self.share_filesystem(signal, *other))
+        Signal::ALL
+            .iter()
+            .copied()
+            .filter(move |other| self.share_filesystem(signal, *other))
     }
 
     fn share_filesystem(&self, one: Signal, other: Signal) -> bool {

@@ -1,12 +1,7 @@
 //! One signal's past at eight scales of time, in constant memory.
 
-use super::fit::Bucket;
-use super::fit::Fit;
-use super::fit::LONGEST;
-use super::fit::Point;
-use super::habits::BURST;
-use super::habits::Habits;
-use super::habits::PastFall;
+use super::fit::{Bucket, Fit, LONGEST, Point};
+use super::habits::{BURST, Habits, PastFall};
 use crate::forecast::fit::Distances;
 
 /// The width of a bucket at each scale, in seconds. Sixteen of the last make four days.
@@ -67,8 +62,14 @@ pub(super) struct Approach<'a> {
 
 impl Default for Trend {
     fn default() -> Self {
-        let scales = WIDTHS.map(|width| Scale { width, ..Scale::default() });
-        Self { scales, habits: Habits::default() }
+        let scales = WIDTHS.map(|width| Scale {
+            width,
+            ..Scale::default()
+        });
+        Self {
+            scales,
+            habits: Habits::default(),
+        }
     }
 }
 
@@ -83,10 +84,16 @@ impl Trend {
                 scale.refit(headroom);
             }
             if let Some(fit) = scale.fits.last() {
-                let fall = PastFall { start: fit.start, lowest: now.value, rate: fit.rate };
+                let fall = PastFall {
+                    start: fit.start,
+                    lowest: now.value,
+                    rate: fit.rate,
+                };
                 scale.fall.get_or_insert(fall).rate = fit.rate;
             }
-            let Some(fall) = &mut scale.fall else { continue };
+            let Some(fall) = &mut scale.fall else {
+                continue;
+            };
             fall.lowest = fall.lowest.min(now.value);
             scale.has_crossed |= headroom <= 0.0;
             if scale.fits.is_empty() {
@@ -103,36 +110,57 @@ impl Trend {
 
     /// The fits that are still followed, that reach the level, and that no habit explains.
     pub(crate) fn approaches(&self, now: Point, level: f64) -> impl Iterator<Item = Approach<'_>> {
-        let falls = self.scales.iter().filter_map(|scale| Some((scale.fall?.start, &scale.fits)));
+        let falls = self
+            .scales
+            .iter()
+            .filter_map(|scale| Some((scale.fall?.start, &scale.fits)));
         let fits = falls.flat_map(|(top, fits)| fits.iter().map(move |fit| (top, fit)));
         fits.filter_map(move |(top, fit)| {
             let Distances { dips, middle } = fit.distances(now, level)?;
             if dips > REACH * fit.rate * fit.span
-                || self.habits.explain(fit.rate, self.top(fit.rate, top), now, level)
+                || self
+                    .habits
+                    .explain(fit.rate, self.top(fit.rate, top), now, level)
             {
                 return None;
             }
             let lasted = now.at - top.at;
-            let burst = if lasted > BURST { self.habits.deepest_burst(now) } else { 0.0 };
-            Some(Approach { fit, dips, middle, lasted, fallen: top.value - now.value, burst })
+            let burst = if lasted > BURST {
+                self.habits.deepest_burst(now)
+            } else {
+                0.0
+            };
+            Some(Approach {
+                fit,
+                dips,
+                middle,
+                lasted,
+                fallen: top.value - now.value,
+                burst,
+            })
         })
     }
 
     /// Where the signal last was about as high as at any time in the last 80 minutes.
     pub(crate) fn recent_top(&self, now: Point) -> Point {
-        let highest =
-            self.scales[RECENT].buckets().map(|bucket| bucket.mean.value).fold(now.value, f64::max);
+        let highest = self.scales[RECENT]
+            .buckets()
+            .map(|bucket| bucket.mean.value)
+            .fold(now.value, f64::max);
         // Within a hundredth of the fall counts as level, so that noise does not pick an old top.
         let about = highest - (highest - now.value) / 100.0;
-        let means =
-            self.scales[..=RECENT].iter().flat_map(Scale::buckets).map(|bucket| bucket.mean);
+        let means = self.scales[..=RECENT]
+            .iter()
+            .flat_map(Scale::buckets)
+            .map(|bucket| bucket.mean);
         let top = means
             .filter(|mean| mean.value >= about && highest > now.value)
             .max_by(|a, b| a.at.total_cmp(&b.at));
         top.unwrap_or(now)
     }
 
-    /// The furthest that a reading of the last four hours was under the mean of its quarter of an hour.
+    /// The furthest that a reading of the last four hours was under the mean of its quarter of an
+    /// hour.
     pub(crate) fn deepest_dip(&self) -> f64 {
         self.scales[HOURS]
             .buckets()
@@ -140,7 +168,8 @@ impl Trend {
             .fold(0.0, f64::max)
     }
 
-    /// Whether it was this low in the four hours before this time, while it mostly stayed above the level.
+    /// Whether it was this low in the four hours before this time, while it mostly stayed above the
+    /// level.
     pub(crate) fn has_dipped(&self, to: Point, level: f64) -> bool {
         let mut buckets = self.scales[..=HOURS].iter().flat_map(|scale| &scale.closed);
         buckets.any(|bucket| {
@@ -150,9 +179,13 @@ impl Trend {
 
     /// The lowest reading of the last four days that came before this time.
     pub(crate) fn lowest_before(&self, time: f64) -> f64 {
-        let lows =
-            self.scales[HOURS + 1..].iter().flat_map(Scale::buckets).map(|bucket| bucket.low);
-        lows.filter(|low| low.at < time).map(|low| low.value).fold(f64::INFINITY, f64::min)
+        let lows = self.scales[HOURS + 1..]
+            .iter()
+            .flat_map(Scale::buckets)
+            .map(|bucket| bucket.low);
+        lows.filter(|low| low.at < time)
+            .map(|low| low.value)
+            .fold(f64::INFINITY, f64::min)
     }
 
     /// Where a fall began. A fine scale takes it up late, so a coarser one may know better.
@@ -165,7 +198,9 @@ impl Trend {
 
 impl Scale {
     fn buckets(&self) -> impl Iterator<Item = &Bucket> {
-        self.closed.iter().chain(self.open.as_ref().map(|open| &open.bucket))
+        self.closed
+            .iter()
+            .chain(self.open.as_ref().map(|open| &open.bucket))
     }
     /// Whether the reading closed a bucket.
     fn add(&mut self, now: Point) -> bool {
@@ -173,7 +208,14 @@ impl Scale {
         if now.at >= self.ends + self.width {
             self.close();
         }
-        let empty = OpenBucket { bucket: Bucket { mean: now, low: now, high: now }, readings: 0.0 };
+        let empty = OpenBucket {
+            bucket: Bucket {
+                mean: now,
+                low: now,
+                high: now,
+            },
+            readings: 0.0,
+        };
         let OpenBucket { bucket, readings } = self.open.get_or_insert(empty);
         *readings += 1.0;
         bucket.mean.at += (now.at - bucket.mean.at) / *readings;
@@ -205,7 +247,11 @@ impl Scale {
 
     /// A window that has fallen far too little to reach the level is not worth a fit.
     fn refit(&mut self, headroom: f64) {
-        let lengths = if self.width > WIDTHS[0] { &WINDOWS[1..] } else { &WINDOWS[..] };
+        let lengths = if self.width > WIDTHS[0] {
+            &WINDOWS[1..]
+        } else {
+            &WINDOWS[..]
+        };
         let windows = lengths.iter().filter_map(|length| {
             let window = &self.closed[self.closed.len().checked_sub(*length)?..];
             let fallen = window[0].high.value - window[length - 1].low.value;

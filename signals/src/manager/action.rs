@@ -1,13 +1,11 @@
 //! What the kubelet does about its armed thresholds, after the second half of `synchronize`.
 
-use crate::signal::Filesystem;
-use crate::signal::Layout;
-use crate::signal::Resource;
+use crate::signal::{Filesystem, Layout, Resource};
 use crate::threshold::Threshold;
-use crate::version::Fact;
-use crate::version::Version;
+use crate::version::{Fact, Version};
 
-/// The threshold that the kubelet acts on. It reclaims first, and evicts one pod if that is not enough.
+/// The threshold that the kubelet acts on. It reclaims first, and evicts one pod if that is not
+/// enough.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Action {
     /// The chosen threshold.
@@ -33,7 +31,11 @@ impl Action {
             .clone()
             .min_by_key(|threshold| (is_late(threshold), !threshold.is_hard(), threshold.signal))?;
         let outcome = |threshold: &Threshold| {
-            (threshold.signal.resource(), threshold.is_hard(), reclaim(threshold, layout, version))
+            (
+                threshold.signal.resource(),
+                threshold.is_hard(),
+                reclaim(threshold, layout, version),
+            )
         };
         let is_rival = |other: &Threshold| {
             is_late(other) == is_late(&threshold)
@@ -61,12 +63,24 @@ struct Reclaim {
 
 /// After `buildSignalToNodeReclaimFuncs`.
 fn reclaim(threshold: &Threshold, layout: Layout, version: Version) -> Reclaim {
-    let nothing = Reclaim { containers: false, images: false };
+    let nothing = Reclaim {
+        containers: false,
+        images: false,
+    };
     match (threshold.signal.filesystem(), layout) {
         (None, _) | (Some(Filesystem::Nodefs), Layout::Dedicated) => nothing,
         (Some(Filesystem::Containerfs), _) if !version.has(Fact::ContainerfsReclaims) => nothing,
-        (Some(Filesystem::Imagefs), Layout::Split) => Reclaim { containers: false, images: true },
-        (Some(_), Layout::Split) => Reclaim { containers: true, images: false },
-        _ => Reclaim { containers: true, images: true },
+        (Some(Filesystem::Imagefs), Layout::Split) => Reclaim {
+            containers: false,
+            images: true,
+        },
+        (Some(_), Layout::Split) => Reclaim {
+            containers: true,
+            images: false,
+        },
+        _ => Reclaim {
+            containers: true,
+            images: true,
+        },
     }
 }

@@ -6,21 +6,15 @@ pub(crate) mod action;
 
 use std::time::Duration;
 
-use crate::assessment::Assessment;
-use crate::assessment::ConditionState;
-use crate::assessment::Phase;
-use crate::assessment::Status;
-use crate::assessment::ThresholdState;
+use action::Action;
+
+use crate::assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
 use crate::policy::Policy;
 use crate::policy::key::Key;
-use crate::sample::Reading;
-use crate::sample::Sample;
-use crate::signal::Condition;
-use crate::signal::Layout;
+use crate::sample::{Reading, Sample};
+use crate::signal::{Condition, Layout};
 use crate::threshold::Threshold;
-use crate::version::Fact;
-use crate::version::Version;
-use action::Action;
+use crate::version::{Fact, Version};
 
 #[derive(Clone, Debug)]
 pub(crate) struct EvictionManager {
@@ -64,9 +58,18 @@ impl EvictionManager {
         };
         Self {
             // A negative period keeps a condition False, exactly as zero does.
-            transition_period: policy.setting(Key::TransitionPeriod).duration().unwrap_or_default(),
-            doubt: policy.doubt().map(|doubt| format!("the thresholds are unknown: {doubt}")),
-            thresholds: policy.thresholds(layout).into_iter().map(start_timer).collect(),
+            transition_period: policy
+                .setting(Key::TransitionPeriod)
+                .duration()
+                .unwrap_or_default(),
+            doubt: policy
+                .doubt()
+                .map(|doubt| format!("the thresholds are unknown: {doubt}")),
+            thresholds: policy
+                .thresholds(layout)
+                .into_iter()
+                .map(start_timer)
+                .collect(),
             conditions: Condition::ALL.iter().map(start_condition).collect(),
             version: policy.version(),
             layout,
@@ -95,13 +98,21 @@ impl EvictionManager {
             if timers().any(|timer| timer.met_since.is_some()) {
                 state.last_met = Some(now);
             }
-            let holds =
-                state.last_met.is_some_and(|at| now.saturating_sub(at) < self.transition_period);
+            let holds = state
+                .last_met
+                .is_some_and(|at| now.saturating_sub(at) < self.transition_period);
             let unreadable = timers().find(|timer| timer.unreadable).map(|timer| {
                 let signal = timer.threshold.signal;
-                format!("{signal} is unknown: {}", sample.get(signal).reason().unwrap_or_default())
+                format!(
+                    "{signal} is unknown: {}",
+                    sample.get(signal).reason().unwrap_or_default()
+                )
             });
-            state.doubt = if holds { None } else { unreadable.or_else(|| self.doubt.clone()) };
+            state.doubt = if holds {
+                None
+            } else {
+                unreadable.or_else(|| self.doubt.clone())
+            };
             let status = match state.doubt {
                 Some(_) => Status::Unknown,
                 None if holds => Status::True,
@@ -113,11 +124,17 @@ impl EvictionManager {
 
     pub(crate) fn is_met_after_reclaim(&self, sample: &Sample) -> bool {
         let heeds_minimum = self.version.has(Fact::ReclaimCheckHeedsMinimum);
-        let level = if heeds_minimum { Threshold::recovery_level } else { Threshold::level };
-        self.thresholds.iter().any(|ThresholdTimer { threshold, .. }| {
-            let seen = sample.observation(threshold.signal);
-            seen.is_some_and(|seen| seen.available < level(threshold, seen.capacity))
-        })
+        let level = if heeds_minimum {
+            Threshold::recovery_level
+        } else {
+            Threshold::level
+        };
+        self.thresholds
+            .iter()
+            .any(|ThresholdTimer { threshold, .. }| {
+                let seen = sample.observation(threshold.signal);
+                seen.is_some_and(|seen| seen.available < level(threshold, seen.capacity))
+            })
     }
 
     pub(crate) fn assess(&self, now: Duration, sample: &Sample, is_pass: bool) -> Assessment {
@@ -125,16 +142,31 @@ impl EvictionManager {
             condition: state.condition,
             status: state.status,
 
-            clears_in: (if state.status == Status::True { state.last_met } else { None })
-                .map(|at| self.transition_period.saturating_sub(now.saturating_sub(at))),
+            clears_in: (if state.status == Status::True {
+                state.last_met
+            } else {
+                None
+            })
+            .map(|at| {
+                self.transition_period
+                    .saturating_sub(now.saturating_sub(at))
+            }),
             doubt: state.doubt.clone(),
         });
-        let armed = self.thresholds.iter().filter(|timer| timer.armed).map(|timer| timer.threshold);
+        let armed = self
+            .thresholds
+            .iter()
+            .filter(|timer| timer.armed)
+            .map(|timer| timer.threshold);
         Assessment {
             at: now,
             action: Action::choose(armed, self.layout.unwrap_or(Layout::Single), self.version),
             is_pass,
-            thresholds: self.thresholds.iter().map(|timer| timer.state(now, sample)).collect(),
+            thresholds: self
+                .thresholds
+                .iter()
+                .map(|timer| timer.state(now, sample))
+                .collect(),
             conditions: conditions.collect(),
             outlooks: Vec::new(),
         }
@@ -145,7 +177,11 @@ impl ThresholdTimer {
     fn advance(&mut self, now: Duration, reading: &Reading) {
         // The minimum reclaim extends only a threshold that was already past its grace period.
         let met = reading.observation().is_some_and(|seen| {
-            let level = if self.armed { Threshold::recovery_level } else { Threshold::level };
+            let level = if self.armed {
+                Threshold::recovery_level
+            } else {
+                Threshold::level
+            };
             seen.available < level(&self.threshold, seen.capacity)
         });
         self.met_since = met.then(|| self.met_since.unwrap_or(now));
@@ -154,7 +190,11 @@ impl ThresholdTimer {
     }
 
     fn grace_left(&self, now: Duration) -> Option<Duration> {
-        Some(self.threshold.grace_period.saturating_sub(now.saturating_sub(self.met_since?)))
+        Some(
+            self.threshold
+                .grace_period
+                .saturating_sub(now.saturating_sub(self.met_since?)),
+        )
     }
 
     fn state(&self, now: Duration, sample: &Sample) -> ThresholdState {
@@ -168,7 +208,9 @@ impl ThresholdTimer {
             threshold,
             level,
             recovery_level: seen.map(|seen| threshold.recovery_level(seen.capacity)),
-            headroom: seen.zip(level).map(|(seen, level)| seen.available.saturating_sub(level)),
+            headroom: seen
+                .zip(level)
+                .map(|(seen, level)| seen.available.saturating_sub(level)),
             phase: if self.unreadable {
                 Phase::Unknown
             } else if self.armed {

@@ -2,11 +2,9 @@
 
 use super::Policy;
 use super::key::Key;
-use super::origin::Origin;
-use super::origin::Refusal;
+use super::origin::{Origin, Refusal};
 use crate::Sample;
-use crate::signal::Resource;
-use crate::signal::Signal;
+use crate::signal::{Resource, Signal};
 use crate::threshold::Threshold;
 use crate::units::quantity::Quantity;
 
@@ -25,7 +23,8 @@ pub struct Allocatable {
     pub hugepages: i64,
     /// What remains, and never below zero: the node's `status.allocatable`.
     pub allocatable: i64,
-    /// Set if the kubelet would not start on a node of this size, as when more is kept back than there is.
+    /// Set if the kubelet would not start on a node of this size, as when more is kept back than
+    /// there is.
     pub refusal: Option<Refusal>,
 }
 
@@ -53,8 +52,11 @@ impl Policy {
             Resource::Storage => Signal::NodefsBytes,
             Resource::Inodes | Resource::Pids => return None,
         };
-        self.written(Key::EvictionHard).find(|(named, _)| *named == signal)?;
-        self.thresholds.iter().find(|threshold| threshold.signal == signal)
+        self.written(Key::EvictionHard)
+            .find(|(named, _)| *named == signal)?;
+        self.thresholds
+            .iter()
+            .find(|threshold| threshold.signal == signal)
     }
 
     /// Divides a capacity of memory or of nodefs. `hugepages` is zero for all but memory.
@@ -72,20 +74,32 @@ impl Policy {
                 Key::EvictionHard,
                 hard.and_then(|hard| self.entry(Key::EvictionHard, hard.signal.name())),
             ),
-            (kube_reserved, Key::KubeReserved, self.entry(Key::KubeReserved, name)),
-            (system_reserved, Key::SystemReserved, self.entry(Key::SystemReserved, name)),
+            (
+                kube_reserved,
+                Key::KubeReserved,
+                self.entry(Key::KubeReserved, name),
+            ),
+            (
+                system_reserved,
+                Key::SystemReserved,
+                self.entry(Key::SystemReserved, name),
+            ),
         ];
         let largest = parts.into_iter().max_by_key(|(amount, ..)| *amount);
         let refusal = if kept > capacity {
             largest.map(|(_, key, entry)| {
-            let cause = format!(
-                "reservations and the hard threshold keep back {} of {name}, and the node has {}; \
-                 lower them",
-                Quantity::bytes(kept),
-                Quantity::bytes(capacity),
-            );
-            Refusal::new(entry.map_or(&Origin::Default, |entry| &entry.origin), key, cause)
-        })
+                let cause = format!(
+                    "reservations and the hard threshold keep back {} of {name}, and the node has \
+                     {}; lower them",
+                    Quantity::bytes(kept),
+                    Quantity::bytes(capacity),
+                );
+                Refusal::new(
+                    entry.map_or(&Origin::Default, |entry| &entry.origin),
+                    key,
+                    cause,
+                )
+            })
         } else {
             None
         };
@@ -97,7 +111,10 @@ impl Policy {
             }
         };
         let refusal = refusal.or_else(mismatch);
-        let allocatable = capacity.saturating_sub(kept).saturating_sub(hugepages).max(0);
+        let allocatable = capacity
+            .saturating_sub(kept)
+            .saturating_sub(hugepages)
+            .max(0);
         Allocatable {
             capacity,
             kube_reserved,
@@ -111,13 +128,21 @@ impl Policy {
 }
 
 fn reservation_name(resource: Resource) -> &'static str {
-    if resource == Resource::Pids { "pid" } else { resource.name() }
+    if resource == Resource::Pids {
+        "pid"
+    } else {
+        resource.name()
+    }
 }
 
 impl Policy {
     /// The memory that the kubelet keeps back from the pods' cgroup.
     pub fn kept_from_pods(&self) -> i64 {
-        if self.enforces_pods() { self.reserved(Resource::Memory) } else { 0 }
+        if self.enforces_pods() {
+            self.reserved(Resource::Memory)
+        } else {
+            0
+        }
     }
 
     /// The sum of the two reservations of CPU, in thousandths of a core.
@@ -154,5 +179,7 @@ pub fn millicores(text: &str) -> i64 {
         // The suffix `k` multiplies by 1000 before a fraction such as 0.5 is rounded.
         None => whole(&format!("{text}k")),
     };
-    scaled.or_else(|| Some(whole(text)?.saturating_mul(1000))).unwrap_or(0)
+    scaled
+        .or_else(|| Some(whole(text)?.saturating_mul(1000)))
+        .unwrap_or(0)
 }

@@ -1,26 +1,23 @@
 //! Reads a `KubeletConfiguration` file or drop-in into assignments.
 
-use crate::policy::setting::EntryChange;
 use std::collections::BTreeMap;
 
-use super::key::Key;
-use super::key::Kind;
-use super::origin::Ignored;
-use super::origin::Origin;
-use super::origin::Place;
-use super::origin::Refusal;
+use super::key::{Key, Kind};
+use super::origin::{Ignored, Origin, Place, Refusal};
 use super::reserved_memory;
-use super::setting::Assignment;
-use super::setting::Change;
-use super::yaml::Field;
-use super::yaml::Node;
-use super::yaml::{self};
+use super::setting::{Assignment, Change};
+use super::yaml::{
+    Field, Node, {self},
+};
+use crate::policy::setting::EntryChange;
 use crate::spelling::closest;
 use crate::units::quoted;
 use crate::version::Version;
 
-const HEADER: [(&str, &str); 2] =
-    [("apiVersion", "kubelet.config.k8s.io/v1beta1"), ("kind", "KubeletConfiguration")];
+const HEADER: [(&str, &str); 2] = [
+    ("apiVersion", "kubelet.config.k8s.io/v1beta1"),
+    ("kind", "KubeletConfiguration"),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FileRole {
@@ -45,7 +42,12 @@ impl ConfigFile {
         version: Version,
     ) -> Result<Self, Refusal> {
         Self::read(
-            &|line| Origin::File(Place { file: name.to_owned(), line }),
+            &|line| {
+                Origin::File(Place {
+                    file: name.to_owned(),
+                    line,
+                })
+            },
             bytes,
             path,
             !path.is_empty(),
@@ -54,7 +56,8 @@ impl ConfigFile {
         )
     }
 
-    /// `at` gives the origin of a line. A configuration that `is_part` of something needs no header.
+    /// `at` gives the origin of a line. A configuration that `is_part` of something needs no
+    /// header.
     pub(crate) fn read(
         at: &dyn Fn(Option<u64>) -> Origin,
         bytes: &[u8],
@@ -66,10 +69,16 @@ impl ConfigFile {
         let root = yaml::parse(bytes, is_part)
             .map_err(|error| Refusal::new(&at(error.line), None, error.cause))?;
         let root = path.iter().try_fold(&root, |node, key| {
-            node.field(key).map(|field| &field.value).filter(|node| matches!(node, Node::Map(_)))
+            node.field(key)
+                .map(|field| &field.value)
+                .filter(|node| matches!(node, Node::Map(_)))
         });
         let Some(root) = root else {
-            return Err(Refusal::new(&at(None), None, format!("{} is missing", path.join("."))));
+            return Err(Refusal::new(
+                &at(None),
+                None,
+                format!("{} is missing", path.join(".")),
+            ));
         };
         if root.size() > yaml::MAX_VALUES {
             return Err(Refusal::new(&at(None), None, yaml::TOO_LARGE));
@@ -85,33 +94,57 @@ impl ConfigFile {
                     "{field} is {fault}{}; write `{field}: {wanted}`",
                     hidden_cause(root, bytes)
                 );
-                return Err(Refusal::new(&at(found.map(|field| field.line)), None, cause));
+                return Err(Refusal::new(
+                    &at(found.map(|field| field.line)),
+                    None,
+                    cause,
+                ));
             }
         }
 
         let mut file = Self::default();
-        let Node::Map(fields) = root else { return Ok(file) };
+        let Node::Map(fields) = root else {
+            return Ok(file);
+        };
         let last = last_by_name(fields);
         for field in fields {
             let origin = at(Some(field.line));
-            let Some((key, spelling)) = meant_by(&field.name) else { continue };
+            let Some((key, spelling)) = meant_by(&field.name) else {
+                continue;
+            };
             let winner = last[field.name.as_str()];
             let matches = field.name == spelling
                 || (role == FileRole::DropIn && field.name.eq_ignore_ascii_case(spelling));
             let cause = if key.field().is_none() {
-                format!("{} is not a field; only the flag {} sets it", field.name, key.name())
+                format!(
+                    "{} is not a field; only the flag {} sets it",
+                    field.name,
+                    key.name()
+                )
             } else if !matches {
                 format!("{} is not a field; write {spelling}", quoted(&field.name))
             } else if !key.is_field_in(version) {
                 format!("kubelet {version} does not know {spelling} yet")
             } else if !std::ptr::eq(winner, field) {
-                format!("{spelling} is written again on line {}, which replaces it", winner.line)
+                format!(
+                    "{spelling} is written again on line {}, which replaces it",
+                    winner.line
+                )
             } else {
                 let change = convert(key.kind(), &field.value, &at);
-                file.assignments.push(Assignment { key, origin, change });
+                file.assignments.push(Assignment {
+                    key,
+                    origin,
+                    change,
+                });
                 continue;
             };
-            file.ignored.push(Ignored { key, origin, cause, replaced_by: None });
+            file.ignored.push(Ignored {
+                key,
+                origin,
+                cause,
+                replaced_by: None,
+            });
         }
         Ok(file)
     }
@@ -135,13 +168,18 @@ fn hidden_cause(root: &Node, bytes: &[u8]) -> &'static str {
 fn meant_by(name: &str) -> Option<(Key, &'static str)> {
     let spellings = |key: &Key| [key.field(), key.flag()].into_iter().flatten();
     let near = closest(name, Key::ALL.iter().flat_map(spellings))?;
-    let key = *Key::ALL.iter().find(|key| spellings(key).any(|spelling| spelling == near))?;
+    let key = *Key::ALL
+        .iter()
+        .find(|key| spellings(key).any(|spelling| spelling == near))?;
     Some((key, key.field().unwrap_or(near)))
 }
 
 /// Of a name written twice, the kubelet keeps the later.
 fn last_by_name(fields: &[Field]) -> BTreeMap<&str, &Field> {
-    fields.iter().map(|field| (field.name.as_str(), field)).collect()
+    fields
+        .iter()
+        .map(|field| (field.name.as_str(), field))
+        .collect()
 }
 
 fn convert(kind: Kind, node: &Node, at: &impl Fn(Option<u64>) -> Origin) -> Change {
@@ -155,7 +193,11 @@ fn convert(kind: Kind, node: &Node, at: &impl Fn(Option<u64>) -> Origin) -> Chan
             return Change::integer(*number as i128, kind);
         }
         (Kind::Map(_) | Kind::Gates, Node::Map(fields)) => {
-            let inner = if kind == Kind::Gates { Kind::Switch } else { Kind::Text };
+            let inner = if kind == Kind::Gates {
+                Kind::Switch
+            } else {
+                Kind::Text
+            };
             let entries = last_by_name(fields).into_values().map(|field| EntryChange {
                 name: field.name.clone(),
                 origin: at(Some(field.line)),
@@ -181,5 +223,8 @@ fn convert(kind: Kind, node: &Node, at: &impl Fn(Option<u64>) -> Origin) -> Chan
         (Kind::Map(_) | Kind::Gates, _) => "a map, with one indented `name: value` on each line",
         (Kind::List, _) => "a list, such as [pods]",
     };
-    Change::Invalid(format!("found {} where the kubelet needs {wanted}", node.describe()))
+    Change::Invalid(format!(
+        "found {} where the kubelet needs {wanted}",
+        node.describe()
+    ))
 }

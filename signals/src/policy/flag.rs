@@ -1,11 +1,9 @@
 //! Reads one kubelet flag into an assignment, as pflag and `k8s.io/component-base/cli/flag` do.
 
-use super::key::Key;
-use super::key::Kind;
+use super::key::{Key, Kind};
 use super::origin::Origin;
 use super::reserved_memory;
-use super::setting::Assignment;
-use super::setting::Change;
+use super::setting::{Assignment, Change};
 use crate::policy::setting::EntryChange;
 use crate::units::quoted;
 
@@ -20,14 +18,22 @@ pub(crate) fn assignment(key: Key, value: Option<&str>, origin: Origin) -> Assig
         (Kind::List, Some("")) => Change::List(Vec::new()),
         (Kind::List, Some(text)) => {
             // The list is one line of CSV, so quotes around an item are removed.
-            Change::List(text.split(',').map(|item| item.trim_matches('"').to_owned()).collect())
+            Change::List(
+                text.split(',')
+                    .map(|item| item.trim_matches('"').to_owned())
+                    .collect(),
+            )
         }
         (Kind::NumaLimits, Some(text)) => reserved_memory::of_flag(text),
         (Kind::Duration, Some(text)) => Change::duration(text),
         (kind @ (Kind::Int32 | Kind::Int64), Some(text)) => integer(text, kind),
         (Kind::Text, Some(text)) => Change::text(text),
     };
-    Assignment { key, origin, change }
+    Assignment {
+        key,
+        origin,
+        change,
+    }
 }
 
 fn map(text: &str, joint: char, origin: &Origin, convert: fn(&str) -> Change) -> Change {
@@ -51,7 +57,10 @@ fn switch(text: &str) -> Change {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Change::Text("true".to_owned()),
         "0" | "f" | "F" | "false" | "False" | "FALSE" => Change::Text("false".to_owned()),
-        _ => Change::Invalid(format!("{} is not a boolean; write true or false", quoted(text))),
+        _ => Change::Invalid(format!(
+            "{} is not a boolean; write true or false",
+            quoted(text)
+        )),
     }
 }
 
@@ -67,6 +76,9 @@ fn integer(text: &str, kind: Kind) -> Change {
         .unwrap_or((&digits, 10));
     match i128::from_str_radix(&format!("{sign}{digits}"), radix) {
         Ok(value) => Change::integer(value, kind),
-        Err(_) => Change::Invalid(format!("{} is not a whole number; write digits", quoted(text))),
+        Err(_) => Change::Invalid(format!(
+            "{} is not a whole number; write digits",
+            quoted(text)
+        )),
     }
 }

@@ -2,8 +2,7 @@
 //!
 //! Defaults follow `SetDefaults_KubeletConfiguration` and `NewKubeletFlags` in 1.36.
 
-use crate::version::Fact;
-use crate::version::Version;
+use crate::version::{Fact, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -22,7 +21,9 @@ pub(crate) enum Kind {
 }
 
 macro_rules! keys {
-    ($($key:ident: $field:literal, $flag:literal, $kind:expr, $default:literal, $help:literal;)+) => {
+    ($(
+        $key:ident: $field:literal, $flag:literal, $kind:expr, $default:literal, $help:literal;
+    )+) => {
         /// One kubelet setting.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Key {
@@ -145,7 +146,8 @@ impl Key {
 
     /// The field name, or the flag with its dashes for a setting that has no field.
     pub fn name(self) -> String {
-        self.field().map_or_else(|| format!("--{}", self.row().flag), str::to_owned)
+        self.field()
+            .map_or_else(|| format!("--{}", self.row().flag), str::to_owned)
     }
 
     /// One line on what the setting does.

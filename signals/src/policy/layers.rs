@@ -1,13 +1,10 @@
 //! The sources of a kubelet's settings, gathered before they are merged.
 
-use super::file::ConfigFile;
-use super::file::FileRole;
+use super::file::{ConfigFile, FileRole};
 use super::flag;
 use super::key::Key;
-use super::origin::Origin;
-use super::origin::Refusal;
-use super::setting::Assignment;
-use super::setting::Change;
+use super::origin::{Origin, Refusal};
+use super::setting::{Assignment, Change};
 use crate::policy::setting::EntryChange;
 use crate::version::Version;
 
@@ -59,14 +56,23 @@ impl Layers {
     /// Lays some fields over the `--config` file, as a platform does when it writes that file.
     /// They need no header, maps merge by key, and every value gets this origin.
     pub fn config_piece(&mut self, bytes: &[u8], origin: &Origin) {
-        match ConfigFile::read(&|_| origin.clone(), bytes, &[], true, FileRole::Main, self.version)
-        {
+        match ConfigFile::read(
+            &|_| origin.clone(),
+            bytes,
+            &[],
+            true,
+            FileRole::Main,
+            self.version,
+        ) {
             Ok(piece) => {
                 let file = self.config.get_or_insert_default();
                 file.assignments.extend(piece.assignments);
                 // A misspelt map is remarked on once, at its own key, which comes last.
                 file.ignored.retain(|earlier| {
-                    piece.ignored.iter().all(|ignored| ignored.cause != earlier.cause)
+                    piece
+                        .ignored
+                        .iter()
+                        .all(|ignored| ignored.cause != earlier.cause)
                 });
                 file.ignored.extend(piece.ignored);
             }
@@ -95,7 +101,8 @@ impl Layers {
         self.flags.push(flag::assignment(key, value, origin));
     }
 
-    /// Sets a map, such as the hard thresholds, as its flag would. Each entry is a name and a value.
+    /// Sets a map, such as the hard thresholds, as its flag would. Each entry is a name and a
+    /// value.
     pub fn map(
         &mut self,
         key: Key,
@@ -110,7 +117,11 @@ impl Layers {
                 change: Change::Text(value),
             })
             .collect();
-        self.flags.push(Assignment { key, origin: origin.clone(), change: Change::Map(entries) });
+        self.flags.push(Assignment {
+            key,
+            origin: origin.clone(),
+            change: Change::Map(entries),
+        });
     }
 
     /// Adds a running kubelet's answer to `/configz`, which beats its files and its flags.
@@ -130,7 +141,10 @@ impl Layers {
     /// Records a fault that the caller found, such as a file that does not exist.
     pub fn refuse(&mut self, refusal: Refusal) {
         if refusal.key.is_none() {
-            self.unread_file(format!("{} is not what a running kubelet loaded", refusal.origin));
+            self.unread_file(format!(
+                "{} is not what a running kubelet loaded",
+                refusal.origin
+            ));
         }
         self.refusals.push(refusal);
     }

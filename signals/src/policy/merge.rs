@@ -2,27 +2,17 @@
 //!
 //! After `loadConfigFile`, `mergeKubeletConfigurations` and `kubeletConfigFlagPrecedence` in 1.36.
 
-use crate::policy::setting::EntryChange;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::file::ConfigFile;
-use super::key::Key;
-use super::key::Kind;
+use super::key::{Key, Kind};
 use super::layers::Layers;
-use super::origin::Ignored;
-use super::origin::Origin;
-use super::origin::Refusal;
-use super::setting::Assignment;
-use super::setting::Change;
-use super::setting::Entry;
-use super::setting::Setting;
-use super::setting::Value;
-use super::setting::is_same;
+use super::origin::{Ignored, Origin, Refusal};
+use super::setting::{Assignment, Change, Entry, Setting, Value, is_same};
+use crate::policy::setting::EntryChange;
 use crate::signal::Signal;
 use crate::units::quoted;
-use crate::version::Fact;
-use crate::version::Version;
+use crate::version::{Fact, Version};
 
 /// The hard thresholds that a kubelet of this version applies when its file names none.
 pub fn default_hard_thresholds(version: Version) -> impl Iterator<Item = (Signal, &'static str)> {
@@ -60,8 +50,10 @@ impl Merged {
         if let Some(files) = &layers.drop_ins {
             merged.apply_drop_ins(files);
         }
-        let (ours, theirs): (Vec<_>, Vec<_>) =
-            layers.flags.iter().partition(|flag| flag.origin == Origin::Override);
+        let (ours, theirs): (Vec<_>, Vec<_>) = layers
+            .flags
+            .iter()
+            .partition(|flag| flag.origin == Origin::Override);
         merged.apply_flags(&theirs);
         merged.refusals.extend_from_slice(&layers.refusals);
         if let Some(answer) = &layers.configz {
@@ -72,8 +64,16 @@ impl Merged {
     }
 
     fn defaults(version: Version) -> Self {
-        let settings = Key::ALL.iter().map(|&key| Setting::default_of(key, version)).collect();
-        Self { version, settings, refusals: Vec::new(), ignored: Vec::new() }
+        let settings = Key::ALL
+            .iter()
+            .map(|&key| Setting::default_of(key, version))
+            .collect();
+        Self {
+            version,
+            settings,
+            refusals: Vec::new(),
+            ignored: Vec::new(),
+        }
     }
 
     fn get(&mut self, key: Key) -> &mut Setting {
@@ -88,7 +88,10 @@ impl Merged {
         let defaults = default_hard_thresholds(self.version);
         if let Value::Map(entries) = &mut self.get(Key::EvictionHard).value {
             for (signal, text) in defaults {
-                let entry = Entry { text: text.to_owned(), origin: Origin::Default };
+                let entry = Entry {
+                    text: text.to_owned(),
+                    origin: Origin::Default,
+                };
                 entries.entry(signal.name().to_owned()).or_insert(entry);
             }
         }
@@ -182,7 +185,8 @@ impl Merged {
         self.ignored.extend(whole.ignored);
     }
 
-    /// A value that the files and flags agree with keeps its origin, since that is where to edit it.
+    /// A value that the files and flags agree with keeps its origin, since that is where to edit
+    /// it.
     fn apply_configz(&mut self, answer: &ConfigFile) {
         let mut told = Self::defaults(self.version);
         // The answer leaves out what is empty, and holds no defaults to fill in.
@@ -230,7 +234,9 @@ impl Merged {
             let lost = match new.entries() {
                 Some(kept) => old.pairs().any(|(name, entry)| {
                     entry.origin != Origin::Default
-                        && kept.get(name).is_none_or(|kept| !is_same(&kept.text, &entry.text))
+                        && kept
+                            .get(name)
+                            .is_none_or(|kept| !is_same(&kept.text, &entry.text))
                 }),
                 None => old.value != new.value,
             };
@@ -246,7 +252,15 @@ impl Merged {
     }
 
     /// A JSON merge patch: maps merge by name, a null deletes, and all else replaces.
-    fn patch(&mut self, Assignment { key, origin, change }: &Assignment, faults: &mut Faults) {
+    fn patch(
+        &mut self,
+        Assignment {
+            key,
+            origin,
+            change,
+        }: &Assignment,
+        faults: &mut Faults,
+    ) {
         faults.remove(&(*key, None));
         let version = self.version;
         let setting = self.get(*key);
@@ -261,12 +275,20 @@ impl Merged {
             (Change::Text(text), value) => *value = Value::Text(text.clone()),
             (Change::List(items), value) => *value = Value::List(items.clone()),
             (Change::Map(changes), Value::Map(entries)) => {
-                for EntryChange { name, origin, change } in changes {
+                for EntryChange {
+                    name,
+                    origin,
+                    change,
+                } in changes
+                {
                     let slot = (*key, Some(name.clone()));
                     faults.remove(&slot);
                     entries.remove(name);
                     if let Change::Text(text) = change {
-                        let entry = Entry { text: text.clone(), origin: origin.clone() };
+                        let entry = Entry {
+                            text: text.clone(),
+                            origin: origin.clone(),
+                        };
                         entries.insert(name.clone(), entry);
                     } else if let Change::Invalid(cause) = change {
                         let cause = format!("{}: {cause}", quoted(name));

@@ -13,20 +13,15 @@ mod thresholds;
 mod validate;
 mod yaml;
 
-use crate::signal::Layout;
-use crate::signal::Signal;
-use crate::threshold::Threshold;
-use crate::version::Fact;
-use crate::version::Version;
 use key::Key;
 use layers::Layers;
 use merge::Merged;
-use origin::Ignored;
-use origin::Origin;
-use origin::Refusal;
-use setting::Entry;
-use setting::Setting;
-use setting::Value;
+use origin::{Ignored, Origin, Refusal};
+use setting::{Entry, Setting, Value};
+
+use crate::signal::{Layout, Signal};
+use crate::threshold::Threshold;
+use crate::version::{Fact, Version};
 
 const THRESHOLD_KEYS: [Key; 4] = [
     Key::EvictionHard,
@@ -52,10 +47,21 @@ impl Policy {
     /// It always gives a policy, so that a node with one bad setting can still be watched.
     /// Check [`Policy::refusals`] to learn whether the kubelet would start.
     pub fn merge(layers: &Layers) -> Self {
-        let Merged { settings, refusals, ignored, .. } = Merged::of(layers);
+        let Merged {
+            settings,
+            refusals,
+            ignored,
+            ..
+        } = Merged::of(layers);
         let version = layers.version;
-        let mut policy =
-            Self { version, settings, thresholds: Vec::new(), refusals, ignored, doubt: None };
+        let mut policy = Self {
+            version,
+            settings,
+            thresholds: Vec::new(),
+            refusals,
+            ignored,
+            doubt: None,
+        };
         policy.forget_unread(layers);
 
         let (thresholds, refusals) = thresholds::parse(&policy);
@@ -73,7 +79,11 @@ impl Policy {
             let unread = match setting.key.field() {
                 Some(_) => {
                     layers.configz.is_none()
-                        && layers.unread_flags.as_ref().or(layers.unread_file.as_ref()).is_some()
+                        && layers
+                            .unread_flags
+                            .as_ref()
+                            .or(layers.unread_file.as_ref())
+                            .is_some()
                 }
                 None => layers.unread_flags.is_some(),
             };
@@ -100,7 +110,10 @@ impl Policy {
             return Some(why.clone());
         }
         let refusal = self.refusals.iter().find(is_on_thresholds)?;
-        Some(format!("the kubelet would refuse these thresholds ({})", refusal.origin))
+        Some(format!(
+            "the kubelet would refuse these thresholds ({})",
+            refusal.origin
+        ))
     }
 
     /// The kubelet version that the settings were read for.
@@ -176,6 +189,9 @@ impl Policy {
 
     /// Whether the pods cgroup is limited to what the reservations leave.
     pub(crate) fn enforces_pods(&self) -> bool {
-        self.setting(Key::EnforceNodeAllocatable).items().iter().any(|item| item == "pods")
+        self.setting(Key::EnforceNodeAllocatable)
+            .items()
+            .iter()
+            .any(|item| item == "pods")
     }
 }

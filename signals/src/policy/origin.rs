@@ -79,7 +79,11 @@ pub struct Refusal {
 impl Refusal {
     /// A refusal of one setting, or with no key, of a whole file.
     pub fn new(origin: &Origin, key: impl Into<Option<Key>>, cause: impl Into<String>) -> Self {
-        Self { origin: origin.clone(), key: key.into(), cause: cause.into() }
+        Self {
+            origin: origin.clone(),
+            key: key.into(),
+            cause: cause.into(),
+        }
     }
 }
 

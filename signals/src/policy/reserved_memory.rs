@@ -1,15 +1,14 @@
 //! `reservedMemory`, after `validateReservedMemoryConfiguration` and the memory manager's
 //! `validateReservedMemory`.
 //!
-//! Under the Static policy it must add up to exactly what the node keeps back from pods. So a change
-//! of a reservation or of the hard memory threshold alone stops the kubelet.
+//! Under the Static policy it must add up to exactly what the node keeps back from pods. So a
+//! change of a reservation or of the hard memory threshold alone stops the kubelet.
 
 use std::collections::BTreeSet;
 
 use super::Policy;
 use super::key::Key;
-use super::origin::Origin;
-use super::origin::Refusal;
+use super::origin::{Origin, Refusal};
 use super::setting::Change;
 use super::yaml::Node;
 use crate::signal::Resource;
@@ -38,7 +37,9 @@ pub(crate) fn of_flag(text: &str) -> Change {
     let of_node = |text: &str| -> Option<Vec<String>> {
         let (node, limits) = text.split_once(':')?;
         let limit = |limit: &str| {
-            limit.split_once('=').and_then(|(resource, amount)| item(node, resource, amount))
+            limit
+                .split_once('=')
+                .and_then(|(resource, amount)| item(node, resource, amount))
         };
         limits.split(',').map(limit).collect()
     };
@@ -77,21 +78,27 @@ pub(crate) fn of_field(value: &Node) -> Change {
         _ => None,
     };
     let advice = "the kubelet needs a list such as [{numaNode: 0, limits: {memory: 1Gi}}]";
-    nodes.map_or_else(|| Change::Invalid(advice.to_owned()), |nodes| Change::List(nodes.concat()))
+    nodes.map_or_else(
+        || Change::Invalid(advice.to_owned()),
+        |nodes| Change::List(nodes.concat()),
+    )
 }
 
 impl Policy {
     /// The items of `reservedMemory`.
     pub fn reserved_memory(&self) -> impl Iterator<Item = NumaReservation<'_>> {
-        self.setting(Key::ReservedMemory).items().iter().filter_map(|item| {
-            let (node, limit) = item.split_once(':')?;
-            let (resource, amount) = limit.rsplit_once('=')?;
-            Some(NumaReservation {
-                node,
-                resource,
-                bytes: amount.parse::<Quantity>().ok()?.value(),
+        self.setting(Key::ReservedMemory)
+            .items()
+            .iter()
+            .filter_map(|item| {
+                let (node, limit) = item.split_once(':')?;
+                let (resource, amount) = limit.rsplit_once('=')?;
+                Some(NumaReservation {
+                    node,
+                    resource,
+                    bytes: amount.parse::<Quantity>().ok()?.value(),
+                })
             })
-        })
     }
 
     /// Whether `reservedMemory` must equal the two reservations plus the hard memory threshold.
@@ -101,7 +108,9 @@ impl Policy {
 
     fn runs_memory_manager(&self) -> bool {
         let gate = self.entry(Key::FeatureGates, "MemoryManager");
-        gate.map_or(self.version.has(Fact::MemoryManager), |on| on.text == "true")
+        gate.map_or(self.version.has(Fact::MemoryManager), |on| {
+            on.text == "true"
+        })
     }
 
     /// What is refused whatever the size of the node.
@@ -116,7 +125,12 @@ impl Policy {
                 format!("{} is no policy; write None or Static", quoted(name)),
             ));
         }
-        for NumaReservation { node, resource, bytes } in self.reserved_memory() {
+        for NumaReservation {
+            node,
+            resource,
+            bytes,
+        } in self.reserved_memory()
+        {
             let is_memory = resource == "memory";
             let name = quoted(resource);
             let cause = if !is_memory && !resource.starts_with("hugepages-") {
@@ -127,7 +141,8 @@ impl Policy {
                 format!("{name} is given twice for NUMA node {node}; keep one")
             } else if !is_memory && self.has_static_memory_manager() {
                 format!(
-                    "{name} must equal what kubeReserved and systemReserved keep of it, and they keep no huge pages; remove that limit"
+                    "{name} must equal what kubeReserved and systemReserved keep of it, and they \
+                     keep no huge pages; remove that limit"
                 )
             } else {
                 continue;
@@ -138,20 +153,26 @@ impl Policy {
         refusals
     }
 
-    /// A percentage can be judged only with the node's `capacity`, and anything else only without it.
-    /// So no fault is reported twice.
+    /// A percentage can be judged only with the node's `capacity`, and anything else only without
+    /// it. So no fault is reported twice.
     pub(super) fn reserved_memory_mismatch(&self, capacity: Option<i64>) -> Option<Refusal> {
         if !self.has_static_memory_manager() {
             return None;
         }
-        let terms =
-            [Key::KubeReserved, Key::SystemReserved, Key::EvictionHard, Key::ReservedMemory];
+        let terms = [
+            Key::KubeReserved,
+            Key::SystemReserved,
+            Key::EvictionHard,
+            Key::ReservedMemory,
+        ];
         let is_unsure = |key: Key| {
             *self.setting(key).origin() == Origin::Unknown
                 || self.refusals.iter().any(|refusal| refusal.key == Some(key))
         };
         let hard = self.kept_threshold(Resource::Memory);
-        let limits = self.reserved_memory().filter(|limit| limit.resource == "memory");
+        let limits = self
+            .reserved_memory()
+            .filter(|limit| limit.resource == "memory");
         let given = limits.map(|limit| limit.bytes).fold(0, i64::saturating_add);
         let is_share = hard.is_some_and(|hard| hard.percent().is_some());
         // It leaves nothing for a percentage, so it is too little on a node of any size.
@@ -164,7 +185,9 @@ impl Policy {
         let needed = self.reserved(Resource::Memory).saturating_add(level);
         let cause = if is_short {
             format!(
-                "it adds up to {}, but under the Static memory manager it must equal kubeReserved plus systemReserved, which is {}, plus the hard memory threshold, which is a share of each node's memory",
+                "it adds up to {}, but under the Static memory manager it must equal kubeReserved \
+                 plus systemReserved, which is {}, plus the hard memory threshold, which is a \
+                 share of each node's memory",
                 Quantity::bytes(given),
                 Quantity::bytes(needed)
             )
@@ -172,14 +195,26 @@ impl Policy {
             let given = Quantity::bytes(given);
             let needed = Quantity::bytes(needed);
             format!(
-                "it adds up to {given}, but under the Static memory manager it must equal kubeReserved plus systemReserved plus the hard memory threshold, which is {needed}"
+                "it adds up to {given}, but under the Static memory manager it must equal \
+                 kubeReserved plus systemReserved plus the hard memory threshold, which is \
+                 {needed}"
             )
         } else if needed == 0 {
-            "the Static memory manager needs some; reserve memory in systemReserved, and the same here".to_owned()
+            "the Static memory manager needs some; reserve memory in systemReserved, and the same \
+             here"
+                .to_owned()
         } else {
             return None;
         };
-        let blamed = if given == 0 { Key::MemoryManagerPolicy } else { Key::ReservedMemory };
-        Some(Refusal::new(self.setting(blamed).origin(), Key::ReservedMemory, cause))
+        let blamed = if given == 0 {
+            Key::MemoryManagerPolicy
+        } else {
+            Key::ReservedMemory
+        };
+        Some(Refusal::new(
+            self.setting(blamed).origin(),
+            Key::ReservedMemory,
+            cause,
+        ))
     }
 }

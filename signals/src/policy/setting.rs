@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::key::Key;
-use super::key::Kind;
+use super::key::{Key, Kind};
 use super::origin::Origin;
 use super::thresholds::is_turned_off;
 use crate::units::amount::Amount;
 use crate::units::duration::GoDuration;
-use crate::version::Fact;
-use crate::version::Version;
+use crate::version::{Fact, Version};
 
 /// One value of a map, such as the `100Mi` of `memory.available`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +55,11 @@ impl Setting {
                 _ => Value::Text(key.default_text().to_owned()),
             }
         };
-        Self { key, origin: Origin::Default, value }
+        Self {
+            key,
+            origin: Origin::Default,
+            value,
+        }
     }
 
     /// The last layer that set it. Each entry of a map also has an origin of its own.
@@ -97,7 +99,10 @@ impl Setting {
     }
 
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        self.entries().into_iter().flatten().map(|(name, entry)| (name.as_str(), entry))
+        self.entries()
+            .into_iter()
+            .flatten()
+            .map(|(name, entry)| (name.as_str(), entry))
     }
 
     pub(crate) fn items(&self) -> &[String] {
@@ -143,8 +148,14 @@ pub(crate) fn is_same(a: &str, b: &str) -> bool {
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joint = if let Kind::Map(joint) = self.key.kind() { joint } else { '=' };
-        let pairs = self.pairs().map(|(name, entry)| format!("{name}{joint}{}", entry.text));
+        let joint = if let Kind::Map(joint) = self.key.kind() {
+            joint
+        } else {
+            '='
+        };
+        let pairs = self
+            .pairs()
+            .map(|(name, entry)| format!("{name}{joint}{}", entry.text));
         match &self.value {
             Value::Text(text) => f.write_str(text),
             Value::List(items) if self.key.kind() == Kind::NumaLimits => {
@@ -178,11 +189,15 @@ impl Change {
     /// A URL's login is masked here, so that no output can show it.
     pub(crate) fn text(text: &str) -> Self {
         let login = text.split_once("://").and_then(|(scheme, rest)| {
-            Some((scheme, rest.split('/').next()?.rfind('@').map(|at| &rest[at..])?))
+            Some((
+                scheme,
+                rest.split('/').next()?.rfind('@').map(|at| &rest[at..])?,
+            ))
         });
-        Self::Text(
-            login.map_or_else(|| text.to_owned(), |(scheme, host)| format!("{scheme}://***{host}")),
-        )
+        Self::Text(login.map_or_else(
+            || text.to_owned(),
+            |(scheme, host)| format!("{scheme}://***{host}"),
+        ))
     }
 
     pub(crate) fn duration(text: &str) -> Self {

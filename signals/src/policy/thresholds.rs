@@ -1,6 +1,5 @@
 //! Turns the four eviction maps into thresholds, after `ParseThresholdConfig` in 1.36.
 
-use crate::ParseError;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
@@ -8,20 +7,21 @@ use std::time::Duration;
 use super::Policy;
 use super::key::Key;
 use super::origin::Refusal;
-use crate::signal::Filesystem;
-use crate::signal::Layout;
-use crate::signal::Signal;
+use crate::ParseError;
+use crate::signal::{Filesystem, Layout, Signal};
 use crate::spelling::closest;
 use crate::threshold::Threshold;
 use crate::units::amount::Amount;
 use crate::units::duration::GoDuration;
 use crate::units::quoted;
-use crate::version::Fact;
-use crate::version::Version;
+use crate::version::{Fact, Version};
 
 /// The thresholds as they are set, before the kubelet copies any, and what it would refuse.
 pub(super) fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
-    let mut maps = Maps { policy, refusals: Vec::new() };
+    let mut maps = Maps {
+        policy,
+        refusals: Vec::new(),
+    };
     let hard = maps.read(Key::EvictionHard, |text| level(text, policy.version));
     let soft = maps.read(Key::EvictionSoft, |text| level(text, policy.version));
     let graces = maps.read(Key::EvictionSoftGracePeriod, grace_period);
@@ -29,7 +29,13 @@ pub(super) fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
 
     let threshold = |signal, amount, grace_period| {
         let minimum_reclaim = reclaims.get(&signal).copied();
-        Threshold { signal, amount, grace_period, minimum_reclaim, copied_from: None }
+        Threshold {
+            signal,
+            amount,
+            grace_period,
+            minimum_reclaim,
+            copied_from: None,
+        }
     };
     let mut thresholds: Vec<_> = hard
         .into_iter()
@@ -39,7 +45,9 @@ pub(super) fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
         let Some(amount) = amount else { continue };
         if let Some(&grace) = graces.get(&signal) {
             thresholds.push(threshold(signal, amount, grace));
-        } else if policy.entry(Key::EvictionSoftGracePeriod, signal.name()).is_none()
+        } else if policy
+            .entry(Key::EvictionSoftGracePeriod, signal.name())
+            .is_none()
             && let Some(entry) = policy.entry(Key::EvictionSoft, signal.name())
         {
             let fix = if entry.origin.is_flag() {
@@ -48,7 +56,8 @@ pub(super) fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
                 format!("`{signal}: 1m30s` under evictionSoftGracePeriod")
             };
             let cause = format!("{signal} has no grace period; add one, such as {fix}");
-            maps.refusals.push(Refusal::new(&entry.origin, Key::EvictionSoft, cause));
+            maps.refusals
+                .push(Refusal::new(&entry.origin, Key::EvictionSoft, cause));
         }
     }
     (thresholds, maps.refusals)
@@ -72,17 +81,25 @@ pub(super) fn in_force(policy: &Policy, layout: Option<Layout>) -> Vec<Threshold
     if policy.version.has(Fact::ContainerfsSignals)
         && let Some(layout) = layout
     {
-        let from =
-            if layout == Layout::Dedicated { Filesystem::Imagefs } else { Filesystem::Nodefs };
-        let pairs =
-            [(from.bytes(), Signal::ContainerfsBytes), (from.inodes(), Signal::ContainerfsInodes)];
+        let from = if layout == Layout::Dedicated {
+            Filesystem::Imagefs
+        } else {
+            Filesystem::Nodefs
+        };
+        let pairs = [
+            (from.bytes(), Signal::ContainerfsBytes),
+            (from.inodes(), Signal::ContainerfsInodes),
+        ];
         for (from, to) in pairs {
             let last = |hard| {
                 all.iter()
                     .rfind(|threshold| threshold.signal == from && threshold.is_hard() == hard)
             };
             copies.extend(
-                [true, false].into_iter().filter_map(last).map(|threshold| threshold.copy_to(to)),
+                [true, false]
+                    .into_iter()
+                    .filter_map(last)
+                    .map(|threshold| threshold.copy_to(to)),
             );
         }
     }
@@ -133,22 +150,39 @@ impl fmt::Display for EntryFault {
         match self {
             Self::Unparsed(error) => error.fmt(f),
             Self::NotASignal(name) => {
-                write!(f, "{} is not a signal; {}", quoted(name), signal_advice(name))
+                write!(
+                    f,
+                    "{} is not a signal; {}",
+                    quoted(name),
+                    signal_advice(name)
+                )
             }
             Self::NotObserved(signal, version) => {
                 write!(f, "kubelet {version} has no signal {signal}; remove it")
             }
             Self::PercentageOutOfRange(text) => {
-                write!(f, "{} is out of range; write a percentage from 0% to 100%", quoted(text))
+                write!(
+                    f,
+                    "{} is out of range; write a percentage from 0% to 100%",
+                    quoted(text)
+                )
             }
             Self::ThresholdNotPositive(text) => {
-                write!(f, "{} is not above zero; write 0% to turn a threshold off", quoted(text))
+                write!(
+                    f,
+                    "{} is not above zero; write 0% to turn a threshold off",
+                    quoted(text)
+                )
             }
             Self::NegativePeriod(period) => {
                 write!(f, "{period} is negative; write a period such as 1m30s")
             }
             Self::ReclaimNotPositive(text) => {
-                write!(f, "{} is not above zero; for no minimum reclaim write 0", quoted(text))
+                write!(
+                    f,
+                    "{} is not above zero; for no minimum reclaim write 0",
+                    quoted(text)
+                )
             }
             Self::NegativeReclaim(text) => {
                 write!(f, "{} is negative; write 0 or more", quoted(text))
@@ -207,7 +241,11 @@ fn level(text: &str, version: Version) -> Result<Option<Amount>, EntryFault> {
     if is_turned_off(text) {
         return Ok(None);
     }
-    let most = if version.has(Fact::PercentagesEndAt100) { 1.0 } else { 100.0 };
+    let most = if version.has(Fact::PercentagesEndAt100) {
+        1.0
+    } else {
+        100.0
+    };
     match text.parse::<Amount>()? {
         Amount::Share(share) if share < 0.0 || share > most => {
             Err(EntryFault::PercentageOutOfRange(text.to_owned()))

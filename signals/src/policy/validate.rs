@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 
 use super::Policy;
 use super::key::Key;
-use super::origin::Origin;
-use super::origin::Refusal;
+use super::origin::{Origin, Refusal};
 use crate::units::quantity::Quantity;
 use crate::units::quoted;
 
 const RESERVABLE: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
 
 pub(super) fn check(policy: &Policy) -> Vec<Refusal> {
-    let mut check = Check { policy, refusals: Vec::new() };
+    let mut check = Check {
+        policy,
+        refusals: Vec::new(),
+    };
     check.image_gc();
     check.logs();
     check.enforcement();
@@ -28,8 +30,13 @@ struct Check<'a> {
 impl Check<'_> {
     /// Refuses a combination of settings, and blames the first of them that someone has set.
     fn refuse(&mut self, keys: &[Key], cause: String) {
-        let origins = keys.iter().map(|&key| (key, self.policy.setting(key).origin()));
-        if origins.clone().any(|(_, origin)| *origin == Origin::Unknown) {
+        let origins = keys
+            .iter()
+            .map(|&key| (key, self.policy.setting(key).origin()));
+        if origins
+            .clone()
+            .any(|(_, origin)| *origin == Origin::Unknown)
+        {
             return;
         }
         if let Some((key, origin)) = origins.into_iter().find(|(_, o)| **o != Origin::Default) {
@@ -47,8 +54,8 @@ impl Check<'_> {
         }
         if low >= high {
             let cause = format!(
-                "image GC's low threshold ({low}) is not below its high one ({high}); \
-                 set both, such as 65 and 75"
+                "image GC's low threshold ({low}) is not below its high one ({high}); set both, \
+                 such as 65 and 75"
             );
             self.refuse(&keys, cause);
         }
@@ -70,7 +77,10 @@ impl Check<'_> {
             return;
         }
         if policy.setting(Key::LogMaxFiles).integer() < Some(2) {
-            self.refuse(&[Key::LogMaxFiles], "too few log files; write 2 or more".to_owned());
+            self.refuse(
+                &[Key::LogMaxFiles],
+                "too few log files; write 2 or more".to_owned(),
+            );
         }
         if let Err(error) = policy.setting(Key::LogMaxSize).text().parse::<Quantity>() {
             self.refuse(&[Key::LogMaxSize], error.to_string());
@@ -81,7 +91,10 @@ impl Check<'_> {
             && !(directory.is_ascii() && directory.strip_prefix('/').is_some_and(is_clean))
         {
             let advice = "write an absolute ASCII path with no trailing slash";
-            self.refuse(&[Key::PodLogsDir], format!("{} is refused; {advice}", quoted(directory)));
+            self.refuse(
+                &[Key::PodLogsDir],
+                format!("{} is refused; {advice}", quoted(directory)),
+            );
         }
     }
 
@@ -91,8 +104,9 @@ impl Check<'_> {
         let items = policy.setting(KEY).items();
         let mut seen = BTreeSet::new();
         for item in items {
-            let name =
-                item.strip_suffix("-reserved-compressible").or(item.strip_suffix("-reserved"));
+            let name = item
+                .strip_suffix("-reserved-compressible")
+                .or(item.strip_suffix("-reserved"));
             let cgroup = match (item.as_str(), name) {
                 ("pods", _) => None,
                 (_, Some("kube")) => Some(Key::KubeReservedCgroup),
@@ -100,7 +114,10 @@ impl Check<'_> {
                 ("none", _) if items.len() == 1 => continue,
                 _ => {
                     let advice = "use pods, kube-reserved and system-reserved, or none by itself";
-                    self.refuse(&[KEY], format!("{} is not allowed here; {advice}", quoted(item)));
+                    self.refuse(
+                        &[KEY],
+                        format!("{} is not allowed here; {advice}", quoted(item)),
+                    );
                     continue;
                 }
             };
@@ -108,7 +125,10 @@ impl Check<'_> {
                 self.refuse(&[KEY], format!("{item} is enforced twice; list it once"));
             }
             if let Some(cgroup) = cgroup.filter(|&key| policy.setting(key).text().is_empty()) {
-                self.refuse(&[KEY, cgroup], format!("{item} needs {}; set it", cgroup.name()));
+                self.refuse(
+                    &[KEY, cgroup],
+                    format!("{item} needs {}; set it", cgroup.name()),
+                );
             }
             if !policy.setting(Key::CgroupsPerQos).is_on() {
                 let cause = format!("enforcing {item} needs cgroupsPerQOS; enforce none instead");
@@ -129,7 +149,11 @@ impl Check<'_> {
                         Ok(_) => continue,
                     }
                 } else {
-                    format!("{} cannot be reserved; use {}", quoted(name), RESERVABLE.join(", "))
+                    format!(
+                        "{} cannot be reserved; use {}",
+                        quoted(name),
+                        RESERVABLE.join(", ")
+                    )
                 };
                 self.refusals.push(Refusal::new(&entry.origin, key, cause));
             }

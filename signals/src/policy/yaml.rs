@@ -3,14 +3,8 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::Deserializer;
-use serde::de::Error;
-use serde::de::MapAccess;
-use serde::de::SeqAccess;
-use serde::de::Visitor;
-use serde_saphyr::DuplicateKeyPolicy;
-use serde_saphyr::NonFiniteFloatPolicy;
-use serde_saphyr::Spanned;
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Node {
@@ -44,7 +38,12 @@ pub(super) struct SyntaxError {
 pub(super) fn parse(mut bytes: &[u8], is_part: bool) -> Result<Node, SyntaxError> {
     let values = if is_part { 10 * MAX_VALUES } else { MAX_VALUES };
     let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_depth: 32, max_nodes: values, max_events: 2 * values, enforce_alias_anchor_ratio: !is_part },
+        budget: serde_saphyr::budget! {
+            max_depth: 32,
+            max_nodes: values,
+            max_events: 2 * values,
+            enforce_alias_anchor_ratio: !is_part,
+        },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: values },
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         legacy_octal_numbers: true,
@@ -52,18 +51,36 @@ pub(super) fn parse(mut bytes: &[u8], is_part: bool) -> Result<Node, SyntaxError
         // A snippet could show a secret from a neighbouring line.
         with_snippet: false,
     };
-    let not_utf8 = std::str::from_utf8(bytes).err().map(|error| &bytes[..error.valid_up_to()]);
+    let not_utf8 = std::str::from_utf8(bytes)
+        .err()
+        .map(|error| &bytes[..error.valid_up_to()]);
     let first = serde_saphyr::read_with_options(&mut bytes, options).next();
     first.unwrap_or(Ok(Node::Null)).map_err(|error| {
         let line = error.location().map(|location| location.line());
         match (error.original_error(), not_utf8) {
             (serde_saphyr::Error::IOError { .. }, Some(before)) => {
                 let line = before.split(|byte| *byte == b'\n').count() as u64;
-                let cause = "this line is not in UTF-8, which the kubelet needs even in a comment; save the file as UTF-8";
-SyntaxError { line: Some(line), cause } }
-(serde_saphyr::Error::AliasReplayLimitExceeded { .. }, _) => SyntaxError { line, cause: TOO_LARGE },
-(error, _) if error.budget_breach().is_some() => SyntaxError { line, cause: TOO_LARGE },
-_ => SyntaxError { line, cause: "not valid YAML or JSON; check the quotes and brackets here and above, and indent with spaces" }, }
+                let cause = "this line is not in UTF-8, which the kubelet needs even in a \
+                             comment; save the file as UTF-8";
+                SyntaxError {
+                    line: Some(line),
+                    cause,
+                }
+            }
+            (serde_saphyr::Error::AliasReplayLimitExceeded { .. }, _) => SyntaxError {
+                line,
+                cause: TOO_LARGE,
+            },
+            (error, _) if error.budget_breach().is_some() => SyntaxError {
+                line,
+                cause: TOO_LARGE,
+            },
+            _ => SyntaxError {
+                line,
+                cause: "not valid YAML or JSON; check the quotes and brackets here and above, and \
+                        indent with spaces",
+            },
+        }
     })
 }
 
@@ -145,7 +162,11 @@ impl<'de> Visitor<'de> for NodeVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
         let mut fields = Vec::new();
         while let Some((name, value)) = access.next_entry::<Spanned<String>, Node>()? {
-            fields.push(Field { line: name.defined.line(), name: name.value, value });
+            fields.push(Field {
+                line: name.defined.line(),
+                name: name.value,
+                value,
+            });
         }
         Ok(Node::Map(fields))
     }

@@ -33,7 +33,11 @@ impl FromStr for Amount {
         }
         match text.trim_end_matches('%').parse::<f32>() {
             Ok(percent) => Ok(Self::Share(percent / 100.0)),
-            Err(_) => Err(ParseError::new(text, "a percentage", "write it like 10% or 7.5%")),
+            Err(_) => Err(ParseError::new(
+                text,
+                "a percentage",
+                "write it like 10% or 7.5%",
+            )),
         }
     }
 }
@@ -52,7 +56,11 @@ mod tests {
             ("1e1%", 1000, 100),
             ("10%%", 1000, 100),
         ] {
-            assert_eq!(text.parse::<Amount>().unwrap().of(capacity).value(), value, "{text}");
+            assert_eq!(
+                text.parse::<Amount>().unwrap().of(capacity).value(),
+                value,
+                "{text}"
+            );
         }
     }
 

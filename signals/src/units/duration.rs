@@ -4,10 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::Decimal;
-use super::ParseError;
-use super::split_decimal;
-use super::split_sign;
+use super::{Decimal, ParseError, split_decimal, split_sign};
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -40,11 +37,17 @@ fn nanoseconds(text: &str) -> Option<i64> {
     }
     let mut total = 0_i128;
     while !rest.is_empty() {
-        let Decimal { whole, fraction, rest: tail } = split_decimal(rest);
+        let Decimal {
+            whole,
+            fraction,
+            rest: tail,
+        } = split_decimal(rest);
         if whole.is_empty() && fraction.is_empty() {
             return None;
         }
-        let unit_end = tail.find(|c: char| c == '.' || c.is_ascii_digit()).unwrap_or(tail.len());
+        let unit_end = tail
+            .find(|c: char| c == '.' || c.is_ascii_digit())
+            .unwrap_or(tail.len());
         let unit = i128::from(unit_length(&tail[..unit_end])?);
         // Go too ignores the digits that would overflow 63 bits.
         let fraction = &fraction[..fraction.len().min(18)];
@@ -56,7 +59,11 @@ fn nanoseconds(text: &str) -> Option<i64> {
 }
 
 fn number(digits: &str) -> Option<i128> {
-    if digits.is_empty() { Some(0) } else { digits.parse::<u64>().ok().map(i128::from) }
+    if digits.is_empty() {
+        Some(0)
+    } else {
+        digits.parse::<u64>().ok().map(i128::from)
+    }
 }
 
 fn unit_length(unit: &str) -> Option<u64> {
@@ -122,13 +129,19 @@ mod tests {
             ("61.25s", "1m1.25s"),
             ("-9223372036854775808ns", "-2562047h47m16.854775808s"),
         ] {
-            assert_eq!(text.parse::<GoDuration>().unwrap().to_string(), printed, "{text}");
+            assert_eq!(
+                text.parse::<GoDuration>().unwrap().to_string(),
+                printed,
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn refuses_what_go_refuses() {
-        for text in ["", "-", "30", "00", "1d", "5M", "1m 30s", "s", ".s", "1m30", "2562048h"] {
+        for text in [
+            "", "-", "30", "00", "1d", "5M", "1m 30s", "s", ".s", "1m30", "2562048h",
+        ] {
             assert!(text.parse::<GoDuration>().is_err(), "{text:?}");
         }
     }

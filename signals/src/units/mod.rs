@@ -51,8 +51,16 @@ fn split_decimal(text: &str) -> Decimal<'_> {
     let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
     let (whole, rest) = text.split_at(digits(text));
     let Some(after_point) = rest.strip_prefix('.') else {
-        return Decimal { whole, fraction: "", rest };
+        return Decimal {
+            whole,
+            fraction: "",
+            rest,
+        };
     };
     let (fraction, rest) = after_point.split_at(digits(after_point));
-    Decimal { whole, fraction, rest }
+    Decimal {
+        whole,
+        fraction,
+        rest,
+    }
 }

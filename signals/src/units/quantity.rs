@@ -3,10 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Decimal;
-use super::ParseError;
-use super::split_decimal;
-use super::split_sign;
+use super::{Decimal, ParseError, split_decimal, split_sign};
 
 const NANO: i128 = 1_000_000_000;
 const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -30,12 +27,18 @@ enum Family {
 impl Quantity {
     /// A number of bytes, which prints with `Ki`, `Mi` and so on.
     pub fn bytes(value: i64) -> Self {
-        Self { nanos: i128::from(value) * NANO, family: Family::Binary }
+        Self {
+            nanos: i128::from(value) * NANO,
+            family: Family::Binary,
+        }
     }
 
     /// A number of inodes or processes, which prints with `k`, `M` and so on.
     pub fn count(value: i64) -> Self {
-        Self { nanos: i128::from(value) * NANO, family: Family::Decimal }
+        Self {
+            nanos: i128::from(value) * NANO,
+            family: Family::Decimal,
+        }
     }
 
     /// The amount rounded up to a whole number, and capped to the range of `i64`.
@@ -52,7 +55,10 @@ impl Quantity {
     }
 
     pub(crate) fn plus(self, other: Self) -> Self {
-        Self { nanos: self.nanos.saturating_add(other.nanos), ..self }
+        Self {
+            nanos: self.nanos.saturating_add(other.nanos),
+            ..self
+        }
     }
 }
 
@@ -67,9 +73,22 @@ impl FromStr for Quantity {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (negative, unsigned) = split_sign(text);
-        let Decimal { whole, fraction, rest: suffix } = split_decimal(unsigned);
-        let scale = if text.is_empty() { None } else { interpret(suffix) };
-        let Some(Scale { family, power_of_1024, power_of_10 }) = scale else {
+        let Decimal {
+            whole,
+            fraction,
+            rest: suffix,
+        } = split_decimal(unsigned);
+        let scale = if text.is_empty() {
+            None
+        } else {
+            interpret(suffix)
+        };
+        let Some(Scale {
+            family,
+            power_of_1024,
+            power_of_10,
+        }) = scale
+        else {
             return Err(ParseError::new(text, "a quantity", &advice(text, suffix)));
         };
 
@@ -83,7 +102,10 @@ impl FromStr for Quantity {
         if family == Family::Binary {
             nanos = nanos.min(i128::from(i64::MAX) * NANO);
         }
-        Ok(Self { nanos: if negative { -nanos } else { nanos }, family })
+        Ok(Self {
+            nanos: if negative { -nanos } else { nanos },
+            family,
+        })
     }
 }
 
@@ -95,20 +117,40 @@ struct Scale {
 }
 
 fn interpret(suffix: &str) -> Option<Scale> {
-    if let Some((step, _)) = (-3..).zip(DECIMAL_SUFFIXES).find(|(_, known)| *known == suffix) {
-        return Some(Scale { family: Family::Decimal, power_of_1024: 0, power_of_10: step * 3 });
+    if let Some((step, _)) = (-3..)
+        .zip(DECIMAL_SUFFIXES)
+        .find(|(_, known)| *known == suffix)
+    {
+        return Some(Scale {
+            family: Family::Decimal,
+            power_of_1024: 0,
+            power_of_10: step * 3,
+        });
     }
     if let Some(power) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
-        return Some(Scale { family: Family::Binary, power_of_1024: power, power_of_10: 0 });
+        return Some(Scale {
+            family: Family::Binary,
+            power_of_1024: power,
+            power_of_10: 0,
+        });
     }
     let exponent: i32 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
-    Some(Scale { family: Family::Exponent, power_of_1024: 0, power_of_10: exponent.into() })
+    Some(Scale {
+        family: Family::Exponent,
+        power_of_1024: 0,
+        power_of_10: exponent.into(),
+    })
 }
 
 fn advice(text: &str, suffix: &str) -> String {
     let number = &text[..text.len() - suffix.len()];
-    let letter = suffix.trim().trim_end_matches(['b', 'B']).trim_end_matches(['i', 'I']);
-    let meant = BINARY_SUFFIXES[1..].iter().find(|known| known[..1].eq_ignore_ascii_case(letter));
+    let letter = suffix
+        .trim()
+        .trim_end_matches(['b', 'B'])
+        .trim_end_matches(['i', 'I']);
+    let meant = BINARY_SUFFIXES[1..]
+        .iter()
+        .find(|known| known[..1].eq_ignore_ascii_case(letter));
     match meant {
         Some(meant) if (1..20).contains(&number.len()) => format!("write {number}{meant}"),
         _ => "write a number with an optional suffix, such as 500Mi, 2Gi or 1000".to_owned(),
@@ -133,12 +175,13 @@ fn multiply(digits: &mut Vec<u32>, factor: u32) {
 fn shift_rounding_up(digits: &[u32], shift: i64) -> i128 {
     let dropped = usize::try_from(shift.min(0).unsigned_abs()).unwrap_or(usize::MAX);
     let (lost, kept) = digits.split_at(dropped.min(digits.len()));
-    let value = kept
-        .iter()
-        .rev()
-        .fold(0_i128, |sum, &digit| sum.saturating_mul(10).saturating_add(digit.into()));
+    let value = kept.iter().rev().fold(0_i128, |sum, &digit| {
+        sum.saturating_mul(10).saturating_add(digit.into())
+    });
     let factor = 10_i128.saturating_pow(u32::try_from(shift.max(0)).unwrap_or(u32::MAX));
-    value.saturating_mul(factor).saturating_add(lost.iter().any(|&digit| digit != 0).into())
+    value
+        .saturating_mul(factor)
+        .saturating_add(lost.iter().any(|&digit| digit != 0).into())
 }
 
 impl fmt::Display for Quantity {
@@ -218,7 +261,12 @@ mod tests {
 
     #[test]
     fn near_misses_are_refused_with_the_spelling_that_was_meant() {
-        for (text, meant) in [("100mi", "100Mi"), ("1K", "1Ki"), ("1GB", "1Gi"), ("1 Gi", "1Gi")] {
+        for (text, meant) in [
+            ("100mi", "100Mi"),
+            ("1K", "1Ki"),
+            ("1GB", "1Gi"),
+            ("1 Gi", "1Gi"),
+        ] {
             let message = text.parse::<Quantity>().unwrap_err().to_string();
             assert!(message.ends_with(&format!("write {meant}")), "{message}");
         }

@@ -2,9 +2,7 @@
 
 use super::PodRules;
 use super::rank::disk_use;
-use crate::pod::Pod;
-use crate::pod::PodUsage;
-use crate::pod::Role;
+use crate::pod::{Pod, PodUsage, Role};
 use crate::signal::Layout;
 use crate::units::quantity::Quantity;
 use crate::version::Fact;
@@ -45,12 +43,24 @@ impl PodRules {
             return limits;
         }
         let positive = |limit: Option<Quantity>| limit.filter(|limit| limit.signum() > 0);
-        limits.extend(pod.volumes.iter().zip(&usage.volumes).filter_map(|(volume, used)| {
-            let limit = positive(volume.size_limit)?;
-            Some(StorageLimit { label: EMPTY_DIR, name: &volume.name, usage: used.bytes, limit })
-        }));
+        limits.extend(
+            pod.volumes
+                .iter()
+                .zip(&usage.volumes)
+                .filter_map(|(volume, used)| {
+                    let limit = positive(volume.size_limit)?;
+                    Some(StorageLimit {
+                        label: EMPTY_DIR,
+                        name: &volume.name,
+                        usage: used.bytes,
+                        limit,
+                    })
+                }),
+        );
 
-        let Some(limit) = total_limit(pod) else { return limits };
+        let Some(limit) = total_limit(pod) else {
+            return limits;
+        };
         let is_single = self.layout == Layout::Single;
         let has_total = self.version.has(Fact::PodLimitCountsDedicatedLayers);
         let total = if has_total && let Some(total) = usage.ephemeral_storage {
@@ -59,29 +69,51 @@ impl PodRules {
             let parts = disk_use(pod, usage, is_single || has_total, true);
             parts.map(|disk| disk.bytes).fold(0, i64::saturating_add)
         };
-        limits.push(StorageLimit { label: POD, name: "", usage: total, limit });
+        limits.push(StorageLimit {
+            label: POD,
+            name: "",
+            usage: total,
+            limit,
+        });
 
         let is_held = |role| {
             role == Role::Regular
                 || (role == Role::Sidecar && self.version.has(Fact::SidecarStorageLimits))
         };
-        limits.extend(pod.containers.iter().zip(&usage.containers).filter_map(|(spec, used)| {
-            if !is_held(spec.role) {
-                return None;
-            }
-            let limit = positive(spec.limits.storage)?;
-            let usage =
-                used.logs.bytes.saturating_add(if is_single { used.layer.bytes } else { 0 });
-            Some(StorageLimit { label: CONTAINER, name: &spec.name, usage, limit })
-        }));
+        limits.extend(
+            pod.containers
+                .iter()
+                .zip(&usage.containers)
+                .filter_map(|(spec, used)| {
+                    if !is_held(spec.role) {
+                        return None;
+                    }
+                    let limit = positive(spec.limits.storage)?;
+                    let usage = used.logs.bytes.saturating_add(if is_single {
+                        used.layer.bytes
+                    } else {
+                        0
+                    });
+                    Some(StorageLimit {
+                        label: CONTAINER,
+                        name: &spec.name,
+                        usage,
+                        limit,
+                    })
+                }),
+        );
         limits
     }
 
     /// The first limit, in the kubelet's order, for which it would evict the pod.
     pub fn breach(&self, pod: &Pod, usage: &PodUsage) -> Option<Breach> {
         let mut limits = self.storage_limits(pod, usage).into_iter();
-        let StorageLimit { label, name, usage, limit } =
-            limits.find(|check| check.usage > check.limit.value())?;
+        let StorageLimit {
+            label,
+            name,
+            usage,
+            limit,
+        } = limits.find(|check| check.usage > check.limit.value())?;
         let message = match label {
             EMPTY_DIR => {
                 format!("Usage of EmptyDir volume {name:?} exceeds the limit \"{limit}\". ")
@@ -93,14 +125,23 @@ impl PodRules {
                 format!("Container {name} exceeded its local ephemeral storage limit \"{limit}\". ")
             }
         };
-        Some(Breach { label, usage, message })
+        Some(Breach {
+            label,
+            usage,
+            message,
+        })
     }
 }
 
 fn total_limit(pod: &Pod) -> Option<Quantity> {
     let limits = |is_init| {
-        let containers = pod.containers.iter().filter(move |c| (c.role == Role::Init) == is_init);
+        let containers = pod
+            .containers
+            .iter()
+            .filter(move |c| (c.role == Role::Init) == is_init);
         containers.filter_map(|container| container.limits.storage)
     };
-    limits(true).chain(limits(false).reduce(Quantity::plus)).max_by_key(|limit| limit.value())
+    limits(true)
+        .chain(limits(false).reduce(Quantity::plus))
+        .max_by_key(|limit| limit.value())
 }

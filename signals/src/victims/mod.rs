@@ -7,16 +7,12 @@ pub(crate) mod stop;
 
 use std::time::Duration;
 
-use crate::assessment::Assessment;
-use crate::assessment::Status;
-use crate::pod::Pod;
-use crate::pod::Qos;
+use crate::assessment::{Assessment, Status};
+use crate::pod::{Pod, Qos};
 use crate::policy::Policy;
 use crate::policy::key::Key;
-use crate::signal::Condition;
-use crate::signal::Layout;
-use crate::version::Fact;
-use crate::version::Version;
+use crate::signal::{Condition, Layout};
+use crate::version::{Fact, Version};
 
 /// One kubelet's rules for pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +26,10 @@ pub struct PodRules {
 impl PodRules {
     /// The rules under these settings and on this layout.
     pub fn new(policy: &Policy, layout: Layout) -> Self {
-        let seconds = policy.setting(Key::MaxPodGracePeriod).integer().unwrap_or_default();
+        let seconds = policy
+            .setting(Key::MaxPodGracePeriod)
+            .integer()
+            .unwrap_or_default();
         Self {
             version: policy.version(),
             layout,
@@ -41,7 +40,10 @@ impl PodRules {
 
     /// The kubelet's message if it turns a new pod away, after `Admit`.
     pub fn rejection(&self, pod: &Pod, assessment: &Assessment) -> Option<String> {
-        let held = assessment.conditions.iter().filter(|state| state.status == Status::True);
+        let held = assessment
+            .conditions
+            .iter()
+            .filter(|state| state.status == Status::True);
         let held: Vec<Condition> = held.map(|state| state.condition).collect();
         let only_memory_counts = held.contains(&Condition::MemoryPressure)
             && (held.len() == 1 || !self.version.has(Fact::AnyOtherPressureRejects));
@@ -49,7 +51,12 @@ impl PodRules {
             || pod.is_critical()
             || (only_memory_counts
                 && (pod.qos() != Qos::BestEffort || pod.tolerates_memory_pressure));
-        let names = || held.iter().map(|condition| condition.name()).collect::<Vec<_>>().join(" ");
+        let names = || {
+            held.iter()
+                .map(|condition| condition.name())
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
         (!is_admitted).then(|| format!("The node had condition: [{}]. ", names()))
     }
 }

@@ -3,13 +3,8 @@
 use std::cmp::Reverse;
 
 use super::PodRules;
-use crate::pod::DiskUsage;
-use crate::pod::Pod;
-use crate::pod::PodUsage;
-use crate::signal::Filesystem;
-use crate::signal::Layout;
-use crate::signal::Resource;
-use crate::signal::Signal;
+use crate::pod::{DiskUsage, Pod, PodUsage};
+use crate::signal::{Filesystem, Layout, Resource, Signal};
 use crate::version::Fact;
 
 /// One pod's place in the order, and the figures that gave it that place.
@@ -38,7 +33,11 @@ impl PodRules {
         let entry = |(index, (pod, stats)): (usize, (&Pod, Option<&PodUsage>))| {
             let usage = stats.map(|stats| self.charge(signal, pod, stats));
             let request = pod.request(resource, self.version);
-            let priority = if self.version.has(Fact::RanksByPriority) { pod.priority } else { 0 };
+            let priority = if self.version.has(Fact::RanksByPriority) {
+                pod.priority
+            } else {
+                0
+            };
             // Having no figures comes first, then being over the request.
             let standing = usage.map_or(0, |usage| if usage > request { 1 } else { 2 });
             let key = match resource {
@@ -75,7 +74,11 @@ impl PodRules {
         let mut order: Vec<_> = pods.into_iter().enumerate().map(entry).collect();
         order.sort_by_key(|(key, _)| *key);
         let mut next = None;
-        for (key, ranked) in order.iter_mut().rev().filter(|(_, ranked)| !ranked.is_exempt) {
+        for (key, ranked) in order
+            .iter_mut()
+            .rev()
+            .filter(|(_, ranked)| !ranked.is_exempt)
+        {
             ranked.is_tied = next.replace(*key) == Some(*key);
         }
         order.into_iter().map(|(_, ranked)| ranked).collect()
@@ -89,7 +92,11 @@ impl PodRules {
             } else if self.version.has(Fact::RanksByPodWorkingSet) {
                 usage.memory
             } else {
-                usage.containers.iter().map(|container| container.memory).sum()
+                usage
+                    .containers
+                    .iter()
+                    .map(|container| container.memory)
+                    .sum()
             };
         };
         let (layers, the_rest) = match (self.layout, role) {
@@ -98,9 +105,16 @@ impl PodRules {
             (Layout::Split, Filesystem::Imagefs) => (false, false),
             _ => (true, true),
         };
-        let count =
-            |disk: &DiskUsage| if signal == role.bytes() { disk.bytes } else { disk.inodes };
-        disk_use(pod, usage, layers, the_rest).map(count).fold(0, i64::saturating_add)
+        let count = |disk: &DiskUsage| {
+            if signal == role.bytes() {
+                disk.bytes
+            } else {
+                disk.inodes
+            }
+        };
+        disk_use(pod, usage, layers, the_rest)
+            .map(count)
+            .fold(0, i64::saturating_add)
     }
 }
 
@@ -111,7 +125,11 @@ pub(super) fn disk_use<'a>(
     layers: bool,
     the_rest: bool,
 ) -> impl Iterator<Item = &'a DiskUsage> {
-    let volumes = pod.volumes.iter().zip(&usage.volumes).filter(|(volume, _)| !volume.in_memory);
+    let volumes = pod
+        .volumes
+        .iter()
+        .zip(&usage.volumes)
+        .filter(|(volume, _)| !volume.in_memory);
     let rest = usage
         .containers
         .iter()

@@ -50,15 +50,26 @@ impl PodRules {
             Duration::ZERO if has(Fact::ZeroGraceMeansPodsOwn) => pod_grace,
             asked => asked,
         };
-        let grace = if has(Fact::GraceIsAtLeastOneSecond) { grace.max(SECOND) } else { grace };
+        let grace = if has(Fact::GraceIsAtLeastOneSecond) {
+            grace.max(SECOND)
+        } else {
+            grace
+        };
 
         let (sigterm, notice) =
             if cause == StopCause::Ordinary || has(Fact::EvictionGraceBoundsPreStop) {
-                (pre_stop.min(grace), grace.saturating_sub(pre_stop).max(MINIMUM_NOTICE))
+                (
+                    pre_stop.min(grace),
+                    grace.saturating_sub(pre_stop).max(MINIMUM_NOTICE),
+                )
             } else {
                 (pre_stop.min(pod_grace), grace)
             };
         let patience = asked.saturating_add(asked / 2).max(10 * SECOND);
-        StopPlan { sigterm, sigkill: sigterm.saturating_add(notice), patience }
+        StopPlan {
+            sigterm,
+            sigkill: sigterm.saturating_add(notice),
+            patience,
+        }
     }
 }

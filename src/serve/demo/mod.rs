@@ -1,26 +1,25 @@
 //! The demo: a few model nodes in real time, each a target of its own for Prometheus.
 
-use hyper::StatusCode;
-use serde_json::Value;
-use serde_json::json;
-
-use super::scenario::answer;
-use super::scenario::spawn;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
-use evictcast_net::server::Server;
-use evictcast_net::server::{self};
+use evictcast_net::server::{
+    Server, {self},
+};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::event::Event;
-use evictcast_simulator::scenario::Scenario;
-use evictcast_simulator::scenario::ScenarioText;
+use evictcast_simulator::scenario::{Scenario, ScenarioText};
+use hyper::StatusCode;
+use serde_json::{Value, json};
+
+use super::scenario::{answer, spawn};
 
 macro_rules! nodes {
     ($($name:literal,)+) => { &[$(($name, include_str!(concat!($name, ".yaml"))),)+] };
 }
 
-const NODES: &[(&str, &str)] =
-    nodes!["api-1", "batch-1", "build-1", "cache-1", "jvm-1", "legacy-1", "logs-1", "web-1",];
+const NODES: &[(&str, &str)] = nodes![
+    "api-1", "batch-1", "build-1", "cache-1", "jvm-1", "legacy-1", "logs-1", "web-1",
+];
 
 /// The nodes have already run for this long, so the first scrape has forecasts and a history.
 const HEAD_START: i64 = 2 * 3600;
@@ -28,11 +27,17 @@ const HEAD_START: i64 = 2 * 3600;
 pub(crate) fn run(address: &str) -> Result<(), Failure> {
     let server = Server::bind(address)?;
     let url = format!("http://{}", server.address);
-    say(format!("A fleet of {} simulated nodes is listening on {url}/", NODES.len()));
+    say(format!(
+        "A fleet of {} simulated nodes is listening on {url}/",
+        NODES.len()
+    ));
     let mut nodes = Vec::new();
     let mut stories = String::new();
     for &(name, text) in NODES {
-        let source = ScenarioText { label: name.to_owned(), bytes: text.into() };
+        let source = ScenarioText {
+            label: name.to_owned(),
+            bytes: text.into(),
+        };
         let scenario = Scenario::load(&source, &Overrides::default())?;
         let story = format!("  {name:9} {}", scenario.story);
         stories += &format!("{story}\n");
@@ -42,9 +47,9 @@ pub(crate) fn run(address: &str) -> Result<(), Failure> {
         nodes.push((name, spawn(scenario, HEAD_START, 1.0, report)?));
     }
     let usage = format!(
-        "To rehearse a page: evictcast status --agent-url {url}/nodes/api-1\n\
-         Each node's metrics are at {url}/nodes/NAME/metrics. For Prometheus:\n  \
-         scrape_configs: [{{job_name: evictcast, http_sd_configs: [{{url: '{url}/targets'}}]}}]"
+        "To rehearse a page: evictcast status --agent-url {url}/nodes/api-1\nEach node's metrics \
+         are at {url}/nodes/NAME/metrics. For Prometheus:\n  scrape_configs: [{{job_name: \
+         evictcast, http_sd_configs: [{{url: '{url}/targets'}}]}}]"
     );
     for line in usage.lines() {
         say(line);
@@ -60,8 +65,9 @@ pub(crate) fn run(address: &str) -> Result<(), Failure> {
     let route = move |path: &str| {
         let starting = || server::text(StatusCode::SERVICE_UNAVAILABLE, "the fleet is starting\n");
         for (name, latest) in &nodes {
-            if let Some(rest) =
-                path.strip_prefix(&format!("/nodes/{name}")).filter(|rest| rest.starts_with('/'))
+            if let Some(rest) = path
+                .strip_prefix(&format!("/nodes/{name}"))
+                .filter(|rest| rest.starts_with('/'))
             {
                 return answer(latest, rest);
             }

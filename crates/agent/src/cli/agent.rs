@@ -1,23 +1,19 @@
 //! `evictcast agent`.
 
-use evictcast_formats::base::duration::DurationError;
-use evictcast_formats::base::duration::parse_within;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use evictcast_signals::Quantity;
-
-use super::node::NodeArgs;
-use super::node::SilenceArgs;
-use super::shared::Shared;
-use crate::Options;
-use crate::RecordOptions;
-use crate::publish;
+use evictcast_formats::base::duration::{DurationError, parse_within};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::count;
 use evictcast_formats::kube::pod::is_name;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::login::Login;
+use evictcast_signals::Quantity;
+
+use super::node::{NodeArgs, SilenceArgs};
+use super::shared::Shared;
+use crate::{Options, RecordOptions, publish};
 
 pub const ADDRESS: &str = "127.0.0.1:10147";
 
@@ -39,9 +35,16 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
     /// With --record: the most that the directory may hold, from 1Mi
-    #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size, requires = "record")]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        default_value = "64Mi",
+        value_parser = size,
+        requires = "record"
+    )]
     record_size: u64,
-    /// Keep the conditions EvictionImminent and EvictionMisconfigured on the Node, and write Events
+    /// Keep the conditions EvictionImminent and EvictionMisconfigured on the Node, and write
+    /// Events
     #[arg(long, requires = "node_name", group = "publishing")]
     publish: bool,
     /// Remove the conditions of --publish from every Node, or from --node-name, and exit
@@ -64,7 +67,9 @@ fn interval(text: &str) -> Result<Duration, DurationError> {
 }
 
 fn node_name(text: &str) -> Result<String, &'static str> {
-    is_name(text).then(|| text.to_owned()).ok_or("give the name that `kubectl get nodes` shows")
+    is_name(text)
+        .then(|| text.to_owned())
+        .ok_or("give the name that `kubectl get nodes` shows")
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -95,8 +100,11 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         node_name,
         ..
     } = args;
-    let login =
-        Login { kubeconfig: args.kubeconfig, ignores_defaults: args.publish, ..Login::default() };
+    let login = Login {
+        kubeconfig: args.kubeconfig,
+        ignores_defaults: args.publish,
+        ..Login::default()
+    };
     if args.unpublish {
         let cluster = Cluster::connect(&login, REMOVALS_PER_SECOND, Duration::from_secs(60))?;
         let nodes = cluster.wait(publish::removal::remove(&cluster.api, node_name.as_deref()))?;
@@ -107,7 +115,13 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     }
     let publish = node_name.map(|node| publish::Options { node, login });
     let record = record.map(|directory| RecordOptions { directory, cap });
-    let options =
-        Options { address, web_config, interval, silence: silence.silence, record, publish };
+    let options = Options {
+        address,
+        web_config,
+        interval,
+        silence: silence.silence,
+        record,
+        publish,
+    };
     crate::run(shared.host_root.open()?, node.into_source()?, options)
 }

@@ -1,14 +1,11 @@
 //! The options for asking the kubelet's API.
 
-use evictcast_net::http::Access;
-use evictcast_net::http::HttpClient;
-use evictcast_net::tls::IdentityFiles;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;
+use evictcast_net::http::{Access, HttpClient};
 use evictcast_net::kubelet::{self};
-use evictcast_net::tls::Tls;
+use evictcast_net::tls::{IdentityFiles, Tls};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -19,19 +16,44 @@ pub(crate) struct ClientArgs {
     #[arg(long, value_name = "URL")]
     kubelet_url: Option<String>,
     /// A bearer token, read anew for each request. In a pod, the service account's by default
-    #[arg(long, value_name = "FILE", requires = "kubelet_url", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "kubelet_url",
+        hide_short_help = true
+    )]
     kubelet_token_file: Option<PathBuf>,
     /// A client certificate in PEM form
-    #[arg(long, value_name = "FILE", requires = "kubelet_url", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "kubelet_url",
+        hide_short_help = true
+    )]
     kubelet_client_cert: Option<PathBuf>,
     /// The client certificate's key, if it is in a separate file
-    #[arg(long, value_name = "FILE", requires = "kubelet_client_cert", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "kubelet_client_cert",
+        hide_short_help = true
+    )]
     kubelet_client_key: Option<PathBuf>,
     /// The CA that signed the kubelet's certificate. In a pod, the cluster's CA by default
-    #[arg(long, value_name = "FILE", requires = "kubelet_url", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "kubelet_url",
+        hide_short_help = true
+    )]
     kubelet_ca_file: Option<PathBuf>,
     /// The name in the kubelet's certificate, if it is not the URL's
-    #[arg(long, value_name = "NAME", requires = "kubelet_url", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "NAME",
+        requires = "kubelet_url",
+        hide_short_help = true
+    )]
     kubelet_server_name: Option<String>,
     /// Accept any certificate. Whoever answers then gets the token
     #[arg(
@@ -48,7 +70,9 @@ impl ClientArgs {
         self.kubelet_url.is_some()
     }
     pub(crate) fn into_client(self) -> Result<Option<HttpClient>, Failure> {
-        let Some(url) = self.kubelet_url else { return Ok(None) };
+        let Some(url) = self.kubelet_url else {
+            return Ok(None);
+        };
         let url = kubelet::url(&url)
             .map_err(|advice| Failure::input(format!("--kubelet-url: {advice}")))?;
         if self.kubelet_token_file.is_some() && !url.is_https && !url.is_loopback() {
@@ -61,8 +85,9 @@ impl ClientArgs {
             let path = Path::new(SERVICE_ACCOUNT).join(name);
             (url.is_https && path.exists()).then_some(path)
         };
-        let identity =
-            self.kubelet_client_cert.map(|cert| IdentityFiles::new(cert, self.kubelet_client_key));
+        let identity = self
+            .kubelet_client_cert
+            .map(|cert| IdentityFiles::new(cert, self.kubelet_client_key));
         let mut token_file = self.kubelet_token_file;
         if token_file.is_none() && identity.is_none() {
             token_file = of_service_account("token");
@@ -70,14 +95,19 @@ impl ClientArgs {
         let tls = Tls {
             ca_file: self.kubelet_ca_file.or(of_service_account("ca.crt")),
             trusts_system: false,
-            // The certificate that a kubelet makes for itself expires after a year, and is never renewed.
+            // The certificate that a kubelet makes for itself expires after a year, and is never
+            // renewed.
             accepts_expired: true,
             server_name: self.kubelet_server_name,
             is_insecure: self.kubelet_insecure_tls,
             identity,
         };
-        let access =
-            Access { tls, token_file, trust_advice: kubelet::TRUST_ADVICE, ..Access::plain(url) };
+        let access = Access {
+            tls,
+            token_file,
+            trust_advice: kubelet::TRUST_ADVICE,
+            ..Access::plain(url)
+        };
         access.check().map_err(Failure::input)?;
         Ok(Some(HttpClient::new(access)))
     }

@@ -1,23 +1,15 @@
 //! The kubelet's own flags on our command line, spelled as the kubelet spells them.
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::Arg;
-use clap::ArgAction;
-use clap::ArgMatches;
-use clap::Command;
-use clap::FromArgMatches;
-use clap::builder::PossibleValuesParser;
-use clap::builder::TypedValueParser;
-use evictcast_signals::Key;
-use evictcast_signals::Version;
-
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::platform::GivenConfig;
-use evictcast_formats::platform::Platform;
-use evictcast_formats::platform::{self};
+use evictcast_formats::platform::{
+    GivenConfig, Platform, {self},
+};
 use evictcast_node::discover::settings::Overrides;
+use evictcast_signals::{Key, Version};
 
 const HEADING: &str = "Kubelet settings, which override those found";
 
@@ -25,7 +17,8 @@ const HEADING: &str = "Kubelet settings, which override those found";
 #[command(next_help_heading = HEADING)]
 pub struct KubeletArgs {
     /// Settings to use in place of the kubelet's --config file: a KubeletConfiguration, or your
-    /// platform's own file. The kubelet's flags are taken too, such as --eviction-hard, and --help lists them
+    /// platform's own file. The kubelet's flags are taken too, such as --eviction-hard, and --help
+    /// lists them
     #[arg(long, value_name = "FILE")]
     pub kubelet_config: Vec<PathBuf>,
     /// Write fixes for this platform, and read --kubelet-config as this platform's file
@@ -50,11 +43,17 @@ impl KubeletArgs {
                 "--kubelet-config is given twice; only `doctor --no-host` takes several".to_owned(),
             ));
         }
-        let config = self.file().map(|path| GivenConfig::read(path, self.platform)).transpose()?;
+        let config = self
+            .file()
+            .map(|path| GivenConfig::read(path, self.platform))
+            .transpose()?;
         if let Some(config) = &config {
             config.check()?;
         }
-        Ok(Overrides { config, ..self.without_file() })
+        Ok(Overrides {
+            config,
+            ..self.without_file()
+        })
     }
 
     pub fn without_file(&self) -> Overrides {
@@ -82,7 +81,10 @@ fn flags() -> impl Iterator<Item = (Key, &'static str)> {
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
         command.args(flags().map(|(key, flag)| {
-            let arg = Arg::new(flag).long(flag).action(ArgAction::Append).help_heading(HEADING);
+            let arg = Arg::new(flag)
+                .long(flag)
+                .action(ArgAction::Append)
+                .help_heading(HEADING);
             let arg = arg.help(key.help().replace('`', "")).hide_short_help(true);
             if key.is_switch() {
                 let arg = arg.value_name("BOOL").num_args(0..=1);

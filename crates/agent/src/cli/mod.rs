@@ -8,8 +8,7 @@ pub mod node_options;
 pub mod output;
 pub mod shared;
 
-use clap::Parser;
-use clap::Subcommand;
+use clap::{Parser, Subcommand};
 use evictcast_formats::base::failure::Failure;
 
 #[derive(Parser)]
@@ -29,6 +28,9 @@ enum Command {
 
 /// Runs a program that has no command but `agent`.
 pub fn run_alone() -> Result<(), Failure> {
-    let Cli { command: Command::Agent(args), shared } = Cli::parse();
+    let Cli {
+        command: Command::Agent(args),
+        shared,
+    } = Cli::parse();
     agent::run(args, &shared)
 }

@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::builder::PossibleValuesParser;
-use clap::builder::TypedValueParser;
-
-use super::kubelet_client::ClientArgs;
-use super::kubelet_flags::KubeletArgs;
-use crate::cli::node_options::NodeOptions;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use evictcast_formats::base::failure::Failure;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
 use evictcast_node::host::Host;
+
+use super::kubelet_client::ClientArgs;
+use super::kubelet_flags::KubeletArgs;
+use crate::cli::node_options::NodeOptions;
 
 #[derive(clap::Args)]
 pub struct HostRoot {
@@ -23,11 +22,16 @@ pub struct HostRoot {
 
 impl HostRoot {
     pub fn open(&self) -> Result<Host, Failure> {
-        let directory =
-            self.host_root.canonicalize().and_then(|path| path.read_dir().map(|_| path));
+        let directory = self
+            .host_root
+            .canonicalize()
+            .and_then(|path| path.read_dir().map(|_| path));
         directory.map(|path| Host::new(&path)).map_err(|error| {
             let advice = "name the directory that holds the host's proc and sys";
-            Failure::Input(format!("--host-root {:?}: {error}; {advice}", self.host_root))
+            Failure::Input(format!(
+                "--host-root {:?}: {error}; {advice}",
+                self.host_root
+            ))
         })
     }
 }
@@ -48,16 +52,27 @@ impl NodeArgs {
         self.client.is_given()
     }
     pub fn into_source(self) -> Result<NodeOptions, Failure> {
-        let overrides =
-            Overrides { runtime_root: self.runtime_root, ..self.kubelet.into_overrides()? };
-        Ok(NodeOptions { overrides, client: self.client.into_client()?.map(Arc::new) })
+        let overrides = Overrides {
+            runtime_root: self.runtime_root,
+            ..self.kubelet.into_overrides()?
+        };
+        Ok(NodeOptions {
+            overrides,
+            client: self.client.into_client()?.map(Arc::new),
+        })
     }
 }
 
 #[derive(clap::Args)]
 pub struct SilenceArgs {
     /// Do not report the findings with these ids
-    #[arg(long, value_name = "ID,...", value_delimiter = ',', hide_possible_values = true, value_parser = finding_id())]
+    #[arg(
+        long,
+        value_name = "ID,...",
+        value_delimiter = ',',
+        hide_possible_values = true,
+        value_parser = finding_id()
+    )]
     pub silence: Vec<FindingId>,
 }
 

@@ -1,8 +1,9 @@
 //! What the command line adds to discovery: overrides, and a kubelet to ask.
 
+use std::sync::Arc;
+
 use evictcast_net::http::HttpClient;
 use evictcast_node::discover::settings::Overrides;
-use std::sync::Arc;
 
 #[derive(Clone, Default)]
 pub struct NodeOptions {

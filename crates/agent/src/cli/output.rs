@@ -1,7 +1,6 @@
 //! Writes a result to stdout.
 
-use std::io::ErrorKind;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 
 use evictcast_formats::base::failure::Failure;
 
@@ -26,15 +25,19 @@ impl Output {
 }
 
 pub fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
-    written(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()))
+    written(
+        stream
+            .write_all(text.as_bytes())
+            .and_then(|()| stream.flush()),
+    )
 }
 
 /// A reader that has gone away, as `head` does, is no failure.
 pub fn written(outcome: std::io::Result<()>) -> Result<(), Failure> {
     match outcome {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::Environment(format!("cannot write the result: {error}")))
-        }
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Environment(format!(
+            "cannot write the result: {error}"
+        ))),
         _ => Ok(()),
     }
 }

@@ -8,6 +8,12 @@ pub struct Shared {
     #[command(flatten)]
     pub host_root: HostRoot,
     /// Print the result as text or as JSON
-    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     pub output: Output,
 }

@@ -2,22 +2,16 @@
 
 use std::time::Duration;
 
-use evictcast_signals::Outcome;
-use evictcast_signals::Outlook;
-use evictcast_signals::Status;
+use evictcast_formats::base::text::{amount, list, span_of};
+use evictcast_formats::terms::{roughly, warning};
+use evictcast_node::findings::Severity;
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::model::verdict::{Verdict, unread_signal};
+use evictcast_signals::{Outcome, Outlook, Status};
 use jiff::Timestamp;
 
 use crate::leading_pods::LeadingPods;
 use crate::notice::Notice;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::span_of;
-use evictcast_formats::terms::roughly;
-use evictcast_formats::terms::warning;
-use evictcast_node::findings::Severity;
-use evictcast_node::model::snapshot::Snapshot;
-use evictcast_node::model::verdict::Verdict;
-use evictcast_node::model::verdict::unread_signal;
 
 pub(crate) const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"];
 /// Names that are older than this many seconds have missed a round, so their age is given.
@@ -32,23 +26,41 @@ pub(super) struct NodeCondition {
 
 impl NodeCondition {
     pub(super) fn new(status: Status, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { status, reason, message: message.into() }
+        Self {
+            status,
+            reason,
+            message: message.into(),
+        }
     }
 }
 
-/// In the order of [`TYPES`]. What could not be read makes a condition Unknown, unless it is True anyway.
+/// In the order of [`TYPES`]. What could not be read makes a condition Unknown, unless it is True
+/// anyway.
 pub(super) fn conditions(
     snapshot: &Snapshot,
     leading_pods: Option<&LeadingPods>,
     now: Timestamp,
 ) -> [NodeCondition; 2] {
-    let Snapshot { sample, assessment, checked, .. } = snapshot;
+    let Snapshot {
+        sample,
+        assessment,
+        checked,
+        ..
+    } = snapshot;
     let unread = unread_signal(sample, assessment)
         .map(|(signal, why)| format!("{signal} cannot be read: {why}."));
     let undecided = || {
-        assessment.conditions.iter().find(|state| state.status == Status::Unknown).map(|state| {
-            format!("{} is unknown: {}.", state.condition, state.message().trim_end_matches('.'))
-        })
+        assessment
+            .conditions
+            .iter()
+            .find(|state| state.status == Status::Unknown)
+            .map(|state| {
+                format!(
+                    "{} is unknown: {}.",
+                    state.condition,
+                    state.message().trim_end_matches('.')
+                )
+            })
     };
     let no_kubelet = matches!(Verdict::of_node(snapshot), Verdict::NoKubelet)
         .then(|| "No kubelet was found, so its thresholds are unknown.".to_owned());
@@ -69,13 +81,19 @@ pub(super) fn conditions(
     } else {
         None
     };
-    let critical: Vec<_> =
-        checked.findings.iter().filter(|finding| finding.severity == Severity::Critical).collect();
+    let critical: Vec<_> = checked
+        .findings
+        .iter()
+        .filter(|finding| finding.severity == Severity::Critical)
+        .collect();
     let misconfigured = critical.split_first().map(|(first, others)| {
         let also = if others.is_empty() {
             String::new()
         } else {
-            format!(" Also: {}.", list(others.iter().map(|finding| finding.id.name())))
+            format!(
+                " Also: {}.",
+                list(others.iter().map(|finding| finding.id.name()))
+            )
         };
         NodeCondition::new(
             Status::True,
@@ -83,12 +101,19 @@ pub(super) fn conditions(
             format!("{}{also} `evictcast doctor` gives the fix.", first.message),
         )
     });
-    let unchecked =
-        checked.skipped.iter().find(|skipped| skipped.id.can_be_critical()).map(|skipped| {
+    let unchecked = checked
+        .skipped
+        .iter()
+        .find(|skipped| skipped.id.can_be_critical())
+        .map(|skipped| {
             NodeCondition::new(
                 Status::Unknown,
                 "CannotRead",
-                format!("{} could not be checked: {}.", skipped.id.name(), skipped.reason),
+                format!(
+                    "{} could not be checked: {}.",
+                    skipped.id.name(),
+                    skipped.reason
+                ),
             )
         });
     [
@@ -100,17 +125,27 @@ pub(super) fn conditions(
             )
         }),
         misconfigured.or(unknown).or(unchecked).unwrap_or_else(|| {
-            NodeCondition::new(Status::False, "NoCriticalFinding", "No finding is critical.")
+            NodeCondition::new(
+                Status::False,
+                "NoCriticalFinding",
+                "No finding is critical.",
+            )
         }),
     ]
 }
 
 /// The soonest of the signals that page.
 fn page(snapshot: &Snapshot) -> Option<&Outlook> {
-    let paging =
-        snapshot.assessment.outlooks.iter().filter(|outlook| outlook.is_imminent == Some(true));
+    let paging = snapshot
+        .assessment
+        .outlooks
+        .iter()
+        .filter(|outlook| outlook.is_imminent == Some(true));
     paging.min_by_key(|outlook| {
-        (outlook.forecast.is_none(), outlook.forecast.map(|forecast| forecast.expected))
+        (
+            outlook.forecast.is_none(),
+            outlook.forecast.map(|forecast| forecast.expected),
+        )
     })
 }
 
@@ -123,7 +158,10 @@ fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Time
     let victim = if outlook.outcome == Outcome::Full {
         None
     } else {
-        leading_pods.victims.get(&outlook.signal).map(|pod| format!(" Next victim: {pod}."))
+        leading_pods
+            .victims
+            .get(&outlook.signal)
+            .map(|pod| format!(" Next victim: {pod}."))
     };
     let grower = leading_pods
         .growers
@@ -133,11 +171,15 @@ fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Time
     format!(
         "{}.{}",
         warning(outlook),
-        [victim, grower, age].into_iter().flatten().collect::<String>()
+        [victim, grower, age]
+            .into_iter()
+            .flatten()
+            .collect::<String>()
     )
 }
 
-/// For the next victim, and for the pod whose growth explains most of the fall. A page that is only held has neither.
+/// For the next victim, and for the pod whose growth explains most of the fall. A page that is only
+/// held has neither.
 pub(crate) fn page_notices(
     snapshot: &Snapshot,
     leading_pods: &LeadingPods,
@@ -149,9 +191,15 @@ pub(crate) fn page_notices(
         return Vec::new();
     };
     let signal = outlook.signal;
-    let news = format!("On its node, {}", page_message(outlook, Some(leading_pods), now));
-    let victim =
-        if outlook.outcome == Outcome::Full { None } else { leading_pods.victims.get(&signal) };
+    let news = format!(
+        "On its node, {}",
+        page_message(outlook, Some(leading_pods), now)
+    );
+    let victim = if outlook.outcome == Outcome::Full {
+        None
+    } else {
+        leading_pods.victims.get(&signal)
+    };
     let victim = victim.map(|pod| {
         Notice::warning(
             Some(pod),
@@ -177,5 +225,12 @@ pub(crate) fn page_notices(
             ),
         )
     });
-    victim.into_iter().chain(culprit).map(|notice| Notice { is_urgent: true, ..notice }).collect()
+    victim
+        .into_iter()
+        .chain(culprit)
+        .map(|notice| Notice {
+            is_urgent: true,
+            ..notice
+        })
+        .collect()
 }

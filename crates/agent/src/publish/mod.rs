@@ -1,41 +1,33 @@
-//! `agent --publish`: keeps our Node conditions and writes Events, on a thread that nothing else waits for.
+//! `agent --publish`: keeps our Node conditions and writes Events, on a thread that nothing else
+//! waits for.
 
 mod conditions;
 mod outbox;
 pub(crate) mod removal;
 
-use evictcast_net::cluster::connection::ConnectionError;
 use std::cell::RefCell;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc;
-use std::time::Duration;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
-use evictcast_signals::Status;
-use hyper::Method;
-use hyper::StatusCode;
-use jiff::Timestamp;
-use tokio::sync::Notify;
-use tokio::sync::oneshot;
-use tokio::sync::watch;
-
-use crate::latest::Latest;
-use crate::log::Log;
-use crate::pod_watch::Reports;
-use conditions::NodeCondition;
-use conditions::conditions;
-use conditions::page_notices;
+use conditions::{NodeCondition, conditions, page_notices};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::pod::is_name;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::api::Api;
+use evictcast_net::cluster::connection::ConnectionError;
 use evictcast_net::cluster::login::Login;
 use evictcast_report::metrics::Scrape;
-use outbox::Outbox;
-use outbox::Write;
+use evictcast_signals::Status;
+use hyper::{Method, StatusCode};
+use jiff::Timestamp;
+use outbox::{Outbox, Write};
+use tokio::sync::{Notify, oneshot, watch};
+
+use crate::latest::Latest;
+use crate::log::Log;
+use crate::pod_watch::Reports;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a stopping agent waits for its last patch.
@@ -120,7 +112,11 @@ impl Publisher {
             .spawn(work)
             .map_err(Failure::no_thread)?;
         outcome.recv().unwrap_or(Ok(()))?;
-        Ok(Self { health, stop, outcome })
+        Ok(Self {
+            health,
+            stop,
+            outcome,
+        })
     }
 
     /// Sets the conditions to Unknown, if the server answers soon.
@@ -151,7 +147,10 @@ enum Fault {
     #[error("{0}")]
     Refused(String),
     #[error("{words}")]
-    Busy { words: String, retry_after: Option<Duration> },
+    Busy {
+        words: String,
+        retry_after: Option<Duration>,
+    },
     #[error(transparent)]
     Connection(#[from] ConnectionError),
 }
@@ -179,7 +178,11 @@ impl Writer<'_> {
                 outbox.want(
                     at,
                     now,
-                    conditions(&snapshot, report.as_ref().map(|report| &report.leading_pods), now),
+                    conditions(
+                        &snapshot,
+                        report.as_ref().map(|report| &report.leading_pods),
+                        now,
+                    ),
                 );
                 if let Some(report) = &report {
                     let mut notices = page_notices(&snapshot, &report.leading_pods, now);
@@ -191,9 +194,10 @@ impl Writer<'_> {
                 self.health.dropped.store(outbox.dropped, Relaxed);
             }
             self.news.notify_one();
+            let wait = (latest.interval * SAMPLES_PER_LOOK).min(LONGEST_WAIT);
             tokio::select! {
                 Ok(()) = pods.changed() => {}
-                () = tokio::time::sleep((latest.interval * SAMPLES_PER_LOOK).min(LONGEST_WAIT)) => {}
+                () = tokio::time::sleep(wait) => {}
             }
         }
     }
@@ -203,19 +207,30 @@ impl Writer<'_> {
         let mut are_patches_failing = false;
         let mut are_events_failing = false;
         loop {
-            let next = self.outbox.borrow().next(self.origin.elapsed(), Timestamp::now());
+            let next = self
+                .outbox
+                .borrow()
+                .next(self.origin.elapsed(), Timestamp::now());
             let Some(write) = next else {
                 self.news.notified().await;
                 continue;
             };
             let outcome = self.request(&write).await;
             let is_event = write.is_event();
-            let what = if is_event { "Events" } else { "the Node's conditions" };
-            let is_failing =
-                if is_event { &mut are_events_failing } else { &mut are_patches_failing };
+            let what = if is_event {
+                "Events"
+            } else {
+                "the Node's conditions"
+            };
+            let is_failing = if is_event {
+                &mut are_events_failing
+            } else {
+                &mut are_patches_failing
+            };
             match &outcome {
                 Err(why) if !*is_failing => {
-                    self.log.warn(format!("Cannot write {what} to {}: {why}", self.api.server));
+                    self.log
+                        .warn(format!("Cannot write {what} to {}: {why}", self.api.server));
                 }
                 Ok(()) if *is_failing => self.log.info(format!("Writing {what} works again")),
                 _ => {}
@@ -238,12 +253,18 @@ impl Writer<'_> {
 
     async fn request(&self, write: &Write) -> Result<(), Fault> {
         let (method, path, body) = match write {
-            Write::Conditions(_, body) => {
-                (Method::PATCH, format!("/api/v1/nodes/{}/status", self.node), body)
-            }
-            Write::Event { namespace, body, .. } if is_name(namespace) => {
-                (Method::POST, format!("/api/v1/namespaces/{namespace}/events"), body)
-            }
+            Write::Conditions(_, body) => (
+                Method::PATCH,
+                format!("/api/v1/nodes/{}/status", self.node),
+                body,
+            ),
+            Write::Event {
+                namespace, body, ..
+            } if is_name(namespace) => (
+                Method::POST,
+                format!("/api/v1/namespaces/{namespace}/events"),
+                body,
+            ),
             Write::Event { namespace, .. } => {
                 return Err(Fault::BadNamespace(namespace.clone()));
             }
@@ -257,20 +278,32 @@ impl Writer<'_> {
                 Err(Fault::NoSuchNode(self.node.to_owned()))
             }
             code if code.is_server_error() || matches!(code.as_u16(), 401 | 408 | 429) => {
-                Err(Fault::Busy { words: answer.description(), retry_after: answer.retry_after() })
+                Err(Fault::Busy {
+                    words: answer.description(),
+                    retry_after: answer.retry_after(),
+                })
             }
             _ => Err(Fault::Refused(answer.description())),
         }
     }
 
     async fn say_farewell(&self) {
-        let stopped =
-            NodeCondition::new(Status::Unknown, "AgentStopped", "The evictcast agent has stopped.");
+        let stopped = NodeCondition::new(
+            Status::Unknown,
+            "AgentStopped",
+            "The evictcast agent has stopped.",
+        );
         let now = Timestamp::now();
-        self.outbox.borrow_mut().want(self.origin.elapsed(), now, [stopped.clone(), stopped]);
-        let Some(patch) = self.outbox.borrow().patch(now) else { return };
+        self.outbox
+            .borrow_mut()
+            .want(self.origin.elapsed(), now, [stopped.clone(), stopped]);
+        let Some(patch) = self.outbox.borrow().patch(now) else {
+            return;
+        };
         if let Err(why) = self.request(&patch).await {
-            self.log.warn(format!("Cannot set the Node's conditions to Unknown: {why}"));
+            self.log.warn(format!(
+                "Cannot set the Node's conditions to Unknown: {why}"
+            ));
         }
     }
 }

@@ -1,21 +1,19 @@
 //! What is still to be written to the API server, and when it may be. It has no I/O and no clock.
 
-use std::collections::BTreeMap;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use evictcast_signals::Status;
 use fastrand::Rng;
 use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::conditions::NodeCondition;
-use super::conditions::TYPES;
+use super::conditions::{NodeCondition, TYPES};
 use crate::leading_pods::PodRef;
 use crate::notice::Notice;
 
-/// The least time between two patches: for a new status or reason, for a new message, and for no news.
+/// The least time between two patches: for a new status or reason, for a new message, and for no
+/// news.
 const FOR_CHANGE: Duration = Duration::from_secs(5);
 const FOR_MESSAGE: Duration = Duration::from_secs(60);
 const HEARTBEAT: Duration = Duration::from_secs(300);
@@ -33,7 +31,11 @@ const MOST_REMEMBERED: usize = 1000;
 #[derive(Debug, PartialEq)]
 pub(super) enum Write {
     Conditions([NodeCondition; 2], Value),
-    Event { number: u64, namespace: String, body: Value },
+    Event {
+        number: u64,
+        namespace: String,
+        body: Value,
+    },
 }
 
 impl Write {
@@ -95,14 +97,29 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn new(node: &str, dice: Rng) -> Self {
-        Self { node: node.to_owned(), dice, ..Self::default() }
+        Self {
+            node: node.to_owned(),
+            dice,
+            ..Self::default()
+        }
     }
 
-    /// A condition that becomes True or gets another reason, and one that clears, has an Event on the Node.
+    /// A condition that becomes True or gets another reason, and one that clears, has an Event on
+    /// the Node.
     pub(super) fn want(&mut self, at: Duration, now: Timestamp, conditions: [NodeCondition; 2]) {
         let before = self.wanted.take();
-        let mut wanted = conditions.map(|condition| WantedCondition { condition, since: now });
-        for (index, WantedCondition { condition: new, since }) in wanted.iter_mut().enumerate() {
+        let mut wanted = conditions.map(|condition| WantedCondition {
+            condition,
+            since: now,
+        });
+        for (
+            index,
+            WantedCondition {
+                condition: new,
+                since,
+            },
+        ) in wanted.iter_mut().enumerate()
+        {
             let old = before.as_ref().map(|before| &before[index]);
             if let Some(old) = old
                 && old.condition.status == new.status
@@ -120,7 +137,14 @@ impl Outbox {
             if new.status == Status::True && was_true_for != Some(new.reason) {
                 self.say(at, now, notice(TYPES[index]));
             } else if new.status == Status::False && was_true_for.is_some() {
-                self.say(at, now, Notice { is_warning: false, ..notice(new.reason) });
+                self.say(
+                    at,
+                    now,
+                    Notice {
+                        is_warning: false,
+                        ..notice(new.reason)
+                    },
+                );
             }
         }
         self.wanted = Some(wanted);
@@ -128,8 +152,11 @@ impl Outbox {
 
     pub(super) fn say(&mut self, at: Duration, now: Timestamp, notice: Notice) {
         self.said.retain(|_, said| at < *said + QUIET);
-        let topic =
-            Topic { pod: notice.pod.clone(), reason: notice.reason, detail: notice.topic.clone() };
+        let topic = Topic {
+            pod: notice.pod.clone(),
+            reason: notice.reason,
+            detail: notice.topic.clone(),
+        };
         if self.said.contains_key(&topic) {
             return;
         }
@@ -143,7 +170,14 @@ impl Outbox {
         } else {
             self.events.len()
         };
-        self.events.insert(place, QueuedEvent { notice, time: now, number: self.numbered });
+        self.events.insert(
+            place,
+            QueuedEvent {
+                notice,
+                time: now,
+                number: self.numbered,
+            },
+        );
         if self.events.len() > EVENTS_KEPT {
             let oldest_calm = self.events.iter().position(|event| !event.notice.is_urgent);
             self.events.remove(oldest_calm.unwrap_or(0));
@@ -166,22 +200,32 @@ impl Outbox {
             }));
         }
         let body = json!({"status": {"conditions": entries}});
-        Some(Write::Conditions(wanted.clone().map(|wanted| wanted.condition), body))
+        Some(Write::Conditions(
+            wanted.clone().map(|wanted| wanted.condition),
+            body,
+        ))
     }
 
     fn is_patch_due(&self, at: Duration) -> bool {
-        let Some(wanted) = &self.wanted else { return false };
-        let Some(last) = &self.last_patch else { return true };
-        wanted.iter().zip(&last.conditions).any(|(WantedCondition { condition: new, .. }, old)| {
-            let wait = if new.status != old.status || new.reason != old.reason {
-                FOR_CHANGE
-            } else if new != old && new.status == Status::True {
-                FOR_MESSAGE.mul_f64(last.jitter)
-            } else {
-                HEARTBEAT.mul_f64(last.jitter)
-            };
-            at >= last.at + wait
-        })
+        let Some(wanted) = &self.wanted else {
+            return false;
+        };
+        let Some(last) = &self.last_patch else {
+            return true;
+        };
+        wanted
+            .iter()
+            .zip(&last.conditions)
+            .any(|(WantedCondition { condition: new, .. }, old)| {
+                let wait = if new.status != old.status || new.reason != old.reason {
+                    FOR_CHANGE
+                } else if new != old && new.status == Status::True {
+                    FOR_MESSAGE.mul_f64(last.jitter)
+                } else {
+                    HEARTBEAT.mul_f64(last.jitter)
+                };
+                at >= last.at + wait
+            })
     }
 
     /// Conditions come before Events.
@@ -193,7 +237,11 @@ impl Outbox {
         if at < self.event_backoff.not_before || is_bucket_empty {
             return None;
         }
-        let QueuedEvent { notice, time, number } = self.events.front()?;
+        let QueuedEvent {
+            notice,
+            time,
+            number,
+        } = self.events.front()?;
         Some(Write::Event {
             number: *number,
             namespace: notice.namespace().to_owned(),
@@ -202,7 +250,11 @@ impl Outbox {
     }
 
     fn backoff(&mut self, write: &Write) -> &mut Backoff {
-        if write.is_event() { &mut self.event_backoff } else { &mut self.patch_backoff }
+        if write.is_event() {
+            &mut self.event_backoff
+        } else {
+            &mut self.patch_backoff
+        }
     }
 
     /// From 0.8 to 1.2, so that agents which start together drift apart.
@@ -214,7 +266,11 @@ impl Outbox {
         self.backoff(&write).failures_in_a_row = 0;
         match write {
             Write::Conditions(conditions, _) => {
-                self.last_patch = Some(LastPatch { conditions, at, jitter: self.jitter() });
+                self.last_patch = Some(LastPatch {
+                    conditions,
+                    at,
+                    jitter: self.jitter(),
+                });
             }
             Write::Event { number, .. } => {
                 self.events.retain(|event| event.number != number);
@@ -223,7 +279,8 @@ impl Outbox {
         }
     }
 
-    /// `asked` is the server's `Retry-After`. A patch with no answer may have been made, so the next is not skipped.
+    /// `asked` is the server's `Retry-After`. A patch with no answer may have been made, so the
+    /// next is not skipped.
     pub(super) fn failed(&mut self, at: Duration, write: &Write, asked: Option<Duration>) {
         if !write.is_event() {
             self.last_patch = None;
@@ -240,8 +297,9 @@ impl Outbox {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use evictcast_formats::kube::identity::PodId;
+
+    use super::*;
 
     fn both(status: Status, message: impl ToString) -> [NodeCondition; 2] {
         [
@@ -251,8 +309,10 @@ mod tests {
     }
 
     fn death(second: u64) -> Notice {
-        let pod =
-            PodRef { id: PodId::new("shop", &format!("cart-{second}")), uid: second.to_string() };
+        let pod = PodRef {
+            id: PodId::new("shop", &format!("cart-{second}")),
+            uid: second.to_string(),
+        };
         Notice::warning(Some(&pod), "CauseOfDeath", "", String::new())
     }
 
@@ -270,7 +330,11 @@ mod tests {
             news(&mut outbox, at, now);
             while let Some(write) = outbox.next(at, now) {
                 tried.push((second, outbox.next(at, now).unwrap()));
-                if is_up(second) { outbox.done(at, write) } else { outbox.failed(at, &write, None) }
+                if is_up(second) {
+                    outbox.done(at, write);
+                } else {
+                    outbox.failed(at, &write, None);
+                }
             }
         }
         tried
@@ -287,13 +351,19 @@ mod tests {
     #[test]
     fn at_rest_there_is_only_a_heartbeat_and_agents_drift_apart() {
         let rest = |seed| {
-            hour(seed, |_| true, |outbox, at, now| outbox.want(at, now, both(Status::False, "")))
+            hour(
+                seed,
+                |_| true,
+                |outbox, at, now| outbox.want(at, now, both(Status::False, "")),
+            )
         };
         let one = rest(1);
         let other = rest(2);
         assert_eq!(patches(&one).len(), one.len());
         assert!(
-            patches(&one).windows(2).all(|pair| (240..=361).contains(&(pair[1] - pair[0])))
+            patches(&one)
+                .windows(2)
+                .all(|pair| (240..=361).contains(&(pair[1] - pair[0])))
                 && one.len() >= 10
         );
         assert_ne!(patches(&one), patches(&other));
@@ -323,7 +393,14 @@ mod tests {
                 outbox.want(
                     at,
                     now,
-                    both(if at.as_secs() < 200 { Status::False } else { Status::True }, ""),
+                    both(
+                        if at.as_secs() < 200 {
+                            Status::False
+                        } else {
+                            Status::True
+                        },
+                        "",
+                    ),
                 );
             },
         );
@@ -339,7 +416,10 @@ mod tests {
                 }
                 Write::Event { body, .. } => &body["lastTimestamp"],
             };
-            assert!(*second <= 1072 && time == "1970-01-01T00:03:20Z", "{write:?}");
+            assert!(
+                *second <= 1072 && time == "1970-01-01T00:03:20Z",
+                "{write:?}"
+            );
         }
         assert_ne!(after[0].1.is_event(), after[1].1.is_event());
     }
@@ -354,7 +434,11 @@ mod tests {
                     at,
                     now,
                     both(
-                        if at.as_secs() / 600 % 2 == 1 { Status::True } else { Status::False },
+                        if at.as_secs() / 600 % 2 == 1 {
+                            Status::True
+                        } else {
+                            Status::False
+                        },
                         "",
                     ),
                 );
@@ -364,11 +448,19 @@ mod tests {
         let pages = tried.iter().filter(
             |(_, write)| matches!(write, Write::Event { body, .. } if body["reason"] == TYPES[0]),
         );
-        assert_eq!(pages.map(|(second, _)| second % 600 <= 60).collect::<Vec<_>>(), [true; 3]);
+        assert_eq!(
+            pages
+                .map(|(second, _)| second % 600 <= 60)
+                .collect::<Vec<_>>(),
+            [true; 3]
+        );
     }
 
     #[test]
     fn the_same_thing_is_said_once_in_half_an_hour() {
-        assert_eq!(hour(1, |_| true, |outbox, at, now| outbox.say(at, now, death(0))).len(), 2);
+        assert_eq!(
+            hour(1, |_| true, |outbox, at, now| outbox.say(at, now, death(0))).len(),
+            2
+        );
     }
 }

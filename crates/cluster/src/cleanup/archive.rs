@@ -1,27 +1,18 @@
 //! The archive: a private file with one pod a line, which is on disk before the pod is deleted.
 
-use std::fs::File;
-use std::fs::OpenOptions;
-use std::fs::Permissions;
-use std::fs::TryLockError;
-use std::io::BufWriter;
-use std::io::Write;
-use std::io::{self};
-use std::os::fd::AsFd;
-use std::os::fd::BorrowedFd;
-use std::os::unix::fs::FileExt;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::path::PathBuf;
-
-use nix::fcntl::OFlag;
-use serde_json::value::RawValue;
+use std::fs::{File, OpenOptions, Permissions, TryLockError};
+use std::io::{
+    BufWriter, Write, {self},
+};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::pod_list::ARCHIVED_POD;
 use evictcast_net::cluster::progress::Progress;
+use nix::fcntl::OFlag;
+use serde_json::value::RawValue;
 
 const OPENING: &[u8] = ARCHIVED_POD.as_bytes();
 const PRIVATE: u32 = 0o600;
@@ -35,7 +26,10 @@ impl Archive {
     /// Creates the file, or makes ready to append to an earlier archive.
     pub(super) fn open(path: &Path, progress: &Progress) -> Result<Self, Failure> {
         match prepare(path, progress) {
-            Ok(file) => Ok(Self { file, path: path.to_owned() }),
+            Ok(file) => Ok(Self {
+                file,
+                path: path.to_owned(),
+            }),
             Err(error) => {
                 let message = format!("--archive {path:?}: {error}; nothing was deleted");
                 Err(match error.kind() {
@@ -55,11 +49,15 @@ impl Archive {
     ) -> Result<(), Failure> {
         let saved = self.file.metadata().and_then(|before| {
             // Undo a partial write. None of these pods is deleted, and the next run saves them.
-            self.append(pods).inspect_err(|_| drop(self.file.set_len(before.len())))
+            self.append(pods)
+                .inspect_err(|_| drop(self.file.set_len(before.len())))
         });
         saved.map_err(|error| {
             let advice = "no pod was deleted without its copy; make room, and run again";
-            Failure::Environment(format!("cannot write to {:?}: {error}; {advice}", self.path))
+            Failure::Environment(format!(
+                "cannot write to {:?}: {error}; {advice}",
+                self.path
+            ))
         })
     }
 
@@ -91,15 +89,18 @@ fn prepare(path: &Path, progress: &Progress) -> io::Result<File> {
         .custom_flags(OFlag::O_NOFOLLOW.bits())
         .open(path)?;
     file.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => {
-            io::Error::new(io::ErrorKind::WouldBlock, "another cleanup is writing to it")
-        }
+        TryLockError::WouldBlock => io::Error::new(
+            io::ErrorKind::WouldBlock,
+            "another cleanup is writing to it",
+        ),
         TryLockError::Error(error) => error,
     })?;
 
     let found = file.metadata()?;
     let is_it = |stream: BorrowedFd| {
-        let other = stream.try_clone_to_owned().and_then(|stream| File::from(stream).metadata());
+        let other = stream
+            .try_clone_to_owned()
+            .and_then(|stream| File::from(stream).metadata());
         other.is_ok_and(|other| (other.dev(), other.ino()) == (found.dev(), found.ino()))
     };
     if is_it(io::stdout().as_fd()) || is_it(io::stderr().as_fd()) {
@@ -127,8 +128,9 @@ fn prepare(path: &Path, progress: &Progress) -> io::Result<File> {
     if last != *b"\n" {
         // If the very first line was cut short, complete its opening so that we still recognise it.
         file.write_all(&[&OPENING[length..], b"\n"].concat())?;
-        progress
-            .notice(format_args!("The last line of {path:?} was cut short; going on below it."));
+        progress.notice(format_args!(
+            "The last line of {path:?} was cut short; going on below it."
+        ));
     }
     // A new file survives a crash only if its directory is synced too.
     File::open(path.with_file_name("."))?.sync_all()?;

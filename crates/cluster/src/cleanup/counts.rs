@@ -2,12 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use evictcast_formats::kube::finish_reason::FinishReason;
-use evictcast_formats::kube::pod::OwnerGroup;
-use evictcast_formats::kube::pod::Pod;
+use evictcast_formats::kube::pod::{OwnerGroup, Pod};
 
 /// An owner is still producing dead pods if [`SEVERAL`] of them were created this recently. The
 /// victims of one wave of evictions are older, so only replacements that die too are counted.
@@ -41,7 +39,9 @@ impl PodCounts {
         for group in [
             &mut self.all,
             self.nodes.entry(node.clone()).or_default(),
-            self.namespaces.entry(pod.metadata.namespace.clone()).or_default(),
+            self.namespaces
+                .entry(pod.metadata.namespace.clone())
+                .or_default(),
             self.owners.entry(pod.owner()).or_default(),
         ] {
             group.pods += 1;

@@ -1,16 +1,12 @@
 //! Whether a pod's Job has finished. Nothing on the pod says, so the Job is read.
 
-use evictcast_net::http::reply::Reply;
-use std::collections::HashMap;
-use std::collections::HashSet;
-
-use hyper::StatusCode;
+use std::collections::{HashMap, HashSet};
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::kube::pod::OwnerReference;
-use evictcast_formats::kube::pod::Pod;
-use evictcast_formats::kube::pod::is_name;
+use evictcast_formats::kube::pod::{OwnerReference, Pod, is_name};
 use evictcast_net::cluster::api::Api;
+use evictcast_net::http::reply::Reply;
+use hyper::StatusCode;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum JobState {
@@ -30,19 +26,29 @@ pub(super) struct Jobs {
 }
 
 fn job_of(pod: &Pod) -> Option<&OwnerReference> {
-    pod.metadata.owner_references.iter().find(|owner| owner.kind == "Job")
+    pod.metadata
+        .owner_references
+        .iter()
+        .find(|owner| owner.kind == "Job")
 }
 
 impl Jobs {
     /// `None` if the pod belongs to no Job.
     pub(super) fn state(&self, pod: &Pod) -> Option<JobState> {
-        job_of(pod).map(|job| self.by_uid.get(&job.uid).copied().unwrap_or(JobState::Unknown))
+        job_of(pod).map(|job| {
+            self.by_uid
+                .get(&job.uid)
+                .copied()
+                .unwrap_or(JobState::Unknown)
+        })
     }
 
     /// Reads the pod's Job, unless that has been tried.
     pub(super) async fn learn(&mut self, api: &Api, pod: &Pod) -> Result<(), Failure> {
         let namespace = &pod.metadata.namespace;
-        let Some(job) = job_of(pod) else { return Ok(()) };
+        let Some(job) = job_of(pod) else {
+            return Ok(());
+        };
         if self.by_uid.contains_key(&job.uid) || self.forbidden.contains(namespace) {
             return Ok(());
         }
@@ -86,12 +92,19 @@ fn judge(job: &OwnerReference, answer: &Reply) -> Result<JobState, JobError> {
             Ok(JobState::Finished)
         }
         (StatusCode::OK, Some(uid)) => {
-            let mut conditions = found["status"]["conditions"].as_array().into_iter().flatten();
+            let mut conditions = found["status"]["conditions"]
+                .as_array()
+                .into_iter()
+                .flatten();
             let has_ended = conditions.any(|condition| {
                 (condition["type"] == "Complete" || condition["type"] == "Failed")
                     && condition["status"] == "True"
             });
-            Ok(if has_ended || uid != job.uid { JobState::Finished } else { JobState::Unfinished })
+            Ok(if has_ended || uid != job.uid {
+                JobState::Finished
+            } else {
+                JobState::Unfinished
+            })
         }
         _ => Err(JobError::Refused(answer.description())),
     }

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-use serde_json::json;
+use evictcast_formats::base::text::rfc3339;
+use serde_json::{Value, json};
 
 use super::Report;
-use super::counts::Group;
-use super::counts::PodCounts;
-use super::counts::largest_first;
+use super::counts::{Group, PodCounts, largest_first};
 use super::survey::Selected;
-use evictcast_formats::base::text::rfc3339;
 
 impl Report<'_> {
     pub fn json(&self) -> Value {
@@ -40,16 +37,27 @@ impl Report<'_> {
             "selected": survey.selected,
             "excluded": survey.excluded,
             "unknown_owners": survey.unknown_owners,
-            "pods": survey.listed.as_ref().map(|listed| listed.iter().map(selected).collect::<Value>()),
+            "pods":
+                survey.listed.as_ref().map(|listed| listed.iter().map(selected).collect::<Value>()),
             "deletion": deletion,
         })
     }
 }
 
 fn selected(pod: &Selected) -> Value {
-    let owner =
-        pod.owner.workload.as_ref().map(|owner| json!({"kind": owner.kind, "name": owner.name}));
-    json!({"namespace": pod.owner.namespace, "name": pod.name, "owner": owner, "node": pod.node, "reason": pod.reason, "ended": pod.ended.map(rfc3339)})
+    let owner = pod
+        .owner
+        .workload
+        .as_ref()
+        .map(|owner| json!({"kind": owner.kind, "name": owner.name}));
+    json!({
+        "namespace": pod.owner.namespace,
+        "name": pod.name,
+        "owner": owner,
+        "node": pod.node,
+        "reason": pod.reason,
+        "ended": pod.ended.map(rfc3339),
+    })
 }
 
 fn pod_counts(pod_counts: &PodCounts) -> Value {
@@ -79,12 +87,20 @@ fn groups<K>(groups: &BTreeMap<K, Group>, identify: impl Fn(&K, &Group) -> Value
         entry["reasons"] = reasons(group);
         entry
     };
-    largest_first(groups, |group| group.pods).into_iter().map(entry).collect()
+    largest_first(groups, |group| group.pods)
+        .into_iter()
+        .map(entry)
+        .collect()
 }
 
 fn reasons(group: &Group) -> Value {
     let entries = group.causes().into_iter().map(|(cause, pods)| {
-        json!({"reason": cause.reason, "cause": cause.cause, "resource": cause.resource, "pods": pods})
+        json!({
+            "reason": cause.reason,
+            "cause": cause.cause,
+            "resource": cause.resource,
+            "pods": pods,
+        })
     });
     entries.collect()
 }

@@ -17,20 +17,16 @@ mod text;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio::signal::unix::SignalKind;
-use tokio::signal::unix::signal;
-
 use archive::Archive;
 use evictcast_formats::base::failure::Failure;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::Scope;
 use evictcast_net::cluster::login::Login;
-
+pub use selection::Rules;
 use survey::Survey;
 use sweep::Deletions;
-
-pub use selection::Rules;
+use tokio::signal::unix::{SignalKind, signal};
 
 /// How long the deletes that are under way get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(5);
@@ -68,7 +64,10 @@ pub fn run(
     show: impl Fn(Stage, &Report) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let cluster = Cluster::connect(&options.login, options.rate, options.request_timeout)?;
-    let archive = options.archive.as_deref().map(|path| Archive::open(path, &cluster.api.progress));
+    let archive = options
+        .archive
+        .as_deref()
+        .map(|path| Archive::open(path, &cluster.api.progress));
     cluster.wait(clean(&cluster.api, options, archive.transpose()?, show))
 }
 
@@ -97,7 +96,12 @@ async fn clean(
         survey = api.progress.during(take) => survey?,
         () = signalled() => return Err(interrupted("nothing was deleted")),
     };
-    let report = Report { options, server: &api.server, survey: &survey, deletions: None };
+    let report = Report {
+        options,
+        server: &api.server,
+        survey: &survey,
+        deletions: None,
+    };
     show(Stage::Surveyed, &report)?;
     if !options.delete {
         return show(Stage::Ended, &report);
@@ -116,7 +120,17 @@ async fn clean(
         swept = api.progress.during(sweep) => swept,
         failure = give_up => Err(failure),
     };
-    show(Stage::Ended, &Report { deletions: Some(&deletions), ..report })?;
+    show(
+        Stage::Ended,
+        &Report {
+            deletions: Some(&deletions),
+            ..report
+        },
+    )?;
     swept?;
-    if deletions.counts().refused > 0 { Err(Failure::Check) } else { Ok(()) }
+    if deletions.counts().refused > 0 {
+        Err(Failure::Check)
+    } else {
+        Ok(())
+    }
 }

@@ -2,16 +2,13 @@
 
 use std::time::SystemTime;
 
-use serde_json::value::RawValue;
-
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::kube::pod::Metadata;
-use evictcast_formats::kube::pod::Pod;
-use evictcast_formats::kube::pod::is_name;
+use evictcast_formats::kube::pod::{Metadata, Pod, is_name};
 use evictcast_net::cluster::api::Api;
-use evictcast_net::cluster::chunks::Chunks;
-use evictcast_net::cluster::chunks::Scope;
-use evictcast_net::cluster::chunks::{self};
+use evictcast_net::cluster::chunks::{
+    Chunks, Scope, {self},
+};
+use serde_json::value::RawValue;
 
 pub(super) struct PodChunk {
     /// Each pod, with its JSON as the server sent it.
@@ -37,29 +34,50 @@ enum ListFault {
 
 impl<'a> PodChunks<'a> {
     pub(super) fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
-        Self { api, chunks: Chunks::new(api, scope, fields) }
+        Self {
+            api,
+            chunks: Chunks::new(api, scope, fields),
+        }
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<PodChunk>, Failure> {
         let chunk = self.chunks.next().await?.map(checked).transpose();
         chunk.map_err(|why| {
-            self.api.failure(format!("did not send a list of pods: {:.200}", why.to_string()))
+            self.api.failure(format!(
+                "did not send a list of pods: {:.200}",
+                why.to_string()
+            ))
         })
     }
 }
 
 /// The names go into a delete's path, and the uid and the version into its preconditions.
 fn checked(
-    chunks::Chunk { items, version, date }: chunks::Chunk<Pod>,
+    chunks::Chunk {
+        items,
+        version,
+        date,
+    }: chunks::Chunk<Pod>,
 ) -> Result<PodChunk, ListFault> {
-    let version = version.parse().map_err(|_| ListFault::BadVersion(version.clone()))?;
+    let version = version
+        .parse()
+        .map_err(|_| ListFault::BadVersion(version.clone()))?;
     for (pod, _) in &items {
-        let Metadata { namespace, name, uid, .. } = &pod.metadata;
+        let Metadata {
+            namespace,
+            name,
+            uid,
+            ..
+        } = &pod.metadata;
         if let Some(text) = [namespace, name].into_iter().find(|text| !is_name(text)) {
             return Err(ListFault::BadName(text.clone()));
         } else if uid.is_empty() || pod.resource_version().is_none() {
             return Err(ListFault::Unidentified(pod.key()));
         }
     }
-    Ok(PodChunk { pods: items, version, date })
+    Ok(PodChunk {
+        pods: items,
+        version,
+        date,
+    })
 }

@@ -1,17 +1,14 @@
 //! Which Failed pods may be deleted, and why the others are left.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::BinaryHeap;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::time::{Duration, SystemTime};
 
+use evictcast_formats::kube::finish_reason::FinishReason;
+use evictcast_formats::kube::pod::{OwnerGroup, Pod};
 use serde::Serialize;
 
 use super::jobs::JobState;
-use evictcast_formats::kube::finish_reason::FinishReason;
-use evictcast_formats::kube::pod::OwnerGroup;
-use evictcast_formats::kube::pod::Pod;
 
 /// The filters that the server cannot apply.
 pub struct Rules {
@@ -55,10 +52,15 @@ impl Rules {
 
     /// A Deployment's pod goes by both that kind and ReplicaSet.
     fn names_owner_of(&self, pod: &Pod) -> bool {
-        let reported = pod.owner().workload.map_or("none".to_owned(), |owner| owner.kind);
+        let reported = pod
+            .owner()
+            .workload
+            .map_or("none".to_owned(), |owner| owner.kind);
         self.owner_kinds.iter().any(|kind| {
             kind.eq_ignore_ascii_case(&reported)
-                || pod.controller().is_some_and(|owner| kind.eq_ignore_ascii_case(&owner.kind))
+                || pod
+                    .controller()
+                    .is_some_and(|owner| kind.eq_ignore_ascii_case(&owner.kind))
         })
     }
 
@@ -72,7 +74,10 @@ impl Rules {
 
     pub fn covers(&self, cause: &FinishReason) -> bool {
         self.reasons.is_empty()
-            || self.reasons.iter().any(|reason| reason.eq_ignore_ascii_case(&cause.reason))
+            || self
+                .reasons
+                .iter()
+                .any(|reason| reason.eq_ignore_ascii_case(&cause.reason))
     }
 
     /// Why this pod must stay, whatever other pods its owner has.
@@ -147,9 +152,14 @@ impl NewestPods {
             return Some(PushedOut { keep_reason });
         }
         let kept = self.0.entry(pod.owner()).or_default();
-        kept.push(Candidate { recency: Reverse(recency(pod)), keep_reason });
+        kept.push(Candidate {
+            recency: Reverse(recency(pod)),
+            keep_reason,
+        });
         if kept.len() > keep {
-            kept.pop().map(|oldest| PushedOut { keep_reason: oldest.keep_reason })
+            kept.pop().map(|oldest| PushedOut {
+                keep_reason: oldest.keep_reason,
+            })
         } else {
             None
         }

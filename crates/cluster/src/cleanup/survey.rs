@@ -1,25 +1,21 @@
 //! The first list: counts every dead pod, and settles which are to be deleted.
 
-use crate::cleanup::selection::PushedOut;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::counts::PodCounts;
-use super::counts::RECENT;
-use super::jobs::JobState;
-use super::jobs::Jobs;
-use super::pod_list::PodChunks;
-use super::selection::KeepReason;
-use super::selection::NewestPods;
-use super::selection::Rules;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::count;
 use evictcast_formats::kube::cause::disruption_target;
 use evictcast_formats::kube::finish_reason::FinishReason;
-use evictcast_formats::kube::pod::OwnerGroup;
-use evictcast_formats::kube::pod::Pod;
+use evictcast_formats::kube::pod::{OwnerGroup, Pod};
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::Scope;
+
+use super::counts::{PodCounts, RECENT};
+use super::jobs::{JobState, Jobs};
+use super::pod_list::PodChunks;
+use super::selection::{KeepReason, NewestPods, Rules};
+use crate::cleanup::selection::PushedOut;
 
 /// Field selectors have no "or". Excluding the other phases gives both Failed and Succeeded.
 const ENDED: &str = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
@@ -59,8 +55,9 @@ impl<'a> Survey<'a> {
         api.progress.set("Waiting for the API server.".to_owned());
         let mut chunks = PodChunks::new(api, scope, ENDED);
         let mut chunk = chunks.next().await?;
-        let (version, now) =
-            chunk.as_ref().map_or((0, SystemTime::now()), |first| (first.version, first.date));
+        let (version, now) = chunk
+            .as_ref()
+            .map_or((0, SystemTime::now()), |first| (first.version, first.date));
         let mut survey = Self {
             rules,
             version,
@@ -79,8 +76,10 @@ impl<'a> Survey<'a> {
         while let Some(pods) = chunk.map(|chunk| chunk.pods) {
             for (pod, _) in pods {
                 survey.count(api, &pod).await?;
-                api.progress
-                    .set(format!("Counted {}.", count(survey.failed.all.pods, "Failed pod")));
+                api.progress.set(format!(
+                    "Counted {}.",
+                    count(survey.failed.all.pods, "Failed pod")
+                ));
             }
             chunk = chunks.next().await?;
         }
@@ -90,7 +89,8 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
-    /// Takes another list, since which of an owner's pods are its newest is known only at the end of one.
+    /// Takes another list, since which of an owner's pods are its newest is known only at the end
+    /// of one.
     pub(super) async fn list(&mut self, api: &Api, scope: &Scope) -> Result<(), Failure> {
         let mut chunks = PodChunks::new(api, scope, "status.phase=Failed");
         let mut listed = Vec::new();
@@ -130,10 +130,13 @@ impl<'a> Survey<'a> {
                 self.jobs.learn(api, pod).await?;
             }
             self.failed.add(pod, &cause, self.is_recent(pod));
-            match self.newest.offer(pod, self.keep_reason(pod), self.rules.keep) {
-                Some(PushedOut { keep_reason: Some(reason) }) => {
-                    *self.left.entry(reason).or_default() += 1
-                }
+            match self
+                .newest
+                .offer(pod, self.keep_reason(pod), self.rules.keep)
+            {
+                Some(PushedOut {
+                    keep_reason: Some(reason),
+                }) => *self.left.entry(reason).or_default() += 1,
                 Some(PushedOut { keep_reason: None }) => {
                     self.selected += 1;
                     if let Some(kind) = self.rules.unknown_owner(pod) {
@@ -151,7 +154,9 @@ impl<'a> Survey<'a> {
     fn is_recent(&self, pod: &Pod) -> bool {
         !pod.metadata.owner_references.is_empty()
             && self.jobs.state(pod) != Some(JobState::Finished)
-            && pod.created().is_some_and(|created| created + RECENT > self.now)
+            && pod
+                .created()
+                .is_some_and(|created| created + RECENT > self.now)
     }
 
     fn keep_reason(&self, pod: &Pod) -> Option<KeepReason> {
@@ -159,7 +164,8 @@ impl<'a> Survey<'a> {
     }
 
     /// Whether this pod, just as it is now, was counted for deletion. One that has been written to
-    /// since is not in the report, so it waits for the next run. That also lets a run end in a storm.
+    /// since is not in the report, so it waits for the next run. That also lets a run end in a
+    /// storm.
     pub(super) fn selects(&self, pod: &Pod) -> bool {
         pod.is_failed()
             && pod.resource_version() <= Some(self.version)

@@ -1,24 +1,20 @@
 //! The second list: archives each chunk's selected pods, and then deletes them.
 
-use serde::Serialize;
-use std::cell::Ref;
-use std::cell::RefCell;
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::cell::{Ref, RefCell};
+use std::collections::{BTreeSet, HashSet};
 
-use futures_util::StreamExt;
-use futures_util::stream;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::kube::pod::{Metadata, Pod};
+use evictcast_net::cluster::api::Api;
+use evictcast_net::cluster::chunks::Scope;
+use futures_util::{StreamExt, stream};
 use hyper::StatusCode;
+use serde::Serialize;
 use serde_json::json;
 
 use super::archive::Archive;
 use super::pod_list::PodChunks;
 use super::survey::Survey;
-use evictcast_formats::base::failure::Failure;
-use evictcast_formats::kube::pod::Metadata;
-use evictcast_formats::kube::pod::Pod;
-use evictcast_net::cluster::api::Api;
-use evictcast_net::cluster::chunks::Scope;
 
 const EXAMPLES: usize = 5;
 
@@ -61,7 +57,9 @@ impl Deletions {
 impl DeletionCounts {
     /// How many of the selected pods have no outcome yet.
     pub(super) fn remaining(&self, survey: &Survey) -> usize {
-        survey.selected.saturating_sub(self.deleted + self.held + self.changed + self.refused)
+        survey
+            .selected
+            .saturating_sub(self.deleted + self.held + self.changed + self.refused)
     }
 }
 
@@ -74,14 +72,19 @@ pub(super) async fn run(
 ) -> Result<(), Failure> {
     let show = || {
         let done = survey.selected - deletions.counts().remaining(survey);
-        api.progress.set(format!("Deleting: {done} of {} done. Ctrl-C is safe.", survey.selected));
+        api.progress.set(format!(
+            "Deleting: {done} of {} done. Ctrl-C is safe.",
+            survey.selected
+        ));
     };
     show();
     let mut chunks = PodChunks::new(api, scope, "status.phase=Failed");
     while deletions.counts().remaining(survey) > 0
         && let Some(mut chunk) = chunks.next().await?
     {
-        chunk.pods.retain(|(pod, _)| survey.selects(pod) && !deletions.is_forbidden(pod));
+        chunk
+            .pods
+            .retain(|(pod, _)| survey.selects(pod) && !deletions.is_forbidden(pod));
         if let Some(archive) = &mut archive {
             archive.save(chunk.pods.iter().map(|(_, raw)| raw.as_ref()))?;
             deletions.0.borrow_mut().archived += chunk.pods.len();
@@ -89,7 +92,9 @@ pub(super) async fn run(
         let deletes = stream::iter(&chunk.pods);
         let deletes = deletes.for_each_concurrent(api.limiter.in_flight, async |(pod, _)| {
             // Halting instead of returning lets the deletes that are under way be counted.
-            delete(api, pod, deletions).await.unwrap_or_else(|why| api.limiter.halt(why));
+            delete(api, pod, deletions)
+                .await
+                .unwrap_or_else(|why| api.limiter.halt(why));
             show();
         });
         deletes.await;
@@ -105,22 +110,37 @@ async fn delete(api: &Api, pod: &Pod, deletions: &Deletions) -> Result<(), Failu
     if deletions.is_forbidden(pod) {
         return Ok(());
     }
-    let Metadata { namespace, name, uid, finalizers, .. } = &pod.metadata;
+    let Metadata {
+        namespace,
+        name,
+        uid,
+        finalizers,
+        ..
+    } = &pod.metadata;
     // The UID protects a new pod of the same name. The version proves that this one is still
     // Failed, still matches, and is just what the archive holds.
     let version = pod.resource_version().unwrap_or_default().to_string();
     let preconditions = json!({"uid": uid, "resourceVersion": version});
     let options =
         json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
-    let answer =
-        api.delete(&format!("/api/v1/namespaces/{namespace}/pods/{name}"), &options).await?;
+    let answer = api
+        .delete(
+            &format!("/api/v1/namespaces/{namespace}/pods/{name}"),
+            &options,
+        )
+        .await?;
 
     // A login page or a proxy's error page says nothing of the pod, whatever its code is.
     let is_settled = answer.status.is_success()
         || matches!(answer.status, StatusCode::NOT_FOUND | StatusCode::CONFLICT);
     if is_settled && !answer.json().is_object() {
         let advice = "check for a proxy or a login page in front of it";
-        return Err(api.failure(format!("answered the delete of {} with {} and something that is not from an API server; {advice}", pod.key(), answer.status)));
+        return Err(api.failure(format!(
+            "answered the delete of {} with {} and something that is not from an API server; \
+             {advice}",
+            pod.key(),
+            answer.status
+        )));
     }
     let mut counts = deletions.0.borrow_mut();
     match answer.status {
@@ -128,7 +148,9 @@ async fn delete(api: &Api, pod: &Pod, deletions: &Deletions) -> Result<(), Failu
         code if code.is_success() => {
             counts.held += 1;
             let room = EXAMPLES.saturating_sub(counts.finalizers.len());
-            counts.finalizers.extend(finalizers.iter().take(room).cloned());
+            counts
+                .finalizers
+                .extend(finalizers.iter().take(room).cloned());
         }
         StatusCode::NOT_FOUND | StatusCode::CONFLICT => counts.changed += 1,
         code => {
@@ -140,7 +162,10 @@ async fn delete(api: &Api, pod: &Pod, deletions: &Deletions) -> Result<(), Failu
             }
             counts.refused += 1;
             if counts.refusals.len() < EXAMPLES {
-                counts.refusals.push(RefusedDeletion { pod: pod.key(), message: description });
+                counts.refusals.push(RefusedDeletion {
+                    pod: pod.key(),
+                    message: description,
+                });
             }
         }
     }

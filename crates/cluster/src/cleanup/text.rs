@@ -1,32 +1,19 @@
 //! The report for a terminal.
 
-use crate::cleanup::jobs::JobError;
-use evictcast_formats::kube::cause::DeathCause;
 use std::collections::BTreeMap;
 
-use super::Report;
-use super::Stage;
-use super::counts::Group;
-use super::counts::PodCounts;
-use super::counts::RECENT;
-use super::counts::largest_first;
+use evictcast_formats::base::text::{count, list, span};
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::finish_reason::FinishReason;
+use evictcast_report::table::{
+    BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines, paint,
+};
+
+use super::counts::{Group, PodCounts, RECENT, largest_first};
 use super::selection::KeepReason;
 use super::sweep::DeletionCounts;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::span;
-use evictcast_formats::kube::finish_reason::FinishReason;
-use evictcast_report::table::BAD;
-use evictcast_report::table::BOLD;
-use evictcast_report::table::CAUTION;
-use evictcast_report::table::DIM;
-use evictcast_report::table::GOOD;
-use evictcast_report::table::PLAIN;
-use evictcast_report::table::Table;
-use evictcast_report::table::cell;
-use evictcast_report::table::join_sections;
-use evictcast_report::table::lines;
-use evictcast_report::table::paint;
+use super::{Report, Stage};
+use crate::cleanup::jobs::JobError;
 
 const ROWS: usize = 10;
 
@@ -38,7 +25,8 @@ impl Report<'_> {
             (Stage::Ended, _) if self.survey.selected == 0 => "Nothing to delete.\n".to_owned(),
             (Stage::Ended, Some(deletions)) => self.sweep_text(&deletions.counts()),
             (Stage::Ended, None) => format!(
-                "Nothing was deleted. Add --delete to remove {}, and --archive FILE to keep a copy.\n",
+                "Nothing was deleted. Add --delete to remove {}, and --archive FILE to keep a \
+                 copy.\n",
                 count(self.survey.selected, "pod")
             ),
         }
@@ -49,10 +37,16 @@ impl Report<'_> {
         let scope = &self.options.scope;
         let failed = &survey.failed;
         let succeeded = &survey.succeeded;
-        let labels = scope.selector.iter().map(|selector| format!(" matching {selector}"));
+        let labels = scope
+            .selector
+            .iter()
+            .map(|selector| format!(" matching {selector}"));
         let pods = count(failed.all.pods, "Failed pod");
         let labels = labels.collect::<String>();
-        let namespace = scope.namespace.as_ref().map(|name| format!("namespace {name}"));
+        let namespace = scope
+            .namespace
+            .as_ref()
+            .map(|name| format!("namespace {name}"));
         let namespace = namespace.unwrap_or("all namespaces".into());
         let heading = format!("{pods}{labels} in {namespace} of {}", self.server);
         let mut sections = vec![paint(BOLD, heading) + "\n"];
@@ -93,12 +87,21 @@ impl Report<'_> {
         let left = survey.left.iter();
         let left =
             left.map(|(why, pods)| format!("Leaving {}: {}", count(*pods, "pod"), self.why(*why)));
-        sections.extend([self.selected_pods(), lines(PLAIN, left), lines(CAUTION, self.warning())]);
+        sections.extend([
+            self.selected_pods(),
+            lines(PLAIN, left),
+            lines(CAUTION, self.warning()),
+        ]);
         join_sections(sections) + "\n"
     }
 
     fn selected_pods(&self) -> String {
-        let Some(listed) = self.survey.listed.as_ref().filter(|listed| !listed.is_empty()) else {
+        let Some(listed) = self
+            .survey
+            .listed
+            .as_ref()
+            .filter(|listed| !listed.is_empty())
+        else {
             return String::new();
         };
         let mut table = Table::new(&["TO DELETE", "REASON", "ENDED", "NODE"]);
@@ -118,9 +121,15 @@ impl Report<'_> {
 
     pub fn warning(&self) -> Option<String> {
         let kinds = &self.survey.unknown_owners;
-        (!kinds.is_empty()).then(|| format!(
-"Warning: this takes {} whose kind of owner evictcast does not know: {}. Such an owner may still need its Failed pods, as a running workflow does. --owner-kind selects the kinds to take.",
-count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!("{kind} ({pods})")))))
+        (!kinds.is_empty()).then(|| {
+            format!(
+                "Warning: this takes {} whose kind of owner evictcast does not know: {}. Such an \
+                 owner may still need its Failed pods, as a running workflow does. --owner-kind \
+                 selects the kinds to take.",
+                count(kinds.values().sum(), "pod"),
+                list(kinds.iter().map(|(kind, pods)| format!("{kind} ({pods})")))
+            )
+        })
     }
 
     pub(super) fn why(&self, left: KeepReason) -> String {
@@ -131,8 +140,14 @@ count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!
                 "the Job has not finished. --include-unfinished-jobs overrides this.".to_owned()
             }
             KeepReason::JobUnknown => format!(
-                "cannot tell whether the Job has finished ({}). Allow get on jobs, or give --include-unfinished-jobs.",
-                self.survey.jobs.first_error.as_ref().map(JobError::to_string).unwrap_or_default()
+                "cannot tell whether the Job has finished ({}). Allow get on jobs, or give \
+                 --include-unfinished-jobs.",
+                self.survey
+                    .jobs
+                    .first_error
+                    .as_ref()
+                    .map(JobError::to_string)
+                    .unwrap_or_default()
             ),
             KeepReason::TooRecent => format!("ended less than {} ago.", span(rules.older_than)),
             KeepReason::Newest => format!("the newest {} of each owner.", rules.keep),
@@ -148,17 +163,27 @@ count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!
         let mut table = Table::new(&[">PODS", heading, "LATEST", "COMMONEST REASON"]);
         let rows = largest_first(groups, |group| group.pods);
         for (key, group) in rows.iter().take(ROWS) {
-            let age =
-                group.last_ended.map(|at| self.survey.now.duration_since(at).unwrap_or_default());
+            let age = group
+                .last_ended
+                .map(|at| self.survey.now.duration_since(at).unwrap_or_default());
             let commonest = group.causes().first().map(|(cause, pods)| {
-                let words = [Some(cause.reason.clone()), action(cause)].into_iter().flatten();
-                let share = if **pods < group.pods { format!(" ({pods})") } else { String::new() };
+                let words = [Some(cause.reason.clone()), action(cause)]
+                    .into_iter()
+                    .flatten();
+                let share = if **pods < group.pods {
+                    format!(" ({pods})")
+                } else {
+                    String::new()
+                };
                 list(words) + &share
             });
             table.row([
                 cell(PLAIN, group.pods),
                 cell(PLAIN, name(key)),
-                cell(PLAIN, age.map_or("unknown".to_owned(), |age| span(age) + " ago")),
+                cell(
+                    PLAIN,
+                    age.map_or("unknown".to_owned(), |age| span(age) + " ago"),
+                ),
                 cell(PLAIN, commonest.unwrap_or_default()),
             ]);
         }
@@ -168,7 +193,11 @@ count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!
     fn sweep_text(&self, counts: &DeletionCounts) -> String {
         let remaining = counts.remaining(self.survey);
         let pods = |number| count(number, "pod");
-        let style = if remaining + counts.refused == 0 { GOOD } else { CAUTION };
+        let style = if remaining + counts.refused == 0 {
+            GOOD
+        } else {
+            CAUTION
+        };
         let mut lines = vec![paint(style, format!("Deleted {}.", pods(counts.deleted)))];
         let mut add = |number, style, line| {
             if number > 0 {
@@ -180,15 +209,30 @@ count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!
             add(counts.archived, PLAIN, line);
         }
         let finalizers = list(&counts.finalizers);
-        let held =
-            format!("{} will stay Terminating until released by {finalizers}.", pods(counts.held));
+        let held = format!(
+            "{} will stay Terminating until released by {finalizers}.",
+            pods(counts.held)
+        );
         add(counts.held, CAUTION, held);
-        let changed =
-            format!("Skipped {} that changed or went away meanwhile.", pods(counts.changed));
+        let changed = format!(
+            "Skipped {} that changed or went away meanwhile.",
+            pods(counts.changed)
+        );
         add(counts.changed, PLAIN, changed);
-        add(remaining, CAUTION, format!("Stopped with {} to go.", pods(remaining)));
-        let such_as = if counts.refused > counts.refusals.len() { ", such as" } else { "" };
-        let refused = format!("The server refused to delete {}{such_as}:", pods(counts.refused));
+        add(
+            remaining,
+            CAUTION,
+            format!("Stopped with {} to go.", pods(remaining)),
+        );
+        let such_as = if counts.refused > counts.refusals.len() {
+            ", such as"
+        } else {
+            ""
+        };
+        let refused = format!(
+            "The server refused to delete {}{such_as}:",
+            pods(counts.refused)
+        );
         add(counts.refused, BAD, refused);
         lines.extend(
             counts
@@ -201,7 +245,9 @@ count(kinds.values().sum(), "pod"), list(kinds.iter().map(|(kind, pods)| format!
 }
 
 fn action(cause: &FinishReason) -> Option<String> {
-    let Some(resource) = &cause.resource else { return cause.cause.map(|_| "rejected".to_owned()) };
+    let Some(resource) = &cause.resource else {
+        return cause.cause.map(|_| "rejected".to_owned());
+    };
     Some(match cause.cause? {
         DeathCause::NodePressure => format!("node low on {resource}"),
         DeathCause::StorageLimit => format!("over its {resource} limit"),
@@ -214,7 +260,11 @@ fn causes(group: &Group) -> String {
     let rows = group.causes();
     for (cause, pods) in rows.iter().take(ROWS) {
         let action = action(cause).unwrap_or_default();
-        table.row([cell(PLAIN, pods), cell(PLAIN, &cause.reason), cell(PLAIN, action)]);
+        table.row([
+            cell(PLAIN, pods),
+            cell(PLAIN, &cause.reason),
+            cell(PLAIN, action),
+        ]);
     }
     with_rest(table, rows.iter().map(|(_, pods)| **pods))
 }
@@ -233,7 +283,10 @@ fn growing(pod_counts: &PodCounts) -> String {
     let mut owners = largest_first(&pod_counts.owners, |group| group.recent);
     owners.retain(|(_, group)| group.is_growing());
     let line = |(owner, group): &(_, &Group)| {
-        let place = group.recent_node.iter().map(|node| format!(", all on {node}"));
+        let place = group
+            .recent_node
+            .iter()
+            .map(|node| format!(", all on {node}"));
         let recent = group.recent;
         let within = span(RECENT);
         let place = place.collect::<String>();
@@ -244,7 +297,10 @@ fn growing(pod_counts: &PodCounts) -> String {
     };
     let mut text: String = owners.iter().take(ROWS).map(line).collect();
     if owners.len() > ROWS {
-        text += &format!("The same goes for {}.\n", count(owners.len() - ROWS, "other owner"));
+        text += &format!(
+            "The same goes for {}.\n",
+            count(owners.len() - ROWS, "other owner")
+        );
     }
     if !owners.is_empty() {
         text += "Deleting them cures nothing.";

@@ -1,34 +1,21 @@
 //! What `nodes` says, in a terminal and on the page that `--report` writes.
 
-use crate::nodes::overview::Overview;
-use crate::nodes::picture;
-use crate::nodes::rows;
-use crate::nodes::rows::Row;
-use crate::nodes::rows::Rows;
-use crate::nodes::workloads::Risk;
 use anstyle::Style;
 use evictcast_formats::base::program;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::rfc3339;
+use evictcast_formats::base::text::{count, list, rfc3339};
 use evictcast_formats::kube::identity::Workload;
 use evictcast_node::findings::Severity;
 use evictcast_node::model::closest::Closest;
 use evictcast_node::model::verdict::Verdict;
-use evictcast_report::document::Document;
-use evictcast_report::document::HeadingLevel;
-use evictcast_report::document::Medium;
+use evictcast_report::document::{Document, HeadingLevel, Medium};
 use evictcast_report::fix::fix_text;
-use evictcast_report::table::BAD;
-use evictcast_report::table::CAUTION;
-use evictcast_report::table::DIM;
-use evictcast_report::table::GOOD;
-use evictcast_report::table::PLAIN;
-use evictcast_report::table::Table;
-use evictcast_report::table::bar;
-use evictcast_report::table::cell;
-use evictcast_signals::Condition;
-use evictcast_signals::Status;
+use evictcast_report::table::{BAD, CAUTION, DIM, GOOD, PLAIN, Table, bar, cell};
+use evictcast_signals::{Condition, Status};
+
+use crate::nodes::overview::Overview;
+use crate::nodes::rows::{Row, Rows};
+use crate::nodes::workloads::Risk;
+use crate::nodes::{picture, rows};
 
 /// What fits on a screen. The JSON and the page have them all.
 const MOST_WORKLOADS: usize = 20;
@@ -37,15 +24,26 @@ pub fn document(overview: &Overview) -> Document {
     let Rows { shown, folded } = rows::rows(overview);
     let mut document = Document::default();
 
-    let worst = overview.nodes.first().map_or(GOOD, |node| style(node.verdict));
-    document.only_in(Medium::Terminal).line(worst, overview.headline());
+    let worst = overview
+        .nodes
+        .first()
+        .map_or(GOOD, |node| style(node.verdict));
+    document
+        .only_in(Medium::Terminal)
+        .line(worst, overview.headline());
     let page = document.only_in(Medium::Page);
     page.heading(HeadingLevel::Title, overview.headline());
-    page.line(DIM, format!("{}, at {}", overview.server, rfc3339(overview.taken)));
+    page.line(
+        DIM,
+        format!("{}, at {}", overview.server, rfc3339(overview.taken)),
+    );
     document.lines(CAUTION, overview.refusal());
     picture::add(document.only_in(Medium::Page), overview);
 
-    document.section().titled_table("Nodes", nodes_table(&shown)).lines(PLAIN, folded);
+    document
+        .section()
+        .titled_table("Nodes", nodes_table(&shown))
+        .lines(PLAIN, folded);
     add_conditions(document.section(), overview);
     add_workloads(document.section(), &overview.at_risk);
     add_findings(document.section(), overview);
@@ -54,7 +52,8 @@ pub fn document(overview: &Overview) -> Document {
     let mut nodes = shown.iter().map(|row| row.node).chain(&overview.nodes);
     if let Some(node) = nodes.find(|node| node.figures.is_some()) {
         let hint = format!(
-            "For one node: `{} status --node {}`, and likewise `doctor` for the fixes and `pods` for the order.",
+            "For one node: `{} status --node {}`, and likewise `doctor` for the fixes and `pods` \
+             for the order.",
             program::name(),
             node.name()
         );
@@ -85,10 +84,17 @@ fn nodes_table(rows: &[Row]) -> Table {
     for row in rows {
         let node = row.node;
         if node.figures.is_none() {
-            table.row([cell(PLAIN, node.name()), cell(CAUTION, row.fault().unwrap_or_default())]);
+            table.row([
+                cell(PLAIN, node.name()),
+                cell(CAUTION, row.fault().unwrap_or_default()),
+            ]);
             continue;
         }
-        let style = if node.verdict.is_about_load() { style(node.verdict) } else { PLAIN };
+        let style = if node.verdict.is_about_load() {
+            style(node.verdict)
+        } else {
+            PLAIN
+        };
         let mut cells = vec![
             cell(PLAIN, node.name()),
             cell(PLAIN, row.closest()),
@@ -133,7 +139,11 @@ fn add_conditions(document: &mut Document, overview: &Overview) {
     }
     document.titled_table("Conditions", table);
     if accounts_differ && !overview.is_what_if {
-        document.line(DIM, "A Node reports pressure up to 20 s late, and for 5 minutes after it has passed, by default.");
+        document.line(
+            DIM,
+            "A Node reports pressure up to 20 s late, and for 5 minutes after it has passed, by \
+             default.",
+        );
     }
 }
 
@@ -145,11 +155,18 @@ fn add_workloads(document: &mut Document, at_risk: &[(Workload, Risk)]) {
         }
         table
     };
-    document.only_in(Medium::Page).titled_table("Workloads at risk", table(at_risk.len()));
-    let terminal = document.only_in(Medium::Terminal).table(table(MOST_WORKLOADS));
+    document
+        .only_in(Medium::Page)
+        .titled_table("Workloads at risk", table(at_risk.len()));
+    let terminal = document
+        .only_in(Medium::Terminal)
+        .table(table(MOST_WORKLOADS));
     if at_risk.len() > MOST_WORKLOADS {
         let more = at_risk.len() - MOST_WORKLOADS;
-        terminal.line(DIM, format!("And {more} more, which --output json and --report list."));
+        terminal.line(
+            DIM,
+            format!("And {more} more, which --output json and --report list."),
+        );
     }
 }
 
@@ -157,7 +174,9 @@ fn add_workloads(document: &mut Document, at_risk: &[(Workload, Risk)]) {
 fn add_findings(document: &mut Document, overview: &Overview) {
     let findings = overview.findings();
     if !findings.is_empty() {
-        document.only_in(Medium::Page).heading(HeadingLevel::Section, "Findings");
+        document
+            .only_in(Medium::Page)
+            .heading(HeadingLevel::Section, "Findings");
     }
     let mut table = Table::new(&["FINDING", "", ">NODES", ""]);
     for shared in &findings {
@@ -182,11 +201,19 @@ fn add_findings(document: &mut Document, overview: &Overview) {
         let mut details = Document::default();
         details.line(
             PLAIN,
-            format!("On {}: {} {}", shared.nodes[0].name(), finding.message, finding.consequence),
+            format!(
+                "On {}: {} {}",
+                shared.nodes[0].name(),
+                finding.message,
+                finding.consequence
+            ),
         );
         details.code(&fix_text(&finding.fix));
         let nodes = count(shared.nodes.len(), "node");
-        document.folded(format!("{id} ({severity}) on {nodes}: {}", shared.whose()), details);
+        document.folded(
+            format!("{id} ({severity}) on {nodes}: {}", shared.whose()),
+            details,
+        );
     }
     document.only_in(Medium::Terminal).table(table);
 }

@@ -1,23 +1,19 @@
-//! `nodes --output json`. It is written a node at a time, so that a large overview takes little memory.
+//! `nodes --output json`. It is written a node at a time, so that a large overview takes little
+//! memory.
 
-use crate::nodes::judge::AgentForecast;
-use crate::nodes::judge::Figures;
-use crate::nodes::judge::NextVictim;
-use crate::nodes::judge::ReadFault;
-use std::io::Write;
-use std::io::{self};
+use std::io::{
+    Write, {self},
+};
 
+use evictcast_formats::base::text::rfc3339;
+use evictcast_report::findings::finding_json;
 use evictcast_signals::Condition;
-use serde::Serialize;
-use serde::Serializer;
-use serde_json::Map;
-use serde_json::Value;
-use serde_json::json;
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
 
 use super::judge::JudgedNode;
 use super::overview::Overview;
-use evictcast_formats::base::text::rfc3339;
-use evictcast_report::findings::finding_json;
+use crate::nodes::judge::{AgentForecast, Figures, NextVictim, ReadFault};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -43,7 +39,11 @@ pub fn write(overview: &Overview, mut out: impl Write) -> io::Result<()> {
         })
     });
     let findings = overview.findings().into_iter().map(|shared| {
-        json!({"id": shared.finding.id.name(), "severity": shared.finding.severity.name(), "nodes": shared.nodes.len()})
+        json!({
+            "id": shared.finding.id.name(),
+            "severity": shared.finding.severity.name(),
+            "nodes": shared.nodes.len(),
+        })
     });
     let totals = json!({
         "time": rfc3339(overview.taken),
@@ -56,7 +56,13 @@ pub fn write(overview: &Overview, mut out: impl Write) -> io::Result<()> {
         "findings": findings.collect::<Value>(),
         "notes": overview.refusal().into_iter().chain(overview.notes()).collect::<Value>(),
     });
-    serde_json::to_writer_pretty(&mut out, &Body { totals, nodes: &overview.nodes })?;
+    serde_json::to_writer_pretty(
+        &mut out,
+        &Body {
+            totals,
+            nodes: &overview.nodes,
+        },
+    )?;
     writeln!(out).and_then(|()| out.flush())
 }
 
@@ -65,7 +71,10 @@ fn node(node: &JudgedNode) -> Value {
     for &condition in Condition::ALL {
         let told = node.object.condition(condition.name());
         let ours = node.our_status(condition).to_string();
-        conditions.insert(condition.to_string(), json!({"node": told, "evictcast": ours}));
+        conditions.insert(
+            condition.to_string(),
+            json!({"node": told, "evictcast": ours}),
+        );
     }
     let closest = node.closest().map(|closest| {
         json!({
@@ -76,17 +85,36 @@ fn node(node: &JudgedNode) -> Value {
     });
     let figures = node.figures.as_ref();
     let signals: Option<Map<_, _>> = figures.map(|figures| {
-        figures.signals.iter().map(|(signal, status)| (signal.to_string(), json!(status))).collect()
+        figures
+            .signals
+            .iter()
+            .map(|(signal, status)| (signal.to_string(), json!(status)))
+            .collect()
     });
     let findings: Option<Value> =
         figures.map(|figures| figures.checked.findings.iter().map(finding_json).collect());
-    let skipped: Option<Value> =
-        figures.map(|figures| figures.checked.skipped.iter().map(|rule| rule.id.name()).collect());
+    let skipped: Option<Value> = figures.map(|figures| {
+        figures
+            .checked
+            .skipped
+            .iter()
+            .map(|rule| rule.id.name())
+            .collect()
+    });
     let next_victim = match figures {
-        Some(Figures { next_victim: NextVictim::Pod(pod), .. }) => Some(pod),
+        Some(Figures {
+            next_victim: NextVictim::Pod(pod),
+            ..
+        }) => Some(pod),
         _ => None,
     };
-    let has_forecast = matches!(figures, Some(Figures { forecast: AgentForecast::Given(_), .. }));
+    let has_forecast = matches!(
+        figures,
+        Some(Figures {
+            forecast: AgentForecast::Given(_),
+            ..
+        })
+    );
     json!({
         "name": node.name(),
         "error": node.fault.as_ref().map(ReadFault::to_string),

@@ -1,50 +1,36 @@
 //! Judges one node as the agent would, and keeps only what the report needs of it.
 
-use crate::nodes::Options;
-use crate::nodes::workloads::Workloads;
-use evictcast_formats::agent_status::AgentStatus;
-use evictcast_formats::agent_status::SignalStatus;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use evictcast_formats::agent_status::{AgentStatus, SignalStatus};
 use evictcast_formats::base::provenance::Sourced;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::NodeObject;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::pod_list::evicted_by_owner;
+use evictcast_formats::kube::pod_list::{ListedPod, evicted_by_owner};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_net::agent::AgentError;
-use evictcast_net::kubelet::KubeletError;
-use evictcast_net::kubelet::parse_configz;
-use evictcast_net::kubelet::parse_pods;
-use evictcast_net::kubelet::parse_summary;
+use evictcast_net::kubelet::{KubeletError, parse_configz, parse_pods, parse_summary};
 use evictcast_node::discover::reported;
 use evictcast_node::discover::reported::Reports;
-use evictcast_node::findings::CheckResults;
-use evictcast_node::findings::FindingId;
+use evictcast_node::findings::{CheckResults, FindingId};
 use evictcast_node::model::agent_view;
-use evictcast_node::model::closest::Closest;
-use evictcast_node::model::closest::closest_threshold;
-use evictcast_node::model::node::KubeletRoute;
-use evictcast_node::model::node::Node;
-use evictcast_node::model::ranking::EvictionRanking;
-use evictcast_node::model::ranking::RankingInput;
+use evictcast_node::model::closest::{Closest, closest_threshold};
+use evictcast_node::model::node::{KubeletRoute, Node};
+use evictcast_node::model::ranking::{EvictionRanking, RankingInput};
 use evictcast_node::model::snapshot::Snapshot;
-use evictcast_node::model::verdict::Verdict;
-use evictcast_node::model::verdict::unread_signal;
+use evictcast_node::model::verdict::{Verdict, unread_signal};
 use evictcast_node::pods;
-use evictcast_node::pods::limits::OwnLimit;
-use evictcast_node::pods::limits::take_from_agent;
+use evictcast_node::pods::limits::{OwnLimit, take_from_agent};
 use evictcast_report::status_json;
-use evictcast_signals::Assessment;
-use evictcast_signals::Condition;
-use evictcast_signals::Outcome;
-use evictcast_signals::Outlook;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
+use evictcast_signals::{Assessment, Condition, Outcome, Outlook, Signal, Status};
 use hyper::body::Bytes;
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::SystemTime;
+
+use crate::nodes::Options;
+use crate::nodes::workloads::Workloads;
 
 /// What a node's kubelet and its agent sent.
 pub(super) struct Answers {
@@ -130,15 +116,26 @@ impl JudgedNode {
             }
             Err(refused) => Err(Unknown::from(refused)),
         };
-        let listed = answers.pods.and_then(|body| parse_pods(&body)).map_err(Unknown::from);
-        let evicted = listed.as_deref().map(evicted_by_owner).map_err(Unknown::clone);
+        let listed = answers
+            .pods
+            .and_then(|body| parse_pods(&body))
+            .map_err(Unknown::from);
+        let evicted = listed
+            .as_deref()
+            .map(evicted_by_owner)
+            .map_err(Unknown::clone);
         let evicted_pods = evicted.as_ref().ok().map(|owners| owners.values().sum());
 
         let reports = Reports {
-            route: KubeletRoute::ApiServer { node: object.metadata.name.clone() },
+            route: KubeletRoute::ApiServer {
+                node: object.metadata.name.clone(),
+            },
             object: Some(object),
             answers: KubeletAnswers {
-                configz: answers.configz.and_then(parse_configz).map_err(Unknown::from),
+                configz: answers
+                    .configz
+                    .and_then(parse_configz)
+                    .map_err(Unknown::from),
                 version: object.version(),
                 evicted,
             },
@@ -146,8 +143,12 @@ impl JudgedNode {
         };
         let node = Node::of_reports(reports, &options.overrides);
         let sample = reported::sample(summary.as_ref());
-        let mut snapshot =
-            Snapshot::first(node.into(), sample.into(), SystemTime::now(), &options.silence);
+        let mut snapshot = Snapshot::first(
+            node.into(),
+            sample.into(),
+            SystemTime::now(),
+            &options.silence,
+        );
         let forecast = add_agents_knowledge(&mut snapshot, answers.agent.as_ref());
 
         let fault = first_fault(&snapshot, summary.as_ref().err(), listed.as_ref().err());
@@ -156,13 +157,18 @@ impl JudgedNode {
             verdict = verdict.with_gap();
         }
 
-        let mut at_risk =
-            PodsAtRisk { next_victim: NextVictim::Unknown, workloads: Workloads::default() };
+        let mut at_risk = PodsAtRisk {
+            next_victim: NextVictim::Unknown,
+            workloads: Workloads::default(),
+        };
         if let Ok(summary) = &summary
             && let Ok(listed) = &listed
             && snapshot.node.policy().doubt().is_none()
         {
-            let agent = answers.agent.as_ref().and_then(|status| status.as_ref().ok());
+            let agent = answers
+                .agent
+                .as_ref()
+                .and_then(|status| status.as_ref().ok());
             at_risk = rank_pods(&snapshot, summary, listed, agent);
         }
 
@@ -180,7 +186,16 @@ impl JudgedNode {
             forecast,
         };
         let object = Arc::clone(object);
-        (Self { object, verdict, fault, figures: Some(figures), evicted_pods }, at_risk.workloads)
+        (
+            Self {
+                object,
+                verdict,
+                fault,
+                figures: Some(figures),
+                evicted_pods,
+            },
+            at_risk.workloads,
+        )
     }
 
     pub(super) fn name(&self) -> &str {
@@ -193,23 +208,37 @@ impl JudgedNode {
 
     /// A warning is a known fault, even on a node whose verdict is unknown.
     pub(super) fn needs_attention(&self) -> Option<bool> {
-        let has_warning =
-            self.figures.as_ref().is_some_and(|figures| figures.checked.has_warning());
-        if has_warning { Some(true) } else { self.verdict.needs_attention() }
+        let has_warning = self
+            .figures
+            .as_ref()
+            .is_some_and(|figures| figures.checked.has_warning());
+        if has_warning {
+            Some(true)
+        } else {
+            self.verdict.needs_attention()
+        }
     }
 
     pub(crate) fn has_finding(&self, id: FindingId) -> bool {
-        self.figures.as_ref().is_some_and(|figures| figures.checked.has(id))
+        self.figures
+            .as_ref()
+            .is_some_and(|figures| figures.checked.has(id))
     }
 
     /// The condition as we compute it, as opposed to what the Node object says.
     pub(crate) fn our_status(&self, condition: Condition) -> Status {
-        let status = self.figures.as_ref().and_then(|figures| figures.conditions.get(&condition));
+        let status = self
+            .figures
+            .as_ref()
+            .and_then(|figures| figures.conditions.get(&condition));
         status.copied().unwrap_or(Status::Unknown)
     }
 
     pub(crate) fn is_forbidden(&self) -> bool {
-        matches!(self.fault, Some(ReadFault::Kubelet(KubeletError::ProxyForbidden(_))))
+        matches!(
+            self.fault,
+            Some(ReadFault::Kubelet(KubeletError::ProxyForbidden(_)))
+        )
     }
 }
 
@@ -233,8 +262,13 @@ fn add_agents_knowledge(
 /// A forecast that pages comes before a sooner one that does not.
 fn soonest(assessment: &Assessment) -> Option<Outlook> {
     let time_left = |outlook: &&Outlook| outlook.forecast.map(|forecast| forecast.expected);
-    let paging = assessment.paging().find(|outlook| outlook.forecast.is_some());
-    let timed = assessment.outlooks.iter().filter(|outlook| outlook.forecast.is_some());
+    let paging = assessment
+        .paging()
+        .find(|outlook| outlook.forecast.is_some());
+    let timed = assessment
+        .outlooks
+        .iter()
+        .filter(|outlook| outlook.forecast.is_some());
     paging.or(timed.min_by_key(time_left)).copied()
 }
 
@@ -253,7 +287,10 @@ fn first_fault(
         return Some(why.clone().into());
     }
     let (signal, why) = unread_signal(&snapshot.sample, &snapshot.assessment)?;
-    Some(ReadFault::Signal { signal, why: why.to_owned() })
+    Some(ReadFault::Signal {
+        signal,
+        why: why.to_owned(),
+    })
 }
 
 fn rank_pods(
@@ -293,5 +330,8 @@ fn rank_pods(
         Some(pod) if evicts || is_any_over_limit => NextVictim::Pod(pod.id()),
         _ => NextVictim::Nobody,
     };
-    PodsAtRisk { next_victim, workloads: Workloads::of_node(&ranking, evicts, is_threatened) }
+    PodsAtRisk {
+        next_victim,
+        workloads: Workloads::of_node(&ranking, evicts, is_threatened),
+    }
 }

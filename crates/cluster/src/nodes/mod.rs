@@ -1,4 +1,5 @@
-//! `nodes`: every node of a cluster in one sweep through the API server, with the one in most danger first.
+//! `nodes`: every node of a cluster in one sweep through the API server, with the one in most
+//! danger first.
 
 mod document;
 pub mod json;
@@ -10,17 +11,16 @@ mod rows;
 mod sweep;
 mod workloads;
 
-use evictcast_formats::base::failure::Failure;
-use evictcast_formats::kube::node::NodeObject;
-use evictcast_net::cluster::api::Api;
-use evictcast_net::cluster::chunks::Chunks;
-use evictcast_net::cluster::chunks::Scope;
-use evictcast_net::cluster::objects;
-use evictcast_node::discover::settings::Overrides;
-use evictcast_node::findings::FindingId;
 use std::sync::Arc;
 
 pub use document::document;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::kube::node::NodeObject;
+use evictcast_net::cluster::api::Api;
+use evictcast_net::cluster::chunks::{Chunks, Scope};
+use evictcast_net::cluster::objects;
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::findings::FindingId;
 pub use overview::Overview;
 
 pub struct Options {
@@ -49,8 +49,13 @@ async fn select(api: &Api, options: &Options) -> Result<Vec<NodeObject>, Failure
         nodes.push(objects::node(api, name).await?);
     }
     if options.names.is_empty() {
-        let scope = Scope { namespace: None, selector: options.selector.clone() };
-        Chunks::new(api, &scope, "").for_each(|node| nodes.push(node)).await?;
+        let scope = Scope {
+            namespace: None,
+            selector: options.selector.clone(),
+        };
+        Chunks::new(api, &scope, "")
+            .for_each(|node| nodes.push(node))
+            .await?;
     }
     nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     nodes.dedup_by(|a, b| a.metadata.name == b.metadata.name);

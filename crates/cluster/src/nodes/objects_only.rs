@@ -4,19 +4,15 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Resource;
-use evictcast_signals::Version;
-
-use super::judge::JudgedNode;
-use super::workloads::Risk;
-use super::workloads::Workloads;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_net::cluster::api::Api;
-use evictcast_net::cluster::chunks::Chunks;
-use evictcast_net::cluster::chunks::Scope;
+use evictcast_net::cluster::chunks::{Chunks, Scope};
+use evictcast_signals::{Condition, Resource, Version};
+
+use super::judge::JudgedNode;
+use super::workloads::{Risk, Workloads};
 
 type Results = RefCell<BTreeMap<String, JudgedNode>>;
 
@@ -27,13 +23,18 @@ pub(super) async fn add(
     workloads: &RefCell<Workloads>,
 ) -> Result<(), Failure> {
     let mut unread = BTreeMap::new();
-    for node in results.borrow().values().filter(|node| node.figures.is_none()) {
+    for node in results
+        .borrow()
+        .values()
+        .filter(|node| node.figures.is_none())
+    {
         unread.insert(node.name().to_owned(), Arc::clone(&node.object));
     }
     if unread.is_empty() {
         return Ok(());
     }
-    api.progress.set("Listing the pods of the nodes that were not read.".to_owned());
+    api.progress
+        .set("Listing the pods of the nodes that were not read.".to_owned());
     let mut evicted = BTreeMap::new();
     let count_evicted = |pod: Pod| {
         let pod = ListedPod::from(pod);
@@ -45,7 +46,9 @@ pub(super) async fn add(
             workloads.borrow_mut().add(&pod, &Risk::evicted());
         }
     };
-    Chunks::new(api, scope, "status.phase=Failed").for_each(count_evicted).await?;
+    Chunks::new(api, scope, "status.phase=Failed")
+        .for_each(count_evicted)
+        .await?;
     // The pods of one namespace are not all of a node's.
     if scope.namespace.is_none() {
         for (name, node) in results.borrow_mut().iter_mut() {
@@ -62,9 +65,14 @@ pub(super) async fn add(
             workloads.borrow_mut().add(&listed, &Risk::exposed());
         }
     };
-    for (node, _) in unread.iter().filter(|(_, node)| node.has(Condition::MemoryPressure)) {
+    for (node, _) in unread
+        .iter()
+        .filter(|(_, node)| node.has(Condition::MemoryPressure))
+    {
         let fields = format!("status.phase=Running,spec.nodeName={node}");
-        Chunks::new(api, scope, &fields).for_each(note_exposed).await?;
+        Chunks::new(api, scope, &fields)
+            .for_each(note_exposed)
+            .await?;
     }
     Ok(())
 }

@@ -1,20 +1,17 @@
 //! The nodes together: their order, the findings that they share, and what was not checked.
 
-use crate::nodes::judge::AgentForecast;
-use crate::nodes::judge::Figures;
-use crate::nodes::judge::JudgedNode;
-use crate::nodes::workloads::Risk;
-use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
-use evictcast_formats::kube::identity::Workload;
-use evictcast_node::findings::Finding;
-use evictcast_node::findings::FindingId;
-use evictcast_node::model::closest::Closest;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
+
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::{count, list};
+use evictcast_formats::kube::identity::Workload;
+use evictcast_node::findings::{Finding, FindingId};
+use evictcast_node::model::closest::Closest;
+
+use crate::nodes::judge::{AgentForecast, Figures, JudgedNode};
+use crate::nodes::workloads::Risk;
 
 /// Nodes are named one by one up to this many, and by their pools beyond it.
 const MOST_NAMES: usize = 2;
@@ -50,7 +47,9 @@ pub(super) fn sort_worst_first(nodes: &mut [JudgedNode]) {
     let share_left = |node: &JudgedNode| node.closest().map_or(f64::MAX, Closest::share_left);
     nodes.sort_by(|a, b| {
         let by_verdict = a.verdict.rank().cmp(&b.verdict.rank());
-        by_verdict.then(share_left(a).total_cmp(&share_left(b))).then(a.name().cmp(b.name()))
+        by_verdict
+            .then(share_left(a).total_cmp(&share_left(b)))
+            .then(a.name().cmp(b.name()))
     });
 }
 
@@ -81,14 +80,22 @@ impl Overview {
         if unread == all {
             sentences.push(format!("No node could be read, of {all}."));
             if attention > 0 {
-                sentences.push(format!("Trouble shows in {}.", count(attention, "Node object")));
+                sentences.push(format!(
+                    "Trouble shows in {}.",
+                    count(attention, "Node object")
+                ));
             }
         } else if attention > 0 {
             let verb = if attention == 1 { "needs" } else { "need" };
-            sentences.push(format!("{attention} of {} {verb} attention.", count(all, "node")));
+            sentences.push(format!(
+                "{attention} of {} {verb} attention.",
+                count(all, "node")
+            ));
         } else if unread + partly_read > 0 {
-            sentences
-                .push(format!("Nothing that was read of {} needs attention.", count(all, "node")));
+            sentences.push(format!(
+                "Nothing that was read of {} needs attention.",
+                count(all, "node")
+            ));
         } else if all == 1 {
             sentences.push("The node needs no attention.".to_owned());
         } else {
@@ -117,9 +124,9 @@ impl Overview {
             return None;
         }
         Some(format!(
-            "The API server refuses to pass requests on to {}: you need `get` on `nodes/proxy`. That right also \
-             lets its holder run commands in containers, and GKE Autopilot grants it to nobody. So only what the \
-             Node and Pod objects tell is shown for them.",
+            "The API server refuses to pass requests on to {}: you need `get` on `nodes/proxy`. \
+             That right also lets its holder run commands in containers, and GKE Autopilot grants \
+             it to nobody. So only what the Node and Pod objects tell is shown for them.",
             count(forbidden, "kubelet")
         ))
     }
@@ -128,10 +135,19 @@ impl Overview {
     pub(super) fn findings(&self) -> Vec<SharedFinding<'_>> {
         let mut by_kind = BTreeMap::new();
         for node in &self.nodes {
-            let Some(figures) = &node.figures else { continue };
+            let Some(figures) = &node.figures else {
+                continue;
+            };
             for finding in &figures.checked.findings {
-                let first = SharedFinding { finding, nodes: Vec::new() };
-                by_kind.entry((finding.id, finding.severity)).or_insert(first).nodes.push(node);
+                let first = SharedFinding {
+                    finding,
+                    nodes: Vec::new(),
+                };
+                by_kind
+                    .entry((finding.id, finding.severity))
+                    .or_insert(first)
+                    .nodes
+                    .push(node);
             }
         }
         let mut shared: Vec<_> = by_kind.into_values().collect();
@@ -143,8 +159,12 @@ impl Overview {
         let mut notes = Vec::new();
         for gap in &self.gaps {
             notes.push(match gap {
-                SweepGap::AgentsNotListed => "No agent was looked for, since the pods could not be listed. So there is no forecast.".to_owned(),
-                SweepGap::PodsNotListed(why) => format!("The pods of the nodes that were not read are unknown too: {why}."),
+                SweepGap::AgentsNotListed => "No agent was looked for, since the pods could not \
+                                              be listed. So there is no forecast."
+                    .to_owned(),
+                SweepGap::PodsNotListed(why) => {
+                    format!("The pods of the nodes that were not read are unknown too: {why}.")
+                }
             });
         }
 
@@ -177,7 +197,12 @@ impl Overview {
         let skipped = self.figures().flat_map(|figures| &figures.checked.skipped);
         let skipped: BTreeSet<FindingId> = skipped.map(|rule| rule.id).collect();
         if !skipped.is_empty() {
-            notes.push(format!("{} of {} rules were skipped, on some nodes or all. Most need the node's own files or an agent's history.", skipped.len(), FindingId::all().count()));
+            notes.push(format!(
+                "{} of {} rules were skipped, on some nodes or all. Most need the node's own \
+                 files or an agent's history.",
+                skipped.len(),
+                FindingId::all().count()
+            ));
         }
         notes
     }
@@ -185,7 +210,9 @@ impl Overview {
     /// How the command ends.
     pub fn gate(&self) -> Result<(), Failure> {
         if self.was_interrupted {
-            return Err(Failure::environment("interrupted, so some nodes were not asked"));
+            return Err(Failure::environment(
+                "interrupted, so some nodes were not asked",
+            ));
         }
         if self.unread() == self.nodes.len() {
             return Err(Failure::environment("no node could be read"));

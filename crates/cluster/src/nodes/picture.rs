@@ -1,17 +1,15 @@
 //! The cluster at a glance: a square for each node, by pool.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use evictcast_formats::base::text::{count, markup};
+use evictcast_report::document::{Document, Figure, HeadingLevel};
+use evictcast_report::table::DIM;
+use evictcast_signals::Signal;
+
 use crate::nodes::judge::JudgedNode;
 use crate::nodes::overview::Overview;
 use crate::nodes::rows::Row;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::markup;
-use evictcast_report::document::Document;
-use evictcast_report::document::Figure;
-use evictcast_report::document::HeadingLevel;
-use evictcast_report::table::DIM;
-use evictcast_signals::Signal;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
 
 /// For each bar of a square, the signals of which it shows the fullest.
 const BARS: [&[Signal]; 4] = [
@@ -28,7 +26,11 @@ pub(super) fn add(page: &mut Document, overview: &Overview) {
     }
     let unnamed = if pools.len() > 1 { "In no pool" } else { "All" };
     for (pool, nodes) in pools {
-        let title = format!("{}: {}", pool.unwrap_or(unnamed), count(nodes.len(), "node"));
+        let title = format!(
+            "{}: {}",
+            pool.unwrap_or(unnamed),
+            count(nodes.len(), "node")
+        );
         let squares: String = nodes.into_iter().map(square).collect();
         page.heading(HeadingLevel::Subsection, title);
         page.figure(Figure(format!("<div class=\"fleet\">\n{squares}</div>")));
@@ -39,7 +41,12 @@ pub(super) fn add(page: &mut Document, overview: &Overview) {
         ("good", "■ healthy"),
         ("waiting", "■ not read, or only in part"),
     ]));
-    page.line(DIM, "A square is a node. From the left, its bars are memory, nodefs, imagefs and PIDs. A full bar has reached its threshold, or with none, the capacity. Point at a square for its name.");
+    page.line(
+        DIM,
+        "A square is a node. From the left, its bars are memory, nodefs, imagefs and PIDs. A full \
+         bar has reached its threshold, or with none, the capacity. Point at a square for its \
+         name.",
+    );
 }
 
 fn square(node: &JudgedNode) -> String {
@@ -50,12 +57,16 @@ fn square(node: &JudgedNode) -> String {
         None => "waiting",
     };
     let row = Row::new(node, BTreeSet::new());
-    let state = row.fault().unwrap_or(format!("{} on {}", row.headroom(), row.closest()));
+    let state = row
+        .fault()
+        .unwrap_or(format!("{} on {}", row.headroom(), row.closest()));
 
     // The square is 34 wide, with a margin of 4. A bar is 5 wide and 26 high, with 2 between bars.
     let mut bars = String::new();
     for (index, signals) in BARS.into_iter().enumerate() {
-        let Some(fullness) = fullness(node, signals) else { continue };
+        let Some(fullness) = fullness(node, signals) else {
+            continue;
+        };
         let x = 4 + 7 * index;
         let height = 26.0 * fullness;
         let top = 30.0 - height;
@@ -67,7 +78,8 @@ fn square(node: &JudgedNode) -> String {
     }
     let title = markup(format!("{}: {state}", node.name()));
     format!(
-        "<svg class=\"{class}\" viewBox=\"0 0 34 34\" role=\"img\"><title>{title}</title>{bars}</svg>\n"
+        "<svg class=\"{class}\" viewBox=\"0 0 34 34\" \
+         role=\"img\"><title>{title}</title>{bars}</svg>\n"
     )
 }
 
@@ -79,8 +91,12 @@ fn fullness(node: &JudgedNode, signals: &[Signal]) -> Option<f64> {
             && let Some(available) = status.available
             && let Some(capacity @ 1..) = status.capacity
         {
-            let level =
-                status.thresholds.iter().filter_map(|threshold| threshold.value).max().unwrap_or(0);
+            let level = status
+                .thresholds
+                .iter()
+                .filter_map(|threshold| threshold.value)
+                .max()
+                .unwrap_or(0);
             let used = capacity as f64 - available as f64;
             let usable = (capacity as f64 - level as f64).max(1.0);
             shares.push((used / usable).clamp(0.0, 1.0));

@@ -1,19 +1,15 @@
 //! Which nodes get a row of their own, and the words for it.
 
-use crate::nodes::judge::AgentForecast;
-use crate::nodes::judge::JudgedNode;
-use crate::nodes::judge::NextVictim;
-use crate::nodes::overview::Overview;
-use crate::nodes::overview::some_names;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::count;
+use std::collections::{BTreeMap, BTreeSet};
+
+use evictcast_formats::base::text::{amount, count};
 use evictcast_formats::terms::time_left;
-use evictcast_node::findings::FindingId;
-use evictcast_node::findings::Severity;
+use evictcast_node::findings::{FindingId, Severity};
 use evictcast_node::model::closest::Closest;
 use evictcast_signals::Outcome;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+
+use crate::nodes::judge::{AgentForecast, JudgedNode, NextVictim};
+use crate::nodes::overview::{Overview, some_names};
 
 /// More nodes than this with one reason for being unread fold into a line.
 const SAME_REASON: usize = 3;
@@ -36,7 +32,10 @@ pub(super) fn rows(overview: &Overview) -> Rows<'_> {
         if let [node] = shared.nodes[..]
             && shared.finding.severity >= Severity::Warning
         {
-            own_findings.entry(node.name()).or_default().insert(shared.finding.id);
+            own_findings
+                .entry(node.name())
+                .or_default()
+                .insert(shared.finding.id);
         }
     }
     let common_faults = common_faults(overview);
@@ -79,8 +78,11 @@ fn common_faults(overview: &Overview) -> BTreeMap<String, Vec<&JudgedNode>> {
 }
 
 fn describe_calm_nodes(nodes: &[&JudgedNode]) -> Vec<String> {
-    let with =
-        |attention| nodes.iter().filter(move |node| node.needs_attention() == Some(attention));
+    let with = |attention| {
+        nodes
+            .iter()
+            .filter(move |node| node.needs_attention() == Some(attention))
+    };
     let mut sentences = Vec::new();
     let misconfigured = with(true).count();
     if misconfigured > 0 {
@@ -105,7 +107,11 @@ fn describe_calm_nodes(nodes: &[&JudgedNode]) -> Vec<String> {
 }
 
 fn are(nodes: usize) -> String {
-    format!("{} {}", count(nodes, "node"), if nodes == 1 { "is" } else { "are" })
+    format!(
+        "{} {}",
+        count(nodes, "node"),
+        if nodes == 1 { "is" } else { "are" }
+    )
 }
 
 fn headroom(closest: Closest) -> String {
@@ -143,7 +149,9 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn victim(&self) -> String {
-        let Some(figures) = &self.node.figures else { return String::new() };
+        let Some(figures) = &self.node.figures else {
+            return String::new();
+        };
         let passes_fail = self.node.has_finding(FindingId::ImagefsMissing);
         let has_threshold = figures.closest.and_then(Closest::threshold).is_some();
         match &figures.next_victim {
@@ -158,8 +166,14 @@ impl<'a> Row<'a> {
         let AgentForecast::Given(Some(outlook)) = self.node.figures.as_ref()?.forecast else {
             return None;
         };
-        let forecast = outlook.forecast.filter(|forecast| !forecast.latest.is_zero())?;
-        let outcome = if outlook.outcome == Outcome::Full { "full" } else { "evicts" };
+        let forecast = outlook
+            .forecast
+            .filter(|forecast| !forecast.latest.is_zero())?;
+        let outcome = if outlook.outcome == Outcome::Full {
+            "full"
+        } else {
+            "evicts"
+        };
         let words = format!("{outcome} in {}", time_left(forecast));
         if self.node.closest().map(Closest::signal) == Some(outlook.signal) {
             Some(words)

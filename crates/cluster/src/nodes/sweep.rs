@@ -1,44 +1,29 @@
 //! Asks each node's kubelet once. The API server does not throttle its proxy, so we do.
 
-use crate::nodes::judge::ReadFault;
-use crate::nodes::overview::SweepGap;
-use crate::nodes::overview::sort_worst_first;
-use evictcast_formats::base::unknown::Unknown;
-use evictcast_net::agent::AgentError;
-use evictcast_net::agent::AgentPod;
-use evictcast_net::cluster::chunks::Scope;
-use evictcast_net::cluster::proxy::NODES_PROXY;
-use evictcast_net::cluster::proxy::PODS_PROXY;
-use evictcast_net::cluster::proxy::ProxyError;
-use evictcast_net::kubelet::KubeletError;
-use std::cell::Cell;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use futures_util::StreamExt;
-use futures_util::stream;
-use tokio::signal::unix::SignalKind;
-use tokio::signal::unix::signal;
-use tokio::sync::Semaphore;
-
-use super::Options;
-use super::Overview;
-use super::judge::Answers;
-use super::judge::JudgedNode;
-use super::objects_only;
-use super::workloads::Workloads;
 use evictcast_formats::agent_status::AgentStatus;
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::node::NodeObject;
+use evictcast_net::agent::{AgentError, AgentPod};
 use evictcast_net::cluster::api::Api;
+use evictcast_net::cluster::chunks::Scope;
 use evictcast_net::cluster::objects;
-use evictcast_net::cluster::proxy::ask_kubelet;
-use evictcast_net::kubelet::CONFIGZ;
-use evictcast_net::kubelet::PODS;
-use evictcast_net::kubelet::SUMMARY;
+use evictcast_net::cluster::proxy::{NODES_PROXY, PODS_PROXY, ProxyError, ask_kubelet};
+use evictcast_net::kubelet::{CONFIGZ, KubeletError, PODS, SUMMARY};
+use futures_util::{StreamExt, stream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
+
+use super::judge::{Answers, JudgedNode};
+use super::workloads::Workloads;
+use super::{Options, Overview, objects_only};
+use crate::nodes::judge::ReadFault;
+use crate::nodes::overview::{SweepGap, sort_worst_first};
 
 /// How many nodes are asked at once. Each has one request under way.
 const IN_FLIGHT: usize = 12;
@@ -124,8 +109,13 @@ pub(super) async fn run(
                 nodes.len()
             ));
         };
-        stream::iter(&nodes).for_each_concurrent(MOST_WAITING, read).await;
-        let scope = Scope { namespace: options.namespace.clone(), selector: None };
+        stream::iter(&nodes)
+            .for_each_concurrent(MOST_WAITING, read)
+            .await;
+        let scope = Scope {
+            namespace: options.namespace.clone(),
+            selector: None,
+        };
         if let Err(failure) = objects_only::add(api, &scope, &results, &workloads).await {
             gaps.push(SweepGap::PodsNotListed(failure));
         }
@@ -183,11 +173,16 @@ impl Sweep<'_> {
         }
         let summary = ask_kubelet(self.api, node, SUMMARY).await;
         if !matches!(summary, Err(KubeletError::Unsupported(_))) {
-            self.node_proxy.note(matches!(summary, Err(KubeletError::ProxyForbidden(_))));
+            self.node_proxy
+                .note(matches!(summary, Err(KubeletError::ProxyForbidden(_))));
         }
         let summary = match summary {
             // A kubelet that cannot find its imagefs says so here, and that is a finding.
-            Ok(_) | Err(KubeletError::Proxy { missing_imagefs: Some(_), .. }) => summary,
+            Ok(_)
+            | Err(KubeletError::Proxy {
+                missing_imagefs: Some(_),
+                ..
+            }) => summary,
             Err(error) => return Err(error),
         };
         Ok(Answers {
@@ -204,7 +199,10 @@ impl Sweep<'_> {
             return Some(Err(ProxyError::Forbidden(PODS_PROXY).into()));
         }
         let status = agent.status(self.api).await;
-        self.pod_proxy.note(matches!(status, Err(AgentError::Proxy(ProxyError::Forbidden(_)))));
+        self.pod_proxy.note(matches!(
+            status,
+            Err(AgentError::Proxy(ProxyError::Forbidden(_)))
+        ));
         Some(status)
     }
 }

@@ -1,14 +1,12 @@
 //! The workloads at risk, added up over the nodes.
 
-use evictcast_formats::kube::identity::Workload;
 use std::collections::BTreeMap;
 
-use evictcast_signals::Resource;
-
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::count;
+use evictcast_formats::base::text::{amount, count};
+use evictcast_formats::kube::identity::Workload;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_node::model::ranking::EvictionRanking;
+use evictcast_signals::Resource;
 
 #[derive(Clone, Default)]
 pub(super) struct Risk {
@@ -63,7 +61,10 @@ impl Workloads {
                     let request = resource.can_be_requested().then_some(row.ranked.request);
                     threats.insert(
                         resource,
-                        Threatened { pods: 1, largest: PodUse { usage, request } },
+                        Threatened {
+                            pods: 1,
+                            largest: PodUse { usage, request },
+                        },
                     );
                 }
                 let risk = Risk {
@@ -108,11 +109,19 @@ impl Workloads {
 
 impl Risk {
     pub(super) fn evicted() -> Self {
-        Self { pods: 1, evicted: 1, ..Self::default() }
+        Self {
+            pods: 1,
+            evicted: 1,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn exposed() -> Self {
-        Self { pods: 1, exposed: 1, ..Self::default() }
+        Self {
+            pods: 1,
+            exposed: 1,
+            ..Self::default()
+        }
     }
 
     fn add(&mut self, other: &Self) {
@@ -134,17 +143,27 @@ impl Risk {
     pub(super) fn why(&self) -> String {
         let mut reasons = Vec::new();
         if self.next_in_line > 0 {
-            reasons.push(format!("next in line on {}", count(self.next_in_line, "node")));
+            reasons.push(format!(
+                "next in line on {}",
+                count(self.next_in_line, "node")
+            ));
         }
         if self.threatened > self.next_in_line {
             reasons.push(format!("{} would go", count(self.threatened, "pod")));
         }
-        let commonest = self.threats.iter().rev().max_by_key(|(_, threatened)| threatened.pods);
+        let commonest = self
+            .threats
+            .iter()
+            .rev()
+            .max_by_key(|(_, threatened)| threatened.pods);
         if let Some((resource, threatened)) = commonest {
             reasons.push(threatened.largest.describe(*resource));
         }
         for (pods, state) in [
-            (self.near_limit - self.near_memory_limit, "near or over a storage limit"),
+            (
+                self.near_limit - self.near_memory_limit,
+                "near or over a storage limit",
+            ),
             (self.near_memory_limit, "near a memory limit"),
             (self.oom_killed, "OOM-killed already"),
             (self.exposed, "with no memory request under MemoryPressure"),

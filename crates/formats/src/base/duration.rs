@@ -26,11 +26,17 @@ pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
         let duration: GoDuration = text.parse().map_err(|_| malformed())?;
         duration.to_std().ok_or(DurationError::Negative)
     };
-    let Some((days, rest)) = text.split_once('d') else { return as_go(text) };
+    let Some((days, rest)) = text.split_once('d') else {
+        return as_go(text);
+    };
     if days.contains(char::is_alphabetic) || rest.starts_with(['+', '-']) {
         return Err(malformed());
     }
-    let rest = if rest.is_empty() { Duration::ZERO } else { as_go(rest)? };
+    let rest = if rest.is_empty() {
+        Duration::ZERO
+    } else {
+        as_go(rest)?
+    };
     Ok(as_go(&format!("{days}h"))? * 24 + rest)
 }
 
@@ -64,7 +70,10 @@ mod tests {
         }
         assert_eq!(parse_duration("-1d"), Err(DurationError::Negative));
         for text in ["d", "1d-1h", "1h1d", "1day"] {
-            assert_eq!(parse_duration(text), Err(DurationError::Malformed(text.to_owned())));
+            assert_eq!(
+                parse_duration(text),
+                Err(DurationError::Malformed(text.to_owned()))
+            );
         }
     }
 }

@@ -5,8 +5,7 @@ use std::process::ExitCode;
 
 use evictcast_signals::Refusal;
 
-use super::text::clean;
-use super::text::clean_lines;
+use super::text::{clean, clean_lines};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
@@ -64,11 +63,15 @@ impl Failure {
 
     /// Fails if there are any refusals, and lists them.
     pub fn if_refused<'a>(refusals: impl IntoIterator<Item = &'a Refusal>) -> Result<(), Self> {
-        let lines: String =
-            refusals.into_iter().map(|refusal| format!("\n  {}", clean(refusal))).collect();
+        let lines: String = refusals
+            .into_iter()
+            .map(|refusal| format!("\n  {}", clean(refusal)))
+            .collect();
         if lines.is_empty() {
             return Ok(());
         }
-        Err(Self::Input(format!("the kubelet would refuse these settings:{lines}")))
+        Err(Self::Input(format!(
+            "the kubelet would refuse these settings:{lines}"
+        )))
     }
 }

@@ -1,20 +1,17 @@
 //! Files that the user names, as opposed to those found on the host.
 
-use crate::base::failure::Failure;
 use std::borrow::Cow;
 use std::fs::OpenOptions;
-use std::io::Read;
-use std::io::{self};
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::io::{
+    Read, {self},
+};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
-use nix::fcntl::FcntlArg;
-use nix::fcntl::OFlag;
-use nix::fcntl::fcntl;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::text::clean;
+use crate::base::failure::Failure;
 
 /// The most that is read of a configuration file or a small kernel file.
 pub const SMALL_FILE: u64 = 1 << 20;
@@ -67,12 +64,18 @@ pub fn read(path: &Path) -> Result<Vec<u8>, FileError> {
 
 /// Like [`read`], for a file of at most `limit` bytes.
 pub fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
-    read_whole(path, limit).map_err(|cause| FileError { path: path.to_owned(), cause })
+    read_whole(path, limit).map_err(|cause| FileError {
+        path: path.to_owned(),
+        cause,
+    })
 }
 
 fn read_whole(path: &Path, limit: u64) -> Result<Vec<u8>, FileFault> {
     // A plain open of a named pipe waits for a writer, which may never come.
-    let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(OFlag::O_NONBLOCK.bits())
+        .open(path)?;
     fcntl(&file, FcntlArg::F_SETFL(OFlag::empty())).map_err(io::Error::from)?;
     if file.metadata()?.len() > limit {
         return Err(FileFault::TooLarge { limit });
@@ -109,6 +112,11 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("pipe");
         nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
-        assert!(read(&path).unwrap_err().to_string().contains("nothing writes to"));
+        assert!(
+            read(&path)
+                .unwrap_err()
+                .to_string()
+                .contains("nothing writes to")
+        );
     }
 }

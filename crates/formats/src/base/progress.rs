@@ -2,11 +2,8 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::io::IsTerminal;
-use std::io::Write;
-use std::io::stderr;
-use std::time::Duration;
-use std::time::Instant;
+use std::io::{IsTerminal, Write, stderr};
+use std::time::{Duration, Instant};
 
 use super::text::clean;
 
@@ -26,7 +23,10 @@ impl Default for Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        Self { is_terminal: stderr().is_terminal(), shown: Cell::new(Instant::now()) }
+        Self {
+            is_terminal: stderr().is_terminal(),
+            shown: Cell::new(Instant::now()),
+        }
     }
 
     pub fn period(&self) -> Duration {
@@ -37,7 +37,10 @@ impl Progress {
     pub fn show(&self, state: impl Display) {
         if self.shown.get().elapsed() >= self.period() {
             self.shown.set(Instant::now());
-            self.write(&format!("{state}{}", if self.is_terminal { "" } else { "\n" }));
+            self.write(&format!(
+                "{state}{}",
+                if self.is_terminal { "" } else { "\n" }
+            ));
         }
     }
 

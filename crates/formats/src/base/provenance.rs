@@ -22,15 +22,24 @@ pub struct Sourced<T> {
 
 impl<T> Sourced<T> {
     pub fn measured(value: T) -> Self {
-        Self { value, provenance: Provenance::Measured }
+        Self {
+            value,
+            provenance: Provenance::Measured,
+        }
     }
 
     pub fn given(value: T) -> Self {
-        Self { value, provenance: Provenance::Given }
+        Self {
+            value,
+            provenance: Provenance::Given,
+        }
     }
 
     pub fn assumed(value: T) -> Self {
-        Self { value, provenance: Provenance::Assumed }
+        Self {
+            value,
+            provenance: Provenance::Assumed,
+        }
     }
 
     pub fn is_assumed(&self) -> bool {
@@ -39,11 +48,18 @@ impl<T> Sourced<T> {
 
     /// The value, unless it is only assumed.
     pub fn fact(&self) -> Option<&T> {
-        if self.is_assumed() { None } else { Some(&self.value) }
+        if self.is_assumed() {
+            None
+        } else {
+            Some(&self.value)
+        }
     }
 
     /// What is worked out from a value is as certain as that value.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Sourced<U> {
-        Sourced { value: convert(self.value), provenance: self.provenance }
+        Sourced {
+            value: convert(self.value),
+            provenance: self.provenance,
+        }
     }
 }

@@ -1,32 +1,39 @@
 //! Amounts, times and users' text, made fit for a person to read.
 
 use std::fmt::Display;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use evictcast_signals::Resource;
-use evictcast_signals::closest;
+use evictcast_signals::{Resource, closest};
 use jiff::Timestamp;
-use serde::Serialize;
-use serde::Serializer;
+use serde::{Serialize, Serializer};
 
-/// Escapes control characters, so that a user's text cannot control the terminal or fake a line, and
-/// the two other characters that XML forbids.
+/// Escapes control characters, so that a user's text cannot control the terminal or fake a line,
+/// and the two other characters that XML forbids.
 pub fn clean(text: impl Display) -> String {
     let is_steering = |c: char| {
         c.is_control()
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+            || matches!(
+                c,
+                '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}'
+            )
     };
     let mut cleaned = String::new();
     for c in text.to_string().chars() {
-        if is_steering(c) { cleaned.extend(c.escape_default()) } else { cleaned.push(c) }
+        if is_steering(c) {
+            cleaned.extend(c.escape_default());
+        } else {
+            cleaned.push(c);
+        }
     }
     cleaned
 }
 
 /// Like [`clean`], for a text of several lines.
 pub fn clean_lines(text: &str, indent: &str) -> String {
-    text.split('\n').map(clean).collect::<Vec<_>>().join(&format!("\n{indent}"))
+    text.split('\n')
+        .map(clean)
+        .collect::<Vec<_>>()
+        .join(&format!("\n{indent}"))
 }
 
 /// A rounded amount, such as `1.4Gi` or `6406`.
@@ -52,7 +59,11 @@ fn scaled(value: i64, base: f64, suffixes: &[&str]) -> String {
         step += 1;
     }
     let digits = format!("{number:.*}", usize::from(number.abs() < 100.0));
-    format!("{}{}", digits.strip_suffix(".0").unwrap_or(&digits), suffixes[step])
+    format!(
+        "{}{}",
+        digits.strip_suffix(".0").unwrap_or(&digits),
+        suffixes[step]
+    )
 }
 
 /// A span in its two largest units, such as `1m30s` or `2h`.
@@ -64,10 +75,19 @@ pub fn span(duration: Duration) -> String {
         (seconds / 60 % 60, "m"),
         (seconds % 60, "s"),
     ];
-    let shown =
-        parts.iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
-    let text: String = shown.map(|(count, unit)| format!("{count}{unit}")).collect();
-    if text.is_empty() { "0s".to_owned() } else { text }
+    let shown = parts
+        .iter()
+        .skip_while(|(count, _)| *count == 0)
+        .take(2)
+        .filter(|(count, _)| *count > 0);
+    let text: String = shown
+        .map(|(count, unit)| format!("{count}{unit}"))
+        .collect();
+    if text.is_empty() {
+        "0s".to_owned()
+    } else {
+        text
+    }
 }
 
 pub fn span_of(seconds: i64) -> String {
@@ -88,7 +108,11 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// The text, unless it is empty.
 pub fn non_empty(text: &str) -> Option<String> {
-    if text.is_empty() { None } else { Some(text.to_owned()) }
+    if text.is_empty() {
+        None
+    } else {
+        Some(text.to_owned())
+    }
 }
 
 pub fn ordinal(number: usize) -> String {
@@ -133,18 +157,32 @@ pub fn syntax_fault(error: &serde_json::Error) -> String {
 pub fn sentence(phrase: impl Display) -> String {
     let phrase = phrase.to_string();
     let mut letters = phrase.trim_end_matches(['.', ' ']).chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .chain(['.'])
+        .collect()
 }
 
 /// Joins items with commas.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// For a setting or a list whose empty text would look like a missing word.
 pub fn or_none(value: impl Display) -> String {
     let text = value.to_string();
-    if text.is_empty() { "none".to_owned() } else { text }
+    if text.is_empty() {
+        "none".to_owned()
+    } else {
+        text
+    }
 }
 
 /// For serde: writes an optional value as it is displayed.
@@ -173,7 +211,10 @@ mod tests {
     fn amounts_and_spans_are_short() {
         let sizes = [0, 1023, 100 << 20, (1 << 30) - 1, -(3 << 29), i64::MAX].map(bytes);
         assert_eq!(sizes, ["0", "1023", "100Mi", "1Gi", "-1.5Gi", "8Ei"]);
-        assert_eq!([99_999, 4_194_304].map(|n| amount(Resource::Pids, n)), ["99999", "4.2M"]);
+        assert_eq!(
+            [99_999, 4_194_304].map(|n| amount(Resource::Pids, n)),
+            ["99999", "4.2M"]
+        );
         let spans = [0, 48, 120, 3725, 90_000].map(|seconds| span(Duration::from_secs(seconds)));
         assert_eq!(spans, ["0s", "48s", "2m", "1h2m", "1d1h"]);
     }

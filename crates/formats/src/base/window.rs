@@ -1,11 +1,10 @@
 //! `--since` and `--until`.
 
-use jiff::SignedDuration;
-use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::civil::Time;
-use jiff::tz::TimeZone;
 use std::str::FromStr;
+
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// A smaller number is no Unix time that anyone means. This one is in March 1973.
@@ -14,7 +13,8 @@ const EARLIEST_UNIX_TIME: i64 = 100_000_000;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WindowError {
     #[error(
-        "write it like 02:00, \"2026-01-31 02:00\" (both UTC), 2026-01-31T02:00+01:00, or 6h for that long ago"
+        "write it like 02:00, \"2026-01-31 02:00\" (both UTC), 2026-01-31T02:00+01:00, or 6h for \
+         that long ago"
     )]
     Malformed,
     #[error("{flag} is too far from now; give a time such as 7d or 2026-01-31")]
@@ -57,7 +57,9 @@ fn instant(text: &str) -> Option<Timestamp> {
     if let Ok(time) = text.parse() {
         return Some(time);
     }
-    TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok()
+    TimeZone::UTC
+        .to_timestamp(text.parse::<DateTime>().ok()?)
+        .ok()
 }
 
 /// Such as `6h`, `6h ago` or Grafana's `now-6h`.
@@ -65,7 +67,10 @@ fn time_ago(text: &str) -> Option<SignedDuration> {
     if text == "now" {
         return Some(SignedDuration::ZERO);
     }
-    let span = text.trim_start_matches("now").trim_start_matches('-').trim_end_matches("ago");
+    let span = text
+        .trim_start_matches("now")
+        .trim_start_matches('-')
+        .trim_end_matches("ago");
     humantime::parse_duration(span.trim()).ok()?.try_into().ok()
 }
 
@@ -78,7 +83,11 @@ impl When {
             Self::Clock(clock) => {
                 let day = TimeZone::UTC.to_datetime(latest).date();
                 let time = TimeZone::UTC.to_timestamp(day.to_datetime(clock)).ok()?;
-                if time > latest { time.checked_sub(DAY).ok() } else { Some(time) }
+                if time > latest {
+                    time.checked_sub(DAY).ok()
+                } else {
+                    Some(time)
+                }
             }
         }
     }
@@ -91,7 +100,10 @@ pub struct Window {
 }
 
 impl Window {
-    pub const ALL_TIME: Self = Self { since: Timestamp::MIN, until: Timestamp::MAX };
+    pub const ALL_TIME: Self = Self {
+        since: Timestamp::MIN,
+        until: Timestamp::MAX,
+    };
 
     /// A time of day is its last occurrence up to `end`, or for `until`, its first after `since`.
     pub fn new(
@@ -103,16 +115,21 @@ impl Window {
         let mut window = Self::ALL_TIME;
         let mut latest_until = end;
         if let Some(since) = since {
-            window.since =
-                since.resolve(now, end).ok_or(WindowError::TooFar { flag: "--since" })?;
+            window.since = since
+                .resolve(now, end)
+                .ok_or(WindowError::TooFar { flag: "--since" })?;
             latest_until = window.since.checked_add(DAY).unwrap_or(end);
         }
         if let Some(until) = until {
-            window.until =
-                until.resolve(now, latest_until).ok_or(WindowError::TooFar { flag: "--until" })?;
+            window.until = until
+                .resolve(now, latest_until)
+                .ok_or(WindowError::TooFar { flag: "--until" })?;
         }
         if window.since >= window.until {
-            return Err(WindowError::Empty { since: window.since, until: window.until });
+            return Err(WindowError::Empty {
+                since: window.since,
+                until: window.until,
+            });
         }
         Ok(window)
     }
@@ -137,18 +154,39 @@ mod tests {
             )
         };
         assert_eq!(window("2:00", "03:00").unwrap(), ["05 02:00", "05 03:00"]);
-        assert_eq!(window("23:00", "01:00:00").unwrap(), ["04 23:00", "05 01:00"]);
+        assert_eq!(
+            window("23:00", "01:00:00").unwrap(),
+            ["04 23:00", "05 01:00"]
+        );
         assert_eq!(window("7d", "now-90m").unwrap(), ["02 12:00", "09 10:30"]);
         let bounds = window("2026-03-01", "2026-03-01T04:00+01:00").unwrap();
         assert_eq!(bounds, ["01 00:00", "01 03:00"]);
-        assert_eq!(window("2026-03-01 02:00", "1772600000").unwrap(), ["01 02:00", "04 04:53"]);
-        assert!(window("99999y", "now").unwrap_err().to_string().starts_with("--since is too far"));
-        assert!(window("1h", "99999y").unwrap_err().to_string().starts_with("--until is too far"));
-        assert!(
-            window("1h", "2 hours ago").unwrap_err().to_string().contains("not before --until")
+        assert_eq!(
+            window("2026-03-01 02:00", "1772600000").unwrap(),
+            ["01 02:00", "04 04:53"]
         );
         assert!(
-            ["yesterday", "1200", "25:00", ""].iter().all(|text| text.parse::<When>().is_err())
+            window("99999y", "now")
+                .unwrap_err()
+                .to_string()
+                .starts_with("--since is too far")
+        );
+        assert!(
+            window("1h", "99999y")
+                .unwrap_err()
+                .to_string()
+                .starts_with("--until is too far")
+        );
+        assert!(
+            window("1h", "2 hours ago")
+                .unwrap_err()
+                .to_string()
+                .contains("not before --until")
+        );
+        assert!(
+            ["yesterday", "1200", "25:00", ""]
+                .iter()
+                .all(|text| text.parse::<When>().is_err())
         );
     }
 }

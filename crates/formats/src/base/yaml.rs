@@ -3,20 +3,11 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use schemars::JsonSchema;
-use schemars::Schema;
-use schemars::SchemaGenerator;
-use serde::Deserialize;
-use serde::Deserializer;
-use serde::de::DeserializeOwned;
-use serde::de::DeserializeSeed;
-use serde_saphyr::DuplicateKeyPolicy;
-use serde_saphyr::Error;
-use serde_saphyr::ExternalMessageSource;
-use serde_saphyr::Location;
-use serde_saphyr::Options;
-use serde_saphyr::Spanned;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::{DeserializeOwned, DeserializeSeed};
+use serde::{Deserialize, Deserializer};
 use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{DuplicateKeyPolicy, Error, ExternalMessageSource, Location, Options, Spanned};
 
 use super::input::decode;
 use super::text::suggestion;
@@ -40,11 +31,20 @@ pub struct YamlError {
 impl YamlError {
     /// The same fault, in a text that has this many more lines at its top.
     pub fn below(self, lines: usize) -> Self {
-        Self { at: self.at.map(|at| Position { line: at.line + lines as u64, ..at }), ..self }
+        Self {
+            at: self.at.map(|at| Position {
+                line: at.line + lines as u64,
+                ..at
+            }),
+            ..self
+        }
     }
 
     pub fn in_file(self, file: impl fmt::Display) -> YamlFileError {
-        YamlFileError { file: file.to_string(), fault: self }
+        YamlFileError {
+            file: file.to_string(),
+            fault: self,
+        }
     }
 }
 
@@ -75,20 +75,29 @@ impl YamlError {
         };
         let at = error
             .location()
-            .map(|at| Position { line: at.line(), column: at.column() })
+            .map(|at| Position {
+                line: at.line(),
+                column: at.column(),
+            })
             .filter(|at| at.line > 0);
         let mut unknown_key = None;
         let message = match error.original_error() {
-            Error::SerdeUnknownField { field, expected, .. } => {
+            Error::SerdeUnknownField {
+                field, expected, ..
+            } => {
                 unknown_key = Some(field.clone());
                 unknown("key", field, expected)
             }
-            Error::SerdeUnknownVariant { variant, expected, .. } => {
-                unknown("value", variant, expected)
-            }
+            Error::SerdeUnknownVariant {
+                variant, expected, ..
+            } => unknown("value", variant, expected),
             other => describe(other, limits),
         };
-        Self { at, message, unknown_key }
+        Self {
+            at,
+            message,
+            unknown_key,
+        }
     }
 }
 
@@ -99,26 +108,48 @@ fn describe(error: &Error, limits @ Limits { depth, values, .. }: Limits) -> Str
         return format!("the YAML is past the limit of {depth} levels or {values} values");
     }
     match error {
-
         Error::AliasReplayLimitExceeded { .. } | Error::AliasExpansionLimitExceeded { .. } => {
-format!("its aliases make the YAML too large or too complex, past the limit of {values} values")
-}
-// These come from our own types.
+            format!(
+                "its aliases make the YAML too large or too complex, past the limit of {values} \
+                 values"
+            )
+        }
+        // These come from our own types.
         Error::Message { msg, .. } => msg.clone(),
         Error::AliasError { error, .. } => describe(error, limits),
         Error::SerdeMissingField { field, .. } => format!("the key {field} is missing"),
-        Error::DuplicateMappingKey { key, .. } => format!("the key {:?} is written twice; keep one", key.as_deref().unwrap_or_default()),
-        Error::UnknownAnchor { .. } => "this alias names no anchor above it; put a text that starts with * in quotes".to_owned(),
+        Error::DuplicateMappingKey { key, .. } => format!(
+            "the key {:?} is written twice; keep one",
+            key.as_deref().unwrap_or_default()
+        ),
+        Error::UnknownAnchor { .. } => "this alias names no anchor above it; put a text that \
+                                        starts with * in quotes"
+            .to_owned(),
         Error::NullIntoString { .. } => "a value is missing here".to_owned(),
-        Error::InvalidScalar { ty: expected, .. } | Error::Unexpected { expected, .. } => needs(plainly(expected)),
-        Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } | Error::SerdeInvalidLength { expected, .. } => needs(plainly(expected)),
-        _ => "this is not valid YAML; check the quotes and brackets here and above, and indent with spaces".to_owned(), }
+        Error::InvalidScalar { ty: expected, .. } | Error::Unexpected { expected, .. } => {
+            needs(plainly(expected))
+        }
+        Error::SerdeInvalidType { expected, .. }
+        | Error::SerdeInvalidValue { expected, .. }
+        | Error::SerdeInvalidLength { expected, .. } => needs(plainly(expected)),
+        _ => "this is not valid YAML; check the quotes and brackets here and above, and indent \
+              with spaces"
+            .to_owned(),
+    }
 }
 
 /// The scanner reads ahead of the budget, and has a limit of its own on open brackets.
 fn is_too_deep_to_scan(error: &Error) -> bool {
-    let Error::ExternalMessage { source, .. } = error else { return false };
-    matches!(&**source, ExternalMessageSource::Parser(fault) if matches!(fault.kind(), ErrorKind::RecursionLimitExceeded))
+    let Error::ExternalMessage { source, .. } = error else {
+        return false;
+    };
+    matches!(
+        &**source,
+        ExternalMessageSource::Parser(fault) if matches!(
+            fault.kind(),
+            ErrorKind::RecursionLimitExceeded
+        )
+    )
 }
 
 /// What serde says that it expected, in a user's words. Our own types' descriptions pass through.
@@ -155,15 +186,34 @@ pub struct Limits {
 
 impl Limits {
     /// For files in a format of our own.
-    const OURS: Self = Self { depth: 32, values: 250_000, allows_repeats: false };
+    const OURS: Self = Self {
+        depth: 32,
+        values: 250_000,
+        allows_repeats: false,
+    };
     /// For Kubernetes' objects, among which a CRD's schema is the deepest.
-    pub(crate) const OBJECTS: Self = Self { depth: 100, values: 1_000_000, allows_repeats: true };
+    pub(crate) const OBJECTS: Self = Self {
+        depth: 100,
+        values: 1_000_000,
+        allows_repeats: true,
+    };
 
     fn options(self) -> Options {
+        let duplicate_keys = if self.allows_repeats {
+            DuplicateKeyPolicy::LastWins
+        } else {
+            DuplicateKeyPolicy::Error
+        };
         serde_saphyr::options! {
-            budget: serde_saphyr::budget! { max_depth: self.depth, max_nodes: self.values, max_events: 2 * self.values, max_documents: self.values, enforce_alias_anchor_ratio: false },
+            budget: serde_saphyr::budget! {
+                max_depth: self.depth,
+                max_nodes: self.values,
+                max_events: 2 * self.values,
+                max_documents: self.values,
+                enforce_alias_anchor_ratio: false,
+            },
             alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: self.values },
-            duplicate_keys: if self.allows_repeats { DuplicateKeyPolicy::LastWins } else { DuplicateKeyPolicy::Error },
+            duplicate_keys: duplicate_keys,
             // Errors must not quote the file, because a manifest can hold secrets.
             with_snippet: false,
         }
@@ -210,8 +260,15 @@ impl<T> At<T> {
     }
 
     pub fn fault(&self, message: impl fmt::Display) -> YamlError {
-        let at = Some(Position { line: self.line(), column: self.location.column() });
-        YamlError { at, message: message.to_string(), unknown_key: None }
+        let at = Some(Position {
+            line: self.line(),
+            column: self.location.column(),
+        });
+        YamlError {
+            at,
+            message: message.to_string(),
+            unknown_key: None,
+        }
     }
 }
 
@@ -225,8 +282,10 @@ impl<T> std::ops::Deref for At<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Spanned::deserialize(deserializer)
-            .map(|spanned| Self { value: spanned.value, location: spanned.referenced })
+        Spanned::deserialize(deserializer).map(|spanned| Self {
+            value: spanned.value,
+            location: spanned.referenced,
+        })
     }
 }
 

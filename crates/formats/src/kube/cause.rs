@@ -1,15 +1,13 @@
-//! What ended a pod, from the words that Kubernetes left. Every command that needs to know asks here.
+//! What ended a pod, from the words that Kubernetes left. Every command that needs to know asks
+//! here.
 
-use crate::kube::event::EventObject;
-use crate::kube::shortage::Shortage;
 use evictcast_signals::Resource;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use serde::Deserialize;
-use serde::Serialize;
-
-use super::pod::Pod;
-use super::pod::PodCondition;
+use super::pod::{Pod, PodCondition};
+use crate::kube::event::EventObject;
+use crate::kube::shortage::Shortage;
 
 /// An evicted pod that exits with 0 ends as Succeeded, and only this condition shows what happened.
 pub fn disruption_target(pod: &Pod) -> Option<&PodCondition> {
@@ -56,7 +54,9 @@ impl DeathCause {
     ];
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|cause| cause.to_string() == name)
+        Self::ALL
+            .into_iter()
+            .find(|cause| cause.to_string() == name)
     }
 
     /// Whether the kubelet evicted the pod, for the node's sake or for a limit of the pod's own.
@@ -84,7 +84,8 @@ impl DeathCause {
             "PreemptionByScheduler" | "PreemptionByKubeScheduler" | "Preempted" | "Preempting" => {
                 Self::Preempted
             }
-            // The others are Events of the cluster autoscaler, the vertical one and the descheduler.
+            // The others are Events of the cluster autoscaler, the vertical one and the
+            // descheduler.
             "EvictionByEvictionAPI" | "ScaleDown" | "EvictedByVPA" | "Descheduled" => Self::Drained,
             "DeletionByTaintManager" | "TaintManagerEviction" => Self::Taint,
             "Terminated" | "Shutdown" | "NodeShutdown" => Self::NodeShutdown,
@@ -185,15 +186,23 @@ impl Ending {
         if let Some(target) = target {
             told.push(Self::told(&target.reason, &target.message, None));
         }
-        // What came first is the cause. A drain or the garbage collector may later mark a dead pod too.
-        let mut ending = told.into_iter().min_by_key(|ending| ending.cause == DeathCause::Other)?;
+        // What came first is the cause. A drain or the garbage collector may later mark a dead pod
+        // too.
+        let mut ending = told
+            .into_iter()
+            .min_by_key(|ending| ending.cause == DeathCause::Other)?;
 
         let mut times: Vec<Timestamp> = target.and_then(PodCondition::since).into_iter().collect();
         if pod.is_failed() {
-            let exits = pod.containers().filter_map(|status| status.state.terminated.as_ref());
+            let exits = pod
+                .containers()
+                .filter_map(|status| status.state.terminated.as_ref());
             times.extend(exits.filter_map(|exit| exit.finished()).max());
         }
-        ending.time = times.into_iter().min().or_else(|| pod.ended()?.try_into().ok());
+        ending.time = times
+            .into_iter()
+            .min()
+            .or_else(|| pod.ended()?.try_into().ok());
         Some(ending)
     }
 
@@ -222,7 +231,8 @@ impl Ending {
                 None,
             ),
         };
-        // The lengths are well above any that Kubernetes writes, and bound what a bad source can cost.
+        // The lengths are well above any that Kubernetes writes, and bound what a bad source can
+        // cost.
         Self {
             cause,
             resource,
@@ -245,7 +255,10 @@ fn read_kubelets_message(message: &str) -> Option<(DeathCause, Option<Shortage>)
     let between = |start: &str, end: &str| {
         let (_, rest) = message.split_once(start)?;
         let name = rest.split_once(end).map_or(rest, |(name, _)| name);
-        Some(Shortage::named(&format!("{:.64}", name.trim_end_matches('.'))))
+        Some(Shortage::named(&format!(
+            "{:.64}",
+            name.trim_end_matches('.')
+        )))
     };
     // Up to 1.10 a rejection had the words of an eviction, with the condition in brackets.
     let rejected_for = between("The node had condition: [", "]")
@@ -261,7 +274,10 @@ fn read_kubelets_message(message: &str) -> Option<(DeathCause, Option<Shortage>)
     } else if message.starts_with("Pod ephemeral local storage usage exceeds")
         || message.contains("exceeded its local ephemeral storage limit")
     {
-        Some((DeathCause::StorageLimit, Some(Shortage::Resource(Resource::Storage))))
+        Some((
+            DeathCause::StorageLimit,
+            Some(Shortage::Resource(Resource::Storage)),
+        ))
     } else {
         None
     }
@@ -293,9 +309,7 @@ mod tests {
 
     use serde_json::Value;
 
-    use super::DeathCause::NodePressure;
-    use super::DeathCause::Rejected;
-    use super::DeathCause::StorageLimit;
+    use super::DeathCause::{NodePressure, Rejected, StorageLimit};
     use super::*;
 
     #[test]
@@ -321,17 +335,38 @@ mod tests {
             (Rejected, "DiskPressure"),
             (Rejected, "MemoryPressure"),
         ];
-        assert_eq!(seen, expected.map(|(action, name)| (action, name.to_owned())).into());
+        assert_eq!(
+            seen,
+            expected
+                .map(|(action, name)| (action, name.to_owned()))
+                .into()
+        );
     }
 
     #[test]
     fn other_wordings_are_read_too() {
         for (message, expected, resource) in [
-            ("The node was low on resource: nodefsInodes.", NodePressure, Some("nodefsInodes")),
-            ("Pod The node was low on resource: [DiskPressure].", Rejected, Some("DiskPressure")),
+            (
+                "The node was low on resource: nodefsInodes.",
+                NodePressure,
+                Some("nodefsInodes"),
+            ),
+            (
+                "Pod The node was low on resource: [DiskPressure].",
+                Rejected,
+                Some("DiskPressure"),
+            ),
             ("Pod The node had condition: [A B]. ", Rejected, Some("A B")),
-            ("Pod Node didn't have enough resource: cpu, requested: 1", Rejected, Some("cpu")),
-            ("Pod was rejected: Predicate NodeAffinity failed", Rejected, None),
+            (
+                "Pod Node didn't have enough resource: cpu, requested: 1",
+                Rejected,
+                Some("cpu"),
+            ),
+            (
+                "Pod was rejected: Predicate NodeAffinity failed",
+                Rejected,
+                None,
+            ),
             (
                 "Container a exceeded its local ephemeral storage limit \"1Mi\". ",
                 StorageLimit,
@@ -343,6 +378,9 @@ mod tests {
             assert_eq!(ending.resource, resource.map(Shortage::named), "{message}");
         }
         let shutdown = "Pod was terminated in response to imminent node shutdown.";
-        assert_eq!(Ending::told("", shutdown, None).cause, DeathCause::NodeShutdown);
+        assert_eq!(
+            Ending::told("", shutdown, None).cause,
+            DeathCause::NodeShutdown
+        );
     }
 }

@@ -1,10 +1,7 @@
 //! Why a text does not hold the Kubernetes objects that were expected.
 
-use super::json::MAX_PARTS;
-use super::json::MAX_POD_OBJECTS;
-use super::json::MAX_PODS;
-use crate::base::yaml::Position;
-use crate::base::yaml::YamlError;
+use super::json::{MAX_PARTS, MAX_POD_OBJECTS, MAX_PODS};
+use crate::base::yaml::{Position, YamlError};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ObjectError {
@@ -20,7 +17,10 @@ pub enum ObjectError {
     #[error("{0}")]
     Yaml(String),
     #[error("pod {number}, {cause}")]
-    InPod { number: usize, cause: Box<ObjectError> },
+    InPod {
+        number: usize,
+        cause: Box<ObjectError>,
+    },
     #[error("it is over the limit of {MAX_PODS} {0}")]
     TooManyItems(&'static str),
     #[error("it is over the limit of {MAX_PARTS} containers and volumes")]
@@ -48,7 +48,10 @@ pub enum ObjectError {
 impl From<YamlError> for ObjectError {
     fn from(error: YamlError) -> Self {
         match error.at {
-            Some(Position { line, .. }) => Self::AtLine { line, fault: error.message },
+            Some(Position { line, .. }) => Self::AtLine {
+                line,
+                fault: error.message,
+            },
             None => Self::Yaml(error.message),
         }
     }

@@ -1,15 +1,16 @@
 //! An Event, in the form of core v1 or of `events.k8s.io`. Only the fields that we use are read.
 
-use crate::base::text::non_empty;
-use crate::kube::error::ObjectError;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::json::JsonReader;
-use super::json::{self};
-use crate::base::yaml::Limits;
-use crate::base::yaml::or_default;
-use crate::base::yaml::{self};
+use super::json::{
+    JsonReader, {self},
+};
+use crate::base::text::non_empty;
+use crate::base::yaml::{
+    Limits, or_default, {self},
+};
+use crate::kube::error::ObjectError;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -65,7 +66,8 @@ impl EventObject {
             .or(self.metadata.creation_timestamp)
     }
 
-    /// The kubelet signs its Events with its node. The scheduler names the node last in its message.
+    /// The kubelet signs its Events with its node. The scheduler names the node last in its
+    /// message.
     pub fn node(&self) -> Option<String> {
         if let Some(host) = self.source.host.as_deref().and_then(non_empty) {
             return Some(host);
@@ -73,15 +75,21 @@ impl EventObject {
         if !matches!(self.reason.as_str(), "Preempted" | "Scheduled") {
             return None;
         }
-        let (_, node) =
-            self.message.rsplit_once(" on node ").or_else(|| self.message.rsplit_once(" to "))?;
+        let (_, node) = self
+            .message
+            .rsplit_once(" on node ")
+            .or_else(|| self.message.rsplit_once(" to "))?;
         Some(node.trim().to_owned())
     }
 }
 
 /// What `kubectl get events` or `kubectl events` prints as JSON or YAML.
 pub fn parse_saved(text: &str) -> Result<Vec<EventObject>, ObjectError> {
-    let events = if json::looks_like_json(text) { parse_json(text)? } else { parse_yaml(text)? };
+    let events = if json::looks_like_json(text) {
+        parse_json(text)?
+    } else {
+        parse_yaml(text)?
+    };
     for event in &events {
         match event.kind.as_str() {
             "Event" => {}

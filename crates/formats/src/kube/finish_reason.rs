@@ -1,9 +1,7 @@
 //! The reason by which `cleanup` groups and selects finished pods. It is mostly the word that
 //! `kubectl get pods` shows.
 
-use super::cause::DeathCause;
-use super::cause::Ending;
-use super::cause::disruption_target;
+use super::cause::{DeathCause, Ending, disruption_target};
 use super::pod::Pod;
 use super::shortage::Shortage;
 
@@ -24,7 +22,9 @@ impl FinishReason {
             .filter(|ending| ending.cause.is_eviction() || ending.cause == DeathCause::Rejected);
         let cause = ending.as_ref().map(|ending| ending.cause);
 
-        let mut exits = pod.containers().filter_map(|status| status.state.terminated.as_ref());
+        let mut exits = pod
+            .containers()
+            .filter_map(|status| status.state.terminated.as_ref());
         let reason = if !pod.status.reason.is_empty() {
             &pod.status.reason
         } else if cause.is_some_and(DeathCause::is_eviction) {
@@ -34,7 +34,11 @@ impl FinishReason {
         {
             &target.reason
         } else if let Some(exit) = exits.find(|exit| exit.exit_code != 0) {
-            if exit.reason.is_empty() { "Error" } else { &exit.reason }
+            if exit.reason.is_empty() {
+                "Error"
+            } else {
+                &exit.reason
+            }
         } else {
             "Unknown"
         };
@@ -67,12 +71,28 @@ mod tests {
         let disrupted = |status, message| {
             let kind = "DisruptionTarget";
             let reason = "TerminationByKubelet";
-            json!({"conditions": [{"type": kind, "status": status, "reason": reason, "message": message}]})
+            json!({
+                "conditions": [
+                    {"type": kind, "status": status, "reason": reason, "message": message},
+                ],
+            })
         };
-        assert_eq!(reason(json!({"reason": "Evicted", "containerStatuses": exits})), "Evicted");
-        assert_eq!(reason(json!({"containerStatuses": exits})), "ContainerStatusUnknown");
-        assert_eq!(reason(disrupted("True", "The node was low on resource: pids. ")), "Evicted");
-        assert_eq!(reason(disrupted("True", "shutdown")), "TerminationByKubelet");
+        assert_eq!(
+            reason(json!({"reason": "Evicted", "containerStatuses": exits})),
+            "Evicted"
+        );
+        assert_eq!(
+            reason(json!({"containerStatuses": exits})),
+            "ContainerStatusUnknown"
+        );
+        assert_eq!(
+            reason(disrupted("True", "The node was low on resource: pids. ")),
+            "Evicted"
+        );
+        assert_eq!(
+            reason(disrupted("True", "shutdown")),
+            "TerminationByKubelet"
+        );
         assert_eq!(reason(disrupted("False", "")), "Unknown");
     }
 }

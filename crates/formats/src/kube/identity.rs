@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A pod, by the names that a user knows it by. It is written as `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -15,7 +14,10 @@ pub struct PodId {
 
 impl PodId {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     /// From `namespace/name`.
@@ -33,9 +35,7 @@ impl fmt::Display for PodId {
 
 /// For a field that holds a pod as the text `namespace/name`.
 pub mod as_text {
-    use serde::Deserialize;
-    use serde::Deserializer;
-    use serde::Serializer;
+    use serde::{Deserialize, Deserializer, Serializer};
 
     use super::PodId;
 
@@ -59,7 +59,10 @@ pub struct Owner {
 
 impl Owner {
     pub fn new(kind: &str, name: &str) -> Self {
-        Self { kind: kind.to_owned(), name: name.to_owned() }
+        Self {
+            kind: kind.to_owned(),
+            name: name.to_owned(),
+        }
     }
 }
 
@@ -87,8 +90,16 @@ impl Workload {
     /// A pod with no owner stands for itself, with the kind `Pod`.
     pub fn of(pod: PodId, owner: Option<&Owner>) -> Self {
         match owner.cloned() {
-            Some(Owner { kind, name }) => Self { namespace: pod.namespace, kind, name },
-            None => Self { namespace: pod.namespace, kind: "Pod".to_owned(), name: pod.name },
+            Some(Owner { kind, name }) => Self {
+                namespace: pod.namespace,
+                kind,
+                name,
+            },
+            None => Self {
+                namespace: pod.namespace,
+                kind: "Pod".to_owned(),
+                name: pod.name,
+            },
         }
     }
 }

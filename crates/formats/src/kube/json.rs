@@ -1,15 +1,14 @@
 //! Reads a long JSON list one pod at a time, so that no answer can take memory without bound.
 
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, Error, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
 use crate::base::text::syntax_fault;
 use crate::base::yaml::plainly;
 use crate::kube::error::ObjectError;
-use serde::Deserialize;
-use serde::de::Deserializer;
-use serde::de::Error;
-use serde::de::SeqAccess;
-use serde::de::Visitor;
-use serde_json::value::RawValue;
-use std::fmt;
 
 /// The most that is read of `/pods` or `/stats/summary`, or of a saved copy.
 pub const SIZE_LIMIT: u32 = 64 << 20;
@@ -37,7 +36,11 @@ impl<'a> JsonReader<'a> {
     pub(super) fn new(text: &'a str) -> Result<Self, ObjectError> {
         match text.trim_start().chars().next() {
             None => Err(ObjectError::Empty),
-            Some('{') => Ok(Self { text, pods: 0, parts: 0 }),
+            Some('{') => Ok(Self {
+                text,
+                pods: 0,
+                parts: 0,
+            }),
             Some(_) => Err(ObjectError::NotAnObject),
         }
     }
@@ -65,9 +68,10 @@ impl<'a> JsonReader<'a> {
         parts: impl Fn(&T) -> usize,
     ) -> Result<T, ObjectError> {
         let number = self.pods + 1;
-        let pod = self
-            .bounded(raw)
-            .map_err(|cause| ObjectError::InPod { number, cause: cause.into() })?;
+        let pod = self.bounded(raw).map_err(|cause| ObjectError::InPod {
+            number,
+            cause: cause.into(),
+        })?;
         self.count(parts(&pod))?;
         Ok(pod)
     }
@@ -102,12 +106,17 @@ impl<'a> JsonReader<'a> {
 
 /// Whether a saved file is JSON. Anything else is tried as YAML.
 pub(crate) fn looks_like_json(text: &str) -> bool {
-    text.trim_start().chars().next().is_none_or(|first| first == '{')
+    text.trim_start()
+        .chars()
+        .next()
+        .is_none_or(|first| first == '{')
 }
 
 fn wrong_value(lines_before: usize, error: &serde_json::Error) -> ObjectError {
     let text = error.to_string();
-    let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
+    let cause = text
+        .rsplit_once(" at line ")
+        .map_or(text.as_str(), |(cause, _)| cause);
     ObjectError::AtLine {
         line: (lines_before + error.line()) as u64,
         fault: format!("{:.MAX_MESSAGE$}", in_plain_words(cause)),
@@ -120,7 +129,11 @@ fn in_plain_words(cause: &str) -> String {
         format!("this must be {}", plainly(expected))
     } else if let Some((fault, rest)) = cause.split_once(" field `") {
         let key = rest.split('`').next().unwrap_or(rest);
-        let fault = if fault == "missing" { "missing" } else { "written twice" };
+        let fault = if fault == "missing" {
+            "missing"
+        } else {
+            "written twice"
+        };
         format!("the key {key} is {fault}")
     } else if cause.starts_with("failed to") {
         format!("this must be {}", plainly("datetime"))

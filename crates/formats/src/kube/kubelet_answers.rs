@@ -1,9 +1,11 @@
 //! What a kubelet says of itself through its API.
 
-use crate::base::unknown::Unknown;
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use evictcast_signals::Version;
-use std::collections::BTreeMap;
+
+use crate::base::unknown::Unknown;
 
 /// The kubelet's answers about itself, or for each, why there was none.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +19,10 @@ pub struct KubeletAnswers {
 impl KubeletAnswers {
     /// An answer to `/configz`, and no more.
     pub fn of_configz(configz: Result<Bytes, Unknown>) -> Self {
-        Self { configz, version: Err(Unknown::NotAskedYet), evicted: Err(Unknown::NotAskedYet) }
+        Self {
+            configz,
+            version: Err(Unknown::NotAskedYet),
+            evicted: Err(Unknown::NotAskedYet),
+        }
     }
 }

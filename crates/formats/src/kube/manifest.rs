@@ -7,21 +7,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::DeserializeSeed;
-use serde::de::Deserializer;
-use serde::de::IgnoredAny;
-use serde::de::MapAccess;
-use serde::de::SeqAccess;
-use serde::de::Visitor;
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::pod_spec::PodSpec;
 use crate::base::input::decode;
-use crate::base::yaml::At;
-use crate::base::yaml::Limits;
-use crate::base::yaml::YamlError;
-use crate::base::yaml::document_with;
-use crate::base::yaml::documents_within;
-use crate::base::yaml::or_default;
+use crate::base::yaml::{At, Limits, YamlError, document_with, documents_within, or_default};
 
 /// The output of `helm template` can hold many CRDs.
 pub const SIZE_LIMIT: u64 = 32 << 20;
@@ -51,7 +41,10 @@ pub struct ObjectMeta {
 /// A template leaves a null where a label has no value, and Kubernetes takes that for an empty one.
 fn labels<'de, D: Deserializer<'de>>(field: D) -> Result<BTreeMap<String, String>, D::Error> {
     let labels: BTreeMap<String, Option<String>> = or_default(field)?;
-    Ok(labels.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect())
+    Ok(labels
+        .into_iter()
+        .map(|(key, value)| (key, value.unwrap_or_default()))
+        .collect())
 }
 
 #[derive(Default, Deserialize)]
@@ -111,7 +104,11 @@ enum Operator {
 
 impl Selector {
     pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
-        let holds = |Requirement { key, operator, values }: &Requirement| {
+        let holds = |Requirement {
+                         key,
+                         operator,
+                         values,
+                     }: &Requirement| {
             let is_listed = labels.get(key).is_some_and(|value| values.contains(value));
             match operator {
                 Operator::In => is_listed,
@@ -120,7 +117,9 @@ impl Selector {
                 Operator::DoesNotExist => !labels.contains_key(key),
             }
         };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(holds)
     }
 }
@@ -141,7 +140,10 @@ struct ListHeader {
 
 impl Header {
     fn is_wanted(&self) -> bool {
-        let group = self.api_version.as_ref().and_then(|version| Some(version.split_once('/')?.0));
+        let group = self
+            .api_version
+            .as_ref()
+            .and_then(|version| Some(version.split_once('/')?.0));
         let is_builtin =
             group.is_none_or(|group| !group.contains('.') || group.ends_with(".k8s.io"));
         match self.kind.as_str() {
@@ -168,12 +170,23 @@ impl<'de> DeserializeSeed<'de> for &Header {
         if !self.is_wanted() {
             return IgnoredAny::deserialize(object).map(|_| None);
         } else if self.kind == "Pod" {
-            let Object::<PodSpec> { kind, metadata, spec, value } = Object::deserialize(object)?;
-            let template = Some(PodTemplate { metadata: metadata.clone(), spec });
+            let Object::<PodSpec> {
+                kind,
+                metadata,
+                spec,
+                value,
+            } = Object::deserialize(object)?;
+            let template = Some(PodTemplate {
+                metadata: metadata.clone(),
+                spec,
+            });
             return Ok(Some(Object {
                 kind,
                 metadata,
-                spec: WorkloadSpec { template, ..WorkloadSpec::default() },
+                spec: WorkloadSpec {
+                    template,
+                    ..WorkloadSpec::default()
+                },
                 value,
             }));
         }
@@ -218,7 +231,12 @@ impl<'de> Visitor<'de> for Items<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
         self.0
             .iter()
-            .filter_map(|header| items.next_element_seed(header).map(Option::flatten).transpose())
+            .filter_map(|header| {
+                items
+                    .next_element_seed(header)
+                    .map(Option::flatten)
+                    .transpose()
+            })
             .collect()
     }
 }
@@ -231,11 +249,16 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Object>, YamlError> {
         let below = |fault: YamlError| fault.below(lines_before);
         let headers =
             documents_within::<Option<Header>>(document, Limits::OBJECTS).map_err(below)?;
-        let Some(header) = headers.into_iter().flatten().next() else { continue };
+        let Some(header) = headers.into_iter().flatten().next() else {
+            continue;
+        };
         // With the empty lines, each value remembers its line in the file.
         let placed = || "\n".repeat(lines_before) + document;
         if header.kind.ends_with("List")
-            && header.api_version.as_ref().is_none_or(|version| !version.contains('.'))
+            && header
+                .api_version
+                .as_ref()
+                .is_none_or(|version| !version.contains('.'))
         {
             let list = documents_within::<ListHeader>(document, Limits::OBJECTS).map_err(below)?;
             if let Some(list) = list.first().filter(|list| !list.items.is_empty()) {
@@ -247,7 +270,11 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Object>, YamlError> {
         if objects.len() > MAX_OBJECTS {
             let message =
                 format!("the file is past the limit of {MAX_OBJECTS} workloads and budgets");
-            return Err(YamlError { at: None, message, unknown_key: None });
+            return Err(YamlError {
+                at: None,
+                message,
+                unknown_key: None,
+            });
         }
     }
     Ok(objects)
@@ -255,9 +282,13 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Object>, YamlError> {
 
 const MAX_OBJECTS: usize = 1000;
 
-/// Each document, with the number of lines before it. kubectl too splits at lines that start with `---`.
+/// Each document, with the number of lines before it. kubectl too splits at lines that start with
+/// `---`.
 fn split(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let starts = text.match_indices("\n---").map(|(at, _)| at + 1).chain([text.len()]);
+    let starts = text
+        .match_indices("\n---")
+        .map(|(at, _)| at + 1)
+        .chain([text.len()]);
     starts.scan((0, 0), |(start, lines), end| {
         let document = &text[*start..end];
         let before = *lines;

@@ -1,7 +1,8 @@
 //! The details in the kubelet's messages.
 
-use evictcast_signals::Quantity;
 use std::path::PathBuf;
+
+use evictcast_signals::Quantity;
 
 /// The figures in the kubelet's message on an eviction. Older kubelets give fewer.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,7 +24,10 @@ impl MessageFigures {
     pub fn parse(message: &str) -> Self {
         let after = |text: &str, start: &str| {
             let word = text.split_once(start)?.1.split([' ', ',']).next()?;
-            word.trim_matches(['.', '"']).parse().ok().map(Quantity::value)
+            word.trim_matches(['.', '"'])
+                .parse()
+                .ok()
+                .map(Quantity::value)
         };
         let container = |text: &str| {
             Some(ContainerUse {
@@ -40,7 +44,11 @@ impl MessageFigures {
         Self {
             level: levels.into_iter().find_map(|start| after(message, start)),
             available: after(message, "available: "),
-            over_request: message.split("Container ").skip(1).filter_map(container).collect(),
+            over_request: message
+                .split("Container ")
+                .skip(1)
+                .filter_map(container)
+                .collect(),
         }
     }
 }

@@ -1,14 +1,12 @@
 //! A Node as the API server writes it. Only the fields that we use are read.
 
-use crate::base::unknown::Unknown;
 use std::collections::BTreeMap;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Quantity;
-use evictcast_signals::Version;
+use evictcast_signals::{Condition, Quantity, Version};
 use serde::Deserialize;
 
 use super::pod::Metadata;
+use crate::base::unknown::Unknown;
 use crate::base::yaml::or_default;
 
 /// The labels by which platforms name a group of alike nodes.
@@ -85,12 +83,17 @@ impl NodeObject {
 
     /// `True`, `False` or `Unknown`, if the Node has that condition.
     pub fn condition(&self, name: &str) -> Option<&str> {
-        let found = self.status.conditions.iter().find(|condition| condition.r#type == name);
+        let found = self
+            .status
+            .conditions
+            .iter()
+            .find(|condition| condition.r#type == name);
         found.map(|condition| condition.status.as_str())
     }
 
     pub fn is_not_ready(&self) -> bool {
-        self.condition("Ready").is_some_and(|status| status != "True")
+        self.condition("Ready")
+            .is_some_and(|status| status != "True")
     }
 
     pub fn has(&self, condition: Condition) -> bool {
@@ -113,13 +116,24 @@ impl NodeObject {
 
     /// All of its memory, huge pages included.
     pub fn memory(&self) -> Option<i64> {
-        self.status.capacity.get("memory")?.parse().ok().map(Quantity::value)
+        self.status
+            .capacity
+            .get("memory")?
+            .parse()
+            .ok()
+            .map(Quantity::value)
     }
 
     /// The bytes in huge pages of every size.
     pub fn hugepages(&self) -> i64 {
-        let pools = self.status.capacity.iter().filter(|(name, _)| name.starts_with("hugepages-"));
-        let sizes = pools.filter_map(|(_, size)| size.parse().ok()).map(Quantity::value);
+        let pools = self
+            .status
+            .capacity
+            .iter()
+            .filter(|(name, _)| name.starts_with("hugepages-"));
+        let sizes = pools
+            .filter_map(|(_, size)| size.parse().ok())
+            .map(Quantity::value);
         sizes.fold(0, i64::saturating_add)
     }
 

@@ -1,6 +1,5 @@
 //! A Pod as the API server and the kubelet write it. Only the fields that we use are read.
 
-use crate::kube::identity::Owner;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::SystemTime;
@@ -10,9 +9,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::json::name;
-use super::pod_spec::PodSpec;
-use super::pod_spec::Resources;
+use super::pod_spec::{PodSpec, Resources};
 use crate::base::yaml::or_default;
+use crate::kube::identity::Owner;
 
 #[derive(Deserialize)]
 pub struct Pod {
@@ -141,14 +140,21 @@ impl PodCondition {
 impl Terminated {
     /// A container that never ran has the start of 1970 here.
     pub fn finished(&self) -> Option<Timestamp> {
-        self.finished_at.as_ref()?.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)
+        self.finished_at
+            .as_ref()?
+            .parse()
+            .ok()
+            .filter(|time| *time > Timestamp::UNIX_EPOCH)
     }
 }
 
 impl ContainerStatus {
     /// The instances of the container that have exited, the newest first.
     pub fn exits(&self) -> impl Iterator<Item = &Terminated> {
-        self.state.terminated.iter().chain(&self.last_state.terminated)
+        self.state
+            .terminated
+            .iter()
+            .chain(&self.last_state.terminated)
     }
 }
 
@@ -179,7 +185,10 @@ impl Pod {
 
     /// The init containers come first.
     pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
-        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+        self.status
+            .init_container_statuses
+            .iter()
+            .chain(&self.status.container_statuses)
     }
 
     /// A pod's `resourceVersion` is an integer that only grows.
@@ -193,8 +202,11 @@ impl Pod {
 
     /// No field says when a pod failed, so this is the latest time that it gives.
     pub fn ended(&self) -> Option<SystemTime> {
-        let changes =
-            self.status.conditions.iter().map(|condition| &condition.last_transition_time);
+        let changes = self
+            .status
+            .conditions
+            .iter()
+            .map(|condition| &condition.last_transition_time);
         let exits = self
             .containers()
             .filter_map(|status| Some(&status.state.terminated.as_ref()?.finished_at));
@@ -204,21 +216,33 @@ impl Pod {
 
     /// A Deployment names its ReplicaSets for itself and a hash, which is also a label of the pod.
     pub fn owner(&self) -> OwnerGroup {
-        let Metadata { namespace, labels, .. } = &self.metadata;
+        let Metadata {
+            namespace, labels, ..
+        } = &self.metadata;
         let workload = self.controller().map(|OwnerReference { kind, name, .. }| {
-            let hash = if kind == "ReplicaSet" { labels.get("pod-template-hash") } else { None };
+            let hash = if kind == "ReplicaSet" {
+                labels.get("pod-template-hash")
+            } else {
+                None
+            };
             match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
                 Some(deployment) => Owner::new("Deployment", deployment),
                 None => Owner::new(kind, name),
             }
         });
-        OwnerGroup { namespace: namespace.clone(), workload }
+        OwnerGroup {
+            namespace: namespace.clone(),
+            workload,
+        }
     }
 
     /// With no controller, the first owner stands in.
     pub fn controller(&self) -> Option<&OwnerReference> {
         let references = &self.metadata.owner_references;
-        references.iter().find(|owner| owner.controller).or(references.first())
+        references
+            .iter()
+            .find(|owner| owner.controller)
+            .or(references.first())
     }
 }
 
@@ -229,7 +253,9 @@ fn time(text: &Option<String>) -> Option<SystemTime> {
 /// Whether this part of a name is one that Kubernetes makes up. Those have no vowels.
 pub fn is_generated(part: &str) -> bool {
     (5..=10).contains(&part.len())
-        && part.chars().all(|c| "bcdfghjklmnpqrstvwxz0123456789".contains(c))
+        && part
+            .chars()
+            .all(|c| "bcdfghjklmnpqrstvwxz0123456789".contains(c))
 }
 
 /// Whether this can be an object's name, and so is safe as one segment of a path. A delete whose
@@ -243,8 +269,7 @@ pub fn is_name(text: &str) -> bool {
 
 #[cfg(test)]
 pub mod tests {
-    use serde_json::Value;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -261,11 +286,24 @@ pub mod tests {
                 {"kind": kind, "name": name, "controller": true},
             ]);
             let labels = json!({"pod-template-hash": "7d9f"});
-            pod(json!({"labels": labels, "ownerReferences": references}), json!({})).owner()
+            pod(
+                json!({"labels": labels, "ownerReferences": references}),
+                json!({}),
+            )
+            .owner()
         };
-        assert_eq!(owner("ReplicaSet", "web-7d9f").to_string(), "Deployment shop/web");
-        assert_eq!(owner("ReplicaSet", "web7d9f").to_string(), "ReplicaSet shop/web7d9f");
-        assert_eq!(owner("StatefulSet", "db-7d9f").to_string(), "StatefulSet shop/db-7d9f");
+        assert_eq!(
+            owner("ReplicaSet", "web-7d9f").to_string(),
+            "Deployment shop/web"
+        );
+        assert_eq!(
+            owner("ReplicaSet", "web7d9f").to_string(),
+            "ReplicaSet shop/web7d9f"
+        );
+        assert_eq!(
+            owner("StatefulSet", "db-7d9f").to_string(),
+            "StatefulSet shop/db-7d9f"
+        );
         assert_eq!(pod(json!({}), json!({})).owner().workload, None);
     }
 
@@ -293,7 +331,17 @@ pub mod tests {
     #[test]
     fn nothing_that_could_change_a_path_is_a_name() {
         assert!(is_name("web-7d9f.x"));
-        for text in ["", ".", "..", "a/b", "a?b", "a%2f", "a b", "A", &"a".repeat(254)] {
+        for text in [
+            "",
+            ".",
+            "..",
+            "a/b",
+            "a?b",
+            "a%2f",
+            "a b",
+            "A",
+            &"a".repeat(254),
+        ] {
             assert!(!is_name(text), "{text:?}");
         }
     }

@@ -1,16 +1,17 @@
 //! The memory limit that the kubelet gives a pod's cgroup.
 
-use evictcast_signals::Pod;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resources;
-use evictcast_signals::Role;
+use evictcast_signals::{Pod, Quantity, Resources, Role};
 
 /// A limit of zero is no limit.
 pub fn memory_limit(limits: &Resources) -> Option<i64> {
-    limits.memory.map(Quantity::value).filter(|limit| *limit > 0)
+    limits
+        .memory
+        .map(Quantity::value)
+        .filter(|limit| *limit > 0)
 }
 
-/// The limit of the pod's cgroup, after `ResourceConfigForPod`. It has none unless every container has.
+/// The limit of the pod's cgroup, after `ResourceConfigForPod`. It has none unless every container
+/// has.
 pub fn pod_limit(pod: &Pod) -> Option<i64> {
     let of_containers = || {
         let mut lasting = 0_i64;

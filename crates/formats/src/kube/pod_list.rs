@@ -1,40 +1,31 @@
 //! Reads the kubelet's `/pods`, or what `kubectl get pods` prints as JSON or YAML.
 //!
-//! Each Pod is cut down to a [`ListedPod`] as soon as it is parsed, so a long list takes little memory.
+//! Each Pod is cut down to a [`ListedPod`] as soon as it is parsed, so a long list takes little
+//! memory.
 
-use crate::kube::error::ObjectError;
-use crate::kube::identity::Owner;
-use crate::kube::identity::PodId;
-use crate::kube::identity::Workload;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::hash::BuildHasher;
-use std::hash::RandomState;
+use std::hash::{BuildHasher, RandomState};
 
-use evictcast_signals::Quantity;
-use evictcast_signals::Volume;
+use evictcast_signals::{Quantity, Volume};
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::cause::Ending;
 use super::finish_reason::FinishReason;
-use super::json::JsonReader;
-use super::json::MAX_PODS;
-use super::json::name;
-use super::json::{self};
-use super::pod::Annotations;
-use super::pod::ContainerStatus;
-use super::pod::Metadata;
-use super::pod::Pod;
-use super::pod::PodStatus;
-use super::pod::Terminated;
+use super::json::{
+    JsonReader, MAX_PODS, name, {self},
+};
+use super::pod::{Annotations, ContainerStatus, Metadata, Pod, PodStatus, Terminated};
 use super::pod_spec::PodSpec;
-use crate::base::yaml::Limits;
-use crate::base::yaml::or_default;
-use crate::base::yaml::{self};
+use crate::base::yaml::{
+    Limits, or_default, {self},
+};
+use crate::kube::error::ObjectError;
+use crate::kube::identity::{Owner, PodId, Workload};
 
-/// Starts each line of `cleanup`'s archive. A list's items have no apiVersion or kind, and kubectl needs both.
+/// Starts each line of `cleanup`'s archive. A list's items have no apiVersion or kind, and kubectl
+/// needs both.
 pub const ARCHIVED_POD: &str = r#"{"apiVersion":"v1","kind":"Pod","#;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -83,7 +74,8 @@ impl ContainerExit {
         self.reason == "OOMKilled"
     }
 
-    /// Whether SIGKILL ended it. The kubelet makes up the same code for a container that it has lost.
+    /// Whether SIGKILL ended it. The kubelet makes up the same code for a container that it has
+    /// lost.
     pub fn was_killed(&self) -> bool {
         self.code == 137 && self.reason != "ContainerStatusUnknown"
     }
@@ -161,7 +153,10 @@ fn parse_with<'t>(
         let (top, text) = value?;
         let items = match top {
             Top { kind, .. } if kind == "Pod" => vec![text],
-            Top { kind, items: Some(items) } if matches!(&*kind, "" | "List" | "PodList") => items,
+            Top {
+                kind,
+                items: Some(items),
+            } if matches!(&*kind, "" | "List" | "PodList") => items,
             Top { kind, .. } => return Err(not_pods(&kind)),
         };
         for item in items {
@@ -193,11 +188,28 @@ pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, ObjectError> {
     }
     let documents = yaml::documents_within::<Option<Top>>(text, Limits::OBJECTS)?;
     let mut pods = Vec::new();
-    for Top { kind, items, metadata, spec, status } in documents.into_iter().flatten() {
+    for Top {
+        kind,
+        items,
+        metadata,
+        spec,
+        status,
+    } in documents.into_iter().flatten()
+    {
         match (kind.as_str(), items) {
-            ("Pod", _) => pods.push(listed(Pod { kind, metadata, spec, status })?),
+            ("Pod", _) => pods.push(listed(Pod {
+                kind,
+                metadata,
+                spec,
+                status,
+            })?),
             ("" | "List" | "PodList", Some(items)) => {
-                pods.extend(items.into_iter().map(listed).collect::<Result<Vec<_>, _>>()?);
+                pods.extend(
+                    items
+                        .into_iter()
+                        .map(listed)
+                        .collect::<Result<Vec<_>, _>>()?,
+                );
             }
             (kind, _) => return Err(not_pods(kind)),
         }
@@ -209,7 +221,11 @@ pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, ObjectError> {
 }
 
 fn not_pods(kind: &str) -> ObjectError {
-    if kind.is_empty() { ObjectError::NoPodList } else { ObjectError::NotAPodList(kind.to_owned()) }
+    if kind.is_empty() {
+        ObjectError::NoPodList
+    } else {
+        ObjectError::NotAPodList(kind.to_owned())
+    }
 }
 
 fn listed(pod: Pod) -> Result<ListedPod, ObjectError> {
@@ -229,8 +245,11 @@ fn in_order(mut pods: Vec<ListedPod>) -> Vec<ListedPod> {
 pub fn evicted_by_owner(pods: &[ListedPod]) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
     for pod in pods.iter().filter(|pod| pod.is_evicted) {
-        let owner =
-            if pod.owner.is_some() { pod.workload().to_string() } else { "no owner".to_owned() };
+        let owner = if pod.owner.is_some() {
+            pod.workload().to_string()
+        } else {
+            "no owner".to_owned()
+        };
         *counts.entry(owner).or_default() += 1;
     }
     counts
@@ -246,19 +265,23 @@ impl From<Pod> for ListedPod {
         let Annotations { source, mirror } = &written.metadata.annotations;
         let mut pod = written.spec.to_pod();
         pod.is_static = mirror.is_some() || source.as_ref().is_some_and(|source| source != "api");
-        pod.volumes.extend(
-            written
-                .spec
-                .other_local_volumes()
-                .map(|name| Volume { name: name.to_owned(), ..Volume::default() }),
-        );
-        let statuses: BTreeMap<_, _> =
-            written.containers().map(|status| (&status.name, status)).collect();
+        pod.volumes
+            .extend(written.spec.other_local_volumes().map(|name| Volume {
+                name: name.to_owned(),
+                ..Volume::default()
+            }));
+        let statuses: BTreeMap<_, _> = written
+            .containers()
+            .map(|status| (&status.name, status))
+            .collect();
         for container in &mut pod.containers {
             // During a resize the kubelet ranks by what it has granted, not by what is asked for.
-            let granted =
-                statuses.get(&container.name).and_then(|status| status.allocated_resources);
-            let granted = granted.map(evictcast_signals::Resources::from).unwrap_or_default();
+            let granted = statuses
+                .get(&container.name)
+                .and_then(|status| status.allocated_resources);
+            let granted = granted
+                .map(evictcast_signals::Resources::from)
+                .unwrap_or_default();
             container.requests.memory = granted.memory.or(container.requests.memory);
         }
         // The same holds for a pod-level request, where what was granted includes the overhead.
@@ -276,8 +299,16 @@ impl From<Pod> for ListedPod {
         Self {
             namespace: metadata.namespace.clone(),
             name: metadata.name.clone(),
-            uid: mirror.as_ref().filter(|uid| !uid.is_empty()).unwrap_or(&metadata.uid).clone(),
-            node: written.spec.node_name.clone().filter(|node| !node.is_empty()),
+            uid: mirror
+                .as_ref()
+                .filter(|uid| !uid.is_empty())
+                .unwrap_or(&metadata.uid)
+                .clone(),
+            node: written
+                .spec
+                .node_name
+                .clone()
+                .filter(|node| !node.is_empty()),
             pod,
             phase: written.status.phase.clone(),
             is_evicted: written.is_failed() && FinishReason::of(&written).is_evicted(),
@@ -324,7 +355,12 @@ mod tests {
 
     #[test]
     fn the_cache_follows_each_change_and_keeps_only_the_last_list() {
-        let pod = |name, phase| json!({"metadata": {"name": name, "uid": name}, "status": {"phase": phase}});
+        let pod = |name, phase| {
+            json!({
+                "metadata": {"name": name, "uid": name},
+                "status": {"phase": phase},
+            })
+        };
         let mut cache = PodCache::default();
         for items in [
             vec![pod("a", "Running"), pod("b", "Running")],

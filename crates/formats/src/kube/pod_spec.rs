@@ -2,20 +2,13 @@
 
 use std::time::Duration;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Pod;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Role;
-use evictcast_signals::{self as signals};
-use serde::Deserialize;
-use serde::Deserializer;
-use serde::de::Error;
-use serde::de::IgnoredAny;
-use serde::de::Visitor;
+use evictcast_signals::{
+    Condition, Pod, Quantity, Resource, Role, {self as signals},
+};
+use serde::de::{Error, IgnoredAny, Visitor};
+use serde::{Deserialize, Deserializer};
 
-use crate::base::yaml::At;
-use crate::base::yaml::or_default;
+use crate::base::yaml::{At, or_default};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -66,9 +59,17 @@ fn ports<'de, D: Deserializer<'de>>(field: D) -> Result<Vec<Port>, D::Error> {
     let written = serde_json::Value::deserialize(field)?;
     let port = |port: &serde_json::Value| {
         let name = port["name"].as_str().unwrap_or_default().to_owned();
-        Some(Port { name, container_port: port["containerPort"].as_u64()?.try_into().ok()? })
+        Some(Port {
+            name,
+            container_port: port["containerPort"].as_u64()?.try_into().ok()?,
+        })
     };
-    Ok(written.as_array().into_iter().flatten().filter_map(port).collect())
+    Ok(written
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(port)
+        .collect())
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -177,7 +178,12 @@ pub fn default_requests(requests: &mut signals::Resources, limits: &signals::Res
 /// What the scheduler counts a pod as, after `PodRequests`. The kubelet's ranking can count less.
 pub fn scheduled_request(pod: &Pod, resource: Resource) -> i64 {
     let part = |all: signals::Resources| {
-        if resource == Resource::Memory { all.memory } else { all.storage }.map(Quantity::value)
+        if resource == Resource::Memory {
+            all.memory
+        } else {
+            all.storage
+        }
+        .map(Quantity::value)
     };
     part(pod.requests)
         .or(part(pod.container_requests()))
@@ -196,17 +202,32 @@ impl From<Resources> for signals::Resources {
 
 impl PodSpec {
     pub fn tolerates(&self, condition: Condition) -> bool {
-        self.tolerations.iter().any(|Toleration { key, operator, effect }| {
-            let covers_key = *key == taint(condition) || (key.is_empty() && operator == "Exists");
-            covers_key && (effect.is_empty() || effect == "NoSchedule")
-        })
+        self.tolerations.iter().any(
+            |Toleration {
+                 key,
+                 operator,
+                 effect,
+             }| {
+                let covers_key =
+                    *key == taint(condition) || (key.is_empty() && operator == "Exists");
+                covers_key && (effect.is_empty() || effect == "NoSchedule")
+            },
+        )
     }
 
     /// The volumes besides `emptyDir` whose use is charged to the pod, after `localVolumeNames`.
     pub(crate) fn other_local_volumes(&self) -> impl Iterator<Item = &str> {
-        let is_local =
-            |volume: &&Volume| volume.config_map.or(volume.git_repo).or(volume.host_path).is_some();
-        self.volumes.iter().filter(is_local).map(|volume| volume.name.as_str())
+        let is_local = |volume: &&Volume| {
+            volume
+                .config_map
+                .or(volume.git_repo)
+                .or(volume.host_path)
+                .is_some()
+        };
+        self.volumes
+            .iter()
+            .filter(is_local)
+            .map(|volume| volume.name.as_str())
     }
 
     /// How many containers and volumes it has.
@@ -244,11 +265,17 @@ impl PodSpec {
 
         let mut pod = Pod::default();
         pod.containers.extend(
-            self.init_containers.iter().map(|written| convert(written, init_role(written))),
+            self.init_containers
+                .iter()
+                .map(|written| convert(written, init_role(written))),
         );
-        pod.containers
-            .extend(self.containers.iter().map(|written| convert(written, Role::Regular)));
-        pod.volumes.extend(self.volumes.iter().filter_map(empty_dir));
+        pod.containers.extend(
+            self.containers
+                .iter()
+                .map(|written| convert(written, Role::Regular)),
+        );
+        pod.volumes
+            .extend(self.volumes.iter().filter_map(empty_dir));
         pod.requests = self.resources.requests.into();
         pod.limits = self.resources.limits.into();
         // After `defaultPodRequests`: the containers' sum comes before the pod's own limit.
@@ -261,7 +288,10 @@ impl PodSpec {
         pod.overhead = self.overhead.into();
         pod.priority = self.priority.unwrap_or_default();
         // The kubelet takes a negative period for one second.
-        let grace = self.termination_grace_period_seconds.unwrap_or(30).min(u32::MAX.into());
+        let grace = self
+            .termination_grace_period_seconds
+            .unwrap_or(30)
+            .min(u32::MAX.into());
         pod.grace_period = Duration::from_secs(grace.try_into().unwrap_or(1));
         pod.tolerates_memory_pressure = self.tolerates(Condition::MemoryPressure);
         pod

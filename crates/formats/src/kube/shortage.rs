@@ -1,11 +1,9 @@
 //! What the kubelet's message names as short, when it evicts a pod or turns it away.
 
-use evictcast_signals::Condition;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use serde::Deserialize;
-use serde::Serialize;
 use std::fmt;
+
+use evictcast_signals::{Condition, Resource, Signal};
+use serde::{Deserialize, Serialize};
 
 /// In JSON, in metrics and in recordings it is the kubelet's own word.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +31,10 @@ impl Shortage {
     pub const MEMORY: Self = Self::Resource(Resource::Memory);
 
     pub fn named(name: &str) -> Self {
-        if let Some(resource) = Resource::ALL.iter().find(|resource| resource.name() == name) {
+        if let Some(resource) = Resource::ALL
+            .iter()
+            .find(|resource| resource.name() == name)
+        {
             return Self::Resource(*resource);
         }
         if let Some((_, signal)) = FILESYSTEM_NAMES.iter().find(|(known, _)| *known == name) {
@@ -42,7 +43,12 @@ impl Shortage {
         if name == "emptyDir" {
             return Self::EmptyDir;
         }
-        let condition = |word| Condition::ALL.iter().copied().find(|known| known.name() == word);
+        let condition = |word| {
+            Condition::ALL
+                .iter()
+                .copied()
+                .find(|known| known.name() == word)
+        };
         match name.split(' ').map(condition).collect() {
             Some(conditions) => Self::Conditions(conditions),
             None => Self::Other(name.to_owned()),
@@ -69,8 +75,10 @@ impl fmt::Display for Shortage {
             }
             Self::EmptyDir => out.write_str("emptyDir"),
             Self::Conditions(conditions) => {
-                let names: Vec<&str> =
-                    conditions.iter().map(|condition| condition.name()).collect();
+                let names: Vec<&str> = conditions
+                    .iter()
+                    .map(|condition| condition.name())
+                    .collect();
                 out.write_str(&names.join(" "))
             }
             Self::Other(name) => out.write_str(name),

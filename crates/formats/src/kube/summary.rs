@@ -1,28 +1,20 @@
 //! The kubelet's `/stats/summary`: the node's signals as it sees them, and what each pod uses.
 
-use crate::kube::error::ObjectError;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use evictcast_signals::ContainerUsage;
-use evictcast_signals::DiskUsage;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Layout;
-use evictcast_signals::Observation;
-use evictcast_signals::Pod;
-use evictcast_signals::PodUsage;
-use evictcast_signals::Reading;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
+use evictcast_signals::{
+    ContainerUsage, DiskUsage, Filesystem, Layout, Observation, Pod, PodUsage, Reading, Resource,
+    Sample, Signal,
+};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::json::JsonReader;
-use super::json::name;
-use super::json::{self};
+use super::json::{
+    JsonReader, name, {self},
+};
 use crate::base::yaml::or_default;
+use crate::kube::error::ObjectError;
 
 /// Two readings of one filesystem may be a moment apart, and so differ by this share of it.
 const DRIFT: f64 = 0.002;
@@ -55,7 +47,14 @@ impl Summary {
         if values.next().transpose()?.is_some() {
             return Err(ObjectError::SeveralSummaries);
         }
-        let Some((Top { node: Some(node), pods }, _)) = first else {
+        let Some((
+            Top {
+                node: Some(node),
+                pods,
+            },
+            _,
+        )) = first
+        else {
             return Err(ObjectError::NotASummary);
         };
         let mut summary = reader.bounded::<NodeStats>(node.get())?.into_summary();
@@ -184,46 +183,70 @@ struct Processes {
 }
 
 fn observation(available: Option<i64>, capacity: Option<i64>) -> Option<Observation> {
-    Some(Observation { available: available?, capacity: capacity? })
+    Some(Observation {
+        available: available?,
+        capacity: capacity?,
+    })
 }
 
 impl Memory {
     fn observation(&self) -> Option<Observation> {
         let available = value(self.available_bytes)?;
         let used = value(self.working_set_bytes)?;
-        Some(Observation { available, capacity: available.saturating_add(used) })
+        Some(Observation {
+            available,
+            capacity: available.saturating_add(used),
+        })
     }
 }
 
 impl Fs {
     fn observations(&self) -> [Option<Observation>; 2] {
-        [(self.available_bytes, self.capacity_bytes), (self.inodes_free, self.inodes)]
-            .map(|(available, capacity)| observation(value(available), value(capacity)))
+        [
+            (self.available_bytes, self.capacity_bytes),
+            (self.inodes_free, self.inodes),
+        ]
+        .map(|(available, capacity)| observation(value(available), value(capacity)))
     }
 
     /// The summary names no device, so two filesystems are the same if size and free space agree.
     fn is_same(&self, other: &Self) -> bool {
-        self.observations().into_iter().zip(other.observations()).all(|pair| match pair {
-            (Some(a), Some(b)) => {
-                a.capacity == b.capacity
-                    && a.available.abs_diff(b.available) as f64 <= a.capacity as f64 * DRIFT
-            }
-            _ => true,
-        })
+        self.observations()
+            .into_iter()
+            .zip(other.observations())
+            .all(|pair| match pair {
+                (Some(a), Some(b)) => {
+                    a.capacity == b.capacity
+                        && a.available.abs_diff(b.available) as f64 <= a.capacity as f64 * DRIFT
+                }
+                _ => true,
+            })
     }
 
     fn used(&self) -> DiskUsage {
-        DiskUsage { bytes: counted(self.used_bytes), inodes: counted(self.inodes_used) }
+        DiskUsage {
+            bytes: counted(self.used_bytes),
+            inodes: counted(self.inodes_used),
+        }
     }
 }
 
 impl NodeStats {
     /// After `makeSignalObservations`.
     fn into_summary(self) -> Summary {
-        let pods = self.system_containers.iter().find(|stats| stats.name == "pods");
+        let pods = self
+            .system_containers
+            .iter()
+            .find(|stats| stats.name == "pods");
         let pods = pods.map(|stats| stats.memory).unwrap_or_default();
-        let Rlimit { time, maxpid, curproc } = self.rlimit;
-        let free_pids = maxpid.zip(curproc).map(|(limit, used)| limit.saturating_sub(used));
+        let Rlimit {
+            time,
+            maxpid,
+            curproc,
+        } = self.rlimit;
+        let free_pids = maxpid
+            .zip(curproc)
+            .map(|(limit, used)| limit.saturating_sub(used));
         let mut readings = vec![
             (Signal::Memory, self.memory.observation(), self.memory.time),
             (Signal::AllocatableMemory, pods.observation(), pods.time),
@@ -238,11 +261,18 @@ impl NodeStats {
             readings.push((role.inodes(), inodes, self.fs.time));
         }
 
-        let mut summary = Summary { node: self.node_name, ..Summary::default() };
+        let mut summary = Summary {
+            node: self.node_name,
+            ..Summary::default()
+        };
         for (signal, seen, time) in readings {
             let absent = Reading::Absent("the kubelet's summary has no such figure".into());
-            summary.sample.set(signal, seen.map_or(absent, Reading::Known));
-            summary.measured.extend(seen.and(time).map(|time| (signal, time)));
+            summary
+                .sample
+                .set(signal, seen.map_or(absent, Reading::Known));
+            summary
+                .measured
+                .extend(seen.and(time).map(|time| (signal, time)));
         }
         summary.at = summary.measured.values().max().copied();
         let [nodefs, imagefs, containerfs] = &disks;
@@ -265,10 +295,16 @@ impl PodStats {
             layer: stats.rootfs.used(),
             logs: stats.logs.used(),
         };
-        let mut containers: BTreeMap<_, _> =
-            self.containers.iter().map(|stats| (stats.name.as_str(), convert(stats))).collect();
-        let volumes: BTreeMap<_, _> =
-            self.volume.iter().map(|stats| (&stats.name, stats)).collect();
+        let mut containers: BTreeMap<_, _> = self
+            .containers
+            .iter()
+            .map(|stats| (stats.name.as_str(), convert(stats)))
+            .collect();
+        let volumes: BTreeMap<_, _> = self
+            .volume
+            .iter()
+            .map(|stats| (&stats.name, stats))
+            .collect();
 
         let mut usage = PodUsage {
             memory: counted(self.memory.working_set_bytes),
@@ -277,7 +313,11 @@ impl PodStats {
             ..PodUsage::default()
         };
         for container in &pod.containers {
-            usage.containers.push(containers.remove(container.name.as_str()).unwrap_or_default());
+            usage.containers.push(
+                containers
+                    .remove(container.name.as_str())
+                    .unwrap_or_default(),
+            );
         }
         // Those that are left were added by `kubectl debug`, and are charged to the pod too.
         usage.containers.extend(containers.into_values());
@@ -293,13 +333,20 @@ impl PodStats {
 
     /// Whether the kubelet has measured this. If not, it ranks the pod as if it used none.
     pub fn has_figure(&self, resource: Resource) -> bool {
-        let disks = || self.containers.iter().flat_map(|stats| [&stats.rootfs, &stats.logs]);
+        let disks = || {
+            self.containers
+                .iter()
+                .flat_map(|stats| [&stats.rootfs, &stats.logs])
+        };
         match resource {
             Resource::Memory => self.memory.working_set_bytes.is_some(),
             Resource::Pids => self.process_stats.process_count.is_some(),
             Resource::Inodes => {
                 disks().any(|disk| disk.inodes_used.is_some())
-                    || self.volume.iter().any(|volume| volume.inodes_used.is_some())
+                    || self
+                        .volume
+                        .iter()
+                        .any(|volume| volume.inodes_used.is_some())
             }
             _ => {
                 disks().any(|disk| disk.used_bytes.is_some())
@@ -310,7 +357,10 @@ impl PodStats {
 
     /// Whether its storage is measured: as a whole, or else in each of its parts.
     pub fn has_all_storage_figures(&self) -> bool {
-        let has_layers = self.containers.iter().all(|stats| stats.rootfs.used_bytes.is_some());
+        let has_layers = self
+            .containers
+            .iter()
+            .all(|stats| stats.rootfs.used_bytes.is_some());
         self.disk().is_some() || (has_layers && self.has_figure(Resource::Storage))
     }
 
@@ -321,11 +371,20 @@ impl PodStats {
     /// The anonymous memory and the working set of one container, or with no name, of the pod.
     pub fn memory_of(&self, container: &str) -> MemoryUse {
         let of_container = || {
-            self.containers.iter().find(|stats| stats.name == container).map(|stats| stats.memory)
+            self.containers
+                .iter()
+                .find(|stats| stats.name == container)
+                .map(|stats| stats.memory)
         };
-        let memory =
-            if container.is_empty() { self.memory } else { of_container().unwrap_or_default() };
-        MemoryUse { rss: value(memory.rss_bytes), working_set: value(memory.working_set_bytes) }
+        let memory = if container.is_empty() {
+            self.memory
+        } else {
+            of_container().unwrap_or_default()
+        };
+        MemoryUse {
+            rss: value(memory.rss_bytes),
+            working_set: value(memory.working_set_bytes),
+        }
     }
 
     pub fn memory_measured(&self) -> Option<Timestamp> {

@@ -2,16 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::schema::Platform;
-use super::schema::Sign;
-use super::table::ALL;
-use super::table::BOTTLEROCKET;
-use super::table::EKS_AUTO_MODE;
-use super::table::EKSCTL;
-use super::table::EKSCTL_BOTTLEROCKET;
-use super::table::EKSCTL_MANAGED;
-use super::table::KARPENTER;
-use super::table::KARPENTER_BOTTLEROCKET;
+use super::schema::{Platform, Sign};
+use super::table::{
+    ALL, BOTTLEROCKET, EKS_AUTO_MODE, EKSCTL, EKSCTL_BOTTLEROCKET, EKSCTL_MANAGED, KARPENTER,
+    KARPENTER_BOTTLEROCKET,
+};
 
 pub struct Clues<'a> {
     pub labels: &'a BTreeMap<String, String>,

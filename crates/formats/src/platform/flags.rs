@@ -18,7 +18,12 @@ pub(super) fn find(text: &str) -> Vec<Flag> {
             let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
             let (name, rest) = rest.split_at(rest.find(|c| !is_in_name(c)).unwrap_or(rest.len()));
             if let Some(key) = with_flag(name) {
-                found.push(Flag { key, value: value_of(key, rest), line: number, is_added: false });
+                found.push(Flag {
+                    key,
+                    value: value_of(key, rest),
+                    line: number,
+                    is_added: false,
+                });
             }
         }
     }
@@ -34,7 +39,9 @@ fn value_of(key: Key, rest: &str) -> Option<String> {
     };
     let is_quote = |c: char| c == '"' || c == '\'';
     let value = value.trim_start_matches(|c| is_quote(c) || c == '\\');
-    let end = value.find(|c: char| c.is_whitespace() || is_quote(c)).unwrap_or(value.len());
+    let end = value
+        .find(|c: char| c.is_whitespace() || is_quote(c))
+        .unwrap_or(value.len());
     // A shell needs a backslash before <, and a unit needs % twice.
     Some(value[..end].replace('\\', "").replace("%%", "%"))
 }

@@ -1,35 +1,24 @@
 //! Settings that the user gave in a file, in whichever form, as layers of the kubelet's.
 
-use crate::base::input::FileError;
-use crate::platform::tree::ParseFault;
 use std::path::Path;
 
-use evictcast_signals::Fact;
-use evictcast_signals::Key;
-use evictcast_signals::Layers;
-use evictcast_signals::Origin;
-use evictcast_signals::Place;
-use evictcast_signals::Policy;
-use evictcast_signals::Quantity;
-use evictcast_signals::Version;
-use serde_json::Value;
-use serde_json::json;
+use evictcast_signals::{Fact, Key, Layers, Origin, Place, Policy, Quantity, Version};
+use serde_json::{Value, json};
 
-use super::locate::Found;
-use super::locate::{self};
-use super::part::Part;
-use super::part::Piece;
+use super::locate::{
+    Found, {self},
+};
+use super::part::{Part, Piece};
 use super::schema::Platform;
-use super::table::CONFIGZ;
-use super::table::KUBELET;
-use super::value::flag;
-use super::value::native;
+use super::table::{CONFIGZ, KUBELET};
+use super::value::{flag, native};
 use super::write::Spot;
 use crate::base::failure::Failure;
-use crate::base::input::decode;
-use crate::base::input::{self};
-use crate::base::text::clean;
-use crate::base::text::list;
+use crate::base::input::{
+    FileError, decode, {self},
+};
+use crate::base::text::{clean, list};
+use crate::platform::tree::ParseFault;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GivenConfig {
@@ -37,7 +26,8 @@ pub struct GivenConfig {
     /// The kubelet's own file, which is read exactly as the kubelet reads it.
     exact: Option<Vec<u8>>,
     part: Part,
-    /// What a platform's default depends on, where it is known: the node's memory, and what the node reserves now.
+    /// What a platform's default depends on, where it is known: the node's memory, and what the
+    /// node reserves now.
     pub node_memory: Option<i64>,
     present_reservation: Option<String>,
 }
@@ -70,7 +60,8 @@ impl Unrecognised {
     fn advice(&self) -> &'static str {
         match self {
             Self::OtherKind { .. } | Self::NoKind { .. } => {
-                "; give a KubeletConfiguration, or a file of one of the platforms that --platform lists in --help"
+                "; give a KubeletConfiguration, or a file of one of the platforms that --platform \
+                 lists in --help"
             }
             Self::Malformed { .. } => "",
         }
@@ -88,7 +79,11 @@ pub enum ConfigError {
     #[error("{}{}", .0, .0.advice())]
     Broken(Unrecognised),
     #[error("{} has no group {name:?}; it has {}", clean(.file), clean(list(.groups)))]
-    NoSuchGroup { file: String, name: String, groups: Vec<String> },
+    NoSuchGroup {
+        file: String,
+        name: String,
+        groups: Vec<String>,
+    },
     #[error(
         "{0} has settings for several groups of nodes: {1}; pick one, as in {0}#NAME",
         clean(.file),
@@ -104,7 +99,10 @@ impl From<ConfigError> for Failure {
 }
 
 fn group_names(groups: &[GivenConfig]) -> Vec<String> {
-    groups.iter().filter_map(|given| given.part.name.clone()).collect()
+    groups
+        .iter()
+        .filter_map(|given| given.part.name.clone())
+        .collect()
 }
 
 impl GivenConfig {
@@ -155,7 +153,10 @@ impl GivenConfig {
         }
         if groups.len() != 1 {
             let file = path.display().to_string();
-            return Err(ConfigError::SeveralGroups { file, groups: group_names(&groups) });
+            return Err(ConfigError::SeveralGroups {
+                file,
+                groups: group_names(&groups),
+            });
         }
         Ok(groups.remove(0))
     }
@@ -178,20 +179,28 @@ impl GivenConfig {
             Ok(Found::Parts(parts)) => {
                 Ok(parts.into_iter().map(|part| given(part, None)).collect())
             }
-            Ok(Found::KubeletsOwn(unused)) => {
-                Ok(vec![given(Part { unused, ..Part::new(&KUBELET) }, Some(bytes.to_vec()))])
-            }
+            Ok(Found::KubeletsOwn(unused)) => Ok(vec![given(
+                Part {
+                    unused,
+                    ..Part::new(&KUBELET)
+                },
+                Some(bytes.to_vec()),
+            )]),
             Ok(Found::Unknown(Some(kind))) => Err(Unrecognised::OtherKind { file, kind }),
             Ok(Found::Unknown(None)) => Err(Unrecognised::NoKind { file }),
-            Err(ParseFault { line, why: fault }) => {
-                Err(Unrecognised::Malformed { place: Place { file, line }, fault })
-            }
+            Err(ParseFault { line, why: fault }) => Err(Unrecognised::Malformed {
+                place: Place { file, line },
+                fault,
+            }),
         }
     }
 
     /// Where in the file a change of settings goes.
     pub fn spot(&self) -> Spot {
-        Spot { group: self.part.name.clone(), ..self.part.spot.clone() }
+        Spot {
+            group: self.part.name.clone(),
+            ..self.part.spot.clone()
+        }
     }
 
     pub fn name(&self) -> Option<&str> {
@@ -211,13 +220,18 @@ impl GivenConfig {
         *self.part.platform == CONFIGZ
     }
 
-    /// Whether it was taken for the kubelet's own file only by the names of its keys, or by being empty.
+    /// Whether it was taken for the kubelet's own file only by the names of its keys, or by being
+    /// empty.
     pub fn lacks_header(&self) -> bool {
-        self.exact.as_ref().is_some_and(|bytes| !decode(bytes).contains("KubeletConfig"))
+        self.exact
+            .as_ref()
+            .is_some_and(|bytes| !decode(bytes).contains("KubeletConfig"))
     }
 
     pub fn is_json(&self) -> bool {
-        self.exact.as_ref().is_some_and(|bytes| decode(bytes).trim_start().starts_with('{'))
+        self.exact
+            .as_ref()
+            .is_some_and(|bytes| decode(bytes).trim_start().starts_with('{'))
     }
 
     /// The Kubernetes version that the file names.
@@ -225,7 +239,8 @@ impl GivenConfig {
         self.part.version
     }
 
-    /// Where the platform sizes the reservation for each node, the node's present one is the best guess.
+    /// Where the platform sizes the reservation for each node, the node's present one is the best
+    /// guess.
     pub fn on_node_with(&self, present: &Policy) -> Self {
         Self {
             present_reservation: present
@@ -236,17 +251,28 @@ impl GivenConfig {
     }
 
     fn place(&self, line: u64) -> Place {
-        Place { file: self.file.clone(), line: Some(line) }
+        Place {
+            file: self.file.clone(),
+            line: Some(line),
+        }
     }
 
     /// What the platform would refuse.
     pub fn faults(&self) -> Vec<(Place, &str)> {
-        self.part.faults.iter().map(|note| (self.place(note.line), note.why.as_str())).collect()
+        self.part
+            .faults
+            .iter()
+            .map(|note| (self.place(note.line), note.why.as_str()))
+            .collect()
     }
 
     /// What is written where it has no effect.
     pub fn unused(&self) -> Vec<(Place, &str)> {
-        self.part.unused.iter().map(|note| (self.place(note.line), note.why.as_str())).collect()
+        self.part
+            .unused
+            .iter()
+            .map(|note| (self.place(note.line), note.why.as_str()))
+            .collect()
     }
 
     pub fn check(&self) -> Result<(), Failure> {
@@ -271,15 +297,21 @@ impl GivenConfig {
     }
 
     fn defaults_origin(&self) -> Origin {
-        Origin::File(Place { file: format!("default of {}", self.part.platform.title), line: None })
+        Origin::File(Place {
+            file: format!("default of {}", self.part.platform.title),
+            line: None,
+        })
     }
 
     /// The platform's defaults that the file leaves in force.
     fn defaults(&self, version: Version) -> Vec<(Key, Value)> {
         let part = &self.part;
         let platform = self.part.platform;
-        let mut defaults: Vec<_> =
-            platform.defaults.iter().map(|&(key, value)| (key, native(key, value))).collect();
+        let mut defaults: Vec<_> = platform
+            .defaults
+            .iter()
+            .map(|&(key, value)| (key, native(key, value)))
+            .collect();
         if let Some(formula) = platform.reservation {
             let pods = part
                 .piece("maxPods", None)
@@ -290,7 +322,10 @@ impl GivenConfig {
                     .to_string()
             };
             let memory = json!(self.present_reservation.clone().unwrap_or_else(sized));
-            match defaults.iter_mut().find(|(key, _)| *key == Key::KubeReserved) {
+            match defaults
+                .iter_mut()
+                .find(|(key, _)| *key == Key::KubeReserved)
+            {
                 Some((_, reserved)) => reserved["memory"] = memory,
                 None => defaults.push((Key::KubeReserved, json!({"memory": memory}))),
             }
@@ -330,17 +365,30 @@ impl GivenConfig {
                 );
             }
         }
-        for Piece { field, entry, value, line } in &self.part.pieces {
+        for Piece {
+            field,
+            entry,
+            value,
+            line,
+        } in &self.part.pieces
+        {
             let piece = match entry {
                 // Where maps are merged by key, a null removes the entry.
                 Some(_) if value.is_null() && !self.part.platform.by_key.is_empty() => continue,
                 Some(entry) => json!({field: {entry: value}}),
                 None => json!({field: value}),
             };
-            layers.config_piece(piece.to_string().as_bytes(), &Origin::File(self.place(*line)));
+            layers.config_piece(
+                piece.to_string().as_bytes(),
+                &Origin::File(self.place(*line)),
+            );
         }
         for flag in &self.part.flags {
-            layers.flag(flag.key, flag.value.as_deref(), Origin::Flag(Some(self.place(flag.line))));
+            layers.flag(
+                flag.key,
+                flag.value.as_deref(),
+                Origin::Flag(Some(self.place(flag.line))),
+            );
         }
         if let Some(why) = &self.part.doubt {
             layers.unread_file(format!("in {}, {why}", self.file));
@@ -352,23 +400,45 @@ impl GivenConfig {
         let platform = self.part.platform;
         let file = &self.file;
         let is_ours = |origin: &Origin| origin.place().is_some_and(|place| place.file == *file);
-        let is_used = Key::ALL.iter().any(|&key| is_ours(policy.setting(key).origin()))
+        let is_used = Key::ALL
+            .iter()
+            .any(|&key| is_ours(policy.setting(key).origin()))
             || !policy.refusals().is_empty();
-        let group = self.name().map(|name| format!(" for {name}")).unwrap_or_default();
+        let group = self
+            .name()
+            .map(|name| format!(" for {name}"))
+            .unwrap_or_default();
         let mut notes = Vec::new();
         if !is_used {
-            notes.push(format!("{file} gives no setting that bears on eviction{group}, so these are only the defaults."));
+            notes.push(format!(
+                "{file} gives no setting that bears on eviction{group}, so these are only the \
+                 defaults."
+            ));
         }
         if self.platform().is_none() {
             return notes;
         }
-        let assumed =
-            self.defaults(policy.version()).into_iter().filter(|(_, value)| *value != json!({}));
-        let assumed: Vec<_> =
-            assumed.map(|(key, value)| format!("{} {}", key.name(), flag(key, &value))).collect();
-        notes.push(if assumed.is_empty() { format!("{file} was read as a file of {} ({}). Whatever it leaves out has the kubelet's default.", platform.title, platform.defaults_from)
-} else { format!("{file} was read as a file of {}, with these defaults assumed ({}): {}.", platform.title, platform.defaults_from, assumed.join("; "))
-});
+        let assumed = self
+            .defaults(policy.version())
+            .into_iter()
+            .filter(|(_, value)| *value != json!({}));
+        let assumed: Vec<_> = assumed
+            .map(|(key, value)| format!("{} {}", key.name(), flag(key, &value)))
+            .collect();
+        notes.push(if assumed.is_empty() {
+            format!(
+                "{file} was read as a file of {} ({}). Whatever it leaves out has the kubelet's \
+                 default.",
+                platform.title, platform.defaults_from
+            )
+        } else {
+            format!(
+                "{file} was read as a file of {}, with these defaults assumed ({}): {}.",
+                platform.title,
+                platform.defaults_from,
+                assumed.join("; ")
+            )
+        });
         let is_sized = platform.reservation.is_some()
             && policy
                 .entry(Key::KubeReserved, "memory")
@@ -386,7 +456,11 @@ impl GivenConfig {
     /// What the file's hard thresholds do to the others.
     pub fn merging(&self) -> Option<String> {
         let title = self.platform()?.title;
-        let is_flag = self.part.flags.iter().any(|flag| flag.key == Key::EvictionHard);
+        let is_flag = self
+            .part
+            .flags
+            .iter()
+            .any(|flag| flag.key == Key::EvictionHard);
         if !is_flag && !self.part.sets(Key::EvictionHard) {
             None
         } else if self.part.platform.by_key.contains(&Key::EvictionHard) && !is_flag {

@@ -1,22 +1,10 @@
 //! Finds the kubelet's parts in the text of a file, and so tells which platform's it is.
 
 use super::flags;
-use super::part::Flag;
-use super::part::Part;
-use super::part::is_telling;
-use super::schema::Form;
-use super::schema::Holds;
-use super::schema::Locator;
-use super::schema::Platform;
-use super::schema::Scope;
-use super::schema::Syntax;
-use super::table::ALL;
-use super::table::EKSCTL_MANAGED;
-use super::table::FLAGS;
-use super::table::KUBEADM;
-use super::table::KUBELET;
-use super::tree::Content;
-use super::tree::Tree;
+use super::part::{Flag, Part, is_telling};
+use super::schema::{Form, Holds, Locator, Platform, Scope, Syntax};
+use super::table::{ALL, EKSCTL_MANAGED, FLAGS, KUBEADM, KUBELET};
+use super::tree::{Content, Tree};
 use super::value::with_field;
 use super::write::Style;
 use crate::platform::part::LineNote;
@@ -27,7 +15,8 @@ use crate::platform::tree::ParseFault;
 const MOST_NESTING: u8 = 2;
 /// Far more node groups than a cluster has. Each is compared with all before it.
 const MOST_PARTS: usize = 500;
-/// No platform keeps its settings this deep, and each key of a patch's path is a level of recursion.
+/// No platform keeps its settings this deep, and each key of a patch's path is a level of
+/// recursion.
 const MOST_PATCH_KEYS: usize = 16;
 
 pub(super) enum Found {
@@ -41,7 +30,12 @@ pub(super) enum Found {
 
 /// `hint` settles what the content leaves open.
 pub(super) fn find(text: &str, hint: Option<&'static Platform>) -> Result<Found, ParseFault> {
-    Reader { lines: text.lines().collect(), hint, nesting: 0 }.read(text, &|line| line)
+    Reader {
+        lines: text.lines().collect(),
+        hint,
+        nesting: 0,
+    }
+    .read(text, &|line| line)
 }
 
 /// Whether a text plainly is a platform's file, and no template, but cannot be parsed.
@@ -66,7 +60,9 @@ impl Reader<'_> {
     fn read(&self, text: &str, place: &dyn Fn(u64) -> u64) -> Result<Found, ParseFault> {
         let is_toml = !text.lines().any(|line| line.starts_with("apiVersion"))
             && text.lines().any(|line| {
-                line.trim_start().trim_start_matches(['[', ' ', '"']).starts_with("settings")
+                line.trim_start()
+                    .trim_start_matches(['[', ' ', '"'])
+                    .starts_with("settings")
                     && (line.contains('=') || line.contains(']'))
             });
         let parsed = if is_toml {
@@ -80,28 +76,49 @@ impl Reader<'_> {
                 .as_ref()
                 .is_ok_and(|documents| documents.iter().any(|tree| tree.scalar().is_none()));
         if is_script && !flags.is_empty() && !text.contains("apiVersion") && !is_toml {
-            let flags = flags.into_iter().map(|flag| Flag { line: place(flag.line), ..flag });
-            return Ok(Found::Parts(vec![Part { flags: flags.collect(), ..Part::new(&FLAGS) }]));
+            let flags = flags.into_iter().map(|flag| Flag {
+                line: place(flag.line),
+                ..flag
+            });
+            return Ok(Found::Parts(vec![Part {
+                flags: flags.collect(),
+                ..Part::new(&FLAGS)
+            }]));
         }
-        let is_patch =
-            parsed.iter().flatten().flat_map(Tree::items).any(|item| item.get("op").is_some());
+        let is_patch = parsed
+            .iter()
+            .flatten()
+            .flat_map(Tree::items)
+            .any(|item| item.get("op").is_some());
         let mut documents = match parsed {
-            Ok(documents) => documents.into_iter().flat_map(patched_in).collect::<Vec<_>>(),
+            Ok(documents) => documents
+                .into_iter()
+                .flat_map(patched_in)
+                .collect::<Vec<_>>(),
             Err(_) if text.contains("KubeletConfiguration") && !text.contains("kubeadm.k8s.io") => {
                 return Ok(Found::KubeletsOwn(Vec::new()));
             }
-            Err(fault) => return Err(ParseFault { line: fault.line.map(place), ..fault }),
+            Err(fault) => {
+                return Err(ParseFault {
+                    line: fault.line.map(place),
+                    ..fault
+                });
+            }
         };
         for document in &mut documents {
             document.move_lines(&place);
         }
 
         let is_kubelets = |document: &Tree| {
-            document.text("apiVersion").is_some_and(|version| version.starts_with("kubelet.config"))
+            document
+                .text("apiVersion")
+                .is_some_and(|version| version.starts_with("kubelet.config"))
                 || document.text("kind") == Some("KubeletConfiguration")
         };
         let has_kubeadm = documents.iter().any(|document| {
-            document.text("apiVersion").is_some_and(|version| version.starts_with("kubeadm.k8s.io"))
+            document
+                .text("apiVersion")
+                .is_some_and(|version| version.starts_with("kubeadm.k8s.io"))
         });
         if self.nesting == 0 && !has_kubeadm && documents.first().is_none_or(is_kubelets) {
             let nested = documents
@@ -110,56 +127,73 @@ impl Reader<'_> {
                 .flat_map(|document| document.entries())
                 .filter(|(_, value)| value.scalar().is_none());
             return Ok(Found::KubeletsOwn(
-                nested.flat_map(|(name, value)| misplaced(value, name, &[])).collect(),
+                nested
+                    .flat_map(|(name, value)| misplaced(value, name, &[]))
+                    .collect(),
             ));
         }
         let describes = |platform: &&Platform| {
             documents.iter().any(|document| {
-                platform.locators.iter().any(|locator| matches(platform, locator, document))
+                platform
+                    .locators
+                    .iter()
+                    .any(|locator| matches(platform, locator, document))
             })
         };
         let has_native_key = documents.first().is_some_and(|first| {
             first.get("kind").is_none()
-                && first.entries().iter().any(|(name, _)| with_field(name).is_some())
+                && first
+                    .entries()
+                    .iter()
+                    .any(|(name, _)| with_field(name).is_some())
         });
-        let mut parts =
-            match (self.hint.into_iter().chain(ALL.iter().copied()).find(describes), self.hint) {
-                (Some(platform), _) => self.parts(platform, &documents),
-                // A fragment of what the platform takes.
-                (None, Some(platform))
-                    if has_native_key
-                        && *platform != KUBELET
-                        && !matches!(platform.form, Form::Flags | Form::Nothing) =>
-                {
-                    let mut part = Part::new(platform);
-                    part.add_settings(platform, &documents[0]);
-                    part.check_rules(&documents[0]);
-                    vec![part]
-                }
-                // These have no header, so a file that leaves the kubelet alone shows nothing.
-                (None, Some(platform))
-                    if platform.header.is_empty()
-                        && documents.iter().all(|document| {
-                            document.is_map() && document.get("kind").is_none()
-                        }) =>
-                {
-                    vec![Part::new(platform)]
-                }
-                (None, _) if has_native_key => return Ok(Found::KubeletsOwn(Vec::new())),
-                (None, _) => {
-                    return Ok(Found::Unknown(
-                        documents
-                            .iter()
-                            .find_map(|document| document.text("kind"))
-                            .map(str::to_owned),
-                    ));
-                }
-            };
+        let mut parts = match (
+            self.hint
+                .into_iter()
+                .chain(ALL.iter().copied())
+                .find(describes),
+            self.hint,
+        ) {
+            (Some(platform), _) => self.parts(platform, &documents),
+            // A fragment of what the platform takes.
+            (None, Some(platform))
+                if has_native_key
+                    && *platform != KUBELET
+                    && !matches!(platform.form, Form::Flags | Form::Nothing) =>
+            {
+                let mut part = Part::new(platform);
+                part.add_settings(platform, &documents[0]);
+                part.check_rules(&documents[0]);
+                vec![part]
+            }
+            // These have no header, so a file that leaves the kubelet alone shows nothing.
+            (None, Some(platform))
+                if platform.header.is_empty()
+                    && documents
+                        .iter()
+                        .all(|document| document.is_map() && document.get("kind").is_none()) =>
+            {
+                vec![Part::new(platform)]
+            }
+            (None, _) if has_native_key => return Ok(Found::KubeletsOwn(Vec::new())),
+            (None, _) => {
+                return Ok(Found::Unknown(
+                    documents
+                        .iter()
+                        .find_map(|document| document.text("kind"))
+                        .map(str::to_owned),
+                ));
+            }
+        };
         if parts.len() > MOST_PARTS {
             let why = format!("it is past the limit of {MOST_PARTS} groups of nodes");
             return Err(ParseFault { line: None, why });
         }
-        let has = |path| documents.iter().any(|document| document.get(path).is_some());
+        let has = |path| {
+            documents
+                .iter()
+                .any(|document| document.get(path).is_some())
+        };
         for part in &mut parts {
             let is_kubeadm = *part.platform == KUBEADM;
             part.spot.style = if is_kubeadm && documents.iter().any(is_kubelets) {
@@ -176,8 +210,10 @@ impl Reader<'_> {
                 Style::Usual
             };
         }
-        let stray: Vec<_> =
-            documents.iter().flat_map(|document| misplaced(document, "", &parts)).collect();
+        let stray: Vec<_> = documents
+            .iter()
+            .flat_map(|document| misplaced(document, "", &parts))
+            .collect();
         if let Some(first) = parts.first_mut() {
             first.unused.extend(stray);
         }
@@ -201,8 +237,12 @@ impl Reader<'_> {
         }
         let mut groups = Vec::new();
         for (document, index, scope) in found() {
-            let name =
-                || document.text("metadata.name").or(document.text("kind")).unwrap_or_default();
+            let name = || {
+                document
+                    .text("metadata.name")
+                    .or(document.text("kind"))
+                    .unwrap_or_default()
+            };
             let holders = match scope {
                 Scope::Shared => Vec::new(),
                 Scope::Group(word) => vec![(format!("{}{word}", name()), document)],
@@ -214,35 +254,58 @@ impl Reader<'_> {
                     .collect::<Vec<_>>(),
             };
             // One past the limit is enough to refuse the file.
-            for (name, holder) in
-                holders.into_iter().take((MOST_PARTS + 1).saturating_sub(groups.len()))
+            for (name, holder) in holders
+                .into_iter()
+                .take((MOST_PARTS + 1).saturating_sub(groups.len()))
             {
-                let mut part = Part { name: Some(name), ..shared.clone() };
+                let mut part = Part {
+                    name: Some(name),
+                    ..shared.clone()
+                };
                 if let Scope::Each(list) = scope {
                     part.spot.list = Some(list);
                 }
                 self.fill(&mut part, platform, index, holder);
                 let is_same = |other: &Part| {
-                    (other.platform, &other.pieces, &other.flags, &other.faults, &other.unused)
-                        == (part.platform, &part.pieces, &part.flags, &part.faults, &part.unused)
+                    (
+                        other.platform,
+                        &other.pieces,
+                        &other.flags,
+                        &other.faults,
+                        &other.unused,
+                    ) == (
+                        part.platform,
+                        &part.pieces,
+                        &part.flags,
+                        &part.faults,
+                        &part.unused,
+                    )
                 };
                 if !(part.has_settings() && groups.iter().any(is_same)) {
                     groups.push(part);
                 }
             }
         }
-        if groups.is_empty() { vec![shared] } else { groups }
+        if groups.is_empty() {
+            vec![shared]
+        } else {
+            groups
+        }
     }
 
     /// A variant has the same locators as its platform, in the same order.
     fn fill(&self, part: &mut Part, platform: &'static Platform, locator: usize, holder: &Tree) {
-        let is_managed =
-            matches!(platform.locators[locator].scope, Scope::Each("managedNodeGroups"));
+        let is_managed = matches!(
+            platform.locators[locator].scope,
+            Scope::Each("managedNodeGroups")
+        );
         part.platform = (platform.variant)(holder)
             .or(is_managed.then_some(&EKSCTL_MANAGED))
             .unwrap_or(part.platform);
         for &(path, holds) in part.platform.locators[locator].holds {
-            let Some(value) = holder.get(path).filter(|value| !value.is_null()) else { continue };
+            let Some(value) = holder.get(path).filter(|value| !value.is_null()) else {
+                continue;
+            };
             match holds {
                 Holds::Settings => part.add_settings(part.platform, value),
                 Holds::SettingsOf(other) => part.add_settings(other, value),
@@ -257,7 +320,10 @@ impl Reader<'_> {
                 }
                 Holds::Refused(why) | Holds::Unused(why) => {
                     part.seen.extend(
-                        value.entries().iter().map(|(name, inner)| (inner.line, name.clone())),
+                        value
+                            .entries()
+                            .iter()
+                            .map(|(name, inner)| (inner.line, name.clone())),
                     );
                     let why = format!("{path} {why}");
                     if matches!(holds, Holds::Refused(_)) {
@@ -279,8 +345,9 @@ impl Reader<'_> {
             return;
         }
         let Some(text) = value.text("") else { return };
-        let own_line =
-            usize::try_from(value.line).ok().and_then(|line| self.lines.get(line.checked_sub(1)?));
+        let own_line = usize::try_from(value.line)
+            .ok()
+            .and_then(|line| self.lines.get(line.checked_sub(1)?));
         let is_block = own_line.is_some_and(|line| {
             line.split(" #")
                 .next()
@@ -289,7 +356,11 @@ impl Reader<'_> {
                 .trim_end_matches(['-', '+'])
                 .ends_with('|')
         });
-        let reader = Reader { lines: self.lines.clone(), hint: None, nesting: self.nesting + 1 };
+        let reader = Reader {
+            lines: self.lines.clone(),
+            hint: None,
+            nesting: self.nesting + 1,
+        };
         match reader.read(text, &|line| value.line + if is_block { line } else { 0 }) {
             Ok(Found::Parts(inner)) => {
                 for inner in inner {
@@ -301,10 +372,15 @@ impl Reader<'_> {
                 }
             }
             _ => {
-                if ["evict", "reserved"].iter().any(|word| text.to_lowercase().contains(word)) {
-                    // A script can do anything, but one that never names these is unlikely to set them.
+                if ["evict", "reserved"]
+                    .iter()
+                    .any(|word| text.to_lowercase().contains(word))
+                {
+                    // A script can do anything, but one that never names these is unlikely to set
+                    // them.
                     part.doubt = Some(format!(
-                        "the text on line {} names settings of the kubelet in a way that could not be read",
+                        "the text on line {} names settings of the kubelet in a way that could \
+                         not be read",
                         value.line
                     ));
                 }
@@ -314,30 +390,42 @@ impl Reader<'_> {
 }
 
 fn matches(platform: &Platform, locator: &Locator, document: &Tree) -> bool {
-    let has =
-        |path: &str| document.get(&path.split('.').take(2).collect::<Vec<_>>().join(".")).is_some();
+    let has = |path: &str| {
+        document
+            .get(&path.split('.').take(2).collect::<Vec<_>>().join("."))
+            .is_some()
+    };
     match (locator.header, platform.form) {
         (Some(ObjectKind { group, kind }), _) => {
             document.text("kind") == Some(kind)
-                && document.text("apiVersion").is_some_and(|version| version.starts_with(group))
+                && document
+                    .text("apiVersion")
+                    .is_some_and(|version| version.starts_with(group))
                 && (kind != "ConfigMap" || document.get("data.kubelet").is_some())
         }
         (None, _) if document.get("kind").is_some() => false,
         // Its settings are the whole document, so only their names can tell.
         (None, Form::Fields(fields)) if platform.syntax == Syntax::Json => {
-            let paths =
-                fields.iter().map(|field| field.path).chain(["cpuCfsQuota", "cpuCfsQuotaPeriod"]);
-            paths.filter(|path| with_field(path).is_none()).any(|path| document.get(path).is_some())
+            let paths = fields
+                .iter()
+                .map(|field| field.path)
+                .chain(["cpuCfsQuota", "cpuCfsQuotaPeriod"]);
+            paths
+                .filter(|path| with_field(path).is_none())
+                .any(|path| document.get(path).is_some())
         }
-        (None, _) => {
-            locator.holds.iter().any(|(path, holds)| !matches!(holds, Holds::Version) && has(path))
-        }
+        (None, _) => locator
+            .holds
+            .iter()
+            .any(|(path, holds)| !matches!(holds, Holds::Version) && has(path)),
     }
 }
 
 /// Turns a JSON patch into the documents that it would add.
 fn patched_in(document: Tree) -> Vec<Tree> {
-    let Content::List(operations) = &document.content else { return vec![document] };
+    let Content::List(operations) = &document.content else {
+        return vec![document];
+    };
     let added = |operation: &Tree| {
         let keys: Vec<_> = operation
             .text("path")?
@@ -348,10 +436,19 @@ fn patched_in(document: Tree) -> Vec<Tree> {
         if keys.len() >= MOST_PATCH_KEYS {
             return None;
         }
-        Some(operation.get("value")?.clone().under(keys.iter().map(String::as_str)))
+        Some(
+            operation
+                .get("value")?
+                .clone()
+                .under(keys.iter().map(String::as_str)),
+        )
     };
     let documents: Vec<_> = operations.iter().filter_map(added).collect();
-    if documents.is_empty() { vec![document] } else { documents }
+    if documents.is_empty() {
+        vec![document]
+    } else {
+        documents
+    }
 }
 
 /// Blanks all of a multipart text but its NodeConfigs, so that each keeps its lines.
@@ -365,8 +462,14 @@ fn without_mime(text: &str) -> Result<String, ParseFault> {
     let Some((_, rest)) = text.split_once("boundary=") else {
         return Ok(text.to_owned());
     };
-    let boundary =
-        format!("--{}", rest.lines().next().unwrap_or_default().trim().trim_matches('"'));
+    let boundary = format!(
+        "--{}",
+        rest.lines()
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .trim_matches('"')
+    );
     let mut is_wanted = false;
     let mut is_body = false;
     let mut kept = String::new();
@@ -380,7 +483,10 @@ fn without_mime(text: &str) -> Result<String, ParseFault> {
             kept += if is_wanted { line } else { "" };
         } else if is_wanted && header.contains("base64") {
             let why = "this part is in base64; decode it first".to_owned();
-            return Err(ParseFault { line: Some(number), why });
+            return Err(ParseFault {
+                line: Some(number),
+                why,
+            });
         } else {
             is_wanted = is_wanted || header.contains("application/node.eks.aws");
             is_body = line.trim().is_empty();
@@ -392,10 +498,16 @@ fn without_mime(text: &str) -> Result<String, ParseFault> {
 
 /// The kubelet's settings within a tree that none of these parts has looked at.
 fn misplaced(tree: &Tree, parent: &str, parts: &[Part]) -> Vec<LineNote> {
-    let mut found: Vec<_> =
-        tree.items().iter().flat_map(|item| misplaced(item, parent, parts)).collect();
+    let mut found: Vec<_> = tree
+        .items()
+        .iter()
+        .flat_map(|item| misplaced(item, parent, parts))
+        .collect();
     for (name, value) in tree.entries() {
-        if parts.iter().any(|part| part.seen.contains(&(value.line, name.clone()))) {
+        if parts
+            .iter()
+            .any(|part| part.seen.contains(&(value.line, name.clone())))
+        {
             continue;
         }
         if is_telling(name) {

@@ -1,32 +1,19 @@
 //! The kubelet's part of a platform's file, for one group of nodes, in the kubelet's own names.
 
-use crate::platform::limits::OutOfRange;
 use std::collections::BTreeSet;
 
-use evictcast_signals::Key;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
-use evictcast_signals::closest;
-use serde_json::Value;
-use serde_json::json;
+use evictcast_signals::{Key, Signal, Version, closest};
+use serde_json::{Value, json};
 
-use super::limits::number;
-use super::limits::{self};
-use super::schema::Field;
-use super::schema::Form;
-use super::schema::Platform;
-use super::schema::Rule;
-use super::schema::Shape;
-use super::schema::Syntax;
+use super::limits::{
+    number, {self},
+};
+use super::schema::{Field, Form, Platform, Rule, Shape, Syntax};
 use super::tree::Tree;
-use super::value::joint;
-use super::value::native;
-use super::value::plain;
-use super::value::with_field;
-use super::value::with_flag;
+use super::value::{joint, native, plain, with_field, with_flag};
 use super::write::Spot;
-use crate::base::text::list;
-use crate::base::text::suggestion;
+use crate::base::text::{list, suggestion};
+use crate::platform::limits::OutOfRange;
 
 /// One field, or one entry of a field that is a map.
 #[derive(Clone, Debug, PartialEq)]
@@ -110,27 +97,40 @@ impl Part {
 
     /// Whether it gives any setting that bears on eviction.
     pub(super) fn has_settings(&self) -> bool {
-        !self.flags.is_empty() || self.pieces.iter().any(|piece| with_field(&piece.field).is_some())
+        !self.flags.is_empty()
+            || self
+                .pieces
+                .iter()
+                .any(|piece| with_field(&piece.field).is_some())
     }
 
     pub(super) fn sets(&self, key: Key) -> bool {
-        self.pieces.iter().any(|piece| Some(piece.field.as_str()) == key.field())
+        self.pieces
+            .iter()
+            .any(|piece| Some(piece.field.as_str()) == key.field())
     }
 
     /// The last value of a field, or of one of its entries.
     pub(super) fn piece(&self, field: &str, entry: Option<&str>) -> Option<&Piece> {
-        self.pieces.iter().rfind(|piece| piece.field == field && piece.entry.as_deref() == entry)
+        self.pieces
+            .iter()
+            .rfind(|piece| piece.field == field && piece.entry.as_deref() == entry)
     }
 
     /// Takes settings that are written in the form of `platform`.
     pub(crate) fn add_settings(&mut self, platform: &'static Platform, settings: &Tree) {
         if !settings.is_map() && !settings.is_null() {
-            self.refuse(settings.line, "this must be a map of keys and values".to_owned());
+            self.refuse(
+                settings.line,
+                "this must be a map of keys and values".to_owned(),
+            );
             return;
         }
         let before = self.pieces.len();
-        for (name, value) in
-            settings.entries().iter().filter(|(_, value)| value.get("$patch").is_none())
+        for (name, value) in settings
+            .entries()
+            .iter()
+            .filter(|(_, value)| value.get("$patch").is_none())
         {
             self.seen.insert((value.line, name.clone()));
             if platform.protected.contains(&name.as_str()) {
@@ -171,7 +171,10 @@ impl Part {
                 if platform.rules.contains(&Rule::NoUnknownFields)
                     && let Some(meant) = meant() =>
             {
-                self.refuse(value.line, format!("{name:.80} is not a field; write {meant}"));
+                self.refuse(
+                    value.line,
+                    format!("{name:.80} is not a field; write {meant}"),
+                );
             }
             (_, Some(Key::MergeDefaults)) if self.platform.rules.contains(&Rule::DropIn) => {
                 self.note_unused(
@@ -189,7 +192,10 @@ impl Part {
 
     /// A map gives a piece for each entry, and then an empty one with the line of its own key.
     fn add_value(&mut self, field: &str, value: &Tree) {
-        let entries = value.entries().iter().filter(|(_, entry)| entry.get("$patch").is_none());
+        let entries = value
+            .entries()
+            .iter()
+            .filter(|(_, entry)| entry.get("$patch").is_none());
         for (name, entry) in entries {
             match entry.entries() {
                 [(rest, _), ..] if self.platform.syntax == Syntax::Toml => self.refuse(
@@ -201,7 +207,16 @@ impl Part {
                 _ => self.add(field, Some(name), entry.to_json(), entry.line),
             }
         }
-        self.add(field, None, if value.is_map() { json!({}) } else { value.to_json() }, value.line);
+        self.add(
+            field,
+            None,
+            if value.is_map() {
+                json!({})
+            } else {
+                value.to_json()
+            },
+            value.line,
+        );
     }
 
     fn add(&mut self, field: &str, entry: Option<&str>, value: Value, line: u64) {
@@ -214,17 +229,26 @@ impl Part {
     }
 
     fn add_own_key(&mut self, fields: &[Field], name: &str, value: &Tree) {
-        let matching: Vec<_> = fields.iter().filter(|field| field.outer_key() == name).collect();
+        let matching: Vec<_> = fields
+            .iter()
+            .filter(|field| field.outer_key() == name)
+            .collect();
         if matching.is_empty() {
             self.add_unknown_key(fields, name, value);
             return;
         }
-        let inner_keys: Vec<_> = matching.iter().filter_map(|field| field.inner_key()).collect();
+        let inner_keys: Vec<_> = matching
+            .iter()
+            .filter_map(|field| field.inner_key())
+            .collect();
         for (key, entry) in value.entries() {
             if !inner_keys.is_empty() && !inner_keys.contains(&key.as_str()) {
                 self.refuse(
                     entry.line,
-                    format!("{key:.80} is not a key of {name}; use {}", list(&inner_keys)),
+                    format!(
+                        "{key:.80} is not a key of {name}; use {}",
+                        list(&inner_keys)
+                    ),
                 );
             }
         }
@@ -271,8 +295,12 @@ impl Part {
     ) -> Result<(), &'static str> {
         let field = key.field().unwrap_or_default();
         let line = value.line;
-        let whole =
-            || value.scalar().and_then(Value::as_i64).ok_or("a whole number, without quotes");
+        let whole = || {
+            value
+                .scalar()
+                .and_then(Value::as_i64)
+                .ok_or("a whole number, without quotes")
+        };
         match shape {
             Shape::Native => self.add_value(field, value),
             Shape::Renamed(names) => {
@@ -280,7 +308,10 @@ impl Part {
                     return Err("a map of keys and values");
                 }
                 for (name, entry) in value.entries() {
-                    match (names.iter().find(|(theirs, _)| theirs == name), entry.text("")) {
+                    match (
+                        names.iter().find(|(theirs, _)| theirs == name),
+                        entry.text(""),
+                    ) {
                         (Some(_), Some("")) => {}
                         (Some((_, ours)), Some(text)) => {
                             self.add(field, Some(ours), json!(text), entry.line);
@@ -333,7 +364,9 @@ impl Part {
             }
             Shape::Policy => {
                 let policy = ["None", "Static"].into_iter().find(|policy| {
-                    value.text("").is_some_and(|text| text.eq_ignore_ascii_case(policy))
+                    value
+                        .text("")
+                        .is_some_and(|text| text.eq_ignore_ascii_case(policy))
                 });
                 self.add(field, None, json!(policy.ok_or("none or static")?), line);
             }
@@ -342,8 +375,15 @@ impl Part {
                     node.get("enabled").and_then(Tree::scalar) == Some(&json!(true))
                 });
                 let nodes = enabled.map(|(id, node)| {
-                    let limits = node.entries().iter().filter(|(name, _)| name != "enabled").map(|(name, amount)| (name.clone(), amount.to_json()));
-                    Some(json!({"numaNode": id.parse::<u32>().ok()?, "limits": Value::Object(limits.collect())}))
+                    let limits = node
+                        .entries()
+                        .iter()
+                        .filter(|(name, _)| name != "enabled")
+                        .map(|(name, amount)| (name.clone(), amount.to_json()));
+                    Some(json!({
+                        "numaNode": id.parse::<u32>().ok()?,
+                        "limits": Value::Object(limits.collect()),
+                    }))
                 });
                 self.add(
                     field,
@@ -389,13 +429,27 @@ impl Part {
             Some((name, value)) => (name, Some(value.to_owned())),
             None => (text, None),
         };
-        if self.platform.protected.iter().any(|denied| denied.strip_prefix("--") == Some(name)) {
-            self.refuse(line, format!("the flag {name} may not be set here; remove it"));
+        if self
+            .platform
+            .protected
+            .iter()
+            .any(|denied| denied.strip_prefix("--") == Some(name))
+        {
+            self.refuse(
+                line,
+                format!("the flag {name} may not be set here; remove it"),
+            );
         } else if let Some(key) = with_flag(name.trim_end_matches('+')) {
-            self.flags.push(Flag { key, value, line, is_added: name.ends_with('+') });
+            self.flags.push(Flag {
+                key,
+                value,
+                line,
+                is_added: name.ends_with('+'),
+            });
         } else if name == "config" || name == "config-dir" {
-            self.doubt =
-                Some(format!("line {line} gives the kubelet --{name}, and that file was not read"));
+            self.doubt = Some(format!(
+                "line {line} gives the kubelet --{name}, and that file was not read"
+            ));
         } else {
             // Most of the kubelet's flags are unknown to us, so only a likely slip is refused.
             let known = Key::ALL.iter().filter_map(|key| key.flag());
@@ -412,7 +466,13 @@ impl Part {
     }
 
     fn check_limits(&mut self, platform: &Platform, from: usize) {
-        for Piece { field, entry, value, line } in &self.pieces[from..] {
+        for Piece {
+            field,
+            entry,
+            value,
+            line,
+        } in &self.pieces[from..]
+        {
             let Some(key) = with_field(field) else {
                 continue;
             };
@@ -439,12 +499,16 @@ impl Part {
         }
     }
 
-    /// The rules that look at several settings. `holder` is the document or the item that they are in.
+    /// The rules that look at several settings. `holder` is the document or the item that they are
+    /// in.
     pub(crate) fn check_rules(&mut self, holder: &Tree) {
         let has = |rule| self.platform.rules.contains(&rule);
         let mut faults = Vec::new();
         let mut refuse = |line, why| faults.push(LineNote { line, why });
-        let entries = self.pieces.iter().filter_map(|piece| Some((piece, piece.entry.as_deref()?)));
+        let entries = self
+            .pieces
+            .iter()
+            .filter_map(|piece| Some((piece, piece.entry.as_deref()?)));
         for (piece, signal) in entries {
             let partner = match piece.field.as_str() {
                 "evictionSoft" => "evictionSoftGracePeriod",
@@ -476,12 +540,15 @@ impl Part {
             if has(Rule::SoftAboveHard)
                 && piece.field == "evictionSoft"
                 && soft.ends_with('%') == hard.ends_with('%')
-                && level(&soft).zip(level(&hard)).is_some_and(|(soft, hard)| soft <= hard)
+                && level(&soft)
+                    .zip(level(&hard))
+                    .is_some_and(|(soft, hard)| soft <= hard)
             {
                 refuse(
                     piece.line,
                     format!(
-                        "the soft threshold of {signal} must be above the hard one, which is {hard}"
+                        "the soft threshold of {signal} must be above the hard one, which is \
+                         {hard}"
                     ),
                 );
             }
@@ -498,8 +565,9 @@ impl Part {
                     .to_owned(),
             );
         }
-        if let Some(args) =
-            holder.get("nodeRegistration.kubeletExtraArgs").filter(|args| !args.is_null())
+        if let Some(args) = holder
+            .get("nodeRegistration.kubeletExtraArgs")
+            .filter(|args| !args.is_null())
         {
             let takes_list = holder.text("apiVersion") == Some("kubeadm.k8s.io/v1beta4");
             let wanted = if takes_list {

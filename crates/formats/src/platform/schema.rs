@@ -17,13 +17,15 @@ pub struct Platform {
     /// Another entry that applies instead, as the image that a node group runs decides.
     pub(super) variant: fn(&Tree) -> Option<&'static Platform>,
     pub(super) form: Form,
-    /// Whether a later layer's map replaces an earlier one's, where the defaults are not merged by key.
+    /// Whether a later layer's map replaces an earlier one's, where the defaults are not merged by
+    /// key.
     pub(super) later_replaces: bool,
 
     /// Its own defaults, in the syntax of the flags, and where they were read.
     pub(super) defaults: &'static [(Key, &'static str)],
     pub(super) defaults_from: &'static str,
-    /// The maps that it lays over its defaults key by key. Any other map replaces its default whole.
+    /// The maps that it lays over its defaults key by key. Any other map replaces its default
+    /// whole.
     pub(super) by_key: &'static [Key],
     /// How it sizes `kubeReserved.memory`, if it does.
     pub(super) reservation: Option<Formula>,
@@ -34,7 +36,8 @@ pub struct Platform {
     pub(super) protected: &'static [&'static str],
 
     pub syntax: Syntax,
-    /// What a file of its own starts with, and the keys that lead to the settings. `*` is an item of a list.
+    /// What a file of its own starts with, and the keys that lead to the settings. `*` is an item
+    /// of a list.
     pub header: &'static str,
     pub(super) path: &'static str,
     /// Where the settings go that it has no key for.
@@ -127,7 +130,9 @@ pub(super) struct Field {
 
 impl Field {
     pub(crate) fn outer_key(&self) -> &'static str {
-        self.path.split_once('.').map_or(self.path, |(outer, _)| outer)
+        self.path
+            .split_once('.')
+            .map_or(self.path, |(outer, _)| outer)
     }
 
     pub(crate) fn inner_key(&self) -> Option<&'static str> {

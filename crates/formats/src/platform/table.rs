@@ -1,58 +1,21 @@
 //! One entry for each platform. docs/reference/platforms.md says what each was checked against.
 
-use crate::platform::schema::ObjectKind;
-use crate::platform::schema::Overflow;
 use evictcast_signals::Key;
-use evictcast_signals::Key::EvictionHard;
-use evictcast_signals::Key::EvictionMinimumReclaim;
-use evictcast_signals::Key::EvictionSoft;
-use evictcast_signals::Key::EvictionSoftGracePeriod;
-use evictcast_signals::Key::FailSwapOn;
-use evictcast_signals::Key::ImageGcHigh;
-use evictcast_signals::Key::ImageGcLow;
-use evictcast_signals::Key::ImageMaximumAge;
-use evictcast_signals::Key::ImageMinimumAge;
-use evictcast_signals::Key::KubeReserved;
-use evictcast_signals::Key::LogMaxFiles;
-use evictcast_signals::Key::LogMaxSize;
-use evictcast_signals::Key::MaxPodGracePeriod;
-use evictcast_signals::Key::MemoryManagerPolicy;
-use evictcast_signals::Key::PodPidsLimit;
-use evictcast_signals::Key::ReservedMemory;
-use evictcast_signals::Key::SystemReserved;
-use evictcast_signals::Key::TransitionPeriod;
+use evictcast_signals::Key::{
+    EvictionHard, EvictionMinimumReclaim, EvictionSoft, EvictionSoftGracePeriod, FailSwapOn,
+    ImageGcHigh, ImageGcLow, ImageMaximumAge, ImageMinimumAge, KubeReserved, LogMaxFiles,
+    LogMaxSize, MaxPodGracePeriod, MemoryManagerPolicy, PodPidsLimit, ReservedMemory,
+    SystemReserved, TransitionPeriod,
+};
 
 use super::limits::Limit;
-use super::schema::Field;
-use super::schema::Form;
-use super::schema::Holds;
-use super::schema::Holds::Flags;
-use super::schema::Holds::Refused;
-use super::schema::Holds::Settings;
-use super::schema::Holds::SettingsOf;
-use super::schema::Holds::Text;
-use super::schema::Holds::Unused;
-use super::schema::Holds::Version;
-use super::schema::Locator;
-use super::schema::Platform;
-use super::schema::Rule;
-use super::schema::Scope;
-use super::schema::Scope::Each;
-use super::schema::Scope::Group;
-use super::schema::Scope::Shared;
-use super::schema::Shape::FlagText;
-use super::schema::Shape::LooseNumber;
-use super::schema::Shape::Native;
-use super::schema::Shape::NumaTable;
-use super::schema::Shape::Policy;
-use super::schema::Shape::Renamed;
-use super::schema::Shape::Unit;
-use super::schema::Sign::Build;
-use super::schema::Sign::File;
-use super::schema::Sign::Label;
-use super::schema::Sign::System;
-use super::schema::Syntax;
+use super::schema::Holds::{Flags, Refused, Settings, SettingsOf, Text, Unused, Version};
+use super::schema::Scope::{Each, Group, Shared};
+use super::schema::Shape::{FlagText, LooseNumber, Native, NumaTable, Policy, Renamed, Unit};
+use super::schema::Sign::{Build, File, Label, System};
+use super::schema::{Field, Form, Holds, Locator, Platform, Rule, Scope, Syntax};
 use super::tree::Tree;
+use crate::platform::schema::{ObjectKind, Overflow};
 
 /// What manages nodes comes before the images that it runs, since a node shows signs of both.
 pub(super) static ALL: [&Platform; 16] = [
@@ -75,7 +38,10 @@ pub(super) static ALL: [&Platform; 16] = [
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    ALL.iter().filter(|platform| ***platform != CONFIGZ).map(|platform| platform.name).rev()
+    ALL.iter()
+        .filter(|platform| ***platform != CONFIGZ)
+        .map(|platform| platform.name)
+        .rev()
 }
 
 pub fn named(name: &str) -> Option<&'static Platform> {
@@ -88,11 +54,19 @@ const fn kind(
     scope: Scope,
     holds: &'static [(&'static str, Holds)],
 ) -> Locator {
-    Locator { header: Some(ObjectKind { group, kind }), scope, holds }
+    Locator {
+        header: Some(ObjectKind { group, kind }),
+        scope,
+        holds,
+    }
 }
 
 const fn headless(holds: &'static [(&'static str, Holds)]) -> Locator {
-    Locator { header: None, scope: Shared, holds }
+    Locator {
+        header: None,
+        scope: Shared,
+        holds,
+    }
 }
 
 const PLAIN: Platform = Platform {
@@ -121,8 +95,11 @@ const PLAIN: Platform = Platform {
 
 pub static KUBELET: Platform = PLAIN;
 
-pub(super) static CONFIGZ: Platform =
-    Platform { title: "/configz", locators: &[headless(&[("kubeletconfig", Settings)])], ..PLAIN };
+pub(super) static CONFIGZ: Platform = Platform {
+    title: "/configz",
+    locators: &[headless(&[("kubeletconfig", Settings)])],
+    ..PLAIN
+};
 
 pub static FLAGS: Platform = Platform {
     name: "flags",
@@ -141,21 +118,44 @@ pub static KUBEADM: Platform = Platform {
     name: "kubeadm",
     title: "kubeadm",
     locators: &[
-        kind("kubelet.config.k8s.io", "KubeletConfiguration", Shared, &[("", Settings)]),
+        kind(
+            "kubelet.config.k8s.io",
+            "KubeletConfiguration",
+            Shared,
+            &[("", Settings)],
+        ),
         kind("v1", "ConfigMap", Shared, &[("data.kubelet", Text)]),
-        kind("kubeadm.k8s.io", "ClusterConfiguration", Shared, &[("kubernetesVersion", Version)]),
-        kind("kubeadm.k8s.io", "InitConfiguration", Group(""), REGISTRATION),
-        kind("kubeadm.k8s.io", "JoinConfiguration", Group(""), REGISTRATION),
+        kind(
+            "kubeadm.k8s.io",
+            "ClusterConfiguration",
+            Shared,
+            &[("kubernetesVersion", Version)],
+        ),
+        kind(
+            "kubeadm.k8s.io",
+            "InitConfiguration",
+            Group(""),
+            REGISTRATION,
+        ),
+        kind(
+            "kubeadm.k8s.io",
+            "JoinConfiguration",
+            Group(""),
+            REGISTRATION,
+        ),
     ],
     defaults_from: "v1beta3 or v1beta4",
     place: "the KubeletConfiguration of the ConfigMap kube-system/kubelet-config",
-    rollout: "With that in the ConfigMap, run `kubeadm upgrade node phase kubelet-config` on each node, which writes /var/lib/kubelet/config.yaml, and restart the kubelet.",
+    rollout: "With that in the ConfigMap, run `kubeadm upgrade node phase kubelet-config` on each \
+              node, which writes /var/lib/kubelet/config.yaml, and restart the kubelet.",
     signs: &[File("/var/lib/kubelet/kubeadm-flags.env")],
     ..PLAIN
 };
 
-const EKS_HARD: (Key, &str) =
-    (EvictionHard, "memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%");
+const EKS_HARD: (Key, &str) = (
+    EvictionHard,
+    "memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%",
+);
 const EKS_STORAGE: (Key, &str) = (KubeReserved, "ephemeral-storage=1Gi");
 /// The most pods of a small instance, such as an m5.large.
 const FEW_PODS: i64 = 29;
@@ -183,7 +183,10 @@ pub(crate) static NODEADM: Platform = Platform {
         "node.eks.aws",
         "NodeConfig",
         Shared,
-        &[("spec.kubelet.config", Settings), ("spec.kubelet.flags", Flags)],
+        &[
+            ("spec.kubelet.config", Settings),
+            ("spec.kubelet.flags", Flags),
+        ],
     )],
     header: "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\n",
     path: "spec.kubelet.config",
@@ -207,27 +210,102 @@ const BOTTLEROCKET_IMAGE: Platform = Platform {
     ..PLAIN
 };
 const BOTTLEROCKET_KEYS: Form = Form::Fields(&[
-    Field { path: "eviction-hard", key: EvictionHard, shape: Native },
-    Field { path: "eviction-soft", key: EvictionSoft, shape: Native },
-    Field { path: "eviction-soft-grace-period", key: EvictionSoftGracePeriod, shape: Native },
-    Field { path: "eviction-max-pod-grace-period", key: MaxPodGracePeriod, shape: Native },
-    Field { path: "kube-reserved", key: KubeReserved, shape: Native },
-    Field { path: "system-reserved", key: SystemReserved, shape: Native },
-    Field { path: "image-gc-high-threshold-percent", key: ImageGcHigh, shape: LooseNumber },
-    Field { path: "image-gc-low-threshold-percent", key: ImageGcLow, shape: LooseNumber },
-    Field { path: "image-minimum-gc-age", key: ImageMinimumAge, shape: Native },
-    Field { path: "image-maximum-gc-age", key: ImageMaximumAge, shape: Native },
-    Field { path: "container-log-max-size", key: LogMaxSize, shape: Native },
-    Field { path: "container-log-max-files", key: LogMaxFiles, shape: Native },
-    Field { path: "pod-pids-limit", key: PodPidsLimit, shape: Native },
-    Field { path: "memory-manager-policy", key: MemoryManagerPolicy, shape: Policy },
-    Field { path: "memory-manager-reserved-memory", key: ReservedMemory, shape: NumaTable },
+    Field {
+        path: "eviction-hard",
+        key: EvictionHard,
+        shape: Native,
+    },
+    Field {
+        path: "eviction-soft",
+        key: EvictionSoft,
+        shape: Native,
+    },
+    Field {
+        path: "eviction-soft-grace-period",
+        key: EvictionSoftGracePeriod,
+        shape: Native,
+    },
+    Field {
+        path: "eviction-max-pod-grace-period",
+        key: MaxPodGracePeriod,
+        shape: Native,
+    },
+    Field {
+        path: "kube-reserved",
+        key: KubeReserved,
+        shape: Native,
+    },
+    Field {
+        path: "system-reserved",
+        key: SystemReserved,
+        shape: Native,
+    },
+    Field {
+        path: "image-gc-high-threshold-percent",
+        key: ImageGcHigh,
+        shape: LooseNumber,
+    },
+    Field {
+        path: "image-gc-low-threshold-percent",
+        key: ImageGcLow,
+        shape: LooseNumber,
+    },
+    Field {
+        path: "image-minimum-gc-age",
+        key: ImageMinimumAge,
+        shape: Native,
+    },
+    Field {
+        path: "image-maximum-gc-age",
+        key: ImageMaximumAge,
+        shape: Native,
+    },
+    Field {
+        path: "container-log-max-size",
+        key: LogMaxSize,
+        shape: Native,
+    },
+    Field {
+        path: "container-log-max-files",
+        key: LogMaxFiles,
+        shape: Native,
+    },
+    Field {
+        path: "pod-pids-limit",
+        key: PodPidsLimit,
+        shape: Native,
+    },
+    Field {
+        path: "memory-manager-policy",
+        key: MemoryManagerPolicy,
+        shape: Policy,
+    },
+    Field {
+        path: "memory-manager-reserved-memory",
+        key: ReservedMemory,
+        shape: NumaTable,
+    },
 ]);
 const THRESHOLDS: &[Key] = &[EvictionHard, EvictionSoft];
 const BOTTLEROCKET_LIMITS: &[Limit] = &[
-    Limit { keys: THRESHOLDS, entry: "", least: "0", most: "" },
-    Limit { keys: THRESHOLDS, entry: "", least: "0%", most: "99.99%" },
-    Limit { keys: &[MaxPodGracePeriod], entry: "", least: "0", most: "" },
+    Limit {
+        keys: THRESHOLDS,
+        entry: "",
+        least: "0",
+        most: "",
+    },
+    Limit {
+        keys: THRESHOLDS,
+        entry: "",
+        least: "0%",
+        most: "99.99%",
+    },
+    Limit {
+        keys: &[MaxPodGracePeriod],
+        entry: "",
+        least: "0",
+        most: "",
+    },
 ];
 
 pub(crate) static BOTTLEROCKET: Platform = Platform {
@@ -248,8 +326,12 @@ pub(crate) static BOTTLEROCKET: Platform = Platform {
 
 /// The image that an EC2NodeClass or an eksctl node group runs, in lower case.
 fn family(holder: &Tree) -> String {
-    let terms = holder.get("spec.amiSelectorTerms").map_or(&[][..], Tree::items);
-    let alias = terms.iter().find_map(|term| term.text("alias")?.split('@').next());
+    let terms = holder
+        .get("spec.amiSelectorTerms")
+        .map_or(&[][..], Tree::items);
+    let alias = terms
+        .iter()
+        .find_map(|term| term.text("alias")?.split('@').next());
     holder
         .text("spec.amiFamily")
         .or(holder.text("amiFamily"))
@@ -264,8 +346,12 @@ const NODE_POOL: Locator = kind(
     Group(""),
     &[("spec.template.spec.kubelet", Settings)],
 );
-const PROVISIONER: Locator =
-    kind("karpenter.sh", "Provisioner", Group(""), &[("spec.kubeletConfiguration", Settings)]);
+const PROVISIONER: Locator = kind(
+    "karpenter.sh",
+    "Provisioner",
+    Group(""),
+    &[("spec.kubeletConfiguration", Settings)],
+);
 const KARPENTER_CLASS: Platform = Platform {
     name: "karpenter",
     title: "Karpenter",
@@ -291,10 +377,18 @@ const KARPENTER_CLASS: Platform = Platform {
         ImageGcLow,
     ]),
     defaults_from: "Karpenter 1.14 on Amazon Linux 2023",
-    rules: &[Rule::SixSignals, Rule::GracePairs, Rule::NoUnknownFields, Rule::DropIn],
+    rules: &[
+        Rule::SixSignals,
+        Rule::GracePairs,
+        Rule::NoUnknownFields,
+        Rule::DropIn,
+    ],
     header: "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\n",
     path: "spec.kubelet",
-    overflow: Some(Overflow { path: "spec.userData", platform: &NODEADM }),
+    overflow: Some(Overflow {
+        path: "spec.userData",
+        platform: &NODEADM,
+    }),
     place: "the EC2NodeClass",
     rollout: "Then apply it. Karpenter replaces the nodes as they drift.",
     ..AL2023
@@ -307,7 +401,10 @@ pub(crate) static KARPENTER: Platform = Platform {
         "custom" => Some(&KARPENTER_CUSTOM),
         _ => None,
     },
-    signs: &[Label("karpenter.k8s.aws/ec2nodeclass"), Label("karpenter.k8s.aws/instance-family")],
+    signs: &[
+        Label("karpenter.k8s.aws/ec2nodeclass"),
+        Label("karpenter.k8s.aws/instance-family"),
+    ],
     ..KARPENTER_CLASS
 };
 
@@ -327,7 +424,10 @@ pub(crate) static KARPENTER_BOTTLEROCKET: Platform = Platform {
     defaults_from: "Karpenter 1.14 and bottlerocket-core-kit of October 2024",
     by_key: BOTTLEROCKET_IMAGE.by_key,
     reservation: BOTTLEROCKET_IMAGE.reservation,
-    overflow: Some(Overflow { path: "spec.userData", platform: &BOTTLEROCKET }),
+    overflow: Some(Overflow {
+        path: "spec.userData",
+        platform: &BOTTLEROCKET,
+    }),
     ..KARPENTER_CLASS
 };
 
@@ -343,7 +443,8 @@ static KARPENTER_CUSTOM: Platform = Platform {
                 (
                     "spec.kubelet",
                     Unused(
-                        "only tells Karpenter how to plan, since with a custom image only userData reaches the node",
+                        "only tells Karpenter how to plan, since with a custom image only \
+                         userData reaches the node",
                     ),
                 ),
             ],
@@ -361,10 +462,16 @@ const NOT_MANAGED: (&str, Holds) = (
     "kubeletExtraConfig",
     Refused("is not a key of a managed group; put a NodeConfig in overrideBootstrapCommand"),
 );
-const IN_BOTTLEROCKET: (&str, Holds) =
-    ("bottlerocket.settings.kubernetes", SettingsOf(&BOTTLEROCKET));
-const EKSCTL_VERSION: Locator =
-    kind("eksctl.io", "ClusterConfig", Shared, &[("metadata.version", Version)]);
+const IN_BOTTLEROCKET: (&str, Holds) = (
+    "bottlerocket.settings.kubernetes",
+    SettingsOf(&BOTTLEROCKET),
+);
+const EKSCTL_VERSION: Locator = kind(
+    "eksctl.io",
+    "ClusterConfig",
+    Shared,
+    &[("metadata.version", Version)],
+);
 const EKSCTL_GROUP: Platform = Platform {
     name: "eksctl",
     title: "eksctl",
@@ -376,7 +483,12 @@ const EKSCTL_GROUP: Platform = Platform {
             Each("nodeGroups"),
             &[("kubeletExtraConfig", Settings), OVERRIDE],
         ),
-        kind("eksctl.io", "ClusterConfig", Each("managedNodeGroups"), &[NOT_MANAGED, OVERRIDE]),
+        kind(
+            "eksctl.io",
+            "ClusterConfig",
+            Each("managedNodeGroups"),
+            &[NOT_MANAGED, OVERRIDE],
+        ),
     ],
     defaults_from: "eksctl 0.230 on Amazon Linux 2023",
     protected: &[
@@ -391,7 +503,8 @@ const EKSCTL_GROUP: Platform = Platform {
     header: "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\n",
     path: "nodeGroups.*.kubeletExtraConfig",
     place: "eksctl's ClusterConfig",
-    rollout: "Then give the group a new name, run `eksctl create nodegroup -f FILE`, and delete the old group.",
+    rollout: "Then give the group a new name, run `eksctl create nodegroup -f FILE`, and delete \
+              the old group.",
     ..AL2023
 };
 
@@ -464,9 +577,16 @@ const GKE_SIGNALS: &[(&str, &str)] = &[
 static GKE: Platform = Platform {
     name: "gke",
     title: "GKE",
-    locators: &[headless(&[("kubeletConfig", Settings), ("linuxConfig", Holds::Other)])],
+    locators: &[headless(&[
+        ("kubeletConfig", Settings),
+        ("linuxConfig", Holds::Other),
+    ])],
     form: Form::Fields(&[
-        Field { path: "evictionSoft", key: EvictionSoft, shape: Renamed(GKE_SIGNALS) },
+        Field {
+            path: "evictionSoft",
+            key: EvictionSoft,
+            shape: Renamed(GKE_SIGNALS),
+        },
         Field {
             path: "evictionSoftGracePeriod",
             key: EvictionSoftGracePeriod,
@@ -477,23 +597,62 @@ static GKE: Platform = Platform {
             key: EvictionMinimumReclaim,
             shape: Renamed(GKE_SIGNALS),
         },
-        Field { path: "evictionMaxPodGracePeriodSeconds", key: MaxPodGracePeriod, shape: Native },
-        Field { path: "imageGcHighThresholdPercent", key: ImageGcHigh, shape: Native },
-        Field { path: "imageGcLowThresholdPercent", key: ImageGcLow, shape: Native },
-        Field { path: "imageMinimumGcAge", key: ImageMinimumAge, shape: Native },
-        Field { path: "imageMaximumGcAge", key: ImageMaximumAge, shape: Native },
-        Field { path: "containerLogMaxSize", key: LogMaxSize, shape: Native },
-        Field { path: "containerLogMaxFiles", key: LogMaxFiles, shape: Native },
-        Field { path: "podPidsLimit", key: PodPidsLimit, shape: Native },
+        Field {
+            path: "evictionMaxPodGracePeriodSeconds",
+            key: MaxPodGracePeriod,
+            shape: Native,
+        },
+        Field {
+            path: "imageGcHighThresholdPercent",
+            key: ImageGcHigh,
+            shape: Native,
+        },
+        Field {
+            path: "imageGcLowThresholdPercent",
+            key: ImageGcLow,
+            shape: Native,
+        },
+        Field {
+            path: "imageMinimumGcAge",
+            key: ImageMinimumAge,
+            shape: Native,
+        },
+        Field {
+            path: "imageMaximumGcAge",
+            key: ImageMaximumAge,
+            shape: Native,
+        },
+        Field {
+            path: "containerLogMaxSize",
+            key: LogMaxSize,
+            shape: Native,
+        },
+        Field {
+            path: "containerLogMaxFiles",
+            key: LogMaxFiles,
+            shape: Native,
+        },
+        Field {
+            path: "podPidsLimit",
+            key: PodPidsLimit,
+            shape: Native,
+        },
     ]),
     defaults: &[(
         EvictionHard,
         "memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%,pid.available<10%",
     )],
     defaults_from: "GKE's manual of 2026; only the memory threshold is confirmed",
-    // A quarter of the first 4 GiB, a fifth of the next 4, a tenth of the next 8, 6% up to 128, and 2% beyond.
+    // A quarter of the first 4 GiB, a fifth of the next 4, a tenth of the next 8, 6% up to 128, and
+    // 2% beyond.
     reservation: Some(|_, mib| {
-        let brackets = [(0, 4, 25), (4, 8, 20), (8, 16, 10), (16, 128, 6), (128, 1 << 30, 2)];
+        let brackets = [
+            (0, 4, 25),
+            (4, 8, 20),
+            (8, 16, 10),
+            (16, 128, 6),
+            (128, 1 << 30, 2),
+        ];
         brackets
             .map(|(from, to, percent): (i64, i64, i64)| {
                 (mib.unwrap_or(4096).clamp(from << 10, to << 10) - (from << 10)) * percent / 100
@@ -503,25 +662,91 @@ static GKE: Platform = Platform {
             .max(255)
     }),
     limits: &[
-        Limit { keys: &[EvictionSoft], entry: "memory", least: "100Mi", most: "" },
-        Limit { keys: &[EvictionSoft], entry: "nodefs.available", least: "10%", most: "50%" },
-        Limit { keys: &[EvictionSoft], entry: "pid", least: "10%", most: "50%" },
-        Limit { keys: &[EvictionSoft], entry: "imagefs.available", least: "15%", most: "50%" },
-        Limit { keys: &[EvictionSoft], entry: "nodefs.inodes", least: "5%", most: "50%" },
-        Limit { keys: &[EvictionSoft], entry: "imagefs.inodes", least: "5%", most: "50%" },
-        Limit { keys: &[EvictionMinimumReclaim], entry: "", least: "0%", most: "10%" },
-        Limit { keys: &[MaxPodGracePeriod], entry: "", least: "0", most: "300" },
-        Limit { keys: &[ImageGcHigh, ImageGcLow], entry: "", least: "10", most: "85" },
-        Limit { keys: &[ImageMinimumAge], entry: "", least: "1s", most: "2m" },
-        Limit { keys: &[LogMaxSize], entry: "", least: "10Mi", most: "500Mi" },
-        Limit { keys: &[LogMaxFiles], entry: "", least: "2", most: "10" },
-        Limit { keys: &[PodPidsLimit], entry: "", least: "1024", most: "4194303" },
+        Limit {
+            keys: &[EvictionSoft],
+            entry: "memory",
+            least: "100Mi",
+            most: "",
+        },
+        Limit {
+            keys: &[EvictionSoft],
+            entry: "nodefs.available",
+            least: "10%",
+            most: "50%",
+        },
+        Limit {
+            keys: &[EvictionSoft],
+            entry: "pid",
+            least: "10%",
+            most: "50%",
+        },
+        Limit {
+            keys: &[EvictionSoft],
+            entry: "imagefs.available",
+            least: "15%",
+            most: "50%",
+        },
+        Limit {
+            keys: &[EvictionSoft],
+            entry: "nodefs.inodes",
+            least: "5%",
+            most: "50%",
+        },
+        Limit {
+            keys: &[EvictionSoft],
+            entry: "imagefs.inodes",
+            least: "5%",
+            most: "50%",
+        },
+        Limit {
+            keys: &[EvictionMinimumReclaim],
+            entry: "",
+            least: "0%",
+            most: "10%",
+        },
+        Limit {
+            keys: &[MaxPodGracePeriod],
+            entry: "",
+            least: "0",
+            most: "300",
+        },
+        Limit {
+            keys: &[ImageGcHigh, ImageGcLow],
+            entry: "",
+            least: "10",
+            most: "85",
+        },
+        Limit {
+            keys: &[ImageMinimumAge],
+            entry: "",
+            least: "1s",
+            most: "2m",
+        },
+        Limit {
+            keys: &[LogMaxSize],
+            entry: "",
+            least: "10Mi",
+            most: "500Mi",
+        },
+        Limit {
+            keys: &[LogMaxFiles],
+            entry: "",
+            least: "2",
+            most: "10",
+        },
+        Limit {
+            keys: &[PodPidsLimit],
+            entry: "",
+            least: "1024",
+            most: "4194303",
+        },
     ],
     rules: &[Rule::NoUnknownFields],
     header: "",
     path: "kubeletConfig",
     place: "the node pool's system configuration",
-    rollout: "Then run `gcloud container node-pools update POOL --cluster CLUSTER --system-config-from-file FILE`, which makes the nodes anew.",
+    rollout: "Then run `gcloud container node-pools update POOL --cluster CLUSTER \
+              --system-config-from-file FILE`, which makes the nodes anew.",
     replaces_nodes: true,
     signs: &[
         Label("cloud.google.com/gke-nodepool"),
@@ -542,14 +767,26 @@ static AKS: Platform = Platform {
     title: "AKS",
     locators: &[headless(&[("", Settings)])],
     form: Form::Fields(&[
-        Field { path: "hardEvictionThreshold", key: EvictionHard, shape: Renamed(AKS_SIGNALS) },
-        Field { path: "softEvictionThreshold", key: EvictionSoft, shape: Renamed(AKS_SIGNALS) },
+        Field {
+            path: "hardEvictionThreshold",
+            key: EvictionHard,
+            shape: Renamed(AKS_SIGNALS),
+        },
+        Field {
+            path: "softEvictionThreshold",
+            key: EvictionSoft,
+            shape: Renamed(AKS_SIGNALS),
+        },
         Field {
             path: "softEvictionGracePeriod",
             key: EvictionSoftGracePeriod,
             shape: Renamed(AKS_SIGNALS),
         },
-        Field { path: "evictionMaxPodGracePeriodInSeconds", key: MaxPodGracePeriod, shape: Native },
+        Field {
+            path: "evictionMaxPodGracePeriodInSeconds",
+            key: MaxPodGracePeriod,
+            shape: Native,
+        },
         Field {
             path: "kubeReserved.cpuMillicores",
             key: KubeReserved,
@@ -560,12 +797,36 @@ static AKS: Platform = Platform {
             key: KubeReserved,
             shape: Unit("Mi", Some("memory")),
         },
-        Field { path: "imageGcHighThreshold", key: ImageGcHigh, shape: Native },
-        Field { path: "imageGcLowThreshold", key: ImageGcLow, shape: Native },
-        Field { path: "containerLogMaxSizeMB", key: LogMaxSize, shape: Unit("M", None) },
-        Field { path: "containerLogMaxFiles", key: LogMaxFiles, shape: Native },
-        Field { path: "podMaxPids", key: PodPidsLimit, shape: Native },
-        Field { path: "failSwapOn", key: FailSwapOn, shape: Native },
+        Field {
+            path: "imageGcHighThreshold",
+            key: ImageGcHigh,
+            shape: Native,
+        },
+        Field {
+            path: "imageGcLowThreshold",
+            key: ImageGcLow,
+            shape: Native,
+        },
+        Field {
+            path: "containerLogMaxSizeMB",
+            key: LogMaxSize,
+            shape: Unit("M", None),
+        },
+        Field {
+            path: "containerLogMaxFiles",
+            key: LogMaxFiles,
+            shape: Native,
+        },
+        Field {
+            path: "podMaxPids",
+            key: PodPidsLimit,
+            shape: Native,
+        },
+        Field {
+            path: "failSwapOn",
+            key: FailSwapOn,
+            shape: Native,
+        },
     ]),
     defaults: &[
         (
@@ -580,24 +841,79 @@ static AKS: Platform = Platform {
     // For 110 pods. With no size to cap that, for 30, so that it fits any node.
     reservation: Some(|_, mib| mib.map_or(650, |mib| (mib / 4).min(20 * 110 + 50))),
     limits: &[
-        Limit { keys: THRESHOLDS, entry: "memory", least: "100Mi", most: "" },
-        Limit { keys: THRESHOLDS, entry: "memory", least: "2%", most: "100%" },
-        Limit { keys: THRESHOLDS, entry: "nodefs.available", least: "10%", most: "100%" },
-        Limit { keys: THRESHOLDS, entry: "nodefs.available", least: "100Mi", most: "" },
-        Limit { keys: THRESHOLDS, entry: "nodefs.inodes", least: "5%", most: "100%" },
-        Limit { keys: THRESHOLDS, entry: "nodefs.inodes", least: "1", most: "" },
-        Limit { keys: &[EvictionSoftGracePeriod], entry: "", least: "30s", most: "" },
-        Limit { keys: &[MaxPodGracePeriod], entry: "", least: "0", most: "" },
-        Limit { keys: &[KubeReserved], entry: "cpu", least: "140m", most: "" },
-        Limit { keys: &[KubeReserved], entry: "memory", least: "750Mi", most: "" },
+        Limit {
+            keys: THRESHOLDS,
+            entry: "memory",
+            least: "100Mi",
+            most: "",
+        },
+        Limit {
+            keys: THRESHOLDS,
+            entry: "memory",
+            least: "2%",
+            most: "100%",
+        },
+        Limit {
+            keys: THRESHOLDS,
+            entry: "nodefs.available",
+            least: "10%",
+            most: "100%",
+        },
+        Limit {
+            keys: THRESHOLDS,
+            entry: "nodefs.available",
+            least: "100Mi",
+            most: "",
+        },
+        Limit {
+            keys: THRESHOLDS,
+            entry: "nodefs.inodes",
+            least: "5%",
+            most: "100%",
+        },
+        Limit {
+            keys: THRESHOLDS,
+            entry: "nodefs.inodes",
+            least: "1",
+            most: "",
+        },
+        Limit {
+            keys: &[EvictionSoftGracePeriod],
+            entry: "",
+            least: "30s",
+            most: "",
+        },
+        Limit {
+            keys: &[MaxPodGracePeriod],
+            entry: "",
+            least: "0",
+            most: "",
+        },
+        Limit {
+            keys: &[KubeReserved],
+            entry: "cpu",
+            least: "140m",
+            most: "",
+        },
+        Limit {
+            keys: &[KubeReserved],
+            entry: "memory",
+            least: "750Mi",
+            most: "",
+        },
     ],
     rules: &[Rule::GracePairs, Rule::SoftAboveHard],
     syntax: Syntax::Json,
     header: "",
     place: "the node pool's kubelet configuration",
-    rollout: "It is taken only when a pool is made: run `az aks nodepool add --kubelet-config FILE`, and move the workloads. Thresholds and reservations need the feature CustomNodeConfigPreview.",
+    rollout: "It is taken only when a pool is made: run `az aks nodepool add --kubelet-config \
+              FILE`, and move the workloads. Thresholds and reservations need the feature \
+              CustomNodeConfigPreview.",
     replaces_nodes: true,
-    signs: &[Label("kubernetes.azure.com/agentpool"), Label("kubernetes.azure.com/cluster")],
+    signs: &[
+        Label("kubernetes.azure.com/agentpool"),
+        Label("kubernetes.azure.com/cluster"),
+    ],
     ..PLAIN
 };
 
@@ -615,7 +931,8 @@ static OPENSHIFT: Platform = Platform {
         (LogMaxSize, "50Mi"),
         (PodPidsLimit, "4096"),
     ],
-    defaults_from: "machine-config-operator of August 2026; automatic sizing reserves more on a node over 8Gi",
+    defaults_from: "machine-config-operator of August 2026; automatic sizing reserves more on a \
+                    node over 8Gi",
     by_key: &[SystemReserved],
     rules: &[Rule::NoReservationWithAutoSizing],
     protected: &[
@@ -654,10 +971,17 @@ const TALOS_MACHINE: Platform = Platform {
             "v1alpha1",
             "KubeletConfig",
             Shared,
-            &[("config", Settings), ("extraArgs", Flags), ("image", Version)],
+            &[
+                ("config", Settings),
+                ("extraArgs", Flags),
+                ("image", Version),
+            ],
         ),
     ],
-    defaults: &[(SystemReserved, "cpu=50m,memory=384Mi,ephemeral-storage=256Mi,pid=100")],
+    defaults: &[(
+        SystemReserved,
+        "cpu=50m,memory=384Mi,ephemeral-storage=256Mi,pid=100",
+    )],
     defaults_from: "a worker of Talos 1.8 to 1.14",
     rules: &[Rule::NoUnknownFields],
     protected: &[
@@ -684,7 +1008,8 @@ const TALOS_MACHINE: Platform = Platform {
     header: "",
     path: "machine.kubelet.extraConfig",
     place: "a patch of the machine configuration",
-    rollout: "Then run `talosctl patch machineconfig --nodes NODE --patch @FILE`, which restarts the kubelet.",
+    rollout: "Then run `talosctl patch machineconfig --nodes NODE --patch @FILE`, which restarts \
+              the kubelet.",
     ..PLAIN
 };
 
@@ -712,7 +1037,10 @@ const RANCHER: Platform = Platform {
     form: Form::Flags,
     defaults: &[
         (EvictionHard, "imagefs.available<5%,nodefs.available<5%"),
-        (EvictionMinimumReclaim, "imagefs.available=10%,nodefs.available=10%"),
+        (
+            EvictionMinimumReclaim,
+            "imagefs.available=10%,nodefs.available=10%",
+        ),
         (FailSwapOn, "false"),
     ],
     defaults_from: "k3s's source of 2026, which RKE2 shares",
@@ -725,7 +1053,8 @@ static K3S: Platform = Platform {
     name: "k3s",
     title: "k3s",
     place: "/etc/rancher/k3s/config.yaml",
-    rollout: "Then restart k3s, or on a worker k3s-agent. For RKE2, whose file looks the same, give --platform=rke2.",
+    rollout: "Then restart k3s, or on a worker k3s-agent. For RKE2, whose file looks the same, \
+              give --platform=rke2.",
     // Only RKE2 has these keys, and joins on this port.
     variant: |file| {
         (file.get("cni").or(file.get("profile")).is_some()
@@ -784,45 +1113,118 @@ static KOPS: Platform = Platform {
             "kops.k8s.io",
             "Cluster",
             Shared,
-            &[("spec.kubelet", Settings), ("spec.kubernetesVersion", Version)],
+            &[
+                ("spec.kubelet", Settings),
+                ("spec.kubernetesVersion", Version),
+            ],
         ),
         kind("kops.k8s.io", "Cluster", Group(""), &[]),
         kind(
             "kops.k8s.io",
             "Cluster",
             Group("-control-plane"),
-            &[("spec.masterKubelet", Settings), ("spec.controlPlaneKubelet", Settings)],
+            &[
+                ("spec.masterKubelet", Settings),
+                ("spec.controlPlaneKubelet", Settings),
+            ],
         ),
-        kind("kops.k8s.io", "InstanceGroup", Group(""), &[("spec.kubelet", Settings)]),
+        kind(
+            "kops.k8s.io",
+            "InstanceGroup",
+            Group(""),
+            &[("spec.kubelet", Settings)],
+        ),
     ],
     form: Form::Fields(&[
-        Field { path: "evictionHard", key: EvictionHard, shape: FlagText },
-        Field { path: "evictionSoft", key: EvictionSoft, shape: FlagText },
-        Field { path: "evictionSoftGracePeriod", key: EvictionSoftGracePeriod, shape: FlagText },
-        Field { path: "evictionMinimumReclaim", key: EvictionMinimumReclaim, shape: FlagText },
-        Field { path: "evictionPressureTransitionPeriod", key: TransitionPeriod, shape: Native },
-        Field { path: "evictionMaxPodGracePeriod", key: MaxPodGracePeriod, shape: Native },
-        Field { path: "kubeReserved", key: KubeReserved, shape: Native },
-        Field { path: "systemReserved", key: SystemReserved, shape: Native },
-        Field { path: "imageGCHighThresholdPercent", key: ImageGcHigh, shape: Native },
-        Field { path: "imageGCLowThresholdPercent", key: ImageGcLow, shape: Native },
-        Field { path: "imageMinimumGCAge", key: ImageMinimumAge, shape: Native },
-        Field { path: "imageMaximumGCAge", key: ImageMaximumAge, shape: Native },
-        Field { path: "containerLogMaxSize", key: LogMaxSize, shape: Native },
-        Field { path: "containerLogMaxFiles", key: LogMaxFiles, shape: Native },
-        Field { path: "podPidsLimit", key: PodPidsLimit, shape: Native },
+        Field {
+            path: "evictionHard",
+            key: EvictionHard,
+            shape: FlagText,
+        },
+        Field {
+            path: "evictionSoft",
+            key: EvictionSoft,
+            shape: FlagText,
+        },
+        Field {
+            path: "evictionSoftGracePeriod",
+            key: EvictionSoftGracePeriod,
+            shape: FlagText,
+        },
+        Field {
+            path: "evictionMinimumReclaim",
+            key: EvictionMinimumReclaim,
+            shape: FlagText,
+        },
+        Field {
+            path: "evictionPressureTransitionPeriod",
+            key: TransitionPeriod,
+            shape: Native,
+        },
+        Field {
+            path: "evictionMaxPodGracePeriod",
+            key: MaxPodGracePeriod,
+            shape: Native,
+        },
+        Field {
+            path: "kubeReserved",
+            key: KubeReserved,
+            shape: Native,
+        },
+        Field {
+            path: "systemReserved",
+            key: SystemReserved,
+            shape: Native,
+        },
+        Field {
+            path: "imageGCHighThresholdPercent",
+            key: ImageGcHigh,
+            shape: Native,
+        },
+        Field {
+            path: "imageGCLowThresholdPercent",
+            key: ImageGcLow,
+            shape: Native,
+        },
+        Field {
+            path: "imageMinimumGCAge",
+            key: ImageMinimumAge,
+            shape: Native,
+        },
+        Field {
+            path: "imageMaximumGCAge",
+            key: ImageMaximumAge,
+            shape: Native,
+        },
+        Field {
+            path: "containerLogMaxSize",
+            key: LogMaxSize,
+            shape: Native,
+        },
+        Field {
+            path: "containerLogMaxFiles",
+            key: LogMaxFiles,
+            shape: Native,
+        },
+        Field {
+            path: "podPidsLimit",
+            key: PodPidsLimit,
+            shape: Native,
+        },
     ]),
     later_replaces: true,
     defaults: &[(
         EvictionHard,
-        "memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%,imagefs.available<10%,imagefs.inodesFree<5%",
+        "memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%,imagefs.available<10%,\
+         imagefs.inodesFree<5%",
     )],
     defaults_from: "kOps 1.35 and 1.36",
     by_key: &[KubeReserved, SystemReserved],
     header: "apiVersion: kops.k8s.io/v1alpha2\nkind: InstanceGroup\n",
     path: "spec.kubelet",
     place: "the InstanceGroup or the Cluster",
-    rollout: "Then run `kops replace -f FILE`, `kops update cluster --yes` and `kops rolling-update cluster --yes`.",
+    rollout: "Then run `kops replace -f FILE`, `kops update cluster --yes` and `kops \
+              rolling-update cluster --yes`.",
     replaces_nodes: true,
     signs: &[Label("kops.k8s.io/instancegroup")],
     ..PLAIN

@@ -3,19 +3,11 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::Deserializer;
-use serde::de::Error;
-use serde::de::MapAccess;
-use serde::de::SeqAccess;
-use serde::de::Visitor;
-use serde_json::Value;
-use serde_json::json;
-use toml::de::DeTable;
-use toml::de::DeValue;
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Value, json};
+use toml::de::{DeTable, DeValue};
 
-use crate::base::yaml::At;
-use crate::base::yaml::Limits;
-use crate::base::yaml::documents_within;
+use crate::base::yaml::{At, Limits, documents_within};
 
 #[derive(Clone, Debug)]
 pub(super) struct Tree {
@@ -43,7 +35,10 @@ impl Tree {
     pub(super) fn yaml(text: &str) -> Result<Vec<Self>, ParseFault> {
         let documents = documents_within::<At<Content>>(text, Limits::OBJECTS);
         let documents = documents
-            .map_err(|fault| ParseFault { line: fault.at.map(|at| at.line), why: fault.message })?
+            .map_err(|fault| ParseFault {
+                line: fault.at.map(|at| at.line),
+                why: fault.message,
+            })?
             .into_iter()
             .map(Self::from);
         let unlisted = documents.flat_map(|document| match document.text("kind") {
@@ -63,14 +58,20 @@ impl Tree {
             line: error.span().map(|span| line(span.start)),
             why: why.to_owned(),
         })?;
-        Ok(Self { line: 1, content: of_toml(&DeValue::Table(table.into_inner()), &line) })
+        Ok(Self {
+            line: 1,
+            content: of_toml(&DeValue::Table(table.into_inner()), &line),
+        })
     }
 
     /// The value under keys with dots between them. An empty path is the tree itself.
     pub(super) fn get(&self, path: &str) -> Option<&Self> {
         let mut keys = path.split('.').filter(|key| !key.is_empty());
         keys.try_fold(self, |tree, key| {
-            tree.entries().iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
+            tree.entries()
+                .iter()
+                .rfind(|(name, _)| name == key)
+                .map(|(_, value)| value)
         })
     }
 
@@ -87,9 +88,11 @@ impl Tree {
 
     /// A string, number or switch as it would be written in a flag.
     pub(super) fn plain(&self) -> Option<String> {
-        self.scalar()
-            .filter(|value| !value.is_null())
-            .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        self.scalar().filter(|value| !value.is_null()).map(|value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        })
     }
 
     pub(super) fn is_null(&self) -> bool {
@@ -116,7 +119,11 @@ impl Tree {
 
     /// The items of a list, or a scalar as the only item.
     pub(crate) fn one_or_many(&self) -> &[Self] {
-        if self.scalar().is_some() { std::slice::from_ref(self) } else { self.items() }
+        if self.scalar().is_some() {
+            std::slice::from_ref(self)
+        } else {
+            self.items()
+        }
     }
 
     pub(crate) fn to_json(&self) -> Value {
@@ -124,7 +131,10 @@ impl Tree {
             Content::Scalar(value) => value.clone(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
             Content::Map(entries) => Value::Object(
-                entries.iter().map(|(key, value)| (key.clone(), value.to_json())).collect(),
+                entries
+                    .iter()
+                    .map(|(key, value)| (key.clone(), value.to_json()))
+                    .collect(),
             ),
         }
     }
@@ -157,23 +167,32 @@ impl Tree {
 }
 
 fn of_toml(value: &DeValue, line: &impl Fn(usize) -> u64) -> Content {
-    let tree = |at: usize, value: &DeValue| Tree { line: line(at), content: of_toml(value, line) };
+    let tree = |at: usize, value: &DeValue| Tree {
+        line: line(at),
+        content: of_toml(value, line),
+    };
     match value {
         DeValue::Table(table) => Content::Map(
             table
                 .iter()
                 .map(|(key, value)| {
-                    (key.get_ref().to_string(), tree(key.span().start, value.get_ref()))
+                    (
+                        key.get_ref().to_string(),
+                        tree(key.span().start, value.get_ref()),
+                    )
                 })
                 .collect(),
         ),
         DeValue::Array(items) => Content::List(
-            items.iter().map(|item| tree(item.span().start, item.get_ref())).collect(),
+            items
+                .iter()
+                .map(|item| tree(item.span().start, item.get_ref()))
+                .collect(),
         ),
         DeValue::String(text) => Content::Scalar(json!(text)),
-        DeValue::Integer(number) => {
-            Content::Scalar(json!(i64::from_str_radix(number.as_str(), number.radix()).ok()))
-        }
+        DeValue::Integer(number) => Content::Scalar(json!(
+            i64::from_str_radix(number.as_str(), number.radix()).ok()
+        )),
         DeValue::Float(number) => Content::Scalar(json!(number.as_str().parse::<f64>().ok())),
         DeValue::Boolean(is_on) => Content::Scalar(json!(is_on)),
         DeValue::Datetime(time) => Content::Scalar(json!(time.to_string())),
@@ -182,7 +201,10 @@ fn of_toml(value: &DeValue, line: &impl Fn(usize) -> u64) -> Content {
 
 impl From<At<Content>> for Tree {
     fn from(content: At<Content>) -> Self {
-        Self { line: content.line(), content: content.value }
+        Self {
+            line: content.line(),
+            content: content.value,
+        }
     }
 }
 
@@ -217,7 +239,10 @@ impl<'de> Visitor<'de> for ContentVisitor {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Content, A::Error> {
         let items = std::iter::from_fn(|| access.next_element::<At<Content>>().transpose());
-        items.map(|item| item.map(Tree::from)).collect::<Result<_, _>>().map(Content::List)
+        items
+            .map(|item| item.map(Tree::from))
+            .collect::<Result<_, _>>()
+            .map(Content::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Content, A::Error> {

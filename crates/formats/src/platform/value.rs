@@ -1,8 +1,7 @@
 //! A setting's value, between the syntax of its flag and that of a KubeletConfiguration.
 
 use evictcast_signals::Key;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// What joins a name to its value in the flag, if the setting is a map.
 pub(super) fn joint(key: Key) -> Option<char> {
@@ -17,11 +16,17 @@ pub(super) fn joint(key: Key) -> Option<char> {
 }
 
 pub(crate) fn with_field(field: &str) -> Option<Key> {
-    Key::ALL.iter().copied().find(|key| key.field() == Some(field))
+    Key::ALL
+        .iter()
+        .copied()
+        .find(|key| key.field() == Some(field))
 }
 
 pub(crate) fn with_flag(flag: &str) -> Option<Key> {
-    Key::ALL.iter().copied().find(|key| key.flag() == Some(&flag.replace('_', "-")))
+    Key::ALL
+        .iter()
+        .copied()
+        .find(|key| key.flag() == Some(&flag.replace('_', "-")))
 }
 
 /// The value of a flag as a KubeletConfiguration has it.
@@ -30,13 +35,18 @@ pub(crate) fn native(key: Key, flag: &str) -> Value {
     if let Some(joint) = joint(key) {
         let pairs = pieces(',').filter_map(|piece| piece.split_once(joint));
         Value::Object(
-            pairs.map(|(name, value)| (name.trim().to_owned(), json!(value.trim()))).collect(),
+            pairs
+                .map(|(name, value)| (name.trim().to_owned(), json!(value.trim())))
+                .collect(),
         )
     } else {
         match key {
             Key::ReservedMemory => {
                 let limits = pieces(';').filter_map(|piece| {
-                    Some((piece.split_once(':')?.0.parse::<u32>().ok()?, piece.split_once('=')?.1))
+                    Some((
+                        piece.split_once(':')?.0.parse::<u32>().ok()?,
+                        piece.split_once('=')?.1,
+                    ))
                 });
                 limits
                     .map(|(node, amount)| json!({"numaNode": node, "limits": {"memory": amount}}))
@@ -47,7 +57,9 @@ pub(crate) fn native(key: Key, flag: &str) -> Value {
             | Key::ImageGcHigh
             | Key::ImageGcLow
             | Key::PodPidsLimit
-            | Key::LogMaxFiles => flag.parse::<i64>().map_or_else(|_| json!(flag), Value::from),
+            | Key::LogMaxFiles => flag
+                .parse::<i64>()
+                .map_or_else(|_| json!(flag), Value::from),
             _ => {
                 if key.is_switch() {
                     json!(flag == "true")
@@ -73,7 +85,11 @@ pub(super) fn flag(key: Key, value: &Value) -> String {
         ),
         Value::Array(nodes) if key == Key::ReservedMemory => join(
             &mut nodes.iter().map(|node| {
-                format!("{}:memory={}", node["numaNode"], plain(&node["limits"]["memory"]))
+                format!(
+                    "{}:memory={}",
+                    node["numaNode"],
+                    plain(&node["limits"]["memory"])
+                )
             }),
             ";",
         ),
@@ -83,10 +99,15 @@ pub(super) fn flag(key: Key, value: &Value) -> String {
 }
 
 pub(super) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Settings that are given in the syntax of the flags, as the fields of a KubeletConfiguration.
 pub fn native_fields(settings: &[(Key, String)]) -> serde_json::Map<String, Value> {
-    settings.iter().map(|(key, value)| (key.name(), native(*key, value))).collect()
+    settings
+        .iter()
+        .map(|(key, value)| (key.name(), native(*key, value)))
+        .collect()
 }

@@ -1,27 +1,18 @@
 //! Writes settings in a platform's form, with the nearest that it has for what it cannot express.
 
-use crate::platform::limits::OutOfRange;
-use crate::platform::schema::Overflow;
 use std::collections::BTreeMap;
 
-use evictcast_signals::Key;
-use evictcast_signals::Quantity;
-use serde_json::Map;
-use serde_json::Value;
-use serde_json::json;
+use evictcast_signals::{Key, Quantity};
+use serde_json::{Map, Value, json};
 
-use super::limits::number;
-use super::limits::{self};
-use super::schema::Field;
-use super::schema::Form;
-use super::schema::Platform;
-use super::schema::Shape;
-use super::schema::Syntax;
-use super::value::flag;
-use super::value::native;
-use super::value::plain;
-use crate::base::text::clean;
-use crate::base::text::list;
+use super::limits::{
+    number, {self},
+};
+use super::schema::{Field, Form, Platform, Shape, Syntax};
+use super::value::{flag, native, plain};
+use crate::base::text::{clean, list};
+use crate::platform::limits::OutOfRange;
+use crate::platform::schema::Overflow;
 
 type Settings = BTreeMap<Key, Value>;
 
@@ -78,9 +69,19 @@ impl Spot {
             }
             Style::JsonPatch => {
                 let parent = platform.path.replace('.', "/");
-                let fields =
-                    at(&mut document, platform.path, None).as_object().into_iter().flatten();
-                fields.map(|(key, value)| json!({"op": "add", "path": format!("/{parent}/{key}"), "value": value})).collect()
+                let fields = at(&mut document, platform.path, None)
+                    .as_object()
+                    .into_iter()
+                    .flatten();
+                fields
+                    .map(|(key, value)| {
+                        json!({
+                            "op": "add",
+                            "path": format!("/{parent}/{key}"),
+                            "value": value,
+                        })
+                    })
+                    .collect()
             }
             _ => document,
         }
@@ -89,13 +90,16 @@ impl Spot {
 
 /// `settings` are in the syntax of the flags, and each map is whole.
 pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Written {
-    let mut settings: Settings =
-        settings.iter().map(|(key, value)| (*key, native(*key, value))).collect();
+    let mut settings: Settings = settings
+        .iter()
+        .map(|(key, value)| (*key, native(*key, value)))
+        .collect();
     let mut remarks = Vec::new();
     substitute(platform, &mut settings, &mut remarks);
     keep_in_range(platform, &mut settings, &mut remarks);
-    let (ours, others): (Settings, Settings) =
-        settings.into_iter().partition(|(key, _)| expresses(platform, *key));
+    let (ours, others): (Settings, Settings) = settings
+        .into_iter()
+        .partition(|(key, _)| expresses(platform, *key));
 
     let mut document = Value::Null;
     let mut put = |path: &str, value: Value| {
@@ -105,17 +109,26 @@ pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Wr
         put(platform.path, own_form(platform, &ours, &mut remarks));
     }
     match platform.overflow {
-        Some(Overflow { path, platform: inner }) if !others.is_empty() => {
+        Some(Overflow {
+            path,
+            platform: inner,
+        }) if !others.is_empty() => {
             let written = write(
                 inner,
                 &Spot::default(),
-                &others.iter().map(|(key, value)| (*key, flag(*key, value))).collect::<Vec<_>>(),
+                &others
+                    .iter()
+                    .map(|(key, value)| (*key, flag(*key, value)))
+                    .collect::<Vec<_>>(),
             );
             remarks.extend(written.remarks);
             if !written.body.is_empty() {
                 put(path, json!(format!("{}{}", inner.header, written.body)));
                 let key = path.rsplit('.').next().unwrap_or(path);
-                remarks.push(format!("If {key} has something already, keep that and add these settings to it. Beside a script, a NodeConfig is a MIME part of its own."));
+                remarks.push(format!(
+                    "If {key} has something already, keep that and add these settings to it. \
+                     Beside a script, a NodeConfig is a MIME part of its own."
+                ));
             }
         }
         None if !others.is_empty() => {
@@ -189,7 +202,12 @@ fn substitute(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<St
             limits::check(platform.limits, Key::EvictionHard, signal, "0%").is_none()
                 && matches!(platform.form, Form::Native | Form::NativeOnly(_))
         };
-        for signal in defaults.as_object().into_iter().flat_map(Map::keys).filter(can_turn_off) {
+        for signal in defaults
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys)
+            .filter(can_turn_off)
+        {
             hard.entry(signal).or_insert(json!("0%"));
         }
     }
@@ -197,36 +215,58 @@ fn substitute(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<St
         && has(Key::EvictionSoft)
         && let Some(Value::Object(hard)) = settings.remove(&Key::EvictionHard)
     {
-        for (signal, level) in hard.iter().filter(|(signal, level)| defaults[signal] != **level) {
+        for (signal, level) in hard
+            .iter()
+            .filter(|(signal, level)| defaults[signal] != **level)
+        {
             let soft = &mut settings.entry(Key::EvictionSoft).or_insert(json!({}))[signal];
             if soft.is_null() {
                 *soft = level.clone();
-                settings.entry(Key::EvictionSoftGracePeriod).or_insert(json!({}))[signal] =
-                    json!("1s");
+                settings
+                    .entry(Key::EvictionSoftGracePeriod)
+                    .or_insert(json!({}))[signal] = json!("1s");
             }
         }
-        remarks.push(format!("{} cannot set hard thresholds. The nearest is a soft one with a grace period of a second.", platform.title));
+        remarks.push(format!(
+            "{} cannot set hard thresholds. The nearest is a soft one with a grace period of a \
+             second.",
+            platform.title
+        ));
     }
     if !has(Key::SystemReserved)
         && has(Key::KubeReserved)
         && let Some(system) = settings.remove(&Key::SystemReserved)
     {
         let bytes = |value: &Value| plain(value).parse().map_or(0, Quantity::value);
-        let kube = settings.get(&Key::KubeReserved).map(|kube| bytes(&kube["memory"]));
+        let kube = settings
+            .get(&Key::KubeReserved)
+            .map(|kube| bytes(&kube["memory"]));
         let sum = kube.unwrap_or(0).saturating_add(bytes(&system["memory"]));
         settings.entry(Key::KubeReserved).or_insert(json!({}))["memory"] =
             json!(Quantity::bytes(sum).to_string());
-        let rest = if kube.is_some() { "" } else { " Add to it what the nodes reserve now." };
-        remarks.push(format!("{} cannot set systemReserved. The nearest is to count its memory in kubeReserved.{rest}", platform.title));
+        let rest = if kube.is_some() {
+            ""
+        } else {
+            " Add to it what the nodes reserve now."
+        };
+        remarks.push(format!(
+            "{} cannot set systemReserved. The nearest is to count its memory in \
+             kubeReserved.{rest}",
+            platform.title
+        ));
     }
 }
 
 fn keep_in_range(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<String>) {
-    for (&key, value) in settings.iter_mut().filter(|(key, _)| expresses(platform, **key)) {
+    for (&key, value) in settings
+        .iter_mut()
+        .filter(|(key, _)| expresses(platform, **key))
+    {
         let values = match value {
-            Value::Object(map) => {
-                map.iter_mut().map(|(name, value)| (name.as_str(), value)).collect::<Vec<_>>()
-            }
+            Value::Object(map) => map
+                .iter_mut()
+                .map(|(name, value)| (name.as_str(), value))
+                .collect::<Vec<_>>(),
             scalar => vec![("", scalar)],
         };
         for (entry, value) in values {
@@ -240,7 +280,11 @@ fn keep_in_range(platform: &Platform, settings: &mut Settings, remarks: &mut Vec
                     name.trim_end(),
                     plain(value)
                 ));
-                *value = if entry.is_empty() { native(key, nearest) } else { json!(nearest) };
+                *value = if entry.is_empty() {
+                    native(key, nearest)
+                } else {
+                    json!(nearest)
+                };
             }
         }
     }
@@ -257,7 +301,10 @@ fn own_form(platform: &Platform, settings: &Settings, remarks: &mut Vec<String>)
         Form::Fields(fields) => fields,
         _ => {
             return Value::Object(
-                settings.iter().map(|(key, value)| (key.name(), value.clone())).collect(),
+                settings
+                    .iter()
+                    .map(|(key, value)| (key.name(), value.clone()))
+                    .collect(),
             );
         }
     };
@@ -287,7 +334,9 @@ fn own_form(platform: &Platform, settings: &Settings, remarks: &mut Vec<String>)
                     let Some((amount, unit)) = amount.zip(number(key, &format!("1{unit}"))) else {
                         continue;
                     };
-                    format!("{:.0}", (amount / unit).ceil()).parse().unwrap_or_default()
+                    format!("{:.0}", (amount / unit).ceil())
+                        .parse()
+                        .unwrap_or_default()
                 }
                 Shape::Policy => json!(plain(value).to_lowercase()),
                 Shape::NumaTable => {
@@ -308,8 +357,14 @@ fn own_form(platform: &Platform, settings: &Settings, remarks: &mut Vec<String>)
         let is_lost = |(name, level): &(&String, &Value)| {
             !written.is_empty() && !written.contains(&name.as_str()) && defaults[name] != **level
         };
-        let lost =
-            list(value.as_object().into_iter().flatten().filter(is_lost).map(|(name, _)| name));
+        let lost = list(
+            value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(is_lost)
+                .map(|(name, _)| name),
+        );
         if !lost.is_empty() {
             remarks.push(format!(
                 "{} cannot set {lost} in {}, so that is left out.",
@@ -323,27 +378,35 @@ fn own_form(platform: &Platform, settings: &Settings, remarks: &mut Vec<String>)
 
 /// The place at a path, which is made if it is not there.
 fn at<'a>(document: &'a mut Value, path: &str, group: Option<&str>) -> &'a mut Value {
-    path.split('.').filter(|key| !key.is_empty()).fold(document, |parent, key| match key {
-        "*" => {
-            if parent.is_null() {
-                *parent = json!([{"name": group.unwrap_or("default")}]);
+    path.split('.')
+        .filter(|key| !key.is_empty())
+        .fold(document, |parent, key| match key {
+            "*" => {
+                if parent.is_null() {
+                    *parent = json!([{"name": group.unwrap_or("default")}]);
+                }
+                &mut parent[0]
             }
-            &mut parent[0]
-        }
-        key => &mut parent[key],
-    })
+            key => &mut parent[key],
+        })
 }
 
 /// JSON's quoting is also YAML's and TOML's.
 fn quoted(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), |text| json!(clean(text)).to_string())
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), |text| json!(clean(text)).to_string())
 }
 
 fn name(key: &str, has_dots: bool) -> String {
     let is_bare = key
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '+' || (has_dots && c == '.'));
-    if is_bare && !key.is_empty() { key.to_owned() } else { quoted(&json!(key)) }
+    if is_bare && !key.is_empty() {
+        key.to_owned()
+    } else {
+        quoted(&json!(key))
+    }
 }
 
 fn yaml(value: &Value, depth: usize) -> String {
@@ -364,22 +427,33 @@ fn yaml(value: &Value, depth: usize) -> String {
             .iter()
             .map(|(key, value)| format!("{indent}{}:{}", name(key, true), after(value)))
             .collect(),
-        Value::Array(items) => {
-            items.iter().map(|item| format!("{indent}- {}", after(item).trim_start())).collect()
-        }
+        Value::Array(items) => items
+            .iter()
+            .map(|item| format!("{indent}- {}", after(item).trim_start()))
+            .collect(),
         scalar => format!("{indent}{}\n", quoted(scalar)),
     }
 }
 
 fn toml(table: &Value, path: &str) -> String {
-    let (tables, values): (Vec<_>, Vec<_>) =
-        table.as_object().into_iter().flatten().partition(|(_, value)| value.is_object());
-    let heading =
-        if values.is_empty() && !tables.is_empty() { String::new() } else { format!("[{path}]\n") };
-    let values =
-        values.iter().map(|(key, value)| format!("{} = {}\n", name(key, false), quoted(value)));
+    let (tables, values): (Vec<_>, Vec<_>) = table
+        .as_object()
+        .into_iter()
+        .flatten()
+        .partition(|(_, value)| value.is_object());
+    let heading = if values.is_empty() && !tables.is_empty() {
+        String::new()
+    } else {
+        format!("[{path}]\n")
+    };
+    let values = values
+        .iter()
+        .map(|(key, value)| format!("{} = {}\n", name(key, false), quoted(value)));
     let tables = tables.iter().map(|(key, value)| {
-        toml(value, format!("{path}.{}", name(key, false)).trim_start_matches('.'))
+        toml(
+            value,
+            format!("{path}.{}", name(key, false)).trim_start_matches('.'),
+        )
     });
     [heading].into_iter().chain(values).chain(tables).collect()
 }
@@ -387,7 +461,9 @@ fn toml(table: &Value, path: &str) -> String {
 /// To a shell, `<` redirects and `;` ends the command.
 fn shell(flag: &str) -> String {
     let (name, value) = flag.split_once('=').unwrap_or((flag, ""));
-    let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "%,-./:=_".contains(c));
+    let is_plain = value
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "%,-./:=_".contains(c));
     if is_plain {
         format!("--{flag}")
     } else {

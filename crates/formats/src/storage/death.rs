@@ -2,23 +2,16 @@
 //!
 //! These types are part of the recording format, and of the agent's `/api/v1/deaths`.
 
+use evictcast_signals::{Resource, Signal, ThresholdKind};
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+
 use crate::agent_status::AnswerError;
-use crate::kube::cause::DeathCause;
-use crate::kube::cause::Ending;
-use crate::kube::cause::OomScope;
-use crate::kube::identity::Owner;
-use crate::kube::identity::PodId;
-use crate::kube::identity::Workload;
+use crate::kube::cause::{DeathCause, Ending, OomScope};
+use crate::kube::identity::{Owner, PodId, Workload};
 use crate::kube::message::MessageFigures;
 use crate::kube::pod_list::ListedPod;
 use crate::kube::shortage::Shortage;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use evictcast_signals::ThresholdKind;
-use jiff::Timestamp;
-use serde::Deserialize;
-use serde::Deserializer;
-use serde::Serialize;
 
 /// Unix seconds, each with a value.
 pub type Curve = Vec<(i64, i64)>;
@@ -101,7 +94,13 @@ pub struct PodBeforeDeath {
 impl Death {
     pub fn new(pod: PodId, cause: DeathCause, time: Option<Timestamp>) -> Self {
         let resource = cause.is_oom().then_some(Shortage::MEMORY);
-        Self { pod, time, cause, resource, ..Self::default() }
+        Self {
+            pod,
+            time,
+            cause,
+            resource,
+            ..Self::default()
+        }
     }
 
     pub fn of(pod: &ListedPod, cause: DeathCause, time: Option<Timestamp>) -> Self {
@@ -160,7 +159,10 @@ impl UsageBeforeDeath {
 impl PodBeforeDeath {
     /// A pod of which only the name is known.
     pub fn named(id: PodId) -> Self {
-        Self { id, ..Self::default() }
+        Self {
+            id,
+            ..Self::default()
+        }
     }
 
     pub fn workload(&self) -> Workload {

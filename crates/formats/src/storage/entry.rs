@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
+use evictcast_signals::{Sample, Signal};
 use jiff::Timestamp;
 
 use super::pods::RecordedPods;
@@ -32,7 +31,8 @@ pub struct SettingsEpoch {
 }
 
 impl SettingsEpoch {
-    /// Whether the timers run on. The agent may still have learned more, such as the kubelet's version.
+    /// Whether the timers run on. The agent may still have learned more, such as the kubelet's
+    /// version.
     pub fn continues(&self, before: &Self) -> bool {
         (self.agent, self.epoch) == (before.agent, before.epoch)
     }
@@ -47,6 +47,7 @@ pub struct TimedSample {
     pub sample: Sample,
     /// Each signal's lowest value since the last pass. It is set if the samples between are gone.
     pub dip: Option<Sample>,
-    /// What the real kubelet was found to have evicted for since the last sample, and at which engine time.
+    /// What the real kubelet was found to have evicted for since the last sample, and at which
+    /// engine time.
     pub evictions: Vec<(Signal, Duration)>,
 }

@@ -2,15 +2,15 @@
 //!
 //! These types are part of the recording format.
 
-use crate::kube::cause::DeathCause;
-use crate::kube::cause::Ending;
-use crate::kube::identity::PodId;
-use crate::kube::identity::{self};
-use crate::storage::death::Death;
 use evictcast_signals::Signal;
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+use crate::kube::cause::{DeathCause, Ending};
+use crate::kube::identity::{
+    PodId, {self},
+};
+use crate::storage::death::Death;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredPods")]
@@ -53,7 +53,9 @@ pub struct PodGrowth {
 
 impl RecordedPods {
     pub fn of(&self, signal: Signal) -> Option<&RecordedRanking> {
-        self.rankings.iter().find(|ranking| ranking.signals.contains(&signal))
+        self.rankings
+            .iter()
+            .find(|ranking| ranking.signals.contains(&signal))
     }
 
     /// Gives the round's own time to the deaths that have none.
@@ -102,19 +104,35 @@ enum FateKind {
 
 impl From<StoredPods> for RecordedPods {
     fn from(stored: StoredPods) -> Self {
-        let StoredPods { candidates, rankings, mut deaths, mut vanished, fates } = stored;
+        let StoredPods {
+            candidates,
+            rankings,
+            mut deaths,
+            mut vanished,
+            fates,
+        } = stored;
         let has_own_deaths = !deaths.is_empty();
         for Fate { pod, kind } in fates {
             match kind {
                 // The kubelet's count may have shown that a pod which vanished was evicted.
                 FateKind::Vanished
-                    if deaths.iter().any(|death| death.pod == pod && death.container.is_none()) => {
-                }
+                    if deaths
+                        .iter()
+                        .any(|death| death.pod == pod && death.container.is_none()) => {}
                 FateKind::Vanished => vanished.push(pod),
                 FateKind::Disrupted { .. } | FateKind::OomKilled { .. } if has_own_deaths => {}
                 FateKind::Disrupted { message } => {
-                    let Ending { cause, resource, message, .. } = Ending::told("", &message, None);
-                    deaths.push(Death { resource, message, ..Death::new(pod, cause, None) });
+                    let Ending {
+                        cause,
+                        resource,
+                        message,
+                        ..
+                    } = Ending::told("", &message, None);
+                    deaths.push(Death {
+                        resource,
+                        message,
+                        ..Death::new(pod, cause, None)
+                    });
                 }
                 FateKind::OomKilled { container } => {
                     deaths.push(Death {
@@ -124,15 +142,19 @@ impl From<StoredPods> for RecordedPods {
                 }
             }
         }
-        Self { candidates, rankings, deaths, vanished }
+        Self {
+            candidates,
+            rankings,
+            deaths,
+            vanished,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use evictcast_signals::Resource;
-    use serde_json::Value;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -151,7 +173,9 @@ mod tests {
         ]);
         let round = read(&fates, &json!([]));
 
-        let [evicted, killed] = &round.deaths[..] else { panic!("{round:?}") };
+        let [evicted, killed] = &round.deaths[..] else {
+            panic!("{round:?}")
+        };
         assert_eq!(evicted.pod, PodId::new("shop", "cart"));
         assert_eq!(evicted.cause, DeathCause::NodePressure);
         assert_eq!(evicted.short_resource(), Some(Resource::Memory));
@@ -176,6 +200,9 @@ mod tests {
         assert_eq!(round.vanished, []);
         let written = serde_json::to_value(&round).unwrap();
         assert_eq!(written.get("fates"), None);
-        assert_eq!(serde_json::from_value::<RecordedPods>(written).unwrap(), round);
+        assert_eq!(
+            serde_json::from_value::<RecordedPods>(written).unwrap(),
+            round
+        );
     }
 }

@@ -2,15 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::Key;
-use evictcast_signals::Layers;
-use evictcast_signals::Layout;
-use evictcast_signals::Origin;
-use evictcast_signals::Place;
-use evictcast_signals::Policy;
-use evictcast_signals::Version;
-use serde::Deserialize;
-use serde::Serialize;
+use evictcast_signals::{Key, Layers, Layout, Origin, Place, Policy, Version};
+use serde::{Deserialize, Serialize};
 
 /// No other setting is stored, since a command line or a file can hold secrets.
 const STORED: [Key; 13] = [
@@ -50,7 +43,10 @@ impl RecordedSettings {
             doubt: policy.doubt().map(str::to_owned),
             ..Self::default()
         };
-        for (key, flag) in STORED.into_iter().filter_map(|key| Some((key, key.flag()?))) {
+        for (key, flag) in STORED
+            .into_iter()
+            .filter_map(|key| Some((key, key.flag()?)))
+        {
             let setting = policy.setting(key);
             let map = match setting.origin() {
                 Origin::Default | Origin::Unknown if key != Key::EvictionHard => continue,
@@ -69,7 +65,9 @@ impl RecordedSettings {
 
     /// The layers of the kubelet's settings. `replaces_config` leaves out those that a file gave.
     pub fn layers(&self, version: Option<Version>, replaces_config: bool) -> Layers {
-        let version = version.or(self.kubelet.parse().ok()).unwrap_or(Version::NEWEST);
+        let version = version
+            .or(self.kubelet.parse().ok())
+            .unwrap_or(Version::NEWEST);
         let mut layers = Layers::new(version);
         layers.empty_config_file();
         let mut add = |map: &BTreeMap<String, String>, origin: Origin| {
@@ -80,7 +78,10 @@ impl RecordedSettings {
             }
         };
         if !replaces_config {
-            let place = Place { file: "the settings of the time".to_owned(), line: None };
+            let place = Place {
+                file: "the settings of the time".to_owned(),
+                line: None,
+            };
             add(&self.config, Origin::File(place));
         }
         add(&self.flags, Origin::Flag(None));

@@ -1,17 +1,16 @@
-//! What the cluster adds to a fleet: which nodes have some labels, and the settings that each has now.
+//! What the cluster adds to a fleet: which nodes have some labels, and the settings that each has
+//! now.
 
-use evictcast_net::cluster::proxy::ask_policy;
-use evictcast_net::kubelet::KubeletError;
 use std::collections::BTreeMap;
-
-use evictcast_signals::Policy;
-use futures_util::StreamExt;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_net::cluster::Cluster;
-use evictcast_net::cluster::chunks::Chunks;
-use evictcast_net::cluster::chunks::Scope;
+use evictcast_net::cluster::chunks::{Chunks, Scope};
+use evictcast_net::cluster::proxy::ask_policy;
+use evictcast_net::kubelet::KubeletError;
+use evictcast_signals::Policy;
+use futures_util::StreamExt;
 
 /// How many kubelets are asked at once.
 const AT_ONCE: usize = 16;
@@ -22,7 +21,10 @@ pub fn policies(
     selector: Option<&str>,
 ) -> Result<BTreeMap<String, Result<Policy, KubeletError>>, Failure> {
     let api = &cluster.api;
-    let scope = Scope { namespace: None, selector: selector.map(str::to_owned) };
+    let scope = Scope {
+        namespace: None,
+        selector: selector.map(str::to_owned),
+    };
     cluster.wait(async {
         let mut chunks = Chunks::<NodeObject>::new(api, &scope, "");
         let mut found = BTreeMap::new();

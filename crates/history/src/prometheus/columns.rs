@@ -2,13 +2,12 @@
 //!
 //! Each query names one metric exactly, because Google's and Azure's services refuse anything else.
 
-use super::nodes::ScrapedNode;
-use super::targets::Exporter;
 use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::error::QueryError;
-use evictcast_net::prometheus::series::Grid;
-use evictcast_net::prometheus::series::Series;
-use evictcast_net::prometheus::series::whole;
+use evictcast_net::prometheus::series::{Grid, Series, whole};
+
+use super::nodes::ScrapedNode;
+use super::targets::Exporter;
 
 /// NaN stands for no value.
 pub(crate) type SampleColumn = Vec<f64>;
@@ -63,7 +62,11 @@ impl NodeQueries<'_> {
 
     /// Replicas and restarts give several series of one figure, and the lowest value wins.
     pub fn merge<'s>(&self, series: impl IntoIterator<Item = &'s Series>) -> SampleColumn {
-        let Grid { start, step, points } = self.grid;
+        let Grid {
+            start,
+            step,
+            points,
+        } = self.grid;
         let mut column = vec![f64::NAN; points];
         for point in series.into_iter().flat_map(|series| &series.values) {
             let index =
@@ -77,7 +80,10 @@ impl NodeQueries<'_> {
 }
 
 pub(crate) fn combine(left: &[f64], right: &[f64], with: impl Fn(f64, f64) -> f64) -> SampleColumn {
-    left.iter().zip(right).map(|(left, right)| with(*left, *right)).collect()
+    left.iter()
+        .zip(right)
+        .map(|(left, right)| with(*left, *right))
+        .collect()
 }
 
 pub(crate) fn minus(left: &[f64], right: &[f64]) -> SampleColumn {
@@ -86,5 +92,9 @@ pub(crate) fn minus(left: &[f64], right: &[f64]) -> SampleColumn {
 
 /// The first column's values, and the second's where it has none.
 pub(crate) fn or(first: &[f64], second: &[f64]) -> SampleColumn {
-    combine(first, second, |first, second| if first.is_nan() { second } else { first })
+    combine(
+        first,
+        second,
+        |first, second| if first.is_nan() { second } else { first },
+    )
 }

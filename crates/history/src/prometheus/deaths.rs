@@ -1,47 +1,40 @@
 //! The deaths that a Prometheus knows of: from our agents, and from kube-state-metrics.
 
-use crate::prometheus::Prometheus;
-use crate::prometheus::pods::curve;
-use crate::prometheus::pods::owner_of;
-use crate::prometheus::pods::pod_of;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
 use evictcast_formats::base::text::non_empty;
 use evictcast_formats::base::window::Window;
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::cause::Ending;
-use evictcast_formats::kube::identity::Culprit;
-use evictcast_formats::kube::identity::Owner;
-use evictcast_formats::kube::identity::PodId;
+use evictcast_formats::kube::cause::{DeathCause, Ending};
+use evictcast_formats::kube::identity::{Culprit, Owner, PodId};
 use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::Death;
 use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::error::QueryError;
-use evictcast_net::prometheus::matcher::any_of;
-use evictcast_net::prometheus::matcher::literal_pattern;
-use evictcast_net::prometheus::matcher::quoted;
-use evictcast_net::prometheus::series::Grid;
-use evictcast_net::prometheus::series::Labels;
-use evictcast_net::prometheus::series::Series;
+use evictcast_net::prometheus::matcher::{any_of, literal_pattern, quoted};
+use evictcast_net::prometheus::series::{Grid, Labels, Series};
 use evictcast_node::deaths::counts::KubeletCounts;
-use evictcast_signals::Condition;
-use evictcast_signals::Signal;
+use evictcast_signals::{Condition, Signal};
 use jiff::Timestamp;
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+
+use crate::prometheus::Prometheus;
+use crate::prometheus::pods::{curve, owner_of, pod_of};
 
 /// The most deaths that one query gives. They are the newest.
 pub(crate) const MOST_DEATHS: usize = 2000;
 /// The search goes in steps of this many seconds, which is the shortest usual scrape interval.
 const FINE_STEP: i64 = 15;
-/// A longer time is searched in longer steps, so that a query stays as cheap as a day by the minute.
+/// A longer time is searched in longer steps, so that a query stays as cheap as a day by the
+/// minute.
 const MOST_STEPS: i64 = 1440;
 /// How many coarse steps are searched again finely, and how many lists of pods are asked for.
 /// Each is a query, and the newest come first.
 const MOST_LOOKUPS: usize = 100;
 /// So many names keep a query well within the length that servers take.
 const PODS_PER_LOOKUP: usize = 100;
-/// kube-state-metrics and the kubelet are scraped at different moments, and a pod takes time to stop.
+/// kube-state-metrics and the kubelet are scraped at different moments, and a pod takes time to
+/// stop.
 const LAG: i64 = 120;
 
 /// The pods whose deaths are wanted. Each part that is set must hold.
@@ -64,11 +57,14 @@ pub(crate) enum DeathSign {
     /// Our agent exported it.
     Agent { culprit: Option<Culprit> },
     /// This metric of kube-state-metrics began to give this reason.
-    Reason { metric: &'static str, ending: Ending },
+    Reason {
+        metric: &'static str,
+        ending: Ending,
+    },
     /// It is the last exit of a container, and so has its exact time.
     LastOomKill,
-    /// A replica ended as Succeeded, although nobody had deleted it. An evicted pod whose containers
-    /// exit with 0 ends so.
+    /// A replica ended as Succeeded, although nobody had deleted it. An evicted pod whose
+    /// containers exit with 0 ends so.
     QuietEnd,
 }
 
@@ -86,10 +82,14 @@ pub(crate) struct PodInfos(BTreeMap<PodId, Vec<Labels>>);
 impl PodInfos {
     /// Gives a death its node and its owner, if it lacks them.
     pub(crate) fn describe(&self, death: &mut Death) {
-        let Some(lives) = self.0.get(&death.pod) else { return };
+        let Some(lives) = self.0.get(&death.pod) else {
+            return;
+        };
         let life = match &lives[..] {
             [only] => Some(only),
-            several => several.iter().find(|info| info.get("uid") == Some(&death.uid)),
+            several => several
+                .iter()
+                .find(|info| info.get("uid") == Some(&death.uid)),
         };
         if death.node.is_none() {
             death.node = life.and_then(|info| info.get("node").cloned());
@@ -128,7 +128,10 @@ impl<'a> DeathSearch<'a> {
             pods += &format!(",{}", any_of("pod", [name]));
         }
         if let Some(owner) = filter.owner_name {
-            pods += &format!(",pod=~{}", quoted(&format!("{}-.*", literal_pattern(owner))));
+            pods += &format!(
+                ",pod=~{}",
+                quoted(&format!("{}-.*", literal_pattern(owner)))
+            );
         }
         Self {
             session,
@@ -146,7 +149,9 @@ impl<'a> DeathSearch<'a> {
 
     /// To follow an expression, so that it keeps only the pods of the node that was asked about.
     fn only_on_node(&self) -> String {
-        let Some(node) = &self.node else { return String::new() };
+        let Some(node) = &self.node else {
+            return String::new();
+        };
         format!(
             " and on (namespace, pod) last_over_time(kube_pod_info{{{node}{}}}[1h])",
             self.narrowing
@@ -154,9 +159,19 @@ impl<'a> DeathSearch<'a> {
     }
 
     pub(crate) fn of_agents(&self) -> Result<Sightings, QueryError> {
-        let on_node = self.node.as_ref().map(|node| format!(",{node}")).unwrap_or_default();
-        let deaths = format!("evictcast_pod_death_timestamp_seconds{{{}{on_node}}}", self.pods);
-        let query = format!("topk({MOST_DEATHS}, max_over_time({deaths}[{}s]))", self.seconds());
+        let on_node = self
+            .node
+            .as_ref()
+            .map(|node| format!(",{node}"))
+            .unwrap_or_default();
+        let deaths = format!(
+            "evictcast_pod_death_timestamp_seconds{{{}{on_node}}}",
+            self.pods
+        );
+        let query = format!(
+            "topk({MOST_DEATHS}, max_over_time({deaths}[{}s]))",
+            self.seconds()
+        );
         let series = self.session.instant(&query, self.until)?;
         Ok(Sightings {
             is_cut: series.len() >= MOST_DEATHS,
@@ -169,28 +184,40 @@ impl<'a> DeathSearch<'a> {
         for (metric, more) in [
             ("kube_pod_status_reason", ""),
             ("kube_pod_status_disruption_reason", ""),
-            ("kube_pod_container_status_terminated_reason", r#",reason="OOMKilled""#),
-            ("kube_pod_container_status_last_terminated_reason", r#",reason="OOMKilled""#),
+            (
+                "kube_pod_container_status_terminated_reason",
+                r#",reason="OOMKilled""#,
+            ),
+            (
+                "kube_pod_container_status_last_terminated_reason",
+                r#",reason="OOMKilled""#,
+            ),
         ] {
-            let seen =
-                self.first_seen(&format!("{metric}{{{}{more}}}", self.pods), &self.only_on_node())?;
+            let seen = self.first_seen(
+                &format!("{metric}{{{}{more}}}", self.pods),
+                &self.only_on_node(),
+            )?;
             sightings.is_cut |= seen.len() >= MOST_DEATHS;
             for (labels, second) in seen {
                 let ending =
                     Ending::told(labels.get("reason").map_or("", String::as_str), "", None);
                 if ending.cause != DeathCause::Other || ending.is_bare_eviction() {
                     let death = death_of(&labels, ending.cause, second);
-                    sightings
-                        .found
-                        .push(Sighting { death, sign: DeathSign::Reason { metric, ending } });
+                    sightings.found.push(Sighting {
+                        death,
+                        sign: DeathSign::Reason { metric, ending },
+                    });
                 }
             }
         }
 
-        // Only the last kill of a container has its time. The first sight of the reason may be of the same one.
+        // Only the last kill of a container has its time. The first sight of the reason may be of
+        // the same one.
         let last_kills = self.last_oom_kills()?;
-        let dated: BTreeSet<_> =
-            last_kills.iter().map(|kill| (&kill.death.pod, &kill.death.container)).collect();
+        let dated: BTreeSet<_> = last_kills
+            .iter()
+            .map(|kill| (&kill.death.pod, &kill.death.container))
+            .collect();
         sightings.found.retain(|Sighting { death, .. }| {
             !death.cause.is_oom() || !dated.contains(&(&death.pod, &death.container))
         });
@@ -214,26 +241,28 @@ impl<'a> DeathSearch<'a> {
         Ok(false)
     }
 
-    /// The labels of each series that turned 1 in the time asked about, with the second at which it did.
+    /// The labels of each series that turned 1 in the time asked about, with the second at which it
+    /// did.
     fn first_seen(&self, series: &str, filter: &str) -> Result<BTreeMap<Labels, i64>, QueryError> {
-        let ask = |since: i64,
-                   until: i64,
-                   step: i64|
-         -> Result<BTreeMap<Labels, i64>, QueryError> {
-            let by_pod = "max by (namespace, pod, uid, container, reason)";
-            let span = until - since;
-            let is_set = format!("{by_pod} (max_over_time({series}[{step}s])) == 1{filter}");
-            let was_set = format!("{by_pod} (max_over_time({series}[5m] offset {span}s)) == 1");
-            let query = format!(
-                "topk({MOST_DEATHS}, min_over_time(timestamp({is_set})[{}s:{step}s]) unless ({was_set}))",
-                span + step
-            );
-            let answer = self.session.instant(&query, until + step - until.rem_euclid(step))?;
-            Ok(answer
-                .iter()
-                .filter_map(|series| Some((series.labels.clone(), series.whole_value()?)))
-                .collect())
-        };
+        let ask =
+            |since: i64, until: i64, step: i64| -> Result<BTreeMap<Labels, i64>, QueryError> {
+                let by_pod = "max by (namespace, pod, uid, container, reason)";
+                let span = until - since;
+                let is_set = format!("{by_pod} (max_over_time({series}[{step}s])) == 1{filter}");
+                let was_set = format!("{by_pod} (max_over_time({series}[5m] offset {span}s)) == 1");
+                let query = format!(
+                    "topk({MOST_DEATHS}, min_over_time(timestamp({is_set})[{}s:{step}s]) unless \
+                     ({was_set}))",
+                    span + step
+                );
+                let answer = self
+                    .session
+                    .instant(&query, until + step - until.rem_euclid(step))?;
+                Ok(answer
+                    .iter()
+                    .filter_map(|series| Some((series.labels.clone(), series.whole_value()?)))
+                    .collect())
+            };
 
         let step = ((self.until - self.since) / MOST_STEPS).max(FINE_STEP);
         let mut seen = ask(self.since, self.until, step)?;
@@ -261,7 +290,8 @@ impl<'a> DeathSearch<'a> {
         let mut filter = self.only_on_node();
         filter += &format!(" and on (namespace, pod) last_over_time({replicas}[1h])");
         filter += &format!(
-            " unless on (namespace, pod, uid) last_over_time(kube_pod_deletion_timestamp{{{pods}}}[1h])"
+            " unless on (namespace, pod, uid) \
+             last_over_time(kube_pod_deletion_timestamp{{{pods}}}[1h])"
         );
         let seen = self.first_seen(
             &format!(r#"kube_pod_status_phase{{{pods},phase="Succeeded"}}"#),
@@ -278,19 +308,29 @@ impl<'a> DeathSearch<'a> {
         let pods = &self.pods;
         let metric = "kube_pod_container_status_last_terminated";
         let killed = format!(
-            r#"{metric}_timestamp{{{pods}}} and on (namespace, pod, container) {metric}_reason{{{pods},reason="OOMKilled"}} == 1{}"#,
+            "{metric}_timestamp{{{pods}}} and on (namespace, pod, container) \
+             {metric}_reason{{{pods},reason=\"OOMKilled\"}} == 1{}",
             self.only_on_node()
         );
         let seconds = self.seconds();
         let step = (seconds / MOST_STEPS).max(FINE_STEP);
         let query = format!(
-            "topk({MOST_DEATHS}, max by (namespace, pod, uid, container) (max_over_time(({killed})[{seconds}s:{step}s])))"
+            "topk({MOST_DEATHS}, max by (namespace, pod, uid, container) \
+             (max_over_time(({killed})[{seconds}s:{step}s])))"
         );
         let sighting = |series: &Series| {
             let death = death_of(&series.labels, DeathCause::Oom, series.whole_value()?);
-            Some(Sighting { death, sign: DeathSign::LastOomKill })
+            Some(Sighting {
+                death,
+                sign: DeathSign::LastOomKill,
+            })
         };
-        Ok(self.session.instant(&query, self.until)?.iter().filter_map(sighting).collect())
+        Ok(self
+            .session
+            .instant(&query, self.until)?
+            .iter()
+            .filter_map(sighting)
+            .collect())
     }
 
     /// What kube-state-metrics had of these pods around the times of their deaths.
@@ -298,14 +338,17 @@ impl<'a> DeathSearch<'a> {
         &self,
         deaths: impl Iterator<Item = &'d Death>,
     ) -> Result<PodInfos, QueryError> {
-        let mut dated: Vec<(i64, &PodId)> =
-            deaths.filter_map(|death| Some((death.second()?, &death.pod))).collect();
+        let mut dated: Vec<(i64, &PodId)> = deaths
+            .filter_map(|death| Some((death.second()?, &death.pod)))
+            .collect();
         dated.sort_by_key(|(second, _)| Reverse(*second));
 
         let mut infos = PodInfos::default();
         for batch in dated.chunks(PODS_PER_LOOKUP).take(MOST_LOOKUPS) {
-            let namespaces: BTreeSet<&str> =
-                batch.iter().map(|(_, pod)| pod.namespace.as_str()).collect();
+            let namespaces: BTreeSet<&str> = batch
+                .iter()
+                .map(|(_, pod)| pod.namespace.as_str())
+                .collect();
             let names: BTreeSet<&str> = batch.iter().map(|(_, pod)| pod.name.as_str()).collect();
             let selector = format!(
                 r#"kube_pod_info{{{},{},node!=""{}}}"#,
@@ -315,10 +358,10 @@ impl<'a> DeathSearch<'a> {
             );
             let (newest, _) = batch[0];
             let (oldest, _) = batch[batch.len() - 1];
-            for labels in self
-                .session
-                .series(&selector, Grid::between(oldest - LAG, newest + LAG, FINE_STEP))?
-            {
+            for labels in self.session.series(
+                &selector,
+                Grid::between(oldest - LAG, newest + LAG, FINE_STEP),
+            )? {
                 let lives = infos.0.entry(pod_of(&labels)).or_default();
                 let is_same_life = |other: &Labels| {
                     other.get("uid") == labels.get("uid") && other.get("node") == labels.get("node")
@@ -354,7 +397,9 @@ fn agents_sighting(series: &Series) -> Option<Sighting> {
     }
     Some(Sighting {
         death,
-        sign: DeathSign::Agent { culprit: Culprit::parse(series.label("culprit")) },
+        sign: DeathSign::Agent {
+            culprit: Culprit::parse(series.label("culprit")),
+        },
     })
 }
 
@@ -381,10 +426,14 @@ impl KubeletCounters {
         );
         Ok(Self {
             start: grid.start,
-            evictions: session
-                .range(&format!("max by (eviction_signal) (kubelet_evictions{{{node}}})"), grid)?,
-            rejections: session
-                .range(&format!("sum(kubelet_admission_rejections_total{{{node}}})"), grid)?,
+            evictions: session.range(
+                &format!("max by (eviction_signal) (kubelet_evictions{{{node}}})"),
+                grid,
+            )?,
+            rejections: session.range(
+                &format!("sum(kubelet_admission_rejections_total{{{node}}})"),
+                grid,
+            )?,
             conditions: session.range(&format!("max by (condition) ({pressure}) == 1"), grid)?,
         })
     }
@@ -393,10 +442,19 @@ impl KubeletCounters {
         // The kubelet counts an eviction before the pod's status shows it.
         let window = second - LAG..=second + LAG / 2;
         let mut counts = KubeletCounts::default();
-        for series in self.evictions.iter().filter(|series| self.rose(series, &window)) {
-            counts.evictions.push(series.label("eviction_signal").to_owned());
+        for series in self
+            .evictions
+            .iter()
+            .filter(|series| self.rose(series, &window))
+        {
+            counts
+                .evictions
+                .push(series.label("eviction_signal").to_owned());
         }
-        counts.has_rejected = self.rejections.iter().any(|series| self.rose(series, &window));
+        counts.has_rejected = self
+            .rejections
+            .iter()
+            .any(|series| self.rose(series, &window));
         for series in &self.conditions {
             if curve(series).iter().any(|(at, _)| window.contains(at)) {
                 counts.conditions.extend(
@@ -411,9 +469,15 @@ impl KubeletCounters {
 
     fn rose(&self, counter: &Series, window: &RangeInclusive<i64>) -> bool {
         let points = curve(counter);
-        let Some(&(first_at, first_value)) = points.first() else { return false };
+        let Some(&(first_at, first_value)) = points.first() else {
+            return false;
+        };
         // The kubelet's counters are not there until they are 1.
-        let mut before = if first_at > self.start { 0 } else { first_value };
+        let mut before = if first_at > self.start {
+            0
+        } else {
+            first_value
+        };
         for (at, value) in points {
             if value > before && window.contains(&at) {
                 return true;

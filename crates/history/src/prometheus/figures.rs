@@ -1,21 +1,14 @@
 //! One node's signals over a stretch of time: our own figures, and wherever those lack, stand-ins.
 
-use evictcast_net::prometheus::error::QueryError;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use evictcast_signals::Filesystem;
-use evictcast_signals::Observation;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-
-use super::columns::NodeQueries;
-use super::columns::SampleColumn;
-use super::targets::Exporter;
 use evictcast_formats::terms::unit;
-use evictcast_net::prometheus::series::Grid;
-use evictcast_net::prometheus::series::whole;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::{Grid, whole};
+use evictcast_signals::{Filesystem, Observation, Reading, Sample, Signal};
+
+use super::columns::{NodeQueries, SampleColumn};
+use super::targets::Exporter;
 
 pub struct NodeSeries {
     pub grid: Grid,
@@ -38,7 +31,12 @@ impl NodeSeries {
         let grid = queries.grid;
         let signals = BTreeMap::new();
         let approximate = BTreeSet::new();
-        let mut figures = Self { grid, signals, has_agent: vec![false; grid.points], approximate };
+        let mut figures = Self {
+            grid,
+            signals,
+            has_agent: vec![false; grid.points],
+            approximate,
+        };
         for name in ["bytes", "inodes", "pids"] {
             let fetch = |what| {
                 let metric = format!("evictcast_signal_{what}_{name}");
@@ -50,8 +48,10 @@ impl NodeSeries {
             };
             for &signal in Signal::ALL.iter().filter(is_exported) {
                 let [available, capacity] = both.each_ref().map(|all| {
-                    queries
-                        .merge(all.iter().filter(|series| series.label("signal") == signal.name()))
+                    queries.merge(
+                        all.iter()
+                            .filter(|series| series.label("signal") == signal.name()),
+                    )
                 });
                 figures.fill(signal, &available, &capacity);
             }
@@ -110,7 +110,9 @@ impl NodeSeries {
 
     /// Whether any signal has a figure at this time.
     pub fn has(&self, index: usize) -> bool {
-        self.signals.values().any(|columns| !columns.available[index].is_nan())
+        self.signals
+            .values()
+            .any(|columns| !columns.available[index].is_nan())
     }
 
     pub fn observation(&self, signal: Signal, index: usize) -> Option<Observation> {
@@ -128,7 +130,11 @@ impl NodeSeries {
         let mut sample = Sample::default();
         for signal in self.signals() {
             let missing = Reading::Unreadable("the server has no figure for that time".into());
-            sample.set(signal, self.observation(signal, index).map_or(missing, Reading::Known));
+            sample.set(
+                signal,
+                self.observation(signal, index)
+                    .map_or(missing, Reading::Known),
+            );
         }
         sample
     }

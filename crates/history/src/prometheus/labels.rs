@@ -1,12 +1,12 @@
 //! Selects nodes by their Kubernetes labels, as `kube_node_labels` has them.
 
-use crate::prometheus::Prometheus;
-use crate::prometheus::nodes::ScrapedNode;
-use evictcast_net::prometheus::error::QueryError;
-use evictcast_net::prometheus::series::Grid;
 use std::collections::BTreeSet;
 
-use evictcast_net::prometheus::series::Labels;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::{Grid, Labels};
+
+use crate::prometheus::Prometheus;
+use crate::prometheus::nodes::ScrapedNode;
 
 /// One part of a label selector, as kubectl takes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +22,8 @@ pub enum SelectorError {
     #[error("-l: {0:?} is no selector; write it as for kubectl, such as pool=general,tier!=db")]
     Malformed(String),
     #[error(
-        "kube_node_labels does not have the label {0}; give kube-state-metrics --metric-labels-allowlist=nodes=[{0}], or pass --kubeconfig to ask the cluster"
+        "kube_node_labels does not have the label {0}; give kube-state-metrics \
+         --metric-labels-allowlist=nodes=[{0}], or pass --kubeconfig to ask the cluster"
     )]
     NotExported(String),
     #[error(transparent)]
@@ -56,25 +57,39 @@ impl Requirement {
         };
         if let Some((key, values)) = set(" notin").or(text.split_once("!=")) {
             Self::new(key, values.split(',').collect(), true)
-        } else if let Some((key, values)) =
-            set(" in").or(text.split_once("==")).or(text.split_once('='))
+        } else if let Some((key, values)) = set(" in")
+            .or(text.split_once("=="))
+            .or(text.split_once('='))
         {
             Self::new(key, values.split(',').collect(), false)
         } else {
             let text = text.trim();
-            Self::new(text.trim_start_matches('!'), Vec::new(), text.starts_with('!'))
+            Self::new(
+                text.trim_start_matches('!'),
+                Vec::new(),
+                text.starts_with('!'),
+            )
         }
     }
 
     fn new(key: &str, values: Vec<&str>, is_negated: bool) -> Option<Self> {
-        let is_word =
-            |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        let is_word = |text: &str| {
+            text.chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+        };
         let key = key.trim().to_owned();
-        let values: Vec<String> = values.into_iter().map(|value| value.trim().to_owned()).collect();
+        let values: Vec<String> = values
+            .into_iter()
+            .map(|value| value.trim().to_owned())
+            .collect();
         if key.is_empty() || !is_word(&key) || !values.iter().all(|value| is_word(value)) {
             return None;
         }
-        Some(Self { key, values, is_negated })
+        Some(Self {
+            key,
+            values,
+            is_negated,
+        })
     }
 
     /// kube-state-metrics turns `karpenter.sh/nodePool` into `label_karpenter_sh_node_pool`.
@@ -85,7 +100,11 @@ impl Requirement {
             if c.is_ascii_uppercase() && (last.is_ascii_lowercase() || last.is_ascii_digit()) {
                 label.push('_');
             }
-            label.push(if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' });
+            label.push(if c.is_ascii_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                '_'
+            });
             last = c;
         }
         label
@@ -110,7 +129,10 @@ impl Prometheus {
         let all = self.session().series("kube_node_labels", grid)?;
         // By default kube-state-metrics exports no labels, and then every node would lack this one.
         for wanted in selector {
-            if !all.iter().any(|labels| labels.contains_key(&wanted.label())) {
+            if !all
+                .iter()
+                .any(|labels| labels.contains_key(&wanted.label()))
+            {
                 return Err(SelectorError::NotExported(wanted.key.clone()));
             }
         }
@@ -138,7 +160,12 @@ mod tests {
             ("label_karpenter_sh_node_pool".to_owned(), "a".to_owned()),
             ("label_tier".to_owned(), "db".to_owned()),
         ]);
-        let holds = |selector| parse(selector).unwrap().iter().all(|wanted| wanted.holds(&labels));
+        let holds = |selector| {
+            parse(selector)
+                .unwrap()
+                .iter()
+                .all(|wanted| wanted.holds(&labels))
+        };
         assert!(
             [
                 "karpenter.sh/nodePool=a",
@@ -151,7 +178,15 @@ mod tests {
             .all(holds)
         );
         assert!(
-            !["tier=web", "tier!=db", "!tier", "gpu", "tier notin (db,web)"].into_iter().any(holds)
+            ![
+                "tier=web",
+                "tier!=db",
+                "!tier",
+                "gpu",
+                "tier notin (db,web)"
+            ]
+            .into_iter()
+            .any(holds)
         );
         assert!(
             ["", "a=b,", "a b", "=b", "a in (b", "a=\"b\""]

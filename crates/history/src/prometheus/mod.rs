@@ -20,10 +20,7 @@ use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::matcher::Matcher;
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
-
-pub use nodes::NodeList;
-pub use nodes::NodeLookupError;
-pub use nodes::ScrapedNode;
+pub use nodes::{NodeList, NodeLookupError, ScrapedNode};
 pub use past::NodePast;
 pub use stand_ins::Directories;
 
@@ -50,6 +47,9 @@ impl Prometheus {
     pub fn nodes(&self, grid: Grid) -> Result<NodeList, QueryError> {
         let session = self.session();
         let nodes = nodes::find(&session, &self.matchers, grid)?;
-        Ok(NodeList { nodes, warnings: session.into_warnings() })
+        Ok(NodeList {
+            nodes,
+            warnings: session.into_warnings(),
+        })
     }
 }

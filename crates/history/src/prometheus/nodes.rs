@@ -1,23 +1,15 @@
 //! Works out which node each scrape target belongs to, so that a machine is one node.
 
-use crate::prometheus::targets::InCluster;
-use evictcast_net::prometheus::error::QueryError;
-use evictcast_signals::closest;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use evictcast_signals::Policy;
-use evictcast_signals::Version;
-
-use super::targets::Exporter;
-use super::targets::HOSTNAME_LABELS;
-use super::targets::NAME_LABELS;
-use super::targets::ScrapeTarget;
-use super::targets::TargetInventory;
 use evictcast_net::prometheus::QuerySession;
-use evictcast_net::prometheus::matcher::Matcher;
-use evictcast_net::prometheus::matcher::any_of;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::matcher::{Matcher, any_of};
 use evictcast_net::prometheus::series::Grid;
+use evictcast_signals::{Policy, Version, closest};
+
+use super::targets::{Exporter, HOSTNAME_LABELS, NAME_LABELS, ScrapeTarget, TargetInventory};
+use crate::prometheus::targets::InCluster;
 
 #[derive(Clone, Debug, Default)]
 pub struct ScrapedNode {
@@ -67,9 +59,14 @@ pub enum NodeLookupError {
 impl NodeList {
     /// `name` is a Node's, and may start with its cluster and a slash.
     pub fn named(&self, name: &str) -> Result<&ScrapedNode, NodeLookupError> {
-        let Some(any) = self.nodes.first() else { return Err(NodeLookupError::NoNodes) };
-        let found: Vec<&ScrapedNode> =
-            self.nodes.iter().filter(|node| node.name == name || node.own_name == name).collect();
+        let Some(any) = self.nodes.first() else {
+            return Err(NodeLookupError::NoNodes);
+        };
+        let found: Vec<&ScrapedNode> = self
+            .nodes
+            .iter()
+            .filter(|node| node.name == name || node.own_name == name)
+            .collect();
         match found[..] {
             [only] => Ok(only),
             [first, ..] => Err(NodeLookupError::Ambiguous {
@@ -79,14 +76,20 @@ impl NodeList {
             [] => {
                 let names = self.nodes.iter().map(|node| node.name.as_str());
                 let example = closest(name, names).unwrap_or(&any.name).to_owned();
-                Err(NodeLookupError::NotFound { name: name.to_owned(), example })
+                Err(NodeLookupError::NotFound {
+                    name: name.to_owned(),
+                    example,
+                })
             }
         }
     }
 }
 
 pub(super) fn after_commas(matchers: &[Matcher]) -> String {
-    matchers.iter().map(|matcher| format!(",{matcher}")).collect()
+    matchers
+        .iter()
+        .map(|matcher| format!(",{matcher}"))
+        .collect()
 }
 
 /// How to select one exporter's series of one node.
@@ -105,7 +108,10 @@ pub(super) fn find(
     grid: Grid,
 ) -> Result<Vec<ScrapedNode>, QueryError> {
     let names_node = |matcher: &Matcher| {
-        NAME_LABELS.iter().chain(&HOSTNAME_LABELS).any(|label| *label == matcher.label)
+        NAME_LABELS
+            .iter()
+            .chain(&HOSTNAME_LABELS)
+            .any(|label| *label == matcher.label)
     };
     let (on_nodes, on_series): (Vec<_>, Vec<_>) = matchers.iter().cloned().partition(names_node);
     let inventory = TargetInventory::fetch(session, &on_series, grid)?;
@@ -117,25 +123,46 @@ pub(super) fn find(
     }
     for target in &inventory.targets {
         for name in directory.names_of(target) {
-            members.entry(InCluster { cluster: &target.cluster, name }).or_default().push(target);
+            members
+                .entry(InCluster {
+                    cluster: &target.cluster,
+                    name,
+                })
+                .or_default()
+                .push(target);
         }
     }
-    let has_clusters = members.keys().map(|node| node.cluster).collect::<BTreeSet<_>>().len() > 1;
+    let has_clusters = members
+        .keys()
+        .map(|node| node.cluster)
+        .collect::<BTreeSet<_>>()
+        .len()
+        > 1;
     members.retain(|node, targets| {
-        on_nodes.iter().all(|matcher| matcher.accepts(name_for(matcher, node.name, targets)))
+        on_nodes
+            .iter()
+            .all(|matcher| matcher.accepts(name_for(matcher, node.name, targets)))
     });
 
     // If a node was upgraded in this time, its newest version is the one that it has now.
     let mut versions = BTreeMap::new();
     for info in &inventory.infos {
         let version = versions.entry(info.node()).or_default();
-        *version = (info.is_selected, info.kubelet_version.parse::<Version>().ok()).max(*version);
+        *version = (
+            info.is_selected,
+            info.kubelet_version.parse::<Version>().ok(),
+        )
+            .max(*version);
     }
 
     let narrowing = after_commas(&on_series);
     let describe = |(node, targets): (InCluster, Vec<&ScrapeTarget>)| {
         let InCluster { cluster, name } = node;
-        let by_name = format!("{},{}", any_of("node", [name]), any_of("cluster", [cluster]));
+        let by_name = format!(
+            "{},{}",
+            any_of("node", [name]),
+            any_of("cluster", [cluster])
+        );
         let mut sources: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for target in &targets {
             sources
@@ -144,10 +171,17 @@ pub(super) fn find(
                 .insert(directory.source(target, name, &targets, &narrowing));
         }
         // The pods' series may be all that is kept of cAdvisor's.
-        let pods = SeriesSelector { matchers: format!("{by_name}{narrowing}"), only_while: None };
+        let pods = SeriesSelector {
+            matchers: format!("{by_name}{narrowing}"),
+            only_while: None,
+        };
         sources.entry(Exporter::Cadvisor).or_insert([pods].into());
         ScrapedNode {
-            name: if has_clusters { format!("{cluster}/{name}") } else { name.to_owned() },
+            name: if has_clusters {
+                format!("{cluster}/{name}")
+            } else {
+                name.to_owned()
+            },
             own_name: name.to_owned(),
             kubelet_version: versions.get(&node).and_then(|(_, version)| *version),
             is_present: inventory.has(node),
@@ -193,15 +227,27 @@ impl<'a> Directory<'a> {
         let infos = || inventory.infos.iter().filter(|info| info.is_selected);
         let labelled = inventory.targets.iter().filter_map(|target| {
             let (label, name) = target.node.as_ref()?;
-            NAME_LABELS.contains(label).then_some((&target.cluster, name))
+            NAME_LABELS
+                .contains(label)
+                .then_some((&target.cluster, name))
         });
-        for (cluster, name) in infos().map(|info| (&info.cluster, &info.name)).chain(labelled) {
-            directory.names.entry((cluster, short(name))).or_default().insert(name);
+        for (cluster, name) in infos()
+            .map(|info| (&info.cluster, &info.name))
+            .chain(labelled)
+        {
+            directory
+                .names
+                .entry((cluster, short(name)))
+                .or_default()
+                .insert(name);
         }
         for info in infos().filter(|info| !info.address.is_empty()) {
             directory
                 .residents
-                .entry(InCluster { cluster: &info.cluster, name: &info.address })
+                .entry(InCluster {
+                    cluster: &info.cluster,
+                    name: &info.address,
+                })
                 .or_default()
                 .insert(&info.name);
         }
@@ -209,8 +255,16 @@ impl<'a> Directory<'a> {
             let address = target.address();
             let name = directory.labelled_name(target);
             directory.residents.entry(address).or_default().extend(name);
-            directory.hostnames.entry(address).or_default().extend(target.hostname.as_deref());
-            directory.ports.entry((target.exporter, address)).or_default().insert(&target.instance);
+            directory
+                .hostnames
+                .entry(address)
+                .or_default()
+                .extend(target.hostname.as_deref());
+            directory
+                .ports
+                .entry((target.exporter, address))
+                .or_default()
+                .insert(&target.instance);
         }
         directory
     }
@@ -219,8 +273,9 @@ impl<'a> Directory<'a> {
     fn node_called(&self, cluster: &'a str, name: &str) -> Option<&'a str> {
         let alike = self.names.get(&(cluster, short(name)))?;
         let is_short = |name: &str| !name.contains('.');
-        let only =
-            alike.first().filter(|only| alike.len() == 1 && (is_short(only) || is_short(name)));
+        let only = alike
+            .first()
+            .filter(|only| alike.len() == 1 && (is_short(only) || is_short(name)));
         alike.get(name).or(only).copied()
     }
 
@@ -229,15 +284,17 @@ impl<'a> Directory<'a> {
         let called = |name| self.node_called(&target.cluster, name);
         match &target.node {
             Some((label, name)) if NAME_LABELS.contains(label) => Some(name),
-            Some((_, hostname)) => {
-                called(target.address().name).or(called(hostname)).or(Some(hostname))
-            }
+            Some((_, hostname)) => called(target.address().name)
+                .or(called(hostname))
+                .or(Some(hostname)),
             None => called(target.address().name),
         }
     }
 
     fn is_reused(&self, target: &ScrapeTarget) -> bool {
-        [&self.residents, &self.hostnames].iter().any(|users| users[&target.address()].len() > 1)
+        [&self.residents, &self.hostnames]
+            .iter()
+            .any(|users| users[&target.address()].len() > 1)
     }
 
     /// Several names mean that the target was each of those nodes in turn.
@@ -245,8 +302,11 @@ impl<'a> Directory<'a> {
         let address = target.address();
         let hostname = target.hostname.as_deref();
         let is_alone = self.ports[&(target.exporter, address)].len() == 1;
-        let residents: Vec<&str> =
-            if is_alone { self.residents[&address].iter().copied().collect() } else { Vec::new() };
+        let residents: Vec<&str> = if is_alone {
+            self.residents[&address].iter().copied().collect()
+        } else {
+            Vec::new()
+        };
         let by_hostname = hostname.and_then(|hostname| self.node_called(&target.cluster, hostname));
         let is_claimed = |name: &&str| {
             self.hostnames[&address]
@@ -261,10 +321,21 @@ impl<'a> Directory<'a> {
         } else if let Some(name) = by_hostname {
             vec![name]
         } else if !residents.iter().all(is_claimed) {
-            residents.into_iter().filter(|name| !is_claimed(name)).collect()
+            residents
+                .into_iter()
+                .filter(|name| !is_claimed(name))
+                .collect()
         } else {
-            let fallback = if is_alone { address.name } else { &target.instance };
-            let fallback = if fallback.is_empty() { "unnamed" } else { fallback };
+            let fallback = if is_alone {
+                address.name
+            } else {
+                &target.instance
+            };
+            let fallback = if fallback.is_empty() {
+                "unnamed"
+            } else {
+                fallback
+            };
             vec![hostname.unwrap_or(fallback)]
         }
     }
@@ -281,7 +352,9 @@ impl<'a> Directory<'a> {
             let (label, value) = target
                 .node
                 .as_ref()
-                .map_or(("instance", &target.instance), |(label, name)| (label, name));
+                .map_or(("instance", &target.instance), |(label, name)| {
+                    (label, name)
+                });
             format!(
                 "{},{}{narrowing}",
                 any_of(label, [value.as_str()]),
@@ -289,14 +362,24 @@ impl<'a> Directory<'a> {
             )
         };
         if self.labelled_name(target).is_some() || !self.is_reused(target) {
-            return SeriesSelector { matchers: selector(target), only_while: None };
+            return SeriesSelector {
+                matchers: selector(target),
+                only_while: None,
+            };
         }
-        let matchers = format!("{},{}", selector(target), any_of("pod", [target.pod.as_str()]));
+        let matchers = format!(
+            "{},{}",
+            selector(target),
+            any_of("pod", [target.pod.as_str()])
+        );
         let named_sibling = siblings.iter().find(|sibling| sibling.node.is_some());
         let presence = match (&target.hostname, named_sibling) {
             (_, Some(sibling)) => format!("{}{{{}}}", sibling.marker, selector(sibling)),
             (Some(hostname), None) if short(hostname) == short(name) => {
-                format!("node_uname_info{{{matchers},{}}}", any_of("nodename", [hostname.as_str()]))
+                format!(
+                    "node_uname_info{{{matchers},{}}}",
+                    any_of("nodename", [hostname.as_str()])
+                )
             }
             _ => format!(
                 "kube_node_info{{{},{}}}",
@@ -304,6 +387,9 @@ impl<'a> Directory<'a> {
                 any_of("cluster", [target.cluster.as_str()])
             ),
         };
-        SeriesSelector { matchers, only_while: Some(presence) }
+        SeriesSelector {
+            matchers,
+            only_while: Some(presence),
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! Works through many nodes on a few threads, and stops asking a server that is down.
 
-use crate::prometheus::nodes::ScrapedNode;
-use evictcast_net::prometheus::error::QueryError;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
+
+use evictcast_net::prometheus::error::QueryError;
+
+use crate::prometheus::nodes::ScrapedNode;
 
 /// After this many nodes in a row have failed, the server is taken to be down. Each of them has
 /// been tried several times already.

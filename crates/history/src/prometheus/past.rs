@@ -1,28 +1,25 @@
 //! One node's past: its settings, and its signals a stretch at a time.
 
-use crate::prometheus::Prometheus;
-use crate::prometheus::columns::NodeQueries;
-use crate::prometheus::figures::NodeSeries;
-use crate::prometheus::nodes::ScrapedNode;
-use crate::prometheus::settings;
-use crate::prometheus::stand_ins::StandIns;
 use evictcast_formats::base::provenance::Sourced;
 use evictcast_formats::storage::entry::SettingsEpoch;
 use evictcast_formats::storage::settings::RecordedSettings;
-use evictcast_net::prometheus::MAX_POINTS;
-use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
+use evictcast_net::prometheus::{MAX_POINTS, QuerySession};
 use evictcast_node::discover::settings::Overrides;
-use evictcast_signals::Key;
-use evictcast_signals::Layout;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
+use evictcast_signals::{Key, Layout, Quantity, Resource};
+
+use crate::prometheus::columns::NodeQueries;
+use crate::prometheus::figures::NodeSeries;
+use crate::prometheus::nodes::ScrapedNode;
+use crate::prometheus::stand_ins::StandIns;
+use crate::prometheus::{Prometheus, settings};
 
 pub struct NodePast<'a> {
     prometheus: &'a Prometheus,
     pub queries: NodeQueries<'a>,
-    /// The node's latest settings. Those of a node that has no agent, and was not asked, are assumed.
+    /// The node's latest settings. Those of a node that has no agent, and was not asked, are
+    /// assumed.
     pub settings: Sourced<SettingsEpoch>,
 }
 
@@ -37,7 +34,11 @@ impl<'a> NodePast<'a> {
             Some(policy) => Some(RecordedSettings::of(policy, None)),
             None => settings::fetch(session, node, grid)?,
         };
-        let queries = NodeQueries { session, node, grid };
+        let queries = NodeQueries {
+            session,
+            node,
+            grid,
+        };
         let settings = match told {
             Some(settings) => Sourced::measured(settings),
             None => Sourced::assumed(assume_settings(&prometheus.current, &queries)?),
@@ -48,21 +49,35 @@ impl<'a> NodePast<'a> {
             node: node.name.clone(),
             settings: settings.into(),
         });
-        Ok(Self { prometheus, queries, settings })
+        Ok(Self {
+            prometheus,
+            queries,
+            settings,
+        })
     }
 
     /// The figures, in stretches that are short enough for one query each.
     pub fn stretches(&self) -> impl Iterator<Item = Result<NodeSeries, QueryError>> {
-        self.queries.grid.parts(MAX_POINTS).map(|grid| self.figures(grid))
+        self.queries
+            .grid
+            .parts(MAX_POINTS)
+            .map(|grid| self.figures(grid))
     }
 
     pub fn figures(&self, grid: Grid) -> Result<NodeSeries, QueryError> {
         let policy = self.settings.value.settings.policy();
-        let mut version = self.prometheus.current.version.or(self.queries.node.kubelet_version);
+        let mut version = self
+            .prometheus
+            .current
+            .version
+            .or(self.queries.node.kubelet_version);
         if version.is_none() && !self.settings.is_assumed() {
             version = Some(policy.version());
         }
-        let queries = NodeQueries { grid, ..self.queries };
+        let queries = NodeQueries {
+            grid,
+            ..self.queries
+        };
         let stand_ins = StandIns {
             queries: &queries,
             directories: &self.prometheus.directories,
@@ -80,17 +95,31 @@ fn assume_settings(
     current: &Overrides,
     queries: &NodeQueries,
 ) -> Result<RecordedSettings, QueryError> {
-    let NodeQueries { session, node, grid } = *queries;
-    let mut assumed =
-        Overrides { version: current.version.or(node.kubelet_version), ..current.clone() };
+    let NodeQueries {
+        session,
+        node,
+        grid,
+    } = *queries;
+    let mut assumed = Overrides {
+        version: current.version.or(node.kubelet_version),
+        ..current.clone()
+    };
     if assumed.config.is_none() {
         let defaults = assumed.policy();
-        let hard = |capacity| defaults.allocatable(Resource::Memory, capacity, 0).hard_threshold;
+        let hard = |capacity| {
+            defaults
+                .allocatable(Resource::Memory, capacity, 0)
+                .hard_threshold
+        };
         if let Some(reserved @ 1..) = settings::reserved_memory(session, node, grid, hard)? {
-            assumed
-                .flags
-                .push((Key::KubeReserved, format!("memory={}", Quantity::bytes(reserved))));
+            assumed.flags.push((
+                Key::KubeReserved,
+                format!("memory={}", Quantity::bytes(reserved)),
+            ));
         }
     }
-    Ok(RecordedSettings::of(&assumed.policy(), Some(Layout::Single)))
+    Ok(RecordedSettings::of(
+        &assumed.policy(),
+        Some(Layout::Single),
+    ))
 }

@@ -1,27 +1,21 @@
 //! What a server has of one node's pods: their use, their owners and what they asked for.
 
-use crate::prometheus::Prometheus;
-use evictcast_formats::kube::identity::Owner;
-use evictcast_formats::kube::identity::PodId;
-use evictcast_net::prometheus::error::QueryError;
 use std::collections::BTreeMap;
 
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-
-use super::columns::NodeQueries;
-use super::stand_ins::WORKING_SET;
-use super::stand_ins::by_pod;
-use super::targets::Exporter;
+use evictcast_formats::kube::identity::{Owner, PodId};
 use evictcast_formats::kube::pod::is_generated;
 use evictcast_formats::kube::pod_spec::system_priority;
-use evictcast_formats::storage::death::Curve;
-use evictcast_formats::storage::death::PodBeforeDeath;
+use evictcast_formats::storage::death::{Curve, PodBeforeDeath};
 use evictcast_formats::terms::unit;
+use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::matcher::any_of;
-use evictcast_net::prometheus::series::Labels;
-use evictcast_net::prometheus::series::Series;
-use evictcast_net::prometheus::series::whole;
+use evictcast_net::prometheus::series::{Labels, Series, whole};
+use evictcast_signals::{Resource, Signal};
+
+use super::columns::NodeQueries;
+use super::stand_ins::{WORKING_SET, by_pod};
+use super::targets::Exporter;
+use crate::prometheus::Prometheus;
 
 pub(crate) fn pod_of(labels: &Labels) -> PodId {
     let label = |name| labels.get(name).map_or("", String::as_str);
@@ -39,7 +33,10 @@ pub(crate) fn curve(series: &Series) -> Curve {
 
 /// From the labels of `kube_pod_info`. A Deployment names its ReplicaSets for itself and a hash.
 pub(crate) fn owner_of(info: &Labels) -> Option<Owner> {
-    let label = |name| info.get(name).filter(|value| !value.is_empty() && *value != "<none>");
+    let label = |name| {
+        info.get(name)
+            .filter(|value| !value.is_empty() && *value != "<none>")
+    };
     let kind = label("created_by_kind")?;
     let name = label("created_by_name")?;
     if kind == "ReplicaSet"
@@ -55,7 +52,10 @@ impl NodeQueries<'_> {
     fn by_pod(series: Vec<Series>) -> BTreeMap<PodId, Curve> {
         let mut curves: BTreeMap<PodId, Curve> = BTreeMap::new();
         for series in series {
-            curves.entry(pod_of(&series.labels)).or_default().extend(curve(&series));
+            curves
+                .entry(pod_of(&series.labels))
+                .or_default()
+                .extend(curve(&series));
         }
         for curve in curves.values_mut() {
             curve.sort_unstable();
@@ -63,10 +63,13 @@ impl NodeQueries<'_> {
         curves
     }
 
-    /// cAdvisor gives its own timestamps, so a dead pod's last figure would otherwise stand for five minutes.
+    /// cAdvisor gives its own timestamps, so a dead pod's last figure would otherwise stand for
+    /// five minutes.
     pub(crate) fn working_sets(&self) -> Result<BTreeMap<PodId, Curve>, QueryError> {
         Ok(Self::by_pod(self.range(Exporter::Cadvisor, |node| {
-            by_pod(&format!(r#"last_over_time({WORKING_SET}{{{node},pod!=""}}[75s])"#))
+            by_pod(&format!(
+                r#"last_over_time({WORKING_SET}{{{node},pod!=""}}[75s])"#
+            ))
         })?))
     }
 
@@ -79,14 +82,18 @@ impl NodeQueries<'_> {
         )
     }
 
-    /// What kube-state-metrics says of each pod. It has only the name of a priority class, and not its value.
+    /// What kube-state-metrics says of each pod. It has only the name of a priority class, and not
+    /// its value.
     pub(crate) fn specs(
         &self,
         resource: Resource,
     ) -> Result<BTreeMap<PodId, PodBeforeDeath>, QueryError> {
         let node = &self.node.by_name;
         let mut pods = BTreeMap::new();
-        for info in self.session.series(&format!("kube_pod_info{{{node}}}"), self.grid)? {
+        for info in self
+            .session
+            .series(&format!("kube_pod_info{{{node}}}"), self.grid)?
+        {
             let id = pod_of(&info);
             let owner = owner_of(&info);
             let priority = info
@@ -97,7 +104,13 @@ impl NodeQueries<'_> {
                 priority > Some(0) || owner.as_ref().is_some_and(|owner| owner.kind == "Node");
             pods.insert(
                 id.clone(),
-                PodBeforeDeath { id, owner, priority, is_exempt, ..PodBeforeDeath::default() },
+                PodBeforeDeath {
+                    id,
+                    owner,
+                    priority,
+                    is_exempt,
+                    ..PodBeforeDeath::default()
+                },
             );
         }
         let label = match resource {
@@ -108,7 +121,8 @@ impl NodeQueries<'_> {
         let seconds = self.grid.seconds();
         let totals = |what: &str| {
             let series = format!(
-                "max_over_time(kube_pod_container_resource_{what}{{{node},resource=\"{label}\"}}[{seconds}s])"
+                "max_over_time(kube_pod_container_resource_{what}{{{node},resource=\"{label}\"\
+                 }}[{seconds}s])"
             );
             let totals = self.session.instant(
                 &format!("sum by (namespace, pod) (max by (namespace, pod, container) ({series}))"),
@@ -146,12 +160,16 @@ pub(crate) fn memory_requests(
         format!(r#"kube_pod_container_resource_requests{{{nodes},resource="memory"{narrowing}}}"#);
     let finished = format!(r#"kube_pod_status_phase{{phase=~"Failed|Succeeded"{narrowing}}} == 1"#);
     let query = format!(
-        "sum by (node, namespace, pod) (max by (node, namespace, pod, container) ({requests})) unless on (namespace, pod) ({finished})"
+        "sum by (node, namespace, pod) (max by (node, namespace, pod, container) ({requests})) \
+         unless on (namespace, pod) ({finished})"
     );
 
     let mut by_node: BTreeMap<String, Vec<i64>> = BTreeMap::new();
     for series in prometheus.session().instant(&query, time)? {
-        by_node.entry(series.label("node").to_owned()).or_default().extend(series.whole_value());
+        by_node
+            .entry(series.label("node").to_owned())
+            .or_default()
+            .extend(series.whole_value());
     }
     Ok(by_node)
 }

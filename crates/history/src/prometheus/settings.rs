@@ -1,26 +1,18 @@
-//! A node's present settings, worked out from what its agent last exported or from its other series.
+//! A node's present settings, worked out from what its agent last exported or from its other
+//! series.
 
-use evictcast_net::prometheus::error::QueryError;
-use evictcast_signals::Layout;
-use evictcast_signals::Threshold;
 use std::collections::BTreeSet;
 
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
-
-use super::nodes::ScrapedNode;
-use super::stand_ins::KUBEPODS;
-use super::stand_ins::MEMORY_LIMIT;
-use super::targets::Exporter;
 use evictcast_formats::storage::settings::RecordedSettings;
 use evictcast_formats::terms::unit;
 use evictcast_net::prometheus::QuerySession;
-use evictcast_net::prometheus::series::Grid;
-use evictcast_net::prometheus::series::Series;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::{Grid, Series};
+use evictcast_signals::{Filesystem, Key, Layout, Quantity, Resource, Signal, Threshold, Version};
+
+use super::nodes::ScrapedNode;
+use super::stand_ins::{KUBEPODS, MEMORY_LIMIT};
+use super::targets::Exporter;
 
 /// The agent's metrics that tell its settings, without `evictcast_`.
 fn metrics() -> impl Iterator<Item = String> {
@@ -61,7 +53,8 @@ pub(crate) fn fetch(
         let range = grid.seconds();
         let step = grid.step;
         let last = format!(
-            "max(max_over_time(timestamp(max(evictcast_signal_available_bytes{{{matchers}}}))[{range}s:{step}s]))"
+            "max(max_over_time(timestamp(max(evictcast_signal_available_bytes{{{matchers}}}))\
+             [{range}s:{step}s]))"
         );
         if let Some(last) = session.single_value(&last, grid.end())?
             && let Some(settings) = settings_at(matchers, last)?
@@ -97,9 +90,13 @@ pub(crate) fn reserved_memory(
             node.by_name
         ))
     };
-    let Some(capacity) = status("capacity", "memory")? else { return Ok(None) };
+    let Some(capacity) = status("capacity", "memory")? else {
+        return Ok(None);
+    };
     let for_pods = status("allocatable", "memory")?;
-    let others = status("capacity", "hugepages.*")?.unwrap_or(0).saturating_add(hard(capacity));
+    let others = status("capacity", "hugepages.*")?
+        .unwrap_or(0)
+        .saturating_add(hard(capacity));
     Ok(for_pods.map(|for_pods| capacity.saturating_sub(for_pods).saturating_sub(others)))
 }
 
@@ -111,9 +108,12 @@ pub(crate) fn cores(
     let of_cadvisor = node.sources.get(&Exporter::Cadvisor).into_iter().flatten();
     let of_cadvisor =
         of_cadvisor.map(|source| format!("max(machine_cpu_cores{{{}}})", source.matchers));
-    for query in [format!("max(kube_node_status_capacity{{{},resource=\"cpu\"}})", node.by_name)]
-        .into_iter()
-        .chain(of_cadvisor)
+    for query in [format!(
+        "max(kube_node_status_capacity{{{},resource=\"cpu\"}})",
+        node.by_name
+    )]
+    .into_iter()
+    .chain(of_cadvisor)
     {
         if let Some(cores) = session.single_value(&query, grid.end())? {
             return Ok(Some(cores));
@@ -157,7 +157,9 @@ impl Exported {
         for &signal in Signal::ALL.iter().filter(is_written) {
             let mut minimum = 0;
             for (kind, map) in [("hard", &mut hard), ("soft", &mut soft)] {
-                let Some(level) = self.amount("threshold", signal, kind).filter(|level| *level > 0)
+                let Some(level) = self
+                    .amount("threshold", signal, kind)
+                    .filter(|level| *level > 0)
                 else {
                     continue;
                 };
@@ -207,13 +209,17 @@ impl Exported {
         {
             settings.push((Key::EnforceNodeAllocatable, "none".to_owned()));
         }
-        let devices: BTreeSet<_> =
-            self.named("filesystem_info").map(|series| series.label("device")).collect();
+        let devices: BTreeSet<_> = self
+            .named("filesystem_info")
+            .map(|series| series.label("device"))
+            .collect();
         Some(RecordedSettings {
             kubelet: self
                 .named("kubelet_info")
                 .next()
-                .map_or(Version::NEWEST.to_string(), |series| series.label("version").to_owned()),
+                .map_or(Version::NEWEST.to_string(), |series| {
+                    series.label("version").to_owned()
+                }),
             layout: (!devices.is_empty()).then_some(if devices.len() == 1 {
                 Layout::Single
             } else {
@@ -230,13 +236,22 @@ impl Exported {
 
 /// A level as it was most likely written: as a round percentage, if one gives exactly that level.
 fn spell(signal: Signal, level: i64, capacity: Option<i64>) -> String {
-    let as_percent = capacity.filter(|capacity| *capacity > 0).and_then(|capacity| {
-        let text = format!("{}%", (level as f64 * 1000.0 / capacity as f64).round() / 10.0);
-        let threshold = Threshold::hard(signal, &text, Version::NEWEST)?;
-        (threshold.level(capacity) == level).then_some(text)
-    });
+    let as_percent = capacity
+        .filter(|capacity| *capacity > 0)
+        .and_then(|capacity| {
+            let text = format!(
+                "{}%",
+                (level as f64 * 1000.0 / capacity as f64).round() / 10.0
+            );
+            let threshold = Threshold::hard(signal, &text, Version::NEWEST)?;
+            (threshold.level(capacity) == level).then_some(text)
+        });
     let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
     as_percent.unwrap_or_else(|| {
-        if is_bytes { Quantity::bytes(level).to_string() } else { level.to_string() }
+        if is_bytes {
+            Quantity::bytes(level).to_string()
+        } else {
+            level.to_string()
+        }
     })
 }

@@ -1,25 +1,18 @@
-//! Works out the kubelet's signals from cAdvisor's and node_exporter's series, for a node with no agent.
+//! Works out the kubelet's signals from cAdvisor's and node_exporter's series, for a node with no
+//! agent.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use evictcast_net::prometheus::error::QueryError;
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
-
-use evictcast_signals::Fact;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
-
-use super::columns::NodeQueries;
-use super::columns::SampleColumn;
-use super::columns::combine;
-use super::columns::minus;
-use super::columns::or;
-use super::figures::NodeSeries;
-use super::targets::Exporter;
 use evictcast_net::prometheus::matcher::any_of;
 use evictcast_net::prometheus::series::Series;
 use evictcast_node::discover::runtime::RuntimeKind;
+use evictcast_signals::{Fact, Filesystem, Signal, Version};
+
+use super::columns::{NodeQueries, SampleColumn, combine, minus, or};
+use super::figures::NodeSeries;
+use super::targets::Exporter;
 
 pub(super) const WORKING_SET: &str = "container_memory_working_set_bytes";
 pub(crate) const MEMORY_LIMIT: &str = "container_spec_memory_limit_bytes";
@@ -37,11 +30,18 @@ impl Directories {
     /// `runtime` is the runtime's data directory, if it is not the usual one.
     pub fn new(kubelet: PathBuf, runtime: Option<PathBuf>) -> Self {
         let usual = || {
-            [RuntimeKind::Containerd, RuntimeKind::Docker, RuntimeKind::Crio]
-                .map(|runtime| runtime.default_root().into())
-                .into()
+            [
+                RuntimeKind::Containerd,
+                RuntimeKind::Docker,
+                RuntimeKind::Crio,
+            ]
+            .map(|runtime| runtime.default_root().into())
+            .into()
         };
-        Self { kubelet, runtime: runtime.map_or_else(usual, |root| vec![root]) }
+        Self {
+            kubelet,
+            runtime: runtime.map_or_else(usual, |root| vec![root]),
+        }
     }
 }
 
@@ -59,7 +59,10 @@ impl StandIns<'_> {
         if !figures.lacks(Signal::Memory) {
             return Ok(());
         }
-        let total = or(&self.cadvisor("machine_memory_bytes", "")?, &self.meminfo("MemTotal")?);
+        let total = or(
+            &self.cadvisor("machine_memory_bytes", "")?,
+            &self.meminfo("MemTotal")?,
+        );
         self.add_memory(figures, &total)?;
         self.add_allocatable(figures, &total)?;
         self.add_disks(figures)?;
@@ -71,16 +74,20 @@ impl StandIns<'_> {
     }
 
     fn meminfo(&self, name: &str) -> Result<SampleColumn, QueryError> {
-        self.queries.column(Exporter::Node, &format!("node_memory_{name}_bytes"), "")
+        self.queries
+            .column(Exporter::Node, &format!("node_memory_{name}_bytes"), "")
     }
 
     /// cAdvisor gives a cgroup with no limit a limit of zero.
     fn limit(&self, cgroup: &str) -> Result<SampleColumn, QueryError> {
         let limits = self.cadvisor(MEMORY_LIMIT, cgroup)?.into_iter();
-        Ok(limits.map(|limit| if limit > 0.0 { limit } else { f64::NAN }).collect())
+        Ok(limits
+            .map(|limit| if limit > 0.0 { limit } else { f64::NAN })
+            .collect())
     }
 
-    /// Tries the closest formula first, and asks for another's series only if some time is left over.
+    /// Tries the closest formula first, and asks for another's series only if some time is left
+    /// over.
     fn add_memory(&self, figures: &mut NodeSeries, total: &[f64]) -> Result<(), QueryError> {
         let version = self.version.unwrap_or(Version::NEWEST);
         let total = or(total, &self.limit(ROOT)?);
@@ -106,23 +113,31 @@ impl StandIns<'_> {
         let free_source = if version.has(Fact::RootUsageFromMeminfo) {
             "node_exporter's MemFree and Inactive_file, as kubelets up to 1.28 count on cgroup v2"
         } else {
-            let mut usage =
-                combine(&self.meminfo("AnonPages")?, &self.meminfo("Cached")?, |a, b| a + b);
+            let mut usage = combine(
+                &self.meminfo("AnonPages")?,
+                &self.meminfo("Cached")?,
+                |a, b| a + b,
+            );
             for small in ["Buffers", "SwapCached"] {
                 usage = combine(&usage, &or(&self.meminfo(small)?, &zeros), |a, b| a + b);
             }
             let source = match self.version {
                 Some(_) => "node_exporter's AnonPages and Cached, as kubelets from 1.29 count",
                 None => {
-                    "node_exporter's AnonPages and Cached, assuming a kubelet from 1.29; --kubelet-version sets another"
+                    "node_exporter's AnonPages and Cached, assuming a kubelet from 1.29; \
+                     --kubelet-version sets another"
                 }
             };
             if !add_used(minus(&usage, &inactive), source) {
                 return Ok(());
             }
-            "node_exporter's MemFree and Inactive_file, which counts the kernel's own memory as used, as this kubelet does not"
+            "node_exporter's MemFree and Inactive_file, which counts the kernel's own memory as \
+             used, as this kubelet does not"
         };
-        if add_used(minus(&minus(&usable, &self.meminfo("MemFree")?), &inactive), free_source) {
+        if add_used(
+            minus(&minus(&usable, &self.meminfo("MemFree")?), &inactive),
+            free_source,
+        ) {
             let source = "node_exporter's MemAvailable, which counts active page cache as free";
             add_used(minus(&usable, &self.meminfo("MemAvailable")?), source);
         }
@@ -141,7 +156,9 @@ impl StandIns<'_> {
             "cAdvisor's working set, the kubelet's own formula",
         );
         if figures.lacks(signal) {
-            let used = self.queries.merge(&self.queries.range(Exporter::Cadvisor, sum_of_pods)?);
+            let used = self
+                .queries
+                .merge(&self.queries.range(Exporter::Cadvisor, sum_of_pods)?);
             figures.stand_in(
                 signal,
                 &minus(&capacity, &used),
@@ -154,25 +171,43 @@ impl StandIns<'_> {
 
     fn add_disks(&self, figures: &mut NodeSeries) -> Result<(), QueryError> {
         let Directories { kubelet, runtime } = self.directories;
-        let ancestors =
-            [kubelet].into_iter().chain(runtime).flat_map(|directory| directory.ancestors());
-        let mounts =
-            any_of("mountpoint", ancestors.filter_map(Path::to_str).collect::<BTreeSet<_>>());
-        let fetch =
-            |name| self.queries.series(Exporter::Node, &format!("node_filesystem_{name}"), &mounts);
-        let all =
-            [fetch("avail_bytes")?, fetch("size_bytes")?, fetch("files_free")?, fetch("files")?];
+        let ancestors = [kubelet]
+            .into_iter()
+            .chain(runtime)
+            .flat_map(|directory| directory.ancestors());
+        let mounts = any_of(
+            "mountpoint",
+            ancestors.filter_map(Path::to_str).collect::<BTreeSet<_>>(),
+        );
+        let fetch = |name| {
+            self.queries
+                .series(Exporter::Node, &format!("node_filesystem_{name}"), &mounts)
+        };
+        let all = [
+            fetch("avail_bytes")?,
+            fetch("size_bytes")?,
+            fetch("files_free")?,
+            fetch("files")?,
+        ];
 
-        for (role, directories) in
-            [(Filesystem::Nodefs, std::slice::from_ref(kubelet)), (Filesystem::Imagefs, runtime)]
-        {
-            let points = all.iter().flatten().map(|series| series.label("mountpoint"));
-            let holding = points
-                .filter(|point| directories.iter().any(|directory| directory.starts_with(point)));
+        for (role, directories) in [
+            (Filesystem::Nodefs, std::slice::from_ref(kubelet)),
+            (Filesystem::Imagefs, runtime),
+        ] {
+            let points = all
+                .iter()
+                .flatten()
+                .map(|series| series.label("mountpoint"));
+            let holding = points.filter(|point| {
+                directories
+                    .iter()
+                    .any(|directory| directory.starts_with(point))
+            });
             let deepest = holding.max_by_key(|point| point.len());
             let is_on_it = |series: &&Series| Some(series.label("mountpoint")) == deepest;
-            let [free, size, free_inodes, inodes] =
-                all.each_ref().map(|all| self.queries.merge(all.iter().filter(is_on_it)));
+            let [free, size, free_inodes, inodes] = all
+                .each_ref()
+                .map(|all| self.queries.merge(all.iter().filter(is_on_it)));
             let source = "node_exporter, on the mount that the directory is assumed to be on";
             figures.stand_in(role.bytes(), &free, &size, source);
             figures.stand_in(role.inodes(), &free_inodes, &inodes, source);
@@ -181,8 +216,10 @@ impl StandIns<'_> {
     }
 
     fn add_pids(&self, figures: &mut NodeSeries) -> Result<(), QueryError> {
-        let fetch =
-            |name| self.queries.column(Exporter::Node, &format!("node_processes_{name}"), "");
+        let fetch = |name| {
+            self.queries
+                .column(Exporter::Node, &format!("node_processes_{name}"), "")
+        };
         let used = fetch("threads")?;
         if used.iter().any(|threads| !threads.is_nan()) {
             let limit = combine(&fetch("max_threads")?, &fetch("max_processes")?, f64::min);
@@ -209,5 +246,8 @@ pub(super) fn by_pod(working_sets: &str) -> String {
 }
 
 fn sum_of_pods(node: &str) -> String {
-    format!("sum({})", by_pod(&format!(r#"{WORKING_SET}{{{node},pod!=""}}"#)))
+    format!(
+        "sum({})",
+        by_pod(&format!(r#"{WORKING_SET}{{{node},pod!=""}}"#))
+    )
 }

@@ -1,14 +1,12 @@
 //! The scrape targets that a server has for nodes, and what kube-state-metrics says of the Nodes.
 
-use evictcast_formats::base::text::non_empty;
-use evictcast_net::prometheus::error::QueryError;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use evictcast_formats::base::text::non_empty;
 use evictcast_net::prometheus::QuerySession;
+use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::matcher::Matcher;
-use evictcast_net::prometheus::series::Grid;
-use evictcast_net::prometheus::series::Labels;
+use evictcast_net::prometheus::series::{Grid, Labels};
 
 /// The labels that hold a Node's name, as the common scrape configurations set them.
 pub(crate) const NAME_LABELS: [&str; 3] = ["node", "kubernetes_node", "node_name"];
@@ -36,13 +34,21 @@ const MARKERS: [Marker; 5] = [
         metric: "evictcast_signal_available_bytes",
         matcher: None,
     },
-    Marker { exporter: Exporter::Cadvisor, metric: "machine_memory_bytes", matcher: None },
+    Marker {
+        exporter: Exporter::Cadvisor,
+        metric: "machine_memory_bytes",
+        matcher: None,
+    },
     Marker {
         exporter: Exporter::Cadvisor,
         metric: "container_memory_working_set_bytes",
         matcher: Some(r#"id="/""#),
     },
-    Marker { exporter: Exporter::Node, metric: "node_memory_MemTotal_bytes", matcher: None },
+    Marker {
+        exporter: Exporter::Node,
+        metric: "node_memory_MemTotal_bytes",
+        matcher: None,
+    },
     Marker {
         exporter: Exporter::Node,
         metric: "node_filesystem_size_bytes",
@@ -109,7 +115,10 @@ pub(super) struct TargetInventory {
 
 impl KubeNodeInfo {
     pub(super) fn node(&self) -> InCluster<'_> {
-        InCluster { cluster: &self.cluster, name: &self.name }
+        InCluster {
+            cluster: &self.cluster,
+            name: &self.name,
+        }
     }
 }
 
@@ -124,22 +133,40 @@ impl ScrapeTarget {
             Some((host, port)) if port.parse::<u16>().is_ok() => host,
             _ => &self.instance,
         };
-        InCluster { cluster: &self.cluster, name: host.trim_matches(['[', ']']) }
+        InCluster {
+            cluster: &self.cluster,
+            name: host.trim_matches(['[', ']']),
+        }
     }
 
     fn of(exporter: Exporter, marker: &'static str, labels: &Labels) -> Self {
         let names = NAME_LABELS.into_iter().chain(HOSTNAME_LABELS);
-        let node =
-            names.map(|name| (name, label(labels, name))).find(|(_, value)| !value.is_empty());
-        let Endpoint { cluster, instance, pod } = Endpoint::of(labels);
-        Self { exporter, cluster, instance, pod, node, hostname: None, marker }
+        let node = names
+            .map(|name| (name, label(labels, name)))
+            .find(|(_, value)| !value.is_empty());
+        let Endpoint {
+            cluster,
+            instance,
+            pod,
+        } = Endpoint::of(labels);
+        Self {
+            exporter,
+            cluster,
+            instance,
+            pod,
+            node,
+            hostname: None,
+            marker,
+        }
     }
 }
 
 impl TargetInventory {
     /// Whether the Node existed at the end.
     pub(super) fn has(&self, node: InCluster) -> bool {
-        self.present.get(node.cluster).is_some_and(|names| names.contains(node.name))
+        self.present
+            .get(node.cluster)
+            .is_some_and(|names| names.contains(node.name))
     }
     /// Every target has the labels that `matchers` ask for.
     pub(super) fn fetch(
@@ -153,8 +180,10 @@ impl TargetInventory {
         let is_selected = |labels: &Labels| matchers.iter().all(|matcher| matcher.selects(labels));
         let list = |metric: &str, more: Option<&str>| {
             let all = equalities.iter().map(String::as_str).chain(more);
-            let mut series = session
-                .series(&format!("{metric}{{{}}}", all.collect::<Vec<_>>().join(",")), grid)?;
+            let mut series = session.series(
+                &format!("{metric}{{{}}}", all.collect::<Vec<_>>().join(",")),
+                grid,
+            )?;
             series.retain(is_selected);
             Ok::<_, QueryError>(series)
         };
@@ -168,7 +197,10 @@ impl TargetInventory {
         let mut hostnames: BTreeMap<Endpoint, BTreeSet<String>> = BTreeMap::new();
         for labels in list("node_uname_info", None)? {
             if let Some(hostname) = non_empty(&label(&labels, "nodename")) {
-                hostnames.entry(Endpoint::of(&labels)).or_default().insert(hostname);
+                hostnames
+                    .entry(Endpoint::of(&labels))
+                    .or_default()
+                    .insert(hostname);
             }
         }
         let info = |labels: &Labels| KubeNodeInfo {
@@ -220,6 +252,9 @@ fn with_hostnames(
     };
     hostnames
         .iter()
-        .map(|hostname| ScrapeTarget { hostname: Some(hostname.clone()), ..target.clone() })
+        .map(|hostname| ScrapeTarget {
+            hostname: Some(hostname.clone()),
+            ..target.clone()
+        })
         .collect()
 }

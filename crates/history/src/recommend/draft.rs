@@ -1,16 +1,11 @@
 //! A set of settings that is being changed, with the reason for each change.
 
-use evictcast_signals::Quantity;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use evictcast_signals::Key;
-use evictcast_signals::Origin;
-use evictcast_signals::Policy;
-use evictcast_signals::Version;
-use serde::Serialize;
-
 use evictcast_node::discover::settings::Overrides;
+use evictcast_signals::{Key, Origin, Policy, Quantity, Version};
+use serde::Serialize;
 
 /// The settings that a proposal carries over, so that it can stand alone.
 const CARRIED: [Key; 16] = [
@@ -78,7 +73,10 @@ struct Grounds {
 
 impl Grounds {
     fn new(why: &str, rule: &str) -> Self {
-        Self { why: why.to_owned(), rule: rule.to_owned() }
+        Self {
+            why: why.to_owned(),
+            rule: rule.to_owned(),
+        }
     }
 }
 
@@ -89,10 +87,22 @@ fn flattened(policy: &Policy) -> Vec<(SettingName, String)> {
         let setting = policy.setting(key);
         if let Some(entries) = setting.entries() {
             for (name, entry) in entries {
-                values.push((SettingName { key, entry: name.clone() }, entry.text.clone()));
+                values.push((
+                    SettingName {
+                        key,
+                        entry: name.clone(),
+                    },
+                    entry.text.clone(),
+                ));
             }
         } else {
-            values.push((SettingName { key, entry: String::new() }, setting.to_string()));
+            values.push((
+                SettingName {
+                    key,
+                    entry: String::new(),
+                },
+                setting.to_string(),
+            ));
         }
     }
     values
@@ -106,12 +116,18 @@ fn is_same_value(a: &str, b: &str) -> bool {
 
 impl Draft {
     pub(super) fn of(policy: &Policy) -> Self {
-        let defaults =
-            Overrides { version: Some(policy.version()), ..Overrides::default() }.policy();
+        let defaults = Overrides {
+            version: Some(policy.version()),
+            ..Overrides::default()
+        }
+        .policy();
         let is_set = |key: &Key| {
-            let is_written =
-                !matches!(policy.setting(*key).origin(), Origin::Default | Origin::Unknown);
-            // Any hard threshold that is written drops the default ones, so these are always carried.
+            let is_written = !matches!(
+                policy.setting(*key).origin(),
+                Origin::Default | Origin::Unknown
+            );
+            // Any hard threshold that is written drops the default ones, so these are always
+            // carried.
             *key == Key::EvictionHard || (is_written && !policy.agrees_on(&defaults, *key))
         };
         Self {
@@ -153,8 +169,11 @@ impl Draft {
                     .map(|(name, entry)| (name.clone(), entry.text.clone()))
                     .collect();
                 map.insert(entry.to_owned(), value.to_string());
-                let sign =
-                    if matches!(key, Key::EvictionHard | Key::EvictionSoft) { '<' } else { '=' };
+                let sign = if matches!(key, Key::EvictionHard | Key::EvictionSoft) {
+                    '<'
+                } else {
+                    '='
+                };
                 map.iter()
                     .map(|(name, text)| format!("{name}{sign}{text}"))
                     .collect::<Vec<_>>()
@@ -163,7 +182,13 @@ impl Draft {
             None => value.to_string(),
         };
         self.values.insert(key, text);
-        self.grounds.insert(SettingName { key, entry: entry.to_owned() }, Grounds::new(why, rule));
+        self.grounds.insert(
+            SettingName {
+                key,
+                entry: entry.to_owned(),
+            },
+            Grounds::new(why, rule),
+        );
     }
 
     /// Takes other values. Those that differ, and have no reason yet, get this one.
@@ -177,12 +202,15 @@ impl Draft {
         self.values.extend(values);
         for (name, value) in flattened(&self.policy()) {
             if before.get(&name) != Some(&value) {
-                self.grounds.entry(name).or_insert_with(|| Grounds::new(why, rule));
+                self.grounds
+                    .entry(name)
+                    .or_insert_with(|| Grounds::new(why, rule));
             }
         }
     }
 
-    /// What differs between two policies. `other` is the reason for a difference that this draft did not make.
+    /// What differs between two policies. `other` is the reason for a difference that this draft
+    /// did not make.
     pub(super) fn reasons(
         &self,
         present: &Policy,
@@ -192,13 +220,22 @@ impl Draft {
         let fallback = Grounds::new(other, "The nearest that the platform can express.");
         let reason = |name: SettingName, now, proposed| {
             let Grounds { why, rule } = self.grounds_for(&name).unwrap_or(&fallback).clone();
-            SettingChange { setting: name.to_string(), now, proposed, why, rule }
+            SettingChange {
+                setting: name.to_string(),
+                now,
+                proposed,
+                why,
+                rule,
+            }
         };
 
         let mut before = flattened(present);
         let mut reasons = Vec::new();
         for (name, value) in flattened(proposed) {
-            let now = before.extract_if(.., |(known, _)| *known == name).next().map(|(_, now)| now);
+            let now = before
+                .extract_if(.., |(known, _)| *known == name)
+                .next()
+                .map(|(_, now)| now);
             if !now.as_ref().is_some_and(|now| is_same_value(now, &value)) {
                 reasons.push(reason(name, now, Some(value)));
             }
@@ -213,9 +250,10 @@ impl Draft {
     fn grounds_for(&self, name: &SettingName) -> Option<&Grounds> {
         let own = self.grounds.get(name);
         if own.is_none() && matches!(name.key, Key::EvictionSoft | Key::EvictionSoftGracePeriod) {
-            return self
-                .grounds
-                .get(&SettingName { key: Key::EvictionHard, entry: name.entry.clone() });
+            return self.grounds.get(&SettingName {
+                key: Key::EvictionHard,
+                entry: name.entry.clone(),
+            });
         }
         own
     }

@@ -1,19 +1,17 @@
 //! One node's past, and the few figures of it that the rules rest on.
 
-use std::collections::BTreeMap;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use evictcast_signals::Layout;
-use evictcast_signals::Observation;
-use evictcast_signals::Policy;
-use evictcast_signals::Reading;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
+use evictcast_signals::{Layout, Observation, Policy, Reading, Resource, Sample, Signal};
 
-/// The kubelet looks at memory and PIDs every 10 s, and its figure for a disk is up to a minute old.
+/// The kubelet looks at memory and PIDs every 10 s, and its figure for a disk is up to a minute
+/// old.
 fn blind_seconds(resource: Resource) -> i64 {
-    if matches!(resource, Resource::Memory | Resource::Pids) { 10 } else { 60 }
+    if matches!(resource, Resource::Memory | Resource::Pids) {
+        10
+    } else {
+        60
+    }
 }
 
 #[derive(Clone)]
@@ -47,9 +45,11 @@ struct LastSample {
 pub struct SignalHistory {
     pub capacity: i64,
     pub lowest: i64,
-    /// The most that it fell within the kubelet's blind time, or between two samples that are further apart.
+    /// The most that it fell within the kubelet's blind time, or between two samples that are
+    /// further apart.
     pub fall: i64,
-    /// What was in use at each pass, with NaN for no figure. It is empty if the signal never came near any threshold.
+    /// What was in use at each pass, with NaN for no figure. It is empty if the signal never came
+    /// near any threshold.
     used: Vec<f32>,
     recent: VecDeque<(i64, i64)>,
 }
@@ -76,8 +76,13 @@ impl LoadHistory {
             return;
         }
         let elapsed = self.last.map(|last| second - last.second);
-        self.step = self.step.into_iter().chain(elapsed.filter(|elapsed| *elapsed > 0)).min();
-        // A scrape or two that was missed is no gap, and nor is the step from every second to every pass.
+        self.step = self
+            .step
+            .into_iter()
+            .chain(elapsed.filter(|elapsed| *elapsed > 0))
+            .min();
+        // A scrape or two that was missed is no gap, and nor is the step from every second to every
+        // pass.
         let longest_step = (3 * self.step.unwrap_or(0)).max(30);
         let is_gap = !elapsed.is_some_and(|elapsed| (0..=longest_step).contains(&elapsed));
         if !is_gap {
@@ -100,14 +105,17 @@ impl LoadHistory {
                     && (0..=longest).contains(&(second - at))
             });
             let high = history.recent.iter().map(|(_, available)| *available).max();
-            history.fall =
-                history.fall.max(high.map_or(0, |high| high.saturating_sub(seen.available)));
+            history.fall = history
+                .fall
+                .max(high.map_or(0, |high| high.saturating_sub(seen.available)));
             history.recent.push_back((second, seen.available));
             history.capacity = seen.capacity;
             history.lowest = history.lowest.min(seen.available);
             if is_pass {
                 history.used.resize(self.times.len() - 1, f32::NAN);
-                history.used.push(seen.capacity.saturating_sub(seen.available) as f32);
+                history
+                    .used
+                    .push(seen.capacity.saturating_sub(seen.available) as f32);
             }
         }
         let outside_pods = use_outside_pods(sample);
@@ -117,10 +125,14 @@ impl LoadHistory {
         {
             self.outside_pods = self.outside_pods.max(Some(now.min(before)));
         }
-        self.last = Some(LastSample { second, outside_pods });
+        self.last = Some(LastSample {
+            second,
+            outside_pods,
+        });
     }
 
-    /// Drops the passes of each disk and of the PIDs, if over half was always free. No threshold that we propose is that high.
+    /// Drops the passes of each disk and of the PIDs, if over half was always free. No threshold
+    /// that we propose is that high.
     pub fn finish(mut self) -> Option<Self> {
         let guards = self.policy.thresholds(self.layout);
         for (signal, history) in &mut self.signals {
@@ -136,26 +148,38 @@ impl LoadHistory {
             }
             history.used.shrink_to_fit();
         }
-        if self.signals.is_empty() { None } else { Some(self) }
+        if self.signals.is_empty() {
+            None
+        } else {
+            Some(self)
+        }
     }
 
     pub fn capacity(&self, signal: Signal) -> Option<i64> {
         Some(self.signals.get(&signal)?.capacity)
     }
 
-    /// The figures of one pass, as a kubelet with this policy would have seen them. Its reservations set the limit of the pods' cgroup.
-    #[expect(clippy::cast_possible_truncation, reason = "the figures came from whole numbers")]
+    /// The figures of one pass, as a kubelet with this policy would have seen them. Its
+    /// reservations set the limit of the pods' cgroup.
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "the figures came from whole numbers"
+    )]
     pub fn seen(&self, signal: Signal, pass: usize, kept: i64) -> Option<Observation> {
         let history = self.signals.get(&signal)?;
         let used = *history.used.get(pass).filter(|used| !used.is_nan())? as i64;
         let capacity = match (signal, self.capacity(Signal::Memory)) {
             (Signal::AllocatableMemory, Some(memory)) => memory.saturating_sub(kept),
-            (Signal::AllocatableMemory, None) => {
-                history.capacity.saturating_add(self.policy.kept_from_pods()).saturating_sub(kept)
-            }
+            (Signal::AllocatableMemory, None) => history
+                .capacity
+                .saturating_add(self.policy.kept_from_pods())
+                .saturating_sub(kept),
             _ => history.capacity,
         };
-        Some(Observation { available: capacity.saturating_sub(used), capacity })
+        Some(Observation {
+            available: capacity.saturating_sub(used),
+            capacity,
+        })
     }
 
     pub fn sample(&self, pass: usize, kept: i64) -> Sample {
@@ -171,7 +195,13 @@ impl LoadHistory {
 
 fn use_outside_pods(sample: &Sample) -> Option<i64> {
     let used = |signal| {
-        sample.observation(signal).map(|seen| seen.capacity.saturating_sub(seen.available))
+        sample
+            .observation(signal)
+            .map(|seen| seen.capacity.saturating_sub(seen.available))
     };
-    Some(used(Signal::Memory)?.saturating_sub(used(Signal::AllocatableMemory)?).max(0))
+    Some(
+        used(Signal::Memory)?
+            .saturating_sub(used(Signal::AllocatableMemory)?)
+            .max(0),
+    )
 }

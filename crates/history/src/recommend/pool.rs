@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::Key;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
+use evictcast_signals::{Key, Resource, Signal};
 
 use super::history::LoadHistory;
 
@@ -20,7 +18,9 @@ const SAME_RESERVATION: u64 = 64 << 20;
 /// The largest group comes first.
 pub(super) fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
     let memory = |node: &LoadHistory| {
-        node.capacity(Signal::Memory).or(node.capacity(Signal::AllocatableMemory)).unwrap_or(0)
+        node.capacity(Signal::Memory)
+            .or(node.capacity(Signal::AllocatableMemory))
+            .unwrap_or(0)
     };
     nodes.sort_by_key(|node| (memory(node), node.name.clone()));
     let mut by_settings: BTreeMap<_, Vec<Vec<LoadHistory>>> = BTreeMap::new();
@@ -54,7 +54,8 @@ pub(super) struct NodeFigure<'a> {
     pub value: i64,
 }
 
-/// `floor` is the least difference that matters. Of fewer than three nodes, none can be called the odd one.
+/// `floor` is the least difference that matters. Of fewer than three nodes, none can be called the
+/// odd one.
 pub(super) fn peak(
     nodes: &[LoadHistory],
     floor: i64,
@@ -62,7 +63,12 @@ pub(super) fn peak(
 ) -> Option<Peak<'_>> {
     let mut all: Vec<_> = nodes
         .iter()
-        .filter_map(|node| Some(NodeFigure { node: &node.name, value: figure(node)? }))
+        .filter_map(|node| {
+            Some(NodeFigure {
+                node: &node.name,
+                value: figure(node)?,
+            })
+        })
         .collect();
     all.sort_by_key(|figure| figure.value);
     let median = all.get(all.len().checked_sub(1)? / 2)?.value;
@@ -71,6 +77,13 @@ pub(super) fn peak(
     });
     let are_few =
         all.len() >= 3 && (all.len() - usual) as f64 <= (all.len() as f64 * MOST_ODD).max(1.0);
-    let odd = if are_few { all.split_off(usual) } else { Vec::new() };
-    Some(Peak { value: all.last()?.value, odd })
+    let odd = if are_few {
+        all.split_off(usual)
+    } else {
+        Vec::new()
+    };
+    Some(Peak {
+        value: all.last()?.value,
+        odd,
+    })
 }

@@ -1,34 +1,22 @@
-//! One group's proposal: made by the rules, fitted to its platform, checked by the doctor, and replayed.
+//! One group's proposal: made by the rules, fitted to its platform, checked by the doctor, and
+//! replayed.
 
-use crate::recommend::rules::LeftAlone;
-use crate::recommend::rules::OddNode;
-use serde::Serialize;
-
-use evictcast_signals::Key;
-use evictcast_signals::Policy;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-
-use super::draft::Draft;
-use super::draft::SettingChange;
-use super::history::LoadHistory;
-use super::rules::RuleResults;
-use super::trial::Trial;
-use super::trial::play;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::span_of;
-use evictcast_formats::platform::GivenConfig;
-use evictcast_formats::platform::KUBELET;
-use evictcast_formats::platform::NodeSize;
-use evictcast_formats::platform::Platform;
-use evictcast_formats::platform::Spot;
-use evictcast_formats::platform::{self};
+use evictcast_formats::base::text::{amount, count, span_of};
+use evictcast_formats::platform::{
+    GivenConfig, KUBELET, NodeSize, Platform, Spot, {self},
+};
 use evictcast_node::discover::settings::Overrides;
-use evictcast_node::findings::Finding;
-use evictcast_node::findings::Severity;
+use evictcast_node::findings::{Finding, Severity};
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::node::Node;
+use evictcast_signals::{Key, Policy, Resource, Signal};
+use serde::Serialize;
+
+use super::draft::{Draft, SettingChange};
+use super::history::LoadHistory;
+use super::rules::RuleResults;
+use super::trial::{Trial, play};
+use crate::recommend::rules::{LeftAlone, OddNode};
 
 /// How the settings are to be written.
 pub struct OutputForm {
@@ -46,14 +34,21 @@ struct Fitted {
 impl OutputForm {
     /// A node of which we know nothing better reserves what its platform does by itself.
     pub(crate) fn assume_reservation(&self, node: &mut LoadHistory) {
-        let formula =
-            node.capacity(Signal::Memory).and_then(|memory| self.platform.reserved_memory(memory));
+        let formula = node
+            .capacity(Signal::Memory)
+            .and_then(|memory| self.platform.reserved_memory(memory));
         if node.is_assumed
             && node.policy.reserved(Resource::Memory) == 0
             && let Some(reserved) = formula
         {
             let mut draft = Draft::of(&node.policy);
-            draft.set(Key::KubeReserved, "memory", format!("{}Mi", reserved >> 20), "", "");
+            draft.set(
+                Key::KubeReserved,
+                "memory",
+                format!("{}Mi", reserved >> 20),
+                "",
+                "",
+            );
             node.policy = draft.policy();
         }
     }
@@ -80,7 +75,11 @@ impl OutputForm {
                 ..Overrides::default()
             };
         }
-        Fitted { file, remarks: written.remarks, effective }
+        Fitted {
+            file,
+            remarks: written.remarks,
+            effective,
+        }
     }
 }
 
@@ -151,8 +150,11 @@ fn mend(draft: &mut Draft, size: NodeSize, effective: impl Fn(&Draft) -> Overrid
         else {
             return;
         };
-        let changes =
-            finding.fix.changes.iter().map(|(_, change)| (change.key, change.flag_value()));
+        let changes = finding
+            .fix
+            .changes
+            .iter()
+            .map(|(_, change)| (change.key, change.flag_value()));
         draft.replace(
             changes,
             &format!("`doctor` warns of {}", finding.id.name()),
@@ -164,29 +166,60 @@ fn mend(draft: &mut Draft, size: NodeSize, effective: impl Fn(&Draft) -> Overrid
 impl Proposal {
     pub fn new(nodes: Vec<LoadHistory>, form: &OutputForm) -> Self {
         let present = nodes[nodes.len() / 2].policy.clone();
-        let memory = nodes.iter().filter_map(|node| node.capacity(Signal::Memory)).min();
-        let nodefs = nodes.iter().filter_map(|node| node.capacity(Signal::NodefsBytes)).min();
-        let imagefs = nodes.iter().filter_map(|node| node.capacity(Signal::ImagefsBytes)).min();
-        let size =
-            NodeSize { memory, nodefs, imagefs: if imagefs == nodefs { None } else { imagefs } };
-        let RuleResults { mut draft, odd, mut left_alone, faults, mut notes, .. } =
-            RuleResults::apply(&nodes, &present);
+        let memory = nodes
+            .iter()
+            .filter_map(|node| node.capacity(Signal::Memory))
+            .min();
+        let nodefs = nodes
+            .iter()
+            .filter_map(|node| node.capacity(Signal::NodefsBytes))
+            .min();
+        let imagefs = nodes
+            .iter()
+            .filter_map(|node| node.capacity(Signal::ImagefsBytes))
+            .min();
+        let size = NodeSize {
+            memory,
+            nodefs,
+            imagefs: if imagefs == nodefs { None } else { imagefs },
+        };
+        let RuleResults {
+            mut draft,
+            odd,
+            mut left_alone,
+            faults,
+            mut notes,
+            ..
+        } = RuleResults::apply(&nodes, &present);
         mend(&mut draft, size, Draft::overrides);
         let wishes = draft.reasons(&present, &draft.policy(), "");
         let is_changed = !wishes.is_empty();
         if is_changed {
-            mend(&mut draft, size, |draft| form.fit(draft, &present, size).effective);
+            mend(&mut draft, size, |draft| {
+                form.fit(draft, &present, size).effective
+            });
         }
-        let Fitted { file, remarks, effective } = form.fit(&draft, &present, size);
-        let effective = if is_changed { effective } else { draft.overrides() };
+        let Fitted {
+            file,
+            remarks,
+            effective,
+        } = form.fit(&draft, &present, size);
+        let effective = if is_changed {
+            effective
+        } else {
+            draft.overrides()
+        };
         let proposed = effective.policy();
         let reasons = draft.reasons(
             &present,
             &proposed,
             &format!("{} sets this itself", form.platform.title),
         );
-        left_alone
-            .retain(|alone| reasons.iter().all(|reason| !reason.setting.ends_with(alone.setting)));
+        left_alone.retain(|alone| {
+            reasons
+                .iter()
+                .all(|reason| !reason.setting.ends_with(alone.setting))
+        });
         for wish in &wishes {
             let is_met = reasons
                 .iter()
@@ -212,7 +245,11 @@ impl Proposal {
         let mut trials = Vec::new();
         for node in &nodes {
             let now = play(node, &node.policy);
-            let proposed = if is_changed { play(node, &proposed) } else { now.clone() };
+            let proposed = if is_changed {
+                play(node, &proposed)
+            } else {
+                now.clone()
+            };
             trials.push(Trials { now, proposed });
         }
         let values: Vec<_> = Draft::of(&proposed).values.into_iter().collect();
@@ -248,7 +285,10 @@ impl Proposal {
                     "it evicts, with {signal} up to {} under its threshold",
                     amount(signal.resource(), *by)
                 );
-                self.odd.push(OddNode { name: node.name.clone(), why });
+                self.odd.push(OddNode {
+                    name: node.name.clone(),
+                    why,
+                });
             }
         }
     }
@@ -258,21 +298,36 @@ impl Proposal {
     }
 
     pub fn cost(&self, resource: Resource) -> Option<Cost> {
-        let capacity =
-            if resource == Resource::Memory { self.size.memory? } else { self.size.nodefs? };
+        let capacity = if resource == Resource::Memory {
+            self.size.memory?
+        } else {
+            self.size.nodefs?
+        };
         let now = self.present.allocatable(resource, capacity, 0).allocatable;
         let proposed = self.proposed.allocatable(resource, capacity, 0).allocatable;
-        Some(Cost { lost: now - proposed, now })
+        Some(Cost {
+            lost: now - proposed,
+            now,
+        })
     }
 
     pub fn takes_memory_from_pods(&self) -> bool {
-        self.cost(Resource::Memory).is_some_and(|cost| cost.lost > 0)
+        self.cost(Resource::Memory)
+            .is_some_and(|cost| cost.lost > 0)
     }
 
     pub fn evicting(&self) -> Evicting {
         Evicting {
-            now: self.trials.iter().filter(|trials| trials.now.evicts).count(),
-            proposed: self.trials.iter().filter(|trials| trials.proposed.evicts).count(),
+            now: self
+                .trials
+                .iter()
+                .filter(|trials| trials.now.evicts)
+                .count(),
+            proposed: self
+                .trials
+                .iter()
+                .filter(|trials| trials.proposed.evicts)
+                .count(),
         }
     }
 
@@ -287,8 +342,8 @@ impl Proposal {
                 short.push(trials);
             }
         }
-        // Nodes that evict already speak against the pool's size only if they are over a tenth of it,
-        // and one alone only in a pool too small to have an odd node.
+        // Nodes that evict already speak against the pool's size only if they are over a tenth of
+        // it, and one alone only in a pool too small to have an odd node.
         let makes_another_evict = short.iter().any(|trials| !trials.now.evicts);
         let are_many =
             short.len() * 10 > self.nodes.len() && (short.len() > 1 || self.nodes.len() < 3);
@@ -299,7 +354,11 @@ impl Proposal {
         let depths = short.iter().flat_map(|trials| &trials.proposed.short_by);
         let (&signal, &by) =
             depths.max_by_key(|(signal, by)| (signal.resource() == Resource::Memory, **by))?;
-        Some(UndersizedNode { nodes: short.len(), signal, by })
+        Some(UndersizedNode {
+            nodes: short.len(),
+            signal,
+            by,
+        })
     }
 
     /// What the data could not show.
@@ -307,7 +366,11 @@ impl Proposal {
         let mut notes = Vec::new();
         // The kubelet's passes are 10 s apart.
         if let Some(step @ 11..) = self.nodes.iter().filter_map(|node| node.step).max() {
-            notes.push(format!("The samples are {} apart, so a fall that came and went within seconds is not in them. The agent's --record has every second.", span_of(step)));
+            notes.push(format!(
+                "The samples are {} apart, so a fall that came and went within seconds is not in \
+                 them. The agent's --record has every second.",
+                span_of(step)
+            ));
         }
         // A week's series with a few gaps still counts as a week.
         if self.seconds() < 6 * 86_400 {
@@ -317,12 +380,20 @@ impl Proposal {
         }
         let assumed = self.nodes.iter().filter(|node| node.is_assumed).count();
         if assumed > 0 {
-            notes.push(format!("The present settings of {} are assumed. Give them with --current-config or --kubeconfig.", count(assumed, "node")));
+            notes.push(format!(
+                "The present settings of {} are assumed. Give them with --current-config or \
+                 --kubeconfig.",
+                count(assumed, "node")
+            ));
         }
         notes
     }
 
     pub fn seconds(&self) -> i64 {
-        self.nodes.iter().map(|node| node.seconds).max().unwrap_or(0)
+        self.nodes
+            .iter()
+            .map(|node| node.seconds)
+            .max()
+            .unwrap_or(0)
     }
 }

@@ -1,35 +1,22 @@
 //! What `recommend` says.
 
-use crate::coverage::Gap;
-use crate::recommend::LoadHistory;
-use crate::recommend::proposal::Cost;
-use crate::recommend::proposal::Evicting;
-use crate::recommend::proposal::UndersizedNode;
-use crate::recommend::rules::OddNode;
-use evictcast_report::document::HeadingLevel;
-use serde::Serialize;
 use std::collections::BTreeSet;
 
+use evictcast_formats::base::text::{amount, bytes, count, list, span_of};
+use evictcast_formats::platform::{
+    Platform, native_fields, {self},
+};
+use evictcast_report::document::{Document, HeadingLevel};
+use evictcast_report::table::{BAD, CAUTION, DIM, GOOD, PLAIN, Table};
 use evictcast_signals::Resource;
-use serde_json::Value;
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::proposal::Proposal;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::span_of;
-use evictcast_formats::platform::Platform;
-use evictcast_formats::platform::native_fields;
-use evictcast_formats::platform::{self};
-use evictcast_report::document::Document;
-use evictcast_report::table::BAD;
-use evictcast_report::table::CAUTION;
-use evictcast_report::table::DIM;
-use evictcast_report::table::GOOD;
-use evictcast_report::table::PLAIN;
-use evictcast_report::table::Table;
+use crate::coverage::Gap;
+use crate::recommend::LoadHistory;
+use crate::recommend::proposal::{Cost, Evicting, UndersizedNode};
+use crate::recommend::rules::OddNode;
 
 const NAMES: usize = 3;
 
@@ -44,7 +31,11 @@ pub struct Recommendation {
 fn period(seconds: i64) -> String {
     match usize::try_from((seconds + 43_200) / 86_400) {
         Ok(days @ 2..) => count(days, "day"),
-        _ => span_of(if seconds > 3600 { (seconds + 900) / 1800 * 1800 } else { seconds }),
+        _ => span_of(if seconds > 3600 {
+            (seconds + 900) / 1800 * 1800
+        } else {
+            seconds
+        }),
     }
 }
 
@@ -75,7 +66,8 @@ impl Proposal {
     fn headline(&self) -> String {
         let what = if let Some(UndersizedNode { nodes, signal, by }) = self.shortfall() {
             format!(
-                "The nodes are too small for their load. At its peak {} would have been under a safe threshold for {signal}, by up to {}.",
+                "The nodes are too small for their load. At its peak {} would have been under a \
+                 safe threshold for {signal}, by up to {}.",
                 count(nodes, "node"),
                 amount(signal.resource(), by)
             )
@@ -88,18 +80,31 @@ impl Proposal {
             format!("{fault}{limit}")
         } else {
             match self.conclusion() {
-        Conclusion::Keep => "The settings that the data bears on are sound: keep them.".to_owned(),
-        Conclusion::PartlyChecked => "Nothing in the data speaks against the settings, so keep them. Some could not be checked, as said below.".to_owned(),
-        Conclusion::Change | Conclusion::TooSmall => "Some settings should change.".to_owned(),
-    }
+                Conclusion::Keep => {
+                    "The settings that the data bears on are sound: keep them.".to_owned()
+                }
+                Conclusion::PartlyChecked => "Nothing in the data speaks against the settings, so \
+                                              keep them. Some could not be checked, as said below."
+                    .to_owned(),
+                Conclusion::Change | Conclusion::TooSmall => {
+                    "Some settings should change.".to_owned()
+                }
+            }
         };
         let odd: BTreeSet<_> = self.odd.iter().map(|odd| &odd.name).collect();
         let odd = if odd.is_empty() {
             String::new()
         } else {
-            format!(" That leaves out {}, named below.", count(odd.len(), "odd node"))
+            format!(
+                " That leaves out {}, named below.",
+                count(odd.len(), "odd node")
+            )
         };
-        format!("{}, {}. {what}{odd}", count(self.nodes.len(), "node"), period(self.seconds()))
+        format!(
+            "{}, {}. {what}{odd}",
+            count(self.nodes.len(), "node"),
+            period(self.seconds())
+        )
     }
 
     fn price(&self) -> String {
@@ -109,7 +114,10 @@ impl Proposal {
                 && lost != 0
             {
                 let percent = lost as f64 * 100.0 / now.max(1) as f64;
-                costs.push(format!("{} of allocatable {noun} a node ({percent:.0}%)", bytes(lost)));
+                costs.push(format!(
+                    "{} of allocatable {noun} a node ({percent:.0}%)",
+                    bytes(lost)
+                ));
             }
         }
         if costs.is_empty() {
@@ -119,10 +127,15 @@ impl Proposal {
         let mut words = format!("It costs {}.", costs.join(", and "));
         if self.takes_memory_from_pods() {
             words += &match self.pods_displaced {
-            Some(0) => " Every pod that runs now would still fit.".to_owned(),
-            Some(pods) => format!(" {} of those that run now would no longer fit.", count(pods, "pod")),
-            None => " Which pods would no longer fit is unknown, since that takes their requests from kube-state-metrics.".to_owned(),
-        };
+                Some(0) => " Every pod that runs now would still fit.".to_owned(),
+                Some(pods) => format!(
+                    " {} of those that run now would no longer fit.",
+                    count(pods, "pod")
+                ),
+                None => " Which pods would no longer fit is unknown, since that takes their \
+                         requests from kube-state-metrics."
+                    .to_owned(),
+            };
         }
         words
     }
@@ -133,20 +146,23 @@ impl Proposal {
             "Under the same load, no more nodes would have evicted.".to_owned()
         } else {
             format!(
-                "Under the same load, {} would have evicted, against {now} with the present settings.",
+                "Under the same load, {} would have evicted, against {now} with the present \
+                 settings.",
                 count(proposed, "node")
             )
         };
         if self.oom_kills() > 0 {
             words += &format!(
-                " The node's OOM killer struck {} in that time, and an eviction is what should have come first.",
+                " The node's OOM killer struck {} in that time, and an eviction is what should \
+                 have come first.",
                 count(self.oom_kills(), "time")
             );
         }
         words
     }
 
-    /// What the platform's own formula would reserve, or with no platform, those of the three large ones.
+    /// What the platform's own formula would reserve, or with no platform, those of the three large
+    /// ones.
     fn formulas(&self, platform: &'static Platform) -> Vec<(&'static str, i64)> {
         let of = |platform: &Platform, title| {
             Some((title, platform.reserved_memory(self.size.memory?)?))
@@ -177,7 +193,9 @@ impl Proposal {
                 rules.plain_row([&reason.setting, &reason.rule]);
             }
             document.section().table(table);
-            document.section().lines(PLAIN, [self.price(), self.replayed()]);
+            document
+                .section()
+                .lines(PLAIN, [self.price(), self.replayed()]);
             document
                 .section()
                 .lines(PLAIN, [format!("Merge this into {}:", platform.place)])
@@ -193,7 +211,9 @@ impl Proposal {
         for OddNode { name, why } in &self.odd {
             document.line(CAUTION, format!("{name} is odd, and was left out: {why}."));
         }
-        document.lines(CAUTION, &self.notes).lines(CAUTION, self.unseen());
+        document
+            .lines(CAUTION, &self.notes)
+            .lines(CAUTION, self.unseen());
         if !formulas.is_empty() {
             document.line(
                 DIM,
@@ -205,7 +225,10 @@ impl Proposal {
         }
         for alike in self.left_alone.chunk_by(|a, b| a.why == b.why) {
             let settings = list(alike.iter().map(|alone| alone.setting));
-            document.line(DIM, format!("Left alone: {settings}, since {}.", alike[0].why));
+            document.line(
+                DIM,
+                format!("Left alone: {settings}, since {}.", alike[0].why),
+            );
         }
     }
 
@@ -249,20 +272,31 @@ impl Recommendation {
             );
         }
         if groups > 1 {
-            document.line(PLAIN, format!("The nodes differ in size or in settings, so there are {groups} groups. -l selects one."));
+            document.line(
+                PLAIN,
+                format!(
+                    "The nodes differ in size or in settings, so there are {groups} groups. -l \
+                     selects one."
+                ),
+            );
         }
         for (group, number) in self.groups.iter().zip(1..) {
             let names = list(group.nodes.iter().take(NAMES).map(|node| &node.name))
-                + if group.nodes.len() > NAMES { ", …" } else { "" };
+                + if group.nodes.len() > NAMES {
+                    ", …"
+                } else {
+                    ""
+                };
             let size = group
                 .size
                 .memory
                 .map(|memory| format!(", with {} of memory", bytes(memory)))
                 .unwrap_or_default();
             if groups > 1 {
-                document
-                    .section()
-                    .heading(HeadingLevel::Section, format!("Group {number}{size}: {names}"));
+                document.section().heading(
+                    HeadingLevel::Section,
+                    format!("Group {number}{size}: {names}"),
+                );
             }
             group.add_to(&mut document, self.platform);
         }
@@ -272,7 +306,11 @@ impl Recommendation {
 
     /// The keys at the top are those of the largest group.
     pub fn json(&self) -> Value {
-        let groups: Vec<_> = self.groups.iter().map(|group| group.json(self.platform)).collect();
+        let groups: Vec<_> = self
+            .groups
+            .iter()
+            .map(|group| group.json(self.platform))
+            .collect();
         let mut json = groups.first().cloned().unwrap_or_default();
         json["groups"] = groups.into();
         json["missing"] = json!(self.missing);

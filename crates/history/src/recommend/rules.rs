@@ -1,31 +1,26 @@
 //! The rules that turn a group's history into settings. docs/recommend.md states each.
 //!
-//! A rule changes a setting only if the history shows that it falls short, and never lowers a guard.
+//! A rule changes a setting only if the history shows that it falls short, and never lowers a
+//! guard.
 
-use serde::Serialize;
 use std::collections::BTreeSet;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Key;
-use evictcast_signals::Policy;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
+use evictcast_formats::base::text::{amount, bytes, count, span_of};
+use evictcast_signals::{Condition, Key, Policy, Quantity, Resource, Signal, Threshold};
+use serde::Serialize;
 
 use super::draft::Draft;
 use super::history::LoadHistory;
-use super::pool::Peak;
-use super::pool::peak;
+use super::pool::{Peak, peak};
 use super::trial::play;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::span_of;
 
 const MEBIBYTE: i64 = 1 << 20;
-const DISKS: [Signal; 4] =
-    [Signal::NodefsBytes, Signal::ImagefsBytes, Signal::NodefsInodes, Signal::ImagefsInodes];
+const DISKS: [Signal; 4] = [
+    Signal::NodefsBytes,
+    Signal::ImagefsBytes,
+    Signal::NodefsInodes,
+    Signal::ImagefsInodes,
+];
 
 /// A tenth more, rounded up to 50Mi.
 fn with_tenth_in_50mi(bytes: i64) -> i64 {
@@ -93,11 +88,16 @@ impl<'a> RuleResults<'a> {
 
     fn usual_nodes(&self) -> impl Iterator<Item = &'a LoadHistory> + use<'a> {
         let odd: BTreeSet<_> = self.odd.iter().map(|odd| odd.name.clone()).collect();
-        self.nodes.iter().filter(move |node| !odd.contains(&node.name))
+        self.nodes
+            .iter()
+            .filter(move |node| !odd.contains(&node.name))
     }
 
     fn capacity(&self, signal: Signal) -> Option<i64> {
-        self.nodes.iter().filter_map(|node| node.capacity(signal)).min()
+        self.nodes
+            .iter()
+            .filter_map(|node| node.capacity(signal))
+            .min()
     }
 
     fn threshold(&self, signal: Signal, is_hard: bool) -> Option<Threshold> {
@@ -107,12 +107,13 @@ impl<'a> RuleResults<'a> {
     }
 
     fn level(&self, signal: Signal, is_hard: bool) -> i64 {
-        self.threshold(signal, is_hard)
-            .map_or(0, |threshold| threshold.level(self.capacity(signal).unwrap_or(0)))
+        self.threshold(signal, is_hard).map_or(0, |threshold| {
+            threshold.level(self.capacity(signal).unwrap_or(0))
+        })
     }
 
-    /// The group's figure. A node is odd only if it is more than `floor` above the usual, and is named
-    /// only if it would have needed more than `enough`.
+    /// The group's figure. A node is odd only if it is more than `floor` above the usual, and is
+    /// named only if it would have needed more than `enough`.
     fn figure(
         &mut self,
         what: &str,
@@ -128,13 +129,22 @@ impl<'a> RuleResults<'a> {
                 amount(resource, own.value),
                 amount(resource, value)
             );
-            self.odd.push(OddNode { name: own.node.to_owned(), why });
+            self.odd.push(OddNode {
+                name: own.node.to_owned(),
+                why,
+            });
         }
         Some(value)
     }
 
     fn interval(&self, blind: i64) -> String {
-        match self.nodes.iter().filter_map(|node| node.step).max().filter(|step| *step > blind) {
+        match self
+            .nodes
+            .iter()
+            .filter_map(|node| node.step)
+            .max()
+            .filter(|step| *step > blind)
+        {
             Some(step) => format!("between two samples {} apart", span_of(step)),
             None if blind == 10 => "between two passes".to_owned(),
             None => "in a minute".to_owned(),
@@ -171,7 +181,8 @@ impl<'a> RuleResults<'a> {
                 &format!("use outside pods peaked at {}", bytes(peak)),
                 rule,
             );
-            self.faults.push("The daemons use more memory than is reserved for them.");
+            self.faults
+                .push("The daemons use more memory than is reserved for them.");
         } else if reserved > 2 * with_tenth_in_50mi(peak) {
             self.notes.push(format!(
                 "Use outside pods peaked at {}, and {} is reserved. That is safe, but {} would do.",
@@ -199,12 +210,17 @@ impl<'a> RuleResults<'a> {
             },
         );
         let Some((fall, capacity)) = fall.zip(self.capacity(signal)) else {
-            self.leave_alone("the memory thresholds", "there are no figures for memory.available");
+            self.leave_alone(
+                "the memory thresholds",
+                "there are no figures for memory.available",
+            );
             return;
         };
-        // A higher threshold would cost more memory than it protects. A small node gives up a quarter at most.
-        let most =
-            (capacity / 10 / (50 * MEBIBYTE) * 50 * MEBIBYTE).max(500 * MEBIBYTE).min(capacity / 4);
+        // A higher threshold would cost more memory than it protects. A small node gives up a
+        // quarter at most.
+        let most = (capacity / 10 / (50 * MEBIBYTE) * 50 * MEBIBYTE)
+            .max(500 * MEBIBYTE)
+            .min(capacity / 4);
         // The kernel's own memory counts as available, so it kills before the signal reaches zero.
         let killed_at = self
             .usual_nodes()
@@ -214,10 +230,20 @@ impl<'a> RuleResults<'a> {
         let needed = fall.saturating_add(killed_at.unwrap_or(0).clamp(0, most / 2));
         if needed > level && with_tenth_in_50mi(needed).min(most) > level {
             let killed = killed_at
-                .map(|left| format!(", and the OOM killer struck with {} left", bytes(left.max(0))))
+                .map(|left| {
+                    format!(
+                        ", and the OOM killer struck with {} left",
+                        bytes(left.max(0))
+                    )
+                })
                 .unwrap_or_default();
-            let why = format!("memory fell by up to {} {}{killed}", bytes(fall), self.interval(10));
-            let rule = "The largest fall, and what was left at any OOM kill, plus a tenth, rounded up to 50Mi. At most a tenth of the node, or 500Mi.";
+            let why = format!(
+                "memory fell by up to {} {}{killed}",
+                bytes(fall),
+                self.interval(10)
+            );
+            let rule = "The largest fall, and what was left at any OOM kill, plus a tenth, \
+                        rounded up to 50Mi. At most a tenth of the node, or 500Mi.";
             self.draft.set(
                 Key::EvictionHard,
                 signal.name(),
@@ -225,10 +251,15 @@ impl<'a> RuleResults<'a> {
                 &why,
                 rule,
             );
-            self.faults.push("Memory can run out between two of the kubelet's passes.");
+            self.faults
+                .push("Memory can run out between two of the kubelet's passes.");
         }
         if needed > most.max(level) {
-            self.notes.push(format!("Memory fell by up to {} at once, which no sensible threshold covers. Give the pods that do that a memory limit.", bytes(fall)));
+            self.notes.push(format!(
+                "Memory fell by up to {} at once, which no sensible threshold covers. Give the \
+                 pods that do that a memory limit.",
+                bytes(fall)
+            ));
         }
     }
 
@@ -258,16 +289,21 @@ impl<'a> RuleResults<'a> {
                 &why,
                 "The largest fall plus a tenth, rounded up to a whole percent. At most 25%.",
             );
-            self.faults.push("A disk can fill before the kubelet has measured it again.");
+            self.faults
+                .push("A disk can fill before the kubelet has measured it again.");
         }
     }
 
-    /// The seconds that a node spent between the two levels just before each fall through the lower.
+    /// The seconds that a node spent between the two levels just before each fall through the
+    /// lower.
     fn stays(node: &LoadHistory, hard: i64, soft: i64) -> Vec<i64> {
         let mut entered = None;
         let mut stays = Vec::new();
         for (pass, second) in node.times.iter().enumerate() {
-            match node.seen(Signal::Memory, pass, 0).map(|seen| seen.available) {
+            match node
+                .seen(Signal::Memory, pass, 0)
+                .map(|seen| seen.available)
+            {
                 Some(left) if left < hard => {
                     if let Some(since) = entered.take() {
                         stays.push(second - since);
@@ -302,11 +338,14 @@ impl<'a> RuleResults<'a> {
             .flat_map(|node| Self::stays(node, hard, hard.saturating_mul(3) / 2))
             .filter(|seconds| *seconds >= 120);
         let stays: Vec<_> = stays.collect();
-        // One slow fall is no habit. Each must have lasted 2 minutes, so that half of it is a useful grace.
+        // One slow fall is no habit. Each must have lasted 2 minutes, so that half of it is a
+        // useful grace.
         if stays.len() < 2 {
             return;
         }
-        let Some(shortest) = stays.iter().min() else { return };
+        let Some(shortest) = stays.iter().min() else {
+            return;
+        };
         let mut draft = self.draft.clone();
         let grace = (shortest / 2 / 30 * 30).min(120);
         let why = format!(
@@ -327,7 +366,13 @@ impl<'a> RuleResults<'a> {
             &format!("the quickest of those took {}", span_of(*shortest)),
             "Half of that time, from 1m to 2m.",
         );
-        if draft.policy().setting(Key::MaxPodGracePeriod).integer().unwrap_or(0) <= 0 {
+        if draft
+            .policy()
+            .setting(Key::MaxPodGracePeriod)
+            .integer()
+            .unwrap_or(0)
+            <= 0
+        {
             draft.set(
                 Key::MaxPodGracePeriod,
                 "",
@@ -338,7 +383,11 @@ impl<'a> RuleResults<'a> {
         }
         let without = self.draft.policy();
         let with = draft.policy();
-        if self.nodes.iter().all(|node| play(node, &without).evicts || !play(node, &with).evicts) {
+        if self
+            .nodes
+            .iter()
+            .all(|node| play(node, &without).evicts || !play(node, &with).evicts)
+        {
             self.draft = draft;
         }
     }
@@ -356,11 +405,16 @@ impl<'a> RuleResults<'a> {
                 .filter(|trial| trial.short_by.keys().any(is_its))
                 .filter_map(|trial| trial.flaps.get(&signal.condition()))
                 .sum();
-            if flaps >= 2 && policy.entry(Key::EvictionMinimumReclaim, signal.name()).is_none() {
+            if flaps >= 2
+                && policy
+                    .entry(Key::EvictionMinimumReclaim, signal.name())
+                    .is_none()
+            {
                 let (value, rule) = match signal.condition() {
-                    Condition::MemoryPressure => {
-                        (in_mebibytes(self.level(signal, true) / 2), "Half of the hard threshold.")
-                    }
+                    Condition::MemoryPressure => (
+                        in_mebibytes(self.level(signal, true) / 2),
+                        "Half of the hard threshold.",
+                    ),
                     _ => ("5%".to_owned(), "A twentieth of the disk."),
                 };
                 self.draft.set(
@@ -391,18 +445,39 @@ impl<'a> RuleResults<'a> {
             return;
         };
         let evicts_at = 100
-            - (self.level(signal, true).max(self.level(signal, false)).saturating_mul(100)
+            - (self
+                .level(signal, true)
+                .max(self.level(signal, false))
+                .saturating_mul(100)
                 + capacity / 2)
                 / capacity;
-        let high = self.draft.policy().setting(Key::ImageGcHigh).integer().unwrap_or(0);
-        let low = self.draft.policy().setting(Key::ImageGcLow).integer().unwrap_or(0);
-        // Five points are what a disk can gain between two looks of image GC. A level of 100 turns that
-        // off on purpose, and a kubelet that evicts at under half full leaves it no room.
+        let high = self
+            .draft
+            .policy()
+            .setting(Key::ImageGcHigh)
+            .integer()
+            .unwrap_or(0);
+        let low = self
+            .draft
+            .policy()
+            .setting(Key::ImageGcLow)
+            .integer()
+            .unwrap_or(0);
+        // Five points are what a disk can gain between two looks of image GC. A level of 100 turns
+        // that off on purpose, and a kubelet that evicts at under half full leaves it no
+        // room.
         if fullest >= evicts_at - 5 && high > evicts_at - 5 && high < 100 && evicts_at >= 50 {
             let why = format!(
                 "imagefs was up to {fullest}% full, and the kubelet evicts at {evicts_at}%"
             );
-            self.draft.set(Key::ImageGcHigh, "", evicts_at - 10, &why, "Ten points before the kubelet evicts, since image GC looks only every five minutes.");
+            self.draft.set(
+                Key::ImageGcHigh,
+                "",
+                evicts_at - 10,
+                &why,
+                "Ten points before the kubelet evicts, since image GC looks only every five \
+                 minutes.",
+            );
             if low > evicts_at - 15 {
                 self.draft.set(
                     Key::ImageGcLow,
@@ -412,7 +487,8 @@ impl<'a> RuleResults<'a> {
                     "Five points under the high level.",
                 );
             }
-            self.faults.push("Image GC starts too late to prevent DiskPressure.");
+            self.faults
+                .push("Image GC starts too late to prevent DiskPressure.");
         }
     }
 
@@ -420,10 +496,16 @@ impl<'a> RuleResults<'a> {
         let signal = Signal::Pids;
         let policy = self.draft.policy();
         let used = |node: &LoadHistory| {
-            node.signals.get(&signal).map(|history| history.capacity - history.lowest)
+            node.signals
+                .get(&signal)
+                .map(|history| history.capacity - history.lowest)
         };
-        let Some((peak, capacity)) =
-            self.nodes.iter().filter_map(used).max().zip(self.capacity(signal))
+        let Some((peak, capacity)) = self
+            .nodes
+            .iter()
+            .filter_map(used)
+            .max()
+            .zip(self.capacity(signal))
         else {
             self.leave_alone("podPidsLimit", "there are no figures for pid.available");
             return;

@@ -1,25 +1,20 @@
 //! Reads nodes' histories from Prometheus, a recording or a CSV file.
 
-use crate::prometheus::NodePast;
-use crate::prometheus::Prometheus;
-use crate::prometheus::pods::memory_requests;
-use evictcast_formats::storage::recording::error::Damage;
-use evictcast_net::prometheus::error::QueryError;
-use evictcast_net::prometheus::series::Grid;
-
-use evictcast_signals::Policy;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-
-use super::history::LoadHistory;
-use super::proposal::Proposal;
-use crate::prometheus::ScrapedNode;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::storage::entry::Entry;
+use evictcast_formats::storage::recording::error::Damage;
 use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::series::CsvSeries;
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
+use evictcast_signals::{Policy, Resource, Signal};
+
+use super::history::LoadHistory;
+use super::proposal::Proposal;
+use crate::prometheus::pods::memory_requests;
+use crate::prometheus::{NodePast, Prometheus, ScrapedNode};
 
 /// --current-config, as it would be on this node.
 fn given(current: &Overrides, known: &Policy, memory: Option<i64>) -> Option<Policy> {
@@ -53,8 +48,12 @@ pub fn of_prometheus(
     let past = NodePast::open(prometheus, &session, node, grid)?;
     let settings = &past.settings.value.settings;
     let policy = node.policy.clone().unwrap_or_else(|| settings.policy());
-    let mut history =
-        LoadHistory::new(node.name.clone(), policy, past.settings.is_assumed(), settings.layout);
+    let mut history = LoadHistory::new(
+        node.name.clone(),
+        policy,
+        past.settings.is_assumed(),
+        settings.layout,
+    );
     for figures in past.stretches() {
         let figures = figures?;
         for index in figures.indices() {
@@ -83,19 +82,24 @@ pub fn of_recording(
                 history.policy = Policy::merge(&epoch.settings.layers(current.version, false));
                 history.layout = epoch.settings.layout;
                 history.is_assumed = false;
-                history.name =
-                    Some(epoch.node).filter(|node| !node.is_empty()).unwrap_or(history.name);
+                history.name = Some(epoch.node)
+                    .filter(|node| !node.is_empty())
+                    .unwrap_or(history.name);
             }
             Entry::Sample(timed) if window.holds(timed.time) => {
-                // Of older times only the passes are left, each with the lowest figures since the last.
+                // Of older times only the passes are left, each with the lowest figures since the
+                // last.
                 if let Some(dip) = &timed.dip {
                     history.observe(timed.time.as_second() - 1, dip);
                 }
                 history.observe(timed.time.as_second(), &timed.sample);
             }
             Entry::Pods(time, round) if window.holds(time) => {
-                history.oom_kills +=
-                    round.deaths.iter().filter(|death| death.cause == DeathCause::OomNode).count();
+                history.oom_kills += round
+                    .deaths
+                    .iter()
+                    .filter(|death| death.cause == DeathCause::OomNode)
+                    .count();
             }
             _ => {}
         }
@@ -109,8 +113,12 @@ pub fn of_series(
     window: Option<Window>,
     current: &Overrides,
 ) -> Option<LoadHistory> {
-    let mut history =
-        LoadHistory::new(name.to_owned(), current.policy(), true, Some(series.layout()));
+    let mut history = LoadHistory::new(
+        name.to_owned(),
+        current.policy(),
+        true,
+        Some(series.layout()),
+    );
     let is_wanted = |offset| {
         window.is_none_or(|window| {
             series
@@ -125,7 +133,8 @@ pub fn of_series(
     finish(history, current)
 }
 
-/// How many of the pods that run now would have to move, the largest first. `None` if their requests are not known.
+/// How many of the pods that run now would have to move, the largest first. `None` if their
+/// requests are not known.
 pub fn pods_displaced(prometheus: &Prometheus, time: i64, proposal: &Proposal) -> Option<usize> {
     // So many names keep a query well within the length that servers take.
     const NODES_PER_QUERY: usize = 50;
@@ -133,13 +142,18 @@ pub fn pods_displaced(prometheus: &Prometheus, time: i64, proposal: &Proposal) -
     let mut displaced = 0;
     let mut is_known = false;
     for batch in proposal.nodes.chunks(NODES_PER_QUERY) {
-        let names: Vec<&str> =
-            batch.iter().map(|node| node.name.rsplit('/').next().unwrap_or_default()).collect();
+        let names: Vec<&str> = batch
+            .iter()
+            .map(|node| node.name.rsplit('/').next().unwrap_or_default())
+            .collect();
         let mut by_node = memory_requests(prometheus, &names, time).ok()?;
         is_known |= !by_node.is_empty();
         for (node, name) in batch.iter().zip(names) {
             let capacity = node.capacity(Signal::Memory)?;
-            let room = proposal.proposed.allocatable(Resource::Memory, capacity, 0).allocatable;
+            let room = proposal
+                .proposed
+                .allocatable(Resource::Memory, capacity, 0)
+                .allocatable;
             let mut requests = by_node.remove(name).unwrap_or_default();
             requests.sort_unstable();
             while requests.iter().copied().fold(0, i64::saturating_add) > room

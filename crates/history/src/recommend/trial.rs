@@ -3,13 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Engine;
-use evictcast_signals::Policy;
-use evictcast_signals::Signal;
+use evictcast_node::model::episodes::Episodes;
+use evictcast_signals::{Condition, Engine, Policy, Signal};
 
 use super::history::LoadHistory;
-use evictcast_node::model::episodes::Episodes;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Trial {
@@ -43,18 +40,26 @@ pub(super) fn play(node: &LoadHistory, policy: &Policy) -> Trial {
         let flaps = episodes.flaps;
         episodes.observe(second, &assessment);
         trial.evicts = trial.evicts || assessment.action.is_some();
-        let met =
-            || assessment.thresholds.iter().filter(|state| state.phase.is_met() == Some(true));
+        let met = || {
+            assessment
+                .thresholds
+                .iter()
+                .filter(|state| state.phase.is_met() == Some(true))
+        };
         was_met = met().next().is_some();
         if episodes.flaps > flaps
             && let Some(first) = met().next()
         {
-            *trial.flaps.entry(first.threshold.signal().condition()).or_default() += 1;
+            *trial
+                .flaps
+                .entry(first.threshold.signal().condition())
+                .or_default() += 1;
         }
         for state in met() {
             let signal = state.threshold.signal();
-            if let Some(headroom) =
-                state.headroom.filter(|headroom| *headroom < 0 && state.threshold.is_hard())
+            if let Some(headroom) = state
+                .headroom
+                .filter(|headroom| *headroom < 0 && state.threshold.is_hard())
             {
                 let short_by = trial.short_by.entry(signal).or_default();
                 *short_by = headroom.saturating_neg().max(*short_by);

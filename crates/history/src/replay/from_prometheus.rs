@@ -1,14 +1,13 @@
 //! One node's past in Prometheus, as the entries that a recording of it would have.
 
-use crate::prometheus::NodePast;
-use crate::prometheus::Prometheus;
-use crate::prometheus::ScrapedNode;
-use evictcast_formats::storage::entry::Entry;
-use evictcast_formats::storage::entry::TimedSample;
-use evictcast_net::prometheus::error::QueryError;
-use evictcast_net::prometheus::series::Grid;
 use std::collections::BTreeSet;
 use std::time::Duration;
+
+use evictcast_formats::storage::entry::{Entry, TimedSample};
+use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
+
+use crate::prometheus::{NodePast, Prometheus, ScrapedNode};
 
 /// Gives `take` the entries in order. Returns notes on how far the data can be trusted.
 pub fn entries(

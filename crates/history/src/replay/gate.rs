@@ -1,13 +1,13 @@
 //! `--fail-on`: what else, besides an eviction at the restart, makes a replay fail.
 
-use evictcast_node::model::what_if::Harm;
 use std::collections::BTreeSet;
 
-use super::fleet::result::FleetResult;
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
+use evictcast_formats::base::text::{count, list};
 use evictcast_node::model::run::Run;
+use evictcast_node::model::what_if::Harm;
+
+use super::fleet::result::FleetResult;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum FailOn {
@@ -53,7 +53,10 @@ impl Gate {
     }
 
     pub fn of_fleet(asked: &[FailOn], fleet: &FleetResult) -> Self {
-        let hurt = fleet.impacts().filter(|(_, impact)| impact.harm() > Harm::NONE).count();
+        let hurt = fleet
+            .impacts()
+            .filter(|(_, impact)| impact.harm() > Harm::NONE)
+            .count();
         let unguarded = fleet
             .impacts()
             .flat_map(|(_, impact)| impact.no_longer_guarded.iter().copied())
@@ -80,7 +83,9 @@ impl Gate {
         Self::new(
             asked,
             is_hurt.into(),
-            comparison.map(|both| both.no_longer_guarded.clone()).unwrap_or_default(),
+            comparison
+                .map(|both| both.no_longer_guarded.clone())
+                .unwrap_or_default(),
             run.missing.first().or(run.partly_unread.as_ref()).cloned(),
         )
     }
@@ -89,12 +94,13 @@ impl Gate {
         self.0.iter().map(|(_, why)| why.clone()).collect()
     }
 
-    /// `usual` is how the replay would have ended without `--fail-on`. A known harm outranks a doubt.
+    /// `usual` is how the replay would have ended without `--fail-on`. A known harm outranks a
+    /// doubt.
     pub fn close(&self, usual: Result<(), Failure>) -> Result<(), Failure> {
         match self.0.first() {
-            Some((FailOn::Unchecked, _)) => {
-                usual.and(Err(Failure::Environment("not everything could be checked".to_owned())))
-            }
+            Some((FailOn::Unchecked, _)) => usual.and(Err(Failure::Environment(
+                "not everything could be checked".to_owned(),
+            ))),
             Some(_) => Err(Failure::Check),
             None => usual,
         }

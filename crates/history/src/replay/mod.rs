@@ -9,15 +9,10 @@ mod run_builder;
 
 use std::time::Duration;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Engine;
-use evictcast_signals::Layout;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-
 use evictcast_formats::base::number::signed;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::run::Run;
+use evictcast_signals::{Assessment, Engine, Layout, Sample, Signal};
 use run_builder::RunBuilder;
 
 /// Plays a bare series, in time order and from any origin, under the given settings.

@@ -1,41 +1,24 @@
 //! One node's past as a timeline, under the settings of the time and, if asked, under others.
 
-use evictcast_formats::base::text::non_empty;
 use std::collections::BTreeMap;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Ignored;
-use evictcast_signals::Key;
-use evictcast_signals::Origin;
-use evictcast_signals::Phase;
-use evictcast_signals::Policy;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use jiff::SignedDuration;
-use jiff::Timestamp;
-
-use super::pod_events::LastAction;
-use super::pod_events::PodEvents;
-use super::run_builder::RunBuilder;
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::date;
-use evictcast_formats::base::text::or_none;
-use evictcast_formats::base::text::span_of;
+use evictcast_formats::base::text::{count, date, non_empty, or_none, span_of};
 use evictcast_formats::base::window::Window;
-use evictcast_formats::storage::entry::Entry;
-use evictcast_formats::storage::entry::SettingsEpoch;
-use evictcast_formats::storage::entry::TimedSample;
+use evictcast_formats::storage::entry::{Entry, SettingsEpoch, TimedSample};
 use evictcast_node::discover::settings::Overrides;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
+use evictcast_node::model::event::{Event, EventKind};
 use evictcast_node::model::player::Player;
-use evictcast_node::model::run::Baseline;
-use evictcast_node::model::run::Run;
-use evictcast_node::model::run::no_effect;
+use evictcast_node::model::run::{Baseline, Run, no_effect};
 use evictcast_node::model::timeline::Transition;
 use evictcast_node::model::what_if::WhatIf;
+use evictcast_signals::{
+    Assessment, Ignored, Key, Origin, Phase, Policy, Resource, Sample, Signal,
+};
+use jiff::{SignedDuration, Timestamp};
+
+use super::pod_events::{LastAction, PodEvents};
+use super::run_builder::RunBuilder;
 
 /// A pause counts as a gap if it is longer than this and than three times the usual spacing.
 const GAP: SignedDuration = SignedDuration::from_secs(60);
@@ -88,7 +71,11 @@ impl NodeReplay {
     pub fn new(name: &str, window: Window, changes: &Overrides) -> Self {
         let name = name.to_owned();
         let what_if = WhatIf::new(changes);
-        let timelines = what_if.sides.iter().map(|_| SideTimeline::default()).collect();
+        let timelines = what_if
+            .sides
+            .iter()
+            .map(|_| SideTimeline::default())
+            .collect();
         Self {
             name,
             window,
@@ -114,7 +101,9 @@ impl NodeReplay {
             Entry::Settings(epoch) => {
                 self.what_if.adopt(&epoch);
                 let before = self.epoch.replace(epoch.clone());
-                if before.as_ref().is_some_and(|before| *before != epoch && epoch.continues(before))
+                if before
+                    .as_ref()
+                    .is_some_and(|before| *before != epoch && epoch.continues(before))
                 {
                     // The agent learned more of the same kubelet, so the headings are made again.
                     for timeline in &mut self.timelines {
@@ -140,8 +129,11 @@ impl NodeReplay {
             Entry::Pods(time, round) => {
                 let now = time.as_second();
                 if self.window.holds(time) {
-                    let SideTimeline { builder: RunBuilder { run, .. }, acted, .. } =
-                        &mut self.timelines[0];
+                    let SideTimeline {
+                        builder: RunBuilder { run, .. },
+                        acted,
+                        ..
+                    } = &mut self.timelines[0];
                     run.has_pods = true;
                     for event in self.pods.events(run.duration, now, &round, acted.as_ref()) {
                         run.record(event);
@@ -153,7 +145,10 @@ impl NodeReplay {
     }
 
     fn extend(&mut self, time: Timestamp) {
-        let span = self.span.get_or_insert(Window { since: time, until: time });
+        let span = self.span.get_or_insert(Window {
+            since: time,
+            until: time,
+        });
         span.since = span.since.min(time);
         span.until = span.until.max(time);
     }
@@ -161,36 +156,56 @@ impl NodeReplay {
     fn sample(&mut self, timed: &TimedSample, watch: &mut impl FnMut(i64, &Sample, &Assessment)) {
         self.extend(timed.time);
         let change = self.change.take();
-        let shown = self.window.holds(timed.time).then(|| self.advance(timed, change));
+        let shown = self
+            .window
+            .holds(timed.time)
+            .then(|| self.advance(timed, change));
         if let Some((at, time)) = shown {
             self.head(timed);
             self.note_doubts(at, time);
         }
         let last = self.timelines.len() - 1;
-        self.what_if.play(shown.map(|(_, time)| time), |index, side| {
-            let mut watch = |at, sample: &Sample, assessment: &Assessment| {
-                if index == last {
-                    watch(at, sample, assessment);
-                }
-            };
-            let at = shown.map(|(at, _)| at);
-            Some(self.timelines[index].play(&mut side.player, timed, at, &self.pods, &mut watch))
-        });
+        self.what_if
+            .play(shown.map(|(_, time)| time), |index, side| {
+                let mut watch = |at, sample: &Sample, assessment: &Assessment| {
+                    if index == last {
+                        watch(at, sample, assessment);
+                    }
+                };
+                let at = shown.map(|(at, _)| at);
+                Some(self.timelines[index].play(
+                    &mut side.player,
+                    timed,
+                    at,
+                    &self.pods,
+                    &mut watch,
+                ))
+            });
     }
 
     /// Gives each run its heading: the first settings that are known. An agent's first samples can
     /// come before it has found the kubelet.
     fn head(&mut self, timed: &TimedSample) {
-        let is_known = self.epoch.as_ref().is_some_and(|epoch| epoch.settings.doubt.is_none());
+        let is_known = self
+            .epoch
+            .as_ref()
+            .is_some_and(|epoch| epoch.settings.doubt.is_none());
         let builder = &self.timelines[0].builder;
         if builder.has_settings || (builder.samples > 0 && !is_known) {
             return;
         }
-        let node = self.epoch.as_ref().map(|epoch| &epoch.node).filter(|node| !node.is_empty());
+        let node = self
+            .epoch
+            .as_ref()
+            .map(|epoch| &epoch.node)
+            .filter(|node| !node.is_empty());
         let name = node.unwrap_or(&self.name);
         let names = [name.clone(), format!("{name} under the proposed settings")];
-        for ((timeline, side), name) in
-            self.timelines.iter_mut().zip(&self.what_if.sides).zip(names)
+        for ((timeline, side), name) in self
+            .timelines
+            .iter_mut()
+            .zip(&self.what_if.sides)
+            .zip(names)
         {
             timeline.builder.head(
                 &name,
@@ -202,7 +217,9 @@ impl NodeReplay {
         if let [_, proposed] = &mut self.timelines[..]
             && let [_, side] = &self.what_if.sides[..]
         {
-            proposed.builder.check_fit(&side.player.policy, &timed.sample);
+            proposed
+                .builder
+                .check_fit(&side.player.policy, &timed.sample);
         }
     }
 
@@ -213,12 +230,20 @@ impl NodeReplay {
             self.samples_in_doubt += 1;
         }
         if std::mem::take(&mut self.is_after_damage) {
-            let said = "damage here may have hidden a change of settings; what follows is judged under the earlier ones";
+            let said = "damage here may have hidden a change of settings; what follows is judged \
+                        under the earlier ones";
             for timeline in &mut self.timelines {
-                timeline.builder.run.record(Event::new(at, EventKind::Gap, said));
+                timeline
+                    .builder
+                    .run
+                    .record(Event::new(at, EventKind::Gap, said));
             }
             if self.missing.is_empty() {
-                self.missing.push(format!("The damage may have hidden a change of settings, so what follows {} may be misjudged.", date(time)));
+                self.missing.push(format!(
+                    "The damage may have hidden a change of settings, so what follows {} may be \
+                     misjudged.",
+                    date(time)
+                ));
             }
         }
     }
@@ -250,14 +275,19 @@ impl NodeReplay {
                 format!("the clock was set back to {time}, so later times here are ahead of it");
             events.push(Event::new(second(now.time), EventKind::Gap, said));
         }
-        let is_gap =
-            last.spacing.is_some_and(|spacing| elapsed > GAP.max(spacing.saturating_mul(3)));
+        let is_gap = last
+            .spacing
+            .is_some_and(|spacing| elapsed > GAP.max(spacing.saturating_mul(3)));
         if is_gap {
             let said = format!("no samples for {}", span_of(elapsed.as_secs()));
             events.push(Event::new(second(last.time), EventKind::Gap, said));
             self.what_if.skip_gap();
         }
-        now.spacing = Some(if is_gap { last.spacing.unwrap_or(elapsed) } else { elapsed });
+        now.spacing = Some(if is_gap {
+            last.spacing.unwrap_or(elapsed)
+        } else {
+            elapsed
+        });
         let at = second(now.time);
         let time = now.time;
         for (timeline, side) in self.timelines.iter_mut().zip(&self.what_if.sides) {
@@ -299,23 +329,37 @@ impl NodeReplay {
             self.timelines.truncate(1);
             let run = &mut self.timelines[0].builder.run;
             run.name = self.name;
-            self.missing.push("There is no sample, so nothing is known.".to_owned());
+            self.missing
+                .push("There is no sample, so nothing is known.".to_owned());
             run.notes.extend_from_slice(&self.missing);
         }
         let samples = self.timelines[0].builder.samples;
         let changed = self.what_if.named_changes();
-        let mut runs = self.timelines.into_iter().map(|timeline| timeline.builder.finish(&changed));
+        let mut runs = self
+            .timelines
+            .into_iter()
+            .map(|timeline| timeline.builder.finish(&changed));
         let mut run = runs.next_back().unwrap_or_default();
         // An agent that takes a moment to find the kubelet has missed nothing.
         let unknown = self.samples_in_doubt;
         if let Some(why) = self.doubt
             && (unknown > SLOW_START || unknown == samples)
         {
-            self.missing.push(format!("The thresholds are unknown for {unknown} of {}: {why}. Give them with --eviction-hard or --kubelet-config.", count(samples, "sample")));
+            self.missing.push(format!(
+                "The thresholds are unknown for {unknown} of {}: {why}. Give them with \
+                 --eviction-hard or --kubelet-config.",
+                count(samples, "sample")
+            ));
         }
         run.missing.splice(..0, self.missing);
         let comparison = self.what_if.comparison();
-        run.what_if = runs.next().map(|recorded_run| Baseline { comparison, recorded_run }.into());
+        run.what_if = runs.next().map(|recorded_run| {
+            Baseline {
+                comparison,
+                recorded_run,
+            }
+            .into()
+        });
         Ok(run)
     }
 }
@@ -327,8 +371,9 @@ impl SideTimeline {
         let memory = first.sample.observation(Signal::Memory);
         let allocatable = memory.map(|seen| policy.allocatable(Resource::Memory, seen.capacity, 0));
 
-        run.summary.allocatable_memory =
-            allocatable.map(|memory| memory.allocatable).unwrap_or_default();
+        run.summary.allocatable_memory = allocatable
+            .map(|memory| memory.allocatable)
+            .unwrap_or_default();
         let is_shadowed = |ignored: &&Ignored| matches!(ignored.replaced_by, Some(Origin::Flag(_)));
         for note in policy.ignored().iter().filter(is_shadowed).map(no_effect) {
             if !run.notes.contains(&note) {
@@ -353,7 +398,8 @@ impl SideTimeline {
         let assessment = player.assess(timed.at, timed.is_pass, &sample);
 
         let pages = || assessment.paging().map(|outlook| outlook.signal.resource());
-        self.warned.retain(|resource, _| pages().any(|paged| paged == *resource));
+        self.warned
+            .retain(|resource, _| pages().any(|paged| paged == *resource));
         for resource in pages() {
             self.warned.entry(resource).or_insert(now);
         }
@@ -363,10 +409,16 @@ impl SideTimeline {
                 _ => "no warning came before it".to_owned(),
             };
         let evicted_for = timed.evictions.first().map(|(signal, _)| *signal);
-        if let Some(signal) =
-            assessment.action.map(|action| action.threshold.signal()).or(evicted_for)
+        if let Some(signal) = assessment
+            .action
+            .map(|action| action.threshold.signal())
+            .or(evicted_for)
         {
-            self.acted = Some(LastAction { second: now, signal, warning: notice(signal) });
+            self.acted = Some(LastAction {
+                second: now,
+                signal,
+                warning: notice(signal),
+            });
         }
 
         if let Some(at) = shown {
@@ -377,17 +429,18 @@ impl SideTimeline {
             }
             watch(at, &sample, &assessment);
 
-            self.builder.observe(at, &sample, &assessment, |transition| {
-                let lines = match transition {
-                    Transition::Warning(outlook, _) => pods.lines(now, outlook.signal),
-                    Transition::Threshold(state) if state.phase == Phase::Armed => {
-                        let signal = state.threshold.signal();
-                        [pods.lines(now, signal), vec![notice(signal)]].concat()
-                    }
-                    _ => Vec::new(),
-                };
-                non_empty(&lines.join("\n"))
-            });
+            self.builder
+                .observe(at, &sample, &assessment, |transition| {
+                    let lines = match transition {
+                        Transition::Warning(outlook, _) => pods.lines(now, outlook.signal),
+                        Transition::Threshold(state) if state.phase == Phase::Armed => {
+                            let signal = state.threshold.signal();
+                            [pods.lines(now, signal), vec![notice(signal)]].concat()
+                        }
+                        _ => Vec::new(),
+                    };
+                    non_empty(&lines.join("\n"))
+                });
         }
         assessment
     }

@@ -1,25 +1,16 @@
 //! What the recorded pods add to a timeline: who ranked first, who grew, and who was evicted.
 
-use evictcast_formats::base::text::non_empty;
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::identity::PodId;
-use evictcast_node::deaths::signal::NodeAtDeath;
-use evictcast_node::model::event::EventSignal;
 use std::collections::VecDeque;
 
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::ordinal;
-use evictcast_formats::base::text::span_of;
+use evictcast_formats::base::text::{amount, bytes, non_empty, ordinal, span_of};
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::pods::RankedPod;
-use evictcast_formats::storage::pods::RecordedPods;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
+use evictcast_formats::storage::pods::{RankedPod, RecordedPods};
+use evictcast_node::deaths::signal::NodeAtDeath;
+use evictcast_node::model::event::{Event, EventKind, EventSignal};
 use evictcast_node::pods::growth::noise_floor;
+use evictcast_signals::{Resource, Signal};
 
 /// Older rounds are ignored. An eviction also shows in the pod list within this time.
 const FRESH_SECONDS: i64 = 150;
@@ -42,13 +33,18 @@ pub(super) struct LastAction {
 
 impl PodEvents {
     pub(super) fn add(&mut self, now: i64, recorded: RecordedPods) {
-        self.0.retain(|(then, _)| (0..=FRESH_SECONDS).contains(&(now - then)));
+        self.0
+            .retain(|(then, _)| (0..=FRESH_SECONDS).contains(&(now - then)));
         self.0.push_back((now, recorded));
         self.0.drain(..self.0.len().saturating_sub(MOST_ROUNDS));
     }
 
     fn fresh(&self, now: i64) -> impl Iterator<Item = &RecordedPods> {
-        let fresh = self.0.iter().rev().filter(move |(then, _)| now - then <= FRESH_SECONDS);
+        let fresh = self
+            .0
+            .iter()
+            .rev()
+            .filter(move |(then, _)| now - then <= FRESH_SECONDS);
         fresh.map(|(_, recorded)| recorded)
     }
 
@@ -59,18 +55,29 @@ impl PodEvents {
             .find_map(|recorded| Some((recorded, recorded.of(signal)?.first.first()?)));
         let first = first.map(|(recorded, ranked)| {
             let standing = standing(ranked, signal);
-            format!("first of {} in line: {}, {standing}", recorded.candidates, ranked.pod)
+            format!(
+                "first of {} in line: {}, {standing}",
+                recorded.candidates, ranked.pod
+            )
         });
         first.into_iter().chain(self.growth(now, signal)).collect()
     }
 
     fn growth(&self, now: i64, signal: Signal) -> Option<String> {
-        let growth = self.fresh(now).find_map(|recorded| recorded.of(signal))?.growing.as_ref();
+        let growth = self
+            .fresh(now)
+            .find_map(|recorded| recorded.of(signal))?
+            .growing
+            .as_ref();
         let growth = growth.filter(|growth| growth.amount >= noise_floor(signal.resource()))?;
         let time = std::time::Duration::try_from_secs_f64(growth.seconds).ok()?;
         let time = time.as_secs().try_into().ok()?;
         let gain = amount(signal.resource(), growth.amount);
-        Some(format!("growing fastest: {}, +{gain} in {}", growth.pod, span_of(time)))
+        Some(format!(
+            "growing fastest: {}, +{gain} in {}",
+            growth.pod,
+            span_of(time)
+        ))
     }
 
     /// The pod's earliest place in line in recent rounds. Once it shows as evicted it has no place.
@@ -81,7 +88,11 @@ impl PodEvents {
             Some((index + 1, recorded.candidates, ranked))
         });
         let (place, candidates, ranked) = places.min_by_key(|(place, ..)| *place)?;
-        Some(format!("it ranked {} of {candidates}: {}", ordinal(place), standing(ranked, signal)))
+        Some(format!(
+            "it ranked {} of {candidates}: {}",
+            ordinal(place),
+            standing(ranked, signal)
+        ))
     }
 
     /// The events of a round that was seen at second `at` of the run, and Unix second `now`.
@@ -99,8 +110,11 @@ impl PodEvents {
             if death.cause == DeathCause::NodePressure {
                 // Only an old recording's death lacks the signal. The replayed kubelet's stands in.
                 let counted = acted.iter().map(|acted| acted.signal).collect();
-                if let Some(attribution) =
-                    (NodeAtDeath { counted, ..NodeAtDeath::default() }).attribute(death)
+                if let Some(attribution) = (NodeAtDeath {
+                    counted,
+                    ..NodeAtDeath::default()
+                })
+                .attribute(death)
                 {
                     event.why = self.reasons(now, attribution.signal.value, &death.pod, acted);
                     event.signal = attribution.signal.fact().copied().map(EventSignal::Node);
@@ -111,7 +125,8 @@ impl PodEvents {
 
         if let Some(action) = acted {
             for pod in &round.vanished {
-                let said = "left the node while the kubelet was evicting; a DaemonSet removes its evicted pods at once";
+                let said = "left the node while the kubelet was evicting; a DaemonSet removes its \
+                            evicted pods at once";
                 events.push(Event {
                     pod: Some(pod.to_string()),
                     why: self.reasons(now, action.signal, pod, acted),
@@ -159,7 +174,11 @@ fn event_of(death: &Death, at: i64) -> Event {
                     bytes(limit)
                 ));
             }
-            let what = if death.survived { "a process in container" } else { "container" };
+            let what = if death.survived {
+                "a process in container"
+            } else {
+                "container"
+            };
             let container = death.container.as_deref().unwrap_or_default();
             format!("the kernel killed {what} {container}, which is no eviction")
         }

@@ -1,24 +1,13 @@
 //! Builds a run's record from assessments, in memory that does not grow with their number.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Policy;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
+use evictcast_formats::base::text::{count, list};
 use evictcast_node::model::event::Event;
 use evictcast_node::model::foresight::Foresight;
-use evictcast_node::model::run::Run;
-use evictcast_node::model::run::ignored_settings;
-use evictcast_node::model::run::settings;
-use evictcast_node::model::timeline::Timeline;
-use evictcast_node::model::timeline::Transition;
+use evictcast_node::model::run::{Run, ignored_settings, settings};
+use evictcast_node::model::timeline::{Timeline, Transition};
+use evictcast_signals::{Assessment, Filesystem, Policy, Reading, Sample, Signal};
 
 #[derive(Default)]
 pub(super) struct RunBuilder {
@@ -42,8 +31,11 @@ impl RunBuilder {
     pub(super) fn head(&mut self, name: &str, policy: &Policy, is_version_known: bool) {
         name.clone_into(&mut self.run.name);
         self.has_settings = policy.doubt().is_none();
-        let version =
-            if is_version_known { policy.version().to_string() } else { "unknown".to_owned() };
+        let version = if is_version_known {
+            policy.version().to_string()
+        } else {
+            "unknown".to_owned()
+        };
         self.run.setup = vec![("kubelet".to_owned(), version)];
         self.run.setup.extend(settings(policy));
         self.run.notes.extend(ignored_settings(policy));
@@ -60,15 +52,24 @@ impl RunBuilder {
         self.run.observe(at, sample, assessment);
         self.foresight.observe(at, assessment);
         for transition in self.timeline.observe(sample, assessment) {
-            self.run.record(Event { why: explain(&transition), ..Event::of(at, &transition) });
+            self.run.record(Event {
+                why: explain(&transition),
+                ..Event::of(at, &transition)
+            });
         }
         self.run.duration = at;
         self.samples += 1;
         let is_observed = |signal: &&Signal| !matches!(sample.get(**signal), Reading::Absent(_));
         self.observed.extend(Signal::ALL.iter().filter(is_observed));
-        self.watched.extend(assessment.outlooks.iter().map(|outlook| outlook.signal));
-        self.known.extend(sample.observations().map(|(signal, _)| signal));
-        for signal in assessment.thresholds.iter().map(|state| state.threshold.signal()) {
+        self.watched
+            .extend(assessment.outlooks.iter().map(|outlook| outlook.signal));
+        self.known
+            .extend(sample.observations().map(|(signal, _)| signal));
+        for signal in assessment
+            .thresholds
+            .iter()
+            .map(|state| state.threshold.signal())
+        {
             if let Reading::Unreadable(why) = sample.get(signal) {
                 self.unread.entry(signal).or_insert_with(|| why.to_string());
             }
@@ -84,7 +85,16 @@ impl RunBuilder {
 
     /// `changed` are the signals that the user's own changes act on.
     pub(super) fn finish(self, changed: &BTreeSet<Signal>) -> Run {
-        let Self { mut run, samples, observed, watched, known, unread, foresight, .. } = self;
+        let Self {
+            mut run,
+            samples,
+            observed,
+            watched,
+            known,
+            unread,
+            foresight,
+            ..
+        } = self;
         run.summary.alerts = (samples > 0).then_some(foresight.counts);
         let never_read = unread.iter().filter(|(signal, _)| {
             !known.contains(signal) && signal.filesystem() != Some(Filesystem::Containerfs)
@@ -96,17 +106,24 @@ impl RunBuilder {
             .find(|(signal, _)| known.contains(signal))
             .map(|(signal, why)| format!("{signal} was not always read: {why}."));
         let unchecked = list(
-            changed.iter().filter(|signal| !known.contains(signal) && !unread.contains_key(signal)),
+            changed
+                .iter()
+                .filter(|signal| !known.contains(signal) && !unread.contains_key(signal)),
         );
         if !unchecked.is_empty() {
-            run.missing.push(format!("The change acts on {unchecked}, for which there are no figures. Replay a source that has them."));
+            run.missing.push(format!(
+                "The change acts on {unchecked}, for which there are no figures. Replay a source \
+                 that has them."
+            ));
         }
         run.is_change_unchecked = !changed.is_empty() && changed.is_disjoint(&known);
         let series = format!("{} of {}", count(samples, "sample"), list(&observed));
         run.setup.insert(0, ("series".to_owned(), series));
         run.samples = samples as u64;
         // Say which signals had no threshold. Saying nothing would look like an all-clear.
-        let idle = observed.difference(&watched).filter(|signal| signal.filesystem().is_none());
+        let idle = observed
+            .difference(&watched)
+            .filter(|signal| signal.filesystem().is_none());
         run.notes.extend(idle.map(|signal| {
             format!("{signal} has no threshold, so it takes no part. Set one with --eviction-hard.")
         }));

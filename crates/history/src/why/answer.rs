@@ -1,12 +1,12 @@
 //! What `why` has found, and its JSON.
 
+use evictcast_formats::kube::identity::Culprit;
+use serde_json::{Value, json};
+
 use super::case::Case;
 use super::explain::explain;
 use super::subject::Subject;
 use crate::coverage::Coverage;
-use evictcast_formats::kube::identity::Culprit;
-use serde_json::Value;
-use serde_json::json;
 
 pub struct Answer {
     pub subject: Subject,

@@ -1,17 +1,12 @@
 //! One death, with everything that the sources have said of it.
 
-use super::evidence::Evidence;
-use super::evidence::EvidenceSource;
-use super::evidence::SettingsOrigin;
-use super::evidence::Statement;
-use super::evidence::ThresholdSearch;
-use super::subject::Subject;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::identity::Culprit;
-use evictcast_formats::kube::identity::Owner;
-use evictcast_formats::kube::identity::PodId;
+use evictcast_formats::kube::identity::{Culprit, Owner, PodId};
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
 use evictcast_node::deaths::culprit::culprit;
@@ -19,15 +14,17 @@ use evictcast_node::deaths::signal::Attribution;
 use evictcast_node::deaths::victim::VictimUse;
 use evictcast_signals::Resource;
 use jiff::SignedDuration;
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
 
-/// Two sources may date one death this far apart. A pod's grace period lies between its Event and its status.
+use super::evidence::{Evidence, EvidenceSource, SettingsOrigin, Statement, ThresholdSearch};
+use super::subject::Subject;
+
+/// Two sources may date one death this far apart. A pod's grace period lies between its Event and
+/// its status.
 const SAME_POD: SignedDuration = SignedDuration::from_mins(10);
 /// A container may die again within minutes, so only the lag of a scrape or two is allowed for.
 const SAME_CONTAINER: SignedDuration = SignedDuration::from_secs(90);
-/// A report is compared with this many of its pod's latest deaths, so that a crash loop stays cheap.
+/// A report is compared with this many of its pod's latest deaths, so that a crash loop stays
+/// cheap.
 const MOST_COMPARED: usize = 64;
 
 /// The exit code of a process that got SIGKILL.
@@ -49,7 +46,8 @@ pub struct Case {
     pub figures_source: Option<EvidenceSource>,
     /// Whether all that is known is the reason `Evicted`, which three causes share.
     pub is_bare_eviction: bool,
-    /// Whether it only may have been a death. It is dropped unless the kubelet's counts bear it out.
+    /// Whether it only may have been a death. It is dropped unless the kubelet's counts bear it
+    /// out.
     pub is_unconfirmed: bool,
     /// How its container exited, if nothing else ended it.
     pub exit_code: Option<i64>,
@@ -85,7 +83,11 @@ impl Case {
 
     /// A statement that another source has made already is not repeated.
     pub fn note(&mut self, source: EvidenceSource, statement: Statement) {
-        if self.evidence.iter().all(|known| known.statement != statement) {
+        if self
+            .evidence
+            .iter()
+            .all(|known| known.statement != statement)
+        {
             self.evidence.push(Evidence { source, statement });
         }
     }
@@ -117,7 +119,10 @@ impl Case {
 
     /// `None` unless the dead container has restarted.
     pub fn restarts(&self) -> Option<u32> {
-        let container = self.object.as_ref()?.container(self.death.container.as_deref()?)?;
+        let container = self
+            .object
+            .as_ref()?
+            .container(self.death.container.as_deref()?)?;
         (container.restarts > 0).then_some(container.restarts)
     }
 
@@ -135,15 +140,21 @@ impl Case {
         {
             return false;
         }
-        let apart =
-            ours.time.zip(theirs.time).map(|(ours, theirs)| ours.duration_since(theirs).abs());
+        let apart = ours
+            .time
+            .zip(theirs.time)
+            .map(|(ours, theirs)| ours.duration_since(theirs).abs());
         let is_within = |limit| apart.is_none_or(|apart| apart < limit);
         let is_new_source = self.sources.is_disjoint(&other.sources);
 
         if !self.is_of_container() {
             // A pod dies only once.
             return has_both_uids
-                || is_within(if is_new_source { SAME_POD } else { SAME_CONTAINER });
+                || is_within(if is_new_source {
+                    SAME_POD
+                } else {
+                    SAME_CONTAINER
+                });
         }
         if ours.container.is_some()
             && theirs.container.is_some()
@@ -209,13 +220,19 @@ pub(super) struct Cases {
     pub subject: Subject,
     pub window: Window,
     by_pod: BTreeMap<PodId, Vec<Case>>,
-    /// The owners of replicas that ended with no reason. Only an Event tells of their deaths, and it names no owner.
+    /// The owners of replicas that ended with no reason. Only an Event tells of their deaths, and
+    /// it names no owner.
     owners: BTreeMap<PodId, Owner>,
 }
 
 impl Cases {
     pub(super) fn new(subject: Subject, window: Window) -> Self {
-        Self { subject, window, by_pod: BTreeMap::new(), owners: BTreeMap::new() }
+        Self {
+            subject,
+            window,
+            by_pod: BTreeMap::new(),
+            owners: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn note_owner(&mut self, pod: &ListedPod) {
@@ -229,16 +246,25 @@ impl Cases {
 
     /// A death that is not asked about by what this source knows may still add to one that is.
     pub(super) fn add(&mut self, mut case: Case) {
-        fill(&mut case.death.owner, self.owners.get(&case.death.pod).cloned());
+        fill(
+            &mut case.death.owner,
+            self.owners.get(&case.death.pod).cloned(),
+        );
         if let Some(known) = self.by_pod.get_mut(&case.death.pod)
-            && let Some(same) =
-                known.iter_mut().rev().take(MOST_COMPARED).find(|known| known.is_same(&case))
+            && let Some(same) = known
+                .iter_mut()
+                .rev()
+                .take(MOST_COMPARED)
+                .find(|known| known.is_same(&case))
         {
             same.merge(case);
         } else if self.subject.covers(&case.death)
             && case.death.time.is_none_or(|time| self.window.holds(time))
         {
-            self.by_pod.entry(case.death.pod.clone()).or_default().push(case);
+            self.by_pod
+                .entry(case.death.pod.clone())
+                .or_default()
+                .push(case);
         }
     }
 

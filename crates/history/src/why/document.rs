@@ -1,22 +1,15 @@
 //! Lays out `why`'s answer, for a terminal and for the page that is sent to a pod's owner.
 
-use super::case::Case;
-use super::explain::explain;
-use super::stories::Story;
-use super::stories::stories;
-use crate::coverage::Coverage;
-use crate::why::Answer;
-use crate::why::chart;
 use evictcast_formats::base::text::count;
 use evictcast_node::advice::Remedy;
-use evictcast_report::document::Document;
-use evictcast_report::document::Field;
-use evictcast_report::document::HeadingLevel;
-use evictcast_report::document::Medium;
-use evictcast_report::table::BOLD;
-use evictcast_report::table::CAUTION;
-use evictcast_report::table::DIM;
-use evictcast_report::table::PLAIN;
+use evictcast_report::document::{Document, Field, HeadingLevel, Medium};
+use evictcast_report::table::{BOLD, CAUTION, DIM, PLAIN};
+
+use super::case::Case;
+use super::explain::explain;
+use super::stories::{Story, stories};
+use crate::coverage::Coverage;
+use crate::why::{Answer, chart};
 
 /// How many stories get their whole explanation, and how many are named at all.
 #[derive(Clone, Copy)]
@@ -26,9 +19,15 @@ struct Room {
 }
 
 /// About two screens.
-const TERMINAL: Room = Room { in_full: 5, listed: 40 };
+const TERMINAL: Room = Room {
+    in_full: 5,
+    listed: 40,
+};
 /// With a chart each, these keep the page small enough to attach.
-const PAGE: Room = Room { in_full: 50, listed: 50 };
+const PAGE: Room = Room {
+    in_full: 50,
+    listed: 50,
+};
 
 impl Answer {
     pub fn text(&self) -> String {
@@ -36,7 +35,8 @@ impl Answer {
     }
 
     pub fn html(&self) -> String {
-        self.document(PAGE).html(&format!("Deaths {}", self.subject))
+        self.document(PAGE)
+            .html(&format!("Deaths {}", self.subject))
     }
 
     fn document(&self, room: Room) -> Document {
@@ -71,7 +71,10 @@ impl Answer {
         if self.coverage.gaps.is_empty() {
             format!("No death was found {}.", self.subject)
         } else {
-            format!("INCOMPLETE: no death was found {} in what could be read.", self.subject)
+            format!(
+                "INCOMPLETE: no death was found {} in what could be read.",
+                self.subject
+            )
         }
     }
 
@@ -86,7 +89,10 @@ impl Answer {
         let mut hint = "Name a pod for its whole story.".to_owned();
         let unlisted: usize = stories.iter().skip(most).map(Story::deaths).sum();
         if unlisted > 0 {
-            hint += &format!(" --output json also has {}.", count(unlisted, "older death"));
+            hint += &format!(
+                " --output json also has {}.",
+                count(unlisted, "older death")
+            );
         }
         document.line(DIM, hint);
     }
@@ -94,7 +100,9 @@ impl Answer {
 
 fn add_in_full(document: &mut Document, case: &Case, tally: Option<String>) {
     let explanation = explain(case);
-    document.lines(PLAIN, tally).heading(HeadingLevel::Section, &explanation.headline);
+    document
+        .lines(PLAIN, tally)
+        .heading(HeadingLevel::Section, &explanation.headline);
     chart::add(document, case);
 
     let advice = explanation.advice.iter().map(Remedy::to_string).collect();
@@ -103,10 +111,30 @@ fn add_in_full(document: &mut Document, case: &Case, tally: Option<String>) {
         .iter()
         .map(|evidence| format!("From {}: {}", evidence.source.title(), evidence.statement));
     document.section().fields(vec![
-        Field { label: "Cause", style: PLAIN, sentences: explanation.cause },
-        Field { label: "Why this pod", style: PLAIN, sentences: explanation.why_this_pod },
-        Field { label: "What to change", style: PLAIN, sentences: advice },
-        Field { label: "Not known", style: PLAIN, sentences: explanation.unknown },
-        Field { label: "Evidence", style: DIM, sentences: evidence.collect() },
+        Field {
+            label: "Cause",
+            style: PLAIN,
+            sentences: explanation.cause,
+        },
+        Field {
+            label: "Why this pod",
+            style: PLAIN,
+            sentences: explanation.why_this_pod,
+        },
+        Field {
+            label: "What to change",
+            style: PLAIN,
+            sentences: advice,
+        },
+        Field {
+            label: "Not known",
+            style: PLAIN,
+            sentences: explanation.unknown,
+        },
+        Field {
+            label: "Evidence",
+            style: DIM,
+            sentences: evidence.collect(),
+        },
     ]);
 }

@@ -1,23 +1,16 @@
 //! What one source says of a death, and the words for it.
 
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::non_empty;
-use evictcast_formats::base::text::span_of;
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::cause::Ending;
-use evictcast_formats::kube::cause::OomScope;
-use evictcast_formats::kube::identity::Culprit;
-use evictcast_formats::kube::identity::PodId;
+use std::fmt;
+
+use evictcast_formats::base::text::{amount, bytes, list, non_empty, span_of};
+use evictcast_formats::kube::cause::{DeathCause, Ending, OomScope};
+use evictcast_formats::kube::identity::{Culprit, PodId};
 use evictcast_formats::storage::death::Fall;
 use evictcast_formats::terms::threshold_text;
 use evictcast_node::deaths::counts::CountedCause;
 use evictcast_node::deaths::oom::OomFinding;
-use evictcast_signals::Resource;
-use evictcast_signals::Threshold;
+use evictcast_signals::{Resource, Threshold};
 use serde::Serialize;
-use std::fmt;
 
 /// Those that know most come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -123,27 +116,71 @@ impl fmt::Display for Statement {
         match self {
             Self::Message(message) => write!(out, "\"{message}\""),
             Self::Reason(reason) => write!(out, "The reason given is {reason}."),
-            Self::FailedWithoutReason => out.write_str("The pod is Failed, and no reason is given."),
-            Self::ContainerExited { container, code, reason } => {
-                let reason = if reason.is_empty() { "Error" } else { reason };
-                write!(out, "Container {container} exited with code {code} and the reason {reason}.")
+            Self::FailedWithoutReason => {
+                out.write_str("The pod is Failed, and no reason is given.")
             }
-            Self::ChildWasKilled => out.write_str("That is not the code of a killed process, so the kernel killed a child, perhaps long before."),
+            Self::ContainerExited {
+                container,
+                code,
+                reason,
+            } => {
+                let reason = if reason.is_empty() { "Error" } else { reason };
+                write!(
+                    out,
+                    "Container {container} exited with code {code} and the reason {reason}."
+                )
+            }
+            Self::ChildWasKilled => out.write_str(
+                "That is not the code of a killed process, so the kernel killed a child, perhaps \
+                 long before.",
+            ),
             Self::SystemOom(message) => write!(out, "At that time the node reported \"{message}\""),
-            Self::KernelCounters(scope) => write!(out, "The kernel's counters show that {}.", scope.explanation()),
+            Self::KernelCounters(scope) => write!(
+                out,
+                "The kernel's counters show that {}.",
+                scope.explanation()
+            ),
             Self::AgentSaw(cause) => write!(out, "The agent saw it die, with the cause {cause}."),
-            Self::AgentExported { cause, culprit: None } => write!(out, "The agent gave the cause {cause}."),
-            Self::AgentExported { cause, culprit: Some(culprit) } => write!(out, "The agent gave the cause {cause}, and named {culprit} as the culprit."),
-            Self::ReasonSeries { metric, reason } => write!(out, "{metric} gave the reason {reason} from that time."),
-            Self::LastExitWasOomKill => out.write_str("The container's last exit has the reason OOMKilled."),
-            Self::ReplicaSucceeded => out.write_str("The pod ended as Succeeded at that time, although it is a replica and nobody had deleted it."),
-            Self::KubeletCounted(counted) => write!(out, "At that time {}.", counted_words(counted)),
-            Self::NeverRan => out.write_str("cAdvisor has figures for the node's other pods, and none for this one."),
+            Self::AgentExported {
+                cause,
+                culprit: None,
+            } => write!(out, "The agent gave the cause {cause}."),
+            Self::AgentExported {
+                cause,
+                culprit: Some(culprit),
+            } => write!(
+                out,
+                "The agent gave the cause {cause}, and named {culprit} as the culprit."
+            ),
+            Self::ReasonSeries { metric, reason } => {
+                write!(out, "{metric} gave the reason {reason} from that time.")
+            }
+            Self::LastExitWasOomKill => {
+                out.write_str("The container's last exit has the reason OOMKilled.")
+            }
+            Self::ReplicaSucceeded => out.write_str(
+                "The pod ended as Succeeded at that time, although it is a replica and nobody had \
+                 deleted it.",
+            ),
+            Self::KubeletCounted(counted) => {
+                write!(out, "At that time {}.", counted_words(counted))
+            }
+            Self::NeverRan => out.write_str(
+                "cAdvisor has figures for the node's other pods, and none for this one.",
+            ),
             Self::OomFigures(finding) => out.write_str(&oom_words(*finding)),
             Self::Thresholds(search) => search.fmt(out),
-            Self::Fell { resource, fall } => write!(out, "What was available fell by {} in {}.", amount(*resource, fall.amount), duration_of(*fall)),
+            Self::Fell { resource, fall } => write!(
+                out,
+                "What was available fell by {} in {}.",
+                amount(*resource, fall.amount),
+                duration_of(*fall)
+            ),
             Self::GrewMost { resource, pods } => {
-                let pods: Vec<String> = pods.iter().map(|(pod, growth)| format!("{pod} by {}", amount(*resource, *growth))).collect();
+                let pods: Vec<String> = pods
+                    .iter()
+                    .map(|(pod, growth)| format!("{pod} by {}", amount(*resource, *growth)))
+                    .collect();
                 write!(out, "In that time these grew most: {}.", pods.join(", "))
             }
         }
@@ -169,7 +206,8 @@ impl fmt::Display for ThresholdSearch {
         match (self.fitting.len(), self.message_level) {
             (0, Some(level)) => write!(
                 out,
-                "None of the thresholds, {origin}, is the {} that the message names. They may have changed.",
+                "None of the thresholds, {origin}, is the {} that the message names. They may \
+                 have changed.",
                 amount(self.resource, level)
             ),
             (0, None) => write!(
@@ -186,14 +224,21 @@ impl fmt::Display for ThresholdSearch {
 /// Over ten minutes, seconds would claim more than the samples show, so it is in whole minutes.
 pub(crate) fn duration_of(fall: Fall) -> String {
     let seconds = fall.until - fall.since;
-    span_of(if seconds > 600 { (seconds + 30) / 60 * 60 } else { seconds })
+    span_of(if seconds > 600 {
+        (seconds + 30) / 60 * 60
+    } else {
+        seconds
+    })
 }
 
 fn counted_words(counted: &CountedCause) -> String {
     match counted {
         CountedCause::StorageLimit(limits) => {
             let labels: Vec<&str> = limits.iter().map(|limit| limit.label()).collect();
-            format!("the kubelet counted an eviction for {}", labels.join(" and "))
+            format!(
+                "the kubelet counted an eviction for {}",
+                labels.join(" and ")
+            )
         }
         CountedCause::Signal(signal) => format!("the kubelet counted an eviction for {signal}"),
         CountedCause::Rejection => "the kubelet counted a rejection, and no eviction".to_owned(),
@@ -208,7 +253,10 @@ fn oom_words(finding: OomFinding) -> String {
             bytes(available)
         ),
         OomFinding::PodHadNoLimit => "The pod had no memory limit.".to_owned(),
-        OomFinding::PodHadRoom { available, under_limit } => format!(
+        OomFinding::PodHadRoom {
+            available,
+            under_limit,
+        } => format!(
             "The node was down to {} available, and this pod had {} left under its limit.",
             bytes(available),
             bytes(under_limit)

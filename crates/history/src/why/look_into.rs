@@ -1,31 +1,22 @@
 //! Adds to each death what its node was doing: the signal, the threshold and the pods' use.
 
-use super::case::Case;
-use super::case::CaseGap;
-use super::sources::Sources;
-use super::sources::cluster;
-use super::sources::node_history::NodeHistory;
-use super::sources::prometheus;
-use super::stories::Story;
-use super::stories::stories;
-use crate::coverage::Coverage;
-use crate::coverage::Gap;
-use crate::coverage::Part;
-use crate::prometheus::NodeList;
-use crate::prometheus::NodeLookupError;
-use crate::prometheus::Prometheus;
-use crate::prometheus::ScrapedNode;
-use crate::why::evidence::SettingsOrigin;
+use std::collections::{BTreeMap, BTreeSet};
+
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
-use evictcast_node::deaths::LOOK_BACK;
-use evictcast_node::deaths::SKEW;
 use evictcast_node::deaths::signal::NodeAtDeath;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use evictcast_node::deaths::{LOOK_BACK, SKEW};
+
+use super::case::{Case, CaseGap};
+use super::sources::node_history::NodeHistory;
+use super::sources::{Sources, cluster, prometheus};
+use super::stories::{Story, stories};
+use crate::coverage::{Coverage, Gap, Part};
+use crate::prometheus::{NodeList, NodeLookupError, Prometheus, ScrapedNode};
+use crate::why::evidence::SettingsOrigin;
 
 /// Looking into a death takes some thirty queries. So only this many of the newest get that, and as
 /// many more that are the newest of their story.
@@ -40,10 +31,17 @@ pub(super) fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Cover
     }
     cases.retain(|case| !(case.is_unconfirmed && case.is_bare_eviction));
 
-    let mut chosen: BTreeSet<usize> =
-        stories(cases).iter().take(LOOKED_INTO).map(Story::newest).collect();
+    let mut chosen: BTreeSet<usize> = stories(cases)
+        .iter()
+        .take(LOOKED_INTO)
+        .map(Story::newest)
+        .collect();
     chosen.extend(0..LOOKED_INTO.min(cases.len()));
-    let seconds = || chosen.iter().filter_map(|index| cases[*index].death.second());
+    let seconds = || {
+        chosen
+            .iter()
+            .filter_map(|index| cases[*index].death.second())
+    };
     let mut lookups = Lookups {
         sources,
         prometheus: sources.prometheus,
@@ -86,9 +84,10 @@ impl Lookups<'_> {
                     Ok(true) => return,
                     Ok(false) => {}
                     Err(why) => {
-                        self.coverage
-                            .gaps
-                            .push(Gap::NoFiguresFor { pod: case.death.pod.clone(), why });
+                        self.coverage.gaps.push(Gap::NoFiguresFor {
+                            pod: case.death.pod.clone(),
+                            why,
+                        });
                         self.prometheus = None;
                     }
                 }
@@ -152,7 +151,11 @@ impl Lookups<'_> {
 
     /// The Pod objects of a death's node. Later ones outrank earlier ones of the same name.
     fn pods_on(&self, node: &str, case: &Case) -> Vec<ListedPod> {
-        let saved = self.sources.pods.iter().filter(|pod| pod.node.as_deref() == Some(node));
+        let saved = self
+            .sources
+            .pods
+            .iter()
+            .filter(|pod| pod.node.as_deref() == Some(node));
         let mut pods: Vec<ListedPod> = saved.cloned().collect();
         if let Some(cluster) = self.sources.cluster {
             pods.extend(cluster::pods_on(cluster, node).unwrap_or_default());

@@ -16,14 +16,13 @@ pub mod subject;
 pub mod timeline;
 
 pub use answer::Answer;
-pub use sources::Sources;
-
-use crate::coverage::Covered;
-use crate::coverage::Gap;
 use case::Cases;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::window::Window;
+pub use sources::Sources;
 use subject::Subject;
+
+use crate::coverage::{Covered, Gap};
 
 pub fn run(subject: Subject, window: Window, mut sources: Sources) -> Result<Answer, Failure> {
     let mut cases = Cases::new(subject.clone(), window);
@@ -36,7 +35,13 @@ pub fn run(subject: Subject, window: Window, mut sources: Sources) -> Result<Ans
     let mut cases = cases.into_sorted();
     look_into::run(&sources, &mut cases, &mut coverage);
     if !cases.is_empty() {
-        coverage.covered.retain(|covered| !matches!(covered, Covered::NoPodOf(_)));
+        coverage
+            .covered
+            .retain(|covered| !matches!(covered, Covered::NoPodOf(_)));
     }
-    Ok(Answer { subject, cases, coverage })
+    Ok(Answer {
+        subject,
+        cases,
+        coverage,
+    })
 }

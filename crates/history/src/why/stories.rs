@@ -1,12 +1,12 @@
 //! Groups the deaths of one workload that have one cause, so that each story is told once.
 
-use super::case::Case;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::count;
+use std::collections::{BTreeMap, BTreeSet};
+
+use evictcast_formats::base::text::{bytes, count};
 use evictcast_formats::kube::pod::is_generated;
 use evictcast_signals::Resource;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+
+use super::case::Case;
 
 pub(super) struct Story {
     /// Where its deaths are among the cases. There is one at least, and the newest comes first.
@@ -26,10 +26,20 @@ pub(super) fn stories(cases: &[Case]) -> Vec<Story> {
         {
             stem.clone_into(&mut workload.name);
         }
-        let exit_code = if death.cause.is_oom() { None } else { case.exit_code };
-        grouped.entry((workload, death.cause, &death.resource, exit_code)).or_default().push(index);
+        let exit_code = if death.cause.is_oom() {
+            None
+        } else {
+            case.exit_code
+        };
+        grouped
+            .entry((workload, death.cause, &death.resource, exit_code))
+            .or_default()
+            .push(index);
     }
-    let mut stories: Vec<Story> = grouped.into_values().map(|indices| Story { indices }).collect();
+    let mut stories: Vec<Story> = grouped
+        .into_values()
+        .map(|indices| Story { indices })
+        .collect();
     stories.sort_by_key(Story::newest);
     stories
 }
@@ -46,14 +56,19 @@ impl Story {
     /// What stands for the deaths besides the newest, if there are any.
     pub(super) fn tally(&self, cases: &[Case]) -> Option<String> {
         let ours: Vec<&Case> = self.indices.iter().map(|index| &cases[*index]).collect();
-        let [newest, .., oldest] = ours[..] else { return None };
+        let [newest, .., oldest] = ours[..] else {
+            return None;
+        };
 
         let deaths = count(ours.len(), "death");
         let mut words = match newest.death.owner {
             Some(_) => format!("{}: {deaths} with this cause", newest.death.workload()),
             None => format!("These are {deaths} with this cause"),
         };
-        let nodes: BTreeSet<_> = ours.iter().filter_map(|case| case.death.node.as_ref()).collect();
+        let nodes: BTreeSet<_> = ours
+            .iter()
+            .filter_map(|case| case.death.node.as_ref())
+            .collect();
         if !nodes.is_empty() {
             words += &format!(" on {}", count(nodes.len(), "node"));
         }

@@ -1,14 +1,13 @@
 //! What `why` is asked about: a pod, an owner, a node, or everything in a namespace.
 
-use crate::prometheus::deaths::PodFilter;
-use evictcast_formats::kube::identity::Owner;
-use evictcast_formats::kube::identity::PodId;
 use std::fmt;
 
-use evictcast_formats::kube::pod::is_generated;
-use evictcast_formats::kube::pod::is_name;
+use evictcast_formats::kube::identity::{Owner, PodId};
+use evictcast_formats::kube::pod::{is_generated, is_name};
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
+
+use crate::prometheus::deaths::PodFilter;
 
 /// Each kind, with kubectl's short name for it.
 const KINDS: [(&str, &str); 8] = [
@@ -77,9 +76,12 @@ impl std::str::FromStr for Subject {
 
 /// Whether `name` is `stem` and then only parts that a controller makes up.
 fn is_made_from(name: &str, stem: &str) -> bool {
-    let rest = name.strip_prefix(stem).and_then(|rest| rest.strip_prefix('-'));
+    let rest = name
+        .strip_prefix(stem)
+        .and_then(|rest| rest.strip_prefix('-'));
     rest.is_some_and(|rest| {
-        rest.split('-').all(|part| is_generated(part) || part.parse::<u64>().is_ok())
+        rest.split('-')
+            .all(|part| is_generated(part) || part.parse::<u64>().is_ok())
     })
 }
 
@@ -93,7 +95,11 @@ impl Subject {
     }
 
     fn includes(&self, pod: &PodId, owner: Option<&Owner>, node: Option<&String>) -> bool {
-        if self.namespace.as_ref().is_some_and(|namespace| *namespace != pod.namespace) {
+        if self
+            .namespace
+            .as_ref()
+            .is_some_and(|namespace| *namespace != pod.namespace)
+        {
             return false;
         }
         match (&self.target, owner) {
@@ -136,7 +142,10 @@ impl Subject {
 
     /// The pods that it may cover, as far as their names tell.
     pub fn filter(&self) -> PodFilter<'_> {
-        let mut filter = PodFilter { namespace: self.namespace.as_deref(), ..PodFilter::default() };
+        let mut filter = PodFilter {
+            namespace: self.namespace.as_deref(),
+            ..PodFilter::default()
+        };
         match &self.target {
             Target::All => {}
             Target::Pod(name) => filter.name = Some(name),
@@ -149,8 +158,11 @@ impl Subject {
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let within =
-            self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        let within = self
+            .namespace
+            .as_ref()
+            .map(|namespace| format!("{namespace}/"))
+            .unwrap_or_default();
         match (&self.target, &self.namespace) {
             (Target::All, Some(namespace)) => write!(f, "in the namespace {namespace}"),
             (Target::All, None) => f.write_str("in any namespace"),
@@ -188,9 +200,16 @@ mod tests {
             "rs/cart-7d9f8b6c4",
             "node/n1",
         ] {
-            assert!(covers(text, pod, owner) && covers(text, pod, None), "{text}");
+            assert!(
+                covers(text, pod, owner) && covers(text, pod, None),
+                "{text}"
+            );
         }
-        assert!(covers("cj/etl", "etl-29012345-q8w7b", Some(("Job", "etl-29012345"))));
+        assert!(covers(
+            "cj/etl",
+            "etl-29012345-q8w7b",
+            Some(("Job", "etl-29012345"))
+        ));
         assert!(
             !covers("deploy/cart", "cart-cache-x2k4q", None)
                 && !covers("sts/cart", pod, owner)

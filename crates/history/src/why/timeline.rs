@@ -1,41 +1,39 @@
 //! Names the pods in one node's replay from Prometheus: who died, and who grew.
 
-use super::explain::explain;
-use crate::coverage::Gap;
-use crate::prometheus::Prometheus;
-use crate::prometheus::ScrapedNode;
-use crate::why::Sources;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::non_empty;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::UsageBeforeDeath;
+use evictcast_formats::base::text::{amount, non_empty};
+use evictcast_formats::storage::death::{Death, UsageBeforeDeath};
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
-use evictcast_node::deaths::culprit::Blame;
-use evictcast_node::deaths::culprit::blame;
+use evictcast_node::deaths::culprit::{Blame, blame};
 use evictcast_node::deaths::victim::EvictionOrder;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::model::event::EventSignal;
-use evictcast_node::model::event::EventStatus;
+use evictcast_node::model::event::{Event, EventKind, EventSignal, EventStatus};
 use evictcast_node::model::run::Run;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
+use evictcast_signals::{Resource, Signal};
 use jiff::Timestamp;
 
 use super::case::Case;
+use super::explain::explain;
 use super::look_into::LOOKED_INTO;
 use super::sources::node_history::NodeHistory;
-use super::subject::Subject;
-use super::subject::Target;
+use super::subject::{Subject, Target};
+use crate::coverage::Gap;
+use crate::prometheus::{Prometheus, ScrapedNode};
+use crate::why::Sources;
 
 /// A server that has no series of pods leaves the run as it is.
 pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, grid: Grid) {
-    let Some(start) = run.start.map(Timestamp::as_second) else { return };
+    let Some(start) = run.start.map(Timestamp::as_second) else {
+        return;
+    };
     let is_turning_point = |event: &&mut Event| {
         event.kind == EventKind::Warning || event.status == Some(EventStatus::Armed)
     };
-    for event in run.events.iter_mut().filter(is_turning_point).take(LOOKED_INTO) {
+    for event in run
+        .events
+        .iter_mut()
+        .filter(is_turning_point)
+        .take(LOOKED_INTO)
+    {
         if let Some(EventSignal::Node(signal)) = event.signal
             && let Ok(before) = usage_at(prometheus, node, signal, start + event.at)
         {
@@ -46,22 +44,34 @@ pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, gri
         }
     }
 
-    let subject = Subject { namespace: None, target: Target::Node(node.own_name.clone()) };
-    let sources = Sources { prometheus: Some(prometheus), ..Sources::default() };
-    let Ok(answer) = super::run(subject, grid.window(), sources) else { return };
+    let subject = Subject {
+        namespace: None,
+        target: Target::Node(node.own_name.clone()),
+    };
+    let sources = Sources {
+        prometheus: Some(prometheus),
+        ..Sources::default()
+    };
+    let Ok(answer) = super::run(subject, grid.window(), sources) else {
+        return;
+    };
     for case in answer.cases.iter().rev() {
         let at = case.death.second().map_or(0, |second| second - start);
         run.record(event_of(case, at.clamp(0, run.duration)));
         run.has_pods = true;
     }
     run.events.sort_by_key(|event| event.at);
-    run.notes.extend(answer.coverage.gaps.iter().map(Gap::to_string));
+    run.notes
+        .extend(answer.coverage.gaps.iter().map(Gap::to_string));
 }
 
 fn event_of(case: &Case, at: i64) -> Event {
     let death = &case.death;
-    let kind =
-        if case.is_bare_eviction { EventKind::Evicted } else { EventKind::of_death(death.cause) };
+    let kind = if case.is_bare_eviction {
+        EventKind::Evicted
+    } else {
+        EventKind::of_death(death.cause)
+    };
     Event {
         pod: Some(death.pod.to_string()),
         signal: death.signal.map(EventSignal::Node),
@@ -77,14 +87,20 @@ fn usage_at(
     second: i64,
 ) -> Result<UsageBeforeDeath, QueryError> {
     let session = prometheus.session();
-    let moment = Death { time: Timestamp::from_second(second).ok(), ..Death::default() };
+    let moment = Death {
+        time: Timestamp::from_second(second).ok(),
+        ..Death::default()
+    };
     let history = NodeHistory::fetch(prometheus, &session, node, second)?;
     Ok(history.figures(&moment, signal, &[])?.before)
 }
 
 fn first_in_line(before: &UsageBeforeDeath, resource: Resource) -> Option<String> {
     // An order is made around one pod, and any that could be evicted will do.
-    let any = before.pods.iter().find(|pod| pod.usage.is_some() && !pod.is_exempt)?;
+    let any = before
+        .pods
+        .iter()
+        .find(|pod| pod.usage.is_some() && !pod.is_exempt)?;
     let order = EvictionOrder::new(before, resource, &any.id, any.usage?)?;
     Some(format!("first in line: {}", order.ranked().first()?))
 }
@@ -98,5 +114,8 @@ fn grew_most(before: &UsageBeforeDeath, signal: Signal) -> Option<String> {
         Blame::OutsidePods(growth) => ("use outside pods".to_owned(), growth),
         Blame::TooFast | Blame::Unexplained | Blame::NoFall => return None,
     };
-    Some(format!("grew most: {who}, +{}", amount(signal.resource(), growth)))
+    Some(format!(
+        "grew most: {who}, +{}",
+        amount(signal.resource(), growth)
+    ))
 }

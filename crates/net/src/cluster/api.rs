@@ -1,16 +1,14 @@
-//! One request to the API server: paced, limited in time and size, and tried again if that may help.
+//! One request to the API server: paced, limited in time and size, and tried again if that may
+//! help.
 
 use std::cell::Cell;
 use std::time::Duration;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::span;
-use hyper::Method;
-use hyper::Request;
-use hyper::StatusCode;
 use hyper::body::Bytes;
-use hyper::header::ACCEPT;
-use hyper::header::CONTENT_TYPE;
+use hyper::header::{ACCEPT, CONTENT_TYPE};
+use hyper::{Method, Request, StatusCode};
 use serde_json::Value;
 
 use super::connection::ConnectionError;
@@ -19,9 +17,7 @@ use super::proxy::ProxyError;
 use super::rate_limit::RateLimiter;
 use crate::http::error::HttpError;
 use crate::http::reply::Reply;
-use crate::http::retry::Next;
-use crate::http::retry::Patience;
-use crate::http::retry::Retry;
+use crate::http::retry::{Next, Patience, Retry};
 
 /// A chunk of 250 ordinary pods is a few MiB.
 pub(crate) const LARGEST_ANSWER: u32 = 32 << 20;
@@ -107,7 +103,9 @@ impl Api {
         loop {
             self.limiter.turn().await.map_err(|_| ProxyError::Halted)?;
             let reply = self.try_once(&Method::GET, path, None).await?;
-            let Next::TryAfter(pause) = retry.after_reply(&reply) else { return Ok(reply) };
+            let Next::TryAfter(pause) = retry.after_reply(&reply) else {
+                return Ok(reply);
+            };
             self.limiter.pause(pause);
         }
     }
@@ -183,11 +181,17 @@ impl Api {
         let mut request = Request::builder().method(method).uri(path);
         let mut content = Bytes::new();
         if let Some(body) = body {
-            let kind = if method == Method::PATCH { MERGE_PATCH } else { "application/json" };
+            let kind = if method == Method::PATCH {
+                MERGE_PATCH
+            } else {
+                "application/json"
+            };
             request = request.header(ACCEPT, METADATA).header(CONTENT_TYPE, kind);
             content = body.to_string().into();
         }
-        let request = request.body(content.into()).map_err(|error| HttpError::broken(&error))?;
+        let request = request
+            .body(content.into())
+            .map_err(|error| HttpError::broken(&error))?;
         let exchange = async {
             let response = self.client.send(request).await?;
             self.has_answered.set(true);

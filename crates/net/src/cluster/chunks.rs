@@ -1,22 +1,21 @@
 //! Lists objects a chunk at a time. Each comes once, even if the list expires on the way.
 
-use crate::http::reply::Reply;
 use std::collections::HashSet;
 use std::hash::BuildHasher;
 use std::time::SystemTime;
 
-use hyper::StatusCode;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
-
-use super::api::Api;
-use super::api::LARGEST_ANSWER;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::Pod;
+use hyper::StatusCode;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::api::{Api, LARGEST_ANSWER};
+use crate::http::reply::Reply;
 
 const CHUNK_SIZE: usize = 250;
 /// How often in a row a list may expire without giving a new object.
@@ -128,7 +127,9 @@ impl<'a, T: Listed> Chunks<'a, T> {
                 (StatusCode::OK, Err(_)) if self.limit > 1 => self.limit = self.limit.div_ceil(4),
                 (StatusCode::OK, Err(_)) => {
                     let limit = bytes(LARGEST_ANSWER.into());
-                    return Err(self.api.failure(format!("sent over {limit}B for one object")));
+                    return Err(self
+                        .api
+                        .failure(format!("sent over {limit}B for one object")));
                 }
                 (StatusCode::GONE, _) if self.expiries < EXPIRIES => self.resume(&answer),
                 _ => return Err(self.refusal(&answer)),
@@ -167,14 +168,23 @@ impl<'a, T: Listed> Chunks<'a, T> {
     }
 
     fn read(&mut self, body: &[u8], date: SystemTime) -> Result<Chunk<T>, Failure> {
-        let malformed =
-            |why: &str| self.api.failure(format!("did not send a list of {}: {why}", T::RESOURCE));
-        let List { metadata, items } =
-            serde_json::from_slice(body).map_err(|_| malformed("its answer is not the JSON of a list; check for a proxy or a login page in front of it"))?;
+        let malformed = |why: &str| {
+            self.api
+                .failure(format!("did not send a list of {}: {why}", T::RESOURCE))
+        };
+        let List { metadata, items } = serde_json::from_slice(body).map_err(|_| {
+            malformed(
+                "its answer is not the JSON of a list; check for a proxy or a login page in front \
+                 of it",
+            )
+        })?;
         let mut objects = Vec::new();
         for raw in items.unwrap_or_default() {
             let object: T = serde_json::from_str(raw.get()).map_err(|_| {
-                malformed(&format!("one of its items is no {}", T::RESOURCE.trim_end_matches('s')))
+                malformed(&format!(
+                    "one of its items is no {}",
+                    T::RESOURCE.trim_end_matches('s')
+                ))
             })?;
             let key = object.key();
             if key > self.resume_after {
@@ -184,18 +194,28 @@ impl<'a, T: Listed> Chunks<'a, T> {
             }
         }
         let next = Some(metadata.r#continue).filter(|token| !token.is_empty());
-        let hash = next.as_ref().map(|token| self.seen_tokens.hasher().hash_one(token));
+        let hash = next
+            .as_ref()
+            .map(|token| self.seen_tokens.hasher().hash_one(token));
         if hash.is_some_and(|hash| !self.seen_tokens.insert(hash)) {
             return Err(self.api.failure("sent the same page twice"));
         }
         self.token = next;
-        Ok(Chunk { items: objects, version: metadata.resource_version, date })
+        Ok(Chunk {
+            items: objects,
+            version: metadata.resource_version,
+            date,
+        })
     }
 
     /// After a 410 the server usually offers a token to go on with. Without one, start again.
     fn resume(&mut self, answer: &Reply) {
-        self.api.progress.notice("The list expired; going on with a fresh one.");
-        let offered = answer.json()["metadata"]["continue"].as_str().map(str::to_owned);
+        self.api
+            .progress
+            .notice("The list expired; going on with a fresh one.");
+        let offered = answer.json()["metadata"]["continue"]
+            .as_str()
+            .map(str::to_owned);
         self.token = Some(offered.unwrap_or_default());
         self.resume_after.clone_from(&self.last_key);
         self.seen_tokens.clear();
@@ -214,6 +234,9 @@ impl<'a, T: Listed> Chunks<'a, T> {
             }
             _ => "",
         };
-        self.api.failure(format!("would not list {}: {description}{advice}", T::RESOURCE))
+        self.api.failure(format!(
+            "would not list {}: {description}{advice}",
+            T::RESOURCE
+        ))
     }
 }

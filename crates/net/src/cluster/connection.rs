@@ -9,32 +9,25 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use evictcast_formats::base::input::FileError;
-use evictcast_formats::base::input::decode;
-use evictcast_formats::base::input::{self};
+use evictcast_formats::base::input::{
+    FileError, decode, {self},
+};
 use evictcast_formats::base::text::span;
-use hyper_util::client::proxy::matcher::Intercept;
-use hyper_util::client::proxy::matcher::Matcher;
-use kube_client::Client;
-use kube_client::Config;
-use kube_client::client::AuthError;
-use kube_client::client::ConfigExt;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use kube_client::client::{AuthError, ConfigExt};
 use kube_client::config::AuthInfo;
+use kube_client::{Client, Config};
 use secrecy::ExposeSecret;
 use tokio_rustls::rustls::ClientConfig;
-use tower::BoxError;
-use tower::ServiceBuilder;
+use tower::{BoxError, ServiceBuilder};
 
-use crate::http::error::HttpError;
-use crate::http::error::root_cause;
+use crate::http::error::{HttpError, root_cause};
 use crate::http::pool;
-use crate::tls::IdentityError;
-use crate::tls::certificates_in;
-use crate::tls::fault::TlsFault;
-use crate::tls::fault::is_version_1;
-use crate::tls::key_in;
+use crate::tls::fault::{TlsFault, is_version_1};
 use crate::tls::trust::Trust;
-use crate::tls::{self};
+use crate::tls::{
+    IdentityError, certificates_in, key_in, {self},
+};
 
 /// Why we could not log in to the API server, or got no answer from it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -63,7 +56,8 @@ pub enum ConnectionError {
     #[error("cannot run the kubeconfig's credential plugin: {0}")]
     PluginStart(String),
     #[error(
-        "the credential plugin gave a client certificate of X.509 version 1; have it give version 3"
+        "the credential plugin gave a client certificate of X.509 version 1; have it give version \
+         3"
     )]
     PluginVersion1,
     /// Another failure of the login, in kube-client's words.
@@ -82,7 +76,10 @@ impl From<kube_client::Error> for ConnectionError {
         match &error {
             kube_client::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
                 let outcome = format!("({}) {}", out.status, decode(&out.stderr));
-                Self::PluginFailed { command: cmd.clone(), outcome: outcome.trim().to_owned() }
+                Self::PluginFailed {
+                    command: cmd.clone(),
+                    outcome: outcome.trim().to_owned(),
+                }
             }
             kube_client::Error::Auth(AuthError::AuthExecParse(_)) => Self::PluginOutput,
             kube_client::Error::Auth(AuthError::AuthExecStart(cause)) => {
@@ -104,7 +101,11 @@ impl From<kube_client::Error> for ConnectionError {
 /// No request is made yet.
 pub(crate) fn client(mut config: Config) -> Result<Client, ConnectionError> {
     let tls = tls_config(&mut config)?;
-    let pool = pool::new(tls, config.tls_server_name.as_deref(), proxy(&config)?.as_ref())?;
+    let pool = pool::new(
+        tls,
+        config.tls_server_name.as_deref(),
+        proxy(&config)?.as_ref(),
+    )?;
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
@@ -115,8 +116,13 @@ pub(crate) fn client(mut config: Config) -> Result<Client, ConnectionError> {
 }
 
 fn proxy(config: &Config) -> Result<Option<Intercept>, HttpError> {
-    let Some(url) = &config.proxy_url else { return Ok(None) };
-    let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
+    let Some(url) = &config.proxy_url else {
+        return Ok(None);
+    };
+    let proxy = Matcher::builder()
+        .all(url.to_string())
+        .build()
+        .intercept(&config.cluster_url);
     proxy.map(Some).ok_or(HttpError::BadProxy)
 }
 
@@ -129,7 +135,8 @@ fn tls_config(config: &mut Config) -> Result<ClientConfig, ConnectionError> {
         tls.client_auth_cert_resolver = tls::identity(chain, key)?;
     }
     if config.accept_invalid_certs {
-        tls.dangerous().set_certificate_verifier(Arc::new(Trust::anyone()));
+        tls.dangerous()
+            .set_certificate_verifier(Arc::new(Trust::anyone()));
     } else if let Some(roots) = &config.root_cert {
         let trust = Trust::only(roots.iter().cloned().map(Into::into).collect(), false);
         tls.dangerous().set_certificate_verifier(Arc::new(trust));
@@ -148,7 +155,10 @@ fn take_identity(user: &mut AuthInfo) -> Result<Option<PemIdentity>, ConnectionE
     let certificate_data = user.client_certificate_data.take();
     let certificate = load_pem(certificate_data.as_deref(), user.client_certificate.take())?;
     let key_data = user.client_key_data.take();
-    let key = load_pem(key_data.as_ref().map(ExposeSecret::expose_secret), user.client_key.take())?;
+    let key = load_pem(
+        key_data.as_ref().map(ExposeSecret::expose_secret),
+        user.client_key.take(),
+    )?;
     match (certificate, key) {
         (Some(certificate), Some(key)) => Ok(Some(PemIdentity { certificate, key })),
         (None, None) => Ok(None),
@@ -160,7 +170,9 @@ fn take_identity(user: &mut AuthInfo) -> Result<Option<PemIdentity>, ConnectionE
 fn load_pem(data: Option<&str>, file: Option<String>) -> Result<Option<String>, ConnectionError> {
     if let Some(data) = data.filter(|data| !data.is_empty()) {
         let unwrapped: String = data.split_whitespace().collect();
-        let bytes = BASE64_STANDARD.decode(unwrapped).map_err(|_| ConnectionError::NotBase64)?;
+        let bytes = BASE64_STANDARD
+            .decode(unwrapped)
+            .map_err(|_| ConnectionError::NotBase64)?;
         return Ok(Some(decode(&bytes).into_owned()));
     }
     match file.filter(|file| !file.is_empty()) {

@@ -1,28 +1,20 @@
 //! Chooses the cluster and the credentials, as kubectl does.
 
 use std::env;
+use std::path::{Path, PathBuf};
 
-use std::path::Path;
-use std::path::PathBuf;
-
-use hyper::header::HeaderValue;
-use hyper::header::USER_AGENT;
-
-use kube_client::Client;
-use kube_client::Config;
-use kube_client::config::AuthInfo;
-use kube_client::config::Context;
-use kube_client::config::KubeConfigOptions;
-use kube_client::config::Kubeconfig;
-use kube_client::config::KubeconfigError;
-use kube_client::config::NamedCluster;
-use kube_client::config::NamedContext;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::input::{
+    decode, {self},
+};
+use evictcast_formats::base::text::list;
+use hyper::header::{HeaderValue, USER_AGENT};
+use kube_client::config::{
+    AuthInfo, Context, KubeConfigOptions, Kubeconfig, KubeconfigError, NamedCluster, NamedContext,
+};
+use kube_client::{Client, Config};
 
 use super::connection;
-use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::input::decode;
-use evictcast_formats::base::input::{self};
-use evictcast_formats::base::text::list;
 
 /// A kubeconfig takes about 6 KiB for each cluster.
 const SIZE_LIMIT: u64 = 16 << 20;
@@ -43,7 +35,8 @@ pub struct Login {
     pub client_key: Option<String>,
     pub tls_server_name: Option<String>,
     pub is_insecure: bool,
-    /// Heeds neither `$KUBECONFIG` nor `~/.kube/config`, which on a node may be an administrator's.
+    /// Heeds neither `$KUBECONFIG` nor `~/.kube/config`, which on a node may be an
+    /// administrator's.
     pub ignores_defaults: bool,
 }
 
@@ -53,7 +46,9 @@ impl Login {
         let mut config = self.config().await?;
 
         let agent = concat!("evictcast/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
+        config
+            .headers
+            .push((USER_AGENT, HeaderValue::from_static(agent)));
 
         let url = &config.cluster_url;
         let (Some(scheme), Some(authority)) = (url.scheme(), url.authority()) else {
@@ -64,7 +59,9 @@ impl Login {
         let server = format!("{scheme}://{host}{}", url.path().trim_end_matches('/'));
         match connection::client(config) {
             Ok(client) => Ok((client, server)),
-            Err(why) => Err(Failure::Environment(format!("cannot log in to {server}: {why}"))),
+            Err(why) => Err(Failure::Environment(format!(
+                "cannot log in to {server}: {why}"
+            ))),
         }
     }
 
@@ -89,7 +86,9 @@ impl Login {
         }
         let mut config = Config::incluster().map_err(|error| {
             let advice = "check that its token is mounted, or give --kubeconfig";
-            Failure::Environment(format!("cannot use the pod's ServiceAccount: {error}; {advice}"))
+            Failure::Environment(format!(
+                "cannot use the pod's ServiceAccount: {error}; {advice}"
+            ))
         })?;
         self.apply_to_user(&mut config.auth_info);
         Ok(config)
@@ -120,10 +119,18 @@ impl Login {
     }
 
     async fn read(&self, files: &[PathBuf]) -> Result<Config, Failure> {
-        let mut merged = files.iter().try_fold(Kubeconfig::default(), |merged, file| {
-            merged.merge(read_file(file)?).map_err(|error| unreadable(file, describe(&error)))
-        })?;
-        let contexts: Vec<_> = merged.contexts.iter().map(|named| named.name.clone()).collect();
+        let mut merged = files
+            .iter()
+            .try_fold(Kubeconfig::default(), |merged, file| {
+                merged
+                    .merge(read_file(file)?)
+                    .map_err(|error| unreadable(file, describe(&error)))
+            })?;
+        let contexts: Vec<_> = merged
+            .contexts
+            .iter()
+            .map(|named| named.name.clone())
+            .collect();
         self.apply(&mut merged);
         let options = KubeConfigOptions {
             context: self.context.clone(),
@@ -139,22 +146,33 @@ impl Login {
                 "it has no contexts".to_owned()
             }
             Err(KubeconfigError::CurrentContextNotSet) => {
-                format!("it has no current context; give --context one of {}", contexts.join(", "))
+                format!(
+                    "it has no current context; give --context one of {}",
+                    contexts.join(", ")
+                )
             }
             Err(KubeconfigError::LoadContext(name)) => {
-                format!("it has no context {name:?}; give --context one of {}", contexts.join(", "))
+                format!(
+                    "it has no context {name:?}; give --context one of {}",
+                    contexts.join(", ")
+                )
             }
             Err(error) => error.to_string(),
         };
         let names = list(files.iter().map(|file| format!("{file:?}")));
-        Err(Failure::Input(format!("cannot use the kubeconfig {names}: {why}")))
+        Err(Failure::Input(format!(
+            "cannot use the kubeconfig {names}: {why}"
+        )))
     }
 
     /// Lays the flags over each cluster. As in kubectl, `--server` needs no kubeconfig.
     fn apply(&self, config: &mut Kubeconfig) {
         if self.server.is_some() && self.context.is_none() && config.current_context.is_none() {
             let name = "--server".to_owned();
-            let context = Some(Context { cluster: name.clone(), ..Context::default() });
+            let context = Some(Context {
+                cluster: name.clone(),
+                ..Context::default()
+            });
             config.clusters.push(NamedCluster {
                 name: name.clone(),
                 cluster: Some(Default::default()),
@@ -167,13 +185,21 @@ impl Login {
             });
             config.current_context = Some(name);
         }
-        for cluster in config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        for cluster in config
+            .clusters
+            .iter_mut()
+            .filter_map(|named| named.cluster.as_mut())
+        {
             cluster.server = self.server.clone().or(cluster.server.take());
-            cluster.tls_server_name =
-                self.tls_server_name.clone().or(cluster.tls_server_name.take());
+            cluster.tls_server_name = self
+                .tls_server_name
+                .clone()
+                .or(cluster.tls_server_name.take());
             if self.is_insecure || self.certificate_authority.is_some() {
                 cluster.insecure_skip_tls_verify = Some(self.is_insecure);
-                cluster.certificate_authority.clone_from(&self.certificate_authority);
+                cluster
+                    .certificate_authority
+                    .clone_from(&self.certificate_authority);
                 cluster.certificate_authority_data = None;
             }
         }
@@ -213,8 +239,11 @@ fn read_file(file: &Path) -> Result<Kubeconfig, Failure> {
     };
     let mut config = read.map_err(|error| unreadable(file, describe(&error)))?;
     // To kubectl an empty value is an unset one, which a later file may set.
-    let clusters =
-        config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()).flat_map(|cluster| {
+    let clusters = config
+        .clusters
+        .iter_mut()
+        .filter_map(|named| named.cluster.as_mut())
+        .flat_map(|cluster| {
             [
                 &mut cluster.certificate_authority,
                 &mut cluster.certificate_authority_data,
@@ -222,9 +251,11 @@ fn read_file(file: &Path) -> Result<Kubeconfig, Failure> {
                 &mut cluster.proxy_url,
             ]
         });
-    for value in
-        clusters.chain([&mut config.current_context, &mut config.kind, &mut config.api_version])
-    {
+    for value in clusters.chain([
+        &mut config.current_context,
+        &mut config.kind,
+        &mut config.api_version,
+    ]) {
         value.take_if(|text| text.is_empty());
     }
     Ok(config)
@@ -244,5 +275,7 @@ fn describe(error: &KubeconfigError) -> String {
 
 fn unreadable(file: &Path, why: impl std::fmt::Display) -> Failure {
     let advice = "check --kubeconfig and $KUBECONFIG";
-    Failure::Input(format!("cannot read the kubeconfig {file:?}: {why}; {advice}"))
+    Failure::Input(format!(
+        "cannot read the kubeconfig {file:?}: {why}; {advice}"
+    ))
 }

@@ -9,13 +9,14 @@ pub mod progress;
 pub mod proxy;
 mod rate_limit;
 
-use crate::blocking::Blocking;
 use std::time::Duration;
 
 use api::Api;
 use evictcast_formats::base::failure::Failure;
 use login::Login;
 use rate_limit::RateLimiter;
+
+use crate::blocking::Blocking;
 
 /// A logged-in client, with the runtime that its connections live on.
 pub struct Cluster {

@@ -1,19 +1,16 @@
 //! Reads Nodes and Pods from the API server.
 
-use crate::agent::AgentPod;
 use std::collections::BTreeMap;
 
-use hyper::StatusCode;
-
-use super::api::Api;
-use super::chunks::Chunks;
-use super::chunks::Listed;
-use super::chunks::Scope;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
 use evictcast_formats::kube::node::NodeObject;
-use evictcast_formats::kube::pod::Pod;
-use evictcast_formats::kube::pod::is_name;
+use evictcast_formats::kube::pod::{Pod, is_name};
+use hyper::StatusCode;
+
+use super::api::Api;
+use super::chunks::{Chunks, Listed, Scope};
+use crate::agent::AgentPod;
 
 /// One object, or `None` if there is none of that name.
 async fn get<T: Listed>(
@@ -21,13 +18,21 @@ async fn get<T: Listed>(
     namespace: Option<&str>,
     name: &str,
 ) -> Result<Option<T>, Failure> {
-    if let Some(text) = namespace.into_iter().chain([name]).find(|text| !is_name(text)) {
+    if let Some(text) = namespace
+        .into_iter()
+        .chain([name])
+        .find(|text| !is_name(text))
+    {
         return Err(Failure::Input(format!(
             "{text:?} is not a valid name; a name has lower-case letters, digits, dashes and dots"
         )));
     }
-    let within = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
-    let answer = api.get(&format!("/api/v1/{within}{}/{name}", T::RESOURCE)).await?;
+    let within = namespace
+        .map(|namespace| format!("namespaces/{namespace}/"))
+        .unwrap_or_default();
+    let answer = api
+        .get(&format!("/api/v1/{within}{}/{name}", T::RESOURCE))
+        .await?;
     match (answer.status, &answer.body) {
         (StatusCode::OK, Ok(body)) => serde_json::from_slice(body).map(Some).map_err(|_| {
             api.failure(format!(
@@ -61,8 +66,10 @@ pub async fn pod(api: &Api, namespace: &str, name: &str) -> Result<Option<Pod>, 
 /// The Node that a pod is on.
 pub async fn node_of_pod(api: &Api, namespace: &str, name: &str) -> Result<NodeObject, Failure> {
     let Some(found) = pod(api, namespace, name).await? else {
-        let advice =
-            format!("name it as NAMESPACE/POD. If it has died, ask `{} why`", program::name());
+        let advice = format!(
+            "name it as NAMESPACE/POD. If it has died, ask `{} why`",
+            program::name()
+        );
         return Err(Failure::Input(format!(
             "{} has no pod {namespace}/{name}; {advice}",
             api.server
@@ -79,7 +86,10 @@ pub async fn node_of_pod(api: &Api, namespace: &str, name: &str) -> Result<NodeO
 /// By node, the pod that runs our agent there.
 pub async fn agents(api: &Api, node: Option<&str>) -> Result<BTreeMap<String, AgentPod>, Failure> {
     let selector = Some("app.kubernetes.io/name=evictcast".to_owned());
-    let scope = Scope { namespace: None, selector };
+    let scope = Scope {
+        namespace: None,
+        selector,
+    };
     let fields = match node {
         Some(node) => format!("status.phase=Running,spec.nodeName={node}"),
         None => "status.phase=Running".to_owned(),

@@ -16,7 +16,10 @@ impl Default for Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        Self { line: evictcast_formats::base::progress::Progress::new(), state: RefCell::default() }
+        Self {
+            line: evictcast_formats::base::progress::Progress::new(),
+            state: RefCell::default(),
+        }
     }
 
     pub fn set(&self, state: String) {

@@ -5,9 +5,7 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::message::missing_imagefs;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::is_name;
-use evictcast_signals::Layers;
-use evictcast_signals::Policy;
-use evictcast_signals::Version;
+use evictcast_signals::{Layers, Policy, Version};
 use hyper::StatusCode;
 use hyper::body::Bytes;
 
@@ -15,10 +13,7 @@ use super::Cluster;
 use super::api::Api;
 use super::connection::ConnectionError;
 use crate::http::reply::Reply;
-use crate::kubelet::CONFIGZ;
-use crate::kubelet::Endpoint;
-use crate::kubelet::KubeletApi;
-use crate::kubelet::KubeletError;
+use crate::kubelet::{CONFIGZ, Endpoint, KubeletApi, KubeletError};
 
 pub const NODES_PROXY: &str = "nodes/proxy";
 pub const PODS_PROXY: &str = "pods/proxy";
@@ -52,7 +47,13 @@ pub async fn ask_kubelet(
         return Err(KubeletError::Unsupported("its name is not valid"));
     }
     let path = endpoint.path;
-    match get(api, &format!("/api/v1/nodes/{name}/proxy{path}"), NODES_PROXY).await {
+    match get(
+        api,
+        &format!("/api/v1/nodes/{name}/proxy{path}"),
+        NODES_PROXY,
+    )
+    .await
+    {
         Ok(body) => Ok(body),
         Err(ProxyError::Forbidden(resource)) => Err(KubeletError::ProxyForbidden(resource)),
         Err(cause) => {
@@ -60,7 +61,11 @@ pub async fn ask_kubelet(
                 ProxyError::Failed { words, .. } => missing_imagefs(words),
                 _ => None,
             };
-            Err(KubeletError::Proxy { path, cause: Box::new(cause), missing_imagefs })
+            Err(KubeletError::Proxy {
+                path,
+                cause: Box::new(cause),
+                missing_imagefs,
+            })
         }
     }
 }
@@ -69,7 +74,9 @@ pub async fn ask_kubelet(
 pub async fn ask_policy(api: &Api, node: &NodeObject) -> Result<Policy, KubeletError> {
     let configz = ask_kubelet(api, node, CONFIGZ).await?;
     let mut layers = Layers::new(node.version().unwrap_or(Version::NEWEST));
-    layers.configz(&configz).map_err(KubeletError::NotAConfiguration)?;
+    layers
+        .configz(&configz)
+        .map_err(KubeletError::NotAConfiguration)?;
     Ok(Policy::merge(&layers))
 }
 
@@ -87,7 +94,10 @@ pub(crate) async fn get(
             Err(ProxyError::KubeletRefuses(first_line(&reply)))
         }
         StatusCode::FORBIDDEN => Err(ProxyError::Forbidden(resource)),
-        status => Err(ProxyError::Failed { status, words: first_line(&reply) }),
+        status => Err(ProxyError::Failed {
+            status,
+            words: first_line(&reply),
+        }),
     }
 }
 
@@ -98,7 +108,11 @@ fn first_line(reply: &Reply) -> String {
     let text = status["message"].as_str().unwrap_or(&body);
     match text.lines().next() {
         Some(line) if !line.is_empty() => format!("{line:.600}"),
-        _ => reply.status.canonical_reason().unwrap_or_default().to_owned(),
+        _ => reply
+            .status
+            .canonical_reason()
+            .unwrap_or_default()
+            .to_owned(),
     }
 }
 
@@ -110,7 +124,8 @@ pub struct ProxiedKubelet {
 
 impl KubeletApi for &ProxiedKubelet {
     fn get(&mut self, endpoint: Endpoint) -> Result<Bytes, KubeletError> {
-        self.cluster.wait(ask_kubelet(&self.cluster.api, &self.node, endpoint))
+        self.cluster
+            .wait(ask_kubelet(&self.cluster.api, &self.node, endpoint))
     }
 
     fn version(&mut self) -> Result<Version, Unknown> {

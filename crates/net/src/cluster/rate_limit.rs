@@ -3,11 +3,9 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use tokio::sync::SetOnce;
-use tokio::time::Instant;
-use tokio::time::sleep_until;
-
 use evictcast_formats::base::failure::Failure;
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, sleep_until};
 
 const MOST_IN_FLIGHT: u32 = 32;
 
@@ -23,7 +21,11 @@ impl RateLimiter {
     /// A rate of 0 is no limit.
     pub fn new(rate: u32) -> Self {
         // This keeps the rate while answers take up to 200 ms. A slower server then slows us down.
-        let in_flight = if rate == 0 { MOST_IN_FLIGHT } else { rate.div_ceil(5) };
+        let in_flight = if rate == 0 {
+            MOST_IN_FLIGHT
+        } else {
+            rate.div_ceil(5)
+        };
         Self {
             gap: Duration::from_secs(1).checked_div(rate).unwrap_or_default(),
             next: Cell::new(Instant::now()),

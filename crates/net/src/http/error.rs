@@ -5,12 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use evictcast_formats::base::input::FileError;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::span;
+use evictcast_formats::base::text::{bytes, span};
 
 use crate::tls::TlsSetupError;
-use crate::tls::fault::CertificateFault;
-use crate::tls::fault::TlsFault;
+use crate::tls::fault::{CertificateFault, TlsFault};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum HttpError {
@@ -30,15 +28,26 @@ pub enum HttpError {
     Connect { authority: String, cause: String },
     /// The proxy's URL has had any password taken out.
     #[error(
-        "cannot connect to {authority} through the proxy {proxy}: {cause}; check HTTPS_PROXY and NO_PROXY"
+        "cannot connect to {authority} through the proxy {proxy}: {cause}; check HTTPS_PROXY and \
+         NO_PROXY"
     )]
-    Proxy { authority: String, proxy: String, cause: String },
+    Proxy {
+        authority: String,
+        proxy: String,
+        cause: String,
+    },
     #[error(transparent)]
     Tls(TlsFault),
     #[error("its certificate is not trusted ({fault}){advice}")]
-    Untrusted { fault: CertificateFault, advice: &'static str },
+    Untrusted {
+        fault: CertificateFault,
+        advice: &'static str,
+    },
     #[error("{fault}; give the name that it is for as {flag}")]
-    WrongName { fault: CertificateFault, flag: &'static str },
+    WrongName {
+        fault: CertificateFault,
+        flag: &'static str,
+    },
     #[error("no whole answer within {}", span(*.0))]
     Timeout(Duration),
     #[error("the answer is over the limit of {}B", bytes((*.limit).into()))]
@@ -55,7 +64,10 @@ impl HttpError {
 
     /// Whether the fault is in our own files, so that another try cannot help.
     pub(crate) fn is_local(&self) -> bool {
-        matches!(self, Self::TokenFile(_) | Self::SeveralTokens(_) | Self::TlsSetup(_))
+        matches!(
+            self,
+            Self::TokenFile(_) | Self::SeveralTokens(_) | Self::TlsSetup(_)
+        )
     }
 }
 
@@ -67,7 +79,10 @@ pub(crate) fn chain<'a>(
 }
 
 pub(crate) fn with_causes(error: &(dyn Error + 'static)) -> String {
-    chain(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain(error)
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 /// The innermost error. The outer ones mostly repeat it.

@@ -11,36 +11,23 @@ pub mod url;
 
 use std::error::Error;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use error::{HttpError, chain, root_cause, with_causes};
 use evictcast_formats::base::input;
-use hyper::HeaderMap;
-use hyper::Method;
-use hyper::Request;
 use hyper::body::Bytes;
-use hyper::header::AUTHORIZATION;
-use hyper::header::HOST;
-use hyper::header::HeaderValue;
-use hyper_util::client::proxy::matcher::Intercept;
-use hyper_util::client::proxy::matcher::Matcher;
+use hyper::header::{AUTHORIZATION, HOST, HeaderValue};
+use hyper::{HeaderMap, Method, Request};
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use pool::{Pool, Unreachable};
+use reply::Reply;
+use url::Url;
 
 use crate::blocking::Blocking;
 use crate::tls::Tls;
-use crate::tls::fault::CertificateFault;
-use crate::tls::fault::TlsFault;
-use error::HttpError;
-use error::chain;
-use error::root_cause;
-use error::with_causes;
-use pool::Pool;
-use pool::Unreachable;
-use reply::Reply;
-use url::Url;
+use crate::tls::fault::{CertificateFault, TlsFault};
 
 /// Where a server is, and how to log in to it.
 #[derive(Clone, Debug)]
@@ -95,7 +82,9 @@ impl Access {
     }
 
     fn authorization(&self) -> Result<Option<HeaderValue>, HttpError> {
-        let Some(file) = &self.token_file else { return Ok(None) };
+        let Some(file) = &self.token_file else {
+            return Ok(None);
+        };
         let token = input::read_text(file)?;
         match HeaderValue::from_str(&format!("Bearer {}", token.trim())) {
             Ok(header) => Ok(Some(header)),
@@ -113,16 +102,20 @@ impl Access {
                     proxy: proxy.uri().to_string(),
                     cause: with_causes(&**cause),
                 },
-                None => HttpError::Connect { authority, cause: root_cause(&**cause) },
+                None => HttpError::Connect {
+                    authority,
+                    cause: root_cause(&**cause),
+                },
             };
         }
         match (TlsFault::behind(error), self.trust_advice.name_flag) {
             (Some(TlsFault::Untrusted(fault @ CertificateFault::WrongName(_))), Some(flag)) => {
                 HttpError::WrongName { fault, flag }
             }
-            (Some(TlsFault::Untrusted(fault)), _) => {
-                HttpError::Untrusted { fault, advice: self.trust_advice.for_signer }
-            }
+            (Some(TlsFault::Untrusted(fault)), _) => HttpError::Untrusted {
+                fault,
+                advice: self.trust_advice.for_signer,
+            },
             (Some(fault), _) => HttpError::Tls(fault),
             // The outermost error only names the pool's own step.
             (None, _) => HttpError::broken(error.source().unwrap_or(error)),
@@ -177,7 +170,10 @@ impl Clone for HttpClient {
 impl HttpClient {
     /// No connection is made yet.
     pub fn new(access: Access) -> Self {
-        Self { access, connections: Mutex::new(None) }
+        Self {
+            access,
+            connections: Mutex::new(None),
+        }
     }
 
     pub(crate) fn send(&self, query: &Query) -> Result<Reply, HttpError> {
@@ -192,18 +188,26 @@ impl HttpClient {
             {
                 outcome = self.exchange(&connections, query).await;
             }
-            connections.has_answered.store(outcome.is_ok(), Ordering::Relaxed);
+            connections
+                .has_answered
+                .store(outcome.is_ok(), Ordering::Relaxed);
             outcome
         };
         let limited = async { tokio::time::timeout(query.time_limit, exchange).await };
-        connections.runtime.wait(limited).map_err(|_| HttpError::Timeout(query.time_limit))?
+        connections
+            .runtime
+            .wait(limited)
+            .map_err(|_| HttpError::Timeout(query.time_limit))?
     }
 
     /// The pool is made again when a certificate has rotated.
     fn connections(&self) -> Result<Arc<Connections>, HttpError> {
         let tls = &self.access.tls;
         let tls_files = tls.read_files()?;
-        let mut kept = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self
+            .connections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if let Some(connections) = &*kept
             && connections.tls_files == tls_files
         {
@@ -241,6 +245,10 @@ impl HttpClient {
         headers.extend(access.headers.clone());
 
         let response = connections.pool.request(request).await;
-        Reply::read(response.map_err(|error| access.explain(&error))?, query.size_limit).await
+        Reply::read(
+            response.map_err(|error| access.explain(&error))?,
+            query.size_limit,
+        )
+        .await
     }
 }

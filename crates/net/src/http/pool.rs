@@ -3,23 +3,19 @@
 //! No redirect is followed, so a token goes nowhere else.
 
 use hyper::Uri;
-use hyper_rustls::FixedServerNameResolver;
-use hyper_rustls::HttpsConnector;
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_rustls::MaybeHttpsStream;
+use hyper_rustls::{
+    FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream,
+};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::SocksV5;
-use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::Intercept;
-use hyper_util::rt::TokioExecutor;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube_client::client::Body;
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::ClientConfig;
-use tower::BoxError;
-use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceExt};
 
 use super::error::HttpError;
 
@@ -45,13 +41,20 @@ pub(crate) fn new(
     proxy: Option<&Intercept>,
 ) -> Result<Pool, HttpError> {
     let transport = transport(&tls, proxy)?;
-    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    let mut https = HttpsConnectorBuilder::new()
+        .with_tls_config(tls)
+        .https_or_http();
     if let Some(name) = server_name {
-        let name = name.to_owned().try_into().map_err(|_| HttpError::BadServerName)?;
+        let name = name
+            .to_owned()
+            .try_into()
+            .map_err(|_| HttpError::BadServerName)?;
         https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     let connector = https.enable_http1().wrap_connector(transport);
-    Ok(Client::builder(TokioExecutor::new()).http1_max_buf_size(READ_BUFFER).build(connector))
+    Ok(Client::builder(TokioExecutor::new())
+        .http1_max_buf_size(READ_BUFFER)
+        .build(connector))
 }
 
 fn transport(tls: &ClientConfig, proxy: Option<&Intercept>) -> Result<Transport, HttpError> {
@@ -63,12 +66,16 @@ fn transport(tls: &ClientConfig, proxy: Option<&Intercept>) -> Result<Transport,
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     let Some(proxy) = proxy else {
-        return Ok(Transport::new(tcp.map_response(Stream::Http).map_err(unreachable)));
+        return Ok(Transport::new(
+            tcp.map_response(Stream::Http).map_err(unreachable),
+        ));
     };
     match proxy.uri().scheme_str() {
         Some("socks5" | "socks5h") => {
             let socks = SocksV5::new(proxy.uri().clone(), tcp);
-            Ok(Transport::new(socks.map_response(Stream::Http).map_err(unreachable)))
+            Ok(Transport::new(
+                socks.map_response(Stream::Http).map_err(unreachable),
+            ))
         }
         Some("http" | "https") => {
             let to_proxy = HttpsConnectorBuilder::new()

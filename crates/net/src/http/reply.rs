@@ -1,18 +1,12 @@
 //! A server's answer, read whole within a limit.
 
 use std::error::Error;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use http_body_util::BodyExt;
-use hyper::HeaderMap;
-use hyper::Response;
-use hyper::StatusCode;
-use hyper::body::Body;
-use hyper::body::Bytes;
-use hyper::header::DATE;
-use hyper::header::HeaderName;
-use hyper::header::RETRY_AFTER;
+use hyper::body::{Body, Bytes};
+use hyper::header::{DATE, HeaderName, RETRY_AFTER};
+use hyper::{HeaderMap, Response, StatusCode};
 use serde_json::Value;
 
 use super::error::HttpError;
@@ -41,7 +35,9 @@ impl Reply {
             body: Err(HttpError::TooLarge { limit }),
             date: SystemTime::now(),
         };
-        if let Some(date) = reply.header(DATE).and_then(|date| httpdate::parse_http_date(date).ok())
+        if let Some(date) = reply
+            .header(DATE)
+            .and_then(|date| httpdate::parse_http_date(date).ok())
         {
             reply.date = date;
         }
@@ -94,7 +90,10 @@ impl Reply {
 fn pause_until(text: &str, now: SystemTime) -> Option<Duration> {
     match text.parse::<u32>() {
         Ok(seconds) => Some(Duration::from_secs(seconds.into())),
-        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok(),
+        Err(_) => httpdate::parse_http_date(text)
+            .ok()?
+            .duration_since(now)
+            .ok(),
     }
 }
 
@@ -105,8 +104,13 @@ mod tests {
     #[test]
     fn retry_after_is_seconds_or_a_date() {
         let now = humantime::parse_rfc3339("2026-03-01T10:00:00Z").unwrap();
-        let pauses = ["7", "Sun, 01 Mar 2026 10:01:30 GMT", "Sun, 01 Mar 2026 09:00:00 GMT", "-1"]
-            .map(|text| pause_until(text, now).map(|pause| pause.as_secs()));
+        let pauses = [
+            "7",
+            "Sun, 01 Mar 2026 10:01:30 GMT",
+            "Sun, 01 Mar 2026 09:00:00 GMT",
+            "-1",
+        ]
+        .map(|text| pause_until(text, now).map(|pause| pause.as_secs()));
         assert_eq!(pauses, [Some(7), Some(90), None, None]);
     }
 }

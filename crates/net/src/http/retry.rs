@@ -98,7 +98,10 @@ mod tests {
             let next = retry.after_status(StatusCode::TOO_MANY_REQUESTS, None);
             assert_eq!(next, Next::TryAfter(Duration::from_secs(seconds)));
         }
-        assert_eq!(retry.after_status(StatusCode::TOO_MANY_REQUESTS, None), Next::OutOfTries(8));
+        assert_eq!(
+            retry.after_status(StatusCode::TOO_MANY_REQUESTS, None),
+            Next::OutOfTries(8)
+        );
     }
 
     #[test]

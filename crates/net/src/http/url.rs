@@ -68,6 +68,9 @@ impl Url {
     /// The whole URL of a path on this server.
     pub(crate) fn join(&self, path: &str) -> String {
         let scheme = if self.is_https { "https" } else { "http" };
-        format!("{scheme}://{}:{}{}{path}", self.host, self.port, self.prefix)
+        format!(
+            "{scheme}://{}:{}{}{path}",
+            self.host, self.port, self.prefix
+        )
     }
 }

@@ -11,26 +11,45 @@ pub enum QueryError {
     Http(#[from] HttpError),
     /// The same query over a shorter time may work.
     #[error("{path} gave {}: {words:.200}", .status.as_u16())]
-    TooManySamples { path: String, status: StatusCode, words: String },
+    TooManySamples {
+        path: String,
+        status: StatusCode,
+        words: String,
+    },
     /// Whatever the server failed to reach may have had all that was asked for.
     #[error("{path} gave nothing, and warned: {warning:.200}")]
     EmptyAndPartial { path: String, warning: String },
     /// A redirect is not followed, since the token would go with it.
     #[error(
-        "{path} gave {}, a redirect{}, which is not followed; give the URL that it leads to, or if that is a login page, pass --bearer-token-file or --header",
+        "{path} gave {}, a redirect{}, which is not followed; give the URL that it leads to, or \
+         if that is a login page, pass --bearer-token-file or --header",
         .status.as_u16(),
         destination(.target.as_deref())
     )]
-    Redirected { path: String, status: StatusCode, target: Option<String> },
+    Redirected {
+        path: String,
+        status: StatusCode,
+        target: Option<String>,
+    },
     #[error(
-        "{path} gave {}: {words:.200}; pass --bearer-token-file or --client-cert, or a tenant with --header",
+        "{path} gave {}: {words:.200}; pass --bearer-token-file or --client-cert, or a tenant \
+         with --header",
         .status.as_u16()
     )]
-    NeedsLogin { path: String, status: StatusCode, words: String },
+    NeedsLogin {
+        path: String,
+        status: StatusCode,
+        words: String,
+    },
     #[error("{path} gave {}: {words:.200}", .status.as_u16())]
-    Failed { path: String, status: StatusCode, words: String },
+    Failed {
+        path: String,
+        status: StatusCode,
+        words: String,
+    },
     #[error(
-        "{path} gave {}, which is no answer of Prometheus; give the URL without /api/v1 or /graph, as in https://mimir/prometheus",
+        "{path} gave {}, which is no answer of Prometheus; give the URL without /api/v1 or \
+         /graph, as in https://mimir/prometheus",
         .status.as_u16()
     )]
     NotPrometheus { path: String, status: StatusCode },
@@ -42,5 +61,7 @@ pub enum QueryError {
 }
 
 fn destination(target: Option<&str>) -> String {
-    target.map(|target| format!(" to {target:.200}")).unwrap_or_default()
+    target
+        .map(|target| format!(" to {target:.200}"))
+        .unwrap_or_default()
 }

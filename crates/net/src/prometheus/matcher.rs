@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use regex::Regex;
-use regex::RegexBuilder;
+use regex::{Regex, RegexBuilder};
 
 use crate::prometheus::series::Labels;
 
@@ -46,7 +45,9 @@ impl Matcher {
     /// Matchers with commas between them, and perhaps braces around them.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, MatcherError> {
         let text = text.trim();
-        let inside_braces = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+        let inside_braces = text
+            .strip_prefix('{')
+            .and_then(|rest| rest.strip_suffix('}'));
         let mut rest = inside_braces.unwrap_or(text).trim();
         let mut matchers = Vec::new();
         while !rest.is_empty() {
@@ -55,8 +56,9 @@ impl Matcher {
             rest = after.trim_start();
             if !rest.is_empty() {
                 let after_comma = rest.strip_prefix(',');
-                rest =
-                    after_comma.ok_or_else(|| MatcherError::NoComma(rest.to_owned()))?.trim_start();
+                rest = after_comma
+                    .ok_or_else(|| MatcherError::NoComma(rest.to_owned()))?
+                    .trim_start();
             }
         }
         Ok(matchers)
@@ -72,7 +74,9 @@ impl Matcher {
         }
         let rest = rest.trim_start();
         let operators = ["=~", "!~", "!=", "="];
-        let Some(operator) = operators.into_iter().find(|operator| rest.starts_with(operator))
+        let Some(operator) = operators
+            .into_iter()
+            .find(|operator| rest.starts_with(operator))
         else {
             return Err(MatcherError::NoOperator(label));
         };
@@ -80,8 +84,20 @@ impl Matcher {
             Ok(split) => split,
             Err(fault) => return Err(MatcherError::BadValue { label, fault }),
         };
-        let pattern = if operator.ends_with('~') { Some(compile(&value)?) } else { None };
-        Ok((Self { label, value, is_negated: operator.starts_with('!'), pattern }, rest))
+        let pattern = if operator.ends_with('~') {
+            Some(compile(&value)?)
+        } else {
+            None
+        };
+        Ok((
+            Self {
+                label,
+                value,
+                is_negated: operator.starts_with('!'),
+                pattern,
+            },
+            rest,
+        ))
     }
 
     pub fn accepts(&self, value: &str) -> bool {
@@ -117,7 +133,9 @@ impl fmt::Display for Matcher {
 /// A pattern that, as in Prometheus, must match the whole value.
 fn compile(value: &str) -> Result<Regex, MatcherError> {
     let build = |pattern: &str| {
-        let regex = RegexBuilder::new(pattern).dot_matches_new_line(true).build();
+        let regex = RegexBuilder::new(pattern)
+            .dot_matches_new_line(true)
+            .build();
         regex.map_err(|_| MatcherError::BadPattern(value.to_owned()))
     };
     let pattern = without_quoting(value);
@@ -148,7 +166,10 @@ fn without_quoting(pattern: &str) -> String {
 /// The string at the start of the text, and the text after it.
 fn unquote(text: &str) -> Result<(String, &str), QuoteFault> {
     let mut chars = text.chars();
-    let quote = chars.next().filter(|c| "\"'`".contains(*c)).ok_or(QuoteFault::Unquoted)?;
+    let quote = chars
+        .next()
+        .filter(|c| "\"'`".contains(*c))
+        .ok_or(QuoteFault::Unquoted)?;
     let mut value = String::new();
     loop {
         value.push(match chars.next().ok_or(QuoteFault::Unclosed)? {
@@ -158,8 +179,10 @@ fn unquote(text: &str) -> Result<(String, &str), QuoteFault> {
                 Some('n') => '\n',
                 Some('t') => '\t',
                 Some(kind @ ('x' | 'u')) => {
-                    let digits: String =
-                        chars.by_ref().take(if kind == 'x' { 2 } else { 4 }).collect();
+                    let digits: String = chars
+                        .by_ref()
+                        .take(if kind == 'x' { 2 } else { 4 })
+                        .collect();
                     u32::from_str_radix(&digits, 16)
                         .ok()
                         .and_then(char::from_u32)
@@ -207,18 +230,27 @@ mod tests {
     fn matchers_are_read_as_prometheus_reads_them() {
         let read = Matcher::parse_list(r#" {a = 'x"y', b!~`\d+`, c=~"w\\.(1|2)",} "#).unwrap();
         let written: Vec<_> = read.iter().map(Matcher::to_string).collect();
-        assert_eq!(written, [r#"a="x\"y""#, r#"b!~"\\d+""#, r#"c=~"w\\.(1|2)""#]);
+        assert_eq!(
+            written,
+            [r#"a="x\"y""#, r#"b!~"\\d+""#, r#"c=~"w\\.(1|2)""#]
+        );
         assert_eq!(
             ["w.1", "w.12", "wx1"].map(|value| read[2].accepts(value)),
             [true, false, false]
         );
-        assert_eq!(["7", "", "7a"].map(|value| read[1].accepts(value)), [false, true, true]);
+        assert_eq!(
+            ["7", "", "7a"].map(|value| read[1].accepts(value)),
+            [false, true, true]
+        );
     }
 
     #[test]
     fn quoted_text_in_a_pattern_is_literal() {
         let read = Matcher::parse_list(r"a=~`\Qw.1\E\d`").unwrap();
-        assert_eq!(["w.12", "wx12"].map(|value| read[0].accepts(value)), [true, false]);
+        assert_eq!(
+            ["w.12", "wx12"].map(|value| read[0].accepts(value)),
+            [true, false]
+        );
     }
 
     #[test]

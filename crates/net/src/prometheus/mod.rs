@@ -6,33 +6,22 @@ pub mod series;
 
 use std::collections::BTreeSet;
 use std::io::Read;
-use std::sync::Mutex;
-use std::sync::PoisonError;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use error::QueryError;
 use flate2::read::GzDecoder;
-use hyper::HeaderMap;
-use hyper::Method;
 use hyper::body::Bytes;
-use hyper::header::ACCEPT_ENCODING;
-use hyper::header::CONTENT_ENCODING;
-use hyper::header::CONTENT_TYPE;
-use hyper::header::HeaderValue;
-use hyper::header::LOCATION;
+use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue, LOCATION};
+use hyper::{HeaderMap, Method};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use series::{Grid, Labels, Series};
 
-use crate::http::HttpClient;
-use crate::http::Query;
 use crate::http::error::HttpError;
 use crate::http::reply::Reply;
-use crate::http::retry::Next;
-use crate::http::retry::Patience;
-use crate::http::retry::Retry;
-use error::QueryError;
-use series::Grid;
-use series::Labels;
-use series::Series;
+use crate::http::retry::{Next, Patience, Retry};
+use crate::http::{HttpClient, Query};
 
 /// Prometheus gives a query two minutes.
 const TIME_LIMIT: Duration = Duration::from_secs(130);
@@ -53,8 +42,12 @@ const MIN_POINTS: usize = 16;
 /// More warnings than this only repeat that the answer is partial.
 const MAX_WARNINGS: usize = 5;
 /// How these servers say that a query asks for too much.
-const TOO_LARGE: [&str; 4] =
-    ["too many samples", "maximum resolution", "exceeds the limit", "exceeded"];
+const TOO_LARGE: [&str; 4] = [
+    "too many samples",
+    "maximum resolution",
+    "exceeds the limit",
+    "exceeded",
+];
 
 #[derive(Deserialize)]
 struct Envelope<T> {
@@ -97,18 +90,26 @@ pub struct QuerySession<'a> {
 
 impl<'a> QuerySession<'a> {
     pub fn new(client: &'a HttpClient) -> Self {
-        Self { client, warnings: Mutex::default() }
+        Self {
+            client,
+            warnings: Mutex::default(),
+        }
     }
 
     pub fn into_warnings(self) -> BTreeSet<String> {
-        self.warnings.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.warnings
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The label sets of the series that have samples in about this range.
     pub fn series(&self, selector: &str, grid: Grid) -> Result<Vec<Labels>, QueryError> {
         let start = grid.start.to_string();
         let end = grid.end().to_string();
-        self.ask("series", &[("match[]", selector), ("start", &start), ("end", &end)])
+        self.ask(
+            "series",
+            &[("match[]", selector), ("start", &start), ("end", &end)],
+        )
     }
 
     pub fn instant(&self, query: &str, time: i64) -> Result<Vec<Series>, QueryError> {
@@ -119,7 +120,10 @@ impl<'a> QuerySession<'a> {
 
     /// The value of an instant query that gives one series at most.
     pub fn single_value(&self, query: &str, time: i64) -> Result<Option<i64>, QueryError> {
-        Ok(self.instant(query, time)?.first().and_then(Series::whole_value))
+        Ok(self
+            .instant(query, time)?
+            .first()
+            .and_then(Series::whole_value))
     }
 
     /// A series may come in several pieces, if the server would not give the range at once.
@@ -127,7 +131,12 @@ impl<'a> QuerySession<'a> {
         let start = grid.start.to_string();
         let end = grid.end().to_string();
         let step = grid.step.to_string();
-        let form = [("query", query), ("start", &start), ("end", &end), ("step", &step)];
+        let form = [
+            ("query", query),
+            ("start", &start),
+            ("end", &end),
+            ("step", &step),
+        ];
         match self.ask::<QueryResult>("query_range", &form) {
             Ok(answer) => Ok(answer.result),
             Err(
@@ -145,9 +154,14 @@ impl<'a> QuerySession<'a> {
 
     fn ask<T: Data>(&self, endpoint: &str, fields: &[(&str, &str)]) -> Result<T, QueryError> {
         let path = format!("/api/v1/{endpoint}");
-        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let form = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .finish();
         let mut headers = HeaderMap::new();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
+        headers.insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static("application/x-www-form-urlencoded"),
+        );
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         let query = Query {
             method: Method::POST,
@@ -169,7 +183,10 @@ impl<'a> QuerySession<'a> {
             if let Next::TryAfter(pause) = next {
                 std::thread::sleep(pause);
             } else {
-                return self.read(format!("{}{path}", self.client.access.url.prefix), &outcome?);
+                return self.read(
+                    format!("{}{path}", self.client.access.url.prefix),
+                    &outcome?,
+                );
             }
         }
     }
@@ -180,7 +197,11 @@ impl<'a> QuerySession<'a> {
         let Ok(envelope) = serde_json::from_str::<Envelope<T>>(text) else {
             return Err(refusal(path, reply, text.trim().to_owned()));
         };
-        let data = if reply.status.is_success() { envelope.data } else { None };
+        let data = if reply.status.is_success() {
+            envelope.data
+        } else {
+            None
+        };
         let Some(data) = data else {
             let words = envelope.error.unwrap_or_else(|| text.trim().to_owned());
             return Err(refusal(path, reply, words));
@@ -191,11 +212,19 @@ impl<'a> QuerySession<'a> {
             warnings.push("a partial answer".to_owned());
         }
         if data.is_empty() && !warnings.is_empty() {
-            return Err(QueryError::EmptyAndPartial { path, warning: warnings.remove(0) });
+            return Err(QueryError::EmptyAndPartial {
+                path,
+                warning: warnings.remove(0),
+            });
         }
         let mut kept = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
         let room = MAX_WARNINGS.saturating_sub(kept.len());
-        kept.extend(warnings.iter().take(room).map(|warning| format!("{warning:.200}")));
+        kept.extend(
+            warnings
+                .iter()
+                .take(room)
+                .map(|warning| format!("{warning:.200}")),
+        );
         Ok(data)
     }
 }
@@ -205,7 +234,9 @@ fn unpacked(mut reply: Reply) -> Result<Reply, HttpError> {
     if reply.header(CONTENT_ENCODING) != Some("gzip") {
         return Ok(reply);
     }
-    let Ok(packed) = &reply.body else { return Ok(reply) };
+    let Ok(packed) = &reply.body else {
+        return Ok(reply);
+    };
     let mut plain = Vec::new();
     GzDecoder::new(&packed[..])
         .take(u64::from(SIZE_LIMIT) + 1)
@@ -223,15 +254,33 @@ fn refusal(path: String, reply: &Reply, words: String) -> QueryError {
     let status = reply.status;
     match status.as_u16() {
         400 | 413 | 422 if TOO_LARGE.iter().any(|phrase| words.contains(phrase)) => {
-            QueryError::TooManySamples { path, status, words }
+            QueryError::TooManySamples {
+                path,
+                status,
+                words,
+            }
         }
         300..400 => {
             // The target's query may hold secrets.
-            let target = reply.header(LOCATION).and_then(|target| target.split(['?', '#']).next());
-            QueryError::Redirected { path, status, target: target.map(str::to_owned) }
+            let target = reply
+                .header(LOCATION)
+                .and_then(|target| target.split(['?', '#']).next());
+            QueryError::Redirected {
+                path,
+                status,
+                target: target.map(str::to_owned),
+            }
         }
-        401 | 403 => QueryError::NeedsLogin { path, status, words },
-        400 | 408 | 422 | 429 | 500.. => QueryError::Failed { path, status, words },
+        401 | 403 => QueryError::NeedsLogin {
+            path,
+            status,
+            words,
+        },
+        400 | 408 | 422 | 429 | 500.. => QueryError::Failed {
+            path,
+            status,
+            words,
+        },
         _ => QueryError::NotPrometheus { path, status },
     }
 }

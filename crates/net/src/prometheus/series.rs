@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use evictcast_formats::base::window::Window;
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde::Deserializer;
 use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -21,7 +20,11 @@ pub struct Grid {
 impl Grid {
     /// The times from `start` up to `end`.
     pub fn between(start: i64, end: i64, step: i64) -> Self {
-        Self { start, step, points: usize::try_from((end - start) / step + 1).unwrap_or(1) }
+        Self {
+            start,
+            step,
+            points: usize::try_from((end - start) / step + 1).unwrap_or(1),
+        }
     }
 
     pub fn time(&self, index: usize) -> i64 {
@@ -33,7 +36,10 @@ impl Grid {
     }
 
     pub fn window(&self) -> Window {
-        Window { since: self.timestamp(0), until: self.timestamp(self.points.saturating_sub(1)) }
+        Window {
+            since: self.timestamp(0),
+            until: self.timestamp(self.points.saturating_sub(1)),
+        }
     }
 
     pub fn end(&self) -> i64 {
@@ -75,7 +81,9 @@ pub struct Point {
 }
 
 fn number<'de, D: Deserializer<'de>>(value: D) -> Result<f64, D::Error> {
-    <&str>::deserialize(value)?.parse().map_err(D::Error::custom)
+    <&str>::deserialize(value)?
+        .parse()
+        .map_err(D::Error::custom)
 }
 
 impl Series {

@@ -1,28 +1,23 @@
 //! TLS and passwords. A change to their files takes effect without a restart.
 
-use crate::server::config::WebConfigError;
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
-use std::sync::mpsc::SyncSender;
-use std::sync::mpsc::{self};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{
+    SyncSender, {self},
+};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use base64::prelude::BASE64_STANDARD;
-use base64::prelude::Engine;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use evictcast_formats::base::failure::Failure;
 use hyper::StatusCode;
 use hyper::header::HeaderValue;
-use ring::digest::SHA256;
-use ring::digest::digest;
-use tokio::sync::oneshot;
-use tokio::sync::watch;
+use ring::digest::{SHA256, digest};
+use tokio::sync::{oneshot, watch};
 use tokio_rustls::rustls::ServerConfig;
 
 use super::config::WebConfig;
-use evictcast_formats::base::failure::Failure;
+use crate::server::config::WebConfigError;
 
 const RELOAD_PERIOD: Duration = Duration::from_secs(5);
 /// bcrypt is slow on purpose. One thread runs it, and this many logins may wait for that.
@@ -40,14 +35,19 @@ struct LoginCheck {
 struct AuthState {
     settings: WebConfig,
     tls: Option<Arc<ServerConfig>>,
-    /// Digests of accepted logins. They skip bcrypt, so wrong guesses cannot delay a known scraper.
+    /// Digests of accepted logins. They skip bcrypt, so wrong guesses cannot delay a known
+    /// scraper.
     passed: Mutex<BTreeSet<Vec<u8>>>,
 }
 
 impl AuthState {
     fn new(settings: WebConfig, path: &Path) -> Result<Arc<Self>, WebConfigError> {
         let tls = settings.server().map_err(|fault| fault.in_file(path))?;
-        Ok(Arc::new(Self { tls, settings, passed: Mutex::default() }))
+        Ok(Arc::new(Self {
+            tls,
+            settings,
+            passed: Mutex::default(),
+        }))
     }
 }
 
@@ -60,7 +60,10 @@ pub struct Auth {
 impl Auth {
     /// No TLS and no passwords.
     pub fn open() -> Self {
-        Self { rules: watch::channel(Arc::default()).1, checks: mpsc::sync_channel(0).0 }
+        Self {
+            rules: watch::channel(Arc::default()).1,
+            checks: mpsc::sync_channel(0).0,
+        }
     }
 
     /// A thread rereads the files, so that no request has to. `tell` gets each change or failure.
@@ -101,8 +104,9 @@ impl Auth {
             }
         };
         let thread = |name: &str| std::thread::Builder::new().name(name.to_owned());
-        let started =
-            thread("web-config").spawn(reload).and_then(|_| thread("passwords").spawn(check));
+        let started = thread("web-config")
+            .spawn(reload)
+            .and_then(|_| thread("passwords").spawn(check));
         started.map_err(Failure::no_thread)?;
         Ok(Self { rules, checks })
     }
@@ -114,11 +118,17 @@ impl Auth {
     /// The error is the status to answer with.
     pub async fn admit(&self, authorization: Option<&HeaderValue>) -> Result<(), StatusCode> {
         let rules = Arc::clone(&self.rules.borrow());
-        let Some(any_hash) = rules.settings.users.values().next() else { return Ok(()) };
+        let Some(any_hash) = rules.settings.users.values().next() else {
+            return Ok(());
+        };
         let login = authorization.and_then(|header| {
             let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
             let decoded = BASE64_STANDARD.decode(encoded.trim()).ok();
-            if scheme.eq_ignore_ascii_case("basic") { decoded } else { None }
+            if scheme.eq_ignore_ascii_case("basic") {
+                decoded
+            } else {
+                None
+            }
         });
         let login = login.ok_or(StatusCode::UNAUTHORIZED)?;
         let fingerprint = digest(&SHA256, &login).as_ref().to_vec();
@@ -127,9 +137,13 @@ impl Auth {
             return Ok(());
         }
 
-        let colon = login.iter().position(|byte| *byte == b':').ok_or(StatusCode::UNAUTHORIZED)?;
-        let hash =
-            str::from_utf8(&login[..colon]).ok().and_then(|user| rules.settings.users.get(user));
+        let colon = login
+            .iter()
+            .position(|byte| *byte == b':')
+            .ok_or(StatusCode::UNAUTHORIZED)?;
+        let hash = str::from_utf8(&login[..colon])
+            .ok()
+            .and_then(|user| rules.settings.users.get(user));
         // An unknown user takes as long as a known one, so that names cannot be probed.
         let (sender, result) = oneshot::channel();
         let check = LoginCheck {
@@ -137,7 +151,9 @@ impl Auth {
             hash: hash.unwrap_or(any_hash).clone(),
             result: sender,
         };
-        self.checks.try_send(check).map_err(|_| StatusCode::TOO_MANY_REQUESTS)?;
+        self.checks
+            .try_send(check)
+            .map_err(|_| StatusCode::TOO_MANY_REQUESTS)?;
         if !(result.await == Ok(true) && hash.is_some()) {
             return Err(StatusCode::UNAUTHORIZED);
         }

@@ -1,25 +1,19 @@
 //! `--web.config.file`, in the format of the Prometheus exporter toolkit.
 
-use evictcast_formats::base::input::FileError;
-use evictcast_formats::base::yaml::YamlFileError;
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Deserialize;
-use tokio_rustls::rustls::RootCertStore;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::version;
-
-use crate::tls::certificates_in;
-use crate::tls::key_in;
-use crate::tls::provider;
 use evictcast_formats::base::input;
-use evictcast_formats::base::yaml::At;
-use evictcast_formats::base::yaml::or_default;
-use evictcast_formats::base::yaml::{self};
+use evictcast_formats::base::input::FileError;
+use evictcast_formats::base::yaml::{
+    At, YamlFileError, or_default, {self},
+};
+use serde::Deserialize;
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig, version};
+
+use crate::tls::{certificates_in, key_in, provider};
 
 /// The toolkit's keys that we do not support. Ignoring one could leave the port less protected.
 const UNSUPPORTED: [&str; 6] = [
@@ -108,7 +102,10 @@ pub(super) enum WebConfigError {
     #[error("{}: it holds several YAML documents; join them into one", .0.display())]
     SeveralDocuments(PathBuf),
     #[error("{}: {fault}", .path.display())]
-    Tls { path: PathBuf, fault: TlsConfigFault },
+    Tls {
+        path: PathBuf,
+        fault: TlsConfigFault,
+    },
     #[error("the new one drops TLS, client certificates or passwords, which takes a restart")]
     DropsProtection,
 }
@@ -142,7 +139,10 @@ pub(super) enum TlsConfigFault {
 
 impl TlsConfigFault {
     pub(super) fn in_file(self, path: &Path) -> WebConfigError {
-        WebConfigError::Tls { path: path.to_owned(), fault: self }
+        WebConfigError::Tls {
+            path: path.to_owned(),
+            fault: self,
+        }
     }
 }
 
@@ -150,7 +150,9 @@ impl WebConfig {
     pub(super) fn read(path: &Path) -> Result<Self, WebConfigError> {
         let place = path.display();
         let explain = |mut fault: yaml::YamlError| {
-            if let Some(key) = fault.unknown_key.take_if(|key| UNSUPPORTED.contains(&key.as_str()))
+            if let Some(key) = fault
+                .unknown_key
+                .take_if(|key| UNSUPPORTED.contains(&key.as_str()))
             {
                 fault.message =
                     format!("evictcast does not support {key}; remove it, or put a proxy in front");
@@ -173,13 +175,19 @@ impl WebConfig {
         let mut users = BTreeMap::new();
         for (user, hash) in file.basic_auth_users {
             if hash.parse::<bcrypt::HashParts>().is_err() {
-                let fault = hash.fault(format!("the password of {user:?} is no bcrypt hash; make one with `htpasswd -nBC 10 USER`"));
+                let fault = hash.fault(format!(
+                    "the password of {user:?} is no bcrypt hash; make one with `htpasswd -nBC 10 \
+                     USER`"
+                ));
                 return Err(fault.in_file(&place).into());
             }
             users.insert(user, hash.value);
         }
         let directory = path.parent().unwrap_or(path);
-        let tls = file.tls_server_config.read(directory).map_err(|fault| fault.in_file(path))?;
+        let tls = file
+            .tls_server_config
+            .read(directory)
+            .map_err(|fault| fault.in_file(path))?;
         Ok(Self { tls, users })
     }
 
@@ -198,7 +206,9 @@ impl WebConfig {
     }
 
     pub(super) fn server(&self) -> Result<Option<Arc<ServerConfig>>, TlsConfigFault> {
-        let Some(tls) = &self.tls else { return Ok(None) };
+        let Some(tls) = &self.tls else {
+            return Ok(None);
+        };
         let verifier = match &tls.client_ca {
             Some(client_ca) => client_ca.verifier()?,
             None => WebPkiClientVerifier::no_client_auth(),
@@ -236,7 +246,9 @@ impl ClientCa {
         if self.auth == ClientAuth::VerifyClientCertIfGiven {
             builder = builder.allow_unauthenticated();
         }
-        builder.build().map_err(|error| TlsConfigFault::ClientCaRefused(error.to_string()))
+        builder
+            .build()
+            .map_err(|error| TlsConfigFault::ClientCaRefused(error.to_string()))
     }
 }
 
@@ -251,7 +263,9 @@ impl TlsKeys {
         };
         let chain = pem(self.cert_file, self.cert)?;
         let key = pem(self.key_file, self.key)?;
-        let auth = self.client_auth_type.filter(|auth| *auth != ClientAuth::NoClientCert);
+        let auth = self
+            .client_auth_type
+            .filter(|auth| *auth != ClientAuth::NoClientCert);
         let client_ca = match (pem(self.client_ca_file, self.client_ca)?, auth) {
             (Some(pem), Some(auth)) => Some(ClientCa { pem, auth }),
             (Some(_), None) => return Err(TlsConfigFault::ClientCaUnused),
@@ -262,7 +276,12 @@ impl TlsKeys {
         let versions = self.min_version.unwrap_or(TlsVersion::Tls12)
             ..=self.max_version.unwrap_or(TlsVersion::Tls13);
         match (chain, key) {
-            (Some(chain), Some(key)) => Ok(Some(Tls { chain, key, client_ca, versions })),
+            (Some(chain), Some(key)) => Ok(Some(Tls {
+                chain,
+                key,
+                client_ca,
+                versions,
+            })),
             (None, None) if !has_other_keys => Ok(None),
             _ => Err(TlsConfigFault::Incomplete),
         }

@@ -8,33 +8,21 @@ use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use http_body_util::BodyExt;
-use http_body_util::Full;
-use hyper::Method;
-use hyper::Request;
-use hyper::StatusCode;
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::header::ACCEPT_ENCODING;
-use hyper::header::ALLOW;
-use hyper::header::AUTHORIZATION;
-use hyper::header::CONTENT_ENCODING;
-use hyper::header::HeaderValue;
-use hyper::header::VARY;
-use hyper::header::WWW_AUTHENTICATE;
+use hyper::header::{
+    ACCEPT_ENCODING, ALLOW, AUTHORIZATION, CONTENT_ENCODING, HeaderValue, VARY, WWW_AUTHENTICATE,
+};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use hyper_util::rt::TokioTimer;
-use tokio::io::AsyncRead;
-use tokio::io::AsyncWrite;
-use tokio::net::TcpListener;
-use tokio::net::TcpStream;
+use hyper::{Method, Request, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 
-use super::Auth;
-use super::Response;
-use super::text;
+use super::{Auth, Response, text};
 
 /// A connection past this closes the oldest, so idle clients cannot lock out a scrape.
 const MAX_CONNECTIONS: usize = 128;
@@ -69,7 +57,9 @@ pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>) -> Infall
 
 async fn greet(stream: TcpStream, routes: Arc<Routes>) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = routes.auth.tls() else { return serve(stream, &routes).await };
+    let Some(tls) = routes.auth.tls() else {
+        return serve(stream, &routes).await;
+    };
     // Boxed, so that plain connections do not each reserve memory for the TLS state.
     Box::pin(async {
         if let Ok(Ok(stream)) =
@@ -87,7 +77,9 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: &Arc<Routes>
         async move { Ok::<_, Infallible>(routes.answer(request).await) }
     });
     let mut server = http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    server
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT);
     server.max_buf_size(MAX_HEADER_BYTES).half_close(true);
     let _ = server.serve_connection(TokioIo::new(stream), service).await;
 }
@@ -96,24 +88,39 @@ impl Routes {
     async fn answer(&self, request: Request<Incoming>) -> Response {
         let refusal = |status, said, name, value| {
             let mut response = text(status, said);
-            response.headers_mut().insert(name, HeaderValue::from_static(value));
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value));
             response
         };
         let (head, _) = request.into_parts();
         let path = head.uri.path();
         if !matches!(head.method, Method::GET | Method::HEAD) {
-            return refusal(StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n", ALLOW, "GET, HEAD");
+            return refusal(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "Use GET.\n",
+                ALLOW,
+                "GET, HEAD",
+            );
         }
         if !PROBES.contains(&path)
             && let Err(status) = self.auth.admit(head.headers.get(AUTHORIZATION)).await
         {
-            return refusal(status, "Log in.\n", WWW_AUTHENTICATE, "Basic realm=\"evictcast\"");
+            return refusal(
+                status,
+                "Log in.\n",
+                WWW_AUTHENTICATE,
+                "Basic realm=\"evictcast\"",
+            );
         }
         let mut response = (self.route)(path);
-        response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
+        response
+            .headers_mut()
+            .insert(VARY, HeaderValue::from_static("Accept-Encoding"));
         let headers = head.headers.get_all(ACCEPT_ENCODING).iter();
-        let mut offers =
-            headers.filter_map(|offers| offers.to_str().ok()).flat_map(|offers| offers.split(','));
+        let mut offers = headers
+            .filter_map(|offers| offers.to_str().ok())
+            .flat_map(|offers| offers.split(','));
         if offers.any(offers_gzip) && !PROBES.contains(&path) {
             gzipped(response).await
         } else {
@@ -125,7 +132,11 @@ impl Routes {
 fn offers_gzip(offer: &str) -> bool {
     let (coding, weight) = offer.split_once(';').unwrap_or((offer, ""));
     coding.trim().eq_ignore_ascii_case("gzip")
-        && weight.trim().strip_prefix("q=").and_then(|q| q.parse().ok()) != Some(0.0)
+        && weight
+            .trim()
+            .strip_prefix("q=")
+            .and_then(|q| q.parse().ok())
+            != Some(0.0)
 }
 
 async fn gzipped(response: Response) -> Response {
@@ -135,6 +146,7 @@ async fn gzipped(response: Response) -> Response {
     let Ok(packed) = encoder.write_all(&body).and_then(|()| encoder.finish()) else {
         return Response::from_parts(head, Full::new(body));
     };
-    head.headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    head.headers
+        .insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
     Response::from_parts(head, Full::new(packed.into()))
 }

@@ -4,25 +4,18 @@ mod auth;
 mod config;
 mod connections;
 
-use std::net::SocketAddr;
-use std::net::ToSocketAddrs;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
+pub use auth::Auth;
+use connections::{Routes, accept};
+use evictcast_formats::base::failure::Failure;
 use http_body_util::Full;
 use hyper::StatusCode;
 use hyper::body::Bytes;
-use hyper::header::CONTENT_TYPE;
-use hyper::header::HeaderValue;
-use hyper::header::X_CONTENT_TYPE_OPTIONS;
+use hyper::header::{CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use tokio::net::TcpListener;
-use tokio::signal::unix::SignalKind;
-use tokio::signal::unix::signal;
-
-use evictcast_formats::base::failure::Failure;
-
-pub use auth::Auth;
-use connections::Routes;
-use connections::accept;
+use tokio::signal::unix::{SignalKind, signal};
 
 pub type Response = hyper::Response<Full<Bytes>>;
 
@@ -43,7 +36,11 @@ pub fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
 /// A scrape in Prometheus's text format.
 pub fn metrics(encoded: Result<String, impl std::error::Error>) -> Response {
     match encoded {
-        Ok(body) => respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", body),
+        Ok(body) => respond(
+            StatusCode::OK,
+            "text/plain; version=0.0.4; charset=utf-8",
+            body,
+        ),
         Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
     }
 }
@@ -61,18 +58,31 @@ impl Server {
     /// `:PORT` means every interface, as it does to Prometheus's own programs.
     pub fn bind(address: &str) -> Result<Self, Failure> {
         let advice = "write it like 127.0.0.1:10147, or :10147 for every interface";
-        let hosts: &[&str] = if address.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
-        let resolved: Result<Vec<_>, _> =
-            hosts.iter().map(|host| format!("{host}{address}").to_socket_addrs()).collect();
+        let hosts: &[&str] = if address.starts_with(':') {
+            &["[::]", "0.0.0.0"]
+        } else {
+            &[""]
+        };
+        let resolved: Result<Vec<_>, _> = hosts
+            .iter()
+            .map(|host| format!("{host}{address}").to_socket_addrs())
+            .collect();
         let resolved = resolved.map_err(|error| {
-            Failure::Input(format!("--web.listen-address {address:?}: {error}; {advice}"))
+            Failure::Input(format!(
+                "--web.listen-address {address:?}: {error}; {advice}"
+            ))
         })?;
         let candidates: Vec<SocketAddr> = resolved.into_iter().flatten().collect();
 
         let start = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?;
             let (listener, stops) = runtime.block_on(async {
-                let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+                let stops = [
+                    signal(SignalKind::terminate())?,
+                    signal(SignalKind::interrupt())?,
+                ];
                 std::io::Result::Ok((TcpListener::bind(candidates.as_slice()).await?, stops))
             })?;
             Ok(Self {
@@ -96,10 +106,20 @@ impl Server {
         route: impl Fn(&str) -> Response + Send + Sync + 'static,
         failure: impl Future<Output = Option<Failure>>,
     ) -> Result<(), Failure> {
-        let Self { runtime, listener, stops: [mut terminate, mut interrupt], auth, .. } = self;
+        let Self {
+            runtime,
+            listener,
+            stops: [mut terminate, mut interrupt],
+            auth,
+            ..
+        } = self;
         runtime.block_on(async {
+            let routes = Arc::new(Routes {
+                route: Box::new(route),
+                auth,
+            });
             tokio::select! {
-                never = accept(listener, Arc::new(Routes { route: Box::new(route), auth })) => match never {},
+                never = accept(listener, routes) => match never {},
                 Some(failure) = failure => Err(failure),
                 _ = terminate.recv() => Ok(()),
                 _ = interrupt.recv() => Ok(()),

@@ -2,9 +2,7 @@
 
 use std::io;
 
-use tokio_rustls::rustls::AlertDescription;
-use tokio_rustls::rustls::CertificateError;
-use tokio_rustls::rustls::Error;
+use tokio_rustls::rustls::{AlertDescription, CertificateError, Error};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TlsFault {
@@ -46,7 +44,10 @@ impl TlsFault {
             return Some(Self::of(error));
         }
         // An I/O error's source is that of the error inside it, which would be passed over.
-        if let Some(inside) = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        if let Some(inside) = error
+            .downcast_ref::<io::Error>()
+            .and_then(io::Error::get_ref)
+        {
             return Self::behind(inside);
         }
         Self::behind(error.source()?)

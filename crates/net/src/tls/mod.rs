@@ -3,23 +3,18 @@
 pub(crate) mod fault;
 pub(crate) mod trust;
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use evictcast_formats::base::input::FileError;
-use evictcast_formats::base::input::{self};
-use tokio_rustls::rustls::ClientConfig;
-use tokio_rustls::rustls::Error;
-use tokio_rustls::rustls::InconsistentKeys;
+use evictcast_formats::base::input::{
+    FileError, {self},
+};
 use tokio_rustls::rustls::client::ResolvesClientCert;
-use tokio_rustls::rustls::crypto::CryptoProvider;
-use tokio_rustls::rustls::crypto::ring;
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::sign::CertifiedKey;
-use tokio_rustls::rustls::sign::SingleCertAndKey;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::rustls::{ClientConfig, Error, InconsistentKeys};
 use trust::Trust;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -66,15 +61,25 @@ pub struct IdentityFiles {
 impl IdentityFiles {
     /// With no `key`, the key is in the certificate's file.
     pub fn new(certificate: PathBuf, key: Option<PathBuf>) -> Self {
-        Self { key: key.unwrap_or_else(|| certificate.clone()), certificate }
+        Self {
+            key: key.unwrap_or_else(|| certificate.clone()),
+            certificate,
+        }
     }
 }
 
 impl Tls {
     /// What the files hold now. It changes when a certificate rotates.
     pub(crate) fn read_files(&self) -> Result<Vec<Vec<u8>>, FileError> {
-        let identity = self.identity.iter().flat_map(|files| [&files.certificate, &files.key]);
-        self.ca_file.iter().chain(identity).map(|file| input::read(file)).collect()
+        let identity = self
+            .identity
+            .iter()
+            .flat_map(|files| [&files.certificate, &files.key]);
+        self.ca_file
+            .iter()
+            .chain(identity)
+            .map(|file| input::read(file))
+            .collect()
     }
 
     pub(crate) fn config(&self) -> Result<ClientConfig, TlsSetupError> {
@@ -82,11 +87,17 @@ impl Tls {
             .with_safe_default_protocol_versions()?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(self.trust()?));
-        let Some(files) = &self.identity else { return Ok(builder.with_no_client_auth()) };
+        let Some(files) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
         let key = key_in(&input::read_text(&files.key)?)
             .ok_or_else(|| TlsSetupError::NoKey(files.key.clone()))?;
-        let identity = identity(certificates(&files.certificate)?, key)
-            .map_err(|cause| TlsSetupError::Identity { file: files.certificate.clone(), cause })?;
+        let identity = identity(certificates(&files.certificate)?, key).map_err(|cause| {
+            TlsSetupError::Identity {
+                file: files.certificate.clone(),
+                cause,
+            }
+        })?;
         Ok(builder.with_client_cert_resolver(identity))
     }
 

@@ -1,22 +1,18 @@
-//! Which servers' certificates are accepted. It follows Go, so that what kubectl accepts works here.
+//! Which servers' certificates are accepted. It follows Go, so that what kubectl accepts works
+//! here.
 
-use tokio_rustls::rustls::CertificateError;
-use tokio_rustls::rustls::DigitallySignedStruct;
-use tokio_rustls::rustls::Error;
-use tokio_rustls::rustls::RootCertStore;
-use tokio_rustls::rustls::SignatureScheme;
-use tokio_rustls::rustls::client::danger::HandshakeSignatureValid;
-use tokio_rustls::rustls::client::danger::ServerCertVerified;
-use tokio_rustls::rustls::client::danger::ServerCertVerifier;
-use tokio_rustls::rustls::client::verify_server_cert_signed_by_trust_anchor;
-use tokio_rustls::rustls::client::verify_server_name;
-use tokio_rustls::rustls::crypto::WebPkiSupportedAlgorithms;
-use tokio_rustls::rustls::crypto::verify_tls12_signature;
-use tokio_rustls::rustls::crypto::verify_tls13_signature;
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::ServerName;
-use tokio_rustls::rustls::pki_types::UnixTime;
+use tokio_rustls::rustls::client::danger::{
+    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
+};
+use tokio_rustls::rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use tokio_rustls::rustls::crypto::{
+    WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
+use tokio_rustls::rustls::{
+    CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 
 #[derive(Debug)]
 pub(crate) struct Trust {
@@ -34,7 +30,10 @@ struct Trusted {
 
 impl Trust {
     pub(crate) fn anyone() -> Self {
-        Self { trusted: None, algorithms: super::provider().signature_verification_algorithms }
+        Self {
+            trusted: None,
+            algorithms: super::provider().signature_verification_algorithms,
+        }
     }
 
     /// Accepts these certificates, and those that they have signed. With `accepts_expired`, these
@@ -42,16 +41,20 @@ impl Trust {
     pub(crate) fn only(certificates: Vec<CertificateDer<'static>>, accepts_expired: bool) -> Self {
         let mut signers = RootCertStore::empty();
         signers.add_parsable_certificates(certificates.iter().cloned());
-        Self { trusted: Some(Trusted { certificates, signers, accepts_expired }), ..Self::anyone() }
+        Self {
+            trusted: Some(Trusted {
+                certificates,
+                signers,
+                accepts_expired,
+            }),
+            ..Self::anyone()
+        }
     }
 }
 
 /// The dates are checked before anything else, so any other fault means that they are in order.
 fn is_out_of_date(error: &Error) -> bool {
-    use CertificateError::Expired;
-    use CertificateError::ExpiredContext;
-    use CertificateError::NotValidYet;
-    use CertificateError::NotValidYetContext;
+    use CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
     matches!(
         error,
         Error::InvalidCertificate(
@@ -69,7 +72,9 @@ impl ServerCertVerifier for Trust {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let Some(trusted) = &self.trusted else { return Ok(ServerCertVerified::assertion()) };
+        let Some(trusted) = &self.trusted else {
+            return Ok(ServerCertVerified::assertion());
+        };
         let parsed = ParsedCertificate::try_from(certificate)?;
         let signed = verify_server_cert_signed_by_trust_anchor(
             &parsed,
@@ -79,7 +84,10 @@ impl ServerCertVerifier for Trust {
             self.algorithms.all,
         );
         // A certificate that is trusted itself needs no signer.
-        let is_listed = trusted.certificates.iter().any(|listed| listed == certificate);
+        let is_listed = trusted
+            .certificates
+            .iter()
+            .any(|listed| listed == certificate);
         match signed {
             Err(error) if is_listed && (trusted.accepts_expired || !is_out_of_date(&error)) => {}
             signed => signed?,

@@ -1,25 +1,16 @@
 //! What to change, so that a death does not come again.
 
+use evictcast_formats::kube::cause::{DeathCause, OomScope};
+use evictcast_formats::kube::shortage::Shortage;
+use evictcast_formats::storage::death::{Death, PodBeforeDeath, UsageBeforeDeath};
+use evictcast_signals::{Condition, Resource};
+
 use super::MEBIBYTE;
-use super::remedy::NewPlace;
-use super::remedy::NewRequest;
-use super::remedy::Victim;
-use crate::advice::Remedy;
-use crate::advice::StorageSetting;
-use crate::advice::rank;
-use crate::advice::size_for;
+use super::remedy::{NewPlace, NewRequest, Victim};
+use crate::advice::{Remedy, StorageSetting, rank, size_for};
 use crate::deaths::culprit::Blame;
 use crate::deaths::lowest;
-use crate::deaths::victim::EvictionOrder;
-use crate::deaths::victim::VictimUse;
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::cause::OomScope;
-use evictcast_formats::kube::shortage::Shortage;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::PodBeforeDeath;
-use evictcast_formats::storage::death::UsageBeforeDeath;
-use evictcast_signals::Condition;
-use evictcast_signals::Resource;
+use crate::deaths::victim::{EvictionOrder, VictimUse};
 
 /// For a death whose remedy follows from its cause alone.
 pub fn for_cause(death: &Death) -> Option<Remedy> {
@@ -28,14 +19,21 @@ pub fn for_cause(death: &Death) -> Option<Remedy> {
         DeathCause::StorageLimit => {
             let limit = death.limit.or(death.message_figures().level);
             let enough = limit.map(|limit| size_for(limit.max(death.usage.unwrap_or(0))));
-            Remedy::RaiseStorageLimit { limit: StorageSetting::of(death), enough }
+            Remedy::RaiseStorageLimit {
+                limit: StorageSetting::of(death),
+                enough,
+            }
         }
         DeathCause::OomLimit => Remedy::RaiseMemoryLimit {
             is_pods_limit: death.oom == Some(OomScope::Pod),
             enough: death.limit.map(size_for),
         },
-        DeathCause::Oom => Remedy::PerhapsRaiseMemoryLimit { enough: death.limit.map(size_for) },
-        DeathCause::OomNode => Remedy::EvictEarlier { node: death.node.clone() },
+        DeathCause::Oom => Remedy::PerhapsRaiseMemoryLimit {
+            enough: death.limit.map(size_for),
+        },
+        DeathCause::OomNode => Remedy::EvictEarlier {
+            node: death.node.clone(),
+        },
         DeathCause::Rejected => match &death.resource {
             Some(Shortage::Conditions(conditions)) => Remedy::RelievePressure {
                 admits_with_request: *conditions == [Condition::MemoryPressure],
@@ -59,8 +57,10 @@ pub fn for_victim(
     figures: VictimUse,
     order: Option<&EvictionOrder>,
 ) -> Option<Remedy> {
-    let victim =
-        Victim { workload: death.workload(), is_some_containers: figures.is_of_some_containers };
+    let victim = Victim {
+        workload: death.workload(),
+        is_some_containers: figures.is_of_some_containers,
+    };
     let Some(usage) = figures.usage else {
         return (resource == Resource::Storage)
             .then_some(Remedy::RequestWhatItWrites(victim.workload));
@@ -69,11 +69,18 @@ pub fn for_victim(
     if figures.request.is_some_and(|request| usage > request) {
         let amount = size_for(usage);
         let needs_higher_limit = figures.limit.is_some_and(|limit| limit < amount);
-        request = Some(NewRequest { resource, amount, needs_higher_limit });
+        request = Some(NewRequest {
+            resource,
+            amount,
+            needs_higher_limit,
+        });
     }
 
     let Some(order) = order else {
-        return Some(Remedy::RequestItsUse { victim, request: request? });
+        return Some(Remedy::RequestItsUse {
+            victim,
+            request: request?,
+        });
     };
     let amount = request.map(|request| request.amount);
     let Some(reprieve) = rank::reprieve(order.order(), &order.candidates(), 0, amount) else {
@@ -84,7 +91,12 @@ pub fn for_victim(
         may_be_later: !order.is_whole && reprieve.place == order.pod_count(),
         next: order.next().cloned(),
     };
-    Some(Remedy::MoveBack { victim, request, priority: reprieve.priority, outcome })
+    Some(Remedy::MoveBack {
+        victim,
+        request,
+        priority: reprieve.priority,
+        outcome,
+    })
 }
 
 /// For whatever grew by most of the fall. `level` is the threshold that was crossed, if any was.
@@ -99,11 +111,15 @@ pub fn for_culprit(
             workload: pod.workload(),
             resource,
             has_limit: pod.limit > Some(0),
-            safe_limit: if pods == 1 { safe_limit(before, pod, level) } else { None },
+            safe_limit: if pods == 1 {
+                safe_limit(before, pod, level)
+            } else {
+                None
+            },
         }),
-        Blame::OutsidePods(growth) if resource == Resource::Memory => {
-            Some(Remedy::FindDaemon { reservation: size_for(growth) })
-        }
+        Blame::OutsidePods(growth) if resource == Resource::Memory => Some(Remedy::FindDaemon {
+            reservation: size_for(growth),
+        }),
         Blame::OutsidePods(_) => Some(Remedy::FindDiskUse),
         Blame::TooFast | Blame::Unexplained | Blame::NoFall => None,
     }

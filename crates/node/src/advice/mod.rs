@@ -4,8 +4,7 @@ pub mod after_death;
 pub mod rank;
 mod remedy;
 
-pub use remedy::Remedy;
-pub use remedy::StorageSetting;
+pub use remedy::{Remedy, StorageSetting};
 
 const MEBIBYTE: i64 = 1 << 20;
 

@@ -1,17 +1,10 @@
 //! The request or the priority that moves one pod back in the kubelet's order. Each change is tried
 //! on the engine's own ranking.
 
-use evictcast_signals::Pod;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Resources;
-use evictcast_signals::Role;
+use evictcast_signals::{Pod, Quantity, Resource, Resources, Role};
 
-use super::MEBIBYTE;
-use super::size_for;
-use crate::pods::order::Candidate;
-use crate::pods::order::Order;
-use crate::pods::order::Row;
+use super::{MEBIBYTE, size_for};
+use crate::pods::order::{Candidate, Order, Row};
 
 /// The API server keeps higher values for the system's own classes.
 const HIGHEST_USER_PRIORITY: i32 = 1_000_000_000;
@@ -47,7 +40,11 @@ pub(crate) fn advise(
 ) -> Option<RankAdvice> {
     let search = Search::new(order, pods, index)?;
     let resource = order.signal.resource();
-    let requested = if resource == Resource::Inodes { Resource::Storage } else { resource };
+    let requested = if resource == Resource::Inodes {
+        Resource::Storage
+    } else {
+        resource
+    };
     let request = search.request(requested, capacity);
     let limit = total_limit(pods[index].pod, requested);
     Some(RankAdvice {
@@ -55,7 +52,9 @@ pub(crate) fn advise(
         requested,
         request,
         priority: search.priority(pods[index].pod),
-        needs_higher_limit: request.zip(limit).is_some_and(|(change, limit)| change.value > limit),
+        needs_higher_limit: request
+            .zip(limit)
+            .is_some_and(|(change, limit)| change.value > limit),
     })
 }
 
@@ -84,12 +83,18 @@ pub(super) fn reprieve(
         spec = with_request(&spec, order.signal.resource(), request)?;
         let row = search.row_with(&spec)?;
         if search.is_better(row) {
-            return Some(Reprieve { priority: None, place: row.place? });
+            return Some(Reprieve {
+                priority: None,
+                place: row.place?,
+            });
         }
     }
     spec.priority = spec.priority.saturating_add(1);
     let change = search.priority(&spec)?;
-    Some(Reprieve { priority: Some(change.value), place: change.row.place? })
+    Some(Reprieve {
+        priority: Some(change.value),
+        place: change.row.place?,
+    })
 }
 
 struct Search<'a> {
@@ -101,15 +106,26 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(order: &'a Order, pods: &'a [Candidate<'a>], index: usize) -> Option<Self> {
-        let now = order.rows(pods).into_iter().find(|row| row.ranked.index == index)?;
-        Some(Self { order, pods, index, now })
+        let now = order
+            .rows(pods)
+            .into_iter()
+            .find(|row| row.ranked.index == index)?;
+        Some(Self {
+            order,
+            pods,
+            index,
+            now,
+        })
     }
 
     /// Where the pod would stand with another spec.
     fn row_with(&self, spec: &Pod) -> Option<Row> {
         let mut pods = self.pods.to_vec();
         pods[self.index].pod = spec;
-        self.order.rows(&pods).into_iter().find(|row| row.ranked.index == self.index)
+        self.order
+            .rows(&pods)
+            .into_iter()
+            .find(|row| row.ranked.index == self.index)
     }
 
     /// The least value in the range that does as much good as the highest.
@@ -147,9 +163,16 @@ impl<'a> Search<'a> {
     fn request(&self, requested: Resource, capacity: Option<i64>) -> Option<PodChange> {
         let pod = self.pods[self.index].pod;
         let is_use_requestable = self.order.signal.resource() == requested;
-        let used = if is_use_requestable { self.now.ranked.usage.unwrap_or(0) } else { 0 };
+        let used = if is_use_requestable {
+            self.now.ranked.usage.unwrap_or(0)
+        } else {
+            0
+        };
         let change_to = |value: i64| {
-            Some(PodChange { value, row: self.row_with(&with_request(pod, requested, value)?)? })
+            Some(PodChange {
+                value,
+                row: self.row_with(&with_request(pod, requested, value)?)?,
+            })
         };
         let Some(capacity) = capacity else {
             if used <= self.now.ranked.request {
@@ -160,7 +183,11 @@ impl<'a> Search<'a> {
 
         let least = used.max(1).saturating_add(MEBIBYTE - 1) / MEBIBYTE;
         // Advise a request above the pod's use only if that is what saves it.
-        let most = if self.now.must_go { (capacity / MEBIBYTE).max(least) } else { least };
+        let most = if self.now.must_go {
+            (capacity / MEBIBYTE).max(least)
+        } else {
+            least
+        };
         let mebibytes = self.least_that_helps(least..=most, |mebibytes| {
             with_request(pod, requested, mebibytes * MEBIBYTE)
         })?;
@@ -175,7 +202,10 @@ impl<'a> Search<'a> {
     fn priority(&self, spec: &Pod) -> Option<PodChange> {
         let highest = HIGHEST_USER_PRIORITY.max(spec.priority);
         self.least_that_helps(spec.priority.into()..=highest.into(), |priority| {
-            Some(Pod { priority: priority.try_into().ok()?, ..spec.clone() })
+            Some(Pod {
+                priority: priority.try_into().ok()?,
+                ..spec.clone()
+            })
         })
     }
 }
@@ -186,7 +216,11 @@ fn total_limit(pod: &Pod, resource: Resource) -> Option<i64> {
         return Some(whole_pod.value());
     }
     let mut total = 0_i64;
-    for container in pod.containers.iter().filter(|container| container.role != Role::Init) {
+    for container in pod
+        .containers
+        .iter()
+        .filter(|container| container.role != Role::Init)
+    {
         total = total.saturating_add(container.limits.get(resource)?.value());
     }
     Some(total)
@@ -206,7 +240,10 @@ fn with_request(pod: &Pod, resource: Resource, bytes: i64) -> Option<Pod> {
     for container in &mut pod.containers {
         set(&mut container.requests, None);
     }
-    let first = pod.containers.iter_mut().find(|container| container.role == Role::Regular)?;
+    let first = pod
+        .containers
+        .iter_mut()
+        .find(|container| container.role == Role::Regular)?;
     set(&mut first.requests, request);
     // Pod-level resources take the place of the containers', and they cannot include disk.
     if resource == Resource::Memory && pod.has_own_resources() {

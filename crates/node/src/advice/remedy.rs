@@ -1,14 +1,13 @@
 //! Each change that we advise after a death, and its words.
 
+use std::fmt;
+
 use evictcast_formats::base::text::ordinal;
-use evictcast_formats::kube::identity::PodId;
-use evictcast_formats::kube::identity::Workload;
+use evictcast_formats::kube::identity::{PodId, Workload};
 use evictcast_formats::kube::message::empty_dir_name;
 use evictcast_formats::storage::death::Death;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
+use evictcast_signals::{Quantity, Resource};
 use serde::Serialize;
-use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Remedy {
@@ -130,34 +129,47 @@ impl fmt::Display for Remedy {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let words = match self {
             Self::RequestItsUse { victim, request } => &format!(
-                "{}. That is a fifth more than it used, and puts it behind every pod that is over its request.",
+                "{}. That is a fifth more than it used, and puts it behind every pod that is over \
+                 its request.",
                 request.words(victim)
             ),
-            Self::MoveBack { victim, request, priority, outcome } => {
-                &move_back(victim, *request, *priority, outcome)
-            }
+            Self::MoveBack {
+                victim,
+                request,
+                priority,
+                outcome,
+            } => &move_back(victim, *request, *priority, outcome),
             Self::NothingSpares(victim) => &format!(
-                "No request or priority would have spared {victim}. It must use less, or its node needs more room."
+                "No request or priority would have spared {victim}. It must use less, or its node \
+                 needs more room."
             ),
             Self::RequestWhatItWrites(workload) => &format!(
                 "Request as much ephemeral-storage for {} as it writes, volumes included.",
                 workload.short_name()
             ),
-            Self::LimitCulprit { workload, resource, has_limit, safe_limit } => {
-                &limit_culprit(workload, *resource, *has_limit, *safe_limit)
-            }
+            Self::LimitCulprit {
+                workload,
+                resource,
+                has_limit,
+                safe_limit,
+            } => &limit_culprit(workload, *resource, *has_limit, *safe_limit),
             Self::FindDaemon { reservation } => &format!(
-                "Find the daemon that grew, with `systemd-cgtop` on the node. If it must, raise systemReserved by {}.",
+                "Find the daemon that grew, with `systemd-cgtop` on the node. If it must, raise \
+                 systemReserved by {}.",
                 Quantity::bytes(*reservation)
             ),
             Self::FindDiskUse => {
-                "Find what grew with `evictcast doctor --usage` on the node. Images are the usual cause."
+                "Find what grew with `evictcast doctor --usage` on the node. Images are the usual \
+                 cause."
             }
             Self::RaiseStorageLimit { limit, enough } => &format!(
                 "Write less, or raise {limit}{}. No request or priority helps.",
                 to_at_least(*enough)
             ),
-            Self::RaiseMemoryLimit { is_pods_limit, enough } => {
+            Self::RaiseMemoryLimit {
+                is_pods_limit,
+                enough,
+            } => {
                 let whose = if *is_pods_limit { "the pod's" } else { "its" };
                 &format!(
                     "Use less, or raise {whose} memory limit{}. No request or priority helps.",
@@ -169,36 +181,44 @@ impl fmt::Display for Remedy {
                 to_at_least(*enough)
             ),
             Self::EvictEarlier { node } => {
-                let node =
-                    node.as_ref().map_or("its node".to_owned(), |name| format!("node {name}"));
+                let node = node
+                    .as_ref()
+                    .map_or("its node".to_owned(), |name| format!("node {name}"));
                 &format!(
-                    "Raise the hard memory threshold and the reservations of {node}, so that the kubelet acts first. `recommend` gives the figures."
+                    "Raise the hard memory threshold and the reservations of {node}, so that the \
+                     kubelet acts first. `recommend` gives the figures."
                 )
             }
-            Self::RelievePressure { admits_with_request } => {
+            Self::RelievePressure {
+                admits_with_request,
+            } => {
                 let exception = if *admits_with_request {
                     " A pod with a memory request is still admitted."
                 } else {
                     ""
                 };
                 &format!(
-                    "Deal with the node's pressure. The scheduler avoids such a node, unless a pod names it or tolerates its taint.{exception}"
+                    "Deal with the node's pressure. The scheduler avoids such a node, unless a \
+                     pod names it or tolerates its taint.{exception}"
                 )
             }
             Self::LeaveToScheduler => {
                 "Leave spec.nodeName to the scheduler, or lower the pod's requests."
             }
             Self::ReadRejection => {
-                "The message in the pod's status says what to mend. Its controller will have made another pod."
+                "The message in the pod's status says what to mend. Its controller will have made \
+                 another pod."
             }
             Self::MatchPreemptor => {
                 "Add capacity, or give this pod a priority class as high as that pod's."
             }
             Self::AddDisruptionBudget => {
-                "Give the workload a PodDisruptionBudget and a second replica, so that such moves cause no outage."
+                "Give the workload a PodDisruptionBudget and a second replica, so that such moves \
+                 cause no outage."
             }
             Self::FindTaint => {
-                "Find out why the node was tainted, with `kubectl describe node`. A longer tolerationSeconds rides out short outages."
+                "Find out why the node was tainted, with `kubectl describe node`. A longer \
+                 tolerationSeconds rides out short outages."
             }
             Self::SurviveShutdown => {
                 "Run a second replica on another node, or keep the pod off spot instances."
@@ -224,7 +244,11 @@ impl Serialize for Remedy {
 
 impl NewRequest {
     fn words(self, victim: &Victim) -> String {
-        let limit = if self.needs_higher_limit { ", with a limit as high" } else { "" };
+        let limit = if self.needs_higher_limit {
+            ", with a limit as high"
+        } else {
+            ""
+        };
         format!(
             "Request {} of {} for {victim}{limit}",
             Quantity::bytes(self.amount),
@@ -249,8 +273,15 @@ fn move_back(
         }
         words += &format!(" a priority of {priority}");
     }
-    let or_later = if outcome.may_be_later { " or later" } else { "" };
-    words += &format!(", which would have put it {} in line{or_later}.", ordinal(outcome.place));
+    let or_later = if outcome.may_be_later {
+        " or later"
+    } else {
+        ""
+    };
+    words += &format!(
+        ", which would have put it {} in line{or_later}.",
+        ordinal(outcome.place)
+    );
     if let Some(next) = &outcome.next {
         words += &format!(" {next} would have gone instead.");
     }
@@ -265,7 +296,10 @@ fn limit_culprit(
 ) -> String {
     let name = workload.short_name();
     let mut words = if has_limit {
-        format!("Lower the {} limit of {name}, or stop its growth.", resource.name())
+        format!(
+            "Lower the {} limit of {name}, or stop its growth.",
+            resource.name()
+        )
     } else {
         let limit = match resource {
             Resource::Memory => "a memory limit",
@@ -284,5 +318,7 @@ fn limit_culprit(
 }
 
 fn to_at_least(bytes: Option<i64>) -> String {
-    bytes.map(|bytes| format!(" to {} or more", Quantity::bytes(bytes))).unwrap_or_default()
+    bytes
+        .map(|bytes| format!(" to {} or more", Quantity::bytes(bytes)))
+        .unwrap_or_default()
 }

@@ -1,12 +1,11 @@
 //! What the kubelet's own counters say of a death for which no message is left.
 
-use crate::pods::limits::LimitKind;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::Death;
-use evictcast_signals::Condition;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
+use evictcast_signals::{Condition, Resource, Signal};
+
+use crate::pods::limits::LimitKind;
 
 /// What was going on at the node when the pod died.
 #[derive(Default)]
@@ -34,8 +33,10 @@ impl KubeletCounts {
             labels.retain(|label| Signal::named(label).map(Signal::resource) == Some(resource));
         }
 
-        let limits: Option<Vec<LimitKind>> =
-            labels.iter().map(|label| LimitKind::labelled(label)).collect();
+        let limits: Option<Vec<LimitKind>> = labels
+            .iter()
+            .map(|label| LimitKind::labelled(label))
+            .collect();
         if let Some(limits) = limits
             && !limits.is_empty()
             && !self.has_rejected

@@ -1,14 +1,12 @@
 //! Whose growth made a node run short.
 
-use crate::deaths::SKEW;
-use crate::deaths::latest;
-use evictcast_formats::kube::identity::Culprit;
-use evictcast_formats::kube::identity::Workload;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::PodBeforeDeath;
-use evictcast_formats::storage::death::UsageBeforeDeath;
-use evictcast_signals::Signal;
 use std::collections::BTreeMap;
+
+use evictcast_formats::kube::identity::{Culprit, Workload};
+use evictcast_formats::storage::death::{Death, PodBeforeDeath, UsageBeforeDeath};
+use evictcast_signals::Signal;
+
+use crate::deaths::{SKEW, latest};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blame<'a> {
@@ -28,32 +26,45 @@ pub enum Blame<'a> {
 }
 
 fn total_growth(pods: &[&PodBeforeDeath]) -> i64 {
-    pods.iter().filter_map(|pod| pod.growth).fold(0, i64::saturating_add)
+    pods.iter()
+        .filter_map(|pod| pod.growth)
+        .fold(0, i64::saturating_add)
 }
 
 /// A workload is named only if it grew by most of the fall, and by more than all the others
 /// together. `signal` is the one that fell, if that is known.
 pub fn blame(usage: &UsageBeforeDeath, signal: Option<Signal>) -> Blame<'_> {
-    let Some(fall) = usage.fall else { return Blame::NoFall };
+    let Some(fall) = usage.fall else {
+        return Blame::NoFall;
+    };
     let mut workloads: BTreeMap<Workload, Vec<&PodBeforeDeath>> = BTreeMap::new();
     for pod in &usage.pods {
         workloads.entry(pod.workload()).or_default().push(pod);
     }
     let growths = || workloads.values().map(|pods| total_growth(pods));
-    let gained = growths().map(|growth| growth.max(0)).fold(0, i64::saturating_add);
+    let gained = growths()
+        .map(|growth| growth.max(0))
+        .fold(0, i64::saturating_add);
 
     if let Some(pods) = workloads.values().max_by_key(|pods| total_growth(pods))
         && total_growth(pods) > fall.amount.max(gained) / 2
         && let Some(pod) = pods.iter().max_by_key(|pod| pod.growth)
     {
         let growing = pods.iter().filter(|pod| pod.growth > Some(0)).count();
-        return Blame::Workload { pod, pods: growing, growth: total_growth(pods) };
+        return Blame::Workload {
+            pod,
+            pods: growing,
+            growth: total_growth(pods),
+        };
     }
 
     // A pod that takes memory in a burst and dies of it looks just like use outside pods. So only
     // the part of the fall counts that came early enough for the pods' figures to show it.
     let available_at = |second| latest(&usage.available, fall.since, second);
-    let seen_in_time = match (available_at(fall.since), available_at(fall.until - 2 * SKEW)) {
+    let seen_in_time = match (
+        available_at(fall.since),
+        available_at(fall.until - 2 * SKEW),
+    ) {
         (Some(start), Some(later)) => start.saturating_sub(later),
         _ => 0,
     };
@@ -87,11 +98,11 @@ pub fn culprit(death: &Death) -> Option<Culprit> {
 
 #[cfg(test)]
 mod tests {
+    use evictcast_formats::kube::identity::{Owner, PodId};
+    use evictcast_signals::Resource;
+
     use super::*;
     use crate::deaths::fall::from_curves;
-    use evictcast_formats::kube::identity::Owner;
-    use evictcast_formats::kube::identity::PodId;
-    use evictcast_signals::Resource;
 
     const MI: i64 = 1 << 20;
     type Shape = fn(i64) -> Option<i64>;
@@ -99,23 +110,39 @@ mod tests {
     /// The pods' and the system's use are in MiB by minute, and the death is at minute 60.
     fn blamed(system: Shape, pods: &[(&str, Shape)]) -> String {
         let curve = |shape: &dyn Fn(i64) -> Option<i64>| {
-            (0..=60).filter_map(|minute| Some((minute * 60, shape(minute)? * MI))).collect()
+            (0..=60)
+                .filter_map(|minute| Some((minute * 60, shape(minute)? * MI)))
+                .collect()
         };
         let available = curve(&|minute| {
             Some(
                 8000 - system(minute)?
-                    - pods.iter().filter_map(|(_, shape)| shape(minute)).sum::<i64>(),
+                    - pods
+                        .iter()
+                        .filter_map(|(_, shape)| shape(minute))
+                        .sum::<i64>(),
             )
         });
         let pod = |(name, shape): &(&str, Shape)| PodBeforeDeath {
             id: PodId::new("", name),
-            owner: name.split_once('-').map(|(owner, _)| Owner::new("Job", owner)),
+            owner: name
+                .split_once('-')
+                .map(|(owner, _)| Owner::new("Job", owner)),
             curve: curve(shape),
             ..PodBeforeDeath::default()
         };
-        let death = Death { time: jiff::Timestamp::from_second(3600).ok(), ..Death::default() };
+        let death = Death {
+            time: jiff::Timestamp::from_second(3600).ok(),
+            ..Death::default()
+        };
         match blame(
-            &from_curves(&death, Resource::Memory, available, pods.iter().map(pod).collect(), true),
+            &from_curves(
+                &death,
+                Resource::Memory,
+                available,
+                pods.iter().map(pod).collect(),
+                true,
+            ),
             None,
         ) {
             Blame::Workload { pod, pods, growth } => {
@@ -134,12 +161,21 @@ mod tests {
                 .collect()
         };
         let is_outside = |signal: Signal| {
-            let death = Death { time: jiff::Timestamp::from_second(3600).ok(), ..Death::default() };
-            let pods = vec![PodBeforeDeath { curve: curve(500, 500), ..PodBeforeDeath::default() }];
+            let death = Death {
+                time: jiff::Timestamp::from_second(3600).ok(),
+                ..Death::default()
+            };
+            let pods = vec![PodBeforeDeath {
+                curve: curve(500, 500),
+                ..PodBeforeDeath::default()
+            }];
             let usage = from_curves(&death, Resource::Memory, curve(1400, 100), pods, true);
             matches!(blame(&usage, Some(signal)), Blame::OutsidePods(_))
         };
-        assert_eq!([Signal::Memory, Signal::AllocatableMemory].map(is_outside), [true, false]);
+        assert_eq!(
+            [Signal::Memory, Signal::AllocatableMemory].map(is_outside),
+            [true, false]
+        );
     }
 
     #[test]
@@ -148,22 +184,35 @@ mod tests {
         let large: Shape = |_| Some(4000);
         let late: Shape = |minute| Some(100 * (minute - 40).max(0));
         let new: Shape = |minute| (minute > 55).then_some(2000);
-        assert_eq!(blamed(level, &[("big", large), ("leak", late)]), "leak 1 2000");
+        assert_eq!(
+            blamed(level, &[("big", large), ("leak", late)]),
+            "leak 1 2000"
+        );
         assert_eq!(blamed(level, &[("big", large), ("new", new)]), "new 1 2000");
         assert_eq!(blamed(late, &[("big", large)]), "outside 2000");
-        assert_eq!(blamed(level, &[("a", late), ("b", late), ("c", late)]), "Unexplained");
-        assert_eq!(blamed(level, &[("etl-a", late), ("etl-b", late), ("c", late)]), "etl-b 2 4000");
+        assert_eq!(
+            blamed(level, &[("a", late), ("b", late), ("c", late)]),
+            "Unexplained"
+        );
+        assert_eq!(
+            blamed(level, &[("etl-a", late), ("etl-b", late), ("c", late)]),
+            "etl-b 2 4000"
+        );
         assert_eq!(blamed(level, &[("big", large)]), "NoFall");
         // The kubelet fell silent five minutes before the death.
         assert_eq!(
             blamed(
                 |minute| Some(if minute > 55 { 2400 } else { 500 }),
-                &[("leak", |minute| (minute <= 55).then_some(100 * (minute - 40).max(0)))]
+                &[("leak", |minute| (minute <= 55)
+                    .then_some(100 * (minute - 40).max(0)))]
             ),
             "leak 1 1500"
         );
         assert_eq!(
-            blamed(|minute| Some(if minute < 60 { 500 } else { 3000 }), &[("big", large)]),
+            blamed(
+                |minute| Some(if minute < 60 { 500 } else { 3000 }),
+                &[("big", large)]
+            ),
             "TooFast"
         );
         // A pod that grew and levelled off before the node's last high had no part in the fall.

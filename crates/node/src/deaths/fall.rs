@@ -1,21 +1,15 @@
 //! Works out a signal's fall before a death, and each pod's part in it.
 
-use super::between;
-use super::highest;
-use crate::deaths::LEAD_TIME;
-use crate::deaths::LOOK_BACK;
-use crate::deaths::SKEW;
-use crate::deaths::latest;
-use crate::pods::growth::noise_floor;
-use evictcast_formats::kube::identity::PodId;
-use evictcast_formats::storage::death::Curve;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::Fall;
-use evictcast_formats::storage::death::PodBeforeDeath;
-use evictcast_formats::storage::death::UsageBeforeDeath;
-use evictcast_signals::Resource;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+
+use evictcast_formats::kube::identity::PodId;
+use evictcast_formats::storage::death::{Curve, Death, Fall, PodBeforeDeath, UsageBeforeDeath};
+use evictcast_signals::Resource;
+
+use super::{between, highest};
+use crate::deaths::{LEAD_TIME, LOOK_BACK, SKEW, latest};
+use crate::pods::growth::noise_floor;
 
 /// How many of the pods that grew most keep their curves.
 const CURVES: usize = 3;
@@ -46,7 +40,11 @@ fn find_fall(available: &[(i64, i64)], died: i64, resource: Resource) -> Option<
     if amount < 4 * noise_floor(resource) {
         return None;
     }
-    Some(Fall { since, until, amount })
+    Some(Fall {
+        since,
+        until,
+        amount,
+    })
 }
 
 /// From a curve for each pod. The curves are in time order.
@@ -60,7 +58,9 @@ pub fn from_curves(
     let died = death.second().unwrap_or(0);
     let fall = find_fall(&available, died, resource);
     let firsts = pods.iter().filter_map(|pod| pod.curve.first());
-    let lasts = pods.iter().filter_map(|pod| between(&pod.curve, i64::MIN, died).next_back());
+    let lasts = pods
+        .iter()
+        .filter_map(|pod| between(&pod.curve, i64::MIN, died).next_back());
     let times = Times {
         first_seen: firsts.map(|(at, _)| *at).min().unwrap_or(0),
         last_seen: lasts.map(|(at, _)| at).max().unwrap_or(died),
@@ -86,15 +86,23 @@ pub fn from_curves(
 
     // A replay asks about a moment at which nobody died.
     let has_victim = death.pod.name.is_empty()
-        || pods.iter().any(|pod| pod.id == death.pod && pod.usage.is_some());
-    UsageBeforeDeath { available, fall, pods, is_whole: is_whole && has_victim }
+        || pods
+            .iter()
+            .any(|pod| pod.id == death.pod && pod.usage.is_some());
+    UsageBeforeDeath {
+        available,
+        fall,
+        pods,
+        is_whole: is_whole && has_victim,
+    }
 }
 
 /// Unix seconds.
 struct Times {
     /// When the pods' curves begin.
     first_seen: i64,
-    /// The last figure of any pod before the death. A kubelet that thrashes gives none for minutes.
+    /// The last figure of any pod before the death. A kubelet that thrashes gives none for
+    /// minutes.
     last_seen: i64,
     died: i64,
 }
@@ -144,14 +152,24 @@ pub fn from_rates(
     for (id, growth) in growths.unwrap_or_default() {
         match pods.iter_mut().find(|pod| pod.id == *id) {
             Some(pod) => pod.growth = Some(growth),
-            None => pods
-                .push(PodBeforeDeath { growth: Some(growth), ..PodBeforeDeath::named(id.clone()) }),
+            None => pods.push(PodBeforeDeath {
+                growth: Some(growth),
+                ..PodBeforeDeath::named(id.clone())
+            }),
         }
     }
-    UsageBeforeDeath { available, fall, pods, is_whole: false }
+    UsageBeforeDeath {
+        available,
+        fall,
+        pods,
+        is_whole: false,
+    }
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "the rates came from whole numbers")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the rates came from whole numbers"
+)]
 fn proven_growth(rates: &[GrowthRate], fall: Fall) -> BTreeMap<&PodId, i64> {
     /// Two lower bounds on a pod's growth.
     #[derive(Default)]
@@ -162,7 +180,10 @@ fn proven_growth(rates: &[GrowthRate], fall: Fall) -> BTreeMap<&PodId, i64> {
 
     let mut by_pod: BTreeMap<&PodId, Bounds> = BTreeMap::new();
     let mut previous = fall.since;
-    for rate in rates.iter().filter(|rate| (fall.since..=fall.until + SKEW).contains(&rate.at)) {
+    for rate in rates
+        .iter()
+        .filter(|rate| (fall.since..=fall.until + SKEW).contains(&rate.at))
+    {
         let bounds = by_pod.entry(&rate.pod).or_default();
         // A rate says nothing of a long gap before it.
         let elapsed = (rate.at - previous).min(3 * SKEW);

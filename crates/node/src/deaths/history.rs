@@ -1,23 +1,14 @@
 //! What each pod has used in the last hour, so that a death can be explained when it comes.
 
-use crate::deaths::LOOK_BACK;
-use crate::deaths::SKEW;
-use crate::pods::ActivePod;
-use std::collections::BTreeMap;
-use std::collections::VecDeque;
-
-use evictcast_signals::Filesystem;
-use evictcast_signals::PodRules;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
+use std::collections::{BTreeMap, VecDeque};
 
 use evictcast_formats::kube::pod_cgroup::pod_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::Curve;
-use evictcast_formats::storage::death::PodBeforeDeath;
+use evictcast_formats::storage::death::{Curve, PodBeforeDeath};
+use evictcast_signals::{Filesystem, PodRules, Quantity, Resource, Sample, Signal, Version};
+
+use crate::deaths::{LOOK_BACK, SKEW};
+use crate::pods::ActivePod;
 
 /// The other signals charge a pod with the same as one of these.
 const CHARGES: [Signal; 6] = [
@@ -72,7 +63,10 @@ impl<const N: usize> Track<N> {
         ));
     }
 
-    #[expect(clippy::cast_possible_truncation, reason = "the figures came from whole numbers")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "the figures came from whole numbers"
+    )]
     fn curve(&self, index: usize) -> Curve {
         self.0
             .iter()
@@ -126,16 +120,24 @@ impl UseHistory {
                 Some(sample.get(Signal::ALL[index]).observation()?.available)
             }),
         );
-        for ActivePod { listed, stats, usage } in pods {
+        for ActivePod {
+            listed,
+            stats,
+            usage,
+        } in pods
+        {
             let Some(stats) = stats else { continue };
             let Some(usage) = usage else { continue };
             let spec = &listed.pod;
-            let track = self.pods.entry(listed.uid.clone()).or_insert_with(|| PodTrack {
-                pod: PodBeforeDeath::default(),
-                storage_request: None,
-                storage_limit: None,
-                uses: Track::default(),
-            });
+            let track = self
+                .pods
+                .entry(listed.uid.clone())
+                .or_insert_with(|| PodTrack {
+                    pod: PodBeforeDeath::default(),
+                    storage_request: None,
+                    storage_limit: None,
+                    uses: Track::default(),
+                });
             let storage = spec_of(listed, Resource::Storage, version);
             track.pod = spec_of(listed, Resource::Memory, version);
             track.storage_request = storage.request;
@@ -143,7 +145,9 @@ impl UseHistory {
             track.uses.push(
                 now,
                 CHARGES.map(|signal| {
-                    stats.has_figure(signal.resource()).then(|| rules.charge(signal, spec, usage))
+                    stats
+                        .has_figure(signal.resource())
+                        .then(|| rules.charge(signal, spec, usage))
                 }),
             );
         }
@@ -168,14 +172,21 @@ impl UseHistory {
                 && (other.filesystem() == Some(Filesystem::Imagefs))
                     == (signal.filesystem() == Some(Filesystem::Imagefs))
         };
-        let Some(index) = CHARGES.iter().position(is_alike) else { return Vec::new() };
+        let Some(index) = CHARGES.iter().position(is_alike) else {
+            return Vec::new();
+        };
         let describe = |track: &PodTrack| {
             let (request, limit) = match signal.resource() {
                 Resource::Memory => (track.pod.request, track.pod.limit),
                 Resource::Storage => (track.storage_request, track.storage_limit),
                 Resource::Inodes | Resource::Pids => (None, None),
             };
-            PodBeforeDeath { request, limit, curve: track.uses.curve(index), ..track.pod.clone() }
+            PodBeforeDeath {
+                request,
+                limit,
+                curve: track.uses.curve(index),
+                ..track.pod.clone()
+            }
         };
         self.pods.values().map(describe).collect()
     }

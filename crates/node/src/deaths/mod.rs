@@ -27,7 +27,10 @@ fn between(
     from: i64,
     to: i64,
 ) -> impl DoubleEndedIterator<Item = (i64, i64)> + Clone {
-    curve.iter().copied().filter(move |(at, _)| (from..=to).contains(at))
+    curve
+        .iter()
+        .copied()
+        .filter(move |(at, _)| (from..=to).contains(at))
 }
 
 fn highest(curve: &[(i64, i64)], from: i64, to: i64) -> Option<i64> {

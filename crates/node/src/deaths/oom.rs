@@ -1,23 +1,28 @@
 //! Whose memory ran out when the OOM killer struck: the pod's own, or the node's.
 
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::cause::OomScope;
+use evictcast_formats::kube::cause::{DeathCause, OomScope};
 use evictcast_formats::kube::pod_cgroup::pod_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
-use evictcast_signals::Observation;
-use evictcast_signals::Quantity;
+use evictcast_signals::{Observation, Quantity};
 use jiff::Timestamp;
 
-/// The death of a container by the OOM killer, with what the pod's limits add to the kernel's `scope`.
+/// The death of a container by the OOM killer, with what the pod's limits add to the kernel's
+/// `scope`.
 pub fn killed(
     pod: &ListedPod,
     container: Option<&str>,
     mut scope: OomScope,
     time: Option<Timestamp>,
 ) -> Death {
-    let spec = pod.pod.containers.iter().find(|spec| Some(spec.name.as_str()) == container);
-    let own_limit = spec.and_then(|spec| spec.limits.memory).map(Quantity::value);
+    let spec = pod
+        .pod
+        .containers
+        .iter()
+        .find(|spec| Some(spec.name.as_str()) == container);
+    let own_limit = spec
+        .and_then(|spec| spec.limits.memory)
+        .map(Quantity::value);
     let pods_limit = pod_limit(&pod.pod);
 
     // A lone container's limit is the pod's too, and the sandbox makes the pod reach it first.
@@ -28,11 +33,16 @@ pub fn killed(
 
     let mut death = Death::of(pod, DeathCause::Oom, time);
     death.container = container.map(str::to_owned);
-    death.limit = if scope == OomScope::Pod { pods_limit } else { own_limit.or(pods_limit) };
+    death.limit = if scope == OomScope::Pod {
+        pods_limit
+    } else {
+        own_limit.or(pods_limit)
+    };
     if scope != OomScope::Unknown {
         death.set_oom_scope(scope);
     } else if spec.is_some() && death.limit.is_none() {
-        // With no limit of its own it can only have been the node's memory, or that of all its pods.
+        // With no limit of its own it can only have been the node's memory, or that of all its
+        // pods.
         death.cause = DeathCause::OomNode;
     }
     death
@@ -49,9 +59,13 @@ pub enum OomFinding {
 impl OomFinding {
     /// A kill is put down to one side only if the other had room to spare.
     ///
-    /// `node` is the node's memory at its lowest. `pods_limit` is 0 if the pod is known to have none.
+    /// `node` is the node's memory at its lowest. `pods_limit` is 0 if the pod is known to have
+    /// none.
     pub fn of(death: &Death, node: Observation, pods_limit: Option<i64>) -> Option<Self> {
-        let Observation { available, capacity } = node;
+        let Observation {
+            available,
+            capacity,
+        } = node;
         let Some(limit) = pods_limit.filter(|limit| *limit > 0).or(death.limit) else {
             return (pods_limit == Some(0)).then_some(Self::PodHadNoLimit);
         };
@@ -64,7 +78,10 @@ impl OomFinding {
         }
         let under_limit = under_limit?;
         if available < capacity / 20 && under_limit > limit / 5 && under_limit > available {
-            return Some(Self::PodHadRoom { available, under_limit });
+            return Some(Self::PodHadRoom {
+                available,
+                under_limit,
+            });
         }
         None
     }

@@ -1,16 +1,12 @@
 //! Which signal a death was for, and which threshold. The kubelet's message names neither.
 
+use std::collections::BTreeMap;
+
 use evictcast_formats::base::provenance::Sourced;
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::cause::OomScope;
+use evictcast_formats::kube::cause::{DeathCause, OomScope};
 use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::Death;
-use evictcast_signals::Observation;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
-use evictcast_signals::ThresholdKind;
-use std::collections::BTreeMap;
+use evictcast_signals::{Observation, Resource, Signal, Threshold, ThresholdKind};
 
 /// What a source knows of the node at the time of a death. Any part may be empty.
 #[derive(Clone, Default)]
@@ -45,7 +41,12 @@ impl Attribution {
     }
 
     fn without_threshold(signal: Sourced<Signal>) -> Self {
-        Self { signal, fitting: Vec::new(), threshold_kind: None, level: None }
+        Self {
+            signal,
+            fitting: Vec::new(),
+            threshold_kind: None,
+            level: None,
+        }
     }
 }
 
@@ -64,7 +65,9 @@ impl NodeAtDeath {
             (DeathCause::StorageLimit, _) => Sourced::assumed(Signal::NodefsBytes),
             _ => return None,
         };
-        Some(Attribution::without_threshold(death.signal.map_or(signal, Sourced::measured)))
+        Some(Attribution::without_threshold(
+            death.signal.map_or(signal, Sourced::measured),
+        ))
     }
 
     fn attribute_eviction(&self, death: &Death) -> Option<Attribution> {
@@ -103,9 +106,11 @@ impl NodeAtDeath {
         if let Some(Shortage::Filesystem(signal)) = death.resource {
             return Some(signal);
         }
-        if let Some(counted) =
-            unanimous(self.counted.iter().filter(|signal| signal.resource() == resource))
-        {
+        if let Some(counted) = unanimous(
+            self.counted
+                .iter()
+                .filter(|signal| signal.resource() == resource),
+        ) {
             return Some(*counted);
         }
         let nearest = self.least_headroom(fitting);
@@ -114,7 +119,9 @@ impl NodeAtDeath {
         }
         // The pods' cgroup has a copy of the hard memory threshold. The written threshold stands
         // for both, unless the figures point to the copy.
-        let written = fitting.iter().filter(|threshold| threshold.copied_from().is_none());
+        let written = fitting
+            .iter()
+            .filter(|threshold| threshold.copied_from().is_none());
         let written = unanimous(written.map(Threshold::signal));
         if written.is_some() && nearest.is_none_or(|(signal, _)| Some(signal) == written) {
             return written;
@@ -130,15 +137,21 @@ impl NodeAtDeath {
     ) -> Vec<Threshold> {
         let mut candidates = self.thresholds.clone();
         candidates.retain(|threshold| {
-            let is_copy_for_disk = threshold.copied_from().and_then(Signal::filesystem).is_some();
+            let is_copy_for_disk = threshold
+                .copied_from()
+                .and_then(Signal::filesystem)
+                .is_some();
             threshold.signal().resource() == resource && !is_copy_for_disk
         });
-        let Some(message_level) = message_level else { return candidates };
+        let Some(message_level) = message_level else {
+            return candidates;
+        };
 
         // A percentage of a capacity that was read at another time may differ a little.
         let tolerance = message_level.unsigned_abs() / 1000;
         let fits = |threshold: &Threshold| {
-            self.level(threshold).is_some_and(|level| level.abs_diff(message_level) <= tolerance)
+            self.level(threshold)
+                .is_some_and(|level| level.abs_diff(message_level) <= tolerance)
         };
         if candidates.iter().any(fits) {
             candidates.retain(fits);
@@ -150,8 +163,9 @@ impl NodeAtDeath {
 
     /// Of the thresholds that fit, those that the figures leave in question.
     fn thresholds_met(&self, fitting: &[Threshold]) -> Vec<Threshold> {
-        let crossed =
-            fitting.iter().filter(|threshold| matches!(self.headroom(threshold), Some(..0)));
+        let crossed = fitting
+            .iter()
+            .filter(|threshold| matches!(self.headroom(threshold), Some(..0)));
         // A hard threshold acts at once, before any soft one. With gaps between the samples, it
         // may have been crossed unseen.
         match crossed.min_by_key(|threshold| threshold.grace_period()) {
@@ -164,12 +178,16 @@ impl NodeAtDeath {
     pub fn fullest(&self, resource: Resource) -> Option<Signal> {
         let share_left =
             |signal: &Signal| match (self.lowest.get(signal), self.capacities.get(signal)) {
-                (Some(&available), Some(&capacity @ 1..)) => {
-                    Observation { available, capacity }.share_free()
+                (Some(&available), Some(&capacity @ 1..)) => Observation {
+                    available,
+                    capacity,
                 }
+                .share_free(),
                 _ => f64::MAX,
             };
-        let signals = resource.signals().filter(|signal| *signal != Signal::AllocatableMemory);
+        let signals = resource
+            .signals()
+            .filter(|signal| *signal != Signal::AllocatableMemory);
         signals.min_by(|a, b| share_left(a).total_cmp(&share_left(b)))
     }
 
@@ -181,7 +199,11 @@ impl NodeAtDeath {
     }
 
     fn headroom(&self, threshold: &Threshold) -> Option<i64> {
-        Some(self.lowest.get(&threshold.signal())?.saturating_sub(self.level(threshold)?))
+        Some(
+            self.lowest
+                .get(&threshold.signal())?
+                .saturating_sub(self.level(threshold)?),
+        )
     }
 
     /// `None` for a percentage of an unknown capacity.
@@ -203,12 +225,12 @@ fn unanimous<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Option<T> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::discover::settings::Overrides;
     use evictcast_formats::kube::cause::Ending;
     use evictcast_formats::kube::pod_list::ListedPod;
-    use evictcast_signals::Key;
-    use evictcast_signals::Layout;
+    use evictcast_signals::{Key, Layout};
+
+    use super::*;
+    use crate::discover::settings::Overrides;
 
     const MI: i64 = 1 << 20;
 
@@ -222,7 +244,11 @@ mod tests {
             (Key::EvictionSoftGracePeriod, "memory.available=1m"),
         ];
         let flags = flags.map(|(key, value)| (key, value.to_owned())).into();
-        let policy = Overrides { flags, ..Overrides::default() }.policy();
+        let policy = Overrides {
+            flags,
+            ..Overrides::default()
+        }
+        .policy();
         NodeAtDeath {
             thresholds: policy.thresholds(Some(Layout::Dedicated)),
             lowest: lowest.iter().copied().collect(),
@@ -232,8 +258,10 @@ mod tests {
 
     fn eviction(node: &NodeAtDeath, resource: &str) -> Death {
         let message = format!("The node was low on resource: {resource}. ");
-        let mut death =
-            Death::ended(&ListedPod::default(), &Ending::told("Evicted", &message, None));
+        let mut death = Death::ended(
+            &ListedPod::default(),
+            &Ending::told("Evicted", &message, None),
+        );
         node.attribute(&death).unwrap().record(&mut death);
         death
     }
@@ -241,15 +269,23 @@ mod tests {
     #[test]
     fn the_kubelets_count_outranks_our_figures() {
         let mut node = node(&[(Signal::NodefsBytes, 0), (Signal::ImagefsBytes, 2000 * MI)]);
-        assert_eq!(eviction(&node, "ephemeral-storage").signal, Some(Signal::NodefsBytes));
+        assert_eq!(
+            eviction(&node, "ephemeral-storage").signal,
+            Some(Signal::NodefsBytes)
+        );
         node.counted = vec![Signal::Memory, Signal::ImagefsBytes];
-        assert_eq!(eviction(&node, "ephemeral-storage").signal, Some(Signal::ImagefsBytes));
+        assert_eq!(
+            eviction(&node, "ephemeral-storage").signal,
+            Some(Signal::ImagefsBytes)
+        );
     }
 
     #[test]
     fn a_guess_at_the_signal_is_not_recorded() {
-        let neither_crossed =
-            node(&[(Signal::NodefsBytes, 3000 * MI), (Signal::ImagefsBytes, 2000 * MI)]);
+        let neither_crossed = node(&[
+            (Signal::NodefsBytes, 3000 * MI),
+            (Signal::ImagefsBytes, 2000 * MI),
+        ]);
         let death = eviction(&neither_crossed, "ephemeral-storage");
         assert_eq!(death.signal, None);
         assert_eq!(death.threshold_kind, Some(ThresholdKind::Hard));
@@ -259,7 +295,10 @@ mod tests {
         );
 
         assert_eq!(eviction(&NodeAtDeath::default(), "memory").signal, None);
-        assert_eq!(eviction(&NodeAtDeath::default(), "pids").signal, Some(Signal::Pids));
+        assert_eq!(
+            eviction(&NodeAtDeath::default(), "pids").signal,
+            Some(Signal::Pids)
+        );
     }
 
     #[test]
@@ -271,6 +310,9 @@ mod tests {
         let mut under_soft = node(&[(Signal::Memory, 300 * MI)]);
         assert_eq!(eviction(&under_soft, "memory").threshold_kind, None);
         under_soft.has_every_sample = true;
-        assert_eq!(eviction(&under_soft, "memory").threshold_kind, Some(ThresholdKind::Soft));
+        assert_eq!(
+            eviction(&under_soft, "memory").threshold_kind,
+            Some(ThresholdKind::Soft)
+        );
     }
 }

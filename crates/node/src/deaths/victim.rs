@@ -1,22 +1,15 @@
 //! What an evicted pod used, and where it stood in the kubelet's order.
 
-use crate::discover::settings::Overrides;
-use crate::pods::order::Candidate;
-use crate::pods::order::Order;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_cgroup::pod_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::PodBeforeDeath;
-use evictcast_formats::storage::death::UsageBeforeDeath;
-use evictcast_signals::ContainerUsage;
-use evictcast_signals::DiskUsage;
-use evictcast_signals::Layout;
-use evictcast_signals::PodRules;
-use evictcast_signals::PodUsage;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Version;
+use evictcast_formats::storage::death::{Death, PodBeforeDeath, UsageBeforeDeath};
+use evictcast_signals::{
+    ContainerUsage, DiskUsage, Layout, PodRules, PodUsage, Quantity, Resource, Version,
+};
+
+use crate::discover::settings::Overrides;
+use crate::pods::order::{Candidate, Order};
 
 /// Of one resource, as well as the sources allow.
 #[derive(Clone, Copy, Debug)]
@@ -34,17 +27,23 @@ impl VictimUse {
     /// higher. `object` is the victim's Pod, if that was read.
     pub fn of(death: &Death, object: Option<&ListedPod>, resource: Resource) -> Self {
         let listed = death.message_figures().over_request;
-        let mut listed_usage =
-            listed.iter().map(|container| container.usage).reduce(i64::saturating_add);
-        let listed_request =
-            listed.iter().map(|container| container.request).reduce(i64::saturating_add);
+        let mut listed_usage = listed
+            .iter()
+            .map(|container| container.usage)
+            .reduce(i64::saturating_add);
+        let listed_request = listed
+            .iter()
+            .map(|container| container.request)
+            .reduce(i64::saturating_add);
         // The message's figure for a disk leaves out the volumes, so it can be far too low.
         if resource != Resource::Memory {
             listed_usage = None;
         }
 
         let before = death.victim();
-        let spec = object.map(|object| &object.pod).filter(|spec| !spec.containers.is_empty());
+        let spec = object
+            .map(|object| &object.pod)
+            .filter(|spec| !spec.containers.is_empty());
         let mut limit = before.and_then(|pod| pod.limit);
         if limit.is_none() && resource == Resource::Memory {
             limit = spec.and_then(pod_limit);
@@ -64,10 +63,21 @@ impl VictimUse {
         let mut request = None;
         if resource.can_be_requested() {
             let of_spec = spec.map(|spec| spec.request(resource, Version::NEWEST));
-            request = before.and_then(|pod| pod.request).or(of_spec).or(listed_request);
+            request = before
+                .and_then(|pod| pod.request)
+                .or(of_spec)
+                .or(listed_request);
         }
-        let usage = before.and_then(|pod| pod.usage).or(death.usage).max(listed_usage);
-        Self { usage, request, limit, is_of_some_containers: false }
+        let usage = before
+            .and_then(|pod| pod.usage)
+            .or(death.usage)
+            .max(listed_usage);
+        Self {
+            usage,
+            request,
+            limit,
+            is_of_some_containers: false,
+        }
     }
 }
 
@@ -98,12 +108,23 @@ impl<'a> RestatedPod<'a> {
             containers: vec![container],
             ..Default::default()
         };
-        let logs = DiskUsage { bytes: used, inodes: used };
-        let containers = vec![ContainerUsage { logs, ..ContainerUsage::default() }];
+        let logs = DiskUsage {
+            bytes: used,
+            inodes: used,
+        };
+        let containers = vec![ContainerUsage {
+            logs,
+            ..ContainerUsage::default()
+        }];
         Self {
             figures,
             spec,
-            usage: PodUsage { memory: used, processes: used, containers, ..PodUsage::default() },
+            usage: PodUsage {
+                memory: used,
+                processes: used,
+                containers,
+                ..PodUsage::default()
+            },
         }
     }
 }
@@ -130,8 +151,16 @@ impl<'a> EvictionOrder<'a> {
             return None;
         }
         let rules = PodRules::new(&Overrides::default().policy(), Layout::Single);
-        let order = Order { rules, signal: resource.signals().next()?, shortfall: None };
-        Some(Self { order, pods, is_whole: before.is_whole })
+        let order = Order {
+            rules,
+            signal: resource.signals().next()?,
+            shortfall: None,
+        };
+        Some(Self {
+            order,
+            pods,
+            is_whole: before.is_whole,
+        })
     }
 
     pub fn pod_count(&self) -> usize {
@@ -140,7 +169,10 @@ impl<'a> EvictionOrder<'a> {
 
     /// How many of the pods have a priority that is not known. They are taken to have 0.
     pub fn assumed_priorities(&self) -> usize {
-        self.pods.iter().filter(|pod| pod.figures.priority.is_none()).count()
+        self.pods
+            .iter()
+            .filter(|pod| pod.figures.priority.is_none())
+            .count()
     }
 
     pub(crate) fn order(&self) -> &Order {
@@ -149,23 +181,37 @@ impl<'a> EvictionOrder<'a> {
 
     /// The victim is the first.
     pub(crate) fn candidates(&self) -> Vec<Candidate<'_>> {
-        self.pods.iter().map(|pod| Candidate { pod: &pod.spec, usage: Some(&pod.usage) }).collect()
+        self.pods
+            .iter()
+            .map(|pod| Candidate {
+                pod: &pod.spec,
+                usage: Some(&pod.usage),
+            })
+            .collect()
     }
 
     /// The first to go comes first.
     pub fn ranked(&self) -> Vec<&'a PodId> {
         let rows = self.order.rows(&self.candidates());
-        rows.iter().map(|row| &self.pods[row.ranked.index].figures.id).collect()
+        rows.iter()
+            .map(|row| &self.pods[row.ranked.index].figures.id)
+            .collect()
     }
 
     /// The victim's place, from 1.
     pub fn place(&self) -> usize {
         let victim = &self.pods[0].figures.id;
-        self.ranked().iter().position(|pod| *pod == victim).unwrap_or(0) + 1
+        self.ranked()
+            .iter()
+            .position(|pod| *pod == victim)
+            .unwrap_or(0)
+            + 1
     }
 
     /// Who is first in line but for the victim.
     pub fn next(&self) -> Option<&'a PodId> {
-        self.ranked().into_iter().find(|pod| **pod != self.pods[0].figures.id)
+        self.ranked()
+            .into_iter()
+            .find(|pod| **pod != self.pods[0].figures.id)
     }
 }

@@ -1,17 +1,14 @@
 //! Finds who has died between two rounds, from the pods' statuses and the kernel's kills.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use evictcast_formats::kube::cause::{DeathCause, OomScope};
+use evictcast_formats::kube::pod_list::{ContainerExit, ListedContainer, ListedPod};
+use evictcast_formats::storage::death::Death;
+use jiff::{SignedDuration, Timestamp};
+
 use crate::deaths::oom::killed;
 use crate::host::oom::OomKill;
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::cause::OomScope;
-use evictcast_formats::kube::pod_list::ContainerExit;
-use evictcast_formats::kube::pod_list::ListedContainer;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::Death;
-use jiff::SignedDuration;
-use jiff::Timestamp;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
 
 /// A storm can turn away hundreds of pods in one round.
 const MAX_DEATHS: usize = 100;
@@ -65,9 +62,11 @@ pub struct News {
     pub deaths: Vec<Death>,
     /// How many deaths there were of each cause, of which `deaths` may have only some.
     pub counts: BTreeMap<DeathCause, u64>,
-    /// The pods that left the list with no sign of why. A DaemonSet deletes an evicted pod within seconds.
+    /// The pods that left the list with no sign of why. A DaemonSet deletes an evicted pod within
+    /// seconds.
     pub vanished: Vec<Death>,
-    /// The pods that ended with no sign of why. Before 1.26 so does an evicted one that exits with 0.
+    /// The pods that ended with no sign of why. Before 1.26 so does an evicted one that exits with
+    /// 0.
     pub completed: Vec<Death>,
 }
 
@@ -91,8 +90,13 @@ impl Change<'_> {
 
     /// A time that is missing, old or in the future gives way to the present.
     fn dated(&self, death: Death) -> Death {
-        let time = death.time.filter(|time| !self.is_old(*time) && *time <= self.now);
-        Death { time: time.or(Some(self.now)), ..death }
+        let time = death
+            .time
+            .filter(|time| !self.is_old(*time) && *time <= self.now);
+        Death {
+            time: time.or(Some(self.now)),
+            ..death
+        }
     }
 
     fn last_alive(&self) -> Option<Timestamp> {
@@ -105,7 +109,8 @@ impl Change<'_> {
             return None;
         }
         let mut death = Death::ended(self.pod, ending);
-        // The kubelet gives an eviction's reason before any new time, so the latest may be the pod's start.
+        // The kubelet gives an eviction's reason before any new time, so the latest may be the
+        // pod's start.
         if let Some(time) = death.time
             && let Some(alive) = self.last_alive()
             && alive.duration_since(time) >= SAME_KILL
@@ -117,12 +122,18 @@ impl Change<'_> {
 }
 
 fn exits(pod: &ListedPod) -> impl Iterator<Item = (&ListedContainer, &ContainerExit)> {
-    pod.containers.iter().flat_map(|status| status.exits.iter().map(move |exit| (status, exit)))
+    pod.containers
+        .iter()
+        .flat_map(|status| status.exits.iter().map(move |exit| (status, exit)))
 }
 
 impl ExitKey {
     fn of(status: &ListedContainer, exit: &ContainerExit) -> Self {
-        Self { container: status.name.clone(), started: exit.started, finished: exit.finished }
+        Self {
+            container: status.name.clone(),
+            started: exit.started,
+            finished: exit.finished,
+        }
     }
 }
 
@@ -137,20 +148,27 @@ impl TimedKill {
 }
 
 impl DeathWatch {
-    /// Whether a pod that was alive at the last round has vanished, has ended, or has been stopped by something.
+    /// Whether a pod that was alive at the last round has vanished, has ended, or has been stopped
+    /// by something.
     pub fn has_lost_any(&self, pods: &[ListedPod]) -> bool {
         let spared: BTreeSet<_> = pods
             .iter()
             .filter(|pod| pod.ending.is_none() && !pod.is_finished())
             .map(|pod| &pod.uid)
             .collect();
-        self.seen.iter().any(|(uid, seen)| seen.alive.is_some() && !spared.contains(uid))
+        self.seen
+            .iter()
+            .any(|(uid, seen)| seen.alive.is_some() && !spared.contains(uid))
     }
 
     pub fn add_kills(&mut self, kills: impl IntoIterator<Item = TimedKill>) {
+        self.kills.extend(
+            kills
+                .into_iter()
+                .filter(|timed| timed.kill.scope != OomScope::OutsidePods),
+        );
         self.kills
-            .extend(kills.into_iter().filter(|timed| timed.kill.scope != OomScope::OutsidePods));
-        self.kills.drain(..self.kills.len().saturating_sub(MAX_DEATHS));
+            .drain(..self.kills.len().saturating_sub(MAX_DEATHS));
     }
 
     /// What has happened since the last call. The first call only takes note of how things stand.
@@ -164,12 +182,19 @@ impl DeathWatch {
                 at: now,
                 alive: is_alive.then(|| Death::of(pod, DeathCause::Other, None)),
                 has_ended: pod.ending.is_some(),
-                exits: exits(pod).map(|(status, exit)| ExitKey::of(status, exit)).collect(),
+                exits: exits(pod)
+                    .map(|(status, exit)| ExitKey::of(status, exit))
+                    .collect(),
                 process_killed: was.as_ref().and_then(|was| was.process_killed),
             };
             if let Some(last_round) = last_round {
                 self.examine(
-                    &Change { pod, was: was.as_ref(), last_round, now },
+                    &Change {
+                        pod,
+                        was: was.as_ref(),
+                        last_round,
+                        now,
+                    },
                     &mut seen,
                     &mut news,
                 );
@@ -178,9 +203,12 @@ impl DeathWatch {
         }
         self.add_departed(now, &mut news);
 
-        self.seen.retain(|_, seen| now.duration_since(seen.at) < OLD);
-        self.kills.retain(|kill| now.duration_since(kill.time) < SAME_KILL);
-        self.accounted.retain(|kill| now.duration_since(kill.time) < OLD);
+        self.seen
+            .retain(|_, seen| now.duration_since(seen.at) < OLD);
+        self.kills
+            .retain(|kill| now.duration_since(kill.time) < SAME_KILL);
+        self.accounted
+            .retain(|kill| now.duration_since(kill.time) < OLD);
 
         for death in &news.deaths {
             *news.counts.entry(death.cause).or_default() += 1;
@@ -206,7 +234,8 @@ impl DeathWatch {
             && pod.ending.is_none()
         {
             let finished = exits(pod).filter_map(|(_, exit)| exit.finished).max();
-            news.completed.push(Death::of(pod, DeathCause::Other, finished.or(Some(now))));
+            news.completed
+                .push(Death::of(pod, DeathCause::Other, finished.or(Some(now))));
         }
         news.deaths.append(&mut deaths);
     }
@@ -223,11 +252,16 @@ impl DeathWatch {
             let scope = if let Some(index) = self.kill_of(pod, exit, now) {
                 let timed = self.kills.remove(index);
                 let was_pod_short = timed.kill.short_pods.contains(&pod.uid);
-                let scope = if was_pod_short { OomScope::Pod } else { timed.kill.scope };
+                let scope = if was_pod_short {
+                    OomScope::Pod
+                } else {
+                    timed.kill.scope
+                };
                 self.accounted.push(timed);
                 scope
             } else {
-                // The runtime may call a later exit OOMKilled for a child's death that has been reported.
+                // The runtime may call a later exit OOMKilled for a child's death that has been
+                // reported.
                 let process_killed = was.and_then(|was| was.process_killed);
                 let is_reported = process_killed.is_some_and(|at| exit.started < Some(at));
                 if is_reported || !exit.is_oom_kill() {
@@ -263,7 +297,10 @@ impl DeathWatch {
                 (None, _) => None,
             };
             let survived = status.is_some_and(|status| status.is_running);
-            deaths.push(Death { survived, ..killed(pod, container, kill.scope, Some(time)) });
+            deaths.push(Death {
+                survived,
+                ..killed(pod, container, kill.scope, Some(time))
+            });
         }
         deaths
     }
@@ -271,12 +308,20 @@ impl DeathWatch {
     /// The pods that were alive, and are no longer listed.
     fn add_departed(&mut self, now: Timestamp, news: &mut News) {
         for (uid, seen) in self.seen.iter_mut().filter(|(_, seen)| seen.at != now) {
-            let Some(mut death) = seen.alive.take() else { continue };
+            let Some(mut death) = seen.alive.take() else {
+                continue;
+            };
             if let Some(timed) = self.kills.extract_if(.., |kill| kill.is_in_pod(uid)).last() {
                 death.set_oom_scope(timed.kill.scope);
-                news.deaths.push(Death { time: Some(timed.time), ..death });
+                news.deaths.push(Death {
+                    time: Some(timed.time),
+                    ..death
+                });
             } else {
-                news.vanished.push(Death { time: Some(now), ..death });
+                news.vanished.push(Death {
+                    time: Some(now),
+                    ..death
+                });
             }
         }
     }
@@ -290,7 +335,8 @@ impl DeathWatch {
                 .iter()
                 .enumerate()
                 .filter(|(_, kill)| kill.distance_to(finished) < SAME_KILL && fits(kill));
-            near.min_by_key(|(_, kill)| kill.distance_to(finished)).map(|(index, _)| index)
+            near.min_by_key(|(_, kill)| kill.distance_to(finished))
+                .map(|(index, _)| index)
         };
         if !exit.is_oom_kill() && !exit.was_killed() {
             return None;
@@ -311,10 +357,10 @@ impl DeathWatch {
 
 #[cfg(test)]
 mod tests {
+    use evictcast_formats::kube::pod_list::parse;
     use serde_json::json;
 
     use super::*;
-    use evictcast_formats::kube::pod_list::parse;
 
     #[test]
     fn a_pod_did_not_die_before_it_was_last_seen_alive() {
@@ -328,8 +374,16 @@ mod tests {
         let mut watch = DeathWatch::default();
         let at = |second| Timestamp::from_second(second).unwrap();
         watch.since_last(at(300), &pods(json!({"phase": "Running"})));
-        let evicted = json!({"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory. ", "startTime": at(10)});
-        assert_eq!(watch.since_last(at(315), &pods(evicted)).deaths[0].time, Some(at(315)));
+        let evicted = json!({
+            "phase": "Failed",
+            "reason": "Evicted",
+            "message": "The node was low on resource: memory. ",
+            "startTime": at(10),
+        });
+        assert_eq!(
+            watch.since_last(at(315), &pods(evicted)).deaths[0].time,
+            Some(at(315))
+        );
     }
 
     #[test]
@@ -338,7 +392,10 @@ mod tests {
             "kind": "Pod",
             "metadata": {"name": "cart", "uid": "u"},
             "spec": {"containers": [{"name": "app", "resources": {"limits": {"memory": "48Mi"}}}]},
-            "status": {"phase": "Running", "containerStatuses": [{"name": "app", "containerID": "containerd://third"}]},
+            "status": {
+                "phase": "Running",
+                "containerStatuses": [{"name": "app", "containerID": "containerd://third"}],
+            },
         });
         let pods = parse(&pod.to_string()).unwrap();
         let mut watch = DeathWatch::default();
@@ -352,7 +409,9 @@ mod tests {
             short_pods: Vec::new(),
         };
         watch.add_kills([TimedKill { time: at(5), kill }]);
-        let [death] = &watch.since_last(at(30), &pods).deaths[..] else { panic!("not one death") };
+        let [death] = &watch.since_last(at(30), &pods).deaths[..] else {
+            panic!("not one death")
+        };
         assert_eq!(
             (death.container.as_deref(), death.oom, death.survived),
             (Some("app"), Some(OomScope::Container), false)

@@ -1,10 +1,6 @@
 //! A Go program's command line, split into flags without knowing every flag that it has.
 
-use evictcast_signals::Key;
-use evictcast_signals::Layers;
-use evictcast_signals::Origin;
-use evictcast_signals::Place;
-use evictcast_signals::Refusal;
+use evictcast_signals::{Key, Layers, Origin, Place, Refusal};
 
 /// One argument, and the line that supplies it if it comes from a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,7 +11,10 @@ pub struct Word {
 
 impl Word {
     pub fn new(text: impl Into<String>, place: Option<&Place>) -> Self {
-        Self { text: text.into(), place: place.cloned() }
+        Self {
+            text: text.into(),
+            place: place.cloned(),
+        }
     }
 }
 
@@ -46,7 +45,9 @@ impl Args {
                 continue;
             }
             let text = word.text.trim_start_matches('-');
-            let (name, joined) = text.split_once('=').map_or((text, None), |(n, v)| (n, Some(v)));
+            let (name, joined) = text
+                .split_once('=')
+                .map_or((text, None), |(n, v)| (n, Some(v)));
             let next = words.next_if(|next| joined.is_none() && !is_flag(&next.text));
             args.flags.push(Flag {
                 name: name.replace('_', "-"),
@@ -63,7 +64,9 @@ impl Args {
     }
 
     pub fn all<'a>(&'a self, names: &[&str]) -> impl Iterator<Item = &'a Flag> {
-        self.flags.iter().filter(|flag| names.contains(&flag.name.as_str()))
+        self.flags
+            .iter()
+            .filter(|flag| names.contains(&flag.name.as_str()))
     }
 
     pub fn has(&self, names: &[&str]) -> bool {
@@ -72,14 +75,20 @@ impl Args {
 
     /// The last value of a flag that goes by any of these names, unless that is empty.
     pub fn value(&self, names: &[&str]) -> Option<&str> {
-        self.all(names).last()?.value.as_deref().filter(|value| !value.is_empty())
+        self.all(names)
+            .last()?
+            .value
+            .as_deref()
+            .filter(|value| !value.is_empty())
     }
 
     /// Hands the flags that bear on eviction to the layers, as a kubelet's flags.
     pub fn add_to(&self, layers: &mut Layers) {
         for flag in &self.flags {
             let is_named = |key: &&Key| key.flag() == Some(&flag.name);
-            let Some(&key) = Key::ALL.iter().find(is_named) else { continue };
+            let Some(&key) = Key::ALL.iter().find(is_named) else {
+                continue;
+            };
             let origin = Origin::Flag(flag.place.clone());
             if key.is_switch() && flag.is_apart {
                 let cause = "a switch takes its value only after an equals sign, such as =false";
@@ -90,15 +99,16 @@ impl Args {
         }
         // The word is not shown, since it could be half of a secret.
         if let Some(word) = self.positionals.first() {
-            let cause = "the command line has a word that belongs to no flag; \
-                         look for a space inside a value";
+            let cause = "the command line has a word that belongs to no flag; look for a space \
+                         inside a value";
             layers.refuse(Refusal::new(&Origin::Flag(word.place.clone()), None, cause));
         }
     }
 }
 
 fn is_flag(word: &str) -> bool {
-    word.strip_prefix('-').is_some_and(|rest| rest.starts_with(|c: char| !c.is_ascii_digit()))
+    word.strip_prefix('-')
+        .is_some_and(|rest| rest.starts_with(|c: char| !c.is_ascii_digit()))
 }
 
 #[cfg(test)]
@@ -111,7 +121,10 @@ mod tests {
         assert_eq!(args.value(&["a"]), Some("1=2"));
         assert_eq!(args.value(&["b"]), Some("-1"));
         assert_eq!(args.value(&["g", "data-root"]), Some("/y"));
-        assert_eq!((args.has(&["debug"]), args.value(&["debug", "c"])), (true, None));
+        assert_eq!(
+            (args.has(&["debug"]), args.value(&["debug", "c"])),
+            (true, None)
+        );
         assert_eq!(args.positionals, [Word::new("run", None)]);
     }
 }

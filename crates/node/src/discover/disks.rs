@@ -1,9 +1,9 @@
 //! Puts directories on filesystems, by the host's mount table.
 
-use evictcast_formats::base::unknown::Unknown;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use evictcast_formats::base::unknown::Unknown;
 
 use super::runtime::Storage;
 use crate::host::Host;
@@ -24,15 +24,27 @@ impl Mounts {
         let read = |path| host.timed(path, MountTable::read);
         // With hidepid only our own table shows, and on the host that is the same one.
         let table = read("/proc/1/mountinfo").or_else(|error| {
-            if host.root().is_own() { read("/proc/self/mountinfo") } else { Err(error) }
+            if host.root().is_own() {
+                read("/proc/self/mountinfo")
+            } else {
+                Err(error)
+            }
         });
-        Self { host: host.clone(), table }
+        Self {
+            host: host.clone(),
+            table,
+        }
     }
 
     /// The mounts of a process that has a root of its own. `view` is the host at that root.
     pub(crate) fn of_process(host: &Host, view: &Host, process: &Process) -> Option<Self> {
-        let table = host.timed(process.file("mountinfo"), MountTable::read).ok()?;
-        (view.root() != host.root()).then(|| Self { host: view.clone(), table: Ok(table) })
+        let table = host
+            .timed(process.file("mountinfo"), MountTable::read)
+            .ok()?;
+        (view.root() != host.root()).then(|| Self {
+            host: view.clone(),
+            table: Ok(table),
+        })
     }
 
     pub fn table(&self) -> Result<&MountTable, Unknown> {
@@ -43,7 +55,10 @@ impl Mounts {
         let table = self.table()?;
         let mount = table.holding(&self.host.resolve(directory)?).cloned();
         let mount = mount.ok_or_else(|| {
-            Unknown::because(format!("no mount in the table holds {}", directory.display()))
+            Unknown::because(format!(
+                "no mount in the table holds {}",
+                directory.display()
+            ))
         })?;
         let location = Location {
             directory: directory.to_owned(),
@@ -58,13 +73,20 @@ impl Mounts {
     /// Fails if we run in a container that lacks this mount. We would measure the wrong disk.
     fn check_is_mounted(&self, Location { mount, .. }: &Location) -> Result<(), ReadError> {
         let device = self.host.timed(&mount.point, |root, path| {
-            if root.is_live() { Ok(Some(root.metadata(path)?.dev())) } else { Ok(None) }
+            if root.is_live() {
+                Ok(Some(root.metadata(path)?.dev()))
+            } else {
+                Ok(None)
+            }
         });
         let seen = device.ok().flatten().and_then(device_number);
         // Major 0 is not checked, since on btrfs and overlayfs stat and the table disagree anyway.
         if seen.is_some_and(|seen| seen != mount.number && !mount.number.starts_with("0:")) {
             let advice = "mount the host's / with its submounts and name it with --host-root";
-            let why = format!("is not {} here, as it is on the host; {advice}", mount.source);
+            let why = format!(
+                "is not {} here, as it is on the host; {advice}",
+                mount.source
+            );
             return Err(ReadError::invalid(&mount.point, why));
         }
         Ok(())
@@ -77,15 +99,30 @@ impl Mounts {
         kubelets: Option<&Self>,
         directory: &Path,
     ) -> Result<Location, Unknown> {
-        let Some(kubelets) = kubelets else { return self.locate(directory) };
+        let Some(kubelets) = kubelets else {
+            return self.locate(directory);
+        };
         let inside = kubelets.locate(directory)?;
         let is_same = |mount: &_| inside.mount.is_same_filesystem(mount);
-        let outside =
-            self.locate(directory).ok().filter(|location| is_same(&location.mount)).or_else(|| {
-                let mount = self.table.as_ref().ok()?.iter().find(|mount| is_same(mount))?;
-                self.locate(&mount.point).ok().filter(|location| is_same(&location.mount))
+        let outside = self
+            .locate(directory)
+            .ok()
+            .filter(|location| is_same(&location.mount))
+            .or_else(|| {
+                let mount = self
+                    .table
+                    .as_ref()
+                    .ok()?
+                    .iter()
+                    .find(|mount| is_same(mount))?;
+                self.locate(&mount.point)
+                    .ok()
+                    .filter(|location| is_same(&location.mount))
             });
-        Ok(Location { directory: directory.to_owned(), ..outside.unwrap_or(inside) })
+        Ok(Location {
+            directory: directory.to_owned(),
+            ..outside.unwrap_or(inside)
+        })
     }
 
     /// imagefs and containerfs.
@@ -93,9 +130,17 @@ impl Mounts {
         &self,
         storage: &Result<Storage, Unknown>,
     ) -> [Result<Location, Unknown>; 2] {
-        let images = storage.clone().and_then(|storage| self.deepest(&storage.images));
-        let apart = storage.as_ref().ok().and_then(|storage| storage.containers.as_ref());
-        [images.clone(), apart.map_or(images, |directory| self.locate(directory))]
+        let images = storage
+            .clone()
+            .and_then(|storage| self.deepest(&storage.images));
+        let apart = storage
+            .as_ref()
+            .ok()
+            .and_then(|storage| storage.containers.as_ref());
+        [
+            images.clone(),
+            apart.map_or(images, |directory| self.locate(directory)),
+        ]
     }
 
     fn deepest(&self, directories: &[PathBuf]) -> Result<Location, Unknown> {

@@ -1,13 +1,12 @@
 //! What the doctor needs to know of a host whose runtime is Docker.
 
-use super::disks::Mounts;
-use super::runtime::Daemons;
-use super::runtime::Docker;
-use super::runtime::Runtime;
-use crate::model::placement::Placement;
+use std::path::{Path, PathBuf};
+
 use evictcast_formats::base::unknown::Unknown;
-use std::path::Path;
-use std::path::PathBuf;
+
+use super::disks::Mounts;
+use super::runtime::{Daemons, Docker, Runtime};
+use crate::model::placement::Placement;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DockerFacts {
@@ -21,12 +20,17 @@ pub struct DockerFacts {
 impl DockerFacts {
     pub fn read(daemons: &Daemons, mounts: &Mounts, runtime: &Runtime) -> Self {
         let settings = daemons.docker();
-        let snapshots =
-            settings.clone().and_then(|docker| Ok(mounts.locate(&docker.snapshots?)?.placement()));
+        let snapshots = settings
+            .clone()
+            .and_then(|docker| Ok(mounts.locate(&docker.snapshots?)?.placement()));
         let storage = runtime.storage.as_ref().ok();
         let configured_root = storage.and_then(|storage| daemons.host.resolve(&storage.root).ok());
         let old_root = configured_root.and_then(|root| old_root(mounts, &root));
-        Self { settings, snapshots, old_root }
+        Self {
+            settings,
+            snapshots,
+            old_root,
+        }
     }
 
     /// Where Docker's layers are, if it keeps them in containerd's image store.
@@ -40,10 +44,16 @@ impl DockerFacts {
 
 /// Each running container has a mount at `<data-root>/overlay2/<id>/merged`.
 fn old_root(mounts: &Mounts, configured: &Path) -> Option<PathBuf> {
-    let merged = mounts.table().ok()?.iter().filter(|mount| mount.point.ends_with("merged"));
+    let merged = mounts
+        .table()
+        .ok()?
+        .iter()
+        .filter(|mount| mount.point.ends_with("merged"));
     let layers = merged.filter_map(|mount| mount.point.ancestors().nth(2));
-    let roots: Vec<&Path> =
-        layers.filter(|layers| layers.ends_with("overlay2")).filter_map(Path::parent).collect();
+    let roots: Vec<&Path> = layers
+        .filter(|layers| layers.ends_with("overlay2"))
+        .filter_map(Path::parent)
+        .collect();
     if roots.iter().any(|root| root.starts_with(configured)) {
         return None;
     }

@@ -1,14 +1,12 @@
 //! The kernel's settings that decide whether a kubelet starts, and how much memory it can use.
 
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_signals::{Key, Origin, Policy, Refusal};
+
 use super::version::KubeletRelease;
 use crate::host::Host;
 use crate::host::cgroup::Hierarchy;
 use crate::host::numbers::read_number;
-use evictcast_formats::base::unknown::Unknown;
-use evictcast_signals::Key;
-use evictcast_signals::Origin;
-use evictcast_signals::Policy;
-use evictcast_signals::Refusal;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelFacts {
@@ -21,18 +19,29 @@ pub struct KernelFacts {
 
 impl KernelFacts {
     pub fn read(host: &Host) -> Self {
-        let swaps = host.read_text("/proc/swaps").map(|table| swap_devices(&table));
-        let min_free_kib =
-            host.timed("/proc/sys/vm/min_free_kbytes", |root, path| read_number(root, path));
+        let swaps = host
+            .read_text("/proc/swaps")
+            .map(|table| swap_devices(&table));
+        let min_free_kib = host.timed("/proc/sys/vm/min_free_kbytes", |root, path| {
+            read_number(root, path)
+        });
         Self {
             swaps: swaps.map_err(Unknown::from),
-            min_free: min_free_kib.map(|kib| kib.saturating_mul(1024)).map_err(Unknown::from),
-            hierarchy: host.timed("/sys/fs/cgroup", |root, _| Hierarchy::detect(root)).ok(),
+            min_free: min_free_kib
+                .map(|kib| kib.saturating_mul(1024))
+                .map_err(Unknown::from),
+            hierarchy: host
+                .timed("/sys/fs/cgroup", |root, _| Hierarchy::detect(root))
+                .ok(),
         }
     }
 
     pub fn unknown(why: &Unknown) -> Self {
-        Self { swaps: Err(why.clone()), min_free: Err(why.clone()), hierarchy: None }
+        Self {
+            swaps: Err(why.clone()),
+            min_free: Err(why.clone()),
+            hierarchy: None,
+        }
     }
 
     /// Why a kubelet with these settings would not start on this kernel.
@@ -61,5 +70,7 @@ impl KernelFacts {
 
 fn swap_devices(table: &str) -> Vec<String> {
     let rows = table.lines().skip(1);
-    rows.filter_map(|row| row.split_whitespace().next()).map(str::to_owned).collect()
+    rows.filter_map(|row| row.split_whitespace().next())
+        .map(str::to_owned)
+        .collect()
 }

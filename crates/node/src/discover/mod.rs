@@ -14,46 +14,29 @@ pub mod settings;
 mod systemd;
 pub mod version;
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use disks::Mounts;
+use docker_facts::DockerFacts;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_signals::Fact;
-use evictcast_signals::Key;
-use evictcast_signals::Origin;
-use evictcast_signals::Policy;
-use evictcast_signals::Refusal;
-use evictcast_signals::Version;
+use evictcast_signals::{Fact, Key, Origin, Policy, Refusal, Version};
+use kernel::KernelFacts;
+use kubelet::{Kubelet, KubeletState, Launch};
+use misplaced::MisplacedSettings;
+use runtime::{Daemons, Runtime, RuntimeKind, Storage};
+use settings::{Overrides, Settings, absolute};
+use version::KubeletRelease;
 
 use crate::host::Host;
 use crate::host::cgroup::Hierarchy;
 use crate::host::filesystem::Location;
-use crate::host::memory::MemoryCapacity;
-use crate::host::memory::MemoryRules;
-use crate::host::processes::Process;
-use crate::host::processes::Processes;
+use crate::host::memory::{MemoryCapacity, MemoryRules};
+use crate::host::processes::{Process, Processes};
 use crate::host::sampler::SamplingPlan;
-use crate::model::node::Node;
-use crate::model::node::NodeSource;
-use crate::model::placement::Placement;
-use crate::model::placement::layout_of;
-use disks::Mounts;
-use docker_facts::DockerFacts;
-use kernel::KernelFacts;
-use kubelet::Kubelet;
-use kubelet::KubeletState;
-use kubelet::Launch;
-use misplaced::MisplacedSettings;
-use runtime::Daemons;
-use runtime::Runtime;
-use runtime::RuntimeKind;
-use runtime::Storage;
-use settings::Overrides;
-use settings::Settings;
-use settings::absolute;
-use version::KubeletRelease;
+use crate::model::node::{Node, NodeSource};
+use crate::model::placement::{Placement, layout_of};
 
 const RUNTIME_NAMES: [&str; 3] = ["containerd", "dockerd", "crio"];
 
@@ -162,7 +145,11 @@ impl<'a> Discovery<'a> {
         }
         let own_root = kubelet.presence.process().and_then(|process| {
             let pid = process.pid;
-            host.timed(process.file("root"), move |root, _| Ok(root.of_process(pid))).ok()?
+            host.timed(
+                process.file("root"),
+                move |root, _| Ok(root.of_process(pid)),
+            )
+            .ok()?
         });
         Self {
             daemons: Daemons { host, processes },
@@ -183,15 +170,20 @@ impl<'a> Discovery<'a> {
         };
         let policy = &settings.policy;
         let root_dir = absolute(self.launch(), policy.setting(Key::RootDir).text());
-        let runtime =
-            self.daemons.runtime(policy, self.launch(), self.overrides.runtime_root.as_deref());
+        let runtime = self.daemons.runtime(
+            policy,
+            self.launch(),
+            self.overrides.runtime_root.as_deref(),
+        );
         let mounts = Mounts::of_host(host);
         let plan = self.plan(policy, &root_dir, &runtime, &mounts);
         let logs = logs_directory(policy, &runtime).and_then(|logs| mounts.locate(&logs));
         let is_docker = runtime.kind == Some(RuntimeKind::Docker);
 
         let filesystems = plan.disks.each_ref().map(placement);
-        let nodefs_size = plan.disks[0].clone().and_then(|nodefs| Ok(host.size_of(nodefs)?));
+        let nodefs_size = plan.disks[0]
+            .clone()
+            .and_then(|nodefs| Ok(host.size_of(nodefs)?));
         let facts = HostFacts {
             kubelet: self.kubelet.clone(),
             runtime_storage: runtime.storage.clone(),
@@ -209,7 +201,9 @@ impl<'a> Discovery<'a> {
             ),
         };
         let mut node = Node {
-            platform: self.launch().and_then(|launch| platform::find(host, launch)),
+            platform: self
+                .launch()
+                .and_then(|launch| platform::find(host, launch)),
             root_dir,
             runtime: runtime.kind,
             layout: layout_of(&filesystems),
@@ -219,7 +213,9 @@ impl<'a> Discovery<'a> {
                 .timed("/proc/meminfo", |root, _| MemoryCapacity::read(root))
                 .map_err(Unknown::from),
             active_file: host
-                .timed("/sys/fs/cgroup", |root, _| Hierarchy::detect(root)?.active_file(root))
+                .timed("/sys/fs/cgroup", |root, _| {
+                    Hierarchy::detect(root)?.active_file(root)
+                })
                 .map_err(Unknown::from),
             nodefs_size,
             missing_imagefs: self.missing_imagefs(&runtime),
@@ -249,12 +245,22 @@ impl<'a> Discovery<'a> {
 
     fn read_settings(&self, version: Version, configz: Option<&[u8]>) -> Settings {
         let launch = self.kubelet.launch.as_ref().map(Option::as_ref);
-        Settings::read(&self.kubelets_view, launch, version, configz, self.overrides)
+        Settings::read(
+            &self.kubelets_view,
+            launch,
+            version,
+            configz,
+            self.overrides,
+        )
     }
 
     /// The kubelet's version, and the settings that its flags and files give it.
     fn release_and_written_settings(&self) -> (KubeletRelease, Settings) {
-        let release = match (self.overrides.version, self.version_in_metrics, self.launch()) {
+        let release = match (
+            self.overrides.version,
+            self.version_in_metrics,
+            self.launch(),
+        ) {
             (None, Some(version), _) => KubeletRelease::measured(version, "the kubelet's /metrics"),
             (None, None, Some(launch)) => {
                 KubeletRelease::learn(self.daemons.host, &self.kubelet.presence, launch)
@@ -264,7 +270,9 @@ impl<'a> Discovery<'a> {
         let written = self.read_settings(release.version, None);
         let must_be_older = release.is_assumed()
             && release.version == Version::NEWEST
-            && self.launch().is_some_and(|launch| may_use_dockershim(launch, &written.policy))
+            && self
+                .launch()
+                .is_some_and(|launch| may_use_dockershim(launch, &written.policy))
             && self.daemons.only_docker();
         if !must_be_older {
             return (release, written);
@@ -290,7 +298,9 @@ impl<'a> Discovery<'a> {
 
         let cgroups_of = |process: &Process| host.read_text(process.file("cgroup")).ok();
         let kubelets_cgroups = self.process().and_then(cgroups_of);
-        let runtime_process = runtime.kind.and_then(|kind| processes.named(kind.program()).next());
+        let runtime_process = runtime
+            .kind
+            .and_then(|kind| processes.named(kind.program()).next());
         let started = self.process().and_then(|process| process.started(host));
         SamplingPlan {
             version: policy.version(),
@@ -305,12 +315,17 @@ impl<'a> Discovery<'a> {
         if self.configz.is_some() {
             return Vec::new();
         }
-        let Some(started) = self.process().and_then(|process| process.started(self.daemons.host))
+        let Some(started) = self
+            .process()
+            .and_then(|process| process.started(self.daemons.host))
         else {
             return Vec::new();
         };
         let files = settings.files.iter();
-        files.filter(|file| self.kubelets_view.changed_after(file, started)).cloned().collect()
+        files
+            .filter(|file| self.kubelets_view.changed_after(file, started))
+            .cloned()
+            .collect()
     }
 
     fn next_start(&self, node: &Node, written: Policy) -> Option<NextStart> {
@@ -318,14 +333,23 @@ impl<'a> Discovery<'a> {
         let policy = match self.next_launch() {
             Some(next) => {
                 let version = node.release.version;
-                Settings::read(&self.kubelets_view, Ok(Some(next)), version, None, self.overrides)
-                    .policy
+                Settings::read(
+                    &self.kubelets_view,
+                    Ok(Some(next)),
+                    version,
+                    None,
+                    self.overrides,
+                )
+                .policy
             }
             None => written,
         };
         Some(NextStart {
             refusals: refusals(node, &policy, true),
-            runtime_root: node.runtime_storage().ok().map(|storage| storage.root.clone()),
+            runtime_root: node
+                .runtime_storage()
+                .ok()
+                .map(|storage| storage.root.clone()),
             policy,
         })
     }
@@ -368,7 +392,10 @@ fn placement(location: &Result<Location, Unknown>) -> Result<Placement, Unknown>
 }
 
 fn symlink(host: &Host, path: PathBuf) -> Option<Symlink> {
-    Some(Symlink { target: host.link_target(&path)?, path })
+    Some(Symlink {
+        target: host.link_target(&path)?,
+        path,
+    })
 }
 
 /// Under Docker the pod log directory holds only links.

@@ -1,11 +1,11 @@
 //! Which platform this host runs, and so which of its files are generated.
 
-use super::kubelet::Distribution;
-use super::kubelet::Launch;
+use evictcast_formats::platform::{
+    Clues, Platform, {self},
+};
+
+use super::kubelet::{Distribution, Launch};
 use crate::host::Host;
-use evictcast_formats::platform::Clues;
-use evictcast_formats::platform::Platform;
-use evictcast_formats::platform::{self};
 
 pub(super) fn find(host: &Host, launch: &Launch) -> Option<&'static Platform> {
     let build = match launch.distribution {
@@ -24,11 +24,17 @@ pub(super) fn find(host: &Host, launch: &Launch) -> Option<&'static Platform> {
             .trim()
             .trim_matches(['"', '\''])
     };
-    let given = launch.args.all(&["node-labels"]).filter_map(|flag| flag.value.as_deref());
-    let labels =
-        given.flat_map(|labels| labels.split(',')).filter_map(|label| label.split_once('='));
+    let given = launch
+        .args
+        .all(&["node-labels"])
+        .filter_map(|flag| flag.value.as_deref());
+    let labels = given
+        .flat_map(|labels| labels.split(','))
+        .filter_map(|label| label.split_once('='));
     platform::detect(&Clues {
-        labels: &labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+        labels: &labels
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect(),
         system: &format!("{} {}", field("ID="), field("VERSION_ID=")),
         build,
         has_file: &|path| host.exists(path) == Ok(true),

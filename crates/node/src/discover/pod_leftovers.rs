@@ -2,31 +2,25 @@
 //!
 //! A volume may be hung, so nothing below a pod's own directory is ever opened or even looked up.
 
-use evictcast_formats::base::unknown::Unknown;
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::pod_cgroup::has_own_limit;
+use evictcast_formats::kube::pod_list::ListedPod;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 
 use super::disks::Mounts;
 use super::runtime::RuntimeKind;
 use crate::host::Host;
-use crate::host::cgroup::Hierarchy;
-use crate::host::cgroup::container_cgroups;
-use crate::host::cgroup::pod_cgroups;
+use crate::host::cgroup::{Hierarchy, container_cgroups, pod_cgroups};
 use crate::host::mounts::Mount;
 use crate::host::numbers::StatFile;
 use crate::host::processes::is_confined;
-use crate::host::root::ReadError;
-use crate::host::root::Root;
-use crate::host::root::optional;
+use crate::host::root::{ReadError, Root, optional};
 use crate::model::node::Node;
-use evictcast_formats::kube::pod_cgroup::has_own_limit;
-use evictcast_formats::kube::pod_list::ListedPod;
 
 /// The most cgroups that are searched in one pod, and the most processes that are named.
 const MAX_CGROUPS: usize = 256;
@@ -37,7 +31,8 @@ pub struct PodLeftovers {
     host: Host,
     pub pods_directory: PathBuf,
     pub directories: Result<BTreeSet<String>, Unknown>,
-    /// The table is long, and matters only for a pod that is stuck or gone, so it is read on demand.
+    /// The table is long, and matters only for a pod that is stuck or gone, so it is read on
+    /// demand.
     mounts: OnceCell<Result<BTreeMap<String, Vec<Mount>>, Unknown>>,
     cgroups: Result<PodCgroups, Unknown>,
     /// Where the runtime has a directory for each container.
@@ -99,17 +94,25 @@ impl PodLeftovers {
             names.filter(|name| name != "lost+found").collect()
         });
 
-        let Ok(host_facts) = node.host() else { return Self::unread(host, node) };
+        let Ok(host_facts) = node.host() else {
+            return Self::unread(host, node);
+        };
         let plan = host_facts.plan.clone();
         let cgroups = host.timed("/sys/fs/cgroup", move |root, path| {
             let hierarchy = Hierarchy::detect(root)?;
             let top = plan.memory.find_pods(root, hierarchy)?;
             let top = top.ok_or_else(|| ReadError::invalid(path, "has no kubepods cgroup"))?;
-            Ok(PodCgroups { hierarchy, by_uid: pod_cgroups(root, &top)? })
+            Ok(PodCgroups {
+                hierarchy,
+                by_uid: pod_cgroups(root, &top)?,
+            })
         });
         let containers = node.runtime_storage().and_then(|storage| {
             Ok(storage.root.join(
-                match node.runtime.ok_or(Unknown::because("the runtime is unknown"))? {
+                match node
+                    .runtime
+                    .ok_or(Unknown::because("the runtime is unknown"))?
+                {
                     RuntimeKind::Docker => "containers",
                     RuntimeKind::Containerd => "io.containerd.grpc.v1.cri/containers",
                     RuntimeKind::Crio => "overlay-containers",
@@ -144,7 +147,11 @@ impl PodLeftovers {
     /// Marks everything unknown if these pods seem to be another node's. They would all look clean.
     pub fn of_node_with(self, pods: &[ListedPod], node: &Node) -> Self {
         let mut uids: BTreeSet<&String> = (self.directories.iter().flatten())
-            .chain(self.cgroups.iter().flat_map(|cgroups| cgroups.by_uid.keys()))
+            .chain(
+                self.cgroups
+                    .iter()
+                    .flat_map(|cgroups| cgroups.by_uid.keys()),
+            )
             .collect();
         if pods.iter().all(|pod| !uids.contains(&pod.uid)) {
             uids.extend(self.mounts().iter().flat_map(BTreeMap::keys));
@@ -180,7 +187,10 @@ impl PodLeftovers {
             let mut by_pod: BTreeMap<String, Vec<Mount>> = BTreeMap::new();
             for mount in Mounts::of_host(&self.host).table()?.iter() {
                 if let Some(uid) = mounted_for(&mount.point, &real) {
-                    by_pod.entry(uid.to_owned()).or_default().push(mount.clone());
+                    by_pod
+                        .entry(uid.to_owned())
+                        .or_default()
+                        .push(mount.clone());
                 }
             }
             Ok(by_pod)
@@ -194,7 +204,9 @@ impl PodLeftovers {
     pub(crate) fn cgroup_of(&self, uid: &str) -> Result<Option<Cgroup>, Unknown> {
         let cgroups = self.cgroups.as_ref()?;
         let hierarchy = cgroups.hierarchy;
-        let Some(path) = cgroups.by_uid.get(uid) else { return Ok(None) };
+        let Some(path) = cgroups.by_uid.get(uid) else {
+            return Ok(None);
+        };
         Ok(self.host.timed(path, move |root, path| {
             Ok(root.exists(path)?.then(|| Cgroup {
                 path: path.to_owned(),
@@ -206,19 +218,29 @@ impl PodLeftovers {
 
     /// What the kernel cannot reclaim of each pod that has a memory limit, and of its containers.
     pub fn unreclaimable(&self, pods: &[ListedPod]) -> BTreeMap<PodPart, i64> {
-        let Ok(cgroups) = &self.cgroups else { return BTreeMap::new() };
+        let Ok(cgroups) = &self.cgroups else {
+            return BTreeMap::new();
+        };
         let hierarchy = cgroups.hierarchy;
-        let wanted: Vec<_> = pods.iter().filter_map(|pod| LimitedPod::of(pod, cgroups)).collect();
+        let wanted: Vec<_> = pods
+            .iter()
+            .filter_map(|pod| LimitedPod::of(pod, cgroups))
+            .collect();
         let read = move |root: &Root, _: &Path| {
-            let swap_free = StatFile::read(root, "/proc/meminfo")?.find("SwapFree")?.unwrap_or(0);
+            let swap_free = StatFile::read(root, "/proc/meminfo")?
+                .find("SwapFree")?
+                .unwrap_or(0);
             let mut found = BTreeMap::new();
             // Pods share a few parents. All below those was found by listing, and so is no link.
             let mut parents = BTreeMap::new();
             for limited in wanted {
                 let path = &limited.cgroup;
-                let Some((parent, name)) = path.parent().zip(path.file_name()) else { continue };
-                let Ok(parent) =
-                    parents.entry(parent.to_owned()).or_insert_with(|| root.resolve(parent))
+                let Some((parent, name)) = path.parent().zip(path.file_name()) else {
+                    continue;
+                };
+                let Ok(parent) = parents
+                    .entry(parent.to_owned())
+                    .or_insert_with(|| root.resolve(parent))
                 else {
                     continue;
                 };
@@ -228,7 +250,13 @@ impl PodLeftovers {
                 let mut measure = |container: String, cgroup: &Root| {
                     // A cgroup may go at any moment. The kubelet's figure then stands in.
                     if let Ok(bytes) = hierarchy.unreclaimable(cgroup, here, swap_free) {
-                        found.insert(PodPart { uid: limited.uid.clone(), container }, bytes);
+                        found.insert(
+                            PodPart {
+                                uid: limited.uid.clone(),
+                                container,
+                            },
+                            bytes,
+                        );
                     }
                 };
                 for (name, id) in limited.container_ids {
@@ -248,7 +276,8 @@ impl PodLeftovers {
     /// The runtime's directory for a container, if it still has one.
     pub fn container(&self, id: &str) -> Result<Option<PathBuf>, Unknown> {
         let all = self.containers.as_ref()?;
-        self.host.timed(all, |root, path| root.metadata(path).map(drop))?;
+        self.host
+            .timed(all, |root, path| root.metadata(path).map(drop))?;
         let path = all.join(id);
         Ok(self.host.exists(&path)?.then_some(path))
     }
@@ -273,7 +302,12 @@ impl LimitedPod {
             return None;
         }
         let cgroup = cgroups.by_uid.get(&pod.uid)?.clone();
-        Some(Self { uid: pod.uid.clone(), cgroup, container_ids, has_own_limit })
+        Some(Self {
+            uid: pod.uid.clone(),
+            cgroup,
+            container_ids,
+            has_own_limit,
+        })
     }
 }
 
@@ -297,7 +331,9 @@ fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, Read
     let mut tasks = Tasks::default();
     let mut ahead = vec![cgroup.to_owned()];
     for _ in 0..MAX_CGROUPS {
-        let Some(cgroup) = ahead.pop() else { return Ok(tasks) };
+        let Some(cgroup) = ahead.pop() else {
+            return Ok(tasks);
+        };
         for name in optional(root.directories(&cgroup))?.unwrap_or_default() {
             ahead.push(cgroup.join(name));
         }
@@ -308,13 +344,20 @@ fn tasks(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Tasks, Read
                 let stat = root.read_text(format!("/proc/{pid}/stat")).ok();
                 let stat = stat.and_then(|text| Stat::from_read(text.as_bytes()).ok());
                 if let Some(stat) = stat {
-                    tasks.named.push(Task { pid: stat.pid, name: stat.comm, state: stat.state });
+                    tasks.named.push(Task {
+                        pid: stat.pid,
+                        name: stat.comm,
+                        state: stat.state,
+                    });
                 }
             }
         }
     }
     match tasks.count {
-        0 => Err(ReadError::invalid(cgroup, format!("holds over {MAX_CGROUPS} cgroups"))),
+        0 => Err(ReadError::invalid(
+            cgroup,
+            format!("holds over {MAX_CGROUPS} cgroups"),
+        )),
         _ => Ok(tasks),
     }
 }

@@ -5,26 +5,25 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::summary::Summary;
-use evictcast_formats::platform::Clues;
-use evictcast_formats::platform::{self};
-use evictcast_signals::Layers;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
+use evictcast_formats::platform::{
+    Clues, {self},
+};
+use evictcast_signals::{Layers, Reading, Sample, Signal};
 
 use super::runtime::RuntimeKind;
-use super::settings::Overrides;
-use super::settings::Settings;
+use super::settings::{Overrides, Settings};
 use super::version::KubeletRelease;
 use crate::host::machine::Machine;
 use crate::host::memory::MemoryCapacity;
-use crate::model::node::KubeletRoute;
-use crate::model::node::Node;
-use crate::model::node::NodeSource;
+use crate::model::node::{KubeletRoute, Node, NodeSource};
 
 /// Every Linux node has these, so a summary that lacks one has failed to measure it.
-const USUAL_SIGNALS: [Signal; 4] =
-    [Signal::Memory, Signal::Pids, Signal::NodefsBytes, Signal::ImagefsBytes];
+const USUAL_SIGNALS: [Signal; 4] = [
+    Signal::Memory,
+    Signal::Pids,
+    Signal::NodefsBytes,
+    Signal::ImagefsBytes,
+];
 
 pub struct Reports<'a> {
     pub route: KubeletRoute,
@@ -36,7 +35,12 @@ pub struct Reports<'a> {
 
 impl Node {
     pub fn of_reports(reports: Reports, overrides: &Overrides) -> Self {
-        let Reports { route, object, answers, summary } = reports;
+        let Reports {
+            route,
+            object,
+            answers,
+            summary,
+        } = reports;
         let release = match (overrides.version, &answers.version, object) {
             (None, Ok(version), Some(_)) => KubeletRelease::measured(*version, "the Node's status"),
             (None, Ok(version), None) => {
@@ -46,7 +50,14 @@ impl Node {
         };
         let settings = settings(&answers, &release, overrides);
         let has_answered = summary.is_ok() || answers.configz.is_ok();
-        let mut node = Self::new(NodeSource::KubeletApi { route, has_answered }, release, settings);
+        let mut node = Self::new(
+            NodeSource::KubeletApi {
+                route,
+                has_answered,
+            },
+            release,
+            settings,
+        );
         node.answers = Some(answers);
 
         node.layout = summary.ok().and_then(|summary| summary.layout);
@@ -57,7 +68,9 @@ impl Node {
         if let Err(Unknown::ImagefsMissing { directory, .. }) = summary {
             node.missing_imagefs = Some(directory.clone());
         }
-        node.memory = Err(Unknown::because("it needs the Node's capacity, which --node gives"));
+        node.memory = Err(Unknown::because(
+            "it needs the Node's capacity, which --node gives",
+        ));
         if let Some(object) = object {
             node.add_object(object);
         }
@@ -76,7 +89,10 @@ impl Node {
         self.is_sandbox = object.is_sandbox();
         self.reported_troubles = object.troubles();
         if let Some(total) = object.memory() {
-            self.memory = Ok(MemoryCapacity { total, hugepages: object.hugepages() });
+            self.memory = Ok(MemoryCapacity {
+                total,
+                hugepages: object.hugepages(),
+            });
         }
     }
 }
@@ -94,7 +110,10 @@ fn settings(answers: &KubeletAnswers, release: &KubeletRelease, overrides: &Over
     };
     let is_confirmed = fault.is_none();
     layers.unread_flags(fault.unwrap_or(Unknown::NeedsHost).to_string());
-    Settings { is_confirmed, ..Settings::overridden(layers, overrides) }
+    Settings {
+        is_confirmed,
+        ..Settings::overridden(layers, overrides)
+    }
 }
 
 /// The node's signals. A figure that every Linux node has, and that the summary lacks, is unknown.
@@ -128,7 +147,11 @@ pub fn machine(object: Option<&NodeObject>, summary: Option<&Summary>) -> Machin
 /// From a version such as `containerd://2.1.4`.
 fn runtime(version: &str) -> Option<RuntimeKind> {
     let (name, _) = version.split_once("://")?;
-    [RuntimeKind::Containerd, RuntimeKind::Crio, RuntimeKind::Docker]
-        .into_iter()
-        .find(|kind| kind.name() == name)
+    [
+        RuntimeKind::Containerd,
+        RuntimeKind::Crio,
+        RuntimeKind::Docker,
+    ]
+    .into_iter()
+    .find(|kind| kind.name() == name)
 }

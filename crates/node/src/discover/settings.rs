@@ -1,27 +1,16 @@
 //! Reads the files that a kubelet's arguments name, and hands everything over as layers.
 
-use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::Fact;
-use evictcast_signals::Key;
-use evictcast_signals::Layers;
-use evictcast_signals::Origin;
-use evictcast_signals::Place;
-use evictcast_signals::Policy;
-use evictcast_signals::Refusal;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::platform::{GivenConfig, Platform};
+use evictcast_signals::{Fact, Key, Layers, Origin, Place, Policy, Refusal, Signal, Version};
 
 use super::kubelet::Launch;
 use crate::host::Host;
-use crate::host::root::ReadCause;
-use crate::host::root::ReadError;
-use evictcast_formats::base::failure::Failure;
-use evictcast_formats::platform::GivenConfig;
-use evictcast_formats::platform::Platform;
+use crate::host::root::{ReadCause, ReadError};
 
 /// What our own command line says. It beats whatever is discovered.
 #[derive(Clone, Debug, Default)]
@@ -53,39 +42,56 @@ impl Overrides {
     /// The same, for a node that has these settings now.
     pub fn on_node_with(&self, present: impl FnOnce() -> Policy) -> Self {
         Self {
-            config: self.config.as_ref().map(|given| given.on_node_with(&present())),
+            config: self
+                .config
+                .as_ref()
+                .map(|given| given.on_node_with(&present())),
             ..self.clone()
         }
     }
 
     /// How the given file was read, and what in it has no effect.
     pub fn notes(&self, policy: &Policy) -> Vec<String> {
-        let Some(given) = &self.config else { return Vec::new() };
+        let Some(given) = &self.config else {
+            return Vec::new();
+        };
         given
             .notes(policy)
             .into_iter()
-            .chain(given.unused().iter().map(|(place, why)| format!("No effect: {place}: {why}.")))
+            .chain(
+                given
+                    .unused()
+                    .iter()
+                    .map(|(place, why)| format!("No effect: {place}: {why}.")),
+            )
             .collect()
     }
 
     /// Fails if the kubelet would refuse one of our flags.
     pub fn check_flags(policy: &Policy) -> Result<(), Failure> {
         Failure::if_refused(
-            policy.refusals().iter().filter(|refusal| refusal.origin == Origin::Override),
+            policy
+                .refusals()
+                .iter()
+                .filter(|refusal| refusal.origin == Origin::Override),
         )
     }
 
     /// Fails if the kubelet would refuse what the user gave us. The node's own faults are not that.
     pub fn check(&self, policy: &Policy) -> Result<(), Failure> {
         Failure::if_refused(
-            policy.refusals().iter().filter(|refusal| self.is_source_of(&refusal.origin)),
+            policy
+                .refusals()
+                .iter()
+                .filter(|refusal| self.is_source_of(&refusal.origin)),
         )
     }
 
     /// The signals whose thresholds in `policy` come from our own flags or file.
     pub fn signals_set_in(&self, policy: &Policy) -> BTreeSet<Signal> {
-        let written =
-            [Key::EvictionHard, Key::EvictionSoft].into_iter().flat_map(|key| policy.written(key));
+        let written = [Key::EvictionHard, Key::EvictionSoft]
+            .into_iter()
+            .flat_map(|key| policy.written(key));
         written
             .filter(|(_, entry)| self.is_source_of(&entry.origin))
             .map(|(signal, _)| signal)
@@ -94,7 +100,10 @@ impl Overrides {
 
     fn is_source_of(&self, origin: &Origin) -> bool {
         match origin.place() {
-            Some(place) => self.config.as_ref().is_some_and(|given| given.file == place.file),
+            Some(place) => self
+                .config
+                .as_ref()
+                .is_some_and(|given| given.file == place.file),
             None => *origin == Origin::Override,
         }
     }
@@ -184,7 +193,9 @@ impl Settings {
 
 /// A path that a kubelet was given, made absolute and rid of trailing and doubled slashes.
 pub fn absolute(launch: Option<&Launch>, path: &str) -> PathBuf {
-    let base = launch.and_then(|launch| launch.directory.as_deref()).unwrap_or(Path::new("/"));
+    let base = launch
+        .and_then(|launch| launch.directory.as_deref())
+        .unwrap_or(Path::new("/"));
     base.join(path).components().collect()
 }
 
@@ -198,7 +209,12 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn launch(&mut self, launch: &Launch, version: Version, with_config: bool) {
-        let path = |flag| launch.args.value(&[flag]).map(|path| absolute(Some(launch), path));
+        let path = |flag| {
+            launch
+                .args
+                .value(&[flag])
+                .map(|path| absolute(Some(launch), path))
+        };
         if with_config && let Some(file) = path("config") {
             self.layers.empty_config_file();
             self.file(file, Layers::config_file);
@@ -206,7 +222,8 @@ impl Reader<'_> {
         match path("config-dir") {
             Some(_) if !version.has(Fact::DropIns) => {
                 let cause = format!("kubelet {version} has no --config-dir; remove it");
-                self.layers.refuse(Refusal::new(&Origin::Flag(None), None, cause));
+                self.layers
+                    .refuse(Refusal::new(&Origin::Flag(None), None, cause));
             }
             Some(directory) => self.drop_ins(&directory),
             None => {}
@@ -247,8 +264,15 @@ impl Reader<'_> {
         if !matches!(error.cause, ReadCause::Missing | ReadCause::Invalid(_)) {
             return self.layers.unread_file(error.to_string());
         }
-        let place = Place { file: error.path.display().to_string(), line: None };
-        let cause = format!("{}; check the kubelet's --config and --config-dir", error.cause);
-        self.layers.refuse(Refusal::new(&Origin::File(place), None, cause));
+        let place = Place {
+            file: error.path.display().to_string(),
+            line: None,
+        };
+        let cause = format!(
+            "{}; check the kubelet's --config and --config-dir",
+            error.cause
+        );
+        self.layers
+            .refuse(Refusal::new(&Origin::File(place), None, cause));
     }
 }

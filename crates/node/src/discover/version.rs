@@ -1,18 +1,14 @@
 //! Learns the kubelet's version without running anything on the host.
 
-use evictcast_formats::base::provenance::Provenance;
 use std::path::Path;
 
-use evictcast_signals::Fact;
-use evictcast_signals::Version;
+use evictcast_formats::base::input::decode;
+use evictcast_formats::base::provenance::Provenance;
+use evictcast_signals::{Fact, Version};
 
-use super::kubelet::Distribution;
-use super::kubelet::KubeletState;
-use super::kubelet::Launch;
-use super::kubelet::microk8s;
+use super::kubelet::{Distribution, KubeletState, Launch, microk8s};
 use crate::host::Host;
 use crate::host::root::LARGE_FILE;
-use evictcast_formats::base::input::decode;
 
 const DPKG_STATUS: &str = "/var/lib/dpkg/status";
 /// Flags that went away with dockershim.
@@ -34,15 +30,27 @@ pub struct KubeletRelease {
 
 impl KubeletRelease {
     pub fn measured(version: Version, source: impl Into<String>) -> Self {
-        Self { version, provenance: Provenance::Measured, basis: source.into() }
+        Self {
+            version,
+            provenance: Provenance::Measured,
+            basis: source.into(),
+        }
     }
 
     pub fn given(version: Version, source: impl Into<String>) -> Self {
-        Self { version, provenance: Provenance::Given, basis: source.into() }
+        Self {
+            version,
+            provenance: Provenance::Given,
+            basis: source.into(),
+        }
     }
 
     pub fn assumed(version: Version, why: impl Into<String>) -> Self {
-        Self { version, provenance: Provenance::Assumed, basis: why.into() }
+        Self {
+            version,
+            provenance: Provenance::Assumed,
+            basis: why.into(),
+        }
     }
 
     pub fn newest() -> Self {
@@ -76,7 +84,10 @@ impl KubeletRelease {
                 if executable
                     .is_some_and(|path| path.to_string_lossy().ends_with(" (deleted)")) =>
             {
-                Self::assumed(version, format!("that in {file}, which is newer than the process"))
+                Self::assumed(
+                    version,
+                    format!("that in {file}, which is newer than the process"),
+                )
             }
             Some((version, file)) => Self::measured(version, file),
             None => bounded(launch),
@@ -87,25 +98,45 @@ impl KubeletRelease {
 /// A directory or file named like `v1.30.4` or `kubelet-1.30.4`.
 fn in_path(path: &Path) -> Option<Version> {
     let parts = path.iter().rev().filter_map(|part| part.to_str());
-    parts.filter(|part| part.matches('.').count() >= 2).find_map(|part| {
-        part.trim_start_matches(|c: char| c.is_ascii_alphabetic() || "-_".contains(c)).parse().ok()
-    })
+    parts
+        .filter(|part| part.matches('.').count() >= 2)
+        .find_map(|part| {
+            part.trim_start_matches(|c: char| c.is_ascii_alphabetic() || "-_".contains(c))
+                .parse()
+                .ok()
+        })
 }
 
 fn recorded(host: &Host, launch: &Launch) -> Option<(Version, String)> {
     let parse = |text: &str, file: &str| {
-        Some((text.trim().trim_matches(['"', '\'']).parse().ok()?, file.to_owned()))
+        Some((
+            text.trim().trim_matches(['"', '\'']).parse().ok()?,
+            file.to_owned(),
+        ))
     };
     if launch.distribution == Some(Distribution::MicroK8s) {
         let file = format!("{}/meta/snap.yaml", microk8s::SNAP);
         let text = host.read_text(&file).ok()?;
-        return parse(text.lines().find_map(|line| line.strip_prefix("version:"))?, &file);
+        return parse(
+            text.lines()
+                .find_map(|line| line.strip_prefix("version:"))?,
+            &file,
+        );
     }
     // The package's version applies only if the kubelet is the packaged binary.
-    let is_packaged =
-        ["/usr/bin/kubelet", "/bin/kubelet", "kubelet"].map(Path::new).contains(&&*launch.binary);
-    let kind = host.read_text("/kind/version").ok().and_then(|text| parse(&text, "/kind/version"));
-    kind.or_else(|| parse(&is_packaged.then(|| packaged(host, &["kubelet"]))??, DPKG_STATUS))
+    let is_packaged = ["/usr/bin/kubelet", "/bin/kubelet", "kubelet"]
+        .map(Path::new)
+        .contains(&&*launch.binary);
+    let kind = host
+        .read_text("/kind/version")
+        .ok()
+        .and_then(|text| parse(&text, "/kind/version"));
+    kind.or_else(|| {
+        parse(
+            &is_packaged.then(|| packaged(host, &["kubelet"]))??,
+            DPKG_STATUS,
+        )
+    })
 }
 
 /// The version of whichever of these packages is installed.
@@ -169,7 +200,13 @@ mod tests {
     fn a_removed_package_gives_no_version() {
         let status =
             |state| format!("Package: kubelet\nStatus: {state}\nVersion: 1.2\n\nPackage: z\n");
-        assert_eq!(installed(&status("hold ok installed"), "kubelet"), Some(" 1.2"));
-        assert_eq!(installed(&status("deinstall ok config-files"), "kubelet"), None);
+        assert_eq!(
+            installed(&status("hold ok installed"), "kubelet"),
+            Some(" 1.2")
+        );
+        assert_eq!(
+            installed(&status("deinstall ok config-files"), "kubelet"),
+            None
+        );
     }
 }

@@ -1,16 +1,13 @@
 //! Rules about pods that will not go away.
 
-use crate::discover::Symlink;
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_signals::Fact;
-use evictcast_signals::Key;
+use evictcast_signals::{Fact, Key};
 
 use super::RuleResult;
 use super::Severity::Warning;
 use super::facts::Facts;
-use super::fix::Change;
-use super::fix::Fix;
-use super::fix::bind_mount;
+use super::fix::{Change, Fix, bind_mount};
+use crate::discover::Symlink;
 
 const PILE: usize = 50;
 
@@ -28,10 +25,18 @@ pub(crate) fn container_ttl_blocks_deletion(facts: &Facts) -> RuleResult {
         format!("the kubelet is {} ({})", release.version, release.basis)
     };
     Warning
-        .finding(format!("Dead containers are kept for {ttl}, and up to 1.21 a pod's deletion waits for them."))
+        .finding(format!(
+            "Dead containers are kept for {ttl}, and up to 1.21 a pod's deletion waits for them."
+        ))
         .evidence([facts.cite(Key::ContainerMinimumAge), version])
-        .consequence("A finished pod that is deleted stays Terminating, and keeps its disk, until its containers are that old.")
-        .fix(Fix::set(facts, [Change::value(Key::ContainerMinimumAge, "0s")]))
+        .consequence(
+            "A finished pod that is deleted stays Terminating, and keeps its disk, until its \
+             containers are that old.",
+        )
+        .fix(Fix::set(
+            facts,
+            [Change::value(Key::ContainerMinimumAge, "0s")],
+        ))
 }
 
 pub(crate) fn evicted_pods_piling(facts: &Facts) -> RuleResult {
@@ -51,30 +56,51 @@ pub(crate) fn evicted_pods_piling(facts: &Facts) -> RuleResult {
     };
     let program = evictcast_formats::base::program::name();
     let hint = if *most * 2 > total {
-        "\nOne owner has most of them: look in it for a nodeName or a toleration that sends its pods back."
+        "\nOne owner has most of them: look in it for a nodeName or a toleration that sends its \
+         pods back."
     } else {
         ""
     };
     Warning
-        .finding(format!("This node has {total} Failed pods with reason Evicted."))
+        .finding(format!(
+            "This node has {total} Failed pods with reason Evicted."
+        ))
         .evidence([format!("{most} of them belong to {owner}")])
-        .consequence("They are collected only beyond 12,500 in the cluster, never by age, and they load the API server.")
+        .consequence(
+            "They are collected only beyond 12,500 in the cluster, never by age, and they load \
+             the API server.",
+        )
         .fix(format!(
-            "With a kubeconfig, see what evicted them across the cluster, and then save and delete them:\n  \
-             {program} cleanup --reason Evicted\n  \
-             {program} cleanup --reason Evicted --delete --archive evicted.jsonl\n\
-             To keep them from piling up, run it as a CronJob, or lower the controller manager's --terminated-pod-gc-threshold.{hint}"
+            "With a kubeconfig, see what evicted them across the cluster, and then save and \
+             delete them:\n  {program} cleanup --reason Evicted\n  {program} cleanup --reason \
+             Evicted --delete --archive evicted.jsonl\nTo keep them from piling up, run it as a \
+             CronJob, or lower the controller manager's --terminated-pod-gc-threshold.{hint}"
         ))
 }
 
 pub(crate) fn root_dir_symlink(facts: &Facts) -> RuleResult {
     facts.disk(evictcast_signals::Filesystem::Nodefs)?;
-    let root_link = facts.node.host().ok().and_then(|host| host.root_link.as_ref());
-    let Some(Symlink { path: link, target }) = root_link else { return Ok(None) };
+    let root_link = facts
+        .node
+        .host()
+        .ok()
+        .and_then(|host| host.root_link.as_ref());
+    let Some(Symlink { path: link, target }) = root_link else {
+        return Ok(None);
+    };
     let mount = bind_mount(&link.with_file_name("").join(target), link);
     Warning
         .finding(format!("{} is a symbolic link.", link.display()))
-        .evidence([format!("it points to {}", target.display()), facts.cite(Key::RootDir)])
-        .consequence("Mount tables show the real path, so CSI mounts and volume teardown miss, and pods stick in Terminating.")
-        .fix(format!("Drain the node, stop the kubelet, replace the link with a directory, and add to /etc/fstab:\n{mount}"))
+        .evidence([
+            format!("it points to {}", target.display()),
+            facts.cite(Key::RootDir),
+        ])
+        .consequence(
+            "Mount tables show the real path, so CSI mounts and volume teardown miss, and pods \
+             stick in Terminating.",
+        )
+        .fix(format!(
+            "Drain the node, stop the kubelet, replace the link with a directory, and add to \
+             /etc/fstab:\n{mount}"
+        ))
 }

@@ -1,25 +1,17 @@
-//! What the rules look at. Whatever is unknown is an error, which makes the rule that needs it skip.
+//! What the rules look at. Whatever is unknown is an error, which makes the rule that needs it
+//! skip.
 
-use crate::model::placement::Placement;
+use evictcast_formats::base::text::{bytes, clean};
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_signals::Fact;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
-use evictcast_signals::Layout;
-use evictcast_signals::Observation;
-use evictcast_signals::Origin;
-use evictcast_signals::Place;
-use evictcast_signals::Policy;
-use evictcast_signals::Sample;
-use evictcast_signals::Setting;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
+use evictcast_formats::platform::NodeSize;
+use evictcast_signals::{
+    Fact, Filesystem, Key, Layout, Observation, Origin, Place, Policy, Sample, Setting, Signal,
+    Threshold,
+};
 
 use super::history::History;
 use crate::model::node::Node;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::clean;
-use evictcast_formats::platform::NodeSize;
+use crate::model::placement::Placement;
 
 pub(super) struct Facts<'a> {
     pub node: &'a Node,
@@ -31,8 +23,14 @@ pub(super) struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     pub(super) fn new(node: &'a Node, sample: &'a Sample, history: Option<&'a History>) -> Self {
-        Self { node, policy: node.policy(), history, sample, thresholds: Vec::new() }
-            .under(node.policy())
+        Self {
+            node,
+            policy: node.policy(),
+            history,
+            sample,
+            thresholds: Vec::new(),
+        }
+        .under(node.policy())
     }
 
     /// The same node with other settings.
@@ -43,7 +41,13 @@ impl<'a> Facts<'a> {
         let mut thresholds = policy.thresholds(self.node.layout);
         // The kubelet keeps a threshold of 0.0%, but it is never met.
         thresholds.retain(|threshold| threshold.percent() != Some(0.0));
-        Facts { node: self.node, policy, history: self.history, sample: self.sample, thresholds }
+        Facts {
+            node: self.node,
+            policy,
+            history: self.history,
+            sample: self.sample,
+            thresholds,
+        }
     }
 
     pub(super) fn capacity(&self, signal: Signal) -> Option<i64> {
@@ -65,7 +69,9 @@ impl<'a> Facts<'a> {
     /// The thresholds that are active.
     pub(super) fn thresholds(&self) -> Result<&[Threshold], Unknown> {
         if let Some(doubt) = self.policy.doubt() {
-            return Err(Unknown::because(format!("the thresholds are unknown: {doubt}")));
+            return Err(Unknown::because(format!(
+                "the thresholds are unknown: {doubt}"
+            )));
         }
         let hard = self.policy.setting(Key::EvictionHard).entries();
         let has_defaults = hard.is_some_and(|entries| !entries.is_empty());
@@ -91,7 +97,10 @@ impl<'a> Facts<'a> {
         &self,
         signal: Signal,
     ) -> Result<impl Iterator<Item = &Threshold>, Unknown> {
-        Ok(self.thresholds()?.iter().filter(move |threshold| threshold.signal() == signal))
+        Ok(self
+            .thresholds()?
+            .iter()
+            .filter(move |threshold| threshold.signal() == signal))
     }
 
     pub(crate) fn is_active(&self, signal: Signal) -> Result<bool, Unknown> {
@@ -113,13 +122,21 @@ impl<'a> Facts<'a> {
                 .map(|seen| seen.capacity)
                 .or_else(|why| self.capacity(signal).ok_or(why))
         };
-        let capacity = if threshold.percent().is_some() { observed()? } else { 0 };
+        let capacity = if threshold.percent().is_some() {
+            observed()?
+        } else {
+            0
+        };
         Ok(threshold.level(capacity))
     }
 
     pub(super) fn setting(&self, key: Key) -> Result<&Setting, Unknown> {
         let setting = self.policy.setting(key);
-        let is_refused = self.policy.refusals().iter().any(|refusal| refusal.key == Some(key));
+        let is_refused = self
+            .policy
+            .refusals()
+            .iter()
+            .any(|refusal| refusal.key == Some(key));
         if *setting.origin() == Origin::Unknown || is_refused {
             Err(Unknown::because(format!("{} is unknown", key.name())))
         } else {
@@ -135,8 +152,10 @@ impl<'a> Facts<'a> {
         if self.node.is_remote() {
             self.observed(Signal::NodefsBytes)?;
             self.observed(Signal::ImagefsBytes)?;
-            let layout =
-                self.node.layout.ok_or(Unknown::because("the layout of the disks is unknown"))?;
+            let layout = self
+                .node
+                .layout
+                .ok_or(Unknown::because("the layout of the disks is unknown"))?;
             return Ok(layout != Layout::Single);
         }
         if let Some(layout) = self.node.layout
@@ -145,19 +164,28 @@ impl<'a> Facts<'a> {
             return Ok(layout != Layout::Single);
         }
         let imagefs = self.disk(Filesystem::Imagefs)?;
-        Ok(!imagefs.mount.is_same_filesystem(&self.disk(Filesystem::Nodefs)?.mount))
+        Ok(!imagefs
+            .mount
+            .is_same_filesystem(&self.disk(Filesystem::Nodefs)?.mount))
     }
 
     /// Fails for a rule about the kubelet's files, if they are on another machine.
     pub(crate) fn own_files(&self) -> Result<(), Unknown> {
-        if self.node.is_remote() { Err(Unknown::NeedsHost) } else { Ok(()) }
+        if self.node.is_remote() {
+            Err(Unknown::NeedsHost)
+        } else {
+            Ok(())
+        }
     }
 
     /// What to edit so that a line of the kubelet's files changes.
     pub(super) fn source_of(&self, place: &Place) -> String {
         match self.node.generator_of(&place.file) {
             Some(platform) => {
-                format!("{}, from which {} generates {place}", platform.place, platform.title)
+                format!(
+                    "{}, from which {} generates {place}",
+                    platform.place, platform.title
+                )
             }
             None => place.to_string(),
         }
@@ -185,7 +213,10 @@ impl<'a> Facts<'a> {
     /// Whether it is certain that the kubelet has, or lacks, a behaviour that changed before 1.28.
     /// An assumed version proves nothing, but `--config-dir` shows that it is 1.28 or newer.
     pub(crate) fn is_known_to(&self, fact: Fact, holds: bool) -> bool {
-        let is_recent = self.node.launch().is_some_and(|launch| launch.args.has(&["config-dir"]));
+        let is_recent = self
+            .node
+            .launch()
+            .is_some_and(|launch| launch.args.has(&["config-dir"]));
         self.node.release.version.has(fact) == holds
             && (is_recent || !self.node.release.is_assumed())
     }
@@ -199,7 +230,12 @@ impl<'a> Facts<'a> {
 pub(crate) fn cite(policy: &Policy, key: Key) -> String {
     let setting = policy.setting(key);
     let value = Some(setting.to_string()).filter(|value| !value.is_empty());
-    format!("{} is {} ({})", key.name(), value.as_deref().unwrap_or("empty"), setting.origin())
+    format!(
+        "{} is {} ({})",
+        key.name(),
+        value.as_deref().unwrap_or("empty"),
+        setting.origin()
+    )
 }
 
 /// A directory with its filesystem, as evidence.
@@ -207,7 +243,10 @@ pub(super) fn place(location: &Placement) -> String {
     let mount = &location.mount;
     let directory = location.directory.display();
     let point = mount.point.display();
-    format!("{directory} is on {point} ({}, {})", mount.source, mount.fstype)
+    format!(
+        "{directory} is on {point} ({}, {})",
+        mount.source, mount.fstype
+    )
 }
 
 /// A mount point, for a sentence.

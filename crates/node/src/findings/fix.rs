@@ -3,28 +3,15 @@
 //! `report::fix` puts it into words.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::Key;
-use evictcast_signals::Layers;
-use evictcast_signals::Origin;
-use evictcast_signals::Place;
-use evictcast_signals::Policy;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
+use evictcast_formats::base::text::clean;
+use evictcast_formats::platform::{FLAGS, KUBEADM, KUBELET, Platform, Spot};
+use evictcast_signals::{Key, Layers, Margin, Origin, Place, Policy, Quantity, Resource, Signal};
 
 use super::facts::Facts;
 use crate::discover::kubelet::Distribution;
 use crate::discover::settings::absolute;
-use evictcast_formats::base::text::clean;
-use evictcast_formats::platform::FLAGS;
-use evictcast_formats::platform::KUBEADM;
-use evictcast_formats::platform::KUBELET;
-use evictcast_formats::platform::Platform;
-use evictcast_formats::platform::Spot;
-use evictcast_signals::Margin;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fix {
@@ -34,8 +21,8 @@ pub struct Fix {
     /// A signal that is already below a hard threshold which the changes set. A restarted kubelet
     /// can run its first pass before it has admitted its own pods again, and it then rejects them.
     pub drain_for: Option<Signal>,
-    /// The memory manager's checkpoint, if it must go. The kubelet does not start with one that was
-    /// made under other reservations.
+    /// The memory manager's checkpoint, if it must go. The kubelet does not start with one that
+    /// was made under other reservations.
     pub stale_checkpoint: Option<PathBuf>,
     /// Flags that would override the changes, each with its line.
     pub overriding_flags: Vec<(Key, Place)>,
@@ -84,7 +71,10 @@ pub enum Destination {
 
 impl From<String> for Fix {
     fn from(steps: String) -> Self {
-        Self { manual_steps: Some(steps), ..Self::default() }
+        Self {
+            manual_steps: Some(steps),
+            ..Self::default()
+        }
     }
 }
 
@@ -99,13 +89,21 @@ impl Fix {
     pub(super) fn set(facts: &Facts, changes: impl IntoIterator<Item = Change>) -> Self {
         let mut changes: Vec<_> = changes.into_iter().collect();
         let reserved_memory = matching_reserved_memory(facts, &changes);
-        let stale_checkpoint =
-            reserved_memory.is_some().then(|| facts.node.root_dir.join("memory_manager_state"));
+        let stale_checkpoint = reserved_memory
+            .is_some()
+            .then(|| facts.node.root_dir.join("memory_manager_state"));
         changes.extend(reserved_memory);
         let drain_for = changes.iter().find_map(|change| met_at_once(facts, change));
-        let changes: Vec<_> =
-            changes.into_iter().map(|change| (destination(facts, change.key), change)).collect();
-        let in_platform = changes.iter().filter(|(to, _)| matches!(to, Destination::Platform { platform, .. } if !platform.writes_flags()));
+        let changes: Vec<_> = changes
+            .into_iter()
+            .map(|change| (destination(facts, change.key), change))
+            .collect();
+        let in_platform = changes.iter().filter(|(to, _)| {
+            matches!(
+                to,
+                Destination::Platform { platform, .. } if !platform.writes_flags()
+            )
+        });
         // A fix in another platform's form takes the place of the file that was given.
         let is_left_behind = |file: &str| {
             let settings = &facts.node.settings;
@@ -118,15 +116,17 @@ impl Fix {
             })
         };
         let overriding_flags =
-            in_platform.filter_map(|(_, change)| match facts.policy.setting(change.key).origin() {
-                Origin::Flag(Some(place))
-                    if facts.node.generator_of(&place.file).is_none()
-                        && !is_left_behind(&place.file) =>
-                {
-                    Some((change.key, place.clone()))
-                }
-                _ => None,
-            });
+            in_platform.filter_map(
+                |(_, change)| match facts.policy.setting(change.key).origin() {
+                    Origin::Flag(Some(place))
+                        if facts.node.generator_of(&place.file).is_none()
+                            && !is_left_behind(&place.file) =>
+                    {
+                        Some((change.key, place.clone()))
+                    }
+                    _ => None,
+                },
+            );
         Self {
             overriding_flags: overriding_flags.collect(),
             changes,
@@ -137,13 +137,19 @@ impl Fix {
     }
 
     pub(super) fn with_note(self, note: &'static str) -> Self {
-        Self { note: Some(note), ..self }
+        Self {
+            note: Some(note),
+            ..self
+        }
     }
 }
 
 impl Change {
     pub(super) fn value(key: Key, value: impl ToString) -> Self {
-        Self { key, value: NewValue::Scalar(value.to_string()) }
+        Self {
+            key,
+            value: NewValue::Scalar(value.to_string()),
+        }
     }
 
     /// The map in force, with these entries set.
@@ -152,10 +158,16 @@ impl Change {
         key: Key,
         added: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Self {
-        // A reservation that the platform sizes for each node is not to be pinned to our guess of it.
+        // A reservation that the platform sizes for each node is not to be pinned to our guess of
+        // it.
         let is_guess = |origin| {
             key == Key::KubeReserved
-                && facts.node.settings.given.as_ref().is_some_and(|given| given.is_assumed(origin))
+                && facts
+                    .node
+                    .settings
+                    .given
+                    .as_ref()
+                    .is_some_and(|given| given.is_assumed(origin))
         };
         let existing = facts
             .policy
@@ -164,24 +176,37 @@ impl Change {
             .into_iter()
             .flatten()
             .filter(|(_, entry)| !is_guess(&entry.origin));
-        let mut map: BTreeMap<_, _> =
-            existing.map(|(name, entry)| (name.clone(), entry.text.clone())).collect();
-        map.extend(added.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())));
-        Self { key, value: NewValue::Map(map) }
+        let mut map: BTreeMap<_, _> = existing
+            .map(|(name, entry)| (name.clone(), entry.text.clone()))
+            .collect();
+        map.extend(
+            added
+                .into_iter()
+                .map(|(name, text)| (name.to_owned(), text.to_owned())),
+        );
+        Self {
+            key,
+            value: NewValue::Map(map),
+        }
     }
 
     pub(super) fn hard<'a>(
         facts: &Facts,
         added: impl IntoIterator<Item = (Signal, &'a str)>,
     ) -> Self {
-        let added = added.into_iter().map(|(signal, text)| (signal.name(), text));
+        let added = added
+            .into_iter()
+            .map(|(signal, text)| (signal.name(), text));
         Self::entries(facts, Key::EvictionHard, added)
     }
 
     /// The value in the syntax of the kubelet's flag.
     pub fn flag_value(&self) -> String {
-        let sign =
-            if matches!(self.key, Key::EvictionHard | Key::EvictionSoft) { '<' } else { '=' };
+        let sign = if matches!(self.key, Key::EvictionHard | Key::EvictionSoft) {
+            '<'
+        } else {
+            '='
+        };
         match &self.value {
             NewValue::Scalar(value) => value.clone(),
             NewValue::NumaMemory(nodes) => nodes
@@ -207,7 +232,9 @@ pub(super) fn revised(policy: &Policy, changes: &[Change]) -> Policy {
         let change = changes.iter().find(|change| change.key == key);
         let is_set = key == Key::EvictionHard
             || !matches!(setting.origin(), Origin::Default | Origin::Unknown);
-        if let Some(value) = change.map(Change::flag_value).or(is_set.then(|| setting.to_string()))
+        if let Some(value) = change
+            .map(Change::flag_value)
+            .or(is_set.then(|| setting.to_string()))
         {
             layers.flag(key, Some(&value), Origin::Override);
         }
@@ -217,36 +244,52 @@ pub(super) fn revised(policy: &Policy, changes: &[Change]) -> Policy {
 
 /// The `reservedMemory` that the Static memory manager needs after these changes, if it is another.
 fn matching_reserved_memory(facts: &Facts, changes: &[Change]) -> Option<Change> {
-    let policy =
-        facts.policy.has_static_memory_manager().then(|| revised(facts.policy, changes))?;
+    let policy = facts
+        .policy
+        .has_static_memory_manager()
+        .then(|| revised(facts.policy, changes))?;
     let is_share = policy
         .entry(Key::EvictionHard, Signal::Memory.name())
         .is_some_and(|hard| hard.text.ends_with('%'));
-    let capacity = if is_share { facts.capacity(Signal::Memory)? } else { 0 };
+    let capacity = if is_share {
+        facts.capacity(Signal::Memory)?
+    } else {
+        0
+    };
     let needed = policy
         .allocatable(Resource::Memory, capacity, 0)
         .hard_threshold
         .saturating_add(policy.reserved(Resource::Memory));
 
-    let limits =
-        policy.reserved_memory().filter(|limit| limit.resource == "memory" && limit.bytes > 0);
-    let mut nodes: BTreeMap<String, i64> =
-        limits.map(|limit| (limit.node.to_owned(), limit.bytes)).collect();
+    let limits = policy
+        .reserved_memory()
+        .filter(|limit| limit.resource == "memory" && limit.bytes > 0);
+    let mut nodes: BTreeMap<String, i64> = limits
+        .map(|limit| (limit.node.to_owned(), limit.bytes))
+        .collect();
     // The first NUMA node takes the difference, and the last ones give way if that is not enough.
     let rest =
         |nodes: &BTreeMap<_, i64>| nodes.values().skip(1).copied().fold(0, i64::saturating_add);
     while nodes.len() > 1 && rest(&nodes) >= needed {
         nodes.pop_last();
     }
-    nodes.insert(nodes.keys().next().cloned().unwrap_or("0".to_owned()), needed - rest(&nodes));
-    let change = Change { key: Key::ReservedMemory, value: NewValue::NumaMemory(nodes) };
+    nodes.insert(
+        nodes.keys().next().cloned().unwrap_or("0".to_owned()),
+        needed - rest(&nodes),
+    );
+    let change = Change {
+        key: Key::ReservedMemory,
+        value: NewValue::NumaMemory(nodes),
+    };
     (needed > 0 && change.flag_value() != policy.setting(Key::ReservedMemory).to_string())
         .then_some(change)
 }
 
 /// Whether the kubelet would start after these changes, and leave pods some memory.
 pub(super) fn leaves_room(facts: &Facts, changes: &[Change]) -> bool {
-    let Ok(memory) = &facts.node.memory else { return true };
+    let Ok(memory) = &facts.node.memory else {
+        return true;
+    };
     revised(facts.policy, changes)
         .allocatable(Resource::Memory, memory.total, memory.hugepages)
         .allocatable
@@ -258,7 +301,11 @@ fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
         return None;
     }
     let mut layers = Layers::new(facts.policy.version());
-    layers.flag(Key::EvictionHard, Some(&change.flag_value()), Origin::Override);
+    layers.flag(
+        Key::EvictionHard,
+        Some(&change.flag_value()),
+        Origin::Override,
+    );
     for threshold in Policy::merge(&layers).thresholds(None) {
         if let Ok(seen) = facts.observed(threshold.signal())
             && Margin::new(threshold, seen).is_crossed()
@@ -273,7 +320,11 @@ fn destination(facts: &Facts, key: Key) -> Destination {
     let node = facts.node;
     let launch = facts.node.launch();
     let given = facts.node.settings.given.as_deref();
-    let in_form = |platform| Destination::Platform { platform, file: None, spot: Spot::default() };
+    let in_form = |platform| Destination::Platform {
+        platform,
+        file: None,
+        spot: Spot::default(),
+    };
     let of_file = given.and_then(|given| Some((given, given.platform()?)));
     match (node.settings.wanted_form, of_file) {
         (wanted, Some((given, platform)))
@@ -289,7 +340,9 @@ fn destination(facts: &Facts, key: Key) -> Destination {
             if *wanted != KUBELET || given.is_none_or(|given| given.platform().is_some()) =>
         {
             return in_form(
-                node.platform.filter(|found| found.name == wanted.name).unwrap_or(wanted),
+                node.platform
+                    .filter(|found| found.name == wanted.name)
+                    .unwrap_or(wanted),
             );
         }
         _ => {}
@@ -299,31 +352,47 @@ fn destination(facts: &Facts, key: Key) -> Destination {
     }
 
     // A running process does not say which file a flag came from, but the next start does.
-    let origin = node.next_start().map_or(node.policy(), |next| &next.policy).setting(key).origin();
-    let own =
-        || launch?.args.value(&["config"]).map(|path| absolute(launch, path).display().to_string());
+    let origin = node
+        .next_start()
+        .map_or(node.policy(), |next| &next.policy)
+        .setting(key)
+        .origin();
+    let own = || {
+        launch?
+            .args
+            .value(&["config"])
+            .map(|path| absolute(launch, path).display().to_string())
+    };
     let config = if key.field().is_some() {
         given.map(|given| given.file.clone()).or_else(own)
     } else {
         None
     };
-    let in_file =
-        |file: String| match (node.generator_of(&file), given.filter(|given| given.file == file)) {
-            (Some(platform), _) => in_form(platform),
-            (_, Some(given)) if given.is_configz() => Destination::UnseenConfig,
-            (_, Some(given)) if given.is_json() => Destination::JsonFile(file),
-            _ => {
-                if node.settings.json_files.iter().any(|json| json == Path::new(&file)) {
-                    Destination::JsonFile(file)
-                } else {
-                    Destination::ConfigFile(file)
-                }
+    let in_file = |file: String| match (
+        node.generator_of(&file),
+        given.filter(|given| given.file == file),
+    ) {
+        (Some(platform), _) => in_form(platform),
+        (_, Some(given)) if given.is_configz() => Destination::UnseenConfig,
+        (_, Some(given)) if given.is_json() => Destination::JsonFile(file),
+        _ => {
+            if node
+                .settings
+                .json_files
+                .iter()
+                .any(|json| json == Path::new(&file))
+            {
+                Destination::JsonFile(file)
+            } else {
+                Destination::ConfigFile(file)
             }
-        };
+        }
+    };
     match (
         origin,
         config,
-        node.platform.filter(|platform| given.is_none() && **platform != KUBEADM),
+        node.platform
+            .filter(|platform| given.is_none() && **platform != KUBEADM),
     ) {
         (Origin::Flag(Some(place)), ..)
             if place.file.contains("/systemd/") && node.generator_of(&place.file).is_none() =>

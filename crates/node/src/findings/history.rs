@@ -1,15 +1,9 @@
 //! The last hour of a node's conditions and thresholds, for the rules that need a past.
 
-use std::collections::BTreeMap;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Condition;
-use evictcast_signals::Phase;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
-use evictcast_signals::ThresholdState;
+use evictcast_signals::{Assessment, Condition, Phase, Signal, Status, ThresholdState};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -37,14 +31,22 @@ impl History {
             }
             rises.retain(|at| now.saturating_sub(*at) < HOUR);
         }
-        let written =
-            || assessment.thresholds.iter().filter(|state| state.threshold.copied_from().is_none());
+        let written = || {
+            assessment
+                .thresholds
+                .iter()
+                .filter(|state| state.threshold.copied_from().is_none())
+        };
         let met = written()
             .filter(|state| state.phase.is_met() == Some(true))
             .map(|state| state.threshold.signal());
-        self.causes.extend(met.map(|signal| (signal.condition(), signal)));
+        self.causes
+            .extend(met.map(|signal| (signal.condition(), signal)));
         let since = |state: &ThresholdState| {
-            let before = self.held.iter().find(|(old, _)| old.threshold == state.threshold);
+            let before = self
+                .held
+                .iter()
+                .find(|(old, _)| old.threshold == state.threshold);
             before.map_or(now, |(_, since)| *since)
         };
         let is_held = |state: &&ThresholdState| {
@@ -52,6 +54,9 @@ impl History {
                 && state.headroom >= Some(0)
                 && state.recovery_level > state.level
         };
-        self.held = written().filter(is_held).map(|state| (*state, since(state))).collect();
+        self.held = written()
+            .filter(is_held)
+            .map(|state| (*state, since(state)))
+            .collect();
     }
 }

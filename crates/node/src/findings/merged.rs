@@ -2,15 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::Key;
-use evictcast_signals::Sample;
+use evictcast_signals::{Key, Sample};
 
-use super::FindingId;
-use super::RULES;
 use super::facts::Facts;
-use super::fix::Change;
-use super::fix::Fix;
-use super::fix::revised;
+use super::fix::{Change, Fix, revised};
+use super::{FindingId, RULES};
 use crate::model::node::Node;
 
 /// One fix can bring another finding about, as a new threshold does that lies beyond image GC's.
@@ -23,8 +19,15 @@ pub fn merged_fix(node: &Node, sample: &Sample, silence: &[FindingId]) -> Option
     let mut policy = node.policy().clone();
     let mut changes = BTreeMap::<Key, Change>::new();
     // What the kubelet refuses or we could not read is not in the policy, and would be lost.
-    let is_whole = policy.refusals().iter().all(|refusal| refusal.key == Some(Key::ReservedMemory));
-    let is_refused = node.settings.given.as_ref().is_some_and(|given| !given.faults().is_empty());
+    let is_whole = policy
+        .refusals()
+        .iter()
+        .all(|refusal| refusal.key == Some(Key::ReservedMemory));
+    let is_refused = node
+        .settings
+        .given
+        .as_ref()
+        .is_some_and(|given| !given.faults().is_empty());
     if policy.doubt().is_some() || !is_whole || is_refused {
         return None;
     }
@@ -35,18 +38,36 @@ pub fn merged_fix(node: &Node, sample: &Sample, silence: &[FindingId]) -> Option
         .filter(|(id, ..)| !silence.contains(id) && *id != FindingId::ConfigInvalid)
         .collect();
     rules.sort_by_key(|(id, ..)| {
-        !matches!(id, FindingId::ThresholdImplausible | FindingId::ReservationImplausible)
+        !matches!(
+            id,
+            FindingId::ThresholdImplausible | FindingId::ReservationImplausible
+        )
     });
     for (.., rule) in rules.iter().cycle().take(ROUNDS * rules.len()) {
-        let Ok(Some(finding)) = rule(&facts.under(&policy)) else { continue };
-        changes.extend(finding.fix.changes.into_iter().map(|(_, change)| (change.key, change)));
-        policy = revised(node.policy(), &changes.values().cloned().collect::<Vec<_>>());
+        let Ok(Some(finding)) = rule(&facts.under(&policy)) else {
+            continue;
+        };
+        changes.extend(
+            finding
+                .fix
+                .changes
+                .into_iter()
+                .map(|(_, change)| (change.key, change)),
+        );
+        policy = revised(
+            node.policy(),
+            &changes.values().cloned().collect::<Vec<_>>(),
+        );
     }
     changes.retain(|key, _| *key != Key::ReservedMemory && !policy.agrees_on(node.policy(), *key));
 
     let mut fix = Fix::set(&facts, changes.into_values());
     // Changes that go to one place stand together.
-    let places: Vec<_> = fix.changes.iter().map(|(destination, _)| destination.clone()).collect();
+    let places: Vec<_> = fix
+        .changes
+        .iter()
+        .map(|(destination, _)| destination.clone())
+        .collect();
     fix.changes
         .sort_by_key(|(destination, _)| places.iter().position(|place| place == destination));
     Some(fix).filter(|fix| !fix.changes.is_empty())

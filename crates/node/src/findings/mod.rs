@@ -13,17 +13,17 @@ mod slips;
 mod soft;
 mod thresholds;
 
-use evictcast_formats::base::unknown::Unknown;
 use std::cmp::Reverse;
 use std::fmt::Display;
 
-use evictcast_signals::Sample;
-
-use crate::model::node::Node;
 use evictcast_formats::base::text::clean;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_signals::Sample;
 use facts::Facts;
 use fix::Fix;
 use history::History;
+
+use crate::model::node::Node;
 
 /// A finding, none, or why the rule could not be checked.
 type RuleResult = Result<Option<Finding<()>>, Unknown>;
@@ -62,7 +62,8 @@ rules! {
     PressureFlapping "pressure-flapping" pressure::pressure_flapping,
     ReclaimHoldsPressure "reclaim-holds-pressure" pressure::reclaim_holds_pressure,
     SoftEvictionIneffective "soft-eviction-ineffective" soft::soft_eviction_ineffective,
-    ContainerTtlBlocksDeletion "container-ttl-blocks-deletion" deletion::container_ttl_blocks_deletion,
+    ContainerTtlBlocksDeletion "container-ttl-blocks-deletion"
+        deletion::container_ttl_blocks_deletion,
     EvictedPodsPiling "evicted-pods-piling" deletion::evicted_pods_piling,
     RootDirSymlink "root-dir-symlink" deletion::root_dir_symlink,
     ConfigInvalid "config-invalid" restart::config_invalid,
@@ -131,11 +132,17 @@ impl Finding<()> {
     }
 
     fn consequence(self, consequence: impl Into<String>) -> Self {
-        Self { consequence: consequence.into(), ..self }
+        Self {
+            consequence: consequence.into(),
+            ..self
+        }
     }
 
     fn fix(self, fix: impl Into<Fix>) -> RuleResult {
-        Ok(Some(Self { fix: fix.into(), ..self }))
+        Ok(Some(Self {
+            fix: fix.into(),
+            ..self
+        }))
     }
 }
 
@@ -174,7 +181,9 @@ impl CheckResults {
     }
 
     pub fn has_warning(&self) -> bool {
-        self.findings.iter().any(|finding| finding.severity >= Severity::Warning)
+        self.findings
+            .iter()
+            .any(|finding| finding.severity >= Severity::Warning)
     }
 }
 
@@ -191,7 +200,14 @@ pub fn check(
         let is_silenced = silence.contains(&id);
         match rule(&facts) {
             Ok(Some(_)) if is_silenced => checked.silenced.push(id),
-            Ok(Some(Finding { severity, message, evidence, consequence, fix, .. })) => {
+            Ok(Some(Finding {
+                severity,
+                message,
+                evidence,
+                consequence,
+                fix,
+                ..
+            })) => {
                 debug_assert!(severity != Severity::Critical || id.can_be_critical());
 
                 checked.findings.push(Finding {
@@ -207,6 +223,8 @@ pub fn check(
             _ => {}
         }
     }
-    checked.findings.sort_by_key(|finding| Reverse(finding.severity));
+    checked
+        .findings
+        .sort_by_key(|finding| Reverse(finding.severity));
     checked
 }

@@ -1,39 +1,64 @@
 //! Rules about how pressure has come and gone, which only a running agent knows.
 
+use evictcast_formats::base::text::{amount, span};
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Key;
 
 use super::RuleResult;
 use super::Severity::Warning;
 use super::facts::Facts;
-use super::fix::Change;
-use super::fix::Fix;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::span;
+use super::fix::{Change, Fix};
 
 const FLAPS: usize = 3;
 const NEEDS_AGENT: Unknown = Unknown::Needs("the history that a running agent keeps");
 
 pub(crate) fn pressure_flapping(facts: &Facts) -> RuleResult {
     let history = facts.history.ok_or(NEEDS_AGENT)?;
-    let flapping: Vec<_> = history.rises.iter().filter(|(_, rises)| rises.len() >= FLAPS).collect();
-    let Some((first, _)) = flapping.first() else { return Ok(None) };
+    let flapping: Vec<_> = history
+        .rises
+        .iter()
+        .filter(|(_, rises)| rises.len() >= FLAPS)
+        .collect();
+    let Some((first, _)) = flapping.first() else {
+        return Ok(None);
+    };
     let causes = flapping
         .iter()
         .filter_map(|(condition, _)| Some((history.causes.get(condition)?.name(), "5%")));
     Warning
         .finding(format!("{first} comes and goes."))
-        .evidence(flapping.iter().map(|(condition, rises)| format!("{condition} became True {} times in the last hour", rises.len())))
+        .evidence(flapping.iter().map(|(condition, rises)| {
+            format!(
+                "{condition} became True {} times in the last hour",
+                rises.len()
+            )
+        }))
         .evidence([facts.cite(Key::EvictionMinimumReclaim)])
-        .consequence("Each time pods are evicted or turned away. A longer transition period only hides it.")
-        .fix(Fix::set(facts, [Change::entries(facts, Key::EvictionMinimumReclaim, causes)]).with_note("For a disk, reclaim more than the largest image, start image GC earlier, or grow it."))
+        .consequence(
+            "Each time pods are evicted or turned away. A longer transition period only hides it.",
+        )
+        .fix(
+            Fix::set(
+                facts,
+                [Change::entries(facts, Key::EvictionMinimumReclaim, causes)],
+            )
+            .with_note(
+                "For a disk, reclaim more than the largest image, start image GC earlier, or grow \
+                 it.",
+            ),
+        )
 }
 
 pub(crate) fn reclaim_holds_pressure(facts: &Facts) -> RuleResult {
     let history = facts.history.ok_or(NEEDS_AGENT)?;
-    let period = facts.setting(Key::TransitionPeriod)?.duration().unwrap_or_default();
-    let Some((state, since)) =
-        history.held.iter().find(|(_, since)| history.now.saturating_sub(*since) > period)
+    let period = facts
+        .setting(Key::TransitionPeriod)?
+        .duration()
+        .unwrap_or_default();
+    let Some((state, since)) = history
+        .held
+        .iter()
+        .find(|(_, since)| history.now.saturating_sub(*since) > period)
     else {
         return Ok(None);
     };
@@ -61,5 +86,8 @@ pub(crate) fn reclaim_holds_pressure(facts: &Facts) -> RuleResult {
             "The kubelet goes on evicting and turning pods away until {} is available.",
             show(recovery)
         ))
-        .fix(Fix { manual_steps: Some(free), ..Fix::set(facts, [lower]) })
+        .fix(Fix {
+            manual_steps: Some(free),
+            ..Fix::set(facts, [lower])
+        })
 }

@@ -1,20 +1,14 @@
 //! Rules about what is written on disk, against what is in force.
 
-use crate::findings::Severity;
+use evictcast_formats::base::text::clean;
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_signals::Key;
-use evictcast_signals::Origin;
-use evictcast_signals::Refusal;
-use evictcast_signals::Signal;
+use evictcast_signals::{Key, Origin, Refusal, Signal};
 
 use super::RuleResult;
-use super::Severity::Critical;
-use super::Severity::Info;
-use super::Severity::Warning;
-use super::facts::Facts;
-use super::facts::cite;
+use super::Severity::{Critical, Info, Warning};
+use super::facts::{Facts, cite};
 use super::fix::Fix;
-use evictcast_formats::base::text::clean;
+use crate::findings::Severity;
 
 /// The settings of eviction, reservations, image GC and directories.
 const WATCHED: [Key; 17] = [
@@ -45,7 +39,12 @@ struct IgnoredSetting {
 
 pub(crate) fn setting_ignored(facts: &Facts) -> RuleResult {
     let mut found: Vec<IgnoredSetting> = Vec::new();
-    for ignored in facts.policy.ignored().iter().filter(|ignored| WATCHED.contains(&ignored.key)) {
+    for ignored in facts
+        .policy
+        .ignored()
+        .iter()
+        .filter(|ignored| WATCHED.contains(&ignored.key))
+    {
         let name = ignored.key.name();
         let at = &ignored.origin;
         let evidence = format!("{name} at {at}: {}", ignored.cause);
@@ -54,22 +53,43 @@ pub(crate) fn setting_ignored(facts: &Facts) -> RuleResult {
         match &ignored.replaced_by {
             Some(Origin::Override) => {}
             Some(winner) => {
-                let at = at.place().map_or(at.to_string(), |place| facts.source_of(place));
-                let flag =
-                    flag.or(winner.place()).map(|place| format!(" at {place}")).unwrap_or_default();
+                let at = at
+                    .place()
+                    .map_or(at.to_string(), |place| facts.source_of(place));
+                let flag = flag
+                    .or(winner.place())
+                    .map(|place| format!(" at {place}"))
+                    .unwrap_or_default();
                 let remedy = format!(
-                    "Set {name} in one place: remove the kubelet's flag{flag}, or the lines at {at}."
+                    "Set {name} in one place: remove the kubelet's flag{flag}, or the lines at \
+                     {at}."
                 );
-                found.push(IgnoredSetting { severity: Info, evidence, remedy });
+                found.push(IgnoredSetting {
+                    severity: Info,
+                    evidence,
+                    remedy,
+                });
             }
             None => {
-                let at = at.place().map_or(at.to_string(), |place| facts.source_of(place));
+                let at = at
+                    .place()
+                    .map_or(at.to_string(), |place| facts.source_of(place));
                 let remedy = format!("At {at}: {}.", ignored.cause);
-                found.push(IgnoredSetting { severity: Warning, evidence, remedy });
+                found.push(IgnoredSetting {
+                    severity: Warning,
+                    evidence,
+                    remedy,
+                });
             }
         }
     }
-    for (place, why) in facts.node.settings.given.iter().flat_map(|given| given.unused()) {
+    for (place, why) in facts
+        .node
+        .settings
+        .given
+        .iter()
+        .flat_map(|given| given.unused())
+    {
         found.push(IgnoredSetting {
             severity: Warning,
             evidence: format!("{place}: {why}"),
@@ -77,24 +97,37 @@ pub(crate) fn setting_ignored(facts: &Facts) -> RuleResult {
         });
     }
     for misplaced in facts.node.host().map_or(&[][..], |host| &host.misplaced) {
-        let settings: Vec<_> =
-            misplaced.settings.iter().filter(|(key, _)| WATCHED.contains(key)).collect();
+        let settings: Vec<_> = misplaced
+            .settings
+            .iter()
+            .filter(|(key, _)| WATCHED.contains(key))
+            .collect();
         for (key, value) in &settings {
             let place = &misplaced.place;
             let cause = &misplaced.cause;
             let in_force = facts.cite(*key);
             let evidence = format!("{value} at {place}: {cause}, so {in_force}");
             let remedy = format!("{}: {}.", misplaced.remedy, misplaced.place);
-            found.push(IgnoredSetting { severity: Warning, evidence, remedy });
+            found.push(IgnoredSetting {
+                severity: Warning,
+                evidence,
+                remedy,
+            });
         }
     }
     for key in [Key::EvictionHard, Key::EvictionSoft] {
         let entries = facts.policy.setting(key).entries().into_iter().flatten();
         for (name, entry) in entries.filter(|(name, _)| name.starts_with("containerfs.")) {
-            let evidence =
-                format!("{name} at {}: the kubelet overwrites it with a copy", entry.origin);
+            let evidence = format!(
+                "{name} at {}: the kubelet overwrites it with a copy",
+                entry.origin
+            );
             let remedy = format!("Remove {name}, and set the nodefs or imagefs threshold instead.");
-            found.push(IgnoredSetting { severity: Warning, evidence, remedy });
+            found.push(IgnoredSetting {
+                severity: Warning,
+                evidence,
+                remedy,
+            });
         }
     }
     if found.is_empty() {
@@ -105,7 +138,11 @@ pub(crate) fn setting_ignored(facts: &Facts) -> RuleResult {
     }
     let mut remedies: Vec<String> = found.iter().map(|ignored| clean(&ignored.remedy)).collect();
     remedies.dedup();
-    let severity = found.iter().map(|ignored| ignored.severity).max().unwrap_or(Info);
+    let severity = found
+        .iter()
+        .map(|ignored| ignored.severity)
+        .max()
+        .unwrap_or(Info);
     severity
         .finding("A setting is written where it has no effect.")
         .evidence(found.iter().map(|ignored| &ignored.evidence))
@@ -122,9 +159,13 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
         .filter(|given| !given.faults().is_empty())
         .and_then(|given| Some((given, given.platform()?)))
     {
-        let faults = given.faults().into_iter().map(|(place, why)| format!("{place}: {why}"));
-        let faults: Vec<_> =
-            faults.chain(facts.policy.refusals().iter().map(ToString::to_string)).collect();
+        let faults = given
+            .faults()
+            .into_iter()
+            .map(|(place, why)| format!("{place}: {why}"));
+        let faults: Vec<_> = faults
+            .chain(facts.policy.refusals().iter().map(ToString::to_string))
+            .collect();
         return Critical
             .finding(format!("{} would refuse this file.", platform.title))
             .evidence(&faults)
@@ -154,7 +195,9 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
         }
         let doubt = next.map_or(facts.policy, |next| &next.policy).doubt();
         return doubt.map_or(Ok(None), |doubt| {
-            Err(Unknown::because(format!("the settings are unknown: {doubt}")))
+            Err(Unknown::because(format!(
+                "the settings are unknown: {doubt}"
+            )))
         });
     }
     let edit = |refusal: &Refusal| {
@@ -165,9 +208,14 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
         clean(format!("Edit {place}: {}.", refusal.cause))
     };
     let edits = refusals.iter().map(edit).collect::<Vec<_>>().join("\n");
-    let is_only_numa = refusals.iter().all(|refusal| refusal.key == Some(Key::ReservedMemory));
-    let is_in_force = next
-        .is_none_or(|next| WATCHED.iter().all(|key| facts.policy.agrees_on(&next.policy, *key)));
+    let is_only_numa = refusals
+        .iter()
+        .all(|refusal| refusal.key == Some(Key::ReservedMemory));
+    let is_in_force = next.is_none_or(|next| {
+        WATCHED
+            .iter()
+            .all(|key| facts.policy.agrees_on(&next.policy, *key))
+    });
     let numa = (is_only_numa && is_in_force)
         .then(|| Fix::set(facts, []))
         .filter(|fix| !fix.changes.is_empty());
@@ -185,7 +233,9 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
 pub(crate) fn restart_pending(facts: &Facts) -> RuleResult {
     facts.own_files()?;
     let node = facts.node;
-    let Some(next) = node.next_start() else { return Ok(None) };
+    let Some(next) = node.next_start() else {
+        return Ok(None);
+    };
     let host = node.host()?;
     let is_known = |key: &Key| {
         [facts.policy, &next.policy]
@@ -204,7 +254,10 @@ pub(crate) fn restart_pending(facts: &Facts) -> RuleResult {
         .collect();
 
     let measured = node.runtime_storage().ok().map(|storage| &storage.root);
-    let old_docker_root = host.docker.as_ref().and_then(|docker| docker.old_root.as_ref());
+    let old_docker_root = host
+        .docker
+        .as_ref()
+        .and_then(|docker| docker.old_root.as_ref());
     let roots = old_docker_root.or(measured).zip(next.runtime_root.as_ref());
     if let Some((old, new)) = roots.filter(|(old, new)| old != new) {
         evidence.push(format!(
@@ -220,6 +273,9 @@ pub(crate) fn restart_pending(facts: &Facts) -> RuleResult {
     Warning
         .finding("The files would give other settings than the running kubelet has.")
         .evidence(evidence)
-        .consequence("The change takes effect unannounced at the next restart or reboot, and can evict pods at once.")
+        .consequence(
+            "The change takes effect unannounced at the next restart or reboot, and can evict \
+             pods at once.",
+        )
         .fix("Undo the edit, or restart the kubelet at a time of your choosing.")
 }

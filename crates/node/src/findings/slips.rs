@@ -1,21 +1,14 @@
 //! Rules about values that the kubelet accepts, but that nobody can have meant.
 
-use evictcast_signals::Key;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
-use evictcast_signals::Version;
-use evictcast_signals::default_hard_thresholds;
+use evictcast_formats::base::text::{amount, bytes};
+use evictcast_signals::{
+    Key, Quantity, Resource, Signal, Threshold, Version, default_hard_thresholds, millicores,
+};
 
 use super::RuleResult;
 use super::Severity::Warning;
 use super::facts::Facts;
-use super::fix::Change;
-use super::fix::Fix;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_signals::millicores;
+use super::fix::{Change, Fix};
 
 const MIB: i64 = 1 << 20;
 /// A count of inodes or PIDs up to this is a percentage that has lost its sign.
@@ -47,7 +40,9 @@ struct Slip {
 /// A level that suits most nodes. A soft threshold gets twice the room of a hard one.
 fn usual_level(facts: &Facts, threshold: &Threshold) -> &'static str {
     let signal = threshold.signal();
-    let is_small = facts.capacity(signal).is_some_and(|capacity| capacity < SMALL_NODE);
+    let is_small = facts
+        .capacity(signal)
+        .is_some_and(|capacity| capacity < SMALL_NODE);
     let default = default_hard_thresholds(Version::NEWEST).find(|(known, _)| *known == signal);
     match (signal, threshold.is_hard()) {
         (Signal::Memory, true) if is_small => "100Mi",
@@ -74,18 +69,40 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<Slip> {
     if let Some(percent) = threshold.percent() {
         // Whoever writes 90% for a disk most likely means that it may be 90% full.
         let rest = 100.0 - percent.round();
-        let value = if rest >= 1.0 && !is_memory { format!("{rest}%") } else { usual };
-        return (percent > most).then(|| Slip { fault: too_large(percent), value });
+        let value = if rest >= 1.0 && !is_memory {
+            format!("{rest}%")
+        } else {
+            usual
+        };
+        return (percent > most).then(|| Slip {
+            fault: too_large(percent),
+            value,
+        });
     }
 
     let level = threshold.level(0);
-    let corrected = if is_memory && let Some(meant) = meant(text) { meant } else { usual.clone() };
+    let corrected = if is_memory && let Some(meant) = meant(text) {
+        meant
+    } else {
+        usual.clone()
+    };
     let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
-    let is_tiny = if is_bytes { level < MIB } else { level <= FEWEST };
+    let is_tiny = if is_bytes {
+        level < MIB
+    } else {
+        level <= FEWEST
+    };
     if is_tiny {
-        let unit = if text.ends_with('m') { ", since m means a thousandth" } else { "" };
-        let size =
-            if is_bytes { format!("{}B", bytes(level)) } else { amount(signal.resource(), level) };
+        let unit = if text.ends_with('m') {
+            ", since m means a thousandth"
+        } else {
+            ""
+        };
+        let size = if is_bytes {
+            format!("{}B", bytes(level))
+        } else {
+            amount(signal.resource(), level)
+        };
         return Some(Slip {
             fault: format!("it keeps at most {size} free{unit}"),
             value: corrected,
@@ -94,12 +111,21 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<Slip> {
 
     if let Some(capacity) = facts.capacity(signal) {
         // Before 1.37 the threshold must cover the huge pages too, which count as available.
-        let hugepages =
-            if is_memory && let Ok(memory) = &facts.node.memory { memory.hugepages } else { 0 };
+        let hugepages = if is_memory && let Ok(memory) = &facts.node.memory {
+            memory.hugepages
+        } else {
+            0
+        };
         let percent = (level - hugepages) as f64 * 100.0 / (capacity - hugepages) as f64;
-        (percent > most).then(|| Slip { fault: too_large(percent), value: usual })
+        (percent > most).then(|| Slip {
+            fault: too_large(percent),
+            value: usual,
+        })
     } else if signal.resource() == Resource::Storage && level >= TOO_MUCH_STORAGE {
-        Some(Slip { fault: "that is more than most disks hold".to_owned(), value: usual })
+        Some(Slip {
+            fault: "that is more than most disks hold".to_owned(),
+            value: usual,
+        })
     } else if is_memory && level >= TOO_MUCH_MEMORY {
         Some(Slip {
             fault: "that is more memory than most nodes have".to_owned(),
@@ -143,7 +169,10 @@ pub(crate) fn threshold_implausible(facts: &Facts) -> RuleResult {
     Warning
         .finding("A threshold is too small or too large to be what was meant.")
         .evidence(evidence)
-        .consequence("One that is too small never acts in time. One that is too large evicts from a node that is nearly empty.")
+        .consequence(
+            "One that is too small never acts in time. One that is too large evicts from a node \
+             that is nearly empty.",
+        )
         .fix(Fix::set(facts, changes))
 }
 
@@ -167,8 +196,8 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
                     format!("{}B", bytes(reserved)),
                     Some(meant(text).filter(fits).unwrap_or("100Mi".to_owned())),
                 ),
-                // With a capacity, this is something that the kubelet refuses. Without one it may be
-                // right for a very large machine, so no value is offered.
+                // With a capacity, this is something that the kubelet refuses. Without one it may
+                // be right for a very large machine, so no value is offered.
                 "memory" if capacity.is_none() && reserved >= TOO_MUCH_MEMORY => {
                     (format!("{}B", bytes(reserved)), None)
                 }
@@ -198,9 +227,18 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
     if evidence.is_empty() {
         return Ok(None);
     }
+    let advice =
+        "Check the unit: Mi for Gi, or 100m for 100. If it is meant, silence this finding.";
+    let manual_steps = needs_thought.then(|| advice.to_owned());
     Warning
         .finding("A reservation is too small or too large to be what was meant.")
         .evidence(evidence)
-        .consequence("One that is too small protects nothing. A kubelet whose node has less than is reserved does not start.")
-        .fix(Fix { manual_steps: needs_thought.then(|| "Check the unit: Mi for Gi, or 100m for 100. If it is meant, silence this finding.".to_owned()), ..Fix::set(facts, changes) })
+        .consequence(
+            "One that is too small protects nothing. A kubelet whose node has less than is \
+             reserved does not start.",
+        )
+        .fix(Fix {
+            manual_steps,
+            ..Fix::set(facts, changes)
+        })
 }

@@ -1,18 +1,12 @@
 //! Whether soft thresholds do anything that the hard ones would not.
 
-use evictcast_signals::Fact;
-use evictcast_signals::Key;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Threshold;
+use evictcast_formats::base::text::amount;
+use evictcast_signals::{Fact, Key, Quantity, Resource, Threshold};
 
 use super::RuleResult;
-use super::Severity::Info;
-use super::Severity::Warning;
+use super::Severity::{Info, Warning};
 use super::facts::Facts;
-use super::fix::Change;
-use super::fix::Fix;
-use evictcast_formats::base::text::amount;
+use super::fix::{Change, Fix};
 
 /// A soft threshold that is not above its hard one, on this node or on nodes of some size.
 struct Useless<'a> {
@@ -38,27 +32,49 @@ fn useless<'a>(facts: &Facts, soft: &Threshold, hard: &'a Threshold) -> Option<U
     let signal = soft.signal();
     let resource = soft.signal().resource();
     let evidence = format!("{signal}: soft {soft} is not above hard {hard}");
-    let std::ops::Range { start: smallest, end: largest } = usual_sizes(resource);
+    let std::ops::Range {
+        start: smallest,
+        end: largest,
+    } = usual_sizes(resource);
     // With a percentage on one side only, the two meet at one capacity.
-    let (side, size, is_likely) =
-        match (soft.percent(), hard.percent(), facts.level(soft), facts.level(hard)) {
-            (Some(soft), Some(level), ..) => {
-                return (soft <= level).then_some(Useless { hard, evidence, is_likely: true });
-            }
-            (.., Ok(soft), Ok(level)) => {
-                return (soft <= level).then_some(Useless { hard, evidence, is_likely: true });
-            }
-            (None, percent, ..) => {
-                let size = soft.level(0) as f64 * 100.0 / percent?;
-                ("more", size, size <= largest)
-            }
-            (Some(percent), None, ..) => {
-                let size = hard.level(0) as f64 * 100.0 / percent;
-                ("less", size, size >= smallest)
-            }
-        };
-    let evidence = format!("{evidence} on a node with {} or {side}", amount(resource, size as i64));
-    Some(Useless { hard, evidence, is_likely })
+    let (side, size, is_likely) = match (
+        soft.percent(),
+        hard.percent(),
+        facts.level(soft),
+        facts.level(hard),
+    ) {
+        (Some(soft), Some(level), ..) => {
+            return (soft <= level).then_some(Useless {
+                hard,
+                evidence,
+                is_likely: true,
+            });
+        }
+        (.., Ok(soft), Ok(level)) => {
+            return (soft <= level).then_some(Useless {
+                hard,
+                evidence,
+                is_likely: true,
+            });
+        }
+        (None, percent, ..) => {
+            let size = soft.level(0) as f64 * 100.0 / percent?;
+            ("more", size, size <= largest)
+        }
+        (Some(percent), None, ..) => {
+            let size = hard.level(0) as f64 * 100.0 / percent;
+            ("less", size, size >= smallest)
+        }
+    };
+    let evidence = format!(
+        "{evidence} on a node with {} or {side}",
+        amount(resource, size as i64)
+    );
+    Some(Useless {
+        hard,
+        evidence,
+        is_likely,
+    })
 }
 
 fn half_more(hard: &Threshold) -> String {
@@ -78,12 +94,17 @@ pub(crate) fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
     if soft.is_empty() {
         return Ok(None);
     }
-    let cap = facts.setting(Key::MaxPodGracePeriod)?.integer().unwrap_or_default();
+    let cap = facts
+        .setting(Key::MaxPodGracePeriod)?
+        .integer()
+        .unwrap_or_default();
     let gives_no_time =
         cap < 0 || (cap == 0 && !facts.policy.version().has(Fact::ZeroGraceMeansPodsOwn));
     let mut found = Vec::new();
     for soft in soft {
-        let hard = facts.thresholds_on(soft.signal())?.filter(|threshold| threshold.is_hard());
+        let hard = facts
+            .thresholds_on(soft.signal())?
+            .filter(|threshold| threshold.is_hard());
         found.extend(hard.filter_map(|hard| useless(facts, soft, hard)));
     }
     if !gives_no_time && found.is_empty() {
@@ -91,10 +112,13 @@ pub(crate) fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
     }
 
     let likely = found.iter().filter(|useless| useless.is_likely);
-    let raised: Vec<_> =
-        likely.map(|Useless { hard, .. }| (hard.signal().name(), half_more(hard))).collect();
-    let mut changes: Vec<_> =
-        gives_no_time.then(|| Change::value(Key::MaxPodGracePeriod, 60)).into_iter().collect();
+    let raised: Vec<_> = likely
+        .map(|Useless { hard, .. }| (hard.signal().name(), half_more(hard)))
+        .collect();
+    let mut changes: Vec<_> = gives_no_time
+        .then(|| Change::value(Key::MaxPodGracePeriod, 60))
+        .into_iter()
+        .collect();
     let entries = raised.iter().map(|(name, text)| (*name, text.as_str()));
     if !raised.is_empty() {
         changes.push(Change::entries(facts, Key::EvictionSoft, entries));

@@ -4,17 +4,10 @@
 //! failed read as zero, so a full node would look empty.
 
 use std::collections::BTreeMap;
-use std::path::Component;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
-use super::numbers::StatFile;
-use super::numbers::read_limit;
-use super::numbers::read_number;
-use super::root::ReadCause;
-use super::root::ReadError;
-use super::root::Root;
-use super::root::optional;
+use super::numbers::{StatFile, read_limit, read_number};
+use super::root::{ReadCause, ReadError, Root, optional};
 
 const MOUNT: &str = "/sys/fs/cgroup";
 
@@ -32,7 +25,10 @@ impl Hierarchy {
             }
         }
         if root.exists(Self::V1.top())? {
-            return Err(ReadError::new(Self::V1.top().join("memory.stat"), ReadCause::Missing));
+            return Err(ReadError::new(
+                Self::V1.top().join("memory.stat"),
+                ReadCause::Missing,
+            ));
         }
         let why = "has no memory.stat: the memory cgroup is not mounted there, or is turned off";
         Err(ReadError::invalid(MOUNT, why))
@@ -67,17 +63,25 @@ impl Hierarchy {
     }
 
     pub(crate) fn limit(self, root: &Root, cgroup: &Path) -> Result<Option<i64>, ReadError> {
-        let name = if self == Self::V1 { "memory.limit_in_bytes" } else { "memory.max" };
+        let name = if self == Self::V1 {
+            "memory.limit_in_bytes"
+        } else {
+            "memory.max"
+        };
         read_limit(root, cgroup.join(name))
     }
 
     pub(crate) fn active_file(self, root: &Root) -> Result<i64, ReadError> {
-        let name = if self == Self::V1 { "total_active_file" } else { "active_file" };
+        let name = if self == Self::V1 {
+            "total_active_file"
+        } else {
+            "active_file"
+        };
         StatFile::read(root, self.top().join("memory.stat"))?.get(name)
     }
 
-    /// What counts against a cgroup's limit and cannot be reclaimed: anonymous memory, tmpfs, and on v2
-    /// the kernel's own. What the cgroup could still move to swap is taken off.
+    /// What counts against a cgroup's limit and cannot be reclaimed: anonymous memory, tmpfs, and
+    /// on v2 the kernel's own. What the cgroup could still move to swap is taken off.
     pub(crate) fn unreclaimable(
         self,
         root: &Root,
@@ -92,19 +96,26 @@ impl Hierarchy {
         };
         // The pages of a tmpfs are on the anonymous lists, although they count as cache.
         if self == Self::V1 {
-            return sum(["total_active_anon", "total_inactive_anon", "total_unevictable"]);
+            return sum([
+                "total_active_anon",
+                "total_inactive_anon",
+                "total_unevictable",
+            ]);
         }
         let held = read_number(root, cgroup.join("memory.current"))?
             - sum(["active_file", "inactive_file", "slab_reclaimable"])?;
         let swap_room = || {
-            let allowed =
-                read_limit(root, cgroup.join("memory.swap.max")).ok()?.unwrap_or(i64::MAX);
+            let allowed = read_limit(root, cgroup.join("memory.swap.max"))
+                .ok()?
+                .unwrap_or(i64::MAX);
             Some(
                 (allowed - read_number(root, cgroup.join("memory.swap.current")).ok()?)
                     .clamp(0, swap_free),
             )
         };
-        Ok(held.saturating_sub((swap_free > 0).then(swap_room).flatten().unwrap_or(0)).max(0))
+        Ok(held
+            .saturating_sub((swap_free > 0).then(swap_room).flatten().unwrap_or(0))
+            .max(0))
     }
 
     /// Usage less inactive file pages. The v2 root has no usage file, so this cannot read it.
@@ -118,19 +129,23 @@ impl Hierarchy {
     }
 }
 
-/// A process's cgroup under one controller, from its `/proc/PID/cgroup`. The v2 hierarchy has no name.
-/// It is `None` if that is outside the part of the hierarchy that we can see.
+/// A process's cgroup under one controller, from its `/proc/PID/cgroup`. The v2 hierarchy has no
+/// name. It is `None` if that is outside the part of the hierarchy that we can see.
 pub(crate) fn cgroup_in<'a>(membership: &'a str, controller: &str) -> Option<&'a Path> {
     let path = membership.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        controllers.split(',').any(|name| name == controller).then_some(path)
+        controllers
+            .split(',')
+            .any(|name| name == controller)
+            .then_some(path)
     });
     let path = Path::new(path?.trim_start_matches('/'));
     let is_outside = path.components().any(|part| part == Component::ParentDir);
     if is_outside { None } else { Some(path) }
 }
 
-/// Each pod's cgroup, by uid. After `GetPodContainerName`, it is `pod<uid>` in the top cgroup, or in that of the pod's QoS class.
+/// Each pod's cgroup, by uid. After `GetPodContainerName`, it is `pod<uid>` in the top cgroup, or
+/// in that of the pod's QoS class.
 pub(crate) fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, PathBuf>, ReadError> {
     let mut found = BTreeMap::new();
     let mut parents = vec![top.to_owned()];
@@ -161,7 +176,13 @@ pub(crate) fn container_cgroups(
     let named = root.directories(pod)?.into_iter().filter_map(|name| {
         // CRI-O's monitor has a cgroup with its container's id.
         let text = name.to_str().filter(|text| !text.contains("conmon"))?;
-        Some((text.trim_end_matches(".scope").rsplit('-').next()?.to_owned(), pod.join(&name)))
+        Some((
+            text.trim_end_matches(".scope")
+                .rsplit('-')
+                .next()?
+                .to_owned(),
+            pod.join(&name),
+        ))
     });
     Ok(named.collect())
 }
@@ -170,7 +191,10 @@ pub(crate) fn container_cgroups(
 ///
 /// Both are tried, because from 1.31 the runtime's driver overrides the kubelet's.
 pub(crate) fn pods_cgroups(cgroup_root: &str, driver: &str) -> [PathBuf; 2] {
-    let names = cgroup_root.split('/').filter(|name| !name.is_empty()).chain(["kubepods"]);
+    let names = cgroup_root
+        .split('/')
+        .filter(|name| !name.is_empty())
+        .chain(["kubepods"]);
     let mut cgroupfs = PathBuf::new();
     let mut systemd = PathBuf::new();
     let mut unit = String::new();
@@ -180,21 +204,30 @@ pub(crate) fn pods_cgroups(cgroup_root: &str, driver: &str) -> [PathBuf; 2] {
         unit = format!("{unit}-{}", name.replace('-', "_"));
         systemd.push(format!("{}.slice", &unit[1..]));
     }
-    if driver == "systemd" { [systemd, cgroupfs] } else { [cgroupfs, systemd] }
+    if driver == "systemd" {
+        [systemd, cgroupfs]
+    } else {
+        [cgroupfs, systemd]
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use cgroups_rs::memory::MemController;
+    use evictcast_testkit::tree::{Tree, recordings};
 
     use super::*;
-    use evictcast_testkit::tree::Tree;
-    use evictcast_testkit::tree::recordings;
 
     #[test]
     fn the_pods_cgroup_follows_the_cgroup_root_and_driver() {
-        assert_eq!(pods_cgroups("", "cgroupfs"), ["kubepods", "kubepods.slice"].map(Path::new));
-        let nested = ["a_b.slice/a_b-c.slice/a_b-c-kubepods.slice", "a-b/c/kubepods"];
+        assert_eq!(
+            pods_cgroups("", "cgroupfs"),
+            ["kubepods", "kubepods.slice"].map(Path::new)
+        );
+        let nested = [
+            "a_b.slice/a_b-c.slice/a_b-c-kubepods.slice",
+            "a-b/c/kubepods",
+        ];
         assert_eq!(pods_cgroups("/a-b/c", "systemd"), nested.map(Path::new));
     }
 
@@ -204,7 +237,10 @@ mod tests {
             let root = Root::new(&recording.join("snapshot/root"));
             let hierarchy = Hierarchy::detect(&root).unwrap();
             let paths = pods_cgroups("", "").map(|path| hierarchy.top().join(path));
-            let pods = paths.iter().find(|path| root.exists(path).unwrap()).unwrap();
+            let pods = paths
+                .iter()
+                .find(|path| root.exists(path).unwrap())
+                .unwrap();
 
             let is_v2 = hierarchy == Hierarchy::V2;
             // The snapshots lack three files that cgroups-rs insists on.
@@ -213,22 +249,36 @@ mod tests {
                 .iter()
                 .fold(copy, |copy, name| copy.file(name, "0"));
             let theirs = MemController::new(copy.path().into(), is_v2).memory_stat();
-            let inactive =
-                if is_v2 { theirs.stat.inactive_file } else { theirs.stat.total_inactive_file };
+            let inactive = if is_v2 {
+                theirs.stat.inactive_file
+            } else {
+                theirs.stat.total_inactive_file
+            };
             let working_set = (theirs.usage_in_bytes - inactive).cast_signed();
             assert_eq!(hierarchy.working_set(&root, pods), Ok(working_set));
-            assert_eq!(hierarchy.limit(&root, pods), Ok(Some(theirs.limit_in_bytes)));
+            assert_eq!(
+                hierarchy.limit(&root, pods),
+                Ok(Some(theirs.limit_in_bytes))
+            );
         }
     }
 
     /// This is why cgroups-rs does not read the signal: a full node would look empty.
     #[test]
     fn cgroups_rs_takes_the_v2_root_to_use_nothing() {
-        let recording = recordings().into_iter().find(|path| path.ends_with("pids")).unwrap();
+        let recording = recordings()
+            .into_iter()
+            .find(|path| path.ends_with("pids"))
+            .unwrap();
         let top = Tree::new().copy(&recording.join("snapshot/root/sys/fs/cgroup"), "/".as_ref());
         // It panics without these, which the root also lacks.
         let limits = ["/memory.high", "/memory.low", "/memory.max", "/memory.min"];
         let top = limits.iter().fold(top, |top, name| top.file(name, "0"));
-        assert_eq!(MemController::new(top.path().into(), true).memory_stat().usage_in_bytes, 0);
+        assert_eq!(
+            MemController::new(top.path().into(), true)
+                .memory_stat()
+                .usage_in_bytes,
+            0
+        );
     }
 }

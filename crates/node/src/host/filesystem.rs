@@ -1,17 +1,14 @@
 //! A filesystem's bytes and inodes, after cAdvisor's `GetVfsStats`.
 
-use crate::model::placement::Placement;
 use std::io;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::Observation;
-use evictcast_signals::Reading;
+use evictcast_formats::base::number::signed;
+use evictcast_signals::{Observation, Reading};
 
 use super::mounts::Mount;
-use super::root::ReadError;
-use super::root::Root;
-use evictcast_formats::base::number::signed;
+use super::root::{ReadError, Root};
+use crate::model::placement::Placement;
 
 pub type Statvfs = dyn Fn(&Path) -> io::Result<Usage> + Send + Sync;
 
@@ -83,12 +80,20 @@ impl Location {
         if self.asks_zfs {
             // `GetZfsStats` adds `used`, `avail` and `usedbydataset`. The first and the last are
             // both what statvfs calls used, unless the dataset has snapshots or children.
-            let capacity = usage.size.saturating_add(usage.size.saturating_sub(usage.free));
+            let capacity = usage
+                .size
+                .saturating_add(usage.size.saturating_sub(usage.free));
             let inodes = Reading::Absent("the kubelet reads no inodes on ZFS".into());
-            return Ok(DiskReadings { bytes: known(usage.available, capacity), inodes });
+            return Ok(DiskReadings {
+                bytes: known(usage.available, capacity),
+                inodes,
+            });
         }
         let inodes = Reading::Known(known(usage.inodes_free, usage.inodes));
-        Ok(DiskReadings { bytes: known(usage.available, usage.size), inodes })
+        Ok(DiskReadings {
+            bytes: known(usage.available, usage.size),
+            inodes,
+        })
     }
 }
 

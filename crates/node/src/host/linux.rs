@@ -46,7 +46,11 @@ pub fn kernel_filesystem(_: Statfs) -> Option<KernelFilesystem> {
 /// A device's number as the mount table writes it.
 #[cfg(target_os = "linux")]
 pub(crate) fn device_number(device: u64) -> Option<String> {
-    Some(format!("{}:{}", nix::sys::stat::major(device), nix::sys::stat::minor(device)))
+    Some(format!(
+        "{}:{}",
+        nix::sys::stat::major(device),
+        nix::sys::stat::minor(device)
+    ))
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -57,8 +61,7 @@ pub(crate) fn device_number(_: u64) -> Option<String> {
 /// Locks each page that is mapped now, once it has been used.
 #[cfg(target_os = "linux")]
 pub fn lock_used_pages() -> nix::Result<()> {
-    use nix::sys::mman::MlockAllFlags;
-    use nix::sys::mman::mlockall;
+    use nix::sys::mman::{MlockAllFlags, mlockall};
     mlockall(MlockAllFlags::MCL_CURRENT | MlockAllFlags::from_bits_retain(nix::libc::MCL_ONFAULT))
 }
 

@@ -1,21 +1,13 @@
 //! `memory.available` and `allocatableMemory.available`.
 
 use std::path::PathBuf;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use evictcast_signals::Fact;
-use evictcast_signals::Key;
-use evictcast_signals::Observation;
-use evictcast_signals::Policy;
-use evictcast_signals::Reading;
-use evictcast_signals::Resource;
+use evictcast_signals::{Fact, Key, Observation, Policy, Reading, Resource};
 
-use super::cgroup::Hierarchy;
-use super::cgroup::pods_cgroups;
+use super::cgroup::{Hierarchy, pods_cgroups};
 use super::numbers::StatFile;
-use super::root::ReadError;
-use super::root::Root;
+use super::root::{ReadError, Root};
 
 /// Even on a slow node, a kubelet has set up its cgroups this long after it started.
 const START_UP: Duration = Duration::from_secs(120);
@@ -71,7 +63,11 @@ impl MemoryRules {
         Self {
             usage_from_meminfo: policy.version().has(Fact::RootUsageFromMeminfo),
             subtracts_hugepages: policy.subtracts_hugepages(),
-            pods_cgroups: if has_pods_cgroup { paths.into() } else { Vec::new() },
+            pods_cgroups: if has_pods_cgroup {
+                paths.into()
+            } else {
+                Vec::new()
+            },
             membership,
             kubelet_started: started,
             reserved: policy.reserved(Resource::Memory),
@@ -102,7 +98,10 @@ impl MemoryRules {
             available = available.saturating_sub(hugepages).max(0);
         }
         // The eviction manager rebuilds capacity from the two, so huge pages shrink it as well.
-        Ok(Reading::Known(Observation { available, capacity: available + working_set }))
+        Ok(Reading::Known(Observation {
+            available,
+            capacity: available + working_set,
+        }))
     }
 
     pub fn allocatable(&self, root: &Root, now: SystemTime) -> Result<Reading, ReadError> {
@@ -120,13 +119,18 @@ impl MemoryRules {
         if let Some(started) = self.kubelet_started
             && now.duration_since(started).is_ok_and(|age| age < START_UP)
             && capacity + LARGEST_PAGE
-                < MemoryCapacity::read(root)?.total.saturating_sub(self.reserved)
+                < MemoryCapacity::read(root)?
+                    .total
+                    .saturating_sub(self.reserved)
         {
             let why = "the kubelet is starting, and has yet to raise the kubepods cgroup's limit";
             return Ok(Reading::Unreadable(why.into()));
         }
         let available = capacity - hierarchy.working_set(root, &cgroup)?;
-        Ok(Reading::Known(Observation { available, capacity }))
+        Ok(Reading::Known(Observation {
+            available,
+            capacity,
+        }))
     }
 
     /// A change of driver can leave an old cgroup behind, so one with a limit is preferred.
@@ -136,7 +140,11 @@ impl MemoryRules {
         hierarchy: Hierarchy,
     ) -> Result<Option<PathBuf>, ReadError> {
         let mut found = Vec::new();
-        for path in self.pods_cgroups.iter().map(|path| hierarchy.top().join(path)) {
+        for path in self
+            .pods_cgroups
+            .iter()
+            .map(|path| hierarchy.top().join(path))
+        {
             if root.exists(&path)? {
                 found.push(path);
             }
@@ -159,23 +167,21 @@ impl MemoryRules {
         if self.find_pods(root, hierarchy)?.is_some() || hierarchy.holds(root, membership)? {
             return Ok(false);
         }
-        let why = "is a container's own cgroup, not the node's; \
-                   mount the host's / and name it with --host-root";
+        let why = "is a container's own cgroup, not the node's; mount the host's / and name it \
+                   with --host-root";
         Err(ReadError::invalid(hierarchy.top(), why))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use evictcast_formats::base::unknown::Unknown;
     use std::time::UNIX_EPOCH;
 
-    use evictcast_signals::Layers;
-    use evictcast_signals::Origin;
-    use evictcast_signals::Version;
+    use evictcast_formats::base::unknown::Unknown;
+    use evictcast_signals::{Layers, Origin, Version};
+    use evictcast_testkit::tree::Tree;
 
     use super::*;
-    use evictcast_testkit::tree::Tree;
 
     fn read(tree: &Tree, minor: u16, membership: &str) -> Result<(i64, i64), Unknown> {
         let policy = Policy::merge(&Layers::new(Version::minor(minor)));
@@ -186,8 +192,14 @@ mod tests {
 
     fn v2() -> Tree {
         Tree::new()
-            .file("/proc/meminfo", "MemTotal: 100 kB\nMemFree: 20 kB\nHugetlb: 8 kB\n")
-            .file("/sys/fs/cgroup/memory.stat", "anon 40960\nfile 30720\ninactive_file 10240\n")
+            .file(
+                "/proc/meminfo",
+                "MemTotal: 100 kB\nMemFree: 20 kB\nHugetlb: 8 kB\n",
+            )
+            .file(
+                "/sys/fs/cgroup/memory.stat",
+                "anon 40960\nfile 30720\ninactive_file 10240\n",
+            )
     }
 
     #[test]
@@ -200,9 +212,15 @@ mod tests {
     fn our_own_containers_cgroup_is_never_taken_for_the_nodes() {
         let v2 = v2().file("/sys/fs/cgroup/memory.current", "20480");
         let v1 = Tree::new()
-            .file("/sys/fs/cgroup/memory/memory.stat", "total_inactive_file 0\n")
+            .file(
+                "/sys/fs/cgroup/memory/memory.stat",
+                "total_inactive_file 0\n",
+            )
             .file("/sys/fs/cgroup/memory/notify_on_release", "0");
-        for (tree, kubelet) in [(&v2, "0::/../../system.slice"), (&v1, "4:memory:/system.slice")] {
+        for (tree, kubelet) in [
+            (&v2, "0::/../../system.slice"),
+            (&v1, "4:memory:/system.slice"),
+        ] {
             for membership in ["", kubelet] {
                 assert!(
                     read(tree, 34, membership)
@@ -218,9 +236,15 @@ mod tests {
     fn a_node_that_is_a_container_is_measured_by_its_own_cgroup() {
         let node = || v2().file("/sys/fs/cgroup/memory.current", "20480");
         let with_kubelet = node().file("/sys/fs/cgroup/kubelet.slice/memory.stat", "");
-        assert_eq!(read(&with_kubelet, 34, "0::/kubelet.slice\n"), Ok((90, 100)));
+        assert_eq!(
+            read(&with_kubelet, 34, "0::/kubelet.slice\n"),
+            Ok((90, 100))
+        );
         let with_pods = node().file("/sys/fs/cgroup/kubepods.slice/memory.stat", "");
-        assert_eq!(read(&with_pods, 34, "0::/../../kubelet.slice\n"), Ok((90, 100)));
+        assert_eq!(
+            read(&with_pods, 34, "0::/../../kubelet.slice\n"),
+            Ok((90, 100))
+        );
     }
 
     #[test]
@@ -230,7 +254,10 @@ mod tests {
                 .file("/proc/meminfo", "MemTotal: 1048576 kB\n")
                 .file("/sys/fs/cgroup/kubepods/memory.stat", "inactive_file 0\n")
                 .file("/sys/fs/cgroup/kubepods/memory.current", "0")
-                .file("/sys/fs/cgroup/kubepods/memory.max", (limit_mib << 20).to_string());
+                .file(
+                    "/sys/fs/cgroup/kubepods/memory.max",
+                    (limit_mib << 20).to_string(),
+                );
             let mut layers = Layers::new(Version::NEWEST);
             layers.flag(Key::KubeReserved, Some("memory=124Mi"), Origin::Override);
             let rules = MemoryRules::new(&Policy::merge(&layers), None, Some(UNIX_EPOCH));
@@ -238,16 +265,28 @@ mod tests {
             let reading = rules.allocatable(&Root::new(tree.path()), now).unwrap();
             reading.observation().map(|seen| seen.capacity >> 20)
         };
-        let seen = [capacity(500, 5), capacity(900, 5), capacity(1000, 5), capacity(500, 120)];
+        let seen = [
+            capacity(500, 5),
+            capacity(900, 5),
+            capacity(1000, 5),
+            capacity(500, 120),
+        ];
         assert_eq!(seen, [None, Some(900), Some(1000), Some(500)]);
     }
 
     #[test]
     fn a_garbled_figure_is_an_error_and_never_zero() {
-        for stat in ["", "anon 1\nfile 1\n", "anon x\nfile 1\ninactive_file 0", "anon -1\nfile 1"] {
+        for stat in [
+            "",
+            "anon 1\nfile 1\n",
+            "anon x\nfile 1\ninactive_file 0",
+            "anon -1\nfile 1",
+        ] {
             let error = read(&v2().file("/sys/fs/cgroup/memory.stat", stat), 34, "").unwrap_err();
             assert!(
-                error.to_string().starts_with("/sys/fs/cgroup/memory.stat: is garbled"),
+                error
+                    .to_string()
+                    .starts_with("/sys/fs/cgroup/memory.stat: is garbled"),
                 "{error}"
             );
         }
@@ -256,8 +295,12 @@ mod tests {
     #[test]
     fn procfs_reads_the_same_total() {
         use procfs::FromRead;
-        let theirs = procfs::Meminfo::from_file("/proc/meminfo").unwrap().mem_total;
-        let ours = MemoryCapacity::read(&Root::new("/".as_ref())).unwrap().total;
+        let theirs = procfs::Meminfo::from_file("/proc/meminfo")
+            .unwrap()
+            .mem_total;
+        let ours = MemoryCapacity::read(&Root::new("/".as_ref()))
+            .unwrap()
+            .total;
         assert_eq!(ours, theirs.cast_signed());
     }
 }

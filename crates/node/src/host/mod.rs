@@ -16,27 +16,19 @@ pub mod root;
 pub mod sampler;
 pub mod stall;
 
-use crate::host::root::DirectoryEntry;
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
-use std::time::Duration;
-use std::time::Instant;
-use std::time::SystemTime;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
 
 use evictcast_formats::base::input::SMALL_FILE;
-use filesystem::Location;
-use filesystem::Statvfs;
-use filesystem::Usage;
+use filesystem::{Location, Statvfs, Usage};
 use open_files::OpenFiles;
 use pool::Pool;
-use root::ReadCause;
-use root::ReadError;
-use root::Root;
+use root::{ReadCause, ReadError, Root};
+
+use crate::host::root::DirectoryEntry;
 
 /// How long a read may take before it counts as hung. cAdvisor gives `statfs` as long.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(2);
@@ -95,7 +87,11 @@ impl Host {
 
     /// The same machine as seen from another root.
     pub fn at(&self, root: Root) -> Self {
-        Self { root, open_files: Arc::default(), ..self.clone() }
+        Self {
+            root,
+            open_files: Arc::default(),
+            ..self.clone()
+        }
     }
 
     /// Runs a read that touches `path`, and gives up on it if it hangs.
@@ -130,7 +126,9 @@ impl Host {
     }
 
     pub(crate) fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
-        self.timed(path, |root, path| Ok(root.link_target(path))).ok().flatten()
+        self.timed(path, |root, path| Ok(root.link_target(path)))
+            .ok()
+            .flatten()
     }
 
     pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<DirectoryEntry>, ReadError> {
@@ -146,8 +144,11 @@ impl Host {
     ) -> Result<Option<String>, ReadError> {
         let file = self.timed(path, |root, path| root.metadata(path))?;
         let key = format!("{path} {question}");
-        let stamp =
-            FileStamp { inode: file.ino(), length: file.len(), modified: file.modified().ok() };
+        let stamp = FileStamp {
+            inode: file.ino(),
+            length: file.len(),
+            modified: file.modified().ok(),
+        };
         let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(cached) = cache().get(&key)
             && cached.stamp == stamp
@@ -155,7 +156,13 @@ impl Host {
             return Ok(cached.answer.clone());
         }
         let answer = work_out()?;
-        cache().insert(key, Cached { stamp, answer: answer.clone() });
+        cache().insert(
+            key,
+            Cached {
+                stamp,
+                answer: answer.clone(),
+            },
+        );
         Ok(answer)
     }
 
@@ -193,7 +200,10 @@ impl Host {
                 }
             }
         }
-        Err(ReadError::new(directory, ReadCause::Other(format!("holds over {MAX_WALK} entries"))))
+        Err(ReadError::new(
+            directory,
+            ReadCause::Other(format!("holds over {MAX_WALK} entries")),
+        ))
     }
 
     /// The paths that match a pattern, in name order. A plain path matches itself, existing or not.

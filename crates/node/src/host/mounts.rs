@@ -1,15 +1,13 @@
 //! The mount table, and which filesystem holds a path.
 
-use crate::model::placement::MountedDisk;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::root::LARGE_FILE;
-use super::root::ReadError;
-use super::root::Root;
 use evictcast_formats::base::input::decode;
+
+use super::root::{LARGE_FILE, ReadError, Root};
+use crate::model::placement::MountedDisk;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
@@ -77,7 +75,10 @@ impl MountTable {
     }
 
     fn parse(text: &str) -> Result<Self, usize> {
-        let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+        let lines = text
+            .lines()
+            .enumerate()
+            .filter(|(_, line)| !line.trim().is_empty());
         lines
             .map(|(index, line)| Mount::parse(line).ok_or(index + 1))
             .collect::<Result<_, _>>()
@@ -110,7 +111,9 @@ impl MountTable {
             });
             visible.push(mount);
         }
-        visible.into_iter().max_by_key(|mount| mount.point.components().count())
+        visible
+            .into_iter()
+            .max_by_key(|mount| mount.point.components().count())
     }
 }
 
@@ -123,7 +126,13 @@ fn unescape(text: &str) -> OsString {
     let mut bytes = Vec::with_capacity(text.len());
     loop {
         text = match text {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+            [
+                b'\\',
+                a @ b'0'..=b'3',
+                b @ b'0'..=b'7',
+                c @ b'0'..=b'7',
+                rest @ ..,
+            ] => {
                 bytes.push((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'));
                 rest
             }
@@ -153,7 +162,10 @@ mod tests {
     #[test]
     fn only_a_space_ends_a_field() {
         let mount = Mount::parse("3 1 0:50 /x\r/var /mnt/a\x0cb rw shared:1 - tmpfs  rw").unwrap();
-        assert_eq!((mount.point.to_str(), mount.source.as_str()), (Some("/mnt/a\x0cb"), "none"));
+        assert_eq!(
+            (mount.point.to_str(), mount.source.as_str()),
+            (Some("/mnt/a\x0cb"), "none")
+        );
     }
 
     #[test]
@@ -165,14 +177,26 @@ mod tests {
 
     #[test]
     fn a_mount_that_was_mounted_over_is_passed_by() {
-        assert_eq!(source_of("/a/x", &[(1, 0, "/"), (2, 1, "/a"), (3, 2, "/a")]), "disk3");
-        assert_eq!(source_of("/a/b/x", &[(1, 0, "/"), (2, 1, "/a/b"), (3, 1, "/a")]), "disk3");
-        assert_eq!(source_of("/a/b/x", &[(2, 3, "/a/b"), (3, 1, "/a"), (1, 0, "/")]), "disk2");
+        assert_eq!(
+            source_of("/a/x", &[(1, 0, "/"), (2, 1, "/a"), (3, 2, "/a")]),
+            "disk3"
+        );
+        assert_eq!(
+            source_of("/a/b/x", &[(1, 0, "/"), (2, 1, "/a/b"), (3, 1, "/a")]),
+            "disk3"
+        );
+        assert_eq!(
+            source_of("/a/b/x", &[(2, 3, "/a/b"), (3, 1, "/a"), (1, 0, "/")]),
+            "disk2"
+        );
     }
 
     #[test]
     fn a_garbled_line_is_named() {
-        assert_eq!(MountTable::parse("1 0 8:1 / / rw - ext4 a rw\n2 1 8:2 /\n"), Err(2));
+        assert_eq!(
+            MountTable::parse("1 0 8:1 / / rw - ext4 a rw\n2 1 8:2 /\n"),
+            Err(2)
+        );
     }
 
     proptest! {

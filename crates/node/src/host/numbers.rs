@@ -1,10 +1,8 @@
 //! The kernel's files of one number, and of `name number` lines. A bad one is never read as zero.
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::root::ReadError;
-use super::root::Root;
+use super::root::{ReadError, Root};
 
 fn parse(text: &str) -> Option<i64> {
     text.parse().ok().filter(|number| *number >= 0)
@@ -37,12 +35,18 @@ pub struct StatFile {
 impl StatFile {
     pub fn read(root: &Root, path: impl Into<PathBuf>) -> Result<Self, ReadError> {
         let path = path.into();
-        Ok(Self { text: root.read_text(&path)?, path })
+        Ok(Self {
+            text: root.read_text(&path)?,
+            path,
+        })
     }
 
     /// The named figure, in bytes if it is given in `kB`, or `None` if there is no such line.
     pub fn find(&self, name: &str) -> Result<Option<i64>, ReadError> {
-        let lines = self.text.lines().filter(|line| line.trim_ascii_start().starts_with(name));
+        let lines = self
+            .text
+            .lines()
+            .filter(|line| line.trim_ascii_start().starts_with(name));
         let mut lines = lines.map(str::split_ascii_whitespace);
         let is_named = |word: &str| word.trim_end_matches(':') == name;
         let Some(mut words) = lines.find_map(|mut w| w.next().is_some_and(is_named).then_some(w))
@@ -54,11 +58,14 @@ impl StatFile {
             (value, Some("kB")) => value.and_then(|value| value.checked_mul(1024)),
             _ => None,
         };
-        value.map(Some).ok_or_else(|| self.garbled(&format!("{name} is not a number")))
+        value
+            .map(Some)
+            .ok_or_else(|| self.garbled(&format!("{name} is not a number")))
     }
 
     pub fn get(&self, name: &str) -> Result<i64, ReadError> {
-        self.find(name)?.ok_or_else(|| self.garbled(&format!("it has no {name}")))
+        self.find(name)?
+            .ok_or_else(|| self.garbled(&format!("it has no {name}")))
     }
 
     pub fn garbled(&self, how: &str) -> ReadError {

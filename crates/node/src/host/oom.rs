@@ -2,21 +2,19 @@
 //!
 //! The kernel counts a kill in the victim's cgroup, and the shortage in the cgroup whose limit was
 //! reached. On v2 both counts also go to every ancestor, so they outlive the container. On v1 they
-//! go with it, and the only sign of a shortage is `failcnt`, which reclaiming page cache raises too.
+//! go with it, and the only sign of a shortage is `failcnt`, which reclaiming page cache raises
+//! too.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use super::cgroup::Hierarchy;
-use super::cgroup::container_cgroups;
-use super::cgroup::pod_cgroups;
-use super::memory::MemoryRules;
-use super::numbers::StatFile;
-use super::numbers::read_number;
-use super::root::ReadError;
-use super::root::Root;
 use evictcast_formats::kube::cause::OomScope;
+
+use super::cgroup::{Hierarchy, container_cgroups, pod_cgroups};
+use super::memory::MemoryRules;
+use super::numbers::{StatFile, read_number};
+use super::root::{ReadError, Root};
 
 /// Processes that were killed together.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,7 +24,8 @@ pub struct OomKill {
     /// The pod's uid and the container's id, as far as their cgroups still told.
     pub pod: Option<String>,
     pub container: Option<String>,
-    /// If the scope is unknown, the pods that met their own limit meanwhile. A status may show that it was one of them.
+    /// If the scope is unknown, the pods that met their own limit meanwhile. A status may show
+    /// that it was one of them.
     pub short_pods: Vec<String>,
 }
 
@@ -71,7 +70,8 @@ impl Counts {
     fn read(root: &Root, hierarchy: Hierarchy, cgroup: &Path) -> Result<Self, ReadError> {
         let file = |name| StatFile::read(root, cgroup.join(name));
         if hierarchy == Hierarchy::V1 {
-            // With swap accounting a charge fails at the limit of memory plus swap, which is checked first.
+            // With swap accounting a charge fails at the limit of memory plus swap, which is
+            // checked first.
             let with_swap = read_number(root, cgroup.join("memory.memsw.failcnt")).unwrap_or(0);
             let shortages =
                 read_number(root, cgroup.join("memory.failcnt"))?.saturating_add(with_swap);
@@ -83,8 +83,16 @@ impl Counts {
         }
         let all = file("memory.events")?;
         let anywhere = all.get("oom")?;
-        let shortages = if anywhere == 0 { 0 } else { file("memory.events.local")?.get("oom")? };
-        Ok(Self { kills: all.get("oom_kill")?, shortages, inner_shortages: anywhere - shortages })
+        let shortages = if anywhere == 0 {
+            0
+        } else {
+            file("memory.events.local")?.get("oom")?
+        };
+        Ok(Self {
+            kills: all.get("oom_kill")?,
+            shortages,
+            inner_shortages: anywhere - shortages,
+        })
     }
 
     /// A cgroup that is new has counted from zero.
@@ -101,7 +109,11 @@ impl Counts {
 impl OomCounters {
     /// It reads again if a kill comes meanwhile, so that the counters agree with each other.
     pub fn read(root: &Root, rules: &MemoryRules) -> Result<Self, ReadError> {
-        let mut counters = Self { total: total_kills(root)?, cgroups: None, pods: BTreeMap::new() };
+        let mut counters = Self {
+            total: total_kills(root)?,
+            cgroups: None,
+            pods: BTreeMap::new(),
+        };
         for _ in 0..3 {
             counters.cgroups = counters.read_cgroups(root, rules).ok().flatten();
             if std::mem::replace(&mut counters.total, total_kills(root)?) == counters.total {
@@ -117,7 +129,9 @@ impl OomCounters {
         rules: &MemoryRules,
     ) -> Result<Option<KubepodsCounts>, ReadError> {
         let hierarchy = Hierarchy::detect(root)?;
-        let Some(top) = rules.find_pods(root, hierarchy)? else { return Ok(None) };
+        let Some(top) = rules.find_pods(root, hierarchy)? else {
+            return Ok(None);
+        };
         let all_pods = Counts::read(root, hierarchy, &top)?;
         // A cgroup that cannot be read has just gone.
         let read = |cgroup: &Path| Counts::read(root, hierarchy, cgroup).ok();
@@ -125,7 +139,8 @@ impl OomCounters {
         for (uid, path) in pod_cgroups(root, &top)? {
             let Some(own) = read(&path) else { continue };
             let mut containers = BTreeMap::new();
-            // On v2 a pod's count includes its containers', so a pod with no kill needs no closer look.
+            // On v2 a pod's count includes its containers', so a pod with no kill needs no closer
+            // look.
             if hierarchy == Hierarchy::V1 || own.kills > 0 {
                 for (id, path) in container_cgroups(root, &path).unwrap_or_default() {
                     if let Some(counts) = read(&path) {
@@ -136,13 +151,18 @@ impl OomCounters {
             pods.insert(uid, PodCounts { own, containers });
         }
         self.pods = pods;
-        Ok(Some(KubepodsCounts { hierarchy, counts: all_pods }))
+        Ok(Some(KubepodsCounts {
+            hierarchy,
+            counts: all_pods,
+        }))
     }
 
     /// How long this reading is good to compare a kill with. On v1 the counters move without any
     /// kill. A reading from before the kubelet made the pods' cgroup can tell no kill apart.
     pub fn lifetime(&self) -> Duration {
-        let is_v2 = self.cgroups.is_some_and(|cgroups| cgroups.hierarchy == Hierarchy::V2);
+        let is_v2 = self
+            .cgroups
+            .is_some_and(|cgroups| cgroups.hierarchy == Hierarchy::V2);
         Duration::from_secs(if is_v2 { 300 } else { 10 })
     }
 
@@ -163,10 +183,16 @@ impl OomCounters {
             })
         };
         let Some((now, then)) = self.cgroups.zip(before.cgroups) else {
-            return rest(OomScope::Unknown, left).into_iter().collect::<Vec<_>>();
+            return rest(OomScope::Unknown, left)
+                .into_iter()
+                .collect::<Vec<_>>();
         };
         let all_pods = now.counts.since(Some(&then.counts));
-        let shared = if all_pods.shortages > 0 { OomScope::Kubepods } else { OomScope::Node };
+        let shared = if all_pods.shortages > 0 {
+            OomScope::Kubepods
+        } else {
+            OomScope::Node
+        };
         let mut kills = Vec::new();
         let mut unexplained_shortages = all_pods.inner_shortages;
         for (uid, pod) in &self.pods {
@@ -195,7 +221,11 @@ impl OomCounters {
             for (id, counts) in &pod.containers {
                 let counts = counts.since(was.and_then(|was| was.containers.get(id)));
                 in_containers += counts.kills;
-                add(Some(id), counts.kills, counts.shortages + counts.inner_shortages > 0);
+                add(
+                    Some(id),
+                    counts.kills,
+                    counts.shortages + counts.inner_shortages > 0,
+                );
             }
             add(None, own.kills - in_containers, own.inner_shortages > 0);
         }
@@ -204,7 +234,11 @@ impl OomCounters {
         if now.hierarchy == Hierarchy::V2 {
             let in_gone_pods = (all_pods.kills - in_known_pods).max(0);
             kills.extend(rest(
-                if unexplained_shortages > 0 { OomScope::ContainerOrPod } else { shared },
+                if unexplained_shortages > 0 {
+                    OomScope::ContainerOrPod
+                } else {
+                    shared
+                },
                 in_gone_pods,
             ));
             kills.extend(rest(OomScope::OutsidePods, left - in_gone_pods));
@@ -214,16 +248,22 @@ impl OomCounters {
         kills
     }
 
-    /// On v1, a kill that no cgroup counts was in a container that has gone since, or outside the pods.
+    /// On v1, a kill that no cgroup counts was in a container that has gone since, or outside the
+    /// pods.
     fn in_gone_container(&self, before: &Self, processes: i64, is_kubepods_short: bool) -> OomKill {
         let has_lost_one = |uid: &String, was: &PodCounts| {
-            self.pods
-                .get(uid)
-                .is_none_or(|pod| was.containers.keys().any(|id| !pod.containers.contains_key(id)))
+            self.pods.get(uid).is_none_or(|pod| {
+                was.containers
+                    .keys()
+                    .any(|id| !pod.containers.contains_key(id))
+            })
         };
         let is_short = |uid: &String| {
             self.pods.get(uid).is_some_and(|pod| {
-                pod.own.since(before.pods.get(uid).map(|was| &was.own)).shortages > 0
+                pod.own
+                    .since(before.pods.get(uid).map(|was| &was.own))
+                    .shortages
+                    > 0
             })
         };
         let candidates: Vec<_> = before
@@ -244,16 +284,22 @@ impl OomCounters {
             .filter(|uid| scope == OomScope::Unknown && is_short(uid))
             .cloned()
             .collect();
-        OomKill { scope, processes, pod, container: None, short_pods }
+        OomKill {
+            scope,
+            processes,
+            pod,
+            container: None,
+            short_pods,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::testing::HostTree;
-    use crate::testing::node_of;
     use evictcast_testkit::tree::Tree;
+
+    use super::*;
+    use crate::testing::{HostTree, node_of};
 
     const V2: &str = "/sys/fs/cgroup/kubepods.slice";
     const POD: &str = "kubepods-burstable.slice/kubepods-burstable-poda_1.slice";
@@ -288,8 +334,11 @@ mod tests {
 
     /// Each row is a cgroup's `oom`, its local `oom` and its `oom_kill`, from kubepods down.
     fn v2(tree: Tree, rows: &[[i64; 3]]) -> Tree {
-        let paths =
-            [V2.to_owned(), format!("{V2}/{POD}"), format!("{V2}/{POD}/cri-containerd-c1.scope")];
+        let paths = [
+            V2.to_owned(),
+            format!("{V2}/{POD}"),
+            format!("{V2}/{POD}/cri-containerd-c1.scope"),
+        ];
         paths.iter().zip(rows).fold(
             tree.file(format!("{V2}/memory.events"), "").remove(V2),
             |tree, (path, [oom, local, kills])| {
@@ -297,7 +346,10 @@ mod tests {
                     format!("{path}/memory.events"),
                     format!("max 90\noom {oom}\noom_kill {kills}\noom_group_kill 0\n"),
                 )
-                .file(format!("{path}/memory.events.local"), format!("oom {local}\n"))
+                .file(
+                    format!("{path}/memory.events.local"),
+                    format!("oom {local}\n"),
+                )
             },
         )
     }
@@ -314,7 +366,10 @@ mod tests {
             .as_secs()
         };
         let tree = Tree::with_kubelet("").file("/proc/vmstat", "oom_kill 0\n");
-        assert_eq!([lifetime(&tree), lifetime(&v2(tree, &[[0, 0, 0]]))], [10, 300]);
+        assert_eq!(
+            [lifetime(&tree), lifetime(&v2(tree, &[[0, 0, 0]]))],
+            [10, 300]
+        );
     }
 
     #[test]
@@ -332,7 +387,9 @@ mod tests {
         ];
         for (after, expected) in cases {
             assert_eq!(
-                kills(v2(Tree::with_kubelet(""), &[[0; 3]; 3]), 1, |tree| v2(tree, after)),
+                kills(v2(Tree::with_kubelet(""), &[[0; 3]; 3]), 1, |tree| v2(
+                    tree, after
+                )),
                 [expected]
             );
         }
@@ -350,7 +407,10 @@ mod tests {
             tree.file(format!("{top}/memory.failcnt"), "").remove(top),
             |tree, (path, [failures, kills])| {
                 tree.file(format!("{path}/memory.failcnt"), "0\n")
-                    .file(format!("{path}/memory.memsw.failcnt"), format!("{failures}\n"))
+                    .file(
+                        format!("{path}/memory.memsw.failcnt"),
+                        format!("{failures}\n"),
+                    )
                     .file(
                         format!("{path}/memory.oom_control"),
                         format!("oom_kill_disable 0\nunder_oom 0\noom_kill {kills}\n"),
@@ -373,7 +433,10 @@ mod tests {
             let tree = Tree::with_kubelet("")
                 .remove("/sys/fs/cgroup/memory.stat")
                 .file("/sys/fs/cgroup/memory/memory.stat", "");
-            assert_eq!(kills(v1(tree, &[[0; 2]; 3]), 1, |tree| v1(tree, after)), [expected]);
+            assert_eq!(
+                kills(v1(tree, &[[0; 2]; 3]), 1, |tree| v1(tree, after)),
+                [expected]
+            );
         }
     }
 }

@@ -8,17 +8,13 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use evictcast_signals::PASS_PERIOD;
 use nix::sys::statfs::fstatfs;
 
-use super::linux::KernelFilesystem;
-use super::linux::kernel_filesystem;
+use super::linux::{KernelFilesystem, kernel_filesystem};
 
 /// Several times the longest file that a sample reads.
 const LONGEST: usize = 8192;
@@ -41,8 +37,14 @@ impl OpenFiles {
     /// Each path is looked up again once a pass, so that a new cgroup or mount is seen.
     pub(crate) fn expire(&self, now: Instant) {
         let mut known = self.lock();
-        if known.since.is_none_or(|since| now.duration_since(since) >= PASS_PERIOD) {
-            *known = Known { since: Some(now), ..Known::default() };
+        if known
+            .since
+            .is_none_or(|since| now.duration_since(since) >= PASS_PERIOD)
+        {
+            *known = Known {
+                since: Some(now),
+                ..Known::default()
+            };
         }
     }
 
@@ -54,7 +56,10 @@ impl OpenFiles {
     pub(crate) fn read(&self, path: &Path) -> Option<Vec<u8>> {
         let file = Arc::clone(self.lock().files.get(path.as_os_str())?);
         let mut bytes = [0; LONGEST];
-        let length = file.read_at(&mut bytes, 0).ok().filter(|length| *length < LONGEST)?;
+        let length = file
+            .read_at(&mut bytes, 0)
+            .ok()
+            .filter(|length| *length < LONGEST)?;
         Some(bytes[..length].to_vec())
     }
 
@@ -88,8 +93,9 @@ impl OpenFiles {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use evictcast_testkit::tree::Tree;
+
+    use super::*;
 
     #[test]
     fn a_kernel_file_is_read_afresh_and_a_saved_one_is_not_held() {
@@ -103,7 +109,10 @@ mod tests {
         let switches = || {
             std::thread::sleep(std::time::Duration::from_millis(1));
             let text = String::from_utf8(held.read(counters).unwrap()).unwrap();
-            text.lines().find(|line| line.starts_with("voluntary")).unwrap().to_owned()
+            text.lines()
+                .find(|line| line.starts_with("voluntary"))
+                .unwrap()
+                .to_owned()
         };
         assert_ne!(switches(), switches());
         assert_eq!(held.read(&saved), None);
@@ -117,7 +126,8 @@ mod tests {
         let exists_at = |now, truth| {
             held.expire(now);
             held.keep(path, File::open(path).unwrap());
-            held.exists(Path::new("/kubepods"), || Ok::<_, ()>(truth)).unwrap()
+            held.exists(Path::new("/kubepods"), || Ok::<_, ()>(truth))
+                .unwrap()
         };
         assert!(!exists_at(start, false));
         assert!(!exists_at(start + PASS_PERIOD / 2, true));

@@ -1,15 +1,10 @@
 //! `pid.available`, after `pidlimit.Stats`.
 
-use evictcast_signals::Fact;
-use evictcast_signals::Observation;
-use evictcast_signals::Reading;
-use evictcast_signals::Version;
-use procfs_core::FromRead;
-use procfs_core::LoadAverage;
+use evictcast_signals::{Fact, Observation, Reading, Version};
+use procfs_core::{FromRead, LoadAverage};
 
 use super::numbers::read_number;
-use super::root::ReadError;
-use super::root::Root;
+use super::root::{ReadError, Root};
 
 pub(super) fn read(root: &Root, version: Version) -> Result<Reading, ReadError> {
     let mut capacity = read_number(root, "/proc/sys/kernel/pid_max")?;
@@ -18,5 +13,8 @@ pub(super) fn read(root: &Root, version: Version) -> Result<Reading, ReadError> 
     }
     let load = LoadAverage::from_read(root.read_text("/proc/loadavg")?.as_bytes())
         .map_err(|_| ReadError::invalid("/proc/loadavg", "is garbled: it has no count of tasks"))?;
-    Ok(Reading::Known(Observation { available: capacity - i64::from(load.max), capacity }))
+    Ok(Reading::Known(Observation {
+        available: capacity - i64::from(load.max),
+        capacity,
+    }))
 }

@@ -7,18 +7,13 @@
 //! Waking a thread costs more than most reads. So none is woken until a result is waited for. Then
 //! the first thread works through the queue, and the others join in only if it is slow.
 
-use std::collections::BTreeSet;
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::Condvar;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
-use std::sync::mpsc::Receiver;
-use std::sync::mpsc::{self};
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::mpsc::{
+    Receiver, {self},
+};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Each hung read holds a thread, and a node has far fewer mounts and files that we read.
 const MAX_THREADS: usize = 64;
@@ -79,7 +74,10 @@ impl Pool {
         let (sender, receiver) = mpsc::sync_channel(1);
         let mut state = self.0.lock();
         if !state.busy.insert(key.clone()) {
-            return Pending { result: receiver, shared: Arc::clone(&self.0) };
+            return Pending {
+                result: receiver,
+                shared: Arc::clone(&self.0),
+            };
         }
         let job: Job = Box::new(move || {
             let result = job();
@@ -90,13 +88,17 @@ impl Pool {
             let shared = Arc::clone(&self.0);
             let is_first = state.threads == 0;
             // If no thread can be had, the job waits its turn on those that exist.
-            let spawned =
-                thread::Builder::new().name("reader".into()).spawn(move || shared.serve(is_first));
+            let spawned = thread::Builder::new()
+                .name("reader".into())
+                .spawn(move || shared.serve(is_first));
             if spawned.is_ok() {
                 state.threads += 1;
             }
         }
-        Pending { result: receiver, shared: Arc::clone(&self.0) }
+        Pending {
+            result: receiver,
+            shared: Arc::clone(&self.0),
+        }
     }
 }
 
@@ -107,7 +109,11 @@ impl Shared {
 
     fn wake_one(&self) {
         let is_first_busy = self.lock().is_first_busy;
-        if is_first_busy { self.others.notify_one() } else { self.first.notify_one() }
+        if is_first_busy {
+            self.others.notify_one();
+        } else {
+            self.first.notify_one();
+        }
     }
 
     fn wake_all(&self) {
@@ -120,7 +126,9 @@ impl Shared {
         loop {
             let waited = work.wait_while(self.lock(), |state| state.queue.is_empty());
             let mut state = waited.unwrap_or_else(PoisonError::into_inner);
-            let Some((key, job)) = state.queue.pop_front() else { continue };
+            let Some((key, job)) = state.queue.pop_front() else {
+                continue;
+            };
             if is_first {
                 state.is_first_busy = true;
             }
@@ -150,7 +158,10 @@ mod tests {
         let stuck = pool.start("mount".into(), move || gate.recv().is_ok());
         for round in 0..100 {
             assert_eq!(pool.start("mount".into(), || true).wait(far), None);
-            assert_eq!(pool.start("memory".into(), move || round).wait(far), Some(round));
+            assert_eq!(
+                pool.start("memory".into(), move || round).wait(far),
+                Some(round)
+            );
         }
         assert_eq!(pool.0.lock().threads, 2);
 

@@ -1,24 +1,17 @@
 //! The host's process table.
 
-use evictcast_formats::base::unknown::Unknown;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use nix::unistd::SysconfVar;
-use nix::unistd::sysconf;
+use evictcast_formats::base::unknown::Unknown;
+use nix::unistd::{SysconfVar, sysconf};
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 
 use super::Host;
 use super::numbers::StatFile;
-use super::root::ReadCause;
-use super::root::ReadError;
-use super::root::Root;
-use super::root::optional;
+use super::root::{ReadCause, ReadError, Root, optional};
 
 /// The link that the kernel gives the machine's own PID namespace, `PROC_PID_INIT_INO`.
 const INITIAL_PID_NAMESPACE: &str = "pid:[4026531836]";
@@ -50,9 +43,17 @@ impl Processes {
         let listing = host.timed("/proc", move |root, _| list(root, &names));
         let listing = match listing {
             Ok(listing) => listing,
-            Err(error) => return Self { hidden: Some(error.into()), ..Self::default() },
+            Err(error) => {
+                return Self {
+                    hidden: Some(error.into()),
+                    ..Self::default()
+                };
+            }
         };
-        let mut processes = Self { hidden: listing.hidden, ..Self::default() };
+        let mut processes = Self {
+            hidden: listing.hidden,
+            ..Self::default()
+        };
         for (pid, name) in listing.names {
             match Process::read(host, pid, &name) {
                 Ok(Some(process)) => processes.found.push(process),
@@ -62,12 +63,16 @@ impl Processes {
                 }
             }
         }
-        processes.found.sort_by_key(|process| (process.start_ticks, process.pid));
+        processes
+            .found
+            .sort_by_key(|process| (process.start_ticks, process.pid));
         processes
     }
 
     pub fn named(&self, name: &str) -> impl Iterator<Item = &Process> {
-        self.found.iter().filter(move |process| process.name == name)
+        self.found
+            .iter()
+            .filter(move |process| process.name == name)
     }
 }
 
@@ -106,7 +111,9 @@ impl Process {
     }
 
     pub fn started(&self, host: &Host) -> Option<SystemTime> {
-        let boot = host.timed("/proc/stat", |root, path| StatFile::read(root, path)?.get("btime"));
+        let boot = host.timed("/proc/stat", |root, path| {
+            StatFile::read(root, path)?.get("btime")
+        });
         let ticks_per_second = sysconf(SysconfVar::CLK_TCK).ok()??.cast_unsigned();
         let since_boot = self.start_ticks?.checked_mul(1000)? / ticks_per_second;
         SystemTime::UNIX_EPOCH
@@ -130,7 +137,11 @@ struct Listing {
 }
 
 pub fn pids(root: &Root) -> Result<Vec<u32>, ReadError> {
-    Ok(root.list("/proc")?.iter().filter_map(|entry| entry.name.to_str()?.parse().ok()).collect())
+    Ok(root
+        .list("/proc")?
+        .iter()
+        .filter_map(|entry| entry.name.to_str()?.parse().ok())
+        .collect())
 }
 
 fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {
@@ -143,22 +154,36 @@ fn list(root: &Root, names: &[&str]) -> Result<Listing, ReadError> {
             Ok(name) if names.contains(&name.trim_end()) && !is_foreign(root, pid) => {
                 found.insert(pid, name.trim_end().to_owned());
             }
-            Ok(_) | Err(ReadError { cause: ReadCause::Missing, .. }) => {}
+            Ok(_)
+            | Err(ReadError {
+                cause: ReadCause::Missing,
+                ..
+            }) => {}
             Err(error) => hidden = hidden.or(Some(error.into())),
         }
     }
-    Ok(Listing { names: found, hidden })
+    Ok(Listing {
+        names: found,
+        hidden,
+    })
 }
 
 /// Only the machine's own `/proc` has these.
 fn has_kernel_threads(root: &Root) -> bool {
-    root.read_text(file(2, "comm")).is_ok_and(|name| name == "kthreadd\n")
+    root.read_text(file(2, "comm"))
+        .is_ok_and(|name| name == "kthreadd\n")
 }
 
 /// They are most of a large machine's processes, and one read lists them all.
 fn kernel_threads(root: &Root) -> Option<BTreeSet<u32>> {
     let children = has_kernel_threads(root).then(|| root.read_text(file(2, "task/2/children")))?;
-    Some(children.ok()?.split_whitespace().filter_map(|pid| pid.parse().ok()).collect())
+    Some(
+        children
+            .ok()?
+            .split_whitespace()
+            .filter_map(|pid| pid.parse().ok())
+            .collect(),
+    )
 }
 
 /// Whether we run in a PID namespace of our own.
@@ -170,13 +195,15 @@ pub(crate) fn is_confined(root: &Root) -> bool {
 fn hidden(root: &Root, pids: &[u32]) -> Option<Unknown> {
     if !pids.contains(&1) {
         return Some(Unknown::because(
-            "the process table is hidden: /proc has no process 1; run as root, or check that /proc is mounted, and without hidepid",
+            "the process table is hidden: /proc has no process 1; run as root, or check that \
+             /proc is mounted, and without hidepid",
         ));
     }
     // A confined reader can still be given the machine's /proc.
     if is_confined(root) && !has_kernel_threads(root) {
         return Some(Unknown::because(
-            "the host's process table is hidden: /proc is a container's own; mount the host's / and name it with --host-root",
+            "the host's process table is hidden: /proc is a container's own; mount the host's / \
+             and name it with --host-root",
         ));
     }
     None
@@ -190,11 +217,18 @@ fn is_foreign(root: &Root, pid: u32) -> bool {
     let status = |pid, name: &str| {
         let text = root.read_text(file(pid, "status")).ok()?;
         let values = text.lines().find_map(|line| line.strip_prefix(name))?;
-        Some(values.split_whitespace().map(str::to_owned).collect::<Vec<_>>())
+        Some(
+            values
+                .split_whitespace()
+                .map(str::to_owned)
+                .collect::<Vec<_>>(),
+        )
     };
     let user = |pid| status(pid, "Uid:")?.into_iter().next();
-    let in_pod =
-        |pid| root.read_text(file(pid, "cgroup")).is_ok_and(|cgroup| cgroup.contains("kubepods"));
+    let in_pod = |pid| {
+        root.read_text(file(pid, "cgroup"))
+            .is_ok_and(|cgroup| cgroup.contains("kubepods"))
+    };
     status(pid, "NSpid:").is_some_and(|namespaces| namespaces.len() > 1)
         || user(pid).is_some_and(|uid| uid != "0" && Some(uid) != user(1))
         || (in_pod(pid) && !in_pod(1))
@@ -202,9 +236,10 @@ fn is_foreign(root: &Root, pid: u32) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use evictcast_testkit::tree::Tree;
+
     use super::*;
     use crate::testing::HostTree;
-    use evictcast_testkit::tree::Tree;
 
     #[test]
     fn the_children_of_process_2_are_passed_over_only_if_it_is_the_kernels() {

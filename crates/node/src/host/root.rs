@@ -1,28 +1,24 @@
 //! Files under a host root. Every path, symlink targets included, resolves inside it.
 
-use evictcast_formats::base::unknown::Unknown;
 use std::ffi::OsString;
 use std::fmt;
-use std::fs::Metadata;
-use std::fs::OpenOptions;
-use std::fs::{self};
-use std::io::ErrorKind;
-use std::io::Read;
-use std::io::{self};
+use std::fs::{
+    Metadata, OpenOptions, {self},
+};
+use std::io::{
+    ErrorKind, Read, {self},
+};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Component;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use evictcast_formats::base::input::{SMALL_FILE, decode};
+use evictcast_formats::base::unknown::Unknown;
 use nix::fcntl::OFlag;
 use nix::sys::statfs::statfs;
 
-use super::linux::KernelFilesystem;
-use super::linux::kernel_filesystem;
+use super::linux::{KernelFilesystem, kernel_filesystem};
 use super::open_files::OpenFiles;
-use evictcast_formats::base::input::SMALL_FILE;
-use evictcast_formats::base::input::decode;
 
 /// The most that is read of a mount table or the package database.
 pub(crate) const LARGE_FILE: u64 = 64 << 20;
@@ -50,7 +46,10 @@ pub enum ReadCause {
 
 impl ReadError {
     pub fn new(path: impl AsRef<Path>, cause: ReadCause) -> Self {
-        Self { path: path.as_ref().to_owned(), cause }
+        Self {
+            path: path.as_ref().to_owned(),
+            cause,
+        }
     }
 
     pub fn invalid(path: impl AsRef<Path>, why: impl Into<String>) -> Self {
@@ -97,7 +96,10 @@ impl From<ReadError> for Unknown {
 /// Turns "does not exist" into `None`, and leaves every other failure an error.
 pub fn optional<T>(result: Result<T, ReadError>) -> Result<Option<T>, ReadError> {
     match result {
-        Err(ReadError { cause: ReadCause::Missing, .. }) => Ok(None),
+        Err(ReadError {
+            cause: ReadCause::Missing,
+            ..
+        }) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -125,12 +127,18 @@ pub struct DirectoryEntry {
 
 impl Root {
     pub fn new(directory: &Path) -> Self {
-        Self { directory: directory.into(), held: None }
+        Self {
+            directory: directory.into(),
+            held: None,
+        }
     }
 
     /// The same root, but keeping kernel files open for repeated reads.
     pub(crate) fn with_open_files(&self, held: Arc<OpenFiles>) -> Self {
-        Self { held: Some(held), ..self.clone() }
+        Self {
+            held: Some(held),
+            ..self.clone()
+        }
     }
 
     /// Runs a read. If it fails, as on a cgroup that is gone, closes the open files and retries.
@@ -151,10 +159,12 @@ impl Root {
 
     /// Our path for a host path that holds no symlinks.
     pub fn join(&self, resolved: &Path) -> PathBuf {
-        self.directory.join(resolved.strip_prefix("/").unwrap_or(resolved))
+        self.directory
+            .join(resolved.strip_prefix("/").unwrap_or(resolved))
     }
 
-    /// A directory whose path holds no symlinks, as a root of its own. Reading there takes fewer system calls.
+    /// A directory whose path holds no symlinks, as a root of its own. Reading there takes fewer
+    /// system calls.
     pub fn within(&self, resolved: &Path) -> Self {
         Self::new(&self.join(resolved))
     }
@@ -206,13 +216,20 @@ impl Root {
 
     pub fn exists(&self, path: impl AsRef<Path>) -> Result<bool, ReadError> {
         let look = || Ok(optional(self.metadata(&path))?.is_some());
-        self.held.as_ref().map_or_else(look, |held| held.exists(path.as_ref(), look))
+        self.held
+            .as_ref()
+            .map_or_else(look, |held| held.exists(path.as_ref(), look))
     }
 
     /// The target of a symlink as it is written, or `None` if the path is no link.
     pub(crate) fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let path = path.as_ref();
-        fs::read_link(self.local_path(path.parent()?).ok()?.join(path.file_name()?)).ok()
+        fs::read_link(
+            self.local_path(path.parent()?)
+                .ok()?
+                .join(path.file_name()?),
+        )
+        .ok()
     }
 
     /// A regular file of at most `limit` bytes. A FIFO or a device is refused without a wait.
@@ -227,9 +244,15 @@ impl Root {
             return Err(ReadError::invalid(path, "is not a regular file"));
         }
         let mut bytes = Vec::with_capacity(4096);
-        let open = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(real);
+        let open = OpenOptions::new()
+            .read(true)
+            .custom_flags(OFlag::O_NONBLOCK.bits())
+            .open(real);
         let file = open.map_err(failed)?;
-        (&file).take(limit + 1).read_to_end(&mut bytes).map_err(failed)?;
+        (&file)
+            .take(limit + 1)
+            .read_to_end(&mut bytes)
+            .map_err(failed)?;
         if let Some(held) = &self.held {
             held.keep(path, file);
         }
@@ -241,13 +264,17 @@ impl Root {
     }
 
     pub fn read_text(&self, path: impl AsRef<Path>) -> Result<String, ReadError> {
-        self.read(path, SMALL_FILE).map(|bytes| decode(&bytes).into_owned())
+        self.read(path, SMALL_FILE)
+            .map(|bytes| decode(&bytes).into_owned())
     }
 
     /// The names of the directories in a directory, in byte order.
     pub fn directories(&self, path: impl AsRef<Path>) -> Result<Vec<OsString>, ReadError> {
         let entries = self.list(path)?.into_iter();
-        Ok(entries.filter(|entry| entry.is_directory).map(|entry| entry.name).collect())
+        Ok(entries
+            .filter(|entry| entry.is_directory)
+            .map(|entry| entry.name)
+            .collect())
     }
 
     /// A directory's entries in byte order.
@@ -268,7 +295,10 @@ impl Root {
 
     /// Whether `/proc` is a running kernel's, and not a saved copy of some files.
     pub fn is_live(&self) -> bool {
-        let kind = self.local_path(Path::new("/proc")).ok().and_then(|proc| statfs(&proc).ok());
+        let kind = self
+            .local_path(Path::new("/proc"))
+            .ok()
+            .and_then(|proc| statfs(&proc).ok());
         kind.and_then(kernel_filesystem) == Some(KernelFilesystem::Proc)
     }
 
@@ -288,26 +318,43 @@ impl Root {
 
 fn parts_reversed(path: &Path) -> Vec<OsString> {
     let is_step = |part: &Component| matches!(part, Component::Normal(_) | Component::ParentDir);
-    path.components().filter(is_step).rev().map(|part| part.as_os_str().to_owned()).collect()
+    path.components()
+        .filter(is_step)
+        .rev()
+        .map(|part| part.as_os_str().to_owned())
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use evictcast_testkit::tree::Tree;
+
+    use super::*;
 
     #[test]
     fn no_symlink_leads_out_of_the_root() {
         let tree = Tree::new().file("/etc/passwd", "inside");
-        let tree = tree.link("/absolute", "/etc").link("/a/relative", "../../../../../../../etc");
-        for path in ["/absolute/passwd", "/a/relative/passwd", "/../../../etc/passwd"] {
-            assert_eq!(Root::new(tree.path()).read_text(path).unwrap(), "inside", "{path}");
+        let tree = tree
+            .link("/absolute", "/etc")
+            .link("/a/relative", "../../../../../../../etc");
+        for path in [
+            "/absolute/passwd",
+            "/a/relative/passwd",
+            "/../../../etc/passwd",
+        ] {
+            assert_eq!(
+                Root::new(tree.path()).read_text(path).unwrap(),
+                "inside",
+                "{path}"
+            );
         }
     }
 
     #[test]
     fn dot_dot_after_a_symlink_goes_up_from_its_target() {
-        let tree = Tree::new().file("/data/a/x", "").link("/var/link", "/data/a");
+        let tree = Tree::new()
+            .file("/data/a/x", "")
+            .link("/var/link", "/data/a");
         let resolved = Root::new(tree.path()).resolve("/var/link/../new/dir");
         assert_eq!(resolved.unwrap(), Path::new("/data/new/dir"));
     }
@@ -316,8 +363,16 @@ mod tests {
     fn a_loop_a_fifo_and_a_huge_file_are_refused() {
         let tree = Tree::new().link("/loop", "/loop").file("/huge", "");
         nix::unistd::mkfifo(&tree.path().join("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
-        fs::File::create(tree.path().join("huge")).unwrap().set_len(1 << 36).unwrap();
-        let error = |path| Root::new(tree.path()).read_text(path).unwrap_err().to_string();
+        fs::File::create(tree.path().join("huge"))
+            .unwrap()
+            .set_len(1 << 36)
+            .unwrap();
+        let error = |path| {
+            Root::new(tree.path())
+                .read_text(path)
+                .unwrap_err()
+                .to_string()
+        };
         assert_eq!(error("/loop"), "/loop: its symbolic links form a loop");
         assert_eq!(error("/fifo"), "/fifo: is not a regular file");
         assert_eq!(error("/huge"), "/huge: is over the limit of 1 MiB");

@@ -1,27 +1,17 @@
 //! Takes one sample: every reader runs at once, and one that fails or hangs costs only its signals.
 
-use crate::host::filesystem::DiskReadings;
-use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
-use evictcast_signals::Filesystem;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_signals::{Filesystem, Reading, Sample, Signal, Version};
 
-use super::Host;
-use super::READ_TIMEOUT;
 use super::filesystem::Location;
 use super::memory::MemoryRules;
-use super::pids;
-use super::root::ReadCause;
-use super::root::ReadError;
-use super::root::Root;
+use super::root::{ReadCause, ReadError, Root};
+use super::{Host, READ_TIMEOUT, pids};
+use crate::host::filesystem::DiskReadings;
 
 /// What to measure, and how: all that sampling needs to know of the kubelet's settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +42,10 @@ pub struct Measurement {
 /// A sample that came from somewhere else has no readers of ours.
 impl From<Sample> for Measurement {
     fn from(sample: Sample) -> Self {
-        Self { sample, health: Vec::new() }
+        Self {
+            sample,
+            health: Vec::new(),
+        }
     }
 }
 
@@ -64,7 +57,10 @@ struct ReadOutcome {
 
 impl ReadOutcome {
     fn not_run(why: Unknown) -> Self {
-        Self { readings: Err(why), took: None }
+        Self {
+            readings: Err(why),
+            took: None,
+        }
     }
 }
 
@@ -96,9 +92,18 @@ impl Host {
         let mut sample = Sample::default();
         let mut health = Vec::new();
         // Wait for the last reader first, so that this thread is woken once and not once for each.
-        for Reader { name, signals, wait } in readers.into_iter().rev() {
+        for Reader {
+            name,
+            signals,
+            wait,
+        } in readers.into_iter().rev()
+        {
             let ReadOutcome { readings, took } = wait(began + READ_TIMEOUT);
-            health.push(ReaderHealth { reader: name, is_up: readings.is_ok(), took });
+            health.push(ReaderHealth {
+                reader: name,
+                is_up: readings.is_ok(),
+                took,
+            });
             let readings = readings.unwrap_or_else(|why| {
                 vec![Reading::Unreadable(why.to_string().into()); signals.len()]
             });
@@ -109,11 +114,19 @@ impl Host {
         health.reverse();
 
         for role in Filesystem::ALL {
-            let Some(measured) = plan.measured_as(role) else { continue };
+            let Some(measured) = plan.measured_as(role) else {
+                continue;
+            };
             sample.set(role.bytes(), sample.get(measured.bytes()).clone());
             sample.set(role.inodes(), sample.get(measured.inodes()).clone());
-            if let Some(shared) = health.iter().find(|health| health.reader == measured.name()) {
-                health.push(ReaderHealth { reader: role.name(), ..*shared });
+            if let Some(shared) = health
+                .iter()
+                .find(|health| health.reader == measured.name())
+            {
+                health.push(ReaderHealth {
+                    reader: role.name(),
+                    ..*shared
+                });
             }
         }
         for &signal in Signal::ALL {
@@ -135,10 +148,15 @@ impl Host {
                 self.start(name, vec![signal], path, read)
             };
         let mut readers = vec![
-            of_kernel_files("memory", Signal::Memory, cgroups, |plan, root| plan.memory.node(root)),
-            of_kernel_files("pods_cgroup", Signal::AllocatableMemory, cgroups, |plan, root| {
-                plan.memory.allocatable(root, SystemTime::now())
+            of_kernel_files("memory", Signal::Memory, cgroups, |plan, root| {
+                plan.memory.node(root)
             }),
+            of_kernel_files(
+                "pods_cgroup",
+                Signal::AllocatableMemory,
+                cgroups,
+                |plan, root| plan.memory.allocatable(root, SystemTime::now()),
+            ),
             of_kernel_files("pids", Signal::Pids, Path::new("/proc"), |plan, root| {
                 pids::read(root, plan.version)
             }),
@@ -157,7 +175,11 @@ impl Host {
         let location = match disk {
             Ok(location) => location,
             Err(why) => {
-                return Reader { name, signals, wait: Box::new(|_| ReadOutcome::not_run(why)) };
+                return Reader {
+                    name,
+                    signals,
+                    wait: Box::new(|_| ReadOutcome::not_run(why)),
+                };
             }
         };
         let statvfs = Arc::clone(&self.statvfs);
@@ -176,15 +198,24 @@ impl Host {
         read: impl FnOnce() -> Result<Vec<Reading>, ReadError> + Send + 'static,
     ) -> Reader {
         let path = path.to_owned();
-        let pending = self.pool.start(format!("{name} {}", path.display()), move || {
-            let began = Instant::now();
-            let readings = read().map_err(Unknown::from);
-            ReadOutcome { readings, took: Some(began.elapsed()) }
-        });
+        let pending = self
+            .pool
+            .start(format!("{name} {}", path.display()), move || {
+                let began = Instant::now();
+                let readings = read().map_err(Unknown::from);
+                ReadOutcome {
+                    readings,
+                    took: Some(began.elapsed()),
+                }
+            });
         let wait = move |deadline| {
             let hung = || ReadOutcome::not_run(ReadError::new(path, ReadCause::Hung).into());
             pending.wait(deadline).unwrap_or_else(hung)
         };
-        Reader { name, signals, wait: Box::new(wait) }
+        Reader {
+            name,
+            signals,
+            wait: Box::new(wait),
+        }
     }
 }

@@ -2,14 +2,14 @@
 //!
 //! The node's figure is not used, because one pod that reclaims against its own limit raises it.
 
-use evictcast_formats::base::unknown::Unknown;
 use std::path::Path;
 use std::sync::Arc;
 
+use evictcast_formats::base::unknown::Unknown;
+
 use super::Host;
 use super::cgroup::cgroup_in;
-use super::root::Root;
-use super::root::optional;
+use super::root::{Root, optional};
 use super::sampler::SamplingPlan;
 
 pub const DAEMONS: [&str; 2] = ["kubelet", "runtime"];
@@ -24,7 +24,10 @@ impl Host {
     pub fn stalls(&self, plan: &Arc<SamplingPlan>) -> Stalls {
         let plan = Arc::clone(plan);
         let read = move |root: &Root, _: &Path| {
-            Ok(plan.daemons.each_ref().map(|membership| stall(root, membership.as_deref())))
+            Ok(plan
+                .daemons
+                .each_ref()
+                .map(|membership| stall(root, membership.as_deref())))
         };
         self.timed(MOUNTS[0], read)
             .unwrap_or_else(|error| DAEMONS.map(|_| Err(Unknown::unreadable(&error))))
@@ -34,22 +37,31 @@ impl Host {
 fn stall(root: &Root, membership: Option<&str>) -> Result<f64, Unknown> {
     let membership = membership.ok_or(Unknown::because("its process was not found"))?;
     if !membership.lines().any(|line| line.starts_with("0::")) {
-        return Err(Unknown::because("the node has only cgroup v1, which has no PSI"));
+        return Err(Unknown::because(
+            "the node has only cgroup v1, which has no PSI",
+        ));
     }
     let cgroup = match cgroup_in(membership, "") {
         Some(cgroup) => cgroup.to_owned(),
-        None => outside_namespace(root, membership)
-            .ok_or(Unknown::because("its cgroup cannot be seen from this container"))?,
+        None => outside_namespace(root, membership).ok_or(Unknown::because(
+            "its cgroup cannot be seen from this container",
+        ))?,
     };
     if cgroup.as_os_str().is_empty() {
-        return Err(Unknown::because("it runs in the root cgroup, whose figure includes the pods"));
+        return Err(Unknown::because(
+            "it runs in the root cgroup, whose figure includes the pods",
+        ));
     }
     for mount in MOUNTS {
         if let Some(text) =
             optional(root.read_text(Path::new(mount).join(&cgroup).join("memory.pressure")))?
         {
             let percent = text.lines().find_map(|line| {
-                line.strip_prefix("full avg10=")?.split(' ').next()?.parse::<f64>().ok()
+                line.strip_prefix("full avg10=")?
+                    .split(' ')
+                    .next()?
+                    .parse::<f64>()
+                    .ok()
             });
             let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
             return percent
@@ -58,14 +70,18 @@ fn stall(root: &Root, membership: Option<&str>) -> Result<f64, Unknown> {
         }
     }
     Err(Unknown::because(
-        "the kernel has no PSI; it needs Linux 4.20, and on some distributions the boot option psi=1",
+        "the kernel has no PSI; it needs Linux 4.20, and on some distributions the boot option \
+         psi=1",
     ))
 }
 
-/// In a pod's cgroup namespace a daemon's cgroup reads like `/../../../system.slice/kubelet.service`.
-/// The steps lead up to the ancestor that the two share, which for a daemon is the top.
+/// In a pod's cgroup namespace a daemon's cgroup reads like
+/// `/../../../system.slice/kubelet.service`. The steps lead up to the ancestor that the two share,
+/// which for a daemon is the top.
 fn outside_namespace(root: &Root, membership: &str) -> Option<std::path::PathBuf> {
-    let path = membership.lines().find_map(|line| line.strip_prefix("0::"))?;
+    let path = membership
+        .lines()
+        .find_map(|line| line.strip_prefix("0::"))?;
     let below = Path::new(path.trim_start_matches("/..").trim_start_matches('/'));
     MOUNTS
         .iter()
@@ -75,15 +91,20 @@ fn outside_namespace(root: &Root, membership: &str) -> Option<std::path::PathBuf
 
 #[cfg(test)]
 mod tests {
+    use evictcast_testkit::tree::Tree;
+
     use super::*;
     use crate::testing::HostTree;
-    use evictcast_testkit::tree::Tree;
 
     #[test]
     fn a_daemons_own_cgroup_is_read_and_a_lack_of_psi_is_said() {
-        let pressure = "some avg10=80.00 avg60=1.00 avg300=0.00 total=9\nfull avg10=25.00 avg60=1.00 avg300=0.00 total=5\n";
+        let pressure = "some avg10=80.00 avg60=1.00 avg300=0.00 total=9\nfull avg10=25.00 \
+                        avg60=1.00 avg300=0.00 total=5\n";
         let tree = Tree::new()
-            .file("/sys/fs/cgroup/system.slice/kubelet.service/memory.pressure", pressure)
+            .file(
+                "/sys/fs/cgroup/system.slice/kubelet.service/memory.pressure",
+                pressure,
+            )
             .file("/sys/fs/cgroup/unified/hybrid/memory.pressure", pressure)
             .file("/sys/fs/cgroup/memory.pressure", pressure);
         let read = |membership| stall(tree.host().root(), Some(membership));
@@ -100,7 +121,10 @@ mod tests {
             ("0::/other\n", "psi=1"),
             ("0::/../other\n", "cannot be seen"),
         ] {
-            assert!(read(membership).unwrap_err().to_string().contains(why), "{membership}");
+            assert!(
+                read(membership).unwrap_err().to_string().contains(why),
+                "{membership}"
+            );
         }
     }
 }

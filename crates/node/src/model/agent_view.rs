@@ -2,48 +2,35 @@
 //! goes in.
 
 use std::path::PathBuf;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use evictcast_formats::agent_status::AgentStatus;
-use evictcast_formats::agent_status::AnswerError;
-use evictcast_formats::agent_status::FindingStatus;
-use evictcast_formats::agent_status::SignalStatus;
-use evictcast_formats::agent_status::ThresholdStatus;
+use evictcast_formats::agent_status::{
+    AgentStatus, AnswerError, FindingStatus, SignalStatus, ThresholdStatus,
+};
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_signals::Assessment;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
-use evictcast_signals::Layers;
-use evictcast_signals::Observation;
-use evictcast_signals::Origin;
-use evictcast_signals::Phase;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
-use evictcast_signals::ThresholdKind;
-use evictcast_signals::Version;
+use evictcast_signals::{
+    Assessment, Filesystem, Key, Layers, Observation, Origin, Phase, Reading, Sample, Signal,
+    Status, ThresholdKind, Version,
+};
 
-use super::node::Node;
-use super::node::NodeSource;
-use super::placement::Placement;
-use super::placement::layout_of;
+use super::node::{Node, NodeSource};
+use super::placement::{Placement, layout_of};
 use super::snapshot::Snapshot;
 use super::thrashing::Thrashing;
-use crate::discover::settings::Overrides;
-use crate::discover::settings::Settings;
+use crate::discover::settings::{Overrides, Settings};
 use crate::discover::version::KubeletRelease;
-use crate::findings::CheckResults;
-use crate::findings::Finding;
-use crate::findings::FindingId;
-use crate::findings::Severity;
+use crate::findings::{CheckResults, Finding, FindingId, Severity};
 use crate::host::stall::DAEMONS;
 
 pub fn snapshot(status: &AgentStatus, silence: &[FindingId]) -> Result<Snapshot, AnswerError> {
     let findings = status.findings.iter().filter_map(finding);
-    let findings = findings.filter(|finding| !silence.contains(&finding.id)).collect();
-    let checked = CheckResults { findings, ..CheckResults::default() };
+    let findings = findings
+        .filter(|finding| !silence.contains(&finding.id))
+        .collect();
+    let checked = CheckResults {
+        findings,
+        ..CheckResults::default()
+    };
     let mut node = node(status);
     if checked.has(FindingId::ImagefsMissing) {
         // The status has the finding, and not the directory.
@@ -89,8 +76,14 @@ fn copy_timers(status: &AgentStatus, assessment: &mut Assessment) {
 
 pub fn thrashing(status: &AgentStatus) -> Thrashing {
     let stall = |daemon| {
-        let stall = status.thrashing.stalls.get(daemon).ok_or(Unknown::NotInAgentStatus)?;
-        stall.ratio.ok_or_else(|| Unknown::because(stall.reason.clone().unwrap_or_default()))
+        let stall = status
+            .thrashing
+            .stalls
+            .get(daemon)
+            .ok_or(Unknown::NotInAgentStatus)?;
+        stall
+            .ratio
+            .ok_or_else(|| Unknown::because(stall.reason.clone().unwrap_or_default()))
     };
     Thrashing::reported(DAEMONS.map(stall), status.thrashing.warning)
 }
@@ -98,7 +91,9 @@ pub fn thrashing(status: &AgentStatus) -> Thrashing {
 fn thresholds(status: &AgentStatus) -> impl Iterator<Item = (Signal, &ThresholdStatus)> {
     Signal::ALL.iter().flat_map(|&signal| {
         let of_signal = status.signals.get(signal.name()).into_iter();
-        of_signal.flat_map(|state| &state.thresholds).map(move |threshold| (signal, threshold))
+        of_signal
+            .flat_map(|state| &state.thresholds)
+            .map(move |threshold| (signal, threshold))
     })
 }
 
@@ -116,9 +111,15 @@ fn reading(state: &SignalStatus) -> Reading {
     if let Some(available) = state.available
         && let Some(capacity) = state.capacity
     {
-        return Reading::Known(Observation { available, capacity });
+        return Reading::Known(Observation {
+            available,
+            capacity,
+        });
     }
-    let why = state.reason.clone().unwrap_or_else(|| Unknown::NotInAgentStatus.to_string());
+    let why = state
+        .reason
+        .clone()
+        .unwrap_or_else(|| Unknown::NotInAgentStatus.to_string());
     if state.state == "absent" {
         Reading::Absent(why.into())
     } else {
@@ -137,16 +138,23 @@ fn layers(status: &AgentStatus, version: Version) -> Layers {
             hard.push(entry);
         } else {
             soft.push(entry);
-            grace_periods
-                .push((signal.to_string(), format!("{}s", threshold.grace_period_seconds)));
+            grace_periods.push((
+                signal.to_string(),
+                format!("{}s", threshold.grace_period_seconds),
+            ));
         }
     }
     let mut layers = Layers::new(version);
     layers.map(Key::EvictionHard, hard, &Origin::Configz);
     layers.map(Key::EvictionSoft, soft, &Origin::Configz);
-    layers.map(Key::EvictionSoftGracePeriod, grace_periods, &Origin::Configz);
+    layers.map(
+        Key::EvictionSoftGracePeriod,
+        grace_periods,
+        &Origin::Configz,
+    );
 
-    // A condition that is unknown with every signal of it read shows that the thresholds are unknown.
+    // A condition that is unknown with every signal of it read shows that the thresholds are
+    // unknown.
     for (name, condition) in &status.conditions {
         let has_unread_signal = thresholds(status).any(|(signal, threshold)| {
             signal.condition().name() == name && threshold.met.is_none()
@@ -179,8 +187,12 @@ fn node(status: &AgentStatus) -> Node {
         {
             let directory = filesystem.directory.as_ref().unwrap_or(point);
             let fstype = filesystem.fstype.as_deref().unwrap_or_default();
-            node.filesystems[role as usize] =
-                Ok(Placement::described(directory.as_ref(), point.as_ref(), device, fstype));
+            node.filesystems[role as usize] = Ok(Placement::described(
+                directory.as_ref(),
+                point.as_ref(),
+                device,
+                fstype,
+            ));
         }
     }
     node.layout = layout_of(&node.filesystems);
@@ -190,8 +202,17 @@ fn node(status: &AgentStatus) -> Node {
 /// An agent of a later release may have findings that we do not know.
 fn notes(status: &AgentStatus) -> Vec<String> {
     let mut notes = status.notes.clone();
-    for newer in status.findings.iter().filter(|reported| finding(reported).is_none()) {
-        let FindingStatus { severity, id, message, .. } = newer;
+    for newer in status
+        .findings
+        .iter()
+        .filter(|reported| finding(reported).is_none())
+    {
+        let FindingStatus {
+            severity,
+            id,
+            message,
+            ..
+        } = newer;
         notes.push(format!("The agent also reports {severity} {id}: {message}"));
     }
     notes
@@ -201,7 +222,9 @@ fn finding(reported: &FindingStatus) -> Option<Finding> {
     let severities = [Severity::Info, Severity::Warning, Severity::Critical];
     Some(Finding {
         id: FindingId::named(&reported.id)?,
-        severity: severities.into_iter().find(|severity| severity.name() == reported.severity)?,
+        severity: severities
+            .into_iter()
+            .find(|severity| severity.name() == reported.severity)?,
         message: reported.message.clone(),
         evidence: reported.evidence.clone(),
         consequence: reported.consequence.clone(),

@@ -1,14 +1,8 @@
 //! Which signal has the least room left. The verdict, `pods` and `nodes` all ask here.
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Layout;
-use evictcast_signals::Margin;
-use evictcast_signals::Observation;
-use evictcast_signals::Phase;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
+use evictcast_signals::{
+    Assessment, Filesystem, Layout, Margin, Observation, Phase, Sample, Signal, Threshold,
+};
 
 /// Headroom is low below this share of the range between a threshold and the capacity. It is the
 /// share that the kubelet's own default keeps free of nodefs.
@@ -29,8 +23,8 @@ pub enum Closest {
 }
 
 impl Closest {
-    /// `layout` is that of the disks. With `are_thresholds_known` false, a signal that seems to have
-    /// no threshold may well have one, so it is not called unguarded.
+    /// `layout` is that of the disks. With `are_thresholds_known` false, a signal that seems to
+    /// have no threshold may well have one, so it is not called unguarded.
     pub fn find(
         sample: &Sample,
         assessment: &Assessment,
@@ -90,7 +84,9 @@ impl Closest {
 }
 
 fn least_room(candidates: impl IntoIterator<Item = Closest>) -> Option<Closest> {
-    candidates.into_iter().min_by(|a, b| a.share_left().total_cmp(&b.share_left()))
+    candidates
+        .into_iter()
+        .min_by(|a, b| a.share_left().total_cmp(&b.share_left()))
 }
 
 /// The threshold with the least headroom. One that the kubelet acts on comes first, although a
@@ -109,7 +105,9 @@ pub fn closest_threshold(sample: &Sample, assessment: &Assessment) -> Option<Mar
         }
     }
     let candidates = if armed.is_empty() { all } else { armed };
-    let (_, margin) = candidates.into_iter().min_by(|(a, _), (b, _)| a.total_cmp(b))?;
+    let (_, margin) = candidates
+        .into_iter()
+        .min_by(|(a, _), (b, _)| a.total_cmp(b))?;
     Some(margin)
 }
 
@@ -121,13 +119,19 @@ pub fn unguarded(
     layout: Option<Layout>,
 ) -> Option<Closest> {
     let disk = layout.and_then(|layout| unguarded_disk(sample, assessment, layout));
-    least_room(disk.into_iter().chain(unguarded_memory_and_pids(sample, assessment)))
+    least_room(
+        disk.into_iter()
+            .chain(unguarded_memory_and_pids(sample, assessment)),
+    )
 }
 
 /// The fullest disk that has little left, and that no threshold guards under any of its roles.
 fn unguarded_disk(sample: &Sample, assessment: &Assessment, layout: Layout) -> Option<Closest> {
     let is_guarded = |signal| {
-        let mut guarded = assessment.thresholds.iter().map(|state| state.threshold.signal());
+        let mut guarded = assessment
+            .thresholds
+            .iter()
+            .map(|state| state.threshold.signal());
         guarded.any(|other| count_the_same(signal, other, layout))
     };
     let unguarded = sample
@@ -142,7 +146,10 @@ fn unguarded_disk(sample: &Sample, assessment: &Assessment, layout: Layout) -> O
 fn unguarded_memory_and_pids(sample: &Sample, assessment: &Assessment) -> Vec<Closest> {
     let mut low = Vec::new();
     for signal in [Signal::Memory, Signal::Pids] {
-        let is_guarded = signal.resource().signals().any(|signal| assessment.guards(signal));
+        let is_guarded = signal
+            .resource()
+            .signals()
+            .any(|signal| assessment.guards(signal));
         if !is_guarded && let Some(seen) = sample.observation(signal) {
             low.push(Closest::Unguarded { signal, seen });
         }

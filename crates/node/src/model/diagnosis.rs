@@ -3,13 +3,12 @@
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Sample;
 
-use super::verdict::Unchecked;
-use super::verdict::Verdict;
-use crate::findings::CheckResults;
-use crate::findings::FindingId;
+use super::verdict::{Unchecked, Verdict};
 use crate::findings::fix::Fix;
 use crate::findings::merged::merged_fix;
-use crate::findings::{self};
+use crate::findings::{
+    CheckResults, FindingId, {self},
+};
 use crate::model::node::Node;
 
 pub struct Diagnosis<'a> {
@@ -23,10 +22,16 @@ pub struct Diagnosis<'a> {
 
 impl<'a> Diagnosis<'a> {
     pub fn new(node: &'a Node, sample: Option<Sample>, silence: &[FindingId]) -> Self {
-        let figures =
-            sample.clone().unwrap_or_else(|| Sample::unreadable(Unknown::NeedsNode.to_string()));
+        let figures = sample
+            .clone()
+            .unwrap_or_else(|| Sample::unreadable(Unknown::NeedsNode.to_string()));
         let checked = findings::check(node, &figures, None, silence);
-        Self { node, sample, checked, merged_fix: merged_fix(node, &figures, silence) }
+        Self {
+            node,
+            sample,
+            checked,
+            merged_fix: merged_fix(node, &figures, silence),
+        }
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -1,15 +1,9 @@
 //! Which directory sits on which filesystem, and which thresholds guard it.
 
-use crate::model::placement::Placement;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Layout;
-use evictcast_signals::Observation;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
+use evictcast_signals::{Filesystem, Layout, Observation, Resource, Sample, Signal, Threshold};
 
 use crate::model::node::Node;
+use crate::model::placement::Placement;
 
 /// One filesystem, however many mounts it has.
 pub struct Disk<'a> {
@@ -29,18 +23,25 @@ pub fn disks(node: &Node) -> Vec<Disk<'_>> {
         (None, "Docker's layers", node.docker_image_store()),
     ];
     let mut disks: Vec<Disk> = Vec::new();
-    for (role, name, location) in
-        roles.chain(others).filter_map(|(role, name, location)| Some((role, name, location?)))
+    for (role, name, location) in roles
+        .chain(others)
+        .filter_map(|(role, name, location)| Some((role, name, location?)))
     {
         let is_same = |disk: &Disk| disk.location.mount.is_same_filesystem(&location.mount);
         let disk = match disks.iter().position(is_same) {
             Some(index) => &mut disks[index],
-            None => {
-                disks.push_mut(Disk { location, roles: Roles(Vec::new()), directories: Vec::new() })
-            }
+            None => disks.push_mut(Disk {
+                location,
+                roles: Roles(Vec::new()),
+                directories: Vec::new(),
+            }),
         };
         disk.roles.0.extend(role);
-        if disk.directories.iter().all(|(_, other)| other.directory != location.directory) {
+        if disk
+            .directories
+            .iter()
+            .all(|(_, other)| other.directory != location.directory)
+        {
             disk.directories.push((name, location));
         }
     }
@@ -52,9 +53,7 @@ pub struct Roles(pub Vec<Filesystem>);
 
 /// The filesystems of a node on another machine, of which only the layout is known.
 pub fn reported_disks(node: &Node) -> Vec<Roles> {
-    use Filesystem::Containerfs;
-    use Filesystem::Imagefs;
-    use Filesystem::Nodefs;
+    use Filesystem::{Containerfs, Imagefs, Nodefs};
     let layout = if node.is_remote() { node.layout } else { None };
     let groups: &[&[Filesystem]] = match layout {
         None => &[],
@@ -68,8 +67,11 @@ pub fn reported_disks(node: &Node) -> Vec<Roles> {
 impl Roles {
     pub fn thresholds(&self, node: &Node) -> Vec<Threshold> {
         let mut thresholds = node.thresholds();
-        let is_here =
-            |signal: Signal| signal.filesystem().is_some_and(|role| self.0.contains(&role));
+        let is_here = |signal: Signal| {
+            signal
+                .filesystem()
+                .is_some_and(|role| self.0.contains(&role))
+        };
         thresholds.retain(|threshold| is_here(threshold.signal()));
         // Leave out a threshold that the kubelet copied from another on the same disk.
         thresholds.retain(|threshold| !threshold.copied_from().is_some_and(is_here));
@@ -97,6 +99,12 @@ impl Roles {
     pub fn percent_full_at_eviction(&self, node: &Node, sample: &Sample) -> Option<f64> {
         let capacity = self.observation(sample)?.capacity;
         let available = self.guard_level(node, capacity)?;
-        Some(Observation { available, capacity }.percent_full())
+        Some(
+            Observation {
+                available,
+                capacity,
+            }
+            .percent_full(),
+        )
     }
 }

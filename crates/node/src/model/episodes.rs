@@ -2,11 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Condition;
-use evictcast_signals::Status;
-use serde::Serialize;
-use serde::Serializer;
+use evictcast_signals::{Assessment, Condition, Status};
+use serde::{Serialize, Serializer};
 
 /// An episode that starts this soon after the last one of its condition is a flap.
 const FLAP_SECONDS: i64 = 15 * 60;
@@ -66,7 +63,10 @@ impl Episodes {
     }
 
     pub fn by_name(&self) -> BTreeMap<&'static str, ConditionEpisodes> {
-        self.conditions.iter().map(|(condition, counts)| (condition.name(), *counts)).collect()
+        self.conditions
+            .iter()
+            .map(|(condition, counts)| (condition.name(), *counts))
+            .collect()
     }
 }
 

@@ -1,20 +1,16 @@
 //! One thing that happened in a run.
 
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_signals::Condition;
 use std::fmt;
 
-use evictcast_signals::Phase;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
+use evictcast_formats::base::text::as_text;
+use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::terms::reason_text;
+use evictcast_signals::{Condition, Phase, Signal, Status};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::timeline::Transition;
 use crate::pods::limits::LimitKind;
-use evictcast_formats::base::text::as_text;
-use evictcast_formats::terms::reason_text;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -108,9 +104,10 @@ impl EventKind {
     pub fn statuses(self) -> &'static [EventStatus] {
         match self {
             Self::Threshold => &[EventStatus::Met, EventStatus::Armed, EventStatus::Cleared],
-            Self::Condition => {
-                &[EventStatus::Condition(Status::True), EventStatus::Condition(Status::False)]
-            }
+            Self::Condition => &[
+                EventStatus::Condition(Status::True),
+                EventStatus::Condition(Status::False),
+            ],
             Self::Taint => &[EventStatus::Added, EventStatus::Removed],
             _ => &[],
         }
@@ -241,7 +238,10 @@ impl Event {
     }
 
     pub fn about(self, signal: Signal) -> Self {
-        Self { signal: Some(EventSignal::Node(signal)), ..self }
+        Self {
+            signal: Some(EventSignal::Node(signal)),
+            ..self
+        }
     }
 
     pub fn is_about(&self, signal: Signal) -> bool {
@@ -249,11 +249,17 @@ impl Event {
     }
 
     pub fn because(self, why: impl Into<String>) -> Self {
-        Self { why: Some(why.into()), ..self }
+        Self {
+            why: Some(why.into()),
+            ..self
+        }
     }
 
     pub fn of(at: i64, transition: &Transition) -> Self {
-        let new = |kind, status| Self { status, ..Self::new(at, kind, transition.to_string()) };
+        let new = |kind, status| Self {
+            status,
+            ..Self::new(at, kind, transition.to_string())
+        };
         match transition {
             Transition::Warning(outlook, available) => {
                 let fall = outlook.reason.map(|reason| EventFall {
@@ -262,7 +268,11 @@ impl Event {
                     available: *available,
                 });
                 let seconds_left = outlook.forecast.map(|forecast| forecast.expected.as_secs());
-                Self { seconds_left, fall, ..new(EventKind::Warning, None).about(outlook.signal) }
+                Self {
+                    seconds_left,
+                    fall,
+                    ..new(EventKind::Warning, None).about(outlook.signal)
+                }
             }
             Transition::AllClear(signal) => new(EventKind::AllClear, None).about(*signal),
             Transition::Signal(signal, _) => {
@@ -278,13 +288,20 @@ impl Event {
             }
             Transition::Condition(state) => {
                 let status = Some(EventStatus::Condition(state.status));
-                Self { condition: Some(state.condition), ..new(EventKind::Condition, status) }
+                Self {
+                    condition: Some(state.condition),
+                    ..new(EventKind::Condition, status)
+                }
             }
         }
     }
 
     pub fn of_pod(self, pod: &str, workload: &str) -> Self {
-        Self { pod: Some(pod.to_owned()), workload: Some(workload.to_owned()), ..self }
+        Self {
+            pod: Some(pod.to_owned()),
+            workload: Some(workload.to_owned()),
+            ..self
+        }
     }
 
     /// Whether a condition became True.
@@ -294,13 +311,14 @@ impl Event {
 
     /// The message, with its pod in front.
     pub fn headline(&self) -> String {
-        let joint =
-            if matches!(self.kind, EventKind::Evicted | EventKind::Rejected | EventKind::OomKilled)
-            {
-                ": "
-            } else {
-                " "
-            };
+        let joint = if matches!(
+            self.kind,
+            EventKind::Evicted | EventKind::Rejected | EventKind::OomKilled
+        ) {
+            ": "
+        } else {
+            " "
+        };
         let pod = self.pod.iter().map(|pod| format!("{pod}{joint}"));
         pod.chain([self.message.trim_end().to_owned()]).collect()
     }

@@ -1,14 +1,12 @@
-//! Counts the pages and tickets that a period would have raised, and the crossings that they foresaw.
+//! Counts the pages and tickets that a period would have raised, and the crossings that they
+//! foresaw.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Outlook;
-use evictcast_signals::Resource;
-use serde::Serialize;
-
 use evictcast_formats::base::text::count;
+use evictcast_signals::{Assessment, Outlook, Resource};
+use serde::Serialize;
 
 /// The rule `EvictionForecast`, in seconds: how long it remembers a forecast, how far off that may
 /// be, and its `for`.
@@ -63,15 +61,23 @@ struct PendingTicket {
 impl Foresight {
     /// `now` is in seconds from any origin.
     pub fn observe(&mut self, now: i64, assessment: &Assessment) {
-        for resource in [Resource::Memory, Resource::Storage, Resource::Inodes, Resource::Pids] {
+        for resource in [
+            Resource::Memory,
+            Resource::Storage,
+            Resource::Inodes,
+            Resource::Pids,
+        ] {
             let is_own = |outlook: &&Outlook| outlook.signal.resource() == resource;
             let outlooks = || assessment.outlooks.iter().filter(is_own);
-            let left =
-                outlooks().filter_map(|outlook| Some(outlook.forecast?.expected.as_secs())).min();
+            let left = outlooks()
+                .filter_map(|outlook| Some(outlook.forecast?.expected.as_secs()))
+                .min();
             let is_paging = outlooks().any(|outlook| outlook.is_imminent == Some(true));
             // A crossing at the first sample began before it, so nothing could have foreseen it.
-            let first =
-                Alerts { last_crossed: (left == Some(0)).then_some(now), ..Alerts::default() };
+            let first = Alerts {
+                last_crossed: (left == Some(0)).then_some(now),
+                ..Alerts::default()
+            };
             let alerts = self.alerts.entry(resource).or_insert(first);
             alerts.follow_page(now, is_paging, &mut self.counts);
             alerts.follow_ticket(now, left, &mut self.counts);
@@ -87,7 +93,10 @@ impl Alerts {
         if !is_paging {
             self.page = None;
         } else if self.page.is_none() {
-            self.page = Some(RaisedPage { since: now, has_crossed: false });
+            self.page = Some(RaisedPage {
+                since: now,
+                has_crossed: false,
+            });
             // It counts as false until a crossing comes.
             counts.pages += 1;
             counts.false_pages += 1;
@@ -95,7 +104,9 @@ impl Alerts {
     }
 
     fn follow_ticket(&mut self, now: i64, left: Option<u64>, counts: &mut AlertCounts) {
-        let pending = self.pending.filter(|pending| now - pending.last_forecast < TICKET_MEMORY);
+        let pending = self
+            .pending
+            .filter(|pending| now - pending.last_forecast < TICKET_MEMORY);
         self.pending = match left {
             Some(..TICKET_HORIZON) => Some(PendingTicket {
                 since: pending.map_or(now, |pending| pending.since),
@@ -104,15 +115,25 @@ impl Alerts {
             Some(_) => None,
             None => pending,
         };
-        let is_firing = self.pending.is_some_and(|pending| now - pending.since >= TICKET_WAIT);
+        let is_firing = self
+            .pending
+            .is_some_and(|pending| now - pending.since >= TICKET_WAIT);
         if is_firing && self.ticket.is_none() {
             counts.tickets += 1;
         }
-        self.ticket = if is_firing { self.ticket.or(Some(now)) } else { None };
+        self.ticket = if is_firing {
+            self.ticket.or(Some(now))
+        } else {
+            None
+        };
     }
 
     fn cross(&mut self, now: i64, counts: &mut AlertCounts) {
-        if self.last_crossed.replace(now).is_none_or(|last| now - last >= REPEAT) {
+        if self
+            .last_crossed
+            .replace(now)
+            .is_none_or(|last| now - last >= REPEAT)
+        {
             let in_time =
                 |since: Option<i64>| usize::from(since.is_some_and(|since| now - since >= NOTICE));
             counts.crossings += 1;
@@ -170,30 +191,30 @@ impl fmt::Display for AlertCounts {
 mod tests {
     use std::time::Duration;
 
-    use evictcast_signals::Engine;
-    use evictcast_signals::Key;
-    use evictcast_signals::Layers;
-    use evictcast_signals::Observation;
-    use evictcast_signals::Origin;
-    use evictcast_signals::Policy;
-    use evictcast_signals::Reading;
-    use evictcast_signals::Sample;
-    use evictcast_signals::Signal;
-    use evictcast_signals::Version;
+    use evictcast_signals::{
+        Engine, Key, Layers, Observation, Origin, Policy, Reading, Sample, Signal, Version,
+    };
 
     use super::*;
 
     /// The shape gives MiB at each minute, and the threshold is at 1000.
     fn counts(minutes: i64, shape: impl Fn(i64) -> i64) -> [usize; 6] {
         let mut layers = Layers::new(Version::minor(34));
-        layers.flag(Key::EvictionHard, Some("memory.available<1000Mi"), Origin::Override);
+        layers.flag(
+            Key::EvictionHard,
+            Some("memory.available<1000Mi"),
+            Origin::Override,
+        );
         let mut engine = Engine::new(&Policy::merge(&layers), None);
         let mut foresight = Foresight::default();
         for minute in 0..minutes {
             let mut sample = Sample::default();
             sample.set(
                 Signal::Memory,
-                Reading::Known(Observation { available: shape(minute) << 20, capacity: 8 << 30 }),
+                Reading::Known(Observation {
+                    available: shape(minute) << 20,
+                    capacity: 8 << 30,
+                }),
             );
             foresight.observe(
                 minute * 60,
@@ -208,7 +229,14 @@ mod tests {
             crossings_paged,
             crossings_ticketed,
         } = foresight.counts;
-        [pages, false_pages, tickets, crossings, crossings_paged, crossings_ticketed]
+        [
+            pages,
+            false_pages,
+            tickets,
+            crossings,
+            crossings_paged,
+            crossings_ticketed,
+        ]
     }
 
     #[test]
@@ -218,7 +246,10 @@ mod tests {
             counts(600, |minute| if minute % 200 == 100 { 900 } else { 7000 }),
             [3, 0, 0, 1, 0, 0]
         );
-        assert_eq!(counts(600, |minute| (7000 - 100 * minute).max(1200)), [1, 1, 0, 0, 0, 0]);
+        assert_eq!(
+            counts(600, |minute| (7000 - 100 * minute).max(1200)),
+            [1, 1, 0, 0, 0, 0]
+        );
         assert_eq!(counts(60, |_| 900), [1, 0, 0, 0, 0, 0]);
     }
 
@@ -229,10 +260,20 @@ mod tests {
         let wait = TICKET_WAIT / 3600;
         let rules = include_str!("../../../../deploy/prometheus/evictcast.rules.yaml");
         let (_, ticket) = rules.split_once("alert: EvictionForecast\n").unwrap();
-        assert!(rules.contains(&format!("[{memory}m])\n\n      - alert: EvictionForecast\n")));
-        assert!(ticket.lines().nth(1).unwrap().contains(&format!(" < {horizon} * 3600 ")));
+        assert!(rules.contains(&format!(
+            "[{memory}m])\n\n      - alert: EvictionForecast\n"
+        )));
+        assert!(
+            ticket
+                .lines()
+                .nth(1)
+                .unwrap()
+                .contains(&format!(" < {horizon} * 3600 "))
+        );
         assert_eq!(
-            ticket.lines().find_map(|line| line.trim().strip_prefix("for: ")),
+            ticket
+                .lines()
+                .find_map(|line| line.trim().strip_prefix("for: ")),
             Some(&*format!("{wait}h"))
         );
     }

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Sample;
+use evictcast_signals::{Assessment, Sample};
 
 use super::minima::Minima;
 use super::snapshot::Snapshot;
-use crate::findings::FindingId;
 use crate::findings::history::History;
-use crate::findings::{self};
+use crate::findings::{
+    FindingId, {self},
+};
 use crate::model::node::Node;
 
-/// It takes assessments and holds no engine, because the simulator keeps the kubelet's cadence itself.
+/// It takes assessments and holds no engine, because the simulator keeps the kubelet's cadence
+/// itself.
 pub struct Monitor {
     snapshot: Snapshot,
     pub samples: u64,
@@ -48,7 +49,11 @@ impl Monitor {
 
     pub fn observe(&mut self, taken: SystemTime, sample: Sample, assessment: Assessment) {
         let last = &mut self.snapshot;
-        let conditions = last.assessment.conditions.iter().zip(&assessment.conditions);
+        let conditions = last
+            .assessment
+            .conditions
+            .iter()
+            .zip(&assessment.conditions);
         for ((old, new), since) in conditions.zip(&mut last.transition_times) {
             if self.samples == 0 || old.status != new.status {
                 *since = taken;
@@ -66,7 +71,12 @@ impl Monitor {
     }
 
     pub fn snapshot(&mut self) -> &Snapshot {
-        let Snapshot { node, sample, checked, .. } = &mut self.snapshot;
+        let Snapshot {
+            node,
+            sample,
+            checked,
+            ..
+        } = &mut self.snapshot;
         if std::mem::take(&mut self.needs_check) {
             *checked = findings::check(node, sample, Some(&self.history), &self.silenced).into();
         }

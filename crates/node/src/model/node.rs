@@ -4,37 +4,22 @@ use std::path::PathBuf;
 
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_formats::platform::NodeSize;
-use evictcast_formats::platform::Platform;
-use evictcast_signals::Allocatable;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
-use evictcast_signals::Layout;
-use evictcast_signals::Policy;
-use evictcast_signals::Refusal;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
+use evictcast_formats::platform::{NodeSize, Platform};
+use evictcast_signals::{
+    Allocatable, Filesystem, Key, Layout, Policy, Refusal, Resource, Sample, Signal, Threshold,
+};
 
-use super::placement::Filesystems;
-use super::placement::Placement;
-use crate::discover::HostFacts;
-use crate::discover::NextStart;
-use crate::discover::kubelet::KubeletState;
-use crate::discover::kubelet::Launch;
-use crate::discover::runtime::RuntimeKind;
-use crate::discover::runtime::Storage;
-use crate::discover::settings::Overrides;
-use crate::discover::settings::Settings;
-use crate::discover::settings::absolute;
+use super::placement::{Filesystems, Placement};
+use crate::discover::kubelet::{KubeletState, Launch};
+use crate::discover::runtime::{RuntimeKind, Storage};
+use crate::discover::settings::{Overrides, Settings, absolute};
 use crate::discover::version::KubeletRelease;
+use crate::discover::{HostFacts, NextStart};
 use crate::host::Host;
 use crate::host::memory::MemoryCapacity;
 use crate::host::processes::Process;
 use crate::host::sampler::Measurement;
-use crate::host::stall::DAEMONS;
-use crate::host::stall::Stalls;
+use crate::host::stall::{DAEMONS, Stalls};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -140,8 +125,13 @@ impl Node {
         let release = KubeletRelease::given_or_newest(overrides.version);
         let mut node = Self::new(NodeSource::Settings(size), release, overrides.settings());
         let needs_size = || Unknown::because("it needs the node's size, which --node-size gives");
-        node.memory =
-            size.memory.map(|total| MemoryCapacity { total, hugepages: 0 }).ok_or_else(needs_size);
+        node.memory = size
+            .memory
+            .map(|total| MemoryCapacity {
+                total,
+                hugepages: 0,
+            })
+            .ok_or_else(needs_size);
         node.nodefs_size = size.nodefs.ok_or_else(needs_size);
         if size.imagefs.is_some() {
             node.layout = Some(Layout::Dedicated);
@@ -190,8 +180,10 @@ impl Node {
         }
         let mut refusals = policy.refusals().to_vec();
         for resource in resources {
-            if let Ok(Allocatable { refusal: Some(refusal), .. }) =
-                self.allocatable(policy, resource)
+            if let Ok(Allocatable {
+                refusal: Some(refusal),
+                ..
+            }) = self.allocatable(policy, resource)
             {
                 refusals.push(refusal);
             }
@@ -209,7 +201,10 @@ impl Node {
 
     /// Whether it is a real node on another machine.
     pub fn is_remote(&self) -> bool {
-        matches!(self.source, NodeSource::KubeletApi { .. } | NodeSource::Agent { .. })
+        matches!(
+            self.source,
+            NodeSource::KubeletApi { .. } | NodeSource::Agent { .. }
+        )
     }
 
     pub fn has_running_kubelet(&self) -> bool {
@@ -237,13 +232,21 @@ impl Node {
     /// The platform that would overwrite an edit of this file.
     pub(crate) fn generator_of(&self, file: &str) -> Option<&'static Platform> {
         let platform = self.platform?;
-        let is_given = self.settings.given.as_ref().is_some_and(|given| given.file == file);
+        let is_given = self
+            .settings
+            .given
+            .as_ref()
+            .is_some_and(|given| given.file == file);
         let is_edited_by_users = match platform.name {
             "kubeadm" => file != "/var/lib/kubelet/config.yaml",
             "k0s" if file.contains("/systemd/") => true,
             _ => file.starts_with("/etc/rancher/"),
         };
-        if is_given || is_edited_by_users { None } else { Some(platform) }
+        if is_given || is_edited_by_users {
+            None
+        } else {
+            Some(platform)
+        }
     }
 }
 
@@ -271,7 +274,9 @@ impl Node {
 
     /// `None` if the kubelet's command line was read, or if there is no kubelet.
     pub fn why_flags_are_unknown(&self) -> Option<Unknown> {
-        self.host().and_then(|host| host.kubelet.launch.clone()).err()
+        self.host()
+            .and_then(|host| host.kubelet.launch.clone())
+            .err()
     }
 
     /// Set if a kubelet is running.

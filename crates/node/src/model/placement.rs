@@ -1,7 +1,6 @@
 //! Which filesystem a directory is on. It only describes, and gives no way to measure.
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Layout;
@@ -47,7 +46,11 @@ impl Placement {
             fstype: fstype.to_owned(),
             number: None,
         };
-        Self { directory: directory.to_owned(), mount, asks_zfs: false }
+        Self {
+            directory: directory.to_owned(),
+            mount,
+            asks_zfs: false,
+        }
     }
 }
 
@@ -56,10 +59,17 @@ pub type Filesystems = [Result<Placement, Unknown>; 3];
 
 /// `None` unless all three are known.
 pub fn layout_of(filesystems: &Filesystems) -> Option<Layout> {
-    let [Ok(nodefs), Ok(imagefs), Ok(containerfs)] = filesystems else { return None };
+    let [Ok(nodefs), Ok(imagefs), Ok(containerfs)] = filesystems else {
+        return None;
+    };
     let all = [nodefs, imagefs, containerfs];
     let device = |placement: &Placement| {
-        all.iter().position(|other| other.mount.is_same_filesystem(&placement.mount))
+        all.iter()
+            .position(|other| other.mount.is_same_filesystem(&placement.mount))
     };
-    Some(Layout::of(&device(nodefs), &device(imagefs), &device(containerfs)))
+    Some(Layout::of(
+        &device(nodefs),
+        &device(imagefs),
+        &device(containerfs),
+    ))
 }

@@ -3,22 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Engine;
-use evictcast_signals::Observation;
-use evictcast_signals::PASS_PERIOD;
-use evictcast_signals::Policy;
-use evictcast_signals::Reading;
-use evictcast_signals::Refusal;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
-
-use crate::discover::settings::Overrides;
-use crate::discover::settings::Settings;
-use evictcast_formats::storage::entry::SettingsEpoch;
-use evictcast_formats::storage::entry::TimedSample;
+use evictcast_formats::storage::entry::{SettingsEpoch, TimedSample};
 use evictcast_formats::storage::settings::RecordedSettings;
+use evictcast_signals::{
+    Assessment, Engine, Observation, PASS_PERIOD, Policy, Reading, Refusal, Sample, Signal,
+    Threshold,
+};
+
+use crate::discover::settings::{Overrides, Settings};
 
 /// An engine that has seen an earlier agent's passes.
 pub struct Past {
@@ -64,10 +56,15 @@ impl Player {
         }
         let policy = policy_of(&epoch.settings, &self.changes);
         let layout = epoch.settings.layout;
-        // Under proposed settings, a version that was learned late can change what the timers run for.
+        // Under proposed settings, a version that was learned late can change what the timers run
+        // for.
         let thresholds = policy.thresholds(layout);
         let is_same = thresholds == self.thresholds && policy.has_same_timers(&self.policy, layout);
-        match self.epoch.as_ref().filter(|before| before.agent == epoch.agent) {
+        match self
+            .epoch
+            .as_ref()
+            .filter(|before| before.agent == epoch.agent)
+        {
             Some(before) if is_same && epoch.continues(before) => {}
             Some(_) => {
                 self.engine.restart(&policy, layout);
@@ -92,12 +89,19 @@ impl Player {
     /// What an agent that started at this Unix millisecond can take over.
     pub fn past_for(&self, agent: i64) -> Option<Past> {
         let later = u64::try_from(agent.checked_sub(self.epoch.as_ref()?.agent)?).ok()?;
-        Some(Past { engine: self.engine.clone(), clock_offset: Duration::from_millis(later) })
+        Some(Past {
+            engine: self.engine.clone(),
+            clock_offset: Duration::from_millis(later),
+        })
     }
 
-    /// The signals that the settings give a threshold, without those that the kubelet copies one to.
+    /// The signals that the settings give a threshold, without those that the kubelet copies one
+    /// to.
     pub fn guarded_signals(&self) -> BTreeSet<Signal> {
-        let written = self.thresholds.iter().filter(|threshold| threshold.copied_from().is_none());
+        let written = self
+            .thresholds
+            .iter()
+            .filter(|threshold| threshold.copied_from().is_none());
         written.map(Threshold::signal).collect()
     }
 
@@ -107,7 +111,11 @@ impl Player {
 
     /// A figure as this kubelet would have seen it: reservations set the pods' cgroup's limit.
     pub fn adjusted(&self, signal: Signal, seen: Observation) -> Observation {
-        let more = if signal == Signal::AllocatableMemory { self.more_allocatable } else { 0 };
+        let more = if signal == Signal::AllocatableMemory {
+            self.more_allocatable
+        } else {
+            0
+        };
         Observation {
             available: seen.available.saturating_add(more),
             capacity: seen.capacity.saturating_add(more),
@@ -124,12 +132,19 @@ impl Player {
     /// What the kubelet would refuse of the changes. Refusals of the recorded settings do not
     /// count.
     pub fn refusal(&self) -> Option<&Refusal> {
-        let before =
-            self.epoch.as_ref().map(|epoch| policy_of(&epoch.settings, &Overrides::default()));
+        let before = self
+            .epoch
+            .as_ref()
+            .map(|epoch| policy_of(&epoch.settings, &Overrides::default()));
         let is_old = |refusal: &&Refusal| {
-            before.as_ref().is_some_and(|before| before.refusals().contains(refusal))
+            before
+                .as_ref()
+                .is_some_and(|before| before.refusals().contains(refusal))
         };
-        self.policy.refusals().iter().find(|refusal| !is_old(refusal))
+        self.policy
+            .refusals()
+            .iter()
+            .find(|refusal| !is_old(refusal))
     }
 
     /// Tells the engine of the real kubelet's evictions. Changed settings get only those for
@@ -144,7 +159,10 @@ impl Player {
         let then =
             policy_of(&epoch.settings, &Overrides::default()).thresholds(epoch.settings.layout);
         for &(signal, at) in &timed.evictions {
-            let capacity = timed.sample.observation(signal).map_or(0, |seen| seen.capacity);
+            let capacity = timed
+                .sample
+                .observation(signal)
+                .map_or(0, |seen| seen.capacity);
             let is_kept = |old: &Threshold| {
                 self.thresholds.iter().any(|new| {
                     new.signal() == signal
@@ -153,7 +171,12 @@ impl Player {
                 })
             };
             let has_more_room = signal == Signal::AllocatableMemory && self.more_allocatable > 0;
-            if !has_more_room && then.iter().filter(|old| old.signal() == signal).all(is_kept) {
+            if !has_more_room
+                && then
+                    .iter()
+                    .filter(|old| old.signal() == signal)
+                    .all(is_kept)
+            {
                 self.engine.evicted(at, signal);
             }
         }
@@ -178,6 +201,9 @@ impl Player {
 /// The recorded settings with these changes, made as they would be on the node.
 fn policy_of(settings: &RecordedSettings, changes: &Overrides) -> Policy {
     let changes = changes.on_node_with(|| settings.policy());
-    Settings::overridden(settings.layers(changes.version, changes.config.is_some()), &changes)
-        .policy
+    Settings::overridden(
+        settings.layers(changes.version, changes.config.is_some()),
+        &changes,
+    )
+    .policy
 }

@@ -1,43 +1,28 @@
 //! A node's pods in the order in which its kubelet would evict them, and what will harm them first.
 
-use super::verdict::Unchecked;
-use super::verdict::Verdict;
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use evictcast_formats::base::provenance::Sourced;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::summary::Summary;
+use evictcast_signals::{
+    Assessment, Engine, Layout, Observation, PodRules, Policy, Reading, Resource, Sample, Signal,
+};
+
+use super::verdict::{Unchecked, Verdict};
 use crate::advice::rank;
 use crate::advice::rank::RankAdvice;
 use crate::discover::reported;
 use crate::model::closest;
-use crate::model::closest::Closest;
-use crate::model::closest::closest_threshold;
-use crate::pods::ActivePod;
-use crate::pods::active;
-use crate::pods::order::candidates;
-use evictcast_formats::base::provenance::Sourced;
-use evictcast_signals::Assessment;
-use evictcast_signals::Engine;
-use evictcast_signals::Layout;
-use evictcast_signals::Observation;
-use evictcast_signals::PodRules;
-use evictcast_signals::Policy;
-use evictcast_signals::Reading;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::time::Duration;
-
-use crate::pods::growth::Counting;
-use crate::pods::growth::Fastest;
-use crate::pods::growth::{self};
-use crate::pods::limits::OwnLimit;
-use crate::pods::limits::notable;
-use crate::pods::order::Order;
-use crate::pods::order::Row;
-use crate::pods::order::Shortfall;
-use crate::pods::own_limits;
+use crate::model::closest::{Closest, closest_threshold};
+use crate::pods::growth::{
+    Counting, Fastest, {self},
+};
+use crate::pods::limits::{OwnLimit, notable};
+use crate::pods::order::{Order, Row, Shortfall, candidates};
 use crate::pods::storage_limits::has_unchecked_limit;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::summary::Summary;
+use crate::pods::{ActivePod, active, own_limits};
 
 /// What a ranking is made from.
 #[derive(Clone, Copy)]
@@ -57,7 +42,8 @@ pub struct RankingInput<'a> {
 #[derive(Clone, Copy)]
 pub enum Threat<'r> {
     OwnLimit(&'r OwnLimit<'r>),
-    /// A signal that has little left and no threshold. Nothing is evicted, and writes or forks fail.
+    /// A signal that has little left and no threshold. Nothing is evicted, and writes or forks
+    /// fail.
     Unguarded {
         signal: Signal,
         seen: Observation,
@@ -94,7 +80,14 @@ impl<'a> EvictionRanking<'a> {
         signal: Option<Signal>,
         refine: impl FnOnce(&mut [OwnLimit]),
     ) -> Self {
-        let RankingInput { policy, summary, earlier, listed, active: pods, .. } = input;
+        let RankingInput {
+            policy,
+            summary,
+            earlier,
+            listed,
+            active: pods,
+            ..
+        } = input;
         let has_thresholds = !policy.is_assumed();
         let sample = reported::sample(Ok(summary));
         let mut notes = Vec::new();
@@ -107,8 +100,9 @@ impl<'a> EvictionRanking<'a> {
         let assessment = Engine::new(policy.value, Some(layout)).pass(Duration::ZERO, &sample);
         let acted_on = assessment.action.map(|action| action.threshold);
         let closest = closest_threshold(&sample, &assessment).map(|margin| margin.threshold);
-        let signal =
-            signal.or(acted_on.or(closest).map(|it| it.signal())).unwrap_or(Signal::Memory);
+        let signal = signal
+            .or(acted_on.or(closest).map(|it| it.signal()))
+            .unwrap_or(Signal::Memory);
         let mut shortfall = None;
         let mut unguarded = None;
         if has_thresholds {
@@ -118,23 +112,39 @@ impl<'a> EvictionRanking<'a> {
         if signal.filesystem().is_some()
             && shortfall.is_some_and(|shortfall| shortfall.margin.is_crossed())
         {
-            let note = "Removing unused images and dead containers may free some first, which is not counted.";
+            let note = "Removing unused images and dead containers may free some first, which is \
+                        not counted.";
             notes.push(note.to_owned());
         }
 
         let rules = PodRules::new(policy.value, layout);
-        let order = Order { rules, signal, shortfall };
+        let order = Order {
+            rules,
+            signal,
+            shortfall,
+        };
         let mut limits = own_limits(&rules, pods, summary.at);
         add_rates(&mut limits, &rules, input);
         refine(&mut limits);
         let listed_uids: HashSet<_> = listed.iter().map(|pod| &pod.uid).collect();
         Self {
             rows: order.rows(&candidates(pods)),
-            fastest: growth::fastest(&rules, signal, pods, summary, earlier, Counting::BeyondNoise),
+            fastest: growth::fastest(
+                &rules,
+                signal,
+                pods,
+                summary,
+                earlier,
+                Counting::BeyondNoise,
+            ),
             near_limits: notable(limits),
             unguarded,
             unread_signals: unread_signals(&sample, &assessment),
-            unlisted: summary.pods.keys().filter(|uid| !listed_uids.contains(uid)).count(),
+            unlisted: summary
+                .pods
+                .keys()
+                .filter(|uid| !listed_uids.contains(uid))
+                .count(),
             subject: None,
             advice: None,
             summary,
@@ -148,7 +158,11 @@ impl<'a> EvictionRanking<'a> {
 
     /// Makes the pod at this index of `pods` the subject, and works out what would help it.
     pub fn ask_about(&mut self, index: usize) {
-        self.subject = self.rows.iter().find(|row| row.ranked.index == index).copied();
+        self.subject = self
+            .rows
+            .iter()
+            .find(|row| row.ranked.index == index)
+            .copied();
         if matches!(self.threat(), Threat::NodeThreshold) && self.pods[index].usage.is_some() {
             let seen = self.summary.sample.observation(self.order.signal);
             let capacity = seen.map_or(i64::MAX, |seen| seen.capacity);
@@ -220,7 +234,10 @@ impl<'a> EvictionRanking<'a> {
         if let Some(over) = self.near_limits.iter().find(|near| near.is_over()) {
             return Some(over.pod);
         }
-        self.rows.first().filter(|row| row.place.is_some()).map(|row| self.pod(row))
+        self.rows
+            .first()
+            .filter(|row| row.place.is_some())
+            .map(|row| self.pod(row))
     }
 
     /// Whether something that decides an evictable pod's fate has not been measured.
@@ -247,7 +264,9 @@ impl<'a> EvictionRanking<'a> {
     /// What the pod uses, or `None` if the kubelet has no such figure.
     pub fn usage(&self, row: &Row) -> Option<i64> {
         let stats = self.pods[row.ranked.index].stats?;
-        row.ranked.usage.filter(|usage| *usage > 0 || stats.has_figure(self.resource()))
+        row.ranked
+            .usage
+            .filter(|usage| *usage > 0 || stats.has_figure(self.resource()))
     }
 
     pub fn resource(&self) -> Resource {

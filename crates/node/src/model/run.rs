@@ -2,24 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Ignored;
-use evictcast_signals::Key;
-use evictcast_signals::Origin;
-use evictcast_signals::Policy;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
+use evictcast_formats::base::text::or_none;
+use evictcast_signals::{Assessment, Ignored, Key, Origin, Policy, Resource, Sample};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::episodes::Episodes;
-use super::event::Event;
-use super::event::EventKind;
+use super::event::{Event, EventKind};
 use super::foresight::AlertCounts;
-use super::verdict::Unchecked;
-use super::verdict::Verdict;
+use super::verdict::{Unchecked, Verdict};
 use super::what_if::Comparison;
-use evictcast_formats::base::text::or_none;
 
 /// Later events are counted and judged, but not kept, so a long run takes no more memory.
 const MAX_EVENTS: usize = 20_000;
@@ -110,18 +102,31 @@ pub struct ExpectationResult {
 pub fn settings(policy: &Policy) -> impl Iterator<Item = (String, String)> {
     let is_notable = |key: &&Key| {
         **key == Key::EvictionHard
-            || !matches!(policy.setting(**key).origin(), Origin::Default | Origin::Unknown)
+            || !matches!(
+                policy.setting(**key).origin(),
+                Origin::Default | Origin::Unknown
+            )
     };
     Key::ALL.iter().filter(is_notable).map(|&key| {
         let setting = policy.setting(key);
         let is_unknown = policy.doubt().is_some() && setting.to_string().is_empty();
-        (key.name(), if is_unknown { "unknown".to_owned() } else { or_none(setting) })
+        (
+            key.name(),
+            if is_unknown {
+                "unknown".to_owned()
+            } else {
+                or_none(setting)
+            },
+        )
     })
 }
 
 /// A note for each setting that is written down and has no effect.
 pub fn ignored_settings(policy: &Policy) -> impl Iterator<Item = String> {
-    let ignored = policy.ignored().iter().filter(|ignored| ignored.replaced_by.is_none());
+    let ignored = policy
+        .ignored()
+        .iter()
+        .filter(|ignored| ignored.replaced_by.is_none());
     ignored.map(no_effect)
 }
 
@@ -131,7 +136,12 @@ pub fn no_effect(ignored: &Ignored) -> String {
 
 impl Run {
     pub fn new(name: &str, story: &str, duration: i64) -> Self {
-        Self { name: name.to_owned(), story: story.to_owned(), duration, ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            story: story.to_owned(),
+            duration,
+            ..Self::default()
+        }
     }
 
     pub fn observe(&mut self, at: i64, sample: &Sample, assessment: &Assessment) {
@@ -144,7 +154,11 @@ impl Run {
 
     pub fn note_lowest(&mut self, sample: &Sample) {
         for (signal, seen) in sample.observations() {
-            let lowest = self.summary.lowest.entry(signal.name()).or_insert(seen.available);
+            let lowest = self
+                .summary
+                .lowest
+                .entry(signal.name())
+                .or_insert(seen.available);
             *lowest = seen.available.min(*lowest);
         }
     }
@@ -163,7 +177,10 @@ impl Run {
 
     /// A setting's value, as the heading has it.
     pub fn setting(&self, name: &str) -> &str {
-        self.setup.iter().find(|(known, _)| known == name).map_or("default", |(_, value)| value)
+        self.setup
+            .iter()
+            .find(|(known, _)| known == name)
+            .map_or("default", |(_, value)| value)
     }
 
     pub fn record(&mut self, event: Event) {
@@ -174,8 +191,16 @@ impl Run {
             self.summary.first_warning.get_or_insert(event.at);
         }
         // A storm of rejections must not crowd out the evictions that follow it.
-        let room = if event.kind == EventKind::Evicted { 2 * MAX_EVENTS } else { MAX_EVENTS };
-        if self.events.len() < room { self.events.push(event) } else { self.events_omitted += 1 }
+        let room = if event.kind == EventKind::Evicted {
+            2 * MAX_EVENTS
+        } else {
+            MAX_EVENTS
+        };
+        if self.events.len() < room {
+            self.events.push(event);
+        } else {
+            self.events_omitted += 1;
+        }
     }
 
     pub fn count(&self, kind: EventKind) -> usize {

@@ -1,22 +1,17 @@
 //! Everything that is reported about a node at one instant.
 
-use crate::host::sampler::Measurement;
-use crate::model::closest::Closest;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Engine;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
+use evictcast_signals::{Assessment, Engine, Sample, Signal};
 
 use super::thrashing::Thrashing;
-use crate::findings::CheckResults;
-use crate::findings::FindingId;
-use crate::findings::{self};
-use crate::host::sampler::ReaderHealth;
+use crate::findings::{
+    CheckResults, FindingId, {self},
+};
+use crate::host::sampler::{Measurement, ReaderHealth};
+use crate::model::closest::Closest;
 use crate::model::node::Node;
 
 #[derive(Clone, Debug)]
@@ -32,7 +27,8 @@ pub struct Snapshot {
     /// The least that each signal had available in the last minute. One sample has no such past.
     pub lowest: BTreeMap<Signal, i64>,
     pub thrashing: Thrashing,
-    /// What the real kubelet was found to have evicted for since the last sample, and at which engine time.
+    /// What the real kubelet was found to have evicted for since the last sample, and at which
+    /// engine time.
     pub evictions: Vec<(Signal, Duration)>,
 }
 
@@ -73,7 +69,12 @@ impl Snapshot {
     /// The signal that has the least room left.
     pub fn closest(&self) -> Option<Closest> {
         let are_thresholds_known = self.node.policy().doubt().is_none();
-        Closest::find(&self.sample, &self.assessment, self.node.layout, are_thresholds_known)
+        Closest::find(
+            &self.sample,
+            &self.assessment,
+            self.node.layout,
+            are_thresholds_known,
+        )
     }
 
     /// The node with every signal unknown, and so every condition that has a threshold.

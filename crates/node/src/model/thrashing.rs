@@ -1,10 +1,11 @@
 //! Whether the kubelet or the runtime stalls for memory. A node can go NotReady that way before
 //! the kubelet evicts anything.
 
-use crate::host::stall::DAEMONS;
-use crate::host::stall::Stalls;
-use evictcast_formats::base::unknown::Unknown;
 use std::time::Duration;
+
+use evictcast_formats::base::unknown::Unknown;
+
+use crate::host::stall::{DAEMONS, Stalls};
 
 /// The share of time stalled from which to warn. docs/reference/deaths.md says why it is so low.
 const LEVEL: f64 = 0.01;
@@ -37,7 +38,11 @@ impl Thrashing {
 
     /// As an agent reported it.
     pub fn reported(stalls: Stalls, is_warning: Option<bool>) -> Self {
-        Self { stalls, is_warning, last_high: None }
+        Self {
+            stalls,
+            is_warning,
+            last_high: None,
+        }
     }
 
     pub fn observe(&mut self, now: Duration, stalls: Stalls) {
@@ -46,7 +51,9 @@ impl Thrashing {
         if is_high == Some(true) {
             self.last_high = Some(now);
         }
-        let is_held = self.last_high.is_some_and(|at| now.saturating_sub(at) < HOLD);
+        let is_held = self
+            .last_high
+            .is_some_and(|at| now.saturating_sub(at) < HOLD);
         self.is_warning = if is_held { Some(true) } else { is_high };
     }
 
@@ -55,7 +62,10 @@ impl Thrashing {
             .into_iter()
             .zip(&self.stalls)
             .filter_map(|(daemon, stall)| {
-                Some(DaemonStall { daemon, share: *stall.as_ref().ok()? })
+                Some(DaemonStall {
+                    daemon,
+                    share: *stall.as_ref().ok()?,
+                })
             })
             .max_by(|a, b| a.share.total_cmp(&b.share))
     }
@@ -65,7 +75,8 @@ impl Thrashing {
         if self.is_warning == Some(true) {
             return Some(match self.worst() {
                 Some(DaemonStall { daemon, share }) if share >= LEVEL => format!(
-                    "the {daemon} spends {:.0}% of its time waiting for memory, so the node may go NotReady",
+                    "the {daemon} spends {:.0}% of its time waiting for memory, so the node may \
+                     go NotReady",
                     share * 100.0
                 ),
                 _ => "the kubelet or the runtime stalled for memory in the last five minutes"
@@ -75,7 +86,9 @@ impl Thrashing {
         let [kubelets, _runtimes] = &self.stalls;
         match kubelets {
             Ok(_) | Err(Unknown::ReadOnlyOnNode) => None,
-            Err(why) => Some(format!("the kubelet's stalls for memory cannot be watched: {why}")),
+            Err(why) => Some(format!(
+                "the kubelet's stalls for memory cannot be watched: {why}"
+            )),
         }
     }
 }
@@ -87,14 +100,26 @@ mod tests {
     #[test]
     fn either_daemon_raises_it_for_five_minutes_and_no_figure_is_not_calm() {
         let mut thrashing = Thrashing::default();
-        let rounds = [(0, None), (10, Some(0.009)), (20, Some(0.4)), (310, None), (320, Some(0.0))];
+        let rounds = [
+            (0, None),
+            (10, Some(0.009)),
+            (20, Some(0.4)),
+            (310, None),
+            (320, Some(0.0)),
+        ];
         let seen = rounds.map(|(second, runtime)| {
             thrashing.observe(
                 Duration::from_secs(second),
-                [Err(Unknown::because("hidden")), runtime.ok_or(Unknown::because("no PSI"))],
+                [
+                    Err(Unknown::because("hidden")),
+                    runtime.ok_or(Unknown::because("no PSI")),
+                ],
             );
             thrashing.is_warning
         });
-        assert_eq!(seen, [None, Some(false), Some(true), Some(true), Some(false)]);
+        assert_eq!(
+            seen,
+            [None, Some(false), Some(true), Some(true), Some(false)]
+        );
     }
 }

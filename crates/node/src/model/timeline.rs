@@ -4,19 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::mem::discriminant;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::ConditionState;
-use evictcast_signals::Outlook;
-use evictcast_signals::Phase;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
-use evictcast_signals::ThresholdState;
-
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::span;
+use evictcast_formats::base::text::{amount, span};
 use evictcast_formats::terms::warning;
+use evictcast_signals::{
+    Assessment, ConditionState, Outlook, Phase, Reading, Sample, Signal, Status, ThresholdState,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Transition {
@@ -59,10 +51,12 @@ impl Timeline {
         let pages = || assessment.paging();
         // A page also lapses when its signal stays unreadable, but that must not read as an
         // all-clear.
-        let over =
-            self.warned.extract_if(.., |signal| pages().all(|outlook| outlook.signal != *signal));
+        let over = self.warned.extract_if(.., |signal| {
+            pages().all(|outlook| outlook.signal != *signal)
+        });
         transitions.extend(
-            over.filter(|signal| !self.unreadable.contains(signal)).map(Transition::AllClear),
+            over.filter(|signal| !self.unreadable.contains(signal))
+                .map(Transition::AllClear),
         );
         let new = pages().filter(|outlook| self.warned.insert(outlook.signal));
         let available = |signal| sample.observation(signal).map(|seen| seen.available);
@@ -71,8 +65,10 @@ impl Timeline {
 
         // A containerfs copy changes with its original, so reporting it would repeat each event.
         let is_echo = |state: &&ThresholdState| {
-            let original =
-                state.threshold.copied_from().filter(|signal| signal.filesystem().is_some());
+            let original = state
+                .threshold
+                .copied_from()
+                .filter(|signal| signal.filesystem().is_some());
             original.is_some_and(|original| {
                 sample.get(original) == sample.get(state.threshold.signal())
             })
@@ -89,7 +85,8 @@ impl Timeline {
             }
         }
 
-        self.statuses.resize(assessment.conditions.len(), Status::False);
+        self.statuses
+            .resize(assessment.conditions.len(), Status::False);
         for (was, state) in self.statuses.iter_mut().zip(&assessment.conditions) {
             if std::mem::replace(was, state.status) != state.status {
                 transitions.push(Transition::Condition(state.clone()));
@@ -119,7 +116,13 @@ impl fmt::Display for Transition {
             Self::Warning(outlook, _) => return f.write_str(&warning(outlook)),
             Self::AllClear(signal) => return write!(f, "the warning for {signal} is over"),
             Self::Condition(state) => {
-                return write!(f, "{} is {}: {}", state.condition, state.status, state.message());
+                return write!(
+                    f,
+                    "{} is {}: {}",
+                    state.condition,
+                    state.status,
+                    state.message()
+                );
             }
             Self::Threshold(state) => state,
         };
@@ -130,7 +133,11 @@ impl fmt::Display for Transition {
             Phase::Grace(left) => write!(f, "is met, and its {} of grace begin", span(left))?,
             Phase::Armed if threshold.is_hard() => f.write_str("is met")?,
             Phase::Armed => {
-                write!(f, "has outlasted its {} of grace", span(threshold.grace_period()))?;
+                write!(
+                    f,
+                    "has outlasted its {} of grace",
+                    span(threshold.grace_period())
+                )?;
             }
             _ => f.write_str("is no longer met")?,
         }

@@ -5,24 +5,15 @@ use std::time::Duration;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::count;
-use evictcast_signals::Assessment;
-use evictcast_signals::Key;
-use evictcast_signals::Margin;
-use evictcast_signals::Origin;
-use evictcast_signals::Outlook;
-use evictcast_signals::Phase;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
+use evictcast_signals::{
+    Assessment, Key, Margin, Origin, Outlook, Phase, Reading, Sample, Signal, Status,
+};
 
-use super::closest::Closest;
-use super::closest::closest_threshold;
+use super::closest::{Closest, closest_threshold};
 use super::node::Node;
 use super::snapshot::Snapshot;
 use crate::discover::kubelet::KubeletState;
-use crate::pods::order::Order;
-use crate::pods::order::Row;
+use crate::pods::order::{Order, Row};
 
 /// A page whose forecast is further off than this has outlasted its cause.
 const IMMINENT: Duration = Duration::from_hours(4);
@@ -87,10 +78,12 @@ pub fn unread_signal<'a>(sample: &'a Sample, assessment: &Assessment) -> Option<
     let guarded = signals().filter(|signal| assessment.guards(*signal));
     // A disk that no threshold guards can be full, so it bears on the verdict too.
     let disks = signals().filter(|signal| signal.filesystem().is_some());
-    guarded.chain(disks).find_map(|signal| match sample.get(signal) {
-        Reading::Unreadable(why) => Some((signal, &**why)),
-        _ => None,
-    })
+    guarded
+        .chain(disks)
+        .find_map(|signal| match sample.get(signal) {
+            Reading::Unreadable(why) => Some((signal, &**why)),
+            _ => None,
+        })
 }
 
 impl Verdict {
@@ -117,9 +110,17 @@ impl Verdict {
     }
 
     fn of_present_harm(snapshot: &Snapshot) -> Option<Self> {
-        let Snapshot { node, sample, assessment, .. } = snapshot;
+        let Snapshot {
+            node,
+            sample,
+            assessment,
+            ..
+        } = snapshot;
         if let Some(margin) = closest_threshold(sample, assessment) {
-            let state = assessment.thresholds.iter().find(|it| it.threshold == margin.threshold)?;
+            let state = assessment
+                .thresholds
+                .iter()
+                .find(|it| it.threshold == margin.threshold)?;
             match state.phase {
                 Phase::Armed if node.has_running_kubelet() => return Some(Self::Evicting(margin)),
                 Phase::Armed | Phase::Grace(_) => return Some(Self::Pressure(margin)),
@@ -137,7 +138,10 @@ impl Verdict {
     fn of_pages(snapshot: &Snapshot) -> Option<Self> {
         let time_left =
             |outlook: &Outlook| outlook.forecast.map_or(Duration::MAX, |it| it.expected);
-        let soonest = snapshot.assessment.paging().min_by_key(|outlook| time_left(outlook))?;
+        let soonest = snapshot
+            .assessment
+            .paging()
+            .min_by_key(|outlook| time_left(outlook))?;
         if time_left(soonest) < IMMINENT {
             return Some(Self::Imminent(*soonest));
         }
@@ -148,9 +152,18 @@ impl Verdict {
 
     /// A node on which no threshold is met and no page is up.
     fn of_calm_node(snapshot: &Snapshot) -> Self {
-        let Snapshot { node, sample, assessment, checked, .. } = snapshot;
+        let Snapshot {
+            node,
+            sample,
+            assessment,
+            checked,
+            ..
+        } = snapshot;
         let threshold = closest_threshold(sample, assessment);
-        let has_unknown = assessment.conditions.iter().any(|state| state.status == Status::Unknown);
+        let has_unknown = assessment
+            .conditions
+            .iter()
+            .any(|state| state.status == Status::Unknown);
 
         if !node.reported_troubles.is_empty() {
             Self::Reported
@@ -185,7 +198,11 @@ impl Verdict {
 
     /// Pods on a node where this signal has little left, and no threshold.
     pub(crate) fn of_unguarded(closest: Closest) -> Self {
-        if closest.is_exhausted() { Self::Exhausted(closest) } else { Self::Unguarded }
+        if closest.is_exhausted() {
+            Self::Exhausted(closest)
+        } else {
+            Self::Unguarded
+        }
     }
 
     pub fn of_pod(order: &Order, row: &Row) -> Self {

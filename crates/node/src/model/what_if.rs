@@ -3,20 +3,15 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Refusal;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
+use evictcast_formats::base::text::as_text;
+use evictcast_formats::storage::entry::SettingsEpoch;
+use evictcast_signals::{Assessment, Filesystem, Refusal, Resource, Signal, Threshold};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::episodes::Episodes;
 use super::player::Player;
 use crate::discover::settings::Overrides;
-use evictcast_formats::base::text::as_text;
-use evictcast_formats::storage::entry::SettingsEpoch;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Comparison {
@@ -51,12 +46,18 @@ pub struct Harm {
 }
 
 impl Harm {
-    pub const NONE: Self =
-        Self { evicts: Ordering::Equal, more_pressure_seconds: 0, more_episodes: 0 };
+    pub const NONE: Self = Self {
+        evicts: Ordering::Equal,
+        more_pressure_seconds: 0,
+        more_episodes: 0,
+    };
 
     pub fn of(now: &PressureStats, proposed: &PressureStats) -> Self {
         Self {
-            evicts: proposed.first_eviction.is_some().cmp(&now.first_eviction.is_some()),
+            evicts: proposed
+                .first_eviction
+                .is_some()
+                .cmp(&now.first_eviction.is_some()),
             more_pressure_seconds: proposed.pressure_seconds - now.pressure_seconds,
             more_episodes: proposed.episodes.cast_signed() - now.episodes.cast_signed(),
         }
@@ -86,7 +87,10 @@ impl WhatIf {
         if !changes.is_empty() {
             sides.push(side(changes.clone()));
         }
-        Self { sides, certain_until: None }
+        Self {
+            sides,
+            certain_until: None,
+        }
     }
 
     /// The side with the settings of the time.
@@ -114,8 +118,10 @@ impl WhatIf {
     pub fn changed_signals(&self) -> BTreeSet<Signal> {
         let now = &self.recorded().player;
         let proposed = &self.proposed().player;
-        let new =
-            proposed.thresholds.iter().filter(|threshold| !now.thresholds.contains(threshold));
+        let new = proposed
+            .thresholds
+            .iter()
+            .filter(|threshold| !now.thresholds.contains(threshold));
         let mut changed: BTreeSet<_> = new.map(Threshold::signal).collect();
         changed.retain(|signal| signal.filesystem() != Some(Filesystem::Containerfs));
 
@@ -134,8 +140,8 @@ impl WhatIf {
         changed
     }
 
-    /// Those of [`Self::changed_signals`] that the user would name. A new memory threshold is copied to
-    /// the pods' cgroup too, but that is named only if a reservation has moved.
+    /// Those of [`Self::changed_signals`] that the user would name. A new memory threshold is
+    /// copied to the pods' cgroup too, but that is named only if a reservation has moved.
     pub fn named_changes(&self) -> BTreeSet<Signal> {
         let now = self.recorded().player.policy.kept_from_pods();
         let proposed = self.proposed().player.policy.kept_from_pods();
@@ -159,7 +165,9 @@ impl WhatIf {
     ) {
         let mut evicts_for = [None; 2];
         for (index, side) in self.sides.iter_mut().enumerate() {
-            let Some((assessment, time)) = assess(index, side).zip(time) else { continue };
+            let Some((assessment, time)) = assess(index, side).zip(time) else {
+                continue;
+            };
             side.episodes.observe(time.as_second(), &assessment);
             let signal = assessment.action.map(|action| action.threshold.signal());
             side.first_eviction = side.first_eviction.or(signal.map(|signal| (time, signal)));
@@ -171,7 +179,11 @@ impl WhatIf {
     }
 
     pub fn comparison(&self) -> Comparison {
-        let stats = |Side { episodes, first_eviction, .. }: &Side| PressureStats {
+        let stats = |Side {
+                         episodes,
+                         first_eviction,
+                         ..
+                     }: &Side| PressureStats {
             episodes: episodes.total(),
             pressure_seconds: episodes.seconds,
             flaps: episodes.flaps,
@@ -182,7 +194,15 @@ impl WhatIf {
         let proposed = stats(self.proposed());
         let before = self.recorded().player.guarded_signals();
         let after = self.proposed().player.guarded_signals();
-        let no_longer_guarded = before.difference(&after).map(|signal| signal.name()).collect();
-        Comparison { recorded, proposed, certain_until: self.certain_until, no_longer_guarded }
+        let no_longer_guarded = before
+            .difference(&after)
+            .map(|signal| signal.name())
+            .collect();
+        Comparison {
+            recorded,
+            proposed,
+            certain_until: self.certain_until,
+            no_longer_guarded,
+        }
     }
 }

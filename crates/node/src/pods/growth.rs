@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use evictcast_signals::PodRules;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use jiff::SignedDuration;
-use jiff::Timestamp;
+use evictcast_formats::kube::summary::{PodStats, Summary};
+use evictcast_signals::{PodRules, Resource, Signal};
+use jiff::{SignedDuration, Timestamp};
 
 use super::ActivePod;
-use evictcast_formats::kube::summary::PodStats;
-use evictcast_formats::kube::summary::Summary;
 
-/// The kubelet measures volumes only every minute or two, so a shorter step would miss their growth.
+/// The kubelet measures volumes only every minute or two, so a shorter step would miss their
+/// growth.
 const BASELINE_STEP: Duration = Duration::from_secs(150);
 
 /// What an older pod uses says nothing of whether it is growing now.
@@ -76,15 +73,23 @@ pub struct GrowthBaseline {
 impl GrowthBaseline {
     /// `summary` is called only if it is time to keep another.
     pub fn update(&mut self, now: Duration, summary: impl FnOnce() -> Option<Summary>) {
-        if self.newer.as_ref().is_none_or(|(then, _)| now.saturating_sub(*then) >= BASELINE_STEP)
+        if self
+            .newer
+            .as_ref()
+            .is_none_or(|(then, _)| now.saturating_sub(*then) >= BASELINE_STEP)
             && let Some(summary) = summary()
         {
-            self.older = self.newer.replace((now, summary)).map(|(_, summary)| summary);
+            self.older = self
+                .newer
+                .replace((now, summary))
+                .map(|(_, summary)| summary);
         }
     }
 
     pub fn get(&self) -> Option<&Summary> {
-        self.older.as_ref().or(self.newer.as_ref().map(|(_, summary)| summary))
+        self.older
+            .as_ref()
+            .or(self.newer.as_ref().map(|(_, summary)| summary))
     }
 }
 
@@ -102,17 +107,27 @@ pub fn fastest(
         Resource::Memory => stats.memory_measured().or(summary.at),
         _ => summary.at,
     };
-    let available = now.sample.observation(signal).map_or(i64::MAX, |seen| seen.available);
+    let available = now
+        .sample
+        .observation(signal)
+        .map_or(i64::MAX, |seen| seen.available);
     // The outer `None` means that no pod could be compared, and the inner one that none grew.
     let top = |start: &dyn Fn(&ActivePod) -> Option<(Timestamp, i64)>| {
         let growths = pods.iter().enumerate().filter_map(|(index, active)| {
-            if !active.stats.is_some_and(|stats| stats.has_figure(signal.resource())) {
+            if !active
+                .stats
+                .is_some_and(|stats| stats.has_figure(signal.resource()))
+            {
                 return None;
             }
             let (then, before) = start(active)?;
             let seconds = time(active.stats?, now)?.duration_since(then).as_secs_f64();
             let charge = rules.charge(signal, &active.listed.pod, active.usage.as_ref()?);
-            let growth = Growth { index, amount: charge.saturating_sub(before), seconds };
+            let growth = Growth {
+                index,
+                amount: charge.saturating_sub(before),
+                seconds,
+            };
             let is_noise = counting == Counting::BeyondNoise
                 && growth.is_noise(signal.resource(), charge, available);
             (seconds > 0.0).then(|| (growth.amount > 0 && !is_noise).then_some(growth))
@@ -120,7 +135,12 @@ pub fn fastest(
         let pace = |growth: &Option<Growth>| {
             growth.map_or((f64::MIN, 0), |growth| (growth.per_second(), growth.index))
         };
-        growths.max_by(|a, b| pace(a).0.total_cmp(&pace(b).0).then(pace(b).1.cmp(&pace(a).1)))
+        growths.max_by(|a, b| {
+            pace(a)
+                .0
+                .total_cmp(&pace(b).0)
+                .then(pace(b).1.cmp(&pace(a).1))
+        })
     };
     let birth = |active: &ActivePod| Some((active.stats?.started?, 0));
     let recent = earlier.and_then(|earlier| {
@@ -128,7 +148,10 @@ pub fn fastest(
             Some(stats) if !stats.has_figure(signal.resource()) => None,
             Some(stats) => {
                 let pod = &active.listed.pod;
-                Some((time(stats, earlier)?, rules.charge(signal, pod, &stats.usage(pod))))
+                Some((
+                    time(stats, earlier)?,
+                    rules.charge(signal, pod, &stats.usage(pod)),
+                ))
             }
             None => birth(active).filter(|(started, _)| Some(*started) >= earlier.at),
         })

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use evictcast_signals::LimitForecaster;
-use evictcast_signals::LimitOutlook;
+use evictcast_signals::{LimitForecaster, LimitOutlook};
 
-use super::limits::LimitKind;
-use super::limits::OwnLimit;
-use super::limits::TimeLeft;
+use super::limits::{LimitKind, OwnLimit, TimeLeft};
 
-/// The kubelet repeats a disk figure until it measures again. One that has stood for this long is level.
+/// The kubelet repeats a disk figure until it measures again. One that has stood for this long is
+/// level.
 const LONGEST_REPEAT: Duration = Duration::from_secs(150);
 
 #[derive(Default)]
@@ -39,7 +37,13 @@ impl LimitWatch {
     pub fn observe(
         &mut self,
         now: Duration,
-        LimitUse { kind, part, instance, usage, limit }: LimitUse,
+        LimitUse {
+            kind,
+            part,
+            instance,
+            usage,
+            limit,
+        }: LimitUse,
     ) -> Option<LimitOutlook> {
         let fresh = || FollowedLimit {
             kind,
@@ -49,12 +53,14 @@ impl LimitWatch {
             last: None,
             outlook: LimitOutlook::default(),
         };
-        let followed =
-            match self.0.iter().position(|followed| followed.kind == kind && followed.part == part)
-            {
-                Some(index) => &mut self.0[index],
-                None => self.0.push_mut(fresh()),
-            };
+        let followed = match self
+            .0
+            .iter()
+            .position(|followed| followed.kind == kind && followed.part == part)
+        {
+            Some(index) => &mut self.0[index],
+            None => self.0.push_mut(fresh()),
+        };
         if followed.instance != instance {
             *followed = fresh();
         }
@@ -76,7 +82,11 @@ impl LimitWatch {
             .iter()
             .find(|followed| followed.kind == limit.kind && followed.part == limit.part);
         if limit.usage.is_some()
-            && let Some(FollowedLimit { outlook, last: Some((at, _)), .. }) = followed
+            && let Some(FollowedLimit {
+                outlook,
+                last: Some((at, _)),
+                ..
+            }) = followed
         {
             limit.time_left = outlook.forecast.map(|forecast| {
                 TimeLeft::Forecast(forecast.expected.saturating_sub(now.saturating_sub(*at)))

@@ -1,16 +1,16 @@
 //! The limits of a pod's own. Passing one ends the pod or its container with no node pressure.
 
-use evictcast_formats::base::text::non_empty;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use evictcast_formats::agent_status::LimitStatus;
+use evictcast_formats::base::text::non_empty;
 use evictcast_formats::kube::pod_list::ListedPod;
+use jiff::Timestamp;
 
 /// The share of a limit from which it is listed.
 pub const NEAR: f64 = 0.8;
-/// Many heaps are sized to sit at 90% of their limit. One that is level is a threat only above this.
+/// Many heaps are sized to sit at 90% of their limit. One that is level is a threat only above
+/// this.
 const MEMORY_FULL: f64 = 0.95;
 /// A rise between two summaries counts if the limit is this close at its rate, and half used.
 const SOON: Duration = Duration::from_secs(1800);
@@ -25,8 +25,13 @@ pub enum LimitKind {
 }
 
 impl LimitKind {
-    pub const ALL: [Self; 5] =
-        [Self::EmptyDir, Self::Pod, Self::Container, Self::PodMemory, Self::ContainerMemory];
+    pub const ALL: [Self; 5] = [
+        Self::EmptyDir,
+        Self::Pod,
+        Self::Container,
+        Self::PodMemory,
+        Self::ContainerMemory,
+    ];
 
     /// For storage this is the `eviction_signal` label of the kubelet's `kubelet_evictions` metric.
     pub fn label(self) -> &'static str {
@@ -48,7 +53,11 @@ impl LimitKind {
     }
 
     pub fn noun(self) -> &'static str {
-        if self.is_memory() { "memory" } else { "storage" }
+        if self.is_memory() {
+            "memory"
+        } else {
+            "storage"
+        }
     }
 
     /// What has the limit, such as `emptyDir cache`.
@@ -87,7 +96,8 @@ pub enum Holder<'a> {
     Logs(&'a str),
 }
 
-/// Kubernetes keeps only a container's last exit, so the earlier restarts may have had other causes.
+/// Kubernetes keeps only a container's last exit, so the earlier restarts may have had other
+/// causes.
 #[derive(Clone, Copy, Debug)]
 pub struct PastKill {
     pub restarts: u32,
@@ -146,7 +156,10 @@ impl<'a> OwnLimit<'a> {
 
     fn is_rising_to_it(&self) -> bool {
         self.is_warning
-            || matches!(self.time_left, Some(TimeLeft::AtRate { left, .. }) if left < SOON && self.share() >= Some(0.5))
+            || matches!(
+                self.time_left,
+                Some(TimeLeft::AtRate { left, .. }) if left < SOON && self.share() >= Some(0.5)
+            )
     }
 
     /// Whether it is likely to harm the pod. Memory that is level, or that may be cache, is not.
@@ -179,8 +192,12 @@ impl<'a> OwnLimit<'a> {
     /// The containers whose `ephemeral-storage` limits make up this one. The pod's limit is their
     /// sum, and the containers that set none count against it too.
     pub fn set_by(&self) -> Vec<&str> {
-        let limited =
-            self.pod.pod.containers.iter().filter(|container| container.limits.storage.is_some());
+        let limited = self
+            .pod
+            .pod
+            .containers
+            .iter()
+            .filter(|container| container.limits.storage.is_some());
         match self.kind {
             LimitKind::EmptyDir | LimitKind::PodMemory => Vec::new(),
             LimitKind::Container | LimitKind::ContainerMemory => vec![self.part],
@@ -276,7 +293,11 @@ pub(crate) fn notable(mut limits: Vec<OwnLimit>) -> Vec<OwnLimit> {
             .cmp(&a.is_threat())
             .then(a.room().total_cmp(&b.room()))
             .then(left(a).cmp(&left(b)))
-            .then(b.share().unwrap_or(0.0).total_cmp(&a.share().unwrap_or(0.0)))
+            .then(
+                b.share()
+                    .unwrap_or(0.0)
+                    .total_cmp(&a.share().unwrap_or(0.0)),
+            )
     });
     limits
 }

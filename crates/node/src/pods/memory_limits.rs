@@ -3,23 +3,17 @@
 //! They are judged by what the kernel cannot reclaim. In the kubelet's summary that is the RSS and
 //! the emptyDirs in memory. The cgroups also show `/dev/shm` and the kernel's own memory.
 
-use crate::discover::pod_leftovers::PodPart;
-use evictcast_formats::kube::summary::MemoryUse;
 use std::collections::BTreeMap;
 
+use evictcast_formats::kube::pod_cgroup::{has_own_limit, memory_limit, pod_limit};
+use evictcast_formats::kube::pod_list::ListedContainer;
+use evictcast_formats::kube::summary::MemoryUse;
 use evictcast_signals::Role;
-use jiff::SignedDuration;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::ActivePod;
-use super::limits::Holder;
-use super::limits::LimitKind;
-use super::limits::OwnLimit;
-use super::limits::PastKill;
-use evictcast_formats::kube::pod_cgroup::has_own_limit;
-use evictcast_formats::kube::pod_cgroup::memory_limit;
-use evictcast_formats::kube::pod_cgroup::pod_limit;
-use evictcast_formats::kube::pod_list::ListedContainer;
+use super::limits::{Holder, LimitKind, OwnLimit, PastKill};
+use crate::discover::pod_leftovers::PodPart;
 
 const RECENT: SignedDuration = SignedDuration::from_hours(1);
 
@@ -27,20 +21,39 @@ const RECENT: SignedDuration = SignedDuration::from_hours(1);
 pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a>> {
     let listed = active.listed;
     let pod = &active.listed.pod;
-    let volumes = active.usage.iter().flat_map(|usage| pod.volumes.iter().zip(&usage.volumes));
+    let volumes = active
+        .usage
+        .iter()
+        .flat_map(|usage| pod.volumes.iter().zip(&usage.volumes));
     let in_memory: Vec<_> = volumes
         .filter(|(volume, _)| volume.in_memory)
         .map(|(volume, used)| (Holder::Volume(&volume.name), used.bytes))
         .collect();
-    let is_alone =
-        pod.containers.iter().filter(|container| container.role != Role::Init).count() == 1;
+    let is_alone = pod
+        .containers
+        .iter()
+        .filter(|container| container.role != Role::Init)
+        .count()
+        == 1;
     let describe = |kind, part: &'a str, limit| {
-        let MemoryUse { rss: anonymous, working_set } =
-            active.stats.map(|stats| stats.memory_of(part)).unwrap_or_default();
+        let MemoryUse {
+            rss: anonymous,
+            working_set,
+        } = active
+            .stats
+            .map(|stats| stats.memory_of(part))
+            .unwrap_or_default();
         // A tmpfs is charged to the container that wrote it, which only the cgroups show.
-        let volumes = if part.is_empty() || is_alone { &in_memory[..] } else { &[] };
-        let usage = anonymous
-            .map(|bytes| volumes.iter().fold(bytes, |sum, (_, bytes)| sum.saturating_add(*bytes)));
+        let volumes = if part.is_empty() || is_alone {
+            &in_memory[..]
+        } else {
+            &[]
+        };
+        let usage = anonymous.map(|bytes| {
+            volumes
+                .iter()
+                .fold(bytes, |sum, (_, bytes)| sum.saturating_add(*bytes))
+        });
         OwnLimit {
             includes_cache: usage.is_none() && working_set.is_some(),
             holder: volumes
@@ -48,17 +61,26 @@ pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a
                 .copied()
                 .max_by_key(|(_, bytes)| *bytes)
                 .filter(|(_, bytes)| Some(*bytes) > anonymous),
-            last_kill: listed.container(part).and_then(|status| last_kill(status, now)),
+            last_kill: listed
+                .container(part)
+                .and_then(|status| last_kill(status, now)),
             ..OwnLimit::new(listed, kind, part, limit, usage.or(working_set))
         }
     };
-    let whole = if has_own_limit(pod) { pod_limit(pod) } else { None };
+    let whole = if has_own_limit(pod) {
+        pod_limit(pod)
+    } else {
+        None
+    };
     let has_finished = |name: &str| {
         listed.container(name).is_some_and(|status| {
             !status.is_running && status.exits.first().is_some_and(|exit| exit.code == 0)
         })
     };
-    let containers = pod.containers.iter().filter(|container| !has_finished(&container.name));
+    let containers = pod
+        .containers
+        .iter()
+        .filter(|container| !has_finished(&container.name));
     let containers = containers.filter_map(|container| {
         Some(describe(
             LimitKind::ContainerMemory,
@@ -74,16 +96,29 @@ pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a
 }
 
 fn last_kill(status: &ListedContainer, now: Option<Timestamp>) -> Option<PastKill> {
-    let time = status.exits.first().filter(|exit| exit.is_oom_kill())?.finished;
+    let time = status
+        .exits
+        .first()
+        .filter(|exit| exit.is_oom_kill())?
+        .finished;
     let is_recent = !status.is_running
-        || time.zip(now).is_none_or(|(time, now)| now.duration_since(time) < RECENT);
-    Some(PastKill { restarts: status.restarts, time, is_recent })
+        || time
+            .zip(now)
+            .is_none_or(|(time, now)| now.duration_since(time) < RECENT);
+    Some(PastKill {
+        restarts: status.restarts,
+        time,
+        is_recent,
+    })
 }
 
 /// Replaces the kubelet's figures with the cgroups' own, which are by pod uid and container name.
 pub fn take_from_kernel(limits: &mut [OwnLimit], unreclaimable: &BTreeMap<PodPart, i64>) {
     for limit in limits.iter_mut().filter(|limit| limit.kind.is_memory()) {
-        let part = PodPart { uid: limit.pod.uid.clone(), container: limit.part.to_owned() };
+        let part = PodPart {
+            uid: limit.pod.uid.clone(),
+            container: limit.part.to_owned(),
+        };
         if let Some(bytes) = unreclaimable.get(&part) {
             limit.usage = Some(*bytes);
             limit.includes_cache = false;

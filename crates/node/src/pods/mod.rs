@@ -9,13 +9,10 @@ pub(crate) mod storage_limits;
 pub mod stuck;
 pub mod top;
 
-use evictcast_signals::PodRules;
-use evictcast_signals::PodUsage;
-use jiff::Timestamp;
-
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::summary::PodStats;
-use evictcast_formats::kube::summary::Summary;
+use evictcast_formats::kube::summary::{PodStats, Summary};
+use evictcast_signals::{PodRules, PodUsage};
+use jiff::Timestamp;
 use limits::OwnLimit;
 
 /// A pod that the eviction manager would consider, with its figures if the kubelet has any.
@@ -29,9 +26,16 @@ pub struct ActivePod<'a> {
 pub fn active<'a>(pods: &'a [ListedPod], summary: &'a Summary) -> Vec<ActivePod<'a>> {
     let join = |listed: &'a ListedPod| {
         let stats = summary.pods.get(&listed.uid);
-        ActivePod { listed, stats, usage: stats.map(|stats| stats.usage(&listed.pod)) }
+        ActivePod {
+            listed,
+            stats,
+            usage: stats.map(|stats| stats.usage(&listed.pod)),
+        }
     };
-    pods.iter().filter(|pod| !pod.is_finished()).map(join).collect()
+    pods.iter()
+        .filter(|pod| !pod.is_finished())
+        .map(join)
+        .collect()
 }
 
 /// Every limit of these pods, with its use as the kubelet gives it at the time `now`.
@@ -42,7 +46,9 @@ pub fn own_limits<'a>(
 ) -> Vec<OwnLimit<'a>> {
     pods.iter()
         .flat_map(|pod| {
-            storage_limits::of(rules, pod).into_iter().chain(memory_limits::of(pod, now))
+            storage_limits::of(rules, pod)
+                .into_iter()
+                .chain(memory_limits::of(pod, now))
         })
         .collect()
 }

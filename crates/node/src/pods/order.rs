@@ -1,14 +1,8 @@
 //! The order of eviction for one signal, and how far down it the kubelet must go.
 
+use evictcast_signals::{Assessment, Margin, Pod, PodRules, PodUsage, Ranked, Sample, Signal};
+
 use super::ActivePod;
-use evictcast_signals::Assessment;
-use evictcast_signals::Margin;
-use evictcast_signals::Pod;
-use evictcast_signals::PodRules;
-use evictcast_signals::PodUsage;
-use evictcast_signals::Ranked;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
 
 /// What evictions must free before the kubelet stops.
 #[derive(Clone, Copy, Debug)]
@@ -27,12 +21,19 @@ impl Shortfall {
                 && let Some(recovery_level) = state.recovery_level
             {
                 let just_below = margin.available.min(margin.level.saturating_sub(1));
-                shortfalls.push(Self { margin, amount: recovery_level.saturating_sub(just_below) });
+                shortfalls.push(Self {
+                    margin,
+                    amount: recovery_level.saturating_sub(just_below),
+                });
             }
         }
-        let crossed = shortfalls.iter().filter(|shortfall| shortfall.margin.is_crossed());
+        let crossed = shortfalls
+            .iter()
+            .filter(|shortfall| shortfall.margin.is_crossed());
         let hardest = crossed.max_by_key(|shortfall| shortfall.amount);
-        hardest.or_else(|| shortfalls.iter().max_by_key(|it| it.margin.level)).copied()
+        hardest
+            .or_else(|| shortfalls.iter().max_by_key(|it| it.margin.level))
+            .copied()
     }
 }
 
@@ -45,8 +46,10 @@ pub struct Candidate<'a> {
 }
 
 pub fn candidates<'a>(pods: &'a [ActivePod]) -> Vec<Candidate<'a>> {
-    let candidate =
-        |active: &'a ActivePod| Candidate { pod: &active.listed.pod, usage: active.usage.as_ref() };
+    let candidate = |active: &'a ActivePod| Candidate {
+        pod: &active.listed.pod,
+        usage: active.usage.as_ref(),
+    };
     pods.iter().map(candidate).collect()
 }
 
@@ -72,17 +75,31 @@ pub struct Order {
 impl Order {
     /// The first victim comes first, and the exempt pods last.
     pub fn rows(&self, pods: &[Candidate]) -> Vec<Row> {
-        let mut ranking = self.rules.rank(self.signal, pods.iter().map(|it| (it.pod, it.usage)));
+        let mut ranking = self
+            .rules
+            .rank(self.signal, pods.iter().map(|it| (it.pod, it.usage)));
         ranking.sort_by_key(|ranked| ranked.is_exempt);
         let mut rows = Vec::new();
         let mut ahead = 0_i64;
         for (index, ranked) in ranking.into_iter().enumerate() {
             if ranked.is_exempt {
-                rows.push(Row { ranked, place: None, ahead, must_go: false });
+                rows.push(Row {
+                    ranked,
+                    place: None,
+                    ahead,
+                    must_go: false,
+                });
                 continue;
             }
-            let must_go = self.shortfall.is_some_and(|shortfall| ahead < shortfall.amount);
-            rows.push(Row { ranked, place: Some(index + 1), ahead, must_go });
+            let must_go = self
+                .shortfall
+                .is_some_and(|shortfall| ahead < shortfall.amount);
+            rows.push(Row {
+                ranked,
+                place: Some(index + 1),
+                ahead,
+                must_go,
+            });
             ahead = ahead.saturating_add(ranked.usage.unwrap_or_default());
         }
         rows
@@ -92,5 +109,7 @@ impl Order {
 /// What the pods that are taken are charged with, together.
 pub fn freed(rows: &[Row]) -> i64 {
     let taken = rows.iter().filter(|row| row.must_go);
-    taken.filter_map(|row| row.ranked.usage).fold(0, i64::saturating_add)
+    taken
+        .filter_map(|row| row.ranked.usage)
+        .fold(0, i64::saturating_add)
 }

@@ -1,21 +1,19 @@
-//! A pod's `ephemeral-storage` limits and its emptyDirs' `sizeLimit`s, which the kubelet evicts for.
+//! A pod's `ephemeral-storage` limits and its emptyDirs' `sizeLimit`s, which the kubelet evicts
+//! for.
 
-use evictcast_signals::Pod;
-use evictcast_signals::PodRules;
-use evictcast_signals::PodUsage;
-use evictcast_signals::StorageLimit;
+use evictcast_signals::{Pod, PodRules, PodUsage, StorageLimit};
 
 use super::ActivePod;
-use super::limits::Holder;
-use super::limits::LimitKind;
-use super::limits::OwnLimit;
+use super::limits::{Holder, LimitKind, OwnLimit};
 
 /// In the order in which the kubelet checks them.
 pub(crate) fn of<'a>(
     rules: &PodRules,
     ActivePod { listed, usage, .. }: &ActivePod<'a>,
 ) -> Vec<OwnLimit<'a>> {
-    let Some(usage) = usage else { return Vec::new() };
+    let Some(usage) = usage else {
+        return Vec::new();
+    };
     let describe = |limit: StorageLimit<'a>| {
         let own = OwnLimit::new(
             listed,
@@ -24,9 +22,16 @@ pub(crate) fn of<'a>(
             limit.limit.value(),
             Some(limit.usage),
         );
-        Some(OwnLimit { holder: holder(&listed.pod, usage, &limit), ..own })
+        Some(OwnLimit {
+            holder: holder(&listed.pod, usage, &limit),
+            ..own
+        })
     };
-    rules.storage_limits(&listed.pod, usage).into_iter().filter_map(describe).collect()
+    rules
+        .storage_limits(&listed.pod, usage)
+        .into_iter()
+        .filter_map(describe)
+        .collect()
 }
 
 fn holder<'a>(pod: &'a Pod, usage: &PodUsage, limit: &StorageLimit) -> Option<(Holder<'a>, i64)> {
@@ -49,14 +54,22 @@ fn holder<'a>(pod: &'a Pod, usage: &PodUsage, limit: &StorageLimit) -> Option<(H
         ]
     });
     let all = parts.chain(volumes.map(|(volume, used)| (Holder::Volume(&volume.name), used.bytes)));
-    // On a dedicated imagefs a container's limit does not count its layer, which may then be larger.
-    all.filter(|(_, bytes)| (1..=limit.usage).contains(bytes)).max_by_key(|(_, bytes)| *bytes)
+    // On a dedicated imagefs a container's limit does not count its layer, which may then be
+    // larger.
+    all.filter(|(_, bytes)| (1..=limit.usage).contains(bytes))
+        .max_by_key(|(_, bytes)| *bytes)
 }
 
 /// Whether the pod has a storage limit that cannot be checked, because its use is not known.
 pub(crate) fn has_unchecked_limit(active: &ActivePod) -> bool {
     let pod = &active.listed.pod;
     let has_limit = pod.volumes.iter().any(|volume| volume.size_limit.is_some())
-        || pod.containers.iter().any(|container| container.limits.storage.is_some());
-    has_limit && !active.stats.is_some_and(|stats| stats.has_all_storage_figures())
+        || pod
+            .containers
+            .iter()
+            .any(|container| container.limits.storage.is_some());
+    has_limit
+        && !active
+            .stats
+            .is_some_and(|stats| stats.has_all_storage_figures())
 }

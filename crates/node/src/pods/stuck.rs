@@ -1,25 +1,19 @@
 //! Pods past their deletion deadline, and what blocks each, after `SyncTerminatedPod`.
 
-use crate::discover::pod_leftovers::Task;
-use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use evictcast_signals::Fact;
-use evictcast_signals::Key;
+use evictcast_formats::base::text::{count, span};
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::summary::{PodStats, Summary};
+use evictcast_signals::{Fact, Key};
 use jiff::Timestamp;
 
-use crate::discover::pod_leftovers::Cgroup;
-use crate::discover::pod_leftovers::PodLeftovers;
-use crate::discover::pod_leftovers::Tasks;
+use crate::discover::pod_leftovers::{Cgroup, PodLeftovers, Task, Tasks};
 use crate::host::mounts::Mount;
 use crate::model::node::Node;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::span;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::summary::PodStats;
-use evictcast_formats::kube::summary::Summary;
 
 /// The most mounts or processes that one blocker's evidence names.
 const MAX_EVIDENCE: usize = 5;
@@ -91,12 +85,20 @@ impl<'a> Terminating<'a> {
         leftovers: &PodLeftovers,
         now: Timestamp,
     ) -> Self {
-        let deleted = pods.iter().filter_map(|pod| Some((pod, now.duration_since(pod.deadline?))));
+        let deleted = pods
+            .iter()
+            .filter_map(|pod| Some((pod, now.duration_since(pod.deadline?))));
         let (late, timely): (Vec<_>, Vec<_>) = deleted.partition(|(_, late)| late.is_positive());
         let mut stuck: Vec<_> = late
             .into_iter()
             .map(|(pod, late)| {
-                BlockerChecks { pod, node, leftovers, now }.examine(late.unsigned_abs(), summary)
+                BlockerChecks {
+                    pod,
+                    node,
+                    leftovers,
+                    now,
+                }
+                .examine(late.unsigned_abs(), summary)
             })
             .collect();
         stuck.sort_by_key(|stuck| std::cmp::Reverse(stuck.overdue));
@@ -107,9 +109,17 @@ impl<'a> Terminating<'a> {
             mounts: leftovers.mounts_of(uid).map(describe_mounts),
         };
         let directories = leftovers.directories.as_ref().map_err(Unknown::clone);
-        let orphans = directories
-            .map(|all| all.iter().filter(|uid| !known.contains(uid)).map(orphan).collect());
-        Self { stuck, in_grace: timely.len(), orphans }
+        let orphans = directories.map(|all| {
+            all.iter()
+                .filter(|uid| !known.contains(uid))
+                .map(orphan)
+                .collect()
+        });
+        Self {
+            stuck,
+            in_grace: timely.len(),
+            orphans,
+        }
     }
 }
 
@@ -138,7 +148,9 @@ impl<'a> BlockerChecks<'a, '_> {
             self.dead_containers(),
             mounts.clone().map(describe_mounts),
             if has_cgroups {
-                cgroup.clone().map(|cgroup| cgroup.map(present).into_iter().collect())
+                cgroup
+                    .clone()
+                    .map(|cgroup| cgroup.map(present).into_iter().collect())
             } else {
                 Ok(Vec::new())
             },
@@ -156,21 +168,36 @@ impl<'a> BlockerChecks<'a, '_> {
 
         let reported = |figure: fn(&PodStats) -> Option<i64>| {
             let stats = summary?.pods.get(&pod.uid);
-            stats.and_then(figure).ok_or(Unknown::because("the kubelet no longer measures it"))
+            stats
+                .and_then(figure)
+                .ok_or(Unknown::because("the kubelet no longer measures it"))
         };
-        let has_directory = self.leftovers.directories.as_ref().map(|all| all.contains(&pod.uid));
+        let has_directory = self
+            .leftovers
+            .directories
+            .as_ref()
+            .map(|all| all.contains(&pod.uid));
         let is_gone = has_directory == Ok(false)
             && unchecked.is_empty()
-            && blockers.iter().all(|(blocker, _)| *blocker == Blocker::Finalizer);
+            && blockers
+                .iter()
+                .all(|(blocker, _)| *blocker == Blocker::Finalizer);
         Stuck {
             pod,
             overdue,
             memory: match cgroup {
                 Ok(None) => Ok(0),
-                Ok(Some(Cgroup { working_set: Some(bytes), .. })) => Ok(bytes),
+                Ok(Some(Cgroup {
+                    working_set: Some(bytes),
+                    ..
+                })) => Ok(bytes),
                 _ => reported(PodStats::memory),
             },
-            disk: if is_gone { Ok(0) } else { reported(PodStats::disk) },
+            disk: if is_gone {
+                Ok(0)
+            } else {
+                reported(PodStats::disk)
+            },
             is_unkillable: tasks
                 .is_ok_and(|tasks| tasks.named.iter().any(|task| task.state == 'D')),
             has_lasting_volume: mounts.is_ok_and(|mounts| mounts.iter().any(is_lasting)),
@@ -181,35 +208,59 @@ impl<'a> BlockerChecks<'a, '_> {
 
     /// `checkAndUpdatePod` never copies finalizers, so the kubelet knows only the original ones.
     fn finalizers(&self) -> Vec<String> {
-        let ListedPod { finalizers, has_no_grace, .. } = self.pod;
+        let ListedPod {
+            finalizers,
+            has_no_grace,
+            ..
+        } = self.pod;
         if finalizers.is_empty() && *has_no_grace {
-            let why = "it has no grace left, so only a finalizer can keep its object; \
-                       the kubelet's list lacks those that were added later, and kubectl has them";
+            let why = "it has no grace left, so only a finalizer can keep its object; the \
+                       kubelet's list lacks those that were added later, and kubectl has them";
             return vec![why.to_owned()];
         }
-        finalizers.iter().map(|name| format!("finalizer {name:?} is set")).collect()
+        finalizers
+            .iter()
+            .map(|name| format!("finalizer {name:?} is set"))
+            .collect()
     }
 
     fn running(&self, tasks: &Result<Tasks, Unknown>) -> Check {
-        let running = self.pod.containers.iter().filter(|container| container.is_running);
+        let running = self
+            .pod
+            .containers
+            .iter()
+            .filter(|container| container.is_running);
         let said = running.map(|container| {
-            format!("the pod's status has container {:?} running", container.name)
+            format!(
+                "the pod's status has container {:?} running",
+                container.name
+            )
         });
-        let Tasks { count: total, named } = match tasks {
+        let Tasks {
+            count: total,
+            named,
+        } = match tasks {
             Ok(tasks) if tasks.count == 0 => return Ok(Vec::new()),
             Ok(tasks) => tasks,
             Err(why) => {
                 let said: Vec<_> = said.collect();
-                return if said.is_empty() { Err(why.clone()) } else { Ok(said) };
+                return if said.is_empty() {
+                    Err(why.clone())
+                } else {
+                    Ok(said)
+                };
             }
         };
         let mut named: Vec<_> = named.iter().collect();
         named.sort_by_key(|task| (task.state != 'D', task.name == "pause", task.pid));
-        let names = named.iter().take(MAX_EVIDENCE).map(|Task { pid, name, state }| match state {
-            'D' => format!("pid {pid} ({name}) is in uninterruptible sleep"),
-            'Z' => format!("pid {pid} ({name}) has exited and is not reaped"),
-            _ => format!("pid {pid} ({name}) is alive"),
-        });
+        let names = named
+            .iter()
+            .take(MAX_EVIDENCE)
+            .map(|Task { pid, name, state }| match state {
+                'D' => format!("pid {pid} ({name}) is in uninterruptible sleep"),
+                'Z' => format!("pid {pid} ({name}) has exited and is not reaped"),
+                _ => format!("pid {pid} ({name}) is alive"),
+            });
         let plural = if *total == 1 { "" } else { "es" };
         let heading = format!("its cgroup holds {total} process{plural}");
         Ok([heading].into_iter().chain(names).chain(said).collect())
@@ -217,18 +268,26 @@ impl<'a> BlockerChecks<'a, '_> {
 
     fn dead_containers(&self) -> Check {
         let release = &self.node.release;
-        let ttl =
-            self.node.policy().setting(Key::ContainerMinimumAge).duration().unwrap_or_default();
+        let ttl = self
+            .node
+            .policy()
+            .setting(Key::ContainerMinimumAge)
+            .duration()
+            .unwrap_or_default();
         let is_affected = release.version.has(Fact::DeadContainersBlockDeletion);
         if !is_affected && (!release.is_assumed() || ttl.is_zero()) {
             return Ok(Vec::new());
         }
         let mut evidence = Vec::new();
         for container in &self.pod.containers {
-            for (id, started) in
-                container.exits.iter().filter_map(|exit| Some((exit.id.as_ref()?, exit.started)))
+            for (id, started) in container
+                .exits
+                .iter()
+                .filter_map(|exit| Some((exit.id.as_ref()?, exit.started)))
             {
-                let Some(directory) = self.leftovers.container(id)? else { continue };
+                let Some(directory) = self.leftovers.container(id)? else {
+                    continue;
+                };
                 let age = started.map(|started| self.now.duration_since(started).unsigned_abs());
                 let left = age.and_then(|age| ttl.checked_sub(age)).map(|left| {
                     let flag = format!("--minimum-container-ttl-duration={}", span(ttl));
@@ -237,7 +296,9 @@ impl<'a> BlockerChecks<'a, '_> {
                 let name = &container.name;
                 let directory = directory.display();
                 let left = left.unwrap_or_default();
-                evidence.push(format!("exited container {name:?} is still in {directory}{left}"));
+                evidence.push(format!(
+                    "exited container {name:?} is still in {directory}{left}"
+                ));
             }
         }
         if is_affected || evidence.is_empty() {
@@ -254,7 +315,11 @@ impl<'a> BlockerChecks<'a, '_> {
 
 /// The plugin and the name of the volume that is mounted here.
 fn volume(mount: &Mount) -> (&str, &str) {
-    let parts: Vec<&str> = mount.point.iter().filter_map(|part| part.to_str()).collect();
+    let parts: Vec<&str> = mount
+        .point
+        .iter()
+        .filter_map(|part| part.to_str())
+        .collect();
     let found = parts.windows(3).rev().find_map(|window| match window {
         ["volumes", plugin, name] if plugin.contains('~') => Some((*plugin, *name)),
         ["volume-subpaths", name, _] => Some(("subPath", *name)),
@@ -278,10 +343,23 @@ fn describe_mounts(mounts: &[Mount]) -> Vec<String> {
             ("subPath", name) => format!("a subPath of volume {name:?}"),
             (_, name) => format!("volume {name:?}"),
         };
-        let Mount { fstype, source, point, .. } = mount;
-        format!("{what} ({fstype}, {source}) is mounted on {}", point.display())
+        let Mount {
+            fstype,
+            source,
+            point,
+            ..
+        } = mount;
+        format!(
+            "{what} ({fstype}, {source}) is mounted on {}",
+            point.display()
+        )
     };
     let more = mounts.len().saturating_sub(MAX_EVIDENCE);
     let rest = (more > 0).then(|| format!("and {}", count(more, "more mount")));
-    mounts.iter().take(MAX_EVIDENCE).map(describe).chain(rest).collect()
+    mounts
+        .iter()
+        .take(MAX_EVIDENCE)
+        .map(describe)
+        .chain(rest)
+        .collect()
 }

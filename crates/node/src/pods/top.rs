@@ -1,29 +1,19 @@
-//! The pods worth naming in metrics and recordings: next victims, fastest growers, those near a limit.
+//! The pods worth naming in metrics and recordings: next victims, fastest growers, those near a
+//! limit.
 
-use crate::pods::order::candidates;
-use evictcast_signals::Layout;
-use evictcast_signals::PodRules;
-use evictcast_signals::Signal;
-
-use super::ActivePod;
-use super::active;
-use super::growth::Counting;
-use super::growth::Fastest;
-use super::growth::Growth;
-use super::growth::GrowthBaseline;
-use super::growth::{self};
-use super::limits::OwnLimit;
-use super::limits::notable;
-use super::order::Order;
-use super::order::Row;
-use super::own_limits;
-use crate::model::node::Node;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
-use evictcast_formats::storage::pods::PodGrowth;
-use evictcast_formats::storage::pods::RankedPod;
-use evictcast_formats::storage::pods::RecordedPods;
-use evictcast_formats::storage::pods::RecordedRanking;
+use evictcast_formats::storage::pods::{PodGrowth, RankedPod, RecordedPods, RecordedRanking};
+use evictcast_signals::{Layout, PodRules, Signal};
+
+use super::growth::{
+    Counting, Fastest, Growth, GrowthBaseline, {self},
+};
+use super::limits::{OwnLimit, notable};
+use super::order::{Order, Row};
+use super::{ActivePod, active, own_limits};
+use crate::model::node::Node;
+use crate::pods::order::candidates;
 
 /// How many victims are named for each signal.
 const VICTIMS: usize = 3;
@@ -63,7 +53,9 @@ impl<'a> TopPods<'a> {
         let mut by_signal = Vec::new();
         let mut evictable = 0;
         for &signal in Signal::ALL {
-            let has_threshold = thresholds.iter().any(|threshold| threshold.signal() == signal);
+            let has_threshold = thresholds
+                .iter()
+                .any(|threshold| threshold.signal() == signal);
             // A disk that no threshold guards can page too, and has a pod that fills it.
             if !has_threshold && !all_signals && signal.filesystem().is_none() {
                 continue;
@@ -79,15 +71,31 @@ impl<'a> TopPods<'a> {
                 Fastest::Recent(growth) => growth,
                 Fastest::SinceStart(_) | Fastest::Unknown => None,
             };
-            let mut victims = Order { rules, signal, shortfall: None }.rows(&candidates(&pods));
+            let mut victims = Order {
+                rules,
+                signal,
+                shortfall: None,
+            }
+            .rows(&candidates(&pods));
             victims.retain(|row| row.place.is_some());
             evictable = victims.len();
             victims.truncate(VICTIMS);
-            by_signal.push(SignalTop { signal, has_threshold, victims, fastest });
+            by_signal.push(SignalTop {
+                signal,
+                has_threshold,
+                victims,
+                fastest,
+            });
         }
         let mut limits = own_limits(&rules, &pods, summary.at);
         refine(&mut limits);
-        Self { rules, near_limits: notable(limits), pods, by_signal, evictable }
+        Self {
+            rules,
+            near_limits: notable(limits),
+            pods,
+            by_signal,
+            evictable,
+        }
     }
 
     pub fn to_recorded(&self) -> RecordedPods {
@@ -95,22 +103,44 @@ impl<'a> TopPods<'a> {
             let listed = self.pods[ranked.index].listed;
             let usage = ranked.usage;
             let request = ranked.request;
-            RankedPod { pod: listed.id(), usage, request, priority: listed.pod.priority }
+            RankedPod {
+                pod: listed.id(),
+                usage,
+                request,
+                priority: listed.pod.priority,
+            }
         };
         let mut rankings: Vec<RecordedRanking> = Vec::new();
         for top in &self.by_signal {
             let signal = top.signal;
             let first: Vec<_> = top.victims.iter().map(ranked).collect();
-            let growing = top.fastest.map(|Growth { index, amount, seconds }| PodGrowth {
-                pod: self.pods[index].listed.id(),
-                amount,
-                seconds,
-            });
-            match rankings.iter_mut().find(|old| old.first == first && old.growing == growing) {
+            let growing = top.fastest.map(
+                |Growth {
+                     index,
+                     amount,
+                     seconds,
+                 }| PodGrowth {
+                    pod: self.pods[index].listed.id(),
+                    amount,
+                    seconds,
+                },
+            );
+            match rankings
+                .iter_mut()
+                .find(|old| old.first == first && old.growing == growing)
+            {
                 Some(same) => same.signals.push(signal),
-                None => rankings.push(RecordedRanking { signals: vec![signal], first, growing }),
+                None => rankings.push(RecordedRanking {
+                    signals: vec![signal],
+                    first,
+                    growing,
+                }),
             }
         }
-        RecordedPods { candidates: self.evictable, rankings, ..RecordedPods::default() }
+        RecordedPods {
+            candidates: self.evictable,
+            rankings,
+            ..RecordedPods::default()
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! What fills one filesystem, in parts that add up to `df`.
 
-use evictcast_formats::base::unknown::Unknown;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::DiskUsage;
 
 const OWNERS_KEPT: usize = 10;
@@ -68,14 +68,22 @@ impl Part {
             add(by_owner.entry(owner).or_default(), usage);
         }
         let usage = Ok(sum(by_owner.values().copied()));
-        let mut owners: Vec<_> =
-            by_owner.into_iter().filter(|(owner, _)| !owner.is_empty()).collect();
+        let mut owners: Vec<_> = by_owner
+            .into_iter()
+            .filter(|(owner, _)| !owner.is_empty())
+            .collect();
         // The one with most inodes is kept too, since it may be small in bytes.
         let most_inodes = owners.iter().max_by_key(|(_, usage)| usage.inodes).cloned();
         owners.sort_by_key(|(_, usage)| Reverse(usage.bytes));
         owners.truncate(OWNERS_KEPT);
         owners.extend(most_inodes.filter(|most| !owners.contains(most)));
-        Self { name, freed_by, usage, is_estimate: false, owners }
+        Self {
+            name,
+            freed_by,
+            usage,
+            is_estimate: false,
+            owners,
+        }
     }
 
     pub fn unknown(name: &'static str, why: &Unknown) -> Self {
@@ -93,14 +101,20 @@ impl Breakdown {
     /// Takes the parts, and adds one for the difference from `df`, so that nothing is hidden.
     pub(crate) fn settle(&mut self, parts: Vec<Part>, used: DiskUsage, size: i64, available: i64) {
         let found = sum(parts.iter().filter_map(|part| part.usage.clone().ok()));
-        let rest =
-            DiskUsage { bytes: used.bytes - found.bytes, inodes: used.inodes - found.inodes };
+        let rest = DiskUsage {
+            bytes: used.bytes - found.bytes,
+            inodes: used.inodes - found.inodes,
+        };
         self.parts = parts;
         self.used = used;
         self.size = size;
         self.available = available;
         let unaccounted = [(String::new(), rest)];
-        self.parts.push(Part::of("unaccounted", FreedBy::Other("nothing"), unaccounted));
+        self.parts.push(Part::of(
+            "unaccounted",
+            FreedBy::Other("nothing"),
+            unaccounted,
+        ));
     }
 
     /// `None` unless every part was measured and it is known what frees each.
@@ -113,7 +127,10 @@ impl Breakdown {
         let by_eviction = freed_by(|means| means == FreedBy::Eviction);
         let is_known = self.reason.is_none()
             && !self.is_partial
-            && self.parts.iter().all(|part| part.freed_by != FreedBy::Unknown);
+            && self
+                .parts
+                .iter()
+                .all(|part| part.freed_by != FreedBy::Unknown);
         is_known.then(|| Reclaimable {
             by_gc,
             by_eviction,

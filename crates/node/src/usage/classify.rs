@@ -1,8 +1,7 @@
 //! Sorts the files of one filesystem by what they are and who owns them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evictcast_signals::DiskUsage;
 
@@ -45,16 +44,25 @@ impl FileTotals {
             let mut parts = path.strip_prefix(directory).ok()?.iter();
             let first = parts.next().unwrap_or_default();
             // The runtime's directories are named for layers, which only the runtime can place.
-            let owner =
-                if *class == Class::Runtime { PathBuf::new() } else { PathBuf::from(first) };
+            let owner = if *class == Class::Runtime {
+                PathBuf::new()
+            } else {
+                PathBuf::from(first)
+            };
             let is_claimed = *class != Class::EmptyDirs
                 || parts.take(2).eq(["volumes", "kubernetes.io~empty-dir"]);
             is_claimed.then_some((*class, owner))
         };
         // Most of a node's data is under these two, so group it one level deeper there.
-        let depth =
-            if path.starts_with("/var/lib") || path.starts_with("/var/log") { 4 } else { 3 };
+        let depth = if path.starts_with("/var/lib") || path.starts_with("/var/log") {
+            4
+        } else {
+            3
+        };
         let other = || (Class::Other, path.iter().take(depth).collect());
-        self.directories.iter().find_map(claim).unwrap_or_else(other)
+        self.directories
+            .iter()
+            .find_map(claim)
+            .unwrap_or_else(other)
     }
 }

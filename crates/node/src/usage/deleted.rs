@@ -1,19 +1,16 @@
 //! Files that are deleted but still open, which `df` counts and no walk can find.
 
-use crate::host::root::DirectoryEntry;
-use evictcast_formats::base::unknown::Unknown;
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::DiskUsage;
 
-use crate::host::mounts::Mount;
-use crate::host::mounts::MountTable;
+use crate::host::mounts::{Mount, MountTable};
 use crate::host::numbers::StatFile;
-use crate::host::root::ReadCause;
-use crate::host::root::Root;
+use crate::host::root::{DirectoryEntry, ReadCause, Root};
 
 pub(super) struct DeletedFiles {
     /// The size of each file, after the process that holds it.
@@ -32,15 +29,21 @@ pub(super) fn find(root: &Root, filesystem: &Mount) -> Result<DeletedFiles, Unkn
     for pid in crate::host::processes::pids(root)? {
         let process = Path::new("/proc").join(pid.to_string());
         let listing = root.list(process.join("fd"));
-        if listing.as_ref().is_err_and(|error| error.cause == ReadCause::Denied) {
+        if listing
+            .as_ref()
+            .is_err_and(|error| error.cause == ReadCause::Denied)
+        {
             denied_processes += 1;
         }
         let mut mounts = None;
         for DirectoryEntry { name: fd, .. } in listing.unwrap_or_default() {
             let link = root.join(&process.join("fd").join(&fd));
-            if !fs::read_link(&link)
-                .is_ok_and(|target| target.as_os_str().as_encoded_bytes().ends_with(b" (deleted)"))
-            {
+            if !fs::read_link(&link).is_ok_and(|target| {
+                target
+                    .as_os_str()
+                    .as_encoded_bytes()
+                    .ends_with(b" (deleted)")
+            }) {
                 continue;
             }
             // The mount table says which filesystem it is on, since a stat could hang on another.
@@ -59,10 +62,16 @@ pub(super) fn find(root: &Root, filesystem: &Mount) -> Result<DeletedFiles, Unkn
                 && seen.insert((file.dev(), file.ino()))
             {
                 let name = root.read_text(process.join("comm")).unwrap_or_default();
-                let usage = DiskUsage { bytes: file.blocks().cast_signed() * 512, inodes: 1 };
+                let usage = DiskUsage {
+                    bytes: file.blocks().cast_signed() * 512,
+                    inodes: 1,
+                };
                 files.push((format!("{}, pid {pid}", name.trim_end()), usage));
             }
         }
     }
-    Ok(DeletedFiles { files, denied_processes })
+    Ok(DeletedFiles {
+        files,
+        denied_processes,
+    })
 }

@@ -8,40 +8,31 @@ mod parts;
 mod tests;
 mod walk;
 
-use crate::usage::deleted::DeletedFiles;
-use evictcast_formats::base::unknown::Unknown;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::DiskUsage;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
+use breakdown::{Breakdown, FreedBy, Part};
+use classify::{Class, FileTotals};
+use evictcast_formats::base::number::signed;
+use evictcast_formats::base::text::count;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::cri::Inventory;
+use evictcast_signals::{DiskUsage, Filesystem, Key};
+use parts::{OwnerNames, RuntimeData};
+pub use walk::WalkControl;
+use walk::{Start, Walk};
 
 use crate::discover::disks::Mounts;
 use crate::host::Host;
 use crate::host::filesystem::Location;
-use crate::host::mounts::Mount;
-use crate::host::mounts::MountTable;
-use crate::model::disks::Disk;
-use crate::model::disks::disks;
+use crate::host::mounts::{Mount, MountTable};
+use crate::model::disks::{Disk, disks};
 use crate::model::node::Node;
-use breakdown::Breakdown;
-use breakdown::FreedBy;
-use breakdown::Part;
-use classify::Class;
-use classify::FileTotals;
-use evictcast_formats::base::number::signed;
-use evictcast_formats::base::text::count;
-use evictcast_formats::cri::Inventory;
-use parts::OwnerNames;
-use parts::RuntimeData;
-use walk::Start;
-use walk::Walk;
-pub use walk::WalkControl;
+use crate::usage::deleted::DeletedFiles;
 
 /// Only these types are walked. We list the local ones, since network types are too many to list.
-const LOCAL_TYPES: [&str; 11] =
-    ["ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "jfs", "tmpfs", "overlay"];
+const LOCAL_TYPES: [&str; 11] = [
+    "ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "jfs", "tmpfs", "overlay",
+];
 
 pub fn measure(
     host: &Host,
@@ -50,17 +41,33 @@ pub fn measure(
     control: &mut WalkControl,
 ) -> Vec<Breakdown> {
     let mounts = Mounts::of_host(host);
-    let names = host.list(node.policy().setting(Key::PodLogsDir).text()).unwrap_or_default();
-    let names = names.iter().map(|entry| entry.name.to_string_lossy().into_owned());
+    let names = host
+        .list(node.policy().setting(Key::PodLogsDir).text())
+        .unwrap_or_default();
+    let names = names
+        .iter()
+        .map(|entry| entry.name.to_string_lossy().into_owned());
     let owner_names = OwnerNames::new(inventory.ok(), names);
     let measure = |disk: &Disk| {
-        let mut breakdown =
-            Breakdown { mount_point: disk.location.mount.point.clone(), ..Breakdown::default() };
+        let mut breakdown = Breakdown {
+            mount_point: disk.location.mount.point.clone(),
+            ..Breakdown::default()
+        };
         let scan = mounts.table().and_then(|table| {
             let location = locate(node, &mounts, disk)?;
-            Ok(DiskScan { host, node, table, disk, location, inventory, owner_names: &owner_names })
+            Ok(DiskScan {
+                host,
+                node,
+                table,
+                disk,
+                location,
+                inventory,
+                owner_names: &owner_names,
+            })
         });
-        breakdown.reason = scan.and_then(|scan| scan.run(control, &mut breakdown)).err();
+        breakdown.reason = scan
+            .and_then(|scan| scan.run(control, &mut breakdown))
+            .err();
         breakdown
     };
     disks(node).iter().map(measure).collect()
@@ -99,8 +106,10 @@ impl DiskScan<'_> {
         let mut walk = Walk::new(control);
         let starts = self.starts();
         for start in &starts {
-            let below =
-                self.table.iter().filter_map(|other| other.point.strip_prefix(&start.point).ok());
+            let below = self
+                .table
+                .iter()
+                .filter_map(|other| other.point.strip_prefix(&start.point).ok());
             let other_mounts = below.map(|rest| start.root.join(rest)).collect();
             let start = Start {
                 real: self.host.root().local_path(&start.point)?,
@@ -117,18 +126,27 @@ impl DiskScan<'_> {
         } else {
             FreedBy::Other("deleting the pod")
         };
-        let roles =
-            RuntimeData { images: has(Filesystem::Imagefs), layers: has(Filesystem::Containerfs) };
+        let roles = RuntimeData {
+            images: has(Filesystem::Imagefs),
+            layers: has(Filesystem::Containerfs),
+        };
         let mut parts = parts::of_runtime(&totals, self.inventory, roles, freed_by);
         parts.extend(parts::of_pods(&totals, self.owner_names, freed_by));
         parts.push(match deleted::find(self.host.root(), mount) {
-            Ok(DeletedFiles { files, denied_processes: denied }) => {
+            Ok(DeletedFiles {
+                files,
+                denied_processes: denied,
+            }) => {
                 if denied > 0 {
                     breakdown.notes.push(format!(
                         "The open files of {denied} of the processes could not be read."
                     ));
                 }
-                Part::of("deleted-but-open", FreedBy::Other("restarting the process"), files)
+                Part::of(
+                    "deleted-but-open",
+                    FreedBy::Other("restarting the process"),
+                    files,
+                )
             }
             Err(why) => Part::unknown("deleted-but-open", &why),
         });
@@ -144,7 +162,9 @@ impl DiskScan<'_> {
 
         if walk.unreadable > 0 {
             let paths = count(walk.unreadable.try_into().unwrap_or(usize::MAX), "path");
-            breakdown.notes.push(format!("{paths} could not be read; run as root."));
+            breakdown
+                .notes
+                .push(format!("{paths} could not be read; run as root."));
         }
         breakdown.is_partial = walk.is_interrupted();
         let df = self.host.usage_of(&self.location)?;
@@ -164,7 +184,9 @@ impl DiskScan<'_> {
         mounts.sort_by_key(|mount| mount.root.components().count());
         let mut starts: Vec<&Mount> = Vec::new();
         for mount in mounts {
-            if !starts.iter().any(|start| mount.root.starts_with(&start.root))
+            if !starts
+                .iter()
+                .any(|start| mount.root.starts_with(&start.root))
                 && self.table.holding(&mount.point) == Some(mount)
             {
                 starts.push(mount);

@@ -1,21 +1,15 @@
 //! Turns the walk's totals and the runtime's inventory into the parts that are reported.
 
-use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::cri::NamedPod;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use evictcast_formats::base::number::signed;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::cri::{Container, Inventory, NamedPod};
 use evictcast_signals::DiskUsage;
 
-use super::breakdown::FreedBy;
-use super::breakdown::Part;
-use super::breakdown::add;
-use super::breakdown::sum;
-use super::classify::Class;
-use super::classify::FileTotals;
-use evictcast_formats::base::number::signed;
-use evictcast_formats::cri::Container;
-use evictcast_formats::cri::Inventory;
+use super::breakdown::{FreedBy, Part, add, sum};
+use super::classify::{Class, FileTotals};
 
 /// What the runtime keeps on this filesystem.
 #[derive(Clone, Copy)]
@@ -39,13 +33,21 @@ impl<'a> OwnerNames<'a> {
         let from_logs = log_directories.filter_map(|name| pod_of_log_directory(&name));
         let containers = inventory.iter().flat_map(|inventory| &inventory.containers);
         let pods = from_logs.chain(containers.filter_map(Container::pod));
-        Self { inventory, pods: pods.map(|pod| (pod.uid, pod.name)).collect() }
+        Self {
+            inventory,
+            pods: pods.map(|pod| (pod.uid, pod.name)).collect(),
+        }
     }
 
     fn name(&self, owner: &Path) -> String {
         let owner = owner.to_string_lossy();
-        let of_container =
-            || self.inventory?.containers.iter().find(|container| container.id == owner)?.pod();
+        let of_container = || {
+            self.inventory?
+                .containers
+                .iter()
+                .find(|container| container.id == owner)?
+                .pod()
+        };
         if let Some(name) = self.pods.get(&*owner) {
             name.clone()
         } else if let Some(pod) = pod_of_log_directory(&owner).or_else(of_container) {
@@ -59,7 +61,10 @@ impl<'a> OwnerNames<'a> {
 fn pod_of_log_directory(name: &str) -> Option<NamedPod> {
     let (namespace, rest) = name.split_once('_')?;
     let (pod, uid) = rest.split_once('_')?;
-    Some(NamedPod { uid: uid.to_owned(), name: format!("{namespace}/{pod}") })
+    Some(NamedPod {
+        uid: uid.to_owned(),
+        name: format!("{namespace}/{pod}"),
+    })
 }
 
 pub(crate) fn of_pods(
@@ -69,7 +74,11 @@ pub(crate) fn of_pods(
 ) -> [Part; 2] {
     [("logs", Class::Logs), ("empty-dirs", Class::EmptyDirs)].map(|(name, class)| {
         let owners = totals.owners.get(&class).into_iter().flatten();
-        Part::of(name, freed_by, owners.map(|(owner, usage)| (owner_names.name(owner), *usage)))
+        Part::of(
+            name,
+            freed_by,
+            owners.map(|(owner, usage)| (owner_names.name(owner), *usage)),
+        )
     })
 }
 
@@ -80,12 +89,24 @@ pub(crate) fn of_runtime(
     roles: RuntimeData,
     freed_by: FreedBy,
 ) -> Vec<Part> {
-    let mut left =
-        sum(totals.owners.get(&Class::Runtime).into_iter().flatten().map(|(_, usage)| *usage));
-    let means = if inventory.is_ok() { FreedBy::Other("nothing") } else { FreedBy::Unknown };
+    let mut left = sum(totals
+        .owners
+        .get(&Class::Runtime)
+        .into_iter()
+        .flatten()
+        .map(|(_, usage)| *usage));
+    let means = if inventory.is_ok() {
+        FreedBy::Other("nothing")
+    } else {
+        FreedBy::Unknown
+    };
     let rest = |left| Part::of("runtime-data", means, [(String::new(), left)]);
     if !roles.images && !roles.layers {
-        return if left.inodes > 0 { vec![rest(left)] } else { Vec::new() };
+        return if left.inodes > 0 {
+            vec![rest(left)]
+        } else {
+            Vec::new()
+        };
     }
     let inventory = match inventory {
         Ok(inventory) => inventory,
@@ -101,13 +122,21 @@ pub(crate) fn of_runtime(
             bytes: wanted.bytes.min(left.bytes),
             inodes: wanted.inodes.min(left.inodes),
         };
-        add(left, DiskUsage { bytes: -taken.bytes, inodes: -taken.inodes });
+        add(
+            left,
+            DiskUsage {
+                bytes: -taken.bytes,
+                inodes: -taken.inodes,
+            },
+        );
         taken
     };
     let mut parts = Vec::new();
     let mut add_layers = |name, freed_by, is_dead| {
-        let containers =
-            inventory.containers.iter().filter(|container| container.is_dead() == is_dead);
+        let containers = inventory
+            .containers
+            .iter()
+            .filter(|container| container.is_dead() == is_dead);
         let layers = containers.filter_map(|container| {
             let layer = inventory.layers.get(&container.id)?;
             let bytes = signed(layer.bytes.unwrap_or(0));
@@ -123,22 +152,39 @@ pub(crate) fn of_runtime(
     }
     // The runtime reports compressed sizes, and counts shared layers twice. So its sizes are used
     // only to share out what is left of the walk's total.
-    let reported: i128 = inventory.images.iter().map(|image| i128::from(image.size)).sum();
+    let reported: i128 = inventory
+        .images
+        .iter()
+        .map(|image| i128::from(image.size))
+        .sum();
     let whole = left;
     let mut add_images = |name, freed_by, in_use| {
-        let images = inventory.images.iter().filter(|image| inventory.is_in_use(image) == in_use);
+        let images = inventory
+            .images
+            .iter()
+            .filter(|image| inventory.is_in_use(image) == in_use);
         let images = images.map(|image| {
             let share = |amount: i64| {
                 signed(i128::from(amount) * i128::from(image.size) / reported.max(1) + 1)
             };
-            let wanted = DiskUsage { bytes: share(whole.bytes), inodes: share(whole.inodes) };
+            let wanted = DiskUsage {
+                bytes: share(whole.bytes),
+                inodes: share(whole.inodes),
+            };
             (image.name().to_owned(), take(&mut left, wanted))
         });
-        parts.push(Part { is_estimate: true, ..Part::of(name, freed_by, images) });
+        parts.push(Part {
+            is_estimate: true,
+            ..Part::of(name, freed_by, images)
+        });
     };
     if roles.images {
         add_images("images-unused", FreedBy::Collector("image GC"), false);
-        add_images("images-in-use", FreedBy::Other("nothing while they are in use"), true);
+        add_images(
+            "images-in-use",
+            FreedBy::Other("nothing while they are in use"),
+            true,
+        );
     }
     if left != DiskUsage::default() {
         parts.push(rest(left));

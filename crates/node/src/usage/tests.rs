@@ -15,11 +15,17 @@ fn a_deleted_file_that_is_open_twice_counts_once() {
     file.sync_all().unwrap();
     let _again = file.try_clone().unwrap();
 
-    let mount = Mounts::of_host(&host).locate(directory.path()).unwrap().mount;
+    let mount = Mounts::of_host(&host)
+        .locate(directory.path())
+        .unwrap()
+        .mount;
     let files = super::deleted::find(host.root(), &mount).unwrap().files;
-    let expected =
-        files.iter().filter(|(holder, _)| holder.ends_with(&format!("pid {}", std::process::id())));
-    let sizes: Vec<_> =
-        expected.map(|(_, usage)| usage.bytes >> 20).filter(|mib| *mib > 0).collect();
+    let expected = files
+        .iter()
+        .filter(|(holder, _)| holder.ends_with(&format!("pid {}", std::process::id())));
+    let sizes: Vec<_> = expected
+        .map(|(_, usage)| usage.bytes >> 20)
+        .filter(|mib| *mib > 0)
+        .collect();
     assert_eq!(sizes, [3]);
 }

@@ -1,34 +1,27 @@
 //! Walks one filesystem. It follows no symlink, enters no other mount, and paces itself.
 
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
-use std::time::Instant;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use evictcast_signals::DiskUsage;
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::sys::stat::FileStat;
-use nix::sys::stat::Mode;
-use nix::sys::stat::SFlag;
-use nix::sys::stat::dev_t;
-use nix::sys::stat::fstat;
-use nix::sys::stat::fstatat;
+use nix::sys::stat::{FileStat, Mode, SFlag, dev_t, fstat, fstatat};
 
 use crate::host::linux::LOOK_ONLY;
 
 /// One directory stays open for each level.
 const MAX_DEPTH: usize = 256;
 const ENTRIES_PER_PAUSE: u64 = 64;
-const OPEN: OFlag =
-    OFlag::O_RDONLY.union(OFlag::O_DIRECTORY).union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
+const OPEN: OFlag = OFlag::O_RDONLY
+    .union(OFlag::O_DIRECTORY)
+    .union(OFlag::O_NOFOLLOW)
+    .union(OFlag::O_CLOEXEC);
 
 pub struct WalkControl<'a> {
     pub entries_per_second: u32,
@@ -53,7 +46,8 @@ pub(super) struct Start<'a> {
     pub real: PathBuf,
     /// Its directory within the filesystem, from which the reported paths start.
     pub inner: &'a Path,
-    /// The mount points below it, by their paths within the filesystem. Not even stat touches them.
+    /// The mount points below it, by their paths within the filesystem. Not even stat touches
+    /// them.
     pub other_mounts: BTreeSet<PathBuf>,
     /// Each btrfs subvolume has a device number of its own.
     pub crosses_devices: bool,
@@ -61,7 +55,13 @@ pub(super) struct Start<'a> {
 
 impl<'a, 'p> Walk<'a, 'p> {
     pub(super) fn new(control: &'a mut WalkControl<'p>) -> Self {
-        Self { control, began: Instant::now(), entries: 0, linked: HashSet::new(), unreadable: 0 }
+        Self {
+            control,
+            began: Instant::now(),
+            entries: 0,
+            linked: HashSet::new(),
+            unreadable: 0,
+        }
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {
@@ -72,7 +72,12 @@ impl<'a, 'p> Walk<'a, 'p> {
         match Dir::open(&start.real, OPEN, Mode::empty()).and_then(|dir| Ok((fstat(&dir)?, dir))) {
             Ok((stat, dir)) => {
                 count(start.inner, usage(&stat));
-                self.descend(dir, &mut start.inner.to_owned(), (start, stat.st_dev, 0), count);
+                self.descend(
+                    dir,
+                    &mut start.inner.to_owned(),
+                    (start, stat.st_dev, 0),
+                    count,
+                );
             }
             Err(_) => self.unreadable += 1,
         }
@@ -85,9 +90,13 @@ impl<'a, 'p> Walk<'a, 'p> {
         (start, device, depth): (&Start, dev_t, usize),
         count: &mut dyn FnMut(&Path, DiskUsage),
     ) {
-        let Ok(parent) = nix::unistd::dup(&dir) else { return self.unreadable += 1 };
+        let Ok(parent) = nix::unistd::dup(&dir) else {
+            return self.unreadable += 1;
+        };
         for entry in dir.iter() {
-            let Ok(entry) = entry else { return self.unreadable += 1 };
+            let Ok(entry) = entry else {
+                return self.unreadable += 1;
+            };
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             if self.is_interrupted() {
                 return;
@@ -137,5 +146,8 @@ impl<'a, 'p> Walk<'a, 'p> {
 
 /// Blocks, as `df` counts them, and not the length.
 fn usage(stat: &FileStat) -> DiskUsage {
-    DiskUsage { bytes: stat.st_blocks.saturating_mul(512), inodes: 1 }
+    DiskUsage {
+        bytes: stat.st_blocks.saturating_mul(512),
+        inodes: 1,
+    }
 }

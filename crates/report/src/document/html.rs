@@ -1,19 +1,11 @@
 //! A document as an HTML page. A page has no script, and nothing to fetch.
 
-use super::Block;
-use crate::document::Document;
-use crate::document::Field;
-use crate::document::Figure;
-use crate::document::HeadingLevel;
-use crate::document::Medium;
-use crate::table::BAD;
-use crate::table::BOLD;
-use crate::table::CAUTION;
-use crate::table::DIM;
-use crate::table::GOOD;
-use crate::table::Table;
 use anstyle::Style;
 use evictcast_formats::base::text::markup;
+
+use super::Block;
+use crate::document::{Document, Field, Figure, HeadingLevel, Medium};
+use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, Table};
 
 pub const HTML_OPENING: &str = r#"<!doctype html>
 <html lang="en">
@@ -28,10 +20,15 @@ impl Document {
     /// The title also heads the page, unless the document has a title of its own.
     pub fn html(&self, title: &str) -> String {
         let title = markup(title);
-        let heading = if self.has_title() { String::new() } else { format!("<h1>{title}</h1>\n") };
+        let heading = if self.has_title() {
+            String::new()
+        } else {
+            format!("<h1>{title}</h1>\n")
+        };
         let body = self.html_body();
         format!(
-            "{HTML_OPENING}{title} · evictcast</title>\n<style>\n{STYLE}</style>\n{heading}{body}</html>\n"
+            "{HTML_OPENING}{title} · \
+             evictcast</title>\n<style>\n{STYLE}</style>\n{heading}{body}</html>\n"
         )
     }
 
@@ -60,14 +57,23 @@ fn block(block: &Block) -> String {
         }
         Block::Lines(style, texts) => {
             let class = class(*style);
-            texts.iter().map(|text| format!("<p{class}>{}</p>\n", markup(text))).collect()
+            texts
+                .iter()
+                .map(|text| format!("<p{class}>{}</p>\n", markup(text)))
+                .collect()
         }
         Block::Table(rows) => table(rows),
         Block::Fields(fields) => {
-            format!("<table>\n{}</table>\n", fields.iter().map(field).collect::<String>())
+            format!(
+                "<table>\n{}</table>\n",
+                fields.iter().map(field).collect::<String>()
+            )
         }
         Block::Code(text) => {
-            format!("<pre>{}</pre>\n", text.lines().map(markup).collect::<Vec<_>>().join("\n"))
+            format!(
+                "<pre>{}</pre>\n",
+                text.lines().map(markup).collect::<Vec<_>>().join("\n")
+            )
         }
         Block::Figure(Figure(svg)) => format!("{svg}\n"),
         Block::Folded { summary, content } => {
@@ -84,7 +90,13 @@ fn block(block: &Block) -> String {
 
 /// The attribute that gives an element this style.
 fn class(style: Style) -> String {
-    let classes = [(BAD, "bad"), (GOOD, "good"), (CAUTION, "soft"), (DIM, "dim"), (BOLD, "bold")];
+    let classes = [
+        (BAD, "bad"),
+        (GOOD, "good"),
+        (CAUTION, "soft"),
+        (DIM, "dim"),
+        (BOLD, "bold"),
+    ];
     match classes.iter().find(|(known, _)| *known == style) {
         Some((_, class)) => format!(" class=\"{class}\""),
         None => String::new(),
@@ -103,7 +115,11 @@ fn table(table: &Table) -> String {
     for row in table.rows() {
         // A row that starts with an empty cell goes on from the row above.
         let goes_on = row.first().is_some_and(|cell| cell.text.is_empty());
-        html += if goes_on { "<tr class=\"more\">" } else { "<tr>" };
+        html += if goes_on {
+            "<tr class=\"more\">"
+        } else {
+            "<tr>"
+        };
         for (column, cell) in row.iter().enumerate() {
             html += "<td";
             html += &class(cell.style);
@@ -119,5 +135,9 @@ fn table(table: &Table) -> String {
 
 fn field(field: &Field) -> String {
     let sentences: Vec<String> = field.sentences.iter().map(markup).collect();
-    format!("<tr><th class=\"tight\">{}<td>{}\n", field.label, sentences.join("<br>"))
+    format!(
+        "<tr><th class=\"tight\">{}<td>{}\n",
+        field.label,
+        sentences.join("<br>")
+    )
 }

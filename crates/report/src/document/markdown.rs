@@ -1,15 +1,11 @@
 //! A document as Markdown, for a comment on a pull request.
 
-use super::Block;
-use crate::document::Document;
-use crate::document::Field;
-use crate::table::BAD;
-use crate::table::BOLD;
-use crate::table::Cell;
-use crate::table::GOOD;
-use crate::table::Table;
 use anstyle::Style;
 use evictcast_formats::base::text::clean;
+
+use super::Block;
+use crate::document::{Document, Field};
+use crate::table::{BAD, BOLD, Cell, GOOD, Table};
 
 /// Starts the Markdown, so that a bot can find its own comment again and replace it.
 pub const MARKDOWN_OPENING: &str = "<!-- evictcast -->\n";
@@ -38,12 +34,20 @@ fn block(block: &Block) -> String {
 }
 
 fn paragraph(style: Style, text: &str) -> String {
-    let mark = if [BOLD, BAD, GOOD].contains(&style) { "**" } else { "" };
+    let mark = if [BOLD, BAD, GOOD].contains(&style) {
+        "**"
+    } else {
+        ""
+    };
     format!("{mark}{}{mark}\n\n", escape(text))
 }
 
 fn field(field: &Field) -> String {
-    format!("**{}:** {}\n\n", field.label, escape(&field.sentences.join(" ")))
+    format!(
+        "**{}:** {}\n\n",
+        field.label,
+        escape(&field.sentences.join(" "))
+    )
 }
 
 fn table(table: &Table) -> String {
@@ -74,5 +78,9 @@ fn escape(text: &str) -> String {
         '@' | '#' => format!("\\{c}&#8288;"),
         _ => c.to_string(),
     };
-    clean(text).chars().map(escaped).collect::<String>().replace("://", ":&#8288;//")
+    clean(text)
+        .chars()
+        .map(escaped)
+        .collect::<String>()
+        .replace("://", ":&#8288;//")
 }

@@ -1,11 +1,12 @@
 //! A result made of sentences, tables and figures. A command builds one, and this module writes it
 //! for a terminal, as an HTML page, or as Markdown for a pull request.
 
-use crate::table::Table;
-use anstyle::Style;
-use evictcast_formats::base::text::clean_lines;
-use evictcast_formats::base::text::markup;
 use std::fmt::Display;
+
+use anstyle::Style;
+use evictcast_formats::base::text::{clean_lines, markup};
+
+use crate::table::Table;
 
 mod html;
 mod markdown;
@@ -92,18 +93,26 @@ impl Document {
         style: Style,
         texts: impl IntoIterator<Item = impl ToString>,
     ) -> &mut Self {
-        self.add(Block::Lines(style, texts.into_iter().map(|text| text.to_string()).collect()))
+        self.add(Block::Lines(
+            style,
+            texts.into_iter().map(|text| text.to_string()).collect(),
+        ))
     }
 
     /// A table with no rows is left out.
     pub fn table(&mut self, table: Table) -> &mut Self {
-        if table.is_empty() { self } else { self.add(Block::Table(table)) }
+        if table.is_empty() {
+            self
+        } else {
+            self.add(Block::Table(table))
+        }
     }
 
     /// On a page the table gets a heading. In a terminal its columns' headings are enough.
     pub fn titled_table(&mut self, title: &str, table: Table) -> &mut Self {
         if !table.is_empty() {
-            self.only_in(Medium::Page).heading(HeadingLevel::Section, title);
+            self.only_in(Medium::Page)
+                .heading(HeadingLevel::Section, title);
         }
         self.table(table)
     }
@@ -123,12 +132,18 @@ impl Document {
     }
 
     pub fn folded(&mut self, summary: impl ToString, content: Self) -> &mut Self {
-        self.add(Block::Folded { summary: summary.to_string(), content })
+        self.add(Block::Folded {
+            summary: summary.to_string(),
+            content,
+        })
     }
 
     /// Starts a part that only this medium shows, and returns that part.
     pub fn only_in(&mut self, medium: Medium) -> &mut Self {
-        match self.last_section().push_mut(Block::Only(medium, Self::default())) {
+        match self
+            .last_section()
+            .push_mut(Block::Only(medium, Self::default()))
+        {
             Block::Only(_, part) => part,
             _ => unreachable!("it is the block that was just added"),
         }
@@ -163,13 +178,18 @@ mod tests {
         let mut table = Table::new(&["NODE"]);
         let name = "<b>|[a](http://x) @team\n# ```";
         table.plain_row([name]);
-        document.section().lines(PLAIN, [name]).table(table).code("```\n<b>");
+        document
+            .section()
+            .lines(PLAIN, [name])
+            .table(table)
+            .code("```\n<b>");
         let markdown = document.markdown(name);
         let escaped = r"&lt;b&gt;\|\[a\](http:&#8288;//x) \@&#8288;team\\n\#&#8288; \`\`\`";
         assert_eq!(
             markdown,
             format!(
-                "{MARKDOWN_OPENING}### {escaped}\n\n{escaped}\n\n| NODE |\n|---|\n| {escaped} |\n\n````\n```\n<b>\n````\n\n"
+                "{MARKDOWN_OPENING}### {escaped}\n\n{escaped}\n\n| NODE |\n|---|\n| {escaped} \
+                 |\n\n````\n```\n<b>\n````\n\n"
             )
         );
         assert!(!document.html(name).contains("<b>"));

@@ -1,20 +1,19 @@
 //! A document for a terminal.
 
 use super::Block;
-use crate::document::Document;
-use crate::document::Field;
-use crate::document::Medium;
-use crate::table::BOLD;
-use crate::table::join_sections;
-use crate::table::lines;
-use crate::table::paint;
+use crate::document::{Document, Field, Medium};
+use crate::table::{BOLD, join_sections, lines, paint};
 
 /// The longest label, and two spaces.
 const LABEL_WIDTH: usize = 16;
 
 impl Document {
     pub fn text(&self) -> String {
-        join_sections(self.sections.iter().map(|section| section.iter().map(block).collect()))
+        join_sections(
+            self.sections
+                .iter()
+                .map(|section| section.iter().map(block).collect()),
+        )
     }
 }
 

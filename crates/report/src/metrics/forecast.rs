@@ -1,18 +1,23 @@
 //! The metrics of forecasts, and the gauge that pages.
 
-use evictcast_signals::Forecast;
-use evictcast_signals::Outlook;
+use evictcast_formats::terms::{cause_name, outcome_name, unit};
+use evictcast_signals::{Forecast, Outlook};
 
-use super::Labels;
-use super::Scrape;
-use evictcast_formats::terms::cause_name;
-use evictcast_formats::terms::outcome_name;
-use evictcast_formats::terms::unit;
+use super::{Labels, Scrape};
 
 pub(crate) fn add_outlook(scrape: &mut Scrape, outlook: &Outlook) {
-    let labels = [("outcome", outcome_name(outlook.outcome)), ("signal", outlook.signal.name())];
-    let help = "Whether the signal is about to cause an eviction, or to fill a disk that no threshold guards.";
-    scrape.add("eviction_imminent", help, &labels, outlook.is_imminent.map(f64::from));
+    let labels = [
+        ("outcome", outcome_name(outlook.outcome)),
+        ("signal", outlook.signal.name()),
+    ];
+    let help = "Whether the signal is about to cause an eviction, or to fill a disk that no \
+                threshold guards.";
+    scrape.add(
+        "eviction_imminent",
+        help,
+        &labels,
+        outlook.is_imminent.map(f64::from),
+    );
     let help =
         "The time until the first eviction, grace included, or until an unguarded disk is full.";
     add(scrape, "forecast_seconds", help, &labels, outlook.forecast);
@@ -22,7 +27,12 @@ pub(crate) fn add_outlook(scrape: &mut Scrape, outlook: &Outlook) {
     let unit = unit(outlook.signal);
     let help =
         "The change each second that the forecast or the page rests on. It is negative for a fall.";
-    scrape.add(&format!("forecast_rate_{unit}_per_second"), help, &labels, reason.rate);
+    scrape.add(
+        &format!("forecast_rate_{unit}_per_second"),
+        help,
+        &labels,
+        reason.rate,
+    );
     scrape.add(
         &format!("forecast_fallen_{unit}"),
         "How far the signal has fallen.",
@@ -49,8 +59,25 @@ pub(crate) fn add_crossing(scrape: &mut Scrape, labels: Labels, crossing: Option
 }
 
 fn add(scrape: &mut Scrape, name: &str, help: &str, labels: Labels, forecast: Option<Forecast>) {
-    let Some(Forecast { expected, earliest, latest, .. }) = forecast else { return };
-    for (estimate, left) in [("earliest", earliest), ("expected", expected), ("latest", latest)] {
-        scrape.add(name, help, &[&[("estimate", estimate)], labels].concat(), left.as_secs_f64());
+    let Some(Forecast {
+        expected,
+        earliest,
+        latest,
+        ..
+    }) = forecast
+    else {
+        return;
+    };
+    for (estimate, left) in [
+        ("earliest", earliest),
+        ("expected", expected),
+        ("latest", latest),
+    ] {
+        scrape.add(
+            name,
+            help,
+            &[&[("estimate", estimate)], labels].concat(),
+            left.as_secs_f64(),
+        );
     }
 }

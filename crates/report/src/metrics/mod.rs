@@ -8,15 +8,9 @@ pub(crate) mod signals;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use prometheus::TextEncoder;
-use prometheus::proto::Counter;
-use prometheus::proto::Gauge;
-use prometheus::proto::LabelPair;
-use prometheus::proto::Metric;
-use prometheus::proto::MetricFamily;
-use prometheus::proto::MetricType;
-
 use evictcast_node::model::snapshot::Snapshot;
+use prometheus::TextEncoder;
+use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
 pub type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -29,8 +23,17 @@ impl Scrape {
     /// Every metric that describes the node.
     pub fn of(snapshot: &Snapshot) -> Self {
         let mut scrape = Self::default();
-        signals::add(&mut scrape, &snapshot.sample, &snapshot.assessment, &snapshot.lowest);
-        signals::add_transitions(&mut scrape, &snapshot.assessment, &snapshot.transition_times);
+        signals::add(
+            &mut scrape,
+            &snapshot.sample,
+            &snapshot.assessment,
+            &snapshot.lowest,
+        );
+        signals::add_transitions(
+            &mut scrape,
+            &snapshot.assessment,
+            &snapshot.transition_times,
+        );
         node::add(&mut scrape, snapshot);
         scrape
     }
@@ -43,7 +46,11 @@ impl Scrape {
             let mut family = MetricFamily::default();
             family.set_name(format!("evictcast_{name}"));
             family.set_help(help.to_owned());
-            family.set_field_type(if is_counter { MetricType::COUNTER } else { MetricType::GAUGE });
+            family.set_field_type(if is_counter {
+                MetricType::COUNTER
+            } else {
+                MetricType::GAUGE
+            });
             family
         });
         let pair = |(name, value): &(&str, &str)| {
@@ -72,7 +79,12 @@ impl Scrape {
 
     pub fn add_reader_failures(&mut self, reader: &str, count: u64) {
         let help = "Attempts of the reader that failed.";
-        self.add("reader_failures_total", help, &[("reader", reader)], count as f64);
+        self.add(
+            "reader_failures_total",
+            help,
+            &[("reader", reader)],
+            count as f64,
+        );
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -94,5 +106,7 @@ impl Scrape {
 }
 
 pub(crate) fn unix_seconds(time: SystemTime) -> Option<f64> {
-    time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_secs() as f64)
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .ok()
+        .map(|since| since.as_secs() as f64)
 }

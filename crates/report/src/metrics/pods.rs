@@ -1,26 +1,22 @@
 //! The metrics that need the kubelet's API: victims, limits, stuck pods and agreement.
 
-use evictcast_formats::kube::identity::Culprit;
-use evictcast_formats::kube::shortage::Shortage;
-use evictcast_node::deaths::culprit::culprit;
 use std::collections::BTreeMap;
 
-use evictcast_signals::Filesystem;
-use evictcast_signals::Signal;
-
-use super::Scrape;
 use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::terms::unit;
+use evictcast_node::deaths::culprit::culprit;
 use evictcast_node::pods::ActivePod;
-use evictcast_node::pods::limits::NEAR;
-use evictcast_node::pods::limits::OwnLimit;
+use evictcast_node::pods::limits::{NEAR, OwnLimit};
 use evictcast_node::pods::order::Row;
-use evictcast_node::pods::stuck::Blocker;
-use evictcast_node::pods::stuck::Terminating;
-use evictcast_node::pods::top::SignalTop;
-use evictcast_node::pods::top::TopPods;
+use evictcast_node::pods::stuck::{Blocker, Terminating};
+use evictcast_node::pods::top::{SignalTop, TopPods};
+use evictcast_signals::{Filesystem, Signal};
+
+use super::Scrape;
 
 /// How many storage limits, memory limits and warnings are exported, of each.
 const LIMITS: usize = 10;
@@ -40,7 +36,10 @@ pub struct PodSeries {
 
 impl PodSeries {
     pub fn label(&self, name: &str) -> &str {
-        self.labels.iter().find(|(known, _)| *known == name).map_or("", |(_, value)| value)
+        self.labels
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map_or("", |(_, value)| value)
     }
 
     fn new(
@@ -50,16 +49,31 @@ impl PodSeries {
         more: &[(&'static str, &str)],
         value: f64,
     ) -> Self {
-        let labels = [("namespace", pod.namespace.as_str()), ("pod", pod.name.as_str())];
-        let labels = labels.iter().chain(more).map(|(name, value)| (*name, (*value).to_owned()));
-        Self { name, help, labels: labels.collect(), value, is_in_alerts: false }
+        let labels = [
+            ("namespace", pod.namespace.as_str()),
+            ("pod", pod.name.as_str()),
+        ];
+        let labels = labels
+            .iter()
+            .chain(more)
+            .map(|(name, value)| (*name, (*value).to_owned()));
+        Self {
+            name,
+            help,
+            labels: labels.collect(),
+            value,
+            is_in_alerts: false,
+        }
     }
 }
 
 pub fn victim_series(top: &TopPods) -> Vec<PodSeries> {
     let can_page = |of: &&SignalTop| {
         of.has_threshold
-            || matches!(of.signal.filesystem(), Some(Filesystem::Nodefs | Filesystem::Imagefs))
+            || matches!(
+                of.signal.filesystem(),
+                Some(Filesystem::Nodefs | Filesystem::Imagefs)
+            )
     };
     top.by_signal
         .iter()
@@ -83,7 +97,11 @@ pub fn pod_series(top: &TopPods) -> Vec<PodSeries> {
         near.take(LIMITS).filter_map(limit_ratio)
     };
 
-    warnings.chain(ratios(false)).chain(victim_series(top)).chain(ratios(true)).collect()
+    warnings
+        .chain(ratios(false))
+        .chain(victim_series(top))
+        .chain(ratios(true))
+        .collect()
 }
 
 fn limit_ratio(limit: &OwnLimit) -> Option<PodSeries> {
@@ -119,12 +137,17 @@ fn limit_warning(limit: &OwnLimit) -> impl Iterator<Item = PodSeries> {
             left.get().as_secs_f64(),
         )
     });
-    [new("pod_limit_warning", "A pod is about to meet a limit of its own.", 1.0)]
-        .into_iter()
-        .chain(left)
+    [new(
+        "pod_limit_warning",
+        "A pod is about to meet a limit of its own.",
+        1.0,
+    )]
+    .into_iter()
+    .chain(left)
 }
 
-/// One series for each death. `deaths` has the newest first. Rejections come last, since they come in storms.
+/// One series for each death. `deaths` has the newest first. Rejections come last, since they come
+/// in storms.
 pub fn death_series<'a>(deaths: impl Iterator<Item = &'a Death>) -> Vec<PodSeries> {
     let mut deaths: Vec<_> = deaths.collect();
     deaths.sort_by_key(|death| death.cause == DeathCause::Rejected);
@@ -135,9 +158,29 @@ pub fn death_series<'a>(deaths: impl Iterator<Item = &'a Death>) -> Vec<PodSerie
             ("pod", death.pod.name.clone()),
             ("container", death.container.clone().unwrap_or_default()),
             ("cause", death.cause.to_string()),
-            ("resource", death.resource.as_ref().map(Shortage::to_string).unwrap_or_default()),
-            ("signal", death.signal.map(Signal::name).unwrap_or_default().to_owned()),
-            ("culprit", culprit(death).as_ref().map(Culprit::to_string).unwrap_or_default()),
+            (
+                "resource",
+                death
+                    .resource
+                    .as_ref()
+                    .map(Shortage::to_string)
+                    .unwrap_or_default(),
+            ),
+            (
+                "signal",
+                death
+                    .signal
+                    .map(Signal::name)
+                    .unwrap_or_default()
+                    .to_owned(),
+            ),
+            (
+                "culprit",
+                culprit(death)
+                    .as_ref()
+                    .map(Culprit::to_string)
+                    .unwrap_or_default(),
+            ),
             ("owner_kind", workload.kind),
             ("owner_name", workload.name),
         ];
@@ -165,8 +208,18 @@ pub fn add_death_counts(scrape: &mut Scrape, counts: &BTreeMap<DeathCause, u64>)
 }
 
 pub fn add_series(scrape: &mut Scrape, series: &[PodSeries]) {
-    for PodSeries { name, help, labels, value, .. } in series {
-        let labels: Vec<_> = labels.iter().map(|(name, value)| (*name, value.as_str())).collect();
+    for PodSeries {
+        name,
+        help,
+        labels,
+        value,
+        ..
+    } in series
+    {
+        let labels: Vec<_> = labels
+            .iter()
+            .map(|(name, value)| (*name, value.as_str()))
+            .collect();
         scrape.add(name, help, &labels, *value);
     }
 }
@@ -199,18 +252,40 @@ fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {
     };
     let mut series = Vec::new();
     // Without a threshold nothing is evicted, so no pod has a rank.
-    let victims = if top.has_threshold { &top.victims[..] } else { &[] };
+    let victims = if top.has_threshold {
+        &top.victims[..]
+    } else {
+        &[]
+    };
     for (Row { ranked, .. }, place) in victims.iter().zip(1..) {
         let help = "The pod's place in the order of eviction for the signal, from 1.";
-        let rank = new(ranked.index, "pod_eviction_rank".to_owned(), help, f64::from(place));
-        series.push(PodSeries { is_in_alerts: place == 1, ..rank });
+        let rank = new(
+            ranked.index,
+            "pod_eviction_rank".to_owned(),
+            help,
+            f64::from(place),
+        );
+        series.push(PodSeries {
+            is_in_alerts: place == 1,
+            ..rank
+        });
         if let Some(used) = ranked.usage {
             let help = "What the kubelet charges a leading pod with under the signal.";
-            series.push(new(ranked.index, format!("pod_usage_{unit}"), help, used as f64));
+            series.push(new(
+                ranked.index,
+                format!("pod_usage_{unit}"),
+                help,
+                used as f64,
+            ));
         }
         if top.signal.resource().can_be_requested() {
             let help = "The request that a leading pod's use is compared with.";
-            series.push(new(ranked.index, "pod_request_bytes".into(), help, ranked.request as f64));
+            series.push(new(
+                ranked.index,
+                "pod_request_bytes".into(),
+                help,
+                ranked.request as f64,
+            ));
         }
     }
     if let Some(growth) = top.fastest {
@@ -223,8 +298,16 @@ fn victims(top: &SignalTop, pods: &[ActivePod]) -> Vec<PodSeries> {
 
 pub fn add_terminating(scrape: &mut Scrape, found: &Terminating) {
     let help = "Pods past their deletion deadline.";
-    scrape.add("pods_stuck_terminating", help, &[], found.stuck.len() as f64);
-    let longest = found.stuck.first().map(|stuck| stuck.overdue.as_secs() as f64);
+    scrape.add(
+        "pods_stuck_terminating",
+        help,
+        &[],
+        found.stuck.len() as f64,
+    );
+    let longest = found
+        .stuck
+        .first()
+        .map(|stuck| stuck.overdue.as_secs() as f64);
     let help = "How far past its deadline the longest stuck pod is.";
     scrape.add("pods_stuck_longest_seconds", help, &[], longest);
     for blocker in Blocker::ALL {
@@ -232,13 +315,20 @@ pub fn add_terminating(scrape: &mut Scrape, found: &Terminating) {
         let found_in = stuck().filter(|pod| pod.blockers.iter().any(|(kind, _)| *kind == blocker));
         let unchecked =
             stuck().filter(|pod| pod.unchecked.iter().any(|(kind, _)| *kind == blocker));
-        for (state, count) in [("found", found_in.count()), ("unchecked", unchecked.count())] {
+        for (state, count) in [
+            ("found", found_in.count()),
+            ("unchecked", unchecked.count()),
+        ] {
             let help = "Stuck pods in which the blocker was found, or could not be checked.";
             let labels = [("blocker", blocker.name()), ("state", state)];
             scrape.add("pods_blocked", help, &labels, count as f64);
         }
     }
-    let orphans = found.orphans.as_ref().ok().map(|orphans| orphans.len() as f64);
+    let orphans = found
+        .orphans
+        .as_ref()
+        .ok()
+        .map(|orphans| orphans.len() as f64);
     let help = "Pod directories that the kubelet has no pod for.";
     scrape.add("pod_directories_orphaned", help, &[], orphans);
 }
@@ -246,5 +336,10 @@ pub fn add_terminating(scrape: &mut Scrape, found: &Terminating) {
 pub fn add_difference(scrape: &mut Scrape, signal: Signal, difference: Option<i64>) {
     let help = "What we had available less what the kubelet had, at the time of its figure.";
     let name = format!("kubelet_difference_{}", unit(signal));
-    scrape.add(&name, help, &[("signal", signal.name())], difference.map(|value| value as f64));
+    scrape.add(
+        &name,
+        help,
+        &[("signal", signal.name())],
+        difference.map(|value| value as f64),
+    );
 }

@@ -3,18 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Phase;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
-use evictcast_signals::ThresholdState;
+use evictcast_formats::terms::{reading_state, unit};
+use evictcast_signals::{Assessment, Phase, Sample, Signal, Status, ThresholdState};
 
-use super::Scrape;
-use super::forecast;
-use super::unix_seconds;
-use evictcast_formats::terms::reading_state;
-use evictcast_formats::terms::unit;
+use super::{Scrape, forecast, unix_seconds};
 
 pub(crate) fn add(
     scrape: &mut Scrape,
@@ -26,17 +18,35 @@ pub(crate) fn add(
         let reading = sample.get(signal);
         let label = ("signal", signal.name());
         for state in ["known", "absent", "unknown"] {
-            let help = "Whether the signal was read, is not observed by the kubelet either, or could not be read.";
+            let help = "Whether the signal was read, is not observed by the kubelet either, or \
+                        could not be read.";
             let is_current = state == reading_state(reading);
-            scrape.add("signal_state", help, &[label, ("state", state)], f64::from(is_current));
+            scrape.add(
+                "signal_state",
+                help,
+                &[label, ("state", state)],
+                f64::from(is_current),
+            );
         }
         let seen = reading.observation();
         let (available, capacity) = seen.map(|seen| (seen.available, seen.capacity)).unzip();
         let least = lowest.get(&signal).copied();
         for (name, help, value) in [
-            ("available", "What is available, as the kubelet measures it.", available),
-            ("capacity", "The capacity that a percentage threshold applies to.", capacity),
-            ("lowest", "The least that was available in the last minute.", least),
+            (
+                "available",
+                "What is available, as the kubelet measures it.",
+                available,
+            ),
+            (
+                "capacity",
+                "The capacity that a percentage threshold applies to.",
+                capacity,
+            ),
+            (
+                "lowest",
+                "The least that was available in the last minute.",
+                least,
+            ),
         ] {
             let name = format!("signal_{name}_{}", unit(signal));
             scrape.add(&name, help, &[label], value.map(|value| value as f64));
@@ -58,12 +68,19 @@ pub(crate) fn add(
 
     for state in &assessment.conditions {
         let label = ("condition", state.condition.name());
-        for (word, status) in
-            [("true", Status::True), ("false", Status::False), ("unknown", Status::Unknown)]
-        {
+        for (word, status) in [
+            ("true", Status::True),
+            ("false", Status::False),
+            ("unknown", Status::Unknown),
+        ] {
             let help = "The node's condition, in the shape of kube_node_status_condition.";
             let is_current = state.status == status;
-            scrape.add("node_condition", help, &[label, ("status", word)], f64::from(is_current));
+            scrape.add(
+                "node_condition",
+                help,
+                &[label, ("status", word)],
+                f64::from(is_current),
+            );
         }
         let help = "While the condition is true, the least time until it can clear.";
         let left = state.clears_in.map(|left| left.as_secs_f64());
@@ -76,9 +93,21 @@ fn add_threshold(scrape: &mut Scrape, state: &ThresholdState) {
     let signal = state.threshold.signal();
     let labels = [("kind", threshold.kind().name()), ("signal", signal.name())];
     for (name, help, value) in [
-        ("threshold", "The threshold is met when less than this is available.", state.level),
-        ("threshold_headroom", "Available less the threshold. Negative below it.", state.headroom),
-        ("threshold_recovery", "The threshold plus its minimum reclaim.", state.recovery_level),
+        (
+            "threshold",
+            "The threshold is met when less than this is available.",
+            state.level,
+        ),
+        (
+            "threshold_headroom",
+            "Available less the threshold. Negative below it.",
+            state.headroom,
+        ),
+        (
+            "threshold_recovery",
+            "The threshold plus its minimum reclaim.",
+            state.recovery_level,
+        ),
     ] {
         let name = format!("{name}_{}", unit(signal));
         scrape.add(&name, help, &labels, value.map(|value| value as f64));
@@ -94,7 +123,12 @@ fn add_threshold(scrape: &mut Scrape, state: &ThresholdState) {
     if !threshold.is_hard() {
         let help = "How long a soft threshold must stay met before the kubelet acts.";
         let grace_period = threshold.grace_period().as_secs_f64();
-        scrape.add("threshold_grace_period_seconds", help, &labels, grace_period);
+        scrape.add(
+            "threshold_grace_period_seconds",
+            help,
+            &labels,
+            grace_period,
+        );
         let help = "While a soft threshold is met, what is left of its grace period.";
         let left = state.phase.grace_left().map(|left| left.as_secs_f64());
         scrape.add("threshold_grace_left_seconds", help, &labels, left);
@@ -109,6 +143,11 @@ pub(crate) fn add_transitions(
     for (state, since) in assessment.conditions.iter().zip(transition_times) {
         let name = "node_condition_last_transition_timestamp_seconds";
         let help = "When the condition took its status.";
-        scrape.add(name, help, &[("condition", state.condition.name())], unix_seconds(*since));
+        scrape.add(
+            name,
+            help,
+            &[("condition", state.condition.name())],
+            unix_seconds(*since),
+        );
     }
 }

@@ -1,22 +1,13 @@
 //! What `pods` says first: whatever will harm the pod soonest, and what would help against that.
 
+use evictcast_formats::base::text::{amount, count, list, ordinal};
 use evictcast_node::advice::rank::RankAdvice;
-use evictcast_signals::Observation;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-
-use super::limits;
-use super::show;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::ordinal;
-use evictcast_node::model::ranking::EvictionRanking;
-use evictcast_node::model::ranking::Threat;
+use evictcast_node::model::ranking::{EvictionRanking, Threat};
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::pods::order::Row;
-use evictcast_signals::Margin;
+use evictcast_signals::{Margin, Observation, Quantity, Resource, Signal};
+
+use super::{limits, show};
 
 pub(super) struct Headline {
     pub first_line: String,
@@ -47,20 +38,28 @@ fn node_threshold(ranking: &EvictionRanking) -> Headline {
     if let Some(advice) = &ranking.advice {
         lines.extend(advice_lines(advice));
     }
-    Headline { first_line: lines.remove(0), details: lines }
+    Headline {
+        first_line: lines.remove(0),
+        details: lines,
+    }
 }
 
 /// How the node stands under the signal that its pods are ranked by.
 pub(crate) fn node_state(ranking: &EvictionRanking) -> String {
     let EvictionRanking { order, summary, .. } = ranking;
     let signal = order.signal;
-    let node = if summary.node.is_empty() { None } else { Some(summary.node.as_str()) };
+    let node = if summary.node.is_empty() {
+        None
+    } else {
+        Some(summary.node.as_str())
+    };
     if !ranking.has_thresholds {
         let whose = node.unwrap_or("the node");
         let node = node.unwrap_or("NODE");
         return format!(
-            "UNKNOWN: the thresholds of {whose} were not read, so this is only the order for {signal}. \
-             Give them as --kubelet-config, or save them with `kubectl get --raw /api/v1/nodes/{node}/proxy/configz` and pass --configz-file."
+            "UNKNOWN: the thresholds of {whose} were not read, so this is only the order for \
+             {signal}. Give them as --kubelet-config, or save them with `kubectl get --raw \
+             /api/v1/nodes/{node}/proxy/configz` and pass --configz-file."
         );
     }
     let place = |margin: Margin, side| {
@@ -72,13 +71,19 @@ pub(crate) fn node_state(ranking: &EvictionRanking) -> String {
             show(ranking, margin.level)
         )
     };
-    let wanted = show(ranking, order.shortfall.map_or(0, |shortfall| shortfall.amount));
+    let wanted = show(
+        ranking,
+        order.shortfall.map_or(0, |shortfall| shortfall.amount),
+    );
     let state = match Verdict::of_signal(order, &summary.sample) {
         Verdict::Pressure(margin) => {
             format!("{}. The kubelet must free {wanted}", place(margin, "below"))
         }
         Verdict::Fine(Some(margin)) => {
-            format!("{}, so no pod is evicted for it now", place(margin, "above"))
+            format!(
+                "{}, so no pod is evicted for it now",
+                place(margin, "above")
+            )
         }
         _ => {
             if let Some(why) = summary.sample.get(signal).reason() {
@@ -88,27 +93,43 @@ pub(crate) fn node_state(ranking: &EvictionRanking) -> String {
             }
         }
     };
-    format!("{}{signal} {state}.", node.map(|node| format!("{node}: ")).unwrap_or_default())
+    format!(
+        "{}{signal} {state}.",
+        node.map(|node| format!("{node}: ")).unwrap_or_default()
+    )
 }
 
 fn unmeasured(ranking: &EvictionRanking) -> String {
     if !ranking.unread_signals.is_empty() {
         return format!(
-            "PARTLY CHECKED: the summary has no figure for {}. Ask the kubelet again, and read its log if that does not help.",
+            "PARTLY CHECKED: the summary has no figure for {}. Ask the kubelet again, and read \
+             its log if that does not help.",
             list(&ranking.unread_signals)
         );
     } else if ranking.unlisted > 0 {
         return format!(
-            "PARTLY CHECKED: the summary has {} that the list of pods lacks. List every namespace, at the same time as the summary.",
+            "PARTLY CHECKED: the summary has {} that the list of pods lacks. List every \
+             namespace, at the same time as the summary.",
             count(ranking.unlisted, "pod")
         );
     }
-    let rows = ranking.subject.as_ref().map_or(&ranking.rows[..], std::slice::from_ref);
-    let pods: Vec<_> =
-        rows.iter().filter(|row| ranking.lacks_figures(row)).map(|row| ranking.pod(row)).collect();
-    let more = if pods.len() > 3 { format!(" and {} more", pods.len() - 3) } else { String::new() };
+    let rows = ranking
+        .subject
+        .as_ref()
+        .map_or(&ranking.rows[..], std::slice::from_ref);
+    let pods: Vec<_> = rows
+        .iter()
+        .filter(|row| ranking.lacks_figures(row))
+        .map(|row| ranking.pod(row))
+        .collect();
+    let more = if pods.len() > 3 {
+        format!(" and {} more", pods.len() - 3)
+    } else {
+        String::new()
+    };
     format!(
-        "PARTLY CHECKED: the summary lacks figures for {}{more}. The kubelet measures a new pod within two minutes, so ask again.",
+        "PARTLY CHECKED: the summary lacks figures for {}{more}. The kubelet measures a new pod \
+         within two minutes, so ask again.",
         list(pods.iter().take(3))
     )
 }
@@ -119,7 +140,11 @@ fn standing(ranking: &EvictionRanking, row: &Row) -> String {
     let Some(place) = row.place else {
         return format!("{pod} is exempt, so the kubelet never evicts it.");
     };
-    let total = ranking.rows.iter().filter(|row| row.place.is_some()).count();
+    let total = ranking
+        .rows
+        .iter()
+        .filter(|row| row.place.is_some())
+        .count();
     let risk = match Verdict::of_pod(&ranking.order, row) {
         Verdict::Evicting(_) => ", and must go".to_owned(),
         Verdict::Close(_) => ", and goes once the threshold is crossed".to_owned(),
@@ -134,7 +159,10 @@ fn standing(ranking: &EvictionRanking, row: &Row) -> String {
             }
         }
     };
-    format!("{pod} is {} of {total} in line for {signal}{risk}.", ordinal(place))
+    format!(
+        "{pod} is {} of {total} in line for {signal}{risk}.",
+        ordinal(place)
+    )
 }
 
 fn advice_lines(advice: &RankAdvice) -> Vec<String> {
@@ -142,12 +170,19 @@ fn advice_lines(advice: &RankAdvice) -> Vec<String> {
         format!(
             "would make it {}{}",
             ordinal(row.place.unwrap_or_default()),
-            if advice.now.must_go { ", and spare it" } else { "" }
+            if advice.now.must_go {
+                ", and spare it"
+            } else {
+                ""
+            }
         )
     };
     let request = advice.request.map(|change| {
-        let limit =
-            if advice.needs_higher_limit { " Its limit must rise to that too." } else { "" };
+        let limit = if advice.needs_higher_limit {
+            " Its limit must rise to that too."
+        } else {
+            ""
+        };
         format!(
             "Requesting {} of {} {}.{limit}",
             Quantity::bytes(change.value),
@@ -155,8 +190,9 @@ fn advice_lines(advice: &RankAdvice) -> Vec<String> {
             outcome(change.row)
         )
     });
-    let priority =
-        advice.priority.map(|change| format!("Priority {} {}.", change.value, outcome(change.row)));
+    let priority = advice
+        .priority
+        .map(|change| format!("Priority {} {}.", change.value, outcome(change.row)));
     let mut lines: Vec<_> = request.into_iter().chain(priority).collect();
     if lines.is_empty() && advice.now.must_go {
         let request = if advice.requested == Resource::Pids {
@@ -175,15 +211,27 @@ fn unguarded(signal: Signal, seen: Observation) -> Headline {
     let left = amount(signal.resource(), seen.available);
     let full = seen.percent_full().floor();
     let (guarded, harm, relief) = match signal.resource() {
-        Resource::Memory => ("it", "the kernel's OOM killer will choose", "Free some memory"),
-        Resource::Pids => ("it", "new processes will fail to start", "End some processes"),
+        Resource::Memory => (
+            "it",
+            "the kernel's OOM killer will choose",
+            "Free some memory",
+        ),
+        Resource::Pids => (
+            "it",
+            "new processes will fail to start",
+            "End some processes",
+        ),
         Resource::Storage | Resource::Inodes => {
             ("that disk", "pods' writes will fail", "Free some space")
         }
     };
     let first = format!(
-        "{signal} has {left} left ({full}% full), and no threshold guards {guarded}. Nothing is evicted, and {harm}."
+        "{signal} has {left} left ({full}% full), and no threshold guards {guarded}. Nothing is \
+         evicted, and {harm}."
     );
     let advice = format!("{relief}, and give {signal} a threshold. No request or priority helps.");
-    Headline { first_line: first, details: vec![advice] }
+    Headline {
+        first_line: first,
+        details: vec![advice],
+    }
 }

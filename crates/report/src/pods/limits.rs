@@ -1,28 +1,14 @@
 //! What `pods` says of the limits of a pod's own.
 
-use crate::pods::headline::Headline;
-use evictcast_node::advice::size_for;
-use evictcast_signals::Quantity;
-use serde_json::Value;
-use serde_json::json;
-
-use crate::table::BAD;
-use crate::table::CAUTION;
-use crate::table::DIM;
-use crate::table::PLAIN;
-use crate::table::Table;
-use crate::table::cell;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::date;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::span;
+use evictcast_formats::base::text::{bytes, count, date, list, span};
 use evictcast_formats::terms::roughly;
-use evictcast_node::pods::limits::Holder;
-use evictcast_node::pods::limits::LimitKind;
-use evictcast_node::pods::limits::OwnLimit;
-use evictcast_node::pods::limits::PastKill;
-use evictcast_node::pods::limits::TimeLeft;
+use evictcast_node::advice::size_for;
+use evictcast_node::pods::limits::{Holder, LimitKind, OwnLimit, PastKill, TimeLeft};
+use evictcast_signals::Quantity;
+use serde_json::{Value, json};
+
+use crate::pods::headline::Headline;
+use crate::table::{BAD, CAUTION, DIM, PLAIN, Table, cell};
 
 pub(crate) fn holder_name(holder: Holder) -> String {
     match holder {
@@ -41,14 +27,21 @@ struct LimitText {
 }
 
 pub(super) fn headline(near: &OwnLimit) -> Headline {
-    let text = if near.kind.is_memory() { memory(near) } else { storage(near) };
+    let text = if near.kind.is_memory() {
+        memory(near)
+    } else {
+        storage(near)
+    };
     let mut details = Vec::new();
     if !near.is_over()
         && let Some(left) = near.time_left
     {
         details.push(match left {
             TimeLeft::Forecast(left) => {
-                format!("The agent expects it to meet the limit in {}.", roughly(left))
+                format!(
+                    "The agent expects it to meet the limit in {}.",
+                    roughly(left)
+                )
             }
             TimeLeft::AtRate { left, over } => format!(
                 "At the rate of the last {} it meets the limit in {}.",
@@ -59,10 +52,17 @@ pub(super) fn headline(near: &OwnLimit) -> Headline {
     }
     details.extend(text.background);
     if let Some((holder, held)) = near.holder {
-        details.push(format!("The largest part is {}, with {}.", holder_name(holder), bytes(held)));
+        details.push(format!(
+            "The largest part is {}, with {}.",
+            holder_name(holder),
+            bytes(held)
+        ));
     }
     details.push(text.advice);
-    Headline { first_line: text.first_line, details }
+    Headline {
+        first_line: text.first_line,
+        details,
+    }
 }
 
 fn enough(near: &OwnLimit) -> Quantity {
@@ -86,7 +86,9 @@ fn memory(near: &OwnLimit) -> LimitText {
     };
     let mut background = Vec::new();
     if let Some(PastKill { restarts, time, .. }) = near.last_kill {
-        let when = time.map(|time| format!(", at {} UTC", date(time))).unwrap_or_default();
+        let when = time
+            .map(|time| format!(", at {} UTC", date(time)))
+            .unwrap_or_default();
         background.push(format!(
             "It has restarted {}, and its last exit was an OOM kill{when}. That is no eviction.",
             count(restarts as usize, "time")
@@ -102,7 +104,11 @@ fn memory(near: &OwnLimit) -> LimitText {
         "Raise the memory limit to {} or more, or use less. No request or priority helps.",
         enough(near)
     );
-    LimitText { first_line, background, advice }
+    LimitText {
+        first_line,
+        background,
+        advice,
+    }
 }
 
 fn storage(near: &OwnLimit) -> LimitText {
@@ -111,20 +117,24 @@ fn storage(near: &OwnLimit) -> LimitText {
     let limit = bytes(near.limit);
     let first_line = if near.is_over() {
         format!(
-            "{pod} is evicted at the next pass: it uses {used} of storage, over its own limit of {limit}."
+            "{pod} is evicted at the next pass: it uses {used} of storage, over its own limit of \
+             {limit}."
         )
     } else {
         format!(
-            "{pod} uses {used} of its own storage limit of {limit}, and is evicted if it passes that."
+            "{pod} uses {used} of its own storage limit of {limit}, and is evicted if it passes \
+             that."
         )
     };
     let (setting, origin) = match (near.kind, &near.set_by()[..]) {
-        (LimitKind::EmptyDir, _) => {
-            ("sizeLimit", format!("The limit is the sizeLimit of the emptyDir {}.", near.part))
-        }
-        (LimitKind::Container, names) => {
-            ("ephemeral-storage limit", format!("The container {} sets the limit.", list(names)))
-        }
+        (LimitKind::EmptyDir, _) => (
+            "sizeLimit",
+            format!("The limit is the sizeLimit of the emptyDir {}.", near.part),
+        ),
+        (LimitKind::Container, names) => (
+            "ephemeral-storage limit",
+            format!("The container {} sets the limit.", list(names)),
+        ),
         (_, [name]) => (
             "ephemeral-storage limit",
             format!(
@@ -133,14 +143,21 @@ fn storage(near: &OwnLimit) -> LimitText {
         ),
         (_, names) => (
             "sum of the ephemeral-storage limits",
-            format!("The limit is the sum of those of the containers {}.", list(names)),
+            format!(
+                "The limit is the sum of those of the containers {}.",
+                list(names)
+            ),
         ),
     };
     let advice = format!(
         "Raise the {setting} to {} or more, or write less. No request or priority helps.",
         enough(near)
     );
-    LimitText { first_line, background: vec![origin], advice }
+    LimitText {
+        first_line,
+        background: vec![origin],
+        advice,
+    }
 }
 
 pub(super) fn table(limits: &[OwnLimit]) -> String {
@@ -153,7 +170,11 @@ pub(super) fn table(limits: &[OwnLimit]) -> String {
             format!(
                 "{:.0}% used{}",
                 (share * 100.0).floor(),
-                if near.includes_cache { ", with page cache" } else { "" }
+                if near.includes_cache {
+                    ", with page cache"
+                } else {
+                    ""
+                }
             )
         });
         let kill = near
@@ -179,16 +200,26 @@ pub(super) fn table(limits: &[OwnLimit]) -> String {
             bytes(near.limit),
             left,
         ];
-        table.row(texts.into_iter().map(|text| cell(PLAIN, text)).chain([state]));
+        table.row(
+            texts
+                .into_iter()
+                .map(|text| cell(PLAIN, text))
+                .chain([state]),
+        );
     }
-    format!("Near a limit of their own, which needs no node pressure:\n{}", table.render())
+    format!(
+        "Near a limit of their own, which needs no node pressure:\n{}",
+        table.render()
+    )
 }
 
 pub(super) fn json(near: &OwnLimit) -> Value {
     let mut value = json!(near.to_status());
     value["resource"] = near.kind.noun().into();
     value["threat"] = near.is_threat().into();
-    value["last_oom_kill"] =
-        json!(near.last_kill.map(|kill| json!({"time": kill.time, "restarts": kill.restarts})));
+    value["last_oom_kill"] = json!(
+        near.last_kill
+            .map(|kill| json!({"time": kill.time, "restarts": kill.restarts}))
+    );
     value
 }

@@ -6,11 +6,10 @@ pub mod order_json;
 pub mod order_text;
 pub mod terminating;
 
-use evictcast_signals::Resource;
-
 use evictcast_formats::base::text::amount;
 use evictcast_node::model::ranking::EvictionRanking;
 use evictcast_node::pods::order::Row;
+use evictcast_signals::Resource;
 
 /// What gives a pod its place, besides its priority.
 fn why(ranking: &EvictionRanking, row: &Row) -> String {
@@ -32,13 +31,27 @@ fn why(ranking: &EvictionRanking, row: &Row) -> String {
             (Some(0), _) if request == 0 => "uses none".to_owned(),
             (Some(_), _) if request == 0 => "requests none".to_owned(),
             (Some(usage), _) if usage > request => {
-                format!("{} over its request", show(ranking, usage.saturating_sub(request)))
+                format!(
+                    "{} over its request",
+                    show(ranking, usage.saturating_sub(request))
+                )
             }
             (Some(_), _) => "within its request".to_owned(),
         }
     };
-    let tie = if row.ranked.is_tied { "; tied with the next" } else { "" };
-    format!("{standing}{tie}{}", if listed.deadline.is_some() { "; terminating" } else { "" })
+    let tie = if row.ranked.is_tied {
+        "; tied with the next"
+    } else {
+        ""
+    };
+    format!(
+        "{standing}{tie}{}",
+        if listed.deadline.is_some() {
+            "; terminating"
+        } else {
+            ""
+        }
+    )
 }
 
 fn show(ranking: &EvictionRanking, value: i64) -> String {

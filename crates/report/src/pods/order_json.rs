@@ -1,20 +1,18 @@
 //! `pods --output json`.
 
-use evictcast_node::advice::rank::PodChange;
-use serde_json::Value;
-use serde_json::json;
-
-use super::headline::headline;
-use super::limits::holder_name;
-use super::limits::{self};
-use super::why;
 use evictcast_formats::terms::unit;
-use evictcast_node::model::ranking::EvictionRanking;
-use evictcast_node::model::ranking::Threat;
+use evictcast_node::advice::rank::PodChange;
+use evictcast_node::model::ranking::{EvictionRanking, Threat};
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::pods::growth::Fastest;
-use evictcast_node::pods::order::Row;
-use evictcast_node::pods::order::freed;
+use evictcast_node::pods::order::{Row, freed};
+use serde_json::{Value, json};
+
+use super::headline::headline;
+use super::limits::{
+    holder_name, {self},
+};
+use super::why;
 
 pub fn render(ranking: &EvictionRanking) -> Value {
     let signal = ranking.order.signal;
@@ -57,10 +55,19 @@ fn threat_json(ranking: &EvictionRanking) -> Value {
             let largest = near
                 .holder
                 .map(|(holder, bytes)| json!({"name": holder_name(holder), "usage": bytes}));
-            json!({"kind": format!("{}-limit", near.kind.noun()), "pod": near.pod.to_string(), "set_by": near.set_by(), "largest_part": largest})
+            json!({
+                "kind": format!("{}-limit", near.kind.noun()),
+                "pod": near.pod.to_string(),
+                "set_by": near.set_by(),
+                "largest_part": largest,
+            })
         }
         Threat::Unguarded { signal, .. } => {
-            let kind = if signal.filesystem().is_some() { "unguarded-disk" } else { "unguarded" };
+            let kind = if signal.filesystem().is_some() {
+                "unguarded-disk"
+            } else {
+                "unguarded"
+            };
             json!({"kind": kind, "signal": signal.name()})
         }
         Threat::NodeThreshold => {

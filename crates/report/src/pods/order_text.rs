@@ -1,35 +1,17 @@
 //! `pods` for a terminal: the verdict, victim and cause, the order, and pods near their own limits.
 
-use crate::pods::headline::Headline;
-use evictcast_signals::Resource;
-
-use super::headline::headline;
-use super::headline::node_state;
-use super::limits;
-use super::show;
-use super::why;
-use crate::table::BAD;
-use crate::table::BOLD;
-use crate::table::CAUTION;
-use crate::table::DIM;
-use crate::table::GOOD;
-use crate::table::PLAIN;
-use crate::table::Table;
-use crate::table::cell;
-use crate::table::join_sections;
-use crate::table::lines;
-
-use evictcast_formats::base::text::clean;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::ordinal;
-use evictcast_formats::base::text::span;
+use evictcast_formats::base::text::{clean, count, ordinal, span};
 use evictcast_node::model::ranking::EvictionRanking;
 use evictcast_node::model::verdict::Verdict;
-
-use evictcast_node::pods::growth::Fastest;
-use evictcast_node::pods::growth::Growth;
+use evictcast_node::pods::growth::{Fastest, Growth};
 use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::order::freed;
+use evictcast_signals::Resource;
+
+use super::headline::{headline, node_state};
+use super::{limits, show, why};
+use crate::pods::headline::Headline;
+use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines};
 
 pub fn render(ranking: &EvictionRanking) -> String {
     join_sections([
@@ -42,7 +24,10 @@ pub fn render(ranking: &EvictionRanking) -> String {
 }
 
 fn lead(ranking: &EvictionRanking) -> String {
-    let Headline { first_line, details } = headline(ranking);
+    let Headline {
+        first_line,
+        details,
+    } = headline(ranking);
     let style = match ranking.verdict() {
         Verdict::Evicting(_) | Verdict::Pressure(_) | Verdict::OverLimit => BAD,
         Verdict::Fine(_) => GOOD,
@@ -66,14 +51,23 @@ fn victim_and_cause(ranking: &EvictionRanking) -> String {
         None if ranking.has_thresholds && ranking.order.shortfall.is_none() => {
             format!("none, since nothing evicts for {}", ranking.order.signal)
         }
-        None => format!("{listed}: {}, priority {}", why(ranking, first), listed.pod.priority),
+        None => format!(
+            "{listed}: {}, priority {}",
+            why(ranking, first),
+            listed.pod.priority
+        ),
     };
     let describe = |growth: Growth, over: &dyn Fn(String) -> String| {
         let time = over(span(std::time::Duration::from_secs_f64(growth.seconds)));
-        let place = ranking.rows.iter().find(|row| row.ranked.index == growth.index);
+        let place = ranking
+            .rows
+            .iter()
+            .find(|row| row.ranked.index == growth.index);
         let place = place
             .and_then(|row| row.place)
-            .map_or("exempt".to_owned(), |place| format!("{} in line", ordinal(place)));
+            .map_or("exempt".to_owned(), |place| {
+                format!("{} in line", ordinal(place))
+            });
         let pod = &ranking.pods[growth.index].listed;
         let gain = show(ranking, growth.amount);
         format!("{pod}: +{gain} {time}, {place}")
@@ -86,7 +80,11 @@ fn victim_and_cause(ranking: &EvictionRanking) -> String {
         }
         Fastest::Unknown => "unknown: it takes two summaries, a while apart".to_owned(),
     };
-    format!("Next victim      {}\nGrowing fastest  {}\n", clean(victim), clean(cause))
+    format!(
+        "Next victim      {}\nGrowing fastest  {}\n",
+        clean(victim),
+        clean(cause)
+    )
 }
 
 fn table(ranking: &EvictionRanking) -> String {
@@ -119,7 +117,9 @@ fn table(ranking: &EvictionRanking) -> String {
             cell(name_style, listed),
             cell(
                 style,
-                ranking.usage(row).map_or("unknown".to_owned(), |used| show(ranking, used)),
+                ranking
+                    .usage(row)
+                    .map_or("unknown".to_owned(), |used| show(ranking, used)),
             ),
             or_dash(
                 ranking
@@ -134,7 +134,10 @@ fn table(ranking: &EvictionRanking) -> String {
             cell(style, why(ranking, row)),
         ]);
         if Some(index) == last_taken {
-            table.row([cell(PLAIN, ""), cell(BOLD, format!("── {} ──", cut(ranking, index + 1)))]);
+            table.row([
+                cell(PLAIN, ""),
+                cell(BOLD, format!("── {} ──", cut(ranking, index + 1))),
+            ]);
         }
     }
     table.render()
@@ -144,7 +147,10 @@ fn table(ranking: &EvictionRanking) -> String {
 fn cut(ranking: &EvictionRanking, taken: usize) -> String {
     let pods = count(taken, "pod");
     let freed = freed(&ranking.rows);
-    let is_partial = ranking.rows.iter().any(|row| row.must_go && ranking.usage(row).is_none());
+    let is_partial = ranking
+        .rows
+        .iter()
+        .any(|row| row.must_go && ranking.usage(row).is_none());
     if is_partial {
         return format!("{pods} could go; what that frees is unknown, since some have no figures");
     }

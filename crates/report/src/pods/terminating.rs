@@ -1,36 +1,24 @@
 //! `pods --terminating`: each stuck pod with its evidence, its remedy and the cost of forcing it.
 
+use evictcast_formats::base::text::{bytes, clean, count, list, span};
 use evictcast_formats::base::unknown::Unknown;
-use serde_json::Value;
-use serde_json::json;
+use evictcast_node::pods::stuck::{Blocker, Orphan, Stuck, Terminating};
+use serde_json::{Value, json};
 
-use crate::table::BAD;
-use crate::table::BOLD;
-use crate::table::CAUTION;
-use crate::table::DIM;
-use crate::table::GOOD;
-use crate::table::join_sections;
-use crate::table::lines;
-use crate::table::paint;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::clean;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::span;
-use evictcast_node::pods::stuck::Blocker;
-use evictcast_node::pods::stuck::Orphan;
-use evictcast_node::pods::stuck::Stuck;
-use evictcast_node::pods::stuck::Terminating;
+use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, join_sections, lines, paint};
 
-const ORPHAN_REMEDY: &str = "The kubelet removes such a directory within seconds unless a volume is \
-    left in it. Unmount what is mounted, and remove empty volume directories with rmdir. Never use \
-    rm -r, which would delete a mounted volume's data.";
+const ORPHAN_REMEDY: &str = "The kubelet removes such a directory within seconds unless a volume \
+                             is left in it. Unmount what is mounted, and remove empty volume \
+                             directories with rmdir. Never use rm -r, which would delete a \
+                             mounted volume's data.";
 
 /// What to do about the blocker that the deletion waits for now.
 fn remedy(stuck: &Stuck) -> &'static str {
     let first = stuck.blockers.first().map(|(blocker, _)| *blocker);
-    let is_sure =
-        stuck.unchecked.iter().all(|(blocker, _)| first.is_some_and(|first| first < *blocker));
+    let is_sure = stuck
+        .unchecked
+        .iter()
+        .all(|(blocker, _)| first.is_some_and(|first| first < *blocker));
     match first {
         Some(Blocker::RunningContainer) if stuck.is_unkillable => {
             "No signal reaches a process that waits in the kernel. Bring back the storage that it \
@@ -60,8 +48,8 @@ fn remedy(stuck: &Stuck) -> &'static str {
              finalizer by hand only if that controller is gone for good."
         }
         None => {
-            "Nothing on the host holds it, so the kubelet has not finished the deletion. Check that \
-             it runs and reaches the API server, and read its log for the pod's uid."
+            "Nothing on the host holds it, so the kubelet has not finished the deletion. Check \
+             that it runs and reaches the API server, and read its log for the pod's uid."
         }
     }
 }
@@ -70,7 +58,8 @@ fn remedy(stuck: &Stuck) -> &'static str {
 fn leaks(stuck: &Stuck) -> Vec<&'static str> {
     let found = stuck.blockers.iter().map(|(blocker, _)| match blocker {
         Blocker::RunningContainer => {
-            "its processes keep running beside its replacement, and the scheduler no longer counts them"
+            "its processes keep running beside its replacement, and the scheduler no longer counts \
+             them"
         }
         Blocker::DeadContainers => "its exited containers keep their disk until they are collected",
         Blocker::MountedVolume if stuck.has_lasting_volume => {
@@ -100,8 +89,10 @@ pub fn text(found: &Terminating, notes: &[String]) -> String {
     sections.push(match &found.orphans {
         Ok(orphans) if orphans.is_empty() => "No pod directory is left without a pod.\n".to_owned(),
         Ok(orphans) => {
-            let headline =
-                paint(CAUTION, format!("Pod directories with no pod: {}.", orphans.len()));
+            let headline = paint(
+                CAUTION,
+                format!("Pod directories with no pod: {}.", orphans.len()),
+            );
             let list: String = orphans.iter().map(orphan_text).collect();
             format!("{headline}\n{list}{}", field("remedy", [ORPHAN_REMEDY]))
         }
@@ -114,17 +105,36 @@ pub fn text(found: &Terminating, notes: &[String]) -> String {
 /// Lines beside a label, which only the first has.
 fn field(label: &str, lines: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     let labels = std::iter::once(label).chain(std::iter::repeat(""));
-    labels.zip(lines).map(|(label, line)| format!("  {label:<17}  {}\n", clean(line))).collect()
+    labels
+        .zip(lines)
+        .map(|(label, line)| format!("  {label:<17}  {}\n", clean(line)))
+        .collect()
 }
 
 fn stuck_text(stuck: &Stuck) -> String {
-    let phase = if stuck.pod.phase.is_empty() { "unknown" } else { &stuck.pod.phase };
-    let state =
-        clean(format!("{} overdue, phase {phase}, uid {}", span(stuck.overdue), stuck.pod.uid));
+    let phase = if stuck.pod.phase.is_empty() {
+        "unknown"
+    } else {
+        &stuck.pod.phase
+    };
+    let state = clean(format!(
+        "{} overdue, phase {phase}, uid {}",
+        span(stuck.overdue),
+        stuck.pod.uid
+    ));
     let mut out = format!("{}  {state}\n", paint(BOLD, stuck.pod));
-    out.extend(stuck.blockers.iter().map(|(blocker, evidence)| field(blocker.name(), evidence)));
+    out.extend(
+        stuck
+            .blockers
+            .iter()
+            .map(|(blocker, evidence)| field(blocker.name(), evidence)),
+    );
     let unchecked = stuck.unchecked.chunk_by(|a, b| a.1 == b.1).map(|same| {
-        format!("{}: {}", list(same.iter().map(|(blocker, _)| blocker.name())), same[0].1)
+        format!(
+            "{}: {}",
+            list(same.iter().map(|(blocker, _)| blocker.name())),
+            same[0].1
+        )
     });
     let held = |what, amount: &Result<i64, Unknown>| match amount {
         Ok(0) => format!("no {what}"),
@@ -136,15 +146,23 @@ fn stuck_text(stuck: &Stuck) -> String {
         leaks.push("nothing that was checked would leak");
     }
     out + &field("unchecked", unchecked)
-        + &field("holds", [held("memory", &stuck.memory), held("disk", &stuck.disk)])
+        + &field(
+            "holds",
+            [held("memory", &stuck.memory), held("disk", &stuck.disk)],
+        )
         + &field("remedy", [remedy(stuck)])
         + &field("if forced", leaks)
 }
 
 fn orphan_text(orphan: &Orphan) -> String {
-    let lines =
-        orphan.mounts.clone().unwrap_or_else(|why| vec![format!("mounts are unchecked: {why}")]);
-    let lines: String = lines.iter().map(|line| format!("    {}\n", clean(line))).collect();
+    let lines = orphan
+        .mounts
+        .clone()
+        .unwrap_or_else(|why| vec![format!("mounts are unchecked: {why}")]);
+    let lines: String = lines
+        .iter()
+        .map(|line| format!("    {}\n", clean(line)))
+        .collect();
     format!("  {}\n{lines}", clean(orphan.directory.display()))
 }
 
@@ -174,7 +192,12 @@ fn stuck_json(stuck: &Stuck) -> Value {
         .unchecked
         .iter()
         .map(|(blocker, why)| json!({"blocker": blocker.name(), "reason": why}));
-    let held = |amount: &Result<i64, Unknown>| json!({"bytes": amount.as_ref().ok(), "reason": amount.as_ref().err()});
+    let held = |amount: &Result<i64, Unknown>| {
+        json!({
+            "bytes": amount.as_ref().ok(),
+            "reason": amount.as_ref().err(),
+        })
+    };
     json!({
         "namespace": stuck.pod.namespace,
         "name": stuck.pod.name,

@@ -1,26 +1,15 @@
 //! A chart of one signal as inline SVG, with its thresholds, its condition, warnings and evictions.
 
-use crate::chart::BOTTOM;
-use crate::chart::LEFT;
-use crate::chart::RIGHT;
-use crate::chart::TOP;
-use crate::chart::WIDTH;
-use crate::document::Figure;
-use evictcast_signals::ThresholdKind;
 use std::collections::BTreeMap;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-
 use evictcast_formats::base::number::signed;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::clock;
-use evictcast_formats::base::text::markup;
-use evictcast_formats::base::text::span_of;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
+use evictcast_formats::base::text::{amount, clock, markup, span_of};
+use evictcast_node::model::event::{Event, EventKind};
 use evictcast_node::model::run::Run;
+use evictcast_signals::{Assessment, Sample, Signal, ThresholdKind};
+
+use crate::chart::{BOTTOM, LEFT, RIGHT, TOP, WIDTH};
+use crate::document::Figure;
 
 /// A signal keeps its lowest and highest value for each of at most this many slices of time.
 const SLICES: i64 = 1400;
@@ -64,7 +53,11 @@ struct Slice {
 impl Slice {
     fn in_time_order(self) -> [Point; 2] {
         let Self { lowest, highest } = self;
-        if lowest.at <= highest.at { [lowest, highest] } else { [highest, lowest] }
+        if lowest.at <= highest.at {
+            [lowest, highest]
+        } else {
+            [highest, lowest]
+        }
     }
 }
 
@@ -78,8 +71,9 @@ impl ChartData {
         while at >> self.scale >= SLICES {
             self.scale += 1;
             for line in self.signals.values_mut() {
-                let points =
-                    std::mem::take(&mut line.slices).into_values().flat_map(Slice::in_time_order);
+                let points = std::mem::take(&mut line.slices)
+                    .into_values()
+                    .flat_map(Slice::in_time_order);
                 for point in points {
                     line.add(point, self.scale);
                 }
@@ -102,15 +96,23 @@ impl ChartData {
                 }
             });
             line.capacity = line.capacity.max(seen.capacity);
-            line.add(Point { value: seen.available, at }, self.scale);
+            line.add(
+                Point {
+                    value: seen.available,
+                    at,
+                },
+                self.scale,
+            );
         }
     }
 }
 
 impl SignalPoints {
     fn add(&mut self, point: Point, scale: u32) {
-        let slice =
-            self.slices.entry(point.at >> scale).or_insert(Slice { lowest: point, highest: point });
+        let slice = self.slices.entry(point.at >> scale).or_insert(Slice {
+            lowest: point,
+            highest: point,
+        });
         slice.lowest = slice.lowest.min(point);
         slice.highest = slice.highest.max(point);
     }
@@ -121,7 +123,9 @@ impl SignalPoints {
 
     pub fn is_level(&self) -> bool {
         let mut values = self.points().map(|point| point.value);
-        values.next().is_none_or(|first| values.all(|value| value == first))
+        values
+            .next()
+            .is_none_or(|first| values.all(|value| value == first))
     }
 
     pub(crate) fn has_same_values(&self, other: &Self) -> bool {
@@ -148,18 +152,27 @@ pub(crate) fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
         let y = bottom + 16.0;
         let label = span_of(n * step);
         format!(
-            r#"<path class="grid" d="M{x:.1} {top}V{bottom}"/><text x="{x:.1}" y="{y}" text-anchor="middle">{label}</text>"#
+            "<path class=\"grid\" d=\"M{x:.1} {top}V{bottom}\"/><text x=\"{x:.1}\" y=\"{y}\" \
+             text-anchor=\"middle\">{label}</text>"
         )
     };
     (0..=duration / step).map(tick).collect()
 }
 
 pub(crate) fn tooltip(event: &Event) -> String {
-    format!("<title>{} {} {}</title>", clock(event.at), event.kind, markup(event.headline()))
+    format!(
+        "<title>{} {} {}</title>",
+        clock(event.at),
+        event.kind,
+        markup(event.headline())
+    )
 }
 
 /// The ends of the line that a warning projected, cut off at zero and at the end of the run.
-#[expect(clippy::cast_possible_truncation, reason = "a chart needs no fractions")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "a chart needs no fractions"
+)]
 fn projection(warning: &Event, duration: i64) -> Option<Projection> {
     let fall = warning.fall.as_ref().filter(|fall| fall.rate < 0.0)?;
     let available = fall.available?;
@@ -168,8 +181,14 @@ fn projection(warning: &Event, duration: i64) -> Option<Projection> {
         .min((available as f64 / -fall.rate) as i64);
     let end = available + (fall.rate * seconds as f64) as i64;
     (seconds > 0).then_some(Projection {
-        from: Point { at: warning.at, value: available },
-        to: Point { at: warning.at + seconds, value: end },
+        from: Point {
+            at: warning.at,
+            value: available,
+        },
+        to: Point {
+            at: warning.at + seconds,
+            value: end,
+        },
     })
 }
 
@@ -179,7 +198,8 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         BOTTOM - (BOTTOM - TOP) * (value as f64 / line.capacity.max(1) as f64).clamp(0.0, 1.0)
     };
     let mut svg = format!(
-        r#"<svg class="chart" viewBox="0 0 {WIDTH} 198" role="img" aria-label="{signal} over time">"#
+        "<svg class=\"chart\" viewBox=\"0 0 {WIDTH} 198\" role=\"img\" aria-label=\"{signal} over \
+         time\">"
     );
 
     let condition = signal.condition();
@@ -188,13 +208,18 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         .iter()
         .filter(|event| event.kind == EventKind::Condition && event.condition == Some(condition));
     let changes: Vec<_> = changes.collect();
-    for (index, start) in changes.iter().enumerate().filter(|(_, event)| event.starts_pressure()) {
+    for (index, start) in changes
+        .iter()
+        .enumerate()
+        .filter(|(_, event)| event.starts_pressure())
+    {
         let from = x(start.at);
         let to = x(changes.get(index + 1).map_or(run.duration, |end| end.at));
         let width = (to - from).max(1.0);
         let height = BOTTOM - TOP;
         svg += &format!(
-            r#"<rect class="band" x="{from:.1}" y="{TOP}" width="{width:.1}" height="{height}">{}</rect>"#,
+            "<rect class=\"band\" x=\"{from:.1}\" y=\"{TOP}\" width=\"{width:.1}\" \
+             height=\"{height}\">{}</rect>",
             tooltip(start)
         );
     }
@@ -204,7 +229,8 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         let label = amount(signal.resource(), value);
         let x = LEFT - 8.0;
         svg += &format!(
-            r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/><text x="{x}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#
+            "<path class=\"grid\" d=\"M{LEFT} {y:.1}H{RIGHT}\"/><text x=\"{x}\" y=\"{y:.1}\" \
+             dy=\"4\" text-anchor=\"end\">{label}</text>"
         );
     }
 
@@ -212,22 +238,36 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     let mut thresholds = line.thresholds.clone();
     let mut label_y = f64::MAX;
     thresholds.sort_by_key(|threshold| threshold.level);
-    for ThresholdLine { kind, setting, level } in thresholds {
+    for ThresholdLine {
+        kind,
+        setting,
+        level,
+    } in thresholds
+    {
         let y = y(level);
         let x = RIGHT + 8.0;
         label_y = y.min(label_y - 14.0);
         svg += &format!(
-            r#"<path class="{kind}" d="M{LEFT} {y:.1}H{RIGHT}"/><text class="{kind}" x="{x}" y="{label_y:.1}" dy="4">{kind} {setting}</text>"#
+            "<path class=\"{kind}\" d=\"M{LEFT} {y:.1}H{RIGHT}\"/><text class=\"{kind}\" \
+             x=\"{x}\" y=\"{label_y:.1}\" dy=\"4\">{kind} {setting}</text>"
         );
     }
     if line.thresholds.is_empty() {
-        svg += &format!(r#"<text x="{}" y="{BOTTOM}" dy="4">no threshold</text>"#, RIGHT + 8.0);
+        svg += &format!(
+            r#"<text x="{}" y="{BOTTOM}" dy="4">no threshold</text>"#,
+            RIGHT + 8.0
+        );
     }
 
-    let mut points: Vec<String> =
-        line.points().map(|point| format!("{:.1},{:.1}", x(point.at), y(point.value))).collect();
+    let mut points: Vec<String> = line
+        .points()
+        .map(|point| format!("{:.1},{:.1}", x(point.at), y(point.value)))
+        .collect();
     points.dedup();
-    svg += &format!(r#"<polyline class="signal" points="{}"/>"#, points.join(" "));
+    svg += &format!(
+        r#"<polyline class="signal" points="{}"/>"#,
+        points.join(" ")
+    );
 
     let is_warning = |event: &&Event| event.kind == EventKind::Warning && event.is_about(signal);
     for event in run.events.iter().filter(is_warning).take(MAX_MARKS) {

@@ -1,32 +1,17 @@
 //! Two runs side by side: for `simulate --compare`, and for a replay under proposed settings.
 
-use crate::document::Document;
-use crate::table::CAUTION;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Signal;
+use evictcast_formats::base::text::{amount, bytes, clock, date, list, or_none, span_of};
+use evictcast_node::model::event::EventKind;
+use evictcast_node::model::run::{Baseline, Run};
+use evictcast_node::model::what_if::{Comparison, PressureStats};
+use evictcast_signals::{Condition, Filesystem, Signal};
 
 use super::time;
-use crate::table::BOLD;
-use crate::table::DIM;
-use crate::table::PLAIN;
-use crate::table::Table;
-use crate::table::cell;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::clock;
-use evictcast_formats::base::text::date;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::or_none;
-use evictcast_formats::base::text::span_of;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::model::run::Baseline;
-use evictcast_node::model::run::Run;
-use evictcast_node::model::what_if::Comparison;
-use evictcast_node::model::what_if::PressureStats;
+use crate::document::Document;
+use crate::table::{BOLD, CAUTION, DIM, PLAIN, Table, cell};
 
 const VICTIMS_SHOWN: usize = 3;
 
@@ -44,12 +29,20 @@ impl Row {
 }
 
 fn row(name: impl Display, [left, right]: [String; 2]) -> Row {
-    Row { name: name.to_string(), left, right }
+    Row {
+        name: name.to_string(),
+        left,
+        right,
+    }
 }
 
 /// The settings in which the runs differ.
 fn setting_rows(runs: [&Run; 2]) -> Vec<Row> {
-    let names: BTreeSet<_> = runs.iter().flat_map(|run| &run.setup).map(|(name, _)| name).collect();
+    let names: BTreeSet<_> = runs
+        .iter()
+        .flat_map(|run| &run.setup)
+        .map(|(name, _)| name)
+        .collect();
     let values = |name: &String| row(name, runs.map(|run| run.setting(name).to_owned()));
     let mut rows: Vec<_> = names.into_iter().map(values).filter(Row::differs).collect();
     let allocatable = runs.map(|run| run.summary.allocatable_memory);
@@ -68,14 +61,31 @@ pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
             rows.push(row);
         }
     };
-    add("first warning", runs[0].count(EventKind::Warning) > 0, &|run| {
-        run.summary.first_warning.map_or("none".to_owned(), |at| time(run, at))
+    add(
+        "first warning",
+        runs[0].count(EventKind::Warning) > 0,
+        &|run| {
+            run.summary
+                .first_warning
+                .map_or("none".to_owned(), |at| time(run, at))
+        },
+    );
+    add("pods evicted", true, &|run| {
+        run.count(EventKind::Evicted).to_string()
     });
-    add("pods evicted", true, &|run| run.count(EventKind::Evicted).to_string());
-    add("first eviction", true, &|run| run.summary.first_eviction.map_or("none".to_owned(), clock));
+    add("first eviction", true, &|run| {
+        run.summary.first_eviction.map_or("none".to_owned(), clock)
+    });
     add("first victims", true, &|run| {
-        let evictions = run.events.iter().filter(|event| event.kind == EventKind::Evicted);
-        or_none(list(evictions.filter_map(|event| event.pod.as_ref()).take(VICTIMS_SHOWN)))
+        let evictions = run
+            .events
+            .iter()
+            .filter(|event| event.kind == EventKind::Evicted);
+        or_none(list(
+            evictions
+                .filter_map(|event| event.pod.as_ref())
+                .take(VICTIMS_SHOWN),
+        ))
     });
     for (name, kind) in [
         ("pods rejected", EventKind::Rejected),
@@ -83,17 +93,32 @@ pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
         ("disks filled", EventKind::DiskFull),
         ("budgets broken", EventKind::BudgetBroken),
     ] {
-        add(name, runs[0].count(kind) > 0, &|run| run.count(kind).to_string());
+        add(name, runs[0].count(kind) > 0, &|run| {
+            run.count(kind).to_string()
+        });
     }
-    add("pods Terminating", false, &|run| run.summary.terminating_pods.to_string());
+    add("pods Terminating", false, &|run| {
+        run.summary.terminating_pods.to_string()
+    });
     for name in Condition::ALL.iter().map(|condition| condition.name()) {
-        let pressure = |run: &Run| run.summary.pressure.by_name().remove(name).unwrap_or_default();
+        let pressure = |run: &Run| {
+            run.summary
+                .pressure
+                .by_name()
+                .remove(name)
+                .unwrap_or_default()
+        };
         let always = pressure(runs[0]).episodes > 0;
-        add(&format!("{name} episodes"), always, &|run| pressure(run).episodes.to_string());
-        add(&format!("{name} time"), always, &|run| span_of(pressure(run).seconds));
+        add(&format!("{name} episodes"), always, &|run| {
+            pressure(run).episodes.to_string()
+        });
+        add(&format!("{name} time"), always, &|run| {
+            span_of(pressure(run).seconds)
+        });
     }
-    for signal in
-        Signal::ALL.iter().filter(|signal| signal.filesystem() != Some(Filesystem::Containerfs))
+    for signal in Signal::ALL
+        .iter()
+        .filter(|signal| signal.filesystem() != Some(Filesystem::Containerfs))
     {
         add(&format!("lowest {signal}"), false, &|run| {
             let lowest = run.summary.lowest.get(signal.name());
@@ -105,11 +130,22 @@ pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
 
 /// A replay under the recorded settings, beside one under the proposed ones.
 pub(crate) fn add_what_if(document: &mut Document, baseline: &Baseline, proposed: &Run) {
-    document.table(table(&what_if_rows(baseline, proposed), ["RECORDED", "PROPOSED"]));
-    document.section().lines(CAUTION, what_if_remarks(&baseline.comparison));
+    document.table(table(
+        &what_if_rows(baseline, proposed),
+        ["RECORDED", "PROPOSED"],
+    ));
+    document
+        .section()
+        .lines(CAUTION, what_if_remarks(&baseline.comparison));
 }
 
-fn what_if_rows(Baseline { comparison, recorded_run }: &Baseline, proposed: &Run) -> Vec<Row> {
+fn what_if_rows(
+    Baseline {
+        comparison,
+        recorded_run,
+    }: &Baseline,
+    proposed: &Run,
+) -> Vec<Row> {
     let stats = [&comparison.recorded, &comparison.proposed];
     let first = |stats: &PressureStats| match stats.first_eviction.zip(stats.first_eviction_signal)
     {
@@ -118,8 +154,14 @@ fn what_if_rows(Baseline { comparison, recorded_run }: &Baseline, proposed: &Run
     };
     let mut rows = setting_rows([recorded_run, proposed]);
     rows.extend([
-        row("episodes of pressure", stats.map(|stats| stats.episodes.to_string())),
-        row("time under pressure", stats.map(|stats| span_of(stats.pressure_seconds))),
+        row(
+            "episodes of pressure",
+            stats.map(|stats| stats.episodes.to_string()),
+        ),
+        row(
+            "time under pressure",
+            stats.map(|stats| span_of(stats.pressure_seconds)),
+        ),
         row("flaps", stats.map(|stats| stats.flaps.to_string())),
         row("first eviction", stats.map(first)),
     ]);

@@ -1,28 +1,16 @@
 //! A run, or two side by side, as an HTML report.
 
-use super::caveat;
-use super::chart::ChartData;
-use super::chart::{self};
-use super::compare;
-use super::lanes;
-use super::outcome_sentence;
-use super::pod_chart::PodLines;
-use super::timeline;
-use crate::document::Document;
-use crate::document::Figure;
-use crate::document::HeadingLevel;
-use crate::table::BAD;
-use crate::table::BOLD;
-use crate::table::DIM;
-use crate::table::GOOD;
-use crate::table::PLAIN;
-use crate::table::Table;
-use crate::table::cell;
-use evictcast_formats::base::text::non_empty;
-use evictcast_formats::base::text::span_of;
+use evictcast_formats::base::text::{non_empty, span_of};
 use evictcast_node::model::run::Run;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Signal;
+use evictcast_signals::{Filesystem, Signal};
+
+use super::chart::{
+    ChartData, {self},
+};
+use super::pod_chart::PodLines;
+use super::{caveat, compare, lanes, outcome_sentence, timeline};
+use crate::document::{Document, Figure, HeadingLevel};
+use crate::table::{BAD, BOLD, DIM, GOOD, PLAIN, Table, cell};
 
 /// What is gathered for a report's charts while a run plays.
 #[derive(Default)]
@@ -51,7 +39,10 @@ pub fn render_comparison(runs: [(&Run, &Charts); 2], headings: [&str; 2]) -> Str
 }
 
 fn add_run(document: &mut Document, run: &Run, title: &str, charts: &Charts) {
-    document.heading(HeadingLevel::Title, format!("{title}, for {}", span_of(run.duration)));
+    document.heading(
+        HeadingLevel::Title,
+        format!("{title}, for {}", span_of(run.duration)),
+    );
     document.lines(BAD, caveat(run));
     document.lines(DIM, non_empty(&run.story));
     document.line(BOLD, outcome_sentence(run));
@@ -65,7 +56,9 @@ fn add_run(document: &mut Document, run: &Run, title: &str, charts: &Charts) {
     if has_pods {
         document.heading(HeadingLevel::Section, "Pods");
         charts.pods.add_to(document, run.duration);
-        document.figure(lanes::key()).figure(Figure(lanes::render(run)));
+        document
+            .figure(lanes::key())
+            .figure(Figure(lanes::render(run)));
     }
 
     timeline::add(document.heading(HeadingLevel::Section, "Timeline"), run);
@@ -75,7 +68,9 @@ fn add_run(document: &mut Document, run: &Run, title: &str, charts: &Charts) {
     for (name, value) in &run.setup {
         settings.row([cell(BOLD, name), cell(PLAIN, value)]);
     }
-    document.titled_table("Settings", settings).lines(DIM, &run.notes);
+    document
+        .titled_table("Settings", settings)
+        .lines(DIM, &run.notes);
 }
 
 /// Signals with events come first. Those that never move, or repeat another, are folded away.
@@ -84,8 +79,10 @@ fn add_signal_charts(document: &mut Document, run: &Run, data: &ChartData) {
     let mut moving = Vec::new();
     let mut quiet = Vec::new();
     for (&signal, line) in &data.signals {
-        let repeats =
-            data.signals.range(..signal).any(|(_, earlier)| earlier.has_same_values(line));
+        let repeats = data
+            .signals
+            .range(..signal)
+            .any(|(_, earlier)| earlier.has_same_values(line));
         let is_copy = repeats && signal.filesystem() == Some(Filesystem::Containerfs);
         if !is_copy && run.events.iter().any(|event| event.is_about(signal)) {
             eventful.push(signal);
@@ -116,8 +113,16 @@ fn add_signal_charts(document: &mut Document, run: &Run, data: &ChartData) {
 fn expectations(run: &Run) -> Table {
     let mut table = Table::new(&["", "EXPECTED", "ACTUAL"]);
     for result in &run.expectations {
-        let word = if result.passed { cell(GOOD, "holds") } else { cell(BAD, "failed") };
-        table.row([word, cell(PLAIN, &result.expected), cell(PLAIN, &result.actual)]);
+        let word = if result.passed {
+            cell(GOOD, "holds")
+        } else {
+            cell(BAD, "failed")
+        };
+        table.row([
+            word,
+            cell(PLAIN, &result.expected),
+            cell(PLAIN, &result.actual),
+        ]);
     }
     table
 }

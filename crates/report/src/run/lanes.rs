@@ -1,18 +1,14 @@
 //! A lane for each pod, as inline SVG.
 
-use crate::document::Figure;
 use std::collections::BTreeMap;
 
-use super::chart::time_axis;
-use super::chart::tooltip;
-use super::chart::x_of;
-use crate::chart::LEFT;
-use crate::chart::WIDTH;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::markup;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
+use evictcast_formats::base::text::{count, markup};
+use evictcast_node::model::event::{Event, EventKind};
 use evictcast_node::model::run::Run;
+
+use super::chart::{time_axis, tooltip, x_of};
+use crate::chart::{LEFT, WIDTH};
+use crate::document::Figure;
 
 const MAX_LANES: usize = 250;
 const MAX_EVENTS_IN_LANE: usize = 400;
@@ -24,7 +20,11 @@ const LONGEST_LABEL: usize = 20;
 pub(super) fn render(run: &Run) -> String {
     let mut lanes: Vec<(&str, Vec<&Event>)> = Vec::new();
     let mut numbers = BTreeMap::new();
-    for (event, pod) in run.events.iter().filter_map(|event| Some((event, event.pod.as_deref()?))) {
+    for (event, pod) in run
+        .events
+        .iter()
+        .filter_map(|event| Some((event, event.pod.as_deref()?)))
+    {
         let number = *numbers.entry(pod).or_insert(lanes.len());
         if number == lanes.len() {
             lanes.push((pod, Vec::new()));
@@ -54,7 +54,10 @@ pub(super) fn render(run: &Run) -> String {
     let hidden = numbers.len() - lanes.len();
     svg + "</svg>"
         + &if hidden > 0 {
-            format!("<p class=\"dim\">{} not drawn.</p>", count(hidden, "more pod"))
+            format!(
+                "<p class=\"dim\">{} not drawn.</p>",
+                count(hidden, "more pod")
+            )
         } else {
             String::new()
         }
@@ -65,7 +68,11 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
     let label = match pod.char_indices().rev().nth(LONGEST_LABEL) {
         Some(_) => format!(
             "…{}",
-            &pod[pod.char_indices().rev().nth(LONGEST_LABEL - 2).map_or(0, |(at, _)| at)..]
+            &pod[pod
+                .char_indices()
+                .rev()
+                .nth(LONGEST_LABEL - 2)
+                .map_or(0, |(at, _)| at)..]
         ),
         None => pod.to_owned(),
     };
@@ -101,7 +108,10 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
                 tooltip(event)
             );
         }
-        if matches!(event.kind, EventKind::Evicted | EventKind::OomKilled | EventKind::Rejected) {
+        if matches!(
+            event.kind,
+            EventKind::Evicted | EventKind::OomKilled | EventKind::Rejected
+        ) {
             let kind = event.kind;
             let tooltip = tooltip(event);
             marks += &format!(

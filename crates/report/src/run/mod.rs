@@ -10,18 +10,17 @@ pub(crate) mod pod_chart;
 pub mod text;
 mod timeline;
 
-use jiff::SignedDuration;
-
-use evictcast_formats::base::text::clock;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::date;
-use evictcast_formats::base::text::span_of;
+use evictcast_formats::base::text::{clock, count, date, span_of};
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::run::Run;
+use jiff::SignedDuration;
 
 /// A time in the run: the date and time in UTC if they are known, or else the time since its start.
 pub fn time(run: &Run, at: i64) -> String {
-    match run.start.and_then(|start| start.checked_add(SignedDuration::from_secs(at)).ok()) {
+    match run
+        .start
+        .and_then(|start| start.checked_add(SignedDuration::from_secs(at)).ok())
+    {
         Some(time) => date(time),
         None => clock(at),
     }
@@ -56,15 +55,28 @@ pub fn outcome(run: &Run) -> Vec<String> {
         let warnings = count(run.count(EventKind::Warning), "warning");
         phrases.push(format!("{warnings}, the first at {}", time(run, at)));
     } else if is_incomplete {
-        phrases.push(if run.has_pods { "warnings unknown" } else { "Warnings unknown" }.to_owned());
+        phrases.push(
+            if run.has_pods {
+                "warnings unknown"
+            } else {
+                "Warnings unknown"
+            }
+            .to_owned(),
+        );
     } else if !run.has_pods {
         phrases.push("No warning".to_owned());
     }
-    for (name, pressure) in
-        summary.pressure.by_name().into_iter().filter(|(_, pressure)| pressure.episodes > 0)
+    for (name, pressure) in summary
+        .pressure
+        .by_name()
+        .into_iter()
+        .filter(|(_, pressure)| pressure.episodes > 0)
     {
         let episodes = count(pressure.episodes, "episode");
-        phrases.push(format!("{name} for {} in {episodes}", span_of(pressure.seconds)));
+        phrases.push(format!(
+            "{name} for {} in {episodes}",
+            span_of(pressure.seconds)
+        ));
     }
     for (number, noun, rest) in [
         (run.count(EventKind::LimitWarning), "limit warning", ""),
@@ -73,9 +85,17 @@ pub fn outcome(run: &Run) -> Vec<String> {
         (run.count(EventKind::Rejected), "pod", " rejected"),
         (run.count(EventKind::OomKilled), "OOM kill", ""),
         (run.count(EventKind::Restarted), "restart", ""),
-        (run.count(EventKind::BudgetBroken), "eviction", " broke a budget"),
+        (
+            run.count(EventKind::BudgetBroken),
+            "eviction",
+            " broke a budget",
+        ),
         (summary.terminating_pods, "pod", " still Terminating"),
-        (summary.failed_pods.try_into().unwrap_or_default(), "Failed pod object", " left"),
+        (
+            summary.failed_pods.try_into().unwrap_or_default(),
+            "Failed pod object",
+            " left",
+        ),
     ] {
         if number > 0 {
             phrases.push(count(number, noun) + rest);

@@ -1,15 +1,13 @@
 //! A run as OpenMetrics text, for `promtool tsdb create-blocks-from openmetrics`.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::io::{self};
+use std::io::{
+    Write, {self},
+};
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
+use evictcast_signals::{Assessment, Sample, Signal};
 
-use crate::metrics::Scrape;
-use crate::metrics::signals;
+use crate::metrics::{Scrape, signals};
 
 pub const OPENING: &str = "# HELP evictcast_";
 
@@ -37,7 +35,10 @@ struct Stretch {
 
 impl Backfill {
     pub fn new(interval: Option<i64>) -> Self {
-        Self { interval, ..Self::default() }
+        Self {
+            interval,
+            ..Self::default()
+        }
     }
 
     pub fn observe(
@@ -47,8 +48,10 @@ impl Backfill {
         assessment: &Assessment,
         lowest: &BTreeMap<Signal, i64>,
     ) {
-        let is_early =
-            self.interval.zip(self.times.last()).is_some_and(|(n, last)| at / n == last / n);
+        let is_early = self
+            .interval
+            .zip(self.times.last())
+            .is_some_and(|(n, last)| at / n == last / n);
         if !assessment.is_pass || is_early {
             return;
         }
@@ -60,17 +63,25 @@ impl Backfill {
             let family = self
                 .families
                 .entry(scraped.name().to_owned())
-                .or_insert_with(|| Family { help: scraped.help().to_owned(), ..Family::default() });
+                .or_insert_with(|| Family {
+                    help: scraped.help().to_owned(),
+                    ..Family::default()
+                });
             for metric in scraped.get_metric() {
                 let labels = metric.get_label().iter();
-                let labels = labels.map(|pair| label(pair.name(), pair.value()) + ",").collect();
+                let labels = labels
+                    .map(|pair| label(pair.name(), pair.value()) + ",")
+                    .collect();
                 let stretches = family.series.entry(labels).or_default();
                 let value = metric.get_gauge().get_value();
                 match stretches.last_mut() {
                     Some(last) if last.value == value && last.times.end == index => {
                         last.times.end += 1;
                     }
-                    _ => stretches.push(Stretch { times: index..index + 1, value }),
+                    _ => stretches.push(Stretch {
+                        times: index..index + 1,
+                        value,
+                    }),
                 }
             }
         }
@@ -78,7 +89,11 @@ impl Backfill {
 
     /// `start` is the Unix time of the run's start. Timestamps are in seconds.
     pub fn write(&self, out: &mut dyn Write, instance: &str, start: i64) -> io::Result<()> {
-        let target = format!("{},{}", label("instance", instance), label("job", "evictcast"));
+        let target = format!(
+            "{},{}",
+            label("instance", instance),
+            label("job", "evictcast")
+        );
         for (name, family) in &self.families {
             writeln!(out, "# HELP {name} {}\n# TYPE {name} gauge", family.help)?;
             for (labels, stretches) in &family.series {
@@ -94,5 +109,11 @@ impl Backfill {
 }
 
 fn label(name: &str, value: &str) -> String {
-    format!("{name}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+    format!(
+        "{name}=\"{}\"",
+        value
+            .replace('\\', r"\\")
+            .replace('"', "\\\"")
+            .replace('\n', r"\n")
+    )
 }

@@ -1,16 +1,13 @@
 //! Charts of what each pod uses, as inline SVG.
 
-use crate::chart::LineChart;
-use crate::document::Document;
-use crate::document::Figure;
-use crate::document::HeadingLevel;
 use std::collections::BTreeMap;
 
+use evictcast_formats::base::text::{amount, count};
+use evictcast_node::model::run::PodUse;
 use evictcast_signals::Resource;
 
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::count;
-use evictcast_node::model::run::PodUse;
+use crate::chart::LineChart;
+use crate::document::{Document, Figure, HeadingLevel};
 
 /// A line keeps its highest value in each of this many slices of the run.
 const SLICES: i64 = 350;
@@ -39,9 +36,15 @@ impl PodLines {
                 if value > 0 && !lines.contains_key(name) {
                     lines.insert(name.to_owned(), Line::default());
                 }
-                let Some(line) = lines.get_mut(name) else { continue };
+                let Some(line) = lines.get_mut(name) else {
+                    continue;
+                };
                 line.peak = line.peak.max(value);
-                match line.points.last_mut().filter(|(last, _)| slice(*last) == slice(at)) {
+                match line
+                    .points
+                    .last_mut()
+                    .filter(|(last, _)| slice(*last) == slice(at))
+                {
                     Some(last) if value >= last.1 => *last = (at, value),
                     Some(_) => {}
                     None => line.points.push((at, value)),
@@ -49,8 +52,9 @@ impl PodLines {
             }
         }
         for lines in self.0.values_mut().filter(|lines| lines.len() > 2 * KEPT) {
-            *lines =
-                highest_first(std::mem::take(lines), |(_, line)| line.peak).take(KEPT).collect();
+            *lines = highest_first(std::mem::take(lines), |(_, line)| line.peak)
+                .take(KEPT)
+                .collect();
         }
     }
 
@@ -82,7 +86,9 @@ fn add_chart(
     let mut chart = LineChart::new(resource, 0..=duration, highest);
     chart.add_elapsed_axis();
     let mut key = Vec::new();
-    for (index, (name, line)) in highest_first(lines, |(_, line)| line.peak).take(DRAWN).enumerate()
+    for (index, (name, line)) in highest_first(lines, |(_, line)| line.peak)
+        .take(DRAWN)
+        .enumerate()
     {
         let class = format!("pod-{index}");
         let label = format!("{name}, up to {}", amount(resource, line.peak));
@@ -96,7 +102,10 @@ fn add_chart(
         ));
     }
 
-    document.heading(HeadingLevel::Subsection, format!("Use of {}", resource.name()));
+    document.heading(
+        HeadingLevel::Subsection,
+        format!("Use of {}", resource.name()),
+    );
     document.figure(chart.finish(&format!("Each pod's use of {}", resource.name())));
     document.figure(Figure::key(key));
 }

@@ -1,31 +1,26 @@
 //! A run for a terminal: a timeline that says why each thing happened.
 
-use super::caveat;
-use super::compare;
-use super::outcome;
-use super::outcome_sentence;
-use super::timeline;
-use crate::document::Document;
-use crate::document::HeadingLevel;
-use crate::table::BAD;
-use crate::table::BOLD;
-use crate::table::CAUTION;
-use crate::table::DIM;
-use crate::table::GOOD;
-use crate::table::PLAIN;
-use crate::table::lines;
-use crate::table::paint;
-use evictcast_formats::base::text::clean;
-use evictcast_formats::base::text::non_empty;
-use evictcast_formats::base::text::span_of;
+use evictcast_formats::base::text::{clean, non_empty, span_of};
 use evictcast_node::model::run::Run;
+
+use super::{caveat, compare, outcome, outcome_sentence, timeline};
+use crate::document::{Document, HeadingLevel};
+use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, lines, paint};
 
 pub fn render(run: &Run) -> String {
     let mut document = Document::default();
     document.lines(BAD, caveat(run));
-    document.heading(HeadingLevel::Title, format!("{}, for {}", run.name, span_of(run.duration)));
+    document.heading(
+        HeadingLevel::Title,
+        format!("{}, for {}", run.name, span_of(run.duration)),
+    );
     document.lines(PLAIN, non_empty(&run.story));
-    document.lines(DIM, run.setup.iter().map(|(name, value)| format!("{name}: {value}")));
+    document.lines(
+        DIM,
+        run.setup
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}")),
+    );
     document.lines(CAUTION, &run.notes);
 
     timeline::add(document.section(), run);
@@ -34,7 +29,10 @@ pub fn render(run: &Run) -> String {
     if let Some(next) = &run.summary.next_victim
         && run.summary.first_eviction.is_none()
     {
-        document.line(PLAIN, format!("Next victim: {}, for {}.", next.pod, next.signal));
+        document.line(
+            PLAIN,
+            format!("Next victim: {}, for {}.", next.pod, next.signal),
+        );
     }
     if let Some(baseline) = &run.what_if {
         compare::add_what_if(document.section(), baseline, run);
@@ -44,7 +42,11 @@ pub fn render(run: &Run) -> String {
 
 /// A line for each run, with its failed expectations.
 pub fn render_many(runs: &[Run]) -> String {
-    let width = runs.iter().map(|run| clean(&run.name).chars().count()).max().unwrap_or(0);
+    let width = runs
+        .iter()
+        .map(|run| clean(&run.name).chars().count())
+        .max()
+        .unwrap_or(0);
     let mut out = String::new();
     let mut failed = 0;
     for run in runs {
@@ -56,7 +58,11 @@ pub fn render_many(runs: &[Run]) -> String {
             failed += 1;
             paint(BAD, "FAILED")
         };
-        out += &format!("{result}  {:width$}  {}\n", clean(&run.name), outcome(run)[0]);
+        out += &format!(
+            "{result}  {:width$}  {}\n",
+            clean(&run.name),
+            outcome(run)[0]
+        );
         out += &expectations(run, false);
     }
     out + &format!("\n{} scenarios, {failed} failed\n", runs.len())
@@ -65,7 +71,11 @@ pub fn render_many(runs: &[Run]) -> String {
 pub fn expectations(run: &Run, with_total: bool) -> String {
     let mut out = String::new();
     for result in run.failures() {
-        out += &format!("{} line {}\n", paint(BAD, "Expectation failed:"), result.line);
+        out += &format!(
+            "{} line {}\n",
+            paint(BAD, "Expectation failed:"),
+            result.line
+        );
         out += &format!("  expected  {}\n", clean(&result.expected));
         out += &format!("  actual    {}\n", clean(&result.actual));
     }
@@ -73,7 +83,10 @@ pub fn expectations(run: &Run, with_total: bool) -> String {
     let failed = run.failures().count();
     if with_total && all > 0 {
         let style = if failed == 0 { GOOD } else { BAD };
-        out += &lines(style, [format!("{} of {all} expectations hold.", all - failed)]);
+        out += &lines(
+            style,
+            [format!("{} of {all} expectations hold.", all - failed)],
+        );
     }
     out
 }

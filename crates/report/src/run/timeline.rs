@@ -1,18 +1,14 @@
 //! The events of a run that are worth a line, each with its reasons.
 
+use std::collections::BTreeMap;
+
+use anstyle::Style;
+use evictcast_node::model::event::{Event, EventKind};
+use evictcast_node::model::run::Run;
+
 use crate::document::Document;
 use crate::run::time;
-use crate::table::BAD;
-use crate::table::CAUTION;
-use crate::table::DIM;
-use crate::table::PLAIN;
-use crate::table::Table;
-use crate::table::cell;
-use anstyle::Style;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::model::run::Run;
-use std::collections::BTreeMap;
+use crate::table::{BAD, CAUTION, DIM, PLAIN, Table, cell};
 
 /// Of events that are alike, so many are listed. Evictions and the node's own events are what a
 /// run is about, so they get more lines than a pod's restarts do.
@@ -34,13 +30,21 @@ pub(super) fn add(document: &mut Document, run: &Run) {
             cell(style(event), event.kind),
             cell(PLAIN, event.headline()),
         ]);
-        let mut reasons: Vec<String> =
-            event.why.iter().flat_map(|why| why.lines()).map(str::to_owned).collect();
+        let mut reasons: Vec<String> = event
+            .why
+            .iter()
+            .flat_map(|why| why.lines())
+            .map(str::to_owned)
+            .collect();
         if more > 0 {
             reasons.push(format!("and {more} more like it later"));
         }
         for reason in reasons {
-            table.row([cell(PLAIN, ""), cell(PLAIN, ""), cell(DIM, format!("  {reason}"))]);
+            table.row([
+                cell(PLAIN, ""),
+                cell(PLAIN, ""),
+                cell(DIM, format!("  {reason}")),
+            ]);
         }
     }
 
@@ -49,12 +53,18 @@ pub(super) fn add(document: &mut Document, run: &Run) {
     } else if run.missing.is_empty() {
         document.line(PLAIN, "Nothing happened.");
     } else {
-        document.line(PLAIN, "What happened is unknown. No event is in what could be read.");
+        document.line(
+            PLAIN,
+            "What happened is unknown. No event is in what could be read.",
+        );
     }
     if run.events_omitted > 0 {
         document.line(
             PLAIN,
-            format!("{} later events are counted but not listed.", run.events_omitted),
+            format!(
+                "{} later events are counted but not listed.",
+                run.events_omitted
+            ),
         );
     }
 }
@@ -79,9 +89,14 @@ fn highlights(run: &Run) -> Vec<Highlight<'_>> {
             continue;
         }
         let is_important = event.pod.is_none() || event.kind == EventKind::Evicted;
-        let most = if is_important { MOST_IMPORTANT_EVENTS } else { MOST_OTHER_EVENTS };
-        let alike =
-            listed.entry((event.kind, &event.workload, event.signal, event.condition)).or_default();
+        let most = if is_important {
+            MOST_IMPORTANT_EVENTS
+        } else {
+            MOST_OTHER_EVENTS
+        };
+        let alike = listed
+            .entry((event.kind, &event.workload, event.signal, event.condition))
+            .or_default();
         if alike.len() < most {
             alike.push(highlights.len());
             highlights.push(Highlight { event, more: 0 });

@@ -1,16 +1,14 @@
 //! What an agent beside the model kubelet could learn from it.
 
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::summary::Summary;
 use evictcast_signals::DiskUsage;
-use jiff::SignedDuration;
-use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
 use super::Model;
 use super::pod::Pod;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::summary::Summary;
 
 /// A scenario has no namespaces.
 const NAMESPACE: &str = "default";
@@ -24,7 +22,12 @@ fn listed(id: u64, name: &str) -> ListedPod {
     let namespace = NAMESPACE.to_owned();
     let name = name.to_owned();
     let uid = id.to_string();
-    ListedPod { namespace, name, uid, ..ListedPod::default() }
+    ListedPod {
+        namespace,
+        name,
+        uid,
+        ..ListedPod::default()
+    }
 }
 
 impl Model<'_> {
@@ -39,8 +42,10 @@ impl Model<'_> {
 
     /// The pods that have not finished, as in `/pods`.
     pub(crate) fn listed(&self) -> Vec<ListedPod> {
-        let describe =
-            |pod: &Pod| ListedPod { pod: pod.workload.pod.clone(), ..listed(pod.id, &pod.name) };
+        let describe = |pod: &Pod| ListedPod {
+            pod: pod.workload.pod.clone(),
+            ..listed(pod.id, &pod.name)
+        };
         self.pods.iter().map(describe).collect()
     }
 
@@ -67,17 +72,32 @@ fn pod_stats(pod: &Pod) -> Option<Value> {
     let usage = pod.stats()?;
     let spec = &pod.workload.pod;
     let disk = |used: DiskUsage| json!({"usedBytes": used.bytes, "inodesUsed": used.inodes});
-    let containers = spec.containers.iter().zip(&usage.containers).map(|(container, used)| {
-        json!({
-            "name": container.name,
-            "memory": {"workingSetBytes": used.memory, "rssBytes": used.memory.min(pod.held.anonymous)},
-            "rootfs": disk(used.layer),
-            "logs": disk(used.logs),
-        })
-    });
-    let volumes = spec.volumes.iter().zip(&usage.volumes).map(
-        |(volume, used)| json!({"name": volume.name, "usedBytes": used.bytes, "inodesUsed": used.inodes}),
-    );
+    let containers = spec
+        .containers
+        .iter()
+        .zip(&usage.containers)
+        .map(|(container, used)| {
+            json!({
+                "name": container.name,
+                "memory": {
+                    "workingSetBytes": used.memory,
+                    "rssBytes": used.memory.min(pod.held.anonymous),
+                },
+                "rootfs": disk(used.layer),
+                "logs": disk(used.logs),
+            })
+        });
+    let volumes = spec
+        .volumes
+        .iter()
+        .zip(&usage.volumes)
+        .map(|(volume, used)| {
+            json!({
+                "name": volume.name,
+                "usedBytes": used.bytes,
+                "inodesUsed": used.inodes,
+            })
+        });
     Some(json!({
         "podRef": {"uid": pod.id.to_string()},
         "startTime": time(pod.admitted),

@@ -1,27 +1,19 @@
 //! The control plane, as far as one node feels it: controllers, taints and finished pod objects.
 
-use crate::model::pod::Replica;
 use std::collections::VecDeque;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Fact;
-use evictcast_signals::Resource;
-use evictcast_signals::Status;
-use evictcast_signals::StopCause;
+use evictcast_formats::base::text::{bytes, count};
+use evictcast_formats::kube::pod_spec::{scheduled_request, taint};
+use evictcast_node::model::event::{Event, EventKind, EventStatus};
+use evictcast_signals::{Condition, Fact, Resource, Status, StopCause};
 
 use super::Model;
 use super::lifecycle::Exit;
 use super::load::Load;
 use super::pod::Pod;
+use crate::model::pod::Replica;
 use crate::scenario::curve::mix;
 use crate::scenario::file::Controller;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::count;
-use evictcast_formats::kube::pod_spec::scheduled_request;
-use evictcast_formats::kube::pod_spec::taint;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::model::event::EventStatus;
 
 /// The controller manager's default limit on requests in a second.
 const CREATIONS_PER_SECOND: usize = 20;
@@ -73,8 +65,14 @@ impl<'a> Model<'a> {
         let cleanup = self.scenario.cluster.cleanup.as_ref();
         let cleanup = cleanup.map(|cleanup| self.next_multiple(cleanup.every.0));
         let gc = (self.excess_objects() > 0).then(|| self.next_multiple(POD_GC_PERIOD));
-        let due = self.cluster.replacements.iter().map(|replacement| replacement.due);
-        due.chain(cleanup).chain(gc).fold(self.cluster.next_change, i64::min)
+        let due = self
+            .cluster
+            .replacements
+            .iter()
+            .map(|replacement| replacement.due);
+        due.chain(cleanup)
+            .chain(gc)
+            .fold(self.cluster.next_change, i64::min)
     }
 
     pub(super) fn run_cluster(&mut self) {
@@ -100,7 +98,10 @@ impl<'a> Model<'a> {
             let expires = self.cluster.owners[index].expires;
             if workload.start == now {
                 for ordinal in 0..workload.replicas {
-                    self.create(Replica { workload: index, ordinal });
+                    self.create(Replica {
+                        workload: index,
+                        ordinal,
+                    });
                 }
             } else if workload.delete_at == Some(now) {
                 self.delete(index);
@@ -108,7 +109,9 @@ impl<'a> Model<'a> {
                 let why = format!("the ttl of Job {} has passed", workload.name);
                 self.remove_objects(|object| object.workload == index, why);
             }
-            let changes = [Some(workload.start), workload.delete_at, expires].into_iter().flatten();
+            let changes = [Some(workload.start), workload.delete_at, expires]
+                .into_iter()
+                .flatten();
             next = changes.filter(|&at| at > now).fold(next, i64::min);
         }
         self.cluster.next_change = next;
@@ -147,9 +150,11 @@ impl<'a> Model<'a> {
         let resources = [Resource::Memory, Resource::Storage];
         let request = |pod: &Pod, resource| scheduled_request(&pod.workload.pod, resource);
         let mut room = resources.map(|resource| {
-            self.pods.iter().fold(scenario.allocatable(resource).allocatable, |room, pod| {
-                room - request(pod, resource)
-            })
+            self.pods
+                .iter()
+                .fold(scenario.allocatable(resource).allocatable, |room, pod| {
+                    room - request(pod, resource)
+                })
         });
         for mut pod in std::mem::take(&mut self.cluster.unscheduled) {
             let workload = pod.workload;
@@ -162,13 +167,18 @@ impl<'a> Model<'a> {
             if tainted.is_some() || short.is_some() {
                 if !std::mem::replace(&mut pod.has_waited, true) {
                     let lacking = short.map(|(resource, room)| {
-                        format!("only {} of allocatable {} is left", bytes(room), resource.name())
+                        format!(
+                            "only {} of allocatable {} is left",
+                            bytes(room),
+                            resource.name()
+                        )
                     });
                     let why = tainted
                         .map(|&condition| format!("the node has the taint {}", taint(condition)))
                         .or(lacking);
                     let message = format!("is not scheduled: {}", why.unwrap_or_default());
-                    self.events.push(pod.event(now, EventKind::Pending, message));
+                    self.events
+                        .push(pod.event(now, EventKind::Pending, message));
                 }
                 self.cluster.unscheduled.push(pod);
                 continue;
@@ -184,7 +194,8 @@ impl<'a> Model<'a> {
                 } else {
                     "no taint that it heeds was on the node"
                 };
-                self.events.push(pod.event(now, EventKind::Rejected, message).because(why));
+                self.events
+                    .push(pod.event(now, EventKind::Rejected, message).because(why));
                 pod.is_evicted = true;
                 self.pod_ended(&pod, Exit::Failure);
             } else {
@@ -197,15 +208,20 @@ impl<'a> Model<'a> {
     }
 
     fn delete(&mut self, workload: usize) {
-        self.cluster.replacements.retain(|replacement| replacement.replica.workload != workload);
-        self.cluster.removed +=
-            self.cluster.unscheduled.extract_if(.., |pod| pod.replica.workload == workload).count()
-                as u64;
+        self.cluster
+            .replacements
+            .retain(|replacement| replacement.replica.workload != workload);
+        self.cluster.removed += self
+            .cluster
+            .unscheduled
+            .extract_if(.., |pod| pod.replica.workload == workload)
+            .count() as u64;
         for index in 0..self.pods.len() {
             if self.pods[index].replica.workload == workload {
                 self.pods[index].is_deleted = true;
                 let message = "is told to stop, and holds its resources until it has";
-                self.events.push(self.pods[index].event(self.now, EventKind::Deleted, message));
+                self.events
+                    .push(self.pods[index].event(self.now, EventKind::Deleted, message));
                 self.stop_pod(index, StopCause::Ordinary);
             }
         }
@@ -227,7 +243,12 @@ impl<'a> Model<'a> {
             owner.failures_in_a_row = 0;
         }
         // The control plane is taken to be of the kubelet's version.
-        let job_cap = if self.scenario.policy.version().has(Fact::JobBackoffReachesTenMinutes) {
+        let job_cap = if self
+            .scenario
+            .policy
+            .version()
+            .has(Fact::JobBackoffReachesTenMinutes)
+        {
             600
         } else {
             360
@@ -248,7 +269,10 @@ impl<'a> Model<'a> {
             }
         };
         if let Some(delay) = delay {
-            cluster.replacements.push(Replacement { due: now + delay, replica: pod.replica });
+            cluster.replacements.push(Replacement {
+                due: now + delay,
+                replica: pod.replica,
+            });
         }
         let is_over =
             owner.successes == workload.replicas || owner.failures > workload.backoff_limit;
@@ -259,7 +283,10 @@ impl<'a> Model<'a> {
 
         // These two controllers delete a failed pod before they replace it.
         if pod.is_deleted
-            || matches!(workload.controller, Controller::Statefulset | Controller::Daemonset)
+            || matches!(
+                workload.controller,
+                Controller::Statefulset | Controller::Daemonset
+            )
         {
             cluster.removed += 1;
             self.orphan_containers(pod.id);
@@ -275,9 +302,18 @@ impl<'a> Model<'a> {
     }
 
     fn excess_objects(&self) -> usize {
-        match self.scenario.cluster.terminated_pod_gc_threshold.unwrap_or(DEFAULT_GC_THRESHOLD) {
+        match self
+            .scenario
+            .cluster
+            .terminated_pod_gc_threshold
+            .unwrap_or(DEFAULT_GC_THRESHOLD)
+        {
             0 => 0,
-            threshold => self.cluster.finished.len().saturating_sub(threshold as usize),
+            threshold => self
+                .cluster
+                .finished
+                .len()
+                .saturating_sub(threshold as usize),
         }
     }
 
@@ -286,16 +322,25 @@ impl<'a> Model<'a> {
         if now % POD_GC_PERIOD == 0 && self.excess_objects() > 0 {
             // After `gcTerminated`: evicted pods go first, and then the oldest.
             let excess = self.excess_objects();
-            let evicted =
-                self.cluster.finished.iter().filter(|object| object.is_evicted).count().min(excess);
+            let evicted = self
+                .cluster
+                .finished
+                .iter()
+                .filter(|object| object.is_evicted)
+                .count()
+                .min(excess);
             let mut quotas = [0..excess - evicted, 0..evicted];
             self.remove_objects(
                 |object| quotas[usize::from(object.is_evicted)].next().is_some(),
                 "pod GC's threshold was passed".to_owned(),
             );
         }
-        if let Some(cleanup) =
-            self.scenario.cluster.cleanup.as_ref().filter(|cleanup| now % cleanup.every.0 == 0)
+        if let Some(cleanup) = self
+            .scenario
+            .cluster
+            .cleanup
+            .as_ref()
+            .filter(|cleanup| now % cleanup.every.0 == 0)
         {
             let age = cleanup.older_than.unwrap_or_default().0;
             self.remove_objects(
@@ -306,12 +351,16 @@ impl<'a> Model<'a> {
     }
 
     fn remove_objects(&mut self, is_chosen: impl FnMut(&Finished) -> bool, why: String) {
-        let (removed, kept): (VecDeque<_>, _) =
-            std::mem::take(&mut self.cluster.finished).into_iter().partition(is_chosen);
+        let (removed, kept): (VecDeque<_>, _) = std::mem::take(&mut self.cluster.finished)
+            .into_iter()
+            .partition(is_chosen);
         self.cluster.finished = kept;
         self.cluster.removed += removed.len() as u64;
         let objects = count(removed.len(), "finished pod object");
-        let message = format!("deletes {objects} and leaves {}", self.cluster.finished.len());
+        let message = format!(
+            "deletes {objects} and leaves {}",
+            self.cluster.finished.len()
+        );
         let event = Event::new(self.now, EventKind::Cleanup, message).because(why);
         if !removed.is_empty() {
             self.events.push(event);
@@ -333,15 +382,30 @@ impl<'a> Model<'a> {
     /// The kubelet posts its conditions, and the node controller makes taints of them.
     pub(super) fn post_status(&mut self) {
         for condition in self.stale_taints().collect::<Vec<_>>() {
-            let is_added =
-                self.cluster.taints.extract_if(.., |taint| *taint == condition).count() == 0;
+            let is_added = self
+                .cluster
+                .taints
+                .extract_if(.., |taint| *taint == condition)
+                .count()
+                == 0;
             if is_added {
                 self.cluster.taints.push(condition);
             }
-            let status = if is_added { EventStatus::Added } else { EventStatus::Removed };
-            let event =
-                Event::new(self.now, EventKind::Taint, format!("{} is {status}", taint(condition)));
-            self.events.push(Event { condition: Some(condition), status: Some(status), ..event });
+            let status = if is_added {
+                EventStatus::Added
+            } else {
+                EventStatus::Removed
+            };
+            let event = Event::new(
+                self.now,
+                EventKind::Taint,
+                format!("{} is {status}", taint(condition)),
+            );
+            self.events.push(Event {
+                condition: Some(condition),
+                status: Some(status),
+                ..event
+            });
         }
     }
 }

@@ -2,9 +2,7 @@
 
 use std::collections::VecDeque;
 
-use evictcast_signals::DiskUsage;
-use evictcast_signals::Observation;
-use evictcast_signals::Resource;
+use evictcast_signals::{DiskUsage, Observation, Resource};
 
 use crate::scenario::node::Node;
 
@@ -31,7 +29,12 @@ pub(super) fn bytes(bytes: i64) -> DiskUsage {
 impl<'a> Disks<'a> {
     pub(super) fn new(node: &'a Node) -> Self {
         let empty = vec![DiskUsage::default(); node.disks.len()];
-        Self { node, used: empty.clone(), other: empty, lingering: VecDeque::new() }
+        Self {
+            node,
+            used: empty.clone(),
+            other: empty,
+            lingering: VecDeque::new(),
+        }
     }
 
     /// Brings what an owner holds on a disk as near to `wanted` as there is room for.
@@ -87,12 +90,18 @@ impl<'a> Disks<'a> {
     /// Bytes and inodes.
     pub(super) fn bytes(&self, disk: usize) -> Observation {
         let capacity = self.node.disks[disk].size;
-        Observation { available: capacity - self.used[disk].bytes, capacity }
+        Observation {
+            available: capacity - self.used[disk].bytes,
+            capacity,
+        }
     }
 
     pub(super) fn inodes(&self, disk: usize) -> Observation {
         let capacity = self.node.disks[disk].inodes;
-        Observation { available: capacity - self.used[disk].inodes, capacity }
+        Observation {
+            available: capacity - self.used[disk].inodes,
+            capacity,
+        }
     }
 
     /// What has run out on a disk, if anything has.

@@ -2,30 +2,14 @@
 
 use std::time::Duration;
 
-use evictcast_signals::Action;
-use evictcast_signals::Breach;
-use evictcast_signals::Key;
-use evictcast_signals::Phase;
-use evictcast_signals::Policy;
-use evictcast_signals::Ranked;
-use evictcast_signals::Resource;
-use evictcast_signals::Signal;
-use evictcast_signals::Status;
-
-use super::Model;
-use super::disks::total;
-use super::pod::Holdings;
-use super::pod::Pod;
-use super::seconds;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::clock;
-use evictcast_formats::base::text::span;
-use evictcast_formats::base::text::span_of;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::model::event::EventSignal;
+use evictcast_formats::base::text::{amount, bytes, clock, span, span_of};
+use evictcast_node::model::event::{Event, EventKind, EventSignal};
 use evictcast_node::model::timeline::Transition;
+use evictcast_signals::{Action, Breach, Key, Phase, Policy, Ranked, Resource, Signal, Status};
+
+use super::disks::total;
+use super::pod::{Holdings, Pod};
+use super::{Model, seconds};
 
 pub(super) fn transition(model: &Model, transition: &Transition) -> Event {
     let event = Event::of(model.now, transition);
@@ -33,11 +17,16 @@ pub(super) fn transition(model: &Model, transition: &Transition) -> Event {
     let total = model.scenario.node.memory;
     match transition {
         Transition::Condition(state) if state.status == Status::False => {
-            let period =
-                model.scenario.policy.setting(Key::TransitionPeriod).duration().unwrap_or_default();
+            let period = model
+                .scenario
+                .policy
+                .setting(Key::TransitionPeriod)
+                .duration()
+                .unwrap_or_default();
             let period = span(period);
-            event
-                .because(format!("no threshold has been met for the transition period of {period}"))
+            event.because(format!(
+                "no threshold has been met for the transition period of {period}"
+            ))
         }
         Transition::Threshold(state)
             if state.threshold.signal().resource() == Resource::Memory
@@ -47,7 +36,10 @@ pub(super) fn transition(model: &Model, transition: &Transition) -> Event {
             let active = bytes(memory.active_cache);
             let free = bytes(total - memory.unreclaimable);
             let cache = bytes(memory.active_cache + memory.cache);
-            event.because(format!("{active} of active page cache counts as used, while `free` shows {free} available, {cache} of it cache"))
+            event.because(format!(
+                "{active} of active page cache counts as used, while `free` shows {free} \
+                 available, {cache} of it cache"
+            ))
         }
         Transition::Threshold(state)
             if state.phase == Phase::Armed && state.recovery_level > state.level =>
@@ -86,15 +78,22 @@ pub(super) fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &
     let name = |ranked: &Ranked| &model.pods[ranked.index].name;
     let largest = order.iter().max_by_key(|ranked| ranked.usage);
     if let Some(largest) = largest.filter(|largest| largest.usage > victim.usage) {
-        let exempt = if largest.is_exempt { ", but is critical" } else { "" };
+        let exempt = if largest.is_exempt {
+            ", but is critical"
+        } else {
+            ""
+        };
         let usage = show(largest.usage.unwrap_or_default());
         why += &format!("\n{} uses the most, {usage}{exempt}", name(largest));
     }
     if signal.resource() == Resource::Storage {
         let unseen =
             |pod: &Pod| pod.held.volume.bytes - pod.seen.map_or(0, |seen| seen.volume.bytes);
-        let stale =
-            model.pods.iter().filter(|other| other.id != pod.id).max_by_key(|other| unseen(other));
+        let stale = model
+            .pods
+            .iter()
+            .filter(|other| other.id != pod.id)
+            .max_by_key(|other| unseen(other));
         if let Some(stale) = stale.filter(|stale| unseen(stale) > victim.usage.unwrap_or_default())
         {
             why += &format!(
@@ -103,7 +102,12 @@ pub(super) fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &
                 stale.name
             );
         }
-        let lingering: i64 = model.disks.lingering.iter().map(|space| space.held.bytes).sum();
+        let lingering: i64 = model
+            .disks
+            .lingering
+            .iter()
+            .map(|space| space.held.bytes)
+            .sum();
         if lingering > 0 {
             why.push_str(&format!(
                 "\nthe runtime has not yet freed {} of removed containers",
@@ -111,7 +115,11 @@ pub(super) fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &
             ));
         }
     }
-    if let Some(slow) = model.pods.iter().find(|other| other.id != pod.id && other.stop.is_some()) {
+    if let Some(slow) = model
+        .pods
+        .iter()
+        .find(|other| other.id != pod.id && other.stop.is_some())
+    {
         let held = &slow.held;
         let holds = holdings(held);
         why += &format!("\n{} is terminating, and still holds {holds}", slow.name);
@@ -123,7 +131,10 @@ pub(super) fn victim(model: &Model, action: &Action, order: &[Ranked], victim: &
     }
     if let Some(other) = action.tied_with {
         let kind = other.kind();
-        why += &format!("\na tie: a real kubelet could as well act on {kind} {}", other.signal());
+        why += &format!(
+            "\na tie: a real kubelet could as well act on {kind} {}",
+            other.signal()
+        );
     }
     why
 }
@@ -137,7 +148,10 @@ pub(super) fn breach(pod: &Pod, breach: &Breach, now: i64) -> String {
 }
 
 pub(crate) fn holdings(held: &Holdings) -> String {
-    match (held.unreclaimable(), total(&[held.layer, held.logs, held.volume])) {
+    match (
+        held.unreclaimable(),
+        total(&[held.layer, held.logs, held.volume]),
+    ) {
         (0, 0) => "no memory and no disk".to_owned(),
         (memory, 0) => format!("{} of memory", bytes(memory)),
         (0, disk) => format!("{} of disk", bytes(disk)),
@@ -150,7 +164,11 @@ pub(super) fn stuck(policy: &Policy, created: Duration) -> String {
         "kubelet {} waits until container GC has removed its dead container",
         policy.version()
     );
-    match policy.setting(Key::ContainerMinimumAge).duration().filter(|age| !age.is_zero()) {
+    match policy
+        .setting(Key::ContainerMinimumAge)
+        .duration()
+        .filter(|age| !age.is_zero())
+    {
         Some(age) => format!(
             "{cause}, which --minimum-container-ttl-duration={} forbids until {}",
             policy.setting(Key::ContainerMinimumAge),
@@ -161,26 +179,44 @@ pub(super) fn stuck(policy: &Policy, created: Duration) -> String {
 }
 
 pub(super) fn exhausted(model: &Model, disk: usize, resource: Resource) -> String {
-    let what = if resource == Resource::Inodes { "inodes" } else { "space" };
-    format!("{} has no {what} left", model.scenario.node.disks[disk].mount.display())
+    let what = if resource == Resource::Inodes {
+        "inodes"
+    } else {
+        "space"
+    };
+    format!(
+        "{} has no {what} left",
+        model.scenario.node.disks[disk].mount.display()
+    )
 }
 
 pub(crate) fn disk_full(model: &Model, disk: usize, resource: Resource) -> Event {
     let node = &model.scenario.node;
     let roles = node.places.roles().filter(|(_, place)| *place == disk);
     let signals: Vec<Signal> = roles
-        .map(|(role, _)| if resource == Resource::Inodes { role.inodes() } else { role.bytes() })
+        .map(|(role, _)| {
+            if resource == Resource::Inodes {
+                role.inodes()
+            } else {
+                role.bytes()
+            }
+        })
         .collect();
     let why = match signals.first() {
         None => "it is neither nodefs nor imagefs, so the kubelet does not watch it".to_owned(),
         Some(_)
-            if signals.iter().any(|&signal| model.assessment.thresholds_on(signal).count() > 0) =>
+            if signals
+                .iter()
+                .any(|&signal| model.assessment.thresholds_on(signal).count() > 0) =>
         {
             "it filled although a threshold guards it".to_owned()
         }
         Some(signal) => format!("{signal} has no threshold, so nothing is evicted"),
     };
-    let message = format!("{}, and writes to it fail", exhausted(model, disk, resource));
+    let message = format!(
+        "{}, and writes to it fail",
+        exhausted(model, disk, resource)
+    );
     Event {
         signal: signals.first().copied().map(EventSignal::Node),
         ..Event::new(model.now, EventKind::DiskFull, message).because(why)

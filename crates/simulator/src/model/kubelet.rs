@@ -1,19 +1,13 @@
 //! The model kubelet's eviction pass. It carries out what the engine decides.
 
 use evictcast_node::model::closest::closest_threshold;
-use evictcast_signals::Action;
-use evictcast_signals::PASS_PERIOD;
-use evictcast_signals::StopCause;
-
-use super::Model;
-use super::explain;
-use super::pod::Pod;
-use super::seconds;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::model::event::EventSignal;
+use evictcast_node::model::event::{Event, EventKind, EventSignal};
 use evictcast_node::model::run::NextVictim;
 use evictcast_node::pods::limits::LimitKind;
+use evictcast_signals::{Action, PASS_PERIOD, StopCause};
+
+use super::pod::Pod;
+use super::{Model, explain, seconds};
 
 /// How long a pass waits for its victims to be cleaned up, after `waitForPodsCleanup`.
 const CLEANUP_TIMEOUT: i64 = 30;
@@ -26,7 +20,9 @@ impl Model<'_> {
         }
         let action = self.assessment.action;
         self.said_no_victim &= action.is_some();
-        let busy_until = self.enforce_limits().or_else(|| self.reclaim_or_evict(&action?));
+        let busy_until = self
+            .enforce_limits()
+            .or_else(|| self.reclaim_or_evict(&action?));
         let period = seconds(PASS_PERIOD);
         self.next_pass = busy_until.unwrap_or(self.now + period);
         // cAdvisor's housekeeping has no fixed phase. Keeping it in step with the passes saves the
@@ -38,14 +34,27 @@ impl Model<'_> {
 
     /// The pod that is first in line for the signal that has the least headroom.
     pub(crate) fn next_victim(&self) -> Option<NextVictim> {
-        let acted_on = self.assessment.action.map(|action| action.threshold.signal());
+        let acted_on = self
+            .assessment
+            .action
+            .map(|action| action.threshold.signal());
         let closest = closest_threshold(&self.sample, &self.assessment);
         let signal = acted_on.or(closest.map(|margin| margin.threshold.signal()))?;
         let stats: Vec<_> = self.pods.iter().map(Pod::stats).collect();
-        let pods =
-            self.pods.iter().zip(&stats).map(|(pod, stats)| (&pod.workload.pod, stats.as_ref()));
-        let first = self.rules.rank(signal, pods).into_iter().find(|ranked| !ranked.is_exempt)?;
-        Some(NextVictim { pod: self.pods[first.index].name.clone(), signal: signal.name() })
+        let pods = self
+            .pods
+            .iter()
+            .zip(&stats)
+            .map(|(pod, stats)| (&pod.workload.pod, stats.as_ref()));
+        let first = self
+            .rules
+            .rank(signal, pods)
+            .into_iter()
+            .find(|ranked| !ranked.is_exempt)?;
+        Some(NextVictim {
+            pod: self.pods[first.index].name.clone(),
+            signal: signal.name(),
+        })
     }
 
     /// Every pod over a storage limit of its own goes in one pass.
@@ -58,7 +67,9 @@ impl Model<'_> {
                 let why = explain::breach(pod, &breach, self.now);
                 let event = Event {
                     signal: LimitKind::labelled(breach.label).map(EventSignal::Limit),
-                    ..pod.event(self.now, EventKind::Evicted, breach.message).because(why)
+                    ..pod
+                        .event(self.now, EventKind::Evicted, breach.message)
+                        .because(why)
                 };
                 busy_until =
                     busy_until.max(Some(self.evict(index, StopCause::HardEviction, event)));
@@ -91,8 +102,11 @@ impl Model<'_> {
         }
 
         let stats: Vec<_> = self.pods.iter().map(Pod::stats).collect();
-        let pods =
-            self.pods.iter().zip(&stats).map(|(pod, stats)| (&pod.workload.pod, stats.as_ref()));
+        let pods = self
+            .pods
+            .iter()
+            .zip(&stats)
+            .map(|(pod, stats)| (&pod.workload.pod, stats.as_ref()));
         let order = self.rules.rank(signal, pods);
         let Some(victim) = order.iter().find(|ranked| !ranked.is_exempt) else {
             if !std::mem::replace(&mut self.said_no_victim, true) {
@@ -108,15 +122,24 @@ impl Model<'_> {
         };
         let pod = &self.pods[victim.index];
         let seen = self.sample.observation(signal)?;
-        let message =
-            self.rules.message(threshold, seen, &pod.workload.pod, stats[victim.index].as_ref());
+        let message = self.rules.message(
+            threshold,
+            seen,
+            &pod.workload.pod,
+            stats[victim.index].as_ref(),
+        );
         let event = pod
             .event(now, EventKind::Evicted, message)
             .because(explain::victim(self, action, &order, victim));
-        let event =
-            Event { tie: victim.is_tied || action.tied_with.is_some(), ..event.about(signal) };
-        let cause =
-            if threshold.is_hard() { StopCause::HardEviction } else { StopCause::SoftEviction };
+        let event = Event {
+            tie: victim.is_tied || action.tied_with.is_some(),
+            ..event.about(signal)
+        };
+        let cause = if threshold.is_hard() {
+            StopCause::HardEviction
+        } else {
+            StopCause::SoftEviction
+        };
         Some(self.evict(victim.index, cause, event))
     }
 
@@ -127,8 +150,10 @@ impl Model<'_> {
         let (plan, ends) = self.stop_pod(index, cause);
         // A victim that outlasts the wait is still a candidate, and may be chosen again.
         if !std::mem::replace(&mut self.pods[index].is_evicted, true) {
-            let grace =
-                format!("\nit has {} to stop", evictcast_formats::base::text::span(plan.sigkill));
+            let grace = format!(
+                "\nit has {} to stop",
+                evictcast_formats::base::text::span(plan.sigkill)
+            );
             event.why.get_or_insert_default().push_str(&grace);
             self.events.push(event);
         }
@@ -148,7 +173,10 @@ impl Model<'_> {
                     pod.workload.name
                 );
                 let why = "the kubelet never looks at a PodDisruptionBudget";
-                self.events.push(pod.event(now, EventKind::BudgetBroken, message).because(why));
+                self.events.push(
+                    pod.event(now, EventKind::BudgetBroken, message)
+                        .because(why),
+                );
             }
         }
         let unblocked = ends.min(now.saturating_add(seconds(plan.patience)));

@@ -2,19 +2,13 @@
 
 use std::time::Duration;
 
-use evictcast_signals::StopCause;
-use evictcast_signals::StopPlan;
-
-use super::Model;
-use super::duration;
-use super::explain;
-use super::pod::Holdings;
-use super::pod::State;
-use super::pod::Stop;
-use super::seconds;
-use crate::scenario::file::RestartPolicy;
 use evictcast_formats::base::text::span_of;
 use evictcast_node::model::event::EventKind;
+use evictcast_signals::{StopCause, StopPlan};
+
+use super::pod::{Holdings, State, Stop};
+use super::{Model, duration, explain, seconds};
+use crate::scenario::file::RestartPolicy;
 
 /// After `newCrashLoopBackOff`, in seconds.
 const FIRST_BACKOFF: i64 = 10;
@@ -58,13 +52,17 @@ impl Model<'_> {
                 self.container_exited(index, Exit::Failure);
             }
             (None, State::Running { since, .. })
-                if pod.workload.runs_for.is_some_and(|time| since + time <= now) =>
+                if pod
+                    .workload
+                    .runs_for
+                    .is_some_and(|time| since + time <= now) =>
             {
                 self.container_exited(index, Exit::Success);
             }
             (None, State::Running { .. }) => {
                 let message = "failed its liveness probe, and is told to stop";
-                self.events.push(pod.event(now, EventKind::Unhealthy, message));
+                self.events
+                    .push(pod.event(now, EventKind::Unhealthy, message));
                 self.stop_pod(index, StopCause::Ordinary);
             }
             (None, State::Pending | State::BackOff { .. }) => self.start_container(index),
@@ -91,13 +89,19 @@ impl Model<'_> {
         if let Some(obstacle) = obstacle {
             if !std::mem::replace(&mut pod.has_waited, true) {
                 let message = format!("cannot start: {obstacle}");
-                self.events.push(pod.event(now, EventKind::Pending, message));
+                self.events
+                    .push(pod.event(now, EventKind::Pending, message));
             }
             return;
         }
-        let lasts =
-            [pod.workload.runs_for, pod.workload.unhealthy_after].into_iter().flatten().min();
-        pod.state = State::Running { since: now, until: lasts.map(|lasts| now + lasts) };
+        let lasts = [pod.workload.runs_for, pod.workload.unhealthy_after]
+            .into_iter()
+            .flatten()
+            .min();
+        pod.state = State::Running {
+            since: now,
+            until: lasts.map(|lasts| now + lasts),
+        };
         self.events.push(match was {
             State::Pending => pod.event(now, EventKind::Started, "is running"),
             _ => pod.event(now, EventKind::Restarted, "is running again"),
@@ -108,9 +112,13 @@ impl Model<'_> {
     pub(super) fn stop_pod(&mut self, index: usize, cause: StopCause) -> (StopPlan, i64) {
         let pod = &mut self.pods[index];
         let now = self.now;
-        let plan = self.rules.stop_plan(&pod.workload.pod, cause, duration(pod.workload.pre_stop));
-        let exit =
-            pod.workload.exits_after.map_or(Duration::MAX, |after| plan.sigterm + duration(after));
+        let plan = self
+            .rules
+            .stop_plan(&pod.workload.pod, cause, duration(pod.workload.pre_stop));
+        let exit = pod
+            .workload
+            .exits_after
+            .map_or(Duration::MAX, |after| plan.sigterm + duration(after));
         let is_running = matches!(pod.state, State::Running { .. });
         let takes = if is_running {
             seconds(exit.min(plan.sigkill))
@@ -125,7 +133,10 @@ impl Model<'_> {
         };
         let stop = match pod.stop {
             Some(earlier) if earlier.ends <= stop.ends => earlier,
-            Some(earlier) => Stop { began: earlier.began, ..stop },
+            Some(earlier) => Stop {
+                began: earlier.began,
+                ..stop
+            },
             None => stop,
         };
         pod.stop = Some(stop);
@@ -137,16 +148,30 @@ impl Model<'_> {
         let now = self.now;
         let pod = &mut self.pods[index];
         let places = self.scenario.node.places;
-        pod.grow(now, &mut self.disks, places, &mut self.free_tasks, self.pid_limit);
+        pod.grow(
+            now,
+            &mut self.disks,
+            places,
+            &mut self.free_tasks,
+            self.pid_limit,
+        );
         let held = pod.held;
         let stop = pod.stop.take();
         let was = pod.state;
-        pod.held = Holdings { shared: held.shared, volume: held.volume, ..Holdings::default() };
+        pod.held = Holdings {
+            shared: held.shared,
+            volume: held.volume,
+            ..Holdings::default()
+        };
         self.free_tasks += held.processes + held.threads;
         if let State::Running { since, .. } = was {
             self.keep_exited(index, since, &held);
             let pod = &mut self.pods[index];
-            pod.backoff = if now - since > BACKOFF_RESET { 0 } else { pod.backoff };
+            pod.backoff = if now - since > BACKOFF_RESET {
+                0
+            } else {
+                pod.backoff
+            };
         }
 
         let pod = &mut self.pods[index];
@@ -158,20 +183,28 @@ impl Model<'_> {
         if restarts && !pod.is_evicted && !pod.is_deleted {
             let wait = pod.backoff;
             pod.backoff = (wait * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
-            pod.state = State::BackOff { until: now + wait.max(1) };
+            pod.state = State::BackOff {
+                until: now + wait.max(1),
+            };
             let message = format!("waits {} before its next restart", span_of(wait));
             if wait > 0 {
-                self.events.push(pod.event(now, EventKind::BackOff, message));
+                self.events
+                    .push(pod.event(now, EventKind::BackOff, message));
             }
             return;
         }
 
         let pod = self.pods.remove(index);
-        self.disks.release(self.scenario.node.places.root_dir, pod.held.volume);
+        self.disks
+            .release(self.scenario.node.places.root_dir, pod.held.volume);
         let took = span_of(stop.map_or(0, |stop| now - stop.began));
         let freed = super::explain::holdings(&held);
         self.events.push(if pod.is_evicted || pod.is_deleted {
-            pod.event(now, EventKind::Stopped, format!("is gone after {took}; it held {freed}"))
+            pod.event(
+                now,
+                EventKind::Stopped,
+                format!("is gone after {took}; it held {freed}"),
+            )
         } else {
             match exit {
                 Exit::Success => pod.event(
@@ -179,9 +212,11 @@ impl Model<'_> {
                     EventKind::Completed,
                     "has succeeded, and keeps its dead container",
                 ),
-                Exit::Failure => {
-                    pod.event(now, EventKind::Failed, "has failed, and its restart policy is Never")
-                }
+                Exit::Failure => pod.event(
+                    now,
+                    EventKind::Failed,
+                    "has failed, and its restart policy is Never",
+                ),
             }
         });
         self.end_containers(pod.id, pod.is_evicted || pod.is_deleted);

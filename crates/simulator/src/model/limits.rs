@@ -1,36 +1,36 @@
 //! The agent's forecast of each pod's own limits, on the model's figures.
 
-use super::Model;
-use super::duration;
-use super::pod::Pod;
-use super::pod::State;
 use evictcast_formats::base::text::bytes;
-use evictcast_formats::terms::roughly;
-use evictcast_formats::terms::time_left;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::model::event::EventSignal;
+use evictcast_formats::terms::{roughly, time_left};
+use evictcast_node::model::event::{Event, EventKind, EventSignal};
 use evictcast_node::pods::limit_watch::LimitUse;
-use evictcast_node::pods::limits::LimitKind;
-use evictcast_node::pods::limits::OwnLimit;
+use evictcast_node::pods::limits::{LimitKind, OwnLimit};
+
+use super::pod::{Pod, State};
+use super::{Model, duration};
 
 impl Model<'_> {
     pub(super) fn watch_limits(&mut self) {
         let now = self.now;
-        for pod in
-            self.pods.iter_mut().filter(|pod| pod.load.has_limit_to_watch && pod.stop.is_none())
+        for pod in self
+            .pods
+            .iter_mut()
+            .filter(|pod| pod.load.has_limit_to_watch && pod.stop.is_none())
         {
             let State::Running { since, .. } = pod.state else {
                 continue;
             };
             let workload = pod.workload;
             let main = &workload.pod.containers[workload.main];
-            let (kind, part) =
-                if main.limits.memory.is_some_and(|limit| limit.value() == pod.load.memory_limit) {
-                    (LimitKind::ContainerMemory, main.name.as_str())
-                } else {
-                    (LimitKind::PodMemory, "")
-                };
+            let (kind, part) = if main
+                .limits
+                .memory
+                .is_some_and(|limit| limit.value() == pod.load.memory_limit)
+            {
+                (LimitKind::ContainerMemory, main.name.as_str())
+            } else {
+                (LimitKind::PodMemory, "")
+            };
             let memory = (pod.load.memory_limit < i64::MAX).then(|| LimitUse {
                 kind,
                 part,
@@ -39,8 +39,9 @@ impl Model<'_> {
                 limit: pod.load.memory_limit,
             });
             let stats = pod.load.has_storage_limit.then(|| pod.stats()).flatten();
-            let storage =
-                stats.iter().flat_map(|stats| self.rules.storage_limits(&workload.pod, stats));
+            let storage = stats
+                .iter()
+                .flat_map(|stats| self.rules.storage_limits(&workload.pod, stats));
             let storage = storage.filter_map(|own| {
                 Some(LimitUse {
                     kind: LimitKind::labelled(own.label)?,
@@ -67,7 +68,10 @@ impl Model<'_> {
     /// Gives each limit its time left and its warning.
     pub(crate) fn annotate_limits(&self, limits: &mut [OwnLimit]) {
         for limit in limits {
-            let pod = self.pods.iter().find(|pod| pod.id.to_string() == limit.pod.uid);
+            let pod = self
+                .pods
+                .iter()
+                .find(|pod| pod.id.to_string() == limit.pod.uid);
             if let Some(pod) = pod {
                 pod.limits.annotate(duration(self.now), limit);
             }
@@ -76,7 +80,13 @@ impl Model<'_> {
 }
 
 fn warning(pod: &mut Pod, now: i64, measurement: LimitUse) -> Option<Event> {
-    let LimitUse { kind, part, usage, limit, .. } = measurement;
+    let LimitUse {
+        kind,
+        part,
+        usage,
+        limit,
+        ..
+    } = measurement;
     let outlook = pod.limits.observe(duration(now), measurement)?;
     if usage >= limit {
         return None;
@@ -99,6 +109,8 @@ fn warning(pod: &mut Pod, now: i64, measurement: LimitUse) -> Option<Event> {
         limit: Some(kind.noun()),
         signal: Some(EventSignal::Limit(kind)),
         seconds_left: Some(forecast.expected.as_secs()),
-        ..pod.event(now, EventKind::LimitWarning, message).because(why)
+        ..pod
+            .event(now, EventKind::LimitWarning, message)
+            .because(why)
     })
 }

@@ -3,9 +3,7 @@
 //! Every step goes through every pod's load. So each is compact, and only its curves that vary
 //! are evaluated again.
 
-use evictcast_signals::Fact;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
+use evictcast_signals::{Fact, Quantity, Resource};
 
 use super::whole_pages;
 use crate::scenario::Scenario;
@@ -58,7 +56,10 @@ impl Load {
             (Part::Threads, &load.threads),
         ];
         let limit = |limit: Option<Quantity>| {
-            limit.map(Quantity::value).filter(|limit| *limit > 0).unwrap_or(i64::MAX)
+            limit
+                .map(Quantity::value)
+                .filter(|limit| *limit > 0)
+                .unwrap_or(i64::MAX)
         };
         let tmpfs = pod.volumes.first().filter(|volume| volume.in_memory);
         // After `calculateEmptyDirMemorySize`. An unsized tmpfs gets the kernel's default.
@@ -84,7 +85,10 @@ impl Load {
             steady_peak: (!load.memory.has_trend() && tmpfs_size.is_none())
                 .then(|| load.memory.peak(0, 0, None)),
             has_storage_limit: pod.volumes.iter().any(|volume| volume.size_limit.is_some())
-                || pod.containers.iter().any(|container| container.limits.storage.is_some()),
+                || pod
+                    .containers
+                    .iter()
+                    .any(|container| container.limits.storage.is_some()),
         };
         built.has_limit_to_watch =
             !built.varying.is_empty() && (built.has_storage_limit || built.memory_limit < i64::MAX);

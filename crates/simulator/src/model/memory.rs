@@ -1,18 +1,13 @@
 //! The model node's memory, and the kernel's OOM killer.
 
-use evictcast_signals::Fact;
-use evictcast_signals::Observation;
-use evictcast_signals::Qos;
-use evictcast_signals::Resource;
-
-use super::Model;
-use super::SYSTEM_STREAM;
-use super::lifecycle::Exit;
-use super::pod::Pod;
-use super::pod::State;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::kube::pod_spec::system_priority;
 use evictcast_node::model::event::EventKind;
+use evictcast_signals::{Fact, Observation, Qos, Resource};
+
+use super::lifecycle::Exit;
+use super::pod::{Pod, State};
+use super::{Model, SYSTEM_STREAM};
 
 /// How the node's memory is divided. Cache gives way to whatever the kernel cannot reclaim.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,7 +22,11 @@ pub(super) struct Memory {
 impl Model<'_> {
     fn system_memory(&self) -> i64 {
         super::whole_pages(
-            self.scenario.node.system.memory.at(self.now, self.scenario.seed ^ SYSTEM_STREAM),
+            self.scenario
+                .node
+                .system
+                .memory
+                .at(self.now, self.scenario.seed ^ SYSTEM_STREAM),
         )
     }
 
@@ -71,7 +70,10 @@ impl Model<'_> {
     }
 
     pub(super) fn allocatable_memory(&self) -> Observation {
-        Observation { available: self.pods_limit - self.memory.pods, capacity: self.pods_limit }
+        Observation {
+            available: self.pods_limit - self.memory.pods,
+            capacity: self.pods_limit,
+        }
     }
 
     /// Whether memory could run out anywhere before this time.
@@ -81,8 +83,9 @@ impl Model<'_> {
         let room = self.pods_limit.min(node.memory - system);
         let peak = |pod: &Pod| pod.peak(self.now, until);
         // Try a cheap, loose bound first, which takes every pod's noise at its worst.
-        self.overflows(room, |pod| pod.load.steady_peak.unwrap_or_else(|| peak(pod)))
-            && self.overflows(room, peak)
+        self.overflows(room, |pod| {
+            pod.load.steady_peak.unwrap_or_else(|| peak(pod))
+        }) && self.overflows(room, peak)
     }
 
     fn overflows(&self, room: i64, peak: impl Fn(&Pod) -> i64) -> bool {
@@ -93,16 +96,25 @@ impl Model<'_> {
         passes_limit || sum > room
     }
 
-    /// Kills containers until what is left fits: first those over their own limit, and then by score.
+    /// Kills containers until what is left fits: first those over their own limit, and then by
+    /// score.
     pub(super) fn kill_for_memory(&mut self) {
-        let running = || self.pods.iter().filter(|pod| matches!(pod.state, State::Running { .. }));
+        let running = || {
+            self.pods
+                .iter()
+                .filter(|pod| matches!(pod.state, State::Running { .. }))
+        };
         let over_limit: Vec<_> = running()
             .filter(|pod| pod.held.unreclaimable() > pod.load.memory_limit)
             .map(|pod| (pod.id, pod.load.memory_limit))
             .collect();
         for (id, limit) in over_limit {
             let why = "the kernel enforces a limit, with no eviction and no grace";
-            self.kill(id, format!("reached its memory limit of {}", bytes(limit)), why.to_owned());
+            self.kill(
+                id,
+                format!("reached its memory limit of {}", bytes(limit)),
+                why.to_owned(),
+            );
         }
 
         let mut by_pods: i64 = self.pods.iter().map(|pod| pod.held.unreclaimable()).sum();
@@ -110,7 +122,11 @@ impl Model<'_> {
         let total = self.scenario.node.memory;
         let node = ("the node", total, total - system);
         for (scope, size, room) in [node, ("the pods' cgroup", self.pods_limit, self.pods_limit)] {
-            let mut victims = if by_pods > room { self.by_oom_score(size) } else { Vec::new() };
+            let mut victims = if by_pods > room {
+                self.by_oom_score(size)
+            } else {
+                Vec::new()
+            };
             while by_pods > room
                 && let Some((id, why)) = victims.pop()
             {
@@ -126,10 +142,15 @@ impl Model<'_> {
 
     /// Gives the memory that the kill freed.
     fn kill(&mut self, id: u64, message: String, why: String) -> i64 {
-        let Ok(index) = self.pods.binary_search_by_key(&id, |pod| pod.id) else { return 0 };
+        let Ok(index) = self.pods.binary_search_by_key(&id, |pod| pod.id) else {
+            return 0;
+        };
         let before = self.pods[index].held.unreclaimable();
-        self.events
-            .push(self.pods[index].event(self.now, EventKind::OomKilled, message).because(why));
+        self.events.push(
+            self.pods[index]
+                .event(self.now, EventKind::OomKilled, message)
+                .because(why),
+        );
         self.container_exited(index, Exit::Failure);
         before
             - self
@@ -158,7 +179,8 @@ impl Model<'_> {
             (
                 pod.id,
                 format!(
-                    "it had the highest OOM score: {using} in use, {qos:?}, adjustment {adjustment}"
+                    "it had the highest OOM score: {using} in use, {qos:?}, adjustment \
+                     {adjustment}"
                 ),
             )
         };
@@ -169,7 +191,11 @@ impl Model<'_> {
     fn score_adjustment(&self, pod: &Pod) -> i64 {
         let spec = &pod.workload.pod;
         let version = self.scenario.policy.version();
-        let guaranteed = if version.has(Fact::GuaranteedOomScoreIs997) { -997 } else { -998 };
+        let guaranteed = if version.has(Fact::GuaranteedOomScoreIs997) {
+            -997
+        } else {
+            -998
+        };
         if Some(spec.priority) == system_priority("system-node-critical") {
             guaranteed
         } else {

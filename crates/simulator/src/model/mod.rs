@@ -17,32 +17,23 @@ mod runtime;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use evictcast_signals::Assessment;
-use evictcast_signals::Collector;
-use evictcast_signals::Engine;
-use evictcast_signals::Key;
-use evictcast_signals::Observation;
-use evictcast_signals::PodRules;
-use evictcast_signals::Reading;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-
-use crate::scenario::Scenario;
 use cluster::Cluster;
 use disks::Disks;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::run::PodUse;
 use evictcast_node::model::timeline::Timeline;
+use evictcast_signals::{
+    Assessment, Collector, Engine, Key, Observation, PodRules, Reading, Resource, Sample, Signal,
+};
 use lifecycle::Exit;
 use memory::Memory;
 use pod::Pod;
-use runtime::DeadInstance;
-use runtime::Image;
+use runtime::{DeadInstance, Image};
+
+use crate::scenario::Scenario;
 
 const SYSTEM_STREAM: u64 = 1 << 63;
 
@@ -173,7 +164,10 @@ impl<'a> Model<'a> {
                 .filter(|limit| *limit > 0)
                 .unwrap_or(i64::MAX),
         };
-        model.cluster.owners.resize(scenario.workloads.len(), Default::default());
+        model
+            .cluster
+            .owners
+            .resize(scenario.workloads.len(), Default::default());
         model.disks.advance(0, scenario.seed);
         for image in 0..node.preloaded {
             model.pull(image);
@@ -202,7 +196,11 @@ impl<'a> Model<'a> {
         if is_housekeeping {
             self.next_housekeeping = now + self.periods.housekeeping;
         }
-        for pod in self.pods.iter_mut().filter(|pod| is_housekeeping || pod.seen.is_none()) {
+        for pod in self
+            .pods
+            .iter_mut()
+            .filter(|pod| is_housekeeping || pod.seen.is_none())
+        {
             pod.refresh_stats(now, self.periods.volumes);
         }
         if is_housekeeping {
@@ -235,7 +233,11 @@ impl<'a> Model<'a> {
 
     /// How many objects of Failed pods are left.
     pub(crate) fn failed_pods(&self) -> usize {
-        self.cluster.finished.iter().filter(|object| object.exit == Exit::Failure).count()
+        self.cluster
+            .finished
+            .iter()
+            .filter(|object| object.exit == Exit::Failure)
+            .count()
     }
 
     /// How many pods are stuck Terminating.
@@ -247,10 +249,20 @@ impl<'a> Model<'a> {
     fn grow(&mut self) -> bool {
         let node = &self.scenario.node;
         self.free_tasks += self.system_tasks;
-        self.system_tasks = node.system.pids.at(self.now, !self.scenario.seed).min(self.free_tasks);
+        self.system_tasks = node
+            .system
+            .pids
+            .at(self.now, !self.scenario.seed)
+            .min(self.free_tasks);
         self.free_tasks -= self.system_tasks;
         for pod in &mut self.pods {
-            pod.grow(self.now, &mut self.disks, node.places, &mut self.free_tasks, self.pid_limit);
+            pod.grow(
+                self.now,
+                &mut self.disks,
+                node.places,
+                &mut self.free_tasks,
+                self.pid_limit,
+            );
             self.events.extend(pod.overflow(self.now));
         }
         self.count_memory()
@@ -277,7 +289,13 @@ impl<'a> Model<'a> {
             set(role.bytes(), bytes);
             set(role.inodes(), inodes);
         }
-        set(Signal::Pids, Observation { available: self.free_tasks, capacity: node.pids });
+        set(
+            Signal::Pids,
+            Observation {
+                available: self.free_tasks,
+                capacity: node.pids,
+            },
+        );
         sample
     }
 
@@ -300,14 +318,25 @@ impl<'a> Model<'a> {
     fn next_time(&self) -> i64 {
         let status = self.stale_taints().next().map(|_| self.periods.status);
         let containers = (!self.dead.is_empty()).then_some(Collector::CONTAINER_PERIOD);
-        let periods =
-            containers.into_iter().chain([Collector::IMAGE_PERIOD]).map(seconds).chain(status);
+        let periods = containers
+            .into_iter()
+            .chain([Collector::IMAGE_PERIOD])
+            .map(seconds)
+            .chain(status);
         let timers = periods
             .map(|period| self.next_multiple(period))
             .chain(self.pods.iter().filter_map(Pod::next_timer));
         let next = timers
-            .chain([self.next_pass, self.next_housekeeping, self.next_cluster_timer()])
+            .chain([
+                self.next_pass,
+                self.next_housekeeping,
+                self.next_cluster_timer(),
+            ])
             .fold(self.scenario.duration, i64::min);
-        if next <= self.now + 1 || self.may_run_out(next) { self.now + 1 } else { next }
+        if next <= self.now + 1 || self.may_run_out(next) {
+            self.now + 1
+        } else {
+            next
+        }
     }
 }

@@ -1,19 +1,14 @@
 //! One pod on the model node: its state, what it holds, and the kubelet's last figures for it.
 
-use evictcast_signals::ContainerUsage;
-use evictcast_signals::DiskUsage;
-use evictcast_signals::PodUsage;
+use evictcast_formats::base::text;
+use evictcast_node::model::event::{Event, EventKind};
+use evictcast_node::pods::limit_watch::LimitWatch;
+use evictcast_signals::{ContainerUsage, DiskUsage, PodUsage};
 
-use super::disks::Disks;
-use super::disks::bytes;
-use super::load::Load;
-use super::load::Part;
+use super::disks::{Disks, bytes};
+use super::load::{Load, Part};
 use crate::scenario::node::Places;
 use crate::scenario::workload::Workload;
-use evictcast_formats::base::text;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::pods::limit_watch::LimitWatch;
 
 pub(super) struct Pod<'a> {
     pub id: u64,
@@ -140,19 +135,25 @@ impl<'a> Pod<'a> {
         tasks: &mut i64,
         pid_limit: i64,
     ) {
-        let State::Running { since, .. } = self.state else { return };
+        let State::Running { since, .. } = self.state else {
+            return;
+        };
         self.load.advance(now - self.admitted, now - since);
         let load = &self.load;
         let held = &mut self.held;
 
-        let volume =
-            DiskUsage { bytes: load.bytes(Part::Volume), inodes: load.count(Part::VolumeInodes) };
+        let volume = DiskUsage {
+            bytes: load.bytes(Part::Volume),
+            inodes: load.count(Part::VolumeInodes),
+        };
         match load.tmpfs_size {
             Some(size) => held.shared = volume.bytes.min(size),
             None => disks.resize(places.root_dir, &mut held.volume, volume),
         }
-        let layer =
-            DiskUsage { bytes: load.bytes(Part::Layer), inodes: load.count(Part::LayerInodes) };
+        let layer = DiskUsage {
+            bytes: load.bytes(Part::Layer),
+            inodes: load.count(Part::LayerInodes),
+        };
         disks.resize(places.layers, &mut held.layer, layer);
         disks.resize(places.logs, &mut held.logs, bytes(load.bytes(Part::Logs)));
 
@@ -185,20 +186,28 @@ impl<'a> Pod<'a> {
         let message = format!(
             "has filled its emptyDir {name} of {size}, so its writes fail with \"no space left\""
         );
-        Some(self.event(now, EventKind::VolumeFull, message).because("an emptyDir in memory cannot outgrow its mount, and being full is no cause for eviction"))
+        Some(self.event(now, EventKind::VolumeFull, message).because(
+            "an emptyDir in memory cannot outgrow its mount, and being full is no cause for \
+             eviction",
+        ))
     }
 
     /// An upper bound on its unreclaimable memory between two times.
     pub(super) fn peak(&self, from: i64, to: i64) -> i64 {
-        let State::Running { since, .. } = self.state else { return self.held.shared };
+        let State::Running { since, .. } = self.state else {
+            return self.held.shared;
+        };
         let load = &self.workload.load;
         let stream = |part| Some(self.load.stream(part));
         let shared = |size: i64| {
             let from = from - self.admitted;
             let to = to - self.admitted;
-            load.empty_dir.peak(from, to, stream(Part::Volume)).min(size)
+            load.empty_dir
+                .peak(from, to, stream(Part::Volume))
+                .min(size)
         };
-        load.memory.peak(from - since, to - since, stream(Part::Memory))
+        load.memory
+            .peak(from - since, to - since, stream(Part::Memory))
             + self.load.tmpfs_size.map_or(0, shared)
     }
 
@@ -216,7 +225,10 @@ impl<'a> Pod<'a> {
         seen.layer = held.layer;
         seen.logs = held.logs;
         if is_first || now - seen.volume_at >= volume_period {
-            seen.volume = DiskUsage { bytes: held.volume.bytes + held.shared, ..held.volume };
+            seen.volume = DiskUsage {
+                bytes: held.volume.bytes + held.shared,
+                ..held.volume
+            };
             seen.volume_at = now;
         }
     }
@@ -239,7 +251,9 @@ impl<'a> Pod<'a> {
         main.layer = seen.layer;
         main.logs = seen.logs;
         stats.volumes.push(seen.volume);
-        stats.volumes.resize(pod.volumes.len(), DiskUsage::default());
+        stats
+            .volumes
+            .resize(pod.volumes.len(), DiskUsage::default());
         Some(stats)
     }
 }

@@ -1,5 +1,7 @@
 //! Seeded property tests over random scenarios.
 
+use evictcast_node::discover::settings::Overrides;
+use evictcast_node::model::event::{EventKind, EventSignal};
 use evictcast_signals::DiskUsage;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -7,14 +9,16 @@ use proptest::test_runner::Config;
 
 use super::*;
 use crate::scenario::ScenarioText;
-use evictcast_node::discover::settings::Overrides;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::model::event::EventSignal;
 
 fn curve(most: u32, unit: &'static str) -> impl Strategy<Value = String> {
-    ([0..most, 0..most, 0..most / 4, 0..most / 8], 1..600).prop_map(move |([from, to, saw, noise], at)| {
-        format!("{{0s: {from}{unit}, {at}s: {to}{unit}, sawtooth: {{by: {saw}{unit}, every: 47s}}, noise: {noise}{unit}}}")
-    })
+    ([0..most, 0..most, 0..most / 4, 0..most / 8], 1..600).prop_map(
+        move |([from, to, saw, noise], at)| {
+            format!(
+                "{{0s: {from}{unit}, {at}s: {to}{unit}, sawtooth: {{by: {saw}{unit}, every: \
+                 47s}}, noise: {noise}{unit}}}"
+            )
+        },
+    )
 }
 
 fn pod() -> impl Strategy<Value = String> {
@@ -28,13 +32,21 @@ fn pod() -> impl Strategy<Value = String> {
         "liveness: {fails-after: 20s}, delete-at: 7m, priority: system-node-critical",
         "start: 2m, empty-dir: {in-memory: true, size-limit: 1Gi}",
     ];
-    let sizes = [curve(4000, "Mi"), curve(2000, "Mi"), curve(4000, "Mi"), curve(2000, "Mi")];
-    (select(traits), sizes, curve(600, ""), 0..3).prop_map(|(traits, [memory, cache, layer, other], count, image)| {
-        format!(
-            "{traits}, image: {{name: i{image}, size: 1Gi}}, use: {{memory: {memory}, active-cache: {cache}, cache: {cache}, \
-             writable-layer: {layer}, logs: {other}, empty-dir: {other}, inodes: {count}, pids: {count}, threads: {count}}}"
-        )
-    })
+    let sizes = [
+        curve(4000, "Mi"),
+        curve(2000, "Mi"),
+        curve(4000, "Mi"),
+        curve(2000, "Mi"),
+    ];
+    (select(traits), sizes, curve(600, ""), 0..3).prop_map(
+        |(traits, [memory, cache, layer, other], count, image)| {
+            format!(
+                "{traits}, image: {{name: i{image}, size: 1Gi}}, use: {{memory: {memory}, \
+                 active-cache: {cache}, cache: {cache}, writable-layer: {layer}, logs: {other}, \
+                 empty-dir: {other}, inodes: {count}, pids: {count}, threads: {count}}}"
+            )
+        },
+    )
 }
 
 fn scenario() -> impl Strategy<Value = String> {
@@ -49,21 +61,35 @@ fn scenario() -> impl Strategy<Value = String> {
         "--kube-reserved=memory=2Gi",
         "--pod-max-pids=300",
     ];
-    let parts =
-        (select(runtimes), select(flags), select(vec!["1.10", "1.23", "1.34"]), curve(9000, "Mi"));
-    (parts, prop::collection::vec(pod(), 1..5)).prop_map(|((runtime, flag, version, used), pods)| {
-        let pods: String = pods.iter().enumerate().map(|(n, pod)| format!("  - {{name: p{n}, {pod}}}\n")).collect();
-        format!(
-            "duration: 10m\nnode:\n  memory: 8Gi\n  pids: 2000\n  system: {{memory: 1Gi, cache: 1Gi, pids: 100}}\n  runtime: {{{runtime}}}\n  \
-             disks: [{{mount: /, size: 16Gi, used: {used}, inodes: 1500}}, {{mount: /data, size: 8Gi}}]\n\
-             kubelet: {{version: '{version}', flags: ['{flag}']}}\n\
-             cluster: {{terminated-pod-gc-threshold: 30, cleanup: {{every: 4m}}}}\npods:\n{pods}"
-        )
-    })
+    let parts = (
+        select(runtimes),
+        select(flags),
+        select(vec!["1.10", "1.23", "1.34"]),
+        curve(9000, "Mi"),
+    );
+    (parts, prop::collection::vec(pod(), 1..5)).prop_map(
+        |((runtime, flag, version, used), pods)| {
+            let pods: String = pods
+                .iter()
+                .enumerate()
+                .map(|(n, pod)| format!("  - {{name: p{n}, {pod}}}\n"))
+                .collect();
+            format!(
+                "duration: 10m\nnode:\n  memory: 8Gi\n  pids: 2000\n  system: {{memory: 1Gi, \
+                 cache: 1Gi, pids: 100}}\n  runtime: {{{runtime}}}\n  disks: [{{mount: /, size: \
+                 16Gi, used: {used}, inodes: 1500}}, {{mount: /data, size: 8Gi}}]\nkubelet: \
+                 {{version: '{version}', flags: ['{flag}']}}\ncluster: \
+                 {{terminated-pod-gc-threshold: 30, cleanup: {{every: 4m}}}}\npods:\n{pods}"
+            )
+        },
+    )
 }
 
 fn load(text: &str) -> Scenario {
-    let source = ScenarioText { label: "random".to_owned(), bytes: text.into() };
+    let source = ScenarioText {
+        label: "random".to_owned(),
+        bytes: text.into(),
+    };
     Scenario::load(&source, &Overrides::default()).unwrap()
 }
 
@@ -72,7 +98,13 @@ fn audit(model: &Model) {
     let node = &model.scenario.node;
     let places = model.scenario.node.places;
     let mut held: Vec<(usize, DiskUsage)> = model.disks.other.iter().copied().enumerate().collect();
-    held.extend(model.disks.lingering.iter().map(|space| (space.disk, space.held)));
+    held.extend(
+        model
+            .disks
+            .lingering
+            .iter()
+            .map(|space| (space.disk, space.held)),
+    );
     held.extend(
         model
             .dead
@@ -87,23 +119,38 @@ fn audit(model: &Model) {
             (places.root_dir, of_pod.volume),
         ]);
     }
-    let present = node.images.iter().zip(&model.images).filter(|(_, image)| image.is_present);
+    let present = node
+        .images
+        .iter()
+        .zip(&model.images)
+        .filter(|(_, image)| image.is_present);
     held.extend(present.map(|(image, _)| (places.images, disks::bytes(image.size.0))));
     for disk in 0..node.disks.len() {
         let on_disk = held.iter().filter(|(on, _)| *on == disk);
-        let sum =
-            on_disk.fold((0, 0), |sum, (_, amount)| (sum.0 + amount.bytes, sum.1 + amount.inodes));
-        assert_eq!(sum, (model.disks.used[disk].bytes, model.disks.used[disk].inodes));
+        let sum = on_disk.fold((0, 0), |sum, (_, amount)| {
+            (sum.0 + amount.bytes, sum.1 + amount.inodes)
+        });
+        assert_eq!(
+            sum,
+            (model.disks.used[disk].bytes, model.disks.used[disk].inodes)
+        );
     }
 
-    let tasks: i64 = model.pods.iter().map(|pod| pod.held.processes + pod.held.threads).sum();
+    let tasks: i64 = model
+        .pods
+        .iter()
+        .map(|pod| pod.held.processes + pod.held.threads)
+        .sum();
     assert_eq!(tasks + model.system_tasks + model.free_tasks, node.pids);
     let pods: i64 = model.pods.iter().map(|pod| pod.held.unreclaimable()).sum();
     let memory = model.memory;
     assert_eq!(pods + (1 << 30), memory.unreclaimable);
     assert!(pods <= model.pods_limit);
     assert!(memory.unreclaimable + memory.active_cache + memory.cache <= node.memory);
-    for seen in Signal::ALL.iter().filter_map(|&signal| model.sample.observation(signal)) {
+    for seen in Signal::ALL
+        .iter()
+        .filter_map(|&signal| model.sample.observation(signal))
+    {
         assert!((0..=seen.capacity).contains(&seen.available));
     }
     let cluster = &model.cluster;
@@ -127,7 +174,9 @@ proptest! {
     fn one_seed_gives_the_same_bytes_and_another_does_not(text in scenario()) {
         let play = |seed: u64| {
             let mut memory = Vec::new();
-            let run = crate::play(&load(&format!("{text}seed: {seed}")), |step| memory.push(step.sample.clone()));
+            let run = crate::play(&load(&format!("{text}seed: {seed}")), |step| {
+                memory.push(step.sample.clone());
+            });
             (serde_json::to_string(&run).unwrap(), memory)
         };
         prop_assert!(play(1) == play(1));
@@ -137,10 +186,23 @@ proptest! {
     #[test]
     fn a_pass_evicts_one_pod_for_a_threshold_and_never_a_critical_one(text in scenario()) {
         let scenario = load(&text);
-        let is_exempt = |name: &String| scenario.workloads.iter().any(|workload| workload.name == *name && workload.pod.is_exempt(scenario.policy.version()));
+        let is_exempt = |name: &String| {
+            scenario.workloads.iter().any(|workload| {
+                workload.name == *name && workload.pod.is_exempt(scenario.policy.version())
+            })
+        };
         crate::play(&scenario, |step| {
-            let evicted = || step.events.iter().filter(|event| event.kind == EventKind::Evicted);
-            assert!(evicted().filter(|event| matches!(event.signal, Some(EventSignal::Node(_)))).count() <= usize::from(step.assessment.is_pass));
+            let evicted = || {
+                step.events
+                    .iter()
+                    .filter(|event| event.kind == EventKind::Evicted)
+            };
+            assert!(
+                evicted()
+                    .filter(|event| matches!(event.signal, Some(EventSignal::Node(_))))
+                    .count()
+                    <= usize::from(step.assessment.is_pass)
+            );
             assert!(!evicted().any(|event| event.workload.as_ref().is_some_and(is_exempt)));
         });
     }

@@ -1,24 +1,15 @@
 //! An amount over time: the sum of a line through points, steady growth, a saw-tooth and noise.
 
-use crate::scenario::value::ValueError;
 use std::borrow::Cow;
 use std::fmt;
 
 use evictcast_signals::closest;
-use schemars::JsonSchema;
-use schemars::Schema;
-use schemars::SchemaGenerator;
-use schemars::json_schema;
-use serde::Deserialize;
-use serde::Deserializer;
-use serde::de::Error;
-use serde::de::MapAccess;
-use serde::de::Visitor;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
-use super::value::MAX_AMOUNT;
-use super::value::Seconds;
-use super::value::Size;
-use super::value::TIME_PATTERN;
+use super::value::{MAX_AMOUNT, Seconds, Size, TIME_PATTERN};
+use crate::scenario::value::ValueError;
 
 /// Noise takes a new value this often, in seconds.
 const NOISE_PERIOD: u64 = 10;
@@ -52,7 +43,11 @@ impl Curve {
     /// The amount at `second` seconds. `stream` picks the noise.
     #[inline]
     pub fn at(&self, second: i64, stream: u64) -> i64 {
-        let mut amount = if self.has_trend() { self.trend(second) } else { self.level };
+        let mut amount = if self.has_trend() {
+            self.trend(second)
+        } else {
+            self.level
+        };
         if let Some(Growth { by, every }) = self.sawtooth {
             let phase = second.cast_unsigned() % every.0.cast_unsigned();
             amount += scale(by.0, phase.cast_signed(), every.0);
@@ -94,8 +89,9 @@ impl Curve {
         let within = self.points[self.points.partition_point(|(second, _)| *second <= from)..]
             .iter()
             .take_while(|(second, _)| *second < to);
-        let line =
-            within.fold(self.line(from).max(self.line(to)), |most, (_, value)| most.max(*value));
+        let line = within.fold(self.line(from).max(self.line(to)), |most, (_, value)| {
+            most.max(*value)
+        });
         let tooth = self.sawtooth.map_or(0, |saw| saw.by.0);
         (line + self.grown(to) + tooth + noise.unwrap_or(self.noise)).clamp(0, MAX_AMOUNT)
     }
@@ -113,7 +109,8 @@ impl Curve {
     }
 
     fn grown(&self, second: i64) -> i64 {
-        self.grows.map_or(0, |growth| scale(growth.by.0, second, growth.every.0))
+        self.grows
+            .map_or(0, |growth| scale(growth.by.0, second, growth.every.0))
     }
 
     fn finish(mut self) -> Result<Self, ValueError> {
@@ -121,7 +118,11 @@ impl Curve {
         if let Some(pair) = self.points.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             return Err(ValueError::TwoPoints(pair[0].0));
         }
-        if [self.grows, self.sawtooth].into_iter().flatten().any(|growth| growth.every.0 == 0) {
+        if [self.grows, self.sawtooth]
+            .into_iter()
+            .flatten()
+            .any(|growth| growth.every.0 == 0)
+        {
             return Err(ValueError::ZeroPeriod);
         }
         if self.points.is_empty() {
@@ -196,7 +197,12 @@ impl<'de> Visitor<'de> for CurveVisitor {
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Curve, E> {
         let Size(value) = text.parse().map_err(E::custom)?;
-        Curve { points: vec![(0, value)], ..Curve::default() }.finish().map_err(E::custom)
+        Curve {
+            points: vec![(0, value)],
+            ..Curve::default()
+        }
+        .finish()
+        .map_err(E::custom)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Curve, A::Error> {
@@ -222,7 +228,8 @@ impl JsonSchema for Curve {
         let size = generator.subschema_for::<Size>();
         let growth = generator.subschema_for::<Growth>();
         json_schema!({
-            "description": "A constant, or the sum of points joined by lines, growth, a saw-tooth and noise.",
+            "description":
+                "A constant, or the sum of points joined by lines, growth, a saw-tooth and noise.",
             "anyOf": [size, {
                 "type": "object",
                 "properties": {"grows": growth, "sawtooth": growth, "noise": size},
@@ -240,26 +247,45 @@ mod tests {
     use super::*;
 
     fn curve(text: &str) -> Curve {
-        evictcast_formats::base::yaml::documents(text.as_bytes()).unwrap().remove(0)
+        evictcast_formats::base::yaml::documents(text.as_bytes())
+            .unwrap()
+            .remove(0)
     }
 
     #[test]
     fn the_parts_add_up() {
         let values = |text| [0, 10, 15, 20, 90].map(|second| curve(text).at(second, 0));
         assert_eq!(values("{20s: 300, 10s: 100}"), [100, 100, 200, 300, 300]);
-        assert_eq!(values("{0s: 5, grows: {by: 60, every: 1m}}"), [5, 15, 20, 25, 95]);
-        assert_eq!(values("{sawtooth: {by: 200, every: 20s}}"), [0, 100, 150, 0, 100]);
+        assert_eq!(
+            values("{0s: 5, grows: {by: 60, every: 1m}}"),
+            [5, 15, 20, 25, 95]
+        );
+        assert_eq!(
+            values("{sawtooth: {by: 200, every: 20s}}"),
+            [0, 100, 150, 0, 100]
+        );
     }
 
     proptest! {
         #![proptest_config(evictcast_testkit::seeded())]
 
         #[test]
-        fn no_value_exceeds_the_peak(amounts in [0..1000, 0..1000, 0..1000, 0..99, 0..99], from in 0_i64..60, span in 0_i64..30, stream: u64) {
+        fn no_value_exceeds_the_peak(
+            amounts in [0..1000, 0..1000, 0..1000, 0..99, 0..99],
+            from in 0_i64..60,
+            span in 0_i64..30,
+            stream: u64,
+        ) {
             let [a, b, c, saw, noise] = amounts;
-            let curve = curve(&format!("{{5s: {a}, 12s: {b}, 40s: {c}, sawtooth: {{by: {saw}, every: 7s}}, noise: {noise}}}"));
-            let most = (from..=from + span).map(|second| curve.at(second, stream)).max();
-            let [of_stream, any] = [Some(stream), None].map(|stream| curve.peak(from, from + span, stream));
+            let curve = curve(&format!(
+                "{{5s: {a}, 12s: {b}, 40s: {c}, sawtooth: {{by: {saw}, every: 7s}}, noise: \
+                 {noise}}}"
+            ));
+            let most = (from..=from + span)
+                .map(|second| curve.at(second, stream))
+                .max();
+            let [of_stream, any] =
+                [Some(stream), None].map(|stream| curve.peak(from, from + span, stream));
             prop_assert!(most <= Some(of_stream) && of_stream <= any);
         }
     }

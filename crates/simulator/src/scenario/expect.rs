@@ -3,26 +3,15 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Signal;
-
-use super::file;
-use super::one_of;
-use super::workload::Workload;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::clock;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::or_none;
-use evictcast_formats::base::text::span_of;
-use evictcast_formats::base::yaml::At;
-use evictcast_formats::base::yaml::YamlError;
-use evictcast_node::model::event::Event;
-use evictcast_node::model::event::EventKind;
-use evictcast_node::model::event::EventSignal;
-use evictcast_node::model::event::EventStatus;
-use evictcast_node::model::run::ExpectationResult;
-use evictcast_node::model::run::Run;
+use evictcast_formats::base::text::{amount, clock, list, or_none, span_of};
+use evictcast_formats::base::yaml::{At, YamlError};
+use evictcast_node::model::event::{Event, EventKind, EventSignal, EventStatus};
+use evictcast_node::model::run::{ExpectationResult, Run};
 use evictcast_node::pods::limits::LimitKind;
+use evictcast_signals::{Condition, Signal};
+
+use super::workload::Workload;
+use super::{file, one_of};
 
 /// How many events a result lists.
 const SHOWN: usize = 5;
@@ -107,14 +96,27 @@ impl Expectation {
                 outside: Vec::new(),
             })
         };
-        let fields =
-            (entry.event, entry.never, &entry.victims, &entry.lowest, entry.failed_pods, bounds);
+        let fields = (
+            entry.event,
+            entry.never,
+            &entry.victims,
+            &entry.lowest,
+            entry.failed_pods,
+            bounds,
+        );
         if let Some(lead) = entry.lead {
             if is_filtered || !matches!(fields, (None, None, None, None, None, None)) {
                 return Err(entry.fault("lead takes no other key; write it as {lead: 5m}"));
             }
-            let check = Check::Lead { wanted: lead.0, warnings: Vec::new(), harm: None };
-            return Ok(Self { line: entry.line(), check });
+            let check = Check::Lead {
+                wanted: lead.0,
+                warnings: Vec::new(),
+                harm: None,
+            };
+            return Ok(Self {
+                line: entry.line(),
+                check,
+            });
         }
         let check = match fields {
             (Some(kind), None, None, None, None, bounds) => {
@@ -122,9 +124,14 @@ impl Expectation {
             }
             (None, Some(kind), None, None, None, None) => events(kind, 0..=0)?,
             (None, None, Some(names), None, None, None) if !is_filtered => {
-                let wanted =
-                    names.iter().map(|name| pod_name(name, workloads)).collect::<Result<_, _>>()?;
-                Check::Victims { wanted, seen: Vec::new() }
+                let wanted = names
+                    .iter()
+                    .map(|name| pod_name(name, workloads))
+                    .collect::<Result<_, _>>()?;
+                Check::Victims {
+                    wanted,
+                    seen: Vec::new(),
+                }
             }
             (None, None, None, Some(name), None, Some(bounds)) if !is_filtered => {
                 Check::Lowest(*one_of(name, Signal::ALL, |signal| signal.name())?, bounds)
@@ -134,17 +141,26 @@ impl Expectation {
             }
             _ => {
                 return Err(entry.fault(
-                    "write one of: event, with any filters and counts; never, with any filters; victims; \
-                     lowest, with at-least or at-most; lead; failed-pods",
+                    "write one of: event, with any filters and counts; never, with any filters; \
+                     victims; lowest, with at-least or at-most; lead; failed-pods",
                 ));
             }
         };
-        Ok(Self { line: entry.line(), check })
+        Ok(Self {
+            line: entry.line(),
+            check,
+        })
     }
 
     pub fn observe(&mut self, event: &Event) {
         match &mut self.check {
-            Check::Events { filter, count, within, outside, .. } if filter.matches(event) => {
+            Check::Events {
+                filter,
+                count,
+                within,
+                outside,
+                ..
+            } if filter.matches(event) => {
                 let is_within = filter.window.contains(&event.at);
                 if is_within {
                     *count += 1;
@@ -160,16 +176,29 @@ impl Expectation {
                 if let Some(pod) = &event.pod
                     && let Some(workload) = &event.workload
                 {
-                    seen.push(Victim { pod: pod.clone(), workload: workload.clone() });
+                    seen.push(Victim {
+                        pod: pod.clone(),
+                        workload: workload.clone(),
+                    });
                 }
             }
-            Check::Lead { warnings, harm: harm @ None, .. } => {
-                let Some(EventSignal::Node(signal)) = event.signal else { return };
+            Check::Lead {
+                warnings,
+                harm: harm @ None,
+                ..
+            } => {
+                let Some(EventSignal::Node(signal)) = event.signal else {
+                    return;
+                };
                 match event.kind {
                     EventKind::Warning => warnings.push((signal, event.at)),
                     EventKind::AllClear => warnings.retain(|(warned, _)| *warned != signal),
                     EventKind::Evicted | EventKind::DiskFull => {
-                        *harm = Some(FirstHarm { kind: event.kind, signal, at: event.at });
+                        *harm = Some(FirstHarm {
+                            kind: event.kind,
+                            signal,
+                            at: event.at,
+                        });
                     }
                     _ => {}
                 }
@@ -182,7 +211,13 @@ impl Expectation {
         let times = |times: &[i64]| list(times.iter().map(|&at| clock(at)));
         let victims = |names: Vec<&str>| format!("victims: {}", or_none(list(names)));
         let (expected, actual, passed) = match &self.check {
-            Check::Events { filter, wanted, count, within, outside } => {
+            Check::Events {
+                filter,
+                wanted,
+                count,
+                within,
+                outside,
+            } => {
                 let actual = match (count, outside.as_slice()) {
                     (0, []) => "none".to_owned(),
                     (0, _) => format!("none then, but at {}", times(outside)),
@@ -206,13 +241,25 @@ impl Expectation {
                 let show = |n| amount(signal.resource(), n);
                 let actual = lowest.map_or("not observed".to_owned(), |&lowest| show(lowest));
                 let expected = format!("lowest {signal}: {}", range(wanted, show));
-                (expected, actual, lowest.is_some_and(|lowest| wanted.contains(lowest)))
+                (
+                    expected,
+                    actual,
+                    lowest.is_some_and(|lowest| wanted.contains(lowest)),
+                )
             }
             Check::FailedPods(wanted) => {
                 let left = run.summary.failed_pods;
-                (format!("{wanted} Failed pods at the end"), left.to_string(), left == *wanted)
+                (
+                    format!("{wanted} Failed pods at the end"),
+                    left.to_string(),
+                    left == *wanted,
+                )
             }
-            Check::Lead { wanted, warnings, harm } => {
+            Check::Lead {
+                wanted,
+                warnings,
+                harm,
+            } => {
                 let (actual, lead) = match *harm {
                     None => ("no eviction and no full disk".to_owned(), None),
                     Some(FirstHarm { kind, signal, at }) => {
@@ -228,7 +275,12 @@ impl Expectation {
                 (expected, actual, lead >= Some(*wanted))
             }
         };
-        ExpectationResult { line: self.line, expected, actual, passed }
+        ExpectationResult {
+            line: self.line,
+            expected,
+            actual,
+            passed,
+        }
     }
 }
 
@@ -243,9 +295,14 @@ fn range(range: &RangeInclusive<i64>, show: impl Fn(i64) -> String) -> String {
 
 /// A workload's name, or that of one of its pods, such as `web-2`.
 fn pod_name(name: &At<String>, workloads: &[Workload]) -> Result<String, YamlError> {
-    let numbered = name.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok());
+    let numbered = name
+        .rsplit_once('-')
+        .filter(|(_, number)| number.parse::<u32>().is_ok());
     let stem = numbered.map(|(stem, _)| stem);
-    if !workloads.iter().any(|workload| Some(workload.name.as_str()) == stem) {
+    if !workloads
+        .iter()
+        .any(|workload| Some(workload.name.as_str()) == stem)
+    {
         one_of(name, workloads, |workload| &workload.name)?;
     }
     Ok(name.value.clone())
@@ -257,9 +314,18 @@ fn pick<T: Copy + Display>(
     choices: &[T],
 ) -> Result<Option<T>, YamlError> {
     let Some(name) = name else { return Ok(None) };
-    let named: Vec<_> = choices.iter().map(|choice| (choice.to_string(), *choice)).collect();
-    let found = named.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    Ok(Some(found.map_or_else(|| one_of(name, &named, |(known, _)| known), Ok)?.1))
+    let named: Vec<_> = choices
+        .iter()
+        .map(|choice| (choice.to_string(), *choice))
+        .collect();
+    let found = named
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name));
+    Ok(Some(
+        found
+            .map_or_else(|| one_of(name, &named, |(known, _)| known), Ok)?
+            .1,
+    ))
 }
 
 impl Filter {
@@ -276,13 +342,16 @@ impl Filter {
             ("condition", &entry.condition, has_condition),
             ("status", &entry.status, !statuses.is_empty()),
         ];
-        if let Some((key, Some(value), _)) =
-            keys.into_iter().find(|(_, value, applies)| value.is_some() && !applies)
+        if let Some((key, Some(value), _)) = keys
+            .into_iter()
+            .find(|(_, value, applies)| value.is_some() && !applies)
         {
             return Err(value.fault(format!("{kind} events have no {key}; remove it")));
         }
         let signals = Signal::ALL.iter().copied().map(EventSignal::Node);
-        let signals: Vec<_> = signals.chain(LimitKind::ALL.map(EventSignal::Limit)).collect();
+        let signals: Vec<_> = signals
+            .chain(LimitKind::ALL.map(EventSignal::Limit))
+            .collect();
         let window =
             entry.after.unwrap_or_default().0..=entry.before.map_or(i64::MAX, |time| time.0);
         if window.is_empty() {
@@ -290,7 +359,11 @@ impl Filter {
         }
         Ok(Self {
             kind,
-            pod: entry.pod.as_ref().map(|name| pod_name(name, workloads)).transpose()?,
+            pod: entry
+                .pod
+                .as_ref()
+                .map(|name| pod_name(name, workloads))
+                .transpose()?,
             signal: pick(&entry.signal, &signals)?,
             condition: pick(&entry.condition, Condition::ALL)?,
             status: pick(&entry.status, statuses)?,

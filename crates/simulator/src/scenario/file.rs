@@ -1,17 +1,14 @@
 //! A scenario file as it is written. The comments here are the descriptions in its JSON Schema.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use super::curve::Curve;
-use super::value::Delay;
-use super::value::Seconds;
-use super::value::Size;
-use super::value::unquoted;
 use evictcast_formats::base::yaml::At;
 use evictcast_formats::kube::pod_spec::WrittenQuantity;
 use evictcast_node::discover::runtime::RuntimeKind;
 use evictcast_node::model::event::EventKind;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::curve::Curve;
+use super::value::{Delay, Seconds, Size, unquoted};
 
 macro_rules! sections {
     ($($item:item)+) => {$(
@@ -112,7 +109,7 @@ sections! {
 
     #[derive(Default)]
     pub struct Cluster {
-        /// Finished pod objects beyond this many are deleted. The default is 12500, and 0 is no limit.
+        /// Finished pod objects beyond this many are deleted. The default is 12500; 0 is no limit.
         #[serde(default, deserialize_with = "unquoted")]
         pub terminated_pod_gc_threshold: Option<u32>,
         /// A job that deletes Failed pod objects.
@@ -270,7 +267,7 @@ sections! {
         pub victims: Option<Vec<At<String>>>,
         /// The signal whose lowest value must be within at-least and at-most.
         pub lowest: Option<At<String>>,
-        /// A warning must be up for this long before the first eviction by a threshold, or full disk.
+        /// A warning must be up this long before the first eviction by a threshold, or full disk.
         pub lead: Option<Seconds>,
         /// How many Failed pod objects are left at the end.
         pub failed_pods: Option<Size>,

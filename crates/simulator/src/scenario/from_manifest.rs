@@ -2,24 +2,20 @@
 
 use std::path::Path;
 
-use evictcast_signals::Condition;
-
-use super::ScenarioText;
-use super::file::Controller;
-use super::file::Image;
-use super::file::RestartPolicy;
-use super::file::{self};
-use super::one_of;
-use super::workload::Budget;
-use super::workload::Workload;
 use evictcast_formats::base::input;
 use evictcast_formats::base::text::list;
-use evictcast_formats::base::yaml::At;
-use evictcast_formats::base::yaml::YamlError;
-use evictcast_formats::kube::manifest::Object;
-use evictcast_formats::kube::manifest::PodTemplate;
-use evictcast_formats::kube::manifest::{self};
+use evictcast_formats::base::yaml::{At, YamlError};
+use evictcast_formats::kube::manifest::{
+    Object, PodTemplate, {self},
+};
 use evictcast_formats::kube::pod_spec::system_priority;
+use evictcast_signals::Condition;
+
+use super::file::{
+    Controller, Image, RestartPolicy, {self},
+};
+use super::workload::{Budget, Workload};
+use super::{ScenarioText, one_of};
 
 pub(super) fn load(
     source: &ScenarioText,
@@ -32,14 +28,17 @@ pub(super) fn load(
     let bytes = input::read_up_to(&path, manifest::SIZE_LIMIT).map_err(|why| written.fault(why))?;
     let objects = manifest::parse(&bytes).map_err(within)?;
 
-    let workloads: Vec<_> =
-        objects.iter().filter_map(|object| Some((object, controller(&object.kind)?))).collect();
+    let workloads: Vec<_> = objects
+        .iter()
+        .filter_map(|object| Some((object, controller(&object.kind)?)))
+        .collect();
     let is_named = |(object, _): &&(&Object, _)| entry.name.as_ref() == Some(&object.metadata.name);
     let &(object, controller) = match (workloads.iter().find(is_named), workloads.as_slice()) {
         (Some(chosen), _) | (None, [chosen]) => chosen,
         (None, []) => {
             return Err(written.fault(
-                "the file has no Pod, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job or CronJob",
+                "the file has no Pod, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job or \
+                 CronJob",
             ));
         }
         (None, several) => {
@@ -53,7 +52,9 @@ pub(super) fn load(
     let container = match (&entry.container, spec.containers.first()) {
         (_, None) => {
             return Err(within(
-                object.kind.fault("this workload has no containers; check its indentation"),
+                object
+                    .kind
+                    .fault("this workload has no containers; check its indentation"),
             ));
         }
         (Some(name), _) => one_of(name, &spec.containers, |container| &container.name)?,
@@ -62,19 +63,34 @@ pub(super) fn load(
 
     let mut workload = Workload::of(object.metadata.name.clone(), spec.to_pod());
     let mut containers = workload.pod.containers.iter();
-    workload.main =
-        containers.rposition(|candidate| candidate.name == container.name).unwrap_or_default();
+    workload.main = containers
+        .rposition(|candidate| candidate.name == container.name)
+        .unwrap_or_default();
     workload.controller = controller;
-    workload.replicas = object.spec.replicas.or(object.spec.parallelism).unwrap_or(1);
+    workload.replicas = object
+        .spec
+        .replicas
+        .or(object.spec.parallelism)
+        .unwrap_or(1);
     workload.backoff_limit = object.spec.backoff_limit.unwrap_or(workload.backoff_limit);
     workload.ttl = object.spec.ttl_seconds_after_finished.map(i64::from);
     workload.is_pinned = spec.node_name.is_some();
-    workload.tolerates =
-        Condition::ALL.iter().copied().filter(|&condition| spec.tolerates(condition)).collect();
-    workload.image = images.iter().position(|image| Some(&image.name) == container.image.as_ref());
+    workload.tolerates = Condition::ALL
+        .iter()
+        .copied()
+        .filter(|&condition| spec.tolerates(condition))
+        .collect();
+    workload.image = images
+        .iter()
+        .position(|image| Some(&image.name) == container.image.as_ref());
     // The cap is over a century, and keeps sums of times from overflowing.
-    workload.pre_stop =
-        container.lifecycle.pre_stop.sleep.seconds.min(u32::MAX.into()).cast_signed();
+    workload.pre_stop = container
+        .lifecycle
+        .pre_stop
+        .sleep
+        .seconds
+        .min(u32::MAX.into())
+        .cast_signed();
     workload.restart_policy = match spec.restart_policy.as_deref() {
         Some("Never") => RestartPolicy::Never,
         Some("OnFailure") => RestartPolicy::OnFailure,
@@ -93,7 +109,8 @@ pub(super) fn load(
     let is_unset = spec.priority.is_none() && entry.priority.is_none();
     if is_unset && let Some(class) = spec.priority_class_name.as_ref() {
         let defined = of_kind("PriorityClass").find(|object| object.metadata.name == class.value);
-        let advice = "this class's value is unknown; add the PriorityClass to the file, or set priority in the scenario";
+        let advice = "this class's value is unknown; add the PriorityClass to the file, or set \
+                      priority in the scenario";
         let priority = system_priority(class).or(defined.and_then(|object| object.value));
         workload.pod.priority = priority.ok_or_else(|| within(class.fault(advice)))?;
     }
@@ -101,11 +118,16 @@ pub(super) fn load(
         let budget = &object.spec;
         // A budget that the scenario gives beats the manifest's.
         if entry.budget.is_none()
-            && budget.selector.as_ref().is_some_and(|selector| selector.selects(&metadata.labels))
+            && budget
+                .selector
+                .as_ref()
+                .is_some_and(|selector| selector.selects(&metadata.labels))
         {
-            workload.budget =
-                Budget::parse(budget.min_available.as_ref(), budget.max_unavailable.as_ref())
-                    .map_err(within)?;
+            workload.budget = Budget::parse(
+                budget.min_available.as_ref(),
+                budget.max_unavailable.as_ref(),
+            )
+            .map_err(within)?;
         }
     }
     Ok(workload)

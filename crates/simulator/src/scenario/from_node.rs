@@ -1,28 +1,18 @@
 //! Writes a scenario of a real node, with its settings, disks and pods as they are now.
 
-use evictcast_formats::base::unknown::Unknown;
-use evictcast_signals::DiskUsage;
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
-use evictcast_signals::Layout;
-use evictcast_signals::Observation;
-use evictcast_signals::Origin;
-use evictcast_signals::Pod;
-use evictcast_signals::PodUsage;
-use evictcast_signals::Qos;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resource;
-use evictcast_signals::Role;
-use evictcast_signals::Signal;
-use serde_json::Value;
-use serde_json::json;
-
-use super::value::MAX_SECONDS;
 use evictcast_formats::base::program;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_node::discover::runtime::RuntimeKind;
 use evictcast_node::model::node::Node;
 use evictcast_node::pods::ActivePod;
+use evictcast_signals::{
+    DiskUsage, Filesystem, Key, Layout, Observation, Origin, Pod, PodUsage, Qos, Quantity,
+    Resource, Role, Signal,
+};
+use serde_json::{Value, json};
+
+use super::value::MAX_SECONDS;
 
 const LEAST_MINUTES: u64 = 10;
 const IMAGE_STORE: &str = "/var/lib/images";
@@ -49,8 +39,12 @@ fn total<'a>(parts: impl Iterator<Item = &'a DiskUsage>) -> DiskUsage {
 impl Folded {
     fn of(pod: &Pod, usage: &PodUsage) -> Self {
         // An emptyDir in memory is part of the working set already.
-        let volumes =
-            || pod.volumes.iter().zip(&usage.volumes).filter(|(volume, _)| !volume.in_memory);
+        let volumes = || {
+            pod.volumes
+                .iter()
+                .zip(&usage.volumes)
+                .filter(|(volume, _)| !volume.in_memory)
+        };
         let volume = total(volumes().map(|(_, used)| used));
         let limits = volumes()
             .filter_map(|(spec, used)| Some((spec.size_limit?.value(), used.bytes)))
@@ -60,7 +54,9 @@ impl Folded {
             processes: usage.processes,
             layer: total(usage.containers.iter().map(|container| &container.layer)),
             logs: total(usage.containers.iter().map(|container| &container.logs)),
-            size_limit: limits.map(|(limit, used)| limit.saturating_add(volume.bytes - used)).min(),
+            size_limit: limits
+                .map(|(limit, used)| limit.saturating_add(volume.bytes - used))
+                .min(),
             volume,
         }
     }
@@ -75,7 +71,10 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
             .ok_or_else(|| Unknown::because(format!("its summary has no {signal}")))
     };
     let used = |seen: Observation, by_pods: i64| {
-        seen.capacity.saturating_sub(seen.available).saturating_sub(by_pods).max(0)
+        seen.capacity
+            .saturating_sub(seen.available)
+            .saturating_sub(by_pods)
+            .max(0)
     };
     let folded: Vec<_> = pods
         .iter()
@@ -90,16 +89,23 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
     let sum = |part: &dyn Fn(&Folded) -> i64| folded.iter().map(part).fold(0, i64::saturating_add);
     let memory = seen(Signal::Memory)?;
     let pids = seen(Signal::Pids).ok();
-    let graces =
-        node.thresholds().into_iter().map(|threshold| threshold.grace_period().as_secs() / 60 + 5);
-    let minutes = graces.fold(LEAST_MINUTES, u64::max).min(MAX_SECONDS.cast_unsigned() / 60);
-    let at = summary.at.map(|at| format!(" at {at:.0}")).unwrap_or_default();
+    let graces = node
+        .thresholds()
+        .into_iter()
+        .map(|threshold| threshold.grace_period().as_secs() / 60 + 5);
+    let minutes = graces
+        .fold(LEAST_MINUTES, u64::max)
+        .min(MAX_SECONDS.cast_unsigned() / 60);
+    let at = summary
+        .at
+        .map(|at| format!(" at {at:.0}"))
+        .unwrap_or_default();
 
     let mut out = format!(
-        "# Run it with `{} simulate FILE`. Nothing in it grows. To see what a leak does, change a\n\
-         # pod's `memory: 1Gi` under `use` to `memory: {{0s: 1Gi, grows: {{by: 100Mi, every: 1m}}}}`.\n\
-         # The summary does not say which images are unused, so image GC frees nothing here.\n\
-         version: 1\nstory: {}\nduration: {minutes}m\nnode:\n  memory: {}\n",
+        "# Run it with `{} simulate FILE`. Nothing in it grows. To see what a leak does, change \
+         a\n# pod's `memory: 1Gi` under `use` to `memory: {{0s: 1Gi, grows: {{by: 100Mi, every: \
+         1m}}}}`.\n# The summary does not say which images are unused, so image GC frees nothing \
+         here.\nversion: 1\nstory: {}\nduration: {minutes}m\nnode:\n  memory: {}\n",
         program::name(),
         json!(format!("The node {}, as it was{at}.", summary.node)),
         size(memory.capacity),
@@ -114,7 +120,9 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
         size(used(memory, sum(&|pod| pod.memory)))
     ));
 
-    let layout = summary.layout.ok_or(Unknown::because("its summary lacks a filesystem"))?;
+    let layout = summary
+        .layout
+        .ok_or(Unknown::because("its summary lacks a filesystem"))?;
     let runtime = if layout == Layout::Split {
         RuntimeKind::Crio
     } else {
@@ -126,7 +134,8 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
         String::new()
     };
     line(format!(
-        "  runtime: {{name: {}{store}}}\n  disks: # The summary names no mounts, so these paths are stand-ins.",
+        "  runtime: {{name: {}{store}}}\n  disks: # The summary names no mounts, so these paths \
+         are stand-ins.",
         runtime.name()
     ));
     let second = match layout {
@@ -134,17 +143,40 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
         Layout::Dedicated => Some((Filesystem::Imagefs, runtime.default_root())),
         _ => Some((Filesystem::Imagefs, IMAGE_STORE)),
     };
-    let layers = if layout == Layout::Dedicated { Filesystem::Imagefs } else { Filesystem::Nodefs };
-    let logs = if runtime == RuntimeKind::Docker { layers } else { Filesystem::Nodefs };
+    let layers = if layout == Layout::Dedicated {
+        Filesystem::Imagefs
+    } else {
+        Filesystem::Nodefs
+    };
+    let logs = if runtime == RuntimeKind::Docker {
+        layers
+    } else {
+        Filesystem::Nodefs
+    };
     for (role, mount) in [(Filesystem::Nodefs, "/")].into_iter().chain(second) {
-        let parts =
-            folded.iter().flat_map(|pod| [(layers, &pod.layer), (Filesystem::Nodefs, &pod.volume)]);
-        let by_pods = total(parts.filter(|(place, _)| *place == role).map(|(_, part)| part));
-        let log_bytes = if logs == role { sum(&|pod| pod.logs.bytes) } else { 0 };
+        let parts = folded
+            .iter()
+            .flat_map(|pod| [(layers, &pod.layer), (Filesystem::Nodefs, &pod.volume)]);
+        let by_pods = total(
+            parts
+                .filter(|(place, _)| *place == role)
+                .map(|(_, part)| part),
+        );
+        let log_bytes = if logs == role {
+            sum(&|pod| pod.logs.bytes)
+        } else {
+            0
+        };
         let bytes = seen(role.bytes())?;
-        let inodes = seen(role.inodes()).unwrap_or(Observation { available: 0, capacity: 0 });
-        let log_inodes =
-            if logs == layers && logs == role { sum(&|pod| pod.logs.inodes) } else { 0 };
+        let inodes = seen(role.inodes()).unwrap_or(Observation {
+            available: 0,
+            capacity: 0,
+        });
+        let log_inodes = if logs == layers && logs == role {
+            sum(&|pod| pod.logs.inodes)
+        } else {
+            0
+        };
         line(format!(
             "    - {{mount: {mount}, size: {}, used: {}, inodes: {}, inodes-used: {}}}",
             size(bytes.capacity),
@@ -167,10 +199,16 @@ fn size(bytes: i64) -> String {
 
 /// The settings that differ from the defaults, as `/configz` gave them.
 fn kubelet(node: &Node) -> Result<String, Unknown> {
-    let answers = node.answers.as_ref().ok_or(Unknown::because("it was not asked"))?;
+    let answers = node
+        .answers
+        .as_ref()
+        .ok_or(Unknown::because("it was not asked"))?;
     let configz: Value = serde_json::from_slice(answers.configz.as_ref()?)
         .map_err(|_| Unknown::because("its /configz is not JSON"))?;
-    let mut out = format!("kubelet:\n  version: \"{}\"\n  config:", node.release.version);
+    let mut out = format!(
+        "kubelet:\n  version: \"{}\"\n  config:",
+        node.release.version
+    );
     for &key in Key::ALL
         .iter()
         .filter(|key| ![Key::RuntimeEndpoint, Key::FeatureGates, Key::MergeDefaults].contains(key))
@@ -198,20 +236,33 @@ fn pod(node: &Node, active: &ActivePod, used: &Folded, has_logs_with_layer: bool
     let spec = &active.listed.pod;
     let memory = spec.request(Resource::Memory, node.release.version);
     let storage = spec.request(Resource::Storage, node.release.version);
-    let running = || spec.containers.iter().filter(|container| container.role != Role::Init);
+    let running = || {
+        spec.containers
+            .iter()
+            .filter(|container| container.role != Role::Init)
+    };
     let limits: Option<Vec<_>> = running().map(|container| container.limits.memory).collect();
     let memory_limit = spec
         .limits
         .memory
         .map(Quantity::value)
-        .or(limits.map(|all| all.into_iter().map(Quantity::value).fold(0, i64::saturating_add)));
-    let memory_limit =
-        memory_limit.filter(|limit| *limit > 0).map(|limit| limit.max(memory).max(used.memory));
+        .or(limits.map(|all| {
+            all.into_iter()
+                .map(Quantity::value)
+                .fold(0, i64::saturating_add)
+        }));
+    let memory_limit = memory_limit
+        .filter(|limit| *limit > 0)
+        .map(|limit| limit.max(memory).max(used.memory));
     let storage_limit = running()
         .filter_map(|container| Some(container.limits.storage?.value()))
         .reduce(i64::saturating_add);
     let storage_limit = storage_limit.filter(|limit| *limit >= storage);
-    let cpu = spec.requests.cpu.or(spec.container_requests().cpu).map(|cpu| format!("\"{cpu}\""));
+    let cpu = spec
+        .requests
+        .cpu
+        .or(spec.container_requests().cpu)
+        .map(|cpu| format!("\"{cpu}\""));
 
     let map = |key: &str, entries: &[(&str, Option<String>)]| {
         let entries: Vec<_> = entries
@@ -229,8 +280,11 @@ fn pod(node: &Node, active: &ActivePod, used: &Folded, has_logs_with_layer: bool
         |amount: i64, limit: Option<i64>| (amount > 0 || limit.is_some()).then(|| size(amount));
     let bytes = |amount: i64| (amount > 0).then(|| size(amount));
     let number = |amount: i64| (amount > 0).then(|| amount.to_string());
-    let layer_inodes =
-        used.layer.inodes.saturating_add(if has_logs_with_layer { used.logs.inodes } else { 0 });
+    let layer_inodes = used.layer.inodes.saturating_add(if has_logs_with_layer {
+        used.logs.inodes
+    } else {
+        0
+    });
     let mut text = format!("  - name: {}", json!(active.listed.to_string()));
     if active.usage.is_none() {
         text += "\n    measured: false";
@@ -253,7 +307,14 @@ fn pod(node: &Node, active: &ActivePod, used: &Folded, has_logs_with_layer: bool
     text += &map(
         "limits",
         &[
-            ("cpu", if spec.qos() == Qos::Guaranteed { cpu } else { None }),
+            (
+                "cpu",
+                if spec.qos() == Qos::Guaranteed {
+                    cpu
+                } else {
+                    None
+                },
+            ),
             ("memory", memory_limit.map(size)),
             ("ephemeral-storage", storage_limit.map(size)),
         ],

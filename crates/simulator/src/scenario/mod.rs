@@ -11,22 +11,17 @@ pub(crate) mod value;
 pub(crate) mod workload;
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
-
-use evictcast_signals::Policy;
-use evictcast_signals::Resource;
+use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::clean;
-use evictcast_formats::base::text::suggestion;
-use evictcast_formats::base::yaml::At;
-use evictcast_formats::base::yaml::YamlError;
-use evictcast_formats::base::yaml::{self};
+use evictcast_formats::base::text::{clean, suggestion};
+use evictcast_formats::base::yaml::{
+    At, YamlError, {self},
+};
 use evictcast_node::discover::settings::Overrides;
+use evictcast_signals::{Policy, Resource};
 use expect::Expectation;
-use file::Cluster;
-use file::File;
+use file::{Cluster, File};
 use node::Node;
 use workload::Workload;
 
@@ -84,9 +79,13 @@ impl Scenario {
     ) -> Result<Self, YamlError> {
         let cluster = file.cluster.clone().unwrap_or_default();
         if file.duration.0 == 0 {
-            return Err(file.duration.fault("the duration is zero; write one such as 30m"));
-        } else if let Some(cleanup) =
-            cluster.cleanup.as_ref().filter(|cleanup| cleanup.every.0 == 0)
+            return Err(file
+                .duration
+                .fault("the duration is zero; write one such as 30m"));
+        } else if let Some(cleanup) = cluster
+            .cleanup
+            .as_ref()
+            .filter(|cleanup| cleanup.every.0 == 0)
         {
             return Err(cleanup.fault("`every` is zero; write a period such as 10m"));
         }
@@ -106,21 +105,25 @@ impl Scenario {
             } else if workload.name.is_empty() || workload.name.len() > 253 {
                 return Err(entry.fault("a pod needs a name of 1 to 253 characters"));
             } else if !names.insert(workload.name.clone()) {
-                let why =
-                    format!("two pods are named {}; rename one, or use replicas", workload.name);
+                let why = format!(
+                    "two pods are named {}; rename one, or use replicas",
+                    workload.name
+                );
                 return Err(entry.fault(why));
             }
             workloads.push(workload);
         }
         let expect = file.expect.as_deref().unwrap_or_default();
         if let Some(extra) = expect.get(MAX_EXPECTATIONS) {
-            return Err(
-                extra.fault(format!("the expectations are past the limit of {MAX_EXPECTATIONS}"))
-            );
+            return Err(extra.fault(format!(
+                "the expectations are past the limit of {MAX_EXPECTATIONS}"
+            )));
         }
         let name = Path::new(&source.label).file_stem().unwrap_or_default();
         let story = file.story.as_deref().unwrap_or_default().split_whitespace();
-        let expectations = expect.iter().map(|entry| Expectation::resolve(entry, &workloads));
+        let expectations = expect
+            .iter()
+            .map(|entry| Expectation::resolve(entry, &workloads));
         Ok(Self {
             name: name.to_string_lossy().into_owned(),
             story: story.collect::<Vec<_>>().join(" "),
@@ -137,7 +140,11 @@ impl Scenario {
 
     pub fn allocatable(&self, resource: Resource) -> evictcast_signals::Allocatable {
         let nodefs = &self.node.disks[self.node.places.root_dir];
-        let capacity = if resource == Resource::Memory { self.node.memory } else { nodefs.size };
+        let capacity = if resource == Resource::Memory {
+            self.node.memory
+        } else {
+            nodefs.size
+        };
         self.policy.allocatable(resource, capacity, 0)
     }
 }
@@ -151,19 +158,41 @@ fn parse(bytes: &[u8]) -> Result<File, YamlError> {
     }
     let unsupported = |version: &At<String>| {
         let advice = format!(
-            "this evictcast reads version {FORMAT_VERSION}; the kubelet's version goes under kubelet"
+            "this evictcast reads version {FORMAT_VERSION}; the kubelet's version goes under \
+             kubelet"
         );
         (version.parse() != Ok(FORMAT_VERSION)).then(|| {
-            version.fault(format!("format version {} is unknown: {advice}", version.value))
+            version.fault(format!(
+                "format version {} is unknown: {advice}",
+                version.value
+            ))
         })
     };
     let mut files = yaml::documents::<At<File>>(bytes).map_err(|fault| {
         let headers = yaml::documents::<Header>(bytes).unwrap_or_default();
-        let misplaced = headers.iter().find_map(|header| header.kind.as_ref()).map(|kind| kind.fault(match kind.as_str() {
-"KubeletConfiguration" => "this is a KubeletConfiguration, not a scenario; give it as --kubelet-config, beside a scenario such as memory-leak".to_owned(),
-other => format!("this is a manifest of a {other:.60}, not a scenario; name it in one, as `pods: [{{manifest: FILE, use: {{memory: 1Gi}}}}]`. `simulate --from-node NODE` writes a scenario to start from"),
-}));
-misplaced.or_else(|| headers.iter().find_map(|header| unsupported(header.version.as_ref()?))).unwrap_or(fault)
+        let misplaced = headers
+            .iter()
+            .find_map(|header| header.kind.as_ref())
+            .map(|kind| {
+                kind.fault(match kind.as_str() {
+                    "KubeletConfiguration" => "this is a KubeletConfiguration, not a scenario; \
+                                               give it as --kubelet-config, beside a scenario \
+                                               such as memory-leak"
+                        .to_owned(),
+                    other => format!(
+                        "this is a manifest of a {other:.60}, not a scenario; name it in one, as \
+                         `pods: [{{manifest: FILE, use: {{memory: 1Gi}}}}]`. `simulate \
+                         --from-node NODE` writes a scenario to start from"
+                    ),
+                })
+            });
+        misplaced
+            .or_else(|| {
+                headers
+                    .iter()
+                    .find_map(|header| unsupported(header.version.as_ref()?))
+            })
+            .unwrap_or(fault)
     })?;
     if let Some(second) = files.get(1) {
         return Err(second.fault("a second scenario starts here; give it a file of its own"));
@@ -174,7 +203,10 @@ misplaced.or_else(|| headers.iter().find_map(|header| unsupported(header.version
         message: "the file is empty; see `evictcast simulate --print memory-leak`".to_owned(),
     };
     let file = files.pop().ok_or_else(empty)?.value;
-    file.version.as_ref().and_then(unsupported).map_or(Ok(file), Err)
+    file.version
+        .as_ref()
+        .and_then(unsupported)
+        .map_or(Ok(file), Err)
 }
 
 /// The candidate with this name, or an error with the one that was meant.
@@ -183,10 +215,13 @@ pub(crate) fn one_of<'a, T>(
     candidates: &'a [T],
     name_of: impl Fn(&T) -> &str,
 ) -> Result<&'a T, YamlError> {
-    candidates.iter().find(|candidate| name_of(candidate) == name.value).ok_or_else(|| {
-        let advice = suggestion(name, candidates.iter().map(&name_of), 20);
-        name.fault(format!("{:?} is unknown; {advice}", name.value))
-    })
+    candidates
+        .iter()
+        .find(|candidate| name_of(candidate) == name.value)
+        .ok_or_else(|| {
+            let advice = suggestion(name, candidates.iter().map(&name_of), 20);
+            name.fault(format!("{:?} is unknown; {advice}", name.value))
+        })
 }
 
 pub fn schema() -> serde_json::Value {

@@ -1,21 +1,16 @@
 //! A scenario's node, checked, with each of the kubelet's directories put on its disk.
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::Filesystem;
-use evictcast_signals::Key;
-use evictcast_signals::Layout;
-use evictcast_signals::Policy;
+use evictcast_formats::base::text::bytes;
+use evictcast_formats::base::yaml::{At, YamlError};
+use evictcast_node::discover::runtime::RuntimeKind;
+use evictcast_signals::{Filesystem, Key, Layout, Policy};
 
 use super::curve::Curve;
-use super::file::Image;
-use super::file::System;
-use super::file::{self};
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::yaml::At;
-use evictcast_formats::base::yaml::YamlError;
-use evictcast_node::discover::runtime::RuntimeKind;
+use super::file::{
+    Image, System, {self},
+};
 
 const MAX_DISKS: usize = 64;
 const LEAST_SIZE: i64 = 1 << 20;
@@ -56,7 +51,9 @@ pub struct Places {
 impl Places {
     /// Each of the kubelet's filesystems, with its disk.
     pub fn roles(self) -> impl Iterator<Item = (Filesystem, usize)> {
-        Filesystem::ALL.into_iter().zip([self.root_dir, self.images, self.layers])
+        Filesystem::ALL
+            .into_iter()
+            .zip([self.root_dir, self.images, self.layers])
     }
 }
 
@@ -117,8 +114,10 @@ impl Node {
 fn plausible(size: &At<super::value::Size>) -> Result<i64, YamlError> {
     match size.0 {
         LEAST_SIZE.. => Ok(size.0),
-        small => Err(size
-            .fault(format!("{small} bytes is too small; give a unit, as in {}Gi", small.max(1)))),
+        small => Err(size.fault(format!(
+            "{small} bytes is too small; give a unit, as in {}Gi",
+            small.max(1)
+        ))),
     }
 }
 
@@ -138,7 +137,9 @@ fn disks(written: Option<&At<Vec<At<file::Disk>>>>) -> Result<Vec<Disk>, YamlErr
         used: Curve::default(),
         inodes_used: Curve::default(),
     };
-    let Some(written) = written else { return Ok(vec![empty("/".into(), 100 << 30)]) };
+    let Some(written) = written else {
+        return Ok(vec![empty("/".into(), 100 << 30)]);
+    };
     if written.len() > MAX_DISKS {
         return Err(written.fault(format!("the disks are past the limit of {MAX_DISKS}")));
     }
@@ -149,7 +150,9 @@ fn disks(written: Option<&At<Vec<At<file::Disk>>>>) -> Result<Vec<Disk>, YamlErr
         disk.used = entry.used.clone().unwrap_or_default();
         disk.inodes_used = entry.inodes_used.clone().unwrap_or_default();
         if disks.iter().any(|other| other.mount == disk.mount) {
-            return Err(entry.mount.fault("two disks have this mount; give each its own"));
+            return Err(entry
+                .mount
+                .fault("two disks have this mount; give each its own"));
         } else if disk.used.at(0, 0) > disk.size {
             return Err(entry.fault(format!(
                 "used is more than the disk's size of {}; lower it",
@@ -183,16 +186,19 @@ fn places(
 ) -> Result<Places, YamlError> {
     let holding = |path: &Path| {
         let absolute = Path::new("/").join(path);
-        let candidates =
-            disks.iter().enumerate().filter(|(_, disk)| absolute.starts_with(&disk.mount));
+        let candidates = disks
+            .iter()
+            .enumerate()
+            .filter(|(_, disk)| absolute.starts_with(&disk.mount));
         candidates
             .max_by_key(|(_, disk)| disk.mount.as_os_str().len())
             .map(|(index, _)| index)
             .ok_or_else(|| {
                 let message = format!("no disk holds {}; add one with `mount: /`", path.display());
-                node.disks
-                    .as_ref()
-                    .map_or_else(|| node.memory.fault(&message), |disks| disks.fault(&message))
+                node.disks.as_ref().map_or_else(
+                    || node.memory.fault(&message),
+                    |disks| disks.fault(&message),
+                )
             })
     };
     let name = runtime.name.unwrap_or(RuntimeKind::Containerd);
@@ -214,5 +220,10 @@ fn places(
     } else {
         setting(Key::PodLogsDir)
     };
-    Ok(Places { root_dir: holding(setting(Key::RootDir))?, logs: holding(logs)?, images, layers })
+    Ok(Places {
+        root_dir: holding(setting(Key::RootDir))?,
+        logs: holding(logs)?,
+        images,
+        layers,
+    })
 }

@@ -1,20 +1,14 @@
 //! The scalar values of a scenario: times, sizes and counts.
 
-use evictcast_formats::base::duration::parse_duration;
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use evictcast_signals::Quantity;
-use schemars::JsonSchema;
-use schemars::Schema;
-use schemars::SchemaGenerator;
-use schemars::json_schema;
-use serde::Deserialize;
-use serde::Deserializer;
-use serde::de::DeserializeOwned;
-use serde::de::Error;
-
+use evictcast_formats::base::duration::parse_duration;
 use evictcast_formats::base::yaml;
+use evictcast_signals::Quantity;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 
 /// The longest time, which is also the longest run: 90 days.
 pub(crate) const MAX_SECONDS: i64 = 90 * 86_400;
@@ -57,7 +51,9 @@ impl FromStr for Seconds {
 
     /// A Go duration, which may start with a number of days.
     fn from_str(text: &str) -> Result<Self, ValueError> {
-        let time = parse_duration(text).ok().filter(|time| time.subsec_nanos() == 0);
+        let time = parse_duration(text)
+            .ok()
+            .filter(|time| time.subsec_nanos() == 0);
         let time = time.ok_or_else(|| ValueError::NotATime(text.to_owned()))?;
         let seconds = time.as_secs().cast_signed();
         if seconds > MAX_SECONDS {
@@ -99,7 +95,9 @@ impl FromStr for Delay {
 pub(crate) fn unquoted<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
-    let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
+    let Some(text) = Option::<String>::deserialize(deserializer)? else {
+        return Ok(None);
+    };
     let mut values =
         yaml::documents::<T>(text.as_bytes()).map_err(|fault| D::Error::custom(fault.message))?;
     match values.pop() {
@@ -132,6 +130,10 @@ macro_rules! scalars {
 
 scalars! {
     Seconds: {"type": ["string", "integer"], "pattern": TIME_PATTERN, "minimum": 0, "maximum": 0},
-    Size: {"type": ["string", "number"], "pattern": "^[0-9.]+([KMGTPE]i|[kMGTPE]|[eE][0-9]+)?$", "minimum": 0},
+    Size: {
+        "type": ["string", "number"],
+        "pattern": "^[0-9.]+([KMGTPE]i|[kMGTPE]|[eE][0-9]+)?$",
+        "minimum": 0,
+    },
     Delay: {"anyOf": [{"const": "never"}, {"$ref": "#/$defs/Seconds"}]},
 }

@@ -2,25 +2,15 @@
 
 use std::time::Duration;
 
-use evictcast_signals::Condition;
-use evictcast_signals::Container;
-use evictcast_signals::Pod;
-use evictcast_signals::Quantity;
-use evictcast_signals::Resources;
-use evictcast_signals::Role;
-use evictcast_signals::Volume;
+use evictcast_formats::base::yaml::{At, YamlError};
+use evictcast_formats::kube::pod_spec::{default_requests, system_priority};
+use evictcast_signals::{Condition, Container, Pod, Quantity, Resources, Role, Volume};
 
-use super::file::Controller;
-use super::file::Image;
-use super::file::RestartPolicy;
-use super::file::Use;
-use super::file::{self};
+use super::file::{
+    Controller, Image, RestartPolicy, Use, {self},
+};
 use super::one_of;
 use super::value::Seconds;
-use evictcast_formats::base::yaml::At;
-use evictcast_formats::base::yaml::YamlError;
-use evictcast_formats::kube::pod_spec::default_requests;
-use evictcast_formats::kube::pod_spec::system_priority;
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -71,23 +61,39 @@ impl Budget {
         {
             return Err(second.fault("a budget has a minimum or a maximum; remove one"));
         }
-        let Some(text) = minimum.or(maximum) else { return Ok(None) };
+        let Some(text) = minimum.or(maximum) else {
+            return Ok(None);
+        };
         let advice = "write a count, or a percentage such as 50%";
-        let number = text.trim_end_matches('%').parse().map_err(|_| text.fault(advice))?;
-        Ok(Some(Self { is_minimum: minimum.is_some(), number, is_percent: text.ends_with('%') }))
+        let number = text
+            .trim_end_matches('%')
+            .parse()
+            .map_err(|_| text.fault(advice))?;
+        Ok(Some(Self {
+            is_minimum: minimum.is_some(),
+            number,
+            is_percent: text.ends_with('%'),
+        }))
     }
 
     /// The replicas that must be available. Kubernetes rounds a percentage up.
     pub fn wanted(self, replicas: u32) -> u32 {
         let share = self.number.saturating_mul(replicas).div_ceil(100);
         let count = if self.is_percent { share } else { self.number };
-        if self.is_minimum { count } else { replicas.saturating_sub(count) }
+        if self.is_minimum {
+            count
+        } else {
+            replicas.saturating_sub(count)
+        }
     }
 }
 
 impl Workload {
     pub fn of(name: String, pod: Pod) -> Self {
-        let main = pod.containers.iter().position(|container| container.role == Role::Regular);
+        let main = pod
+            .containers
+            .iter()
+            .position(|container| container.role == Role::Regular);
         Self {
             name,
             main: main.unwrap_or_default(),
@@ -117,8 +123,10 @@ impl Workload {
 
     /// A pod with one container, for an entry that names no manifest.
     pub fn plain(entry: &At<file::Pod>) -> Result<Self, YamlError> {
-        let name =
-            entry.name.as_ref().ok_or_else(|| entry.fault("a pod needs a name or a manifest"))?;
+        let name = entry
+            .name
+            .as_ref()
+            .ok_or_else(|| entry.fault("a pod needs a name or a manifest"))?;
         let mut pod = Pod::default();
         let mut container = Container::default();
         container.name = entry.container.as_deref().unwrap_or(name).clone();
@@ -160,7 +168,10 @@ impl Workload {
         default_requests(&mut container.requests, &container.limits);
         let requests = container.requests;
         let limits = container.limits;
-        let pairs = [requests.memory.zip(limits.memory), requests.storage.zip(limits.storage)];
+        let pairs = [
+            requests.memory.zip(limits.memory),
+            requests.storage.zip(limits.storage),
+        ];
         for (request, limit) in pairs.into_iter().flatten() {
             if request.value() > limit.value() {
                 let why =
@@ -179,8 +190,10 @@ impl Workload {
         if let Some(written) = entry.empty_dir
             && let Some(volume) = pod.volumes.first_mut()
         {
-            volume.size_limit =
-                written.size_limit.map(|limit| Quantity::bytes(limit.0)).or(volume.size_limit);
+            volume.size_limit = written
+                .size_limit
+                .map(|limit| Quantity::bytes(limit.0))
+                .or(volume.size_limit);
             volume.in_memory = written.in_memory.unwrap_or(volume.in_memory);
         }
         Ok(())
@@ -211,7 +224,8 @@ impl Workload {
         }
 
         for name in entry.tolerates.iter().flatten() {
-            self.tolerates.push(*one_of(name, Condition::ALL, |condition| condition.name())?);
+            self.tolerates
+                .push(*one_of(name, Condition::ALL, |condition| condition.name())?);
         }
         if self.controller == Controller::Daemonset {
             self.tolerates.extend(Condition::ALL);
@@ -221,21 +235,31 @@ impl Workload {
         if let Some(liveness) = entry.liveness {
             let period = seconds(liveness.period).unwrap_or(self.probe_period).max(1);
             let failures = i64::from(
-                liveness.failure_threshold.unwrap_or(self.probe_failure_threshold).max(1),
+                liveness
+                    .failure_threshold
+                    .unwrap_or(self.probe_failure_threshold)
+                    .max(1),
             );
             let first_failure = (liveness.fails_after.0 + period - 1) / period;
-            self.unhealthy_after =
-                Some((first_failure + failures - 1).saturating_mul(period).clamp(1, 1 << 40));
+            self.unhealthy_after = Some(
+                (first_failure + failures - 1)
+                    .saturating_mul(period)
+                    .clamp(1, 1 << 40),
+            );
         }
         let termination = entry.termination.unwrap_or_default();
         if let Some(grace) = termination.grace {
             self.pod.grace_period = Duration::from_secs(grace.0.cast_unsigned());
         }
         self.pre_stop = seconds(termination.pre_stop).unwrap_or(self.pre_stop);
-        self.exits_after = termination.exits_after.map_or(self.exits_after, |delay| delay.0);
+        self.exits_after = termination
+            .exits_after
+            .map_or(self.exits_after, |delay| delay.0);
         if let Some(budget) = &entry.budget {
-            let parsed =
-                Budget::parse(budget.min_available.as_ref(), budget.max_unavailable.as_ref())?;
+            let parsed = Budget::parse(
+                budget.min_available.as_ref(),
+                budget.max_unavailable.as_ref(),
+            )?;
             self.budget =
                 Some(parsed.ok_or_else(|| budget.fault("write min-available or max-unavailable"))?);
         }
@@ -246,7 +270,12 @@ impl Workload {
 fn overlay(resources: &mut Resources, written: Option<file::Resources>) {
     let written = written.unwrap_or_default();
     resources.cpu = written.cpu.map(|cpu| cpu.0).or(resources.cpu);
-    resources.memory = written.memory.map(|size| Quantity::bytes(size.0)).or(resources.memory);
-    resources.storage =
-        written.ephemeral_storage.map(|size| Quantity::bytes(size.0)).or(resources.storage);
+    resources.memory = written
+        .memory
+        .map(|size| Quantity::bytes(size.0))
+        .or(resources.memory);
+    resources.storage = written
+        .ephemeral_storage
+        .map(|size| Quantity::bytes(size.0))
+        .or(resources.storage);
 }

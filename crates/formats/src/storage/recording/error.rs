@@ -4,19 +4,24 @@ use std::path::PathBuf;
 
 use super::FORMAT;
 use crate::base::input::FileError;
-use crate::base::text::bytes;
-use crate::base::text::count;
+use crate::base::text::{bytes, count};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("cannot read {}: {cause}", .directory.display())]
-    Unreadable { directory: PathBuf, cause: std::io::Error },
+    Unreadable {
+        directory: PathBuf,
+        cause: std::io::Error,
+    },
     #[error(
         "{} is in format {format}, and this evictcast reads format {FORMAT}; use a newer one",
         .file.display()
     )]
     NewerFormat { file: PathBuf, format: u32 },
-    #[error("{0} holds no recording; make one with `evictcast agent --record {0}`", .directory.display())]
+    #[error(
+        "{0} holds no recording; make one with `evictcast agent --record {0}`",
+        .directory.display()
+    )]
     Empty { directory: PathBuf },
 }
 
@@ -32,16 +37,26 @@ pub enum Damage {
     #[error("{} is damaged: {} could not be read.", .file.display(), count(*.records, "record"))]
     GarbledRecords { file: PathBuf, records: usize },
     #[error(
-        "{} is cut short or damaged at byte {offset}: its last {}B are left out, and all before them is whole.",
+        "{} is cut short or damaged at byte {offset}: its last {}B are left out, and all before \
+         them is whole.",
         .file.display(),
         bytes(*.lost_bytes)
     )]
-    CutShort { file: PathBuf, offset: usize, lost_bytes: i64 },
+    CutShort {
+        file: PathBuf,
+        offset: usize,
+        lost_bytes: i64,
+    },
     #[error(
         "{} is damaged in {} from byte {offset}: {}B are left out.",
         .file.display(),
         count(*.places, "place"),
         bytes(*.lost_bytes)
     )]
-    DamagedFrames { file: PathBuf, places: usize, offset: usize, lost_bytes: i64 },
+    DamagedFrames {
+        file: PathBuf,
+        places: usize,
+        offset: usize,
+        lost_bytes: i64,
+    },
 }

@@ -1,12 +1,10 @@
 //! Each flush is one gzip member, which has a checksum of its own. A file is such members in a row.
 
-use std::io::Read;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::ops::Range;
 
-use flate2::Compression;
-use flate2::GzBuilder;
 use flate2::bufread::GzDecoder;
+use flate2::{Compression, GzBuilder};
 
 /// Every frame starts with this: deflate, and no name, time or flags.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
@@ -16,8 +14,9 @@ pub(crate) const MAX_FRAME: u64 = 8 << 20;
 const MAX_FAILURES: usize = 200;
 
 pub fn encode(lines: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut encoder =
-        GzBuilder::new().operating_system(HEADER[9]).write(Vec::new(), Compression::default());
+    let mut encoder = GzBuilder::new()
+        .operating_system(HEADER[9])
+        .write(Vec::new(), Compression::default());
     encoder.write_all(lines)?;
     encoder.finish()
 }
@@ -32,15 +31,28 @@ pub fn decode(file: &[u8], mut take: impl FnMut(&[u8], bool) -> bool) -> Vec<Ran
     while position < file.len() {
         let mut rest = &file[position..];
         lines.clear();
-        let read = GzDecoder::new(&mut rest).take(MAX_FRAME + 1).read_to_end(&mut lines);
+        let read = GzDecoder::new(&mut rest)
+            .take(MAX_FRAME + 1)
+            .read_to_end(&mut lines);
         let is_sound = read.is_ok_and(|length| length as u64 <= MAX_FRAME);
-        if is_sound && take(&lines, damaged.last().is_some_and(|last| last.end == position)) {
+        if is_sound
+            && take(
+                &lines,
+                damaged.last().is_some_and(|last| last.end == position),
+            )
+        {
             position = file.len() - rest.len();
             continue;
         }
         failures += 1;
-        let next = file[position + 1..].windows(HEADER.len()).position(|bytes| bytes == HEADER);
-        let next = if !is_sound && failures < MAX_FAILURES { next } else { None };
+        let next = file[position + 1..]
+            .windows(HEADER.len())
+            .position(|bytes| bytes == HEADER);
+        let next = if !is_sound && failures < MAX_FAILURES {
+            next
+        } else {
+            None
+        };
         let end = next.map_or(file.len(), |offset| position + 1 + offset);
         match damaged.last_mut().filter(|last| last.end == position) {
             Some(last) => last.end = end,

@@ -7,8 +7,7 @@ pub mod record;
 pub mod store;
 
 use std::io;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The version of the format that is written.
 const FORMAT: u32 = 1;
@@ -53,8 +52,14 @@ impl Name {
     fn parse(name: &str) -> Option<Self> {
         let (segment, rest) = name.strip_suffix(".jsonl.gz")?.split_once('.')?;
         let (stream, format) = rest.split_once(".v")?;
-        let stream = Stream::ALL.into_iter().find(|known| known.name() == stream)?;
-        let parsed = Self { segment: segment.parse().ok()?, stream, format: format.parse().ok()? };
+        let stream = Stream::ALL
+            .into_iter()
+            .find(|known| known.name() == stream)?;
+        let parsed = Self {
+            segment: segment.parse().ok()?,
+            stream,
+            format: format.parse().ok()?,
+        };
         Some(parsed).filter(|parsed| parsed.path(Path::new("")) == Path::new(name))
     }
 }
@@ -66,7 +71,9 @@ fn list(directory: &Path) -> io::Result<Vec<(Name, u64)>> {
         let entry = entry?;
         let name = entry.file_name().to_str().and_then(Name::parse);
         // The agent may recycle a file at any time.
-        let metadata = name.and_then(|_| entry.metadata().ok()).filter(|file| file.is_file());
+        let metadata = name
+            .and_then(|_| entry.metadata().ok())
+            .filter(|file| file.is_file());
         files.extend(name.zip(metadata.map(|file| file.len())));
     }
     files.sort();

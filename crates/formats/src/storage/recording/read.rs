@@ -1,21 +1,18 @@
 //! Reads a recording from end to end, one segment at a time. Damage costs only the frames it hit.
 
-use super::FORMAT;
-use super::Name;
-use super::Stream;
-use super::frame;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use evictcast_signals::PASS_PERIOD;
+
 use super::record::Record;
+use super::{FORMAT, Name, Stream, frame};
 use crate::base::input;
 use crate::base::number::signed;
 use crate::storage::entry::Entry;
-use crate::storage::recording::error::Damage;
-use crate::storage::recording::error::OpenError;
-use evictcast_signals::PASS_PERIOD;
-use std::collections::BTreeMap;
-use std::io;
-use std::path::Path;
-use std::path::PathBuf;
-use std::time::Duration;
+use crate::storage::recording::error::{Damage, OpenError};
 
 /// We write no file over about 1 MiB.
 const MAX_FILE: u64 = 16 << 20;
@@ -36,14 +33,25 @@ pub struct Recording {
 
 impl Recording {
     pub fn open(directory: &Path) -> Result<Self, OpenError> {
-        let recording = Self::find_files(directory)
-            .map_err(|cause| OpenError::Unreadable { directory: directory.to_owned(), cause })?;
-        if let Some(newer) = recording.files.iter().find(|file| file.name.format != FORMAT) {
+        let recording = Self::find_files(directory).map_err(|cause| OpenError::Unreadable {
+            directory: directory.to_owned(),
+            cause,
+        })?;
+        if let Some(newer) = recording
+            .files
+            .iter()
+            .find(|file| file.name.format != FORMAT)
+        {
             let file = newer.path.clone();
-            return Err(OpenError::NewerFormat { file, format: newer.name.format });
+            return Err(OpenError::NewerFormat {
+                file,
+                format: newer.name.format,
+            });
         }
         if recording.files.is_empty() {
-            return Err(OpenError::Empty { directory: directory.to_owned() });
+            return Err(OpenError::Empty {
+                directory: directory.to_owned(),
+            });
         }
         Ok(recording)
     }
@@ -58,8 +66,9 @@ impl Recording {
                 continue;
             }
             let text = path.file_name().unwrap_or_default().to_string_lossy();
-            let names_a_stream =
-                Stream::ALL.iter().any(|stream| text.contains(&format!(".{}.v", stream.name())));
+            let names_a_stream = Stream::ALL
+                .iter()
+                .any(|stream| text.contains(&format!(".{}.v", stream.name())));
             if let Some(name) = Name::parse(&text) {
                 files.insert(name, path);
             } else if let Some(name) = Name::parse(&format!("{text}.gz")) {
@@ -70,7 +79,10 @@ impl Recording {
             }
         }
         strays.sort();
-        let files = files.into_iter().map(|(name, path)| SegmentFile { name, path }).collect();
+        let files = files
+            .into_iter()
+            .map(|(name, path)| SegmentFile { name, path })
+            .collect();
         Ok(Self { files, strays })
     }
 
@@ -81,7 +93,8 @@ impl Recording {
     /// Everything, in the order in which it happened. `damage` is told of what is left out.
     pub fn entries<'a>(&'a self, damage: &'a mut Vec<Damage>) -> impl Iterator<Item = Entry> + 'a {
         damage.extend(self.strays.iter().cloned().map(Damage::StrayFile));
-        self.segments().flat_map(|files| read_segment(files, damage))
+        self.segments()
+            .flat_map(|files| read_segment(files, damage))
     }
 
     /// The passes and the settings in the files that were written within `reach`. It holds one
@@ -92,7 +105,9 @@ impl Recording {
             if file.name.stream != Stream::Passes || age(&file.path) >= Some(reach) {
                 continue;
             }
-            let Ok(content) = input::read_up_to(&file.path, MAX_FILE) else { continue };
+            let Ok(content) = input::read_up_to(&file.path, MAX_FILE) else {
+                continue;
+            };
             frame::decode(&content, |lines: &[u8], _follows_damage| {
                 for line in lines.split(|byte| *byte == b'\n') {
                     if let Ok(record) = serde_json::from_slice::<Record>(line)
@@ -155,7 +170,9 @@ fn read_segment(
     }
     records.sort_by_key(Record::order);
     let with_dips = !has_samples;
-    records.into_iter().filter_map(move |record| record.into_entry(with_dips))
+    records
+        .into_iter()
+        .filter_map(move |record| record.into_entry(with_dips))
 }
 
 #[derive(Default)]
@@ -188,10 +205,15 @@ impl Unpacked {
         let lost_bytes = signed(damaged.iter().map(|range| range.len()).sum::<usize>());
         match &damaged[..] {
             [] if self.garbled == 0 => Ok(()),
-            [] => Err(Damage::GarbledRecords { file, records: self.garbled }),
-            [tail] if tail.end == content.len() => {
-                Err(Damage::CutShort { file, offset: tail.start, lost_bytes })
-            }
+            [] => Err(Damage::GarbledRecords {
+                file,
+                records: self.garbled,
+            }),
+            [tail] if tail.end == content.len() => Err(Damage::CutShort {
+                file,
+                offset: tail.start,
+                lost_bytes,
+            }),
             [first, ..] => Err(Damage::DamagedFrames {
                 file,
                 places: damaged.len(),
@@ -202,7 +224,10 @@ impl Unpacked {
     }
 
     fn add_lines(&mut self, lines: &[u8]) {
-        for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+        for line in lines
+            .split(|byte| *byte == b'\n')
+            .filter(|line| !line.is_empty())
+        {
             let Ok(record) = serde_json::from_slice::<Record>(line) else {
                 self.garbled += 1;
                 self.is_after_damage = true;

@@ -3,17 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evictcast_signals::Observation;
-use evictcast_signals::Reading;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
+use evictcast_signals::{Observation, Reading, Sample, Signal};
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::storage::entry::Entry;
-use crate::storage::entry::SettingsEpoch;
-use crate::storage::entry::TimedSample;
+use crate::storage::entry::{Entry, SettingsEpoch, TimedSample};
 use crate::storage::pods::RecordedPods;
 use crate::storage::settings::RecordedSettings;
 
@@ -76,8 +70,12 @@ enum Value {
 fn values(sample: &Sample) -> Vec<Value> {
     let value = |signal| match sample.get(signal) {
         Reading::Known(seen) => Value::Known(seen.available, seen.capacity),
-        Reading::Absent(why) => Value::Absent { absent: why.to_string() },
-        Reading::Unreadable(why) => Value::Unknown { unknown: why.to_string() },
+        Reading::Absent(why) => Value::Absent {
+            absent: why.to_string(),
+        },
+        Reading::Unreadable(why) => Value::Unknown {
+            unknown: why.to_string(),
+        },
     };
     SIGNALS.map(value).into()
 }
@@ -86,9 +84,10 @@ fn sample(values: Vec<Value>) -> Sample {
     let mut sample = Sample::default();
     for (signal, value) in SIGNALS.into_iter().zip(values) {
         let reading = match value {
-            Value::Known(available, capacity) => {
-                Reading::Known(Observation { available, capacity })
-            }
+            Value::Known(available, capacity) => Reading::Known(Observation {
+                available,
+                capacity,
+            }),
             Value::Absent { absent } => Reading::Absent(absent.into()),
             Value::Unknown { unknown } => Reading::Unreadable(unknown.into()),
         };
@@ -108,8 +107,21 @@ impl Record {
 
     /// `first` is the first sample under these settings.
     pub fn settings(first: &TimedSample, start: &SettingsEpoch) -> Self {
-        let SettingsEpoch { agent, epoch, node, settings } = start.clone();
-        Self::new(first, Body::Settings { agent, epoch, node, in_force: (*settings).clone() })
+        let SettingsEpoch {
+            agent,
+            epoch,
+            node,
+            settings,
+        } = start.clone();
+        Self::new(
+            first,
+            Body::Settings {
+                agent,
+                epoch,
+                node,
+                in_force: (*settings).clone(),
+            },
+        )
     }
 
     pub fn sample(timed: &TimedSample) -> Self {
@@ -121,7 +133,10 @@ impl Record {
         let signals = values(&timed.sample);
         let body = if timed.is_pass {
             let evicted = timed.evictions.iter().map(|(signal, at)| {
-                (signal.to_string(), at.as_nanos().try_into().unwrap_or(u64::MAX))
+                (
+                    signal.to_string(),
+                    at.as_nanos().try_into().unwrap_or(u64::MAX),
+                )
             });
             Body::Pass {
                 signals,
@@ -146,7 +161,11 @@ impl Record {
 
     /// A mark for damage just before this record.
     pub(crate) fn damage_before(&self) -> Self {
-        Self { t: self.t, at: self.at, body: Body::Damage }
+        Self {
+            t: self.t,
+            at: self.at,
+            body: Body::Damage,
+        }
     }
 
     pub fn write(&self, lines: &mut Vec<u8>) {
@@ -171,16 +190,35 @@ impl Record {
         let time = Timestamp::from_millisecond(self.t).ok()?;
         let at = Duration::from_nanos(self.at);
         let timed = |is_pass, sample, dip, evictions| {
-            Entry::Sample(Box::new(TimedSample { time, at, is_pass, sample, dip, evictions }))
+            Entry::Sample(Box::new(TimedSample {
+                time,
+                at,
+                is_pass,
+                sample,
+                dip,
+                evictions,
+            }))
         };
         Some(match self.body {
-            Body::Settings { agent, epoch, node, in_force } => {
-                Entry::Settings(SettingsEpoch { agent, epoch, node, settings: Arc::new(in_force) })
-            }
+            Body::Settings {
+                agent,
+                epoch,
+                node,
+                in_force,
+            } => Entry::Settings(SettingsEpoch {
+                agent,
+                epoch,
+                node,
+                settings: Arc::new(in_force),
+            }),
             Body::Damage => Entry::SettingsMayBeLost,
             Body::Sample(values) => timed(false, sample(values), None, Vec::new()),
             Body::Pods(recorded) => Entry::Pods(time, recorded.dated(time)),
-            Body::Pass { signals, dips, evicted } => {
+            Body::Pass {
+                signals,
+                dips,
+                evicted,
+            } => {
                 let sample = sample(signals);
                 let dip = (with_dips && dips.iter().any(|dip| *dip > 0)).then(|| {
                     let mut lowest = sample.clone();

@@ -1,23 +1,16 @@
 //! Appends frames to a locked directory, and recycles its oldest files to stay within a limit.
 
 use std::collections::BTreeMap;
-use std::fs::DirBuilder;
-use std::fs::File;
-use std::fs::OpenOptions;
-use std::fs::TryLockError;
-use std::fs::{self};
-use std::io::ErrorKind;
-use std::io::Write;
-use std::io::{self};
-use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::fs::{
+    DirBuilder, File, OpenOptions, TryLockError, {self},
+};
+use std::io::{
+    ErrorKind, Write, {self},
+};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
-use super::FORMAT;
-use super::Name;
-use super::Stream;
-use super::list;
+use super::{FORMAT, Name, Stream, list};
 
 /// A file takes whole blocks of the disk.
 const BLOCK: u64 = 4096;
@@ -36,7 +29,8 @@ pub struct Allowance {
 
 pub struct Store {
     directory: PathBuf,
-    /// The lock is on the directory itself, because a full disk would have no room for a lock file.
+    /// The lock is on the directory itself, because a full disk would have no room for a lock
+    /// file.
     lock: File,
     files: BTreeMap<Name, u64>,
     /// The segment that is being written. Nothing is ever added to one from an earlier run.
@@ -46,7 +40,10 @@ pub struct Store {
 impl Store {
     /// The error is `ResourceBusy` if another agent has the directory.
     pub fn open(directory: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(directory)?;
         let lock = File::open(directory)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
@@ -56,31 +53,54 @@ impl Store {
         })?;
         nix::unistd::access(directory, nix::unistd::AccessFlags::W_OK)?;
         let files: BTreeMap<_, _> = list(directory)?.into_iter().collect();
-        let segment = files.keys().last().map_or(1, |name| name.segment.saturating_add(1));
-        Ok(Self { directory: directory.to_owned(), lock, files, segment })
+        let segment = files
+            .keys()
+            .last()
+            .map_or(1, |name| name.segment.saturating_add(1));
+        Ok(Self {
+            directory: directory.to_owned(),
+            lock,
+            files,
+            segment,
+        })
     }
 
     pub fn taken(&self) -> Allowance {
-        Allowance { bytes: self.bytes(|_| true), files: self.files.len() }
+        Allowance {
+            bytes: self.bytes(|_| true),
+            files: self.files.len(),
+        }
     }
 
     fn bytes(&self, counts: impl Fn(&Name) -> bool) -> u64 {
         let counted = self.files.iter().filter(|(name, _)| counts(name));
-        counted.map(|(_, length)| length.next_multiple_of(BLOCK)).sum()
+        counted
+            .map(|(_, length)| length.next_multiple_of(BLOCK))
+            .sum()
     }
 
     fn name(&self, stream: Stream) -> Name {
-        Name { segment: self.segment, stream, format: FORMAT }
+        Name {
+            segment: self.segment,
+            stream,
+            format: FORMAT,
+        }
     }
 
     fn length(&self, stream: Stream) -> u64 {
-        self.files.get(&self.name(stream)).copied().unwrap_or_default()
+        self.files
+            .get(&self.name(stream))
+            .copied()
+            .unwrap_or_default()
     }
 
     /// Starts another segment if this one is long enough. Call it between flushes.
     pub fn rotate(&mut self, allowance: Allowance) {
         let longest = (allowance.bytes / SEGMENTS).clamp(BLOCK, MAX_SEGMENT);
-        if Stream::ALL.into_iter().any(|stream| self.length(stream) >= longest) {
+        if Stream::ALL
+            .into_iter()
+            .any(|stream| self.length(stream) >= longest)
+        {
             self.segment += 1;
         }
     }
@@ -95,7 +115,11 @@ impl Store {
     ) -> io::Result<()> {
         let name = self.name(stream);
         let before = self.length(stream);
-        let data = if before == 0 { [heading, frame].concat() } else { frame.to_owned() };
+        let data = if before == 0 {
+            [heading, frame].concat()
+        } else {
+            frame.to_owned()
+        };
         let after = before + data.len() as u64;
         let more = Allowance {
             bytes: after.next_multiple_of(BLOCK) - before.next_multiple_of(BLOCK),
@@ -109,7 +133,14 @@ impl Store {
         self.files.insert(name, before);
         if let Err(error) = file.write_all(&data) {
             // Cut off the partial frame. Otherwise every later replay would report it as damage.
-            self.files.insert(name, if file.set_len(before).is_ok() { before } else { after });
+            self.files.insert(
+                name,
+                if file.set_len(before).is_ok() {
+                    before
+                } else {
+                    after
+                },
+            );
             return Err(error);
         }
         self.files.insert(name, after);
@@ -134,17 +165,26 @@ impl Store {
             files: self.files.keys().filter(|name| is_current(name)).count(),
         };
         if !fits(current) {
-            return Err(io::Error::other("it may not grow, since its disk is near a threshold"));
+            return Err(io::Error::other(
+                "it may not grow, since its disk is near a threshold",
+            ));
         }
         while !fits(self.taken()) {
-            let old = || self.files.keys().filter(|name| name.segment != self.segment).copied();
+            let old = || {
+                self.files
+                    .keys()
+                    .filter(|name| name.segment != self.segment)
+                    .copied()
+            };
             let has_excess =
                 self.bytes(|name| name.stream == Stream::Samples) > allowance.bytes / SAMPLES_SHARE;
             let oldest = old().next().map(|name| name.segment);
             let samples = old().find(|name| {
                 name.stream == Stream::Samples && (has_excess || Some(name.segment) == oldest)
             });
-            let Some(name) = samples.or_else(|| old().next()) else { break };
+            let Some(name) = samples.or_else(|| old().next()) else {
+                break;
+            };
             match fs::remove_file(name.path(&self.directory)) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 _ => drop(self.files.remove(&name)),

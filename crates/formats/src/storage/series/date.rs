@@ -1,11 +1,11 @@
 //! Dates as people and programs write them. jiff parses each form.
 
-use crate::storage::series::error::CellFault;
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::civil::Time;
+use jiff::civil::{DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
+
+use crate::storage::series::error::CellFault;
 
 /// How many ways there are to order a date's parts.
 pub(crate) const ORDERS: usize = 3;
@@ -33,8 +33,14 @@ const DATES: [[&str; ORDERS]; 19] = [
     ["%a %d %b %Y"; ORDERS],
     ["%a %b %d %Y"; ORDERS],
 ];
-const CLOCKS: [&str; 6] =
-    ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M", "%H.%M.%S", "%H.%M"];
+const CLOCKS: [&str; 6] = [
+    "%I:%M:%S%.f %p",
+    "%I:%M %p",
+    "%H:%M:%S%.f",
+    "%H:%M",
+    "%H.%M.%S",
+    "%H.%M",
+];
 const ZONES: [&str; 3] = ["%:z", "%z", "%:::z"];
 
 #[derive(Clone, Copy)]
@@ -51,19 +57,30 @@ pub(super) struct DateReader {
 
 impl DateReader {
     pub(super) fn new(order: usize, zone: Offset) -> Self {
-        Self { order, format: 0, is_order_used: false, zone }
+        Self {
+            order,
+            format: 0,
+            is_order_used: false,
+            zone,
+        }
     }
 
     /// `None` if the text is no date.
     pub(super) fn read(&mut self, text: &str) -> Option<Result<Timestamp, CellFault>> {
         let text = year_before_clock(&text.replace(['\u{a0}', '\u{202f}'], " "));
         let prefix = |format: &str, text: &'_ str| BrokenDownTime::parse_prefix(format, text).ok();
-        let found = [self.format].into_iter().chain(0..DATES.len()).find_map(|format| {
-            let (parts, length) = prefix(DATES[format][self.order], &text)?;
-            let is_whole = !text[length..].starts_with(|c: char| c.is_ascii_digit());
-            let date = parts.to_date().ok().filter(|date| is_whole && date.year() >= 1970)?;
-            Some((format, date, length))
-        });
+        let found = [self.format]
+            .into_iter()
+            .chain(0..DATES.len())
+            .find_map(|format| {
+                let (parts, length) = prefix(DATES[format][self.order], &text)?;
+                let is_whole = !text[length..].starts_with(|c: char| c.is_ascii_digit());
+                let date = parts
+                    .to_date()
+                    .ok()
+                    .filter(|date| is_whole && date.year() >= 1970)?;
+                Some((format, date, length))
+            });
         self.is_order_used |= found.is_none_or(|(format, ..)| DATES[format][0] != DATES[format][1]);
         let (format, date, length) = found?;
         self.format = format;
@@ -111,7 +128,9 @@ pub(super) fn zone(text: &str) -> Option<Offset> {
                 .filter(|(_, hours)| hours.len() == 1)
                 .map(|(sign, hours)| format!("{sign}0{hours}"));
             ZONES.iter().find_map(|format| {
-                BrokenDownTime::parse(format, padded.as_deref().unwrap_or(offset)).ok()?.offset()
+                BrokenDownTime::parse(format, padded.as_deref().unwrap_or(offset))
+                    .ok()?
+                    .offset()
             })
         }
     }

@@ -10,7 +10,11 @@ pub enum SeriesError {
     #[error(transparent)]
     Unreadable(#[from] FileError),
     #[error("{}:{line}: {}", clean(.file.display()), clean(.message))]
-    InLine { file: PathBuf, line: usize, message: String },
+    InLine {
+        file: PathBuf,
+        line: usize,
+        message: String,
+    },
     #[error("{}: {}", clean(.file.display()), clean(.message))]
     InFile { file: PathBuf, message: String },
 }
@@ -33,7 +37,8 @@ pub(crate) enum CellFault {
     #[error("is more than the capacity; check the columns' order and their units")]
     OverCapacity,
     #[error(
-        "has a zone's abbreviation, which can mean several; export in UTC, or with an offset such as +01:00"
+        "has a zone's abbreviation, which can mean several; export in UTC, or with an offset such \
+         as +01:00"
     )]
     ZoneAbbreviation,
     #[error("would be years from now; write it like 2026-01-31 12:00:00")]

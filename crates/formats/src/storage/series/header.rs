@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::Signal;
-use evictcast_signals::closest;
+use evictcast_signals::{Signal, closest};
 
 use super::number::Unit;
 use super::quoted;
@@ -37,12 +36,18 @@ pub(super) struct Column {
 
 /// A title as it is compared, so that `Memory Available` is `memory.available`.
 fn folded(title: &str) -> String {
-    title.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    title
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// Splits `memory.available (GiB)` into its name and its unit.
 fn split_unit(title: &str) -> (&str, &str) {
-    let parts = title.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
+    let parts = title
+        .strip_suffix([')', ']'])
+        .and_then(|rest| rest.rsplit_once(['(', '[']));
     let bare_percent = if title.contains('%') { "%" } else { "" };
     parts.map_or((title, bare_percent), |(name, unit)| (name, unit.trim()))
 }
@@ -64,15 +69,25 @@ pub(super) struct NotAHeader {
 fn meaning(title: &str) -> Option<Figure> {
     // Unless told otherwise, Grafana gives a column the name and the labels of its series.
     if let Some((_, labels)) = title.split_once("signal=") {
-        let signal = Signal::named(labels.trim_start_matches('"').split(['"', ',', '}']).next()?)?;
+        let signal = Signal::named(
+            labels
+                .trim_start_matches('"')
+                .split(['"', ',', '}'])
+                .next()?,
+        )?;
         let is_capacity = title.contains("evictcast_signal_capacity_");
-        return (is_capacity || title.contains("evictcast_signal_available_"))
-            .then_some(Figure { signal, is_capacity });
+        return (is_capacity || title.contains("evictcast_signal_available_")).then_some(Figure {
+            signal,
+            is_capacity,
+        });
     }
     let title = folded(title);
     let stem = title.strip_suffix("capacity");
     let is_named = |signal: &&Signal| folded(signal.name()) == stem.unwrap_or(&title);
-    Signal::ALL.iter().find(is_named).map(|&signal| Figure { signal, is_capacity: stem.is_some() })
+    Signal::ALL.iter().find(is_named).map(|&signal| Figure {
+        signal,
+        is_capacity: stem.is_some(),
+    })
 }
 
 fn name(signal: Signal, is_capacity: bool) -> String {
@@ -91,11 +106,16 @@ impl Header {
                 times.entry(known).or_insert((index, unit));
             } else if let Some(figure) = meaning(stem) {
                 let name = name(figure.signal, figure.is_capacity);
-                let column = Column { index, name: name.clone(), unit: Unit::named(unit) };
+                let column = Column {
+                    index,
+                    name: name.clone(),
+                    unit: Unit::named(unit),
+                };
                 if column.unit.is_none() && !unit.is_empty() {
                     let unit = quoted(unit);
-                    fault =
-                        Some(format!("{name}: {unit} is no unit; write one such as GiB, or none"));
+                    fault = Some(format!(
+                        "{name}: {unit} is no unit; write one such as GiB, or none"
+                    ));
                 } else if columns.insert(figure, column).is_some() {
                     fault = Some(format!("two columns hold {name}; keep one node in a file"));
                 }
@@ -113,12 +133,22 @@ impl Header {
         }
         let mut pairs = Vec::new();
         for &signal in Signal::ALL {
-            let available = columns.remove(&Figure { signal, is_capacity: false });
-            let capacity = columns.remove(&Figure { signal, is_capacity: true });
+            let available = columns.remove(&Figure {
+                signal,
+                is_capacity: false,
+            });
+            let capacity = columns.remove(&Figure {
+                signal,
+                is_capacity: true,
+            });
             match (available, capacity) {
                 (None, None) => {}
                 (Some(available), Some(capacity)) => {
-                    pairs.push(Pair { signal, available, capacity });
+                    pairs.push(Pair {
+                        signal,
+                        available,
+                        capacity,
+                    });
                 }
                 (Some(column), None) | (None, Some(column)) => {
                     let missing = name(signal, column.name == signal.name());
@@ -134,14 +164,25 @@ impl Header {
         };
         if pairs.is_empty() {
             let names = list(Signal::ALL);
-            return Err(wrong(format!("no column is named for a signal; use {names}")));
+            return Err(wrong(format!(
+                "no column is named for a signal; use {names}"
+            )));
         }
-        let date = times.get("date").map(|(date, _)| *date).filter(|date| *date != index);
+        let date = times
+            .get("date")
+            .map(|(date, _)| *date)
+            .filter(|date| *date != index);
         let mut notes = Vec::new();
         if !unused.is_empty() {
             let named = list(unused.iter().take(NAMED).map(|title| quoted(title)));
-            let more = if unused.len() > NAMED { " and more" } else { "" };
-            notes.push(format!("Left out, as no signal has such a name: {named}{more}."));
+            let more = if unused.len() > NAMED {
+                " and more"
+            } else {
+                ""
+            };
+            notes.push(format!(
+                "Left out, as no signal has such a name: {named}{more}."
+            ));
         }
         Ok(Self {
             time: date.into_iter().chain([index]).collect(),
@@ -155,18 +196,31 @@ impl Header {
     /// Says whether it was such a row.
     pub(crate) fn take_units<'a>(&mut self, cell: impl Fn(usize) -> &'a str) -> bool {
         let cell = |index| cell(index).trim_matches(['(', ')', '[', ']']);
-        let columns = || self.pairs.iter().flat_map(|pair| [&pair.available, &pair.capacity]);
-        let units = || columns().map(|column| cell(column.index)).filter(|text| !text.is_empty());
+        let columns = || {
+            self.pairs
+                .iter()
+                .flat_map(|pair| [&pair.available, &pair.capacity])
+        };
+        let units = || {
+            columns()
+                .map(|column| cell(column.index))
+                .filter(|text| !text.is_empty())
+        };
         if units().next().is_none() || !units().all(|text| Unit::named(text).is_some()) {
             return false;
         }
-        for column in
-            self.pairs.iter_mut().flat_map(|pair| [&mut pair.available, &mut pair.capacity])
+        for column in self
+            .pairs
+            .iter_mut()
+            .flat_map(|pair| [&mut pair.available, &mut pair.capacity])
         {
             column.unit = Unit::named(cell(column.index)).or(column.unit);
         }
-        if let Some(unit) =
-            self.time.last().map(|index| cell(*index)).filter(|unit| !unit.is_empty())
+        if let Some(unit) = self
+            .time
+            .last()
+            .map(|index| cell(*index))
+            .filter(|unit| !unit.is_empty())
         {
             self.time_unit = unit.to_lowercase();
         }
@@ -175,20 +229,27 @@ impl Header {
 
     /// The columns that are read.
     pub(crate) fn indexes(&self) -> impl Iterator<Item = usize> {
-        let amounts =
-            self.pairs.iter().flat_map(|pair| [pair.available.index, pair.capacity.index]);
+        let amounts = self
+            .pairs
+            .iter()
+            .flat_map(|pair| [pair.available.index, pair.capacity.index]);
         self.time.iter().copied().chain(amounts)
     }
 }
 
 /// A misspelt signal is an error. Leaving its column out would give a false all-clear.
 fn misspelt(title: &str) -> Option<String> {
-    let names: Vec<_> =
-        Signal::ALL.iter().flat_map(|&signal| [name(signal, false), name(signal, true)]).collect();
+    let names: Vec<_> = Signal::ALL
+        .iter()
+        .flat_map(|&signal| [name(signal, false), name(signal, true)])
+        .collect();
     // No signal's name is nearly this long, and a long title is slow to compare.
     if title.len() >= 100 {
         return None;
     }
     let meant = closest(title, names.iter().map(String::as_str))?;
-    Some(format!("{} is not a signal; did you mean {meant}?", quoted(title)))
+    Some(format!(
+        "{} is not a signal; did you mean {meant}?",
+        quoted(title)
+    ))
 }

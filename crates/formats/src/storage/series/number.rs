@@ -2,9 +2,21 @@
 
 use crate::storage::series::error::CellFault;
 
-const BLANKS: [&str; 9] = ["", "-", "null", "nan", "na", "n/a", "#n/a", "none", "undefined"];
+const BLANKS: [&str; 9] = [
+    "",
+    "-",
+    "null",
+    "nan",
+    "na",
+    "n/a",
+    "#n/a",
+    "none",
+    "undefined",
+];
 /// These only ever separate thousands. U+FFFD is what decoding makes of Windows' no-break space.
-const SPACERS: [char; 8] = [' ', '\u{fffd}', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_'];
+const SPACERS: [char; 8] = [
+    ' ', '\u{fffd}', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_',
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Unit {
@@ -37,9 +49,16 @@ impl Unit {
             "tri" => (1000.0, 4),
             other => {
                 let prefix = other.strip_suffix('b').unwrap_or(other);
-                let (letter, base) =
-                    prefix.strip_suffix('i').map_or((prefix, 1000.0), |letter| (letter, 1024.0));
-                (base, (1..).zip(["k", "m", "g", "t", "p"]).find(|(_, known)| *known == letter)?.0)
+                let (letter, base) = prefix
+                    .strip_suffix('i')
+                    .map_or((prefix, 1000.0), |letter| (letter, 1024.0));
+                (
+                    base,
+                    (1..)
+                        .zip(["k", "m", "g", "t", "p"])
+                        .find(|(_, known)| *known == letter)?
+                        .0,
+                )
             }
         };
         Some(Self::Times(f64::powi(base, power)))
@@ -47,7 +66,8 @@ impl Unit {
 }
 
 impl CellAmount {
-    /// `unit` applies unless the text has its own. `mark` is asked only where the text is ambiguous.
+    /// `unit` applies unless the text has its own. `mark` is asked only where the text is
+    /// ambiguous.
     pub(super) fn parse(
         text: &str,
         unit: Option<Unit>,
@@ -95,7 +115,11 @@ fn split_suffix(text: &str) -> (&str, &str) {
 pub(super) fn parse(text: &str, mark: impl Fn() -> Option<char>) -> Result<Option<f64>, CellFault> {
     match readings(text) {
         [Some(point), Some(comma)] if point != comma => {
-            Ok(Some(if mark().ok_or(CellFault::AmbiguousNumber)? == '.' { point } else { comma }))
+            Ok(Some(if mark().ok_or(CellFault::AmbiguousNumber)? == '.' {
+                point
+            } else {
+                comma
+            }))
         }
         [point, comma] => Ok(point.or(comma)),
     }
@@ -119,8 +143,12 @@ fn readings(text: &str) -> [Option<f64>; 2] {
     let sign = if unsigned.is_some() { "-" } else { "" };
     let text = unsigned.unwrap_or(text);
     [('.', ','), (',', '.')].map(|(mark, separator)| {
-        let (whole, fraction) = text.split_once(mark).map_or((text, None), |(a, b)| (a, Some(b)));
-        let groups: Vec<_> = whole.split(|c| c == separator || SPACERS.contains(&c)).collect();
+        let (whole, fraction) = text
+            .split_once(mark)
+            .map_or((text, None), |(a, b)| (a, Some(b)));
+        let groups: Vec<_> = whole
+            .split(|c| c == separator || SPACERS.contains(&c))
+            .collect();
         // Groups of two are allowed before the last, as in 1,00,000.
         if let [first, middle @ .., last] = groups.as_slice()
             && !((1..=3).contains(&first.len())
@@ -131,7 +159,9 @@ fn readings(text: &str) -> [Option<f64>; 2] {
         {
             return None;
         }
-        let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
+        let fraction = fraction
+            .map(|digits| format!(".{digits}"))
+            .unwrap_or_default();
         let value = format!("{sign}{}{fraction}", groups.concat()).parse().ok();
         value.filter(|value: &f64| value.is_finite())
     })

@@ -1,25 +1,23 @@
 //! Finds the table in a file: its header, its separator and the rows that hold data.
 
-use crate::storage::series::error::CellFault;
-use crate::storage::series::header::NotAHeader;
 use std::cell::OnceCell;
 
-use csv::Reader;
-use csv::ReaderBuilder;
-use csv::StringRecord;
+use csv::{Reader, ReaderBuilder, StringRecord};
 
-use super::CsvError;
 use super::header::Header;
-use super::number;
-use super::quoted;
+use super::{CsvError, number, quoted};
 use crate::base::input::decode;
+use crate::storage::series::error::CellFault;
+use crate::storage::series::header::NotAHeader;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines of titles and the like may stand above the header, comments aside.
 const MAX_PREAMBLE: usize = 100;
 /// The most that the header and the lines above it may take together, comments aside.
 const MAX_HEADER: usize = 256 << 10;
-const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"];
+const ERRORS: [&str; 7] = [
+    "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!",
+];
 const EXAMPLE: &str = "time,memory.available,memory.available.capacity";
 
 pub(super) struct CsvTable {
@@ -54,13 +52,19 @@ pub(super) struct Row<'a> {
 
 fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
     let mut builder = ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).delimiter(separator);
+    builder
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(separator);
     builder.from_reader(text.as_bytes())
 }
 
 /// A cell without the spaces and quotes around it, or a comment after it.
 fn bare(cell: &str) -> &str {
-    if cell.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".:-+".contains(&byte)) {
+    if cell
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b".:-+".contains(&byte))
+    {
         return cell;
     }
     let cell = cell.split_once(" #").map_or(cell, |(value, _)| value);
@@ -79,7 +83,10 @@ impl CsvTable {
     pub(super) fn find(bytes: &[u8]) -> Result<Self, CsvError> {
         if bytes.starts_with(b"PK\x03\x04") {
             let message = "this is a workbook or an archive; save the sheet as CSV".to_owned();
-            return Err(CsvError { line: None, message });
+            return Err(CsvError {
+                line: None,
+                message,
+            });
         }
         let text = decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
         // A comment leaves an empty line, so that the lines keep their numbers.
@@ -87,10 +94,12 @@ impl CsvTable {
         let text: String = text.split_inclusive('\n').map(kept).collect();
         let mut body = 0;
         let mut nearest = None;
-        let lines = (1..).zip(text.split_inclusive('\n')).filter_map(|(number, line)| {
-            body += line.len();
-            (!line.trim().is_empty()).then_some((number, line, body))
-        });
+        let lines = (1..)
+            .zip(text.split_inclusive('\n'))
+            .filter_map(|(number, line)| {
+                body += line.len();
+                (!line.trim().is_empty()).then_some((number, line, body))
+            });
         let mut searched = 0;
         for (number, line, mut body) in lines.take(MAX_PREAMBLE) {
             searched += line.len();
@@ -99,7 +108,10 @@ impl CsvTable {
                     "the header is past the limit of {} KiB; keep one node's columns in a file",
                     MAX_HEADER >> 10
                 );
-                return Err(CsvError { line: Some(number), message });
+                return Err(CsvError {
+                    line: Some(number),
+                    message,
+                });
             }
             for separator in SEPARATORS {
                 let Some(Ok(titles)) = reader(line, separator).records().next() else {
@@ -108,7 +120,11 @@ impl CsvTable {
                 match Header::of(titles.iter().map(bare)) {
                     Ok(mut header) => {
                         let mut below = reader(&text[body..], separator);
-                        let next = below.records().next().and_then(Result::ok).unwrap_or_default();
+                        let next = below
+                            .records()
+                            .next()
+                            .and_then(Result::ok)
+                            .unwrap_or_default();
                         if header.take_units(|index| bare(next.get(index).unwrap_or_default())) {
                             body += usize::try_from(below.position().byte()).unwrap_or_default();
                         }
@@ -127,28 +143,53 @@ impl CsvTable {
                     }
                     Err(NotAHeader { likeness, message }) => {
                         if likeness > nearest.as_ref().map_or(0, |(best, _)| *best) {
-                            nearest = Some((likeness, CsvError { line: Some(number), message }));
+                            nearest = Some((
+                                likeness,
+                                CsvError {
+                                    line: Some(number),
+                                    message,
+                                },
+                            ));
                         }
                     }
                 }
             }
         }
-        let cause =
-            if text.trim().is_empty() { "the file is empty" } else { "no header was found" };
+        let cause = if text.trim().is_empty() {
+            "the file is empty"
+        } else {
+            "no header was found"
+        };
         let message = format!("{cause}; begin it with a line such as {EXAMPLE}");
-        Err(nearest.map_or(CsvError { line: None, message }, |(_, fault)| fault))
+        Err(nearest.map_or(
+            CsvError {
+                line: None,
+                message,
+            },
+            |(_, fault)| fault,
+        ))
     }
 
-    /// The rows of data, without comments, empty rows and repeats of the header. A faulty row is the last.
+    /// The rows of data, without comments, empty rows and repeats of the header. A faulty row is
+    /// the last.
     pub(super) fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, CsvError>> {
         (0..self.cells.offsets.len())
-            .map(|number| Ok(Row { table: self, number }))
+            .map(|number| {
+                Ok(Row {
+                    table: self,
+                    number,
+                })
+            })
             .chain(self.cells.fault.clone().map(Err))
     }
 
     fn split(&self) -> Cells {
         let width = self.header.indexes().max().map_or(0, |last| last + 1);
-        let mut cells = Cells { width, bounds: vec![0], ..Cells::default() };
+        let mut cells = Cells {
+            width,
+            bounds: vec![0],
+            ..Cells::default()
+        };
         let mut record = StringRecord::new();
         let mut reader = reader(&self.text[self.body..], self.separator);
         cells.fault = loop {
@@ -169,10 +210,15 @@ impl CsvTable {
             {
                 continue;
             }
-            let offset =
-                record.position().and_then(|at| usize::try_from(at.byte()).ok()).unwrap_or(0);
+            let offset = record
+                .position()
+                .and_then(|at| usize::try_from(at.byte()).ok())
+                .unwrap_or(0);
             if let Some(message) = self.fault_in_shape(&record, width) {
-                break Some(CsvError { line: Some(self.line_at(offset)), message });
+                break Some(CsvError {
+                    line: Some(self.line_at(offset)),
+                    message,
+                });
             }
             cells.offsets.push(offset);
             for cell in texts().take(width) {
@@ -205,19 +251,30 @@ impl CsvTable {
         } else {
             return None;
         };
-        Some(format!("the header has {titled} cells, and this row {found}; {advice}"))
+        Some(format!(
+            "the header has {titled} cells, and this row {found}; {advice}"
+        ))
     }
 
     /// A record's position is before the empty lines that lead up to it.
     fn line_at(&self, offset: usize) -> usize {
-        let (before, after) =
-            self.text.split_at_checked(self.body + offset).unwrap_or((&self.text, ""));
+        let (before, after) = self
+            .text
+            .split_at_checked(self.body + offset)
+            .unwrap_or((&self.text, ""));
         before.matches('\n').count() + after.lines().take_while(|line| line.is_empty()).count() + 1
     }
 
     pub(crate) fn fault_in_row(&self, number: usize, message: impl std::fmt::Display) -> CsvError {
-        let line = self.rows().nth(number).and_then(Result::ok).map(|row| row.line());
-        CsvError { line, message: message.to_string() }
+        let line = self
+            .rows()
+            .nth(number)
+            .and_then(Result::ok)
+            .map(|row| row.line());
+        CsvError {
+            line,
+            message: message.to_string(),
+        }
     }
 
     /// The file's decimal mark, if its numbers agree on one. Failing that, a file that commas
@@ -226,8 +283,10 @@ impl CsvTable {
         *self.decimal_mark.get_or_init(|| {
             let mut found = None;
             for row in self.rows().map_while(Result::ok) {
-                for mark in
-                    self.header.indexes().filter_map(|index| number::mark_in(row.cell(index)))
+                for mark in self
+                    .header
+                    .indexes()
+                    .filter_map(|index| number::mark_in(row.cell(index)))
                 {
                     if *found.get_or_insert(mark) != mark {
                         return None;
@@ -241,14 +300,22 @@ impl CsvTable {
 
 impl Row<'_> {
     pub(super) fn cell(&self, index: usize) -> &str {
-        let Cells { text, bounds, width, .. } = &self.table.cells;
+        let Cells {
+            text,
+            bounds,
+            width,
+            ..
+        } = &self.table.cells;
         let cell = self.number * width + index;
         &text[bounds[cell]..bounds[cell + 1]]
     }
 
     /// An error in one value. `why` continues the sentence, as in "is not a number".
     pub(super) fn fault(&self, column: &str, text: &str, why: CellFault) -> CsvError {
-        CsvError { line: Some(self.line()), message: format!("{column}: {} {why}", quoted(text)) }
+        CsvError {
+            line: Some(self.line()),
+            message: format!("{column}: {} {why}", quoted(text)),
+        }
     }
 
     fn line(&self) -> usize {

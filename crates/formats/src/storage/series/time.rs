@@ -1,21 +1,17 @@
 //! The time column: seconds, Unix times, spans or dates.
 
-use crate::storage::series::error::CellFault;
 use std::time::Duration;
 
 use evictcast_signals::PASS_PERIOD;
-use jiff::SignedDuration;
-use jiff::Timestamp;
 use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
 
-use super::CsvError;
-use super::date::DateReader;
-use super::date::ORDERS;
-use super::date::{self};
-use super::number;
-use super::quoted;
-use super::table::CsvTable;
-use super::table::Row;
+use super::date::{
+    DateReader, ORDERS, {self},
+};
+use super::table::{CsvTable, Row};
+use super::{CsvError, number, quoted};
+use crate::storage::series::error::CellFault;
 
 /// A number of seconds past this is a Unix time: September 2001.
 const FIRST_UNIX_TIME: f64 = 1e9;
@@ -65,8 +61,10 @@ struct Candidate {
 pub(super) fn read(table: &CsvTable, notes: &mut Vec<String>) -> Result<Timeline, CsvError> {
     let title = table.header.time_unit.as_str();
     let zone = date::zone(title);
-    let is_compact =
-        table.rows().flatten().all(|row| date::compact(&text_of(table, &row)).is_some());
+    let is_compact = table
+        .rows()
+        .flatten()
+        .all(|row| date::compact(&text_of(table, &row)).is_some());
     let reader = |order| Reader {
         table,
         dates: DateReader::new(order, zone.unwrap_or(Offset::UTC)),
@@ -81,7 +79,11 @@ pub(super) fn read(table: &CsvTable, notes: &mut Vec<String>) -> Result<Timeline
         readings.extend((1..ORDERS).map(|order| reader(order).column()));
     }
     if zone.is_none() && day_first.has_civil_date {
-        notes.push(format!("The time's title says {}, which is no offset such as UTC+01:00. Dates with no zone are taken as UTC.", quoted(title)));
+        notes.push(format!(
+            "The time's title says {}, which is no offset such as UTC+01:00. Dates with no zone \
+             are taken as UTC.",
+            quoted(title)
+        ));
     }
     let mut candidates: Vec<Candidate> = Vec::new();
     // The order that got furthest is the likeliest, so its fault is the one to report.
@@ -95,16 +97,23 @@ pub(super) fn read(table: &CsvTable, notes: &mut Vec<String>) -> Result<Timeline
                 }
             }
             Err(fault) => {
-                if furthest.as_ref().is_none_or(|other| fault.rows_before > other.rows_before) {
+                if furthest
+                    .as_ref()
+                    .is_none_or(|other| fault.rows_before > other.rows_before)
+                {
                     furthest = Some(fault);
                 }
             }
         }
     }
-    let has_year_last = candidates.iter().all(|candidate| candidate.order < ORDERS_WITH_YEAR_LAST);
+    let has_year_last = candidates
+        .iter()
+        .all(|candidate| candidate.order < ORDERS_WITH_YEAR_LAST);
     let Some(Candidate { timeline, .. }) = candidates.pop() else {
-        return Err(furthest
-            .map_or_else(|| table.fault_in_row(0, CellFault::NotATime), |fault| fault.error));
+        return Err(furthest.map_or_else(
+            || table.fault_in_row(0, CellFault::NotATime),
+            |fault| fault.error,
+        ));
     };
     let Some(other) = candidates.pop() else {
         return Ok(timeline);
@@ -120,7 +129,10 @@ pub(super) fn read(table: &CsvTable, notes: &mut Vec<String>) -> Result<Timeline
             "The dates could have the day or the month first, so times are given from the start."
                 .to_owned(),
         );
-        Ok(Timeline { start: None, ..timeline })
+        Ok(Timeline {
+            start: None,
+            ..timeline
+        })
     } else {
         Err(table.fault_in_row(
             0,
@@ -144,10 +156,18 @@ fn text_of(table: &CsvTable, row: &Row) -> String {
 impl Times {
     fn timeline(self) -> Timeline {
         let first = self.values.iter().min().copied().unwrap_or_default();
-        let start = if self.are_dates { Timestamp::from_duration(first).ok() } else { None };
+        let start = if self.are_dates {
+            Timestamp::from_duration(first).ok()
+        } else {
+            None
+        };
         Timeline {
             start,
-            offsets: self.values.iter().map(|time| (*time - first).unsigned_abs()).collect(),
+            offsets: self
+                .values
+                .iter()
+                .map(|time| (*time - first).unsigned_abs())
+                .collect(),
         }
     }
 }
@@ -166,7 +186,10 @@ impl Reader<'_> {
     /// Times that run one way, forwards or backwards.
     fn column(&mut self) -> Result<Times, ColumnFault> {
         let table = self.table;
-        let mut times = Times { are_dates: false, values: Vec::new() };
+        let mut times = Times {
+            are_dates: false,
+            values: Vec::new(),
+        };
         let mut direction = 0;
         let mut days = SignedDuration::ZERO;
         let mut are_bare = table.header.time_unit.is_empty();
@@ -174,10 +197,15 @@ impl Reader<'_> {
         let latest = Timestamp::now().as_duration() + DAY * 731;
         let mut is_run_together = true;
         for (number, row) in table.rows().enumerate() {
-            let row = row.map_err(|error| ColumnFault { rows_before: number, error })?;
+            let row = row.map_err(|error| ColumnFault {
+                rows_before: number,
+                error,
+            })?;
             let text = text_of(table, &row);
-            let fault =
-                |why| ColumnFault { rows_before: number, error: row.fault("time", &text, why) };
+            let fault = |why| ColumnFault {
+                rows_before: number,
+                error: row.fault("time", &text, why),
+            };
             let CellTime { mut time, is_date } = self.cell(&text).map_err(fault)?;
             // A clock starts again at midnight.
             if !is_date
@@ -199,7 +227,10 @@ impl Reader<'_> {
             }
             is_run_together &= date::is_run_together(&text);
             are_bare &= text.parse::<f64>().is_ok() || number::mark_in(&text).is_some();
-            let step = times.values.last().map_or(0, |last| (time - *last).signum());
+            let step = times
+                .values
+                .last()
+                .map_or(0, |last| (time - *last).signum());
             if number > 0 && is_date != times.are_dates {
                 return Err(fault(CellFault::MixedKinds));
             } else if step * direction < 0 {
@@ -233,20 +264,31 @@ impl Reader<'_> {
                         return Ok(times);
                     };
                 let message = format!(
-                    "the times {looks}; format them as dates, or title the column time (s), (min), (h) or (d)"
+                    "the times {looks}; format them as dates, or title the column time (s), \
+                     (min), (h) or (d)"
                 );
-                Err(ColumnFault { rows_before: 0, error: table.fault_in_row(0, &message) })
+                Err(ColumnFault {
+                    rows_before: 0,
+                    error: table.fault_in_row(0, &message),
+                })
             }
             _ => Ok(times),
         }
     }
 
     fn cell(&mut self, text: &str) -> Result<CellTime, CellFault> {
-        let date = |time: Timestamp| CellTime { time: time.as_duration(), is_date: true };
+        let date = |time: Timestamp| CellTime {
+            time: time.as_duration(),
+            is_date: true,
+        };
         if self.is_compact
             && let Some(time) = date::compact(text)
         {
-            return self.zone.to_timestamp(time).map(date).map_err(|_| CellFault::NotATime);
+            return self
+                .zone
+                .to_timestamp(time)
+                .map(date)
+                .map_err(|_| CellFault::NotATime);
         } else if let Some(value) = number::parse(text, || self.table.decimal_mark())? {
             return from_number(value, &self.table.header.time_unit);
         } else if let Ok(time) = text.parse::<Timestamp>() {
@@ -255,8 +297,16 @@ impl Reader<'_> {
             self.has_civil_date = true;
             return Ok(date(time?));
         }
-        let span = humantime::parse_duration(text).ok().map(|span| span.as_secs_f64());
-        match (span, text.split(':').map(str::parse::<f64>).collect::<Vec<_>>().as_slice()) {
+        let span = humantime::parse_duration(text)
+            .ok()
+            .map(|span| span.as_secs_f64());
+        match (
+            span,
+            text.split(':')
+                .map(str::parse::<f64>)
+                .collect::<Vec<_>>()
+                .as_slice(),
+        ) {
             (Some(seconds), _) => from_number(seconds, "s"),
             (_, [Ok(hours), Ok(minutes), Ok(seconds)]) => {
                 from_number((hours * 60.0 + minutes) * 60.0 + seconds, "s")

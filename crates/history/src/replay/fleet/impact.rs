@@ -3,23 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use evictcast_signals::Observation;
-use evictcast_signals::Reading;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-
-use super::result::Impact;
-use crate::prometheus::figures::NodeSeries;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::storage::entry::SettingsEpoch;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::foresight::Foresight;
 use evictcast_node::model::player::Player;
-use evictcast_node::model::what_if::Comparison;
-use evictcast_node::model::what_if::Side;
-use evictcast_node::model::what_if::WhatIf;
-use evictcast_signals::Margin;
+use evictcast_node::model::what_if::{Comparison, Side, WhatIf};
+use evictcast_signals::{Margin, Observation, Reading, Resource, Sample, Signal};
+
+use super::result::Impact;
+use crate::prometheus::figures::NodeSeries;
 
 pub(super) struct ImpactBuilder {
     pub what_if: WhatIf,
@@ -44,9 +37,9 @@ fn breaches<'a>(
     })
 }
 
-/// Whether the pods are sure to stay clear of their cgroup's threshold, although their use is unknown.
-/// They use no more than the whole node does. A change of the reservation gets no such credit,
-/// because the pods' use is all that it acts on.
+/// Whether the pods are sure to stay clear of their cgroup's threshold, although their use is
+/// unknown. They use no more than the whole node does. A change of the reservation gets no such
+/// credit, because the pods' use is all that it acts on.
 fn must_fit(now: &Player, proposed: &Player, memory: Option<Observation>) -> bool {
     let kept = proposed.policy.kept_from_pods();
     if kept != now.policy.kept_from_pods() {
@@ -72,7 +65,10 @@ fn too_much_reserved(now: &Player, proposed: &Player, sample: &Sample) -> Option
         && let Some(pods) = pods
     {
         let capacity = pods.capacity.saturating_add(now.policy.kept_from_pods());
-        sample.set(Signal::Memory, Reading::Known(Observation { capacity, ..pods }));
+        sample.set(
+            Signal::Memory,
+            Reading::Known(Observation { capacity, ..pods }),
+        );
     }
     if let Some(refusal) = proposed.policy.capacity_refusal(&sample) {
         return Some(format!("its kubelet would not start: {}", refusal.cause));
@@ -119,28 +115,40 @@ impl ImpactBuilder {
             self.impact.first_sample.get_or_insert(time);
             latest = Some(index);
 
-            self.what_if.play(Some(time), |side, Side { player, episodes, .. }| {
-                // On a calm node a pass changes no threshold and no condition. That is nearly
-                // every pass, so those are skipped on the side whose forecast is not scored.
-                let is_calm = !self.was_met[side] && !episodes.is_under_pressure();
-                if side != proposed && is_calm && breaches(player, figures, index).next().is_none()
-                {
-                    return None;
-                }
-                let mut sample = figures.sample(index);
-                player.adjust(&mut sample);
-                let assessment =
-                    player.assess(Duration::from_secs(second.unsigned_abs()), true, &sample);
-                self.was_met[side] =
-                    assessment.thresholds.iter().any(|state| state.phase.is_met() == Some(true));
-                if side == proposed {
-                    self.foresight.observe(second, &assessment);
-                }
-                Some(assessment)
-            });
+            self.what_if.play(
+                Some(time),
+                |side,
+                 Side {
+                     player, episodes, ..
+                 }| {
+                    // On a calm node a pass changes no threshold and no condition. That is nearly
+                    // every pass, so those are skipped on the side whose forecast is not scored.
+                    let is_calm = !self.was_met[side] && !episodes.is_under_pressure();
+                    if side != proposed
+                        && is_calm
+                        && breaches(player, figures, index).next().is_none()
+                    {
+                        return None;
+                    }
+                    let mut sample = figures.sample(index);
+                    player.adjust(&mut sample);
+                    let assessment =
+                        player.assess(Duration::from_secs(second.unsigned_abs()), true, &sample);
+                    self.was_met[side] = assessment
+                        .thresholds
+                        .iter()
+                        .any(|state| state.phase.is_met() == Some(true));
+                    if side == proposed {
+                        self.foresight.observe(second, &assessment);
+                    }
+                    Some(assessment)
+                },
+            );
         }
         let approximate = figures.approximate.iter();
-        self.impact.approximate.extend(approximate.map(|(signal, from)| (signal.name(), *from)));
+        self.impact
+            .approximate
+            .extend(approximate.map(|(signal, from)| (signal.name(), *from)));
         if let Some(index) = latest {
             self.check_latest(figures, index);
         }
@@ -159,22 +167,32 @@ impl ImpactBuilder {
                 || (signal == Signal::AllocatableMemory
                     && must_fit(now, proposed, seen(Signal::Memory)))
         };
-        let needed = proposed.guarded_signals().into_iter().chain(self.changed.iter().copied());
+        let needed = proposed
+            .guarded_signals()
+            .into_iter()
+            .chain(self.changed.iter().copied());
         self.impact.unchecked = needed.filter(|signal| !is_settled(*signal)).collect();
         self.impact.is_change_unchecked = !self.impact.unchecked.is_disjoint(&self.changed);
         self.impact.refusal = too_much_reserved(now, proposed, &figures.sample(index));
         let memory = figures.observation(Signal::Memory, index);
         self.impact.allocatable_memory_change = memory.map(|seen| {
-            let divide =
-                |player: &Player| player.policy.allocatable(Resource::Memory, seen.capacity, 0);
+            let divide = |player: &Player| {
+                player
+                    .policy
+                    .allocatable(Resource::Memory, seen.capacity, 0)
+            };
             divide(proposed).allocatable - divide(now).allocatable
         });
     }
 
     /// `None` if the node had no data.
     pub(super) fn finish(self) -> Option<Impact> {
-        let Comparison { recorded: now, proposed, certain_until, no_longer_guarded } =
-            self.what_if.comparison();
+        let Comparison {
+            recorded: now,
+            proposed,
+            certain_until,
+            no_longer_guarded,
+        } = self.what_if.comparison();
         let impact = Impact {
             now,
             proposed,

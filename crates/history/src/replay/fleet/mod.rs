@@ -1,16 +1,14 @@
-//! Replays every node that a Prometheus-compatible server knows, under the present and the proposed settings.
+//! Replays every node that a Prometheus-compatible server knows, under the present and the proposed
+//! settings.
 
-use crate::prometheus::NodePast;
-use crate::prometheus::Prometheus;
-use crate::prometheus::ScrapedNode;
-use crate::prometheus::parallel::for_each_node;
-use crate::prometheus::settings;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
 use impact::ImpactBuilder;
-use result::NodeError;
-use result::NodeResult;
+use result::{NodeError, NodeResult};
+
+use crate::prometheus::parallel::for_each_node;
+use crate::prometheus::{NodePast, Prometheus, ScrapedNode, settings};
 
 mod impact;
 mod remark;
@@ -50,8 +48,18 @@ impl FleetReplay<'_> {
             builder.play(&figures?);
         }
 
-        let present = builder.what_if.recorded().player.policy.reserved_millicores();
-        let proposed = builder.what_if.proposed().player.policy.reserved_millicores();
+        let present = builder
+            .what_if
+            .recorded()
+            .player
+            .policy
+            .reserved_millicores();
+        let proposed = builder
+            .what_if
+            .proposed()
+            .player
+            .policy
+            .reserved_millicores();
         let mut impact = builder.finish();
         // Every node has one core at least, so a reservation up to that needs no check.
         if let Some(impact) = &mut impact
@@ -62,7 +70,10 @@ impl FleetReplay<'_> {
                 None => impact.lacks_cores = true,
                 Some(cores) if proposed > cores.saturating_mul(1000) => {
                     let reserved = proposed as f64 / 1000.0;
-                    impact.refusal.get_or_insert(format!("its kubelet would not start: the reservations keep back {reserved} cores, and the node has {cores}"));
+                    impact.refusal.get_or_insert(format!(
+                        "its kubelet would not start: the reservations keep back {reserved} \
+                         cores, and the node has {cores}"
+                    ));
                 }
                 Some(_) => {}
             }
@@ -79,5 +90,9 @@ impl FleetReplay<'_> {
 }
 
 fn failed(node: &ScrapedNode, error: NodeError) -> NodeResult {
-    NodeResult { node: node.name.clone(), error: Some(error), ..NodeResult::default() }
+    NodeResult {
+        node: node.name.clone(),
+        error: Some(error),
+        ..NodeResult::default()
+    }
 }

@@ -5,8 +5,7 @@ use std::fmt;
 
 use evictcast_formats::base::text::list;
 
-use super::result::FleetResult;
-use super::result::NodeResult;
+use super::result::{FleetResult, NodeResult};
 
 /// A report lists remarks in the order of the variants.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -28,10 +27,14 @@ impl Remark {
     pub(super) fn all_on(node: &NodeResult, fleet: &FleetResult) -> Vec<Self> {
         let mut remarks = Vec::new();
         if let Some(error) = &node.error {
-            remarks.push(Self::NotChecked { error: error.to_string() });
+            remarks.push(Self::NotChecked {
+                error: error.to_string(),
+            });
         }
         for warning in &node.warnings {
-            remarks.push(Self::PartialAnswer { warning: warning.clone() });
+            remarks.push(Self::PartialAnswer {
+                warning: warning.clone(),
+            });
         }
         let Some(impact) = &node.impact else {
             if node.error.is_none() {
@@ -40,25 +43,39 @@ impl Remark {
             return remarks;
         };
         if !fleet.is_current(impact) {
-            remarks.push(if node.is_present { Self::FiguresStop } else { Self::Gone });
+            remarks.push(if node.is_present {
+                Self::FiguresStop
+            } else {
+                Self::Gone
+            });
         }
         if impact.gaps > 0 {
             remarks.push(Self::Gaps);
         }
         if !impact.unchecked.is_empty() {
-            remarks.push(Self::NoFigures { signals: list(&impact.unchecked) });
+            remarks.push(Self::NoFigures {
+                signals: list(&impact.unchecked),
+            });
         }
         if !impact.no_longer_guarded.is_empty() {
-            remarks.push(Self::NoLongerGuarded { signals: list(&impact.no_longer_guarded) });
+            remarks.push(Self::NoLongerGuarded {
+                signals: list(&impact.no_longer_guarded),
+            });
         }
         if node.settings_assumed {
             remarks.push(Self::SettingsAssumed);
         }
         let sources: BTreeSet<_> = impact.approximate.values().collect();
         for source in sources {
-            let from_source = impact.approximate.iter().filter(|(_, from)| *from == source);
+            let from_source = impact
+                .approximate
+                .iter()
+                .filter(|(_, from)| *from == source);
             let signals = list(from_source.map(|(signal, _)| signal));
-            remarks.push(Self::Approximate { signals, source: source.to_string() });
+            remarks.push(Self::Approximate {
+                signals,
+                source: source.to_string(),
+            });
         }
         if impact.certain_until.is_some() {
             remarks.push(Self::CertainUpToFirstEviction);
@@ -75,7 +92,10 @@ impl fmt::Display for Remark {
             Self::Gone => write!(out, "Gone before the end, so not checked for a restart"),
             Self::NoData => write!(out, "No data"),
             Self::FiguresStop => {
-                write!(out, "The figures stop before the end, so not checked for a restart")
+                write!(
+                    out,
+                    "The figures stop before the end, so not checked for a restart"
+                )
             }
             Self::Gaps => write!(out, "Gaps in the data"),
             Self::NoFigures { signals } => write!(out, "No figures for {signals}"),
@@ -89,7 +109,8 @@ impl fmt::Display for Remark {
             }
             Self::CertainUpToFirstEviction => write!(
                 out,
-                "Certain only up to the first eviction that differs, after which the real load would have differed too"
+                "Certain only up to the first eviction that differs, after which the real load \
+                 would have differed too"
             ),
         }
     }

@@ -1,37 +1,18 @@
 //! A fleet's replay for a terminal.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
-use evictcast_signals::Signal;
+use anstyle::Style;
+use evictcast_formats::base::text::{amount, bytes, count, date, list, span_of};
+use evictcast_node::model::verdict::{Unchecked, Verdict};
+use evictcast_node::model::what_if::{Harm, PressureStats};
+use evictcast_report::document::Document;
+use evictcast_report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell};
+use evictcast_signals::{Margin, Signal};
 
 use super::remark::Remark;
-use super::result::FleetResult;
-use super::result::Impact;
-use super::result::Missing;
-use super::result::NodeResult;
-use anstyle::Style;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::date;
-use evictcast_formats::base::text::list;
-use evictcast_formats::base::text::span_of;
-use evictcast_node::model::verdict::Unchecked;
-use evictcast_node::model::verdict::Verdict;
-use evictcast_node::model::what_if::Harm;
-use evictcast_node::model::what_if::PressureStats;
-use evictcast_report::document::Document;
-use evictcast_report::table::BAD;
-use evictcast_report::table::BOLD;
-use evictcast_report::table::CAUTION;
-use evictcast_report::table::DIM;
-use evictcast_report::table::GOOD;
-use evictcast_report::table::PLAIN;
-use evictcast_report::table::Table;
-use evictcast_report::table::cell;
-use evictcast_signals::Margin;
-use std::fmt::Display;
+use super::result::{FleetResult, Impact, Missing, NodeResult};
 
 /// The most nodes that a table or a note names. JSON has them all.
 const ROWS: usize = 15;
@@ -84,12 +65,19 @@ impl FleetResult {
         let step = span_of(self.step_seconds);
         let (style, headline) = self.headline();
         let mut document = Document::default();
-        let style = if failed.is_empty() || style == BAD { style } else { PLAIN };
+        let style = if failed.is_empty() || style == BAD {
+            style
+        } else {
+            PLAIN
+        };
         document
             .section()
             .lines(BAD, failed)
             .lines(style, [headline])
-            .lines(PLAIN, [format!("{nodes} from {since} to {until} UTC, every {step}")]);
+            .lines(
+                PLAIN,
+                [format!("{nodes} from {since} to {until} UTC, every {step}")],
+            );
         document.section().table(self.totals());
         if self.impacts().next().is_some() {
             document.section().lines(PLAIN, [self.alerts]);
@@ -100,22 +88,33 @@ impl FleetResult {
         let helped = |(_, impact): &(&str, &Impact)| impact.harm() < Harm::NONE;
         if self.has_changes {
             add_ranking(&mut document, "Hurt", self.impacts().filter(hurt).collect());
-            add_ranking(&mut document, "Helped", self.impacts().rev().filter(helped).collect());
+            add_ranking(
+                &mut document,
+                "Helped",
+                self.impacts().rev().filter(helped).collect(),
+            );
         } else {
             let pressed = self.impacts().filter(|(_, impact)| impact.now.episodes > 0);
             add_ranking(&mut document, "Under pressure", pressed.collect());
         }
         document.section().lines(CAUTION, self.notes());
-        document.section().lines(DIM, ["--node NAME gives one node's timeline."]);
+        document
+            .section()
+            .lines(DIM, ["--node NAME gives one node's timeline."]);
         document
     }
 
     fn totals(&self) -> Table {
         let now = Totals::of(self.impacts().map(|(_, impact)| &impact.now));
         let proposed = Totals::of(self.impacts().map(|(_, impact)| &impact.proposed));
-        let below_now = self.current().filter(|(_, impact)| impact.is_over_now).count();
-        let below_proposed =
-            self.current().filter(|(_, impact)| impact.over_at_end.is_some()).count();
+        let below_now = self
+            .current()
+            .filter(|(_, impact)| impact.is_over_now)
+            .count();
+        let below_proposed = self
+            .current()
+            .filter(|(_, impact)| impact.over_at_end.is_some())
+            .count();
 
         let columns = if self.has_changes { 3 } else { 2 };
         let mut table = Table::new(&["", ">NOW", ">PROPOSED"][..columns]);
@@ -123,8 +122,16 @@ impl FleetResult {
             let cells = [name.to_owned(), now.to_string(), proposed.to_string()];
             table.plain_row(&cells[..columns]);
         };
-        row("nodes under pressure", &now.nodes_under_pressure, &proposed.nodes_under_pressure);
-        row("nodes that evict", &now.nodes_that_evict, &proposed.nodes_that_evict);
+        row(
+            "nodes under pressure",
+            &now.nodes_under_pressure,
+            &proposed.nodes_under_pressure,
+        );
+        row(
+            "nodes that evict",
+            &now.nodes_that_evict,
+            &proposed.nodes_that_evict,
+        );
         row("episodes of pressure", &now.episodes, &proposed.episodes);
         row(
             "time under pressure",
@@ -133,11 +140,17 @@ impl FleetResult {
         );
         row("flaps", &now.flaps, &proposed.flaps);
         row("below a threshold right now", &below_now, &below_proposed);
-        let changes = self.current().filter_map(|(_, impact)| impact.allocatable_memory_change);
+        let changes = self
+            .current()
+            .filter_map(|(_, impact)| impact.allocatable_memory_change);
         let change = changes.fold(0, i64::saturating_add);
         if change != 0 {
             let sign = if change > 0 { "+" } else { "" };
-            row("allocatable memory", &"", &format!("{sign}{}", bytes(change)));
+            row(
+                "allocatable memory",
+                &"",
+                &format!("{sign}{}", bytes(change)),
+            );
         }
         table
     }
@@ -146,42 +159,76 @@ impl FleetResult {
         let failing = count(self.evict_on_restart.len(), "node");
         match self.verdict() {
             Verdict::Pressure(_) => {
-    let text = if self.breaches().count() != self.evict_on_restart.len() {
-        format!("{failing} would evict as soon as the kubelet restarts, or lack room for the reservations.")
-    } else if self.has_changes {
-        format!("{failing} would evict as soon as the kubelet restarts.")
-    } else {
-        format!("Below a threshold at the last sample: {failing}.")
-    };
-    (BAD, text)
-}
-            Verdict::Misconfigured => (BAD, format!("{failing} would lack room for the reservations.")),
-            Verdict::Unknown(Unchecked::NodeList) => (CAUTION, "UNKNOWN: the server may have left nodes out of its list. Ask again once it is whole.".to_owned()),
-            Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {} could not be checked. {}", count(self.not_checked.len(), "node"), self.first_shortfall(true))),
-            Verdict::PartlyChecked => (CAUTION, format!("PARTLY CHECKED: no figure shows an eviction at the kubelet's restart, but some are missing. {}", self.first_shortfall(false))),
-            _ => (GOOD, "No node would evict when its kubelet restarts.".to_owned()),
-}
+                let text = if self.breaches().count() != self.evict_on_restart.len() {
+                    format!(
+                        "{failing} would evict as soon as the kubelet restarts, or lack room for \
+                         the reservations."
+                    )
+                } else if self.has_changes {
+                    format!("{failing} would evict as soon as the kubelet restarts.")
+                } else {
+                    format!("Below a threshold at the last sample: {failing}.")
+                };
+                (BAD, text)
+            }
+            Verdict::Misconfigured => (
+                BAD,
+                format!("{failing} would lack room for the reservations."),
+            ),
+            Verdict::Unknown(Unchecked::NodeList) => (
+                CAUTION,
+                "UNKNOWN: the server may have left nodes out of its list. Ask again once it is \
+                 whole."
+                    .to_owned(),
+            ),
+            Verdict::Unknown(_) => (
+                CAUTION,
+                format!(
+                    "UNKNOWN: {} could not be checked. {}",
+                    count(self.not_checked.len(), "node"),
+                    self.first_shortfall(true)
+                ),
+            ),
+            Verdict::PartlyChecked => (
+                CAUTION,
+                format!(
+                    "PARTLY CHECKED: no figure shows an eviction at the kubelet's restart, but \
+                     some are missing. {}",
+                    self.first_shortfall(false)
+                ),
+            ),
+            _ => (
+                GOOD,
+                "No node would evict when its kubelet restarts.".to_owned(),
+            ),
+        }
     }
 
     /// What is missing for the first node that lacks something, and how to get it.
     pub fn first_shortfall(&self, is_needed: bool) -> String {
         let describe = |result: &NodeResult| {
-            let gap = self.shortfall(result).filter(|gap| gap.is_needed == is_needed)?;
+            let gap = self
+                .shortfall(result)
+                .filter(|gap| gap.is_needed == is_needed)?;
             let node = &result.node;
             Some(match gap.missing {
                 Missing::Answer(error) => format!("The query for {node} failed: {error}."),
                 Missing::PartOfAnswer(warning) => format!(
-                    "The answer for {node} is partial ({warning}); ask again once the server is whole."
+                    "The answer for {node} is partial ({warning}); ask again once the server is \
+                     whole."
                 ),
                 Missing::Figures => format!(
-                    "{node} has no figures; run node_exporter or the agent there, or leave it out with --match."
+                    "{node} has no figures; run node_exporter or the agent there, or leave it out \
+                     with --match."
                 ),
                 Missing::RecentFigures(last) => format!(
-                    "The figures of {node} stop at {} UTC, although it still exists; check its exporters.",
+                    "The figures of {node} stop at {} UTC, although it still exists; check its \
+                     exporters.",
                     date(last)
                 ),
                 Missing::Cores => format!(
-                    "The cores of {node} are unknown, so the CPU reservation could exceed them; scrape kube-state-metrics or cAdvisor."
+                    "The cores of {node} are unknown, so the CPU reservation could exceed them; \
+                     scrape kube-state-metrics or cAdvisor."
                 ),
                 Missing::Signals(signals) => {
                     let sources: BTreeSet<_> =
@@ -204,7 +251,16 @@ impl FleetResult {
 
     fn restarts(&self) -> Table {
         let mut table = Table::new(&["NODE", "SIGNAL", ">AVAILABLE", "THRESHOLD"]);
-        for (node, Margin { threshold, level, available, .. }) in self.breaches() {
+        for (
+            node,
+            Margin {
+                threshold,
+                level,
+                available,
+                ..
+            },
+        ) in self.breaches()
+        {
             let signal = threshold.signal();
             let grace = threshold.grace_period().as_secs();
             let level = amount(signal.resource(), level);
@@ -224,7 +280,10 @@ impl FleetResult {
         if let Some(last) = self.last_sample
             && !self.is_recent(last, self.until)
         {
-            notes.push(format!("The data ends at {}, which is taken for right now.", date(last)));
+            notes.push(format!(
+                "The data ends at {}, which is taken for right now.",
+                date(last)
+            ));
         }
         for warning in &self.warnings {
             notes.push(format!("The list of nodes may be incomplete: {warning}"));
@@ -232,13 +291,19 @@ impl FleetResult {
         let mut nodes_by_remark: BTreeMap<Remark, Vec<&str>> = BTreeMap::new();
         for result in &self.nodes {
             for remark in Remark::all_on(result, self) {
-                nodes_by_remark.entry(remark).or_default().push(&result.node);
+                nodes_by_remark
+                    .entry(remark)
+                    .or_default()
+                    .push(&result.node);
             }
         }
         for (remark, nodes) in nodes_by_remark {
             let more = if nodes.len() > NAMES { ", …" } else { "" };
             let names = nodes[..nodes.len().min(NAMES)].join(", ");
-            notes.push(format!("{remark}: {} ({names}{more}).", count(nodes.len(), "node")));
+            notes.push(format!(
+                "{remark}: {} ({names}{more}).",
+                count(nodes.len(), "node")
+            ));
         }
         notes
     }
@@ -248,7 +313,13 @@ fn add_ranking(document: &mut Document, title: &str, nodes: Vec<(&str, &Impact)>
     if nodes.is_empty() {
         return;
     }
-    let mut table = Table::new(&["NODE", "EPISODES", "UNDER PRESSURE", "FLAPS", "FIRST EVICTION"]);
+    let mut table = Table::new(&[
+        "NODE",
+        "EPISODES",
+        "UNDER PRESSURE",
+        "FLAPS",
+        "FIRST EVICTION",
+    ]);
     for (node, impact) in nodes.iter().take(ROWS) {
         let both = |value: &dyn Fn(&PressureStats) -> String| {
             let now = value(&impact.now);
@@ -277,6 +348,9 @@ fn add_ranking(document: &mut Document, title: &str, nodes: Vec<(&str, &Impact)>
         .table(table);
     if nodes.len() > ROWS {
         let more = nodes.len() - ROWS;
-        document.lines(PLAIN, [format!("and {more} more, which --output json lists")]);
+        document.lines(
+            PLAIN,
+            [format!("and {more} more, which --output json lists")],
+        );
     }
 }

@@ -1,29 +1,23 @@
 //! What the proposed settings would have done to each node of a fleet, and to the fleet as a whole.
 
-use evictcast_formats::base::window::Window;
-use evictcast_net::prometheus::error::QueryError;
-use evictcast_node::model::what_if::Harm;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use evictcast_signals::Refusal;
-use evictcast_signals::Signal;
-use jiff::Timestamp;
-use serde::Serialize;
-use serde::Serializer;
-use serde_json::json;
-
 use evictcast_formats::base::text::as_text;
+use evictcast_formats::base::window::Window;
+use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::model::foresight::AlertCounts;
-use evictcast_node::model::verdict::Unchecked;
-use evictcast_node::model::verdict::Verdict;
-use evictcast_node::model::what_if::PressureStats;
-use evictcast_signals::Margin;
+use evictcast_node::model::verdict::{Unchecked, Verdict};
+use evictcast_node::model::what_if::{Harm, PressureStats};
+use evictcast_signals::{Margin, Refusal, Signal};
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
-/// Prometheus repeats a series' last value for this long, so a node that is further behind has gone.
+/// Prometheus repeats a series' last value for this long, so a node that is further behind has
+/// gone.
 const CURRENT_SECONDS: i64 = 300;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -60,11 +54,21 @@ pub struct Impact {
 }
 
 fn signal_names<S: Serializer>(signals: &BTreeSet<Signal>, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(signals.iter().map(|signal| signal.name()).collect::<BTreeSet<_>>())
+    out.collect_seq(
+        signals
+            .iter()
+            .map(|signal| signal.name())
+            .collect::<BTreeSet<_>>(),
+    )
 }
 
 fn breach_json<S: Serializer>(breach: &Option<Margin>, out: S) -> Result<S::Ok, S::Error> {
-    let describe = |Margin { threshold, level, available, .. }| {
+    let describe = |Margin {
+                        threshold,
+                        level,
+                        available,
+                        ..
+                    }| {
         json!({
             "signal": threshold.signal().name(),
             "kind": threshold.kind(),
@@ -158,13 +162,20 @@ impl FleetResult {
         has_changes: bool,
     ) -> Self {
         nodes.sort_by_cached_key(|NodeResult { node, impact, .. }| {
-            let rank =
-                impact.as_ref().map(|impact| (impact.harm(), impact.proposed.pressure_seconds));
+            let rank = impact
+                .as_ref()
+                .map(|impact| (impact.harm(), impact.proposed.pressure_seconds));
             (Reverse(rank), node.clone())
         });
-        let last_sample = nodes.iter().filter_map(|node| node.impact.as_ref()?.last_sample).max();
+        let last_sample = nodes
+            .iter()
+            .filter_map(|node| node.impact.as_ref()?.last_sample)
+            .max();
         let Window { since, until } = grid.window();
-        let alerts = nodes.iter().filter_map(|node| Some(node.impact.as_ref()?.alerts)).sum();
+        let alerts = nodes
+            .iter()
+            .filter_map(|node| Some(node.impact.as_ref()?.alerts))
+            .sum();
 
         let fleet = Self {
             since,
@@ -215,9 +226,17 @@ impl FleetResult {
         if let Some(warning) = node.warnings.first() {
             return gap(Missing::PartOfAnswer(warning), true);
         }
-        let Some(impact) = node.impact.as_ref().filter(|impact| self.is_current(impact)) else {
+        let Some(impact) = node
+            .impact
+            .as_ref()
+            .filter(|impact| self.is_current(impact))
+        else {
             // A node that has gone needs no check.
-            return if node.is_present { gap(Missing::Figures, self.has_changes) } else { None };
+            return if node.is_present {
+                gap(Missing::Figures, self.has_changes)
+            } else {
+                None
+            };
         };
         if node.is_present
             && let Some(last) = impact.last_sample
@@ -229,12 +248,17 @@ impl FleetResult {
         } else if impact.unchecked.is_empty() {
             None
         } else {
-            gap(Missing::Signals(&impact.unchecked), impact.is_change_unchecked)
+            gap(
+                Missing::Signals(&impact.unchecked),
+                impact.is_change_unchecked,
+            )
         }
     }
 
     pub fn impacts(&self) -> impl DoubleEndedIterator<Item = (&str, &Impact)> {
-        self.nodes.iter().filter_map(|result| Some((result.node.as_str(), result.impact.as_ref()?)))
+        self.nodes
+            .iter()
+            .filter_map(|result| Some((result.node.as_str(), result.impact.as_ref()?)))
     }
 
     /// The nodes that still had data at the end.
@@ -243,16 +267,22 @@ impl FleetResult {
     }
 
     pub fn is_current(&self, impact: &Impact) -> bool {
-        impact.last_sample.zip(self.last_sample).is_some_and(|(at, end)| self.is_recent(at, end))
+        impact
+            .last_sample
+            .zip(self.last_sample)
+            .is_some_and(|(at, end)| self.is_recent(at, end))
     }
 
     pub fn is_recent(&self, time: Timestamp, end: Timestamp) -> bool {
         end.as_second() - time.as_second() <= CURRENT_SECONDS.max(self.step_seconds)
     }
 
-    /// The nodes that have room for the reservations, and would evict as soon as their kubelets restart.
+    /// The nodes that have room for the reservations, and would evict as soon as their kubelets
+    /// restart.
     pub(crate) fn breaches(&self) -> impl Iterator<Item = (&str, Margin)> {
-        let fitting = self.current().filter(|(_, impact)| impact.refusal.is_none());
+        let fitting = self
+            .current()
+            .filter(|(_, impact)| impact.refusal.is_none());
         fitting.filter_map(|(node, impact)| Some((node, impact.over_at_end?)))
     }
 }

@@ -1,26 +1,17 @@
 //! Says whose growth made the node run short, and how to stop that.
 
-use super::Explanation;
-use super::would_tell;
-use crate::why::case::Case;
-use crate::why::evidence::Evidence;
-use crate::why::evidence::EvidenceSource;
-use crate::why::evidence::Statement;
-use crate::why::evidence::duration_of;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::count;
-use evictcast_formats::kube::identity::Culprit;
-use evictcast_formats::kube::identity::Workload;
-use evictcast_formats::storage::death::Fall;
-use evictcast_formats::storage::death::PodBeforeDeath;
-use evictcast_formats::storage::death::UsageBeforeDeath;
-use evictcast_node::advice::Remedy;
-use evictcast_node::advice::after_death;
-use evictcast_node::deaths::culprit::Blame;
-use evictcast_node::deaths::culprit::blame;
-use evictcast_node::deaths::culprit::culprit;
-use evictcast_signals::Resource;
 use std::cmp::Reverse;
+
+use evictcast_formats::base::text::{amount, count};
+use evictcast_formats::kube::identity::{Culprit, Workload};
+use evictcast_formats::storage::death::{Fall, PodBeforeDeath, UsageBeforeDeath};
+use evictcast_node::advice::{Remedy, after_death};
+use evictcast_node::deaths::culprit::{Blame, blame, culprit};
+use evictcast_signals::Resource;
+
+use super::{Explanation, would_tell};
+use crate::why::case::Case;
+use crate::why::evidence::{Evidence, EvidenceSource, Statement, duration_of};
 
 /// How many of the pods that grew are named as evidence.
 const GROWERS_NAMED: usize = 3;
@@ -35,14 +26,19 @@ pub(super) fn explain<'a>(
     let death = &case.death;
     // The agent saw more than Prometheus kept, so figures that point elsewhere are left out.
     let agrees_with_agent = case.named_culprit.is_none() || case.named_culprit == culprit(death);
-    let before =
-        death.before.as_ref().filter(|before| !before.available.is_empty() && agrees_with_agent);
+    let before = death
+        .before
+        .as_ref()
+        .filter(|before| !before.available.is_empty() && agrees_with_agent);
     let (Some(before), Some(source)) = (before, case.figures_source) else {
         explain_without_figures(explanation, case.named_culprit.as_ref(), resource);
         return None;
     };
     let Some(fall) = before.fall else {
-        explanation.say("The figures show no fall in the hour before. Either the node was this short already, or the fall came between two of them.");
+        explanation.say(
+            "The figures show no fall in the hour before. Either the node was this short already, \
+             or the fall came between two of them.",
+        );
         return None;
     };
     for statement in statements(before, fall, resource) {
@@ -50,7 +46,9 @@ pub(super) fn explain<'a>(
     }
 
     let blame = blame(before, death.signal);
-    explanation.advice.extend(after_death::for_culprit(before, &blame, resource, level));
+    explanation
+        .advice
+        .extend(after_death::for_culprit(before, &blame, resource, level));
     let lasted = duration_of(fall);
     let fallen = amount(resource, fall.amount);
     match blame {
@@ -63,18 +61,31 @@ pub(super) fn explain<'a>(
             } else {
                 name
             };
-            let mut words = format!("{who} grew by {} in the {lasted} before.", amount(resource, growth));
+            let mut words = format!(
+                "{who} grew by {} in the {lasted} before.",
+                amount(resource, growth)
+            );
             if pod.limit == Some(0) {
                 words += &format!(" It has no {} limit.", resource.name());
             }
             explanation.say(words);
             return Some(pod);
         }
-        Blame::OutsidePods(growth) => explanation.say(format!("Use outside pods grew by {} in the {lasted} before. No pod was at fault.", amount(resource, growth))),
-        Blame::TooFast => explanation.admit(format!("Whose growth it was. Most of the fall of {fallen} came within a minute, before the pods' figures could show it. No source would tell.")),
-        Blame::Unexplained | Blame::NoFall if before.is_whole => explanation.say(format!("No one workload explains most of the fall of {fallen} in the {lasted} before.")),
+        Blame::OutsidePods(growth) => explanation.say(format!(
+            "Use outside pods grew by {} in the {lasted} before. No pod was at fault.",
+            amount(resource, growth)
+        )),
+        Blame::TooFast => explanation.admit(format!(
+            "Whose growth it was. Most of the fall of {fallen} came within a minute, before the \
+             pods' figures could show it. No source would tell."
+        )),
+        Blame::Unexplained | Blame::NoFall if before.is_whole => explanation.say(format!(
+            "No one workload explains most of the fall of {fallen} in the {lasted} before."
+        )),
         Blame::Unexplained | Blame::NoFall => {
-            let mut words = "Whose growth it was. No pod that we have figures for explains most of the fall.".to_owned();
+            let mut words = "Whose growth it was. No pod that we have figures for explains most \
+                             of the fall."
+                .to_owned();
             if source == EvidenceSource::Prometheus {
                 words += &format!(" {}", would_tell(resource));
             }

@@ -1,25 +1,23 @@
-//! An eviction for the node's sake: the threshold, the victim's place, and what would have spared it.
+//! An eviction for the node's sake: the threshold, the victim's place, and what would have spared
+//! it.
 
-use super::Explanation;
-use super::culprit;
-use super::used_and_requested;
-use super::would_tell;
+use evictcast_formats::base::text::{amount, count, ordinal};
+use evictcast_formats::storage::death::{Death, PodBeforeDeath};
+use evictcast_node::advice::after_death;
+use evictcast_node::deaths::victim::{EvictionOrder, VictimUse};
+use evictcast_signals::Resource;
+
+use super::{Explanation, culprit, used_and_requested, would_tell};
 use crate::why::case::Case;
 use crate::why::evidence::EvidenceSource;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::count;
-use evictcast_formats::base::text::ordinal;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::PodBeforeDeath;
-use evictcast_node::advice::after_death;
-use evictcast_node::deaths::victim::EvictionOrder;
-use evictcast_node::deaths::victim::VictimUse;
-use evictcast_signals::Resource;
 
 pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
     let death = &case.death;
     let Some(resource) = death.short_resource() else {
-        explanation.admit("Whether bytes or inodes were short, and whose growth it was. The pod's status or the agent's --recording would tell.");
+        explanation.admit(
+            "Whether bytes or inodes were short, and whose growth it was. The pod's status or the \
+             agent's --recording would tell.",
+        );
         return;
     };
     let level = death.limit.or(death.message_figures().level);
@@ -32,17 +30,31 @@ pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
         _ => None,
     };
     tell_use(explanation, resource, figures);
-    explanation.why_this_pod.extend(place_in_line(case, order.as_ref()));
+    explanation
+        .why_this_pod
+        .extend(place_in_line(case, order.as_ref()));
     if let Some(culprit) = culprit
         && culprit.id != death.pod
     {
         explanation.why_this_pod.extend(why_spared(culprit, death));
     }
 
-    explanation.advice.extend(after_death::for_victim(death, resource, figures, order.as_ref()));
+    explanation.advice.extend(after_death::for_victim(
+        death,
+        resource,
+        figures,
+        order.as_ref(),
+    ));
     match order.map(|order| order.assumed_priorities()) {
-        None if figures.usage.is_some() => explanation.admit(format!("Who would have gone instead. {}", would_tell(resource))),
-        Some(pods @ 1..) => explanation.admit(format!("The priorities of {}, which were taken as 0. Their Pods would tell, from the cluster or --pods-file.", count(pods, "pod"))),
+        None if figures.usage.is_some() => explanation.admit(format!(
+            "Who would have gone instead. {}",
+            would_tell(resource)
+        )),
+        Some(pods @ 1..) => explanation.admit(format!(
+            "The priorities of {}, which were taken as 0. Their Pods would tell, from the cluster \
+             or --pods-file.",
+            count(pods, "pod")
+        )),
         None | Some(0) => {}
     }
 }
@@ -54,9 +66,15 @@ fn tell_threshold(
     level: Option<i64>,
 ) {
     let death = &case.death;
-    let signal =
-        death.signal.map_or(format!("The node's {}", resource.name()), |signal| signal.to_string());
-    let kind = death.threshold_kind.map(|kind| format!("{kind} ")).unwrap_or_default();
+    let signal = death
+        .signal
+        .map_or(format!("The node's {}", resource.name()), |signal| {
+            signal.to_string()
+        });
+    let kind = death
+        .threshold_kind
+        .map(|kind| format!("{kind} "))
+        .unwrap_or_default();
     let mut words = format!("{signal} fell under its {kind}threshold");
     if let Some(level) = level {
         words += &format!(" of {}", amount(resource, level));
@@ -73,36 +91,50 @@ fn tell_threshold(
         } else {
             "Whether"
         };
-        let has_settings =
-            case.evidence.iter().any(|evidence| evidence.source == EvidenceSource::Settings);
+        let has_settings = case
+            .evidence
+            .iter()
+            .any(|evidence| evidence.source == EvidenceSource::Settings);
         let source = if has_settings {
             "The agent's --recording"
         } else {
             "The kubelet's settings (--configz-file or --kubelet-config)"
         };
-        explanation
-            .admit(format!("{question} the threshold was hard or soft. {source} would tell."));
+        explanation.admit(format!(
+            "{question} the threshold was hard or soft. {source} would tell."
+        ));
     }
 }
 
 fn tell_use(explanation: &mut Explanation, resource: Resource, figures: VictimUse) {
     let Some(usage) = figures.usage else {
         if resource == Resource::Storage {
-            explanation.admit("What it used. The kubelet's message leaves out its volumes. The agent's metrics or --recording would tell.");
+            explanation.admit(
+                "What it used. The kubelet's message leaves out its volumes. The agent's metrics \
+                 or --recording would tell.",
+            );
         } else {
-            explanation
-                .admit(format!("What it used, and why it went first. {}", would_tell(resource)));
+            explanation.admit(format!(
+                "What it used, and why it went first. {}",
+                would_tell(resource)
+            ));
         }
         return;
     };
     let used = amount(resource, usage);
-    explanation.why_this_pod.push(match (figures.request, resource) {
-        (Some(request), _) if figures.is_of_some_containers => format!("Its containers that were over their requests used {used} and requested {}. The others were within theirs.", amount(resource, request)),
-        (Some(request), _) => used_and_requested(resource, usage, request),
-        (None, Resource::Pids) => format!("It used {used} processes."),
-        (None, Resource::Inodes) => format!("It used {used} inodes."),
-        (None, Resource::Memory | Resource::Storage) => format!("It used {used}."),
-    });
+    explanation
+        .why_this_pod
+        .push(match (figures.request, resource) {
+            (Some(request), _) if figures.is_of_some_containers => format!(
+                "Its containers that were over their requests used {used} and requested {}. The \
+                 others were within theirs.",
+                amount(resource, request)
+            ),
+            (Some(request), _) => used_and_requested(resource, usage, request),
+            (None, Resource::Pids) => format!("It used {used} processes."),
+            (None, Resource::Inodes) => format!("It used {used} inodes."),
+            (None, Resource::Memory | Resource::Storage) => format!("It used {used}."),
+        });
 }
 
 fn place_in_line(case: &Case, order: Option<&EvictionOrder>) -> Option<String> {
@@ -111,7 +143,11 @@ fn place_in_line(case: &Case, order: Option<&EvictionOrder>) -> Option<String> {
         Some(order) if order.is_whole => format!(" of {}", order.pod_count()),
         _ => String::new(),
     };
-    let caveat = if place > 1 { " by the last figures that we have" } else { "" };
+    let caveat = if place > 1 {
+        " by the last figures that we have"
+    } else {
+        ""
+    };
     Some(format!("It was {}{among} in line{caveat}.", ordinal(place)))
 }
 
@@ -119,7 +155,9 @@ fn place_in_line(case: &Case, order: Option<&EvictionOrder>) -> Option<String> {
 fn why_spared(culprit: &PodBeforeDeath, death: &Death) -> Option<String> {
     let pod = &culprit.id;
     if culprit.is_exempt {
-        return Some(format!("{pod} is critical, so the kubelet never evicts it."));
+        return Some(format!(
+            "{pod} is critical, so the kubelet never evicts it."
+        ));
     }
     if let Some(usage) = culprit.usage
         && let Some(request) = culprit.request

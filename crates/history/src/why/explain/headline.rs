@@ -1,8 +1,9 @@
 //! The one sentence that says who died, when and why.
 
-use crate::why::case::Case;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_signals::Resource;
+
+use crate::why::case::Case;
 
 pub(super) fn of(case: &Case) -> String {
     let death = &case.death;
@@ -15,7 +16,10 @@ pub(super) fn of(case: &Case) -> String {
     let when = death.time.map_or("at an unknown time".to_owned(), |time| {
         time.strftime("at %R UTC on %F").to_string()
     });
-    let node = death.node.as_ref().map_or("its node".to_owned(), |name| format!("node {name}"));
+    let node = death
+        .node
+        .as_ref()
+        .map_or("its node".to_owned(), |name| format!("node {name}"));
     let short_of = match death.short_resource() {
         Some(Resource::Storage) => "disk space",
         Some(Resource::Pids) => "process IDs",
@@ -47,7 +51,8 @@ pub(super) fn of(case: &Case) -> String {
             "{who} was removed from {node} {when} through the Eviction API, as a drain does."
         ),
         DeathCause::Taint => format!(
-            "{who} was deleted {when}, because {node} got a NoExecute taint that it does not tolerate."
+            "{who} was deleted {when}, because {node} got a NoExecute taint that it does not \
+             tolerate."
         ),
         DeathCause::NodeShutdown => format!("{who} was stopped {when}, because {node} shut down."),
         DeathCause::NodeGone => format!("{who} was given up {when}, because {node} had gone."),

@@ -4,22 +4,17 @@ mod culprit;
 mod eviction;
 mod headline;
 
-use super::case::Case;
-use super::case::KILLED;
-use super::evidence::Evidence;
-use evictcast_formats::base::text::amount;
-use evictcast_formats::base::text::bytes;
-use evictcast_formats::base::text::count;
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::cause::OomScope;
+use evictcast_formats::base::text::{amount, bytes, count};
+use evictcast_formats::kube::cause::{DeathCause, OomScope};
 use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::Death;
-use evictcast_node::advice::Remedy;
-use evictcast_node::advice::StorageSetting;
-use evictcast_node::advice::after_death;
+use evictcast_node::advice::{Remedy, StorageSetting, after_death};
 use evictcast_node::deaths::victim::VictimUse;
 use evictcast_signals::Resource;
+
+use super::case::{Case, KILLED};
+use super::evidence::Evidence;
 
 const NOT_THE_NODE: &str = "The node was not at fault.";
 
@@ -54,13 +49,28 @@ pub(super) fn explain(case: &Case) -> Explanation {
         DeathCause::Oom => explanation.unplaced_oom_kill(death),
         DeathCause::Rejected => explanation.rejection(death),
         DeathCause::Preempted => {
-            let preemptor = case.named_culprit.as_ref().map_or("A pod of higher priority".to_owned(), Culprit::to_string);
-            explanation.say(format!("{preemptor} needed its place. This was no eviction by the kubelet for pressure."));
+            let preemptor = case
+                .named_culprit
+                .as_ref()
+                .map_or("A pod of higher priority".to_owned(), Culprit::to_string);
+            explanation.say(format!(
+                "{preemptor} needed its place. This was no eviction by the kubelet for pressure."
+            ));
         }
-        DeathCause::Drained => explanation.say(format!("A drain, an autoscaler or a descheduler asked for it. This was no eviction by the kubelet. {NOT_THE_NODE}")),
-        DeathCause::Taint => explanation.say("That is usually a node that was NotReady or unreachable for five minutes. This was no eviction by the kubelet."),
-        DeathCause::NodeShutdown => explanation.say("The machine was powered off or reclaimed, as a spot instance is. This was no eviction for pressure."),
-        DeathCause::NodeGone => explanation.say("The Node was deleted or lost while the pod was on it. This was no eviction."),
+        DeathCause::Drained => explanation.say(format!(
+            "A drain, an autoscaler or a descheduler asked for it. This was no eviction by the \
+             kubelet. {NOT_THE_NODE}"
+        )),
+        DeathCause::Taint => explanation.say(
+            "That is usually a node that was NotReady or unreachable for five minutes. This was \
+             no eviction by the kubelet.",
+        ),
+        DeathCause::NodeShutdown => explanation.say(
+            "The machine was powered off or reclaimed, as a spot instance is. This was no \
+             eviction for pressure.",
+        ),
+        DeathCause::NodeGone => explanation
+            .say("The Node was deleted or lost while the pod was on it. This was no eviction."),
         DeathCause::Other => explanation.other(case),
     }
 
@@ -71,7 +81,9 @@ pub(super) fn explain(case: &Case) -> Explanation {
             count(restarts as usize, "time")
         ));
     }
-    explanation.unknown.extend(case.gaps.iter().map(ToString::to_string));
+    explanation
+        .unknown
+        .extend(case.gaps.iter().map(ToString::to_string));
     explanation
 }
 
@@ -85,18 +97,32 @@ fn would_tell(resource: Resource) -> &'static str {
 }
 
 fn of_limit(death: &Death) -> String {
-    death.limit.map(|limit| format!(" of {}", bytes(limit))).unwrap_or_default()
+    death
+        .limit
+        .map(|limit| format!(" of {}", bytes(limit)))
+        .unwrap_or_default()
 }
 
 fn used_and_requested(resource: Resource, usage: i64, request: i64) -> String {
-    let request = if request == 0 { "none".to_owned() } else { amount(resource, request) };
-    format!("It used {} and requested {request}.", amount(resource, usage))
+    let request = if request == 0 {
+        "none".to_owned()
+    } else {
+        amount(resource, request)
+    };
+    format!(
+        "It used {} and requested {request}.",
+        amount(resource, usage)
+    )
 }
 
 impl Explanation {
     /// The cause, and then why it was this pod.
     pub(super) fn reasons(&self) -> Vec<&str> {
-        self.cause.iter().chain(&self.why_this_pod).map(String::as_str).collect()
+        self.cause
+            .iter()
+            .chain(&self.why_this_pod)
+            .map(String::as_str)
+            .collect()
     }
 
     fn say(&mut self, cause: impl Into<String>) {
@@ -109,20 +135,34 @@ impl Explanation {
 
     fn rejection(&mut self, death: &Death) {
         self.say(match &death.resource {
-            Some(conditions @ Shortage::Conditions(_)) => format!("The node had {conditions} already, and admits few pods until that clears. This was no eviction, although its status says Evicted."),
-            Some(resource) => format!("It did not fit the node, for want of {resource}. This was no eviction."),
+            Some(conditions @ Shortage::Conditions(_)) => format!(
+                "The node had {conditions} already, and admits few pods until that clears. This \
+                 was no eviction, although its status says Evicted."
+            ),
+            Some(resource) => {
+                format!("It did not fit the node, for want of {resource}. This was no eviction.")
+            }
             None => "The kubelet would not admit it. This was no eviction.".to_owned(),
         });
     }
 
     fn storage_limit(&mut self, death: &Death) {
         let limit = death.limit.or(death.message_figures().level);
-        let size = limit.map(|limit| format!(", which is {}", bytes(limit))).unwrap_or_default();
-        self.say(format!("It wrote more than {}{size}. {NOT_THE_NODE}", StorageSetting::of(death)));
+        let size = limit
+            .map(|limit| format!(", which is {}", bytes(limit)))
+            .unwrap_or_default();
+        self.say(format!(
+            "It wrote more than {}{size}. {NOT_THE_NODE}",
+            StorageSetting::of(death)
+        ));
     }
 
     fn own_memory_limit(&mut self, death: &Death) {
-        let whose = if death.oom == Some(OomScope::Pod) { "the pod's" } else { "its" };
+        let whose = if death.oom == Some(OomScope::Pod) {
+            "the pod's"
+        } else {
+            "its"
+        };
         self.say(format!(
             "The kernel killed it at {whose} memory limit{}. This was no eviction. {NOT_THE_NODE}",
             of_limit(death)
@@ -134,11 +174,18 @@ impl Explanation {
 
     fn nodes_memory(&mut self, case: &Case) {
         culprit::explain(self, case, Resource::Memory, None);
-        self.say("Memory ran out before the kubelet could evict, so the kernel chose. This was no eviction.");
-        if let VictimUse { usage: Some(usage), request: Some(request), .. } =
-            case.victim_use(Resource::Memory)
+        self.say(
+            "Memory ran out before the kubelet could evict, so the kernel chose. This was no \
+             eviction.",
+        );
+        if let VictimUse {
+            usage: Some(usage),
+            request: Some(request),
+            ..
+        } = case.victim_use(Resource::Memory)
         {
-            self.why_this_pod.push(used_and_requested(Resource::Memory, usage, request));
+            self.why_this_pod
+                .push(used_and_requested(Resource::Memory, usage, request));
         }
         self.why_this_pod.push(
             "The kernel kills what uses most, and goes easier on a pod the more it requests."
@@ -147,29 +194,56 @@ impl Explanation {
     }
 
     fn unplaced_oom_kill(&mut self, death: &Death) {
-        self.say(format!("The kernel killed it for lack of memory, at its own limit{} or on the node. This was no eviction.", of_limit(death)));
-        self.admit("Whose memory ran out, which OOMKilled does not say. --prometheus or the agent's --recording would tell.");
+        self.say(format!(
+            "The kernel killed it for lack of memory, at its own limit{} or on the node. This was \
+             no eviction.",
+            of_limit(death)
+        ));
+        self.admit(
+            "Whose memory ran out, which OOMKilled does not say. --prometheus or the agent's \
+             --recording would tell.",
+        );
     }
 
     fn other(&mut self, case: &Case) {
         if case.is_bare_eviction {
-            self.say("That status is shared by node pressure, the pod's own storage limits, and a rejection.");
-            self.admit("Which of the three it was. The pod's status or its Events would tell, or kubelet_evictions in Prometheus.");
+            self.say(
+                "That status is shared by node pressure, the pod's own storage limits, and a \
+                 rejection.",
+            );
+            self.admit(
+                "Which of the three it was. The pod's status or its Events would tell, or \
+                 kubelet_evictions in Prometheus.",
+            );
             return;
         }
         let Some(code) = case.exit_code else {
             self.say("Nothing that was read shows an eviction or an OOM kill.");
-            self.admit("Who ended it. A drain and a plain deletion leave no Event of their own. The API server's audit log would tell.");
+            self.admit(
+                "Who ended it. A drain and a plain deletion leave no Event of their own. The API \
+                 server's audit log would tell.",
+            );
             return;
         };
         match code {
             KILLED => {
                 self.say("It got SIGKILL, as after a failed liveness probe. This was no eviction.");
-                self.admit("Whether the OOM killer sent it, which the runtime does not always report. The agent's --recording would tell.");
+                self.admit(
+                    "Whether the OOM killer sent it, which the runtime does not always report. \
+                     The agent's --recording would tell.",
+                );
             }
-            TERMINATED => self.say("It got SIGTERM, as after a failed probe or when its node shuts down. This was no eviction."),
-            LOST => self.say("Either its own process failed, or the runtime lost it, as when the node restarts. This was no eviction."),
-            _ => self.say(format!("Its own process ended. This was no eviction and no OOM kill. {NOT_THE_NODE}")),
+            TERMINATED => self.say(
+                "It got SIGTERM, as after a failed probe or when its node shuts down. This was no \
+                 eviction.",
+            ),
+            LOST => self.say(
+                "Either its own process failed, or the runtime lost it, as when the node \
+                 restarts. This was no eviction.",
+            ),
+            _ => self.say(format!(
+                "Its own process ended. This was no eviction and no OOM kill. {NOT_THE_NODE}"
+            )),
         }
         self.advice.push(Remedy::ReadLogs(case.death.pod.clone()));
     }

@@ -1,18 +1,16 @@
 //! The deaths that running agents have seen.
 
-use crate::coverage::Coverage;
-use crate::coverage::Covered;
-use crate::coverage::Part;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use evictcast_formats::storage::death::{Death, DeathList};
+use evictcast_net::agent::AgentClient;
+use evictcast_net::cluster::{Cluster, objects};
+
+use crate::coverage::{Coverage, Covered, Part};
 use crate::why::case::Cases;
 use crate::why::sources::recording;
 use crate::why::subject::Target;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::DeathList;
-use evictcast_net::agent::AgentClient;
-use evictcast_net::cluster::Cluster;
-use evictcast_net::cluster::objects;
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 /// The agents on the nodes of this many of the newest deaths are asked. Each costs two requests.
 const NEWEST_DEATHS: usize = 10;
@@ -24,12 +22,17 @@ pub(super) fn add(
     cases: &mut Cases,
     coverage: &mut Coverage,
 ) {
-    let mut answers: Vec<_> =
-        given.iter().map(|agent| (Part::GivenAgent, agent.deaths())).collect();
+    let mut answers: Vec<_> = given
+        .iter()
+        .map(|agent| (Part::GivenAgent, agent.deaths()))
+        .collect();
     if let Some(cluster) = cluster {
         for node in nodes_to_ask(cases) {
             if let Some(agent) = cluster.wait(objects::agent_on(&cluster.api, &node)) {
-                answers.push((Part::AgentOn(node), cluster.wait(agent.deaths(&cluster.api))));
+                answers.push((
+                    Part::AgentOn(node),
+                    cluster.wait(agent.deaths(&cluster.api)),
+                ));
             }
         }
     }
@@ -48,11 +51,17 @@ pub(super) fn add(
 }
 
 fn nodes_to_ask(cases: &Cases) -> BTreeSet<String> {
-    let mut deaths: Vec<&Death> =
-        cases.iter().map(|case| &case.death).filter(|death| death.node.is_some()).collect();
+    let mut deaths: Vec<&Death> = cases
+        .iter()
+        .map(|case| &case.death)
+        .filter(|death| death.node.is_some())
+        .collect();
     deaths.sort_by_key(|death| (Reverse(death.time), &death.node));
-    let mut nodes: BTreeSet<String> =
-        deaths.iter().take(NEWEST_DEATHS).filter_map(|death| death.node.clone()).collect();
+    let mut nodes: BTreeSet<String> = deaths
+        .iter()
+        .take(NEWEST_DEATHS)
+        .filter_map(|death| death.node.clone())
+        .collect();
     if let Target::Node(name) = &cases.subject.target {
         nodes.insert(name.clone());
     }

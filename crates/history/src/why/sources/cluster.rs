@@ -1,27 +1,19 @@
 //! What the API server has: Pods, Events, and through it a node's kubelet.
 
-use crate::coverage::Coverage;
-use crate::coverage::Covered;
-use crate::coverage::Part;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_net::cluster::Cluster;
-use evictcast_net::cluster::chunks::Chunks;
-use evictcast_net::cluster::chunks::Scope;
-use evictcast_net::cluster::objects;
-use evictcast_net::cluster::proxy::ask_kubelet;
-use evictcast_net::cluster::proxy::ask_policy;
-use evictcast_net::kubelet::SUMMARY;
-use evictcast_net::kubelet::parse_summary;
+use evictcast_net::cluster::chunks::{Chunks, Scope};
+use evictcast_net::cluster::proxy::{ask_kubelet, ask_policy};
+use evictcast_net::cluster::{Cluster, objects};
+use evictcast_net::kubelet::{SUMMARY, parse_summary};
 use evictcast_node::deaths::signal::NodeAtDeath;
 
-use super::pods_and_events::EventNotes;
-use super::pods_and_events::add_pod;
-use crate::why::case::Cases;
-use crate::why::case::KILLED;
+use super::pods_and_events::{EventNotes, add_pod};
+use crate::coverage::{Coverage, Covered, Part};
+use crate::why::case::{Cases, KILLED};
 use crate::why::subject::Target;
 
 /// Lists are read a chunk at a time, and only the dead are kept.
@@ -31,7 +23,10 @@ pub(crate) fn add(
     coverage: &mut Coverage,
     notes: &mut EventNotes,
 ) {
-    let scope = Scope { namespace: cases.subject.namespace.clone(), selector: None };
+    let scope = Scope {
+        namespace: cases.subject.namespace.clone(),
+        selector: None,
+    };
     let mut pod_fields = String::new();
     let mut event_fields = "involvedObject.kind=Pod".to_owned();
     match &cases.subject.target {
@@ -44,16 +39,19 @@ pub(crate) fn add(
     }
 
     let mut has_pods = false;
-    let listed =
-        cluster.wait(Chunks::new(&cluster.api, &scope, &pod_fields).for_each(|pod: Pod| {
+    let listed = cluster.wait(Chunks::new(&cluster.api, &scope, &pod_fields).for_each(
+        |pod: Pod| {
             let pod = ListedPod::from(pod);
             has_pods |= cases.subject.covers_pod(&pod);
             add_pod(cases, &pod);
-        }));
+        },
+    ));
     match listed {
         Ok(()) => {
             if !has_pods {
-                coverage.covered.insert(0, Covered::NoPodOf(cases.subject.clone()));
+                coverage
+                    .covered
+                    .insert(0, Covered::NoPodOf(cases.subject.clone()));
             }
             coverage.covered.push(Covered::ClusterPods);
         }
@@ -61,13 +59,21 @@ pub(crate) fn add(
     }
 
     match add_events(cluster, &scope, &event_fields, cases, notes) {
-        Ok(()) => coverage.covered.push(Covered::ClusterEvents { oldest: notes.oldest }),
+        Ok(()) => coverage.covered.push(Covered::ClusterEvents {
+            oldest: notes.oldest,
+        }),
         Err(failure) => coverage.add_unread(Part::ClusterEvents, failure),
     }
 
-    if cases.iter().any(|case| case.death.cause.is_oom() || case.exit_code == Some(KILLED)) {
+    if cases
+        .iter()
+        .any(|case| case.death.cause.is_oom() || case.exit_code == Some(KILLED))
+    {
         // A Node's Events are in the namespace `default`.
-        let scope = Scope { namespace: Some("default".to_owned()), selector: None };
+        let scope = Scope {
+            namespace: Some("default".to_owned()),
+            selector: None,
+        };
         if let Err(failure) = add_events(cluster, &scope, "reason=SystemOOM", cases, notes) {
             coverage.add_unread(Part::NodeEvents, failure);
         }
@@ -99,11 +105,15 @@ pub(crate) fn pods_on(cluster: &Cluster, node: &str) -> Result<Vec<ListedPod>, F
 
 /// The thresholds and the capacities that a node has now.
 pub(crate) fn node_now(cluster: &Cluster, name: &str) -> Result<NodeAtDeath, Unknown> {
-    let node = cluster.wait(objects::node(&cluster.api, name)).map_err(Unknown::unreadable)?;
+    let node = cluster
+        .wait(objects::node(&cluster.api, name))
+        .map_err(Unknown::unreadable)?;
     let policy = cluster.wait(ask_policy(&cluster.api, &node))?;
     // Without a summary, only a threshold that is no percentage can be compared with the message.
     let summary = cluster.wait(ask_kubelet(&cluster.api, &node, SUMMARY));
-    let summary = summary.and_then(|body| parse_summary(&body)).unwrap_or_default();
+    let summary = summary
+        .and_then(|body| parse_summary(&body))
+        .unwrap_or_default();
     Ok(NodeAtDeath {
         thresholds: policy.thresholds(summary.layout),
         capacities: summary

@@ -1,28 +1,26 @@
 //! Saved Pods and Events, and `cleanup`'s archive.
 
-use crate::coverage::Coverage;
-use crate::coverage::Covered;
-use crate::coverage::Gap;
-use crate::why::case::Cases;
-use crate::why::sources::pods_and_events::EventNotes;
-use crate::why::sources::pods_and_events::add_pod;
-use crate::why::subject::Target;
-use evictcast_formats::kube::error::ObjectError;
 use std::fs::File;
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::input::decode;
-use evictcast_formats::base::input::{self};
+use evictcast_formats::base::input::{
+    decode, {self},
+};
 use evictcast_formats::kube::SIZE_LIMIT;
-use evictcast_formats::kube::event::EventObject;
-use evictcast_formats::kube::event::{self};
-use evictcast_formats::kube::pod_list::ARCHIVED_POD;
-use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::pod_list::{self};
+use evictcast_formats::kube::error::ObjectError;
+use evictcast_formats::kube::event::{
+    EventObject, {self},
+};
+use evictcast_formats::kube::pod_list::{
+    ARCHIVED_POD, ListedPod, {self},
+};
+
+use crate::coverage::{Coverage, Covered, Gap};
+use crate::why::case::Cases;
+use crate::why::sources::pods_and_events::{EventNotes, add_pod};
+use crate::why::subject::Target;
 
 /// A line of the archive is one pod, and etcd stores no object over 1.5 MiB.
 const LONGEST_LINE: u64 = 4 << 20;
@@ -87,7 +85,10 @@ pub(super) fn add_pods(
         lacks_named_pod,
     });
     if damaged_lines > 0 {
-        coverage.gaps.push(Gap::DamagedLines { path: path.to_owned(), count: damaged_lines });
+        coverage.gaps.push(Gap::DamagedLines {
+            path: path.to_owned(),
+            count: damaged_lines,
+        });
     }
     Ok(())
 }
@@ -99,8 +100,9 @@ pub fn pods(path: &Path, mut take: impl FnMut(ListedPod)) -> Result<usize, Failu
     // A pipe can be read only once, so it cannot be looked at first.
     if path.is_file() {
         let mut file = BufReader::new(File::open(path).map_err(failed)?);
-        let is_archive =
-            file.fill_buf().is_ok_and(|start| start.starts_with(ARCHIVED_POD.as_bytes()));
+        let is_archive = file
+            .fill_buf()
+            .is_ok_and(|start| start.starts_with(ARCHIVED_POD.as_bytes()));
         if is_archive && let Some(damaged_lines) = read_archive(file, &mut take).map_err(failed)? {
             return Ok(damaged_lines);
         }
@@ -119,7 +121,12 @@ fn read_archive(
     let mut line = Vec::new();
     let mut has_whole_line = false;
     let mut damaged_lines = 0;
-    while file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+    while file
+        .by_ref()
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)?
+        > 0
+    {
         if let Ok(pods) = pod_list::parse(&decode(&line)) {
             has_whole_line = true;
             for pod in pods {

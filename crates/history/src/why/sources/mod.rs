@@ -8,16 +8,18 @@ mod pods_and_events;
 pub(super) mod prometheus;
 mod recording;
 
-use super::case::Cases;
-use crate::coverage::Coverage;
-use crate::prometheus::Prometheus;
+use std::path::PathBuf;
+
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_net::agent::AgentClient;
 use evictcast_net::cluster::Cluster;
 use evictcast_signals::Policy;
 use pods_and_events::EventNotes;
-use std::path::PathBuf;
+
+use super::case::Cases;
+use crate::coverage::Coverage;
+use crate::prometheus::Prometheus;
 
 #[derive(Default)]
 pub struct Sources<'a> {

@@ -1,43 +1,27 @@
 //! One node's hour before a death, from Prometheus.
 
-use crate::prometheus::NodePast;
-use crate::prometheus::Prometheus;
-use crate::prometheus::ScrapedNode;
-use crate::prometheus::columns::NodeQueries;
-use crate::prometheus::figures::NodeSeries;
-use crate::prometheus::pods::curve;
-use crate::prometheus::pods::pod_of;
-use crate::why::case::Case;
-use crate::why::evidence::EvidenceSource;
-use crate::why::evidence::Statement;
+use std::collections::BTreeMap;
+
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::Curve;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::PodBeforeDeath;
-use evictcast_formats::storage::death::UsageBeforeDeath;
+use evictcast_formats::storage::death::{Curve, Death, PodBeforeDeath, UsageBeforeDeath};
 use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::error::QueryError;
-use evictcast_net::prometheus::series::Grid;
-use evictcast_net::prometheus::series::whole;
-use evictcast_node::deaths::LEAD_TIME;
-use evictcast_node::deaths::LOOK_BACK;
-use evictcast_node::deaths::SKEW;
-use evictcast_node::deaths::fall;
-use evictcast_node::deaths::fall::GrowthRate;
-use evictcast_node::deaths::fall::SHORTEST_GROWTH_WINDOW;
+use evictcast_net::prometheus::series::{Grid, whole};
+use evictcast_node::deaths::fall::{GrowthRate, SHORTEST_GROWTH_WINDOW};
 use evictcast_node::deaths::history::spec_of;
-use evictcast_node::deaths::latest;
-use evictcast_node::deaths::lowest;
 use evictcast_node::deaths::oom::OomFinding;
 use evictcast_node::deaths::signal::NodeAtDeath;
-use evictcast_signals::Observation;
-use evictcast_signals::Resource;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Version;
-use std::collections::BTreeMap;
+use evictcast_node::deaths::{LEAD_TIME, LOOK_BACK, SKEW, fall, latest, lowest};
+use evictcast_signals::{Observation, Resource, Sample, Signal, Version};
+
+use crate::prometheus::columns::NodeQueries;
+use crate::prometheus::figures::NodeSeries;
+use crate::prometheus::pods::{curve, pod_of};
+use crate::prometheus::{NodePast, Prometheus, ScrapedNode};
+use crate::why::case::Case;
+use crate::why::evidence::{EvidenceSource, Statement};
 
 /// The shortest usual scrape interval, in seconds.
 const STEP: i64 = 15;
@@ -79,8 +63,11 @@ impl<'a> NodeHistory<'a> {
         if let Some(epoch) = past.settings.fact() {
             history.node.thresholds = epoch.settings.policy().thresholds(epoch.settings.layout);
         }
-        let last_sample =
-            history.figures.indices().next_back().map(|index| history.figures.sample(index));
+        let last_sample = history
+            .figures
+            .indices()
+            .next_back()
+            .map(|index| history.figures.sample(index));
         for (signal, seen) in last_sample.iter().flat_map(Sample::observations) {
             history.node.capacities.insert(signal, seen.capacity);
         }
@@ -96,8 +83,12 @@ impl<'a> NodeHistory<'a> {
 
     fn available(&self, signal: Signal) -> Curve {
         let grid = self.figures.grid;
-        let point =
-            |index| Some((grid.time(index), self.figures.observation(signal, index)?.available));
+        let point = |index| {
+            Some((
+                grid.time(index),
+                self.figures.observation(signal, index)?.available,
+            ))
+        };
         (0..grid.points).filter_map(point).collect()
     }
 
@@ -115,10 +106,14 @@ impl<'a> NodeHistory<'a> {
             specs.insert(pod.id(), spec_of(pod, resource, version));
         }
         let spec = |id: &PodId| {
-            specs.get(id).cloned().unwrap_or_else(|| PodBeforeDeath::named(id.clone()))
+            specs
+                .get(id)
+                .cloned()
+                .unwrap_or_else(|| PodBeforeDeath::named(id.clone()))
         };
 
-        // cAdvisor has every pod's memory. Of the other resources there is only what our agent exports.
+        // cAdvisor has every pod's memory. Of the other resources there is only what our agent
+        // exports.
         if resource == Resource::Memory {
             let curves = self.queries.working_sets()?;
             let pods: Vec<_> = curves
@@ -127,7 +122,10 @@ impl<'a> NodeHistory<'a> {
                 .collect();
             if !pods.is_empty() {
                 let before = fall::from_curves(death, resource, self.available(signal), pods, true);
-                return Ok(NodeFigures { before, source: EvidenceSource::Prometheus });
+                return Ok(NodeFigures {
+                    before,
+                    source: EvidenceSource::Prometheus,
+                });
             }
         }
 
@@ -145,10 +143,16 @@ impl<'a> NodeHistory<'a> {
         let has_agent = !rates.is_empty() || !pods.is_empty();
         let mut before = fall::from_rates(death, resource, self.available(signal), pods, &rates);
         for pod in before.pods.iter_mut().filter(|pod| pod.usage.is_none()) {
-            *pod = PodBeforeDeath { growth: pod.growth, ..spec(&pod.id) };
+            *pod = PodBeforeDeath {
+                growth: pod.growth,
+                ..spec(&pod.id)
+            };
         }
-        let source =
-            if has_agent { EvidenceSource::AgentMetrics } else { EvidenceSource::Prometheus };
+        let source = if has_agent {
+            EvidenceSource::AgentMetrics
+        } else {
+            EvidenceSource::Prometheus
+        };
         Ok(NodeFigures { before, source })
     }
 
@@ -196,7 +200,9 @@ impl<'a> NodeHistory<'a> {
         }
         let is_eviction = case.death.cause == DeathCause::NodePressure;
         if is_eviction {
-            let rank = self.last_values("eviction_rank", signal)?.remove(&case.death.pod);
+            let rank = self
+                .last_values("eviction_rank", signal)?
+                .remove(&case.death.pod);
             case.place = rank.and_then(|rank| usize::try_from(rank).ok());
         }
 
@@ -207,7 +213,8 @@ impl<'a> NodeHistory<'a> {
             self.place_oom_kill(case, victim.and_then(|pod| pod.limit));
         }
 
-        // kube-state-metrics calls a rejected pod Evicted too, and only cAdvisor shows that it never ran.
+        // kube-state-metrics calls a rejected pod Evicted too, and only cAdvisor shows that it
+        // never ran.
         let has_only_series = case.sources.first() == Some(&EvidenceSource::Prometheus);
         let is_from_cadvisor = signal.resource() == Resource::Memory
             && source == EvidenceSource::Prometheus
@@ -228,12 +235,19 @@ impl<'a> NodeHistory<'a> {
     fn place_oom_kill(&self, case: &mut Case, pods_limit: Option<i64>) {
         case.death.limit = case.death.limit.or(pods_limit.filter(|limit| *limit > 0));
         let at_lowest = |signal| {
-            let available =
-                lowest(&self.available(signal), self.died - LAST_FIGURE, self.died + SKEW)?;
-            Some(Observation { available, capacity: *self.node.capacities.get(&signal)? })
+            let available = lowest(
+                &self.available(signal),
+                self.died - LAST_FIGURE,
+                self.died + SKEW,
+            )?;
+            Some(Observation {
+                available,
+                capacity: *self.node.capacities.get(&signal)?,
+            })
         };
-        let memories =
-            [Signal::Memory, Signal::AllocatableMemory].into_iter().filter_map(at_lowest);
+        let memories = [Signal::Memory, Signal::AllocatableMemory]
+            .into_iter()
+            .filter_map(at_lowest);
         if case.death.cause == DeathCause::Oom
             && let Some(node) = memories.min_by_key(|seen| seen.available)
             && let Some(finding) = OomFinding::of(&case.death, node, pods_limit)

@@ -1,25 +1,18 @@
 //! The deaths that Pods and Events show.
 
-use crate::why::case::Case;
-use crate::why::case::Cases;
-use crate::why::case::KILLED;
-use crate::why::evidence::EvidenceSource;
-use crate::why::evidence::Statement;
-use crate::why::subject::Target;
-use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::cause::Ending;
-use evictcast_formats::kube::cause::OomScope;
+use std::collections::BTreeMap;
+
+use evictcast_formats::kube::cause::{DeathCause, Ending, OomScope};
 use evictcast_formats::kube::event::EventObject;
-use evictcast_formats::kube::identity::Culprit;
-use evictcast_formats::kube::identity::PodId;
-use evictcast_formats::kube::pod_list::ContainerExit;
-use evictcast_formats::kube::pod_list::ListedContainer;
-use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::identity::{Culprit, PodId};
+use evictcast_formats::kube::pod_list::{ContainerExit, ListedContainer, ListedPod};
 use evictcast_formats::storage::death::Death;
 use evictcast_node::deaths::oom::killed;
-use jiff::SignedDuration;
-use jiff::Timestamp;
-use std::collections::BTreeMap;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::why::case::{Case, Cases, KILLED};
+use crate::why::evidence::{EvidenceSource, Statement};
+use crate::why::subject::Target;
 
 /// The kubelet reports a `SystemOOM` as it reads the kernel's log, so within moments.
 const SAME_KILL: SignedDuration = SignedDuration::from_secs(30);
@@ -29,7 +22,11 @@ const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(5);
 fn ended(pod: &ListedPod, ending: &Ending, source: EvidenceSource) -> Case {
     Case {
         is_bare_eviction: ending.is_bare_eviction(),
-        ..Case::new(Death::ended(pod, ending), source, Statement::of_ending(ending))
+        ..Case::new(
+            Death::ended(pod, ending),
+            source,
+            Statement::of_ending(ending),
+        )
     }
 }
 
@@ -48,7 +45,8 @@ fn exited(pod: &ListedPod, status: &ListedContainer, exit: &ContainerExit) -> Op
         return Some(case);
     }
 
-    // A container that is stopped with its pod exits with a code too, and that is no death of its own.
+    // A container that is stopped with its pod exits with a code too, and that is no death of its
+    // own.
     let was_stopped = pod.ending.is_some() || pod.deadline.is_some();
     let keeps_ending = status.restarts > 1 && !pod.is_finished();
     if was_stopped || (exit.code == 0 && !keeps_ending) {
@@ -70,16 +68,22 @@ pub(crate) fn add_pod(cases: &mut Cases, pod: &ListedPod) {
     let mut found = Vec::new();
     if let Some(ending) = &pod.ending {
         // The control plane marks a pod before it deletes it, and may then think again.
-        let is_only_marked =
-            matches!(ending.cause, DeathCause::Preempted | DeathCause::Drained | DeathCause::Taint)
-                && !pod.is_finished()
-                && pod.deadline.is_none();
+        let is_only_marked = matches!(
+            ending.cause,
+            DeathCause::Preempted | DeathCause::Drained | DeathCause::Taint
+        ) && !pod.is_finished()
+            && pod.deadline.is_none();
         if !is_only_marked {
             found.push(ended(pod, ending, EvidenceSource::Pod));
         }
     }
     for status in &pod.containers {
-        found.extend(status.exits.iter().filter_map(|exit| exited(pod, status, exit)));
+        found.extend(
+            status
+                .exits
+                .iter()
+                .filter_map(|exit| exited(pod, status, exit)),
+        );
     }
 
     if found.is_empty() && pod.phase == "Succeeded" {
@@ -87,10 +91,17 @@ pub(crate) fn add_pod(cases: &mut Cases, pod: &ListedPod) {
     }
     if found.is_empty() && pod.phase == "Failed" {
         let death = Death::of(pod, DeathCause::Other, None);
-        found.push(Case::new(death, EvidenceSource::Pod, Statement::FailedWithoutReason));
+        found.push(Case::new(
+            death,
+            EvidenceSource::Pod,
+            Statement::FailedWithoutReason,
+        ));
     }
     for case in found {
-        cases.add(Case { object: Some(pod.clone().into()), ..case });
+        cases.add(Case {
+            object: Some(pod.clone().into()),
+            ..case
+        });
     }
 }
 
@@ -102,7 +113,8 @@ pub(crate) struct EventNotes {
     system_ooms: BTreeMap<String, Vec<SystemOom>>,
     /// By pod, the kubelet's words as it killed a container for a probe.
     probes: BTreeMap<PodId, String>,
-    /// For a pod that is asked about by name: its node, and the Event on its containers being stopped.
+    /// For a pod that is asked about by name: its node, and the Event on its containers being
+    /// stopped.
     node: Option<String>,
     stopped: Option<Case>,
 }
@@ -126,7 +138,10 @@ impl EventNotes {
             self.system_ooms
                 .entry(about.name.clone())
                 .or_default()
-                .push(SystemOom { time, message: message() });
+                .push(SystemOom {
+                    time,
+                    message: message(),
+                });
         }
         if about.kind != "Pod" {
             return;
@@ -150,8 +165,10 @@ impl EventNotes {
                 && let Some(preemptor) = &event.related
                 && preemptor.kind == "Pod"
             {
-                case.named_culprit =
-                    Some(Culprit::Pod(PodId::new(&preemptor.namespace, &preemptor.name)));
+                case.named_culprit = Some(Culprit::Pod(PodId::new(
+                    &preemptor.namespace,
+                    &preemptor.name,
+                )));
             }
             cases.add(case);
         } else if event.reason == "Killing" && is_covered {
@@ -181,7 +198,10 @@ impl EventNotes {
                 case.note(EvidenceSource::Event, Statement::Message(message.clone()));
             } else if let Some(kill) = self.system_oom_behind(case) {
                 case.death.set_oom_scope(OomScope::Node);
-                case.note(EvidenceSource::Event, Statement::SystemOom(kill.message.clone()));
+                case.note(
+                    EvidenceSource::Event,
+                    Statement::SystemOom(kill.message.clone()),
+                );
             }
         }
     }
@@ -194,6 +214,8 @@ impl EventNotes {
         };
         let died = case.death.time?;
         let kills = self.system_ooms.get(case.death.node.as_ref()?)?;
-        kills.iter().find(|kill| died.duration_since(kill.time).abs() < tolerance)
+        kills
+            .iter()
+            .find(|kill| died.duration_since(kill.time).abs() < tolerance)
     }
 }

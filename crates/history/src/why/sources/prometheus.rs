@@ -1,25 +1,17 @@
 //! The deaths that Prometheus shows, and what the kubelets' own counts there say of them.
 
-use crate::coverage::Coverage;
-use crate::coverage::Covered;
-use crate::coverage::Gap;
-use crate::coverage::Part;
-use crate::prometheus::Prometheus;
-use crate::prometheus::deaths::DeathSearch;
-use crate::prometheus::deaths::DeathSign;
-use crate::prometheus::deaths::KubeletCounters;
-use crate::prometheus::deaths::MOST_DEATHS;
-use crate::prometheus::deaths::Sighting;
-use crate::why::case::Case;
-use crate::why::case::Cases;
-use crate::why::case::KILLED;
-use crate::why::evidence::EvidenceSource;
-use crate::why::evidence::Statement;
+use std::collections::BTreeMap;
+
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_net::prometheus::error::QueryError;
 use jiff::Timestamp;
-use std::collections::BTreeMap;
+
+use crate::coverage::{Coverage, Covered, Gap, Part};
+use crate::prometheus::Prometheus;
+use crate::prometheus::deaths::{DeathSearch, DeathSign, KubeletCounters, MOST_DEATHS, Sighting};
+use crate::why::case::{Case, Cases, KILLED};
+use crate::why::evidence::{EvidenceSource, Statement};
 
 /// How far back Prometheus is searched if no time is given, in seconds. It takes in a weekend.
 const SEARCHED: i64 = 3 * 86_400;
@@ -38,8 +30,12 @@ pub(crate) fn add(prometheus: &Prometheus, cases: &mut Cases, coverage: &mut Cov
     let since = Timestamp::from_second(since).unwrap_or_default();
 
     let session = prometheus.session();
-    let search =
-        DeathSearch::new(prometheus, &session, &cases.subject.filter(), Window { since, until });
+    let search = DeathSearch::new(
+        prometheus,
+        &session,
+        &cases.subject.filter(),
+        Window { since, until },
+    );
     let outcome = add_found(&search, cases);
     coverage.add_warnings(session.into_warnings());
     match outcome {
@@ -68,8 +64,13 @@ fn add_found(search: &DeathSearch, cases: &mut Cases) -> Result<Found, QueryErro
     let theirs = search.of_kube_state_metrics()?;
     let known = cases.iter().map(|case| &case.death);
     let undescribed = known.filter(|death| death.node.is_none() || death.owner.is_none());
-    let infos =
-        search.pod_infos(theirs.found.iter().map(|sighting| &sighting.death).chain(undescribed))?;
+    let infos = search.pod_infos(
+        theirs
+            .found
+            .iter()
+            .map(|sighting| &sighting.death)
+            .chain(undescribed),
+    )?;
     for case in cases.iter_mut() {
         infos.describe(&mut case.death);
     }
@@ -91,8 +92,10 @@ fn case_of(Sighting { death, sign }: Sighting) -> Case {
     let source = EvidenceSource::Prometheus;
     match sign {
         DeathSign::Agent { culprit } => {
-            let statement =
-                Statement::AgentExported { cause: death.cause, culprit: culprit.clone() };
+            let statement = Statement::AgentExported {
+                cause: death.cause,
+                culprit: culprit.clone(),
+            };
             Case {
                 named_culprit: culprit,
                 ..Case::new(death, EvidenceSource::AgentMetrics, statement)
@@ -100,7 +103,14 @@ fn case_of(Sighting { death, sign }: Sighting) -> Case {
         }
         DeathSign::Reason { metric, ending } => Case {
             is_bare_eviction: ending.is_bare_eviction(),
-            ..Case::new(death, source, Statement::ReasonSeries { metric, reason: ending.reason })
+            ..Case::new(
+                death,
+                source,
+                Statement::ReasonSeries {
+                    metric,
+                    reason: ending.reason,
+                },
+            )
         },
         DeathSign::LastOomKill => Case {
             exit_code: Some(KILLED),
@@ -114,7 +124,8 @@ fn case_of(Sighting { death, sign }: Sighting) -> Case {
     }
 }
 
-/// The kubelet's own counts say what it evicted for. They settle a bare `Evicted`, and name the signal.
+/// The kubelet's own counts say what it evicted for. They settle a bare `Evicted`, and name the
+/// signal.
 pub(crate) fn add_counts(prometheus: &Prometheus, cases: &mut [Case]) -> Result<(), QueryError> {
     let mut groups: BTreeMap<(String, i64), Vec<(i64, &mut Case)>> = BTreeMap::new();
     for case in cases {
@@ -137,12 +148,16 @@ pub(crate) fn add_counts(prometheus: &Prometheus, cases: &mut [Case]) -> Result<
         let times = seconds().min().unwrap_or(0)..=seconds().max().unwrap_or(0);
         let counters = KubeletCounters::fetch(prometheus, &session, &node, times)?;
         for (second, case) in group {
-            if let Some(counted) =
-                counters.around(second).explain(&case.death, case.is_bare_eviction)
+            if let Some(counted) = counters
+                .around(second)
+                .explain(&case.death, case.is_bare_eviction)
             {
                 counted.record(&mut case.death);
                 case.is_bare_eviction = false;
-                case.note(EvidenceSource::Prometheus, Statement::KubeletCounted(counted));
+                case.note(
+                    EvidenceSource::Prometheus,
+                    Statement::KubeletCounted(counted),
+                );
             }
         }
     }

@@ -1,39 +1,27 @@
 //! The deaths in an agent's recording.
 
-use crate::coverage::Coverage;
-use crate::coverage::Covered;
-use crate::coverage::Gap;
-use crate::why::evidence::EvidenceSource;
-use crate::why::evidence::SettingsOrigin;
-use crate::why::evidence::Statement;
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::non_empty;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::storage::death::Curve;
-use evictcast_formats::storage::death::Death;
-use evictcast_formats::storage::death::PodBeforeDeath;
+use evictcast_formats::storage::death::{Curve, Death, PodBeforeDeath};
 use evictcast_formats::storage::entry::Entry;
-use evictcast_formats::storage::pods::RankedPod;
-use evictcast_formats::storage::pods::RecordedPods;
+use evictcast_formats::storage::pods::{RankedPod, RecordedPods};
 use evictcast_formats::storage::recording::read::Recording;
-use evictcast_node::deaths::LEAD_TIME;
-use evictcast_node::deaths::LOOK_BACK;
-use evictcast_node::deaths::SKEW;
-use evictcast_node::deaths::fall;
 use evictcast_node::deaths::fall::GrowthRate;
 use evictcast_node::deaths::signal::NodeAtDeath;
-use evictcast_signals::Sample;
-use evictcast_signals::Signal;
-use evictcast_signals::Threshold;
-use std::collections::BTreeMap;
-use std::collections::VecDeque;
-use std::path::Path;
+use evictcast_node::deaths::{LEAD_TIME, LOOK_BACK, SKEW, fall};
+use evictcast_signals::{Sample, Signal, Threshold};
 
-use crate::why::case::Case;
-use crate::why::case::Cases;
+use crate::coverage::{Coverage, Covered, Gap};
+use crate::why::case::{Case, Cases};
+use crate::why::evidence::{EvidenceSource, SettingsOrigin, Statement};
 
-/// An evicted pod leaves the line at once, and its status may show the eviction this many rounds later.
+/// An evicted pod leaves the line at once, and its status may show the eviction this many rounds
+/// later.
 const ROUNDS_UNTIL_SHOWN: usize = 10;
 
 /// A death as the agent saw it.
@@ -62,8 +50,11 @@ pub(super) fn add(
                 hour.thresholds = epoch.settings.policy().thresholds(epoch.settings.layout);
             }
             Entry::Sample(timed) => {
-                span.get_or_insert(Window { since: timed.time, until: timed.time }).until =
-                    timed.time;
+                span.get_or_insert(Window {
+                    since: timed.time,
+                    until: timed.time,
+                })
+                .until = timed.time;
                 hour.add_sample(timed.time.as_second(), &timed.sample);
             }
             Entry::Pods(time, mut round) => {
@@ -82,12 +73,19 @@ pub(super) fn add(
         }
     }
 
-    coverage.gaps.extend(damage.into_iter().map(Gap::DamagedRecording));
+    coverage
+        .gaps
+        .extend(damage.into_iter().map(Gap::DamagedRecording));
     match span {
         Some(span) => {
-            coverage.covered.push(Covered::Recording { directory: directory.to_owned(), span });
+            coverage.covered.push(Covered::Recording {
+                directory: directory.to_owned(),
+                span,
+            });
         }
-        None => coverage.gaps.push(Gap::EmptyRecording(directory.to_owned())),
+        None => coverage
+            .gaps
+            .push(Gap::EmptyRecording(directory.to_owned())),
     }
     Ok(())
 }
@@ -116,14 +114,23 @@ impl LastHour {
     }
 
     fn add_round(&mut self, now: i64, round: RecordedPods) {
-        while self.rounds.front().is_some_and(|(at, _)| *at < now - LOOK_BACK) {
+        while self
+            .rounds
+            .front()
+            .is_some_and(|(at, _)| *at < now - LOOK_BACK)
+        {
             self.rounds.pop_front();
         }
         self.rounds.push_back((now, round));
     }
 
     fn curve(&self, signal: Signal) -> Curve {
-        self.available.get(&signal).into_iter().flatten().copied().collect()
+        self.available
+            .get(&signal)
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect()
     }
 
     fn node_at(&self, died: i64) -> NodeAtDeath {
@@ -144,8 +151,9 @@ impl LastHour {
     fn add_figures(&self, case: &mut Case) {
         let mut signal = case.death.signal;
         if case.death.cause == DeathCause::NodePressure
-            && let Some(attribution) =
-                self.node_at(case.death.second().unwrap_or(0)).attribute(&case.death)
+            && let Some(attribution) = self
+                .node_at(case.death.second().unwrap_or(0))
+                .attribute(&case.death)
         {
             signal = Some(attribution.signal.value);
             case.note_threshold(attribution, Some(SettingsOrigin::Recording));
@@ -166,8 +174,11 @@ impl LastHour {
 
     /// An older recording has only the rankings of each round.
     fn add_leading_pods(&self, case: &mut Case, signal: Signal, available: Curve) {
-        let rankings =
-            || self.rounds.iter().filter_map(|(at, round)| Some((*at, round.of(signal)?)));
+        let rankings = || {
+            self.rounds
+                .iter()
+                .filter_map(|(at, round)| Some((*at, round.of(signal)?)))
+        };
         let mut rates = Vec::new();
         for (at, ranking) in rankings() {
             if let Some(growth) = &ranking.growing
@@ -185,16 +196,23 @@ impl LastHour {
 
         let mut pods = Vec::new();
         for (_, ranking) in rankings().rev().take(ROUNDS_UNTIL_SHOWN) {
-            if let Some(index) =
-                ranking.first.iter().position(|ranked| ranked.pod == case.death.pod)
+            if let Some(index) = ranking
+                .first
+                .iter()
+                .position(|ranked| ranked.pod == case.death.pod)
             {
                 case.place = Some(index + 1);
                 pods = ranking.first.iter().map(figures_of).collect();
                 break;
             }
         }
-        case.death.before =
-            Some(fall::from_rates(&case.death, signal.resource(), available, pods, &rates));
+        case.death.before = Some(fall::from_rates(
+            &case.death,
+            signal.resource(),
+            available,
+            pods,
+            &rates,
+        ));
         case.figures_source = Some(EvidenceSource::Recording);
     }
 }

@@ -2,18 +2,20 @@
 
 use std::path::Path;
 
-use super::Distribution;
-use super::Launch;
+use super::{Distribution, Launch};
 use crate::discover::args::Args;
-use crate::discover::systemd::Service;
-use crate::discover::systemd::words;
+use crate::discover::systemd::{Service, words};
 use crate::host::Host;
 use crate::host::root::ReadError;
 
 pub(super) fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
     for unit in ["k0sworker", "k0scontroller"] {
-        let Some(service) = Service::load(host, unit)? else { continue };
-        let Some((binary, k0s_args)) = service.start_of("k0s") else { continue };
+        let Some(service) = Service::load(host, unit)? else {
+            continue;
+        };
+        let Some((binary, k0s_args)) = service.start_of("k0s") else {
+            continue;
+        };
         if unit == "k0scontroller" && !k0s_args.has(&["enable-worker", "single"]) {
             continue;
         }
@@ -22,7 +24,11 @@ pub(super) fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
         // k0s fetches this file from the cluster, and a reboot removes it.
         let config = "/run/k0s/kubelet/config.yaml";
         let older = format!("{data_dir}/kubelet-config.yaml");
-        let config = if !host.exists(config)? && host.exists(&older)? { &older } else { config };
+        let config = if !host.exists(config)? && host.exists(&older)? {
+            &older
+        } else {
+            config
+        };
         host.read(Path::new(config))?;
 
         let socket = "/run/k0s/containerd.sock";
@@ -31,17 +37,28 @@ pub(super) fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
             .map_or(socket, |socket| socket.trim_start_matches("remote:"));
         let mut args = Args::of([
             format!("--config={config}"),
-            format!("--root-dir={}", k0s_args.value(&["kubelet-root-dir"]).unwrap_or(&root_dir)),
+            format!(
+                "--root-dir={}",
+                k0s_args.value(&["kubelet-root-dir"]).unwrap_or(&root_dir)
+            ),
             format!("--container-runtime-endpoint={endpoint}"),
         ]);
         for flag in k0s_args.all(&["kubelet-extra-args"]) {
-            let extra =
-                words::split_at(flag.value.as_deref().unwrap_or_default(), flag.place.as_ref());
+            let extra = words::split_at(
+                flag.value.as_deref().unwrap_or_default(),
+                flag.place.as_ref(),
+            );
             args.flags.extend(Args::parse(extra).flags);
         }
         let root = format!("{data_dir}/containerd");
-        let containerd =
-            ["--address", socket, "--root", &root, "--config", "/etc/k0s/containerd.toml"];
+        let containerd = [
+            "--address",
+            socket,
+            "--root",
+            &root,
+            "--config",
+            "/etc/k0s/containerd.toml",
+        ];
         return Ok(Some(Launch {
             binary,
             args,

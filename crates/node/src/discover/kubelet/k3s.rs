@@ -1,26 +1,24 @@
 //! k3s and RKE2, which build the kubelet's arguments from their own settings.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::Fact;
-use evictcast_signals::Place;
+use evictcast_signals::{Fact, Place};
 use serde::Deserialize;
-use serde_saphyr::DuplicateKeyPolicy;
-use serde_saphyr::Spanned;
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
-use super::Distribution;
-use super::Launch;
-use crate::discover::args::Args;
-use crate::discover::args::Word;
+use super::{Distribution, Launch};
+use crate::discover::args::{Args, Word};
 use crate::discover::systemd::Service;
 use crate::host::Host;
-use crate::host::root::ReadError;
-use crate::host::root::optional;
+use crate::host::root::{ReadError, optional};
 
-const UNITS: [(&str, &str); 4] =
-    [("k3s", "k3s"), ("k3s", "k3s-agent"), ("rke2", "rke2-server"), ("rke2", "rke2-agent")];
+const UNITS: [(&str, &str); 4] = [
+    ("k3s", "k3s"),
+    ("k3s", "k3s-agent"),
+    ("rke2", "rke2-server"),
+    ("rke2", "rke2-agent"),
+];
 const SOCKET: &str = "/run/k3s/containerd/containerd.sock";
 /// What releases from before the drop-in directory pass as flags.
 const BUILT_IN: [&str; 3] = [
@@ -34,7 +32,10 @@ pub(super) fn running(host: &Host, role: &str, shown: Args) -> Result<Option<Lau
     for unit in ["k3s", "k3s-agent"] {
         if let Some(service) = Service::load(host, unit)?
             && let Some((_, args)) = service.start_of("k3s")
-            && args.positionals.first().is_some_and(|word| word.text == role)
+            && args
+                .positionals
+                .first()
+                .is_some_and(|word| word.text == role)
         {
             let args = if shown.flags.is_empty() { args } else { shown };
             return launch(host, "k3s", &service, args);
@@ -62,7 +63,9 @@ fn launch(
     given: Args,
 ) -> Result<Option<Launch>, ReadError> {
     let variable = |name: &str| {
-        let value = service.environment.get(&format!("{}_{name}", program.to_uppercase()));
+        let value = service
+            .environment
+            .get(&format!("{}_{name}", program.to_uppercase()));
         value.map(|word| word.text.clone())
     };
     let config = variable("CONFIG_FILE")
@@ -76,13 +79,18 @@ fn launch(
         return Ok(None);
     }
 
-    let data_dir = k3s_args.value(&["data-dir", "d"]).map(str::to_owned).or(variable("DATA_DIR"));
+    let data_dir = k3s_args
+        .value(&["data-dir", "d"])
+        .map(str::to_owned)
+        .or(variable("DATA_DIR"));
     let agent =
         PathBuf::from(data_dir.unwrap_or(format!("/var/lib/rancher/{program}"))).join("agent");
     let endpoint = if is_on("docker") {
         "/run/k3s/cri-dockerd/cri-dockerd.sock"
     } else {
-        k3s_args.value(&["container-runtime-endpoint"]).unwrap_or(SOCKET)
+        k3s_args
+            .value(&["container-runtime-endpoint"])
+            .unwrap_or(SOCKET)
     };
     let drop_ins = agent.join("etc/kubelet.conf.d");
     let has_drop_ins = host.exists(&drop_ins)?;
@@ -101,7 +109,8 @@ fn launch(
     let mut args = Args::of(built_in);
     args.flags.retain(|flag| !extra.has(&[&flag.name]));
     for mut flag in extra.flags {
-        flag.name.truncate(flag.name.trim_end_matches(['+', '-']).len());
+        flag.name
+            .truncate(flag.name.trim_end_matches(['+', '-']).len());
         // The files that these name were copied into the drop-in directory.
         if !(has_drop_ins && flag.name.starts_with("config")) {
             args.flags.push(flag);
@@ -120,7 +129,11 @@ fn launch(
     Ok(Some(Launch {
         args,
         source: service.unit.clone(),
-        distribution: Some(if program == "k3s" { Distribution::K3s } else { Distribution::Rke2 }),
+        distribution: Some(if program == "k3s" {
+            Distribution::K3s
+        } else {
+            Distribution::Rke2
+        }),
         containerd: Some(Args::of(containerd)),
         at_most: (!has_drop_ins).then(|| Fact::K3sPassesFlags.newest()),
         dropped: service.dropped.clone(),
@@ -146,11 +159,18 @@ fn config_as_flags(host: &Host, config: &str) -> Result<Vec<Word>, ReadError> {
         })
     };
     let mut settings: BTreeMap<String, Vec<Word>> = BTreeMap::new();
-    for file in [PathBuf::from(config)].into_iter().chain(drop_ins.into_iter().filter(is_yaml)) {
-        let Some(bytes) = optional(host.read(&file))? else { continue };
+    for file in [PathBuf::from(config)]
+        .into_iter()
+        .chain(drop_ins.into_iter().filter(is_yaml))
+    {
+        let Some(bytes) = optional(host.read(&file))? else {
+            continue;
+        };
         for (key, values) in parse(&file, &bytes)? {
-            let place =
-                Place { file: file.display().to_string(), line: Some(values.referenced.line()) };
+            let place = Place {
+                file: file.display().to_string(),
+                line: Some(values.referenced.line()),
+            };
             let name = key.trim_end_matches('+');
             let texts = match values.value {
                 Values::One(text) => vec![text],
@@ -163,7 +183,9 @@ fn config_as_flags(host: &Host, config: &str) -> Result<Vec<Word>, ReadError> {
                 words.clear();
             }
             words.extend(
-                texts.iter().map(|text| Word::new(format!("--{name}={text}"), Some(&place))),
+                texts
+                    .iter()
+                    .map(|text| Word::new(format!("--{name}={text}"), Some(&place))),
             );
         }
     }
@@ -179,12 +201,17 @@ fn parse(file: &Path, mut bytes: &[u8]) -> Result<BTreeMap<String, Spanned<Value
         with_snippet: false,
     };
     let first = serde_saphyr::read_with_options(&mut bytes, options).next();
-    first.transpose().map(Option::unwrap_or_default).map_err(|error| {
-        let place =
-            error.location().map(|at| format!(" on line {}", at.line())).unwrap_or_default();
-        ReadError::invalid(
-            file,
-            format!("is not valid YAML{place}; check the quotes, brackets and indentation"),
-        )
-    })
+    first
+        .transpose()
+        .map(Option::unwrap_or_default)
+        .map_err(|error| {
+            let place = error
+                .location()
+                .map(|at| format!(" on line {}", at.line()))
+                .unwrap_or_default();
+            ReadError::invalid(
+                file,
+                format!("is not valid YAML{place}; check the quotes, brackets and indentation"),
+            )
+        })
 }

@@ -4,14 +4,11 @@ use std::path::Path;
 
 use evictcast_signals::Place;
 
-use super::Distribution;
-use super::Launch;
-use crate::discover::args::Args;
-use crate::discover::args::Word;
+use super::{Distribution, Launch};
+use crate::discover::args::{Args, Word};
 use crate::discover::systemd::words;
 use crate::host::Host;
-use crate::host::root::ReadError;
-use crate::host::root::optional;
+use crate::host::root::{ReadError, optional};
 
 const ARGS_FILE: &str = "/var/snap/microk8s/current/args/kubelet";
 pub(crate) const SNAP: &str = "/snap/microk8s/current";
@@ -20,7 +17,11 @@ pub(crate) const SNAP: &str = "/snap/microk8s/current";
 pub(crate) fn launch(host: &Host, named: Option<&str>) -> Result<Option<Launch>, ReadError> {
     let file = Path::new(named.unwrap_or(ARGS_FILE));
     let read = read_args(host, file);
-    let Some(args) = (if named.is_some() { Some(read?) } else { optional(read)? }) else {
+    let Some(args) = (if named.is_some() {
+        Some(read?)
+    } else {
+        optional(read)?
+    }) else {
         return Ok(None);
     };
     Ok(Some(Launch {
@@ -33,7 +34,12 @@ pub(crate) fn launch(host: &Host, named: Option<&str>) -> Result<Option<Launch>,
 }
 
 fn read_args(host: &Host, file: &Path) -> Result<Args, ReadError> {
-    let revision = file.ancestors().nth(2).unwrap_or(file).display().to_string();
+    let revision = file
+        .ancestors()
+        .nth(2)
+        .unwrap_or(file)
+        .display()
+        .to_string();
     let variables = [
         ("SNAP_DATA", revision.as_str()),
         ("SNAP_COMMON", "/var/snap/microk8s/common"),
@@ -41,13 +47,21 @@ fn read_args(host: &Host, file: &Path) -> Result<Args, ReadError> {
     ];
     let expand = |word: String| {
         variables.iter().fold(word, |word, (name, value)| {
-            word.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
+            word.replace(&format!("${{{name}}}"), value)
+                .replace(&format!("${name}"), value)
         })
     };
     let text = host.read_text(file)?;
-    Ok(Args::parse((1..).zip(text.lines()).flat_map(|(line, text)| {
-        let place = Place { file: file.display().to_string(), line: Some(line) };
-        let words = words::split(text).into_iter().take_while(|word| !word.starts_with('#'));
-        words.map(move |word| Word::new(expand(word), Some(&place)))
-    })))
+    Ok(Args::parse((1..).zip(text.lines()).flat_map(
+        |(line, text)| {
+            let place = Place {
+                file: file.display().to_string(),
+                line: Some(line),
+            };
+            let words = words::split(text)
+                .into_iter()
+                .take_while(|word| !word.starts_with('#'));
+            words.map(move |word| Word::new(expand(word), Some(&place)))
+        },
+    )))
 }

@@ -4,22 +4,26 @@ mod k0s;
 mod k3s;
 pub(crate) mod microk8s;
 
-use evictcast_formats::base::unknown::Unknown;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::Version;
 
-use super::args::Args;
-use super::args::Word;
+use super::args::{Args, Word};
 use super::systemd::Service;
 use crate::host::Host;
-use crate::host::processes::Process;
-use crate::host::processes::Processes;
+use crate::host::processes::{Process, Processes};
 use crate::host::root::ReadError;
 
 /// The names of the processes that are a kubelet or have one inside.
-pub const NAMES: [&str; 6] = ["kubelet", "hyperkube", "kubelite", "k3s-server", "k3s-agent", "k3s"];
+pub const NAMES: [&str; 6] = [
+    "kubelet",
+    "hyperkube",
+    "kubelite",
+    "k3s-server",
+    "k3s-agent",
+    "k3s",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KubeletState {
@@ -104,7 +108,11 @@ impl Kubelet {
                     stopped = Ok(None);
                 }
                 let presence = KubeletState::Running(process.clone());
-                return Self { presence, launch: launch.map(Some), next: stopped };
+                return Self {
+                    presence,
+                    launch: launch.map(Some),
+                    next: stopped,
+                };
             }
         }
         let unread = NAMES.iter().find_map(|name| processes.unread.get(*name));
@@ -112,12 +120,17 @@ impl Kubelet {
             (Some(why), Ok(None)) => (KubeletState::Hidden(why.clone()), Err(why.clone())),
             (Some(why), launch) => (KubeletState::Hidden(why.clone()), launch),
             (None, Err(why)) => (KubeletState::Hidden(why.clone()), Err(why)),
-            (None, Ok(Some(launch))) => {
-                (KubeletState::Stopped(launch.source.clone()), Ok(Some(launch)))
-            }
+            (None, Ok(Some(launch))) => (
+                KubeletState::Stopped(launch.source.clone()),
+                Ok(Some(launch)),
+            ),
             (None, Ok(None)) => (KubeletState::Absent, Ok(None)),
         };
-        Self { presence, launch, next: Ok(None) }
+        Self {
+            presence,
+            launch,
+            next: Ok(None),
+        }
     }
 }
 
@@ -125,7 +138,12 @@ impl Kubelet {
 fn of_process(host: &Host, process: &Process) -> Result<Option<Launch>, ReadError> {
     // A script has its own name, but its command line starts with its interpreter.
     let is_program = |word: &String| Path::new(word).ends_with(&process.name);
-    let program = process.words.iter().take(2).position(is_program).unwrap_or(0);
+    let program = process
+        .words
+        .iter()
+        .take(2)
+        .position(is_program)
+        .unwrap_or(0);
     let mut args = Args::of(&process.words[program + 1..]);
     let subcommand = args.positionals.first().map(|word| word.text.clone());
     let launch = if args.has(&["version", "help", "h"]) {
@@ -135,9 +153,15 @@ fn of_process(host: &Host, process: &Process) -> Result<Option<Launch>, ReadErro
             ("kubelite", _) => microk8s::launch(host, args.value(&["kubelet-args-file"]))?,
             ("hyperkube", Some("kubelet")) => {
                 args.positionals.remove(0);
-                Some(Launch { args, ..Launch::default() })
+                Some(Launch {
+                    args,
+                    ..Launch::default()
+                })
             }
-            ("kubelet", _) => Some(Launch { args, ..Launch::default() }),
+            ("kubelet", _) => Some(Launch {
+                args,
+                ..Launch::default()
+            }),
             ("k3s-server", _) | ("k3s", Some("server")) => k3s::running(host, "server", args)?,
             ("k3s-agent", _) | ("k3s", Some("agent")) => k3s::running(host, "agent", args)?,
             _ => None,
@@ -154,10 +178,24 @@ fn stopped(host: &Host) -> Result<Option<Launch>, ReadError> {
     if let Some(service) = Service::load(host, "kubelet")?
         && let Some((binary, args)) = service.start_of("kubelet")
     {
-        let Service { unit: source, directory, dropped, .. } = service;
-        return Ok(Some(Launch { binary, args, directory, source, dropped, ..Launch::default() }));
+        let Service {
+            unit: source,
+            directory,
+            dropped,
+            ..
+        } = service;
+        return Ok(Some(Launch {
+            binary,
+            args,
+            directory,
+            source,
+            dropped,
+            ..Launch::default()
+        }));
     }
-    for find in [k3s::stopped, k0s::stopped, |host: &Host| microk8s::launch(host, None)] {
+    for find in [k3s::stopped, k0s::stopped, |host: &Host| {
+        microk8s::launch(host, None)
+    }] {
         if let Some(launch) = find(host)? {
             return Ok(Some(launch));
         }

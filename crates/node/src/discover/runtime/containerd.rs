@@ -1,16 +1,12 @@
 //! containerd's root, and the snapshotter's directory that it reports as imagefs.
 
-use evictcast_formats::base::unknown::Unknown;
-use std::collections::BTreeSet;
-use std::collections::VecDeque;
-use std::path::Path;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, VecDeque};
+use std::path::{Path, PathBuf};
 
-use super::Daemons;
-use super::Storage;
-use super::socket_path;
-use super::toml_file::TomlFiles;
-use super::toml_file::strings;
+use evictcast_formats::base::unknown::Unknown;
+
+use super::toml_file::{TomlFiles, strings};
+use super::{Daemons, Storage, socket_path};
 use crate::discover::args::Args;
 use crate::host::Host;
 use crate::host::root::ReadError;
@@ -21,7 +17,12 @@ const MAX_FILES: usize = 1000;
 /// Where the snapshotter is named, in configuration versions 3 and later, 2 and 1.
 const SNAPSHOTTER_KEYS: [&[&str]; 3] = [
     &["plugins", "io.containerd.cri.v1.images", "snapshotter"],
-    &["plugins", "io.containerd.grpc.v1.cri", "containerd", "snapshotter"],
+    &[
+        "plugins",
+        "io.containerd.grpc.v1.cri",
+        "containerd",
+        "snapshotter",
+    ],
     &["plugins", "cri", "containerd", "snapshotter"],
 ];
 
@@ -34,7 +35,9 @@ pub(super) fn storage(
     socket: Option<&str>,
     bundled: Option<&Args>,
 ) -> Result<Option<Storage>, Unknown> {
-    let bundled_socket = bundled.and_then(|args| args.value(&["address", "a"])).map(socket_path);
+    let bundled_socket = bundled
+        .and_then(|args| args.value(&["address", "a"]))
+        .map(socket_path);
     let socket = socket.or(bundled_socket.as_deref());
     let mut launches = daemons.launches("containerd", "containerd")?;
     launches.extend(bundled.cloned());
@@ -63,7 +66,9 @@ pub(super) fn storage(
         (None, None, [only]) => Ok(Some(only.storage())),
         _ => {
             let daemon = Daemon::load(daemons.host, Args::default())?;
-            Ok(socket.is_none_or(|socket| socket == daemon.socket()).then(|| daemon.storage()))
+            Ok(socket
+                .is_none_or(|socket| socket == daemon.socket())
+                .then(|| daemon.storage()))
         }
     }
 }
@@ -75,11 +80,14 @@ pub(super) fn is_present(daemons: &Daemons) -> bool {
 
 /// Whether the system has a containerd with its CRI plugin on. Docker's packages turn it off.
 pub(crate) fn serves_cri(daemons: &Daemons) -> bool {
-    let Ok(args) = daemons.args("containerd", "containerd") else { return true };
+    let Ok(args) = daemons.args("containerd", "containerd") else {
+        return true;
+    };
     Daemon::load(daemons.host, args).map_or(true, |daemon| {
         let lists = daemon.files.values(&["disabled_plugins"]);
-        let is_off =
-            lists.flat_map(|(list, _)| strings(Some(list))).any(|name| name.ends_with("cri"));
+        let is_off = lists
+            .flat_map(|(list, _)| strings(Some(list)))
+            .any(|name| name.ends_with("cri"));
         is_present(daemons) && !is_off
     })
 }
@@ -97,23 +105,42 @@ impl Daemon {
         let mut ahead = VecDeque::from([main.clone()]);
         let mut seen = BTreeSet::new();
         for _ in 0..MAX_FILES {
-            let Some(path) = ahead.pop_front() else { return Ok(Self { args, files }) };
+            let Some(path) = ahead.pop_front() else {
+                return Ok(Self { args, files });
+            };
             if !seen.insert(host.resolve(&path)?) {
                 continue;
             }
-            for import in strings(files.add(host, &path)?.and_then(|table| table.get("imports"))) {
+            for import in strings(
+                files
+                    .add(host, &path)?
+                    .and_then(|table| table.get("imports")),
+            ) {
                 ahead.extend(host.glob(&path.with_file_name("").join(import))?);
                 ahead.truncate(MAX_FILES);
             }
         }
-        Err(ReadError::invalid(main, format!("imports over {MAX_FILES} files")))
+        Err(ReadError::invalid(
+            main,
+            format!("imports over {MAX_FILES} files"),
+        ))
     }
 
     fn socket(&self) -> String {
-        let keys: [&[&str]; 2] =
-            [&["plugins", "io.containerd.server.v1.grpc", "address"], &["grpc", "address"]];
-        let configured = keys.iter().find_map(|keys| self.files.text(keys)).map(|(text, _)| text);
-        socket_path(self.args.value(&["address", "a"]).or(configured).unwrap_or(SOCKET))
+        let keys: [&[&str]; 2] = [
+            &["plugins", "io.containerd.server.v1.grpc", "address"],
+            &["grpc", "address"],
+        ];
+        let configured = keys
+            .iter()
+            .find_map(|keys| self.files.text(keys))
+            .map(|(text, _)| text);
+        socket_path(
+            self.args
+                .value(&["address", "a"])
+                .or(configured)
+                .unwrap_or(SOCKET),
+        )
     }
 
     fn storage(&self) -> Storage {
@@ -124,7 +151,10 @@ impl Daemon {
             (None, None) => Storage::at(super::RuntimeKind::Containerd.default_root(), "default"),
         };
         let text = |keys: &[&str]| self.files.text(keys).map(|(text, _)| text);
-        let name = SNAPSHOTTER_KEYS.into_iter().find_map(text).unwrap_or("overlayfs");
+        let name = SNAPSHOTTER_KEYS
+            .into_iter()
+            .find_map(text)
+            .unwrap_or("overlayfs");
         let plugin = format!("io.containerd.snapshotter.v1.{name}");
         let exported = text(&["proxy_plugins", name, "exports", "root"]).or(text(&[
             "plugins",

@@ -1,29 +1,33 @@
 //! Docker's data-root, its log settings and its image store.
 
+use std::path::PathBuf;
+
+use evictcast_formats::base::text::syntax_fault;
 use evictcast_formats::base::unknown::Unknown;
 use serde_json::Value;
 
-use std::path::PathBuf;
-
-use super::Daemons;
-use super::Storage;
-use super::containerd;
-use super::socket_path;
+use super::{Daemons, Storage, containerd, socket_path};
 use crate::discover::args::Args;
 use crate::discover::version::packaged;
-use crate::host::root::ReadError;
-use crate::host::root::optional;
-use evictcast_formats::base::text::syntax_fault;
+use crate::host::root::{ReadError, optional};
 
 pub(super) const CONFIG: &str = "/etc/docker/daemon.json";
 /// With dockershim, cAdvisor prefers a mount on one of these to the data-root's own.
-const DRIVER_DIRECTORIES: [&str; 6] =
-    ["overlay2", "overlay", "aufs", "btrfs", "zfs", "devicemapper"];
+const DRIVER_DIRECTORIES: [&str; 6] = [
+    "overlay2",
+    "overlay",
+    "aufs",
+    "btrfs",
+    "zfs",
+    "devicemapper",
+];
 
 pub(super) fn storage(daemons: &Daemons, uses_dockershim: bool) -> Result<Storage, Unknown> {
     let mut storage = Daemon::load(daemons)?.storage();
     if uses_dockershim {
-        storage.images.extend(DRIVER_DIRECTORIES.map(|name| storage.root.join(name)));
+        storage
+            .images
+            .extend(DRIVER_DIRECTORIES.map(|name| storage.root.join(name)));
     }
     Ok(storage)
 }
@@ -50,7 +54,9 @@ pub(super) fn settings(daemons: &Daemons) -> Result<Docker, Unknown> {
         .find_map(|value| value.strip_prefix("containerd-snapshotter"))
         .map(|rest| rest != "=false");
     let has_classic_driver = args.has(&["storage-driver", "s"])
-        || config["storage-driver"].as_str().is_some_and(|name| name != "overlayfs");
+        || config["storage-driver"]
+            .as_str()
+            .is_some_and(|name| name != "overlayfs");
     let uses_containerd_store = match feature
         .or(config["features"]["containerd-snapshotter"].as_bool())
     {
@@ -63,10 +69,16 @@ pub(super) fn settings(daemons: &Daemons) -> Result<Docker, Unknown> {
             .ok_or(Unknown::because("Docker's version is unknown")),
     };
     // With no containerd on the system, Docker runs its own inside the data-root.
-    let socket = args.value(&["containerd"]).or(config["containerd"].as_str()).map(socket_path);
+    let socket = args
+        .value(&["containerd"])
+        .or(config["containerd"].as_str())
+        .map(socket_path);
     let snapshots = if socket.is_some() || containerd::is_present(daemons) {
         containerd::storage(daemons, socket.as_deref(), None).and_then(|storage| {
-            Ok(storage.ok_or(Unknown::because("its containerd was not found"))?.images.remove(0))
+            Ok(storage
+                .ok_or(Unknown::because("its containerd was not found"))?
+                .images
+                .remove(0))
         })
     } else {
         Ok(root)
@@ -103,14 +115,20 @@ impl Daemon {
         let file = args.value(&["config-file"]).unwrap_or(CONFIG).to_owned();
         let text = optional(daemons.host.read_text(&file))?.filter(|text| !text.trim().is_empty());
         let config = serde_json::from_str(text.as_deref().unwrap_or("{}")).map_err(|error| {
-            ReadError::invalid(&file, format!("is not valid JSON: {}", syntax_fault(&error)))
+            ReadError::invalid(
+                &file,
+                format!("is not valid JSON: {}", syntax_fault(&error)),
+            )
         })?;
         Ok(Self { args, file, config })
     }
 
     fn storage(&self) -> Storage {
         let text = |key: &str| self.config[key].as_str().filter(|text| !text.is_empty());
-        match (self.args.value(&["data-root", "g", "graph"]), text("data-root").or(text("graph"))) {
+        match (
+            self.args.value(&["data-root", "g", "graph"]),
+            text("data-root").or(text("graph")),
+        ) {
             (Some(root), _) => Storage::at(root, "dockerd flag"),
             (None, Some(root)) => Storage::at(root, &self.file),
             (None, None) => Storage::at(super::RuntimeKind::Docker.default_root(), "default"),

@@ -5,20 +5,17 @@ mod crio;
 mod docker;
 mod toml_file;
 
-use evictcast_formats::base::unknown::Unknown;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use evictcast_signals::Key;
-use evictcast_signals::Origin;
-use evictcast_signals::Policy;
+pub use docker::Docker;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_signals::{Key, Origin, Policy};
 
 use super::args::Args;
 use super::kubelet::Launch;
 use super::systemd::Service;
 use crate::host::Host;
 use crate::host::processes::Processes;
-pub use docker::Docker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename = "RuntimeName", rename_all = "kebab-case")]
@@ -74,7 +71,8 @@ pub struct Storage {
     pub containers: Option<PathBuf>,
     /// CRI-O's image store.
     pub store: Option<PathBuf>,
-    /// Whether another daemon than the runtime holds the images, so that nothing need create their directory.
+    /// Whether another daemon than the runtime holds the images, so that nothing need create their
+    /// directory.
     pub is_proxied: bool,
 }
 
@@ -109,7 +107,10 @@ impl Daemons<'_> {
         let endpoint = policy.setting(Key::RuntimeEndpoint);
         let is_set = !matches!(endpoint.origin(), Origin::Default | Origin::Unknown);
         let socket = socket_path(endpoint.text());
-        let name = Path::new(&socket).file_name().unwrap_or_default().to_string_lossy();
+        let name = Path::new(&socket)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         let bundled = launch.and_then(|launch| launch.containerd.as_ref());
 
         // A distribution that brings its own containerd never used dockershim by default.
@@ -138,9 +139,10 @@ impl Daemons<'_> {
         Runtime {
             kind: (found != Ok(None)).then_some(kind),
             storage: match root {
-                Some(root) => {
-                    Ok(Storage::at(&root.to_string_lossy(), Origin::Override.to_string()))
-                }
+                Some(root) => Ok(Storage::at(
+                    &root.to_string_lossy(),
+                    Origin::Override.to_string(),
+                )),
                 None => found.and_then(|storage| storage.ok_or_else(unknown_runtime)),
             },
         }
@@ -172,8 +174,11 @@ impl Daemons<'_> {
 
     /// The arguments of each such process, or with none running, those that its unit would give.
     fn launches(&self, program: &str, unit: &str) -> Result<Vec<Args>, Unknown> {
-        let running: Vec<Args> =
-            self.processes.named(program).map(|process| Args::of(&process.words[1..])).collect();
+        let running: Vec<Args> = self
+            .processes
+            .named(program)
+            .map(|process| Args::of(&process.words[1..]))
+            .collect();
         match self.processes.unread.get(program) {
             Some(why) => Err(why.clone()),
             None if !running.is_empty() => Ok(running),
@@ -185,12 +190,19 @@ impl Daemons<'_> {
     }
 
     fn args(&self, program: &str, unit: &str) -> Result<Args, Unknown> {
-        Ok(self.launches(program, unit)?.into_iter().next().unwrap_or_default())
+        Ok(self
+            .launches(program, unit)?
+            .into_iter()
+            .next()
+            .unwrap_or_default())
     }
 }
 
 /// Normalises an endpoint, so that two spellings of one socket compare equal.
 fn socket_path(endpoint: &str) -> String {
     let path = endpoint.trim_start_matches("unix://");
-    path.strip_prefix("/var").filter(|rest| rest.starts_with("/run/")).unwrap_or(path).to_owned()
+    path.strip_prefix("/var")
+        .filter(|rest| rest.starts_with("/run/"))
+        .unwrap_or(path)
+        .to_owned()
 }

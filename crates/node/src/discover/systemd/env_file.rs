@@ -12,7 +12,10 @@ pub(super) struct Line {
 }
 
 pub(super) fn parse(text: &str) -> Vec<Line> {
-    let mut cursor = Cursor { chars: text.chars().peekable(), line: 1 };
+    let mut cursor = Cursor {
+        chars: text.chars().peekable(),
+        line: 1,
+    };
     let mut lines = Vec::new();
     loop {
         cursor.take_while(|c| c.is_ascii_whitespace());
@@ -21,9 +24,16 @@ pub(super) fn parse(text: &str) -> Vec<Line> {
             None => return lines,
             Some('#' | ';') => drop(cursor.take_while(|c| !is_newline(c))),
             Some(_) => {
-                let name = cursor.take_while(|c| c != '=' && !is_newline(c)).trim_end().to_owned();
+                let name = cursor
+                    .take_while(|c| c != '=' && !is_newline(c))
+                    .trim_end()
+                    .to_owned();
                 if cursor.next_if(|c| c == '=').is_some() {
-                    lines.push(Line { number, name, value: cursor.value() });
+                    lines.push(Line {
+                        number,
+                        name,
+                        value: cursor.value(),
+                    });
                 }
             }
         }
@@ -57,7 +67,9 @@ impl Cursor<'_> {
         let mut value = String::new();
         loop {
             self.take_while(|c| c == ' ' || c == '\t');
-            let Some(quote) = self.next_if(|c| c == '\'' || c == '"') else { break };
+            let Some(quote) = self.next_if(|c| c == '\'' || c == '"') else {
+                break;
+            };
             while let Some(c) = self.next_if(|_| true)
                 && c != quote
             {
@@ -70,7 +82,11 @@ impl Cursor<'_> {
         }
         let mut bare = String::new();
         while let Some(c) = self.next_if(|c| !is_newline(c)) {
-            let c = if c == '\\' { self.next_if(|_| true) } else { Some(c) };
+            let c = if c == '\\' {
+                self.next_if(|_| true)
+            } else {
+                Some(c)
+            };
             bare.extend(c.filter(|&c| !is_newline(c)));
         }
         value + bare.trim_end()
@@ -83,15 +99,21 @@ mod tests {
 
     #[test]
     fn values_follow_systemd_and_not_the_shell() {
-        let text = "# c\r\nA=x $HOME 'y' \r\n\n; c\nB = \"1 \\\n2\\\"\\n\"\nC='a\nb'\"c\"\nexport D=1\nE\n";
-        let lines: Vec<_> =
-            parse(text).into_iter().map(|line| (line.number, line.name, line.value)).collect();
+        let text = "# c\r\nA=x $HOME 'y' \r\n\n; c\nB = \"1 \\\n2\\\"\\n\"\nC='a\nb'\"c\"\nexport \
+                    D=1\nE\n";
+        let lines: Vec<_> = parse(text)
+            .into_iter()
+            .map(|line| (line.number, line.name, line.value))
+            .collect();
         let expected = [
             (2, "A", "x $HOME 'y'"),
             (5, "B", "1 2\"\\n"),
             (7, "C", "a\nbc"),
             (9, "export D", "1"),
         ];
-        assert_eq!(lines, expected.map(|(n, name, value)| (n, name.to_owned(), value.to_owned())));
+        assert_eq!(
+            lines,
+            expected.map(|(n, name, value)| (n, name.to_owned(), value.to_owned()))
+        );
     }
 }

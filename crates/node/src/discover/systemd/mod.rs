@@ -4,16 +4,13 @@ mod env_file;
 pub(crate) mod words;
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evictcast_signals::Place;
 
-use super::args::Args;
-use super::args::Word;
+use super::args::{Args, Word};
 use crate::host::Host;
-use crate::host::root::ReadError;
-use crate::host::root::optional;
+use crate::host::root::{ReadError, optional};
 
 /// In order of precedence.
 const UNIT_DIRECTORIES: [&str; 5] = [
@@ -41,8 +38,13 @@ pub(super) struct Service {
 impl Service {
     /// The service `NAME.service`, or `None` if there is no such unit or it is masked.
     pub(super) fn load(host: &Host, name: &str) -> Result<Option<Self>, ReadError> {
-        let Some(files) = unit_files(host, name)? else { return Ok(None) };
-        let mut service = Self { unit: files[0].clone(), ..Self::default() };
+        let Some(files) = unit_files(host, name)? else {
+            return Ok(None);
+        };
+        let mut service = Self {
+            unit: files[0].clone(),
+            ..Self::default()
+        };
         let mut environment_files = Vec::new();
         for file in &files {
             for UnitSetting { line, key, value } in service_section(&host.read_text(file)?) {
@@ -79,7 +81,11 @@ impl Service {
         let is_optional = pattern.starts_with('-');
         for file in host.glob(Path::new(pattern.trim_start_matches('-')))? {
             let read = host.read(&file);
-            let bytes = if is_optional { optional(read)?.unwrap_or_default() } else { read? };
+            let bytes = if is_optional {
+                optional(read)?.unwrap_or_default()
+            } else {
+                read?
+            };
             // This avoids `decode`, because systemd takes a byte order mark for part of the first
             // name.
             for line in env_file::parse(&String::from_utf8_lossy(&bytes)) {
@@ -99,7 +105,11 @@ impl Service {
         let within_limit = |word: Word| {
             size += word.text.len() + 8;
             let too_long = || ReadError::invalid(&self.unit, "gives a command line of over 2 MiB");
-            if size <= MAX_COMMAND_BYTES { Ok(word) } else { Err(too_long()) }
+            if size <= MAX_COMMAND_BYTES {
+                Ok(word)
+            } else {
+                Err(too_long())
+            }
         };
         words
             .iter()
@@ -117,13 +127,23 @@ impl Service {
             let at = words.iter().position(|word| {
                 !word.text.contains([' ', '=']) && path(word).ends_with(program)
             })?;
-            let is_operator =
-                |word: &&Word| word.text.trim_start_matches('2').starts_with(['>', '|', '&', ';']);
-            let arguments = words[at + 1..].iter().take_while(|word| !is_operator(word)).cloned();
+            let is_operator = |word: &&Word| {
+                word.text
+                    .trim_start_matches('2')
+                    .starts_with(['>', '|', '&', ';'])
+            };
+            let arguments = words[at + 1..]
+                .iter()
+                .take_while(|word| !is_operator(word))
+                .cloned();
             Some((path(&words[at]), Args::parse(arguments)))
         };
         find(&self.command).or_else(|| {
-            let script = self.command.iter().skip_while(|word| word.text != "-c").nth(1)?;
+            let script = self
+                .command
+                .iter()
+                .skip_while(|word| word.text != "-c")
+                .nth(1)?;
             let words = words::split_at(&script.text, script.place.as_ref());
             find(&self.expand(&words).ok()?)
         })
@@ -136,14 +156,19 @@ fn is_variable_name(name: &str) -> bool {
 }
 
 fn place(file: &Path, line: u64) -> Place {
-    Place { file: file.display().to_string(), line: Some(line) }
+    Place {
+        file: file.display().to_string(),
+        line: Some(line),
+    }
 }
 
 /// The unit and then its drop-ins by name. Of two files with one name, only the winning one is
 /// read.
 fn unit_files(host: &Host, name: &str) -> Result<Option<Vec<PathBuf>>, ReadError> {
-    let is_masked =
-        |path: &Path| host.link_target(path).is_some_and(|to| to == Path::new("/dev/null"));
+    let is_masked = |path: &Path| {
+        host.link_target(path)
+            .is_some_and(|to| to == Path::new("/dev/null"))
+    };
     let mut unit = None;
     for path in
         UNIT_DIRECTORIES.map(|directory| Path::new(directory).join(format!("{name}.service")))
@@ -159,7 +184,9 @@ fn unit_files(host: &Host, name: &str) -> Result<Option<Vec<PathBuf>>, ReadError
     let mut drop_ins = BTreeMap::new();
     for directory in UNIT_DIRECTORIES {
         for path in host.glob(&Path::new(directory).join(format!("{name}.service.d/[!.]*.conf")))? {
-            drop_ins.entry(path.file_name().map(ToOwned::to_owned)).or_insert(path);
+            drop_ins
+                .entry(path.file_name().map(ToOwned::to_owned))
+                .or_insert(path);
         }
     }
     let drop_ins = drop_ins.into_values().filter(|path| !is_masked(path));
@@ -205,16 +232,19 @@ fn service_section(text: &str) -> Vec<UnitSetting> {
 /// Replaces `%%` and the unit's name. No other specifier is used in settings that we read.
 fn with_specifiers(text: &str, name: &str) -> String {
     let parts = text.split("%%").map(|part| {
-        part.replace("%n", &format!("{name}.service")).replace("%N", name).replace("%p", name)
+        part.replace("%n", &format!("{name}.service"))
+            .replace("%N", name)
+            .replace("%p", name)
     });
     parts.collect::<Vec<_>>().join("%")
 }
 
 #[cfg(test)]
 mod tests {
+    use evictcast_testkit::tree::Tree;
+
     use super::*;
     use crate::testing::HostTree;
-    use evictcast_testkit::tree::Tree;
 
     fn flags(tree: &Tree) -> Option<Vec<String>> {
         let service = Service::load(&tree.host(), "kubelet").unwrap()?;
@@ -236,7 +266,10 @@ mod tests {
         let tree = Tree::new()
             .file("/lib/systemd/system/kubelet.service", unit)
             .file("/lib/systemd/system/kubelet.service.d/10.conf", start)
-            .file("/lib/systemd/system/kubelet.service.d/20.conf", "[Service]\nExecStart=\n")
+            .file(
+                "/lib/systemd/system/kubelet.service.d/20.conf",
+                "[Service]\nExecStart=\n",
+            )
             .file(
                 "/run/systemd/system/kubelet.service.d/20.conf",
                 "[Service]\rEnvironment=A=-a=1 B=-b=1",
@@ -252,9 +285,16 @@ mod tests {
 
     #[test]
     fn the_program_is_found_behind_a_shell() {
-        let unit = "[Service]\nEnvironment=A=-a=1\nExecStart=/bin/sh -c 'exec /bin/kubelet $$A 2>&1 | tee'";
+        let unit = "[Service]\nEnvironment=A=-a=1\nExecStart=/bin/sh -c 'exec /bin/kubelet $$A \
+                    2>&1 | tee'";
         let tree = Tree::new().file("/lib/systemd/system/kubelet.service", unit);
-        assert_eq!(flags(&tree).unwrap(), ["a=1 /lib/systemd/system/kubelet.service:2"]);
-        assert_eq!(flags(&tree.link("/etc/systemd/system/kubelet.service", "/dev/null")), None);
+        assert_eq!(
+            flags(&tree).unwrap(),
+            ["a=1 /lib/systemd/system/kubelet.service:2"]
+        );
+        assert_eq!(
+            flags(&tree.link("/etc/systemd/system/kubelet.service", "/dev/null")),
+            None
+        );
     }
 }

@@ -33,7 +33,9 @@ pub(crate) fn split(text: &str) -> Vec<String> {
 
 fn unescape(chars: &mut std::str::Chars<'_>) -> char {
     let rest = chars.as_str();
-    let code = rest.strip_prefix('x').and_then(|hex| u8::from_str_radix(hex.get(..2)?, 16).ok());
+    let code = rest
+        .strip_prefix('x')
+        .and_then(|hex| u8::from_str_radix(hex.get(..2)?, 16).ok());
     match (code, chars.next()) {
         (Some(code), _) => chars.nth(1).map_or('x', |_| code.into()),
         (_, Some('n')) => '\n',
@@ -45,8 +47,14 @@ fn unescape(chars: &mut std::str::Chars<'_>) -> char {
 
 /// `$NAME` by itself becomes any number of words. `${NAME}` stays within its word.
 pub(crate) fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
-    if let Some(name) = word.text.strip_prefix('$').filter(|name| super::is_variable_name(name)) {
-        let Some(value) = environment.get(name) else { return Vec::new() };
+    if let Some(name) = word
+        .text
+        .strip_prefix('$')
+        .filter(|name| super::is_variable_name(name))
+    {
+        let Some(value) = environment.get(name) else {
+            return Vec::new();
+        };
         return split_at(&value.text, value.place.as_ref());
     }
     let mut expanded = Word::new("", word.place.as_ref());
@@ -73,12 +81,19 @@ pub(crate) fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
         }
     }
     expanded.text.push_str(rest);
-    if expanded.text.is_empty() && !word.text.is_empty() { Vec::new() } else { vec![expanded] }
+    if expanded.text.is_empty() && !word.text.is_empty() {
+        Vec::new()
+    } else {
+        vec![expanded]
+    }
 }
 
 /// Like [`split`], with the place where the words were written.
 pub(crate) fn split_at(text: &str, place: Option<&Place>) -> Vec<Word> {
-    split(text).into_iter().map(|word| Word::new(word, place)).collect()
+    split(text)
+        .into_iter()
+        .map(|word| Word::new(word, place))
+        .collect()
 }
 
 #[cfg(test)]
@@ -89,14 +104,20 @@ mod tests {
 
     #[test]
     fn quotes_group_anywhere_in_a_word() {
-        assert_eq!(split(r#" a="b c"d 'e "f' \x41\s "" "#), ["a=b cd", "e \"f", "A ", ""]);
+        assert_eq!(
+            split(r#" a="b c"d 'e "f' \x41\s "" "#),
+            ["a=b cd", "e \"f", "A ", ""]
+        );
     }
 
     #[test]
     fn only_a_bare_variable_is_split() {
         let environment = Environment::from([("A".to_owned(), Word::new("1 '2 3'", None))]);
         let texts = |word| -> Vec<String> {
-            expand(&Word::new(word, None), &environment).into_iter().map(|word| word.text).collect()
+            expand(&Word::new(word, None), &environment)
+                .into_iter()
+                .map(|word| word.text)
+                .collect()
         };
         assert_eq!(texts("$A"), ["1", "2 3"]);
         assert_eq!(texts("x${A}$A$${A}"), ["x1 '2 3'$A${A}"]);
@@ -107,8 +128,12 @@ mod tests {
         #![proptest_config(evictcast_testkit::seeded())]
 
         #[test]
-        fn quoted_words_come_back_whole(words in prop::collection::vec(r#"[a-z '"\\é<%]{0,6}"#, 0..5)) {
-            let quote = |word: &String| format!("\"{}\" ", word.replace('\\', "\\\\").replace('"', "\\\""));
+        fn quoted_words_come_back_whole(words in prop::collection::vec(
+            r#"[a-z '"\\é<%]{0,6}"#,
+            0..5,
+        )) {
+            let quote =
+                |word: &String| format!("\"{}\" ", word.replace('\\', "\\\\").replace('"', "\\\""));
             prop_assert_eq!(split(&words.iter().map(quote).collect::<String>()), words);
         }
     }
