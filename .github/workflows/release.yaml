@@ -72,7 +72,7 @@ jobs:
       - name: Build
         run: |
           rustup toolchain install 1.95 --profile minimal --target "$TARGET"
-          cargo +1.95 build --locked --profile dist --target "$TARGET"
+          cargo +1.95 build --locked --package evictcast --profile dist --target "$TARGET"
       - name: Try the binary
         if: matrix.arch == 'arm64'
         run: target/"$TARGET"/dist/evictcast simulate scenarios/*.yaml
