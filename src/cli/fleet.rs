@@ -26,6 +26,7 @@ use super::prometheus::PrometheusArgs;
 
 const WEEK: i64 = 7 * 86_400;
 const MAX_STEPS: i64 = 1_000_000;
+/// Requests a second, as for `nodes`. The API server does not throttle its proxy.
 const KUBELET_RATE: u32 = 100;
 const KUBELET_TIMEOUT: Duration = Duration::from_secs(15);
 

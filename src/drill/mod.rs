@@ -36,6 +36,7 @@ use crate::drill::error::CgroupError;
 /// The hidden command by which the binary starts itself to hold ballast.
 pub(crate) const HOLDER_COMMAND: &str = "drill-holder";
 
+/// Short against a pass, so that the drill lets go before the kubelet sees a line crossed.
 const TICK: Duration = Duration::from_millis(200);
 const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
 

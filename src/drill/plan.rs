@@ -184,6 +184,8 @@ impl Plan {
                 span(LONGEST)
             )));
         }
+        // Taking and releasing ballast is slower on a busy node, so the limit has a quarter and a
+        // minute to spare.
         let with_slack = || (length + length / 4 + Duration::from_secs(60)).min(LONGEST);
         Ok(Self {
             signal,
@@ -218,6 +220,7 @@ impl SafetyFloor {
             .filter(|threshold| Meter::Signal(threshold.signal()) == meter);
         let level = levels.map(|threshold| threshold.level(seen.capacity)).max();
         let floor = meter.floor(seen.capacity);
+        // Stop a little above the threshold, since the node's own load moves too.
         let stop = level.map_or(floor, |level| level.saturating_add(floor / 4).max(floor));
         // Memory ballast can count against every memory meter, byte for byte.
         let follows = drilled == Signal::Memory && meter.resource() == Resource::Memory;

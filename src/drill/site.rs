@@ -12,6 +12,7 @@ use super::meter;
 use super::plan::{DrillNode, Plan};
 use crate::drill::error::SiteError;
 
+/// Each holder is a process, and a drill of inodes must not use up the node's PIDs.
 const MOST_HOLDERS: i64 = 200;
 
 pub(super) fn survey(host: &Host, node: &Node, signal: Signal) -> Result<DrillNode, Failure> {

@@ -8,6 +8,7 @@ use evictcast_formats::storage::death::{Death, DeathList};
 use evictcast_report::metrics::pods::{PodSeries, death_series};
 use jiff::{SignedDuration, Timestamp};
 
+/// About one death for each pod of a full node, which has 110.
 const KEPT: usize = 100;
 /// The use before a death has a row for each pod of the node, so only the newest deaths keep
 /// theirs.

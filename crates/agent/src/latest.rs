@@ -19,6 +19,7 @@ pub(crate) struct Latest {
 }
 
 impl Latest {
+    /// One late sample, or one hung read, must not make the figures stale. Three in a row do.
     fn lifetime(&self) -> Duration {
         self.interval * 3 + READ_TIMEOUT
     }

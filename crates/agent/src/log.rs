@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use evictcast_formats::base::text::{clean, rfc3339};
 
+/// Lines that may wait for a stalled reader of the log. A whole incident takes far fewer.
 const BACKLOG: usize = 256;
 
 enum Message {

@@ -18,6 +18,7 @@ use tokio::sync::watch;
 use crate::latest::Latest;
 use crate::log::Log;
 
+/// A killed container's cgroup goes within seconds, and with it the sign of whose limit was met.
 const PERIOD: Duration = Duration::from_secs(1);
 /// Where there are no pods, no cgroup can go before it is read.
 const PERIOD_WITHOUT_PODS: Duration = Duration::from_secs(10);
@@ -71,6 +72,7 @@ impl OomKills {
         let mut baseline = None::<(Instant, OomCounters)>;
         while latest.has_changed().is_ok() {
             let Some(plan) = sampling_plan(&latest.borrow()) else {
+                // Discovery is about to finish, and the baseline is wanted before the first kill.
                 std::thread::sleep(PERIOD / 10);
                 continue;
             };

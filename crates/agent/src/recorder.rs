@@ -32,6 +32,7 @@ use crate::disk_budget::{DiskBudget, RecordingDisk};
 use crate::frame_buffer::FrameBuffer;
 use crate::log::Log;
 
+/// The most that a crash loses. Each flush is compressed by itself, so more of them take more room.
 const FLUSH_PERIOD: Duration = Duration::from_secs(5);
 /// How many messages may queue for a slow disk. This is about ten minutes.
 const QUEUE: usize = 640;

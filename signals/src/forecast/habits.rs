@@ -2,6 +2,7 @@
 
 use super::fit::Point;
 
+/// Enough for the few jobs that recur on a node, while the memory for each signal stays fixed.
 const KEPT: usize = 16;
 /// Long enough to know a weekly job again, in seconds.
 const MEMORY: f64 = 8.0 * 86_400.0;

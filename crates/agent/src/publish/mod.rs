@@ -29,6 +29,7 @@ use crate::latest::Latest;
 use crate::log::Log;
 use crate::pod_watch::Reports;
 
+/// Writes go one at a time, so one that hangs holds up the others for a pass at most.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a stopping agent waits for its last patch.
 const FAREWELL: Duration = Duration::from_secs(3);

@@ -75,6 +75,7 @@ pub(super) fn peak(
     let usual = all.partition_point(|NodeFigure { value, .. }| {
         *value as f64 <= median as f64 * ODD_RATIO || value.saturating_sub(median) <= floor
     });
+    // Of two nodes, neither can be called the odd one.
     let are_few =
         all.len() >= 3 && (all.len() - usual) as f64 <= (all.len() as f64 * MOST_ODD).max(1.0);
     let odd = if are_few {

@@ -23,6 +23,7 @@ const DISKS: [Signal; 4] = [
 ];
 
 /// A tenth more, rounded up to 50Mi.
+/// A week's worst figure is likely to be beaten a little, so proposals add a tenth to it.
 fn with_tenth_in_50mi(bytes: i64) -> i64 {
     let step = 50 * MEBIBYTE;
     bytes.saturating_add(bytes / 10).saturating_add(step - 1) / step * step
@@ -196,6 +197,7 @@ impl<'a> RuleResults<'a> {
     fn hard_memory(&mut self) {
         let signal = Signal::Memory;
         let level = self.level(Signal::Memory, true);
+        // A node that differs from the median by under 2% of the disk is not odd.
         let fall = self.figure(
             "its memory fell at once by",
             Resource::Memory,
@@ -275,6 +277,7 @@ impl<'a> RuleResults<'a> {
                 Some(node.signals.get(&signal)?.fall)
             })
             .unwrap_or(0);
+        // Past a quarter of the disk, a threshold costs more than the evictions that it prevents.
         let percent = (with_tenth(fall).saturating_mul(100) / capacity + 1).min(25);
         if level > 0 && fall > level && percent.saturating_mul(capacity) / 100 > level {
             let why = format!(
@@ -347,6 +350,8 @@ impl<'a> RuleResults<'a> {
             return;
         };
         let mut draft = self.draft.clone();
+        // Half of the quickest fall, in whole half minutes. Over 2 minutes would leave pods little
+        // time to stop.
         let grace = (shortest / 2 / 30 * 30).min(120);
         let why = format!(
             "memory sank slowly to the hard threshold {}, which gives a pod no time to stop",

@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 use super::api::{Api, LARGEST_ANSWER};
 use crate::http::reply::Reply;
 
+/// Half of kubectl's, since a chunk is held in memory whole.
 const CHUNK_SIZE: usize = 250;
 /// How often in a row a list may expire without giving a new object.
 const EXPIRIES: u32 = 3;

@@ -7,6 +7,7 @@ use evictcast_formats::base::failure::Failure;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep_until};
 
+/// Each request under way holds a connection, and one of the API server's shared seats.
 const MOST_IN_FLIGHT: u32 = 32;
 
 pub struct RateLimiter {

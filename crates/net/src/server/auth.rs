@@ -19,6 +19,7 @@ use tokio_rustls::rustls::ServerConfig;
 use super::config::WebConfig;
 use crate::server::config::WebConfigError;
 
+/// Shorter than a usual scrape interval, and long enough that requests cannot keep the disk busy.
 const RELOAD_PERIOD: Duration = Duration::from_secs(5);
 /// bcrypt is slow on purpose. One thread runs it, and this many logins may wait for that.
 const WAITING_LOGINS: usize = 8;

@@ -9,6 +9,7 @@ use super::facts::Facts;
 use super::fix::{Change, Fix, bind_mount};
 use crate::discover::Symlink;
 
+/// Any busy node has a few evicted pods. This many, about half of a full node, show a loop.
 const PILE: usize = 50;
 
 pub(crate) fn container_ttl_blocks_deletion(facts: &Facts) -> RuleResult {

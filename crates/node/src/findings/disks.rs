@@ -13,6 +13,7 @@ use crate::discover::docker_facts::DockerFacts;
 use crate::discover::runtime::{Docker, RuntimeKind};
 use crate::model::placement::Placement;
 
+/// Below this, a few pods' logs and emptyDirs can fill the disk.
 const SMALL_DISK: i64 = 50 << 30;
 
 pub(crate) fn imagefs_unwatched(facts: &Facts) -> RuleResult {
@@ -291,6 +292,7 @@ pub(crate) fn nodefs_on_small_disk(facts: &Facts) -> RuleResult {
     }
     let small = facts.observed(Signal::NodefsBytes)?;
     let large = facts.observed(Signal::ImagefsBytes)?;
+    // With a data disk four times as large, the owner most likely meant the pods' data to go there.
     if small.capacity >= SMALL_DISK || large.capacity / 4 < small.capacity {
         return Ok(None);
     }
@@ -298,6 +300,7 @@ pub(crate) fn nodefs_on_small_disk(facts: &Facts) -> RuleResult {
         .thresholds_on(Signal::NodefsBytes)?
         .map(|threshold| threshold.level(small.capacity))
         .max();
+    // A tenth of the disk is the headroom below which the verdict, too, calls a node close.
     let is_near =
         line.is_some_and(|line| small.available.saturating_sub(line) <= small.capacity / 10);
     let (data, steps) = match (facts.disk(Nodefs), facts.disk(Imagefs)) {

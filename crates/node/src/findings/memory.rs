@@ -135,11 +135,11 @@ pub(crate) fn page_cache_pressure(facts: &Facts) -> RuleResult {
     if seen.available >= threshold.saturating_mul(2) {
         return Ok(None);
     }
-    let Some(active) =
-        Some(facts.node.active_file.clone()?).filter(|active| *active > seen.capacity / 4)
-    else {
+    // Every node has some active cache. A quarter of the memory is enough to explain the shortage.
+    let active = facts.node.active_file.clone()?;
+    if active <= seen.capacity / 4 {
         return Ok(None);
-    };
+    }
     Warning
         .finding("Memory is near its threshold, and much of what counts as used is page cache.")
         .evidence([

@@ -9,6 +9,7 @@ use super::Severity::Warning;
 use super::facts::Facts;
 use super::fix::{Change, Fix};
 
+/// Two rises in an hour can be two incidents. A third is a pattern.
 const FLAPS: usize = 3;
 const NEEDS_AGENT: Unknown = Unknown::Needs("the history that a running agent keeps");
 

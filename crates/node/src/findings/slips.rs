@@ -187,6 +187,8 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
         for (name, entry) in facts.policy.setting(key).entries().into_iter().flatten() {
             let text = &entry.text;
             let reserved = entry.text.parse().map_or(0, Quantity::value);
+            // A corrected value that would take over a quarter of the node cannot be what was
+            // meant.
             let fits = |value: &String| {
                 capacity
                     .is_none_or(|capacity| value.parse().map_or(0, Quantity::value) <= capacity / 4)

@@ -12,6 +12,7 @@ use super::facts::Facts;
 use super::fix::{Change, Fix};
 use crate::discover::kubelet::Distribution;
 
+/// No pass needs this much room to act in, so the rest of what a percentage keeps free is waste.
 const OVERSIZED: i64 = 100 << 30;
 
 pub(crate) fn defaults_dropped(facts: &Facts) -> RuleResult {

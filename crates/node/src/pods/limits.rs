@@ -268,6 +268,7 @@ pub fn take_from_agent(limits: &mut [OwnLimit], told: Option<&[LimitStatus]>) {
 pub(crate) fn notable(mut limits: Vec<OwnLimit>) -> Vec<OwnLimit> {
     // If only one container has a limit, it is also the pod's limit. Show that once.
     limits.dedup_by(|part, whole| {
+        // A pod's use is its container's plus the sandbox's, which is well under 2% of a limit.
         let is_twin =
             std::ptr::eq(part.pod, whole.pod) && whole.part.is_empty() && part.limit == whole.limit;
         match (whole.kind, part.kind) {

@@ -15,6 +15,7 @@ use super::ActivePod;
 use super::limits::{Holder, LimitKind, OwnLimit, PastKill};
 use crate::discover::pod_leftovers::PodPart;
 
+/// A container that still outgrows its limit is killed again within this time, back-off included.
 const RECENT: SignedDuration = SignedDuration::from_hours(1);
 
 /// The pod's own limit comes first, and then those of its containers.

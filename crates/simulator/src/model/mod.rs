@@ -35,6 +35,7 @@ use runtime::{DeadInstance, Image};
 
 use crate::scenario::Scenario;
 
+/// The seed of the system's noise. No workload's position is this high.
 const SYSTEM_STREAM: u64 = 1 << 63;
 
 fn duration(seconds: i64) -> Duration {

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::value::MAX_SECONDS;
 
+/// Twice the kubelet's default transition period, so that a condition can rise and clear.
 const LEAST_MINUTES: u64 = 10;
 const IMAGE_STORE: &str = "/var/lib/images";
 

@@ -13,6 +13,7 @@ use crate::host::root::ReadError;
 
 const CONFIG: &str = "/etc/containerd/config.toml";
 const SOCKET: &str = "/run/containerd/containerd.sock";
+/// A real setup imports a handful. More means that the imports have run away.
 const MAX_FILES: usize = 1000;
 /// Where the snapshotter is named, in configuration versions 3 and later, 2 and 1.
 const SNAPSHOTTER_KEYS: [&[&str]; 3] = [
